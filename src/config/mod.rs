@@ -1,0 +1,133 @@
+//! One agent's TOML file, as plain validated data.
+
+mod channel;
+mod error;
+mod exit;
+mod queue;
+mod table;
+
+pub use channel::{ChannelDef, ChannelType, Endpoint, Role, Start};
+pub use error::{ConfigError, Place};
+pub use exit::{Directions, ExitDef, ExitDefs, Settings};
+pub use queue::{QueueDef, QueueKind, Queues};
+
+use crate::message::Name;
+use error::Source;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use table::Table;
+
+const MAX_FILE: u64 = 8 << 20;
+const DEFAULT_MAX_MESSAGE_SIZE: usize = 4 << 20;
+
+const KEYS: &[&str] =
+    &["name", "listen", "data_dir", "exits_dir", "dead_letter_queue", "tls", "queue", "channel"];
+
+#[derive(Debug)]
+pub struct Config {
+    pub name: Name,
+    pub listen: Option<Endpoint>,
+    pub data_dir: PathBuf,
+    pub exits_dir: PathBuf,
+    pub tls: Option<TlsFiles>,
+    pub queues: Queues,
+    pub channels: Vec<Arc<ChannelDef>>,
+}
+
+#[derive(Debug)]
+pub struct TlsFiles {
+    pub cert: NamedFile,
+    pub key: NamedFile,
+    pub ca: NamedFile,
+}
+
+/// A file, and the line that names it.
+#[derive(Debug)]
+pub struct NamedFile {
+    pub path: PathBuf,
+    pub place: Place,
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        let source = Source::new(path, read(path)?);
+        let document = source.parse()?;
+        Self::read(&Table::root(&source, &document, KEYS)?)
+    }
+
+    /// Reads no further than the data directory, so that commands still reach a
+    /// running agent while its definitions are being edited.
+    pub fn locate(path: &Path) -> Result<PathBuf, ConfigError> {
+        let source = Source::new(path, read(path)?);
+        let document = source.parse()?;
+        Table::root(&source, &document, KEYS)?.path_or("data_dir", "data")
+    }
+
+    fn read(root: &Table) -> Result<Self, ConfigError> {
+        let name = root.need("name", "name = \"LONDON\"")?.parse()?;
+        let listen = root.map("listen", |item| item.parse())?;
+        let tls = root.map("tls", |item| TlsFiles::read(&item.table(&["cert", "key", "ca"])?))?;
+        let mut queues = Queues::read(root, &name)?;
+        let agent =
+            channel::Agent { name: &name, listens: listen.is_some(), has_tls: tls.is_some() };
+        let channels = channel::read_all(root, &agent, &mut queues)?;
+        Ok(Self {
+            data_dir: root.path_or("data_dir", "data")?,
+            exits_dir: root.path_or("exits_dir", "exits")?,
+            channels: channels.into_iter().map(Arc::new).collect(),
+            name,
+            listen,
+            tls,
+            queues,
+        })
+    }
+}
+
+impl TlsFiles {
+    fn read(table: &Table) -> Result<Self, ConfigError> {
+        let file = |key, example| {
+            let item = table.need(key, example)?;
+            Ok(NamedFile { path: item.path()?, place: item.place() })
+        };
+        Ok(Self {
+            cert: file("cert", "cert = \"certs/london.pem\"")?,
+            key: file("key", "key = \"certs/london.key\"")?,
+            ca: file("ca", "ca = \"certs/ca.pem\"")?,
+        })
+    }
+}
+
+fn read(path: &Path) -> Result<String, ConfigError> {
+    let mut text = String::new();
+    let shown = path.display();
+    match std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE + 1).read_to_string(&mut text))
+    {
+        Ok(len) if len as u64 <= MAX_FILE => Ok(text),
+        Ok(_) => Err(ConfigError::new(
+            format!("{shown} is over {}", crate::message::text::size(MAX_FILE)),
+            "check that this is the agent's configuration file",
+        )),
+        Err(error) if error.kind() == std::io::ErrorKind::InvalidData => Err(ConfigError::new(
+            format!("{shown} is not UTF-8 text"),
+            "save it with the encoding UTF-8",
+        )),
+        Err(error) => Err(ConfigError::new(
+            format!("cannot read {shown}: {error}"),
+            "name the agent's file with -c FILE or XMITQ_CONFIG, or make one with `xmitq init`",
+        )),
+    }
+}
+
+#[cfg(test)]
+impl Config {
+    pub fn parse(text: &str) -> Result<Self, ConfigError> {
+        let source = Source::new(Path::new("xmitq.toml"), text.to_owned());
+        let document = source.parse()?;
+        Self::read(&Table::root(&source, &document, KEYS)?)
+    }
+}
+
+#[cfg(test)]
+mod tests;

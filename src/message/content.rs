@@ -1,0 +1,93 @@
+//! The part of a message that hops forward byte for byte.
+
+use super::fields::{self, Malformed, WriteFields};
+use super::{Headers, Lane, text};
+use bytes::Bytes;
+
+pub const MAX_BODY: usize = 100 << 20;
+/// All of the content that is not the body, properties included.
+pub const MAX_HEADERS: usize = 256 << 10;
+
+const BODY: u64 = 1;
+
+/// Headers and body, encoded. A value of this type always decodes.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Content {
+    encoded: Bytes,
+    body: std::ops::Range<usize>,
+    lane: Lane,
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Oversized {
+    #[error("the body has {0} bytes, and no message can have more than {max}", max = text::size(MAX_BODY))]
+    Body(usize),
+    #[error("headers and properties take {0} bytes, and the limit is {max}", max = text::size(MAX_HEADERS))]
+    Headers(usize),
+}
+
+impl Content {
+    pub fn new(headers: &Headers, body: &[u8]) -> Result<Self, Oversized> {
+        if body.len() > MAX_BODY {
+            return Err(Oversized::Body(body.len()));
+        }
+        let mut out = Vec::with_capacity(body.len() + 160);
+        headers.write(&mut out);
+        out.open_field(BODY, body.len());
+        let start = out.len();
+        if start > MAX_HEADERS {
+            return Err(Oversized::Headers(start));
+        }
+        out.reserve_exact(body.len());
+        out.extend_from_slice(body);
+        Ok(Self { body: start..out.len(), encoded: out.into(), lane: headers.lane() })
+    }
+
+    pub fn decode(encoded: Bytes) -> Result<Self, Malformed> {
+        let (headers, body) = parse(&encoded)?;
+        let start = body.as_ptr().addr() - encoded.as_ptr().addr();
+        let body = start..start + body.len();
+        Ok(Self { lane: headers.lane(), encoded, body })
+    }
+
+    pub fn encoded(&self) -> &Bytes {
+        &self.encoded
+    }
+
+    /// Decoded on each call, since most messages pass without anyone looking.
+    pub fn headers(&self) -> Headers {
+        // Both constructors have shown that this parses.
+        parse(&self.encoded).map(|(headers, _)| headers).unwrap_or_default()
+    }
+
+    pub fn body(&self) -> &[u8] {
+        &self.encoded[self.body.clone()]
+    }
+
+    pub fn lane(&self) -> Lane {
+        self.lane
+    }
+}
+
+/// The body comes last, so the headers' limit holds before any of them takes memory.
+fn parse(encoded: &Bytes) -> Result<(Headers, &[u8]), Malformed> {
+    let mut headers = Headers::default();
+    let mut fields = fields::read(encoded);
+    while let Some(field) = fields.next().transpose()? {
+        let start = field.data.as_ptr().addr() - encoded.as_ptr().addr();
+        let is_body = field.tag == BODY;
+        if start + if is_body { 0 } else { field.data.len() } > MAX_HEADERS {
+            return Err(Malformed::TooLong("header part"));
+        }
+        if !is_body {
+            headers.read(&field)?;
+        } else if field.data.len() > MAX_BODY {
+            return Err(Malformed::TooLong("body"));
+        } else if fields.next().is_some() {
+            return Err(field.invalid());
+        } else {
+            return Ok((headers, field.data));
+        }
+    }
+    Err(Malformed::Missing("body"))
+}

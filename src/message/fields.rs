@@ -1,0 +1,229 @@
+//! Tagged fields: the encoding under messages, frames and store records.
+//!
+//! A field is a tag and a length, both LEB128, then that many bytes. A reader can
+//! therefore skip or keep a field that it does not know.
+
+use bytes::Bytes;
+use std::str::FromStr;
+
+/// Bytes that are not the encoding they were taken for.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Malformed {
+    #[error("a field is cut short")]
+    Truncated,
+    #[error("field {0} has an invalid value")]
+    Invalid(u64),
+    #[error("the {0} is missing")]
+    Missing(&'static str),
+    #[error("the {0} is over its size limit")]
+    TooLong(&'static str),
+    #[error("frame kind {0} is unknown")]
+    UnknownKind(u8),
+}
+
+/// Appends fields to a buffer.
+pub trait WriteFields {
+    /// Starts a field whose `len` bytes the caller appends.
+    fn open_field(&mut self, tag: u64, len: usize);
+    fn field(&mut self, tag: u64, data: impl AsRef<[u8]>);
+
+    /// Big-endian, without leading zero bytes.
+    fn number(&mut self, tag: u64, value: impl Into<u64>) {
+        let value = value.into();
+        self.field(tag, &value.to_be_bytes()[value.leading_zeros() as usize / 8..]);
+    }
+
+    /// Leaves out zero, which is what a reader assumes.
+    fn nonzero(&mut self, tag: u64, value: impl Into<u64>) {
+        self.optional_number(tag, Some(value.into()).filter(|&value| value != 0));
+    }
+
+    fn optional(&mut self, tag: u64, data: Option<impl AsRef<[u8]>>) {
+        if let Some(data) = data {
+            self.field(tag, data);
+        }
+    }
+
+    fn optional_number(&mut self, tag: u64, value: Option<impl Into<u64>>) {
+        if let Some(value) = value {
+            self.number(tag, value);
+        }
+    }
+
+    fn nested(&mut self, tag: u64, write: impl FnOnce(&mut Vec<u8>)) {
+        let mut inner = Vec::with_capacity(64);
+        write(&mut inner);
+        self.field(tag, inner);
+    }
+}
+
+impl WriteFields for Vec<u8> {
+    fn open_field(&mut self, tag: u64, len: usize) {
+        for mut value in [tag, len as u64] {
+            while value >= 0x80 {
+                self.push(value as u8 | 0x80);
+                value >>= 7;
+            }
+            self.push(value as u8);
+        }
+    }
+
+    fn field(&mut self, tag: u64, data: impl AsRef<[u8]>) {
+        let data = data.as_ref();
+        self.open_field(tag, data.len());
+        self.extend_from_slice(data);
+    }
+}
+
+/// Reads the fields of `source` in order. The first error ends the iteration.
+pub fn read(source: &Bytes) -> Fields<'_> {
+    Fields { source, rest: source }
+}
+
+pub struct Fields<'a> {
+    source: &'a Bytes,
+    rest: &'a [u8],
+}
+
+impl<'a> Fields<'a> {
+    fn varint(&mut self) -> Option<u64> {
+        let mut value = 0;
+        for shift in (0..63).step_by(7) {
+            let byte = *self.rest.split_off_first()?;
+            value |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return Some(value);
+            }
+        }
+        None
+    }
+
+    fn take(&mut self) -> Option<Field<'a>> {
+        let tag = self.varint()?;
+        let len = usize::try_from(self.varint()?).ok()?;
+        Some(Field { tag, data: self.rest.split_off(..len)?, source: self.source })
+    }
+}
+
+impl<'a> Iterator for Fields<'a> {
+    type Item = Result<Field<'a>, Malformed>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.rest.is_empty() {
+            return None;
+        }
+        let field = self.take();
+        if field.is_none() {
+            self.rest = &[];
+        }
+        Some(field.ok_or(Malformed::Truncated))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Field<'a> {
+    pub tag: u64,
+    pub data: &'a [u8],
+    source: &'a Bytes,
+}
+
+impl<'a> Field<'a> {
+    pub fn invalid(&self) -> Malformed {
+        Malformed::Invalid(self.tag)
+    }
+
+    /// Shares the source's memory.
+    pub fn bytes(&self) -> Bytes {
+        self.source.slice_ref(self.data)
+    }
+
+    pub fn number<T: TryFrom<u64>>(&self) -> Result<T, Malformed> {
+        if self.data.len() > 8 {
+            return Err(self.invalid());
+        }
+        let value = self.data.iter().fold(0, |value, &byte| value << 8 | u64::from(byte));
+        T::try_from(value).map_err(|_| self.invalid())
+    }
+
+    pub fn flag(&self) -> Result<bool, Malformed> {
+        Ok(self.number::<u64>()? != 0)
+    }
+
+    pub fn array<const N: usize>(&self) -> Result<[u8; N], Malformed> {
+        self.data.try_into().map_err(|_| self.invalid())
+    }
+
+    /// UTF-8 text, as a `String` or any type that is parsed from one.
+    pub fn text<T: FromStr>(&self) -> Result<T, Malformed> {
+        str::from_utf8(self.data).ok().and_then(|text| text.parse().ok()).ok_or(self.invalid())
+    }
+
+    pub fn nested(&self) -> Fields<'a> {
+        Fields { source: self.source, rest: self.data }
+    }
+}
+
+/// Access by tag, for small structures where one scan for each field costs nothing.
+/// If a tag is repeated, the last one counts.
+pub struct Record<'a>(Vec<Field<'a>>);
+
+impl<'a> Record<'a> {
+    /// More fields than any structure has. It keeps a run of empty ones from taking memory.
+    const MAX_FIELDS: usize = 1 << 17;
+
+    pub fn new(fields: Fields<'a>) -> Result<Self, Malformed> {
+        let fields = fields.take(Self::MAX_FIELDS + 1).collect::<Result<Vec<_>, _>>()?;
+        if fields.len() > Self::MAX_FIELDS {
+            return Err(Malformed::TooLong("list of fields"));
+        }
+        Ok(Self(fields))
+    }
+
+    pub fn all(&self, tag: u64) -> impl DoubleEndedIterator<Item = &Field<'a>> {
+        self.0.iter().filter(move |field| field.tag == tag)
+    }
+
+    pub fn get(&self, tag: u64) -> Option<&Field<'a>> {
+        self.all(tag).next_back()
+    }
+
+    pub fn need(&self, tag: u64, what: &'static str) -> Result<&Field<'a>, Malformed> {
+        self.get(tag).ok_or(Malformed::Missing(what))
+    }
+
+    /// Zero if absent.
+    pub fn number<T: TryFrom<u64> + Default>(&self, tag: u64) -> Result<T, Malformed> {
+        self.get(tag).map_or(Ok(T::default()), Field::number)
+    }
+
+    pub fn flag(&self, tag: u64) -> Result<bool, Malformed> {
+        Ok(self.number::<u64>(tag)? != 0)
+    }
+
+    pub fn text<T: FromStr>(&self, tag: u64) -> Result<Option<T>, Malformed> {
+        self.get(tag).map(Field::text).transpose()
+    }
+
+    /// Decodes each field with this tag as a nested structure.
+    pub fn list<T>(
+        &self,
+        tag: u64,
+        decode: impl Fn(&Record<'a>) -> Result<T, Malformed>,
+    ) -> Result<Vec<T>, Malformed> {
+        self.all(tag).map(|field| decode(&Record::new(field.nested())?)).collect()
+    }
+}
+
+/// Fields written by a later version, kept so that they survive this hop.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Unknown(Vec<u8>);
+
+impl Unknown {
+    pub fn keep(&mut self, field: &Field) {
+        self.0.field(field.tag, field.data);
+    }
+
+    pub fn write(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.0);
+    }
+}

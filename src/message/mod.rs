@@ -1,0 +1,29 @@
+//! What a message is, and its one encoding for the store and the wire.
+
+mod content;
+mod envelope;
+pub mod fields;
+mod headers;
+mod name;
+mod place;
+mod reason;
+pub mod text;
+mod value;
+
+pub use content::{Content, MAX_BODY, MAX_HEADERS, Oversized};
+pub use envelope::{DeadLetter, Envelope, MAX_ENVELOPE};
+pub use headers::{BodyKind, Context, Headers, Priority};
+pub use name::{Address, Name};
+pub use place::{Lane, Position, QueueId, RunId, StoreId};
+pub use reason::{Reason, Refusal};
+pub use value::{Id, Value};
+
+/// Cloning is cheap: the content is shared.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Message {
+    pub envelope: Envelope,
+    pub content: Content,
+}
+
+#[cfg(test)]
+mod tests;

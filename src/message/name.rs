@@ -1,0 +1,103 @@
+//! Names of managers, queues and channels.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+const MAX_LEN: usize = 48;
+
+/// Up to 48 of `A-Z a-z 0-9 . _ / % -`. Case matters.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Name(Arc<str>);
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BadName {
+    #[error("a name cannot be empty")]
+    Empty,
+    #[error("a name has at most {MAX_LEN} characters, and this one has {0}")]
+    TooLong(usize),
+    #[error("a name cannot contain {0:?}; use A-Z a-z 0-9 . _ / % -")]
+    Character(char),
+}
+
+impl Name {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for Name {
+    type Err = BadName;
+
+    fn from_str(text: &str) -> Result<Self, BadName> {
+        let allowed =
+            |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '/' | '%' | '-');
+        if let Some(c) = text.chars().find(|&c| !allowed(c)) {
+            return Err(BadName::Character(c));
+        }
+        match text.len() {
+            0 => Err(BadName::Empty),
+            1..=MAX_LEN => Ok(Self(text.into())),
+            len => Err(BadName::TooLong(len)),
+        }
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+impl AsRef<[u8]> for Name {
+    fn as_ref(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
+}
+
+/// `QUEUE`, or `QUEUE@MANAGER`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Address {
+    pub queue: Name,
+    pub manager: Option<Name>,
+}
+
+impl Address {
+    pub fn new(queue: Name, manager: Name) -> Self {
+        Self { queue, manager: Some(manager) }
+    }
+
+    pub fn write(&self, tag: u64, out: &mut Vec<u8>) {
+        use super::fields::WriteFields;
+        let (at, manager) = self.manager.as_ref().map_or(("", ""), |name| ("@", name.as_str()));
+        let parts = [self.queue.as_str(), at, manager];
+        out.open_field(tag, parts.iter().map(|part| part.len()).sum());
+        parts.iter().for_each(|part| out.extend_from_slice(part.as_bytes()));
+    }
+}
+
+impl From<Name> for Address {
+    fn from(queue: Name) -> Self {
+        Self { queue, manager: None }
+    }
+}
+
+impl FromStr for Address {
+    type Err = BadName;
+
+    fn from_str(text: &str) -> Result<Self, BadName> {
+        match text.split_once('@') {
+            Some((queue, manager)) => Ok(Self::new(queue.parse()?, manager.parse()?)),
+            None => text.parse::<Name>().map(Self::from),
+        }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.manager {
+            Some(manager) => write!(f, "{}@{manager}", self.queue),
+            None => write!(f, "{}", self.queue),
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Why something was refused, in a word for scripts and a sentence for people.
+
+use std::convert::Infallible;
+use std::fmt;
+use std::str::FromStr;
+
+macro_rules! reasons {
+    ($($variant:ident $word:literal,)*) => {
+        /// The words are stable. They are what is stored, sent and printed.
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        pub enum Reason {
+            $($variant,)*
+            /// A word from a later version.
+            Other(String),
+        }
+
+        impl Reason {
+            pub fn as_str(&self) -> &str {
+                match self {
+                    $(Self::$variant => $word,)*
+                    Self::Other(word) => word,
+                }
+            }
+        }
+
+        impl FromStr for Reason {
+            type Err = Infallible;
+
+            fn from_str(word: &str) -> Result<Self, Infallible> {
+                Ok(match word {
+                    $($word => Self::$variant,)*
+                    _ => Self::Other(word.to_owned()),
+                })
+            }
+        }
+    };
+}
+
+reasons! {
+    QueueFull "queue_full",
+    DiskFull "disk_full",
+    UnknownQueue "unknown_queue",
+    UnknownManager "unknown_manager",
+    UnknownChannel "unknown_channel",
+    WrongType "wrong_type",
+    TooBig "too_big",
+    NotAuthorized "not_authorized",
+    RejectedByExit "rejected_by_exit",
+    AlreadyDelivered "already_delivered",
+    Damaged "damaged",
+    NoDeadLetterQueue "no_dead_letter_queue",
+    InUse "in_use",
+    InDoubt "in_doubt",
+    StoreUnavailable "store_unavailable",
+    BadRequest "bad_request",
+}
+
+impl Reason {
+    /// Whether the same put can succeed later with no change to any definition.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::QueueFull | Self::DiskFull)
+    }
+
+    pub fn because(self, detail: impl Into<String>) -> Refusal {
+        Refusal { reason: self, detail: detail.into() }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{detail} ({reason})")]
+pub struct Refusal {
+    pub reason: Reason,
+    pub detail: String,
+}

@@ -1,0 +1,64 @@
+//! Wording that every layer's messages share.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+/// Shows control characters as escapes, so that outside text cannot start a new
+/// log line or drive a terminal.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let hidden =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(hidden) {
+        return text.into();
+    }
+    let show = |c: char| if hidden(c) { c.escape_default().to_string() } else { c.to_string() };
+    text.chars().map(show).collect::<String>().into()
+}
+
+/// Cuts a partner's or an exit's explanation to a length that is safe to store and send.
+pub fn clipped(text: &str) -> String {
+    text[..text.floor_char_boundary(1000)].to_owned()
+}
+
+/// The known word that `word` is most likely a slip for.
+pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let word = clipped(word).to_lowercase();
+    known
+        .into_iter()
+        .map(|candidate| (strsim::jaro_winkler(&word, &candidate.to_lowercase()), candidate))
+        .filter(|(likeness, _)| *likeness > 0.75)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
+}
+
+/// `"; did you mean X?"`, or nothing.
+pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    nearest(word, known).map(|near| format!("; did you mean {near}?")).unwrap_or_default()
+}
+
+/// `1 message`, `2 messages`.
+pub fn count(n: impl TryInto<u64>, noun: &str) -> String {
+    match n.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        n => format!("{n} {noun}s"),
+    }
+}
+
+pub fn size(bytes: impl TryInto<u64>) -> String {
+    bytesize::ByteSize(bytes.try_into().unwrap_or(u64::MAX)).to_string()
+}
+
+pub fn duration(duration: Duration) -> String {
+    match duration.as_millis() {
+        ms @ ..1000 => format!("{ms} ms"),
+        ms @ ..120_000 => format!("{} s", (ms / 100) as f64 / 10.0),
+        _ => humantime::format_duration(Duration::from_secs(duration.as_secs())).to_string(),
+    }
+}
+
+/// RFC 3339 in UTC, from milliseconds since 1970.
+pub fn timestamp(ms: u64) -> String {
+    const END_OF_9999: u64 = 253_402_300_799_999;
+    let time = std::time::UNIX_EPOCH + Duration::from_millis(ms.min(END_OF_9999));
+    humantime::format_rfc3339_millis(time).to_string()
+}
