@@ -1,0 +1,164 @@
+//! What every [`Store`] must do. An implementation's tests call each function with a
+//! way to open the same, at first empty, store again and again.
+
+use super::*;
+use std::collections::BTreeMap;
+
+pub type Open<'a> = &'a dyn Fn() -> Box<dyn Store>;
+
+pub const EVERYTHING: Limit = Limit { messages: usize::MAX, bytes: usize::MAX };
+
+pub fn lane(queue: u8, index: u64) -> LaneKey {
+    LaneKey { queue: QueueId([queue; 16]), lane: index.try_into().unwrap() }
+}
+
+/// A synced batch that adds these contents from `first` on.
+pub fn adding(lane: LaneKey, first: u64, contents: Vec<Bytes>) -> Batch {
+    let add =
+        |(n, content)| Change::Add { lane, n, arrived: n * 10, envelope: vec![n as u8], content };
+    Batch { changes: (first..).zip(0..contents.len()).map(add).collect(), contents, sync: true }
+}
+
+pub fn changing(changes: Vec<Change>) -> Batch {
+    Batch { contents: Vec::new(), changes, sync: true }
+}
+
+pub fn pages_obey_their_limits(open: Open) {
+    let (mut store, lane) = (open(), lane(1, 9));
+    store.commit(&adding(lane, 1, vec![Bytes::from(vec![7; 100]); 5])).unwrap();
+    let mut page = |span, messages, bytes| {
+        let page = store.entries(lane, span, Limit { messages, bytes }).unwrap();
+        (page.entries.iter().map(|entry| entry.n).collect::<Vec<_>>(), page.more)
+    };
+    assert_eq!(page(Span::after(0), 2, 1000), (vec![1, 2], true));
+    assert_eq!(page(Span::after(1), 9, 300), (vec![2, 3, 4], true));
+    assert_eq!(page(Span::after(3), 9, 1), (vec![4], true));
+    assert_eq!(page(Span::after(3), 2, 200), (vec![4, 5], false));
+    assert_eq!(page(Span::only(3), 9, 1000), (vec![3], false));
+    assert_eq!(page(Span::after(5), 9, 1000), (vec![], false));
+    assert_eq!(store.heads(lane, Span::after(2), 1).unwrap(), [Head { n: 3, arrived: 30 }]);
+}
+
+pub fn records_are_ordered_within_their_space(open: Open) {
+    let set = |space, key: &[u8], value: &[u8]| Change::SetRecord {
+        space: Space(space),
+        key: key.into(),
+        value: value.into(),
+    };
+    let gone = Change::RemoveRecord { space: Space(1), key: b"c".into() };
+    let changes =
+        vec![set(1, b"b", b"old"), set(1, b"", b""), set(1, b"c", b"3"), set(2, b"a", b"4")];
+    open().commit(&changing(changes)).unwrap();
+    open().commit(&changing(vec![set(1, b"b", b"new"), gone])).unwrap();
+    let mut store = open();
+    let expected = [(vec![], Bytes::new()), (b"b".to_vec(), "new".into())];
+    assert_eq!(store.records(Space(1), b"", 9).unwrap(), expected);
+    assert_eq!(store.records(Space(1), b"", 1).unwrap(), expected[..1]);
+    assert_eq!(store.record(Space(1), b"a").unwrap(), None);
+    assert_eq!(store.record(Space(2), b"a").unwrap(), Some("4".into()));
+}
+
+pub fn a_failed_batch_leaves_nothing_and_ends_the_store(open: Open) {
+    let (mut store, lane) = (open(), lane(1, 9));
+    store.commit(&adding(lane, 2, vec!["kept".into()])).unwrap();
+    assert!(store.commit(&adding(lane, 1, vec!["undone".into(), "clash".into()])).is_err());
+    assert!(store.commit(&adding(lane, 3, vec!["later".into()])).is_err());
+    drop(store);
+    assert_eq!(open().heads(lane, Span::after(0), 9).unwrap(), [Head { n: 2, arrived: 20 }]);
+}
+
+pub fn a_deposed_owner_commits_nothing(open: Open) {
+    let (mut old, mut new, lane) = (open(), open(), lane(1, 9));
+    assert_eq!(old.id(), new.id());
+    assert!(matches!(old.commit(&adding(lane, 1, vec!["x".into()])), Err(StoreError::Deposed)));
+    new.commit(&adding(lane, 2, vec!["y".into()])).unwrap();
+    assert_eq!(new.count(lane, Span::after(0)).unwrap(), 1);
+}
+
+type Model = BTreeMap<(LaneKey, u64), (Vec<u8>, Bytes)>;
+
+/// Random batches, with shared content, tidying and reopening, against a plain map.
+pub fn entries_match_a_model(open: Open) {
+    let mut rng = fastrand::Rng::with_seed(1414);
+    let lanes = [lane(1, 0), lane(1, 19), lane(2, 19)];
+    let (mut store, mut model, mut next_n) = (open(), Model::new(), 1);
+    for _ in 0..300 {
+        let batch = random_batch(&mut rng, &lanes, &mut next_n);
+        store.commit(&batch).unwrap();
+        follow(&mut model, &batch);
+        match rng.u8(..8) {
+            0 => while store.tidy().unwrap() {},
+            1 => {
+                drop(store);
+                store = open();
+            }
+            _ => {}
+        }
+        compare(store.as_mut(), &model, lanes[rng.usize(..3)]);
+    }
+    assert_eq!(store.lost_commits(), 0);
+}
+
+fn random_batch(rng: &mut fastrand::Rng, lanes: &[LaneKey], next_n: &mut u64) -> Batch {
+    let mut batch = Batch { sync: rng.bool(), ..Batch::default() };
+    for _ in 0..rng.u8(..10) {
+        let (lane, known) = (lanes[rng.usize(..3)], rng.u64(next_n.saturating_sub(60)..*next_n));
+        let envelope = vec![rng.u8(..); rng.usize(..4)];
+        let change = match rng.u8(..8) {
+            0 => Change::SetEnvelope { lane, n: known, envelope },
+            1..=3 => {
+                Change::Remove { lane, span: Span { after: known, through: known + rng.u64(..30) } }
+            }
+            kind => {
+                if kind > 4 || batch.contents.is_empty() {
+                    let mut content = vec![0; [0, 30, 3000, 200_000][rng.usize(..4)]];
+                    rng.fill(&mut content);
+                    batch.contents.push(content.into());
+                }
+                *next_n += 1;
+                Change::Add {
+                    lane,
+                    n: *next_n - 1,
+                    arrived: 0,
+                    envelope,
+                    content: batch.contents.len() - 1,
+                }
+            }
+        };
+        batch.changes.push(change);
+    }
+    batch
+}
+
+fn follow(model: &mut Model, batch: &Batch) {
+    for change in &batch.changes {
+        match change {
+            Change::Add { lane, n, envelope, content, .. } => {
+                model.insert((*lane, *n), (envelope.clone(), batch.contents[*content].clone()));
+            }
+            Change::SetEnvelope { lane, n, envelope } => {
+                model.entry((*lane, *n)).and_modify(|entry| entry.0 = envelope.clone());
+            }
+            Change::Remove { lane, span } => {
+                model.retain(|(key, n), _| key != lane || *n <= span.after || *n > span.through);
+            }
+            Change::SetRecord { .. } | Change::RemoveRecord { .. } => {}
+        }
+    }
+}
+
+fn compare(store: &mut dyn Store, model: &Model, lane: LaneKey) {
+    let expected: Vec<_> = (model.range((lane, 0)..(lane, u64::MAX)))
+        .map(|(&(_, n), (envelope, content))| Entry {
+            n,
+            envelope: envelope.clone().into(),
+            content: content.clone(),
+            damage: None,
+        })
+        .collect();
+    assert!(store.entries(lane, Span::after(0), EVERYTHING).unwrap().entries == expected);
+    assert_eq!(store.count(lane, Span::after(0)).unwrap(), expected.len() as u64);
+    let depth =
+        store.depths(lane.queue).unwrap().into_iter().find(|(found, _)| *found == lane.lane);
+    assert_eq!(depth.map_or(0, |(_, depth)| depth), expected.len() as u64);
+}

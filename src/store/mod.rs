@@ -1,0 +1,196 @@
+//! Durable storage. A store keeps what it is given and decides nothing.
+
+mod directory;
+mod sqlite;
+
+pub use directory::DataDir;
+pub use sqlite::SqliteStore;
+
+use crate::message::{Lane, QueueId, StoreId};
+use bytes::Bytes;
+use std::path::PathBuf;
+
+pub type Result<T> = std::result::Result<T, StoreError>;
+
+/// Queue entries by lane and `n`, and small records by key.
+///
+/// Reads see every batch that was committed. After any error the outcome of the last
+/// commit is unknown: drop the store and open it again.
+pub trait Store {
+    fn id(&self) -> StoreId;
+
+    /// Synced commits that were found to be missing when the store was opened.
+    fn lost_commits(&self) -> u64;
+
+    /// Applies all of the batch, in order, or none of it.
+    fn commit(&mut self, batch: &Batch) -> Result<()>;
+
+    /// The lanes of a queue that have entries, and how many. Does not scan them.
+    fn depths(&mut self, queue: QueueId) -> Result<Vec<(Lane, u64)>>;
+
+    /// The first entries in the span. The first is returned whatever its size.
+    fn entries(&mut self, lane: LaneKey, span: Span, limit: Limit) -> Result<Page>;
+
+    /// As [`Store::entries`], without reading the messages.
+    fn heads(&mut self, lane: LaneKey, span: Span, limit: usize) -> Result<Vec<Head>>;
+
+    fn count(&mut self, lane: LaneKey, span: Span) -> Result<u64>;
+
+    /// Records of one space whose key is `from` or later, in the order of their keys.
+    fn records(&mut self, space: Space, from: &[u8], limit: usize)
+    -> Result<Vec<(Vec<u8>, Bytes)>>;
+
+    /// Bytes that can still be written, if the store can tell.
+    fn free_space(&mut self) -> Option<u64>;
+
+    /// Does one short step of giving space back, and says whether more is left.
+    fn tidy(&mut self) -> Result<bool>;
+
+    fn record(&mut self, space: Space, key: &[u8]) -> Result<Option<Bytes>> {
+        let found = self.records(space, key, 1)?.pop();
+        Ok(found.filter(|(found, _)| found == key).map(|(_, value)| value))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LaneKey {
+    pub queue: QueueId,
+    pub lane: Lane,
+}
+
+/// Every `n` above `after`, up to and including `through`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub after: u64,
+    pub through: u64,
+}
+
+impl Span {
+    pub fn after(after: u64) -> Self {
+        Self { after, through: u64::MAX }
+    }
+
+    pub fn only(n: u64) -> Self {
+        Self { after: n.saturating_sub(1), through: n }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limit {
+    pub messages: usize,
+    pub bytes: usize,
+}
+
+/// A family of records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Space(pub u32);
+
+#[derive(Debug, Default)]
+pub struct Batch {
+    /// What [`Change::Add`] points to. Entries of one batch may share a content.
+    pub contents: Vec<Bytes>,
+    pub changes: Vec<Change>,
+    /// Whether this batch and all before it are on disk when `commit` returns.
+    /// After a crash, an unsynced batch may be missing, or its content damaged.
+    pub sync: bool,
+}
+
+#[derive(Debug)]
+pub enum Change {
+    /// No two entries of a store have the same `n`, which is below 2^63.
+    Add {
+        lane: LaneKey,
+        n: u64,
+        arrived: u64,
+        envelope: Vec<u8>,
+        content: usize,
+    },
+    SetEnvelope {
+        lane: LaneKey,
+        n: u64,
+        envelope: Vec<u8>,
+    },
+    Remove {
+        lane: LaneKey,
+        span: Span,
+    },
+    SetRecord {
+        space: Space,
+        key: Vec<u8>,
+        value: Vec<u8>,
+    },
+    RemoveRecord {
+        space: Space,
+        key: Vec<u8>,
+    },
+}
+
+#[derive(Debug, Default)]
+pub struct Page {
+    pub entries: Vec<Entry>,
+    /// The limit cut the page short.
+    pub more: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Entry {
+    pub n: u64,
+    pub envelope: Bytes,
+    pub content: Bytes,
+    /// If set, the bytes above are what could be read, not what was written.
+    pub damage: Option<Damage>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Head {
+    pub n: u64,
+    /// Milliseconds since 1970.
+    pub arrived: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Damage {
+    #[error("its checksum does not match")]
+    Checksum,
+    #[error("its content is missing from the data directory")]
+    Missing,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("cannot use {}: {cause}", path.display())]
+    Io { path: PathBuf, cause: std::io::Error },
+    #[error("the database failed: {0}")]
+    Database(Box<dyn std::error::Error + Send + Sync>),
+    #[error(
+        "another agent is using {}; stop it, or give this one a `data_dir` of its own",
+        .0.display()
+    )]
+    Locked(PathBuf),
+    #[error(
+        "the store has format {found}, and this xmitq reads up to {known}; run the newer xmitq"
+    )]
+    Newer { found: u32, known: u32 },
+    #[error("{} is not an xmitq store; choose another `data_dir`", .0.display())]
+    Foreign(PathBuf),
+    #[error(
+        "{} is missing or empty, though the rest of the store is there; \
+         restore it, or move the whole directory away to start afresh",
+        .0.display()
+    )]
+    Missing(PathBuf),
+    #[error("the store is damaged: {0}; restore the data directory from a copy")]
+    Damaged(String),
+    #[error("another process has opened the store, so this one may no longer write")]
+    Deposed,
+    #[error("an earlier write failed, so the store must be opened again")]
+    Failed,
+}
+
+/// For `map_err`: an I/O error with the path that it is about.
+fn at(path: impl Into<PathBuf>) -> impl FnOnce(std::io::Error) -> StoreError {
+    |cause| StoreError::Io { path: path.into(), cause }
+}
+
+#[cfg(test)]
+mod conformance;

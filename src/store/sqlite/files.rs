@@ -1,0 +1,151 @@
+//! Append-only files of content. The database says what is in them.
+
+use super::*;
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::{BufWriter, ErrorKind, Read, Seek, SeekFrom, Write};
+
+/// A file is closed at this size, unless a single batch is larger.
+const FILE_SIZE: u64 = 8 << 20;
+
+pub struct ContentFiles {
+    dir: PathBuf,
+    /// Never one from an earlier run, whose tail may be torn.
+    active: Option<Active>,
+    reading: Option<(i64, File)>,
+    /// No entry points to these, but that may not be on disk yet.
+    unused: Vec<i64>,
+}
+
+struct Active {
+    id: i64,
+    file: File,
+    size: u64,
+    synced: bool,
+    unused: bool,
+}
+
+impl ContentFiles {
+    pub fn open(data_dir: &Path) -> Result<Self> {
+        let dir = data_dir.join("content");
+        fs::create_dir_all(&dir).map_err(at(&dir))?;
+        Ok(Self { dir, active: None, reading: None, unused: Vec::new() })
+    }
+
+    fn path(&self, id: i64) -> PathBuf {
+        self.dir.join(format!("{id:016}"))
+    }
+
+    fn on_disk(&self) -> Result<Vec<i64>> {
+        let files = fs::read_dir(&self.dir).and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
+        let id = |file: &fs::DirEntry| file.file_name().to_str()?.parse().ok();
+        Ok(files.map_err(at(&self.dir))?.iter().filter_map(id).collect())
+    }
+
+    pub fn any(&self) -> Result<bool> {
+        Ok(!self.on_disk()?.is_empty())
+    }
+
+    /// Clears away files that the database does not know, which a crash leaves behind.
+    /// If the database cannot be `trusted` they may hold lost messages, and are kept.
+    pub fn sweep(&mut self, known: &BTreeSet<i64>, trusted: bool) -> Result<()> {
+        for id in self.on_disk()?.into_iter().filter(|id| !known.contains(id)) {
+            let path = self.path(id);
+            let kept = path.with_extension(format!("{}.orphan", uuid::Uuid::new_v4().simple()));
+            let swept = if trusted { fs::remove_file(&path) } else { fs::rename(&path, kept) };
+            swept.map_err(at(path))?;
+        }
+        Ok(())
+    }
+
+    /// Writes the contents end to end. Returns their file, which is named `new_id` if
+    /// one had to be made, and the offset of the first.
+    pub fn append(&mut self, contents: &[Bytes], new_id: i64) -> Result<(i64, u64)> {
+        let len: u64 = contents.iter().map(|content| content.len() as u64).sum();
+        if self.active.as_ref().is_some_and(|active| active.size + len > FILE_SIZE) {
+            self.sync()?;
+            self.retire_if_unused();
+            self.active = None;
+        }
+        let mut active = match self.active.take() {
+            Some(active) => active,
+            None => self.create(new_id)?,
+        };
+        let mut writer = BufWriter::with_capacity(256 << 10, &active.file);
+        let written = contents.iter().try_for_each(|content| writer.write_all(content));
+        written.and_then(|()| writer.flush()).map_err(at(self.path(active.id)))?;
+        drop(writer);
+        let start = (active.id, active.size);
+        (active.size, active.synced, active.unused) = (active.size + len, false, false);
+        self.active = Some(active);
+        Ok(start)
+    }
+
+    fn create(&self, id: i64) -> Result<Active> {
+        let file = File::create_new(self.path(id)).map_err(at(self.path(id)))?;
+        directory::sync_directory(&self.dir)?;
+        Ok(Active { id, file, size: 0, synced: true, unused: false })
+    }
+
+    pub fn sync(&mut self) -> Result<()> {
+        if let Some(active) = self.active.as_mut().filter(|active| !active.synced) {
+            active.synced = true;
+            let id = active.id;
+            active.file.sync_data().map_err(at(self.path(id)))?;
+        }
+        Ok(())
+    }
+
+    /// As many of the bytes as there are.
+    pub fn read(&mut self, id: i64, offset: u64, len: usize) -> Result<Bytes> {
+        let mut file = match self.reading.take() {
+            Some((open, file)) if open == id => file,
+            _ => match File::open(self.path(id)) {
+                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Bytes::new()),
+                opened => opened.map_err(at(self.path(id)))?,
+            },
+        };
+        let mut data = Vec::with_capacity(len);
+        let read = file
+            .seek(SeekFrom::Start(offset))
+            .and_then(|_| (&file).take(len as u64).read_to_end(&mut data));
+        read.map_err(|cause| at(self.path(id))(cause))?;
+        self.reading = Some((id, file));
+        Ok(data.into())
+    }
+
+    /// Notes that no entry points to this file any more.
+    pub fn release(&mut self, id: i64) {
+        match &mut self.active {
+            // A queue that keeps running empty would otherwise make a file for each commit.
+            Some(active) if active.id == id => active.unused = true,
+            _ => self.unused.push(id),
+        }
+    }
+
+    pub fn retire_if_unused(&mut self) {
+        self.unused.extend(self.active.take_if(|active| active.unused).map(|active| active.id));
+    }
+
+    pub fn active(&self) -> Option<i64> {
+        self.active.as_ref().map(|active| active.id)
+    }
+
+    pub fn has_unused(&self) -> bool {
+        !self.unused.is_empty()
+    }
+
+    /// Call only once the commits that released them are synced.
+    pub fn delete_unused(&mut self) -> Result<()> {
+        for id in std::mem::take(&mut self.unused) {
+            self.reading.take_if(|(open, _)| *open == id);
+            match fs::remove_file(self.path(id)) {
+                Err(error) if error.kind() != ErrorKind::NotFound => {
+                    return Err(at(self.path(id))(error));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,157 @@
+//! The embedded store: SQLite for entries and records, and append-only files for bulk
+//! content. `docs/store-format.md` describes the layout and why it was chosen.
+
+mod files;
+mod read;
+mod schema;
+mod tidy;
+mod witness;
+mod write;
+
+use super::*;
+use files::ContentFiles;
+use rusqlite::Connection;
+use std::path::Path;
+use witness::Witness;
+
+pub struct SqliteStore {
+    db: Connection,
+    dir: PathBuf,
+    files: ContentFiles,
+    witness: Witness,
+    id: StoreId,
+    epoch: i64,
+    lost_commits: u64,
+    /// SQLite accepts commits after a failed sync. This store does not.
+    failed: bool,
+    /// The setting that SQLite has now.
+    syncing: bool,
+}
+
+impl SqliteStore {
+    pub fn open(dir: &DataDir) -> Result<Self> {
+        let dir = dir.path();
+        let witness = Witness::open(dir)?;
+        let seen = witness.read();
+        let mut files = ContentFiles::open(dir)?;
+        let db = schema::open(&dir.join("store.db"), seen.is_some() || files.any()?)?;
+        let owner = schema::take_ownership(&db)?;
+
+        let seen = seen.filter(|(id, _)| *id == owner.id).map(|(_, commits)| commits);
+        let lost_commits = seen.map_or(0, |commits| commits.saturating_sub(owner.commits));
+        files.sweep(&read::file_ids(&db)?, seen.is_some() && lost_commits == 0)?;
+        witness.write(owner.id, owner.commits)?;
+        witness.sync()?;
+        directory::sync_directory(dir)?;
+        let (id, epoch, dir) = (owner.id, owner.epoch, dir.to_owned());
+        Ok(Self { db, dir, files, witness, id, epoch, lost_commits, failed: false, syncing: true })
+    }
+
+    /// Runs `change` in a transaction that only the current owner can commit.
+    fn transact<T>(
+        &mut self,
+        sync: bool,
+        change: impl FnOnce(&Connection, &mut ContentFiles) -> Result<T>,
+    ) -> Result<T> {
+        if std::mem::replace(&mut self.failed, true) {
+            return Err(StoreError::Failed);
+        }
+        if std::mem::replace(&mut self.syncing, sync) != sync {
+            self.db.pragma_update(None, "synchronous", if sync { "FULL" } else { "NORMAL" })?;
+        }
+        let transaction = self.db.transaction()?;
+        let commits = schema::count_commit(&transaction, self.epoch)?;
+        let result = change(&transaction, &mut self.files)?;
+        if sync {
+            // Content first, so that no synced row points at bytes that a power cut can take.
+            self.files.sync()?;
+        }
+        transaction.commit()?;
+        if sync {
+            self.witness.write(self.id, commits)?;
+            self.files.delete_unused()?;
+        }
+        self.failed = false;
+        Ok(result)
+    }
+}
+
+impl Store for SqliteStore {
+    fn id(&self) -> StoreId {
+        self.id
+    }
+
+    fn lost_commits(&self) -> u64 {
+        self.lost_commits
+    }
+
+    fn commit(&mut self, batch: &Batch) -> Result<()> {
+        self.transact(batch.sync, |db, files| write::apply(db, files, batch))
+    }
+
+    fn depths(&mut self, queue: QueueId) -> Result<Vec<(Lane, u64)>> {
+        read::depths(&self.db, queue)
+    }
+
+    fn entries(&mut self, lane: LaneKey, span: Span, limit: Limit) -> Result<Page> {
+        read::entries(&self.db, &mut self.files, lane, span, limit)
+    }
+
+    fn heads(&mut self, lane: LaneKey, span: Span, limit: usize) -> Result<Vec<Head>> {
+        read::heads(&self.db, lane, span, limit)
+    }
+
+    fn count(&mut self, lane: LaneKey, span: Span) -> Result<u64> {
+        read::count(&self.db, lane, span)
+    }
+
+    fn records(
+        &mut self,
+        space: Space,
+        from: &[u8],
+        limit: usize,
+    ) -> Result<Vec<(Vec<u8>, Bytes)>> {
+        read::records(&self.db, space, from, limit)
+    }
+
+    fn free_space(&mut self) -> Option<u64> {
+        fs4::available_space(&self.dir).ok()
+    }
+
+    fn tidy(&mut self) -> Result<bool> {
+        self.files.retire_if_unused();
+        let Some(chore) = tidy::next(&self.db, &self.files)? else { return Ok(false) };
+        self.transact(true, |db, files| chore.run(db, files))?;
+        if let tidy::Chore::Vacuum = chore {
+            // The file shrinks only when the log is written back.
+            schema::checkpoint(&self.db)?;
+        }
+        Ok(true)
+    }
+}
+
+impl From<rusqlite::Error> for StoreError {
+    fn from(error: rusqlite::Error) -> Self {
+        use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
+        match error.sqlite_error_code() {
+            Some(DatabaseCorrupt | NotADatabase) => Self::Damaged(error.to_string()),
+            _ => Self::Database(error.into()),
+        }
+    }
+}
+
+/// SQLite's integers are signed. Only the open end of a span is beyond them.
+fn int(value: impl TryInto<i64>) -> i64 {
+    value.try_into().unwrap_or(i64::MAX)
+}
+
+/// Covers the key too, so that a value under the wrong key is noticed.
+fn checksum(key: &[u8], value: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(key);
+    hasher.update(value);
+    hasher.finalize()
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,80 @@
+//! Giving disk space back, in steps short enough not to hold up a commit.
+
+use super::*;
+use rusqlite::OptionalExtension;
+use std::collections::BTreeMap;
+
+/// The head of every busy queue is in a mostly empty file. Those soon go by themselves.
+const SPARSE_FILES_TOLERATED: i64 = 4;
+const FREE_PAGES_TOLERATED: i64 = 256;
+
+#[derive(Clone, Copy)]
+pub enum Chore {
+    /// Any synced commit lets unused files go.
+    Sync,
+    /// Move what is left in a mostly empty file into the database.
+    Evacuate {
+        file: i64,
+        first_n: i64,
+        last_n: i64,
+    },
+    Vacuum,
+}
+
+pub fn next(db: &Connection, files: &ContentFiles) -> Result<Option<Chore>> {
+    if files.has_unused() {
+        return Ok(Some(Chore::Sync));
+    }
+    let sql = "SELECT id, first_n, last_n FROM file WHERE live * 4 < size AND id IS NOT ?
+        ORDER BY id DESC LIMIT 1 OFFSET ?";
+    let evacuation =
+        db.prepare_cached(sql)?.query_row((files.active(), SPARSE_FILES_TOLERATED), |row| {
+            Ok(Chore::Evacuate { file: row.get(0)?, first_n: row.get(1)?, last_n: row.get(2)? })
+        });
+    let free_pages: i64 = db.pragma_query_value(None, "freelist_count", |row| row.get(0))?;
+    Ok(evacuation.optional()?.or((free_pages > FREE_PAGES_TOLERATED).then_some(Chore::Vacuum)))
+}
+
+impl Chore {
+    pub fn run(self, db: &Connection, files: &mut ContentFiles) -> Result<()> {
+        match self {
+            Self::Sync => Ok(()),
+            Self::Evacuate { file, first_n, last_n } => {
+                evacuate(db, files, file, [first_n, last_n])
+            }
+            Self::Vacuum => {
+                Ok(db.pragma(None, "incremental_vacuum", FREE_PAGES_TOLERATED, |_| Ok(()))?)
+            }
+        }
+    }
+}
+
+/// Files are written in the order of `n`, so their entries are found without an index.
+/// Checksums are not recomputed: damage stays visible.
+fn evacuate(
+    db: &Connection,
+    files: &mut ContentFiles,
+    file: i64,
+    [first_n, last_n]: [i64; 2],
+) -> Result<()> {
+    let mut select = db.prepare(
+        "SELECT lane, n, at, size FROM entry
+         WHERE lane IN (SELECT id FROM lane) AND n BETWEEN ? AND ? AND file = ?",
+    )?;
+    let mut sharers: BTreeMap<(i64, i64), Vec<(i64, i64)>> = BTreeMap::new();
+    let mut rows = select.query([first_n, last_n, file])?;
+    while let Some(row) = rows.next()? {
+        sharers.entry((row.get(2)?, row.get(3)?)).or_default().push((row.get(0)?, row.get(1)?));
+    }
+    let mut repoint =
+        db.prepare("UPDATE entry SET file = NULL, at = ? WHERE lane = ? AND n = ?")?;
+    for ((at, size), entries) in sharers {
+        let id = entries[0].1;
+        let data = files.read(file, at.max(0) as u64, read::bounded(size as u64))?;
+        write::insert_content(db, id, int(entries.len()), &data)?;
+        entries.iter().try_for_each(|&(lane, n)| repoint.execute([id, lane, n]).map(drop))?;
+    }
+    db.execute("DELETE FROM file WHERE id = ?", [file])?;
+    files.release(file);
+    Ok(())
+}
