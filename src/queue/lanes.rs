@@ -1,0 +1,76 @@
+//! What is kept in memory about a queue. None of it grows with the backlog.
+
+use super::records::Progress;
+use crate::config::{QueueDef, QueueKind};
+use crate::message::{Lane, Name, QueueId};
+use crate::store::{LaneKey, Span};
+use std::collections::BTreeSet;
+
+pub struct Queue {
+    pub id: QueueId,
+    pub name: Name,
+    pub def: QueueDef,
+    pub lanes: [LaneState; Lane::COUNT],
+    /// Of a transmission queue.
+    pub progress: Progress,
+    /// It has refused a put for being full since it last shrank.
+    pub turned_away: bool,
+}
+
+#[derive(Default)]
+pub struct LaneState {
+    /// Staged changes and leased messages count.
+    pub depth: u64,
+    /// Everything up to here is gone, though the store may not have been told yet.
+    pub floor: u64,
+    /// Everything up to here has been handed to a reader.
+    pub cursor: u64,
+    /// No message is beyond this.
+    pub newest: u64,
+    pub leased: BTreeSet<u64>,
+}
+
+impl Queue {
+    pub fn new(id: QueueId, name: Name, def: QueueDef) -> Self {
+        Self {
+            id,
+            name,
+            def,
+            lanes: Default::default(),
+            progress: Progress::default(),
+            turned_away: false,
+        }
+    }
+
+    pub fn key(&self, lane: Lane) -> LaneKey {
+        LaneKey { queue: self.id, lane }
+    }
+
+    pub fn lane(&self, lane: Lane) -> &LaneState {
+        &self.lanes[lane.index()]
+    }
+
+    pub fn lane_mut(&mut self, lane: Lane) -> &mut LaneState {
+        &mut self.lanes[lane.index()]
+    }
+
+    pub fn depth(&self) -> u64 {
+        self.lanes.iter().map(|lane| lane.depth).sum()
+    }
+
+    pub fn is_transmission(&self) -> bool {
+        self.def.kind == QueueKind::Transmission
+    }
+
+    pub fn has_unread(&self) -> bool {
+        self.lanes.iter().any(|lane| lane.depth > 0 && lane.cursor < lane.newest)
+    }
+
+    /// The part of `span` in which the lane may hold messages.
+    pub fn occupied(&self, lane: Lane, span: Span) -> Option<Span> {
+        let lane = self.lane(lane);
+        let span =
+            Span { after: span.after.max(lane.floor), through: span.through.min(lane.newest) };
+        (lane.depth > 0 && span.after < span.through).then_some(span)
+    }
+}

@@ -1,0 +1,163 @@
+//! Starting a queue manager on a store: matching the definitions to what is stored.
+
+use super::records::{Progress, StoredQueue};
+use super::*;
+use crate::config::{QueueDef, QueueKind, Queues};
+use crate::message::text::count;
+use crate::message::{Lane, QueueId, RunId};
+use crate::store::{Change, Span, StoreError};
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(
+        "the data directory belongs to {stored} and holds its messages, but this agent is named {name}; \
+         restore the name, or give {name} a `data_dir` of its own"
+    )]
+    Renamed { stored: Name, name: Name },
+    #[error(
+        "{name} holds {}, but is no longer defined as a {kind} queue; \
+         define it as before, and change it once it is empty",
+        count(*depth, "message")
+    )]
+    Undefined { name: Name, kind: String, depth: u64 },
+}
+
+impl Manager {
+    /// Also returns the channels that an operator has stopped. A new run is synced
+    /// before this returns.
+    pub fn open(
+        store: &mut dyn Store,
+        name: &Name,
+        definitions: &Queues,
+        mut random: Random,
+        now: Now,
+    ) -> std::result::Result<(Self, Vec<Name>), OpenError> {
+        let last_n = records::load_counter(store)?;
+        let (runs, new_run) = Runs::open(store, RunId(random()), last_n)?;
+        let mut manager = Self {
+            name: name.clone(),
+            queues: BTreeMap::new(),
+            dead_letter_queue: definitions.dead_letter.clone(),
+            set_aside_queue: definitions.set_aside.clone(),
+            resolver: Box::new(route::Definitions::new(name, definitions)),
+            random,
+            runs,
+            stage: Stage::new(last_n, now),
+            refused: BTreeSet::new(),
+            consumers: BTreeMap::new(),
+            outbound: BTreeMap::new(),
+            inbound: BTreeMap::new(),
+            reads: VecDeque::new(),
+            waiting: Vec::new(),
+            stale: Vec::new(),
+            unfinished: true,
+            warnings: BTreeSet::new(),
+        };
+        manager.stage.push_synced(new_run);
+        manager.open_queues(store, definitions)?;
+        manager.claim_name(store)?;
+        manager.flush(store)?;
+        if store.lost_commits() > 0 {
+            manager.warn(format!(
+                "the store has gone backwards by {}: its log was damaged, or it was copied while in use; \
+                 messages put or got just before may be missing or repeated",
+                count(store.lost_commits(), "commit")
+            ));
+        }
+        Ok((manager, records::load_stopped(store)?))
+    }
+
+    /// Logs now, and stays in the status until the next start.
+    pub(super) fn warn(&mut self, warning: String) {
+        tracing::warn!("{warning}");
+        self.warnings.insert(warning);
+    }
+
+    /// Partners keep their marks under this name, so messages must not change hands.
+    fn claim_name(&mut self, store: &mut dyn Store) -> std::result::Result<(), OpenError> {
+        let holds_messages = self.queues.values().any(|queue| queue.depth() > 0);
+        match records::load_manager(store)? {
+            Some(stored) if stored != self.name && holds_messages => {
+                return Err(OpenError::Renamed { stored, name: self.name.clone() });
+            }
+            _ => self.stage.push(records::manager(&self.name)),
+        }
+        Ok(())
+    }
+
+    fn open_queues(
+        &mut self,
+        store: &mut dyn Store,
+        definitions: &Queues,
+    ) -> std::result::Result<(), OpenError> {
+        let holds = |def: &&QueueDef| !matches!(def.kind, QueueKind::Remote { .. });
+        let mut ids = BTreeMap::new();
+        for stored in StoredQueue::load_all(store)? {
+            let def = definitions.by_name.get(&stored.name).filter(holds);
+            let depths = store.depths(stored.id)?;
+            let depth =
+                depths.iter().filter(|(lane, _)| lane.persistent).map(|(_, depth)| depth).sum();
+            if depth > 0 && def.is_none_or(|def| def.kind.word() != stored.kind) {
+                return Err(OpenError::Undefined { name: stored.name, kind: stored.kind, depth });
+            }
+            if def.is_none() && depths.is_empty() {
+                stored.forget().into_iter().for_each(|change| self.stage.push(change));
+            }
+            let stale = depths.iter().filter(|(lane, _)| !lane.persistent);
+            self.stale.extend(
+                stale.map(|&(lane, _)| (LaneKey { queue: stored.id, lane }, self.stage.last_n())),
+            );
+            ids.insert(stored.name, (stored.id, depths));
+        }
+        for (name, def) in definitions.by_name.iter().filter(|(_, def)| holds(def)) {
+            let (id, depths) =
+                ids.remove(name).unwrap_or_else(|| (QueueId((self.random)()), Vec::new()));
+            self.stage
+                .push(StoredQueue { name: name.clone(), id, kind: def.kind.word().into() }.save());
+            self.open_queue(store, Queue::new(id, name.clone(), def.clone()), &depths)?;
+        }
+        Ok(())
+    }
+
+    fn open_queue(
+        &mut self,
+        store: &mut dyn Store,
+        mut queue: Queue,
+        depths: &[(Lane, u64)],
+    ) -> Result<()> {
+        let last_n = self.stage.last_n();
+        for &(lane, depth) in depths {
+            let state = queue.lane_mut(lane);
+            if lane.persistent {
+                (state.depth, state.newest) = (depth, last_n);
+            } else {
+                (state.floor, state.cursor) = (last_n, last_n);
+            }
+        }
+        if queue.is_transmission() {
+            queue.progress = Progress::load(store, queue.id)?;
+            // A horizon runs ahead of the counter. What is put from now on was not sent before.
+            queue.progress.horizon.iter_mut().for_each(|horizon| *horizon = last_n.min(*horizon));
+            self.stage.progressed(&queue);
+        }
+        self.queues.insert(queue.name.clone(), queue);
+        Ok(())
+    }
+
+    /// Deletes a page of the last run's non-persistent messages, so that a start
+    /// never waits for all of them.
+    pub(super) fn purge_stale(&mut self, store: &mut dyn Store) -> Result<()> {
+        let Some(&(lane, through)) = self.stale.last() else { return Ok(()) };
+        self.unfinished = true;
+        match store.heads(lane, Span { after: 0, through }, 4000)?.last() {
+            Some(last) => {
+                self.stage.push(Change::Remove { lane, span: Span { after: 0, through: last.n } });
+                self.stage.hurry(false);
+            }
+            None => self.stale.truncate(self.stale.len() - 1),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,206 @@
+//! The queue manager's side of a sending channel: delivery rules 1, 2, 4 and 6 of
+//! `docs/design.md`.
+
+use super::*;
+use crate::message::text::count;
+use crate::message::{Lane, Priority, RunId};
+use crate::store::Span;
+use crate::wire::Transfer;
+
+/// How far a horizon is synced ahead, so that sending seldom waits for one.
+const STRIDE: u64 = 1 << 16;
+
+pub struct Outbound {
+    pub channel: Name,
+    pub queue: Name,
+    pub resynchronised: bool,
+    /// For each lane, the messages that the channel holds.
+    fetched: [VecDeque<u64>; Lane::COUNT],
+    /// For each lane, the last `n` sent on this connection.
+    sent: [u64; Lane::COUNT],
+    /// The partner's marks, when this store has gone back behind them.
+    pub delivered: BTreeMap<(Priority, RunId), u64>,
+}
+
+impl Outbound {
+    pub fn new(channel: Name, queue: Name) -> Self {
+        let (fetched, sent, delivered) = Default::default();
+        Self { channel, queue, resynchronised: false, fetched, sent, delivered }
+    }
+
+    /// Removes the lane's fetched messages up to `n`, and says how many there were.
+    fn remove_through(&mut self, stage: &mut Stage, queue: &mut Queue, lane: Lane, n: u64) -> u64 {
+        let fetched = &mut self.fetched[lane.index()];
+        let removed = fetched.drain(..fetched.partition_point(|&held| held <= n)).len() as u64;
+        if removed > 0 {
+            let after = std::mem::replace(&mut queue.lane_mut(lane).floor, n);
+            stage.remove(queue, lane, Span { after, through: n }, removed);
+        }
+        removed
+    }
+}
+
+impl Manager {
+    pub(super) fn reader(&self, queue: &Name) -> Option<&Outbound> {
+        self.outbound.values().find(|outbound| outbound.queue == *queue)
+    }
+
+    /// For each lane, the `n` up to which what is still queued is in doubt.
+    pub(super) fn doubt(&self, queue: &Queue) -> [u64; Lane::COUNT] {
+        if let Some(outbound) = self.reader(&queue.name).filter(|outbound| outbound.resynchronised)
+        {
+            return outbound.sent;
+        }
+        let mut doubt = [0; Lane::COUNT];
+        for priority in Priority::all() {
+            doubt[Lane::durable(priority).index()] = queue.progress.horizon[priority.index()];
+        }
+        doubt
+    }
+
+    pub(super) fn count_in_doubt(&self, store: &mut dyn Store, queue: &Queue) -> Result<u64> {
+        let lanes = Lane::all().zip(self.doubt(queue));
+        lanes.map(|(lane, through)| count_in(store, queue, lane, Span { after: 0, through })).sum()
+    }
+
+    pub(super) fn fetch(&mut self, session: SessionId, limit: Limit) {
+        match self.outbound.get(&session).filter(|outbound| outbound.resynchronised) {
+            Some(outbound) => self.waiting.push(Waiter {
+                session,
+                queue: outbound.queue.clone(),
+                limit,
+                until: None,
+            }),
+            None => self.stage.reply(session, out_of_turn()),
+        }
+    }
+
+    pub(super) fn hand_to_channel(
+        &mut self,
+        store: &mut dyn Store,
+        waiter: &Waiter,
+    ) -> Result<Option<Event>> {
+        let mut items = self.take_unread(store, &waiter.queue, waiter.limit)?;
+        self.set_aside_delivered(waiter, &mut items);
+        let (Some(outbound), Some(queue), false) = (
+            self.outbound.get_mut(&waiter.session),
+            self.queues.get_mut(&waiter.queue),
+            items.is_empty(),
+        ) else {
+            return Ok(None);
+        };
+        let hand_over = |item: reading::Item| {
+            let horizon = &mut queue.progress.horizon[item.lane.priority.index()];
+            if item.lane.persistent && item.n() > *horizon {
+                *horizon = item.n() + STRIDE;
+                self.stage.progressed(queue);
+                self.stage.hurry(true);
+            }
+            outbound.fetched[item.lane.index()].push_back(item.n());
+            Transfer { position: self.runs.position(item.n()), message: item.message }
+        };
+        Ok(Some(Event::Fetched(items.into_iter().map(hand_over).collect())))
+    }
+
+    /// After a restore, a position at or below a mark may name another message than
+    /// the one that was delivered. It is neither sent nor dropped.
+    fn set_aside_delivered(&mut self, waiter: &Waiter, items: &mut Vec<reading::Item>) {
+        let outbound = self.outbound.get(&waiter.session);
+        let Some(outbound) = outbound.filter(|outbound| !outbound.delivered.is_empty()) else {
+            return;
+        };
+        let marked = |item: &mut reading::Item| {
+            let mark =
+                outbound.delivered.get(&(item.lane.priority, self.runs.position(item.n()).run));
+            item.lane.persistent && mark.is_some_and(|&mark| item.n() <= mark)
+        };
+        let (marked, channel): (Vec<_>, _) =
+            (items.extract_if(.., marked).collect(), outbound.channel.clone());
+        for item in marked {
+            let why = Reason::AlreadyDelivered
+                .because("the partner had settled it before this store went backwards");
+            self.move_aside(&waiter.queue, item, why, Some(&channel));
+        }
+    }
+
+    pub(super) fn sent(&mut self, session: SessionId, lanes: &[(Lane, u64)]) {
+        if let Some(outbound) = self.outbound.get_mut(&session) {
+            lanes.iter().for_each(|&(lane, n)| outbound.sent[lane.index()] = n);
+        }
+    }
+
+    /// The removal may wait: if it is lost, the partner's marks repeat it.
+    pub(super) fn confirmed(&mut self, session: SessionId, lanes: &[(Lane, u64)]) {
+        let Some(outbound) = self.outbound.get_mut(&session) else { return };
+        let Some(queue) = self.queues.get_mut(&outbound.queue) else { return };
+        for &(lane, n) in lanes {
+            outbound.remove_through(&mut self.stage, queue, lane, n);
+            if lane.persistent {
+                queue.progress.confirmed[lane.priority.index()] = Some(self.runs.position(n));
+                self.stage.progressed(queue);
+            }
+        }
+    }
+
+    pub(super) fn dead_letter_outgoing(&mut self, session: SessionId, mut rejected: Vec<Rejected>) {
+        let Some(channel) = self.outbound.get(&session).map(|outbound| outbound.channel.clone())
+        else {
+            return self.stage.reply(session, out_of_turn());
+        };
+        let mut moved = 0;
+        let outcome = rejected.iter().try_for_each(|Rejected { transfer, why }| {
+            self.dead_letter(&transfer.message, why, &channel)?;
+            self.remove_fetched(session, transfer);
+            moved += 1;
+            Ok(())
+        });
+        self.stage.reply(
+            session,
+            Event::DeadLettered { rest: rejected.split_off(moved), failure: outcome.err() },
+        );
+    }
+
+    fn remove_fetched(&mut self, session: SessionId, transfer: &Transfer) {
+        let Some(outbound) = self.outbound.get_mut(&session) else { return };
+        let (lane, n) = (transfer.lane(), transfer.position.n);
+        let fetched = &mut outbound.fetched[lane.index()];
+        if let (Ok(index), Some(queue)) =
+            (fetched.binary_search(&n), self.queues.get_mut(&outbound.queue))
+        {
+            fetched.remove(index);
+            self.stage.remove(queue, lane, Span::only(n), 1);
+        }
+    }
+
+    /// Only a resynchronised connection knows all that may have been sent, so only its
+    /// end pulls the horizon back.
+    pub(super) fn end_sending(&mut self, session: SessionId) {
+        let Some(mut outbound) =
+            self.outbound.remove(&session).filter(|outbound| outbound.resynchronised)
+        else {
+            return;
+        };
+        let Some(queue) = self.queues.get_mut(&outbound.queue) else { return };
+        let mut dropped = 0;
+        for (lane, sent) in Lane::all().zip(outbound.sent) {
+            if lane.persistent {
+                queue.progress.horizon[lane.priority.index()] = sent;
+            } else {
+                dropped += outbound.remove_through(&mut self.stage, queue, lane, sent);
+            }
+        }
+        self.stage.progressed(queue);
+        self.stage.hurry(true);
+        if dropped > 0 {
+            tracing::warn!(
+                "{}: {} may be lost: sent but unconfirmed, and never sent twice",
+                outbound.channel,
+                count(dropped, "non-persistent message")
+            );
+        }
+    }
+}
+
+pub fn count_in(store: &mut dyn Store, queue: &Queue, lane: Lane, span: Span) -> Result<u64> {
+    queue.occupied(lane, span).map_or(Ok(0), |span| store.count(queue.key(lane), span))
+}

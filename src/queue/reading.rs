@@ -1,0 +1,158 @@
+//! Reading a queue in delivery order: by priority, then by arrival.
+
+use super::*;
+use crate::message::{
+    Content, DeadLetter, Envelope, Headers, Lane, MAX_BODY, Message, Priority, Refusal,
+};
+use crate::store::{Entry, Span};
+
+pub struct Item {
+    pub lane: Lane,
+    /// Ends at the message's `n`, and holds no other message.
+    pub span: Span,
+    pub message: Message,
+    /// If set, `message` is a stand-in whose body is the bytes that could be read.
+    pub damage: Option<Refusal>,
+}
+
+impl Item {
+    pub fn n(&self) -> u64 {
+        self.span.through
+    }
+
+    fn new(queue: &Queue, lane: Lane, after: u64, entry: Entry) -> Result<Self> {
+        let span = Span { after, through: entry.n };
+        let decoded = match entry.damage {
+            Some(damage) => Err(damage.to_string()),
+            None => decode(&entry).map_err(|malformed| malformed.to_string()),
+        };
+        let why = match decoded {
+            Ok(message) => return Ok(Self { lane, span, message, damage: None }),
+            Err(why) => why,
+        };
+        let damage =
+            Reason::Damaged.because(format!("a message on {} is damaged: {why}", queue.name));
+        let headers =
+            Headers { priority: lane.priority, persistent: lane.persistent, ..Headers::default() };
+        let content =
+            Content::new(&headers, &entry.content[..entry.content.len().min(MAX_BODY)])
+                .map_err(|oversized| crate::store::StoreError::Damaged(oversized.to_string()))?;
+        let mut envelope = Envelope::decode(&entry.envelope).unwrap_or_default();
+        envelope.dead_letter = Some(Box::new(DeadLetter { why: damage.clone(), channel: None }));
+        Ok(Self { lane, span, message: Message { envelope, content }, damage: Some(damage) })
+    }
+}
+
+fn decode(entry: &Entry) -> std::result::Result<Message, crate::message::fields::Malformed> {
+    Ok(Message {
+        envelope: Envelope::decode(&entry.envelope)?,
+        content: Content::decode(entry.content.clone())?,
+    })
+}
+
+#[derive(Default)]
+pub struct Reading {
+    pub items: Vec<Item>,
+    /// The lanes that were read to their end.
+    exhausted: Vec<Lane>,
+}
+
+/// Stops at the first message that reaches the limit.
+pub fn read(
+    store: &mut dyn Store,
+    queue: &Queue,
+    span: impl Fn(Lane) -> Span,
+    mut limit: Limit,
+) -> Result<Reading> {
+    let mut reading = Reading::default();
+    for priority in Priority::all().rev() {
+        if limit.messages == 0 || limit.bytes == 0 {
+            break;
+        }
+        let (items, complete) = read_priority(store, queue, priority, &span, limit)?;
+        for item in items {
+            if limit.messages == 0 || limit.bytes == 0 {
+                return Ok(reading);
+            }
+            limit.messages -= 1;
+            limit.bytes = limit.bytes.saturating_sub(item.message.content.encoded().len());
+            reading.items.push(item);
+        }
+        if !complete {
+            break;
+        }
+        reading.exhausted.extend(Lane::pair(priority));
+    }
+    Ok(reading)
+}
+
+/// Merges the two lanes of a priority, as far as both pages are known to reach.
+fn read_priority(
+    store: &mut dyn Store,
+    queue: &Queue,
+    priority: Priority,
+    span: impl Fn(Lane) -> Span,
+    limit: Limit,
+) -> Result<(Vec<Item>, bool)> {
+    let (mut items, mut reach) = (Vec::new(), u64::MAX);
+    for lane in Lane::pair(priority) {
+        let Some(span) = queue.occupied(lane, span(lane)) else { continue };
+        let page = store.entries(queue.key(lane), span, limit)?;
+        let mut after = span.after;
+        items.reserve(page.entries.len());
+        for entry in page.entries {
+            items.push(Item::new(queue, lane, std::mem::replace(&mut after, entry.n), entry)?);
+        }
+        if page.more {
+            reach = reach.min(after);
+        }
+    }
+    items.sort_by_key(Item::n);
+    items.truncate(items.partition_point(|item| item.n() <= reach));
+    Ok((items, reach == u64::MAX))
+}
+
+impl Manager {
+    /// The next messages that nobody holds. Damaged ones are set aside on the way,
+    /// and no answer leaves before that is synced.
+    pub(super) fn take_unread(
+        &mut self,
+        store: &mut dyn Store,
+        name: &Name,
+        limit: Limit,
+    ) -> Result<Vec<Item>> {
+        let Some(queue) = self.queues.get_mut(name) else { return Ok(Vec::new()) };
+        let Reading { mut items, exhausted } =
+            read(store, queue, |lane| Span::after(queue.lane(lane).cursor), limit)?;
+        items.iter().for_each(|item| queue.lane_mut(item.lane).cursor = item.n());
+        for lane in exhausted {
+            let lane = queue.lane_mut(lane);
+            lane.cursor = lane.cursor.max(lane.newest.min(self.stage.committed_n()));
+        }
+        items.retain(|item| !queue.lane(item.lane).leased.contains(&item.n()));
+        for item in items.extract_if(.., |item| item.damage.is_some()) {
+            if let Some(damage) = item.damage.clone() {
+                tracing::error!(
+                    "{}; what is left of it is on {}",
+                    damage.detail,
+                    self.set_aside_queue
+                );
+                self.move_aside(name, item, damage, None);
+            }
+        }
+        Ok(items)
+    }
+
+    pub(super) fn move_aside(
+        &mut self,
+        from: &Name,
+        item: Item,
+        why: Refusal,
+        channel: Option<&Name>,
+    ) {
+        if let Some(queue) = self.queues.get_mut(from) {
+            self.stage.remove(queue, item.lane, item.span, 1);
+            self.set_aside(item.message, why, channel);
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! The queue manager's own state, as store records. `docs/store-format.md` lists them.
+
+use crate::message::fields::{self, Malformed, Record, WriteFields};
+use crate::message::{Name, Position, Priority, QueueId, RunId, StoreId};
+use crate::store::{Change, Result, Space, Span, Store, StoreError};
+use crate::wire::Mark;
+use bytes::Bytes;
+use std::collections::BTreeMap;
+
+const MANAGER: Space = Space(1);
+const RUNS: Space = Space(2);
+const QUEUES: Space = Space(3);
+const PROGRESS: Space = Space(4);
+const MARKS: Space = Space(5);
+const STOPPED: Space = Space(6);
+
+const NAME: &[u8] = b"name";
+const COUNTER: &[u8] = b"counter";
+
+type Decoded<T> = std::result::Result<T, Malformed>;
+
+fn set(space: Space, key: impl AsRef<[u8]>, write: impl FnOnce(&mut Vec<u8>)) -> Change {
+    let mut value = Vec::new();
+    write(&mut value);
+    Change::SetRecord { space, key: key.as_ref().to_vec(), value }
+}
+
+fn remove(space: Space, key: impl AsRef<[u8]>) -> Change {
+    Change::RemoveRecord { space, key: key.as_ref().to_vec() }
+}
+
+fn decode<T>(value: &Bytes, read: impl Fn(&Record) -> Decoded<T>) -> Result<T> {
+    let decoded = Record::new(fields::read(value)).and_then(|record| read(&record));
+    decoded.map_err(|why| StoreError::Damaged(format!("a record cannot be read: {why}")))
+}
+
+fn load<T>(
+    store: &mut dyn Store,
+    space: Space,
+    key: &[u8],
+    read: impl Fn(&Record) -> Decoded<T>,
+) -> Result<Option<T>> {
+    store.record(space, key)?.map(|value| decode(&value, read)).transpose()
+}
+
+fn load_all<T>(
+    store: &mut dyn Store,
+    space: Space,
+    read: impl Fn(&Record) -> Decoded<T>,
+) -> Result<Vec<T>> {
+    let (mut all, mut from) = (Vec::new(), Vec::new());
+    loop {
+        let page = store.records(space, &from, 1000)?;
+        let Some((last, _)) = page.last() else { return Ok(all) };
+        from = [last, &[0][..]].concat();
+        for (_, value) in &page {
+            all.push(decode(value, &read)?);
+        }
+    }
+}
+
+pub fn manager(name: &Name) -> Change {
+    set(MANAGER, NAME, |out| out.field(1, name))
+}
+
+pub fn load_manager(store: &mut dyn Store) -> Result<Option<Name>> {
+    load(store, MANAGER, NAME, |record| record.need(1, "name")?.text())
+}
+
+pub fn counter(last_n: u64) -> Change {
+    set(MANAGER, COUNTER, |out| out.number(1, last_n))
+}
+
+pub fn load_counter(store: &mut dyn Store) -> Result<u64> {
+    Ok(load(store, MANAGER, COUNTER, |record| record.number(1))?.unwrap_or(0))
+}
+
+pub fn stopped(channel: &Name, stopped: bool) -> Change {
+    if stopped {
+        set(STOPPED, channel, |out| out.field(1, channel))
+    } else {
+        remove(STOPPED, channel)
+    }
+}
+
+pub fn load_stopped(store: &mut dyn Store) -> Result<Vec<Name>> {
+    load_all(store, STOPPED, |record| record.need(1, "channel")?.text())
+}
+
+pub struct StoredQueue {
+    pub name: Name,
+    pub id: QueueId,
+    pub kind: String,
+}
+
+impl StoredQueue {
+    pub fn load_all(store: &mut dyn Store) -> Result<Vec<Self>> {
+        load_all(store, QUEUES, |record| {
+            Ok(Self {
+                name: record.need(1, "name")?.text()?,
+                id: QueueId(record.need(2, "id")?.array()?),
+                kind: record.need(3, "type")?.text()?,
+            })
+        })
+    }
+
+    pub fn save(&self) -> Change {
+        set(QUEUES, &self.name, |out| {
+            out.field(1, &self.name);
+            out.field(2, self.id.0);
+            out.field(3, &self.kind);
+        })
+    }
+
+    pub fn forget(&self) -> [Change; 2] {
+        [remove(QUEUES, &self.name), remove(PROGRESS, self.id.0)]
+    }
+}
+
+/// Which run gave out which `n`, so that entries need not each store theirs.
+pub struct Runs {
+    /// By the last `n` before the run. A run that gave out none is overwritten by the next.
+    by_start: BTreeMap<u64, RunId>,
+    current: RunId,
+}
+
+impl Runs {
+    /// Loads the earlier runs and starts `run`.
+    pub fn open(store: &mut dyn Store, run: RunId, last_n: u64) -> Result<(Self, Change)> {
+        let earlier = load_all(store, RUNS, |record| {
+            Ok((record.number(1)?, RunId(record.need(2, "run")?.array()?)))
+        })?;
+        let mut runs = Self { by_start: earlier.into_iter().collect(), current: run };
+        let change = runs.start(run, last_n);
+        Ok((runs, change))
+    }
+
+    pub fn start(&mut self, run: RunId, last_n: u64) -> Change {
+        self.by_start.insert(last_n, run);
+        self.current = run;
+        set(RUNS, last_n.to_be_bytes(), |out| {
+            out.number(1, last_n);
+            out.field(2, run.0);
+        })
+    }
+
+    pub fn current(&self) -> RunId {
+        self.current
+    }
+
+    pub fn position(&self, n: u64) -> Position {
+        Position {
+            run: self.by_start.range(..n).next_back().map_or(self.current, |(_, run)| *run),
+            n,
+        }
+    }
+
+    /// The last `n` that belongs to the same run as `n`.
+    pub fn end_of(&self, n: u64) -> u64 {
+        self.by_start.range(n..).next().map_or(u64::MAX, |(start, _)| *start)
+    }
+
+    /// What each run has given out, if the counter stands at `last_n`.
+    pub fn spans(&self, last_n: u64) -> BTreeMap<RunId, Span> {
+        let span = |after: u64| Span { after, through: self.end_of(after + 1).min(last_n) };
+        self.by_start.iter().map(|(&after, &run)| (run, span(after))).collect()
+    }
+}
+
+/// How far a transmission queue's persistent lanes have got with one partner store.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Progress {
+    pub partner: Option<StoreId>,
+    /// The highest `n` that may have been sent.
+    pub horizon: [u64; Priority::COUNT],
+    /// The last position that the partner confirmed.
+    pub confirmed: [Option<Position>; Priority::COUNT],
+}
+
+impl Progress {
+    pub fn load(store: &mut dyn Store, queue: QueueId) -> Result<Self> {
+        Ok(load(store, PROGRESS, &queue.0, Self::read)?.unwrap_or_default())
+    }
+
+    fn read(record: &Record) -> Decoded<Self> {
+        let partner = record.get(1).map(|id| id.array().map(StoreId)).transpose()?;
+        let mut progress = Self { partner, ..Self::default() };
+        for lane in record.all(2) {
+            let lane = Record::new(lane.nested())?;
+            let index = lane.need(1, "priority")?.number::<Priority>()?.index();
+            progress.horizon[index] = lane.number(2)?;
+            if let Some(run) = lane.get(3) {
+                progress.confirmed[index] =
+                    Some(Position { run: RunId(run.array()?), n: lane.number(4)? });
+            }
+        }
+        Ok(progress)
+    }
+
+    pub fn save(&self, queue: QueueId) -> Change {
+        set(PROGRESS, queue.0, |out| {
+            out.optional(1, self.partner.map(|id| id.0));
+            for priority in Priority::all() {
+                let (horizon, confirmed) =
+                    (self.horizon[priority.index()], self.confirmed[priority.index()]);
+                out.nested(2, |lane| {
+                    lane.number(1, priority);
+                    lane.nonzero(2, horizon);
+                    lane.optional(3, confirmed.map(|position| position.run.0));
+                    lane.optional_number(4, confirmed.map(|position| position.n));
+                });
+            }
+        })
+    }
+}
+
+/// Whose marks: one transmission queue of one authenticated partner.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Origin {
+    pub partner: Name,
+    pub queue: QueueId,
+}
+
+impl Origin {
+    fn key(&self, priority: Priority, run: RunId) -> Vec<u8> {
+        [self.partner.as_ref(), &[0], &self.queue.0, &run.0, &[priority.index() as u8]].concat()
+    }
+
+    pub fn load_mark(
+        &self,
+        store: &mut dyn Store,
+        priority: Priority,
+        run: RunId,
+    ) -> Result<Option<Mark>> {
+        let n = load(store, MARKS, &self.key(priority, run), |record| record.number(1))?;
+        Ok(n.map(|n| Mark { priority, position: Position { run, n } }))
+    }
+
+    pub fn save_mark(&self, priority: Priority, run: RunId, n: u64) -> Change {
+        set(MARKS, self.key(priority, run), |out| out.number(1, n))
+    }
+}

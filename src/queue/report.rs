@@ -1,0 +1,80 @@
+//! The queue manager's part of the status.
+
+use super::put::DISK_RESERVE;
+use super::*;
+use crate::message::Lane;
+use crate::message::text::{count, size};
+use crate::store::Span;
+use crate::wire::status::QueueStatus;
+
+#[derive(Debug)]
+pub struct Report {
+    pub disk_free: Option<u64>,
+    pub queues: Vec<QueueStatus>,
+    /// For each transmission queue.
+    pub in_doubt: BTreeMap<Name, u64>,
+    pub warnings: Vec<String>,
+}
+
+impl Manager {
+    pub(super) fn report(&self, store: &mut dyn Store, now: Now) -> Result<Report> {
+        let (mut queues, mut in_doubt) = (Vec::new(), BTreeMap::new());
+        for queue in self.queues.values() {
+            let readers =
+                self.consumers.values().filter(|consumer| consumer.queues.contains(&queue.name));
+            queues.push(QueueStatus {
+                name: queue.name.to_string(),
+                kind: queue.def.kind.word().into(),
+                depth: queue.depth(),
+                oldest_age_s: oldest(store, queue)?
+                    .map(|arrived| now.wall.saturating_sub(arrived) as f64 / 1000.0),
+                consumers: readers.count() as u64 + u64::from(self.reader(&queue.name).is_some()),
+            });
+            if queue.is_transmission() {
+                in_doubt.insert(queue.name.clone(), self.count_in_doubt(store, queue)?);
+            }
+        }
+        queues.extend(self.resolver.aliases().into_iter().map(|(name, kind)| QueueStatus {
+            name: name.to_string(),
+            kind: kind.into(),
+            depth: 0,
+            oldest_age_s: None,
+            consumers: 0,
+        }));
+        queues.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(Report {
+            disk_free: self.stage.free_space(),
+            queues,
+            in_doubt,
+            warnings: self.current_warnings(),
+        })
+    }
+
+    fn current_warnings(&self) -> Vec<String> {
+        let mut warnings: Vec<_> = self.warnings.iter().cloned().collect();
+        if self.stage.free_space().is_some_and(|free| free < DISK_RESERVE) {
+            warnings.push(format!(
+                "puts are refused, because less than {} of disk is free",
+                size(DISK_RESERVE)
+            ));
+        }
+        let name = &self.set_aside_queue;
+        if let Some(depth @ 1..) = self.queues.get(name).map(Queue::depth) {
+            warnings.push(format!(
+                "{name} holds {}; `xmitq browse {name} --json` says why",
+                count(depth, "dead letter")
+            ));
+        }
+        warnings
+    }
+}
+
+fn oldest(store: &mut dyn Store, queue: &Queue) -> Result<Option<u64>> {
+    let mut heads = Vec::new();
+    for lane in Lane::all() {
+        if let Some(span) = queue.occupied(lane, Span::after(0)) {
+            heads.extend(store.heads(queue.key(lane), span, 1)?);
+        }
+    }
+    Ok(heads.iter().map(|head| head.arrived).min())
+}

@@ -1,0 +1,239 @@
+//! Bringing a transmission queue into step with the partner's marks, by the table in
+//! `docs/design.md`.
+
+use super::outbound::{Outbound, count_in};
+use super::records::Progress;
+use super::*;
+use crate::message::text::count;
+use crate::message::{Lane, Priority, RunId, StoreId};
+use crate::store::Span;
+use crate::wire::command::Resolution;
+use crate::wire::{Mark, Question};
+
+/// A mark, and the positions here that it covers.
+struct Covered {
+    mark: Mark,
+    lane: Lane,
+    span: Span,
+    /// The mark is past the last `n` that its run gave out.
+    beyond_run: bool,
+}
+
+impl Manager {
+    pub(super) fn begin_sending(
+        &mut self,
+        store: &mut dyn Store,
+        session: SessionId,
+        channel: Name,
+        name: Name,
+    ) -> Result<Event> {
+        if let Some(other) = self.reader(&name) {
+            return Ok(Event::Refused(
+                Reason::InUse.because(format!("{} is reading {name}", other.channel)),
+            ));
+        }
+        let Some(queue) = self.queues.get(&name) else { return Ok(out_of_turn()) };
+        let mut lanes = BTreeSet::new();
+        for priority in Priority::all() {
+            lanes.extend(
+                self.runs_to_ask(store, queue, priority)?.into_iter().map(|run| (priority, run)),
+            );
+        }
+        let question =
+            Question { store: store.id(), queue: queue.id, lanes: lanes.into_iter().collect() };
+        self.outbound.insert(session, Outbound::new(channel, name));
+        Ok(Event::Question(question))
+    }
+
+    /// The runs that have messages in the lane, the last confirmed, and the current.
+    fn runs_to_ask(
+        &self,
+        store: &mut dyn Store,
+        queue: &Queue,
+        priority: Priority,
+    ) -> Result<Vec<RunId>> {
+        let lane = Lane::durable(priority);
+        let mut runs = vec![self.runs.current()];
+        runs.extend(queue.progress.confirmed[priority.index()].map(|position| position.run));
+        let mut after = 0;
+        while let Some(span) = queue.occupied(lane, Span::after(after)) {
+            let Some(head) = store.heads(queue.key(lane), span, 1)?.pop() else { break };
+            runs.push(self.runs.position(head.n).run);
+            after = self.runs.end_of(head.n);
+        }
+        Ok(runs)
+    }
+
+    pub(super) fn resynchronise(
+        &mut self,
+        store: &mut dyn Store,
+        session: SessionId,
+        partner: StoreId,
+        marks: &[Mark],
+    ) -> Result<Event> {
+        let outbound = self.outbound.get(&session).filter(|outbound| !outbound.resynchronised);
+        let Some((channel, queue)) = outbound.and_then(|outbound| {
+            Some((outbound.channel.clone(), self.queues.get(&outbound.queue)?))
+        }) else {
+            return Ok(out_of_turn());
+        };
+        let replaced = queue.progress.partner.filter(|&known| known != partner);
+        if let Some(known) = replaced {
+            let in_doubt = self.count_in_doubt(store, queue)?;
+            if in_doubt > 0 {
+                return Ok(Event::Refused(Reason::InDoubt.because(format!(
+                    "the partner now has store {partner}, but {} may have reached its former store {known}; \
+                     bring that store back and start the channel, or decide with `xmitq channel resolve {channel}`",
+                    count(in_doubt, "message")
+                ))));
+            }
+            tracing::warn!(
+                "{channel}: the partner now has store {partner}, not {known}; nothing was in doubt"
+            );
+        }
+        let before = if replaced.is_some() { Progress::default() } else { queue.progress.clone() };
+        let covered = self.cover(marks);
+        let backwards = went_backwards(store, queue, &before, &covered, replaced.is_none())?;
+        let name = queue.name.clone();
+        if partner_forgot(&before, marks) {
+            self.warn(format!(
+                "{channel}: the partner has forgotten messages that it confirmed, as after a restore; \
+                 they are no longer here and cannot be sent again"
+            ));
+        }
+        let progress = Progress { partner: Some(partner), confirmed: highest(&covered), ..before };
+        let removed = self.adopt(store, &name, progress, if backwards { &[] } else { &covered })?;
+        if backwards {
+            self.step_past_marks(session, &channel, marks);
+        }
+        self.outbound.entry(session).and_modify(|outbound| outbound.resynchronised = true);
+        Ok(Event::Done(removed))
+    }
+
+    /// In the order of the runs. A run that is unknown here covers nothing.
+    fn cover(&self, marks: &[Mark]) -> Vec<Covered> {
+        let spans = self.runs.spans(self.stage.last_n());
+        let cover = |&mark: &Mark| {
+            let run =
+                spans.get(&mark.position.run).copied().unwrap_or(Span { after: 0, through: 0 });
+            let span = Span { through: run.through.min(mark.position.n), ..run };
+            Covered {
+                mark,
+                lane: Lane::durable(mark.priority),
+                span,
+                beyond_run: mark.position.n > run.through,
+            }
+        };
+        let mut covered: Vec<_> = marks.iter().map(cover).collect();
+        covered.sort_by_key(|covered| covered.span.after);
+        covered
+    }
+
+    /// Removes what the partner has settled, and reads the rest from the start.
+    fn adopt(
+        &mut self,
+        store: &mut dyn Store,
+        name: &Name,
+        progress: Progress,
+        settled: &[Covered],
+    ) -> Result<u64> {
+        let Some(queue) = self.queues.get_mut(name) else { return Ok(0) };
+        let mut removed = 0;
+        for &Covered { lane, span, .. } in settled {
+            let count = count_in(store, queue, lane, span)?;
+            if count > 0 {
+                self.stage.remove(queue, lane, span, count);
+                removed += count;
+            }
+        }
+        queue.lanes.iter_mut().for_each(|lane| lane.cursor = lane.floor);
+        queue.progress = progress;
+        self.stage.progressed(queue);
+        self.stage.hurry(true);
+        Ok(removed)
+    }
+
+    fn step_past_marks(&mut self, session: SessionId, channel: &Name, marks: &[Mark]) {
+        let new_run = self.runs.start(RunId((self.random)()), self.stage.last_n());
+        self.stage.push_synced(new_run);
+        let delivered =
+            marks.iter().map(|mark| ((mark.priority, mark.position.run), mark.position.n));
+        self.outbound
+            .entry(session)
+            .and_modify(|outbound| outbound.delivered = delivered.collect());
+        self.warn(format!(
+            "{channel}: the partner has settled more than this store remembers sending, as after a restore; \
+             any such messages that are still here go to {} as already_delivered",
+            self.set_aside_queue
+        ));
+    }
+
+    pub(super) fn resolve(
+        &mut self,
+        store: &mut dyn Store,
+        name: &Name,
+        resolution: Resolution,
+    ) -> Result<Event> {
+        if let Some(Outbound { channel, .. }) = self.reader(name) {
+            let detail = format!("{channel} is connected, and settles what is in doubt by itself");
+            return Ok(Event::Refused(Reason::InUse.because(detail)));
+        }
+        let Some(queue) = self.queues.get_mut(name) else { return Ok(out_of_turn()) };
+        let mut resolved = 0;
+        for priority in Priority::all() {
+            let through = std::mem::take(&mut queue.progress.horizon[priority.index()]);
+            let (lane, span) = (Lane::durable(priority), Span { after: 0, through });
+            let count = count_in(store, queue, lane, span)?;
+            if count > 0 && resolution == Resolution::Discard {
+                self.stage.remove(queue, lane, span, count);
+            }
+            resolved += count;
+        }
+        self.stage.progressed(queue);
+        self.stage.hurry(true);
+        Ok(Event::Done(resolved))
+    }
+}
+
+/// Whether a mark shows that more was sent than this store knows of. With another
+/// partner store than last time, only a queued message under a mark can show it.
+fn went_backwards(
+    store: &mut dyn Store,
+    queue: &Queue,
+    before: &Progress,
+    covered: &[Covered],
+    same_partner: bool,
+) -> Result<bool> {
+    for Covered { mark, lane, span, beyond_run } in covered {
+        let (horizon, confirmed) =
+            (before.horizon[mark.priority.index()], before.confirmed[mark.priority.index()]);
+        let expected = horizon.max(confirmed.map_or(0, |position| position.n));
+        let surprising = *beyond_run || (same_partner && mark.position.n > expected);
+        let never_sent = Span { after: span.after.max(horizon), ..*span };
+        if (surprising && confirmed != Some(mark.position))
+            || count_in(store, queue, *lane, never_sent)? > 0
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn partner_forgot(before: &Progress, marks: &[Mark]) -> bool {
+    Priority::all().zip(before.confirmed).any(|(priority, confirmed)| {
+        confirmed.is_some_and(|confirmed| {
+            let reaches =
+                |mark: &Mark| mark.position.run == confirmed.run && mark.position.n >= confirmed.n;
+            !marks.iter().any(|mark| mark.priority == priority && reaches(mark))
+        })
+    })
+}
+
+/// For each priority, the mark of the latest run.
+fn highest(covered: &[Covered]) -> [Option<crate::message::Position>; Priority::COUNT] {
+    let mut highest = [None; Priority::COUNT];
+    covered
+        .iter()
+        .for_each(|Covered { mark, .. }| highest[mark.priority.index()] = Some(mark.position));
+    highest
+}

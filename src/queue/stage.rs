@@ -1,0 +1,163 @@
+//! The batch being gathered for the next commit, and the answers that wait for it.
+
+use super::lanes::Queue;
+use super::{Event, Now, SessionId, records};
+use crate::message::{Content, Envelope, Lane, Name};
+use crate::store::{Batch, Change, Result, Span, Store};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
+
+/// How long a change that nobody waits for may be left, in the hope of sharing a sync.
+const LAZY: Duration = Duration::from_millis(25);
+
+pub struct Stage {
+    batch: Batch,
+    bytes: usize,
+    /// Transmission queues whose progress record is out of date.
+    progressed: BTreeSet<Name>,
+    /// An answer rests on the batch.
+    urgent: bool,
+    due: Option<Instant>,
+    events: Vec<(SessionId, Event)>,
+    /// The last `n` given out, and the last that the store has.
+    last_n: u64,
+    committed_n: u64,
+    now: Now,
+    free_space: Option<u64>,
+    free_space_read: Option<Instant>,
+}
+
+impl Stage {
+    pub fn new(last_n: u64, now: Now) -> Self {
+        Self {
+            batch: Batch::default(),
+            bytes: 0,
+            progressed: BTreeSet::new(),
+            urgent: false,
+            due: None,
+            events: Vec::new(),
+            last_n,
+            committed_n: last_n,
+            now,
+            free_space: None,
+            free_space_read: None,
+        }
+    }
+
+    /// The disk is asked once a turn.
+    pub fn begin(&mut self, store: &mut dyn Store, now: Now) {
+        self.now = now;
+        if self.free_space_read.replace(now.instant) != Some(now.instant) {
+            self.free_space = store.free_space();
+        }
+    }
+
+    /// What will be left once the batch is written.
+    pub fn free_space(&self) -> Option<u64> {
+        self.free_space.map(|free| free.saturating_sub(self.bytes as u64))
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn last_n(&self) -> u64 {
+        self.last_n
+    }
+
+    pub fn committed_n(&self) -> u64 {
+        self.committed_n
+    }
+
+    pub fn is_urgent(&self) -> bool {
+        self.urgent
+    }
+
+    pub fn due(&self) -> Option<Instant> {
+        self.due
+    }
+
+    /// Holds back every answer until the batch is committed.
+    pub fn hurry(&mut self, sync: bool) {
+        self.urgent = true;
+        self.batch.sync |= sync;
+    }
+
+    /// Stages a change that is committed soon, or with whatever is hurried.
+    pub fn push(&mut self, change: Change) {
+        self.due.get_or_insert(self.now.instant + LAZY);
+        self.batch.changes.push(change);
+    }
+
+    pub fn push_synced(&mut self, change: Change) {
+        self.push(change);
+        self.hurry(true);
+    }
+
+    pub fn progressed(&mut self, queue: &Queue) {
+        self.due.get_or_insert(self.now.instant + LAZY);
+        self.progressed.insert(queue.name.clone());
+    }
+
+    /// Stages a content that the following calls of [`Stage::add`] share.
+    pub fn content(&mut self, content: &Content) {
+        self.bytes += content.encoded().len();
+        self.batch.contents.push(content.encoded().clone());
+    }
+
+    /// Gives the content staged last a new position on the queue.
+    pub fn add(&mut self, queue: &mut Queue, lane: Lane, envelope: &Envelope) {
+        self.last_n += 1;
+        let state = queue.lane_mut(lane);
+        (state.depth, state.newest) = (state.depth + 1, self.last_n);
+        self.batch.changes.push(Change::Add {
+            lane: queue.key(lane),
+            n: self.last_n,
+            arrived: self.now.wall,
+            envelope: envelope.encode(),
+            content: self.batch.contents.len() - 1,
+        });
+        self.hurry(lane.persistent);
+    }
+
+    /// Stages the removal of the `count` messages in the span, without hurry.
+    pub fn remove(&mut self, queue: &mut Queue, lane: Lane, span: Span, count: u64) {
+        let state = queue.lane_mut(lane);
+        state.depth = state.depth.saturating_sub(count);
+        let key = queue.key(lane);
+        match self.batch.changes.last_mut() {
+            Some(Change::Remove { lane, span: last })
+                if *lane == key && last.through == span.after =>
+            {
+                last.through = span.through;
+            }
+            _ => self.push(Change::Remove { lane: key, span }),
+        }
+    }
+
+    pub fn reply(&mut self, session: SessionId, event: Event) {
+        self.events.push((session, event));
+    }
+
+    pub fn take_events(&mut self) -> Vec<(SessionId, Event)> {
+        if self.urgent { Vec::new() } else { std::mem::take(&mut self.events) }
+    }
+
+    pub fn commit(&mut self, store: &mut dyn Store, queues: &BTreeMap<Name, Queue>) -> Result<()> {
+        let mut batch = std::mem::take(&mut self.batch);
+        let progressed = std::mem::take(&mut self.progressed);
+        let progressed = progressed.iter().filter_map(|name| queues.get(name));
+        batch.changes.extend(progressed.map(|queue| queue.progress.save(queue.id)));
+        if self.last_n != self.committed_n {
+            batch.changes.push(records::counter(self.last_n));
+        }
+        // Nobody waits for a lazy batch, and its sync is what frees disk space.
+        batch.sync |= !self.urgent;
+        if !batch.changes.is_empty() {
+            store.commit(&batch)?;
+        }
+        (self.committed_n, self.bytes, self.urgent, self.due) = (self.last_n, 0, false, None);
+        self.free_space_read = None;
+        Ok(())
+    }
+}

@@ -1,0 +1,264 @@
+//! The frames of a channel.
+
+use super::{Chunks, RawFrame};
+use crate::message::fields::{self, Malformed, Record, WriteFields};
+use crate::message::text::clipped;
+use crate::message::{
+    Content, Envelope, Lane, MAX_ENVELOPE, Message, Position, Priority, QueueId, RunId, StoreId,
+};
+use bytes::Bytes;
+use std::fmt;
+
+const HELLO: u8 = 1;
+const TOKEN: u8 = 2;
+const ACCEPT: u8 = 3;
+const ASK: u8 = 4;
+const MARKS: u8 = 5;
+const MESSAGE: u8 = 6;
+const CONFIRM: u8 = 7;
+const HEARTBEAT: u8 = 8;
+const PAUSE: u8 = 9;
+const RESUME: u8 = 10;
+const FINISH: u8 = 11;
+const CLOSE: u8 = 12;
+/// A later version may send kinds from here up without asking. They are skipped.
+const OPTIONAL: u8 = 128;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Frame {
+    /// An encoded [`super::Hello`]. The binding covers these exact bytes.
+    Hello(Bytes),
+    /// A turn of the security exchange.
+    Token(Bytes),
+    /// A turn of the security exchange: this end is content.
+    Accept,
+    Ask(Question),
+    Marks {
+        store: StoreId,
+        marks: Vec<Mark>,
+    },
+    Message(Box<Transfer>),
+    /// Each lane is settled and synced up to its `n`.
+    Confirm(Vec<(Lane, u64)>),
+    /// `progress` rises whenever part of a message arrives.
+    Heartbeat {
+        progress: u64,
+    },
+    Pause(String),
+    Resume,
+    /// The receiving end asks the other to send no more, and to close once all is confirmed.
+    Finish(String),
+    Close(Ending),
+}
+
+/// Which marks the sending end needs. It names them, since a receiver keeps all for ever.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Question {
+    pub store: StoreId,
+    pub queue: QueueId,
+    pub lanes: Vec<(Priority, RunId)>,
+}
+
+/// The highest position of one run that the receiver has settled in a persistent lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mark {
+    pub priority: Priority,
+    pub position: Position,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Transfer {
+    pub position: Position,
+    pub message: Message,
+}
+
+impl Transfer {
+    pub fn lane(&self) -> Lane {
+        self.message.content.lane()
+    }
+
+    /// What it takes of the window. Both ends must reckon this alike.
+    pub fn size(&self) -> usize {
+        self.message.content.encoded().len()
+    }
+}
+
+/// Why a connection ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ending {
+    pub kind: EndingKind,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EndingKind {
+    /// Something is wrong that a new connection may meet again.
+    Fault,
+    /// One end was stopped.
+    Stopped,
+    /// The link broke, fell silent or was replaced.
+    Lost,
+    /// An operator has to decide before messages can move.
+    Blocked,
+}
+
+impl EndingKind {
+    pub fn because(self, text: impl Into<String>) -> Ending {
+        Ending { kind: self, text: text.into() }
+    }
+
+    fn code(self) -> u8 {
+        match self {
+            Self::Fault => 0,
+            Self::Stopped => 1,
+            Self::Lost => 2,
+            Self::Blocked => 3,
+        }
+    }
+
+    fn from_code(code: u64) -> Self {
+        let known = [Self::Stopped, Self::Lost, Self::Blocked];
+        known.into_iter().find(|kind| u64::from(kind.code()) == code).unwrap_or(Self::Fault)
+    }
+}
+
+impl fmt::Display for Ending {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl Frame {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Hello(_) => "hello",
+            Self::Token(_) => "token",
+            Self::Accept => "accept",
+            Self::Ask(_) => "ask",
+            Self::Marks { .. } => "marks",
+            Self::Message(_) => "message",
+            Self::Confirm(_) => "confirm",
+            Self::Heartbeat { .. } => "heartbeat",
+            Self::Pause(_) => "pause",
+            Self::Resume => "resume",
+            Self::Finish(_) => "finish",
+            Self::Close(_) => "close",
+        }
+    }
+
+    pub fn encode(&self, chunks: &mut Chunks) {
+        match self {
+            Self::Hello(hello) => chunks.frame(HELLO, |out| out.extend_from_slice(hello)),
+            Self::Token(token) => chunks.frame(TOKEN, |out| out.field(1, token)),
+            Self::Accept => chunks.frame(ACCEPT, |_| {}),
+            Self::Ask(question) => chunks.frame(ASK, |out| write_question(question, out)),
+            Self::Marks { store, marks } => {
+                chunks.frame(MARKS, |out| write_marks(*store, marks, out))
+            }
+            Self::Message(transfer) => {
+                let Transfer { position, message } = transfer.as_ref();
+                let write = |out: &mut Vec<u8>| {
+                    out.field(1, position.run.0);
+                    out.number(2, position.n);
+                    out.field(3, message.envelope.encode());
+                };
+                chunks.frame_ending_in(MESSAGE, write, 4, message.content.encoded());
+            }
+            Self::Confirm(lanes) => chunks.frame(CONFIRM, |out| write_confirm(lanes, out)),
+            Self::Heartbeat { progress } => chunks.frame(HEARTBEAT, |out| out.number(1, *progress)),
+            Self::Pause(text) => chunks.frame(PAUSE, |out| out.field(1, clipped(text))),
+            Self::Resume => chunks.frame(RESUME, |_| {}),
+            Self::Finish(text) => chunks.frame(FINISH, |out| out.field(1, clipped(text))),
+            Self::Close(ending) => chunks.frame(CLOSE, |out| {
+                out.field(1, clipped(&ending.text));
+                out.number(2, ending.kind.code());
+            }),
+        }
+    }
+
+    /// None for an optional frame of a later version.
+    pub fn decode(raw: &RawFrame) -> Result<Option<Self>, Malformed> {
+        if raw.kind >= OPTIONAL {
+            return Ok(None);
+        }
+        let frame = Record::new(fields::read(&raw.fields))?;
+        let text = || frame.text::<String>(1).map(|text| clipped(&text.unwrap_or_default()));
+        Ok(Some(match raw.kind {
+            HELLO => Self::Hello(raw.fields.clone()),
+            TOKEN => Self::Token(frame.need(1, "token")?.bytes()),
+            ACCEPT => Self::Accept,
+            ASK => Self::Ask(Question {
+                store: StoreId(frame.need(1, "store id")?.array()?),
+                queue: QueueId(frame.need(2, "queue id")?.array()?),
+                lanes: frame.list(3, read_lane_and_run)?,
+            }),
+            MARKS => Self::Marks {
+                store: StoreId(frame.need(1, "store id")?.array()?),
+                marks: frame.list(2, read_mark)?,
+            },
+            MESSAGE => Self::Message(Box::new(read_transfer(&frame)?)),
+            CONFIRM => Self::Confirm(
+                frame.list(1, |lane| Ok((lane.need(1, "lane")?.number()?, lane.number(2)?)))?,
+            ),
+            HEARTBEAT => Self::Heartbeat { progress: frame.number(1)? },
+            PAUSE => Self::Pause(text()?),
+            RESUME => Self::Resume,
+            FINISH => Self::Finish(text()?),
+            CLOSE => Self::Close(EndingKind::from_code(frame.number(2)?).because(text()?)),
+            kind => return Err(Malformed::UnknownKind(kind)),
+        }))
+    }
+}
+
+fn write_question(question: &Question, out: &mut Vec<u8>) {
+    out.field(1, question.store.0);
+    out.field(2, question.queue.0);
+    for (priority, run) in &question.lanes {
+        out.nested(3, |lane| {
+            lane.number(1, *priority);
+            lane.field(2, run.0);
+        });
+    }
+}
+
+fn write_marks(store: StoreId, marks: &[Mark], out: &mut Vec<u8>) {
+    out.field(1, store.0);
+    for Mark { priority, position } in marks {
+        out.nested(2, |mark| {
+            mark.number(1, *priority);
+            mark.field(2, position.run.0);
+            mark.number(3, position.n);
+        });
+    }
+}
+
+fn write_confirm(lanes: &[(Lane, u64)], out: &mut Vec<u8>) {
+    for &(lane, n) in lanes {
+        out.nested(1, |confirmed| {
+            confirmed.number(1, lane);
+            confirmed.number(2, n);
+        });
+    }
+}
+
+fn read_lane_and_run(record: &Record) -> Result<(Priority, RunId), Malformed> {
+    Ok((record.need(1, "priority")?.number()?, RunId(record.need(2, "run")?.array()?)))
+}
+
+fn read_mark(record: &Record) -> Result<Mark, Malformed> {
+    let (priority, run) = read_lane_and_run(record)?;
+    Ok(Mark { priority, position: Position { run, n: record.number(3)? } })
+}
+
+fn read_transfer(frame: &Record) -> Result<Transfer, Malformed> {
+    let envelope = frame.need(3, "envelope")?;
+    if envelope.data.len() > MAX_ENVELOPE {
+        return Err(Malformed::TooLong("envelope"));
+    }
+    let message = Message {
+        envelope: Envelope::decode(&envelope.bytes())?,
+        content: Content::decode(frame.need(4, "content")?.bytes())?,
+    };
+    let position = Position { run: RunId(frame.need(1, "run")?.array()?), n: frame.number(2)? };
+    Ok(Transfer { position, message })
+}

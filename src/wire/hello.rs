@@ -1,0 +1,71 @@
+//! The first frame from each end.
+
+use crate::message::Name;
+use crate::message::fields::{self, Malformed, Record, WriteFields};
+use bytes::Bytes;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+pub const VERSION: u32 = 1;
+
+/// Says nothing of who dialled: the connection knows that, and either end may send.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hello {
+    /// The protocol versions that this end speaks. The highest shared one is used.
+    pub versions: RangeInclusive<u32>,
+    pub manager: Name,
+    /// Who this end believes it is talking to.
+    pub partner: Name,
+    pub channel: Name,
+    pub channel_type: String,
+    /// Whether messages leave this end.
+    pub sends: bool,
+    pub max_message_size: usize,
+    pub segment_size: usize,
+    pub window_bytes: usize,
+    pub window_messages: usize,
+    pub heartbeat: Duration,
+    /// The names in `send_receive_exits`.
+    pub paired_exits: Vec<String>,
+    pub nonce: [u8; 32],
+}
+
+impl Hello {
+    pub fn encode(&self) -> Bytes {
+        let mut out = Vec::new();
+        out.number(1, *self.versions.start());
+        out.number(2, *self.versions.end());
+        out.field(3, &self.manager);
+        out.field(4, &self.partner);
+        out.field(5, &self.channel);
+        out.field(6, &self.channel_type);
+        out.number(7, self.sends);
+        out.number(8, self.max_message_size as u64);
+        out.number(9, self.segment_size as u64);
+        out.number(10, self.window_bytes as u64);
+        out.number(11, self.window_messages as u64);
+        out.number(12, self.heartbeat.as_millis() as u64);
+        self.paired_exits.iter().for_each(|name| out.field(13, name));
+        out.field(14, self.nonce);
+        out.into()
+    }
+
+    pub fn decode(encoded: &Bytes) -> Result<Self, Malformed> {
+        let hello = Record::new(fields::read(encoded))?;
+        Ok(Self {
+            versions: hello.number(1)?..=hello.number(2)?,
+            manager: hello.need(3, "manager's name")?.text()?,
+            partner: hello.need(4, "partner's name")?.text()?,
+            channel: hello.need(5, "channel's name")?.text()?,
+            channel_type: hello.need(6, "channel's type")?.text()?,
+            sends: hello.flag(7)?,
+            max_message_size: hello.number(8)?,
+            segment_size: hello.number(9)?,
+            window_bytes: hello.number(10)?,
+            window_messages: hello.number(11)?,
+            heartbeat: Duration::from_millis(hello.number(12)?),
+            paired_exits: hello.all(13).map(|name| name.text()).collect::<Result<_, _>>()?,
+            nonce: hello.need(14, "nonce")?.array()?,
+        })
+    }
+}

@@ -1,0 +1,116 @@
+//! Segments: what goes on the connection, and what send and receive exits work on.
+
+use super::{Chunks, Frame, FrameReader, WireError};
+use bytes::{Buf, Bytes, BytesMut};
+
+const HEADER: usize = 8;
+const CLEAR: &[u8; 4] = b"XMQH";
+const DATA: &[u8; 4] = b"XMQD";
+/// Leads every payload, so that an exit can use a zero there as a mark of its own.
+const LEAD: u8 = 1;
+
+/// The largest payload that this version offers, and the limit for any clear segment.
+pub const MAX_SIZE: usize = 64 << 10;
+/// The least room for frames that a segment must have.
+pub const MIN_SIZE: usize = 1024;
+
+#[derive(Debug, PartialEq)]
+pub enum Segment {
+    /// One whole frame that passes no exit: the handshake, or a close when exits have failed.
+    Clear(Frame),
+    /// The next stretch of the frame stream, as the send exits left it.
+    Data(Bytes),
+}
+
+pub fn write_clear(frame: &Frame, out: &mut Vec<u8>) {
+    let mut chunks = Chunks::default();
+    frame.encode(&mut chunks);
+    write(CLEAR, &pack(&mut chunks, MAX_SIZE), out);
+}
+
+pub fn write_data(payload: &[u8], out: &mut Vec<u8>) {
+    write(DATA, payload, out);
+}
+
+fn write(magic: &[u8; 4], payload: &[u8], out: &mut Vec<u8>) {
+    out.extend_from_slice(magic);
+    out.extend_from_slice(&(payload.len() as u32).to_be_bytes());
+    out.extend_from_slice(payload);
+}
+
+/// Takes the next payload of at most `size` bytes from the frames.
+pub fn pack(frames: &mut Chunks, size: usize) -> Vec<u8> {
+    let mut payload = vec![LEAD];
+    frames.fill(&mut payload, size);
+    payload
+}
+
+/// Packs a data segment straight into `out`, for a channel with no send exits.
+pub fn pack_data(frames: &mut Chunks, size: usize, out: &mut Vec<u8>) {
+    write(DATA, &[], out);
+    let start = out.len();
+    out.push(LEAD);
+    frames.fill(out, start + size);
+    let len = (out.len() - start) as u32;
+    out[start - 4..start].copy_from_slice(&len.to_be_bytes());
+}
+
+/// Adds the frames that this payload completes to `frames`.
+pub fn unpack(
+    mut payload: Bytes,
+    reader: &mut FrameReader,
+    frames: &mut Vec<Frame>,
+) -> Result<(), WireError> {
+    if payload.try_get_u8().ok() != Some(LEAD) {
+        return Err(WireError::BadSegment);
+    }
+    while let Some(raw) = reader.next(&mut payload)? {
+        frames.extend(Frame::decode(&raw)?);
+    }
+    Ok(())
+}
+
+/// Takes one whole segment from the front of `input`, if one is there.
+pub fn read(input: &mut BytesMut) -> Result<Option<Segment>, WireError> {
+    let start = &input[..input.len().min(4)];
+    if !CLEAR.starts_with(start) && !DATA.starts_with(start) {
+        return Err(WireError::Foreign(guess_protocol(input)));
+    }
+    let Some(mut len) = input.get(4..HEADER) else { return Ok(None) };
+    let len = len.get_u32() as usize;
+    if len > MAX_SIZE {
+        return Err(WireError::TooLong { what: "segment", len, max: MAX_SIZE });
+    }
+    if input.len() < HEADER + len {
+        return Ok(None);
+    }
+    let clear = input.starts_with(CLEAR);
+    input.advance(HEADER);
+    let payload = input.split_to(len).freeze();
+    if !clear {
+        return Ok(Some(Segment::Data(payload)));
+    }
+    let mut frames = Vec::new();
+    unpack(payload, &mut FrameReader::new(MAX_SIZE), &mut frames)?;
+    let [frame] = frames.try_into().map_err(|_| WireError::BadSegment)?;
+    Ok(Some(Segment::Clear(frame)))
+}
+
+/// Helps an operator find who has the wrong port.
+fn guess_protocol(start: &[u8]) -> &'static str {
+    let any =
+        |prefixes: &[&str]| prefixes.iter().any(|prefix| start.starts_with(prefix.as_bytes()));
+    if any(&["GET ", "POST", "PUT ", "HEAD", "OPTI", "HTTP", "PRI "]) {
+        "it looks like HTTP"
+    } else if any(&["TSH"]) {
+        "it looks like IBM MQ, whose wire protocol xmitq does not speak"
+    } else if any(&["SSH-"]) {
+        "it looks like SSH"
+    } else if any(&["AMQP"]) {
+        "it looks like AMQP"
+    } else if any(&["\x15\x03", "\x16\x03"]) {
+        "it looks like TLS, so check `tls` at both ends"
+    } else {
+        "its bytes do not start a segment"
+    }
+}
