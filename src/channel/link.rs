@@ -1,0 +1,221 @@
+//! An authenticated connection: one end, its timers, its pauses and its orderly close.
+//!
+//! After each [`Link::handle`], carry out [`Link::take_actions`], even if it failed,
+//! and come back by [`Link::deadline`].
+
+use super::pulse::Pulse;
+use super::receiver::Receiver;
+use super::sender::Sender;
+use super::*;
+use crate::config::{ChannelDef, Role};
+use crate::exit::Reply;
+use crate::message::text::duration;
+use crate::queue::Event;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// How long a stop waits for what is in flight. The next connection settles the rest.
+const SETTLING: Duration = Duration::from_secs(5);
+
+#[derive(Debug)]
+pub enum Input {
+    /// Empty if only a part of a frame has come.
+    Frames(Vec<Frame>),
+    Queue(Event),
+    Exit(Reply),
+    /// Settle, then close with this reason.
+    Stop(String),
+    Tick,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Condition {
+    Resynchronising,
+    Running,
+    Paused(String),
+    Stopping(String),
+}
+
+pub struct Link {
+    partner: Name,
+    heartbeat: Duration,
+    end: End,
+    pulse: Pulse,
+    out: Output,
+    our_pause: Option<String>,
+    their_pause: Option<String>,
+    closing: Option<Closing>,
+}
+
+enum End {
+    Sender(Box<Sender>),
+    Receiver(Box<Receiver>),
+}
+
+struct Closing {
+    ending: Ending,
+    /// None when an exit has closed the channel, and those before its message go on.
+    by: Option<Instant>,
+}
+
+/// The same call on whichever end this is.
+macro_rules! either {
+    ($link:expr, $end:ident => $call:expr) => {
+        match $link {
+            End::Sender($end) => $call,
+            End::Receiver($end) => $call,
+        }
+    };
+}
+
+impl Link {
+    pub fn new(def: Arc<ChannelDef>, terms: Terms, now: Instant) -> Self {
+        let (partner, heartbeat, mut out) =
+            (def.partner.clone(), terms.heartbeat, Output::default());
+        let end = match def.role.clone() {
+            Role::Sends { transmission_queue } => {
+                End::Sender(Box::new(Sender::new(def, transmission_queue, terms, &mut out)))
+            }
+            Role::Receives => End::Receiver(Box::new(Receiver::new(def, terms))),
+        };
+        let pulse = Pulse::new(heartbeat, now);
+        Self {
+            partner,
+            heartbeat,
+            end,
+            pulse,
+            out,
+            our_pause: None,
+            their_pause: None,
+            closing: None,
+        }
+    }
+
+    pub fn handle(&mut self, input: Input, now: Instant) -> Result<(), Outcome> {
+        match input {
+            Input::Frames(frames) => {
+                self.pulse.hear(&frames, now);
+                frames.into_iter().try_for_each(|frame| self.frame(frame, now))?;
+            }
+            Input::Queue(event) => {
+                either!(&mut self.end, end => end.event(event, &mut self.out, now))?
+            }
+            Input::Exit(reply) => self.exit_reply(reply, now)?,
+            Input::Stop(why) => self.stop(why, now),
+            Input::Tick => self.pulse.check(&self.partner, now)?,
+        }
+        either!(&mut self.end, end => end.pump(&mut self.out, now));
+        self.announce_pause(now);
+        let owed = either!(&self.end, end => end.awaits_partner());
+        self.pulse.expect(owed && self.their_pause.is_none(), now);
+        self.pulse.beat(&mut self.out, now);
+        self.close_if_settled(now)
+    }
+
+    pub fn take_actions(&mut self) -> Vec<Action> {
+        std::mem::take(&mut self.out.actions)
+    }
+
+    /// What has moved since the last call.
+    pub fn take_tally(&mut self) -> Tally {
+        std::mem::take(&mut self.out.tally)
+    }
+
+    pub fn deadline(&self, now: Instant) -> Instant {
+        let delay = either!(&self.end, end => end.delay())
+            .map(|delay| delay.from)
+            .filter(|&from| from > now);
+        let closing = self.closing.as_ref().and_then(|closing| closing.by);
+        let timers = [either!(&self.end, end => end.timer()), delay, closing];
+        timers.into_iter().flatten().fold(self.pulse.deadline(), Instant::min)
+    }
+
+    pub fn is_streaming(&self) -> bool {
+        either!(&self.end, end => end.is_streaming())
+    }
+
+    pub fn condition(&self) -> Condition {
+        match (&self.closing, &self.our_pause, &self.their_pause) {
+            (Some(closing), ..) => Condition::Stopping(closing.ending.to_string()),
+            (_, Some(why), _) => Condition::Paused(why.clone()),
+            (_, _, Some(why)) => Condition::Paused(format!("{} has paused: {why}", self.partner)),
+            _ if self.is_streaming() => Condition::Running,
+            _ => Condition::Resynchronising,
+        }
+    }
+
+    fn frame(&mut self, frame: Frame, now: Instant) -> Result<(), Outcome> {
+        match (frame, &mut self.end) {
+            (Frame::Heartbeat { .. }, _) => {}
+            (Frame::Pause(why), _) => self.their_pause = Some(why),
+            (Frame::Resume, _) => self.their_pause = None,
+            (Frame::Close(ending), _) => {
+                let ours = self.closing.take().map(|closing| closing.ending);
+                return Err(ours.map_or(Outcome::said_by(&self.partner, ending), Outcome::Theirs));
+            }
+            (Frame::Finish(why), End::Sender(_)) => {
+                self.stop(format!("{} says: {why}", self.partner), now)
+            }
+            (frame, End::Sender(sender)) => sender.frame(frame, &mut self.out)?,
+            (frame, End::Receiver(receiver)) => receiver.frame(frame, &mut self.out, now)?,
+        }
+        Ok(())
+    }
+
+    fn exit_reply(&mut self, reply: Reply, now: Instant) -> Result<(), Ending> {
+        match (reply, &mut self.end) {
+            (Reply::Messages(screening), end) => {
+                if let Some(ending) = either!(&mut *end, end => end.screen.answer(screening, now)) {
+                    if let End::Sender(sender) = end {
+                        sender.finish(false);
+                    }
+                    self.closing.get_or_insert(Closing { ending, by: None });
+                }
+                Ok(())
+            }
+            (Reply::Retry { retry, last_call }, End::Receiver(receiver)) => {
+                receiver.retry(retry, last_call, now)
+            }
+            (Reply::Close(why), _) => Err(fault(why)),
+            _ => Err(unasked()),
+        }
+    }
+
+    /// The sending end closes, since only it knows that nothing more is on the way.
+    fn stop(&mut self, why: String, now: Instant) {
+        if self.closing.as_ref().is_some_and(|closing| closing.by.is_some()) {
+            return;
+        }
+        match &mut self.end {
+            End::Sender(sender) => sender.finish(true),
+            End::Receiver(_) => self.out.send(Frame::Finish(why.clone())),
+        }
+        self.closing =
+            Some(Closing { ending: EndingKind::Stopped.because(why), by: Some(now + SETTLING) });
+    }
+
+    fn close_if_settled(&mut self, now: Instant) -> Result<(), Outcome> {
+        let Some(Closing { ending, by }) = &self.closing else { return Ok(()) };
+        let settled = match &self.end {
+            End::Sender(sender) => sender.is_settled() || self.their_pause.is_some(),
+            End::Receiver(receiver) => {
+                (by.is_none() && receiver.is_settled()) || self.our_pause.is_some()
+            }
+        };
+        if settled || by.is_some_and(|by| by <= now) { Err(ending.clone().into()) } else { Ok(()) }
+    }
+
+    fn announce_pause(&mut self, now: Instant) {
+        let delay = either!(&self.end, end => end.delay()).filter(|delay| delay.from <= now);
+        let pause = delay.map(|delay| match delay.cause {
+            Cause::Slow(part) => {
+                format!("{part} has not answered for over {}", duration(self.heartbeat))
+            }
+            Cause::Refused(refusal) => refusal.to_string(),
+        });
+        if pause != self.our_pause {
+            self.out.send(pause.clone().map_or(Frame::Resume, Frame::Pause));
+            self.our_pause = pause;
+        }
+    }
+}

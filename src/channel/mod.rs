@@ -1,0 +1,125 @@
+//! The two ends of a channel, as state machines.
+//!
+//! A connection is a [`Handshake`] and then a [`Link`]. Neither touches a socket, a
+//! disk or a clock: a driver tells them what happened and carries out what they ask.
+
+mod backoff;
+mod handshake;
+mod link;
+mod pulse;
+mod receiver;
+mod screen;
+mod sender;
+mod terms;
+
+pub use backoff::Backoff;
+pub use handshake::{Handshake, Heard, Next};
+pub use link::{Condition, Input, Link};
+pub use terms::{Identity, Peer, Terms};
+
+use crate::exit::Call;
+use crate::message::text::count;
+use crate::message::{Name, Refusal};
+use crate::queue::Request;
+use crate::wire::{Ending, EndingKind, Frame};
+use std::time::Instant;
+
+/// What a link asks of its driver. The order matters.
+#[derive(Debug)]
+pub enum Action {
+    Send(Frame),
+    Queue(Request),
+    Exit(Call),
+}
+
+/// Messages that are confirmed or settled, and the bytes of their bodies.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tally {
+    pub messages: u64,
+    pub bytes: u64,
+}
+
+/// Why a connection is over, and who decided.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Outcome {
+    /// The partner is to be told.
+    Ours(Ending),
+    Theirs(Ending),
+}
+
+impl Outcome {
+    pub fn ending(&self) -> &Ending {
+        let (Self::Ours(ending) | Self::Theirs(ending)) = self;
+        ending
+    }
+
+    fn said_by(partner: &Name, ending: Ending) -> Self {
+        Self::Theirs(ending.kind.because(format!("{partner} says: {ending}")))
+    }
+}
+
+impl From<Ending> for Outcome {
+    fn from(ending: Ending) -> Self {
+        Self::Ours(ending)
+    }
+}
+
+/// What the sending and the receiving end both give back to their link.
+#[derive(Default)]
+struct Output {
+    actions: Vec<Action>,
+    tally: Tally,
+}
+
+impl Output {
+    fn send(&mut self, frame: Frame) {
+        self.actions.push(Action::Send(frame));
+    }
+
+    fn request(&mut self, request: Request) {
+        self.actions.push(Action::Queue(request));
+    }
+
+    fn call(&mut self, call: Call) {
+        self.actions.push(Action::Exit(call));
+    }
+}
+
+/// Why an end moves nothing, if that is still so at `from`.
+struct Delay {
+    from: Instant,
+    cause: Cause,
+}
+
+enum Cause {
+    /// Names the part that has not answered.
+    Slow(&'static str),
+    Refused(Refusal),
+}
+
+fn fault(text: impl Into<String>) -> Ending {
+    EndingKind::Fault.because(text)
+}
+
+fn violation(partner: &Name, what: impl std::fmt::Display) -> Ending {
+    fault(format!("{partner} broke the protocol: {what}"))
+}
+
+fn out_of_turn(partner: &Name, frame: &Frame) -> Ending {
+    violation(partner, format_args!("its {} frame is out of turn", frame.name()))
+}
+
+/// The driver delivered an answer that nothing asked for.
+fn unasked() -> Ending {
+    fault("internal error: an answer came that nothing had asked for")
+}
+
+/// One line for each run of dead letters with the same reason.
+fn log_dead_letters(reasons: &[Refusal]) {
+    for run in reasons.chunk_by(|a, b| a.reason == b.reason) {
+        tracing::warn!("made {}: {}", count(run.len(), "dead letter"), run[0]);
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,273 @@
+//! The end that receives: report the marks, then settle in order and confirm.
+
+use super::screen::{Screen, Screened};
+use super::*;
+use crate::config::ChannelDef;
+use crate::exit::{Failure, Retry};
+use crate::message::Lane;
+use crate::queue::{Arrival, Disposal, Event, Settled};
+use crate::wire::Transfer;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A queue that is full for less than this is being read, and is no cause for alarm.
+const BRIEF: Duration = Duration::from_millis(200);
+
+pub struct Receiver {
+    def: Arc<ChannelDef>,
+    terms: Terms,
+    phase: Phase,
+    /// Received and not settled, in the order of arrival.
+    held: VecDeque<Held>,
+    held_bytes: usize,
+    last_n: [u64; Lane::COUNT],
+    pub screen: Screen,
+    ready: VecDeque<Arrival>,
+    /// Why the first of `ready` could not be put.
+    obstacle: Option<Obstacle>,
+    has_retry_exit: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Phase {
+    AwaitingQuestion,
+    ReadingMarks(Instant),
+    Idle,
+    Storing(Instant),
+    AskingExit,
+    /// With `wake`, room on a queue ends the wait early.
+    Waiting {
+        until: Instant,
+        wake: bool,
+    },
+}
+
+struct Held {
+    lane: Lane,
+    n: u64,
+    size: usize,
+    body: usize,
+}
+
+struct Obstacle {
+    why: Refusal,
+    since: Instant,
+    /// Failed puts, not counting those that were woken early.
+    attempts: u32,
+    due: Instant,
+}
+
+impl Receiver {
+    pub fn new(def: Arc<ChannelDef>, terms: Terms) -> Self {
+        Self {
+            screen: Screen::new(!def.exits.message.is_empty(), def.batch_size),
+            has_retry_exit: def.exits.retry.is_some(),
+            phase: Phase::AwaitingQuestion,
+            held: VecDeque::new(),
+            held_bytes: 0,
+            last_n: [0; Lane::COUNT],
+            ready: VecDeque::new(),
+            obstacle: None,
+            def,
+            terms,
+        }
+    }
+
+    pub fn is_streaming(&self) -> bool {
+        !matches!(self.phase, Phase::AwaitingQuestion | Phase::ReadingMarks(_))
+    }
+
+    pub fn awaits_partner(&self) -> bool {
+        self.phase == Phase::AwaitingQuestion
+    }
+
+    /// Whether all that has passed the exits is settled.
+    pub fn is_settled(&self) -> bool {
+        self.ready.is_empty() && self.phase == Phase::Idle
+    }
+
+    pub fn frame(&mut self, frame: Frame, out: &mut Output, now: Instant) -> Result<(), Ending> {
+        match frame {
+            Frame::Ask(question) if self.phase == Phase::AwaitingQuestion => {
+                self.phase = Phase::ReadingMarks(now);
+                let (channel, partner) = (self.def.name.clone(), self.def.partner.clone());
+                out.request(Request::Receive { channel, partner, question });
+                Ok(())
+            }
+            Frame::Message(transfer) if self.is_streaming() => {
+                self.hold(*transfer).map_err(|what| violation(&self.def.partner, what))
+            }
+            frame => Err(out_of_turn(&self.def.partner, &frame)),
+        }
+    }
+
+    fn hold(&mut self, transfer: Transfer) -> Result<(), &'static str> {
+        let (lane, n, body) =
+            (transfer.lane(), transfer.position.n, transfer.message.content.body().len());
+        if !self.terms.admits(self.held.len(), self.held_bytes) {
+            return Err("it sent more than the window");
+        }
+        if body > self.terms.max_message_size {
+            return Err("it sent a message over the agreed size");
+        }
+        if std::mem::replace(&mut self.last_n[lane.index()], n) >= n {
+            return Err("it sent a message out of order");
+        }
+        self.held.push_back(Held { lane, n, size: transfer.size(), body });
+        self.held_bytes += transfer.size();
+        self.screen.push(transfer);
+        Ok(())
+    }
+
+    pub fn event(&mut self, event: Event, out: &mut Output, now: Instant) -> Result<(), Ending> {
+        match (event, self.phase) {
+            (Event::Marks { store, marks }, Phase::ReadingMarks(_)) => {
+                self.phase = Phase::Idle;
+                out.send(Frame::Marks { store, marks });
+            }
+            (Event::Settled(settled), Phase::Storing(_)) => self.settled(settled, out, now),
+            (Event::Room, Phase::Waiting { wake: true, .. }) => self.phase = Phase::Idle,
+            (Event::Room, _) => {}
+            (Event::Replaced, _) => {
+                return Err(EndingKind::Lost.because("a newer connection took over"));
+            }
+            (Event::Refused(refusal), _) => {
+                return Err(violation(&self.def.partner, refusal.detail));
+            }
+            _ => return Err(unasked()),
+        }
+        Ok(())
+    }
+
+    fn settled(&mut self, settled: Settled, out: &mut Output, now: Instant) {
+        self.phase = Phase::Idle;
+        log_dead_letters(&settled.dead);
+        if settled.count > 0 {
+            self.obstacle = None;
+            self.confirm(settled.count, out);
+        }
+        settled.rest.into_iter().rev().for_each(|arrival| self.ready.push_front(arrival));
+        if let Some(why) = settled.failure {
+            self.failed(why, out, now);
+        }
+    }
+
+    fn confirm(&mut self, count: usize, out: &mut Output) {
+        let mut lanes = BTreeMap::new();
+        for held in self.held.drain(..count.min(self.held.len())) {
+            lanes.insert(held.lane, held.n);
+            self.held_bytes -= held.size;
+            out.tally.messages += 1;
+            out.tally.bytes += held.body as u64;
+        }
+        out.send(Frame::Confirm(lanes.into_iter().collect()));
+    }
+
+    fn failed(&mut self, why: Refusal, out: &mut Output, now: Instant) {
+        let (since, mut attempts, mut due) = self
+            .obstacle
+            .take()
+            .map_or((now, 0, now), |known| (known.since, known.attempts, known.due));
+        if due <= now {
+            (attempts, due) = (attempts.saturating_add(1), now + self.def.put_retry_interval);
+        }
+        self.obstacle = Some(Obstacle { why: why.clone(), since, attempts, due });
+        let Some(head) = self.ready.front().filter(|head| head.disposal == Disposal::Deliver)
+        else {
+            // Not even the dead-letter queue takes it. Waiting is all that is left.
+            self.phase = Phase::Waiting { until: due, wake: true };
+            return;
+        };
+        if self.has_retry_exit {
+            self.phase = Phase::AskingExit;
+            out.call(Call::Retry(Box::new(Failure {
+                message: head.transfer.message.clone(),
+                why,
+                attempts,
+            })));
+        } else if why.reason.is_transient()
+            && self.def.put_retries.is_none_or(|max| u64::from(attempts) <= max)
+        {
+            self.phase = Phase::Waiting { until: due, wake: true };
+        } else {
+            self.give_up();
+        }
+    }
+
+    pub fn retry(&mut self, retry: Retry, last_call: bool, now: Instant) -> Result<(), Ending> {
+        let (Phase::AskingExit, Some(obstacle)) = (self.phase, &mut self.obstacle) else {
+            return Err(unasked());
+        };
+        self.has_retry_exit = !last_call;
+        obstacle.due = now;
+        match retry {
+            Retry::After(delay) => self.phase = Phase::Waiting { until: now + delay, wake: false },
+            Retry::GiveUp => self.give_up(),
+        }
+        Ok(())
+    }
+
+    fn give_up(&mut self) {
+        self.phase = Phase::Idle;
+        if let Some(head) = self.ready.front_mut() {
+            head.disposal = Disposal::DeliverOrDeadLetter;
+        }
+    }
+
+    pub fn pump(&mut self, out: &mut Output, now: Instant) {
+        while let Some(screened) = self.screen.pop() {
+            self.ready.push_back(arrival(screened));
+        }
+        self.screen.pump(out, now);
+        if self.timer().is_some_and(|until| until <= now) {
+            self.phase = Phase::Idle;
+        }
+        if self.phase == Phase::Idle && !self.ready.is_empty() {
+            self.phase = Phase::Storing(now);
+            out.request(Request::Settle {
+                arrivals: self.next_batch(),
+                divert: !self.has_retry_exit,
+            });
+        }
+    }
+
+    fn next_batch(&mut self) -> Vec<Arrival> {
+        let mut bytes = 0;
+        let fits = |arrival: &&Arrival| {
+            let before = bytes;
+            bytes += arrival.transfer.size();
+            before < self.terms.batch_bytes()
+        };
+        let len = self.ready.iter().take(self.def.batch_size).take_while(fits).count();
+        self.ready.drain(..len).collect()
+    }
+
+    pub fn timer(&self) -> Option<Instant> {
+        let Phase::Waiting { until, .. } = self.phase else { return None };
+        Some(until)
+    }
+
+    pub fn delay(&self) -> Option<Delay> {
+        if let Some(Obstacle { why, since, .. }) = &self.obstacle {
+            let from = *since + BRIEF.min(self.terms.heartbeat);
+            return Some(Delay { from, cause: Cause::Refused(why.clone()) });
+        }
+        let (since, part) = match self.phase {
+            Phase::ReadingMarks(since) | Phase::Storing(since) => (since, "the store"),
+            _ => (self.screen.busy_since()?, "a message exit"),
+        };
+        Some(Delay { from: since + self.terms.heartbeat, cause: Cause::Slow(part) })
+    }
+}
+
+fn arrival(Screened { original: mut transfer, verdict }: Screened) -> Arrival {
+    let disposal = match verdict {
+        Ok(changed) => {
+            changed.into_iter().for_each(|changed| transfer.message = *changed);
+            Disposal::Deliver
+        }
+        Err(why) => Disposal::DeadLetter(why),
+    };
+    Arrival { transfer, disposal }
+}

@@ -1,0 +1,159 @@
+//! Who may be at the other end, and what the two hellos agree on.
+
+use super::{fault, violation};
+use crate::config::ChannelDef;
+use crate::message::Name;
+use crate::wire::{Ending, FRAME_ALLOWANCE, Hello, VERSION, segment};
+use bytes::Bytes;
+use std::time::Duration;
+
+/// Enough batches in flight to keep both disks and the line busy.
+const BATCHES_IN_WINDOW: usize = 16;
+const MIN_HEARTBEAT: Duration = Duration::from_millis(100);
+
+/// The other end of a connection, before it has said anything.
+#[derive(Clone, Debug)]
+pub struct Peer {
+    pub address: std::net::SocketAddr,
+    /// None without TLS.
+    pub identity: Option<Identity>,
+}
+
+/// What TLS has proved.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    pub certificate: Bytes,
+    /// Its common names and DNS names.
+    pub names: Vec<String>,
+    pub exporter: [u8; 32],
+}
+
+impl Peer {
+    /// The CA vouches for every agent that it has signed for. Only the name says which this is.
+    pub fn check(&self, manager: &Name, def: &ChannelDef) -> Result<(), Ending> {
+        let ChannelDef { name, partner, .. } = def;
+        let problem = match (&self.identity, def.tls) {
+            (None, false) => return Ok(()),
+            (None, true) => {
+                format!("{name} requires TLS on {manager}; remove `tls = false` on {partner}")
+            }
+            (Some(_), false) => {
+                format!("{name} has `tls = false` on {manager}; both ends must agree")
+            }
+            (Some(Identity { names, .. }), true)
+                if names.iter().any(|known| known == partner.as_str()) =>
+            {
+                return Ok(());
+            }
+            (Some(Identity { names, .. }), true) => format!(
+                "the certificate from {} bears the name [{}], but {manager} expects {partner} on {name}; \
+                 check `partner`, and which certificate that agent uses",
+                self.address.ip(),
+                names.join(", ")
+            ),
+        };
+        Err(fault(problem))
+    }
+}
+
+/// The lower of each limit.
+#[derive(Clone, Debug)]
+pub struct Terms {
+    pub max_message_size: usize,
+    pub segment_size: usize,
+    pub window_bytes: usize,
+    pub window_messages: usize,
+    pub heartbeat: Duration,
+}
+
+impl Terms {
+    /// The longest frame that an end must take.
+    pub fn max_frame(&self, sends: bool) -> usize {
+        FRAME_ALLOWANCE + if sends { 0 } else { self.max_message_size }
+    }
+
+    /// A quarter of the window, so that reading, sending and syncing overlap.
+    pub(super) fn batch_bytes(&self) -> usize {
+        self.window_bytes.div_ceil(4)
+    }
+
+    /// Whether another message may follow those in flight. Its own size does not
+    /// count, so the largest always fits.
+    pub(super) fn admits(&self, messages: usize, bytes: usize) -> bool {
+        messages < self.window_messages && bytes < self.window_bytes
+    }
+}
+
+pub fn offer(manager: &Name, def: &ChannelDef, nonce: [u8; 32]) -> Hello {
+    Hello {
+        versions: VERSION..=VERSION,
+        manager: manager.clone(),
+        partner: def.partner.clone(),
+        channel: def.name.clone(),
+        channel_type: def.channel_type.word().into(),
+        sends: def.sends(),
+        max_message_size: def.max_message_size,
+        segment_size: segment::MAX_SIZE,
+        window_bytes: def.window,
+        window_messages: def.batch_size * BATCHES_IN_WINDOW,
+        heartbeat: def.heartbeat,
+        paired_exits: def.exits.paired(),
+        nonce,
+    }
+}
+
+pub fn agree(ours: &Hello, theirs: &Hello) -> Result<Terms, Ending> {
+    if let Some(problem) = mismatch(ours, theirs) {
+        return Err(fault(problem));
+    }
+    let terms = Terms {
+        max_message_size: ours.max_message_size.min(theirs.max_message_size),
+        segment_size: ours.segment_size.min(theirs.segment_size),
+        window_bytes: ours.window_bytes.min(theirs.window_bytes),
+        window_messages: ours.window_messages.min(theirs.window_messages),
+        heartbeat: ours.heartbeat.min(theirs.heartbeat),
+    };
+    if terms.segment_size < segment::MIN_SIZE
+        || terms.heartbeat < MIN_HEARTBEAT
+        || !terms.admits(0, 0)
+    {
+        return Err(violation(&ours.partner, "the limits in its hello are too low to work with"));
+    }
+    Ok(terms)
+}
+
+/// Worded with names, since both ends show it.
+fn mismatch(ours: &Hello, theirs: &Hello) -> Option<String> {
+    let (us, them, channel) = (&ours.manager, &theirs.manager, &ours.channel);
+    Some(if !theirs.versions.contains(&VERSION) {
+        let (from, to) = (theirs.versions.start(), theirs.versions.end());
+        format!(
+            "{us} speaks protocol {VERSION}, and {them} speaks {from} to {to}; upgrade the older one"
+        )
+    } else if *them != ours.partner {
+        format!(
+            "{us} expects {} on {channel}, not {them}; check `partner` and `connect`",
+            ours.partner
+        )
+    } else if theirs.partner != *us {
+        format!(
+            "{them} expects {} on {channel}, not {us}; check `partner` and `connect`",
+            theirs.partner
+        )
+    } else if theirs.channel != *channel {
+        format!("{us} asked for channel {channel}, and {them} answered for {}", theirs.channel)
+    } else if theirs.sends == ours.sends {
+        let (our_type, their_type) = (&ours.channel_type, &theirs.channel_type);
+        format!(
+            "{channel} is a {our_type} on {us} and a {their_type} on {them}; one end must send and the other receive"
+        )
+    } else if theirs.paired_exits != ours.paired_exits {
+        format!(
+            "`send_receive_exits` of {channel} is [{}] on {us} and [{}] on {them}; both ends must list the same",
+            ours.paired_exits.join(", "),
+            theirs.paired_exits.join(", ")
+        )
+    } else {
+        return None;
+    })
+}

@@ -1,0 +1,67 @@
+//! What a channel asks of its exits, and what it hears back.
+
+use crate::message::{Message, Refusal};
+use bytes::Bytes;
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+pub enum Call {
+    /// Reply: `Ready`.
+    Init,
+    /// Reply: `Ready`.
+    Connected(Partner),
+    Security {
+        turn: u32,
+        token: Bytes,
+    },
+    Messages(Vec<Message>),
+    Retry(Box<Failure>),
+}
+
+#[derive(Debug)]
+pub enum Reply {
+    Ready,
+    Security(Turn),
+    Messages(Screening),
+    Retry {
+        retry: Retry,
+        last_call: bool,
+    },
+    /// In place of any of the above. Names the exit and its reason.
+    Close(String),
+}
+
+/// What the hellos have settled.
+#[derive(Clone, Debug)]
+pub struct Partner {
+    pub certificate: Option<Bytes>,
+    pub binding: [u8; 32],
+    pub segment_size: usize,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Turn {
+    Accept,
+    Token { token: Bytes, required: bool },
+}
+
+#[derive(Debug)]
+pub struct Screening {
+    /// For each message in order: what it has become if it was changed, or its rejection.
+    pub verdicts: Vec<Result<Option<Box<Message>>, Box<Refusal>>>,
+    /// An exit closed the channel at the message after the last verdict.
+    pub close: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub message: Message,
+    pub why: Refusal,
+    pub attempts: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Retry {
+    After(Duration),
+    GiveUp,
+}

@@ -1,0 +1,146 @@
+//! The instances of one connection, in two groups that run on separate threads, so
+//! that a slow message exit does not stop the heartbeats.
+
+use super::chain::{self, Running};
+use super::plan::Planned;
+use super::*;
+use crate::wire::segment::MIN_SIZE;
+
+struct Crew {
+    site: Arc<Site>,
+    planned: Vec<Planned>,
+    running: Vec<Running>,
+}
+
+impl Crew {
+    fn new(plan: &Plan, site: Arc<Site>, segments: bool) -> Self {
+        let planned = plan.exits.iter().filter(|planned| planned.is_for_segments() == segments);
+        Self { site, planned: planned.cloned().collect(), running: Vec::new() }
+    }
+
+    /// Returns the space that the send exits reserve.
+    fn init(&mut self) -> Result<usize, String> {
+        let mut reserved: usize = 0;
+        for Planned { module, setup, .. } in self.planned.drain(..) {
+            let running = self.running.push_mut(Running::new(module.as_ref(), &setup, &self.site));
+            let wanted = running.exit.init().map_err(|halt| running.blame(halt))?;
+            reserved = reserved.saturating_add(if running.has(Hook::Send) { wanted } else { 0 });
+        }
+        Ok(reserved)
+    }
+
+    fn connected(&mut self, partner: &Partner) -> Result<(), String> {
+        self.running.iter_mut().try_for_each(|running| {
+            running.exit.connected(partner).map_err(|halt| running.blame(halt))
+        })
+    }
+
+    fn ask<T>(
+        &mut self,
+        hook: Hook,
+        call: impl FnOnce(&mut dyn Exit) -> Answered<T>,
+    ) -> Result<T, String> {
+        let running = self.running.iter_mut().find(|running| running.has(hook));
+        let running = running.ok_or_else(|| format!("the channel has no {} exit", hook.word()))?;
+        call(running.exit.as_mut()).map_err(|halt| running.blame(halt))
+    }
+
+    /// What leaves runs the list forwards, and what arrives runs it backwards.
+    fn run<T: Clone>(
+        &mut self,
+        hook: Hook,
+        leaving: bool,
+        batch: Vec<T>,
+        call: impl Fn(&mut dyn Exit, Vec<T>) -> Answers<T>,
+    ) -> (Vec<chain::Item<T>>, Option<String>) {
+        let exits = self.running.iter_mut();
+        if leaving {
+            chain::run(exits, hook, batch, call)
+        } else {
+            chain::run(exits.rev(), hook, batch, call)
+        }
+    }
+
+    fn end(&mut self, why: &str) {
+        self.running.drain(..).for_each(|mut running| running.ending = why.into());
+    }
+}
+
+/// The security, message and retry exits.
+pub struct ControlExits(Crew);
+
+impl ControlExits {
+    pub fn new(plan: &Plan, site: Arc<Site>) -> Self {
+        Self(Crew::new(plan, site, false))
+    }
+
+    pub fn call(&mut self, call: Call) -> Reply {
+        let crew = &mut self.0;
+        let reply = match call {
+            Call::Init => crew.init().map(|_| Reply::Ready),
+            Call::Connected(partner) => crew.connected(&partner).map(|()| Reply::Ready),
+            Call::Security { turn, token } => {
+                crew.ask(Hook::Security, |exit| exit.security(turn, &token)).map(Reply::Security)
+            }
+            Call::Messages(batch) => Ok(Reply::Messages(self.screen(batch))),
+            Call::Retry(failure) => crew
+                .ask(Hook::Retry, |exit| exit.retry(&failure))
+                .map(|answer| Reply::Retry { retry: answer.value, last_call: answer.last_call }),
+        };
+        reply.unwrap_or_else(Reply::Close)
+    }
+
+    fn screen(&mut self, batch: Vec<Message>) -> Screening {
+        let leaving = self.0.site.def.sends();
+        let (items, close) =
+            self.0.run(Hook::Message, leaving, batch, |exit, batch| exit.messages(batch));
+        let verdict = |item: chain::Item<Message>| match item.rejection {
+            Some(why) => Err(Box::new(why)),
+            None => Ok(item.changed.then(|| Box::new(item.value))),
+        };
+        Screening { verdicts: items.into_iter().map(verdict).collect(), close }
+    }
+
+    pub fn end(&mut self, why: &str) {
+        self.0.end(why);
+    }
+}
+
+/// The send and receive exits.
+pub struct SegmentExits {
+    crew: Crew,
+    reserved: usize,
+}
+
+impl SegmentExits {
+    pub fn new(plan: &Plan, site: Arc<Site>) -> Self {
+        Self { crew: Crew::new(plan, site, true), reserved: 0 }
+    }
+
+    pub fn init(&mut self) -> Result<(), String> {
+        self.crew.init().map(|reserved| self.reserved = reserved)
+    }
+
+    /// Returns how much of a segment is left for frames.
+    pub fn connected(&mut self, partner: &Partner) -> Result<usize, String> {
+        let (reserved, size, manager) =
+            (self.reserved, partner.segment_size, &self.crew.site.manager);
+        let room = size.checked_sub(reserved).filter(|&room| room >= MIN_SIZE).ok_or_else(|| {
+            format!("the send exits on {manager} reserve {reserved} of a segment's {size} bytes, and must leave {MIN_SIZE}")
+        })?;
+        self.crew.connected(partner).map(|()| room)
+    }
+
+    /// `hook` is send or receive. Returns the segments up to one on which an exit
+    /// closed the channel, and why it did.
+    pub fn run(&mut self, hook: Hook, batch: Vec<Bytes>) -> (Vec<Bytes>, Option<String>) {
+        let (items, close) = self
+            .crew
+            .run(hook, hook == Hook::Send, batch, |exit, batch| exit.segments(hook, batch));
+        (items.into_iter().map(|item| item.value).collect(), close)
+    }
+
+    pub fn end(&mut self, why: &str) {
+        self.crew.end(why);
+    }
+}

@@ -1,0 +1,113 @@
+//! `exits/include/xmitq_exit.h` in Rust. The header explains each item.
+
+use super::draft::Draft;
+use std::cell::RefCell;
+use std::ffi::{c_char, c_void};
+
+pub const VERSION: u32 = 1;
+
+pub const PASS: u32 = 1;
+pub const REPLACE: u32 = 2;
+pub const REJECT: u32 = 3;
+pub const CLOSE: u32 = 4;
+pub const ACCEPT: u32 = 5;
+pub const REFUSE: u32 = 6;
+pub const SEND_TOKEN: u32 = 7;
+pub const SEND_AND_REQUIRE: u32 = 8;
+pub const RETRY: u32 = 9;
+pub const GIVE_UP: u32 = 10;
+
+pub const SKIP_REST: u32 = 0x100;
+pub const LAST_CALL: u32 = 0x200;
+
+/// Opaque to C.
+pub type Message = RefCell<Draft>;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Value {
+    pub kind: u32,
+    pub integer: i64,
+    pub real: f64,
+    pub data: *const c_void,
+    pub len: usize,
+}
+
+#[repr(C)]
+pub struct Instance {
+    pub size: u32,
+    pub kind: u32,
+    pub host: *const Host,
+    pub state: *mut c_void,
+    pub sends: u32,
+    pub dialled: u32,
+    pub checking: u32,
+    pub port: u32,
+    pub address: *const c_char,
+    pub partner: *const c_char,
+    pub manager: *const c_char,
+    pub channel: *const c_char,
+    pub channel_type: *const c_char,
+    pub name: *const c_char,
+    pub directory: *const c_char,
+    pub certificate: *const u8,
+    pub certificate_len: usize,
+    pub segment_size: usize,
+    pub binding: [u8; 32],
+}
+
+#[repr(C)]
+pub struct Failure {
+    pub size: u32,
+    pub attempts: u32,
+    pub reason: *const c_char,
+    pub detail: *const c_char,
+}
+
+#[repr(C)]
+pub struct Host {
+    pub size: u32,
+    pub log: unsafe extern "C" fn(*mut Instance, u32, *const c_char),
+    pub explain: unsafe extern "C" fn(*mut Instance, *const c_char),
+    pub setting: unsafe extern "C" fn(*mut Instance, *const c_char, usize) -> *const c_char,
+    pub user: unsafe extern "C" fn(*mut Instance) -> *const c_char,
+    pub random: unsafe extern "C" fn(*mut Instance, *mut c_void, usize) -> i32,
+    pub reserve: unsafe extern "C" fn(*mut Instance, usize) -> i32,
+    pub output: unsafe extern "C" fn(*mut Instance, *const c_void, usize) -> i32,
+    pub set_user: unsafe extern "C" fn(*mut Instance, *const c_char) -> i32,
+    pub set_delay: unsafe extern "C" fn(*mut Instance, u64) -> i32,
+    pub get: unsafe extern "C" fn(*const Message, u32) -> Value,
+    pub property: unsafe extern "C" fn(*const Message, *const c_char) -> Value,
+    pub property_name: unsafe extern "C" fn(*const Message, usize) -> *const c_char,
+    pub set: unsafe extern "C" fn(*const Message, u32, Value) -> i32,
+    pub set_property: unsafe extern "C" fn(*const Message, *const c_char, Value) -> i32,
+}
+
+pub type PlainHook = unsafe extern "C" fn(*mut Instance) -> u32;
+pub type SegmentHook = unsafe extern "C" fn(*mut Instance, *const u8, usize) -> u32;
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Description {
+    pub size: u32,
+    pub abi: u32,
+    pub version: *const c_char,
+    pub settings: *const *const c_char,
+    pub hooks: Hooks,
+}
+
+/// The rest of `xmitq_exit`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Hooks {
+    pub init: Option<PlainHook>,
+    pub connected: Option<PlainHook>,
+    pub end: Option<unsafe extern "C" fn(*mut Instance, *const c_char)>,
+    pub security: Option<unsafe extern "C" fn(*mut Instance, u32, *const u8, usize) -> u32>,
+    pub send: Option<SegmentHook>,
+    pub receive: Option<SegmentHook>,
+    pub message: Option<unsafe extern "C" fn(*mut Instance, *const Message) -> u32>,
+    pub retry: Option<unsafe extern "C" fn(*mut Instance, *const Message, *const Failure) -> u32>,
+}
+
+pub type Entry = unsafe extern "C" fn(u32) -> *const Description;
