@@ -94,13 +94,6 @@ impl ExitDefs {
         let both = self.segment.iter().filter(|(directions, _)| *directions == Directions::Both);
         both.map(|(_, def)| def.name.clone()).collect()
     }
-
-    pub fn is_empty(&self) -> bool {
-        self.security.is_none()
-            && self.retry.is_none()
-            && self.message.is_empty()
-            && self.segment.is_empty()
-    }
 }
 
 fn chain(table: &Table, key: &str) -> Result<Vec<ExitDef>, ConfigError> {

@@ -4,12 +4,14 @@ mod channel;
 mod error;
 mod exit;
 mod queue;
+mod socket;
 mod table;
 
-pub use channel::{ChannelDef, ChannelType, Endpoint, Role, Start};
+pub use channel::{ChannelDef, Endpoint, Role, Start};
 pub use error::{ConfigError, Place};
 pub use exit::{Directions, ExitDef, ExitDefs, Settings};
 pub use queue::{QueueDef, QueueKind, Queues};
+pub use socket::{socket_path, with_socket};
 
 use crate::message::Name;
 use error::Source;

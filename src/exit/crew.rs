@@ -10,12 +10,13 @@ struct Crew {
     site: Arc<Site>,
     planned: Vec<Planned>,
     running: Vec<Running>,
+    ended: bool,
 }
 
 impl Crew {
     fn new(plan: &Plan, site: Arc<Site>, segments: bool) -> Self {
         let planned = plan.exits.iter().filter(|planned| planned.is_for_segments() == segments);
-        Self { site, planned: planned.cloned().collect(), running: Vec::new() }
+        Self { site, planned: planned.cloned().collect(), running: Vec::new(), ended: false }
     }
 
     /// Returns the space that the send exits reserve.
@@ -53,6 +54,10 @@ impl Crew {
         batch: Vec<T>,
         call: impl Fn(&mut dyn Exit, Vec<T>) -> Answers<T>,
     ) -> (Vec<chain::Item<T>>, Option<String>) {
+        // An empty chain passes everything, which one that has ended must not.
+        if self.ended {
+            return (Vec::new(), Some("the exits have ended".into()));
+        }
         let exits = self.running.iter_mut();
         if leaving {
             chain::run(exits, hook, batch, call)
@@ -62,6 +67,7 @@ impl Crew {
     }
 
     fn end(&mut self, why: &str) {
+        self.ended = true;
         self.running.drain(..).for_each(|mut running| running.ending = why.into());
     }
 }

@@ -7,6 +7,7 @@ mod builtin;
 mod call;
 mod chain;
 mod crew;
+#[allow(unsafe_code)]
 mod library;
 mod plan;
 

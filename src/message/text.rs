@@ -3,15 +3,19 @@
 use std::borrow::Cow;
 use std::time::Duration;
 
+/// Control characters, line separators, and those that reverse the text after them.
+pub fn is_unprintable(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 /// Shows control characters as escapes, so that outside text cannot start a new
 /// log line or drive a terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let hidden =
-        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(hidden) {
+    if !text.contains(is_unprintable) {
         return text.into();
     }
-    let show = |c: char| if hidden(c) { c.escape_default().to_string() } else { c.to_string() };
+    let show =
+        |c: char| if is_unprintable(c) { c.escape_default().to_string() } else { c.to_string() };
     text.chars().map(show).collect::<String>().into()
 }
 

@@ -7,7 +7,7 @@ use crate::message::text::{count, size};
 use crate::store::Span;
 use crate::wire::status::QueueStatus;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Report {
     pub disk_free: Option<u64>,
     pub queues: Vec<QueueStatus>,

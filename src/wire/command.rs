@@ -3,6 +3,10 @@
 //! A client may send commands without waiting. Replies to commands of one kind come
 //! in order. Messages are frames of their own, ahead of the frame that acts on them,
 //! so that no frame grows with their number.
+//!
+//! `Refused` ends the connection, after every earlier put is answered. So does a client
+//! that closes its half: the last reply is then `Done`. If the connection ends in any
+//! other way, the outcome of unanswered commands is unknown.
 
 use super::status::Status;
 use super::{Chunks, FRAME_ALLOWANCE, RawFrame};
@@ -11,7 +15,6 @@ use crate::message::{Address, Content, Envelope, Lane, MAX_BODY, Message, Name, 
 use std::time::Duration;
 
 pub const VERSION: u32 = 1;
-pub const SOCKET: &str = "xmitq.sock";
 pub const MAX_FRAME: usize = MAX_BODY + FRAME_ALLOWANCE;
 /// The most messages in one put, get or browse.
 pub const MAX_BATCH: usize = 4000;

@@ -31,6 +31,8 @@ pub struct ChannelStatus {
     pub since: String,
     pub partner: String,
     pub transmission_queue: Option<String>,
+    /// As the security exit has set it for this connection.
+    pub user: Option<String>,
     /// Confirmed or settled since the agent started.
     pub messages: u64,
     pub bytes: u64,

@@ -1,0 +1,122 @@
+//! What the status says of a channel. Pauses are logged from here too, so that the
+//! log and the status cannot disagree.
+
+use super::log::Throttle;
+use super::wall_clock;
+use crate::channel::{Condition, Tally};
+use crate::config::ChannelDef;
+use crate::message::text::timestamp;
+use crate::wire::status::{ChannelState, ChannelStatus};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+pub struct Board {
+    def: Arc<ChannelDef>,
+    entry: Mutex<Entry>,
+}
+
+struct Entry {
+    state: ChannelState,
+    since: u64,
+    reason: Option<String>,
+    next_retry: Option<Instant>,
+    user: Option<String>,
+    tally: Tally,
+    /// The last that the current connection reported.
+    condition: Option<Condition>,
+    pauses: Throttle,
+    pause_logged: bool,
+}
+
+impl Board {
+    pub fn new(def: Arc<ChannelDef>) -> Self {
+        let entry = Entry {
+            state: ChannelState::Inactive,
+            since: wall_clock(),
+            reason: Some("the agent is starting".into()),
+            next_retry: None,
+            user: None,
+            tally: Tally::default(),
+            condition: None,
+            pauses: Throttle::default(),
+            pause_logged: false,
+        };
+        Self { def, entry: Mutex::new(entry) }
+    }
+
+    fn entry(&self) -> MutexGuard<'_, Entry> {
+        self.entry.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// For a channel with no connection.
+    pub fn show(&self, state: ChannelState, reason: String, next_retry: Option<Instant>) {
+        let mut entry = self.entry();
+        entry.set(state, Some(reason));
+        (entry.next_retry, entry.user, entry.condition, entry.pause_logged) =
+            (next_retry, None, None, false);
+    }
+
+    pub fn connected(&self, user: Option<String>) {
+        let mut entry = self.entry();
+        (entry.user, entry.next_retry) = (user, None);
+    }
+
+    pub fn follow(&self, condition: Condition, tally: Tally) {
+        let mut entry = self.entry();
+        entry.tally.messages += tally.messages;
+        entry.tally.bytes += tally.bytes;
+        if entry.condition.as_ref() == Some(&condition) {
+            return;
+        }
+        entry.condition = Some(condition.clone());
+        match condition {
+            Condition::Resynchronising => {
+                entry.set(
+                    ChannelState::Connecting,
+                    Some(format!("comparing progress with {}", self.def.partner)),
+                );
+            }
+            Condition::Running => {
+                if std::mem::take(&mut entry.pause_logged) {
+                    tracing::info!("running again");
+                }
+                entry.set(ChannelState::Running, None);
+            }
+            Condition::Paused(why) => {
+                entry.pause_logged |= entry.pauses.warn(&format!("paused: {why}"));
+                entry.set(ChannelState::Paused, Some(why));
+            }
+            Condition::Stopping(why) => entry.set(ChannelState::Stopping, Some(why)),
+        }
+    }
+
+    pub fn status(&self, in_doubt: u64) -> ChannelStatus {
+        let (def, entry) = (&self.def, self.entry());
+        let left = |due: Instant| {
+            due.saturating_duration_since(Instant::now()).as_millis() as f64 / 1000.0
+        };
+        ChannelStatus {
+            name: def.name.to_string(),
+            kind: def.channel_type.word().into(),
+            state: entry.state,
+            since: timestamp(entry.since),
+            partner: def.partner.to_string(),
+            transmission_queue: def.transmission_queue().map(ToString::to_string),
+            user: entry.user.clone(),
+            messages: entry.tally.messages,
+            bytes: entry.tally.bytes,
+            in_doubt,
+            next_retry_s: entry.next_retry.map(left),
+            reason: entry.reason.clone(),
+        }
+    }
+}
+
+impl Entry {
+    fn set(&mut self, state: ChannelState, reason: Option<String>) {
+        if std::mem::replace(&mut self.state, state) != state {
+            self.since = wall_clock();
+        }
+        self.reason = reason;
+    }
+}

@@ -1,0 +1,78 @@
+//! The log: one line for each event, on standard error.
+
+use crate::message::Name;
+use crate::message::text::{count, printable, timestamp};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::{Duration, Instant};
+use tracing::{Event, Span, Subscriber};
+use tracing_subscriber::fmt::format::{Writer, debug_fn};
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields, FormattedFields};
+use tracing_subscriber::registry::LookupSpan;
+
+pub fn start() {
+    tracing_subscriber::fmt()
+        .log_internal_errors(false)
+        .fmt_fields(debug_fn(|writer, _, value| write!(writer, "{value:?}")))
+        .event_format(Line)
+        .with_writer(std::io::stderr)
+        .init();
+}
+
+/// Puts the channel's name on every line that is logged within it.
+pub(super) fn channel_span(name: &Name) -> Span {
+    tracing::info_span!(parent: None, "channel", name = %name)
+}
+
+struct Line;
+
+impl<S, N> FormatEvent<S, N> for Line
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(
+        &self,
+        context: &FmtContext<S, N>,
+        mut out: Writer,
+        event: &Event,
+    ) -> fmt::Result {
+        write!(out, "{} {:<5} ", timestamp(super::wall_clock()), event.metadata().level())?;
+        if let Some(span) = context.lookup_current()
+            && let Some(channel) = span.extensions().get::<FormattedFields<N>>()
+        {
+            write!(out, "{channel}: ")?;
+        }
+        let mut text = String::new();
+        context.format_fields(Writer::new(&mut text), event)?;
+        writeln!(out, "{}", printable(&text))
+    }
+}
+
+/// Keeps a trouble that repeats, or that outsiders can cause, from flooding the log.
+#[derive(Default)]
+pub(super) struct Throttle {
+    /// When each recent line was logged.
+    recent: BTreeMap<String, Instant>,
+    held_back: u64,
+}
+
+impl Throttle {
+    const PERIOD: Duration = Duration::from_secs(60);
+    const MAX_LINES: usize = 20;
+
+    /// Says whether the line was logged.
+    pub fn warn(&mut self, line: &str) -> bool {
+        self.recent.retain(|_, logged| logged.elapsed() < Self::PERIOD);
+        if self.recent.contains_key(line) || self.recent.len() >= Self::MAX_LINES {
+            self.held_back += 1;
+            return false;
+        }
+        self.recent.insert(line.to_owned(), Instant::now());
+        match std::mem::take(&mut self.held_back) {
+            0 => tracing::warn!("{line}"),
+            held_back => tracing::warn!("{line} ({} not logged)", count(held_back, "similar line")),
+        }
+        true
+    }
+}

@@ -1,0 +1,349 @@
+//! One task for each channel. It keeps a connection going for as long as the channel
+//! is started, and takes its orders one at a time, so that they cannot race.
+
+use super::board::Board;
+use super::connection::{Connection, Finished, Halt};
+use super::log::{Throttle, channel_span};
+use super::{Shared, greet};
+use crate::channel::{Backoff, Outcome};
+use crate::config::{ChannelDef, Start};
+use crate::exit::Plan;
+use crate::message::text::count;
+use crate::message::{Name, Reason, Refusal};
+use crate::queue::{Event, Request};
+use crate::wire::command::{ChannelAction, Resolution};
+use crate::wire::status::ChannelState;
+use crate::wire::{Ending, EndingKind};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Instant;
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio::task::JoinHandle;
+use tracing::Instrument;
+
+/// How the rest of the agent reaches a channel.
+pub struct Channel {
+    pub def: Arc<ChannelDef>,
+    pub board: Arc<Board>,
+    gate: watch::Receiver<Gate>,
+    orders: mpsc::Sender<Order>,
+}
+
+/// The exits for a caller, or why it is turned away. None until that is known.
+type Gate = Option<Result<Arc<Plan>, Ending>>;
+
+enum Order {
+    Operate(ChannelAction, oneshot::Sender<Result<u64, Refusal>>),
+    /// The listener's news of a caller.
+    Called(Box<Result<Connection, Outcome>>),
+}
+
+impl Channel {
+    pub fn start(shared: &Arc<Shared>, def: Arc<ChannelDef>, stopped: &[Name]) -> Self {
+        let ((orders, inbox), (gate, watched)) = (mpsc::channel(16), watch::channel(None));
+        let board = Arc::new(Board::new(def.clone()));
+        let supervisor = Supervisor {
+            shared: shared.clone(),
+            def: def.clone(),
+            board: board.clone(),
+            gate,
+            activity: Activity::Listening,
+            backoff: Backoff::new(def.reconnect_min, def.reconnect_max),
+            failures: Throttle::default(),
+        };
+        let task = supervisor.run(inbox, stopped.contains(&def.name), shared.work());
+        tokio::spawn(task.instrument(channel_span(&def.name)));
+        Self { def, board, gate: watched, orders }
+    }
+
+    /// Returns once it has taken effect, with the number of messages that it settled.
+    pub async fn operate(&self, action: ChannelAction) -> Result<u64, Refusal> {
+        let (reply, answer) = oneshot::channel();
+        let _ = self.orders.send(Order::Operate(action, reply)).await;
+        answer
+            .await
+            .unwrap_or_else(|_| Err(Reason::StoreUnavailable.because("the agent is stopping")))
+    }
+
+    pub async fn admit(&self) -> Result<Arc<Plan>, Ending> {
+        let gate =
+            self.gate.clone().wait_for(Option::is_some).await.ok().and_then(|gate| gate.clone());
+        gate.unwrap_or_else(|| Err(EndingKind::Stopped.because("the agent is stopping")))
+    }
+
+    pub async fn called(&self, call: Result<Connection, Outcome>) {
+        let _ = self.orders.send(Order::Called(Box::new(call))).await;
+    }
+}
+
+struct Supervisor {
+    shared: Arc<Shared>,
+    def: Arc<ChannelDef>,
+    board: Arc<Board>,
+    gate: watch::Sender<Gate>,
+    activity: Activity,
+    backoff: Backoff,
+    failures: Throttle,
+}
+
+enum Activity {
+    /// `blocked` if it stopped by itself, and waits for a decision.
+    Stopped {
+        blocked: bool,
+    },
+    Listening,
+    Waiting(Instant),
+    Dialling(Pin<Box<dyn Future<Output = Result<Connection, Outcome>> + Send + Sync>>),
+    Running {
+        task: JoinHandle<Finished>,
+        halts: mpsc::UnboundedSender<Halt>,
+    },
+}
+
+enum Step {
+    Due,
+    Dialled(Box<Result<Connection, Outcome>>),
+    Finished(Finished),
+}
+
+impl Activity {
+    async fn next(&mut self) -> Step {
+        match self {
+            Self::Stopped { .. } | Self::Listening => std::future::pending().await,
+            Self::Waiting(until) => {
+                tokio::time::sleep_until((*until).into()).await;
+                Step::Due
+            }
+            Self::Dialling(dialling) => Step::Dialled(Box::new(dialling.await)),
+            Self::Running { task, .. } => {
+                Step::Finished(task.await.unwrap_or_else(|error| Finished {
+                    outcome: EndingKind::Fault.because(error.to_string()).into(),
+                    was_healthy: false,
+                }))
+            }
+        }
+    }
+}
+
+impl Supervisor {
+    async fn run(mut self, mut orders: mpsc::Receiver<Order>, stopped: bool, _work: super::Work) {
+        match (stopped, self.def.start) {
+            (true, _) => self.stop(ChannelState::Stopped, "was stopped by an operator").await,
+            (false, Start::Manual) => {
+                self.stop(ChannelState::Inactive, "has start = \"manual\"").await
+            }
+            (false, Start::Auto) => self.start().await,
+        }
+        let shared = self.shared.clone();
+        loop {
+            tokio::select! {
+                () = shared.stopping() => break,
+                Some(order) = orders.recv() => self.obey(order).await,
+                step = self.activity.next() => self.advance(step).await,
+            }
+        }
+        let why = format!("agent {} is stopping", shared.name);
+        self.gate.send_replace(Some(Err(EndingKind::Stopped.because(&why))));
+        self.halt(Halt::Settle(why)).await;
+    }
+
+    async fn obey(&mut self, order: Order) {
+        match order {
+            Order::Operate(action, reply) => drop(reply.send(self.operate(action).await)),
+            Order::Called(call) => match (*call, &self.activity) {
+                (Ok(connection), Activity::Listening | Activity::Running { .. }) => {
+                    self.adopt(connection).await
+                }
+                // Stopped during the handshake. The partner hears why at its next call.
+                (Ok(_), _) => {}
+                // A caller that fails must not disturb the connection that works.
+                (Err(outcome), activity) => {
+                    let why = format!("a call failed: {}", outcome.ending());
+                    if matches!(activity, Activity::Listening) {
+                        self.listen(Some(&why));
+                    }
+                    self.failures.warn(&why);
+                }
+            },
+        }
+    }
+
+    async fn advance(&mut self, step: Step) {
+        match step {
+            Step::Due => self.attempt().await,
+            Step::Dialled(dialled) => match *dialled {
+                Ok(connection) => self.adopt(connection).await,
+                Err(outcome) => self.retry(outcome.ending().to_string()),
+            },
+            Step::Finished(finished) => self.finished(finished),
+        }
+    }
+
+    async fn operate(&mut self, action: ChannelAction) -> Result<u64, Refusal> {
+        let stopped = match action {
+            ChannelAction::Resolve(resolution) => return self.resolve(resolution).await,
+            action => action == ChannelAction::Stop,
+        };
+        self.shared
+            .storage
+            .ask(Request::SetStopped { channel: self.def.name.clone(), stopped })
+            .await?;
+        if stopped {
+            self.stop(ChannelState::Stopped, "was stopped by an operator").await;
+        } else if matches!(self.activity, Activity::Stopped { .. } | Activity::Waiting(_)) {
+            self.start().await;
+        }
+        Ok(0)
+    }
+
+    async fn resolve(&mut self, resolution: Resolution) -> Result<u64, Refusal> {
+        let Some(queue) = self.def.transmission_queue().cloned() else {
+            return Err(Reason::WrongType
+                .because("messages are in doubt only at the end that sends; resolve them there"));
+        };
+        let Event::Done(resolved) =
+            self.shared.storage.ask(Request::Resolve { queue, resolution }).await?
+        else {
+            return Ok(0);
+        };
+        let fate =
+            if resolution == Resolution::Resend { "will be sent again" } else { "discarded" };
+        tracing::warn!("{} in doubt {fate}", count(resolved, "message"));
+        if matches!(self.activity, Activity::Stopped { blocked: true }) {
+            self.start().await;
+        }
+        Ok(resolved)
+    }
+
+    /// Loads the exits anew, so that a stop and a start pick up a replaced library.
+    async fn start(&mut self) {
+        self.gate.send_replace(None);
+        self.backoff.reset();
+        self.failures = Throttle::default();
+        if let Some(endpoint) = &self.def.connect {
+            self.board.show(
+                ChannelState::Connecting,
+                format!("calling {} at {endpoint}", self.def.partner),
+                None,
+            );
+        }
+        self.attempt().await;
+    }
+
+    async fn attempt(&mut self) {
+        let plan = match self.plan().await {
+            Ok(plan) => plan,
+            Err(why) => {
+                let told = format!(
+                    "{} does not run on {}, because an exit cannot be loaded; its status says why",
+                    self.def.name, self.shared.name
+                );
+                self.gate.send_replace(Some(Err(EndingKind::Fault.because(told))));
+                return self.retry(why);
+            }
+        };
+        match self.def.connect.clone() {
+            Some(endpoint) => {
+                self.activity = Activity::Dialling(Box::pin(greet::dial(
+                    self.shared.clone(),
+                    self.def.clone(),
+                    plan,
+                    endpoint,
+                )))
+            }
+            None => self.listen(None),
+        }
+    }
+
+    /// Tried at each attempt until it succeeds, so that a library may arrive late.
+    async fn plan(&mut self) -> Result<Arc<Plan>, String> {
+        if let Some(Ok(plan)) = &*self.gate.borrow() {
+            return Ok(plan.clone());
+        }
+        let (def, dir) = (self.def.clone(), self.shared.exits_dir.clone());
+        let loaded = tokio::task::spawn_blocking(move || Plan::load(&def, &dir))
+            .await
+            .map_err(|error| error.to_string())?;
+        let plan = Arc::new(loaded.map_err(|errors| {
+            errors.iter().map(ToString::to_string).collect::<Vec<_>>().join("; and ")
+        })?);
+        plan.describe().for_each(|exit| tracing::info!("loaded {exit}"));
+        self.gate.send_replace(Some(Ok(plan.clone())));
+        Ok(plan)
+    }
+
+    fn listen(&mut self, trouble: Option<&str>) {
+        let trouble = trouble.map(|trouble| format!("; {trouble}")).unwrap_or_default();
+        self.board.show(
+            ChannelState::Inactive,
+            format!("waiting for {} to call{trouble}", self.def.partner),
+            None,
+        );
+        self.activity = Activity::Listening;
+    }
+
+    fn retry(&mut self, why: String) {
+        let until = Instant::now() + self.backoff.next(fastrand::f64());
+        self.failures.warn(&format!("will retry: {why}"));
+        self.board.show(ChannelState::Retrying, why, Some(until));
+        self.activity = Activity::Waiting(until);
+    }
+
+    /// A partner calls again only when it has lost the old connection, whatever this end believes.
+    async fn adopt(&mut self, connection: Connection) {
+        self.halt(Halt::Now(EndingKind::Lost.because("a newer connection took over"))).await;
+        let (peer, user) = (&connection.transport.peer, connection.exits.site.user());
+        let security = if peer.identity.is_some() { "TLS" } else { "no TLS" };
+        let as_user = user.as_ref().map(|user| format!(", user {user}")).unwrap_or_default();
+        tracing::info!("connected to {} ({}, {security}{as_user})", self.def.partner, peer.address);
+        self.board.connected(user);
+        self.failures = Throttle::default();
+        let (halts, inbox) = mpsc::unbounded_channel();
+        let task = tokio::spawn(
+            connection.run(self.shared.clone(), self.board.clone(), inbox).in_current_span(),
+        );
+        self.activity = Activity::Running { task, halts };
+    }
+
+    fn finished(&mut self, Finished { outcome, was_healthy }: Finished) {
+        if was_healthy {
+            self.backoff.reset();
+        }
+        match outcome {
+            Outcome::Ours(Ending { kind: EndingKind::Blocked, text }) => {
+                tracing::error!("stopped: {text}");
+                self.gate.send_replace(Some(Err(EndingKind::Blocked.because(&text))));
+                self.board.show(ChannelState::Stopped, text, None);
+                self.activity = Activity::Stopped { blocked: true };
+            }
+            outcome if self.def.connect.is_some() => self.retry(outcome.ending().to_string()),
+            outcome => {
+                let why = format!("the connection ended: {}", outcome.ending());
+                tracing::warn!("{why}");
+                self.listen(Some(&why));
+            }
+        }
+    }
+
+    async fn stop(&mut self, state: ChannelState, cause: &str) {
+        let (channel, manager) = (&self.def.name, &self.shared.name);
+        let why = format!(
+            "the channel {cause} on {manager}; `xmitq channel start {channel}` there starts it"
+        );
+        self.gate.send_replace(Some(Err(EndingKind::Stopped.because(&why))));
+        self.halt(Halt::Settle(why.clone())).await;
+        tracing::info!("{why}");
+        self.board.show(state, why, None);
+    }
+
+    /// Ends whatever is going on, and waits for a connection to let go of the store.
+    async fn halt(&mut self, halt: Halt) {
+        if let Activity::Running { task, halts } =
+            std::mem::replace(&mut self.activity, Activity::Stopped { blocked: false })
+        {
+            // If it has already finished, there is nobody to tell and nothing to wait for.
+            let _ = halts.send(halt);
+            let _ = task.await;
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! How a command fails: a message, and an exit status that scripts rely on.
+
+use crate::agent::AgentError;
+use crate::client::ClientError;
+use crate::config::ConfigError;
+use crate::message::Reason;
+use crate::message::text::printable;
+use crate::queue::OpenError;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+pub type Outcome<T = ()> = Result<T, Failure>;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Code {
+    Failed = 1,
+    Usage = 2,
+    Unreachable = 3,
+    NoMessage = 4,
+    Unknown = 5,
+}
+
+#[derive(Debug)]
+pub struct Failure {
+    code: Code,
+    /// Fit for a terminal.
+    text: String,
+}
+
+impl Code {
+    pub fn because(self, why: impl Display) -> Failure {
+        let lead = if self == Self::NoMessage { "" } else { "error: " };
+        Failure { code: self, text: format!("{lead}{}", printable(&why.to_string())) }
+    }
+}
+
+impl Failure {
+    pub fn from_errors(errors: &[ConfigError]) -> Self {
+        Self {
+            code: Code::Usage,
+            text: errors.iter().map(ConfigError::report).collect::<Vec<_>>().join("\n\n"),
+        }
+    }
+
+    /// Adds a line.
+    pub fn and(self, note: impl Display) -> Self {
+        Self { text: format!("{}\n{}", self.text, printable(&note.to_string())), ..self }
+    }
+
+    pub fn with_code(self, code: Code) -> Self {
+        Self { code, ..self }
+    }
+
+    pub fn report(self) -> ExitCode {
+        // With no standard error, the status is all that can be said.
+        let _ = writeln!(io::stderr(), "{}", self.text);
+        ExitCode::from(self.code as u8)
+    }
+}
+
+impl From<ConfigError> for Failure {
+    fn from(error: ConfigError) -> Self {
+        Self::from_errors(&[error])
+    }
+}
+
+impl From<ClientError> for Failure {
+    fn from(error: ClientError) -> Self {
+        match &error {
+            ClientError::Refused(refusal) if refusal.reason != Reason::StoreUnavailable => {
+                Code::Failed
+            }
+            ClientError::Garbled => Code::Failed,
+            _ => Code::Unreachable,
+        }
+        .because(error)
+    }
+}
+
+impl From<AgentError> for Failure {
+    fn from(error: AgentError) -> Self {
+        match error {
+            AgentError::Config(error) => error.into(),
+            AgentError::Store(OpenError::Renamed { .. } | OpenError::Undefined { .. }) => {
+                Code::Usage.because(error)
+            }
+            _ => Code::Failed.because(error),
+        }
+    }
+}
+
+/// For `map_err`: says what could not be done.
+pub fn cannot<E: Display>(what: impl Display) -> impl FnOnce(E) -> Failure {
+    move |error| Code::Failed.because(format_args!("cannot {what}: {error}"))
+}

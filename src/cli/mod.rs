@@ -1,0 +1,103 @@
+//! The `xmitq` command. Data goes to standard output, and all else to standard error.
+
+mod bench;
+mod certificates;
+mod channel;
+mod demo;
+mod failure;
+mod get;
+mod init;
+mod json;
+mod lines;
+mod pair;
+mod put;
+mod run;
+mod status;
+mod terminal;
+
+use crate::client::Client;
+use crate::config::Config;
+use clap::{Parser, Subcommand};
+use failure::{Failure, Outcome};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// Moves each message once from a transmission queue to a queue on another host.
+#[derive(Parser)]
+#[command(
+    name = "xmitq",
+    version,
+    after_help = "Exit status: 0 done, 1 failed, 2 bad usage or configuration, 3 agent not reachable, \
+                  4 no message, 5 outcome unknown."
+)]
+struct Cli {
+    #[command(flatten)]
+    agent: Agent,
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// Which agent a command is about.
+#[derive(clap::Args)]
+struct Agent {
+    /// The agent's configuration file
+    #[arg(
+        short,
+        long,
+        global = true,
+        env = "XMITQ_CONFIG",
+        default_value = "xmitq.toml",
+        value_name = "FILE",
+        display_order = 100
+    )]
+    config: PathBuf,
+}
+
+impl Agent {
+    fn connect(&self, application: &str) -> Outcome<Client> {
+        Ok(Client::connect(&Config::locate(&self.config)?, application)?)
+    }
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run two agents in a temporary folder, kill one midway, and check what arrived
+    Demo,
+    /// Write the folders of two agents that are ready to talk to each other
+    Init(init::Args),
+    /// Validate the configuration, certificates and exits without starting
+    Check,
+    /// Run the agent in the foreground, until SIGTERM or Ctrl-C
+    Run,
+    /// Put messages on a queue
+    Put(put::Args),
+    /// Write messages to standard output, and then remove them
+    Get(get::GetArgs),
+    /// Write messages to standard output without removing them
+    Browse(get::BrowseArgs),
+    /// Show queues and channels
+    Status(status::Args),
+    /// Start or stop a channel, or settle its messages in doubt
+    #[command(subcommand)]
+    Channel(channel::Command),
+    /// Measure how fast two real agents drain a backlog
+    Bench(bench::Args),
+}
+
+/// Runs the command that the process was started with.
+pub fn main() -> ExitCode {
+    let Cli { agent, command } = Cli::parse();
+    let outcome = match command {
+        Command::Demo => demo::run(),
+        Command::Init(args) => init::run(&args),
+        Command::Check => run::check(&agent),
+        Command::Run => run::run(&agent),
+        Command::Put(args) => put::run(&agent, args),
+        Command::Get(args) => get::get(&agent, args),
+        Command::Browse(args) => get::browse(&agent, args),
+        Command::Status(args) => status::run(&agent, &args),
+        Command::Channel(command) => channel::run(&agent, command),
+        Command::Bench(args) => bench::run(&args),
+    };
+    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,39 @@
+//! `run` and `check`.
+
+use super::terminal::say;
+use super::{Agent, Failure, Outcome};
+use crate::agent;
+use crate::config::Config;
+use crate::message::text::count;
+
+pub fn run(which: &Agent) -> Outcome {
+    let config = Config::load(&which.config)?;
+    agent::log::start();
+    // An agent with a dead task would go on reporting that all is well. One that has
+    // ended is restarted, and recovers as from any crash.
+    std::panic::set_hook(Box::new(|panic| {
+        tracing::error!("internal error: {panic}");
+        std::process::abort()
+    }));
+    let name = config.name.clone();
+    agent::run(config)?;
+    tracing::info!("{name} has stopped");
+    Ok(())
+}
+
+pub fn check(which: &Agent) -> Outcome {
+    let config = Config::load(&which.config)?;
+    agent::log::start();
+    let findings = agent::check(&config);
+    findings.exits.iter().try_for_each(say)?;
+    if !findings.errors.is_empty() {
+        return Err(Failure::from_errors(&findings.errors));
+    }
+    let (queues, channels) =
+        (count(config.queues.by_name.len(), "queue"), count(config.channels.len(), "channel"));
+    say(format_args!(
+        "{} is valid: agent {}, {queues}, {channels}",
+        which.config.display(),
+        config.name
+    ))
+}

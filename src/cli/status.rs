@@ -1,0 +1,124 @@
+//! `status`.
+
+use super::failure::{Code, cannot};
+use super::terminal::say;
+use super::{Agent, Outcome, json};
+use crate::message::text::{count, duration, size};
+use crate::wire::status::{ChannelStatus, QueueStatus, Status};
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// One JSON object
+    #[arg(long)]
+    json: bool,
+    /// Show it again every second
+    #[arg(long)]
+    watch: bool,
+    /// Exit with 1 if a channel is not running, or there is a warning
+    #[arg(long, conflicts_with = "watch")]
+    check: bool,
+}
+
+pub fn run(agent: &Agent, args: &Args) -> Outcome {
+    let mut client = agent.connect("xmitq status")?;
+    loop {
+        let status = client.status()?;
+        if args.watch && !args.json && io::stdout().is_terminal() {
+            io::stdout().write_all(b"\x1b[H\x1b[J").map_err(cannot("write the output"))?;
+        }
+        if args.json {
+            say(json::line(&status))
+        } else {
+            render(&status).iter().try_for_each(say)
+        }?;
+        if !args.watch {
+            return if args.check { check(&status) } else { Ok(()) };
+        }
+        std::thread::sleep(Duration::from_secs(1));
+    }
+}
+
+fn check(status: &Status) -> Outcome {
+    let unwell = status.channels.iter().filter(|channel| channel.reason.is_some());
+    let mut troubles: Vec<_> =
+        unwell.map(|channel| format!("{} is {}", channel.name, channel.state)).collect();
+    if !status.warnings.is_empty() {
+        troubles.push(count(status.warnings.len(), "warning"));
+    }
+    if troubles.is_empty() { Ok(()) } else { Err(Code::Failed.because(troubles.join(", "))) }
+}
+
+fn render(status: &Status) -> Vec<String> {
+    let disk =
+        status.disk_free.map(|free| format!(", {} of disk free", size(free))).unwrap_or_default();
+    let mut lines = vec![format!("{}{disk}", status.name), String::new()];
+    lines.extend(table(
+        ["QUEUE", "TYPE", "DEPTH", "OLDEST", "READERS"],
+        status.queues.iter().map(queue_row),
+    ));
+    if !status.channels.is_empty() {
+        let heads =
+            ["CHANNEL", "TYPE", "PARTNER", "STATE", "SINCE", "MESSAGES", "BYTES", "IN DOUBT"];
+        lines.push(String::new());
+        let reasons = [None].into_iter().chain(status.channels.iter().map(reason));
+        for (row, reason) in
+            table(heads, status.channels.iter().map(channel_row)).into_iter().zip(reasons)
+        {
+            lines.push(row);
+            lines.extend(reason.map(|reason| format!("  {reason}")));
+        }
+    }
+    lines.extend(status.warnings.first().map(|_| String::new()));
+    lines.extend(status.warnings.iter().map(|warning| format!("warning: {warning}")));
+    lines
+}
+
+fn seconds(seconds: f64) -> String {
+    duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
+}
+
+pub fn reason(channel: &ChannelStatus) -> Option<String> {
+    let retry = channel
+        .next_retry_s
+        .map(|left| format!(" (next try in {})", seconds(left)))
+        .unwrap_or_default();
+    channel.reason.as_ref().map(|reason| format!("{reason}{retry}"))
+}
+
+fn queue_row(queue: &QueueStatus) -> [String; 5] {
+    let oldest = queue.oldest_age_s.map_or("-".into(), seconds);
+    [
+        queue.name.clone(),
+        queue.kind.clone(),
+        queue.depth.to_string(),
+        oldest,
+        queue.consumers.to_string(),
+    ]
+}
+
+fn channel_row(channel: &ChannelStatus) -> [String; 8] {
+    let since =
+        humantime::parse_rfc3339(&channel.since).ok().and_then(|since| since.elapsed().ok());
+    [
+        channel.name.clone(),
+        channel.kind.clone(),
+        channel.partner.clone(),
+        channel.state.to_string(),
+        format!("{} ago", duration(since.unwrap_or_default())),
+        channel.messages.to_string(),
+        size(channel.bytes),
+        channel.in_doubt.to_string(),
+    ]
+}
+
+fn table<const N: usize>(heads: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Vec<String> {
+    let rows: Vec<_> = [heads.map(String::from)].into_iter().chain(rows).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
+    };
+    rows.iter().map(|row| line(row).trim_end().to_owned()).collect()
+}

@@ -1,0 +1,98 @@
+//! A stream of puts. One thread sends without waiting while another counts the answers,
+//! so a slow source hears of a refusal at once, and a fast one shares its syncs.
+
+use super::socket::{Commands, Replies};
+use super::{Client, ClientError};
+use crate::message::{Address, Content};
+use crate::wire::command::{BATCH_BYTES, Command, MAX_BATCH, Reply};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// Dropping it sends what is left, and ends the stream.
+pub struct Putter {
+    commands: Commands,
+    to: Address,
+    batch: usize,
+    batch_bytes: usize,
+    sent: Arc<AtomicU64>,
+}
+
+pub struct Receipts {
+    replies: Replies,
+    sent: Arc<AtomicU64>,
+}
+
+/// What is stored is always the first messages of the stream, with no gap.
+#[derive(Debug)]
+pub struct PutError {
+    pub stored: u64,
+    /// How many after those may or may not be stored.
+    pub unknown: u64,
+    pub cause: ClientError,
+}
+
+impl Client {
+    pub fn into_putter(self, to: Address) -> (Putter, Receipts) {
+        let sent = Arc::<AtomicU64>::default();
+        let putter =
+            Putter { commands: self.commands, to, batch: 0, batch_bytes: 0, sent: sent.clone() };
+        (putter, Receipts { replies: self.replies, sent })
+    }
+}
+
+impl Putter {
+    /// False once the agent takes no more. The receipts say why.
+    pub fn put(&mut self, content: Content) -> bool {
+        self.batch += 1;
+        self.batch_bytes += content.encoded().len();
+        self.commands.push(&Command::Content(content));
+        (self.batch < MAX_BATCH && self.batch_bytes < BATCH_BYTES) || self.flush()
+    }
+
+    /// Sends what has gathered. Even with nothing, the agent checks the queue's name.
+    pub fn flush(&mut self) -> bool {
+        self.sent.fetch_add(std::mem::take(&mut self.batch) as u64, Ordering::SeqCst);
+        self.batch_bytes = 0;
+        self.commands.push(&Command::Put { to: self.to.clone(), follows: true });
+        self.commands.flush()
+    }
+
+    /// Gives a way to cut the stream short from any thread. The receipts stay exact.
+    pub fn closer(&self) -> impl Fn() + Send + 'static + use<> {
+        self.commands.closer()
+    }
+}
+
+impl Drop for Putter {
+    fn drop(&mut self) {
+        if self.batch > 0 || self.sent.load(Ordering::SeqCst) == 0 {
+            self.flush();
+        }
+        self.closer()();
+    }
+}
+
+impl Receipts {
+    /// Waits for the end of the stream, and returns how many are stored.
+    pub fn count(mut self, mut progress: impl FnMut(u64)) -> Result<u64, PutError> {
+        let mut stored = 0;
+        let cause = loop {
+            match self.replies.next() {
+                Ok(Reply::Stored { count, refusal }) => {
+                    stored += count;
+                    progress(stored);
+                    if let Some(refusal) = refusal {
+                        break refusal.into();
+                    }
+                }
+                Ok(Reply::Done(_)) => return Ok(stored),
+                Ok(_) => break ClientError::Garbled,
+                Err(cause) => break cause,
+            }
+        };
+        let certain = matches!(cause, ClientError::Refused(_));
+        let unknown =
+            if certain { 0 } else { self.sent.load(Ordering::SeqCst).saturating_sub(stored) };
+        Err(PutError { stored, unknown, cause })
+    }
+}
