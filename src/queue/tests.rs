@@ -1,1 +1,299 @@
+//! The delivery rules on a real store, with each crash placed between two chosen commits.
 
+use super::*;
+use crate::config::Config;
+use crate::message::{Content, Headers, Lane, StoreId};
+use crate::store::{DataDir, SqliteStore};
+use crate::wire::{Mark, Question, Transfer};
+use proptest::prelude::*;
+use std::time::Duration;
+
+const CLIENT: SessionId = SessionId(1);
+const CHANNEL: SessionId = SessionId(2);
+const OTHER: SessionId = SessionId(3);
+
+struct Node {
+    open: Option<(SqliteStore, Manager)>,
+    dir: DataDir,
+    _temporary: tempfile::TempDir,
+    /// Stands still, so that a lazy change is committed only along with another.
+    now: Now,
+}
+
+fn name(text: &str) -> Name {
+    text.parse().unwrap()
+}
+
+impl Node {
+    fn new() -> Self {
+        let temporary = tempfile::tempdir().unwrap();
+        let (dir, now) =
+            (DataDir::lock(temporary.path()).unwrap(), Now { instant: Instant::now(), wall: 0 });
+        let mut node = Self { open: None, dir, _temporary: temporary, now };
+        node.crash();
+        node
+    }
+
+    /// Loses whatever is staged.
+    fn crash(&mut self) {
+        let config = Config::parse(
+            "name = 'B'\n[[queue]]\nname = 'IN'\n[[queue]]\nname = 'X'\ntype = 'transmission'",
+        )
+        .unwrap();
+        self.open = None;
+        let (mut store, random) =
+            (SqliteStore::open(&self.dir).unwrap(), Box::new(|| uuid::Uuid::new_v4().into_bytes()));
+        let (manager, _) =
+            Manager::open(&mut store, &config.name, &config.queues, random, self.now).unwrap();
+        self.open = Some((store, manager));
+    }
+
+    fn stage(&mut self, session: SessionId, request: Request) -> Vec<(SessionId, Event)> {
+        let (store, manager) = self.open.as_mut().unwrap();
+        manager.handle(store, session, request, self.now).unwrap();
+        manager.take_events()
+    }
+
+    fn turn(&mut self, session: SessionId, request: Request) -> Vec<(SessionId, Event)> {
+        let mut events = self.stage(session, request);
+        let (store, manager) = self.open.as_mut().unwrap();
+        loop {
+            manager.commit(store, self.now).unwrap();
+            manager.serve(store, self.now).unwrap();
+            events.extend(manager.take_events());
+            if manager.deadline(self.now.instant) != Some(self.now.instant) {
+                return events;
+            }
+        }
+    }
+
+    fn ask(&mut self, session: SessionId, request: Request) -> Event {
+        self.turn(session, request).pop().unwrap().1
+    }
+
+    fn put(&mut self, to: &str, priority: u64, body: u8) {
+        assert!(matches!(
+            self.ask(CLIENT, put(to, priority, body)),
+            Event::Stored { count: 1, refusal: None }
+        ));
+    }
+
+    /// Returns the lease and the body of each.
+    fn get(&mut self, session: SessionId, messages: usize) -> Vec<(u64, u8)> {
+        let (queue, limit) = (name("IN").into(), Limit { messages, bytes: 1 << 20 });
+        let Event::Messages(got) =
+            self.ask(session, Request::Get { queue, limit, wait: Duration::ZERO })
+        else {
+            panic!()
+        };
+        got.iter().map(|delivery| (delivery.n, delivery.message.content.body()[0])).collect()
+    }
+
+    fn report(&mut self) -> Report {
+        let Event::Report(report) = self.ask(CLIENT, Request::Report) else { panic!() };
+        report
+    }
+
+    fn in_doubt(&mut self) -> u64 {
+        self.report().in_doubt[&name("X")]
+    }
+
+    fn question(&mut self) -> Question {
+        let Event::Question(question) =
+            self.ask(CHANNEL, Request::Send { channel: name("C"), queue: name("X") })
+        else {
+            panic!()
+        };
+        question
+    }
+
+    fn connect(&mut self, receiver: &mut Node) {
+        let Event::Marks { store, marks } = receiver.ask(CHANNEL, receive(self.question())) else {
+            panic!()
+        };
+        assert!(matches!(
+            self.ask(CHANNEL, Request::Resynchronise { partner: store, marks }),
+            Event::Done(_)
+        ));
+    }
+
+    /// Nothing, if the fetch is left waiting.
+    fn send(&mut self, messages: usize) -> Vec<Transfer> {
+        if !self.open.as_ref().unwrap().1.queues[&name("X")].has_unread() {
+            return Vec::new();
+        }
+        let Some((_, Event::Fetched(transfers))) =
+            self.turn(CHANNEL, Request::Fetch(Limit { messages, bytes: 1 << 20 })).pop()
+        else {
+            self.open.as_mut().unwrap().1.waiting.clear();
+            return Vec::new();
+        };
+        self.stage(CHANNEL, Request::Sent(places(&transfers)));
+        transfers
+    }
+}
+
+fn put(to: &str, priority: u64, body: u8) -> Request {
+    let headers =
+        Headers { priority: priority.try_into().unwrap(), persistent: true, ..Headers::default() };
+    Request::Put {
+        to: to.parse().unwrap(),
+        contents: vec![Content::new(&headers, &[body]).unwrap()],
+        follows: false,
+    }
+}
+
+fn receive(question: Question) -> Request {
+    Request::Receive { channel: name("C"), partner: name("A"), question }
+}
+
+fn settle(transfers: &[Transfer]) -> Request {
+    let arrive = |transfer: &Transfer| {
+        let mut transfer = transfer.clone();
+        transfer.message.envelope.destination = Some(name("IN").into());
+        Arrival { transfer, disposal: Disposal::Deliver }
+    };
+    Request::Settle { arrivals: transfers.iter().map(arrive).collect(), divert: true }
+}
+
+fn places(transfers: &[Transfer]) -> Vec<(Lane, u64)> {
+    transfers.iter().map(|transfer| (transfer.lane(), transfer.position.n)).collect()
+}
+
+fn bodies(got: Vec<(u64, u8)>) -> Vec<u8> {
+    got.into_iter().map(|(_, body)| body).collect()
+}
+
+/// A sender with messages 1 to 3, connected to a receiver.
+fn loaded() -> (Node, Node) {
+    let (mut sender, mut receiver) = (Node::new(), Node::new());
+    (1..=3).for_each(|body| sender.put("IN@X", 4, body));
+    sender.connect(&mut receiver);
+    (sender, receiver)
+}
+
+#[test]
+fn no_answer_leaves_before_its_commit() {
+    let (mut sender, mut receiver) = loaded();
+    assert!(receiver.stage(CHANNEL, settle(&sender.send(3))).is_empty());
+    assert!(receiver.stage(CLIENT, put("IN", 4, 9)).is_empty());
+    receiver.crash();
+    assert_eq!(receiver.get(CLIENT, 9), []);
+}
+
+#[test]
+fn a_replaced_session_settles_nothing_more_and_its_staged_work_is_in_the_marks() {
+    let (mut sender, mut receiver) = loaded();
+    let transfers = sender.send(3);
+    receiver.stage(CHANNEL, settle(&transfers[..2]));
+    sender.turn(CHANNEL, Request::Close);
+    let Event::Marks { marks, .. } = receiver.ask(OTHER, receive(sender.question())) else {
+        panic!()
+    };
+    assert_eq!(
+        marks.iter().map(|mark: &Mark| mark.position).collect::<Vec<_>>(),
+        [transfers[1].position]
+    );
+    assert!(matches!(receiver.ask(CHANNEL, settle(&transfers[2..])), Event::Replaced));
+    assert!(
+        matches!(receiver.ask(OTHER, settle(&transfers[1..])), Event::Refused(why) if why.reason == Reason::AlreadyDelivered)
+    );
+    assert_eq!(bodies(receiver.get(CLIENT, 9)), [1, 2]);
+}
+
+#[test]
+fn doubt_covers_what_may_have_been_sent_and_no_more() {
+    let (mut sender, mut receiver) = loaded();
+    sender.send(1);
+    assert_eq!(sender.in_doubt(), 1);
+    sender.turn(CHANNEL, Request::Close);
+    assert_eq!(sender.in_doubt(), 1, "an orderly end pulls the horizon back");
+    sender.connect(&mut receiver);
+    sender.send(2);
+    sender.crash();
+    sender.put("IN@X", 4, 4);
+    assert_eq!(sender.in_doubt(), 3, "after a crash, all within the horizon");
+    sender.question();
+    let another = sender
+        .ask(CHANNEL, Request::Resynchronise { partner: StoreId([7; 16]), marks: Vec::new() });
+    assert!(matches!(another, Event::Refused(why) if why.reason == Reason::InDoubt));
+    sender.turn(CHANNEL, Request::Close);
+    assert_eq!(sender.in_doubt(), 3, "a connection that did not resynchronise clears no doubt");
+}
+
+#[test]
+fn one_channel_at_a_time_reads_a_transmission_queue() {
+    let second = loaded().0.ask(OTHER, Request::Send { channel: name("D"), queue: name("X") });
+    assert!(matches!(second, Event::Refused(why) if why.reason == Reason::InUse));
+}
+
+#[test]
+fn leases_hide_messages_and_return_them_to_their_places() {
+    let mut node = Node::new();
+    (1..=5).for_each(|body| node.put("IN", 4, body));
+    let (first, second) = (node.get(CLIENT, 2), node.get(OTHER, 2));
+    assert!(matches!(node.ask(OTHER, Request::Acknowledge(vec![first[0].0])), Event::Refused(_)));
+    node.ask(OTHER, Request::Acknowledge(vec![second[1].0]));
+    node.turn(CLIENT, Request::Close);
+    assert_eq!(bodies(node.get(CLIENT, 9)), [1, 2, 5]);
+    node.crash();
+    assert_eq!(bodies(node.get(CLIENT, 9)), [1, 2, 3, 5]);
+}
+
+#[derive(Clone, Debug)]
+enum Step {
+    Put(u64),
+    Send(usize),
+    Settle(usize),
+    Confirm(usize),
+    Break { sender_crashes: bool, receiver_crashes: bool },
+}
+
+fn step() -> impl Strategy<Value = Step> {
+    prop_oneof![
+        3 => (3..6u64).prop_map(Step::Put),
+        2 => (1..4usize).prop_map(Step::Send),
+        2 => (1..4usize).prop_map(Step::Settle),
+        1 => (1..4usize).prop_map(Step::Confirm),
+        1 => any::<(bool, bool)>().prop_map(|(sender_crashes, receiver_crashes)| Step::Break { sender_crashes, receiver_crashes }),
+    ]
+}
+
+proptest! {
+    #![proptest_config(crate::testing::seeded(60))]
+
+    #[test]
+    fn any_mix_of_breaks_and_crashes_delivers_once_and_in_order(steps in prop::collection::vec(step(), 0..60)) {
+        let (mut sender, mut receiver) = (Node::new(), Node::new());
+        sender.connect(&mut receiver);
+        let (mut put, mut on_the_line, mut settled) = (Vec::new(), Vec::new(), Vec::new());
+        let last = [Step::Break { sender_crashes: false, receiver_crashes: false }, Step::Send(99), Step::Settle(99), Step::Confirm(99)];
+        for step in steps.into_iter().chain(last) {
+            match step {
+                Step::Put(priority) => {
+                    sender.put("IN@X", priority, put.len() as u8);
+                    put.push((std::cmp::Reverse(priority), put.len() as u8));
+                }
+                Step::Send(most) => on_the_line.extend(sender.send(most)),
+                Step::Settle(most) => {
+                    let batch: Vec<_> = on_the_line.drain(..most.min(on_the_line.len())).collect();
+                    let event = receiver.ask(CHANNEL, settle(&batch));
+                    prop_assert!(matches!(&event, Event::Settled(done) if done.count == batch.len()), "{event:?}");
+                    settled.extend(places(&batch));
+                }
+                Step::Confirm(most) => drop(sender.turn(CHANNEL, Request::Confirmed(settled.drain(..most.min(settled.len())).collect()))),
+                Step::Break { sender_crashes, receiver_crashes } => {
+                    for (node, crashes) in [(&mut sender, sender_crashes), (&mut receiver, receiver_crashes)] {
+                        if crashes { node.crash() } else { drop(node.turn(CHANNEL, Request::Close)) }
+                    }
+                    (on_the_line, settled) = (Vec::new(), Vec::new());
+                    sender.connect(&mut receiver);
+                    prop_assert_eq!(sender.report().warnings, Vec::<String>::new());
+                }
+            }
+        }
+        put.sort();
+        prop_assert_eq!(bodies(receiver.get(CLIENT, 99)), put.iter().map(|(_, body)| *body).collect::<Vec<_>>());
+        prop_assert!(sender.report().queues.iter().all(|queue| queue.depth == 0));
+    }
+}

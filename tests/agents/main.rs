@@ -1,0 +1,12 @@
+//! Tests through the real binary, real sockets and really loaded libraries.
+
+mod channels;
+mod commands;
+mod delivery;
+mod examples;
+mod exits;
+mod loading;
+mod recovery;
+mod startup;
+mod support;
+mod tls;

@@ -1,0 +1,162 @@
+use super::*;
+use rustix::process::{Pid, Signal, kill_process};
+use std::fs::{self, File};
+use std::path::PathBuf;
+
+pub struct Agent {
+    pub dir: PathBuf,
+    pub port: u16,
+    process: Option<Child>,
+}
+
+impl Agent {
+    pub fn new(dir: PathBuf, port: u16) -> Self {
+        Self { dir, port, process: None }
+    }
+
+    #[track_caller]
+    pub fn edit(&self, from: &str, to: &str) {
+        let path = self.dir.join("xmitq.toml");
+        let text = fs::read_to_string(&path).unwrap();
+        assert_has(&text, &[from]);
+        fs::write(path, text.replacen(from, to, 1)).unwrap();
+    }
+
+    /// Adds keys to the first table of this name. The agent's own name is the top of the file.
+    pub fn set(&self, name: &str, keys: &str) {
+        let line = format!("name = \"{name}\"\n");
+        self.edit(&line, &format!("{line}{keys}\n"));
+    }
+
+    pub fn define(&self, tables: &str) {
+        self.edit("[[queue]]", &format!("{tables}\n[[queue]]"));
+    }
+
+    pub fn install(&self, name: &str) {
+        fs::write(self.dir.join(format!("exits/{name}.so")), library::built(name)).unwrap();
+    }
+
+    pub fn start(&mut self) {
+        let log = File::options().create(true).append(true).open(self.dir.join("log")).unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_xmitq"));
+        let process = command
+            .arg("run")
+            .current_dir(&self.dir)
+            .env_remove("XMITQ_CONFIG")
+            .stderr(log)
+            .spawn();
+        self.process = Some(process.unwrap());
+        until("the agent answers", || {
+            assert_eq!(
+                self.process.as_mut().unwrap().try_wait().unwrap(),
+                None,
+                "the agent has ended"
+            );
+            self.run(&["status"]).code == Some(0)
+        });
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(self.process.as_ref().unwrap()), signal).unwrap();
+    }
+
+    pub fn kill(&mut self) {
+        self.signal(Signal::KILL);
+        self.process.take().unwrap().wait().unwrap();
+    }
+
+    pub fn stop(&mut self) {
+        self.signal(Signal::TERM);
+        assert_eq!(self.process.take().unwrap().wait().unwrap().code(), Some(0));
+    }
+
+    pub fn restart(&mut self) {
+        self.stop();
+        self.start();
+    }
+
+    pub fn run(&self, args: &[&str]) -> Run {
+        self.feed(args, b"")
+    }
+
+    pub fn feed(&self, args: &[&str], input: &[u8]) -> Run {
+        xmitq(&self.dir, args, input)
+    }
+
+    pub fn status(&self) -> Json {
+        self.run(&["status", "--json"]).json().remove(0)
+    }
+
+    fn row(&self, list: &str, name: &str) -> Json {
+        self.status()[list]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|row| row["name"] == name)
+            .unwrap()
+            .clone()
+    }
+
+    pub fn channel(&self) -> Json {
+        self.row("channels", CHANNEL)
+    }
+
+    pub fn queue(&self, name: &str) -> Json {
+        self.row("queues", name)
+    }
+
+    pub fn depth(&self, queue: &str) -> u64 {
+        self.queue(queue)["depth"].as_u64().unwrap()
+    }
+
+    /// Gets all that is there.
+    pub fn take(&self, queue: &str) -> Vec<Json> {
+        let run = self.run(&["get", queue, "--all", "--json"]);
+        if run.code == Some(4) { Vec::new() } else { run.json() }
+    }
+
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.dir.join("log")).unwrap_or_default()).into()
+    }
+
+    #[track_caller]
+    pub fn await_depth(&self, queue: &str, depth: u64) {
+        until(&format!("{queue} holds {depth}"), || self.depth(queue) == depth);
+    }
+
+    /// Waits for the channel to be in a state, with a reason that has all the parts.
+    #[track_caller]
+    pub fn await_state(&self, state: &str, parts: &[&str]) -> Json {
+        let mut channel = Json::Null;
+        until(&format!("the channel is {state} with {parts:?}"), || {
+            channel = self.channel();
+            let reason = channel["reason"].as_str().unwrap_or_default();
+            channel["state"] == state && parts.iter().all(|part| reason.contains(part))
+        });
+        channel
+    }
+
+    #[track_caller]
+    pub fn await_log(&self, part: &str) {
+        until(&format!("the log has {part:?}"), || self.log().contains(part));
+    }
+}
+
+impl Drop for Agent {
+    fn drop(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            process.kill().and_then(|()| process.wait()).ok();
+        }
+        let log = self.log();
+        if std::thread::panicking() {
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!(
+                "--- {}\n{}",
+                self.dir.display(),
+                lines[lines.len().saturating_sub(40)..].join("\n")
+            );
+        } else {
+            assert!(!log.contains("internal error"), "{log}");
+        }
+    }
+}

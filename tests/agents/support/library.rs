@@ -1,0 +1,29 @@
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::process::Command;
+use std::sync::Mutex;
+
+pub const NAMES: [&str; 5] = ["probe", "allowlist", "checksum", "schedule", "stamp"];
+
+/// `source` is relative to the project.
+pub fn compile(source: &str, flags: &[&str], to: &Path) {
+    let mut cc = Command::new("cc");
+    cc.current_dir(env!("CARGO_MANIFEST_DIR"))
+        .args(["-fPIC", "-Iexits/include", "-o"])
+        .arg(to)
+        .arg(source)
+        .args(flags);
+    let output = cc.output().expect("the tests need a C compiler named cc");
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+pub fn built(name: &str) -> Vec<u8> {
+    static BUILT: Mutex<BTreeMap<String, Vec<u8>>> = Mutex::new(BTreeMap::new());
+    let build = || {
+        let folder = if name == "probe" { "tests/agents/libraries" } else { "exits/examples" };
+        let dir = tempfile::tempdir().unwrap();
+        compile(&format!("{folder}/{name}.c"), &["-shared"], &dir.path().join("out"));
+        std::fs::read(dir.path().join("out")).unwrap()
+    };
+    BUILT.lock().unwrap().entry(name.into()).or_insert_with(build).clone()
+}

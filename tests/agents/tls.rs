@@ -1,0 +1,103 @@
+//! Who gets in.
+
+use crate::support::*;
+use std::fs;
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+fn copy_credentials(from: &Agent, from_name: &str, to: &Agent, to_name: &str) {
+    for kind in ["pem", "key"] {
+        fs::copy(
+            from.dir.join(format!("certs/{from_name}.{kind}")),
+            to.dir.join(format!("certs/{to_name}.{kind}")),
+        )
+        .unwrap();
+    }
+}
+
+#[test]
+fn a_caller_with_another_certificate_of_the_same_ca_is_refused() {
+    let pair = Pair::new();
+    copy_credentials(&pair.paris, "paris", &pair.london, "london");
+    pair.london.run(&["check"]).fails(2, &["bears the name [PARIS], but this agent is LONDON"]);
+    let pair = pair.started();
+    pair.send("forged\n");
+    pair.paris.await_state("inactive", &["bears the name [PARIS], but PARIS expects LONDON"]);
+    pair.london.await_state("retrying", &["bears the name [PARIS]"]);
+    assert_eq!(pair.paris.depth("INBOX"), 0);
+}
+
+#[test]
+fn an_answerer_with_another_certificate_of_the_same_ca_is_sent_nothing() {
+    let pair = Pair::new();
+    copy_credentials(&pair.london, "london", &pair.paris, "paris");
+    let pair = pair.started();
+    pair.send("secret\n");
+    pair.london.await_state("retrying", &["bears the name [LONDON], but LONDON expects PARIS"]);
+    assert_eq!(pair.paris.depth("INBOX"), 0);
+}
+
+#[test]
+fn the_right_name_from_another_ca_is_refused_at_either_end() {
+    let (pair, other) = (Pair::new(), Pair::new());
+    copy_credentials(&other.london, "london", &pair.london, "london");
+    let pair = pair.started();
+    pair.london.await_state("retrying", &["does not trust this agent's certificate"]);
+    pair.paris.await_log("refused a caller from 127.0.0.1: its certificate is not from the CA");
+    pair.paris.await_log("PARIS.TO.LONDON: will retry: cannot connect to LONDON");
+    until("PARIS has dialled", || {
+        pair.paris.status().to_string().contains("its certificate is not from the CA")
+    });
+}
+
+#[test]
+fn only_a_channel_that_says_so_goes_without_tls() {
+    for (settings, in_the_clear) in [("", false), ("tls = false", true)] {
+        let pair = Pair::with(settings, settings);
+        let (proxy, pair) = (pair.proxy(), pair.started());
+        pair.send("plain words\n");
+        pair.assert_delivered("plain words\n");
+        assert_eq!(
+            proxy.faults().seen.windows(11).any(|bytes| bytes == b"plain words"),
+            in_the_clear
+        );
+    }
+    let pair = Pair::with("tls = false", "").started();
+    pair.london.await_state("retrying", &["requires TLS on PARIS"]);
+}
+
+#[test]
+fn strangers_are_named_in_the_log_and_disturb_nothing() {
+    let pair = Pair::new().started();
+    let since = pair.paris.await_state("running", &[])["since"].clone();
+    let strangers: [(&[u8], &str); 5] = [
+        (b"GET / HTTP/1.1\r\n\r\n", "it looks like HTTP"),
+        (b"TSH \0\0\0\x10", "it looks like IBM MQ"),
+        (b"\x16\x03\x01\0\x05hello", "it does not speak TLS"),
+        (b"XMQH\xff\xff\xff\xff", "a segment of 4294967295 bytes"),
+        (b"XMQH\0\0\0\x06\x01\x01\0\0\0\0", "its hello cannot be read"),
+    ];
+    for (bytes, explanation) in strangers {
+        let mut stream = TcpStream::connect(("127.0.0.1", pair.paris.port)).unwrap();
+        stream.write_all(bytes).unwrap();
+        stream.read_to_end(&mut Vec::new()).ok();
+        drop(stream);
+        pair.paris.await_log(explanation);
+    }
+    pair.send("a\n");
+    pair.assert_delivered("a\n");
+    assert_eq!(pair.paris.channel()["since"], since);
+}
+
+#[test]
+fn a_silent_crowd_does_not_keep_the_partner_out() {
+    let mut pair = Pair::new();
+    pair.paris.start();
+    let _crowd: Vec<_> =
+        (0..300).map(|_| TcpStream::connect(("127.0.0.1", pair.paris.port)).unwrap()).collect();
+    pair.paris.await_log("dropped the oldest");
+    pair.london.start();
+    pair.send("a\n");
+    pair.assert_delivered("a\n");
+    assert_eq!(pair.paris.log().matches("dropped the oldest").count(), 1);
+}
