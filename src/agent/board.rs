@@ -92,8 +92,9 @@ impl Board {
 
     pub fn status(&self, in_doubt: u64) -> ChannelStatus {
         let (def, entry) = (&self.def, self.entry());
+        // Once it is due, the attempt is under way.
         let left = |due: Instant| {
-            due.saturating_duration_since(Instant::now()).as_millis() as f64 / 1000.0
+            Some(due.checked_duration_since(Instant::now())?.as_millis() as f64 / 1000.0)
         };
         ChannelStatus {
             name: def.name.to_string(),
@@ -106,7 +107,7 @@ impl Board {
             messages: entry.tally.messages,
             bytes: entry.tally.bytes,
             in_doubt,
-            next_retry_s: entry.next_retry.map(left),
+            next_retry_s: entry.next_retry.and_then(left),
             reason: entry.reason.clone(),
         }
     }

@@ -16,6 +16,8 @@ use std::sync::Arc;
 /// A client is not read while this much of its work is waiting for the store.
 const MAX_UNANSWERED: usize = 64;
 const MAX_UNANSWERED_BYTES: usize = 8 << 20;
+/// About what a staged message takes besides its content.
+const OVERHEAD: usize = 400;
 
 pub struct Client {
     shared: Arc<Shared>,
@@ -110,7 +112,9 @@ impl Client {
         };
         self.shared.storage.failure().map_or(Ok(()), Err)?;
         match request {
-            Request::Put { .. } => self.puts.push_back(std::mem::take(&mut self.content_bytes)),
+            Request::Put { ref contents, .. } => self
+                .puts
+                .push_back(std::mem::take(&mut self.content_bytes) + contents.len() * OVERHEAD),
             Request::Acknowledge(_) => self.acknowledgements += 1,
             _ => self.reads += 1,
         }

@@ -26,10 +26,11 @@ pub async fn bind(address: &Endpoint) -> Result<TcpListener, AgentError> {
 
 pub async fn serve(listener: TcpListener, shared: Arc<Shared>, channels: Arc<[Channel]>) {
     let (mut calls, mut oldest_first) = (JoinSet::new(), VecDeque::<AbortHandle>::new());
-    let mut refusals = Throttle::default();
+    let (mut refusals, _work) = (Throttle::default(), shared.work());
     loop {
         tokio::select! {
-            () = shared.stopping() => return,
+            // A handshake that is cut short still has exits to end.
+            () = shared.stopping() => return calls.shutdown().await,
             Some(ended) = calls.join_next() => if let Ok(Err::<(), String>(why)) = ended {
                 refusals.warn(&why);
             },
