@@ -48,6 +48,7 @@ reasons! {
     RejectedByExit "rejected_by_exit",
     AlreadyDelivered "already_delivered",
     Damaged "damaged",
+    Unreadable "unreadable",
     NoDeadLetterQueue "no_dead_letter_queue",
     InUse "in_use",
     InDoubt "in_doubt",

@@ -24,7 +24,7 @@ pub use report::Report;
 pub use session::{Arrival, Disposal, Event, Rejected, Request, SessionId, Settled};
 
 use crate::message::{Name, Reason};
-use crate::store::{LaneKey, Limit, Result, Store};
+use crate::store::{LaneKey, Limit, Result, Store, StoreError};
 use lanes::Queue;
 use records::Runs;
 use route::Resolver;
@@ -170,7 +170,7 @@ impl Manager {
     ) -> Result<Event> {
         match request {
             Request::Browse { queue, limit, cursor, only_in_doubt } => {
-                self.browse(store, &queue, limit, &cursor, only_in_doubt)
+                self.browse(store, &queue, limit, &cursor, only_in_doubt).or_else(refuse_unreadable)
             }
             Request::Report => self.report(store, now).map(Event::Report),
             Request::Resolve { queue, resolution } => self.resolve(store, &queue, resolution),
@@ -184,15 +184,16 @@ impl Manager {
     }
 
     fn serve_waiters(&mut self, store: &mut dyn Store, now: Now) -> Result<()> {
+        let refuse = |error| refuse_unreadable(error).map(Some);
         for waiter in std::mem::take(&mut self.waiting) {
             let unread =
                 |manager: &Self| manager.queues.get(&waiter.queue).is_some_and(Queue::has_unread);
             let event = if !unread(self) {
                 None
             } else if self.outbound.contains_key(&waiter.session) {
-                self.hand_to_channel(store, &waiter)?
+                self.hand_to_channel(store, &waiter).or_else(refuse)?
             } else {
-                self.lease(store, &waiter)?
+                self.lease(store, &waiter).or_else(refuse)?
             };
             let expired = !unread(self) && waiter.until.is_some_and(|until| until <= now.instant);
             match event.or(expired.then(|| Event::Messages(Vec::new()))) {
@@ -213,6 +214,16 @@ impl Manager {
         self.inbound.remove(&session);
         self.release_leases(session);
         self.end_sending(session);
+    }
+}
+
+/// The cause may pass, so the messages stay where they are, and only their reader is stopped.
+fn refuse_unreadable(error: StoreError) -> Result<Event> {
+    match error {
+        StoreError::Unreadable { .. } => {
+            Ok(Event::Refused(Reason::Unreadable.because(error.to_string())))
+        }
+        _ => Err(error),
     }
 }
 

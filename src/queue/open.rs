@@ -5,7 +5,7 @@ use super::*;
 use crate::config::{QueueDef, QueueKind, Queues};
 use crate::message::text::count;
 use crate::message::{Lane, QueueId, RunId};
-use crate::store::{Change, Span, StoreError};
+use crate::store::{Change, Span};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -55,10 +55,7 @@ impl Manager {
             unfinished: true,
             warnings: BTreeSet::new(),
         };
-        manager.stage.push_synced(new_run);
-        manager.open_queues(store, definitions)?;
-        manager.claim_name(store)?;
-        manager.flush(store)?;
+        // Before the first commit, which ends the store's memory of it.
         if store.lost_commits() > 0 {
             manager.warn(format!(
                 "the store has gone backwards by {}: its log was damaged, or it was copied while in use; \
@@ -66,13 +63,17 @@ impl Manager {
                 count(store.lost_commits(), "commit")
             ));
         }
+        manager.stage.push_synced(new_run);
+        manager.open_queues(store, definitions)?;
+        manager.claim_name(store)?;
+        manager.flush(store)?;
         Ok((manager, records::load_stopped(store)?))
     }
 
     /// Logs now, and stays in the status until the next start.
     pub(super) fn warn(&mut self, warning: String) {
         tracing::warn!("{warning}");
-        self.warnings.insert(warning);
+        self.warnings.insert(format!("{warning} (shown until the agent restarts)"));
     }
 
     /// Partners keep their marks under this name, so messages must not change hands.
@@ -82,8 +83,12 @@ impl Manager {
             Some(stored) if stored != self.name && holds_messages => {
                 return Err(OpenError::Renamed { stored, name: self.name.clone() });
             }
-            _ => self.stage.push(records::manager(&self.name)),
+            Some(stored) if stored != self.name => {
+                self.queues.values_mut().for_each(|queue| queue.progress = Progress::default());
+            }
+            _ => {}
         }
+        self.stage.push(records::manager(&self.name));
         Ok(())
     }
 

@@ -7,8 +7,9 @@ use crate::message::{Lane, Priority, RunId};
 use crate::store::Span;
 use crate::wire::Transfer;
 
-/// How far a horizon is synced ahead, so that sending seldom waits for one.
-const STRIDE: u64 = 1 << 16;
+/// How far a horizon is synced ahead. Further would save syncs, and leave more unsent
+/// messages in doubt after a crash.
+const STRIDE: u64 = 4096;
 
 pub struct Outbound {
     pub channel: Name,
@@ -52,7 +53,7 @@ impl Manager {
             return outbound.sent;
         }
         let mut doubt = [0; Lane::COUNT];
-        for priority in Priority::all() {
+        for priority in Priority::all().filter(|_| !queue.progress.resolved) {
             doubt[Lane::durable(priority).index()] = queue.progress.horizon[priority.index()];
         }
         doubt

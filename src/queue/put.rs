@@ -66,9 +66,13 @@ impl Manager {
         if len > max {
             return Err(Reason::TooBig.because(format!(
                 "the message has {len} bytes, and {name} on {manager} takes up to {}; \
-                 raise `max_message_size` on the queue{}",
+                 raise `max_message_size` on {}",
                 size(max),
-                if queue.is_transmission() { " and on both ends of its channel" } else { "" },
+                if queue.is_transmission() {
+                    "both ends of its channel, and on the queue that it is for"
+                } else {
+                    "the queue"
+                },
             )));
         }
         if let Some(max) = queue.def.max_depth.filter(|&max| queue.depth() >= max) {

@@ -34,9 +34,8 @@ impl Item {
             Reason::Damaged.because(format!("a message on {} is damaged: {why}", queue.name));
         let headers =
             Headers { priority: lane.priority, persistent: lane.persistent, ..Headers::default() };
-        let content =
-            Content::new(&headers, &entry.content[..entry.content.len().min(MAX_BODY)])
-                .map_err(|oversized| crate::store::StoreError::Damaged(oversized.to_string()))?;
+        let content = Content::new(&headers, &entry.content[..entry.content.len().min(MAX_BODY)])
+            .map_err(|oversized| StoreError::Damaged(oversized.to_string()))?;
         let mut envelope = Envelope::decode(&entry.envelope).unwrap_or_default();
         envelope.dead_letter = Some(Box::new(DeadLetter { why: damage.clone(), channel: None }));
         Ok(Self { lane, span, message: Message { envelope, content }, damage: Some(damage) })

@@ -175,6 +175,9 @@ pub struct Progress {
     pub horizon: [u64; Priority::COUNT],
     /// The last position that the partner confirmed.
     pub confirmed: [Option<Position>; Priority::COUNT],
+    /// An operator has resolved the doubt. The horizon still holds for `partner`, in
+    /// case that store comes back after all.
+    pub resolved: bool,
 }
 
 impl Progress {
@@ -184,7 +187,7 @@ impl Progress {
 
     fn read(record: &Record) -> Decoded<Self> {
         let partner = record.get(1).map(|id| id.array().map(StoreId)).transpose()?;
-        let mut progress = Self { partner, ..Self::default() };
+        let mut progress = Self { partner, resolved: record.flag(3)?, ..Self::default() };
         for lane in record.all(2) {
             let lane = Record::new(lane.nested())?;
             let index = lane.need(1, "priority")?.number::<Priority>()?.index();
@@ -200,6 +203,7 @@ impl Progress {
     pub fn save(&self, queue: QueueId) -> Change {
         set(PROGRESS, queue.0, |out| {
             out.optional(1, self.partner.map(|id| id.0));
+            out.nonzero(3, self.resolved);
             for priority in Priority::all() {
                 let (horizon, confirmed) =
                     (self.horizon[priority.index()], self.confirmed[priority.index()]);

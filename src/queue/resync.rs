@@ -101,7 +101,12 @@ impl Manager {
                  they are no longer here and cannot be sent again"
             ));
         }
-        let progress = Progress { partner: Some(partner), confirmed: highest(&covered), ..before };
+        let progress = Progress {
+            partner: Some(partner),
+            confirmed: highest(&covered),
+            resolved: false,
+            ..before
+        };
         let removed = self.adopt(store, &name, progress, if backwards { &[] } else { &covered })?;
         if backwards {
             self.step_past_marks(session, &channel, marks);
@@ -178,11 +183,12 @@ impl Manager {
             let detail = format!("{channel} is connected, and settles what is in doubt by itself");
             return Ok(Event::Refused(Reason::InUse.because(detail)));
         }
+        let doubt = self.queues.get(name).map(|queue| self.doubt(queue)).unwrap_or_default();
         let Some(queue) = self.queues.get_mut(name) else { return Ok(out_of_turn()) };
+        queue.progress.resolved = true;
         let mut resolved = 0;
-        for priority in Priority::all() {
-            let through = std::mem::take(&mut queue.progress.horizon[priority.index()]);
-            let (lane, span) = (Lane::durable(priority), Span { after: 0, through });
+        for (lane, through) in Lane::all().zip(doubt) {
+            let span = Span { after: 0, through };
             let count = count_in(store, queue, lane, span)?;
             if count > 0 && resolution == Resolution::Discard {
                 self.stage.remove(queue, lane, span, count);

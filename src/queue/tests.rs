@@ -3,7 +3,7 @@
 use super::*;
 use crate::config::Config;
 use crate::message::{Content, Headers, Lane, StoreId};
-use crate::store::{DataDir, SqliteStore};
+use crate::store::{DataDir, Watched};
 use crate::wire::{Mark, Question, Transfer};
 use proptest::prelude::*;
 use std::time::Duration;
@@ -13,7 +13,7 @@ const CHANNEL: SessionId = SessionId(2);
 const OTHER: SessionId = SessionId(3);
 
 struct Node {
-    open: Option<(SqliteStore, Manager)>,
+    open: Option<(Watched, Manager)>,
     dir: DataDir,
     _temporary: tempfile::TempDir,
     /// Stands still, so that a lazy change is committed only along with another.
@@ -22,6 +22,13 @@ struct Node {
 
 fn name(text: &str) -> Name {
     text.parse().unwrap()
+}
+
+/// Every message here is persistent, so no answer may rest on what a power cut could undo.
+fn answers(store: &Watched, manager: &mut Manager) -> Vec<(SessionId, Event)> {
+    let events = manager.take_events();
+    assert!(events.is_empty() || !store.unsynced, "{events:?}");
+    events
 }
 
 impl Node {
@@ -42,7 +49,7 @@ impl Node {
         .unwrap();
         self.open = None;
         let (mut store, random) =
-            (SqliteStore::open(&self.dir).unwrap(), Box::new(|| uuid::Uuid::new_v4().into_bytes()));
+            (Watched::open(&self.dir), Box::new(|| uuid::Uuid::new_v4().into_bytes()));
         let (manager, _) =
             Manager::open(&mut store, &config.name, &config.queues, random, self.now).unwrap();
         self.open = Some((store, manager));
@@ -51,7 +58,7 @@ impl Node {
     fn stage(&mut self, session: SessionId, request: Request) -> Vec<(SessionId, Event)> {
         let (store, manager) = self.open.as_mut().unwrap();
         manager.handle(store, session, request, self.now).unwrap();
-        manager.take_events()
+        answers(store, manager)
     }
 
     fn turn(&mut self, session: SessionId, request: Request) -> Vec<(SessionId, Event)> {
@@ -60,7 +67,7 @@ impl Node {
         loop {
             manager.commit(store, self.now).unwrap();
             manager.serve(store, self.now).unwrap();
-            events.extend(manager.take_events());
+            events.extend(answers(store, manager));
             if manager.deadline(self.now.instant) != Some(self.now.instant) {
                 return events;
             }
@@ -238,6 +245,30 @@ fn leases_hide_messages_and_return_them_to_their_places() {
     assert_eq!(bodies(node.get(CLIENT, 9)), [1, 2, 5]);
     node.crash();
     assert_eq!(bodies(node.get(CLIENT, 9)), [1, 2, 3, 5]);
+}
+
+#[test]
+fn a_nearly_full_disk_refuses_puts_and_arrivals_but_not_gets() {
+    let (mut sender, mut receiver) = loaded();
+    receiver.put("IN", 4, 9);
+    receiver.open.as_mut().unwrap().0.free_space = put::DISK_RESERVE - 1;
+    receiver.now.instant += Duration::from_secs(1);
+    let full =
+        |refusal: Option<crate::message::Refusal>| refusal.unwrap().reason == Reason::DiskFull;
+    let Event::Stored { count: 0, refusal } = receiver.ask(CLIENT, put("IN", 4, 8)) else {
+        panic!()
+    };
+    let Event::Settled(Settled { count: 0, failure, .. }) =
+        receiver.ask(CHANNEL, settle(&sender.send(3)))
+    else {
+        panic!()
+    };
+    assert!(full(refusal) && full(failure));
+    let lease = receiver.get(CLIENT, 9)[0].0;
+    assert!(matches!(
+        receiver.ask(CLIENT, Request::Acknowledge(vec![lease])),
+        Event::Acknowledged(1)
+    ));
 }
 
 #[derive(Clone, Debug)]

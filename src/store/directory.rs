@@ -16,7 +16,7 @@ impl DataDir {
     /// A new directory is for its owner alone: it holds messages and the command socket.
     pub fn lock(path: &Path) -> Result<Self> {
         if !path.exists() {
-            DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(at(path))?;
+            create_private(path)?;
             sync_directory(&path.join(".."))?;
         }
         let lock_path = path.join("lock");
@@ -32,6 +32,10 @@ impl DataDir {
     pub fn path(&self) -> &Path {
         &self.path
     }
+}
+
+pub(super) fn create_private(path: &Path) -> Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(at(path))
 }
 
 /// Makes the names in a directory durable.

@@ -14,8 +14,9 @@ pub type Result<T> = std::result::Result<T, StoreError>;
 
 /// Queue entries by lane and `n`, and small records by key.
 ///
-/// Reads see every batch that was committed. After any error the outcome of the last
-/// commit is unknown: drop the store and open it again.
+/// Reads see every batch that was committed. After any error but
+/// [`StoreError::Unreadable`], the outcome of the last commit is unknown: drop the store
+/// and open it again.
 pub trait Store {
     fn id(&self) -> StoreId;
 
@@ -160,6 +161,12 @@ pub enum Damage {
 pub enum StoreError {
     #[error("cannot use {}: {cause}", path.display())]
     Io { path: PathBuf, cause: std::io::Error },
+    /// The one error after which the store may still be used.
+    #[error(
+        "cannot read {}: {cause}; mend that, or move the file away to give up on its messages",
+        path.display()
+    )]
+    Unreadable { path: PathBuf, cause: std::io::Error },
     #[error("the database failed: {0}")]
     Database(Box<dyn std::error::Error + Send + Sync>),
     #[error(
@@ -194,3 +201,7 @@ fn at(path: impl Into<PathBuf>) -> impl FnOnce(std::io::Error) -> StoreError {
 
 #[cfg(test)]
 mod conformance;
+#[cfg(test)]
+mod watched;
+#[cfg(test)]
+pub use watched::Watched;

@@ -170,3 +170,96 @@ fn a_put_that_loses_its_agent_says_how_many_are_safe() {
     assert!((safe..=safe + unknown).contains(&depth), "{depth} after: {}", run.err);
     assert!(pair.london.run(&["get", "INBOX", "--all", "--lines"]).text() == numbered(1..=depth));
 }
+
+#[test]
+fn doubt_that_can_settle_itself_is_not_discarded_lightly_nor_sent_twice() {
+    let pair = Pair::new();
+    let (proxy, mut pair) = (pair.proxy(), pair.started());
+    lose_confirmations(&pair, &proxy, "a\nb\n");
+    pair.paris.kill();
+    pair.london.await_state("retrying", &[]);
+    assert_has(
+        &pair.london.run(&["channel", "resolve", CHANNEL]).ok().err,
+        &["finds out by itself"],
+    );
+    pair.london
+        .run(&["channel", "resolve", CHANNEL, "--discard"])
+        .fails(1, &["stop the channel first"]);
+    pair.london.run(&["channel", "resolve", CHANNEL, "--resend"]).ok();
+    pair.london.restart();
+    assert_eq!(pair.london.channel()["in_doubt"], 0);
+    proxy.faults().lose_replies = false;
+    pair.paris.start();
+    pair.assert_delivered("a\nb\n");
+    assert_eq!(pair.london.status()["warnings"].to_string(), "[]");
+}
+
+#[test]
+fn a_file_that_cannot_be_read_stops_only_its_readers_and_only_for_so_long() {
+    let mut pair = Pair::new();
+    pair.london.start();
+    let body = format!("{}\n", "x".repeat(200_000));
+    pair.send(&body);
+    pair.london.stop();
+    let file =
+        pair.london.dir.join("data/content").read_dir().unwrap().next().unwrap().unwrap().path();
+    std::fs::rename(&file, pair.dir.path().join("aside")).unwrap();
+    std::fs::create_dir(&file).unwrap();
+    let pair = pair.started();
+    pair.london.await_state("retrying", &["cannot read data/content/", "move the file away"]);
+    pair.london.run(&["browse", "PARIS"]).fails(1, &["unreadable"]);
+    pair.london.run(&["put", "INBOX", "a"]).ok();
+    pair.london.run(&["channel", "stop", CHANNEL]).ok();
+    std::fs::remove_dir(&file).unwrap();
+    std::fs::rename(pair.dir.path().join("aside"), &file).unwrap();
+    pair.london.run(&["channel", "start", CHANNEL]).ok();
+    pair.assert_delivered(&body);
+    assert!(!pair.london.log().contains("is closed"));
+}
+
+#[test]
+fn a_failed_write_closes_the_store_until_it_can_be_opened_again() {
+    let pair = Pair::new().started();
+    let (content, body) =
+        (pair.paris.dir.join("data/content"), format!("a\n{}\n", "x".repeat(200_000)));
+    std::fs::remove_dir(&content).unwrap();
+    std::fs::write(&content, "in the way").unwrap();
+    pair.send(&body);
+    until("the status tells", || {
+        pair.paris.status()["warnings"].to_string().contains("the store of PARIS is closed")
+    });
+    pair.paris.run(&["put", "INBOX", "b"]).fails(3, &["is closed", "nothing was put"]);
+    std::fs::remove_file(content).unwrap();
+    pair.assert_delivered(&body);
+}
+
+#[test]
+fn lost_commits_are_reported_even_by_a_start_that_fails() {
+    let mut pair = Pair::new();
+    pair.london.start();
+    pair.london.run(&["put", "INBOX", "kept"]).ok();
+    pair.london.restart();
+    pair.london.run(&["put", "INBOX", "lost"]).ok();
+    pair.london.kill();
+    std::fs::remove_file(pair.london.dir.join("data/store.db-wal")).unwrap();
+    pair.london.edit("name = \"INBOX\"", "name = \"OTHER\"");
+    pair.london.run(&["run"]).fails(2, &["gone backwards"]);
+    pair.london.edit("name = \"OTHER\"", "name = \"INBOX\"");
+    pair.london.start();
+    assert_has(&pair.london.status()["warnings"].to_string(), &["gone backwards"]);
+}
+
+#[test]
+fn an_empty_sender_may_be_renamed_without_alarm() {
+    let mut pair = Pair::with("tls = false", "tls = false").started();
+    pair.send("a\n");
+    pair.assert_delivered("a\n");
+    pair.london.stop();
+    pair.london.edit("name = \"LONDON\"", "name = \"LEEDS\"");
+    pair.paris.edit("\"receiver\"\npartner = \"LONDON\"", "\"receiver\"\npartner = \"LEEDS\"");
+    pair.paris.restart();
+    pair.london.start();
+    pair.send("b\n");
+    pair.assert_delivered("b\n");
+    assert!(!pair.london.log().contains("forgotten"));
+}

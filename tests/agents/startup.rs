@@ -114,3 +114,15 @@ fn commands_reach_an_agent_in_a_deep_folder_from_anywhere() {
         "a"
     );
 }
+
+#[test]
+fn messages_are_private_even_in_a_folder_that_is_not() {
+    let mut pair = Pair::new();
+    fs::create_dir(pair.london.dir.join("data")).unwrap();
+    pair.london.start();
+    for name in ["store.db", "store.db-wal", "content"] {
+        let mode =
+            fs::metadata(pair.london.dir.join("data").join(name)).unwrap().permissions().mode();
+        assert_eq!(mode & 0o077, 0, "{name}");
+    }
+}

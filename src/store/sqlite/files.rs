@@ -28,7 +28,7 @@ struct Active {
 impl ContentFiles {
     pub fn open(data_dir: &Path) -> Result<Self> {
         let dir = data_dir.join("content");
-        fs::create_dir_all(&dir).map_err(at(&dir))?;
+        directory::create_private(&dir)?;
         Ok(Self { dir, active: None, reading: None, unused: Vec::new() })
     }
 
@@ -98,20 +98,27 @@ impl ContentFiles {
 
     /// As many of the bytes as there are.
     pub fn read(&mut self, id: i64, offset: u64, len: usize) -> Result<Bytes> {
-        let mut file = match self.reading.take() {
-            Some((open, file)) if open == id => file,
-            _ => match File::open(self.path(id)) {
-                Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Bytes::new()),
-                opened => opened.map_err(at(self.path(id)))?,
+        let open = self.reading.take().filter(|(open, _)| *open == id);
+        let read = open.map_or_else(|| File::open(self.path(id)), |(_, file)| Ok(file)).and_then(
+            |mut file| {
+                let mut data = Vec::with_capacity(len);
+                file.seek(SeekFrom::Start(offset))?;
+                (&file).take(len as u64).read_to_end(&mut data)?;
+                self.reading = Some((id, file));
+                Ok(data.into())
             },
-        };
-        let mut data = Vec::with_capacity(len);
-        let read = file
-            .seek(SeekFrom::Start(offset))
-            .and_then(|_| (&file).take(len as u64).read_to_end(&mut data));
-        read.map_err(|cause| at(self.path(id))(cause))?;
-        self.reading = Some((id, file));
-        Ok(data.into())
+        );
+        match read {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Bytes::new()),
+            read => read.map_err(|cause| StoreError::Unreadable { path: self.path(id), cause }),
+        }
+    }
+
+    /// A file that is missing reads as empty.
+    pub fn is_readable(&self, id: i64) -> bool {
+        let read = File::open(self.path(id))
+            .and_then(|mut file| std::io::copy(&mut file, &mut std::io::sink()));
+        read.err().is_none_or(|error| error.kind() == ErrorKind::NotFound)
     }
 
     /// Notes that no entry points to this file any more.

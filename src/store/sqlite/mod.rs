@@ -40,8 +40,11 @@ impl SqliteStore {
         let seen = seen.filter(|(id, _)| *id == owner.id).map(|(_, commits)| commits);
         let lost_commits = seen.map_or(0, |commits| commits.saturating_sub(owner.commits));
         files.sweep(&read::file_ids(&db)?, seen.is_some() && lost_commits == 0)?;
-        witness.write(owner.id, owner.commits)?;
-        witness.sync()?;
+        // A loss stays visible until the next commit, in case this start goes no further.
+        if lost_commits == 0 {
+            witness.write(owner.id, owner.commits)?;
+            witness.sync()?;
+        }
         directory::sync_directory(dir)?;
         let (id, epoch, dir) = (owner.id, owner.epoch, dir.to_owned());
         Ok(Self { db, dir, files, witness, id, epoch, lost_commits, failed: false, syncing: true })
@@ -121,6 +124,10 @@ impl Store for SqliteStore {
     fn tidy(&mut self) -> Result<bool> {
         self.files.retire_if_unused();
         let Some(chore) = tidy::next(&self.db, &self.files)? else { return Ok(false) };
+        if matches!(chore, tidy::Chore::Evacuate { file, .. } if !self.files.is_readable(file)) {
+            // Whoever wants its messages will be told. Tidying can wait.
+            return Ok(false);
+        }
         self.transact(true, |db, files| chore.run(db, files))?;
         if let tidy::Chore::Vacuum = chore {
             // The file shrinks only when the log is written back.

@@ -3,6 +3,8 @@
 use super::*;
 use rusqlite::OptionalExtension;
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
 
 pub const FORMAT: u32 = 1;
 /// "XMQS"
@@ -42,6 +44,11 @@ pub fn open(path: &Path, expected: bool) -> Result<Connection> {
     // SQLite would throw away a log that it finds without its database.
     if expected && path.metadata().map_or(0, |file| file.len()) == 0 {
         return Err(StoreError::Missing(path.to_owned()));
+    }
+    // SQLite gives its log the mode of the database. Closing a second descriptor would
+    // drop the locks of a store that is open, so one that exists is not touched.
+    if !path.exists() {
+        File::options().write(true).create_new(true).mode(0o600).open(path).map_err(at(path))?;
     }
     let db = Connection::open(path)?;
     // Until the format is known to be ours, not even closing may write.

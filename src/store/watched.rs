@@ -1,0 +1,64 @@
+//! A store for tests that shows what killing a process cannot: whether it has synced.
+
+use super::*;
+
+pub struct Watched {
+    store: SqliteStore,
+    /// A power cut now could undo a commit.
+    pub unsynced: bool,
+    pub free_space: u64,
+}
+
+impl Watched {
+    pub fn open(dir: &DataDir) -> Self {
+        Self { store: SqliteStore::open(dir).unwrap(), unsynced: false, free_space: u64::MAX }
+    }
+}
+
+impl Store for Watched {
+    fn id(&self) -> StoreId {
+        self.store.id()
+    }
+
+    fn lost_commits(&self) -> u64 {
+        self.store.lost_commits()
+    }
+
+    fn commit(&mut self, batch: &Batch) -> Result<()> {
+        self.unsynced = !batch.sync;
+        self.store.commit(batch)
+    }
+
+    fn depths(&mut self, queue: QueueId) -> Result<Vec<(Lane, u64)>> {
+        self.store.depths(queue)
+    }
+
+    fn entries(&mut self, lane: LaneKey, span: Span, limit: Limit) -> Result<Page> {
+        self.store.entries(lane, span, limit)
+    }
+
+    fn heads(&mut self, lane: LaneKey, span: Span, limit: usize) -> Result<Vec<Head>> {
+        self.store.heads(lane, span, limit)
+    }
+
+    fn count(&mut self, lane: LaneKey, span: Span) -> Result<u64> {
+        self.store.count(lane, span)
+    }
+
+    fn records(
+        &mut self,
+        space: Space,
+        from: &[u8],
+        limit: usize,
+    ) -> Result<Vec<(Vec<u8>, Bytes)>> {
+        self.store.records(space, from, limit)
+    }
+
+    fn free_space(&mut self) -> Option<u64> {
+        Some(self.free_space)
+    }
+
+    fn tidy(&mut self) -> Result<bool> {
+        self.store.tidy()
+    }
+}
