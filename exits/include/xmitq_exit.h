@@ -13,9 +13,12 @@
  *
  *     XMITQ_EXIT(.version = "1.0", .message = on_message)
  *
- * Build it with `cc -shared -fPIC -I exits/include -o seen.so seen.c`, put the file in
- * the agent's exits_dir, and name it on a channel: message_exits = ["seen"].
+ * With this header beside it, build it with `cc -shared -fPIC -o seen.so seen.c`. Put the
+ * library in the agent's exits_dir, and name it on a channel: message_exits = ["seen"].
  * `xmitq check` says whether it loads.
+ *
+ * In C++, build with `c++`, give the members of XMITQ_EXIT in the order of xmitq_exit, and
+ * catch every exception: one that leaves a hook is a crash.
  *
  * COMPATIBILITY
  *
@@ -101,7 +104,8 @@ enum {
 
     /* Flags, joined to an answer with |. */
 
-    /* send, receive, message: the exits after this one do not see this item. */
+    /* send, receive, message: the exits after this one, at this end, do not see this item.
+     * The partner's exits still do, so never skip one whose work the partner must undo. */
     XMITQ_SKIP_REST = 0x100,
     /* send, receive, message, retry: do not call this hook again on this connection.
      * After a retry exit's last call, the channel's own settings decide. */
@@ -253,8 +257,9 @@ struct xmitq_host {
     /* The names of the properties, in order from 0, then NULL. */
     const char *(*property_name)(const xmitq_message *message, size_t index);
 
-    /* message: changes take effect with XMITQ_PASS. A message that has grown past a
-     * limit becomes a dead letter, as it was before. */
+    /* message: changes take effect with XMITQ_PASS. A message that has grown too large
+     * to be sent becomes a dead letter as it was before. One whose put fails at the
+     * receiving end becomes a dead letter as it is after. */
     int32_t (*set)(xmitq_message *message, uint32_t field, xmitq_value value);
     int32_t (*set_property)(xmitq_message *message, const char *name, xmitq_value value);
 };
@@ -308,8 +313,15 @@ typedef struct xmitq_exit {
  * and returns a description, which lasts for ever, for that version or an older one. */
 XMITQ_EXPORT const xmitq_exit *xmitq_exit_entry(uint32_t newest_abi);
 
+#if defined(__cplusplus) && defined(__GNUC__)
+#define XMITQ_MEMBERS_ARE_OPTIONAL _Pragma("GCC diagnostic ignored \"-Wmissing-field-initializers\"")
+#else
+#define XMITQ_MEMBERS_ARE_OPTIONAL
+#endif
+
 /* Defines the entry from members of xmitq_exit. */
 #define XMITQ_EXIT(...)                                                 \
+    XMITQ_MEMBERS_ARE_OPTIONAL                                          \
     const xmitq_exit *xmitq_exit_entry(uint32_t newest_abi) {           \
         static const xmitq_exit described = {                           \
             .size = sizeof(xmitq_exit), .abi = XMITQ_ABI, __VA_ARGS__}; \

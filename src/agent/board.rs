@@ -5,7 +5,7 @@ use super::log::Throttle;
 use super::wall_clock;
 use crate::channel::{Condition, Tally};
 use crate::config::ChannelDef;
-use crate::message::text::timestamp;
+use crate::message::text::{clipped, timestamp};
 use crate::wire::status::{ChannelState, ChannelStatus};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
@@ -21,6 +21,8 @@ struct Entry {
     reason: Option<String>,
     next_retry: Option<Instant>,
     user: Option<String>,
+    /// The last caller that did not prove itself. It may have been the partner.
+    stranger: Option<String>,
     tally: Tally,
     /// The last that the current connection reported.
     condition: Option<Condition>,
@@ -36,6 +38,7 @@ impl Board {
             reason: Some("the agent is starting".into()),
             next_retry: None,
             user: None,
+            stranger: None,
             tally: Tally::default(),
             condition: None,
             pauses: Throttle::default(),
@@ -58,7 +61,16 @@ impl Board {
 
     pub fn connected(&self, user: Option<String>) {
         let mut entry = self.entry();
-        (entry.user, entry.next_retry) = (user, None);
+        (entry.user, entry.next_retry, entry.stranger) = (user, None, None);
+    }
+
+    /// Shown beside the reason, never in place of it, since anyone can cause it.
+    pub fn turned_away(&self, why: &str) {
+        let mut entry = self.entry();
+        if entry.state == ChannelState::Inactive && self.def.connect.is_none() {
+            entry.stranger =
+                Some(format!("; at {} the agent {}", timestamp(wall_clock()), clipped(why)));
+        }
     }
 
     pub fn follow(&self, condition: Condition, tally: Tally) {
@@ -92,6 +104,7 @@ impl Board {
 
     pub fn status(&self, in_doubt: u64) -> ChannelStatus {
         let (def, entry) = (&self.def, self.entry());
+        let stranger = entry.stranger.as_deref().filter(|_| entry.state == ChannelState::Inactive);
         // Once it is due, the attempt is under way.
         let left = |due: Instant| {
             Some(due.checked_duration_since(Instant::now())?.as_millis() as f64 / 1000.0)
@@ -108,7 +121,7 @@ impl Board {
             bytes: entry.tally.bytes,
             in_doubt,
             next_retry_s: entry.next_retry.and_then(left),
-            reason: entry.reason.clone(),
+            reason: entry.reason.clone().map(|reason| reason + stranger.unwrap_or_default()),
         }
     }
 }

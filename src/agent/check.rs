@@ -8,13 +8,19 @@ use crate::exit::{Plan, Site};
 pub struct Findings {
     /// A line for each exit that loads.
     pub exits: Vec<String>,
+    pub warnings: Vec<String>,
     pub errors: Vec<ConfigError>,
 }
 
 pub fn check(config: &Config) -> Findings {
     let mut findings = Findings::default();
     if let Some(files) = &config.tls {
-        findings.errors.extend(Tls::load(files).map_or_else(Some, |tls| tls.flaw(&config.name)));
+        let tls = Tls::load(files);
+        if tls.as_ref().is_ok_and(|tls| !tls.is_from_own_ca) {
+            let (cert, ca) = (files.cert.path.display(), files.ca.path.display());
+            findings.warnings.push(format!("{cert} is not from a CA in {ca}; that is right only if the partners' certificates are from another CA than this agent's"));
+        }
+        findings.errors.extend(tls.map_or_else(Some, |tls| tls.flaw(config)));
     }
     for def in &config.channels {
         let _span = super::log::channel_span(&def.name).entered();

@@ -129,7 +129,7 @@ impl Client {
                 vec![Reply::Stored { count, refusal }]
             }
             Event::Acknowledged(count) => {
-                self.acknowledgements -= 1;
+                self.acknowledgements = self.acknowledgements.saturating_sub(1);
                 vec![Reply::Acknowledged(count)]
             }
             Event::Messages(deliveries) => {

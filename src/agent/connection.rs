@@ -54,6 +54,7 @@ impl Connection {
         mut halts: UnboundedReceiver<Halt>,
     ) -> Finished {
         let Self { transport, terms, exits } = self;
+        let heartbeat = terms.heartbeat;
         let mut driver = Driver {
             line: Line::open(transport, &terms, &exits),
             link: Link::new(exits.site.def.clone(), terms, Instant::now()),
@@ -66,6 +67,8 @@ impl Connection {
         };
         let Err(outcome) = driver.drive(&mut halts).await;
         let Driver { link, line, exits, moved, garbled, .. } = driver;
+        let stall = exits.stall(heartbeat).filter(|_| outcome.ending().kind == EndingKind::Lost);
+        let outcome = stall.map_or(outcome, |why| EndingKind::Fault.because(why).into());
         let faultless = matches!(outcome.ending().kind, EndingKind::Lost | EndingKind::Stopped);
         let (ending, tell, work) =
             (outcome.ending().clone(), matches!(outcome, Outcome::Ours(_)), shared.work());

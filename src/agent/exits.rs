@@ -2,9 +2,11 @@
 
 use super::Work;
 use crate::exit::{Call, ControlExits, Hook, Plan, Reply, SegmentExits, Site};
+use crate::message::text::duration;
 use bytes::Bytes;
 use std::io;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 /// C code expects as much as a main thread has.
@@ -14,11 +16,15 @@ const GONE: &str = "the thread of the exits has ended";
 type Job<T> = Box<dyn FnOnce(&mut T) + Send>;
 
 /// A thread that owns a `T`, and drops it once every clone of this has gone.
-struct Worker<T>(mpsc::Sender<Job<T>>);
+struct Worker<T> {
+    jobs: mpsc::Sender<Job<T>>,
+    /// When it began the job that it is doing.
+    busy: Arc<Mutex<Option<Instant>>>,
+}
 
 impl<T> Clone for Worker<T> {
     fn clone(&self) -> Self {
-        Self(self.0.clone())
+        Self { jobs: self.jobs.clone(), busy: self.busy.clone() }
     }
 }
 
@@ -29,16 +35,23 @@ impl<T: 'static> Worker<T> {
         make: impl FnOnce() -> T + Send + 'static,
     ) -> io::Result<Self> {
         let ((jobs, inbox), span) = (mpsc::channel::<Job<T>>(), tracing::Span::current());
+        let worker = Self { jobs, busy: Arc::default() };
+        let busy = worker.busy.clone();
+        let set_busy = move |since| *busy.lock().unwrap_or_else(PoisonError::into_inner) = since;
         std::thread::Builder::new().name(name.into()).stack_size(STACK).spawn(move || {
             let (_work, _span, mut owned) = (work, span.entered(), make());
-            inbox.into_iter().for_each(|job| job(&mut owned));
+            for job in inbox {
+                set_busy(Some(Instant::now()));
+                job(&mut owned);
+                set_busy(None);
+            }
         })?;
-        Ok(Self(jobs))
+        Ok(worker)
     }
 
     fn post(&self, job: impl FnOnce(&mut T) + Send + 'static) {
         // The thread outlives every sender.
-        let _ = self.0.send(Box::new(job));
+        let _ = self.jobs.send(Box::new(job));
     }
 
     async fn ask<R: Send + 'static>(
@@ -103,6 +116,18 @@ impl Exits {
 
     pub fn segments(&self) -> Option<Segments> {
         self.segments.clone().map(Segments)
+    }
+
+    /// Heartbeats pass through the send and receive exits, so one that hangs makes the
+    /// partner seem silent. This says if that is the cause.
+    pub fn stall(&self, heartbeat: Duration) -> Option<String> {
+        let since = (*self.segments.as_ref()?.busy.lock().unwrap_or_else(PoisonError::into_inner))?;
+        let names: Vec<_> =
+            self.site.def.exits.segment.iter().map(|(_, exit)| &*exit.name).collect();
+        let (names, manager, limit) = (names.join(" or "), &self.site.manager, duration(heartbeat));
+        (since.elapsed() > heartbeat).then(|| {
+            format!("send/receive exit {names} on {manager} has not answered for over {limit}")
+        })
     }
 
     /// Dropping ends the exits too, but tells them less.

@@ -12,7 +12,7 @@ use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-/// Segments in one write, and so in one call of the send exits.
+/// Segments in one write, and in one call of the exits. Few, since each may inflate.
 const BURST: usize = 4;
 const READ_BUFFER: usize = 512 << 10;
 const READS_AHEAD: usize = 16;
@@ -118,7 +118,9 @@ impl Reader {
             if heard.send(Ok(frames)).await.is_err() {
                 return Ok(());
             }
-            unpacked?;
+            if unpacked? == BURST {
+                continue;
+            }
             if self.buffer.capacity() - self.buffer.len() < segment::MAX_SIZE {
                 self.buffer.reserve(READ_BUFFER);
             }
@@ -126,9 +128,13 @@ impl Reader {
         }
     }
 
-    async fn unpack(&mut self, frames: &mut Vec<Frame>) -> Result<(), Break> {
+    /// Returns how many data segments it took.
+    async fn unpack(&mut self, frames: &mut Vec<Frame>) -> Result<usize, Break> {
         let mut payloads = Vec::new();
         let last = loop {
+            if payloads.len() == BURST {
+                break Ok(None);
+            }
             match segment::read(&mut self.buffer) {
                 Ok(Some(Segment::Data(payload))) => payloads.push(payload),
                 Ok(Some(Segment::Clear(close @ Frame::Close(_)))) => break Ok(Some(close)),
@@ -137,6 +143,7 @@ impl Reader {
                 Err(error) => break Err(error),
             }
         };
+        let taken = payloads.len();
         let (payloads, close) = match &self.exits {
             Some(exits) if !payloads.is_empty() => exits.run(Hook::Receive, payloads).await,
             _ => (payloads, None),
@@ -146,7 +153,7 @@ impl Reader {
             .try_for_each(|payload| segment::unpack(payload, &mut self.frames, frames))?;
         close.map_or(Ok(()), |why| Err(Break::Exit(why)))?;
         frames.extend(last?);
-        Ok(())
+        Ok(taken)
     }
 }
 

@@ -32,6 +32,7 @@ pub async fn serve(listener: TcpListener, shared: Arc<Shared>, channels: Arc<[Ch
             // A handshake that is cut short still has exits to end.
             () = shared.stopping() => return calls.shutdown().await,
             Some(ended) = calls.join_next() => if let Ok(Err::<(), String>(why)) = ended {
+                channels.iter().for_each(|channel| channel.board.turned_away(&why));
                 refusals.warn(&why);
             },
             accepted = listener.accept() => match accepted {
@@ -56,14 +57,21 @@ pub async fn serve(listener: TcpListener, shared: Arc<Shared>, channels: Arc<[Ch
     }
 }
 
-/// Fails if the caller does not get as far as naming a channel that takes calls.
+/// Fails unless the caller names a channel that takes calls, and may be its partner.
 async fn answer(tcp: TcpStream, shared: &Shared, channels: &[Channel]) -> Result<(), String> {
     let silent = |_| format!("it has sent no hello in {}", duration(greet::TIMEOUT));
     let (transport, encoded) =
         tokio::time::timeout(greet::TIMEOUT, hear_hello(tcp, shared)).await.map_err(silent)??;
     let hello =
         Hello::decode(&encoded).map_err(|why| format!("its hello cannot be read: {why}"))?;
-    match find(&hello, shared, channels) {
+    let channel = find(&hello, shared, channels).and_then(|channel| {
+        transport
+            .peer
+            .check(&shared.name, &channel.def)
+            .map(|()| channel)
+            .map_err(|ending| ending.text)
+    });
+    match channel {
         Ok(channel) => {
             connect(channel, shared, transport, encoded)
                 .instrument(channel_span(&channel.def.name))
@@ -105,12 +113,7 @@ fn find<'a>(
     }
 }
 
-/// Only the partner is told whether the channel is stopped.
 async fn connect(channel: &Channel, shared: &Shared, transport: Transport, hello: Bytes) {
-    if let Err(ending) = transport.peer.check(&shared.name, &channel.def) {
-        channel.called(Err(ending.clone().into())).await;
-        return transport.refuse(ending).await;
-    }
     match channel.admit().await {
         Ok(plan) => {
             channel

@@ -107,7 +107,7 @@ async fn serve(
     };
     let socket = local::bind(&config.data_dir)?;
     let warnings: Vec<_> =
-        tls.iter().filter_map(|tls| Some(tls.flaw(&config.name)?.to_string())).collect();
+        tls.iter().filter_map(|tls| Some(tls.flaw(config)?.to_string())).collect();
     let listening = listener.as_ref().and_then(|listener| listener.local_addr().ok());
     let listening =
         listening.map(|address| format!(", listening on {address}")).unwrap_or_default();

@@ -201,13 +201,20 @@ impl Supervisor {
             return Err(Reason::WrongType
                 .because("messages are in doubt only at the end that sends; resolve them there"));
         };
+        if resolution == Resolution::Discard && !matches!(self.activity, Activity::Stopped { .. }) {
+            return Err(Reason::InUse.because(format!(
+                "{} has not stopped, and settles what is in doubt by itself once it is connected; \
+                 if the partner's store is gone for good, stop the channel first",
+                self.def.name
+            )));
+        }
         let Event::Done(resolved) =
             self.shared.storage.ask(Request::Resolve { queue, resolution }).await?
         else {
             return Ok(0);
         };
         let fate =
-            if resolution == Resolution::Resend { "will be sent again" } else { "discarded" };
+            if resolution == Resolution::Resend { "released for sending" } else { "discarded" };
         tracing::warn!("{} in doubt {fate}", count(resolved, "message"));
         if matches!(self.activity, Activity::Stopped { blocked: true }) {
             self.start().await;
@@ -319,7 +326,10 @@ impl Supervisor {
             outcome if self.def.connect.is_some() => self.retry(outcome.ending().to_string()),
             outcome => {
                 let why = format!("the connection ended: {}", outcome.ending());
-                tracing::warn!("{why}");
+                match outcome.ending().kind {
+                    EndingKind::Stopped => tracing::info!("{why}"),
+                    _ => tracing::warn!("{why}"),
+                }
                 self.listen(Some(&why));
             }
         }

@@ -2,8 +2,8 @@
 //! name is for the channel to say, once the hello has named the channel.
 
 use crate::channel::Identity;
-use crate::config::{ConfigError, NamedFile, Place, TlsFiles};
-use crate::message::Name;
+use crate::config::{Config, ConfigError, NamedFile, Place, TlsFiles};
+
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::WebPkiSupportedAlgorithms;
 use rustls::pki_types::pem::{self, PemObject};
@@ -25,6 +25,8 @@ pub struct Tls {
     pub connector: TlsConnector,
     certificate: CertificateDer<'static>,
     place: Place,
+    /// False is not wrong, since partners may trust another CA than this agent does.
+    pub is_from_own_ca: bool,
 }
 
 impl Tls {
@@ -48,6 +50,16 @@ impl Tls {
             roots,
             algorithms: provider.signature_verification_algorithms,
         });
+
+        let anyone = ServerName::from(std::net::Ipv4Addr::UNSPECIFIED);
+        let traced =
+            partners.verify_server_cert(&chain[0], &chain[1..], &anyone, &[], UnixTime::now());
+        let is_from_own_ca = !matches!(
+            traced,
+            Err(Error::InvalidCertificate(
+                CertificateError::UnknownIssuer | CertificateError::BadSignature
+            ))
+        );
 
         let misfit = |error| match error {
             Error::InconsistentKeys(_) => files.key.place.error(
@@ -87,11 +99,13 @@ impl Tls {
             connector,
             certificate: chain[0].clone(),
             place: files.cert.place.clone(),
+            is_from_own_ca,
         })
     }
 
     /// Why every partner would refuse this agent's certificate.
-    pub fn flaw(&self, name: &Name) -> Option<ConfigError> {
+    pub fn flaw(&self, config: &Config) -> Option<ConfigError> {
+        let name = &config.name;
         let (_, certificate) = X509Certificate::from_der(&self.certificate).ok()?;
         let (names, validity) = (names(&certificate), certificate.validity());
         if !names.iter().any(|known| known == name.as_str()) {
@@ -103,6 +117,20 @@ impl Tls {
                 self.place
                     .error(problem, format!("use a certificate with {name} as its common name")),
             );
+        }
+        let usage = certificate.extended_key_usage().ok().flatten().map(|usage| usage.value);
+        for dials in config.channels.iter().filter(|def| def.tls).map(|def| def.connect.is_some()) {
+            if usage.is_some_and(|usage| !if dials { usage.client_auth } else { usage.server_auth })
+            {
+                let (needed, end) =
+                    if dials { ("clientAuth", "calls") } else { ("serverAuth", "answers") };
+                let problem = format!(
+                    "the certificate lacks the extended key usage {needed}, which an agent that {end} needs"
+                );
+                return Some(
+                    self.place.error(problem, "have it issued for both serverAuth and clientAuth"),
+                );
+            }
         }
         let problem = format!(
             "the certificate is valid only from {} to {}",
@@ -170,7 +198,7 @@ pub fn explain(error: &std::io::Error) -> Option<String> {
             "its certificate is not from the CA in `ca`; both agents need certificates from a CA that the other trusts"
         }
         Error::InvalidCertificate(_) => {
-            "its certificate is not acceptable; check that, and the clocks of both hosts"
+            "its certificate is not acceptable; run `xmitq check` there, and compare the two clocks"
         }
         Error::NoCertificatesPresented => "it showed no certificate, so it is not an xmitq agent",
         Error::AlertReceived(UnknownCA | DecryptError) => {
@@ -178,7 +206,7 @@ pub fn explain(error: &std::io::Error) -> Option<String> {
         }
         Error::AlertReceived(
             BadCertificate | CertificateExpired | CertificateUnknown | UnsupportedCertificate,
-        ) => "it refused this agent's certificate; its log says why",
+        ) => "it refused this agent's certificate; `xmitq check` here, or its log, says why",
         Error::InvalidMessage(_) => {
             "it does not speak TLS; check the address, and `tls` at both ends"
         }

@@ -37,7 +37,7 @@ pub enum Condition {
 }
 
 pub struct Link {
-    partner: Name,
+    def: Arc<ChannelDef>,
     heartbeat: Duration,
     end: End,
     pulse: Pulse,
@@ -70,25 +70,15 @@ macro_rules! either {
 
 impl Link {
     pub fn new(def: Arc<ChannelDef>, terms: Terms, now: Instant) -> Self {
-        let (partner, heartbeat, mut out) =
-            (def.partner.clone(), terms.heartbeat, Output::default());
+        let (heartbeat, mut out) = (terms.heartbeat, Output::default());
         let end = match def.role.clone() {
             Role::Sends { transmission_queue } => {
-                End::Sender(Box::new(Sender::new(def, transmission_queue, terms, &mut out)))
+                End::Sender(Box::new(Sender::new(def.clone(), transmission_queue, terms, &mut out)))
             }
-            Role::Receives => End::Receiver(Box::new(Receiver::new(def, terms))),
+            Role::Receives => End::Receiver(Box::new(Receiver::new(def.clone(), terms))),
         };
         let pulse = Pulse::new(heartbeat, now);
-        Self {
-            partner,
-            heartbeat,
-            end,
-            pulse,
-            out,
-            our_pause: None,
-            their_pause: None,
-            closing: None,
-        }
+        Self { def, heartbeat, end, pulse, out, our_pause: None, their_pause: None, closing: None }
     }
 
     pub fn handle(&mut self, input: Input, now: Instant) -> Result<(), Outcome> {
@@ -102,7 +92,7 @@ impl Link {
             }
             Input::Exit(reply) => self.exit_reply(reply, now)?,
             Input::Stop(why) => self.stop(why, now),
-            Input::Tick => self.pulse.check(&self.partner, now)?,
+            Input::Tick => self.pulse.check(&self.def.partner, now)?,
         }
         either!(&mut self.end, end => end.pump(&mut self.out, now));
         self.announce_pause(now);
@@ -138,7 +128,9 @@ impl Link {
         match (&self.closing, &self.our_pause, &self.their_pause) {
             (Some(closing), ..) => Condition::Stopping(closing.ending.to_string()),
             (_, Some(why), _) => Condition::Paused(why.clone()),
-            (_, _, Some(why)) => Condition::Paused(format!("{} has paused: {why}", self.partner)),
+            (_, _, Some(why)) => {
+                Condition::Paused(format!("{} has paused: {why}", self.def.partner))
+            }
             _ if self.is_streaming() => Condition::Running,
             _ => Condition::Resynchronising,
         }
@@ -151,10 +143,12 @@ impl Link {
             (Frame::Resume, _) => self.their_pause = None,
             (Frame::Close(ending), _) => {
                 let ours = self.closing.take().map(|closing| closing.ending);
-                return Err(ours.map_or(Outcome::said_by(&self.partner, ending), Outcome::Theirs));
+                return Err(
+                    ours.map_or(Outcome::said_by(&self.def.partner, ending), Outcome::Theirs)
+                );
             }
             (Frame::Finish(why), End::Sender(_)) => {
-                self.stop(format!("{} says: {why}", self.partner), now)
+                self.stop(format!("{} says: {why}", self.def.partner), now)
             }
             (frame, End::Sender(sender)) => sender.frame(frame, &mut self.out)?,
             (frame, End::Receiver(receiver)) => receiver.frame(frame, &mut self.out, now)?,
@@ -207,9 +201,13 @@ impl Link {
 
     fn announce_pause(&mut self, now: Instant) {
         let delay = either!(&self.end, end => end.delay()).filter(|delay| delay.from <= now);
+        let slow =
+            |part: &str| format!("{part} has not answered for over {}", duration(self.heartbeat));
         let pause = delay.map(|delay| match delay.cause {
-            Cause::Slow(part) => {
-                format!("{part} has not answered for over {}", duration(self.heartbeat))
+            Cause::SlowStore => slow("the store"),
+            Cause::SlowExit => {
+                let names: Vec<_> = self.def.exits.message.iter().map(|exit| &*exit.name).collect();
+                slow(&format!("message exit {}", names.join(" or ")))
             }
             Cause::Refused(refusal) => refusal.to_string(),
         });

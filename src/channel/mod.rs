@@ -92,8 +92,8 @@ struct Delay {
 }
 
 enum Cause {
-    /// Names the part that has not answered.
-    Slow(&'static str),
+    SlowStore,
+    SlowExit,
     Refused(Refusal),
 }
 

@@ -114,8 +114,8 @@ impl Receiver {
         if std::mem::replace(&mut self.last_n[lane.index()], n) >= n {
             return Err("it sent a message out of order");
         }
-        self.held.push_back(Held { lane, n, size: transfer.size(), body });
-        self.held_bytes += transfer.size();
+        self.held_bytes +=
+            self.held.push_back_mut(Held { lane, n, size: transfer.size(), body }).size;
         self.screen.push(transfer);
         Ok(())
     }
@@ -236,7 +236,7 @@ impl Receiver {
         let mut bytes = 0;
         let fits = |arrival: &&Arrival| {
             let before = bytes;
-            bytes += arrival.transfer.size();
+            bytes += arrival.transfer.message.content.encoded().len();
             before < self.terms.batch_bytes()
         };
         let len = self.ready.iter().take(self.def.batch_size).take_while(fits).count();
@@ -253,11 +253,11 @@ impl Receiver {
             let from = *since + BRIEF.min(self.terms.heartbeat);
             return Some(Delay { from, cause: Cause::Refused(why.clone()) });
         }
-        let (since, part) = match self.phase {
-            Phase::ReadingMarks(since) | Phase::Storing(since) => (since, "the store"),
-            _ => (self.screen.busy_since()?, "a message exit"),
+        let (since, cause) = match self.phase {
+            Phase::ReadingMarks(since) | Phase::Storing(since) => (since, Cause::SlowStore),
+            _ => (self.screen.busy_since()?, Cause::SlowExit),
         };
-        Some(Delay { from: since + self.terms.heartbeat, cause: Cause::Slow(part) })
+        Some(Delay { from: since + self.terms.heartbeat, cause })
     }
 }
 

@@ -176,15 +176,14 @@ impl Sender {
     }
 
     pub fn delay(&self) -> Option<Delay> {
-        let slow =
-            |since, part| Delay { from: since + self.terms.heartbeat, cause: Cause::Slow(part) };
+        let slow = |since, cause| Delay { from: since + self.terms.heartbeat, cause };
         match &self.rejects {
             Rejects::Stuck { failure, since, .. }
             | Rejects::Moving { failure: Some(failure), since, .. } => {
                 Some(Delay { from: *since, cause: Cause::Refused(failure.clone()) })
             }
-            Rejects::Moving { since, .. } => Some(slow(*since, "the store")),
-            Rejects::None => self.screen.busy_since().map(|since| slow(since, "a message exit")),
+            Rejects::Moving { since, .. } => Some(slow(*since, Cause::SlowStore)),
+            Rejects::None => self.screen.busy_since().map(|since| slow(since, Cause::SlowExit)),
         }
     }
 

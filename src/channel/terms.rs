@@ -35,7 +35,7 @@ impl Peer {
         let problem = match (&self.identity, def.tls) {
             (None, false) => return Ok(()),
             (None, true) => {
-                format!("{name} requires TLS on {manager}; remove `tls = false` on {partner}")
+                format!("{name} requires TLS; remove `tls = false` at the end that calls")
             }
             (Some(_), false) => {
                 format!("{name} has `tls = false` on {manager}; both ends must agree")
@@ -47,7 +47,7 @@ impl Peer {
             }
             (Some(Identity { names, .. }), true) => format!(
                 "the certificate from {} bears the name [{}], but {manager} expects {partner} on {name}; \
-                 check `partner`, and which certificate that agent uses",
+                 check `partner` and `connect`, and which certificate that agent uses",
                 self.address.ip(),
                 names.join(", ")
             ),

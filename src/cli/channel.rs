@@ -13,16 +13,23 @@ use crate::wire::status::ChannelStatus;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Start a channel that is stopped, or have one that is waiting try again now
-    Start { name: Name },
+    Start {
+        /// The channel
+        name: Name,
+    },
     /// Settle what is in flight and stop, until `channel start`, across restarts too
-    Stop { name: Name },
+    Stop {
+        /// The channel
+        name: Name,
+    },
     /// List the messages in doubt as JSON, or decide what becomes of them
     Resolve {
+        /// The channel
         name: Name,
         /// Send them again; any that did arrive will then have arrived twice
         #[arg(long)]
         resend: bool,
-        /// Delete them; any that did not arrive are then lost
+        /// Delete them, from a stopped channel; any that did not arrive are then lost
         #[arg(long, conflicts_with = "resend")]
         discard: bool,
     },
@@ -43,9 +50,10 @@ pub fn run(agent: &Agent, command: Command) -> Outcome {
     };
     let settled = client.operate(name.clone(), action)?;
     match action {
-        ChannelAction::Resolve(Resolution::Resend) => {
-            note(format_args!("{} will be sent again", count(settled, "message")))
-        }
+        ChannelAction::Resolve(Resolution::Resend) => note(format_args!(
+            "{} will be sent again, unless the store that has them comes back",
+            count(settled, "message")
+        )),
         ChannelAction::Resolve(Resolution::Discard) => {
             note(format_args!("discarded {}", count(settled, "message")))
         }
@@ -79,7 +87,8 @@ fn list_in_doubt(mut client: Client, name: &Name) -> Outcome {
     {
         0 => note("nothing is in doubt"),
         listed => note(format_args!(
-            "{} in doubt; --resend or --discard decides",
+            "{} in doubt, which may or may not have arrived. The channel finds out by itself when it \
+             reaches the same partner store. Use --resend or --discard only if that store is gone for good",
             count(listed, "message")
         )),
     }

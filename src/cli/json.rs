@@ -24,6 +24,18 @@ pub fn message(Delivery { message, in_doubt, .. }: &Delivery) -> Json {
     object["delivery_count"] = envelope.deliveries.into();
     object["received_from"] = shown(&envelope.received_from);
     object["context"] = context(&headers.context);
+    let labels = [
+        ("type", shown(&headers.message_type)),
+        ("content_type", shown(&headers.content_type)),
+        ("format", shown(&headers.format)),
+        ("charset", shown(&headers.charset)),
+        ("group", shown(&headers.group)),
+        ("sequence", headers.sequence.into()),
+    ];
+    labels
+        .into_iter()
+        .filter(|(_, label)| !label.is_null())
+        .for_each(|(key, label)| object[key] = label);
     if let Some(in_doubt) = in_doubt {
         object["destination"] = shown(&envelope.destination);
         object["in_doubt"] = (*in_doubt).into();

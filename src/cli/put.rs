@@ -61,7 +61,7 @@ fn property(text: &str) -> Result<(String, Value), String> {
 type Input = Box<dyn Read + Send>;
 
 impl Args {
-    fn headers(&self) -> Headers {
+    fn headers(&self) -> Outcome<Headers> {
         let mut headers = Headers {
             priority: self.priority,
             persistent: !self.non_persistent,
@@ -74,10 +74,13 @@ impl Args {
             },
             ..Headers::default()
         };
-        self.property
-            .iter()
-            .for_each(|(key, value)| headers.set_property(key.clone(), value.clone()));
-        headers
+        for (key, value) in &self.property {
+            if headers.property(key).is_some() {
+                return Err(Code::Usage.because(format_args!("the property {key} is given twice")));
+            }
+            headers.set_property(key.clone(), value.clone());
+        }
+        Ok(headers)
     }
 
     fn input(&self) -> Outcome<Input> {
@@ -98,8 +101,9 @@ impl Args {
 }
 
 pub fn run(agent: &Agent, args: Args) -> Outcome {
+    let (headers, input, lines) = (args.headers()?, args.input()?, args.lines);
     let (mut putter, receipts) = agent.connect("xmitq put")?.into_putter(args.queue.clone());
-    let (input, headers, lines) = (args.input()?, args.headers(), args.lines);
+
     // Whoever ends the stream says why before it does.
     let (ended, why_ended) = mpsc::channel();
     let (interrupted, close) = (ended.clone(), putter.closer());

@@ -1,6 +1,6 @@
 //! `run` and `check`.
 
-use super::terminal::say;
+use super::terminal::{note, say};
 use super::{Agent, Failure, Outcome};
 use crate::agent;
 use crate::config::Config;
@@ -26,6 +26,7 @@ pub fn check(which: &Agent) -> Outcome {
     agent::log::start();
     let findings = agent::check(&config);
     findings.exits.iter().try_for_each(say)?;
+    findings.warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
     if !findings.errors.is_empty() {
         return Err(Failure::from_errors(&findings.errors));
     }

@@ -25,7 +25,8 @@ impl Source {
         DeTable::parse(&self.text).map_err(|error| {
             self.place(error.span().unwrap_or_default()).error(
                 format!("this is not valid TOML: {}", error.message()),
-                "write each line as key = \"value\", with straight quotes, and each key once",
+                "write each line as key = \"value\", with straight quotes; each key once; and \
+                 [[queue]] and [[channel]] with double brackets",
             )
         })
     }

@@ -160,8 +160,9 @@ impl Setting {
         let resolve = |origin: &Origin| match origin {
             Origin::Written(text) => Ok(text.clone()),
             Origin::Env(name) => std::env::var(name).map_err(|_| {
-                let problem =
-                    format!("comes from the environment variable {name}, which holds no text");
+                let problem = format!(
+                    "comes from the environment variable {name}, which is not set, or not UTF-8"
+                );
                 fail(problem, "set it in the agent's environment")
             }),
             Origin::File(path) => match std::fs::read_to_string(path) {

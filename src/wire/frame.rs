@@ -1,6 +1,6 @@
 //! The frames of a channel.
 
-use super::{Chunks, RawFrame};
+use super::{Chunks, MAX_SEGMENT, RawFrame};
 use crate::message::fields::{self, Malformed, Record, WriteFields};
 use crate::message::text::clipped;
 use crate::message::{
@@ -79,7 +79,7 @@ impl Transfer {
 
     /// What it takes of the window. Both ends must reckon this alike.
     pub fn size(&self) -> usize {
-        self.message.content.encoded().len()
+        self.message.envelope.encode().len() + self.message.content.encoded().len()
     }
 }
 
@@ -196,7 +196,7 @@ impl Frame {
                 store: StoreId(frame.need(1, "store id")?.array()?),
                 marks: frame.list(2, read_mark)?,
             },
-            MESSAGE => Self::Message(Box::new(read_transfer(&frame)?)),
+            MESSAGE => Self::Message(Box::new(read_transfer(&frame, raw.fields.len())?)),
             CONFIRM => Self::Confirm(
                 frame.list(1, |lane| Ok((lane.need(1, "lane")?.number()?, lane.number(2)?)))?,
             ),
@@ -250,14 +250,21 @@ fn read_mark(record: &Record) -> Result<Mark, Malformed> {
     Ok(Mark { priority, position: Position { run, n: record.number(3)? } })
 }
 
-fn read_transfer(frame: &Record) -> Result<Transfer, Malformed> {
+fn read_transfer(frame: &Record, frame_len: usize) -> Result<Transfer, Malformed> {
     let envelope = frame.need(3, "envelope")?;
     if envelope.data.len() > MAX_ENVELOPE {
         return Err(Malformed::TooLong("envelope"));
     }
+    // A shared content keeps all that was read with it alive, and the window counts none
+    // of that. Only a frame that is longer than a segment has memory of its own.
+    let content = frame.need(4, "content")?;
+    let fills_own_memory =
+        content.data.len() > MAX_SEGMENT && frame_len - content.data.len() <= MAX_SEGMENT;
+    let content =
+        if fills_own_memory { content.bytes() } else { Bytes::copy_from_slice(content.data) };
     let message = Message {
         envelope: Envelope::decode(&envelope.bytes())?,
-        content: Content::decode(frame.need(4, "content")?.bytes())?,
+        content: Content::decode(content)?,
     };
     let position = Position { run: RunId(frame.need(1, "run")?.array()?), n: frame.number(2)? };
     Ok(Transfer { position, message })

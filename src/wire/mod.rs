@@ -14,6 +14,8 @@ pub use stream::{Chunks, FrameReader, RawFrame};
 use crate::message::fields::Malformed;
 use crate::message::{MAX_ENVELOPE, MAX_HEADERS};
 
+const MAX_SEGMENT: usize = 64 << 10;
+
 /// The most that any frame takes beyond a message's body.
 pub const FRAME_ALLOWANCE: usize = 2 << 20;
 const _: () = assert!(FRAME_ALLOWANCE > 2 * (MAX_HEADERS + MAX_ENVELOPE));

@@ -10,7 +10,7 @@ const DATA: &[u8; 4] = b"XMQD";
 const LEAD: u8 = 1;
 
 /// The largest payload that this version offers, and the limit for any clear segment.
-pub const MAX_SIZE: usize = 64 << 10;
+pub const MAX_SIZE: usize = super::MAX_SEGMENT;
 /// The least room for frames that a segment must have.
 pub const MIN_SIZE: usize = 1024;
 
@@ -61,9 +61,7 @@ pub fn unpack(
     reader: &mut FrameReader,
     frames: &mut Vec<Frame>,
 ) -> Result<(), WireError> {
-    if payload.try_get_u8().ok() != Some(LEAD) {
-        return Err(WireError::BadSegment);
-    }
+    skip_lead(&mut payload)?;
     while let Some(raw) = reader.next(&mut payload)? {
         frames.extend(Frame::decode(&raw)?);
     }
@@ -72,6 +70,25 @@ pub fn unpack(
 
 /// Takes one whole segment from the front of `input`, if one is there.
 pub fn read(input: &mut BytesMut) -> Result<Option<Segment>, WireError> {
+    while let Some((clear, mut payload)) = split(input)? {
+        if !clear {
+            return Ok(Some(Segment::Data(payload)));
+        }
+        skip_lead(&mut payload)?;
+        let raw = FrameReader::new(MAX_SIZE).next(&mut payload)?.filter(|_| payload.is_empty());
+        if let Some(frame) = Frame::decode(&raw.ok_or(WireError::BadSegment)?)? {
+            return Ok(Some(Segment::Clear(frame)));
+        }
+    }
+    Ok(None)
+}
+
+fn skip_lead(payload: &mut Bytes) -> Result<(), WireError> {
+    if payload.try_get_u8().ok() == Some(LEAD) { Ok(()) } else { Err(WireError::BadSegment) }
+}
+
+/// Returns whether the segment is clear, and its payload.
+fn split(input: &mut BytesMut) -> Result<Option<(bool, Bytes)>, WireError> {
     let start = &input[..input.len().min(4)];
     if !CLEAR.starts_with(start) && !DATA.starts_with(start) {
         return Err(WireError::Foreign(guess_protocol(input)));
@@ -86,14 +103,7 @@ pub fn read(input: &mut BytesMut) -> Result<Option<Segment>, WireError> {
     }
     let clear = input.starts_with(CLEAR);
     input.advance(HEADER);
-    let payload = input.split_to(len).freeze();
-    if !clear {
-        return Ok(Some(Segment::Data(payload)));
-    }
-    let mut frames = Vec::new();
-    unpack(payload, &mut FrameReader::new(MAX_SIZE), &mut frames)?;
-    let [frame] = frames.try_into().map_err(|_| WireError::BadSegment)?;
-    Ok(Some(Segment::Clear(frame)))
+    Ok(Some((clear, input.split_to(len).freeze())))
 }
 
 /// Helps an operator find who has the wrong port.

@@ -145,3 +145,25 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn an_optional_frame_is_skipped_in_the_handshake_too() {
+    let mut wire = b"XMQH\0\0\0\x06\x01\xc8\0\0\0\0".to_vec();
+    segment::write_clear(&Frame::Accept, &mut wire);
+    assert_eq!(from_wire(&wire, 64), Ok(vec![Frame::Accept]));
+}
+
+#[test]
+fn a_message_keeps_no_padding_alive() {
+    use crate::message::fields::WriteFields;
+    for body in [1, 100_000] {
+        let mut fields = Vec::new();
+        fields.field(1, [0; 16]);
+        fields.field(3, []);
+        fields.field(4, Content::new(&Default::default(), &vec![0; body]).unwrap().encoded());
+        fields.field(99, vec![0; 1 << 20]);
+        let raw = RawFrame { kind: 6, fields: fields.into() };
+        let frame = Frame::decode(&raw).unwrap();
+        assert!(frame.is_some() && raw.fields.is_unique());
+    }
+}

@@ -27,28 +27,34 @@ fn a_stop_at_either_end_lasts_across_restarts() {
 #[test]
 fn a_stop_under_load_leaves_nothing_in_doubt() {
     for at_sender in [true, false] {
-        let pair = Pair::with("window = \"4KiB\"", "").started();
-        pair.send(&numbered(1..=20_000));
-        until("some have arrived", || pair.paris.depth("INBOX") > 0);
+        let (pair, mut sent) = (Pair::with("window = \"4KiB\"", "").started(), 0);
         let agent = if at_sender { &pair.london } else { &pair.paris };
-        agent.run(&["channel", "stop", CHANNEL]).ok();
-        pair.london.await_state(if at_sender { "stopped" } else { "retrying" }, &[]);
-        assert_eq!(pair.london.channel()["in_doubt"], 0);
-        assert_eq!(pair.london.depth("PARIS") + pair.paris.depth("INBOX"), 20_000);
-        agent.run(&["channel", "start", CHANNEL]).ok();
-        pair.assert_delivered(&numbered(1..=20_000));
+        until("a stop finds messages on their way", || {
+            sent = pair.send_more(sent, 10_000);
+            agent.run(&["channel", "stop", CHANNEL]).ok();
+            pair.london.await_state(if at_sender { "stopped" } else { "retrying" }, &[]);
+            let left = pair.london.depth("PARIS");
+            assert_eq!(pair.london.channel()["in_doubt"], 0);
+            assert_eq!(left + pair.paris.depth("INBOX"), sent);
+            agent.run(&["channel", "start", CHANNEL]).ok();
+            left > 0
+        });
+        pair.assert_delivered(&numbered(1..=sent));
     }
 }
 
 #[test]
 fn sigterm_settles_and_tells_the_partner() {
-    let mut pair = Pair::with("window = \"4KiB\"", "").started();
-    pair.send(&numbered(1..=20_000));
-    until("some have arrived", || pair.paris.depth("INBOX") > 0);
-    pair.london.stop();
-    pair.paris.await_state("inactive", &["waiting for LONDON", "agent LONDON is stopping"]);
-    pair.london.start();
-    pair.assert_delivered(&numbered(1..=20_000));
+    let (mut pair, mut sent) = (Pair::with("window = \"4KiB\"", "").started(), 0);
+    until("a stop finds messages on their way", || {
+        sent = pair.send_more(sent, 10_000);
+        pair.london.stop();
+        pair.paris.await_state("inactive", &["waiting for LONDON", "agent LONDON is stopping"]);
+        let arrived = pair.paris.depth("INBOX");
+        pair.london.start();
+        arrived < sent
+    });
+    pair.assert_delivered(&numbered(1..=sent));
     assert!(!pair.london.log().contains("confirmation was lost"));
 }
 
@@ -83,6 +89,9 @@ fn ends_that_do_not_match_are_explained_at_both() {
         pair.send("a\n");
         pair.london.await_state("retrying", &["PARIS says", explanation]);
         pair.paris.await_log(explanation);
+        if to.contains("receiver") {
+            pair.paris.await_state("inactive", &[explanation]);
+        }
         assert_eq!((pair.london.depth("PARIS"), pair.paris.depth("INBOX")), (1, 0));
     }
 }

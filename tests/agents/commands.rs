@@ -50,6 +50,9 @@ fn refusals_name_the_cause_and_store_nothing() {
     agent
         .run(&["put", "INBOX", "a", "--property", "k:=99999999999999999999"])
         .fails(2, &["64 bits"]);
+    agent
+        .run(&["put", "INBOX", "a", "--property", "k=1", "--property", "k=2"])
+        .fails(2, &["given twice"]);
     agent.run(&["get", "INBX"]).fails(1, &["did you mean INBOX?"]);
     agent.run(&["get", "PARIS"]).fails(1, &["transmission queue", "browse PARIS"]);
     agent.run(&["get", "INBOX"]).fails(4, &["no message"]);

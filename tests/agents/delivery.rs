@@ -7,15 +7,23 @@ use serde_json::json;
 fn a_hundred_thousand_messages_survive_twenty_kills() {
     // A small window stretches each round, so that its kill falls among commits.
     let mut pair = Pair::with("window = \"4KiB\"", "").started();
-    for round in 0..20 {
-        let before = round * 5000;
-        pair.send(&numbered(before + 1..=before + 5000));
-        until("some of the round have arrived", || pair.paris.depth("INBOX") > before);
-        let victim = if round % 2 == 0 { &mut pair.paris } else { &mut pair.london };
-        victim.kill();
-        victim.start();
+    let (mut sent, mut kills) = (0, 0);
+    while kills < 20 {
+        assert!(sent < 1_000_000, "no kill finds messages on their way");
+        sent = pair.send_more(sent, 5000);
+        // A kill counts only if it has left messages to deliver.
+        if kills % 2 == 0 {
+            pair.paris.kill();
+            kills += u32::from(pair.london.depth("PARIS") > 0);
+            pair.paris.start();
+        } else {
+            pair.london.kill();
+            kills += u32::from(pair.paris.depth("INBOX") < sent);
+            pair.london.start();
+        }
     }
-    pair.assert_delivered(&numbered(1..=100_000));
+    assert!(sent >= 100_000);
+    pair.assert_delivered(&numbered(1..=sent));
     assert_eq!((pair.london.depth("DLQ"), pair.paris.depth("DLQ")), (0, 0));
     assert_eq!(
         (&pair.london.status()["warnings"], &pair.paris.status()["warnings"]),

@@ -43,7 +43,17 @@ fn the_right_name_from_another_ca_is_refused_at_either_end() {
     copy_credentials(&other.london, "london", &pair.london, "london");
     let pair = pair.started();
     pair.london.await_state("retrying", &["does not trust this agent's certificate"]);
-    pair.paris.await_log("refused a caller from 127.0.0.1: its certificate is not from the CA");
+    pair.paris.await_state(
+        "inactive",
+        &[
+            "waiting for LONDON",
+            "refused a caller from 127.0.0.1: its certificate is not from the CA",
+        ],
+    );
+    assert_has(
+        &pair.london.run(&["check"]).ok().err,
+        &["warning: certs/london.pem is not from a CA in certs/ca.pem"],
+    );
     pair.paris.await_log("PARIS.TO.LONDON: will retry: cannot connect to LONDON");
     until("PARIS has dialled", || {
         pair.paris.status().to_string().contains("its certificate is not from the CA")
@@ -63,7 +73,7 @@ fn only_a_channel_that_says_so_goes_without_tls() {
         );
     }
     let pair = Pair::with("tls = false", "").started();
-    pair.london.await_state("retrying", &["requires TLS on PARIS"]);
+    pair.london.await_state("retrying", &["PARIS says", "requires TLS"]);
 }
 
 #[test]
@@ -100,4 +110,27 @@ fn a_silent_crowd_does_not_keep_the_partner_out() {
     pair.send("a\n");
     pair.assert_delivered("a\n");
     assert_eq!(pair.paris.log().matches("dropped the oldest").count(), 1);
+}
+
+#[test]
+fn check_finds_a_certificate_that_is_out_of_date_or_for_one_end_only() {
+    use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
+    let cases = [
+        (vec![ServerAuth], 3000, "usage clientAuth"),
+        (vec![ClientAuth], 3000, "usage serverAuth"),
+        (vec![], 2001, "is valid only from"),
+    ];
+    for (usages, until_year, explanation) in cases {
+        let (pair, key) = (Pair::new(), rcgen::KeyPair::generate().unwrap());
+        let mut params = rcgen::CertificateParams::new(["LONDON".into()]).unwrap();
+        (params.extended_key_usages, params.not_after) =
+            (usages, rcgen::date_time_ymd(until_year, 1, 1));
+        fs::write(
+            pair.london.dir.join("certs/london.pem"),
+            params.self_signed(&key).unwrap().pem(),
+        )
+        .unwrap();
+        fs::write(pair.london.dir.join("certs/london.key"), key.serialize_pem()).unwrap();
+        pair.london.run(&["check"]).fails(2, &[explanation]);
+    }
 }

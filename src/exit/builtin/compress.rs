@@ -76,8 +76,7 @@ impl Codec {
                     .inflater
                     .decompress_vec(&segment[1..], &mut out, FlushDecompress::Finish)
                     .ok()?;
-                // A message keeps its whole segment alive while it waits.
-                out.shrink_to_fit();
+
                 (status == Status::StreamEnd).then(|| out.into())
             }
             _ => None,

@@ -96,6 +96,9 @@ pub struct Description {
     pub hooks: Hooks,
 }
 
+/// What the oldest libraries have: two numbers and ten pointers. It never changes.
+pub const FIRST_DESCRIPTION_SIZE: usize = 8 + 10 * size_of::<usize>();
+
 /// The rest of `xmitq_exit`.
 #[repr(C)]
 #[derive(Clone, Copy)]

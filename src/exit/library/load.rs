@@ -7,7 +7,7 @@ use crate::message::text::{clipped, size};
 use libloading::os::unix::{Library as Handle, RTLD_LOCAL, RTLD_NOW};
 use std::collections::BTreeMap;
 use std::io::{Error, Write};
-use std::mem::ManuallyDrop;
+use std::mem::{ManuallyDrop, MaybeUninit};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -96,11 +96,19 @@ fn describe(entry: abi::Entry) -> Result<abi::Description, LoadError> {
     // SAFETY: the description of every version starts with its size and version.
     match unsafe { description.cast::<[u32; 2]>().read() } {
         [_, version] if version != abi::VERSION => Err(LoadError::Version(version)),
-        [size, _] if (size as usize) < size_of::<abi::Description>() => {
+        [size, _] if (size as usize) < abi::FIRST_DESCRIPTION_SIZE => {
             Err(LoadError::Undescribed("the size in its description is too small"))
         }
-        // SAFETY: it is of this version and at least this large.
-        _ => Ok(unsafe { description.read() }),
+        [size, _] => {
+            let mut copy = MaybeUninit::<abi::Description>::zeroed();
+            let len = size_of_val(&copy).min(size as usize);
+            // SAFETY: both have `len` bytes, and zero is valid for each member that the
+            // library is too old to have.
+            Ok(unsafe {
+                copy.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(description.cast(), len);
+                copy.assume_init()
+            })
+        }
     }
 }
 

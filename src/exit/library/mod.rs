@@ -57,7 +57,7 @@ impl LoadError {
             }
             Self::NoCopy(_) => "set TMPDIR to a folder that the agent may write to",
             Self::Dependency(_) => {
-                "link the exit against what it needs, and install that where the system's loader looks"
+                "link the exit against what it needs (C++ with `c++`), and install that where the system's loader looks"
             }
             Self::Refused(_) => {
                 "exits are loaded from a copy in TMPDIR, which must not be mounted noexec"

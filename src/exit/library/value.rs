@@ -98,6 +98,8 @@ pub unsafe fn take(value: abi::Value) -> Result<Option<Value>, BadValue> {
                 .map_err(|_| BadValue::Invalid("a UUID has 16 bytes"))?,
         ),
         16 => Value::Timestamp(n),
+        // What an exit can be given, it must be able to give back.
+        kind @ 17..=256 => Value::Other((kind - 1) as u8, Bytes::copy_from_slice(data()?)),
         _ => return Err(BadValue::Invalid("the value's type is unknown")),
     }))
 }

@@ -161,6 +161,10 @@ fn every_field_and_type_of_value_can_be_set_and_read() {
         [&message["id"], &message["body"], &message["correlation_id"], &message["reply_to"]],
         ["f3", "rewritten", "f4", "f9"]
     );
+    assert_eq!(
+        [&message["type"], &message["content_type"], &message["group"]],
+        ["f8", "f17", "f11"]
+    );
     let context = json!({
         "user": "f20", "accounting_token": "616263", "identity_data": "f22", "put_application_type": "f23",
         "put_application": "f24", "put_time": "1970-01-01T00:00:01.000Z", "origin_data": "f26",
@@ -174,7 +178,10 @@ fn an_exit_that_blocks_pauses_the_channel_at_both_ends() {
         let pair = screened("heartbeat = \"500ms\"").started();
         send(&pair, "a", &[order]);
         for agent in [&pair.london, &pair.paris] {
-            agent.await_state("paused", &["a message exit has not answered for over 500 ms"]);
+            agent.await_state(
+                "paused",
+                &["message exit probe or probe has not answered for over 500 ms"],
+            );
         }
         heal(if at_sender { &pair.london } else { &pair.paris });
         pair.assert_delivered("a\n");

@@ -97,3 +97,18 @@ fn growth_must_be_reserved_and_must_leave_room() {
     let pair = chained(&[probe("A", "reserve = 65000")]).started();
     pair.london.await_state("retrying", &["reserve 65000 of a segment's 65536 bytes"]);
 }
+
+#[test]
+fn an_exit_that_hangs_is_blamed_and_not_the_partner() {
+    let pair = Pair::with(
+        &format!("heartbeat = \"300ms\"\nsend_exits = [{}]", probe("A", "send = \"block pass\"")),
+        "",
+    )
+    .started();
+    pair.send("a\n");
+    pair.london.await_log(
+        "will retry: send/receive exit probe on LONDON has not answered for over 300 ms",
+    );
+    heal(&pair.london);
+    pair.assert_delivered("a\n");
+}

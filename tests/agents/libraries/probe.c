@@ -54,7 +54,9 @@ static xmitq_answer answer(xmitq_instance *self, const char *told) {
         {"retry", XMITQ_RETRY},     {"give_up", XMITQ_GIVE_UP},
         {"+skip", XMITQ_SKIP_REST}, {"+last", XMITQ_LAST_CALL},
     };
+    const struct timespec moment = {0, 5000000};
     xmitq_answer bits = (xmitq_answer)strtoul(told, NULL, 10);
+    while (strstr(told, "block") && !is_healed(self)) nanosleep(&moment, NULL);
     for (size_t i = 0; i < sizeof words / sizeof *words; i++) {
         bits |= strstr(told, words[i].word) ? words[i].bits : 0;
     }
@@ -179,7 +181,6 @@ static void fill(const xmitq_host *host, xmitq_message *message) {
 
 static void act(xmitq_instance *self, xmitq_message *message, const char *told) {
     static const char large[300000];
-    const struct timespec moment = {0, 5000000};
     const xmitq_host *host = self->host;
     if (strstr(told, "dump")) dump(self, message);
     if (strstr(told, "fill")) fill(host, message);
@@ -189,7 +190,6 @@ static void act(xmitq_instance *self, xmitq_message *message, const char *told) 
     if (strstr(told, "garble")) host->set_property(message, "text", xmitq_text("\xff"));
     if (strstr(told, "stray")) host->output(self, "x", 1);
     if (strstr(told, "shout")) host->log(self, XMITQ_ERROR, "one\ntwo \x1b[2J");
-    while (strstr(told, "block") && !is_healed(self)) nanosleep(&moment, NULL);
 }
 
 /* Adds its label to the property trail. */

@@ -169,6 +169,13 @@ impl Pair {
         self.london.feed(&["put", "INBOX@PARIS", "--lines"], lines.as_bytes()).ok();
     }
 
+    /// Sends the numbers after `sent`, waits for the first to arrive, and returns the last.
+    pub fn send_more(&self, sent: u64, count: u64) -> u64 {
+        self.send(&numbered(sent + 1..=sent + count));
+        until("some have arrived", || self.paris.depth("INBOX") > sent);
+        sent + count
+    }
+
     /// All that is in INBOX once LONDON has nothing left to send, so a repeat would be among it.
     pub fn delivered(&self) -> Vec<Json> {
         self.london.await_depth("PARIS", 0);
