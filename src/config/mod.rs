@@ -53,17 +53,13 @@ pub struct NamedFile {
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
-        let source = Source::new(path, read(path)?);
-        let document = source.parse()?;
-        Self::read(&Table::root(&source, &document, KEYS)?)
+        with_root(path, read(path)?, Self::read)
     }
 
     /// Reads no further than the data directory, so that commands still reach a
     /// running agent while its definitions are being edited.
     pub fn locate(path: &Path) -> Result<PathBuf, ConfigError> {
-        let source = Source::new(path, read(path)?);
-        let document = source.parse()?;
-        Table::root(&source, &document, KEYS)?.path_or("data_dir", "data")
+        with_root(path, read(path)?, data_dir)
     }
 
     fn read(root: &Table) -> Result<Self, ConfigError> {
@@ -75,7 +71,7 @@ impl Config {
             channel::Agent { name: &name, listens: listen.is_some(), has_tls: tls.is_some() };
         let channels = channel::read_all(root, &agent, &mut queues)?;
         Ok(Self {
-            data_dir: root.path_or("data_dir", "data")?,
+            data_dir: data_dir(root)?,
             exits_dir: root.path_or("exits_dir", "exits")?,
             channels: channels.into_iter().map(Arc::new).collect(),
             name,
@@ -98,6 +94,20 @@ impl TlsFiles {
             ca: file("ca", "ca = \"certs/ca.pem\"")?,
         })
     }
+}
+
+fn with_root<T>(
+    path: &Path,
+    text: String,
+    read: impl FnOnce(&Table) -> Result<T, ConfigError>,
+) -> Result<T, ConfigError> {
+    let source = Source::new(path, text);
+    let document = source.parse()?;
+    read(&Table::root(&source, &document, KEYS)?)
+}
+
+fn data_dir(root: &Table) -> Result<PathBuf, ConfigError> {
+    root.path_or("data_dir", "data")
 }
 
 fn read(path: &Path) -> Result<String, ConfigError> {
@@ -125,9 +135,7 @@ fn read(path: &Path) -> Result<String, ConfigError> {
 #[cfg(test)]
 impl Config {
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
-        let source = Source::new(Path::new("xmitq.toml"), text.to_owned());
-        let document = source.parse()?;
-        Self::read(&Table::root(&source, &document, KEYS)?)
+        with_root(Path::new("xmitq.toml"), text.to_owned(), Self::read)
     }
 }
 
