@@ -188,8 +188,7 @@ impl Client {
                 .id
                 .get_or_insert(Id::Uuid(uuid::Builder::from_random_bytes(random).into_uuid()));
             (headers.context, headers.addressed_to) = (context.clone(), Some(to.clone()));
-            Content::new(&headers, content.body())
-                .map_err(|oversized| Reason::TooBig.because(oversized.to_string()))
+            Content::new(&headers, content.body()).map_err(Refusal::from)
         };
         self.contents.drain(..).zip(random).map(stamp).collect()
     }

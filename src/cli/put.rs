@@ -6,7 +6,9 @@ use super::terminal::{self, note};
 use super::{Agent, Failure, Outcome, json};
 use crate::client::{PutError, Putter};
 use crate::message::text::{count, size};
-use crate::message::{Address, BodyKind, Content, Headers, Id, MAX_BODY, Priority, Reason, Value};
+use crate::message::{
+    Address, BodyKind, Content, Headers, Id, MAX_BODY, Priority, Reason, Refusal, Value,
+};
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Read};
 use std::path::PathBuf;
@@ -161,7 +163,7 @@ fn content(headers: &Headers, body: &[u8]) -> Outcome<Content> {
     } else {
         Content::new(headers, body)
     };
-    content.map_err(|oversized| Code::Failed.because(Reason::TooBig.because(oversized.to_string())))
+    content.map_err(|oversized| Code::Failed.because(Refusal::from(oversized)))
 }
 
 /// Returns, like [`put_lines`], the number of lines skipped.

@@ -1,7 +1,7 @@
 //! The part of a message that hops forward byte for byte.
 
 use super::fields::{self, Malformed, WriteFields};
-use super::{Headers, Lane, text};
+use super::{Headers, Lane, Reason, Refusal, text};
 use bytes::Bytes;
 
 pub const MAX_BODY: usize = 100 << 20;
@@ -24,6 +24,12 @@ pub enum Oversized {
     Body(usize),
     #[error("headers and properties take {0} bytes, and the limit is {max}", max = text::size(MAX_HEADERS))]
     Headers(usize),
+}
+
+impl From<Oversized> for Refusal {
+    fn from(oversized: Oversized) -> Self {
+        Reason::TooBig.because(oversized.to_string())
+    }
 }
 
 impl Content {

@@ -2,7 +2,7 @@
 
 use super::value::{BadValue, Lent};
 use crate::exit::Verdict;
-use crate::message::{Address, Content, Headers, Id, Message, Oversized, Reason, Value};
+use crate::message::{Address, Content, Headers, Id, Message, Oversized, Value};
 use bytes::Bytes;
 use std::cell::OnceCell;
 
@@ -136,7 +136,7 @@ impl Draft {
             }
         }
         match self.oversized {
-            Some(oversized) => Verdict::Reject(Reason::TooBig.because(oversized.to_string())),
+            Some(oversized) => Verdict::Reject(oversized.into()),
             None if self.content_changed || self.redirected => Verdict::Replace(self.message),
             None => Verdict::Pass,
         }
