@@ -15,7 +15,8 @@
  *
  * With this header beside it, build it with `cc -shared -fPIC -o seen.so seen.c`. Put the
  * library in the agent's exits_dir, and name it on a channel: message_exits = ["seen"].
- * `xmitq check` says whether it loads.
+ * `xmitq exit test ./seen.so` runs it without an agent, and `xmitq exit new` writes a
+ * project to start from.
  *
  * In C++, build with `c++`, give the members of XMITQ_EXIT in the order of xmitq_exit, and
  * catch every exception: one that leaves a hook is a crash.
@@ -41,21 +42,22 @@
  *     init          before this end sends its hello
  *     connected     after the two hellos
  *     security | send and receive | message | retry       any number of times
- *     end           exactly once for each init, even one that failed
+ *     end           once for each init, even one that failed, unless the process is gone
  *
- * `xmitq check` calls init and end with `checking` set.
+ * `xmitq check` and `xmitq reload` call init and end with `checking` set.
  *
  * THREADS AND MEMORY
  *
  *   - All calls of one instance are made on one thread and never overlap. Other
  *     instances run at the same time, so keep state in `state` and guard globals.
- *   - A hook may block. Heartbeats go on meanwhile, unless the hook is send or
- *     receive, through which they pass.
+ *   - A hook may block, for up to the exit's `timeout`. Heartbeats go on meanwhile,
+ *     unless the hook is send or receive, through which they pass.
  *   - Call host functions only from within a hook, on its thread.
  *   - What xmitq passes or returns is lent until the hook returns. The instance's
  *     members and its settings last until `end` returns. What you pass is copied.
- *   - Assume nothing about the process that the library runs in. Where that is the
- *     agent itself, a crash or exit() ends the agent. No message is lost by that.
+ *   - Assume nothing about the process that the library runs in. By default each
+ *     instance has one of its own, where a crash or exit() closes only its channel.
+ *     With `isolate = false` it is the agent, which then ends. No message is lost.
  *   - A hook runs outside any transaction. After a broken connection it may see the
  *     same message again.
  *
@@ -93,6 +95,7 @@ enum {
     XMITQ_REPLACE = 2, /* send, receive: use the output in place of the segment */
     XMITQ_REJECT = 3,  /* message: the original becomes a dead letter */
     XMITQ_CLOSE = 4,   /* any hook: close the channel, which then starts again */
+    XMITQ_PAUSE = 11,  /* message: hold it and all after it, and ask again in a second */
 
     XMITQ_ACCEPT = 5,           /* security: this end is content */
     XMITQ_REFUSE = 6,           /* security: close the channel; the partner is not trusted */
@@ -105,7 +108,8 @@ enum {
     /* Flags, joined to an answer with |. */
 
     /* send, receive, message: the exits after this one, at this end, do not see this item.
-     * The partner's exits still do, so never skip one whose work the partner must undo. */
+     * Built-in exits are never skipped. The partner's exits still see it too, so never
+     * skip one whose work the partner must undo. */
     XMITQ_SKIP_REST = 0x100,
     /* send, receive, message, retry: do not call this hook again on this connection.
      * After a retry exit's last call, the channel's own settings decide. */
@@ -197,7 +201,7 @@ typedef struct xmitq_instance {
 
     uint32_t sends;           /* 1 if messages leave this end, 0 if they arrive */
     uint32_t dialled;         /* 1 if this end made the connection */
-    uint32_t checking;        /* 1 under `xmitq check`, when there is no connection */
+    uint32_t checking;        /* 1 under `check` and `reload`, with no connection */
     uint32_t port;            /* the partner's */
     const char *address;      /* the partner's IP address; "" when checking */
     const char *partner;      /* the partner's name; only TLS or a security exit proves it */
@@ -295,7 +299,7 @@ typedef struct xmitq_exit {
     xmitq_answer (*receive)(xmitq_instance *self, const uint8_t *data, size_t len);
 
     /* Every message: in the order of the list where it leaves, backwards where it
-     * arrives. After CLOSE, the message stays on the transmission queue. */
+     * arrives. After CLOSE or PAUSE, the message stays on the transmission queue. */
     xmitq_answer (*message)(xmitq_instance *self, xmitq_message *message);
 
     /* Every failed put at the receiving end, whatever the reason. Later messages wait. */

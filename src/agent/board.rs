@@ -6,16 +6,17 @@ use super::wall_clock;
 use crate::channel::{Condition, Tally};
 use crate::config::ChannelDef;
 use crate::message::text::{clipped, timestamp};
-use crate::wire::status::{ChannelState, ChannelStatus};
+use crate::wire::status::{ChannelState, ChannelStatus, ExitStatus};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 pub struct Board {
-    def: Arc<ChannelDef>,
     entry: Mutex<Entry>,
 }
 
 struct Entry {
+    def: Arc<ChannelDef>,
+    exits: Vec<ExitStatus>,
     state: ChannelState,
     since: u64,
     reason: Option<String>,
@@ -33,6 +34,8 @@ struct Entry {
 impl Board {
     pub fn new(def: Arc<ChannelDef>) -> Self {
         let entry = Entry {
+            def,
+            exits: Vec::new(),
             state: ChannelState::Inactive,
             since: wall_clock(),
             reason: Some("the agent is starting".into()),
@@ -44,11 +47,21 @@ impl Board {
             pauses: Throttle::default(),
             pause_logged: false,
         };
-        Self { def, entry: Mutex::new(entry) }
+        Self { entry: Mutex::new(entry) }
     }
 
     fn entry(&self) -> MutexGuard<'_, Entry> {
         self.entry.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn def(&self) -> Arc<ChannelDef> {
+        self.entry().def.clone()
+    }
+
+    /// What the channel runs with from now on.
+    pub fn equip(&self, def: &Arc<ChannelDef>, exits: Vec<ExitStatus>) {
+        let mut entry = self.entry();
+        (entry.def, entry.exits) = (def.clone(), exits);
     }
 
     /// For a channel with no connection.
@@ -67,7 +80,7 @@ impl Board {
     /// Shown beside the reason, never in place of it, since anyone can cause it.
     pub fn turned_away(&self, why: &str) {
         let mut entry = self.entry();
-        if entry.state == ChannelState::Inactive && self.def.connect.is_none() {
+        if entry.state == ChannelState::Inactive && entry.def.connect.is_none() {
             entry.stranger =
                 Some(format!("; at {} the agent {}", timestamp(wall_clock()), clipped(why)));
         }
@@ -83,10 +96,8 @@ impl Board {
         entry.condition = Some(condition.clone());
         match condition {
             Condition::Resynchronising => {
-                entry.set(
-                    ChannelState::Connecting,
-                    Some(format!("comparing progress with {}", self.def.partner)),
-                );
+                let doing = format!("comparing progress with {}", entry.def.partner);
+                entry.set(ChannelState::Connecting, Some(doing));
             }
             Condition::Running => {
                 if std::mem::take(&mut entry.pause_logged) {
@@ -103,7 +114,8 @@ impl Board {
     }
 
     pub fn status(&self, in_doubt: u64) -> ChannelStatus {
-        let (def, entry) = (&self.def, self.entry());
+        let entry = self.entry();
+        let def = &entry.def;
         let stranger = entry.stranger.as_deref().filter(|_| entry.state == ChannelState::Inactive);
         // Once it is due, the attempt is under way.
         let left = |due: Instant| {
@@ -122,6 +134,7 @@ impl Board {
             in_doubt,
             next_retry_s: entry.next_retry.and_then(left),
             reason: entry.reason.clone().map(|reason| reason + stranger.unwrap_or_default()),
+            exits: entry.exits.clone(),
         }
     }
 }

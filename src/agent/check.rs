@@ -2,7 +2,7 @@
 
 use super::tls::Tls;
 use crate::config::{Config, ConfigError};
-use crate::exit::{Plan, Site};
+use crate::exit::{self, Plan};
 
 #[derive(Default)]
 pub struct Findings {
@@ -24,11 +24,12 @@ pub fn check(config: &Config) -> Findings {
     }
     for def in &config.channels {
         let _span = super::log::channel_span(&def.name).entered();
+        findings.warnings.extend(exit::warnings(def));
         match Plan::load(def, &config.exits_dir) {
             Ok(plan) => {
-                let site = Site::new(config.name.clone(), def.clone(), def.connect.is_some(), None);
-                findings.errors.extend(plan.rehearse(&site));
-                findings.exits.extend(plan.describe().map(|exit| format!("{}: {exit}", def.name)));
+                findings.errors.extend(plan.rehearse(&config.name, def));
+                let describe = |exit| format!("{}: {exit}", def.name);
+                findings.exits.extend(plan.status().iter().map(describe));
             }
             Err(errors) => findings.errors.extend(errors),
         }

@@ -2,7 +2,6 @@
 
 use super::socket::Socket;
 use super::storage::Session;
-use super::supervisor::Channel;
 use super::{Shared, status, wall_clock};
 use crate::message::text::{clipped, suggestion};
 use crate::message::{Address, Content, Context, Id, Name, Reason, Refusal};
@@ -21,7 +20,6 @@ const OVERHEAD: usize = 400;
 
 pub struct Client {
     shared: Arc<Shared>,
-    channels: Arc<[Channel]>,
     session: Session,
     user: String,
     /// None until its hello.
@@ -36,13 +34,12 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(shared: Arc<Shared>, channels: Arc<[Channel]>, user: String) -> Self {
+    pub fn new(shared: Arc<Shared>, user: String) -> Self {
         let (application, contents, content_bytes, puts, acknowledgements, reads) =
             Default::default();
         let session = shared.storage.session();
         Self {
             shared,
-            channels,
             session,
             user,
             application,
@@ -95,10 +92,17 @@ impl Client {
                 return Err(Reason::BadRequest.because("the first command must be a hello"));
             }
             Command::Status => {
-                return Ok(Some(Reply::Status(status::gather(&self.shared, &self.channels).await)));
+                return Ok(Some(Reply::Status(status::gather(&self.shared).await)));
             }
             Command::Channel { name, action } => {
                 return self.operate(&name, action).await.map(|count| Some(Reply::Done(count)));
+            }
+            Command::Reload { dry_run } => {
+                return self
+                    .shared
+                    .reload(&self.user, dry_run)
+                    .await
+                    .map(|done| Some(Reply::Reloaded(done)));
             }
             Command::Content(content) => return self.gather(content).map(|()| None),
             Command::Put { to, follows } => {
@@ -194,10 +198,11 @@ impl Client {
     }
 
     async fn operate(&self, name: &Name, action: ChannelAction) -> Result<u64, Refusal> {
-        let Some(channel) = self.channels.iter().find(|channel| channel.def.name == *name) else {
+        let current = self.shared.current();
+        let Some(channel) = current.channel(name) else {
             let hint = suggestion(
                 name.as_str(),
-                self.channels.iter().map(|channel| channel.def.name.as_str()),
+                current.channels.iter().map(|channel| channel.name.as_str()),
             );
             return Err(Reason::UnknownChannel
                 .because(format!("{} has no channel {name}{hint}", self.shared.name)));

@@ -57,7 +57,7 @@ impl Connection {
         let heartbeat = terms.heartbeat;
         let mut driver = Driver {
             line: Line::open(transport, &terms, &exits),
-            link: Link::new(exits.site.def.clone(), terms, Instant::now()),
+            link: Link::new(exits.kit.def.clone(), terms, Instant::now()),
             session: shared.storage.session(),
             replies: unbounded_channel(),
             moved: false,
@@ -134,7 +134,7 @@ impl Driver {
     }
 
     fn broken(&mut self, broken: Break) -> Ending {
-        let (manager, partner) = (&self.exits.site.manager, &self.exits.site.def.partner);
+        let (manager, partner) = (&self.exits.manager, &self.exits.kit.def.partner);
         self.garbled = !matches!(broken, Break::Line(LineError::Io(_)));
         match broken {
             Break::Exit(why) => EndingKind::Fault.because(why),

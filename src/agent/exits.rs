@@ -1,11 +1,14 @@
 //! The threads on which a connection's exits run, since an exit may block.
 
-use super::Work;
+use super::{Shared, Work};
+use crate::config::ChannelDef;
 use crate::exit::{Call, ControlExits, Hook, Plan, Reply, SegmentExits, Site};
+use crate::message::Name;
 use crate::message::text::duration;
 use bytes::Bytes;
 use std::io;
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, PoisonError, Weak, mpsc};
 use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
@@ -13,13 +16,65 @@ use tokio::sync::oneshot;
 const STACK: usize = 8 << 20;
 const GONE: &str = "the thread of the exits has ended";
 
+/// A thread in a call that hangs cannot be ended, so each new connection would leave one more.
+const MAX_STUCK: usize = 4;
+
+/// A channel's definition with its exits loaded: what its connections are made from.
+pub struct Kit {
+    pub def: Arc<ChannelDef>,
+    pub plan: Plan,
+    threads: Mutex<Vec<Weak<Busy>>>,
+}
+
+impl Kit {
+    pub fn new(def: Arc<ChannelDef>, plan: Plan) -> Arc<Self> {
+        Arc::new(Self { def, plan, threads: Mutex::default() })
+    }
+
+    fn spawn<T: 'static>(
+        &self,
+        name: &str,
+        work: Work,
+        make: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<Worker<T>, String> {
+        let mut threads = self.threads.lock().unwrap_or_else(PoisonError::into_inner);
+        threads.retain(|thread| thread.strong_count() > 0);
+        let alive = threads.iter().filter_map(Weak::upgrade);
+        if alive.filter(|busy| busy.for_over(self.def.heartbeat)).count() >= MAX_STUCK {
+            let names: Vec<_> = self.plan.status().into_iter().map(|exit| exit.name).collect();
+            return Err(format!(
+                "exit {} still hangs in {MAX_STUCK} earlier calls; mend it, and reload",
+                names.join(" or ")
+            ));
+        }
+        let worker = Worker::spawn(name, work, make)
+            .map_err(|error| format!("the system gives it no thread for its exits: {error}"))?;
+        threads.push(Arc::downgrade(&worker.busy));
+        Ok(worker)
+    }
+}
+
+/// When a thread began the job that it is doing.
+#[derive(Default)]
+struct Busy(Mutex<Option<Instant>>);
+
+impl Busy {
+    fn set(&self, since: Option<Instant>) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = since;
+    }
+
+    fn for_over(&self, limit: Duration) -> bool {
+        let since = *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        since.is_some_and(|since| since.elapsed() > limit)
+    }
+}
+
 type Job<T> = Box<dyn FnOnce(&mut T) + Send>;
 
 /// A thread that owns a `T`, and drops it once every clone of this has gone.
 struct Worker<T> {
     jobs: mpsc::Sender<Job<T>>,
-    /// When it began the job that it is doing.
-    busy: Arc<Mutex<Option<Instant>>>,
+    busy: Arc<Busy>,
 }
 
 impl<T> Clone for Worker<T> {
@@ -37,14 +92,15 @@ impl<T: 'static> Worker<T> {
         let ((jobs, inbox), span) = (mpsc::channel::<Job<T>>(), tracing::Span::current());
         let worker = Self { jobs, busy: Arc::default() };
         let busy = worker.busy.clone();
-        let set_busy = move |since| *busy.lock().unwrap_or_else(PoisonError::into_inner) = since;
         std::thread::Builder::new().name(name.into()).stack_size(STACK).spawn(move || {
             let (_work, _span, mut owned) = (work, span.entered(), make());
             for job in inbox {
-                set_busy(Some(Instant::now()));
+                busy.set(Some(Instant::now()));
                 job(&mut owned);
-                set_busy(None);
+                busy.set(None);
             }
+            // Dropping calls each exit's end.
+            busy.set(Some(Instant::now()));
         })?;
         Ok(worker)
     }
@@ -66,6 +122,8 @@ impl<T: 'static> Worker<T> {
 
 /// The exits of one connection. A channel with none has no threads.
 pub struct Exits {
+    pub manager: Name,
+    pub kit: Arc<Kit>,
     pub site: Arc<Site>,
     control: Option<Worker<ControlExits>>,
     segments: Option<Worker<SegmentExits>>,
@@ -74,15 +132,22 @@ pub struct Exits {
 }
 
 impl Exits {
-    pub fn start(plan: &Arc<Plan>, site: Arc<Site>, work: Work) -> io::Result<Self> {
-        let parts = || (plan.clone(), site.clone());
-        let control = plan.has_control_exits().then(parts).map(|(plan, site)| {
-            Worker::spawn("exits", work.clone(), move || ControlExits::new(&plan, site))
+    pub fn start(
+        shared: &Shared,
+        kit: Arc<Kit>,
+        dialled: bool,
+        address: SocketAddr,
+    ) -> Result<Self, String> {
+        let site = Site::new(&shared.name, &kit.def, dialled, Some(address));
+        let parts = || (kit.clone(), site.clone());
+        let control = kit.plan.has_control_exits().then(parts).map(|(own, site)| {
+            kit.spawn("exits", shared.work(), move || ControlExits::new(&own.plan, site))
         });
-        let segments = plan.has_segment_exits().then(parts).map(|(plan, site)| {
-            Worker::spawn("segment exits", work.clone(), move || SegmentExits::new(&plan, site))
+        let segments = kit.plan.has_segment_exits().then(parts).map(|(own, site)| {
+            kit.spawn("segment exits", shared.work(), move || SegmentExits::new(&own.plan, site))
         });
-        Ok(Self { control: control.transpose()?, segments: segments.transpose()?, site, room: 0 })
+        let (control, segments) = (control.transpose()?, segments.transpose()?);
+        Ok(Self { manager: shared.name.clone(), kit, site, control, segments, room: 0 })
     }
 
     /// For the handshake, whose calls go to both threads.
@@ -121,11 +186,10 @@ impl Exits {
     /// Heartbeats pass through the send and receive exits, so one that hangs makes the
     /// partner seem silent. This says if that is the cause.
     pub fn stall(&self, heartbeat: Duration) -> Option<String> {
-        let since = (*self.segments.as_ref()?.busy.lock().unwrap_or_else(PoisonError::into_inner))?;
         let names: Vec<_> =
-            self.site.def.exits.segment.iter().map(|(_, exit)| &*exit.name).collect();
-        let (names, manager, limit) = (names.join(" or "), &self.site.manager, duration(heartbeat));
-        (since.elapsed() > heartbeat).then(|| {
+            self.kit.def.exits.segment.iter().map(|(_, exit)| &*exit.name).collect();
+        let (names, manager, limit) = (names.join(" or "), &self.manager, duration(heartbeat));
+        self.segments.as_ref()?.busy.for_over(heartbeat).then(|| {
             format!("send/receive exit {names} on {manager} has not answered for over {limit}")
         })
     }

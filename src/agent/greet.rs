@@ -2,11 +2,10 @@
 
 use super::Shared;
 use super::connection::Connection;
-use super::exits::Exits;
+use super::exits::{Exits, Kit};
 use super::transport::{LineError, Transport};
 use crate::channel::{Handshake, Heard, Next, Outcome, Terms};
-use crate::config::{ChannelDef, Endpoint};
-use crate::exit::{Plan, Site};
+use crate::config::Endpoint;
 use crate::message::text::duration;
 use crate::wire::{Ending, EndingKind};
 use bytes::Bytes;
@@ -20,30 +19,28 @@ pub const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub async fn dial(
     shared: Arc<Shared>,
-    def: Arc<ChannelDef>,
-    plan: Arc<Plan>,
+    kit: Arc<Kit>,
     endpoint: Endpoint,
 ) -> Result<Connection, Outcome> {
-    let tls = shared.tls.as_ref().filter(|_| def.tls);
-    let why = match timeout(TIMEOUT, Transport::dial(&endpoint, tls)).await {
-        Ok(Ok(transport)) => return greet(&shared, def, &plan, transport, None).await,
+    let tls = shared.current().tls.clone().filter(|_| kit.def.tls);
+    let why = match timeout(TIMEOUT, Transport::dial(&endpoint, tls.as_deref())).await {
+        Ok(Ok(transport)) => return greet(&shared, kit, transport, None).await,
         Ok(Err(error)) => error.to_string(),
         Err(_) => format!("it has not answered in {}", duration(TIMEOUT)),
     };
     Err(EndingKind::Fault
-        .because(format!("cannot connect to {} at {endpoint}: {why}", def.partner))
+        .because(format!("cannot connect to {} at {endpoint}: {why}", kit.def.partner))
         .into())
 }
 
 /// `hello` is the caller's, at the end that answers.
 pub async fn greet(
     shared: &Shared,
-    def: Arc<ChannelDef>,
-    plan: &Arc<Plan>,
+    kit: Arc<Kit>,
     mut transport: Transport,
     hello: Option<Bytes>,
 ) -> Result<Connection, Outcome> {
-    let outcome = match begin(shared, def, plan, &transport, hello) {
+    let outcome = match begin(shared, kit, &transport, hello) {
         Ok((handshake, next, mut exits)) => {
             match converse(handshake, next, &mut transport, &mut exits).await {
                 Ok(terms) => return Ok(Connection { transport, terms, exits }),
@@ -63,21 +60,18 @@ pub async fn greet(
 
 fn begin(
     shared: &Shared,
-    def: Arc<ChannelDef>,
-    plan: &Arc<Plan>,
+    kit: Arc<Kit>,
     transport: &Transport,
     hello: Option<Bytes>,
 ) -> Result<(Handshake, Next, Exits), Ending> {
-    let lacks = |what, error: &dyn std::fmt::Display| {
-        EndingKind::Fault
-            .because(format!("{} gets no {what} from its system: {error}", shared.name))
+    let cannot = |why: String| {
+        EndingKind::Fault.because(format!("{} cannot open the channel: {why}", shared.name))
     };
     let (mut nonce, dialled) = ([0; 32], hello.is_none());
-    getrandom::fill(&mut nonce).map_err(|error| lacks("random bytes", &error))?;
-    let (handshake, next) = Handshake::new(&shared.name, &def, &transport.peer, hello, nonce)?;
-    let site = Site::new(shared.name.clone(), def, dialled, Some(transport.peer.address));
-    let exits = Exits::start(plan, site, shared.work())
-        .map_err(|error| lacks("thread for its exits", &error))?;
+    getrandom::fill(&mut nonce)
+        .map_err(|error| cannot(format!("the system gives it no random bytes: {error}")))?;
+    let (handshake, next) = Handshake::new(&shared.name, &kit.def, &transport.peer, hello, nonce)?;
+    let exits = Exits::start(shared, kit, dialled, transport.peer.address).map_err(cannot)?;
     Ok((handshake, next, exits))
 }
 
@@ -87,8 +81,8 @@ async fn converse(
     transport: &mut Transport,
     exits: &mut Exits,
 ) -> Result<Terms, Outcome> {
-    let (site, deadline) = (exits.site.clone(), tokio::time::Instant::now() + TIMEOUT);
-    let Site { manager, def, .. } = site.as_ref();
+    let (manager, def) = (exits.manager.clone(), exits.kit.def.clone());
+    let deadline = tokio::time::Instant::now() + TIMEOUT;
     let failed = |why: String| {
         Outcome::from(
             EndingKind::Fault

@@ -50,7 +50,7 @@ impl Line {
         let (heard, incoming) = mpsc::channel(READS_AHEAD);
         // A partner that reads never lets more than a window's worth wait here.
         let (outgoing, unsent) = mpsc::channel(terms.window_messages + 1024);
-        let frames = FrameReader::new(terms.max_frame(exits.site.def.sends()));
+        let frames = FrameReader::new(terms.max_frame(exits.kit.def.sends()));
         let reader =
             Reader { stream: read, buffer: transport.buffer, frames, exits: exits.segments() };
         let writer =

@@ -2,7 +2,6 @@
 
 use super::commands::Client;
 use super::socket::Socket;
-use super::supervisor::Channel;
 use super::{AgentError, Shared};
 use crate::config::{socket_path, with_socket};
 use crate::message::Reason;
@@ -22,10 +21,10 @@ pub fn bind(data_dir: &Path) -> Result<UnixListener, AgentError> {
     bound.map_err(|cause| AgentError::Socket { path: socket_path(data_dir), cause })
 }
 
-pub async fn serve(listener: UnixListener, shared: Arc<Shared>, channels: Arc<[Channel]>) {
+pub async fn serve(listener: UnixListener, shared: Arc<Shared>) {
     loop {
         match listener.accept().await {
-            Ok((stream, _)) => drop(tokio::spawn(attend(stream, shared.clone(), channels.clone()))),
+            Ok((stream, _)) => drop(tokio::spawn(attend(stream, shared.clone()))),
             // Such as running out of descriptors, which trying at once would not mend.
             Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
         }
@@ -33,11 +32,7 @@ pub async fn serve(listener: UnixListener, shared: Arc<Shared>, channels: Arc<[C
 }
 
 /// A client that goes away has nobody left to tell, and its leases return with its session.
-async fn attend(
-    stream: UnixStream,
-    shared: Arc<Shared>,
-    channels: Arc<[Channel]>,
-) -> io::Result<()> {
+async fn attend(stream: UnixStream, shared: Arc<Shared>) -> io::Result<()> {
     let (uid, _work) = (stream.peer_cred()?.uid(), shared.work());
     let mut socket = Socket::new(stream);
     if uid != 0 && uid != rustix::process::geteuid().as_raw() {
@@ -47,5 +42,5 @@ async fn attend(
     }
     let user = tokio::task::spawn_blocking(move || uzers::get_user_by_uid(uid)).await?;
     let user = user.map_or(uid.to_string(), |user| user.name().to_string_lossy().into_owned());
-    Client::new(shared, channels, user).attend(&mut socket).await
+    Client::new(shared, user).attend(&mut socket).await
 }

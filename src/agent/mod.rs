@@ -1,6 +1,7 @@
 //! The running agent: threads, sockets and clocks around the state machines.
 
 mod board;
+mod changes;
 mod check;
 mod commands;
 mod connection;
@@ -10,6 +11,7 @@ mod line;
 mod listener;
 mod local;
 pub mod log;
+mod reload;
 mod socket;
 mod status;
 mod storage;
@@ -20,16 +22,18 @@ mod transport;
 pub use check::check;
 
 use crate::config::{Config, ConfigError, Endpoint, socket_path};
-use crate::message::Name;
+use crate::message::{Name, Reason, Refusal};
 use crate::queue::OpenError;
+use crate::wire::status::Reloaded;
+use reload::Reloader;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 use storage::Storage;
 use supervisor::Channel;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 
 /// Long enough for channels to settle and for exits to end. The store needs neither.
 const PATIENCE_AT_STOP: Duration = Duration::from_secs(10);
@@ -59,18 +63,50 @@ fn listen_remedy(cause: &io::Error) -> &'static str {
 /// What every part of the agent may use.
 struct Shared {
     name: Name,
-    exits_dir: PathBuf,
-    tls: Option<tls::Tls>,
     storage: Storage,
-    warnings: Vec<String>,
+    current: watch::Sender<Arc<Current>>,
+    reloads: mpsc::Sender<reload::Order>,
     stopping: watch::Receiver<bool>,
     work: mpsc::WeakSender<()>,
+}
+
+/// What a reload replaces.
+#[derive(Clone)]
+struct Current {
+    config: Arc<Config>,
+    tls: Option<Arc<tls::Tls>>,
+    channels: Vec<Channel>,
+}
+
+impl Current {
+    fn channel(&self, name: &Name) -> Option<&Channel> {
+        self.channels.iter().find(|channel| channel.name == *name)
+    }
+
+    fn has_tls(&self, tls: Option<&tls::Tls>) -> bool {
+        self.tls.as_deref() == tls
+    }
+
+    fn warnings(&self) -> Option<String> {
+        Some(self.tls.as_ref()?.flaw(&self.config)?.to_string())
+    }
 }
 
 /// Held by whatever the agent should wait for before it exits.
 type Work = Option<mpsc::Sender<()>>;
 
 impl Shared {
+    fn current(&self) -> Arc<Current> {
+        self.current.borrow().clone()
+    }
+
+    /// `by` is who ordered it, for the log.
+    async fn reload(&self, by: &str, dry_run: bool) -> Result<Reloaded, Refusal> {
+        let (reply, answer) = oneshot::channel();
+        let _ = self.reloads.send(reload::Order { by: by.into(), dry_run, reply }).await;
+        answer.await.map_err(|_| Reason::StoreUnavailable.because("the agent is stopping"))
+    }
+
     fn work(&self) -> Work {
         self.work.upgrade()
     }
@@ -81,63 +117,59 @@ impl Shared {
     }
 }
 
-/// Runs until SIGTERM or SIGINT.
-pub fn run(config: Config) -> Result<(), AgentError> {
-    let tls = config.tls.as_ref().map(tls::Tls::load).transpose()?;
+/// Runs until SIGTERM or SIGINT. `config` was read from `path`.
+pub fn run(path: &Path, config: Config) -> Result<(), AgentError> {
+    let tls = config.tls.as_ref().map(tls::Tls::load).transpose()?.map(Arc::new);
     let (storage, stopped) = Storage::start(&config)?;
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-    let outcome = runtime.block_on(serve(&config, tls, storage.clone(), &stopped));
+    let current = Current { config: Arc::new(config), tls, channels: Vec::new() };
+    let outcome = runtime.block_on(serve(path, current, storage.clone(), &stopped));
     runtime.shutdown_background();
     storage.stop();
     outcome
 }
 
 async fn serve(
-    config: &Config,
-    tls: Option<tls::Tls>,
+    path: &Path,
+    mut current: Current,
     storage: Storage,
     stopped: &[Name],
 ) -> Result<(), AgentError> {
+    let config = current.config.clone();
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let mut hangup = signal(SignalKind::hangup())?;
+    let hangup = signal(SignalKind::hangup())?;
     let listener = match &config.listen {
         Some(address) => Some(listener::bind(address).await?),
         None => None,
     };
     let socket = local::bind(&config.data_dir)?;
-    let warnings: Vec<_> =
-        tls.iter().filter_map(|tls| Some(tls.flaw(config)?.to_string())).collect();
     let listening = listener.as_ref().and_then(|listener| listener.local_addr().ok());
     let listening =
         listening.map(|address| format!(", listening on {address}")).unwrap_or_default();
     tracing::info!("{} is running{listening} (xmitq {})", config.name, env!("CARGO_PKG_VERSION"));
-    warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    let doubts = config.channels.iter().flat_map(|def| crate::exit::warnings(def));
+    current.warnings().into_iter().chain(doubts).for_each(|warning| tracing::warn!("{warning}"));
 
     let ((stop, stopping), (work, mut all_work)) = (watch::channel(false), mpsc::channel(1));
-    let (name, exits_dir) = (config.name.clone(), config.exits_dir.clone());
+    let (reloads, orders) = mpsc::channel(16);
     let shared = Arc::new(Shared {
-        name,
-        exits_dir,
-        tls,
+        name: config.name.clone(),
         storage,
-        warnings,
+        current: watch::Sender::new(Arc::new(current.clone())),
+        reloads,
         stopping,
         work: work.downgrade(),
     });
-    let start = |def: &Arc<_>| Channel::start(&shared, Arc::clone(def), stopped);
-    let channels: Arc<[Channel]> = config.channels.iter().map(start).collect();
-    tokio::spawn(local::serve(socket, shared.clone(), channels.clone()));
-    if let Some(listener) = listener {
-        tokio::spawn(listener::serve(listener, shared, channels));
-    }
+    let start = |def: &Arc<_>| Channel::start(&shared, Arc::clone(def), None, stopped);
+    current.channels = config.channels.iter().map(start).collect();
+    shared.current.send_replace(Arc::new(current));
+    tokio::spawn(local::serve(socket, shared.clone()));
+    tokio::spawn(Reloader::new(shared, path, listener).run(orders, hangup));
 
-    loop {
-        tokio::select! {
-            _ = terminate.recv() => break,
-            _ = interrupt.recv() => break,
-            _ = hangup.recv() => tracing::warn!("SIGHUP changes nothing; restart the agent to apply a changed file"),
-        }
+    tokio::select! {
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
     }
     tracing::info!("{} is stopping", config.name);
     stop.send_replace(true);

@@ -10,11 +10,13 @@ use std::time::Duration;
 /// A store that hangs must not take the status with it.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-pub async fn gather(shared: &Shared, channels: &[Channel]) -> Status {
+pub async fn gather(shared: &Shared) -> Status {
     let Report { disk_free, queues, in_doubt, mut warnings } = report(shared).await;
-    warnings.extend(shared.warnings.iter().cloned());
+    let current = shared.current();
+    let channels = &current.channels;
+    warnings.extend(current.warnings());
     let reads = |channel: &Channel, queue: &str| {
-        channel.def.transmission_queue().is_some_and(|name| name.as_str() == queue)
+        channel.def().transmission_queue().is_some_and(|name| name.as_str() == queue)
     };
     for queue in queues.iter().filter(|queue| queue.kind == "transmission" && queue.depth > 0) {
         if !channels.iter().any(|channel| reads(channel, &queue.name)) {
@@ -26,7 +28,7 @@ pub async fn gather(shared: &Shared, channels: &[Channel]) -> Status {
         }
     }
     let doubt = |channel: &Channel| {
-        channel.def.transmission_queue().and_then(|queue| in_doubt.get(queue).copied())
+        channel.def().transmission_queue().and_then(|queue| in_doubt.get(queue).copied())
     };
     let channels =
         channels.iter().map(|channel| channel.board.status(doubt(channel).unwrap_or(0))).collect();

@@ -157,7 +157,7 @@ impl Keeper {
 
     /// After a failure nothing in memory can be trusted, so every session ends and all
     /// is read again from the disk.
-    fn run(self, mut open: Open) {
+    fn run(mut self, mut open: Open) {
         let _closing = loop {
             match open.turn(&self.inbox) {
                 Ok(ControlFlow::Continue(())) => {}
@@ -167,6 +167,7 @@ impl Keeper {
                 }
                 Err(error) => {
                     self.fail(&error);
+                    self.queues = open.manager.definitions().clone();
                     drop(open);
                     match self.reopen() {
                         ControlFlow::Continue(reopened) => open = reopened,

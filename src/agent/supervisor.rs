@@ -3,6 +3,7 @@
 
 use super::board::Board;
 use super::connection::{Connection, Finished, Halt};
+use super::exits::Kit;
 use super::log::{Throttle, channel_span};
 use super::{Shared, greet};
 use crate::channel::{Backoff, Outcome};
@@ -22,24 +23,33 @@ use tokio::task::JoinHandle;
 use tracing::Instrument;
 
 /// How the rest of the agent reaches a channel.
+#[derive(Clone)]
 pub struct Channel {
-    pub def: Arc<ChannelDef>,
+    pub name: Name,
     pub board: Arc<Board>,
     gate: watch::Receiver<Gate>,
     orders: mpsc::Sender<Order>,
 }
 
 /// The exits for a caller, or why it is turned away. None until that is known.
-type Gate = Option<Result<Arc<Plan>, Ending>>;
+type Gate = Option<Result<Arc<Kit>, Ending>>;
 
 enum Order {
     Operate(ChannelAction, oneshot::Sender<Result<u64, Refusal>>),
     /// The listener's news of a caller.
     Called(Box<Result<Connection, Outcome>>),
+    /// With no kit, the channel is no longer defined. The sender is dropped when it is done.
+    Redefine(Option<Arc<Kit>>, oneshot::Sender<()>),
 }
 
 impl Channel {
-    pub fn start(shared: &Arc<Shared>, def: Arc<ChannelDef>, stopped: &[Name]) -> Self {
+    /// It loads its exits by itself, unless it is given a `kit`.
+    pub fn start(
+        shared: &Arc<Shared>,
+        def: Arc<ChannelDef>,
+        kit: Option<Arc<Kit>>,
+        stopped: &[Name],
+    ) -> Self {
         let ((orders, inbox), (gate, watched)) = (mpsc::channel(16), watch::channel(None));
         let board = Arc::new(Board::new(def.clone()));
         let supervisor = Supervisor {
@@ -51,24 +61,36 @@ impl Channel {
             backoff: Backoff::new(def.reconnect_min, def.reconnect_max),
             failures: Throttle::default(),
         };
-        let task = supervisor.run(inbox, stopped.contains(&def.name), shared.work());
+        let task = supervisor.run(inbox, kit, stopped.contains(&def.name), shared.work());
         tokio::spawn(task.instrument(channel_span(&def.name)));
-        Self { def, board, gate: watched, orders }
+        Self { name: def.name.clone(), board, gate: watched, orders }
+    }
+
+    pub fn def(&self) -> Arc<ChannelDef> {
+        self.board.def()
+    }
+
+    /// Returns once the old connection is settled. With no kit, the channel ends for good.
+    pub async fn redefine(self, kit: Option<Arc<Kit>>) {
+        let (doing, done) = oneshot::channel();
+        let _ = self.orders.send(Order::Redefine(kit, doing)).await;
+        let _ = done.await;
     }
 
     /// Returns once it has taken effect, with the number of messages that it settled.
     pub async fn operate(&self, action: ChannelAction) -> Result<u64, Refusal> {
         let (reply, answer) = oneshot::channel();
         let _ = self.orders.send(Order::Operate(action, reply)).await;
-        answer
-            .await
-            .unwrap_or_else(|_| Err(Reason::StoreUnavailable.because("the agent is stopping")))
+        answer.await.unwrap_or_else(|_| {
+            Err(Reason::StoreUnavailable
+                .because("the channel has been removed, or the agent is stopping"))
+        })
     }
 
-    pub async fn admit(&self) -> Result<Arc<Plan>, Ending> {
+    pub async fn admit(&self) -> Result<Arc<Kit>, Ending> {
         let gate =
             self.gate.clone().wait_for(Option::is_some).await.ok().and_then(|gate| gate.clone());
-        gate.unwrap_or_else(|| Err(EndingKind::Stopped.because("the agent is stopping")))
+        gate.unwrap_or_else(|| Err(EndingKind::Stopped.because("the channel has ended")))
     }
 
     pub async fn called(&self, call: Result<Connection, Outcome>) {
@@ -87,17 +109,20 @@ struct Supervisor {
 }
 
 enum Activity {
-    /// `blocked` if it stopped by itself, and waits for a decision.
-    Stopped {
-        blocked: bool,
-    },
+    Stopped(Hold),
     Listening,
     Waiting(Instant),
     Dialling(Pin<Box<dyn Future<Output = Result<Connection, Outcome>> + Send + Sync>>),
-    Running {
-        task: JoinHandle<Finished>,
-        halts: mpsc::UnboundedSender<Halt>,
-    },
+    Running { task: JoinHandle<Finished>, halts: mpsc::UnboundedSender<Halt> },
+}
+
+/// What keeps a channel stopped.
+#[derive(Clone, Copy, PartialEq)]
+enum Hold {
+    Operator,
+    Manual,
+    /// It stopped by itself, and waits for a decision.
+    Blocked,
 }
 
 enum Step {
@@ -109,7 +134,7 @@ enum Step {
 impl Activity {
     async fn next(&mut self) -> Step {
         match self {
-            Self::Stopped { .. } | Self::Listening => std::future::pending().await,
+            Self::Stopped(_) | Self::Listening => std::future::pending().await,
             Self::Waiting(until) => {
                 tokio::time::sleep_until((*until).into()).await;
                 Step::Due
@@ -126,46 +151,70 @@ impl Activity {
 }
 
 impl Supervisor {
-    async fn run(mut self, mut orders: mpsc::Receiver<Order>, stopped: bool, _work: super::Work) {
+    async fn run(
+        mut self,
+        mut orders: mpsc::Receiver<Order>,
+        kit: Option<Arc<Kit>>,
+        stopped: bool,
+        _work: super::Work,
+    ) {
         match (stopped, self.def.start) {
-            (true, _) => self.stop(ChannelState::Stopped, "was stopped by an operator").await,
-            (false, Start::Manual) => {
-                self.stop(ChannelState::Inactive, "has start = \"manual\"").await
-            }
-            (false, Start::Auto) => self.start().await,
+            (true, _) => self.stop(Hold::Operator).await,
+            (false, Start::Manual) => self.stop(Hold::Manual).await,
+            (false, Start::Auto) => self.start(kit).await,
         }
         let shared = self.shared.clone();
-        loop {
+        let (why, _doing) = loop {
             tokio::select! {
-                () = shared.stopping() => break,
-                Some(order) = orders.recv() => self.obey(order).await,
+                () = shared.stopping() => break (format!("agent {} is stopping", shared.name), None),
+                Some(order) = orders.recv() => match order {
+                    Order::Operate(action, reply) => drop(reply.send(self.operate(action).await)),
+                    Order::Called(call) => self.called(*call).await,
+                    Order::Redefine(Some(kit), _doing) => self.redefine(kit).await,
+                    Order::Redefine(None, doing) => break (format!("the channel has been removed on {}", shared.name), Some(doing)),
+                },
                 step = self.activity.next() => self.advance(step).await,
             }
-        }
-        let why = format!("agent {} is stopping", shared.name);
+        };
         self.gate.send_replace(Some(Err(EndingKind::Stopped.because(&why))));
         self.halt(Halt::Settle(why)).await;
     }
 
-    async fn obey(&mut self, order: Order) {
-        match order {
-            Order::Operate(action, reply) => drop(reply.send(self.operate(action).await)),
-            Order::Called(call) => match (*call, &self.activity) {
-                (Ok(connection), Activity::Listening | Activity::Running { .. }) => {
-                    self.adopt(connection).await
+    async fn called(&mut self, call: Result<Connection, Outcome>) {
+        let kit = self.kit();
+        let is_current =
+            |made: &Connection| kit.as_ref().is_some_and(|kit| Arc::ptr_eq(kit, &made.exits.kit));
+        match (call, &self.activity) {
+            (Ok(connection), Activity::Listening | Activity::Running { .. })
+                if is_current(&connection) =>
+            {
+                self.adopt(connection).await
+            }
+            // Stopped or redefined during the handshake. The partner calls again.
+            (Ok(_), _) => {}
+            // A caller that fails must not disturb the connection that works.
+            (Err(outcome), activity) => {
+                let why = format!("a call failed: {}", outcome.ending());
+                if matches!(activity, Activity::Listening) {
+                    self.listen(Some(&why));
                 }
-                // Stopped during the handshake. The partner hears why at its next call.
-                (Ok(_), _) => {}
-                // A caller that fails must not disturb the connection that works.
-                (Err(outcome), activity) => {
-                    let why = format!("a call failed: {}", outcome.ending());
-                    if matches!(activity, Activity::Listening) {
-                        self.listen(Some(&why));
-                    }
-                    self.failures.warn(&why);
-                }
-            },
+                self.failures.warn(&why);
+            }
         }
+    }
+
+    /// A stopped channel stays so, unless only `start = "manual"` held it and that has gone.
+    async fn redefine(&mut self, kit: Arc<Kit>) {
+        self.def = kit.def.clone();
+        if let Activity::Stopped(hold) = self.activity
+            && (hold, self.def.start) != (Hold::Manual, Start::Auto)
+        {
+            return self.board.equip(&self.def, Vec::new());
+        }
+        self.gate.send_replace(None);
+        self.halt(Halt::Settle(format!("the channel is being reloaded on {}", self.shared.name)))
+            .await;
+        self.start(Some(kit)).await;
     }
 
     async fn advance(&mut self, step: Step) {
@@ -189,9 +238,9 @@ impl Supervisor {
             .ask(Request::SetStopped { channel: self.def.name.clone(), stopped })
             .await?;
         if stopped {
-            self.stop(ChannelState::Stopped, "was stopped by an operator").await;
-        } else if matches!(self.activity, Activity::Stopped { .. } | Activity::Waiting(_)) {
-            self.start().await;
+            self.stop(Hold::Operator).await;
+        } else if matches!(self.activity, Activity::Stopped(_) | Activity::Waiting(_)) {
+            self.start(None).await;
         }
         Ok(0)
     }
@@ -201,7 +250,7 @@ impl Supervisor {
             return Err(Reason::WrongType
                 .because("messages are in doubt only at the end that sends; resolve them there"));
         };
-        if resolution == Resolution::Discard && !matches!(self.activity, Activity::Stopped { .. }) {
+        if resolution == Resolution::Discard && !matches!(self.activity, Activity::Stopped(_)) {
             return Err(Reason::InUse.because(format!(
                 "{} has not stopped, and settles what is in doubt by itself once it is connected; \
                  if the partner's store is gone for good, stop the channel first",
@@ -216,15 +265,15 @@ impl Supervisor {
         let fate =
             if resolution == Resolution::Resend { "released for sending" } else { "discarded" };
         tracing::warn!("{} in doubt {fate}", count(resolved, "message"));
-        if matches!(self.activity, Activity::Stopped { blocked: true }) {
-            self.start().await;
+        if matches!(self.activity, Activity::Stopped(Hold::Blocked)) {
+            self.start(None).await;
         }
         Ok(resolved)
     }
 
-    /// Loads the exits anew, so that a stop and a start pick up a replaced library.
-    async fn start(&mut self) {
-        self.gate.send_replace(None);
+    /// With no kit it loads the exits anew, so that a stop and a start pick up a replaced library.
+    async fn start(&mut self, kit: Option<Arc<Kit>>) {
+        self.equip(kit);
         self.backoff.reset();
         self.failures = Throttle::default();
         if let Some(endpoint) = &self.def.connect {
@@ -238,8 +287,8 @@ impl Supervisor {
     }
 
     async fn attempt(&mut self) {
-        let plan = match self.plan().await {
-            Ok(plan) => plan,
+        let kit = match self.load().await {
+            Ok(kit) => kit,
             Err(why) => {
                 let told = format!(
                     "{} does not run on {}, because an exit cannot be loaded; its status says why",
@@ -251,32 +300,39 @@ impl Supervisor {
         };
         match self.def.connect.clone() {
             Some(endpoint) => {
-                self.activity = Activity::Dialling(Box::pin(greet::dial(
-                    self.shared.clone(),
-                    self.def.clone(),
-                    plan,
-                    endpoint,
-                )))
+                self.activity =
+                    Activity::Dialling(Box::pin(greet::dial(self.shared.clone(), kit, endpoint)))
             }
             None => self.listen(None),
         }
     }
 
     /// Tried at each attempt until it succeeds, so that a library may arrive late.
-    async fn plan(&mut self) -> Result<Arc<Plan>, String> {
-        if let Some(Ok(plan)) = &*self.gate.borrow() {
-            return Ok(plan.clone());
+    async fn load(&mut self) -> Result<Arc<Kit>, String> {
+        if let Some(kit) = self.kit() {
+            return Ok(kit);
         }
-        let (def, dir) = (self.def.clone(), self.shared.exits_dir.clone());
-        let loaded = tokio::task::spawn_blocking(move || Plan::load(&def, &dir))
-            .await
-            .map_err(|error| error.to_string())?;
-        let plan = Arc::new(loaded.map_err(|errors| {
+        let (def, current, span) =
+            (self.def.clone(), self.shared.current(), tracing::Span::current());
+        let load = move || span.in_scope(|| Plan::load(&def, &current.config.exits_dir));
+        let loaded = tokio::task::spawn_blocking(load).await.map_err(|error| error.to_string())?;
+        let plan = loaded.map_err(|errors| {
             errors.iter().map(ToString::to_string).collect::<Vec<_>>().join("; and ")
-        })?);
-        plan.describe().for_each(|exit| tracing::info!("loaded {exit}"));
-        self.gate.send_replace(Some(Ok(plan.clone())));
-        Ok(plan)
+        })?;
+        let kit = Kit::new(self.def.clone(), plan);
+        self.equip(Some(kit.clone()));
+        Ok(kit)
+    }
+
+    fn kit(&self) -> Option<Arc<Kit>> {
+        self.gate.borrow().clone()?.ok()
+    }
+
+    fn equip(&self, kit: Option<Arc<Kit>>) {
+        let exits = kit.as_ref().map(|kit| kit.plan.status()).unwrap_or_default();
+        exits.iter().for_each(|exit| tracing::info!("loaded {exit}"));
+        self.board.equip(&self.def, exits);
+        self.gate.send_replace(kit.map(Ok));
     }
 
     fn listen(&mut self, trouble: Option<&str>) {
@@ -320,8 +376,9 @@ impl Supervisor {
             Outcome::Ours(Ending { kind: EndingKind::Blocked, text }) => {
                 tracing::error!("stopped: {text}");
                 self.gate.send_replace(Some(Err(EndingKind::Blocked.because(&text))));
+                self.board.equip(&self.def, Vec::new());
                 self.board.show(ChannelState::Stopped, text, None);
-                self.activity = Activity::Stopped { blocked: true };
+                self.activity = Activity::Stopped(Hold::Blocked);
             }
             outcome if self.def.connect.is_some() => self.retry(outcome.ending().to_string()),
             outcome => {
@@ -335,7 +392,11 @@ impl Supervisor {
         }
     }
 
-    async fn stop(&mut self, state: ChannelState, cause: &str) {
+    async fn stop(&mut self, hold: Hold) {
+        let (state, cause) = match hold {
+            Hold::Manual => (ChannelState::Inactive, "has start = \"manual\""),
+            _ => (ChannelState::Stopped, "was stopped by an operator"),
+        };
         let (channel, manager) = (&self.def.name, &self.shared.name);
         let why = format!(
             "the channel {cause} on {manager}; `xmitq channel start {channel}` there starts it"
@@ -343,13 +404,15 @@ impl Supervisor {
         self.gate.send_replace(Some(Err(EndingKind::Stopped.because(&why))));
         self.halt(Halt::Settle(why.clone())).await;
         tracing::info!("{why}");
+        self.activity = Activity::Stopped(hold);
+        self.board.equip(&self.def, Vec::new());
         self.board.show(state, why, None);
     }
 
     /// Ends whatever is going on, and waits for a connection to let go of the store.
     async fn halt(&mut self, halt: Halt) {
         if let Activity::Running { task, halts } =
-            std::mem::replace(&mut self.activity, Activity::Stopped { blocked: false })
+            std::mem::replace(&mut self.activity, Activity::Listening)
         {
             // If it has already finished, there is nobody to tell and nothing to wait for.
             let _ = halts.send(halt);

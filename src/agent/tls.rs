@@ -2,11 +2,10 @@
 //! name is for the channel to say, once the hello has named the channel.
 
 use crate::channel::Identity;
-use crate::config::{Config, ConfigError, NamedFile, Place, TlsFiles};
-
+use crate::config::{self, Config, ConfigError, NamedFile, Place, TlsFiles, certificate_names};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::WebPkiSupportedAlgorithms;
-use rustls::pki_types::pem::{self, PemObject};
+use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
 use rustls::{
@@ -15,15 +14,15 @@ use rustls::{
 };
 use std::sync::Arc;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
-use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
+use x509_parser::prelude::{FromDer, X509Certificate};
 
 const EXPORTER_LABEL: &[u8] = b"EXPORTER-xmitq-binding";
-const MAX_FILE: u64 = 4 << 20;
 
 pub struct Tls {
     pub acceptor: TlsAcceptor,
     pub connector: TlsConnector,
-    certificate: CertificateDer<'static>,
+    chain: Vec<CertificateDer<'static>>,
+    authorities: Vec<CertificateDer<'static>>,
     place: Place,
     /// False is not wrong, since partners may trust another CA than this agent does.
     pub is_from_own_ca: bool,
@@ -34,14 +33,11 @@ impl Tls {
         let chain: Vec<CertificateDer> = read(&files.cert, "certificate")?;
         let key: PrivateKeyDer = read(&files.key, "private key")?.swap_remove(0);
         let mut roots = RootCertStore::empty();
-        for root in read(&files.ca, "certificate")? {
+        let authorities: Vec<CertificateDer> = read(&files.ca, "certificate")?;
+        for root in authorities.iter().cloned() {
             roots.add(root).map_err(|error| unusable(&files.ca, error))?;
         }
-        #[allow(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone"
-        )]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = Arc::new(config::crypto_provider());
         let roots = Arc::new(roots);
         let callers =
             WebPkiClientVerifier::builder_with_provider(roots.clone(), provider.clone()).build();
@@ -97,7 +93,8 @@ impl Tls {
         Ok(Self {
             acceptor,
             connector,
-            certificate: chain[0].clone(),
+            chain,
+            authorities,
             place: files.cert.place.clone(),
             is_from_own_ca,
         })
@@ -106,8 +103,8 @@ impl Tls {
     /// Why every partner would refuse this agent's certificate.
     pub fn flaw(&self, config: &Config) -> Option<ConfigError> {
         let name = &config.name;
-        let (_, certificate) = X509Certificate::from_der(&self.certificate).ok()?;
-        let (names, validity) = (names(&certificate), certificate.validity());
+        let (_, certificate) = X509Certificate::from_der(&self.chain[0]).ok()?;
+        let (names, validity) = (certificate_names(&self.chain[0]), certificate.validity());
         if !names.iter().any(|known| known == name.as_str()) {
             let problem = format!(
                 "the certificate bears the name [{}], but this agent is {name}",
@@ -141,20 +138,23 @@ impl Tls {
     }
 }
 
-/// Returns at least one. What the parser says is not shown, since it may quote a key.
+/// The key goes with the certificate.
+impl PartialEq for Tls {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.chain, &self.authorities) == (&other.chain, &other.authorities)
+    }
+}
+
+/// Returns at least one.
 fn read<T: PemObject>(file: &NamedFile, what: &str) -> Result<Vec<T>, ConfigError> {
-    use std::io::Read;
-    let (mut bytes, shown) = (Vec::new(), file.path.display());
-    std::fs::File::open(&file.path).and_then(|opened| opened.take(MAX_FILE).read_to_end(&mut bytes)).map_err(|error| {
-        let remedy = "check the path, which is relative to this file, and that the agent's user may read it";
+    let shown = file.path.display();
+    let text = config::read_bytes(&file.path).map_err(|error| {
+        let remedy =
+            "check the path, which is relative to this file, and that the agent's user may read it";
         file.place.error(format!("cannot read the {what} {shown}: {error}"), remedy)
     })?;
-    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    let found = T::pem_slice_iter(text).collect::<Result<Vec<_>, pem::Error>>().ok();
-    found.filter(|found| !found.is_empty()).ok_or_else(|| {
-        let remedy =
-            "it must be whole, in PEM (text from -----BEGIN to -----END), and have no password";
-        file.place.error(format!("{shown} holds no readable {what}"), remedy)
+    config::parse_pem(&text).ok_or_else(|| {
+        file.place.error(format!("{shown} holds no readable {what}"), config::PEM_REMEDY)
     })
 }
 
@@ -163,25 +163,11 @@ fn unusable(file: &NamedFile, error: impl std::fmt::Display) -> ConfigError {
     file.place.error(format!("{} cannot be used: {error}", file.path.display()), remedy)
 }
 
-fn names(certificate: &X509Certificate) -> Vec<String> {
-    let common = certificate.subject().iter_common_name().filter_map(|name| name.as_str().ok());
-    let alternatives = certificate.subject_alternative_name().ok().flatten();
-    let dns = alternatives.iter().flat_map(|extension| &extension.value.general_names).filter_map(
-        |name| match name {
-            GeneralName::DNSName(name) => Some(*name),
-            _ => None,
-        },
-    );
-    let mut names: Vec<_> = common.chain(dns).map(str::to_owned).collect();
-    names.dedup();
-    names
-}
-
 /// Of a connection whose handshake is complete.
 pub fn identity<D>(connection: &rustls::ConnectionCommon<D>) -> Option<Identity> {
     let certificate = connection.peer_certificates()?.first()?;
     Some(Identity {
-        names: names(&X509Certificate::from_der(certificate).ok()?.1),
+        names: certificate_names(certificate),
         exporter: connection.export_keying_material([0; 32], EXPORTER_LABEL, None).ok()?,
         certificate: certificate.to_vec().into(),
     })

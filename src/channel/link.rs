@@ -115,8 +115,9 @@ impl Link {
         let delay = either!(&self.end, end => end.delay())
             .map(|delay| delay.from)
             .filter(|&from| from > now);
+        let screen = either!(&self.end, end => end.screen.timer()).filter(|&due| due > now);
         let closing = self.closing.as_ref().and_then(|closing| closing.by);
-        let timers = [either!(&self.end, end => end.timer()), delay, closing];
+        let timers = [either!(&self.end, end => end.timer()), delay, screen, closing];
         timers.into_iter().flatten().fold(self.pulse.deadline(), Instant::min)
     }
 
@@ -209,6 +210,7 @@ impl Link {
                 let names: Vec<_> = self.def.exits.message.iter().map(|exit| &*exit.name).collect();
                 slow(&format!("message exit {}", names.join(" or ")))
             }
+            Cause::Held(why) => why,
             Cause::Refused(refusal) => refusal.to_string(),
         });
         if pause != self.our_pause {

@@ -94,6 +94,8 @@ struct Delay {
 enum Cause {
     SlowStore,
     SlowExit,
+    /// By an exit, in its words.
+    Held(String),
     Refused(Refusal),
 }
 

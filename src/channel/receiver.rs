@@ -219,7 +219,6 @@ impl Receiver {
         while let Some(screened) = self.screen.pop() {
             self.ready.push_back(arrival(screened));
         }
-        self.screen.pump(out, now);
         if self.timer().is_some_and(|until| until <= now) {
             self.phase = Phase::Idle;
         }
@@ -230,6 +229,8 @@ impl Receiver {
                 divert: !self.has_retry_exit,
             });
         }
+        let passed = self.ready.iter().map(|arrival| &arrival.transfer);
+        self.screen.pump(passed, self.terms.window_bytes, out, now);
     }
 
     fn next_batch(&mut self) -> Vec<Arrival> {
@@ -253,11 +254,10 @@ impl Receiver {
             let from = *since + BRIEF.min(self.terms.heartbeat);
             return Some(Delay { from, cause: Cause::Refused(why.clone()) });
         }
-        let (since, cause) = match self.phase {
-            Phase::ReadingMarks(since) | Phase::Storing(since) => (since, Cause::SlowStore),
-            _ => (self.screen.busy_since()?, Cause::SlowExit),
+        let (Phase::ReadingMarks(since) | Phase::Storing(since)) = self.phase else {
+            return self.screen.delay(self.terms.heartbeat);
         };
-        Some(Delay { from: since + self.terms.heartbeat, cause })
+        Some(Delay { from: since + self.terms.heartbeat, cause: Cause::SlowStore })
     }
 }
 

@@ -1,7 +1,7 @@
 //! The stage at either end in which messages wait for the message exits.
 
-use super::{Output, fault};
-use crate::exit::{Call, Screening};
+use super::{Cause, Delay, Output, fault};
+use crate::exit::{Call, Screening, Stop};
 use crate::message::{Message, Refusal};
 use crate::wire::{Ending, Transfer};
 use std::collections::VecDeque;
@@ -10,11 +10,17 @@ use std::time::{Duration, Instant};
 /// Batches shrink to take about this long, so that a slow exit does not hold
 /// back the messages that it has finished with.
 const PACE: Duration = Duration::from_millis(100);
+/// How long a pause lasts before its exit is asked again.
+const ASK_AGAIN: Duration = Duration::from_secs(1);
 
 pub struct Screen {
     enabled: bool,
     waiting: VecDeque<Transfer>,
-    called: Option<(Instant, Vec<Transfer>)>,
+    /// With the exits, and with no verdict yet.
+    given: VecDeque<Transfer>,
+    called: Option<Instant>,
+    /// Why an exit holds the first of `given`, and when it last said so.
+    pause: Option<(String, Instant)>,
     done: VecDeque<Screened>,
     size: usize,
     max_size: usize,
@@ -31,8 +37,8 @@ pub struct Screened {
 
 impl Screen {
     pub fn new(enabled: bool, max_size: usize) -> Self {
-        let (waiting, called, done) = Default::default();
-        Self { enabled, waiting, called, done, size: 1, max_size, shut: false }
+        let (waiting, given, called, pause, done) = Default::default();
+        Self { enabled, waiting, given, called, pause, done, size: 1, max_size, shut: false }
     }
 
     pub fn push(&mut self, original: Transfer) {
@@ -47,40 +53,78 @@ impl Screen {
         self.done.pop_front()
     }
 
-    /// Whether anything is here besides the batch that the exits have.
+    /// Whether anything is here besides the batch that the exits are working on.
     pub fn has_backlog(&self) -> bool {
-        !self.waiting.is_empty() || !self.done.is_empty()
+        let left = self.called.is_none() && !self.given.is_empty();
+        left || !self.waiting.is_empty() || !self.done.is_empty()
     }
 
-    pub fn busy_since(&self) -> Option<Instant> {
-        self.called.as_ref().map(|(since, _)| *since)
-    }
-
-    pub fn pump(&mut self, out: &mut Output, now: Instant) {
-        if self.called.is_none() && !self.waiting.is_empty() {
-            let batch: Vec<_> = self.waiting.drain(..self.size.min(self.waiting.len())).collect();
-            out.call(Call::Messages(
-                batch.iter().map(|transfer| transfer.message.clone()).collect(),
-            ));
-            self.called = Some((now, batch));
+    pub fn delay(&self, patience: Duration) -> Option<Delay> {
+        match (&self.pause, self.called) {
+            (Some((why, since)), _) => {
+                Some(Delay { from: *since, cause: Cause::Held(why.clone()) })
+            }
+            (_, called) => Some(Delay { from: called? + patience, cause: Cause::SlowExit }),
         }
     }
 
-    /// If an exit closed the channel, the messages before that one still go on, so
+    pub fn timer(&self) -> Option<Instant> {
+        self.pause.as_ref().map(|(_, since)| *since + ASK_AGAIN)
+    }
+
+    /// `passed` are those that have left here and are still in memory. The window has counted
+    /// them only as they were before the exits, so no more are screened while they fill `room`.
+    pub fn pump<'a>(
+        &mut self,
+        passed: impl Iterator<Item = &'a Transfer>,
+        room: usize,
+        out: &mut Output,
+        now: Instant,
+    ) {
+        let is_due = self.called.is_none() && self.timer().is_none_or(|due| due <= now);
+        let mut sizes = passed.map(|transfer| transfer.message.content.encoded().len());
+        if !is_due
+            || (self.given.is_empty() && self.waiting.is_empty())
+            || !self.done.is_empty()
+            || sizes.try_fold(room, usize::checked_sub).is_none()
+        {
+            return;
+        }
+        self.called = Some(now);
+        if !self.given.is_empty() {
+            return out.call(Call::MoreMessages);
+        }
+        self.given.extend(self.waiting.drain(..self.size.min(self.waiting.len())));
+        out.call(Call::Messages(self.given.iter().map(|given| given.message.clone()).collect()));
+    }
+
+    /// If an exit stopped the channel, the messages before that one still go on, so
     /// that one message cannot hold up those ahead of it.
     pub fn answer(&mut self, screening: Screening, now: Instant) -> Option<Ending> {
-        let (since, batch) = self.called.take().filter(|_| !self.shut)?;
+        let since = self.called.take().filter(|_| !self.shut)?;
+        let answered = screening.verdicts.len().min(self.given.len());
         let fitting =
-            batch.len() as f64 * PACE.div_duration_f64((now - since).max(Duration::from_micros(1)));
+            answered as f64 * PACE.div_duration_f64((now - since).max(Duration::from_micros(1)));
         self.size = (fitting as usize).clamp(1, self.max_size.min(self.size * 4));
-        let verdicts = batch.into_iter().zip(screening.verdicts);
+        let verdicts = self.given.drain(..answered).zip(screening.verdicts);
         self.done.extend(verdicts.map(|(original, verdict)| Screened { original, verdict }));
-        screening.close.map(fault).inspect(|_| self.shut())
+        self.pause = None;
+        match screening.stop? {
+            Stop::Pause(why) => {
+                self.pause = Some((why, now));
+                None
+            }
+            Stop::Close(why) => {
+                self.shut();
+                Some(fault(why))
+            }
+        }
     }
 
     /// Forgets what the exits have not passed. The sending store still has it.
     pub fn shut(&mut self) {
-        self.shut = true;
+        (self.shut, self.pause) = (true, None);
         self.waiting.clear();
+        self.given.clear();
     }
 }

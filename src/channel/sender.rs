@@ -157,7 +157,7 @@ impl Sender {
             self.sort_screened(out, now);
         }
         self.send_ready(out);
-        self.screen.pump(out, now);
+        self.screen.pump(self.ready.iter(), self.terms.window_bytes, out, now);
         // Reading ahead any further would put messages in front of a later, urgent one.
         let idle = self.ready.is_empty()
             && !self.screen.has_backlog()
@@ -176,14 +176,15 @@ impl Sender {
     }
 
     pub fn delay(&self) -> Option<Delay> {
-        let slow = |since, cause| Delay { from: since + self.terms.heartbeat, cause };
         match &self.rejects {
             Rejects::Stuck { failure, since, .. }
             | Rejects::Moving { failure: Some(failure), since, .. } => {
                 Some(Delay { from: *since, cause: Cause::Refused(failure.clone()) })
             }
-            Rejects::Moving { since, .. } => Some(slow(*since, Cause::SlowStore)),
-            Rejects::None => self.screen.busy_since().map(|since| slow(since, Cause::SlowExit)),
+            Rejects::Moving { since, .. } => {
+                Some(Delay { from: *since + self.terms.heartbeat, cause: Cause::SlowStore })
+            }
+            Rejects::None => self.screen.delay(self.terms.heartbeat),
         }
     }
 

@@ -295,7 +295,7 @@ fn a_slow_commit_is_announced_and_heartbeats_go_on() {
 fn nothing_overtakes_a_rejected_message_before_its_removal_is_synced() {
     let mut sender = Rig::streaming("A", "message_exits = ['x']");
     sender.fetched(1..=4, 1);
-    let verdicts = |verdicts| Input::Exit(Reply::Messages(Screening { verdicts, close: None }));
+    let verdicts = |verdicts| Input::Exit(Reply::Messages(Screening { verdicts, stop: None }));
     assert_eq!(sent(&sender.give(verdicts(vec![Ok(None)])).unwrap()), [1]);
     let rejection = Err(Box::new(Reason::RejectedByExit.because("no")));
     assert_eq!(sent(&sender.give(verdicts(vec![Ok(None), rejection, Ok(None)])).unwrap()), [2]);

@@ -1,6 +1,7 @@
 //! `bench`. `docs/performance.md` gives the method and the figures.
 
-use super::pair::Pair;
+use super::failure::cannot;
+use super::pair::{Pair, compile};
 use super::terminal::{note, say};
 use super::{Outcome, json};
 use crate::message::MAX_BODY;
@@ -11,6 +12,13 @@ use std::time::Instant;
 const SIZES: [usize; 3] = [256, 2 << 10, 64 << 10];
 /// By default a backlog has this many messages or this many bytes, whichever is less.
 const BACKLOG: (u64, u64) = (600_000, 1_000_000_000);
+/// For each arrangement of `--exits`, its name and what both ends say of the exit.
+const EXITS: [(&str, &str); 3] = [
+    ("none", ""),
+    ("isolated", "message_exits = ['pass']"),
+    ("in-process", "message_exits = [{ name = 'pass', isolate = false }]"),
+];
+const PASS: &str = include_str!("../../exits/examples/pass.c");
 const NUMBER: usize = size_of::<u64>();
 
 #[derive(clap::Args)]
@@ -24,7 +32,14 @@ pub struct Args {
     /// A folder on the disk to measure; it needs room for twice the backlog [default: TMPDIR]
     #[arg(long)]
     dir: Option<PathBuf>,
-    /// One JSON object for each size
+    /// Compare no exit with one that passes every message, isolated and not; needs a C compiler
+    /// [default size: 2KiB]
+    #[arg(long)]
+    exits: bool,
+    /// Measure this many times, and give the median
+    #[arg(long, default_value = "1", value_parser = clap::value_parser!(u16).range(1..))]
+    runs: u16,
+    /// One JSON object for each line
     #[arg(long)]
     json: bool,
 }
@@ -49,6 +64,13 @@ struct Measurement {
     mb_per_s: f64,
     sender_peak_memory: Option<u64>,
     receiver_peak_memory: Option<u64>,
+    /// The rate of every run. The figures above are those of the median one.
+    runs: Vec<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    exit: Option<&'static str>,
+    /// Of the rate with no exit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    share: Option<f64>,
 }
 
 pub fn run(args: &Args) -> Outcome {
@@ -59,13 +81,38 @@ pub fn run(args: &Args) -> Outcome {
             dir.display()
         ));
     }
+    let pass =
+        args.exits.then(|| compile(PASS)).transpose().map_err(cannot("build the exit with cc"))?;
     note("draining a backlog between two agents on this host: persistent, synced, mutual TLS");
-    for body in args.size.as_ref().map_or(&SIZES[..], std::slice::from_ref) {
-        let measured =
-            measure(&dir, *body, args.count.unwrap_or(BACKLOG.0.min(BACKLOG.1 / *body as u64)))?;
-        say(if args.json { json::line(&measured) } else { describe(&measured) })?;
+    let (sizes, exits) =
+        if args.exits { (&SIZES[1..2], &EXITS[..]) } else { (&SIZES[..], &EXITS[..1]) };
+    for &body in args.size.as_ref().map_or(sizes, std::slice::from_ref) {
+        let count = args.count.unwrap_or(BACKLOG.0.min(BACKLOG.1 / body as u64));
+        let mut runs: Vec<Vec<Measurement>> = exits.iter().map(|_| Vec::new()).collect();
+        // In turns, so that a machine that slows down does so for all alike.
+        for _ in 0..args.runs {
+            for (runs, (_, keys)) in runs.iter_mut().zip(exits) {
+                runs.push(measure(&dir, body, count, keys, pass.as_deref())?);
+            }
+        }
+        let mut plain = None;
+        for (mut measured, &(exit, _)) in runs.into_iter().map(median).zip(exits) {
+            if args.exits {
+                let plain = *plain.get_or_insert(measured.messages_per_s);
+                (measured.exit, measured.share) =
+                    (Some(exit), Some(measured.messages_per_s / plain));
+            }
+            say(if args.json { json::line(&measured) } else { describe(&measured) })?;
+        }
     }
     Ok(())
+}
+
+/// The slower of the middle two, of an even number.
+fn median(mut runs: Vec<Measurement>) -> Measurement {
+    let rates = runs.iter().map(|run| run.messages_per_s).collect();
+    runs.sort_by(|a, b| a.messages_per_s.total_cmp(&b.messages_per_s));
+    Measurement { runs: rates, ..runs.swap_remove((runs.len() - 1) / 2) }
 }
 
 fn describe(measured: &Measurement) -> String {
@@ -73,17 +120,27 @@ fn describe(measured: &Measurement) -> String {
     let peaks = measured.sender_peak_memory.zip(measured.receiver_peak_memory);
     let peaks = peaks
         .map(|(sender, receiver)| format!(", peak memory {} and {}", size(sender), size(receiver)));
+    let exit = measured.exit.zip(measured.share);
+    let exit = exit.map(|(exit, share)| format!(", exit {exit:<10} {:>3.0}%", share * 100.0));
     format!(
-        "{:>9}: {messages_per_s:>7.0} messages/s, {mb_per_s:>6.1} MB/s ({count} in {seconds:.2} s{})",
+        "{:>9}{}: {messages_per_s:>7.0} messages/s, {mb_per_s:>6.1} MB/s ({count} in {seconds:.2} s{})",
         size(measured.size),
+        exit.unwrap_or_default(),
         peaks.unwrap_or_default()
     )
 }
 
 /// The clock runs from the order to start the channel, so it includes the handshakes.
-fn measure(dir: &Path, size: usize, count: u64) -> Outcome<Measurement> {
+fn measure(
+    dir: &Path,
+    size: usize,
+    count: u64,
+    exits: &str,
+    pass: Option<&[u8]>,
+) -> Outcome<Measurement> {
     let limit = format!("max_message_size = \"{size}B\"");
-    let mut pair = Pair::create(dir, &limit, &limit)?;
+    let mut pair = Pair::create(dir, &format!("{limit}\n{exits}"), &limit)?;
+    pass.iter().try_for_each(|library| pair.install("pass", library))?;
     pair.london.start()?;
     pair.load(count, |number, body| fill(number, size, body))?;
     pair.paris.start()?;
@@ -108,6 +165,9 @@ fn measure(dir: &Path, size: usize, count: u64) -> Outcome<Measurement> {
         mb_per_s,
         sender_peak_memory,
         receiver_peak_memory,
+        runs: Vec::new(),
+        exit: None,
+        share: None,
     })
 }
 

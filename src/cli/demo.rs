@@ -1,21 +1,19 @@
 //! `demo`.
 
-use super::pair::Pair;
+use super::Outcome;
+use super::pair::{Pair, compile};
 use super::terminal::say;
-use super::{Outcome, failure::cannot};
 use crate::message::text::duration;
 use crate::message::{Message, Value};
 use std::io::Write;
-use std::path::Path;
-use std::process::Command;
 use std::time::Instant;
 
 const STAMP: &str = include_str!("../../exits/examples/stamp.c");
 const COUNT: u64 = 100_000;
 
 pub fn run() -> Outcome {
-    let workshop = tempfile::tempdir().map_err(cannot("make a temporary folder"))?;
-    let stamp = compile_stamp(workshop.path());
+    // An installed xmitq may have no compiler beside it.
+    let stamp = compile(STAMP);
     let stamping = if stamp.is_ok() { "message_exits = [\"stamp\"]" } else { "" };
     let mut pair = Pair::create(
         &std::env::temp_dir(),
@@ -28,16 +26,13 @@ pub fn run() -> Outcome {
     ))?;
     match &stamp {
         Ok(library) => {
-            for agent in [&pair.london, &pair.paris] {
-                std::fs::write(agent.dir.join("exits/stamp.so"), library)
-                    .map_err(cannot("copy the exit"))?;
-            }
+            pair.install("stamp", library)?;
             say(
                 "Exits at both ends: the built-in compress, and stamp.so, just compiled from the C example.",
             )
         }
         Err(why) => say(format_args!(
-            "Exits at both ends: the built-in compress. The C example is left out: {why}."
+            "Exits at both ends: the built-in compress. The C example is left out: cc did not build it ({why})."
         )),
     }?;
 
@@ -87,22 +82,4 @@ fn is_stamped(message: &Message) -> bool {
     let headers = message.content.headers();
     let bears = |key, manager| matches!(headers.property(key), Some(Value::String(stamp)) if stamp.starts_with(manager));
     bears("sent_by", "LONDON/") && bears("received_by", "PARIS/")
-}
-
-/// An installed xmitq may have no compiler beside it.
-fn compile_stamp(dir: &Path) -> Result<Vec<u8>, String> {
-    let compile = || {
-        std::fs::write(dir.join("xmitq_exit.h"), super::init::HEADER)?;
-        std::fs::write(dir.join("stamp.c"), STAMP)?;
-        let cc = Command::new("cc")
-            .args(["-shared", "-fPIC", "-o", "stamp.so", "stamp.c"])
-            .current_dir(dir)
-            .status()?;
-        if cc.success() {
-            std::fs::read(dir.join("stamp.so"))
-        } else {
-            Err(std::io::Error::other(cc.to_string()))
-        }
-    };
-    compile().map_err(|error| format!("cc did not build it ({error})"))
 }

@@ -37,10 +37,12 @@ impl Code {
 
 impl Failure {
     pub fn from_errors(errors: &[ConfigError]) -> Self {
-        Self {
-            code: Code::Usage,
-            text: errors.iter().map(ConfigError::report).collect::<Vec<_>>().join("\n\n"),
-        }
+        Self::from_reports(&errors.iter().map(ConfigError::report).collect::<Vec<_>>())
+    }
+
+    /// Each is fit for a terminal already.
+    pub fn from_reports(reports: &[String]) -> Self {
+        Self { code: Code::Usage, text: reports.join("\n\n") }
     }
 
     /// Adds a line.

@@ -3,17 +3,13 @@
 use super::Outcome;
 use super::certificates::Authority;
 use super::failure::{Code, cannot};
+use super::files::{HEADER, PRIVATE, PUBLIC, create, exists};
 use super::terminal::note;
 use crate::config::Endpoint;
 use crate::message::Name;
-use std::fs::File;
-use std::io::Write;
 use std::net::IpAddr;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-
-pub const HEADER: &str = include_str!("../../exits/include/xmitq_exit.h");
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -128,28 +124,12 @@ fn check(dir: &Path, first: &Site, second: &Site) -> Outcome {
     } else if format!("{}.TO.{}", first.name, second.name).parse::<Name>().is_err() {
         "the names are too long together: NAME.TO.NAME names a channel, and may have 48 characters"
             .into()
-    } else if let Some(path) = taken.iter().find(|path| path.symlink_metadata().is_ok()) {
+    } else if let Some(path) = taken.iter().find(|path| exists(path)) {
         format!("{} exists, and init overwrites nothing; choose another folder", path.display())
     } else {
         return Ok(());
     };
     Err(Code::Usage.because(problem))
-}
-
-const PUBLIC: u32 = 0o644;
-const PRIVATE: u32 = 0o600;
-
-fn create(path: &Path, text: &str, mode: u32) -> Outcome {
-    let create = || {
-        path.parent().map(std::fs::create_dir_all).transpose()?;
-        File::options()
-            .write(true)
-            .create_new(true)
-            .mode(mode)
-            .open(path)?
-            .write_all(text.as_bytes())
-    };
-    create().map_err(cannot(format_args!("write {}", path.display())))
 }
 
 fn configuration(site: &Site, partner: &Site) -> String {

@@ -1,7 +1,9 @@
 //! Messages and property values as JSON. Scripts depend on these names.
 
-use crate::message::text::{is_unprintable, timestamp};
-use crate::message::{Context, Envelope, Value};
+pub use crate::message::json::line;
+use crate::message::json::{context, shown};
+use crate::message::text::timestamp;
+use crate::message::{Envelope, Value};
 use crate::wire::command::Delivery;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value as Json, json};
@@ -44,22 +46,6 @@ pub fn message(Delivery { message, in_doubt, .. }: &Delivery) -> Json {
         object["dead_letter"] = dead_letter;
     }
     object
-}
-
-fn shown(value: &Option<impl ToString>) -> Json {
-    value.as_ref().map(ToString::to_string).into()
-}
-
-fn context(context: &Context) -> Json {
-    json!({
-        "user": context.user,
-        "accounting_token": context.accounting_token.as_ref().map(hex::encode),
-        "identity_data": context.identity_data,
-        "put_application_type": context.application_type,
-        "put_application": context.application,
-        "put_time": context.put_time.map(timestamp),
-        "origin_data": context.origin_data,
-    })
 }
 
 fn dead_letter(envelope: &Envelope) -> Option<Json> {
@@ -111,15 +97,4 @@ pub fn parse_value(text: &str) -> Result<Value, String> {
                 .into())
         }
     }
-}
-
-/// One line. JSON lets some characters through that could drive a terminal.
-pub fn line(json: &impl serde::Serialize) -> String {
-    let text = serde_json::to_string(json).unwrap_or_default();
-    if !text.contains(is_unprintable) {
-        return text;
-    }
-    text.chars()
-        .map(|c| if is_unprintable(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() })
-        .collect()
 }

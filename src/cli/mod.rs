@@ -4,10 +4,13 @@ mod bench;
 mod certificates;
 mod channel;
 mod demo;
+mod exit;
 mod failure;
+mod files;
 mod get;
 mod init;
 mod json;
+mod key;
 mod lines;
 mod pair;
 mod put;
@@ -21,6 +24,8 @@ use clap::{Parser, Subcommand};
 use failure::{Failure, Outcome};
 use std::path::PathBuf;
 use std::process::ExitCode;
+
+const DEFAULT_CONFIG: &str = "xmitq.toml";
 
 /// Moves each message once from a transmission queue to a queue on another host.
 #[derive(Parser)]
@@ -46,7 +51,7 @@ struct Agent {
         long,
         global = true,
         env = "XMITQ_CONFIG",
-        default_value = "xmitq.toml",
+        default_value = DEFAULT_CONFIG,
         value_name = "FILE",
         display_order = 100
     )]
@@ -69,6 +74,12 @@ enum Command {
     Check,
     /// Run the agent in the foreground, until SIGTERM or Ctrl-C
     Run,
+    /// Have the running agent take up a changed file, certificates, keys and exit libraries
+    Reload {
+        /// Say what would change, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
     /// Put messages on a queue
     Put(put::Args),
     /// Write messages to standard output, and then remove them
@@ -80,8 +91,17 @@ enum Command {
     /// Start or stop a channel, or settle its messages in doubt
     #[command(subcommand)]
     Channel(channel::Command),
+    /// List, start writing, or try exits
+    #[command(subcommand)]
+    Exit(exit::Command),
+    /// Make keys for the built-in exits
+    #[command(subcommand)]
+    Key(key::Command),
     /// Measure how fast two real agents drain a backlog
     Bench(bench::Args),
+    /// The process of one exit. `name` is there to be seen in `ps`.
+    #[command(hide = true)]
+    ExitHelper { name: String, library: PathBuf },
 }
 
 /// Runs the command that the process was started with.
@@ -97,7 +117,12 @@ pub fn main() -> ExitCode {
         Command::Browse(args) => get::browse(&agent, args),
         Command::Status(args) => status::run(&agent, &args),
         Command::Channel(command) => channel::run(&agent, command),
+        Command::Reload { dry_run } => run::reload(&agent, dry_run),
+        Command::Exit(command) => exit::run(&agent, command),
+        Command::Key(command) => key::run(command),
         Command::Bench(args) => bench::run(&args),
+        Command::ExitHelper { name, library } => crate::exit::serve_as_helper(&library)
+            .map_err(failure::cannot(format_args!("run exit {name}"))),
     };
     outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
 }

@@ -67,6 +67,11 @@ impl Pair {
         Ok(Self { london, paris, dir })
     }
 
+    pub fn install(&self, exit: &str, library: &[u8]) -> Outcome {
+        let write = |agent: &Agent| fs::write(agent.dir.join(format!("exits/{exit}.so")), library);
+        [&self.london, &self.paris].into_iter().try_for_each(write).map_err(cannot("copy the exit"))
+    }
+
     /// Puts `count` persistent messages, each with the body that `fill` makes of its number.
     pub fn load(&self, count: u64, mut fill: impl FnMut(u64, &mut Vec<u8>) + Send) -> Outcome {
         let (mut putter, receipts) = self.london.client()?.into_putter(parsed("INBOX@PARIS")?);
@@ -145,6 +150,18 @@ impl Pair {
         } else {
             Err(Code::Failed.because(format_args!("{count} were sent, and {number} arrived")))
         }
+    }
+}
+
+/// Makes a library of an exit in C.
+pub fn compile(source: &str) -> std::io::Result<Vec<u8>> {
+    let dir = tempfile::tempdir()?;
+    fs::write(dir.path().join("xmitq_exit.h"), super::files::HEADER)?;
+    fs::write(dir.path().join("exit.c"), source)?;
+    let arguments = ["-shared", "-fPIC", "-o", "exit.so", "exit.c"];
+    match Command::new("cc").args(arguments).current_dir(&dir).status()? {
+        status if status.success() => fs::read(dir.path().join("exit.so")),
+        status => Err(std::io::Error::other(status.to_string())),
     }
 }
 

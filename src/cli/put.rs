@@ -7,7 +7,7 @@ use super::{Agent, Failure, Outcome, json};
 use crate::client::{PutError, Putter};
 use crate::message::text::{count, size};
 use crate::message::{
-    Address, BodyKind, Content, Headers, Id, MAX_BODY, Priority, Reason, Refusal, Value,
+    Address, BodyKind, Charset, Content, Headers, Id, MAX_BODY, Priority, Reason, Refusal, Value,
 };
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Read};
@@ -39,6 +39,9 @@ pub struct Args {
     /// Where replies should go
     #[arg(long, value_name = "QUEUE")]
     reply_to: Option<Address>,
+    /// Label the body as text in this character set, such as IBM037; it is not converted
+    #[arg(long)]
+    charset: Option<Charset>,
     /// KEY=TEXT, or KEY:=JSON for a number, true, false or null; may be repeated
     #[arg(long, value_name = "KEY=TEXT", value_parser = property)]
     property: Vec<(String, Value)>,
@@ -51,7 +54,7 @@ fn priority(text: &str) -> Result<Priority, &'static str> {
         .ok_or("a priority is a number from 0 to 9")
 }
 
-fn property(text: &str) -> Result<(String, Value), String> {
+pub fn property(text: &str) -> Result<(String, Value), String> {
     let (key, value) = text.split_once('=').ok_or("write KEY=TEXT or KEY:=JSON")?;
     let (key, value) = match key.strip_suffix(':') {
         Some(key) => (key, json::parse_value(value)?),
@@ -60,29 +63,41 @@ fn property(text: &str) -> Result<(String, Value), String> {
     if key.is_empty() { Err("the key is empty".into()) } else { Ok((key.into(), value)) }
 }
 
+pub fn distinct(properties: &[(String, Value)]) -> Outcome<Vec<(String, Value)>> {
+    let mut seen = std::collections::BTreeSet::new();
+    match properties.iter().find(|(key, _)| !seen.insert(key)) {
+        Some((key, _)) => {
+            Err(Code::Usage.because(format_args!("the property {key} is given twice")))
+        }
+        None => Ok(properties.to_vec()),
+    }
+}
+
 type Input = Box<dyn Read + Send>;
 
 impl Args {
     fn headers(&self) -> Outcome<Headers> {
-        let mut headers = Headers {
+        if let Some(charset) = self.charset.filter(|charset| !charset.extends_ascii())
+            && (self.lines || self.text.is_some())
+        {
+            return Err(Code::Usage.because(format_args!(
+                "--charset only labels, and neither TEXT nor --lines can be in {charset}; put the body whole, with --file"
+            )));
+        }
+        Ok(Headers {
             priority: self.priority,
             persistent: !self.non_persistent,
             correlation_id: self.correlation_id.clone().map(Id::String),
             reply_to: self.reply_to.clone(),
-            body_kind: if self.lines || self.text.is_some() {
+            body_kind: if self.lines || self.text.is_some() || self.charset.is_some() {
                 BodyKind::TEXT
             } else {
                 BodyKind::BYTES
             },
+            charset: self.charset.map(|charset| charset.to_string()),
+            properties: distinct(&self.property)?,
             ..Headers::default()
-        };
-        for (key, value) in &self.property {
-            if headers.property(key).is_some() {
-                return Err(Code::Usage.because(format_args!("the property {key} is given twice")));
-            }
-            headers.set_property(key.clone(), value.clone());
-        }
-        Ok(headers)
+        })
     }
 
     fn input(&self) -> Outcome<Input> {
@@ -156,9 +171,12 @@ fn tally(stored: u64, unknown: u64, lines: bool) -> String {
     }
 }
 
-/// Text that is not UTF-8 is labelled as bytes.
+/// Text that is not UTF-8 is labelled as bytes, unless its character set is given.
 fn content(headers: &Headers, body: &[u8]) -> Outcome<Content> {
-    let content = if headers.body_kind == BodyKind::TEXT && str::from_utf8(body).is_err() {
+    let content = if headers.body_kind == BodyKind::TEXT
+        && headers.charset.is_none()
+        && str::from_utf8(body).is_err()
+    {
         Content::new(&Headers { body_kind: BodyKind::BYTES, ..headers.clone() }, body)
     } else {
         Content::new(headers, body)
@@ -168,6 +186,11 @@ fn content(headers: &Headers, body: &[u8]) -> Outcome<Content> {
 
 /// Returns, like [`put_lines`], the number of lines skipped.
 fn put_whole(input: Input, headers: Headers, putter: &mut Putter) -> Outcome<u64> {
+    putter.put(content(&headers, &read_body(input)?)?);
+    Ok(0)
+}
+
+pub fn read_body(input: impl Read) -> Outcome<Vec<u8>> {
     let mut body = Vec::new();
     input.take(MAX_BODY as u64 + 1).read_to_end(&mut body).map_err(cannot("read the input"))?;
     if body.len() > MAX_BODY {
@@ -175,8 +198,7 @@ fn put_whole(input: Input, headers: Headers, putter: &mut Putter) -> Outcome<u64
             format!("the input is over {}, which no message can be; split it", size(MAX_BODY));
         return Err(Code::Failed.because(Reason::TooBig.because(detail)));
     }
-    putter.put(content(&headers, &body)?);
-    Ok(0)
+    Ok(body)
 }
 
 fn put_lines(input: Input, headers: Headers, putter: &mut Putter) -> Outcome<u64> {

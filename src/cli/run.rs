@@ -1,4 +1,4 @@
-//! `run` and `check`.
+//! `run`, `check` and `reload`.
 
 use super::terminal::{note, say};
 use super::{Agent, Failure, Outcome};
@@ -16,7 +16,7 @@ pub fn run(which: &Agent) -> Outcome {
         std::process::abort()
     }));
     let name = config.name.clone();
-    agent::run(config)?;
+    agent::run(&which.config, config)?;
     tracing::info!("{name} has stopped");
     Ok(())
 }
@@ -37,4 +37,20 @@ pub fn check(which: &Agent) -> Outcome {
         which.config.display(),
         config.name
     ))
+}
+
+pub fn reload(which: &Agent, dry_run: bool) -> Outcome {
+    let reloaded = which.connect("xmitq reload")?.reload(dry_run)?;
+    reloaded.warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
+    if !reloaded.errors.is_empty() {
+        let kept = "nothing has changed: the agent runs on with the definitions, keys and libraries that it had";
+        return Err(Failure::from_reports(&reloaded.errors).and(kept));
+    }
+    reloaded.changes.iter().try_for_each(say)?;
+    note(match (reloaded.changes.is_empty(), dry_run) {
+        (true, _) => "nothing differs from what the agent runs with",
+        (false, true) => "a reload would make these changes; none has been made",
+        (false, false) => "reloaded; `xmitq status` shows the channels as they reconnect",
+    });
+    Ok(())
 }

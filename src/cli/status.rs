@@ -1,7 +1,7 @@
 //! `status`.
 
 use super::failure::{Code, cannot};
-use super::terminal::say;
+use super::terminal::{say, table};
 use super::{Agent, Outcome, json};
 use crate::message::text::{count, duration, size};
 use crate::wire::status::{ChannelStatus, QueueStatus, Status};
@@ -62,12 +62,13 @@ fn render(status: &Status) -> Vec<String> {
         let heads =
             ["CHANNEL", "TYPE", "PARTNER", "STATE", "SINCE", "MESSAGES", "BYTES", "IN DOUBT"];
         lines.push(String::new());
-        let reasons = [None].into_iter().chain(status.channels.iter().map(reason));
-        for (row, reason) in
-            table(heads, status.channels.iter().map(channel_row)).into_iter().zip(reasons)
-        {
+        let mut rows = table(heads, status.channels.iter().map(channel_row)).into_iter();
+        lines.extend(rows.next());
+        for (row, channel) in rows.zip(&status.channels) {
+            let details =
+                reason(channel).into_iter().chain(channel.exits.iter().map(ToString::to_string));
             lines.push(row);
-            lines.extend(reason.map(|reason| format!("  {reason}")));
+            lines.extend(details.map(|detail| format!("  {detail}")));
         }
     }
     lines.extend(status.warnings.first().map(|_| String::new()));
@@ -111,14 +112,4 @@ fn channel_row(channel: &ChannelStatus) -> [String; 8] {
         size(channel.bytes),
         channel.in_doubt.to_string(),
     ]
-}
-
-fn table<const N: usize>(heads: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Vec<String> {
-    let rows: Vec<_> = [heads.map(String::from)].into_iter().chain(rows).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
-        row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
-    };
-    rows.iter().map(|row| line(row).trim_end().to_owned()).collect()
 }

@@ -1,4 +1,4 @@
-//! Standard output and error, progress, and Ctrl-C.
+//! Standard output and error, tables, progress, and Ctrl-C.
 
 use super::failure::{Outcome, cannot};
 use crate::message::text::printable;
@@ -15,6 +15,19 @@ pub fn say(line: impl Display) -> Outcome {
 /// A line for people.
 pub fn note(line: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
+}
+
+pub fn table<const N: usize>(
+    heads: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> Vec<String> {
+    let rows: Vec<_> = [heads.map(String::from)].into_iter().chain(rows).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
+    };
+    rows.iter().map(|row| line(row).trim_end().to_owned()).collect()
 }
 
 /// Counts messages, if standard error is a terminal.

@@ -11,7 +11,7 @@ use crate::config::{socket_path, with_socket};
 use crate::message::text::duration;
 use crate::message::{Name, Refusal};
 use crate::wire::command::{ChannelAction, Command, Reply, VERSION};
-use crate::wire::status::Status;
+use crate::wire::status::{Reloaded, Status};
 use socket::{Commands, Replies};
 use std::io;
 use std::os::unix::net::UnixStream;
@@ -83,6 +83,14 @@ impl Client {
             return Err(ClientError::Garbled);
         };
         Ok(count)
+    }
+
+    /// Returns once every channel that it affects has settled and has the new definition.
+    pub fn reload(&mut self, dry_run: bool) -> Result<Reloaded, ClientError> {
+        let Reply::Reloaded(report) = self.ask(Command::Reload { dry_run })? else {
+            return Err(ClientError::Garbled);
+        };
+        Ok(report)
     }
 
     fn ask(&mut self, command: Command) -> Result<Reply, ClientError> {

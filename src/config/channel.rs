@@ -23,7 +23,7 @@ const RECEIVER_KEYS: &[&str] = &["put_retries", "put_retry_interval", "retry_exi
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct ChannelDef {
     pub name: Name,
     pub channel_type: ChannelType,

@@ -100,6 +100,12 @@ impl ConfigError {
         Self { problem: problem.into(), remedy: remedy.into(), place: None }
     }
 
+    /// For a line that holds a secret.
+    pub fn without_quote(self) -> Self {
+        let at = self.place.map(|place| format!(" ({place:?})")).unwrap_or_default();
+        Self::new(self.problem + &at, self.remedy)
+    }
+
     /// Several lines for a terminal, with the faulty one quoted.
     pub fn report(&self) -> String {
         let place = self.place.as_ref().map_or(String::new(), |place| {

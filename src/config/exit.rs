@@ -1,20 +1,23 @@
-//! The exits that a channel names, and their settings.
+//! The exits that a channel names.
 
 use super::table::{Item, Table};
-use super::{ConfigError, Place};
-use std::fmt;
-use std::path::PathBuf;
+use super::{ConfigError, Place, Setting, Settings};
+use crate::message::Name;
+use std::time::Duration;
 use toml::de::DeValue;
 
 pub(super) const KEYS: &[&str] =
     &["security_exit", "message_exits", "send_receive_exits", "send_exits", "receive_exits"];
 
+const AGENT_KEYS: &[&str] = &["name", "isolate", "timeout"];
 /// Kept for the agent, so that no exit comes to depend on them as settings.
-const RESERVED: &[&str] = &["isolate", "timeout", "abi", "function", "data", "host"];
+const RESERVED: &[&str] = &["abi", "function", "data", "host"];
 
 const MAX_CHAIN: usize = 32;
+const TIMEOUTS: std::ops::RangeInclusive<Duration> =
+    Duration::from_millis(10)..=Duration::from_secs(24 * 3600);
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct ExitDefs {
     pub security: Option<ExitDef>,
     /// As written. The receiving end runs them backwards.
@@ -35,36 +38,17 @@ pub enum Directions {
 pub struct ExitDef {
     pub name: String,
     pub place: Place,
+    pub isolate: Option<bool>,
+    pub timeout: Option<Duration>,
     pub settings: Vec<Setting>,
 }
 
-#[derive(Clone, Debug)]
-pub struct Setting {
-    pub key: String,
-    pub place: Place,
-    values: Vec<Origin>,
-}
-
-#[derive(Clone)]
-enum Origin {
-    Written(String),
-    Env(String),
-    File(PathBuf),
-}
-
-impl fmt::Debug for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("..")
-    }
-}
-
-/// Settings as an exit sees them. There is no `Debug`, since any may be a secret.
-#[derive(Clone, Default)]
-pub struct Settings(pub Vec<(String, Vec<String>)>);
-
-impl Settings {
-    pub fn get(&self, key: &str) -> &[String] {
-        self.0.iter().find(|(known, _)| known == key).map_or(&[], |(_, values)| values)
+/// Moving a line changes nothing.
+impl PartialEq for ExitDef {
+    fn eq(&self, other: &Self) -> bool {
+        let Self { name, place: _, isolate, timeout, settings } = self;
+        (name, isolate, timeout, settings)
+            == (&other.name, &other.isolate, &other.timeout, &other.settings)
     }
 }
 
@@ -108,21 +92,36 @@ fn chain(table: &Table, key: &str) -> Result<Vec<ExitDef>, ConfigError> {
 impl ExitDef {
     fn read(item: &Item) -> Result<Self, ConfigError> {
         match item.value() {
-            DeValue::String(_) => Self::named(item, Vec::new()),
-            DeValue::Table(_) => {
-                let table = item.open_table()?;
-                let settings =
-                    table.items.iter().filter(|item| item.key != "name").map(Setting::read);
-                Self::named(
-                    table.need("name", "name = \"stamp\"")?,
-                    settings.collect::<Result<_, _>>()?,
-                )
-            }
+            DeValue::String(_) => Self::named(item),
+            DeValue::Table(_) => Self::with_settings(&item.open_table()?),
             _ => Err(item.expected("one exit", "\"stamp\", or { name = \"stamp\", ... }")),
         }
     }
 
-    fn named(item: &Item, settings: Vec<Setting>) -> Result<Self, ConfigError> {
+    fn with_settings(table: &Table) -> Result<Self, ConfigError> {
+        if let Some(item) = RESERVED.iter().find_map(|key| table.get(key)) {
+            return Err(item.key_place.error(
+                format!("`{}` is reserved for the agent, which does not support it", item.key),
+                "remove it, or give the exit's setting another name",
+            ));
+        }
+        let isolate = table.map("isolate", Item::flag)?;
+        if let (Some(false), Some(timeout)) = (isolate, table.get("timeout")) {
+            return Err(timeout.key_place.error(
+                "`timeout` cannot be kept with `isolate = false`: only a helper process can be cut off",
+                "remove one of the two",
+            ));
+        }
+        let settings = table.items.iter().filter(|item| !AGENT_KEYS.contains(&item.key.as_str()));
+        Ok(Self {
+            isolate,
+            timeout: table.map("timeout", |item| item.duration(TIMEOUTS))?,
+            settings: settings.map(Setting::read).collect::<Result<_, _>>()?,
+            ..Self::named(table.need("name", "name = \"stamp\"")?)?
+        })
+    }
+
+    fn named(item: &Item) -> Result<Self, ConfigError> {
         let name = item.text()?;
         let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
         if name.is_empty() || name.len() > 64 || !name.chars().all(allowed) {
@@ -132,73 +131,17 @@ impl ExitDef {
                  a name has up to 64 letters, digits, _ and -",
             ));
         }
-        Ok(Self { name: name.to_owned(), place: item.place(), settings })
+        let (isolate, timeout, settings) = Default::default();
+        Ok(Self { name: name.to_owned(), place: item.place(), isolate, timeout, settings })
+    }
+
+    pub fn setting(&self, key: &str) -> Option<&Setting> {
+        self.settings.iter().find(|setting| setting.key == key)
     }
 
     /// Reads the environment and the files that settings point to.
-    pub fn resolve_settings(&self) -> Result<Settings, ConfigError> {
-        let resolve = |setting: &Setting| Ok((setting.key.clone(), setting.resolve()?));
+    pub fn resolve_settings(&self, partner: &Name) -> Result<Settings, ConfigError> {
+        let resolve = |setting: &Setting| Ok((setting.key.clone(), setting.resolve(partner)?));
         self.settings.iter().map(resolve).collect::<Result<_, _>>().map(Settings)
-    }
-}
-
-impl Setting {
-    fn read(item: &Item) -> Result<Self, ConfigError> {
-        if RESERVED.contains(&item.key.as_str()) {
-            return Err(item.key_place.error(
-                format!("`{}` is reserved for the agent, which does not support it", item.key),
-                "remove it, or give the exit's setting another name",
-            ));
-        }
-        let values = item.list().iter().map(Origin::read).collect::<Result<_, _>>()?;
-        Ok(Self { key: item.key.clone(), place: item.key_place.clone(), values })
-    }
-
-    fn resolve(&self) -> Result<Vec<String>, ConfigError> {
-        let fail =
-            |problem: String, remedy| self.place.error(format!("`{}` {problem}", self.key), remedy);
-        let resolve = |origin: &Origin| match origin {
-            Origin::Written(text) => Ok(text.clone()),
-            Origin::Env(name) => std::env::var(name).map_err(|_| {
-                let problem = format!(
-                    "comes from the environment variable {name}, which is not set, or not UTF-8"
-                );
-                fail(problem, "set it in the agent's environment")
-            }),
-            Origin::File(path) => match std::fs::read_to_string(path) {
-                Ok(text) => Ok(text.trim_start_matches('\u{feff}').trim().to_owned()),
-                Err(error) => Err(fail(
-                    format!("comes from {}, which cannot be read: {error}", path.display()),
-                    "it must be UTF-8 text that the agent's user may read",
-                )),
-            },
-        };
-        self.values.iter().map(resolve).collect()
-    }
-}
-
-impl Origin {
-    fn read(item: &Item) -> Result<Self, ConfigError> {
-        let wrong = || {
-            item.expected(
-                "text, a number, true, false, a secret, or a list of these",
-                "{ env = \"TOKEN\" }",
-            )
-        };
-        Ok(Self::Written(match item.value() {
-            DeValue::String(text) => text.to_string(),
-            DeValue::Integer(_) => item.integer().ok_or_else(wrong)?.to_string(),
-            DeValue::Float(number) => number.as_str().to_owned(),
-            DeValue::Boolean(flag) => flag.to_string(),
-            DeValue::Table(_) => {
-                let table = item.table(&["env", "file"])?;
-                return match (table.get("env"), table.get("file")) {
-                    (Some(name), None) => Ok(Self::Env(name.text()?.to_owned())),
-                    (None, Some(file)) => Ok(Self::File(file.path()?)),
-                    _ => Err(wrong()),
-                };
-            }
-            DeValue::Datetime(_) | DeValue::Array(_) => return Err(wrong()),
-        }))
     }
 }

@@ -3,18 +3,23 @@
 mod channel;
 mod error;
 mod exit;
+mod file;
 mod queue;
+mod setting;
 mod socket;
 mod table;
 
 pub use channel::{ChannelDef, Endpoint, Role, Start};
 pub use error::{ConfigError, Place};
-pub use exit::{Directions, ExitDef, ExitDefs, Settings};
+pub use exit::{Directions, ExitDef, ExitDefs};
+pub use file::{PEM_REMEDY, certificate_names, crypto_provider, parse_pem, read_bytes};
 pub use queue::{QueueDef, QueueKind, Queues};
+pub use setting::{Setting, Settings};
 pub use socket::{socket_path, with_socket};
 
 use crate::message::Name;
 use error::Source;
+use file::read_text;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -53,7 +58,17 @@ pub struct NamedFile {
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
-        with_root(path, read(path)?, Self::read)
+        Self::from_text(path, read(path)?)
+    }
+
+    /// As if `text` were in the file at `path`.
+    pub fn from_text(path: &Path, text: String) -> Result<Self, ConfigError> {
+        with_root(path, text, Self::read)
+    }
+
+    /// Reads no further than the folder of the exits.
+    pub fn locate_exits(path: &Path) -> Result<PathBuf, ConfigError> {
+        with_root(path, read(path)?, exits_dir)
     }
 
     /// Reads no further than the data directory, so that commands still reach a
@@ -72,7 +87,7 @@ impl Config {
         let channels = channel::read_all(root, &agent, &mut queues)?;
         Ok(Self {
             data_dir: data_dir(root)?,
-            exits_dir: root.path_or("exits_dir", "exits")?,
+            exits_dir: exits_dir(root)?,
             channels: channels.into_iter().map(Arc::new).collect(),
             name,
             listen,
@@ -110,6 +125,10 @@ fn data_dir(root: &Table) -> Result<PathBuf, ConfigError> {
     root.path_or("data_dir", "data")
 }
 
+fn exits_dir(root: &Table) -> Result<PathBuf, ConfigError> {
+    root.path_or("exits_dir", "exits")
+}
+
 fn read(path: &Path) -> Result<String, ConfigError> {
     let mut text = String::new();
     let shown = path.display();
@@ -135,7 +154,7 @@ fn read(path: &Path) -> Result<String, ConfigError> {
 #[cfg(test)]
 impl Config {
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
-        with_root(Path::new("xmitq.toml"), text.to_owned(), Self::read)
+        Self::from_text(Path::new("xmitq.toml"), text.to_owned())
     }
 }
 

@@ -13,7 +13,7 @@ const SET_ASIDE: &str = "SYSTEM.SET.ASIDE";
 const STORED_KEYS: &[&str] = &["max_depth", "max_message_size"];
 const REMOTE_KEYS: &[&str] = &["remote_queue", "remote_manager", "transmission_queue"];
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Queues {
     pub by_name: BTreeMap<Name, QueueDef>,
     pub dead_letter: Option<Name>,

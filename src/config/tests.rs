@@ -22,13 +22,13 @@ connect = "paris.example:1414"
 tls = false
 heartbeat = "2s"
 max_message_size = "8MiB"
-message_exits = ["a", { name = "b", level = 0x10, allow = ["x", true] }]
+message_exits = ["a", { name = "b", level = 0x10, allow = ["{partner}.x", true] }]
 "#;
 
 fn summary(text: &str) -> String {
     let config = Config::parse(text).unwrap();
     let channel = &config.channels[0];
-    let settings = channel.exits.message[1].resolve_settings().unwrap().0;
+    let settings = channel.exits.message[1].resolve_settings(&channel.partner).unwrap().0;
     format!("{:?} {:?} {:?} {settings:?}", config.queues, channel.role, channel.heartbeat)
 }
 
@@ -42,9 +42,9 @@ fn defaults_are_filled_in() {
     assert!(channel.reconnect_min < Duration::from_secs(1));
     assert_eq!(queue("PARIS").max_message_size(), 8 << 20);
     assert_eq!(queue("DLQ").max_message_size(), 100 << 20);
-    let settings = channel.exits.message[1].resolve_settings().unwrap();
+    let settings = channel.exits.message[1].resolve_settings(&channel.partner).unwrap();
     assert_eq!(settings.get("level"), ["16"]);
-    assert_eq!(settings.get("allow"), ["x", "true"]);
+    assert_eq!(settings.get("allow"), ["PARIS.x", "true"]);
 }
 
 #[test]
@@ -84,7 +84,9 @@ fn each_mistake_has_its_line_cause_and_remedy() {
         ("tls = false", "", 14, "no [tls] table", "tls = false"),
         ("tls = false", "tls = false\nTLS = true", 20, "two different letter cases", "one way"),
         ("\"a\"", "\"exits/a.so\"", 22, "cannot name an exit", "extension"),
-        ("level", "isolate", 22, "reserved", "remove it"),
+        ("level", "abi", 22, "reserved", "remove it"),
+        ("level", "isolate", 22, "true or false", "false"),
+        ("level = 0x10", "isolate = false, timeout = '1s'", 22, "cannot be kept", "remove one"),
         ("\nmessage_exits", second_channel, 22, "both read transmission queue", "of its own"),
     ];
     for (from, to, line, problem, remedy) in mistakes {

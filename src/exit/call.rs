@@ -2,6 +2,7 @@
 
 use crate::message::{Message, Refusal};
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 #[derive(Clone, Debug)]
@@ -15,6 +16,8 @@ pub enum Call {
         token: Bytes,
     },
     Messages(Vec<Message>),
+    /// Goes on with those of the last batch that have no verdict yet.
+    MoreMessages,
     Retry(Box<Failure>),
 }
 
@@ -32,14 +35,14 @@ pub enum Reply {
 }
 
 /// What the hellos have settled.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Partner {
     pub certificate: Option<Bytes>,
     pub binding: [u8; 32],
     pub segment_size: usize,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum Turn {
     Accept,
     Token { token: Bytes, required: bool },
@@ -48,9 +51,17 @@ pub enum Turn {
 #[derive(Debug)]
 pub struct Screening {
     /// For each message in order: what it has become if it was changed, or its rejection.
+    /// They end early if the messages have grown much, or at a stop.
     pub verdicts: Vec<Result<Option<Box<Message>>, Box<Refusal>>>,
-    /// An exit closed the channel at the message after the last verdict.
-    pub close: Option<String>,
+    pub stop: Option<Stop>,
+}
+
+/// Why the message after the last verdict does not go on.
+#[derive(Debug, PartialEq)]
+pub enum Stop {
+    Close(String),
+    /// It may when the exits are asked again.
+    Pause(String),
 }
 
 #[derive(Clone, Debug)]
@@ -60,7 +71,7 @@ pub struct Failure {
     pub attempts: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Retry {
     After(Duration),
     GiveUp,

@@ -4,23 +4,25 @@ use super::*;
 use crate::message::Refusal;
 use crate::message::text::clipped;
 
-/// An instance whose `init` has been called. Dropping it calls its `end`.
+/// An instance whose `init` is called. Dropping it calls its `end`.
 pub struct Running {
     pub exit: Box<dyn Exit>,
     /// Such as "message exit stamp on PARIS".
     title: String,
     /// The hooks that it is still called for.
     hooks: Vec<Hook>,
+    /// False for a built-in, so that no library can send past `encrypt` or deliver past `sign`.
+    skippable: bool,
     pub ending: String,
 }
 
 impl Running {
-    pub fn new(module: &dyn Module, setup: &Setup, site: &Arc<Site>) -> Self {
-        let kind: Vec<_> = setup.hooks.iter().map(|hook| hook.word()).collect();
+    pub fn new(exit: Box<dyn Exit>, setup: &Setup, site: &Site, skippable: bool) -> Self {
         Self {
-            exit: module.instance(setup, site),
-            title: format!("{} exit {} on {}", kind.join("/"), setup.name, site.manager),
-            hooks: setup.hooks.to_vec(),
+            exit,
+            title: format!("{} exit {} on {}", setup.kind(), setup.name, site.manager),
+            hooks: setup.hooks.clone(),
+            skippable,
             ending: "the connection ended".into(),
         }
     }
@@ -29,14 +31,16 @@ impl Running {
         self.hooks.contains(&hook)
     }
 
-    /// Words a halt for the operators of both ends.
-    pub fn blame(&self, halt: Halt) -> String {
-        match halt {
-            Halt::Close(why) => format!("{} closed the channel: {}", self.title, clipped(&why)),
-            Halt::Refuse(why) => {
-                format!("{} refused the connection: {}", self.title, clipped(&why))
-            }
-        }
+    /// Words a halt for the operators of both ends. `label` names what it was given.
+    pub fn blame(&self, halt: Halt, label: Option<String>) -> String {
+        let what = match halt {
+            Halt::Close(why) => format!("closed the channel: {why}"),
+            Halt::Refuse(why) => format!("refused the connection: {why}"),
+            Halt::Pause(why) => format!("is waiting: {why}"),
+            Halt::Fault { what, .. } => what,
+        };
+        let label = label.map(|label| format!(" ({label})")).unwrap_or_default();
+        format!("{} {}{label}", self.title, clipped(&what))
     }
 }
 
@@ -51,37 +55,74 @@ pub struct Item<T> {
     pub value: T,
     pub changed: bool,
     pub rejection: Option<Refusal>,
-    /// No further exit sees it.
-    done: bool,
+    skips: bool,
 }
 
-/// Returns the items up to the first on which an exit halted, and why it did.
-pub fn run<'a, T: Clone>(
+/// What is left of a batch: stretches of items, each with the place in the chain at which it
+/// goes on, the first of them last. So no exit sees an item twice for having stopped early.
+pub struct Unfinished<T>(Vec<(usize, Vec<Item<T>>)>);
+
+impl<T> Unfinished<T> {
+    pub fn new(batch: Vec<T>) -> Self {
+        let fresh = |value| Item { value, changed: false, rejection: None, skips: false };
+        Self(vec![(0, batch.into_iter().map(fresh).collect())])
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+/// Takes the first stretch as far as every exit answers. Returns the items that are through.
+pub fn run<'a, T: Cargo>(
     exits: impl Iterator<Item = &'a mut Running>,
     hook: Hook,
-    batch: Vec<T>,
+    unfinished: &mut Unfinished<T>,
     call: impl Fn(&mut dyn Exit, Vec<T>) -> Answers<T>,
-) -> (Vec<Item<T>>, Option<String>) {
-    let fresh = |value| Item { value, changed: false, rejection: None, done: false };
-    let (mut items, mut close): (Vec<_>, _) = (batch.into_iter().map(fresh).collect(), None);
-    for running in exits.filter(|running| running.has(hook)) {
-        let open: Vec<usize> = (0..items.len()).filter(|&index| !items[index].done).collect();
-        let batch = open.iter().map(|&index| items[index].value.clone()).collect();
-        for (index, answer) in open.into_iter().zip(call(running.exit.as_mut(), batch)) {
-            match answer {
-                Ok(answer) => {
-                    running.hooks.retain(|&kept| kept != hook || !answer.last_call);
-                    items[index].apply(answer, &running.title);
-                }
-                Err(halt) => {
-                    close = Some(running.blame(halt));
-                    items.truncate(index);
-                    break;
-                }
-            }
+) -> (Vec<Item<T>>, Option<Stop>) {
+    let ((from, mut items), mut stop) = (unfinished.0.pop().unwrap_or_default(), None);
+    for (place, running) in exits.enumerate().skip(from).filter(|(_, running)| running.has(hook)) {
+        let Some((index, halt)) = pass_through(running, hook, &mut items, &call) else { continue };
+        unfinished.0.push((place, items.split_off(index)));
+        // A pause at a later item will be met again. A close will not: that exit is done with.
+        if matches!(halt, Some(Stop::Close(_))) || !matches!(stop, Some(Stop::Close(_))) {
+            stop = halt;
         }
     }
-    (items, close)
+    (items, stop)
+}
+
+/// Returns the first item that the exit has left for later, if any, and why.
+fn pass_through<T: Cargo>(
+    running: &mut Running,
+    hook: Hook,
+    items: &mut [Item<T>],
+    call: impl Fn(&mut dyn Exit, Vec<T>) -> Answers<T>,
+) -> Option<(usize, Option<Stop>)> {
+    let is_open = |item: &Item<T>| item.rejection.is_none() && !(item.skips && running.skippable);
+    let open: Vec<usize> = (0..items.len()).filter(|&index| is_open(&items[index])).collect();
+    open.first()?;
+    let batch = open.iter().map(|&index| items[index].value.clone()).collect();
+    let answers = call(running.exit.as_mut(), batch);
+    let unanswered = open.get(answers.len());
+    for (&index, answer) in open.iter().zip(answers) {
+        let halt = match answer {
+            Ok(answer) => {
+                running.hooks.retain(|&kept| kept != hook || !answer.last_call);
+                items[index].apply(answer, &running.title);
+                continue;
+            }
+            Err(halt) => halt,
+        };
+        let (stop, culprit): (fn(String) -> Stop, _) = match halt {
+            Halt::Pause(_) => (Stop::Pause, Some(&index)),
+            Halt::Fault { item, .. } => (Stop::Close, item.and_then(|item| open.get(item))),
+            _ => (Stop::Close, Some(&index)),
+        };
+        let label = culprit.and_then(|&culprit| items[culprit].value.label());
+        return Some((index, Some(stop(running.blame(halt, label)))));
+    }
+    unanswered.filter(|_| running.has(hook)).map(|&index| (index, None))
 }
 
 impl<T> Item<T> {
@@ -94,6 +135,6 @@ impl<T> Item<T> {
                     Some(why.reason.because(format!("{title}: {}", clipped(&why.detail))));
             }
         }
-        self.done = answer.skip_rest || self.rejection.is_some();
+        self.skips |= answer.skip_rest;
     }
 }

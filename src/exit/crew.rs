@@ -1,7 +1,7 @@
 //! The instances of one connection, in two groups that run on separate threads, so
 //! that a slow message exit does not stop the heartbeats.
 
-use super::chain::{self, Running};
+use super::chain::{self, Running, Unfinished};
 use super::plan::Planned;
 use super::*;
 use crate::wire::segment::MIN_SIZE;
@@ -22,9 +22,9 @@ impl Crew {
     /// Returns the space that the send exits reserve.
     fn init(&mut self) -> Result<usize, String> {
         let mut reserved: usize = 0;
-        for Planned { module, setup, .. } in self.planned.drain(..) {
-            let running = self.running.push_mut(Running::new(module.as_ref(), &setup, &self.site));
-            let wanted = running.exit.init().map_err(|halt| running.blame(halt))?;
+        for planned in self.planned.drain(..) {
+            let running = self.running.push_mut(planned.start(&self.site));
+            let wanted = running.exit.init().map_err(|halt| running.blame(halt, None))?;
             reserved = reserved.saturating_add(if running.has(Hook::Send) { wanted } else { 0 });
         }
         Ok(reserved)
@@ -32,37 +32,39 @@ impl Crew {
 
     fn connected(&mut self, partner: &Partner) -> Result<(), String> {
         self.running.iter_mut().try_for_each(|running| {
-            running.exit.connected(partner).map_err(|halt| running.blame(halt))
+            running.exit.connected(partner).map_err(|halt| running.blame(halt, None))
         })
     }
 
     fn ask<T>(
         &mut self,
         hook: Hook,
+        about: Option<&Message>,
         call: impl FnOnce(&mut dyn Exit) -> Answered<T>,
     ) -> Result<T, String> {
         let running = self.running.iter_mut().find(|running| running.has(hook));
         let running = running.ok_or_else(|| format!("the channel has no {} exit", hook.word()))?;
-        call(running.exit.as_mut()).map_err(|halt| running.blame(halt))
+        call(running.exit.as_mut())
+            .map_err(|halt| running.blame(halt, about.and_then(Cargo::label)))
     }
 
     /// What leaves runs the list forwards, and what arrives runs it backwards.
-    fn run<T: Clone>(
+    fn run<T: Cargo>(
         &mut self,
         hook: Hook,
         leaving: bool,
-        batch: Vec<T>,
+        unfinished: &mut Unfinished<T>,
         call: impl Fn(&mut dyn Exit, Vec<T>) -> Answers<T>,
-    ) -> (Vec<chain::Item<T>>, Option<String>) {
+    ) -> (Vec<chain::Item<T>>, Option<Stop>) {
         // An empty chain passes everything, which one that has ended must not.
         if self.ended {
-            return (Vec::new(), Some("the exits have ended".into()));
+            return (Vec::new(), Some(Stop::Close("the exits have ended".into())));
         }
         let exits = self.running.iter_mut();
         if leaving {
-            chain::run(exits, hook, batch, call)
+            chain::run(exits, hook, unfinished, call)
         } else {
-            chain::run(exits.rev(), hook, batch, call)
+            chain::run(exits.rev(), hook, unfinished, call)
         }
     }
 
@@ -73,42 +75,49 @@ impl Crew {
 }
 
 /// The security, message and retry exits.
-pub struct ControlExits(Crew);
+pub struct ControlExits {
+    crew: Crew,
+    unfinished: Unfinished<Message>,
+}
 
 impl ControlExits {
     pub fn new(plan: &Plan, site: Arc<Site>) -> Self {
-        Self(Crew::new(plan, site, false))
+        Self { crew: Crew::new(plan, site, false), unfinished: Unfinished::new(Vec::new()) }
     }
 
     pub fn call(&mut self, call: Call) -> Reply {
-        let crew = &mut self.0;
+        let crew = &mut self.crew;
         let reply = match call {
             Call::Init => crew.init().map(|_| Reply::Ready),
             Call::Connected(partner) => crew.connected(&partner).map(|()| Reply::Ready),
-            Call::Security { turn, token } => {
-                crew.ask(Hook::Security, |exit| exit.security(turn, &token)).map(Reply::Security)
+            Call::Security { turn, token } => crew
+                .ask(Hook::Security, None, |exit| exit.security(turn, &token))
+                .map(Reply::Security),
+            Call::Messages(batch) => {
+                self.unfinished = Unfinished::new(batch);
+                Ok(Reply::Messages(self.screen()))
             }
-            Call::Messages(batch) => Ok(Reply::Messages(self.screen(batch))),
+            Call::MoreMessages => Ok(Reply::Messages(self.screen())),
             Call::Retry(failure) => crew
-                .ask(Hook::Retry, |exit| exit.retry(&failure))
+                .ask(Hook::Retry, Some(&failure.message), |exit| exit.retry(&failure))
                 .map(|answer| Reply::Retry { retry: answer.value, last_call: answer.last_call }),
         };
         reply.unwrap_or_else(Reply::Close)
     }
 
-    fn screen(&mut self, batch: Vec<Message>) -> Screening {
-        let leaving = self.0.site.def.sends();
-        let (items, close) =
-            self.0.run(Hook::Message, leaving, batch, |exit, batch| exit.messages(batch));
+    fn screen(&mut self) -> Screening {
+        let (leaving, unfinished) = (self.crew.site.sends, &mut self.unfinished);
+        let (items, stop) =
+            self.crew.run(Hook::Message, leaving, unfinished, |exit, batch| exit.messages(batch));
         let verdict = |item: chain::Item<Message>| match item.rejection {
             Some(why) => Err(Box::new(why)),
             None => Ok(item.changed.then(|| Box::new(item.value))),
         };
-        Screening { verdicts: items.into_iter().map(verdict).collect(), close }
+        Screening { verdicts: items.into_iter().map(verdict).collect(), stop }
     }
 
     pub fn end(&mut self, why: &str) {
-        self.0.end(why);
+        self.crew.end(why);
     }
 }
 
@@ -140,10 +149,16 @@ impl SegmentExits {
     /// `hook` is send or receive. Returns the segments up to one on which an exit
     /// closed the channel, and why it did.
     pub fn run(&mut self, hook: Hook, batch: Vec<Bytes>) -> (Vec<Bytes>, Option<String>) {
-        let (items, close) = self
-            .crew
-            .run(hook, hook == Hook::Send, batch, |exit, batch| exit.segments(hook, batch));
-        (items.into_iter().map(|item| item.value).collect(), close)
+        let (mut unfinished, mut passed) = (Unfinished::new(batch), Vec::new());
+        while !unfinished.is_empty() {
+            let call = |exit: &mut dyn Exit, batch| exit.segments(hook, batch);
+            let (items, stop) = self.crew.run(hook, hook == Hook::Send, &mut unfinished, call);
+            passed.extend(items.into_iter().map(|item| item.value));
+            if let Some(Stop::Close(why) | Stop::Pause(why)) = stop {
+                return (passed, Some(why));
+            }
+        }
+        (passed, None)
     }
 
     pub fn end(&mut self, why: &str) {

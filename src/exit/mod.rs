@@ -1,31 +1,49 @@
 //! Exits: what they are given, what they may answer, and the chains that they run in.
 //!
-//! A built-in and a loaded library are each a [`Module`] that starts an [`Exit`] for
-//! every connection. `exits/include/xmitq_exit.h` gives the meaning of each call.
+//! A built-in, a library in a helper process and a library in the agent each give an [`Exit`]
+//! for every connection. `exits/include/xmitq_exit.h` gives the meaning of each call.
 
 mod builtin;
 mod call;
+mod catalog;
 mod chain;
 mod crew;
+mod helper;
+mod image;
 #[allow(unsafe_code)]
 mod library;
+mod loading;
+mod locate;
 mod plan;
+mod site;
 
-pub use call::{Call, Failure, Partner, Reply, Retry, Screening, Turn};
+pub use builtin::key;
+pub use call::{Call, Failure, Partner, Reply, Retry, Screening, Stop, Turn};
+pub use catalog::{Module, is_built_in, list};
 pub use crew::{ControlExits, SegmentExits};
-pub use plan::Plan;
+pub use helper::serve as serve_as_helper;
+pub use loading::LoadError;
+pub use locate::name_of;
+pub use plan::{Plan, warnings};
+pub use site::Site;
 
-use crate::config::{ChannelDef, Settings};
-use crate::message::{Message, Name};
+use crate::config::Settings;
+use crate::message::Message;
 use bytes::Bytes;
-use std::net::SocketAddr;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use serde::{Deserialize, Serialize};
+use std::ffi::OsString;
+use std::sync::Arc;
+use std::time::Duration;
 
 /// The longest token of a security exit.
 const MAX_TOKEN: usize = 32 << 10;
+/// The longest wait that a retry exit may ask for.
+const MAX_DELAY: Duration = Duration::from_secs(24 * 3600);
+/// An exit is given no more of a batch once it has added this much to it, so that small
+/// messages that each inflate cannot take all memory together.
+const MAX_GROWTH: usize = 4 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Hook {
     Security,
     Send,
@@ -35,7 +53,7 @@ pub enum Hook {
 }
 
 impl Hook {
-    fn word(self) -> &'static str {
+    pub fn word(self) -> &'static str {
         match self {
             Self::Security => "security",
             Self::Send => "send",
@@ -46,71 +64,51 @@ impl Hook {
     }
 }
 
-/// What the exits of one connection share.
-pub struct Site {
-    pub manager: Name,
-    pub def: Arc<ChannelDef>,
-    pub dialled: bool,
-    /// None under `check`.
-    pub address: Option<SocketAddr>,
-    user: Mutex<Option<String>>,
-}
-
-impl Site {
-    pub fn new(
-        manager: Name,
-        def: Arc<ChannelDef>,
-        dialled: bool,
-        address: Option<SocketAddr>,
-    ) -> Arc<Self> {
-        Arc::new(Self { manager, def, dialled, address, user: Mutex::default() })
-    }
-
-    /// As the security exit has set it.
-    pub fn user(&self) -> Option<String> {
-        self.user.lock().unwrap_or_else(PoisonError::into_inner).clone()
-    }
-
-    fn set_user(&self, user: String) {
-        *self.user.lock().unwrap_or_else(PoisonError::into_inner) = Some(user);
-    }
-}
-
 /// One mention of an exit in a channel's definition.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Setup {
     name: String,
-    hooks: &'static [Hook],
+    hooks: Vec<Hook>,
     settings: Settings,
-    directory: PathBuf,
+    /// Absolute.
+    directory: OsString,
 }
 
-trait Module: Send + Sync {
-    /// Where it comes from, for the log.
-    fn describe(&self) -> String;
-    fn offers(&self, hook: Hook) -> bool;
-    /// The keys that it understands.
-    fn settings(&self) -> Vec<String>;
-    fn instance(&self, setup: &Setup, site: &Arc<Site>) -> Box<dyn Exit>;
+impl Setup {
+    /// Such as "message" or "send/receive".
+    fn kind(&self) -> String {
+        self.hooks.iter().map(|hook| hook.word()).collect::<Vec<_>>().join("/")
+    }
 }
 
-/// Closes the channel, with the exit's own explanation.
-#[derive(Debug, PartialEq)]
+/// Makes the instance for one connection.
+type Maker = Arc<dyn Fn(&Arc<Site>) -> Box<dyn Exit> + Send + Sync>;
+
+/// Stops the channel, with an explanation.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 enum Halt {
     Close(String),
     Refuse(String),
+    /// Only for a message.
+    Pause(String),
+    /// The exit failed, rather than answered. `what` reads on from its name. In a batch, the
+    /// answers before `item` are lost with it.
+    Fault {
+        what: String,
+        item: Option<usize>,
+    },
 }
 
 type Answered<T> = Result<T, Halt>;
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 enum Verdict<T> {
     Pass,
     Replace(T),
     Reject(crate::message::Refusal),
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 struct Answer<T> {
     value: T,
     skip_rest: bool,
@@ -123,15 +121,22 @@ impl<T> From<T> for Answer<T> {
     }
 }
 
-/// One answer for each item of a batch, as far as the first halt or last call.
+/// One answer for each item of a batch, as far as the first halt or last call, or
+/// [`MAX_GROWTH`]. There is at least one.
 type Answers<T> = Vec<Answered<Answer<Verdict<T>>>>;
 
 /// An instance. It stays on the thread that made it, and is called only for the
 /// hooks that its module offers.
 trait Exit {
     /// Returns the space that it reserves in each segment.
-    fn init(&mut self) -> Answered<usize>;
-    fn connected(&mut self, partner: &Partner) -> Answered<()>;
+    fn init(&mut self) -> Answered<usize> {
+        Ok(0)
+    }
+
+    fn connected(&mut self, _partner: &Partner) -> Answered<()> {
+        Ok(())
+    }
+
     fn end(&mut self, _why: &str) {}
 
     fn security(&mut self, _turn: u32, _token: &[u8]) -> Answered<Turn> {
@@ -156,15 +161,51 @@ fn not_offered(hook: Hook) -> Halt {
     Halt::Close(format!("it has no {} hook", hook.word()))
 }
 
+/// What a batch holds: segments or messages.
+trait Cargo: Clone {
+    fn size(&self) -> usize;
+    /// For an operator who has to find it.
+    fn label(&self) -> Option<String>;
+}
+
+impl Cargo for Bytes {
+    fn size(&self) -> usize {
+        self.len()
+    }
+
+    fn label(&self) -> Option<String> {
+        None
+    }
+}
+
+impl Cargo for Message {
+    fn size(&self) -> usize {
+        self.content.encoded().len()
+    }
+
+    fn label(&self) -> Option<String> {
+        let id = self.content.headers().id?.to_string();
+        Some(format!("message {}", &id[..id.floor_char_boundary(100)]))
+    }
+}
+
 /// Answers a batch item by item.
-fn each<T>(batch: Vec<T>, mut answer: impl FnMut(T) -> Answered<Answer<Verdict<T>>>) -> Answers<T> {
-    let mut answers: Answers<T> = Vec::with_capacity(batch.len());
+fn each<T: Cargo>(
+    batch: Vec<T>,
+    mut answer: impl FnMut(T) -> Answered<Answer<Verdict<T>>>,
+) -> Answers<T> {
+    let (mut answers, mut growth) = (Vec::with_capacity(batch.len()), 0);
     for item in batch {
-        if answers.last().is_some_and(|last| last.as_ref().map_or(true, |answer| answer.last_call))
-        {
+        let size = item.size();
+        let Ok(Answer { value, last_call: false, .. }) = answers.push_mut(answer(item)) else {
+            break;
+        };
+        if let Verdict::Replace(replacement) = value {
+            growth += replacement.size().saturating_sub(size);
+        }
+        if growth > MAX_GROWTH {
             break;
         }
-        answers.push(answer(item));
     }
     answers
 }

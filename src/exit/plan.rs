@@ -1,41 +1,83 @@
-//! From the names in a channel's definition to modules that are ready to start.
+//! From the names in a channel's definition to exits that are ready to start.
 
+use super::builtin::Options;
+use super::catalog::Source;
 use super::chain::Running;
+use super::helper::{DEFAULT_TIMEOUT, Isolated};
+use super::image::Image;
+use super::library::{Instance, log_line};
+use super::loading::LoadError;
 use super::*;
-use crate::config::{ConfigError, Directions, ExitDef, Place};
+use crate::config::{ChannelDef, ConfigError, Directions, ExitDef, Place};
+use crate::message::Name;
 use crate::message::text::nearest;
+use crate::wire::status::ExitStatus;
 use std::path::Path;
 
-/// Every exit that a channel names, loaded, with its settings read.
+/// Every exit that a channel names, with its library, settings and keys read.
 pub struct Plan {
     pub(super) exits: Vec<Planned>,
 }
 
 #[derive(Clone)]
 pub(super) struct Planned {
-    pub module: Arc<dyn Module>,
-    pub setup: Setup,
+    module: Module,
+    setup: Setup,
+    maker: Maker,
+    isolated: bool,
+    /// The ids of its keys.
+    keys: Vec<String>,
+    /// Of the files that a built-in has read.
+    digest: Vec<u8>,
     place: Place,
+}
+
+/// An exit as a channel names it, with the hooks that it is named for.
+type Mention<'a> = (&'a ExitDef, &'static [Hook]);
+
+/// Each list is in the order that it runs for what leaves.
+fn mentions(def: &ChannelDef) -> Vec<Mention<'_>> {
+    let named = &def.exits;
+    let segment_hooks = |directions| match directions {
+        Directions::Both => &[Hook::Send, Hook::Receive][..],
+        Directions::Send => &[Hook::Send],
+        Directions::Receive => &[Hook::Receive],
+    };
+    (named.security.iter().map(|exit| (exit, &[Hook::Security][..])))
+        .chain(named.message.iter().map(|exit| (exit, &[Hook::Message][..])))
+        .chain(named.retry.iter().map(|exit| (exit, &[Hook::Retry][..])))
+        .chain(named.segment.iter().map(|(directions, exit)| (exit, segment_hooks(*directions))))
+        .collect()
+}
+
+/// What is allowed, and is probably a mistake.
+pub fn warnings(def: &ChannelDef) -> Vec<String> {
+    let mentions = mentions(def);
+    let has = |name, hooks: &[Hook]| {
+        mentions.iter().any(|(exit, named)| exit.name == name && hooks.contains(&named[0]))
+    };
+    let (channel, mut warnings) = (&def.name, Vec::new());
+    if !def.tls && !has("encrypt", &[Hook::Send, Hook::Receive, Hook::Message]) {
+        warnings.push(format!(
+            "{channel} has `tls = false` and no `encrypt` exit, so anyone on the path can read and forge its messages"
+        ));
+    }
+    if has("encrypt", &[Hook::Message]) && has("compress", &[Hook::Send, Hook::Receive]) {
+        warnings.push(format!(
+            "{channel} compresses segments whose messages are already encrypted, which gains little; put `compress` before `encrypt` in `message_exits`"
+        ));
+    }
+    warnings
 }
 
 impl Plan {
     /// Fails with every exit that cannot be used, and never with none.
     pub fn load(def: &ChannelDef, exits_dir: &Path) -> Result<Self, Vec<ConfigError>> {
-        let named = &def.exits;
-        let segment_hooks = |directions| match directions {
-            Directions::Both => &[Hook::Send, Hook::Receive][..],
-            Directions::Send => &[Hook::Send],
-            Directions::Receive => &[Hook::Receive],
-        };
-        let mentions = (named.security.iter().map(|exit| (exit, &[Hook::Security][..])))
-            .chain(named.message.iter().map(|exit| (exit, &[Hook::Message][..])))
-            .chain(named.retry.iter().map(|exit| (exit, &[Hook::Retry][..])))
-            .chain(
-                named.segment.iter().map(|(directions, exit)| (exit, segment_hooks(*directions))),
-            );
-        let (mut exits, mut errors) = (Vec::new(), Vec::new());
-        for (exit, hooks) in mentions {
-            match Planned::load(exit, hooks, exits_dir) {
+        let (mentions, mut exits, mut errors) = (mentions(def), Vec::new(), Vec::new());
+        for (index, &(exit, hooks)) in mentions.iter().enumerate() {
+            let before = mentions[..index].iter().filter(|(_, theirs)| *theirs == hooks);
+            let before: Vec<_> = before.map(|(exit, _)| exit.name.as_str()).collect();
+            match Planned::load(def, (exit, hooks), &before, exits_dir) {
                 Ok(planned) => exits.push(planned),
                 Err(error) => errors.push(error),
             }
@@ -51,69 +93,149 @@ impl Plan {
         !self.exits.iter().all(Planned::is_for_segments)
     }
 
-    /// A line for each exit.
-    pub fn describe(&self) -> impl Iterator<Item = String> {
-        self.exits
-            .iter()
-            .map(|planned| format!("exit {}: {}", planned.setup.name, planned.module.describe()))
+    pub fn status(&self) -> Vec<ExitStatus> {
+        self.exits.iter().map(Planned::status).collect()
     }
 
-    /// Starts and ends each exit, which lets it find fault with its settings.
-    pub fn rehearse(&self, site: &Arc<Site>) -> Vec<ConfigError> {
-        let rehearse =
-            |Planned { module, setup, place }: &Planned| {
-                let mut running = Running::new(module.as_ref(), setup, site);
-                running.ending = "the check is over".into();
-                let (Halt::Close(why) | Halt::Refuse(why)) = running.exit.init().err()?;
-                Some(place.error(
-                    format!("exit {} does not start: {why}", setup.name),
-                    "check its settings",
-                ))
+    /// What has changed since `old`, which was loaded from an equal definition.
+    pub fn changes(&self, old: &Self) -> Vec<String> {
+        self.exits.iter().zip(&old.exits).filter_map(|(new, old)| new.change(old)).collect()
+    }
+
+    /// Starts and ends each library, which lets it find fault with its settings. That is done in
+    /// a helper even with `isolate = false`, so that trying a library is never a risk.
+    pub fn rehearse(&self, manager: &Name, def: &ChannelDef) -> Vec<ConfigError> {
+        let site = Site::new(manager, def, def.connect.is_some(), None);
+        let rehearse = |Planned { module, setup, maker, isolated, place, .. }: &Planned| {
+            let Source::Library { image, .. } = &module.0 else { return None };
+            let maker = if *isolated { maker } else { &in_helper(image, setup, DEFAULT_TIMEOUT) };
+            let mut exit = maker(&site);
+            let started = exit.init();
+            exit.end("the check is over");
+            let (why, remedy) = match started.err()? {
+                Halt::Fault { what, .. } => (format!("it {what}"), "try it with `xmitq exit test`"),
+                Halt::Close(why) | Halt::Refuse(why) | Halt::Pause(why) => {
+                    (why, "check its settings")
+                }
             };
+            Some(place.error(format!("exit {} does not start: {why}", setup.name), remedy))
+        };
         self.exits.iter().filter_map(rehearse).collect()
     }
 }
 
 impl Planned {
-    fn load(def: &ExitDef, hooks: &'static [Hook], exits_dir: &Path) -> Result<Self, ConfigError> {
-        let module = find(&def.name, exits_dir).map_err(|error| {
+    /// `before` names the exits ahead of it in its list.
+    fn load(
+        channel: &ChannelDef,
+        (def, hooks): Mention,
+        before: &[&str],
+        exits_dir: &Path,
+    ) -> Result<Self, ConfigError> {
+        let module = Module::find(&def.name, exits_dir, def.timeout).map_err(|error| {
             def.place.error(format!("exit {} {error}", def.name), error.remedy())
         })?;
-        if let Some(hook) = hooks.iter().find(|&&hook| !module.offers(hook)) {
-            return Err(def.place.error(
-                format!("exit {} has no {} hook", def.name, hook.word()),
-                "name it under the key for its kind of exit",
-            ));
-        }
-        check_keys(def, &module.settings())?;
+        check_fit(def, hooks, &module)?;
+        let directory = def.place.directory().join(".");
         let setup = Setup {
             name: def.name.clone(),
-            hooks,
-            settings: def.resolve_settings()?,
-            directory: def.place.directory(),
+            hooks: hooks.to_vec(),
+            settings: def.resolve_settings(&channel.partner)?,
+            directory: std::path::absolute(&directory).unwrap_or(directory).into(),
         };
-        Ok(Self { module, setup, place: def.place.clone() })
+        let isolated = module.file().is_some() && def.isolate != Some(false);
+        let mut options = Options::new(def, &setup, channel.sends(), before);
+        let maker = match &module.0 {
+            Source::Builtin(builtin) => builtin.configure(&mut options)?,
+            Source::Library { image, .. } if isolated => {
+                in_helper(image, &setup, def.timeout.unwrap_or(DEFAULT_TIMEOUT))
+            }
+            Source::Library { image, .. } => in_agent(image, &setup),
+        };
+        let (keys, digest) = options.into_traces();
+        Ok(Self { module, setup, maker, isolated, keys, digest, place: def.place.clone() })
     }
 
     pub fn is_for_segments(&self) -> bool {
         self.setup.hooks.iter().any(|hook| matches!(hook, Hook::Send | Hook::Receive))
     }
-}
 
-fn find(name: &str, exits_dir: &Path) -> Result<Arc<dyn Module>, library::LoadError> {
-    match (builtin::find(name), library::find(name, exits_dir)?) {
-        (Some(builtin), None) => Ok(builtin),
-        (None, Some(path)) => Ok(library::load(&path)?),
-        (Some(_), Some(path)) => Err(library::LoadError::ShadowsBuiltin(path)),
-        (None, None) => Err(library::missing(name, exits_dir, builtin::NAMES)),
+    pub fn start(&self, site: &Arc<Site>) -> Running {
+        Running::new((self.maker)(site), &self.setup, site, self.module.file().is_some())
+    }
+
+    fn status(&self) -> ExitStatus {
+        let file = self.module.file();
+        ExitStatus {
+            name: self.setup.name.clone(),
+            kind: self.setup.kind(),
+            version: self.module.version().map(String::from),
+            path: file.map(|(path, _)| path.display().to_string()),
+            sha256: file.map(|(_, hash)| hash.into()),
+            isolated: self.isolated,
+            keys: self.keys.clone(),
+        }
+    }
+
+    fn change(&self, old: &Self) -> Option<String> {
+        let name = &self.setup.name;
+        match (old.module.file(), self.module.file()) {
+            (Some((_, was)), Some((_, is))) if was != is => {
+                Some(format!("the library of exit {name} ({} to {})", &was[..12], &is[..12]))
+            }
+            _ if self.keys != old.keys => Some(format!(
+                "the keys of exit {name} ([{}] to [{}])",
+                old.keys.join(", "),
+                self.keys.join(", ")
+            )),
+            _ if self.digest != old.digest || self.setup.settings.0 != old.setup.settings.0 => {
+                Some(format!("a file that exit {name} reads"))
+            }
+            _ => None,
+        }
     }
 }
 
-fn check_keys(def: &ExitDef, known: &[String]) -> Result<(), ConfigError> {
-    let Some(unknown) = def.settings.iter().find(|setting| !known.contains(&setting.key)) else {
+fn in_helper(image: &Arc<Image>, setup: &Setup, timeout: std::time::Duration) -> Maker {
+    let (image, setup) = (image.clone(), setup.clone());
+    Arc::new(move |site| match image.load_in_helper(&setup.name, timeout) {
+        Ok(helper) => Box::new(Isolated::new(helper, &setup, site)),
+        Err(error) => Box::new(error),
+    })
+}
+
+fn in_agent(image: &Arc<Image>, setup: &Setup) -> Maker {
+    let (image, setup) = (image.clone(), setup.clone());
+    Arc::new(move |site| {
+        let name = setup.name.clone();
+        let log = Box::new(move |level, text: &str| log_line(&name, level, text));
+        match image.load_in_agent(&setup.name) {
+            Ok(loaded) => Box::new(Instance::new(&loaded, &setup, site, log)),
+            Err(error) => Box::new(error),
+        }
+    })
+}
+
+/// A library that loaded once and now does not is an exit that fails to start.
+impl Exit for LoadError {
+    fn init(&mut self) -> Answered<usize> {
+        Err(Halt::Fault { what: format!("{self}; {}", self.remedy()), item: None })
+    }
+}
+
+fn check_fit(def: &ExitDef, hooks: &[Hook], module: &Module) -> Result<(), ConfigError> {
+    if let Some(hook) = hooks.iter().find(|hook| !module.hooks().contains(hook)) {
+        return Err(def.place.error(
+            format!("exit {} has no {} hook", def.name, hook.word()),
+            "name it under the key for its kind of exit, which `xmitq exit list` shows",
+        ));
+    }
+    let known = module.settings();
+    let Some(unknown) = def.settings.iter().find(|setting| !known.contains(&&*setting.key)) else {
         return Ok(());
     };
-    let remedy = match nearest(&unknown.key, known.iter().map(String::as_str)) {
+    let agents = if module.file().is_some() { &["isolate", "timeout"][..] } else { &[] };
+    let remedy = match nearest(&unknown.key, known.iter().chain(agents).copied()) {
         Some(near) => format!("did you mean `{near}`?"),
         None if known.is_empty() => "it takes no settings".into(),
         None => format!("it takes {}", known.join(", ")),

@@ -60,6 +60,10 @@ impl Content {
         &self.encoded
     }
 
+    pub fn into_encoded(self) -> Bytes {
+        self.encoded
+    }
+
     /// Decoded on each call, since most messages pass without anyone looking.
     pub fn headers(&self) -> Headers {
         // Both constructors have shown that this parses.

@@ -1,15 +1,18 @@
 //! What a message is, and its one encoding for the store and the wire.
 
+mod charset;
 mod content;
 mod envelope;
 pub mod fields;
 mod headers;
+pub mod json;
 mod name;
 mod place;
 mod reason;
 pub mod text;
 mod value;
 
+pub use charset::Charset;
 pub use content::{Content, MAX_BODY, MAX_HEADERS, Oversized};
 pub use envelope::{DeadLetter, Envelope, MAX_ENVELOPE};
 pub use headers::{BodyKind, Context, Headers, Priority};

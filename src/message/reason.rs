@@ -1,5 +1,6 @@
 //! Why something was refused, in a word for scripts and a sentence for people.
 
+use serde::{Deserialize, Serialize};
 use std::convert::Infallible;
 use std::fmt;
 use std::str::FromStr;
@@ -7,7 +8,7 @@ use std::str::FromStr;
 macro_rules! reasons {
     ($($variant:ident $word:literal,)*) => {
         /// The words are stable. They are what is stored, sent and printed.
-        #[derive(Clone, Debug, PartialEq, Eq)]
+        #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
         pub enum Reason {
             $($variant,)*
             /// A word from a later version.
@@ -73,7 +74,7 @@ impl fmt::Display for Reason {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{detail} ({reason})")]
 pub struct Refusal {
     pub reason: Reason,

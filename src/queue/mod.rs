@@ -13,6 +13,7 @@ mod outbound;
 mod put;
 mod reading;
 mod records;
+mod redefine;
 mod report;
 mod resync;
 mod route;
@@ -23,6 +24,7 @@ pub use open::OpenError;
 pub use report::Report;
 pub use session::{Arrival, Disposal, Event, Rejected, Request, SessionId, Settled};
 
+use crate::config::Queues;
 use crate::message::{Name, Reason};
 use crate::store::{LaneKey, Limit, Result, Store, StoreError};
 use lanes::Queue;
@@ -46,8 +48,7 @@ pub type Random = Box<dyn FnMut() -> [u8; 16] + Send>;
 pub struct Manager {
     name: Name,
     queues: BTreeMap<Name, Queue>,
-    dead_letter_queue: Option<Name>,
-    set_aside_queue: Name,
+    definitions: Queues,
     resolver: Box<dyn Resolver>,
     random: Random,
     runs: Runs,
@@ -109,6 +110,7 @@ impl Manager {
             Request::Browse { .. }
             | Request::Report
             | Request::Resolve { .. }
+            | Request::Redefine { .. }
             | Request::Send { .. }
             | Request::Resynchronise { .. } => self.reads.push_back((session, request)),
         }
@@ -156,6 +158,11 @@ impl Manager {
         self.waiting.iter().filter_map(|waiter| waiter.until).chain(self.stage.due()).min()
     }
 
+    /// Those that the store was last brought into step with.
+    pub fn definitions(&self) -> &Queues {
+        &self.definitions
+    }
+
     /// Bytes of content waiting for the next commit.
     pub fn staged_bytes(&self) -> usize {
         self.stage.bytes()
@@ -174,6 +181,9 @@ impl Manager {
             }
             Request::Report => self.report(store, now).map(Event::Report),
             Request::Resolve { queue, resolution } => self.resolve(store, &queue, resolution),
+            Request::Redefine { definitions, dry_run } => {
+                self.redefine(store, *definitions, dry_run)
+            }
             Request::Send { channel, queue } => self.begin_sending(store, session, channel, queue),
             Request::Resynchronise { partner, marks } => {
                 self.resynchronise(store, session, partner, &marks)

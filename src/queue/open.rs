@@ -2,7 +2,7 @@
 
 use super::records::{Progress, StoredQueue};
 use super::*;
-use crate::config::{QueueDef, QueueKind, Queues};
+use crate::config::{QueueDef, QueueKind};
 use crate::message::text::count;
 use crate::message::{Lane, QueueId, RunId};
 use crate::store::{Change, Span};
@@ -39,8 +39,7 @@ impl Manager {
         let mut manager = Self {
             name: name.clone(),
             queues: BTreeMap::new(),
-            dead_letter_queue: definitions.dead_letter.clone(),
-            set_aside_queue: definitions.set_aside.clone(),
+            definitions: definitions.clone(),
             resolver: Box::new(route::Definitions::new(name, definitions)),
             random,
             runs,
@@ -92,7 +91,8 @@ impl Manager {
         Ok(())
     }
 
-    fn open_queues(
+    /// Leaves alone those that are open already.
+    pub(super) fn open_queues(
         &mut self,
         store: &mut dyn Store,
         definitions: &Queues,
@@ -100,6 +100,9 @@ impl Manager {
         let holds = |def: &&QueueDef| !matches!(def.kind, QueueKind::Remote { .. });
         let mut ids = BTreeMap::new();
         for stored in StoredQueue::load_all(store)? {
+            if self.queues.contains_key(&stored.name) {
+                continue;
+            }
             let def = definitions.by_name.get(&stored.name).filter(holds);
             let depths = store.depths(stored.id)?;
             let depth =
@@ -117,6 +120,10 @@ impl Manager {
             ids.insert(stored.name, (stored.id, depths));
         }
         for (name, def) in definitions.by_name.iter().filter(|(_, def)| holds(def)) {
+            if let Some(open) = self.queues.get_mut(name) {
+                open.def = def.clone();
+                continue;
+            }
             let (id, depths) =
                 ids.remove(name).unwrap_or_else(|| (QueueId((self.random)()), Vec::new()));
             self.stage

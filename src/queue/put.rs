@@ -106,7 +106,7 @@ impl Manager {
             Reason::NoDeadLetterQueue
                 .because(format!("{why}, and it cannot become a dead letter: {cause}"))
         };
-        let Some(name) = self.dead_letter_queue.clone() else {
+        let Some(name) = self.definitions.dead_letter.clone() else {
             return Err(unusable(&format!("{} has `dead_letter_queue = false`", self.name)));
         };
         self.admit(&name, &message.content).map_err(|refusal| unusable(&refusal.detail))?;
@@ -118,7 +118,7 @@ impl Manager {
     pub(super) fn set_aside(&mut self, mut message: Message, why: Refusal, channel: Option<&Name>) {
         message.envelope.dead_letter =
             Some(Box::new(DeadLetter { why, channel: channel.cloned() }));
-        if let Some(queue) = self.queues.get_mut(&self.set_aside_queue) {
+        if let Some(queue) = self.queues.get_mut(&self.definitions.set_aside) {
             self.stage.content(&message.content);
             self.stage.add(queue, message.content.lane(), &message.envelope);
         }

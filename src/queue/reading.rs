@@ -134,7 +134,7 @@ impl Manager {
                 tracing::error!(
                     "{}; what is left of it is on {}",
                     damage.detail,
-                    self.set_aside_queue
+                    self.definitions.set_aside
                 );
                 self.move_aside(name, item, damage, None);
             }

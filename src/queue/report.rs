@@ -58,7 +58,7 @@ impl Manager {
                 size(DISK_RESERVE)
             ));
         }
-        let name = &self.set_aside_queue;
+        let name = &self.definitions.set_aside;
         if let Some(depth @ 1..) = self.queues.get(name).map(Queue::depth) {
             warnings.push(format!(
                 "{name} holds {}; `xmitq browse {name} --json` says why",

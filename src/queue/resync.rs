@@ -32,7 +32,9 @@ impl Manager {
                 Reason::InUse.because(format!("{} is reading {name}", other.channel)),
             ));
         }
-        let Some(queue) = self.queues.get(&name) else { return Ok(out_of_turn()) };
+        let Some(queue) = self.queues.get(&name).filter(|queue| queue.is_transmission()) else {
+            return Ok(out_of_turn());
+        };
         let mut lanes = BTreeSet::new();
         for priority in Priority::all() {
             lanes.extend(
@@ -169,7 +171,7 @@ impl Manager {
         self.warn(format!(
             "{channel}: the partner has settled more than this store remembers sending, as after a restore; \
              any such messages that are still here go to {} as already_delivered",
-            self.set_aside_queue
+            self.definitions.set_aside
         ));
     }
 

@@ -1,6 +1,7 @@
 //! The one interface through which clients and channels use the queue manager.
 
 use super::Report;
+use crate::config::Queues;
 use crate::message::{Address, Content, Lane, Name, Refusal, StoreId};
 use crate::store::Limit;
 use crate::wire::command::{Cursor, Delivery, Resolution};
@@ -48,6 +49,12 @@ pub enum Request {
         queue: Name,
         resolution: Resolution,
     },
+    /// Puts new definitions in force, unless a queue that holds messages would go or change its
+    /// type. Answer: `Redefined`.
+    Redefine {
+        definitions: Box<Queues>,
+        dry_run: bool,
+    },
 
     /// Makes this session the only reader of a transmission queue. Answer: `Question`.
     Send {
@@ -94,6 +101,8 @@ pub enum Event {
     Messages(Vec<Delivery>),
     Acknowledged(u64),
     Report(Report),
+    /// With the channels that an operator has stopped.
+    Redefined(Vec<Name>),
     Done(u64),
     Refused(Refusal),
 

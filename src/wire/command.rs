@@ -8,7 +8,7 @@
 //! that closes its half: the last reply is then `Done`. If the connection ends in any
 //! other way, the outcome of unanswered commands is unknown.
 
-use super::status::Status;
+use super::status::{Reloaded, Status};
 use super::{Chunks, FRAME_ALLOWANCE, RawFrame};
 use crate::message::fields::{self, Malformed, Record, WriteFields};
 use crate::message::{Address, Content, Envelope, Lane, MAX_BODY, Message, Name, Refusal};
@@ -52,6 +52,9 @@ pub enum Command {
         name: Name,
         action: ChannelAction,
     },
+    Reload {
+        dry_run: bool,
+    },
 }
 
 /// For each lane, the last `n` that a browser has seen.
@@ -92,6 +95,7 @@ pub enum Reply {
     Acknowledged(u64),
     Status(Status),
     Refused(Refusal),
+    Reloaded(Reloaded),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -138,6 +142,7 @@ impl Command {
                     ACTIONS.iter().find(|(_, known)| known == action).map(|(word, _)| word),
                 );
             }),
+            Self::Reload { dry_run } => chunks.frame(40, |out| out.nonzero(1, *dry_run)),
         }
     }
 
@@ -173,6 +178,7 @@ impl Command {
                     action: action.ok_or(word.invalid())?.1,
                 }
             }
+            40 => Self::Reload { dry_run: frame.flag(1)? },
             kind => return Err(Malformed::UnknownKind(kind)),
         })
     }
@@ -200,6 +206,9 @@ impl Reply {
                 chunks.frame(68, |out| out.optional(1, serde_json::to_vec(status).ok()))
             }
             Self::Refused(refusal) => chunks.frame(69, |out| write_refusal(refusal, out)),
+            Self::Reloaded(report) => {
+                chunks.frame(70, |out| out.optional(1, serde_json::to_vec(report).ok()))
+            }
         }
     }
 
@@ -218,14 +227,17 @@ impl Reply {
             })),
             66 => Self::Done(frame.number(1)?),
             67 => Self::Acknowledged(frame.number(1)?),
-            68 => {
-                let json = frame.need(1, "status")?;
-                Self::Status(serde_json::from_slice(json.data).map_err(|_| json.invalid())?)
-            }
+            68 => Self::Status(read_json(&frame)?),
+            70 => Self::Reloaded(read_json(&frame)?),
             69 => Self::Refused(read_refusal(&frame)?.ok_or(Malformed::Missing("reason"))?),
             kind => return Err(Malformed::UnknownKind(kind)),
         })
     }
+}
+
+fn read_json<T: serde::de::DeserializeOwned>(frame: &Record) -> Result<T, Malformed> {
+    let json = frame.need(1, "report")?;
+    serde_json::from_slice(json.data).map_err(|_| json.invalid())
 }
 
 fn write_refusal(refusal: &Refusal, out: &mut Vec<u8>) {

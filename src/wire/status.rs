@@ -40,6 +40,44 @@ pub struct ChannelStatus {
     pub next_retry_s: Option<f64>,
     /// Why no messages move. None when the channel is well.
     pub reason: Option<String>,
+    /// Those that are loaded, and that the next connection uses if there is none.
+    pub exits: Vec<ExitStatus>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ExitStatus {
+    pub name: String,
+    pub kind: String,
+    pub version: Option<String>,
+    /// None for a built-in.
+    pub path: Option<String>,
+    /// Of the code that runs, whatever the file holds now.
+    pub sha256: Option<String>,
+    pub isolated: bool,
+    /// The ids of a built-in's keys, the one that it uses first.
+    pub keys: Vec<String>,
+}
+
+impl std::fmt::Display for ExitStatus {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(f, "{} exit {}: ", self.kind, self.name)?;
+        let (Some(path), Some(hash)) = (&self.path, &self.sha256) else {
+            let keys = if self.keys.is_empty() { "" } else { ", keys " };
+            return write!(f, "built in{keys}{}", self.keys.join(", "));
+        };
+        let version = self.version.as_ref().map(|version| format!(", version {version}"));
+        let place = if self.isolated { "" } else { ", not isolated" };
+        write!(f, "{path}{}, SHA-256 {hash:.12}{place}", version.unwrap_or_default())
+    }
+}
+
+/// What `reload` has done, or would do.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Reloaded {
+    pub changes: Vec<String>,
+    pub warnings: Vec<String>,
+    /// If there are any, nothing has changed. Each has several lines, fit for a terminal.
+    pub errors: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,16 +1,11 @@
 //! A message while a hook looks at it and changes it.
 
+use super::abi::{self, BODY, DESTINATION, HOPS, PERSISTENT, PRIORITY, PUT_TIME};
 use super::value::{BadValue, Lent};
 use crate::exit::Verdict;
 use crate::message::{Address, Content, Headers, Id, Message, Oversized, Value};
 use bytes::Bytes;
 use std::cell::OnceCell;
-
-const BODY: u32 = 1;
-const DESTINATION: u32 = 2;
-const PRIORITY: u32 = 5;
-const PERSISTENT: u32 = 6;
-const HOPS: u32 = 7;
 
 pub struct Draft {
     message: Message,
@@ -144,14 +139,13 @@ impl Draft {
 }
 
 const WRONG_TYPE: &str = "the field cannot take that value";
-const PUT_TIME: u32 = 25;
 
 /// Numbers the headers as `xmitq_exit.h` does, once for both reading and writing.
 macro_rules! header_fields {
-    ($($number:literal $($path:tt).+,)*) => {
+    ($($number:ident $($path:tt).+,)*) => {
         fn read_header(headers: &Headers, field: u32) -> Option<Value> {
             match field {
-                $($number => headers.$($path).+.read(),)*
+                $(abi::$number => headers.$($path).+.read(),)*
                 PUT_TIME => headers.context.put_time.map(|time| Value::Timestamp(time.cast_signed())),
                 _ => None,
             }
@@ -159,7 +153,7 @@ macro_rules! header_fields {
 
         fn write_header(headers: &mut Headers, field: u32, value: Option<Value>) -> Result<(), &'static str> {
             match field {
-                $($number => headers.$($path).+.write(value),)*
+                $(abi::$number => headers.$($path).+.write(value),)*
                 PUT_TIME => headers.context.put_time.write(value),
                 _ => return Err("the field is unknown"),
             }
@@ -169,26 +163,26 @@ macro_rules! header_fields {
 }
 
 header_fields! {
-    3 id,
-    4 correlation_id,
-    8 message_type,
-    9 reply_to,
-    10 addressed_to,
-    11 group,
-    12 sequence,
-    13 last_in_group,
-    14 report,
-    15 feedback,
-    16 body_kind.0,
-    17 content_type,
-    18 format,
-    19 charset,
-    20 context.user,
-    21 context.accounting_token,
-    22 context.identity_data,
-    23 context.application_type,
-    24 context.application,
-    26 context.origin_data,
+    ID id,
+    CORRELATION_ID correlation_id,
+    TYPE message_type,
+    REPLY_TO reply_to,
+    ADDRESSED_TO addressed_to,
+    GROUP group,
+    SEQUENCE sequence,
+    LAST_IN_GROUP last_in_group,
+    REPORT report,
+    FEEDBACK feedback,
+    BODY_KIND body_kind.0,
+    CONTENT_TYPE content_type,
+    FORMAT format,
+    CHARSET charset,
+    USER context.user,
+    ACCOUNTING_TOKEN context.accounting_token,
+    IDENTITY_DATA context.identity_data,
+    APPLICATION_TYPE context.application_type,
+    APPLICATION context.application,
+    ORIGIN_DATA context.origin_data,
 }
 
 /// A type that a field has.

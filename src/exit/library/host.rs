@@ -8,7 +8,7 @@
 use super::abi;
 use super::draft::Draft;
 use super::value::{self, Lent};
-use crate::exit::{Hook, Site};
+use crate::exit::{Hook, MAX_DELAY, Site};
 use crate::message::text::clipped;
 use std::cell::{RefCell, UnsafeCell};
 use std::collections::BTreeMap;
@@ -17,7 +17,6 @@ use std::ptr::null;
 use std::sync::Arc;
 use std::time::Duration;
 
-const MAX_DELAY: Duration = Duration::from_secs(24 * 3600);
 const MAX_USER: usize = 256;
 
 pub static HOST: abi::Host = abi::Host {
@@ -38,11 +37,23 @@ pub static HOST: abi::Host = abi::Host {
     set_property,
 };
 
+/// Takes a level of the header's, and a line.
+pub type Log = Box<dyn Fn(u32, &str)>;
+
+/// Writes to the agent's log, in the agent.
+pub fn log_line(name: &str, level: u32, text: &str) {
+    match level {
+        ..=abi::INFO => tracing::info!("exit {name}: {text}"),
+        abi::WARN => tracing::warn!("exit {name}: {text}"),
+        _ => tracing::error!("exit {name}: {text}"),
+    }
+}
+
 /// C holds a pointer to `public`, which is also a pointer to the whole.
 #[repr(C)]
 pub struct Shell {
     pub public: UnsafeCell<abi::Instance>,
-    pub name: String,
+    pub log: Log,
     pub site: Arc<Site>,
     pub settings: BTreeMap<String, Vec<*const c_char>>,
     pub scratch: RefCell<Scratch>,
@@ -100,7 +111,7 @@ unsafe fn with_draft<T>(
     look: impl FnOnce(&mut Draft) -> T,
 ) -> Option<T> {
     // SAFETY: the pointer was made from a draft that outlives the hook.
-    Some(look(&mut *unsafe { message.as_ref() }?.try_borrow_mut().ok()?))
+    Some(look(&mut *unsafe { message.cast::<RefCell<Draft>>().as_ref() }?.try_borrow_mut().ok()?))
 }
 
 fn require(condition: bool, problem: &str) -> Done {
@@ -110,12 +121,7 @@ fn require(condition: bool, problem: &str) -> Done {
 unsafe extern "C" fn log(instance: *mut abi::Instance, level: u32, text: *const c_char) {
     // SAFETY: the module's contract.
     let Some((shell, text)) = (unsafe { shell(instance).zip(value::text(text)) }) else { return };
-    let (name, text) = (&shell.name, clipped(text.trim_end()));
-    match level {
-        ..=1 => tracing::info!("exit {name}: {text}"),
-        2 => tracing::warn!("exit {name}: {text}"),
-        _ => tracing::error!("exit {name}: {text}"),
-    }
+    (shell.log)(level, &clipped(text.trim_end()));
 }
 
 unsafe extern "C" fn explain(instance: *mut abi::Instance, text: *const c_char) {

@@ -6,7 +6,8 @@
 
 use super::abi::{self, *};
 use super::draft::Draft;
-use super::host::{HOST, Scratch, Shell};
+use super::host::{HOST, Log, Scratch, Shell};
+use super::load::Loaded;
 use super::value::Lent;
 use crate::exit::{
     self, Answer, Answered, Answers, Exit, Halt, Hook, MAX_TOKEN, Partner, Retry, Setup, Site,
@@ -36,7 +37,7 @@ struct Said {
 }
 
 impl Instance {
-    pub fn new(hooks: Hooks, setup: &Setup, site: &Arc<Site>) -> Self {
+    pub(in crate::exit) fn new(loaded: &Loaded, setup: &Setup, site: &Arc<Site>, log: Log) -> Self {
         let mut lent = Lent::default();
         let public = describe(setup, site, &mut lent);
         let for_segments = public.kind == SEGMENT_EXIT;
@@ -45,12 +46,12 @@ impl Instance {
         };
         let shell = Shell {
             public: UnsafeCell::new(public),
-            name: setup.name.clone(),
+            log,
             site: site.clone(),
             settings: setup.settings.0.iter().map(lend).collect(),
             scratch: RefCell::default(),
         };
-        Self { hooks, shell: Rc::new(shell), for_segments, segment_size: 0, lent }
+        Self { hooks: loaded.hooks, shell: Rc::new(shell), for_segments, segment_size: 0, lent }
     }
 
     fn call(&self, scratch: Scratch, hook: impl FnOnce(*mut abi::Instance) -> u32) -> Said {
@@ -65,7 +66,11 @@ impl Instance {
         said.check(name, &[PASS], 0).map(|_| said.scratch.reserved)
     }
 
-    fn segment(&self, hook: Hook, segment: Bytes) -> Answered<Answer<Verdict<Bytes>>> {
+    pub(in crate::exit) fn segment(
+        &self,
+        hook: Hook,
+        segment: Bytes,
+    ) -> Answered<Answer<Verdict<Bytes>>> {
         let function = if hook == Hook::Send { self.hooks.send } else { self.hooks.receive };
         let function = function.ok_or_else(|| not_offered(hook))?;
         let scratch =
@@ -87,19 +92,20 @@ impl Instance {
         call: impl FnOnce(*mut abi::Instance, *const abi::Message) -> u32,
     ) -> (Said, Draft) {
         let draft = RefCell::new(Draft::new(message, hook == Hook::Message));
-        let mut said = self
-            .call(Scratch { hook: Some(hook), ..Scratch::default() }, |this| call(this, &draft));
+        let mut said = self.call(Scratch { hook: Some(hook), ..Scratch::default() }, |this| {
+            call(this, from_ref(&draft).cast())
+        });
         let mut draft = draft.into_inner();
         said.scratch.mistake = said.scratch.mistake.or(draft.take_mistake());
         (said, draft)
     }
 
-    fn message(&self, message: Message) -> Answered<Answer<Verdict<Message>>> {
+    pub(in crate::exit) fn message(&self, message: Message) -> Answered<Answer<Verdict<Message>>> {
         let function = self.hooks.message.ok_or_else(|| not_offered(Hook::Message))?;
         // SAFETY: the module's contract.
         let (mut said, draft) =
             self.with_draft(Hook::Message, message, |this, draft| unsafe { function(this, draft) });
-        let verdict = match said.check("message", &[PASS, REJECT], SKIP_REST | LAST_CALL)? {
+        let verdict = match said.check("message", &[PASS, REJECT, PAUSE], SKIP_REST | LAST_CALL)? {
             REJECT => Verdict::Reject(Reason::RejectedByExit.because(said.explanation())),
             _ => draft.finish(),
         };
@@ -107,34 +113,30 @@ impl Instance {
     }
 }
 
-const SEGMENT_EXIT: u32 = 2;
-
 fn describe(setup: &Setup, site: &Site, lent: &mut Lent) -> abi::Instance {
-    let kind = match setup.hooks {
-        [Hook::Security] => 1,
-        [Hook::Message] => 3,
-        [Hook::Retry] => 4,
+    let kind = match setup.hooks[..] {
+        [Hook::Security] => SECURITY_EXIT,
+        [Hook::Message] => MESSAGE_EXIT,
+        [Hook::Retry] => RETRY_EXIT,
         _ => SEGMENT_EXIT,
     };
-    let directory =
-        std::path::absolute(setup.directory.join(".")).unwrap_or_else(|_| setup.directory.clone());
     abi::Instance {
         size: size_of::<abi::Instance>() as u32,
         kind,
         host: &HOST,
         state: null_mut(),
-        sends: site.def.sends().into(),
+        sends: site.sends.into(),
         dialled: site.dialled.into(),
         checking: site.address.is_none().into(),
         port: site.address.map_or(0, |address| address.port().into()),
         address: lent
             .text(site.address.map(|address| address.ip().to_string()).unwrap_or_default()),
-        partner: lent.text(&site.def.partner),
+        partner: lent.text(&site.partner),
         manager: lent.text(&site.manager),
-        channel: lent.text(&site.def.name),
-        channel_type: lent.text(site.def.channel_type.word()),
+        channel: lent.text(&site.channel),
+        channel_type: lent.text(&site.channel_type),
         name: lent.text(&setup.name),
-        directory: lent.text(directory.as_os_str().as_encoded_bytes()),
+        directory: lent.text(setup.directory.as_encoded_bytes()),
         certificate: null(),
         certificate_len: 0,
         segment_size: 0,
@@ -151,6 +153,7 @@ impl Said {
                 Err(Halt::Close(format!("{:#x} is not an answer of the {hook} hook", self.answer)))
             }
             (REFUSE, _) => Err(Halt::Refuse(self.explanation())),
+            (PAUSE, _) => Err(Halt::Pause(self.explanation())),
             (code, Some(mistake)) if code != REJECT => Err(Halt::Close(mistake)),
             (code, _) => Ok(code),
         }
@@ -237,9 +240,7 @@ impl Exit for Instance {
         let call = |this, draft| unsafe { function(this, draft, from_ref(&failure)) };
         let (mut said, _) = self.with_draft(Hook::Retry, message.clone(), call);
         let retry = match said.check("retry", &[RETRY, GIVE_UP], LAST_CALL)? {
-            RETRY => {
-                Retry::After(said.scratch.delay.unwrap_or(self.shell.site.def.put_retry_interval))
-            }
+            RETRY => Retry::After(said.scratch.delay.unwrap_or(self.shell.site.put_retry_interval)),
             _ => Retry::GiveUp,
         };
         Ok(said.with_flags(retry))

@@ -1,86 +1,59 @@
 //! Loading a library into this process.
 
-use super::instance::Instance;
-use super::{LoadError, abi, locate, value};
-use crate::exit::{Exit, Hook, Module, Setup, Site};
-use crate::message::text::{clipped, size};
+use super::{abi, value};
+use crate::exit::Hook;
+use crate::exit::loading::{About, LoadError};
+use crate::message::text::clipped;
 use libloading::os::unix::{Library as Handle, RTLD_LOCAL, RTLD_NOW};
-use std::collections::BTreeMap;
-use std::io::{Error, Write};
 use std::mem::{ManuallyDrop, MaybeUninit};
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::path::Path;
 
-const MAX_FILE: u64 = 1 << 30;
 const MAX_SETTINGS: usize = 1000;
+/// What the oldest libraries describe: two numbers and ten pointers. It never changes.
+const FIRST_DESCRIPTION_SIZE: usize = 8 + 10 * size_of::<usize>();
 
-/// By the hash of the file. Nothing is ever unloaded, because a library may have left
-/// threads or destructors behind, so nothing may be loaded twice either.
-static LOADED: Mutex<BTreeMap<String, ManuallyDrop<Handle>>> = Mutex::new(BTreeMap::new());
-
-pub struct Library {
-    path: PathBuf,
-    hash: String,
-    version: Option<String>,
-    settings: Vec<String>,
-    hooks: abi::Hooks,
+/// A library that is never unloaded, because it may have left threads or destructors behind.
+#[derive(Clone)]
+pub struct Loaded {
+    pub about: About,
+    pub(super) hooks: abi::Hooks,
 }
 
-pub fn load(path: &Path) -> Result<Arc<Library>, LoadError> {
-    let bytes =
-        read(path).map_err(|cause| LoadError::Unreadable { path: path.to_owned(), cause })?;
-    locate::inspect(&bytes)
-        .map_err(|what| LoadError::NotALibrary { path: path.to_owned(), what })?;
-    let hash = hex::encode(ring::digest::digest(&ring::digest::SHA256, &bytes));
-    let mut loaded = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
-    if !loaded.contains_key(&hash) {
-        loaded.insert(hash.clone(), ManuallyDrop::new(open(path, &bytes)?));
-    }
+/// `copy` is private, since overwriting a loaded file would change running code. `shown` is
+/// the file that it was made from.
+pub fn load(copy: &Path, shown: &str) -> Result<Loaded, LoadError> {
+    let handle = ManuallyDrop::new(open(copy, shown)?);
     // SAFETY: the header gives the symbol this type, and the library stays loaded.
-    let entry = unsafe { loaded[&hash].get::<abi::Entry>(b"xmitq_exit_entry") };
-    let description = describe(*entry.map_err(|_| LoadError::NoEntry(path.to_owned()))?)?;
+    let entry = unsafe { handle.get::<abi::Entry>(b"xmitq_exit_entry") };
+    let description = describe(*entry.map_err(|_| LoadError::NoEntry(shown.into()))?)?;
     // SAFETY: by the header, each is null or valid for ever, and the list ends with null.
     let (version, settings) =
         unsafe { (value::text(description.version), keys(description.settings)) };
+    let hooks = description.hooks;
+    let offered = [
+        hooks.security.map(|_| Hook::Security),
+        hooks.send.map(|_| Hook::Send),
+        hooks.receive.map(|_| Hook::Receive),
+        hooks.message.map(|_| Hook::Message),
+        hooks.retry.map(|_| Hook::Retry),
+    ];
     let version = version.map(|version| clipped(&version));
-    Ok(Arc::new(Library {
-        path: path.to_owned(),
-        hash,
-        version,
-        settings,
-        hooks: description.hooks,
-    }))
+    let about = About { version, settings, hooks: offered.into_iter().flatten().collect() };
+    Ok(Loaded { about, hooks })
 }
 
-fn read(path: &Path) -> std::io::Result<Vec<u8>> {
-    match path.metadata()? {
-        file if !file.is_file() => Err(Error::other("it is not a file")),
-        file if file.len() > MAX_FILE => {
-            Err(Error::other(format!("it is over {}", size(MAX_FILE))))
-        }
-        _ => std::fs::read(path),
-    }
-}
-
-/// Loads a private copy, since overwriting a loaded file would change running code.
-fn open(path: &Path, bytes: &[u8]) -> Result<Handle, LoadError> {
-    let mut copy = tempfile::Builder::new()
-        .prefix("xmitq-exit-")
-        .rand_bytes(16)
-        .tempfile()
-        .map_err(LoadError::NoCopy)?;
-    copy.write_all(bytes).map_err(LoadError::NoCopy)?;
+fn open(copy: &Path, shown: &str) -> Result<Handle, LoadError> {
     // SAFETY: this runs the library's initialisers. Whoever may write to the exits folder
     // and the configuration is trusted with the process.
-    let handle = unsafe { Handle::open(Some(copy.path()), RTLD_NOW | RTLD_LOCAL) };
+    let handle = unsafe { Handle::open(Some(copy), RTLD_NOW | RTLD_LOCAL) };
     handle.map_err(|error| {
         let said = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
-        let said = said.replace(&*copy.path().to_string_lossy(), &path.to_string_lossy());
+        let said = said.replace(&*copy.to_string_lossy(), shown);
         let lacking = ["No such file", "undefined symbol", "not found", "not loaded"];
         if lacking.iter().any(|words| said.contains(words)) {
             LoadError::Dependency(said)
         } else if said.contains("executable") && !said.contains("stack") {
-            LoadError::NotALibrary { path: path.to_owned(), what: "is a program".into() }
+            LoadError::NotALibrary { path: shown.into(), what: "is a program".into() }
         } else {
             LoadError::Refused(said)
         }
@@ -89,15 +62,15 @@ fn open(path: &Path, bytes: &[u8]) -> Result<Handle, LoadError> {
 
 fn describe(entry: abi::Entry) -> Result<abi::Description, LoadError> {
     // SAFETY: the entry takes a number and has no preconditions.
-    let description = unsafe { entry(abi::VERSION) };
+    let description = unsafe { entry(abi::ABI) };
     if description.is_null() {
-        return Err(LoadError::Undescribed("its entry returned NULL"));
+        return Err(LoadError::Undescribed("its entry returned NULL".into()));
     }
     // SAFETY: the description of every version starts with its size and version.
     match unsafe { description.cast::<[u32; 2]>().read() } {
-        [_, version] if version != abi::VERSION => Err(LoadError::Version(version)),
-        [size, _] if (size as usize) < abi::FIRST_DESCRIPTION_SIZE => {
-            Err(LoadError::Undescribed("the size in its description is too small"))
+        [_, version] if version != abi::ABI => Err(LoadError::Version(version)),
+        [size, _] if (size as usize) < FIRST_DESCRIPTION_SIZE => {
+            Err(LoadError::Undescribed("the size in its description is too small".into()))
         }
         [size, _] => {
             let mut copy = MaybeUninit::<abi::Description>::zeroed();
@@ -121,30 +94,4 @@ unsafe fn keys(list: *const *const std::ffi::c_char) -> Vec<String> {
         .map_while(|index| unsafe { value::text(*list.add(index)) })
         .map(|key| key.to_ascii_lowercase())
         .collect()
-}
-
-impl Module for Library {
-    fn describe(&self) -> String {
-        let version =
-            self.version.as_ref().map(|version| format!(", version {version}")).unwrap_or_default();
-        format!("{}{version}, SHA-256 {}", self.path.display(), &self.hash[..12])
-    }
-
-    fn offers(&self, hook: Hook) -> bool {
-        match hook {
-            Hook::Security => self.hooks.security.is_some(),
-            Hook::Send => self.hooks.send.is_some(),
-            Hook::Receive => self.hooks.receive.is_some(),
-            Hook::Message => self.hooks.message.is_some(),
-            Hook::Retry => self.hooks.retry.is_some(),
-        }
-    }
-
-    fn settings(&self) -> Vec<String> {
-        self.settings.clone()
-    }
-
-    fn instance(&self, setup: &Setup, site: &Arc<Site>) -> Box<dyn Exit> {
-        Box::new(Instance::new(self.hooks, setup, site))
-    }
 }

@@ -1,15 +1,14 @@
-//! `exits/include/xmitq_exit.h` in Rust. The header explains each item.
+//! `xmitq_exit.h` in Rust, for this crate and for the agent. The header explains each item.
 
-use super::draft::Draft;
-use std::cell::RefCell;
 use std::ffi::{c_char, c_void};
 
-pub const VERSION: u32 = 1;
+pub const ABI: u32 = 1;
 
 pub const PASS: u32 = 1;
 pub const REPLACE: u32 = 2;
 pub const REJECT: u32 = 3;
 pub const CLOSE: u32 = 4;
+pub const PAUSE: u32 = 11;
 pub const ACCEPT: u32 = 5;
 pub const REFUSE: u32 = 6;
 pub const SEND_TOKEN: u32 = 7;
@@ -20,8 +19,64 @@ pub const GIVE_UP: u32 = 10;
 pub const SKIP_REST: u32 = 0x100;
 pub const LAST_CALL: u32 = 0x200;
 
-/// Opaque to C.
-pub type Message = RefCell<Draft>;
+pub const ABSENT: u32 = 0;
+pub const NULL: u32 = 1;
+pub const BOOL: u32 = 2;
+pub const I8: u32 = 3;
+pub const I16: u32 = 4;
+pub const I32: u32 = 5;
+pub const I64: u32 = 6;
+pub const U8: u32 = 7;
+pub const U16: u32 = 8;
+pub const U32: u32 = 9;
+pub const U64: u32 = 10;
+pub const F32: u32 = 11;
+pub const F64: u32 = 12;
+pub const TEXT: u32 = 13;
+pub const BYTES: u32 = 14;
+pub const UUID: u32 = 15;
+pub const TIMESTAMP: u32 = 16;
+
+pub const BODY: u32 = 1;
+pub const DESTINATION: u32 = 2;
+pub const ID: u32 = 3;
+pub const CORRELATION_ID: u32 = 4;
+pub const PRIORITY: u32 = 5;
+pub const PERSISTENT: u32 = 6;
+pub const HOPS: u32 = 7;
+pub const TYPE: u32 = 8;
+pub const REPLY_TO: u32 = 9;
+pub const ADDRESSED_TO: u32 = 10;
+pub const GROUP: u32 = 11;
+pub const SEQUENCE: u32 = 12;
+pub const LAST_IN_GROUP: u32 = 13;
+pub const REPORT: u32 = 14;
+pub const FEEDBACK: u32 = 15;
+pub const BODY_KIND: u32 = 16;
+pub const CONTENT_TYPE: u32 = 17;
+pub const FORMAT: u32 = 18;
+pub const CHARSET: u32 = 19;
+pub const USER: u32 = 20;
+pub const ACCOUNTING_TOKEN: u32 = 21;
+pub const IDENTITY_DATA: u32 = 22;
+pub const APPLICATION_TYPE: u32 = 23;
+pub const APPLICATION: u32 = 24;
+pub const PUT_TIME: u32 = 25;
+pub const ORIGIN_DATA: u32 = 26;
+
+pub const SECURITY_EXIT: u32 = 1;
+pub const SEGMENT_EXIT: u32 = 2;
+pub const MESSAGE_EXIT: u32 = 3;
+pub const RETRY_EXIT: u32 = 4;
+
+pub const INFO: u32 = 1;
+pub const WARN: u32 = 2;
+pub const ERROR: u32 = 3;
+
+#[repr(C)]
+pub struct Message {
+    _opaque: [u8; 0],
+}
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -96,12 +151,9 @@ pub struct Description {
     pub hooks: Hooks,
 }
 
-/// What the oldest libraries have: two numbers and ten pointers. It never changes.
-pub const FIRST_DESCRIPTION_SIZE: usize = 8 + 10 * size_of::<usize>();
-
 /// The rest of `xmitq_exit`.
 #[repr(C)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Hooks {
     pub init: Option<PlainHook>,
     pub connected: Option<PlainHook>,

@@ -1,8 +1,9 @@
 //! Finding an exit's file, and telling whether it is fit to hand to the system's loader.
 
-use super::LoadError;
+use super::loading::LoadError;
 use crate::message::text::nearest;
 use object::{Architecture, BinaryFormat, Object, ObjectKind, ObjectSegment};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 const FILE_NAMES: [(&str, &str); 4] =
@@ -17,22 +18,28 @@ pub fn find(name: &str, dir: &Path) -> Result<Option<PathBuf>, LoadError> {
     match (found.next(), found.next()) {
         (Some(first), Some(second)) => match first.symlink_metadata() {
             Ok(_) => Err(LoadError::Ambiguous(first, second)),
-            Err(cause) => Err(LoadError::Unreadable { path: dir.to_owned(), cause }),
+            Err(cause) => Err(LoadError::unreadable(dir, &cause)),
         },
         (first, _) => Ok(first),
     }
 }
 
-pub fn missing(name: &str, dir: &Path, builtins: &[&str]) -> LoadError {
-    let files = dir.read_dir().into_iter().flatten().flatten();
-    let files: Vec<String> = files.filter_map(|file| file.file_name().into_string().ok()).collect();
-    let names = files.iter().filter_map(|file| {
-        FILE_NAMES
-            .iter()
-            .find_map(|(prefix, suffix)| file.strip_prefix(prefix)?.strip_suffix(suffix))
-    });
-    let near = nearest(name, names.chain(builtins.iter().copied())).map(str::to_owned);
-    LoadError::Missing { name: name.into(), dir: dir.to_owned(), near }
+/// The name under which a file is an exit, if it is one.
+pub fn name_of(file: &str) -> Option<&str> {
+    FILE_NAMES.iter().find_map(|(prefix, suffix)| file.strip_prefix(prefix)?.strip_suffix(suffix))
+}
+
+/// Of the libraries in a folder, in order.
+pub fn names(dir: &Path) -> std::io::Result<BTreeSet<String>> {
+    let files = dir.read_dir()?.flatten();
+    Ok(files.filter_map(|file| Some(name_of(file.file_name().to_str()?)?.to_owned())).collect())
+}
+
+pub fn missing(name: &str, dir: &Path) -> LoadError {
+    let mut known = names(dir).unwrap_or_default();
+    known.extend(super::builtin::ALL.iter().map(|builtin| builtin.name.to_owned()));
+    let near = nearest(name, known.iter().map(String::as_str)).map(str::to_owned);
+    LoadError::Missing { name: name.into(), dir: dir.display().to_string(), near }
 }
 
 /// The loader's own words for these faults mislead, and a file that is only half

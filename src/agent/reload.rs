@@ -1,0 +1,158 @@
+//! Putting a changed configuration in force, one reload at a time. All that can fail comes before
+//! the first change to a channel, so a reload takes effect whole or not at all.
+
+use super::changes::{Changes, Running};
+use super::supervisor::Channel;
+use super::{AgentError, Current, Shared, listener};
+use crate::config::{Config, ConfigError};
+use crate::message::Name;
+use crate::message::text::printable;
+use crate::queue::{Event, Request};
+use crate::wire::status::Reloaded;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use tokio::net::TcpListener;
+use tokio::signal::unix::Signal;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::{JoinHandle, JoinSet};
+
+pub struct Order {
+    pub by: String,
+    pub dry_run: bool,
+    pub reply: oneshot::Sender<Reloaded>,
+}
+
+pub struct Reloader {
+    shared: Arc<Shared>,
+    path: PathBuf,
+    listening: Option<JoinHandle<()>>,
+}
+
+enum Failure {
+    Config(Vec<ConfigError>),
+    Other(String),
+}
+
+impl Reloader {
+    pub fn new(shared: Arc<Shared>, path: &Path, listener: Option<TcpListener>) -> Self {
+        let mut reloader = Self { shared, path: path.into(), listening: None };
+        reloader.listen(listener);
+        reloader
+    }
+
+    pub async fn run(mut self, mut orders: mpsc::Receiver<Order>, mut hangup: Signal) {
+        let shared = self.shared.clone();
+        loop {
+            tokio::select! {
+                () = shared.stopping() => break,
+                Some(()) = hangup.recv() => drop(self.reload("SIGHUP", false).await),
+                Some(Order { by, dry_run, reply }) = orders.recv() => drop(reply.send(self.reload(&by, dry_run).await)),
+            }
+        }
+    }
+
+    async fn reload(&mut self, by: &str, dry_run: bool) -> Reloaded {
+        if !dry_run {
+            tracing::info!("reload ordered by {by}");
+        }
+        let (reports, lines): (Vec<_>, Vec<_>) = match self.attempt(dry_run).await {
+            Ok(reloaded) => return reloaded,
+            Err(Failure::Config(errors)) => {
+                errors.iter().map(|error| (error.report(), error.to_string())).unzip()
+            }
+            Err(Failure::Other(why)) => (vec![format!("error: {}", printable(&why))], vec![why]),
+        };
+        if !dry_run {
+            tracing::error!("the reload failed, and changed nothing: {}", lines.join("; and "));
+        }
+        Reloaded { errors: reports, ..Reloaded::default() }
+    }
+
+    async fn attempt(&mut self, dry_run: bool) -> Result<Reloaded, Failure> {
+        let old = self.shared.current();
+        let changes = self.find_changes(old.clone()).await?;
+        let listener = bind_if_changed(&old.config, &changes.config).await?;
+        let definitions = Box::new(changes.config.queues.clone());
+        let stopped =
+            match self.shared.storage.ask(Request::Redefine { definitions, dry_run }).await {
+                Ok(Event::Redefined(stopped)) => stopped,
+                Ok(_) => return Err(Failure::Other("the store answered out of turn".into())),
+                Err(refusal) => return Err(Failure::Other(refusal.detail)),
+            };
+        if !dry_run {
+            changes.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+            self.apply(&old, &changes, &stopped).await;
+            if changes.config.listen != old.config.listen {
+                self.listen(listener);
+            }
+            match &changes.lines[..] {
+                [] => tracing::info!("reloaded: nothing has changed"),
+                lines => lines.iter().for_each(|line| tracing::info!("reloaded {line}")),
+            }
+        }
+        Ok(Reloaded { changes: changes.lines, warnings: changes.warnings, errors: Vec::new() })
+    }
+
+    async fn find_changes(&self, old: Arc<Current>) -> Result<Changes, Failure> {
+        let (path, mut running) = (self.path.clone(), Running::new());
+        for channel in &old.channels {
+            running.insert(channel.name.clone(), channel.admit().await);
+        }
+        let found = tokio::task::spawn_blocking(move || Changes::find(&path, &old, &running)).await;
+        found.map_err(|error| Failure::Other(error.to_string()))?.map_err(Failure::Config)
+    }
+
+    /// Old channels let go of their transmission queues before new ones start.
+    async fn apply(
+        &self,
+        old: &Current,
+        Changes { config, tls, kits, .. }: &Changes,
+        stopped: &[Name],
+    ) {
+        let mut new =
+            Current { config: config.clone(), tls: tls.clone(), channels: old.channels.clone() };
+        self.shared.current.send_replace(Arc::new(new.clone()));
+        let mut settling = JoinSet::new();
+        for channel in &old.channels {
+            let kit = kits.get(&channel.name).cloned();
+            if kit.is_some() || config.channels.iter().all(|def| def.name != channel.name) {
+                settling.spawn(channel.clone().redefine(kit));
+            }
+        }
+        settling.join_all().await;
+        let keep_or_start = |def: &Arc<crate::config::ChannelDef>| {
+            old.channel(&def.name).cloned().unwrap_or_else(|| {
+                Channel::start(&self.shared, def.clone(), kits.get(&def.name).cloned(), stopped)
+            })
+        };
+        new.channels = config.channels.iter().map(keep_or_start).collect();
+        self.shared.current.send_replace(Arc::new(new));
+    }
+
+    /// Connections that came through the old port stay.
+    fn listen(&mut self, listener: Option<TcpListener>) {
+        let serve = |listener| tokio::spawn(listener::serve(listener, self.shared.clone()));
+        if let Some(old) = std::mem::replace(&mut self.listening, listener.map(serve)) {
+            old.abort();
+        }
+    }
+}
+
+async fn bind_if_changed(old: &Config, new: &Config) -> Result<Option<TcpListener>, Failure> {
+    let Some(address) = new.listen.as_ref().filter(|_| new.listen != old.listen) else {
+        return Ok(None);
+    };
+    let has_port = old.listen.as_ref().is_some_and(|old| old.port == address.port);
+    listener::bind(address).await.map(Some).map_err(|error| {
+        Failure::Other(match error {
+            AgentError::Listen { cause, .. }
+                if has_port && cause.kind() == std::io::ErrorKind::AddrInUse =>
+            {
+                format!(
+                    "cannot listen on {address}, since the agent itself has that port; restart it"
+                )
+            }
+            error => error.to_string(),
+        })
+    })
+}

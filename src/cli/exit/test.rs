@@ -1,0 +1,190 @@
+//! `exit test`: which exit to try, at which places, and with which settings.
+
+use super::Kind;
+use super::rig::{self, End};
+use super::trial::{Sample, Trial};
+use crate::cli::failure::{Code, cannot};
+use crate::cli::terminal::say;
+use crate::cli::{Agent, Outcome, put};
+use crate::config::ConfigError;
+use crate::exit::{self, Hook, Module};
+use crate::message::{self, Charset, Headers, Name};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use toml::{Table, Value};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A library's file, or the name of a built-in or of a library in the agent's exits_dir
+    exit: PathBuf,
+    /// A setting for both ends; repeat a key for a list
+    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
+    set: Vec<(String, String)>,
+    /// A setting for the sending end alone
+    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
+    sender: Vec<(String, String)>,
+    /// A setting for the receiving end alone
+    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
+    receiver: Vec<(String, String)>,
+    /// Try it only as this kind of exit [default: each that it offers]
+    #[arg(long, value_enum, ignore_case = true)]
+    kind: Option<Kind>,
+    /// The sample [default: a line of text, nothing, and 100 KB each of text and of noise]
+    #[arg(long)]
+    text: Option<String>,
+    /// Read the sample from this file
+    #[arg(long, conflicts_with = "text")]
+    file: Option<PathBuf>,
+    /// A property of the sample message, as for `put`; may be repeated
+    #[arg(long, value_name = "KEY=TEXT", value_parser = put::property)]
+    property: Vec<(String, message::Value)>,
+    /// Label the sample message with this character set
+    #[arg(long)]
+    charset: Option<Charset>,
+    /// For an exit that is meant to change messages: show what the sending end makes of them
+    #[arg(long)]
+    one_way: bool,
+    /// Load the library into this process, as `isolate = false` does, such as for a debugger
+    #[arg(long)]
+    no_isolate: bool,
+    /// The longest that one call may take [default: 20s]
+    #[arg(long, conflicts_with = "no_isolate", value_parser = humantime::parse_duration)]
+    timeout: Option<Duration>,
+    /// The name of the sending agent
+    #[arg(long, value_name = "NAME", default_value = "LONDON")]
+    from: Name,
+    /// The name of the receiving agent
+    #[arg(long, value_name = "NAME", default_value = "PARIS")]
+    to: Name,
+}
+
+fn setting(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=').ok_or("write KEY=VALUE")? {
+        ("name" | "isolate" | "timeout", _) => {
+            Err("that key is the agent's; see --no-isolate and --timeout")
+        }
+        (key, value) => Ok((key.into(), value.into())),
+    }
+}
+
+pub fn run(agent: &Agent, args: &Args) -> Outcome {
+    let (name, dir) = locate(agent, &args.exit)?;
+    let module = Module::find(&name, &dir, args.timeout)
+        .map_err(|error| ConfigError::new(format!("exit {name} {error}"), error.remedy()))?;
+    let (kinds, samples) = (args.kinds(&name, module.hooks())?, args.samples()?);
+    for kind in kinds {
+        let end = |names, sends| {
+            End::new(names, sends, &dir, &args.mention(&name, kind, sends, module.hooks()))
+        };
+        let (mut sender, mut receiver) =
+            (end([&args.from, &args.to], true)?, end([&args.to, &args.from], false)?);
+        let exits = [sender.plan.status(), receiver.plan.status()].concat();
+        exits.first().into_iter().try_for_each(say)?;
+        let tokens = rig::connect(&mut sender, &mut receiver)?;
+        let mut trial = Trial { sender, receiver, one_way: args.one_way };
+        match kind {
+            Kind::Security => trial.security(tokens),
+            Kind::Segment => samples.iter().try_for_each(|sample| trial.segments(sample)),
+            Kind::Message => samples.iter().try_for_each(|sample| trial.message(sample)),
+            Kind::Retry => trial.retry(&samples[0]),
+        }?;
+    }
+    say("passed")
+}
+
+/// Returns the exit's name, and the folder to look in.
+fn locate(agent: &Agent, exit: &Path) -> Outcome<(String, PathBuf)> {
+    let file = exit.file_name().unwrap_or_default().to_string_lossy();
+    if exit.as_os_str() == &*file && exit.extension().is_none() {
+        return Ok((file.into(), super::exits_dir(agent)?.unwrap_or(".".into())));
+    }
+    let Some(name) = exit::name_of(&file) else {
+        return Err(Code::Usage.because(format_args!(
+            "{} is not named as a library is; build it first, as NAME.so",
+            exit.display()
+        )));
+    };
+    exit.metadata().map_err(cannot(format_args!("read {}", exit.display())))?;
+    let dir = exit.parent().filter(|dir| !dir.as_os_str().is_empty());
+    Ok((name.into(), dir.unwrap_or(Path::new(".")).into()))
+}
+
+impl Args {
+    fn kinds(&self, name: &str, hooks: &[Hook]) -> Outcome<Vec<Kind>> {
+        let mut kinds: Vec<_> = hooks.iter().map(|&hook| Kind::of(hook)).collect();
+        kinds.dedup();
+        kinds.retain(|&kind| self.kind.is_none_or(|wanted| wanted == kind));
+        let has = |wanted: &[Kind]| kinds.iter().any(|kind| wanted.contains(kind));
+        let problem = if kinds.is_empty() {
+            "has no hook of that kind; `xmitq exit list` shows what it offers"
+        } else if self.one_way && !has(&[Kind::Message]) {
+            "is not tried as a message exit, which --one-way is for"
+        } else if !self.sender.is_empty() && kinds == [Kind::Retry] {
+            "runs only at the receiving end, so --sender has no effect"
+        } else if (self.text.is_some() || self.file.is_some()) && kinds == [Kind::Security] {
+            "is tried as a security exit, which is given no sample"
+        } else if (self.charset.is_some() || !self.property.is_empty())
+            && !has(&[Kind::Message, Kind::Retry])
+        {
+            "is given no message, so --property and --charset have no effect"
+        } else {
+            return Ok(kinds);
+        };
+        Err(Code::Usage.because(format_args!("exit {name} {problem}")))
+    }
+
+    /// The line of one end's definition that names the exit.
+    fn mention(&self, name: &str, kind: Kind, sends: bool, hooks: &[Hook]) -> String {
+        let key = match kind {
+            Kind::Security => "security_exit",
+            Kind::Segment if !hooks.contains(&Hook::Receive) => "send_exits",
+            Kind::Segment if !hooks.contains(&Hook::Send) => "receive_exits",
+            Kind::Segment => "send_receive_exits",
+            Kind::Message if sends || !self.one_way => "message_exits",
+            Kind::Retry if !sends => "retry_exit",
+            Kind::Message | Kind::Retry => return String::new(),
+        };
+        let own = if sends { &self.sender } else { &self.receiver };
+        let shared = self.set.iter().filter(|(key, _)| own.iter().all(|(own, _)| own != key));
+        let mut table = Table::from_iter([("name".into(), name.into())]);
+        for (key, value) in shared.chain(own) {
+            if let Value::Array(values) = table.entry(key).or_insert(Value::Array(Vec::new())) {
+                values.push(value.as_str().into());
+            }
+        }
+        table.extend(self.no_isolate.then(|| ("isolate".into(), false.into())));
+        table.extend(
+            self.timeout.map(|limit| {
+                ("timeout".into(), humantime::format_duration(limit).to_string().into())
+            }),
+        );
+        format!("{key} = {}", Value::Table(table))
+    }
+
+    fn samples(&self) -> Outcome<Vec<Sample>> {
+        let headers = Headers {
+            charset: self.charset.map(|charset| charset.to_string()),
+            properties: put::distinct(&self.property)?,
+            ..Headers::default()
+        };
+        let sample = |label: &str, body: &[u8]| Sample::new(label, &headers, &self.to, body);
+        if let Some(text) = &self.text {
+            return Ok(vec![sample("the text", text.as_bytes())?]);
+        }
+        if let Some(path) = &self.file {
+            let file = std::fs::File::open(path)
+                .map_err(cannot(format_args!("read {}", path.display())))?;
+            return Ok(vec![sample("the file", &put::read_body(file)?)?]);
+        }
+        let (line, mut noise) = ("Order 1042: 3 crates of pears.\n", vec![0; 100_000]);
+        fastrand::Rng::with_seed(1).fill(&mut noise);
+        let text = line.repeat(noise.len().div_ceil(line.len()));
+        let bodies = [
+            ("a line", line.as_bytes()),
+            ("nothing", b""),
+            ("long text", text.as_bytes()),
+            ("noise", &noise),
+        ];
+        bodies.into_iter().map(|(label, body)| sample(label, body)).collect()
+    }
+}

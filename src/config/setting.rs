@@ -1,0 +1,112 @@
+//! The settings of an exit: as they are written, and as the exit sees them.
+
+use super::table::Item;
+use super::{ConfigError, Place};
+use crate::message::Name;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use std::path::PathBuf;
+use toml::de::DeValue;
+
+const PARTNER: &str = "{partner}";
+
+#[derive(Clone, Debug)]
+pub struct Setting {
+    pub key: String,
+    pub place: Place,
+    values: Vec<Origin>,
+}
+
+/// Moving a line changes nothing.
+impl PartialEq for Setting {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.key, &self.values) == (&other.key, &other.values)
+    }
+}
+
+#[derive(Clone, PartialEq)]
+enum Origin {
+    Written(String),
+    Env(String),
+    File(String),
+}
+
+impl fmt::Debug for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("..")
+    }
+}
+
+/// Settings as an exit sees them. There is no `Debug`, since any may be a secret.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Settings(pub Vec<(String, Vec<String>)>);
+
+impl Settings {
+    pub fn get(&self, key: &str) -> &[String] {
+        self.0.iter().find(|(known, _)| known == key).map_or(&[], |(_, values)| values)
+    }
+}
+
+impl Setting {
+    pub(super) fn read(item: &Item) -> Result<Self, ConfigError> {
+        let values = item.list().iter().map(Origin::read).collect::<Result<_, _>>()?;
+        Ok(Self { key: item.key.clone(), place: item.key_place.clone(), values })
+    }
+
+    /// For each value, whether it is in the file itself, and so may be shown.
+    pub fn written(&self) -> impl Iterator<Item = bool> {
+        self.values.iter().map(|origin| matches!(origin, Origin::Written(_)))
+    }
+
+    /// Reads the environment and the files that it points to.
+    pub(super) fn resolve(&self, partner: &Name) -> Result<Vec<String>, ConfigError> {
+        let fail =
+            |problem: String, remedy| self.place.error(format!("`{}` {problem}", self.key), remedy);
+        let resolve = |origin: &Origin| match origin {
+            Origin::Written(text) => Ok(text.replace(PARTNER, partner.as_str())),
+            Origin::Env(name) => std::env::var(name).map_err(|_| {
+                let problem = format!(
+                    "comes from the environment variable {name}, which is not set, or not UTF-8"
+                );
+                fail(problem, "set it in the agent's environment")
+            }),
+            Origin::File(path) => {
+                let path: PathBuf =
+                    self.place.directory().join(path.replace(PARTNER, partner.as_str()));
+                super::read_text(&path).map(|text| text.trim().to_owned()).map_err(|error| {
+                    fail(
+                        format!("comes from {}, which cannot be read: {error}", path.display()),
+                        "it must be UTF-8 text that the agent's user may read",
+                    )
+                })
+            }
+        };
+        self.values.iter().map(resolve).collect()
+    }
+}
+
+impl Origin {
+    fn read(item: &Item) -> Result<Self, ConfigError> {
+        let wrong = || {
+            item.expected(
+                "text, a number, true, false, a secret, or a list of these",
+                "{ env = \"TOKEN\" }",
+            )
+        };
+        Ok(Self::Written(match item.value() {
+            DeValue::String(text) => text.to_string(),
+            DeValue::Integer(_) => item.integer().ok_or_else(wrong)?.to_string(),
+            DeValue::Float(number) => number.as_str().to_owned(),
+            DeValue::Boolean(flag) => flag.to_string(),
+            DeValue::Table(_) => {
+                let table = item.table(&["env", "file"])?;
+                return match (table.get("env"), table.get("file")) {
+                    (Some(name), None) => Ok(Self::Env(name.text()?.to_owned())),
+                    (None, Some(file)) => Ok(Self::File(file.text()?.to_owned())),
+                    _ => Err(wrong()),
+                };
+            }
+            DeValue::Datetime(_) | DeValue::Array(_) => return Err(wrong()),
+        }))
+    }
+}

@@ -1,0 +1,85 @@
+//! `audit`: a line of JSON for each message, on disk before the message goes on.
+
+use super::*;
+use crate::message::json::{self, shown};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+pub const EXIT: Builtin =
+    Builtin { name: "audit", hooks: &[Hook::Message], settings: &["file"], read };
+
+fn read(options: &mut Options) -> Configured {
+    let file = options.one("file", ("a path", "\"audit.jsonl\""), |text| Some(text.to_owned()))?;
+    let path = options.path(".").join(file.as_deref().unwrap_or("audit.jsonl"));
+    if !path.parent().is_some_and(Path::is_dir) || path.metadata().is_ok_and(|file| !file.is_file())
+    {
+        let problem = "`file` must be an ordinary file, in a folder that exists";
+        return Err(options.error("file", problem, "make the folder, or correct the path"));
+    }
+    maker(move |site| Audit { path: path.clone(), site: site.clone() })
+}
+
+struct Audit {
+    path: PathBuf,
+    site: Arc<Site>,
+}
+
+impl Audit {
+    fn line(&self, time: &str, Message { envelope, content }: &Message) -> String {
+        let (headers, site) = (content.headers(), &self.site);
+        json::line(&serde_json::json!({
+            "time": time,
+            "event": if site.sends { "send" } else { "receive" },
+            "id": shown(&headers.id),
+            "correlation_id": shown(&headers.correlation_id),
+            "context": json::context(&headers.context),
+            "route": {
+                "manager": site.manager,
+                "channel": site.channel,
+                "partner": site.partner,
+                "addressed_to": shown(&headers.addressed_to),
+                "destination": shown(&envelope.destination),
+                "hops": envelope.hops,
+            },
+            "size": content.body().len(),
+            "sha256": hex::encode(crypto::sha256(content.body())),
+        }))
+    }
+
+    /// Opened anew each time, so that the file may be rotated by renaming it.
+    fn append(&self, lines: &str) -> io::Result<()> {
+        let mut file =
+            File::options().create(true).read(true).append(true).mode(0o600).open(&self.path)?;
+        // Channels may share a file.
+        file.lock()?;
+        let mut last = [b'\n'];
+        match file.metadata()?.len().checked_sub(1) {
+            Some(end) => file.read_exact_at(&mut last, end)?,
+            // The name of a new file is on disk only once its folder is.
+            None => self.path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())?,
+        }
+        // A crash or a full disk may have left half a line.
+        if last != [b'\n'] {
+            file.write_all(b"\n")?;
+        }
+        file.write_all(lines.as_bytes())?;
+        file.unlock()?;
+        file.sync_data()
+    }
+}
+
+impl Exit for Audit {
+    fn messages(&mut self, batch: Vec<Message>) -> Answers<Message> {
+        let time = humantime::format_rfc3339_millis(
+            std::time::SystemTime::now().max(std::time::UNIX_EPOCH),
+        )
+        .to_string();
+        let lines: String = batch.iter().map(|message| self.line(&time, message) + "\n").collect();
+        match self.append(&lines) {
+            Ok(()) => each(batch, |_| Ok(Verdict::Pass.into())),
+            Err(error) => vec![Err(Halt::Pause(format!("its `file` cannot be written: {error}")))],
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! `convert`: text bodies from one character set to another, by the system's converter.
+
+use super::*;
+use crate::message::{BodyKind, Charset};
+
+pub const EXIT: Builtin =
+    Builtin { name: "convert", hooks: &[Hook::Message], settings: &["from", "to"], read };
+
+fn read(options: &mut Options) -> Configured {
+    options.must_precede(&["compress", "encrypt", "sign"], "it must see the text as it is")?;
+    let (from, to) = (charset(options, "from")?, charset(options, "to")?);
+    let to = to.ok_or_else(|| {
+        options.error("to", "`to` is missing", "add to = \"UTF-8\", or another character set")
+    })?;
+    maker(move |_| Rewriter(move |message: &Message| convert(&message.content, from, to)))
+}
+
+fn charset(options: &mut Options, key: &'static str) -> Configured<Option<Charset>> {
+    let expected = format!("one of {}", Charset::names());
+    let charset = options.one(key, (&expected, "\"IBM037\""), |text| text.parse().ok())?;
+    match charset.filter(|&charset| encode("A", charset).is_none()) {
+        Some(lacking) => {
+            let remedy = "install the C library's extra character sets, such as the package glibc-gconv-extra";
+            Err(options.error(key, format!("this system cannot convert {lacking}"), remedy))
+        }
+        None => Ok(charset),
+    }
+}
+
+fn convert(content: &Content, unlabelled: Option<Charset>, to: Charset) -> Rewritten {
+    let mut headers = content.headers();
+    if [mark::COMPRESSED, mark::ENCRYPTED].iter().any(|mark| headers.property(mark).is_some()) {
+        return Ok(None);
+    }
+    let from = match (&headers.charset, unlabelled) {
+        (Some(label), _) => label.parse().map_err(|_| {
+            reject(format!("its character set, {label}, is not one that can be converted"))
+        })?,
+        (None, Some(from)) => from,
+        (None, None) if headers.body_kind == BodyKind::TEXT => Charset::UTF_8,
+        (None, None) => return Ok(None),
+    };
+    let text = decode(content.body(), from)
+        .ok_or_else(|| reject(format!("its body is not valid {from}")))?;
+    let body = encode(&text, to).ok_or_else(|| {
+        let (before, culprit) = first_unmapped(&text, to);
+        reject(format!(
+            "character {}, U+{:04X}, has no mapping in {to}",
+            before + 1,
+            u32::from(culprit)
+        ))
+    })?;
+    (headers.charset, headers.body_kind) = (Some(to.to_string()), BodyKind::TEXT);
+    rewritten(&headers, &body)
+}
+
+/// A byte-order mark is left out.
+fn decode(bytes: &[u8], from: Charset) -> Option<String> {
+    iconv_native::decode(bytes, from.name()).ok()
+}
+
+/// Converters drop or approximate a few characters without a word, so the result must convert back.
+fn encode(text: &str, to: Charset) -> Option<Vec<u8>> {
+    let bytes = iconv_native::convert(text, "UTF-8", to.name()).ok()?;
+    (iconv_native::convert(&bytes, to.name(), "UTF-8").ok()? == text.as_bytes()).then_some(bytes)
+}
+
+/// By halving. Also returns how many characters come before it.
+fn first_unmapped(mut text: &str, to: Charset) -> (usize, char) {
+    let mut before = 0;
+    loop {
+        let mut chars = text.chars();
+        let first = chars.next().unwrap_or_default();
+        if chars.as_str().is_empty() {
+            return (before, first);
+        }
+        let (head, tail) =
+            text.split_at(text.floor_char_boundary(text.len() / 2).max(first.len_utf8()));
+        if encode(head, to).is_some() {
+            (before, text) = (before + head.chars().count(), tail);
+        } else {
+            text = head;
+        }
+    }
+}

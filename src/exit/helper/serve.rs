@@ -1,0 +1,147 @@
+//! The helper process: loads one library, and runs one instance of it as the agent orders.
+
+use super::talk::{self, Carried, Listener, Order};
+use crate::exit::library::{self, Counter, Instance, Loaded};
+use crate::exit::*;
+use crate::wire::{Chunks, RawFrame};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{Signal, getpgrp, getpid, kill_current_process_group};
+use serde::de::DeserializeOwned;
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+
+struct Server {
+    socket: Arc<UnixStream>,
+    listener: Listener,
+    counter: Counter,
+}
+
+/// The agent's socket comes as standard input, and is moved away before the library can see it.
+pub fn serve(copy: &Path) -> io::Result<()> {
+    let socket = Arc::new(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
+    // Only then is the group all the helper's own to kill.
+    if socket.peer_addr().is_err() || getpgrp() != getpid() {
+        return Err(io::Error::other("only an agent starts a helper"));
+    }
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    library::print_by_lines();
+    die_with_agent(socket.clone())?;
+    let counter =
+        File::options().read(true).write(true).open(copy.with_file_name(talk::COUNTER))?;
+    let mut server = Server { socket, listener: Listener::new(), counter: Counter::map(&counter)? };
+    drop(counter);
+    let (Order::Load { shown }, _) = server.hear()? else { return Err(unexpected()) };
+    let loaded = library::load(copy, &shown);
+    server.reply(Chunks::default(), &loaded.as_ref().map(|loaded| &loaded.about))?;
+    let served = loaded.map_or(Ok(()), |loaded| server.run(&loaded));
+    // The agent has gone. Returning could end the process before the watcher ends its group.
+    served.or_else(|_| Ok(kill_current_process_group(Signal::KILL)?))
+}
+
+/// The system closes the agent's end however the agent dies, and this thread sees that whatever
+/// a hook is doing.
+fn die_with_agent(socket: Arc<UnixStream>) -> io::Result<()> {
+    let watch = move || {
+        let mut hangup = [PollFd::new(&*socket, PollFlags::HUP)];
+        while poll(&mut hangup, None) == Err(rustix::io::Errno::INTR) {}
+        kill_current_process_group(Signal::KILL)
+    };
+    std::thread::Builder::new().name("watch".into()).spawn(watch).map(drop)
+}
+
+fn unexpected() -> io::Error {
+    ErrorKind::InvalidData.into()
+}
+
+impl Server {
+    fn run(mut self, loaded: &Loaded) -> io::Result<()> {
+        type Call = (Order, Option<String>);
+        let ((Order::Init(setup, site), _), _) = self.hear::<Call>()? else {
+            return Err(unexpected());
+        };
+        let socket = self.socket.clone();
+        // If the agent has gone, so has this process in a moment.
+        let log = move |level: u32, text: &str| {
+            drop(talk::say(&socket, Chunks::default(), talk::LOG, &(level, text)));
+        };
+        let mut instance = Instance::new(loaded, &setup, &site, Box::new(log));
+        self.answer(|| instance.init())?;
+        loop {
+            let ((order, user), items) = self.hear::<Call>()?;
+            user.into_iter().for_each(|user| site.set_user(user));
+            match order {
+                Order::Connected(partner) => self.answer(|| instance.connected(&partner)),
+                Order::Security { turn, token } => {
+                    self.answer(|| Ok((instance.security(turn, &token)?, site.user())))
+                }
+                Order::Segments(hook) => self.batch(&items, |item| instance.segment(hook, item)),
+                Order::Messages => self.batch(&items, |item| instance.message(item)),
+                Order::Retry { why, attempts } => {
+                    let message = items.first().and_then(Message::unpack).ok_or_else(unexpected)?;
+                    self.answer(|| instance.retry(&Failure { message, why, attempts }))
+                }
+                Order::End(why) => {
+                    return self.answer(|| {
+                        instance.end(&why);
+                        Ok(())
+                    });
+                }
+                Order::Load { .. } | Order::Init(..) => Err(unexpected()),
+            }?;
+        }
+    }
+
+    fn hear<T: DeserializeOwned>(&mut self) -> io::Result<(T, Vec<Bytes>)> {
+        let mut items = Vec::new();
+        loop {
+            match self.listener.next(&self.socket)? {
+                Some(RawFrame { kind: talk::ITEM, fields }) => items.push(fields),
+                Some(words) => return Ok((serde_json::from_slice(&words.fields)?, items)),
+                None => {}
+            }
+        }
+    }
+
+    fn reply(&self, items: Chunks, words: &impl Serialize) -> io::Result<()> {
+        talk::say(&self.socket, items, talk::WORDS, words)
+    }
+
+    fn counted<T>(&self, call: impl FnOnce() -> T) -> T {
+        self.counter.step();
+        let answer = call();
+        self.counter.step();
+        answer
+    }
+
+    fn answer<T: Serialize>(&self, call: impl FnOnce() -> Answered<T>) -> io::Result<()> {
+        self.reply(Chunks::default(), &self.counted(call))
+    }
+
+    /// Only what has changed goes back.
+    fn batch<T: Carried>(
+        &self,
+        items: &[Bytes],
+        call: impl Fn(T) -> Answered<Answer<Verdict<T>>>,
+    ) -> io::Result<()> {
+        let batch = items.iter().map(T::unpack).collect::<Option<_>>().ok_or_else(unexpected)?;
+        let mut changed = Chunks::default();
+        let mut detach = |Answer { value, skip_rest, last_call }: Answer<Verdict<T>>| {
+            let value = match value {
+                Verdict::Pass => Verdict::Pass,
+                Verdict::Reject(why) => Verdict::Reject(why),
+                Verdict::Replace(item) => {
+                    item.pack(&mut changed);
+                    Verdict::Replace(())
+                }
+            };
+            Answer { value, skip_rest, last_call }
+        };
+        let answers = each(batch, |item| self.counted(|| call(item)));
+        let answers: Answers<()> =
+            answers.into_iter().map(|answer| answer.map(&mut detach)).collect();
+        self.reply(changed, &answers)
+    }
+}

@@ -1,0 +1,54 @@
+//! What the exits of one connection share. It is plain data, so that a helper can have a copy.
+
+use crate::config::ChannelDef;
+use crate::message::Name;
+use serde::{Deserialize, Serialize};
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+#[derive(Serialize, Deserialize)]
+pub struct Site {
+    pub(super) manager: String,
+    pub(super) partner: String,
+    pub(super) channel: String,
+    pub(super) channel_type: String,
+    pub(super) sends: bool,
+    pub(super) dialled: bool,
+    /// None in a rehearsal.
+    pub(super) address: Option<SocketAddr>,
+    pub(super) put_retry_interval: Duration,
+    pub(super) max_message_size: usize,
+    user: Mutex<Option<String>>,
+}
+
+impl Site {
+    pub fn new(
+        manager: &Name,
+        def: &ChannelDef,
+        dialled: bool,
+        address: Option<SocketAddr>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            manager: manager.to_string(),
+            partner: def.partner.to_string(),
+            channel: def.name.to_string(),
+            channel_type: def.channel_type.word().into(),
+            sends: def.sends(),
+            dialled,
+            address,
+            put_retry_interval: def.put_retry_interval,
+            max_message_size: def.max_message_size,
+            user: Mutex::default(),
+        })
+    }
+
+    /// As the security exit has set it.
+    pub fn user(&self) -> Option<String> {
+        self.user.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub(super) fn set_user(&self, user: String) {
+        *self.user.lock().unwrap_or_else(PoisonError::into_inner) = Some(user);
+    }
+}
