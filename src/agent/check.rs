@@ -25,14 +25,9 @@ pub fn check(config: &Config) -> Findings {
     for def in &config.channels {
         let _span = super::log::channel_span(&def.name).entered();
         findings.warnings.extend(exit::warnings(def));
-        match Plan::load(def, &config.exits_dir) {
-            Ok(plan) => {
-                findings.errors.extend(plan.rehearse(&config.name, def));
-                let describe = |exit| format!("{}: {exit}", def.name);
-                findings.exits.extend(plan.status().iter().map(describe));
-            }
-            Err(errors) => findings.errors.extend(errors),
-        }
+        let (exits, errors) = Plan::check(&config.name, def, &config.exits_dir);
+        findings.exits.extend(exits.iter().map(|exit| format!("{}: {exit}", def.name)));
+        findings.errors.extend(errors);
     }
     findings
 }

@@ -40,11 +40,13 @@ pub fn check(which: &Agent) -> Outcome {
 }
 
 pub fn reload(which: &Agent, dry_run: bool) -> Outcome {
+    const KEPT: &str = "nothing has changed: a running agent keeps the definitions, keys and libraries that it had";
+    // A file too broken to say where the agent is fails here, and not in the agent.
+    Config::locate(&which.config).map_err(|error| Failure::from(error).and(KEPT))?;
     let reloaded = which.connect("xmitq reload")?.reload(dry_run)?;
     reloaded.warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
     if !reloaded.errors.is_empty() {
-        let kept = "nothing has changed: the agent runs on with the definitions, keys and libraries that it had";
-        return Err(Failure::from_reports(&reloaded.errors).and(kept));
+        return Err(Failure::from_reports(&reloaded.errors).and(KEPT));
     }
     reloaded.changes.iter().try_for_each(say)?;
     note(match (reloaded.changes.is_empty(), dry_run) {

@@ -73,6 +73,23 @@ pub fn warnings(def: &ChannelDef) -> Vec<String> {
 impl Plan {
     /// Fails with every exit that cannot be used, and never with none.
     pub fn load(def: &ChannelDef, exits_dir: &Path) -> Result<Self, Vec<ConfigError>> {
+        let (plan, errors) = Self::load_some(def, exits_dir);
+        if errors.is_empty() { Ok(plan) } else { Err(errors) }
+    }
+
+    /// Loads and rehearses all that it can, so that one error does not hide another. Returns the
+    /// exits that load, and every error.
+    pub fn check(
+        manager: &Name,
+        def: &ChannelDef,
+        exits_dir: &Path,
+    ) -> (Vec<ExitStatus>, Vec<ConfigError>) {
+        let (plan, mut errors) = Self::load_some(def, exits_dir);
+        errors.extend(plan.rehearse(manager, def));
+        (plan.status(), errors)
+    }
+
+    fn load_some(def: &ChannelDef, exits_dir: &Path) -> (Self, Vec<ConfigError>) {
         let (mentions, mut exits, mut errors) = (mentions(def), Vec::new(), Vec::new());
         for (index, &(exit, hooks)) in mentions.iter().enumerate() {
             let before = mentions[..index].iter().filter(|(_, theirs)| *theirs == hooks);
@@ -82,7 +99,7 @@ impl Plan {
                 Err(error) => errors.push(error),
             }
         }
-        if errors.is_empty() { Ok(Self { exits }) } else { Err(errors) }
+        (Self { exits }, errors)
     }
 
     pub fn has_segment_exits(&self) -> bool {

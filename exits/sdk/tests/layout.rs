@@ -85,7 +85,8 @@ fn every_struct_has_the_same_layout() {
 fn every_number_is_the_same() {
     let constants = constants();
     let words: Vec<_> = HEADER.split_whitespace().collect();
-    for pair in words.windows(2).filter(|pair| pair[0].starts_with("XMITQ_") && pair[1] == "=") {
+    let is_constant = |word: &str| word.starts_with("XMITQ_") && !word.contains('(');
+    for pair in words.windows(2).filter(|pair| is_constant(pair[0]) && pair[1] == "=") {
         assert!(constants.iter().any(|(name, _)| name == pair[0]), "Rust lacks {}", pair[0]);
     }
     c_agrees(constants).unwrap();

@@ -18,7 +18,7 @@ pub enum Command {
     /// Write a project for an exit that builds as it is
     New(new::Args),
     /// Run an exit at both ends of a pretend channel, with no agent
-    Test(test::Args),
+    Test(Box<test::Args>),
 }
 
 pub fn run(agent: &Agent, command: Command) -> Outcome {

@@ -1,12 +1,13 @@
 //! The two ends of a channel in one thread, with the real handshake and chains, and no agent.
 
-use crate::channel::{Handshake, Heard, Next, Peer};
+use crate::channel::{Handshake, Heard, Identity, Next, Peer};
 use crate::cli::Outcome;
 use crate::cli::failure::{Code, Failure, cannot};
 use crate::config::{ChannelDef, Config, ConfigError};
 use crate::exit::{Call, ControlExits, Plan, Reply, SegmentExits, Site};
 use crate::message::Name;
 use crate::wire::Frame;
+use bytes::Bytes;
 use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
@@ -21,15 +22,18 @@ pub struct End {
     /// What the send exits leave of a segment.
     pub room: usize,
     def: Arc<ChannelDef>,
+    peer: Peer,
 }
 
 impl End {
-    /// `exits` are the lines of the channel's definition that name them.
+    /// `exits` are the lines of the channel's definition that name them. `certificate` is the
+    /// partner's, as if TLS had proved it.
     pub fn new(
         [name, partner]: [&Name; 2],
         sends: bool,
         exits_dir: &Path,
         exits: &str,
+        certificate: &Bytes,
     ) -> Outcome<Self> {
         let role = if sends {
             "type = 'sender'\nconnect = 'localhost:1'\ntransmission_queue = 'OUT'"
@@ -39,22 +43,26 @@ impl End {
         let dir = Value::from(exits_dir.display().to_string());
         let text = format!(
             "name = '{name}'\nlisten = 'localhost:1'\nexits_dir = {dir}\n\
+             [tls]\ncert = 'unread'\nkey = 'unread'\nca = 'unread'\n\
              [[queue]]\nname = 'OUT'\ntype = 'transmission'\n\
-             [[channel]]\nname = 'TEST'\npartner = '{partner}'\ntls = false\nmax_message_size = '100MiB'\n{role}\n{exits}"
+             [[channel]]\nname = 'TEST'\npartner = '{partner}'\nmax_message_size = '100MiB'\n{role}\n{exits}"
         );
         let def = Config::from_text(Path::new("test"), text).map_err(unplaced)?.channels.remove(0);
         let plan = Plan::load(&def, exits_dir).map_err(|mut errors| unplaced(errors.remove(0)))?;
-        let site = Site::new(name, &def, sends, Some(peer().address));
+        let (certificate, names) = (certificate.clone(), vec![partner.to_string()]);
+        let identity = Some(Identity { certificate, names, exporter: [0; 32] });
+        let peer = Peer { address: ([127, 0, 0, 1], 1414).into(), identity };
+        let site = Site::new(name, &def, sends, Some(peer.address));
         let (control, segments) =
             (ControlExits::new(&plan, site.clone()), SegmentExits::new(&plan, site.clone()));
-        Ok(Self { name: name.clone(), plan, site, control, segments, room: 0, def })
+        Ok(Self { name: name.clone(), plan, site, control, segments, room: 0, def, peer })
     }
 
-    fn begin(&self, hello: Option<bytes::Bytes>) -> Outcome<Greeting> {
+    fn begin(&self, hello: Option<Bytes>) -> Outcome<Greeting> {
         let mut nonce = [0; 32];
         getrandom::fill(&mut nonce).map_err(cannot("get random bytes"))?;
         let (handshake, next) =
-            Handshake::new(&self.name, &self.def, &peer(), hello, nonce).map_err(closed)?;
+            Handshake::new(&self.name, &self.def, &self.peer, hello, nonce).map_err(closed)?;
         Ok(Greeting { handshake, next })
     }
 
@@ -117,10 +125,6 @@ pub fn connect(sender: &mut End, receiver: &mut End) -> Outcome<usize> {
         tokens += frames.iter().filter(|frame| matches!(frame, Frame::Token(_))).count();
         turns.swap(0, 1);
     }
-}
-
-fn peer() -> Peer {
-    Peer { address: ([127, 0, 0, 1], 1414).into(), identity: None }
 }
 
 pub fn closed(why: impl std::fmt::Display) -> Failure {

@@ -3,12 +3,15 @@
 use super::Kind;
 use super::rig::{self, End};
 use super::trial::{Sample, Trial};
+use crate::cli::certificates::Authority;
 use crate::cli::failure::{Code, cannot};
 use crate::cli::terminal::say;
 use crate::cli::{Agent, Outcome, put};
-use crate::config::ConfigError;
+use crate::config::{ConfigError, PEM_REMEDY, parse_pem, read_bytes};
 use crate::exit::{self, Hook, Module};
 use crate::message::{self, Charset, Headers, Name};
+use bytes::Bytes;
+use rustls::pki_types::CertificateDer;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use toml::{Table, Value};
@@ -50,6 +53,9 @@ pub struct Args {
     /// The longest that one call may take [default: 20s]
     #[arg(long, conflicts_with = "no_isolate", value_parser = humantime::parse_duration)]
     timeout: Option<Duration>,
+    /// A PEM file with the certificate that both ends are shown [default: new ones]
+    #[arg(long, value_name = "FILE")]
+    certificate: Option<PathBuf>,
     /// The name of the sending agent
     #[arg(long, value_name = "NAME", default_value = "LONDON")]
     from: Name,
@@ -73,8 +79,9 @@ pub fn run(agent: &Agent, args: &Args) -> Outcome {
         .map_err(|error| ConfigError::new(format!("exit {name} {error}"), error.remedy()))?;
     let (kinds, samples) = (args.kinds(&name, module.hooks())?, args.samples()?);
     for kind in kinds {
-        let end = |names, sends| {
-            End::new(names, sends, &dir, &args.mention(&name, kind, sends, module.hooks()))
+        let end = |names: [&Name; 2], sends| {
+            let exits = args.mention(&name, kind, sends, module.hooks());
+            End::new(names, sends, &dir, &exits, &args.certificate_of(names[1])?)
         };
         let (mut sender, mut receiver) =
             (end([&args.from, &args.to], true)?, end([&args.to, &args.from], false)?);
@@ -159,6 +166,22 @@ impl Args {
             }),
         );
         format!("{key} = {}", Value::Table(table))
+    }
+
+    fn certificate_of(&self, name: &Name) -> Outcome<Bytes> {
+        let text = match &self.certificate {
+            Some(path) => {
+                read_bytes(path).map_err(cannot(format_args!("read {}", path.display())))?
+            }
+            None => {
+                let issued = Authority::new().and_then(|authority| authority.issue(name));
+                issued.map_err(cannot("make a certificate"))?.certificate.into_bytes()
+            }
+        };
+        let chain: Vec<CertificateDer> = parse_pem(&text).ok_or_else(|| {
+            Code::Usage.because(format_args!("--certificate holds no certificate; {PEM_REMEDY}"))
+        })?;
+        Ok(Bytes::copy_from_slice(&chain[0]))
     }
 
     fn samples(&self) -> Outcome<Vec<Sample>> {
