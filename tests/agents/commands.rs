@@ -156,7 +156,7 @@ fn json_has_the_documented_fields_and_no_raw_control_character() {
     assert_eq!(keys(&status["queues"][0]), "name type depth oldest_age_s consumers");
     assert_eq!(
         keys(&status["channels"][0]),
-        "name type state since partner transmission_queue user messages bytes in_doubt next_retry_s reason"
+        "name type state since partner transmission_queue user messages bytes in_doubt next_retry_s reason exits"
     );
     assert!(pair.london.queue("PARIS")["oldest_age_s"].is_f64());
 }

@@ -1,8 +1,10 @@
-//! The example exits and the built-in one do what they say.
+//! The example exits do what they say.
 
 use crate::support::*;
 use serde_json::json;
 use std::fs;
+use std::path::Path;
+use std::process::Command;
 
 fn allowlist(address: &str, token: &str) -> String {
     format!(
@@ -81,18 +83,51 @@ fn schedule_gives_up_at_its_end() {
     assert_eq!(bodies(&pair.paris.take("DLQ")), ["lost", "b"]);
 }
 
+/// With the compiler alone, so that the test needs no manifest and takes no lock of cargo's.
+fn build_in_rust(names: &[&str], to: &Path) {
+    let rustc = |source: &str, kind: &str, name: &str| {
+        let mut rustc = Command::new("rustc");
+        rustc.current_dir(env!("CARGO_MANIFEST_DIR")).env("CARGO_PKG_VERSION", "1.2.3");
+        rustc.args([source, "--edition=2024", "--crate-type", kind, "--crate-name", name]);
+        rustc.args(["--extern", "xmitq_exit", "-L"]).arg(to).arg("--out-dir").arg(to);
+        let output = rustc.output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    };
+    rustc("exits/sdk/src/lib.rs", "rlib", "xmitq_exit");
+    names.iter().for_each(|name| rustc(&format!("exits/examples/{name}.rs"), "cdylib", name));
+}
+
 #[test]
-fn compress_shrinks_text_and_barely_grows_noise() {
-    let keys = "tls = false\nsend_receive_exits = [\"compress\", \"checksum\"]";
-    let pair = Pair::with(keys, keys);
-    let (proxy, pair) = (pair.proxy(), pair.started());
-    for (body, most) in
-        [(b"all work and no play ".repeat(50_000), 50_000), (noise(2, 1_000_000), 1_002_000)]
-    {
-        proxy.faults().seen.clear();
-        pair.london.feed(&["put", "INBOX@PARIS"], &body).ok();
-        assert!(pair.paris.run(&["get", "INBOX", "--wait", "90s"]).ok().out == body);
-        let seen = proxy.faults().seen.len();
-        assert!(seen < most, "{seen}");
-    }
+fn the_rust_examples_work_together() {
+    let segments = "send_receive_exits = [\"compress\", \"pad\"]";
+    let pair = Pair::with(
+        &format!(
+            "{segments}\nmessage_exits = [{{ name = \"mask\", digits = 8, isolate = false }}]"
+        ),
+        &format!(
+            "{segments}\nretry_exit = \"triage\"\nsecurity_exit = {{ name = \"pin\", certificate = \"pinned\" }}"
+        ),
+    );
+    build_in_rust(&["mask", "pad", "pin", "triage"], &pair.paris.dir.join("exits"));
+    pair.london.set("LONDON", "exits_dir = \"../paris/exits\"");
+    pair.paris.set("INBOX", "max_depth = 1");
+    let pin = |pair: &Pair, whose: &Path| {
+        let der = pem::parse(fs::read(whose).unwrap()).unwrap();
+        fs::write(pair.paris.dir.join("pinned"), der.contents()).unwrap();
+    };
+    pin(&pair, &pair.paris.dir.join("certs/paris.pem"));
+    let pair = pair.started();
+    pair.london.await_state("retrying", &["LONDON did not show the pinned certificate"]);
+    pin(&pair, &pair.london.dir.join("certs/london.pem"));
+    let test = "exit test pin --set certificate=pinned --certificate ../london/certs/london.pem";
+    assert_has(&pair.paris.run(&test.split(' ').collect::<Vec<_>>()).text(), &["is london"]);
+    assert_eq!(pair.paris.await_state("running", &[])["user"], "london");
+
+    pair.send("card 4111111111111111, shop 1234567\ncheap\n");
+    pair.paris.await_depth("DLQ", 1);
+    pair.london.run(&["put", "INBOX@PARIS", "urgent", "--priority", "7"]).ok();
+    pair.paris.await_state("paused", &[]);
+    assert_eq!(pair.paris.run(&["get", "INBOX"]).text(), "card ************1111, shop 1234567");
+    assert_eq!(bodies(&pair.delivered()), ["urgent"]);
+    assert_eq!(bodies(&pair.paris.take("DLQ")), ["cheap"]);
 }

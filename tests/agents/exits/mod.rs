@@ -8,7 +8,7 @@ mod segment;
 
 use crate::support::*;
 
-fn probe(label: &str, settings: &str) -> String {
+pub fn probe(label: &str, settings: &str) -> String {
     let comma = if settings.is_empty() { "" } else { ", " };
     format!("{{ name = \"probe\", label = \"{label}\"{comma}{settings} }}")
 }
@@ -19,7 +19,7 @@ fn heal(agent: &Agent) {
 }
 
 /// What the probes have logged that starts with `what`.
-fn said(agent: &Agent, what: &str) -> Vec<String> {
+pub fn said(agent: &Agent, what: &str) -> Vec<String> {
     let log = agent.log();
     let lines = log
         .lines()

@@ -36,6 +36,12 @@ impl Agent {
         fs::write(self.dir.join(format!("exits/{name}.so")), library::built(name)).unwrap();
     }
 
+    /// Writes `NAME.key`, and returns its id.
+    pub fn new_key(&self, name: &str, kind: &str) -> String {
+        let said = self.run(&["key", "new", &format!("{name}.key"), "--kind", kind]).ok().err;
+        said.split_once("key id ").unwrap().1[..16].into()
+    }
+
     pub fn start(&mut self) {
         let log = File::options().create(true).append(true).open(self.dir.join("log")).unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_xmitq"));
@@ -54,6 +60,15 @@ impl Agent {
             );
             self.run(&["status"]).code == Some(0)
         });
+    }
+
+    pub fn process(&self) -> Process {
+        Process(self.process.as_ref().unwrap().id())
+    }
+
+    #[track_caller]
+    pub fn reload(&self) -> String {
+        self.run(&["reload"]).text()
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -87,7 +102,7 @@ impl Agent {
         self.run(&["status", "--json"]).json().remove(0)
     }
 
-    fn row(&self, list: &str, name: &str) -> Json {
+    pub fn row(&self, list: &str, name: &str) -> Json {
         self.status()[list]
             .as_array()
             .unwrap()

@@ -3,7 +3,7 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Mutex;
 
-pub const NAMES: [&str; 5] = ["probe", "allowlist", "checksum", "schedule", "stamp"];
+pub const NAMES: [&str; 6] = ["probe", "allowlist", "checksum", "pass", "schedule", "stamp"];
 
 /// `source` is relative to the project.
 pub fn compile(source: &str, flags: &[&str], to: &Path) {
@@ -15,6 +15,12 @@ pub fn compile(source: &str, flags: &[&str], to: &Path) {
         .args(flags);
     let output = cc.output().expect("the tests need a C compiler named cc");
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+}
+
+/// `faults` are macros of `libraries/faulty.c`.
+pub fn faulty(faults: &[&str], to: &Path) {
+    let flags: Vec<_> = faults.iter().flat_map(|fault| ["-D", fault]).chain(["-shared"]).collect();
+    compile("tests/agents/libraries/faulty.c", &flags, to);
 }
 
 pub fn built(name: &str) -> Vec<u8> {

@@ -2,11 +2,13 @@
 
 mod agent;
 mod library;
+mod process;
 mod proxy;
 
 pub use agent::Agent;
-pub use library::compile;
-pub use proxy::Proxy;
+pub use library::{compile, faulty};
+pub use process::Process;
+pub use proxy::{Proxy, Tamper};
 
 use serde_json::Value as Json;
 use std::io::Write;
@@ -17,6 +19,7 @@ use tempfile::TempDir;
 use tokio::net::TcpSocket;
 
 pub const CHANNEL: &str = "LONDON.TO.PARIS";
+pub const BACK: &str = "PARIS.TO.LONDON";
 
 /// Only a test that is failing waits this long.
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -46,6 +49,15 @@ pub fn noise(seed: u64, len: usize) -> Vec<u8> {
     let mut bytes = vec![0; len];
     fastrand::Rng::with_seed(seed).fill(&mut bytes);
     bytes
+}
+
+pub fn sha256(data: &[u8]) -> String {
+    hex::encode(ring::digest::digest(&ring::digest::SHA256, data))
+}
+
+/// A built-in with one key file.
+pub fn keyed(exit: &str, file: &str) -> String {
+    format!("{{ name = \"{exit}\", key_file = \"{file}\" }}")
 }
 
 pub fn bodies(messages: &[Json]) -> Vec<&str> {
@@ -156,6 +168,15 @@ impl Pair {
         self.paris.start();
         self.london.start();
         self
+    }
+
+    /// Gives both agents `NAME.key`, and `NAME.pub` if it is a pair. Returns the key's id.
+    pub fn share_key(&self, name: &str, kind: &str) -> String {
+        let id = self.london.new_key(name, kind);
+        for file in [format!("{name}.key"), format!("{name}.pub")] {
+            std::fs::copy(self.london.dir.join(&file), self.paris.dir.join(&file)).ok();
+        }
+        id
     }
 
     /// Puts a proxy between LONDON's sender and PARIS.

@@ -12,8 +12,30 @@ pub struct Faults {
     pub hide_close: bool,
     /// Flips a bit in this byte of what callers send, counted over all connections.
     pub flip_at: Option<usize>,
+    /// Without TLS: lets so many data segments from callers by, and does this to the next.
+    pub tamper: Option<(usize, Tamper)>,
     /// What callers have sent.
     pub seen: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tamper {
+    Flip,
+    Replay,
+    Drop,
+    /// Sends it back to the caller as well.
+    Reflect,
+}
+
+impl Faults {
+    fn tamper_with(&mut self, piece: &[u8]) -> Option<Tamper> {
+        let (left, _) = self.tamper.as_mut().filter(|_| piece.starts_with(b"XMQD"))?;
+        match left.checked_sub(1) {
+            Some(fewer) => *left = fewer,
+            None => return self.tamper.take().map(|(_, tamper)| tamper),
+        }
+        None
+    }
 }
 
 pub struct Proxy {
@@ -45,20 +67,41 @@ impl Proxy {
     }
 }
 
+/// A whole segment on a connection that shows them, and whatever has come on any other.
+fn next_piece(from: &mut TcpStream, by_segment: bool) -> Option<Vec<u8>> {
+    if !by_segment {
+        let mut buffer = [0; 16384];
+        return from.read(&mut buffer).ok().filter(|&len| len > 0).map(|len| buffer[..len].into());
+    }
+    let mut piece = vec![0; 8];
+    from.read_exact(&mut piece).ok()?;
+    piece.resize(8 + u32::from_be_bytes(piece[4..].try_into().unwrap()) as usize, 0);
+    from.read_exact(&mut piece[8..]).ok().map(|()| piece)
+}
+
 fn carry(mut from: TcpStream, mut to: TcpStream, forward: bool, faults: &Mutex<Faults>) {
-    let mut buffer = [0; 16384];
+    let mut first = [0];
+    let by_segment = from.peek(&mut first).is_ok() && first == *b"X";
     to.set_nodelay(true).ok();
-    while let Ok(len @ 1..) = from.read(&mut buffer) {
-        let (piece, mut faults) = (&mut buffer[..len], faults.lock().unwrap());
+    while let Some(mut piece) = next_piece(&mut from, by_segment) {
+        let (mut faults, mut tamper) = (faults.lock().unwrap(), None);
         if forward {
             let flip = faults.flip_at.and_then(|at| at.checked_sub(faults.seen.len()));
             flip.and_then(|at| piece.get_mut(at)).into_iter().for_each(|byte| *byte ^= 1);
-            faults.seen.extend_from_slice(piece);
+            faults.seen.extend_from_slice(&piece);
+            tamper = faults.tamper_with(&piece);
         } else if faults.lose_replies {
             continue;
         }
         drop(faults);
-        to.write_all(piece).ok();
+        match tamper {
+            Some(Tamper::Flip) => piece[20] ^= 1,
+            Some(Tamper::Replay) => piece = piece.repeat(2),
+            Some(Tamper::Drop) => continue,
+            Some(Tamper::Reflect) => drop(from.write_all(&piece)),
+            None => {}
+        }
+        to.write_all(&piece).ok();
     }
     if !(forward && faults.lock().unwrap().hide_close) {
         to.shutdown(Shutdown::Write).ok();

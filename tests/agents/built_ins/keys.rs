@@ -1,0 +1,66 @@
+use super::*;
+use std::os::unix::fs::PermissionsExt;
+use std::process::{Command, Stdio};
+
+#[test]
+fn a_new_key_is_private_and_overwrites_nothing() {
+    let pair = Pair::new();
+    let agent = &pair.london;
+    assert_ne!(agent.new_key("a", "secret"), agent.new_key("b", "ed25519"));
+    for file in ["a.key", "b.key"] {
+        let before = fs::read(agent.dir.join(file)).unwrap();
+        assert_eq!(agent.dir.join(file).metadata().unwrap().permissions().mode() & 0o777, 0o600);
+        agent.run(&["key", "new", file]).fails(2, &["never overwritten"]);
+        assert_eq!(fs::read(agent.dir.join(file)).unwrap(), before);
+    }
+    agent.run(&["key", "new", "b.other", "--kind", "x25519"]).fails(2, &["b.pub exists"]);
+}
+
+#[test]
+fn a_key_is_the_same_however_it_is_saved_or_named() {
+    let settings = [
+        "key_file = \"{partner}.key\"",
+        "key = { file = \"PARIS.key\" }",
+        "key = { env = \"THE_KEY\" }",
+    ];
+    for setting in settings {
+        let pair = Pair::with(&format!("message_exits = [{{ name = \"sign\", {setting} }}]"), "");
+        let id = pair.london.new_key("PARIS", "secret");
+        let path = pair.london.dir.join("PARIS.key");
+        let key = fs::read_to_string(&path).unwrap().trim().to_owned();
+        for saved in [key.clone(), format!("\u{feff}\r\n{}\r\n\r\n", key.to_uppercase())] {
+            fs::write(&path, saved).unwrap();
+            let mut check = Command::new(env!("CARGO_BIN_EXE_xmitq"));
+            check
+                .arg("check")
+                .current_dir(&pair.london.dir)
+                .env("THE_KEY", &key)
+                .env_remove("XMITQ_CONFIG");
+            let said =
+                Run::of(check.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+                    .text();
+            assert!(said.contains(&id) && !said.contains(&key), "{said}");
+        }
+    }
+}
+
+#[test]
+fn a_key_that_cannot_serve_is_explained_and_not_shown() {
+    let cases = [
+        ("name = \"sign\"", "`key_file` is missing"),
+        ("name = \"sign\", key_file = \"none\"", "none"),
+        ("name = \"sign\", key_file = \"short\"", "holds no key"),
+        ("name = \"sign\", key_file = \"ed.pub\"", "holds a public Ed25519 key"),
+        ("name = \"encrypt\", key_file = \"ed.key\"", "holds a private Ed25519 key"),
+        ("name = \"sign\", key = \"sesame\"", "cannot be written in the configuration"),
+        ("name = \"sign\", key_file = \"ed.key\", unknown_key = \"reject\"", "`unknown_key`"),
+        ("name = \"sign\", key_file = \"ed.key\", isolate = true", "`isolate`"),
+    ];
+    for (settings, explanation) in cases {
+        let pair = Pair::with(&format!("message_exits = [{{ {settings} }}]"), "");
+        pair.london.new_key("ed", "ed25519");
+        fs::write(pair.london.dir.join("short"), "sesame").unwrap();
+        let said = pair.london.run(&["check"]).fails(2, &[explanation, "help: "]).err;
+        assert!(!said.contains("sesame"), "{said}");
+    }
+}

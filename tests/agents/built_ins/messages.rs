@@ -1,0 +1,121 @@
+use super::*;
+use crate::exits::probe;
+use serde_json::{Value as Json, json};
+
+fn on_messages(london: &str, paris: &str) -> Pair {
+    Pair::with(&format!("message_exits = [{london}]"), &format!("message_exits = [{paris}]"))
+}
+
+#[test]
+fn an_agent_without_the_key_stores_only_ciphertext() {
+    let pair = on_messages(&keyed("encrypt", "rome.pub"), "");
+    pair.london.new_key("rome", "x25519");
+    let pair = pair.started();
+    pair.london.run(&["put", "INBOX@PARIS", "the salary", "--property", "staff=payroll"]).ok();
+    pair.paris.await_depth("INBOX", 1);
+    let files = fs::read_dir(pair.paris.dir.join("data")).unwrap().flatten();
+    let stored: Vec<u8> = files.filter_map(|file| fs::read(file.path()).ok()).flatten().collect();
+    assert!(
+        has(&stored, "xmitq.encrypted") && !has(&stored, "the salary") && !has(&stored, "payroll")
+    );
+}
+
+#[test]
+fn what_is_unsigned_altered_or_redirected_is_a_dead_letter() {
+    let sign = keyed("sign", "k.key");
+    let cases = [
+        (String::new(), "it is unsigned"),
+        (format!("{sign}, {}", probe("A", "")), "it was altered"),
+        (format!("{sign}, \"redirect\""), "it is signed for INBOX@PARIS, and bound for DLQ@PARIS"),
+    ];
+    for (london, explanation) in cases {
+        // A library that runs first cannot take a message past the verifier.
+        let pair = on_messages(&london, &format!("{}, \"skipper\"", keyed("sign", "k.pub")));
+        let source = "tests/agents/libraries/meddler.c";
+        compile(source, &["-shared", "-DREDIRECT"], &pair.london.dir.join("exits/redirect.so"));
+        compile(source, &["-shared"], &pair.paris.dir.join("exits/skipper.so"));
+        pair.share_key("k", "ed25519");
+        let pair = pair.started();
+        pair.send("a\n");
+        assert!(pair.delivered().is_empty());
+        let dead = &pair.paris.take("DLQ")[0]["dead_letter"];
+        assert_eq!(dead["reason"], "rejected_by_exit");
+        assert_has(dead["detail"].as_str().unwrap(), &["exit sign on PARIS", explanation]);
+    }
+}
+
+#[test]
+fn an_unknown_key_pauses_the_channel_until_it_comes() {
+    for exit in ["sign", "encrypt"] {
+        let pair = on_messages(&keyed(exit, "new.key"), &keyed(exit, "old.key"));
+        let (id, _) = (pair.share_key("new", "secret"), pair.share_key("old", "secret"));
+        let (pair, lines) = (pair.started(), numbered(1..=3000));
+        pair.send(&lines);
+        for agent in [&pair.london, &pair.paris] {
+            agent.await_state("paused", &[&id, "which PARIS does not have", "xmitq reload"]);
+        }
+        pair.paris.edit("\"old.key\"", "[\"old.key\", \"new.key\"]");
+        pair.paris.reload();
+        pair.assert_delivered(&lines);
+        assert_eq!(pair.paris.depth("DLQ"), 0);
+    }
+}
+
+#[test]
+fn audit_writes_a_line_for_each_message_and_never_its_body() {
+    let pair = on_messages("\"audit\"", "{ name = \"audit\", file = \"seen.log\" }").started();
+    pair.london.run(&["put", "INBOX@PARIS", "the salary", "--correlation-id", "a\"\nb"]).ok();
+    let got = pair.delivered().remove(0);
+    for (agent, file, event) in
+        [(&pair.london, "audit.jsonl", "send"), (&pair.paris, "seen.log", "receive")]
+    {
+        let text = fs::read_to_string(agent.dir.join(file)).unwrap();
+        assert!(text.lines().count() == 1 && !text.contains("salary"), "{text}");
+        let line: Json = serde_json::from_str(&text).unwrap();
+        for key in ["id", "correlation_id", "context"] {
+            assert_eq!(line[key], got[key]);
+        }
+        assert_eq!(
+            json!([line["event"], line["size"], line["sha256"], line["route"]["destination"]]),
+            json!([event, 10, sha256(b"the salary"), "INBOX@PARIS"])
+        );
+    }
+}
+
+#[test]
+fn audit_holds_messages_back_while_it_cannot_write() {
+    let pair = on_messages("\"audit\"", "").started();
+    pair.london.await_state("running", &[]);
+    fs::create_dir(pair.london.dir.join("audit.jsonl")).unwrap();
+    pair.send("a\n");
+    pair.london.await_state("paused", &["exit audit", "cannot be written"]);
+    assert_eq!(pair.paris.depth("INBOX"), 0);
+    fs::remove_dir(pair.london.dir.join("audit.jsonl")).unwrap();
+    pair.assert_delivered("a\n");
+}
+
+#[test]
+fn convert_delivers_ebcdic_and_keeps_what_has_no_mapping() {
+    let pair = on_messages("", "{ name = \"convert\", to = \"IBM037\" }").started();
+    pair.send("Größe\n5 €\n");
+    pair.london.feed(&["put", "INBOX@PARIS", "--charset", "latin1"], b"\xf6").ok();
+    pair.london.await_depth("PARIS", 0);
+    assert_eq!(pair.paris.run(&["get", "INBOX", "--all"]).ok().out, b"\xc7\x99\xcc\x59\x85\xcc");
+    let dead = pair.paris.take("DLQ");
+    assert_eq!(bodies(&dead), ["5 €"]);
+    assert_has(
+        dead[0]["dead_letter"]["detail"].as_str().unwrap(),
+        &["U+20AC, has no mapping in IBM037"],
+    );
+}
+
+#[test]
+fn backoff_waits_for_a_queue_that_is_defined_late() {
+    let pair = Pair::with("", "retry_exit = { name = \"backoff\", delay = \"5ms\", cap = \"50ms\", reasons = [\"unknown_queue\"] }").started();
+    pair.london.run(&["put", "LATE@PARIS", "a"]).ok();
+    pair.london.await_state("paused", &["LATE"]);
+    pair.paris.define("[[queue]]\nname = \"LATE\"");
+    pair.paris.reload();
+    pair.paris.await_depth("LATE", 1);
+    assert_eq!(pair.paris.depth("DLQ"), 0);
+}

@@ -1,0 +1,92 @@
+use super::*;
+
+fn secured(london: &str, paris: &str) -> Pair {
+    let keys = |exit: &str| match exit {
+        "" => "tls = false".into(),
+        exit => format!("tls = false\nsecurity_exit = {exit}"),
+    };
+    let pair = Pair::with(&keys(london), &keys(paris));
+    pair.share_key("a", "secret");
+    pair.share_key("b", "secret");
+    pair
+}
+
+fn pki(own: &str, ca: &str) -> String {
+    format!(
+        "{{ name = \"pki\", cert_file = \"{own}.pem\", key_file = \"{own}.key\", ca_file = \"{ca}.pem\" }}"
+    )
+}
+
+#[track_caller]
+fn assert_refused(pair: Pair, explanation: &[&str]) {
+    let pair = pair.started();
+    pair.send("a\n");
+    pair.london.await_state("retrying", explanation);
+    pair.paris.await_state("inactive", explanation);
+    assert_eq!(pair.paris.depth("INBOX"), 0);
+}
+
+#[test]
+fn partners_that_prove_themselves_are_admitted() {
+    let both = "{ name = \"auth\", key_file = [\"b.key\", \"a.key\"] }";
+    let reversed = "{ name = \"auth\", key_file = [\"a.key\", \"b.key\"] }";
+    let certified = [pki("certs/london", "certs/ca"), pki("certs/paris", "certs/ca")];
+    for [london, paris] in [[both.into(), reversed.into()], certified] {
+        let pair = secured(&london, &paris).started();
+        pair.send("a\n");
+        pair.assert_delivered("a\n");
+    }
+}
+
+#[test]
+fn auth_refuses_at_either_end() {
+    let [a, b] = ["a.key", "b.key"].map(|key| keyed("auth", key));
+    let b_and_a = "{ name = \"auth\", key_file = [\"b.key\", \"a.key\"] }";
+    assert_refused(secured(&a, &b), &["auth on PARIS refused", "LONDON uses the key"]);
+    assert_refused(secured(&a, b_and_a), &["auth on LONDON refused", "PARIS uses the key"]);
+    assert_refused(secured("", &a), &["LONDON did not answer as `auth` does"]);
+    assert_refused(secured(&a, ""), &["PARIS did not answer as `auth` does"]);
+    assert_refused(
+        secured(&a, &pki("certs/paris", "certs/ca")),
+        &["did not answer as `auth` does"],
+    );
+}
+
+#[test]
+fn pki_refuses_another_ca_and_another_name() {
+    let (london, paris) = (pki("certs/london", "certs/ca"), pki("certs/paris", "certs/ca"));
+    let strangers = Pair::new();
+    let stranger = |agent: &Agent, name| {
+        pki(&agent.dir.join("certs").join::<&str>(name).display().to_string(), "certs/ca")
+    };
+    assert_refused(
+        secured(&stranger(&strangers.london, "london"), &paris),
+        &["the certificate of LONDON is not from a CA"],
+    );
+    assert_refused(
+        secured(&london, &stranger(&strangers.paris, "paris")),
+        &["the certificate of PARIS is not from a CA"],
+    );
+    assert_refused(
+        secured(&pki("../paris/certs/paris", "certs/ca"), &paris),
+        &["bears the name [PARIS], and not LONDON"],
+    );
+}
+
+#[test]
+fn a_proof_does_not_survive_a_changed_hello() {
+    let auth = keyed("auth", "a.key");
+    let certified = [pki("certs/london", "certs/ca"), pki("certs/paris", "certs/ca")];
+    for [london, paris] in [[auth.clone(), auth], certified] {
+        let pair = secured(&london, &paris);
+        let (proxy, mut pair) = (pair.proxy(), pair.started());
+        pair.london.await_state("running", &[]);
+        pair.london.stop();
+        // The hello is the first segment, and ends with its nonce.
+        let seen = std::mem::take(&mut proxy.faults().seen);
+        proxy.faults().flip_at =
+            Some(7 + u32::from_be_bytes(seen[4..8].try_into().unwrap()) as usize);
+        pair.london.start();
+        pair.paris.await_log("the proof of LONDON is wrong");
+    }
+}

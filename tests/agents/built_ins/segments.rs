@@ -1,0 +1,72 @@
+use super::*;
+use crate::exits::probe;
+
+fn bare(list: &str) -> (Pair, Proxy) {
+    let keys = format!("tls = false\nsend_receive_exits = [{list}]");
+    let pair = Pair::with(&keys, &keys);
+    pair.share_key("link", "secret");
+    let proxy = pair.proxy();
+    (pair.started(), proxy)
+}
+
+#[test]
+fn encrypt_leaves_no_plaintext_even_after_a_library_that_skips() {
+    let encrypt = keyed("encrypt", "link.key");
+    let skipping = probe("A", "send = \"pass+skip\"");
+    for (list, shows) in [(skipping.clone(), true), (format!("{skipping}, {encrypt}"), false)] {
+        let (pair, proxy) = bare(&list);
+        pair.london.run(&["put", "INBOX@PARIS", "the salary", "--property", "staff=payroll"]).ok();
+        assert_eq!(bodies(&pair.delivered()), ["the salary"]);
+        for text in ["the salary", "payroll", "INBOX"] {
+            assert_eq!(has(&proxy.faults().seen, text), shows, "{text}");
+        }
+    }
+}
+
+#[test]
+fn compress_shrinks_text_and_barely_grows_noise() {
+    for algorithm in ["deflate", "lz4", "zstd"] {
+        let encrypt = keyed("encrypt", "link.key");
+        let (pair, proxy) =
+            bare(&format!("{{ name = \"compress\", algorithm = \"{algorithm}\" }}, {encrypt}"));
+        for (body, most) in
+            [(b"all work and no play ".repeat(50_000), 50_000), (noise(2, 1_000_000), 1_002_000)]
+        {
+            proxy.faults().seen.clear();
+            assert_crosses(&pair, &body);
+            let seen = proxy.faults().seen.len();
+            assert!(seen < most, "{algorithm}: {seen}");
+        }
+    }
+}
+
+#[test]
+fn tampering_closes_the_channel_and_every_message_arrives_once() {
+    for tamper in [Tamper::Flip, Tamper::Replay, Tamper::Drop, Tamper::Reflect] {
+        let (pair, proxy) = bare(&keyed("encrypt", "link.key"));
+        pair.london.await_state("running", &[]);
+        proxy.faults().tamper = Some((5, tamper));
+        let lines = numbered(1..=20_000);
+        pair.send(&lines);
+        let from = if tamper == Tamper::Reflect { "PARIS" } else { "LONDON" };
+        pair.london.await_log(&format!("from {from} fails authentication"));
+        pair.assert_delivered(&lines);
+        assert_eq!(pair.paris.depth("DLQ"), 0);
+    }
+}
+
+#[test]
+fn a_wrong_key_is_named_at_both_ends() {
+    let keys = format!("tls = false\nsend_receive_exits = [{}]", keyed("encrypt", "link.key"));
+    let pair = Pair::with(&keys, &keys);
+    let ids = [&pair.london, &pair.paris].map(|agent| agent.new_key("link", "secret"));
+    let pair = pair.started();
+    pair.send("a\n");
+    let parts = ["encrypts with the key", &ids[0], &ids[1], "does not have", "`key_file`"];
+    pair.london.await_state("retrying", &parts);
+    pair.paris.await_state("inactive", &parts);
+
+    fs::copy(pair.london.dir.join("link.key"), pair.paris.dir.join("link.key")).unwrap();
+    pair.paris.reload();
+    pair.assert_delivered("a\n");
+}

@@ -1,0 +1,188 @@
+//! A library that goes wrong harms only its own channel, and leaves nothing behind.
+
+use crate::exits::{probe, said};
+use crate::support::*;
+use std::fs;
+
+/// Both agents also run a library on the channel back, which is the healthy one.
+fn beside_a_healthy_channel(fault: &str, london: &str, paris: &str) -> Pair {
+    let pair = Pair::with(london, paris);
+    for agent in [&pair.london, &pair.paris] {
+        faulty(&[fault], &agent.dir.join("exits/faulty.so"));
+        agent.install("pass");
+        agent.set(BACK, "message_exits = [\"pass\"]");
+    }
+    let pair = pair.started();
+    for agent in [&pair.london, &pair.paris] {
+        until("the channel back runs", || agent.row("channels", BACK)["state"] == "running");
+    }
+    pair
+}
+
+#[track_caller]
+fn assert_back_carries(pair: &Pair) {
+    let lines = numbered(1..=500);
+    pair.paris.feed(&["put", "INBOX@LONDON", "--lines"], lines.as_bytes()).ok();
+    pair.paris.await_depth("LONDON", 0);
+    assert_eq!(pair.london.run(&["get", "INBOX", "--all", "--lines"]).text(), lines);
+}
+
+fn assert_contained(fault: &str, settings: &str, explanation: &str) {
+    let keys = format!("message_exits = [{{ name = \"faulty\"{settings} }}]");
+    for (london, paris) in [(&*keys, ""), ("", &*keys)] {
+        let pair = beside_a_healthy_channel(fault, london, paris);
+        let agent = if paris.is_empty() { &pair.london } else { &pair.paris };
+        let since = agent.row("channels", BACK)["since"].clone();
+        let lines = format!("{}poison\n{}", numbered(1..=100), numbered(101..=200));
+        pair.send(&lines);
+        let waiting = pair.london.run(&["browse", "PARIS", "--json"]).json();
+        let id = waiting.iter().find(|message| message["body"] == "poison").unwrap()["id"].clone();
+        let id = format!("(message {})", id.as_str().unwrap());
+        pair.london
+            .await_state("retrying", &["message exit faulty on", explanation, "message hook", &id]);
+        until("it has struck again", || {
+            agent.log().matches("exit faulty printed: last words").count() > 2
+        });
+        assert_back_carries(&pair);
+
+        fs::copy(agent.dir.join("exits/pass.so"), agent.dir.join("exits/faulty.so")).unwrap();
+        agent.reload();
+        pair.assert_delivered(&lines);
+        assert_eq!(
+            agent.row("channels", BACK)["since"],
+            since,
+            "the healthy channel never stopped"
+        );
+    }
+}
+
+#[test]
+fn a_segfault() {
+    assert_contained("SEGFAULT", "", "crashed with SIGSEGV");
+}
+
+#[test]
+fn an_abort() {
+    assert_contained("ABORT", "", "crashed with SIGABRT");
+}
+
+#[test]
+fn a_call_of_exit() {
+    assert_contained("EXIT", "", "called exit(0)");
+}
+
+#[test]
+fn a_hang() {
+    assert_contained("HANG", ", timeout = \"1s\"", "hung for over its `timeout` of 1 s");
+}
+
+#[test]
+fn an_invalid_answer() {
+    assert_contained("INVALID", "", "0x7777 is not an answer");
+}
+
+#[test]
+fn a_crash_in_any_hook_names_the_hook() {
+    let places = [
+        ("init", "message_exits"),
+        ("connected", "send_exits"),
+        ("security", "security_exit"),
+        ("send", "send_exits"),
+        ("receive", "receive_exits"),
+        ("retry", "retry_exit"),
+    ];
+    for (hook, key) in places {
+        let keys = format!("{key} = {{ name = \"faulty\", in = \"{hook}\" }}");
+        let pair = beside_a_healthy_channel("SEGFAULT", "", &keys);
+        pair.london.run(&["put", "NOWHERE@PARIS", "a"]).ok();
+        pair.london.await_state(
+            "retrying",
+            &["exit faulty on PARIS crashed", &format!("in its {hook} hook")],
+        );
+        assert_back_carries(&pair);
+        assert_eq!((pair.london.depth("PARIS"), pair.paris.depth("DLQ")), (1, 0));
+    }
+    let mut pair =
+        beside_a_healthy_channel("ABORT", "", "retry_exit = { name = \"faulty\", in = \"end\" }");
+    pair.paris.await_state("running", &[]);
+    pair.london.stop();
+    pair.paris.await_log("in its end hook");
+}
+
+#[test]
+fn a_crash_while_loading_never_reaches_the_agent() {
+    let pair = Pair::with("message_exits = [{ name = \"faulty\", isolate = false }]", "");
+    faulty(&["SEGFAULT", "AT_LOAD"], &pair.london.dir.join("exits/faulty.so"));
+    let explanation = ["exit faulty crashed with SIGSEGV", "while it was being loaded"];
+    pair.london.run(&["check"]).fails(2, &explanation);
+    pair.started().london.await_state("retrying", &explanation);
+}
+
+#[test]
+fn a_library_that_is_not_isolated_has_no_helper() {
+    for (isolate, helpers) in [(true, 1), (false, 0)] {
+        let pair = Pair::with(
+            &format!("message_exits = [{{ name = \"stamp\", isolate = {isolate} }}]"),
+            "",
+        )
+        .started();
+        pair.send("a\n");
+        assert!(pair.delivered()[0]["properties"]["sent_by"].is_string());
+        assert_eq!(pair.london.process().children().len(), helpers);
+        assert_eq!(pair.london.channel()["exits"][0]["isolated"], isolate);
+    }
+}
+
+#[test]
+fn no_helper_outlives_its_agent_even_in_a_call_that_hangs() {
+    for end in [Agent::kill, Agent::stop] {
+        let keys = "message_exits = [{ name = \"faulty\", timeout = \"10m\" }]";
+        let mut pair = beside_a_healthy_channel("HANG", keys, "");
+        pair.send("poison\n");
+        pair.london.await_log("last words");
+        assert_back_carries(&pair);
+        let helpers = pair.london.process().children();
+        assert_eq!(helpers.len(), 2);
+        end(&mut pair.london);
+        until("the helpers have ended", || !helpers.iter().any(|helper| helper.is_alive()));
+    }
+}
+
+#[test]
+fn a_thousand_reconnections_leave_nothing_behind() {
+    let segments = format!("send_receive_exits = [\"compress\", {}]", keyed("encrypt", "k.key"));
+    let pair = Pair::with(
+        &format!("{segments}\nmessage_exits = [{}]", probe("A", "isolate = false")),
+        &format!("{segments}\nmessage_exits = [{}]", probe("B", "")),
+    );
+    pair.share_key("k", "secret");
+    pair.london
+        .edit("reconnect_max = \"100ms\"", "reconnect_min = \"10ms\"\nreconnect_max = \"10ms\"");
+    let pair = pair.started();
+    pair.london.run(&["put", "INBOX@PARIS", "a", "--property", "B=close"]).ok();
+    let agents = [(&pair.london, "A"), (&pair.paris, "B")];
+    let rest_after = |connections: usize| {
+        pair.london.run(&["channel", "start", CHANNEL]).ok();
+        for step in (50..=connections).step_by(50) {
+            until("it has reconnected", || said(&pair.paris, "B connected").len() >= step);
+        }
+        pair.london.run(&["channel", "stop", CHANNEL]).ok();
+        agents.map(|(agent, label)| {
+            let calls = |hook| said(agent, &format!("{label} {hook}")).len();
+            until("each init has its end", || {
+                calls("init") == calls("end") && agent.process().children().is_empty()
+            });
+            let process = agent.process();
+            (process.memory_kib(), process.threads(), process.descriptors())
+        })
+    };
+    let (early, late) = (rest_after(100), rest_after(1100));
+    println!("KiB, threads and descriptors went from {early:?} to {late:?}");
+    for ((agent, _), (memory, threads, descriptors)) in agents.into_iter().zip(early) {
+        let process = agent.process();
+        until("they are as few as before", || {
+            process.threads() <= threads && process.descriptors() <= descriptors
+        });
+        assert!(process.memory_kib() < memory + 4096, "{early:?} {late:?}");
+    }
+}

@@ -1,0 +1,39 @@
+//! What Linux tells of a process.
+
+use std::fs;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Process(pub u32);
+
+impl Process {
+    fn status(self, key: &str) -> Option<String> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.0)).ok()?;
+        let line = status.lines().find_map(|line| line.strip_prefix(key))?;
+        line.split_whitespace().next().map(String::from)
+    }
+
+    /// A zombie has ended, and only waits for a parent to notice.
+    pub fn is_alive(self) -> bool {
+        self.status("State:").is_some_and(|state| state != "Z")
+    }
+
+    pub fn threads(self) -> u64 {
+        self.status("Threads:").unwrap().parse().unwrap()
+    }
+
+    pub fn memory_kib(self) -> u64 {
+        self.status("RssAnon:").unwrap().parse().unwrap()
+    }
+
+    pub fn descriptors(self) -> usize {
+        fs::read_dir(format!("/proc/{}/fd", self.0)).unwrap().count()
+    }
+
+    /// Zombies too.
+    pub fn children(self) -> Vec<Process> {
+        let all = fs::read_dir("/proc").unwrap().flatten();
+        all.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Process))
+            .filter(|process| process.status("PPid:") == Some(self.0.to_string()))
+            .collect()
+    }
+}
