@@ -160,7 +160,7 @@ type = "sender"
 partner = "{partner}"
 connect = "{address}"
 # max_message_size = "100MiB"    # default 4MiB; raise it on {partner}'s receiver and queue too
-# message_exits = ["stamp"]      # loads exits/stamp.so
+# message_exits = ["audit"]      # `xmitq exit list` shows what can be named
 
 [[channel]]
 name = "{partner}.TO.{name}"
