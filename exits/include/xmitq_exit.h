@@ -51,13 +51,15 @@
  *   - All calls of one instance are made on one thread and never overlap. Other
  *     instances run at the same time, so keep state in `state` and guard globals.
  *   - A hook may block, for up to the exit's `timeout`. Heartbeats go on meanwhile,
- *     unless the hook is send or receive, through which they pass.
+ *     unless the hook is send or receive, through which they pass. Once the connection
+ *     has ended, a call has 3 seconds, and that includes `end`.
  *   - Call host functions only from within a hook, on its thread.
  *   - What xmitq passes or returns is lent until the hook returns. The instance's
  *     members and its settings last until `end` returns. What you pass is copied.
  *   - Assume nothing about the process that the library runs in. By default each
  *     instance has one of its own, where a crash or exit() closes only its channel.
- *     With `isolate = false` it is the agent, which then ends. No message is lost.
+ *     With `isolate = false` it is the agent, which then ends. No persistent message
+ *     is lost.
  *   - A hook runs outside any transaction. After a broken connection it may see the
  *     same message again.
  *
@@ -234,7 +236,7 @@ enum { XMITQ_INFO = 1, XMITQ_WARN = 2, XMITQ_ERROR = 3 };
 struct xmitq_host {
     uint32_t size;
 
-    /* Writes one line to the agent's log. */
+    /* Writes one line to the agent's log. Past 1,000 in 10 seconds they are only counted. */
     void (*log)(xmitq_instance *self, uint32_t level, const char *text);
     /* Gives the reason for a close, refusal or rejection. It goes into the log, the
      * status and the dead letter, and the partner is told it: keep secrets out. */

@@ -24,6 +24,9 @@ struct Entry {
     user: Option<String>,
     /// The last caller that did not prove itself. It may have been the partner.
     stranger: Option<String>,
+    /// What ended the last connection, until a new one has shown that it works.
+    fault: Option<String>,
+    connected: Instant,
     tally: Tally,
     /// The last that the current connection reported.
     condition: Option<Condition>,
@@ -42,6 +45,8 @@ impl Board {
             next_retry: None,
             user: None,
             stranger: None,
+            fault: None,
+            connected: Instant::now(),
             tally: Tally::default(),
             condition: None,
             pauses: Throttle::default(),
@@ -58,10 +63,14 @@ impl Board {
         self.entry().def.clone()
     }
 
+    pub fn is_stopped(&self) -> bool {
+        self.entry().state == ChannelState::Stopped
+    }
+
     /// What the channel runs with from now on.
     pub fn equip(&self, def: &Arc<ChannelDef>, exits: Vec<ExitStatus>) {
         let mut entry = self.entry();
-        (entry.def, entry.exits) = (def.clone(), exits);
+        (entry.def, entry.exits, entry.fault) = (def.clone(), exits, None);
     }
 
     /// For a channel with no connection.
@@ -75,6 +84,21 @@ impl Board {
     pub fn connected(&self, user: Option<String>) {
         let mut entry = self.entry();
         (entry.user, entry.next_retry, entry.stranger) = (user, None, None);
+        entry.connected = Instant::now();
+    }
+
+    pub fn failed(&self, why: &str) {
+        self.entry().fault = Some(why.into());
+    }
+
+    /// An exit that hangs on one message would otherwise look well for part of each attempt.
+    pub fn warning(&self) -> Option<String> {
+        let entry = self.entry();
+        let why = entry.fault.as_ref().filter(|_| entry.condition.is_some())?;
+        Some(format!(
+            "{} has moved nothing since its last connection failed: {why}",
+            entry.def.name
+        ))
     }
 
     /// Shown beside the reason, never in place of it, since anyone can cause it.
@@ -90,6 +114,13 @@ impl Board {
         let mut entry = self.entry();
         entry.tally.messages += tally.messages;
         entry.tally.bytes += tally.bytes;
+        // By then, whatever holds it up has paused it.
+        let is_idle = |entry: &Entry| entry.connected.elapsed() > entry.def.heartbeat * 3 / 2;
+        if entry.fault.is_some()
+            && (tally.messages > 0 || (condition == Condition::Running && is_idle(&entry)))
+        {
+            entry.fault = None;
+        }
         if entry.condition.as_ref() == Some(&condition) {
             return;
         }

@@ -60,6 +60,9 @@ impl Changes {
             let address = config.listen.as_ref().map(ToString::to_string);
             lines.push(format!("listen: {}", address.as_deref().unwrap_or("removed")));
         }
+        if config.exits_dir != old.config.exits_dir {
+            lines.push(format!("exits_dir: {}", config.exits_dir.display()));
+        }
         let (config, tls) = (Arc::new(config), tls.map(Arc::new));
         Ok(Self { config, tls, kits: BTreeMap::new(), lines, warnings })
     }
@@ -108,6 +111,13 @@ impl Changes {
         }
         Ok(())
     }
+}
+
+/// Whether the file now defines the channel otherwise. One that cannot be read does not say so.
+pub async fn is_edited(path: &Path, def: Arc<ChannelDef>) -> bool {
+    let path = path.to_owned();
+    let read = tokio::task::spawn_blocking(move || Config::load(&path)).await;
+    matches!(read, Ok(Ok(config)) if config.channels.iter().any(|new| new.name == def.name && *new != def))
 }
 
 fn of_queues(old: &Queues, new: &Queues) -> Vec<String> {

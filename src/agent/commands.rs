@@ -207,6 +207,15 @@ impl Client {
             return Err(Reason::UnknownChannel
                 .because(format!("{} has no channel {name}{hint}", self.shared.name)));
         };
+        // Whoever has stopped it to add an exit must not have it start without.
+        if action == ChannelAction::Start
+            && channel.board.is_stopped()
+            && super::changes::is_edited(&self.shared.path, channel.def()).await
+        {
+            return Err(Reason::BadRequest.because(format!(
+                "the definition of {name} has changed in the file; run `xmitq reload` first, or undo the change"
+            )));
+        }
         let verb = match action {
             ChannelAction::Start => "start",
             ChannelAction::Stop => "stop",

@@ -6,18 +6,22 @@ use super::exits::Exits;
 use super::line::{Break, Line};
 use super::storage::Session;
 use super::transport::{LineError, Transport};
-use crate::channel::{Action, Input, Link, Outcome, Terms};
+use crate::channel::{Action, Input, Link, Outcome, Peer, Terms};
 use crate::exit::Reply;
-use crate::wire::{Ending, EndingKind};
+use crate::message::text::duration;
+use crate::wire::{Ending, EndingKind, Frame};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 /// Authenticated, and not yet resynchronised.
 pub struct Connection {
-    pub transport: Transport,
-    pub terms: Terms,
+    pub peer: Peer,
     pub exits: Exits,
+    line: Line,
+    terms: Terms,
+    /// What has come before the link is made.
+    heard: Vec<Frame>,
 }
 
 pub enum Halt {
@@ -45,6 +49,34 @@ struct Driver {
 }
 
 impl Connection {
+    pub fn open(transport: Transport, terms: Terms, exits: Exits) -> Self {
+        let (peer, line) = (transport.peer.clone(), Line::open(transport, &terms, &exits));
+        Self { peer, exits, line, terms, heard: Vec::new() }
+    }
+
+    /// Waits for the caller's first frame to pass the receive exits. They may be all that tells
+    /// the partner from a stranger, who must not displace the connection that works.
+    pub async fn vet(mut self, patience: Duration) -> Result<Self, Outcome> {
+        let partner = self.exits.kit.def.partner.clone();
+        let hear = async {
+            while self.heard.is_empty() {
+                self.heard = self.line.next().await?;
+            }
+            Ok::<_, Break>(())
+        };
+        let outcome = match (tokio::time::timeout(patience, hear).await, self.heard.first()) {
+            (Ok(Ok(())), Some(Frame::Close(ending))) => Outcome::said_by(&partner, ending.clone()),
+            (Ok(Ok(())), _) => return Ok(self),
+            (Ok(Err(broken)), _) => broken.explain(&self.exits).into(),
+            (Err(_), _) => {
+                let silent = format!("{partner} has been silent for {}", duration(patience));
+                EndingKind::Fault.because(self.exits.stall(patience / 2).unwrap_or(silent)).into()
+            }
+        };
+        tokio::spawn(part(self.line, self.exits, outcome.clone(), true));
+        Err(outcome)
+    }
+
     /// When this returns, the store has been told that the connection is over. Telling
     /// the partner and the exits goes on in the background.
     pub async fn run(
@@ -53,40 +85,46 @@ impl Connection {
         board: Arc<Board>,
         mut halts: UnboundedReceiver<Halt>,
     ) -> Finished {
-        let Self { transport, terms, exits } = self;
+        let Self { line, terms, exits, heard, .. } = self;
         let heartbeat = terms.heartbeat;
         let mut driver = Driver {
-            line: Line::open(transport, &terms, &exits),
             link: Link::new(exits.kit.def.clone(), terms, Instant::now()),
             session: shared.storage.session(),
             replies: unbounded_channel(),
             moved: false,
             garbled: false,
+            line,
             exits,
             board,
         };
-        let Err(outcome) = driver.drive(&mut halts).await;
+        let Err(outcome) = driver.drive(heard, &mut halts).await;
         let Driver { link, line, exits, moved, garbled, .. } = driver;
         let stall = exits.stall(heartbeat).filter(|_| outcome.ending().kind == EndingKind::Lost);
         let outcome = stall.map_or(outcome, |why| EndingKind::Fault.because(why).into());
         let faultless = matches!(outcome.ending().kind, EndingKind::Lost | EndingKind::Stopped);
-        let (ending, tell, work) =
-            (outcome.ending().clone(), matches!(outcome, Outcome::Ours(_)), shared.work());
+        let (parting, work) = (part(line, exits, outcome.clone(), garbled), shared.work());
         tokio::spawn(async move {
-            line.close(tell.then(|| ending.clone()), garbled).await;
-            exits.end(&ending.text);
+            parting.await;
             drop(work);
         });
         Finished { outcome, was_healthy: moved || (link.is_streaming() && faultless) }
     }
 }
 
+/// Tells the partner, unless it was the one to decide, and then the exits.
+async fn part(line: Line, exits: Exits, outcome: Outcome, garbled: bool) {
+    let ours = if let Outcome::Ours(ending) = &outcome { Some(ending.clone()) } else { None };
+    line.close(ours, garbled).await;
+    exits.end(&outcome.ending().text);
+}
+
 impl Driver {
     async fn drive(
         &mut self,
+        heard: Vec<Frame>,
         halts: &mut UnboundedReceiver<Halt>,
     ) -> Result<std::convert::Infallible, Outcome> {
-        let mut input = Input::Tick;
+        let mut input = if heard.is_empty() { Input::Tick } else { Input::Frames(heard) };
         let mut timer = std::pin::pin!(tokio::time::sleep(Default::default()));
         loop {
             let now = Instant::now();
@@ -134,16 +172,7 @@ impl Driver {
     }
 
     fn broken(&mut self, broken: Break) -> Ending {
-        let (manager, partner) = (&self.exits.manager, &self.exits.kit.def.partner);
         self.garbled = !matches!(broken, Break::Line(LineError::Io(_)));
-        match broken {
-            Break::Exit(why) => EndingKind::Fault.because(why),
-            Break::Line(error @ LineError::Io(_)) => {
-                EndingKind::Lost.because(format!("lost the connection to {partner}: {error}"))
-            }
-            Break::Line(error) => {
-                EndingKind::Fault.because(format!("{manager} cannot understand {partner}: {error}"))
-            }
-        }
+        broken.explain(&self.exits)
     }
 }

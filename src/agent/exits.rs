@@ -196,12 +196,19 @@ impl Exits {
 
     /// Dropping ends the exits too, but tells them less.
     pub fn end(self, why: &str) {
-        if let (Some(worker), why) = (self.control, why.to_owned()) {
-            worker.post(move |exits| exits.end(&why));
+        let warn = |faults: Vec<String>| faults.iter().for_each(|fault| tracing::warn!("{fault}"));
+        if let (Some(worker), why) = (&self.control, why.to_owned()) {
+            worker.post(move |exits| warn(exits.end(&why)));
         }
-        if let (Some(worker), why) = (self.segments, why.to_owned()) {
-            worker.post(move |exits| exits.end(&why));
+        if let (Some(worker), why) = (&self.segments, why.to_owned()) {
+            worker.post(move |exits| warn(exits.end(&why)));
         }
+    }
+}
+
+impl Drop for Exits {
+    fn drop(&mut self) {
+        self.site.disconnect();
     }
 }
 

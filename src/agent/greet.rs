@@ -4,7 +4,7 @@ use super::Shared;
 use super::connection::Connection;
 use super::exits::{Exits, Kit};
 use super::transport::{LineError, Transport};
-use crate::channel::{Handshake, Heard, Next, Outcome, Terms};
+use crate::channel::{Handshake, Heard, Next, Outcome, Terms, patience};
 use crate::config::Endpoint;
 use crate::message::text::duration;
 use crate::wire::{Ending, EndingKind};
@@ -40,10 +40,15 @@ pub async fn greet(
     mut transport: Transport,
     hello: Option<Bytes>,
 ) -> Result<Connection, Outcome> {
+    let is_vetted = hello.is_some() && kit.plan.has_segment_exits();
     let outcome = match begin(shared, kit, &transport, hello) {
         Ok((handshake, next, mut exits)) => {
             match converse(handshake, next, &mut transport, &mut exits).await {
-                Ok(terms) => return Ok(Connection { transport, terms, exits }),
+                Ok(terms) => {
+                    let patience = TIMEOUT.min(patience(terms.heartbeat));
+                    let connection = Connection::open(transport, terms, exits);
+                    return if is_vetted { connection.vet(patience).await } else { Ok(connection) };
+                }
                 Err(outcome) => {
                     exits.end(&outcome.ending().text);
                     outcome

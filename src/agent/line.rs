@@ -6,7 +6,7 @@ use super::transport::{self, LINGER, LineError, Stream, Transport};
 use crate::channel::Terms;
 use crate::exit::Hook;
 use crate::wire::segment::{self, Segment};
-use crate::wire::{Chunks, Ending, Frame, FrameReader, WireError};
+use crate::wire::{Chunks, Ending, EndingKind, Frame, FrameReader, WireError};
 use bytes::{Bytes, BytesMut};
 use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::sync::mpsc;
@@ -22,6 +22,21 @@ pub enum Break {
     Line(LineError),
     /// A send or receive exit closed the channel.
     Exit(String),
+}
+
+impl Break {
+    pub fn explain(self, exits: &Exits) -> Ending {
+        let (manager, partner) = (&exits.manager, &exits.kit.def.partner);
+        match self {
+            Self::Exit(why) => EndingKind::Fault.because(why),
+            Self::Line(error @ LineError::Io(_)) => {
+                EndingKind::Lost.because(format!("lost the connection to {partner}: {error}"))
+            }
+            Self::Line(error) => EndingKind::Fault.because(format!(
+                "{manager} cannot understand {partner}: {error}; check that the send and receive exits of the two ends match"
+            )),
+        }
+    }
 }
 
 impl<E: Into<LineError>> From<E> for Break {

@@ -63,6 +63,8 @@ fn listen_remedy(cause: &io::Error) -> &'static str {
 /// What every part of the agent may use.
 struct Shared {
     name: Name,
+    /// Of the configuration.
+    path: PathBuf,
     storage: Storage,
     current: watch::Sender<Arc<Current>>,
     reloads: mpsc::Sender<reload::Order>,
@@ -155,6 +157,7 @@ async fn serve(
     let (reloads, orders) = mpsc::channel(16);
     let shared = Arc::new(Shared {
         name: config.name.clone(),
+        path: path.into(),
         storage,
         current: watch::Sender::new(Arc::new(current.clone())),
         reloads,
@@ -165,7 +168,7 @@ async fn serve(
     current.channels = config.channels.iter().map(start).collect();
     shared.current.send_replace(Arc::new(current));
     tokio::spawn(local::serve(socket, shared.clone()));
-    tokio::spawn(Reloader::new(shared, path, listener).run(orders, hangup));
+    tokio::spawn(Reloader::new(shared, listener).run(orders, hangup));
 
     tokio::select! {
         _ = terminate.recv() => {}

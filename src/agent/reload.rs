@@ -9,7 +9,6 @@ use crate::message::Name;
 use crate::message::text::printable;
 use crate::queue::{Event, Request};
 use crate::wire::status::Reloaded;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use tokio::net::TcpListener;
 use tokio::signal::unix::Signal;
@@ -24,7 +23,6 @@ pub struct Order {
 
 pub struct Reloader {
     shared: Arc<Shared>,
-    path: PathBuf,
     listening: Option<JoinHandle<()>>,
 }
 
@@ -34,8 +32,8 @@ enum Failure {
 }
 
 impl Reloader {
-    pub fn new(shared: Arc<Shared>, path: &Path, listener: Option<TcpListener>) -> Self {
-        let mut reloader = Self { shared, path: path.into(), listening: None };
+    pub fn new(shared: Arc<Shared>, listener: Option<TcpListener>) -> Self {
+        let mut reloader = Self { shared, listening: None };
         reloader.listen(listener);
         reloader
     }
@@ -94,7 +92,7 @@ impl Reloader {
     }
 
     async fn find_changes(&self, old: Arc<Current>) -> Result<Changes, Failure> {
-        let (path, mut running) = (self.path.clone(), Running::new());
+        let (path, mut running) = (self.shared.path.clone(), Running::new());
         for channel in &old.channels {
             running.insert(channel.name.clone(), channel.admit().await);
         }

@@ -15,6 +15,7 @@ pub async fn gather(shared: &Shared) -> Status {
     let current = shared.current();
     let channels = &current.channels;
     warnings.extend(current.warnings());
+    warnings.extend(channels.iter().filter_map(|channel| channel.board.warning()));
     let reads = |channel: &Channel, queue: &str| {
         channel.def().transmission_queue().is_some_and(|name| name.as_str() == queue)
     };

@@ -240,7 +240,8 @@ impl Supervisor {
         if stopped {
             self.stop(Hold::Operator).await;
         } else if matches!(self.activity, Activity::Stopped(_) | Activity::Waiting(_)) {
-            self.start(None).await;
+            // One that is only retrying keeps what it has loaded.
+            self.start(self.kit()).await;
         }
         Ok(0)
     }
@@ -276,14 +277,12 @@ impl Supervisor {
         self.equip(kit);
         self.backoff.reset();
         self.failures = Throttle::default();
-        if let Some(endpoint) = &self.def.connect {
-            self.board.show(
-                ChannelState::Connecting,
-                format!("calling {} at {endpoint}", self.def.partner),
-                None,
-            );
-        }
+        self.board.show(ChannelState::Connecting, "loading its exits".into(), None);
         self.attempt().await;
+        if let (Some(endpoint), Activity::Dialling(_)) = (&self.def.connect, &self.activity) {
+            let doing = format!("calling {} at {endpoint}", self.def.partner);
+            self.board.show(ChannelState::Connecting, doing, None);
+        }
     }
 
     async fn attempt(&mut self) {
@@ -355,7 +354,7 @@ impl Supervisor {
     /// A partner calls again only when it has lost the old connection, whatever this end believes.
     async fn adopt(&mut self, connection: Connection) {
         self.halt(Halt::Now(EndingKind::Lost.because("a newer connection took over"))).await;
-        let (peer, user) = (&connection.transport.peer, connection.exits.site.user());
+        let (peer, user) = (&connection.peer, connection.exits.site.user());
         let security = if peer.identity.is_some() { "TLS" } else { "no TLS" };
         let as_user = user.as_ref().map(|user| format!(", user {user}")).unwrap_or_default();
         tracing::info!("connected to {} ({}, {security}{as_user})", self.def.partner, peer.address);
@@ -371,6 +370,9 @@ impl Supervisor {
     fn finished(&mut self, Finished { outcome, was_healthy }: Finished) {
         if was_healthy {
             self.backoff.reset();
+        }
+        if outcome.ending().kind == EndingKind::Fault {
+            self.board.failed(&outcome.ending().text);
         }
         match outcome {
             Outcome::Ours(Ending { kind: EndingKind::Blocked, text }) => {
@@ -416,7 +418,11 @@ impl Supervisor {
         {
             // If it has already finished, there is nobody to tell and nothing to wait for.
             let _ = halts.send(halt);
-            let _ = task.await;
+            if let Ok(Finished { outcome, .. }) = task.await
+                && outcome.ending().kind == EndingKind::Fault
+            {
+                tracing::warn!("the connection ended: {}", outcome.ending());
+            }
         }
     }
 }

@@ -16,6 +16,8 @@ use std::time::Duration;
 
 /// How long a stop waits for what is in flight. The next connection settles the rest.
 const SETTLING: Duration = Duration::from_secs(5);
+/// The last part of that, in which the receiving end only finishes its commit.
+const RETURNING: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub enum Input {
@@ -54,7 +56,7 @@ enum End {
 
 struct Closing {
     ending: Ending,
-    /// None when an exit has closed the channel, and those before its message go on.
+    /// None while an exit has closed the channel, and those before its message go on.
     by: Option<Instant>,
 }
 
@@ -82,6 +84,16 @@ impl Link {
     }
 
     pub fn handle(&mut self, input: Input, now: Instant) -> Result<(), Outcome> {
+        let handled = self.advance(input, now);
+        if let (Err(Outcome::Ours(_)), End::Receiver(receiver)) = (&handled, &self.end)
+            && receiver.has_confirmed_all_stored()
+        {
+            self.out.send(Frame::Return);
+        }
+        handled
+    }
+
+    fn advance(&mut self, input: Input, now: Instant) -> Result<(), Outcome> {
         match input {
             Input::Frames(frames) => {
                 self.pulse.hear(&frames, now);
@@ -91,7 +103,7 @@ impl Link {
                 either!(&mut self.end, end => end.event(event, &mut self.out, now))?
             }
             Input::Exit(reply) => self.exit_reply(reply, now)?,
-            Input::Stop(why) => self.stop(why, now),
+            Input::Stop(why) => self.stop(why, true, now),
             Input::Tick => self.pulse.check(&self.def.partner, now)?,
         }
         either!(&mut self.end, end => end.pump(&mut self.out, now));
@@ -117,7 +129,8 @@ impl Link {
             .filter(|&from| from > now);
         let screen = either!(&self.end, end => end.screen.timer()).filter(|&due| due > now);
         let closing = self.closing.as_ref().and_then(|closing| closing.by);
-        let timers = [either!(&self.end, end => end.timer()), delay, screen, closing];
+        let returning = closing.map(|by| by - RETURNING).filter(|&from| from > now);
+        let timers = [either!(&self.end, end => end.timer()), delay, screen, closing, returning];
         timers.into_iter().flatten().fold(self.pulse.deadline(), Instant::min)
     }
 
@@ -148,8 +161,8 @@ impl Link {
                     ours.map_or(Outcome::said_by(&self.def.partner, ending), Outcome::Theirs)
                 );
             }
-            (Frame::Finish(why), End::Sender(_)) => {
-                self.stop(format!("{} says: {why}", self.def.partner), now)
+            (Frame::Finish(why), _) => {
+                self.stop(format!("{} says: {why}", self.def.partner), false, now)
             }
             (frame, End::Sender(sender)) => sender.frame(frame, &mut self.out)?,
             (frame, End::Receiver(receiver)) => receiver.frame(frame, &mut self.out, now)?,
@@ -164,7 +177,7 @@ impl Link {
                     if let End::Sender(sender) = end {
                         sender.finish(false);
                     }
-                    self.closing.get_or_insert(Closing { ending, by: None });
+                    self.closing = Some(Closing { ending, by: self.stop_by() });
                 }
                 Ok(())
             }
@@ -176,28 +189,49 @@ impl Link {
         }
     }
 
-    /// The sending end closes, since only it knows that nothing more is on the way.
-    fn stop(&mut self, why: String, now: Instant) {
-        if self.closing.as_ref().is_some_and(|closing| closing.by.is_some()) {
-            return;
-        }
-        match &mut self.end {
-            End::Sender(sender) => sender.finish(true),
-            End::Receiver(_) => self.out.send(Frame::Finish(why.clone())),
-        }
-        self.closing =
-            Some(Closing { ending: EndingKind::Stopped.because(why), by: Some(now + SETTLING) });
+    fn stop_by(&self) -> Option<Instant> {
+        self.closing.as_ref()?.by
     }
 
+    /// An exit's fault stays the reason, if there has been one.
+    fn stop(&mut self, why: String, tell: bool, now: Instant) {
+        if self.stop_by().is_some() {
+            return;
+        }
+        if let End::Sender(sender) = &mut self.end {
+            sender.finish(true);
+        }
+        if tell {
+            self.out.send(Frame::Finish(why.clone()));
+        }
+        let fault = self.closing.take().map(|closing| closing.ending);
+        let ending = fault.unwrap_or(EndingKind::Stopped.because(why));
+        self.closing = Some(Closing { ending, by: Some(now + SETTLING) });
+    }
+
+    /// The sending end closes if all is confirmed, since only it knows that no more is on the way.
+    /// Otherwise the receiving end does, since only it knows what it has not stored.
     fn close_if_settled(&mut self, now: Instant) -> Result<(), Outcome> {
         let Some(Closing { ending, by }) = &self.closing else { return Ok(()) };
-        let settled = match &self.end {
-            End::Sender(sender) => sender.is_settled() || self.their_pause.is_some(),
+        let (ending, by) = (ending.clone(), *by);
+        let is_held_up = self.our_pause.is_some() || by.is_some_and(|by| by - RETURNING <= now);
+        let (settled, is_stuck) = match &mut self.end {
+            End::Sender(sender) => (sender.is_settled(), self.their_pause.is_some()),
+            End::Receiver(receiver) if is_held_up => {
+                receiver.store_no_more();
+                (!receiver.is_storing(), true)
+            }
             End::Receiver(receiver) => {
-                (by.is_none() && receiver.is_settled()) || self.our_pause.is_some()
+                (ending.kind == EndingKind::Fault && receiver.is_settled(), false)
             }
         };
-        if settled || by.is_some_and(|by| by <= now) { Err(ending.clone().into()) } else { Ok(()) }
+        if settled || by.is_some_and(|by| by <= now) {
+            return Err(ending.into());
+        }
+        if is_stuck {
+            self.stop(ending.text, true, now);
+        }
+        Ok(())
     }
 
     fn announce_pause(&mut self, now: Instant) {

@@ -15,6 +15,7 @@ mod terms;
 pub use backoff::Backoff;
 pub use handshake::{Handshake, Heard, Next};
 pub use link::{Condition, Input, Link};
+pub use pulse::patience;
 pub use terms::{Identity, Peer, Terms};
 
 use crate::exit::Call;
@@ -53,7 +54,7 @@ impl Outcome {
         ending
     }
 
-    fn said_by(partner: &Name, ending: Ending) -> Self {
+    pub fn said_by(partner: &Name, ending: Ending) -> Self {
         Self::Theirs(ending.kind.because(format!("{partner} says: {ending}")))
     }
 }

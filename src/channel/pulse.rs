@@ -7,6 +7,11 @@ use crate::message::text::duration;
 use crate::wire::{Ending, EndingKind, Frame};
 use std::time::{Duration, Instant};
 
+/// How long a partner may be silent.
+pub fn patience(heartbeat: Duration) -> Duration {
+    heartbeat * 5 / 2
+}
+
 pub struct Pulse {
     heartbeat: Duration,
     sent: Instant,
@@ -24,7 +29,7 @@ impl Pulse {
     }
 
     fn patience(&self) -> Duration {
-        self.heartbeat * 5 / 2
+        patience(self.heartbeat)
     }
 
     /// No frames means that a part of one has come.

@@ -5,6 +5,7 @@ use super::*;
 use crate::config::ChannelDef;
 use crate::exit::{Failure, Retry};
 use crate::message::Lane;
+use crate::message::text::duration;
 use crate::queue::{Arrival, Disposal, Event, Settled};
 use crate::wire::Transfer;
 use std::collections::{BTreeMap, VecDeque};
@@ -27,6 +28,8 @@ pub struct Receiver {
     /// Why the first of `ready` could not be put.
     obstacle: Option<Obstacle>,
     has_retry_exit: bool,
+    /// What is left goes back to the sender.
+    returning: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,6 +59,8 @@ struct Obstacle {
     /// Failed puts, not counting those that were woken early.
     attempts: u32,
     due: Instant,
+    /// The last that the retry exit asked for.
+    wait: Option<Duration>,
 }
 
 impl Receiver {
@@ -69,6 +74,7 @@ impl Receiver {
             last_n: [0; Lane::COUNT],
             ready: VecDeque::new(),
             obstacle: None,
+            returning: false,
             def,
             terms,
         }
@@ -85,6 +91,18 @@ impl Receiver {
     /// Whether all that has passed the exits is settled.
     pub fn is_settled(&self) -> bool {
         self.ready.is_empty() && self.phase == Phase::Idle
+    }
+
+    pub fn is_storing(&self) -> bool {
+        matches!(self.phase, Phase::Storing(_))
+    }
+
+    pub fn has_confirmed_all_stored(&self) -> bool {
+        self.is_streaming() && !self.is_storing()
+    }
+
+    pub fn store_no_more(&mut self) {
+        self.returning = true;
     }
 
     pub fn frame(&mut self, frame: Frame, out: &mut Output, now: Instant) -> Result<(), Ending> {
@@ -165,14 +183,14 @@ impl Receiver {
     }
 
     fn failed(&mut self, why: Refusal, out: &mut Output, now: Instant) {
-        let (since, mut attempts, mut due) = self
+        let (since, mut attempts, mut due, wait) = self
             .obstacle
             .take()
-            .map_or((now, 0, now), |known| (known.since, known.attempts, known.due));
+            .map_or((now, 0, now, None), |old| (old.since, old.attempts, old.due, old.wait));
         if due <= now {
             (attempts, due) = (attempts.saturating_add(1), now + self.def.put_retry_interval);
         }
-        self.obstacle = Some(Obstacle { why: why.clone(), since, attempts, due });
+        self.obstacle = Some(Obstacle { why: why.clone(), since, attempts, due, wait });
         let Some(head) = self.ready.front().filter(|head| head.disposal == Disposal::Deliver)
         else {
             // Not even the dead-letter queue takes it. Waiting is all that is left.
@@ -201,6 +219,8 @@ impl Receiver {
         };
         self.has_retry_exit = !last_call;
         obstacle.due = now;
+        obstacle.wait =
+            if let (Retry::After(wait), false) = (retry, last_call) { Some(wait) } else { None };
         match retry {
             Retry::After(delay) => self.phase = Phase::Waiting { until: now + delay, wake: false },
             Retry::GiveUp => self.give_up(),
@@ -216,6 +236,9 @@ impl Receiver {
     }
 
     pub fn pump(&mut self, out: &mut Output, now: Instant) {
+        if self.returning {
+            return;
+        }
         while let Some(screened) = self.screen.pop() {
             self.ready.push_back(arrival(screened));
         }
@@ -250,9 +273,16 @@ impl Receiver {
     }
 
     pub fn delay(&self) -> Option<Delay> {
-        if let Some(Obstacle { why, since, .. }) = &self.obstacle {
-            let from = *since + BRIEF.min(self.terms.heartbeat);
-            return Some(Delay { from, cause: Cause::Refused(why.clone()) });
+        if let Some(Obstacle { why, since, wait, .. }) = &self.obstacle {
+            let cause = match (wait, &self.def.exits.retry) {
+                (Some(wait), Some(exit)) => Cause::Held(format!(
+                    "at the last try, {why}; retry exit {} waits {} before the next",
+                    exit.name,
+                    duration(*wait)
+                )),
+                _ => Cause::Refused(why.clone()),
+            };
+            return Some(Delay { from: *since + BRIEF.min(self.terms.heartbeat), cause });
         }
         let (Phase::ReadingMarks(since) | Phase::Storing(since)) = self.phase else {
             return self.screen.delay(self.terms.heartbeat);

@@ -97,6 +97,10 @@ impl Sender {
                 }
                 out.request(Request::Confirmed(lanes));
             }
+            (Frame::Return, _) => {
+                self.finish(true);
+                out.request(Request::Sent(self.flight.before_non_persistent()));
+            }
             (frame, _) => return Err(out_of_turn(&self.def.partner, &frame)),
         }
         Ok(())
@@ -285,6 +289,12 @@ impl Flight {
         self.lanes[transfer.lane().index()].push_back(Sent { n: transfer.position.n, size, body });
         self.messages += 1;
         self.bytes += size;
+    }
+
+    /// For each non-persistent lane, the `n` before its first. The others have marks to go by.
+    fn before_non_persistent(&self) -> Vec<(Lane, u64)> {
+        let before = |lane: Lane| Some((lane, self.lanes[lane.index()].front()?.n - 1));
+        Lane::all().filter(|lane| !lane.persistent).filter_map(before).collect()
     }
 
     /// False unless `n` is in flight.

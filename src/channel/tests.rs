@@ -317,6 +317,26 @@ fn a_stop_waits_for_confirmations_but_not_for_ever() {
 }
 
 #[test]
+fn a_receiver_that_is_out_of_time_returns_the_rest_unless_a_commit_is_under_way() {
+    let stopping = || {
+        let mut receiver = Rig::streaming("B", "");
+        (1..=2).for_each(|n| drop(receiver.message(n, 1).unwrap()));
+        receiver.frame(Frame::Finish("enough".into())).unwrap();
+        receiver.wait(4.5).unwrap();
+        receiver
+    };
+    let mut receiver = stopping();
+    let settled = Input::Queue(Event::Settled(Settled { count: 1, ..Settled::default() }));
+    assert_eq!(receiver.give(settled).unwrap_err(), "A says: enough");
+    let actions = receiver.link.take_actions();
+    assert!(matches!(actions[..], [Action::Send(Frame::Confirm(_)), Action::Send(Frame::Return)]));
+
+    let mut receiver = stopping();
+    assert_eq!(receiver.wait(0.5).unwrap_err(), "A says: enough");
+    assert!(receiver.link.take_actions().is_empty());
+}
+
+#[test]
 fn backoff_starts_within_a_second_doubles_and_is_capped() {
     let def = define("A", "").1;
     let delays = |random| {

@@ -43,7 +43,9 @@ pub fn reload(which: &Agent, dry_run: bool) -> Outcome {
     const KEPT: &str = "nothing has changed: a running agent keeps the definitions, keys and libraries that it had";
     // A file too broken to say where the agent is fails here, and not in the agent.
     Config::locate(&which.config).map_err(|error| Failure::from(error).and(KEPT))?;
-    let reloaded = which.connect("xmitq reload")?.reload(dry_run)?;
+    let moved = "if the agent does run and you have changed `data_dir`, write that as it was";
+    let mut client = which.connect("xmitq reload").map_err(|failure| failure.and(moved))?;
+    let reloaded = client.reload(dry_run)?;
     reloaded.warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
     if !reloaded.errors.is_empty() {
         return Err(Failure::from_reports(&reloaded.errors).and(KEPT));

@@ -80,6 +80,11 @@ impl ExitDefs {
     }
 }
 
+pub fn is_exit_name(name: &str) -> bool {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
+    (1..=64).contains(&name.len()) && name.chars().all(allowed)
+}
+
 fn chain(table: &Table, key: &str) -> Result<Vec<ExitDef>, ConfigError> {
     let items = table.get(key).map(Item::list).unwrap_or_default();
     if let Some(item) = items.get(MAX_CHAIN) {
@@ -94,7 +99,7 @@ impl ExitDef {
         match item.value() {
             DeValue::String(_) => Self::named(item),
             DeValue::Table(_) => Self::with_settings(&item.open_table()?),
-            _ => Err(item.expected("one exit", "\"stamp\", or { name = \"stamp\", ... }")),
+            _ => Err(item.expected("one exit", "\"NAME\", or { name = \"NAME\", ... }")),
         }
     }
 
@@ -123,8 +128,7 @@ impl ExitDef {
 
     fn named(item: &Item) -> Result<Self, ConfigError> {
         let name = item.text()?;
-        let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
-        if name.is_empty() || name.len() > 64 || !name.chars().all(allowed) {
+        if !is_exit_name(name) {
             return Err(item.place().error(
                 format!("\"{name}\" cannot name an exit"),
                 "leave out the folder and the extension: \"stamp\" finds stamp.so in exits_dir; \

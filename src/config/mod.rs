@@ -11,7 +11,7 @@ mod table;
 
 pub use channel::{ChannelDef, Endpoint, Role, Start};
 pub use error::{ConfigError, Place};
-pub use exit::{Directions, ExitDef, ExitDefs};
+pub use exit::{Directions, ExitDef, ExitDefs, is_exit_name};
 pub use file::{PEM_REMEDY, certificate_names, crypto_provider, parse_pem, read_bytes};
 pub use queue::{QueueDef, QueueKind, Queues};
 pub use setting::{Setting, Settings};

@@ -13,7 +13,7 @@ pub struct Running {
     hooks: Vec<Hook>,
     /// False for a built-in, so that no library can send past `encrypt` or deliver past `sign`.
     skippable: bool,
-    pub ending: String,
+    ended: bool,
 }
 
 impl Running {
@@ -23,12 +23,19 @@ impl Running {
             title: format!("{} exit {} on {}", setup.kind(), setup.name, site.manager),
             hooks: setup.hooks.clone(),
             skippable,
-            ending: "the connection ended".into(),
+            ended: false,
         }
     }
 
     pub fn has(&self, hook: Hook) -> bool {
         self.hooks.contains(&hook)
+    }
+
+    pub fn end(&mut self, why: &str) -> Result<(), String> {
+        if std::mem::replace(&mut self.ended, true) {
+            return Ok(());
+        }
+        self.exit.end(why).map_err(|halt| self.blame(halt, None))
     }
 
     /// Words a halt for the operators of both ends. `label` names what it was given.
@@ -46,7 +53,7 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.exit.end(&self.ending);
+        self.end("the connection ended").unwrap_or_else(|fault| tracing::warn!("{fault}"));
     }
 }
 

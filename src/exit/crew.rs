@@ -68,9 +68,9 @@ impl Crew {
         }
     }
 
-    fn end(&mut self, why: &str) {
+    fn end(&mut self, why: &str) -> Vec<String> {
         self.ended = true;
-        self.running.drain(..).for_each(|mut running| running.ending = why.into());
+        self.running.drain(..).filter_map(|mut running| running.end(why).err()).collect()
     }
 }
 
@@ -116,8 +116,9 @@ impl ControlExits {
         Screening { verdicts: items.into_iter().map(verdict).collect(), stop }
     }
 
-    pub fn end(&mut self, why: &str) {
-        self.crew.end(why);
+    /// Returns the faults of the exits that fail in this.
+    pub fn end(&mut self, why: &str) -> Vec<String> {
+        self.crew.end(why)
     }
 }
 
@@ -161,7 +162,8 @@ impl SegmentExits {
         (passed, None)
     }
 
-    pub fn end(&mut self, why: &str) {
-        self.crew.end(why);
+    /// Returns the faults of the exits that fail in this.
+    pub fn end(&mut self, why: &str) -> Vec<String> {
+        self.crew.end(why)
     }
 }

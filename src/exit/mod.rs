@@ -16,6 +16,8 @@ mod loading;
 mod locate;
 mod plan;
 mod site;
+mod voice;
+mod warnings;
 
 pub use builtin::key;
 pub use call::{Call, Failure, Partner, Reply, Retry, Screening, Stop, Turn};
@@ -24,8 +26,9 @@ pub use crew::{ControlExits, SegmentExits};
 pub use helper::serve as serve_as_helper;
 pub use loading::LoadError;
 pub use locate::name_of;
-pub use plan::{Plan, warnings};
+pub use plan::Plan;
 pub use site::Site;
+pub use warnings::warnings;
 
 use crate::config::Settings;
 use crate::message::Message;
@@ -137,7 +140,10 @@ trait Exit {
         Ok(())
     }
 
-    fn end(&mut self, _why: &str) {}
+    /// Fails only with a fault.
+    fn end(&mut self, _why: &str) -> Answered<()> {
+        Ok(())
+    }
 
     fn security(&mut self, _turn: u32, _token: &[u8]) -> Answered<Turn> {
         Err(not_offered(Hook::Security))

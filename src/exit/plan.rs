@@ -5,8 +5,9 @@ use super::catalog::Source;
 use super::chain::Running;
 use super::helper::{DEFAULT_TIMEOUT, Isolated};
 use super::image::Image;
-use super::library::{Instance, log_line};
+use super::library::Instance;
 use super::loading::LoadError;
+use super::voice::Voice;
 use super::*;
 use crate::config::{ChannelDef, ConfigError, Directions, ExitDef, Place};
 use crate::message::Name;
@@ -36,7 +37,7 @@ pub(super) struct Planned {
 type Mention<'a> = (&'a ExitDef, &'static [Hook]);
 
 /// Each list is in the order that it runs for what leaves.
-fn mentions(def: &ChannelDef) -> Vec<Mention<'_>> {
+pub(super) fn mentions(def: &ChannelDef) -> Vec<Mention<'_>> {
     let named = &def.exits;
     let segment_hooks = |directions| match directions {
         Directions::Both => &[Hook::Send, Hook::Receive][..],
@@ -48,26 +49,6 @@ fn mentions(def: &ChannelDef) -> Vec<Mention<'_>> {
         .chain(named.retry.iter().map(|exit| (exit, &[Hook::Retry][..])))
         .chain(named.segment.iter().map(|(directions, exit)| (exit, segment_hooks(*directions))))
         .collect()
-}
-
-/// What is allowed, and is probably a mistake.
-pub fn warnings(def: &ChannelDef) -> Vec<String> {
-    let mentions = mentions(def);
-    let has = |name, hooks: &[Hook]| {
-        mentions.iter().any(|(exit, named)| exit.name == name && hooks.contains(&named[0]))
-    };
-    let (channel, mut warnings) = (&def.name, Vec::new());
-    if !def.tls && !has("encrypt", &[Hook::Send, Hook::Receive, Hook::Message]) {
-        warnings.push(format!(
-            "{channel} has `tls = false` and no `encrypt` exit, so anyone on the path can read and forge its messages"
-        ));
-    }
-    if has("encrypt", &[Hook::Message]) && has("compress", &[Hook::Send, Hook::Receive]) {
-        warnings.push(format!(
-            "{channel} compresses segments whose messages are already encrypted, which gains little; put `compress` before `encrypt` in `message_exits`"
-        ));
-    }
-    warnings
 }
 
 impl Plan {
@@ -127,15 +108,15 @@ impl Plan {
             let Source::Library { image, .. } = &module.0 else { return None };
             let maker = if *isolated { maker } else { &in_helper(image, setup, DEFAULT_TIMEOUT) };
             let mut exit = maker(&site);
-            let started = exit.init();
-            exit.end("the check is over");
-            let (why, remedy) = match started.err()? {
+            let (started, ended) = (exit.init(), exit.end("the check is over"));
+            let fails = if started.is_err() { "does not start" } else { "does not end well" };
+            let (why, remedy) = match started.and(ended).err()? {
                 Halt::Fault { what, .. } => (format!("it {what}"), "try it with `xmitq exit test`"),
                 Halt::Close(why) | Halt::Refuse(why) | Halt::Pause(why) => {
                     (why, "check its settings")
                 }
             };
-            Some(place.error(format!("exit {} does not start: {why}", setup.name), remedy))
+            Some(place.error(format!("exit {} {fails}: {why}", setup.name), remedy))
         };
         self.exits.iter().filter_map(rehearse).collect()
     }
@@ -200,6 +181,9 @@ impl Planned {
             (Some((_, was)), Some((_, is))) if was != is => {
                 Some(format!("the library of exit {name} ({} to {})", &was[..12], &is[..12]))
             }
+            (Some((was, _)), Some((is, _))) if was != is => {
+                Some(format!("the file of exit {name}"))
+            }
             _ if self.keys != old.keys => Some(format!(
                 "the keys of exit {name} ([{}] to [{}])",
                 old.keys.join(", "),
@@ -224,8 +208,8 @@ fn in_helper(image: &Arc<Image>, setup: &Setup, timeout: std::time::Duration) ->
 fn in_agent(image: &Arc<Image>, setup: &Setup) -> Maker {
     let (image, setup) = (image.clone(), setup.clone());
     Arc::new(move |site| {
-        let name = setup.name.clone();
-        let log = Box::new(move |level, text: &str| log_line(&name, level, text));
+        let voice = Voice::logging(&setup.name);
+        let log = Box::new(move |level, text: &str| voice.say(level, text));
         match image.load_in_agent(&setup.name) {
             Ok(loaded) => Box::new(Instance::new(&loaded, &setup, site, log)),
             Err(error) => Box::new(error),

@@ -4,8 +4,8 @@ use crate::config::ChannelDef;
 use crate::message::Name;
 use serde::{Deserialize, Serialize};
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 #[derive(Serialize, Deserialize)]
 pub struct Site {
@@ -20,6 +20,8 @@ pub struct Site {
     pub(super) put_retry_interval: Duration,
     pub(super) max_message_size: usize,
     user: Mutex<Option<String>>,
+    #[serde(skip)]
+    disconnected: OnceLock<Instant>,
 }
 
 impl Site {
@@ -40,7 +42,17 @@ impl Site {
             put_retry_interval: def.put_retry_interval,
             max_message_size: def.max_message_size,
             user: Mutex::default(),
+            disconnected: OnceLock::new(),
         })
+    }
+
+    /// From now on, a helper that hangs is not waited for.
+    pub fn disconnect(&self) {
+        self.disconnected.get_or_init(Instant::now);
+    }
+
+    pub(super) fn disconnected(&self) -> Option<Instant> {
+        self.disconnected.get().copied()
     }
 
     /// As the security exit has set it.

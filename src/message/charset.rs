@@ -10,8 +10,9 @@ pub struct Charset(&'static str);
 /// Each name, and the others that it goes by, IBM's number among them.
 const KNOWN: [(&str, &[&str]); 25] = [
     ("UTF-8", &["1208"]),
-    ("UTF-16BE", &["1200"]),
-    ("UTF-16LE", &["1202"]),
+    // 1200 is big-endian to IBM and little-endian to Windows, so neither has a number.
+    ("UTF-16BE", &[]),
+    ("UTF-16LE", &[]),
     ("US-ASCII", &["367", "ascii"]),
     ("ISO-8859-1", &["819", "latin1"]),
     ("ISO-8859-2", &["912", "latin2"]),
@@ -32,7 +33,7 @@ const KNOWN: [(&str, &[&str]); 25] = [
     ("GBK", &["1386", "936"]),
     ("GB18030", &[]),
     ("Big5", &["950"]),
-    ("Shift_JIS", &["sjis"]),
+    ("Shift_JIS", &["sjis", "932", "943", "31j"]),
     ("EUC-KR", &["970"]),
 ];
 
@@ -43,8 +44,9 @@ pub struct UnknownCharset;
 impl Charset {
     pub const UTF_8: Self = Self(KNOWN[0].0);
 
-    pub fn name(self) -> &'static str {
-        self.0
+    /// Its name for `iconv`, whose strict Shift_JIS has ¥ and ‾ in place of \ and ~.
+    pub fn converter(self) -> &'static str {
+        if self.0 == "Shift_JIS" { "CP932" } else { self.0 }
     }
 
     /// Whether letters, digits and line ends are the bytes that they are in ASCII.

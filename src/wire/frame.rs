@@ -21,6 +21,7 @@ const PAUSE: u8 = 9;
 const RESUME: u8 = 10;
 const FINISH: u8 = 11;
 const CLOSE: u8 = 12;
+const RETURN: u8 = 13;
 /// A later version may send kinds from here up without asking. They are skipped.
 const OPTIONAL: u8 = 128;
 
@@ -46,8 +47,10 @@ pub enum Frame {
     },
     Pause(String),
     Resume,
-    /// The receiving end asks the other to send no more, and to close once all is confirmed.
+    /// No more messages are to be sent, and those in flight settled or returned.
     Finish(String),
+    /// Before the receiving end closes: it has stored nothing that it has not confirmed.
+    Return,
     Close(Ending),
 }
 
@@ -142,6 +145,7 @@ impl Frame {
             Self::Pause(_) => "pause",
             Self::Resume => "resume",
             Self::Finish(_) => "finish",
+            Self::Return => "return",
             Self::Close(_) => "close",
         }
     }
@@ -169,6 +173,7 @@ impl Frame {
             Self::Pause(text) => chunks.frame(PAUSE, |out| out.field(1, clipped(text))),
             Self::Resume => chunks.frame(RESUME, |_| {}),
             Self::Finish(text) => chunks.frame(FINISH, |out| out.field(1, clipped(text))),
+            Self::Return => chunks.frame(RETURN, |_| {}),
             Self::Close(ending) => chunks.frame(CLOSE, |out| {
                 out.field(1, clipped(&ending.text));
                 out.number(2, ending.kind.code());
@@ -204,6 +209,7 @@ impl Frame {
             PAUSE => Self::Pause(text()?),
             RESUME => Self::Resume,
             FINISH => Self::Finish(text()?),
+            RETURN => Self::Return,
             CLOSE => Self::Close(EndingKind::from_code(frame.number(2)?).because(text()?)),
             kind => return Err(Malformed::UnknownKind(kind)),
         }))

@@ -26,9 +26,7 @@ pub enum WireError {
     Foreign(&'static str),
     #[error("it announced a {what} of {len} bytes, and the limit is {max}")]
     TooLong { what: &'static str, len: usize, max: usize },
-    #[error(
-        "it sent a segment that cannot be read; check that the send and receive exits of the two ends match"
-    )]
+    #[error("it sent a segment that cannot be read")]
     BadSegment,
     #[error("it sent a frame that cannot be read: {0}")]
     Malformed(#[from] Malformed),

@@ -63,6 +63,7 @@ fn specimens() -> Vec<(Frame, String)> {
         (Frame::Heartbeat { progress: 0 }, "08 00000002 0100".into()),
         (Frame::Pause("p".into()), "09 00000003 010170".into()),
         (Frame::Resume, "0a 00000000".into()),
+        (Frame::Return, "0d 00000000".into()),
         (Frame::Finish("f".into()), "0b 00000003 010166".into()),
         (Frame::Close(EndingKind::Blocked.because("c")), "0c 00000006 010163 020103".into()),
     ]

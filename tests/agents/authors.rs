@@ -32,6 +32,7 @@ fn a_new_c_project_builds_as_it_is() {
     let dir = tempfile::tempdir().unwrap();
     exit(dir.path(), "new mine --lang c").ok();
     exit(dir.path(), "new mine --lang c").fails(2, &["nothing is overwritten"]);
+    exit(dir.path(), "new library --lang c").fails(2, &["leading lib"]);
     exit(dir.path(), "new sign --lang c").fails(2, &["in use"]);
     // As its Makefile does, since the tests may not count on make.
     build(&dir.path().join("mine"), "cc -Wall -Wextra -shared -fPIC -o mine.so mine.c");
@@ -45,6 +46,7 @@ fn a_new_rust_project_builds_as_it_is_and_its_panics_are_caught() {
     let (project, library) = (dir.path().join("my-exit"), "target/debug/libmy_exit.so");
     build(&project, "cargo build --offline --all-targets");
     assert_starter_works(&project, library);
+    exit(&project, &format!("test {library} --set limit=9 --set limit=3")).fails(1, &["one value"]);
 
     let source = fs::read_to_string(project.join("src/lib.rs")).unwrap();
     let panicking = source.replace(
@@ -66,7 +68,7 @@ fn test_passes_what_gives_the_input_back() {
         "checksum",
         "exits/allowlist.so --set addresses=127.0.0.1 --set token=sesame",
         "schedule --set delays_ms=1 --set delays_ms=20",
-        "compress --set algorithm=zstd --file xmitq.toml",
+        "compress --sender algorithm=zstd --file xmitq.toml",
         "encrypt --set key_file=k.key",
         "sign --sender key_file=ed.key --receiver key_file=ed.pub",
         "auth --set key_file=k.key",
@@ -91,10 +93,13 @@ fn test_fails_what_does_not() {
         ),
         ("convert --set to=IBM500 --text Größe", "--one-way"),
         ("crash.so --kind message --text poison", "crashed with SIGSEGV"),
+        ("crash.so --set in=end", "in its end hook"),
         ("hang.so --set in=send --timeout 200ms", "hung for over"),
     ] {
         exit(dir, &format!("test {args}")).fails(1, &[explanation]);
     }
+    exit(dir, "test audit").fails(2, &["--set file=FILE"]);
+    assert!(!dir.join("audit.jsonl").exists());
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 use crate::exits::{probe, said};
 use crate::support::*;
+use rustix::process::Signal;
 use std::fs;
 
 /// Both agents also run a library on the channel back, which is the healthy one.
@@ -107,6 +108,76 @@ fn a_crash_in_any_hook_names_the_hook() {
     pair.paris.await_state("running", &[]);
     pair.london.stop();
     pair.paris.await_log("in its end hook");
+}
+
+#[test]
+fn a_crash_in_a_message_hook_loses_no_non_persistent_message() {
+    let keys = "message_exits = [\"faulty\"]";
+    for (london, paris) in [(keys, ""), ("", keys)] {
+        let pair = beside_a_healthy_channel("SEGFAULT", london, paris);
+        let agent = if paris.is_empty() { &pair.london } else { &pair.paris };
+        let lines = format!("{}poison\n{}", numbered(1..=200), numbered(201..=400));
+        pair.send_non_persistent(&lines);
+        pair.paris.await_depth("INBOX", 200);
+        pair.london.await_log("crashed with SIGSEGV");
+        fs::copy(agent.dir.join("exits/pass.so"), agent.dir.join("exits/faulty.so")).unwrap();
+        agent.reload();
+        pair.assert_delivered(&lines);
+    }
+}
+
+#[test]
+fn status_names_a_hang_even_while_the_next_attempt_runs() {
+    let keys = "message_exits = [{ name = \"faulty\", timeout = \"1s\" }]";
+    let pair = beside_a_healthy_channel("HANG", "", keys);
+    pair.send("poison\n");
+    for agent in [&pair.london, &pair.paris] {
+        until("it warns", || {
+            agent.status()["warnings"].to_string().contains("in its message hook")
+        });
+    }
+    fs::copy(pair.paris.dir.join("exits/pass.so"), pair.paris.dir.join("exits/faulty.so")).unwrap();
+    pair.paris.reload();
+    pair.assert_delivered("poison\n");
+    until("all is well", || pair.london.run(&["status", "--check"]).code == Some(0));
+}
+
+#[test]
+fn a_helper_that_hangs_ends_with_its_connection() {
+    let keys = "message_exits = [{ name = \"faulty\", timeout = \"10m\" }]";
+    let pair = beside_a_healthy_channel("HANG", keys, "");
+    pair.send("poison\n");
+    pair.london.await_log("last words");
+    pair.london.run(&["channel", "stop", CHANNEL]).ok();
+    until("only the other channel has one", || pair.london.process().children().len() == 1);
+}
+
+#[test]
+fn a_helper_outlasts_the_signal_that_stops_a_service() {
+    let mut pair = Pair::with("", &format!("message_exits = [{}]", probe("B", ""))).started();
+    pair.paris.await_state("running", &[]);
+    pair.paris.process().children()[0].signal(Signal::TERM);
+    pair.send("a\n");
+    pair.assert_delivered("a\n");
+    pair.paris.stop();
+    assert_eq!([said(&pair.paris, "B init").len(), said(&pair.paris, "B end").len()], [1, 1]);
+}
+
+#[test]
+fn a_flood_of_lines_is_cut_short_and_counted() {
+    let dir = tempfile::tempdir().unwrap();
+    faulty(&["FLOOD"], &dir.path().join("flood.so"));
+    let run = xmitq(dir.path(), &["exit", "test", "flood.so", "--set", "in=init"], b"");
+    let said = run.fails(1, &["4000 more lines not logged"]).err;
+    assert_eq!(said.matches("and more").count(), 999);
+}
+
+#[test]
+fn a_crash_in_the_end_hook_fails_a_check() {
+    let pair =
+        Pair::with("message_exits = [{ name = \"faulty\", in = \"end\", isolate = false }]", "");
+    faulty(&["SEGFAULT"], &pair.london.dir.join("exits/faulty.so"));
+    pair.london.run(&["check"]).fails(2, &["SIGSEGV", "in its end hook"]);
 }
 
 #[test]

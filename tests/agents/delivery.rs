@@ -146,6 +146,23 @@ fn non_persistent_messages_flow_but_do_not_outlive_a_restart() {
 }
 
 #[test]
+fn a_stop_at_either_end_of_a_paused_channel_keeps_non_persistent_messages() {
+    let pair = Pair::new();
+    pair.paris.set("INBOX", "max_depth = 10");
+    let (pair, lines) = (pair.started(), numbered(1..=200));
+    pair.send_non_persistent(&lines);
+    for agent in [&pair.london, &pair.paris] {
+        pair.london.await_state("paused", &["queue_full"]);
+        agent.run(&["channel", "stop", CHANNEL]).ok();
+        until("it has closed", || pair.london.channel()["state"] != "paused");
+        agent.run(&["channel", "start", CHANNEL]).ok();
+    }
+    pair.paris.edit("max_depth = 10", "");
+    pair.paris.reload();
+    pair.assert_delivered(&lines);
+}
+
+#[test]
 fn a_full_queue_pauses_the_channel_and_order_is_kept() {
     let pair = Pair::with("", "put_retry_interval = \"1h\"");
     pair.paris.set("INBOX", "max_depth = 10");

@@ -177,6 +177,7 @@ fn a_stopped_channel_stays_stopped() {
     pair.london.run(&["channel", "stop", CHANNEL]).ok();
     pair.london.install("stamp");
     pair.london.set(CHANNEL, "message_exits = [\"stamp\"]");
+    pair.london.run(&["channel", "start", CHANNEL]).fails(1, &["run `xmitq reload` first"]);
     pair.london.reload();
     pair.send("a\n");
     assert_eq!(pair.london.channel()["state"], "stopped");
@@ -201,4 +202,27 @@ fn certificates_and_the_port_are_replaced() {
     assert_has(&renew(&pair.paris, &next.paris), &["its certificates changed", "listen: "]);
     pair.assert_delivered("a\n");
     assert_has(&pair.paris.run(&["reload"]).ok().err, &["nothing differs"]);
+}
+
+#[test]
+fn a_channel_that_is_told_to_try_now_keeps_its_library() {
+    let mut pair = Pair::with("message_exits = [\"stamp\"]", "");
+    pair.london.start();
+    pair.london.await_state("retrying", &["cannot connect"]);
+    fs::write(pair.london.dir.join("exits/stamp.so"), "half a file").unwrap();
+    pair.london.run(&["channel", "start", CHANNEL]).ok();
+    pair.paris.start();
+    pair.send("a\n");
+    pair.assert_delivered("a\n");
+}
+
+#[test]
+fn a_new_folder_of_exits_is_a_change() {
+    let pair = Pair::with("message_exits = [\"stamp\"]", "").started();
+    let agent = &pair.london;
+    agent.await_state("running", &[]);
+    fs::rename(agent.dir.join("exits"), agent.dir.join("moved")).unwrap();
+    agent.edit("\n[tls]", "exits_dir = \"moved\"\n[tls]");
+    assert_has(&agent.reload(), &["exits_dir: ", "the file of exit stamp changed"]);
+    assert_has(agent.channel()["exits"][0]["path"].as_str().unwrap(), &["moved/stamp.so"]);
 }

@@ -140,8 +140,13 @@ impl Context {
 
     /// A setting, parsed. The error names the key and not the value, which may be a secret.
     pub fn setting<T: FromStr>(&self, key: &str) -> crate::Result<Option<T>> {
-        let parsed = self.settings(key).next().map(str::parse).transpose();
-        parsed.map_err(|_| format!("the setting `{key}` is not valid").into())
+        let mut values = self.settings(key);
+        let parsed =
+            values.next().map(str::parse).transpose().ok().filter(|_| values.next().is_none());
+        let expected = std::any::type_name::<T>().rsplit("::").next().unwrap_or_default();
+        parsed.ok_or_else(|| {
+            format!("the setting `{key}` must be one value of the type {expected}").into()
+        })
     }
 
     /// Fills the buffer with bytes that are fit for keys.

@@ -31,7 +31,7 @@ pub fn run(agent: &Agent, command: Command) -> Outcome {
 }
 
 /// A place in a channel's definition.
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 enum Kind {
     Security,
     /// Send and receive

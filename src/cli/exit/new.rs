@@ -90,14 +90,14 @@ fn name_for(dir: &Path, lang: Language) -> Outcome<String> {
     let dir = std::path::absolute(dir).map_err(cannot("find the folder"))?;
     let name = dir.file_name().unwrap_or_default().to_string_lossy();
     let name = if lang == Language::Rust { name.replace('-', "_") } else { name.into_owned() };
-    let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
     let problem = if !name.starts_with(|c: char| c.is_ascii_alphabetic())
-        || !name.chars().all(allowed)
-        || name.len() > 64
+        || !crate::config::is_exit_name(&name)
     {
         "a name starts with a letter, and has up to 64 letters, digits, _ and -"
     } else if crate::exit::is_built_in(&name) || name == "xmitq_exit" {
         "xmitq has that name in use"
+    } else if lang == Language::C && name.starts_with("lib") {
+        "a library's name is read without a leading lib"
     } else {
         return Ok(name);
     };

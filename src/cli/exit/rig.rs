@@ -13,6 +13,8 @@ use std::path::Path;
 use std::sync::Arc;
 use toml::Value;
 
+const OVER: &str = "the test is over";
+
 pub struct End {
     pub name: Name,
     pub plan: Plan,
@@ -58,6 +60,11 @@ impl End {
         Ok(Self { name: name.clone(), plan, site, control, segments, room: 0, def, peer })
     }
 
+    pub fn end(&mut self) -> Outcome {
+        let faults = [self.control.end(OVER), self.segments.end(OVER)].concat();
+        faults.first().map_or(Ok(()), |fault| Err(closed(fault)))
+    }
+
     fn begin(&self, hello: Option<Bytes>) -> Outcome<Greeting> {
         let mut nonce = [0; 32];
         getrandom::fill(&mut nonce).map_err(cannot("get random bytes"))?;
@@ -93,13 +100,6 @@ impl End {
             greeting.next =
                 greeting.handshake.advance(heard).map_err(|outcome| closed(outcome.ending()))?;
         }
-    }
-}
-
-impl Drop for End {
-    fn drop(&mut self) {
-        self.control.end("the test is over");
-        self.segments.end("the test is over");
     }
 }
 

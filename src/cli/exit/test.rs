@@ -78,10 +78,22 @@ pub fn run(agent: &Agent, args: &Args) -> Outcome {
     let module = Module::find(&name, &dir, args.timeout)
         .map_err(|error| ConfigError::new(format!("exit {name} {error}"), error.remedy()))?;
     let (kinds, samples) = (args.kinds(&name, module.hooks())?, args.samples()?);
-    for kind in kinds {
+    if name == "audit"
+        && [&args.sender, &args.receiver].map(|own| args.settings(own).count()).contains(&0)
+    {
+        let why =
+            "exit audit would add to audit.jsonl, which may be an agent's; give --set file=FILE";
+        return Err(Code::Usage.because(why));
+    }
+    for &kind in &kinds {
         let end = |names: [&Name; 2], sends| {
             let exits = args.mention(&name, kind, sends, module.hooks());
-            End::new(names, sends, &dir, &exits, &args.certificate_of(names[1])?)
+            End::new(names, sends, &dir, &exits, &args.certificate_of(names[1])?).map_err(|failure| {
+                let (kind, end) = (format!("{kind:?}").to_lowercase(), if sends { "sending" } else { "receiving" });
+                failure.and(format_args!(
+                    "that was as a {kind} exit at the {end} end; see --kind, --sender and --receiver"
+                ))
+            })
         };
         let (mut sender, mut receiver) =
             (end([&args.from, &args.to], true)?, end([&args.to, &args.from], false)?);
@@ -95,6 +107,8 @@ pub fn run(agent: &Agent, args: &Args) -> Outcome {
             Kind::Message => samples.iter().try_for_each(|sample| trial.message(sample)),
             Kind::Retry => trial.retry(&samples[0]),
         }?;
+        trial.sender.end()?;
+        trial.receiver.end()?;
     }
     say("passed")
 }
@@ -105,9 +119,9 @@ fn locate(agent: &Agent, exit: &Path) -> Outcome<(String, PathBuf)> {
     if exit.as_os_str() == &*file && exit.extension().is_none() {
         return Ok((file.into(), super::exits_dir(agent)?.unwrap_or(".".into())));
     }
-    let Some(name) = exit::name_of(&file) else {
+    let Some(name) = exit::name_of(&file).filter(|name| crate::config::is_exit_name(name)) else {
         return Err(Code::Usage.because(format_args!(
-            "{} is not named as a library is; build it first, as NAME.so",
+            "{} is not named as an exit's library is; build or copy it as NAME.so, where NAME has letters, digits, _ and -",
             exit.display()
         )));
     };
@@ -140,6 +154,14 @@ impl Args {
         Err(Code::Usage.because(format_args!("exit {name} {problem}")))
     }
 
+    /// Those of an end that has `own`.
+    fn settings<'a>(
+        &'a self,
+        own: &'a [(String, String)],
+    ) -> impl Iterator<Item = &'a (String, String)> {
+        self.set.iter().filter(|(key, _)| own.iter().all(|(own, _)| own != key)).chain(own)
+    }
+
     /// The line of one end's definition that names the exit.
     fn mention(&self, name: &str, kind: Kind, sends: bool, hooks: &[Hook]) -> String {
         let key = match kind {
@@ -152,9 +174,8 @@ impl Args {
             Kind::Message | Kind::Retry => return String::new(),
         };
         let own = if sends { &self.sender } else { &self.receiver };
-        let shared = self.set.iter().filter(|(key, _)| own.iter().all(|(own, _)| own != key));
         let mut table = Table::from_iter([("name".into(), name.into())]);
-        for (key, value) in shared.chain(own) {
+        for (key, value) in self.settings(own) {
             if let Value::Array(values) = table.entry(key).or_insert(Value::Array(Vec::new())) {
                 values.push(value.as_str().into());
             }

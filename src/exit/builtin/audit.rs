@@ -18,11 +18,15 @@ fn read(options: &mut Options) -> Configured {
         let problem = "`file` must be an ordinary file, in a folder that exists";
         return Err(options.error("file", problem, "make the folder, or correct the path"));
     }
-    maker(move |site| Audit { path: path.clone(), site: site.clone() })
+    let is_written = options.values("file").iter().all(|&(_, written)| written);
+    let shown = if is_written { path.display().to_string() } else { "its `file`".into() };
+    maker(move |site| Audit { path: path.clone(), shown: shown.clone(), site: site.clone() })
 }
 
 struct Audit {
     path: PathBuf,
+    /// The path, unless that came from a secret.
+    shown: String,
     site: Arc<Site>,
 }
 
@@ -79,7 +83,9 @@ impl Exit for Audit {
         let lines: String = batch.iter().map(|message| self.line(&time, message) + "\n").collect();
         match self.append(&lines) {
             Ok(()) => each(batch, |_| Ok(Verdict::Pass.into())),
-            Err(error) => vec![Err(Halt::Pause(format!("its `file` cannot be written: {error}")))],
+            Err(error) => {
+                vec![Err(Halt::Pause(format!("{} cannot be written: {error}", self.shown)))]
+            }
         }
     }
 }

@@ -1,7 +1,7 @@
 //! `convert`: text bodies from one character set to another, by the system's converter.
 
 use super::*;
-use crate::message::{BodyKind, Charset};
+use crate::message::{BodyKind, Charset, Value};
 
 pub const EXIT: Builtin =
     Builtin { name: "convert", hooks: &[Hook::Message], settings: &["from", "to"], read };
@@ -29,7 +29,8 @@ fn charset(options: &mut Options, key: &'static str) -> Configured<Option<Charse
 
 fn convert(content: &Content, unlabelled: Option<Charset>, to: Charset) -> Rewritten {
     let mut headers = content.headers();
-    if [mark::COMPRESSED, mark::ENCRYPTED].iter().any(|mark| headers.property(mark).is_some()) {
+    let is_marked = |mark| matches!(headers.property(mark), Some(Value::Bytes(_)));
+    if is_marked(mark::COMPRESSED) || is_marked(mark::ENCRYPTED) {
         return Ok(None);
     }
     let from = match (&headers.charset, unlabelled) {
@@ -54,15 +55,19 @@ fn convert(content: &Content, unlabelled: Option<Charset>, to: Charset) -> Rewri
     rewritten(&headers, &body)
 }
 
-/// A byte-order mark is left out.
+/// A byte-order mark is left out. The converter passes code points beyond Unicode, and the crate's
+/// own `decode` would make a `String` of them unchecked.
 fn decode(bytes: &[u8], from: Charset) -> Option<String> {
-    iconv_native::decode(bytes, from.name()).ok()
+    let text =
+        String::from_utf8(iconv_native::convert(bytes, from.converter(), "UTF-8").ok()?).ok()?;
+    Some(text.strip_prefix('\u{feff}').map(String::from).unwrap_or(text))
 }
 
 /// Converters drop or approximate a few characters without a word, so the result must convert back.
 fn encode(text: &str, to: Charset) -> Option<Vec<u8>> {
-    let bytes = iconv_native::convert(text, "UTF-8", to.name()).ok()?;
-    (iconv_native::convert(&bytes, to.name(), "UTF-8").ok()? == text.as_bytes()).then_some(bytes)
+    let bytes = iconv_native::convert(text, "UTF-8", to.converter()).ok()?;
+    (iconv_native::convert(&bytes, to.converter(), "UTF-8").ok()? == text.as_bytes())
+        .then_some(bytes)
 }
 
 /// By halving. Also returns how many characters come before it.

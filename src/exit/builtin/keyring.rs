@@ -37,12 +37,15 @@ impl<K> Keyring<K> {
         Wanted { what, remedy }: &Wanted,
         accept: impl Fn(Key) -> Option<K>,
     ) -> Configured<Self> {
+        if options.sends || !options.is_for_messages() {
+            options.refuse("unknown_key", "except on messages that arrive")?;
+        }
         let (setting, sources) = sources(options)?;
         let mut keys = Vec::new();
         for options::File { shown, bytes } in sources {
             let wrong = |problem| options.error(setting, format!("{shown} {problem}"), remedy);
             let key = Key::parse(&bytes).ok_or_else(|| {
-                wrong("holds no key: a secret is 32 bytes in hex or base64, and an Ed25519 or X25519 key is PEM with no password".into())
+                wrong("holds no key of a kind that it takes: a secret is 32 bytes in hex or base64, and an Ed25519 or X25519 key is PEM with no password".into())
             })?;
             let (id, holds) = (key.id(), describe(&key));
             let key = accept(key)
@@ -72,6 +75,14 @@ impl<K> Keyring<K> {
 
 fn sources(options: &mut Options) -> Configured<(&'static str, Vec<options::File>)> {
     if !options.is_given("key") {
+        let is_key =
+            |&(text, written): &(&str, bool)| written && Key::parse(text.as_bytes()).is_some();
+        if options.values("key_file").iter().any(is_key) {
+            let remedy = "put the key in a file, and give its path";
+            return Err(options
+                .error("key_file", "`key_file` holds a key itself", remedy)
+                .without_quote());
+        }
         return Ok(("key_file", options.files("key_file")?));
     }
     let values = options.values("key");

@@ -52,6 +52,17 @@ impl<'a> Options<'a> {
         place.error(format!("exit {}: {}", self.def.name, problem.as_ref()), remedy)
     }
 
+    /// Whether it is given what leaves this end.
+    pub fn is_for_leaving(&self) -> bool {
+        self.setup.hooks.contains(&Hook::Send) || (self.is_for_messages() && self.sends)
+    }
+
+    /// Fails if the setting is given. `why` reads on from "has no effect".
+    pub fn refuse(&self, key: &str, why: &str) -> Configured<()> {
+        let error = || self.error(key, format!("`{key}` has no effect {why}"), "remove it");
+        if self.is_given(key) { Err(error()) } else { Ok(()) }
+    }
+
     pub fn is_given(&self, key: &str) -> bool {
         self.def.setting(key).is_some()
     }
@@ -120,7 +131,11 @@ impl<'a> Options<'a> {
                 format!("the file that `{key}` names")
             };
             let bytes = read_bytes(&path).map_err(|error| {
-                let remedy = "check the path, which is relative to this file, and that the agent's user may read it";
+                let remedy = if written {
+                    "check the path, which is relative to this file, and that the agent's user may read it"
+                } else {
+                    "`env` or `file` must yield a path here; to read a file itself, write just its path"
+                };
                 self.error(key, format!("cannot read {shown}: {error}"), remedy)
             })?;
             Ok(File { shown, bytes })
@@ -151,14 +166,7 @@ impl<'a> Options<'a> {
             return Err(self.error("", problem, "remove them"));
         }
         match self.def.settings.iter().find(|setting| !self.used.contains(&&*setting.key)) {
-            Some(unused) => Err(self.error(
-                &unused.key,
-                format!(
-                    "`{}` has no effect in this list, at this end, or with the other settings",
-                    unused.key
-                ),
-                "remove it",
-            )),
+            Some(unused) => self.refuse(&unused.key, "here"),
             None => Ok(()),
         }
     }

@@ -16,7 +16,7 @@ pub const EXIT: Builtin = Builtin {
 };
 
 const LABEL: &str = "xmitq sign 1";
-const PAIR: &str = "make a secret with `xmitq key new FILE`, or a pair with `xmitq key new FILE --kind ed25519`, whose .pub goes to the receivers";
+const PAIR: &str = "of an Ed25519 pair, the sender names the private file and the receiver its .pub; `xmitq key new FILE` makes a secret, and with `--kind ed25519` a pair";
 
 /// The key decides the algorithm, so a message cannot choose a weaker one.
 enum Algorithm<K> {
@@ -84,7 +84,12 @@ fn verify<'a>(
             mark.need(3, "signature")?.bytes(),
         ))
     });
-    let (id, signed_for, signature) = mark?.ok_or_else(|| reject("it is unsigned"))?;
+    let (id, signed_for, signature) = mark?.ok_or_else(|| {
+        reject(match headers.property(mark::ENCRYPTED) {
+            Some(_) => "it is unsigned, or was signed before it was encrypted; both ends need the same order in `message_exits`",
+            None => "it is unsigned",
+        })
+    })?;
     let form = form(id, signed_for.as_ref(), &headers, content.body());
     let verified = match find(id)? {
         Algorithm::Hmac(key) => hmac::verify(key, &form, &signature),
@@ -93,7 +98,7 @@ fn verify<'a>(
         }
     };
     verified.map_err(|_| {
-        reject(format!("it was altered: its signature by the key {id} does not match"))
+        reject(format!("it was altered: its signature by the key {id} does not match. An exit that comes after `sign` at one end only does that too"))
     })?;
     if signed_for != envelope.destination {
         let shown = |address: &Option<Address>| {

@@ -1,6 +1,7 @@
 //! The agent's stand-in for an instance in a helper. It believes nothing that it has not checked,
 //! since the library may have written over the helper's memory.
 
+use super::patience::Patience;
 use super::process::{Death, GARBLED, Helper};
 use super::talk::{Carried, Order};
 use crate::exit::*;
@@ -30,7 +31,11 @@ impl Isolated {
         let mut packed = Chunks::default();
         items.iter().for_each(|item| item.pack(&mut packed));
         let helper = self.helper.as_mut().map_err(|halt| halt.clone())?;
-        helper.ask(&(order, self.site.user()), packed, items.len()).map_err(|death| {
+        let patience = match items {
+            [] => Patience::capped(helper.timeout, Some(&self.site)),
+            _ => Patience::full(helper.timeout, &self.site),
+        };
+        helper.ask(&(order, self.site.user()), packed, items.len(), patience).map_err(|death| {
             let when = if death.call.is_some() { "in" } else { "outside a call of" };
             self.fail(when, hook, death)
         })
@@ -94,14 +99,15 @@ impl Exit for Isolated {
         self.ask_plain("connected", Order::Connected(partner.clone()))
     }
 
-    fn end(&mut self, why: &str) {
-        if self.helper.is_err() {
-            return;
+    fn end(&mut self, why: &str) -> Answered<()> {
+        // An earlier fault has been reported.
+        if self.helper.is_ok() {
+            self.ask_plain::<()>("end", Order::End(why.into()))?;
         }
-        match (self.ask_plain::<()>("end", Order::End(why.into())), &mut self.helper) {
-            (Err(Halt::Fault { what, .. }), _) => tracing::warn!("exit {} {what}", self.setup.name),
-            (_, helper) => helper.iter_mut().for_each(Helper::await_exit),
+        if let Ok(helper) = &mut self.helper {
+            helper.await_exit(Patience::capped(helper.timeout, Some(&self.site)));
         }
+        Ok(())
     }
 
     fn security(&mut self, turn: u32, token: &[u8]) -> Answered<Turn> {

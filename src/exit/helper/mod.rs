@@ -4,16 +4,12 @@
 //! is [`Isolated`] over a [`Helper`]; the helper's end is [`serve`].
 
 mod isolated;
+mod patience;
 mod process;
 mod serve;
 mod talk;
 
 pub(super) use isolated::Isolated;
+pub(super) use patience::DEFAULT_TIMEOUT;
 pub(super) use process::Helper;
 pub use serve::serve;
-
-use std::time::Duration;
-
-/// For each call. It is shorter than a handshake's limit and than the default patience for
-/// heartbeats, so that a hang is blamed on the exit before it is on the partner.
-pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);

@@ -1,9 +1,10 @@
 //! Starting a helper, waiting for its replies, and finding out how it failed.
 
+use super::patience::Patience;
 use super::talk::{self, Listener, Order};
-use crate::exit::library::log_line;
 use crate::exit::loading::{About, LoadError, private_copy};
-use crate::message::text::{clipped, duration};
+use crate::exit::voice::Voice;
+use crate::message::text::clipped;
 use crate::wire::{Chunks, RawFrame};
 use bytes::Bytes;
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -27,13 +28,13 @@ const MAX_LINE: u64 = 1000;
 
 /// Dropping it kills the process, and any that it has started.
 pub struct Helper {
-    name: String,
+    voice: Voice,
     child: Child,
     ended: bool,
     socket: UnixStream,
     listener: Listener,
     counter: File,
-    timeout: Duration,
+    pub(super) timeout: Duration,
     /// Closed once all that it printed is in the log.
     printing: mpsc::Receiver<()>,
 }
@@ -56,7 +57,8 @@ impl Helper {
         let (_folder, copy) = private_copy(library)?;
         let mut helper = Self::spawn(name, &copy, timeout)
             .map_err(|error| LoadError::NoHelper(error.to_string()))?;
-        let loaded = helper.ask(&Order::Load { shown: shown.into() }, Chunks::default(), 0);
+        let order = Order::Load { shown: shown.into() };
+        let loaded = helper.ask(&order, Chunks::default(), 0, Patience::capped(timeout, None));
         let (about, _): (Result<_, _>, _) = loaded.map_err(|death| LoadError::Died(death.what))?;
         Ok((helper, about?))
     }
@@ -66,7 +68,7 @@ impl Helper {
         counter.write_all(&0u64.to_ne_bytes())?;
         let ((socket, theirs), (printed, output)) = (UnixStream::pair()?, io::pipe()?);
         socket.set_read_timeout(Some(TICK.min(timeout / 4)))?;
-        socket.set_write_timeout(Some(timeout))?;
+        socket.set_write_timeout(Some(Patience::capped(timeout, None).between_calls()))?;
         let printing = log_prints(name, printed)?;
         // On Linux this is the running program, even after an upgrade has replaced its file.
         let program = if cfg!(target_os = "linux") {
@@ -84,8 +86,8 @@ impl Helper {
             // A group of its own can be killed whole, and does not hear the terminal's Ctrl-C.
             .process_group(0)
             .spawn()?;
-        let (name, listener) = (name.to_owned(), Listener::new());
-        Ok(Self { name, child, ended: false, socket, listener, counter, timeout, printing })
+        let (voice, listener) = (Voice::logging(name), Listener::new());
+        Ok(Self { voice, child, ended: false, socket, listener, counter, timeout, printing })
     }
 
     /// Returns the reply, and the items that came with it, which may be up to `max_items`.
@@ -94,10 +96,11 @@ impl Helper {
         order: &impl serde::Serialize,
         items: Chunks,
         max_items: usize,
+        patience: Patience,
     ) -> Result<(R, Vec<Bytes>), Death> {
         let before = self.count();
         let said = talk::say(&self.socket, items, talk::WORDS, order);
-        said.and_then(|()| self.hear(before, max_items)).map_err(|error| {
+        said.and_then(|()| self.hear(before, max_items, patience)).map_err(|error| {
             let what = self.autopsy(&error);
             let steps = self.count().wrapping_sub(before);
             Death { what, call: (steps % 2 == 1).then_some(steps as usize / 2) }
@@ -109,6 +112,7 @@ impl Helper {
         &mut self,
         mut count: u64,
         max_items: usize,
+        patience: Patience,
     ) -> io::Result<(R, Vec<Bytes>)> {
         let (mut items, mut since) = (Vec::new(), Instant::now());
         let garbled = |_| io::Error::from(io::ErrorKind::InvalidData);
@@ -124,23 +128,24 @@ impl Helper {
                 Some(RawFrame { kind: talk::LOG, fields }) => {
                     let (level, text): (_, String) =
                         serde_json::from_slice(&fields).map_err(garbled)?;
-                    log_line(&self.name, level, &clipped(&text));
+                    self.voice.say(level, &clipped(&text));
                 }
                 Some(_) => return Err(io::ErrorKind::InvalidData.into()),
                 None => match self.count() {
                     now if now != count => (count, since) = (now, Instant::now()),
-                    _ if since.elapsed() > self.timeout => {
-                        return Err(io::ErrorKind::TimedOut.into());
+                    _ => {
+                        if let Some(what) = patience.exceeded(since, count % 2 == 1) {
+                            return Err(io::Error::new(io::ErrorKind::TimedOut, what));
+                        }
                     }
-                    _ => {}
                 },
             }
         }
     }
 
     /// Lets it run what the library has registered for its exit, such as writing buffers out.
-    pub(super) fn await_exit(&mut self) {
-        let _ = self.hear::<()>(self.count(), 0);
+    pub(super) fn await_exit(&mut self, patience: Patience) {
+        let _ = self.hear::<()>(self.count(), 0, patience);
     }
 
     fn count(&self) -> u64 {
@@ -168,9 +173,8 @@ impl Helper {
             (_, Some(signal), _) if signal != Signal::KILL.as_raw() => {
                 format!("crashed with {}", signal_name(signal))
             }
-            (.., io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock) => {
-                format!("hung for over its `timeout` of {}", duration(self.timeout))
-            }
+            (.., io::ErrorKind::TimedOut) => error.to_string(),
+            (.., io::ErrorKind::WouldBlock) => "hung".into(),
             (.., io::ErrorKind::InvalidData) => GARBLED.into(),
             _ => "was killed, perhaps for lack of memory, or closed its helper's socket".into(),
         }
@@ -203,9 +207,9 @@ fn log_prints(name: &str, printed: PipeReader) -> io::Result<mpsc::Receiver<()>>
     let (name, span, (open, closed)) = (name.to_owned(), tracing::Span::current(), mpsc::channel());
     std::thread::Builder::new().name("exit output".into()).spawn(move || {
         let (_open, _span, mut printed) = (open, span.entered(), BufReader::new(printed));
-        let mut line = Vec::new();
+        let (voice, mut line) = (Voice::printing(&name), Vec::new());
         while let Ok(1..) = printed.by_ref().take(MAX_LINE).read_until(b'\n', &mut line) {
-            tracing::info!("exit {name} printed: {}", String::from_utf8_lossy(&line).trim_end());
+            voice.say(xmitq_exit::abi::INFO, String::from_utf8_lossy(&line).trim_end());
             line.clear();
         }
     })?;

@@ -7,11 +7,11 @@ use crate::wire::{Chunks, RawFrame};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Signal, getpgrp, getpid, kill_current_process_group};
 use serde::de::DeserializeOwned;
-use std::fs::File;
+use std::fs::{File, remove_dir, remove_file};
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 struct Server {
     socket: Arc<UnixStream>,
@@ -28,7 +28,8 @@ pub fn serve(copy: &Path) -> io::Result<()> {
     }
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     library::print_by_lines();
-    die_with_agent(socket.clone())?;
+    library::leave_stopping_to_agent();
+    die_with_agent(socket.clone(), copy.into())?;
     let counter =
         File::options().read(true).write(true).open(copy.with_file_name(talk::COUNTER))?;
     let mut server = Server { socket, listener: Listener::new(), counter: Counter::map(&counter)? };
@@ -43,10 +44,13 @@ pub fn serve(copy: &Path) -> io::Result<()> {
 
 /// The system closes the agent's end however the agent dies, and this thread sees that whatever
 /// a hook is doing.
-fn die_with_agent(socket: Arc<UnixStream>) -> io::Result<()> {
+fn die_with_agent(socket: Arc<UnixStream>, copy: PathBuf) -> io::Result<()> {
     let watch = move || {
         let mut hangup = [PollFd::new(&*socket, PollFlags::HUP)];
         while poll(&mut hangup, None) == Err(rustix::io::Errno::INTR) {}
+        // They are still there only if the agent has died while the library was loading.
+        let _ = (remove_file(copy.with_file_name(talk::COUNTER)), remove_file(&copy));
+        let _ = copy.parent().map(remove_dir);
         kill_current_process_group(Signal::KILL)
     };
     std::thread::Builder::new().name("watch".into()).spawn(watch).map(drop)
@@ -83,12 +87,7 @@ impl Server {
                     let message = items.first().and_then(Message::unpack).ok_or_else(unexpected)?;
                     self.answer(|| instance.retry(&Failure { message, why, attempts }))
                 }
-                Order::End(why) => {
-                    return self.answer(|| {
-                        instance.end(&why);
-                        Ok(())
-                    });
-                }
+                Order::End(why) => return self.answer(|| instance.end(&why)),
                 Order::Load { .. } | Order::Init(..) => Err(unexpected()),
             }?;
         }

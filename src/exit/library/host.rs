@@ -40,15 +40,6 @@ pub static HOST: abi::Host = abi::Host {
 /// Takes a level of the header's, and a line.
 pub type Log = Box<dyn Fn(u32, &str)>;
 
-/// Writes to the agent's log, in the agent.
-pub fn log_line(name: &str, level: u32, text: &str) {
-    match level {
-        ..=abi::INFO => tracing::info!("exit {name}: {text}"),
-        abi::WARN => tracing::warn!("exit {name}: {text}"),
-        _ => tracing::error!("exit {name}: {text}"),
-    }
-}
-
 /// C holds a pointer to `public`, which is also a pointer to the whole.
 #[repr(C)]
 pub struct Shell {

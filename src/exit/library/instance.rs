@@ -193,14 +193,15 @@ impl Exit for Instance {
         self.call_plain("connected", self.hooks.connected, Scratch::default()).map(drop)
     }
 
-    fn end(&mut self, why: &str) {
-        let Some(end) = self.hooks.end else { return };
+    fn end(&mut self, why: &str) -> Answered<()> {
+        let Some(end) = self.hooks.end else { return Ok(()) };
         let why = self.lent.text(why);
         self.call(Scratch::default(), |this| {
             // SAFETY: the module's contract.
             unsafe { end(this, why) };
             PASS
         });
+        Ok(())
     }
 
     fn security(&mut self, turn: u32, token: &[u8]) -> Answered<Turn> {

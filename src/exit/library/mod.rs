@@ -10,9 +10,8 @@ mod load;
 mod process;
 mod value;
 
-pub use host::log_line;
 pub use instance::Instance;
 pub use load::{Loaded, load};
-pub use process::{Counter, print_by_lines};
+pub use process::{Counter, leave_stopping_to_agent, print_by_lines};
 
 use xmitq_exit::abi;

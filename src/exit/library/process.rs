@@ -1,6 +1,7 @@
 //! What a helper process needs of C and of shared memory.
 
 use memmap2::MmapRaw;
+use rustix::process::Signal;
 use std::ffi::{c_char, c_int, c_void};
 use std::fs::File;
 use std::io;
@@ -35,4 +36,17 @@ pub fn print_by_lines() {
     }
     // SAFETY: these are the C library's own signatures, and no exit has printed yet.
     unsafe { setvbuf(stdout, std::ptr::null_mut(), LINES, 0) };
+}
+
+/// A service manager signals every process of a service, while the agent still needs its helpers
+/// to settle. A handler, unlike ignoring the signal, is not passed on to what a library starts.
+pub fn leave_stopping_to_agent() {
+    extern "C" fn nothing(_: c_int) {}
+    unsafe extern "C" {
+        fn signal(number: c_int, handler: extern "C" fn(c_int)) -> usize;
+    }
+    for stop in [Signal::TERM, Signal::INT, Signal::HUP] {
+        // SAFETY: this is the C library's own signature, and the handler touches nothing.
+        unsafe { signal(stop.as_raw(), nothing) };
+    }
 }

@@ -4,7 +4,14 @@ const SEGMENT: usize = 65536;
 
 /// `src/exit/builtin/tests` has segments that are exactly full, whatever the headers take.
 fn assert_round_trips(keys: &str) {
-    let pair = Pair::with(keys, keys);
+    // What arrives is read however it was compressed, so that end may not name an algorithm.
+    let arriving = |line: &str| match line.starts_with("message_exits") {
+        true => ALGORITHMS
+            .iter()
+            .fold(line.into(), |line: String, name| line.replace(&compress(name), "\"compress\"")),
+        false => line.into(),
+    };
+    let pair = Pair::with(keys, &keys.lines().map(arriving).collect::<Vec<_>>().join("\n"));
     for kind in ["secret", "ed25519", "x25519"] {
         pair.share_key(kind, kind);
     }
@@ -17,6 +24,8 @@ fn assert_round_trips(keys: &str) {
     assert!(!pair.london.log().contains("will retry"), "{keys}");
 }
 
+const ALGORITHMS: [&str; 3] = ["deflate", "lz4", "zstd"];
+
 fn compress(algorithm: &str) -> String {
     format!("{{ name = \"compress\", algorithm = \"{algorithm}\" }}")
 }
@@ -25,7 +34,7 @@ fn compress(algorithm: &str) -> String {
 fn on_segments() {
     let encrypt = keyed("encrypt", "secret.key");
     assert_round_trips(&format!("send_receive_exits = [{encrypt}]"));
-    for compress in ["deflate", "lz4", "zstd"].map(compress) {
+    for compress in ALGORITHMS.map(compress) {
         assert_round_trips(&format!("send_receive_exits = [{compress}]"));
         assert_round_trips(&format!("send_receive_exits = [{compress}, {encrypt}]"));
     }
@@ -36,7 +45,7 @@ fn alone_on_messages() {
     let keyed =
         [("encrypt", "secret"), ("encrypt", "x25519"), ("sign", "secret"), ("sign", "ed25519")]
             .map(|(exit, key)| keyed(exit, &format!("{key}.key")));
-    for exit in ["deflate", "lz4", "zstd"].map(compress).iter().chain(&keyed) {
+    for exit in ALGORITHMS.map(compress).iter().chain(&keyed) {
         assert_round_trips(&format!("message_exits = [{exit}]"));
     }
 }
@@ -74,6 +83,11 @@ fn check_refuses_a_useless_order_and_warns_of_a_bare_line() {
     check(format!("receive_exits = [{encrypt}, \"compress\"]")).ok();
     let bare = "has `tls = false` and no `encrypt` exit";
     assert_has(&check("tls = false".into()).ok().err, &[bare]);
+    for list in ["send_exits", "receive_exits", "message_exits"] {
+        assert_has(&check(format!("tls = false\n{list} = [{encrypt}]")).ok().err, &[bare]);
+    }
+    check(format!("receive_exits = [{}]", compress("zstd")))
+        .fails(2, &["no effect on what arrives"]);
     assert!(
         !check(format!("tls = false\nsend_receive_exits = [{encrypt}]")).ok().err.contains(bare)
     );

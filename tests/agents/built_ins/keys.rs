@@ -53,14 +53,19 @@ fn a_key_that_cannot_serve_is_explained_and_not_shown() {
         ("name = \"sign\", key_file = \"ed.pub\"", "holds a public Ed25519 key"),
         ("name = \"encrypt\", key_file = \"ed.key\"", "holds a private Ed25519 key"),
         ("name = \"sign\", key = \"sesame\"", "cannot be written in the configuration"),
-        ("name = \"sign\", key_file = \"ed.key\", unknown_key = \"reject\"", "`unknown_key`"),
+        (
+            "name = \"sign\", key_file = \"ed.key\", unknown_key = \"reject\"",
+            "except on messages that arrive",
+        ),
         ("name = \"sign\", key_file = \"ed.key\", isolate = true", "`isolate`"),
     ];
-    for (settings, explanation) in cases {
+    let key = "5e".repeat(32);
+    let pasted = format!("name = \"sign\", key_file = \"{key}\"");
+    for (settings, explanation) in cases.into_iter().chain([(&*pasted, "holds a key itself")]) {
         let pair = Pair::with(&format!("message_exits = [{{ {settings} }}]"), "");
         pair.london.new_key("ed", "ed25519");
         fs::write(pair.london.dir.join("short"), "sesame").unwrap();
         let said = pair.london.run(&["check"]).fails(2, &[explanation, "help: "]).err;
-        assert!(!said.contains("sesame"), "{said}");
+        assert!(!said.contains("sesame") && !said.contains(&key), "{said}");
     }
 }

@@ -46,11 +46,15 @@ fn what_is_unsigned_altered_or_redirected_is_a_dead_letter() {
 
 #[test]
 fn an_unknown_key_pauses_the_channel_until_it_comes() {
-    for exit in ["sign", "encrypt"] {
+    for (exit, send) in [
+        ("sign", Pair::send as fn(&Pair, &str)),
+        ("encrypt", Pair::send),
+        ("sign", Pair::send_non_persistent),
+    ] {
         let pair = on_messages(&keyed(exit, "new.key"), &keyed(exit, "old.key"));
         let (id, _) = (pair.share_key("new", "secret"), pair.share_key("old", "secret"));
         let (pair, lines) = (pair.started(), numbered(1..=3000));
-        pair.send(&lines);
+        send(&pair, &lines);
         for agent in [&pair.london, &pair.paris] {
             agent.await_state("paused", &[&id, "which PARIS does not have", "xmitq reload"]);
         }
@@ -113,7 +117,7 @@ fn convert_delivers_ebcdic_and_keeps_what_has_no_mapping() {
 fn backoff_waits_for_a_queue_that_is_defined_late() {
     let pair = Pair::with("", "retry_exit = { name = \"backoff\", delay = \"5ms\", cap = \"50ms\", reasons = [\"unknown_queue\"] }").started();
     pair.london.run(&["put", "LATE@PARIS", "a"]).ok();
-    pair.london.await_state("paused", &["LATE"]);
+    pair.london.await_state("paused", &["LATE", "retry exit backoff waits 50 ms"]);
     pair.paris.define("[[queue]]\nname = \"LATE\"");
     pair.paris.reload();
     pair.paris.await_depth("LATE", 1);

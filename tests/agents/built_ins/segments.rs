@@ -70,3 +70,22 @@ fn a_wrong_key_is_named_at_both_ends() {
     pair.paris.reload();
     pair.assert_delivered("a\n");
 }
+
+#[test]
+fn a_caller_without_the_key_does_not_displace_the_partner() {
+    let (pair, _proxy) = bare(&keyed("encrypt", "link.key"));
+    let since = pair.paris.await_state("running", &[])["since"].clone();
+    let mut strangers = Pair::with(
+        &format!("tls = false\nsend_receive_exits = [{}]", keyed("encrypt", "own.key")),
+        "",
+    );
+    let stranger = &mut strangers.london;
+    stranger.new_key("own", "secret");
+    stranger.edit(&format!(":{}\"", strangers.paris.port), &format!(":{}\"", pair.paris.port));
+    stranger.start();
+    stranger.await_state("retrying", &["which PARIS does not have"]);
+    pair.send("a\n");
+    pair.assert_delivered("a\n");
+    assert_eq!(pair.paris.channel()["since"], since);
+    assert_eq!(pair.paris.log().matches("LONDON.TO.PARIS: connected").count(), 1);
+}

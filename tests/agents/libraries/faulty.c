@@ -18,6 +18,9 @@ static xmitq_answer strike(void) {
     abort();
 #elif defined(EXIT)
     exit(0);
+#elif defined(FLOOD)
+    for (int i = 1; i < 5000; i++) puts("and more");
+    abort();
 #elif defined(HANG)
     for (;;) pause();
 #endif

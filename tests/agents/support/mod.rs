@@ -190,6 +190,12 @@ impl Pair {
         self.london.feed(&["put", "INBOX@PARIS", "--lines"], lines.as_bytes()).ok();
     }
 
+    pub fn send_non_persistent(&self, lines: &str) {
+        self.london
+            .feed(&["put", "INBOX@PARIS", "--lines", "--non-persistent"], lines.as_bytes())
+            .ok();
+    }
+
     /// Sends the numbers after `sent`, waits for the first to arrive, and returns the last.
     pub fn send_more(&self, sent: u64, count: u64) -> u64 {
         self.send(&numbered(sent + 1..=sent + count));

@@ -1,5 +1,6 @@
 //! What Linux tells of a process.
 
+use rustix::process::{Pid, Signal, kill_process};
 use std::fs;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -15,6 +16,10 @@ impl Process {
     /// A zombie has ended, and only waits for a parent to notice.
     pub fn is_alive(self) -> bool {
         self.status("State:").is_some_and(|state| state != "Z")
+    }
+
+    pub fn signal(self, signal: Signal) {
+        kill_process(Pid::from_raw(self.0 as i32).unwrap(), signal).unwrap();
     }
 
     pub fn threads(self) -> u64 {

@@ -22,9 +22,15 @@ const MARK: usize = 40;
 
 fn read(options: &mut Options) -> Configured {
     options.must_precede(&["encrypt"], "what is encrypted does not compress")?;
+    for key in EXIT.settings.iter().filter(|_| !options.is_for_leaving()) {
+        options.refuse(key, "on what arrives, which is read however it was compressed")?;
+    }
     let algorithms =
         [("deflate", Algorithm::Deflate), ("lz4", Algorithm::Lz4), ("zstd", Algorithm::Zstd)];
     let algorithm = options.keyword("algorithm", &algorithms)?;
+    if matches!(algorithm, Algorithm::Lz4) {
+        options.refuse("level", "with lz4")?;
+    }
     let mut level = |max| {
         options.one("level", (&format!("a number from 1 to {max}"), "6"), |text| {
             text.parse().ok().filter(|level| (1..=max).contains(level))

@@ -16,7 +16,7 @@ const LABEL: &[u8] = b"xmitq encrypt messages 1";
 /// Messages from many senders may be mixed after a hop.
 const MAX_SESSIONS: usize = 1024;
 
-const PAIR: &str = "make a secret with `xmitq key new FILE`, or a pair with `xmitq key new FILE --kind x25519`, whose .pub goes to the senders";
+const PAIR: &str = "of an X25519 pair, the receiver names the private file and the sender its .pub; `xmitq key new FILE` makes a secret, and with `--kind x25519` a pair";
 
 /// Random bytes with a secret. With a key pair, a public key made for the occasion.
 type Session = [u8; 32];

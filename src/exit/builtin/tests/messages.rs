@@ -125,6 +125,7 @@ fn text_is_converted_and_labelled() {
         ("Größe [1] ¬!", "037", "IBM037", "c799cc598540baf1bb405f5a"),
         ("Größe [1] ¬!", "cp500", "IBM500", "c799cc5985404af15a40ba4f"),
         ("订单", "gbk", "GBK", "b6a9b5a5"),
+        ("\\~あ", "sjis", "Shift_JIS", "5c7e82a0"),
         ("", "IBM037", "IBM037", ""),
     ];
     for (plain, written, label, expected) in cases {
@@ -134,6 +135,7 @@ fn text_is_converted_and_labelled() {
         let back = through(false, &to("utf8"), &converted).unwrap();
         assert_eq!(back.content.body(), plain.as_bytes());
     }
+    assert_eq!(through(true, &to("IBM037"), &text("\u{feff}A")).unwrap().content.body(), b"\xc1");
     assert_eq!(through(true, &to("IBM037"), &message(b"bytes")), Ok(message(b"bytes")));
 }
 
@@ -146,6 +148,16 @@ fn text_that_cannot_be_converted_is_rejected() {
     assert_rejected(through(true, &to("GBK"), &text("a\u{E0041}")), "character 2, U+E0041");
     let from_gbk = "{ name = 'convert', from = 'GBK', to = 'UTF-8' }";
     assert_rejected(through(true, from_gbk, &message(b"\xb6")), "not valid GBK");
+    for beyond_unicode in [&b"\xf8\x88\x80\x80\x80"[..], b"\xf4\x90\x80\x80", b"\xed\xa0\x80"] {
+        let labelled = edited(&text(""), |_, body| *body = beyond_unicode.into());
+        for target in ["IBM037", "UTF-8"] {
+            assert_rejected(through(true, &to(target), &labelled), "not valid UTF-8");
+        }
+    }
+    let disguised = edited(&text("€"), |headers, _| {
+        headers.set_property(mark::COMPRESSED.into(), Value::String("1".into()));
+    });
+    assert_rejected(through(true, &to("IBM037"), &disguised), "no mapping");
     let strange = edited(&text("a"), |headers, _| headers.charset = Some("GBK//IGNORE".into()));
     assert_rejected(through(true, &to("UTF-8"), &strange), "is not one that can be converted");
 }

@@ -67,3 +67,13 @@ fn both_ends_change_key_at_the_same_segment() {
         assert!(pass(&mut receiver, Hook::Receive, &sealed).is_ok());
     }
 }
+
+/// With one key and nonce, the second would undo the first.
+#[test]
+fn encrypt_twice_in_a_list_uses_two_keys() {
+    let encrypt = keyed("encrypt", "secret");
+    let mut twice = segments(true, 1, &format!("{encrypt}, {encrypt}"));
+    pass(&mut twice, Hook::Send, b"the first has the key ids").unwrap();
+    let sealed = pass(&mut twice, Hook::Send, b"the salary").unwrap();
+    assert!(!sealed.starts_with(b"the salary"));
+}
