@@ -194,7 +194,7 @@ impl Manager {
         self.stage.hurry(true);
         if dropped > 0 {
             tracing::warn!(
-                "{}: {} may be lost: sent but unconfirmed, and never sent twice",
+                "{}: {} may be lost: sent but unconfirmed, and not sent again",
                 outbound.channel,
                 count(dropped, "non-persistent message")
             );
