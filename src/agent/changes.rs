@@ -33,8 +33,7 @@ impl Changes {
             let _span = channel_span(&def.name).entered();
             errors.extend(changes.of_channel(def, old, running).err().unwrap_or_default());
         }
-        let gone =
-            running.keys().filter(|name| config.channels.iter().all(|def| def.name != **name));
+        let gone = running.keys().filter(|name| config.channel(name).is_none());
         changes.lines.extend(gone.map(|name| format!("channel {name}: removed")));
         if errors.is_empty() { Ok(changes) } else { Err(errors) }
     }
@@ -117,7 +116,7 @@ impl Changes {
 pub async fn is_edited(path: &Path, def: Arc<ChannelDef>) -> bool {
     let path = path.to_owned();
     let read = tokio::task::spawn_blocking(move || Config::load(&path)).await;
-    matches!(read, Ok(Ok(config)) if config.channels.iter().any(|new| new.name == def.name && *new != def))
+    matches!(read, Ok(Ok(config)) if config.channel(&def.name).is_some_and(|new| *new != def))
 }
 
 fn of_queues(old: &Queues, new: &Queues) -> Vec<String> {

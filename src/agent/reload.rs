@@ -113,7 +113,7 @@ impl Reloader {
         let mut settling = JoinSet::new();
         for channel in &old.channels {
             let kit = kits.get(&channel.name).cloned();
-            if kit.is_some() || config.channels.iter().all(|def| def.name != channel.name) {
+            if kit.is_some() || config.channel(&channel.name).is_none() {
                 settling.spawn(channel.clone().redefine(kit));
             }
         }

@@ -128,7 +128,7 @@ impl Link {
             .map(|delay| delay.from)
             .filter(|&from| from > now);
         let screen = either!(&self.end, end => end.screen.timer()).filter(|&due| due > now);
-        let closing = self.closing.as_ref().and_then(|closing| closing.by);
+        let closing = self.stop_by();
         let returning = closing.map(|by| by - RETURNING).filter(|&from| from > now);
         let timers = [either!(&self.end, end => end.timer()), delay, screen, closing, returning];
         timers.into_iter().flatten().fold(self.pulse.deadline(), Instant::min)

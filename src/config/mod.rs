@@ -66,6 +66,10 @@ impl Config {
         with_root(path, text, Self::read)
     }
 
+    pub fn channel(&self, name: &Name) -> Option<&Arc<ChannelDef>> {
+        self.channels.iter().find(|def| def.name == *name)
+    }
+
     /// Reads no further than the folder of the exits.
     pub fn locate_exits(path: &Path) -> Result<PathBuf, ConfigError> {
         with_root(path, read(path)?, exits_dir)

@@ -20,8 +20,7 @@ pub(super) enum Source {
 
 impl Module {
     pub fn find(name: &str, dir: &Path, timeout: Option<Duration>) -> Result<Self, LoadError> {
-        let builtin = builtin::ALL.iter().find(|builtin| builtin.name == name);
-        match (builtin, locate::find(name, dir)?) {
+        match (built_in(name), locate::find(name, dir)?) {
             (Some(builtin), None) => Ok(Self(Source::Builtin(builtin))),
             (None, Some(path)) => {
                 let image = Image::read(name, &path, timeout.unwrap_or(DEFAULT_TIMEOUT))?;
@@ -63,8 +62,12 @@ impl Module {
     }
 }
 
+fn built_in(name: &str) -> Option<&'static Builtin> {
+    builtin::ALL.iter().find(|builtin| builtin.name == name)
+}
+
 pub fn is_built_in(name: &str) -> bool {
-    builtin::ALL.iter().any(|builtin| builtin.name == name)
+    built_in(name).is_some()
 }
 
 /// The built-ins, and then the libraries in a folder.

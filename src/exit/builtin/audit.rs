@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::message::json::{self, shown};
+use crate::message::text::timestamp;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
@@ -76,10 +77,8 @@ impl Audit {
 
 impl Exit for Audit {
     fn messages(&mut self, batch: Vec<Message>) -> Answers<Message> {
-        let time = humantime::format_rfc3339_millis(
-            std::time::SystemTime::now().max(std::time::UNIX_EPOCH),
-        )
-        .to_string();
+        let time =
+            timestamp(std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64);
         let lines: String = batch.iter().map(|message| self.line(&time, message) + "\n").collect();
         match self.append(&lines) {
             Ok(()) => each(batch, |_| Ok(Verdict::Pass.into())),
