@@ -209,7 +209,7 @@ typedef struct xmitq_instance {
     const char *partner;      /* the partner's name; only TLS or a security exit proves it */
     const char *manager;      /* this agent's name */
     const char *channel;      /* the channel's name */
-    const char *channel_type; /* "sender" or "receiver" */
+    const char *channel_type; /* "sender", "receiver", "server" or "requester" */
     const char *name;         /* the exit's name in the configuration */
     const char *directory;    /* the configuration's folder, to which paths are relative */
 
@@ -243,7 +243,7 @@ struct xmitq_host {
     void (*explain)(xmitq_instance *self, const char *text);
     /* A setting as text, or NULL. `index` counts through a list from 0. */
     const char *(*setting)(xmitq_instance *self, const char *key, size_t index);
-    /* The user that the security exit has set, or NULL. */
+    /* The user that the security exit has set, else the channel's `user`, else NULL. */
     const char *(*user)(xmitq_instance *self);
     /* Fills the buffer with bytes that are fit for keys. */
     int32_t (*random)(xmitq_instance *self, void *buffer, size_t len);

@@ -2,7 +2,7 @@
 //! log and the status cannot disagree.
 
 use super::log::Throttle;
-use super::wall_clock;
+use super::{tls, wall_clock};
 use crate::channel::{Condition, Tally};
 use crate::config::ChannelDef;
 use crate::message::text::{clipped, timestamp};
@@ -27,6 +27,8 @@ struct Entry {
     /// What ended the last connection, until a new one has shown that it works.
     fault: Option<String>,
     connected: Instant,
+    /// Of the certificate that the partner last showed.
+    expiry: Option<u64>,
     tally: Tally,
     /// The last that the current connection reported.
     condition: Option<Condition>,
@@ -47,6 +49,7 @@ impl Board {
             stranger: None,
             fault: None,
             connected: Instant::now(),
+            expiry: None,
             tally: Tally::default(),
             condition: None,
             pauses: Throttle::default(),
@@ -73,16 +76,20 @@ impl Board {
         (entry.def, entry.exits, entry.fault) = (def.clone(), exits, None);
     }
 
-    /// For a channel with no connection.
-    pub fn show(&self, state: ChannelState, reason: String, next_retry: Option<Instant>) {
+    /// For a channel with no connection. One that is only idle has no `reason`.
+    pub fn show(&self, state: ChannelState, reason: Option<String>, next_retry: Option<Instant>) {
         let mut entry = self.entry();
-        entry.set(state, Some(reason));
+        entry.fault.take_if(|_| reason.is_none());
+        entry.set(state, reason);
         (entry.next_retry, entry.user, entry.condition, entry.pause_logged) =
             (next_retry, None, None, false);
     }
 
-    pub fn connected(&self, user: Option<String>) {
+    pub fn connected(&self, user: Option<String>, expiry: Option<u64>) {
         let mut entry = self.entry();
+        if std::mem::replace(&mut entry.expiry, expiry) != expiry {
+            entry.expiry_warning().inspect(|warning| tracing::warn!("{warning}"));
+        }
         (entry.user, entry.next_retry, entry.stranger) = (user, None, None);
         entry.connected = Instant::now();
     }
@@ -91,20 +98,28 @@ impl Board {
         self.entry().fault = Some(why.into());
     }
 
+    pub fn fault(&self) -> Option<String> {
+        self.entry().fault.clone()
+    }
+
+    pub fn expiry_warning(&self) -> Option<String> {
+        self.entry().expiry_warning()
+    }
+
     /// An exit that hangs on one message would otherwise look well for part of each attempt.
     pub fn warning(&self) -> Option<String> {
         let entry = self.entry();
         let why = entry.fault.as_ref().filter(|_| entry.condition.is_some())?;
         Some(format!(
             "{} has moved nothing since its last connection failed: {why}",
-            entry.def.name
+            entry.def.key()
         ))
     }
 
     /// Shown beside the reason, never in place of it, since anyone can cause it.
     pub fn turned_away(&self, why: &str) {
         let mut entry = self.entry();
-        if entry.state == ChannelState::Inactive && entry.def.connect.is_none() {
+        if entry.is_waiting() {
             entry.stranger =
                 Some(format!("; at {} the agent {}", timestamp(wall_clock()), clipped(why)));
         }
@@ -147,7 +162,7 @@ impl Board {
     pub fn status(&self, in_doubt: u64) -> ChannelStatus {
         let entry = self.entry();
         let def = &entry.def;
-        let stranger = entry.stranger.as_deref().filter(|_| entry.state == ChannelState::Inactive);
+        let stranger = entry.stranger.as_deref().filter(|_| entry.is_waiting());
         // Once it is due, the attempt is under way.
         let left = |due: Instant| {
             Some(due.checked_duration_since(Instant::now())?.as_millis() as f64 / 1000.0)
@@ -171,6 +186,15 @@ impl Board {
 }
 
 impl Entry {
+    fn is_waiting(&self) -> bool {
+        matches!(self.state, ChannelState::Inactive | ChannelState::Retrying)
+    }
+
+    fn expiry_warning(&self) -> Option<String> {
+        let (notice, partner) = (tls::notice(self.expiry?)?, &self.def.partner);
+        Some(format!("the certificate of the partner {partner} {notice}; have it renewed there"))
+    }
+
     fn set(&mut self, state: ChannelState, reason: Option<String>) {
         if std::mem::replace(&mut self.state, state) != state {
             self.since = wall_clock();

@@ -1,25 +1,27 @@
 //! Reading the configuration again, and finding what differs from what runs. It changes nothing.
 
-use super::Current;
+use super::current::{self, Current};
 use super::exits::Kit;
 use super::log::channel_span;
-use super::tls::Tls;
-use crate::config::{ChannelDef, Config, ConfigError, Queues};
+use super::tls::Certificates;
+use crate::config::{ChannelDef, ChannelKey, Config, ConfigError, Queues};
 use crate::exit::{self, Plan};
 use crate::message::Name;
 use crate::wire::{Ending, EndingKind};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
 /// For each channel, what it runs with, or why it does not run.
-pub type Running = BTreeMap<Name, Result<Arc<Kit>, Ending>>;
+pub type Running = BTreeMap<ChannelKey, Result<Arc<Kit>, Ending>>;
 
 pub struct Changes {
     pub config: Arc<Config>,
-    pub tls: Option<Arc<Tls>>,
+    pub certificates: Arc<Certificates>,
+    /// Of every channel that is to run.
+    pub defs: Vec<Arc<ChannelDef>>,
     /// For the channels that are new or affected.
-    pub kits: BTreeMap<Name, Arc<Kit>>,
+    pub kits: BTreeMap<ChannelKey, Arc<Kit>>,
     pub lines: Vec<String>,
     pub warnings: Vec<String>,
 }
@@ -29,12 +31,16 @@ impl Changes {
         let mut changes = Self::of_agent(path, old).map_err(|error| vec![error])?;
         let (config, mut errors) = (changes.config.clone(), Vec::new());
         changes.lines.extend(of_queues(&old.config.queues, &config.queues));
-        for def in &config.channels {
-            let _span = channel_span(&def.name).entered();
-            errors.extend(changes.of_channel(def, old, running).err().unwrap_or_default());
+        let mut gone: BTreeSet<_> = running.keys().cloned().collect();
+        for def in changes.defs.clone() {
+            let _span = channel_span(&def.key()).entered();
+            gone.remove(&def.key());
+            errors.extend(changes.of_channel(&def, old, running).err().unwrap_or_default());
         }
-        let gone = running.keys().filter(|name| config.channel(name).is_none());
-        changes.lines.extend(gone.map(|name| format!("channel {name}: removed")));
+        changes.lines.extend(gone.iter().map(|key| format!("channel {key}: removed")));
+        errors.extend(changes.of_patterns(&old.config));
+        super::check::drop_repeats(&mut errors);
+        changes.warnings.dedup();
         if errors.is_empty() { Ok(changes) } else { Err(errors) }
     }
 
@@ -48,12 +54,15 @@ impl Changes {
             let problem = format!("`{key}` cannot change while the agent runs");
             return Err(ConfigError::new(problem, "write it as it was, or restart the agent"));
         }
-        let tls = config.tls.as_ref().map(Tls::load).transpose()?;
-        let (mut lines, mut warnings) = (Vec::new(), Vec::new());
-        match (tls.as_ref().and_then(|tls| tls.flaw(&config)), old.has_tls(tls.as_ref())) {
-            (Some(flaw), false) => return Err(flaw),
-            (flaw, true) => warnings.extend(flaw.map(|flaw| flaw.to_string())),
-            (None, false) => lines.push("certificates: changed".into()),
+        let (certificates, mut lines, mut warnings) =
+            (Certificates::load(&config)?, Vec::new(), Vec::new());
+        for (flaw, is_old) in certificates.flaws(&config, &old.certificates) {
+            warnings.push(if is_old { flaw.to_string() } else { return Err(flaw) });
+        }
+        warnings.extend(certificates.expiries());
+        if certificates != *old.certificates {
+            lines.push("certificates: changed".into());
+            warnings.extend(certificates.doubts(&config.name));
         }
         if config.listen != old.config.listen {
             let address = config.listen.as_ref().map(ToString::to_string);
@@ -62,8 +71,42 @@ impl Changes {
         if config.exits_dir != old.config.exits_dir {
             lines.push(format!("exits_dir: {}", config.exits_dir.display()));
         }
-        let (config, tls) = (Arc::new(config), tls.map(Arc::new));
-        Ok(Self { config, tls, kits: BTreeMap::new(), lines, warnings })
+        let partners = old.channels.iter().map(|channel| &channel.key);
+        let defs = current::definitions(
+            &config,
+            partners.filter_map(|key| Some((&key.name, key.partner.as_ref()?))),
+        );
+        let (config, certificates) = (Arc::new(config), Arc::new(certificates));
+        Ok(Self { config, certificates, defs, kits: BTreeMap::new(), lines, warnings })
+    }
+
+    /// What partners that have not called yet would get.
+    fn of_patterns(&mut self, old: &Config) -> Vec<ConfigError> {
+        let (new, mut errors) = (self.config.clone(), Vec::new());
+        for template in
+            new.channels.open.iter().filter(|template| !old.channels.open.contains(template))
+        {
+            let what = if old.channels.template(template.name()).is_some() {
+                "its definition changed"
+            } else {
+                "added"
+            };
+            self.lines.push(format!(
+                "channel {} ({}): {what}",
+                template.name(),
+                template.partners()
+            ));
+            errors.extend(Plan::check(&new.name, &template.sample(), &new.exits_dir).1);
+        }
+        let gone = old
+            .channels
+            .open
+            .iter()
+            .filter(|template| new.channels.template(template.name()).is_none());
+        self.lines.extend(
+            gone.map(|old| format!("channel {} ({}): removed", old.name(), old.partners())),
+        );
+        errors
     }
 
     fn of_channel(
@@ -72,7 +115,8 @@ impl Changes {
         old: &Current,
         running: &Running,
     ) -> Result<(), Vec<ConfigError>> {
-        let (name, state) = (&def.name, running.get(&def.name));
+        let name = &def.key();
+        let state = running.get(name);
         let is_same = old.channel(name).is_some_and(|channel| channel.def() == *def);
         let prepared = Plan::load(def, &self.config.exits_dir).and_then(|plan| {
             let what = match state {
@@ -99,7 +143,8 @@ impl Changes {
             }
             prepared => prepared?,
         };
-        let has_new_tls = def.tls && !old.has_tls(self.tls.as_deref());
+        let has_new_tls =
+            def.tls && old.certificates.of(&def.name) != self.certificates.of(&def.name);
         if what.is_empty() && has_new_tls && state.is_some_and(Result::is_ok) {
             what.push("its certificates changed".into());
         }
@@ -116,7 +161,7 @@ impl Changes {
 pub async fn is_edited(path: &Path, def: Arc<ChannelDef>) -> bool {
     let path = path.to_owned();
     let read = tokio::task::spawn_blocking(move || Config::load(&path)).await;
-    matches!(read, Ok(Ok(config)) if config.channel(&def.name).is_some_and(|new| *new != def))
+    matches!(read, Ok(Ok(config)) if config.channels.find(&def.name, &def.partner).is_some_and(|new| new != def))
 }
 
 fn of_queues(old: &Queues, new: &Queues) -> Vec<String> {
@@ -128,8 +173,15 @@ fn of_queues(old: &Queues, new: &Queues) -> Vec<String> {
     let dead_letter = (old.dead_letter != new.dead_letter).then(|| {
         format!("dead_letter_queue: {}", new.dead_letter.as_ref().map_or("false", Name::as_str))
     });
+    let others = [
+        ("default_transmission_queue", old.default_transmission == new.default_transmission),
+        ("max_hops", old.max_hops == new.max_hops),
+        ("dedupe_window", old.dedupe_window == new.dedupe_window),
+        ("access", old.access == new.access),
+    ];
     (new.by_name.iter().filter_map(differs))
         .chain(gone.map(|name| format!("queue {name}: removed")))
         .chain(dead_letter)
+        .chain(others.iter().filter(|(_, same)| !same).map(|(key, _)| format!("{key}: changed")))
         .collect()
 }

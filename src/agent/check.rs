@@ -1,8 +1,10 @@
 //! Finding what would keep an agent or a channel from running, without starting one.
 
-use super::tls::Tls;
-use crate::config::{Config, ConfigError};
+use super::tls::Certificates;
+use crate::config::{Config, ConfigError, Template};
 use crate::exit::{self, Plan};
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
 #[derive(Default)]
 pub struct Findings {
@@ -14,20 +16,31 @@ pub struct Findings {
 
 pub fn check(config: &Config) -> Findings {
     let mut findings = Findings::default();
-    if let Some(files) = &config.tls {
-        let tls = Tls::load(files);
-        if tls.as_ref().is_ok_and(|tls| !tls.is_from_own_ca) {
-            let (cert, ca) = (files.cert.path.display(), files.ca.path.display());
-            findings.warnings.push(format!("{cert} is not from a CA in {ca}; that is right only if the partners' certificates are from another CA than this agent's"));
+    match Certificates::load(config) {
+        Ok(certificates) => {
+            let flaws = certificates.flaws(config, &Certificates::default());
+            findings.errors.extend(flaws.into_iter().map(|(flaw, _)| flaw));
+            findings.warnings.extend(certificates.doubts(&config.name));
+            findings.warnings.extend(certificates.expiries());
         }
-        findings.errors.extend(tls.map_or_else(Some, |tls| tls.flaw(config)));
+        Err(error) => findings.errors.push(error),
     }
-    for def in &config.channels {
-        let _span = super::log::channel_span(&def.name).entered();
-        findings.warnings.extend(exit::warnings(def));
+    findings.warnings.extend(config.channels.one_of_each().iter().flat_map(exit::warnings));
+    let samples: Vec<_> = config.channels.open.iter().map(Template::sample).collect();
+    let mut listed = BTreeSet::new();
+    for def in config.channels.known.iter().map(Arc::as_ref).chain(&samples) {
+        let _span = super::log::channel_span(&def.key()).entered();
         let (exits, errors) = Plan::check(&config.name, def, &config.exits_dir);
-        findings.exits.extend(exits.iter().map(|exit| format!("{}: {exit}", def.name)));
+        let lines = exits.iter().map(|exit| format!("{}: {exit}", def.name));
+        findings.exits.extend(lines.filter(|line| listed.insert(line.clone())));
         findings.errors.extend(errors);
     }
+    drop_repeats(&mut findings.errors);
     findings
+}
+
+/// A mistake in one table is met again for each of its partners.
+pub fn drop_repeats(errors: &mut Vec<ConfigError>) {
+    let mut seen = BTreeSet::new();
+    errors.retain(|error| seen.insert(error.to_string()));
 }

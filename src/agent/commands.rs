@@ -1,13 +1,17 @@
 //! Carrying out one client's commands.
 
+use super::caller::Caller;
 use super::socket::Socket;
 use super::storage::Session;
-use super::{Shared, status, wall_clock};
-use crate::message::text::{clipped, suggestion};
-use crate::message::{Address, Content, Context, Id, Name, Reason, Refusal};
+use super::{Shared, orders};
+use crate::config::Right;
+use crate::message::text::{clipped, size};
+use crate::message::{Reason, Refusal};
 use crate::queue::{Event, Request};
 use crate::store::Limit;
-use crate::wire::command::{BATCH_BYTES, ChannelAction, Command, MAX_BATCH, Reply, VERSION};
+use crate::wire::command::{
+    BATCH_BYTES, Command, Fresh, MAX_BATCH, MAX_DEDUPE_KEY, MAX_PUT, PUT_BYTES, Reply, VERSION,
+};
 use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
@@ -21,11 +25,9 @@ const OVERHEAD: usize = 400;
 pub struct Client {
     shared: Arc<Shared>,
     session: Session,
-    user: String,
-    /// None until its hello.
-    application: Option<String>,
+    caller: Caller,
     /// For the next put.
-    contents: Vec<Content>,
+    contents: Vec<Fresh>,
     content_bytes: usize,
     /// The size of each put that is not yet answered.
     puts: VecDeque<usize>,
@@ -34,21 +36,10 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(shared: Arc<Shared>, user: String) -> Self {
-        let (application, contents, content_bytes, puts, acknowledgements, reads) =
-            Default::default();
+    pub fn new(shared: Arc<Shared>, caller: Caller) -> Self {
+        let (contents, content_bytes, puts, acknowledgements, reads) = Default::default();
         let session = shared.storage.session();
-        Self {
-            shared,
-            session,
-            user,
-            application,
-            contents,
-            content_bytes,
-            puts,
-            acknowledgements,
-            reads,
-        }
+        Self { shared, session, caller, contents, content_bytes, puts, acknowledgements, reads }
     }
 
     pub async fn attend(mut self, socket: &mut Socket) -> io::Result<()> {
@@ -88,38 +79,37 @@ impl Client {
             Command::Hello { version, application } => {
                 return self.hello(version, &application).map(Some);
             }
-            _ if self.application.is_none() => {
+            _ if self.caller.application.is_none() => {
                 return Err(Reason::BadRequest.because("the first command must be a hello"));
             }
-            Command::Status => {
-                return Ok(Some(Reply::Status(status::gather(&self.shared).await)));
-            }
-            Command::Channel { name, action } => {
-                return self.operate(&name, action).await.map(|count| Some(Reply::Done(count)));
-            }
-            Command::Reload { dry_run } => {
-                return self
-                    .shared
-                    .reload(&self.user, dry_run)
-                    .await
-                    .map(|done| Some(Reply::Reloaded(done)));
+            Command::Order(order) => {
+                let answer = orders::obey(&self.shared, &self.caller, order).await?;
+                return Ok(Some(Reply::Answer(Box::new(answer))));
             }
             Command::Content(content) => return self.gather(content).map(|()| None),
-            Command::Put { to, follows } => {
-                Request::Put { contents: self.stamp(&to)?, to, follows }
+            Command::Put(options) => {
+                let messages = std::mem::take(&mut self.contents);
+                let messages = self.caller.stamp(&self.shared, &options, messages).await?;
+                Request::Put(options, messages)
             }
-            Command::Get { queue, max, wait } => Request::Get { queue, limit: limit(max), wait },
+            Command::Get { queue, max, wait } => {
+                self.caller.check(&self.shared, Right::Get(&queue))?;
+                Request::Get { queue, limit: limit(max), wait, user: self.caller.user.clone() }
+            }
             Command::Acknowledge(leases) => Request::Acknowledge(leases),
+            Command::Release => Request::Release,
             Command::Browse { queue, max, cursor, only_in_doubt } => {
+                let may = |right| self.caller.check(&self.shared, right);
+                may(Right::Admin).or_else(|_| may(Right::Get(&queue)))?;
                 Request::Browse { queue, limit: limit(max), cursor, only_in_doubt }
             }
         };
         self.shared.storage.failure().map_or(Ok(()), Err)?;
         match request {
-            Request::Put { ref contents, .. } => self
+            Request::Put(_, ref contents) => self
                 .puts
                 .push_back(std::mem::take(&mut self.content_bytes) + contents.len() * OVERHEAD),
-            Request::Acknowledge(_) => self.acknowledgements += 1,
+            Request::Acknowledge(_) | Request::Release => self.acknowledgements += 1,
             _ => self.reads += 1,
         }
         self.session.send(request);
@@ -128,9 +118,9 @@ impl Client {
 
     fn replies(&mut self, event: Event) -> Result<Vec<Reply>, Refusal> {
         Ok(match event {
-            Event::Stored { count, refusal } => {
+            Event::Stored(stored) => {
                 self.puts.pop_front();
-                vec![Reply::Stored { count, refusal }]
+                vec![Reply::Stored(stored)]
             }
             Event::Acknowledged(count) => {
                 self.acknowledgements = self.acknowledgements.saturating_sub(1);
@@ -161,67 +151,25 @@ impl Client {
             );
             return Err(Reason::BadRequest.because(detail));
         }
-        self.application = Some(clipped(application));
+        self.caller.application = Some(clipped(application));
         Ok(Reply::Done(0))
     }
 
-    fn gather(&mut self, content: Content) -> Result<(), Refusal> {
-        if self.contents.len() >= MAX_BATCH || self.content_bytes >= BATCH_BYTES {
-            return Err(Reason::BadRequest.because("the batch of one put is too large"));
-        }
-        self.content_bytes += content.encoded().len();
-        self.contents.push(content);
-        Ok(())
-    }
-
-    /// The context is the agent's word, not the client's.
-    fn stamp(&mut self, to: &Address) -> Result<Vec<Content>, Refusal> {
-        let context = Context {
-            user: Some(self.user.clone()),
-            application: self.application.clone(),
-            put_time: Some(wall_clock()),
-            ..Context::default()
-        };
-        // One call to the system for the whole batch.
-        let mut random = vec![[0; 16]; self.contents.len()];
-        getrandom::fill(random.as_flattened_mut())
-            .map_err(|error| Reason::BadRequest.because(error.to_string()))?;
-        let stamp = |(content, random): (Content, [u8; 16])| {
-            let mut headers = content.headers();
-            headers
-                .id
-                .get_or_insert(Id::Uuid(uuid::Builder::from_random_bytes(random).into_uuid()));
-            (headers.context, headers.addressed_to) = (context.clone(), Some(to.clone()));
-            Content::new(&headers, content.body()).map_err(Refusal::from)
-        };
-        self.contents.drain(..).zip(random).map(stamp).collect()
-    }
-
-    async fn operate(&self, name: &Name, action: ChannelAction) -> Result<u64, Refusal> {
-        let current = self.shared.current();
-        let Some(channel) = current.channel(name) else {
-            let hint = suggestion(
-                name.as_str(),
-                current.channels.iter().map(|channel| channel.name.as_str()),
+    fn gather(&mut self, message: Fresh) -> Result<(), Refusal> {
+        if self.contents.len() >= MAX_PUT || self.content_bytes >= PUT_BYTES {
+            let detail = format!(
+                "one atomic put may have {MAX_PUT} messages and {}; split it",
+                size(PUT_BYTES)
             );
-            return Err(Reason::UnknownChannel
-                .because(format!("{} has no channel {name}{hint}", self.shared.name)));
-        };
-        // Whoever has stopped it to add an exit must not have it start without.
-        if action == ChannelAction::Start
-            && channel.board.is_stopped()
-            && super::changes::is_edited(&self.shared.path, channel.def()).await
-        {
-            return Err(Reason::BadRequest.because(format!(
-                "the definition of {name} has changed in the file; run `xmitq reload` first, or undo the change"
-            )));
+            return Err(Reason::TooBig.because(detail));
         }
-        let verb = match action {
-            ChannelAction::Start => "start",
-            ChannelAction::Stop => "stop",
-            ChannelAction::Resolve(_) => "resolve",
-        };
-        tracing::info!("{name}: {verb} ordered by {}", self.user);
-        channel.operate(action).await
+        if message.dedupe_key.as_ref().is_some_and(|key| key.len() > MAX_DEDUPE_KEY) {
+            return Err(
+                Reason::BadRequest.because(format!("a dedupe key may have {MAX_DEDUPE_KEY} bytes"))
+            );
+        }
+        self.content_bytes += message.content.encoded().len();
+        self.contents.push(message);
+        Ok(())
     }
 }

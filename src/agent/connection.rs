@@ -4,15 +4,19 @@ use super::Shared;
 use super::board::Board;
 use super::exits::Exits;
 use super::line::{Break, Line};
+use super::probes::Probes;
 use super::storage::Session;
 use super::transport::{LineError, Transport};
-use crate::channel::{Action, Input, Link, Outcome, Peer, Terms};
+use crate::channel::{Action, Input, Link, Outcome, Peer, Skip, Terms};
 use crate::exit::Reply;
+use crate::message::Position;
 use crate::message::text::duration;
-use crate::wire::{Ending, EndingKind, Frame};
+use crate::queue::Source;
+use crate::wire::{Ending, EndingKind, Frame, Probe, Step};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::oneshot;
 
 /// Authenticated, and not yet resynchronised.
 pub struct Connection {
@@ -24,16 +28,22 @@ pub struct Connection {
     heard: Vec<Frame>,
 }
 
-pub enum Halt {
-    /// Once what is in flight is settled.
+/// What the rest of the agent asks of a connection that runs.
+pub enum Control {
+    /// Close once what is in flight is settled.
     Settle(String),
-    Now(Ending),
+    Close(Ending),
+    /// With who orders it. Answers whether this end was paused on a message.
+    Skip(String, oneshot::Sender<bool>),
+    Probe(Box<Probe>, oneshot::Sender<Vec<Step>>),
 }
 
 pub struct Finished {
     pub outcome: Outcome,
     /// It worked, so the next attempt need not wait long.
     pub was_healthy: bool,
+    /// The message on which an exit closed it.
+    pub culprit: Option<Position>,
 }
 
 struct Driver {
@@ -42,6 +52,7 @@ struct Driver {
     exits: Exits,
     session: Session,
     replies: (UnboundedSender<Reply>, UnboundedReceiver<Reply>),
+    probes: Probes,
     board: Arc<Board>,
     moved: bool,
     /// The segments are not to be trusted.
@@ -51,7 +62,68 @@ struct Driver {
 impl Connection {
     pub fn open(transport: Transport, terms: Terms, exits: Exits) -> Self {
         let (peer, line) = (transport.peer.clone(), Line::open(transport, &terms, &exits));
+        if exits.kit.plan.has_segment_exits() && exits.site.dialled && !exits.kit.def.sends() {
+            // An end that receives has nothing to say yet, and its partner may be vetting it.
+            let _ = line.send(vec![Frame::Heartbeat { progress: 0 }]);
+        }
         Self { peer, exits, line, terms, heard: Vec::new() }
+    }
+
+    pub fn is_probe(&self) -> bool {
+        self.terms.is_probe
+    }
+
+    /// Hangs up, and says why.
+    pub fn dismiss(self, ending: Ending) {
+        tokio::spawn(part(self.line, self.exits, ending.into(), false));
+    }
+
+    /// Puts one probe on a connection that was dialled for it.
+    pub async fn probe(mut self, probe: Probe) -> Result<Vec<Step>, Ending> {
+        let mut frames =
+            self.line.send(vec![Frame::Probe(0, Box::new(probe))]).map(|()| Vec::new());
+        loop {
+            for frame in frames.map_err(|broken| broken.explain(&self.exits))? {
+                match frame {
+                    Frame::Trace(_, steps) => {
+                        self.dismiss(EndingKind::Stopped.because("the probe is answered"));
+                        return Ok(steps);
+                    }
+                    Frame::Close(ending) => {
+                        return Err(Outcome::said_by(&self.exits.kit.def.partner, ending)
+                            .ending()
+                            .clone());
+                    }
+                    _ => {}
+                }
+            }
+            frames = self.line.next().await;
+        }
+    }
+
+    /// The other end of [`Connection::probe`], until the caller hangs up.
+    pub async fn answer_probes(mut self, shared: Arc<Shared>) {
+        let (mut probes, mut frames) =
+            (Probes::new(shared, self.source()), std::mem::take(&mut self.heard));
+        while !frames.iter().any(|frame| matches!(frame, Frame::Close(_))) {
+            probes.sift(&mut frames);
+            let heard = tokio::select! {
+                heard = self.line.next() => heard,
+                answer = probes.answer() => self.line.send(vec![answer]).map(|()| Vec::new()),
+            };
+            frames = match heard {
+                Ok(frames) => frames,
+                Err(broken) => {
+                    let outcome = broken.explain(&self.exits).into();
+                    return part(self.line, self.exits, outcome, true).await;
+                }
+            };
+        }
+        self.exits.end("the probe is answered");
+    }
+
+    fn source(&self) -> Source {
+        Source { def: self.exits.kit.def.clone(), user: self.exits.site.user() }
     }
 
     /// Waits for the caller's first frame to pass the receive exits. They may be all that tells
@@ -83,31 +155,39 @@ impl Connection {
         self,
         shared: Arc<Shared>,
         board: Arc<Board>,
-        mut halts: UnboundedReceiver<Halt>,
+        skip: Option<Skip>,
+        mut controls: UnboundedReceiver<Control>,
     ) -> Finished {
+        let probes = Probes::new(shared.clone(), self.source());
         let Self { line, terms, exits, heard, .. } = self;
         let heartbeat = terms.heartbeat;
         let mut driver = Driver {
-            link: Link::new(exits.kit.def.clone(), terms, Instant::now()),
+            link: Link::new(exits.kit.def.clone(), exits.site.user(), terms, Instant::now()),
             session: shared.storage.session(),
             replies: unbounded_channel(),
             moved: false,
             garbled: false,
             line,
             exits,
+            probes,
             board,
         };
-        let Err(outcome) = driver.drive(heard, &mut halts).await;
+        driver.link.skip_on_sight(skip);
+        let Err(outcome) = driver.drive(heard, &mut controls).await;
         let Driver { link, line, exits, moved, garbled, .. } = driver;
         let stall = exits.stall(heartbeat).filter(|_| outcome.ending().kind == EndingKind::Lost);
         let outcome = stall.map_or(outcome, |why| EndingKind::Fault.because(why).into());
-        let faultless = matches!(outcome.ending().kind, EndingKind::Lost | EndingKind::Stopped);
+        let faultless = matches!(
+            outcome.ending().kind,
+            EndingKind::Lost | EndingKind::Stopped | EndingKind::Idle
+        );
         let (parting, work) = (part(line, exits, outcome.clone(), garbled), shared.work());
         tokio::spawn(async move {
             parting.await;
             drop(work);
         });
-        Finished { outcome, was_healthy: moved || (link.is_streaming() && faultless) }
+        let was_healthy = moved || (link.is_streaming() && faultless);
+        Finished { outcome, was_healthy, culprit: link.culprit() }
     }
 }
 
@@ -122,11 +202,14 @@ impl Driver {
     async fn drive(
         &mut self,
         heard: Vec<Frame>,
-        halts: &mut UnboundedReceiver<Halt>,
+        controls: &mut UnboundedReceiver<Control>,
     ) -> Result<std::convert::Infallible, Outcome> {
         let mut input = if heard.is_empty() { Input::Tick } else { Input::Frames(heard) };
         let mut timer = std::pin::pin!(tokio::time::sleep(Default::default()));
         loop {
+            if let Input::Frames(frames) = &mut input {
+                self.probes.sift(frames);
+            }
             let now = Instant::now();
             let handled = self.link.handle(input, now);
             self.act()?;
@@ -140,13 +223,31 @@ impl Driver {
                 frames = self.line.next() => Input::Frames(frames.map_err(|broken| self.broken(broken))?),
                 event = self.session.next() => Input::Queue(event.map_err(|why| EndingKind::Fault.because(why.detail))?),
                 Some(reply) = self.replies.1.recv() => Input::Exit(reply),
-                Some(halt) = halts.recv() => match halt {
-                    Halt::Settle(why) => Input::Stop(why),
-                    Halt::Now(ending) => return Err(ending.into()),
-                },
+                Some(control) = controls.recv() => self.control(control)?,
+                answer = self.probes.answer() => self.send(vec![answer]).map(|()| Input::Tick)?,
                 () = &mut timer => Input::Tick,
             };
         }
+    }
+
+    fn control(&mut self, control: Control) -> Result<Input, Outcome> {
+        match control {
+            Control::Settle(why) => return Ok(Input::Stop(why)),
+            Control::Close(ending) => return Err(ending.into()),
+            Control::Skip(by, reply) => {
+                // The store has the request before the operator has the answer.
+                let is_skipped = self.link.skip(&by);
+                let handled = self.link.handle(Input::Tick, Instant::now());
+                self.act()?;
+                let _ = reply.send(is_skipped);
+                handled?;
+            }
+            Control::Probe(probe, reply) => {
+                let frame = self.probes.ask(probe, reply);
+                self.send(vec![frame])?;
+            }
+        }
+        Ok(Input::Tick)
     }
 
     fn act(&mut self) -> Result<(), Ending> {
@@ -164,11 +265,11 @@ impl Driver {
         let tally = self.link.take_tally();
         self.moved |= tally.messages > 0;
         self.board.follow(self.link.condition(), tally);
-        if frames.is_empty() {
-            Ok(())
-        } else {
-            self.line.send(frames).map_err(|broken| self.broken(broken))
-        }
+        if frames.is_empty() { Ok(()) } else { self.send(frames) }
+    }
+
+    fn send(&mut self, frames: Vec<Frame>) -> Result<(), Ending> {
+        self.line.send(frames).map_err(|broken| self.broken(broken))
     }
 
     fn broken(&mut self, broken: Break) -> Ending {

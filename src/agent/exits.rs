@@ -4,7 +4,7 @@ use super::{Shared, Work};
 use crate::config::ChannelDef;
 use crate::exit::{Call, ControlExits, Hook, Plan, Reply, SegmentExits, Site};
 use crate::message::Name;
-use crate::message::text::duration;
+use crate::message::text::{duration, joined};
 use bytes::Bytes;
 use std::io;
 use std::net::SocketAddr;
@@ -29,6 +29,16 @@ pub struct Kit {
 impl Kit {
     pub fn new(def: Arc<ChannelDef>, plan: Plan) -> Arc<Self> {
         Arc::new(Self { def, plan, threads: Mutex::default() })
+    }
+
+    /// Reads its libraries and keys anew.
+    pub async fn load(shared: &Shared, def: Arc<ChannelDef>) -> Result<Arc<Self>, String> {
+        let (config, span) = (shared.current().config.clone(), tracing::Span::current());
+        let load = move || {
+            let plan = span.in_scope(|| Plan::load(&def, &config.exits_dir));
+            plan.map(|plan| Self::new(def, plan)).map_err(|errors| joined(errors, "; and "))
+        };
+        tokio::task::spawn_blocking(load).await.map_err(|error| error.to_string())?
     }
 
     fn spawn<T: 'static>(
@@ -136,9 +146,9 @@ impl Exits {
         shared: &Shared,
         kit: Arc<Kit>,
         dialled: bool,
-        address: SocketAddr,
+        address: Option<SocketAddr>,
     ) -> Result<Self, String> {
-        let site = Site::new(&shared.name, &kit.def, dialled, Some(address));
+        let site = Site::new(&shared.name, &kit.def, dialled, address);
         let parts = || (kit.clone(), site.clone());
         let control = kit.plan.has_control_exits().then(parts).map(|(own, site)| {
             kit.spawn("exits", shared.work(), move || ControlExits::new(&own.plan, site))

@@ -4,11 +4,9 @@ use super::Shared;
 use super::connection::Connection;
 use super::exits::{Exits, Kit};
 use super::transport::{LineError, Transport};
-use crate::channel::{Handshake, Heard, Next, Outcome, Terms, patience};
-use crate::config::Endpoint;
+use crate::channel::{Handshake, Heard, Next, Opening, Outcome, Terms, patience};
 use crate::message::text::duration;
 use crate::wire::{Ending, EndingKind};
-use bytes::Bytes;
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,31 +15,42 @@ use tokio::time::timeout;
 /// For connecting, and again for the hellos and the security exits.
 pub const TIMEOUT: Duration = Duration::from_secs(30);
 
+/// Tries each address in turn. `opening` makes a dial or a probe.
 pub async fn dial(
     shared: Arc<Shared>,
     kit: Arc<Kit>,
-    endpoint: Endpoint,
-) -> Result<Connection, Outcome> {
-    let tls = shared.current().tls.clone().filter(|_| kit.def.tls);
-    let why = match timeout(TIMEOUT, Transport::dial(&endpoint, tls.as_deref())).await {
-        Ok(Ok(transport)) => return greet(&shared, kit, transport, None).await,
-        Ok(Err(error)) => error.to_string(),
-        Err(_) => format!("it has not answered in {}", duration(TIMEOUT)),
-    };
-    Err(EndingKind::Fault
-        .because(format!("cannot connect to {} at {endpoint}: {why}", kit.def.partner))
-        .into())
+    opening: fn() -> Opening,
+) -> Result<Connection, Ending> {
+    let (def, mut failures) = (kit.def.clone(), Vec::new());
+    let tls = shared.current().certificates.of(&def.name).filter(|_| def.tls).cloned();
+    for endpoint in &def.connect {
+        let cannot =
+            |why: String| format!("cannot connect to {} at {endpoint}: {why}", def.partner);
+        failures.push(
+            match timeout(TIMEOUT, Transport::dial(endpoint, &def.name, tls.as_deref())).await {
+                Ok(Ok(transport)) => {
+                    match greet(&shared, kit.clone(), transport, opening()).await {
+                        Ok(connection) => return Ok(connection),
+                        Err(outcome) if def.connect.len() == 1 => outcome.ending().to_string(),
+                        Err(outcome) => format!("at {endpoint}, {}", outcome.ending()),
+                    }
+                }
+                Ok(Err(error)) => cannot(error.to_string()),
+                Err(_) => cannot(format!("it has not answered in {}", duration(TIMEOUT))),
+            },
+        );
+    }
+    Err(EndingKind::Fault.because(failures.join("; and ")))
 }
 
-/// `hello` is the caller's, at the end that answers.
 pub async fn greet(
     shared: &Shared,
     kit: Arc<Kit>,
     mut transport: Transport,
-    hello: Option<Bytes>,
+    opening: Opening,
 ) -> Result<Connection, Outcome> {
-    let is_vetted = hello.is_some() && kit.plan.has_segment_exits();
-    let outcome = match begin(shared, kit, &transport, hello) {
+    let is_vetted = matches!(opening, Opening::Answer(_)) && kit.plan.has_segment_exits();
+    let outcome = match begin(shared, kit, &transport, opening) {
         Ok((handshake, next, mut exits)) => {
             match converse(handshake, next, &mut transport, &mut exits).await {
                 Ok(terms) => {
@@ -67,16 +76,17 @@ fn begin(
     shared: &Shared,
     kit: Arc<Kit>,
     transport: &Transport,
-    hello: Option<Bytes>,
+    opening: Opening,
 ) -> Result<(Handshake, Next, Exits), Ending> {
     let cannot = |why: String| {
         EndingKind::Fault.because(format!("{} cannot open the channel: {why}", shared.name))
     };
-    let (mut nonce, dialled) = ([0; 32], hello.is_none());
+    let (mut nonce, dialled) = ([0; 32], !matches!(opening, Opening::Answer(_)));
     getrandom::fill(&mut nonce)
         .map_err(|error| cannot(format!("the system gives it no random bytes: {error}")))?;
-    let (handshake, next) = Handshake::new(&shared.name, &kit.def, &transport.peer, hello, nonce)?;
-    let exits = Exits::start(shared, kit, dialled, transport.peer.address).map_err(cannot)?;
+    let (handshake, next) =
+        Handshake::new(&shared.name, &kit.def, &transport.peer, opening, nonce)?;
+    let exits = Exits::start(shared, kit, dialled, Some(transport.peer.address)).map_err(cannot)?;
     Ok((handshake, next, exits))
 }
 

@@ -1,24 +1,44 @@
 //! The socket in the data directory through which commands reach the agent.
 
+use super::caller::Caller;
 use super::commands::Client;
 use super::socket::Socket;
 use super::{AgentError, Shared};
-use crate::config::{socket_path, with_socket};
-use crate::message::Reason;
+use crate::config::{Config, Right, socket_path, with_socket};
 use crate::wire::command::Reply;
+use std::fs::{self, Permissions};
 use std::io;
-use std::path::Path;
+use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::{UnixListener, UnixStream};
 
 /// The data directory is locked, so a socket that is there belongs to a dead agent.
-pub fn bind(data_dir: &Path) -> Result<UnixListener, AgentError> {
-    let bound = with_socket(data_dir, |path| {
-        let _ = std::fs::remove_file(path);
-        UnixListener::bind(path)
+pub fn bind(config: &Config) -> Result<UnixListener, AgentError> {
+    let bound = with_socket(&config.data_dir, |path| {
+        let _ = fs::remove_file(path);
+        let listener = UnixListener::bind(path)?;
+        // What each caller may do is decided from its identity.
+        fs::set_permissions(path, Permissions::from_mode(0o666)).map(|()| listener)
     });
-    bound.map_err(|cause| AgentError::Socket { path: socket_path(data_dir), cause })
+    let_users_in(config);
+    bound.map_err(|cause| AgentError::Socket { path: socket_path(&config.data_dir), cause })
+}
+
+/// Other users must pass through the data directory to reach the socket. They can read nothing in it.
+pub fn let_users_in(config: &Config) {
+    let dir = &config.data_dir;
+    let open = || {
+        fs::set_permissions(
+            dir,
+            Permissions::from_mode(dir.metadata()?.permissions().mode() | 0o011),
+        )
+    };
+    if !config.queues.access.is_empty()
+        && let Err(error) = open()
+    {
+        tracing::warn!("the users in [[access]] may be unable to reach {}: {error}", dir.display());
+    }
 }
 
 pub async fn serve(listener: UnixListener, shared: Arc<Shared>) {
@@ -34,13 +54,10 @@ pub async fn serve(listener: UnixListener, shared: Arc<Shared>) {
 /// A client that goes away has nobody left to tell, and its leases return with its session.
 async fn attend(stream: UnixStream, shared: Arc<Shared>) -> io::Result<()> {
     let (uid, _work) = (stream.peer_cred()?.uid(), shared.work());
+    let caller = Caller::of(uid).await?;
     let mut socket = Socket::new(stream);
-    if uid != 0 && uid != rustix::process::geteuid().as_raw() {
-        let refusal =
-            Reason::NotAuthorized.because("only the agent's own user and root may use it");
-        return socket.send([Reply::Refused(refusal)]).await;
+    match caller.check(&shared, Right::Look) {
+        Ok(()) => Client::new(shared, caller).attend(&mut socket).await,
+        Err(refusal) => socket.send([Reply::Refused(refusal)]).await,
     }
-    let user = tokio::task::spawn_blocking(move || uzers::get_user_by_uid(uid)).await?;
-    let user = user.map_or(uid.to_string(), |user| user.name().to_string_lossy().into_owned());
-    Client::new(shared, user).attend(&mut socket).await
 }

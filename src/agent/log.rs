@@ -1,6 +1,6 @@
 //! The log: one line for each event, on standard error.
 
-use crate::message::Name;
+use crate::config::ChannelKey;
 use crate::message::text::{count, printable, timestamp};
 use std::collections::BTreeMap;
 use std::fmt;
@@ -20,8 +20,8 @@ pub fn start() {
 }
 
 /// Puts the channel's name on every line that is logged within it.
-pub(super) fn channel_span(name: &Name) -> Span {
-    tracing::info_span!(parent: None, "channel", name = %name)
+pub(super) fn channel_span(key: &ChannelKey) -> Span {
+    tracing::info_span!(parent: None, "channel", name = %key)
 }
 
 struct Line;

@@ -1,17 +1,25 @@
 //! The running agent: threads, sockets and clocks around the state machines.
 
+mod answer;
 mod board;
+mod caller;
 mod changes;
 mod check;
 mod commands;
 mod connection;
+mod current;
 mod exits;
 mod greet;
 mod line;
 mod listener;
 mod local;
 pub mod log;
+mod orders;
+mod probes;
 mod reload;
+mod repair;
+mod rescreen;
+mod route;
 mod socket;
 mod status;
 mod storage;
@@ -21,10 +29,13 @@ mod transport;
 
 pub use check::check;
 
-use crate::config::{Config, ConfigError, Endpoint, socket_path};
+use crate::config::{ChannelDef, Config, ConfigError, Endpoint, socket_path};
 use crate::message::{Name, Reason, Refusal};
-use crate::queue::OpenError;
+use crate::queue::{OpenError, Stops};
 use crate::wire::status::Reloaded;
+use crate::wire::{Ending, EndingKind};
+use current::Current;
+use exits::Kit;
 use reload::Reloader;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -65,33 +76,13 @@ struct Shared {
     name: Name,
     /// Of the configuration.
     path: PathBuf,
+    /// Held from recording a stop or a start until it has taken effect, so that the two agree.
+    switching: tokio::sync::Mutex<()>,
     storage: Storage,
     current: watch::Sender<Arc<Current>>,
     reloads: mpsc::Sender<reload::Order>,
     stopping: watch::Receiver<bool>,
     work: mpsc::WeakSender<()>,
-}
-
-/// What a reload replaces.
-#[derive(Clone)]
-struct Current {
-    config: Arc<Config>,
-    tls: Option<Arc<tls::Tls>>,
-    channels: Vec<Channel>,
-}
-
-impl Current {
-    fn channel(&self, name: &Name) -> Option<&Channel> {
-        self.channels.iter().find(|channel| channel.name == *name)
-    }
-
-    fn has_tls(&self, tls: Option<&tls::Tls>) -> bool {
-        self.tls.as_deref() == tls
-    }
-
-    fn warnings(&self) -> Option<String> {
-        Some(self.tls.as_ref()?.flaw(&self.config)?.to_string())
-    }
 }
 
 /// Held by whatever the agent should wait for before it exits.
@@ -104,9 +95,38 @@ impl Shared {
 
     /// `by` is who ordered it, for the log.
     async fn reload(&self, by: &str, dry_run: bool) -> Result<Reloaded, Refusal> {
+        self.change(|reply| reload::Order::Reload { by: by.into(), dry_run, reply }).await
+    }
+
+    /// Gives a partner that a pattern takes a channel, if it has none. A kit comes with the
+    /// configuration that it was loaded under.
+    async fn enrol(
+        &self,
+        def: Arc<ChannelDef>,
+        kit: Option<(Arc<Kit>, Arc<Config>)>,
+    ) -> Result<Channel, Refusal> {
+        self.change(|reply| reload::Order::Enrol { def, kit, reply }).await?
+    }
+
+    async fn change<T>(
+        &self,
+        order: impl FnOnce(oneshot::Sender<T>) -> reload::Order,
+    ) -> Result<T, Refusal> {
         let (reply, answer) = oneshot::channel();
-        let _ = self.reloads.send(reload::Order { by: by.into(), dry_run, reply }).await;
+        let _ = self.reloads.send(order(reply)).await;
         answer.await.map_err(|_| Reason::StoreUnavailable.because("the agent is stopping"))
+    }
+
+    fn reloaded_meanwhile(&self) -> Ending {
+        EndingKind::Stopped.because(format!("{} has been reloaded during the call", self.name))
+    }
+
+    /// For the partner, who is not told of this host's files.
+    fn cannot_load(&self, def: &ChannelDef) -> Ending {
+        EndingKind::Fault.because(format!(
+            "{} does not run on {}, because an exit cannot be loaded; its status or log says why",
+            def.name, self.name
+        ))
     }
 
     fn work(&self) -> Work {
@@ -121,11 +141,11 @@ impl Shared {
 
 /// Runs until SIGTERM or SIGINT. `config` was read from `path`.
 pub fn run(path: &Path, config: Config) -> Result<(), AgentError> {
-    let tls = config.tls.as_ref().map(tls::Tls::load).transpose()?.map(Arc::new);
-    let (storage, stopped) = Storage::start(&config)?;
+    let certificates = Arc::new(tls::Certificates::load(&config)?);
+    let (storage, stops) = Storage::start(&config)?;
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-    let current = Current { config: Arc::new(config), tls, channels: Vec::new() };
-    let outcome = runtime.block_on(serve(path, current, storage.clone(), &stopped));
+    let current = Current::new(Arc::new(config), certificates, Vec::new());
+    let outcome = runtime.block_on(serve(path, current, storage.clone(), &stops));
     runtime.shutdown_background();
     storage.stop();
     outcome
@@ -135,7 +155,7 @@ async fn serve(
     path: &Path,
     mut current: Current,
     storage: Storage,
-    stopped: &[Name],
+    stops: &Stops,
 ) -> Result<(), AgentError> {
     let config = current.config.clone();
     let (mut terminate, mut interrupt) =
@@ -145,29 +165,35 @@ async fn serve(
         Some(address) => Some(listener::bind(address).await?),
         None => None,
     };
-    let socket = local::bind(&config.data_dir)?;
+    let socket = local::bind(&config)?;
     let listening = listener.as_ref().and_then(|listener| listener.local_addr().ok());
     let listening =
         listening.map(|address| format!(", listening on {address}")).unwrap_or_default();
     tracing::info!("{} is running{listening} (xmitq {})", config.name, env!("CARGO_PKG_VERSION"));
-    let doubts = config.channels.iter().flat_map(|def| crate::exit::warnings(def));
-    current.warnings().into_iter().chain(doubts).for_each(|warning| tracing::warn!("{warning}"));
+    let doubts =
+        config.channels.one_of_each().into_iter().flat_map(|def| crate::exit::warnings(&def));
+    let doubts = current.certificates.doubts(&config.name).into_iter().chain(doubts);
+    doubts.for_each(|warning| tracing::warn!("{warning}"));
 
     let ((stop, stopping), (work, mut all_work)) = (watch::channel(false), mpsc::channel(1));
     let (reloads, orders) = mpsc::channel(16);
     let shared = Arc::new(Shared {
         name: config.name.clone(),
         path: path.into(),
+        switching: Default::default(),
         storage,
         current: watch::Sender::new(Arc::new(current.clone())),
         reloads,
         stopping,
         work: work.downgrade(),
     });
-    let start = |def: &Arc<_>| Channel::start(&shared, Arc::clone(def), None, stopped);
-    current.channels = config.channels.iter().map(start).collect();
+    let start = |def| Channel::start(&shared, def, None, stops);
+    // A partner that an operator has stopped is shown, even before it calls.
+    current.channels =
+        current::definitions(&config, stops.partners()).into_iter().map(start).collect();
     shared.current.send_replace(Arc::new(current));
     tokio::spawn(local::serve(socket, shared.clone()));
+    tokio::spawn(remind(shared.clone()));
     tokio::spawn(Reloader::new(shared, listener).run(orders, hangup));
 
     tokio::select! {
@@ -185,6 +211,18 @@ async fn serve(
     // The next start removes it if this fails.
     let _ = std::fs::remove_file(socket_path(&config.data_dir));
     Ok(())
+}
+
+/// Logs what is wrong with the certificates, now and once a day.
+async fn remind(shared: Arc<Shared>) {
+    loop {
+        shared
+            .current()
+            .certificate_warnings()
+            .iter()
+            .for_each(|warning| tracing::warn!("{warning}"));
+        tokio::time::sleep(Duration::from_secs(24 * 3600)).await;
+    }
 }
 
 /// Milliseconds since 1970.

@@ -2,23 +2,35 @@
 //! the first change to a channel, so a reload takes effect whole or not at all.
 
 use super::changes::{Changes, Running};
+use super::exits::Kit;
 use super::supervisor::Channel;
-use super::{AgentError, Current, Shared, listener};
-use crate::config::{Config, ConfigError};
-use crate::message::Name;
+use super::{AgentError, Current, Shared, listener, local};
+use crate::config::{ChannelDef, Config, ConfigError};
 use crate::message::text::printable;
-use crate::queue::{Event, Request};
+use crate::message::{Reason, Refusal};
+use crate::queue::{Event, Request, Stops};
 use crate::wire::status::Reloaded;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use tokio::net::TcpListener;
 use tokio::signal::unix::Signal;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{JoinHandle, JoinSet};
 
-pub struct Order {
-    pub by: String,
-    pub dry_run: bool,
-    pub reply: oneshot::Sender<Reloaded>,
+/// For one definition with a `*` in `partner`.
+const MAX_PARTNERS: usize = 10_000;
+
+pub enum Order {
+    Reload {
+        by: String,
+        dry_run: bool,
+        reply: oneshot::Sender<Reloaded>,
+    },
+    Enrol {
+        def: Arc<ChannelDef>,
+        kit: Option<(Arc<Kit>, Arc<Config>)>,
+        reply: oneshot::Sender<Result<Channel, Refusal>>,
+    },
 }
 
 pub struct Reloader {
@@ -44,9 +56,43 @@ impl Reloader {
             tokio::select! {
                 () = shared.stopping() => break,
                 Some(()) = hangup.recv() => drop(self.reload("SIGHUP", false).await),
-                Some(Order { by, dry_run, reply }) = orders.recv() => drop(reply.send(self.reload(&by, dry_run).await)),
+                Some(order) = orders.recv() => match order {
+                    Order::Reload { by, dry_run, reply } => drop(reply.send(self.reload(&by, dry_run).await)),
+                    Order::Enrol { def, kit, reply } => drop(reply.send(self.enrol(def, kit).await)),
+                },
             }
         }
+    }
+
+    /// It is done here so that it cannot cross a reload.
+    async fn enrol(
+        &self,
+        def: Arc<ChannelDef>,
+        kit: Option<(Arc<Kit>, Arc<Config>)>,
+    ) -> Result<Channel, Refusal> {
+        let mut current = Current::clone(&self.shared.current());
+        if let Some(channel) = current.channel(&def.key()) {
+            return Ok(channel.clone());
+        }
+        if current.named(&def.name).count() >= MAX_PARTNERS {
+            let full = format!(
+                "{} on {} has {MAX_PARTNERS} partners, which is the limit",
+                def.name, self.shared.name
+            );
+            return Err(Reason::InUse.because(full));
+        }
+        let found = current.config.channels.find(&def.name, &def.partner).filter(|now| *now == def);
+        let (Some(def), Event::Stops(stops)) =
+            (found, self.shared.storage.ask(Request::Stops).await?)
+        else {
+            return Err(Reason::UnknownChannel.because(self.shared.reloaded_meanwhile().text));
+        };
+        let kit =
+            kit.filter(|(_, config)| Arc::ptr_eq(config, &current.config)).map(|(kit, _)| kit);
+        let channel =
+            current.channels.push_mut(Channel::start(&self.shared, def, kit, &stops)).clone();
+        self.shared.current.send_replace(Arc::new(current));
+        Ok(channel)
     }
 
     async fn reload(&mut self, by: &str, dry_run: bool) -> Reloaded {
@@ -71,15 +117,16 @@ impl Reloader {
         let changes = self.find_changes(old.clone()).await?;
         let listener = bind_if_changed(&old.config, &changes.config).await?;
         let definitions = Box::new(changes.config.queues.clone());
-        let stopped =
-            match self.shared.storage.ask(Request::Redefine { definitions, dry_run }).await {
-                Ok(Event::Redefined(stopped)) => stopped,
-                Ok(_) => return Err(Failure::Other("the store answered out of turn".into())),
-                Err(refusal) => return Err(Failure::Other(refusal.detail)),
-            };
+        let stops = match self.shared.storage.ask(Request::Redefine { definitions, dry_run }).await
+        {
+            Ok(Event::Stops(stops)) => stops,
+            Ok(_) => return Err(Failure::Other(super::storage::out_of_turn().detail)),
+            Err(refusal) => return Err(Failure::Other(refusal.detail)),
+        };
         if !dry_run {
             changes.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-            self.apply(&old, &changes, &stopped).await;
+            self.apply(&old, &changes, &stops).await;
+            local::let_users_in(&changes.config);
             if changes.config.listen != old.config.listen {
                 self.listen(listener);
             }
@@ -94,7 +141,7 @@ impl Reloader {
     async fn find_changes(&self, old: Arc<Current>) -> Result<Changes, Failure> {
         let (path, mut running) = (self.shared.path.clone(), Running::new());
         for channel in &old.channels {
-            running.insert(channel.name.clone(), channel.admit().await);
+            running.insert(channel.key.clone(), channel.admit().await);
         }
         let found = tokio::task::spawn_blocking(move || Changes::find(&path, &old, &running)).await;
         found.map_err(|error| Failure::Other(error.to_string()))?.map_err(Failure::Config)
@@ -104,26 +151,26 @@ impl Reloader {
     async fn apply(
         &self,
         old: &Current,
-        Changes { config, tls, kits, .. }: &Changes,
-        stopped: &[Name],
+        Changes { config, certificates, defs, kits, .. }: &Changes,
+        stops: &Stops,
     ) {
-        let mut new =
-            Current { config: config.clone(), tls: tls.clone(), channels: old.channels.clone() };
+        let mut new = Current::new(config.clone(), certificates.clone(), old.channels.clone());
         self.shared.current.send_replace(Arc::new(new.clone()));
-        let mut settling = JoinSet::new();
+        let (kept, mut settling) =
+            (defs.iter().map(|def| def.key()).collect::<BTreeSet<_>>(), JoinSet::new());
         for channel in &old.channels {
-            let kit = kits.get(&channel.name).cloned();
-            if kit.is_some() || config.channel(&channel.name).is_none() {
+            let kit = kits.get(&channel.key).cloned();
+            if kit.is_some() || !kept.contains(&channel.key) {
                 settling.spawn(channel.clone().redefine(kit));
             }
         }
         settling.join_all().await;
-        let keep_or_start = |def: &Arc<crate::config::ChannelDef>| {
-            old.channel(&def.name).cloned().unwrap_or_else(|| {
-                Channel::start(&self.shared, def.clone(), kits.get(&def.name).cloned(), stopped)
+        let keep_or_start = |def: &Arc<ChannelDef>| {
+            old.channel(&def.key()).cloned().unwrap_or_else(|| {
+                Channel::start(&self.shared, def.clone(), kits.get(&def.key()).cloned(), stops)
             })
         };
-        new.channels = config.channels.iter().map(keep_or_start).collect();
+        new.channels = defs.iter().map(keep_or_start).collect();
         self.shared.current.send_replace(Arc::new(new));
     }
 

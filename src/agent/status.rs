@@ -1,49 +1,99 @@
 //! The status of the whole agent.
 
 use super::Shared;
+use super::current::{Current, Vacancy};
 use super::supervisor::Channel;
+use crate::config::ChannelKey;
 use crate::message::text::{count, duration};
-use crate::queue::{Event, Report, Request};
-use crate::wire::status::Status;
+use crate::queue::{Event, Request, Summary};
+use crate::wire::status::{ChannelState, ChannelStatus, Status};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// A store that hangs must not take the status with it.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 pub async fn gather(shared: &Shared) -> Status {
-    let Report { disk_free, queues, in_doubt, mut warnings } = report(shared).await;
-    let current = shared.current();
-    let channels = &current.channels;
-    warnings.extend(current.warnings());
-    warnings.extend(channels.iter().filter_map(|channel| channel.board.warning()));
-    let reads = |channel: &Channel, queue: &str| {
-        channel.def().transmission_queue().is_some_and(|name| name.as_str() == queue)
-    };
-    for queue in queues.iter().filter(|queue| queue.kind == "transmission" && queue.depth > 0) {
-        if !channels.iter().any(|channel| reads(channel, &queue.name)) {
-            warnings.push(format!(
-                "{} holds {}, and no channel reads it; define a sender",
-                queue.name,
-                count(queue.depth, "message")
-            ));
-        }
+    let (summary, current) = (summary(shared).await, shared.current());
+    let waiting =
+        summary.queues.iter().filter(|queue| queue.kind == "transmission" && queue.depth > 0);
+    let mut unread: BTreeMap<_, _> =
+        waiting.map(|queue| (queue.name.as_str(), queue.depth)).collect();
+    let mut channels: Vec<_> =
+        current.channels.iter().map(|channel| row(channel, &summary, &mut unread)).collect();
+    channels.extend(
+        current.vacancies.iter().filter_map(|vacancy| vacant_row(vacancy, &current, &summary)),
+    );
+
+    let mut warnings = summary.warnings.clone();
+    warnings.extend(current.certificate_warnings());
+    warnings.extend(current.channels.iter().filter_map(|channel| channel.board.warning()));
+    warnings.extend(unread.iter().map(|(queue, depth)| {
+        format!(
+            "{queue} holds {}, and no channel reads it; define a sender or a server",
+            count(*depth, "message")
+        )
+    }));
+    let (name, dead_letter_queue) =
+        (shared.name.to_string(), current.config.queues.set_aside.to_string());
+    Status {
+        name,
+        disk_free: summary.disk_free,
+        dead_letter_queue,
+        queues: summary.queues,
+        channels,
+        warnings,
     }
-    let doubt = |channel: &Channel| {
-        channel.def().transmission_queue().and_then(|queue| in_doubt.get(queue).copied())
-    };
-    let channels =
-        channels.iter().map(|channel| channel.board.status(doubt(channel).unwrap_or(0))).collect();
-    Status { name: shared.name.to_string(), disk_free, queues, channels, warnings }
 }
 
-async fn report(shared: &Shared) -> Report {
-    let why = match tokio::time::timeout(PATIENCE, shared.storage.ask(Request::Report)).await {
-        Ok(Ok(Event::Report(report))) => return report,
+/// Takes its transmission queue out of `unread`.
+fn row(channel: &Channel, summary: &Summary, unread: &mut BTreeMap<&str, u64>) -> ChannelStatus {
+    let def = channel.def();
+    let queue = def.transmission_queue();
+    let mut row =
+        channel.board.status(queue.and_then(|queue| summary.in_doubt.get(queue)).map_or(0, |n| *n));
+    // An idle server is well only while it has nothing to send.
+    if let Some(depth) = queue.and_then(|queue| unread.remove(queue.as_str()))
+        && row.state == ChannelState::Inactive
+        && !def.dials()
+    {
+        row.reason.get_or_insert(format!(
+            "waiting for {} to call for {}",
+            def.partner,
+            count(depth, "message")
+        ));
+    }
+    row
+}
+
+fn vacant_row(
+    Vacancy { template, board }: &Vacancy,
+    current: &Current,
+    summary: &Summary,
+) -> Option<ChannelStatus> {
+    let name = template.name();
+    if current.named(name).next().is_some() {
+        return None;
+    }
+    let mut row =
+        ChannelStatus { partner: template.partners(), transmission_queue: None, ..board.status(0) };
+    if summary.stops.has(&ChannelKey { name: name.clone(), partner: None }) {
+        row.state = ChannelState::Stopped;
+        row.reason = Some(format!(
+            "the channel was stopped by an operator; `xmitq channel start {name}` starts it"
+        ));
+    }
+    Some(row)
+}
+
+async fn summary(shared: &Shared) -> Summary {
+    let why = match tokio::time::timeout(PATIENCE, shared.storage.ask(Request::Summary)).await {
+        Ok(Ok(Event::Summary(summary))) => return summary,
         Ok(Err(refusal)) => refusal.detail,
         _ => format!("the store has not answered in {}", duration(PATIENCE)),
     };
-    Report {
+    Summary {
         warnings: vec![format!("queues and messages in doubt cannot be shown: {why}")],
-        ..Report::default()
+        ..Summary::default()
     }
 }

@@ -3,16 +3,18 @@
 
 use super::{AgentError, wall_clock};
 use crate::config::{Config, Queues};
-use crate::message::{Name, Reason, Refusal};
-use crate::queue::{Event, Manager, Now, OpenError, Request, SessionId};
-use crate::store::{DataDir, SqliteStore, Store, StoreError};
+use crate::message::{Reason, Refusal};
+use crate::queue::{Event, Manager, Now, OpenError, Request, SessionId, Stops, backup_marks};
+use crate::store::{Backup, DataDir, SqliteStore, Store, StoreError};
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::oneshot;
 
 /// Bounds on one turn, so that no answer waits long behind others.
 const MAX_REQUESTS: usize = 1024;
@@ -26,6 +28,7 @@ const REOPEN_AFTER: Duration = Duration::from_secs(1);
 enum Mail {
     Open(SessionId, UnboundedSender<Event>),
     Request(SessionId, Request),
+    Backup(oneshot::Sender<Backup>),
     /// Dropped once the store is closed.
     Stop(Sender<()>),
 }
@@ -50,16 +53,10 @@ impl State {
 
 impl Storage {
     /// Also returns the channels that an operator has stopped.
-    pub fn start(config: &Config) -> Result<(Self, Vec<Name>), AgentError> {
+    pub fn start(config: &Config) -> Result<(Self, Stops), AgentError> {
         let dir = DataDir::lock(&config.data_dir).map_err(OpenError::from)?;
         let ((mail, inbox), state) = (channel(), Arc::<State>::default());
-        let keeper = Keeper {
-            dir,
-            name: config.name.clone(),
-            queues: config.queues.clone(),
-            inbox,
-            state: state.clone(),
-        };
+        let keeper = Keeper { dir, queues: config.queues.clone(), inbox, state: state.clone() };
         let (open, stopped) = keeper.open()?;
         std::thread::Builder::new().name("store".into()).spawn(move || keeper.run(open))?;
         Ok((Self { mail, state }, stopped))
@@ -74,12 +71,25 @@ impl Storage {
 
     /// One request in a session of its own.
     pub async fn ask(&self, request: Request) -> Result<Event, Refusal> {
-        let mut session = self.session();
-        session.send(request);
-        match session.next().await? {
-            Event::Refused(refusal) => Err(refusal),
-            event => Ok(event),
-        }
+        self.session().ask(request).await
+    }
+
+    /// The copy holds all that was answered before this call.
+    pub async fn backup(&self, to: PathBuf) -> Result<(), Refusal> {
+        let (reply, answer) = oneshot::channel();
+        self.post(Mail::Backup(reply));
+        let backup = answer.await.map_err(|_| self.closed())?;
+        let failed = |why: String| Reason::BackupFailed.because(why);
+        let written = tokio::task::spawn_blocking(move || backup.write(&to, backup_marks())).await;
+        written
+            .map_err(|error| failed(error.to_string()))?
+            .map_err(|error| failed(error.to_string()))
+    }
+
+    fn closed(&self) -> Refusal {
+        let closed =
+            || Reason::StoreUnavailable.because("the store was closed; the agent's log says why");
+        self.failure().unwrap_or_else(closed)
     }
 
     /// Why the store is closed, while it is.
@@ -114,9 +124,16 @@ impl Session {
 
     /// After an error, the outcome of every unanswered request is unknown.
     pub async fn next(&mut self) -> Result<Event, Refusal> {
-        let closed =
-            || Reason::StoreUnavailable.because("the store was closed; the agent's log says why");
-        self.events.recv().await.ok_or_else(|| self.storage.failure().unwrap_or_else(closed))
+        self.events.recv().await.ok_or_else(|| self.storage.closed())
+    }
+
+    /// For a session that has nothing else outstanding.
+    pub async fn ask(&mut self, request: Request) -> Result<Event, Refusal> {
+        self.send(request);
+        match self.next().await? {
+            Event::Refused(refusal) => Err(refusal),
+            event => Ok(event),
+        }
     }
 }
 
@@ -128,7 +145,6 @@ impl Drop for Session {
 
 struct Keeper {
     dir: DataDir,
-    name: Name,
     queues: Queues,
     inbox: Receiver<Mail>,
     state: Arc<State>,
@@ -146,11 +162,10 @@ fn now() -> Now {
 }
 
 impl Keeper {
-    fn open(&self) -> Result<(Open, Vec<Name>), OpenError> {
+    fn open(&self) -> Result<(Open, Stops), OpenError> {
         let mut store = SqliteStore::open(&self.dir)?;
         let random = Box::new(|| uuid::Uuid::new_v4().into_bytes());
-        let (manager, stopped) =
-            Manager::open(&mut store, &self.name, &self.queues, random, now())?;
+        let (manager, stopped) = Manager::open(&mut store, &self.queues, random, now())?;
         let tidy_at = Some(Instant::now() + TIDY_AFTER);
         Ok((Open { store, manager, sessions: BTreeMap::new(), tidy_at }, stopped))
     }
@@ -179,8 +194,10 @@ impl Keeper {
     }
 
     fn fail(&self, error: &dyn std::error::Error) {
-        let failure =
-            format!("the store of {} is closed, and will be opened again: {error}", self.name);
+        let failure = format!(
+            "the store of {} is closed, and will be opened again: {error}",
+            self.queues.manager
+        );
         if self.state.replace_failure(Some(failure.clone())).as_ref() != Some(&failure) {
             tracing::error!("{failure}");
         }
@@ -218,6 +235,7 @@ impl Open {
             match mail {
                 Mail::Open(id, events) => drop(self.sessions.insert(id, events)),
                 Mail::Request(id, request) => self.handle(id, request, start)?,
+                Mail::Backup(reply) => drop(reply.send(self.store.backup())),
                 Mail::Stop(closing) => {
                     let flushed = self.manager.flush(&mut self.store);
                     flushed
@@ -228,6 +246,9 @@ impl Open {
             if self.manager.staged_bytes() >= MAX_STAGED {
                 break;
             }
+        }
+        if self.manager.has_staged() {
+            self.tidy_at.get_or_insert(start.instant + TIDY_AFTER);
         }
         self.manager.commit(&mut self.store, start)?;
         self.deliver();
@@ -255,14 +276,12 @@ impl Open {
 
     fn tidy(&mut self, now: Instant) -> Result<(), StoreError> {
         if self.tidy_at.is_some_and(|due| due <= now) {
-            // What is still staged may be what frees the space.
-            let again = if self.store.tidy()? {
-                Some(TIDY_AGAIN)
-            } else {
-                self.manager.deadline(now).map(|_| TIDY_AFTER)
-            };
-            self.tidy_at = again.map(|again| Instant::now() + again);
+            self.tidy_at = self.store.tidy()?.then(|| Instant::now() + TIDY_AGAIN);
         }
         Ok(())
     }
+}
+
+pub fn out_of_turn() -> Refusal {
+    Reason::BadRequest.because("the store answered out of turn")
 }

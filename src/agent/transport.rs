@@ -1,18 +1,21 @@
 //! A connection to another host, with or without TLS, before any exit sees it.
 
-use super::tls::{self, Tls};
+use super::tls::{self, Certificates, Tls};
 use crate::channel::Peer;
 use crate::config::Endpoint;
+use crate::message::Name;
 use crate::wire::segment::{self, Segment};
 use crate::wire::{Ending, Frame, WireError};
 use bytes::BytesMut;
 use rustls::pki_types::ServerName;
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
+use tokio_rustls::LazyConfigAcceptor;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a close waits for the other end to read it.
@@ -27,6 +30,8 @@ pub struct Transport {
     /// Read, and not yet a whole segment.
     pub buffer: BytesMut,
     pub peer: Peer,
+    /// What a caller was answered with.
+    pub tls: Option<Arc<Tls>>,
 }
 
 /// Each speaks of the other end as "it".
@@ -51,34 +56,42 @@ fn explain(error: &io::Error) -> String {
 }
 
 impl Transport {
-    pub async fn dial(endpoint: &Endpoint, tls: Option<&Tls>) -> Result<Self, LineError> {
+    pub async fn dial(
+        endpoint: &Endpoint,
+        channel: &Name,
+        tls: Option<&Tls>,
+    ) -> Result<Self, LineError> {
         let tcp = connect(endpoint).await?;
         let address = prepare(&tcp)?;
         let Some(tls) = tls else { return Ok(Self::new(tcp, address, None)) };
         let name = ServerName::try_from(endpoint.host.clone()).unwrap_or(address.ip().into());
-        let stream = tls.connector.connect(name, tcp).await?;
+        let stream =
+            tls.connector.with_alpn(vec![tls::protocol(channel)]).connect(name, tcp).await?;
         let identity = tls::identity(stream.get_ref().1);
         Ok(Self::new(stream, address, identity))
     }
 
     /// One port serves channels with and without TLS. Each channel then insists on its own kind.
-    pub async fn accept(tcp: TcpStream, tls: Option<&Tls>) -> Result<Self, LineError> {
+    pub async fn accept(tcp: TcpStream, certificates: &Certificates) -> Result<Self, LineError> {
         let (address, mut first) = (prepare(&tcp)?, [0]);
         tcp.peek(&mut first).await?;
         if first != [TLS_HANDSHAKE] {
             return Ok(Self::new(tcp, address, None));
         }
-        let Some(tls) = tls else {
+        if certificates.is_empty() {
             // Anything that is not TLS tells the caller what is wrong.
             Self::new(tcp, address, None)
                 .refuse(crate::wire::EndingKind::Fault.because("no TLS here"))
                 .await;
             return Err(LineError::NoTls);
-        };
-        match tls.acceptor.accept(tcp).into_fallible().await {
+        }
+        let start = LazyConfigAcceptor::new(Default::default(), tcp).await?;
+        let tls = certificates.for_caller(start.client_hello().alpn().into_iter().flatten());
+        let tls = tls.ok_or(LineError::NoTls)?;
+        match start.into_stream(tls.server.clone()).into_fallible().await {
             Ok(stream) => {
                 let identity = tls::identity(stream.get_ref().1);
-                Ok(Self::new(stream, address, identity))
+                Ok(Self { tls: Some(tls.clone()), ..Self::new(stream, address, identity) })
             }
             Err((error, mut tcp)) => {
                 let _ = timeout(LINGER, linger(&mut tcp)).await;
@@ -96,6 +109,7 @@ impl Transport {
             stream: Box::new(stream),
             buffer: BytesMut::with_capacity(1024),
             peer: Peer { address, identity },
+            tls: None,
         }
     }
 

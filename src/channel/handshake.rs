@@ -25,6 +25,15 @@ pub enum Heard {
     Exit(Reply),
 }
 
+/// How this end comes to the connection.
+pub enum Opening {
+    Dial,
+    /// Dials for probes alone, beside any connection that moves messages.
+    Probe,
+    /// With the caller's hello.
+    Answer(Bytes),
+}
+
 pub struct Handshake {
     ours: Hello,
     peer: Peer,
@@ -61,20 +70,23 @@ struct Exchange {
 type Step = Result<(State, Next), Outcome>;
 
 impl Handshake {
-    /// `hello` is the caller's, at the end that answers. Nothing runs for a peer that
-    /// is not the partner.
+    /// Nothing runs for a peer that is not the partner.
     pub fn new(
         manager: &Name,
         def: &ChannelDef,
         peer: &Peer,
-        hello: Option<Bytes>,
+        opening: Opening,
         nonce: [u8; 32],
     ) -> Result<(Self, Next), Ending> {
         peer.check(manager, def)?;
-        let ours = terms::offer(manager, def, nonce);
+        let is_probe = matches!(opening, Opening::Probe);
+        let ours = Hello { is_probe, ..terms::offer(manager, def, nonce) };
+        let hello = if let Opening::Answer(hello) = opening { Some(hello) } else { None };
         let handshake = Self {
             dialled: hello.is_none(),
-            state: State::Starting(hello.map(|hello| Greeting::read(&ours, hello)).transpose()?),
+            state: State::Starting(
+                hello.map(|hello| Greeting::read(&ours, hello, false)).transpose()?,
+            ),
             has_security_exit: def.exits.security.is_some(),
             peer: peer.clone(),
             outbox: Vec::new(),
@@ -99,7 +111,7 @@ impl Handshake {
                     .map_or((State::AwaitingHello, Next::Frame), |greeting| self.connect(greeting)))
             }
             (State::AwaitingHello, Heard::Frame(Frame::Hello(hello))) => {
-                Ok(self.connect(Greeting::read(&self.ours, hello)?))
+                Ok(self.connect(Greeting::read(&self.ours, hello, true)?))
             }
             (State::Connecting(terms), Heard::Exit(Reply::Ready)) => {
                 let exchange = Exchange { terms, turns: 0, accepted: false, required: false };
@@ -190,11 +202,11 @@ impl Handshake {
 }
 
 impl Greeting {
-    fn read(ours: &Hello, encoded: Bytes) -> Result<Self, Ending> {
+    fn read(ours: &Hello, encoded: Bytes, dialled: bool) -> Result<Self, Ending> {
         let theirs = Hello::decode(&encoded).map_err(|why| {
             violation(&ours.partner, format_args!("its hello cannot be read: {why}"))
         })?;
-        Ok(Self { terms: terms::agree(ours, &theirs)?, encoded })
+        Ok(Self { terms: terms::agree(ours, &theirs, dialled)?, encoded })
     }
 }
 

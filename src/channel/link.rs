@@ -7,8 +7,9 @@ use super::pulse::Pulse;
 use super::receiver::Receiver;
 use super::sender::Sender;
 use super::*;
-use crate::config::{ChannelDef, Role};
+use crate::config::ChannelDef;
 use crate::exit::Reply;
+use crate::message::Position;
 use crate::message::text::duration;
 use crate::queue::Event;
 use std::sync::Arc;
@@ -47,6 +48,9 @@ pub struct Link {
     our_pause: Option<String>,
     their_pause: Option<String>,
     closing: Option<Closing>,
+    idle_disconnect: Option<Duration>,
+    /// Only at the sending end, which alone knows that nothing is on the way.
+    idle_since: Option<Instant>,
 }
 
 enum End {
@@ -71,16 +75,43 @@ macro_rules! either {
 }
 
 impl Link {
-    pub fn new(def: Arc<ChannelDef>, terms: Terms, now: Instant) -> Self {
-        let (heartbeat, mut out) = (terms.heartbeat, Output::default());
-        let end = match def.role.clone() {
-            Role::Sends { transmission_queue } => {
-                End::Sender(Box::new(Sender::new(def.clone(), transmission_queue, terms, &mut out)))
-            }
-            Role::Receives => End::Receiver(Box::new(Receiver::new(def.clone(), terms))),
+    /// `user` is the channel's, now that the security exit has had its say.
+    pub fn new(def: Arc<ChannelDef>, user: Option<String>, terms: Terms, now: Instant) -> Self {
+        let (Terms { heartbeat, idle_disconnect, .. }, mut out) =
+            (terms.clone(), Output::default());
+        let end = match def.sends() {
+            true => End::Sender(Box::new(Sender::new(def.clone(), terms, &mut out))),
+            false => End::Receiver(Box::new(Receiver::new(def.clone(), user, terms))),
         };
-        let pulse = Pulse::new(heartbeat, now);
-        Self { def, heartbeat, end, pulse, out, our_pause: None, their_pause: None, closing: None }
+        let (pulse, (our_pause, their_pause, closing, idle_since)) =
+            (Pulse::new(heartbeat, now), Default::default());
+        Self {
+            def,
+            heartbeat,
+            end,
+            pulse,
+            out,
+            our_pause,
+            their_pause,
+            closing,
+            idle_disconnect,
+            idle_since,
+        }
+    }
+
+    /// Gives up on the message that this end has paused on, at the next input. False if there is none.
+    pub fn skip(&mut self, by: &str) -> bool {
+        either!(&mut self.end, end => end.skip(by))
+    }
+
+    /// For the culprit of an earlier connection.
+    pub fn skip_on_sight(&mut self, skip: Option<Skip>) {
+        either!(&mut self.end, end => end.screen.skip = skip)
+    }
+
+    /// The message on which an exit has closed the channel, if that is certain.
+    pub fn culprit(&self) -> Option<Position> {
+        either!(&self.end, end => end.screen.culprit)
     }
 
     pub fn handle(&mut self, input: Input, now: Instant) -> Result<(), Outcome> {
@@ -111,7 +142,8 @@ impl Link {
         let owed = either!(&self.end, end => end.awaits_partner());
         self.pulse.expect(owed && self.their_pause.is_none(), now);
         self.pulse.beat(&mut self.out, now);
-        self.close_if_settled(now)
+        self.close_if_settled(now)?;
+        self.close_if_idle(now)
     }
 
     pub fn take_actions(&mut self) -> Vec<Action> {
@@ -130,7 +162,14 @@ impl Link {
         let screen = either!(&self.end, end => end.screen.timer()).filter(|&due| due > now);
         let closing = self.stop_by();
         let returning = closing.map(|by| by - RETURNING).filter(|&from| from > now);
-        let timers = [either!(&self.end, end => end.timer()), delay, screen, closing, returning];
+        let timers = [
+            either!(&self.end, end => end.timer()),
+            delay,
+            screen,
+            closing,
+            returning,
+            self.idle_by(),
+        ];
         timers.into_iter().flatten().fold(self.pulse.deadline(), Instant::min)
     }
 
@@ -232,6 +271,21 @@ impl Link {
             self.stop(ending.text, true, now);
         }
         Ok(())
+    }
+
+    fn idle_by(&self) -> Option<Instant> {
+        self.idle_since?.checked_add(self.idle_disconnect?)
+    }
+
+    fn close_if_idle(&mut self, now: Instant) -> Result<(), Outcome> {
+        let is_idle = matches!(&self.end, End::Sender(sender) if sender.is_idle());
+        self.idle_since = is_idle.then(|| self.idle_since.unwrap_or(now));
+        match self.idle_disconnect.filter(|_| self.idle_by().is_some_and(|by| by <= now)) {
+            Some(idle) => {
+                Err(EndingKind::Idle.because(format!("idle for {}", duration(idle))).into())
+            }
+            None => Ok(()),
+        }
     }
 
     fn announce_pause(&mut self, now: Instant) {

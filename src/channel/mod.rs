@@ -13,15 +13,16 @@ mod sender;
 mod terms;
 
 pub use backoff::Backoff;
-pub use handshake::{Handshake, Heard, Next};
+pub use handshake::{Handshake, Heard, Next, Opening};
 pub use link::{Condition, Input, Link};
 pub use pulse::patience;
+pub use screen::Skip;
 pub use terms::{Identity, Peer, Terms};
 
 use crate::exit::Call;
 use crate::message::text::count;
-use crate::message::{Name, Refusal};
-use crate::queue::Request;
+use crate::message::{Name, Reason, Refusal};
+use crate::queue::{Request, Undelivered};
 use crate::wire::{Ending, EndingKind, Frame};
 use std::time::Instant;
 
@@ -117,10 +118,28 @@ fn unasked() -> Ending {
     fault("internal error: an answer came that nothing had asked for")
 }
 
-/// One line for each run of dead letters with the same reason.
-fn log_dead_letters(reasons: &[Refusal]) {
-    for run in reasons.chunk_by(|a, b| a.reason == b.reason) {
-        tracing::warn!("made {}: {}", count(run.len(), "dead letter"), run[0]);
+/// A refusal of the queue manager that only an operator can lift stops the channel.
+fn refused(refusal: Refusal, otherwise: impl FnOnce(String) -> Ending) -> Ending {
+    match refusal.reason {
+        Reason::InDoubt | Reason::TwoCopies => EndingKind::Blocked.because(refusal.detail),
+        _ => otherwise(refusal.detail),
+    }
+}
+
+fn skipped(by: &str, cause: impl std::fmt::Display) -> Refusal {
+    Reason::Skipped.because(format!("{by} skipped it; it held up the channel: {cause}"))
+}
+
+/// One line for each run with the same fate and reason.
+fn log_undelivered(all: &[Undelivered]) {
+    let fate = |undelivered: &Undelivered| match undelivered {
+        Undelivered::DeadLetter(why) => ("made", "dead letter", why.clone()),
+        Undelivered::Dropped(why) => ("dropped", "message", why.clone()),
+    };
+    let fates: Vec<_> = all.iter().map(fate).collect();
+    for run in fates.chunk_by(|a, b| (a.0, &a.2.reason) == (b.0, &b.2.reason)) {
+        let (verb, noun, why) = &run[0];
+        tracing::warn!("{verb} {}: {why}", count(run.len(), noun));
     }
 }
 

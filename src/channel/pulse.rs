@@ -42,7 +42,7 @@ impl Pulse {
                 Frame::Heartbeat { progress } if *progress > self.their_progress => {
                     (self.their_progress, self.owed) = (*progress, None);
                 }
-                Frame::Confirm(_) | Frame::Marks { .. } => self.owed = None,
+                Frame::Confirm(_) | Frame::Marks(_) => self.owed = None,
                 _ => {}
             }
         }

@@ -6,7 +6,7 @@ use crate::config::ChannelDef;
 use crate::exit::{Failure, Retry};
 use crate::message::Lane;
 use crate::message::text::duration;
-use crate::queue::{Arrival, Disposal, Event, Settled};
+use crate::queue::{Arrival, Disposal, Event, Settled, Source};
 use crate::wire::Transfer;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -17,6 +17,7 @@ const BRIEF: Duration = Duration::from_millis(200);
 
 pub struct Receiver {
     def: Arc<ChannelDef>,
+    user: Option<String>,
     terms: Terms,
     phase: Phase,
     /// Received and not settled, in the order of arrival.
@@ -61,10 +62,12 @@ struct Obstacle {
     due: Instant,
     /// The last that the retry exit asked for.
     wait: Option<Duration>,
+    /// Who has ordered that the message be given up on.
+    skipped_by: Option<String>,
 }
 
 impl Receiver {
-    pub fn new(def: Arc<ChannelDef>, terms: Terms) -> Self {
+    pub fn new(def: Arc<ChannelDef>, user: Option<String>, terms: Terms) -> Self {
         Self {
             screen: Screen::new(!def.exits.message.is_empty(), def.batch_size),
             has_retry_exit: def.exits.retry.is_some(),
@@ -76,6 +79,7 @@ impl Receiver {
             obstacle: None,
             returning: false,
             def,
+            user,
             terms,
         }
     }
@@ -109,8 +113,8 @@ impl Receiver {
         match frame {
             Frame::Ask(question) if self.phase == Phase::AwaitingQuestion => {
                 self.phase = Phase::ReadingMarks(now);
-                let (channel, partner) = (self.def.name.clone(), self.def.partner.clone());
-                out.request(Request::Receive { channel, partner, question });
+                let source = Source { def: self.def.clone(), user: self.user.clone() };
+                out.request(Request::Receive { source, question });
                 Ok(())
             }
             Frame::Message(transfer) if self.is_streaming() => {
@@ -140,9 +144,9 @@ impl Receiver {
 
     pub fn event(&mut self, event: Event, out: &mut Output, now: Instant) -> Result<(), Ending> {
         match (event, self.phase) {
-            (Event::Marks { store, marks }, Phase::ReadingMarks(_)) => {
+            (Event::Marks(marks), Phase::ReadingMarks(_)) => {
                 self.phase = Phase::Idle;
-                out.send(Frame::Marks { store, marks });
+                out.send(Frame::Marks(marks));
             }
             (Event::Settled(settled), Phase::Storing(_)) => self.settled(settled, out, now),
             (Event::Room, Phase::Waiting { wake: true, .. }) => self.phase = Phase::Idle,
@@ -151,7 +155,7 @@ impl Receiver {
                 return Err(EndingKind::Lost.because("a newer connection took over"));
             }
             (Event::Refused(refusal), _) => {
-                return Err(violation(&self.def.partner, refusal.detail));
+                return Err(refused(refusal, |detail| violation(&self.def.partner, detail)));
             }
             _ => return Err(unasked()),
         }
@@ -160,7 +164,7 @@ impl Receiver {
 
     fn settled(&mut self, settled: Settled, out: &mut Output, now: Instant) {
         self.phase = Phase::Idle;
-        log_dead_letters(&settled.dead);
+        log_undelivered(&settled.undelivered);
         if settled.count > 0 {
             self.obstacle = None;
             self.confirm(settled.count, out);
@@ -183,14 +187,14 @@ impl Receiver {
     }
 
     fn failed(&mut self, why: Refusal, out: &mut Output, now: Instant) {
-        let (since, mut attempts, mut due, wait) = self
-            .obstacle
-            .take()
-            .map_or((now, 0, now, None), |old| (old.since, old.attempts, old.due, old.wait));
+        let (since, mut attempts, mut due, wait, skipped_by) =
+            self.obstacle.take().map_or((now, 0, now, None, None), |old| {
+                (old.since, old.attempts, old.due, old.wait, old.skipped_by)
+            });
         if due <= now {
             (attempts, due) = (attempts.saturating_add(1), now + self.def.put_retry_interval);
         }
-        self.obstacle = Some(Obstacle { why: why.clone(), since, attempts, due, wait });
+        self.obstacle = Some(Obstacle { why: why.clone(), since, attempts, due, wait, skipped_by });
         let Some(head) = self.ready.front().filter(|head| head.disposal == Disposal::Deliver)
         else {
             // Not even the dead-letter queue takes it. Waiting is all that is left.
@@ -235,6 +239,32 @@ impl Receiver {
         }
     }
 
+    /// False unless a message holds this end up. A full disk is no message's fault.
+    pub fn skip(&mut self, by: &str) -> bool {
+        match &mut self.obstacle {
+            Some(obstacle) if obstacle.why.reason == Reason::DiskFull => false,
+            Some(obstacle) => {
+                obstacle.skipped_by = Some(by.into());
+                true
+            }
+            None => self.screen.skip_paused(by),
+        }
+    }
+
+    /// The order waits for a put or a retry exit that is under way.
+    fn carry_out_skip(&mut self) {
+        if let (Phase::Idle | Phase::Waiting { .. }, Some(obstacle), Some(head)) =
+            (self.phase, &mut self.obstacle, self.ready.front_mut())
+            && let Some(by) = obstacle.skipped_by.take()
+        {
+            head.disposal = match &head.disposal {
+                Disposal::Reject(why) => Disposal::Reject(Box::new(skipped(&by, why))),
+                _ => Disposal::Skip(Box::new(skipped(&by, &obstacle.why))),
+            };
+            self.phase = Phase::Idle;
+        }
+    }
+
     pub fn pump(&mut self, out: &mut Output, now: Instant) {
         if self.returning {
             return;
@@ -242,6 +272,7 @@ impl Receiver {
         while let Some(screened) = self.screen.pop() {
             self.ready.push_back(arrival(screened));
         }
+        self.carry_out_skip();
         if self.timer().is_some_and(|until| until <= now) {
             self.phase = Phase::Idle;
         }
@@ -297,7 +328,7 @@ fn arrival(Screened { original: mut transfer, verdict }: Screened) -> Arrival {
             changed.into_iter().for_each(|changed| transfer.message = *changed);
             Disposal::Deliver
         }
-        Err(why) => Disposal::DeadLetter(why),
+        Err(why) => Disposal::Reject(why),
     };
     Arrival { transfer, disposal }
 }

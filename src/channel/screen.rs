@@ -1,8 +1,8 @@
 //! The stage at either end in which messages wait for the message exits.
 
-use super::{Cause, Delay, Output, fault};
+use super::{Cause, Delay, Output, fault, skipped};
 use crate::exit::{Call, Screening, Stop};
-use crate::message::{Message, Refusal};
+use crate::message::{Message, Position, Refusal};
 use crate::wire::{Ending, Transfer};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
@@ -26,6 +26,22 @@ pub struct Screen {
     max_size: usize,
     /// Takes no more messages.
     shut: bool,
+    /// The one message that the exits had when they closed the channel.
+    pub culprit: Option<Position>,
+    pub skip: Option<Skip>,
+}
+
+/// A message that is to become a dead letter without meeting the exits again.
+#[derive(Clone, Debug)]
+pub struct Skip {
+    position: Position,
+    why: Refusal,
+}
+
+impl Skip {
+    pub fn new(position: Position, by: &str, cause: &str) -> Self {
+        Self { position, why: skipped(by, cause) }
+    }
 }
 
 pub struct Screened {
@@ -37,8 +53,20 @@ pub struct Screened {
 
 impl Screen {
     pub fn new(enabled: bool, max_size: usize) -> Self {
-        let (waiting, given, called, pause, done) = Default::default();
-        Self { enabled, waiting, given, called, pause, done, size: 1, max_size, shut: false }
+        let (waiting, given, called, pause, done, shut, culprit, skip) = Default::default();
+        Self {
+            enabled,
+            waiting,
+            given,
+            called,
+            pause,
+            done,
+            size: 1,
+            max_size,
+            shut,
+            culprit,
+            skip,
+        }
     }
 
     pub fn push(&mut self, original: Transfer) {
@@ -50,7 +78,29 @@ impl Screen {
     }
 
     pub fn pop(&mut self) -> Option<Screened> {
-        self.done.pop_front()
+        self.done.pop_front().or_else(|| self.pop_skipped())
+    }
+
+    /// Those that the exits held behind it are given to them anew.
+    fn pop_skipped(&mut self) -> Option<Screened> {
+        let next = self.given.front().or(self.waiting.front()).filter(|_| self.called.is_none())?;
+        let Skip { why, .. } = self.skip.take_if(|skip| skip.position == next.position)?;
+        self.given.drain(..).rev().for_each(|given| self.waiting.push_front(given));
+        self.pause = None;
+        Some(Screened { original: self.waiting.pop_front()?, verdict: Err(Box::new(why)) })
+    }
+
+    /// False unless an exit has paused on a message.
+    pub fn skip_paused(&mut self, by: &str) -> bool {
+        let Some(((cause, _), held)) = self.pause.as_ref().zip(self.given.front()) else {
+            return false;
+        };
+        self.skip = Some(Skip::new(held.position, by, cause));
+        true
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.given.is_empty() && !self.has_backlog()
     }
 
     /// Whether anything is here besides the batch that the exits are working on.
@@ -90,12 +140,20 @@ impl Screen {
         {
             return;
         }
-        self.called = Some(now);
         if !self.given.is_empty() {
+            self.called = Some(now);
             return out.call(Call::MoreMessages);
         }
-        self.given.extend(self.waiting.drain(..self.size.min(self.waiting.len())));
-        out.call(Call::Messages(self.given.iter().map(|given| given.message.clone()).collect()));
+        let skip = self.skip.as_ref().map(|skip| skip.position);
+        let batch =
+            self.waiting.iter().take(self.size).take_while(|next| Some(next.position) != skip);
+        if let len @ 1.. = batch.count() {
+            self.called = Some(now);
+            self.given.extend(self.waiting.drain(..len));
+            out.call(Call::Messages(
+                self.given.iter().map(|given| given.message.clone()).collect(),
+            ));
+        }
     }
 
     /// If an exit stopped the channel, the messages before that one still go on, so
@@ -115,6 +173,9 @@ impl Screen {
                 None
             }
             Stop::Close(why) => {
+                // Each connection begins with a batch of one, so the culprit is soon alone.
+                self.culprit =
+                    self.given.front().filter(|_| self.given.len() == 1).map(|it| it.position);
                 self.shut();
                 Some(fault(why))
             }

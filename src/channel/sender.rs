@@ -3,8 +3,8 @@
 use super::screen::{Screen, Screened};
 use super::*;
 use crate::config::ChannelDef;
+use crate::message::Lane;
 use crate::message::text::size;
-use crate::message::{Lane, Reason};
 use crate::queue::{Event, Rejected};
 use crate::store::Limit;
 use crate::wire::Transfer;
@@ -25,6 +25,8 @@ pub struct Sender {
     /// For each lane, nothing beyond this may be sent until the rejects are moved (rule 2).
     barrier: [u64; Lane::COUNT],
     flight: Flight,
+    /// Who has ordered the first of the stuck rejects to be skipped.
+    skipping: Option<String>,
 }
 
 #[derive(PartialEq)]
@@ -37,7 +39,7 @@ enum Phase {
 
 enum Rejects {
     None,
-    Moving { since: Instant, reasons: Vec<Refusal>, failure: Option<Refusal> },
+    Moving { since: Instant, failure: Option<Refusal> },
     Stuck { rest: Vec<Rejected>, failure: Refusal, since: Instant },
 }
 
@@ -56,8 +58,8 @@ struct Sent {
 }
 
 impl Sender {
-    pub fn new(def: Arc<ChannelDef>, queue: Name, terms: Terms, out: &mut Output) -> Self {
-        out.request(Request::Send { channel: def.name.clone(), queue });
+    pub fn new(def: Arc<ChannelDef>, terms: Terms, out: &mut Output) -> Self {
+        out.request(Request::Send(def.clone()));
         Self {
             screen: Screen::new(!def.exits.message.is_empty(), def.batch_size),
             phase: Phase::Opening,
@@ -67,6 +69,7 @@ impl Sender {
             rejects: Rejects::None,
             barrier: [u64::MAX; Lane::COUNT],
             flight: Flight::default(),
+            skipping: None,
             def,
             terms,
         }
@@ -82,9 +85,9 @@ impl Sender {
 
     pub fn frame(&mut self, frame: Frame, out: &mut Output) -> Result<(), Ending> {
         match (frame, &self.phase) {
-            (Frame::Marks { store, marks }, Phase::Asking) => {
+            (Frame::Marks(marks), Phase::Asking) => {
                 self.phase = Phase::Resynchronising;
-                out.request(Request::Resynchronise { partner: store, marks });
+                out.request(Request::Resynchronise(marks));
             }
             (Frame::Confirm(lanes), Phase::Streaming) => {
                 if lanes.is_empty()
@@ -123,13 +126,12 @@ impl Sender {
                 self.fetching = false;
                 transfers.into_iter().for_each(|transfer| self.screen.push(transfer));
             }
-            (Event::DeadLettered { rest, failure }, Phase::Streaming) => {
+            (Event::DeadLettered { done, rest, failure }, Phase::Streaming) => {
+                log_undelivered(&done);
+                self.skipping.take_if(|_| !done.is_empty());
                 self.moved(rest, failure, now)
             }
-            (Event::Refused(Refusal { reason: Reason::InDoubt, detail }), _) => {
-                return Err(EndingKind::Blocked.because(detail));
-            }
-            (Event::Refused(refusal), _) => return Err(fault(refusal.detail)),
+            (Event::Refused(refusal), _) => return Err(refused(refusal, fault)),
             _ => return Err(unasked()),
         }
         Ok(())
@@ -153,6 +155,19 @@ impl Sender {
             Rejects::Stuck { .. } => self.flight.messages == 0,
             Rejects::Moving { .. } => false,
         }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        let is_empty = self.screen.is_empty() && matches!(self.rejects, Rejects::None);
+        self.is_streaming() && is_empty && self.is_settled()
+    }
+
+    /// False unless a message holds this end up.
+    pub fn skip(&mut self, by: &str) -> bool {
+        if matches!(self.delay(), Some(Delay { cause: Cause::Refused(_), .. })) {
+            self.skipping = Some(by.into());
+        }
+        self.skipping.is_some() || self.screen.skip_paused(by)
     }
 
     pub fn pump(&mut self, out: &mut Output, now: Instant) {
@@ -237,25 +252,24 @@ impl Sender {
         now: Instant,
     ) {
         self.set_barrier(&rejected);
-        let reasons = rejected.iter().map(|rejected| rejected.why.clone()).collect();
-        self.rejects = Rejects::Moving { since: now, reasons, failure };
+        self.rejects = Rejects::Moving { since: now, failure };
         out.request(Request::DeadLetter(rejected));
     }
 
     fn moved(&mut self, rest: Vec<Rejected>, failure: Option<Refusal>, now: Instant) {
-        if let Rejects::Moving { reasons, .. } = &self.rejects {
-            log_dead_letters(&reasons[..reasons.len().saturating_sub(rest.len())]);
-        }
         self.set_barrier(&rest);
         self.rejects =
             failure.map_or(Rejects::None, |failure| Rejects::Stuck { rest, failure, since: now });
     }
 
     fn retry_rejects(&mut self, out: &mut Output, now: Instant) {
-        if self.timer().is_some_and(|due| due <= now)
-            && let Rejects::Stuck { rest, failure, .. } =
+        if self.timer().is_some_and(|due| due <= now || self.skipping.is_some())
+            && let Rejects::Stuck { mut rest, failure, .. } =
                 std::mem::replace(&mut self.rejects, Rejects::None)
         {
+            if let Some((by, first)) = self.skipping.take().zip(rest.first_mut()) {
+                first.why = skipped(&by, &first.why);
+            }
             self.move_rejects(rest, Some(failure), out, now);
         }
     }

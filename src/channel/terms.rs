@@ -1,8 +1,9 @@
 //! Who may be at the other end, and what the two hellos agree on.
 
 use super::{fault, violation};
-use crate::config::ChannelDef;
+use crate::config::{Bearer, ChannelDef, ChannelType};
 use crate::message::Name;
+use crate::message::text::joined;
 use crate::wire::{Ending, FRAME_ALLOWANCE, Hello, VERSION, segment};
 use bytes::Bytes;
 use std::time::Duration;
@@ -23,8 +24,7 @@ pub struct Peer {
 #[derive(Clone, Debug)]
 pub struct Identity {
     pub certificate: Bytes,
-    /// Its common names and DNS names.
-    pub names: Vec<String>,
+    pub bearer: Bearer,
     pub exporter: [u8; 32],
 }
 
@@ -40,17 +40,20 @@ impl Peer {
             (Some(_), false) => {
                 format!("{name} has `tls = false` on {manager}; both ends must agree")
             }
-            (Some(Identity { names, .. }), true)
-                if names.iter().any(|known| known == partner.as_str()) =>
-            {
-                return Ok(());
+            (Some(Identity { bearer, .. }), true) => {
+                let Err(bears) = bearer.check(partner.as_str(), &def.partner_cert_name) else {
+                    return Ok(());
+                };
+                let (expected, keys) = match &def.partner_cert_name[..] {
+                    [] => (partner.to_string(), "`partner` or `partner_cert_name`"),
+                    names => (joined(names, " or "), "`partner_cert_name`"),
+                };
+                format!(
+                    "the certificate from {} {bears}, but {manager} expects {expected} on {name}; \
+                     check {keys}, `connect`, and which certificate that agent uses",
+                    self.address.ip()
+                )
             }
-            (Some(Identity { names, .. }), true) => format!(
-                "the certificate from {} bears the name [{}], but {manager} expects {partner} on {name}; \
-                 check `partner` and `connect`, and which certificate that agent uses",
-                self.address.ip(),
-                names.join(", ")
-            ),
         };
         Err(fault(problem))
     }
@@ -64,6 +67,9 @@ pub struct Terms {
     pub window_bytes: usize,
     pub window_messages: usize,
     pub heartbeat: Duration,
+    pub idle_disconnect: Option<Duration>,
+    /// The connection moves no messages.
+    pub is_probe: bool,
 }
 
 impl Terms {
@@ -99,11 +105,15 @@ pub fn offer(manager: &Name, def: &ChannelDef, nonce: [u8; 32]) -> Hello {
         heartbeat: def.heartbeat,
         paired_exits: def.exits.paired(),
         nonce,
+        idle_disconnect: def.idle_disconnect,
+        is_probe: false,
+        takes_no_calls: !def.listens,
     }
 }
 
-pub fn agree(ours: &Hello, theirs: &Hello) -> Result<Terms, Ending> {
-    if let Some(problem) = mismatch(ours, theirs) {
+pub fn agree(ours: &Hello, theirs: &Hello, dialled: bool) -> Result<Terms, Ending> {
+    let (caller, answerer) = if dialled { (ours, theirs) } else { (theirs, ours) };
+    if let Some(problem) = mismatch(ours, theirs).or_else(|| no_way_back(caller, answerer)) {
         return Err(fault(problem));
     }
     let terms = Terms {
@@ -112,6 +122,8 @@ pub fn agree(ours: &Hello, theirs: &Hello) -> Result<Terms, Ending> {
         window_bytes: ours.window_bytes.min(theirs.window_bytes),
         window_messages: ours.window_messages.min(theirs.window_messages),
         heartbeat: ours.heartbeat.min(theirs.heartbeat),
+        idle_disconnect: ours.idle_disconnect.into_iter().chain(theirs.idle_disconnect).min(),
+        is_probe: caller.is_probe,
     };
     if terms.segment_size < segment::MIN_SIZE
         || terms.heartbeat < MIN_HEARTBEAT
@@ -120,6 +132,17 @@ pub fn agree(ours: &Hello, theirs: &Hello) -> Result<Terms, Ending> {
         return Err(violation(&ours.partner, "the limits in its hello are too low to work with"));
     }
     Ok(terms)
+}
+
+fn no_way_back(caller: &Hello, answerer: &Hello) -> Option<String> {
+    let calls_back = answerer.channel_type == ChannelType::Sender.word();
+    (calls_back && caller.takes_no_calls).then(|| {
+        format!(
+            "{} is a sender on {}, which calls a requester back, but {} has no `listen`; \
+             add that, or make the sender a server",
+            caller.channel, answerer.manager, caller.manager
+        )
+    })
 }
 
 /// Worded with names, since both ends show it.
@@ -145,7 +168,8 @@ fn mismatch(ours: &Hello, theirs: &Hello) -> Option<String> {
     } else if theirs.sends == ours.sends {
         let (our_type, their_type) = (&ours.channel_type, &theirs.channel_type);
         format!(
-            "{channel} is a {our_type} on {us} and a {their_type} on {them}; one end must send and the other receive"
+            "{channel} is a {our_type} on {us} and a {their_type} on {them}; one end must send, \
+             as a sender or server does, and the other receive, as a receiver or requester does"
         )
     } else if theirs.paired_exits != ours.paired_exits {
         format!(

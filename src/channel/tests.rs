@@ -8,7 +8,7 @@ use crate::message::{
     Content, Envelope, Headers, Lane, Message, Position, QueueId, Reason, RunId, StoreId,
 };
 use crate::queue::{Event, Settled};
-use crate::wire::{Hello, Question, Transfer};
+use crate::wire::{Hello, Marks, Question, Transfer};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ fn define(manager: &str, keys: &str) -> (Name, Arc<ChannelDef>) {
         "name = '{manager}'\nlisten = 'h:1'\n{queue}\n[[channel]]\nname = 'C'\ntls = false\n{ends}\n{keys}"
     );
     let mut config = Config::parse(&text).unwrap();
-    (config.name, config.channels.remove(0))
+    (config.name, config.channels.known.remove(0))
 }
 
 fn peer() -> Peer {
@@ -34,12 +34,13 @@ fn shake(
     dialler: (Name, Arc<ChannelDef>),
     answerer: (Name, Arc<ChannelDef>),
 ) -> Vec<(Terms, [u8; 32])> {
-    let (mut first, _) = Handshake::new(&dialler.0, &dialler.1, &peer(), None, [1; 32]).unwrap();
+    let (mut first, _) =
+        Handshake::new(&dialler.0, &dialler.1, &peer(), Opening::Dial, [1; 32]).unwrap();
     let next = first.advance(Heard::Exit(Reply::Ready)).unwrap();
     let Some(Frame::Hello(hello)) = first.take_frames().pop() else { panic!("no hello") };
     let mut ends = [
         (first, next),
-        Handshake::new(&answerer.0, &answerer.1, &peer(), Some(hello), [2; 32]).unwrap(),
+        Handshake::new(&answerer.0, &answerer.1, &peer(), Opening::Answer(hello), [2; 32]).unwrap(),
     ];
     let (mut inboxes, mut bindings) = ([vec![], vec![]], [[0; 32]; 2]);
     for side in [1, 0].repeat(10) {
@@ -88,9 +89,10 @@ fn a_hello_that_does_not_fit_is_explained() {
         (Hello { segment_size: 1, ..good.clone() }, "too low"),
     ];
     for (hello, explanation) in cases {
-        let refusal = Handshake::new(&receiver, &receives, &peer(), Some(hello.encode()), [0; 32])
-            .err()
-            .unwrap();
+        let refusal =
+            Handshake::new(&receiver, &receives, &peer(), Opening::Answer(hello.encode()), [0; 32])
+                .err()
+                .unwrap();
         assert!(refusal.text.contains(explanation), "{refusal}");
     }
 }
@@ -130,18 +132,21 @@ impl Rig {
             window_bytes: 2000,
             window_messages: 4,
             heartbeat: def.heartbeat,
+            idle_disconnect: def.idle_disconnect,
+            is_probe: false,
         };
-        let mut rig = Self { link: Link::new(def, terms, now), now };
+        let mut rig = Self { link: Link::new(def, None, terms, now), now };
         let (store, marks) = (StoreId([0; 16]), Vec::new());
-        let question = Question { store, queue: QueueId([0; 16]), lanes: Vec::new() };
+        let question =
+            Question { store, queue: QueueId([0; 16]), lanes: Vec::new(), opening: None };
         assert_eq!(rig.link.condition(), Condition::Resynchronising);
         if manager == "A" {
             rig.event(Event::Question(question));
-            rig.frame(Frame::Marks { store, marks }).unwrap();
+            rig.frame(Frame::Marks(Marks { store, marks, opening: None })).unwrap();
             rig.event(Event::Done(0));
         } else {
             rig.frame(Frame::Ask(question)).unwrap();
-            rig.event(Event::Marks { store, marks });
+            rig.event(Event::Marks(Marks { store, marks, opening: None }));
         }
         assert_eq!(rig.link.condition(), Condition::Running);
         rig
@@ -299,7 +304,14 @@ fn nothing_overtakes_a_rejected_message_before_its_removal_is_synced() {
     assert_eq!(sent(&sender.give(verdicts(vec![Ok(None)])).unwrap()), [1]);
     let rejection = Err(Box::new(Reason::RejectedByExit.because("no")));
     assert_eq!(sent(&sender.give(verdicts(vec![Ok(None), rejection, Ok(None)])).unwrap()), [2]);
-    assert_eq!(sent(&sender.event(Event::DeadLettered { rest: Vec::new(), failure: None })), [4]);
+    assert_eq!(
+        sent(&sender.event(Event::DeadLettered {
+            done: Vec::new(),
+            rest: Vec::new(),
+            failure: None
+        })),
+        [4]
+    );
 }
 
 #[test]
@@ -345,4 +357,50 @@ fn backoff_starts_within_a_second_doubles_and_is_capped() {
     };
     assert_eq!(delays(1.0)[..7], [500, 1000, 2000, 4000, 8000, 10_000, 10_000]);
     assert_eq!((delays(0.0)[0], delays(0.0)[99]), (250, 5000));
+}
+
+#[test]
+fn the_idle_time_counts_from_the_last_confirmation() {
+    let mut sender = Rig::streaming("A", "idle_disconnect = '5s'");
+    sender.wait(4.9).unwrap();
+    sender.fetched(1..=1, 10);
+    sender.wait(9.0).unwrap();
+    sender.confirm(1).unwrap();
+    sender.wait(4.9).unwrap();
+    assert_eq!(sender.wait(0.1).unwrap_err(), "idle for 5 s");
+}
+
+#[test]
+fn a_skip_during_a_retry_takes_that_message_and_no_later_one() {
+    let settle = |actions: Vec<Action>| {
+        let arrivals = |action| {
+            if let Action::Queue(Request::Settle { arrivals, .. }) = action {
+                Some(arrivals)
+            } else {
+                None
+            }
+        };
+        actions.into_iter().find_map(arrivals).unwrap()
+    };
+    for succeeds in [false, true] {
+        let mut receiver = Rig::streaming("B", "");
+        let full = |count, rest| {
+            Event::Settled(Settled {
+                count,
+                rest,
+                failure: Some(Reason::QueueFull.because("")),
+                ..Settled::default()
+            })
+        };
+        let rest = settle(receiver.message(1, 1).unwrap());
+        assert!(!receiver.link.skip("op"));
+        receiver.message(2, 1).unwrap();
+        receiver.event(full(0, rest));
+        let mut rest = settle(receiver.wait(1.0).unwrap());
+        assert!(receiver.link.skip("op"));
+        let mut actions = receiver.event(full(succeeds.into(), rest.split_off(succeeds.into())));
+        actions.extend(receiver.wait(1.0).unwrap());
+        let is_skipped = matches!(settle(actions)[0].disposal, crate::queue::Disposal::Skip(_));
+        assert_eq!(is_skipped, !succeeds);
+    }
 }

@@ -1,14 +1,14 @@
-//! The certificates that `init` makes.
+//! The certificates that `init` and `cert issue` make.
 
 use crate::message::Name;
 use rcgen::{
-    BasicConstraints, CertificateParams, CertifiedIssuer, DistinguishedName, DnType, Error,
-    ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose,
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, Error, ExtendedKeyUsagePurpose,
+    IsCa, Issuer, KeyPair, KeyUsagePurpose,
 };
 use time::{Duration, OffsetDateTime};
 
-const CA_YEARS: i64 = 20;
-const AGENT_YEARS: i64 = 10;
+const CA_DAYS: u32 = 20 * 365;
+pub const AGENT_DAYS: u32 = 10 * 365;
 
 /// Both in PEM.
 pub struct Credentials {
@@ -16,24 +16,35 @@ pub struct Credentials {
     pub key: String,
 }
 
-pub struct Authority(CertifiedIssuer<'static, KeyPair>);
+pub struct Authority(Issuer<'static, KeyPair>);
 
 impl Authority {
-    pub fn new() -> Result<Self, Error> {
+    /// Those of a new one.
+    pub fn create() -> Result<Credentials, Error> {
         // Two CAs of one name would be mistaken for each other.
-        let mut params = params(&format!("xmitq CA {:08x}", fastrand::u32(..)), CA_YEARS);
+        let mut params = params(&format!("xmitq CA {:08x}", fastrand::u32(..)), CA_DAYS);
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        CertifiedIssuer::self_signed(params, KeyPair::generate()?).map(Self)
+        let key = KeyPair::generate()?;
+        Ok(Credentials { certificate: params.self_signed(&key)?.pem(), key: key.serialize_pem() })
     }
 
-    pub fn credentials(&self) -> Credentials {
-        Credentials { certificate: self.0.pem(), key: self.0.key().serialize_pem() }
+    pub fn open(Credentials { certificate, key }: &Credentials) -> Result<Self, String> {
+        let key =
+            KeyPair::from_pem(key).map_err(|_| "its key is not PKCS#8 in PEM, with no password")?;
+        let unreadable = "its certificate is not X.509 in PEM";
+        let der = pem::parse(certificate).map_err(|_| unreadable)?.into_contents();
+        let (_, parsed) = x509_parser::parse_x509_certificate(&der).map_err(|_| unreadable)?;
+        if !parsed.is_ca() || *parsed.public_key().subject_public_key.data != *key.public_key_raw()
+        {
+            return Err("its certificate is not that of a CA with this key".into());
+        }
+        Issuer::from_ca_cert_der(&der[..].into(), key).map(Self).map_err(|error| error.to_string())
     }
 
     /// An agent both dials and answers, so its certificate is for both.
-    pub fn issue(&self, name: &Name) -> Result<Credentials, Error> {
-        let (mut params, key) = (params(name.as_str(), AGENT_YEARS), KeyPair::generate()?);
+    pub fn issue(&self, name: &Name, days: u32) -> Result<Credentials, Error> {
+        let (mut params, key) = (params(name.as_str(), days), KeyPair::generate()?);
         params.is_ca = IsCa::ExplicitNoCa;
         params.use_authority_key_identifier_extension = true;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
@@ -46,12 +57,12 @@ impl Authority {
     }
 }
 
-fn params(common_name: &str, years: i64) -> CertificateParams {
+fn params(common_name: &str, days: u32) -> CertificateParams {
     let (mut params, now) = (CertificateParams::default(), OffsetDateTime::now_utc());
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, common_name);
     // Valid from yesterday, for a host whose clock is behind.
     (params.not_before, params.not_after) =
-        (now - Duration::DAY, now + Duration::days(365 * years));
+        (now - Duration::DAY, now + Duration::days(days.into()));
     params
 }

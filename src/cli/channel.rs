@@ -1,31 +1,30 @@
-//! `channel start|stop|resolve`.
+//! `channel start|stop|ping|skip|resolve`.
 
-use super::failure::Code;
-use super::get::{Format, Output};
-use super::terminal::note;
-use super::{Agent, Outcome, status};
-use crate::client::{Client, Wanted};
+use super::failure::{Code, garbled};
+use super::sink::{Format, Output};
+use super::terminal::{note, say};
+use super::{Agent, Failure, Outcome, status};
+use crate::client::Wanted;
 use crate::message::Name;
-use crate::message::text::{count, suggestion};
-use crate::wire::command::{ChannelAction, Resolution};
+use crate::message::text::{count, joined, suggestion};
+use crate::wire::admin::{Answer, ChannelAction, Order, Resolution};
 use crate::wire::status::ChannelStatus;
+use std::collections::BTreeMap;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Start a channel that is stopped, or have one that is waiting try again now
-    Start {
-        /// The channel
-        name: Name,
-    },
+    /// Start a channel that is stopped, or have one that is waiting or idle call now
+    Start(Which),
     /// Settle what is in flight and stop, until `channel start`, across restarts too
-    Stop {
-        /// The channel
-        name: Name,
-    },
+    Stop(Which),
+    /// See whether the partner answers, through TLS and the exits; no message moves
+    Ping(Which),
+    /// Make a dead letter of the message that holds the channel up
+    Skip(Which),
     /// List the messages in doubt as JSON, or decide what becomes of them
     Resolve {
-        /// The channel
-        name: Name,
+        #[command(flatten)]
+        which: Which,
         /// Send them again; any that did arrive will then have arrived twice
         #[arg(long)]
         resend: bool,
@@ -35,56 +34,88 @@ pub enum Command {
     },
 }
 
+#[derive(clap::Args)]
+pub struct Which {
+    /// The channel
+    name: Name,
+    /// One of its partners, if it has many
+    #[arg(long, value_name = "NAME")]
+    partner: Option<Name>,
+}
+
 pub fn run(agent: &Agent, command: Command) -> Outcome {
-    let mut client = agent.connect("xmitq channel")?;
-    let (name, action) = match command {
-        Command::Start { name } => (name, ChannelAction::Start),
-        Command::Stop { name } => (name, ChannelAction::Stop),
-        Command::Resolve { name, resend: true, .. } => {
-            (name, ChannelAction::Resolve(Resolution::Resend))
+    let (which, action) = match command {
+        Command::Start(which) => (which, ChannelAction::Start),
+        Command::Stop(which) => (which, ChannelAction::Stop),
+        Command::Ping(which) => (which, ChannelAction::Ping),
+        Command::Skip(which) => (which, ChannelAction::Skip),
+        Command::Resolve { which, resend: true, .. } => {
+            (which, ChannelAction::Resolve(Resolution::Resend))
         }
-        Command::Resolve { name, discard: true, .. } => {
-            (name, ChannelAction::Resolve(Resolution::Discard))
+        Command::Resolve { which, discard: true, .. } => {
+            (which, ChannelAction::Resolve(Resolution::Discard))
         }
-        Command::Resolve { name, .. } => return list_in_doubt(client, &name),
+        Command::Resolve { which, .. } => return list_in_doubt(agent, &which),
     };
-    let settled = client.operate(name.clone(), action)?;
-    match action {
-        ChannelAction::Resolve(Resolution::Resend) => note(format_args!(
-            "{} will be sent again, unless the store that has them comes back",
-            count(settled, "message")
-        )),
-        ChannelAction::Resolve(Resolution::Discard) => {
-            note(format_args!("discarded {}", count(settled, "message")))
-        }
-        ChannelAction::Start | ChannelAction::Stop => {}
+    let order = Order::Channel { name: which.name.clone(), partner: which.partner.clone(), action };
+    let Answer::Operated(outcomes) = agent.order(order)? else { return Err(garbled()) };
+    for said in outcomes.iter().flatten().flatten() {
+        if action == ChannelAction::Ping { say(said)? } else { note(said) }
     }
-    let channel = find(&mut client, &name)?;
-    let reason = status::reason(&channel).map(|reason| format!(": {reason}")).unwrap_or_default();
-    note(format_args!("{name} is {}{reason}", channel.state));
+    let mut refusals = outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
+    if let Some(first) = refusals.next() {
+        return Err(refusals.fold(Code::Failed.because(first), |failure, next| {
+            failure.and(format_args!("error: {next}"))
+        }));
+    }
+    if !matches!(action, ChannelAction::Ping | ChannelAction::Skip) {
+        note(format_args!("{} is {}", which.name, states(&rows(agent, &which)?)));
+    }
     Ok(())
 }
 
-fn find(client: &mut Client, name: &Name) -> Outcome<ChannelStatus> {
-    let status = client.status()?;
-    let hint =
-        suggestion(name.as_str(), status.channels.iter().map(|channel| channel.name.as_str()));
-    let found = status.channels.into_iter().find(|channel| channel.name == name.as_str());
-    found.ok_or_else(|| {
-        Code::Failed.because(format_args!("{} has no channel {name}{hint}", status.name))
-    })
+fn states(rows: &[ChannelStatus]) -> String {
+    if let [row] = rows {
+        let reason = status::reason(row).map(|reason| format!(": {reason}"));
+        return format!("{}{}", row.state, reason.unwrap_or_default());
+    }
+    let mut counts = BTreeMap::<_, u64>::new();
+    rows.iter().for_each(|row| *counts.entry(row.state.to_string()).or_default() += 1);
+    joined(
+        counts.iter().map(|(state, n)| format!("{state} for {}", count(*n, "partner"))),
+        ", and ",
+    )
 }
 
-fn list_in_doubt(mut client: Client, name: &Name) -> Outcome {
-    let Some(queue) =
-        find(&mut client, name)?.transmission_queue.and_then(|queue| queue.parse().ok())
-    else {
-        return Err(Code::Failed
-            .because("messages are in doubt only at the end that sends; resolve them there"));
+/// At least one.
+fn rows(agent: &Agent, Which { name, partner }: &Which) -> Outcome<Vec<ChannelStatus>> {
+    let status = agent.connect("xmitq channel")?.status()?;
+    let (mut rows, others): (Vec<_>, Vec<_>) =
+        status.channels.into_iter().partition(|row| row.name == name.as_str());
+    let missing = |what: String| -> Failure {
+        Code::Failed.because(format_args!("{} has no {what}", status.name))
     };
-    match Output::new(Format::Json)?
-        .show(client.into_browser(Wanted { queue, count: u64::MAX }, true))?
-    {
+    if rows.is_empty() {
+        let hint = suggestion(name.as_str(), others.iter().map(|row| row.name.as_str()));
+        return Err(missing(format!("channel {name}{hint}")));
+    }
+    let Some(partner) = partner else { return Ok(rows) };
+    rows.retain(|row| row.partner == partner.as_str());
+    if rows.is_empty() { Err(missing(format!("partner {partner} on {name}"))) } else { Ok(rows) }
+}
+
+fn list_in_doubt(agent: &Agent, which: &Which) -> Outcome {
+    let mut listed = 0;
+    for row in rows(agent, which)? {
+        let Some(queue) = row.transmission_queue.and_then(|queue| queue.parse().ok()) else {
+            return Err(Code::Failed
+                .because("messages are in doubt only at the end that sends; resolve them there"));
+        };
+        let browser =
+            agent.connect("xmitq channel")?.into_browser(Wanted { queue, count: u64::MAX }, true);
+        listed += Output::new(Format::Json)?.show(browser)?;
+    }
+    match listed {
         0 => note("nothing is in doubt"),
         listed => note(format_args!(
             "{} in doubt, which may or may not have arrived. The channel finds out by itself when it \

@@ -96,3 +96,8 @@ impl From<AgentError> for Failure {
 pub fn cannot<E: Display>(what: impl Display) -> impl FnOnce(E) -> Failure {
     move |error| Code::Failed.because(format_args!("cannot {what}: {error}"))
 }
+
+/// The agent's answer is not of the kind that was asked for.
+pub fn garbled() -> Failure {
+    ClientError::Garbled.into()
+}

@@ -1,16 +1,15 @@
 //! `get` and `browse`.
 
 use super::failure::{Code, cannot};
+use super::sink::{Format, Output, Sink};
 use super::terminal::{self, note};
-use super::{Agent, Failure, Outcome, json};
-use crate::client::{Browser, ClientError, Reader, Wanted};
+use super::{Agent, Failure, Outcome};
+use crate::client::{ClientError, Reader, Wanted};
 use crate::message::Address;
-use crate::message::text::{count, printable};
-use crate::wire::command::Delivery;
+use crate::message::text::count;
 use indicatif::ProgressBar;
-use std::fs::File;
-use std::io::{self, BufWriter, IsTerminal, Write};
-use std::os::fd::AsFd;
+use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
 #[derive(clap::Args)]
@@ -20,6 +19,17 @@ pub struct GetArgs {
     /// Wait this long, such as 5s, whenever the queue is empty
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     wait: Option<Duration>,
+    /// Give each message to this shell command on its standard input, and remove it if that succeeds
+    #[arg(long, value_name = "CMD", value_parser = command)]
+    exec: Option<OsString>,
+    /// Write each message to a file in this folder, and remove it once that is synced
+    #[arg(long, conflicts_with = "exec")]
+    dir: Option<PathBuf>,
+}
+
+/// The shell takes an empty command for a success, and an unset variable would empty the queue.
+fn command(line: &str) -> Result<OsString, &'static str> {
+    if line.trim().is_empty() { Err("the command is empty") } else { Ok(line.into()) }
 }
 
 #[derive(clap::Args)]
@@ -45,13 +55,6 @@ struct Selection {
     json: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Format {
-    Exact,
-    Lines,
-    Json,
-}
-
 impl Selection {
     fn wanted(&self, default: u64) -> Wanted {
         Wanted {
@@ -60,12 +63,12 @@ impl Selection {
         }
     }
 
-    fn output(&self) -> Outcome<Output> {
-        Output::new(match self {
+    fn format(&self) -> Format {
+        match self {
             Self { json: true, .. } => Format::Json,
             Self { lines: true, .. } => Format::Lines,
             _ => Format::Exact,
-        })
+        }
     }
 
     fn conclude(&self, written: u64) -> Outcome {
@@ -82,14 +85,31 @@ impl Selection {
     }
 }
 
-pub fn get(agent: &Agent, GetArgs { selection, wait }: GetArgs) -> Outcome {
-    let (wanted, mut output) = (selection.wanted(1), selection.output()?);
-    let bar = if wanted.count > 1 && !output.is_terminal {
+impl GetArgs {
+    fn sink(&self, agent: &Agent) -> Outcome<Sink> {
+        let format = self.selection.format();
+        match (self.exec.clone(), self.dir.clone()) {
+            (Some(line), _) => {
+                let config =
+                    std::path::absolute(&agent.config).map_err(cannot("find the configuration"))?;
+                Ok(Sink::Command { line, config, format })
+            }
+            (_, Some(path)) => Sink::folder(path, format),
+            _ => Output::new(format).map(Sink::Output),
+        }
+    }
+}
+
+pub fn get(agent: &Agent, args: GetArgs) -> Outcome {
+    let (client, mut sink) = (agent.connect("xmitq get")?, args.sink(agent)?);
+    let (wanted, selection) = (args.selection.wanted(1), &args.selection);
+    let bar = if wanted.count > 1 && sink.shows_progress() {
         terminal::progress("got")
     } else {
         ProgressBar::hidden()
     };
-    let mut reader = agent.connect("xmitq get")?.into_reader(wanted, wait.unwrap_or_default());
+    let mut reader = client.into_reader(wanted, args.wait.unwrap_or_default());
+    reader.batch = sink.batch();
     // Dying between a write and its acknowledgement would repeat those messages.
     terminal::on_interrupt(reader.interrupter())?;
     let mut written = 0;
@@ -98,12 +118,14 @@ pub fn get(agent: &Agent, GetArgs { selection, wait }: GetArgs) -> Outcome {
         if batch.is_empty() {
             break;
         }
-        output.write(&batch).and_then(|()| output.sync()).map_err(|error| {
-            cannot("write the output")(error).and(format_args!(
-                "removed {}; the rest are still on the queue",
-                count(written, "message")
-            ))
-        })?;
+        if let Err(failure) = sink.take(&batch) {
+            // If this fails too, the end of the connection does the same.
+            let _ = reader.release();
+            let removed = count(written, "message");
+            return Err(failure.and(format_args!(
+                "removed {removed}; the rest are still on the queue, or past its `max_deliveries`"
+            )));
+        }
         written += batch.len() as u64;
         bar.set_position(written);
     }
@@ -129,64 +151,5 @@ fn lost(error: ClientError, reader: &Reader) -> Failure {
 
 pub fn browse(agent: &Agent, BrowseArgs { selection }: BrowseArgs) -> Outcome {
     let browser = agent.connect("xmitq browse")?.into_browser(selection.wanted(u64::MAX), false);
-    selection.conclude(selection.output()?.show(browser)?)
-}
-
-pub struct Output {
-    file: BufWriter<File>,
-    format: Format,
-    is_terminal: bool,
-}
-
-impl Output {
-    pub fn new(format: Format) -> Outcome<Self> {
-        let file = File::from(
-            io::stdout().as_fd().try_clone_to_owned().map_err(cannot("write the output"))?,
-        );
-        Ok(Self {
-            is_terminal: file.is_terminal(),
-            file: BufWriter::with_capacity(256 << 10, file),
-            format,
-        })
-    }
-
-    /// Returns how many. A reader that has seen enough, as `head` does, is no failure.
-    pub fn show(mut self, mut browser: Browser) -> Outcome<u64> {
-        let mut shown = 0;
-        loop {
-            let batch = browser.next()?;
-            shown += batch.len() as u64;
-            match self.write(&batch) {
-                Ok(()) if !batch.is_empty() => {}
-                Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                    return Err(cannot("write the output")(error));
-                }
-                _ => return Ok(shown),
-            }
-        }
-    }
-
-    fn write(&mut self, batch: &[Delivery]) -> io::Result<()> {
-        for delivery in batch {
-            let body = delivery.message.content.body();
-            match self.format {
-                Format::Json => writeln!(self.file, "{}", json::line(&json::message(delivery)))?,
-                _ if self.is_terminal => {
-                    let text = String::from_utf8_lossy(body).replace('\t', "    ");
-                    text.lines().try_for_each(|line| writeln!(self.file, "{}", printable(line)))?;
-                }
-                Format::Lines => {
-                    self.file.write_all(body).and_then(|()| self.file.write_all(b"\n"))?
-                }
-                Format::Exact => self.file.write_all(body)?,
-            }
-        }
-        self.file.flush()
-    }
-
-    /// A file is about to hold the only copy.
-    fn sync(&self) -> io::Result<()> {
-        let file = self.file.get_ref();
-        if file.metadata()?.is_file() { file.sync_data() } else { Ok(()) }
-    }
+    selection.conclude(Output::new(selection.format())?.show(browser)?)
 }

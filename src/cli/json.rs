@@ -25,6 +25,7 @@ pub fn message(Delivery { message, in_doubt, .. }: &Delivery) -> Json {
     );
     object["delivery_count"] = envelope.deliveries.into();
     object["received_from"] = shown(&envelope.received_from);
+    object["hops"] = envelope.hops.into();
     object["context"] = context(&headers.context);
     let labels = [
         ("type", shown(&headers.message_type)),
@@ -33,6 +34,8 @@ pub fn message(Delivery { message, in_doubt, .. }: &Delivery) -> Json {
         ("charset", shown(&headers.charset)),
         ("group", shown(&headers.group)),
         ("sequence", headers.sequence.into()),
+        ("feedback", Some(headers.feedback).filter(|&feedback| feedback != 0).into()),
+        ("expiry", envelope.expiry.map(timestamp).into()),
     ];
     labels
         .into_iter()
@@ -56,6 +59,8 @@ fn dead_letter(envelope: &Envelope) -> Option<Json> {
         "queue": shown(&destination.map(|address| &address.queue)),
         "manager": shown(&destination.and_then(|address| address.manager.as_ref())),
         "channel": shown(&dead.channel),
+        "time": dead.time.map(timestamp),
+        "exits": dead.exits,
     }))
 }
 

@@ -1,9 +1,12 @@
 //! The `xmitq` command. Data goes to standard output, and all else to standard error.
 
 mod bench;
+mod cert;
 mod certificates;
 mod channel;
+mod context;
 mod demo;
+mod dlq;
 mod exit;
 mod failure;
 mod files;
@@ -14,14 +17,20 @@ mod key;
 mod lines;
 mod pair;
 mod put;
+mod queue;
+mod repair;
+mod route;
 mod run;
+mod sink;
 mod status;
 mod terminal;
 
-use crate::client::Client;
+use crate::client::{Client, ClientError};
 use crate::config::Config;
+use crate::message::{Address, Reason};
+use crate::wire::admin::{Answer, Order};
 use clap::{Parser, Subcommand};
-use failure::{Failure, Outcome};
+use failure::{Code, Failure, Outcome};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -62,13 +71,25 @@ impl Agent {
     fn connect(&self, application: &str) -> Outcome<Client> {
         Ok(Client::connect(&Config::locate(&self.config)?, application)?)
     }
+
+    /// For an order that changes something, so that losing the agent leaves its outcome unknown.
+    fn order(&self, order: Order) -> Outcome<Answer> {
+        self.connect("xmitq")?.order(order).map_err(|error| match &error {
+            ClientError::Refused(refusal) if refusal.reason != Reason::StoreUnavailable => {
+                error.into()
+            }
+            _ => Failure::from(error)
+                .and("some or all of it may have been done")
+                .with_code(Code::Unknown),
+        })
+    }
 }
 
 #[derive(Subcommand)]
 enum Command {
     /// Run two agents in a temporary folder, kill one midway, and check what arrived
     Demo,
-    /// Write the folders of two agents that are ready to talk to each other
+    /// Write the folders of agents that are ready to talk to each other
     Init(init::Args),
     /// Validate the configuration, certificates and exits without starting
     Check,
@@ -81,16 +102,35 @@ enum Command {
         dry_run: bool,
     },
     /// Put messages on a queue
-    Put(put::Args),
+    Put(Box<put::Args>),
     /// Write messages to standard output, and then remove them
     Get(get::GetArgs),
     /// Write messages to standard output without removing them
     Browse(get::BrowseArgs),
     /// Show queues and channels
     Status(status::Args),
-    /// Start or stop a channel, or settle its messages in doubt
+    /// Start, stop or ping a channel, or free it from what holds it up
     #[command(subcommand)]
     Channel(channel::Command),
+    /// Move or clear a queue's messages, or inhibit it
+    #[command(subcommand)]
+    Queue(queue::Command),
+    /// List, replay or discard dead letters
+    #[command(subcommand)]
+    Dlq(dlq::Command),
+    /// Ask each agent on the way what it would do with a message, and where it would stop
+    Route {
+        /// QUEUE, or QUEUE@MANAGER
+        queue: Address,
+        /// One JSON object for each step, on a line of its own
+        #[arg(long)]
+        json: bool,
+    },
+    /// Copy the running agent's store into a new folder, which can serve as its data_dir
+    Backup { dir: PathBuf },
+    /// Make certificates with the CA of `init`
+    #[command(subcommand)]
+    Cert(cert::Command),
     /// List, start writing, or try exits
     #[command(subcommand)]
     Exit(exit::Command),
@@ -112,11 +152,16 @@ pub fn main() -> ExitCode {
         Command::Init(args) => init::run(&args),
         Command::Check => run::check(&agent),
         Command::Run => run::run(&agent),
-        Command::Put(args) => put::run(&agent, args),
+        Command::Put(args) => put::run(&agent, *args),
         Command::Get(args) => get::get(&agent, args),
         Command::Browse(args) => get::browse(&agent, args),
         Command::Status(args) => status::run(&agent, &args),
         Command::Channel(command) => channel::run(&agent, command),
+        Command::Queue(command) => queue::run(&agent, command),
+        Command::Dlq(command) => dlq::run(&agent, command),
+        Command::Route { queue, json } => route::run(&agent, queue, json),
+        Command::Backup { dir } => run::backup(&agent, &dir),
+        Command::Cert(command) => cert::run(command),
         Command::Reload { dry_run } => run::reload(&agent, dry_run),
         Command::Exit(command) => exit::run(&agent, command),
         Command::Key(command) => key::run(command),

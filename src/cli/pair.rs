@@ -5,8 +5,9 @@ use super::init::{self, Site};
 use super::{Failure, Outcome, terminal};
 use crate::client::{Client, Wanted};
 use crate::config::Endpoint;
-use crate::message::{Address, Content, Headers, Message, Name};
-use crate::wire::command::ChannelAction;
+use crate::message::{Address, Content, Headers, Message};
+use crate::wire::admin::{ChannelAction, Order};
+use crate::wire::command::PutOptions;
 use crate::wire::status::Status;
 use std::fs::{self, File};
 use std::net::TcpListener;
@@ -58,7 +59,7 @@ impl Pair {
         let dir = TempDir::with_prefix_in("xmitq-", parent)
             .map_err(cannot(format_args!("make a folder in {}", parent.display())))?;
         let [(london, _held), (paris, _held_too)] = [site("LONDON")?, site("PARIS")?];
-        init::write(dir.path(), &london, &paris)?;
+        init::write(dir.path(), &[london.clone(), paris.clone()])?;
         let agent = |site: &Site| Agent { dir: dir.path().join(site.folder()), process: None };
         let (london, paris) = (agent(&london), agent(&paris));
         london.add_after(CHANNEL, &format!("start = \"manual\"\n{settings}"))?;
@@ -74,7 +75,8 @@ impl Pair {
 
     /// Puts `count` persistent messages, each with the body that `fill` makes of its number.
     pub fn load(&self, count: u64, mut fill: impl FnMut(u64, &mut Vec<u8>) + Send) -> Outcome {
-        let (mut putter, receipts) = self.london.client()?.into_putter(parsed("INBOX@PARIS")?);
+        let options = PutOptions { to: vec![parsed("INBOX@PARIS")?], ..PutOptions::default() };
+        let (mut putter, receipts) = self.london.client()?.into_putter(options);
         let (headers, mut body, bar) = (
             Headers { persistent: true, ..Headers::default() },
             Vec::new(),
@@ -84,7 +86,7 @@ impl Pair {
             (1..=count).all(|number| {
                 fill(number, &mut body);
                 check_interrupt().is_ok()
-                    && Content::new(&headers, &body).is_ok_and(|content| putter.put(content))
+                    && Content::new(&headers, &body).is_ok_and(|content| putter.put(content.into()))
             })
         };
         let stored = std::thread::scope(|scope| {
@@ -92,7 +94,7 @@ impl Pair {
             receipts.count(|stored| bar.set_position(stored))
         });
         check_interrupt()?;
-        match stored.map_err(|error| error.cause)? {
+        match stored.map_err(|error| error.cause)?.count {
             stored if stored == count => Ok(()),
             stored => {
                 Err(Code::Failed
@@ -102,11 +104,9 @@ impl Pair {
     }
 
     pub fn start_channel(&self) -> Outcome {
-        Ok(self
-            .london
-            .client()?
-            .operate(parsed::<Name>(CHANNEL)?, ChannelAction::Start)
-            .map(drop)?)
+        let order =
+            Order::Channel { name: parsed(CHANNEL)?, partner: None, action: ChannelAction::Start };
+        Ok(self.london.client()?.order(order).map(drop)?)
     }
 
     /// Waits until INBOX holds at least `wanted`, and returns its depth.
@@ -175,7 +175,7 @@ fn site(name: &str) -> Outcome<(Site, TcpListener)> {
         .and_then(|listener| Ok((listener.local_addr()?.port(), listener)));
     let (port, listener) = bound.map_err(cannot("find a free port"))?;
     Ok((
-        Site { name: parsed(name)?, address: Endpoint { host: "127.0.0.1".into(), port } },
+        Site { name: parsed(name)?, address: Some(Endpoint { host: "127.0.0.1".into(), port }) },
         listener,
     ))
 }

@@ -1,10 +1,13 @@
-//! `run`, `check` and `reload`.
+//! `run`, `check`, `reload` and `backup`.
 
+use super::failure::{cannot, garbled};
 use super::terminal::{note, say};
 use super::{Agent, Failure, Outcome};
 use crate::agent;
 use crate::config::Config;
 use crate::message::text::count;
+use crate::wire::admin::{Answer, Order};
+use std::path::Path;
 
 pub fn run(which: &Agent) -> Outcome {
     let config = Config::load(&which.config)?;
@@ -30,8 +33,10 @@ pub fn check(which: &Agent) -> Outcome {
     if !findings.errors.is_empty() {
         return Err(Failure::from_errors(&findings.errors));
     }
-    let (queues, channels) =
-        (count(config.queues.by_name.len(), "queue"), count(config.channels.len(), "channel"));
+    let (queues, channels) = (
+        count(config.queues.by_name.len(), "queue"),
+        count(config.channels.one_of_each().len(), "channel"),
+    );
     say(format_args!(
         "{} is valid: agent {}, {queues}, {channels}",
         which.config.display(),
@@ -45,7 +50,9 @@ pub fn reload(which: &Agent, dry_run: bool) -> Outcome {
     Config::locate(&which.config).map_err(|error| Failure::from(error).and(KEPT))?;
     let moved = "if the agent does run and you have changed `data_dir`, write that as it was";
     let mut client = which.connect("xmitq reload").map_err(|failure| failure.and(moved))?;
-    let reloaded = client.reload(dry_run)?;
+    let Answer::Reloaded(reloaded) = client.order(Order::Reload { dry_run })? else {
+        return Err(garbled());
+    };
     reloaded.warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
     if !reloaded.errors.is_empty() {
         return Err(Failure::from_reports(&reloaded.errors).and(KEPT));
@@ -56,5 +63,16 @@ pub fn reload(which: &Agent, dry_run: bool) -> Outcome {
         (false, true) => "a reload would make these changes; none has been made",
         (false, false) => "reloaded; `xmitq status` shows the channels as they reconnect",
     });
+    Ok(())
+}
+
+pub fn backup(which: &Agent, dir: &Path) -> Outcome {
+    let absolute =
+        std::path::absolute(dir).map_err(cannot(format_args!("use {}", dir.display())))?;
+    which.order(Order::Backup(absolute.into()))?;
+    note(format_args!(
+        "wrote {}; to restore it, stop the agent and put a copy in place of its data_dir",
+        dir.display()
+    ));
     Ok(())
 }

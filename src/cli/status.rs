@@ -4,7 +4,8 @@ use super::failure::{Code, cannot};
 use super::terminal::{say, table};
 use super::{Agent, Outcome, json};
 use crate::message::text::{count, duration, size};
-use crate::wire::status::{ChannelStatus, QueueStatus, Status};
+use crate::wire::admin::Inhibits;
+use crate::wire::status::{ChannelState, ChannelStatus, QueueStatus, Status};
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ pub struct Args {
     /// Show it again every second
     #[arg(long)]
     watch: bool,
-    /// Exit with 1 if a channel is not running, or there is a warning
+    /// Exit with 1 if a channel is neither running nor idle, or there is a warning
     #[arg(long, conflicts_with = "watch")]
     check: bool,
 }
@@ -42,8 +43,14 @@ pub fn run(agent: &Agent, args: &Args) -> Outcome {
 
 fn check(status: &Status) -> Outcome {
     let unwell = status.channels.iter().filter(|channel| channel.reason.is_some());
-    let mut troubles: Vec<_> =
-        unwell.map(|channel| format!("{} is {}", channel.name, channel.state)).collect();
+    let whose = |channel: &ChannelStatus| {
+        let is_shared =
+            status.channels.iter().filter(|other| other.name == channel.name).nth(1).is_some();
+        if is_shared { format!(" for {}", channel.partner) } else { String::new() }
+    };
+    let mut troubles: Vec<_> = unwell
+        .map(|channel| format!("{} is {}{}", channel.name, channel.state, whose(channel)))
+        .collect();
     if !status.warnings.is_empty() {
         troubles.push(count(status.warnings.len(), "warning"));
     }
@@ -55,7 +62,7 @@ fn render(status: &Status) -> Vec<String> {
         status.disk_free.map(|free| format!(", {} of disk free", size(free))).unwrap_or_default();
     let mut lines = vec![format!("{}{disk}", status.name), String::new()];
     lines.extend(table(
-        ["QUEUE", "TYPE", "DEPTH", "OLDEST", "READERS"],
+        ["QUEUE", "TYPE", "DEPTH", "OLDEST", "READERS", "INHIBITED"],
         status.queues.iter().map(queue_row),
     ));
     if !status.channels.is_empty() {
@@ -65,8 +72,12 @@ fn render(status: &Status) -> Vec<String> {
         let mut rows = table(heads, status.channels.iter().map(channel_row)).into_iter();
         lines.extend(rows.next());
         for (row, channel) in rows.zip(&status.channels) {
-            let details =
-                reason(channel).into_iter().chain(channel.exits.iter().map(ToString::to_string));
+            let is_idle = channel.state == ChannelState::Inactive;
+            let idle = || is_idle.then(|| format!("idle{}", next_try(channel)));
+            let details = reason(channel)
+                .or_else(idle)
+                .into_iter()
+                .chain(channel.exits.iter().map(ToString::to_string));
             lines.push(row);
             lines.extend(details.map(|detail| format!("  {detail}")));
         }
@@ -81,14 +92,14 @@ fn seconds(seconds: f64) -> String {
 }
 
 pub fn reason(channel: &ChannelStatus) -> Option<String> {
-    let retry = channel
-        .next_retry_s
-        .map(|left| format!(" (next try in {})", seconds(left)))
-        .unwrap_or_default();
-    channel.reason.as_ref().map(|reason| format!("{reason}{retry}"))
+    channel.reason.as_ref().map(|reason| format!("{reason}{}", next_try(channel)))
 }
 
-fn queue_row(queue: &QueueStatus) -> [String; 5] {
+fn next_try(channel: &ChannelStatus) -> String {
+    channel.next_retry_s.map(|left| format!(" (next try in {})", seconds(left))).unwrap_or_default()
+}
+
+fn queue_row(queue: &QueueStatus) -> [String; 6] {
     let oldest = queue.oldest_age_s.map_or("-".into(), seconds);
     [
         queue.name.clone(),
@@ -96,6 +107,7 @@ fn queue_row(queue: &QueueStatus) -> [String; 5] {
         queue.depth.to_string(),
         oldest,
         queue.consumers.to_string(),
+        Inhibits { puts: queue.put_inhibited, gets: queue.get_inhibited }.to_string(),
     ]
 }
 

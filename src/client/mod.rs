@@ -8,10 +8,11 @@ pub use put::{PutError, Putter};
 pub use read::{Browser, Reader, Wanted};
 
 use crate::config::{socket_path, with_socket};
+use crate::message::Refusal;
 use crate::message::text::duration;
-use crate::message::{Name, Refusal};
-use crate::wire::command::{ChannelAction, Command, Reply, VERSION};
-use crate::wire::status::{Reloaded, Status};
+use crate::wire::admin::{Answer, Order};
+use crate::wire::command::{Command, Reply, VERSION};
+use crate::wire::status::Status;
 use socket::{Commands, Replies};
 use std::io;
 use std::os::unix::net::UnixStream;
@@ -47,7 +48,9 @@ fn unreachable(socket: &Path, cause: &io::Error) -> String {
             )
         }
         io::ErrorKind::PermissionDenied => {
-            format!("cannot reach the agent at {socket}: {cause}; run this as the agent's user")
+            format!(
+                "cannot reach the agent at {socket}: {cause}; run this as the agent's user, or as one that has an [[access]] entry"
+            )
         }
         _ => format!("cannot reach the agent at {socket}: {cause}"),
     }
@@ -71,26 +74,16 @@ impl Client {
     }
 
     pub fn status(&mut self) -> Result<Status, ClientError> {
-        let Reply::Status(status) = self.ask_briefly(Command::Status)? else {
+        let Answer::Status(status) = answer(self.ask_briefly(Command::Order(Order::Status))?)?
+        else {
             return Err(ClientError::Garbled);
         };
         Ok(status)
     }
 
-    /// Returns once it has taken effect, with the number of messages that it settled.
-    pub fn operate(&mut self, name: Name, action: ChannelAction) -> Result<u64, ClientError> {
-        let Reply::Done(count) = self.ask(Command::Channel { name, action })? else {
-            return Err(ClientError::Garbled);
-        };
-        Ok(count)
-    }
-
-    /// Returns once every channel that it affects has settled and has the new definition.
-    pub fn reload(&mut self, dry_run: bool) -> Result<Reloaded, ClientError> {
-        let Reply::Reloaded(report) = self.ask(Command::Reload { dry_run })? else {
-            return Err(ClientError::Garbled);
-        };
-        Ok(report)
+    /// Returns once it has taken effect, however long that takes.
+    pub fn order(&mut self, order: Order) -> Result<Answer, ClientError> {
+        answer(self.ask(Command::Order(order))?)
     }
 
     fn ask(&mut self, command: Command) -> Result<Reply, ClientError> {
@@ -105,4 +98,8 @@ impl Client {
         self.replies.set_patience(None);
         reply
     }
+}
+
+fn answer(reply: Reply) -> Result<Answer, ClientError> {
+    if let Reply::Answer(answer) = reply { Ok(*answer) } else { Err(ClientError::Garbled) }
 }

@@ -3,15 +3,15 @@
 
 use super::socket::{Commands, Replies};
 use super::{Client, ClientError};
-use crate::message::{Address, Content};
-use crate::wire::command::{BATCH_BYTES, Command, MAX_BATCH, Reply};
+use crate::wire::command::{BATCH_BYTES, Command, Fresh, MAX_BATCH, PutOptions, Reply, Stored};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// Dropping it sends what is left, and ends the stream.
+/// Dropping it ends the stream. That sends what is left, unless the put is atomic: then nothing is
+/// stored without [`Putter::flush`].
 pub struct Putter {
     commands: Commands,
-    to: Address,
+    options: PutOptions,
     batch: usize,
     batch_bytes: usize,
     sent: Arc<AtomicU64>,
@@ -32,28 +32,38 @@ pub struct PutError {
 }
 
 impl Client {
-    pub fn into_putter(self, to: Address) -> (Putter, Receipts) {
+    pub fn into_putter(self, options: PutOptions) -> (Putter, Receipts) {
+        let options = PutOptions { follows: true, ..options };
         let sent = Arc::<AtomicU64>::default();
-        let putter =
-            Putter { commands: self.commands, to, batch: 0, batch_bytes: 0, sent: sent.clone() };
+        let putter = Putter {
+            commands: self.commands,
+            options,
+            batch: 0,
+            batch_bytes: 0,
+            sent: sent.clone(),
+        };
         (putter, Receipts { replies: self.replies, sent })
     }
 }
 
 impl Putter {
     /// False once the agent takes no more. The receipts say why.
-    pub fn put(&mut self, content: Content) -> bool {
+    pub fn put(&mut self, message: Fresh) -> bool {
         self.batch += 1;
-        self.batch_bytes += content.encoded().len();
-        self.commands.push(&Command::Content(content));
-        (self.batch < MAX_BATCH && self.batch_bytes < BATCH_BYTES) || self.flush()
+        self.batch_bytes += message.content.encoded().len();
+        self.commands.push(&Command::Content(message));
+        match self.batch < MAX_BATCH && self.batch_bytes < BATCH_BYTES {
+            true => true,
+            false if self.options.atomic => self.commands.flush(),
+            false => self.flush(),
+        }
     }
 
     /// Sends what has gathered. Even with nothing, the agent checks the queue's name.
     pub fn flush(&mut self) -> bool {
         self.sent.fetch_add(std::mem::take(&mut self.batch) as u64, Ordering::SeqCst);
         self.batch_bytes = 0;
-        self.commands.push(&Command::Put { to: self.to.clone(), follows: true });
+        self.commands.push(&Command::Put(self.options.clone()));
         self.commands.flush()
     }
 
@@ -65,7 +75,7 @@ impl Putter {
 
 impl Drop for Putter {
     fn drop(&mut self) {
-        if self.batch > 0 || self.sent.load(Ordering::SeqCst) == 0 {
+        if !self.options.atomic && (self.batch > 0 || self.sent.load(Ordering::SeqCst) == 0) {
             self.flush();
         }
         self.closer()();
@@ -73,24 +83,26 @@ impl Drop for Putter {
 }
 
 impl Receipts {
-    /// Waits for the end of the stream, and returns how many are stored.
-    pub fn count(mut self, mut progress: impl FnMut(u64)) -> Result<u64, PutError> {
-        let mut stored = 0;
+    /// Waits for the end of the stream, and returns the totals.
+    pub fn count(mut self, mut progress: impl FnMut(u64)) -> Result<Stored, PutError> {
+        let mut total = Stored::default();
         let cause = loop {
             match self.replies.next() {
-                Ok(Reply::Stored { count, refusal }) => {
-                    stored += count;
-                    progress(stored);
+                Ok(Reply::Stored(Stored { count, repeated, differing, refusal })) => {
+                    total.count += count;
+                    total.repeated += repeated;
+                    total.differing += differing;
+                    progress(total.count);
                     if let Some(refusal) = refusal {
                         break refusal.into();
                     }
                 }
-                Ok(Reply::Done(_)) => return Ok(stored),
+                Ok(Reply::Done(_)) => return Ok(total),
                 Ok(_) => break ClientError::Garbled,
                 Err(cause) => break cause,
             }
         };
-        let certain = matches!(cause, ClientError::Refused(_));
+        let (stored, certain) = (total.count, matches!(cause, ClientError::Refused(_)));
         let unknown =
             if certain { 0 } else { self.sent.load(Ordering::SeqCst).saturating_sub(stored) };
         Err(PutError { stored, unknown, cause })

@@ -24,6 +24,8 @@ pub struct Reader {
     client: Client,
     wanted: Wanted,
     wait: Duration,
+    /// The most that it holds at once.
+    pub batch: usize,
     held: Vec<u64>,
     unconfirmed: u64,
     gate: Arc<Mutex<Gate>>,
@@ -57,6 +59,7 @@ impl Client {
             client: self,
             wanted,
             wait,
+            batch: MAX_BATCH,
             held: Vec::new(),
             unconfirmed: 0,
             gate: Arc::new(Mutex::new(Gate::Busy)),
@@ -84,7 +87,7 @@ impl Client {
 impl Reader {
     /// Removes the last batch for good. An empty batch is the end.
     pub fn next(&mut self) -> Result<Vec<Delivery>, ClientError> {
-        let Self { client, wanted, wait, held, unconfirmed, gate } = self;
+        let Self { client, wanted, wait, batch, held, unconfirmed, gate } = self;
         if pass(gate, Gate::Busy) == Gate::Interrupted {
             wanted.count = 0;
         }
@@ -95,7 +98,7 @@ impl Reader {
         if wanted.count > 0 {
             client.commands.push(&Command::Get {
                 queue: wanted.queue.clone(),
-                max: wanted.batch(),
+                max: wanted.batch().min(*batch),
                 wait: *wait,
             });
         }
@@ -115,6 +118,11 @@ impl Reader {
         }
         held.extend(batch.iter().map(|delivery| delivery.n));
         Ok(batch)
+    }
+
+    /// Gives the last batch back, and returns once it is in its place again.
+    pub fn release(mut self) -> Result<(), ClientError> {
+        self.client.ask(Command::Release).map(drop)
     }
 
     /// Gives a way to end the reading from any thread. A batch that has been handed out

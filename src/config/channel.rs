@@ -1,10 +1,10 @@
-//! `[[channel]]` tables.
+//! One end of a channel with one partner, and the keys of `[[channel]]` that describe it.
 
+use super::access::user_name;
 use super::table::{Item, Table};
-use super::{ConfigError, DEFAULT_MAX_MESSAGE_SIZE, ExitDefs, Queues, exit};
-use crate::message::{MAX_BODY, Name};
+use super::{CertName, ConfigError, DEFAULT_MAX_MESSAGE_SIZE, Endpoint, ExitDefs, exit};
+use crate::message::{AddressPattern, MAX_BODY, Name};
 use std::fmt;
-use std::str::FromStr;
 use std::time::Duration;
 
 const COMMON_KEYS: &[&str] = &[
@@ -12,42 +12,86 @@ const COMMON_KEYS: &[&str] = &[
     "type",
     "partner",
     "tls",
+    "partner_cert_name",
     "start",
+    "idle_disconnect",
     "batch_size",
     "window",
     "max_message_size",
     "heartbeat",
 ];
-const SENDER_KEYS: &[&str] = &["connect", "transmission_queue", "reconnect_min", "reconnect_max"];
-const RECEIVER_KEYS: &[&str] = &["put_retries", "put_retry_interval", "retry_exit"];
+const DIALLING_KEYS: &[&str] = &["connect", "reconnect_min", "reconnect_max"];
+const SENDING_KEYS: &[&str] = &["transmission_queue"];
+const RECEIVING_KEYS: &[&str] =
+    &["allow_queues", "user", "put_authority", "put_retries", "put_retry_interval", "retry_exit"];
+
+pub(super) fn keys() -> Vec<&'static str> {
+    [COMMON_KEYS, DIALLING_KEYS, SENDING_KEYS, RECEIVING_KEYS, exit::KEYS].concat()
+}
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ChannelDef {
     pub name: Name,
     pub channel_type: ChannelType,
     pub partner: Name,
+    /// Its table has other partners too, or may have.
+    pub is_one_of_many: bool,
     pub role: Role,
-    /// Set on the end that dials, which need not be the end that sends.
-    pub connect: Option<Endpoint>,
+    /// Tried in order. Empty unless this end dials, which need not be the end that sends.
+    pub connect: Vec<Endpoint>,
+    /// Whether the agent has a port for calls.
+    pub listens: bool,
     pub tls: bool,
+    /// What the partner's certificate may bear in place of the partner's name.
+    pub partner_cert_name: Vec<CertName>,
     pub start: Start,
+    pub idle_disconnect: Option<Duration>,
     pub batch_size: usize,
     pub window: usize,
     pub max_message_size: usize,
     pub heartbeat: Duration,
     pub reconnect_min: Duration,
     pub reconnect_max: Duration,
+    /// None for every local queue.
+    pub allow_queues: Option<Vec<AddressPattern>>,
+    pub user: Option<String>,
+    pub put_authority: PutAuthority,
     pub put_retries: Option<u64>,
     pub put_retry_interval: Duration,
     pub exits: ExitDefs,
+}
+
+/// Tells a channel from all others of its agent.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ChannelKey {
+    pub name: Name,
+    /// Set if the definition has many.
+    pub partner: Option<Name>,
+}
+
+impl fmt::Display for ChannelKey {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}", self.name)?;
+        self.partner.iter().try_for_each(|partner| write!(f, " ({partner})"))
+    }
+}
+
+impl ChannelKey {
+    /// As a `channel` command takes it.
+    pub fn arguments(&self) -> String {
+        let partner = self.partner.as_ref().map(|partner| format!(" --partner {partner}"));
+        format!("{}{}", self.name, partner.unwrap_or_default())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ChannelType {
     Sender,
     Receiver,
+    Server,
+    Requester,
 }
 
 impl ChannelType {
@@ -55,7 +99,30 @@ impl ChannelType {
         match self {
             Self::Sender => "sender",
             Self::Receiver => "receiver",
+            Self::Server => "server",
+            Self::Requester => "requester",
         }
+    }
+
+    /// Also refuses the keys that the type has no use for.
+    fn read(table: &Table) -> Result<Self, ConfigError> {
+        let all = [Self::Sender, Self::Receiver, Self::Server, Self::Requester];
+        let item =
+            table.need("type", "type = \"sender\", \"receiver\", \"server\" or \"requester\"")?;
+        let kind = item.keyword(&all.map(|kind| (kind.word(), kind)))?;
+        let what = format!("a {}", kind.word());
+        table.forbid(if kind.sends() { RECEIVING_KEYS } else { SENDING_KEYS }, &what)?;
+        match kind {
+            Self::Sender => drop(table.need("connect", "connect = \"paris.example:1414\"")?),
+            Self::Receiver => table.forbid(DIALLING_KEYS, &what)?,
+            _ if table.get("connect").is_some() => {}
+            _ => table.forbid(DIALLING_KEYS, &format!("{what} with no `connect`"))?,
+        }
+        Ok(kind)
+    }
+
+    fn sends(self) -> bool {
+        matches!(self, Self::Sender | Self::Server)
     }
 }
 
@@ -69,39 +136,25 @@ pub enum Role {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
     Auto,
+    /// An end that dials does so when it has messages. One that answers expects no call before.
+    OnMessage,
     Manual,
 }
 
-/// What a channel's definition is checked against.
-pub(super) struct Agent<'a> {
-    pub name: &'a Name,
-    pub listens: bool,
-    pub has_tls: bool,
-}
-
-pub(super) fn read_all(
-    root: &Table,
-    agent: &Agent,
-    queues: &mut Queues,
-) -> Result<Vec<ChannelDef>, ConfigError> {
-    let keys = [COMMON_KEYS, SENDER_KEYS, RECEIVER_KEYS, exit::KEYS].concat();
-    let mut channels: Vec<ChannelDef> = Vec::new();
-    for table in root.tables("channel", &keys)? {
-        let channel = ChannelDef::read(&table, queues)?;
-        channel.check_agent(&table, agent)?;
-        channels.iter().try_for_each(|earlier| channel.check_clash(earlier, &table))?;
-        // So that a put is refused, rather than accepted and then dead-lettered.
-        if let Some(def) =
-            channel.transmission_queue().and_then(|name| queues.by_name.get_mut(name))
-        {
-            def.default_size_to(channel.max_message_size);
-        }
-        channels.push(channel);
-    }
-    Ok(channels)
+/// Whose `[[access]]` an arriving message needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PutAuthority {
+    Channel,
+    /// The user in its context, as well as the channel's.
+    Message,
 }
 
 impl ChannelDef {
+    pub fn key(&self) -> ChannelKey {
+        let partner = self.is_one_of_many.then(|| self.partner.clone());
+        ChannelKey { name: self.name.clone(), partner }
+    }
+
     pub fn transmission_queue(&self) -> Option<&Name> {
         match &self.role {
             Role::Sends { transmission_queue } => Some(transmission_queue),
@@ -113,39 +166,38 @@ impl ChannelDef {
         self.role != Role::Receives
     }
 
-    fn read(table: &Table, queues: &Queues) -> Result<Self, ConfigError> {
+    pub fn dials(&self) -> bool {
+        !self.connect.is_empty()
+    }
+
+    /// The lists in which `{partner}` may stand are left empty.
+    pub(super) fn read(table: &Table, partner: Name, listens: bool) -> Result<Self, ConfigError> {
         let name = table.need("name", "name = \"LONDON.TO.PARIS\"")?.parse()?;
-        let types = [ChannelType::Sender, ChannelType::Receiver].map(|kind| (kind.word(), kind));
-        let channel_type =
-            table.need("type", "type = \"sender\" or \"receiver\"")?.keyword(&types)?;
-        let partner = table.need("partner", "partner = \"PARIS\", the name of the other agent")?;
-        let (role, connect) = match channel_type {
-            ChannelType::Sender => {
-                table.forbid(RECEIVER_KEYS, "a sender")?;
-                let item = table.get("transmission_queue").unwrap_or(partner);
-                let transmission_queue = item.parse()?;
-                queues.check_transmission(&transmission_queue, item)?;
-                let connect = table.need("connect", "connect = \"paris.example:1414\"")?.parse()?;
-                (Role::Sends { transmission_queue }, Some(connect))
-            }
-            ChannelType::Receiver => {
-                table.forbid(SENDER_KEYS, "a receiver")?;
-                (Role::Receives, None)
-            }
-        };
+        let channel_type = ChannelType::read(table)?;
+        let queue = table.map("transmission_queue", Item::parse)?.unwrap_or(partner.clone());
         let duration =
             |key, min| table.map(key, |item| item.duration(Duration::from_millis(min)..=DAY));
         let (reconnect_min, reconnect_max) =
             reconnect_range(table, duration("reconnect_min", 10)?, duration("reconnect_max", 10)?)?;
-        let starts = [("auto", Start::Auto), ("manual", Start::Manual)];
+        let starts =
+            [("auto", Start::Auto), ("on_message", Start::OnMessage), ("manual", Start::Manual)];
+        let authorities = [("channel", PutAuthority::Channel), ("message", PutAuthority::Message)];
+        let uses_tls = |item: &Item| if item.value().is_table() { Ok(true) } else { item.flag() };
         Ok(Self {
             name,
             channel_type,
-            partner: partner.parse()?,
-            role,
-            connect,
-            tls: table.map("tls", Item::flag)?.unwrap_or(true),
+            partner,
+            is_one_of_many: false,
+            role: match channel_type.sends() {
+                true => Role::Sends { transmission_queue: queue },
+                false => Role::Receives,
+            },
+            connect: table.map("connect", |item| item.some(Item::parse))?.unwrap_or_default(),
+            listens,
+            tls: table.map("tls", uses_tls)?.unwrap_or(true),
+            partner_cert_name: Vec::new(),
             start: table.map("start", |item| item.keyword(&starts))?.unwrap_or(Start::Auto),
+            idle_disconnect: duration("idle_disconnect", 100)?,
             batch_size: table.map("batch_size", |item| item.count(1..=4000))?.unwrap_or(2000)
                 as usize,
             window: table.map("window", |item| item.size(1024..=1 << 30))?.unwrap_or(16 << 20),
@@ -155,52 +207,16 @@ impl ChannelDef {
             heartbeat: duration("heartbeat", 100)?.unwrap_or(Duration::from_secs(10)),
             reconnect_min,
             reconnect_max,
+            allow_queues: None,
+            user: table.map("user", user_name)?,
+            put_authority: table
+                .map("put_authority", |item| item.keyword(&authorities))?
+                .unwrap_or(PutAuthority::Channel),
             put_retries: table.map("put_retries", |item| item.count(0..=u32::MAX.into()))?,
             put_retry_interval: duration("put_retry_interval", 1)?
                 .unwrap_or(Duration::from_secs(1)),
             exits: ExitDefs::read(table)?,
         })
-    }
-
-    fn check_agent(&self, table: &Table, agent: &Agent) -> Result<(), ConfigError> {
-        let (name, place) = (&self.name, table.place());
-        if self.partner == *agent.name {
-            let problem = format!("the partner of {name} is this agent itself");
-            return Err(table
-                .need("partner", "")?
-                .place()
-                .error(problem, "name the agent at the other end"));
-        }
-        if self.connect.is_none() && !agent.listens {
-            let problem = format!("{name} waits for calls, but this agent does not listen");
-            return Err(
-                place.error(problem, "add listen = \"0.0.0.0:1414\" at the top of the file")
-            );
-        }
-        if self.tls && !agent.has_tls {
-            return Err(place.error(
-                format!("{name} uses TLS, but there is no [tls] table"),
-                "add [tls] with cert, key and ca, or write tls = false on the channel at both ends",
-            ));
-        }
-        Ok(())
-    }
-
-    fn check_clash(&self, earlier: &Self, table: &Table) -> Result<(), ConfigError> {
-        if self.name == earlier.name {
-            let problem = format!("channel {} is defined twice", self.name);
-            return Err(table
-                .need("name", "")?
-                .place()
-                .error(problem, "remove or rename one of the two"));
-        }
-        match self.transmission_queue() {
-            Some(queue) if self.role == earlier.role => Err(table.place().error(
-                format!("{} and {} both read transmission queue {queue}", earlier.name, self.name),
-                "give one of them a `transmission_queue` of its own",
-            )),
-            _ => Ok(()),
-        }
     }
 }
 
@@ -219,41 +235,4 @@ fn reconnect_range(
         );
     }
     Ok((min, max))
-}
-
-/// `HOST:PORT`. The host is looked up when it is used.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Endpoint {
-    pub host: String,
-    pub port: u16,
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "write HOST:PORT, such as \"paris.example:1414\", \"192.0.2.1:1414\" or \"[2001:db8::1]:1414\""
-)]
-pub struct BadEndpoint;
-
-impl FromStr for Endpoint {
-    type Err = BadEndpoint;
-
-    fn from_str(text: &str) -> Result<Self, BadEndpoint> {
-        let text = text.trim();
-        if let Ok(address) = text.parse::<std::net::SocketAddr>() {
-            return Ok(Self { host: address.ip().to_string(), port: address.port() });
-        }
-        let (host, port) = text.split_once(':').ok_or(BadEndpoint)?;
-        let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '-' | '_');
-        if host.is_empty() || !host.chars().all(allowed) {
-            return Err(BadEndpoint);
-        }
-        Ok(Self { host: host.to_owned(), port: port.parse().map_err(|_| BadEndpoint)? })
-    }
-}
-
-impl fmt::Display for Endpoint {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { host, port } = self;
-        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
-    }
 }

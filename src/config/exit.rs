@@ -17,7 +17,7 @@ const MAX_CHAIN: usize = 32;
 const TIMEOUTS: std::ops::RangeInclusive<Duration> =
     Duration::from_millis(10)..=Duration::from_secs(24 * 3600);
 
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ExitDefs {
     pub security: Option<ExitDef>,
     /// As written. The receiving end runs them backwards.
@@ -71,6 +71,24 @@ impl ExitDefs {
             segment: segment.collect(),
             retry: table.map("retry_exit", ExitDef::read)?,
         })
+    }
+
+    /// Those that can be loaded without knowing the partner.
+    pub(super) fn for_any_partner(&self) -> Self {
+        let is_general = |def: &ExitDef| !def.settings.iter().any(Setting::names_partner);
+        let Self { security, mut message, mut segment, retry } = self.clone();
+        message.retain(is_general);
+        segment.retain(|(_, def)| is_general(def));
+        Self {
+            security: security.filter(is_general),
+            message,
+            segment,
+            retry: retry.filter(is_general),
+        }
+    }
+
+    pub fn message_names(&self) -> Vec<String> {
+        self.message.iter().map(|def| def.name.clone()).collect()
     }
 
     /// The names in `send_receive_exits`, which both ends must share.

@@ -3,7 +3,6 @@
 use rustls::pki_types::pem::PemObject;
 use std::io::{self, Read};
 use std::path::Path;
-use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
 
 const MAX_FILE: u64 = 4 << 20;
 
@@ -22,7 +21,7 @@ pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
 }
 
-pub(super) fn read_text(path: &Path) -> io::Result<String> {
+pub fn read_text(path: &Path) -> io::Result<String> {
     io::read_to_string(&read_bytes(path)?[..])
 }
 
@@ -38,20 +37,4 @@ pub fn parse_pem<T: PemObject>(text: &[u8]) -> Option<Vec<T>> {
 )]
 pub fn crypto_provider() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
-}
-
-/// Its common names and DNS names, one of which must be the agent's.
-pub fn certificate_names(der: &[u8]) -> Vec<String> {
-    let Ok((_, certificate)) = X509Certificate::from_der(der) else { return Vec::new() };
-    let common = certificate.subject().iter_common_name().filter_map(|name| name.as_str().ok());
-    let alternatives = certificate.subject_alternative_name().ok().flatten();
-    let dns = alternatives.iter().flat_map(|extension| &extension.value.general_names).filter_map(
-        |name| match name {
-            GeneralName::DNSName(name) => Some(*name),
-            _ => None,
-        },
-    );
-    let mut names: Vec<_> = common.chain(dns).map(str::to_owned).collect();
-    names.dedup();
-    names
 }

@@ -1,35 +1,61 @@
 //! One agent's TOML file, as plain validated data.
 
+mod access;
+mod cert_name;
 mod channel;
+mod endpoint;
 mod error;
 mod exit;
 mod file;
+mod include;
+mod partners;
 mod queue;
+mod route;
 mod setting;
 mod socket;
 mod table;
+mod tls;
 
-pub use channel::{ChannelDef, Endpoint, Role, Start};
+pub use access::{Access, Right};
+pub use cert_name::{Bearer, CertName};
+pub use channel::{ChannelDef, ChannelKey, ChannelType, PutAuthority, Role, Start};
+pub use endpoint::Endpoint;
 pub use error::{ConfigError, Place};
 pub use exit::{Directions, ExitDef, ExitDefs, is_exit_name};
-pub use file::{PEM_REMEDY, certificate_names, crypto_provider, parse_pem, read_bytes};
+pub use file::{PEM_REMEDY, crypto_provider, parse_pem, read_bytes, read_text};
+pub use partners::{Channels, Template};
 pub use queue::{QueueDef, QueueKind, Queues};
+pub use route::{MAX_TARGETS, Target};
 pub use setting::{Setting, Settings};
 pub use socket::{socket_path, with_socket};
+pub use tls::{NamedFile, TlsFiles};
 
-use crate::message::Name;
+use crate::message::{AddressPattern, Name};
 use error::Source;
-use file::read_text;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use table::Table;
 
 const MAX_FILE: u64 = 8 << 20;
 const DEFAULT_MAX_MESSAGE_SIZE: usize = 4 << 20;
+/// Stands for the name of a channel's partner.
+const PARTNER: &str = "{partner}";
 
-const KEYS: &[&str] =
-    &["name", "listen", "data_dir", "exits_dir", "dead_letter_queue", "tls", "queue", "channel"];
+const KEYS: &[&str] = &[
+    "name",
+    "listen",
+    "data_dir",
+    "exits_dir",
+    "include",
+    "dead_letter_queue",
+    "default_transmission_queue",
+    "max_hops",
+    "dedupe_window",
+    "tls",
+    "queue",
+    "channel",
+    "access",
+];
 
 #[derive(Debug)]
 pub struct Config {
@@ -39,79 +65,53 @@ pub struct Config {
     pub exits_dir: PathBuf,
     pub tls: Option<TlsFiles>,
     pub queues: Queues,
-    pub channels: Vec<Arc<ChannelDef>>,
-}
-
-#[derive(Debug)]
-pub struct TlsFiles {
-    pub cert: NamedFile,
-    pub key: NamedFile,
-    pub ca: NamedFile,
-}
-
-/// A file, and the line that names it.
-#[derive(Debug)]
-pub struct NamedFile {
-    pub path: PathBuf,
-    pub place: Place,
+    pub channels: Channels,
 }
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
-        Self::from_text(path, read(path)?)
+        Self::from_text(path, read_main(path)?)
     }
 
     /// As if `text` were in the file at `path`.
     pub fn from_text(path: &Path, text: String) -> Result<Self, ConfigError> {
-        with_root(path, text, Self::read)
-    }
-
-    pub fn channel(&self, name: &Name) -> Option<&Arc<ChannelDef>> {
-        self.channels.iter().find(|def| def.name == *name)
+        with_root(path, text, |root| Self::read(root, path))
     }
 
     /// Reads no further than the folder of the exits.
     pub fn locate_exits(path: &Path) -> Result<PathBuf, ConfigError> {
-        with_root(path, read(path)?, exits_dir)
+        with_root(path, read_main(path)?, exits_dir)
     }
 
     /// Reads no further than the data directory, so that commands still reach a
     /// running agent while its definitions are being edited.
     pub fn locate(path: &Path) -> Result<PathBuf, ConfigError> {
-        with_root(path, read(path)?, data_dir)
+        with_root(path, read_main(path)?, data_dir)
     }
 
-    fn read(root: &Table) -> Result<Self, ConfigError> {
+    fn read(root: &Table, path: &Path) -> Result<Self, ConfigError> {
+        let sources = include::sources(root, path)?;
+        let documents = sources.iter().map(Source::parse).collect::<Result<Vec<_>, _>>()?;
+        let included = sources.iter().zip(&documents);
+        let included =
+            included.map(|(source, document)| Table::root(source, document, include::KEYS));
+        let included = included.collect::<Result<Vec<_>, _>>()?;
+        let tables = |key, keys: &[&str]| {
+            let mut all = root.tables(key, keys)?;
+            for file in &included {
+                all.extend(file.tables(key, keys)?);
+            }
+            Ok::<_, ConfigError>(all)
+        };
         let name = root.need("name", "name = \"LONDON\"")?.parse()?;
         let listen = root.map("listen", |item| item.parse())?;
-        let tls = root.map("tls", |item| TlsFiles::read(&item.table(&["cert", "key", "ca"])?))?;
-        let mut queues = Queues::read(root, &name)?;
-        let agent =
-            channel::Agent { name: &name, listens: listen.is_some(), has_tls: tls.is_some() };
-        let channels = channel::read_all(root, &agent, &mut queues)?;
-        Ok(Self {
-            data_dir: data_dir(root)?,
-            exits_dir: exits_dir(root)?,
-            channels: channels.into_iter().map(Arc::new).collect(),
-            name,
-            listen,
-            tls,
-            queues,
-        })
-    }
-}
-
-impl TlsFiles {
-    fn read(table: &Table) -> Result<Self, ConfigError> {
-        let file = |key, example| {
-            let item = table.need(key, example)?;
-            Ok(NamedFile { path: item.path()?, place: item.place() })
-        };
-        Ok(Self {
-            cert: file("cert", "cert = \"certs/london.pem\"")?,
-            key: file("key", "key = \"certs/london.key\"")?,
-            ca: file("ca", "ca = \"certs/ca.pem\"")?,
-        })
+        let tls = root.map("tls", |item| TlsFiles::read(item, None))?;
+        let access = Access::read(&tables("access", access::KEYS)?, &name)?;
+        let mut queues = Queues::read(root, &tables("queue", &queue::keys())?, &name, access)?;
+        let agent = partners::Agent { name: &name, listens: listen.is_some(), tls: tls.as_ref() };
+        let channels = Channels::read(&tables("channel", &channel::keys())?, &agent, &mut queues)?;
+        let (data_dir, exits_dir) = (data_dir(root)?, exits_dir(root)?);
+        Ok(Self { name, listen, data_dir, exits_dir, tls, queues, channels })
     }
 }
 
@@ -133,7 +133,12 @@ fn exits_dir(root: &Table) -> Result<PathBuf, ConfigError> {
     root.path_or("exits_dir", "exits")
 }
 
-fn read(path: &Path) -> Result<String, ConfigError> {
+fn read_main(path: &Path) -> Result<String, ConfigError> {
+    read(path, "name the agent's file with -c FILE or XMITQ_CONFIG, or make one with `xmitq init`")
+}
+
+/// `remedy` is for a file that cannot be opened.
+fn read(path: &Path, remedy: &str) -> Result<String, ConfigError> {
     let mut text = String::new();
     let shown = path.display();
     match std::fs::File::open(path)
@@ -148,10 +153,7 @@ fn read(path: &Path) -> Result<String, ConfigError> {
             format!("{shown} is not UTF-8 text"),
             "save it with the encoding UTF-8",
         )),
-        Err(error) => Err(ConfigError::new(
-            format!("cannot read {shown}: {error}"),
-            "name the agent's file with -c FILE or XMITQ_CONFIG, or make one with `xmitq init`",
-        )),
+        Err(error) => Err(ConfigError::new(format!("cannot read {shown}: {error}"), remedy)),
     }
 }
 

@@ -1,38 +1,64 @@
-//! `[[queue]]` tables.
+//! `[[queue]]` tables, and the keys of the agent that the queue manager works by.
 
 use super::table::{Item, Table};
-use super::{ConfigError, DEFAULT_MAX_MESSAGE_SIZE};
+use super::{Access, ChannelDef, ConfigError, DEFAULT_MAX_MESSAGE_SIZE};
 use crate::message::text::nearest;
 use crate::message::{Address, MAX_BODY, Name};
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-/// Holds damaged and already delivered messages when there is no dead-letter queue.
-/// They can neither stay where they are nor be dropped.
+/// Holds what can neither stay where it is nor be dropped, when there is no dead-letter queue.
 const SET_ASIDE: &str = "SYSTEM.SET.ASIDE";
 
 const STORED_KEYS: &[&str] = &["max_depth", "max_message_size"];
+const LOCAL_KEYS: &[&str] = &["max_deliveries"];
 const REMOTE_KEYS: &[&str] = &["remote_queue", "remote_manager", "transmission_queue"];
+const ALIAS_KEYS: &[&str] = &["target"];
+
+pub(super) fn keys() -> Vec<&'static str> {
+    [&["name", "type"], STORED_KEYS, LOCAL_KEYS, REMOTE_KEYS, ALIAS_KEYS].concat()
+}
+
+const DAY: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Queues {
+    pub manager: Name,
     pub by_name: BTreeMap<Name, QueueDef>,
     pub dead_letter: Option<Name>,
     /// The dead-letter queue, or a stand-in when there is none.
     pub set_aside: Name,
+    /// For every manager that has no transmission queue and no alias.
+    pub default_transmission: Option<Name>,
+    pub max_hops: u32,
+    /// How long a dedupe key outlasts its message.
+    pub dedupe_window: Duration,
+    pub access: Access,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct QueueDef {
     pub kind: QueueKind,
     pub max_depth: Option<u64>,
+    pub max_deliveries: Option<u64>,
+    /// Of the channel that reads it.
+    pub partner: Option<Name>,
     max_message_size: Option<usize>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub enum QueueKind {
+    #[default]
     Local,
     Transmission,
-    Remote { destination: Address, transmission_queue: Name },
+    /// With no `queue`, it is an alias for a manager.
+    Remote {
+        queue: Option<Name>,
+        manager: Name,
+        transmission_queue: Option<Name>,
+    },
+    /// With several, it is a distribution list.
+    Alias(Vec<Address>),
 }
 
 impl QueueKind {
@@ -41,7 +67,17 @@ impl QueueKind {
             Self::Local => "local",
             Self::Transmission => "transmission",
             Self::Remote { .. } => "remote",
+            Self::Alias(_) => "alias",
         }
+    }
+
+    pub fn holds_messages(&self) -> bool {
+        matches!(self, Self::Local | Self::Transmission)
+    }
+
+    /// Whether its name stands after the `@` in an address.
+    pub(super) fn is_manager(&self) -> bool {
+        matches!(self, Self::Transmission | Self::Remote { queue: None, .. })
     }
 }
 
@@ -50,103 +86,128 @@ impl QueueDef {
         self.max_message_size.unwrap_or(DEFAULT_MAX_MESSAGE_SIZE)
     }
 
-    pub(super) fn default_size_to(&mut self, size: usize) {
-        self.max_message_size.get_or_insert(size);
-    }
-
     fn read(table: &Table) -> Result<Self, ConfigError> {
         type ReadKind = fn(&Table) -> Result<QueueKind, ConfigError>;
-        let kinds: [(&str, ReadKind); 3] = [
-            ("local", |table| stored(table, QueueKind::Local)),
-            ("transmission", |table| stored(table, QueueKind::Transmission)),
+        let kinds: [(&str, ReadKind); 4] = [
+            ("local", local),
+            ("transmission", transmission),
             ("remote", remote),
+            ("alias", alias),
         ];
-        let read_kind = table.map("type", |item| item.keyword(&kinds))?.unwrap_or(kinds[0].1);
+        let read_kind = table.map("type", |item| item.keyword(&kinds))?.unwrap_or(local);
         Ok(Self {
             kind: read_kind(table)?,
             max_depth: table.map("max_depth", |item| item.count(1..=i64::MAX as u64))?,
+            max_deliveries: table.map("max_deliveries", |item| item.count(1..=u32::MAX.into()))?,
+            partner: None,
             max_message_size: table.map("max_message_size", |item| item.size(1..=MAX_BODY))?,
         })
     }
 }
 
-fn stored(table: &Table, kind: QueueKind) -> Result<QueueKind, ConfigError> {
-    table.forbid(REMOTE_KEYS, &format!("a {} queue", kind.word()))?;
-    Ok(kind)
+fn local(table: &Table) -> Result<QueueKind, ConfigError> {
+    table.forbid(&[REMOTE_KEYS, ALIAS_KEYS].concat(), "a local queue")?;
+    Ok(QueueKind::Local)
+}
+
+fn transmission(table: &Table) -> Result<QueueKind, ConfigError> {
+    table.forbid(&[LOCAL_KEYS, REMOTE_KEYS, ALIAS_KEYS].concat(), "a transmission queue")?;
+    Ok(QueueKind::Transmission)
 }
 
 fn remote(table: &Table) -> Result<QueueKind, ConfigError> {
-    table.forbid(STORED_KEYS, "a remote queue, which stores nothing")?;
-    let queue = table.need("remote_queue", "remote_queue = \"ORDERS\"")?.parse()?;
-    let manager: Name = table.need("remote_manager", "remote_manager = \"PARIS\"")?.parse()?;
-    let through = table.map("transmission_queue", Item::parse)?.unwrap_or(manager.clone());
-    Ok(QueueKind::Remote { destination: Address::new(queue, manager), transmission_queue: through })
+    table.forbid(&[STORED_KEYS, LOCAL_KEYS, ALIAS_KEYS].concat(), "a remote queue")?;
+    Ok(QueueKind::Remote {
+        queue: table.map("remote_queue", Item::parse)?,
+        manager: table.need("remote_manager", "remote_manager = \"PARIS\"")?.parse()?,
+        transmission_queue: table.map("transmission_queue", Item::parse)?,
+    })
+}
+
+fn alias(table: &Table) -> Result<QueueKind, ConfigError> {
+    table.forbid(&[STORED_KEYS, LOCAL_KEYS, REMOTE_KEYS].concat(), "an alias")?;
+    let targets = table.need("target", "target = \"ORDERS\", or a list of queues")?;
+    targets.some(Item::parse).map(QueueKind::Alias)
 }
 
 impl Queues {
-    pub(super) fn read(root: &Table, manager: &Name) -> Result<Self, ConfigError> {
-        let tables =
-            root.tables("queue", &[&["name", "type"], STORED_KEYS, REMOTE_KEYS].concat())?;
-        let mut by_name = BTreeMap::new();
-        let mut names = Vec::new();
-        for table in &tables {
-            let item = table.need("name", "name = \"ORDERS\"")?;
-            let name: Name = item.parse()?;
+    pub(super) fn read(
+        root: &Table,
+        tables: &[Table],
+        manager: &Name,
+        access: Access,
+    ) -> Result<Self, ConfigError> {
+        let (mut by_name, mut names) = (BTreeMap::new(), Vec::new());
+        for table in tables {
+            let name: Name = table.need("name", "name = \"ORDERS\"")?.parse()?;
             if by_name.insert(name.clone(), QueueDef::read(table)?).is_some() {
                 let problem = format!("queue {name} is defined twice");
-                return Err(item.place().error(problem, "remove or rename one of the two"));
+                return Err(table.error_at("name", problem, "remove or rename one of the two"));
             }
             names.push(name);
         }
-        let queues = Self::with_dead_letter_queue(by_name, root)?;
-        for (name, table) in names.iter().zip(&tables) {
-            queues.check_route(name, table, manager)?;
+        let (set_aside, is_wanted) = dead_letter_queue(&mut by_name, root)?;
+        let window = |item: &Item| item.duration(Duration::from_secs(1)..=DAY * 3650);
+        let queues = Self {
+            manager: manager.clone(),
+            by_name,
+            dead_letter: is_wanted.then(|| set_aside.clone()),
+            set_aside,
+            default_transmission: root.map("default_transmission_queue", Item::parse)?,
+            max_hops: root.map("max_hops", |item| item.count(1..=64))?.unwrap_or(16) as u32,
+            dedupe_window: root.map("dedupe_window", window)?.unwrap_or(DAY),
+            access,
+        };
+        root.map("default_transmission_queue", |item| {
+            queues.check_transmission(&item.parse()?, item)
+        })?;
+        // One that is named in a remote queue is blamed there, and not in an alias for that.
+        for aliases in [false, true] {
+            let all = names
+                .iter()
+                .zip(tables)
+                .filter(|(_, table)| table.get("target").is_some() == aliases);
+            all.into_iter().try_for_each(|(name, table)| queues.check_route(name, table))?;
         }
         Ok(queues)
     }
 
-    fn with_dead_letter_queue(
-        mut by_name: BTreeMap<Name, QueueDef>,
-        root: &Table,
-    ) -> Result<Self, ConfigError> {
-        let item = root.get("dead_letter_queue");
-        let place = item.map_or(root.place().clone(), Item::place);
-        let (name, wanted) = match item {
-            Some(item) if item.value().as_bool() == Some(false) => (SET_ASIDE, false),
-            Some(item) if !item.value().is_bool() => (item.text()?, true),
-            _ => ("DLQ", true),
-        };
-        let name = name
-            .parse::<Name>()
-            .map_err(|why| place.error("`dead_letter_queue` is not valid", why.to_string()))?;
-        let implied = QueueDef { kind: QueueKind::Local, max_depth: None, max_message_size: None };
-        let def = by_name.entry(name.clone()).or_insert(implied);
-        if def.kind != QueueKind::Local {
-            let problem =
-                format!("{name} is a {} queue, so it cannot take dead letters", def.kind.word());
-            return Err(place.error(problem, "name a local queue as `dead_letter_queue`"));
-        }
-        def.default_size_to(MAX_BODY);
-        Ok(Self { by_name, dead_letter: wanted.then(|| name.clone()), set_aside: name })
+    /// Notes which channel reads a transmission queue. False if another does.
+    pub(super) fn connect(&mut self, name: &Name, channel: &ChannelDef) -> bool {
+        self.by_name.get_mut(name).is_some_and(|def| {
+            // So that a put is refused, rather than accepted and then dead-lettered.
+            def.max_message_size.get_or_insert(channel.max_message_size);
+            def.partner.replace(channel.partner.clone()).is_none()
+        })
     }
 
-    fn check_route(&self, name: &Name, table: &Table, manager: &Name) -> Result<(), ConfigError> {
-        let Some(QueueKind::Remote { destination, transmission_queue }) =
-            self.by_name.get(name).map(|def| &def.kind)
-        else {
-            return Ok(());
+    fn check_route(&self, name: &Name, table: &Table) -> Result<(), ConfigError> {
+        let (key, address) = match &self.by_name[name].kind {
+            QueueKind::Local | QueueKind::Transmission => return Ok(()),
+            QueueKind::Alias(_) => ("target", name.clone().into()),
+            QueueKind::Remote { queue, manager, transmission_queue } => {
+                let item = table.need("remote_manager", "")?;
+                if *manager == self.manager {
+                    return check_own_alias(name, queue, table);
+                }
+                if let Some(through) = transmission_queue {
+                    return self.check_transmission(through, table.need("transmission_queue", "")?);
+                }
+                let is_alias = |def: &QueueDef| def.kind.is_manager() && manager != name;
+                if !self.by_name.get(manager).is_some_and(is_alias)
+                    && self.default_transmission.is_none()
+                {
+                    return self.check_transmission(manager, item);
+                }
+                let through = queue.is_none().then(|| name.clone());
+                // Any local queue will do to try a manager's alias with.
+                let queue = queue.as_ref().map_or(&self.set_aside, |_| name).clone();
+                ("remote_manager", Address { queue, manager: through })
+            }
         };
-        let remote_manager = table.need("remote_manager", "")?;
-        if destination.manager.as_ref() == Some(manager) {
-            let problem = format!("{manager} is this agent, so {name} is not remote");
-            return Err(remote_manager
-                .place()
-                .error(problem, "name the other agent, or make it local"));
-        }
-        self.check_transmission(
-            transmission_queue,
-            table.get("transmission_queue").unwrap_or(remote_manager),
-        )
+        self.resolve(&address).map(drop).map_err(|refusal| {
+            table.error_at(key, format!("{name} leads to no queue"), refusal.detail)
+        })
     }
 
     /// `item` is the line that calls for the queue.
@@ -154,7 +215,7 @@ impl Queues {
         let (problem, remedy) = match self.by_name.get(name).map(|def| &def.kind) {
             Some(QueueKind::Transmission) => return Ok(()),
             Some(kind) => (
-                format!("{name} is a {} queue, not a transmission queue", kind.word()),
+                format!("{name} is {}, not a transmission queue", described(kind)),
                 format!("give {name} type = \"transmission\", or set `transmission_queue` here"),
             ),
             None => {
@@ -173,4 +234,47 @@ impl Queues {
         };
         Err(item.place().error(problem, remedy))
     }
+}
+
+fn described(kind: &QueueKind) -> String {
+    match kind {
+        QueueKind::Alias(_) => "an alias".into(),
+        kind => format!("a {} queue", kind.word()),
+    }
+}
+
+/// For a remote queue whose `remote_manager` is this agent.
+fn check_own_alias(name: &Name, queue: &Option<Name>, table: &Table) -> Result<(), ConfigError> {
+    if queue.is_some() {
+        let problem = format!("that is this agent, so {name} is not remote");
+        let remedy = "name the other agent, or give it type = \"alias\" and a `target`";
+        return Err(table.error_at("remote_manager", problem, remedy));
+    }
+    table.forbid(&["transmission_queue"], "an alias for this agent")
+}
+
+/// Adds it if it is not defined. Also says whether it is a real one, and not the stand-in.
+fn dead_letter_queue(
+    by_name: &mut BTreeMap<Name, QueueDef>,
+    root: &Table,
+) -> Result<(Name, bool), ConfigError> {
+    let error = |problem: &str, remedy: &str| root.error_at("dead_letter_queue", problem, remedy);
+    let (name, is_wanted) = match root.get("dead_letter_queue") {
+        Some(item) if item.value().as_bool() == Some(false) => (SET_ASIDE, false),
+        Some(item) if !item.value().is_bool() => (item.text()?, true),
+        _ => ("DLQ", true),
+    };
+    let name = (name.parse::<Name>())
+        .map_err(|why| error("`dead_letter_queue` is not valid", &why.to_string()))?;
+    let def = by_name.entry(name.clone()).or_default();
+    if def.kind != QueueKind::Local {
+        let problem = format!("{name} is {}, so it cannot take dead letters", described(&def.kind));
+        return Err(error(&problem, "name a local queue as `dead_letter_queue`"));
+    }
+    if def.max_deliveries.is_some() {
+        let problem = format!("{name} takes dead letters, so it has nowhere to move its own");
+        return Err(error(&problem, "remove its `max_deliveries`"));
+    }
+    def.max_message_size.get_or_insert(MAX_BODY);
+    Ok((name, is_wanted))
 }

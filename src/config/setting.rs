@@ -1,14 +1,12 @@
 //! The settings of an exit: as they are written, and as the exit sees them.
 
 use super::table::Item;
-use super::{ConfigError, Place};
+use super::{ConfigError, PARTNER, Place};
 use crate::message::Name;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::path::PathBuf;
 use toml::de::DeValue;
-
-const PARTNER: &str = "{partner}";
 
 #[derive(Clone, Debug)]
 pub struct Setting {
@@ -56,6 +54,13 @@ impl Setting {
     /// For each value, whether it is in the file itself, and so may be shown.
     pub fn written(&self) -> impl Iterator<Item = bool> {
         self.values.iter().map(|origin| matches!(origin, Origin::Written(_)))
+    }
+
+    pub(super) fn names_partner(&self) -> bool {
+        self.values.iter().any(|origin| match origin {
+            Origin::Written(text) | Origin::File(text) => text.contains(PARTNER),
+            Origin::Env(_) => false,
+        })
     }
 
     /// Reads the environment and the files that it points to.

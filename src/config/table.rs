@@ -58,7 +58,9 @@ impl<'a> Table<'a> {
         let Some(item) = self.items.iter().find(|item| !keys.contains(&item.key.as_str())) else {
             return Ok(self);
         };
-        let remedy = if super::KEYS.contains(&item.key.as_str()) && item.key != "name" {
+        let remedy = if keys == super::include::KEYS && super::KEYS.contains(&item.key.as_str()) {
+            "an included file holds only [[queue]], [[channel]] and [[access]] tables".to_owned()
+        } else if super::KEYS.contains(&item.key.as_str()) && item.key != "name" {
             "it belongs at the top of the file, above the first [table]".to_owned()
         } else if let Some(near) = nearest(&item.key, keys.iter().copied()) {
             format!("did you mean `{near}`?")
@@ -89,6 +91,21 @@ impl<'a> Table<'a> {
         self.get(key).map(read).transpose()
     }
 
+    /// Each element of a list that may be absent.
+    pub fn each<T>(&self, key: &str, read: impl Fn(&Item<'a>) -> Result<T>) -> Result<Vec<T>> {
+        Ok(self.map(key, |item| item.each(read))?.unwrap_or_default())
+    }
+
+    /// At the key's value, or at the table if it has no such key.
+    pub fn error_at(
+        &self,
+        key: &str,
+        problem: impl Into<String>,
+        remedy: impl Into<String>,
+    ) -> ConfigError {
+        self.get(key).map_or(self.place.clone(), Item::place).error(problem, remedy)
+    }
+
     /// Refuses keys that would have no effect on `what`.
     pub fn forbid(&self, keys: &[&str], what: &str) -> Result<()> {
         match keys.iter().find_map(|key| self.get(key)) {
@@ -106,12 +123,7 @@ impl<'a> Table<'a> {
 
     /// The tables written as `[[key]]`.
     pub fn tables(&self, key: &str, keys: &[&str]) -> Result<Vec<Table<'a>>> {
-        self.get(key)
-            .map(Item::list)
-            .unwrap_or_default()
-            .iter()
-            .map(|item| item.table(keys))
-            .collect()
+        self.each(key, |item| item.table(keys))
     }
 }
 
@@ -135,10 +147,18 @@ impl<'a> Item<'a> {
     }
 
     pub fn parse<T: FromStr<Err: Display>>(&self) -> Result<T> {
-        let invalid = |why: T::Err| {
-            self.place().error(format!("`{}` is not valid", self.key), why.to_string())
-        };
-        self.text()?.parse().map_err(invalid)
+        self.text()?.parse().map_err(|why| self.invalid(why))
+    }
+
+    /// Text that is a `T` once `{partner}` is filled in.
+    pub fn template<T: FromStr<Err: Display>>(&self) -> Result<String> {
+        let text = self.text()?;
+        text.replace(super::PARTNER, "P").parse::<T>().map_err(|why| self.invalid(why))?;
+        Ok(text.into())
+    }
+
+    fn invalid(&self, why: impl Display) -> ConfigError {
+        self.place().error(format!("`{}` is not valid", self.key), why.to_string())
     }
 
     pub fn path(&self) -> Result<PathBuf> {
@@ -200,6 +220,16 @@ impl<'a> Item<'a> {
             Some(array) => array.iter().map(|value| Item { value, ..self.clone() }).collect(),
             None => vec![self.clone()],
         }
+    }
+
+    pub fn each<T>(&self, read: impl Fn(&Item<'a>) -> Result<T>) -> Result<Vec<T>> {
+        self.list().iter().map(read).collect()
+    }
+
+    /// As [`Item::each`], with at least one.
+    pub fn some<T>(&self, read: impl Fn(&Item<'a>) -> Result<T>) -> Result<Vec<T>> {
+        let all = Some(self.each(read)?).filter(|all| !all.is_empty());
+        all.ok_or_else(|| self.invalid("the list is empty; give at least one"))
     }
 
     pub fn table(&self, keys: &[&str]) -> Result<Table<'a>> {

@@ -27,7 +27,7 @@ message_exits = ["a", { name = "b", level = 0x10, allow = ["{partner}.x", true] 
 
 fn summary(text: &str) -> String {
     let config = Config::parse(text).unwrap();
-    let channel = &config.channels[0];
+    let channel = &config.channels.known[0];
     let settings = channel.exits.message[1].resolve_settings(&channel.partner).unwrap().0;
     format!("{:?} {:?} {:?} {settings:?}", config.queues, channel.role, channel.heartbeat)
 }
@@ -35,7 +35,7 @@ fn summary(text: &str) -> String {
 #[test]
 fn defaults_are_filled_in() {
     let config = Config::parse(GOOD).unwrap();
-    let channel = &config.channels[0];
+    let channel = &config.channels.known[0];
     let queue = |name: &str| &config.queues.by_name[&name.parse().unwrap()];
     assert_eq!(channel.transmission_queue().unwrap().as_str(), "PARIS");
     assert_eq!(channel.heartbeat, Duration::from_secs(2));
@@ -106,4 +106,84 @@ fn a_report_quotes_no_other_line_and_no_control_character() {
 fn deep_nesting_is_refused() {
     let error = Config::parse(&format!("name = {}", "[".repeat(100_000))).unwrap_err();
     assert!(error.problem.contains("not valid TOML"));
+}
+
+const ROUTES: &str = r#"name = "HUB"
+listen = "h:1"
+default_transmission_queue = "UP"
+queue = [
+  { name = "IN" },
+  { name = "UP", type = "transmission" },
+  { name = "S1", type = "transmission" },
+  { name = "S2", type = "transmission" },
+  { name = "SHORT", type = "alias", target = "IN" },
+  { name = "ALL", type = "alias", target = ["SHORT", "Q@S1", "FAR"] },
+  { name = "FAR", type = "remote", remote_queue = "Q", remote_manager = "BANK" },
+  { name = "BANK", type = "remote", remote_manager = "BANK2", transmission_queue = "S2" },
+  { name = "OLD", type = "remote", remote_manager = "HUB" },
+  { name = "LEEDS", type = "remote", remote_manager = "S1" },
+]
+channel = [
+  { name = "OUT", type = "server", partner = "S*", tls = false },
+  { name = "IN", type = "receiver", partner = ["A", "S*"], tls = false },
+]
+"#;
+
+#[test]
+fn each_kind_of_name_resolves() {
+    let queues = Config::parse(ROUTES).unwrap().queues;
+    let cases = [
+        ("SHORT@HUB", "IN:IN"),
+        ("SHORT@OLD", "IN:IN"),
+        ("Q@S1", "S1:Q@S1"),
+        ("Q@LEEDS", "S1:Q@S1"),
+        ("Q@BANK", "S2:Q@BANK2"),
+        ("Q@ELSEWHERE", "UP:Q@ELSEWHERE"),
+        ("ALL", "IN:IN S1:Q@S1 S2:Q@BANK2"),
+    ];
+    for (address, expected) in cases {
+        let targets = queues.resolve(&address.parse().unwrap()).unwrap();
+        let shown =
+            targets.iter().map(|target| format!("{}:{}", target.queue, target.destination()));
+        assert_eq!(shown.collect::<Vec<_>>().join(" "), expected);
+    }
+    let reply = |address: &str| queues.reply_address(&address.parse().unwrap()).to_string();
+    assert_eq!([reply("IN"), reply("FAR"), reply("IN@OLD")], ["IN@HUB", "Q@BANK", "IN@OLD"]);
+}
+
+#[test]
+fn a_pattern_gives_a_server_its_queues_and_a_receiver_any_caller_that_fits() {
+    let channels = Config::parse(ROUTES).unwrap().channels;
+    let known: Vec<_> = channels.known.iter().map(|def| def.key().to_string()).collect();
+    assert_eq!(known, ["IN (A)", "OUT (S1)", "OUT (S2)"]);
+    let finds = |name: &str, partner: &str| {
+        channels.find(&name.parse().unwrap(), &partner.parse().unwrap()).is_some()
+    };
+    assert!(finds("IN", "S9") && !finds("IN", "B") && !finds("OUT", "S9") && !finds("OUT", "UP"));
+}
+
+#[test]
+fn mistakes_in_routes_and_partners_are_named() {
+    let mistakes = [
+        ("target = \"IN\"", "target = \"ALL\"", "go in a circle"),
+        ("target = \"IN\"", "target = \"INN\"", "did you mean IN?"),
+        ("target = \"IN\"", "target = []", "the list is empty"),
+        ("target = \"IN\"", "target = \"UP\"", "name the queue at the far end"),
+        ("manager = \"S1\"", "manager = \"LEEDS\"", "go in a circle"),
+        ("_queue = \"UP\"", "_queue = \"SHORT\"", "SHORT is an alias, not a transmission queue"),
+        ("\"S*\",", "\"S*\", connect = \"h:1\",", "only answers"),
+        ("\"S*\",", "\"S*\", start = \"manual\",", "channel stop"),
+        ("\"S*\",", "\"S*\", transmission_queue = \"UP\",", "of its own name"),
+        ("\"S*\",", "\"S*\", partner_cert_name = \"shop.example\",", "could pass for another"),
+        ("\"S*\",", "\"S1\", partner_cert_name = \"CM=x\",", "attributes among CN"),
+        ("\"S*\",", "\"S1\", partner_cert_name = \"x\",", "shown no certificate"),
+        ("\"S*\",", "[\"S1\", \"S3\"],", "no transmission queue S3"),
+        ("\"S*\",", "\"S*\", allow_queues = [\"IN\"],", "does not apply to a server"),
+        ("\"S*\"],", "\"S*\"], allow_queues = [\"A B\"],", "cannot contain ' '"),
+        ("\"receiver\", partner = [\"A\",", "\"server\", partner = [", "OUT and IN both read"),
+    ];
+    for (from, to, explanation) in mistakes {
+        let error = Config::parse(&ROUTES.replacen(from, to, 1)).unwrap_err();
+        assert!(error.to_string().contains(explanation), "{to}: {error}");
+    }
 }

@@ -19,7 +19,7 @@ mod site;
 mod voice;
 mod warnings;
 
-pub use builtin::key;
+pub use builtin::{is_encrypted, key};
 pub use call::{Call, Failure, Partner, Reply, Retry, Screening, Stop, Turn};
 pub use catalog::{Module, is_built_in, list};
 pub use crew::{ControlExits, SegmentExits};
@@ -190,8 +190,7 @@ impl Cargo for Message {
     }
 
     fn label(&self) -> Option<String> {
-        let id = self.content.headers().id?.to_string();
-        Some(format!("message {}", &id[..id.floor_char_boundary(100)]))
+        Message::label(self)
     }
 }
 

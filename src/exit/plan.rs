@@ -103,7 +103,7 @@ impl Plan {
     /// Starts and ends each library, which lets it find fault with its settings. That is done in
     /// a helper even with `isolate = false`, so that trying a library is never a risk.
     pub fn rehearse(&self, manager: &Name, def: &ChannelDef) -> Vec<ConfigError> {
-        let site = Site::new(manager, def, def.connect.is_some(), None);
+        let site = Site::new(manager, def, def.dials(), None);
         let rehearse = |Planned { module, setup, maker, isolated, place, .. }: &Planned| {
             let Source::Library { image, .. } = &module.0 else { return None };
             let maker = if *isolated { maker } else { &in_helper(image, setup, DEFAULT_TIMEOUT) };

@@ -1,6 +1,6 @@
 //! What the exits of one connection share. It is plain data, so that a helper can have a copy.
 
-use crate::config::ChannelDef;
+use crate::config::{CertName, ChannelDef};
 use crate::message::Name;
 use serde::{Deserialize, Serialize};
 use std::net::SocketAddr;
@@ -11,10 +11,11 @@ use std::time::{Duration, Instant};
 pub struct Site {
     pub(super) manager: String,
     pub(super) partner: String,
+    pub(super) partner_cert_name: Vec<CertName>,
     pub(super) channel: String,
     pub(super) channel_type: String,
     pub(super) sends: bool,
-    pub(super) dialled: bool,
+    pub dialled: bool,
     /// None in a rehearsal.
     pub(super) address: Option<SocketAddr>,
     pub(super) put_retry_interval: Duration,
@@ -34,6 +35,7 @@ impl Site {
         Arc::new(Self {
             manager: manager.to_string(),
             partner: def.partner.to_string(),
+            partner_cert_name: def.partner_cert_name.clone(),
             channel: def.name.to_string(),
             channel_type: def.channel_type.word().into(),
             sends: def.sends(),
@@ -41,7 +43,7 @@ impl Site {
             address,
             put_retry_interval: def.put_retry_interval,
             max_message_size: def.max_message_size,
-            user: Mutex::default(),
+            user: def.user.clone().into(),
             disconnected: OnceLock::new(),
         })
     }
@@ -55,7 +57,7 @@ impl Site {
         self.disconnected.get().copied()
     }
 
-    /// As the security exit has set it.
+    /// As the security exit has set it, or else the definition.
     pub fn user(&self) -> Option<String> {
         self.user.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }

@@ -16,6 +16,7 @@ pub struct Content {
     encoded: Bytes,
     body: std::ops::Range<usize>,
     lane: Lane,
+    report: u32,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -46,14 +47,15 @@ impl Content {
         }
         out.reserve_exact(body.len());
         out.extend_from_slice(body);
-        Ok(Self { body: start..out.len(), encoded: out.into(), lane: headers.lane() })
+        let body = start..out.len();
+        Ok(Self { body, encoded: out.into(), lane: headers.lane(), report: headers.report })
     }
 
     pub fn decode(encoded: Bytes) -> Result<Self, Malformed> {
         let (headers, body) = parse(&encoded)?;
         let start = body.as_ptr().addr() - encoded.as_ptr().addr();
         let body = start..start + body.len();
-        Ok(Self { lane: headers.lane(), encoded, body })
+        Ok(Self { lane: headers.lane(), report: headers.report, encoded, body })
     }
 
     pub fn encoded(&self) -> &Bytes {
@@ -76,6 +78,11 @@ impl Content {
 
     pub fn lane(&self) -> Lane {
         self.lane
+    }
+
+    /// The report options, without decoding the headers.
+    pub fn report(&self) -> u32 {
+        self.report
     }
 }
 

@@ -1,7 +1,7 @@
 //! The part of a message that changes from hop to hop.
 
 use super::fields::{self, Malformed, Unknown, WriteFields};
-use super::{Address, Name, Refusal};
+use super::{Address, Name, Reason, Refusal};
 use bytes::Bytes;
 
 /// The most that a partner may send as an envelope.
@@ -17,6 +17,11 @@ mod tag {
     pub const DEAD_REASON: u64 = 7;
     pub const DEAD_DETAIL: u64 = 8;
     pub const DEAD_CHANNEL: u64 = 9;
+    pub const DEAD_EXIT: u64 = 10;
+    pub const DEAD_WAY: u64 = 11;
+    pub const DEAD_USER: u64 = 12;
+    pub const DEAD_TIME: u64 = 13;
+    pub const REPORTS_BARRED: u64 = 14;
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -33,6 +38,8 @@ pub struct Envelope {
     pub delivery_time: Option<u64>,
     /// The authenticated partner at the last hop.
     pub received_from: Option<Name>,
+    /// A partner on the way had no authority over the reply queue, so reports must not go there.
+    pub reports_barred: bool,
     pub dead_letter: Option<Box<DeadLetter>>,
     pub unknown: Unknown,
 }
@@ -42,9 +49,32 @@ pub struct DeadLetter {
     pub why: Refusal,
     /// The channel that gave up on the message, if one did.
     pub channel: Option<Name>,
+    /// It was arriving on that channel, and not leaving.
+    pub was_arriving: bool,
+    /// That channel's message exits, if they have not passed it.
+    pub exits: Vec<String>,
+    /// That channel's user.
+    pub user: Option<String>,
+    /// Milliseconds since 1970.
+    pub time: Option<u64>,
+}
+
+impl From<Refusal> for DeadLetter {
+    fn from(why: Refusal) -> Self {
+        Self { why, channel: None, was_arriving: false, exits: Vec::new(), user: None, time: None }
+    }
 }
 
 impl Envelope {
+    /// When the message is to be removed. A dead letter waits for an operator instead.
+    pub fn lapses(&self) -> Option<u64> {
+        self.expiry.filter(|_| self.dead_letter.is_none())
+    }
+
+    pub fn has_lapsed(&self, now: u64) -> bool {
+        self.lapses().is_some_and(|time| time <= now)
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         let mut out = Vec::with_capacity(48);
         self.destination.iter().for_each(|address| address.write(tag::DESTINATION, &mut out));
@@ -57,14 +87,18 @@ impl Envelope {
             out.field(tag::DEAD_REASON, dead.why.reason.as_str());
             out.field(tag::DEAD_DETAIL, &dead.why.detail);
             out.optional(tag::DEAD_CHANNEL, dead.channel.as_ref());
+            dead.exits.iter().for_each(|exit| out.field(tag::DEAD_EXIT, exit));
+            out.nonzero(tag::DEAD_WAY, dead.was_arriving);
+            out.optional(tag::DEAD_USER, dead.user.as_ref());
+            out.optional_number(tag::DEAD_TIME, dead.time);
         }
+        out.nonzero(tag::REPORTS_BARRED, self.reports_barred);
         self.unknown.write(&mut out);
         out
     }
 
     pub fn decode(encoded: &Bytes) -> Result<Self, Malformed> {
         let mut envelope = Self::default();
-        let (mut reason, mut detail, mut channel) = (None, String::new(), None);
         for field in fields::read(encoded) {
             let field = field?;
             match field.tag {
@@ -74,14 +108,21 @@ impl Envelope {
                 tag::EXPIRY => envelope.expiry = Some(field.number()?),
                 tag::DELIVERY_TIME => envelope.delivery_time = Some(field.number()?),
                 tag::RECEIVED_FROM => envelope.received_from = Some(field.text()?),
-                tag::DEAD_REASON => reason = Some(field.text()?),
-                tag::DEAD_DETAIL => detail = field.text()?,
-                tag::DEAD_CHANNEL => channel = Some(field.text()?),
+                tag::DEAD_REASON => envelope.dead().why.reason = field.text()?,
+                tag::DEAD_DETAIL => envelope.dead().why.detail = field.text()?,
+                tag::DEAD_CHANNEL => envelope.dead().channel = Some(field.text()?),
+                tag::DEAD_EXIT => envelope.dead().exits.push(field.text()?),
+                tag::DEAD_WAY => envelope.dead().was_arriving = field.flag()?,
+                tag::DEAD_USER => envelope.dead().user = Some(field.text()?),
+                tag::DEAD_TIME => envelope.dead().time = Some(field.number()?),
+                tag::REPORTS_BARRED => envelope.reports_barred = field.flag()?,
                 _ => envelope.unknown.keep(&field),
             }
         }
-        envelope.dead_letter =
-            reason.map(|reason| Box::new(DeadLetter { why: Refusal { reason, detail }, channel }));
         Ok(envelope)
+    }
+
+    fn dead(&mut self) -> &mut DeadLetter {
+        self.dead_letter.get_or_insert_with(|| Box::new(Reason::Damaged.because("").into()))
     }
 }

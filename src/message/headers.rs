@@ -108,7 +108,7 @@ pub struct Headers {
     pub group: Option<Id>,
     pub sequence: Option<u64>,
     pub last_in_group: bool,
-    /// Bits that ask for reports.
+    /// Bits that ask for [reports](super::report).
     pub report: u32,
     pub feedback: u32,
     /// In the order they were set.
@@ -210,6 +210,12 @@ fn read_property(field: &Field) -> Result<(String, Value), Malformed> {
 }
 
 impl Context {
+    /// This identity, with the other's origin.
+    pub fn with_origin(self, origin: Self) -> Self {
+        let Self { user, accounting_token, identity_data, .. } = self;
+        Self { user, accounting_token, identity_data, ..origin }
+    }
+
     fn write(&self, out: &mut Vec<u8>) {
         out.optional(tag::USER, self.user.as_ref());
         out.optional(tag::ACCOUNTING_TOKEN, self.accounting_token.as_ref());

@@ -7,8 +7,10 @@ pub mod fields;
 mod headers;
 pub mod json;
 mod name;
+mod pattern;
 mod place;
 mod reason;
+pub mod report;
 pub mod text;
 mod value;
 
@@ -17,6 +19,7 @@ pub use content::{Content, MAX_BODY, MAX_HEADERS, Oversized};
 pub use envelope::{DeadLetter, Envelope, MAX_ENVELOPE};
 pub use headers::{BodyKind, Context, Headers, Priority};
 pub use name::{Address, Name};
+pub use pattern::{AddressPattern, Pattern, fits};
 pub use place::{Lane, Position, QueueId, RunId, StoreId};
 pub use reason::{Reason, Refusal};
 pub use value::{Id, Value};
@@ -26,6 +29,14 @@ pub use value::{Id, Value};
 pub struct Message {
     pub envelope: Envelope,
     pub content: Content,
+}
+
+impl Message {
+    /// For an operator who has to find it.
+    pub fn label(&self) -> Option<String> {
+        let id = self.content.headers().id?.to_string();
+        Some(format!("message {}", &id[..id.floor_char_boundary(100)]))
+    }
 }
 
 #[cfg(test)]

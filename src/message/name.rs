@@ -1,10 +1,14 @@
 //! Names of managers, queues and channels.
 
+use super::text::serde_as_text;
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
 const MAX_LEN: usize = 48;
+
+serde_as_text!(Name);
+serde_as_text!(Address);
 
 /// Up to 48 of `A-Z a-z 0-9 . _ / % -`. Case matters.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -56,7 +60,7 @@ impl AsRef<[u8]> for Name {
 }
 
 /// `QUEUE`, or `QUEUE@MANAGER`.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Address {
     pub queue: Name,
     pub manager: Option<Name>,
@@ -65,6 +69,11 @@ pub struct Address {
 impl Address {
     pub fn new(queue: Name, manager: Name) -> Self {
         Self { queue, manager: Some(manager) }
+    }
+
+    /// With `manager`, unless it names one.
+    pub fn on(&self, manager: &Name) -> Self {
+        Self::new(self.queue.clone(), self.manager.as_ref().unwrap_or(manager).clone())
     }
 
     pub fn write(&self, tag: u64, out: &mut Vec<u8>) {

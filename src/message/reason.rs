@@ -1,5 +1,6 @@
 //! Why something was refused, in a word for scripts and a sentence for people.
 
+use super::text::serde_as_text;
 use serde::{Deserialize, Serialize};
 use std::convert::Infallible;
 use std::fmt;
@@ -8,7 +9,7 @@ use std::str::FromStr;
 macro_rules! reasons {
     ($($variant:ident $word:literal,)*) => {
         /// The words are stable. They are what is stored, sent and printed.
-        #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum Reason {
             $($variant,)*
             /// A word from a later version.
@@ -21,6 +22,10 @@ macro_rules! reasons {
                     $(Self::$variant => $word,)*
                     Self::Other(word) => word,
                 }
+            }
+
+            pub fn suggestion(word: &str) -> String {
+                super::text::suggestion(word, [$($word,)*])
             }
         }
 
@@ -40,6 +45,8 @@ macro_rules! reasons {
 reasons! {
     QueueFull "queue_full",
     DiskFull "disk_full",
+    PutInhibited "put_inhibited",
+    GetInhibited "get_inhibited",
     UnknownQueue "unknown_queue",
     UnknownManager "unknown_manager",
     UnknownChannel "unknown_channel",
@@ -47,6 +54,14 @@ reasons! {
     TooBig "too_big",
     NotAuthorized "not_authorized",
     RejectedByExit "rejected_by_exit",
+    TooManyHops "too_many_hops",
+    TooManyDeliveries "too_many_deliveries",
+    Skipped "skipped",
+    Expired "expired",
+    Encrypted "encrypted",
+    ChannelDown "channel_down",
+    TwoCopies "two_copies",
+    BackupFailed "backup_failed",
     AlreadyDelivered "already_delivered",
     Damaged "damaged",
     Unreadable "unreadable",
@@ -57,10 +72,12 @@ reasons! {
     BadRequest "bad_request",
 }
 
+serde_as_text!(Reason);
+
 impl Reason {
     /// Whether the same put can succeed later with no change to any definition.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::QueueFull | Self::DiskFull)
+        matches!(self, Self::QueueFull | Self::DiskFull | Self::PutInhibited)
     }
 
     pub fn because(self, detail: impl Into<String>) -> Refusal {

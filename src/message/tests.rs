@@ -91,10 +91,19 @@ fn envelope_has_the_documented_encoding() {
         expiry: Some(3),
         delivery_time: Some(4),
         received_from: "A".parse().ok(),
-        dead_letter: Some(Box::new(DeadLetter { why, channel: "C".parse().ok() })),
+        reports_barred: true,
+        dead_letter: Some(Box::new(DeadLetter {
+            why,
+            channel: "C".parse().ok(),
+            was_arriving: true,
+            exits: vec!["e".into()],
+            user: Some("u".into()),
+            time: Some(5),
+        })),
         unknown: Default::default(),
     };
-    let expected = "01035140420201010301020401030501040601410707746f6f5f626967080164090143";
+    let expected = "01035140420201010301020401030501040601410707746f6f5f626967080164090143\
+                    0a01650b01010c01750d01050e0101";
     assert_eq!(hex::encode(envelope.encode()), expected);
     assert_eq!(Envelope::decode(&hex::decode(expected).unwrap().into()), Ok(envelope));
 }
@@ -167,5 +176,27 @@ proptest! {
             prop_assert_eq!(again.headers(), content.headers());
             prop_assert_eq!(again.lane(), content.lane());
         }
+    }
+}
+
+#[test]
+fn a_star_stands_for_any_run_and_a_bare_name_is_local() {
+    let cases = [
+        ("SHOP*", "SHOP", true),
+        ("SHOP*", "SHOP12@HERE", true),
+        ("SHOP*", "SHOP12@FAR", false),
+        ("SHOP", "SHOP1", false),
+        ("A*B*A", "ABA", true),
+        ("AB*BA", "ABA", false),
+        ("*", "Q@FAR", false),
+        ("*@FAR", "Q@FAR", true),
+        ("*@FAR", "Q", false),
+        ("Q@*", "Q", true),
+        ("q", "Q", false),
+    ];
+    for (pattern, address, expected) in cases {
+        let matches = (pattern.parse::<AddressPattern>().unwrap())
+            .matches(&address.parse().unwrap(), &"HERE".parse().unwrap());
+        assert_eq!(matches, expected, "{pattern} on {address}");
     }
 }

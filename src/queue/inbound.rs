@@ -3,12 +3,13 @@
 
 use super::records::Origin;
 use super::*;
-use crate::message::{Envelope, Message, Position, Priority, Refusal, RunId};
-use crate::wire::{Question, Transfer};
+use crate::message::report;
+use crate::message::{DeadLetter, Envelope, Message, Position, Priority};
+use crate::wire::{Marks, Question};
 use std::collections::btree_map::Entry;
 
 pub struct Inbound {
-    channel: Name,
+    source: Source,
     origin: Origin,
     /// Earlier sessions' commits are done, and their marks reported.
     ready: bool,
@@ -35,23 +36,25 @@ impl Manager {
     pub(super) fn begin_receiving(
         &mut self,
         session: SessionId,
-        channel: Name,
-        partner: Name,
+        source: Source,
         question: Question,
     ) {
-        let origin = Origin { partner: partner.clone(), queue: question.queue };
+        if let Err(refusal) = self.openings.meet(&source.def, question.store, question.opening) {
+            return self.stage.reply(session, Event::Refused(refusal));
+        }
+        let origin = Origin { partner: source.def.partner.clone(), queue: question.queue };
         for (old, _) in self.inbound.extract_if(.., |_, inbound| inbound.origin == origin) {
             self.stage.reply(old, Event::Replaced);
         }
         let inbound = Inbound {
-            channel: channel.clone(),
+            source: source.clone(),
             origin,
             ready: false,
             marks: BTreeMap::new(),
             blocked: false,
         };
         self.inbound.insert(session, inbound);
-        self.reads.push_back((session, Request::Receive { channel, partner, question }));
+        self.reads.push_back((session, Request::Receive { source, question }));
     }
 
     pub(super) fn report_marks(
@@ -66,7 +69,7 @@ impl Manager {
         for &(priority, run) in &question.lanes {
             marks.extend(inbound.origin.load_mark(store, priority, run)?);
         }
-        Ok(Event::Marks { store: store.id(), marks })
+        Ok(Event::Marks(Marks { store: store.id(), marks, opening: Some(self.opening) }))
     }
 
     pub(super) fn settle(
@@ -107,8 +110,8 @@ impl Manager {
                 );
                 break;
             }
-            match self.dispose(inbound, arrival, divert) {
-                Ok(dead) => settled.dead.extend(dead),
+            match self.dispose(&inbound.source, arrival, divert) {
+                Ok(undelivered) => settled.undelivered.extend(undelivered),
                 Err(failure) => {
                     settled.failure = Some(failure);
                     break;
@@ -128,55 +131,63 @@ impl Manager {
         Ok(stale.map_or(Event::Settled(settled), Event::Refused))
     }
 
-    /// Returns the reason if the message became a dead letter.
+    /// None if the message was delivered.
     fn dispose(
         &mut self,
-        inbound: &Inbound,
-        arrival: &Arrival,
+        source: &Source,
+        Arrival { transfer, disposal }: &Arrival,
         divert: bool,
-    ) -> std::result::Result<Option<Refusal>, Refusal> {
-        let Transfer { message: Message { envelope, content }, .. } = &arrival.transfer;
-        // What the partner says of deliveries and dead letters is about its own queues.
-        let envelope = || Envelope {
-            hops: envelope.hops.saturating_add(1),
-            deliveries: 0,
-            received_from: Some(inbound.origin.partner.clone()),
-            dead_letter: None,
-            ..envelope.clone()
-        };
-        let why = match &arrival.disposal {
-            Disposal::DeadLetter(why) => why.as_ref().clone(),
-            disposal => match self.deliver(envelope(), content) {
+    ) -> Checked<Option<Undelivered>> {
+        let author = source.author(&transfer.message.content);
+        let message = self.receive(source, &transfer.message, author.as_deref());
+        let (why, exits) = match disposal {
+            Disposal::Reject(why) => (*why.clone(), source.def.exits.message_names()),
+            Disposal::Skip(why) => (*why.clone(), Vec::new()),
+            _ if message.envelope.has_lapsed(self.stage.wall()) => {
+                self.report_expiry(&message, &source.def.name);
+                return Ok(Some(Undelivered::Dropped(
+                    Reason::Expired.because("its time was up on arrival"),
+                )));
+            }
+            _ => match self.deliver(source, &message, author.as_deref()) {
                 Ok(()) => return Ok(None),
-                Err(why) if *disposal == Disposal::DeliverOrDeadLetter => why,
-                Err(why) if divert && !why.reason.is_transient() => why,
+                Err(why) if *disposal == Disposal::DeliverOrDeadLetter => (why, Vec::new()),
+                Err(why) if divert && !why.reason.is_transient() => (why, Vec::new()),
                 Err(why) => return Err(why),
             },
         };
-        self.check_disk(content)?;
-        self.dead_letter(
-            &Message { envelope: envelope(), content: content.clone() },
-            &why,
-            &inbound.channel,
-        )?;
-        Ok(Some(why))
+        self.check_disk(put::Load::of([&message.content]))?;
+        let (channel, user) = (Some(source.def.name.clone()), source.user.clone());
+        let dead = DeadLetter { channel, was_arriving: true, exits, user, ..why.into() };
+        self.give_up(message, dead).map(Some)
     }
 
-    fn deliver(
-        &mut self,
-        envelope: Envelope,
-        content: &crate::message::Content,
-    ) -> std::result::Result<(), Refusal> {
+    /// Gives it the envelope of this hop. What the partner says of deliveries and dead letters is
+    /// about its own queues.
+    fn receive(&self, source: &Source, message: &Message, author: Option<&str>) -> Message {
+        let Message { envelope, content } = message.clone();
+        let reply_to =
+            report::is_wanted(content.report()).then(|| content.headers().reply_to).flatten();
+        let is_barred = reply_to.is_some_and(|to| {
+            !source.may_report_to(&self.definitions, &to, self.resolver.resolve(&to), author)
+        });
+        let envelope = Envelope {
+            hops: envelope.hops.saturating_add(1),
+            deliveries: 0,
+            received_from: Some(source.def.partner.clone()),
+            reports_barred: envelope.reports_barred || is_barred,
+            dead_letter: None,
+            ..envelope
+        };
+        Message { envelope, content }
+    }
+
+    fn deliver(&mut self, source: &Source, message: &Message, author: Option<&str>) -> Checked {
+        let Message { envelope, content } = message;
         let Some(destination) = &envelope.destination else {
             return Err(Reason::UnknownQueue.because("the message names no destination"));
         };
-        let targets = self.resolver.resolve(destination)?;
-        if targets.iter().any(|target| target.onward.is_some()) {
-            return Err(Reason::NotAuthorized.because(format!(
-                "{destination} is not a local queue of {}, and a partner may put to no other kind",
-                self.name
-            )));
-        }
+        let targets = self.route_arrival(source, destination, author, envelope.hops)?;
         self.place(&targets, envelope, content)
     }
 

@@ -5,7 +5,12 @@
 //! [`Manager::take_events`] gives out no answer that rests on an uncommitted change.
 //! After any error, drop the manager and open the store again.
 
+mod authority;
 mod consume;
+mod copies;
+mod dead;
+mod dedupe;
+mod expiry;
 mod inbound;
 mod lanes;
 mod open;
@@ -14,25 +19,36 @@ mod put;
 mod reading;
 mod records;
 mod redefine;
-mod report;
+mod repair;
 mod resync;
 mod route;
 mod session;
 mod stage;
+mod status;
+mod switches;
 
+pub use authority::Source;
+pub use dead::Undelivered;
 pub use open::OpenError;
-pub use report::Report;
-pub use session::{Arrival, Disposal, Event, Rejected, Request, SessionId, Settled};
+pub use records::backup_marks;
+pub use repair::{Fix, in_doubt};
+pub use route::Resolver;
+pub use session::{Arrival, Disposal, Event, Rejected, Request, SessionId, Settled, Visitor};
+pub use status::Summary;
+pub use switches::Stops;
 
-use crate::config::Queues;
-use crate::message::{Name, Reason};
-use crate::store::{LaneKey, Limit, Result, Store, StoreError};
+use crate::config::{Queues, Target};
+use crate::message::{Lane, Name, Reason, Refusal, RunId};
+use crate::store::{LaneKey, Limit, Result, Span, Store, StoreError};
+use crate::wire::admin::Inhibits;
 use lanes::Queue;
 use records::Runs;
-use route::Resolver;
 use stage::Stage;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+/// A refusal concerns one request. An error of the store concerns all.
+pub type Checked<T = ()> = std::result::Result<T, Refusal>;
 
 /// The time, as the driver read it. Timers use `instant` alone, so a wall clock may jump.
 #[derive(Clone, Copy, Debug)]
@@ -52,7 +68,17 @@ pub struct Manager {
     resolver: Box<dyn Resolver>,
     random: Random,
     runs: Runs,
+    /// The first run since the store was opened.
+    opening: RunId,
+    openings: copies::Openings,
     stage: Stage,
+    stops: Stops,
+    inhibited: BTreeMap<Name, Inhibits>,
+    repairs: BTreeMap<SessionId, repair::Repairing>,
+    /// Sessions that wait for a queue to reach a depth.
+    watchers: Vec<(SessionId, Name, u64)>,
+    /// When the dedupe keys are next looked over.
+    keys_due: Option<Instant>,
     /// Sessions whose last put was refused.
     refused: BTreeSet<SessionId>,
     consumers: BTreeMap<SessionId, consume::Consumer>,
@@ -72,6 +98,8 @@ pub struct Manager {
 struct Waiter {
     session: SessionId,
     queue: Name,
+    /// Of a get: the aliases that it came through, and the queue.
+    path: Vec<Name>,
     limit: Limit,
     /// None to wait for ever.
     until: Option<Instant>,
@@ -87,32 +115,28 @@ impl Manager {
     ) -> Result<()> {
         self.stage.begin(store, now);
         match request {
-            Request::Put { to, contents, follows } => self.put(session, &to, contents, follows),
-            Request::Get { queue, limit, wait } => {
-                self.get(session, &queue, limit, now.instant.checked_add(wait))
+            Request::Put(options, messages) => self.put(store, session, &options, &messages)?,
+            Request::Get { queue, limit, wait, user } => {
+                self.get(session, user, &queue, limit, now.instant.checked_add(wait))
             }
-            Request::Acknowledge(leases) => self.acknowledge(session, &leases),
-            Request::SetStopped { channel, stopped } => {
-                self.stage.push_synced(records::stopped(&channel, stopped));
-                self.stage.reply(session, Event::Done(0));
+            Request::Acknowledge(leases) => self.acknowledge(store, session, &leases)?,
+            Request::Release => {
+                let released = self.release_leases(store, session)?;
+                self.stage.reply(session, Event::Acknowledged(released));
             }
+            Request::Depth { queue, at_least } => self.watchers.push((session, queue, at_least)),
             Request::Fetch(limit) => self.fetch(session, limit),
             Request::Sent(lanes) => self.sent(session, &lanes),
             Request::Confirmed(lanes) => self.confirmed(session, &lanes),
             Request::DeadLetter(rejected) => self.dead_letter_outgoing(session, rejected),
-            Request::Receive { channel, partner, question } => {
-                self.begin_receiving(session, channel, partner, question)
+            Request::Receive { source, question } => {
+                self.begin_receiving(session, source, question)
             }
             Request::Settle { arrivals, divert } => {
                 self.settle(store, session, arrivals, divert)?
             }
-            Request::Close => self.close(session),
-            Request::Browse { .. }
-            | Request::Report
-            | Request::Resolve { .. }
-            | Request::Redefine { .. }
-            | Request::Send { .. }
-            | Request::Resynchronise { .. } => self.reads.push_back((session, request)),
+            Request::Close => self.close(store, session)?,
+            request => self.reads.push_back((session, request)),
         }
         Ok(())
     }
@@ -143,6 +167,13 @@ impl Manager {
             let event = self.read(store, session, request, now)?;
             self.stage.reply(session, event);
         }
+        self.serve_watchers();
+        if !self.stage.is_urgent() {
+            self.sweep_keys(store, now)?;
+        }
+        if !self.stage.is_urgent() {
+            self.sweep_expired(store)?;
+        }
         self.purge_stale(store)
     }
 
@@ -155,12 +186,17 @@ impl Manager {
         if self.unfinished || self.stage.is_urgent() || !self.reads.is_empty() {
             return Some(now);
         }
-        self.waiting.iter().filter_map(|waiter| waiter.until).chain(self.stage.due()).min()
+        let timers = [self.stage.due(), self.stage.next_sweep(), self.keys_due];
+        self.waiting.iter().map(|waiter| waiter.until).chain(timers).flatten().min()
     }
 
     /// Those that the store was last brought into step with.
     pub fn definitions(&self) -> &Queues {
         &self.definitions
+    }
+
+    pub fn has_staged(&self) -> bool {
+        self.stage.due().is_some()
     }
 
     /// Bytes of content waiting for the next commit.
@@ -177,17 +213,30 @@ impl Manager {
     ) -> Result<Event> {
         match request {
             Request::Browse { queue, limit, cursor, only_in_doubt } => {
-                self.browse(store, &queue, limit, &cursor, only_in_doubt).or_else(refuse_unreadable)
+                self.browse(store, &queue, limit, *cursor, only_in_doubt).or_else(refuse_unreadable)
             }
-            Request::Report => self.report(store, now).map(Event::Report),
+            Request::ContextOf { lease, id, user } => {
+                self.context_of(store, lease, &id, &user).or_else(refuse_unreadable)
+            }
+            Request::Summary => self.summary(store, now).map(Event::Summary),
+            Request::Trace { to, from } => Ok(self.trace(&to, from)),
+            Request::Stops => Ok(Event::Stops(self.stops.clone())),
+            Request::SetStopped { channel, stopped } => {
+                self.set_stopped(channel, stopped);
+                Ok(Event::Done(0))
+            }
+            Request::Inhibit { queue, which, inhibited } => Ok(self
+                .inhibit(queue, which, inhibited)
+                .map_or_else(Event::Refused, |()| Event::Done(0))),
+            Request::Repair { queue, fixes, dry_run } => {
+                self.repair(store, session, &queue, fixes, dry_run)
+            }
             Request::Resolve { queue, resolution } => self.resolve(store, &queue, resolution),
             Request::Redefine { definitions, dry_run } => {
                 self.redefine(store, *definitions, dry_run)
             }
-            Request::Send { channel, queue } => self.begin_sending(store, session, channel, queue),
-            Request::Resynchronise { partner, marks } => {
-                self.resynchronise(store, session, partner, &marks)
-            }
+            Request::Send(def) => self.begin_sending(store, session, def),
+            Request::Resynchronise(marks) => self.resynchronise(store, session, &marks),
             Request::Receive { question, .. } => self.report_marks(store, session, &question),
             _ => Ok(out_of_turn()),
         }
@@ -217,14 +266,43 @@ impl Manager {
         Ok(())
     }
 
-    fn close(&mut self, session: SessionId) {
+    fn serve_watchers(&mut self) {
+        let depth = |name: &Name| self.queues.get(name).map_or(0, Queue::depth);
+        for (session, name, _) in
+            self.watchers.extract_if(.., |(_, name, least)| depth(name) >= *least)
+        {
+            self.stage.reply(session, Event::Done(depth(&name)));
+        }
+    }
+
+    /// Removes one message, and holds back every answer until that is committed.
+    fn remove(&mut self, name: &Name, lane: Lane, span: Span) {
+        let Some(queue) = self.queues.get_mut(name) else { return };
+        let makes_room = std::mem::take(&mut queue.turned_away);
+        self.stage.remove(queue, lane, span, 1);
+        self.stage.hurry(lane.persistent);
+        if makes_room {
+            self.announce_room();
+        }
+    }
+
+    fn close(&mut self, store: &mut dyn Store, session: SessionId) -> Result<()> {
         self.reads.retain(|(owner, _)| *owner != session);
         self.waiting.retain(|waiter| waiter.session != session);
+        self.watchers.retain(|(owner, ..)| *owner != session);
         self.refused.remove(&session);
+        self.repairs.remove(&session);
         self.inbound.remove(&session);
-        self.release_leases(session);
         self.end_sending(session);
+        self.release_leases(store, session)?;
+        self.consumers.remove(&session);
+        Ok(())
     }
+}
+
+/// How long to wait for a time of the wall clock. It is looked at again soon, since it may jump.
+fn until(wall: u64, now: Now) -> Duration {
+    Duration::from_millis(wall.saturating_sub(now.wall).min(10_000))
 }
 
 /// The cause may pass, so the messages stay where they are, and only their reader is stopped.

@@ -2,10 +2,10 @@
 
 use super::records::{Progress, StoredQueue};
 use super::*;
-use crate::config::{QueueDef, QueueKind};
+use crate::config::QueueDef;
 use crate::message::text::count;
-use crate::message::{Lane, QueueId, RunId};
-use crate::store::{Change, Span};
+use crate::message::{Priority, QueueId};
+use crate::store::Change;
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -13,12 +13,12 @@ pub enum OpenError {
     Store(#[from] StoreError),
     #[error(
         "the data directory belongs to {stored} and holds its messages, but this agent is named {name}; \
-         restore the name, or give {name} a `data_dir` of its own"
+         restore the name and empty its queues first, or give {name} a `data_dir` of its own"
     )]
     Renamed { stored: Name, name: Name },
     #[error(
         "{name} holds {}, but is no longer defined as a {kind} queue; \
-         define it as before, and change it once it is empty",
+         define it as before, and change it once it is empty: `xmitq queue move` and `xmitq queue clear` empty it",
         count(*depth, "message")
     )]
     Undefined { name: Name, kind: String, depth: u64 },
@@ -29,20 +29,26 @@ impl Manager {
     /// before this returns.
     pub fn open(
         store: &mut dyn Store,
-        name: &Name,
         definitions: &Queues,
         mut random: Random,
         now: Now,
-    ) -> std::result::Result<(Self, Vec<Name>), OpenError> {
+    ) -> std::result::Result<(Self, Stops), OpenError> {
         let last_n = records::load_counter(store)?;
         let (runs, new_run) = Runs::open(store, RunId(random()), last_n)?;
         let mut manager = Self {
-            name: name.clone(),
+            name: definitions.manager.clone(),
             queues: BTreeMap::new(),
             definitions: definitions.clone(),
-            resolver: Box::new(route::Definitions::new(name, definitions)),
+            resolver: Box::new(definitions.clone()),
             random,
+            opening: runs.current(),
+            openings: Default::default(),
             runs,
+            stops: records::load_stops(store)?,
+            inhibited: records::load_inhibits(store)?,
+            repairs: BTreeMap::new(),
+            watchers: Vec::new(),
+            keys_due: Some(now.instant),
             stage: Stage::new(last_n, now),
             refused: BTreeSet::new(),
             consumers: BTreeMap::new(),
@@ -64,15 +70,30 @@ impl Manager {
         }
         manager.stage.push_synced(new_run);
         manager.open_queues(store, definitions)?;
+        manager.doubt_all_if_restored(store)?;
         manager.claim_name(store)?;
         manager.flush(store)?;
-        Ok((manager, records::load_stopped(store)?))
+        let stops = manager.stops.clone();
+        Ok((manager, stops))
     }
 
     /// Logs now, and stays in the status until the next start.
     pub(super) fn warn(&mut self, warning: String) {
         tracing::warn!("{warning}");
         self.warnings.insert(format!("{warning} (shown until the agent restarts)"));
+    }
+
+    /// The original went on after the backup, and may have sent any of its messages.
+    fn doubt_all_if_restored(&mut self, store: &mut dyn Store) -> Result<()> {
+        let Some(change) = records::take_backup_mark(store)? else { return Ok(()) };
+        self.stage.push(change);
+        for queue in self.queues.values_mut().filter(|queue| queue.is_transmission()) {
+            let horizon = [self.stage.last_n(); Priority::COUNT];
+            queue.progress =
+                Progress { horizon, resolved: false, restored: true, ..queue.progress };
+        }
+        tracing::warn!("the store is from a backup: what happened on it since then is lost");
+        Ok(())
     }
 
     /// Partners keep their marks under this name, so messages must not change hands.
@@ -97,7 +118,8 @@ impl Manager {
         store: &mut dyn Store,
         definitions: &Queues,
     ) -> std::result::Result<(), OpenError> {
-        let holds = |def: &&QueueDef| !matches!(def.kind, QueueKind::Remote { .. });
+        self.forget_inhibits(definitions);
+        let holds = |def: &&QueueDef| def.kind.holds_messages();
         let mut ids = BTreeMap::new();
         for stored in StoredQueue::load_all(store)? {
             if self.queues.contains_key(&stored.name) {
@@ -153,6 +175,9 @@ impl Manager {
             // A horizon runs ahead of the counter. What is put from now on was not sent before.
             queue.progress.horizon.iter_mut().for_each(|horizon| *horizon = last_n.min(*horizon));
             self.stage.progressed(&queue);
+        }
+        if queue.depth() > 0 {
+            self.stage.sweep_at(&queue.name, 0);
         }
         self.queues.insert(queue.name.clone(), queue);
         Ok(())

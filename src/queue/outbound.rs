@@ -2,17 +2,18 @@
 //! `docs/design.md`.
 
 use super::*;
+use crate::config::ChannelDef;
 use crate::message::text::count;
-use crate::message::{Lane, Priority, RunId};
-use crate::store::Span;
+use crate::message::{DeadLetter, Priority};
 use crate::wire::Transfer;
+use std::sync::Arc;
 
 /// How far a horizon is synced ahead. Further would save syncs, and leave more unsent
 /// messages in doubt after a crash.
 const STRIDE: u64 = 4096;
 
 pub struct Outbound {
-    pub channel: Name,
+    pub def: Arc<ChannelDef>,
     pub queue: Name,
     pub resynchronised: bool,
     /// For each lane, the messages that the channel holds.
@@ -24,9 +25,9 @@ pub struct Outbound {
 }
 
 impl Outbound {
-    pub fn new(channel: Name, queue: Name) -> Self {
+    pub fn new(def: Arc<ChannelDef>, queue: Name) -> Self {
         let (fetched, sent, delivered) = Default::default();
-        Self { channel, queue, resynchronised: false, fetched, sent, delivered }
+        Self { def, queue, resynchronised: false, fetched, sent, delivered }
     }
 
     /// Removes the lane's fetched messages up to `n`, and says how many there were.
@@ -59,6 +60,16 @@ impl Manager {
         doubt
     }
 
+    /// As [`Manager::doubt`], with what a connected channel has fetched and not yet sent.
+    pub(super) fn held_by_channel(&self, queue: &Queue) -> [u64; Lane::COUNT] {
+        match self.reader(&queue.name) {
+            Some(outbound) if outbound.resynchronised => {
+                queue.lanes.each_ref().map(|lane| lane.cursor)
+            }
+            _ => self.doubt(queue),
+        }
+    }
+
     pub(super) fn count_in_doubt(&self, store: &mut dyn Store, queue: &Queue) -> Result<u64> {
         let lanes = Lane::all().zip(self.doubt(queue));
         lanes.map(|(lane, through)| count_in(store, queue, lane, Span { after: 0, through })).sum()
@@ -69,6 +80,7 @@ impl Manager {
             Some(outbound) => self.waiting.push(Waiter {
                 session,
                 queue: outbound.queue.clone(),
+                path: Vec::new(),
                 limit,
                 until: None,
             }),
@@ -83,6 +95,7 @@ impl Manager {
     ) -> Result<Option<Event>> {
         let mut items = self.take_unread(store, &waiter.queue, waiter.limit)?;
         self.set_aside_delivered(waiter, &mut items);
+        self.expire_among(&waiter.queue, &mut items);
         let (Some(outbound), Some(queue), false) = (
             self.outbound.get_mut(&waiter.session),
             self.queues.get_mut(&waiter.queue),
@@ -116,11 +129,15 @@ impl Manager {
             item.lane.persistent && mark.is_some_and(|&mark| item.n() <= mark)
         };
         let (marked, channel): (Vec<_>, _) =
-            (items.extract_if(.., marked).collect(), outbound.channel.clone());
+            (items.extract_if(.., marked).collect(), Some(outbound.def.name.clone()));
         for item in marked {
             let why = Reason::AlreadyDelivered
                 .because("the partner had settled it before this store went backwards");
-            self.move_aside(&waiter.queue, item, why, Some(&channel));
+            self.move_aside(
+                &waiter.queue,
+                item,
+                DeadLetter { channel: channel.clone(), ..why.into() },
+            );
         }
     }
 
@@ -141,35 +158,35 @@ impl Manager {
                 self.stage.progressed(queue);
             }
         }
+        // A channel that forwards may be waiting for this room.
+        if std::mem::take(&mut queue.turned_away) {
+            self.announce_room();
+        }
     }
 
     pub(super) fn dead_letter_outgoing(&mut self, session: SessionId, mut rejected: Vec<Rejected>) {
-        let Some(channel) = self.outbound.get(&session).map(|outbound| outbound.channel.clone())
-        else {
+        let Some(def) = self.outbound.get(&session).map(|outbound| outbound.def.clone()) else {
             return self.stage.reply(session, out_of_turn());
         };
-        let mut moved = 0;
+        let mut done = Vec::new();
         let outcome = rejected.iter().try_for_each(|Rejected { transfer, why }| {
-            self.dead_letter(&transfer.message, why, &channel)?;
+            let (channel, exits) = (Some(def.name.clone()), def.exits.message_names());
+            let dead = DeadLetter { channel, exits, ..why.clone().into() };
+            done.push(self.give_up(transfer.message.clone(), dead)?);
             self.remove_fetched(session, transfer);
-            moved += 1;
             Ok(())
         });
-        self.stage.reply(
-            session,
-            Event::DeadLettered { rest: rejected.split_off(moved), failure: outcome.err() },
-        );
+        let rest = rejected.split_off(done.len());
+        self.stage.reply(session, Event::DeadLettered { done, rest, failure: outcome.err() });
     }
 
     fn remove_fetched(&mut self, session: SessionId, transfer: &Transfer) {
         let Some(outbound) = self.outbound.get_mut(&session) else { return };
         let (lane, n) = (transfer.lane(), transfer.position.n);
         let fetched = &mut outbound.fetched[lane.index()];
-        if let (Ok(index), Some(queue)) =
-            (fetched.binary_search(&n), self.queues.get_mut(&outbound.queue))
-        {
+        if let (Ok(index), queue) = (fetched.binary_search(&n), outbound.queue.clone()) {
             fetched.remove(index);
-            self.stage.remove(queue, lane, Span::only(n), 1);
+            self.remove(&queue, lane, Span::only(n));
         }
     }
 
@@ -191,11 +208,12 @@ impl Manager {
             }
         }
         self.stage.progressed(queue);
+        self.stage.sweep_at(&outbound.queue, 0);
         self.stage.hurry(true);
         if dropped > 0 {
             tracing::warn!(
                 "{}: {} may be lost: sent but unconfirmed, and not sent again",
-                outbound.channel,
+                outbound.def.key(),
                 count(dropped, "non-persistent message")
             );
         }

@@ -1,10 +1,8 @@
 //! Reading a queue in delivery order: by priority, then by arrival.
 
 use super::*;
-use crate::message::{
-    Content, DeadLetter, Envelope, Headers, Lane, MAX_BODY, Message, Priority, Refusal,
-};
-use crate::store::{Entry, Span};
+use crate::message::{Content, DeadLetter, Envelope, Headers, MAX_BODY, Message, Priority};
+use crate::store::Entry;
 
 pub struct Item {
     pub lane: Lane,
@@ -37,7 +35,7 @@ impl Item {
         let content = Content::new(&headers, &entry.content[..entry.content.len().min(MAX_BODY)])
             .map_err(|oversized| StoreError::Damaged(oversized.to_string()))?;
         let mut envelope = Envelope::decode(&entry.envelope).unwrap_or_default();
-        envelope.dead_letter = Some(Box::new(DeadLetter { why: damage.clone(), channel: None }));
+        envelope.dead_letter = Some(Box::new(damage.clone().into()));
         Ok(Self { lane, span, message: Message { envelope, content }, damage: Some(damage) })
     }
 }
@@ -54,6 +52,12 @@ pub struct Reading {
     pub items: Vec<Item>,
     /// The lanes that were read to their end.
     exhausted: Vec<Lane>,
+}
+
+pub fn read_one(store: &mut dyn Store, queue: &Queue, lane: Lane, n: u64) -> Result<Option<Item>> {
+    let (span, limit) = (Span::only(n), Limit { messages: 1, bytes: 1 });
+    let entry = store.entries(queue.key(lane), span, limit)?.entries.pop();
+    entry.map(|entry| Item::new(queue, lane, span.after, entry)).transpose()
 }
 
 /// Stops at the first message that reaches the limit.
@@ -136,22 +140,21 @@ impl Manager {
                     damage.detail,
                     self.definitions.set_aside
                 );
-                self.move_aside(name, item, damage, None);
+                self.move_aside(name, item, damage.into());
             }
         }
         Ok(items)
     }
 
-    pub(super) fn move_aside(
-        &mut self,
-        from: &Name,
-        item: Item,
-        why: Refusal,
-        channel: Option<&Name>,
-    ) {
-        if let Some(queue) = self.queues.get_mut(from) {
-            self.stage.remove(queue, item.lane, item.span, 1);
-            self.set_aside(item.message, why, channel);
-        }
+    /// Takes the expired out of `items`.
+    pub(super) fn expire_among(&mut self, name: &Name, items: &mut Vec<Item>) {
+        let now = self.stage.wall();
+        let expired = items.extract_if(.., |item| item.message.envelope.has_lapsed(now)).collect();
+        self.expire(name, expired);
+    }
+
+    pub(super) fn move_aside(&mut self, from: &Name, item: Item, dead: DeadLetter) {
+        self.remove(from, item.lane, item.span);
+        self.set_aside(item.message, dead);
     }
 }

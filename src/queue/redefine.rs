@@ -14,7 +14,7 @@ impl Manager {
             _ => Ok(()),
         });
         match outcome {
-            Ok(()) => records::load_stopped(store).map(Event::Redefined),
+            Ok(()) => Ok(Event::Stops(self.stops.clone())),
             Err(OpenError::Store(error)) => Err(error),
             Err(error) => Ok(Event::Refused(Reason::InUse.because(error.to_string()))),
         }
@@ -47,7 +47,7 @@ impl Manager {
         self.open_queues(store, &definitions)?;
         self.stage.hurry(true);
         self.flush(store)?;
-        self.resolver = Box::new(route::Definitions::new(&self.name, &definitions));
+        self.resolver = Box::new(definitions.clone());
         self.definitions = definitions;
         self.announce_room();
         Ok(())

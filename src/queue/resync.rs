@@ -4,11 +4,12 @@
 use super::outbound::{Outbound, count_in};
 use super::records::Progress;
 use super::*;
+use crate::config::ChannelDef;
+use crate::message::Priority;
 use crate::message::text::count;
-use crate::message::{Lane, Priority, RunId, StoreId};
-use crate::store::Span;
-use crate::wire::command::Resolution;
-use crate::wire::{Mark, Question};
+use crate::wire::admin::Resolution;
+use crate::wire::{Mark, Marks, Question};
+use std::sync::Arc;
 
 /// A mark, and the positions here that it covers.
 struct Covered {
@@ -24,12 +25,12 @@ impl Manager {
         &mut self,
         store: &mut dyn Store,
         session: SessionId,
-        channel: Name,
-        name: Name,
+        def: Arc<ChannelDef>,
     ) -> Result<Event> {
+        let Some(name) = def.transmission_queue().cloned() else { return Ok(out_of_turn()) };
         if let Some(other) = self.reader(&name) {
             return Ok(Event::Refused(
-                Reason::InUse.because(format!("{} is reading {name}", other.channel)),
+                Reason::InUse.because(format!("{} is reading {name}", other.def.name)),
             ));
         }
         let Some(queue) = self.queues.get(&name).filter(|queue| queue.is_transmission()) else {
@@ -41,9 +42,9 @@ impl Manager {
                 self.runs_to_ask(store, queue, priority)?.into_iter().map(|run| (priority, run)),
             );
         }
-        let question =
-            Question { store: store.id(), queue: queue.id, lanes: lanes.into_iter().collect() };
-        self.outbound.insert(session, Outbound::new(channel, name));
+        let (lanes, opening) = (lanes.into_iter().collect(), Some(self.opening));
+        let question = Question { store: store.id(), queue: queue.id, lanes, opening };
+        self.outbound.insert(session, Outbound::new(def, name));
         Ok(Event::Question(question))
     }
 
@@ -70,23 +71,27 @@ impl Manager {
         &mut self,
         store: &mut dyn Store,
         session: SessionId,
-        partner: StoreId,
-        marks: &[Mark],
+        &Marks { store: partner, ref marks, opening }: &Marks,
     ) -> Result<Event> {
         let outbound = self.outbound.get(&session).filter(|outbound| !outbound.resynchronised);
-        let Some((channel, queue)) = outbound.and_then(|outbound| {
-            Some((outbound.channel.clone(), self.queues.get(&outbound.queue)?))
-        }) else {
+        let Some((def, queue)) = outbound
+            .and_then(|outbound| Some((outbound.def.clone(), self.queues.get(&outbound.queue)?)))
+        else {
             return Ok(out_of_turn());
         };
-        let replaced = queue.progress.partner.filter(|&known| known != partner);
+        if let Err(refusal) = self.openings.meet(&def, partner, opening) {
+            return Ok(Event::Refused(refusal));
+        }
+        let (channel, replaced) =
+            (def.key(), queue.progress.partner.filter(|&known| known != partner));
         if let Some(known) = replaced {
             let in_doubt = self.count_in_doubt(store, queue)?;
             if in_doubt > 0 {
                 return Ok(Event::Refused(Reason::InDoubt.because(format!(
                     "the partner now has store {partner}, but {} may have reached its former store {known}; \
-                     bring that store back and start the channel, or decide with `xmitq channel resolve {channel}`",
-                    count(in_doubt, "message")
+                     bring that store back and start the channel, or decide with `xmitq channel resolve {}`",
+                    count(in_doubt, "message"),
+                    channel.arguments()
                 ))));
             }
             tracing::warn!(
@@ -95,7 +100,9 @@ impl Manager {
         }
         let before = if replaced.is_some() { Progress::default() } else { queue.progress.clone() };
         let covered = self.cover(marks);
-        let backwards = went_backwards(store, queue, &before, &covered, replaced.is_none())?;
+        let restored = before.restored;
+        let backwards =
+            restored || went_backwards(store, queue, &before, &covered, replaced.is_none())?;
         let name = queue.name.clone();
         if partner_forgot(&before, marks) {
             self.warn(format!(
@@ -106,12 +113,25 @@ impl Manager {
         let progress = Progress {
             partner: Some(partner),
             confirmed: highest(&covered),
+            // A backup's horizon only stood for not knowing, and now the marks are known.
+            horizon: if restored { Default::default() } else { before.horizon },
             resolved: false,
-            ..before
+            restored: false,
         };
         let removed = self.adopt(store, &name, progress, if backwards { &[] } else { &covered })?;
         if backwards {
-            self.step_past_marks(session, &channel, marks);
+            self.step_past_marks(session, marks);
+            let cause = match restored {
+                true => "this store is from a backup",
+                false => {
+                    "the partner has settled more than this store remembers sending, as after a restore"
+                }
+            };
+            self.warn(format!(
+                "{channel}: {cause}; messages that the partner has had and that are still here go to {} \
+                 as already_delivered",
+                self.definitions.set_aside
+            ));
         }
         self.outbound.entry(session).and_modify(|outbound| outbound.resynchronised = true);
         Ok(Event::Done(removed))
@@ -156,11 +176,12 @@ impl Manager {
         queue.lanes.iter_mut().for_each(|lane| lane.cursor = lane.floor);
         queue.progress = progress;
         self.stage.progressed(queue);
+        self.stage.sweep_at(name, 0);
         self.stage.hurry(true);
         Ok(removed)
     }
 
-    fn step_past_marks(&mut self, session: SessionId, channel: &Name, marks: &[Mark]) {
+    fn step_past_marks(&mut self, session: SessionId, marks: &[Mark]) {
         let new_run = self.runs.start(RunId((self.random)()), self.stage.last_n());
         self.stage.push_synced(new_run);
         let delivered =
@@ -168,11 +189,6 @@ impl Manager {
         self.outbound
             .entry(session)
             .and_modify(|outbound| outbound.delivered = delivered.collect());
-        self.warn(format!(
-            "{channel}: the partner has settled more than this store remembers sending, as after a restore; \
-             any such messages that are still here go to {} as already_delivered",
-            self.definitions.set_aside
-        ));
     }
 
     pub(super) fn resolve(
@@ -181,8 +197,9 @@ impl Manager {
         name: &Name,
         resolution: Resolution,
     ) -> Result<Event> {
-        if let Some(Outbound { channel, .. }) = self.reader(name) {
-            let detail = format!("{channel} is connected, and settles what is in doubt by itself");
+        if let Some(Outbound { def, .. }) = self.reader(name) {
+            let detail =
+                format!("{} is connected, and settles what is in doubt by itself", def.key());
             return Ok(Event::Refused(Reason::InUse.because(detail)));
         }
         let doubt = self.queues.get(name).map(|queue| self.doubt(queue)).unwrap_or_default();
@@ -198,6 +215,7 @@ impl Manager {
             resolved += count;
         }
         self.stage.progressed(queue);
+        self.stage.sweep_at(name, 0);
         self.stage.hurry(true);
         Ok(Event::Done(resolved))
     }

@@ -1,84 +1,72 @@
 //! From a name to the queues that a message goes on.
 
-use crate::config::{QueueKind, Queues};
-use crate::message::text::suggestion;
-use crate::message::{Address, Name, Reason, Refusal};
+use super::*;
+use crate::message::Address;
 
 /// Anything that gives names a meaning: definitions, topics, a cluster.
 pub trait Resolver: Send {
     /// The stored queues that each get the message. They take it all together, or none does.
-    fn resolve(&self, address: &Address) -> Result<Vec<Target>, Refusal>;
+    fn resolve(&self, address: &Address) -> Checked<Vec<Target>>;
 
     /// The names that stand for other queues, each with its type, for the status.
     fn aliases(&self) -> Vec<(Name, &'static str)>;
 }
 
-#[derive(Debug, PartialEq)]
-pub struct Target {
-    pub queue: Name,
-    /// Where it goes from there, if `queue` is a transmission queue.
-    pub onward: Option<Address>,
-}
-
-/// The queues in the configuration file.
-pub struct Definitions {
-    manager: Name,
-    queues: Queues,
-}
-
-impl Definitions {
-    pub fn new(manager: &Name, queues: &Queues) -> Self {
-        Self { manager: manager.clone(), queues: queues.clone() }
-    }
-
-    fn here(&self, name: &Name) -> Result<Target, Refusal> {
-        match self.queues.by_name.get(name).map(|def| &def.kind) {
-            Some(QueueKind::Local) => Ok(Target { queue: name.clone(), onward: None }),
-            Some(QueueKind::Remote { destination, transmission_queue }) => {
-                Ok(Target { queue: transmission_queue.clone(), onward: Some(destination.clone()) })
-            }
-            Some(QueueKind::Transmission) => Err(Reason::WrongType.because(format!(
-                "{name} is a transmission queue; name the queue at the far end too, as in INBOX@{name}"
-            ))),
-            None => {
-                let hint = self.hint(name, |kind| *kind != QueueKind::Transmission);
-                Err(Reason::UnknownQueue.because(format!("{} has no queue {name}{hint}", self.manager)))
-            }
-        }
-    }
-
-    fn towards(&self, manager: &Name, address: &Address) -> Result<Target, Refusal> {
-        if self.queues.by_name.get(manager).is_some_and(|def| def.kind == QueueKind::Transmission) {
-            return Ok(Target { queue: manager.clone(), onward: Some(address.clone()) });
-        }
-        let hint = self.hint(manager, |kind| *kind == QueueKind::Transmission);
-        Err(Reason::UnknownManager.because(format!(
-            "{} has no transmission queue {manager}, so it has no route to {address}{hint}",
-            self.manager
-        )))
-    }
-
-    fn hint(&self, name: &Name, fits: impl Fn(&QueueKind) -> bool) -> String {
-        let known = self.queues.by_name.iter().filter(|(_, def)| fits(&def.kind));
-        suggestion(name.as_str(), known.map(|(name, _)| name.as_str()))
-    }
-}
-
-impl Resolver for Definitions {
-    fn resolve(&self, address: &Address) -> Result<Vec<Target>, Refusal> {
-        let target = match &address.manager {
-            Some(manager) if *manager != self.manager => self.towards(manager, address),
-            _ => self.here(&address.queue),
-        };
-        Ok(vec![target?])
+impl Resolver for Queues {
+    fn resolve(&self, address: &Address) -> Checked<Vec<Target>> {
+        Queues::resolve(self, address).map(distinct)
     }
 
     fn aliases(&self) -> Vec<(Name, &'static str)> {
-        let remote = self
-            .queues
-            .by_name
-            .iter()
-            .filter(|(_, def)| matches!(def.kind, QueueKind::Remote { .. }));
-        remote.map(|(name, def)| (name.clone(), def.kind.word())).collect()
+        let aliases = self.by_name.iter().filter(|(_, def)| !def.kind.holds_messages());
+        aliases.map(|(name, def)| (name.clone(), def.kind.word())).collect()
+    }
+}
+
+/// A queue that is named twice gets the message once.
+pub fn distinct(mut targets: Vec<Target>) -> Vec<Target> {
+    if targets.len() > 1 {
+        let mut seen = BTreeSet::new();
+        targets.retain(|target| seen.insert(target.destination()));
+    }
+    targets
+}
+
+impl Manager {
+    /// For a message that a partner has sent, and that has crossed `hops` channels.
+    pub(super) fn route_arrival(
+        &self,
+        source: &Source,
+        to: &Address,
+        author: Option<&str>,
+        hops: u32,
+    ) -> Checked<Vec<Target>> {
+        let targets = source.permit(&self.definitions, to, self.resolver.resolve(to), author)?;
+        let max = self.definitions.max_hops;
+        if hops >= max && targets.iter().any(|target| target.onward.is_some()) {
+            return Err(Reason::TooManyHops.because(format!(
+                "the message has crossed {hops} channels, and {} has `max_hops` = {max}; \
+                 `xmitq route {to}` shows if its route is a loop",
+                self.name
+            )));
+        }
+        Ok(targets)
+    }
+
+    /// Each queue that a message would go on, with what would keep it off that queue now.
+    pub(super) fn trace(&mut self, to: &Address, from: Option<Visitor>) -> Event {
+        let targets = match from {
+            Some(Visitor { source, author, hops }) => {
+                self.route_arrival(&source, to, author.as_deref(), hops)
+            }
+            None => self.resolver.resolve(to),
+        };
+        let obstacle = |target: Target| {
+            let refusal = self.admit(std::slice::from_ref(&target), put::Load::EMPTY).err();
+            (target, refusal)
+        };
+        targets.map_or_else(Event::Refused, |all| {
+            Event::Routed(all.into_iter().map(obstacle).collect())
+        })
     }
 }

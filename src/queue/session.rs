@@ -1,11 +1,13 @@
 //! The one interface through which clients and channels use the queue manager.
 
-use super::Report;
-use crate::config::Queues;
-use crate::message::{Address, Content, Lane, Name, Refusal, StoreId};
+use super::{Checked, Fix, Source, Stops, Summary, Undelivered};
+use crate::config::{ChannelDef, ChannelKey, Queues, Target};
+use crate::message::{Address, Context, Lane, Name, Refusal};
 use crate::store::Limit;
-use crate::wire::command::{Cursor, Delivery, Resolution};
-use crate::wire::{Mark, Question, Transfer};
+use crate::wire::admin::{Inhibits, Resolution};
+use crate::wire::command::{Cursor, Delivery, Fresh, PutOptions, Stored};
+use crate::wire::{Marks, Question, Transfer};
+use std::sync::Arc;
 use std::time::Duration;
 
 /// A session begins with its first request and ends with [`Request::Close`].
@@ -15,21 +17,26 @@ pub struct SessionId(pub u64);
 /// Any request with an answer may get [`Event::Refused`] instead.
 #[derive(Debug)]
 pub enum Request {
-    /// Stores messages in order until one is refused. With `follows`, stores none if
-    /// the session's last put was cut short. Answer: `Stored`.
-    Put {
-        to: Address,
-        contents: Vec<Content>,
-        follows: bool,
-    },
-    /// Leases messages until they are acknowledged or the session ends. Answer: `Messages`.
+    /// Stores messages in order until one is refused. Their context is already what the options
+    /// ask for. Answer: `Stored`.
+    Put(PutOptions, Vec<Fresh>),
+    /// Leases messages until they are acknowledged or released. Answer: `Messages`.
     Get {
         queue: Address,
         limit: Limit,
         wait: Duration,
+        user: String,
     },
     /// Removes leased messages. Answer: `Acknowledged`.
     Acknowledge(Vec<u64>),
+    /// Gives back every lease, as the end of the session would. Answer: `Acknowledged`.
+    Release,
+    /// Of a message that any session of this user has leased. Answer: `Context`.
+    ContextOf {
+        lease: u64,
+        id: String,
+        user: String,
+    },
     /// Answer: `Messages`.
     Browse {
         queue: Address,
@@ -37,12 +44,37 @@ pub enum Request {
         cursor: Cursor,
         only_in_doubt: bool,
     },
-    /// Answer: `Report`.
-    Report,
-    /// Remembers across restarts that a channel was stopped. Answer: `Done`.
+
+    /// Answer: `Summary`.
+    Summary,
+    /// Waits until a queue holds this many. Answer: `Done`, with its depth.
+    Depth {
+        queue: Name,
+        at_least: u64,
+    },
+    /// Where a message would go. Answer: `Routed`.
+    Trace {
+        to: Address,
+        from: Option<Visitor>,
+    },
+    /// Answer: `Stops`.
+    Stops,
+    /// Lasts across restarts. Answer: `Done`.
     SetStopped {
-        channel: Name,
+        channel: ChannelKey,
         stopped: bool,
+    },
+    /// Lasts across restarts. Answer: `Done`.
+    Inhibit {
+        queue: Name,
+        which: Inhibits,
+        inhibited: bool,
+    },
+    /// The requests of one session are one repair. Answer: `Repaired`.
+    Repair {
+        queue: Name,
+        fixes: Vec<Fix>,
+        dry_run: bool,
     },
     /// Settles the doubt on a transmission queue by decree. Answer: `Done`.
     Resolve {
@@ -50,22 +82,16 @@ pub enum Request {
         resolution: Resolution,
     },
     /// Puts new definitions in force, unless a queue that holds messages would go or change its
-    /// type. Answer: `Redefined`.
+    /// type. Answer: `Stops`.
     Redefine {
         definitions: Box<Queues>,
         dry_run: bool,
     },
 
-    /// Makes this session the only reader of a transmission queue. Answer: `Question`.
-    Send {
-        channel: Name,
-        queue: Name,
-    },
+    /// Makes this session the only reader of the channel's transmission queue. Answer: `Question`.
+    Send(Arc<ChannelDef>),
     /// Applies the partner's answer to that question. Answer: `Done`.
-    Resynchronise {
-        partner: StoreId,
-        marks: Vec<Mark>,
-    },
+    Resynchronise(Marks),
     /// Waits for messages that may be sent. Answer: `Fetched`.
     Fetch(Limit),
     /// Each lane is about to be sent up to its `n`. Must come before the sending.
@@ -78,8 +104,7 @@ pub enum Request {
     /// Takes over from any session that receives from the same partner and queue.
     /// Answer: `Marks`.
     Receive {
-        channel: Name,
-        partner: Name,
+        source: Source,
         question: Question,
     },
     /// Settles in order until one fails. With `divert`, a failure that waiting cannot
@@ -92,32 +117,40 @@ pub enum Request {
     Close,
 }
 
+/// A partner's message, as a probe describes it.
+#[derive(Debug)]
+pub struct Visitor {
+    pub source: Source,
+    pub author: Option<String>,
+    pub hops: u32,
+}
+
 #[derive(Debug)]
 pub enum Event {
-    Stored {
-        count: u64,
-        refusal: Option<Refusal>,
-    },
+    Stored(Stored),
     Messages(Vec<Delivery>),
     Acknowledged(u64),
-    Report(Report),
-    /// With the channels that an operator has stopped.
-    Redefined(Vec<Name>),
+    Context(Box<Context>),
     Done(u64),
     Refused(Refusal),
+
+    Summary(Summary),
+    /// Each target, and why it would refuse the message.
+    Routed(Vec<(Target, Option<Refusal>)>),
+    Stops(Stops),
+    /// For each fix.
+    Repaired(Vec<Checked>),
 
     Question(Question),
     Fetched(Vec<Transfer>),
     /// `rest` is where it was, because of `failure`.
     DeadLettered {
+        done: Vec<Undelivered>,
         rest: Vec<Rejected>,
         failure: Option<Refusal>,
     },
 
-    Marks {
-        store: StoreId,
-        marks: Vec<Mark>,
-    },
+    Marks(Marks),
     Settled(Settled),
     /// A queue that turned a message away may take it now.
     Room,
@@ -142,15 +175,17 @@ pub enum Disposal {
     Deliver,
     /// Retries are over. The destination still comes first, in case it has room by now.
     DeliverOrDeadLetter,
-    DeadLetter(Box<Refusal>),
+    /// The message exits have not passed it.
+    Reject(Box<Refusal>),
+    /// They have, and an operator has given up on its put.
+    Skip(Box<Refusal>),
 }
 
 #[derive(Debug, Default)]
 pub struct Settled {
     /// How many are settled and synced.
     pub count: usize,
-    /// Why each of those that became dead letters did.
-    pub dead: Vec<Refusal>,
+    pub undelivered: Vec<Undelivered>,
     /// Why the first of `rest` is not settled.
     pub failure: Option<Refusal>,
     pub rest: Vec<Arrival>,

@@ -1,7 +1,8 @@
 //! The batch being gathered for the next commit, and the answers that wait for it.
 
 use super::lanes::Queue;
-use super::{Event, Now, SessionId, records};
+use super::records::{self, Key, KeyUse};
+use super::{Event, Now, SessionId, until};
 use crate::message::{Content, Envelope, Lane, Name};
 use crate::store::{Batch, Change, Result, Span, Store};
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,6 +16,10 @@ pub struct Stage {
     bytes: usize,
     /// Transmission queues whose progress record is out of date.
     progressed: BTreeSet<Name>,
+    /// The dedupe keys in the batch, each with the checksum of its body.
+    keys: BTreeMap<Key, u32>,
+    /// For each queue, the time of the wall clock at which a message on it may have expired.
+    sweeps: BTreeMap<Name, u64>,
     /// An answer rests on the batch.
     urgent: bool,
     due: Option<Instant>,
@@ -33,6 +38,8 @@ impl Stage {
             batch: Batch::default(),
             bytes: 0,
             progressed: BTreeSet::new(),
+            keys: BTreeMap::new(),
+            sweeps: BTreeMap::new(),
             urgent: false,
             due: None,
             events: Vec::new(),
@@ -55,6 +62,14 @@ impl Stage {
     /// What will be left once the batch is written.
     pub fn free_space(&self) -> Option<u64> {
         self.free_space.map(|free| free.saturating_sub(self.bytes as u64))
+    }
+
+    pub fn wall(&self) -> u64 {
+        self.now.wall
+    }
+
+    pub fn instant(&self) -> Instant {
+        self.now.instant
     }
 
     pub fn bytes(&self) -> usize {
@@ -99,6 +114,37 @@ impl Stage {
         self.progressed.insert(queue.name.clone());
     }
 
+    pub fn key(&self, key: &Key) -> Option<u32> {
+        self.keys.get(key).copied()
+    }
+
+    pub fn add_key(&mut self, key: Key, used: KeyUse) {
+        self.keys.insert(key, used.body);
+        self.push_synced(used.save(&key));
+    }
+
+    /// Unless one is due sooner.
+    pub fn sweep_at(&mut self, queue: &Name, time: u64) {
+        self.sweeps.entry(queue.clone()).and_modify(|due| *due = time.min(*due)).or_insert(time);
+    }
+
+    pub fn put_off_sweep(&mut self, queue: &Name, time: u64) {
+        self.sweeps.insert(queue.clone(), time);
+    }
+
+    pub fn next_sweep(&self) -> Option<Instant> {
+        Some(self.now.instant + until(*self.sweeps.values().min()?, self.now))
+    }
+
+    pub fn take_due_sweep(&mut self) -> Option<Name> {
+        let (name, _) = self
+            .sweeps
+            .iter()
+            .min_by_key(|(_, due)| **due)
+            .filter(|(_, due)| **due <= self.now.wall)?;
+        self.sweeps.remove_entry(&name.clone()).map(|(name, _)| name)
+    }
+
     /// Stages a content that the following calls of [`Stage::add`] share.
     pub fn content(&mut self, content: &Content) {
         self.bytes += content.encoded().len();
@@ -114,9 +160,11 @@ impl Stage {
             lane: queue.key(lane),
             n: self.last_n,
             arrived: self.now.wall,
+            expiry: envelope.lapses(),
             envelope: envelope.encode(),
             content: self.batch.contents.len() - 1,
         });
+        envelope.lapses().into_iter().for_each(|time| self.sweep_at(&queue.name, time));
         self.hurry(lane.persistent);
     }
 
@@ -157,6 +205,7 @@ impl Stage {
             store.commit(&batch)?;
         }
         (self.committed_n, self.bytes, self.urgent, self.due) = (self.last_n, 0, false, None);
+        self.keys.clear();
         self.free_space_read = None;
         Ok(())
     }

@@ -2,11 +2,11 @@
 
 use super::*;
 use crate::config::Config;
-use crate::message::{Content, Headers, Lane, StoreId};
+use crate::message::{Content, Headers, StoreId};
 use crate::store::{DataDir, Watched};
-use crate::wire::{Mark, Question, Transfer};
+use crate::wire::command::{Fresh, PutOptions, Stored};
+use crate::wire::{Mark, Marks, Question, Transfer};
 use proptest::prelude::*;
-use std::time::Duration;
 
 const CLIENT: SessionId = SessionId(1);
 const CHANNEL: SessionId = SessionId(2);
@@ -18,6 +18,19 @@ struct Node {
     _temporary: tempfile::TempDir,
     /// Stands still, so that a lazy change is committed only along with another.
     now: Now,
+}
+
+/// The first channel sends, and the second receives.
+fn config() -> Config {
+    let text = "name = 'B'\nlisten = 'h:1'\ndedupe_window = '60s'\n\
+        queue = [{ name = 'IN' }, { name = 'X', type = 'transmission' }]\n\
+        channel = [{ name = 'C', type = 'server', partner = 'X', tls = false },\
+                   { name = 'D', type = 'receiver', partner = 'A', tls = false }]";
+    Config::parse(text).unwrap()
+}
+
+fn send() -> Request {
+    Request::Send(config().channels.known.remove(0))
 }
 
 fn name(text: &str) -> Name {
@@ -43,15 +56,11 @@ impl Node {
 
     /// Loses whatever is staged.
     fn crash(&mut self) {
-        let config = Config::parse(
-            "name = 'B'\n[[queue]]\nname = 'IN'\n[[queue]]\nname = 'X'\ntype = 'transmission'",
-        )
-        .unwrap();
+        let config = config();
         self.open = None;
         let (mut store, random) =
             (Watched::open(&self.dir), Box::new(|| uuid::Uuid::new_v4().into_bytes()));
-        let (manager, _) =
-            Manager::open(&mut store, &config.name, &config.queues, random, self.now).unwrap();
+        let (manager, _) = Manager::open(&mut store, &config.queues, random, self.now).unwrap();
         self.open = Some((store, manager));
     }
 
@@ -81,23 +90,23 @@ impl Node {
     fn put(&mut self, to: &str, priority: u64, body: u8) {
         assert!(matches!(
             self.ask(CLIENT, put(to, priority, body)),
-            Event::Stored { count: 1, refusal: None }
+            Event::Stored(Stored { count: 1, refusal: None, .. })
         ));
     }
 
     /// Returns the lease and the body of each.
     fn get(&mut self, session: SessionId, messages: usize) -> Vec<(u64, u8)> {
         let (queue, limit) = (name("IN").into(), Limit { messages, bytes: 1 << 20 });
-        let Event::Messages(got) =
-            self.ask(session, Request::Get { queue, limit, wait: Duration::ZERO })
+        let Event::Messages(got) = self
+            .ask(session, Request::Get { queue, limit, wait: Duration::ZERO, user: String::new() })
         else {
             panic!()
         };
         got.iter().map(|delivery| (delivery.n, delivery.message.content.body()[0])).collect()
     }
 
-    fn report(&mut self) -> Report {
-        let Event::Report(report) = self.ask(CLIENT, Request::Report) else { panic!() };
+    fn report(&mut self) -> Summary {
+        let Event::Summary(report) = self.ask(CLIENT, Request::Summary) else { panic!() };
         report
     }
 
@@ -106,22 +115,13 @@ impl Node {
     }
 
     fn question(&mut self) -> Question {
-        let Event::Question(question) =
-            self.ask(CHANNEL, Request::Send { channel: name("C"), queue: name("X") })
-        else {
-            panic!()
-        };
+        let Event::Question(question) = self.ask(CHANNEL, send()) else { panic!() };
         question
     }
 
     fn connect(&mut self, receiver: &mut Node) {
-        let Event::Marks { store, marks } = receiver.ask(CHANNEL, receive(self.question())) else {
-            panic!()
-        };
-        assert!(matches!(
-            self.ask(CHANNEL, Request::Resynchronise { partner: store, marks }),
-            Event::Done(_)
-        ));
+        let Event::Marks(marks) = receiver.ask(CHANNEL, receive(self.question())) else { panic!() };
+        assert!(matches!(self.ask(CHANNEL, Request::Resynchronise(marks)), Event::Done(_)));
     }
 
     /// Nothing, if the fetch is left waiting.
@@ -143,15 +143,15 @@ impl Node {
 fn put(to: &str, priority: u64, body: u8) -> Request {
     let headers =
         Headers { priority: priority.try_into().unwrap(), persistent: true, ..Headers::default() };
-    Request::Put {
-        to: to.parse().unwrap(),
-        contents: vec![Content::new(&headers, &[body]).unwrap()],
-        follows: false,
-    }
+    let options = PutOptions { to: vec![to.parse().unwrap()], ..PutOptions::default() };
+    Request::Put(options, vec![Content::new(&headers, &[body]).unwrap().into()])
 }
 
 fn receive(question: Question) -> Request {
-    Request::Receive { channel: name("C"), partner: name("A"), question }
+    Request::Receive {
+        source: Source { def: config().channels.known.remove(1), user: None },
+        question,
+    }
 }
 
 fn settle(transfers: &[Transfer]) -> Request {
@@ -194,7 +194,7 @@ fn a_replaced_session_settles_nothing_more_and_its_staged_work_is_in_the_marks()
     let transfers = sender.send(3);
     receiver.stage(CHANNEL, settle(&transfers[..2]));
     sender.turn(CHANNEL, Request::Close);
-    let Event::Marks { marks, .. } = receiver.ask(OTHER, receive(sender.question())) else {
+    let Event::Marks(Marks { marks, .. }) = receiver.ask(OTHER, receive(sender.question())) else {
         panic!()
     };
     assert_eq!(
@@ -221,8 +221,10 @@ fn doubt_covers_what_may_have_been_sent_and_no_more() {
     sender.put("IN@X", 4, 4);
     assert_eq!(sender.in_doubt(), 3, "after a crash, all within the horizon");
     sender.question();
-    let another = sender
-        .ask(CHANNEL, Request::Resynchronise { partner: StoreId([7; 16]), marks: Vec::new() });
+    let another = sender.ask(
+        CHANNEL,
+        Request::Resynchronise(Marks { store: StoreId([7; 16]), marks: Vec::new(), opening: None }),
+    );
     assert!(matches!(another, Event::Refused(why) if why.reason == Reason::InDoubt));
     sender.turn(CHANNEL, Request::Close);
     assert_eq!(sender.in_doubt(), 3, "a connection that did not resynchronise clears no doubt");
@@ -230,7 +232,7 @@ fn doubt_covers_what_may_have_been_sent_and_no_more() {
 
 #[test]
 fn one_channel_at_a_time_reads_a_transmission_queue() {
-    let second = loaded().0.ask(OTHER, Request::Send { channel: name("D"), queue: name("X") });
+    let second = loaded().0.ask(OTHER, send());
     assert!(matches!(second, Event::Refused(why) if why.reason == Reason::InUse));
 }
 
@@ -255,7 +257,8 @@ fn a_nearly_full_disk_refuses_puts_and_arrivals_but_not_gets() {
     receiver.now.instant += Duration::from_secs(1);
     let full =
         |refusal: Option<crate::message::Refusal>| refusal.unwrap().reason == Reason::DiskFull;
-    let Event::Stored { count: 0, refusal } = receiver.ask(CLIENT, put("IN", 4, 8)) else {
+    let Event::Stored(Stored { count: 0, refusal, .. }) = receiver.ask(CLIENT, put("IN", 4, 8))
+    else {
         panic!()
     };
     let Event::Settled(Settled { count: 0, failure, .. }) =
@@ -269,6 +272,82 @@ fn a_nearly_full_disk_refuses_puts_and_arrivals_but_not_gets() {
         receiver.ask(CLIENT, Request::Acknowledge(vec![lease])),
         Event::Acknowledged(1)
     ));
+}
+
+impl Node {
+    fn wait(&mut self, seconds: u64) {
+        self.now.instant += Duration::from_secs(seconds);
+        self.now.wall += seconds * 1000;
+        self.turn(OTHER, Request::Close);
+    }
+
+    fn put_with(&mut self, to: &str, change: impl FnOnce(&mut PutOptions, &mut Fresh)) -> Stored {
+        let Request::Put(mut options, mut messages) = put(to, 4, 0) else { panic!() };
+        change(&mut options, &mut messages[0]);
+        let Event::Stored(stored) = self.ask(CLIENT, Request::Put(options, messages)) else {
+            panic!()
+        };
+        stored
+    }
+
+    fn depth(&mut self, queue: &str) -> u64 {
+        self.report().queues.iter().find(|row| row.name == queue).unwrap().depth
+    }
+}
+
+fn for_ten_seconds(options: &mut PutOptions, _: &mut Fresh) {
+    options.expiry = Some(Duration::from_secs(10));
+}
+
+#[test]
+fn a_message_in_doubt_outlives_its_expiry_until_the_marks_are_known() {
+    let (mut sender, mut receiver) = (Node::new(), Node::new());
+    (0..3).for_each(|_| drop(sender.put_with("IN@X", for_ten_seconds)));
+    sender.connect(&mut receiver);
+    let sent = sender.send(2);
+    receiver.ask(CHANNEL, settle(&sent[..1]));
+    sender.turn(CHANNEL, Request::Close);
+    sender.wait(11);
+    assert_eq!((sender.depth("X"), sender.in_doubt()), (2, 2));
+    sender.connect(&mut receiver);
+    assert_eq!((sender.depth("X"), receiver.depth("IN")), (0, 1));
+}
+
+#[test]
+fn expiry_holds_on_arrival_and_after_a_restart_and_spares_a_lease() {
+    let (mut sender, mut receiver) = (Node::new(), Node::new());
+    sender.put_with("IN@X", for_ten_seconds);
+    sender.connect(&mut receiver);
+    (0..2).for_each(|_| drop(receiver.put_with("IN", for_ten_seconds)));
+    receiver.crash();
+    sender.turn(CHANNEL, Request::Close);
+    sender.connect(&mut receiver);
+    assert_eq!(receiver.get(CLIENT, 1).len(), 1);
+    receiver.wait(11);
+    let Event::Settled(settled) = receiver.ask(CHANNEL, settle(&sender.send(1))) else { panic!() };
+    assert!(matches!(settled.undelivered[..], [Undelivered::Dropped(_)]));
+    assert_eq!(receiver.depth("IN"), 1);
+    receiver.turn(CLIENT, Request::Close);
+    assert_eq!((receiver.depth("IN"), receiver.depth("DLQ")), (0, 0));
+}
+
+#[test]
+fn a_dedupe_key_lasts_while_its_message_waits_and_for_the_window_after() {
+    let mut node = Node::new();
+    let is_new = |node: &mut Node, to| {
+        node.put_with(to, |_, fresh| fresh.dedupe_key = Some("k".into())).repeated == 0
+    };
+    assert!(is_new(&mut node, "IN") && is_new(&mut node, "IN@X") && !is_new(&mut node, "IN@B"));
+    (0..3).for_each(|_| node.wait(600));
+    node.crash();
+    assert!(!is_new(&mut node, "IN"));
+    let lease = node.get(CLIENT, 9)[0].0;
+    node.ask(CLIENT, Request::Acknowledge(vec![lease]));
+    [1, 59].into_iter().for_each(|seconds| node.wait(seconds));
+    node.crash();
+    assert!(!is_new(&mut node, "IN"));
+    node.wait(2);
+    assert!(is_new(&mut node, "IN") && !is_new(&mut node, "IN@X"));
 }
 
 #[derive(Clone, Debug)]

@@ -14,8 +14,14 @@ pub fn lane(queue: u8, index: u64) -> LaneKey {
 
 /// A synced batch that adds these contents from `first` on.
 pub fn adding(lane: LaneKey, first: u64, contents: Vec<Bytes>) -> Batch {
-    let add =
-        |(n, content)| Change::Add { lane, n, arrived: n * 10, envelope: vec![n as u8], content };
+    let add = |(n, content)| Change::Add {
+        lane,
+        n,
+        arrived: n * 10,
+        expiry: None,
+        envelope: vec![n as u8],
+        content,
+    };
     Batch { changes: (first..).zip(0..contents.len()).map(add).collect(), contents, sync: true }
 }
 
@@ -37,6 +43,24 @@ pub fn pages_obey_their_limits(open: Open) {
     assert_eq!(page(Span::only(3), 9, 1000), (vec![3], false));
     assert_eq!(page(Span::after(5), 9, 1000), (vec![], false));
     assert_eq!(store.heads(lane, Span::after(2), 1).unwrap(), [Head { n: 3, arrived: 30 }]);
+}
+
+pub fn expiries_come_soonest_first_and_go_with_their_entries(open: Open) {
+    let (lane, times) = (lane(1, 9), [Some(30), None, Some(10), Some(20), Some(5)]);
+    let mut batch = adding(lane, 1, vec![Bytes::new(); 5]);
+    for (change, time) in batch.changes.iter_mut().zip(times) {
+        if let Change::Add { expiry, .. } = change {
+            *expiry = time;
+        }
+    }
+    batch.changes.push(Change::Remove { lane, span: Span::only(5) });
+    open().commit(&batch).unwrap();
+    let found = |after, limit| {
+        let found = open().expiries(lane, Span::after(after), limit).unwrap();
+        found.iter().map(|expiry| (expiry.n, expiry.time)).collect::<Vec<_>>()
+    };
+    assert_eq!(found(0, 9), [(3, 10), (4, 20), (1, 30)]);
+    assert_eq!((found(0, 1), found(3, 9)), (vec![(3, 10)], vec![(4, 20)]));
 }
 
 pub fn records_are_ordered_within_their_space(open: Open) {
@@ -117,6 +141,7 @@ fn random_batch(rng: &mut fastrand::Rng, lanes: &[LaneKey], next_n: &mut u64) ->
                 }
                 *next_n += 1;
                 Change::Add {
+                    expiry: None,
                     lane,
                     n: *next_n - 1,
                     arrived: 0,

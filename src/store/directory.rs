@@ -1,8 +1,8 @@
 //! The data directory, held by one process at a time.
 
 use super::{Result, StoreError, at};
-use std::fs::{DirBuilder, File, TryLockError};
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 /// The lock lasts as long as this value or the process, and so outlives a store
@@ -20,8 +20,7 @@ impl DataDir {
             sync_directory(&path.join(".."))?;
         }
         let lock_path = path.join("lock");
-        let lock =
-            File::options().create(true).append(true).open(&lock_path).map_err(at(&lock_path))?;
+        let lock = private().create(true).open(&lock_path).map_err(at(&lock_path))?;
         match lock.try_lock() {
             Ok(()) => Ok(Self { path: path.to_owned(), _lock: lock }),
             Err(TryLockError::WouldBlock) => Err(StoreError::Locked(path.to_owned())),
@@ -32,6 +31,11 @@ impl DataDir {
     pub fn path(&self) -> &Path {
         &self.path
     }
+}
+
+/// For reading and writing. Other users may be let into the directory to reach the socket.
+pub(super) fn private() -> OpenOptions {
+    File::options().read(true).write(true).mode(0o600).clone()
 }
 
 pub(super) fn create_private(path: &Path) -> Result<()> {

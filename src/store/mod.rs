@@ -4,7 +4,7 @@ mod directory;
 mod sqlite;
 
 pub use directory::DataDir;
-pub use sqlite::SqliteStore;
+pub use sqlite::{Backup, SqliteStore};
 
 use crate::message::{Lane, QueueId, StoreId};
 use bytes::Bytes;
@@ -36,6 +36,9 @@ pub trait Store {
     fn heads(&mut self, lane: LaneKey, span: Span, limit: usize) -> Result<Vec<Head>>;
 
     fn count(&mut self, lane: LaneKey, span: Span) -> Result<u64>;
+
+    /// The entries in the span that have an expiry, the soonest first. Does not scan the others.
+    fn expiries(&mut self, lane: LaneKey, span: Span, limit: usize) -> Result<Vec<Expiry>>;
 
     /// Records of one space whose key is `from` or later, in the order of their keys.
     fn records(&mut self, space: Space, from: &[u8], limit: usize)
@@ -103,6 +106,7 @@ pub enum Change {
         lane: LaneKey,
         n: u64,
         arrived: u64,
+        expiry: Option<u64>,
         envelope: Vec<u8>,
         content: usize,
     },
@@ -149,6 +153,13 @@ pub struct Head {
     pub arrived: u64,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Expiry {
+    pub n: u64,
+    /// Milliseconds since 1970.
+    pub time: u64,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Damage {
     #[error("its checksum does not match")]
@@ -188,6 +199,8 @@ pub enum StoreError {
     Missing(PathBuf),
     #[error("the store is damaged: {0}; restore the data directory from a copy")]
     Damaged(String),
+    #[error("{} is not empty, and a backup overwrites nothing; name a new folder", .0.display())]
+    Occupied(PathBuf),
     #[error("another process has opened the store, so this one may no longer write")]
     Deposed,
     #[error("an earlier write failed, so the store must be opened again")]

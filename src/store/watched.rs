@@ -45,6 +45,10 @@ impl Store for Watched {
         self.store.count(lane, span)
     }
 
+    fn expiries(&mut self, lane: LaneKey, span: Span, limit: usize) -> Result<Vec<Expiry>> {
+        self.store.expiries(lane, span, limit)
+    }
+
     fn records(
         &mut self,
         space: Space,

@@ -8,18 +8,23 @@
 //! that closes its half: the last reply is then `Done`. If the connection ends in any
 //! other way, the outcome of unanswered commands is unknown.
 
-use super::status::{Reloaded, Status};
-use super::{Chunks, FRAME_ALLOWANCE, RawFrame};
+use super::admin::{Answer, Order};
+use super::{Chunks, FRAME_ALLOWANCE, RawFrame, read_json, write_json};
 use crate::message::fields::{self, Malformed, Record, WriteFields};
-use crate::message::{Address, Content, Envelope, Lane, MAX_BODY, Message, Name, Refusal};
+use crate::message::{Address, Content, Envelope, Lane, MAX_BODY, Message, Refusal};
+use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 pub const MAX_FRAME: usize = MAX_BODY + FRAME_ALLOWANCE;
-/// The most messages in one put, get or browse.
+/// The most messages in one get or browse, and in one put of a stream.
 pub const MAX_BATCH: usize = 4000;
-/// No message is added to a batch that has reached this size.
+/// No message is added to such a batch once it has reached this size.
 pub const BATCH_BYTES: usize = 2 << 20;
+/// The same two limits for any put, which an atomic one may use up.
+pub const MAX_PUT: usize = 100_000;
+pub const PUT_BYTES: usize = MAX_BODY;
+pub const MAX_DEDUPE_KEY: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
@@ -28,74 +33,99 @@ pub enum Command {
         application: String,
     },
     /// A message for the next `Put`.
-    Content(Content),
-    /// `follows` makes it fail if the put before it did, so that a stream has no gaps.
-    Put {
-        to: Address,
-        follows: bool,
-    },
-    /// Leases messages until they are acknowledged or the connection ends.
+    Content(Fresh),
+    Put(PutOptions),
+    /// Leases messages until they are acknowledged or released, or the connection ends.
     Get {
         queue: Address,
         max: usize,
         wait: Duration,
     },
     Acknowledge(Vec<u64>),
+    /// Gives back every lease.
+    Release,
     Browse {
         queue: Address,
         max: usize,
         cursor: Cursor,
         only_in_doubt: bool,
     },
-    Status,
-    Channel {
-        name: Name,
-        action: ChannelAction,
+    Order(Order),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fresh {
+    pub content: Content,
+    /// It is not stored if one with this key has been, for the same destination.
+    pub dedupe_key: Option<String>,
+}
+
+impl From<Content> for Fresh {
+    fn from(content: Content) -> Self {
+        Self { content, dedupe_key: None }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PutOptions {
+    /// Each message goes to all of them, or to none.
+    pub to: Vec<Address>,
+    /// Fail if the put before this did, so that a stream has no gaps.
+    pub follows: bool,
+    /// Store all of the messages, or none.
+    pub atomic: bool,
+    pub expiry: Option<Duration>,
+    pub context: ContextChoice,
+}
+
+/// Where a message's context comes from. The agent fills in what this leaves.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum ContextChoice {
+    #[default]
+    Default,
+    None,
+    /// From the content that the client sends.
+    Set(ContextPart),
+    /// From a message that the same user holds, on any connection.
+    Pass {
+        part: ContextPart,
+        lease: u64,
+        id: String,
     },
-    Reload {
-        dry_run: bool,
-    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ContextPart {
+    Identity,
+    All,
 }
 
 /// For each lane, the last `n` that a browser has seen.
 pub type Cursor = Box<[u64; Lane::COUNT]>;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ChannelAction {
-    Start,
-    Stop,
-    Resolve(Resolution),
-}
-
-/// What to do with messages in doubt.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Resolution {
-    Resend,
-    Discard,
-}
-
-const ACTIONS: [(&str, ChannelAction); 4] = [
-    ("start", ChannelAction::Start),
-    ("stop", ChannelAction::Stop),
-    ("resend", ChannelAction::Resolve(Resolution::Resend)),
-    ("discard", ChannelAction::Resolve(Resolution::Discard)),
-];
-
 #[derive(Clone, Debug)]
 pub enum Reply {
-    /// The first `count` messages of a put are stored. The refusal is for the next one.
-    Stored {
-        count: u64,
-        refusal: Option<Refusal>,
-    },
+    Stored(Stored),
     /// A message of the get or browse that the next `Done` ends.
     Delivery(Box<Delivery>),
     /// The command succeeded, for this many messages.
     Done(u64),
+    /// Or released.
     Acknowledged(u64),
-    Status(Status),
+    Answer(Box<Answer>),
     Refused(Refusal),
-    Reloaded(Reloaded),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Stored {
+    /// The first so many messages of a put are stored.
+    pub count: u64,
+    /// Of those, how many already were, by their dedupe keys.
+    pub repeated: u64,
+    /// Of those, how many had another body then.
+    pub differing: u64,
+    /// Why the next is not.
+    pub refusal: Option<Refusal>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -115,11 +145,11 @@ impl Command {
                 out.number(1, *version);
                 out.field(2, application);
             }),
-            Self::Content(content) => chunks.frame_ending_in(33, |_| {}, 1, content.encoded()),
-            Self::Put { to, follows } => chunks.frame(34, |out| {
-                to.write(1, out);
-                out.nonzero(2, *follows);
-            }),
+            Self::Content(Fresh { content, dedupe_key }) => {
+                let write = |out: &mut Vec<u8>| out.optional(2, dedupe_key.as_ref());
+                chunks.frame_ending_in(33, write, 1, content.encoded())
+            }
+            Self::Put(options) => chunks.frame(34, |out| write_json(options, out)),
             Self::Get { queue, max, wait } => chunks.frame(35, |out| {
                 queue.write(1, out);
                 out.number(2, *max as u64);
@@ -134,15 +164,8 @@ impl Command {
                 cursor.iter().for_each(|&n| out.number(3, n));
                 out.nonzero(4, *only_in_doubt);
             }),
-            Self::Status => chunks.frame(38, |_| {}),
-            Self::Channel { name, action } => chunks.frame(39, |out| {
-                out.field(1, name);
-                out.optional(
-                    2,
-                    ACTIONS.iter().find(|(_, known)| known == action).map(|(word, _)| word),
-                );
-            }),
-            Self::Reload { dry_run } => chunks.frame(40, |out| out.nonzero(1, *dry_run)),
+            Self::Order(order) => chunks.frame(38, |out| write_json(order, out)),
+            Self::Release => chunks.frame(39, |_| {}),
         }
     }
 
@@ -155,8 +178,11 @@ impl Command {
                 version: frame.number(1)?,
                 application: frame.text(2)?.unwrap_or_default(),
             },
-            33 => Self::Content(Content::decode(frame.need(1, "content")?.bytes())?),
-            34 => Self::Put { to: queue()?, follows: frame.flag(2)? },
+            33 => Self::Content(Fresh {
+                content: Content::decode(frame.need(1, "content")?.bytes())?,
+                dedupe_key: frame.text(2)?,
+            }),
+            34 => Self::Put(read_json(&frame)?),
             35 => Self::Get {
                 queue: queue()?,
                 max: frame.number(2)?,
@@ -169,16 +195,8 @@ impl Command {
                 cursor: numbers(3)?.try_into().map_err(|_| Malformed::Invalid(3))?,
                 only_in_doubt: frame.flag(4)?,
             },
-            38 => Self::Status,
-            39 => {
-                let word = frame.need(2, "action")?;
-                let action = ACTIONS.iter().find(|(known, _)| known.as_bytes() == word.data);
-                Self::Channel {
-                    name: frame.need(1, "channel")?.text()?,
-                    action: action.ok_or(word.invalid())?.1,
-                }
-            }
-            40 => Self::Reload { dry_run: frame.flag(1)? },
+            38 => Self::Order(read_json(&frame)?),
+            39 => Self::Release,
             kind => return Err(Malformed::UnknownKind(kind)),
         })
     }
@@ -187,10 +205,14 @@ impl Command {
 impl Reply {
     pub fn encode(&self, chunks: &mut Chunks) {
         match self {
-            Self::Stored { count, refusal } => chunks.frame(64, |out| {
-                refusal.iter().for_each(|refusal| write_refusal(refusal, out));
-                out.number(3, *count);
-            }),
+            Self::Stored(Stored { count, repeated, differing, refusal }) => {
+                chunks.frame(64, |out| {
+                    refusal.iter().for_each(|refusal| write_refusal(refusal, out));
+                    out.number(3, *count);
+                    out.nonzero(4, *repeated);
+                    out.nonzero(5, *differing);
+                })
+            }
             Self::Delivery(delivery) => {
                 let write = |out: &mut Vec<u8>| {
                     out.number(1, delivery.n);
@@ -202,20 +224,20 @@ impl Reply {
             }
             Self::Done(count) => chunks.frame(66, |out| out.number(1, *count)),
             Self::Acknowledged(count) => chunks.frame(67, |out| out.number(1, *count)),
-            Self::Status(status) => {
-                chunks.frame(68, |out| out.optional(1, serde_json::to_vec(status).ok()))
-            }
+            Self::Answer(answer) => chunks.frame(68, |out| write_json(answer, out)),
             Self::Refused(refusal) => chunks.frame(69, |out| write_refusal(refusal, out)),
-            Self::Reloaded(report) => {
-                chunks.frame(70, |out| out.optional(1, serde_json::to_vec(report).ok()))
-            }
         }
     }
 
     pub fn decode(raw: &RawFrame) -> Result<Self, Malformed> {
         let frame = Record::new(fields::read(&raw.fields))?;
         Ok(match raw.kind {
-            64 => Self::Stored { count: frame.number(3)?, refusal: read_refusal(&frame)? },
+            64 => Self::Stored(Stored {
+                count: frame.number(3)?,
+                repeated: frame.number(4)?,
+                differing: frame.number(5)?,
+                refusal: read_refusal(&frame)?,
+            }),
             65 => Self::Delivery(Box::new(Delivery {
                 n: frame.number(1)?,
                 lane: frame.need(2, "lane")?.number()?,
@@ -227,17 +249,11 @@ impl Reply {
             })),
             66 => Self::Done(frame.number(1)?),
             67 => Self::Acknowledged(frame.number(1)?),
-            68 => Self::Status(read_json(&frame)?),
-            70 => Self::Reloaded(read_json(&frame)?),
+            68 => Self::Answer(read_json(&frame)?),
             69 => Self::Refused(read_refusal(&frame)?.ok_or(Malformed::Missing("reason"))?),
             kind => return Err(Malformed::UnknownKind(kind)),
         })
     }
-}
-
-fn read_json<T: serde::de::DeserializeOwned>(frame: &Record) -> Result<T, Malformed> {
-    let json = frame.need(1, "report")?;
-    serde_json::from_slice(json.data).map_err(|_| json.invalid())
 }
 
 fn write_refusal(refusal: &Refusal, out: &mut Vec<u8>) {

@@ -1,6 +1,6 @@
 //! The frames of a channel.
 
-use super::{Chunks, MAX_SEGMENT, RawFrame};
+use super::{Chunks, MAX_SEGMENT, Probe, RawFrame, Step, read_json, write_json};
 use crate::message::fields::{self, Malformed, Record, WriteFields};
 use crate::message::text::clipped;
 use crate::message::{
@@ -22,6 +22,8 @@ const RESUME: u8 = 10;
 const FINISH: u8 = 11;
 const CLOSE: u8 = 12;
 const RETURN: u8 = 13;
+const PROBE: u8 = 14;
+const TRACE: u8 = 15;
 /// A later version may send kinds from here up without asking. They are skipped.
 const OPTIONAL: u8 = 128;
 
@@ -34,10 +36,7 @@ pub enum Frame {
     /// A turn of the security exchange: this end is content.
     Accept,
     Ask(Question),
-    Marks {
-        store: StoreId,
-        marks: Vec<Mark>,
-    },
+    Marks(Marks),
     Message(Box<Transfer>),
     /// Each lane is settled and synced up to its `n`.
     Confirm(Vec<(Lane, u64)>),
@@ -52,6 +51,9 @@ pub enum Frame {
     /// Before the receiving end closes: it has stored nothing that it has not confirmed.
     Return,
     Close(Ending),
+    /// From either end, and answered by the `Trace` of the same id.
+    Probe(u64, Box<Probe>),
+    Trace(u64, Vec<Step>),
 }
 
 /// Which marks the sending end needs. It names them, since a receiver keeps all for ever.
@@ -60,6 +62,15 @@ pub struct Question {
     pub store: StoreId,
     pub queue: QueueId,
     pub lanes: Vec<(Priority, RunId)>,
+    /// The run with which that store was opened. It tells two copies apart.
+    pub opening: Option<RunId>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Marks {
+    pub store: StoreId,
+    pub marks: Vec<Mark>,
+    pub opening: Option<RunId>,
 }
 
 /// The highest position of one run that the receiver has settled in a persistent lane.
@@ -103,6 +114,10 @@ pub enum EndingKind {
     Lost,
     /// An operator has to decide before messages can move.
     Blocked,
+    /// Nothing has moved for `idle_disconnect`.
+    Idle,
+    /// A sender has hung up on a requester, and will call it.
+    CallingBack,
 }
 
 impl EndingKind {
@@ -116,11 +131,13 @@ impl EndingKind {
             Self::Stopped => 1,
             Self::Lost => 2,
             Self::Blocked => 3,
+            Self::Idle => 4,
+            Self::CallingBack => 5,
         }
     }
 
     fn from_code(code: u64) -> Self {
-        let known = [Self::Stopped, Self::Lost, Self::Blocked];
+        let known = [Self::Stopped, Self::Lost, Self::Blocked, Self::Idle, Self::CallingBack];
         known.into_iter().find(|kind| u64::from(kind.code()) == code).unwrap_or(Self::Fault)
     }
 }
@@ -138,7 +155,7 @@ impl Frame {
             Self::Token(_) => "token",
             Self::Accept => "accept",
             Self::Ask(_) => "ask",
-            Self::Marks { .. } => "marks",
+            Self::Marks(_) => "marks",
             Self::Message(_) => "message",
             Self::Confirm(_) => "confirm",
             Self::Heartbeat { .. } => "heartbeat",
@@ -147,6 +164,8 @@ impl Frame {
             Self::Finish(_) => "finish",
             Self::Return => "return",
             Self::Close(_) => "close",
+            Self::Probe(..) => "probe",
+            Self::Trace(..) => "trace",
         }
     }
 
@@ -156,9 +175,7 @@ impl Frame {
             Self::Token(token) => chunks.frame(TOKEN, |out| out.field(1, token)),
             Self::Accept => chunks.frame(ACCEPT, |_| {}),
             Self::Ask(question) => chunks.frame(ASK, |out| write_question(question, out)),
-            Self::Marks { store, marks } => {
-                chunks.frame(MARKS, |out| write_marks(*store, marks, out))
-            }
+            Self::Marks(marks) => chunks.frame(MARKS, |out| write_marks(marks, out)),
             Self::Message(transfer) => {
                 let Transfer { position, message } = transfer.as_ref();
                 let write = |out: &mut Vec<u8>| {
@@ -178,6 +195,14 @@ impl Frame {
                 out.field(1, clipped(&ending.text));
                 out.number(2, ending.kind.code());
             }),
+            Self::Probe(id, probe) => chunks.frame(PROBE, |out| {
+                write_json(probe, out);
+                out.number(2, *id);
+            }),
+            Self::Trace(id, steps) => chunks.frame(TRACE, |out| {
+                write_json(steps, out);
+                out.number(2, *id);
+            }),
         }
     }
 
@@ -188,6 +213,7 @@ impl Frame {
         }
         let frame = Record::new(fields::read(&raw.fields))?;
         let text = || frame.text::<String>(1).map(|text| clipped(&text.unwrap_or_default()));
+        let opening = |tag| frame.get(tag).map(|run| run.array().map(RunId)).transpose();
         Ok(Some(match raw.kind {
             HELLO => Self::Hello(raw.fields.clone()),
             TOKEN => Self::Token(frame.need(1, "token")?.bytes()),
@@ -196,11 +222,13 @@ impl Frame {
                 store: StoreId(frame.need(1, "store id")?.array()?),
                 queue: QueueId(frame.need(2, "queue id")?.array()?),
                 lanes: frame.list(3, read_lane_and_run)?,
+                opening: opening(4)?,
             }),
-            MARKS => Self::Marks {
+            MARKS => Self::Marks(Marks {
                 store: StoreId(frame.need(1, "store id")?.array()?),
                 marks: frame.list(2, read_mark)?,
-            },
+                opening: opening(3)?,
+            }),
             MESSAGE => Self::Message(Box::new(read_transfer(&frame, raw.fields.len())?)),
             CONFIRM => Self::Confirm(
                 frame.list(1, |lane| Ok((lane.need(1, "lane")?.number()?, lane.number(2)?)))?,
@@ -211,6 +239,8 @@ impl Frame {
             FINISH => Self::Finish(text()?),
             RETURN => Self::Return,
             CLOSE => Self::Close(EndingKind::from_code(frame.number(2)?).because(text()?)),
+            PROBE => Self::Probe(frame.number(2)?, read_json(&frame)?),
+            TRACE => Self::Trace(frame.number(2)?, read_json(&frame)?),
             kind => return Err(Malformed::UnknownKind(kind)),
         }))
     }
@@ -225,9 +255,10 @@ fn write_question(question: &Question, out: &mut Vec<u8>) {
             lane.field(2, run.0);
         });
     }
+    out.optional(4, question.opening.map(|run| run.0));
 }
 
-fn write_marks(store: StoreId, marks: &[Mark], out: &mut Vec<u8>) {
+fn write_marks(Marks { store, marks, opening }: &Marks, out: &mut Vec<u8>) {
     out.field(1, store.0);
     for Mark { priority, position } in marks {
         out.nested(2, |mark| {
@@ -236,6 +267,7 @@ fn write_marks(store: StoreId, marks: &[Mark], out: &mut Vec<u8>) {
             mark.number(3, position.n);
         });
     }
+    out.optional(3, opening.map(|run| run.0));
 }
 
 fn write_confirm(lanes: &[(Lane, u64)], out: &mut Vec<u8>) {

@@ -28,6 +28,11 @@ pub struct Hello {
     /// The names in `send_receive_exits`.
     pub paired_exits: Vec<String>,
     pub nonce: [u8; 32],
+    pub idle_disconnect: Option<Duration>,
+    /// The caller wants probes answered, and no messages moved.
+    pub is_probe: bool,
+    /// This end's agent has no port, so it cannot be called back.
+    pub takes_no_calls: bool,
 }
 
 impl Hello {
@@ -47,6 +52,9 @@ impl Hello {
         out.number(12, self.heartbeat.as_millis() as u64);
         self.paired_exits.iter().for_each(|name| out.field(13, name));
         out.field(14, self.nonce);
+        out.optional_number(15, self.idle_disconnect.map(|idle| idle.as_millis() as u64));
+        out.nonzero(16, self.is_probe);
+        out.nonzero(17, self.takes_no_calls);
         out.into()
     }
 
@@ -66,6 +74,12 @@ impl Hello {
             heartbeat: Duration::from_millis(hello.number(12)?),
             paired_exits: hello.all(13).map(|name| name.text()).collect::<Result<_, _>>()?,
             nonce: hello.need(14, "nonce")?.array()?,
+            idle_disconnect: hello
+                .get(15)
+                .map(|ms| ms.number().map(Duration::from_millis))
+                .transpose()?,
+            is_probe: hello.flag(16)?,
+            takes_no_calls: hello.flag(17)?,
         })
     }
 }

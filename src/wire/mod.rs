@@ -1,17 +1,20 @@
 //! Frames and segments, to and from bytes. `docs/protocol.md` is the specification.
 
+pub mod admin;
 pub mod command;
 mod frame;
 mod hello;
+mod probe;
 pub mod segment;
 pub mod status;
 mod stream;
 
-pub use frame::{Ending, EndingKind, Frame, Mark, Question, Transfer};
+pub use frame::{Ending, EndingKind, Frame, Mark, Marks, Question, Transfer};
 pub use hello::{Hello, VERSION};
+pub use probe::{Probe, Step};
 pub use stream::{Chunks, FrameReader, RawFrame};
 
-use crate::message::fields::Malformed;
+use crate::message::fields::{Malformed, Record, WriteFields};
 use crate::message::{MAX_ENVELOPE, MAX_HEADERS};
 
 const MAX_SEGMENT: usize = 64 << 10;
@@ -30,6 +33,16 @@ pub enum WireError {
     BadSegment,
     #[error("it sent a frame that cannot be read: {0}")]
     Malformed(#[from] Malformed),
+}
+
+/// As field 1. It is for what is rare, and has no content to pass on untouched.
+fn write_json(value: &impl serde::Serialize, out: &mut Vec<u8>) {
+    out.optional(1, serde_json::to_vec(value).ok());
+}
+
+fn read_json<T: serde::de::DeserializeOwned>(frame: &Record) -> Result<T, Malformed> {
+    let json = frame.need(1, "JSON")?;
+    serde_json::from_slice(json.data).map_err(|_| json.invalid())
 }
 
 #[cfg(test)]

@@ -6,13 +6,15 @@ use serde::{Deserialize, Serialize};
 pub struct Status {
     pub name: String,
     pub disk_free: Option<u64>,
+    /// Or its stand-in.
+    pub dead_letter_queue: String,
     pub queues: Vec<QueueStatus>,
     pub channels: Vec<ChannelStatus>,
     /// What needs attention and belongs to no channel.
     pub warnings: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct QueueStatus {
     pub name: String,
     #[serde(rename = "type")]
@@ -20,6 +22,8 @@ pub struct QueueStatus {
     pub depth: u64,
     pub oldest_age_s: Option<f64>,
     pub consumers: u64,
+    pub put_inhibited: bool,
+    pub get_inhibited: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,7 +35,7 @@ pub struct ChannelStatus {
     pub since: String,
     pub partner: String,
     pub transmission_queue: Option<String>,
-    /// As the security exit has set it for this connection.
+    /// Of this connection, as the security exit or the definition has set it.
     pub user: Option<String>,
     /// Confirmed or settled since the agent started.
     pub messages: u64,

@@ -32,6 +32,9 @@ fn hello() -> Hello {
         heartbeat: Duration::from_millis(5),
         paired_exits: vec!["x".into()],
         nonce: [0; 32],
+        idle_disconnect: Some(Duration::from_millis(6)),
+        is_probe: true,
+        takes_no_calls: true,
     }
 }
 
@@ -43,15 +46,40 @@ fn specimens() -> Vec<(Frame, String)> {
     let marks = vec![Mark { priority, position: Position { run, n: 9 } }];
     let hello_fields = "010101 020101 030141 040142 050143 060673656e646572 070101 \
                         080101 090102 0a0103 0b0104 0c0105 0d0178 0e20";
+    let (name, to) = (|text: &str| text.parse().unwrap(), || "Q@B".parse().unwrap());
+    let probe = Probe { to: Some(to()), user: Some("u".into()), trail: vec![(name("A"), to())] };
+    let stop = Some(crate::message::Reason::TooBig.because("d"));
+    let step = Step {
+        hop: 1,
+        manager: name("B"),
+        destination: to(),
+        queue: Some(name("Q")),
+        channel: None,
+        stop,
+    };
+    let with_json = |kind: u8, json: &str| {
+        format!(
+            "{kind:02x} {:08x} 01{:02x}{} 020107",
+            json.len() + 5,
+            json.len(),
+            hex::encode(json)
+        )
+    };
     vec![
-        (Frame::Hello(hello().encode()), format!("01 0000004e {hello_fields} {}", "00".repeat(32))),
+        (
+            Frame::Hello(hello().encode()),
+            format!("01 00000057 {hello_fields} {} 0f0106 100101 110101", "00".repeat(32)),
+        ),
         (Frame::Token("t".into()), "02 00000003 010174".into()),
         (Frame::Accept, "03 00000000".into()),
         (
-            Frame::Ask(Question { store, queue, lanes: vec![(priority, run)] }),
-            format!("04 0000003b 0110{s} 0210{q} 0315 010104 0210{r}"),
+            Frame::Ask(Question { store, queue, lanes: vec![(priority, run)], opening: Some(run) }),
+            format!("04 0000004d 0110{s} 0210{q} 0315 010104 0210{r} 0410{r}"),
         ),
-        (Frame::Marks { store, marks }, format!("05 0000002c 0110{s} 0218 010104 0210{r} 030109")),
+        (
+            Frame::Marks(Marks { store, marks, opening: Some(run) }),
+            format!("05 0000003e 0110{s} 0218 010104 0210{r} 030109 0310{r}"),
+        ),
         (
             transfer(b"hi"),
             format!("06 00000026 0110{r} 0202012c 0305 0103514042 0407 040104 01026869"),
@@ -66,6 +94,17 @@ fn specimens() -> Vec<(Frame, String)> {
         (Frame::Return, "0d 00000000".into()),
         (Frame::Finish("f".into()), "0b 00000003 010166".into()),
         (Frame::Close(EndingKind::Blocked.because("c")), "0c 00000006 010163 020103".into()),
+        (
+            Frame::Probe(7, Box::new(probe)),
+            with_json(14, r#"{"to":"Q@B","user":"u","trail":[["A","Q@B"]]}"#),
+        ),
+        (
+            Frame::Trace(7, vec![step]),
+            with_json(
+                15,
+                r#"[{"hop":1,"manager":"B","destination":"Q@B","queue":"Q","channel":null,"stop":{"reason":"too_big","detail":"d"}}]"#,
+            ),
+        ),
     ]
 }
 

@@ -146,14 +146,17 @@ fn json_has_the_documented_fields_and_no_raw_control_character() {
     let (message, status) = (serde_json::from_str(&text).unwrap(), pair.london.status());
     assert_eq!(
         keys(&message),
-        "id body priority persistent correlation_id reply_to properties delivery_count received_from context destination in_doubt"
+        "id body priority persistent correlation_id reply_to properties delivery_count received_from hops context destination in_doubt"
     );
     assert_eq!(
         (&message["body"], &message["destination"]),
         (&json!("\x1b[2J\u{9b}\u{202e}"), &json!("INBOX@PARIS"))
     );
-    assert_eq!(keys(&status), "name disk_free queues channels warnings");
-    assert_eq!(keys(&status["queues"][0]), "name type depth oldest_age_s consumers");
+    assert_eq!(keys(&status), "name disk_free dead_letter_queue queues channels warnings");
+    assert_eq!(
+        keys(&status["queues"][0]),
+        "name type depth oldest_age_s consumers put_inhibited get_inhibited"
+    );
     assert_eq!(
         keys(&status["channels"][0]),
         "name type state since partner transmission_queue user messages bytes in_doubt next_retry_s reason exits"

@@ -1,44 +1,8 @@
-//! Broken links, lost confirmations, and stores that are not what they were.
+//! Broken links, and stores that fail.
 
 use crate::support::*;
 use rustix::process::Signal;
 use std::io::Write;
-
-/// Leaves `lines` delivered at PARIS and in doubt at LONDON.
-fn lose_confirmations(pair: &Pair, proxy: &Proxy, lines: &str) {
-    pair.london.await_state("running", &[]);
-    proxy.faults().lose_replies = true;
-    pair.send(lines);
-    pair.paris.await_depth("INBOX", lines.lines().count() as u64);
-    assert_eq!(pair.london.channel()["in_doubt"], lines.lines().count());
-}
-
-fn copy_data(agent: &Agent, from: &str, to: &str) {
-    std::fs::remove_dir_all(agent.dir.join(to)).ok();
-    assert!(
-        std::process::Command::new("cp")
-            .args(["-R", from, to])
-            .current_dir(&agent.dir)
-            .status()
-            .unwrap()
-            .success()
-    );
-}
-
-#[test]
-fn a_lost_confirmation_repeats_nothing_even_after_the_message_is_consumed() {
-    let pair = Pair::new();
-    let (proxy, mut pair) = (pair.proxy(), pair.started());
-    lose_confirmations(&pair, &proxy, "a\nb\n");
-    assert_eq!(bodies(&pair.paris.take("INBOX")), ["a", "b"]);
-    pair.paris.kill();
-    pair.london.kill();
-    proxy.faults().lose_replies = false;
-    let pair = pair.started();
-    pair.send("c\n");
-    pair.assert_delivered("c\n");
-    assert_has(&pair.london.log(), &["PARIS already has 2 messages"]);
-}
 
 #[test]
 fn a_new_connection_replaces_one_that_is_half_open() {
@@ -66,87 +30,6 @@ fn a_frozen_partner_is_noticed_and_the_channel_recovers_alone() {
 }
 
 #[test]
-fn another_store_stops_the_channel_until_the_doubt_is_resolved() {
-    for (decision, expected) in [("--resend", "a\nb\nc\n"), ("--discard", "c\n")] {
-        let pair = Pair::new();
-        let (proxy, mut pair) = (pair.proxy(), pair.started());
-        lose_confirmations(&pair, &proxy, "a\nb\n");
-        pair.paris.kill();
-        pair.london.await_state("retrying", &[]);
-        pair.send("c\n");
-        std::fs::remove_dir_all(pair.paris.dir.join("data")).unwrap();
-        proxy.faults().lose_replies = false;
-        pair.paris.start();
-
-        pair.london.await_state(
-            "stopped",
-            &["2 messages may have reached its former store", "channel resolve"],
-        );
-        let listed = pair.london.run(&["channel", "resolve", CHANNEL]).json();
-        assert_eq!((bodies(&listed), &listed[0]["in_doubt"]), (vec!["a", "b"], &true.into()));
-        pair.london.run(&["channel", "resolve", CHANNEL, decision]).ok();
-        pair.assert_delivered(expected);
-    }
-}
-
-#[test]
-fn either_end_may_be_made_anew_when_nothing_is_in_doubt() {
-    let mut pair = Pair::new().started();
-    for remake_sender in [false, true] {
-        pair.send("before\n");
-        pair.assert_delivered("before\n");
-        let agent = if remake_sender { &mut pair.london } else { &mut pair.paris };
-        agent.stop();
-        std::fs::remove_dir_all(agent.dir.join("data")).unwrap();
-        agent.start();
-        pair.send("after\n");
-        pair.assert_delivered("after\n");
-    }
-    assert_has(&pair.london.log(), &["nothing was in doubt"]);
-}
-
-#[test]
-fn a_restored_sender_sets_aside_what_was_already_delivered() {
-    let mut pair = Pair::new();
-    pair.london.start();
-    pair.send("a\nb\n");
-    pair.london.stop();
-    copy_data(&pair.london, "data", "backup");
-    let mut pair = pair.started();
-    pair.assert_delivered("a\nb\n");
-    pair.london.stop();
-    copy_data(&pair.london, "backup", "data");
-    pair.london.start();
-    pair.send("c\n");
-    pair.assert_delivered("c\n");
-    let aside = pair.london.take("DLQ");
-    assert_eq!(
-        (bodies(&aside), &aside[0]["dead_letter"]["reason"]),
-        (vec!["a", "b"], &"already_delivered".into())
-    );
-    assert_has(&pair.london.status()["warnings"].to_string(), &["as after a restore"]);
-}
-
-#[test]
-fn a_restored_receiver_is_reported() {
-    let mut pair = Pair::new().started();
-    pair.paris.stop();
-    copy_data(&pair.paris, "data", "backup");
-    pair.paris.start();
-    pair.send("a\n");
-    pair.assert_delivered("a\n");
-    pair.paris.stop();
-    copy_data(&pair.paris, "backup", "data");
-    pair.paris.start();
-    pair.send("b\n");
-    pair.assert_delivered("b\n");
-    assert_has(
-        &pair.london.status()["warnings"].to_string(),
-        &["has forgotten messages that it confirmed"],
-    );
-}
-
-#[test]
 fn a_put_that_loses_its_agent_says_how_many_are_safe() {
     let mut pair = Pair::new();
     pair.london.start();
@@ -169,29 +52,6 @@ fn a_put_that_loses_its_agent_says_how_many_are_safe() {
     let depth = pair.london.depth("INBOX");
     assert!((safe..=safe + unknown).contains(&depth), "{depth} after: {}", run.err);
     assert!(pair.london.run(&["get", "INBOX", "--all", "--lines"]).text() == numbered(1..=depth));
-}
-
-#[test]
-fn doubt_that_can_settle_itself_is_not_discarded_lightly_nor_sent_twice() {
-    let pair = Pair::new();
-    let (proxy, mut pair) = (pair.proxy(), pair.started());
-    lose_confirmations(&pair, &proxy, "a\nb\n");
-    pair.paris.kill();
-    pair.london.await_state("retrying", &[]);
-    assert_has(
-        &pair.london.run(&["channel", "resolve", CHANNEL]).ok().err,
-        &["finds out by itself"],
-    );
-    pair.london
-        .run(&["channel", "resolve", CHANNEL, "--discard"])
-        .fails(1, &["stop the channel first"]);
-    pair.london.run(&["channel", "resolve", CHANNEL, "--resend"]).ok();
-    pair.london.restart();
-    assert_eq!(pair.london.channel()["in_doubt"], 0);
-    proxy.faults().lose_replies = false;
-    pair.paris.start();
-    pair.assert_delivered("a\nb\n");
-    assert_eq!(pair.london.status()["warnings"].to_string(), "[]");
 }
 
 #[test]

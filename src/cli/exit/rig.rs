@@ -1,9 +1,9 @@
 //! The two ends of a channel in one thread, with the real handshake and chains, and no agent.
 
-use crate::channel::{Handshake, Heard, Identity, Next, Peer};
+use crate::channel::{Handshake, Heard, Identity, Next, Opening, Peer};
 use crate::cli::Outcome;
 use crate::cli::failure::{Code, Failure, cannot};
-use crate::config::{ChannelDef, Config, ConfigError};
+use crate::config::{Bearer, ChannelDef, Config, ConfigError};
 use crate::exit::{Call, ControlExits, Plan, Reply, SegmentExits, Site};
 use crate::message::Name;
 use crate::wire::Frame;
@@ -49,10 +49,15 @@ impl End {
              [[queue]]\nname = 'OUT'\ntype = 'transmission'\n\
              [[channel]]\nname = 'TEST'\npartner = '{partner}'\nmax_message_size = '100MiB'\n{role}\n{exits}"
         );
-        let def = Config::from_text(Path::new("test"), text).map_err(unplaced)?.channels.remove(0);
+        let def =
+            Config::from_text(Path::new("test"), text).map_err(unplaced)?.channels.known.remove(0);
         let plan = Plan::load(&def, exits_dir).map_err(|mut errors| unplaced(errors.remove(0)))?;
         let (certificate, names) = (certificate.clone(), vec![partner.to_string()]);
-        let identity = Some(Identity { certificate, names, exporter: [0; 32] });
+        let identity = Some(Identity {
+            certificate,
+            bearer: Bearer { names, subject: Vec::new() },
+            exporter: [0; 32],
+        });
         let peer = Peer { address: ([127, 0, 0, 1], 1414).into(), identity };
         let site = Site::new(name, &def, sends, Some(peer.address));
         let (control, segments) =
@@ -65,11 +70,11 @@ impl End {
         faults.first().map_or(Ok(()), |fault| Err(closed(fault)))
     }
 
-    fn begin(&self, hello: Option<Bytes>) -> Outcome<Greeting> {
+    fn begin(&self, opening: Opening) -> Outcome<Greeting> {
         let mut nonce = [0; 32];
         getrandom::fill(&mut nonce).map_err(cannot("get random bytes"))?;
         let (handshake, next) =
-            Handshake::new(&self.name, &self.def, &self.peer, hello, nonce).map_err(closed)?;
+            Handshake::new(&self.name, &self.def, &self.peer, opening, nonce).map_err(closed)?;
         Ok(Greeting { handshake, next })
     }
 
@@ -110,12 +115,12 @@ struct Greeting {
 
 /// Returns how many tokens the security exits sent.
 pub fn connect(sender: &mut End, receiver: &mut End) -> Outcome<usize> {
-    let mut calling = sender.begin(None)?;
+    let mut calling = sender.begin(Opening::Dial)?;
     let mut frames = sender.greet(&mut calling, VecDeque::new())?;
     let Some(Frame::Hello(hello)) = frames.pop_front() else {
         return Err(closed("no hello was sent"));
     };
-    let (mut answering, mut tokens) = (receiver.begin(Some(hello))?, 0);
+    let (mut answering, mut tokens) = (receiver.begin(Opening::Answer(hello))?, 0);
     let mut turns = [(receiver, &mut answering), (sender, &mut calling)];
     loop {
         frames = turns[0].0.greet(turns[0].1, frames)?;

@@ -195,7 +195,8 @@ impl Args {
                 read_bytes(path).map_err(cannot(format_args!("read {}", path.display())))?
             }
             None => {
-                let issued = Authority::new().and_then(|authority| authority.issue(name));
+                let ca = Authority::create().map_err(cannot("make a CA"))?;
+                let issued = Authority::open(&ca).map_err(cannot("use the CA"))?.issue(name, 1);
                 issued.map_err(cannot("make a certificate"))?.certificate.into_bytes()
             }
         };

@@ -10,14 +10,16 @@ pub const EXIT: Builtin = Builtin {
 };
 
 /// Those that a put at a receiver can fail for.
-const REASONS: [Reason; 7] = [
+const REASONS: [Reason; 9] = [
     Reason::QueueFull,
     Reason::DiskFull,
+    Reason::PutInhibited,
     Reason::UnknownQueue,
     Reason::UnknownManager,
     Reason::WrongType,
     Reason::TooBig,
     Reason::NotAuthorized,
+    Reason::TooManyHops,
 ];
 
 #[derive(Clone)]

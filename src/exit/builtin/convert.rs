@@ -12,7 +12,7 @@ fn read(options: &mut Options) -> Configured {
     let to = to.ok_or_else(|| {
         options.error("to", "`to` is missing", "add to = \"UTF-8\", or another character set")
     })?;
-    maker(move |_| Rewriter(move |message: &Message| convert(&message.content, from, to)))
+    maker(move |_| Rewriter(move |message: &mut Message| convert(&message.content, from, to)))
 }
 
 fn charset(options: &mut Options, key: &'static str) -> Configured<Option<Charset>> {

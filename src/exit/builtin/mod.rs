@@ -50,6 +50,11 @@ impl Builtin {
     }
 }
 
+/// Whether the built-in `encrypt` has sealed it, and none has opened it.
+pub fn is_encrypted(content: &Content) -> bool {
+    content.headers().property(mark::ENCRYPTED).is_some()
+}
+
 fn maker<E: Exit + 'static>(make: impl Fn(&Arc<Site>) -> E + Send + Sync + 'static) -> Configured {
     Ok(Arc::new(move |site| Box::new(make(site))))
 }
@@ -72,13 +77,14 @@ fn rewritten(headers: &Headers, body: &[u8]) -> Rewritten {
     Content::new(headers, body).map(Some).map_err(|oversized| Objection::Reject(oversized.into()))
 }
 
-/// A message exit that works on each message by itself.
+/// A message exit that works on each message by itself. A change to the envelope counts only with
+/// new content.
 struct Rewriter<F>(F);
 
-impl<F: FnMut(&Message) -> Rewritten> Exit for Rewriter<F> {
+impl<F: FnMut(&mut Message) -> Rewritten> Exit for Rewriter<F> {
     fn messages(&mut self, batch: Vec<Message>) -> Answers<Message> {
-        each(batch, |message| {
-            Ok(Answer::from(match self.0(&message) {
+        each(batch, |mut message| {
+            Ok(Answer::from(match self.0(&mut message) {
                 Ok(None) => Verdict::Pass,
                 Ok(Some(content)) => Verdict::Replace(Message { content, ..message }),
                 Err(Objection::Reject(why)) => Verdict::Reject(why),

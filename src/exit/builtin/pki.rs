@@ -2,8 +2,9 @@
 
 use super::challenge::{Credentials, dialogues};
 use super::*;
-use crate::config::{PEM_REMEDY, certificate_names, parse_pem};
+use crate::config::{Bearer, PEM_REMEDY, parse_pem};
 use crate::message::fields::{self, Record, WriteFields};
+use crate::message::text::joined;
 use rustls::SignatureScheme::{self, *};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
@@ -92,13 +93,11 @@ impl Credentials for Certificates {
         let (first, intermediates) = chain.split_first().ok_or_else(unreadable)?;
         let certificate = EndEntityCert::try_from(first).map_err(|_| unreadable())?;
         self.trace(&certificate, intermediates, site)?;
-        let names = certificate_names(first);
-        if !names.contains(partner) {
-            return Err(format!(
-                "the certificate bears the name [{}], and not {partner}",
-                names.join(", ")
-            ));
-        }
+        Bearer::of(first).check(partner, &site.partner_cert_name).map_err(|bears| {
+            let expected = joined(&site.partner_cert_name, " or ");
+            let expected = if expected.is_empty() { partner } else { &expected };
+            format!("the certificate {bears}, and not {expected}")
+        })?;
         let scheme = SignatureScheme::from(proof.number::<u16>(2).map_err(|_| unreadable())?);
         let signature = proof.get(3).ok_or_else(unreadable)?.data;
         let mapping = self.provider.signature_verification_algorithms.mapping.iter();

@@ -11,7 +11,7 @@ use ring::signature::{ED25519, Ed25519KeyPair, UnparsedPublicKey};
 pub const EXIT: Builtin = Builtin {
     name: "sign",
     hooks: &[Hook::Message],
-    settings: &["key_file", "key", "unknown_key"],
+    settings: &["key_file", "key", "unknown_key", "redirected"],
     read: |options| if options.sends { signer(options) } else { verifier(options) },
 };
 
@@ -25,6 +25,7 @@ enum Algorithm<K> {
 }
 
 fn signer(options: &mut Options) -> Configured {
+    options.refuse("redirected", "at the end that signs")?;
     let wanted = Wanted { what: "a shared secret or a private Ed25519 key", remedy: PAIR };
     let keys = Arc::new(Keyring::read(options, &wanted, |key| match key {
         Key::Secret(secret) => Some(Algorithm::Hmac(crypto::mac_key(&secret, LABEL))),
@@ -33,7 +34,7 @@ fn signer(options: &mut Options) -> Configured {
     })?);
     maker(move |_| {
         let keys = keys.clone();
-        Rewriter(move |message: &Message| sign(message, &keys.first))
+        Rewriter(move |message: &mut Message| sign(message, &keys.first))
     })
 }
 
@@ -45,10 +46,11 @@ fn verifier(options: &mut Options) -> Configured {
         Key::X25519 { .. } => None,
     })?);
     let unknown_key = keyring::unknown_key(options)?;
+    let restores = options.keyword("redirected", &[("reject", false), ("restore", true)])?;
     maker(move |site| {
         let (keys, site) = (keys.clone(), site.clone());
-        Rewriter(move |message: &Message| {
-            verify(message, |id| {
+        Rewriter(move |message: &mut Message| {
+            verify(message, restores, |id| {
                 keys.find(id, &site).map_err(|key| unknown_key(format!("it is signed with {key}")))
             })
         })
@@ -72,8 +74,10 @@ fn sign(
     rewritten(&headers, content.body())
 }
 
+/// With `restores`, the message goes where it was signed for, whatever a hop has made of that.
 fn verify<'a>(
-    Message { envelope, content }: &Message,
+    Message { envelope, content }: &mut Message,
+    restores: bool,
     find: impl FnOnce(KeyId) -> Result<&'a Algorithm<[u8; 32]>, Objection>,
 ) -> Rewritten {
     let mut headers = content.headers();
@@ -100,7 +104,9 @@ fn verify<'a>(
     verified.map_err(|_| {
         reject(format!("it was altered: its signature by the key {id} does not match. An exit that comes after `sign` at one end only does that too"))
     })?;
-    if signed_for != envelope.destination {
+    if restores {
+        envelope.destination = signed_for;
+    } else if signed_for != envelope.destination {
         let shown = |address: &Option<Address>| {
             address.as_ref().map_or("nowhere".into(), Address::to_string)
         };

@@ -4,6 +4,7 @@ use super::*;
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{BufWriter, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::sync::Arc;
 
 /// A file is closed at this size, unless a single batch is larger.
 const FILE_SIZE: u64 = 8 << 20;
@@ -15,6 +16,8 @@ pub struct ContentFiles {
     reading: Option<(i64, File)>,
     /// No entry points to these, but that may not be on disk yet.
     unused: Vec<i64>,
+    /// No file is deleted while a backup holds a clone of this.
+    pin: Arc<()>,
 }
 
 struct Active {
@@ -29,10 +32,10 @@ impl ContentFiles {
     pub fn open(data_dir: &Path) -> Result<Self> {
         let dir = data_dir.join("content");
         directory::create_private(&dir)?;
-        Ok(Self { dir, active: None, reading: None, unused: Vec::new() })
+        Ok(Self { dir, active: None, reading: None, unused: Vec::new(), pin: Arc::default() })
     }
 
-    fn path(&self, id: i64) -> PathBuf {
+    pub fn path(&self, id: i64) -> PathBuf {
         self.dir.join(format!("{id:016}"))
     }
 
@@ -138,12 +141,20 @@ impl ContentFiles {
         self.active.as_ref().map(|active| active.id)
     }
 
+    pub fn pin(&self) -> Arc<()> {
+        self.pin.clone()
+    }
+
+    /// Whether any can be deleted.
     pub fn has_unused(&self) -> bool {
-        !self.unused.is_empty()
+        !self.unused.is_empty() && Arc::strong_count(&self.pin) == 1
     }
 
     /// Call only once the commits that released them are synced.
     pub fn delete_unused(&mut self) -> Result<()> {
+        if !self.has_unused() {
+            return Ok(());
+        }
         for id in std::mem::take(&mut self.unused) {
             self.reading.take_if(|(open, _)| *open == id);
             match fs::remove_file(self.path(id)) {

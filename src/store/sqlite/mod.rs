@@ -1,12 +1,15 @@
 //! The embedded store: SQLite for entries and records, and append-only files for bulk
 //! content. `docs/store-format.md` describes the layout and why it was chosen.
 
+mod backup;
 mod files;
 mod read;
 mod schema;
 mod tidy;
 mod witness;
 mod write;
+
+pub use backup::Backup;
 
 use super::*;
 use files::ContentFiles;
@@ -106,6 +109,10 @@ impl Store for SqliteStore {
 
     fn count(&mut self, lane: LaneKey, span: Span) -> Result<u64> {
         read::count(&self.db, lane, span)
+    }
+
+    fn expiries(&mut self, lane: LaneKey, span: Span, limit: usize) -> Result<Vec<Expiry>> {
+        read::expiries(&self.db, lane, span, limit)
     }
 
     fn records(

@@ -53,6 +53,16 @@ pub fn heads(db: &Connection, key: LaneKey, span: Span, limit: usize) -> Result<
         .collect::<rusqlite::Result<_>>()?)
 }
 
+pub fn expiries(db: &Connection, key: LaneKey, span: Span, limit: usize) -> Result<Vec<Expiry>> {
+    let mut select = db.prepare_cached(
+        "SELECT n, expiry FROM entry INDEXED BY expiring
+         WHERE lane = (SELECT id FROM lane WHERE queue = ? AND lane = ?)
+         AND n > ? AND n <= ? AND expiry IS NOT NULL ORDER BY expiry, n",
+    )?;
+    let expiry = |row: &Row| Ok(Expiry { n: unsigned(row, 0)?, time: unsigned(row, 1)? });
+    select.query_and_then(span_params(key, span), expiry)?.take(limit).collect()
+}
+
 pub fn count(db: &Connection, key: LaneKey, span: Span) -> Result<u64> {
     let mut select = db.prepare_cached(in_span!("count(*)", ""))?;
     Ok(select.query_row(span_params(key, span), |row| unsigned(row, 0))?)

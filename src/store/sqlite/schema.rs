@@ -3,10 +3,10 @@
 use super::*;
 use rusqlite::OptionalExtension;
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
-use std::fs::File;
-use std::os::unix::fs::OpenOptionsExt;
 
-pub const FORMAT: u32 = 1;
+/// Each makes the next format of the one before. A new store goes through them all.
+const STEPS: [&str; 2] = [TABLES, EXPIRY];
+pub const FORMAT: u32 = STEPS.len() as u32;
 /// "XMQS"
 const APPLICATION_ID: u32 = 0x584d_5153;
 
@@ -28,6 +28,10 @@ const TABLES: &str = "
         space INTEGER NOT NULL, key BLOB NOT NULL, crc INTEGER NOT NULL, value BLOB NOT NULL,
         PRIMARY KEY (space, key)) WITHOUT ROWID;";
 
+const EXPIRY: &str = "
+    ALTER TABLE entry ADD COLUMN expiry INTEGER;
+    CREATE INDEX expiring ON entry (lane, expiry) WHERE expiry IS NOT NULL;";
+
 /// The first two take effect only on a new database.
 const SETTINGS: &str = "
     PRAGMA page_size = 16384;
@@ -48,34 +52,37 @@ pub fn open(path: &Path, expected: bool) -> Result<Connection> {
     // SQLite gives its log the mode of the database. Closing a second descriptor would
     // drop the locks of a store that is open, so one that exists is not touched.
     if !path.exists() {
-        File::options().write(true).create_new(true).mode(0o600).open(path).map_err(at(path))?;
+        directory::private().create_new(true).open(path).map_err(at(path))?;
     }
     let db = Connection::open(path)?;
     // Until the format is known to be ours, not even closing may write.
     db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     let pragma = |name| db.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
     let tables: u32 = db.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0))?;
-    match (tables, pragma("application_id")?, pragma("user_version")?) {
+    let format = match (tables, pragma("application_id")?, pragma("user_version")?) {
         (0, ..) if expected => return Err(StoreError::Missing(path.to_owned())),
-        (0, ..) | (_, APPLICATION_ID, FORMAT) => {}
+        (0, ..) => 0,
+        (_, APPLICATION_ID, found @ 1..=FORMAT) => found,
         (_, APPLICATION_ID, found) if found > FORMAT => {
             return Err(StoreError::Newer { found, known: FORMAT });
         }
         _ => return Err(StoreError::Foreign(path.to_owned())),
-    }
+    };
     db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
     db.set_prepared_statement_cache_capacity(32);
     db.execute_batch(SETTINGS)?;
-    if tables == 0 {
-        create(&db)?;
+    if format < FORMAT {
+        upgrade(&db, format)?;
     }
     Ok(db)
 }
 
-fn create(db: &Connection) -> Result<()> {
+fn upgrade(db: &Connection, from: u32) -> Result<()> {
     let transaction = db.unchecked_transaction()?;
-    db.execute_batch(TABLES)?;
-    db.execute("INSERT INTO store VALUES (?, 0, 0)", [uuid::Uuid::new_v4().into_bytes()])?;
+    STEPS[from as usize..].iter().try_for_each(|step| db.execute_batch(step))?;
+    if from == 0 {
+        db.execute("INSERT INTO store VALUES (?, 0, 0)", [uuid::Uuid::new_v4().into_bytes()])?;
+    }
     db.pragma_update(None, "application_id", APPLICATION_ID)?;
     db.pragma_update(None, "user_version", FORMAT)?;
     Ok(transaction.commit()?)

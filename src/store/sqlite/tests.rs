@@ -39,6 +39,7 @@ macro_rules! conforms {
 
 conforms!(
     pages_obey_their_limits,
+    expiries_come_soonest_first_and_go_with_their_entries,
     records_are_ordered_within_their_space,
     a_failed_batch_leaves_nothing_and_ends_the_store,
     a_deposed_owner_commits_nothing,
@@ -167,4 +168,29 @@ fn a_drained_database_shrinks() {
         .unwrap();
     while store.tidy().unwrap() {}
     assert!(size() < 5 << 20, "{}", size());
+}
+
+#[test]
+fn a_store_of_format_1_is_upgraded_whole() {
+    let fixture = Fixture::new();
+    fixture.open().commit(&adding(lane(1, 9), 1, vec!["a".into(), bulk(2)])).unwrap();
+    let undo = "DROP INDEX expiring; ALTER TABLE entry DROP COLUMN expiry; PRAGMA user_version = 1";
+    Connection::open(fixture.path("store.db")).unwrap().execute_batch(undo).unwrap();
+    let mut store = fixture.open();
+    store.commit(&adding(lane(1, 9), 3, vec!["c".into()])).unwrap();
+    assert_eq!(damage(&mut store), [None; 3]);
+}
+
+#[test]
+fn no_content_file_goes_while_a_backup_is_under_way() {
+    let fixture = Fixture::new();
+    fixture.open().commit(&adding(lane(1, 9), 1, vec![bulk(1)])).unwrap();
+    let mut store = fixture.open();
+    let backup = store.backup();
+    store
+        .commit(&changing(vec![Change::Remove { lane: lane(1, 9), span: Span::after(0) }]))
+        .unwrap();
+    assert!(!store.tidy().unwrap() && fixture.content_files().len() == 1);
+    drop(backup);
+    assert!(store.tidy().unwrap() && fixture.content_files().is_empty());
 }

@@ -16,7 +16,7 @@ pub struct Witness {
 impl Witness {
     pub fn open(dir: &Path) -> Result<Self> {
         let path = dir.join("commits");
-        let file = File::options().read(true).write(true).create(true).truncate(false).open(&path);
+        let file = directory::private().create(true).open(&path);
         Ok(Self { file: file.map_err(at(&path))?, path })
     }
 

@@ -11,7 +11,7 @@ pub const FILE_THRESHOLD: usize = 96 << 10;
 pub fn apply(db: &Connection, files: &mut ContentFiles, batch: &Batch) -> Result<()> {
     let mut writer = Writer {
         db,
-        insert: db.prepare_cached("INSERT INTO entry VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?,
+        insert: db.prepare_cached("INSERT INTO entry VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?,
         stored: store_contents(db, files, batch)?,
         lanes: BTreeMap::new(),
         files: BTreeMap::new(),
@@ -91,8 +91,8 @@ struct FileUse {
 impl Writer<'_> {
     fn change(&mut self, change: &Change) -> Result<()> {
         match change {
-            Change::Add { lane, n, arrived, envelope, content } => {
-                self.add(*lane, *n, *arrived, envelope, self.stored[*content])
+            Change::Add { lane, n, arrived, expiry, envelope, content } => {
+                self.add(*lane, *n, (*arrived, *expiry), envelope, self.stored[*content])
             }
             Change::SetEnvelope { lane, n, envelope } => {
                 let Some(lane) = self.lane(*lane)? else { return Ok(()) };
@@ -138,7 +138,7 @@ impl Writer<'_> {
         &mut self,
         key: LaneKey,
         n: u64,
-        arrived: u64,
+        (arrived, expiry): (u64, Option<u64>),
         envelope: &[u8],
         content: Stored,
     ) -> Result<()> {
@@ -154,7 +154,8 @@ impl Writer<'_> {
             size,
             crc,
             envelope_crc,
-            envelope
+            envelope,
+            expiry.map(int)
         ])?;
         self.lanes.insert(key, LaneRow { depth: lane.depth + 1, ..lane });
         if let Some(id) = file {

@@ -32,6 +32,51 @@ impl Agent {
         self.edit("[[queue]]", &format!("{tables}\n[[queue]]"));
     }
 
+    /// Adds tables at the end of the file.
+    pub fn append(&self, tables: &str) {
+        let path = self.dir.join("xmitq.toml");
+        fs::write(&path, fs::read_to_string(&path).unwrap() + tables + "\n").unwrap();
+    }
+
+    /// Runs a command whose arguments have no spaces.
+    pub fn sh(&self, line: &str) -> Run {
+        self.run(&line.split(' ').collect::<Vec<_>>())
+    }
+
+    /// Waits for one message.
+    pub fn next(&self, queue: &str) -> Json {
+        self.run(&["get", queue, "--json", "--wait", "90s"]).json().remove(0)
+    }
+
+    /// Waits for so many, and leaves them there.
+    #[track_caller]
+    pub fn dead_letters(&self, count: usize) -> Vec<Json> {
+        let list = || self.sh("dlq list --json").json();
+        until(&format!("there are {count} dead letters"), || list().len() == count);
+        list()
+    }
+
+    pub fn copy_data(&self, from: &str, to: &str) {
+        fs::remove_dir_all(self.dir.join(to)).ok();
+        assert!(
+            Command::new("cp")
+                .args(["-R", from, to])
+                .current_dir(&self.dir)
+                .status()
+                .unwrap()
+                .success()
+        );
+    }
+
+    /// Whether any file of the store has this text.
+    pub fn stores(&self, text: &str) -> bool {
+        let files = ["data", "data/content"]
+            .into_iter()
+            .flat_map(|dir| self.dir.join(dir).read_dir().unwrap());
+        let mut contents = files.filter_map(|file| fs::read(file.unwrap().path()).ok());
+        contents.any(|bytes| bytes.windows(text.len()).any(|part| part == text.as_bytes()))
+    }
+
     pub fn install(&self, name: &str) {
         fs::write(self.dir.join(format!("exits/{name}.so")), library::built(name)).unwrap();
     }

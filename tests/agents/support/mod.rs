@@ -1,12 +1,14 @@
-//! Pairs of agents, made with `init` and driven as a user would.
+//! Agents, made with `init` and driven as a user would.
 
 mod agent;
 mod library;
+mod net;
 mod process;
 mod proxy;
 
 pub use agent::Agent;
 pub use library::{compile, faulty};
+pub use net::*;
 pub use process::Process;
 pub use proxy::{Proxy, Tamper};
 
@@ -62,6 +64,10 @@ pub fn keyed(exit: &str, file: &str) -> String {
 
 pub fn bodies(messages: &[Json]) -> Vec<&str> {
     messages.iter().map(|message| message["body"].as_str().unwrap()).collect()
+}
+
+pub fn reasons(dead_letters: &[Json]) -> Vec<&str> {
+    dead_letters.iter().map(|dead| dead["dead_letter"]["reason"].as_str().unwrap()).collect()
 }
 
 pub fn spawn(dir: &Path, args: &[&str]) -> Child {

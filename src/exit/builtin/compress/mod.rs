@@ -47,7 +47,7 @@ fn read(options: &mut Options) -> Configured {
     }
     maker(move |site| {
         let (mut codec, site) = (Codec::new(algorithm, level), site.clone());
-        Rewriter(move |Message { content, .. }: &Message| {
+        Rewriter(move |Message { content, .. }: &mut Message| {
             if site.sends {
                 shrink(&mut codec, content)
             } else {

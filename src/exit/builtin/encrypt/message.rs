@@ -41,7 +41,7 @@ pub fn read(options: &mut Options) -> Configured {
         })?);
         return maker(move |_| {
             let mut sealer = Sealer { keys: keys.clone(), current: None };
-            Rewriter(move |message: &Message| sealer.seal(&message.content))
+            Rewriter(move |message: &mut Message| sealer.seal(&message.content))
         });
     }
     let wanted = Wanted { what: "a shared secret or a private X25519 key", remedy: PAIR };
@@ -54,7 +54,7 @@ pub fn read(options: &mut Options) -> Configured {
     maker(move |site| {
         let (keys, site, sessions) = (keys.clone(), site.clone(), BTreeMap::new());
         let mut opener = Opener { keys, site, unknown_key, sessions };
-        Rewriter(move |message: &Message| opener.open(&message.content))
+        Rewriter(move |message: &mut Message| opener.open(&message.content))
     })
 }
 

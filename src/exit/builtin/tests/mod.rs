@@ -41,7 +41,8 @@ fn end(sends: bool, exits: &str) -> (Plan, Arc<Site>) {
         "name = '{name}'\nlisten = 'b:1'\n[[queue]]\nname = 'T'\ntype = 'transmission'\n\
          [[channel]]\nname = 'C'\ntls = false\n{role}\n{exits}"
     );
-    let def = Config::from_text(&dir.path().join("xmitq.toml"), text).unwrap().channels.remove(0);
+    let def =
+        Config::from_text(&dir.path().join("xmitq.toml"), text).unwrap().channels.known.remove(0);
     let plan = Plan::load(&def, Path::new("none")).unwrap();
     (plan, Site::new(&name.parse().unwrap(), &def, sends, None))
 }

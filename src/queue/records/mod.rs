@@ -1,11 +1,17 @@
 //! The queue manager's own state, as store records. `docs/store-format.md` lists them.
 
+use super::Stops;
+use crate::config::ChannelKey;
 use crate::message::fields::{self, Malformed, Record, WriteFields};
 use crate::message::{Name, Position, Priority, QueueId, RunId, StoreId};
 use crate::store::{Change, Result, Space, Span, Store, StoreError};
 use crate::wire::Mark;
+use crate::wire::admin::Inhibits;
 use bytes::Bytes;
 use std::collections::BTreeMap;
+
+mod keys;
+pub use keys::{Key, KeyUse, Watch, key_left, lapsed_keys};
 
 const MANAGER: Space = Space(1);
 const RUNS: Space = Space(2);
@@ -13,9 +19,14 @@ const QUEUES: Space = Space(3);
 const PROGRESS: Space = Space(4);
 const MARKS: Space = Space(5);
 const STOPPED: Space = Space(6);
+const INHIBITED: Space = Space(7);
+const KEYS: Space = Space(8);
+const WATCHES: Space = Space(9);
+const KEYS_LEFT: Space = Space(10);
 
 const NAME: &[u8] = b"name";
 const COUNTER: &[u8] = b"counter";
+const BACKUP: &[u8] = b"backup";
 
 type Decoded<T> = std::result::Result<T, Malformed>;
 
@@ -75,16 +86,52 @@ pub fn load_counter(store: &mut dyn Store) -> Result<u64> {
     Ok(load(store, MANAGER, COUNTER, |record| record.number(1))?.unwrap_or(0))
 }
 
-pub fn stopped(channel: &Name, stopped: bool) -> Change {
-    if stopped {
-        set(STOPPED, channel, |out| out.field(1, channel))
-    } else {
-        remove(STOPPED, channel)
-    }
+/// What tells a backup from its original.
+pub fn backup_marks() -> Vec<Change> {
+    vec![set(MANAGER, BACKUP, |_| {})]
 }
 
-pub fn load_stopped(store: &mut dyn Store) -> Result<Vec<Name>> {
-    load_all(store, STOPPED, |record| record.need(1, "channel")?.text())
+/// If the store is a backup that has not run yet, the change that says it now has.
+pub fn take_backup_mark(store: &mut dyn Store) -> Result<Option<Change>> {
+    Ok(store.record(MANAGER, BACKUP)?.map(|_| remove(MANAGER, BACKUP)))
+}
+
+/// None removes the record.
+pub fn stop(ChannelKey { name, partner }: &ChannelKey, stopped: Option<bool>) -> Change {
+    let key = partner.as_ref().map_or(name.to_string(), |partner| format!("{name}\0{partner}"));
+    let Some(stopped) = stopped else { return remove(STOPPED, key) };
+    set(STOPPED, key, |out| {
+        out.field(1, name);
+        out.optional(2, partner.as_ref());
+        out.nonzero(3, !stopped);
+    })
+}
+
+pub fn load_stops(store: &mut dyn Store) -> Result<Stops> {
+    let all = load_all(store, STOPPED, |record| {
+        let key = ChannelKey { name: record.need(1, "channel")?.text()?, partner: record.text(2)? };
+        Ok((key, !record.flag(3)?))
+    })?;
+    Ok(Stops(all.into_iter().collect()))
+}
+
+pub fn inhibits(queue: &Name, inhibits: Inhibits) -> Change {
+    if inhibits == Inhibits::default() {
+        return remove(INHIBITED, queue);
+    }
+    set(INHIBITED, queue, |out| {
+        out.field(1, queue);
+        out.nonzero(2, inhibits.puts);
+        out.nonzero(3, inhibits.gets);
+    })
+}
+
+pub fn load_inhibits(store: &mut dyn Store) -> Result<BTreeMap<Name, Inhibits>> {
+    let all = load_all(store, INHIBITED, |record| {
+        let inhibits = Inhibits { puts: record.flag(2)?, gets: record.flag(3)? };
+        Ok((record.need(1, "queue")?.text()?, inhibits))
+    })?;
+    Ok(all.into_iter().collect())
 }
 
 pub struct StoredQueue {
@@ -178,6 +225,8 @@ pub struct Progress {
     /// An operator has resolved the doubt. The horizon still holds for `partner`, in
     /// case that store comes back after all.
     pub resolved: bool,
+    /// The store is from a backup, and has not heard from the partner since.
+    pub restored: bool,
 }
 
 impl Progress {
@@ -187,7 +236,12 @@ impl Progress {
 
     fn read(record: &Record) -> Decoded<Self> {
         let partner = record.get(1).map(|id| id.array().map(StoreId)).transpose()?;
-        let mut progress = Self { partner, resolved: record.flag(3)?, ..Self::default() };
+        let mut progress = Self {
+            partner,
+            resolved: record.flag(3)?,
+            restored: record.flag(4)?,
+            ..Self::default()
+        };
         for lane in record.all(2) {
             let lane = Record::new(lane.nested())?;
             let index = lane.need(1, "priority")?.number::<Priority>()?.index();
@@ -204,6 +258,7 @@ impl Progress {
         set(PROGRESS, queue.0, |out| {
             out.optional(1, self.partner.map(|id| id.0));
             out.nonzero(3, self.resolved);
+            out.nonzero(4, self.restored);
             for priority in Priority::all() {
                 let (horizon, confirmed) =
                     (self.horizon[priority.index()], self.confirmed[priority.index()]);

@@ -2,13 +2,14 @@
 
 use super::put::DISK_RESERVE;
 use super::*;
-use crate::message::Lane;
 use crate::message::text::{count, size};
-use crate::store::Span;
 use crate::wire::status::QueueStatus;
 
 #[derive(Debug, Default)]
-pub struct Report {
+pub struct Summary {
+    /// The last `n` given out.
+    pub last_n: u64,
+    pub stops: Stops,
     pub disk_free: Option<u64>,
     pub queues: Vec<QueueStatus>,
     /// For each transmission queue.
@@ -17,37 +18,38 @@ pub struct Report {
 }
 
 impl Manager {
-    pub(super) fn report(&self, store: &mut dyn Store, now: Now) -> Result<Report> {
+    pub(super) fn summary(&self, store: &mut dyn Store, now: Now) -> Result<Summary> {
         let (mut queues, mut in_doubt) = (Vec::new(), BTreeMap::new());
         for queue in self.queues.values() {
             let readers =
                 self.consumers.values().filter(|consumer| consumer.queues.contains(&queue.name));
             queues.push(QueueStatus {
-                name: queue.name.to_string(),
-                kind: queue.def.kind.word().into(),
                 depth: queue.depth(),
                 oldest_age_s: oldest(store, queue)?
                     .map(|arrived| now.wall.saturating_sub(arrived) as f64 / 1000.0),
                 consumers: readers.count() as u64 + u64::from(self.reader(&queue.name).is_some()),
+                ..self.row(&queue.name, queue.def.kind.word())
             });
             if queue.is_transmission() {
                 in_doubt.insert(queue.name.clone(), self.count_in_doubt(store, queue)?);
             }
         }
-        queues.extend(self.resolver.aliases().into_iter().map(|(name, kind)| QueueStatus {
-            name: name.to_string(),
-            kind: kind.into(),
-            depth: 0,
-            oldest_age_s: None,
-            consumers: 0,
-        }));
+        queues.extend(self.resolver.aliases().iter().map(|(name, kind)| self.row(name, kind)));
         queues.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(Report {
+        Ok(Summary {
+            last_n: self.stage.last_n(),
+            stops: self.stops.clone(),
             disk_free: self.stage.free_space(),
             queues,
             in_doubt,
             warnings: self.current_warnings(),
         })
+    }
+
+    fn row(&self, name: &Name, kind: &str) -> QueueStatus {
+        let Inhibits { puts: put_inhibited, gets: get_inhibited } = self.inhibits(name);
+        let (name, kind) = (name.to_string(), kind.into());
+        QueueStatus { name, kind, put_inhibited, get_inhibited, ..QueueStatus::default() }
     }
 
     fn current_warnings(&self) -> Vec<String> {
@@ -61,7 +63,7 @@ impl Manager {
         let name = &self.definitions.set_aside;
         if let Some(depth @ 1..) = self.queues.get(name).map(Queue::depth) {
             warnings.push(format!(
-                "{name} holds {}; `xmitq browse {name} --json` says why",
+                "{name} holds {}; `xmitq dlq list` says why",
                 count(depth, "dead letter")
             ));
         }

@@ -1,0 +1,199 @@
+//! One call: finding the channel that it is for, and handing it over once it has proved itself.
+
+use super::exits::Kit;
+use super::log::channel_span;
+use super::supervisor::Channel;
+use super::transport::Transport;
+use super::{Current, Shared, greet};
+use crate::channel::Opening;
+use crate::config::{ChannelDef, ChannelType};
+use crate::message::text::{duration, suggestion};
+use crate::wire::{Ending, EndingKind, Frame, Hello};
+use bytes::Bytes;
+use std::net::IpAddr;
+use std::sync::Arc;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tracing::Instrument;
+
+/// For a caller that only probes, from its hello to its close.
+const PROBING: std::time::Duration = greet::TIMEOUT.saturating_mul(2);
+
+/// The error is for the log. The channels that the caller may have meant show it too.
+pub async fn answer(tcp: TcpStream, from: IpAddr, shared: Arc<Shared>) -> Result<(), String> {
+    let current = shared.current();
+    let silent = |_| format!("it has sent no hello in {}", duration(greet::TIMEOUT));
+    let heard = timeout(greet::TIMEOUT, hear_hello(tcp, &current)).await.map_err(silent).flatten();
+    let (why, hello) = match heard {
+        Ok((transport, hello, encoded)) => {
+            match attend(&shared, &current, transport, &hello, encoded).await {
+                Ok(()) => return Ok(()),
+                Err(why) => (why, Some(hello)),
+            }
+        }
+        Err(why) => (why, None),
+    };
+    let why = format!("refused a caller from {from}: {why}");
+    let current = shared.current();
+    let is_meant = |def: &ChannelDef| match &hello {
+        Some(hello) => {
+            def.partner == hello.manager || (def.name == hello.channel && !def.is_one_of_many)
+        }
+        None => !def.dials(),
+    };
+    let boards = current.channels.iter().map(|channel| &channel.board);
+    boards.filter(|board| is_meant(&board.def())).for_each(|board| board.turned_away(&why));
+    current.vacancies.iter().for_each(|vacancy| vacancy.board.turned_away(&why));
+    Err(why)
+}
+
+async fn hear_hello(
+    tcp: TcpStream,
+    current: &Current,
+) -> Result<(Transport, Hello, Bytes), String> {
+    let mut transport =
+        Transport::accept(tcp, &current.certificates).await.map_err(|error| error.to_string())?;
+    match transport.read_clear().await.map_err(|error| error.to_string())? {
+        Frame::Hello(encoded) => match Hello::decode(&encoded) {
+            Ok(hello) => Ok((transport, hello, encoded)),
+            Err(why) => Err(format!("its hello cannot be read: {why}")),
+        },
+        Frame::Close(ending) => Err(format!("it hung up, saying: {ending}")),
+        frame => Err(format!("it began with a {} frame, not a hello", frame.name())),
+    }
+}
+
+/// `called` is what was current when the call came.
+async fn attend(
+    shared: &Arc<Shared>,
+    called: &Current,
+    transport: Transport,
+    hello: &Hello,
+    encoded: Bytes,
+) -> Result<(), String> {
+    let def = match find(hello, called, &transport) {
+        Ok(def) => def,
+        Err(why) => {
+            transport.refuse(EndingKind::Fault.because(&why)).await;
+            return Err(why);
+        }
+    };
+    let (span, opening) = (channel_span(&def.key()), Opening::Answer(encoded));
+    match called.channel(&def.key()) {
+        Some(channel) => connect(shared, channel, transport, opening).instrument(span).await,
+        None => return welcome(shared, def, transport, opening).instrument(span).await,
+    }
+    Ok(())
+}
+
+fn find(
+    hello: &Hello,
+    current: &Current,
+    transport: &Transport,
+) -> Result<Arc<ChannelDef>, String> {
+    let (name, caller, config) = (&hello.channel, &hello.manager, &current.config);
+    let Some(def) = config.channels.find(name, caller) else {
+        return Err(unknown(hello, current, transport));
+    };
+    transport.peer.check(&config.name, &def).map_err(|ending| ending.text)?;
+    if transport.tls.is_some() && transport.tls.as_ref() != current.certificates.of(name) {
+        return Err(format!(
+            "{name} has certificates of its own, and the caller's TLS did not name it"
+        ));
+    }
+    Ok(def)
+}
+
+/// Only a caller whose certificate bears its name is told of other channels.
+fn unknown(
+    Hello { channel: name, manager: caller, .. }: &Hello,
+    current: &Current,
+    transport: &Transport,
+) -> String {
+    let (channels, manager) = (&current.config.channels, &current.config.name);
+    if channels.template(name).is_some_and(|template| template.takes(caller)) {
+        return format!(
+            "{manager} has no transmission queue {caller} for {name} to read; define one there, and reload"
+        );
+    }
+    if channels.template(name).is_some() || channels.known.iter().any(|def| def.name == *name) {
+        return format!(
+            "{caller} is not among the partners of {name} on {manager}; check `partner` there"
+        );
+    }
+    let defs = channels.one_of_each();
+    let own = defs.iter().filter_map(|def| channels.find(&def.name, caller));
+    let own: Vec<_> =
+        own.filter(|def| def.tls && transport.peer.check(manager, def).is_ok()).collect();
+    let hint = suggestion(name.as_str(), own.iter().map(|def| def.name.as_str()));
+    format!("{manager} has no channel {name}; both ends must define it under the same name{hint}")
+}
+
+async fn connect(shared: &Arc<Shared>, channel: &Channel, transport: Transport, opening: Opening) {
+    let def = channel.def();
+    let kit = match channel.admit().await {
+        Err(_) if def.channel_type == ChannelType::Sender && channel.awaits_manual_start() => {
+            load(shared, &def).await.map_err(|(ending, why)| {
+                tracing::warn!("{why}");
+                ending
+            })
+        }
+        admitted => admitted,
+    };
+    match kit {
+        Ok(_) if !is_trusted(shared, &def, &transport) => {
+            transport.refuse(shared.reloaded_meanwhile()).await
+        }
+        Ok(kit) => match greet::greet(shared, kit, transport, opening).await {
+            Ok(connection) if connection.is_probe() => {
+                drop(timeout(PROBING, connection.answer_probes(shared.clone())).await)
+            }
+            call => channel.called(call).await,
+        },
+        Err(ending) => transport.refuse(ending).await,
+    }
+}
+
+/// A partner that only a pattern names gets a channel once it has passed the security exits.
+async fn welcome(
+    shared: &Arc<Shared>,
+    def: Arc<ChannelDef>,
+    transport: Transport,
+    opening: Opening,
+) -> Result<(), String> {
+    let (config, tls) = (shared.current().config.clone(), is_trusted(shared, &def, &transport));
+    let kit = match load(shared, &def).await {
+        Ok(kit) if tls => kit,
+        loaded => {
+            let (ending, why) = loaded
+                .err()
+                .unwrap_or((shared.reloaded_meanwhile(), "the agent was reloaded".into()));
+            transport.refuse(ending).await;
+            return Err(why);
+        }
+    };
+    let greeted = greet::greet(shared, kit.clone(), transport, opening).await;
+    let connection = greeted.map_err(|outcome| outcome.ending().to_string())?;
+    if connection.is_probe() {
+        let _ = timeout(PROBING, connection.answer_probes(shared.clone())).await;
+        return Ok(());
+    }
+    match shared.enrol(def, Some((kit, config))).await {
+        Ok(channel) => channel.called(Ok(connection)).await,
+        Err(refusal) => {
+            connection.dismiss(EndingKind::Fault.because(&refusal.detail));
+            return Err(refusal.detail);
+        }
+    }
+    Ok(())
+}
+
+/// The error is what the caller is told, and then the cause.
+async fn load(shared: &Shared, def: &Arc<ChannelDef>) -> Result<Arc<Kit>, (Ending, String)> {
+    Kit::load(shared, def.clone()).await.map_err(|why| (shared.cannot_load(def), why))
+}
+
+/// The caller may have been trusted for a CA that a reload has just removed.
+fn is_trusted(shared: &Shared, def: &ChannelDef, transport: &Transport) -> bool {
+    transport.tls.is_none() || transport.tls.as_ref() == shared.current().certificates.of(&def.name)
+}

@@ -1,0 +1,122 @@
+//! Who is at the other end of the local socket, what they may do, and the context of their puts.
+
+use super::{Shared, wall_clock};
+use crate::config::Right;
+use crate::message::{Content, Context, Headers, Id, Reason, Refusal, report};
+use crate::queue::{Event, Request};
+use crate::wire::command::{ContextChoice, ContextPart, Fresh, PutOptions};
+use std::io;
+
+pub struct Caller {
+    /// Its number, if the system has no name for it.
+    pub user: String,
+    uid: u32,
+    /// None until its hello.
+    pub application: Option<String>,
+}
+
+impl Caller {
+    pub async fn of(uid: u32) -> io::Result<Self> {
+        let user = tokio::task::spawn_blocking(move || uzers::get_user_by_uid(uid)).await?;
+        let user = user.map_or(uid.to_string(), |user| user.name().to_string_lossy().into_owned());
+        Ok(Self { user, uid, application: None })
+    }
+
+    /// Root and the agent's own user could take the files anyway. Each command is checked anew, so
+    /// that a reload takes effect on open connections.
+    pub fn check(&self, shared: &Shared, right: Right) -> Result<(), Refusal> {
+        if self.uid == 0 || self.uid == rustix::process::geteuid().as_raw() {
+            return Ok(());
+        }
+        shared.current().config.queues.access.check(&self.user, right)
+    }
+
+    /// Gives each message its id, context and addresses. They are the agent's word, not the client's.
+    pub async fn stamp(
+        &self,
+        shared: &Shared,
+        options: &PutOptions,
+        messages: Vec<Fresh>,
+    ) -> Result<Vec<Fresh>, Refusal> {
+        options.to.iter().try_for_each(|to| self.check(shared, Right::Put(to)))?;
+        let (context, current) = (self.context(shared, &options.context).await?, shared.current());
+        // One call to the system for the whole batch.
+        let mut random = vec![[0; 16]; messages.len()];
+        getrandom::fill(random.as_flattened_mut())
+            .map_err(|error| Reason::BadRequest.because(error.to_string()))?;
+        let stamp = |(Fresh { content, dedupe_key }, random): (Fresh, [u8; 16])| {
+            let mut headers = content.headers();
+            self.check_headers(shared, &headers, dedupe_key.as_deref())?;
+            headers
+                .id
+                .get_or_insert(Id::Uuid(uuid::Builder::from_random_bytes(random).into_uuid()));
+            headers.context = match options.context {
+                ContextChoice::Set(part) => combine(headers.context, part, &context),
+                _ => context.clone(),
+            };
+            headers.reply_to = headers.reply_to.map(|to| current.config.queues.reply_address(&to));
+            headers.addressed_to = options.to.first().filter(|_| options.to.len() == 1).cloned();
+            Ok(Fresh { content: Content::new(&headers, content.body())?, dedupe_key })
+        };
+        messages.into_iter().zip(random).map(stamp).collect()
+    }
+
+    fn check_headers(
+        &self,
+        shared: &Shared,
+        headers: &Headers,
+        key: Option<&str>,
+    ) -> Result<(), Refusal> {
+        if key.is_some() && !headers.persistent {
+            return Err(
+                Reason::BadRequest.because("a dedupe key would outlast a non-persistent message")
+            );
+        }
+        match &headers.reply_to {
+            _ if !report::is_wanted(headers.report) => Ok(()),
+            // A report can carry a body, so it must not reach a queue that the caller cannot.
+            Some(to) => {
+                self.check(shared, Right::Get(to)).or_else(|_| self.check(shared, Right::Put(to)))
+            }
+            None => {
+                Err(Reason::BadRequest
+                    .because("a message that asks for reports needs a reply queue"))
+            }
+        }
+    }
+
+    async fn context(&self, shared: &Shared, choice: &ContextChoice) -> Result<Context, Refusal> {
+        let own = Context {
+            user: Some(self.user.clone()),
+            accounting_token: Some(self.uid.to_be_bytes().to_vec().into()),
+            application_type: Some("unix".into()),
+            application: self.application.clone(),
+            put_time: Some(wall_clock()),
+            ..Context::default()
+        };
+        if *choice != ContextChoice::Default {
+            self.check(shared, Right::Context)?;
+        }
+        match choice.clone() {
+            ContextChoice::Default | ContextChoice::Set(_) => Ok(own),
+            ContextChoice::None => Ok(Context::default()),
+            ContextChoice::Pass { part, lease, id } => {
+                match shared
+                    .storage
+                    .ask(Request::ContextOf { lease, id, user: self.user.clone() })
+                    .await?
+                {
+                    Event::Context(got) => Ok(combine(*got, part, &own)),
+                    _ => Err(super::storage::out_of_turn()),
+                }
+            }
+        }
+    }
+}
+
+fn combine(given: Context, part: ContextPart, own: &Context) -> Context {
+    match part {
+        ContextPart::Identity => given.with_origin(own.clone()),
+        ContextPart::All => given,
+    }
+}

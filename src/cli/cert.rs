@@ -1,0 +1,77 @@
+//! `cert issue`.
+
+use super::Outcome;
+use super::certificates::{AGENT_DAYS, Authority, Credentials};
+use super::failure::{Code, cannot};
+use super::files::{PRIVATE, PUBLIC, create, exists};
+use super::init::agent_name;
+use super::terminal::note;
+use crate::message::Name;
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Write a certificate and a key for an agent
+    Issue {
+        /// The agent
+        #[arg(value_parser = agent_name)]
+        name: Name,
+        /// The folder with ca.pem and ca.key, as `init` wrote it
+        #[arg(long, value_name = "DIR", default_value = ".")]
+        ca: PathBuf,
+        /// Where to write [default: the agent's folder beside the CA, under certs]
+        #[arg(long, value_name = "DIR")]
+        out: Option<PathBuf>,
+        /// How long it is valid
+        #[arg(long, default_value_t = AGENT_DAYS, value_parser = clap::value_parser!(u32).range(1..=36500))]
+        days: u32,
+    },
+}
+
+pub fn run(Command::Issue { name, ca, out, days }: Command) -> Outcome {
+    let credentials =
+        Credentials { certificate: read(&ca.join("ca.pem"))?, key: read(&ca.join("ca.key"))? };
+    let out = out.unwrap_or_else(|| ca.join(stem(&name)).join("certs"));
+    let [cert, key] = ["pem", "key"].map(|ending| out.join(format!("{}.{ending}", stem(&name))));
+    if let Some(taken) = [&cert, &key].into_iter().find(|path| exists(path)) {
+        let taken = taken.display();
+        return Err(Code::Usage.because(format_args!(
+            "{taken} exists, and is not overwritten; to renew it, give another folder with --out"
+        )));
+    }
+    write(&credentials, &name, days, &out)?;
+    note(format_args!(
+        "wrote {} and {}; name them and ca.pem in the [tls] of {name}",
+        cert.display(),
+        key.display()
+    ));
+    Ok(())
+}
+
+/// What the agent's folder and files are named.
+pub fn stem(name: &Name) -> String {
+    name.as_str().to_lowercase()
+}
+
+/// Adds the CA's certificate too, unless the folder has one.
+pub fn write(ca: &Credentials, name: &Name, days: u32, out: &Path) -> Outcome {
+    let authority = Authority::open(ca).map_err(cannot("use the CA"))?;
+    let (own, stem) =
+        (authority.issue(name, days).map_err(cannot("make a certificate"))?, stem(name));
+    create(&out.join(format!("{stem}.key")), &own.key, PRIVATE)?;
+    create(&out.join(format!("{stem}.pem")), &own.certificate, PUBLIC)?;
+    if exists(&out.join("ca.pem")) {
+        Ok(())
+    } else {
+        create(&out.join("ca.pem"), &ca.certificate, PUBLIC)
+    }
+}
+
+fn read(path: &Path) -> Outcome<String> {
+    crate::config::read_text(path).map_err(|error| {
+        let path = path.display();
+        Code::Usage.because(format_args!(
+            "cannot read {path}: {error}; give --ca the folder that `xmitq init` wrote"
+        ))
+    })
+}

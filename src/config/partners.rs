@@ -1,0 +1,230 @@
+//! From `[[channel]]` tables, each of which may have many partners, to a definition for each partner.
+
+use super::table::{Item, Table};
+use super::{
+    AddressPattern, CertName, ChannelDef, ConfigError, PARTNER, QueueKind, Queues, Role, Start,
+    TlsFiles,
+};
+use crate::message::text::joined;
+use crate::message::{Name, Pattern};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+#[derive(Debug, Default)]
+pub struct Channels {
+    /// For every partner that the file names, or has a transmission queue for.
+    pub known: Vec<Arc<ChannelDef>>,
+    /// The tables with a `*` in `partner`.
+    pub open: Vec<Template>,
+    pub own_tls: BTreeMap<Name, TlsFiles>,
+}
+
+/// A table, with the partner still to be filled in.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Template {
+    def: ChannelDef,
+    partners: Vec<Pattern>,
+    cert_names: Vec<String>,
+    allow_queues: Option<Vec<String>>,
+}
+
+/// What a channel's definition is checked against.
+pub(super) struct Agent<'a> {
+    pub name: &'a Name,
+    pub listens: bool,
+    pub tls: Option<&'a TlsFiles>,
+}
+
+impl Template {
+    pub fn name(&self) -> &Name {
+        &self.def.name
+    }
+
+    pub fn partners(&self) -> String {
+        joined(&self.partners, ",")
+    }
+
+    pub fn takes(&self, partner: &Name) -> bool {
+        self.partners.iter().any(|pattern| pattern.matches(partner))
+    }
+
+    /// For checking before any partner has called. It lacks the exits whose settings hold one's name.
+    pub fn sample(&self) -> ChannelDef {
+        ChannelDef { exits: self.def.exits.for_any_partner(), ..self.def.clone() }
+    }
+
+    pub fn def(&self, partner: &Name) -> ChannelDef {
+        let mut def = ChannelDef { partner: partner.clone(), ..self.def.clone() };
+        let fill = |text: &String| text.replace(PARTNER, partner.as_str());
+        def.partner_cert_name =
+            self.cert_names.iter().flat_map(|name| fill(name).parse()).collect();
+        // A pattern that a long name makes too long could match no queue.
+        def.allow_queues = (self.allow_queues.as_ref())
+            .map(|all| all.iter().flat_map(|pattern| fill(pattern).parse()).collect());
+        if def.is_one_of_many && def.sends() {
+            def.role = Role::Sends { transmission_queue: partner.clone() };
+        }
+        def
+    }
+
+    fn read(table: &Table, agent: &Agent) -> Result<Self, ConfigError> {
+        let item = table.need("partner", "partner = \"PARIS\", the name of the other agent")?;
+        let partners: Vec<Pattern> = item.some(Item::parse)?;
+        let only = partners[0].name().filter(|_| partners.len() == 1);
+        let first = only.clone().unwrap_or(agent.name.clone());
+        let template = Self {
+            def: ChannelDef {
+                is_one_of_many: only.is_none(),
+                ..ChannelDef::read(table, first, agent.listens)?
+            },
+            partners,
+            cert_names: table.each("partner_cert_name", Item::template::<CertName>)?,
+            allow_queues: table
+                .map("allow_queues", |item| item.each(Item::template::<AddressPattern>))?,
+        };
+        template.check_many(table)?;
+        template.check_agent(table, agent)?;
+        Ok(template)
+    }
+
+    fn has_wildcard(&self) -> bool {
+        self.partners.iter().any(|pattern| pattern.name().is_none())
+    }
+
+    fn check_many(&self, table: &Table) -> Result<(), ConfigError> {
+        if !self.def.is_one_of_many {
+            return Ok(());
+        }
+        if self.def.dials() {
+            let problem = "a channel with many partners only answers, so it cannot have `connect`";
+            let remedy = "make it a server or a receiver, or define one for each partner";
+            return Err(table.error_at("connect", problem, remedy));
+        }
+        if table.get("transmission_queue").is_some() {
+            let problem = "with many partners, each has the transmission queue of its own name";
+            return Err(table.error_at("transmission_queue", problem, "remove this key"));
+        }
+        if self.cert_names.iter().any(|name| !name.contains(PARTNER)) {
+            let problem = "with this `partner_cert_name`, any partner could pass for another";
+            let remedy = "write {partner} in it, as in \"{partner}.shops.example\"";
+            return Err(table.error_at("partner_cert_name", problem, remedy));
+        }
+        if self.has_wildcard() && self.def.start == Start::Manual {
+            let problem = "a channel with a * in `partner` cannot have start = \"manual\"";
+            return Err(table.error_at("start", problem, "use `xmitq channel stop` to hold it"));
+        }
+        Ok(())
+    }
+
+    fn check_agent(&self, table: &Table, agent: &Agent) -> Result<(), ConfigError> {
+        let (def, name) = (&self.def, self.name());
+        let has_pki = def.exits.security.as_ref().is_some_and(|exit| exit.name == "pki");
+        let has_own_tls = table.get("tls").is_some_and(|item| item.value().is_table());
+        let (key, problem, remedy) = if self.named().any(|partner| partner == *agent.name) {
+            let problem = format!("the partner of {name} is this agent itself");
+            ("partner", problem, "name the agent at the other end")
+        } else if !def.dials() && !agent.listens {
+            let problem = format!("{name} waits for calls, but this agent does not listen");
+            ("", problem, "add listen = \"0.0.0.0:1414\" at the top of the file")
+        } else if def.tls && agent.tls.is_none() && !has_own_tls {
+            let remedy =
+                "add [tls] with cert, key and ca, or write tls = false on the channel at both ends";
+            ("", format!("{name} uses TLS, but there is no [tls] table"), remedy)
+        } else if !self.cert_names.is_empty() && !def.tls && !has_pki {
+            let problem = format!("{name} has `tls = false`, so it is shown no certificate");
+            ("partner_cert_name", problem, "remove one of the two")
+        } else if def.start == Start::OnMessage && def.dials() && !def.sends() {
+            let problem = "a requester cannot tell when its partner has a message".into();
+            ("start", problem, "use `idle_disconnect`: it then calls once in each `reconnect_max`")
+        } else {
+            return Ok(());
+        };
+        Err(table.error_at(key, problem, remedy))
+    }
+
+    fn named(&self) -> impl Iterator<Item = Name> {
+        self.partners.iter().filter_map(Pattern::name)
+    }
+}
+
+impl Channels {
+    pub(super) fn read(
+        tables: &[Table],
+        agent: &Agent,
+        queues: &mut Queues,
+    ) -> Result<Self, ConfigError> {
+        let (mut channels, mut names, mut servers) = (Self::default(), BTreeSet::new(), Vec::new());
+        for table in tables {
+            let template = Template::read(table, agent)?;
+            let name = template.name().clone();
+            if !names.insert(name.clone()) {
+                let problem = format!("channel {name} is defined twice");
+                return Err(table.error_at("name", problem, "remove or rename one of the two"));
+            }
+            if let Some(item) = table.get("tls").filter(|item| item.value().is_table()) {
+                channels.own_tls.insert(name, TlsFiles::read(item, agent.tls)?);
+            }
+            for partner in template.named().collect::<BTreeSet<_>>() {
+                channels.add(template.def(&partner), table, queues)?;
+            }
+            if template.has_wildcard() {
+                servers.extend(template.def.sends().then(|| (template.clone(), table)));
+                channels.open.push(template);
+            }
+        }
+        let unread = queues.by_name.iter().filter(|(name, def)| {
+            def.kind == QueueKind::Transmission && def.partner.is_none() && *name != agent.name
+        });
+        let unread: Vec<_> = unread.map(|(name, _)| name.clone()).collect();
+        for (template, table) in servers {
+            for partner in unread.iter().filter(|name| template.takes(name)) {
+                channels.add(template.def(partner), table, queues)?;
+            }
+        }
+        Ok(channels)
+    }
+
+    fn add(
+        &mut self,
+        def: ChannelDef,
+        table: &Table,
+        queues: &mut Queues,
+    ) -> Result<(), ConfigError> {
+        if let Some(queue) = def.transmission_queue() {
+            let key = table.get("transmission_queue").map_or("partner", |item| &item.key);
+            queues.check_transmission(queue, table.need(key, "")?)?;
+            if !queues.connect(queue, &def) {
+                let earlier = self.known.iter().filter(|earlier| earlier.role == def.role);
+                let earlier = joined(earlier.map(|earlier| &earlier.name), ", ");
+                return Err(table.place().error(
+                    format!("{earlier} and {} both read transmission queue {queue}", def.name),
+                    "give one of them a `transmission_queue` of its own, or other partners",
+                ));
+            }
+        }
+        self.known.push(Arc::new(def));
+        Ok(())
+    }
+
+    /// `partner` matters only to a definition that has many. A server has no partners but the known.
+    pub fn find(&self, name: &Name, partner: &Name) -> Option<Arc<ChannelDef>> {
+        let is_it = |def: &&Arc<ChannelDef>| {
+            def.name == *name && (!def.is_one_of_many || def.partner == *partner)
+        };
+        self.known.iter().find(is_it).cloned().or_else(|| {
+            let def = self.template(name).filter(|template| template.takes(partner))?.def(partner);
+            (!def.sends()).then(|| Arc::new(def))
+        })
+    }
+
+    pub fn template(&self, name: &Name) -> Option<&Template> {
+        self.open.iter().find(|template| template.name() == name)
+    }
+
+    /// With one definition for each name, for what does not depend on the partner.
+    pub fn one_of_each(&self) -> Vec<ChannelDef> {
+        let mut names = BTreeSet::new();
+        let all = self.known.iter().map(Arc::as_ref).chain(self.open.iter().map(|open| &open.def));
+        all.filter(|def| names.insert(&def.name)).cloned().collect()
+    }
+}

@@ -1,0 +1,70 @@
+//! Names in which `*` stands for any run of characters.
+
+use super::name::BadName;
+use super::{Address, Name};
+use std::fmt;
+use std::str::FromStr;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Pattern(String);
+
+impl Pattern {
+    pub fn matches(&self, name: &Name) -> bool {
+        fits(&self.0, name.as_str())
+    }
+
+    /// The one name that it matches, if it has no `*`.
+    pub fn name(&self) -> Option<Name> {
+        self.0.parse().ok()
+    }
+}
+
+impl FromStr for Pattern {
+    type Err = BadName;
+
+    fn from_str(text: &str) -> Result<Self, BadName> {
+        text.replace('*', "_").parse::<Name>().map(|_| Self(text.into()))
+    }
+}
+
+impl fmt::Display for Pattern {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+pub fn fits(pattern: &str, text: &str) -> bool {
+    let mut parts = pattern.split('*');
+    let Some(rest) = parts.next().and_then(|first| text.strip_prefix(first)) else { return false };
+    let Some(last) = parts.next_back() else { return rest.is_empty() };
+    let rest = parts.try_fold(rest, |rest, part| Some(rest.split_once(part)?.1));
+    rest.is_some_and(|rest| rest.ends_with(last))
+}
+
+/// `QUEUE`, which is on this manager alone, or `QUEUE@MANAGER`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AddressPattern {
+    queue: Pattern,
+    manager: Option<Pattern>,
+}
+
+impl AddressPattern {
+    pub fn matches(&self, address: &Address, here: &Name) -> bool {
+        let manager = address.manager.as_ref().unwrap_or(here);
+        self.queue.matches(&address.queue)
+            && self.manager.as_ref().map_or(manager == here, |pattern| pattern.matches(manager))
+    }
+}
+
+impl FromStr for AddressPattern {
+    type Err = BadName;
+
+    fn from_str(text: &str) -> Result<Self, BadName> {
+        Ok(match text.split_once('@') {
+            Some((queue, manager)) => {
+                Self { queue: queue.parse()?, manager: Some(manager.parse()?) }
+            }
+            None => Self { queue: text.parse()?, manager: None },
+        })
+    }
+}

@@ -1,0 +1,110 @@
+//! Reports: the messages in which a queue manager tells a putter what became of its message.
+//!
+//! The option bits and the feedback numbers have IBM MQ's values, so that they need no mapping.
+
+use super::{Content, Context, Headers, Id, Name, Oversized, Refusal, Value};
+
+/// An undeliverable message is dropped, and does not become a dead letter.
+pub const DISCARD: u32 = 0x800_0000;
+/// How much of the body [`Excerpt::Start`] is.
+const START: usize = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Arrival,
+    Delivery,
+    Expiry,
+    Exception,
+}
+
+/// How much of the original's body a report carries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Excerpt {
+    None = 0b001,
+    Start = 0b011,
+    All = 0b111,
+}
+
+impl Kind {
+    /// Its word, the lowest of its three option bits, and its feedback.
+    fn facts(self) -> (&'static str, u32, u32) {
+        match self {
+            Self::Arrival => ("arrival", 8, 259),
+            Self::Delivery => ("delivery", 11, 260),
+            Self::Expiry => ("expiry", 21, 258),
+            Self::Exception => ("exception", 24, 0),
+        }
+    }
+
+    /// The option bits that ask for it.
+    pub fn option(self, excerpt: Excerpt) -> u32 {
+        (excerpt as u32) << self.facts().1
+    }
+
+    /// None unless `options` ask for it.
+    pub fn excerpt(self, options: u32) -> Option<Excerpt> {
+        let is_asked = |&excerpt: &Excerpt| options & self.option(excerpt) == self.option(excerpt);
+        [Excerpt::All, Excerpt::Start, Excerpt::None].into_iter().find(is_asked)
+    }
+}
+
+pub fn is_wanted(options: u32) -> bool {
+    [Kind::Arrival, Kind::Delivery, Kind::Expiry, Kind::Exception]
+        .iter()
+        .any(|kind| kind.excerpt(options).is_some())
+}
+
+/// What happened, and where.
+pub struct Report<'a> {
+    pub kind: Kind,
+    pub id: Id,
+    pub manager: &'a Name,
+    /// The queue that the original was on, or was bound for.
+    pub queue: String,
+    pub why: Option<&'a Refusal>,
+    pub time: u64,
+}
+
+impl Report<'_> {
+    /// What it says is in properties, since a signature covers those and not the feedback.
+    pub fn about(self, original: &Content, excerpt: Excerpt) -> Result<Content, Oversized> {
+        let ((word, _, feedback), about) = (self.kind.facts(), original.headers());
+        let said = [
+            ("report", Some(word.into())),
+            ("manager", Some(self.manager.to_string())),
+            ("queue", Some(self.queue)),
+            ("reason", self.why.map(|why| why.reason.to_string())),
+            ("detail", self.why.map(|why| why.detail.clone())),
+        ];
+        let property = |(name, text): (&str, Option<_>)| Some((name.into(), Value::String(text?)));
+        let mut headers = Headers {
+            id: Some(self.id),
+            correlation_id: about.id,
+            priority: about.priority,
+            persistent: about.persistent,
+            message_type: Some("report".into()),
+            addressed_to: about.reply_to,
+            feedback,
+            properties: said.into_iter().filter_map(property).collect(),
+            context: about.context.with_origin(Context {
+                application_type: Some("manager".into()),
+                application: Some(self.manager.to_string()),
+                put_time: Some(self.time),
+                ..Context::default()
+            }),
+            ..Headers::default()
+        };
+        let body = original.body();
+        let body = match excerpt {
+            Excerpt::None => &[],
+            Excerpt::Start => &body[..body.len().min(START)],
+            Excerpt::All => body,
+        };
+        // A part of a text may end in the middle of a character.
+        if body.len() == original.body().len() {
+            (headers.body_kind, headers.charset) = (about.body_kind, about.charset);
+            (headers.content_type, headers.format) = (about.content_type, about.format);
+        }
+        Content::new(&headers, body)
+    }
+}

@@ -1,0 +1,96 @@
+//! What a partner may put to.
+
+use super::Checked;
+use crate::config::{ChannelDef, PutAuthority, Queues, Right, Target};
+use crate::message::{Address, Content, Reason, Refusal};
+use std::sync::Arc;
+
+/// A receiving end, with the user of its connection.
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub def: Arc<ChannelDef>,
+    pub user: Option<String>,
+}
+
+impl Source {
+    /// The user in the message's context, if the channel goes by that.
+    pub fn author(&self, content: &Content) -> Option<String> {
+        (self.def.put_authority == PutAuthority::Message).then(|| content.headers().context.user)?
+    }
+
+    /// `resolved` is what `to` means here. A partner is not told whether a queue that it was not
+    /// given exists.
+    pub fn permit(
+        &self,
+        queues: &Queues,
+        to: &Address,
+        resolved: Checked<Vec<Target>>,
+        author: Option<&str>,
+    ) -> Checked<Vec<Target>> {
+        self.check_users(queues, to, author)?;
+        let targets = resolved.map_err(|refusal| match self.def.allow_queues {
+            Some(_) if !self.lists(queues, to) => self.refusal(queues, to),
+            _ => refusal,
+        })?;
+        let is_given = |target: &Target| match self.def.allow_queues {
+            Some(_) => self.lists(queues, &target.destination()),
+            None => target.onward.is_none(),
+        };
+        match targets.iter().find(|target| !is_given(target)) {
+            Some(target) => Err(self.refusal(queues, &target.destination())),
+            None => Ok(targets),
+        }
+    }
+
+    /// A report can carry a body, so it may go only back to the partner, or where the partner may put.
+    pub(super) fn may_report_to(
+        &self,
+        queues: &Queues,
+        to: &Address,
+        resolved: Checked<Vec<Target>>,
+        author: Option<&str>,
+    ) -> bool {
+        let partner = &self.def.partner;
+        let leads_back = |Target { queue, onward, .. }: &Target| {
+            let reader = queues.by_name.get(queue).and_then(|def| def.partner.as_ref());
+            onward.is_some() && reader.unwrap_or(queue) == partner
+        };
+        match &resolved {
+            Ok(targets) if targets.iter().all(leads_back) => true,
+            Ok(_) => self.permit(queues, to, resolved, author).is_ok(),
+            // A later hop may have the route.
+            Err(_) => to.manager.as_ref() == Some(partner) || self.lists(queues, to),
+        }
+    }
+
+    /// A user that only a security exit has named is just a label until it has an entry.
+    fn check_users(&self, queues: &Queues, to: &Address, author: Option<&str>) -> Checked {
+        let access = &queues.access;
+        if let Some(user) = &self.user
+            && (self.def.user.is_some() || access.lists(user))
+        {
+            access.check(user, Right::Put(to))?;
+        }
+        match (self.def.put_authority, author) {
+            (PutAuthority::Channel, _) => Ok(()),
+            (PutAuthority::Message, Some(author)) => access.check(author, Right::Put(to)),
+            (PutAuthority::Message, None) => Err(Reason::NotAuthorized.because(format!(
+                "the message names no user, and {} on {} has put_authority = \"message\"",
+                self.def.name, queues.manager
+            ))),
+        }
+    }
+
+    fn lists(&self, queues: &Queues, address: &Address) -> bool {
+        let mut patterns = self.def.allow_queues.iter().flatten();
+        patterns.any(|pattern| pattern.matches(address, &queues.manager))
+    }
+
+    fn refusal(&self, queues: &Queues, address: &Address) -> Refusal {
+        let ChannelDef { name, partner, .. } = &*self.def;
+        Reason::NotAuthorized.because(format!(
+            "{partner} may not put to {address}; that needs `allow_queues` on {name} at {} to list it",
+            queues.manager
+        ))
+    }
+}

@@ -1,0 +1,110 @@
+//! Dead letters and reports: what is made of a message besides its delivery.
+
+use super::put::Load;
+use super::*;
+use crate::message::report::{self, Excerpt, Kind};
+use crate::message::{Address, Content, DeadLetter, Envelope, Id, Message};
+
+/// What has become of a message that was not delivered, and why.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Undelivered {
+    DeadLetter(Refusal),
+    Dropped(Refusal),
+}
+
+impl Manager {
+    /// Fails if the dead-letter queue cannot take it. An operator's skip overrides that.
+    pub(super) fn give_up(&mut self, message: Message, dead: DeadLetter) -> Checked<Undelivered> {
+        let why = dead.why.clone();
+        // What an exit has stopped may be forged, and its wish to be discarded with it.
+        let is_suspect = matches!(why.reason, Reason::RejectedByExit | Reason::Skipped);
+        if message.content.report() & report::DISCARD != 0 && !is_suspect {
+            self.report_exception(&message, &dead);
+            return Ok(Undelivered::Dropped(why));
+        }
+        if why.reason != Reason::Skipped {
+            self.admit_dead_letter(&message.content).map_err(|cause| {
+                let detail = format!("{why}, and it cannot become a dead letter: {cause}");
+                Reason::NoDeadLetterQueue.because(detail)
+            })?;
+        }
+        self.report_exception(&message, &dead);
+        self.set_aside(message, dead);
+        Ok(Undelivered::DeadLetter(why))
+    }
+
+    fn admit_dead_letter(&mut self, content: &Content) -> std::result::Result<(), String> {
+        let Some(name) = self.definitions.dead_letter.clone() else {
+            return Err(format!("{} has `dead_letter_queue = false`", self.name));
+        };
+        self.admit_to(&name, Load::of([content])).map_err(|refusal| refusal.detail)
+    }
+
+    /// Makes a dead letter whatever the limits, for a message that can neither stay nor wait.
+    pub(super) fn set_aside(&mut self, mut message: Message, dead: DeadLetter) {
+        let time = Some(self.stage.wall());
+        message.envelope.dead_letter = Some(Box::new(DeadLetter { time, ..dead }));
+        if let Some(queue) = self.queues.get_mut(&self.definitions.set_aside) {
+            self.stage.content(&message.content);
+            self.stage.add(queue, message.content.lane(), &message.envelope);
+        }
+    }
+
+    pub(super) fn report_exception(&mut self, message: &Message, dead: &DeadLetter) {
+        if let Some(destination) = &message.envelope.destination {
+            self.report(
+                Kind::Exception,
+                &message.envelope,
+                &message.content,
+                destination,
+                Some(dead),
+            );
+        }
+    }
+
+    /// Stages the report, if the message has asked for it, in the commit of what it tells of. One
+    /// that cannot be put is a dead letter, so that it never holds up the original.
+    pub(super) fn report(
+        &mut self,
+        kind: Kind,
+        envelope: &Envelope,
+        content: &Content,
+        about: &Address,
+        dead: Option<&DeadLetter>,
+    ) {
+        let Some(excerpt) = kind.excerpt(content.report()) else { return };
+        let Some(reply_to) = content.headers().reply_to else { return };
+        let report = report::Report {
+            kind,
+            id: Id::Uuid(uuid::Builder::from_random_bytes((self.random)()).into_uuid()),
+            manager: &self.name,
+            queue: about.on(&self.name).to_string(),
+            why: dead.map(|dead| &dead.why),
+            time: self.stage.wall(),
+        };
+        // A body that an exit has not passed must not get past it inside a report.
+        let excerpt =
+            if dead.is_some_and(|dead| !dead.exits.is_empty()) { Excerpt::None } else { excerpt };
+        match report.about(content, excerpt) {
+            Ok(report) => self.send_report(report, reply_to, envelope.reports_barred),
+            Err(oversized) => tracing::warn!("a report to {reply_to} cannot be made: {oversized}"),
+        }
+    }
+
+    fn send_report(&mut self, content: Content, to: Address, is_barred: bool) {
+        let placed = self.resolver.resolve(&to).and_then(|targets| match is_barred {
+            false => self.place(&targets, &Envelope::default(), &content),
+            true => Err(Reason::NotAuthorized.because(format!(
+                "this is a report for {to}, and a partner that its original came through may not put there"
+            ))),
+        });
+        if let Err(why) = placed {
+            let envelope = Envelope {
+                destination: Some(to),
+                reports_barred: is_barred,
+                ..Envelope::default()
+            };
+            self.set_aside(Message { envelope, content }, why.into());
+        }
+    }
+}

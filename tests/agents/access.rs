@@ -1,0 +1,175 @@
+//! Message context, and who may do what.
+
+use crate::support::*;
+use serde_json::json;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+#[test]
+fn each_choice_of_context_gives_its_fields() {
+    let mut pair = Pair::new();
+    pair.london.start();
+    let london = &pair.london;
+    let context = |options: &str| {
+        london.sh(&format!("put INBOX a{options}")).ok();
+        london.next("INBOX")["context"].clone()
+    };
+    let own = context("");
+    assert!(
+        own["user"].is_string()
+            && own["accounting_token"].is_string()
+            && own["put_application_type"] == "unix"
+    );
+    assert!(context(" --context none").as_object().unwrap().values().all(|field| field.is_null()));
+    let all = " --context set-all --set user=u --set accounting_token=ff --set identity_data=i --set put_application_type=t \
+               --set put_application=p --set put_time=2030-01-31T12:00:00Z --set origin_data=o";
+    let given = json!({"user": "u", "accounting_token": "ff", "identity_data": "i", "put_application_type": "t",
+                       "put_application": "p", "put_time": "2030-01-31T12:00:00.000Z", "origin_data": "o"});
+    assert_eq!(context(all), given);
+    london.sh("put INBOX a --set user=u").fails(2, &["needs --context set-identity"]);
+    london
+        .sh("put INBOX a --context set-identity --set origin_data=o")
+        .fails(2, &["needs --context set-all"]);
+    london.sh("put INBOX a --context pass-all").fails(2, &["get --exec"]);
+
+    let xmitq = env!("CARGO_BIN_EXE_xmitq");
+    london.sh(&format!("put INBOX a{all}")).ok();
+    let pass =
+        format!("'{xmitq}' put INBOX b --context pass-identity && echo $XMITQ_LEASE $XMITQ_ID");
+    let held = london.run(&["get", "INBOX", "--exec", &pass]).text();
+    let passed = london.next("INBOX")["context"].clone();
+    assert_eq!(
+        ["user", "identity_data", "put_application", "origin_data"].map(|key| passed[key].clone()),
+        [json!("u"), json!("i"), json!("xmitq put"), json!(null)]
+    );
+
+    // Neither one that has been removed, nor one that is only on the queue, as a browser sees it.
+    london.sh("put INBOX c").ok();
+    let (lease, id) = held.trim().split_once(' ').unwrap();
+    let browsed = london.sh("browse INBOX --json").json()[0]["id"].as_str().unwrap().to_owned();
+    for (lease, id) in
+        [(lease.parse::<u64>().unwrap(), id), (lease.parse::<u64>().unwrap() + 2, &browsed)]
+    {
+        let mut put = Command::new(xmitq);
+        put.args(["put", "INBOX", "d", "--context", "pass-all"])
+            .current_dir(&london.dir)
+            .stderr(Stdio::piped());
+        Run::of(put.env("XMITQ_LEASE", lease.to_string()).env("XMITQ_ID", id).spawn().unwrap())
+            .fails(1, &["does not hold message"]);
+    }
+}
+
+#[test]
+fn a_receiver_checks_the_original_user_or_its_own() {
+    let pair = Pair::with("", "put_authority = \"message\"");
+    pair.paris.append("[[access]]\nuser = \"alice\"\nput = [\"IN*\"]\n[[access]]\nuser = \"mover\"\nput = [\"OTHER\"]");
+    let pair = pair.started();
+    let put_as = |user: &str| {
+        pair.london
+            .sh(&format!("put INBOX@PARIS {user} --context set-identity --set user={user}"))
+            .ok()
+    };
+    ["alice", "bob"].iter().for_each(|user| drop(put_as(user)));
+    pair.london.sh("put INBOX@PARIS nobody --context none").ok();
+    pair.send("the agent's own user is nobody special on another host\n");
+    assert_eq!(bodies(&pair.delivered()), ["alice"]);
+    assert_eq!(reasons(&pair.paris.dead_letters(3)), ["not_authorized"; 3]);
+    pair.paris.edit("user = \"alice\"", "user = [\"alice\", \"bob\"]");
+    assert_has(&pair.paris.reload(), &["access: changed"]);
+    pair.paris.sh("dlq replay --all").fails(1, &["left 2 messages"]);
+    assert_eq!(bodies(&pair.paris.take("INBOX")), ["bob"]);
+
+    pair.paris.set(CHANNEL, "user = \"mover\"");
+    pair.paris.reload();
+    put_as("alice");
+    assert_has(&pair.paris.dead_letters(3)[2].to_string(), &["user mover may not put to INBOX"]);
+    assert_eq!(pair.paris.channel()["user"], "mover");
+}
+
+/// Only root can be another user.
+#[test]
+fn another_user_of_the_host_may_do_only_what_is_listed() {
+    if !rustix::process::geteuid().is_root() {
+        return eprintln!("skipped: this test needs root");
+    }
+    let mut pair = Pair::new();
+    let (binary, dir) = (pair.dir.path().join("xmitq"), pair.london.dir.clone());
+    // By another process, so that no child of this one inherits the file open for writing.
+    assert!(
+        Command::new("cp")
+            .arg(env!("CARGO_BIN_EXE_xmitq"))
+            .arg(&binary)
+            .status()
+            .unwrap()
+            .success()
+    );
+    for path in [pair.dir.path(), &dir, &dir.join("xmitq.toml"), &binary] {
+        fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
+    }
+    let run = |uid: u32, line: &str| {
+        let mut command = Command::new(&binary);
+        command
+            .args(line.split(' '))
+            .current_dir(&dir)
+            .uid(uid)
+            .gid(uid)
+            .env_remove("XMITQ_CONFIG");
+        Run::of(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+    };
+    let (app, stranger) = (61_001, 61_002);
+    pair.london.start();
+    run(app, "status").fails(3, &["[[access]]"]);
+    pair.london.append(
+        "[[access]]\nuser = \"61001\"\nput = [\"IN*\", \"ORDERS@PARIS\"]\nget = [\"INBOX\"]",
+    );
+    pair.london.reload();
+    run(stranger, "status").fails(1, &["user 61002 may not use the agent"]);
+    for line in [
+        "status",
+        "put INBOX a",
+        "put ORDERS@PARIS a --reply-to INBOX --report arrival",
+        "browse INBOX",
+    ] {
+        run(app, line).ok();
+    }
+    assert_eq!(run(app, "get INBOX --json").json()[0]["context"]["user"], "61001");
+    let needs_context =
+        ["put INBOX a --context none", "put INBOX a --context set-identity --set user=root"];
+    let needs_admin = [
+        "reload",
+        "channel stop LONDON.TO.PARIS",
+        "queue inhibit INBOX",
+        "queue clear PARIS --all",
+        "dlq discard --all",
+        "dlq list",
+        "backup copy",
+    ];
+    let never = [
+        "put INBOX@PARIS a",
+        "put INBOX,DLQ a",
+        "get DLQ",
+        "put INBOX a --reply-to DLQ --report arrival",
+    ];
+    for line in
+        needs_context.iter().chain(&needs_admin).chain(&never).chain(&["browse PARIS", "route DLQ"])
+    {
+        run(app, line).fails(1, &["user 61001 may not", "not_authorized"]);
+    }
+    assert_eq!(["INBOX", "PARIS", "DLQ"].map(|queue| pair.london.depth(queue)), [0, 1, 0]);
+    pair.london.append("context = true\nadmin = true");
+    pair.london.reload();
+    needs_context.iter().chain(&needs_admin).for_each(|line| drop(run(app, line).ok()));
+    never.iter().for_each(|line| drop(run(app, line).fails(1, &["not_authorized"])));
+    pair.london.await_log("61001 has inhibited puts on INBOX");
+    for file in dir
+        .join("data")
+        .read_dir()
+        .unwrap()
+        .flatten()
+        .filter(|file| file.file_name() != "xmitq.sock")
+    {
+        assert_eq!(file.metadata().unwrap().permissions().mode() & 0o077, 0, "{file:?}");
+    }
+}

@@ -1,0 +1,142 @@
+//! A company's own certificates.
+
+use crate::support::*;
+use rcgen::{
+    BasicConstraints, CertificateParams, CertificateRevocationListParams, CertifiedIssuer, DnType,
+    IsCa, KeyIdMethod, KeyPair, RevokedCertParams,
+};
+use std::fs;
+use time::{Duration, OffsetDateTime};
+
+struct Company(CertifiedIssuer<'static, KeyPair>, &'static str);
+
+impl Company {
+    /// Gives each agent `NAME.pem`.
+    fn new(name: &'static str, pair: &Pair) -> Self {
+        let mut params = CertificateParams::default();
+        params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        params.distinguished_name.push(DnType::CommonName, name);
+        let ca = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+        for agent in [&pair.london, &pair.paris] {
+            fs::write(agent.dir.join(format!("{name}.pem")), ca.pem()).unwrap();
+        }
+        Self(ca, name)
+    }
+
+    /// Writes `STEM.pem` and `STEM.key`. Its serial number is the host name.
+    fn issue(&self, agent: &Agent, stem: &str, host: &str, days: i64) {
+        let (mut params, key) =
+            (CertificateParams::new([host.into()]).unwrap(), KeyPair::generate().unwrap());
+        params.distinguished_name.push(DnType::CommonName, "queue manager");
+        params.distinguished_name.push(DnType::OrganizationName, format!("{}, Inc.", self.1));
+        params.serial_number = Some(host.as_bytes().to_vec().into());
+        params.not_after = OffsetDateTime::now_utc() + Duration::days(days);
+        fs::write(
+            agent.dir.join(format!("{stem}.pem")),
+            params.signed_by(&key, &self.0).unwrap().pem(),
+        )
+        .unwrap();
+        fs::write(agent.dir.join(format!("{stem}.key")), key.serialize_pem()).unwrap();
+    }
+
+    fn revoke(&self, agent: &Agent, host: &str, days_to_update: i64) {
+        let now = OffsetDateTime::now_utc();
+        let revoked = RevokedCertParams {
+            serial_number: host.as_bytes().to_vec().into(),
+            revocation_time: now,
+            reason_code: None,
+            invalidity_date: None,
+        };
+        let list = CertificateRevocationListParams {
+            this_update: now - Duration::days(9),
+            next_update: now + Duration::days(days_to_update),
+            crl_number: 1.into(),
+            issuing_distribution_point: None,
+            revoked_certs: vec![revoked],
+            key_identifier_method: KeyIdMethod::Sha256,
+        };
+        fs::write(agent.dir.join("list.crl"), list.signed_by(&self.0).unwrap().pem().unwrap())
+            .unwrap();
+    }
+}
+
+#[test]
+fn a_partner_is_known_by_a_host_name_or_a_subject_from_any_of_several_cas() {
+    let pair = Pair::new();
+    Company::new("Acme", &pair).issue(&pair.paris, "certs/paris", "mq.acme.example", 400);
+    pair.london.edit("ca = \"certs/ca.pem\"", "ca = [\"certs/ca.pem\", \"Acme.pem\"]");
+    assert_has(&pair.paris.sh("check").ok().err, &["each partner needs `partner_cert_name`"]);
+    pair.london.set(BACK, "partner_cert_name = 'cn=Queue Manager, O=Acme\\, Inc.'");
+    pair.london.set(CHANNEL, "partner_cert_name = 'O=Acme'");
+    let pair = pair.started();
+    pair.london.await_state(
+        "retrying",
+        &["the subject CN=queue manager, O=Acme\\, Inc.", "expects O=Acme on"],
+    );
+    pair.london.edit("'O=Acme'", "[\"old.example\", \"MQ.*.example\"]");
+    pair.london.reload();
+    [&pair.london, &pair.paris].into_iter().for_each(Agent::await_well);
+}
+
+#[test]
+fn a_channel_has_certificates_of_its_own_at_both_ends_and_the_others_keep_theirs() {
+    let own = "tls = { cert = \"own.pem\", key = \"own.key\", ca = \"Bank.pem\" }";
+    let pair = Pair::with("", own);
+    let bank = Company::new("Bank", &pair);
+    bank.issue(&pair.london, "own", "LONDON", 400);
+    bank.issue(&pair.paris, "own", "PARIS", 400);
+    let pair = pair.started();
+    pair.london.await_state("retrying", &["its certificate is not from the CA"]);
+    pair.paris.sh("put INBOX@LONDON a").ok();
+    assert_eq!(pair.london.next("INBOX")["body"], "a");
+    pair.london.set(CHANNEL, "tls = { ca = \"Bank.pem\" }");
+    pair.london.reload();
+    pair.london.await_state("retrying", &["does not trust this agent's certificate"]);
+    pair.london.edit("tls = { ca = \"Bank.pem\" }", own);
+    assert!(!pair.london.reload().contains(BACK));
+    pair.send("b\n");
+    pair.assert_delivered("b\n");
+}
+
+#[test]
+fn a_revoked_certificate_is_cut_off_at_a_reload_whether_it_calls_or_answers() {
+    let pair = Pair::new();
+    let acme = Company::new("Acme", &pair);
+    acme.issue(&pair.paris, "certs/paris", "PARIS", 400);
+    acme.revoke(&pair.london, "ROME", -1);
+    pair.london
+        .edit("ca = \"certs/ca.pem\"", "ca = [\"certs/ca.pem\", \"Acme.pem\"]\ncrl = \"list.crl\"");
+    let pair = pair.started();
+    pair.paris.await_well();
+    assert_has(&pair.london.status()["warnings"].to_string(), &["was due for an update"]);
+    acme.revoke(&pair.london, "PARIS", 7);
+    pair.london.reload();
+    pair.london.await_state("retrying", &["its certificate is revoked"]);
+    until("PARIS is told", || {
+        pair.paris.row("channels", BACK)["reason"].to_string().contains("on a revocation list")
+    });
+    fs::write(pair.london.dir.join("list.crl"), "cut short").unwrap();
+    pair.london.sh("reload").fails(2, &["list.crl holds no readable revocation list"]);
+}
+
+#[test]
+fn an_expiry_is_announced_thirty_days_ahead_and_an_expired_partner_is_refused() {
+    let pair = Pair::new();
+    let acme = Company::new("Acme", &pair);
+    pair.london.edit("ca = \"certs/ca.pem\"", "ca = [\"certs/ca.pem\", \"Acme.pem\"]");
+    acme.issue(&pair.paris, "certs/paris", "PARIS", 31);
+    assert!(!pair.paris.sh("check").ok().err.contains("expires"));
+    acme.issue(&pair.paris, "certs/paris", "PARIS", 29);
+    assert_has(&pair.paris.sh("check").ok().err, &["certs/paris.pem expires in 29 days"]);
+    let mut pair = pair.started();
+    for (agent, warning) in [
+        (&pair.paris, "certs/paris.pem expires in 29 days"),
+        (&pair.london, "partner PARIS expires in 29 days"),
+    ] {
+        agent.await_log(warning);
+        assert_has(&agent.status()["warnings"].to_string(), &[warning]);
+    }
+    acme.issue(&pair.paris, "certs/paris", "PARIS", -1);
+    pair.paris.restart();
+    pair.london.await_state("retrying", &["certificate expired"]);
+}

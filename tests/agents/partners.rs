@@ -1,0 +1,138 @@
+//! One definition for many partners, as `init` writes it.
+
+use crate::support::*;
+use serde_json::Value as Json;
+use std::fs;
+
+/// HQ, and shops that do not listen.
+fn estate<const N: usize>(shops: [&str; N]) -> (Agent, [Agent; N], Net) {
+    let ([placeholder], net) = Net::new(["PLACEHOLDER"]);
+    let hub = format!("HQ=127.0.0.1:{}", placeholder.port);
+    xmitq(net.dir.path(), &[&["init", "site", &hub], &shops[..]].concat(), b"").ok();
+    let agent =
+        |name: &str, port| Agent::new(net.dir.path().join("site").join(name.to_lowercase()), port);
+    let shops = shops.map(|name| agent(name, 0));
+    for (shop, kind) in
+        shops.iter().flat_map(|shop| [(shop, "\"sender\"\n"), (shop, "\"requester\"\n")])
+    {
+        shop.edit(kind, &format!("{kind}reconnect_max = \"100ms\"\n"));
+    }
+    (agent("HQ", placeholder.port), shops, net)
+}
+
+fn rows(agent: &Agent) -> Vec<String> {
+    let row =
+        |row: &Json| ["name", "partner", "state"].map(|key| row[key].as_str().unwrap()).join(" ");
+    let mut rows: Vec<_> = agent.status()["channels"].as_array().unwrap().iter().map(row).collect();
+    rows.sort();
+    rows
+}
+
+#[track_caller]
+fn await_row(agent: &Agent, row: &str) {
+    until(row, || rows(agent).iter().any(|known| known == row));
+}
+
+#[test]
+fn a_name_without_an_address_calls_for_both_directions() {
+    let (mut hq, [mut shop], _net) = estate(["SHOP"]);
+    start_all([&mut hq, &mut shop]);
+    for (from, to) in [(&hq, &shop), (&shop, &hq)] {
+        from.sh(&format!("put INBOX@{} a", to.name())).ok();
+        assert_eq!(to.next("INBOX")["received_from"], from.name());
+        from.sh(&format!("route INBOX@{}", to.name())).ok();
+    }
+    assert!(!shop.log().contains("listening"));
+}
+
+#[test]
+fn each_shop_gets_only_its_own_and_has_rows_and_switches_of_its_own() {
+    let (mut hq, [mut one, mut two], _net) = estate(["S1", "S2"]);
+    assert_has(&hq.sh("check").text(), &["4 queues, 2 channels"]);
+    hq.start();
+    assert_eq!(rows(&hq), ["FROM.HQ S1 inactive", "FROM.HQ S2 inactive", "TO.HQ * inactive"]);
+    hq.sh("channel stop TO.HQ --partner S2").ok();
+    hq.restart();
+    start_all([&mut one, &mut two]);
+    for shop in [&one, &two] {
+        hq.sh(&format!("put INBOX@{0} {0}", shop.name())).ok();
+        shop.sh("put INBOX@HQ sold").ok();
+        assert_eq!(shop.next("INBOX")["body"], shop.name());
+    }
+    assert_eq!(hq.next("INBOX")["received_from"], "S1");
+    until("S2 is told", || two.status().to_string().contains("channel start TO.HQ --partner S2"));
+    assert_eq!(
+        rows(&hq),
+        ["FROM.HQ S1 running", "FROM.HQ S2 running", "TO.HQ S1 running", "TO.HQ S2 stopped"]
+    );
+    assert_eq!(hq.sh("channel ping FROM.HQ").text().lines().count(), 2);
+    hq.sh("channel skip FROM.HQ").fails(1, &["--partner"]);
+    hq.sh("channel stop FROM.HQ --partner S3").fails(1, &["has no partner S3"]);
+
+    assert_has(&hq.sh("channel stop TO.HQ").ok().err, &["stopped for 2 partners"]);
+    hq.sh("channel start TO.HQ --partner S2").ok();
+    hq.restart();
+    assert_eq!(hq.next("INBOX")["received_from"], "S2");
+    await_row(&hq, "TO.HQ S1 stopped");
+    hq.sh("channel start TO.HQ").ok();
+    hq.await_well();
+}
+
+#[test]
+fn a_new_shop_joins_by_a_certificate_a_file_and_a_reload_that_disturbs_no_other() {
+    let (mut hq, [mut one, _two], net) = estate(["S1", "S2"]);
+    hq.set("TO.HQ", "allow_queues = [\"SALES.{partner}\"]");
+    hq.add_queue("SALES.S1", "");
+    start_all([&mut hq, &mut one]);
+    await_row(&hq, "TO.HQ S1 running");
+    await_row(&hq, "FROM.HQ S1 running");
+    let site = net.dir.path().join("site");
+    xmitq(&site, &["cert", "issue", "S3"], b"").ok();
+    xmitq(&site, &["cert", "issue", "S3"], b"").fails(2, &["is not overwritten"]);
+    let text = fs::read_to_string(one.dir.join("xmitq.toml")).unwrap();
+    fs::write(site.join("s3/xmitq.toml"), text.replace("S1", "S3").replace("s1", "s3")).unwrap();
+    let mut three = Agent::new(site.join("s3"), 0);
+    three.start();
+    until("S3 is told", || three.status().to_string().contains("HQ has no transmission queue S3"));
+
+    let queues = "\u{feff}[[queue]]\r\nname = 'S3'\r\ntype = 'Transmission'\r\n[[queue]]\r\nname = 'SALES.S3'";
+    fs::write(hq.dir.join("partners/s3.toml"), format!("{queues}\r\nmax_dept = 1")).unwrap();
+    hq.sh("reload").fails(2, &["partners/s3.toml:6"]);
+    fs::write(hq.dir.join("partners/s3.toml"), queues).unwrap();
+    assert_has(&hq.reload(), &["channel FROM.HQ (S3): added"]);
+    hq.sh("put INBOX@S3 welcome").ok();
+    assert_eq!(three.next("INBOX")["body"], "welcome");
+    three.sh("put SALES.S1@HQ,SALES.S3@HQ sold").ok();
+    assert_eq!(hq.next("SALES.S3")["body"], "sold");
+    assert_eq!((reasons(&hq.dead_letters(1)), hq.depth("SALES.S1")), (vec!["not_authorized"], 0));
+    assert_eq!(hq.log().matches("(S1): connected").count(), 2);
+
+    hq.edit("\"receiver\"\npartner = \"*\"", "\"receiver\"\npartner = [\"S1\", \"S2\"]");
+    assert_has(&hq.reload(), &["channel TO.HQ (S3): removed"]);
+    until("S3 is told", || {
+        three.status().to_string().contains("S3 is not among the partners of TO.HQ")
+    });
+}
+
+#[test]
+fn a_shop_cannot_take_another_shops_name_nor_get_a_row_without_its_key() {
+    let (mut hq, [mut one, mut two], _net) = estate(["S1", "S2"]);
+    one.edit("name = \"S1\"", "name = \"S2\"");
+    hq.set("TO.HQ", &format!("security_exit = {}", keyed("auth", "{partner}.key")));
+    hq.new_key("S2", "secret");
+    hq.start();
+    hq.sh("put INBOX@S2 secret").ok();
+    one.start();
+    until("S1 is told", || {
+        one.status().to_string().contains("bears the name [S1], but HQ expects S2")
+    });
+    assert_eq!(one.depth("INBOX"), 0);
+    two.start();
+    assert_eq!(two.next("INBOX")["body"], "secret");
+    hq.await_log("exit auth");
+    assert!(rows(&hq).contains(&"TO.HQ * inactive".into()));
+    fs::copy(hq.dir.join("S2.key"), two.dir.join("S2.key")).unwrap();
+    two.set("TO.HQ", &format!("security_exit = {}", keyed("auth", "S2.key")));
+    two.reload();
+    await_row(&hq, "TO.HQ S2 running");
+}

@@ -1,0 +1,241 @@
+//! Each row of the resynchronisation table in `docs/design.md`, on real data directories.
+
+use crate::support::*;
+
+/// Leaves `lines` delivered at PARIS and in doubt at LONDON.
+fn lose_confirmations(pair: &Pair, proxy: &Proxy, lines: &str) {
+    pair.london.await_state("running", &[]);
+    proxy.faults().lose_replies = true;
+    pair.send(lines);
+    pair.paris.await_depth("INBOX", lines.lines().count() as u64);
+    assert_eq!(pair.london.channel()["in_doubt"], lines.lines().count());
+}
+
+#[test]
+fn a_lost_confirmation_repeats_nothing_even_after_the_message_is_consumed() {
+    let pair = Pair::new();
+    let (proxy, mut pair) = (pair.proxy(), pair.started());
+    lose_confirmations(&pair, &proxy, "a\nb\n");
+    assert_eq!(bodies(&pair.paris.take("INBOX")), ["a", "b"]);
+    pair.paris.kill();
+    pair.london.kill();
+    proxy.faults().lose_replies = false;
+    let pair = pair.started();
+    pair.send("c\n");
+    pair.assert_delivered("c\n");
+    assert_has(&pair.london.log(), &["PARIS already has 2 messages"]);
+}
+
+#[test]
+fn another_store_stops_the_channel_until_the_doubt_is_resolved() {
+    for (decision, expected) in [("--resend", "a\nb\nc\n"), ("--discard", "c\n")] {
+        let pair = Pair::new();
+        let (proxy, mut pair) = (pair.proxy(), pair.started());
+        lose_confirmations(&pair, &proxy, "a\nb\n");
+        pair.paris.kill();
+        pair.london.await_state("retrying", &[]);
+        pair.send("c\n");
+        std::fs::remove_dir_all(pair.paris.dir.join("data")).unwrap();
+        proxy.faults().lose_replies = false;
+        pair.paris.start();
+
+        pair.london.await_state(
+            "stopped",
+            &["2 messages may have reached its former store", "channel resolve"],
+        );
+        let listed = pair.london.run(&["channel", "resolve", CHANNEL]).json();
+        assert_eq!((bodies(&listed), &listed[0]["in_doubt"]), (vec!["a", "b"], &true.into()));
+        pair.london.run(&["channel", "resolve", CHANNEL, decision]).ok();
+        pair.assert_delivered(expected);
+    }
+}
+
+#[test]
+fn either_end_may_be_made_anew_when_nothing_is_in_doubt() {
+    let mut pair = Pair::new().started();
+    for remake_sender in [false, true] {
+        pair.send("before\n");
+        pair.assert_delivered("before\n");
+        let agent = if remake_sender { &mut pair.london } else { &mut pair.paris };
+        agent.stop();
+        std::fs::remove_dir_all(agent.dir.join("data")).unwrap();
+        agent.start();
+        pair.send("after\n");
+        pair.assert_delivered("after\n");
+    }
+    assert_has(&pair.london.log(), &["nothing was in doubt"]);
+}
+
+#[test]
+fn a_restored_sender_sets_aside_what_was_already_delivered() {
+    let mut pair = Pair::new();
+    pair.london.start();
+    pair.send("a\nb\n");
+    pair.london.stop();
+    pair.london.copy_data("data", "backup");
+    let mut pair = pair.started();
+    pair.assert_delivered("a\nb\n");
+    pair.london.stop();
+    pair.london.copy_data("backup", "data");
+    pair.london.start();
+    pair.send("c\n");
+    pair.assert_delivered("c\n");
+    let aside = pair.london.take("DLQ");
+    assert_eq!(
+        (bodies(&aside), &aside[0]["dead_letter"]["reason"]),
+        (vec!["a", "b"], &"already_delivered".into())
+    );
+    assert_has(&pair.london.status()["warnings"].to_string(), &["as after a restore"]);
+}
+
+#[test]
+fn a_restored_receiver_is_reported() {
+    let mut pair = Pair::new().started();
+    pair.paris.stop();
+    pair.paris.copy_data("data", "backup");
+    pair.paris.start();
+    pair.send("a\n");
+    pair.assert_delivered("a\n");
+    pair.paris.stop();
+    pair.paris.copy_data("backup", "data");
+    pair.paris.start();
+    pair.send("b\n");
+    pair.assert_delivered("b\n");
+    assert_has(
+        &pair.london.status()["warnings"].to_string(),
+        &["has forgotten messages that it confirmed"],
+    );
+}
+
+#[test]
+fn doubt_that_can_settle_itself_is_not_discarded_lightly_nor_sent_twice() {
+    let pair = Pair::new();
+    let (proxy, mut pair) = (pair.proxy(), pair.started());
+    lose_confirmations(&pair, &proxy, "a\nb\n");
+    pair.paris.kill();
+    pair.london.await_state("retrying", &[]);
+    assert_has(
+        &pair.london.run(&["channel", "resolve", CHANNEL]).ok().err,
+        &["finds out by itself"],
+    );
+    pair.london
+        .run(&["channel", "resolve", CHANNEL, "--discard"])
+        .fails(1, &["stop the channel first"]);
+    pair.london.run(&["channel", "resolve", CHANNEL, "--resend"]).ok();
+    pair.london.restart();
+    assert_eq!(pair.london.channel()["in_doubt"], 0);
+    proxy.faults().lose_replies = false;
+    pair.paris.start();
+    pair.assert_delivered("a\nb\n");
+    assert_eq!(pair.london.status()["warnings"].to_string(), "[]");
+}
+
+#[test]
+fn a_sender_restored_from_a_backup_holds_all_in_doubt_until_it_hears_from_the_partner() {
+    let pair = Pair::new();
+    pair.paris.set("INBOX", "max_depth = 2");
+    let mut pair = pair.started();
+    pair.london.sh(&format!("channel stop {CHANNEL}")).ok();
+    pair.send("a\nb\nc\n");
+    pair.london.sh("backup copy").ok();
+    pair.london.sh("backup copy").fails(1, &["is not empty"]);
+    pair.london.sh(&format!("channel start {CHANNEL}")).ok();
+    pair.paris.await_state("paused", &[]);
+    pair.london.kill();
+    assert_eq!(pair.paris.depth("INBOX"), 2);
+    pair.paris.await_state("inactive", &[]);
+    assert_eq!(bodies(&pair.paris.take("INBOX")), ["a", "b"]);
+
+    pair.london.copy_data("copy", "data");
+    pair.london.start();
+    pair.london.restart();
+    pair.send("d\n");
+    assert_eq!(pair.london.channel()["in_doubt"], 3);
+    pair.london
+        .sh("queue clear PARIS --all --dry-run")
+        .fails(1, &["would leave 3 messages", "in_doubt"]);
+    pair.london.sh(&format!("channel start {CHANNEL}")).ok();
+    pair.assert_delivered("c\nd\n");
+    let aside = pair.london.dead_letters(2);
+    assert_eq!((bodies(&aside), reasons(&aside)), (vec!["a", "b"], vec!["already_delivered"; 2]));
+    assert_has(&pair.london.status()["warnings"].to_string(), &["is from a backup"]);
+    pair.london.sh("dlq replay --all").fails(1, &["the partner has had it", "--force"]);
+}
+
+#[test]
+fn a_receiver_restored_from_a_backup_is_sent_what_is_in_doubt() {
+    let pair = Pair::new();
+    let (proxy, mut pair) = (pair.proxy(), pair.started());
+    pair.paris.sh("backup copy").ok();
+    pair.send("confirmed\n");
+    pair.assert_delivered("confirmed\n");
+    lose_confirmations(&pair, &proxy, "a\nb\n");
+    pair.paris.kill();
+    pair.paris.copy_data("copy", "data");
+    proxy.faults().lose_replies = false;
+    pair.paris.start();
+    pair.assert_delivered("a\nb\n");
+    pair.london.await_log("has forgotten messages that it confirmed");
+}
+
+#[test]
+fn a_backup_under_load_is_a_whole_moment_of_the_store() {
+    let mut pair = Pair::new();
+    pair.london.start();
+    let line = |n: u64| format!("{n:01000}\n");
+    let lines: String = (0..20_000).map(line).collect();
+    std::thread::scope(|scope| {
+        scope.spawn(|| pair.london.feed(&["put", "INBOX", "--lines"], lines.as_bytes()).ok());
+        until("the put is under way", || pair.london.depth("INBOX") > 4000);
+        scope.spawn(|| pair.london.sh("get INBOX --count 3000").ok());
+        pair.london.sh("backup copy").ok();
+    });
+    pair.london.stop();
+    pair.london.set("LONDON", "data_dir = \"copy\"");
+    pair.london.start();
+    let copied = pair.london.sh("get INBOX --all --lines").text();
+    assert!(copied.len() > 1_000_000 && lines.contains(&copied));
+    assert_eq!(pair.london.status()["warnings"].to_string(), "[]");
+}
+
+#[test]
+fn a_store_that_is_swapped_for_another_and_back_repeats_nothing() {
+    let pair = Pair::new();
+    let (proxy, mut pair) = (pair.proxy(), pair.started());
+    lose_confirmations(&pair, &proxy, "a\nb\n");
+    pair.paris.kill();
+    proxy.faults().lose_replies = false;
+    pair.paris.set("PARIS", "data_dir = \"other\"");
+    pair.paris.start();
+    pair.london.await_state("stopped", &["may have reached its former store"]);
+    pair.send("c\n");
+    assert_eq!(pair.paris.depth("INBOX"), 0);
+    pair.paris.stop();
+    pair.paris.edit("data_dir = \"other\"", "");
+    pair.paris.start();
+    pair.london.sh(&format!("channel start {CHANNEL}")).ok();
+    pair.assert_delivered("a\nb\nc\n");
+}
+
+#[test]
+fn two_copies_that_call_stop_the_channel_whichever_way_messages_go() {
+    for (calls, answers) in [("sender", "receiver"), ("requester", "server")] {
+        let ([mut london, mut paris], net) = Net::new(["LONDON", "PARIS"]);
+        london.add_channel(CHANNEL, calls, &paris, &paris.address());
+        london.edit("listen =", "# listen =");
+        paris.add_channel(CHANNEL, answers, &london, "");
+        start_all([&mut paris, &mut london]);
+        london.stop();
+        london.copy_data(".", "../twin");
+        let mut twin = Agent::new(net.dir.path().join("twin"), 0);
+        start_all([&mut london, &mut twin]);
+        paris
+            .await_state("stopped", &["two copies of store", "running as LONDON", "channel start"]);
+        twin.await_state("retrying", &["two copies of store"]);
+        twin.stop();
+        paris.sh(&format!("channel start {CHANNEL}")).ok();
+        let (from, to) = if calls == "sender" { (&london, &paris) } else { (&paris, &london) };
+        from.sh(&format!("put INBOX@{} a", to.name())).ok();
+        assert_eq!(to.next("INBOX")["body"], "a");
+    }
+}
