@@ -5,8 +5,9 @@ use super::exits::Kit;
 use super::log::channel_span;
 use super::tls::Certificates;
 use crate::config::{ChannelDef, ChannelKey, Config, ConfigError, Queues};
-use crate::exit::{self, Plan};
+use crate::exit::Plan;
 use crate::message::Name;
+use crate::message::text::joined;
 use crate::wire::{Ending, EndingKind};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -34,8 +35,20 @@ impl Changes {
         let mut gone: BTreeSet<_> = running.keys().cloned().collect();
         for def in changes.defs.clone() {
             let _span = channel_span(&def.key()).entered();
-            gone.remove(&def.key());
-            errors.extend(changes.of_channel(&def, old, running).err().unwrap_or_default());
+            match changes.of_channel(&def, old, running) {
+                Err(own) if changes.has_lost_its_own_files(&def, old) => {
+                    changes.defs.retain(|kept| *kept != def);
+                    changes.warnings.push(format!(
+                        "{} is shut out: {}",
+                        def.key(),
+                        joined(own, "; and ")
+                    ));
+                }
+                outcome => {
+                    gone.remove(&def.key());
+                    errors.extend(outcome.err().unwrap_or_default());
+                }
+            }
         }
         changes.lines.extend(gone.iter().map(|key| format!("channel {key}: removed")));
         errors.extend(changes.of_patterns(&old.config));
@@ -78,6 +91,18 @@ impl Changes {
         );
         let (config, certificates) = (Arc::new(config), Arc::new(certificates));
         Ok(Self { config, certificates, defs, kits: BTreeMap::new(), lines, warnings })
+    }
+
+    /// For a partner whose exits do not load. Taking away the key of one that only a pattern names
+    /// is a way to remove it, and no mistake.
+    fn has_lost_its_own_files(&self, def: &Arc<ChannelDef>, old: &Current) -> bool {
+        let Config { name, channels, exits_dir, .. } = &*self.config;
+        let template =
+            channels.template(&def.name).filter(|new| old.config.channels.open.contains(new));
+        !channels.known.contains(def)
+            && template.is_some_and(|template| {
+                Plan::check(name, &template.sample(), exits_dir).1.is_empty()
+            })
     }
 
     /// What partners that have not called yet would get.
@@ -150,7 +175,7 @@ impl Changes {
         }
         if !what.is_empty() {
             self.lines.push(format!("channel {name}: {}", what.join("; ")));
-            self.warnings.extend(exit::warnings(def));
+            self.warnings.extend(super::check::doubts_of(def, &self.config.queues));
             self.kits.insert(name.clone(), Kit::new(def.clone(), plan));
         }
         Ok(())

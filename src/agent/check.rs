@@ -1,8 +1,9 @@
 //! Finding what would keep an agent or a channel from running, without starting one.
 
 use super::tls::Certificates;
-use crate::config::{Config, ConfigError, Template};
+use crate::config::{ChannelDef, Config, ConfigError, QueueKind, Queues, Template};
 use crate::exit::{self, Plan};
+use crate::message::{AddressPattern, Name};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -25,7 +26,7 @@ pub fn check(config: &Config) -> Findings {
         }
         Err(error) => findings.errors.push(error),
     }
-    findings.warnings.extend(config.channels.one_of_each().iter().flat_map(exit::warnings));
+    findings.warnings.extend(doubts(config));
     let samples: Vec<_> = config.channels.open.iter().map(Template::sample).collect();
     let mut listed = BTreeSet::new();
     for def in config.channels.known.iter().map(Arc::as_ref).chain(&samples) {
@@ -37,6 +38,31 @@ pub fn check(config: &Config) -> Findings {
     }
     drop_repeats(&mut findings.errors);
     findings
+}
+
+/// What the definitions allow, and is probably a mistake.
+pub fn doubts(config: &Config) -> Vec<String> {
+    let channels = &config.channels;
+    let samples = channels.open.iter().map(Template::sample);
+    let all = channels.known.iter().map(|def| ChannelDef::clone(def)).chain(samples);
+    let doubts: BTreeSet<_> = all.flat_map(|def| doubts_of(&def, &config.queues)).collect();
+    doubts.into_iter().collect()
+}
+
+pub fn doubts_of(def: &ChannelDef, queues: &Queues) -> Vec<String> {
+    let name = &def.name;
+    let user =
+        def.user.iter().filter(|user| def.exits.security.is_none() && !queues.access.lists(user));
+    let user = user.map(|user| {
+        format!("{name} has the user {user}, who has no [[access]] entry, so it can put nothing")
+    });
+    let is_local =
+        |queue: &Name| queues.by_name.get(queue).is_some_and(|def| def.kind == QueueKind::Local);
+    let listed = def.allow_queues.iter().flatten().filter_map(AddressPattern::local_name);
+    let listed = listed.filter(|queue| !is_local(queue)).map(|queue| {
+        format!("{name} has {queue} in `allow_queues`, which is no local queue; the list is checked after names are resolved")
+    });
+    exit::warnings(def).into_iter().chain(user).chain(listed).collect()
 }
 
 /// A mistake in one table is met again for each of its partners.

@@ -4,13 +4,14 @@ use super::caller::Caller;
 use super::socket::Socket;
 use super::storage::Session;
 use super::{Shared, orders};
-use crate::config::Right;
+use crate::config::{MAX_TARGETS, Right};
 use crate::message::text::{clipped, size};
 use crate::message::{Reason, Refusal};
 use crate::queue::{Event, Request};
 use crate::store::Limit;
 use crate::wire::command::{
-    BATCH_BYTES, Command, Fresh, MAX_BATCH, MAX_DEDUPE_KEY, MAX_PUT, PUT_BYTES, Reply, VERSION,
+    BATCH_BYTES, Command, Fresh, MAX_BATCH, MAX_DEDUPE_KEY, MAX_PUT, PUT_BYTES, PutOptions, Reply,
+    VERSION,
 };
 use std::collections::VecDeque;
 use std::io;
@@ -90,7 +91,7 @@ impl Client {
             Command::Put(options) => {
                 let messages = std::mem::take(&mut self.contents);
                 let messages = self.caller.stamp(&self.shared, &options, messages).await?;
-                Request::Put(options, messages)
+                return self.put(options, messages).map(|()| None);
             }
             Command::Get { queue, max, wait } => {
                 self.caller.check(&self.shared, Right::Get(&queue))?;
@@ -106,14 +107,32 @@ impl Client {
         };
         self.shared.storage.failure().map_or(Ok(()), Err)?;
         match request {
-            Request::Put(_, ref contents) => self
-                .puts
-                .push_back(std::mem::take(&mut self.content_bytes) + contents.len() * OVERHEAD),
             Request::Acknowledge(_) | Request::Release => self.acknowledgements += 1,
             _ => self.reads += 1,
         }
         self.session.send(request);
         Ok(None)
+    }
+
+    /// A long list makes many copies of each message, so its put goes to the store in parts.
+    fn put(&mut self, mut options: PutOptions, mut messages: Vec<Fresh>) -> Result<(), Refusal> {
+        self.shared.storage.failure().map_or(Ok(()), Err)?;
+        let queues = &self.shared.current().config.queues;
+        let copies =
+            options.to.iter().flat_map(|to| queues.resolve(to)).flatten().take(MAX_TARGETS).count();
+        let part = if options.atomic { MAX_PUT } else { MAX_PUT / copies.max(1) };
+        loop {
+            let rest = messages.split_off(part.min(messages.len()));
+            self.puts.push_back(
+                std::mem::take(&mut self.content_bytes) + messages.len() * copies * OVERHEAD,
+            );
+            self.session
+                .send(Request::Put(options.clone(), std::mem::replace(&mut messages, rest)));
+            if messages.is_empty() {
+                return Ok(());
+            }
+            options.follows = true;
+        }
     }
 
     fn replies(&mut self, event: Event) -> Result<Vec<Reply>, Refusal> {

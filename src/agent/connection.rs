@@ -177,10 +177,7 @@ impl Connection {
         let Driver { link, line, exits, moved, garbled, .. } = driver;
         let stall = exits.stall(heartbeat).filter(|_| outcome.ending().kind == EndingKind::Lost);
         let outcome = stall.map_or(outcome, |why| EndingKind::Fault.because(why).into());
-        let faultless = matches!(
-            outcome.ending().kind,
-            EndingKind::Lost | EndingKind::Stopped | EndingKind::Idle
-        );
+        let faultless = matches!(outcome.ending().kind, EndingKind::Lost | EndingKind::Stopped);
         let (parting, work) = (part(line, exits, outcome.clone(), garbled), shared.work());
         tokio::spawn(async move {
             parting.await;

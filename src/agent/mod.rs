@@ -14,11 +14,11 @@ mod line;
 mod listener;
 mod local;
 pub mod log;
+mod operate;
 mod orders;
 mod probes;
 mod reload;
 mod repair;
-mod rescreen;
 mod route;
 mod socket;
 mod status;
@@ -170,8 +170,7 @@ async fn serve(
     let listening =
         listening.map(|address| format!(", listening on {address}")).unwrap_or_default();
     tracing::info!("{} is running{listening} (xmitq {})", config.name, env!("CARGO_PKG_VERSION"));
-    let doubts =
-        config.channels.one_of_each().into_iter().flat_map(|def| crate::exit::warnings(&def));
+    let doubts = check::doubts(&config);
     let doubts = current.certificates.doubts(&config.name).into_iter().chain(doubts);
     doubts.for_each(|warning| tracing::warn!("{warning}"));
 

@@ -1,6 +1,7 @@
 //! The probes that are under way on one connection, in both directions.
 
 use super::{Shared, route};
+use crate::message::text::{clipped, printable};
 use crate::queue::Source;
 use crate::wire::{Frame, Probe, Step};
 use std::collections::BTreeMap;
@@ -45,7 +46,7 @@ impl Probes {
                     // No message comes from a partner that only receives, so it learns of no route.
                     let probe = if source.def.sends() { Probe::default() } else { *probe };
                     let answer = async move {
-                        Frame::Trace(id, route::walk(&shared, probe, Some(source)).await)
+                        Frame::Trace(id, abridge(route::walk(&shared, probe, Some(source)).await))
                     };
                     self.answering.spawn(answer);
                 }
@@ -61,4 +62,14 @@ impl Probes {
             _ => std::future::pending().await,
         }
     }
+}
+
+/// So that the trace fits in a frame, and still shows whether the message would stop.
+fn abridge(mut steps: Vec<Step>) -> Vec<Step> {
+    let rest = steps.split_off(steps.len().min(1000));
+    steps.extend(rest.into_iter().filter(|step| step.stop.is_some()).take(200));
+    for stop in steps.iter_mut().filter_map(|step| step.stop.as_mut()) {
+        stop.detail = clipped(&printable(&stop.detail));
+    }
+    steps
 }

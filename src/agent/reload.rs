@@ -81,6 +81,16 @@ impl Reloader {
             );
             return Err(Reason::InUse.because(full));
         }
+        // `partner_cert_name` ignores letter case, so a stopped partner could come back as another.
+        let is_alike = |other: &&Channel| {
+            other.def().partner.as_str().eq_ignore_ascii_case(def.partner.as_str())
+        };
+        if let Some(other) = current.named(&def.name).find(is_alike) {
+            let (partner, other) = (&def.partner, &other.key);
+            return Err(Reason::NotAuthorized.because(format!(
+                "{partner} differs only in letter case from the partner of {other}"
+            )));
+        }
         let found = current.config.channels.find(&def.name, &def.partner).filter(|now| *now == def);
         let (Some(def), Event::Stops(stops)) =
             (found, self.shared.storage.ask(Request::Stops).await?)

@@ -1,7 +1,7 @@
 //! `route` and `ping`: asking partners what would become of a message, or only whether they answer.
 
 use super::exits::Kit;
-use super::supervisor::Channel;
+use super::supervisor::{Channel, Operated};
 use super::{Shared, greet};
 use crate::channel::Opening;
 use crate::config::Target;
@@ -75,22 +75,22 @@ async fn go_on(
 }
 
 /// An end that can dial makes a new connection, which tries TLS and the security exits too.
-pub async fn ping(shared: &Arc<Shared>, channel: &Channel) -> Result<String, Refusal> {
+pub async fn ping(shared: Arc<Shared>, channel: Channel) -> Operated {
     let (def, started) = (channel.def(), Instant::now());
     let failed = |why| Reason::ChannelDown.because(format!("{}: {why}", channel.key));
-    ask(shared, channel, Probe::default(), def.dials()).await.map_err(failed)?;
+    ask(&shared, &channel, Probe::default(), def.dials()).await.map_err(failed)?;
     let security = def.exits.security.iter().filter(|_| def.dials());
     let exits = security.chain(def.exits.segment.iter().map(|(_, exit)| exit));
     let through = def.tls.then_some("TLS").into_iter().chain(exits.map(|exit| exit.name.as_str()));
     let through = Some(joined(through, ", ")).filter(|names| !names.is_empty());
-    Ok(format!(
+    Ok(Some(format!(
         "{} answered on {} in {}, over {} connection{}",
         def.partner,
         def.name,
         duration(started.elapsed()),
         if def.dials() { "a new" } else { "its open" },
         through.map(|names| format!(", through {names}")).unwrap_or_default()
-    ))
+    )))
 }
 
 async fn ask(

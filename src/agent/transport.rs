@@ -45,6 +45,8 @@ pub enum LineError {
     Early,
     #[error("it uses TLS, and this agent has no [tls] table")]
     NoTls,
+    #[error("{}; it asked for the channel {}, which has no `tls` table of its own here", explain(.0), .1)]
+    OtherTls(io::Error, Name),
 }
 
 fn explain(error: &io::Error) -> String {
@@ -86,8 +88,8 @@ impl Transport {
             return Err(LineError::NoTls);
         }
         let start = LazyConfigAcceptor::new(Default::default(), tcp).await?;
-        let tls = certificates.for_caller(start.client_hello().alpn().into_iter().flatten());
-        let tls = tls.ok_or(LineError::NoTls)?;
+        let channel = start.client_hello().alpn().into_iter().flatten().find_map(tls::channel);
+        let tls = certificates.for_caller(channel.as_ref()).ok_or(LineError::NoTls)?;
         match start.into_stream(tls.server.clone()).into_fallible().await {
             Ok(stream) => {
                 let identity = tls::identity(stream.get_ref().1);
@@ -95,7 +97,10 @@ impl Transport {
             }
             Err((error, mut tcp)) => {
                 let _ = timeout(LINGER, linger(&mut tcp)).await;
-                Err(error.into())
+                Err(match channel.filter(|channel| certificates.are_for_others(channel)) {
+                    Some(channel) => LineError::OtherTls(error, channel),
+                    None => error.into(),
+                })
             }
         }
     }

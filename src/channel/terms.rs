@@ -127,6 +127,7 @@ pub fn agree(ours: &Hello, theirs: &Hello, dialled: bool) -> Result<Terms, Endin
     };
     if terms.segment_size < segment::MIN_SIZE
         || terms.heartbeat < MIN_HEARTBEAT
+        || terms.idle_disconnect.is_some_and(|idle| idle < MIN_HEARTBEAT)
         || !terms.admits(0, 0)
     {
         return Err(violation(&ours.partner, "the limits in its hello are too low to work with"));

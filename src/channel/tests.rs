@@ -85,6 +85,7 @@ fn a_hello_that_does_not_fit_is_explained() {
         (Hello { partner: "Z".parse().unwrap(), ..good.clone() }, "A expects Z on C, not B"),
         (Hello { sends: false, ..good.clone() }, "one end must send"),
         (Hello { heartbeat: Duration::ZERO, ..good.clone() }, "too low"),
+        (Hello { idle_disconnect: Some(Duration::ZERO), ..good.clone() }, "too low"),
         (Hello { window_messages: 0, ..good.clone() }, "too low"),
         (Hello { segment_size: 1, ..good.clone() }, "too low"),
     ];

@@ -71,8 +71,10 @@ fn list(agent: &Agent, selection: &Selection, as_json: bool) -> Outcome {
 fn describe(Delivery { message, .. }: &Delivery) -> Vec<String> {
     let (envelope, size) = (&message.envelope, size(message.content.body().len()));
     let id = message.content.headers().id.map_or("(no id)".into(), |id| id.to_string());
+    let from =
+        envelope.received_from.as_ref().map(|partner| format!(" by {partner}")).unwrap_or_default();
     let Some(dead) = &envelope.dead_letter else {
-        return vec![format!("{id}  put here directly, {size}")];
+        return vec![format!("{id}  put here directly{from}, {size}")];
     };
     let facts = [
         envelope.destination.as_ref().map(|destination| format!("for {destination}")),

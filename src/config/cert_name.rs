@@ -90,7 +90,18 @@ impl FromStr for CertName {
             let key = ATTRIBUTES.iter().find(|known| known.eq_ignore_ascii_case(key.trim()))?;
             Some((key.to_string(), value.trim().replace('\0', ",")))
         };
-        let all: Option<_> = text.replace("\\,", "\0").split(',').map(attribute).collect();
+        // A comma within a value is escaped, or in quotes as OpenSSL prints it.
+        let guard = |(index, part): (usize, &str)| {
+            part.replace(if index % 2 == 1 { "," } else { "\\," }, "\0")
+        };
+        let all: Option<_> = text
+            .split('"')
+            .enumerate()
+            .map(guard)
+            .collect::<String>()
+            .split(',')
+            .map(attribute)
+            .collect();
         all.map(Self::Subject).ok_or(BadCertName)
     }
 }

@@ -12,7 +12,8 @@ pub struct Endpoint {
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "write HOST:PORT, such as \"paris.example:1414\", \"192.0.2.1:1414\" or \"[2001:db8::1]:1414\""
+    "write HOST:PORT, such as \"paris.example:1414\", \"192.0.2.1:1414\" or \"[2001:db8::1]:1414\"; \
+     several to call go in a list, [\"a:1414\", \"b:1414\"]"
 )]
 pub struct BadEndpoint;
 

@@ -45,7 +45,11 @@ impl Template {
     }
 
     pub fn takes(&self, partner: &Name) -> bool {
-        self.partners.iter().any(|pattern| pattern.matches(partner))
+        // A caller chooses its name, and `{partner}` may put it in a path.
+        let is_plain = !partner.as_str().contains('/') && !partner.as_str().starts_with('.');
+        self.partners
+            .iter()
+            .any(|pattern| pattern.matches(partner) && (is_plain || pattern.name().is_some()))
     }
 
     /// For checking before any partner has called. It lacks the exits whose settings hold one's name.

@@ -52,14 +52,16 @@ impl Queues {
     fn kind(&self, name: &Name) -> Option<&QueueKind> {
         self.by_name.get(name).map(|def| &def.kind)
     }
-
-    fn hint(&self, name: &Name, names_a_manager: bool) -> String {
-        let known = self.by_name.iter().filter(|(_, def)| def.kind.is_manager() == names_a_manager);
-        suggestion(name.as_str(), known.map(|(name, _)| name.as_str()))
-    }
 }
 
 impl Walk<'_> {
+    fn hint(&self, name: &Name, names_a_manager: bool) -> String {
+        let known =
+            self.queues.by_name.iter().filter(|(_, def)| def.kind.is_manager() == names_a_manager);
+        let known = known.map(|(name, _)| name).filter(|name| !self.via.contains(name));
+        suggestion(name.as_str(), known.map(Name::as_str))
+    }
+
     fn address(&mut self, address: &Address) -> Step {
         match &address.manager {
             Some(manager) if *manager != self.queues.manager => {
@@ -88,7 +90,7 @@ impl Walk<'_> {
             None => Err(Reason::UnknownQueue.because(format!(
                 "{} has no queue {name}{}",
                 self.queues.manager,
-                self.queues.hint(name, false)
+                self.hint(name, false)
             ))),
         }
     }
@@ -104,7 +106,7 @@ impl Walk<'_> {
             (_, None) => Err(Reason::UnknownManager.because(format!(
                 "{} has no transmission queue {name}, so it has no route to {address}{}",
                 self.queues.manager,
-                self.queues.hint(name, true)
+                self.hint(name, true)
             ))),
         }
     }

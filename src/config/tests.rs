@@ -160,6 +160,7 @@ fn a_pattern_gives_a_server_its_queues_and_a_receiver_any_caller_that_fits() {
         channels.find(&name.parse().unwrap(), &partner.parse().unwrap()).is_some()
     };
     assert!(finds("IN", "S9") && !finds("IN", "B") && !finds("OUT", "S9") && !finds("OUT", "UP"));
+    assert!(!finds("IN", "S9/../S1"), "a name could lead to another partner's key file");
 }
 
 #[test]

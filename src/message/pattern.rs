@@ -49,6 +49,11 @@ pub struct AddressPattern {
 }
 
 impl AddressPattern {
+    /// The one queue of this manager that it matches, if it is written so.
+    pub fn local_name(&self) -> Option<Name> {
+        self.queue.name().filter(|_| self.manager.is_none())
+    }
+
     pub fn matches(&self, address: &Address, here: &Name) -> bool {
         let manager = address.manager.as_ref().unwrap_or(here);
         self.queue.matches(&address.queue)

@@ -40,6 +40,10 @@ pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> S
     nearest(word, known).map(|near| format!("; did you mean {near}?")).unwrap_or_default()
 }
 
+pub fn without_suggestion(text: &str) -> &str {
+    text.split_once("; did you mean ").map_or(text, |(before, _)| before)
+}
+
 /// `1 message`, `2 messages`.
 pub fn count(n: impl TryInto<u64>, noun: &str) -> String {
     match n.try_into().unwrap_or(u64::MAX) {

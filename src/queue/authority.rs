@@ -2,6 +2,7 @@
 
 use super::Checked;
 use crate::config::{ChannelDef, PutAuthority, Queues, Right, Target};
+use crate::message::text::without_suggestion;
 use crate::message::{Address, Content, Reason, Refusal};
 use std::sync::Arc;
 
@@ -30,16 +31,14 @@ impl Source {
         self.check_users(queues, to, author)?;
         let targets = resolved.map_err(|refusal| match self.def.allow_queues {
             Some(_) if !self.lists(queues, to) => self.refusal(queues, to),
-            _ => refusal,
+            None if refusal.reason == Reason::UnknownQueue => refusal,
+            _ => refusal.reason.because(without_suggestion(&refusal.detail)),
         })?;
         let is_given = |target: &Target| match self.def.allow_queues {
             Some(_) => self.lists(queues, &target.destination()),
             None => target.onward.is_none(),
         };
-        match targets.iter().find(|target| !is_given(target)) {
-            Some(target) => Err(self.refusal(queues, &target.destination())),
-            None => Ok(targets),
-        }
+        if targets.iter().all(is_given) { Ok(targets) } else { Err(self.refusal(queues, to)) }
     }
 
     /// A report can carry a body, so it may go only back to the partner, or where the partner may put.
@@ -56,6 +55,8 @@ impl Source {
             onward.is_some() && reader.unwrap_or(queue) == partner
         };
         match &resolved {
+            // Each hop would take it for a queue of its own.
+            _ if to.manager.is_none() => false,
             Ok(targets) if targets.iter().all(leads_back) => true,
             Ok(_) => self.permit(queues, to, resolved, author).is_ok(),
             // A later hop may have the route.
@@ -89,7 +90,7 @@ impl Source {
     fn refusal(&self, queues: &Queues, address: &Address) -> Refusal {
         let ChannelDef { name, partner, .. } = &*self.def;
         Reason::NotAuthorized.because(format!(
-            "{partner} may not put to {address}; that needs `allow_queues` on {name} at {} to list it",
+            "{partner} may not put to {address}; that needs `allow_queues` on {name} at {} to list it, or what it stands for",
             queues.manager
         ))
     }

@@ -72,6 +72,10 @@ impl Manager {
                 let consumer = self.consumers.entry(session).or_default();
                 consumer.user = user;
                 consumer.queues.insert(queue.clone());
+                // A failed get counts against all that it held, so where that matters it holds one.
+                let counts =
+                    self.queues.get(&queue).is_some_and(|queue| queue.def.max_deliveries.is_some());
+                let limit = if counts { Limit { messages: 1, ..limit } } else { limit };
                 self.waiting.push(Waiter { session, queue, path, limit, until });
             }
             Err(refusal) => self.stage.reply(session, Event::Refused(refusal)),

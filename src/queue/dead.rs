@@ -82,9 +82,13 @@ impl Manager {
             why: dead.map(|dead| &dead.why),
             time: self.stage.wall(),
         };
-        // A body that an exit has not passed must not get past it inside a report.
-        let excerpt =
-            if dead.is_some_and(|dead| !dead.exits.is_empty()) { Excerpt::None } else { excerpt };
+        // A body must not get past an exit, or past a partner's authority, inside a report.
+        let excerpt = if envelope.reports_barred || dead.is_some_and(|dead| !dead.exits.is_empty())
+        {
+            Excerpt::None
+        } else {
+            excerpt
+        };
         match report.about(content, excerpt) {
             Ok(report) => self.send_report(report, reply_to, envelope.reports_barred),
             Err(oversized) => tracing::warn!("a report to {reply_to} cannot be made: {oversized}"),
@@ -98,12 +102,10 @@ impl Manager {
                 "this is a report for {to}, and a partner that its original came through may not put there"
             ))),
         });
-        if let Err(why) = placed {
-            let envelope = Envelope {
-                destination: Some(to),
-                reports_barred: is_barred,
-                ..Envelope::default()
-            };
+        if is_barred && self.admit_dead_letter(&content).is_err() {
+            self.warn("reports that a partner asked for without authority have been dropped, as they cannot become dead letters".into());
+        } else if let Err(why) = placed {
+            let envelope = Envelope { destination: Some(to), ..Envelope::default() };
             self.set_aside(Message { envelope, content }, why.into());
         }
     }

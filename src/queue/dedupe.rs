@@ -6,7 +6,7 @@
 use super::records::{self, Key, KeyUse, Watch};
 use super::*;
 use crate::message::fields::WriteFields;
-use crate::message::{Content, QueueId};
+use crate::message::{Address, Content, QueueId};
 use crate::wire::command::Fresh;
 use ring::digest;
 
@@ -25,12 +25,12 @@ impl Manager {
     pub(super) fn sort_out_repeats<'a>(
         &self,
         store: &mut dyn Store,
-        targets: &[Target],
+        to: &[Address],
         messages: &'a [Fresh],
     ) -> Result<Sorted<'a>> {
         let (mut sorted, mut among_these) = (Sorted::default(), BTreeMap::new());
         for Fresh { content, dedupe_key } in messages {
-            let Some(key) = dedupe_key.as_ref().map(|key| self.key(targets, key)) else {
+            let Some(key) = dedupe_key.as_ref().map(|key| self.key(to, key)) else {
                 sorted.new.push((content, None));
                 continue;
             };
@@ -49,11 +49,11 @@ impl Manager {
         Ok(sorted)
     }
 
-    /// The same however the destinations were named.
-    fn key(&self, targets: &[Target], text: &str) -> Key {
+    /// By the addresses as they were given, so that it outlasts a change of route.
+    fn key(&self, to: &[Address], text: &str) -> Key {
         let mut form = Vec::new();
         form.field(1, text);
-        let destinations: BTreeSet<_> = targets.iter().map(Target::destination).collect();
+        let destinations: BTreeSet<_> = to.iter().map(|address| address.on(&self.name)).collect();
         destinations.iter().for_each(|destination| destination.write(2, &mut form));
         let mut key = Key::default();
         key.copy_from_slice(digest::digest(&digest::SHA256, &form).as_ref());

@@ -144,6 +144,7 @@ impl Manager {
             Disposal::Reject(why) => (*why.clone(), source.def.exits.message_names()),
             Disposal::Skip(why) => (*why.clone(), Vec::new()),
             _ if message.envelope.has_lapsed(self.stage.wall()) => {
+                self.check_disk(put::Load::of([&message.content]))?;
                 self.report_expiry(&message, &source.def.name);
                 return Ok(Some(Undelivered::Dropped(
                     Reason::Expired.because("its time was up on arrival"),

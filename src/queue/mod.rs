@@ -164,7 +164,16 @@ impl Manager {
         self.serve_waiters(store, now)?;
         while !self.stage.is_urgent() {
             let Some((session, request)) = self.reads.pop_front() else { break };
-            let event = self.read(store, session, request, now)?;
+            let event = match &request {
+                Request::Resynchronise(marks) => {
+                    let Some(event) = self.resynchronise(store, session, marks).transpose() else {
+                        self.reads.push_back((session, request));
+                        continue;
+                    };
+                    event.or_else(refuse_unreadable)?
+                }
+                _ => self.read(store, session, request, now)?,
+            };
             self.stage.reply(session, event);
         }
         self.serve_watchers();
@@ -199,7 +208,7 @@ impl Manager {
         self.stage.due().is_some()
     }
 
-    /// Bytes of content waiting for the next commit.
+    /// Bytes waiting for the next commit.
     pub fn staged_bytes(&self) -> usize {
         self.stage.bytes()
     }
@@ -223,7 +232,7 @@ impl Manager {
             Request::Stops => Ok(Event::Stops(self.stops.clone())),
             Request::SetStopped { channel, stopped } => {
                 self.set_stopped(channel, stopped);
-                Ok(Event::Done(0))
+                Ok(Event::Stops(self.stops.clone()))
             }
             Request::Inhibit { queue, which, inhibited } => Ok(self
                 .inhibit(queue, which, inhibited)
@@ -236,7 +245,6 @@ impl Manager {
                 self.redefine(store, *definitions, dry_run)
             }
             Request::Send(def) => self.begin_sending(store, session, def),
-            Request::Resynchronise(marks) => self.resynchronise(store, session, &marks),
             Request::Receive { question, .. } => self.report_marks(store, session, &question),
             _ => Ok(out_of_turn()),
         }

@@ -3,8 +3,8 @@
 use super::records::{Progress, StoredQueue};
 use super::*;
 use crate::config::QueueDef;
+use crate::message::QueueId;
 use crate::message::text::count;
-use crate::message::{Priority, QueueId};
 use crate::store::Change;
 
 #[derive(Debug, thiserror::Error)]
@@ -77,10 +77,11 @@ impl Manager {
         Ok((manager, stops))
     }
 
-    /// Logs now, and stays in the status until the next start.
+    /// Logs it once, and it stays in the status until the next start.
     pub(super) fn warn(&mut self, warning: String) {
-        tracing::warn!("{warning}");
-        self.warnings.insert(format!("{warning} (shown until the agent restarts)"));
+        if self.warnings.insert(format!("{warning} (shown until the agent restarts)")) {
+            tracing::warn!("{warning}");
+        }
     }
 
     /// The original went on after the backup, and may have sent any of its messages.
@@ -88,9 +89,7 @@ impl Manager {
         let Some(change) = records::take_backup_mark(store)? else { return Ok(()) };
         self.stage.push(change);
         for queue in self.queues.values_mut().filter(|queue| queue.is_transmission()) {
-            let horizon = [self.stage.last_n(); Priority::COUNT];
-            queue.progress =
-                Progress { horizon, resolved: false, restored: true, ..queue.progress };
+            queue.progress.doubt_all(self.stage.last_n());
         }
         tracing::warn!("the store is from a backup: what happened on it since then is lost");
         Ok(())

@@ -20,14 +20,14 @@ pub struct Outbound {
     fetched: [VecDeque<u64>; Lane::COUNT],
     /// For each lane, the last `n` sent on this connection.
     sent: [u64; Lane::COUNT],
-    /// The partner's marks, when this store has gone back behind them.
-    pub delivered: BTreeMap<(Priority, RunId), u64>,
+    /// The marks have been judged, and only setting aside is left.
+    pub has_compared: bool,
 }
 
 impl Outbound {
     pub fn new(def: Arc<ChannelDef>, queue: Name) -> Self {
-        let (fetched, sent, delivered) = Default::default();
-        Self { def, queue, resynchronised: false, fetched, sent, delivered }
+        let (fetched, sent) = Default::default();
+        Self { def, queue, resynchronised: false, fetched, sent, has_compared: false }
     }
 
     /// Removes the lane's fetched messages up to `n`, and says how many there were.
@@ -94,7 +94,6 @@ impl Manager {
         waiter: &Waiter,
     ) -> Result<Option<Event>> {
         let mut items = self.take_unread(store, &waiter.queue, waiter.limit)?;
-        self.set_aside_delivered(waiter, &mut items);
         self.expire_among(&waiter.queue, &mut items);
         let (Some(outbound), Some(queue), false) = (
             self.outbound.get_mut(&waiter.session),
@@ -114,31 +113,6 @@ impl Manager {
             Transfer { position: self.runs.position(item.n()), message: item.message }
         };
         Ok(Some(Event::Fetched(items.into_iter().map(hand_over).collect())))
-    }
-
-    /// After a restore, a position at or below a mark may name another message than
-    /// the one that was delivered. It is neither sent nor dropped.
-    fn set_aside_delivered(&mut self, waiter: &Waiter, items: &mut Vec<reading::Item>) {
-        let outbound = self.outbound.get(&waiter.session);
-        let Some(outbound) = outbound.filter(|outbound| !outbound.delivered.is_empty()) else {
-            return;
-        };
-        let marked = |item: &mut reading::Item| {
-            let mark =
-                outbound.delivered.get(&(item.lane.priority, self.runs.position(item.n()).run));
-            item.lane.persistent && mark.is_some_and(|&mark| item.n() <= mark)
-        };
-        let (marked, channel): (Vec<_>, _) =
-            (items.extract_if(.., marked).collect(), Some(outbound.def.name.clone()));
-        for item in marked {
-            let why = Reason::AlreadyDelivered
-                .because("the partner had settled it before this store went backwards");
-            self.move_aside(
-                &waiter.queue,
-                item,
-                DeadLetter { channel: channel.clone(), ..why.into() },
-            );
-        }
     }
 
     pub(super) fn sent(&mut self, session: SessionId, lanes: &[(Lane, u64)]) {

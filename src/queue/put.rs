@@ -64,12 +64,15 @@ impl Manager {
         if options.follows && self.refused.contains(&session) {
             return Err(Reason::BadRequest.because("an earlier message was refused"));
         }
+        if options.to.is_empty() {
+            return Err(Reason::BadRequest.because("the put names no queue"));
+        }
         let mut targets = Vec::new();
         for address in &options.to {
             targets.extend(self.resolver.resolve(address)?);
             if targets.len() > MAX_TARGETS || targets.len() * count > MAX_ENTRIES {
                 return Err(Reason::TooBig.because(format!(
-                    "one put may go to {MAX_TARGETS} queues, and make {MAX_ENTRIES} copies; split it"
+                    "a put may go to {MAX_TARGETS} queues, and an atomic one make {MAX_ENTRIES} copies; split it"
                 )));
             }
         }
@@ -89,7 +92,7 @@ impl Manager {
         let expiry = lifetime.map(|life| life.saturating_add(self.stage.wall()));
         let envelope = Envelope { expiry, ..Envelope::default() };
         for together in messages.chunks(if options.atomic { messages.len().max(1) } else { 1 }) {
-            let sorted = self.sort_out_repeats(store, targets, together)?;
+            let sorted = self.sort_out_repeats(store, &options.to, together)?;
             if !sorted.new.is_empty() {
                 let load = Load::of(sorted.new.iter().map(|(content, _)| *content));
                 if let Err(refusal) = self.admit(targets, load) {

@@ -4,12 +4,14 @@
 use super::outbound::{Outbound, count_in};
 use super::records::Progress;
 use super::*;
-use crate::config::ChannelDef;
-use crate::message::Priority;
+use crate::config::{ChannelDef, ChannelKey};
 use crate::message::text::count;
+use crate::message::{DeadLetter, Priority};
 use crate::wire::admin::Resolution;
 use crate::wire::{Mark, Marks, Question};
 use std::sync::Arc;
+
+const PAGE: Limit = Limit { messages: 4000, bytes: 8 << 20 };
 
 /// A mark, and the positions here that it covers.
 struct Covered {
@@ -67,27 +69,52 @@ impl Manager {
         Ok(runs)
     }
 
+    /// None if it has more to do after the next commit.
     pub(super) fn resynchronise(
         &mut self,
         store: &mut dyn Store,
         session: SessionId,
-        &Marks { store: partner, ref marks, opening }: &Marks,
-    ) -> Result<Event> {
-        let outbound = self.outbound.get(&session).filter(|outbound| !outbound.resynchronised);
-        let Some((def, queue)) = outbound
-            .and_then(|outbound| Some((outbound.def.clone(), self.queues.get(&outbound.queue)?)))
+        marks: &Marks,
+    ) -> Result<Option<Event>> {
+        let Some(outbound) =
+            self.outbound.get(&session).filter(|outbound| !outbound.resynchronised)
         else {
-            return Ok(out_of_turn());
+            return Ok(Some(out_of_turn()));
         };
-        if let Err(refusal) = self.openings.meet(&def, partner, opening) {
-            return Ok(Event::Refused(refusal));
+        let (def, name) = (outbound.def.clone(), outbound.queue.clone());
+        if !outbound.has_compared
+            && let Err(refusal) = self.compare(store, &def, &name, marks)?
+        {
+            return Ok(Some(Event::Refused(refusal)));
         }
-        let (channel, replaced) =
-            (def.key(), queue.progress.partner.filter(|&known| known != partner));
+        self.outbound.entry(session).and_modify(|outbound| outbound.has_compared = true);
+        let covered = self.cover(&marks.marks);
+        if self.set_aside_delivered(store, &def, &name, &covered)? {
+            return Ok(None);
+        }
+        let removed = self.adopt(store, &name, &covered)?;
+        self.outbound.entry(session).and_modify(|outbound| outbound.resynchronised = true);
+        Ok(Some(Event::Done(removed)))
+    }
+
+    /// Finds the row of the table, and makes the store that answered the queue's partner.
+    fn compare(
+        &mut self,
+        store: &mut dyn Store,
+        def: &ChannelDef,
+        name: &Name,
+        marks: &Marks,
+    ) -> Result<Checked> {
+        let (channel, partner) = (def.key(), marks.store);
+        if let Err(refusal) = self.openings.meet(def, partner, marks.opening) {
+            return Ok(Err(refusal));
+        }
+        let Some(queue) = self.queues.get(name) else { return Ok(Ok(())) };
+        let replaced = queue.progress.partner.filter(|&known| known != partner);
         if let Some(known) = replaced {
             let in_doubt = self.count_in_doubt(store, queue)?;
             if in_doubt > 0 {
-                return Ok(Event::Refused(Reason::InDoubt.because(format!(
+                return Ok(Err(Reason::InDoubt.because(format!(
                     "the partner now has store {partner}, but {} may have reached its former store {known}; \
                      bring that store back and start the channel, or decide with `xmitq channel resolve {}`",
                     count(in_doubt, "message"),
@@ -98,43 +125,53 @@ impl Manager {
                 "{channel}: the partner now has store {partner}, not {known}; nothing was in doubt"
             );
         }
-        let before = if replaced.is_some() { Progress::default() } else { queue.progress.clone() };
-        let covered = self.cover(marks);
-        let restored = before.restored;
+        let mut progress =
+            if replaced.is_some() { Progress::default() } else { queue.progress.clone() };
         let backwards =
-            restored || went_backwards(store, queue, &before, &covered, replaced.is_none())?;
-        let name = queue.name.clone();
-        if partner_forgot(&before, marks) {
+            went_backwards(store, queue, &progress, &self.cover(&marks.marks), replaced.is_none())?;
+        if partner_forgot(&progress, &marks.marks) {
             self.warn(format!(
                 "{channel}: the partner has forgotten messages that it confirmed, as after a restore; \
                  they are no longer here and cannot be sent again"
             ));
         }
-        let progress = Progress {
-            partner: Some(partner),
-            confirmed: highest(&covered),
-            // A backup's horizon only stood for not knowing, and now the marks are known.
-            horizon: if restored { Default::default() } else { before.horizon },
-            resolved: false,
-            restored: false,
-        };
-        let removed = self.adopt(store, &name, progress, if backwards { &[] } else { &covered })?;
-        if backwards {
-            self.step_past_marks(session, marks);
-            let cause = match restored {
-                true => "this store is from a backup",
-                false => {
-                    "the partner has settled more than this store remembers sending, as after a restore"
-                }
-            };
-            self.warn(format!(
-                "{channel}: {cause}; messages that the partner has had and that are still here go to {} \
-                 as already_delivered",
-                self.definitions.set_aside
-            ));
+        if backwards || progress.restored {
+            self.step_past_marks(&channel, progress.restored);
+            progress.doubt_all(self.stage.last_n());
         }
-        self.outbound.entry(session).and_modify(|outbound| outbound.resynchronised = true);
-        Ok(Event::Done(removed))
+        if let Some(queue) = self.queues.get_mut(name) {
+            queue.progress = Progress { partner: Some(partner), ..progress };
+            self.stage.progressed(queue);
+        }
+        Ok(Ok(()))
+    }
+
+    /// After a restore, a position at or below a mark may name another message than the one that was
+    /// delivered. It is neither sent nor dropped. Moves a page of such, and says if there were any.
+    fn set_aside_delivered(
+        &mut self,
+        store: &mut dyn Store,
+        def: &ChannelDef,
+        name: &Name,
+        covered: &[Covered],
+    ) -> Result<bool> {
+        let Some(queue) = self.queues.get(name).filter(|queue| queue.progress.restored) else {
+            return Ok(false);
+        };
+        let mut items = Vec::new();
+        for &Covered { lane, span, .. } in covered {
+            let only = |other| if other == lane { span } else { Span { after: 0, through: 0 } };
+            items = reading::read(store, queue, only, PAGE)?.items;
+            if !items.is_empty() {
+                break;
+            }
+        }
+        let why = Reason::AlreadyDelivered
+            .because("the partner had settled it before this store went backwards");
+        let (dead, found) =
+            (DeadLetter { channel: Some(def.name.clone()), ..why.into() }, !items.is_empty());
+        items.into_iter().for_each(|item| self.move_aside(name, item, dead.clone()));
+        Ok(found)
     }
 
     /// In the order of the runs. A run that is unknown here covers nothing.
@@ -157,13 +194,7 @@ impl Manager {
     }
 
     /// Removes what the partner has settled, and reads the rest from the start.
-    fn adopt(
-        &mut self,
-        store: &mut dyn Store,
-        name: &Name,
-        progress: Progress,
-        settled: &[Covered],
-    ) -> Result<u64> {
+    fn adopt(&mut self, store: &mut dyn Store, name: &Name, settled: &[Covered]) -> Result<u64> {
         let Some(queue) = self.queues.get_mut(name) else { return Ok(0) };
         let mut removed = 0;
         for &Covered { lane, span, .. } in settled {
@@ -174,21 +205,32 @@ impl Manager {
             }
         }
         queue.lanes.iter_mut().for_each(|lane| lane.cursor = lane.floor);
-        queue.progress = progress;
+        let progress = &mut queue.progress;
+        if std::mem::take(&mut progress.restored) {
+            // It only stood for not knowing, and now the marks are known.
+            progress.horizon = Default::default();
+        }
+        (progress.confirmed, progress.resolved) = (highest(settled), false);
         self.stage.progressed(queue);
         self.stage.sweep_at(name, 0);
         self.stage.hurry(true);
         Ok(removed)
     }
 
-    fn step_past_marks(&mut self, session: SessionId, marks: &[Mark]) {
+    fn step_past_marks(&mut self, channel: &ChannelKey, is_known: bool) {
         let new_run = self.runs.start(RunId((self.random)()), self.stage.last_n());
         self.stage.push_synced(new_run);
-        let delivered =
-            marks.iter().map(|mark| ((mark.priority, mark.position.run), mark.position.n));
-        self.outbound
-            .entry(session)
-            .and_modify(|outbound| outbound.delivered = delivered.collect());
+        let cause = match is_known {
+            true => "this store is from a backup",
+            false => {
+                "the partner has settled more than this store remembers sending, as after a restore"
+            }
+        };
+        self.warn(format!(
+            "{channel}: {cause}; messages that the partner has had and that are still here go to {} \
+             as already_delivered",
+            self.definitions.set_aside
+        ));
     }
 
     pub(super) fn resolve(

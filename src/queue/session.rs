@@ -59,7 +59,7 @@ pub enum Request {
     },
     /// Answer: `Stops`.
     Stops,
-    /// Lasts across restarts. Answer: `Done`.
+    /// Lasts across restarts. Answer: `Stops`.
     SetStopped {
         channel: ChannelKey,
         stopped: bool,

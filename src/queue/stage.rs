@@ -11,6 +11,9 @@ use std::time::{Duration, Instant};
 /// How long a change that nobody waits for may be left, in the hope of sharing a sync.
 const LAZY: Duration = Duration::from_millis(25);
 
+/// About what an entry takes besides its content, in memory and on disk.
+const ENTRY: usize = 128;
+
 pub struct Stage {
     batch: Batch,
     bytes: usize,
@@ -154,6 +157,7 @@ impl Stage {
     /// Gives the content staged last a new position on the queue.
     pub fn add(&mut self, queue: &mut Queue, lane: Lane, envelope: &Envelope) {
         self.last_n += 1;
+        self.bytes += ENTRY;
         let state = queue.lane_mut(lane);
         (state.depth, state.newest) = (state.depth + 1, self.last_n);
         self.batch.changes.push(Change::Add {

@@ -21,13 +21,15 @@ impl Stops {
 }
 
 impl Manager {
+    /// A partner that was stopped by itself stays so through a stop and a start of all.
     pub(super) fn set_stopped(&mut self, key: ChannelKey, stopped: bool) {
-        let is_overridden =
-            |known: &ChannelKey| *known == key || (known.name == key.name && key.partner.is_none());
-        for (old, _) in self.stops.0.extract_if(.., |known, _| is_overridden(known)) {
+        let is_overridden = |known: &ChannelKey, was_stopped: bool| {
+            *known == key || (known.name == key.name && key.partner.is_none() && !was_stopped)
+        };
+        for (old, _) in self.stops.0.extract_if(.., |known, was| is_overridden(known, *was)) {
             self.stage.push_synced(records::stop(&old, None));
         }
-        if self.stops.has(&key) != stopped {
+        if stopped || self.stops.has(&key) {
             self.stage.push_synced(records::stop(&key, Some(stopped)));
             self.stops.0.insert(key, stopped);
         }

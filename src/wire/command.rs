@@ -118,7 +118,7 @@ pub enum Reply {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Stored {
-    /// The first so many messages of a put are stored.
+    /// So many more messages are stored. One put may be answered in several parts.
     pub count: u64,
     /// Of those, how many already were, by their dedupe keys.
     pub repeated: u64,

@@ -50,7 +50,7 @@ impl Company {
         let list = CertificateRevocationListParams {
             this_update: now - Duration::days(9),
             next_update: now + Duration::days(days_to_update),
-            crl_number: 1.into(),
+            crl_number: ((100 + days_to_update) as u64).into(),
             issuing_distribution_point: None,
             revoked_certs: vec![revoked],
             key_identifier_method: KeyIdMethod::Sha256,
@@ -76,6 +76,9 @@ fn a_partner_is_known_by_a_host_name_or_a_subject_from_any_of_several_cas() {
     pair.london.edit("'O=Acme'", "[\"old.example\", \"MQ.*.example\"]");
     pair.london.reload();
     [&pair.london, &pair.paris].into_iter().for_each(Agent::await_well);
+    pair.london.edit("\"MQ.*.example\"", "'O = \"Acme, Inc.\", CN = queue manager'");
+    pair.london.reload();
+    pair.london.sh(&format!("channel ping {CHANNEL}")).ok();
 }
 
 #[test]
@@ -96,6 +99,9 @@ fn a_channel_has_certificates_of_its_own_at_both_ends_and_the_others_keep_theirs
     assert!(!pair.london.reload().contains(BACK));
     pair.send("b\n");
     pair.assert_delivered("b\n");
+    pair.london.edit(CHANNEL, "SLIP");
+    pair.london.reload();
+    pair.paris.await_log("it asked for the channel SLIP");
 }
 
 #[test]
@@ -109,8 +115,11 @@ fn a_revoked_certificate_is_cut_off_at_a_reload_whether_it_calls_or_answers() {
     let pair = pair.started();
     pair.paris.await_well();
     assert_has(&pair.london.status()["warnings"].to_string(), &["was due for an update"]);
+    std::fs::rename(pair.london.dir.join("list.crl"), pair.london.dir.join("older.crl")).unwrap();
+    pair.london.edit("crl = \"list.crl\"", "crl = [\"older.crl\", \"list.crl\"]");
     acme.revoke(&pair.london, "PARIS", 7);
     pair.london.reload();
+    assert_eq!(pair.london.status()["warnings"].to_string(), "[]");
     pair.london.await_state("retrying", &["its certificate is revoked"]);
     until("PARIS is told", || {
         pair.paris.row("channels", BACK)["reason"].to_string().contains("on a revocation list")

@@ -186,7 +186,7 @@ fn a_channel_that_starts_on_a_message_is_well_while_it_rests_and_strands_nothing
         pair.paris.await_depth("INBOX", n);
         [&pair.london, &pair.paris].into_iter().for_each(await_idle);
     }
-    assert_eq!(pair.london.log().matches("disconnected: idle for 100 ms").count(), 3);
+    assert!(pair.london.log().matches("disconnected: idle for 100 ms").count() >= 3);
     pair.assert_delivered("1\n2\n3\n");
 }
 

@@ -51,7 +51,10 @@ fn each_shop_gets_only_its_own_and_has_rows_and_switches_of_its_own() {
     assert_has(&hq.sh("check").text(), &["4 queues, 2 channels"]);
     hq.start();
     assert_eq!(rows(&hq), ["FROM.HQ S1 inactive", "FROM.HQ S2 inactive", "TO.HQ * inactive"]);
-    hq.sh("channel stop TO.HQ --partner S2").ok();
+    assert_has(
+        &hq.sh("channel stop TO.HQ --partner S2").ok().err,
+        &["no partner named S2 has called"],
+    );
     hq.restart();
     start_all([&mut one, &mut two]);
     for shop in [&one, &two] {
@@ -74,7 +77,14 @@ fn each_shop_gets_only_its_own_and_has_rows_and_switches_of_its_own() {
     hq.restart();
     assert_eq!(hq.next("INBOX")["received_from"], "S2");
     await_row(&hq, "TO.HQ S1 stopped");
-    hq.sh("channel start TO.HQ").ok();
+    hq.sh("channel stop TO.HQ --partner S2").ok();
+    assert_has(
+        &hq.sh("channel start TO.HQ").ok().err,
+        &["TO.HQ (S2) was stopped by itself, and stays so"],
+    );
+    await_row(&hq, "TO.HQ S1 running");
+    await_row(&hq, "TO.HQ S2 stopped");
+    hq.sh("channel start TO.HQ --partner S2").ok();
     hq.await_well();
 }
 
@@ -135,4 +145,24 @@ fn a_shop_cannot_take_another_shops_name_nor_get_a_row_without_its_key() {
     two.set("TO.HQ", &format!("security_exit = {}", keyed("auth", "S2.key")));
     two.reload();
     await_row(&hq, "TO.HQ S2 running");
+    fs::remove_file(hq.dir.join("S2.key")).unwrap();
+    assert_has(&hq.reload(), &["channel TO.HQ (S2): removed"]);
+    hq.await_log("refused a caller from 127.0.0.1: exit auth");
+}
+
+#[test]
+fn a_stopped_partner_stays_out_under_another_spelling_or_as_the_only_one() {
+    let (mut hq, [mut one, _two], _net) = estate(["S1", "S2"]);
+    hq.set("TO.HQ", "partner_cert_name = \"{partner}\"");
+    hq.start();
+    hq.sh("channel stop TO.HQ --partner S1").ok();
+    one.edit("name = \"S1\"", "name = \"s1\"");
+    one.start();
+    hq.await_log("s1 differs only in letter case");
+    hq.edit("\"receiver\"\npartner = \"*\"", "\"receiver\"\npartner = \"S1\"");
+    hq.reload();
+    await_row(&hq, "TO.HQ S1 stopped");
+    hq.sh("channel start TO.HQ").ok();
+    hq.restart();
+    await_row(&hq, "TO.HQ S1 inactive");
 }

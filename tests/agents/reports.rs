@@ -36,7 +36,7 @@ fn a_message_expires_at_whichever_hop_it_waits_and_the_putter_is_told() {
     let left = c.take("INBOX");
     assert!(bodies(&left) == ["lasting"] && left[0]["expiry"].is_string());
     assert_eq!([&a, &b, &c].map(|agent| agent.depth("DLQ")), [0; 3]);
-    assert_has(&b.log(), &["1 message expired on C"]);
+    assert_has(&a.log(), &["1 message expired on B"]);
 }
 
 #[test]
@@ -106,4 +106,31 @@ fn a_report_that_cannot_be_put_is_a_dead_letter_and_holds_nothing_up() {
     assert_eq!(pair.london.next("REPLIES")["properties"]["report"], "arrival");
     pair.london.sh("dlq replay --all").ok();
     assert_eq!(pair.london.next("REPLIES")["properties"]["report"], "delivery");
+}
+
+#[test]
+fn reports_without_authority_do_not_outgrow_the_dead_letter_queue() {
+    let pair = Pair::with("", "allow_queues = [\"INBOX\"]");
+    pair.paris.add_queue("VAULT", "");
+    pair.paris.add_queue("DLQ", "max_depth = 1");
+    let pair = pair.started();
+    let put = "put VAULT@PARIS --lines --discard-undeliverable --report exception --report-body all --reply-to VAULT@PARIS";
+    pair.london.feed(&put.split(' ').collect::<Vec<_>>(), numbered(1..=50).as_bytes()).ok();
+    pair.london.await_depth("PARIS", 0);
+    assert_eq!((bodies(&pair.paris.dead_letters(1)), pair.paris.depth("VAULT")), (vec![""], 0));
+    assert_has(
+        &pair.paris.status()["warnings"].to_string(),
+        &["without authority have been dropped"],
+    );
+}
+
+#[test]
+fn a_report_with_no_way_back_is_replayed_once_there_is_one() {
+    let pair = Pair::new().started();
+    pair.london.sh("put INBOX@PARIS a --reply-to INBOX@HOME --report arrival").ok();
+    assert_eq!(reasons(&pair.paris.dead_letters(1)), ["unknown_manager"]);
+    pair.paris.add_queue("HOME", "type = \"remote\"\nremote_manager = \"LONDON\"");
+    pair.paris.reload();
+    pair.paris.sh("dlq replay --all").ok();
+    assert_eq!(pair.london.next("INBOX")["properties"]["report"], "arrival");
 }

@@ -163,6 +163,35 @@ fn a_sender_restored_from_a_backup_holds_all_in_doubt_until_it_hears_from_the_pa
 }
 
 #[test]
+fn what_the_partner_has_had_is_set_aside_before_anything_is_sent_and_never_expires() {
+    let mut pair = Pair::new();
+    pair.paris.add_queue("SHUT", "");
+    pair.london.start();
+    pair.send(&numbered(1..=9000));
+    pair.london.sh("put INBOX@PARIS brief --expiry 3s").ok();
+    pair.london.sh("backup copy").ok();
+    pair.paris.start();
+    pair.london.await_depth("PARIS", 0);
+    pair.london.stop();
+    // On a slow machine the brief one may have expired at LONDON instead.
+    let was_delivered = pair.paris.depth("INBOX") == 9001;
+    pair.paris.await_depth("INBOX", 9000);
+    pair.paris.sh("queue inhibit SHUT").ok();
+
+    pair.london.copy_data("copy", "data");
+    pair.london.set(CHANNEL, "start = \"manual\"\nwindow = \"1KiB\"");
+    pair.london.start();
+    pair.london
+        .feed(&["put", "SHUT@PARIS", "--lines", "--priority", "9"], numbered(1..=100).as_bytes())
+        .ok();
+    pair.london.sh(&format!("channel start {CHANNEL}")).ok();
+    pair.london.await_state("paused", &["put_inhibited"]);
+    assert_eq!(pair.london.depth("PARIS"), 100);
+    let aside = pair.london.depth("DLQ");
+    assert!(aside == 9001 || (aside == 9000 && !was_delivered), "{aside}");
+}
+
+#[test]
 fn a_receiver_restored_from_a_backup_is_sent_what_is_in_doubt() {
     let pair = Pair::new();
     let (proxy, mut pair) = (pair.proxy(), pair.started());

@@ -115,13 +115,34 @@ fn route_names_the_hop_and_the_cause() {
     stops("NOPE@C", "C", "unknown_queue");
     stops("NOPE", "A", "unknown_queue");
     // B has the first and not the second, and A is not told which.
-    ["INBOX@B", "NOPE@B"].iter().for_each(|address| drop(stops(address, "B", "not_authorized")));
+    assert_eq!(
+        stops("INBOX@B", "B", "not_authorized").replace("INBOX", "INBOY"),
+        stops("INBOY@B", "B", "not_authorized")
+    );
     c.sh("queue inhibit INBOX").ok();
     stops("INBOX@C", "C", "put_inhibited");
     c.stop();
     b.await_log("B.TO.C: will retry");
     assert_has(&stops("INBOX@C", "B", "channel_down"), &["B.TO.C is retrying"]);
     assert_eq!((b.depth("C"), b.depth("DLQ")), (0, 0));
+}
+
+#[test]
+fn the_route_to_a_long_list_fits_its_frame_and_keeps_its_stop() {
+    let pair = Pair::with("", "allow_queues = [\"*@*\"]");
+    let queues: Vec<_> = (0..9999).map(|n| format!("{n:040}")).collect();
+    pair.paris.append(
+        &queues.iter().map(|name| format!("[[queue]]\nname = \"{name}\"\n")).collect::<String>(),
+    );
+    pair.paris.add_queue(
+        "ALL",
+        &format!("type = \"alias\"\ntarget = {:?}", [queues, vec!["INBOX".into()]].concat()),
+    );
+    let pair = pair.started();
+    pair.paris.sh("queue inhibit INBOX").ok();
+    let since = pair.london.await_state("running", &[])["since"].clone();
+    pair.london.sh("route ALL@PARIS").fails(1, &["would stop at PARIS (put_inhibited)"]);
+    assert_eq!(pair.london.channel()["since"], since);
 }
 
 #[test]
@@ -191,6 +212,19 @@ fn a_list_is_all_or_nothing_and_stored_once() {
     london.sh("get ALL").fails(1, &["is a list"]);
     assert_eq!(["INBOX", "SMALL", "PARIS"].map(|queue| london.depth(queue)), [1, 0, 20]);
     assert!(london.sh("get INBOX").ok().out == body);
+}
+
+#[test]
+fn a_stream_to_a_long_list_makes_more_copies_than_one_commit_may() {
+    let mut pair = Pair::new();
+    let list: Vec<_> = (0..200).map(|n| format!("Q{n}@PARIS")).collect();
+    pair.london.set("PARIS", "max_depth = 520000");
+    pair.london.start();
+    std::fs::write(pair.london.dir.join("lines"), numbered(1..=2601)).unwrap();
+    let put = format!("put {} --lines --file lines", list.join(","));
+    pair.london.sh(&format!("{put} --atomic")).fails(1, &["500000 copies", "nothing was put"]);
+    pair.london.sh(&put).fails(1, &["put the first 2600 messages, and no more"]);
+    assert_eq!(pair.london.depth("PARIS"), 520_000);
 }
 
 #[test]

@@ -144,3 +144,29 @@ fn dir_writes_a_file_for_each_message_in_order_and_keeps_what_it_cannot_write() 
     );
     assert_eq!((files.len(), pair.london.depth("INBOX")), (12, 0));
 }
+
+#[test]
+fn a_get_that_fails_counts_against_one_message_only() {
+    let mut pair = Pair::new();
+    pair.london.set("INBOX", "max_deliveries = 1");
+    pair.london.start();
+    pair.london.feed(&["put", "INBOX", "--lines"], numbered(1..=50).as_bytes()).ok();
+    let mut get = std::process::Command::new(env!("CARGO_BIN_EXE_xmitq"));
+    get.args(["get", "INBOX", "--all"])
+        .current_dir(&pair.london.dir)
+        .stdout(fs::File::create("/dev/full").unwrap());
+    assert_eq!(get.output().unwrap().status.code(), Some(1));
+    assert_eq!((pair.london.depth("INBOX"), pair.london.depth("DLQ")), (49, 1));
+}
+
+#[test]
+fn a_key_outlasts_a_change_of_route() {
+    let mut pair = Pair::new();
+    pair.london.add_queue("LIST", "type = \"alias\"\ntarget = [\"INBOX\"]");
+    pair.london.start();
+    pair.london.sh("put LIST a --dedupe-key k").ok();
+    pair.london.edit("[\"INBOX\"]", "[\"INBOX\", \"INBOX@PARIS\"]");
+    pair.london.reload();
+    pair.london.sh("put LIST a --dedupe-key k").ok();
+    assert_eq!(pair.london.depth("INBOX"), 1);
+}

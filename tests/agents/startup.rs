@@ -126,3 +126,11 @@ fn messages_are_private_even_in_a_folder_that_is_not() {
         assert_eq!(mode & 0o077, 0, "{name}");
     }
 }
+
+#[test]
+fn check_warns_of_authority_that_can_allow_nothing() {
+    let pair = Pair::with("", "user = \"mover\"\nallow_queues = [\"INBX\", \"INBOX\", \"NEW*\"]");
+    let warnings = pair.paris.sh("check").ok().err;
+    assert_has(&warnings, &["mover, who has no [[access]] entry", "has INBX in `allow_queues`"]);
+    assert_eq!(warnings.lines().count(), 2);
+}

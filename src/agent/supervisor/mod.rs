@@ -71,8 +71,10 @@ impl Channel {
     ) -> Self {
         let ((orders, inbox), (gate, watched)) = (mpsc::channel(16), watch::channel(Gate::Pending));
         let (key, board) = (def.key(), Arc::new(Board::new(def.clone())));
+        // By the partner too, in case it was stopped as one of many.
+        let stopped = stops.has(&ChannelKey { partner: Some(def.partner.clone()), ..key.clone() });
         let supervisor = Supervisor::new(shared.clone(), def, board.clone(), gate);
-        let task = supervisor.run(inbox, kit, stops.has(&key), shared.work());
+        let task = supervisor.run(inbox, kit, stopped, shared.work());
         tokio::spawn(task.instrument(channel_span(&key)));
         Self { key, board, gate: watched, orders }
     }

@@ -15,7 +15,7 @@ use crate::wire::status::ChannelState;
 use crate::wire::{Ending, EndingKind};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 use tracing::Instrument;
@@ -235,7 +235,7 @@ impl Supervisor {
             return self.listen(None);
         }
         if self.def.start == Start::OnMessage && !insist && !self.has_messages(0).await {
-            return self.rest(false);
+            return self.rest(false, Duration::ZERO);
         }
         let was_resting = matches!(self.activity, Activity::Resting(_));
         self.activity =
@@ -290,14 +290,14 @@ impl Supervisor {
 
     /// Not connected, and well. A requester that `dialled` has no other way to hear of a message
     /// than to call again.
-    fn rest(&mut self, dialled: bool) {
+    fn rest(&mut self, dialled: bool, at_least: Duration) {
         let poll = (dialled && !self.def.sends()).then(|| Instant::now() + self.def.reconnect_max);
         self.board.show(ChannelState::Inactive, None, poll);
         self.activity = match poll {
             Some(due) => Activity::Waiting(due),
             None if self.def.dials() && self.def.sends() => {
-                let woken = self.has_messages(1);
-                Activity::Resting(Box::pin(async { _ = woken.await }))
+                let (rested, woken) = (tokio::time::sleep(at_least), self.has_messages(1));
+                Activity::Resting(Box::pin(async { _ = tokio::join!(rested, woken) }))
             }
             None => Activity::Listening,
         };
@@ -346,7 +346,10 @@ impl Supervisor {
             EndingKind::Blocked if matches!(outcome, Outcome::Ours(_)) => self.block(text),
             EndingKind::Idle => {
                 tracing::info!("disconnected: {text}");
-                self.rest(dialled);
+                // A partner that takes nothing and says that it is idle must not be called in a loop.
+                let wait =
+                    if was_healthy { Duration::ZERO } else { self.backoff.next(fastrand::f64()) };
+                self.rest(dialled, wait);
             }
             EndingKind::CallingBack if dialled => self.wait(format!(
                 "waiting for {} to call back; if it does not, its status says why",

@@ -5,6 +5,8 @@ use crate::agent::wall_clock;
 use crate::config::{Bearer, ChannelDef, ConfigError};
 use crate::message::Name;
 use crate::message::text::{count, timestamp};
+use rustls::CertificateError::{BadSignature, Revoked, UnknownIssuer};
+use rustls::Error::InvalidCertificate;
 use x509_parser::prelude::{CertificateRevocationList, FromDer, X509Certificate};
 use x509_parser::time::ASN1Time;
 
@@ -70,12 +72,16 @@ impl Tls {
         let name = Bearer::of(&self.chain[0]).check(manager.as_str(), &[]).err().map(|bears| {
             format!("{cert} {bears}, and not {manager}, so each partner needs `partner_cert_name`")
         });
-        let issuer = (!self.is_from_own_ca).then(|| {
-            format!(
-                "{cert} is not from a CA in {ca}; that is right only if the partners' certificates \
-                 are from another CA than this agent's"
-            )
-        });
+        let issuer = match self.own_verdict {
+            Some(InvalidCertificate(UnknownIssuer | BadSignature)) => Some(format!(
+                "{cert} is not from a CA in {ca}, or lacks an intermediate certificate; that is right only if \
+                 the partners' certificates are from another CA than this agent's"
+            )),
+            Some(InvalidCertificate(Revoked)) => {
+                Some(format!("{cert} is revoked by a list in `crl`; have a new one issued"))
+            }
+            _ => None,
+        };
         name.into_iter().chain(issuer).collect()
     }
 

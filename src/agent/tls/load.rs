@@ -10,8 +10,14 @@ use rustls::pki_types::{
     CertificateDer, CertificateRevocationListDer, PrivateKeyDer, ServerName, UnixTime,
 };
 use rustls::server::WebPkiClientVerifier;
-use rustls::{CertificateError, ClientConfig, Error, RootCertStore, ServerConfig};
+use rustls::{ClientConfig, Error, RootCertStore, ServerConfig};
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use x509_parser::oid_registry::{
+    OID_X509_EXT_AUTHORITY_KEY_IDENTIFIER, OID_X509_EXT_ISSUER_DISTRIBUTION_POINT,
+};
+use x509_parser::prelude::{CertificateRevocationList, FromDer, X509Extension};
 
 impl Tls {
     pub(super) fn load(files: &TlsFiles) -> Result<Self, ConfigError> {
@@ -31,7 +37,7 @@ impl Tls {
             .build()
             .map(|verifier| Arc::new(AnyHost(verifier)))
             .map_err(|error| unusable(&files.ca[0], error))?;
-        let is_from_own_ca = is_issued(&answerers, &chain);
+        let own_verdict = verdict(&answerers, &chain);
 
         let mut server = ServerConfig::builder_with_provider(provider.clone())
             .with_safe_default_protocol_versions()
@@ -52,7 +58,7 @@ impl Tls {
         server.send_tls13_tickets = 0;
         client.resumption = rustls::client::Resumption::disabled();
         let (server, connector, files) = (Arc::new(server), Arc::new(client).into(), files.clone());
-        Ok(Self { server, connector, chain, authorities, revocations, files, is_from_own_ca })
+        Ok(Self { server, connector, chain, authorities, revocations, files, own_verdict })
     }
 }
 
@@ -83,21 +89,42 @@ fn revocations(
             all.push(list);
         }
     }
-    Ok(all)
+    Ok(newest(all))
 }
 
-fn is_issued(verifier: &AnyHost, chain: &[CertificateDer]) -> bool {
-    use CertificateError::{BadSignature, UnknownIssuer};
+/// Only one list of a CA is consulted, so an older one beside it would hide what has been revoked since.
+fn newest(
+    lists: Vec<CertificateRevocationListDer<'static>>,
+) -> Vec<CertificateRevocationListDer<'static>> {
+    let describe = |der: &[u8]| {
+        let (_, list) = CertificateRevocationList::from_der(der).ok()?;
+        let is_scope = |extension: &&X509Extension| {
+            [OID_X509_EXT_AUTHORITY_KEY_IDENTIFIER, OID_X509_EXT_ISSUER_DISTRIBUTION_POINT]
+                .contains(&extension.oid)
+        };
+        let scope = list.extensions().iter().filter(is_scope).map(|extension| extension.value);
+        let scope: Vec<_> = scope.chain([list.issuer().as_raw()]).map(<[u8]>::to_vec).collect();
+        Some((scope, Reverse((list.crl_number().cloned(), list.last_update().timestamp()))))
+    };
+    let mut lists: Vec<_> = lists.into_iter().map(|list| (describe(&list), list)).collect();
+    lists.sort_by(|(a, _), (b, _)| {
+        a.as_ref().map(|(_, age)| age).cmp(&b.as_ref().map(|(_, age)| age))
+    });
+    let mut seen = BTreeSet::new();
+    lists.retain(|(about, _)| about.as_ref().is_none_or(|(scope, _)| seen.insert(scope.clone())));
+    lists.into_iter().map(|(_, list)| list).collect()
+}
+
+fn verdict(verifier: &AnyHost, chain: &[CertificateDer]) -> Option<Error> {
     let anyone = ServerName::from(std::net::Ipv4Addr::UNSPECIFIED);
-    let traced = verifier.verify_server_cert(&chain[0], &chain[1..], &anyone, &[], UnixTime::now());
-    !matches!(traced, Err(Error::InvalidCertificate(UnknownIssuer | BadSignature)))
+    verifier.verify_server_cert(&chain[0], &chain[1..], &anyone, &[], UnixTime::now()).err()
 }
 
 fn misfit(TlsFiles { cert, key, .. }: &TlsFiles, error: Error) -> ConfigError {
     match error {
         Error::InconsistentKeys(_) => key.place.error(
             format!("{} is not the key of {}", key.path.display(), cert.path.display()),
-            "name the key that the certificate was made for",
+            "name the key that the certificate was made for, and put that certificate first in its file",
         ),
         Error::InvalidCertificate(_) => unusable(cert, error),
         _ => unusable(key, error),

@@ -29,7 +29,8 @@ pub struct Tls {
     authorities: Vec<CertificateDer<'static>>,
     revocations: Vec<CertificateRevocationListDer<'static>>,
     files: TlsFiles,
-    is_from_own_ca: bool,
+    /// What this agent would say of its own certificate. Partners may trust other CAs.
+    own_verdict: Option<rustls::Error>,
 }
 
 /// The key goes with the certificate.
@@ -58,13 +59,13 @@ impl Certificates {
     }
 
     /// A caller that names no known channel gets any, so that it can be told what is wrong.
-    pub fn for_caller<'a>(
-        &self,
-        mut protocols: impl Iterator<Item = &'a [u8]>,
-    ) -> Option<&Arc<Tls>> {
-        let channel =
-            |protocol| str::from_utf8(protocol).ok()?.strip_prefix(PROTOCOL)?.parse().ok();
-        protocols.find_map(channel).and_then(|name| self.of(&name)).or(self.0.values().next())
+    pub fn for_caller(&self, channel: Option<&Name>) -> Option<&Arc<Tls>> {
+        channel.and_then(|name| self.of(name)).or(self.0.values().next())
+    }
+
+    /// Whether a slip in this name could be why a caller was shown the wrong certificate.
+    pub fn are_for_others(&self, channel: &Name) -> bool {
+        self.0.keys().flatten().next().is_some() && !self.0.contains_key(&Some(channel.clone()))
     }
 
     pub fn is_empty(&self) -> bool {
@@ -93,6 +94,10 @@ impl Certificates {
 
 pub fn protocol(channel: &Name) -> Vec<u8> {
     format!("{PROTOCOL}{channel}").into()
+}
+
+pub fn channel(protocol: &[u8]) -> Option<Name> {
+    str::from_utf8(protocol).ok()?.strip_prefix(PROTOCOL)?.parse().ok()
 }
 
 /// Of a connection whose handshake is complete.

@@ -143,5 +143,6 @@ fn form(key: KeyId, destination: Option<&Address>, headers: &Headers, body: &[u8
         value.write(18, &mut form);
     }
     form.field(19, crypto::sha256(body));
+    form.nonzero(20, headers.report);
     form
 }

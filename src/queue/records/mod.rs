@@ -225,11 +225,16 @@ pub struct Progress {
     /// An operator has resolved the doubt. The horizon still holds for `partner`, in
     /// case that store comes back after all.
     pub resolved: bool,
-    /// The store is from a backup, and has not heard from the partner since.
+    /// The store has gone backwards, and what the partner has had is not all set aside yet.
     pub restored: bool,
 }
 
 impl Progress {
+    /// For a store that has gone backwards, and so cannot know what was sent.
+    pub fn doubt_all(&mut self, last_n: u64) {
+        (self.horizon, self.resolved, self.restored) = ([last_n; Priority::COUNT], false, true);
+    }
+
     pub fn load(store: &mut dyn Store, queue: QueueId) -> Result<Self> {
         Ok(load(store, PROGRESS, &queue.0, Self::read)?.unwrap_or_default())
     }

@@ -63,10 +63,15 @@ fn cipher(shared: &[u8; 32], session: &Session, recipient: &[u8]) -> Cipher {
     Cipher::new(&crypto::derive(shared, session, &[LABEL, recipient]))
 }
 
-/// Ties the ciphertext to its message, so that two cannot be swapped.
+/// Ties the ciphertext to its message, so that two cannot be swapped. A hop that could ask for a
+/// report, or redirect one, could have the body sent back to it in the clear.
 fn associated(headers: &Headers) -> Vec<u8> {
     let mut data = Vec::new();
     headers.id.iter().for_each(|id| id.write(1, &mut data));
+    if headers.report != 0 {
+        data.number(2, headers.report);
+        headers.reply_to.iter().for_each(|address| address.write(3, &mut data));
+    }
     data
 }
 

@@ -11,7 +11,8 @@ fn assert_rejected(verdict: Result<Message, Refusal>, part: &str) {
 
 #[test]
 fn a_signature_covers_what_it_promises() {
-    let covered: [Edit; 15] = [
+    let covered: [Edit; 16] = [
+        |headers, _| headers.report = 0x700,
         |_, body| body[0] ^= 1,
         |_, body| body.push(0),
         |headers, _| headers.id = Some(Id::Bytes("m1".into())),
@@ -39,6 +40,17 @@ fn a_signature_covers_what_it_promises() {
         signed.envelope.destination = "OTHER@B".parse().ok();
         assert_rejected(through(false, &exit, &signed), "signed for Q@B, and bound for OTHER@B");
     }
+}
+
+#[test]
+fn a_hop_cannot_ask_for_a_report_of_what_is_encrypted_nor_redirect_one() {
+    let (exit, ask): (_, Edit) = (keyed("encrypt", "secret"), |headers, _| headers.report = 0x700);
+    let sealed = through(true, &exit, &message(b"body")).unwrap();
+    assert_rejected(through(false, &exit, &edited(&sealed, ask)), "it was altered");
+    let sealed = through(true, &exit, &edited(&message(b"body"), ask)).unwrap();
+    assert_eq!(through(false, &exit, &sealed).unwrap().content.body(), b"body");
+    let redirected = edited(&sealed, |headers, _| headers.reply_to = "R@HOP".parse().ok());
+    assert_rejected(through(false, &exit, &redirected), "it was altered");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Running a channel's message exits again on a dead letter, with no connection.
 
-use super::Shared;
-use super::exits::{Exits, Kit};
+use crate::agent::Shared;
+use crate::agent::exits::{Exits, Kit};
 use crate::config::{ChannelDef, ChannelKey, ExitDefs};
 use crate::exit::{Call, Partner, Reply, Screening, Stop};
 use crate::message::{Message, Reason};

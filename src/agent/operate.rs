@@ -1,0 +1,160 @@
+//! The `channel` commands: from a name to the channels that are meant, and on to each of them.
+
+use super::storage::out_of_turn;
+use super::supervisor::{Channel, Operated, Operation};
+use super::{Shared, changes, route};
+use crate::config::ChannelKey;
+use crate::message::text::suggestion;
+use crate::message::{Reason, Refusal};
+use crate::queue::{Event, Request, Stops};
+use crate::wire::admin::ChannelAction;
+use std::sync::Arc;
+
+pub async fn operate(
+    shared: &Arc<Shared>,
+    by: &str,
+    meant: ChannelKey,
+    action: ChannelAction,
+) -> Result<Vec<Operated>, Refusal> {
+    let is_new = meant.partner.is_some() && shared.current().channel(&meant).is_none();
+    let (key, channels) = find(shared, meant, action).await?;
+    let order = |verb| tracing::info!("{key}: {verb} ordered by {by}");
+    let mut outcomes = match action {
+        ChannelAction::Ping => each(channels, |channel| route::ping(shared.clone(), channel)).await,
+        ChannelAction::Skip => {
+            order("skip");
+            each(channels, |channel| channel.operate(Operation::Skip(by.into()))).await
+        }
+        ChannelAction::Resolve(resolution) => {
+            order("resolve");
+            each(channels, |channel| channel.operate(Operation::Resolve(resolution))).await
+        }
+        ChannelAction::Stop => {
+            order("stop");
+            switch(shared, &key, true).await?
+        }
+        ChannelAction::Start => {
+            check_unedited(shared, &channels).await?;
+            order("start");
+            switch(shared, &key, false).await?
+        }
+    };
+    if let Some(partner) = key.partner.as_ref().filter(|_| is_new) {
+        outcomes.push(Ok(Some(format!(
+            "no partner named {partner} has called so far; check the spelling"
+        ))));
+    }
+    Ok(outcomes)
+}
+
+/// All at once, and the outcomes in order.
+async fn each<F>(channels: Vec<Channel>, operate: impl Fn(Channel) -> F) -> Vec<Operated>
+where
+    F: Future<Output = Operated> + Send + 'static,
+{
+    let tasks: Vec<_> =
+        channels.into_iter().map(|channel| tokio::spawn(operate(channel))).collect();
+    let mut outcomes = Vec::new();
+    for task in tasks {
+        outcomes.extend(task.await);
+    }
+    outcomes
+}
+
+/// The channels are looked up after the record is made, so that a partner that has just come is among them.
+async fn switch(
+    shared: &Shared,
+    key: &ChannelKey,
+    stopped: bool,
+) -> Result<Vec<Operated>, Refusal> {
+    let _switching = shared.switching.lock().await;
+    let mut stops = record(shared, key.clone(), stopped).await?;
+    let current = shared.current();
+    if let Some(only) = current.channel(key).filter(|_| key.partner.is_none() && !stopped) {
+        // It may have been stopped while it was one of many.
+        stops = record(
+            shared,
+            ChannelKey { partner: Some(only.def().partner.clone()), ..key.clone() },
+            false,
+        )
+        .await?;
+    }
+    let meant =
+        current.named(&key.name).filter(|channel| key.partner.is_none() || channel.key == *key);
+    let (channels, held): (Vec<_>, Vec<_>) =
+        meant.cloned().partition(|channel| stops.has(&channel.key) == stopped);
+    let mut outcomes = each(channels, |channel| {
+        channel.operate(if stopped { Operation::Stop } else { Operation::Start })
+    })
+    .await;
+    outcomes.extend(held.iter().map(|Channel { key, .. }| {
+        Ok(Some(format!(
+            "{key} was stopped by itself, and stays so until `xmitq channel start {}`",
+            key.arguments()
+        )))
+    }));
+    Ok(outcomes)
+}
+
+async fn record(shared: &Shared, channel: ChannelKey, stopped: bool) -> Result<Stops, Refusal> {
+    match shared.storage.ask(Request::SetStopped { channel, stopped }).await? {
+        Event::Stops(stops) => Ok(stops),
+        _ => Err(out_of_turn()),
+    }
+}
+
+/// Whoever has stopped a channel to add an exit must not have it start without.
+async fn check_unedited(shared: &Shared, channels: &[Channel]) -> Result<(), Refusal> {
+    if let Some(channel) = channels.iter().find(|channel| channel.board.is_stopped())
+        && changes::is_edited(&shared.path, channel.def()).await
+    {
+        return Err(Reason::BadRequest.because(format!(
+            "the definition of {} has changed in the file; run `xmitq reload` first, or undo the change",
+            channel.key.name
+        )));
+    }
+    Ok(())
+}
+
+/// The channels that are meant, and the key under which a stop of them is recorded.
+async fn find(
+    shared: &Shared,
+    ChannelKey { name, partner }: ChannelKey,
+    action: ChannelAction,
+) -> Result<(ChannelKey, Vec<Channel>), Refusal> {
+    let (current, manager) = (shared.current(), &shared.name);
+    let defs = current.config.channels.one_of_each();
+    let Some(def) = defs.iter().find(|def| def.name == name) else {
+        let hint = suggestion(name.as_str(), defs.iter().map(|def| def.name.as_str()));
+        return Err(
+            Reason::UnknownChannel.because(format!("{manager} has no channel {name}{hint}"))
+        );
+    };
+    let is_switch = matches!(action, ChannelAction::Start | ChannelAction::Stop);
+    let Some(partner) = partner else {
+        let all: Vec<_> = current.named(&name).cloned().collect();
+        return match action {
+            ChannelAction::Skip | ChannelAction::Resolve(_) if def.is_one_of_many => {
+                Err(Reason::BadRequest
+                    .because(format!("{name} has many partners; name one with --partner")))
+            }
+            _ if all.is_empty() && !is_switch => {
+                Err(Reason::ChannelDown.because(format!("{name} has no partner yet")))
+            }
+            _ => Ok((ChannelKey { name, partner: None }, all)),
+        };
+    };
+    let def = current.config.channels.find(&name, &partner).filter(|def| def.partner == partner);
+    let def = def.ok_or_else(|| {
+        Reason::UnknownChannel.because(format!("{name} on {manager} has no partner {partner}"))
+    })?;
+    let channel = match current.channel(&def.key()) {
+        Some(channel) => channel.clone(),
+        // So that a partner can be shut out before it calls.
+        None if is_switch => shared.enrol(def, None).await?,
+        None => {
+            return Err(Reason::ChannelDown.because(format!("{partner} has not called on {name}")));
+        }
+    };
+    Ok((channel.key.clone(), vec![channel]))
+}

@@ -1,0 +1,187 @@
+//! Where a message that an operator moves may go, and what it must pass first.
+
+use super::rescreen::Rescreener;
+use crate::agent::{Current, Shared, wall_clock};
+use crate::config::{QueueKind, Target};
+use crate::exit::is_encrypted;
+use crate::message::{Address, DeadLetter, Message, Name, Reason};
+use crate::queue::{Checked, Resolver, Source};
+use std::sync::Arc;
+
+pub struct Passage<'a> {
+    shared: &'a Shared,
+    current: Arc<Current>,
+    /// Where the messages are.
+    queue: Name,
+    /// None in a dry run, since an exit may write files. It is then taken to pass.
+    exits: Option<Rescreener>,
+}
+
+type Bound = (Message, Vec<Target>);
+
+impl<'a> Passage<'a> {
+    pub fn new(shared: &'a Shared, queue: Name, dry_run: bool) -> Self {
+        Self {
+            shared,
+            current: shared.current(),
+            queue,
+            exits: (!dry_run).then(Rescreener::default),
+        }
+    }
+
+    pub fn force(&self, mut message: Message, to: Option<&Address>) -> Checked<Bound> {
+        message.envelope.expiry.take_if(|time| *time <= wall_clock());
+        self.targets(&message, to).map(|targets| (message, targets))
+    }
+
+    pub async fn prepare(&mut self, message: Message, to: Option<&Address>) -> Checked<Bound> {
+        check_state(&message, to)?;
+        match message.envelope.dead_letter.clone() {
+            Some(dead) if dead.was_arriving => self.arrive_again(message, &dead, to).await,
+            dead => {
+                let targets = self.targets(&message, to)?;
+                for (dead, target) in
+                    dead.iter().flat_map(|dead| targets.iter().map(move |target| (dead, target)))
+                {
+                    check_exits_are_there(dead, &self.exits_after(target))?;
+                }
+                check_opened(&message, &targets).map(|()| (message, targets))
+            }
+        }
+    }
+
+    /// As its channel would take it now.
+    async fn arrive_again(
+        &mut self,
+        mut message: Message,
+        dead: &DeadLetter,
+        to: Option<&Address>,
+    ) -> Checked<Bound> {
+        let source = self.source(&message, dead);
+        let is_screened = !dead.exits.is_empty()
+            || (is_encrypted(&message.content) && self.can_open(&source, &message, to));
+        if is_screened {
+            let source = source.clone()?;
+            check_exits_are_there(dead, &source.def.exits.message_names())?;
+            if let Some(exits) = &mut self.exits {
+                message = exits.screen(self.shared, &source, message).await?;
+            }
+        }
+        let mut targets = self.targets(&message, to);
+        if let (None, Some(destination)) = (to, &message.envelope.destination) {
+            let (source, queues) = (source?, &self.current.config.queues);
+            targets = source.permit(
+                queues,
+                destination,
+                targets,
+                source.author(&message.content).as_deref(),
+            );
+        }
+        let targets = targets?;
+        if self.exits.is_some() || !is_screened {
+            check_opened(&message, &targets)?;
+        }
+        Ok((message, targets))
+    }
+
+    /// The channel that a dead letter came on, as it is defined now.
+    fn source(&self, message: &Message, dead: &DeadLetter) -> Checked<Source> {
+        let named = dead.channel.as_ref().zip(message.envelope.received_from.as_ref());
+        let def = named.and_then(|(channel, partner)| {
+            self.current
+                .config
+                .channels
+                .find(channel, partner)
+                .filter(|def| def.partner == *partner && !def.sends())
+        });
+        let gone = || {
+            Reason::UnknownChannel
+                .because("the channel that it came on is gone, so only --force replays it")
+        };
+        def.map(|def| Source { user: dead.user.clone().or(def.user.clone()), def }).ok_or_else(gone)
+    }
+
+    /// Whether it is for a queue here, and its channel has since been given `encrypt`.
+    fn can_open(&self, source: &Checked<Source>, message: &Message, to: Option<&Address>) -> bool {
+        source
+            .as_ref()
+            .is_ok_and(|source| source.def.exits.message.iter().any(|exit| exit.name == "encrypt"))
+            && self
+                .targets(message, to)
+                .is_ok_and(|all| all.iter().any(|target| target.onward.is_none()))
+    }
+
+    fn exits_after(&self, target: &Target) -> Vec<String> {
+        self.current
+            .reader(&target.queue)
+            .map(|channel| channel.def().exits.message_names())
+            .unwrap_or_default()
+    }
+
+    /// A transmission queue as `to` changes the way, and not the destination.
+    fn targets(&self, message: &Message, to: Option<&Address>) -> Checked<Vec<Target>> {
+        let (queues, destination) =
+            (&self.current.config.queues, message.envelope.destination.as_ref());
+        let is_way = |to: &Address| {
+            to.manager.is_none()
+                && queues
+                    .by_name
+                    .get(&to.queue)
+                    .is_some_and(|def| def.kind == QueueKind::Transmission)
+        };
+        let targets = match (to, destination) {
+            (Some(to), Some(destination)) if is_way(to) => {
+                vec![Target {
+                    queue: to.queue.clone(),
+                    onward: Some(destination.on(&queues.manager)),
+                    via: Vec::new(),
+                }]
+            }
+            (Some(address), _) | (_, Some(address)) => Resolver::resolve(queues, address)?,
+            (None, None) => {
+                return Err(Reason::BadRequest
+                    .because("it has no destination of its own; name a queue for it"));
+            }
+        };
+        if targets.iter().any(|target| target.queue == self.queue) {
+            return Err(Reason::BadRequest.because(format!("it would come back to {}", self.queue)));
+        }
+        Ok(targets)
+    }
+}
+
+fn check_state(Message { envelope, .. }: &Message, to: Option<&Address>) -> Checked {
+    let (reason, why) = match envelope
+        .dead_letter
+        .as_ref()
+        .map(|dead| (&dead.why.reason, dead.was_arriving))
+    {
+        Some((Reason::AlreadyDelivered, _)) => (Reason::AlreadyDelivered, "the partner has had it"),
+        Some((Reason::Damaged, _)) => (Reason::Damaged, "it is not what was put"),
+        Some((Reason::NotAuthorized, false)) if to.is_none() => {
+            (Reason::NotAuthorized, "it is a report for a queue that the partner may not put to")
+        }
+        _ if envelope.expiry.is_some_and(|time| time <= wall_clock()) => {
+            (Reason::Expired, "it has expired")
+        }
+        _ => return Ok(()),
+    };
+    Err(reason.because(format!("{why}, so only --force moves it")))
+}
+
+fn check_opened(message: &Message, targets: &[Target]) -> Checked {
+    if targets.iter().any(|target| target.onward.is_none()) && is_encrypted(&message.content) {
+        return Err(Reason::Encrypted
+            .because("it has not been decrypted; add `encrypt` to its channel, or use --force"));
+    }
+    Ok(())
+}
+
+fn check_exits_are_there(dead: &DeadLetter, exits: &[String]) -> Checked {
+    match dead.exits.iter().find(|exit| !exits.contains(exit)) {
+        Some(exit) => Err(Reason::RejectedByExit.because(format!(
+            "exit {exit} has not passed it, and would not see it again; only --force moves it past that exit"
+        ))),
+        None => Ok(()),
+    }
+}
