@@ -8,6 +8,7 @@ use super::{Current, Shared, greet};
 use crate::channel::Opening;
 use crate::config::{ChannelDef, ChannelType};
 use crate::message::text::{duration, suggestion};
+use crate::queue::{Event, Request};
 use crate::wire::{Ending, EndingKind, Frame, Hello};
 use bytes::Bytes;
 use std::net::IpAddr;
@@ -161,13 +162,10 @@ async fn welcome(
     transport: Transport,
     opening: Opening,
 ) -> Result<(), String> {
-    let (config, tls) = (shared.current().config.clone(), is_trusted(shared, &def, &transport));
-    let kit = match load(shared, &def).await {
-        Ok(kit) if tls => kit,
-        loaded => {
-            let (ending, why) = loaded
-                .err()
-                .unwrap_or((shared.reloaded_meanwhile(), "the agent was reloaded".into()));
+    let config = shared.current().config.clone();
+    let kit = match admit_newcomer(shared, &def, &transport).await {
+        Ok(kit) => kit,
+        Err((ending, why)) => {
             transport.refuse(ending).await;
             return Err(why);
         }
@@ -186,6 +184,25 @@ async fn welcome(
         }
     }
     Ok(())
+}
+
+async fn admit_newcomer(
+    shared: &Shared,
+    def: &Arc<ChannelDef>,
+    transport: &Transport,
+) -> Result<Arc<Kit>, (Ending, String)> {
+    let told = |ending: Ending| (ending.clone(), ending.text);
+    if matches!(shared.storage.ask(Request::Stops).await, Ok(Event::Stops(stops)) if stops.has(&def.key()))
+    {
+        let why = format!("{} was stopped by an operator on {}", def.name, shared.name);
+        return Err(told(EndingKind::Stopped.because(why)));
+    }
+    let kit = load(shared, def).await?;
+    if is_trusted(shared, def, transport) {
+        Ok(kit)
+    } else {
+        Err(told(shared.reloaded_meanwhile()))
+    }
 }
 
 /// The error is what the caller is told, and then the cause.

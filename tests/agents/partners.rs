@@ -76,7 +76,7 @@ fn each_shop_gets_only_its_own_and_has_rows_and_switches_of_its_own() {
     hq.sh("channel start TO.HQ --partner S2").ok();
     hq.restart();
     assert_eq!(hq.next("INBOX")["received_from"], "S2");
-    await_row(&hq, "TO.HQ S1 stopped");
+    one.sh("channel ping TO.HQ").fails(1, &["TO.HQ was stopped by an operator on HQ"]);
     hq.sh("channel stop TO.HQ --partner S2").ok();
     assert_has(
         &hq.sh("channel start TO.HQ").ok().err,
