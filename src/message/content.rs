@@ -1,6 +1,6 @@
 //! The part of a message that hops forward byte for byte.
 
-use super::fields::{self, Malformed, WriteFields};
+use super::fields::{self, Field, Malformed, WriteFields};
 use super::{Headers, Lane, Reason, Refusal, text};
 use bytes::Bytes;
 
@@ -52,7 +52,7 @@ impl Content {
     }
 
     pub fn decode(encoded: Bytes) -> Result<Self, Malformed> {
-        let (headers, body) = parse(&encoded)?;
+        let (headers, body) = parse(&encoded, Headers::check)?;
         let start = body.as_ptr().addr() - encoded.as_ptr().addr();
         let body = start..start + body.len();
         Ok(Self { lane: headers.lane(), report: headers.report, encoded, body })
@@ -69,7 +69,7 @@ impl Content {
     /// Decoded on each call, since most messages pass without anyone looking.
     pub fn headers(&self) -> Headers {
         // Both constructors have shown that this parses.
-        parse(&self.encoded).map(|(headers, _)| headers).unwrap_or_default()
+        parse(&self.encoded, Headers::read).map(|(headers, _)| headers).unwrap_or_default()
     }
 
     pub fn body(&self) -> &[u8] {
@@ -87,7 +87,10 @@ impl Content {
 }
 
 /// The body comes last, so the headers' limit holds before any of them takes memory.
-fn parse(encoded: &Bytes) -> Result<(Headers, &[u8]), Malformed> {
+fn parse(
+    encoded: &Bytes,
+    read: impl Fn(&mut Headers, &Field) -> Result<(), Malformed>,
+) -> Result<(Headers, &[u8]), Malformed> {
     let mut headers = Headers::default();
     let mut fields = fields::read(encoded);
     while let Some(field) = fields.next().transpose()? {
@@ -97,7 +100,7 @@ fn parse(encoded: &Bytes) -> Result<(Headers, &[u8]), Malformed> {
             return Err(Malformed::TooLong("header part"));
         }
         if !is_body {
-            headers.read(&field)?;
+            read(&mut headers, &field)?;
         } else if field.data.len() > MAX_BODY {
             return Err(Malformed::TooLong("body"));
         } else if fields.next().is_some() {

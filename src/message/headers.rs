@@ -170,6 +170,18 @@ impl Headers {
         self.unknown.write(out);
     }
 
+    /// Fails where [`Headers::read`] would, but does not keep the context that every put gets,
+    /// since most messages pass an agent unread.
+    pub(super) fn check(&mut self, field: &Field) -> Result<(), Malformed> {
+        match field.tag {
+            tag::ACCOUNTING_TOKEN => Ok(()),
+            tag::USER | tag::APPLICATION_TYPE | tag::APPLICATION => {
+                str::from_utf8(field.data).map(drop).map_err(|_| field.invalid())
+            }
+            _ => self.read(field),
+        }
+    }
+
     pub(super) fn read(&mut self, field: &Field) -> Result<(), Malformed> {
         let context = &mut self.context;
         match field.tag {

@@ -200,3 +200,13 @@ fn a_star_stands_for_any_run_and_a_bare_name_is_local() {
         assert_eq!(matches, expected, "{pattern} on {address}");
     }
 }
+
+#[test]
+fn context_that_is_not_text_is_refused_though_it_is_not_kept() {
+    for tag in [19, 21, 22, 23, 25] {
+        let mut encoded = Vec::new();
+        encoded.field(tag, [0xff]);
+        encoded.field(1, []);
+        assert_eq!(Content::decode(encoded.into()), Err(fields::Malformed::Invalid(tag)));
+    }
+}

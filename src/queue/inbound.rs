@@ -4,7 +4,7 @@
 use super::records::Origin;
 use super::*;
 use crate::message::report;
-use crate::message::{DeadLetter, Envelope, Message, Position, Priority};
+use crate::message::{Content, DeadLetter, Envelope, Message, Position, Priority};
 use crate::wire::{Marks, Question};
 use std::collections::btree_map::Entry;
 
@@ -138,53 +138,61 @@ impl Manager {
         Arrival { transfer, disposal }: &Arrival,
         divert: bool,
     ) -> Checked<Option<Undelivered>> {
-        let author = source.author(&transfer.message.content);
-        let message = self.receive(source, &transfer.message, author.as_deref());
+        let (content, author) =
+            (&transfer.message.content, source.author(&transfer.message.content));
+        let envelope = self.receive(source, &transfer.message, author.as_deref());
         let (why, exits) = match disposal {
             Disposal::Reject(why) => (*why.clone(), source.def.exits.message_names()),
             Disposal::Skip(why) => (*why.clone(), Vec::new()),
-            _ if message.envelope.has_lapsed(self.stage.wall()) => {
-                self.check_disk(put::Load::of([&message.content]))?;
-                self.report_expiry(&message, &source.def.name);
+            _ if envelope.has_lapsed(self.stage.wall()) => {
+                self.check_disk(put::Load::of([content]))?;
+                self.report_expiry(
+                    &Message { envelope, content: content.clone() },
+                    &source.def.name,
+                );
                 return Ok(Some(Undelivered::Dropped(
                     Reason::Expired.because("its time was up on arrival"),
                 )));
             }
-            _ => match self.deliver(source, &message, author.as_deref()) {
+            _ => match self.deliver(source, &envelope, content, author.as_deref()) {
                 Ok(()) => return Ok(None),
                 Err(why) if *disposal == Disposal::DeliverOrDeadLetter => (why, Vec::new()),
                 Err(why) if divert && !why.reason.is_transient() => (why, Vec::new()),
                 Err(why) => return Err(why),
             },
         };
-        self.check_disk(put::Load::of([&message.content]))?;
+        self.check_disk(put::Load::of([content]))?;
         let (channel, user) = (Some(source.def.name.clone()), source.user.clone());
         let dead = DeadLetter { channel, was_arriving: true, exits, user, ..why.into() };
-        self.give_up(message, dead).map(Some)
+        self.give_up(Message { envelope, content: content.clone() }, dead).map(Some)
     }
 
-    /// Gives it the envelope of this hop. What the partner says of deliveries and dead letters is
+    /// The envelope of this hop. What the partner says of deliveries and dead letters is
     /// about its own queues.
-    fn receive(&self, source: &Source, message: &Message, author: Option<&str>) -> Message {
-        let Message { envelope, content } = message.clone();
+    fn receive(&self, source: &Source, message: &Message, author: Option<&str>) -> Envelope {
+        let Message { envelope, content } = message;
         let reply_to =
             report::is_wanted(content.report()).then(|| content.headers().reply_to).flatten();
         let is_barred = reply_to.is_some_and(|to| {
             !source.may_report_to(&self.definitions, &to, self.resolver.resolve(&to), author)
         });
-        let envelope = Envelope {
+        Envelope {
             hops: envelope.hops.saturating_add(1),
             deliveries: 0,
             received_from: Some(source.def.partner.clone()),
             reports_barred: envelope.reports_barred || is_barred,
             dead_letter: None,
-            ..envelope
-        };
-        Message { envelope, content }
+            ..envelope.clone()
+        }
     }
 
-    fn deliver(&mut self, source: &Source, message: &Message, author: Option<&str>) -> Checked {
-        let Message { envelope, content } = message;
+    fn deliver(
+        &mut self,
+        source: &Source,
+        envelope: &Envelope,
+        content: &Content,
+        author: Option<&str>,
+    ) -> Checked {
         let Some(destination) = &envelope.destination else {
             return Err(Reason::UnknownQueue.because("the message names no destination"));
         };

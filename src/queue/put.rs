@@ -144,7 +144,8 @@ impl Manager {
         envelope: &Envelope,
         content: &Content,
     ) {
-        for target in targets.iter().filter(|target| target.onward.is_none()) {
+        let is_told = |target: &&Target| content.report() != 0 && target.onward.is_none();
+        for target in targets.iter().filter(is_told) {
             self.report(
                 Kind::Arrival,
                 envelope,
