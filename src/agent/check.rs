@@ -43,8 +43,8 @@ pub fn check(config: &Config) -> Findings {
 /// What the definitions allow, and is probably a mistake.
 pub fn doubts(config: &Config) -> Vec<String> {
     let channels = &config.channels;
-    let samples = channels.open.iter().map(Template::sample);
-    let all = channels.known.iter().map(|def| ChannelDef::clone(def)).chain(samples);
+    let samples = channels.open.iter().map(|template| Arc::new(template.sample()));
+    let all = channels.known.iter().cloned().chain(samples);
     let doubts: BTreeSet<_> = all.flat_map(|def| doubts_of(&def, &config.queues)).collect();
     doubts.into_iter().collect()
 }

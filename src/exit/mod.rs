@@ -80,7 +80,7 @@ struct Setup {
 impl Setup {
     /// Such as "message" or "send/receive".
     fn kind(&self) -> String {
-        self.hooks.iter().map(|hook| hook.word()).collect::<Vec<_>>().join("/")
+        crate::message::text::joined(self.hooks.iter().map(|hook| hook.word()), "/")
     }
 }
 

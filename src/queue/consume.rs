@@ -30,8 +30,11 @@ struct Lease {
 impl Manager {
     /// A queue that holds messages here.
     pub(super) fn readable(&self, address: &Address) -> Checked<&Queue> {
-        let name = self.path_to(address)?.pop();
-        let queue = name.and_then(|name| self.queues.get(&name));
+        self.end_of(&self.path_to(address)?, address)
+    }
+
+    fn end_of(&self, path: &[Name], address: &Address) -> Checked<&Queue> {
+        let queue = path.last().and_then(|name| self.queues.get(name));
         queue.ok_or_else(|| {
             Reason::UnknownQueue.because(format!("{} has no queue {address}", self.name))
         })
@@ -88,7 +91,8 @@ impl Manager {
         address: &Address,
         limit: Limit,
     ) -> Checked<(Name, Vec<Name>)> {
-        let (queue, path) = (self.readable(address)?, self.path_to(address)?);
+        let path = self.path_to(address)?;
+        let queue = self.end_of(&path, address)?;
         let name = queue.name.clone();
         if queue.is_transmission() {
             return Err(Reason::WrongType.because(format!(
@@ -111,8 +115,7 @@ impl Manager {
         store: &mut dyn Store,
         waiter: &Waiter,
     ) -> Result<Option<Event>> {
-        let mut items = self.take_unread(store, &waiter.queue, waiter.limit)?;
-        self.expire_among(&waiter.queue, &mut items);
+        let items = self.take_unread(store, &waiter.queue, waiter.limit)?;
         let Some(queue) = self.queues.get_mut(&waiter.queue).filter(|_| !items.is_empty()) else {
             return Ok(None);
         };

@@ -93,8 +93,7 @@ impl Manager {
         store: &mut dyn Store,
         waiter: &Waiter,
     ) -> Result<Option<Event>> {
-        let mut items = self.take_unread(store, &waiter.queue, waiter.limit)?;
-        self.expire_among(&waiter.queue, &mut items);
+        let items = self.take_unread(store, &waiter.queue, waiter.limit)?;
         let (Some(outbound), Some(queue), false) = (
             self.outbound.get_mut(&waiter.session),
             self.queues.get_mut(&waiter.queue),

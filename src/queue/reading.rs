@@ -116,8 +116,8 @@ fn read_priority(
 }
 
 impl Manager {
-    /// The next messages that nobody holds. Damaged ones are set aside on the way,
-    /// and no answer leaves before that is synced.
+    /// The next messages that nobody holds. On the way, damaged ones are set aside and expired
+    /// ones removed, and no answer leaves before that is synced.
     pub(super) fn take_unread(
         &mut self,
         store: &mut dyn Store,
@@ -143,14 +143,10 @@ impl Manager {
                 self.move_aside(name, item, damage.into());
             }
         }
-        Ok(items)
-    }
-
-    /// Takes the expired out of `items`.
-    pub(super) fn expire_among(&mut self, name: &Name, items: &mut Vec<Item>) {
         let now = self.stage.wall();
         let expired = items.extract_if(.., |item| item.message.envelope.has_lapsed(now)).collect();
         self.expire(name, expired);
+        Ok(items)
     }
 
     pub(super) fn move_aside(&mut self, from: &Name, item: Item, dead: DeadLetter) {
