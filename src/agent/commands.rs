@@ -114,25 +114,20 @@ impl Client {
         Ok(None)
     }
 
-    /// A long list makes many copies of each message, so its put goes to the store in parts.
-    fn put(&mut self, mut options: PutOptions, mut messages: Vec<Fresh>) -> Result<(), Refusal> {
+    fn put(&mut self, mut options: PutOptions, messages: Vec<Fresh>) -> Result<(), Refusal> {
         self.shared.storage.failure().map_or(Ok(()), Err)?;
         let queues = &self.shared.current().config.queues;
         let copies =
             options.to.iter().flat_map(|to| queues.resolve(to)).flatten().take(MAX_TARGETS).count();
-        let part = if options.atomic { MAX_PUT } else { MAX_PUT / copies.max(1) };
-        loop {
-            let rest = messages.split_off(part.min(messages.len()));
+        let parts = if options.atomic { vec![messages] } else { in_parts(messages, copies)? };
+        for part in parts {
             self.puts.push_back(
-                std::mem::take(&mut self.content_bytes) + messages.len() * copies * OVERHEAD,
+                std::mem::take(&mut self.content_bytes) + part.len() * copies * OVERHEAD,
             );
-            self.session
-                .send(Request::Put(options.clone(), std::mem::replace(&mut messages, rest)));
-            if messages.is_empty() {
-                return Ok(());
-            }
+            self.session.send(Request::Put(options.clone(), part));
             options.follows = true;
         }
+        Ok(())
     }
 
     fn replies(&mut self, event: Event) -> Result<Vec<Reply>, Refusal> {
@@ -190,5 +185,32 @@ impl Client {
         self.content_bytes += message.content.encoded().len();
         self.contents.push(message);
         Ok(())
+    }
+}
+
+/// A long list makes many `copies` of each message, so its put goes to the store in parts. A put of
+/// nothing is one part, since its address is still checked.
+fn in_parts<T>(messages: Vec<T>, copies: usize) -> Result<Vec<Vec<T>>, Refusal> {
+    if messages.len() > MAX_BATCH {
+        let detail = format!("a put that is not atomic may have {MAX_BATCH} messages; split it");
+        return Err(Reason::TooBig.because(detail));
+    }
+    let each = MAX_PUT / copies.max(1);
+    let (count, mut messages) = (messages.len().div_ceil(each).max(1), messages.into_iter());
+    Ok((0..count).map(|_| messages.by_ref().take(each).collect()).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_parts_of_a_put_keep_its_order_and_take_no_more_room_than_it_did() {
+        let all = |count: usize| (0..count).collect::<Vec<_>>();
+        let parts = in_parts(all(MAX_BATCH - 1), MAX_TARGETS).unwrap();
+        assert_eq!(parts.concat(), all(MAX_BATCH - 1));
+        assert!(parts.iter().all(|part| part.capacity() * MAX_TARGETS <= MAX_PUT));
+        assert_eq!(in_parts(all(0), 0).unwrap(), [all(0)]);
+        assert_eq!(in_parts(all(MAX_BATCH + 1), 1).unwrap_err().reason, Reason::TooBig);
     }
 }
