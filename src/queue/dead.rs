@@ -96,17 +96,30 @@ impl Manager {
     }
 
     fn send_report(&mut self, content: Content, to: Address, is_barred: bool) {
-        let placed = self.resolver.resolve(&to).and_then(|targets| match is_barred {
-            false => self.place(&targets, &Envelope::default(), &content),
-            true => Err(Reason::NotAuthorized.because(format!(
-                "this is a report for {to}, and a partner that its original came through may not put there"
-            ))),
-        });
+        let resolved = self.resolver.resolve(&to);
+        let placed = match is_barred {
+            false => {
+                resolved.and_then(|targets| self.place(&targets, &Envelope::default(), &content))
+            }
+            true => Err(barred(&to, resolved.err())),
+        };
         if is_barred && self.admit_dead_letter(&content).is_err() {
-            self.warn("reports that a partner asked for without authority have been dropped, as they cannot become dead letters".into());
+            self.warn_once("reports that a partner asked for without authority have been dropped, as they cannot become dead letters");
         } else if let Err(why) = placed {
             let envelope = Envelope { destination: Some(to), ..Envelope::default() };
             self.set_aside(Message { envelope, content }, why.into());
         }
     }
+}
+
+/// It has this reason even with no route, so that a route added later does not let a replay deliver it.
+fn barred(to: &Address, no_route: Option<Refusal>) -> Refusal {
+    let partner = "a partner that its original came through";
+    Reason::NotAuthorized.because(match no_route {
+        None => format!("this is a report for {to}, and {partner} may not put there"),
+        Some(why) => format!(
+            "this is a report for {to}, which had no route, so nothing shows that {partner} may put there: {}",
+            why.detail
+        ),
+    })
 }

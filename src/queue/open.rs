@@ -77,11 +77,21 @@ impl Manager {
         Ok((manager, stops))
     }
 
-    /// Logs it once, and it stays in the status until the next start.
+    /// Logs it, and it stays in the status until the next start.
     pub(super) fn warn(&mut self, warning: String) {
-        if self.warnings.insert(format!("{warning} (shown until the agent restarts)")) {
+        tracing::warn!("{warning}");
+        self.keep_warning(&warning);
+    }
+
+    /// For what a partner can cause with every message.
+    pub(super) fn warn_once(&mut self, warning: &str) {
+        if self.keep_warning(warning) {
             tracing::warn!("{warning}");
         }
+    }
+
+    fn keep_warning(&mut self, warning: &str) -> bool {
+        self.warnings.insert(format!("{warning} (shown until the agent restarts)"))
     }
 
     /// The original went on after the backup, and may have sent any of its messages.

@@ -125,12 +125,15 @@ fn reports_without_authority_do_not_outgrow_the_dead_letter_queue() {
 }
 
 #[test]
-fn a_report_with_no_way_back_is_replayed_once_there_is_one() {
+fn a_report_with_no_way_back_is_not_let_through_by_a_route_that_is_added_later() {
     let pair = Pair::new().started();
     pair.london.sh("put INBOX@PARIS a --reply-to INBOX@HOME --report arrival").ok();
-    assert_eq!(reasons(&pair.paris.dead_letters(1)), ["unknown_manager"]);
+    let dead = pair.paris.dead_letters(1);
+    assert_eq!(reasons(&dead), ["not_authorized"]);
+    assert_has(&dead[0].to_string(), &["which had no route", "PARIS has no"]);
     pair.paris.add_queue("HOME", "type = \"remote\"\nremote_manager = \"LONDON\"");
     pair.paris.reload();
-    pair.paris.sh("dlq replay --all").ok();
+    pair.paris.sh("dlq replay --all").fails(1, &["only --to or --force"]);
+    pair.paris.sh("dlq replay --all --force").ok();
     assert_eq!(pair.london.next("INBOX")["properties"]["report"], "arrival");
 }

@@ -159,7 +159,9 @@ fn check_state(Message { envelope, .. }: &Message, to: Option<&Address>) -> Chec
         Some((Reason::AlreadyDelivered, _)) => (Reason::AlreadyDelivered, "the partner has had it"),
         Some((Reason::Damaged, _)) => (Reason::Damaged, "it is not what was put"),
         Some((Reason::NotAuthorized, false)) if to.is_none() => {
-            (Reason::NotAuthorized, "it is a report for a queue that the partner may not put to")
+            return Err(Reason::NotAuthorized.because(
+                "it is a report that was made without the partner's authority, so only --to or --force moves it",
+            ));
         }
         _ if envelope.expiry.is_some_and(|time| time <= wall_clock()) => {
             (Reason::Expired, "it has expired")
