@@ -177,7 +177,12 @@ impl Connection {
         let Driver { link, line, exits, moved, garbled, .. } = driver;
         let stall = exits.stall(heartbeat).filter(|_| outcome.ending().kind == EndingKind::Lost);
         let outcome = stall.map_or(outcome, |why| EndingKind::Fault.because(why).into());
-        let faultless = matches!(outcome.ending().kind, EndingKind::Lost | EndingKind::Stopped);
+        let faultless = match outcome.ending().kind {
+            EndingKind::Lost | EndingKind::Stopped => true,
+            // Only the sending end can know that nothing waits.
+            EndingKind::Idle => matches!(outcome, Outcome::Ours(_)) == exits.kit.def.sends(),
+            _ => false,
+        };
         let (parting, work) = (part(line, exits, outcome.clone(), garbled), shared.work());
         tokio::spawn(async move {
             parting.await;

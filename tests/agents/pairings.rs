@@ -191,6 +191,17 @@ fn a_channel_that_starts_on_a_message_is_well_while_it_rests_and_strands_nothing
 }
 
 #[test]
+fn going_idle_with_nothing_sent_is_no_failure_to_back_off_from() {
+    let mut pair = Pair::with("idle_disconnect = \"100ms\"", "");
+    pair.london.edit("reconnect_max = \"100ms\"", "reconnect_min = \"1h\"\nreconnect_max = \"1h\"");
+    pair.paris.start();
+    pair.london.start();
+    pair.london.await_log("disconnected: idle");
+    pair.send("a\n");
+    pair.paris.await_depth("INBOX", 1);
+}
+
+#[test]
 fn a_requester_that_has_gone_idle_calls_again_and_its_server_says_what_waits() {
     let ([mut london, mut paris], _net) = define(("server", false), ("requester", true));
     paris.edit("\"100ms\"", "\"1h\"\nidle_disconnect = \"100ms\"");
