@@ -26,7 +26,7 @@ struct Entry {
     stranger: Option<String>,
     /// What ended the last connection, until a new one has shown that it works.
     fault: Option<String>,
-    connected: Instant,
+    connected: Option<Instant>,
     /// Of the certificate that the partner last showed.
     expiry: Option<u64>,
     tally: Tally,
@@ -48,7 +48,7 @@ impl Board {
             user: None,
             stranger: None,
             fault: None,
-            connected: Instant::now(),
+            connected: None,
             expiry: None,
             tally: Tally::default(),
             condition: None,
@@ -68,6 +68,10 @@ impl Board {
 
     pub fn is_stopped(&self) -> bool {
         self.entry().state == ChannelState::Stopped
+    }
+
+    pub fn has_connected(&self) -> bool {
+        self.entry().connected.is_some()
     }
 
     /// What the channel runs with from now on.
@@ -91,7 +95,7 @@ impl Board {
             entry.expiry_warning().inspect(|warning| tracing::warn!("{warning}"));
         }
         (entry.user, entry.next_retry, entry.stranger) = (user, None, None);
-        entry.connected = Instant::now();
+        entry.connected = Some(Instant::now());
     }
 
     pub fn failed(&self, why: &str) {
@@ -130,7 +134,9 @@ impl Board {
         entry.tally.messages += tally.messages;
         entry.tally.bytes += tally.bytes;
         // By then, whatever holds it up has paused it.
-        let is_idle = |entry: &Entry| entry.connected.elapsed() > entry.def.heartbeat * 3 / 2;
+        let is_idle = |entry: &Entry| {
+            entry.connected.is_some_and(|at| at.elapsed() > entry.def.heartbeat * 3 / 2)
+        };
         if entry.fault.is_some()
             && (tally.messages > 0 || (condition == Condition::Running && is_idle(&entry)))
         {

@@ -36,7 +36,7 @@ impl Changes {
         for def in changes.defs.clone() {
             let _span = channel_span(&def.key()).entered();
             match changes.of_channel(&def, old, running) {
-                Err(own) if changes.has_lost_its_own_files(&def, old) => {
+                Err(own) if changes.has_lost_its_own_files(&def, &own, old) => {
                     changes.defs.retain(|kept| *kept != def);
                     changes.warnings.push(format!(
                         "{} is shut out: {}",
@@ -46,7 +46,8 @@ impl Changes {
                 }
                 outcome => {
                     gone.remove(&def.key());
-                    errors.extend(outcome.err().unwrap_or_default());
+                    let own = outcome.err().unwrap_or_default();
+                    errors.extend(own.into_iter().map(|error| with_way_to_remove(error, &def)));
                 }
             }
         }
@@ -93,16 +94,19 @@ impl Changes {
         Ok(Self { config, certificates, defs, kits: BTreeMap::new(), lines, warnings })
     }
 
-    /// For a partner whose exits do not load. Taking away the key of one that only a pattern names
-    /// is a way to remove it, and no mistake.
-    fn has_lost_its_own_files(&self, def: &Arc<ChannelDef>, old: &Current) -> bool {
-        let Config { name, channels, exits_dir, .. } = &*self.config;
-        let template =
-            channels.template(&def.name).filter(|new| old.config.channels.open.contains(new));
-        !channels.known.contains(def)
-            && template.is_some_and(|template| {
-                Plan::check(name, &template.sample(), exits_dir).1.is_empty()
-            })
+    /// Taking away the key of a partner that only a pattern names is a way to remove it, and no mistake.
+    fn has_lost_its_own_files(
+        &self,
+        def: &Arc<ChannelDef>,
+        errors: &[ConfigError],
+        old: &Current,
+    ) -> bool {
+        let channels = &self.config.channels;
+        errors.iter().all(|error| error.lacks_partners_file)
+            && !channels.known.contains(def)
+            && channels
+                .template(&def.name)
+                .is_some_and(|new| old.config.channels.open.contains(new))
     }
 
     /// What partners that have not called yet would get.
@@ -187,6 +191,15 @@ pub async fn is_edited(path: &Path, def: Arc<ChannelDef>) -> bool {
     let path = path.to_owned();
     let read = tokio::task::spawn_blocking(move || Config::load(&path)).await;
     matches!(read, Ok(Ok(config)) if config.channels.find(&def.name, &def.partner).is_some_and(|new| new != def))
+}
+
+/// A server has a partner for as long as it has that partner's queue, whatever became of the key.
+fn with_way_to_remove(mut error: ConfigError, def: &ChannelDef) -> ConfigError {
+    if error.lacks_partners_file && def.is_one_of_many && def.sends() {
+        error.remedy +=
+            &format!("; if {} is to go, remove its transmission queue too", def.partner);
+    }
+    error
 }
 
 fn of_queues(old: &Queues, new: &Queues) -> Vec<String> {

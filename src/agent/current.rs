@@ -3,7 +3,7 @@
 use super::board::Board;
 use super::supervisor::Channel;
 use super::tls::Certificates;
-use crate::config::{ChannelDef, ChannelKey, Config, Template};
+use crate::config::{ChannelDef, ChannelKey, Config, Start, Template};
 use crate::message::Name;
 use crate::wire::status::ChannelState;
 use std::collections::BTreeSet;
@@ -33,13 +33,14 @@ impl Current {
         let vacancy = |template: &Template| {
             let (def, partners) = (template.sample(), template.partners());
             let reason = match def.sends() {
-                true => {
-                    format!("no transmission queue matches {partners}; define one for each partner")
-                }
-                false => format!("waiting for a partner that matches {partners} to call"),
+                true => Some(format!(
+                    "no transmission queue matches {partners}; define one for each partner"
+                )),
+                false if def.start == Start::OnMessage => None,
+                false => Some(format!("waiting for a partner that matches {partners} to call")),
             };
             let board = Arc::new(Board::new(Arc::new(def)));
-            board.show(ChannelState::Inactive, Some(reason), None);
+            board.show(ChannelState::Inactive, reason, None);
             Vacancy { template: template.clone(), board }
         };
         let vacancies = config.channels.open.iter().map(vacancy).collect();
@@ -75,8 +76,8 @@ pub fn definitions<'a>(
     others: impl Iterator<Item = (&'a Name, &'a Name)>,
 ) -> Vec<Arc<ChannelDef>> {
     let mut defs = config.channels.known.clone();
-    let mut keys: BTreeSet<_> = defs.iter().map(|def| def.key()).collect();
+    let mut keys: BTreeSet<_> = defs.iter().map(|def| def.folded()).collect();
     let others = others.filter_map(|(name, partner)| config.channels.find(name, partner));
-    defs.extend(others.filter(|def| keys.insert(def.key())));
+    defs.extend(others.filter(|def| keys.insert(def.folded())));
     defs
 }

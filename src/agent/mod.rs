@@ -124,8 +124,8 @@ impl Shared {
     /// For the partner, who is not told of this host's files.
     fn cannot_load(&self, def: &ChannelDef) -> Ending {
         EndingKind::Fault.because(format!(
-            "{} does not run on {}, because an exit cannot be loaded; its status or log says why",
-            def.name, self.name
+            "{} does not run on {} for {}, because an exit cannot be loaded; the log there says why",
+            def.name, self.name, def.partner
         ))
     }
 

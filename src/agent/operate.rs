@@ -89,7 +89,7 @@ async fn switch(
     .await;
     outcomes.extend(held.iter().map(|Channel { key, .. }| {
         Ok(Some(format!(
-            "{key} was stopped by itself, and stays so until `xmitq channel start {}`",
+            "{key} was stopped with --partner, and stays so until `xmitq channel start {}`",
             key.arguments()
         )))
     }));

@@ -81,22 +81,13 @@ impl Reloader {
             );
             return Err(Reason::InUse.because(full));
         }
-        // `partner_cert_name` ignores letter case, so a stopped partner could come back as another.
-        let is_alike = |other: &&Channel| {
-            other.def().partner.as_str().eq_ignore_ascii_case(def.partner.as_str())
-        };
-        if let Some(other) = current.named(&def.name).find(is_alike) {
-            let (partner, other) = (&def.partner, &other.key);
-            return Err(Reason::NotAuthorized.because(format!(
-                "{partner} differs only in letter case from the partner of {other}"
-            )));
-        }
         let found = current.config.channels.find(&def.name, &def.partner).filter(|now| *now == def);
         let (Some(def), Event::Stops(stops)) =
             (found, self.shared.storage.ask(Request::Stops).await?)
         else {
             return Err(Reason::UnknownChannel.because(self.shared.reloaded_meanwhile().text));
         };
+        make_way(&mut current, &def).await?;
         let kit =
             kit.filter(|(_, config)| Arc::ptr_eq(config, &current.config)).map(|(kit, _)| kit);
         let channel =
@@ -191,6 +182,21 @@ impl Reloader {
             old.abort();
         }
     }
+}
+
+/// Two partners may not differ only in letter case. A row that an operator's slip has left gives way.
+async fn make_way(current: &mut Current, def: &ChannelDef) -> Result<(), Refusal> {
+    let is_alike = |other: &&Channel| other.def().partner.is_like(&def.partner);
+    let Some(other) = current.named(&def.name).find(is_alike).cloned() else { return Ok(()) };
+    if other.board.has_connected() || current.config.channels.known.contains(&other.def()) {
+        return Err(Reason::NotAuthorized.because(format!(
+            "{} differs only in letter case from the partner of {}; spell it so, or give it another name",
+            def.partner, other.key
+        )));
+    }
+    current.channels.retain(|channel| channel.key != other.key);
+    other.redefine(None).await;
+    Ok(())
 }
 
 async fn bind_if_changed(old: &Config, new: &Config) -> Result<Option<TcpListener>, Failure> {

@@ -79,6 +79,12 @@ impl fmt::Display for ChannelKey {
 }
 
 impl ChannelKey {
+    /// A certificate's name ignores letter case, so a stopped partner could come back in another.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let partners = self.partner.as_ref().zip(other.partner.as_ref());
+        self.name == other.name && partners.map_or(self == other, |(a, b)| a.is_like(b))
+    }
+
     /// As a `channel` command takes it.
     pub fn arguments(&self) -> String {
         let partner = self.partner.as_ref().map(|partner| format!(" --partner {partner}"));
@@ -150,6 +156,11 @@ pub enum PutAuthority {
 }
 
 impl ChannelDef {
+    /// The same for partners that differ only in letter case, of which a channel may have just one.
+    pub fn folded(&self) -> (Name, String) {
+        (self.name.clone(), self.partner.as_str().to_ascii_lowercase())
+    }
+
     pub fn key(&self) -> ChannelKey {
         let partner = self.is_one_of_many.then(|| self.partner.clone());
         ChannelKey { name: self.name.clone(), partner }

@@ -93,11 +93,18 @@ pub struct ConfigError {
     pub problem: String,
     pub remedy: String,
     pub place: Option<Place>,
+    /// All that is wrong is that a file with `{partner}` in its path is not there.
+    pub lacks_partners_file: bool,
 }
 
 impl ConfigError {
     pub fn new(problem: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { problem: problem.into(), remedy: remedy.into(), place: None }
+        Self {
+            problem: problem.into(),
+            remedy: remedy.into(),
+            place: None,
+            lacks_partners_file: false,
+        }
     }
 
     /// For a line that holds a secret.

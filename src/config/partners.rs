@@ -17,6 +17,8 @@ pub struct Channels {
     /// The tables with a `*` in `partner`.
     pub open: Vec<Template>,
     pub own_tls: BTreeMap<Name, TlsFiles>,
+    /// How each partner in `known` is written.
+    spellings: BTreeMap<(Name, String), Name>,
 }
 
 /// A table, with the partner still to be filled in.
@@ -194,6 +196,17 @@ impl Channels {
         table: &Table,
         queues: &mut Queues,
     ) -> Result<(), ConfigError> {
+        if let Some(other) = self.spellings.insert(def.folded(), def.partner.clone()) {
+            let ChannelDef { name, partner, .. } = &def;
+            let problem = format!(
+                "{name} has the partners {other} and {partner}, which differ only in letter case"
+            );
+            return Err(table.error_at(
+                "partner",
+                problem,
+                "rename one of them, and its transmission queue",
+            ));
+        }
         if let Some(queue) = def.transmission_queue() {
             let key = table.get("transmission_queue").map_or("partner", |item| &item.key);
             queues.check_transmission(queue, table.need(key, "")?)?;

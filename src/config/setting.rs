@@ -5,7 +5,7 @@ use super::{ConfigError, PARTNER, Place};
 use crate::message::Name;
 use serde::{Deserialize, Serialize};
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use toml::de::DeValue;
 
 #[derive(Clone, Debug)]
@@ -57,17 +57,22 @@ impl Setting {
     }
 
     pub(super) fn names_partner(&self) -> bool {
-        self.values.iter().any(|origin| match origin {
-            Origin::Written(text) | Origin::File(text) => text.contains(PARTNER),
-            Origin::Env(_) => false,
-        })
+        self.values.iter().any(Origin::names_partner)
+    }
+
+    /// Whether value `index`, which led to `path`, names a file that just one partner lacks. A
+    /// missing folder would be every partner's.
+    pub fn lacks_partners_file(&self, index: usize, path: &Path) -> bool {
+        self.values.get(index).is_some_and(Origin::names_partner)
+            && matches!(path.try_exists(), Ok(false))
+            && path.parent().is_some_and(|folder| folder.join(".").is_dir())
     }
 
     /// Reads the environment and the files that it points to.
     pub(super) fn resolve(&self, partner: &Name) -> Result<Vec<String>, ConfigError> {
         let fail =
             |problem: String, remedy| self.place.error(format!("`{}` {problem}", self.key), remedy);
-        let resolve = |origin: &Origin| match origin {
+        let resolve = |(index, origin): (usize, &Origin)| match origin {
             Origin::Written(text) => Ok(text.replace(PARTNER, partner.as_str())),
             Origin::Env(name) => std::env::var(name).map_err(|_| {
                 let problem = format!(
@@ -79,18 +84,24 @@ impl Setting {
                 let path: PathBuf =
                     self.place.directory().join(path.replace(PARTNER, partner.as_str()));
                 super::read_text(&path).map(|text| text.trim().to_owned()).map_err(|error| {
-                    fail(
-                        format!("comes from {}, which cannot be read: {error}", path.display()),
-                        "it must be UTF-8 text that the agent's user may read",
-                    )
+                    let problem =
+                        format!("comes from {}, which cannot be read: {error}", path.display());
+                    ConfigError {
+                        lacks_partners_file: self.lacks_partners_file(index, &path),
+                        ..fail(problem, "it must be UTF-8 text that the agent's user may read")
+                    }
                 })
             }
         };
-        self.values.iter().map(resolve).collect()
+        self.values.iter().enumerate().map(resolve).collect()
     }
 }
 
 impl Origin {
+    fn names_partner(&self) -> bool {
+        matches!(self, Self::Written(text) | Self::File(text) if text.contains(PARTNER))
+    }
+
     fn read(item: &Item) -> Result<Self, ConfigError> {
         let wrong = || {
             item.expected(

@@ -10,21 +10,22 @@ pub struct Stops(pub(super) BTreeMap<ChannelKey, bool>);
 
 impl Stops {
     pub fn has(&self, key: &ChannelKey) -> bool {
+        let own = self.0.iter().find(|(known, _)| known.is_like(key)).map(|(_, stopped)| stopped);
         let all = ChannelKey { name: key.name.clone(), partner: None };
-        self.0.get(key).or(self.0.get(&all)).is_some_and(|&stopped| stopped)
+        own.or(self.0.get(&all)).is_some_and(|&stopped| stopped)
     }
 
-    /// The partners that have been stopped or started by themselves.
+    /// The partners that have been stopped or started by name.
     pub fn partners(&self) -> impl Iterator<Item = (&Name, &Name)> {
         self.0.keys().filter_map(|key| Some((&key.name, key.partner.as_ref()?)))
     }
 }
 
 impl Manager {
-    /// A partner that was stopped by itself stays so through a stop and a start of all.
+    /// A partner that was stopped by name stays so through a stop and a start of all.
     pub(super) fn set_stopped(&mut self, key: ChannelKey, stopped: bool) {
         let is_overridden = |known: &ChannelKey, was_stopped: bool| {
-            *known == key || (known.name == key.name && key.partner.is_none() && !was_stopped)
+            known.is_like(&key) || (known.name == key.name && key.partner.is_none() && !was_stopped)
         };
         for (old, _) in self.stops.0.extract_if(.., |known, was| is_overridden(known, *was)) {
             self.stage.push_synced(records::stop(&old, None));

@@ -111,8 +111,10 @@ fn a_receiver_without_its_exit_takes_nothing_and_says_so_at_both_ends() {
     let pair = Pair::with("", "message_exits = [\"late\"]").started();
     pair.send("a\n");
     pair.paris.await_state("retrying", &["exit late is missing"]);
-    pair.london
-        .await_state("retrying", &["does not run on PARIS, because an exit cannot be loaded"]);
+    pair.london.await_state(
+        "retrying",
+        &["does not run on PARIS for LONDON, because an exit cannot be loaded"],
+    );
     pair.paris.install("stamp");
     fs::rename(pair.paris.dir.join("exits/stamp.so"), pair.paris.dir.join("exits/liblate.so"))
         .unwrap();

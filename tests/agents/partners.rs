@@ -80,7 +80,7 @@ fn each_shop_gets_only_its_own_and_has_rows_and_switches_of_its_own() {
     hq.sh("channel stop TO.HQ --partner S2").ok();
     assert_has(
         &hq.sh("channel start TO.HQ").ok().err,
-        &["TO.HQ (S2) was stopped by itself, and stays so"],
+        &["TO.HQ (S2) was stopped with --partner, and stays so"],
     );
     await_row(&hq, "TO.HQ S1 running");
     await_row(&hq, "TO.HQ S2 stopped");
@@ -145,6 +145,9 @@ fn a_shop_cannot_take_another_shops_name_nor_get_a_row_without_its_key() {
     two.set("TO.HQ", &format!("security_exit = {}", keyed("auth", "S2.key")));
     two.reload();
     await_row(&hq, "TO.HQ S2 running");
+    fs::write(hq.dir.join("S2.key"), "half a k").unwrap();
+    hq.sh("reload").fails(2, &["S2.key"]);
+    assert!(rows(&hq).contains(&"TO.HQ S2 running".into()));
     fs::remove_file(hq.dir.join("S2.key")).unwrap();
     assert_has(&hq.reload(), &["channel TO.HQ (S2): removed"]);
     hq.await_log("refused a caller from 127.0.0.1: exit auth");
@@ -158,11 +161,77 @@ fn a_stopped_partner_stays_out_under_another_spelling_or_as_the_only_one() {
     hq.sh("channel stop TO.HQ --partner S1").ok();
     one.edit("name = \"S1\"", "name = \"s1\"");
     one.start();
-    hq.await_log("s1 differs only in letter case");
+    hq.await_log("TO.HQ was stopped by an operator on HQ");
+    one.sh("channel ping TO.HQ").fails(1, &["TO.HQ was stopped by an operator on HQ"]);
     hq.edit("\"receiver\"\npartner = \"*\"", "\"receiver\"\npartner = \"S1\"");
     hq.reload();
     await_row(&hq, "TO.HQ S1 stopped");
     hq.sh("channel start TO.HQ").ok();
     hq.restart();
     await_row(&hq, "TO.HQ S1 inactive");
+}
+
+#[test]
+fn a_name_that_was_typed_in_the_wrong_case_does_not_keep_the_real_partner_out() {
+    let (mut hq, [mut one, _two], _net) = estate(["S1", "S2"]);
+    hq.start();
+    hq.sh("channel stop TO.HQ --partner s1").ok();
+    hq.sh("channel stop TO.HQ").ok();
+    hq.sh("channel start TO.HQ --partner s1").ok();
+    hq.sh("channel stop TO.HQ --partner S1").ok();
+    hq.restart();
+    assert_eq!(rows(&hq)[2..], ["TO.HQ S1 stopped"]);
+    hq.sh("channel start TO.HQ --partner s1").ok();
+    one.start();
+    await_row(&hq, "TO.HQ S1 running");
+    assert_eq!(rows(&hq).iter().filter(|row| row.starts_with("TO.HQ")).count(), 1);
+    hq.sh("channel stop TO.HQ --partner s1").fails(1, &["differs only in letter case"]);
+
+    hq.add_queue("s1", "type = \"transmission\"");
+    hq.sh("reload").fails(2, &["S1 and s1, which differ only in letter case", "xmitq.toml:"]);
+}
+
+#[test]
+fn only_the_loss_of_its_own_key_removes_a_partner_and_a_server_wants_its_queue_gone_too() {
+    let (mut hq, [mut one, _two], _net) = estate(["S1", "S2"]);
+    let auth = |files| format!("security_exit = {{ name = 'auth', key_file = {files} }}");
+    let path = |name: &str| hq.dir.join(name);
+    let (keys, own, common, queue) =
+        (path("keys"), path("keys/S1.key"), path("common.key"), path("partners/s1.toml"));
+    fs::create_dir(&keys).unwrap();
+    for name in ["keys/S1", "keys/S2", "common"] {
+        hq.new_key(name, "secret");
+    }
+    fs::copy(&own, one.dir.join("own.key")).unwrap();
+    hq.set("TO.HQ", &auth("['keys/{partner}.key', 'common.key']"));
+    one.set("TO.HQ", &auth("'own.key'"));
+    start_all([&mut hq, &mut one]);
+    await_row(&hq, "TO.HQ S1 running");
+    for shared in [&common, &keys] {
+        fs::rename(shared, hq.dir.join("away")).unwrap();
+        hq.sh("reload").fails(2, &["cannot read"]);
+        fs::rename(hq.dir.join("away"), shared).unwrap();
+    }
+    hq.set("FROM.HQ", &auth("'keys/{partner}.key'"));
+    hq.reload();
+    fs::remove_file(own).unwrap();
+    hq.sh("reload").fails(2, &["if S1 is to go, remove its transmission queue too"]);
+    fs::remove_file(queue).unwrap();
+    assert_has(&hq.reload(), &["TO.HQ (S1): removed", "FROM.HQ (S1): removed"]);
+}
+
+#[test]
+fn a_receiver_that_expects_no_call_is_well_before_the_first_and_after_a_shop_has_stopped() {
+    let (mut hq, [mut one, _two], _net) = estate(["S1", "S2"]);
+    hq.set("TO.HQ", "start = 'on_message'");
+    hq.start();
+    let is_resting = || {
+        let row = hq.row("channels", "TO.HQ");
+        row["state"] == "inactive" && row["reason"].is_null()
+    };
+    assert!(is_resting());
+    one.start();
+    await_row(&hq, "TO.HQ S1 running");
+    one.stop();
+    until("the receiver rests", is_resting);
 }

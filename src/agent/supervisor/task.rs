@@ -362,7 +362,11 @@ impl Supervisor {
                     EndingKind::Stopped => tracing::info!("{why}"),
                     _ => tracing::warn!("{why}"),
                 }
-                self.listen(Some(&why));
+                // A partner that stops in good order owes no call until it has a message.
+                let is_well = kind == EndingKind::Stopped
+                    && self.def.start == Start::OnMessage
+                    && !self.def.sends();
+                self.listen((!is_well).then_some(&why));
             }
         }
     }

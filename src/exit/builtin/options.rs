@@ -123,7 +123,7 @@ impl<'a> Options<'a> {
 
     pub fn files(&mut self, key: &'static str) -> Configured<Vec<File>> {
         let values = self.values(key);
-        let read = |(text, written): (&str, bool)| {
+        let read = |(index, (text, written)): (usize, (&str, bool))| {
             let path = self.path(text);
             let shown = if written {
                 path.display().to_string()
@@ -136,11 +136,16 @@ impl<'a> Options<'a> {
                 } else {
                     "`env` or `file` must yield a path here; to read a file itself, write just its path"
                 };
-                self.error(key, format!("cannot read {shown}: {error}"), remedy)
+                let setting = self.def.setting(key);
+                ConfigError {
+                    lacks_partners_file: setting.is_some_and(|it| it.lacks_partners_file(index, &path)),
+                    ..self.error(key, format!("cannot read {shown}: {error}"), remedy)
+                }
             })?;
             Ok(File { shown, bytes })
         };
-        let files: Vec<File> = values.into_iter().map(read).collect::<Configured<_>>()?;
+        let files: Vec<File> =
+            values.into_iter().enumerate().map(read).collect::<Configured<_>>()?;
         files.iter().for_each(|file| self.files.update(&file.bytes));
         Ok(files)
     }
