@@ -13,8 +13,13 @@ mod cli;
 mod client;
 mod config;
 mod exit;
+#[cfg(any(test, feature = "fuzz"))]
+#[doc(hidden)]
+pub mod fuzz;
 mod message;
 mod queue;
+#[cfg(test)]
+mod sim;
 mod store;
 #[cfg(test)]
 mod testing;

@@ -256,7 +256,8 @@ impl Link {
         let is_held_up = self.our_pause.is_some() || by.is_some_and(|by| by - RETURNING <= now);
         let (settled, is_stuck) = match &mut self.end {
             End::Sender(sender) => (sender.is_settled(), self.their_pause.is_some()),
-            End::Receiver(receiver) if is_held_up => {
+            // Once it stores no more, the end of its pause changes nothing.
+            End::Receiver(receiver) if is_held_up || receiver.is_returning() => {
                 receiver.store_no_more();
                 (!receiver.is_storing(), true)
             }

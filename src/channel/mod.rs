@@ -4,6 +4,8 @@
 //! disk or a clock: a driver tells them what happened and carries out what they ask.
 
 mod backoff;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod handshake;
 mod link;
 mod pulse;

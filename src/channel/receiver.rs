@@ -105,6 +105,10 @@ impl Receiver {
         self.is_streaming() && !self.is_storing()
     }
 
+    pub fn is_returning(&self) -> bool {
+        self.returning
+    }
+
     pub fn store_no_more(&mut self) {
         self.returning = true;
     }

@@ -5,6 +5,7 @@ use super::*;
 use crate::config::ChannelDef;
 use crate::message::Lane;
 use crate::message::text::size;
+use crate::queue::rules::Rule;
 use crate::queue::{Event, Rejected};
 use crate::store::Limit;
 use crate::wire::Transfer;
@@ -276,7 +277,9 @@ impl Sender {
 
     fn set_barrier(&mut self, rejected: &[Rejected]) {
         self.barrier = [u64::MAX; Lane::COUNT];
-        for Rejected { transfer, .. } in rejected.iter().rev() {
+        for Rejected { transfer, .. } in
+            rejected.iter().rev().filter(|_| !Rule::PassOverNothing.is_broken())
+        {
             self.barrier[transfer.lane().index()] = transfer.position.n;
         }
     }

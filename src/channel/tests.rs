@@ -350,6 +350,17 @@ fn a_receiver_that_is_out_of_time_returns_the_rest_unless_a_commit_is_under_way(
 }
 
 #[test]
+fn a_receiver_whose_pause_ends_during_a_stop_closes_at_once() {
+    let mut receiver = Rig::streaming("B", "");
+    (1..=2).for_each(|n| drop(receiver.message(n, 1).unwrap()));
+    receiver.wait(11.0).unwrap();
+    assert!(matches!(receiver.link.condition(), Condition::Paused(_)));
+    receiver.frame(Frame::Finish("enough".into())).unwrap();
+    let settled = Input::Queue(Event::Settled(Settled { count: 1, ..Settled::default() }));
+    assert_eq!(receiver.give(settled).unwrap_err(), "A says: enough");
+}
+
+#[test]
 fn backoff_starts_within_a_second_doubles_and_is_capped() {
     let def = define("A", "").1;
     let delays = |random| {

@@ -67,7 +67,7 @@ impl Args {
     }
 }
 
-fn set(context: &mut Context, field: &str, value: &str) -> Result<(), &'static str> {
+pub(super) fn set(context: &mut Context, field: &str, value: &str) -> Result<(), &'static str> {
     match field {
         "user" => context.user = Some(value.into()),
         "accounting_token" => {

@@ -10,6 +10,8 @@ mod dlq;
 mod exit;
 mod failure;
 mod files;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod get;
 mod init;
 mod json;

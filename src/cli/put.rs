@@ -71,7 +71,7 @@ pub struct Args {
 }
 
 #[derive(Clone)]
-struct Destinations(Vec<Address>);
+pub(super) struct Destinations(Vec<Address>);
 
 impl std::str::FromStr for Destinations {
     type Err = <Address as std::str::FromStr>::Err;

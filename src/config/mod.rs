@@ -157,7 +157,7 @@ fn read(path: &Path, remedy: &str) -> Result<String, ConfigError> {
     }
 }
 
-#[cfg(test)]
+#[cfg(any(test, feature = "fuzz"))]
 impl Config {
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
         Self::from_text(Path::new("xmitq.toml"), text.to_owned())

@@ -8,6 +8,8 @@ mod call;
 mod catalog;
 mod chain;
 mod crew;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod helper;
 mod image;
 #[allow(unsafe_code)]

@@ -7,6 +7,7 @@ use bytes::Bytes;
 pub const MAX_BODY: usize = 100 << 20;
 /// All of the content that is not the body, properties included.
 pub const MAX_HEADERS: usize = 256 << 10;
+pub const MAX_PROPERTIES: usize = 1000;
 
 const BODY: u64 = 1;
 
@@ -25,6 +26,8 @@ pub enum Oversized {
     Body(usize),
     #[error("headers and properties take {0} bytes, and the limit is {max}", max = text::size(MAX_HEADERS))]
     Headers(usize),
+    #[error("the message has {0} properties, and the limit is {MAX_PROPERTIES}")]
+    Properties(usize),
 }
 
 impl From<Oversized> for Refusal {
@@ -37,6 +40,9 @@ impl Content {
     pub fn new(headers: &Headers, body: &[u8]) -> Result<Self, Oversized> {
         if body.len() > MAX_BODY {
             return Err(Oversized::Body(body.len()));
+        }
+        if headers.properties.len() > MAX_PROPERTIES {
+            return Err(Oversized::Properties(headers.properties.len()));
         }
         let mut out = Vec::with_capacity(body.len() + 160);
         headers.write(&mut out);
@@ -101,6 +107,9 @@ fn parse(
         }
         if !is_body {
             read(&mut headers, &field)?;
+            if headers.properties.len() > MAX_PROPERTIES {
+                return Err(Malformed::TooLong("list of properties"));
+            }
         } else if field.data.len() > MAX_BODY {
             return Err(Malformed::TooLong("body"));
         } else if fields.next().is_some() {

@@ -4,6 +4,8 @@ mod charset;
 mod content;
 mod envelope;
 pub mod fields;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod headers;
 pub mod json;
 mod name;

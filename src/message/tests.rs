@@ -1,4 +1,5 @@
 use super::fields::{Malformed, WriteFields};
+use super::fuzz::{every_header, full_envelope};
 use super::*;
 use crate::testing::seeded;
 use bytes::Bytes;
@@ -30,38 +31,6 @@ fn value() -> impl Strategy<Value = Value> {
     ]
 }
 
-fn every_header() -> Headers {
-    Headers {
-        id: Some(Id::Uuid(uuid::Uuid::from_u128(1))),
-        correlation_id: Some(Id::String("c".into())),
-        priority: 9.try_into().unwrap(),
-        persistent: true,
-        message_type: Some("t".into()),
-        reply_to: "R@A".parse().ok(),
-        addressed_to: "Q@B".parse().ok(),
-        group: Some(Id::U64(7)),
-        sequence: Some(0),
-        last_in_group: true,
-        report: 0x100,
-        feedback: 259,
-        properties: vec![("p".into(), Value::I16(-2))],
-        body_kind: BodyKind::TEXT,
-        content_type: Some("text/plain".into()),
-        format: Some("MQSTR".into()),
-        charset: Some("utf-8".into()),
-        context: Context {
-            user: Some("u".into()),
-            accounting_token: Some(Bytes::from_static(&[0, 255])),
-            identity_data: Some("i".into()),
-            application_type: Some("unix".into()),
-            application: Some("a".into()),
-            put_time: Some(1 << 40),
-            origin_data: Some("o".into()),
-        },
-        unknown: Default::default(),
-    }
-}
-
 /// Stores and partners hold these bytes, so they may never change meaning.
 #[test]
 fn content_has_the_documented_encoding() {
@@ -83,25 +52,7 @@ fn content_has_the_documented_encoding() {
 
 #[test]
 fn envelope_has_the_documented_encoding() {
-    let why = Reason::TooBig.because("d");
-    let envelope = Envelope {
-        destination: "Q@B".parse().ok(),
-        hops: 1,
-        deliveries: 2,
-        expiry: Some(3),
-        delivery_time: Some(4),
-        received_from: "A".parse().ok(),
-        reports_barred: true,
-        dead_letter: Some(Box::new(DeadLetter {
-            why,
-            channel: "C".parse().ok(),
-            was_arriving: true,
-            exits: vec!["e".into()],
-            user: Some("u".into()),
-            time: Some(5),
-        })),
-        unknown: Default::default(),
-    };
+    let envelope = full_envelope();
     let expected = "01035140420201010301020401030501040601410707746f6f5f626967080164090143\
                     0a01650b01010c01750d01050e0101";
     assert_eq!(hex::encode(envelope.encode()), expected);
@@ -137,6 +88,22 @@ fn headers_over_the_limit_are_refused_both_ways() {
 }
 
 #[test]
+fn properties_over_the_limit_are_refused_both_ways() {
+    let with = |count| Headers {
+        properties: vec![("p".into(), Value::Null); count],
+        ..Default::default()
+    };
+    let most = Content::new(&with(content::MAX_PROPERTIES), b"").unwrap().into_encoded();
+    assert!(Content::decode(most.clone()).is_ok());
+    assert_eq!(Content::new(&with(1001), b""), Err(Oversized::Properties(1001)));
+
+    let mut encoded = Vec::new();
+    with(1).write(&mut encoded);
+    encoded.extend_from_slice(&most);
+    assert_eq!(Content::decode(encoded.into()), Err(Malformed::TooLong("list of properties")));
+}
+
+#[test]
 fn names_follow_the_rules() {
     assert!("a.Z_9/%-".parse::<Name>().is_ok());
     assert!("Q".repeat(48).parse::<Name>().is_ok());
@@ -165,17 +132,6 @@ proptest! {
         let read = Content::decode(Content::new(&headers, &body).unwrap().encoded().clone()).unwrap();
         prop_assert_eq!(read.headers(), headers);
         prop_assert_eq!(read.body(), &body[..]);
-    }
-
-    #[test]
-    fn altered_content_is_refused_or_reencodes(at in any::<prop::sample::Index>(), byte: u8) {
-        let mut encoded = Content::new(&every_header(), b"body").unwrap().encoded().to_vec();
-        *at.get_mut(&mut encoded) = byte;
-        if let Ok(content) = Content::decode(encoded.into()) {
-            let again = Content::new(&content.headers(), content.body()).unwrap();
-            prop_assert_eq!(again.headers(), content.headers());
-            prop_assert_eq!(again.lane(), content.lane());
-        }
     }
 }
 

@@ -83,7 +83,7 @@ impl Manager {
         let wait = match (ended.len().max(lapsed.len()), any_left || !ended.is_empty(), next) {
             (STEP.., ..) => Some(Duration::ZERO),
             (_, true, _) => Some(INTERVAL),
-            (.., next) => next.map(|left| until(left + window, now).max(INTERVAL)),
+            (.., next) => next.map(|left| until(left.saturating_add(window), now).max(INTERVAL)),
         };
         self.keys_due = wait.map(|wait| now.instant + wait);
         if !ended.is_empty() || !lapsed.is_empty() {

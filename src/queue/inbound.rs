@@ -43,7 +43,8 @@ impl Manager {
             return self.stage.reply(session, Event::Refused(refusal));
         }
         let origin = Origin { partner: source.def.partner.clone(), queue: question.queue };
-        for (old, _) in self.inbound.extract_if(.., |_, inbound| inbound.origin == origin) {
+        let is_old = |inbound: &Inbound| inbound.origin == origin && !Rule::ShutOutOld.is_broken();
+        for (old, _) in self.inbound.extract_if(.., |_, inbound| is_old(inbound)) {
             self.stage.reply(old, Event::Replaced);
         }
         let inbound = Inbound {
@@ -118,7 +119,7 @@ impl Manager {
                 }
             }
             settled.count += 1;
-            if lane.persistent {
+            if lane.persistent && !Rule::SettleWithMark.is_broken() {
                 *inbound.mark(store, lane.priority, run)? = n;
                 raised.insert((lane.priority, run), n);
             }

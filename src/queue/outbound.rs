@@ -54,7 +54,8 @@ impl Manager {
             return outbound.sent;
         }
         let mut doubt = [0; Lane::COUNT];
-        for priority in Priority::all().filter(|_| !queue.progress.resolved) {
+        let is_lifted = queue.progress.resolved || Rule::HoldInDoubt.is_broken();
+        for priority in Priority::all().filter(|_| !is_lifted) {
             doubt[Lane::durable(priority).index()] = queue.progress.horizon[priority.index()];
         }
         doubt
@@ -117,6 +118,9 @@ impl Manager {
     pub(super) fn sent(&mut self, session: SessionId, lanes: &[(Lane, u64)]) {
         if let Some(outbound) = self.outbound.get_mut(&session) {
             lanes.iter().for_each(|&(lane, n)| outbound.sent[lane.index()] = n);
+        }
+        if Rule::KeepUntilConfirmed.is_broken() {
+            self.confirmed(session, lanes);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::lanes::Queue;
 use super::records::{self, Key, KeyUse};
-use super::{Event, Now, SessionId, until};
+use super::{Event, Now, Rule, SessionId, until};
 use crate::message::{Content, Envelope, Lane, Name};
 use crate::store::{Batch, Change, Result, Span, Store};
 use std::collections::{BTreeMap, BTreeSet};
@@ -169,7 +169,8 @@ impl Stage {
             content: self.batch.contents.len() - 1,
         });
         envelope.lapses().into_iter().for_each(|time| self.sweep_at(&queue.name, time));
-        self.hurry(lane.persistent);
+        let is_exempt = queue.is_transmission() && Rule::SendOnlySynced.is_broken();
+        self.hurry(lane.persistent && !is_exempt);
     }
 
     /// Stages the removal of the `count` messages in the span, without hurry.

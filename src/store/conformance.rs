@@ -1,10 +1,32 @@
-//! What every [`Store`] must do. An implementation's tests call each function with a
-//! way to open the same, at first empty, store again and again.
+//! What every [`Store`] must do. An implementation's tests call [`suite`] with a way to open
+//! the same, at first empty, store again and again.
 
 use super::*;
 use std::collections::BTreeMap;
 
 pub type Open<'a> = &'a dyn Fn() -> Box<dyn Store>;
+
+macro_rules! suite {
+    ($try:expr) => {
+        $crate::store::conformance::suite!(
+            $try,
+            pages_obey_their_limits,
+            expiries_come_soonest_first_and_go_with_their_entries,
+            records_are_ordered_within_their_space,
+            a_failed_batch_leaves_nothing_and_ends_the_store,
+            a_deposed_owner_commits_nothing,
+            entries_match_a_model
+        );
+    };
+    ($try:expr, $($rule:ident),+) => {$(
+        #[test]
+        fn $rule() {
+            let try_rule: fn(fn($crate::store::conformance::Open)) = $try;
+            try_rule($crate::store::conformance::$rule);
+        }
+    )+};
+}
+pub(super) use suite;
 
 pub const EVERYTHING: Limit = Limit { messages: usize::MAX, bytes: usize::MAX };
 

@@ -1,6 +1,8 @@
 //! Durable storage. A store keeps what it is given and decides nothing.
 
 mod directory;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod simulated;
 mod sqlite;
 
 pub use directory::DataDir;
@@ -89,7 +91,7 @@ pub struct Limit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Space(pub u32);
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Batch {
     /// What [`Change::Add`] points to. Entries of one batch may share a content.
     pub contents: Vec<Bytes>,
@@ -99,7 +101,7 @@ pub struct Batch {
     pub sync: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Change {
     /// No two entries of a store have the same `n`, which is below 2^63.
     Add {

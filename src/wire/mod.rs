@@ -3,6 +3,8 @@
 pub mod admin;
 pub mod command;
 mod frame;
+#[cfg(any(test, feature = "fuzz"))]
+pub mod fuzz;
 mod hello;
 mod probe;
 pub mod segment;

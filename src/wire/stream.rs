@@ -8,6 +8,8 @@ use std::collections::VecDeque;
 const HEADER: usize = 5;
 /// Below this, copying is cheaper than keeping a reference.
 const SHARE_FROM: usize = 1024;
+/// How far a frame's memory runs ahead of its bytes.
+const GROWTH: usize = 4;
 
 /// Encoded frames. Large contents are referred to, not copied.
 #[derive(Default)]
@@ -103,10 +105,18 @@ impl FrameReader {
         }
         self.top_up(piece, HEADER);
         let Some(size) = self.frame_size(&self.partial)? else { return Ok(None) };
-        self.partial.reserve_exact(size - self.partial.len());
+        self.make_room(piece.len(), size);
         self.top_up(piece, size);
         Ok((self.partial.len() == size)
             .then(|| RawFrame::split(std::mem::take(&mut self.partial).into())))
+    }
+
+    /// Memory follows the bytes that have come, so that a length alone takes little.
+    fn make_room(&mut self, coming: usize, size: usize) {
+        let needed = size.min(self.partial.len() + coming);
+        if needed > self.partial.capacity() {
+            self.partial.reserve_exact(size.min(needed * GROWTH) - self.partial.len());
+        }
     }
 
     fn top_up(&mut self, piece: &mut Bytes, size: usize) {

@@ -14,6 +14,8 @@ mod keyring;
 mod mark;
 mod options;
 mod pki;
+#[cfg(any(test, feature = "fuzz"))]
+pub(super) mod rig;
 mod sign;
 
 pub(super) use options::Options;

@@ -7,7 +7,7 @@ mod isolated;
 mod patience;
 mod process;
 mod serve;
-mod talk;
+pub(super) mod talk;
 
 pub(super) use isolated::Isolated;
 pub(super) use patience::DEFAULT_TIMEOUT;

@@ -68,12 +68,15 @@ impl Watch {
     }
 
     fn page(store: &mut dyn Store, from: &[u8], limit: usize) -> Result<Vec<Self>> {
-        let read = |record: &Record| {
+        let read = |key: &[u8], record: &Record| {
             let queue = QueueId(record.need(1, "queue")?.array()?);
             let lane = LaneKey { queue, lane: record.need(2, "lane")?.number()? };
-            Ok(Self { lane, n: record.number(3)?, key: record.need(4, "key")?.array()? })
+            let watch = Self { lane, n: read_n(record, 3)?, key: record.need(4, "key")?.array()? };
+            // Under another key it could never be removed, and would be swept for ever.
+            (place(lane, watch.n) == key).then_some(watch).ok_or(Malformed::Invalid(3))
         };
-        store.records(WATCHES, from, limit)?.iter().map(|(_, value)| decode(value, read)).collect()
+        let page = store.records(WATCHES, from, limit)?;
+        page.iter().map(|(key, value)| decode(value, |record| read(key, record))).collect()
     }
 }
 

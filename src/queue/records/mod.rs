@@ -28,6 +28,9 @@ const NAME: &[u8] = b"name";
 const COUNTER: &[u8] = b"counter";
 const BACKUP: &[u8] = b"backup";
 
+/// No store counts this far, so a record that says so is wrong.
+const MAX_N: u64 = 1 << 62;
+
 type Decoded<T> = std::result::Result<T, Malformed>;
 
 fn set(space: Space, key: impl AsRef<[u8]>, write: impl FnOnce(&mut Vec<u8>)) -> Change {
@@ -43,6 +46,10 @@ fn remove(space: Space, key: impl AsRef<[u8]>) -> Change {
 fn decode<T>(value: &Bytes, read: impl Fn(&Record) -> Decoded<T>) -> Result<T> {
     let decoded = Record::new(fields::read(value)).and_then(|record| read(&record));
     decoded.map_err(|why| StoreError::Damaged(format!("a record cannot be read: {why}")))
+}
+
+fn read_n(record: &Record, tag: u64) -> Decoded<u64> {
+    Some(record.number(tag)?).filter(|&n| n < MAX_N).ok_or(Malformed::Invalid(tag))
 }
 
 fn load<T>(
@@ -83,7 +90,7 @@ pub fn counter(last_n: u64) -> Change {
 }
 
 pub fn load_counter(store: &mut dyn Store) -> Result<u64> {
-    Ok(load(store, MANAGER, COUNTER, |record| record.number(1))?.unwrap_or(0))
+    Ok(load(store, MANAGER, COUNTER, |record| read_n(record, 1))?.unwrap_or(0))
 }
 
 /// What tells a backup from its original.
@@ -175,7 +182,7 @@ impl Runs {
     /// Loads the earlier runs and starts `run`.
     pub fn open(store: &mut dyn Store, run: RunId, last_n: u64) -> Result<(Self, Change)> {
         let earlier = load_all(store, RUNS, |record| {
-            Ok((record.number(1)?, RunId(record.need(2, "run")?.array()?)))
+            Ok((read_n(record, 1)?, RunId(record.need(2, "run")?.array()?)))
         })?;
         let mut runs = Self { by_start: earlier.into_iter().collect(), current: run };
         let change = runs.start(run, last_n);

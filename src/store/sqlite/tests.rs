@@ -27,24 +27,10 @@ impl Fixture {
     }
 }
 
-macro_rules! conforms {
-    ($($rule:ident),*) => {$(
-        #[test]
-        fn $rule() {
-            let fixture = Fixture::new();
-            conformance::$rule(&|| Box::new(fixture.open()));
-        }
-    )*};
-}
-
-conforms!(
-    pages_obey_their_limits,
-    expiries_come_soonest_first_and_go_with_their_entries,
-    records_are_ordered_within_their_space,
-    a_failed_batch_leaves_nothing_and_ends_the_store,
-    a_deposed_owner_commits_nothing,
-    entries_match_a_model
-);
+conformance::suite!(|rule| {
+    let fixture = Fixture::new();
+    rule(&|| Box::new(fixture.open()));
+});
 
 fn bulk(fill: u8) -> Bytes {
     vec![fill; FILE_THRESHOLD].into()

@@ -4,64 +4,16 @@ mod messages;
 mod segments;
 mod vectors;
 
+use super::rig::*;
 use super::*;
-use crate::config::Config;
-use crate::message::{Envelope, Id, Value};
-use base64::prelude::{BASE64_STANDARD, Engine};
-use std::path::Path;
-
-/// The bytes 0 to 31. The known answers use it as a secret and as both kinds of private key.
-const KEY: &str = "000102030405060708090a0b0c0d0e0f101112131415161718191a1b1c1d1e1f";
-const ED25519: &str = "302e020100300506032b657004220420";
-const X25519: &str = "302e020100300506032b656e04220420";
-
-fn bytes(text: &str) -> Vec<u8> {
-    hex::decode(text).unwrap()
-}
-
-fn private_pem(kind: &str, key: &str) -> String {
-    let der = BASE64_STANDARD.encode(bytes(&format!("{kind}{key}")));
-    format!("-----BEGIN PRIVATE KEY-----\n{der}\n-----END PRIVATE KEY-----\n")
-}
-
-/// One end of a channel from A to B. `exits` may name the key files `secret`, `ed` and `x`.
-fn end(sends: bool, exits: &str) -> (Plan, Arc<Site>) {
-    let dir = tempfile::tempdir().unwrap();
-    let keys = [
-        ("secret", KEY.into()),
-        ("ed", private_pem(ED25519, KEY)),
-        ("x", private_pem(X25519, KEY)),
-    ];
-    keys.iter().for_each(|(name, text)| std::fs::write(dir.path().join(name), text).unwrap());
-    let (name, role) = match sends {
-        true => ("A", "partner = 'B'\ntype = 'sender'\nconnect = 'b:1'\ntransmission_queue = 'T'"),
-        false => ("B", "partner = 'A'\ntype = 'receiver'"),
-    };
-    let text = format!(
-        "name = '{name}'\nlisten = 'b:1'\n[[queue]]\nname = 'T'\ntype = 'transmission'\n\
-         [[channel]]\nname = 'C'\ntls = false\n{role}\n{exits}"
-    );
-    let def =
-        Config::from_text(&dir.path().join("xmitq.toml"), text).unwrap().channels.known.remove(0);
-    let plan = Plan::load(&def, Path::new("none")).unwrap();
-    (plan, Site::new(&name.parse().unwrap(), &def, sends, None))
-}
+use crate::message::{Id, Value};
 
 fn control(sends: bool, exits: &str) -> ControlExits {
-    let (plan, site) = end(sends, exits);
-    let mut exits = ControlExits::new(&plan, site);
-    assert!(matches!(exits.call(Call::Init), Reply::Ready));
-    exits
+    End::new(sends, exits).control(0)
 }
 
-fn message(body: &[u8]) -> Message {
-    let headers = Headers {
-        id: Some(Id::String("m1".into())),
-        properties: vec![("shop".into(), Value::String("12".into()))],
-        ..Headers::default()
-    };
-    let envelope = Envelope { destination: "Q@B".parse().ok(), ..Envelope::default() };
-    Message { envelope, content: Content::new(&headers, body).unwrap() }
+fn segments(dialled: bool, binding: u8, list: &str) -> SegmentExits {
+    End::new(dialled, &format!("send_receive_exits = [{list}]")).segments(binding)
 }
 
 fn edited(message: &Message, edit: impl FnOnce(&mut Headers, &mut Vec<u8>)) -> Message {
@@ -70,36 +22,9 @@ fn edited(message: &Message, edit: impl FnOnce(&mut Headers, &mut Vec<u8>)) -> M
     Message { content: Content::new(&headers, &body).unwrap(), ..message.clone() }
 }
 
-fn screen(exits: &mut ControlExits, message: &Message) -> Result<Message, Refusal> {
-    let Reply::Messages(mut screening) = exits.call(Call::Messages(vec![message.clone()])) else {
-        panic!("not a screening");
-    };
-    assert_eq!(screening.stop, None);
-    let verdict = screening.verdicts.remove(0).map_err(|why| *why)?;
-    Ok(verdict.map_or_else(|| message.clone(), |changed| *changed))
-}
-
 /// Through one new instance.
 fn through(sends: bool, exit: &str, message: &Message) -> Result<Message, Refusal> {
     screen(&mut control(sends, &format!("message_exits = [{exit}]")), message)
-}
-
-fn segments(dialled: bool, binding: u8, list: &str) -> SegmentExits {
-    let (plan, site) = end(dialled, &format!("send_receive_exits = [{list}]"));
-    let mut exits = SegmentExits::new(&plan, site);
-    exits.init().unwrap();
-    let partner = Partner { certificate: None, binding: [binding; 32], segment_size: 65536 };
-    exits.connected(&partner).unwrap();
-    exits
-}
-
-fn pass(exits: &mut SegmentExits, hook: Hook, segment: &[u8]) -> Result<Bytes, String> {
-    let (mut passed, stop) = exits.run(hook, vec![Bytes::copy_from_slice(segment)]);
-    stop.map_or_else(|| Ok(passed.remove(0)), Err)
-}
-
-fn keyed(exit: &str, file: &str) -> String {
-    format!("{{ name = '{exit}', key_file = '{file}' }}")
 }
 
 fn noise(len: usize) -> Vec<u8> {

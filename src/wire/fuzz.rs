@@ -1,0 +1,218 @@
+//! Any bytes, as what a partner, a client or an agent sends. However the reads fall, they must give
+//! the same frames, and those must mean the same once written again.
+
+use super::admin::{Answer, Order};
+use super::command::{Command, Delivery, Fresh, PutOptions, Reply, Stored};
+use super::segment::Segment;
+use super::*;
+use crate::message::{
+    Content, Envelope, Headers, Lane, Message, Position, Priority, QueueId, Reason, RunId, StoreId,
+};
+use bytes::{Bytes, BytesMut};
+use std::time::Duration;
+
+pub fn check(input: &[u8]) {
+    let frames = from_wire(input, usize::MAX).ok();
+    assert_eq!(from_wire(input, 7).ok(), frames);
+    frames.into_iter().flatten().for_each(check_frame);
+    let (mut reader, mut piece) = (FrameReader::new(1 << 20), Bytes::copy_from_slice(input));
+    while let Ok(Some(raw)) = reader.next(&mut piece) {
+        Frame::decode(&raw).into_iter().flatten().for_each(check_frame);
+        if let Ok(command) = Command::decode(&raw) {
+            assert_eq!(Command::decode(&written(|out| command.encode(out))), Ok(command));
+        }
+        if let Ok(reply) = Reply::decode(&raw) {
+            assert!(Reply::decode(&written(|out| reply.encode(out))).is_ok());
+        }
+    }
+}
+
+fn check_frame(frame: Frame) {
+    if let Frame::Hello(encoded) = &frame
+        && let Ok(hello) = Hello::decode(encoded)
+    {
+        assert_eq!(Hello::decode(&hello.encode()), Ok(hello));
+    }
+    let frames = vec![frame];
+    assert_eq!(from_wire(&to_wire(&frames, 100), 50), Ok(frames));
+}
+
+pub fn encoded(write: impl FnOnce(&mut Chunks)) -> Vec<u8> {
+    let (mut chunks, mut out) = (Chunks::default(), Vec::new());
+    write(&mut chunks);
+    chunks.fill(&mut out, usize::MAX);
+    out
+}
+
+fn written(write: impl FnOnce(&mut Chunks)) -> RawFrame {
+    FrameReader::new(usize::MAX).next(&mut encoded(write).into()).unwrap().unwrap()
+}
+
+pub fn specimens() -> Vec<Vec<u8>> {
+    let frames: Vec<_> = frames().into_iter().map(|(frame, _)| frame).collect();
+    let mut clear = Vec::new();
+    frames[..3].iter().for_each(|frame| segment::write_clear(frame, &mut clear));
+    let mut all = vec![clear, to_wire(&frames, 100)];
+    all.extend(frames.iter().map(|frame| encoded(|out| frame.encode(out))));
+    all.extend(commands().iter().map(|command| encoded(|out| command.encode(out))));
+    all.extend(replies().iter().map(|reply| encoded(|out| reply.encode(out))));
+    all
+}
+
+fn commands() -> Vec<Command> {
+    let (queue, content) =
+        (|| "Q".parse().unwrap(), Content::new(&Headers::default(), b"hi").unwrap());
+    vec![
+        Command::Hello { version: command::VERSION, application: "a".into() },
+        Command::Content(Fresh { content, dedupe_key: Some("k".into()) }),
+        Command::Put(PutOptions {
+            to: vec![queue()],
+            expiry: Some(Duration::MAX),
+            ..Default::default()
+        }),
+        Command::Get { queue: queue(), max: 1, wait: Duration::from_secs(1) },
+        Command::Acknowledge(vec![1, 2]),
+        Command::Release,
+        Command::Browse { queue: queue(), max: 1, cursor: Default::default(), only_in_doubt: true },
+        Command::Order(Order::Route(queue())),
+    ]
+}
+
+fn replies() -> Vec<Reply> {
+    let Frame::Message(transfer) = transfer(b"hi") else { unreachable!() };
+    let delivery =
+        Delivery { n: 1, lane: transfer.lane(), in_doubt: Some(true), message: transfer.message };
+    vec![
+        Reply::Stored(Stored {
+            count: 1,
+            refusal: Some(Reason::TooBig.because("d")),
+            ..Stored::default()
+        }),
+        Reply::Delivery(Box::new(delivery)),
+        Reply::Answer(Box::new(Answer::Operated(vec![Ok(None)]))),
+    ]
+}
+
+pub fn transfer(body: &[u8]) -> Frame {
+    let envelope = Envelope { destination: "Q@B".parse().ok(), ..Default::default() };
+    let message = Message { envelope, content: Content::new(&Headers::default(), body).unwrap() };
+    Frame::Message(Box::new(Transfer {
+        position: Position { run: RunId([3; 16]), n: 300 },
+        message,
+    }))
+}
+
+pub fn hello() -> Hello {
+    Hello {
+        versions: 1..=1,
+        manager: "A".parse().unwrap(),
+        partner: "B".parse().unwrap(),
+        channel: "C".parse().unwrap(),
+        channel_type: "sender".into(),
+        sends: true,
+        max_message_size: 1,
+        segment_size: 2,
+        window_bytes: 3,
+        window_messages: 4,
+        heartbeat: Duration::from_millis(5),
+        paired_exits: vec!["x".into()],
+        nonce: [0; 32],
+        idle_disconnect: Some(Duration::from_millis(6)),
+        is_probe: true,
+        takes_no_calls: true,
+    }
+}
+
+/// Each frame with its bytes. Partners depend on these, so they may never change meaning.
+pub fn frames() -> Vec<(Frame, String)> {
+    let (store, queue, run) = (StoreId([1; 16]), QueueId([2; 16]), RunId([3; 16]));
+    let (s, q, r) = (hex::encode(store.0), hex::encode(queue.0), hex::encode(run.0));
+    let priority = Priority::default();
+    let marks = vec![Mark { priority, position: Position { run, n: 9 } }];
+    let hello_fields = "010101 020101 030141 040142 050143 060673656e646572 070101 \
+                        080101 090102 0a0103 0b0104 0c0105 0d0178 0e20";
+    let (name, to) = (|text: &str| text.parse().unwrap(), || "Q@B".parse().unwrap());
+    let probe = Probe { to: Some(to()), user: Some("u".into()), trail: vec![(name("A"), to())] };
+    let stop = Some(crate::message::Reason::TooBig.because("d"));
+    let step = Step {
+        hop: 1,
+        manager: name("B"),
+        destination: to(),
+        queue: Some(name("Q")),
+        channel: None,
+        stop,
+    };
+    let with_json = |kind: u8, json: &str| {
+        format!(
+            "{kind:02x} {:08x} 01{:02x}{} 020107",
+            json.len() + 5,
+            json.len(),
+            hex::encode(json)
+        )
+    };
+    vec![
+        (
+            Frame::Hello(hello().encode()),
+            format!("01 00000057 {hello_fields} {} 0f0106 100101 110101", "00".repeat(32)),
+        ),
+        (Frame::Token("t".into()), "02 00000003 010174".into()),
+        (Frame::Accept, "03 00000000".into()),
+        (
+            Frame::Ask(Question { store, queue, lanes: vec![(priority, run)], opening: Some(run) }),
+            format!("04 0000004d 0110{s} 0210{q} 0315 010104 0210{r} 0410{r}"),
+        ),
+        (
+            Frame::Marks(Marks { store, marks, opening: Some(run) }),
+            format!("05 0000003e 0110{s} 0218 010104 0210{r} 030109 0310{r}"),
+        ),
+        (
+            transfer(b"hi"),
+            format!("06 00000026 0110{r} 0202012c 0305 0103514042 0407 040104 01026869"),
+        ),
+        (
+            Frame::Confirm(vec![(Lane::durable(priority), 9)]),
+            "07 00000008 0106 010109 020109".into(),
+        ),
+        (Frame::Heartbeat { progress: 0 }, "08 00000002 0100".into()),
+        (Frame::Pause("p".into()), "09 00000003 010170".into()),
+        (Frame::Resume, "0a 00000000".into()),
+        (Frame::Return, "0d 00000000".into()),
+        (Frame::Finish("f".into()), "0b 00000003 010166".into()),
+        (Frame::Close(EndingKind::Blocked.because("c")), "0c 00000006 010163 020103".into()),
+        (
+            Frame::Probe(7, Box::new(probe)),
+            with_json(14, r#"{"to":"Q@B","user":"u","trail":[["A","Q@B"]]}"#),
+        ),
+        (
+            Frame::Trace(7, vec![step]),
+            with_json(
+                15,
+                r#"[{"hop":1,"manager":"B","destination":"Q@B","queue":"Q","channel":null,"stop":{"reason":"too_big","detail":"d"}}]"#,
+            ),
+        ),
+    ]
+}
+
+pub fn to_wire(frames: &[Frame], segment_size: usize) -> Vec<u8> {
+    let (mut chunks, mut wire) = (Chunks::default(), Vec::new());
+    frames.iter().for_each(|frame| frame.encode(&mut chunks));
+    while !chunks.is_empty() {
+        segment::pack_data(&mut chunks, segment_size, &mut wire);
+    }
+    wire
+}
+
+pub fn from_wire(wire: &[u8], read_size: usize) -> Result<Vec<Frame>, WireError> {
+    let (mut input, mut reader, mut frames) =
+        (BytesMut::new(), FrameReader::new(1 << 20), Vec::new());
+    for piece in wire.chunks(read_size) {
+        input.extend_from_slice(piece);
+        while let Some(segment) = segment::read(&mut input)? {
+            match segment {
+                Segment::Data(payload) => segment::unpack(payload, &mut reader, &mut frames)?,
+                Segment::Clear(frame) => frames.push(frame),
+            }
+        }
+    }
+    Ok(frames)
+}
