@@ -1,5 +1,6 @@
 //! One call: finding the channel that it is for, and handing it over once it has proved itself.
 
+use super::crowd::Progress;
 use super::exits::Kit;
 use super::log::channel_span;
 use super::supervisor::Channel;
@@ -21,12 +22,21 @@ use tracing::Instrument;
 const PROBING: std::time::Duration = greet::TIMEOUT.saturating_mul(2);
 
 /// The error is for the log. The channels that the caller may have meant show it too.
-pub async fn answer(tcp: TcpStream, from: IpAddr, shared: Arc<Shared>) -> Result<(), String> {
+pub async fn answer(
+    tcp: TcpStream,
+    from: IpAddr,
+    progress: Progress,
+    shared: Arc<Shared>,
+) -> Result<(), String> {
     let current = shared.current();
     let silent = |_| format!("it has sent no hello in {}", duration(greet::TIMEOUT));
-    let heard = timeout(greet::TIMEOUT, hear_hello(tcp, &current)).await.map_err(silent).flatten();
+    let heard = timeout(greet::TIMEOUT, hear_hello(tcp, &progress, &current))
+        .await
+        .map_err(silent)
+        .flatten();
     let (why, hello) = match heard {
         Ok((transport, hello, encoded)) => {
+            progress.advance();
             match attend(&shared, &current, transport, &hello, encoded).await {
                 Ok(()) => return Ok(()),
                 Err(why) => (why, Some(hello)),
@@ -50,8 +60,11 @@ pub async fn answer(tcp: TcpStream, from: IpAddr, shared: Arc<Shared>) -> Result
 
 async fn hear_hello(
     tcp: TcpStream,
+    progress: &Progress,
     current: &Current,
 ) -> Result<(Transport, Hello, Bytes), String> {
+    tcp.readable().await.map_err(|error| error.to_string())?;
+    progress.advance();
     let mut transport =
         Transport::accept(tcp, &current.certificates).await.map_err(|error| error.to_string())?;
     match transport.read_clear().await.map_err(|error| error.to_string())? {

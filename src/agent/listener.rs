@@ -1,17 +1,13 @@
 //! The port on which partners call.
 
+use super::crowd::{Crowd, MAX_CALLERS, Progress};
 use super::log::Throttle;
 use super::{AgentError, Shared, answer};
 use crate::config::Endpoint;
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::TcpListener;
-use tokio::task::{AbortHandle, JoinSet};
-
-/// Past this many callers in their handshakes, each new one ends the oldest. A crowd
-/// that says nothing therefore cannot keep a partner out.
-const MAX_CALLERS: usize = 256;
+use tokio::task::JoinSet;
 
 pub async fn bind(address: &Endpoint) -> Result<TcpListener, AgentError> {
     let bound = TcpListener::bind((address.host.as_str(), address.port)).await;
@@ -19,7 +15,7 @@ pub async fn bind(address: &Endpoint) -> Result<TcpListener, AgentError> {
 }
 
 pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
-    let (mut calls, mut oldest_first) = (JoinSet::new(), VecDeque::<AbortHandle>::new());
+    let (mut calls, mut crowd) = (JoinSet::new(), Crowd::default());
     let (mut refusals, _work) = (Throttle::default(), shared.work());
     loop {
         tokio::select! {
@@ -30,11 +26,10 @@ pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
             },
             accepted = listener.accept() => match accepted {
                 Ok((tcp, from)) => {
-                    oldest_first.retain(|call| !call.is_finished());
-                    oldest_first.push_back(calls.spawn(answer::answer(tcp, from.ip().to_canonical(), shared.clone())));
-                    if oldest_first.len() > MAX_CALLERS && let Some(oldest) = oldest_first.pop_front() {
-                        oldest.abort();
-                        refusals.warn(&format!("over {MAX_CALLERS} callers are in their handshakes; dropped the oldest"));
+                    let (from, progress) = (from.ip().to_canonical(), Progress::default());
+                    let call = calls.spawn(answer::answer(tcp, from, progress.clone(), shared.clone()));
+                    if let Some(dropped) = crowd.admit(from, progress, call) {
+                        refusals.warn(&format!("over {MAX_CALLERS} callers are in their handshakes; dropped one from {dropped}"));
                     }
                 }
                 Err(error) => {

@@ -63,6 +63,11 @@ impl Throttle {
 
     /// Says whether the line was logged.
     pub fn warn(&mut self, line: &str) -> bool {
+        self.log(line, |line| tracing::warn!("{line}"))
+    }
+
+    /// As [`Throttle::warn`], at any level.
+    pub fn log(&mut self, line: &str, write: impl FnOnce(&str)) -> bool {
         self.recent.retain(|_, logged| logged.elapsed() < Self::PERIOD);
         if self.recent.contains_key(line) || self.recent.len() >= Self::MAX_LINES {
             self.held_back += 1;
@@ -70,8 +75,10 @@ impl Throttle {
         }
         self.recent.insert(line.to_owned(), Instant::now());
         match std::mem::take(&mut self.held_back) {
-            0 => tracing::warn!("{line}"),
-            held_back => tracing::warn!("{line} ({} not logged)", count(held_back, "similar line")),
+            0 => write(line),
+            held_back => {
+                write(&format!("{line} ({} not logged)", count(held_back, "similar line")))
+            }
         }
         true
     }

@@ -7,6 +7,7 @@ mod changes;
 mod check;
 mod commands;
 mod connection;
+mod crowd;
 mod current;
 mod exits;
 mod greet;
@@ -141,6 +142,7 @@ impl Shared {
 
 /// Runs until SIGTERM or SIGINT. `config` was read from `path`.
 pub fn run(path: &Path, config: Config) -> Result<(), AgentError> {
+    raise_descriptor_limit();
     let certificates = Arc::new(tls::Certificates::load(&config)?);
     let (storage, stops) = Storage::start(&config)?;
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
@@ -149,6 +151,14 @@ pub fn run(path: &Path, config: Config) -> Result<(), AgentError> {
     runtime.shutdown_background();
     storage.stop();
     outcome
+}
+
+/// The usual 1024 is soon used up by a crowd of callers, or by many partners.
+fn raise_descriptor_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    // If this fails, the agent runs within the limit that it was given.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
 async fn serve(

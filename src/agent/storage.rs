@@ -1,6 +1,7 @@
 //! The store's thread. It commits all that is waiting as one batch, so clients and
 //! channels share their syncs.
 
+use super::log::Throttle;
 use super::{AgentError, wall_clock};
 use crate::config::{Config, Queues};
 use crate::message::{Reason, Refusal};
@@ -46,8 +47,8 @@ struct State {
 }
 
 impl State {
-    fn replace_failure(&self, failure: Option<String>) -> Option<String> {
-        std::mem::replace(&mut self.failure.lock().unwrap_or_else(PoisonError::into_inner), failure)
+    fn replace_failure(&self, failure: Option<String>) {
+        *self.failure.lock().unwrap_or_else(PoisonError::into_inner) = failure;
     }
 }
 
@@ -56,7 +57,13 @@ impl Storage {
     pub fn start(config: &Config) -> Result<(Self, Stops), AgentError> {
         let dir = DataDir::lock(&config.data_dir).map_err(OpenError::from)?;
         let ((mail, inbox), state) = (channel(), Arc::<State>::default());
-        let keeper = Keeper { dir, queues: config.queues.clone(), inbox, state: state.clone() };
+        let keeper = Keeper {
+            dir,
+            queues: config.queues.clone(),
+            inbox,
+            state: state.clone(),
+            log: Throttle::default(),
+        };
         let (open, stopped) = keeper.open()?;
         std::thread::Builder::new().name("store".into()).spawn(move || keeper.run(open))?;
         Ok((Self { mail, state }, stopped))
@@ -148,6 +155,7 @@ struct Keeper {
     queues: Queues,
     inbox: Receiver<Mail>,
     state: Arc<State>,
+    log: Throttle,
 }
 
 struct Open {
@@ -182,28 +190,30 @@ impl Keeper {
                 }
                 Err(error) => {
                     self.fail(&error);
-                    self.queues = open.manager.definitions().clone();
-                    drop(open);
+                    let Open { store, manager, sessions, .. } = open;
+                    drop((store, sessions));
+                    self.queues = manager.definitions().clone();
                     match self.reopen() {
                         ControlFlow::Continue(reopened) => open = reopened,
                         ControlFlow::Break(closing) => break closing,
                     }
+                    open.manager.succeed(manager, &error);
                 }
             }
         };
     }
 
-    fn fail(&self, error: &dyn std::error::Error) {
+    /// Damage may close the store again each time that it is opened.
+    fn fail(&mut self, error: &dyn std::error::Error) {
         let failure = format!(
             "the store of {} is closed, and will be opened again: {error}",
             self.queues.manager
         );
-        if self.state.replace_failure(Some(failure.clone())).as_ref() != Some(&failure) {
-            tracing::error!("{failure}");
-        }
+        self.state.replace_failure(Some(failure.clone()));
+        self.log.log(&failure, |line| tracing::error!("{line}"));
     }
 
-    fn reopen(&self) -> ControlFlow<Sender<()>, Open> {
+    fn reopen(&mut self) -> ControlFlow<Sender<()>, Open> {
         loop {
             let due = Instant::now() + REOPEN_AFTER;
             while let Some(left) = due.checked_duration_since(Instant::now()) {
@@ -214,7 +224,7 @@ impl Keeper {
             match self.open() {
                 Ok((open, _)) => {
                     self.state.replace_failure(None);
-                    tracing::info!("the store is open again");
+                    self.log.log("the store is open again", |line| tracing::info!("{line}"));
                     return ControlFlow::Continue(open);
                 }
                 Err(error) => self.fail(&error),

@@ -47,10 +47,20 @@ pub struct Link {
     out: Output,
     our_pause: Option<String>,
     their_pause: Option<String>,
+    is_partner_late: bool,
     closing: Option<Closing>,
     idle_disconnect: Option<Duration>,
     /// Only at the sending end, which alone knows that nothing is on the way.
-    idle_since: Option<Instant>,
+    idle: Idle,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Idle {
+    #[default]
+    No,
+    Since(Instant),
+    /// The time is up, but a slow store may still owe it messages, and has been asked for the depth.
+    Asking,
 }
 
 enum End {
@@ -83,7 +93,7 @@ impl Link {
             true => End::Sender(Box::new(Sender::new(def.clone(), terms, &mut out))),
             false => End::Receiver(Box::new(Receiver::new(def.clone(), user, terms))),
         };
-        let (pulse, (our_pause, their_pause, closing, idle_since)) =
+        let (pulse, (our_pause, their_pause, closing, idle)) =
             (Pulse::new(heartbeat, now), Default::default());
         Self {
             def,
@@ -93,9 +103,10 @@ impl Link {
             out,
             our_pause,
             their_pause,
+            is_partner_late: false,
             closing,
             idle_disconnect,
-            idle_since,
+            idle,
         }
     }
 
@@ -130,6 +141,9 @@ impl Link {
                 self.pulse.hear(&frames, now);
                 frames.into_iter().try_for_each(|frame| self.frame(frame, now))?;
             }
+            Input::Queue(Event::Done(depth)) if self.idle == Idle::Asking => {
+                self.close_if_idle(depth)?
+            }
             Input::Queue(event) => {
                 either!(&mut self.end, end => end.event(event, &mut self.out, now))?
             }
@@ -141,9 +155,11 @@ impl Link {
         self.announce_pause(now);
         let owed = either!(&self.end, end => end.awaits_partner());
         self.pulse.expect(owed && self.their_pause.is_none(), now);
+        self.is_partner_late = self.pulse.late_from().is_some_and(|from| from <= now);
         self.pulse.beat(&mut self.out, now);
         self.close_if_settled(now)?;
-        self.close_if_idle(now)
+        self.watch_idle(now);
+        Ok(())
     }
 
     pub fn take_actions(&mut self) -> Vec<Action> {
@@ -169,6 +185,7 @@ impl Link {
             closing,
             returning,
             self.idle_by(),
+            self.pulse.late_from().filter(|&from| from > now),
         ];
         timers.into_iter().flatten().fold(self.pulse.deadline(), Instant::min)
     }
@@ -184,6 +201,11 @@ impl Link {
             (_, _, Some(why)) => {
                 Condition::Paused(format!("{} has paused: {why}", self.def.partner))
             }
+            _ if self.is_streaming() && self.is_partner_late => Condition::Paused(format!(
+                "{} has confirmed nothing for over {}",
+                self.def.partner,
+                duration(self.pulse.lateness())
+            )),
             _ if self.is_streaming() => Condition::Running,
             _ => Condition::Resynchronising,
         }
@@ -275,16 +297,31 @@ impl Link {
     }
 
     fn idle_by(&self) -> Option<Instant> {
-        self.idle_since?.checked_add(self.idle_disconnect?)
+        let Idle::Since(since) = self.idle else { return None };
+        since.checked_add(self.idle_disconnect?)
     }
 
-    fn close_if_idle(&mut self, now: Instant) -> Result<(), Outcome> {
-        let is_idle = matches!(&self.end, End::Sender(sender) if sender.is_idle());
-        self.idle_since = is_idle.then(|| self.idle_since.unwrap_or(now));
-        match self.idle_disconnect.filter(|_| self.idle_by().is_some_and(|by| by <= now)) {
-            Some(idle) => {
-                Err(EndingKind::Idle.because(format!("idle for {}", duration(idle))).into())
+    fn is_idle(&self) -> bool {
+        matches!(&self.end, End::Sender(sender) if sender.is_idle())
+    }
+
+    fn watch_idle(&mut self, now: Instant) {
+        self.idle = match (self.idle, self.def.transmission_queue()) {
+            (Idle::Asking, _) => Idle::Asking,
+            _ if !self.is_idle() => Idle::No,
+            (Idle::No, _) => Idle::Since(now),
+            (_, Some(queue)) if self.idle_by().is_some_and(|by| by <= now) => {
+                self.out.request(Request::Depth { queue: queue.clone(), at_least: 0 });
+                Idle::Asking
             }
+            (since, _) => since,
+        };
+    }
+
+    fn close_if_idle(&mut self, depth: u64) -> Result<(), Ending> {
+        self.idle = Idle::No;
+        match self.idle_disconnect.filter(|_| depth == 0 && self.is_idle()) {
+            Some(idle) => Err(EndingKind::Idle.because(format!("idle for {}", duration(idle)))),
             None => Ok(()),
         }
     }

@@ -65,6 +65,15 @@ impl Pulse {
             .because(format!("{partner} {problem} for {}", duration(self.patience()))))
     }
 
+    /// Well before the partner is dropped for it, the status should say that it is late.
+    pub fn lateness(&self) -> Duration {
+        self.heartbeat * 3 / 2
+    }
+
+    pub fn late_from(&self) -> Option<Instant> {
+        Some(self.owed? + self.lateness())
+    }
+
     /// Sends a heartbeat if nothing else has gone out for that long.
     pub fn beat(&mut self, out: &mut Output, now: Instant) {
         if out.actions.iter().any(|action| matches!(action, super::Action::Send(_))) {

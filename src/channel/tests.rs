@@ -278,6 +278,24 @@ fn heartbeats_alone_do_not_pass_for_progress() {
 }
 
 #[test]
+fn a_partner_that_takes_messages_and_never_confirms_is_shown_within_three_heartbeats() {
+    let mut sender = Rig::streaming("A", "");
+    sender.fetched(1..=1, 10);
+    for _ in 0..2 {
+        sender.wait(10.0).unwrap();
+        sender.frame(Frame::Heartbeat { progress: 1 }).unwrap();
+        assert_eq!(sender.link.condition(), Condition::Running);
+    }
+    sender.wait(5.0).unwrap();
+    assert_eq!(
+        sender.link.condition(),
+        Condition::Paused("B has confirmed nothing for over 15 s".into())
+    );
+    sender.confirm(1).unwrap();
+    assert_eq!(sender.link.condition(), Condition::Running);
+}
+
+#[test]
 fn a_slow_commit_is_announced_and_heartbeats_go_on() {
     let mut receiver = Rig::streaming("B", "");
     receiver.message(1, 1).unwrap();
@@ -378,8 +396,18 @@ fn the_idle_time_counts_from_the_last_confirmation() {
     sender.fetched(1..=1, 10);
     sender.wait(9.0).unwrap();
     sender.confirm(1).unwrap();
-    sender.wait(4.9).unwrap();
-    assert_eq!(sender.wait(0.1).unwrap_err(), "idle for 5 s");
+    assert!(sender.wait(4.9).unwrap().iter().all(|action| matches!(action, Action::Send(_))));
+    assert!(matches!(sender.wait(0.1).unwrap()[..], [Action::Queue(Request::Depth { .. })]));
+    assert_eq!(sender.give(Input::Queue(Event::Done(0))).unwrap_err(), "idle for 5 s");
+}
+
+#[test]
+fn a_store_that_is_slower_than_the_idle_time_still_gets_its_messages_sent() {
+    let mut sender = Rig::streaming("A", "idle_disconnect = '1s'");
+    sender.wait(9.0).unwrap();
+    assert_eq!(sent(&sender.fetched(1..=1, 10)), [1]);
+    sender.event(Event::Done(1));
+    sender.confirm(1).unwrap();
 }
 
 #[test]

@@ -78,12 +78,12 @@ impl Manager {
             return Ok(());
         }
         let (ended, any_left) = self.ended_watches(store)?;
-        let window = self.definitions.dedupe_window.as_millis() as u64;
-        let (lapsed, next) = records::lapsed_keys(store, now.wall.saturating_sub(window), STEP)?;
+        let cutoff = self.clock.ago(self.definitions.dedupe_window);
+        let (lapsed, next) = records::lapsed_keys(store, cutoff, STEP)?;
         let wait = match (ended.len().max(lapsed.len()), any_left || !ended.is_empty(), next) {
             (STEP.., ..) => Some(Duration::ZERO),
             (_, true, _) => Some(INTERVAL),
-            (.., next) => next.map(|left| until(left.saturating_add(window), now).max(INTERVAL)),
+            (.., next) => next.map(|left| until(left, Now { wall: cutoff, ..now }).max(INTERVAL)),
         };
         self.keys_due = wait.map(|wait| now.instant + wait);
         if !ended.is_empty() || !lapsed.is_empty() {

@@ -6,6 +6,7 @@
 //! After any error, drop the manager and open the store again.
 
 mod authority;
+mod clock;
 mod consume;
 mod copies;
 mod dead;
@@ -75,6 +76,7 @@ pub struct Manager {
     /// The first run since the store was opened.
     opening: RunId,
     openings: copies::Openings,
+    clock: clock::Clock,
     stage: Stage,
     stops: Stops,
     inhibited: BTreeMap<Name, Inhibits>,
@@ -161,6 +163,7 @@ impl Manager {
     /// Answers the reads that can be answered. Call it after [`Manager::commit`].
     pub fn serve(&mut self, store: &mut dyn Store, now: Now) -> Result<()> {
         self.stage.begin(store, now);
+        self.clock.observe(now);
         self.unfinished = false;
         if self.stage.is_urgent() {
             return Ok(());
@@ -187,6 +190,7 @@ impl Manager {
         if !self.stage.is_urgent() {
             self.sweep_expired(store)?;
         }
+        self.hear_findings(store);
         self.purge_stale(store)
     }
 

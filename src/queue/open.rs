@@ -43,6 +43,7 @@ impl Manager {
             random,
             opening: runs.current(),
             openings: Default::default(),
+            clock: clock::Clock::new(now),
             runs,
             stops: records::load_stops(store)?,
             inhibited: records::load_inhibits(store)?,
@@ -61,13 +62,7 @@ impl Manager {
             warnings: BTreeSet::new(),
         };
         // Before the first commit, which ends the store's memory of it.
-        if store.lost_commits() > 0 {
-            manager.warn(format!(
-                "the store has gone backwards by {}: its log was damaged, or it was copied while in use; \
-                 messages put or got just before may be missing or repeated",
-                count(store.lost_commits(), "commit")
-            ));
-        }
+        manager.hear_findings(store);
         manager.stage.push_synced(new_run);
         manager.open_queues(store, definitions)?;
         manager.doubt_all_if_restored(store)?;
@@ -75,6 +70,19 @@ impl Manager {
         manager.flush(store)?;
         let stops = manager.stops.clone();
         Ok((manager, stops))
+    }
+
+    pub(super) fn hear_findings(&mut self, store: &mut dyn Store) {
+        store.take_findings().iter().for_each(|finding| self.warn_once(&finding.to_string()));
+    }
+
+    /// Takes over the warnings of the manager that had the store before it failed with `error`.
+    pub fn succeed(&mut self, mut earlier: Self, error: &StoreError) {
+        self.warnings.append(&mut earlier.warnings);
+        // Opening reads little, so it does not show that the damage has gone.
+        if let StoreError::Damaged(_) = error {
+            self.keep_warning(&error.to_string());
+        }
     }
 
     /// Logs it, and it stays in the status until the next start.

@@ -18,7 +18,7 @@ pub struct Summary {
 }
 
 impl Manager {
-    pub(super) fn summary(&self, store: &mut dyn Store, now: Now) -> Result<Summary> {
+    pub(super) fn summary(&mut self, store: &mut dyn Store, now: Now) -> Result<Summary> {
         let (mut queues, mut in_doubt) = (Vec::new(), BTreeMap::new());
         for queue in self.queues.values() {
             let readers =
@@ -36,6 +36,7 @@ impl Manager {
         }
         queues.extend(self.resolver.aliases().iter().map(|(name, kind)| self.row(name, kind)));
         queues.sort_by(|a, b| a.name.cmp(&b.name));
+        self.hear_findings(store);
         Ok(Summary {
             last_n: self.stage.last_n(),
             stops: self.stops.clone(),

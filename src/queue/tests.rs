@@ -21,7 +21,7 @@ struct Node {
 }
 
 /// The first channel sends, and the second receives.
-fn config() -> Config {
+pub fn config() -> Config {
     let text = "name = 'B'\nlisten = 'h:1'\ndedupe_window = '60s'\n\
         queue = [{ name = 'IN' }, { name = 'X', type = 'transmission' }]\n\
         channel = [{ name = 'C', type = 'server', partner = 'X', tls = false },\
@@ -348,6 +348,29 @@ fn a_dedupe_key_lasts_while_its_message_waits_and_for_the_window_after() {
     assert!(!is_new(&mut node, "IN"));
     node.wait(2);
     assert!(is_new(&mut node, "IN") && !is_new(&mut node, "IN@X"));
+}
+
+#[test]
+fn a_clock_that_jumps_does_not_shorten_the_life_of_a_dedupe_key() {
+    const DAY: i64 = 86_400_000;
+    for (before, after) in [(0, DAY), (-DAY, DAY)] {
+        let mut node = Node::new();
+        let is_new = |node: &mut Node| {
+            node.put_with("IN", |_, fresh| fresh.dedupe_key = Some("k".into())).repeated == 0
+        };
+        node.wait(200_000);
+        node.now.wall = node.now.wall.strict_add_signed(before);
+        assert!(is_new(&mut node));
+        let lease = node.get(CLIENT, 9)[0].0;
+        node.ask(CLIENT, Request::Acknowledge(vec![lease]));
+        node.wait(1);
+        node.now.wall = node.now.wall.strict_add_signed(after);
+        [1, 55].into_iter().for_each(|seconds| node.wait(seconds));
+        node.put("IN@X", 4, 0);
+        assert!(!is_new(&mut node));
+        node.wait(11);
+        assert!(is_new(&mut node));
+    }
 }
 
 #[derive(Clone, Debug)]

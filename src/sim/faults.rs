@@ -194,7 +194,12 @@ impl World {
             let host = &mut self.hosts[index];
             host.is_slow = false;
             host.disk.set_free_space(None);
-            if self.plan.faults.contains(&Fault::Inhibit) {
+            // An operator waits for an answer, and does not outrun a slow disk.
+            let is_waiting = self
+                .clients
+                .values()
+                .any(|held| matches!(held, (at, Client::Operator) if *at == index));
+            if self.plan.faults.contains(&Fault::Inhibit) && !is_waiting {
                 for queue in self.queues(index) {
                     self.open(
                         index,

@@ -153,9 +153,7 @@ impl Ledger {
 
     pub fn warned(&mut self, warning: &str) {
         if !self.has_restores
-            && !["dead letter", "of disk is free", "the clock"]
-                .iter()
-                .any(|part| warning.contains(part))
+            && !["dead letter", "of disk is free"].iter().any(|part| warning.contains(part))
         {
             self.complain(Flaw::FalseAlarm, format!("the status warns: {warning}"));
         }

@@ -51,7 +51,7 @@ impl Plan {
             put_gap: pick(rng, &[60, 200, 1500]),
             get_gap: pick(rng, &[5, 50, 400]),
             latency: pick(rng, &[1, 20, 150]),
-            commit: pick(rng, &[1, 10, 60]),
+            commit: pick(rng, &[1, 10, 60, 250]),
             priorities: pick(rng, &[1, 1, 3]),
             routes,
             configs,

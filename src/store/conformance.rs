@@ -142,7 +142,7 @@ pub fn entries_match_a_model(open: Open) {
         }
         compare(store.as_mut(), &model, lanes[rng.usize(..3)]);
     }
-    assert_eq!(store.lost_commits(), 0);
+    assert_eq!(store.take_findings(), []);
 }
 
 fn random_batch(rng: &mut fastrand::Rng, lanes: &[LaneKey], next_n: &mut u64) -> Batch {

@@ -22,8 +22,8 @@ pub type Result<T> = std::result::Result<T, StoreError>;
 pub trait Store {
     fn id(&self) -> StoreId;
 
-    /// Synced commits that were found to be missing when the store was opened.
-    fn lost_commits(&self) -> u64;
+    /// What it has found wrong with itself and got past, since it was opened or last asked.
+    fn take_findings(&mut self) -> Vec<Finding>;
 
     /// Applies all of the batch, in order, or none of it.
     fn commit(&mut self, batch: &Batch) -> Result<()>;
@@ -170,6 +170,27 @@ pub enum Damage {
     Missing,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Finding {
+    #[error(
+        "the store has gone backwards by {}: its log was damaged, or it was copied while in use; \
+         messages put or got just before may be missing or repeated",
+        crate::message::text::count(*.0, "commit")
+    )]
+    LostCommits(u64),
+    #[error(
+        "the store's file `commits` was missing or damaged, and has been made anew; \
+         if its log was harmed too, messages put or got just before may be missing or repeated"
+    )]
+    NoWitness,
+    #[error("a damaged page of the store has been mended, and nothing was lost; check the disk")]
+    MendedPage,
+    #[error(
+        "a page of the store is damaged, and the messages that it has harmed become dead letters; check the disk"
+    )]
+    DamagedContent,
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("cannot use {}: {cause}", path.display())]
@@ -188,9 +209,9 @@ pub enum StoreError {
     )]
     Locked(PathBuf),
     #[error(
-        "the store has format {found}, and this xmitq reads up to {known}; run the newer xmitq"
+        "the store has format {found}, and this xmitq reads {known}; run the xmitq that wrote it"
     )]
-    Newer { found: u32, known: u32 },
+    Format { found: u32, known: u32 },
     #[error("{} is not an xmitq store; choose another `data_dir`", .0.display())]
     Foreign(PathBuf),
     #[error(

@@ -174,8 +174,8 @@ impl Store for SimulatedStore {
         self.disk.0.borrow().cached.id
     }
 
-    fn lost_commits(&self) -> u64 {
-        0
+    fn take_findings(&mut self) -> Vec<Finding> {
+        Vec::new()
     }
 
     fn commit(&mut self, batch: &Batch) -> Result<()> {

@@ -20,8 +20,8 @@ impl Store for Watched {
         self.store.id()
     }
 
-    fn lost_commits(&self) -> u64 {
-        self.store.lost_commits()
+    fn take_findings(&mut self) -> Vec<Finding> {
+        self.store.take_findings()
     }
 
     fn commit(&mut self, batch: &Batch) -> Result<()> {

@@ -105,11 +105,11 @@ fn a_silent_crowd_does_not_keep_the_partner_out() {
     pair.paris.start();
     let _crowd: Vec<_> =
         (0..300).map(|_| TcpStream::connect(("127.0.0.1", pair.paris.port)).unwrap()).collect();
-    pair.paris.await_log("dropped the oldest");
+    pair.paris.await_log("dropped one from 127.0.0.1");
     pair.london.start();
     pair.send("a\n");
     pair.assert_delivered("a\n");
-    assert_eq!(pair.paris.log().matches("dropped the oldest").count(), 1);
+    assert_eq!(pair.paris.log().matches("dropped one from 127.0.0.1").count(), 1);
 }
 
 #[test]

@@ -52,8 +52,8 @@ impl Backup {
     fn copy_database(&self, to: &Path) -> Result<Connection> {
         directory::private().create_new(true).open(to).map_err(at(to))?;
         let original = self.from.join("store.db");
-        let original = Connection::open_with_flags(original, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        let mut copy = Connection::open(to)?;
+        let original = vfs::open(&original, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        let mut copy = vfs::open(to, OpenFlags::default())?;
         let step = rusqlite::backup::Backup::new(&original, &mut copy)?.step(-1)?;
         match step {
             StepResult::Done => Ok(copy),

@@ -4,8 +4,12 @@
 mod backup;
 mod files;
 mod read;
+mod reserve;
 mod schema;
+mod seal;
 mod tidy;
+#[allow(unsafe_code)]
+mod vfs;
 mod witness;
 mod write;
 
@@ -13,6 +17,7 @@ pub use backup::Backup;
 
 use super::*;
 use files::ContentFiles;
+use reserve::Reserve;
 use rusqlite::Connection;
 use std::path::Path;
 use witness::Witness;
@@ -22,9 +27,11 @@ pub struct SqliteStore {
     dir: PathBuf,
     files: ContentFiles,
     witness: Witness,
+    reserve: Reserve,
     id: StoreId,
     epoch: i64,
-    lost_commits: u64,
+    /// From opening it.
+    findings: Vec<Finding>,
     /// SQLite accepts commits after a failed sync. This store does not.
     failed: bool,
     /// The setting that SQLite has now.
@@ -34,7 +41,7 @@ pub struct SqliteStore {
 impl SqliteStore {
     pub fn open(dir: &DataDir) -> Result<Self> {
         let dir = dir.path();
-        let witness = Witness::open(dir)?;
+        let (reserve, witness) = (Reserve::open(dir)?, Witness::open(dir)?);
         let seen = witness.read();
         let mut files = ContentFiles::open(dir)?;
         let db = schema::open(&dir.join("store.db"), seen.is_some() || files.any()?)?;
@@ -49,8 +56,24 @@ impl SqliteStore {
             witness.sync()?;
         }
         directory::sync_directory(dir)?;
+        let findings = match (seen, lost_commits) {
+            (None, _) if owner.commits > 0 => vec![Finding::NoWitness],
+            (_, 0) => Vec::new(),
+            (_, lost) => vec![Finding::LostCommits(lost)],
+        };
         let (id, epoch, dir) = (owner.id, owner.epoch, dir.to_owned());
-        Ok(Self { db, dir, files, witness, id, epoch, lost_commits, failed: false, syncing: true })
+        Ok(Self {
+            db,
+            dir,
+            files,
+            witness,
+            reserve,
+            id,
+            epoch,
+            findings,
+            failed: false,
+            syncing: true,
+        })
     }
 
     /// Runs `change` in a transaction that only the current owner can commit.
@@ -65,6 +88,7 @@ impl SqliteStore {
         if std::mem::replace(&mut self.syncing, sync) != sync {
             self.db.pragma_update(None, "synchronous", if sync { "FULL" } else { "NORMAL" })?;
         }
+        self.reserve.adjust(&self.db)?;
         let transaction = self.db.transaction()?;
         let commits = schema::count_commit(&transaction, self.epoch)?;
         let result = change(&transaction, &mut self.files)?;
@@ -87,8 +111,12 @@ impl Store for SqliteStore {
         self.id
     }
 
-    fn lost_commits(&self) -> u64 {
-        self.lost_commits
+    fn take_findings(&mut self) -> Vec<Finding> {
+        let of_pages = vfs::take_findings().into_iter().map(|health| match health {
+            seal::Health::Mended => Finding::MendedPage,
+            _ => Finding::DamagedContent,
+        });
+        self.findings.drain(..).chain(of_pages).collect()
     }
 
     fn commit(&mut self, batch: &Batch) -> Result<()> {
@@ -130,7 +158,9 @@ impl Store for SqliteStore {
 
     fn tidy(&mut self) -> Result<bool> {
         self.files.retire_if_unused();
-        let Some(chore) = tidy::next(&self.db, &self.files)? else { return Ok(false) };
+        let Some(chore) = tidy::next(&self.db, &self.files, self.reserve.is_held())? else {
+            return Ok(false);
+        };
         if matches!(chore, tidy::Chore::Evacuate { file, .. } if !self.files.is_readable(file)) {
             // Whoever wants its messages will be told. Tidying can wait.
             return Ok(false);
@@ -147,8 +177,11 @@ impl Store for SqliteStore {
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
         use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
-        match error.sqlite_error_code() {
-            Some(DatabaseCorrupt | NotADatabase) => Self::Damaged(error.to_string()),
+        match error.sqlite_error().map(|error| (error.code, error.extended_code.get())) {
+            Some((DatabaseCorrupt | NotADatabase, _)) => Self::Damaged(error.to_string()),
+            Some((_, rusqlite::ffi::SQLITE_IOERR_DATA)) => {
+                Self::Damaged("a page of its database fails its checksum".into())
+            }
             _ => Self::Database(error.into()),
         }
     }

@@ -4,44 +4,40 @@ use super::*;
 use rusqlite::OptionalExtension;
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 
-/// Each makes the next format of the one before. A new store goes through them all.
-const STEPS: [&str; 2] = [TABLES, EXPIRY];
-pub const FORMAT: u32 = STEPS.len() as u32;
+pub const FORMAT: u32 = 3;
 /// "XMQS"
 const APPLICATION_ID: u32 = 0x584d_5153;
 
+/// Only `content` may have rowids: that is how a damaged page is known to hold nothing else.
 const TABLES: &str = "
-    CREATE TABLE store (id BLOB NOT NULL, epoch INTEGER NOT NULL, commits INTEGER NOT NULL);
+    CREATE TABLE store (
+        id BLOB PRIMARY KEY, epoch INTEGER NOT NULL, commits INTEGER NOT NULL) WITHOUT ROWID;
     CREATE TABLE lane (
         queue BLOB NOT NULL, lane INTEGER NOT NULL, id INTEGER NOT NULL, depth INTEGER NOT NULL,
         PRIMARY KEY (queue, lane)) WITHOUT ROWID;
     CREATE TABLE entry (
         lane INTEGER NOT NULL, n INTEGER NOT NULL, arrived INTEGER NOT NULL,
         file INTEGER, at INTEGER NOT NULL, size INTEGER NOT NULL, content_crc INTEGER NOT NULL,
-        envelope_crc INTEGER NOT NULL, envelope BLOB NOT NULL,
+        envelope_crc INTEGER NOT NULL, envelope BLOB NOT NULL, expiry INTEGER,
         PRIMARY KEY (lane, n)) WITHOUT ROWID;
+    CREATE INDEX expiring ON entry (lane, expiry) WHERE expiry IS NOT NULL;
     CREATE TABLE content (id INTEGER PRIMARY KEY, entries INTEGER NOT NULL, data BLOB NOT NULL);
     CREATE TABLE file (
         id INTEGER PRIMARY KEY, entries INTEGER NOT NULL, live INTEGER NOT NULL,
-        size INTEGER NOT NULL, first_n INTEGER NOT NULL, last_n INTEGER NOT NULL);
+        size INTEGER NOT NULL, first_n INTEGER NOT NULL, last_n INTEGER NOT NULL) WITHOUT ROWID;
     CREATE TABLE record (
         space INTEGER NOT NULL, key BLOB NOT NULL, crc INTEGER NOT NULL, value BLOB NOT NULL,
         PRIMARY KEY (space, key)) WITHOUT ROWID;";
 
-const EXPIRY: &str = "
-    ALTER TABLE entry ADD COLUMN expiry INTEGER;
-    CREATE INDEX expiring ON entry (lane, expiry) WHERE expiry IS NOT NULL;";
-
-/// The first two take effect only on a new database.
+/// The first takes effect only on a new database.
 const SETTINGS: &str = "
-    PRAGMA page_size = 16384;
     PRAGMA auto_vacuum = INCREMENTAL;
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
     PRAGMA cache_size = -8192;
     PRAGMA wal_autocheckpoint = 512;
-    PRAGMA journal_size_limit = 16777216;";
+    PRAGMA cell_size_check = ON;";
 
 /// `expected` says that the directory shows signs of an earlier store.
 pub fn open(path: &Path, expected: bool) -> Result<Connection> {
@@ -54,35 +50,37 @@ pub fn open(path: &Path, expected: bool) -> Result<Connection> {
     if !path.exists() {
         directory::private().create_new(true).open(path).map_err(at(path))?;
     }
-    let db = Connection::open(path)?;
+    let db = vfs::open(path, Default::default())?;
     // Until the format is known to be ours, not even closing may write.
     db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     let pragma = |name| db.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
-    let tables: u32 = db.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0))?;
-    let format = match (tables, pragma("application_id")?, pragma("user_version")?) {
-        (0, ..) if expected => return Err(StoreError::Missing(path.to_owned())),
-        (0, ..) => 0,
-        (_, APPLICATION_ID, found @ 1..=FORMAT) => found,
-        (_, APPLICATION_ID, found) if found > FORMAT => {
-            return Err(StoreError::Newer { found, known: FORMAT });
+    let is_new = match (pragma("application_id")?, pragma("user_version")?) {
+        (APPLICATION_ID, FORMAT) => false,
+        (APPLICATION_ID, found) => return Err(StoreError::Format { found, known: FORMAT }),
+        _ if pragma("schema_version")? == 0 && !expected => true,
+        _ if expected => {
+            return Err(StoreError::Damaged("its header is not that of a store".into()));
         }
         _ => return Err(StoreError::Foreign(path.to_owned())),
     };
     db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
     db.set_prepared_statement_cache_capacity(32);
+    if is_new {
+        db.pragma_update(None, "page_size", int(seal::PAGE))?;
+        vfs::make_room_for_seals(&db);
+    }
     db.execute_batch(SETTINGS)?;
-    if format < FORMAT {
-        upgrade(&db, format)?;
+    db.pragma_update(None, "journal_size_limit", int(reserve::LOG))?;
+    if is_new {
+        create(&db)?;
     }
     Ok(db)
 }
 
-fn upgrade(db: &Connection, from: u32) -> Result<()> {
+fn create(db: &Connection) -> Result<()> {
     let transaction = db.unchecked_transaction()?;
-    STEPS[from as usize..].iter().try_for_each(|step| db.execute_batch(step))?;
-    if from == 0 {
-        db.execute("INSERT INTO store VALUES (?, 0, 0)", [uuid::Uuid::new_v4().into_bytes()])?;
-    }
+    db.execute_batch(TABLES)?;
+    db.execute("INSERT INTO store VALUES (?, 0, 0)", [uuid::Uuid::new_v4().into_bytes()])?;
     db.pragma_update(None, "application_id", APPLICATION_ID)?;
     db.pragma_update(None, "user_version", FORMAT)?;
     Ok(transaction.commit()?)

@@ -91,12 +91,116 @@ fn a_damaged_log_is_noticed_and_its_content_kept() {
     }
     let mut log = fs::read(live.path("store.db-wal")).unwrap();
     let second = log.windows(6).position(|bytes| bytes == b"second").unwrap();
-    log[second] ^= 1;
+    log[second..][..20].fill(0xff);
     fs::write(crashed.path("store.db-wal"), log).unwrap();
 
     let mut store = crashed.open();
-    assert_eq!((store.lost_commits(), damage(&mut store).len()), (2, 1));
+    assert_eq!(
+        (store.take_findings(), damage(&mut store).len()),
+        (vec![Finding::LostCommits(2)], 1)
+    );
     assert_eq!(crashed.content_files()[0].extension().unwrap(), "orphan");
+}
+
+/// Every kind of page: rows, overflow, the expiry index, records, files and free pages.
+fn fill(store: &mut SqliteStore) {
+    let sizes =
+        (0..900).map(|index| vec![index as u8; if index % 300 == 0 { 40_000 } else { 20 }].into());
+    let contents: Vec<Bytes> = sizes.chain([bulk(1)]).collect();
+    for (contents, first) in contents.chunks(100).zip((1..).step_by(100)) {
+        let mut batch = adding(lane(1, 9), first, contents.into());
+        if let Change::Add { expiry, .. } = &mut batch.changes[0] {
+            *expiry = Some(first);
+        }
+        batch.changes.push(Change::SetRecord {
+            space: Space(1),
+            key: first.to_be_bytes().into(),
+            value: vec![1],
+        });
+        store.commit(&batch).unwrap();
+    }
+    store
+        .commit(&changing(vec![Change::Remove { lane: lane(1, 9), span: Span::only(301) }]))
+        .unwrap();
+}
+
+/// The entries, all else that a store can tell, and what it has found wrong.
+fn read_all(fixture: &Fixture) -> Result<(Vec<Entry>, String, Vec<Finding>)> {
+    vfs::take_findings();
+    let (mut store, lane, all) = (SqliteStore::open(&fixture.dir)?, lane(1, 9), Span::after(0));
+    let rest = (
+        store.depths(lane.queue)?,
+        store.expiries(lane, all, 99)?,
+        store.records(Space(1), &[], 99)?,
+    );
+    let rest = format!("{:?}", (store.id(), rest, store.heads(lane, all, 9999)?));
+    Ok((store.entries(lane, all, EVERYTHING)?.entries, rest, store.take_findings()))
+}
+
+#[test]
+fn no_damage_to_the_database_passes_in_silence() {
+    let fixture = Fixture::new();
+    fill(&mut fixture.open());
+    let files = ["store.db", "commits"]
+        .map(|name| (fixture.path(name), fs::read(fixture.path(name)).unwrap()));
+    let ((entries, rest, _), mut rng) =
+        (read_all(&fixture).unwrap(), fastrand::Rng::with_seed(1414));
+    let (pages, mut outcomes) = (files[0].1.len() / seal::PAGE, [0; 3]);
+    // The header, and then each page's own header and its cells.
+    let places =
+        (0..pages).flat_map(|page| [0, 4, 9, 16_300, 16_350].map(|at| page * seal::PAGE + at));
+    for (at, len) in (0..100).step_by(3).chain(places).flat_map(|at| [(at, 1), (at, 20)]) {
+        files.iter().for_each(|(path, bytes)| fs::write(path, bytes).unwrap());
+        fs::remove_file(fixture.path("store.db-wal")).ok();
+        let mut damaged = files[0].1.clone();
+        damaged[at..at + len].iter_mut().for_each(|byte| *byte ^= rng.u8(1..));
+        fs::write(&files[0].0, damaged).unwrap();
+        match read_all(&fixture) {
+            Ok((found, found_rest, findings)) => {
+                let harmed = found.iter().filter(|entry| entry.damage.is_some()).count();
+                assert!(
+                    found.iter().zip(&entries).all(|(a, b)| a == b || a.damage.is_some()),
+                    "{at}+{len}"
+                );
+                assert!(found_rest == rest && found.len() == entries.len(), "{at}+{len}");
+                assert!(
+                    harmed == 0 || (len > 1 && findings == [Finding::DamagedContent]),
+                    "{at}+{len}"
+                );
+                outcomes[0] += usize::from(findings == [Finding::MendedPage]);
+                outcomes[1] += usize::from(harmed > 0);
+            }
+            Err(error) => {
+                assert!(len > 1 || at < 100, "one byte at {at} is not mended: {error}");
+                assert!(
+                    matches!(error, StoreError::Damaged(_) | StoreError::Format { .. }),
+                    "{at}+{len}: {error}"
+                );
+                outcomes[2] += 1;
+            }
+        }
+    }
+    assert!(outcomes.iter().all(|&count| count > 10), "{outcomes:?}");
+}
+
+/// As an operator's `sqlite3` does when it has looked into the store of an agent that was killed.
+#[test]
+fn another_sqlite_may_write_the_log_back() {
+    let (live, crashed) = (Fixture::new(), Fixture::new());
+    let mut store = live.open();
+    store.commit(&adding(lane(1, 9), 1, vec!["a".into(), vec![7; 50_000].into()])).unwrap();
+    for name in ["store.db", "store.db-wal", "commits"] {
+        fs::copy(live.path(name), crashed.path(name)).unwrap();
+    }
+    let plain = Connection::open(crashed.path("store.db")).unwrap();
+    assert_eq!(
+        plain.query_row("PRAGMA integrity_check", [], |row| row.get(0)),
+        Ok("ok".to_owned())
+    );
+    drop(plain);
+    assert!(!crashed.path("store.db-wal").exists());
+    let mut store = crashed.open();
+    assert_eq!((damage(&mut store), store.take_findings()), (vec![None; 2], vec![]));
 }
 
 #[test]
@@ -105,7 +209,10 @@ fn a_newer_format_is_refused_untouched() {
     fixture.open().db.pragma_update(None, "user_version", schema::FORMAT + 1).unwrap();
     let read = || ["store.db", "commits"].map(|name| fs::read(fixture.path(name)).unwrap());
     let before = read();
-    assert!(matches!(SqliteStore::open(&fixture.dir), Err(StoreError::Newer { .. })));
+    assert!(matches!(
+        SqliteStore::open(&fixture.dir),
+        Err(StoreError::Format { found: 4, known: 3 })
+    ));
     assert!(before == read());
 }
 
@@ -154,17 +261,6 @@ fn a_drained_database_shrinks() {
         .unwrap();
     while store.tidy().unwrap() {}
     assert!(size() < 5 << 20, "{}", size());
-}
-
-#[test]
-fn a_store_of_format_1_is_upgraded_whole() {
-    let fixture = Fixture::new();
-    fixture.open().commit(&adding(lane(1, 9), 1, vec!["a".into(), bulk(2)])).unwrap();
-    let undo = "DROP INDEX expiring; ALTER TABLE entry DROP COLUMN expiry; PRAGMA user_version = 1";
-    Connection::open(fixture.path("store.db")).unwrap().execute_batch(undo).unwrap();
-    let mut store = fixture.open();
-    store.commit(&adding(lane(1, 9), 3, vec!["c".into()])).unwrap();
-    assert_eq!(damage(&mut store), [None; 3]);
 }
 
 #[test]

@@ -21,7 +21,8 @@ pub enum Chore {
     Vacuum,
 }
 
-pub fn next(db: &Connection, files: &ContentFiles) -> Result<Option<Chore>> {
+/// An evacuation takes room before it gives any back.
+pub fn next(db: &Connection, files: &ContentFiles, has_room: bool) -> Result<Option<Chore>> {
     if files.has_unused() {
         return Ok(Some(Chore::Sync));
     }
@@ -32,7 +33,10 @@ pub fn next(db: &Connection, files: &ContentFiles) -> Result<Option<Chore>> {
             Ok(Chore::Evacuate { file: row.get(0)?, first_n: row.get(1)?, last_n: row.get(2)? })
         });
     let free_pages: i64 = db.pragma_query_value(None, "freelist_count", |row| row.get(0))?;
-    Ok(evacuation.optional()?.or((free_pages > FREE_PAGES_TOLERATED).then_some(Chore::Vacuum)))
+    Ok(evacuation
+        .optional()?
+        .filter(|_| has_room)
+        .or((free_pages > FREE_PAGES_TOLERATED).then_some(Chore::Vacuum)))
 }
 
 impl Chore {

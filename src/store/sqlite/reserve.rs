@@ -1,0 +1,62 @@
+//! Disk space that the store holds, so that it can still remove messages when something else has
+//! filled the disk to its last byte.
+
+use super::*;
+use rustix::fs::{FallocateFlags, fallocate};
+use std::fs::File;
+
+/// The log keeps this much for good, and is written over.
+pub const LOG: u64 = 16 << 20;
+/// More than a checkpoint can add to the database.
+const SPARE: u64 = 10 << 20;
+
+pub struct Reserve {
+    dir: PathBuf,
+    /// Is given up when the disk fills. It has blocks but no length, so copies of it are empty.
+    spare: File,
+    is_held: bool,
+}
+
+impl Reserve {
+    /// Gives up the spare, in case opening the store needs it.
+    pub fn open(dir: &Path) -> Result<Self> {
+        let path = dir.join("reserve");
+        let spare =
+            directory::private().create(true).truncate(true).open(&path).map_err(at(path))?;
+        Ok(Self { dir: dir.into(), spare, is_held: false })
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.is_held
+    }
+
+    /// Call it once the log is there, and before each commit.
+    pub fn adjust(&mut self, db: &Connection) -> Result<()> {
+        let free = fs4::available_space(&self.dir).unwrap_or(u64::MAX);
+        if !self.is_held {
+            self.hold_log(LOG.min(free / 2));
+        }
+        if !self.is_held && free > 4 * SPARE {
+            self.is_held = true;
+            hold(&self.spare, SPARE);
+        } else if self.is_held && free < SPARE {
+            self.is_held = false;
+            self.spare.set_len(0).map_err(at(self.dir.join("reserve")))?;
+        }
+        // The commit then has the whole of the log to itself.
+        if self.is_held { Ok(()) } else { schema::checkpoint(db) }
+    }
+
+    /// SQLite has no locks on this file that closing it could drop.
+    fn hold_log(&self, bytes: u64) {
+        directory::private()
+            .open(self.dir.join("store.db-wal"))
+            .iter()
+            .for_each(|log| hold(log, bytes));
+    }
+}
+
+/// A file system that cannot do this leaves the store with no reserve, and no worse.
+fn hold(file: &File, bytes: u64) {
+    let _ = fallocate(file, FallocateFlags::KEEP_SIZE, 0, bytes);
+}
