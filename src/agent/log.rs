@@ -2,7 +2,6 @@
 
 use crate::config::ChannelKey;
 use crate::message::text::{count, printable, timestamp};
-use std::collections::BTreeMap;
 use std::fmt;
 use std::time::{Duration, Instant};
 use tracing::{Event, Span, Subscriber};
@@ -50,16 +49,31 @@ where
 }
 
 /// Keeps a trouble that repeats, or that outsiders can cause, from flooding the log.
-#[derive(Default)]
 pub(super) struct Throttle {
-    /// When each recent line was logged.
-    recent: BTreeMap<String, Instant>,
+    /// Each recent line, and when it was logged.
+    recent: Vec<(String, Instant)>,
     held_back: u64,
+    max_lines: usize,
+    allows_repeats: bool,
+}
+
+impl Default for Throttle {
+    fn default() -> Self {
+        Self { recent: Vec::new(), held_back: 0, max_lines: 20, allows_repeats: false }
+    }
 }
 
 impl Throttle {
     const PERIOD: Duration = Duration::from_secs(60);
-    const MAX_LINES: usize = 20;
+
+    /// For events that are news each time, such as a connection.
+    pub fn for_events() -> Self {
+        Self { max_lines: 120, allows_repeats: true, ..Self::default() }
+    }
+
+    pub fn info(&mut self, line: &str) -> bool {
+        self.log(line, |line| tracing::info!("{line}"))
+    }
 
     /// Says whether the line was logged.
     pub fn warn(&mut self, line: &str) -> bool {
@@ -68,12 +82,13 @@ impl Throttle {
 
     /// As [`Throttle::warn`], at any level.
     pub fn log(&mut self, line: &str, write: impl FnOnce(&str)) -> bool {
-        self.recent.retain(|_, logged| logged.elapsed() < Self::PERIOD);
-        if self.recent.contains_key(line) || self.recent.len() >= Self::MAX_LINES {
+        self.recent.retain(|(_, logged)| logged.elapsed() < Self::PERIOD);
+        let is_repeat = !self.allows_repeats && self.recent.iter().any(|(known, _)| known == line);
+        if is_repeat || self.recent.len() >= self.max_lines {
             self.held_back += 1;
             return false;
         }
-        self.recent.insert(line.to_owned(), Instant::now());
+        self.recent.push((line.to_owned(), Instant::now()));
         match std::mem::take(&mut self.held_back) {
             0 => write(line),
             held_back => {

@@ -224,7 +224,7 @@ impl Keeper {
             match self.open() {
                 Ok((open, _)) => {
                     self.state.replace_failure(None);
-                    self.log.log("the store is open again", |line| tracing::info!("{line}"));
+                    self.log.info("the store is open again");
                     return ControlFlow::Continue(open);
                 }
                 Err(error) => self.fail(&error),

@@ -108,7 +108,7 @@ fn parse(
         if !is_body {
             read(&mut headers, &field)?;
             if headers.properties.len() > MAX_PROPERTIES {
-                return Err(Malformed::TooLong("list of properties"));
+                return Err(Malformed::TooMany("properties", MAX_PROPERTIES));
             }
         } else if field.data.len() > MAX_BODY {
             return Err(Malformed::TooLong("body"));

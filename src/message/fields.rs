@@ -15,6 +15,8 @@ pub enum Malformed {
     Invalid(u64),
     #[error("the {0} is missing")]
     Missing(&'static str),
+    #[error("it has more than {1} {0}")]
+    TooMany(&'static str, usize),
     #[error("the {0} is over its size limit")]
     TooLong(&'static str),
     #[error("frame kind {0} is unknown")]
@@ -174,7 +176,7 @@ impl<'a> Record<'a> {
     pub fn new(fields: Fields<'a>) -> Result<Self, Malformed> {
         let fields = fields.take(Self::MAX_FIELDS + 1).collect::<Result<Vec<_>, _>>()?;
         if fields.len() > Self::MAX_FIELDS {
-            return Err(Malformed::TooLong("list of fields"));
+            return Err(Malformed::TooMany("fields", Self::MAX_FIELDS));
         }
         Ok(Self(fields))
     }

@@ -100,7 +100,7 @@ fn properties_over_the_limit_are_refused_both_ways() {
     let mut encoded = Vec::new();
     with(1).write(&mut encoded);
     encoded.extend_from_slice(&most);
-    assert_eq!(Content::decode(encoded.into()), Err(Malformed::TooLong("list of properties")));
+    assert_eq!(Content::decode(encoded.into()), Err(Malformed::TooMany("properties", 1000)));
 }
 
 #[test]

@@ -208,6 +208,8 @@ pub enum StoreError {
         .0.display()
     )]
     Locked(PathBuf),
+    #[error("the disk of {} is too full to open the store; free a few MiB", .0.display())]
+    Full(PathBuf),
     #[error(
         "the store has format {found}, and this xmitq reads {known}; run the xmitq that wrote it"
     )]

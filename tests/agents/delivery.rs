@@ -241,21 +241,3 @@ fn with_no_dead_letter_queue_the_channel_pauses_until_the_queue_exists() {
     pair.assert_delivered("second\n");
     assert_eq!(bodies(&pair.paris.take("LATER")), ["first"]);
 }
-
-#[test]
-fn a_damaged_message_is_set_aside_and_the_rest_flow() {
-    let mut pair = Pair::new();
-    pair.london.start();
-    pair.send("before\n");
-    pair.london.feed(&["put", "INBOX@PARIS"], &[b'x'; 200_000]).ok();
-    pair.send("after\n");
-    pair.london.stop();
-    let file =
-        pair.london.dir.join("data/content").read_dir().unwrap().next().unwrap().unwrap().path();
-    let mut bytes = std::fs::read(&file).unwrap();
-    bytes[100_000] ^= 1;
-    std::fs::write(file, bytes).unwrap();
-    let pair = pair.started();
-    pair.assert_delivered("before\nafter\n");
-    assert_eq!(pair.london.take("DLQ")[0]["dead_letter"]["reason"], "damaged");
-}

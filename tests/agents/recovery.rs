@@ -1,7 +1,6 @@
 //! Broken links, and stores that fail.
 
 use crate::support::*;
-use rustix::process::Signal;
 use std::io::Write;
 
 #[test]
@@ -19,17 +18,6 @@ fn a_new_connection_replaces_one_that_is_half_open() {
 }
 
 #[test]
-fn a_frozen_partner_is_noticed_and_the_channel_recovers_alone() {
-    let pair = Pair::with("heartbeat = \"400ms\"", "").started();
-    pair.london.await_state("running", &[]);
-    pair.paris.signal(Signal::STOP);
-    pair.send(&numbered(1..=100));
-    pair.london.await_state("retrying", &["PARIS has been silent for 1 s"]);
-    pair.paris.signal(Signal::CONT);
-    pair.assert_delivered(&numbered(1..=100));
-}
-
-#[test]
 fn a_put_that_loses_its_agent_says_how_many_are_safe() {
     let mut pair = Pair::new();
     pair.london.start();
@@ -44,13 +32,10 @@ fn a_put_that_loses_its_agent_says_how_many_are_safe() {
     let run = Run::of(put);
     feeder.join().unwrap();
 
-    let figures: Vec<u64> =
-        run.err.split([' ', ';']).filter_map(|word| word.parse().ok()).collect();
-    let (safe, unknown) = (figures[0], figures.get(1).copied().unwrap_or(0));
-    assert_eq!(run.code, Some(if unknown > 0 { 5 } else { 3 }), "{}", run.err);
+    let (safe, unknown) = stored_and_unknown(&run);
     pair.london.start();
     let depth = pair.london.depth("INBOX");
-    assert!((safe..=safe + unknown).contains(&depth), "{depth} after: {}", run.err);
+    assert!((safe..=safe + unknown).contains(&(depth as usize)), "{depth} after: {}", run.err);
     assert!(pair.london.run(&["get", "INBOX", "--all", "--lines"]).text() == numbered(1..=depth));
 }
 

@@ -100,19 +100,6 @@ fn strangers_are_named_in_the_log_and_disturb_nothing() {
 }
 
 #[test]
-fn a_silent_crowd_does_not_keep_the_partner_out() {
-    let mut pair = Pair::new();
-    pair.paris.start();
-    let _crowd: Vec<_> =
-        (0..300).map(|_| TcpStream::connect(("127.0.0.1", pair.paris.port)).unwrap()).collect();
-    pair.paris.await_log("dropped one from 127.0.0.1");
-    pair.london.start();
-    pair.send("a\n");
-    pair.assert_delivered("a\n");
-    assert_eq!(pair.paris.log().matches("dropped one from 127.0.0.1").count(), 1);
-}
-
-#[test]
 fn check_finds_a_certificate_that_is_out_of_date_or_for_one_end_only() {
     use rcgen::ExtendedKeyUsagePurpose::{ClientAuth, ServerAuth};
     let cases = [

@@ -32,6 +32,8 @@ pub(super) struct Supervisor {
     gate: watch::Sender<Gate>,
     backoff: Backoff,
     failures: Throttle,
+    /// Their beginnings and ends.
+    connections: Throttle,
 }
 
 type Pending<T> = Pin<Box<dyn Future<Output = T> + Send + Sync>>;
@@ -95,7 +97,8 @@ impl Supervisor {
         let (backoff, activity) =
             (Backoff::new(def.reconnect_min, def.reconnect_max), Activity::Listening);
         let (culprit, skip, failures) = Default::default();
-        Self { shared, def, board, activity, culprit, skip, gate, backoff, failures }
+        let connections = Throttle::for_events();
+        Self { shared, def, board, activity, culprit, skip, gate, backoff, failures, connections }
     }
 
     pub async fn run(
@@ -320,10 +323,13 @@ impl Supervisor {
         let (peer, user) = (&connection.peer, connection.exits.site.user());
         let security = if peer.identity.is_some() { "TLS" } else { "no TLS" };
         let as_user = user.as_ref().map(|user| format!(", user {user}")).unwrap_or_default();
-        tracing::info!("connected to {} ({}, {security}{as_user})", self.def.partner, peer.address);
+        let line =
+            format!("connected to {} ({}, {security}{as_user})", self.def.partner, peer.address);
+        if self.connections.info(&line) {
+            self.failures = Throttle::default();
+        }
         let expiry = peer.identity.as_ref().and_then(|identity| tls::expiry(&identity.certificate));
         self.board.connected(user, expiry);
-        self.failures = Throttle::default();
         let ((controls, inbox), dialled) =
             (mpsc::unbounded_channel(), connection.exits.site.dialled);
         let running =
@@ -345,7 +351,7 @@ impl Supervisor {
         match kind {
             EndingKind::Blocked if matches!(outcome, Outcome::Ours(_)) => self.block(text),
             EndingKind::Idle => {
-                tracing::info!("disconnected: {text}");
+                self.connections.info(&format!("disconnected: {text}"));
                 // A partner that takes nothing and says that it is idle must not be called in a loop.
                 let wait =
                     if was_healthy { Duration::ZERO } else { self.backoff.next(fastrand::f64()) };
@@ -359,9 +365,9 @@ impl Supervisor {
             _ => {
                 let why = format!("the connection ended: {text}");
                 match kind {
-                    EndingKind::Stopped => tracing::info!("{why}"),
-                    _ => tracing::warn!("{why}"),
-                }
+                    EndingKind::Stopped => self.connections.info(&why),
+                    _ => self.connections.warn(&why),
+                };
                 // A partner that stops in good order owes no call until it has a message.
                 let is_well = kind == EndingKind::Stopped
                     && self.def.start == Start::OnMessage
@@ -406,7 +412,7 @@ impl Supervisor {
             match outcome {
                 Outcome::Ours(Ending { kind: EndingKind::Fault | EndingKind::Blocked, text })
                 | Outcome::Theirs(Ending { kind: EndingKind::Fault, text }) => {
-                    tracing::warn!("the connection ended: {text}")
+                    self.connections.warn(&format!("the connection ended: {text}"));
                 }
                 _ => {}
             }

@@ -27,6 +27,7 @@ pub struct SqliteStore {
     dir: PathBuf,
     files: ContentFiles,
     witness: Witness,
+    /// Is dropped after `db`.
     reserve: Reserve,
     id: StoreId,
     epoch: i64,
@@ -40,7 +41,14 @@ pub struct SqliteStore {
 
 impl SqliteStore {
     pub fn open(dir: &DataDir) -> Result<Self> {
-        let dir = dir.path();
+        let is_full = || fs4::available_space(dir.path()).is_ok_and(|free| free < 1 << 20);
+        Self::load(dir.path()).map_err(|error| match error {
+            StoreError::Database(_) if is_full() => StoreError::Full(dir.path().into()),
+            error => error,
+        })
+    }
+
+    fn load(dir: &Path) -> Result<Self> {
         let (reserve, witness) = (Reserve::open(dir)?, Witness::open(dir)?);
         let seen = witness.read();
         let mut files = ContentFiles::open(dir)?;

@@ -34,7 +34,7 @@ impl Reserve {
     pub fn adjust(&mut self, db: &Connection) -> Result<()> {
         let free = fs4::available_space(&self.dir).unwrap_or(u64::MAX);
         if !self.is_held {
-            self.hold_log(LOG.min(free / 2));
+            self.hold_log(LOG.min(free - free / 8));
         }
         if !self.is_held && free > 4 * SPARE {
             self.is_held = true;
@@ -53,6 +53,13 @@ impl Reserve {
             .open(self.dir.join("store.db-wal"))
             .iter()
             .for_each(|log| hold(log, bytes));
+    }
+}
+
+/// Closing the database deletes its log, and the next start needs that room again.
+impl Drop for Reserve {
+    fn drop(&mut self) {
+        hold(&self.spare, LOG);
     }
 }
 

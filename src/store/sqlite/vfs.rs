@@ -122,6 +122,8 @@ unsafe extern "C" fn read(
     let bytes = unsafe {
         match system(file).xRead.map_or(SQLITE_IOERR, |read| read(file, buffer, len, offset)) {
             SQLITE_OK => std::slice::from_raw_parts_mut(buffer.cast::<u8>(), len as usize),
+            // SQLite would call the database malformed, though the disk may only be away for a moment.
+            SQLITE_IOERR_CORRUPTFS => return SQLITE_IOERR_READ,
             code => return code,
         }
     };

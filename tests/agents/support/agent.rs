@@ -7,11 +7,12 @@ pub struct Agent {
     pub dir: PathBuf,
     pub port: u16,
     process: Option<Child>,
+    preloaded: Option<PathBuf>,
 }
 
 impl Agent {
     pub fn new(dir: PathBuf, port: u16) -> Self {
-        Self { dir, port, process: None }
+        Self { dir, port, process: None, preloaded: None }
     }
 
     #[track_caller]
@@ -87,16 +88,28 @@ impl Agent {
         said.split_once("key id ").unwrap().1[..16].into()
     }
 
-    pub fn start(&mut self) {
+    /// From its next start, a library of `libraries/` takes the place of system calls.
+    pub fn preload(&mut self, name: &str) {
+        let to = self.preloaded.insert(self.dir.join(format!("{name}.so")));
+        compile(&format!("tests/agents/libraries/{name}.c"), &["-shared"], to);
+    }
+
+    /// Does not wait for it to answer.
+    pub fn launch(&mut self) {
         let log = File::options().create(true).append(true).open(self.dir.join("log")).unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_xmitq"));
         let process = command
             .arg("run")
             .current_dir(&self.dir)
             .env_remove("XMITQ_CONFIG")
+            .envs(self.preloaded.iter().map(|library| ("LD_PRELOAD", library)))
             .stderr(log)
             .spawn();
         self.process = Some(process.unwrap());
+    }
+
+    pub fn start(&mut self) {
+        self.launch();
         until("the agent answers", || {
             assert_eq!(
                 self.process.as_mut().unwrap().try_wait().unwrap(),
@@ -122,12 +135,16 @@ impl Agent {
 
     pub fn kill(&mut self) {
         self.signal(Signal::KILL);
-        self.process.take().unwrap().wait().unwrap();
+        self.await_end();
     }
 
     pub fn stop(&mut self) {
         self.signal(Signal::TERM);
-        assert_eq!(self.process.take().unwrap().wait().unwrap().code(), Some(0));
+        assert_eq!(self.await_end(), Some(0));
+    }
+
+    pub fn await_end(&mut self) -> Option<i32> {
+        self.process.take().unwrap().wait().unwrap().code()
     }
 
     pub fn restart(&mut self) {

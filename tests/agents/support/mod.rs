@@ -1,16 +1,21 @@
 //! Agents, made with `init` and driven as a user would.
 
 mod agent;
+mod disk;
 mod library;
+mod load;
 mod net;
 mod process;
 mod proxy;
+pub mod raw;
 
 pub use agent::Agent;
+pub use disk::Disk;
 pub use library::{compile, faulty};
+pub use load::{Load, stored_and_unknown};
 pub use net::*;
 pub use process::Process;
-pub use proxy::{Proxy, Tamper};
+pub use proxy::{Faults, Proxy, Tamper};
 
 use serde_json::Value as Json;
 use std::io::Write;

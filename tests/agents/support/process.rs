@@ -1,6 +1,6 @@
 //! What Linux tells of a process.
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 use std::fs;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,6 +28,14 @@ impl Process {
 
     pub fn memory_kib(self) -> u64 {
         self.status("RssAnon:").unwrap().parse().unwrap()
+    }
+
+    /// An allocation that takes it more than this beyond what it has now will fail, and so end it.
+    pub fn cap_memory(self, mebibytes: u64) {
+        let now: u64 = self.status("VmData:").unwrap().parse().unwrap();
+        let most = Some((now << 10) + (mebibytes << 20));
+        let limit = Rlimit { current: most, maximum: most };
+        prlimit(Pid::from_raw(self.0 as i32), Resource::Data, limit).unwrap();
     }
 
     pub fn descriptors(self) -> usize {

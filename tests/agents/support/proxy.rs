@@ -1,5 +1,6 @@
 //! A link that can be watched and made to go wrong.
 
+use super::raw;
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -8,6 +9,12 @@ use std::sync::{Arc, Mutex, MutexGuard};
 pub struct Faults {
     /// What the answering end sends is lost.
     pub lose_replies: bool,
+    /// Without TLS: of that, only the confirmations are.
+    pub lose_confirmations: bool,
+    /// Without TLS: cuts each connection once it has carried so many messages.
+    pub cut_after: Option<usize>,
+    /// How many each had carried when it ended, while that was set.
+    pub carried: Vec<usize>,
     /// The answering end is not told that the caller has gone.
     pub hide_close: bool,
     /// Flips a bit in this byte of what callers send, counted over all connections.
@@ -83,6 +90,7 @@ fn carry(mut from: TcpStream, mut to: TcpStream, forward: bool, faults: &Mutex<F
     let mut first = [0];
     let by_segment = from.peek(&mut first).is_ok() && first == *b"X";
     to.set_nodelay(true).ok();
+    let mut messages = 0;
     while let Some(mut piece) = next_piece(&mut from, by_segment) {
         let (mut faults, mut tamper) = (faults.lock().unwrap(), None);
         if forward {
@@ -92,7 +100,12 @@ fn carry(mut from: TcpStream, mut to: TcpStream, forward: bool, faults: &Mutex<F
             tamper = faults.tamper_with(&piece);
         } else if faults.lose_replies {
             continue;
+        } else if faults.lose_confirmations && piece.starts_with(b"XMQD") {
+            let kept: Vec<_> =
+                raw::frames(&piece).filter(|frame| frame[0] != raw::CONFIRM).collect();
+            piece = raw::data(&kept.concat());
         }
+        let cut_after = faults.cut_after.filter(|_| forward && piece.starts_with(b"XMQD"));
         drop(faults);
         match tamper {
             Some(Tamper::Flip) => piece[20] ^= 1,
@@ -102,7 +115,15 @@ fn carry(mut from: TcpStream, mut to: TcpStream, forward: bool, faults: &Mutex<F
             None => {}
         }
         to.write_all(&piece).ok();
+        if let Some(most) = cut_after {
+            messages += raw::frames(&piece).filter(|frame| frame[0] == raw::MESSAGE).count();
+            if messages >= most {
+                from.shutdown(Shutdown::Both).ok();
+                break;
+            }
+        }
     }
+    faults.lock().unwrap().carried.extend(Some(messages).filter(|&count| count > 0));
     if !(forward && faults.lock().unwrap().hide_close) {
         to.shutdown(Shutdown::Write).ok();
     }

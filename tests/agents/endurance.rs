@@ -1,0 +1,67 @@
+//! Kills and power cuts at random moments under load. `docs/reliability.md` has the long runs.
+
+use crate::support::*;
+use std::time::Duration;
+
+/// Strikes each end in turn, `setting` times or else twenty. `strike` is also told whether it is PARIS.
+fn endure(mut pair: Pair, setting: &str, strike: impl Fn(&mut Agent, bool)) {
+    let strikes = std::env::var(setting).map_or(20, |number| number.parse().expect(setting));
+    let (load, mut rng, mut in_starts) = (Load::on(&pair), fastrand::Rng::with_seed(0), 0);
+    for is_paris in (0..strikes).map(|n| n % 2 == 1) {
+        load.await_flow();
+        // This spreads the strikes over every step of a commit.
+        std::thread::sleep(Duration::from_micros(rng.u64(..60_000)));
+        let agent = if is_paris { &mut pair.paris } else { &mut pair.london };
+        strike(agent, is_paris);
+        if rng.u8(..5) == 0 {
+            agent.launch();
+            std::thread::sleep(Duration::from_micros(rng.u64(..40_000)));
+            strike(agent, is_paris);
+            in_starts += 1;
+        }
+        agent.start();
+    }
+    println!("{strikes} strikes under load and {in_starts} during a start: {}", load.judge(&pair));
+    for agent in [&pair.london, &pair.paris] {
+        assert_eq!(agent.depth("DLQ"), 0);
+        let log = agent.log();
+        let alarms = ["gone backwards", "forgotten", "damaged", "two copies"];
+        assert_eq!(log.lines().find(|line| alarms.iter().any(|alarm| line.contains(alarm))), None);
+    }
+}
+
+#[test]
+fn kills_lose_nothing() {
+    endure(Pair::new().started(), "XMITQ_KILLS", |agent, _| agent.kill());
+}
+
+#[test]
+#[ignore = "needs root: run tests/disks"]
+fn power_cuts_lose_nothing() {
+    let pair = Pair::new();
+    let disks = [&pair.london, &pair.paris].map(|agent| Disk::new(agent, 1024));
+    endure(pair.started(), "XMITQ_CUTS", |agent, is_paris| {
+        disks[usize::from(is_paris)].cut_power(agent)
+    });
+}
+
+#[test]
+#[ignore = "needs root: run tests/disks"]
+fn a_power_cut_shows_a_missing_sync_and_a_kill_does_not() {
+    let mut pair = Pair::new();
+    let (disk, london) = (Disk::new(&pair.london, 256), &mut pair.london);
+    london.start();
+    london.sh("put INBOX synced").ok();
+    disk.cut_power(london);
+    london.start();
+    london.stop();
+    london.preload("nosync");
+    london.start();
+    london.sh("put INBOX unsynced").ok();
+    london.kill();
+    london.start();
+    assert_eq!(london.depth("INBOX"), 2);
+    disk.cut_power(london);
+    london.start();
+    assert_eq!(bodies(&london.take("INBOX")), ["synced"]);
+}

@@ -1,0 +1,159 @@
+//! Disks that fill, and backlogs larger than memory.
+
+use crate::support::*;
+
+/// So many lines of a kilobyte.
+fn bulk(numbers: std::ops::Range<u64>) -> String {
+    numbers.map(|n| format!("{n:0999}\n")).collect()
+}
+
+fn stored_mebibytes(agent: &Agent) -> u64 {
+    let du =
+        std::process::Command::new("du").args(["-sm", "data"]).current_dir(&agent.dir).output();
+    String::from_utf8(du.unwrap().stdout).unwrap().split('\t').next().unwrap().parse().unwrap()
+}
+
+/// What an empty store keeps: its log, its reserve, and a few free pages.
+const EMPTY_MEBIBYTES: u64 = 32;
+
+#[test]
+fn an_outage_and_a_slow_reader_cost_disk_and_not_memory_and_the_disk_comes_back() {
+    const ROUND: u64 = 10_000;
+    let mut pair = Pair::new();
+    pair.paris.set("INBOX", "max_depth = 10000");
+    pair.london.start();
+    pair.london.process().cap_memory(128);
+    (0..30).for_each(|round| pair.send(&bulk(round * ROUND..(round + 1) * ROUND)));
+    assert!(stored_mebibytes(&pair.london) > 300);
+    pair.paris.start();
+    pair.paris.process().cap_memory(128);
+    pair.london.await_state("paused", &["queue_full"]);
+    for round in 0..30 {
+        let got = pair.paris.sh(&format!("get INBOX --lines --wait 90s --count {ROUND}")).text();
+        assert!(got == bulk(round * ROUND..(round + 1) * ROUND));
+    }
+    for agent in [&pair.london, &pair.paris] {
+        until("the space is given back", || stored_mebibytes(agent) <= EMPTY_MEBIBYTES);
+    }
+}
+
+#[test]
+fn a_database_that_many_small_messages_have_grown_shrinks_again() {
+    let mut pair = Pair::new();
+    pair.london.start();
+    let length = || pair.london.dir.join("data/store.db").metadata().unwrap().len() >> 20;
+    pair.london.process().cap_memory(128);
+    pair.london.feed(&["put", "INBOX", "--lines"], numbered(1..=600_000).as_bytes()).ok();
+    assert!(length() > 15);
+    pair.london.sh("get INBOX --all").ok();
+    until("the database has shrunk", || length() <= 5);
+}
+
+fn assert_full_and_working(agent: &Agent) {
+    agent.sh("put INBOX refused").fails(1, &["disk_full", "nothing was put"]);
+    assert_has(&agent.status()["warnings"].to_string(), &["of disk is free"]);
+    assert!(!agent.log().contains("is closed"), "{}", agent.log());
+}
+
+#[test]
+#[ignore = "needs root: run tests/disks"]
+fn a_sender_with_not_a_block_free_refuses_puts_and_still_starts_sends_and_is_read() {
+    let mut pair = Pair::with("batch_size = 10", "");
+    let disk = Disk::new(&pair.london, 256);
+    pair.london.start();
+    pair.london.stop();
+    std::fs::write(pair.london.dir.join("data/reserve"), "").unwrap();
+    disk.fill();
+    pair.london.sh("run").fails(1, &["too full to open the store; free a few MiB"]);
+    disk.make_room();
+    pair.london.start();
+    pair.send(&numbered(1..=50_000));
+    pair.london.feed(&["put", "INBOX", "--lines"], numbered(1..=50_000).as_bytes()).ok();
+    disk.fill();
+    assert_full_and_working(&pair.london);
+    for part in 0..50 {
+        disk.fill();
+        let got = pair.london.sh("get INBOX --lines --count 1000").text();
+        assert!(got == numbered(part * 1000 + 1..=part * 1000 + 1000));
+        match part {
+            10 => pair.london.kill(),
+            20..25 => pair.london.stop(),
+            _ => continue,
+        }
+        disk.fill();
+        pair.london.start();
+    }
+    disk.fill();
+    pair.paris.start();
+    pair.assert_delivered(&numbered(1..=50_000));
+    assert_full_and_working(&pair.london);
+    disk.make_room();
+    pair.send("again\n");
+    pair.assert_delivered("again\n");
+    pair.london.await_well();
+}
+
+#[test]
+#[ignore = "needs root: run tests/disks"]
+fn a_receiver_with_not_a_block_free_pauses_and_still_sends_and_is_read() {
+    let pair = Pair::new();
+    let (disk, pair) = (Disk::new(&pair.paris, 256), pair.started());
+    pair.paris.sh(&format!("channel stop {BACK}")).ok();
+    pair.paris.sh("put INBOX@LONDON back").ok();
+    pair.send(&numbered(1..=1000));
+    pair.paris.await_depth("INBOX", 1000);
+    disk.fill();
+    pair.send(&numbered(1001..=2000));
+    pair.london.await_state("paused", &["PARIS has paused", "disk_full"]);
+    assert!(pair.paris.sh("get INBOX --all --lines").text() == numbered(1..=1000));
+    pair.paris.sh(&format!("channel start {BACK}")).ok();
+    assert_eq!(pair.london.next("INBOX")["body"], "back");
+    assert_full_and_working(&pair.paris);
+    disk.make_room();
+    pair.assert_delivered(&numbered(1001..=2000));
+    pair.paris.await_well();
+}
+
+#[test]
+#[ignore = "needs root: run tests/disks"]
+fn messages_alone_fill_both_disks_and_a_reader_is_all_that_it_takes() {
+    let pair = Pair::new();
+    let _disks = [&pair.london, &pair.paris].map(|agent| Disk::new(agent, 192));
+    let pair = pair.started();
+    let mut sent = 0;
+    until("both disks are full", || {
+        let lines = bulk(sent..sent + 1000);
+        let run =
+            pair.london.feed(&["put", "INBOX@PARIS", "--lines", "--atomic"], lines.as_bytes());
+        sent += if run.code == Some(0) { 1000 } else { 0 };
+        run.err.contains("disk_full") && pair.london.channel()["state"] == "paused"
+    });
+    assert!(
+        pair.paris.sh(&format!("get INBOX --lines --wait 90s --count {sent}")).text()
+            == bulk(0..sent)
+    );
+    for agent in [&pair.london, &pair.paris] {
+        agent.await_well();
+        assert!(!agent.log().contains("is closed"));
+    }
+    pair.send("again\n");
+    pair.assert_delivered("again\n");
+}
+
+#[test]
+#[ignore = "needs root: run tests/disks"]
+fn a_disk_that_fills_in_the_middle_of_commits_loses_nothing() {
+    let pair = Pair::with("", "put_retry_interval = \"50ms\"");
+    let disks = [&pair.london, &pair.paris].map(|agent| Disk::new(agent, 256));
+    let pair = pair.started();
+    let load = Load::on(&pair);
+    for (disk, agent) in disks.iter().zip([&pair.london, &pair.paris]).cycle().take(20) {
+        load.await_flow();
+        disk.fill();
+        until("a put is refused", || {
+            agent.sh("put DLQ --non-persistent x").err.contains("disk_full")
+        });
+        disk.make_room();
+    }
+    load.judge(&pair);
+}
