@@ -31,8 +31,8 @@ use std::fmt::Write;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-/// How long the healthy phase may take.
-const PATIENCE: Duration = Duration::from_secs(300);
+/// How long the healthy phase may go on with no message moving.
+const PATIENCE: Duration = Duration::from_secs(30);
 /// Far more than any run needs. It ends one that spins while its clock stands still.
 const MAX_STEPS: u64 = 2_000_000;
 
@@ -50,6 +50,8 @@ struct World {
     /// Each with its host.
     clients: BTreeMap<SessionId, (usize, Client)>,
     ledger: Ledger,
+    /// What each disk held when it last changed in the healthy phase, and when that was.
+    held: (Vec<Vec<usize>>, Duration),
     is_drained: bool,
     trace: Option<String>,
 }
@@ -83,7 +85,7 @@ fn run(seed: u64, traced: bool) -> Verdict {
     let mut world = World::new(seed, traced);
     for _ in 0..MAX_STEPS {
         let Some(((now, _), happening)) = world.agenda.pop_first() else { break };
-        if now > world.plan.storm + PATIENCE || (world.is_drained && !world.is_auditing()) {
+        if now > world.held.1 + PATIENCE || (world.is_drained && !world.is_auditing()) {
             break;
         }
         world.now = now;
@@ -109,6 +111,7 @@ impl World {
         let (now, agenda, last_id, ends, clients, ledger, is_drained) = Default::default();
         let (start, trace) = (Instant::now(), traced.then(|| plan.configs.join("\n")));
         let mut world = Self {
+            held: (Vec::new(), plan.storm),
             rng,
             plan,
             start,
@@ -164,8 +167,13 @@ impl World {
 
     /// Mends all that an operator would, until the disks are empty. Then the status must say so too.
     fn inspect(&mut self) {
-        let is_empty = |host: &Host| host.is_up() && host.serials().is_empty();
-        self.is_drained = !self.is_putting() && self.hosts.iter().all(is_empty);
+        let held: Vec<_> = self.hosts.iter().map(Host::serials).collect();
+        self.is_drained = !self.is_putting()
+            && self.hosts.iter().all(Host::is_up)
+            && held.iter().all(Vec::is_empty);
+        if held != self.held.0 {
+            self.held = (held, self.now);
+        }
         self.mend();
         self.soon(300..600, Happening::Inspect);
     }

@@ -22,7 +22,9 @@ fn run_all(seeds: Range<u64>) -> BTreeMap<String, u64> {
                 failures.insert(seed, "it panics".to_owned());
                 continue;
             };
-            failures.extend(verdict.flaws.first().map(|flaw| (seed, format!("{flaw:?}"))));
+            failures.extend(
+                verdict.flaws.first().map(|flaw| (seed, format!("{:.200}", format!("{flaw:?}")))),
+            );
             verdict
                 .tally
                 .into_iter()

@@ -47,7 +47,10 @@ pub struct Load {
 
 /// Some are large enough to be stored in files, and the rest go in rows.
 fn body(lane: usize, n: usize) -> String {
-    format!("{lane} {n} {}", n.to_string().repeat(if n % 499 == 0 { 25_000 } else { n % 20 }))
+    format!(
+        "{lane} {n} {}",
+        n.to_string().repeat(if n.is_multiple_of(499) { 25_000 } else { n % 20 })
+    )
 }
 
 /// How many a put that has failed says are stored, and how many more may be.
