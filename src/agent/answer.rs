@@ -95,9 +95,8 @@ async fn attend(
     let (span, opening) = (channel_span(&def.key()), Opening::Answer(encoded));
     match called.channel(&def.key()) {
         Some(channel) => connect(shared, channel, transport, opening).instrument(span).await,
-        None => return welcome(shared, def, transport, opening).instrument(span).await,
+        None => welcome(shared, def, transport, opening).instrument(span).await,
     }
-    Ok(())
 }
 
 fn find(
@@ -143,14 +142,22 @@ fn unknown(
     format!("{manager} has no channel {name}; both ends must define it under the same name{hint}")
 }
 
-async fn connect(shared: &Arc<Shared>, channel: &Channel, transport: Transport, opening: Opening) {
+async fn connect(
+    shared: &Arc<Shared>,
+    channel: &Channel,
+    transport: Transport,
+    opening: Opening,
+) -> Result<(), String> {
     let def = channel.def();
     let kit = match channel.admit().await {
         Err(_) if def.channel_type == ChannelType::Sender && channel.awaits_manual_start() => {
-            load(shared, &def).await.map_err(|(ending, why)| {
-                tracing::warn!("{why}");
-                ending
-            })
+            match load(shared, &def).await {
+                Ok(kit) => Ok(kit),
+                Err((ending, why)) => {
+                    transport.refuse(ending).await;
+                    return Err(why);
+                }
+            }
         }
         admitted => admitted,
     };
@@ -166,6 +173,7 @@ async fn connect(shared: &Arc<Shared>, channel: &Channel, transport: Transport, 
         },
         Err(ending) => transport.refuse(ending).await,
     }
+    Ok(())
 }
 
 /// A partner that only a pattern names gets a channel once it has passed the security exits.

@@ -63,6 +63,7 @@ impl Storage {
             inbox,
             state: state.clone(),
             log: Throttle::default(),
+            is_logged_closed: false,
         };
         let (open, stopped) = keeper.open()?;
         std::thread::Builder::new().name("store".into()).spawn(move || keeper.run(open))?;
@@ -156,6 +157,8 @@ struct Keeper {
     inbox: Receiver<Mail>,
     state: Arc<State>,
     log: Throttle,
+    /// The last that the log has said of the store is that it is closed.
+    is_logged_closed: bool,
 }
 
 struct Open {
@@ -210,7 +213,7 @@ impl Keeper {
             self.queues.manager
         );
         self.state.replace_failure(Some(failure.clone()));
-        self.log.log(&failure, |line| tracing::error!("{line}"));
+        self.is_logged_closed |= self.log.log(&failure, |line| tracing::error!("{line}"));
     }
 
     fn reopen(&mut self) -> ControlFlow<Sender<()>, Open> {
@@ -224,7 +227,9 @@ impl Keeper {
             match self.open() {
                 Ok((open, _)) => {
                     self.state.replace_failure(None);
-                    self.log.info("the store is open again");
+                    if std::mem::take(&mut self.is_logged_closed) {
+                        tracing::info!("the store is open again");
+                    }
                     return ControlFlow::Continue(open);
                 }
                 Err(error) => self.fail(&error),

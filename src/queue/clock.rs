@@ -1,29 +1,31 @@
 //! Noticing that the wall clock has been set.
 
 use super::Now;
+use super::records::Leap;
 use crate::message::text::duration;
-use std::time::{Duration, Instant};
+use crate::store::{Change, Result, Store};
+use std::time::Duration;
 
 /// Milliseconds. Less than this is drift.
 const JUMP: u64 = 5000;
 
 pub struct Clock {
     last: Now,
-    /// How far it has jumped forwards of late, and when it last did.
-    leap: Option<(u64, Instant)>,
+    leap: Leap,
 }
 
 impl Clock {
-    pub fn new(now: Now) -> Self {
-        Self { last: now, leap: None }
+    pub fn load(store: &mut dyn Store, now: Now) -> Result<Self> {
+        Ok(Self { last: now, leap: Leap::load(store)? })
     }
 
-    pub fn observe(&mut self, now: Now) {
+    /// The change keeps a jump in mind across a restart. `memory` is the longest span for [`Clock::ago`].
+    pub fn observe(&mut self, now: Now, memory: Duration) -> Option<Change> {
         let last = std::mem::replace(&mut self.last, now);
         let expected = last.wall + (now.instant - last.instant).as_millis() as u64;
         let by = now.wall.abs_diff(expected);
         if by < JUMP {
-            return;
+            return None;
         }
         let (way, expiry) =
             if now.wall > expected { ("forwards", "sooner") } else { ("back", "later") };
@@ -31,14 +33,20 @@ impl Clock {
         tracing::warn!(
             "the clock has jumped {way} by {shown}; messages with an expiry reach it that much {expiry}"
         );
-        if now.wall > expected {
-            self.leap = Some((by + self.leap.map_or(0, |(earlier, _)| earlier), now.instant));
-        }
+        (now.wall > expected).then(|| {
+            self.leap = Leap { by: by.saturating_add(self.leapt(expected, memory)), to: now.wall };
+            self.leap.save()
+        })
     }
 
     /// A time of the wall clock that is really at least this long ago, however the clock was set since.
-    pub fn ago(&mut self, span: Duration) -> u64 {
-        self.leap.take_if(|(_, at)| self.last.instant - *at >= span);
-        self.last.wall.saturating_sub(span.as_millis() as u64 + self.leap.map_or(0, |(by, _)| by))
+    pub fn ago(&self, span: Duration) -> u64 {
+        let now = self.last.wall;
+        now.saturating_sub(span.as_millis() as u64).saturating_sub(self.leapt(now, span))
+    }
+
+    /// How far it may have jumped forwards in the `span` before `now`.
+    fn leapt(&self, now: u64, span: Duration) -> u64 {
+        if now.saturating_sub(self.leap.to) < span.as_millis() as u64 { self.leap.by } else { 0 }
     }
 }

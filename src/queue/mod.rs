@@ -163,7 +163,9 @@ impl Manager {
     /// Answers the reads that can be answered. Call it after [`Manager::commit`].
     pub fn serve(&mut self, store: &mut dyn Store, now: Now) -> Result<()> {
         self.stage.begin(store, now);
-        self.clock.observe(now);
+        if let Some(leap) = self.clock.observe(now, self.definitions.dedupe_window) {
+            self.stage.push_synced(leap);
+        }
         self.unfinished = false;
         if self.stage.is_urgent() {
             return Ok(());

@@ -43,7 +43,7 @@ impl Manager {
             random,
             opening: runs.current(),
             openings: Default::default(),
-            clock: clock::Clock::new(now),
+            clock: clock::Clock::load(store, now)?,
             runs,
             stops: records::load_stops(store)?,
             inhibited: records::load_inhibits(store)?,

@@ -366,7 +366,8 @@ fn a_clock_that_jumps_does_not_shorten_the_life_of_a_dedupe_key() {
         node.wait(1);
         node.now.wall = node.now.wall.strict_add_signed(after);
         [1, 55].into_iter().for_each(|seconds| node.wait(seconds));
-        node.put("IN@X", 4, 0);
+        node.crash();
+        node.wait(0);
         assert!(!is_new(&mut node));
         node.wait(11);
         assert!(is_new(&mut node));

@@ -174,7 +174,7 @@ impl World {
         for serial in first..first + self.rng.usize(1..5) {
             let priority = self.rng.u64(..self.plan.priorities).try_into().unwrap();
             let lane = Lane { priority, persistent: is_keyed || self.rng.u8(..8) > 0 };
-            self.ledger.enter(from, to, lane, expires);
+            self.ledger.enter(from, to, lane, expires, queue == "IN");
             messages.push(Fresh {
                 content: content(serial, lane),
                 dedupe_key: is_keyed.then(|| serial.to_string()),

@@ -43,7 +43,10 @@ impl World {
             }
             let message = self.ends.get_mut(&id).unwrap().screening.pop_front();
             verdicts.push(match self.exit_fails(5) {
-                true => Err(Box::new(Reason::RejectedByExit.because("the exit says so"))),
+                true => {
+                    self.ledger.reasons.push(Reason::RejectedByExit);
+                    Err(Box::new(Reason::RejectedByExit.because("the exit says so")))
+                }
                 false => Ok(message.filter(|_| self.rng.bool()).map(Box::new)),
             });
         }

@@ -4,7 +4,7 @@ use super::host::{Downfall, random_id};
 use super::ledger::Excuse;
 use super::*;
 use crate::channel::Input;
-use crate::message::{Name, StoreId};
+use crate::message::{Name, Reason, StoreId};
 use crate::queue::backup_marks;
 use crate::store::simulated::{Failure, Image};
 use crate::store::{Batch, Limit};
@@ -116,6 +116,7 @@ impl World {
                 )
             }
             Fault::Skip if self.ends.get_mut(&end?)?.link()?.skip("an operator") => {
+                self.ledger.reasons.push(Reason::Skipped);
                 self.drive(end?, Input::Tick)
             }
             Fault::Move => self.move_some(route),

@@ -54,6 +54,8 @@ pub enum Excuse {
 #[derive(Default)]
 pub struct Ledger {
     pub has_restores: bool,
+    /// Those for which the run has given cause to make a dead letter.
+    pub reasons: Vec<Reason>,
     /// By serial, which is the order of their puts.
     messages: Vec<Entry>,
     /// In the order in which they were first read.
@@ -68,6 +70,8 @@ struct Entry {
     to: usize,
     lane: Lane,
     may_expire: bool,
+    /// Its destination exists.
+    has_queue: bool,
     /// One for each time that it was put.
     outcomes: Vec<Outcome>,
     sightings: Vec<Sighting>,
@@ -86,13 +90,14 @@ impl Ledger {
         self.messages.len()
     }
 
-    pub fn enter(&mut self, from: usize, to: usize, lane: Lane, may_expire: bool) {
+    pub fn enter(&mut self, from: usize, to: usize, lane: Lane, may_expire: bool, has_queue: bool) {
         let (outcomes, sightings) = Default::default();
         self.messages.push(Entry {
             from,
             to,
             lane,
             may_expire,
+            has_queue,
             outcomes,
             sightings,
             excuse: Excuse::None,
@@ -109,6 +114,12 @@ impl Ledger {
     }
 
     pub fn saw(&mut self, serial: usize, place: Place, fate: Fate) {
+        if let Fate::Dead(reason) = &fate
+            && !matches!(reason, Reason::AlreadyDelivered | Reason::UnknownQueue)
+            && !self.reasons.contains(reason)
+        {
+            self.complain(Flaw::Uncalled, format!("message {serial} is {fate:?} with no cause"));
+        }
         let sightings = &mut self.messages[serial].sightings;
         if sightings
             .iter()
@@ -152,9 +163,10 @@ impl Ledger {
     }
 
     pub fn warned(&mut self, warning: &str) {
-        if !self.has_restores
-            && !["dead letter", "of disk is free"].iter().any(|part| warning.contains(part))
-        {
+        let says = |parts: &[&str]| parts.iter().any(|part| warning.contains(part));
+        let is_caused = says(&["dead letter", "of disk is free"])
+            || (self.has_restores && says(&["has forgotten", "as already_delivered"]));
+        if !is_caused {
             self.complain(Flaw::FalseAlarm, format!("the status warns: {warning}"));
         }
     }
@@ -217,7 +229,8 @@ impl Entry {
     fn allows(&self, seen: &Sighting) -> bool {
         self.outcomes.iter().any(|&outcome| outcome > Outcome::Refused)
             && match seen.fate {
-                Fate::Delivered => seen.place.host == self.to,
+                Fate::Delivered => seen.place.host == self.to && self.has_queue,
+                Fate::Dead(Reason::UnknownQueue) => !self.has_queue,
                 Fate::Expired => self.may_expire,
                 Fate::Dead(Reason::AlreadyDelivered) => self.excuse > Excuse::None,
                 Fate::Dead(_) | Fate::Moved => true,

@@ -126,6 +126,7 @@ impl World {
             is_drained,
             trace,
         };
+        world.ledger.reasons = world.plan.reasons_to_give_up();
         for host in 0..world.hosts.len() {
             world.at(now, Happening::Boot(host));
             world.soon(0..100, Happening::Produce(host));

@@ -1,6 +1,7 @@
 //! What a seed decides before its run begins: who sends to whom, their files, and what may go wrong.
 
 use super::faults::Fault;
+use crate::message::Reason;
 use fastrand::Rng;
 use std::time::Duration;
 
@@ -56,6 +57,22 @@ impl Plan {
             routes,
             configs,
         }
+    }
+
+    /// For which a receiver may make a dead letter, where its retries can end.
+    pub fn reasons_to_give_up(&self) -> Vec<Reason> {
+        let gives_up =
+            |config: &String| config.contains("put_retries") || config.contains("retry_exit");
+        let reasons = [
+            (Reason::QueueFull, true),
+            (Reason::PutInhibited, self.faults.contains(&Fault::Inhibit)),
+            (Reason::DiskFull, self.faults.contains(&Fault::FullDisk)),
+        ];
+        let is_limited = self.configs.iter().any(gives_up);
+        reasons
+            .into_iter()
+            .filter_map(|(reason, can)| (can && is_limited).then_some(reason))
+            .collect()
     }
 
     /// The hosts that a host's messages can reach, directly or through another.

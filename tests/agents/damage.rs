@@ -79,7 +79,7 @@ fn a_flipped_byte_in_every_page_of_the_database_is_mended_and_reported() {
         start if in_message / PAGE == page => in_message.max(start),
         0 => 100,
         start if page % 2 == 0 => start + rng.usize(..8),
-        start => start + PAGE - 25 - rng.usize(..16),
+        start => start + PAGE - 41 - rng.usize(..16),
     };
     flip(&file, (0..pages).map(place));
     let pair = pair.started();
@@ -89,7 +89,13 @@ fn a_flipped_byte_in_every_page_of_the_database_is_mended_and_reported() {
 
 #[test]
 fn a_database_whose_structure_is_wrecked_or_that_is_missing_is_refused_and_not_made_anew() {
-    let harms: [fn(&Path); 4] = [
+    let harms: [fn(&Path); 5] = [
+        // Two sound pages change places.
+        |file| {
+            let mut bytes = fs::read(file).unwrap();
+            bytes[3 * PAGE..5 * PAGE].rotate_left(PAGE);
+            fs::write(file, bytes).unwrap()
+        },
         |file| flip(file, 2 * PAGE + 1..2 * PAGE + 50),
         |file| fs::write(file, &fs::read(file).unwrap()[..3 * PAGE]).unwrap(),
         |file| fs::write(file, "").unwrap(),

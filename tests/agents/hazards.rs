@@ -28,10 +28,18 @@ fn a_partner_that_beats_and_never_confirms_is_shown_dropped_and_called_again() {
     let (proxy, pair) = (pair.proxy(), pair.started());
     pair.london.await_state("running", &[]);
     proxy.faults().lose_confirmations = true;
-    pair.send("a\n");
-    pair.london.await_state("paused", &["PARIS has confirmed nothing for over 3 s"]);
+    // Each new connection settles what has been sent, so one more message stalls it again.
+    let mut sent = 0;
+    until("the status tells", || {
+        if pair.london.depth("PARIS") == 0 {
+            sent = pair.send_more(sent, 1);
+        }
+        let channel = pair.london.channel();
+        channel["state"] == "paused"
+            && channel["reason"] == "PARIS has confirmed nothing for over 3 s"
+    });
     pair.london.await_log("PARIS keeps the link up, but has made no progress for 5 s");
-    pair.assert_delivered("a\n");
+    pair.assert_delivered(&numbered(1..=sent));
 }
 
 #[test]
@@ -114,19 +122,20 @@ fn a_put_that_lands_as_the_idle_link_closes_is_not_stranded() {
     let mut put = spawn(&pair.london.dir, &["put", "INBOX@PARIS", "--lines"]);
     let mut get = spawn(&pair.paris.dir, &["get", "INBOX", "--lines", "--all", "--wait", "90s"]);
     let mut got = std::io::BufRead::lines(std::io::BufReader::new(get.stdout.take().unwrap()));
-    let mut wait = Duration::from_millis(95);
-    for n in 0..60 {
-        // The wait homes in on the moment of the close, from both sides.
-        let closes = || pair.london.log().matches("disconnected: idle").count();
-        let before = closes();
+    let (mut wait, mut had_closed, mut crossings) = (Duration::from_millis(95), false, 0);
+    let (mut numbers, closes) = (1.., || pair.london.log().matches("disconnected: idle").count());
+    // The wait homes in on the moment of the close, from both sides.
+    until("puts have landed just before it and just after", || {
+        let (n, before) = (numbers.next().unwrap(), closes());
         std::thread::sleep(wait);
         std::io::Write::write_all(put.stdin.as_mut().unwrap(), format!("{n}\n").as_bytes())
             .unwrap();
         assert_eq!(got.next().expect("it is stranded").unwrap(), n.to_string());
-        let step = Duration::from_millis(1);
-        wait = if closes() > before { wait - step } else { wait + step };
-    }
-    pair.london.await_log("disconnected: idle");
+        let (has_closed, step) = (closes() > before, Duration::from_millis(1));
+        wait = if has_closed { wait.saturating_sub(step) } else { wait + step };
+        crossings += u32::from(std::mem::replace(&mut had_closed, has_closed) != has_closed);
+        crossings == 20
+    });
     Run::of(put).ok();
     get.kill().and_then(|()| get.wait()).unwrap();
 }
@@ -169,10 +178,11 @@ fn a_clock_that_jumps_moves_expiry_and_nothing_else() {
     };
     pair.london.sh("put INBOX@PARIS once --dedupe-key k").ok();
     pair.assert_delivered("once\n");
+    until("both channels run", || pair.london.row("channels", BACK)["state"] == "running");
     pair.london.sh("put INBOX brief --expiry 1d").ok();
     pair.london.sh("put INBOX lasting --expiry 3d").ok();
     for (offset, way) in [(2 * DAY, "forwards"), (-2 * DAY, "back")] {
-        let connections = pair.london.log().matches("disconnected").count();
+        let connections = pair.london.log().matches("connected to").count();
         set_clock(offset);
         pair.send(&numbered(1..=100));
         pair.london.await_log(&format!("the clock has jumped {way}"));
@@ -180,7 +190,7 @@ fn a_clock_that_jumps_moves_expiry_and_nothing_else() {
         pair.london.sh("get DLQ --wait 1s").fails(4, &[]);
         pair.london.sh("put INBOX@PARIS once --dedupe-key k").ok();
         pair.assert_delivered(&numbered(1..=100));
-        assert_eq!(pair.london.log().matches("disconnected").count(), connections);
+        assert_eq!(pair.london.log().matches("connected to").count(), connections);
     }
     set_clock(-60);
     pair.london.restart();

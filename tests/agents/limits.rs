@@ -26,18 +26,19 @@ fn a_partner_is_refused_at_the_first_sign_of_too_much() {
     let announced = |len: u32| [&[MESSAGE][..], &len.to_be_bytes()].concat();
     let probe = frame(14, &[field(1, "[".repeat(1_000_000))]);
     let cases = [
-        (announced(u32::MAX), "a frame of 4294967295 bytes"),
-        (announced((6 << 20) + 1), "the limit is 6291456"),
-        (message(1, &content(0, &vec![0; (4 << 20) + 1])), "over the agreed size"),
-        (message(1, &content(1001, b"")), "more than 1000 properties"),
-        (frame(8, &[field(99, []).repeat(2_000_000)]), "more than 131072 fields"),
-        (probe, "field 1 has an invalid value"),
+        (b"XMQD\0\x01\0\x01".to_vec(), "a segment of 65537 bytes"),
+        (data(&announced(u32::MAX)), "a frame of 4294967295 bytes"),
+        (data(&announced((6 << 20) + 1)), "the limit is 6291456"),
+        (data(&message(1, &content(0, &vec![0; (4 << 20) + 1]))), "over the agreed size"),
+        (data(&message(1, &content(1001, b""))), "more than 1000 properties"),
+        (data(&frame(8, &[field(99, []).repeat(2_000_000)])), "more than 131072 fields"),
+        (data(&probe), "field 1 has an invalid value"),
     ];
-    for (frames, why) in cases {
+    for (bytes, why) in cases {
         let mut stream = call(&pair.paris);
         stream.write_all(&opening()).unwrap();
         pair.paris.await_state("running", &[]);
-        stream.write_all(&data(&frames)).ok();
+        stream.write_all(&bytes).ok();
         last_words(stream);
         pair.paris.await_state("inactive", &[why]);
     }

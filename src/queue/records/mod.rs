@@ -26,6 +26,7 @@ const KEYS_LEFT: Space = Space(10);
 
 const NAME: &[u8] = b"name";
 const COUNTER: &[u8] = b"counter";
+const LEAP: &[u8] = b"leap";
 const BACKUP: &[u8] = b"backup";
 
 /// No store counts this far, so a record that says so is wrong.
@@ -91,6 +92,27 @@ pub fn counter(last_n: u64) -> Change {
 
 pub fn load_counter(store: &mut dyn Store) -> Result<u64> {
     Ok(load(store, MANAGER, COUNTER, |record| read_n(record, 1))?.unwrap_or(0))
+}
+
+/// The latest jumps forwards of the wall clock, in milliseconds: how far in all, and where it landed.
+#[derive(Default)]
+pub struct Leap {
+    pub by: u64,
+    pub to: u64,
+}
+
+impl Leap {
+    pub fn save(&self) -> Change {
+        set(MANAGER, LEAP, |out| {
+            out.number(1, self.by);
+            out.number(2, self.to);
+        })
+    }
+
+    pub fn load(store: &mut dyn Store) -> Result<Self> {
+        let read = |record: &Record| Ok(Self { by: record.number(1)?, to: record.number(2)? });
+        Ok(load(store, MANAGER, LEAP, read)?.unwrap_or_default())
+    }
 }
 
 /// What tells a backup from its original.

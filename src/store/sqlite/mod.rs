@@ -49,11 +49,12 @@ impl SqliteStore {
     }
 
     fn load(dir: &Path) -> Result<Self> {
-        let (reserve, witness) = (Reserve::open(dir)?, Witness::open(dir)?);
+        Reserve::give_up(dir);
+        let witness = Witness::open(dir)?;
         let seen = witness.read();
         let mut files = ContentFiles::open(dir)?;
         let db = schema::open(&dir.join("store.db"), seen.is_some() || files.any()?)?;
-        let owner = schema::take_ownership(&db)?;
+        let (owner, reserve) = (schema::take_ownership(&db)?, Reserve::open(dir)?);
 
         let seen = seen.filter(|(id, _)| *id == owner.id).map(|(_, commits)| commits);
         let lost_commits = seen.map_or(0, |commits| commits.saturating_sub(owner.commits));

@@ -2,7 +2,6 @@
 //! filled the disk to its last byte.
 
 use super::*;
-use rustix::fs::{FallocateFlags, fallocate};
 use std::fs::File;
 
 /// The log keeps this much for good, and is written over.
@@ -18,7 +17,11 @@ pub struct Reserve {
 }
 
 impl Reserve {
-    /// Gives up the spare, in case opening the store needs it.
+    /// Call it before the database is opened, which may need the room.
+    pub fn give_up(dir: &Path) {
+        let _ = directory::private().truncate(true).open(dir.join("reserve"));
+    }
+
     pub fn open(dir: &Path) -> Result<Self> {
         let path = dir.join("reserve");
         let spare =
@@ -64,6 +67,10 @@ impl Drop for Reserve {
 }
 
 /// A file system that cannot do this leaves the store with no reserve, and no worse.
+#[cfg(target_os = "linux")]
 fn hold(file: &File, bytes: u64) {
-    let _ = fallocate(file, FallocateFlags::KEEP_SIZE, 0, bytes);
+    let _ = rustix::fs::fallocate(file, rustix::fs::FallocateFlags::KEEP_SIZE, 0, bytes);
 }
+
+#[cfg(not(target_os = "linux"))]
+fn hold(_: &File, _: u64) {}

@@ -39,6 +39,11 @@ const SETTINGS: &str = "
     PRAGMA wal_autocheckpoint = 512;
     PRAGMA cell_size_check = ON;";
 
+/// Whether this is the first page of a database that has no seals, which `open` will refuse.
+pub fn is_of_another_format(page: &seal::Page) -> bool {
+    page.starts_with(b"SQLite format 3\0") && page[20] == 0 && page[60..64] != FORMAT.to_be_bytes()
+}
+
 /// `expected` says that the directory shows signs of an earlier store.
 pub fn open(path: &Path, expected: bool) -> Result<Connection> {
     // SQLite would throw away a log that it finds without its database.

@@ -147,8 +147,8 @@ fn no_damage_to_the_database_passes_in_silence() {
         (read_all(&fixture).unwrap(), fastrand::Rng::with_seed(1414));
     let (pages, mut outcomes) = (files[0].1.len() / seal::PAGE, [0; 3]);
     // The header, and then each page's own header and its cells.
-    let places =
-        (0..pages).flat_map(|page| [0, 4, 9, 16_300, 16_350].map(|at| page * seal::PAGE + at));
+    let places = (0..pages)
+        .flat_map(|page| [0, 4, 9, 12_000, 16_300, 16_350].map(|at| page * seal::PAGE + at));
     for (at, len) in (0..100).step_by(3).chain(places).flat_map(|at| [(at, 1), (at, 20)]) {
         files.iter().for_each(|(path, bytes)| fs::write(path, bytes).unwrap());
         fs::remove_file(fixture.path("store.db-wal")).ok();
@@ -201,6 +201,37 @@ fn another_sqlite_may_write_the_log_back() {
     assert!(!crashed.path("store.db-wal").exists());
     let mut store = crashed.open();
     assert_eq!((damage(&mut store), store.take_findings()), (vec![None; 2], vec![]));
+}
+
+#[test]
+fn a_frame_that_a_crash_has_torn_is_no_damage() {
+    let (live, crashed) = (Fixture::new(), Fixture::new());
+    let mut store = live.open();
+    store.commit(&adding(lane(1, 9), 1, vec!["a".into()])).unwrap();
+    for name in ["store.db", "commits"] {
+        fs::copy(live.path(name), crashed.path(name)).unwrap();
+    }
+    let mut log = fs::read(live.path("store.db-wal")).unwrap();
+    // The header of one more frame, over an earlier page of which one word is new.
+    log.extend_from_within(log.len() - seal::PAGE - 24..);
+    *log.iter_mut().nth_back(1000).unwrap() ^= 1;
+    fs::write(crashed.path("store.db-wal"), log).unwrap();
+    let mut store = crashed.open();
+    assert_eq!((damage(&mut store), store.take_findings()), (vec![None], vec![]));
+}
+
+#[test]
+fn a_format_without_seals_is_not_called_damaged() {
+    let (live, crashed) = (Fixture::new(), Fixture::new());
+    let plain = Connection::open(live.path("store.db")).unwrap();
+    let sql = "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; CREATE TABLE entry (n);
+        PRAGMA application_id = 0x584d5153; PRAGMA user_version = 2;";
+    plain.execute_batch(sql).unwrap();
+    for name in ["store.db", "store.db-wal"] {
+        fs::copy(live.path(name), crashed.path(name)).unwrap();
+    }
+    assert!(matches!(SqliteStore::open(&crashed.dir), Err(StoreError::Format { found: 2, .. })));
+    assert!(!crashed.path("reserve").exists());
 }
 
 #[test]

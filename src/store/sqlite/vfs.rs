@@ -3,7 +3,7 @@
 use super::seal::{self, Health, PAGE, Page, SEAL};
 use rusqlite::ffi::*;
 use rusqlite::{Connection, OpenFlags};
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, c_int, c_void};
 use std::path::Path;
 use std::ptr::null_mut;
@@ -12,8 +12,6 @@ use std::sync::Once;
 const NAME: &CStr = c"xmitq";
 /// A frame of the log is a header and a page.
 const FRAME: usize = 24 + PAGE;
-/// Where the first page says how many bytes each page keeps free at its end.
-const RESERVED_AT: usize = 20;
 
 thread_local! {
     static FINDINGS: RefCell<Vec<Health>> = const { RefCell::new(Vec::new()) };
@@ -49,6 +47,37 @@ pub fn make_room_for_seals(db: &Connection) {
 struct Layer {
     methods: sqlite3_io_methods,
     system: sqlite3_io_methods,
+    is_log: bool,
+    /// Where the frame after one that has just been mended begins.
+    after_mended: Cell<Option<i64>>,
+}
+
+impl Layer {
+    fn place(&self, offset: i64) -> u64 {
+        if self.is_log { 0 } else { offset as u64 / PAGE as u64 + 1 }
+    }
+
+    /// Only recovery reads whole frames. The log's end may be torn, so SQLite's checksum decides, and
+    /// a mended frame was really damaged only if SQLite goes on to the next.
+    fn check_frame(&self, page: &mut Page, offset: i64) {
+        let is_mended = seal::check(page, 0) == Health::Mended;
+        if self.after_mended.replace(is_mended.then_some(offset + FRAME as i64)) == Some(offset) {
+            note(Health::Mended);
+        }
+    }
+
+    fn is_usable(&self, page: &mut Page, offset: i64) -> bool {
+        match seal::check(page, self.place(offset)) {
+            Health::Sound => {}
+            Health::Damaged => return super::schema::is_of_another_format(page),
+            found => note(found),
+        }
+        true
+    }
+}
+
+fn note(found: Health) {
+    FINDINGS.with_borrow_mut(|all| all.extend(Some(found).filter(|found| !all.contains(found))));
 }
 
 fn layer_offset(system: &sqlite3_vfs) -> usize {
@@ -97,7 +126,8 @@ unsafe extern "C" fn open_file(
                 xDeviceCharacteristics: Some(characteristics),
                 ..system
             };
-            layer.write(Layer { methods, system });
+            let is_log = flags & SQLITE_OPEN_WAL != 0;
+            layer.write(Layer { methods, system, is_log, after_mended: Cell::default() });
             (*file).pMethods = layer.cast();
         }
         code
@@ -106,9 +136,9 @@ unsafe extern "C" fn open_file(
 
 /// # Safety
 /// `open_file` must have given `file` its methods, and it must be open for as long as the result is used.
-unsafe fn system<'a>(file: *mut sqlite3_file) -> &'a sqlite3_io_methods {
-    // SAFETY: those methods are the first field of a `Layer`.
-    unsafe { &(*(*file).pMethods.cast::<Layer>()).system }
+unsafe fn layer<'a>(file: *mut sqlite3_file) -> &'a Layer {
+    // SAFETY: those methods are the first field of a `Layer`, and one thread at a time uses a file.
+    unsafe { &*(*file).pMethods.cast::<Layer>() }
 }
 
 unsafe extern "C" fn read(
@@ -119,33 +149,25 @@ unsafe extern "C" fn read(
 ) -> c_int {
     // SAFETY: SQLite calls this on an open file that has our methods, with `len` bytes of room, all of
     // which a read that succeeds has filled.
-    let bytes = unsafe {
-        match system(file).xRead.map_or(SQLITE_IOERR, |read| read(file, buffer, len, offset)) {
-            SQLITE_OK => std::slice::from_raw_parts_mut(buffer.cast::<u8>(), len as usize),
+    let (layer, bytes) = unsafe {
+        match layer(file).system.xRead.map_or(SQLITE_IOERR, |read| read(file, buffer, len, offset))
+        {
+            SQLITE_OK => {
+                (layer(file), std::slice::from_raw_parts_mut(buffer.cast::<u8>(), len as usize))
+            }
             // SQLite would call the database malformed, though the disk may only be away for a moment.
             SQLITE_IOERR_CORRUPTFS => return SQLITE_IOERR_READ,
             code => return code,
         }
     };
-    if is_usable(bytes, offset) { SQLITE_OK } else { SQLITE_IOERR_DATA }
-}
-
-fn is_usable(bytes: &mut [u8], offset: i64) -> bool {
-    let len = bytes.len();
-    let Some(page) = bytes.last_chunk_mut().filter(|_| matches!(len, PAGE | FRAME)) else {
-        return true;
-    };
-    match seal::check(page) {
-        Health::Sound => {}
-        // The log is being recovered, and its end may be torn. SQLite's checksum decides.
-        Health::Damaged | Health::ContentDamaged if len == FRAME => {}
-        // It is no database of this format, as its header will show.
-        Health::Damaged if offset == 0 && usize::from(page[RESERVED_AT]) != SEAL => {}
-        Health::Damaged => return false,
-        found => FINDINGS
-            .with_borrow_mut(|all| all.extend(Some(found).filter(|found| !all.contains(found)))),
+    match (bytes.last_chunk_mut(), len as usize) {
+        (Some(page), FRAME) => layer.check_frame(page, offset),
+        (Some(page), PAGE) => {
+            return if layer.is_usable(page, offset) { SQLITE_OK } else { SQLITE_IOERR_DATA };
+        }
+        _ => {}
     }
-    true
+    SQLITE_OK
 }
 
 unsafe extern "C" fn write(
@@ -158,9 +180,9 @@ unsafe extern "C" fn write(
     // sealed copy is as long, and outlives the call.
     unsafe {
         let mut page = (len as usize == PAGE).then(|| buffer.cast::<Page>().read());
-        page.iter_mut().for_each(seal::seal);
+        page.iter_mut().for_each(|page| seal::seal(page, layer(file).place(offset)));
         let buffer = page.as_ref().map_or(buffer, |page| page.as_ptr().cast());
-        system(file).xWrite.map_or(SQLITE_IOERR, |write| write(file, buffer, len, offset))
+        layer(file).system.xWrite.map_or(SQLITE_IOERR, |write| write(file, buffer, len, offset))
     }
 }
 
@@ -168,6 +190,7 @@ unsafe extern "C" fn write(
 unsafe extern "C" fn characteristics(file: *mut sqlite3_file) -> c_int {
     // SAFETY: SQLite calls this on an open file that has our methods.
     unsafe {
-        system(file).xDeviceCharacteristics.map_or(0, |ask| ask(file)) & !SQLITE_IOCAP_SUBPAGE_READ
+        layer(file).system.xDeviceCharacteristics.map_or(0, |ask| ask(file))
+            & !SQLITE_IOCAP_SUBPAGE_READ
     }
 }
