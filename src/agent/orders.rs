@@ -52,7 +52,8 @@ async fn inhibit(
 }
 
 async fn backup(shared: &Shared, by: &str, to: PathBuf) -> Result<Answer, Refusal> {
-    shared.storage.backup(to.clone()).await?;
+    let warn = |why: &Refusal| tracing::warn!("a backup by {by} has failed: {}", why.detail);
+    shared.storage.backup(to.clone()).await.inspect_err(warn)?;
     tracing::info!("{by} has made a backup in {}", to.display());
     Ok(Answer::Done)
 }

@@ -1,8 +1,10 @@
 //! Where `get` and `browse` hand messages: standard output, a folder, or a command.
 
 use super::failure::{Code, cannot};
+use super::terminal::note;
 use super::{Outcome, context, json};
 use crate::client::Browser;
+use crate::message::Reason;
 use crate::message::text::printable;
 use crate::wire::command::Delivery;
 use std::ffi::OsString;
@@ -77,6 +79,14 @@ impl Sink {
                 batch.iter().try_for_each(|delivery| execute(delivery, line, config, *format))
             }
         }
+    }
+}
+
+/// Its body is then the stored bytes, which must not pass for the message.
+fn warn_if_damaged(delivery: &Delivery) {
+    let why = delivery.message.envelope.dead_letter.as_ref().map(|dead| &dead.why);
+    if let Some(why) = why.filter(|why| why.reason == Reason::Damaged) {
+        note(format_args!("warning: {}", printable(&why.detail)));
     }
 }
 
@@ -159,6 +169,7 @@ impl Output {
         loop {
             let batch = browser.next()?;
             shown += batch.len() as u64;
+            batch.iter().for_each(warn_if_damaged);
             match self.write(&batch) {
                 Ok(()) if !batch.is_empty() => {}
                 Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {

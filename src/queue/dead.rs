@@ -37,6 +37,10 @@ impl Manager {
         let Some(name) = self.definitions.dead_letter.clone() else {
             return Err(format!("{} has `dead_letter_queue = false`", self.name));
         };
+        let needed = put::DEAD_LETTER_RESERVE + content.encoded().len() as u64;
+        if self.stage.free_space().is_some_and(|free| free < needed) {
+            return Err(format!("the disk of {} is full", self.name));
+        }
         self.admit_to(&name, Load::of([content])).map_err(|refusal| refusal.detail)
     }
 

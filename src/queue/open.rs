@@ -68,6 +68,7 @@ impl Manager {
         manager.doubt_all_if_restored(store)?;
         manager.claim_name(store)?;
         manager.flush(store)?;
+        manager.hear_findings(store);
         let stops = manager.stops.clone();
         Ok((manager, stops))
     }
@@ -76,17 +77,14 @@ impl Manager {
         store.take_findings().iter().for_each(|finding| self.warn_once(&finding.to_string()));
     }
 
-    /// Takes over the warnings of the manager that had the store before it failed with `error`.
-    pub fn succeed(&mut self, mut earlier: Self, error: &StoreError) {
+    /// Takes over the warnings of the manager that had the store before it failed, and one on that failure.
+    pub fn succeed(&mut self, mut earlier: Self, warning: Option<String>) {
         self.warnings.append(&mut earlier.warnings);
-        // Opening reads little, so it does not show that the damage has gone.
-        if let StoreError::Damaged(_) = error {
-            self.keep_warning(&error.to_string());
-        }
+        warning.iter().for_each(|warning| self.warn_once(warning));
     }
 
     /// Logs it, and it stays in the status until the next start.
-    pub(super) fn warn(&mut self, warning: String) {
+    pub fn warn(&mut self, warning: String) {
         tracing::warn!("{warning}");
         self.keep_warning(&warning);
     }

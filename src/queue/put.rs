@@ -10,6 +10,8 @@ use crate::wire::command::{Fresh, PutOptions, Stored};
 /// Puts are refused below this much free disk, because gets and channels need some
 /// room to make more.
 pub const DISK_RESERVE: u64 = 64 << 20;
+/// Dead letters may use some of that, but not what the store needs to remove messages.
+pub const DEAD_LETTER_RESERVE: u64 = 16 << 20;
 /// Messages times their queues, in one atomic put. It bounds the memory of its commit.
 const MAX_ENTRIES: usize = 500_000;
 
@@ -206,7 +208,7 @@ impl Manager {
         match self.stage.free_space() {
             Some(free) if free < DISK_RESERVE + load.bytes => {
                 Err(Reason::DiskFull.because(format!(
-                    "the disk of {} is nearly full; puts resume when {} more than the message is free",
+                    "the disk of {} is nearly full; a put must leave {} free",
                     self.name,
                     size(DISK_RESERVE)
                 )))

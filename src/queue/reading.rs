@@ -1,6 +1,7 @@
 //! Reading a queue in delivery order: by priority, then by arrival.
 
 use super::*;
+use crate::message::text::{count, timestamp};
 use crate::message::{Content, DeadLetter, Envelope, Headers, MAX_BODY, Message, Priority};
 use crate::store::Entry;
 
@@ -38,6 +39,15 @@ impl Item {
         envelope.dead_letter = Some(Box::new(damage.clone().into()));
         Ok(Self { lane, span, message: Message { envelope, content }, damage: Some(damage) })
     }
+}
+
+/// When a damaged message came may be all that is left to know it by.
+fn dated(store: &mut dyn Store, queue: &Queue, mut item: Item) -> Result<Item> {
+    let head = store.heads(queue.key(item.lane), Span::only(item.n()), 1)?.pop();
+    if let (Some(damage), Some(head)) = (&mut item.damage, head) {
+        damage.detail += &format!("; it came at {}", timestamp(head.arrived));
+    }
+    Ok(item)
 }
 
 fn decode(entry: &Entry) -> std::result::Result<Message, crate::message::fields::Malformed> {
@@ -133,20 +143,25 @@ impl Manager {
             lane.cursor = lane.cursor.max(lane.newest.min(self.stage.committed_n()));
         }
         items.retain(|item| !queue.lane(item.lane).leased.contains(&item.n()));
-        for item in items.extract_if(.., |item| item.damage.is_some()) {
-            if let Some(damage) = item.damage.clone() {
-                tracing::error!(
-                    "{}; what is left of it is on {}",
-                    damage.detail,
-                    self.definitions.set_aside
-                );
-                self.move_aside(name, item, damage.into());
-            }
-        }
+        let damaged = items.extract_if(.., |item| item.damage.is_some());
+        let damaged: Result<Vec<_>> = damaged.map(|item| dated(store, queue, item)).collect();
+        self.set_damaged_aside(name, damaged?);
         let now = self.stage.wall();
         let expired = items.extract_if(.., |item| item.message.envelope.has_lapsed(now)).collect();
         self.expire(name, expired);
         Ok(items)
+    }
+
+    fn set_damaged_aside(&mut self, from: &Name, items: Vec<Item>) {
+        if let Some(first) = items.first().and_then(|item| item.damage.as_ref()) {
+            let (all, aside) = (count(items.len(), "damaged message"), &self.definitions.set_aside);
+            tracing::error!("moved what is left of {all} to {aside}; the first: {}", first.detail);
+        }
+        for mut item in items {
+            if let Some(damage) = item.damage.take() {
+                self.move_aside(from, item, damage.into());
+            }
+        }
     }
 
     pub(super) fn move_aside(&mut self, from: &Name, item: Item, dead: DeadLetter) {

@@ -170,7 +170,7 @@ pub enum Damage {
     Missing,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Finding {
     #[error(
         "the store has gone backwards by {}: its log was damaged, or it was copied while in use; \
@@ -186,15 +186,21 @@ pub enum Finding {
     #[error("a damaged page of the store has been mended, and nothing was lost; check the disk")]
     MendedPage,
     #[error(
-        "a page of the store is damaged, and the messages that it has harmed become dead letters; check the disk"
+        "the database had a damaged page, and has been rebuilt; any message that was hit becomes a dead letter; \
+         check the disk, and then delete the old database, {}",
+        .0.display()
     )]
-    DamagedContent,
+    Rebuilt(PathBuf),
+    #[error("{} is missing, so its messages become dead letters, in a backup too", .0.display())]
+    MissingFile(PathBuf),
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("cannot use {}: {cause}", path.display())]
     Io { path: PathBuf, cause: std::io::Error },
+    #[error("cannot copy {} to {}: {cause}", from.display(), to.display())]
+    Copy { from: PathBuf, to: PathBuf, cause: std::io::Error },
     /// The one error after which the store may still be used.
     #[error(
         "cannot read {}: {cause}; mend that, or move the file away to give up on its messages",
@@ -208,7 +214,7 @@ pub enum StoreError {
         .0.display()
     )]
     Locked(PathBuf),
-    #[error("the disk of {} is too full to open the store; free a few MiB", .0.display())]
+    #[error("the disk of {} is too full to open the store; make room", .0.display())]
     Full(PathBuf),
     #[error(
         "the store has format {found}, and this xmitq reads {known}; run the xmitq that wrote it"
@@ -224,6 +230,9 @@ pub enum StoreError {
     Missing(PathBuf),
     #[error("the store is damaged: {0}; restore the data directory from a copy")]
     Damaged(String),
+    /// Rebuilding the database may get past it.
+    #[error("a page of the database is damaged")]
+    BadPage,
     #[error("{} is not empty, and a backup overwrites nothing; name a new folder", .0.display())]
     Occupied(PathBuf),
     #[error("another process has opened the store, so this one may no longer write")]

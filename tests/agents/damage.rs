@@ -40,7 +40,7 @@ fn assert_warns(pair: &Pair, words: &str) {
 }
 
 fn assert_middle_is_set_aside(pair: Pair) {
-    let pair = pair.started();
+    pair.london.await_log("damaged message");
     pair.assert_delivered("before\nafter\n");
     assert_warns(&pair, "dead letter");
     assert_eq!(reasons(&pair.london.dead_letters(1)), ["damaged"]);
@@ -54,8 +54,11 @@ fn a_message_in_a_file_that_is_changed_cut_short_or_missing_is_set_aside() {
         |file| fs::remove_dir_all(file.parent().unwrap()).unwrap(),
     ];
     for harm in harms {
-        let pair = holding(&"x".repeat(200_000), Agent::stop);
+        let mut pair = holding(&"x".repeat(200_000), Agent::stop);
         harm(content_file(&pair));
+        pair.london.start();
+        assert_has(&pair.london.sh("browse PARIS").ok().err, &["a message on PARIS is damaged"]);
+        pair.paris.start();
         assert_middle_is_set_aside(pair);
     }
 }
@@ -65,7 +68,88 @@ fn a_message_in_the_database_that_cannot_be_mended_is_set_aside() {
     let pair = holding("in the middle of the three", Agent::stop);
     let at = find(&data(&pair, "store.db"), "in the middle");
     flip(&data(&pair, "store.db"), at..at + 20);
-    assert_middle_is_set_aside(pair);
+    assert_middle_is_set_aside(pair.started());
+}
+
+/// LONDON is down, and holds these in INBOX, in rows. One block of those is zeros.
+fn with_a_block_wiped(lines: &[String]) -> Pair {
+    let mut pair = Pair::new();
+    pair.london.start();
+    for lines in lines.chunks(100) {
+        pair.london.feed(&["put", "INBOX", "--lines"], lines.join("\n").as_bytes()).ok();
+    }
+    pair.london.stop();
+    let file = data(&pair, "store.db");
+    let (block, mut bytes) = (find(&file, &lines[200]) / 4096, fs::read(&file).unwrap());
+    bytes[block * 4096..][..4096].fill(0);
+    fs::write(file, bytes).unwrap();
+    pair
+}
+
+#[test]
+fn a_wiped_block_costs_only_the_messages_near_it_whether_a_reader_or_a_backup_finds_it() {
+    let lines: Vec<_> = (0..400).map(|n| format!("line {n:0200}")).collect();
+    for finder in ["browse INBOX", "backup copy"] {
+        let mut pair = with_a_block_wiped(&lines);
+        pair.london.start();
+        assert_ne!(pair.london.sh(finder).code, Some(0));
+        pair.london.await_log("has been rebuilt");
+        assert_warns(&pair, "has been rebuilt");
+        pair.london.sh("backup copy").ok();
+        pair.london.stop();
+        pair.london.copy_data("copy", "data");
+        pair.london.start();
+        let got = pair.london.sh("get INBOX --all --lines").text();
+        let (mut rest, lost) = (lines.iter(), lines.len() - got.lines().count());
+        assert!(got.lines().all(|line| rest.any(|sent| sent == line)) && (1..100).contains(&lost));
+        let dead = pair.london.dead_letters(lost);
+        assert_has(&dead[0]["dead_letter"]["detail"].to_string(), &["is damaged", "it came at 2"]);
+        assert_eq!(pair.london.log().matches("damaged message").count(), 1);
+    }
+}
+
+#[test]
+fn a_backup_tells_of_a_missing_file_and_one_that_fails_leaves_nothing() {
+    let mut pair = holding(&"x".repeat(200_000), Agent::stop);
+    let file = content_file(&pair);
+    fs::remove_file(&file).and_then(|()| fs::create_dir(&file)).unwrap();
+    pair.london.start();
+    pair.london.sh("backup copy").fails(1, &["cannot copy data/content/"]);
+    fs::remove_dir(file).unwrap();
+    pair.london.sh("backup copy").ok();
+    assert_warns(&pair, "is missing, so its messages become dead letters");
+}
+
+#[test]
+fn no_put_is_acknowledged_into_a_file_that_has_been_deleted() {
+    let (mut pair, large) = (Pair::new(), "x".repeat(200_000) + "\n");
+    pair.london.start();
+    pair.send(&large);
+    fs::remove_file(content_file(&pair)).unwrap();
+    pair.send(&large);
+    fs::remove_file(data(&pair, "store.db-wal")).unwrap();
+    assert_ne!(pair.london.sh("put INBOX@PARIS lost").code, Some(0));
+    pair.london.await_log("the store is open again");
+    pair.london.kill();
+    let pair = pair.started();
+    pair.assert_delivered(&large);
+    assert_eq!(reasons(&pair.london.dead_letters(1)), ["damaged"]);
+}
+
+#[test]
+fn a_first_run_that_has_lost_its_log_and_its_count_is_reported() {
+    let mut pair = holding("middle", Agent::kill);
+    ["commits", "store.db-wal"].iter().for_each(|name| fs::remove_file(data(&pair, name)).unwrap());
+    pair.london.start();
+    assert_warns(&pair, "`commits` was missing");
+}
+
+#[test]
+fn a_page_that_is_read_only_at_the_start_is_reported_too() {
+    let mut pair = holding("middle", Agent::stop);
+    flip(&data(&pair, "store.db"), [3 * PAGE + 4]);
+    pair.london.start();
+    assert_warns(&pair, "has been mended");
 }
 
 #[test]

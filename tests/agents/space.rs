@@ -64,7 +64,7 @@ fn a_sender_with_not_a_block_free_refuses_puts_and_still_starts_sends_and_is_rea
     pair.london.stop();
     std::fs::write(pair.london.dir.join("data/reserve"), "").unwrap();
     disk.fill();
-    pair.london.sh("run").fails(1, &["too full to open the store; free a few MiB"]);
+    pair.london.sh("run").fails(1, &["too full to open the store; make room"]);
     disk.make_room();
     pair.london.start();
     pair.send(&numbered(1..=50_000));
@@ -76,9 +76,9 @@ fn a_sender_with_not_a_block_free_refuses_puts_and_still_starts_sends_and_is_rea
         let got = pair.london.sh("get INBOX --lines --count 1000").text();
         assert!(got == numbered(part * 1000 + 1..=part * 1000 + 1000));
         match part {
-            10 => pair.london.kill(),
-            20..25 => pair.london.stop(),
-            _ => continue,
+            ..10 => continue,
+            _ if part % 2 == 0 => pair.london.kill(),
+            _ => pair.london.stop(),
         }
         disk.fill();
         pair.london.start();
@@ -156,4 +156,22 @@ fn a_disk_that_fills_in_the_middle_of_commits_loses_nothing() {
         disk.make_room();
     }
     load.judge(&pair);
+}
+
+#[test]
+#[ignore = "needs root: run tests/disks"]
+fn dead_letters_wait_for_room_and_leave_the_reserve_alone() {
+    let mut pair = Pair::with("", "max_message_size = \"500B\"");
+    let disk = Disk::new(&pair.london, 256);
+    pair.london.start();
+    pair.london.sh("put INBOX here").ok();
+    pair.send(&(bulk(0..30_000) + "small\n"));
+    disk.fill();
+    pair.paris.start();
+    pair.london.await_state("paused", &["cannot become a dead letter", "disk of LONDON is full"]);
+    assert_eq!(pair.london.next("INBOX")["body"], "here");
+    assert_full_and_working(&pair.london);
+    disk.make_room();
+    pair.assert_delivered("small\n");
+    assert_eq!(pair.london.depth("DLQ"), 30_000);
 }

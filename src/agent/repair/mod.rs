@@ -43,7 +43,7 @@ pub async fn run(shared: &Shared, by: &str, order: Repair) -> Checked<Repaired> 
     let mut repairer = Repairer { order: &order, queue, session, passage, fixes, outcome };
     let ended = repairer.work().await;
     if !order.dry_run {
-        repairer.log(by);
+        repairer.log(by, ended.as_ref().err());
     }
     ended.map(|()| repairer.outcome)
 }
@@ -130,7 +130,7 @@ impl Repairer<'_> {
         self.outcome.left.entry(reason).or_insert((0, detail)).0 += 1;
     }
 
-    fn log(&self, by: &str) {
+    fn log(&self, by: &str, failure: Option<&Refusal>) {
         let (Repair { selection, remedy, .. }, queue) = (self.order, &self.queue);
         let done = count(self.outcome.done, "message");
         let deed = match remedy {
@@ -150,8 +150,9 @@ impl Repairer<'_> {
             ", ",
         );
         let left: u64 = self.outcome.left.values().map(|(count, _)| count).sum();
+        let rest = failure.map_or(format!("left {left}"), |why| format!("got no further: {why}"));
         tracing::warn!(
-            "{by} has {deed}, and left {left} (chosen: {})",
+            "{by} has {deed}, and {rest} (chosen: {})",
             if chosen.is_empty() { "all" } else { &chosen }
         );
     }

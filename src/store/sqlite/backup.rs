@@ -11,34 +11,51 @@ use std::sync::Arc;
 pub struct Backup {
     from: PathBuf,
     id: StoreId,
+    /// Open from the start, so that the database is not rebuilt under it.
+    original: Connection,
+    findings: Sender<Finding>,
     _pin: Arc<()>,
 }
 
 impl SqliteStore {
-    pub fn backup(&self) -> Backup {
-        Backup { from: self.dir.clone(), id: self.id, _pin: self.files.pin() }
+    pub fn backup(&self) -> Result<Backup> {
+        let original = vfs::open(&self.dir.join("store.db"), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
+        original.execute_batch("PRAGMA query_only = ON; PRAGMA schema_version")?;
+        let (from, findings, _pin) = (self.dir.clone(), self.findings.0.clone(), self.files.pin());
+        Ok(Backup { from, id: self.id, original, findings, _pin })
     }
 }
 
 impl Backup {
-    /// `changes` are made in the copy alone. The database gets its name last, so a copy that was
-    /// cut short does not open.
+    /// `changes` are made in the copy alone. One that fails leaves the folder empty.
     pub fn write(self, to: &Path, changes: Vec<Change>) -> Result<()> {
         if fs::read_dir(to).is_ok_and(|mut entries| entries.next().is_some()) {
             return Err(StoreError::Occupied(to.into()));
         }
-        let (_lock, witness) = (DataDir::lock(to)?, Witness::open(to)?);
+        let _lock = DataDir::lock(to)?;
+        let written = self.fill(to, changes);
+        if vfs::take_mended() {
+            let _ = self.findings.send(Finding::MendedPage);
+        }
+        if written.is_err() {
+            let _ = fs::remove_dir_all(to.join("content"));
+            for name in ["partial.db", "partial.db-wal", "partial.db-shm", "commits", "lock"] {
+                let _ = fs::remove_file(to.join(name));
+            }
+        }
+        written
+    }
+
+    /// The database gets its name last, so a copy that was cut short does not open.
+    fn fill(&self, to: &Path, changes: Vec<Change>) -> Result<()> {
+        let witness = Witness::open(to)?;
         witness.write(self.id, 0)?;
         witness.sync()?;
         let (partial, mut files) = (to.join("partial.db"), ContentFiles::open(to)?);
         let copy = self.copy_database(&partial)?;
         let originals = ContentFiles::open(&self.from)?;
         for id in read::file_ids(&copy)? {
-            let (from, to) = (originals.path(id), files.path(id));
-            let mut original = File::open(&from).map_err(at(from))?;
-            let copied = File::create_new(&to)
-                .and_then(|mut file| std::io::copy(&mut original, &mut file).and(file.sync_all()));
-            copied.map_err(at(to))?;
+            self.copy_file(originals.path(id), &files.path(id))?;
         }
         directory::sync_directory(&to.join("content"))?;
         write::apply(&copy, &mut files, &Batch { changes, ..Batch::default() })?;
@@ -48,13 +65,25 @@ impl Backup {
         directory::sync_directory(to)
     }
 
+    fn copy_file(&self, from: PathBuf, to: &Path) -> Result<()> {
+        let copied = File::open(&from).and_then(|mut original| {
+            let mut copy = File::create_new(to)?;
+            std::io::copy(&mut original, &mut copy).and(copy.sync_all())
+        });
+        match copied {
+            Err(_) if from.try_exists().is_ok_and(|exists| !exists) => {
+                let _ = self.findings.send(Finding::MissingFile(from));
+                Ok(())
+            }
+            copied => copied.map_err(|cause| StoreError::Copy { from, to: to.into(), cause }),
+        }
+    }
+
     /// One step is one read transaction, which does not hold up the writer.
     fn copy_database(&self, to: &Path) -> Result<Connection> {
         directory::private().create_new(true).open(to).map_err(at(to))?;
-        let original = self.from.join("store.db");
-        let original = vfs::open(&original, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
         let mut copy = vfs::open(to, OpenFlags::default())?;
-        let step = rusqlite::backup::Backup::new(&original, &mut copy)?.step(-1)?;
+        let step = rusqlite::backup::Backup::new(&self.original, &mut copy)?.step(-1)?;
         match step {
             StepResult::Done => Ok(copy),
             _ => Err(StoreError::Database("it is locked by another program".into())),

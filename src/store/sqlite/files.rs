@@ -65,7 +65,10 @@ impl ContentFiles {
     /// one had to be made, and the offset of the first.
     pub fn append(&mut self, contents: &[Bytes], new_id: i64) -> Result<(i64, u64)> {
         let len: u64 = contents.iter().map(|content| content.len() as u64).sum();
-        if self.active.as_ref().is_some_and(|active| active.size + len > FILE_SIZE) {
+        // What is added to a file that someone has deleted would be lost with it.
+        let is_over =
+            |active: &Active| active.size + len > FILE_SIZE || !self.path(active.id).exists();
+        if self.active.as_ref().is_some_and(is_over) {
             self.sync()?;
             self.retire_if_unused();
             self.active = None;

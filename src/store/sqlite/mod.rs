@@ -4,6 +4,7 @@
 mod backup;
 mod files;
 mod read;
+mod rebuild;
 mod reserve;
 mod schema;
 mod seal;
@@ -20,6 +21,7 @@ use files::ContentFiles;
 use reserve::Reserve;
 use rusqlite::Connection;
 use std::path::Path;
+use std::sync::mpsc::{Receiver, Sender, channel};
 use witness::Witness;
 
 pub struct SqliteStore {
@@ -31,8 +33,8 @@ pub struct SqliteStore {
     reserve: Reserve,
     id: StoreId,
     epoch: i64,
-    /// From opening it.
-    findings: Vec<Finding>,
+    /// From opening it, and from backups.
+    findings: (Sender<Finding>, Receiver<Finding>),
     /// SQLite accepts commits after a failed sync. This store does not.
     failed: bool,
     /// The setting that SQLite has now.
@@ -65,24 +67,27 @@ impl SqliteStore {
             witness.sync()?;
         }
         directory::sync_directory(dir)?;
-        let findings = match (seen, lost_commits) {
-            (None, _) if owner.commits > 0 => vec![Finding::NoWitness],
-            (_, 0) => Vec::new(),
-            (_, lost) => vec![Finding::LostCommits(lost)],
+        let (id, epoch, dir, findings) = (owner.id, owner.epoch, dir.to_owned(), channel());
+        let _ = match (seen, lost_commits) {
+            (None, _) if owner.commits > 0 => findings.0.send(Finding::NoWitness),
+            (_, 0) => Ok(()),
+            (_, lost) => findings.0.send(Finding::LostCommits(lost)),
         };
-        let (id, epoch, dir) = (owner.id, owner.epoch, dir.to_owned());
-        Ok(Self {
-            db,
-            dir,
-            files,
-            witness,
-            reserve,
-            id,
-            epoch,
-            findings,
-            failed: false,
-            syncing: true,
-        })
+        let (failed, syncing) = (false, true);
+        let mut store =
+            Self { db, dir, files, witness, reserve, id, epoch, findings, failed, syncing };
+        if owner.commits == 0 {
+            // So that the database alone shows that there has been a witness.
+            store.transact(true, |_, _| Ok(()))?;
+            schema::checkpoint(&store.db)?;
+        }
+        Ok(store)
+    }
+
+    /// Writing to a file that has been deleted succeeds, and is lost at the next start.
+    fn check_files_remain(&self) -> Result<()> {
+        let mut paths = ["store.db", "store.db-wal"].into_iter().map(|name| self.dir.join(name));
+        paths.try_for_each(|path| path.metadata().map(drop).map_err(at(path)))
     }
 
     /// Runs `change` in a transaction that only the current owner can commit.
@@ -97,6 +102,7 @@ impl SqliteStore {
         if std::mem::replace(&mut self.syncing, sync) != sync {
             self.db.pragma_update(None, "synchronous", if sync { "FULL" } else { "NORMAL" })?;
         }
+        self.check_files_remain()?;
         self.reserve.adjust(&self.db)?;
         let transaction = self.db.transaction()?;
         let commits = schema::count_commit(&transaction, self.epoch)?;
@@ -121,11 +127,11 @@ impl Store for SqliteStore {
     }
 
     fn take_findings(&mut self) -> Vec<Finding> {
-        let of_pages = vfs::take_findings().into_iter().map(|health| match health {
-            seal::Health::Mended => Finding::MendedPage,
-            _ => Finding::DamagedContent,
-        });
-        self.findings.drain(..).chain(of_pages).collect()
+        self.findings
+            .1
+            .try_iter()
+            .chain(vfs::take_mended().then_some(Finding::MendedPage))
+            .collect()
     }
 
     fn commit(&mut self, batch: &Batch) -> Result<()> {
@@ -187,9 +193,8 @@ impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
         use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
         match error.sqlite_error().map(|error| (error.code, error.extended_code.get())) {
-            Some((DatabaseCorrupt | NotADatabase, _)) => Self::Damaged(error.to_string()),
-            Some((_, rusqlite::ffi::SQLITE_IOERR_DATA)) => {
-                Self::Damaged("a page of its database fails its checksum".into())
+            Some((DatabaseCorrupt | NotADatabase, _) | (_, rusqlite::ffi::SQLITE_IOERR_DATA)) => {
+                Self::BadPage
             }
             _ => Self::Database(error.into()),
         }

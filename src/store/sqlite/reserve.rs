@@ -8,6 +8,8 @@ use std::fs::File;
 pub const LOG: u64 = 16 << 20;
 /// More than a checkpoint can add to the database.
 const SPARE: u64 = 10 << 20;
+/// This much is kept even then, for the files that a start makes.
+const STARTER: u64 = 256 << 10;
 
 pub struct Reserve {
     dir: PathBuf,
@@ -26,6 +28,7 @@ impl Reserve {
         let path = dir.join("reserve");
         let spare =
             directory::private().create(true).truncate(true).open(&path).map_err(at(path))?;
+        hold(&spare, STARTER);
         Ok(Self { dir: dir.into(), spare, is_held: false })
     }
 
@@ -37,7 +40,7 @@ impl Reserve {
     pub fn adjust(&mut self, db: &Connection) -> Result<()> {
         let free = fs4::available_space(&self.dir).unwrap_or(u64::MAX);
         if !self.is_held {
-            self.hold_log(LOG.min(free - free / 8));
+            self.hold_log(LOG.min(free));
         }
         if !self.is_held && free > 4 * SPARE {
             self.is_held = true;
@@ -45,6 +48,7 @@ impl Reserve {
         } else if self.is_held && free < SPARE {
             self.is_held = false;
             self.spare.set_len(0).map_err(at(self.dir.join("reserve")))?;
+            hold(&self.spare, STARTER);
         }
         // The commit then has the whole of the log to itself.
         if self.is_held { Ok(()) } else { schema::checkpoint(db) }

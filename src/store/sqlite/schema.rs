@@ -8,7 +8,6 @@ pub const FORMAT: u32 = 3;
 /// "XMQS"
 const APPLICATION_ID: u32 = 0x584d_5153;
 
-/// Only `content` may have rowids: that is how a damaged page is known to hold nothing else.
 const TABLES: &str = "
     CREATE TABLE store (
         id BLOB PRIMARY KEY, epoch INTEGER NOT NULL, commits INTEGER NOT NULL) WITHOUT ROWID;

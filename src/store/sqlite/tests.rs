@@ -126,7 +126,7 @@ fn fill(store: &mut SqliteStore) {
 
 /// The entries, all else that a store can tell, and what it has found wrong.
 fn read_all(fixture: &Fixture) -> Result<(Vec<Entry>, String, Vec<Finding>)> {
-    vfs::take_findings();
+    vfs::take_mended();
     let (mut store, lane, all) = (SqliteStore::open(&fixture.dir)?, lane(1, 9), Span::after(0));
     let rest = (
         store.depths(lane.queue)?,
@@ -154,8 +154,14 @@ fn no_damage_to_the_database_passes_in_silence() {
         fs::remove_file(fixture.path("store.db-wal")).ok();
         let mut damaged = files[0].1.clone();
         damaged[at..at + len].iter_mut().for_each(|byte| *byte ^= rng.u8(1..));
-        fs::write(&files[0].0, damaged).unwrap();
-        match read_all(&fixture) {
+        fs::write(&files[0].0, &damaged).unwrap();
+        let is_rebuilt = matches!(read_all(&fixture), Err(StoreError::BadPage));
+        files[1..].iter().for_each(|(path, bytes)| fs::write(path, bytes).unwrap());
+        fs::write(&files[0].0, &damaged).unwrap();
+        fs::remove_file(fixture.path("store.db-wal")).ok();
+        let rebuilt =
+            if is_rebuilt { SqliteStore::rebuild(&fixture.dir).map(drop) } else { Ok(()) };
+        match rebuilt.and_then(|()| read_all(&fixture)) {
             Ok((found, found_rest, findings)) => {
                 let harmed = found.iter().filter(|entry| entry.damage.is_some()).count();
                 assert!(
@@ -163,10 +169,7 @@ fn no_damage_to_the_database_passes_in_silence() {
                     "{at}+{len}"
                 );
                 assert!(found_rest == rest && found.len() == entries.len(), "{at}+{len}");
-                assert!(
-                    harmed == 0 || (len > 1 && findings == [Finding::DamagedContent]),
-                    "{at}+{len}"
-                );
+                assert!(harmed == 0 || (len > 1 && is_rebuilt), "{at}+{len}");
                 outcomes[0] += usize::from(findings == [Finding::MendedPage]);
                 outcomes[1] += usize::from(harmed > 0);
             }
@@ -299,7 +302,7 @@ fn no_content_file_goes_while_a_backup_is_under_way() {
     let fixture = Fixture::new();
     fixture.open().commit(&adding(lane(1, 9), 1, vec![bulk(1)])).unwrap();
     let mut store = fixture.open();
-    let backup = store.backup();
+    let backup = store.backup().unwrap();
     store
         .commit(&changing(vec![Change::Remove { lane: lane(1, 9), span: Span::after(0) }]))
         .unwrap();

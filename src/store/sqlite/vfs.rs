@@ -3,7 +3,7 @@
 use super::seal::{self, Health, PAGE, Page, SEAL};
 use rusqlite::ffi::*;
 use rusqlite::{Connection, OpenFlags};
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::ffi::{CStr, c_int, c_void};
 use std::path::Path;
 use std::ptr::null_mut;
@@ -14,12 +14,21 @@ const NAME: &CStr = c"xmitq";
 const FRAME: usize = 24 + PAGE;
 
 thread_local! {
-    static FINDINGS: RefCell<Vec<Health>> = const { RefCell::new(Vec::new()) };
+    static HAS_MENDED: Cell<bool> = const { Cell::new(false) };
+    static READS_DAMAGE: Cell<bool> = const { Cell::new(false) };
 }
 
-/// The kinds of damage that this thread's reads have met and got past since the last call.
-pub fn take_findings() -> Vec<Health> {
-    FINDINGS.take()
+/// Whether this thread's reads have mended a page since the last call.
+pub fn take_mended() -> bool {
+    HAS_MENDED.take()
+}
+
+/// Gives `read` damaged pages as they are. It must check what it gets, and write nothing to that database.
+pub fn reading_damage<T>(read: impl FnOnce() -> T) -> T {
+    READS_DAMAGE.set(true);
+    let result = read();
+    READS_DAMAGE.set(false);
+    result
 }
 
 pub fn open(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
@@ -62,22 +71,20 @@ impl Layer {
     fn check_frame(&self, page: &mut Page, offset: i64) {
         let is_mended = seal::check(page, 0) == Health::Mended;
         if self.after_mended.replace(is_mended.then_some(offset + FRAME as i64)) == Some(offset) {
-            note(Health::Mended);
+            HAS_MENDED.set(true);
         }
     }
 
     fn is_usable(&self, page: &mut Page, offset: i64) -> bool {
         match seal::check(page, self.place(offset)) {
             Health::Sound => {}
-            Health::Damaged => return super::schema::is_of_another_format(page),
-            found => note(found),
+            Health::Mended => HAS_MENDED.set(true),
+            Health::Damaged => {
+                return READS_DAMAGE.get() || super::schema::is_of_another_format(page);
+            }
         }
         true
     }
-}
-
-fn note(found: Health) {
-    FINDINGS.with_borrow_mut(|all| all.extend(Some(found).filter(|found| !all.contains(found))));
 }
 
 fn layer_offset(system: &sqlite3_vfs) -> usize {

@@ -1,21 +1,16 @@
 //! The store's thread. It commits all that is waiting as one batch, so clients and
 //! channels share their syncs.
 
-use super::log::Throttle;
-use super::{AgentError, wall_clock};
-use crate::config::{Config, Queues};
-use crate::message::{Reason, Refusal};
-use crate::queue::{Event, Manager, Now, OpenError, Request, SessionId, Stops, backup_marks};
-use crate::store::{Backup, DataDir, SqliteStore, Store, StoreError};
+use super::*;
+use crate::agent::log::Throttle;
+use crate::agent::wall_clock;
+use crate::config::Queues;
+use crate::queue::{Manager, Now, OpenError};
+use crate::store::{DataDir, Finding, SqliteStore, Store};
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
-use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio::sync::oneshot;
 
 /// Bounds on one turn, so that no answer waits long behind others.
 const MAX_REQUESTS: usize = 1024;
@@ -25,130 +20,19 @@ const TIDY_AFTER: Duration = Duration::from_secs(1);
 const TIDY_AGAIN: Duration = Duration::from_millis(20);
 const REOPEN_AFTER: Duration = Duration::from_secs(1);
 
-/// The mail is unbounded because each session bounds what it has outstanding.
-enum Mail {
-    Open(SessionId, UnboundedSender<Event>),
-    Request(SessionId, Request),
-    Backup(oneshot::Sender<Backup>),
-    /// Dropped once the store is closed.
-    Stop(Sender<()>),
-}
-
-#[derive(Clone)]
-pub struct Storage {
-    mail: Sender<Mail>,
+/// Returns the channels that an operator has stopped.
+pub(super) fn start(
+    config: &Config,
+    inbox: Receiver<Mail>,
     state: Arc<State>,
-}
-
-#[derive(Default)]
-struct State {
-    next_session: AtomicU64,
-    failure: Mutex<Option<String>>,
-}
-
-impl State {
-    fn replace_failure(&self, failure: Option<String>) {
-        *self.failure.lock().unwrap_or_else(PoisonError::into_inner) = failure;
-    }
-}
-
-impl Storage {
-    /// Also returns the channels that an operator has stopped.
-    pub fn start(config: &Config) -> Result<(Self, Stops), AgentError> {
-        let dir = DataDir::lock(&config.data_dir).map_err(OpenError::from)?;
-        let ((mail, inbox), state) = (channel(), Arc::<State>::default());
-        let keeper = Keeper {
-            dir,
-            queues: config.queues.clone(),
-            inbox,
-            state: state.clone(),
-            log: Throttle::default(),
-            is_logged_closed: false,
-        };
-        let (open, stopped) = keeper.open()?;
-        std::thread::Builder::new().name("store".into()).spawn(move || keeper.run(open))?;
-        Ok((Self { mail, state }, stopped))
-    }
-
-    pub fn session(&self) -> Session {
-        let id = SessionId(self.state.next_session.fetch_add(1, Ordering::Relaxed));
-        let (sender, events) = unbounded_channel();
-        self.post(Mail::Open(id, sender));
-        Session { id, storage: self.clone(), events }
-    }
-
-    /// One request in a session of its own.
-    pub async fn ask(&self, request: Request) -> Result<Event, Refusal> {
-        self.session().ask(request).await
-    }
-
-    /// The copy holds all that was answered before this call.
-    pub async fn backup(&self, to: PathBuf) -> Result<(), Refusal> {
-        let (reply, answer) = oneshot::channel();
-        self.post(Mail::Backup(reply));
-        let backup = answer.await.map_err(|_| self.closed())?;
-        let failed = |why: String| Reason::BackupFailed.because(why);
-        let written = tokio::task::spawn_blocking(move || backup.write(&to, backup_marks())).await;
-        written
-            .map_err(|error| failed(error.to_string()))?
-            .map_err(|error| failed(error.to_string()))
-    }
-
-    fn closed(&self) -> Refusal {
-        let closed =
-            || Reason::StoreUnavailable.because("the store was closed; the agent's log says why");
-        self.failure().unwrap_or_else(closed)
-    }
-
-    /// Why the store is closed, while it is.
-    pub fn failure(&self) -> Option<Refusal> {
-        let failure = self.state.failure.lock().unwrap_or_else(PoisonError::into_inner);
-        failure.as_ref().map(|why| Reason::StoreUnavailable.because(why))
-    }
-
-    /// Commits what is staged, and waits until the store is closed.
-    pub fn stop(&self) {
-        let (closing, closed) = channel();
-        self.post(Mail::Stop(closing));
-        let _ = closed.recv();
-    }
-
-    /// If the thread has gone, the session finds its events ended.
-    fn post(&self, mail: Mail) {
-        let _ = self.mail.send(mail);
-    }
-}
-
-pub struct Session {
-    id: SessionId,
-    storage: Storage,
-    events: UnboundedReceiver<Event>,
-}
-
-impl Session {
-    pub fn send(&self, request: Request) {
-        self.storage.post(Mail::Request(self.id, request));
-    }
-
-    /// After an error, the outcome of every unanswered request is unknown.
-    pub async fn next(&mut self) -> Result<Event, Refusal> {
-        self.events.recv().await.ok_or_else(|| self.storage.closed())
-    }
-
-    /// For a session that has nothing else outstanding.
-    pub async fn ask(&mut self, request: Request) -> Result<Event, Refusal> {
-        self.send(request);
-        match self.next().await? {
-            Event::Refused(refusal) => Err(refusal),
-            event => Ok(event),
-        }
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        self.send(Request::Close);
-    }
+) -> Result<Stops, AgentError> {
+    let dir = DataDir::lock(&config.data_dir).map_err(OpenError::from)?;
+    let (queues, (log, is_logged_closed, vital_damage)) =
+        (config.queues.clone(), Default::default());
+    let mut keeper = Keeper { dir, queues, inbox, state, log, is_logged_closed, vital_damage };
+    let (open, stopped) = keeper.open()?;
+    std::thread::Builder::new().name("store".into()).spawn(move || keeper.run(open))?;
+    Ok(stopped)
 }
 
 struct Keeper {
@@ -159,6 +43,8 @@ struct Keeper {
     log: Throttle,
     /// The last that the log has said of the store is that it is closed.
     is_logged_closed: bool,
+    /// A rebuild has failed on this, and another would too.
+    vital_damage: Option<String>,
 }
 
 struct Open {
@@ -173,7 +59,29 @@ fn now() -> Now {
 }
 
 impl Keeper {
-    fn open(&self) -> Result<(Open, Stops), OpenError> {
+    fn open(&mut self) -> Result<(Open, Stops), OpenError> {
+        let opened = self.open_as_it_is();
+        if !matches!(opened, Err(OpenError::Store(StoreError::BadPage))) {
+            return opened;
+        }
+        let rebuilt = self.rebuild()?;
+        let (mut open, stops) = self.open_as_it_is()?;
+        open.manager.warn(rebuilt.to_string());
+        Ok((open, stops))
+    }
+
+    fn rebuild(&mut self) -> Result<Finding, StoreError> {
+        let rebuilt = match self.vital_damage.take() {
+            Some(damage) => Err(StoreError::Damaged(damage)),
+            None => SqliteStore::rebuild(&self.dir),
+        };
+        if let Err(StoreError::Damaged(damage)) = &rebuilt {
+            self.vital_damage = Some(damage.clone());
+        }
+        rebuilt
+    }
+
+    fn open_as_it_is(&self) -> Result<(Open, Stops), OpenError> {
         let mut store = SqliteStore::open(&self.dir)?;
         let random = Box::new(|| uuid::Uuid::new_v4().into_bytes());
         let (manager, stopped) = Manager::open(&mut store, &self.queues, random, now())?;
@@ -196,14 +104,31 @@ impl Keeper {
                     let Open { store, manager, sessions, .. } = open;
                     drop((store, sessions));
                     self.queues = manager.definitions().clone();
+                    let warning = self.after(error);
                     match self.reopen() {
                         ControlFlow::Continue(reopened) => open = reopened,
                         ControlFlow::Break(closing) => break closing,
                     }
-                    open.manager.succeed(manager, &error);
+                    open.manager.succeed(manager, warning);
                 }
             }
         };
+    }
+
+    /// Rebuilds the database if that may help. Returns what the status must go on saying, since
+    /// opening reads little, and does not show that damage has gone.
+    fn after(&mut self, error: StoreError) -> Option<String> {
+        match error {
+            StoreError::BadPage => Some(match self.rebuild() {
+                Ok(rebuilt) => rebuilt.to_string(),
+                Err(damage @ StoreError::Damaged(_)) => damage.to_string(),
+                Err(cause) => {
+                    format!("{error}, and a rebuild has failed, and will be tried again: {cause}")
+                }
+            }),
+            StoreError::Damaged(_) => Some(error.to_string()),
+            _ => None,
+        }
     }
 
     /// Damage may close the store again each time that it is opened.
@@ -251,6 +176,7 @@ impl Open {
                 Mail::Open(id, events) => drop(self.sessions.insert(id, events)),
                 Mail::Request(id, request) => self.handle(id, request, start)?,
                 Mail::Backup(reply) => drop(reply.send(self.store.backup())),
+                Mail::BadPage => return Err(StoreError::BadPage),
                 Mail::Stop(closing) => {
                     let flushed = self.manager.flush(&mut self.store);
                     flushed
@@ -295,8 +221,4 @@ impl Open {
         }
         Ok(())
     }
-}
-
-pub fn out_of_turn() -> Refusal {
-    Reason::BadRequest.because("the store answered out of turn")
 }
