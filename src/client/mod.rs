@@ -31,7 +31,7 @@ pub enum ClientError {
         duration(PATIENCE)
     )]
     Silent,
-    #[error("the agent went away; its log may say why")]
+    #[error("the agent went away or closed its store; its log may say why")]
     Lost,
     #[error(transparent)]
     Refused(#[from] Refusal),

@@ -33,10 +33,15 @@ impl Clock {
         tracing::warn!(
             "the clock has jumped {way} by {shown}; messages with an expiry reach it that much {expiry}"
         );
-        (now.wall > expected).then(|| {
-            self.leap = Leap { by: by.saturating_add(self.leapt(expected, memory)), to: now.wall };
-            self.leap.save()
-        })
+        // A jump back makes up for as much of one forwards.
+        let earlier = self.leapt(expected, memory);
+        let by = if now.wall > expected {
+            earlier.saturating_add(by)
+        } else {
+            earlier.saturating_sub(by)
+        };
+        self.leap = Leap { by, to: now.wall };
+        Some(self.leap.save())
     }
 
     /// A time of the wall clock that is really at least this long ago, however the clock was set since.
@@ -47,6 +52,6 @@ impl Clock {
 
     /// How far it may have jumped forwards in the `span` before `now`.
     fn leapt(&self, now: u64, span: Duration) -> u64 {
-        if now.saturating_sub(self.leap.to) < span.as_millis() as u64 { self.leap.by } else { 0 }
+        if now.abs_diff(self.leap.to) < span.as_millis() as u64 { self.leap.by } else { 0 }
     }
 }

@@ -80,11 +80,13 @@ impl Manager {
     /// Takes over the warnings of the manager that had the store before it failed, and one on that failure.
     pub fn succeed(&mut self, mut earlier: Self, warning: Option<String>) {
         self.warnings.append(&mut earlier.warnings);
-        warning.iter().for_each(|warning| self.warn_once(warning));
+        if let Some(warning) = warning {
+            self.keep_warning(&warning);
+        }
     }
 
     /// Logs it, and it stays in the status until the next start.
-    pub fn warn(&mut self, warning: String) {
+    pub(super) fn warn(&mut self, warning: String) {
         tracing::warn!("{warning}");
         self.keep_warning(&warning);
     }
@@ -96,7 +98,8 @@ impl Manager {
         }
     }
 
-    fn keep_warning(&mut self, warning: &str) -> bool {
+    /// For what has been logged. Says whether it is new.
+    pub fn keep_warning(&mut self, warning: &str) -> bool {
         self.warnings.insert(format!("{warning} (shown until the agent restarts)"))
     }
 

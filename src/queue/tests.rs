@@ -351,15 +351,18 @@ fn a_dedupe_key_lasts_while_its_message_waits_and_for_the_window_after() {
 }
 
 #[test]
-fn a_clock_that_jumps_does_not_shorten_the_life_of_a_dedupe_key() {
+fn a_clock_that_jumps_does_not_change_the_life_of_a_dedupe_key() {
     const DAY: i64 = 86_400_000;
-    for (before, after) in [(0, DAY), (-DAY, DAY)] {
+    for (before, after) in [(&[][..], DAY), (&[-DAY], DAY), (&[DAY, -DAY], 0)] {
         let mut node = Node::new();
         let is_new = |node: &mut Node| {
             node.put_with("IN", |_, fresh| fresh.dedupe_key = Some("k".into())).repeated == 0
         };
         node.wait(200_000);
-        node.now.wall = node.now.wall.strict_add_signed(before);
+        for &jump in before {
+            node.now.wall = node.now.wall.strict_add_signed(jump);
+            node.wait(0);
+        }
         assert!(is_new(&mut node));
         let lease = node.get(CLIENT, 9)[0].0;
         node.ask(CLIENT, Request::Acknowledge(vec![lease]));

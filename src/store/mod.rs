@@ -186,11 +186,12 @@ pub enum Finding {
     #[error("a damaged page of the store has been mended, and nothing was lost; check the disk")]
     MendedPage,
     #[error(
-        "the database had a damaged page, and has been rebuilt; any message that was hit becomes a dead letter; \
-         check the disk, and then delete the old database, {}",
-        .0.display()
+        "the database had a damaged page, and has been rebuilt; {} could not be read, and those and any other \
+         that was hit become dead letters; check the disk; the old database is kept as {}",
+        crate::message::text::count(*unread, "message"),
+        kept.display()
     )]
-    Rebuilt(PathBuf),
+    Rebuilt { unread: u64, kept: PathBuf },
     #[error("{} is missing, so its messages become dead letters, in a backup too", .0.display())]
     MissingFile(PathBuf),
 }
@@ -233,6 +234,13 @@ pub enum StoreError {
     /// Rebuilding the database may get past it.
     #[error("a page of the database is damaged")]
     BadPage,
+    #[error(
+        "a page of the database is damaged, and rebuilding it needs {0} MiB of free disk; make room"
+    )]
+    NoRoomToRebuild(u64),
+    /// The next opening keeps what came before that page.
+    #[error("a page of the database's log is damaged")]
+    BadLog,
     #[error("{} is not empty, and a backup overwrites nothing; name a new folder", .0.display())]
     Occupied(PathBuf),
     #[error("another process has opened the store, so this one may no longer write")]

@@ -93,7 +93,7 @@ fn a_wiped_block_costs_only_the_messages_near_it_whether_a_reader_or_a_backup_fi
         let mut pair = with_a_block_wiped(&lines);
         pair.london.start();
         assert_ne!(pair.london.sh(finder).code, Some(0));
-        pair.london.await_log("has been rebuilt");
+        pair.london.await_log("the store is open again");
         assert_warns(&pair, "has been rebuilt");
         pair.london.sh("backup copy").ok();
         pair.london.stop();

@@ -66,7 +66,7 @@ impl Keeper {
         }
         let rebuilt = self.rebuild()?;
         let (mut open, stops) = self.open_as_it_is()?;
-        open.manager.warn(rebuilt.to_string());
+        open.manager.keep_warning(&rebuilt.to_string());
         Ok((open, stops))
     }
 
@@ -75,8 +75,10 @@ impl Keeper {
             Some(damage) => Err(StoreError::Damaged(damage)),
             None => SqliteStore::rebuild(&self.dir),
         };
-        if let Err(StoreError::Damaged(damage)) = &rebuilt {
-            self.vital_damage = Some(damage.clone());
+        match &rebuilt {
+            Ok(finding) => tracing::warn!("{finding}"),
+            Err(StoreError::Damaged(damage)) => self.vital_damage = Some(damage.clone()),
+            Err(_) => {}
         }
         rebuilt
     }
@@ -118,17 +120,16 @@ impl Keeper {
     /// Rebuilds the database if that may help. Returns what the status must go on saying, since
     /// opening reads little, and does not show that damage has gone.
     fn after(&mut self, error: StoreError) -> Option<String> {
-        match error {
-            StoreError::BadPage => Some(match self.rebuild() {
-                Ok(rebuilt) => rebuilt.to_string(),
-                Err(damage @ StoreError::Damaged(_)) => damage.to_string(),
-                Err(cause) => {
-                    format!("{error}, and a rebuild has failed, and will be tried again: {cause}")
-                }
-            }),
-            StoreError::Damaged(_) => Some(error.to_string()),
-            _ => None,
-        }
+        let warning = match error {
+            StoreError::BadPage => match self.rebuild() {
+                Ok(rebuilt) => return Some(rebuilt.to_string()),
+                Err(cause) => format!("a rebuild of the database has failed: {cause}"),
+            },
+            StoreError::Damaged(_) => return Some(error.to_string()),
+            _ => return None,
+        };
+        self.log.log(&warning, |line| tracing::error!("{line}"));
+        Some(warning)
     }
 
     /// Damage may close the store again each time that it is opened.

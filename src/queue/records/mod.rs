@@ -94,7 +94,7 @@ pub fn load_counter(store: &mut dyn Store) -> Result<u64> {
     Ok(load(store, MANAGER, COUNTER, |record| read_n(record, 1))?.unwrap_or(0))
 }
 
-/// The latest jumps forwards of the wall clock, in milliseconds: how far in all, and where it landed.
+/// The latest jumps of the wall clock, in milliseconds: how far forwards in all, and where it landed.
 #[derive(Default)]
 pub struct Leap {
     pub by: u64,

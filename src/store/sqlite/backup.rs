@@ -19,8 +19,8 @@ pub struct Backup {
 
 impl SqliteStore {
     pub fn backup(&self) -> Result<Backup> {
-        let original = vfs::open(&self.dir.join("store.db"), OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-        original.execute_batch("PRAGMA query_only = ON; PRAGMA schema_version")?;
+        let original = vfs::open(&self.dir.join("store.db"), OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        original.execute_batch("PRAGMA schema_version")?;
         let (from, findings, _pin) = (self.dir.clone(), self.findings.0.clone(), self.files.pin());
         Ok(Backup { from, id: self.id, original, findings, _pin })
     }
@@ -72,8 +72,11 @@ impl Backup {
         });
         match copied {
             Err(_) if from.try_exists().is_ok_and(|exists| !exists) => {
-                let _ = self.findings.send(Finding::MissingFile(from));
-                Ok(())
+                // A store that has been opened again knows nothing of the pin.
+                let told = self.findings.send(Finding::MissingFile(from));
+                told.map_err(|_| {
+                    StoreError::Database("it was closed meanwhile; back up again".into())
+                })
             }
             copied => copied.map_err(|cause| StoreError::Copy { from, to: to.into(), cause }),
         }

@@ -148,9 +148,13 @@ impl ContentFiles {
         self.pin.clone()
     }
 
+    pub fn is_pinned(&self) -> bool {
+        Arc::strong_count(&self.pin) > 1
+    }
+
     /// Whether any can be deleted.
     pub fn has_unused(&self) -> bool {
-        !self.unused.is_empty() && Arc::strong_count(&self.pin) == 1
+        !self.unused.is_empty() && !self.is_pinned()
     }
 
     /// Call only once the commits that released them are synced.

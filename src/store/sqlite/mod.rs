@@ -3,6 +3,7 @@
 
 mod backup;
 mod files;
+mod log;
 mod read;
 mod rebuild;
 mod reserve;
@@ -39,6 +40,8 @@ pub struct SqliteStore {
     failed: bool,
     /// The setting that SQLite has now.
     syncing: bool,
+    /// It is written back before the next commit, however short.
+    is_log_due: bool,
 }
 
 impl SqliteStore {
@@ -56,7 +59,7 @@ impl SqliteStore {
         let seen = witness.read();
         let mut files = ContentFiles::open(dir)?;
         let db = schema::open(&dir.join("store.db"), seen.is_some() || files.any()?)?;
-        let (owner, reserve) = (schema::take_ownership(&db)?, Reserve::open(dir)?);
+        let (owner, reserve) = (schema::take_ownership(&db, dir)?, Reserve::open(dir)?);
 
         let seen = seen.filter(|(id, _)| *id == owner.id).map(|(_, commits)| commits);
         let lost_commits = seen.map_or(0, |commits| commits.saturating_sub(owner.commits));
@@ -73,15 +76,31 @@ impl SqliteStore {
             (_, 0) => Ok(()),
             (_, lost) => findings.0.send(Finding::LostCommits(lost)),
         };
-        let (failed, syncing) = (false, true);
-        let mut store =
-            Self { db, dir, files, witness, reserve, id, epoch, findings, failed, syncing };
+        let (failed, syncing, is_log_due) = (false, true, false);
+        let mut store = Self {
+            db,
+            dir,
+            files,
+            witness,
+            reserve,
+            id,
+            epoch,
+            findings,
+            failed,
+            syncing,
+            is_log_due,
+        };
         if owner.commits == 0 {
             // So that the database alone shows that there has been a witness.
             store.transact(true, |_, _| Ok(()))?;
-            schema::checkpoint(&store.db)?;
+            store.restart_log()?;
         }
         Ok(store)
+    }
+
+    fn restart_log(&mut self) -> Result<()> {
+        self.is_log_due = true;
+        self.transact(true, |_, _| Ok(()))
     }
 
     /// Writing to a file that has been deleted succeeds, and is lost at the next start.
@@ -103,7 +122,14 @@ impl SqliteStore {
             self.db.pragma_update(None, "synchronous", if sync { "FULL" } else { "NORMAL" })?;
         }
         self.check_files_remain()?;
-        self.reserve.adjust(&self.db)?;
+        self.reserve.adjust()?;
+        // On a full disk each commit needs the whole log. A backup would let only a part be written back.
+        let is_due = std::mem::take(&mut self.is_log_due)
+            || !self.reserve.is_held()
+            || log::is_long(&self.db)?;
+        if is_due && !self.files.is_pinned() {
+            log::write_back(&self.db, &self.dir)?;
+        }
         let transaction = self.db.transaction()?;
         let commits = schema::count_commit(&transaction, self.epoch)?;
         let result = change(&transaction, &mut self.files)?;
@@ -118,6 +144,15 @@ impl SqliteStore {
         }
         self.failed = false;
         Ok(result)
+    }
+}
+
+/// A log that stays is recovered at the next opening.
+impl Drop for SqliteStore {
+    fn drop(&mut self) {
+        if !self.files.is_pinned() {
+            let _ = log::finish(&self.db, &self.dir);
+        }
     }
 }
 
@@ -183,7 +218,7 @@ impl Store for SqliteStore {
         self.transact(true, |db, files| chore.run(db, files))?;
         if let tidy::Chore::Vacuum = chore {
             // The file shrinks only when the log is written back.
-            schema::checkpoint(&self.db)?;
+            self.restart_log()?;
         }
         Ok(true)
     }
@@ -191,14 +226,16 @@ impl Store for SqliteStore {
 
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
-        use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
-        match error.sqlite_error().map(|error| (error.code, error.extended_code.get())) {
-            Some((DatabaseCorrupt | NotADatabase, _) | (_, rusqlite::ffi::SQLITE_IOERR_DATA)) => {
-                Self::BadPage
-            }
-            _ => Self::Database(error.into()),
-        }
+        if is_bad_page(&error) { Self::BadPage } else { Self::Database(error.into()) }
     }
+}
+
+fn is_bad_page(error: &rusqlite::Error) -> bool {
+    use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
+    error.sqlite_error().is_some_and(|error| {
+        matches!(error.code, DatabaseCorrupt | NotADatabase)
+            || error.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_DATA
+    })
 }
 
 /// SQLite's integers are signed. Only the open end of a span is beyond them.

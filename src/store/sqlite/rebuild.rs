@@ -1,7 +1,7 @@
 //! Copying the rows of a database that has a damaged page into a new one.
 //!
 //! SQLite is never left to write near such a page, since it could harm others. If the page held only
-//! content, an index or free space, a copy saves all but the messages that were hit.
+//! content, an index or free space, a copy saves all but the messages whose content it held or led to.
 
 use super::*;
 use rusqlite::params_from_iter;
@@ -17,28 +17,45 @@ impl SqliteStore {
         let (dir, path) = (dir.path(), dir.path().join("store.db"));
         let new = dir.join("rebuilt.db");
         let clear = || {
-            ["", "-wal", "-shm"].map(|end| fs::remove_file(dir.join(format!("rebuilt.db{end}"))))
-        };
-        let _ = clear();
-        let rebuilt = copy(&path, &new).and_then(|()| replace(dir, &path, &new));
-        let _ = clear();
-        rebuilt.map(Finding::Rebuilt).map_err(|error| match error {
-            StoreError::BadPage => {
-                StoreError::Damaged("a vital page of its database is past mending".into())
+            for end in ["", "-wal", "-shm"] {
+                let _ = fs::remove_file(dir.join(format!("rebuilt.db{end}")));
             }
+        };
+        clear();
+        check_room(dir, &path)?;
+        let rebuilt = copy(dir, &path, &new)
+            .and_then(|unread| Ok(Finding::Rebuilt { unread, kept: replace(dir, &path, &new)? }));
+        clear();
+        rebuilt.map_err(|error| match error {
+            StoreError::BadPage => StoreError::Damaged(
+                "its database is cut short, or a vital page is past mending".into(),
+            ),
             error => error,
         })
     }
 }
 
-fn copy(from: &Path, to: &Path) -> Result<()> {
+fn check_room(dir: &Path, path: &Path) -> Result<()> {
+    let needed = path.metadata().map_err(at(path))?.len() + reserve::LOG;
+    match fs4::available_space(dir) {
+        // Rounded up, so that it reads the same each time.
+        Ok(free) if free < needed => {
+            Err(StoreError::NoRoomToRebuild(needed.next_multiple_of(16 << 20) >> 20))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Returns how many messages' content could not be read.
+fn copy(dir: &Path, from: &Path, to: &Path) -> Result<u64> {
     let (old, new) = (schema::open(from, true)?, schema::open(to, false)?);
     new.execute_batch("PRAGMA journal_mode = OFF; BEGIN; DELETE FROM store")?;
     VITAL.iter().try_for_each(|table| copy_table(&old, &new, table))?;
-    vfs::reading_damage(|| copy_contents(&old, &new))?;
+    let unread = vfs::reading_damage(|| copy_contents(&old, &new))?;
     new.execute_batch("COMMIT")?;
     new.close().map_err(|(_, error)| error)?;
-    File::open(to).and_then(|file| file.sync_all()).map_err(at(to))
+    File::open(to).and_then(|file| file.sync_all()).map_err(at(to))?;
+    log::finish(&old, dir).map(|()| unread)
 }
 
 fn copy_table(old: &Connection, new: &Connection, table: &str) -> Result<()> {
@@ -55,24 +72,23 @@ fn copy_table(old: &Connection, new: &Connection, table: &str) -> Result<()> {
 }
 
 /// What is wrong or left out shows when its message is read, by the CRC in its entry.
-fn copy_contents(old: &Connection, new: &Connection) -> Result<()> {
+fn copy_contents(old: &Connection, new: &Connection) -> Result<u64> {
     let mut wanted =
         new.prepare("SELECT at, size, count(*) FROM entry WHERE file IS NULL GROUP BY at")?;
     let mut select = old.prepare("SELECT data FROM content WHERE id = ? AND length(data) = ?")?;
-    let mut rows = wanted.query([])?;
+    let (mut rows, mut unread) = (wanted.query([])?, 0);
     while let Some(row) = rows.next()? {
         let (id, size, entries): (i64, i64, i64) = row.try_into()?;
         match select.query_row([id, size], |row| row.get::<_, Vec<u8>>(0)) {
             Ok(data) => write::insert_content(new, id, entries, &data)?,
             // A disk that fails to answer may yet have it.
-            Err(error) if error.sqlite_error().is_some() => match StoreError::from(error) {
-                StoreError::BadPage => {}
-                error => return Err(error),
-            },
-            Err(_) => {}
+            Err(error) if error.sqlite_error().is_some() && !is_bad_page(&error) => {
+                return Err(error.into());
+            }
+            Err(_) => unread += entries as u64,
         }
     }
-    Ok(())
+    Ok(unread)
 }
 
 /// Returns where the old one is kept.

@@ -37,7 +37,7 @@ impl Reserve {
     }
 
     /// Call it once the log is there, and before each commit.
-    pub fn adjust(&mut self, db: &Connection) -> Result<()> {
+    pub fn adjust(&mut self) -> Result<()> {
         let free = fs4::available_space(&self.dir).unwrap_or(u64::MAX);
         if !self.is_held {
             self.hold_log(LOG.min(free));
@@ -50,8 +50,7 @@ impl Reserve {
             self.spare.set_len(0).map_err(at(self.dir.join("reserve")))?;
             hold(&self.spare, STARTER);
         }
-        // The commit then has the whole of the log to itself.
-        if self.is_held { Ok(()) } else { schema::checkpoint(db) }
+        Ok(())
     }
 
     /// SQLite has no locks on this file that closing it could drop.

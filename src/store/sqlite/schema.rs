@@ -35,7 +35,7 @@ const SETTINGS: &str = "
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
     PRAGMA cache_size = -8192;
-    PRAGMA wal_autocheckpoint = 512;
+    PRAGMA wal_autocheckpoint = 0;
     PRAGMA cell_size_check = ON;";
 
 /// Whether this is the first page of a database that has no seals, which `open` will refuse.
@@ -55,7 +55,7 @@ pub fn open(path: &Path, expected: bool) -> Result<Connection> {
         directory::private().create_new(true).open(path).map_err(at(path))?;
     }
     let db = vfs::open(path, Default::default())?;
-    // Until the format is known to be ours, not even closing may write.
+    // Closing writes nothing, unless `log::finish` lets it.
     db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     let pragma = |name| db.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
     let is_new = match (pragma("application_id")?, pragma("user_version")?) {
@@ -67,7 +67,6 @@ pub fn open(path: &Path, expected: bool) -> Result<Connection> {
         }
         _ => return Err(StoreError::Foreign(path.to_owned())),
     };
-    db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
     db.set_prepared_statement_cache_capacity(32);
     if is_new {
         db.pragma_update(None, "page_size", int(seal::PAGE))?;
@@ -97,10 +96,10 @@ pub struct Owner {
 }
 
 /// A process that died may have left commits that are only in the page cache. They
-/// must be on disk before this process acts on them, hence the checkpoint.
-pub fn take_ownership(db: &Connection) -> Result<Owner> {
+/// must be on disk before this process acts on them, so the log is written back.
+pub fn take_ownership(db: &Connection, dir: &Path) -> Result<Owner> {
+    log::write_back(db, dir)?;
     db.execute("UPDATE store SET epoch = epoch + 1", [])?;
-    checkpoint(db)?;
     Ok(db.query_row("SELECT id, epoch, commits FROM store", [], |row| {
         Ok(Owner {
             id: StoreId(row.get(0)?),
@@ -108,10 +107,6 @@ pub fn take_ownership(db: &Connection) -> Result<Owner> {
             commits: row.get::<_, i64>(2)? as u64,
         })
     })?)
-}
-
-pub fn checkpoint(db: &Connection) -> Result<()> {
-    Ok(db.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))?)
 }
 
 /// Returns the number of commits, this one included.

@@ -2,6 +2,8 @@
 //! key or a count would make it pass over a message or a mark without a word.
 
 pub const PAGE: usize = 16384;
+/// What comes before each page in the log.
+pub const FRAME_HEADER: usize = 24;
 /// In words of 8 bytes: the page's place, the parity, the CRC twice, and the balance.
 pub const SEAL: usize = 40;
 const PLACE: usize = PAGE - SEAL;

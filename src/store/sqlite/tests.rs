@@ -206,6 +206,76 @@ fn another_sqlite_may_write_the_log_back() {
     assert_eq!((damage(&mut store), store.take_findings()), (vec![None; 2], vec![]));
 }
 
+/// Each frame of the log, in turn, as the place of damage past mending.
+fn frames_of(fixture: &Fixture) -> impl Iterator<Item = u64> + use<> {
+    let (frame, len) =
+        ((seal::FRAME_HEADER + seal::PAGE) as u64, fixture.path("store.db-wal").metadata());
+    (32 + 9000..len.unwrap().len()).step_by(frame as usize)
+}
+
+fn spoil_log(fixture: &Fixture, at: u64) {
+    let log = fs::File::options().write(true).open(fixture.path("store.db-wal")).unwrap();
+    std::os::unix::fs::FileExt::write_all_at(&log, &[0xa5; 64], at).unwrap();
+}
+
+/// Three commits of 400 each, with the first written back.
+fn with_a_log() -> (Fixture, SqliteStore) {
+    let fixture = Fixture::new();
+    let mut store = fixture.open();
+    for first in [1, 401, 801] {
+        store.commit(&adding(lane(1, 9), first, vec![vec![7; 60].into(); 400])).unwrap();
+        if first == 1 {
+            store.restart_log().unwrap();
+        }
+    }
+    (fixture, store)
+}
+
+/// It is as after some commit, and says so unless that is the last.
+fn assert_whole_or_honest(fixture: &Fixture) -> usize {
+    let mut store = fixture.open();
+    assert_eq!(
+        store.db.query_row("PRAGMA integrity_check", [], |row| row.get(0)),
+        Ok("ok".to_owned())
+    );
+    let entries = store.entries(lane(1, 9), Span::after(0), EVERYTHING).unwrap().entries;
+    assert!(entries.iter().zip(1..).all(|(entry, n)| entry.n == n && entry.damage.is_none()));
+    assert_eq!(store.depths(lane(1, 9).queue).unwrap()[0].1, entries.len() as u64);
+    assert!(
+        entries.len() == 1200 || matches!(store.take_findings()[..], [Finding::LostCommits(_)])
+    );
+    entries.len()
+}
+
+#[test]
+fn a_log_that_is_damaged_while_in_use_is_not_half_written_back() {
+    let mut kept = std::collections::BTreeSet::new();
+    for (at, closes) in frames_of(&with_a_log().0).zip([true, false].into_iter().cycle()) {
+        let (fixture, mut store) = with_a_log();
+        spoil_log(&fixture, at);
+        let is_refused = !closes && matches!(store.restart_log(), Err(StoreError::BadLog));
+        drop(store);
+        let len = assert_whole_or_honest(&fixture);
+        assert!(closes || is_refused == (len < 1200));
+        kept.insert(len);
+    }
+    assert_eq!(kept, [400, 800, 1200].into());
+}
+
+#[test]
+fn damage_to_a_log_that_has_been_written_back_costs_nothing() {
+    let (live, mut store) = with_a_log();
+    store.restart_log().unwrap();
+    for at in frames_of(&live) {
+        let crashed = Fixture::new();
+        for name in ["store.db", "store.db-wal", "commits"] {
+            fs::copy(live.path(name), crashed.path(name)).unwrap();
+        }
+        spoil_log(&crashed, at);
+        assert_eq!(assert_whole_or_honest(&crashed), 1200);
+    }
+}
+
 #[test]
 fn a_frame_that_a_crash_has_torn_is_no_damage() {
     let (live, crashed) = (Fixture::new(), Fixture::new());

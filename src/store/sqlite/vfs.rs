@@ -11,7 +11,7 @@ use std::sync::Once;
 
 const NAME: &CStr = c"xmitq";
 /// A frame of the log is a header and a page.
-const FRAME: usize = 24 + PAGE;
+const FRAME: usize = seal::FRAME_HEADER + PAGE;
 
 thread_local! {
     static HAS_MENDED: Cell<bool> = const { Cell::new(false) };
