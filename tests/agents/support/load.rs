@@ -95,7 +95,9 @@ fn keep_putting(dir: &Path, lane: usize, shared: &Shared) -> Vec<Outcome> {
 
 fn read(dir: &Path, how_many: &str) -> Reading {
     let run = xmitq(dir, &["get", "INBOX", "--lines", how_many], b"");
-    assert!(matches!(run.code, Some(0 | 3..=5)), "{}", run.err);
+    // The agent outlives its disk by a moment.
+    let has_no_disk = run.err.contains("Input/output error");
+    assert!(has_no_disk || matches!(run.code, Some(0 | 3..=5)), "{}", run.err);
     let parse = |line: &str| {
         let mut numbers = line.split(' ').map(|word| word.parse().unwrap());
         let (lane, n) = (numbers.next().unwrap(), numbers.next().unwrap());
@@ -171,7 +173,10 @@ impl Load {
         for count in [&self.shared.put, &self.shared.got] {
             let before = count.load(Relaxed);
             until("messages flow", || {
-                assert!(self.putters.iter().all(|putter| !putter.is_finished()));
+                let mut ended = self.putters.iter().map(JoinHandle::is_finished);
+                assert!(
+                    !ended.any(|ended| ended) && !self.reader.iter().any(JoinHandle::is_finished)
+                );
                 count.load(Relaxed) > before
             });
         }
