@@ -46,3 +46,8 @@ pub(super) fn create_private(path: &Path) -> Result<()> {
 pub(super) fn sync_directory(path: &Path) -> Result<()> {
     File::open(path).and_then(|directory| directory.sync_all()).map_err(at(path))
 }
+
+/// A new name beside `path`, under which to keep it once the store no longer uses it.
+pub fn orphan(path: &Path) -> PathBuf {
+    path.with_extension(format!("{}.orphan", uuid::Uuid::new_v4().simple()))
+}

@@ -227,8 +227,7 @@ fn a_thousand_reconnections_leave_nothing_behind() {
         &format!("{segments}\nmessage_exits = [{}]", probe("B", "")),
     );
     pair.share_key("k", "secret");
-    pair.london
-        .edit("reconnect_max = \"100ms\"", "reconnect_min = \"10ms\"\nreconnect_max = \"10ms\"");
+    pair.reconnect_after("10ms");
     let pair = pair.started();
     pair.london.run(&["put", "INBOX@PARIS", "a", "--property", "B=close"]).ok();
     let agents = [(&pair.london, "A"), (&pair.paris, "B")];

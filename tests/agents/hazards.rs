@@ -46,8 +46,7 @@ fn a_partner_that_beats_and_never_confirms_is_shown_dropped_and_called_again() {
 fn a_thousand_cuts_with_the_window_full_leave_all_of_it_usable() {
     const WINDOW: usize = 16;
     let pair = Pair::with("tls = false\nbatch_size = 1", "tls = false");
-    pair.london
-        .edit("reconnect_max = \"100ms\"", "reconnect_min = \"10ms\"\nreconnect_max = \"10ms\"");
+    pair.reconnect_after("10ms");
     let (proxy, mut pair, lines) = (pair.proxy(), pair, numbered(1..=17_000));
     *proxy.faults() =
         Faults { lose_confirmations: true, cut_after: Some(WINDOW), ..Faults::default() };
@@ -116,7 +115,7 @@ fn orders_that_race_leave_a_channel_that_stops_and_starts() {
 fn a_put_that_lands_as_the_idle_link_closes_is_not_stranded() {
     let mut pair = Pair::with("start = \"on_message\"\nidle_disconnect = \"100ms\"", "");
     // So that no retry can be what rescues it.
-    pair.london.edit("reconnect_max = \"100ms\"", "reconnect_min = \"1h\"\nreconnect_max = \"1h\"");
+    pair.reconnect_after("1h");
     pair.paris.start();
     pair.london.start();
     let mut put = spawn(&pair.london.dir, &["put", "INBOX@PARIS", "--lines"]);

@@ -193,7 +193,7 @@ fn a_channel_that_starts_on_a_message_is_well_while_it_rests_and_strands_nothing
 #[test]
 fn going_idle_with_nothing_sent_is_no_failure_to_back_off_from() {
     let mut pair = Pair::with("idle_disconnect = \"100ms\"", "");
-    pair.london.edit("reconnect_max = \"100ms\"", "reconnect_min = \"1h\"\nreconnect_max = \"1h\"");
+    pair.reconnect_after("1h");
     pair.paris.start();
     pair.london.start();
     pair.london.await_log("disconnected: idle");

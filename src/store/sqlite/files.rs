@@ -54,7 +54,7 @@ impl ContentFiles {
     pub fn sweep(&mut self, known: &BTreeSet<i64>, trusted: bool) -> Result<()> {
         for id in self.on_disk()?.into_iter().filter(|id| !known.contains(id)) {
             let path = self.path(id);
-            let kept = path.with_extension(format!("{}.orphan", uuid::Uuid::new_v4().simple()));
+            let kept = directory::orphan(&path);
             let swept = if trusted { fs::remove_file(&path) } else { fs::rename(&path, kept) };
             swept.map_err(at(path))?;
         }

@@ -97,7 +97,7 @@ fn replace(dir: &Path, path: &Path, new: &Path) -> Result<PathBuf> {
     if dir.join("store.db-wal").exists() {
         return Err(StoreError::Database("a backup or another program has it open".into()));
     }
-    let kept = dir.join(format!("store.{}.orphan", uuid::Uuid::new_v4().simple()));
+    let kept = directory::orphan(path);
     fs::hard_link(path, &kept).map_err(at(&kept))?;
     fs::rename(new, path).map_err(at(path))?;
     directory::sync_directory(dir).map(|()| kept)

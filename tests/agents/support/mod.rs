@@ -190,6 +190,12 @@ impl Pair {
         id
     }
 
+    /// Has LONDON's sender wait this long before each new call, with no doubling.
+    pub fn reconnect_after(&self, wait: &str) {
+        let keys = format!("reconnect_min = \"{wait}\"\nreconnect_max = \"{wait}\"");
+        self.london.edit("reconnect_max = \"100ms\"", &keys);
+    }
+
     /// Puts a proxy between LONDON's sender and PARIS.
     pub fn proxy(&self) -> Proxy {
         let proxy = Proxy::to(self.paris.port);
