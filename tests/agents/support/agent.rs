@@ -15,12 +15,22 @@ impl Agent {
         Self { dir, port, process: None, preloaded: None }
     }
 
+    fn config(&self) -> String {
+        fs::read_to_string(self.dir.join("xmitq.toml")).unwrap()
+    }
+
+    /// By renaming, since a command that another thread runs must not read half of the file.
+    fn replace_config(&self, text: &str) {
+        let draft = self.dir.join("xmitq.toml.new");
+        fs::write(&draft, text).unwrap();
+        fs::rename(draft, self.dir.join("xmitq.toml")).unwrap();
+    }
+
     #[track_caller]
     pub fn edit(&self, from: &str, to: &str) {
-        let path = self.dir.join("xmitq.toml");
-        let text = fs::read_to_string(&path).unwrap();
+        let text = self.config();
         assert_has(&text, &[from]);
-        fs::write(path, text.replacen(from, to, 1)).unwrap();
+        self.replace_config(&text.replacen(from, to, 1));
     }
 
     /// Adds keys to the first table of this name. The agent's own name is the top of the file.
@@ -35,8 +45,7 @@ impl Agent {
 
     /// Adds tables at the end of the file.
     pub fn append(&self, tables: &str) {
-        let path = self.dir.join("xmitq.toml");
-        fs::write(&path, fs::read_to_string(&path).unwrap() + tables + "\n").unwrap();
+        self.replace_config(&(self.config() + tables + "\n"));
     }
 
     /// Runs a command whose arguments have no spaces.
