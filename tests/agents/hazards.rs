@@ -64,9 +64,7 @@ fn a_thousand_cuts_with_the_window_full_leave_all_of_it_usable() {
 /// A reload then has the channel reconnect. No command sees half a file.
 fn change_channel(agent: &Agent, was: &str, heartbeat: u64) {
     let text = was.replace("heartbeat = \"9s\"", &format!("heartbeat = \"{heartbeat}s\""));
-    let mut file = tempfile::NamedTempFile::new_in(&agent.dir).unwrap();
-    std::io::Write::write_all(&mut file, text.as_bytes()).unwrap();
-    file.persist(agent.dir.join("xmitq.toml")).unwrap();
+    agent.replace_config(&text);
 }
 
 fn give_orders(agent: &Agent, config: &str, mut rng: fastrand::Rng) {
@@ -87,7 +85,7 @@ fn orders_that_race_leave_a_channel_that_stops_and_starts() {
     let keys = "heartbeat = \"9s\"\nmessage_exits = [\"stamp\"]";
     let pair = Pair::with(keys, keys).started();
     let (agents, mut rng) = ([&pair.london, &pair.paris], fastrand::Rng::with_seed(0));
-    let configs = agents.map(|agent| fs::read_to_string(agent.dir.join("xmitq.toml")).unwrap());
+    let configs = agents.map(Agent::config);
     let load = Load::on(&pair);
     for _ in 0..3 {
         std::thread::scope(|scope| {

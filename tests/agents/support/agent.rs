@@ -15,15 +15,17 @@ impl Agent {
         Self { dir, port, process: None, preloaded: None }
     }
 
-    fn config(&self) -> String {
+    pub fn config(&self) -> String {
         fs::read_to_string(self.dir.join("xmitq.toml")).unwrap()
     }
 
     /// By renaming, since a command that another thread runs must not read half of the file.
-    fn replace_config(&self, text: &str) {
-        let draft = self.dir.join("xmitq.toml.new");
-        fs::write(&draft, text).unwrap();
-        fs::rename(draft, self.dir.join("xmitq.toml")).unwrap();
+    pub fn replace_config(&self, text: &str) {
+        let path = self.dir.join("xmitq.toml");
+        let mut draft = tempfile::NamedTempFile::new_in(&self.dir).unwrap();
+        draft.write_all(text.as_bytes()).unwrap();
+        draft.as_file().set_permissions(path.metadata().unwrap().permissions()).unwrap();
+        draft.persist(path).unwrap();
     }
 
     #[track_caller]
