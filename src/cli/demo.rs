@@ -1,11 +1,11 @@
 //! `demo`.
 
 use super::Outcome;
-use super::pair::{Pair, compile};
+use super::failure::{Code, cannot};
+use super::lab::{Pair, compile};
 use super::terminal::say;
 use crate::message::text::duration;
-use crate::message::{Message, Value};
-use std::io::Write;
+use crate::message::{Content, Headers, Message, Value};
 use std::time::Instant;
 
 const STAMP: &str = include_str!("../../exits/examples/stamp.c");
@@ -15,11 +15,8 @@ pub fn run() -> Outcome {
     // An installed xmitq may have no compiler beside it.
     let stamp = compile(STAMP);
     let stamping = if stamp.is_ok() { "message_exits = [\"stamp\"]" } else { "" };
-    let mut pair = Pair::create(
-        &std::env::temp_dir(),
-        &format!("send_receive_exits = [\"compress\"]\n{stamping}"),
-        "",
-    )?;
+    let keys = format!("send_receive_exits = [\"compress\"]\n{stamping}");
+    let mut pair = Pair::create(&std::env::temp_dir(), [&keys, &keys])?;
     say(format_args!(
         "Two agents, LONDON and PARIS, in {}, with mutual TLS.",
         pair.dir.path().display()
@@ -37,7 +34,10 @@ pub fn run() -> Outcome {
     }?;
 
     pair.london.start()?;
-    pair.load(COUNT, fill)?;
+    let headers = Headers { persistent: true, ..Headers::default() };
+    pair.london.load("INBOX@PARIS", COUNT, |number| {
+        Content::new(&headers, body(number).as_bytes()).map_err(cannot("make a message"))
+    })?;
     say(format_args!(
         "PARIS is not running. LONDON took {COUNT} numbered messages for it, and has them on disk."
     ))?;
@@ -56,26 +56,32 @@ pub fn run() -> Outcome {
         duration(started.elapsed())
     ))?;
 
-    let mut body = Vec::new();
-    pair.verify(COUNT, |number, message| {
-        fill(number, &mut body);
-        message.content.body() == body && (stamp.is_err() || is_stamped(message))
-    })?;
+    verify(&pair, stamp.is_ok())?;
     let stamped = if stamp.is_ok() { ", each stamped at both ends" } else { "" };
     say(format_args!(
         "Read INBOX on PARIS: {COUNT} messages{stamped}. None lost, repeated or out of order."
     ))
 }
 
-fn fill(number: u64, body: &mut Vec<u8>) {
-    body.clear();
-    // A vector takes whatever is written to it.
-    let _ = write!(
-        body,
-        r#"{{"order":{number},"item":"part {}","quantity":{}}}"#,
-        number % 97,
-        1 + number % 12
-    );
+fn body(number: u64) -> String {
+    let (part, quantity) = (number % 97, 1 + number % 12);
+    format!(r#"{{"order":{number},"item":"part {part}","quantity":{quantity}}}"#)
+}
+
+fn verify(pair: &Pair, stamped: bool) -> Outcome {
+    let mut number = 0;
+    pair.london.await_all_sent()?;
+    pair.paris.take_all(|message| {
+        number += 1;
+        if message.content.body() == body(number).as_bytes() && (!stamped || is_stamped(message)) {
+            return Ok(());
+        }
+        Err(Code::Failed.because(format_args!("message {number} is not the one that was sent")))
+    })?;
+    match number {
+        COUNT => Ok(()),
+        _ => Err(Code::Failed.because(format_args!("{COUNT} were sent, and {number} arrived"))),
+    }
 }
 
 fn is_stamped(message: &Message) -> bool {

@@ -16,8 +16,8 @@ mod get;
 mod init;
 mod json;
 mod key;
+mod lab;
 mod lines;
-mod pair;
 mod put;
 mod queue;
 mod repair;
@@ -139,7 +139,7 @@ enum Command {
     /// Make keys for the built-in exits
     #[command(subcommand)]
     Key(key::Command),
-    /// Measure how fast two real agents drain a backlog
+    /// Measure real agents on this host, with your disk and your exits
     Bench(bench::Args),
     /// The process of one exit. `name` is there to be seen in `ps`.
     #[command(hide = true)]

@@ -1,8 +1,9 @@
-//! A stream of puts. One thread sends without waiting while another counts the answers,
+//! Puts. In a stream of them, one thread sends without waiting while another counts the answers,
 //! so a slow source hears of a refusal at once, and a fast one shares its syncs.
 
 use super::socket::{Commands, Replies};
 use super::{Client, ClientError};
+use crate::message::{Address, Content};
 use crate::wire::command::{BATCH_BYTES, Command, Fresh, MAX_BATCH, PutOptions, Reply, Stored};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -32,6 +33,17 @@ pub struct PutError {
 }
 
 impl Client {
+    /// Returns once the message is stored.
+    pub fn put(&mut self, to: &Address, content: Content) -> Result<(), ClientError> {
+        self.commands.push(&Command::Content(content.into()));
+        match self
+            .ask(Command::Put(PutOptions { to: vec![to.clone()], ..PutOptions::default() }))?
+        {
+            Reply::Stored(Stored { refusal, .. }) => refusal.map_or(Ok(()), |why| Err(why.into())),
+            _ => Err(ClientError::Garbled),
+        }
+    }
+
     pub fn into_putter(self, options: PutOptions) -> (Putter, Receipts) {
         let options = PutOptions { follows: true, ..options };
         let sent = Arc::<AtomicU64>::default();

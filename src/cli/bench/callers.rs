@@ -1,0 +1,52 @@
+//! Callers that each wait for one put before they make the next. They share syncs.
+
+use super::cargo::Cargo;
+use super::meters::{self, rise};
+use super::report::{Case, Figures, Unit};
+use super::setup::{Setup, start_all};
+use crate::cli::Outcome;
+use crate::cli::lab::{check_interrupt, parsed};
+use crate::client::Client;
+use crate::message::text::count;
+use std::time::Instant;
+
+/// Each caller puts the same number of messages.
+pub fn cases(setup: &Setup, callers: u16) -> Vec<Case<'_>> {
+    let cargo = setup.cargo(256, 3000, 10_000_000);
+    let case = |callers| {
+        Case::new(format!("{}, each", count(callers, "caller")), cargo, move || {
+            measure(setup, cargo, callers)
+        })
+    };
+    vec![case(1), case(callers)]
+}
+
+fn measure(setup: &Setup, cargo: Cargo, callers: u16) -> Outcome<Figures> {
+    let all = Cargo { count: cargo.count * u64::from(callers), ..cargo };
+    let mut pair = setup.pair(all)?;
+    start_all(&mut pair)?;
+    let clients = (0..callers).map(|_| pair.london.client()).collect::<Outcome<Vec<_>>>()?;
+    let (written, started) = (meters::written(pair.dir.path()), Instant::now());
+    std::thread::scope(|scope| {
+        let start = |(stream, client)| scope.spawn(move || call(client, cargo, stream));
+        let threads: Vec<_> = (0..).zip(clients).map(start).collect();
+        threads.into_iter().try_for_each(|thread| {
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    })?;
+    // A channel that had fallen behind would have left the callers its share of the machine.
+    pair.await_arrivals(all.count)?;
+    let figures = Figures::of_rate(all.count, all.size, started.elapsed());
+    let written = rise(written, meters::written(pair.dir.path()), all.payload());
+    let label = "bytes to disk for each of body, at both ends";
+    let figures = figures.with("written", label, Unit::Ratio, written);
+    Ok(figures.audited(cargo.audit(callers).finish_pair(&pair)?))
+}
+
+fn call(mut client: Client, cargo: Cargo, stream: u16) -> Outcome {
+    let (to, mut make) = (parsed("INBOX@PARIS")?, cargo.maker(stream));
+    (1..=cargo.count).try_for_each(|number| {
+        check_interrupt()?;
+        Ok(client.put(&to, make(number)?)?)
+    })
+}
