@@ -162,7 +162,13 @@ impl Connection {
         let Self { line, terms, exits, heard, .. } = self;
         let heartbeat = terms.heartbeat;
         let mut driver = Driver {
-            link: Link::new(exits.kit.def.clone(), exits.site.user(), terms, Instant::now()),
+            link: Link::new(
+                exits.kit.def.clone(),
+                exits.site.user(),
+                terms,
+                shared.pool.clone(),
+                Instant::now(),
+            ),
             session: shared.storage.session(),
             replies: unbounded_channel(),
             moved: false,

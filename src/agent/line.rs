@@ -14,7 +14,8 @@ use tokio::task::JoinSet;
 
 /// Segments in one write, and in one call of the exits. Few, since each may inflate.
 const BURST: usize = 4;
-const READ_BUFFER: usize = 512 << 10;
+/// All the memory that a connection keeps for reading while it waits between segments.
+const RESTING_BUFFER: usize = 2 << 10;
 const READS_AHEAD: usize = 16;
 
 #[derive(Debug)]
@@ -64,7 +65,7 @@ impl Line {
         let (read, write) = tokio::io::split(transport.stream);
         let (heard, incoming) = mpsc::channel(READS_AHEAD);
         // A partner that reads never lets more than a window's worth wait here.
-        let (outgoing, unsent) = mpsc::channel(terms.window_messages + 1024);
+        let (outgoing, unsent) = mpsc::channel(terms.window.messages + 1024);
         let frames = FrameReader::new(terms.max_frame(exits.kit.def.sends()));
         let reader =
             Reader { stream: read, buffer: transport.buffer, frames, exits: exits.segments() };
@@ -136,10 +137,21 @@ impl Reader {
             if unpacked? == BURST {
                 continue;
             }
-            if self.buffer.capacity() - self.buffer.len() < segment::MAX_SIZE {
-                self.buffer.reserve(READ_BUFFER);
-            }
+            self.make_room();
             transport::fill(&mut self.stream, &mut self.buffer).await?;
+        }
+    }
+
+    /// For a burst of segments like the one that has begun.
+    fn make_room(&mut self) {
+        match segment::announced(&self.buffer) {
+            Some(len) if self.buffer.capacity() < len => self.buffer.reserve(BURST * len),
+            Some(_) => {}
+            None => {
+                let begun =
+                    std::mem::replace(&mut self.buffer, BytesMut::with_capacity(RESTING_BUFFER));
+                self.buffer.extend_from_slice(&begun);
+            }
         }
     }
 
@@ -192,6 +204,9 @@ impl Writer {
                     self.write().await
                 }
             };
+            if unsent.is_empty() {
+                self.out = Vec::new();
+            }
             match written {
                 Ok(()) => {}
                 Err(Break::Line(_)) => return,

@@ -30,6 +30,7 @@ mod transport;
 
 pub use check::check;
 
+use crate::channel::Pool;
 use crate::config::{ChannelDef, Config, ConfigError, Endpoint, socket_path};
 use crate::message::{Name, Reason, Refusal};
 use crate::queue::{OpenError, Stops};
@@ -80,6 +81,7 @@ struct Shared {
     /// Held from recording a stop or a start until it has taken effect, so that the two agree.
     switching: tokio::sync::Mutex<()>,
     storage: Storage,
+    pool: Pool,
     current: watch::Sender<Arc<Current>>,
     reloads: mpsc::Sender<reload::Order>,
     stopping: watch::Receiver<bool>,
@@ -145,12 +147,19 @@ pub fn run(path: &Path, config: Config) -> Result<(), AgentError> {
     raise_descriptor_limit();
     let certificates = Arc::new(tls::Certificates::load(&config)?);
     let (storage, stops) = Storage::start(&config)?;
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let runtime = runtime()?;
     let current = Current::new(Arc::new(config), certificates, Vec::new());
     let outcome = runtime.block_on(serve(path, current, storage.clone(), &stops));
     runtime.shutdown_background();
     storage.stop();
     outcome
+}
+
+/// One core is left to the store's thread, which is as busy as all the connections together.
+fn runtime() -> io::Result<tokio::runtime::Runtime> {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    builder.worker_threads((cores - 1).max(1)).enable_all().build()
 }
 
 /// The usual 1024 is soon used up by a crowd of callers, or by many partners.
@@ -191,6 +200,7 @@ async fn serve(
         path: path.into(),
         switching: Default::default(),
         storage,
+        pool: Pool::default(),
         current: watch::Sender::new(Arc::new(current.clone())),
         reloads,
         stopping,

@@ -17,7 +17,9 @@ use std::time::Duration;
 pub fn check(input: &[u8]) {
     let Some((&how, frames)) = input.split_first() else { return };
     let (mut reader, mut piece) = (FrameReader::new(1 << 20), Bytes::copy_from_slice(frames));
-    let mut frames = std::iter::from_fn(|| Frame::decode(&reader.next(&mut piece).ok()??).ok()?);
+    let mut frames = std::iter::from_fn(|| {
+        Frame::decode(&reader.next(&mut piece).ok()??, &mut Default::default()).ok()?
+    });
     let (sends, pause) = (how % 2 == 1, Duration::from_secs(u64::from(how / 2 % 16)));
     let Some(terms) = shake(sends, &mut frames) else { return };
     if let Err(Outcome::Ours(ending)) = stream(sends, terms, frames, pause) {
@@ -53,7 +55,7 @@ fn stream(
     pause: Duration,
 ) -> Result<(), Outcome> {
     let mut rig = Rig::loaded();
-    let mut link = Link::new(channel(sends), None, terms, rig.now.instant);
+    let mut link = Link::new(channel(sends), None, terms, Pool::default(), rig.now.instant);
     let outcome = frames.into_iter().try_for_each(|frame| {
         let mut inputs = VecDeque::from([Input::Tick]);
         for then in [Some(Input::Frames(vec![frame])), None] {
@@ -94,7 +96,9 @@ pub fn specimens() -> Vec<Vec<u8>> {
     ];
     arriving.extend((3..8).map(|n| message(n, plain.clone(), &every_header())));
     let marks = |marks| Frame::Marks(Marks { store, marks, opening });
-    let confirming = vec![marks(Vec::new()), Frame::Confirm(vec![(lane, 2)]), Frame::Return];
+    let narrow = Frame::Window(Window { messages: 2, bytes: 900 });
+    let confirming =
+        vec![narrow, marks(Vec::new()), Frame::Confirm(vec![(lane, 2)]), Frame::Return];
     let surprising = vec![marks(vec![Mark { priority, position: Position { run, n: 2 } }])];
     [(false, arriving), (true, confirming), (true, surprising)]
         .map(|(sends, frames)| call(sends, frames))

@@ -6,6 +6,7 @@
 use super::pulse::Pulse;
 use super::receiver::Receiver;
 use super::sender::Sender;
+use super::share::Share;
 use super::*;
 use crate::config::ChannelDef;
 use crate::exit::Reply;
@@ -44,6 +45,7 @@ pub struct Link {
     heartbeat: Duration,
     end: End,
     pulse: Pulse,
+    share: Share,
     out: Output,
     our_pause: Option<String>,
     their_pause: Option<String>,
@@ -86,7 +88,14 @@ macro_rules! either {
 
 impl Link {
     /// `user` is the channel's, now that the security exit has had its say.
-    pub fn new(def: Arc<ChannelDef>, user: Option<String>, terms: Terms, now: Instant) -> Self {
+    pub fn new(
+        def: Arc<ChannelDef>,
+        user: Option<String>,
+        terms: Terms,
+        pool: Pool,
+        now: Instant,
+    ) -> Self {
+        let share = Share::new(pool, terms.window, now);
         let (Terms { heartbeat, idle_disconnect, .. }, mut out) =
             (terms.clone(), Output::default());
         let end = match def.sends() {
@@ -100,6 +109,7 @@ impl Link {
             heartbeat,
             end,
             pulse,
+            share,
             out,
             our_pause,
             their_pause,
@@ -136,6 +146,7 @@ impl Link {
     }
 
     fn advance(&mut self, input: Input, now: Instant) -> Result<(), Outcome> {
+        let before = self.out.tally;
         match input {
             Input::Frames(frames) => {
                 self.pulse.hear(&frames, now);
@@ -151,6 +162,7 @@ impl Link {
             Input::Stop(why) => self.stop(why, true, now),
             Input::Tick => self.pulse.check(&self.def.partner, now)?,
         }
+        self.share_window(before, now);
         either!(&mut self.end, end => end.pump(&mut self.out, now));
         self.announce_pause(now);
         let owed = either!(&self.end, end => end.awaits_partner());
@@ -160,6 +172,17 @@ impl Link {
         self.close_if_settled(now)?;
         self.watch_idle(now);
         Ok(())
+    }
+
+    fn share_window(&mut self, before: Tally, now: Instant) {
+        let Tally { messages, bytes } = self.out.tally;
+        let moved = Tally { messages: messages - before.messages, bytes: bytes - before.bytes };
+        let was_busy = self.share.timer().is_some();
+        let window = self.share.window(either!(&self.end, end => end.in_flight()), moved, now);
+        either!(&mut self.end, end => end.keep_within(window, &mut self.out));
+        if was_busy && self.share.timer().is_none() {
+            either!(&mut self.end, end => end.shrink());
+        }
     }
 
     pub fn take_actions(&mut self) -> Vec<Action> {
@@ -185,6 +208,7 @@ impl Link {
             closing,
             returning,
             self.idle_by(),
+            self.share.timer(),
             self.pulse.late_from().filter(|&from| from > now),
         ];
         timers.into_iter().flatten().fold(self.pulse.deadline(), Instant::min)

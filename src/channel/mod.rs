@@ -12,6 +12,7 @@ mod pulse;
 mod receiver;
 mod screen;
 mod sender;
+mod share;
 mod terms;
 
 pub use backoff::Backoff;
@@ -19,13 +20,14 @@ pub use handshake::{Handshake, Heard, Next, Opening};
 pub use link::{Condition, Input, Link};
 pub use pulse::patience;
 pub use screen::Skip;
+pub use share::Pool;
 pub use terms::{Identity, Peer, Terms};
 
 use crate::exit::Call;
 use crate::message::text::count;
 use crate::message::{Name, Reason, Refusal};
 use crate::queue::{Request, Undelivered};
-use crate::wire::{Ending, EndingKind, Frame};
+use crate::wire::{Ending, EndingKind, Frame, Window};
 use std::time::Instant;
 
 /// What a link asks of its driver. The order matters.
@@ -101,6 +103,11 @@ enum Cause {
     /// By an exit, in its words.
     Held(String),
     Refused(Refusal),
+}
+
+/// A quarter of the window, so that reading, sending and syncing overlap.
+fn batch_bytes(window: Window) -> usize {
+    window.bytes.div_ceil(4)
 }
 
 fn fault(text: impl Into<String>) -> Ending {

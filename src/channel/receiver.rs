@@ -19,6 +19,8 @@ pub struct Receiver {
     def: Arc<ChannelDef>,
     user: Option<String>,
     terms: Terms,
+    /// What the sender has been asked to keep within. What it had sent by then may be more.
+    asked: Window,
     phase: Phase,
     /// Received and not settled, in the order of arrival.
     held: VecDeque<Held>,
@@ -71,6 +73,7 @@ impl Receiver {
         Self {
             screen: Screen::new(!def.exits.message.is_empty(), def.batch_size),
             has_retry_exit: def.exits.retry.is_some(),
+            asked: terms.window,
             phase: Phase::AwaitingQuestion,
             held: VecDeque::new(),
             held_bytes: 0,
@@ -131,7 +134,7 @@ impl Receiver {
     fn hold(&mut self, transfer: Transfer) -> Result<(), &'static str> {
         let (lane, n, body) =
             (transfer.lane(), transfer.position.n, transfer.message.content.body().len());
-        if !self.terms.admits(self.held.len(), self.held_bytes) {
+        if !self.terms.window.admits(self.in_flight()) {
             return Err("it sent more than the window");
         }
         if body > self.terms.max_message_size {
@@ -269,6 +272,23 @@ impl Receiver {
         }
     }
 
+    pub fn in_flight(&self) -> Window {
+        Window { messages: self.held.len(), bytes: self.held_bytes }
+    }
+
+    pub fn keep_within(&mut self, window: Window, out: &mut Output) {
+        if std::mem::replace(&mut self.asked, window) != window {
+            out.send(Frame::Window(window));
+        }
+    }
+
+    /// Gives back the memory that a busy time has left in its queues.
+    pub fn shrink(&mut self) {
+        self.screen.shrink();
+        self.ready.shrink_to_fit();
+        self.held.shrink_to_fit();
+    }
+
     pub fn pump(&mut self, out: &mut Output, now: Instant) {
         if self.returning {
             return;
@@ -288,7 +308,7 @@ impl Receiver {
             });
         }
         let passed = self.ready.iter().map(|arrival| &arrival.transfer);
-        self.screen.pump(passed, self.terms.window_bytes, out, now);
+        self.screen.pump(passed, self.asked.bytes, out, now);
     }
 
     fn next_batch(&mut self) -> Vec<Arrival> {
@@ -296,7 +316,7 @@ impl Receiver {
         let fits = |arrival: &&Arrival| {
             let before = bytes;
             bytes += arrival.transfer.message.content.encoded().len();
-            before < self.terms.batch_bytes()
+            before < batch_bytes(self.terms.window)
         };
         let len = self.ready.iter().take(self.def.batch_size).take_while(fits).count();
         self.ready.drain(..len).collect()

@@ -99,6 +99,12 @@ impl Screen {
         true
     }
 
+    pub fn shrink(&mut self) {
+        self.waiting.shrink_to_fit();
+        self.given.shrink_to_fit();
+        self.done.shrink_to_fit();
+    }
+
     pub fn is_empty(&self) -> bool {
         self.given.is_empty() && !self.has_backlog()
     }

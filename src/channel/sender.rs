@@ -15,6 +15,9 @@ use std::sync::Arc;
 pub struct Sender {
     def: Arc<ChannelDef>,
     terms: Terms,
+    /// What this agent, and what the partner, can spare of the agreed window.
+    ours: Window,
+    theirs: Window,
     phase: Phase,
     fetching: bool,
     /// Fetches nothing more.
@@ -63,6 +66,8 @@ impl Sender {
         out.request(Request::Send(def.clone()));
         Self {
             screen: Screen::new(!def.exits.message.is_empty(), def.batch_size),
+            ours: terms.window,
+            theirs: terms.window,
             phase: Phase::Opening,
             fetching: false,
             finishing: false,
@@ -100,6 +105,12 @@ impl Sender {
                     ));
                 }
                 out.request(Request::Confirmed(lanes));
+            }
+            (Frame::Window(window), _) if window.messages.min(window.bytes) > 0 => {
+                self.theirs = window
+            }
+            (Frame::Window(_), _) => {
+                return Err(violation(&self.def.partner, "its window is empty"));
             }
             (Frame::Return, _) => {
                 self.finish(true);
@@ -171,22 +182,37 @@ impl Sender {
         self.skipping.is_some() || self.screen.skip_paused(by)
     }
 
+    pub fn in_flight(&self) -> Window {
+        Window { messages: self.flight.messages, bytes: self.flight.bytes }
+    }
+
+    pub fn keep_within(&mut self, window: Window, _: &mut Output) {
+        self.ours = window;
+    }
+
+    /// Gives back the memory that a busy time has left in its queues.
+    pub fn shrink(&mut self) {
+        self.screen.shrink();
+        self.ready.shrink_to_fit();
+        self.flight.lanes.iter_mut().for_each(VecDeque::shrink_to_fit);
+    }
+
     pub fn pump(&mut self, out: &mut Output, now: Instant) {
         self.retry_rejects(out, now);
         if matches!(self.rejects, Rejects::None) {
             self.sort_screened(out, now);
         }
         self.send_ready(out);
-        self.screen.pump(self.ready.iter(), self.terms.window_bytes, out, now);
+        self.screen.pump(self.ready.iter(), self.ours.bytes, out, now);
         // Reading ahead any further would put messages in front of a later, urgent one.
         let idle = self.ready.is_empty()
             && !self.screen.has_backlog()
             && matches!(self.rejects, Rejects::None);
         if self.is_streaming() && idle && self.has_room() && !self.fetching && !self.finishing {
             self.fetching = true;
-            let messages =
-                self.def.batch_size.min(self.terms.window_messages - self.flight.messages);
-            out.request(Request::Fetch(Limit { messages, bytes: self.terms.batch_bytes() }));
+            let window = self.ours.min(self.theirs);
+            let messages = self.def.batch_size.min(window.messages - self.flight.messages);
+            out.request(Request::Fetch(Limit { messages, bytes: batch_bytes(window) }));
         }
     }
 
@@ -209,7 +235,7 @@ impl Sender {
     }
 
     fn has_room(&self) -> bool {
-        self.terms.admits(self.flight.messages, self.flight.bytes)
+        self.ours.min(self.theirs).admits(self.in_flight())
     }
 
     fn sort_screened(&mut self, out: &mut Output, now: Instant) {

@@ -4,7 +4,7 @@ use super::{fault, violation};
 use crate::config::{Bearer, ChannelDef, ChannelType};
 use crate::message::Name;
 use crate::message::text::joined;
-use crate::wire::{Ending, FRAME_ALLOWANCE, Hello, VERSION, segment};
+use crate::wire::{Ending, FRAME_ALLOWANCE, Hello, VERSION, Window, segment};
 use bytes::Bytes;
 use std::time::Duration;
 
@@ -64,8 +64,7 @@ impl Peer {
 pub struct Terms {
     pub max_message_size: usize,
     pub segment_size: usize,
-    pub window_bytes: usize,
-    pub window_messages: usize,
+    pub window: Window,
     pub heartbeat: Duration,
     pub idle_disconnect: Option<Duration>,
     /// The connection moves no messages.
@@ -76,17 +75,6 @@ impl Terms {
     /// The longest frame that an end must take.
     pub fn max_frame(&self, sends: bool) -> usize {
         FRAME_ALLOWANCE + if sends { 0 } else { self.max_message_size }
-    }
-
-    /// A quarter of the window, so that reading, sending and syncing overlap.
-    pub(super) fn batch_bytes(&self) -> usize {
-        self.window_bytes.div_ceil(4)
-    }
-
-    /// Whether another message may follow those in flight. Its own size does not
-    /// count, so the largest always fits.
-    pub(super) fn admits(&self, messages: usize, bytes: usize) -> bool {
-        messages < self.window_messages && bytes < self.window_bytes
     }
 }
 
@@ -119,8 +107,10 @@ pub fn agree(ours: &Hello, theirs: &Hello, dialled: bool) -> Result<Terms, Endin
     let terms = Terms {
         max_message_size: ours.max_message_size.min(theirs.max_message_size),
         segment_size: ours.segment_size.min(theirs.segment_size),
-        window_bytes: ours.window_bytes.min(theirs.window_bytes),
-        window_messages: ours.window_messages.min(theirs.window_messages),
+        window: Window {
+            bytes: ours.window_bytes.min(theirs.window_bytes),
+            messages: ours.window_messages.min(theirs.window_messages),
+        },
         heartbeat: ours.heartbeat.min(theirs.heartbeat),
         idle_disconnect: ours.idle_disconnect.into_iter().chain(theirs.idle_disconnect).min(),
         is_probe: caller.is_probe,
@@ -128,7 +118,7 @@ pub fn agree(ours: &Hello, theirs: &Hello, dialled: bool) -> Result<Terms, Endin
     if terms.segment_size < segment::MIN_SIZE
         || terms.heartbeat < MIN_HEARTBEAT
         || terms.idle_disconnect.is_some_and(|idle| idle < MIN_HEARTBEAT)
-        || !terms.admits(0, 0)
+        || terms.window.bytes.min(terms.window.messages) == 0
     {
         return Err(violation(&ours.partner, "the limits in its hello are too low to work with"));
     }

@@ -70,7 +70,7 @@ fn either_end_may_dial_and_the_lower_limits_hold() {
     for ends in [shake(sender.clone(), receiver.clone()), shake(receiver, sender)] {
         assert!(ends[0].1 == ends[1].1 && ends[0].1 != [0; 32]);
         for (terms, _) in ends {
-            assert_eq!((terms.window_bytes, terms.heartbeat), (1 << 20, Duration::from_secs(1)));
+            assert_eq!((terms.window.bytes, terms.heartbeat), (1 << 20, Duration::from_secs(1)));
         }
     }
 }
@@ -130,13 +130,12 @@ impl Rig {
         let terms = Terms {
             max_message_size: 10_000,
             segment_size: 1024,
-            window_bytes: 2000,
-            window_messages: 4,
+            window: Window { bytes: 2000, messages: 4 },
             heartbeat: def.heartbeat,
             idle_disconnect: def.idle_disconnect,
             is_probe: false,
         };
-        let mut rig = Self { link: Link::new(def, None, terms, now), now };
+        let mut rig = Self { link: Link::new(def, None, terms, Pool::default(), now), now };
         let (store, marks) = (StoreId([0; 16]), Vec::new());
         let question =
             Question { store, queue: QueueId([0; 16]), lanes: Vec::new(), opening: None };

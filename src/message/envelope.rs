@@ -1,6 +1,6 @@
 //! The part of a message that changes from hop to hop.
 
-use super::fields::{self, Malformed, Unknown, WriteFields};
+use super::fields::{self, Length, Malformed, Unknown, WriteFields};
 use super::{Address, Name, Reason, Refusal};
 use bytes::Bytes;
 
@@ -77,7 +77,23 @@ impl Envelope {
 
     pub fn encode(&self) -> Vec<u8> {
         let mut out = Vec::with_capacity(48);
-        self.destination.iter().for_each(|address| address.write(tag::DESTINATION, &mut out));
+        self.write(&mut out);
+        out
+    }
+
+    pub fn encoded_len(&self) -> usize {
+        let mut length = Length(0);
+        self.write(&mut length);
+        length.0
+    }
+
+    pub fn write_field(&self, tag: u64, out: &mut Vec<u8>) {
+        out.open_field(tag, self.encoded_len());
+        self.write(out);
+    }
+
+    fn write(&self, out: &mut impl WriteFields) {
+        self.destination.iter().for_each(|address| address.write(tag::DESTINATION, out));
         out.nonzero(tag::HOPS, self.hops);
         out.nonzero(tag::DELIVERIES, self.deliveries);
         out.optional_number(tag::EXPIRY, self.expiry);
@@ -93,8 +109,7 @@ impl Envelope {
             out.optional_number(tag::DEAD_TIME, dead.time);
         }
         out.nonzero(tag::REPORTS_BARRED, self.reports_barred);
-        self.unknown.write(&mut out);
-        out
+        self.unknown.write(out);
     }
 
     pub fn decode(encoded: &Bytes) -> Result<Self, Malformed> {
@@ -124,5 +139,29 @@ impl Envelope {
 
     fn dead(&mut self) -> &mut DeadLetter {
         self.dead_letter.get_or_insert_with(|| Box::new(Reason::Damaged.because("").into()))
+    }
+}
+
+/// Encodes or decodes envelopes. Most are the same as the one before, and then cost only a comparison.
+#[derive(Default)]
+pub struct Envelopes {
+    last: Envelope,
+    encoded: Bytes,
+}
+
+impl Envelopes {
+    pub fn encode(&mut self, envelope: &Envelope) -> Bytes {
+        if *envelope != self.last {
+            *self = Self { last: envelope.clone(), encoded: envelope.encode().into() };
+        }
+        self.encoded.clone()
+    }
+
+    pub fn decode(&mut self, encoded: &[u8]) -> Result<Envelope, Malformed> {
+        if *encoded != self.encoded {
+            let encoded = Bytes::copy_from_slice(encoded);
+            *self = Self { last: Envelope::decode(&encoded)?, encoded };
+        }
+        Ok(self.last.clone())
     }
 }

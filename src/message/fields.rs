@@ -25,9 +25,24 @@ pub enum Malformed {
 
 /// Appends fields to a buffer.
 pub trait WriteFields {
+    fn append(&mut self, bytes: &[u8]);
+
     /// Starts a field whose `len` bytes the caller appends.
-    fn open_field(&mut self, tag: u64, len: usize);
-    fn field(&mut self, tag: u64, data: impl AsRef<[u8]>);
+    fn open_field(&mut self, tag: u64, len: usize) {
+        for mut value in [tag, len as u64] {
+            while value >= 0x80 {
+                self.append(&[value as u8 | 0x80]);
+                value >>= 7;
+            }
+            self.append(&[value as u8]);
+        }
+    }
+
+    fn field(&mut self, tag: u64, data: impl AsRef<[u8]>) {
+        let data = data.as_ref();
+        self.open_field(tag, data.len());
+        self.append(data);
+    }
 
     /// Big-endian, without leading zero bytes.
     fn number(&mut self, tag: u64, value: impl Into<u64>) {
@@ -60,20 +75,18 @@ pub trait WriteFields {
 }
 
 impl WriteFields for Vec<u8> {
-    fn open_field(&mut self, tag: u64, len: usize) {
-        for mut value in [tag, len as u64] {
-            while value >= 0x80 {
-                self.push(value as u8 | 0x80);
-                value >>= 7;
-            }
-            self.push(value as u8);
-        }
+    #[inline]
+    fn append(&mut self, bytes: &[u8]) {
+        self.extend_from_slice(bytes);
     }
+}
 
-    fn field(&mut self, tag: u64, data: impl AsRef<[u8]>) {
-        let data = data.as_ref();
-        self.open_field(tag, data.len());
-        self.extend_from_slice(data);
+/// Counts the bytes in place of keeping them.
+pub struct Length(pub usize);
+
+impl WriteFields for Length {
+    fn append(&mut self, bytes: &[u8]) {
+        self.0 += bytes.len();
     }
 }
 
@@ -225,7 +238,7 @@ impl Unknown {
         self.0.field(field.tag, field.data);
     }
 
-    pub fn write(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(&self.0);
+    pub fn write(&self, out: &mut impl WriteFields) {
+        out.append(&self.0);
     }
 }

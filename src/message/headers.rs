@@ -170,13 +170,17 @@ impl Headers {
         self.unknown.write(out);
     }
 
-    /// Fails where [`Headers::read`] would, but does not keep the context that every put gets,
+    /// Fails where [`Headers::read`] would, but does not keep what every put gets,
     /// since most messages pass an agent unread.
     pub(super) fn check(&mut self, field: &Field) -> Result<(), Malformed> {
         match field.tag {
             tag::ACCOUNTING_TOKEN => Ok(()),
             tag::USER | tag::APPLICATION_TYPE | tag::APPLICATION => {
                 str::from_utf8(field.data).map(drop).map_err(|_| field.invalid())
+            }
+            tag::ADDRESSED_TO => {
+                let is_valid = str::from_utf8(field.data).is_ok_and(Address::is_valid);
+                is_valid.then_some(()).ok_or(field.invalid())
             }
             _ => self.read(field),
         }

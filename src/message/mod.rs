@@ -18,7 +18,7 @@ mod value;
 
 pub use charset::Charset;
 pub use content::{Content, MAX_BODY, MAX_HEADERS, Oversized};
-pub use envelope::{DeadLetter, Envelope, MAX_ENVELOPE};
+pub use envelope::{DeadLetter, Envelope, Envelopes, MAX_ENVELOPE};
 pub use headers::{BodyKind, Context, Headers, Priority};
 pub use name::{Address, Name};
 pub use pattern::{AddressPattern, Pattern, fits};

@@ -1,5 +1,6 @@
 //! Names of managers, queues and channels.
 
+use super::fields::WriteFields;
 use super::text::serde_as_text;
 use std::fmt;
 use std::str::FromStr;
@@ -35,20 +36,23 @@ impl Name {
     }
 }
 
+fn check(text: &str) -> Result<(), BadName> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '/' | '%' | '-');
+    if let Some(c) = text.chars().find(|&c| !allowed(c)) {
+        return Err(BadName::Character(c));
+    }
+    match text.len() {
+        0 => Err(BadName::Empty),
+        1..=MAX_LEN => Ok(()),
+        len => Err(BadName::TooLong(len)),
+    }
+}
+
 impl FromStr for Name {
     type Err = BadName;
 
     fn from_str(text: &str) -> Result<Self, BadName> {
-        let allowed =
-            |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '/' | '%' | '-');
-        if let Some(c) = text.chars().find(|&c| !allowed(c)) {
-            return Err(BadName::Character(c));
-        }
-        match text.len() {
-            0 => Err(BadName::Empty),
-            1..=MAX_LEN => Ok(Self(text.into())),
-            len => Err(BadName::TooLong(len)),
-        }
+        check(text).map(|()| Self(text.into()))
     }
 }
 
@@ -76,17 +80,21 @@ impl Address {
         Self { queue, manager: Some(manager) }
     }
 
+    /// Whether it would parse.
+    pub fn is_valid(text: &str) -> bool {
+        text.splitn(2, '@').all(|name| check(name).is_ok())
+    }
+
     /// With `manager`, unless it names one.
     pub fn on(&self, manager: &Name) -> Self {
         Self::new(self.queue.clone(), self.manager.as_ref().unwrap_or(manager).clone())
     }
 
-    pub fn write(&self, tag: u64, out: &mut Vec<u8>) {
-        use super::fields::WriteFields;
+    pub fn write(&self, tag: u64, out: &mut impl WriteFields) {
         let (at, manager) = self.manager.as_ref().map_or(("", ""), |name| ("@", name.as_str()));
         let parts = [self.queue.as_str(), at, manager];
         out.open_field(tag, parts.iter().map(|part| part.len()).sum());
-        parts.iter().for_each(|part| out.extend_from_slice(part.as_bytes()));
+        parts.iter().for_each(|part| out.append(part.as_bytes()));
     }
 }
 

@@ -209,7 +209,7 @@ impl Manager {
             let lane = queue.lane_mut(lease.lane);
             lane.leased.remove(&n);
             lane.cursor = lane.cursor.min(lease.span.after);
-            let envelope = lease.envelope.encode();
+            let envelope = lease.envelope.encode().into();
             self.stage.push(Change::SetEnvelope { lane: queue.key(lease.lane), n, envelope });
             lease
                 .envelope

@@ -2,7 +2,9 @@
 
 use super::*;
 use crate::message::text::{count, timestamp};
-use crate::message::{Content, DeadLetter, Envelope, Headers, MAX_BODY, Message, Priority};
+use crate::message::{
+    Content, DeadLetter, Envelope, Envelopes, Headers, MAX_BODY, Message, Priority,
+};
 use crate::store::Entry;
 
 pub struct Item {
@@ -19,11 +21,17 @@ impl Item {
         self.span.through
     }
 
-    fn new(queue: &Queue, lane: Lane, after: u64, entry: Entry) -> Result<Self> {
+    fn new(
+        queue: &Queue,
+        lane: Lane,
+        after: u64,
+        entry: Entry,
+        envelopes: &mut Envelopes,
+    ) -> Result<Self> {
         let span = Span { after, through: entry.n };
         let decoded = match entry.damage {
             Some(damage) => Err(damage.to_string()),
-            None => decode(&entry).map_err(|malformed| malformed.to_string()),
+            None => decode(&entry, envelopes).map_err(|malformed| malformed.to_string()),
         };
         let why = match decoded {
             Ok(message) => return Ok(Self { lane, span, message, damage: None }),
@@ -50,9 +58,12 @@ fn dated(store: &mut dyn Store, queue: &Queue, mut item: Item) -> Result<Item> {
     Ok(item)
 }
 
-fn decode(entry: &Entry) -> std::result::Result<Message, crate::message::fields::Malformed> {
+fn decode(
+    entry: &Entry,
+    envelopes: &mut Envelopes,
+) -> std::result::Result<Message, crate::message::fields::Malformed> {
     Ok(Message {
-        envelope: Envelope::decode(&entry.envelope)?,
+        envelope: envelopes.decode(&entry.envelope)?,
         content: Content::decode(entry.content.clone())?,
     })
 }
@@ -67,7 +78,9 @@ pub struct Reading {
 pub fn read_one(store: &mut dyn Store, queue: &Queue, lane: Lane, n: u64) -> Result<Option<Item>> {
     let (span, limit) = (Span::only(n), Limit { messages: 1, bytes: 1 });
     let entry = store.entries(queue.key(lane), span, limit)?.entries.pop();
-    entry.map(|entry| Item::new(queue, lane, span.after, entry)).transpose()
+    entry
+        .map(|entry| Item::new(queue, lane, span.after, entry, &mut Envelopes::default()))
+        .transpose()
 }
 
 /// Stops at the first message that reaches the limit.
@@ -111,10 +124,11 @@ fn read_priority(
     for lane in Lane::pair(priority) {
         let Some(span) = queue.occupied(lane, span(lane)) else { continue };
         let page = store.entries(queue.key(lane), span, limit)?;
-        let mut after = span.after;
+        let (mut after, mut envelopes) = (span.after, Envelopes::default());
         items.reserve(page.entries.len());
         for entry in page.entries {
-            items.push(Item::new(queue, lane, std::mem::replace(&mut after, entry.n), entry)?);
+            let before = std::mem::replace(&mut after, entry.n);
+            items.push(Item::new(queue, lane, before, entry, &mut envelopes)?);
         }
         if page.more {
             reach = reach.min(after);

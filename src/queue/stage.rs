@@ -3,7 +3,7 @@
 use super::lanes::Queue;
 use super::records::{self, Key, KeyUse};
 use super::{Event, Now, Rule, SessionId, until};
-use crate::message::{Content, Envelope, Lane, Name};
+use crate::message::{Content, Envelope, Envelopes, Lane, Name};
 use crate::store::{Batch, Change, Result, Span, Store};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -17,6 +17,7 @@ const ENTRY: usize = 128;
 pub struct Stage {
     batch: Batch,
     bytes: usize,
+    envelopes: Envelopes,
     /// Transmission queues whose progress record is out of date.
     progressed: BTreeSet<Name>,
     /// The dedupe keys in the batch, each with the checksum of its body.
@@ -40,6 +41,7 @@ impl Stage {
         Self {
             batch: Batch::default(),
             bytes: 0,
+            envelopes: Envelopes::default(),
             progressed: BTreeSet::new(),
             keys: BTreeMap::new(),
             sweeps: BTreeMap::new(),
@@ -165,7 +167,7 @@ impl Stage {
             n: self.last_n,
             arrived: self.now.wall,
             expiry: envelope.lapses(),
-            envelope: envelope.encode(),
+            envelope: self.envelopes.encode(envelope),
             content: self.batch.contents.len() - 1,
         });
         envelope.lapses().into_iter().for_each(|time| self.sweep_at(&queue.name, time));

@@ -98,7 +98,7 @@ impl World {
             return Err(EndingKind::Stopped.because("the channel is stopped").into());
         }
         let frames = FrameReader::new(terms.max_frame(post.def.sends()));
-        let link = Link::new(post.def.clone(), None, terms, self.instant());
+        let link = Link::new(post.def.clone(), None, terms, Default::default(), self.instant());
         self.adopt(route, side, id);
         self.ends.get_mut(&id).unwrap().phase = Phase::Linked(Box::new(link), frames);
         self.drive(id, Input::Tick);

@@ -41,7 +41,7 @@ pub fn adding(lane: LaneKey, first: u64, contents: Vec<Bytes>) -> Batch {
         n,
         arrived: n * 10,
         expiry: None,
-        envelope: vec![n as u8],
+        envelope: vec![n as u8].into(),
         content,
     };
     Batch { changes: (first..).zip(0..contents.len()).map(add).collect(), contents, sync: true }
@@ -121,7 +121,7 @@ pub fn a_deposed_owner_commits_nothing(open: Open) {
     assert_eq!(new.count(lane, Span::after(0)).unwrap(), 1);
 }
 
-type Model = BTreeMap<(LaneKey, u64), (Vec<u8>, Bytes)>;
+type Model = BTreeMap<(LaneKey, u64), (Bytes, Bytes, u64, Option<u64>)>;
 
 /// Random batches, with shared content, tidying and reopening, against a plain map.
 pub fn entries_match_a_model(open: Open) {
@@ -140,7 +140,9 @@ pub fn entries_match_a_model(open: Open) {
             }
             _ => {}
         }
-        compare(store.as_mut(), &model, lanes[rng.usize(..3)]);
+        let (lane, after) = (lanes[rng.usize(..3)], rng.u64(..next_n));
+        compare(store.as_mut(), &model, lane, Span::after(0));
+        compare(store.as_mut(), &model, lane, Span { after, through: after + rng.u64(1..200) });
     }
     assert_eq!(store.take_findings(), []);
 }
@@ -148,13 +150,19 @@ pub fn entries_match_a_model(open: Open) {
 fn random_batch(rng: &mut fastrand::Rng, lanes: &[LaneKey], next_n: &mut u64) -> Batch {
     let mut batch = Batch { sync: rng.bool(), ..Batch::default() };
     for _ in 0..rng.u8(..10) {
-        let (lane, known) = (lanes[rng.usize(..3)], rng.u64(next_n.saturating_sub(60)..*next_n));
-        let envelope = vec![rng.u8(..); rng.usize(..4)];
-        let change = match rng.u8(..8) {
-            0 => Change::SetEnvelope { lane, n: known, envelope },
-            1..=3 => {
-                Change::Remove { lane, span: Span { after: known, through: known + rng.u64(..30) } }
+        let reach = [3, 60, 900][rng.usize(..3)];
+        let (lane, known) = (lanes[rng.usize(..3)], rng.u64(next_n.saturating_sub(reach)..*next_n));
+        let envelope = Bytes::from(vec![rng.u8(..); rng.usize(..4)]);
+        let change = match rng.u8(..9) {
+            8 => {
+                add_alike(rng, &mut batch, lane, next_n);
+                continue;
             }
+            0 => Change::SetEnvelope { lane, n: known, envelope },
+            1..=3 => Change::Remove {
+                lane,
+                span: Span { after: known, through: known + rng.u64(..reach) },
+            },
             kind => {
                 if kind > 4 || batch.contents.is_empty() {
                     let mut content = vec![0; [0, 30, 3000, 200_000][rng.usize(..4)]];
@@ -177,11 +185,23 @@ fn random_batch(rng: &mut fastrand::Rng, lanes: &[LaneKey], next_n: &mut u64) ->
     batch
 }
 
+/// As a channel brings them.
+fn add_alike(rng: &mut fastrand::Rng, batch: &mut Batch, lane: LaneKey, next_n: &mut u64) {
+    let (arrived, expiry) = (rng.u64(..2), rng.bool().then(|| rng.u64(..3)));
+    for _ in 0..rng.u16(..200) {
+        let (n, envelope, content) = (*next_n, "alike".into(), batch.contents.len());
+        batch.changes.push(Change::Add { lane, n, arrived, expiry, envelope, content });
+        batch.contents.push(vec![n as u8; rng.usize(..99)].into());
+        *next_n += 1;
+    }
+}
+
 fn follow(model: &mut Model, batch: &Batch) {
     for change in &batch.changes {
         match change {
-            Change::Add { lane, n, envelope, content, .. } => {
-                model.insert((*lane, *n), (envelope.clone(), batch.contents[*content].clone()));
+            Change::Add { lane, n, envelope, content, arrived, expiry } => {
+                let content = batch.contents[*content].clone();
+                model.insert((*lane, *n), (envelope.clone(), content, *arrived, *expiry));
             }
             Change::SetEnvelope { lane, n, envelope } => {
                 model.entry((*lane, *n)).and_modify(|entry| entry.0 = envelope.clone());
@@ -194,18 +214,22 @@ fn follow(model: &mut Model, batch: &Batch) {
     }
 }
 
-fn compare(store: &mut dyn Store, model: &Model, lane: LaneKey) {
-    let expected: Vec<_> = (model.range((lane, 0)..(lane, u64::MAX)))
-        .map(|(&(_, n), (envelope, content))| Entry {
-            n,
-            envelope: envelope.clone().into(),
-            content: content.clone(),
-            damage: None,
-        })
-        .collect();
-    assert!(store.entries(lane, Span::after(0), EVERYTHING).unwrap().entries == expected);
-    assert_eq!(store.count(lane, Span::after(0)).unwrap(), expected.len() as u64);
+fn compare(store: &mut dyn Store, model: &Model, lane: LaneKey, span: Span) {
+    let (mut entries, mut heads, mut expiries) = (Vec::new(), Vec::new(), Vec::new());
+    for (&(_, n), row) in model.range((lane, span.after + 1)..=(lane, span.through)) {
+        let (envelope, content, arrived, expiry) = row.clone();
+        entries.push(Entry { n, envelope, content, damage: None });
+        heads.push(Head { n, arrived });
+        expiries.extend(expiry.map(|time| Expiry { n, time }));
+    }
+    expiries.sort_by_key(|expiry| expiry.time);
+    expiries.truncate(150);
+    assert!(store.entries(lane, span, EVERYTHING).unwrap().entries == entries);
+    assert_eq!(store.heads(lane, span, usize::MAX).unwrap(), heads);
+    assert_eq!(store.expiries(lane, span, 150).unwrap(), expiries);
+    assert_eq!(store.count(lane, span).unwrap(), entries.len() as u64);
     let depth =
         store.depths(lane.queue).unwrap().into_iter().find(|(found, _)| *found == lane.lane);
-    assert_eq!(depth.map_or(0, |(_, depth)| depth), expected.len() as u64);
+    let all = model.range((lane, 0)..(lane, u64::MAX)).count();
+    assert_eq!(depth.map_or(0, |(_, depth)| depth), all as u64);
 }

@@ -103,19 +103,19 @@ pub struct Batch {
 
 #[derive(Clone, Debug)]
 pub enum Change {
-    /// No two entries of a store have the same `n`, which is below 2^63.
+    /// No two entries of a store have the same `n`, which is from 1 and below 2^63.
     Add {
         lane: LaneKey,
         n: u64,
         arrived: u64,
         expiry: Option<u64>,
-        envelope: Vec<u8>,
+        envelope: Bytes,
         content: usize,
     },
     SetEnvelope {
         lane: LaneKey,
         n: u64,
-        envelope: Vec<u8>,
+        envelope: Bytes,
     },
     Remove {
         lane: LaneKey,

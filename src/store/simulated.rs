@@ -56,11 +56,11 @@ impl Image {
         for change in batch.changes.iter().cloned() {
             match change {
                 Change::Add { lane, n, arrived, expiry, envelope, content } => {
-                    let (envelope, content) = (envelope.into(), batch.contents[content].clone());
+                    let content = batch.contents[content].clone();
                     self.entries.insert((lane, n), Row { arrived, expiry, envelope, content });
                 }
                 Change::SetEnvelope { lane, n, envelope } => {
-                    self.entries.entry((lane, n)).and_modify(|row| row.envelope = envelope.into());
+                    self.entries.entry((lane, n)).and_modify(|row| row.envelope = envelope);
                 }
                 Change::Remove { lane, span } => {
                     self.entries.extract_if(keys(lane, span), |_, _| true).for_each(drop)

@@ -218,7 +218,7 @@ impl Reply {
                     out.number(1, delivery.n);
                     out.number(2, delivery.lane);
                     out.optional_number(3, delivery.in_doubt);
-                    out.field(4, delivery.message.envelope.encode());
+                    delivery.message.envelope.write_field(4, out);
                 };
                 chunks.frame_ending_in(65, write, 5, delivery.message.content.encoded());
             }

@@ -4,7 +4,7 @@ use super::{Chunks, MAX_SEGMENT, Probe, RawFrame, Step, read_json, write_json};
 use crate::message::fields::{self, Malformed, Record, WriteFields};
 use crate::message::text::clipped;
 use crate::message::{
-    Content, Envelope, Lane, MAX_ENVELOPE, Message, Position, Priority, QueueId, RunId, StoreId,
+    Content, Envelopes, Lane, MAX_ENVELOPE, Message, Position, Priority, QueueId, RunId, StoreId,
 };
 use bytes::Bytes;
 use std::fmt;
@@ -24,6 +24,7 @@ const CLOSE: u8 = 12;
 const RETURN: u8 = 13;
 const PROBE: u8 = 14;
 const TRACE: u8 = 15;
+const WINDOW: u8 = 16;
 /// A later version may send kinds from here up without asking. They are skipped.
 const OPTIONAL: u8 = 128;
 
@@ -54,6 +55,28 @@ pub enum Frame {
     /// From either end, and answered by the `Trace` of the same id.
     Probe(u64, Box<Probe>),
     Trace(u64, Vec<Step>),
+    /// From the receiving end: how much of the agreed window to use from now on.
+    Window(Window),
+}
+
+/// An amount in flight, or a limit on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Window {
+    pub messages: usize,
+    pub bytes: usize,
+}
+
+impl Window {
+    /// Whether another message may follow those in flight. Its own size does not
+    /// count, so the largest always fits.
+    pub fn admits(self, in_flight: Self) -> bool {
+        in_flight.messages < self.messages && in_flight.bytes < self.bytes
+    }
+
+    /// The lower of each.
+    pub fn min(self, other: Self) -> Self {
+        Self { messages: self.messages.min(other.messages), bytes: self.bytes.min(other.bytes) }
+    }
 }
 
 /// Which marks the sending end needs. It names them, since a receiver keeps all for ever.
@@ -93,7 +116,7 @@ impl Transfer {
 
     /// What it takes of the window. Both ends must reckon this alike.
     pub fn size(&self) -> usize {
-        self.message.envelope.encode().len() + self.message.content.encoded().len()
+        self.message.envelope.encoded_len() + self.message.content.encoded().len()
     }
 }
 
@@ -166,6 +189,7 @@ impl Frame {
             Self::Close(_) => "close",
             Self::Probe(..) => "probe",
             Self::Trace(..) => "trace",
+            Self::Window(_) => "window",
         }
     }
 
@@ -181,7 +205,7 @@ impl Frame {
                 let write = |out: &mut Vec<u8>| {
                     out.field(1, position.run.0);
                     out.number(2, position.n);
-                    out.field(3, message.envelope.encode());
+                    message.envelope.write_field(3, out);
                 };
                 chunks.frame_ending_in(MESSAGE, write, 4, message.content.encoded());
             }
@@ -203,11 +227,15 @@ impl Frame {
                 write_json(steps, out);
                 out.number(2, *id);
             }),
+            Self::Window(window) => chunks.frame(WINDOW, |out| {
+                out.number(1, window.bytes as u64);
+                out.number(2, window.messages as u64);
+            }),
         }
     }
 
     /// None for an optional frame of a later version.
-    pub fn decode(raw: &RawFrame) -> Result<Option<Self>, Malformed> {
+    pub fn decode(raw: &RawFrame, envelopes: &mut Envelopes) -> Result<Option<Self>, Malformed> {
         if raw.kind >= OPTIONAL {
             return Ok(None);
         }
@@ -229,7 +257,7 @@ impl Frame {
                 marks: frame.list(2, read_mark)?,
                 opening: opening(3)?,
             }),
-            MESSAGE => Self::Message(Box::new(read_transfer(&frame, raw.fields.len())?)),
+            MESSAGE => Self::Message(Box::new(read_transfer(&frame, raw.fields.len(), envelopes)?)),
             CONFIRM => Self::Confirm(
                 frame.list(1, |lane| Ok((lane.need(1, "lane")?.number()?, lane.number(2)?)))?,
             ),
@@ -241,6 +269,7 @@ impl Frame {
             CLOSE => Self::Close(EndingKind::from_code(frame.number(2)?).because(text()?)),
             PROBE => Self::Probe(frame.number(2)?, read_json(&frame)?),
             TRACE => Self::Trace(frame.number(2)?, read_json(&frame)?),
+            WINDOW => Self::Window(Window { bytes: frame.number(1)?, messages: frame.number(2)? }),
             kind => return Err(Malformed::UnknownKind(kind)),
         }))
     }
@@ -288,7 +317,11 @@ fn read_mark(record: &Record) -> Result<Mark, Malformed> {
     Ok(Mark { priority, position: Position { run, n: record.number(3)? } })
 }
 
-fn read_transfer(frame: &Record, frame_len: usize) -> Result<Transfer, Malformed> {
+fn read_transfer(
+    frame: &Record,
+    frame_len: usize,
+    envelopes: &mut Envelopes,
+) -> Result<Transfer, Malformed> {
     let envelope = frame.need(3, "envelope")?;
     if envelope.data.len() > MAX_ENVELOPE {
         return Err(Malformed::TooLong("envelope"));
@@ -300,10 +333,8 @@ fn read_transfer(frame: &Record, frame_len: usize) -> Result<Transfer, Malformed
         content.data.len() > MAX_SEGMENT && frame_len - content.data.len() <= MAX_SEGMENT;
     let content =
         if fills_own_memory { content.bytes() } else { Bytes::copy_from_slice(content.data) };
-    let message = Message {
-        envelope: Envelope::decode(&envelope.bytes())?,
-        content: Content::decode(content)?,
-    };
+    let message =
+        Message { envelope: envelopes.decode(envelope.data)?, content: Content::decode(content)? };
     let position = Position { run: RunId(frame.need(1, "run")?.array()?), n: frame.number(2)? };
     Ok(Transfer { position, message })
 }

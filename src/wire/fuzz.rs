@@ -17,7 +17,7 @@ pub fn check(input: &[u8]) {
     frames.into_iter().flatten().for_each(check_frame);
     let (mut reader, mut piece) = (FrameReader::new(1 << 20), Bytes::copy_from_slice(input));
     while let Ok(Some(raw)) = reader.next(&mut piece) {
-        Frame::decode(&raw).into_iter().flatten().for_each(check_frame);
+        Frame::decode(&raw, &mut Default::default()).into_iter().flatten().for_each(check_frame);
         if let Ok(command) = Command::decode(&raw) {
             assert_eq!(Command::decode(&written(|out| command.encode(out))), Ok(command));
         }
@@ -175,6 +175,7 @@ pub fn frames() -> Vec<(Frame, String)> {
         ),
         (Frame::Heartbeat { progress: 0 }, "08 00000002 0100".into()),
         (Frame::Pause("p".into()), "09 00000003 010170".into()),
+        (Frame::Window(Window { bytes: 256, messages: 2 }), "10 00000007 01020100 020102".into()),
         (Frame::Resume, "0a 00000000".into()),
         (Frame::Return, "0d 00000000".into()),
         (Frame::Finish("f".into()), "0b 00000003 010166".into()),

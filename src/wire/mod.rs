@@ -11,7 +11,7 @@ pub mod segment;
 pub mod status;
 mod stream;
 
-pub use frame::{Ending, EndingKind, Frame, Mark, Marks, Question, Transfer};
+pub use frame::{Ending, EndingKind, Frame, Mark, Marks, Question, Transfer, Window};
 pub use hello::{Hello, VERSION};
 pub use probe::{Probe, Step};
 pub use stream::{Chunks, FrameReader, RawFrame};

@@ -1,6 +1,7 @@
 //! Segments: what goes on the connection, and what send and receive exits work on.
 
 use super::{Chunks, Frame, FrameReader, WireError};
+use crate::message::Envelopes;
 use bytes::{Buf, Bytes, BytesMut};
 
 const HEADER: usize = 8;
@@ -62,8 +63,9 @@ pub fn unpack(
     frames: &mut Vec<Frame>,
 ) -> Result<(), WireError> {
     skip_lead(&mut payload)?;
+    let mut envelopes = Envelopes::default();
     while let Some(raw) = reader.next(&mut payload)? {
-        frames.extend(Frame::decode(&raw)?);
+        frames.extend(Frame::decode(&raw, &mut envelopes)?);
     }
     Ok(())
 }
@@ -76,11 +78,18 @@ pub fn read(input: &mut BytesMut) -> Result<Option<Segment>, WireError> {
         }
         skip_lead(&mut payload)?;
         let raw = FrameReader::new(MAX_SIZE).next(&mut payload)?.filter(|_| payload.is_empty());
-        if let Some(frame) = Frame::decode(&raw.ok_or(WireError::BadSegment)?)? {
+        if let Some(frame) =
+            Frame::decode(&raw.ok_or(WireError::BadSegment)?, &mut Envelopes::default())?
+        {
             return Ok(Some(Segment::Clear(frame)));
         }
     }
     Ok(None)
+}
+
+/// The whole length of the segment that `input` begins with, if that has come.
+pub fn announced(input: &[u8]) -> Option<usize> {
+    Some(HEADER + input.get(4..HEADER)?.get_u32() as usize)
 }
 
 fn skip_lead(payload: &mut Bytes) -> Result<(), WireError> {
@@ -93,8 +102,7 @@ fn split(input: &mut BytesMut) -> Result<Option<(bool, Bytes)>, WireError> {
     if !CLEAR.starts_with(start) && !DATA.starts_with(start) {
         return Err(WireError::Foreign(guess_protocol(input)));
     }
-    let Some(mut len) = input.get(4..HEADER) else { return Ok(None) };
-    let len = len.get_u32() as usize;
+    let Some(len) = announced(input).map(|whole| whole - HEADER) else { return Ok(None) };
     if len > MAX_SIZE {
         return Err(WireError::TooLong { what: "segment", len, max: MAX_SIZE });
     }

@@ -65,7 +65,7 @@ fn a_message_keeps_no_padding_alive() {
         fields.field(4, Content::new(&Default::default(), &vec![0; body]).unwrap().encoded());
         fields.field(99, vec![0; 1 << 20]);
         let raw = RawFrame { kind: 6, fields: fields.into() };
-        let frame = Frame::decode(&raw).unwrap();
+        let frame = Frame::decode(&raw, &mut Default::default()).unwrap();
         assert!(frame.is_some() && raw.fields.is_unique());
     }
 }

@@ -6,7 +6,7 @@ use rusqlite::backup::StepResult;
 use std::fs::{self, File};
 use std::sync::Arc;
 
-/// Can do its work on any thread. Content files only grow, and none is deleted while this lasts,
+/// Can do its work on any thread. No content is deleted or written over while this lasts,
 /// so whatever moment the copy of the database shows, its content is there.
 pub struct Backup {
     from: PathBuf,
@@ -68,7 +68,9 @@ impl Backup {
     fn copy_file(&self, from: PathBuf, to: &Path) -> Result<()> {
         let copied = File::open(&from).and_then(|mut original| {
             let mut copy = File::create_new(to)?;
-            std::io::copy(&mut original, &mut copy).and(copy.sync_all())
+            std::io::copy(&mut original, &mut copy).and(copy.sync_all())?;
+            // One that has lost its name meanwhile may have been written over.
+            from.metadata().map(drop)
         });
         match copied {
             Err(_) if from.try_exists().is_ok_and(|exists| !exists) => {

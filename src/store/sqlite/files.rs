@@ -1,13 +1,19 @@
 //! Append-only files of content. The database says what is in them.
 
+use super::pack::Stored;
 use super::*;
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{BufWriter, ErrorKind, Read, Seek, SeekFrom, Write};
+use std::io::{ErrorKind, Read, Seek, SeekFrom};
 use std::sync::Arc;
+use std::sync::mpsc::{SyncSender, sync_channel};
 
 /// A file is closed at this size, unless a single batch is larger.
-const FILE_SIZE: u64 = 8 << 20;
+const FILE_SIZE: u64 = 16 << 20;
+/// Writing over a file's blocks is much faster than having the file system free them and find others.
+const SPARES: usize = 4;
+/// Deleted files that may wait to be closed, before deleting waits too.
+const CLOSING: usize = 64;
 
 pub struct ContentFiles {
     dir: PathBuf,
@@ -16,7 +22,11 @@ pub struct ContentFiles {
     reading: Option<(i64, File)>,
     /// No entry points to these, but that may not be on disk yet.
     unused: Vec<i64>,
-    /// No file is deleted while a backup holds a clone of this.
+    /// No entry points to these, and that is on disk. They are written over, or soon deleted.
+    spares: Vec<i64>,
+    /// Closes deleted files. That frees their blocks, which on some disks takes as long as writing them.
+    closer: Option<SyncSender<File>>,
+    /// No file is deleted or written over while a backup holds a clone of this.
     pin: Arc<()>,
 }
 
@@ -32,7 +42,8 @@ impl ContentFiles {
     pub fn open(data_dir: &Path) -> Result<Self> {
         let dir = data_dir.join("content");
         directory::create_private(&dir)?;
-        Ok(Self { dir, active: None, reading: None, unused: Vec::new(), pin: Arc::default() })
+        let (active, reading, unused, spares, closer, pin) = Default::default();
+        Ok(Self { dir, active, reading, unused, spares, closer, pin })
     }
 
     pub fn path(&self, id: i64) -> PathBuf {
@@ -61,9 +72,8 @@ impl ContentFiles {
         Ok(())
     }
 
-    /// Writes the contents end to end. Returns their file, which is named `new_id` if
-    /// one had to be made, and the offset of the first.
-    pub fn append(&mut self, contents: &[Bytes], new_id: i64) -> Result<(i64, u64)> {
+    /// Writes the contents end to end. If a file has to be made, it is named `new_id`.
+    pub fn append(&mut self, contents: &[Bytes], new_id: i64, sync: bool) -> Result<Vec<Stored>> {
         let len: u64 = contents.iter().map(|content| content.len() as u64).sum();
         // What is added to a file that someone has deleted would be lost with it.
         let is_over =
@@ -77,18 +87,26 @@ impl ContentFiles {
             Some(active) => active,
             None => self.create(new_id)?,
         };
-        let mut writer = BufWriter::with_capacity(256 << 10, &active.file);
-        let written = contents.iter().try_for_each(|content| writer.write_all(content));
-        written.and_then(|()| writer.flush()).map_err(at(self.path(active.id)))?;
-        drop(writer);
-        let start = (active.id, active.size);
-        (active.size, active.synced, active.unused) = (active.size + len, false, false);
+        let crcs = append::write(&active.file, contents, sync).map_err(at(self.path(active.id)))?;
+        (active.synced, active.unused) = (sync, false);
+        let place = |(content, crc): (&Bytes, u32)| {
+            let (file, at, size) = (Some(active.id), active.size, content.len());
+            active.size += size as u64;
+            Stored { file, at, size, crc }
+        };
+        let stored = contents.iter().zip(crcs).map(place).collect();
         self.active = Some(active);
-        Ok(start)
+        Ok(stored)
     }
 
-    fn create(&self, id: i64) -> Result<Active> {
-        let file = File::create_new(self.path(id)).map_err(at(self.path(id)))?;
+    fn create(&mut self, id: i64) -> Result<Active> {
+        let path = self.path(id);
+        // As a plain rename would not, this refuses to replace a file.
+        let new = File::create_new(&path).map_err(at(&path))?;
+        let file = match self.spares.pop().map(|spare| fs::rename(self.path(spare), &path)) {
+            Some(Ok(())) => File::options().write(true).open(&path).map_err(at(path))?,
+            _ => new,
+        };
         directory::sync_directory(&self.dir)?;
         Ok(Active { id, file, size: 0, synced: true, unused: false })
     }
@@ -158,19 +176,46 @@ impl ContentFiles {
     }
 
     /// Call only once the commits that released them are synced.
-    pub fn delete_unused(&mut self) -> Result<()> {
+    pub fn clear_unused(&mut self) -> Result<()> {
         if !self.has_unused() {
             return Ok(());
         }
         for id in std::mem::take(&mut self.unused) {
             self.reading.take_if(|(open, _)| *open == id);
-            match fs::remove_file(self.path(id)) {
-                Err(error) if error.kind() != ErrorKind::NotFound => {
-                    return Err(at(self.path(id))(error));
-                }
-                _ => {}
+            let suits = |file: fs::Metadata| file.len() <= FILE_SIZE;
+            match self.spares.len() < SPARES && self.path(id).metadata().is_ok_and(suits) {
+                true => self.spares.push(id),
+                false => self.delete(id)?,
             }
         }
         Ok(())
+    }
+
+    pub fn delete_spares(&mut self) -> Result<()> {
+        std::mem::take(&mut self.spares).into_iter().try_for_each(|id| self.delete(id))
+    }
+
+    fn delete(&mut self, id: i64) -> Result<()> {
+        let (path, open) = (self.path(id), File::open(self.path(id)));
+        match fs::remove_file(&path) {
+            Err(error) if error.kind() != ErrorKind::NotFound => return Err(at(path)(error)),
+            _ => {}
+        }
+        // With no thread, the send fails, and the file is closed here.
+        let closer = self.closer.get_or_insert_with(|| {
+            let (closer, files) = sync_channel(CLOSING);
+            let thread = std::thread::Builder::new().name("closer".into());
+            drop(thread.spawn(move || files.iter().for_each(drop)));
+            closer
+        });
+        let _ = open.map(|file| closer.send(file));
+        Ok(())
+    }
+}
+
+/// The next opening deletes any that stay.
+impl Drop for ContentFiles {
+    fn drop(&mut self) {
+        let _ = self.delete_spares();
     }
 }

@@ -1,9 +1,11 @@
 //! The embedded store: SQLite for entries and records, and append-only files for bulk
 //! content. `docs/store-format.md` describes the layout and why it was chosen.
 
+mod append;
 mod backup;
 mod files;
 mod log;
+mod pack;
 mod read;
 mod rebuild;
 mod reserve;
@@ -140,7 +142,7 @@ impl SqliteStore {
         transaction.commit()?;
         if sync {
             self.witness.write(self.id, commits)?;
-            self.files.delete_unused()?;
+            self.files.clear_unused()?;
         }
         self.failed = false;
         Ok(result)
@@ -208,6 +210,7 @@ impl Store for SqliteStore {
 
     fn tidy(&mut self) -> Result<bool> {
         self.files.retire_if_unused();
+        self.files.delete_spares()?;
         let Some(chore) = tidy::next(&self.db, &self.files, self.reserve.is_held())? else {
             return Ok(false);
         };
@@ -216,6 +219,7 @@ impl Store for SqliteStore {
             return Ok(false);
         }
         self.transact(true, |db, files| chore.run(db, files))?;
+        self.files.delete_spares()?;
         if let tidy::Chore::Vacuum = chore {
             // The file shrinks only when the log is written back.
             self.restart_log()?;

@@ -1,26 +1,11 @@
 //! Reading entries and records, and checking them against their CRCs.
 
+use super::pack::{Pack, Stored, in_span, span_params};
 use super::*;
-use crate::message::{MAX_BODY, MAX_HEADERS};
 use rusqlite::{OptionalExtension, Row, params};
 use std::collections::BTreeSet;
 
-/// Selects from the entries of one lane and span, given as [`span_params`].
-macro_rules! in_span {
-    ($columns:literal, $rest:literal) => {
-        concat!(
-            "SELECT ",
-            $columns,
-            " FROM entry WHERE lane = (SELECT id FROM lane WHERE queue = ? AND lane = ?)",
-            " AND n > ? AND n <= ? ",
-            $rest
-        )
-    };
-}
-
-fn span_params(key: LaneKey, span: Span) -> impl rusqlite::Params {
-    (key.queue.0, int(key.lane.index()), int(span.after), int(span.through))
-}
+const IN_ORDER: &str = concat!("SELECT * FROM pack", in_span!(), " ORDER BY last");
 
 fn unsigned(row: &Row, column: usize) -> rusqlite::Result<u64> {
     row.get::<_, i64>(column).map(|value| value.max(0) as u64)
@@ -44,28 +29,65 @@ pub fn depths(db: &Connection, queue: QueueId) -> Result<Vec<(Lane, u64)>> {
     select.query_and_then([queue.0], depth)?.collect()
 }
 
+/// The id and the depth of a lane that has entries.
+pub fn lane(db: &Connection, key: LaneKey) -> Result<Option<(i64, i64)>> {
+    let mut select =
+        db.prepare_cached("SELECT id, depth FROM lane WHERE queue = ? AND lane = ?")?;
+    Ok(select.query_row((key.queue.0, int(key.lane.index())), |row| row.try_into()).optional()?)
+}
+
+/// Gives `take` what is in the span of each pack that `sql` selects, for as long as it says yes.
+fn each_pack(
+    db: &Connection,
+    sql: &str,
+    (key, span): (LaneKey, Span),
+    mut take: impl FnMut(Pack) -> bool,
+) -> Result<()> {
+    let Some((lane, _)) = lane(db, key)? else { return Ok(()) };
+    let mut select = db.prepare_cached(sql)?;
+    let mut rows = select.query(span_params(lane, span))?;
+    while let Some(row) = rows.next()?
+        && take(Pack::read(row)?.within(span))
+    {}
+    Ok(())
+}
+
+/// The first `limit` entries, as `describe` has them.
+fn list<T>(
+    db: &Connection,
+    sql: &str,
+    place: (LaneKey, Span),
+    limit: usize,
+    describe: impl Fn(&Pack, u64) -> T,
+) -> Result<Vec<T>> {
+    let mut all = Vec::new();
+    each_pack(db, sql, place, |pack| {
+        all.extend(pack.entries().take(limit - all.len()).map(|(n, _)| describe(&pack, n)));
+        all.len() < limit
+    })?;
+    Ok(all)
+}
+
 pub fn heads(db: &Connection, key: LaneKey, span: Span, limit: usize) -> Result<Vec<Head>> {
-    let mut select = db.prepare_cached(in_span!("n, arrived", "ORDER BY n"))?;
-    let head = |row: &Row| Ok(Head { n: unsigned(row, 0)?, arrived: unsigned(row, 1)? });
-    Ok(select
-        .query_map(span_params(key, span), head)?
-        .take(limit)
-        .collect::<rusqlite::Result<_>>()?)
+    list(db, IN_ORDER, (key, span), limit, |pack, n| Head { n, arrived: pack.arrived })
 }
 
 pub fn expiries(db: &Connection, key: LaneKey, span: Span, limit: usize) -> Result<Vec<Expiry>> {
-    let mut select = db.prepare_cached(
-        "SELECT n, expiry FROM entry INDEXED BY expiring
-         WHERE lane = (SELECT id FROM lane WHERE queue = ? AND lane = ?)
-         AND n > ? AND n <= ? AND expiry IS NOT NULL ORDER BY expiry, n",
-    )?;
-    let expiry = |row: &Row| Ok(Expiry { n: unsigned(row, 0)?, time: unsigned(row, 1)? });
-    select.query_and_then(span_params(key, span), expiry)?.take(limit).collect()
+    let sql = concat!(
+        "SELECT * FROM pack INDEXED BY expiring",
+        in_span!(),
+        " AND expiry IS NOT NULL ORDER BY expiry, last"
+    );
+    list(db, sql, (key, span), limit, |pack, n| Expiry { n, time: pack.expiry.unwrap_or_default() })
 }
 
 pub fn count(db: &Connection, key: LaneKey, span: Span) -> Result<u64> {
-    let mut select = db.prepare_cached(in_span!("count(*)", ""))?;
-    Ok(select.query_row(span_params(key, span), |row| unsigned(row, 0))?)
+    let Some((lane, _)) = lane(db, key)? else { return Ok(0) };
+    let mut select = db.prepare_cached(concat!(
+        "SELECT ifnull(sum(min(last, ?3) - max(last - length(parts) / 8, ?2)), 0) FROM pack",
+        in_span!()
+    ))?;
+    Ok(select.query_row(span_params(lane, span), |row| unsigned(row, 0))?)
 }
 
 pub fn records(
@@ -88,43 +110,18 @@ pub fn records(
 /// An entry whose content has not been read yet.
 struct Pointer {
     n: u64,
-    file: Option<i64>,
-    at: u64,
-    size: usize,
-    content_crc: i64,
-    envelope_crc: i64,
-    envelope: Vec<u8>,
+    content: Stored,
+    envelope: Bytes,
+    is_envelope_intact: bool,
 }
 
 impl Pointer {
-    fn read(row: &Row) -> rusqlite::Result<Self> {
-        Ok(Self {
-            n: unsigned(row, 0)?,
-            file: row.get(1)?,
-            at: unsigned(row, 2)?,
-            size: bounded(unsigned(row, 3)?),
-            content_crc: row.get(4)?,
-            envelope_crc: row.get(5)?,
-            envelope: row.get(6)?,
-        })
-    }
-
-    fn adjoins(&self, next: &Self) -> bool {
-        self.file.is_some() && self.file == next.file && self.at + self.size as u64 == next.at
-    }
-
     fn check(&mut self, content: Bytes) -> Entry {
-        let envelope = std::mem::take(&mut self.envelope);
-        let intact = self.content_crc == i64::from(crc32fast::hash(&content))
-            && self.envelope_crc == i64::from(checksum(&self.n.to_be_bytes(), &envelope));
-        let damage = if content.len() < self.size { Damage::Missing } else { Damage::Checksum };
-        Entry { n: self.n, envelope: envelope.into(), content, damage: (!intact).then_some(damage) }
+        let intact = self.is_envelope_intact && self.content.crc == crc32fast::hash(&content);
+        let is_short = content.len() < self.content.size;
+        let damage = (!intact).then_some(if is_short { Damage::Missing } else { Damage::Checksum });
+        Entry { n: self.n, envelope: std::mem::take(&mut self.envelope), content, damage }
     }
-}
-
-/// A damaged size must not decide how much memory is taken.
-pub fn bounded(size: u64) -> usize {
-    size.min((MAX_BODY + MAX_HEADERS) as u64) as usize
 }
 
 pub fn entries(
@@ -138,14 +135,14 @@ pub fn entries(
     let _snapshot = db.unchecked_transaction()?;
     let (mut pointers, more) = pointers(db, key, span, limit)?;
     let mut entries = Vec::with_capacity(pointers.len());
-    for neighbours in pointers.chunk_by_mut(Pointer::adjoins) {
-        let first = &neighbours[0];
+    for neighbours in pointers.chunk_by_mut(|one, next| one.content.adjoins(next.content)) {
+        let (first, size) = (neighbours[0].content, neighbours.iter().map(|it| it.content.size));
         let mut data = match first.file {
-            Some(file) => files.read(file, first.at, neighbours.iter().map(|p| p.size).sum())?,
+            Some(file) => files.read(file, first.at, size.sum())?,
             None => content_row(db, first.at)?,
         };
         for pointer in neighbours {
-            entries.push(pointer.check(data.split_to(pointer.size.min(data.len()))));
+            entries.push(pointer.check(data.split_to(pointer.content.size.min(data.len()))));
         }
     }
     Ok(Page { entries, more })
@@ -157,20 +154,22 @@ fn pointers(
     span: Span,
     limit: Limit,
 ) -> Result<(Vec<Pointer>, bool)> {
-    let mut select = db.prepare_cached(in_span!(
-        "n, file, at, size, content_crc, envelope_crc, envelope",
-        "ORDER BY n"
-    ))?;
-    let (mut pointers, mut bytes) = (Vec::new(), 0);
-    for pointer in select.query_map(span_params(key, span), Pointer::read)? {
-        let pointer = pointer?;
-        bytes += pointer.size;
-        if !pointers.is_empty() && (pointers.len() >= limit.messages || bytes > limit.bytes) {
-            return Ok((pointers, true));
+    let (mut pointers, mut bytes, mut more) = (Vec::new(), 0, false);
+    each_pack(db, IN_ORDER, (key, span), |pack| {
+        let is_envelope_intact = pack.is_envelope_intact();
+        for (n, content) in pack.entries() {
+            bytes += content.size;
+            more =
+                !pointers.is_empty() && (pointers.len() >= limit.messages || bytes > limit.bytes);
+            if more {
+                break;
+            }
+            let envelope = pack.envelope.clone();
+            pointers.push(Pointer { n, content, envelope, is_envelope_intact });
         }
-        pointers.push(pointer);
-    }
-    Ok((pointers, false))
+        !more
+    })?;
+    Ok((pointers, more))
 }
 
 fn content_row(db: &Connection, id: u64) -> Result<Bytes> {

@@ -9,7 +9,7 @@ use rusqlite::types::Value;
 use std::fs::{self, File};
 
 /// No checksum but the page's covers these whole, so each row must be read from sound pages.
-const VITAL: [&str; 5] = ["store", "lane", "entry", "file", "record"];
+const VITAL: [&str; 5] = ["store", "lane", "pack", "file", "record"];
 
 impl SqliteStore {
     /// The store must be closed. If it fails, or is cut short, the old database stays in its place.
@@ -73,12 +73,12 @@ fn copy_table(old: &Connection, new: &Connection, table: &str) -> Result<()> {
 
 /// What is wrong or left out shows when its message is read, by the CRC in its entry.
 fn copy_contents(old: &Connection, new: &Connection) -> Result<u64> {
-    let mut wanted =
-        new.prepare("SELECT at, size, count(*) FROM entry WHERE file IS NULL GROUP BY at")?;
+    let mut wanted = new.prepare("SELECT *, count(*) FROM pack WHERE file IS NULL GROUP BY at")?;
     let mut select = old.prepare("SELECT data FROM content WHERE id = ? AND length(data) = ?")?;
     let (mut rows, mut unread) = (wanted.query([])?, 0);
     while let Some(row) = rows.next()? {
-        let (id, size, entries): (i64, i64, i64) = row.try_into()?;
+        let Some((_, content)) = pack::Pack::read(row)?.entries().next() else { continue };
+        let (id, size, entries) = (int(content.at), int(content.size), row.get("count(*)")?);
         match select.query_row([id, size], |row| row.get::<_, Vec<u8>>(0)) {
             Ok(data) => write::insert_content(new, id, entries, &data)?,
             // A disk that fails to answer may yet have it.

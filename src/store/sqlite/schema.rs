@@ -4,7 +4,7 @@ use super::*;
 use rusqlite::OptionalExtension;
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 
-pub const FORMAT: u32 = 3;
+pub const FORMAT: u32 = 4;
 /// "XMQS"
 const APPLICATION_ID: u32 = 0x584d_5153;
 
@@ -14,12 +14,12 @@ const TABLES: &str = "
     CREATE TABLE lane (
         queue BLOB NOT NULL, lane INTEGER NOT NULL, id INTEGER NOT NULL, depth INTEGER NOT NULL,
         PRIMARY KEY (queue, lane)) WITHOUT ROWID;
-    CREATE TABLE entry (
-        lane INTEGER NOT NULL, n INTEGER NOT NULL, arrived INTEGER NOT NULL,
-        file INTEGER, at INTEGER NOT NULL, size INTEGER NOT NULL, content_crc INTEGER NOT NULL,
-        envelope_crc INTEGER NOT NULL, envelope BLOB NOT NULL, expiry INTEGER,
-        PRIMARY KEY (lane, n)) WITHOUT ROWID;
-    CREATE INDEX expiring ON entry (lane, expiry) WHERE expiry IS NOT NULL;
+    CREATE TABLE pack (
+        lane INTEGER NOT NULL, last INTEGER NOT NULL, arrived INTEGER NOT NULL, expiry INTEGER,
+        file INTEGER, at INTEGER NOT NULL, parts BLOB NOT NULL,
+        envelope_crc INTEGER NOT NULL, envelope BLOB NOT NULL,
+        PRIMARY KEY (lane, last)) WITHOUT ROWID;
+    CREATE INDEX expiring ON pack (lane, expiry) WHERE expiry IS NOT NULL;
     CREATE TABLE content (id INTEGER PRIMARY KEY, entries INTEGER NOT NULL, data BLOB NOT NULL);
     CREATE TABLE file (
         id INTEGER PRIMARY KEY, entries INTEGER NOT NULL, live INTEGER NOT NULL,

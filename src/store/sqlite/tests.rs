@@ -60,7 +60,7 @@ fn damage_is_pinned_to_its_entry() {
     bytes.pop();
     fs::write(file, bytes).unwrap();
     store.db.execute("UPDATE content SET data = x'00' WHERE id = 4", []).unwrap();
-    store.db.execute("UPDATE entry SET envelope = x'ff' WHERE n = 6", []).unwrap();
+    store.db.execute("UPDATE pack SET envelope = x'ff' WHERE last = 6", []).unwrap();
 
     let (flipped, missing) = (Some(Damage::Checksum), Some(Damage::Missing));
     assert_eq!(damage(&mut store), [flipped, None, missing, flipped, None, flipped]);
@@ -315,7 +315,7 @@ fn a_newer_format_is_refused_untouched() {
     let before = read();
     assert!(matches!(
         SqliteStore::open(&fixture.dir),
-        Err(StoreError::Format { found: 4, known: 3 })
+        Err(StoreError::Format { found: 5, known: 4 })
     ));
     assert!(before == read());
 }
@@ -334,7 +334,7 @@ fn old_messages_do_not_pin_their_files() {
     let mut store = fixture.open();
     for first in (1..24).step_by(2) {
         store
-            .commit(&adding(lane(1, 9), first, vec!["old".into(), vec![0; 5 << 20].into()]))
+            .commit(&adding(lane(1, 9), first, vec!["old".into(), vec![0; 9 << 20].into()]))
             .unwrap();
         let remove = Change::Remove { lane: lane(1, 9), span: Span::only(first + 1) };
         store.commit(&changing(vec![remove])).unwrap();
@@ -379,4 +379,52 @@ fn no_content_file_goes_while_a_backup_is_under_way() {
     assert!(!store.tidy().unwrap() && fixture.content_files().len() == 1);
     drop(backup);
     assert!(store.tidy().unwrap() && fixture.content_files().is_empty());
+}
+
+#[test]
+fn like_entries_share_a_row_and_outlast_its_file() {
+    let (fixture, lane) = (Fixture::new(), lane(1, 9));
+    let mut store = fixture.open();
+    let bodies = |first: u64| (first..first + 300).map(|n| Bytes::from(n.to_string()));
+    for first in (1..7000).step_by(1000) {
+        let mut batch =
+            adding(lane, first, bodies(first).chain([vec![0; 9 << 20].into()]).collect());
+        for change in &mut batch.changes {
+            if let Change::Add { arrived, envelope, .. } = change {
+                (*arrived, *envelope) = (7, "alike".into());
+            }
+        }
+        batch.changes.push(Change::Remove { lane, span: Span::only(first + 300) });
+        store.commit(&batch).unwrap();
+    }
+    let rows = store.db.query_row("SELECT count(*) FROM pack", [], |row| row.get(0));
+    assert_eq!(rows, Ok(7 * 3));
+    while store.tidy().unwrap() {}
+    assert_eq!(fixture.content_files().len(), 5);
+    let entries = store.entries(lane, Span::after(0), EVERYTHING).unwrap().entries;
+    assert!(entries.iter().all(|entry| entry.damage.is_none()));
+    assert!(entries.into_iter().map(|it| it.content).eq((1..7000).step_by(1000).flat_map(bodies)));
+}
+
+#[test]
+fn a_file_is_written_over_only_once_its_release_is_synced_and_no_backup_needs_it() {
+    use std::os::unix::fs::MetadataExt;
+    let (fixture, lane) = (Fixture::new(), lane(1, 9));
+    let mut store = fixture.open();
+    let add = |store: &mut SqliteStore, n: u64| {
+        store
+            .commit(&adding(lane, n, vec![vec![n as u8; (10 << 20) - n as usize].into()]))
+            .unwrap();
+        store.files.path(int(n)).metadata().unwrap().ino()
+    };
+    let removal = |n| changing(vec![Change::Remove { lane, span: Span::only(n) }]);
+    let [first, second, _] = [1, 2, 3].map(|n| add(&mut store, n));
+    store.commit(&Batch { sync: false, ..removal(1) }).unwrap();
+    assert_ne!(add(&mut store, 4), first);
+    let backup = store.backup().unwrap();
+    store.commit(&removal(2)).unwrap();
+    assert_eq!(add(&mut store, 5), first);
+    assert_ne!(add(&mut store, 6), second);
+    drop((backup, store));
+    assert_eq!(damage(&mut fixture.open()), [None; 4]);
 }

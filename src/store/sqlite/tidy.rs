@@ -1,5 +1,6 @@
 //! Giving disk space back, in steps short enough not to hold up a commit.
 
+use super::pack::Pack;
 use super::*;
 use rusqlite::OptionalExtension;
 use std::collections::BTreeMap;
@@ -61,22 +62,21 @@ fn evacuate(
     file: i64,
     [first_n, last_n]: [i64; 2],
 ) -> Result<()> {
-    let mut select = db.prepare(
-        "SELECT lane, n, at, size FROM entry
-         WHERE lane IN (SELECT id FROM lane) AND n BETWEEN ? AND ? AND file = ?",
+    let mut take_out = db.prepare(
+        "DELETE FROM pack WHERE lane IN (SELECT id FROM lane) AND last BETWEEN ? AND ? AND file = ?
+         RETURNING *",
     )?;
-    let mut sharers: BTreeMap<(i64, i64), Vec<(i64, i64)>> = BTreeMap::new();
-    let mut rows = select.query([first_n, last_n, file])?;
-    while let Some(row) = rows.next()? {
-        sharers.entry((row.get(2)?, row.get(3)?)).or_default().push((row.get(0)?, row.get(1)?));
+    let mut sharers: BTreeMap<(u64, usize), Vec<Pack>> = BTreeMap::new();
+    for pack in take_out.query_map([first_n, last_n, file], Pack::read)? {
+        let pack = pack?;
+        for (n, content) in pack.entries() {
+            sharers.entry((content.at, content.size)).or_default().push(pack.within(Span::only(n)));
+        }
     }
-    let mut repoint =
-        db.prepare("UPDATE entry SET file = NULL, at = ? WHERE lane = ? AND n = ?")?;
     for ((at, size), entries) in sharers {
-        let id = entries[0].1;
-        let data = files.read(file, at.max(0) as u64, read::bounded(size as u64))?;
-        write::insert_content(db, id, int(entries.len()), &data)?;
-        entries.iter().try_for_each(|&(lane, n)| repoint.execute([id, lane, n]).map(drop))?;
+        let id = entries[0].span().through;
+        write::insert_content(db, int(id), int(entries.len()), &files.read(file, at, size)?)?;
+        entries.into_iter().try_for_each(|entry| entry.in_row(id).insert(db))?;
     }
     db.execute("DELETE FROM file WHERE id = ?", [file])?;
     files.release(file);

@@ -1,7 +1,8 @@
 //! Applying a batch inside a transaction.
 
+use super::pack::{Pack, Stored, in_span, span_params};
 use super::*;
-use rusqlite::{CachedStatement, OptionalExtension, params};
+use rusqlite::params;
 use std::collections::BTreeMap;
 
 /// A batch with less content keeps it in the database, which saves a second sync.
@@ -11,22 +12,13 @@ pub const FILE_THRESHOLD: usize = 96 << 10;
 pub fn apply(db: &Connection, files: &mut ContentFiles, batch: &Batch) -> Result<()> {
     let mut writer = Writer {
         db,
-        insert: db.prepare_cached("INSERT INTO entry VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?,
+        open: None,
         stored: store_contents(db, files, batch)?,
         lanes: BTreeMap::new(),
         files: BTreeMap::new(),
     };
     batch.changes.iter().try_for_each(|change| writer.change(change))?;
     writer.finish(files)
-}
-
-/// Where a content is. With no file, `at` is its row.
-#[derive(Clone, Copy)]
-struct Stored {
-    file: Option<i64>,
-    at: i64,
-    size: i64,
-    crc: u32,
 }
 
 /// New rows and files take the `n` of their first entry as id, since no other has it.
@@ -37,25 +29,14 @@ fn store_contents(db: &Connection, files: &mut ContentFiles, batch: &Batch) -> R
             uses[*content] = (int(*n), uses[*content].1 + 1);
         }
     }
-    let describe = |file, at, content: &Bytes| Stored {
-        file,
-        at,
-        size: int(content.len()),
-        crc: crc32fast::hash(content),
-    };
-    if batch.contents.iter().map(Bytes::len).sum::<usize>() < FILE_THRESHOLD {
-        let row = |(content, (id, entries)): (&Bytes, (i64, i64))| {
-            insert_content(db, id, entries, content)?;
-            Ok(describe(None, id, content))
-        };
-        return batch.contents.iter().zip(uses).map(row).collect();
+    if batch.contents.iter().map(Bytes::len).sum::<usize>() >= FILE_THRESHOLD {
+        return files.append(&batch.contents, uses[0].0, batch.sync);
     }
-    let (file, mut end) = files.append(&batch.contents, uses[0].0)?;
-    let next = |content: &Bytes| {
-        end += content.len() as u64;
-        describe(Some(file), int(end) - int(content.len()), content)
+    let row = |(content, (id, entries)): (&Bytes, (i64, i64))| {
+        insert_content(db, id, entries, content)?;
+        Ok(Stored { file: None, at: id as u64, size: content.len(), crc: crc32fast::hash(content) })
     };
-    Ok(batch.contents.iter().map(next).collect())
+    batch.contents.iter().zip(uses).map(row).collect()
 }
 
 pub fn insert_content(db: &Connection, id: i64, entries: i64, data: &[u8]) -> Result<()> {
@@ -66,7 +47,8 @@ pub fn insert_content(db: &Connection, id: i64, entries: i64, data: &[u8]) -> Re
 
 struct Writer<'a> {
     db: &'a Connection,
-    insert: CachedStatement<'a>,
+    /// The pack that the next entry may join, and its last content.
+    open: Option<(Pack, Stored)>,
     stored: Vec<Stored>,
     /// Totals are gathered here and written once for each batch.
     lanes: BTreeMap<LaneKey, LaneRow>,
@@ -95,11 +77,8 @@ impl Writer<'_> {
                 self.add(*lane, *n, (*arrived, *expiry), envelope, self.stored[*content])
             }
             Change::SetEnvelope { lane, n, envelope } => {
-                let Some(lane) = self.lane(*lane)? else { return Ok(()) };
-                let crc = checksum(&n.to_be_bytes(), envelope);
-                let sql =
-                    "UPDATE entry SET envelope = ?, envelope_crc = ? WHERE lane = ? AND n = ?";
-                self.execute(sql, params![envelope, crc, lane.id, int(*n)]).map(drop)
+                let db = self.db;
+                self.cut_out(*lane, Span::only(*n), |_, one| one.with_envelope(envelope).insert(db))
             }
             Change::Remove { lane, span } => self.remove(*lane, *span),
             Change::SetRecord { space, key, value } => {
@@ -121,12 +100,7 @@ impl Writer<'_> {
         if let Some(row) = self.lanes.get(&key) {
             return Ok(Some(*row));
         }
-        let mut select =
-            self.db.prepare_cached("SELECT id, depth FROM lane WHERE queue = ? AND lane = ?")?;
-        let row = select.query_row(params![key.queue.0, int(key.lane.index())], |row| {
-            Ok(LaneRow { id: row.get(0)?, depth: row.get(1)? })
-        });
-        Ok(row.optional()?)
+        Ok(read::lane(self.db, key)?.map(|(id, depth)| LaneRow { id, depth }))
     }
 
     fn file(&mut self, id: i64) -> &mut FileUse {
@@ -138,57 +112,70 @@ impl Writer<'_> {
         &mut self,
         key: LaneKey,
         n: u64,
-        (arrived, expiry): (u64, Option<u64>),
-        envelope: &[u8],
+        times: (u64, Option<u64>),
+        envelope: &Bytes,
         content: Stored,
     ) -> Result<()> {
-        let envelope_crc = checksum(&n.to_be_bytes(), envelope);
-        let (n, Stored { file, at, size, crc }) = (int(n), content);
-        let lane = self.lane(key)?.unwrap_or(LaneRow { id: n, depth: 0 });
-        self.insert.execute(params![
-            lane.id,
-            n,
-            int(arrived),
-            file,
-            at,
-            size,
-            crc,
-            envelope_crc,
-            envelope,
-            expiry.map(int)
-        ])?;
+        let lane = self.lane(key)?.unwrap_or(LaneRow { id: int(n), depth: 0 });
         self.lanes.insert(key, LaneRow { depth: lane.depth + 1, ..lane });
-        if let Some(id) = file {
+        if let Some(id) = content.file {
             let file = self.file(id);
             file.entries += 1;
-            file.live += size;
-            file.size = file.size.max(at + size);
-            (file.first_n, file.last_n) = (file.first_n.min(n), file.last_n.max(n));
+            file.live += int(content.size);
+            file.size = file.size.max(int(content.end()));
+            (file.first_n, file.last_n) = (file.first_n.min(int(n)), file.last_n.max(int(n)));
+        }
+        if let Some((pack, last)) = &mut self.open
+            && last.adjoins(content)
+            && pack.extend((lane.id, n), times, envelope, content)
+        {
+            *last = content;
+            return Ok(());
+        }
+        self.close_pack()?;
+        self.open = Some((Pack::new((lane.id, n), times, envelope, content), content));
+        Ok(())
+    }
+
+    fn close_pack(&mut self) -> Result<()> {
+        self.open.take().map_or(Ok(()), |(pack, _)| pack.insert(self.db))
+    }
+
+    /// Takes the entries in the span out of their rows, and gives them to `take`.
+    fn cut_out(
+        &mut self,
+        key: LaneKey,
+        span: Span,
+        mut take: impl FnMut(&mut Self, Pack) -> Result<()>,
+    ) -> Result<()> {
+        self.close_pack()?;
+        let Some(lane) = self.lane(key)? else { return Ok(()) };
+        let sql = concat!("DELETE FROM pack", in_span!(), " RETURNING *");
+        let packs: Vec<_> = (self.db.prepare_cached(sql)?)
+            .query_and_then(span_params(lane.id, span), Pack::read)?
+            .collect::<rusqlite::Result<_>>()?;
+        for pack in packs {
+            pack.within(Span { after: 0, through: span.after }).insert(self.db)?;
+            pack.within(Span::after(span.through.max(span.after))).insert(self.db)?;
+            take(self, pack.within(span))?;
         }
         Ok(())
     }
 
     fn remove(&mut self, key: LaneKey, span: Span) -> Result<()> {
-        let Some(lane) = self.lane(key)? else { return Ok(()) };
-        let range = [lane.id, int(span.after), int(span.through)];
-        let mut select = self.db.prepare_cached(
-            "SELECT file, at, size FROM entry WHERE lane = ? AND n > ? AND n <= ?",
-        )?;
-        let mut rows = select.query(range)?;
-        while let Some(row) = rows.next()? {
-            match row.get(0)? {
-                Some(id) => {
-                    let file = self.file(id);
-                    file.entries -= 1;
-                    file.live = file.live.saturating_sub(row.get(2)?);
-                }
-                None => self.release_row(row.get(1)?)?,
+        self.cut_out(key, span, |writer, pack| {
+            if let Some(lane) = writer.lane(key)? {
+                writer.lanes.insert(key, LaneRow { depth: lane.depth - int(pack.len()), ..lane });
             }
-        }
-        let removed =
-            self.execute("DELETE FROM entry WHERE lane = ? AND n > ? AND n <= ?", range)?;
-        self.lanes.insert(key, LaneRow { depth: lane.depth - int(removed), ..lane });
-        Ok(())
+            let mut contents = pack.entries().map(|(_, content)| content);
+            let Some(id) = pack.file else {
+                return contents.try_for_each(|content| writer.release_row(int(content.at)));
+            };
+            let file = writer.file(id);
+            file.entries -= int(pack.len());
+            file.live -= contents.map(|content| int(content.size)).sum::<i64>();
+            Ok(())
+        })
     }
 
     fn release_row(&self, id: i64) -> Result<()> {
@@ -198,7 +185,8 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn finish(self, files: &mut ContentFiles) -> Result<()> {
+    fn finish(mut self, files: &mut ContentFiles) -> Result<()> {
+        self.close_pack()?;
         for (key, row) in &self.lanes {
             let (queue, lane) = (key.queue.0, int(key.lane.index()));
             match row.depth {
