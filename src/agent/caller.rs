@@ -7,6 +7,9 @@ use crate::queue::{Event, Request};
 use crate::wire::command::{ContextChoice, ContextPart, Fresh, PutOptions};
 use std::io;
 
+/// Copying a body longer than this would hold up the connections that share the thread.
+const LONG_COPY: usize = 4 << 20;
+
 pub struct Caller {
     /// Its number, if the system has no name for it.
     pub user: String,
@@ -58,7 +61,9 @@ impl Caller {
             headers.addressed_to = options.to.first().filter(|_| options.to.len() == 1).cloned();
             Ok(Fresh { content: Content::new(&headers, content.body())?, dedupe_key })
         };
-        messages.into_iter().zip(random).map(stamp).collect()
+        let is_long = messages.iter().any(|fresh| fresh.content.body().len() > LONG_COPY);
+        let stamp_all = || messages.into_iter().zip(random).map(stamp).collect();
+        if is_long { tokio::task::block_in_place(stamp_all) } else { stamp_all() }
     }
 
     fn check_headers(

@@ -105,11 +105,6 @@ enum Cause {
     Refused(Refusal),
 }
 
-/// A quarter of the window, so that reading, sending and syncing overlap.
-fn batch_bytes(window: Window) -> usize {
-    window.bytes.div_ceil(4)
-}
-
 fn fault(text: impl Into<String>) -> Ending {
     EndingKind::Fault.because(text)
 }

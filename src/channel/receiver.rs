@@ -311,12 +311,13 @@ impl Receiver {
         self.screen.pump(passed, self.asked.bytes, out, now);
     }
 
+    /// Up to half of the window, so that the other half can arrive meanwhile.
     fn next_batch(&mut self) -> Vec<Arrival> {
         let mut bytes = 0;
         let fits = |arrival: &&Arrival| {
             let before = bytes;
             bytes += arrival.transfer.message.content.encoded().len();
-            before < batch_bytes(self.terms.window)
+            before < self.terms.window.bytes.div_ceil(2)
         };
         let len = self.ready.iter().take(self.def.batch_size).take_while(fits).count();
         self.ready.drain(..len).collect()

@@ -212,7 +212,8 @@ impl Sender {
             self.fetching = true;
             let window = self.ours.min(self.theirs);
             let messages = self.def.batch_size.min(window.messages - self.flight.messages);
-            out.request(Request::Fetch(Limit { messages, bytes: batch_bytes(window) }));
+            // A quarter, so that reading, sending and syncing overlap.
+            out.request(Request::Fetch(Limit { messages, bytes: window.bytes.div_ceil(4) }));
         }
     }
 

@@ -209,7 +209,7 @@ impl ChannelDef {
             partner_cert_name: Vec::new(),
             start: table.map("start", |item| item.keyword(&starts))?.unwrap_or(Start::Auto),
             idle_disconnect: duration("idle_disconnect", 100)?,
-            batch_size: table.map("batch_size", |item| item.count(1..=4000))?.unwrap_or(2000)
+            batch_size: table.map("batch_size", |item| item.count(1..=4000))?.unwrap_or(4000)
                 as usize,
             window: table.map("window", |item| item.size(1024..=1 << 30))?.unwrap_or(16 << 20),
             max_message_size: table

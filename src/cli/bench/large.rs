@@ -22,7 +22,6 @@ pub fn cases(setup: &Setup) -> Vec<Case<'_>> {
 fn measure(setup: &Setup, cargo: Cargo) -> Outcome<Figures> {
     let mut pair = setup.with_default("heartbeat", HEARTBEAT).pair(cargo)?;
     let proxy = Proxy::before(&pair, Duration::ZERO)?;
-    // LONDON first, so that the channel back connects at its first call.
     start_all(&mut pair)?;
     let small = Cargo { size: 256, may_change: false, ..cargo };
     let (mut audit, mut is_first) = (small.audit(1), true);

@@ -47,9 +47,9 @@ pub struct Args {
     /// As --set, for the receiving end alone
     #[arg(long, global = true, value_name = "KEY = VALUE")]
     set_receiver: Vec<String>,
-    /// Where the libraries are that those lines name
-    #[arg(long, global = true, default_value = "exits", value_name = "DIR")]
-    exits_dir: PathBuf,
+    /// Where the libraries are that those lines name [default: exits]
+    #[arg(long, global = true, value_name = "DIR")]
+    exits_dir: Option<PathBuf>,
     /// Measure this many times, and give the medians
     #[arg(long, global = true, default_value = "1", value_parser = value_parser!(u16).range(1..))]
     runs: u16,

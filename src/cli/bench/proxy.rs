@@ -31,10 +31,9 @@ impl Proxy {
     }
 
     fn start(target: SocketAddr, delay: Duration) -> io::Result<Self> {
-        // The agents' ports are free until they start, but not on this address's other side.
-        let listener = std::iter::repeat_with(|| TcpListener::bind("127.0.0.1:0"))
-            .find(|bound| !bound.as_ref().is_ok_and(|it| it.local_addr().ok() == Some(target)))
-            .unwrap_or(Err(io::ErrorKind::AddrInUse.into()))?;
+        // The target does not listen yet, so the system could give the proxy its port.
+        let _held = TcpListener::bind(target);
+        let listener = TcpListener::bind("127.0.0.1:0")?;
         let (address, state) = (listener.local_addr()?, Arc::<State>::default());
         let shared = state.clone();
         thread::Builder::new().spawn(move || {

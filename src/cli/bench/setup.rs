@@ -49,12 +49,19 @@ impl Setup {
     pub fn new(args: &Args) -> Outcome<Self> {
         let end = |own: &[String]| table(args.set.iter().chain(own).map(String::as_str));
         let keys = [end(&args.set_sender)?, end(&args.set_receiver)?];
-        let exits_dir = std::path::absolute(&args.exits_dir).map_err(cannot("use --exits-dir"))?;
+        let has_keys = keys.iter().any(|keys| !keys.is_empty());
+        if args.exits_dir.is_some() && !has_keys {
+            return Err(Code::Usage.because(
+                "--exits-dir runs no exit by itself; name one, as with --set 'message_exits = [\"vet\"]'",
+            ));
+        }
+        let exits_dir = std::path::absolute(args.exits_dir.as_deref().unwrap_or("exits".as_ref()))
+            .map_err(cannot("use --exits-dir"))?;
         Ok(Self {
             dir: args.dir.clone().unwrap_or_else(std::env::temp_dir),
             size: args.size,
             count: args.count,
-            exits_dir: keys.iter().any(|keys| !keys.is_empty()).then_some(exits_dir),
+            exits_dir: has_keys.then_some(exits_dir),
             keys,
         })
     }
