@@ -47,19 +47,23 @@ impl Caller {
         let mut random = vec![[0; 16]; messages.len()];
         getrandom::fill(random.as_flattened_mut())
             .map_err(|error| Reason::BadRequest.because(error.to_string()))?;
+        // Is passed from one message to the next, which saves cloning it for each.
+        let mut last = context.clone();
         let stamp = |(Fresh { content, dedupe_key }, random): (Fresh, [u8; 16])| {
             let mut headers = content.headers();
             self.check_headers(shared, &headers, dedupe_key.as_deref())?;
             headers
                 .id
                 .get_or_insert(Id::Uuid(uuid::Builder::from_random_bytes(random).into_uuid()));
-            headers.context = match options.context {
-                ContextChoice::Set(part) => combine(headers.context, part, &context),
-                _ => context.clone(),
-            };
+            if let ContextChoice::Set(part) = options.context {
+                last = combine(std::mem::take(&mut headers.context), part, &context);
+            }
+            headers.context = std::mem::take(&mut last);
             headers.reply_to = headers.reply_to.map(|to| current.config.queues.reply_address(&to));
             headers.addressed_to = options.to.first().filter(|_| options.to.len() == 1).cloned();
-            Ok(Fresh { content: Content::new(&headers, content.body())?, dedupe_key })
+            let stamped = Content::new(&headers, content.body());
+            last = headers.context;
+            Ok(Fresh { content: stamped?, dedupe_key })
         };
         let is_long = messages.iter().any(|fresh| fresh.content.body().len() > LONG_COPY);
         let stamp_all = || messages.into_iter().zip(random).map(stamp).collect();

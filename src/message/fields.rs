@@ -101,6 +101,7 @@ pub struct Fields<'a> {
 }
 
 impl<'a> Fields<'a> {
+    #[inline(always)]
     fn varint(&mut self) -> Option<u64> {
         let mut value = 0;
         for shift in (0..63).step_by(7) {
@@ -113,6 +114,7 @@ impl<'a> Fields<'a> {
         None
     }
 
+    #[inline(always)]
     fn take(&mut self) -> Option<Field<'a>> {
         let tag = self.varint()?;
         let len = usize::try_from(self.varint()?).ok()?;
@@ -123,6 +125,8 @@ impl<'a> Fields<'a> {
 impl<'a> Iterator for Fields<'a> {
     type Item = Result<Field<'a>, Malformed>;
 
+    // Left to the compiler, the calls show in the rate of small messages.
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         if self.rest.is_empty() {
             return None;

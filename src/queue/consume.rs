@@ -16,7 +16,7 @@ pub struct Consumer {
     user: String,
     /// Every queue it has asked for messages.
     pub queues: BTreeSet<Name>,
-    leases: BTreeMap<u64, Lease>,
+    leases: BTreeMap<u64, Box<Lease>>,
 }
 
 struct Lease {
@@ -127,7 +127,7 @@ impl Manager {
                 && Kind::Delivery.excerpt(item.message.content.report()).is_some();
             let lease =
                 Lease { queue: queue.name.clone(), lane, span: item.span, envelope, wants_report };
-            consumer.leases.insert(n, lease);
+            consumer.leases.insert(n, Box::new(lease));
             Delivery { n, lane, in_doubt: None, message: item.message }
         };
         Ok(Some(Event::Messages(items.into_iter().map(deliver).collect())))

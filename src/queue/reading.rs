@@ -13,7 +13,7 @@ pub struct Item {
     pub span: Span,
     pub message: Message,
     /// If set, `message` is a stand-in whose body is the bytes that could be read.
-    pub damage: Option<Refusal>,
+    pub damage: Option<Box<Refusal>>,
 }
 
 impl Item {
@@ -45,7 +45,7 @@ impl Item {
             .map_err(|oversized| StoreError::Damaged(oversized.to_string()))?;
         let mut envelope = Envelope::decode(&entry.envelope).unwrap_or_default();
         envelope.dead_letter = Some(Box::new(damage.clone().into()));
-        Ok(Self { lane, span, message: Message { envelope, content }, damage: Some(damage) })
+        Ok(Self { lane, span, message: Message { envelope, content }, damage: Some(damage.into()) })
     }
 }
 
@@ -95,15 +95,19 @@ pub fn read(
         if limit.messages == 0 || limit.bytes == 0 {
             break;
         }
-        let (items, complete) = read_priority(store, queue, priority, &span, limit)?;
-        for item in items {
-            if limit.messages == 0 || limit.bytes == 0 {
-                return Ok(reading);
-            }
-            limit.messages -= 1;
+        let (mut items, complete) = read_priority(store, queue, priority, &span, limit)?;
+        let fits = |item: &&Item| {
+            let fits = limit.messages > 0 && limit.bytes > 0;
+            limit.messages = limit.messages.saturating_sub(1);
             limit.bytes = limit.bytes.saturating_sub(item.message.content.encoded().len());
-            reading.items.push(item);
-        }
+            fits
+        };
+        let fitting = items.iter().take_while(fits).count();
+        let complete = complete && fitting == items.len();
+        items.truncate(fitting);
+        // Most often there is one priority, and then nothing is copied.
+        items.splice(..0, std::mem::take(&mut reading.items));
+        reading.items = items;
         if !complete {
             break;
         }
@@ -173,7 +177,7 @@ impl Manager {
         }
         for mut item in items {
             if let Some(damage) = item.damage.take() {
-                self.move_aside(from, item, damage.into());
+                self.move_aside(from, item, (*damage).into());
             }
         }
     }

@@ -20,7 +20,7 @@ pub const MAX_FRAME: usize = MAX_BODY + FRAME_ALLOWANCE;
 /// The most messages in one get or browse, and in one put of a stream.
 pub const MAX_BATCH: usize = 4000;
 /// No message is added to such a batch once it has reached this size.
-pub const BATCH_BYTES: usize = 2 << 20;
+pub const BATCH_BYTES: usize = 4 << 20;
 /// The same two limits for any put, which an atomic one may use up.
 pub const MAX_PUT: usize = 100_000;
 pub const PUT_BYTES: usize = MAX_BODY;

@@ -18,6 +18,8 @@ const MAX_STAGED: usize = 32 << 20;
 
 const TIDY_AFTER: Duration = Duration::from_secs(1);
 const TIDY_AGAIN: Duration = Duration::from_millis(20);
+/// Longer than a connection takes to free what it has used.
+const REST_AFTER: Duration = Duration::from_secs(3);
 const REOPEN_AFTER: Duration = Duration::from_secs(1);
 
 /// Returns the channels that an operator has stopped.
@@ -52,6 +54,8 @@ struct Open {
     manager: Manager,
     sessions: BTreeMap<SessionId, UnboundedSender<Event>>,
     tidy_at: Option<Instant>,
+    /// When memory is given back, unless more is written first.
+    rest_at: Option<Instant>,
 }
 
 fn now() -> Now {
@@ -88,7 +92,7 @@ impl Keeper {
         let random = Box::new(|| uuid::Uuid::new_v4().into_bytes());
         let (manager, stopped) = Manager::open(&mut store, &self.queues, random, now())?;
         let tidy_at = Some(Instant::now() + TIDY_AFTER);
-        Ok((Open { store, manager, sessions: BTreeMap::new(), tidy_at }, stopped))
+        Ok((Open { store, manager, sessions: BTreeMap::new(), tidy_at, rest_at: None }, stopped))
     }
 
     /// After a failure nothing in memory can be trusted, so every session ends and all
@@ -166,11 +170,11 @@ impl Keeper {
 
 impl Open {
     fn turn(&mut self, inbox: &Receiver<Mail>) -> Result<ControlFlow<Sender<()>>, StoreError> {
-        let first =
-            match self.manager.deadline(Instant::now()).into_iter().chain(self.tidy_at).min() {
-                Some(due) => inbox.recv_timeout(due.saturating_duration_since(Instant::now())).ok(),
-                None => inbox.recv().ok(),
-            };
+        let timers = [self.manager.deadline(Instant::now()), self.tidy_at, self.rest_at];
+        let first = match timers.into_iter().flatten().min() {
+            Some(due) => inbox.recv_timeout(due.saturating_duration_since(Instant::now())).ok(),
+            None => inbox.recv().ok(),
+        };
         let start = now();
         for mail in first.into_iter().chain(inbox.try_iter()).take(MAX_REQUESTS) {
             match mail {
@@ -189,8 +193,9 @@ impl Open {
                 break;
             }
         }
-        if self.manager.has_staged() {
+        if self.manager.has_staged() || self.manager.staged_bytes() > 0 {
             self.tidy_at.get_or_insert(start.instant + TIDY_AFTER);
+            self.rest_at = Some(start.instant + REST_AFTER);
         }
         self.manager.commit(&mut self.store, start)?;
         self.deliver();
@@ -219,6 +224,10 @@ impl Open {
     fn tidy(&mut self, now: Instant) -> Result<(), StoreError> {
         if self.tidy_at.is_some_and(|due| due <= now) {
             self.tidy_at = self.store.tidy()?.then(|| Instant::now() + TIDY_AGAIN);
+        }
+        if self.rest_at.take_if(|due| *due <= now).is_some() {
+            self.store.empty_cache()?;
+            memory::give_back();
         }
         Ok(())
     }

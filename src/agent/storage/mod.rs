@@ -1,6 +1,8 @@
 //! How clients and channels reach the store's thread.
 
 mod keeper;
+#[allow(unsafe_code)]
+mod memory;
 
 use super::AgentError;
 use crate::config::Config;

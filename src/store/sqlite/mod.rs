@@ -100,6 +100,10 @@ impl SqliteStore {
         Ok(store)
     }
 
+    pub fn empty_cache(&self) -> Result<()> {
+        Ok(self.db.execute_batch("PRAGMA shrink_memory")?)
+    }
+
     fn restart_log(&mut self) -> Result<()> {
         self.is_log_due = true;
         self.transact(true, |_, _| Ok(()))
