@@ -204,6 +204,18 @@ fn the_window_holds_in_messages_and_bytes_and_admits_the_largest() {
 }
 
 #[test]
+fn a_sender_keeps_within_what_the_receiver_can_spare() {
+    let window = |messages, bytes| Frame::Window(Window { messages, bytes });
+    let mut sender = Rig::streaming("A", "");
+    sender.frame(window(2, 2000)).unwrap();
+    assert_eq!(sent(&sender.fetched(1..=9, 10)), [1, 2]);
+    sender.frame(window(4, 1)).unwrap();
+    assert_eq!(sent(&sender.confirm(2).unwrap()), [3]);
+    assert_eq!(sent(&sender.frame(window(usize::MAX, usize::MAX)).unwrap()), [4, 5, 6]);
+    assert!(sender.frame(window(0, 9)).unwrap_err().contains("its window is empty"));
+}
+
+#[test]
 fn a_confirmation_of_what_is_not_in_flight_deletes_nothing() {
     for wrong in [0, 5, 99] {
         let mut sender = Rig::streaming("A", "");

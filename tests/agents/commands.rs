@@ -184,19 +184,3 @@ fn the_demo_passes() {
         &["killed PARIS", "100000 messages, each stamped at both ends"],
     );
 }
-
-#[test]
-fn bench_reports_what_it_was_asked_and_leaves_nothing() {
-    let dir = tempfile::tempdir().unwrap();
-    let report = xmitq(
-        dir.path(),
-        &["bench", "--size", "2KiB", "--count", "3000", "--json", "--dir", "."],
-        b"",
-    )
-    .json()
-    .remove(0);
-    assert_eq!((&report["size"], &report["count"]), (&json!(2048), &json!(3000)));
-    let counted = report["messages_per_s"].as_f64().unwrap() * report["seconds"].as_f64().unwrap();
-    assert_eq!(counted.round(), 3000.0);
-    assert_eq!(dir.path().read_dir().unwrap().count(), 0);
-}

@@ -2,6 +2,7 @@
 
 mod access;
 mod authors;
+mod bench;
 mod built_ins;
 mod certificates;
 mod channels;

@@ -235,3 +235,25 @@ fn a_receiver_that_expects_no_call_is_well_before_the_first_and_after_a_shop_has
     one.stop();
     until("the receiver rests", is_resting);
 }
+
+#[test]
+fn a_head_office_holds_less_than_a_window_for_each_shop_and_serves_them_all() {
+    const SHOPS: [&str; 14] =
+        ["A", "B", "C", "D", "E", "F", "G", "H", "I", "J", "K", "L", "M", "N"];
+    let (mut hq, mut shops, _net) = estate(SHOPS);
+    hq.set("TO.HQ", "window = \"1MiB\"");
+    hq.start();
+    hq.sh("queue inhibit INBOX --put").ok();
+    // A hundred fill a window.
+    let lines = format!("{}\n", "x".repeat(10_400)).repeat(120);
+    for shop in &mut shops {
+        shop.start();
+        shop.feed(&["put", "INBOX@HQ", "--lines"], lines.as_bytes()).ok();
+        await_row(&hq, &format!("TO.HQ {} paused", shop.name()));
+    }
+    let held =
+        shops.each_ref().map(|shop| shop.row("channels", "TO.HQ")["in_doubt"].as_u64().unwrap());
+    assert!(held.iter().sum::<u64>() < 900, "{held:?}");
+    hq.sh("queue allow INBOX").ok();
+    hq.await_depth("INBOX", 14 * 120);
+}

@@ -40,12 +40,15 @@ fn an_outage_and_a_slow_reader_cost_disk_and_not_memory_and_the_disk_comes_back(
 #[test]
 fn a_database_that_many_small_messages_have_grown_shrinks_again() {
     let mut pair = Pair::new();
+    // Copies for two queues alternate, so each has a row of its own.
+    pair.london.define("[[queue]]\nname = \"COPY\"\n[[queue]]\nname = \"BOTH\"\ntype = \"alias\"\ntarget = [\"INBOX\", \"COPY\"]");
     pair.london.start();
     let length = || pair.london.dir.join("data/store.db").metadata().unwrap().len() >> 20;
     pair.london.process().cap_memory(128);
-    pair.london.feed(&["put", "INBOX", "--lines"], numbered(1..=600_000).as_bytes()).ok();
+    pair.london.feed(&["put", "BOTH", "--lines"], numbered(1..=300_000).as_bytes()).ok();
     assert!(length() > 15);
     pair.london.sh("get INBOX --all").ok();
+    pair.london.sh("get COPY --all").ok();
     until("the database has shrunk", || length() <= 5);
 }
 

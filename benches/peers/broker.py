@@ -1,0 +1,88 @@
+"""What the peers have in common: a server with one durable queue, and the timing of a drain."""
+
+import os
+import random
+import socket
+import subprocess
+import tempfile
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+HOST = "127.0.0.1"
+POLL_S = 0.02
+PATIENCE_S = 300
+
+
+class BenchError(Exception):
+    """A run that gives no figure."""
+
+
+def free_ports(count: int) -> list[int]:
+    """All are held at once, so that they differ."""
+    with ExitStack() as held:
+        listeners = [held.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
+        return [listener.getsockname()[1] for listener in listeners]
+
+
+class Broker(ABC):
+    """The source forwards its queue to the other server whenever that is up."""
+
+    version = ""
+
+    def __init__(self, home: Path, cleanup: ExitStack) -> None:
+        home.mkdir()
+        self.home, self.cleanup = home, cleanup
+        self.processes: list[subprocess.Popen[bytes]] = []
+
+    def spawn(self, command: list[str], settings: dict[str, str] | None = None) -> None:
+        env = {**os.environ, "HOME": str(self.home), **(settings or {})}
+        with (self.home / "output").open("ab") as log:
+            process = subprocess.Popen(command, cwd=self.home, env=env, stdout=log, stderr=log)
+        self.processes.append(process)
+        self.cleanup.callback(process.wait)
+        self.cleanup.callback(process.kill)
+
+    def wait(self, what: str, is_done: Callable[[], object]) -> None:
+        deadline = time.monotonic() + PATIENCE_S
+        while time.monotonic() < deadline and all(it.poll() is None for it in self.processes):
+            with suppress(ConnectionError):
+                if is_done():
+                    return
+            time.sleep(POLL_S)
+        output = (self.home / "output").read_text(errors="replace")[-2000:]
+        raise BenchError(f"gave up waiting for {what}; the server's last words:\n{output}")
+
+    @abstractmethod
+    def start(self) -> None:
+        """Return once the queue exists."""
+
+    @abstractmethod
+    def put(self, bodies: Iterable[bytes]) -> None:
+        """As persistent messages."""
+
+    @abstractmethod
+    def depth(self) -> int: ...
+
+
+Pairing = Callable[[Path, ExitStack], tuple[Broker, Broker]]
+
+
+def drain(pairing: Pairing, size: int, count: int) -> tuple[float, str]:
+    """Return messages a second, from the first arrival to the last, and the peer's version."""
+    with tempfile.TemporaryDirectory(prefix="xmitq-peer-") as root, ExitStack() as cleanup:
+        source, target = pairing(Path(root), cleanup)
+        source.start()
+        source.put(random.randbytes(size) for _ in range(count))
+        source.wait("the backlog", lambda: source.depth() == count)
+        # So that the peer does not pay for writing the backlog while it is timed.
+        os.sync()
+        target.start()
+        target.wait("the first message", target.depth)
+        early, started = target.depth(), time.monotonic()
+        if early > count // 2:
+            raise BenchError("the drain was too short to time; raise --scale")
+        target.wait("the last message", lambda: target.depth() >= count)
+        return (count - early) / (time.monotonic() - started), source.version

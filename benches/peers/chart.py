@@ -1,0 +1,29 @@
+"""The medians as bars in SVG: a panel for each size, each on its own scale."""
+
+from html import escape
+
+WIDTH, LABELS, BARS, ROW = 720, 250, 390, 24
+OURS, THEIRS = "#0b6e99", "#a3adb5"
+
+
+def draw(panels: dict[str, dict[str, float]]) -> str:
+    """The first bar of each panel is xmitq's."""
+    shapes, y = [], 0
+    for title, rates in panels.items():
+        y += ROW + 10
+        shapes.append(f'<text x="12" y="{y}" font-weight="bold">{escape(title)}</text>')
+        for place, (name, rate) in enumerate(rates.items()):
+            y += ROW
+            length = round(BARS * rate / max(rates.values()))
+            shapes += [
+                f'<text x="{LABELS - 8}" y="{y}" text-anchor="end">{escape(name)}</text>',
+                f'<rect x="{LABELS}" y="{y - 14}" width="{length}" height="18"'
+                f' fill="{THEIRS if place else OURS}"/>',
+                f'<text x="{LABELS + length + 6}" y="{y}">{rate:,.0f}</text>',
+            ]
+    head = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{y + ROW}"'
+        ' font-family="sans-serif" font-size="13" fill="#1c2227">'
+    )
+    background = '<rect width="100%" height="100%" fill="white"/>'
+    return "\n".join([head, background, *shapes, "</svg>\n"])

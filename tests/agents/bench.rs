@@ -1,0 +1,105 @@
+//! Each measure of `bench`, at a size that says nothing of speed.
+
+use crate::support::*;
+use serde_json::{Value as Json, json};
+
+/// Whatever happens, it must leave nothing behind.
+fn bench(args: &[&str]) -> Run {
+    let dir = tempfile::tempdir().unwrap();
+    let run = xmitq(dir.path(), &[&["bench", "--dir", "."], args].concat(), b"");
+    assert_eq!(dir.path().read_dir().unwrap().count(), 0);
+    run
+}
+
+fn cases(line: &str) -> Vec<Json> {
+    bench(&line.split(' ').chain(["--json"]).collect::<Vec<_>>()).json()
+}
+
+#[track_caller]
+fn figure(case: &Json, key: &str) -> f64 {
+    case[key].as_f64().unwrap_or_else(|| panic!("no {key} in {case}"))
+}
+
+/// The rate is rounded to a whole number.
+#[track_caller]
+fn assert_moved(case: &Json, messages: f64) {
+    let rate = messages / figure(case, "seconds");
+    assert!((figure(case, "messages_per_s") - rate).abs() <= 0.51, "{case}");
+}
+
+#[test]
+fn a_drain_reports_what_it_was_asked_and_the_median_of_its_runs() {
+    let [drain] = &cases("--size 2KiB --count 3000 --runs 3")[..] else { panic!() };
+    assert_eq!([&drain["size"], &drain["count"]], [&json!(2048), &json!(3000)]);
+    assert_moved(drain, 3000.0);
+    let runs = drain["runs"].as_array().unwrap();
+    let mut times: Vec<_> = runs.iter().map(|run| figure(run, "seconds")).collect();
+    times.sort_by(f64::total_cmp);
+    assert_eq!((times.len(), times[1]), (3, figure(drain, "seconds")));
+}
+
+#[test]
+fn a_second_case_is_compared_with_the_first() {
+    for (line, moved) in [
+        ("flow --size 300 --count 500", [500.0, 500.0]),
+        ("callers --callers 5 --count 20", [20.0, 100.0]),
+        ("delay --rtt 20ms --count 500", [500.0, 500.0]),
+        ("backlog --count 500", [50.0, 500.0]),
+    ] {
+        let [first, second] = &cases(line)[..] else { panic!("{line}") };
+        assert_moved(first, moved[0]);
+        assert_moved(second, moved[1]);
+        let rates = [moved[0] / figure(first, "seconds"), moved[1] / figure(second, "seconds")];
+        assert!((figure(second, "share") * rates[0] / rates[1] - 1.0).abs() < 1e-6, "{line}");
+    }
+}
+
+#[test]
+fn latency_is_set_against_the_machines_own_syncs() {
+    let [case] = &cases("latency --count 9")[..] else { panic!() };
+    let floor = 2.0 * figure(case, "sync_s") + figure(case, "round_trip_s");
+    assert!((figure(case, "floors") * floor / figure(case, "median_s") - 1.0).abs() < 1e-6);
+    assert!(figure(case, "p99_s") >= figure(case, "median_s"));
+}
+
+#[test]
+fn many_partners_move_all_in_both_directions() {
+    let [case] = &cases("partners --partners 6 --count 100")[..] else { panic!() };
+    assert_moved(case, 1200.0);
+    assert!(figure(case, "inward_least") <= 1.0 && figure(case, "inward_most") >= 1.0);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn memory_is_that_of_the_agents() {
+    let [large] = &cases("large --size 30MiB")[..] else { panic!() };
+    for end in ["sender_peak_memory", "receiver_peak_memory"] {
+        assert!((31e6..200e6).contains(&figure(large, end)), "{large}");
+    }
+    assert!(figure(large, "others") >= 1.0);
+    let [fresh, _] = &cases("idle --time 10ms --count 10")[..] else { panic!() };
+    assert!(figure(fresh, "memory") < figure(large, "receiver_peak_memory"));
+}
+
+#[test]
+fn every_built_in_exit_is_measured() {
+    let all = cases("exits --count 20");
+    all.iter().for_each(|case| assert_moved(case, 20.0));
+    let names: Vec<_> = all.iter().map(|case| case["case"].as_str().unwrap()).collect();
+    let listed = xmitq(&std::env::temp_dir(), &["exit", "list", "--json"], b"").json();
+    assert!(listed.len() >= 8);
+    for name in listed.iter().map(|exit| exit["name"].as_str().unwrap()) {
+        assert!(names.iter().any(|case| case.starts_with(name)), "{name} is not in {names:?}");
+    }
+}
+
+#[test]
+fn a_users_settings_are_used_and_a_run_that_they_spoil_gives_no_figure() {
+    let drain = |more: &[&str]| bench(&[&["--size", "2KiB", "--count", "5"], more].concat());
+    let packed = drain(&["--set-sender", "message_exits = ['encrypt']"]);
+    assert_has(&packed.err, &["encrypt", "key_file"]);
+    assert!(packed.out.is_empty());
+    drain(&["--set-receiver", "max_message_size = '1KiB'"]).fails(1, &["dead letters"]);
+    drain(&["--set", "window"]).fails(2, &["not a line of a channel's table"]);
+    drain(&["--exits-dir", "exits"]).fails(2, &["runs no exit by itself"]);
+}
