@@ -144,7 +144,8 @@ impl Reader {
 
     /// For a burst of segments like the one that has begun.
     fn make_room(&mut self) {
-        match segment::announced(&self.buffer) {
+        // What follows a close has not been checked.
+        match segment::announced(&self.buffer).map(|len| len.min(segment::MAX_WHOLE)) {
             Some(len) if self.buffer.capacity() < len => self.buffer.reserve(BURST * len),
             Some(_) => {}
             None => {

@@ -12,6 +12,8 @@ const LEAD: u8 = 1;
 
 /// The largest payload that this version offers, and the limit for any clear segment.
 pub const MAX_SIZE: usize = super::MAX_SEGMENT;
+/// With its header.
+pub const MAX_WHOLE: usize = HEADER + MAX_SIZE;
 /// The least room for frames that a segment must have.
 pub const MIN_SIZE: usize = 1024;
 

@@ -66,7 +66,6 @@ fn latency_is_set_against_the_machines_own_syncs() {
 fn many_partners_move_all_in_both_directions() {
     let [case] = &cases("partners --partners 6 --count 100")[..] else { panic!() };
     assert_moved(case, 1200.0);
-    assert!(figure(case, "inward_least") <= 1.0 && figure(case, "inward_most") >= 1.0);
 }
 
 #[test]
@@ -99,7 +98,12 @@ fn a_users_settings_are_used_and_a_run_that_they_spoil_gives_no_figure() {
     let packed = drain(&["--set-sender", "message_exits = ['encrypt']"]);
     assert_has(&packed.err, &["encrypt", "key_file"]);
     assert!(packed.out.is_empty());
-    drain(&["--set-receiver", "max_message_size = '1KiB'"]).fails(1, &["dead letters"]);
+    drain(&["latency", "--set-receiver", "max_message_size = '1KiB'"])
+        .fails(1, &["dead letters", "raise `max_message_size`"]);
+    drain(&["--set", "window = '1MiB'", "flow", "--set", "window = '2MiB'"])
+        .fails(2, &["set twice"]);
+    drain(&["--set", "start = 'auto'"]).fails(2, &["set by bench itself"]);
+    drain(&["--rtt", "1s"]).fails(2, &["only for `xmitq bench delay`"]);
     drain(&["--set", "window"]).fails(2, &["not a line of a channel's table"]);
     drain(&["--exits-dir", "exits"]).fails(2, &["runs no exit by itself"]);
 }

@@ -27,6 +27,7 @@ fn a_partner_is_refused_at_the_first_sign_of_too_much() {
     let probe = frame(14, &[field(1, "[".repeat(1_000_000))]);
     let cases = [
         (b"XMQD\0\x01\0\x01".to_vec(), "a segment of 65537 bytes"),
+        ([clear(&frame(12, &[field(1, "bye")])), b"XMQD\xff\xff\xff\xff".into()].concat(), "bye"),
         (data(&announced(u32::MAX)), "a frame of 4294967295 bytes"),
         (data(&announced((6 << 20) + 1)), "the limit is 6291456"),
         (data(&message(1, &content(0, &vec![0; (4 << 20) + 1]))), "over the agreed size"),

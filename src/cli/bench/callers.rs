@@ -14,9 +14,8 @@ use std::time::Instant;
 pub fn cases(setup: &Setup, callers: u16) -> Vec<Case<'_>> {
     let cargo = setup.cargo(256, 3000, 10_000_000);
     let case = |callers| {
-        Case::new(format!("{}, each", count(callers, "caller")), cargo, move || {
-            measure(setup, cargo, callers)
-        })
+        let run = move || measure(setup, cargo, callers);
+        Case::new(count(callers, "caller"), cargo, run).counted(" from each")
     };
     vec![case(1), case(callers)]
 }
@@ -38,7 +37,7 @@ fn measure(setup: &Setup, cargo: Cargo, callers: u16) -> Outcome<Figures> {
     pair.await_arrivals(all.count)?;
     let figures = Figures::of_rate(all.count, all.size, started.elapsed());
     let written = rise(written, meters::written(pair.dir.path()), all.payload());
-    let label = "bytes to disk for each of body, at both ends";
+    let label = "bytes written to disk per byte of body, at both ends";
     let figures = figures.with("written", label, Unit::Ratio, written);
     Ok(figures.audited(cargo.audit(callers).finish_pair(&pair)?))
 }

@@ -6,7 +6,7 @@ use super::proxy::Proxy;
 use super::report::{Case, Figures, Unit};
 use super::setup::{Setup, check_not_failing, connect};
 use crate::cli::Outcome;
-use crate::cli::lab::{Pair, depth};
+use crate::cli::lab::{Agent, Pair, depth};
 use crate::message::text::duration;
 use crate::wire::status::Status;
 use std::time::{Duration, Instant};
@@ -40,6 +40,12 @@ pub fn delayed_cases(setup: &Setup, rtt: Duration) -> Vec<Case<'_>> {
     ]
 }
 
+/// One message shows at once, and with the cause, if the user's settings do not let such pass.
+pub fn try_settings(setup: &Setup, cargo: Cargo) -> Outcome {
+    let one = Cargo { count: 1, ..cargo };
+    if setup.has_own_keys() { measure(setup.pair(one)?, one).map(drop) } else { Ok(()) }
+}
+
 pub fn measure(mut pair: Pair, cargo: Cargo) -> Outcome<Figures> {
     pair.london.start()?;
     pair.paris.start()?;
@@ -47,7 +53,7 @@ pub fn measure(mut pair: Pair, cargo: Cargo) -> Outcome<Figures> {
     cargo.load(&pair)?;
     let written = rise(before, meters::written(pair.dir.path()), cargo.payload());
     let figures = meters::with_peaks(cross(&pair, cargo)?, meters::peaks(&pair));
-    let label = "bytes to disk for each of body, in the put";
+    let label = "bytes written to disk per byte of body, in the put";
     let figures = figures.with("put_written", label, Unit::Ratio, written);
     Ok(figures.audited(cargo.audit(1).finish_pair(&pair)?))
 }
@@ -61,10 +67,9 @@ pub fn cross(pair: &Pair, cargo: Cargo) -> Outcome<Figures> {
     let arrived = |status: &Status| {
         let arrived = depth(status, "INBOX");
         if std::mem::replace(&mut last, arrived) == arrived && arrived < cargo.count {
-            check_none_dead(status)?;
-            london
-                .status()
-                .map(|status| check_none_dead(&status).and(check_not_failing(&status)))??;
+            let theirs = london.status()?;
+            check_none_dead(&pair.paris, status).and(check_none_dead(&pair.london, &theirs))?;
+            check_not_failing(&theirs)?;
         }
         Ok(arrived)
     };
@@ -77,18 +82,18 @@ pub fn cross(pair: &Pair, cargo: Cargo) -> Outcome<Figures> {
         .with("cpu_s", "processor time of the machine for each message", Unit::Seconds, busy)
         .with(
             "drain_written",
-            "bytes to disk for each of body, in the drain",
+            "bytes written to disk per byte of body, in the drain",
             Unit::Ratio,
             written,
         ))
 }
 
 /// What an exit has rejected will never arrive.
-fn check_none_dead(status: &Status) -> Outcome {
+fn check_none_dead(agent: &Agent, status: &Status) -> Outcome {
     match depth(status, &status.dead_letter_queue) {
         0 => Ok(()),
-        _ => Err(crate::cli::failure::Code::Failed.because(format_args!(
-            "{} has made dead letters of the messages; the exits and limits must pass them all",
+        _ => Err(agent.failed(&format!(
+            "{} has made dead letters, and the exits and limits must pass every message",
             status.name
         ))),
     }

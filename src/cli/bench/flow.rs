@@ -46,7 +46,12 @@ fn measure(setup: &Setup, cargo: Cargo) -> Outcome<Figures> {
     let written = rise(written, meters::written(pair.dir.path()), cargo.payload());
     let figures = meters::with_peaks(figures, meters::peaks(&pair))
         .with("cpu_s", "processor time of the machine for each message", Unit::Seconds, busy)
-        .with("written", "bytes to disk for each of body, at both ends", Unit::Ratio, written);
+        .with(
+            "written",
+            "bytes written to disk per byte of body, at both ends",
+            Unit::Ratio,
+            written,
+        );
     Ok(figures.audited(audit.finish_pair(&pair)?))
 }
 

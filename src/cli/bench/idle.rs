@@ -9,7 +9,7 @@ use crate::cli::lab::{Pair, check_interrupt};
 use std::time::{Duration, Instant};
 
 pub fn cases(setup: &Setup, time: Duration) -> Vec<Case<'_>> {
-    let cargo = setup.cargo(2 << 10, 100_000, 200_000_000);
+    let cargo = setup.cargo(2 << 10, 100_000, 250_000_000);
     let case = |name, cargo| Case::new(name, cargo, move || measure(setup, cargo, time));
     vec![case("idle from the start", Cargo { count: 0, ..cargo }), case("idle after work", cargo)]
 }

@@ -72,7 +72,13 @@ pub fn trips(
         std::thread::sleep(REST);
         let started = Instant::now();
         client.put(&address, content)?;
-        Ok(arrivals.recv().map_err(|_| from.failed("a message did not arrive"))? - started)
+        loop {
+            match arrivals.recv_timeout(Duration::from_secs(1)) {
+                Ok(arrived) => return Ok(arrived - started),
+                Err(mpsc::RecvTimeoutError::Timeout) => check_interrupt()?,
+                Err(_) => return Err(from.failed("a message did not arrive")),
+            }
+        }
     };
     std::thread::scope(|scope| {
         let getting = scope.spawn(get);

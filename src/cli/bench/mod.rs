@@ -17,84 +17,104 @@ mod report;
 mod setup;
 
 use super::Outcome;
+use super::failure::Code;
+use super::lab::check_interrupt;
 use super::terminal::note;
 use crate::message::MAX_BODY;
 use clap::value_parser;
+use report::Case;
 use setup::Setup;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[command(subcommand)]
-    measure: Option<Measure>,
+    #[arg(value_enum, default_value = "drain")]
+    measure: Measure,
     /// Bytes in each body, such as 256 or 2KiB [default: as suits the measure]
-    #[arg(long, global = true, value_parser = body_size)]
+    #[arg(long, value_parser = body_size)]
     size: Option<usize>,
     /// Messages in each run [default: as suits the measure]
-    #[arg(long, global = true, value_parser = value_parser!(u64).range(1..=u32::MAX.into()))]
+    #[arg(long, value_parser = value_parser!(u64).range(1..=u32::MAX.into()))]
     count: Option<u64>,
     /// A folder on the disk to measure; it needs room for the messages twice [default: TMPDIR]
-    #[arg(long, global = true)]
+    #[arg(long)]
     dir: Option<PathBuf>,
     /// A line for both ends of the channel, such as 'message_exits = ["vet"]'. Paths in it must be
     /// absolute
-    #[arg(long, global = true, value_name = "KEY = VALUE")]
+    #[arg(long, value_name = "KEY = VALUE")]
     set: Vec<String>,
     /// As --set, for the sending end alone
-    #[arg(long, global = true, value_name = "KEY = VALUE")]
+    #[arg(long, value_name = "KEY = VALUE")]
     set_sender: Vec<String>,
     /// As --set, for the receiving end alone
-    #[arg(long, global = true, value_name = "KEY = VALUE")]
+    #[arg(long, value_name = "KEY = VALUE")]
     set_receiver: Vec<String>,
     /// Where the libraries are that those lines name [default: exits]
-    #[arg(long, global = true, value_name = "DIR")]
+    #[arg(long, value_name = "DIR")]
     exits_dir: Option<PathBuf>,
     /// Measure this many times, and give the medians
-    #[arg(long, global = true, default_value = "1", value_parser = value_parser!(u16).range(1..))]
+    #[arg(long, default_value = "1", value_parser = value_parser!(u16).range(1..))]
     runs: u16,
+    /// For `callers`: how many [default: 64]
+    #[arg(long, value_parser = value_parser!(u16).range(2..=512))]
+    callers: Option<u16>,
+    /// For `delay`: the round trip, up to 2s [default: 50ms]
+    #[arg(long, value_parser = |text: &str| time(text, 2))]
+    rtt: Option<Duration>,
+    /// For `idle`: how long to watch, up to 1h [default: 30s]
+    #[arg(long, value_parser = |text: &str| time(text, 3600))]
+    time: Option<Duration>,
+    /// For `partners`: how many. Each is a real agent, and takes 30 MB of disk [default: 1000]
+    #[arg(long, value_parser = value_parser!(u16).range(2..=10_000))]
+    partners: Option<u16>,
     /// One JSON object for each case
-    #[arg(long, global = true)]
+    #[arg(long)]
     json: bool,
 }
 
-#[derive(clap::Subcommand, Clone, Copy)]
+#[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq)]
 enum Measure {
-    /// How fast a backlog crosses the channel; the default
+    /// How fast a backlog crosses the channel
     Drain,
     /// A putter and a getter at work together, against a drain
     Flow,
     /// Many callers that each wait for their own put, against one
-    Callers {
-        #[arg(long, default_value = "64", value_parser = value_parser!(u16).range(2..=512))]
-        callers: u16,
-    },
+    Callers,
     /// From a put at one end to a get at the other, when nothing else moves
     Latency,
     /// A drain through a proxy that delays, against the same proxy with no delay
-    Delay {
-        /// The round trip, up to 2s
-        #[arg(long, default_value = "50ms", value_parser = |text: &str| time(text, 2))]
-        rtt: Duration,
-    },
+    Delay,
     /// A long backlog against a tenth of it: rate, memory, status, and start after a kill
     Backlog,
     /// The memory and processor time of agents with nothing to do
-    Idle {
-        /// How long to watch them, up to 1h
-        #[arg(long, default_value = "30s", value_parser = |text: &str| time(text, 3600))]
-        time: Duration,
-    },
+    Idle,
     /// One agent with many partners, each with a backlog in both directions
-    Partners {
-        /// Each is a real agent, and takes 30 MB of disk besides its messages
-        #[arg(long, default_value = "1000", value_parser = value_parser!(u16).range(2..=10_000))]
-        partners: u16,
-    },
+    Partners,
     /// A very large message, while another channel goes on
     Large,
     /// A drain with each built-in exit, or with what --set names, against one with none
     Exits,
+}
+
+impl Measure {
+    fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+fn check_options(args: &Args) -> Outcome {
+    let own = [
+        ("callers", args.callers.is_some(), Measure::Callers),
+        ("rtt", args.rtt.is_some(), Measure::Delay),
+        ("time", args.time.is_some(), Measure::Idle),
+        ("partners", args.partners.is_some(), Measure::Partners),
+    ];
+    match own.into_iter().find(|&(_, is_given, owner)| is_given && owner != args.measure) {
+        Some((option, _, owner)) => Err(Code::Usage
+            .because(format_args!("--{option} is only for `xmitq bench {}`", owner.name()))),
+        None => Ok(()),
+    }
 }
 
 fn body_size(text: &str) -> Result<usize, String> {
@@ -112,6 +132,7 @@ fn time(text: &str, most_seconds: u64) -> Result<Duration, String> {
 }
 
 pub fn run(args: &Args) -> Outcome {
+    check_options(args)?;
     let setup = Setup::new(args)?;
     if is_in_memory(&setup.dir) {
         note(format_args!(
@@ -119,23 +140,29 @@ pub fn run(args: &Args) -> Outcome {
             setup.dir.display()
         ));
     }
-    let (name, groups) = match args.measure.unwrap_or(Measure::Drain) {
-        Measure::Drain => ("drain", drain::cases(&setup)),
-        Measure::Flow => ("flow", flow::cases(&setup)),
-        Measure::Callers { callers } => ("callers", vec![callers::cases(&setup, callers)]),
-        Measure::Latency => ("latency", vec![latency::cases(&setup)]),
-        Measure::Delay { rtt } => ("delay", vec![drain::delayed_cases(&setup, rtt)]),
-        Measure::Backlog => ("backlog", vec![backlog::cases(&setup)]),
-        Measure::Idle { time } => ("idle", vec![idle::cases(&setup, time)]),
-        Measure::Partners { partners } => ("partners", vec![partners::cases(&setup, partners)]),
-        Measure::Large => ("large", vec![large::cases(&setup)]),
-        Measure::Exits => ("exits", vec![exits::cases(&setup)]),
+    let (rtt, time) = (Duration::from_millis(50), Duration::from_secs(30));
+    let groups = match args.measure {
+        Measure::Drain => drain::cases(&setup),
+        Measure::Flow => flow::cases(&setup),
+        Measure::Callers => vec![callers::cases(&setup, args.callers.unwrap_or(64))],
+        Measure::Latency => vec![latency::cases(&setup)],
+        Measure::Delay => vec![drain::delayed_cases(&setup, args.rtt.unwrap_or(rtt))],
+        Measure::Backlog => vec![backlog::cases(&setup)],
+        Measure::Idle => vec![idle::cases(&setup, args.time.unwrap_or(time))],
+        Measure::Partners => vec![partners::cases(&setup, args.partners.unwrap_or(1000))],
+        Measure::Large => vec![large::cases(&setup)],
+        Measure::Exits => vec![exits::cases(&setup)],
     };
     note(format_args!(
         "real agents in {}; each message is persistent, synced, and checked on arrival",
         setup.dir.display()
     ));
-    groups.iter().try_for_each(|cases| report::compare(name, cases, args.runs, args.json))
+    let measure = |cases: &Vec<Case>| {
+        cases.last().map_or(Ok(()), |case| drain::try_settings(&setup, case.cargo))?;
+        report::compare(&args.measure.name(), cases, args.runs, args.json)
+    };
+    // Ctrl-C reaches the agents too, and their stopping is not the cause.
+    groups.iter().try_for_each(measure).or_else(|failure| check_interrupt().and(Err(failure)))
 }
 
 fn is_in_memory(dir: &Path) -> bool {

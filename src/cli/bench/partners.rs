@@ -31,9 +31,9 @@ struct Estate {
 }
 
 pub fn cases(setup: &Setup, partners: u16) -> Vec<Case<'_>> {
-    let cargo = setup.cargo(2 << 10, 500, 1_000_000_000 / u64::from(partners));
-    let name = format!("{}, each way for each", count(partners, "partner"));
-    vec![Case::new(name, cargo, move || measure(setup, cargo, partners))]
+    let cargo = setup.cargo(2 << 10, 500, (1 << 30) / u64::from(partners));
+    let run = move || measure(setup, cargo, partners);
+    vec![Case::new(count(partners, "partner"), cargo, run).counted(" to and from each")]
 }
 
 fn measure(setup: &Setup, cargo: Cargo, partners: u16) -> Outcome<Figures> {
@@ -56,7 +56,8 @@ fn measure(setup: &Setup, cargo: Cargo, partners: u16) -> Outcome<Figures> {
     };
     hub.await_count(2 * all, "messages stopped moving", moved)?;
     let mut figures = Figures::of_rate(2 * all, cargo.size, started.elapsed());
-    for (shares, way) in shares.into_iter().flatten().zip(["outward", "inward"]) {
+    for (shares, way) in shares.into_iter().zip(["outward", "inward"]) {
+        let Some(shares) = shares else { continue };
         let label = |who| format!("times the mean, for the {who} partner, halfway {way}");
         figures = figures
             .with(&format!("{way}_least"), &label("slowest"), Unit::Ratio, shares.least)
@@ -85,10 +86,11 @@ struct Shares {
 }
 
 impl Shares {
+    /// Near the end all look alike, so a run too short to be seen before that shows nothing.
     fn at_half(moved: &[u64], all: u64) -> Option<Self> {
         let sum: u64 = moved.iter().sum();
         let share = |end| percentile(moved, end) as f64 * moved.len() as f64 / sum as f64;
-        (sum * 2 >= all).then(|| Self { least: share(0), most: share(100) })
+        (2 * all..=3 * all).contains(&(4 * sum)).then(|| Self { least: share(0), most: share(100) })
     }
 }
 
@@ -135,5 +137,17 @@ impl Estate {
         let started = Instant::now();
         signal(Signal::CONT).map_err(cannot("thaw the agent"))?;
         inhibit(&self.hub, false).map(|()| started)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fairness_is_judged_only_near_halfway() {
+        let shares = |moved: &[u64]| Shares::at_half(moved, 400).map(|it| (it.least, it.most));
+        assert_eq!(shares(&[50, 0, 100, 50]), Some((0.0, 2.0)));
+        assert_eq!((shares(&[49; 4]), shares(&[76; 4])), (None, None));
     }
 }

@@ -12,13 +12,19 @@ const RATE: &str = "messages_per_s";
 
 pub struct Case<'a> {
     name: String,
-    cargo: Cargo,
+    pub cargo: Cargo,
+    /// Follows the count of messages, where that is not the total.
+    whose: &'static str,
     run: Box<dyn Fn() -> Outcome<Figures> + 'a>,
 }
 
 impl<'a> Case<'a> {
     pub fn new(name: impl ToString, cargo: Cargo, run: impl Fn() -> Outcome<Figures> + 'a) -> Self {
-        Self { name: name.to_string(), cargo, run: Box::new(run) }
+        Self { name: name.to_string(), cargo, whose: "", run: Box::new(run) }
+    }
+
+    pub fn counted(self, whose: &'static str) -> Self {
+        Self { whose, ..self }
     }
 }
 
@@ -146,7 +152,7 @@ fn describe(case: &Case, medians: &Figures, runs: &[Figures]) -> Vec<String> {
         format!("{:>12}  {label}{range}", unit.show(*value))
     };
     let (messages, each) = (count(case.cargo.count, "message"), size(case.cargo.size));
-    let heading = format!("{}: {messages} of {each}", case.name);
+    let heading = format!("{}: {messages} of {each}{}", case.name, case.whose);
     [heading].into_iter().chain(medians.0.iter().map(row)).collect()
 }
 

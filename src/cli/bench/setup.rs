@@ -16,6 +16,8 @@ const USUAL_LIMIT: usize = 4 << 20;
 /// Beyond its messages, a store keeps a reserve, and refuses puts well before the disk is full.
 const HEADROOM: u64 = 150 << 20;
 
+const OURS: [&str; 5] = ["name", "type", "partner", "connect", "start"];
+
 #[derive(Clone)]
 pub struct Setup {
     pub dir: PathBuf,
@@ -23,19 +25,30 @@ pub struct Setup {
     count: Option<u64>,
     /// For the sending and the receiving end.
     keys: [Table; 2],
-    /// None unless the user has given keys.
+    /// None unless the user has named an exit.
     exits_dir: Option<PathBuf>,
 }
 
 fn table<'a>(lines: impl IntoIterator<Item = &'a str>) -> Outcome<Table> {
     let mut all = Table::new();
     for line in lines {
-        all.extend(line.parse::<Table>().map_err(|error| {
+        let keys = line.parse::<Table>().map_err(|error| {
             Code::Usage.because(format_args!(
                 "`{line}` is not a line of a channel's table: {}; write one such as 'window = \"4MiB\"'",
                 error.message()
             ))
-        })?);
+        })?;
+        for (key, value) in keys {
+            let wrong = |why| Err(Code::Usage.because(format_args!("`{key}` {why}")));
+            if OURS.contains(&&*key) {
+                return wrong("is set by bench itself; leave it out");
+            }
+            if all.insert(key.clone(), value).is_some() {
+                return wrong(
+                    "is set twice for one end; give it once, with a list if it takes one",
+                );
+            }
+        }
     }
     Ok(all)
 }
@@ -49,8 +62,8 @@ impl Setup {
     pub fn new(args: &Args) -> Outcome<Self> {
         let end = |own: &[String]| table(args.set.iter().chain(own).map(String::as_str));
         let keys = [end(&args.set_sender)?, end(&args.set_receiver)?];
-        let has_keys = keys.iter().any(|keys| !keys.is_empty());
-        if args.exits_dir.is_some() && !has_keys {
+        let has_exits = keys.iter().flat_map(Table::keys).any(|key| key.contains("_exit"));
+        if args.exits_dir.is_some() && !has_exits {
             return Err(Code::Usage.because(
                 "--exits-dir runs no exit by itself; name one, as with --set 'message_exits = [\"vet\"]'",
             ));
@@ -61,13 +74,13 @@ impl Setup {
             dir: args.dir.clone().unwrap_or_else(std::env::temp_dir),
             size: args.size,
             count: args.count,
-            exits_dir: has_keys.then_some(exits_dir),
+            exits_dir: has_exits.then_some(exits_dir),
             keys,
         })
     }
 
     pub fn has_own_keys(&self) -> bool {
-        self.exits_dir.is_some()
+        self.keys.iter().any(|keys| !keys.is_empty())
     }
 
     /// With these lines in place of the user's.
@@ -93,7 +106,7 @@ impl Setup {
     pub fn cargo(&self, size: usize, count: u64, bytes: u64) -> Cargo {
         let size = self.size.unwrap_or(size);
         let count = self.count.unwrap_or(count.min(bytes / size as u64).max(1));
-        Cargo { size, count, is_text: false, may_change: self.has_own_keys() }
+        Cargo { size, count, is_text: false, may_change: self.exits_dir.is_some() }
     }
 
     pub fn check_room(&self, bytes: u64) -> Outcome {

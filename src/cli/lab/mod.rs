@@ -38,7 +38,8 @@ pub fn folder(parent: &Path, sites: &[Site]) -> Outcome<TempDir> {
     static WATCH: Once = Once::new();
     let mut watching = Ok(());
     WATCH.call_once(|| {
-        watching = terminal::on_interrupt(|| INTERRUPTED.store(true, Ordering::Relaxed))
+        let interrupt = || INTERRUPTED.store(true, Ordering::Relaxed);
+        watching = terminal::on_interrupt(interrupt).and(terminal::on_hangup(interrupt))
     });
     watching?;
     let dir = TempDir::with_prefix_in("xmitq-", parent)
