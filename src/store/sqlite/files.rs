@@ -1,4 +1,4 @@
-//! Append-only files of content. The database says what is in them.
+//! Files of content, each written from its start to its end. The database says what is in them.
 
 use super::pack::Stored;
 use super::*;

@@ -1,4 +1,4 @@
-//! The embedded store: SQLite for entries and records, and append-only files for bulk
+//! The embedded store: SQLite for entries and records, and plain files for bulk
 //! content. `docs/store-format.md` describes the layout and why it was chosen.
 
 mod append;
