@@ -166,7 +166,7 @@ enum {
     XMITQ_LAST_IN_GROUP = 13, /* BOOL */
     XMITQ_REPORT = 14,        /* number */
     XMITQ_FEEDBACK = 15,      /* number */
-    XMITQ_BODY_KIND = 16,     /* number: 0 bytes, 1 text */
+    XMITQ_BODY_KIND = 16,     /* number: 0 bytes, 1 text, 2 none, 3 map, 4 stream, 5 object */
     XMITQ_CONTENT_TYPE = 17,  /* TEXT */
     XMITQ_FORMAT = 18,        /* TEXT */
     XMITQ_CHARSET = 19,       /* TEXT */
@@ -178,7 +178,9 @@ enum {
     XMITQ_APPLICATION_TYPE = 23, /* TEXT */
     XMITQ_APPLICATION = 24,      /* TEXT */
     XMITQ_PUT_TIME = 25,         /* TIMESTAMP */
-    XMITQ_ORIGIN_DATA = 26       /* TEXT */
+    XMITQ_ORIGIN_DATA = 26,      /* TEXT */
+
+    XMITQ_TOPIC = 27 /* TEXT, of a publication; read only, since subscriptions have matched it */
 };
 
 /* ---- What xmitq gives an exit ---- */
@@ -209,7 +211,7 @@ typedef struct xmitq_instance {
     const char *partner;      /* the partner's name; only TLS or a security exit proves it */
     const char *manager;      /* this agent's name */
     const char *channel;      /* the channel's name */
-    const char *channel_type; /* "sender", "receiver", "server" or "requester" */
+    const char *channel_type; /* "sender", "receiver", "server", "requester" or "client" */
     const char *name;         /* the exit's name in the configuration */
     const char *directory;    /* the configuration's folder, to which paths are relative */
 

@@ -1,14 +1,15 @@
 //! One call: finding the channel that it is for, and handing it over once it has proved itself.
 
+use super::clients::remote;
 use super::crowd::Progress;
-use super::exits::Kit;
 use super::log::channel_span;
 use super::supervisor::Channel;
-use super::transport::Transport;
 use super::{Current, Shared, greet};
 use crate::channel::Opening;
 use crate::config::{ChannelDef, ChannelType};
 use crate::message::text::{duration, suggestion};
+use crate::net::exits::Kit;
+use crate::net::transport::Transport;
 use crate::queue::{Event, Request};
 use crate::wire::{Ending, EndingKind, Frame, Hello};
 use bytes::Bytes;
@@ -85,6 +86,11 @@ async fn attend(
     hello: &Hello,
     encoded: Bytes,
 ) -> Result<(), String> {
+    if let Some(desk) = called.desk(&hello.channel) {
+        return remote::answer(shared, desk.clone(), transport, encoded)
+            .instrument(desk.span())
+            .await;
+    }
     let def = match find(hello, called, &transport) {
         Ok(def) => def,
         Err(why) => {
@@ -105,6 +111,13 @@ fn find(
     transport: &Transport,
 ) -> Result<Arc<ChannelDef>, String> {
     let (name, caller, config) = (&hello.channel, &hello.manager, &current.config);
+    let is_nameless = transport.peer.identity.as_ref().is_some_and(|it| it.certificate.is_none());
+    if is_nameless || hello.channel_type == ChannelType::Client.word() {
+        return Err(format!(
+            "{} has no client channel {name}; check the client's `channel`, or define one there with type = \"client\"",
+            config.name
+        ));
+    }
     let Some(def) = config.channels.find(name, caller) else {
         return Err(unknown(hello, current, transport));
     };
@@ -228,7 +241,7 @@ async fn admit_newcomer(
 
 /// The error is what the caller is told, and then the cause.
 async fn load(shared: &Shared, def: &Arc<ChannelDef>) -> Result<Arc<Kit>, (Ending, String)> {
-    Kit::load(shared, def.clone()).await.map_err(|why| (shared.cannot_load(def), why))
+    shared.load_kit(def.clone()).await.map_err(|why| (shared.cannot_load(def), why))
 }
 
 /// The caller may have been trusted for a CA that a reload has just removed.

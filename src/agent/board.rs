@@ -181,6 +181,7 @@ impl Board {
             partner: def.partner.to_string(),
             transmission_queue: def.transmission_queue().map(ToString::to_string),
             user: entry.user.clone(),
+            connections: None,
             messages: entry.tally.messages,
             bytes: entry.tally.bytes,
             in_doubt,

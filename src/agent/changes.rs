@@ -1,13 +1,13 @@
 //! Reading the configuration again, and finding what differs from what runs. It changes nothing.
 
 use super::current::{self, Current};
-use super::exits::Kit;
 use super::log::channel_span;
-use super::tls::Certificates;
 use crate::config::{ChannelDef, ChannelKey, Config, ConfigError, Queues};
 use crate::exit::Plan;
 use crate::message::Name;
 use crate::message::text::joined;
+use crate::net::exits::Kit;
+use crate::net::tls::Certificates;
 use crate::wire::{Ending, EndingKind};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -35,7 +35,8 @@ impl Changes {
         let mut gone: BTreeSet<_> = running.keys().cloned().collect();
         for def in changes.defs.clone() {
             let _span = channel_span(&def.key()).entered();
-            match changes.of_channel(&def, old, running) {
+            let is_same = old.channel(&def.key()).is_some_and(|channel| channel.def() == def);
+            match changes.of_channel(&def, is_same, old, running) {
                 Err(own) if changes.has_lost_its_own_files(&def, &own, old) => {
                     changes.defs.retain(|kept| *kept != def);
                     changes.warnings.push(format!(
@@ -50,6 +51,14 @@ impl Changes {
                     errors.extend(own.into_iter().map(|error| with_way_to_remove(error, &def)));
                 }
             }
+        }
+        for client in &config.channels.clients {
+            let _span = channel_span(&client.def.key()).entered();
+            let is_same = old.desk(&client.def.name).is_some_and(|desk| desk.channel == *client);
+            gone.remove(&client.def.key());
+            errors.extend(
+                changes.of_channel(&client.def, is_same, old, running).err().unwrap_or_default(),
+            );
         }
         changes.lines.extend(gone.iter().map(|key| format!("channel {key}: removed")));
         errors.extend(changes.of_patterns(&old.config));
@@ -141,12 +150,12 @@ impl Changes {
     fn of_channel(
         &mut self,
         def: &Arc<ChannelDef>,
+        is_same: bool,
         old: &Current,
         running: &Running,
     ) -> Result<(), Vec<ConfigError>> {
         let name = &def.key();
         let state = running.get(name);
-        let is_same = old.channel(name).is_some_and(|channel| channel.def() == *def);
         let prepared = Plan::load(def, &self.config.exits_dir).and_then(|plan| {
             let what = match state {
                 None => vec!["added".into()],
@@ -190,7 +199,10 @@ impl Changes {
 pub async fn is_edited(path: &Path, def: Arc<ChannelDef>) -> bool {
     let path = path.to_owned();
     let read = tokio::task::spawn_blocking(move || Config::load(&path)).await;
-    matches!(read, Ok(Ok(config)) if config.channels.find(&def.name, &def.partner).is_some_and(|new| new != def))
+    let Ok(Ok(Config { channels, .. })) = read else { return false };
+    let client =
+        channels.clients.iter().map(|client| client.def.clone()).find(|new| new.name == def.name);
+    client.or(channels.find(&def.name, &def.partner)).is_some_and(|new| new != def)
 }
 
 /// A server has a partner for as long as it has that partner's queue, whatever became of the key.
@@ -216,6 +228,11 @@ fn of_queues(old: &Queues, new: &Queues) -> Vec<String> {
         ("max_hops", old.max_hops == new.max_hops),
         ("dedupe_window", old.dedupe_window == new.dedupe_window),
         ("access", old.access == new.access),
+        (
+            "topics",
+            (&old.topics.queue, old.topics.when_full) == (&new.topics.queue, new.topics.when_full),
+        ),
+        ("subscriptions", old.topics.subscriptions == new.topics.subscriptions),
     ];
     (new.by_name.iter().filter_map(differs))
         .chain(gone.map(|name| format!("queue {name}: removed")))

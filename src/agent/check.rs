@@ -1,9 +1,9 @@
 //! Finding what would keep an agent or a channel from running, without starting one.
 
-use super::tls::Certificates;
 use crate::config::{ChannelDef, Config, ConfigError, QueueKind, Queues, Template};
 use crate::exit::{self, Plan};
 use crate::message::{AddressPattern, Name};
+use crate::net::tls::Certificates;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -29,7 +29,8 @@ pub fn check(config: &Config) -> Findings {
     findings.warnings.extend(doubts(config));
     let samples: Vec<_> = config.channels.open.iter().map(Template::sample).collect();
     let mut listed = BTreeSet::new();
-    for def in config.channels.known.iter().map(Arc::as_ref).chain(&samples) {
+    let clients = config.channels.clients.iter().map(|client| &*client.def);
+    for def in config.channels.known.iter().map(Arc::as_ref).chain(&samples).chain(clients) {
         let _span = super::log::channel_span(&def.key()).entered();
         let (exits, errors) = Plan::check(&config.name, def, &config.exits_dir);
         let lines = exits.iter().map(|exit| format!("{}: {exit}", def.name));
@@ -45,6 +46,7 @@ pub fn doubts(config: &Config) -> Vec<String> {
     let channels = &config.channels;
     let samples = channels.open.iter().map(|template| Arc::new(template.sample()));
     let all = channels.known.iter().cloned().chain(samples);
+    let all = all.chain(channels.clients.iter().map(|client| client.def.clone()));
     let doubts: BTreeSet<_> = all.flat_map(|def| doubts_of(&def, &config.queues)).collect();
     doubts.into_iter().collect()
 }
@@ -56,8 +58,12 @@ pub fn doubts_of(def: &ChannelDef, queues: &Queues) -> Vec<String> {
     let user = user.map(|user| {
         format!("{name} has the user {user}, who has no [[access]] entry, so it can put nothing")
     });
-    let is_local =
-        |queue: &Name| queues.by_name.get(queue).is_some_and(|def| def.kind == QueueKind::Local);
+    let is_local = |queue: &Name| {
+        queues
+            .by_name
+            .get(queue)
+            .is_some_and(|def| matches!(def.kind, QueueKind::Local | QueueKind::Topic(_)))
+    };
     let listed = def.allow_queues.iter().flatten().filter_map(AddressPattern::local_name);
     let listed = listed.filter(|queue| !is_local(queue)).map(|queue| {
         format!("{name} has {queue} in `allow_queues`, which is no local queue; the list is checked after names are resolved")

@@ -2,15 +2,15 @@
 
 use super::Shared;
 use super::board::Board;
-use super::exits::Exits;
 use super::line::{Break, Line};
 use super::probes::Probes;
 use super::storage::Session;
-use super::transport::{LineError, Transport};
 use crate::channel::{Action, Input, Link, Outcome, Peer, Skip, Terms};
 use crate::exit::Reply;
 use crate::message::Position;
 use crate::message::text::duration;
+use crate::net::exits::Exits;
+use crate::net::transport::{LineError, Transport};
 use crate::queue::Source;
 use crate::wire::{Ending, EndingKind, Frame, Probe, Step};
 use std::sync::Arc;

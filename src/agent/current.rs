@@ -1,10 +1,11 @@
 //! What the agent runs with now. A reload replaces it, and a new partner adds to it.
 
 use super::board::Board;
+use super::clients::Desk;
 use super::supervisor::Channel;
-use super::tls::Certificates;
 use crate::config::{ChannelDef, ChannelKey, Config, Start, Template};
 use crate::message::Name;
+use crate::net::tls::Certificates;
 use crate::wire::status::ChannelState;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,6 +16,8 @@ pub struct Current {
     pub certificates: Arc<Certificates>,
     pub channels: Vec<Channel>,
     pub vacancies: Vec<Vacancy>,
+    /// The client channels.
+    pub desks: Vec<Arc<Desk>>,
 }
 
 /// Stands in the status for a definition with a `*` in `partner`, while it has no partner.
@@ -44,11 +47,15 @@ impl Current {
             Vacancy { template: template.clone(), board }
         };
         let vacancies = config.channels.open.iter().map(vacancy).collect();
-        Self { config, certificates, channels, vacancies }
+        Self { config, certificates, channels, vacancies, desks: Vec::new() }
     }
 
     pub fn channel(&self, key: &ChannelKey) -> Option<&Channel> {
         self.channels.iter().find(|channel| channel.key == *key)
+    }
+
+    pub fn desk(&self, name: &Name) -> Option<&Arc<Desk>> {
+        self.desks.iter().find(|desk| desk.channel.def.name == *name)
     }
 
     /// One for each partner.

@@ -1,10 +1,10 @@
 //! The two tasks that carry frames over an open connection, through the send and
 //! receive exits. They go on while the link waits for a commit or a message exit.
 
-use super::exits::{Exits, Segments};
-use super::transport::{self, LINGER, LineError, Stream, Transport};
 use crate::channel::Terms;
 use crate::exit::Hook;
+use crate::net::exits::{Exits, Segments};
+use crate::net::transport::{self, LINGER, LineError, Stream, Transport};
 use crate::wire::segment::{self, Segment};
 use crate::wire::{Chunks, Ending, EndingKind, Frame, FrameReader, WireError};
 use bytes::{Bytes, BytesMut};

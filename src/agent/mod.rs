@@ -2,18 +2,15 @@
 
 mod answer;
 mod board;
-mod caller;
 mod changes;
 mod check;
-mod commands;
+mod clients;
 mod connection;
 mod crowd;
 mod current;
-mod exits;
 mod greet;
 mod line;
 mod listener;
-mod local;
 pub mod log;
 mod operate;
 mod orders;
@@ -21,23 +18,22 @@ mod probes;
 mod reload;
 mod repair;
 mod route;
-mod socket;
 mod status;
 mod storage;
 mod supervisor;
-mod tls;
-mod transport;
 
 pub use check::check;
 
 use crate::channel::Pool;
-use crate::config::{ChannelDef, Config, ConfigError, Endpoint, socket_path};
+use crate::config::{ChannelDef, ClientChannel, Config, ConfigError, Endpoint, socket_path};
 use crate::message::{Name, Reason, Refusal};
+use crate::net::exits::Kit;
+use crate::net::{Work, tls, wall_clock};
 use crate::queue::{OpenError, Stops};
 use crate::wire::status::Reloaded;
 use crate::wire::{Ending, EndingKind};
+use clients::{Desk, local};
 use current::Current;
-use exits::Kit;
 use reload::Reloader;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -88,12 +84,14 @@ struct Shared {
     work: mpsc::WeakSender<()>,
 }
 
-/// Held by whatever the agent should wait for before it exits.
-type Work = Option<mpsc::Sender<()>>;
-
 impl Shared {
     fn current(&self) -> Arc<Current> {
         self.current.borrow().clone()
+    }
+
+    /// Reads its libraries and keys anew.
+    async fn load_kit(&self, def: Arc<ChannelDef>) -> Result<Arc<Kit>, String> {
+        Kit::load(def, self.current().config.exits_dir.clone()).await
     }
 
     /// `by` is who ordered it, for the log.
@@ -163,7 +161,7 @@ fn runtime() -> io::Result<tokio::runtime::Runtime> {
 }
 
 /// The usual 1024 is soon used up by a crowd of callers, or by many partners.
-fn raise_descriptor_limit() {
+pub fn raise_descriptor_limit() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     let maximum = getrlimit(Resource::Nofile).maximum;
     // If this fails, the agent runs within the limit that it was given.
@@ -210,6 +208,10 @@ async fn serve(
     // A partner that an operator has stopped is shown, even before it calls.
     current.channels =
         current::definitions(&config, stops.partners()).into_iter().map(start).collect();
+    let open = |client: &ClientChannel| {
+        Desk::new(&shared, client.clone(), None, stops.has(&client.def.key()))
+    };
+    current.desks = config.channels.clients.iter().map(open).collect();
     shared.current.send_replace(Arc::new(current));
     tokio::spawn(local::serve(socket, shared.clone()));
     tokio::spawn(remind(shared.clone()));
@@ -242,9 +244,4 @@ async fn remind(shared: Arc<Shared>) {
             .for_each(|warning| tracing::warn!("{warning}"));
         tokio::time::sleep(Duration::from_secs(24 * 3600)).await;
     }
-}
-
-/// Milliseconds since 1970.
-fn wall_clock() -> u64 {
-    std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
 }

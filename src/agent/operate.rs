@@ -3,7 +3,7 @@
 use super::storage::out_of_turn;
 use super::supervisor::{Channel, Operated, Operation};
 use super::{Shared, changes, route};
-use crate::config::ChannelKey;
+use crate::config::{ChannelDef, ChannelKey};
 use crate::message::text::suggestion;
 use crate::message::{Reason, Refusal};
 use crate::queue::{Event, Request, Stops};
@@ -16,6 +16,9 @@ pub async fn operate(
     meant: ChannelKey,
     action: ChannelAction,
 ) -> Result<Vec<Operated>, Refusal> {
+    if shared.current().desk(&meant.name).is_some() {
+        return switch_desk(shared, by, meant, action).await.map(|()| Vec::new());
+    }
     let is_new = meant.partner.is_some() && shared.current().channel(&meant).is_none();
     let (key, channels) = find(shared, meant, action).await?;
     let order = |verb| tracing::info!("{key}: {verb} ordered by {by}");
@@ -45,6 +48,33 @@ pub async fn operate(
         ))));
     }
     Ok(outcomes)
+}
+
+async fn switch_desk(
+    shared: &Shared,
+    by: &str,
+    key: ChannelKey,
+    action: ChannelAction,
+) -> Result<(), Refusal> {
+    let (stopped, name) = (action == ChannelAction::Stop, &key.name);
+    if key.partner.is_some() || !(stopped || action == ChannelAction::Start) {
+        let detail = format!(
+            "{name} is a client channel, which is only started and stopped, for all its callers"
+        );
+        return Err(Reason::WrongType.because(detail));
+    }
+    let _switching = shared.switching.lock().await;
+    if let Some(desk) = shared.current().desk(name).filter(|desk| desk.is_stopped() && !stopped) {
+        check_file(shared, desk.channel.def.clone()).await?;
+    }
+    tracing::info!("{key}: {} ordered by {by}", if stopped { "stop" } else { "start" });
+    record(shared, key.clone(), stopped).await?;
+    match shared.current().desk(name) {
+        Some(desk) if stopped => desk.stop(shared),
+        Some(desk) => desk.start(shared).await,
+        None => {}
+    }
+    Ok(())
 }
 
 /// All at once, and the outcomes in order.
@@ -103,14 +133,19 @@ async fn record(shared: &Shared, channel: ChannelKey, stopped: bool) -> Result<S
     }
 }
 
-/// Whoever has stopped a channel to add an exit must not have it start without.
 async fn check_unedited(shared: &Shared, channels: &[Channel]) -> Result<(), Refusal> {
-    if let Some(channel) = channels.iter().find(|channel| channel.board.is_stopped())
-        && changes::is_edited(&shared.path, channel.def()).await
-    {
+    match channels.iter().find(|channel| channel.board.is_stopped()) {
+        Some(channel) => check_file(shared, channel.def()).await,
+        None => Ok(()),
+    }
+}
+
+/// Whoever has stopped a channel to add an exit must not have it start without.
+async fn check_file(shared: &Shared, def: Arc<ChannelDef>) -> Result<(), Refusal> {
+    if changes::is_edited(&shared.path, def.clone()).await {
         return Err(Reason::BadRequest.because(format!(
             "the definition of {} has changed in the file; run `xmitq reload` first, or undo the change",
-            channel.key.name
+            def.name
         )));
     }
     Ok(())

@@ -1,11 +1,12 @@
 //! Carrying out what an operator orders. Whatever changes something is logged with the user.
 
-use super::caller::Caller;
+use super::clients::Caller;
 use super::operate::operate;
 use super::{Shared, repair, route, status};
 use crate::config::{ChannelKey, Right};
+use crate::message::text::count;
 use crate::message::{Name, Refusal};
-use crate::queue::Request;
+use crate::queue::{Event, Request};
 use crate::wire::Probe;
 use crate::wire::admin::{Answer, Inhibits, Order};
 use std::path::PathBuf;
@@ -14,7 +15,8 @@ use std::sync::Arc;
 pub async fn obey(shared: &Arc<Shared>, caller: &Caller, order: Order) -> Result<Answer, Refusal> {
     let (may, by) = (|right| caller.check(shared, right), caller.user.as_str());
     match &order {
-        Order::Status => may(Right::Look),
+        Order::Status | Order::Unsubscribe { .. } => may(Right::Look),
+        Order::DeleteRetained(topics) => may(Right::Admin).or_else(|_| may(Right::Publish(topics))),
         Order::Route(to) => may(Right::Admin).or_else(|_| may(Right::Put(to))),
         _ => may(Right::Admin),
     }?;
@@ -33,7 +35,34 @@ pub async fn obey(shared: &Arc<Shared>, caller: &Caller, order: Order) -> Result
             Answer::Route(route::walk(shared, probe, None).await)
         }
         Order::Backup(to) => backup(shared, by, to.into()).await?,
+        Order::Unsubscribe { name, force } => {
+            let user = caller.check(shared, Right::Admin).err().map(|_| by.into());
+            let what = format!("subscription {name}");
+            delete(shared, by, &what, Request::Unsubscribe { name, user, force }).await?
+        }
+        Order::DeleteRetained(topics) => {
+            delete(
+                shared,
+                by,
+                &format!("what was retained for {topics}"),
+                Request::DeleteRetained(topics),
+            )
+            .await?
+        }
     })
+}
+
+async fn delete(
+    shared: &Shared,
+    by: &str,
+    what: &str,
+    request: Request,
+) -> Result<Answer, Refusal> {
+    let Event::Done(deleted) = shared.storage.ask(request).await? else {
+        return Err(super::storage::out_of_turn());
+    };
+    tracing::info!("{by} has removed {what}, with {}", count(deleted, "message"));
+    Ok(Answer::Counted(deleted))
 }
 
 async fn inhibit(

@@ -2,13 +2,15 @@
 //! the first change to a channel, so a reload takes effect whole or not at all.
 
 use super::changes::{Changes, Running};
-use super::exits::Kit;
+use super::clients::{Desk, local};
 use super::supervisor::Channel;
-use super::{AgentError, Current, Shared, listener, local};
-use crate::config::{ChannelDef, Config, ConfigError};
+use super::{AgentError, Current, Shared, listener};
+use crate::config::{ChannelDef, ClientChannel, Config, ConfigError};
 use crate::message::text::printable;
 use crate::message::{Reason, Refusal};
+use crate::net::exits::Kit;
 use crate::queue::{Event, Request, Stops};
+use crate::wire::EndingKind;
 use crate::wire::status::Reloaded;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -144,6 +146,16 @@ impl Reloader {
         for channel in &old.channels {
             running.insert(channel.key.clone(), channel.admit().await);
         }
+        for desk in &old.desks {
+            let kit = match desk.is_stopped() {
+                true => Err(EndingKind::Stopped.because("")),
+                false => desk
+                    .kit_as_it_is(&self.shared)
+                    .await
+                    .map_err(|why| EndingKind::Fault.because(why)),
+            };
+            running.insert(desk.channel.def.key(), kit);
+        }
         let found = tokio::task::spawn_blocking(move || Changes::find(&path, &old, &running)).await;
         found.map_err(|error| Failure::Other(error.to_string()))?.map_err(Failure::Config)
     }
@@ -156,13 +168,31 @@ impl Reloader {
         stops: &Stops,
     ) {
         let mut new = Current::new(config.clone(), certificates.clone(), old.channels.clone());
+        let keep_or_open = |client: &ClientChannel| {
+            let (key, shared) = (client.def.key(), &self.shared);
+            let kept = old.desk(&key.name).filter(|_| !kits.contains_key(&key)).cloned();
+            kept.unwrap_or_else(|| {
+                Desk::new(shared, client.clone(), kits.get(&key).cloned(), stops.has(&key))
+            })
+        };
+        new.desks = config.channels.clients.iter().map(keep_or_open).collect();
         self.shared.current.send_replace(Arc::new(new.clone()));
+        for desk in
+            old.desks.iter().filter(|old| !new.desks.iter().any(|new| Arc::ptr_eq(old, new)))
+        {
+            desk.shut(format!(
+                "a reload has changed or removed the channel on {}",
+                self.shared.name
+            ));
+        }
         let (kept, mut settling) =
             (defs.iter().map(|def| def.key()).collect::<BTreeSet<_>>(), JoinSet::new());
         for channel in &old.channels {
             let kit = kits.get(&channel.key).cloned();
             if kit.is_some() || !kept.contains(&channel.key) {
-                settling.spawn(channel.clone().redefine(kit));
+                // The name may have gone to a client channel.
+                settling
+                    .spawn(channel.clone().redefine(kit.filter(|_| kept.contains(&channel.key))));
             }
         }
         settling.join_all().await;

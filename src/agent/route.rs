@@ -1,6 +1,5 @@
 //! `route` and `ping`: asking partners what would become of a message, or only whether they answer.
 
-use super::exits::Kit;
 use super::supervisor::{Channel, Operated};
 use super::{Shared, greet};
 use crate::channel::Opening;
@@ -111,7 +110,7 @@ async fn ask(
         }
         let kit = match channel.admit().await {
             Ok(kit) => kit,
-            Err(_) => Kit::load(shared, def.clone()).await?,
+            Err(_) => shared.load_kit(def.clone()).await?,
         };
         let connection = greet::dial(shared.clone(), kit, || Opening::Probe).await;
         connection.map_err(|ending| ending.text)?.probe(probe).await.map_err(|ending| ending.text)

@@ -24,6 +24,7 @@ pub async fn gather(shared: &Shared) -> Status {
     channels.extend(
         current.vacancies.iter().filter_map(|vacancy| vacant_row(vacancy, &current, &summary)),
     );
+    channels.extend(current.desks.iter().map(|desk| desk.status()));
 
     let mut warnings = summary.warnings.clone();
     warnings.extend(current.certificate_warnings());
@@ -42,6 +43,7 @@ pub async fn gather(shared: &Shared) -> Status {
         dead_letter_queue,
         queues: summary.queues,
         channels,
+        subscriptions: summary.subscriptions,
         warnings,
     }
 }

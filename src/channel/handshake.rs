@@ -139,7 +139,11 @@ impl Handshake {
 
     fn connect(&self, Greeting { encoded, terms }: Greeting) -> (State, Next) {
         let partner = Partner {
-            certificate: self.peer.identity.as_ref().map(|identity| identity.certificate.clone()),
+            certificate: self
+                .peer
+                .identity
+                .as_ref()
+                .and_then(|identity| identity.certificate.clone()),
             binding: self.binding(encoded),
             segment_size: terms.segment_size,
         };

@@ -23,7 +23,8 @@ pub struct Peer {
 /// What TLS has proved.
 #[derive(Clone, Debug)]
 pub struct Identity {
-    pub certificate: Bytes,
+    /// Only a client may have none.
+    pub certificate: Option<Bytes>,
     pub bearer: Bearer,
     pub exporter: [u8; 32],
 }
@@ -39,6 +40,10 @@ impl Peer {
             }
             (Some(_), false) => {
                 format!("{name} has `tls = false` on {manager}; both ends must agree")
+            }
+            // Its name is a user, whose rights are looked up later.
+            (Some(_), true) if def.channel_type == ChannelType::Client && !def.dials() => {
+                return Ok(());
             }
             (Some(Identity { bearer, .. }), true) => {
                 let Err(bears) = bearer.check(partner.as_str(), &def.partner_cert_name) else {
@@ -139,10 +144,16 @@ fn no_way_back(caller: &Hello, answerer: &Hello) -> Option<String> {
 /// Worded with names, since both ends show it.
 fn mismatch(ours: &Hello, theirs: &Hello) -> Option<String> {
     let (us, them, channel) = (&ours.manager, &theirs.manager, &ours.channel);
+    let is_client = |hello: &Hello| hello.channel_type == ChannelType::Client.word();
     Some(if !theirs.versions.contains(&VERSION) {
         let (from, to) = (theirs.versions.start(), theirs.versions.end());
         format!(
             "{us} speaks protocol {VERSION}, and {them} speaks {from} to {to}; upgrade the older one"
+        )
+    } else if is_client(ours) != is_client(theirs) {
+        format!(
+            "{channel} has type {} on {us} and {} on {them}; only a program calls a client channel",
+            ours.channel_type, theirs.channel_type
         )
     } else if *them != ours.partner {
         format!(
@@ -156,7 +167,7 @@ fn mismatch(ours: &Hello, theirs: &Hello) -> Option<String> {
         )
     } else if theirs.channel != *channel {
         format!("{us} asked for channel {channel}, and {them} answered for {}", theirs.channel)
-    } else if theirs.sends == ours.sends {
+    } else if theirs.sends == ours.sends && !is_client(ours) {
         let (our_type, their_type) = (&ours.channel_type, &theirs.channel_type);
         format!(
             "{channel} is a {our_type} on {us} and a {their_type} on {them}; one end must send, \

@@ -29,8 +29,7 @@ pub enum Command {
 }
 
 pub fn run(Command::Issue { name, ca, out, days }: Command) -> Outcome {
-    let credentials =
-        Credentials { certificate: read(&ca.join("ca.pem"))?, key: read(&ca.join("ca.key"))? };
+    let credentials = authority(&ca)?;
     let out = out.unwrap_or_else(|| ca.join(stem(&name)).join("certs"));
     let [cert, key] = ["pem", "key"].map(|ending| out.join(format!("{}.{ending}", stem(&name))));
     if let Some(taken) = [&cert, &key].into_iter().find(|path| exists(path)) {
@@ -46,6 +45,10 @@ pub fn run(Command::Issue { name, ca, out, days }: Command) -> Outcome {
         key.display()
     ));
     Ok(())
+}
+
+pub fn authority(dir: &Path) -> Outcome<Credentials> {
+    Ok(Credentials { certificate: read(&dir.join("ca.pem"))?, key: read(&dir.join("ca.key"))? })
 }
 
 /// What the agent's folder and files are named.

@@ -4,10 +4,10 @@ use super::failure::{Code, garbled};
 use super::sink::{Format, Output};
 use super::terminal::{note, say};
 use super::{Agent, Failure, Outcome, status};
-use crate::client::Wanted;
 use crate::message::Name;
 use crate::message::text::{count, joined, suggestion};
 use crate::wire::admin::{Answer, ChannelAction, Order, Resolution};
+use crate::wire::command::Browse;
 use crate::wire::status::ChannelStatus;
 use std::collections::BTreeMap;
 
@@ -111,8 +111,10 @@ fn list_in_doubt(agent: &Agent, which: &Which) -> Outcome {
             return Err(Code::Failed
                 .because("messages are in doubt only at the end that sends; resolve them there"));
         };
-        let browser =
-            agent.connect("xmitq channel")?.into_browser(Wanted { queue, count: u64::MAX }, true);
+        let browser = agent.connect("xmitq channel")?.into_browser(
+            Browse { only_in_doubt: true, ..Browse::new(queue, Default::default()) },
+            u64::MAX,
+        );
         listed += Output::new(Format::Json)?.show(browser)?;
     }
     match listed {

@@ -4,11 +4,10 @@ use super::failure::garbled;
 use super::repair::{self, Choice, Filter};
 use super::terminal::{note, say};
 use super::{Agent, Outcome, json};
-use crate::client::Wanted;
 use crate::message::Address;
 use crate::message::text::{count, size, timestamp};
 use crate::wire::admin::{Remedy, Selection};
-use crate::wire::command::Delivery;
+use crate::wire::command::{Browse, Delivery};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -49,10 +48,10 @@ pub fn run(agent: &Agent, command: Command) -> Outcome {
 }
 
 fn list(agent: &Agent, selection: &Selection, as_json: bool) -> Outcome {
-    let mut client = agent.connect("xmitq dlq")?;
+    let client = agent.connect("xmitq dlq")?;
     let queue: Address = client.status()?.dead_letter_queue.parse().map_err(|_| garbled())?;
     let (mut browser, mut listed) =
-        (client.into_browser(Wanted { queue: queue.clone(), count: u64::MAX }, false), 0);
+        (client.into_browser(Browse::new(queue.clone(), Default::default()), u64::MAX), 0);
     while let page @ [_, ..] = &browser.next()?[..] {
         for delivery in page.iter().filter(|delivery| selection.takes(&delivery.message)) {
             listed += 1;

@@ -1,7 +1,7 @@
 //! How a command fails: a message, and an exit status that scripts rely on.
 
 use crate::agent::AgentError;
-use crate::client::ClientError;
+use crate::client::Error;
 use crate::config::ConfigError;
 use crate::message::Reason;
 use crate::message::text::printable;
@@ -67,13 +67,14 @@ impl From<ConfigError> for Failure {
     }
 }
 
-impl From<ClientError> for Failure {
-    fn from(error: ClientError) -> Self {
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
         match &error {
-            ClientError::Refused(refusal) if refusal.reason != Reason::StoreUnavailable => {
+            Error::Invalid(_) => Code::Usage,
+            Error::Refused { reason, .. } if reason != Reason::StoreUnavailable.as_str() => {
                 Code::Failed
             }
-            ClientError::Garbled => Code::Failed,
+            Error::Unknown(_) => Code::Unknown,
             _ => Code::Unreachable,
         }
         .because(error)
@@ -99,5 +100,5 @@ pub fn cannot<E: Display>(what: impl Display) -> impl FnOnce(E) -> Failure {
 
 /// The agent's answer is not of the kind that was asked for.
 pub fn garbled() -> Failure {
-    ClientError::Garbled.into()
+    Error::garbled().into()
 }

@@ -5,7 +5,7 @@ use super::lines::Lines;
 use super::*;
 use crate::config::{CertName, Config, Endpoint};
 use crate::message::text::is_unprintable;
-use crate::message::{Address, AddressPattern, Charset, Context};
+use crate::message::{Address, AddressPattern, Charset, Context, Selector, Topic, TopicPattern};
 use std::fmt::{Debug, Display};
 use std::path::Path;
 use std::str::FromStr;
@@ -19,14 +19,23 @@ pub fn check(input: &[u8]) {
     reads_back::<Address>(text);
     reads_back::<Endpoint>(text);
     reads_back::<Charset>(text);
+    reads_back::<Topic>(text);
+    reads_back::<TopicPattern>(text);
+    match text.parse::<Selector>() {
+        Ok(selector) => {
+            drop(selector.takes(&Default::default(), &crate::message::fuzz::every_header()))
+        }
+        Err(bad) => assert!(!bad.picture().contains(|c| c != '\n' && is_unprintable(c))),
+    }
     let _ = (text.parse::<AddressPattern>(), text.parse::<CertName>(), text.parse::<init::Site>());
-    let _ = (text.parse::<put::Destinations>(), put::property(text));
+    let _ = (text.parse::<put::Destinations>(), labels::property(text));
     let _ = text
         .split_once('=')
         .map(|(field, value)| context::set(&mut Context::default(), field, value));
     // A path must not lead out of the folder that is not there, to this machine's files.
     if !text.contains(['/', '\\']) {
         configure(text);
+        let _ = Location::from_text(Path::new("/dev/null/xmitq.toml"), text.into(), None);
     }
 }
 
@@ -44,7 +53,8 @@ fn configure(text: &str) {
     for name in config.queues.by_name.keys() {
         for address in [name.clone().into(), Address::new(name.clone(), name.clone())] {
             for target in config.queues.resolve(&address).into_iter().flatten() {
-                assert!(config.queues.by_name[&target.queue].kind.holds_messages());
+                let is_stored = || config.queues.by_name[&target.queue].kind.holds_messages();
+                assert!(target.publishes || target.queue.made().is_some() || is_stored());
             }
         }
         for def in config.channels.one_of_each() {
@@ -67,7 +77,15 @@ queue = [
   { name = "SHOP1", type = "transmission" },
   { name = "R", type = "remote", remote_queue = "Q", remote_manager = "B" },
   { name = "L", type = "alias", target = ["IN", "R", "Q@SHOP1"] },
+  { name = "T", type = "topic", topic = '#' },
 ]
+topics = { max_depth = 5, when_full = "dead_letter" }
+subscription = [{ name = "s", topic = "+", selector = "a", queue = "L" }]
+
+[[channel]]
+name = "CLIENTS"
+type = "client"
+max_connections = 5
 
 [[channel]]
 name = "OUT"
@@ -93,5 +111,8 @@ pub fn specimens() -> Vec<Vec<u8>> {
     let access = "name = 'A'\n[[queue]]\nname = 'Q'\n[[access]]\nuser = 'u'\nput = ['Q*']\n";
     let words =
         ["Q@B,R", "B=[::1]:1414", "n:=-1.5e3", "user=u", "CN=a, O=b", "IBM037", "\u{feff}a\r\nb\n"];
-    [CONFIGURATION, access].into_iter().chain(words).map(Vec::from).collect()
+    let client =
+        "connect = 'a:1'\npartner = 'A'\nuser = 'u'\npassword = 'p'\ntls = { ca = 'ca.pem' }\n";
+    let selector = "NOT (a IN ('x', -1.5e3) OR JMSPriority * 0xF BETWEEN 1 AND 2) AND JMSType LIKE '%t_!%' ESCAPE '!'";
+    [CONFIGURATION, access, client, selector].into_iter().chain(words).map(Vec::from).collect()
 }

@@ -1,24 +1,64 @@
 //! `get` and `browse`.
 
+use super::blocking::Reader;
 use super::failure::{Code, cannot};
 use super::sink::{Format, Output, Sink};
 use super::terminal::{self, note};
 use super::{Agent, Failure, Outcome};
-use crate::client::{ClientError, Reader, Wanted};
-use crate::message::Address;
 use crate::message::text::count;
+use crate::message::{Address, Filter, Selector};
+use crate::wire::command::{Browse, ReadFrom};
 use indicatif::ProgressBar;
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::path::PathBuf;
 use std::time::Duration;
 
 #[derive(clap::Args)]
 pub struct GetArgs {
     #[command(flatten)]
-    selection: Selection,
-    /// Wait this long, such as 5s, whenever the queue is empty
+    wanted: BrowseArgs,
+    #[command(flatten)]
+    handling: Handling,
+}
+
+#[derive(clap::Args)]
+pub struct BrowseArgs {
+    queue: Address,
+    /// Only messages that this JMS selector takes, such as "SYMBOL = 'AAPL' AND PRICE > 101.5"
+    #[arg(long, value_parser = selector)]
+    selector: Option<Selector>,
+    /// Only the message with this id
+    #[arg(long)]
+    id: Option<String>,
+    /// Only messages with this correlation id
+    #[arg(long, value_name = "ID")]
+    correlation_id: Option<String>,
+    #[command(flatten)]
+    amount: Amount,
+}
+
+#[derive(clap::Args)]
+pub struct Amount {
+    /// Up to this many messages [default: 1 for get, and otherwise no limit]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    count: Option<u64>,
+    /// Every message that is there
+    #[arg(long, conflicts_with = "count")]
+    pub all: bool,
+    /// End each body with a newline
+    #[arg(long)]
+    lines: bool,
+    /// One JSON object for each message, on a line of its own
+    #[arg(long, conflicts_with = "lines")]
+    json: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Handling {
+    /// Wait this long, such as 5s, whenever there is no message [default: get does not wait, and subscribe does for ever]
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
-    wait: Option<Duration>,
+    pub wait: Option<Duration>,
     /// Give each message to this shell command on its standard input, and remove it if that succeeds
     #[arg(long, value_name = "CMD", value_parser = command)]
     exec: Option<OsString>,
@@ -32,38 +72,38 @@ fn command(line: &str) -> Result<OsString, &'static str> {
     if line.trim().is_empty() { Err("the command is empty") } else { Ok(line.into()) }
 }
 
-#[derive(clap::Args)]
-pub struct BrowseArgs {
-    #[command(flatten)]
-    selection: Selection,
+/// An unset variable must not choose every message.
+pub fn selector(text: &str) -> Result<Selector, String> {
+    if text.trim().is_empty() {
+        return Err("the selector is empty; leave it out to take every message".into());
+    }
+    text.parse::<Selector>().map_err(|bad| bad.picture())
 }
 
-#[derive(clap::Args)]
-struct Selection {
-    queue: Address,
-    /// Up to this many messages [default: 1 for get, all for browse]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
-    count: Option<u64>,
-    /// Every message
-    #[arg(long, conflicts_with = "count")]
-    all: bool,
-    /// End each body with a newline
-    #[arg(long)]
-    lines: bool,
-    /// One JSON object for each message, on a line of its own
-    #[arg(long, conflicts_with = "lines")]
-    json: bool,
+/// With how many messages were handed over.
+pub enum Drained {
+    Ended(u64),
+    Interrupted(u64),
 }
 
-impl Selection {
-    fn wanted(&self, default: u64) -> Wanted {
-        Wanted {
-            queue: self.queue.clone(),
-            count: self.count.unwrap_or(if self.all { u64::MAX } else { default }),
-        }
+impl BrowseArgs {
+    fn filter(&self) -> Filter {
+        let (id, correlation_id) = (self.id.clone(), self.correlation_id.clone());
+        Filter { id, correlation_id, selector: self.selector.clone(), topic: None }
     }
 
-    fn format(&self) -> Format {
+    fn conclude(&self, drained: Drained) -> Outcome {
+        let some = if self.filter().takes_all() { "" } else { " that matches" };
+        self.amount.conclude(drained, format_args!("{}{some}", self.queue))
+    }
+}
+
+impl Amount {
+    pub fn count(&self, default: u64) -> u64 {
+        self.count.unwrap_or(if self.all { u64::MAX } else { default })
+    }
+
+    pub fn format(&self) -> Format {
         match self {
             Self { json: true, .. } => Format::Json,
             Self { lines: true, .. } => Format::Lines,
@@ -71,13 +111,17 @@ impl Selection {
         }
     }
 
-    fn conclude(&self, written: u64) -> Outcome {
-        match self.count {
-            _ if written == 0 => {
-                return Err(Code::NoMessage.because(format_args!("no message on {}", self.queue)));
+    pub fn conclude(&self, drained: Drained, source: impl Display) -> Outcome {
+        match (drained, self.count) {
+            (Drained::Interrupted(written), _) => {
+                return Err(Code::Failed
+                    .because(format_args!("interrupted after {}", count(written, "message"))));
             }
-            Some(wanted) if written < wanted => {
-                note(format_args!("{} had only {}", self.queue, count(written, "message")))
+            (Drained::Ended(0), _) => {
+                return Err(Code::NoMessage.because(format_args!("no message on {source}")));
+            }
+            (Drained::Ended(written), Some(wanted)) if written < wanted => {
+                note(format_args!("{source} had only {}", count(written, "message")))
             }
             _ => {}
         }
@@ -85,14 +129,15 @@ impl Selection {
     }
 }
 
-impl GetArgs {
-    fn sink(&self, agent: &Agent) -> Outcome<Sink> {
-        let format = self.selection.format();
+impl Handling {
+    pub fn sink(&self, agent: &Agent, format: Format) -> Outcome<Sink> {
         match (self.exec.clone(), self.dir.clone()) {
             (Some(line), _) => {
                 let config =
                     std::path::absolute(&agent.config).map_err(cannot("find the configuration"))?;
-                Ok(Sink::Command { line, config, format })
+                let connect = agent.call()?.map(|call| ("XMITQ_CONNECT", call.to_string().into()));
+                let agent = connect.into_iter().chain([("XMITQ_CONFIG", config.into())]).collect();
+                Ok(Sink::Command { line, agent, format })
             }
             (_, Some(path)) => Sink::folder(path, format),
             _ => Output::new(format).map(Sink::Output),
@@ -100,18 +145,26 @@ impl GetArgs {
     }
 }
 
-pub fn get(agent: &Agent, args: GetArgs) -> Outcome {
-    let (client, mut sink) = (agent.connect("xmitq get")?, args.sink(agent)?);
-    let (wanted, selection) = (args.selection.wanted(1), &args.selection);
-    let bar = if wanted.count > 1 && sink.shows_progress() {
+pub fn get(agent: &Agent, GetArgs { wanted, handling }: GetArgs) -> Outcome {
+    let (client, sink) =
+        (agent.connect("xmitq get")?, handling.sink(agent, wanted.amount.format())?);
+    let from = ReadFrom::Queue { address: wanted.queue.clone(), filter: wanted.filter() };
+    let reader =
+        client.into_reader(from, wanted.amount.count(1), handling.wait.unwrap_or_default())?;
+    wanted.conclude(drain(reader, sink, || {})?)
+}
+
+/// Hands each message to the sink, and then removes it. `ready` is called once Ctrl-C is safe.
+pub fn drain(mut reader: Reader, mut sink: Sink, ready: impl FnOnce()) -> Outcome<Drained> {
+    reader.batch = sink.batch();
+    // Dying between a write and its acknowledgement would repeat those messages.
+    terminal::on_interrupt(reader.interrupter())?;
+    ready();
+    let bar = if reader.wants_many() && sink.shows_progress() {
         terminal::progress("got")
     } else {
         ProgressBar::hidden()
     };
-    let mut reader = client.into_reader(wanted, args.wait.unwrap_or_default());
-    reader.batch = sink.batch();
-    // Dying between a write and its acknowledgement would repeat those messages.
-    terminal::on_interrupt(reader.interrupter())?;
     let mut written = 0;
     loop {
         let batch = reader.next().map_err(|error| lost(error, &reader))?;
@@ -129,16 +182,14 @@ pub fn get(agent: &Agent, args: GetArgs) -> Outcome {
         written += batch.len() as u64;
         bar.set_position(written);
     }
-    drop(bar);
-    if reader.was_interrupted() {
-        return Err(
-            Code::Failed.because(format_args!("interrupted after {}", count(written, "message")))
-        );
-    }
-    selection.conclude(written)
+    Ok(if reader.was_interrupted() {
+        Drained::Interrupted(written)
+    } else {
+        Drained::Ended(written)
+    })
 }
 
-fn lost(error: ClientError, reader: &Reader) -> Failure {
+fn lost(error: crate::Error, reader: &Reader) -> Failure {
     match reader.unconfirmed() {
         0 => error.into(),
         last => {
@@ -149,7 +200,9 @@ fn lost(error: ClientError, reader: &Reader) -> Failure {
     }
 }
 
-pub fn browse(agent: &Agent, BrowseArgs { selection }: BrowseArgs) -> Outcome {
-    let browser = agent.connect("xmitq browse")?.into_browser(selection.wanted(u64::MAX), false);
-    selection.conclude(Output::new(selection.format())?.show(browser)?)
+pub fn browse(agent: &Agent, wanted: BrowseArgs) -> Outcome {
+    let browse = Browse::new(wanted.queue.clone(), wanted.filter());
+    let browser =
+        agent.connect("xmitq browse")?.into_browser(browse, wanted.amount.count(u64::MAX));
+    wanted.conclude(Drained::Ended(Output::new(wanted.amount.format())?.show(browser)?))
 }

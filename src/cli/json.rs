@@ -3,7 +3,7 @@
 pub use crate::message::json::line;
 use crate::message::json::{context, shown};
 use crate::message::text::timestamp;
-use crate::message::{Envelope, Value};
+use crate::message::{Body, BodyKind, Content, Envelope, Headers, Retention, Value};
 use crate::wire::command::Delivery;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value as Json, json};
@@ -24,16 +24,24 @@ pub fn message(Delivery { message, in_doubt, .. }: &Delivery) -> Json {
         headers.properties.iter().map(|(key, property)| (key.clone(), value(property))).collect(),
     );
     object["delivery_count"] = envelope.deliveries.into();
+    object["redelivered"] = (envelope.deliveries > 0).into();
     object["received_from"] = shown(&envelope.received_from);
     object["hops"] = envelope.hops.into();
     object["context"] = context(&headers.context);
     let labels = [
+        ("property_types", property_types(&headers)),
+        ("body_kind", body_kind(headers.body_kind)),
+        ("values", values(&message.content, &headers)),
+        ("topic", shown(&headers.topic)),
+        ("retained", flag(envelope.retention == Retention::Retained)),
+        ("reply_topic", shown(&headers.reply_topic)),
         ("type", shown(&headers.message_type)),
         ("content_type", shown(&headers.content_type)),
         ("format", shown(&headers.format)),
         ("charset", shown(&headers.charset)),
         ("group", shown(&headers.group)),
         ("sequence", headers.sequence.into()),
+        ("last_in_group", flag(headers.last_in_group)),
         ("feedback", Some(headers.feedback).filter(|&feedback| feedback != 0).into()),
         ("expiry", envelope.expiry.map(timestamp).into()),
     ];
@@ -49,6 +57,53 @@ pub fn message(Delivery { message, in_doubt, .. }: &Delivery) -> Json {
         object["dead_letter"] = dead_letter;
     }
     object
+}
+
+fn flag(is_set: bool) -> Json {
+    is_set.then_some(true).into()
+}
+
+fn body_kind(BodyKind(kind): BodyKind) -> Json {
+    let words = ["bytes", "text", "empty", "map", "stream", "object"];
+    words.get(kind as usize).map_or(kind.into(), |&word| word.into())
+}
+
+fn values(content: &Content, headers: &Headers) -> Json {
+    match matches!(headers.body_kind, BodyKind::MAP | BodyKind::STREAM)
+        .then(|| Body::of(content, headers))
+    {
+        Some(Body::Map(items)) => {
+            items.into_iter().map(|(name, item)| (name, value(&item))).collect()
+        }
+        Some(Body::Stream(items)) => items.iter().map(value).collect(),
+        _ => Json::Null,
+    }
+}
+
+fn property_types(headers: &Headers) -> Json {
+    let types = headers.properties.iter().map(|(name, value)| (name.as_str(), type_of(value)));
+    if headers.properties.is_empty() { Json::Null } else { types.collect() }
+}
+
+fn type_of(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::I8(_) => "byte",
+        Value::I16(_) => "short",
+        Value::I32(_) => "int",
+        Value::I64(_) => "long",
+        Value::U8(_) => "ubyte",
+        Value::U16(_) => "ushort",
+        Value::U32(_) => "uint",
+        Value::U64(_) => "ulong",
+        Value::F32(_) => "float",
+        Value::F64(_) => "double",
+        Value::String(_) => "string",
+        Value::Uuid(_) => "uuid",
+        Value::Timestamp(_) => "timestamp",
+        Value::Bytes(_) | Value::Other(..) => "bytes",
+    }
 }
 
 fn dead_letter(envelope: &Envelope) -> Option<Json> {

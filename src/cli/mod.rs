@@ -1,9 +1,11 @@
 //! The `xmitq` command. Data goes to standard output, and all else to standard error.
 
 mod bench;
+mod blocking;
 mod cert;
 mod certificates;
 mod channel;
+mod client;
 mod context;
 mod demo;
 mod dlq;
@@ -17,20 +19,24 @@ mod init;
 mod json;
 mod key;
 mod lab;
+mod labels;
 mod lines;
 mod put;
 mod queue;
 mod repair;
+mod request;
 mod route;
 mod run;
 mod sink;
 mod status;
+mod subscribe;
 mod terminal;
 
-use crate::client::{Client, ClientError};
-use crate::config::Config;
+use crate::Error;
+use crate::config::{Call, Location};
 use crate::message::{Address, Reason};
 use crate::wire::admin::{Answer, Order};
+use blocking::Client;
 use clap::{Parser, Subcommand};
 use failure::{Code, Failure, Outcome};
 use std::path::PathBuf;
@@ -56,7 +62,7 @@ struct Cli {
 /// Which agent a command is about.
 #[derive(clap::Args)]
 struct Agent {
-    /// The agent's configuration file
+    /// The agent's configuration file, or a client's
     #[arg(
         short,
         long,
@@ -67,22 +73,41 @@ struct Agent {
         display_order = 100
     )]
     config: PathBuf,
+    /// Call the client channel of an agent on another host, with the certificates and the user of
+    /// that file [env: XMITQ_CONNECT]
+    #[arg(long, global = true, value_name = "[NAME=]HOST:PORT", display_order = 101)]
+    connect: Option<Call>,
 }
 
 impl Agent {
+    /// The variable is read here, so that it does not stand in the way of commands that call nobody.
+    fn call(&self) -> Outcome<Option<Call>> {
+        let set = std::env::var("XMITQ_CONNECT")
+            .ok()
+            .filter(|text| self.connect.is_none() && !text.is_empty());
+        let wrong = |why| Code::Usage.because(format_args!("XMITQ_CONNECT is not valid: {why}"));
+        Ok(set.map(|text| text.parse()).transpose().map_err(wrong)?.or(self.connect.clone()))
+    }
+
+    fn locate(&self) -> Outcome<Location> {
+        Ok(Location::load(&self.config, self.call()?.as_ref())?)
+    }
+
     fn connect(&self, application: &str) -> Outcome<Client> {
-        Ok(Client::connect(&Config::locate(&self.config)?, application)?)
+        Ok(Client::connect(self.locate()?, application)?)
     }
 
     /// For an order that changes something, so that losing the agent leaves its outcome unknown.
     fn order(&self, order: Order) -> Outcome<Answer> {
-        self.connect("xmitq")?.order(order).map_err(|error| match &error {
-            ClientError::Refused(refusal) if refusal.reason != Reason::StoreUnavailable => {
-                error.into()
-            }
-            _ => Failure::from(error)
+        let is_cut_short = |error: &Error| {
+            matches!(error, Error::Unknown(_))
+                || error.reason() == Some(Reason::StoreUnavailable.as_str())
+        };
+        self.connect("xmitq")?.order(order).map_err(|error| match is_cut_short(&error) {
+            true => Failure::from(error)
                 .and("some or all of it may have been done")
                 .with_code(Code::Unknown),
+            false => error.into(),
         })
     }
 }
@@ -104,12 +129,24 @@ enum Command {
         dry_run: bool,
     },
     /// Put messages on a queue
-    Put(Box<put::Args>),
+    Put(Box<put::PutArgs>),
     /// Write messages to standard output, and then remove them
     Get(get::GetArgs),
     /// Write messages to standard output without removing them
     Browse(get::BrowseArgs),
-    /// Show queues and channels
+    /// Put a message, and write its reply to standard output
+    Request(Box<request::Args>),
+    /// Give messages to every subscription to a topic
+    Publish(Box<put::PublishArgs>),
+    /// Write what is published to standard output
+    Subscribe(subscribe::Args),
+    /// List, add or remove subscriptions
+    #[command(subcommand)]
+    Subscription(subscribe::SubscriptionCommand),
+    /// Get or delete retained publications
+    #[command(subcommand)]
+    Retained(subscribe::RetainedCommand),
+    /// Show queues, channels and subscriptions
     Status(status::Args),
     /// Start, stop or ping a channel, or free it from what holds it up
     #[command(subcommand)]
@@ -133,6 +170,9 @@ enum Command {
     /// Make certificates with the CA of `init`
     #[command(subcommand)]
     Cert(cert::Command),
+    /// Set up a user on another host
+    #[command(subcommand)]
+    Client(client::Command),
     /// List, start writing, or try exits
     #[command(subcommand)]
     Exit(exit::Command),
@@ -146,15 +186,32 @@ enum Command {
     ExitHelper { name: String, library: PathBuf },
 }
 
+impl Command {
+    fn may_connect(&self) -> bool {
+        use Command::*;
+        !matches!(self, Demo | Init(_) | Run | Cert(_) | Client(_) | Exit(_) | Key(_) | Bench(_))
+    }
+}
+
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     let Cli { agent, command } = Cli::parse();
+    crate::exit::offer_helpers();
     let outcome = match command {
+        _ if agent.connect.is_some() && !command.may_connect() => {
+            Err(Code::Usage.because("this command calls no agent; leave out --connect"))
+        }
         Command::Demo => demo::run(),
         Command::Init(args) => init::run(&args),
         Command::Check => run::check(&agent),
         Command::Run => run::run(&agent),
-        Command::Put(args) => put::run(&agent, *args),
+        Command::Put(args) => put::put(&agent, *args),
+        Command::Request(args) => request::run(&agent, *args),
+        Command::Publish(args) => put::publish(&agent, *args),
+        Command::Subscribe(args) => subscribe::subscribe(&agent, args),
+        Command::Subscription(command) => subscribe::subscription(&agent, command),
+        Command::Retained(command) => subscribe::retained(&agent, command),
+        Command::Client(command) => client::run(command),
         Command::Get(args) => get::get(&agent, args),
         Command::Browse(args) => get::browse(&agent, args),
         Command::Status(args) => status::run(&agent, &args),

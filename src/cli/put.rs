@@ -1,56 +1,26 @@
-//! `put`.
+//! `put` and `publish`.
 
+use super::blocking::{Client, PutError, Putter};
 use super::failure::{Code, cannot};
+use super::labels::Labels;
 use super::lines::Lines;
 use super::terminal::{self, note};
-use super::{Agent, Failure, Outcome, context, json};
-use crate::client::{PutError, Putter};
+use super::{Agent, Failure, Outcome};
 use crate::message::report::{self, Excerpt, Kind};
 use crate::message::text::{count, joined, size};
-use crate::message::{
-    Address, BodyKind, Charset, Content, Headers, Id, MAX_BODY, Priority, Reason, Refusal, Value,
-};
+use crate::message::{Address, BodyKind, Content, Headers, MAX_BODY, Reason, Refusal, Topic};
 use crate::wire::command::{Fresh, PutOptions, Stored};
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Read};
 use std::path::PathBuf;
 use std::sync::mpsc;
-use std::time::Duration;
 
 #[derive(clap::Args)]
-pub struct Args {
+pub struct PutArgs {
     /// QUEUE or QUEUE@MANAGER; several, with commas between, all get the message or none does
     queue: Destinations,
-    /// The body [default: standard input]
-    #[arg(conflicts_with = "file", allow_negative_numbers = true)]
-    text: Option<OsString>,
-    /// Read the body from this file
-    #[arg(long)]
-    file: Option<PathBuf>,
-    /// One message for each line that is not empty
-    #[arg(long)]
-    lines: bool,
-    /// Store all of the lines, or none
-    #[arg(long, requires = "lines")]
-    atomic: bool,
-    /// Store nothing if a message with this key has been put here; with --lines, each line's number is added
-    #[arg(long, value_name = "KEY", conflicts_with = "non_persistent", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    dedupe_key: Option<String>,
-    /// Remove it, wherever it is, if it has not been got in this long, such as 10m
-    #[arg(long, value_name = "DURATION", value_parser = lifetime)]
-    expiry: Option<Duration>,
-    /// Do not wait for the disk; a restart or a broken link may lose the message
-    #[arg(long)]
-    non_persistent: bool,
-    /// 0 to 9; higher goes first
-    #[arg(long, default_value = "4", value_parser = priority)]
-    priority: Priority,
-    /// Text that ties a reply to its request
-    #[arg(long, value_name = "ID")]
-    correlation_id: Option<String>,
-    /// Where replies should go
-    #[arg(long, value_name = "QUEUE")]
-    reply_to: Option<Address>,
+    #[command(flatten)]
+    stream: Stream,
     /// Have the agents send these reports to the reply queue
     #[arg(long, value_enum, ignore_case = true, value_delimiter = ',', requires = "reply_to")]
     report: Vec<Report>,
@@ -60,14 +30,45 @@ pub struct Args {
     /// If it cannot be delivered, drop it instead of making a dead letter
     #[arg(long)]
     discard_undeliverable: bool,
-    /// Label the body as text in this character set, such as IBM037; it is not converted
-    #[arg(long)]
-    charset: Option<Charset>,
-    /// KEY=TEXT, or KEY:=JSON for a number, true, false or null; may be repeated
-    #[arg(long, value_name = "KEY=TEXT", value_parser = property)]
-    property: Vec<(String, Value)>,
+}
+
+#[derive(clap::Args)]
+pub struct PublishArgs {
+    /// Levels with / between them, such as Sport/Soccer/Event/ScoreUpdate
+    topic: Topic,
     #[command(flatten)]
-    context: context::Args,
+    stream: Stream,
+    /// Keep it for later subscribers, in place of the topic's last one
+    #[arg(long)]
+    retain: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Input {
+    /// The body [default: standard input]
+    #[arg(conflicts_with = "file", allow_negative_numbers = true)]
+    text: Option<OsString>,
+    /// Read the body from this file
+    #[arg(long)]
+    file: Option<PathBuf>,
+}
+
+/// One message, or one for each line.
+#[derive(clap::Args)]
+struct Stream {
+    #[command(flatten)]
+    input: Input,
+    /// One message for each line that is not empty
+    #[arg(long, conflicts_with = "last_in_group")]
+    lines: bool,
+    /// Store all of the lines, or none
+    #[arg(long, requires = "lines")]
+    atomic: bool,
+    /// Store nothing if a message with this key has been put here; with --lines, each line's number is added
+    #[arg(long, value_name = "KEY", conflicts_with = "non_persistent", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    dedupe_key: Option<String>,
+    #[command(flatten)]
+    labels: Labels,
 }
 
 #[derive(Clone)]
@@ -103,70 +104,15 @@ enum Part {
     All,
 }
 
-fn lifetime(text: &str) -> Result<Duration, String> {
-    let lifetime = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    if lifetime.as_millis() == 0 {
-        Err("it would expire at once; leave it out for no expiry".into())
-    } else {
-        Ok(lifetime)
-    }
-}
+type Source = Box<dyn Read + Send>;
 
-fn priority(text: &str) -> Result<Priority, &'static str> {
-    text.parse::<u64>()
-        .ok()
-        .and_then(|n| n.try_into().ok())
-        .ok_or("a priority is a number from 0 to 9")
-}
-
-pub fn property(text: &str) -> Result<(String, Value), String> {
-    let (key, value) = text.split_once('=').ok_or("write KEY=TEXT or KEY:=JSON")?;
-    let (key, value) = match key.strip_suffix(':') {
-        Some(key) => (key, json::parse_value(value)?),
-        None => (key, Value::String(value.into())),
-    };
-    if key.is_empty() { Err("the key is empty".into()) } else { Ok((key.into(), value)) }
-}
-
-pub fn distinct(properties: &[(String, Value)]) -> Outcome<Vec<(String, Value)>> {
-    let mut seen = std::collections::BTreeSet::new();
-    match properties.iter().find(|(key, _)| !seen.insert(key)) {
-        Some((key, _)) => {
-            Err(Code::Usage.because(format_args!("the property {key} is given twice")))
-        }
-        None => Ok(properties.to_vec()),
-    }
-}
-
-type Input = Box<dyn Read + Send>;
-
-impl Args {
+impl Stream {
     fn headers(&self) -> Outcome<Headers> {
-        if let Some(charset) = self.charset.filter(|charset| !charset.extends_ascii())
-            && (self.lines || self.text.is_some())
-        {
-            return Err(Code::Usage.because(format_args!(
-                "--charset only labels, and neither TEXT nor --lines can be in {charset}; put the body whole, with --file"
-            )));
-        }
-        Ok(Headers {
-            priority: self.priority,
-            persistent: !self.non_persistent,
-            correlation_id: self.correlation_id.clone().map(Id::String),
-            reply_to: self.reply_to.clone(),
-            body_kind: if self.lines || self.text.is_some() || self.charset.is_some() {
-                BodyKind::TEXT
-            } else {
-                BodyKind::BYTES
-            },
-            charset: self.charset.map(|charset| charset.to_string()),
-            properties: distinct(&self.property)?,
-            report: self.report_options(),
-            context: self.context.given()?,
-            ..Headers::default()
-        })
+        self.labels.headers(self.lines || self.input.is_text())
     }
+}
 
+impl PutArgs {
     fn report_options(&self) -> u32 {
         let excerpt = match self.report_body {
             None | Some(Part::None) => Excerpt::None,
@@ -182,19 +128,14 @@ impl Args {
         let discard = if self.discard_undeliverable { report::DISCARD } else { 0 };
         kinds.fold(discard, |options, kind| options | kind.option(excerpt))
     }
+}
 
-    fn options(&self) -> Outcome<PutOptions> {
-        let (to, context) = (self.queue.0.clone(), self.context.choice()?);
-        Ok(PutOptions {
-            to,
-            atomic: self.atomic,
-            expiry: self.expiry,
-            context,
-            ..PutOptions::default()
-        })
+impl Input {
+    pub fn is_text(&self) -> bool {
+        self.text.is_some()
     }
 
-    fn input(&self) -> Outcome<Input> {
+    pub fn open(&self) -> Outcome<Source> {
         Ok(match (&self.text, &self.file) {
             (Some(text), _) => Box::new(io::Cursor::new(text.clone().into_encoded_bytes())),
             (_, Some(path)) => Box::new(
@@ -211,10 +152,30 @@ impl Args {
     }
 }
 
-pub fn run(agent: &Agent, args: Args) -> Outcome {
-    let (headers, input, lines) = (args.headers()?, args.input()?, args.lines);
-    let (options, key, atomic) = (args.options()?, args.dedupe_key.clone(), args.atomic);
-    let (mut putter, receipts) = agent.connect("xmitq put")?.into_putter(options);
+pub fn put(agent: &Agent, args: PutArgs) -> Outcome {
+    let headers = Headers { report: args.report_options(), ..args.stream.headers()? };
+    let deed = ["put", &joined(&args.queue.0, ",")].map(String::from);
+    let options = PutOptions { to: args.queue.0, ..args.stream.labels.options()? };
+    send(agent.connect("xmitq put")?, &args.stream, headers, options, deed)
+}
+
+pub fn publish(agent: &Agent, PublishArgs { topic, stream, retain }: PublishArgs) -> Outcome {
+    let (headers, deed) = (stream.headers()?, ["published", topic.as_str()].map(String::from));
+    let options = PutOptions { topic: Some(topic), retain, ..stream.labels.options()? };
+    send(agent.connect("xmitq publish")?, &stream, headers, options, deed)
+}
+
+/// `deed` is the verb and the destination, for the summary.
+fn send(
+    client: Client,
+    args: &Stream,
+    headers: Headers,
+    options: PutOptions,
+    deed: [String; 2],
+) -> Outcome {
+    let (input, key, &Stream { lines, atomic, .. }) =
+        (args.input.open()?, args.dedupe_key.clone(), args);
+    let (mut putter, receipts) = client.into_putter(PutOptions { atomic, ..options });
 
     // Whoever ends the stream says why before it does.
     let (ended, why_ended) = mpsc::channel();
@@ -225,7 +186,7 @@ pub fn run(agent: &Agent, args: Args) -> Outcome {
     })?;
     std::thread::spawn(move || {
         let read = if lines {
-            put_lines(input, &headers, key, atomic, &mut putter)
+            put_lines(input, headers, key, atomic, &mut putter)
         } else {
             put_whole(input, &headers, key, &mut putter)
         };
@@ -234,28 +195,32 @@ pub fn run(agent: &Agent, args: Args) -> Outcome {
     let bar = if lines { terminal::progress("stored") } else { indicatif::ProgressBar::hidden() };
     let counted = receipts.count(|stored| bar.set_position(stored));
     drop(bar);
-    let stored = counted.map_err(|error| refused(error, &args))?;
+    let stored = counted.map_err(|error| refused(error, args))?;
     let endings: Outcome<Vec<u64>> = why_ended.try_iter().collect();
     let skipped: u64 =
-        endings.map_err(|failure| failure.and(tally(stored.count, 0, &args)))?.iter().sum();
-    conclude(&stored, skipped, &args);
+        endings.map_err(|failure| failure.and(tally(stored.count, 0, args)))?.iter().sum();
+    conclude(&stored, skipped, args, deed);
     Ok(())
 }
 
-fn conclude(&Stored { count: total, repeated, differing, .. }: &Stored, skipped: u64, args: &Args) {
+fn conclude(
+    &Stored { count: total, repeated, differing, unheard, .. }: &Stored,
+    skipped: u64,
+    args: &Stream,
+    [verb, to]: [String; 2],
+) {
     if args.lines {
         let parts = [
-            Some(format!(
-                "put {} to {}",
-                count(total - repeated, "message"),
-                joined(&args.queue.0, ",")
-            )),
+            Some(format!("{verb} {} to {to}", count(total - repeated, "message"))),
             (repeated > 0).then(|| format!("{repeated} had been put before, by the dedupe key")),
+            (unheard > 0).then(|| format!("no subscription wanted {unheard} of them")),
             (skipped > 0).then(|| format!("skipped {}", count(skipped, "empty line"))),
         ];
         note(joined(parts.into_iter().flatten(), "; "));
     } else if repeated > 0 {
         note("it had been put before, by the dedupe key, and is not stored again");
+    } else if unheard > 0 {
+        note(format_args!("no subscription to {to} wanted it"));
     }
     if differing > 0 {
         note(format_args!(
@@ -265,16 +230,18 @@ fn conclude(&Stored { count: total, repeated, differing, .. }: &Stored, skipped:
     }
 }
 
-fn refused(PutError { stored, unknown, cause }: PutError, args: &Args) -> Failure {
+fn refused(PutError { stored, unknown, cause }: PutError, args: &Stream) -> Failure {
+    let is_lost = matches!(cause, crate::Error::Unknown(_));
     let failure = Failure::from(cause).and(tally(stored, unknown, args));
     match (unknown, &args.dedupe_key) {
+        (0, _) if is_lost => failure.with_code(Code::Unreachable),
         (0, _) => failure,
         (_, Some(_)) => failure.and("it is safe to run this again").with_code(Code::Unknown),
         (_, None) => failure.with_code(Code::Unknown),
     }
 }
 
-fn tally(stored: u64, unknown: u64, args: &Args) -> String {
+fn tally(stored: u64, unknown: u64, args: &Stream) -> String {
     match (stored, unknown) {
         (0, 0) => "nothing was put".into(),
         (0, _) if args.atomic => "either all of the messages were put, or none".into(),
@@ -288,7 +255,7 @@ fn tally(stored: u64, unknown: u64, args: &Args) -> String {
 }
 
 /// Text that is not UTF-8 is labelled as bytes, unless its character set is given.
-fn content(headers: &Headers, body: &[u8]) -> Outcome<Content> {
+pub fn content(headers: &Headers, body: &[u8]) -> Outcome<Content> {
     let content = if headers.body_kind == BodyKind::TEXT
         && headers.charset.is_none()
         && str::from_utf8(body).is_err()
@@ -302,7 +269,7 @@ fn content(headers: &Headers, body: &[u8]) -> Outcome<Content> {
 
 /// Returns, like [`put_lines`], the number of lines skipped.
 fn put_whole(
-    input: Input,
+    input: Source,
     headers: &Headers,
     dedupe_key: Option<String>,
     putter: &mut Putter,
@@ -323,13 +290,14 @@ pub fn read_body(input: impl Read) -> Outcome<Vec<u8>> {
 }
 
 fn put_lines(
-    input: Input,
-    headers: &Headers,
+    input: Source,
+    mut headers: Headers,
     key: Option<String>,
     atomic: bool,
     putter: &mut Putter,
 ) -> Outcome<u64> {
     let (mut lines, mut number, mut skipped) = (Lines::new(input), 0u64, 0);
+    let first = headers.sequence.unwrap_or(1);
     while atomic || !lines.may_block() || putter.flush() {
         let Some(line) = lines.next().map_err(|bad| Code::Failed.because(bad))? else { break };
         if line.is_empty() {
@@ -339,7 +307,8 @@ fn put_lines(
         number += 1;
         // No argument can hold a zero byte, so this key is that of no other put.
         let dedupe_key = key.as_ref().map(|key| format!("{key}\0{number}"));
-        if !putter.put(Fresh { content: content(headers, line)?, dedupe_key }) {
+        headers.sequence = headers.group.as_ref().map(|_| first + number - 1);
+        if !putter.put(Fresh { content: content(&headers, line)?, dedupe_key }) {
             return Ok(skipped);
         }
     }

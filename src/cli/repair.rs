@@ -4,7 +4,7 @@ use super::failure::{Code, garbled};
 use super::terminal::say;
 use super::{Agent, Outcome};
 use crate::message::text::count;
-use crate::message::{Name, Reason};
+use crate::message::{Name, Reason, Selector};
 use crate::wire::admin::{Answer, Order, Remedy, Repair, Selection};
 
 #[derive(clap::Args)]
@@ -15,6 +15,9 @@ pub struct Filter {
     /// Dead letters with this reason, such as queue_full; may be repeated
     #[arg(long, value_parser = reason)]
     reason: Vec<Reason>,
+    /// Messages that this JMS selector takes
+    #[arg(long, value_parser = super::get::selector)]
+    selector: Option<Selector>,
 }
 
 /// A slip must not pass for a reason that no message has.
@@ -28,18 +31,18 @@ fn reason(word: &str) -> Result<Reason, String> {
 }
 
 impl From<Filter> for Selection {
-    fn from(Filter { id: ids, reason: reasons }: Filter) -> Self {
-        Self { ids, reasons }
+    fn from(Filter { id: ids, reason: reasons, selector }: Filter) -> Self {
+        Self { ids, reasons, selector }
     }
 }
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("which").args(["id", "reason", "all"]).required(true).multiple(true))]
+#[command(group = clap::ArgGroup::new("which").args(["id", "reason", "selector", "all"]).required(true).multiple(true))]
 pub struct Choice {
     #[command(flatten)]
     filter: Filter,
     /// Every message
-    #[arg(long, conflicts_with_all = ["id", "reason"])]
+    #[arg(long, conflicts_with_all = ["id", "reason", "selector"])]
     all: bool,
     /// Say what would happen, and change nothing
     #[arg(long)]

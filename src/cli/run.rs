@@ -1,11 +1,11 @@
 //! `run`, `check`, `reload` and `backup`.
 
-use super::failure::{cannot, garbled};
+use super::failure::{Code, cannot, garbled};
 use super::terminal::{note, say};
 use super::{Agent, Failure, Outcome};
 use crate::agent;
-use crate::config::Config;
-use crate::message::text::count;
+use crate::config::{Config, Location, Remote};
+use crate::message::text::{count, joined};
 use crate::wire::admin::{Answer, Order};
 use std::path::Path;
 
@@ -25,6 +25,9 @@ pub fn run(which: &Agent) -> Outcome {
 }
 
 pub fn check(which: &Agent) -> Outcome {
+    if let Location::Remote(remote) = Location::load(&which.config, which.connect.as_ref())? {
+        return check_client(which, &remote);
+    }
     let config = Config::load(&which.config)?;
     agent::log::start();
     let findings = agent::check(&config);
@@ -44,12 +47,26 @@ pub fn check(which: &Agent) -> Outcome {
     ))
 }
 
+/// It calls nobody.
+fn check_client(which: &Agent, remote: &Remote) -> Outcome {
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().build().map_err(cannot("make a runtime"))?;
+    let ((_, kit), def) = (runtime.block_on(crate::client::connect::prepare(remote))?, &remote.def);
+    match &kit.plan.rehearse(&crate::message::Name::client(), def)[..] {
+        [] => kit.plan.status().iter().try_for_each(say)?,
+        errors => return Err(Failure::from_errors(errors)),
+    }
+    crate::exit::warnings(def).iter().for_each(|warning| note(format_args!("warning: {warning}")));
+    let (file, at) = (which.config.display(), joined(&def.connect, " or "));
+    say(format_args!("{file} is valid: a client of {} on {}, at {at}", def.name, def.partner))
+}
+
 pub fn reload(which: &Agent, dry_run: bool) -> Outcome {
     const KEPT: &str = "nothing has changed: a running agent keeps the definitions, keys and libraries that it had";
     // A file too broken to say where the agent is fails here, and not in the agent.
-    Config::locate(&which.config).map_err(|error| Failure::from(error).and(KEPT))?;
+    which.locate().map_err(|failure| failure.and(KEPT))?;
     let moved = "if the agent does run and you have changed `data_dir`, write that as it was";
-    let mut client = which.connect("xmitq reload").map_err(|failure| failure.and(moved))?;
+    let client = which.connect("xmitq reload").map_err(|failure| failure.and(moved))?;
     let Answer::Reloaded(reloaded) = client.order(Order::Reload { dry_run })? else {
         return Err(garbled());
     };
@@ -67,6 +84,11 @@ pub fn reload(which: &Agent, dry_run: bool) -> Outcome {
 }
 
 pub fn backup(which: &Agent, dir: &Path) -> Outcome {
+    if dir.is_relative() && matches!(which.locate()?, Location::Remote(_)) {
+        return Err(
+            Code::Usage.because("the folder is on the agent's host, so give its whole path there")
+        );
+    }
     let absolute =
         std::path::absolute(dir).map_err(cannot(format_args!("use {}", dir.display())))?;
     which.order(Order::Backup(absolute.into()))?;

@@ -1,9 +1,9 @@
 //! Where `get` and `browse` hand messages: standard output, a folder, or a command.
 
+use super::blocking::Browser;
 use super::failure::{Code, cannot};
 use super::terminal::note;
 use super::{Outcome, context, json};
-use crate::client::Browser;
 use crate::message::Reason;
 use crate::message::text::printable;
 use crate::wire::command::Delivery;
@@ -38,10 +38,10 @@ impl Format {
 pub enum Sink {
     Output(Output),
     Folder(PathBuf, Format),
-    /// With the agent's configuration file, for the commands that it runs in turn.
+    /// With the variables that lead the commands that it runs to the same agent.
     Command {
         line: OsString,
-        config: PathBuf,
+        agent: Vec<(&'static str, OsString)>,
         format: Format,
     },
 }
@@ -75,8 +75,8 @@ impl Sink {
                 save(delivery, path, *format)
                     .map_err(cannot(format_args!("write in {}", path.display())))
             }),
-            Self::Command { line, config, format } => {
-                batch.iter().try_for_each(|delivery| execute(delivery, line, config, *format))
+            Self::Command { line, agent, format } => {
+                batch.iter().try_for_each(|delivery| execute(delivery, line, agent, *format))
             }
         }
     }
@@ -111,9 +111,14 @@ fn sync_folder(path: &Path) -> io::Result<()> {
 }
 
 /// Nothing of the message is ever part of the command line.
-fn execute(delivery: &Delivery, line: &OsString, config: &Path, format: Format) -> Outcome {
+fn execute(
+    delivery: &Delivery,
+    line: &OsString,
+    agent: &[(&str, OsString)],
+    format: Format,
+) -> Outcome {
     let mut command = Command::new("/bin/sh");
-    command.arg("-c").arg(line).env("XMITQ_CONFIG", config).stdin(Stdio::piped());
+    command.arg("-c").arg(line).envs(agent.iter().cloned()).stdin(Stdio::piped());
     for (name, value) in variables(delivery) {
         match value.filter(|value| value.len() <= MAX_VARIABLE && !value.contains('\0')) {
             Some(value) => command.env(name, value),
@@ -132,13 +137,14 @@ fn execute(delivery: &Delivery, line: &OsString, config: &Path, format: Format) 
     }
 }
 
-fn variables(Delivery { n, message, .. }: &Delivery) -> [(&'static str, Option<String>); 7] {
+fn variables(Delivery { n, message, .. }: &Delivery) -> [(&'static str, Option<String>); 8] {
     let (headers, envelope) = (message.content.headers(), &message.envelope);
     [
         (context::LEASE, Some(n.to_string())),
         (context::ID, headers.id.map(|id| id.to_string())),
         ("XMITQ_CORRELATION_ID", headers.correlation_id.map(|id| id.to_string())),
         ("XMITQ_REPLY_TO", headers.reply_to.map(|to| to.to_string())),
+        ("XMITQ_TOPIC", headers.topic.map(|topic| topic.to_string())),
         ("XMITQ_USER", headers.context.user),
         ("XMITQ_RECEIVED_FROM", envelope.received_from.as_ref().map(|name| name.to_string())),
         ("XMITQ_DELIVERY_COUNT", Some(envelope.deliveries.to_string())),

@@ -23,7 +23,7 @@ pub struct Args {
 }
 
 pub fn run(agent: &Agent, args: &Args) -> Outcome {
-    let mut client = agent.connect("xmitq status")?;
+    let client = agent.connect("xmitq status")?;
     loop {
         let status = client.status()?;
         if args.watch && !args.json && io::stdout().is_terminal() {
@@ -73,7 +73,10 @@ fn render(status: &Status) -> Vec<String> {
         lines.extend(rows.next());
         for (row, channel) in rows.zip(&status.channels) {
             let is_idle = channel.state == ChannelState::Inactive;
-            let idle = || is_idle.then(|| format!("idle{}", next_try(channel)));
+            let idle = || match channel.connections {
+                Some(connections) => Some(count(connections, "connection")),
+                None => is_idle.then(|| format!("idle{}", next_try(channel))),
+            };
             let details = reason(channel)
                 .or_else(idle)
                 .into_iter()
@@ -82,12 +85,14 @@ fn render(status: &Status) -> Vec<String> {
             lines.extend(details.map(|detail| format!("  {detail}")));
         }
     }
+    lines.extend(status.subscriptions.first().map(|_| String::new()));
+    lines.extend(super::subscribe::render(&status.subscriptions));
     lines.extend(status.warnings.first().map(|_| String::new()));
     lines.extend(status.warnings.iter().map(|warning| format!("warning: {warning}")));
     lines
 }
 
-fn seconds(seconds: f64) -> String {
+pub fn seconds(seconds: f64) -> String {
     duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
 }
 

@@ -1,11 +1,12 @@
 //! `[[access]]` tables: what users other than the agent's own may do.
 
-use super::ConfigError;
 use super::table::{Item, Table};
-use crate::message::{Address, AddressPattern, Name, Reason, Refusal};
+use super::{ConfigError, Hashed};
+use crate::message::{Address, AddressPattern, Name, Reason, Refusal, TopicPattern};
 use std::collections::BTreeMap;
 
-pub(super) const KEYS: &[&str] = &["user", "put", "get", "context", "admin"];
+pub(super) const KEYS: &[&str] =
+    &["user", "password_hash", "put", "get", "publish", "subscribe", "context", "admin"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Access {
@@ -17,6 +18,9 @@ pub struct Access {
 struct Grants {
     put: Vec<AddressPattern>,
     get: Vec<AddressPattern>,
+    publish: Vec<TopicPattern>,
+    subscribe: Vec<TopicPattern>,
+    password: Option<Hashed>,
     context: bool,
     admin: bool,
 }
@@ -26,6 +30,9 @@ struct Grants {
 pub enum Right<'a> {
     Put(&'a Address),
     Get(&'a Address),
+    /// To every topic that the pattern matches.
+    Publish(&'a TopicPattern),
+    Subscribe(&'a TopicPattern),
     Context,
     Admin,
     /// Any entry gives it.
@@ -41,6 +48,14 @@ impl Access {
                 let grants = by_user.entry(user_name(&user)?).or_default();
                 grants.put.extend(table.each("put", Item::parse)?);
                 grants.get.extend(table.each("get", Item::parse)?);
+                grants.publish.extend(table.each("publish", Item::parse)?);
+                grants.subscribe.extend(table.each("subscribe", Item::parse)?);
+                if let Some(hash) = table.map("password_hash", Item::parse)?
+                    && grants.password.replace(hash).is_some()
+                {
+                    let problem = format!("{} has two passwords", user.text()?);
+                    return Err(table.error_at("password_hash", problem, "remove one of them"));
+                }
                 grants.context |= table.map("context", Item::flag)?.unwrap_or(false);
                 grants.admin |= table.map("admin", Item::flag)?.unwrap_or(false);
             }
@@ -56,6 +71,10 @@ impl Access {
         self.by_user.contains_key(user)
     }
 
+    pub fn password(&self, user: &str) -> Option<&Hashed> {
+        self.by_user.get(user)?.password.as_ref()
+    }
+
     pub fn check(&self, user: &str, right: Right) -> Result<(), Refusal> {
         let manager = &self.manager;
         let any = |patterns: &[AddressPattern], address| {
@@ -64,6 +83,8 @@ impl Access {
         let is_granted = self.by_user.get(user).is_some_and(|grants| match right {
             Right::Put(address) => any(&grants.put, address),
             Right::Get(address) => any(&grants.get, address),
+            Right::Publish(topic) => grants.publish.iter().any(|all| all.covers(topic)),
+            Right::Subscribe(topic) => grants.subscribe.iter().any(|all| all.covers(topic)),
             Right::Context => grants.context,
             Right::Admin => grants.admin,
             Right::Look => true,
@@ -74,6 +95,12 @@ impl Access {
         let (deed, grant) = match right {
             Right::Put(address) => (format!("put to {address}"), " with it in `put`"),
             Right::Get(address) => (format!("get from {address}"), " with it in `get`"),
+            Right::Publish(topic) => {
+                (format!("publish to {topic}"), " with all of it in `publish`")
+            }
+            Right::Subscribe(topic) => {
+                (format!("subscribe to {topic}"), " with all of it in `subscribe`")
+            }
             Right::Context => ("choose a message's context".into(), " with context = true"),
             Right::Admin => ("operate the agent".into(), " with admin = true"),
             Right::Look => ("use the agent".into(), ""),

@@ -7,26 +7,33 @@ use crate::message::{AddressPattern, MAX_BODY, Name};
 use std::fmt;
 use std::time::Duration;
 
-const COMMON_KEYS: &[&str] = &[
-    "name",
-    "type",
+const COMMON_KEYS: &[&str] = &["name", "type", "tls", "heartbeat"];
+const PARTNER_KEYS: &[&str] = &[
     "partner",
-    "tls",
     "partner_cert_name",
     "start",
     "idle_disconnect",
     "batch_size",
     "window",
     "max_message_size",
-    "heartbeat",
 ];
+const CLIENT_KEYS: &[&str] = &["require_certificate", "max_connections"];
 const DIALLING_KEYS: &[&str] = &["connect", "reconnect_min", "reconnect_max"];
 const SENDING_KEYS: &[&str] = &["transmission_queue"];
 const RECEIVING_KEYS: &[&str] =
     &["allow_queues", "user", "put_authority", "put_retries", "put_retry_interval", "retry_exit"];
 
 pub(super) fn keys() -> Vec<&'static str> {
-    [COMMON_KEYS, DIALLING_KEYS, SENDING_KEYS, RECEIVING_KEYS, exit::KEYS].concat()
+    [
+        COMMON_KEYS,
+        PARTNER_KEYS,
+        CLIENT_KEYS,
+        DIALLING_KEYS,
+        SENDING_KEYS,
+        RECEIVING_KEYS,
+        exit::KEYS,
+    ]
+    .concat()
 }
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -98,6 +105,8 @@ pub enum ChannelType {
     Receiver,
     Server,
     Requester,
+    /// At the agent, and at the program that calls it.
+    Client,
 }
 
 impl ChannelType {
@@ -107,16 +116,24 @@ impl ChannelType {
             Self::Receiver => "receiver",
             Self::Server => "server",
             Self::Requester => "requester",
+            Self::Client => "client",
         }
     }
 
     /// Also refuses the keys that the type has no use for.
-    fn read(table: &Table) -> Result<Self, ConfigError> {
-        let all = [Self::Sender, Self::Receiver, Self::Server, Self::Requester];
-        let item =
-            table.need("type", "type = \"sender\", \"receiver\", \"server\" or \"requester\"")?;
-        let kind = item.keyword(&all.map(|kind| (kind.word(), kind)))?;
+    pub(super) fn read(table: &Table) -> Result<Self, ConfigError> {
+        let all = [Self::Sender, Self::Receiver, Self::Server, Self::Requester, Self::Client];
+        let example = "type = \"sender\", \"receiver\", \"server\", \"requester\" or \"client\"";
+        let kind = table.need("type", example)?.keyword(&all.map(|kind| (kind.word(), kind)))?;
+        if kind == Self::Client {
+            let mut others =
+                [PARTNER_KEYS, DIALLING_KEYS, SENDING_KEYS, RECEIVING_KEYS, &["message_exits"]]
+                    .concat();
+            others.retain(|key| *key != "user");
+            return table.forbid(&others, "a client channel").map(|()| kind);
+        }
         let what = format!("a {}", kind.word());
+        table.forbid(CLIENT_KEYS, &what)?;
         table.forbid(if kind.sends() { RECEIVING_KEYS } else { SENDING_KEYS }, &what)?;
         match kind {
             Self::Sender => drop(table.need("connect", "connect = \"paris.example:1414\"")?),
@@ -184,7 +201,16 @@ impl ChannelDef {
     /// The lists in which `{partner}` may stand are left empty.
     pub(super) fn read(table: &Table, partner: Name, listens: bool) -> Result<Self, ConfigError> {
         let name = table.need("name", "name = \"LONDON.TO.PARIS\"")?.parse()?;
-        let channel_type = ChannelType::read(table)?;
+        Self::read_as(table, name, ChannelType::read(table)?, partner, listens)
+    }
+
+    pub(super) fn read_as(
+        table: &Table,
+        name: Name,
+        channel_type: ChannelType,
+        partner: Name,
+        listens: bool,
+    ) -> Result<Self, ConfigError> {
         let queue = table.map("transmission_queue", Item::parse)?.unwrap_or(partner.clone());
         let duration =
             |key, min| table.map(key, |item| item.duration(Duration::from_millis(min)..=DAY));

@@ -62,13 +62,20 @@ impl Place {
         self.source.resolve("")
     }
 
-    /// The line, with the place marked. No line of context: a neighbour might hold a secret.
+    /// The line, with the place marked. No line of context, since a neighbour might hold a secret,
+    /// and none at all if this one may hold a password.
     fn quote(&self) -> Option<String> {
         let (before, after) = self.source.text.split_at_checked(self.span.start)?;
         let before = before.rsplit(['\n', '\u{feff}']).next()?;
         let before = &before[before.ceil_char_boundary(before.len().saturating_sub(QUOTED))..];
         let after = after.lines().next().unwrap_or_default();
         let after = &after[..after.floor_char_boundary(QUOTED)];
+        if ["password", "$argon2"]
+            .iter()
+            .any(|it| [before, after].concat().to_lowercase().contains(it))
+        {
+            return None;
+        }
         let marked = &after[..after.floor_char_boundary(self.span.len())];
         let show = |text: &str| printable(&text.replace('\t', " ")).into_owned();
         let (indent, marks) = (show(before).chars().count(), show(marked).chars().count().max(1));

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(super) const KEYS: &[&str] = &["queue", "channel", "access"];
+pub(super) const KEYS: &[&str] = &["queue", "channel", "access", "subscription"];
 
 const MAX_FILES: usize = 20_000;
 

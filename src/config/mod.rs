@@ -3,32 +3,40 @@
 mod access;
 mod cert_name;
 mod channel;
+mod client_channel;
 mod endpoint;
 mod error;
 mod exit;
 mod file;
 mod include;
+mod location;
 mod partners;
+mod password;
 mod queue;
 mod route;
 mod setting;
 mod socket;
 mod table;
 mod tls;
+mod topics;
 
 pub use access::{Access, Right};
 pub use cert_name::{Bearer, CertName};
 pub use channel::{ChannelDef, ChannelKey, ChannelType, PutAuthority, Role, Start};
+pub use client_channel::ClientChannel;
 pub use endpoint::Endpoint;
 pub use error::{ConfigError, Place};
 pub use exit::{Directions, ExitDef, ExitDefs, is_exit_name};
 pub use file::{PEM_REMEDY, crypto_provider, parse_pem, read_bytes, read_text};
+pub use location::{Call, Location, Remote};
 pub use partners::{Channels, Template};
+pub use password::Hashed;
 pub use queue::{QueueDef, QueueKind, Queues};
 pub use route::{MAX_TARGETS, Target};
 pub use setting::{Setting, Settings};
 pub use socket::{socket_path, with_socket};
-pub use tls::{NamedFile, TlsFiles};
+pub use tls::{ClientTls, NamedFile, TlsFiles};
+pub use topics::{TopicDefs, WhenFull, check_subscription_name};
 
 use crate::message::{AddressPattern, Name};
 use error::Source;
@@ -55,6 +63,8 @@ const KEYS: &[&str] = &[
     "queue",
     "channel",
     "access",
+    "topics",
+    "subscription",
 ];
 
 #[derive(Debug)]
@@ -83,12 +93,6 @@ impl Config {
         with_root(path, read_main(path)?, exits_dir)
     }
 
-    /// Reads no further than the data directory, so that commands still reach a
-    /// running agent while its definitions are being edited.
-    pub fn locate(path: &Path) -> Result<PathBuf, ConfigError> {
-        with_root(path, read_main(path)?, data_dir)
-    }
-
     fn read(root: &Table, path: &Path) -> Result<Self, ConfigError> {
         let sources = include::sources(root, path)?;
         let documents = sources.iter().map(Source::parse).collect::<Result<Vec<_>, _>>()?;
@@ -108,6 +112,7 @@ impl Config {
         let tls = root.map("tls", |item| TlsFiles::read(item, None))?;
         let access = Access::read(&tables("access", access::KEYS)?, &name)?;
         let mut queues = Queues::read(root, &tables("queue", &queue::keys())?, &name, access)?;
+        queues.topics = TopicDefs::read(root, &tables("subscription", topics::KEYS)?, &queues)?;
         let agent = partners::Agent { name: &name, listens: listen.is_some(), tls: tls.as_ref() };
         let channels = Channels::read(&tables("channel", &channel::keys())?, &agent, &mut queues)?;
         let (data_dir, exits_dir) = (data_dir(root)?, exits_dir(root)?);
@@ -122,6 +127,10 @@ fn with_root<T>(
 ) -> Result<T, ConfigError> {
     let source = Source::new(path, text);
     let document = source.parse()?;
+    if location::is_clients(&document) {
+        let problem = format!("{} is a client's file, and this needs an agent's", path.display());
+        return Err(ConfigError::new(problem, "name that with -c FILE; it begins with `name`"));
+    }
     read(&Table::root(&source, &document, KEYS)?)
 }
 

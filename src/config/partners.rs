@@ -2,8 +2,8 @@
 
 use super::table::{Item, Table};
 use super::{
-    AddressPattern, CertName, ChannelDef, ConfigError, PARTNER, QueueKind, Queues, Role, Start,
-    TlsFiles,
+    AddressPattern, CertName, ChannelDef, ChannelType, ClientChannel, ConfigError, PARTNER,
+    QueueKind, Queues, Role, Start, TlsFiles,
 };
 use crate::message::text::joined;
 use crate::message::{Name, Pattern};
@@ -16,6 +16,7 @@ pub struct Channels {
     pub known: Vec<Arc<ChannelDef>>,
     /// The tables with a `*` in `partner`.
     pub open: Vec<Template>,
+    pub clients: Vec<ClientChannel>,
     pub own_tls: BTreeMap<Name, TlsFiles>,
     /// How each partner in `known` is written.
     spellings: BTreeMap<(Name, String), Name>,
@@ -35,6 +36,24 @@ pub(super) struct Agent<'a> {
     pub name: &'a Name,
     pub listens: bool,
     pub tls: Option<&'a TlsFiles>,
+}
+
+impl Agent<'_> {
+    /// Whether it has the port and the certificates that the channel needs.
+    pub fn check(&self, def: &ChannelDef, table: &Table) -> Result<(), ConfigError> {
+        let has_own_tls = table.get("tls").is_some_and(|item| item.value().is_table());
+        let (problem, remedy) = if !def.dials() && !self.listens {
+            let remedy = "add listen = \"0.0.0.0:1414\" at the top of the file";
+            ("waits for calls, but this agent does not listen", remedy)
+        } else if def.tls && self.tls.is_none() && !has_own_tls {
+            let remedy =
+                "add [tls] with cert, key and ca, or write tls = false on the channel at both ends";
+            ("uses TLS, but there is no [tls] table", remedy)
+        } else {
+            return Ok(());
+        };
+        Err(table.place().error(format!("{} {problem}", def.name), remedy))
+    }
 }
 
 impl Template {
@@ -125,17 +144,11 @@ impl Template {
     fn check_agent(&self, table: &Table, agent: &Agent) -> Result<(), ConfigError> {
         let (def, name) = (&self.def, self.name());
         let has_pki = def.exits.security.as_ref().is_some_and(|exit| exit.name == "pki");
-        let has_own_tls = table.get("tls").is_some_and(|item| item.value().is_table());
         let (key, problem, remedy) = if self.named().any(|partner| partner == *agent.name) {
             let problem = format!("the partner of {name} is this agent itself");
             ("partner", problem, "name the agent at the other end")
-        } else if !def.dials() && !agent.listens {
-            let problem = format!("{name} waits for calls, but this agent does not listen");
-            ("", problem, "add listen = \"0.0.0.0:1414\" at the top of the file")
-        } else if def.tls && agent.tls.is_none() && !has_own_tls {
-            let remedy =
-                "add [tls] with cert, key and ca, or write tls = false on the channel at both ends";
-            ("", format!("{name} uses TLS, but there is no [tls] table"), remedy)
+        } else if let Err(error) = agent.check(def, table) {
+            return Err(error);
         } else if !self.cert_names.is_empty() && !def.tls && !has_pki {
             let problem = format!("{name} has `tls = false`, so it is shown no certificate");
             ("partner_cert_name", problem, "remove one of the two")
@@ -161,8 +174,7 @@ impl Channels {
     ) -> Result<Self, ConfigError> {
         let (mut channels, mut names, mut servers) = (Self::default(), BTreeSet::new(), Vec::new());
         for table in tables {
-            let template = Template::read(table, agent)?;
-            let name = template.name().clone();
+            let name: Name = table.need("name", "name = \"LONDON.TO.PARIS\"")?.parse()?;
             if !names.insert(name.clone()) {
                 let problem = format!("channel {name} is defined twice");
                 return Err(table.error_at("name", problem, "remove or rename one of the two"));
@@ -170,6 +182,11 @@ impl Channels {
             if let Some(item) = table.get("tls").filter(|item| item.value().is_table()) {
                 channels.own_tls.insert(name, TlsFiles::read(item, agent.tls)?);
             }
+            if ChannelType::read(table)? == ChannelType::Client {
+                channels.clients.push(ClientChannel::read(table, agent)?);
+                continue;
+            }
+            let template = Template::read(table, agent)?;
             for partner in template.named().collect::<BTreeSet<_>>() {
                 channels.add(template.def(&partner), table, queues)?;
             }
@@ -242,6 +259,7 @@ impl Channels {
     pub fn one_of_each(&self) -> Vec<ChannelDef> {
         let mut names = BTreeSet::new();
         let all = self.known.iter().map(Arc::as_ref).chain(self.open.iter().map(|open| &open.def));
+        let all = all.chain(self.clients.iter().map(|client| &*client.def));
         all.filter(|def| names.insert(&def.name)).cloned().collect()
     }
 }

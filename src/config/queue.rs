@@ -1,9 +1,9 @@
 //! `[[queue]]` tables, and the keys of the agent that the queue manager works by.
 
 use super::table::{Item, Table};
-use super::{Access, ChannelDef, ConfigError, DEFAULT_MAX_MESSAGE_SIZE};
+use super::{Access, ChannelDef, ConfigError, DEFAULT_MAX_MESSAGE_SIZE, TopicDefs};
 use crate::message::text::nearest;
-use crate::message::{Address, MAX_BODY, Name};
+use crate::message::{Address, MAX_BODY, Name, TopicPattern};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -14,9 +14,10 @@ const STORED_KEYS: &[&str] = &["max_depth", "max_message_size"];
 const LOCAL_KEYS: &[&str] = &["max_deliveries"];
 const REMOTE_KEYS: &[&str] = &["remote_queue", "remote_manager", "transmission_queue"];
 const ALIAS_KEYS: &[&str] = &["target"];
+const TOPIC_KEYS: &[&str] = &["topic"];
 
 pub(super) fn keys() -> Vec<&'static str> {
-    [&["name", "type"], STORED_KEYS, LOCAL_KEYS, REMOTE_KEYS, ALIAS_KEYS].concat()
+    [&["name", "type"], STORED_KEYS, LOCAL_KEYS, REMOTE_KEYS, ALIAS_KEYS, TOPIC_KEYS].concat()
 }
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -34,6 +35,7 @@ pub struct Queues {
     /// How long a dedupe key outlasts its message.
     pub dedupe_window: Duration,
     pub access: Access,
+    pub topics: TopicDefs,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -59,6 +61,8 @@ pub enum QueueKind {
     },
     /// With several, it is a distribution list.
     Alias(Vec<Address>),
+    /// Publishes what another agent has published, if one of these matches its topic.
+    Topic(Vec<TopicPattern>),
 }
 
 impl QueueKind {
@@ -68,6 +72,7 @@ impl QueueKind {
             Self::Transmission => "transmission",
             Self::Remote { .. } => "remote",
             Self::Alias(_) => "alias",
+            Self::Topic(_) => "topic",
         }
     }
 
@@ -86,13 +91,18 @@ impl QueueDef {
         self.max_message_size.unwrap_or(DEFAULT_MAX_MESSAGE_SIZE)
     }
 
-    fn read(table: &Table) -> Result<Self, ConfigError> {
+    pub fn without_limits() -> Self {
+        Self { max_message_size: Some(MAX_BODY), ..Self::default() }
+    }
+
+    pub(super) fn read(table: &Table) -> Result<Self, ConfigError> {
         type ReadKind = fn(&Table) -> Result<QueueKind, ConfigError>;
-        let kinds: [(&str, ReadKind); 4] = [
+        let kinds: [(&str, ReadKind); 5] = [
             ("local", local),
             ("transmission", transmission),
             ("remote", remote),
             ("alias", alias),
+            ("topic", topic),
         ];
         let read_kind = table.map("type", |item| item.keyword(&kinds))?.unwrap_or(local);
         Ok(Self {
@@ -106,17 +116,20 @@ impl QueueDef {
 }
 
 fn local(table: &Table) -> Result<QueueKind, ConfigError> {
-    table.forbid(&[REMOTE_KEYS, ALIAS_KEYS].concat(), "a local queue")?;
+    table.forbid(&[REMOTE_KEYS, ALIAS_KEYS, TOPIC_KEYS].concat(), "a local queue")?;
     Ok(QueueKind::Local)
 }
 
 fn transmission(table: &Table) -> Result<QueueKind, ConfigError> {
-    table.forbid(&[LOCAL_KEYS, REMOTE_KEYS, ALIAS_KEYS].concat(), "a transmission queue")?;
+    table.forbid(
+        &[LOCAL_KEYS, REMOTE_KEYS, ALIAS_KEYS, TOPIC_KEYS].concat(),
+        "a transmission queue",
+    )?;
     Ok(QueueKind::Transmission)
 }
 
 fn remote(table: &Table) -> Result<QueueKind, ConfigError> {
-    table.forbid(&[STORED_KEYS, LOCAL_KEYS, ALIAS_KEYS].concat(), "a remote queue")?;
+    table.forbid(&[STORED_KEYS, LOCAL_KEYS, ALIAS_KEYS, TOPIC_KEYS].concat(), "a remote queue")?;
     Ok(QueueKind::Remote {
         queue: table.map("remote_queue", Item::parse)?,
         manager: table.need("remote_manager", "remote_manager = \"PARIS\"")?.parse()?,
@@ -125,9 +138,24 @@ fn remote(table: &Table) -> Result<QueueKind, ConfigError> {
 }
 
 fn alias(table: &Table) -> Result<QueueKind, ConfigError> {
-    table.forbid(&[STORED_KEYS, LOCAL_KEYS, REMOTE_KEYS].concat(), "an alias")?;
+    table.forbid(&[STORED_KEYS, LOCAL_KEYS, REMOTE_KEYS, TOPIC_KEYS].concat(), "an alias")?;
     let targets = table.need("target", "target = \"ORDERS\", or a list of queues")?;
     targets.some(Item::parse).map(QueueKind::Alias)
+}
+
+fn topic(table: &Table) -> Result<QueueKind, ConfigError> {
+    table.forbid(&[STORED_KEYS, LOCAL_KEYS, REMOTE_KEYS, ALIAS_KEYS].concat(), "a topic queue")?;
+    table.need("topic", "topic = \"Sport/#\"")?.some(Item::parse).map(QueueKind::Topic)
+}
+
+fn own_name(item: &Item) -> Result<Name, ConfigError> {
+    match item.parse::<Name>()? {
+        name if name.made().is_some() => Err(item.place().error(
+            format!("{name} is kept for a queue that the agent makes"),
+            "choose another name",
+        )),
+        name => Ok(name),
+    }
 }
 
 impl Queues {
@@ -139,7 +167,7 @@ impl Queues {
     ) -> Result<Self, ConfigError> {
         let (mut by_name, mut names) = (BTreeMap::new(), Vec::new());
         for table in tables {
-            let name: Name = table.need("name", "name = \"ORDERS\"")?.parse()?;
+            let name = own_name(table.need("name", "name = \"ORDERS\"")?)?;
             if by_name.insert(name.clone(), QueueDef::read(table)?).is_some() {
                 let problem = format!("queue {name} is defined twice");
                 return Err(table.error_at("name", problem, "remove or rename one of the two"));
@@ -157,6 +185,7 @@ impl Queues {
             max_hops: root.map("max_hops", |item| item.count(1..=64))?.unwrap_or(16) as u32,
             dedupe_window: root.map("dedupe_window", window)?.unwrap_or(DAY),
             access,
+            topics: TopicDefs::default(),
         };
         root.map("default_transmission_queue", |item| {
             queues.check_transmission(&item.parse()?, item)
@@ -183,7 +212,7 @@ impl Queues {
 
     fn check_route(&self, name: &Name, table: &Table) -> Result<(), ConfigError> {
         let (key, address) = match &self.by_name[name].kind {
-            QueueKind::Local | QueueKind::Transmission => return Ok(()),
+            QueueKind::Local | QueueKind::Transmission | QueueKind::Topic(_) => return Ok(()),
             QueueKind::Alias(_) => ("target", name.clone().into()),
             QueueKind::Remote { queue, manager, transmission_queue } => {
                 let item = table.need("remote_manager", "")?;
@@ -261,7 +290,7 @@ fn dead_letter_queue(
     let error = |problem: &str, remedy: &str| root.error_at("dead_letter_queue", problem, remedy);
     let (name, is_wanted) = match root.get("dead_letter_queue") {
         Some(item) if item.value().as_bool() == Some(false) => (SET_ASIDE, false),
-        Some(item) if !item.value().is_bool() => (item.text()?, true),
+        Some(item) if !item.value().is_bool() => (own_name(item).and(item.text())?, true),
         _ => ("DLQ", true),
     };
     let name = (name.parse::<Name>())

@@ -2,7 +2,7 @@
 
 use super::{QueueKind, Queues};
 use crate::message::text::{joined, suggestion};
-use crate::message::{Address, Name, Reason, Refusal};
+use crate::message::{Address, Made, Name, Reason, Refusal};
 
 /// The most queues that one put may go to.
 pub const MAX_TARGETS: usize = 10_000;
@@ -10,8 +10,10 @@ const MAX_ALIASES: usize = 8;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Target {
-    /// A queue that holds messages.
+    /// A queue that holds messages, unless it `publishes`.
     pub queue: Name,
+    /// It is a topic queue.
+    pub publishes: bool,
     /// Where it goes from there, if `queue` is a transmission queue.
     pub onward: Option<Address>,
     /// The aliases and remote queues that led here.
@@ -19,6 +21,10 @@ pub struct Target {
 }
 
 impl Target {
+    pub fn local(queue: Name) -> Self {
+        Self { queue, publishes: false, onward: None, via: Vec::new() }
+    }
+
     pub fn destination(&self) -> Address {
         self.onward.clone().unwrap_or_else(|| self.queue.clone().into())
     }
@@ -73,7 +79,9 @@ impl Walk<'_> {
 
     fn here(&mut self, name: &Name) -> Step {
         match self.queues.kind(name) {
-            Some(QueueKind::Local) => self.arrive(name, None),
+            Some(QueueKind::Local | QueueKind::Topic(_)) => self.arrive(name, None),
+            // Only the queue manager knows whether it is still there.
+            None if name.made() == Some(Made::Temporary) => self.arrive(name, None),
             Some(QueueKind::Alias(targets)) => self
                 .through(name, |walk| targets.iter().try_for_each(|target| walk.address(target))),
             Some(QueueKind::Remote { queue: Some(queue), manager, transmission_queue }) => {
@@ -138,7 +146,13 @@ impl Walk<'_> {
                 Reason::TooBig.because(format!("a list may have up to {MAX_TARGETS} queues"))
             );
         }
-        self.targets.push(Target { queue: queue.clone(), onward, via: self.via.clone() });
+        let publishes = matches!(self.queues.kind(queue), Some(QueueKind::Topic(_)));
+        self.targets.push(Target {
+            queue: queue.clone(),
+            publishes,
+            onward,
+            via: self.via.clone(),
+        });
         Ok(())
     }
 }

@@ -59,8 +59,8 @@ impl<'a> Table<'a> {
             return Ok(self);
         };
         let remedy = if keys == super::include::KEYS && super::KEYS.contains(&item.key.as_str()) {
-            "an included file holds only [[queue]], [[channel]] and [[access]] tables".to_owned()
-        } else if super::KEYS.contains(&item.key.as_str()) && item.key != "name" {
+            "an included file holds only [[queue]], [[channel]], [[access]] and [[subscription]] tables".to_owned()
+        } else if belongs_at_top(&item.key, keys) {
             "it belongs at the top of the file, above the first [table]".to_owned()
         } else if let Some(near) = nearest(&item.key, keys.iter().copied()) {
             format!("did you mean `{near}`?")
@@ -125,6 +125,12 @@ impl<'a> Table<'a> {
     pub fn tables(&self, key: &str, keys: &[&str]) -> Result<Vec<Table<'a>>> {
         self.each(key, |item| item.table(keys))
     }
+}
+
+/// Whether a key that is not among `keys` has probably slipped below a table's heading.
+fn belongs_at_top(key: &str, keys: &[&str]) -> bool {
+    let is_clients = keys == super::tls::KEYS && super::location::KEYS.contains(&key);
+    is_clients || (super::KEYS.contains(&key) && key != "name" && keys != super::location::KEYS)
 }
 
 impl<'a> Item<'a> {

@@ -4,13 +4,22 @@ use super::table::{Item, Table};
 use super::{ConfigError, Place};
 use std::path::PathBuf;
 
-const KEYS: &[&str] = &["cert", "key", "ca", "crl"];
+pub(super) const KEYS: &[&str] = &["cert", "key", "ca", "crl"];
 
 #[derive(Clone, Debug)]
 pub struct TlsFiles {
     pub cert: NamedFile,
     pub key: NamedFile,
     /// At least one.
+    pub ca: Vec<NamedFile>,
+    pub crl: Vec<NamedFile>,
+}
+
+/// A program's, which need not have a certificate.
+#[derive(Clone, Debug)]
+pub struct ClientTls {
+    /// The certificate and its key.
+    pub own: Option<[NamedFile; 2]>,
     pub ca: Vec<NamedFile>,
     pub crl: Vec<NamedFile>,
 }
@@ -49,6 +58,22 @@ impl TlsFiles {
             None => table.each("crl", NamedFile::read)?,
         };
         Ok(Self { cert, key, ca, crl })
+    }
+}
+
+impl ClientTls {
+    pub(super) fn read(item: &Item) -> Result<Self, ConfigError> {
+        let table = item.table(KEYS)?;
+        if table.get("cert").or(table.get("key")).is_some() {
+            return TlsFiles::read(item, None).map(Self::from);
+        }
+        Ok(Self { own: None, ca: authorities(&table)?, crl: table.each("crl", NamedFile::read)? })
+    }
+}
+
+impl From<TlsFiles> for ClientTls {
+    fn from(TlsFiles { cert, key, ca, crl }: TlsFiles) -> Self {
+        Self { own: Some([cert, key]), ca, crl }
     }
 }
 

@@ -1,6 +1,6 @@
 //! A library as it was when it was read. Whatever becomes of the file, instances start from this.
 
-use super::helper::Helper;
+use super::helper::{self, Helper};
 use super::library::{self, Loaded};
 use super::loading::{About, LoadError, private_copy};
 use super::locate;
@@ -36,7 +36,10 @@ impl Image {
         }
         locate::inspect(&bytes)
             .map_err(|what| LoadError::NotALibrary { path: shown.clone(), what })?;
-        let (_, about) = Helper::start(name, &bytes, &shown, timeout)?;
+        let about = match helper::is_available() {
+            true => Helper::start(name, &bytes, &shown, timeout)?.1,
+            false => load_here(&hash, &bytes, &shown)?.about,
+        };
         let (image, mut images) = (Arc::new(Self { bytes, hash, about }), images());
         images.retain(|_, image| image.strong_count() > 0);
         images.insert(image.hash.clone(), Arc::downgrade(&image));
@@ -48,13 +51,17 @@ impl Image {
     }
 
     pub fn load_in_agent(&self, name: &str) -> Result<Loaded, LoadError> {
-        let mut in_agent = IN_AGENT.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(loaded) = in_agent.get(&self.hash) {
-            return Ok(loaded.clone());
-        }
-        let (_folder, copy) = private_copy(&self.bytes)?;
-        Ok(in_agent.entry(self.hash.clone()).or_insert(library::load(&copy, name)?).clone())
+        load_here(&self.hash, &self.bytes, name)
     }
+}
+
+fn load_here(hash: &str, bytes: &[u8], shown: &str) -> Result<Loaded, LoadError> {
+    let mut in_agent = IN_AGENT.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(loaded) = in_agent.get(hash) {
+        return Ok(loaded.clone());
+    }
+    let (_folder, copy) = private_copy(bytes)?;
+    Ok(in_agent.entry(hash.into()).or_insert(library::load(&copy, shown)?).clone())
 }
 
 fn read(path: &Path) -> std::io::Result<Vec<u8>> {

@@ -25,7 +25,7 @@ pub use builtin::{is_encrypted, key};
 pub use call::{Call, Failure, Partner, Reply, Retry, Screening, Stop, Turn};
 pub use catalog::{Module, is_built_in, list};
 pub use crew::{ControlExits, SegmentExits};
-pub use helper::serve as serve_as_helper;
+pub use helper::{offer as offer_helpers, serve as serve_as_helper};
 pub use loading::LoadError;
 pub use locate::name_of;
 pub use plan::Plan;

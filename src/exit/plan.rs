@@ -141,7 +141,7 @@ impl Planned {
             settings: def.resolve_settings(&channel.partner)?,
             directory: std::path::absolute(&directory).unwrap_or(directory).into(),
         };
-        let isolated = module.file().is_some() && def.isolate != Some(false);
+        let isolated = module.file().is_some() && is_isolated(def)?;
         let mut options = Options::new(def, &setup, channel.sends(), before);
         let maker = match &module.0 {
             Source::Builtin(builtin) => builtin.configure(&mut options)?,
@@ -195,6 +195,15 @@ impl Planned {
             _ => None,
         }
     }
+}
+
+fn is_isolated(def: &ExitDef) -> Result<bool, ConfigError> {
+    if !helper::is_available() && (def.isolate == Some(true) || def.timeout.is_some()) {
+        let problem =
+            format!("exit {} cannot have a process of its own outside the xmitq command", def.name);
+        return Err(def.place.error(problem, "remove `isolate` and `timeout`"));
+    }
+    Ok(helper::is_available() && def.isolate != Some(false))
 }
 
 fn in_helper(image: &Arc<Image>, setup: &Setup, timeout: std::time::Duration) -> Maker {

@@ -1,6 +1,6 @@
 //! What the exits of one connection share. It is plain data, so that a helper can have a copy.
 
-use crate::config::{CertName, ChannelDef};
+use crate::config::{CertName, ChannelDef, ChannelType};
 use crate::message::Name;
 use serde::{Deserialize, Serialize};
 use std::net::SocketAddr;
@@ -46,6 +46,10 @@ impl Site {
             user: def.user.clone().into(),
             disconnected: OnceLock::new(),
         })
+    }
+
+    pub(super) fn answers_clients(&self) -> bool {
+        self.channel_type == ChannelType::Client.word() && !self.dialled
     }
 
     /// From now on, a helper that hangs is not waited for.

@@ -18,6 +18,13 @@ pub struct Content {
     body: std::ops::Range<usize>,
     lane: Lane,
     report: u32,
+    correlation: Option<u32>,
+    has_group: bool,
+}
+
+/// What a correlation id is indexed by. Stores keep it, so it may never change.
+pub fn correlation_tag(id: &str) -> u32 {
+    crc32fast::hash(id.as_bytes())
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -54,14 +61,21 @@ impl Content {
         out.reserve_exact(body.len());
         out.extend_from_slice(body);
         let body = start..out.len();
-        Ok(Self { body, encoded: out.into(), lane: headers.lane(), report: headers.report })
+        Ok(Self::of(out.into(), body, headers))
     }
 
     pub fn decode(encoded: Bytes) -> Result<Self, Malformed> {
         let (headers, body) = parse(&encoded, Headers::check)?;
         let start = body.as_ptr().addr() - encoded.as_ptr().addr();
         let body = start..start + body.len();
-        Ok(Self { lane: headers.lane(), report: headers.report, encoded, body })
+        Ok(Self::of(encoded, body, &headers))
+    }
+
+    fn of(encoded: Bytes, body: std::ops::Range<usize>, headers: &Headers) -> Self {
+        let correlation =
+            headers.correlation_id.as_ref().map(|id| correlation_tag(&id.to_string()));
+        let (lane, has_group) = (headers.lane(), headers.group.is_some());
+        Self { encoded, body, lane, report: headers.report, correlation, has_group }
     }
 
     pub fn encoded(&self) -> &Bytes {
@@ -89,6 +103,14 @@ impl Content {
     /// The report options, without decoding the headers.
     pub fn report(&self) -> u32 {
         self.report
+    }
+
+    pub fn correlation_tag(&self) -> Option<u32> {
+        self.correlation
+    }
+
+    pub fn has_group(&self) -> bool {
+        self.has_group
     }
 }
 

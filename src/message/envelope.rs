@@ -6,6 +6,8 @@ use bytes::Bytes;
 
 /// The most that a partner may send as an envelope.
 pub const MAX_ENVELOPE: usize = 64 << 10;
+/// The highest `max_hops`.
+const MAX_TRAIL: usize = 64;
 
 mod tag {
     pub const DESTINATION: u64 = 1;
@@ -22,6 +24,8 @@ mod tag {
     pub const DEAD_USER: u64 = 12;
     pub const DEAD_TIME: u64 = 13;
     pub const REPORTS_BARRED: u64 = 14;
+    pub const RETENTION: u64 = 15;
+    pub const PUBLISHED_AT: u64 = 16;
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -41,7 +45,20 @@ pub struct Envelope {
     /// A partner on the way had no authority over the reply queue, so reports must not go there.
     pub reports_barred: bool,
     pub dead_letter: Option<Box<DeadLetter>>,
+    pub retention: Retention,
+    /// Of a publication on its way to another agent: those that have published it, so that none does twice.
+    pub published_at: Vec<Name>,
     pub unknown: Unknown,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Retention {
+    #[default]
+    None,
+    /// Wherever it is published, it becomes its topic's retained publication.
+    Asked = 1,
+    /// It is, or is a copy of, a retained publication.
+    Retained = 2,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -109,6 +126,8 @@ impl Envelope {
             out.optional_number(tag::DEAD_TIME, dead.time);
         }
         out.nonzero(tag::REPORTS_BARRED, self.reports_barred);
+        out.nonzero(tag::RETENTION, self.retention as u8);
+        self.published_at.iter().for_each(|manager| out.field(tag::PUBLISHED_AT, manager));
         self.unknown.write(out);
     }
 
@@ -131,6 +150,15 @@ impl Envelope {
                 tag::DEAD_USER => envelope.dead().user = Some(field.text()?),
                 tag::DEAD_TIME => envelope.dead().time = Some(field.number()?),
                 tag::REPORTS_BARRED => envelope.reports_barred = field.flag()?,
+                tag::RETENTION => {
+                    let known = [Retention::None, Retention::Asked, Retention::Retained];
+                    envelope.retention =
+                        *known.get(field.number::<usize>()?).ok_or(field.invalid())?
+                }
+                tag::PUBLISHED_AT if envelope.published_at.len() == MAX_TRAIL => {
+                    return Err(Malformed::TooMany("agents that have published it", MAX_TRAIL));
+                }
+                tag::PUBLISHED_AT => envelope.published_at.push(field.text()?),
                 _ => envelope.unknown.keep(&field),
             }
         }

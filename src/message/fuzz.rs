@@ -11,6 +11,9 @@ pub fn check(input: &[u8]) {
     let Ok(content) = Content::decode(input) else { return };
     let headers = content.headers();
     assert_eq!((content.lane(), content.report()), (headers.lane(), headers.report));
+    [BodyKind::TEXT, BodyKind::MAP, BodyKind::STREAM].into_iter().for_each(|body_kind| {
+        drop(Body::of(&content, &Headers { body_kind, ..Headers::default() }))
+    });
     // Compared as bytes, since a property may be NaN.
     let Ok(written) = Content::new(&headers, content.body()) else { return };
     let read = Content::decode(written.encoded().clone()).unwrap();
@@ -33,6 +36,8 @@ pub fn every_header() -> Headers {
         persistent: true,
         message_type: Some("t".into()),
         reply_to: "R@A".parse().ok(),
+        topic: "a/b".parse().ok(),
+        reply_topic: "c".parse().ok(),
         addressed_to: "Q@B".parse().ok(),
         group: Some(Id::U64(7)),
         sequence: Some(0),
@@ -60,6 +65,8 @@ pub fn every_header() -> Headers {
 pub fn full_envelope() -> Envelope {
     let why = Reason::TooBig.because("d");
     Envelope {
+        retention: Retention::Asked,
+        published_at: vec!["A".parse().unwrap()],
         destination: "Q@B".parse().ok(),
         hops: 1,
         deliveries: 2,

@@ -1,7 +1,7 @@
 //! Everything in a message's content but the body.
 
 use super::fields::{Field, Malformed, Record, Unknown, WriteFields};
-use super::{Address, Id, Lane, Value};
+use super::{Address, Id, Lane, Topic, Value};
 use bytes::Bytes;
 
 mod tag {
@@ -29,6 +29,8 @@ mod tag {
     pub const APPLICATION: u64 = 23;
     pub const PUT_TIME: u64 = 24;
     pub const ORIGIN_DATA: u64 = 25;
+    pub const TOPIC: u64 = 26;
+    pub const REPLY_TOPIC: u64 = 27;
 
     pub const PROPERTY_NAME: u64 = 1;
     pub const PROPERTY_VALUE: u64 = 2;
@@ -73,25 +75,36 @@ impl From<Priority> for u64 {
 }
 
 /// How to read the body. A number and not an enum, so that a later version's kinds
-/// survive a hop: 0 bytes, 1 text, 2 none, 3 map, 4 stream, 5 object.
+/// survive a hop.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct BodyKind(pub u32);
 
 impl BodyKind {
     pub const BYTES: Self = Self(0);
     pub const TEXT: Self = Self(1);
+    pub const EMPTY: Self = Self(2);
+    pub const MAP: Self = Self(3);
+    pub const STREAM: Self = Self(4);
+    pub const OBJECT: Self = Self(5);
 }
 
 /// Who put the message (identity), and from where and when (origin).
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Context {
+    /// Identity: the user that the agent authenticated.
     pub user: Option<String>,
+    /// Identity: for a user of the agent's host, its number.
     pub accounting_token: Option<Bytes>,
+    /// Identity: free for applications.
     pub identity_data: Option<String>,
+    /// Origin: `unix`, `client` or `manager`.
     pub application_type: Option<String>,
+    /// Origin: what the program calls itself.
     pub application: Option<String>,
-    /// Date and time in one: milliseconds since 1970.
+    /// Origin: the time of the put, in milliseconds since 1970.
     pub put_time: Option<u64>,
+    /// Origin: free for applications.
     pub origin_data: Option<String>,
 }
 
@@ -105,6 +118,10 @@ pub struct Headers {
     pub reply_to: Option<Address>,
     /// Where the putter sent it, whatever hops and exits do with the destination.
     pub addressed_to: Option<Address>,
+    /// Of a publication, in place of `addressed_to`.
+    pub topic: Option<Topic>,
+    /// In place of `reply_to`.
+    pub reply_topic: Option<Topic>,
     pub group: Option<Id>,
     pub sequence: Option<u64>,
     pub last_in_group: bool,
@@ -167,6 +184,8 @@ impl Headers {
         out.optional(tag::FORMAT, self.format.as_ref());
         out.optional(tag::CHARSET, self.charset.as_ref());
         self.context.write(out);
+        out.optional(tag::TOPIC, self.topic.as_ref().map(Topic::as_str));
+        out.optional(tag::REPLY_TOPIC, self.reply_topic.as_ref().map(Topic::as_str));
         self.unknown.write(out);
     }
 
@@ -213,6 +232,8 @@ impl Headers {
             tag::APPLICATION => context.application = Some(field.text()?),
             tag::PUT_TIME => context.put_time = Some(field.number()?),
             tag::ORIGIN_DATA => context.origin_data = Some(field.text()?),
+            tag::TOPIC => self.topic = Some(field.text()?),
+            tag::REPLY_TOPIC => self.reply_topic = Some(field.text()?),
             _ => self.unknown.keep(field),
         }
         Ok(())
@@ -227,7 +248,7 @@ fn read_property(field: &Field) -> Result<(String, Value), Malformed> {
 
 impl Context {
     /// This identity, with the other's origin.
-    pub fn with_origin(self, origin: Self) -> Self {
+    pub(crate) fn with_origin(self, origin: Self) -> Self {
         let Self { user, accounting_token, identity_data, .. } = self;
         Self { user, accounting_token, identity_data, ..origin }
     }

@@ -1,9 +1,11 @@
 //! What a message is, and its one encoding for the store and the wire.
 
+mod body;
 mod charset;
 mod content;
 mod envelope;
 pub mod fields;
+mod filter;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
 mod headers;
@@ -13,17 +15,23 @@ mod pattern;
 mod place;
 mod reason;
 pub mod report;
+mod selector;
 pub mod text;
+pub mod topic;
 mod value;
 
+pub use body::{Body, MAX_VALUES};
 pub use charset::Charset;
-pub use content::{Content, MAX_BODY, MAX_HEADERS, Oversized};
-pub use envelope::{DeadLetter, Envelope, Envelopes, MAX_ENVELOPE};
+pub use content::{Content, MAX_BODY, MAX_HEADERS, Oversized, correlation_tag};
+pub use envelope::{DeadLetter, Envelope, Envelopes, MAX_ENVELOPE, Retention};
+pub use filter::Filter;
 pub use headers::{BodyKind, Context, Headers, Priority};
-pub use name::{Address, Name};
+pub use name::{Address, Made, Name};
 pub use pattern::{AddressPattern, Pattern, fits};
 pub use place::{Lane, Position, QueueId, RunId, StoreId};
 pub use reason::{Reason, Refusal};
+pub use selector::Selector;
+pub use topic::{Topic, TopicPattern};
 pub use value::{Id, Value};
 
 /// Cloning is cheap: the content is shared.

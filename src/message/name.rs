@@ -25,7 +25,57 @@ pub enum BadName {
     Character(char),
 }
 
+/// The queues that an agent makes by itself. No file may define one of their names.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Made {
+    Temporary,
+    Subscription,
+    /// The one that holds the retained publications.
+    Retained,
+}
+
+impl Made {
+    fn prefix(self) -> &'static str {
+        match self {
+            Self::Temporary => "SYSTEM.TEMP.",
+            Self::Subscription => "SYSTEM.SUB.",
+            Self::Retained => "SYSTEM.RETAINED",
+        }
+    }
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Temporary => "temporary",
+            Self::Subscription => "subscription",
+            Self::Retained => "retained",
+        }
+    }
+
+    pub fn name(self, random: [u8; 16]) -> Name {
+        Name([self.prefix(), &hex::encode(random)].concat().into())
+    }
+}
+
 impl Name {
+    pub fn retained() -> Self {
+        Self(Made::Retained.prefix().into())
+    }
+
+    /// What a program goes by in a handshake, since its user is known only afterwards.
+    pub fn client() -> Self {
+        Self("client".into())
+    }
+
+    /// The one that a program calls unless it names another.
+    pub fn client_channel() -> Self {
+        Self("CLIENTS".into())
+    }
+
+    pub fn made(&self) -> Option<Made> {
+        let kinds = [Made::Temporary, Made::Subscription, Made::Retained];
+        kinds.into_iter().find(|kind| self.0.starts_with(kind.prefix()))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

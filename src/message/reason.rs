@@ -50,6 +50,7 @@ reasons! {
     UnknownQueue "unknown_queue",
     UnknownManager "unknown_manager",
     UnknownChannel "unknown_channel",
+    UnknownSubscription "unknown_subscription",
     WrongType "wrong_type",
     TooBig "too_big",
     NotAuthorized "not_authorized",

@@ -24,6 +24,8 @@ const TIMESTAMP: u8 = 15;
 
 /// A property's value. It keeps the exact type that the putter gave it.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each is named for its type")]
 pub enum Value {
     Null,
     Bool(bool),
@@ -53,7 +55,7 @@ fn write_typed(out: &mut Vec<u8>, tag: u64, kind: u8, data: &[u8]) {
 }
 
 impl Value {
-    pub fn write(&self, tag: u64, out: &mut Vec<u8>) {
+    pub(crate) fn write(&self, tag: u64, out: &mut Vec<u8>) {
         let mut typed = |kind, data: &[u8]| write_typed(out, tag, kind, data);
         match self {
             Self::Null => typed(NULL, &[]),
@@ -76,7 +78,7 @@ impl Value {
         }
     }
 
-    pub fn read(field: &Field) -> Result<Self, Malformed> {
+    pub(crate) fn read(field: &Field) -> Result<Self, Malformed> {
         let mut rest = *field;
         let kind = *rest.data.split_off_first().ok_or(field.invalid())?;
         Ok(match kind {
@@ -101,8 +103,26 @@ impl Value {
     }
 }
 
-/// A message, correlation or group id.
+macro_rules! from_types {
+    ($into:ident: $($type:ty => $variant:ident,)*) => {
+        $(impl From<$type> for $into {
+            fn from(value: $type) -> Self {
+                Self::$variant(value.into())
+            }
+        })*
+    };
+}
+
+from_types! { Value:
+    bool => Bool, i8 => I8, i16 => I16, i32 => I32, i64 => I64, f32 => F32, f64 => F64,
+    &str => String, String => String, Vec<u8> => Bytes,
+}
+from_types! { Id: &str => String, String => String, u64 => U64, Vec<u8> => Bytes, }
+
+/// A message, correlation or group id. It keeps its type, and is compared with others by its text.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each is named for its type")]
 pub enum Id {
     Bytes(Bytes),
     String(String),
@@ -111,11 +131,11 @@ pub enum Id {
 }
 
 impl Id {
-    pub fn write(&self, tag: u64, out: &mut Vec<u8>) {
+    pub(crate) fn write(&self, tag: u64, out: &mut Vec<u8>) {
         Value::from(self.clone()).write(tag, out);
     }
 
-    pub fn read(field: &Field) -> Result<Self, Malformed> {
+    pub(crate) fn read(field: &Field) -> Result<Self, Malformed> {
         Value::read(field)?.try_into().map_err(|()| field.invalid())
     }
 }

@@ -23,7 +23,7 @@ impl Manager {
             return Ok(Undelivered::Dropped(why));
         }
         if why.reason != Reason::Skipped {
-            self.admit_dead_letter(&message.content).map_err(|cause| {
+            self.admit_dead_letter(Load::of([&message.content])).map_err(|cause| {
                 let detail = format!("{why}, and it cannot become a dead letter: {cause}");
                 Reason::NoDeadLetterQueue.because(detail)
             })?;
@@ -33,15 +33,15 @@ impl Manager {
         Ok(Undelivered::DeadLetter(why))
     }
 
-    fn admit_dead_letter(&mut self, content: &Content) -> std::result::Result<(), String> {
+    pub(super) fn admit_dead_letter(&mut self, load: Load) -> std::result::Result<(), String> {
         let Some(name) = self.definitions.dead_letter.clone() else {
             return Err(format!("{} has `dead_letter_queue = false`", self.name));
         };
-        let needed = put::DEAD_LETTER_RESERVE + content.encoded().len() as u64;
+        let needed = put::DEAD_LETTER_RESERVE + load.bytes;
         if self.stage.free_space().is_some_and(|free| free < needed) {
             return Err(format!("the disk of {} is full", self.name));
         }
-        self.admit_to(&name, Load::of([content])).map_err(|refusal| refusal.detail)
+        self.admit_to(&name, load).map_err(|refusal| refusal.detail)
     }
 
     /// Makes a dead letter whatever the limits, for a message that can neither stay nor wait.
@@ -50,7 +50,7 @@ impl Manager {
         message.envelope.dead_letter = Some(Box::new(DeadLetter { time, ..dead }));
         if let Some(queue) = self.queues.get_mut(&self.definitions.set_aside) {
             self.stage.content(&message.content);
-            self.stage.add(queue, message.content.lane(), &message.envelope);
+            self.stage.add(queue, &message.content, &message.envelope);
         }
     }
 
@@ -107,7 +107,7 @@ impl Manager {
             }
             true => Err(barred(&to, resolved.err())),
         };
-        if is_barred && self.admit_dead_letter(&content).is_err() {
+        if is_barred && self.admit_dead_letter(Load::of([&content])).is_err() {
             self.warn_once("reports that a partner asked for without authority have been dropped, as they cannot become dead letters");
         } else if let Err(why) = placed {
             let envelope = Envelope { destination: Some(to), ..Envelope::default() };

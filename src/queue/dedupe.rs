@@ -6,8 +6,8 @@
 use super::records::{self, Key, KeyUse, Watch};
 use super::*;
 use crate::message::fields::WriteFields;
-use crate::message::{Address, Content, QueueId};
-use crate::wire::command::Fresh;
+use crate::message::{Content, QueueId, Topic};
+use crate::wire::command::{Fresh, PutOptions, Stored};
 use ring::digest;
 
 const STEP: usize = 1000;
@@ -17,20 +17,22 @@ const INTERVAL: Duration = Duration::from_millis(500);
 #[derive(Default)]
 pub struct Sorted<'a> {
     pub new: Vec<(&'a Content, Option<Key>)>,
-    pub repeated: u64,
-    pub differing: u64,
+    /// Once the new ones are.
+    pub stored: Stored,
 }
 
 impl Manager {
     pub(super) fn sort_out_repeats<'a>(
         &self,
         store: &mut dyn Store,
-        to: &[Address],
+        options: &PutOptions,
         messages: &'a [Fresh],
+        among_these: &mut BTreeMap<Key, u32>,
     ) -> Result<Sorted<'a>> {
-        let (mut sorted, mut among_these) = (Sorted::default(), BTreeMap::new());
+        let mut sorted = Sorted::default();
+        sorted.stored.count = messages.len() as u64;
         for Fresh { content, dedupe_key } in messages {
-            let Some(key) = dedupe_key.as_ref().map(|key| self.key(to, key)) else {
+            let Some(key) = dedupe_key.as_ref().map(|key| self.key(options, key)) else {
                 sorted.new.push((content, None));
                 continue;
             };
@@ -39,8 +41,8 @@ impl Manager {
                 Some(known) => Some(known),
                 None => KeyUse::load(store, &key)?.map(|known| known.body),
             };
-            sorted.repeated += u64::from(known.is_some());
-            sorted.differing += u64::from(known.is_some_and(|known| known != body));
+            sorted.stored.repeated += u64::from(known.is_some());
+            sorted.stored.differing += u64::from(known.is_some_and(|known| known != body));
             if known.is_none() {
                 among_these.insert(key, body);
                 sorted.new.push((content, Some(key)));
@@ -50,23 +52,28 @@ impl Manager {
     }
 
     /// By the addresses as they were given, so that it outlasts a change of route.
-    fn key(&self, to: &[Address], text: &str) -> Key {
+    fn key(&self, PutOptions { to, topic, .. }: &PutOptions, text: &str) -> Key {
         let mut form = Vec::new();
         form.field(1, text);
         let destinations: BTreeSet<_> = to.iter().map(|address| address.on(&self.name)).collect();
         destinations.iter().for_each(|destination| destination.write(2, &mut form));
+        form.optional(3, topic.as_ref().map(Topic::as_str));
         let mut key = Key::default();
         key.copy_from_slice(digest::digest(&digest::SHA256, &form).as_ref());
         key
     }
 
-    /// Call it when the message is the newest on each of its targets.
+    /// Call it when the message is the newest on each of its targets. A publication has none, and
+    /// its key is kept as if it had left at once.
     pub(super) fn remember(&mut self, key: Key, targets: &[Target], content: &Content) {
         let (lane, body) = (content.lane(), crc32fast::hash(content.body()));
         let names: BTreeSet<_> = targets.iter().map(|target| &target.queue).collect();
         for queue in names.iter().filter_map(|name| self.queues.get(name)) {
             let watch = Watch { lane: queue.key(lane), n: queue.lane(lane).newest, key };
             self.stage.push(watch.save());
+        }
+        if names.is_empty() {
+            self.stage.push(records::key_left(&key, self.stage.wall()));
         }
         self.stage.add_key(key, KeyUse { body, watches: names.len() as u64 });
         let soon = self.stage.instant() + INTERVAL;

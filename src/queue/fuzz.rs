@@ -2,10 +2,10 @@
 
 use super::*;
 use crate::config::{ChannelDef, Config};
-use crate::message::{Content, Headers, StoreId};
+use crate::message::{Content, Headers, StoreId, TopicPattern};
 use crate::store::simulated::{Disk, Image, SimulatedStore};
 use crate::wire::admin::Resolution;
-use crate::wire::command::{Fresh, PutOptions};
+use crate::wire::command::{Fresh, PutOptions, Subscribe};
 use std::sync::{Arc, LazyLock};
 
 /// The first channel sends to A, and the second receives from it.
@@ -71,9 +71,23 @@ impl Rig {
         self.ask(0, Request::Put(options, vec![fresh])).map(drop)
     }
 
+    /// Makes a durable subscription, and a retained publication for it.
+    fn publish(&mut self) -> Result<()> {
+        let all = Subscribe::from("#".parse::<TopicPattern>().unwrap());
+        let from =
+            ReadFrom::Topic(Subscribe { name: Some("s".into()), durable: true, ..all }).into();
+        self.ask(3, Request::Open { reader: 0, from, user: String::new() })?;
+        let headers = Headers { persistent: true, topic: "t".parse().ok(), ..Headers::default() };
+        let options =
+            PutOptions { topic: headers.topic.clone(), retain: true, ..PutOptions::default() };
+        self.ask(3, Request::Put(options, vec![Content::new(&headers, b"").unwrap().into()]))
+            .map(drop)
+    }
+
     /// Has B send to itself, which writes and reads every kind of record.
     fn exercise(&mut self) -> Result<()> {
         [0, 9].into_iter().try_for_each(|key| self.put(key))?;
+        self.publish()?;
         let source = Source { def: channel(false), user: None };
         let mut events = self.ask(1, Request::Send(channel(true)))?;
         while let Some(event) = events.pop() {

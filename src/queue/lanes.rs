@@ -1,5 +1,6 @@
 //! What is kept in memory about a queue. None of it grows with the backlog.
 
+use super::readers::Audience;
 use super::records::Progress;
 use crate::config::{QueueDef, QueueKind};
 use crate::message::{Lane, Name, QueueId};
@@ -15,6 +16,9 @@ pub struct Queue {
     pub progress: Progress,
     /// It has refused a put for being full since it last shrank.
     pub turned_away: bool,
+    /// The number of the last batch that a message has left it in.
+    pub shrunk_in: Option<u64>,
+    pub audience: Audience,
 }
 
 #[derive(Default)]
@@ -23,7 +27,7 @@ pub struct LaneState {
     pub depth: u64,
     /// Everything up to here is gone, though the store may not have been told yet.
     pub floor: u64,
-    /// Everything up to here has been handed to a reader.
+    /// Everything up to here has been seen by its channel, or by a reader with no filter.
     pub cursor: u64,
     /// No message is beyond this.
     pub newest: u64,
@@ -39,6 +43,8 @@ impl Queue {
             lanes: Default::default(),
             progress: Progress::default(),
             turned_away: false,
+            shrunk_in: None,
+            audience: Audience::default(),
         }
     }
 

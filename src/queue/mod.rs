@@ -6,8 +6,8 @@
 //! After any error, drop the manager and open the store again.
 
 mod authority;
+mod browse;
 mod clock;
-mod consume;
 mod copies;
 mod dead;
 mod dedupe;
@@ -16,9 +16,13 @@ mod expiry;
 pub mod fuzz;
 mod inbound;
 mod lanes;
+mod leases;
+mod made;
 mod open;
 mod outbound;
+mod plan;
 mod put;
+mod readers;
 mod reading;
 mod records;
 mod redefine;
@@ -30,10 +34,12 @@ mod session;
 mod stage;
 mod status;
 mod switches;
+mod topics;
 
 pub use authority::Source;
 pub use dead::Undelivered;
 pub use open::OpenError;
+pub use put::after_refusal;
 pub use records::backup_marks;
 pub use repair::{Fix, in_doubt};
 pub use route::Resolver;
@@ -42,9 +48,10 @@ pub use status::Summary;
 pub use switches::Stops;
 
 use crate::config::{Queues, Target};
-use crate::message::{Lane, Name, Reason, Refusal, RunId};
+use crate::message::{Lane, Message, Name, Reason, Refusal, RunId};
 use crate::store::{LaneKey, Limit, Result, Span, Store, StoreError};
 use crate::wire::admin::Inhibits;
+use crate::wire::command::{Delivery, ReadFrom};
 use lanes::Queue;
 use records::Runs;
 use rules::Rule;
@@ -87,15 +94,17 @@ pub struct Manager {
     keys_due: Option<Instant>,
     /// Sessions whose last put was refused.
     refused: BTreeSet<SessionId>,
-    consumers: BTreeMap<SessionId, consume::Consumer>,
+    consumers: BTreeMap<SessionId, readers::Consumer>,
+    last_reader: readers::ReaderId,
+    topics: topics::Topics,
     outbound: BTreeMap<SessionId, outbound::Outbound>,
     inbound: BTreeMap<SessionId, inbound::Inbound>,
     /// Requests that must see the store with every earlier change committed.
     reads: VecDeque<(SessionId, Request)>,
     /// Gets and fetches that have found nothing yet, oldest first.
     waiting: Vec<Waiter>,
-    /// Lanes that still hold non-persistent messages from before this start.
-    stale: Vec<(LaneKey, u64)>,
+    /// The last is deleted first.
+    stale: Vec<made::Stale>,
     /// `serve` has left work for another turn.
     unfinished: bool,
     warnings: BTreeSet<String>,
@@ -104,8 +113,8 @@ pub struct Manager {
 struct Waiter {
     session: SessionId,
     queue: Name,
-    /// Of a get: the aliases that it came through, and the queue.
-    path: Vec<Name>,
+    /// None for a channel.
+    asker: Option<readers::Asker>,
     limit: Limit,
     /// None to wait for ever.
     until: Option<Instant>,
@@ -122,13 +131,47 @@ impl Manager {
         self.stage.begin(store, now);
         match request {
             Request::Put(options, messages) => self.put(store, session, &options, &messages)?,
-            Request::Get { queue, limit, wait, user } => {
-                self.get(session, user, &queue, limit, now.instant.checked_add(wait))
+            Request::Commit { puts, leases } => {
+                let outcome = self.transact(store, session, &puts, BTreeSet::from_iter(leases))?;
+                self.finish(session, outcome);
             }
-            Request::Acknowledge(leases) => self.acknowledge(store, session, &leases)?,
-            Request::Release => {
-                let released = self.release_leases(store, session)?;
-                self.stage.reply(session, Event::Acknowledged(released));
+            Request::Release { leases, were_seen } => {
+                let released =
+                    self.release(store, session, &BTreeSet::from_iter(leases), were_seen)?;
+                self.finish(session, Ok(released));
+            }
+            Request::Open { reader, from, user } => match *from {
+                ReadFrom::Queue { address, filter } => {
+                    let opened = self.open_reader(session, (reader, user), address, filter);
+                    self.finish(session, opened.map(|()| 0));
+                }
+                _ => self.reads.push_back((session, Request::Open { reader, from, user })),
+            },
+            Request::Get { reader, limit, wait } => {
+                self.get(session, reader, limit, now.instant.checked_add(wait))
+            }
+            Request::CloseReader(reader) => {
+                self.close_reader(session, reader);
+                self.finish(session, Ok(0));
+            }
+            Request::MakeTemporary => {
+                let made = self.make_temporary(session);
+                self.stage.reply(session, made.map_or_else(Event::Refused, Event::Made));
+            }
+            Request::DeleteTemporary(name) => {
+                let deleted = self.delete_temporary(session, &name);
+                self.finish(session, deleted);
+            }
+            Request::Unsubscribe { name, user, force } => {
+                let lost = self.unsubscribe(&name, user.as_deref(), force);
+                self.finish(session, lost);
+            }
+            Request::DeleteRetained(pattern) => {
+                let deleted = self.delete_retained(&pattern);
+                self.finish(session, Ok(deleted));
+            }
+            Request::Subscribers(topic) => {
+                self.finish(session, Ok(self.topics.subscribers(&topic) as u64))
             }
             Request::Depth { queue, at_least } => self.watchers.push((session, queue, at_least)),
             Request::Fetch(limit) => self.fetch(session, limit),
@@ -145,6 +188,10 @@ impl Manager {
             request => self.reads.push_back((session, request)),
         }
         Ok(())
+    }
+
+    fn finish(&mut self, session: SessionId, outcome: Checked<u64>) {
+        self.stage.reply(session, done(outcome));
     }
 
     /// Commits everything that is staged as one batch, unless all of it can wait.
@@ -170,7 +217,7 @@ impl Manager {
         if self.stage.is_urgent() {
             return Ok(());
         }
-        self.serve_waiters(store, now)?;
+        self.serve_waiters(store)?;
         while !self.stage.is_urgent() {
             let Some((session, request)) = self.reads.pop_front() else { break };
             let event = match &request {
@@ -181,7 +228,7 @@ impl Manager {
                     };
                     event.or_else(refuse_unreadable)?
                 }
-                _ => self.read(store, session, request, now)?,
+                _ => self.read(store, session, request)?,
             };
             self.stage.reply(session, event);
         }
@@ -228,16 +275,20 @@ impl Manager {
         store: &mut dyn Store,
         session: SessionId,
         request: Request,
-        now: Now,
     ) -> Result<Event> {
         match request {
-            Request::Browse { queue, limit, cursor, only_in_doubt } => {
-                self.browse(store, &queue, limit, *cursor, only_in_doubt).or_else(refuse_unreadable)
+            Request::Browse { queue, limit, cursor, only_in_doubt } => self
+                .browse(store, (session, &queue), limit, *cursor, only_in_doubt)
+                .or_else(refuse_unreadable),
+            Request::Open { reader, from, user } => {
+                let ReadFrom::Topic(asked) = *from else { return Ok(out_of_turn()) };
+                let opened = self.subscribe(store, session, (reader, user), &asked);
+                opened.map(|opened| done(opened.map(|()| 0))).or_else(refuse_unreadable)
             }
             Request::ContextOf { lease, id, user } => {
                 self.context_of(store, lease, &id, &user).or_else(refuse_unreadable)
             }
-            Request::Summary => self.summary(store, now).map(Event::Summary),
+            Request::Summary => self.summary(store).map(Event::Summary),
             Request::Trace { to, from } => Ok(self.trace(&to, from)),
             Request::Stops => Ok(Event::Stops(self.stops.clone())),
             Request::SetStopped { channel, stopped } => {
@@ -260,28 +311,31 @@ impl Manager {
         }
     }
 
-    fn serve_waiters(&mut self, store: &mut dyn Store, now: Now) -> Result<()> {
-        let refuse = |error| refuse_unreadable(error).map(Some);
+    fn serve_waiters(&mut self, store: &mut dyn Store) -> Result<()> {
         for waiter in std::mem::take(&mut self.waiting) {
-            let unread =
-                |manager: &Self| manager.queues.get(&waiter.queue).is_some_and(Queue::has_unread);
-            let event = if !unread(self) {
-                None
-            } else if self.outbound.contains_key(&waiter.session) {
-                self.hand_to_channel(store, &waiter).or_else(refuse)?
-            } else {
-                self.lease(store, &waiter).or_else(refuse)?
+            let is_answered = match &waiter.asker {
+                Some(asker) => self.serve_get(store, &waiter, asker)?,
+                None => self.serve_fetch(store, &waiter)?,
             };
-            let expired = !unread(self) && waiter.until.is_some_and(|until| until <= now.instant);
-            match event.or(expired.then(|| Event::Messages(Vec::new()))) {
-                Some(event) => self.stage.reply(waiter.session, event),
-                None => {
-                    self.unfinished |= unread(self);
-                    self.waiting.push(waiter);
-                }
+            if !is_answered {
+                self.waiting.push(waiter);
             }
         }
         Ok(())
+    }
+
+    fn serve_fetch(&mut self, store: &mut dyn Store, waiter: &Waiter) -> Result<bool> {
+        let has_unread = |it: &Self| it.queues.get(&waiter.queue).is_some_and(Queue::has_unread);
+        if !has_unread(self) {
+            return Ok(false);
+        }
+        let refuse = |error| refuse_unreadable(error).map(Some);
+        let Some(event) = self.hand_to_channel(store, waiter).or_else(refuse)? else {
+            self.unfinished |= has_unread(self);
+            return Ok(false);
+        };
+        self.stage.reply(waiter.session, event);
+        Ok(true)
     }
 
     fn serve_watchers(&mut self) {
@@ -298,7 +352,9 @@ impl Manager {
         let Some(queue) = self.queues.get_mut(name) else { return };
         let makes_room = std::mem::take(&mut queue.turned_away);
         self.stage.remove(queue, lane, span, 1);
+        queue.shrunk_in = Some(self.stage.number());
         self.stage.hurry(lane.persistent);
+        self.forget_if_retained(span.through);
         if makes_room {
             self.announce_room();
         }
@@ -312,7 +368,13 @@ impl Manager {
         self.repairs.remove(&session);
         self.inbound.remove(&session);
         self.end_sending(session);
-        self.release_leases(store, session)?;
+        let Some(consumer) = self.consumers.get_mut(&session) else { return Ok(()) };
+        let leases = consumer.leases.keys().copied().collect();
+        for name in consumer.temporaries.clone() {
+            let _ = self.delete_temporary(session, &name);
+        }
+        self.close_readers(session);
+        self.release(store, session, &leases, true)?;
         self.consumers.remove(&session);
         Ok(())
     }
@@ -326,11 +388,17 @@ fn until(wall: u64, now: Now) -> Duration {
 /// The cause may pass, so the messages stay where they are, and only their reader is stopped.
 fn refuse_unreadable(error: StoreError) -> Result<Event> {
     match error {
-        StoreError::Unreadable { .. } => {
-            Ok(Event::Refused(Reason::Unreadable.because(error.to_string())))
-        }
+        StoreError::Unreadable { .. } => Ok(Event::Refused(unreadable(&error))),
         _ => Err(error),
     }
+}
+
+fn unreadable(error: &StoreError) -> Refusal {
+    Reason::Unreadable.because(error.to_string())
+}
+
+fn done(outcome: Checked<u64>) -> Event {
+    outcome.map_or_else(Event::Refused, Event::Done)
 }
 
 fn out_of_turn() -> Event {

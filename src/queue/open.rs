@@ -1,11 +1,11 @@
 //! Starting a queue manager on a store: matching the definitions to what is stored.
 
+use super::made::Stale;
 use super::records::{Progress, StoredQueue};
 use super::*;
 use crate::config::QueueDef;
 use crate::message::QueueId;
 use crate::message::text::count;
-use crate::store::Change;
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -53,6 +53,8 @@ impl Manager {
             stage: Stage::new(last_n, now),
             refused: BTreeSet::new(),
             consumers: BTreeMap::new(),
+            last_reader: readers::ReaderId(0),
+            topics: topics::Topics::load(store)?,
             outbound: BTreeMap::new(),
             inbound: BTreeMap::new(),
             reads: VecDeque::new(),
@@ -137,39 +139,48 @@ impl Manager {
         definitions: &Queues,
     ) -> std::result::Result<(), OpenError> {
         self.forget_inhibits(definitions);
-        let holds = |def: &&QueueDef| def.kind.holds_messages();
+        let stored = definitions.by_name.iter().filter(|(_, def)| def.kind.holds_messages());
+        let stored = stored.map(|(name, def)| (name.clone(), def.clone()));
+        let wanted: BTreeMap<_, _> = stored.chain(self.topics.define(definitions)).collect();
         let mut ids = BTreeMap::new();
         for stored in StoredQueue::load_all(store)? {
-            if self.queues.contains_key(&stored.name) {
-                continue;
+            if !self.queues.contains_key(&stored.name) {
+                let (name, id, depths) = (stored.name.clone(), stored.id, store.depths(stored.id)?);
+                self.take_over(stored, wanted.get(&name), &depths)?;
+                ids.insert(name, (id, depths));
             }
-            let def = definitions.by_name.get(&stored.name).filter(holds);
-            let depths = store.depths(stored.id)?;
-            let depth =
-                depths.iter().filter(|(lane, _)| lane.persistent).map(|(_, depth)| depth).sum();
-            if depth > 0 && def.is_none_or(|def| def.kind.word() != stored.kind) {
-                return Err(OpenError::Undefined { name: stored.name, kind: stored.kind, depth });
-            }
-            if def.is_none() && depths.is_empty() {
-                stored.forget().into_iter().for_each(|change| self.stage.push(change));
-            }
-            let stale = depths.iter().filter(|(lane, _)| !lane.persistent);
-            self.stale.extend(
-                stale.map(|&(lane, _)| (LaneKey { queue: stored.id, lane }, self.stage.last_n())),
-            );
-            ids.insert(stored.name, (stored.id, depths));
         }
-        for (name, def) in definitions.by_name.iter().filter(|(_, def)| holds(def)) {
-            if let Some(open) = self.queues.get_mut(name) {
-                open.def = def.clone();
+        for (name, def) in wanted {
+            if let Some(open) = self.queues.get_mut(&name) {
+                open.def = def;
                 continue;
             }
             let (id, depths) =
-                ids.remove(name).unwrap_or_else(|| (QueueId((self.random)()), Vec::new()));
-            self.stage
-                .push(StoredQueue { name: name.clone(), id, kind: def.kind.word().into() }.save());
-            self.open_queue(store, Queue::new(id, name.clone(), def.clone()), &depths)?;
+                ids.remove(&name).unwrap_or_else(|| (QueueId((self.random)()), Vec::new()));
+            self.open_queue(store, Queue::new(id, name, def), &depths)?;
         }
+        Ok(())
+    }
+
+    /// Non-persistent messages end with their run, and a queue that was made for a session with that.
+    fn take_over(
+        &mut self,
+        stored: StoredQueue,
+        def: Option<&QueueDef>,
+        depths: &[(Lane, u64)],
+    ) -> std::result::Result<(), OpenError> {
+        let (kept, lost): (Vec<_>, Vec<_>) = depths.iter().partition(|(lane, _)| lane.persistent);
+        if def.is_none() && (depths.is_empty() || stored.name.made().is_some()) {
+            self.discard(stored, depths.iter().map(|(lane, _)| *lane).collect());
+            return Ok(());
+        }
+        let depth = kept.iter().map(|(_, depth): &(Lane, u64)| depth).sum();
+        if depth > 0 && def.is_none_or(|def| def.kind.word() != stored.kind) {
+            return Err(OpenError::Undefined { name: stored.name, kind: stored.kind, depth });
+        }
+        let stale =
+            |(lane, _)| Stale::Entries(LaneKey { queue: stored.id, lane }, self.stage.last_n());
+        self.stale.extend(lost.into_iter().map(stale));
         Ok(())
     }
 
@@ -179,6 +190,7 @@ impl Manager {
         mut queue: Queue,
         depths: &[(Lane, u64)],
     ) -> Result<()> {
+        self.stage.push(StoredQueue::of(&queue).save());
         let last_n = self.stage.last_n();
         for &(lane, depth) in depths {
             let state = queue.lane_mut(lane);
@@ -198,21 +210,6 @@ impl Manager {
             self.stage.sweep_at(&queue.name, 0);
         }
         self.queues.insert(queue.name.clone(), queue);
-        Ok(())
-    }
-
-    /// Deletes a page of the last run's non-persistent messages, so that a start
-    /// never waits for all of them.
-    pub(super) fn purge_stale(&mut self, store: &mut dyn Store) -> Result<()> {
-        let Some(&(lane, through)) = self.stale.last() else { return Ok(()) };
-        self.unfinished = true;
-        match store.heads(lane, Span { after: 0, through }, 4000)?.last() {
-            Some(last) => {
-                self.stage.push(Change::Remove { lane, span: Span { after: 0, through: last.n } });
-                self.stage.hurry(false);
-            }
-            None => self.stale.truncate(self.stale.len() - 1),
-        }
         Ok(())
     }
 }

@@ -81,7 +81,7 @@ impl Manager {
             Some(outbound) => self.waiting.push(Waiter {
                 session,
                 queue: outbound.queue.clone(),
-                path: Vec::new(),
+                asker: None,
                 limit,
                 until: None,
             }),

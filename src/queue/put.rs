@@ -1,10 +1,11 @@
 //! Putting messages on queues.
 
+use super::plan::Plan;
 use super::*;
 use crate::config::MAX_TARGETS;
 use crate::message::report::Kind;
 use crate::message::text::size;
-use crate::message::{Address, Content, Envelope};
+use crate::message::{Address, Content, Envelope, Retention};
 use crate::wire::command::{Fresh, PutOptions, Stored};
 
 /// Puts are refused below this much free disk, because gets and channels need some
@@ -13,14 +14,14 @@ pub const DISK_RESERVE: u64 = 64 << 20;
 /// Dead letters may use some of that, but not what the store needs to remove messages.
 pub const DEAD_LETTER_RESERVE: u64 = 16 << 20;
 /// Messages times their queues, in one atomic put. It bounds the memory of its commit.
-const MAX_ENTRIES: usize = 500_000;
+pub const MAX_ENTRIES: usize = 500_000;
 
 /// What each target has to take.
 #[derive(Clone, Copy)]
 pub struct Load {
     pub messages: u64,
-    largest_body: usize,
-    bytes: u64,
+    pub largest_body: usize,
+    pub bytes: u64,
 }
 
 impl Load {
@@ -36,6 +37,15 @@ impl Load {
     }
 }
 
+/// The messages that are stored all together, or not at all.
+fn as_one<'a>(options: &PutOptions, messages: &'a [Fresh]) -> std::slice::Chunks<'a, Fresh> {
+    messages.chunks(if options.atomic { messages.len().max(1) } else { 1 })
+}
+
+pub fn after_refusal() -> Refusal {
+    Reason::BadRequest.because("an earlier message was refused")
+}
+
 impl Manager {
     pub(super) fn put(
         &mut self,
@@ -45,10 +55,15 @@ impl Manager {
         messages: &[Fresh],
     ) -> Result<()> {
         let mut stored = Stored::default();
-        stored.refusal = match self.targets(session, options, messages.len()) {
-            Ok(targets) => self.put_to(store, &targets, options, messages, &mut stored)?.err(),
-            Err(refusal) => Some(refusal),
+        let outcome = match options.topic {
+            _ if options.follows && self.refused.contains(&session) => Err(after_refusal()),
+            Some(_) => self.put_to_topic(store, options, messages, &mut stored)?,
+            None => match self.targets(options, messages.len()) {
+                Ok(targets) => self.put_to(store, &targets, options, messages, &mut stored)?,
+                Err(refusal) => Err(refusal),
+            },
         };
+        stored.refusal = outcome.err();
         match stored.refusal {
             None => self.refused.remove(&session),
             Some(_) => self.refused.insert(session),
@@ -57,17 +72,13 @@ impl Manager {
         Ok(())
     }
 
-    fn targets(
-        &self,
-        session: SessionId,
-        options: &PutOptions,
-        count: usize,
-    ) -> Checked<Vec<Target>> {
-        if options.follows && self.refused.contains(&session) {
-            return Err(Reason::BadRequest.because("an earlier message was refused"));
-        }
-        if options.to.is_empty() {
-            return Err(Reason::BadRequest.because("the put names no queue"));
+    /// None for a publication.
+    pub(super) fn targets(&self, options: &PutOptions, count: usize) -> Checked<Vec<Target>> {
+        if options.to.is_empty() == options.topic.is_none()
+            || (options.retain && options.topic.is_none())
+        {
+            return Err(Reason::BadRequest
+                .because("a put names queues or a topic, and only a publication is retained"));
         }
         let mut targets = Vec::new();
         for address in &options.to {
@@ -78,7 +89,36 @@ impl Manager {
                 )));
             }
         }
-        Ok(route::distinct(targets))
+        match targets.iter().find(|target| target.publishes) {
+            Some(target) => Err(self.takes_only_publications(&target.queue)),
+            None => Ok(route::distinct(targets)),
+        }
+    }
+
+    pub(super) fn envelope_for(&self, options: &PutOptions) -> Envelope {
+        let lifetime =
+            options.expiry.map(|life| u64::try_from(life.as_millis()).unwrap_or(u64::MAX));
+        let expiry = lifetime.map(|life| life.saturating_add(self.stage.wall()));
+        let retention = if options.retain { Retention::Asked } else { Retention::None };
+        Envelope { expiry, retention, ..Envelope::default() }
+    }
+
+    fn put_to_topic(
+        &mut self,
+        store: &mut dyn Store,
+        options: &PutOptions,
+        messages: &[Fresh],
+        stored: &mut Stored,
+    ) -> Result<Checked> {
+        for together in as_one(options, messages) {
+            let mut plan = Plan::default();
+            match self.plan_put(store, &mut plan, options, together)? {
+                Ok(more) => stored.add(more),
+                Err(refusal) => return Ok(Err(refusal)),
+            }
+            self.carry_out(plan);
+        }
+        Ok(Ok(()))
     }
 
     fn put_to(
@@ -89,12 +129,9 @@ impl Manager {
         messages: &[Fresh],
         stored: &mut Stored,
     ) -> Result<Checked> {
-        let lifetime =
-            options.expiry.map(|life| u64::try_from(life.as_millis()).unwrap_or(u64::MAX));
-        let expiry = lifetime.map(|life| life.saturating_add(self.stage.wall()));
-        let envelope = Envelope { expiry, ..Envelope::default() };
-        for together in messages.chunks(if options.atomic { messages.len().max(1) } else { 1 }) {
-            let sorted = self.sort_out_repeats(store, &options.to, together)?;
+        let envelope = self.envelope_for(options);
+        for together in as_one(options, messages) {
+            let sorted = self.sort_out_repeats(store, options, together, &mut BTreeMap::new())?;
             if !sorted.new.is_empty() {
                 let load = Load::of(sorted.new.iter().map(|(content, _)| *content));
                 if let Err(refusal) = self.admit(targets, load) {
@@ -106,9 +143,7 @@ impl Manager {
                 key.into_iter().for_each(|key| self.remember(key, targets, content));
                 self.announce_arrival(targets, &envelope, content);
             }
-            stored.count += together.len() as u64;
-            stored.repeated += sorted.repeated;
-            stored.differing += sorted.differing;
+            stored.add(sorted.stored);
         }
         Ok(Ok(()))
     }
@@ -120,6 +155,9 @@ impl Manager {
         envelope: &Envelope,
         content: &Content,
     ) -> Checked {
+        if targets.iter().any(|target| target.publishes) {
+            return self.plan_arrival(targets, envelope, content).map(|plan| self.carry_out(plan));
+        }
         self.admit(targets, Load::of([content]))?;
         self.enter(targets, envelope, content);
         self.announce_arrival(targets, envelope, content);
@@ -135,7 +173,7 @@ impl Manager {
         for target in targets {
             envelope.destination = target.onward.clone();
             if let Some(queue) = self.queues.get_mut(&target.queue) {
-                self.stage.add(queue, content.lane(), &envelope);
+                self.stage.add(queue, content, &envelope);
             }
         }
     }
@@ -176,7 +214,7 @@ impl Manager {
         self.check_put_allowed(name)?;
         let manager = &self.name;
         let Some(queue) = self.queues.get_mut(name) else {
-            return Err(Reason::UnknownQueue.because(format!("{manager} has no queue {name}")));
+            return Err(self.no_queue(name));
         };
         let (len, max) = (load.largest_body, queue.def.max_message_size());
         if len > max {

@@ -21,6 +21,10 @@ impl Item {
         self.span.through
     }
 
+    pub fn is_unfit(&self, now: u64) -> bool {
+        self.damage.is_some() || self.message.envelope.has_lapsed(now)
+    }
+
     fn new(
         queue: &Queue,
         lane: Lane,
@@ -95,7 +99,7 @@ pub fn read(
         if limit.messages == 0 || limit.bytes == 0 {
             break;
         }
-        let (mut items, complete) = read_priority(store, queue, priority, &span, limit)?;
+        let (mut items, complete) = read_priority(store, queue, priority, (&span, None), limit)?;
         let fits = |item: &&Item| {
             let fits = limit.messages > 0 && limit.bytes > 0;
             limit.messages = limit.messages.saturating_sub(1);
@@ -116,22 +120,27 @@ pub fn read(
     Ok(reading)
 }
 
-/// Merges the two lanes of a priority, as far as both pages are known to reach.
-fn read_priority(
+/// Merges the two lanes of a priority, as far as both pages are known to reach. With a tag, it
+/// reads only the entries that have it. Also says whether it has read all that was asked.
+pub fn read_priority(
     store: &mut dyn Store,
     queue: &Queue,
     priority: Priority,
-    span: impl Fn(Lane) -> Span,
+    (span, tag): (impl Fn(Lane) -> Span, Option<u32>),
     limit: Limit,
 ) -> Result<(Vec<Item>, bool)> {
     let (mut items, mut reach) = (Vec::new(), u64::MAX);
     for lane in Lane::pair(priority) {
         let Some(span) = queue.occupied(lane, span(lane)) else { continue };
-        let page = store.entries(queue.key(lane), span, limit)?;
+        let page = match tag {
+            Some(tag) => store.tagged(queue.key(lane), tag, span, limit)?,
+            None => store.entries(queue.key(lane), span, limit)?,
+        };
         let (mut after, mut envelopes) = (span.after, Envelopes::default());
         items.reserve(page.entries.len());
         for entry in page.entries {
             let before = std::mem::replace(&mut after, entry.n);
+            let before = if tag.is_some() { Span::only(entry.n).after } else { before };
             items.push(Item::new(queue, lane, before, entry, &mut envelopes)?);
         }
         if page.more {
@@ -144,7 +153,7 @@ fn read_priority(
 }
 
 impl Manager {
-    /// The next messages that nobody holds. On the way, damaged ones are set aside and expired
+    /// The next messages for a channel. On the way, damaged ones are set aside and expired
     /// ones removed, and no answer leaves before that is synced.
     pub(super) fn take_unread(
         &mut self,
@@ -160,14 +169,22 @@ impl Manager {
             let lane = queue.lane_mut(lane);
             lane.cursor = lane.cursor.max(lane.newest.min(self.stage.committed_n()));
         }
-        items.retain(|item| !queue.lane(item.lane).leased.contains(&item.n()));
+        let unfit = items.extract_if(.., |item| item.is_unfit(self.stage.wall())).collect();
+        self.remove_unfit(store, name, unfit).map(|()| items)
+    }
+
+    pub(super) fn remove_unfit(
+        &mut self,
+        store: &mut dyn Store,
+        name: &Name,
+        mut items: Vec<Item>,
+    ) -> Result<()> {
+        let Some(queue) = self.queues.get(name) else { return Ok(()) };
         let damaged = items.extract_if(.., |item| item.damage.is_some());
         let damaged: Result<Vec<_>> = damaged.map(|item| dated(store, queue, item)).collect();
         self.set_damaged_aside(name, damaged?);
-        let now = self.stage.wall();
-        let expired = items.extract_if(.., |item| item.message.envelope.has_lapsed(now)).collect();
-        self.expire(name, expired);
-        Ok(items)
+        self.expire(name, items);
+        Ok(())
     }
 
     fn set_damaged_aside(&mut self, from: &Name, items: Vec<Item>) {

@@ -23,7 +23,8 @@ impl Manager {
     /// The queues that would go or change their type. All must be empty.
     fn leaving(&self, definitions: &Queues) -> std::result::Result<Vec<Name>, OpenError> {
         let leaves = |queue: &&Queue| {
-            definitions.by_name.get(&queue.name).is_none_or(|def| def.kind != queue.def.kind)
+            let def = definitions.by_name.get(&queue.name);
+            queue.name.made().is_none() && def.is_none_or(|def| def.kind != queue.def.kind)
         };
         let if_empty = |queue: &Queue| match (queue.name.clone(), queue.depth()) {
             (name, 0) => Ok(name),
@@ -55,12 +56,10 @@ impl Manager {
 
     /// A channel is told nothing, since the same reload ends or redefines it.
     fn dismiss_readers(&mut self, queue: &Name) {
-        for waiter in self.waiting.extract_if(.., |waiter| waiter.queue == *queue) {
-            if !self.outbound.contains_key(&waiter.session) {
-                let why = format!("a reload has removed {queue}, or changed its type");
-                self.stage.reply(waiter.session, Event::Refused(Reason::UnknownQueue.because(why)));
-            }
-        }
+        let why = Reason::UnknownQueue
+            .because(format!("a reload has removed {queue}, or changed its type"));
+        self.dismiss(|_, waiter| (waiter.queue == *queue).then(|| Err(why.clone())));
+        self.waiting.retain(|waiter| waiter.queue != *queue);
         let sending = self.outbound.iter().find(|(_, outbound)| outbound.queue == *queue);
         if let Some((&session, _)) = sending {
             self.end_sending(session);

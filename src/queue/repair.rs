@@ -2,7 +2,6 @@
 
 use super::put::Load;
 use super::*;
-use crate::message::Message;
 
 #[derive(Debug)]
 pub struct Fix {
@@ -38,13 +37,12 @@ impl Manager {
         let mut state = self.repairs.remove(&session).unwrap_or_default();
         let mut outcomes = Vec::new();
         for Fix { lane, n, onto } in fixes {
-            let outcome = self.check_free(store, name, lane, n)?.and_then(|()| {
-                onto.iter().try_for_each(|onto| self.admit_moved(&mut state, onto, dry_run))
-            });
+            let mut outcome = self.check_free(store, name, lane, n)?;
+            if outcome.is_ok() {
+                outcome = onto.map_or(Ok(()), |onto| self.move_onto(&mut state, onto, dry_run));
+            }
             if outcome.is_ok() && !dry_run {
                 self.remove(name, lane, Span::only(n));
-                onto.into_iter()
-                    .for_each(|(message, targets)| self.arrive_again(message, &targets));
             }
             outcomes.push(outcome);
         }
@@ -75,45 +73,56 @@ impl Manager {
         })
     }
 
-    fn admit_moved(
+    fn move_onto(
         &mut self,
         state: &mut Repairing,
-        (message, targets): &(Message, Vec<Target>),
+        (message, targets): (Message, Vec<Target>),
         dry_run: bool,
     ) -> Checked {
-        let (load, names) =
-            (Load::of([&message.content]), targets.iter().map(|target| &target.queue));
+        let names = targets.iter().map(|target| &target.queue);
         if let Some(refusal) = names.clone().find_map(|name| state.blocked.get(name)) {
             return Err(refusal.clone());
         }
-        let admitted = self.admit(targets, load).and_then(|()| {
-            names.clone().try_for_each(|name| {
-                let mut load = load;
-                load.messages += state.planned.get(name).copied().unwrap_or(0);
-                self.admit_to(name, load)
-            })
-        });
-        match &admitted {
-            Ok(()) if dry_run => {
-                names.for_each(|name| *state.planned.entry(name.clone()).or_default() += 1)
-            }
-            Err(refusal) if refusal.reason.is_transient() => {
-                state.blocked.extend(names.map(|name| (name.clone(), refusal.clone())))
-            }
-            _ => {}
+        let moved = match dry_run {
+            true => self.try_arrival(&mut state.planned, &message, &targets),
+            false => self.arrive_again(message, &targets),
+        };
+        if let Some(refusal) = moved.as_ref().err().filter(|refusal| refusal.reason.is_transient())
+        {
+            state.blocked.extend(names.map(|name| (name.clone(), refusal.clone())));
         }
-        admitted
+        moved
     }
 
-    fn arrive_again(&mut self, Message { mut envelope, content }: Message, targets: &[Target]) {
+    fn try_arrival(
+        &mut self,
+        planned: &mut BTreeMap<Name, u64>,
+        message: &Message,
+        targets: &[Target],
+    ) -> Checked {
+        self.plan_arrival(targets, &message.envelope, &message.content)?;
+        let load = Load::of([&message.content]);
+        let names = targets.iter().filter(|target| !target.publishes).map(|target| &target.queue);
+        for name in names.clone() {
+            self.admit_to(name, Load { messages: 1 + planned.get(name).unwrap_or(&0), ..load })?;
+        }
+        names.for_each(|name| *planned.entry(name.clone()).or_default() += 1);
+        Ok(())
+    }
+
+    fn arrive_again(
+        &mut self,
+        Message { mut envelope, content }: Message,
+        targets: &[Target],
+    ) -> Checked {
         let had_arrived = match envelope.dead_letter.take() {
             Some(dead) => dead.why.reason == Reason::TooManyDeliveries,
             None => envelope.destination.is_none(),
         };
         (envelope.deliveries, envelope.hops) = (0, 0);
-        self.enter(targets, &envelope, &content);
-        if !had_arrived {
-            self.announce_arrival(targets, &envelope, &content);
+        if !had_arrived || targets.iter().any(|target| target.publishes) {
+            return self.place(targets, &envelope, &content);
         }
+        self.admit(targets, Load::of([&content])).map(|()| self.enter(targets, &envelope, &content))
     }
 }

@@ -1,4 +1,4 @@
-//! The six delivery rules of `docs/design.md`. The simulator breaks each in turn, to show that its
+//! The delivery rules of `docs/design.md`. The simulator breaks each in turn, to show that its
 //! checker would notice. Outside the unit tests, none can be broken.
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -9,6 +9,7 @@ pub enum Rule {
     KeepUntilConfirmed,
     ShutOutOld,
     HoldInDoubt,
+    CommitAsOne,
 }
 
 #[cfg(test)]

@@ -2,10 +2,10 @@
 
 use super::{Checked, Fix, Source, Stops, Summary, Undelivered};
 use crate::config::{ChannelDef, ChannelKey, Queues, Target};
-use crate::message::{Address, Context, Lane, Name, Refusal};
+use crate::message::{Address, Context, Lane, Name, Refusal, Topic, TopicPattern};
 use crate::store::Limit;
 use crate::wire::admin::{Inhibits, Resolution};
-use crate::wire::command::{Cursor, Delivery, Fresh, PutOptions, Stored};
+use crate::wire::command::{Cursor, Delivery, Fresh, PutOptions, ReadFrom, Stored};
 use crate::wire::{Marks, Question, Transfer};
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,23 +14,52 @@ use std::time::Duration;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SessionId(pub u64);
 
-/// Any request with an answer may get [`Event::Refused`] instead.
+/// Any request with an answer but a get may have [`Event::Refused`] instead. Those down to
+/// `Subscribers` are answered in order, except for a get and for the opening of a subscription.
 #[derive(Debug)]
 pub enum Request {
     /// Stores messages in order until one is refused. Their context is already what the options
     /// ask for. Answer: `Stored`.
     Put(PutOptions, Vec<Fresh>),
-    /// Leases messages until they are acknowledged or released. Answer: `Messages`.
-    Get {
-        queue: Address,
-        limit: Limit,
-        wait: Duration,
+    /// Makes the puts and removes the leased messages, all or nothing. Answer: `Done`.
+    Commit {
+        puts: Vec<(PutOptions, Vec<Fresh>)>,
+        leases: Vec<u64>,
+    },
+    /// Gives leased messages back. Answer: `Done`.
+    Release {
+        leases: Vec<u64>,
+        were_seen: bool,
+    },
+    /// Opens a reader, under a number that the session chooses. Answer: `Done`.
+    Open {
+        reader: u32,
+        from: Box<ReadFrom>,
         user: String,
     },
-    /// Removes leased messages. Answer: `Acknowledged`.
-    Acknowledge(Vec<u64>),
-    /// Gives back every lease, as the end of the session would. Answer: `Acknowledged`.
-    Release,
+    /// Leases messages until they are removed or released. A get of this reader that still waits
+    /// is answered first, with none. Answer: `Got`.
+    Get {
+        reader: u32,
+        limit: Limit,
+        wait: Duration,
+    },
+    /// Answer: `Done`.
+    CloseReader(u32),
+    /// Makes a queue that ends with the session, and that no other may read. Answer: `Made`.
+    MakeTemporary,
+    /// Answer: `Done`.
+    DeleteTemporary(Name),
+    /// `user` must own it, and is None for an operator. Answer: `Done`, with the messages lost.
+    Unsubscribe {
+        name: String,
+        user: Option<String>,
+        force: bool,
+    },
+    /// Answer: `Done`, with how many.
+    DeleteRetained(TopicPattern),
+    /// Answer: `Done`, with how many subscriptions match.
+    Subscribers(Topic),
     /// Of a message that any session of this user has leased. Answer: `Context`.
     ContextOf {
         lease: u64,
@@ -129,7 +158,9 @@ pub struct Visitor {
 pub enum Event {
     Stored(Stored),
     Messages(Vec<Delivery>),
-    Acknowledged(u64),
+    /// For the reader with this number.
+    Got(u32, Checked<Vec<Delivery>>),
+    Made(Name),
     Context(Box<Context>),
     Done(u64),
     Refused(Refusal),

@@ -16,6 +16,8 @@ const ENTRY: usize = 128;
 
 pub struct Stage {
     batch: Batch,
+    /// Of the batch, since the store was opened.
+    number: u64,
     bytes: usize,
     envelopes: Envelopes,
     /// Transmission queues whose progress record is out of date.
@@ -40,6 +42,7 @@ impl Stage {
     pub fn new(last_n: u64, now: Now) -> Self {
         Self {
             batch: Batch::default(),
+            number: 0,
             bytes: 0,
             envelopes: Envelopes::default(),
             progressed: BTreeSet::new(),
@@ -79,6 +82,10 @@ impl Stage {
 
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    pub fn number(&self) -> u64 {
+        self.number
     }
 
     pub fn last_n(&self) -> u64 {
@@ -156,8 +163,9 @@ impl Stage {
         self.batch.contents.push(content.encoded().clone());
     }
 
-    /// Gives the content staged last a new position on the queue.
-    pub fn add(&mut self, queue: &mut Queue, lane: Lane, envelope: &Envelope) {
+    /// Gives the content, which is the one staged last, a new position on the queue.
+    pub fn add(&mut self, queue: &mut Queue, content: &Content, envelope: &Envelope) {
+        let lane = content.lane();
         self.last_n += 1;
         self.bytes += ENTRY;
         let state = queue.lane_mut(lane);
@@ -167,6 +175,8 @@ impl Stage {
             n: self.last_n,
             arrived: self.now.wall,
             expiry: envelope.lapses(),
+            // Nobody gets from a transmission queue, so it is spared the index.
+            tag: content.correlation_tag().filter(|_| !queue.is_transmission()),
             envelope: self.envelopes.encode(envelope),
             content: self.batch.contents.len() - 1,
         });
@@ -213,6 +223,7 @@ impl Stage {
         }
         (self.committed_n, self.bytes, self.urgent, self.due) = (self.last_n, 0, false, None);
         self.keys.clear();
+        self.number += 1;
         self.free_space_read = None;
         Ok(())
     }

@@ -2,8 +2,9 @@
 
 use super::put::DISK_RESERVE;
 use super::*;
+use crate::message::Made;
 use crate::message::text::{count, size};
-use crate::wire::status::QueueStatus;
+use crate::wire::status::{QueueStatus, SubscriptionStatus};
 
 #[derive(Debug, Default)]
 pub struct Summary {
@@ -12,23 +13,26 @@ pub struct Summary {
     pub stops: Stops,
     pub disk_free: Option<u64>,
     pub queues: Vec<QueueStatus>,
+    pub subscriptions: Vec<SubscriptionStatus>,
     /// For each transmission queue.
     pub in_doubt: BTreeMap<Name, u64>,
     pub warnings: Vec<String>,
 }
 
 impl Manager {
-    pub(super) fn summary(&mut self, store: &mut dyn Store, now: Now) -> Result<Summary> {
+    pub(super) fn summary(&mut self, store: &mut dyn Store) -> Result<Summary> {
         let (mut queues, mut in_doubt) = (Vec::new(), BTreeMap::new());
         for queue in self.queues.values() {
-            let readers =
-                self.consumers.values().filter(|consumer| consumer.queues.contains(&queue.name));
+            let kind = match queue.name.made() {
+                Some(Made::Subscription) => continue,
+                Some(Made::Retained) if queue.depth() == 0 => continue,
+                made => made.map_or(queue.def.kind.word(), Made::word),
+            };
             queues.push(QueueStatus {
                 depth: queue.depth(),
-                oldest_age_s: oldest(store, queue)?
-                    .map(|arrived| now.wall.saturating_sub(arrived) as f64 / 1000.0),
-                consumers: readers.count() as u64 + u64::from(self.reader(&queue.name).is_some()),
-                ..self.row(&queue.name, queue.def.kind.word())
+                oldest_age_s: self.oldest_age(store, queue)?,
+                consumers: queue.readers() as u64 + u64::from(self.reader(&queue.name).is_some()),
+                ..self.row(&queue.name, kind)
             });
             if queue.is_transmission() {
                 in_doubt.insert(queue.name.clone(), self.count_in_doubt(store, queue)?);
@@ -42,6 +46,7 @@ impl Manager {
             stops: self.stops.clone(),
             disk_free: self.stage.free_space(),
             queues,
+            subscriptions: self.subscription_rows(store)?,
             in_doubt,
             warnings: self.current_warnings(),
         })
@@ -61,6 +66,11 @@ impl Manager {
                 size(DISK_RESERVE)
             ));
         }
+        let mut full = self.full_subscriptions();
+        if let Some(first) = full.next() {
+            let all = count(1 + full.count(), "subscription");
+            warnings.push(format!("`max_depth` in [topics] is reached by {all}, such as {first}"));
+        }
         let name = &self.definitions.set_aside;
         if let Some(depth @ 1..) = self.queues.get(name).map(Queue::depth) {
             warnings.push(format!(
@@ -70,14 +80,16 @@ impl Manager {
         }
         warnings
     }
-}
 
-fn oldest(store: &mut dyn Store, queue: &Queue) -> Result<Option<u64>> {
-    let mut heads = Vec::new();
-    for lane in Lane::all() {
-        if let Some(span) = queue.occupied(lane, Span::after(0)) {
-            heads.extend(store.heads(queue.key(lane), span, 1)?);
+    /// In seconds.
+    pub(super) fn oldest_age(&self, store: &mut dyn Store, queue: &Queue) -> Result<Option<f64>> {
+        let mut heads = Vec::new();
+        for lane in Lane::all() {
+            if let Some(span) = queue.occupied(lane, Span::after(0)) {
+                heads.extend(store.heads(queue.key(lane), span, 1)?);
+            }
         }
+        let oldest = heads.iter().map(|head| head.arrived).min();
+        Ok(oldest.map(|arrived| self.stage.wall().saturating_sub(arrived) as f64 / 1000.0))
     }
-    Ok(heads.iter().map(|head| head.arrived).min())
 }

@@ -88,12 +88,9 @@ impl Manager {
     }
 
     fn dismiss_inhibited(&mut self) {
-        for waiter in std::mem::take(&mut self.waiting) {
-            match self.check_get_allowed(&waiter.path) {
-                Ok(()) => self.waiting.push(waiter),
-                Err(refusal) => self.stage.reply(waiter.session, Event::Refused(refusal)),
-            }
-        }
+        self.dismiss(|manager, waiter| {
+            manager.check_get_allowed(&waiter.asker.as_ref()?.path).err().map(Err)
+        });
     }
 
     /// So that a later queue of the same name does not begin inhibited.

@@ -96,9 +96,14 @@ impl Node {
 
     /// Returns the lease and the body of each.
     fn get(&mut self, session: SessionId, messages: usize) -> Vec<(u64, u8)> {
-        let (queue, limit) = (name("IN").into(), Limit { messages, bytes: 1 << 20 });
-        let Event::Messages(got) = self
-            .ask(session, Request::Get { queue, limit, wait: Duration::ZERO, user: String::new() })
+        let (reader, limit) = (
+            self.open.as_ref().unwrap().1.last_reader.0 as u32,
+            Limit { messages, bytes: 1 << 20 },
+        );
+        let from = ReadFrom::from(crate::message::Address::from(name("IN"))).into();
+        self.turn(session, Request::Open { reader, from, user: String::new() });
+        let Event::Got(_, Ok(got)) =
+            self.ask(session, Request::Get { reader, limit, wait: Duration::ZERO })
         else {
             panic!()
         };
@@ -145,6 +150,10 @@ fn put(to: &str, priority: u64, body: u8) -> Request {
         Headers { priority: priority.try_into().unwrap(), persistent: true, ..Headers::default() };
     let options = PutOptions { to: vec![to.parse().unwrap()], ..PutOptions::default() };
     Request::Put(options, vec![Content::new(&headers, &[body]).unwrap().into()])
+}
+
+fn acknowledge(leases: Vec<u64>) -> Request {
+    Request::Commit { puts: Vec::new(), leases }
 }
 
 fn receive(question: Question) -> Request {
@@ -241,8 +250,8 @@ fn leases_hide_messages_and_return_them_to_their_places() {
     let mut node = Node::new();
     (1..=5).for_each(|body| node.put("IN", 4, body));
     let (first, second) = (node.get(CLIENT, 2), node.get(OTHER, 2));
-    assert!(matches!(node.ask(OTHER, Request::Acknowledge(vec![first[0].0])), Event::Refused(_)));
-    node.ask(OTHER, Request::Acknowledge(vec![second[1].0]));
+    assert!(matches!(node.ask(OTHER, acknowledge(vec![first[0].0])), Event::Refused(_)));
+    node.ask(OTHER, acknowledge(vec![second[1].0]));
     node.turn(CLIENT, Request::Close);
     assert_eq!(bodies(node.get(CLIENT, 9)), [1, 2, 5]);
     node.crash();
@@ -268,10 +277,7 @@ fn a_nearly_full_disk_refuses_puts_and_arrivals_but_not_gets() {
     };
     assert!(full(refusal) && full(failure));
     let lease = receiver.get(CLIENT, 9)[0].0;
-    assert!(matches!(
-        receiver.ask(CLIENT, Request::Acknowledge(vec![lease])),
-        Event::Acknowledged(1)
-    ));
+    assert!(matches!(receiver.ask(CLIENT, acknowledge(vec![lease])), Event::Done(1)));
 }
 
 impl Node {
@@ -342,7 +348,7 @@ fn a_dedupe_key_lasts_while_its_message_waits_and_for_the_window_after() {
     node.crash();
     assert!(!is_new(&mut node, "IN"));
     let lease = node.get(CLIENT, 9)[0].0;
-    node.ask(CLIENT, Request::Acknowledge(vec![lease]));
+    node.ask(CLIENT, acknowledge(vec![lease]));
     [1, 59].into_iter().for_each(|seconds| node.wait(seconds));
     node.crash();
     assert!(!is_new(&mut node, "IN"));
@@ -365,7 +371,7 @@ fn a_clock_that_jumps_does_not_change_the_life_of_a_dedupe_key() {
         }
         assert!(is_new(&mut node));
         let lease = node.get(CLIENT, 9)[0].0;
-        node.ask(CLIENT, Request::Acknowledge(vec![lease]));
+        node.ask(CLIENT, acknowledge(vec![lease]));
         node.wait(1);
         node.now.wall = node.now.wall.strict_add_signed(after);
         [1, 55].into_iter().for_each(|seconds| node.wait(seconds));

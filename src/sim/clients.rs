@@ -1,22 +1,37 @@
 //! Programs that put and get, and the operator's commands. Each has one session.
 
+use super::applications::{self, Way};
 use super::faults::Fault;
 use super::ledger::{Fate, Outcome, Place};
 use super::*;
 use crate::message::report::{Excerpt, Kind};
-use crate::message::{Address, Content, Headers, Id, Lane, Name};
+use crate::message::{Address, Content, Headers, Id, Lane, Name, Value};
 use crate::queue::{Fix, Summary};
 use crate::store::Limit;
-use crate::wire::command::{Delivery, Fresh, PutOptions};
+use crate::wire::command::{Delivery, Fresh, PutOptions, ReadFrom};
 use bytes::Bytes;
 
-/// The queues that every host has a reader on.
-pub const READ: [&str; 4] = ["IN", "DLQ", "REPORTS", "MOVED"];
+/// What a reader reads.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Feed {
+    Queue(&'static str),
+    Subscription,
+    /// The queue of the subscription that has a selector.
+    Copies,
+    Work,
+}
+
+/// Every host has a reader on each.
+pub const FEEDS: [Feed; 7] = {
+    use Feed::*;
+    [Queue("IN"), Queue("DLQ"), Queue("REPORTS"), Queue("MOVED"), Subscription, Copies, Work]
+};
 
 pub enum Client {
     Putter(Put),
+    Opener(Feed),
     Getter {
-        queue: &'static str,
+        feed: Feed,
         held: Vec<(usize, Place)>,
     },
     /// Moves some of what is on a transmission queue, in doubt or not.
@@ -52,8 +67,11 @@ fn body(serial: usize) -> Vec<u8> {
     vec![serial as u8; [0, 1, 5, 20, 1500][serial * serial % 7 % 5]]
 }
 
-fn content(serial: usize, lane: Lane) -> Content {
+fn content(serial: usize, (lane, way, to): (Lane, Way, usize)) -> Content {
     let headers = Headers {
+        topic: (way == Way::Published)
+            .then(|| applications::topic(plan::NAMES[to]).parse().unwrap()),
+        properties: vec![("serial".into(), Value::U64(serial as u64))],
         id: Some(Id::U64(serial as u64)),
         priority: lane.priority,
         persistent: lane.persistent,
@@ -89,28 +107,25 @@ impl World {
     ) {
         match (client, event) {
             (Client::Putter(put), event) => self.put_ends(host, put, event),
-            (Client::Getter { queue, .. }, Some(Event::Messages(got))) => {
-                let held = got.iter().map(|delivery| self.receive(host, queue, delivery)).collect();
+            (Client::Opener(feed), Some(Event::Done(_))) => {
+                // A transaction with more than its queue can ever hold would be refused for ever.
+                let most = if feed == Feed::Work { 2 } else { 7 };
+                let limit = Limit { messages: self.rng.usize(1..=most), bytes: 1 << 20 };
+                let get = Request::Get { reader: 0, limit, wait: Duration::MAX };
+                return self.go_on(session, host, Client::Getter { feed, held: Vec::new() }, get);
+            }
+            (Client::Opener(feed), _) => self.soon(1..300, Happening::Consume(host, feed)),
+            (Client::Getter { feed, .. }, Some(Event::Got(_, Ok(got)))) => {
+                let held =
+                    got.iter().filter_map(|delivery| self.receive(host, feed, delivery)).collect();
                 if !(self.plan.faults.contains(&Fault::Readers) && self.mishap(4)) {
-                    let leases = got.iter().map(|delivery| delivery.n).collect();
-                    return self.go_on(
-                        session,
-                        host,
-                        Client::Getter { queue, held },
-                        Request::Acknowledge(leases),
-                    );
+                    let commit = applications::commit(feed, got);
+                    return self.go_on(session, host, Client::Getter { feed, held }, commit);
                 }
                 self.ledger.count("reader died".into());
-                self.soon(1..100, Happening::Consume(host, queue));
+                self.soon(1..100, Happening::Consume(host, feed));
             }
-            (Client::Getter { queue, held }, event) => {
-                if let Some(Event::Acknowledged(_)) = event {
-                    held.into_iter()
-                        .for_each(|(serial, place)| self.ledger.consumed(serial, place));
-                }
-                let gap = if event.is_some() { self.plan.get_gap } else { 300 };
-                self.soon(1..gap, Happening::Consume(host, queue));
-            }
+            (Client::Getter { feed, held }, event) => self.get_ends(host, feed, held, event),
             (Client::Mover(queue), Some(Event::Messages(seen))) => {
                 let fixes = self.choose_fixes(host, seen);
                 return self.go_on(
@@ -159,12 +174,22 @@ impl World {
     }
 
     fn draw_put(&mut self, from: usize, to: usize) -> Put {
-        let queue = if self.rng.u8(..20) == 0 { "NOWHERE" } else { "IN" };
+        let (queue, way) = match self.rng.u8(..20) {
+            0 => ("NOWHERE", Way::Direct),
+            1..=4 => ("WORK", Way::Worked),
+            5..=8 => ("FEED", Way::Published),
+            _ => ("IN", Way::Direct),
+        };
+        let topic =
+            (way == Way::Published).then(|| applications::topic(plan::NAMES[to]).parse().unwrap());
         let address = Address::new(queue.parse().unwrap(), self.hosts[to].config.name.clone());
-        let expires = self.plan.faults.contains(&Fault::Expiry) && self.rng.bool();
+        // Each copy of a publication would leave a report, and the checker knows one fate.
+        let expires =
+            self.plan.faults.contains(&Fault::Expiry) && self.rng.bool() && topic.is_none();
         let expiry = expires.then(|| self.delay(1..2000));
         let options = PutOptions {
-            to: vec![address],
+            to: topic.is_none().then_some(address).into_iter().collect(),
+            topic,
             atomic: self.rng.bool(),
             expiry,
             ..PutOptions::default()
@@ -174,9 +199,9 @@ impl World {
         for serial in first..first + self.rng.usize(1..5) {
             let priority = self.rng.u64(..self.plan.priorities).try_into().unwrap();
             let lane = Lane { priority, persistent: is_keyed || self.rng.u8(..8) > 0 };
-            self.ledger.enter(from, to, lane, expires, queue == "IN");
+            self.ledger.enter(from, (lane, way, to), expires, queue != "NOWHERE");
             messages.push(Fresh {
-                content: content(serial, lane),
+                content: content(serial, (lane, way, to)),
                 dedupe_key: is_keyed.then(|| serial.to_string()),
             });
         }
@@ -205,37 +230,75 @@ impl World {
         }
     }
 
-    pub(super) fn consume(&mut self, host: usize, queue: &'static str) {
-        let limit = Limit { messages: self.rng.usize(1..8), bytes: 1 << 20 };
-        let get = Request::Get {
-            queue: queue.parse().unwrap(),
-            limit,
-            wait: Duration::MAX,
-            user: String::new(),
+    pub(super) fn consume(&mut self, host: usize, feed: Feed) {
+        let queue = |name: &str| ReadFrom::from(name.parse::<Address>().unwrap());
+        let from = match feed {
+            Feed::Queue(name) => queue(name),
+            Feed::Subscription => applications::subscription(&self.hosts[host].config.name),
+            Feed::Copies => queue("COPIES"),
+            Feed::Work => queue("WORK"),
         };
-        self.open(host, Client::Getter { queue, held: Vec::new() }, get);
+        self.open(
+            host,
+            Client::Opener(feed),
+            Request::Open { reader: 0, from: from.into(), user: String::new() },
+        );
     }
 
+    fn get_ends(
+        &mut self,
+        host: usize,
+        feed: Feed,
+        held: Vec<(usize, Place)>,
+        event: Option<Event>,
+    ) {
+        let outcome = match event {
+            Some(Event::Done(_)) => Outcome::Acknowledged,
+            Some(_) => Outcome::Refused,
+            None => Outcome::Unknown,
+        };
+        if feed == Feed::Work {
+            self.ledger.count(format!("transaction {outcome:?}"));
+        }
+        for (serial, place) in held.into_iter().filter(|_| outcome == Outcome::Acknowledged) {
+            self.ledger.consumed(serial, place);
+        }
+        let gap = if event.is_some() { self.plan.get_gap } else { 300 };
+        self.soon(1..gap, Happening::Consume(host, feed));
+    }
+
+    /// None unless the message has met its fate here.
     fn receive(
         &mut self,
         host: usize,
-        queue: &str,
+        feed: Feed,
         Delivery { n, message, .. }: &Delivery,
-    ) -> (usize, Place) {
+    ) -> Option<(usize, Place)> {
         let (serial, place) = (serial_of(message.content.encoded()), Place { host, n: *n });
+        if feed == Feed::Copies {
+            self.ledger.saw_copy(serial, place);
+        }
+        if matches!(feed, Feed::Copies | Feed::Work) {
+            return None;
+        }
         let is_report = message.content.headers().correlation_id.is_some();
         let fate = match &message.envelope.dead_letter {
             _ if is_report => Fate::Expired,
             Some(dead) => Fate::Dead(dead.why.reason.clone()),
-            None if queue == "MOVED" => Fate::Moved,
+            None if feed == Feed::Queue("MOVED") => Fate::Moved,
             None => Fate::Delivered,
         };
-        if !is_report && message.content != content(serial, self.ledger.lane(serial)) {
+        if !is_report && message.content != content(serial, self.ledger.route(serial)) {
             self.ledger.complain(Flaw::Altered, format!("message {serial} is now {message:?}"));
         }
         self.note(format_args!("message {serial} is {fate:?} at {place:?}"));
+        if feed == Feed::Subscription
+            || message.envelope.destination.as_ref().is_some_and(|to| to.queue.made().is_some())
+        {
+            self.ledger.fanned_out(serial);
+        }
         self.ledger.saw(serial, place, fate);
-        (serial, place)
+        Some((serial, place))
     }
 
     fn choose_fixes(&mut self, host: usize, seen: Vec<Delivery>) -> Vec<Fix> {
@@ -250,8 +313,13 @@ impl World {
 
     fn audit(&mut self, summary: &Summary, expects_empty: bool) {
         summary.warnings.iter().for_each(|warning| self.ledger.warned(warning));
-        let mut counts =
-            summary.queues.iter().map(|queue| &queue.depth).chain(summary.in_doubt.values());
+        let waiting = summary.subscriptions.iter().flat_map(|subscription| &subscription.depth);
+        let mut counts = summary
+            .queues
+            .iter()
+            .map(|queue| &queue.depth)
+            .chain(summary.in_doubt.values())
+            .chain(waiting);
         if expects_empty && counts.any(|&count| count > 0) {
             self.ledger.complain(Flaw::FalseAlarm, format!("the disks are empty, yet {summary:?}"));
         }

@@ -84,7 +84,7 @@ impl World {
             Ok((manager, _)) => {
                 host.open = Some((store, manager));
                 self.note(format_args!("host {index} is up"));
-                self.wake(index, self.now);
+                self.subscribe(index);
             }
             Err(error) => self.commit_failed(index, &error),
         }

@@ -1,5 +1,6 @@
 //! The checker. It knows only what clients were told, and what an operator has knowingly given up.
 
+use super::applications::{Way, is_selected};
 use crate::message::{Lane, Reason};
 use crate::wire::{Ending, EndingKind};
 use std::collections::{BTreeMap, BTreeSet};
@@ -69,6 +70,7 @@ struct Entry {
     from: usize,
     to: usize,
     lane: Lane,
+    way: Way,
     may_expire: bool,
     /// Its destination exists.
     has_queue: bool,
@@ -76,6 +78,10 @@ struct Entry {
     outcomes: Vec<Outcome>,
     sightings: Vec<Sighting>,
     excuse: Excuse,
+    /// Of a publication: the durable subscriber has had its copy, or that is a dead letter.
+    has_fanned_out: bool,
+    /// Where the subscriber with a selector has found one.
+    copies: BTreeSet<Place>,
 }
 
 #[derive(Debug)]
@@ -90,12 +96,21 @@ impl Ledger {
         self.messages.len()
     }
 
-    pub fn enter(&mut self, from: usize, to: usize, lane: Lane, may_expire: bool, has_queue: bool) {
-        let (outcomes, sightings) = Default::default();
+    pub fn enter(
+        &mut self,
+        from: usize,
+        (lane, way, to): (Lane, Way, usize),
+        may_expire: bool,
+        has_queue: bool,
+    ) {
+        let (outcomes, sightings, has_fanned_out, copies) = Default::default();
         self.messages.push(Entry {
             from,
             to,
             lane,
+            way,
+            has_fanned_out,
+            copies,
             may_expire,
             has_queue,
             outcomes,
@@ -104,8 +119,22 @@ impl Ledger {
         });
     }
 
-    pub fn lane(&self, serial: usize) -> Lane {
-        self.messages[serial].lane
+    /// With the host that it is for.
+    pub fn route(&self, serial: usize) -> (Lane, Way, usize) {
+        let Entry { lane, way, to, .. } = self.messages[serial];
+        (lane, way, to)
+    }
+
+    pub fn fanned_out(&mut self, serial: usize) {
+        if !std::mem::replace(&mut self.messages[serial].has_fanned_out, true) {
+            self.count("publication fanned out".into());
+        }
+    }
+
+    pub fn saw_copy(&mut self, serial: usize, place: Place) {
+        if self.messages[serial].copies.insert(place) {
+            self.count("publication selected".into());
+        }
     }
 
     pub fn answered(&mut self, serial: usize, outcome: Outcome) {
@@ -164,7 +193,7 @@ impl Ledger {
 
     pub fn warned(&mut self, warning: &str) {
         let says = |parts: &[&str]| parts.iter().any(|part| warning.contains(part));
-        let is_caused = says(&["dead letter", "of disk is free"])
+        let is_caused = says(&["dead letter", "of disk is free", "in [topics] is reached"])
             || (self.has_restores && says(&["has forgotten", "as already_delivered"]));
         if !is_caused {
             self.complain(Flaw::FalseAlarm, format!("the status warns: {warning}"));
@@ -184,18 +213,19 @@ impl Ledger {
             self.count(format!("excused {:?}", entry.excuse));
             entry
                 .flaw()
+                .or(entry.flaw_of_copy(serial))
                 .into_iter()
                 .for_each(|flaw| self.complain(flaw, format!("message {serial}: {entry:?}")));
             self.messages.push(entry);
         }
         let mut latest = BTreeMap::new();
         for &serial in &self.deliveries {
-            let Entry { from, to, lane, outcomes, excuse, .. } = &self.messages[serial];
+            let Entry { from, to, lane, way, outcomes, excuse, .. } = &self.messages[serial];
             // One that was put again has no one place in the order.
             if outcomes.len() == 1
                 && *excuse < Excuse::Anything
                 && let Some(later) =
-                    latest.insert((from, to, lane), serial).filter(|&last| last > serial)
+                    latest.insert((from, to, lane, way), serial).filter(|&last| last > serial)
             {
                 self.flaws
                     .push((Flaw::Reordered, format!("message {serial} arrived after {later}")));
@@ -222,6 +252,20 @@ impl Entry {
             {
                 Flaw::TwoFates
             }
+            _ => return None,
+        })
+    }
+
+    /// Both subscribers get a publication in one commit, if the selector takes it.
+    fn flaw_of_copy(&self, serial: usize) -> Option<Flaw> {
+        let is_wanted = self.way == Way::Published && is_selected(serial);
+        Some(match (self.copies.len(), self.has_fanned_out) {
+            (1.., _) if !is_wanted => Flaw::Uncalled,
+            _ if self.excuse == Excuse::Anything => return None,
+            (2.., _) => Flaw::Repeated,
+            _ if !is_wanted || !self.lane.persistent => return None,
+            (0, true) => Flaw::Lost,
+            (1, false) => Flaw::TwoFates,
             _ => return None,
         })
     }

@@ -6,6 +6,7 @@
 //! then judges what the clients saw. The simulator stands in for `agent`: its store thread is
 //! [`host`], its connections are [`end`] and [`line`], and its supervisor is [`route`].
 
+mod applications;
 mod clients;
 mod end;
 mod exits;
@@ -69,7 +70,7 @@ enum Happening {
     Tick(SessionId),
     Produce(usize),
     PutAgain(usize, clients::Put),
-    Consume(usize, &'static str),
+    Consume(usize, clients::Feed),
     Fault,
     Inspect,
 }
@@ -130,9 +131,9 @@ impl World {
         for host in 0..world.hosts.len() {
             world.at(now, Happening::Boot(host));
             world.soon(0..100, Happening::Produce(host));
-            clients::READ
+            clients::FEEDS
                 .into_iter()
-                .for_each(|queue| world.soon(0..100, Happening::Consume(host, queue)));
+                .for_each(|feed| world.soon(0..100, Happening::Consume(host, feed)));
         }
         (0..world.routes.len()).for_each(|route| world.soon(0..100, Happening::Dial { route }));
         world.soon(0..500, Happening::Fault);
@@ -152,7 +153,7 @@ impl World {
             Happening::Tick(end) => self.tick(end),
             Happening::Produce(host) => self.produce(host),
             Happening::PutAgain(host, put) => self.put(host, put),
-            Happening::Consume(host, queue) => self.consume(host, queue),
+            Happening::Consume(host, feed) => self.consume(host, feed),
             Happening::Fault => self.strike(),
             Happening::Inspect => self.inspect(),
         }

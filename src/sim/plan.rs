@@ -1,5 +1,6 @@
 //! What a seed decides before its run begins: who sends to whom, their files, and what may go wrong.
 
+use super::applications::{SELECTOR, topic};
 use super::faults::Fault;
 use crate::message::Reason;
 use fastrand::Rng;
@@ -40,6 +41,14 @@ impl Plan {
                 format!("default_transmission_queue = '{}'\n{}{sending}", NAMES[to], configs[from]);
             configs[to] += &receiving;
         }
+        for (from, to) in (0..hosts)
+            .flat_map(|from| reach(&routes, from).into_iter().map(move |to| (from, NAMES[to])))
+        {
+            configs[from] += &format!(
+                "[[subscription]]\nname = '{to}'\ntopic = '{}'\nqueue = 'FEED@{to}'\nwhen_full = 'fail'\n",
+                topic(to)
+            );
+        }
         // A restore excuses some of what the checker would hold against a run.
         let has_restores = rng.u8(..4) == 0;
         let is_drawn = |fault: &Fault| {
@@ -69,18 +78,24 @@ impl Plan {
             (Reason::DiskFull, self.faults.contains(&Fault::FullDisk)),
         ];
         let is_limited = self.configs.iter().any(gives_up);
+        let has_overflow = self.configs.iter().any(|config| config.contains("'dead_letter'"));
         reasons
             .into_iter()
             .filter_map(|(reason, can)| (can && is_limited).then_some(reason))
+            .chain(has_overflow.then_some(Reason::QueueFull))
             .collect()
     }
 
-    /// The hosts that a host's messages can reach, directly or through another.
     pub fn reach(&self, from: usize) -> Vec<usize> {
-        let next = |host| self.routes.iter().find(|route| route.0 == host).map(|route| route.1);
-        let (first, second) = (next(from), next(from).and_then(next).filter(|&to| to != from));
-        first.into_iter().chain(second).collect()
+        reach(&self.routes, from)
     }
+}
+
+/// The hosts that a host's messages can reach, directly or through another.
+fn reach(routes: &[(usize, usize)], from: usize) -> Vec<usize> {
+    let next = |host| routes.iter().find(|route| route.0 == host).map(|route| route.1);
+    let (first, second) = (next(from), next(from).and_then(next).filter(|&to| to != from));
+    first.into_iter().chain(second).collect()
 }
 
 fn depth(rng: &mut Rng, tight: u64) -> u64 {
@@ -92,9 +107,16 @@ fn agent(name: &str, rng: &mut Rng) -> String {
         "name = '{name}'\nlisten = 'h:1'\n\
          [[queue]]\nname = 'IN'\nmax_depth = {}\n[[queue]]\nname = 'DLQ'\nmax_depth = {}\n\
          [[queue]]\nname = 'REPORTS'\n[[queue]]\nname = 'MOVED'\n\
-         [[queue]]\nname = 'HERE'\ntype = 'remote'\nremote_manager = '{name}'\n",
+         [[queue]]\nname = 'HERE'\ntype = 'remote'\nremote_manager = '{name}'\n\
+         [[queue]]\nname = 'WORK'\n[[queue]]\nname = 'FEED'\ntype = 'topic'\ntopic = 'News/#'\n\
+         [[queue]]\nname = 'COPIES'\nmax_depth = {}\n[topics]\nmax_depth = {}\nwhen_full = '{}'\n\
+         [[subscription]]\nname = 'copies'\ntopic = '{}'\nselector = '{SELECTOR}'\nqueue = 'COPIES'\nwhen_full = 'fail'\n",
         depth(rng, 2),
         depth(rng, 1),
+        depth(rng, 2),
+        depth(rng, 2),
+        pick(rng, &["fail", "fail", "dead_letter"]),
+        topic(name),
     )
 }
 

@@ -64,6 +64,11 @@ fn the_promise_holds() {
         "put Refused",
         "put Unknown",
         "reader died",
+        "transaction Acknowledged",
+        "transaction Refused",
+        "transaction Unknown",
+        "publication fanned out",
+        "publication selected",
         "fate Delivered",
         "fate Expired",
         "fate Moved",
@@ -92,6 +97,7 @@ fn each_broken_rule_is_caught() {
         (Rule::KeepUntilConfirmed, Flaw::Lost),
         (Rule::ShutOutOld, Flaw::Repeated),
         (Rule::HoldInDoubt, Flaw::TwoFates),
+        (Rule::CommitAsOne, Flaw::Lost),
     ];
     for (rule, harm) in harms {
         let shows = |seed, broken| {

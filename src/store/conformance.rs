@@ -12,6 +12,7 @@ macro_rules! suite {
             $try,
             pages_obey_their_limits,
             expiries_come_soonest_first_and_go_with_their_entries,
+            a_long_removal_takes_its_span_and_no_more,
             records_are_ordered_within_their_space,
             a_failed_batch_leaves_nothing_and_ends_the_store,
             a_deposed_owner_commits_nothing,
@@ -41,6 +42,7 @@ pub fn adding(lane: LaneKey, first: u64, contents: Vec<Bytes>) -> Batch {
         n,
         arrived: n * 10,
         expiry: None,
+        tag: None,
         envelope: vec![n as u8].into(),
         content,
     };
@@ -83,6 +85,16 @@ pub fn expiries_come_soonest_first_and_go_with_their_entries(open: Open) {
     };
     assert_eq!(found(0, 9), [(3, 10), (4, 20), (1, 30)]);
     assert_eq!((found(0, 1), found(3, 9)), (vec![(3, 10)], vec![(4, 20)]));
+}
+
+pub fn a_long_removal_takes_its_span_and_no_more(open: Open) {
+    let (mut store, lane) = (open(), lane(1, 9));
+    store.commit(&adding(lane, 1, vec![Bytes::new(); 2500])).unwrap();
+    let span = Span { after: 1, through: 2499 };
+    store.commit(&changing(vec![Change::Remove { lane, span }])).unwrap();
+    let left = store.heads(lane, Span::after(0), 9).unwrap();
+    assert_eq!(left.iter().map(|head| head.n).collect::<Vec<_>>(), [1, 2500]);
+    assert_eq!(store.depths(lane.queue).unwrap(), [(lane.lane, 2)]);
 }
 
 pub fn records_are_ordered_within_their_space(open: Open) {
@@ -172,6 +184,7 @@ fn random_batch(rng: &mut fastrand::Rng, lanes: &[LaneKey], next_n: &mut u64) ->
                 *next_n += 1;
                 Change::Add {
                     expiry: None,
+                    tag: tag_of(*next_n - 1),
                     lane,
                     n: *next_n - 1,
                     arrived: 0,
@@ -185,12 +198,24 @@ fn random_batch(rng: &mut fastrand::Rng, lanes: &[LaneKey], next_n: &mut u64) ->
     batch
 }
 
+fn tag_of(n: u64) -> Option<u32> {
+    [None, Some(0), Some(u32::MAX)][n as usize / 50 % 3]
+}
+
 /// As a channel brings them.
 fn add_alike(rng: &mut fastrand::Rng, batch: &mut Batch, lane: LaneKey, next_n: &mut u64) {
     let (arrived, expiry) = (rng.u64(..2), rng.bool().then(|| rng.u64(..3)));
     for _ in 0..rng.u16(..200) {
         let (n, envelope, content) = (*next_n, "alike".into(), batch.contents.len());
-        batch.changes.push(Change::Add { lane, n, arrived, expiry, envelope, content });
+        batch.changes.push(Change::Add {
+            lane,
+            n,
+            arrived,
+            expiry,
+            tag: tag_of(n),
+            envelope,
+            content,
+        });
         batch.contents.push(vec![n as u8; rng.usize(..99)].into());
         *next_n += 1;
     }
@@ -199,7 +224,7 @@ fn add_alike(rng: &mut fastrand::Rng, batch: &mut Batch, lane: LaneKey, next_n: 
 fn follow(model: &mut Model, batch: &Batch) {
     for change in &batch.changes {
         match change {
-            Change::Add { lane, n, envelope, content, arrived, expiry } => {
+            Change::Add { lane, n, envelope, content, arrived, expiry, .. } => {
                 let content = batch.contents[*content].clone();
                 model.insert((*lane, *n), (envelope.clone(), content, *arrived, *expiry));
             }
@@ -228,6 +253,8 @@ fn compare(store: &mut dyn Store, model: &Model, lane: LaneKey, span: Span) {
     assert_eq!(store.heads(lane, span, usize::MAX).unwrap(), heads);
     assert_eq!(store.expiries(lane, span, 150).unwrap(), expiries);
     assert_eq!(store.count(lane, span).unwrap(), entries.len() as u64);
+    entries.retain(|entry| tag_of(entry.n) == Some(u32::MAX));
+    assert!(store.tagged(lane, u32::MAX, span, EVERYTHING).unwrap().entries == entries);
     let depth =
         store.depths(lane.queue).unwrap().into_iter().find(|(found, _)| *found == lane.lane);
     let all = model.range((lane, 0)..(lane, u64::MAX)).count();

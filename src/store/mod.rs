@@ -1,11 +1,15 @@
 //! Durable storage. A store keeps what it is given and decides nothing.
 
+#[cfg(feature = "agent")]
 mod directory;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod simulated;
+#[cfg(feature = "agent")]
 mod sqlite;
 
+#[cfg(feature = "agent")]
 pub use directory::DataDir;
+#[cfg(feature = "agent")]
 pub use sqlite::{Backup, SqliteStore};
 
 use crate::message::{Lane, QueueId, StoreId};
@@ -33,6 +37,9 @@ pub trait Store {
 
     /// The first entries in the span. The first is returned whatever its size.
     fn entries(&mut self, lane: LaneKey, span: Span, limit: Limit) -> Result<Page>;
+
+    /// As [`Store::entries`], of those that were added with this tag. Does not scan the others.
+    fn tagged(&mut self, lane: LaneKey, tag: u32, span: Span, limit: Limit) -> Result<Page>;
 
     /// As [`Store::entries`], without reading the messages.
     fn heads(&mut self, lane: LaneKey, span: Span, limit: usize) -> Result<Vec<Head>>;
@@ -109,6 +116,7 @@ pub enum Change {
         n: u64,
         arrived: u64,
         expiry: Option<u64>,
+        tag: Option<u32>,
         envelope: Bytes,
         content: usize,
     },

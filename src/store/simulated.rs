@@ -20,6 +20,7 @@ struct State {
     free_space: Option<u64>,
     /// Every content that was ever written.
     history: Vec<Bytes>,
+    entries_read: usize,
 }
 
 /// How a commit fails.
@@ -43,6 +44,7 @@ pub struct Image {
 struct Row {
     arrived: u64,
     expiry: Option<u64>,
+    tag: Option<u32>,
     envelope: Bytes,
     content: Bytes,
 }
@@ -55,9 +57,9 @@ impl Image {
     pub fn apply(&mut self, batch: &Batch) {
         for change in batch.changes.iter().cloned() {
             match change {
-                Change::Add { lane, n, arrived, expiry, envelope, content } => {
+                Change::Add { lane, n, arrived, expiry, tag, envelope, content } => {
                     let content = batch.contents[content].clone();
-                    self.entries.insert((lane, n), Row { arrived, expiry, envelope, content });
+                    self.entries.insert((lane, n), Row { arrived, expiry, tag, envelope, content });
                 }
                 Change::SetEnvelope { lane, n, envelope } => {
                     self.entries.entry((lane, n)).and_modify(|row| row.envelope = envelope);
@@ -96,10 +98,11 @@ impl State {
 
 impl Disk {
     pub fn new(image: Image) -> Self {
-        let (epoch, unsynced, failure, free_space, history) = Default::default();
+        let (epoch, unsynced, failure, free_space, history, entries_read) = Default::default();
         let (cached, synced) = (image.clone(), image);
         Self(Rc::new(
-            State { epoch, cached, synced, unsynced, failure, free_space, history }.into(),
+            State { epoch, cached, synced, unsynced, failure, free_space, history, entries_read }
+                .into(),
         ))
     }
 
@@ -145,6 +148,10 @@ impl Disk {
         self.0.borrow_mut().free_space = bytes;
     }
 
+    pub fn entries_read(&self) -> usize {
+        self.0.borrow().entries_read
+    }
+
     pub fn history(&self) -> Vec<Bytes> {
         self.0.borrow().history.clone()
     }
@@ -164,9 +171,30 @@ pub struct SimulatedStore {
 }
 
 impl SimulatedStore {
+    fn read_page(&self, read: impl FnOnce(&Image) -> Page) -> Result<Page> {
+        self.read(read).inspect(|page| self.disk.0.borrow_mut().entries_read += page.entries.len())
+    }
+
     fn read<T>(&self, read: impl FnOnce(&Image) -> T) -> Result<T> {
         Ok(read(&self.disk.0.borrow().cached))
     }
+}
+
+fn page<'a>(rows: impl Iterator<Item = (u64, &'a Row)>, limit: Limit) -> Page {
+    let (mut entries, mut bytes) = (Vec::new(), 0);
+    for (n, Row { envelope, content, .. }) in rows {
+        bytes += content.len();
+        if !entries.is_empty() && (entries.len() >= limit.messages || bytes > limit.bytes) {
+            return Page { entries, more: true };
+        }
+        entries.push(Entry {
+            n,
+            envelope: envelope.clone(),
+            content: content.clone(),
+            damage: None,
+        });
+    }
+    Page { entries, more: false }
 }
 
 impl Store for SimulatedStore {
@@ -213,21 +241,12 @@ impl Store for SimulatedStore {
     }
 
     fn entries(&mut self, lane: LaneKey, span: Span, limit: Limit) -> Result<Page> {
-        self.read(|image| {
-            let (mut entries, mut bytes) = (Vec::new(), 0);
-            for (n, Row { envelope, content, .. }) in image.rows(lane, span) {
-                bytes += content.len();
-                if !entries.is_empty() && (entries.len() >= limit.messages || bytes > limit.bytes) {
-                    return Page { entries, more: true };
-                }
-                entries.push(Entry {
-                    n,
-                    envelope: envelope.clone(),
-                    content: content.clone(),
-                    damage: None,
-                });
-            }
-            Page { entries, more: false }
+        self.read_page(|image| page(image.rows(lane, span), limit))
+    }
+
+    fn tagged(&mut self, lane: LaneKey, tag: u32, span: Span, limit: Limit) -> Result<Page> {
+        self.read_page(|image| {
+            page(image.rows(lane, span).filter(|(_, row)| row.tag == Some(tag)), limit)
         })
     }
 

@@ -37,6 +37,10 @@ impl Store for Watched {
         self.store.entries(lane, span, limit)
     }
 
+    fn tagged(&mut self, lane: LaneKey, tag: u32, span: Span, limit: Limit) -> Result<Page> {
+        self.store.tagged(lane, tag, span, limit)
+    }
+
     fn heads(&mut self, lane: LaneKey, span: Span, limit: usize) -> Result<Vec<Head>> {
         self.store.heads(lane, span, limit)
     }

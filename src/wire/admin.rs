@@ -1,9 +1,9 @@
-//! What an operator orders on the local socket, and what comes of it.
+//! What an operator orders, and what comes of it.
 
 use super::Step;
 use super::status::{Reloaded, Status};
 use crate::message::text::joined;
-use crate::message::{Address, Message, Name, Reason, Refusal};
+use crate::message::{Address, Message, Name, Reason, Refusal, Selector, TopicPattern};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -31,11 +31,19 @@ pub enum Order {
     Route(Address),
     /// To an absolute path.
     Backup(OsString),
+    /// With `force`, even if it has a reader.
+    Unsubscribe {
+        name: String,
+        force: bool,
+    },
+    DeleteRetained(TopicPattern),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Answer {
     Done,
+    /// The messages that have been deleted.
+    Counted(u64),
     Status(Status),
     Reloaded(Reloaded),
     /// For each channel that was meant, what has been done, if that needs saying.
@@ -92,11 +100,12 @@ pub enum Remedy {
     },
 }
 
-/// A message must be in each list that is not empty.
+/// A message must be in each list that is not empty, and pass the selector.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Selection {
     pub ids: Vec<String>,
     pub reasons: Vec<Reason>,
+    pub selector: Option<Selector>,
 }
 
 impl Selection {
@@ -106,6 +115,10 @@ impl Selection {
             || message.content.headers().id.is_some_and(|id| self.ids.contains(&id.to_string()));
         (self.reasons.is_empty() || reason.is_some_and(|reason| self.reasons.contains(reason)))
             && (self.ids.is_empty() || has_id())
+            && self
+                .selector
+                .iter()
+                .all(|it| it.takes(&message.envelope, &message.content.headers()))
     }
 }
 

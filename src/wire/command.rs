@@ -1,56 +1,97 @@
-//! What a client and its agent say to each other on the local socket.
+//! What a client says to its agent, on the local socket or over a client channel.
 //!
-//! A client may send commands without waiting. Replies to commands of one kind come
-//! in order. Messages are frames of their own, ahead of the frame that acts on them,
-//! so that no frame grows with their number.
+//! A client may send commands without waiting. `Content` and `Stage` have no reply. A `Get` is
+//! answered by a `Got` whenever it has messages, and every other command by one reply, in order.
+//! Messages are frames of their own, ahead of the frame that acts on them, so that no frame grows
+//! with their number.
 //!
-//! `Refused` ends the connection, after every earlier put is answered. So does a client
-//! that closes its half: the last reply is then `Done`. If the connection ends in any
-//! other way, the outcome of unanswered commands is unknown.
+//! After `Closing`, no unanswered command has changed anything. If the connection ends in any other
+//! way, their outcome is unknown.
 
-use super::admin::{Answer, Order};
+use super::admin::Order;
 use super::{Chunks, FRAME_ALLOWANCE, RawFrame, read_json, write_json};
 use crate::message::fields::{self, Malformed, Record, WriteFields};
-use crate::message::{Address, Content, Envelope, Lane, MAX_BODY, Message, Refusal};
+use crate::message::text::size;
+use crate::message::{
+    Address, Content, Filter, Lane, MAX_BODY, Name, Reason, Refusal, Selector, Topic, TopicPattern,
+};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
-pub const VERSION: u32 = 2;
+pub use super::reply::{Delivery, Reply, Stored};
+
+pub const VERSION: u32 = 3;
 pub const MAX_FRAME: usize = MAX_BODY + FRAME_ALLOWANCE;
 /// The most messages in one get or browse, and in one put of a stream.
 pub const MAX_BATCH: usize = 4000;
 /// No message is added to such a batch once it has reached this size.
 pub const BATCH_BYTES: usize = 4 << 20;
-/// The same two limits for any put, which an atomic one may use up.
+/// The same two limits for a transaction or an atomic put.
 pub const MAX_PUT: usize = 100_000;
-pub const PUT_BYTES: usize = MAX_BODY;
+const PUT_BYTES: usize = MAX_BODY;
 pub const MAX_DEDUPE_KEY: usize = 1024;
+/// Of one connection.
+pub const MAX_READERS: usize = 1024;
+
+const HELLO: u8 = 32;
+const CONTENT: u8 = 33;
+const PUT: u8 = 34;
+const GET: u8 = 35;
+const COMMIT: u8 = 36;
+const BROWSE: u8 = 37;
+const ORDER: u8 = 38;
+const RELEASE: u8 = 39;
+const STAGE: u8 = 40;
+const OPEN: u8 = 41;
+const CLOSE: u8 = 42;
+const MAKE_TEMPORARY: u8 = 43;
+const DELETE_TEMPORARY: u8 = 44;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
-    Hello {
-        version: u32,
-        application: String,
-    },
-    /// A message for the next `Put`.
+    Hello(Introduction),
+    /// A message for the next `Put` or `Stage`.
     Content(Fresh),
-    Put(PutOptions),
-    /// Leases messages until they are acknowledged or released, or the connection ends.
+    Put(Box<PutOptions>),
+    /// As `Put`, for the next `Commit`.
+    Stage(Box<PutOptions>),
+    /// Makes what is staged and removes these leased messages, all or nothing.
+    Commit(Vec<u64>),
+    /// Messages that the program has not seen do not count as delivered.
+    Release {
+        leases: Vec<u64>,
+        were_seen: bool,
+    },
+    /// A reader, under a number that the client chooses. It must be closed even if this is refused.
+    Open(u32, Box<ReadFrom>),
+    /// Leases messages until they are removed or released, or the connection ends.
     Get {
-        queue: Address,
+        reader: u32,
         max: usize,
         wait: Duration,
     },
-    Acknowledge(Vec<u64>),
-    /// Gives back every lease.
-    Release,
-    Browse {
-        queue: Address,
-        max: usize,
-        cursor: Cursor,
-        only_in_doubt: bool,
-    },
-    Order(Order),
+    Close(u32),
+    Browse(Box<Browse>),
+    MakeTemporary,
+    DeleteTemporary(Name),
+    Order(Box<Order>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Introduction {
+    pub version: u32,
+    pub application: String,
+    pub user: Option<String>,
+    pub password: Option<Password>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Password(pub String);
+
+impl std::fmt::Debug for Password {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("..")
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -66,10 +107,40 @@ impl From<Content> for Fresh {
     }
 }
 
+/// How much a client has sent that waits to be stored as one.
+#[derive(Default)]
+pub struct Gathered {
+    pub messages: usize,
+    pub bytes: usize,
+}
+
+impl Gathered {
+    pub fn add(&mut self, Fresh { content, dedupe_key }: &Fresh) -> Result<(), Refusal> {
+        if self.messages >= MAX_PUT || self.bytes >= PUT_BYTES {
+            return Err(Reason::TooBig.because(format!(
+                "one atomic put may have {MAX_PUT} messages and {}, and so may a transaction; split it",
+                size(PUT_BYTES)
+            )));
+        }
+        if dedupe_key.as_ref().is_some_and(|key| key.len() > MAX_DEDUPE_KEY) {
+            return Err(
+                Reason::BadRequest.because(format!("a dedupe key may have {MAX_DEDUPE_KEY} bytes"))
+            );
+        }
+        self.messages += 1;
+        self.bytes += content.encoded().len();
+        Ok(())
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct PutOptions {
     /// Each message goes to all of them, or to none.
     pub to: Vec<Address>,
+    /// In place of `to`.
+    pub topic: Option<Topic>,
+    pub retain: bool,
     /// Fail if the put before this did, so that a stream has no gaps.
     pub follows: bool,
     /// Store all of the messages, or none.
@@ -100,168 +171,142 @@ pub enum ContextPart {
     All,
 }
 
-/// For each lane, the last `n` that a browser has seen.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub enum ReadFrom {
+    Queue { address: Address, filter: Filter },
+    Topic(Subscribe),
+}
+
+impl From<Address> for ReadFrom {
+    fn from(address: Address) -> Self {
+        Self::Queue { address, filter: Filter::default() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Subscribe {
+    pub topic: TopicPattern,
+    pub selector: Option<Selector>,
+    /// A durable or shared one has one.
+    pub name: Option<String>,
+    pub durable: bool,
+    pub shared: bool,
+    /// If it is made now, it does not begin with the retained publications.
+    pub new_only: bool,
+}
+
+impl From<TopicPattern> for Subscribe {
+    fn from(topic: TopicPattern) -> Self {
+        let (selector, name, durable, shared, new_only) = Default::default();
+        Self { topic, selector, name, durable, shared, new_only }
+    }
+}
+
+/// One page, which may be empty though more follow.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Browse {
+    pub queue: Address,
+    pub filter: Filter,
+    pub max: usize,
+    pub cursor: Cursor,
+    pub only_in_doubt: bool,
+}
+
+impl Browse {
+    pub fn new(queue: Address, filter: Filter) -> Self {
+        Self { queue, filter, max: MAX_BATCH, cursor: Cursor::default(), only_in_doubt: false }
+    }
+}
+
+/// For each lane, the last `n` that a browser has passed.
 pub type Cursor = Box<[u64; Lane::COUNT]>;
 
-#[derive(Clone, Debug)]
-pub enum Reply {
-    Stored(Stored),
-    /// A message of the get or browse that the next `Done` ends.
-    Delivery(Box<Delivery>),
-    /// The command succeeded, for this many messages.
-    Done(u64),
-    /// Or released.
-    Acknowledged(u64),
-    Answer(Box<Answer>),
-    Refused(Refusal),
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Stored {
-    /// So many more messages are stored. One put may be answered in several parts.
-    pub count: u64,
-    /// Of those, how many already were, by their dedupe keys.
-    pub repeated: u64,
-    /// Of those, how many had another body then.
-    pub differing: u64,
-    /// Why the next is not.
-    pub refusal: Option<Refusal>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Delivery {
-    /// Names the lease, and moves a browser's cursor.
-    pub n: u64,
-    pub lane: Lane,
-    /// None unless it is on a transmission queue.
-    pub in_doubt: Option<bool>,
-    pub message: Message,
-}
-
 impl Command {
-    pub fn encode(&self, chunks: &mut Chunks) {
+    /// Whether it matters, once the connection has ended, if it was carried out.
+    pub fn may_outlast_connection(&self) -> bool {
         match self {
-            Self::Hello { version, application } => chunks.frame(32, |out| {
-                out.number(1, *version);
-                out.field(2, application);
+            Self::Put(_) | Self::Commit(_) => true,
+            Self::Open(_, from) => {
+                matches!(**from, ReadFrom::Topic(Subscribe { durable: true, .. }))
+            }
+            Self::Order(order) => !matches!(**order, Order::Status | Order::Route(_)),
+            _ => false,
+        }
+    }
+
+    pub fn encode(&self, chunks: &mut Chunks) {
+        let numbers = |all: &[u64], out: &mut Vec<u8>| all.iter().for_each(|&n| out.number(1, n));
+        match self {
+            Self::Hello(hello) => chunks.frame(HELLO, |out| {
+                out.number(1, hello.version);
+                out.field(2, &hello.application);
+                out.optional(3, hello.user.as_ref());
+                out.optional(4, hello.password.as_ref().map(|password| &password.0));
             }),
             Self::Content(Fresh { content, dedupe_key }) => {
                 let write = |out: &mut Vec<u8>| out.optional(2, dedupe_key.as_ref());
-                chunks.frame_ending_in(33, write, 1, content.encoded())
+                chunks.frame_ending_in(CONTENT, write, 1, content.encoded())
             }
-            Self::Put(options) => chunks.frame(34, |out| write_json(options, out)),
-            Self::Get { queue, max, wait } => chunks.frame(35, |out| {
-                queue.write(1, out);
+            Self::Put(options) => chunks.frame(PUT, |out| write_json(options, out)),
+            Self::Stage(options) => chunks.frame(STAGE, |out| write_json(options, out)),
+            Self::Commit(leases) => chunks.frame(COMMIT, |out| numbers(leases, out)),
+            Self::Release { leases, were_seen } => chunks.frame(RELEASE, |out| {
+                numbers(leases, out);
+                out.nonzero(2, *were_seen);
+            }),
+            Self::Open(reader, from) => chunks.frame(OPEN, |out| {
+                write_json(from, out);
+                out.number(2, *reader);
+            }),
+            Self::Get { reader, max, wait } => chunks.frame(GET, |out| {
+                out.number(1, *reader);
                 out.number(2, *max as u64);
                 out.nonzero(3, u64::try_from(wait.as_millis()).unwrap_or(u64::MAX));
             }),
-            Self::Acknowledge(leases) => {
-                chunks.frame(36, |out| leases.iter().for_each(|&n| out.number(1, n)))
-            }
-            Self::Browse { queue, max, cursor, only_in_doubt } => chunks.frame(37, |out| {
-                queue.write(1, out);
-                out.number(2, *max as u64);
-                cursor.iter().for_each(|&n| out.number(3, n));
-                out.nonzero(4, *only_in_doubt);
-            }),
-            Self::Order(order) => chunks.frame(38, |out| write_json(order, out)),
-            Self::Release => chunks.frame(39, |_| {}),
+            Self::Close(reader) => chunks.frame(CLOSE, |out| out.number(1, *reader)),
+            Self::Browse(browse) => chunks.frame(BROWSE, |out| write_json(browse, out)),
+            Self::MakeTemporary => chunks.frame(MAKE_TEMPORARY, |_| {}),
+            Self::DeleteTemporary(name) => chunks.frame(DELETE_TEMPORARY, |out| out.field(1, name)),
+            Self::Order(order) => chunks.frame(ORDER, |out| write_json(order, out)),
         }
     }
 
     pub fn decode(raw: &RawFrame) -> Result<Self, Malformed> {
+        if raw.kind != CONTENT && raw.fields.len() > FRAME_ALLOWANCE {
+            return Err(Malformed::TooLong("command"));
+        }
         let frame = Record::new(fields::read(&raw.fields))?;
-        let queue = || frame.need(1, "queue")?.text();
-        let numbers = |tag| frame.all(tag).map(|n| n.number()).collect::<Result<Vec<u64>, _>>();
+        let leases = || frame.all(1).map(|n| n.number()).collect::<Result<Vec<u64>, _>>();
         Ok(match raw.kind {
-            32 => Self::Hello {
+            HELLO => Self::Hello(Introduction {
                 version: frame.number(1)?,
                 application: frame.text(2)?.unwrap_or_default(),
-            },
-            33 => Self::Content(Fresh {
+                user: frame.text(3)?,
+                password: frame.text(4)?.map(Password),
+            }),
+            CONTENT => Self::Content(Fresh {
                 content: Content::decode(frame.need(1, "content")?.bytes())?,
                 dedupe_key: frame.text(2)?,
             }),
-            34 => Self::Put(read_json(&frame)?),
-            35 => Self::Get {
-                queue: queue()?,
+            PUT => Self::Put(read_json(&frame)?),
+            STAGE => Self::Stage(read_json(&frame)?),
+            COMMIT => Self::Commit(leases()?),
+            RELEASE => Self::Release { leases: leases()?, were_seen: frame.flag(2)? },
+            OPEN => Self::Open(frame.number(2)?, read_json(&frame)?),
+            GET => Self::Get {
+                reader: frame.number(1)?,
                 max: frame.number(2)?,
                 wait: Duration::from_millis(frame.number(3)?),
             },
-            36 => Self::Acknowledge(numbers(1)?),
-            37 => Self::Browse {
-                queue: queue()?,
-                max: frame.number(2)?,
-                cursor: numbers(3)?.try_into().map_err(|_| Malformed::Invalid(3))?,
-                only_in_doubt: frame.flag(4)?,
-            },
-            38 => Self::Order(read_json(&frame)?),
-            39 => Self::Release,
+            CLOSE => Self::Close(frame.number(1)?),
+            BROWSE => Self::Browse(read_json(&frame)?),
+            MAKE_TEMPORARY => Self::MakeTemporary,
+            DELETE_TEMPORARY => Self::DeleteTemporary(frame.need(1, "queue")?.text()?),
+            ORDER => Self::Order(read_json(&frame)?),
             kind => return Err(Malformed::UnknownKind(kind)),
         })
     }
-}
-
-impl Reply {
-    pub fn encode(&self, chunks: &mut Chunks) {
-        match self {
-            Self::Stored(Stored { count, repeated, differing, refusal }) => {
-                chunks.frame(64, |out| {
-                    refusal.iter().for_each(|refusal| write_refusal(refusal, out));
-                    out.number(3, *count);
-                    out.nonzero(4, *repeated);
-                    out.nonzero(5, *differing);
-                })
-            }
-            Self::Delivery(delivery) => {
-                let write = |out: &mut Vec<u8>| {
-                    out.number(1, delivery.n);
-                    out.number(2, delivery.lane);
-                    out.optional_number(3, delivery.in_doubt);
-                    delivery.message.envelope.write_field(4, out);
-                };
-                chunks.frame_ending_in(65, write, 5, delivery.message.content.encoded());
-            }
-            Self::Done(count) => chunks.frame(66, |out| out.number(1, *count)),
-            Self::Acknowledged(count) => chunks.frame(67, |out| out.number(1, *count)),
-            Self::Answer(answer) => chunks.frame(68, |out| write_json(answer, out)),
-            Self::Refused(refusal) => chunks.frame(69, |out| write_refusal(refusal, out)),
-        }
-    }
-
-    pub fn decode(raw: &RawFrame) -> Result<Self, Malformed> {
-        let frame = Record::new(fields::read(&raw.fields))?;
-        Ok(match raw.kind {
-            64 => Self::Stored(Stored {
-                count: frame.number(3)?,
-                repeated: frame.number(4)?,
-                differing: frame.number(5)?,
-                refusal: read_refusal(&frame)?,
-            }),
-            65 => Self::Delivery(Box::new(Delivery {
-                n: frame.number(1)?,
-                lane: frame.need(2, "lane")?.number()?,
-                in_doubt: frame.get(3).map(|field| field.flag()).transpose()?,
-                message: Message {
-                    envelope: Envelope::decode(&frame.need(4, "envelope")?.bytes())?,
-                    content: Content::decode(frame.need(5, "content")?.bytes())?,
-                },
-            })),
-            66 => Self::Done(frame.number(1)?),
-            67 => Self::Acknowledged(frame.number(1)?),
-            68 => Self::Answer(read_json(&frame)?),
-            69 => Self::Refused(read_refusal(&frame)?.ok_or(Malformed::Missing("reason"))?),
-            kind => return Err(Malformed::UnknownKind(kind)),
-        })
-    }
-}
-
-fn write_refusal(refusal: &Refusal, out: &mut Vec<u8>) {
-    out.field(1, refusal.reason.as_str());
-    out.field(2, &refusal.detail);
-}
-
-fn read_refusal(frame: &Record) -> Result<Option<Refusal>, Malformed> {
-    let detail = frame.text(2)?.unwrap_or_default();
-    Ok(frame.text(1)?.map(|reason| Refusal { reason, detail }))
 }

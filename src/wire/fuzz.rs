@@ -2,11 +2,15 @@
 //! the same frames, and those must mean the same once written again.
 
 use super::admin::{Answer, Order};
-use super::command::{Command, Delivery, Fresh, PutOptions, Reply, Stored};
+use super::command::{
+    Browse, Command, Delivery, Fresh, Introduction, Password, PutOptions, ReadFrom, Reply, Stored,
+    Subscribe,
+};
 use super::segment::Segment;
 use super::*;
 use crate::message::{
-    Content, Envelope, Headers, Lane, Message, Position, Priority, QueueId, Reason, RunId, StoreId,
+    Address, Content, Envelope, Filter, Headers, Lane, Message, Position, Priority, QueueId,
+    Reason, RunId, StoreId,
 };
 use bytes::{Bytes, BytesMut};
 use std::time::Duration;
@@ -61,20 +65,32 @@ pub fn specimens() -> Vec<Vec<u8>> {
 
 fn commands() -> Vec<Command> {
     let (queue, content) =
-        (|| "Q".parse().unwrap(), Content::new(&Headers::default(), b"hi").unwrap());
+        (|| "Q".parse::<Address>().unwrap(), Content::new(&Headers::default(), b"hi").unwrap());
+    let options =
+        PutOptions { to: vec![queue()], expiry: Some(Duration::MAX), ..Default::default() };
+    let (user, password) = (Some("u".into()), Some(Password("p".into())));
+    let filter =
+        Filter { selector: "a = 1".parse().ok(), topic: "a/#".parse().ok(), ..Filter::default() };
     vec![
-        Command::Hello { version: command::VERSION, application: "a".into() },
-        Command::Content(Fresh { content, dedupe_key: Some("k".into()) }),
-        Command::Put(PutOptions {
-            to: vec![queue()],
-            expiry: Some(Duration::MAX),
-            ..Default::default()
+        Command::Hello(Introduction {
+            version: command::VERSION,
+            application: "a".into(),
+            user,
+            password,
         }),
-        Command::Get { queue: queue(), max: 1, wait: Duration::from_secs(1) },
-        Command::Acknowledge(vec![1, 2]),
-        Command::Release,
-        Command::Browse { queue: queue(), max: 1, cursor: Default::default(), only_in_doubt: true },
-        Command::Order(Order::Route(queue())),
+        Command::Content(Fresh { content, dedupe_key: Some("k".into()) }),
+        Command::Put(options.into()),
+        Command::Stage(PutOptions { topic: "t".parse().ok(), ..Default::default() }.into()),
+        Command::Commit(vec![1, 2]),
+        Command::Open(1, ReadFrom::from(queue()).into()),
+        Command::Open(2, ReadFrom::Topic(Subscribe::from(filter.topic.clone().unwrap())).into()),
+        Command::Get { reader: 1, max: 1, wait: Duration::from_secs(1) },
+        Command::Release { leases: vec![1], were_seen: true },
+        Command::Close(1),
+        Command::Browse(Browse::new(queue(), filter).into()),
+        Command::MakeTemporary,
+        Command::DeleteTemporary(queue().queue),
+        Command::Order(Order::Route(queue()).into()),
     ]
 }
 
@@ -89,6 +105,9 @@ fn replies() -> Vec<Reply> {
             ..Stored::default()
         }),
         Reply::Delivery(Box::new(delivery)),
+        Reply::Got(1, None),
+        Reply::Browsed(Some(Default::default())),
+        Reply::Closing(Reason::ChannelDown.because("d")),
         Reply::Answer(Box::new(Answer::Operated(vec![Ok(None)]))),
     ]
 }

@@ -7,6 +7,7 @@ mod frame;
 pub mod fuzz;
 mod hello;
 mod probe;
+mod reply;
 pub mod segment;
 pub mod status;
 mod stream;

@@ -41,6 +41,13 @@ fn write(magic: &[u8; 4], payload: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(payload);
 }
 
+/// A payload with no frames yet.
+pub fn begin(capacity: usize) -> Vec<u8> {
+    let mut payload = Vec::with_capacity(capacity);
+    payload.push(LEAD);
+    payload
+}
+
 /// Takes the next payload of at most `size` bytes from the frames.
 pub fn pack(frames: &mut Chunks, size: usize) -> Vec<u8> {
     let mut payload = vec![LEAD];
@@ -94,7 +101,7 @@ pub fn announced(input: &[u8]) -> Option<usize> {
     Some(HEADER + input.get(4..HEADER)?.get_u32() as usize)
 }
 
-fn skip_lead(payload: &mut Bytes) -> Result<(), WireError> {
+pub fn skip_lead(payload: &mut Bytes) -> Result<(), WireError> {
     if payload.try_get_u8().ok() == Some(LEAD) { Ok(()) } else { Err(WireError::BadSegment) }
 }
 

@@ -10,6 +10,7 @@ pub struct Status {
     pub dead_letter_queue: String,
     pub queues: Vec<QueueStatus>,
     pub channels: Vec<ChannelStatus>,
+    pub subscriptions: Vec<SubscriptionStatus>,
     /// What needs attention and belongs to no channel.
     pub warnings: Vec<String>,
 }
@@ -26,6 +27,21 @@ pub struct QueueStatus {
     pub get_inhibited: bool,
 }
 
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct SubscriptionStatus {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub topic: String,
+    pub selector: Option<String>,
+    pub queue: String,
+    /// From here on, none for one that the file defines.
+    pub user: Option<String>,
+    pub depth: Option<u64>,
+    pub oldest_age_s: Option<f64>,
+    pub consumers: Option<u64>,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ChannelStatus {
     pub name: String,
@@ -37,6 +53,8 @@ pub struct ChannelStatus {
     pub transmission_queue: Option<String>,
     /// Of this connection, as the security exit or the definition has set it.
     pub user: Option<String>,
+    /// Of a client channel.
+    pub connections: Option<u64>,
     /// Confirmed or settled since the agent started.
     pub messages: u64,
     pub bytes: u64,

@@ -96,6 +96,10 @@ impl FrameReader {
         Self { max_len, partial: Vec::new() }
     }
 
+    pub fn allow(&mut self, max_len: usize) {
+        self.max_len = max_len;
+    }
+
     /// Takes the next whole frame from `piece`, or all of it if it completes none.
     pub fn next(&mut self, piece: &mut Bytes) -> Result<Option<RawFrame>, WireError> {
         if self.partial.is_empty()

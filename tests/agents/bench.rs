@@ -63,6 +63,19 @@ fn latency_is_set_against_the_machines_own_syncs() {
 }
 
 #[test]
+fn subscribers_and_lookups_are_timed_at_each_size() {
+    let all = cases("subscribers --subscribers 12 --count 3");
+    assert_eq!(
+        all.iter().map(|case| case["case"].clone()).collect::<Vec<_>>(),
+        ["1 subscriber", "10 subscribers", "12 subscribers"]
+    );
+    assert!((figure(&all[2], "each_s") * 12.0 / figure(&all[2], "median_s") - 1.0).abs() < 1e-3);
+    let [shallow, deep] = &cases("lookup --count 40")[..] else { panic!() };
+    assert_eq!([&shallow["count"], &deep["count"]], [1, 40]);
+    assert!(figure(deep, "removed_s") > figure(deep, "median_s"));
+}
+
+#[test]
 fn many_partners_move_all_in_both_directions() {
     let [case] = &cases("partners --partners 6 --count 100")[..] else { panic!() };
     assert_moved(case, 1200.0);

@@ -63,6 +63,7 @@ pub const APPLICATION_TYPE: u32 = 23;
 pub const APPLICATION: u32 = 24;
 pub const PUT_TIME: u32 = 25;
 pub const ORIGIN_DATA: u32 = 26;
+pub const TOPIC: u32 = 27;
 
 pub const SECURITY_EXIT: u32 = 1;
 pub const SEGMENT_EXIT: u32 = 2;

@@ -46,6 +46,7 @@ pub enum Field {
     Application = abi::APPLICATION,
     PutTime = abi::PUT_TIME,
     OriginData = abi::ORIGIN_DATA,
+    Topic = abi::TOPIC,
 }
 
 /// The value of a field or a property, with its exact type.

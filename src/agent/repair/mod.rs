@@ -141,12 +141,13 @@ impl Repairer<'_> {
                 if *force { " by force" } else { "" }
             ),
         };
+        let selector = selection.selector.as_ref().map(ToString::to_string);
         let chosen = joined(
             selection
                 .reasons
                 .iter()
                 .map(Reason::as_str)
-                .chain(selection.ids.iter().map(String::as_str)),
+                .chain(selection.ids.iter().chain(&selector).map(String::as_str)),
             ", ",
         );
         let left: u64 = self.outcome.left.values().map(|(count, _)| count).sum();

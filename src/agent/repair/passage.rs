@@ -4,7 +4,7 @@ use super::rescreen::Rescreener;
 use crate::agent::{Current, Shared, wall_clock};
 use crate::config::{QueueKind, Target};
 use crate::exit::is_encrypted;
-use crate::message::{Address, DeadLetter, Message, Name, Reason};
+use crate::message::{Address, DeadLetter, Made, Message, Name, Reason};
 use crate::queue::{Checked, Resolver, Source};
 use std::sync::Arc;
 
@@ -132,10 +132,13 @@ impl<'a> Passage<'a> {
         let targets = match (to, destination) {
             (Some(to), Some(destination)) if is_way(to) => {
                 vec![Target {
-                    queue: to.queue.clone(),
                     onward: Some(destination.on(&queues.manager)),
-                    via: Vec::new(),
+                    ..Target::local(to.queue.clone())
                 }]
+            }
+            // No name leads there, since only the agent itself may put to a subscription.
+            (None, Some(destination)) if is_for_subscriber(message, &queues.manager) => {
+                vec![Target::local(destination.queue.clone())]
             }
             (Some(address), _) | (_, Some(address)) => Resolver::resolve(queues, address)?,
             (None, None) => {
@@ -148,6 +151,15 @@ impl<'a> Passage<'a> {
         }
         Ok(targets)
     }
+}
+
+fn is_for_subscriber(Message { envelope, content }: &Message, here: &Name) -> bool {
+    let is_own = |to: &Address| {
+        to.queue.made() == Some(Made::Subscription) && to.manager.as_ref() == Some(here)
+    };
+    envelope.destination.as_ref().is_some_and(is_own)
+        && envelope.dead_letter.as_ref().is_some_and(|dead| dead.channel.is_none())
+        && content.headers().topic.is_some()
 }
 
 fn check_state(Message { envelope, .. }: &Message, to: Option<&Address>) -> Checked {

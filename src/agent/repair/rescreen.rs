@@ -1,10 +1,10 @@
 //! Running a channel's message exits again on a dead letter, with no connection.
 
 use crate::agent::Shared;
-use crate::agent::exits::{Exits, Kit};
 use crate::config::{ChannelDef, ChannelKey, ExitDefs};
 use crate::exit::{Call, Partner, Reply, Screening, Stop};
 use crate::message::{Message, Reason};
+use crate::net::exits::Exits;
 use crate::queue::{Checked, Source};
 use crate::wire::segment;
 use std::collections::BTreeMap;
@@ -70,8 +70,8 @@ impl Rescreener {
 async fn start(shared: &Shared, Source { def, user }: &Source) -> Result<Exits, String> {
     let exits = ExitDefs { message: def.exits.message.clone(), ..ExitDefs::default() };
     let def = ChannelDef { exits, user: user.clone(), ..ChannelDef::clone(def) };
-    let (dialled, kit) = (def.dials(), Kit::load(shared, Arc::new(def)).await?);
-    let mut exits = Exits::start(shared, kit, dialled, None)?;
+    let (dialled, kit) = (def.dials(), shared.load_kit(Arc::new(def)).await?);
+    let mut exits = Exits::start(&shared.name, shared.work(), kit, dialled, None)?;
     let partner = Partner { certificate: None, binding: [0; 32], segment_size: segment::MAX_SIZE };
     for call in [Call::Init, Call::Connected(partner)] {
         if let Reply::Close(why) = exits.call(call).await {

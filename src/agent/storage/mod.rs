@@ -124,6 +124,10 @@ impl Session {
         self.events.recv().await.ok_or_else(|| self.storage.closed())
     }
 
+    pub fn has_event(&self) -> bool {
+        !self.events.is_empty()
+    }
+
     /// For a session that has nothing else outstanding.
     pub async fn ask(&mut self, request: Request) -> Result<Event, Refusal> {
         self.send(request);

@@ -3,13 +3,13 @@
 use super::{Gate, Order};
 use crate::agent::board::Board;
 use crate::agent::connection::{Connection, Control, Finished};
-use crate::agent::exits::Kit;
 use crate::agent::log::Throttle;
 use crate::agent::{Shared, Work, greet, tls};
 use crate::channel::{Backoff, Opening, Outcome, Skip};
 use crate::config::{ChannelDef, ChannelType, Start};
 use crate::message::Position;
 use crate::message::text::joined;
+use crate::net::exits::Kit;
 use crate::queue::{Event, Request};
 use crate::wire::status::ChannelState;
 use crate::wire::{Ending, EndingKind};
@@ -263,7 +263,7 @@ impl Supervisor {
         if let Some(kit) = self.kit() {
             return Ok(kit);
         }
-        let kit = Kit::load(&self.shared, self.def.clone()).await?;
+        let kit = self.shared.load_kit(self.def.clone()).await?;
         self.equip(Some(kit.clone()));
         Ok(kit)
     }
@@ -328,7 +328,8 @@ impl Supervisor {
         if self.connections.info(&line) {
             self.failures = Throttle::default();
         }
-        let expiry = peer.identity.as_ref().and_then(|identity| tls::expiry(&identity.certificate));
+        let expiry =
+            peer.identity.as_ref().and_then(|identity| tls::expiry(identity.certificate.as_ref()?));
         self.board.connected(user, expiry);
         let ((controls, inbox), dialled) =
             (mpsc::unbounded_channel(), connection.exits.site.dialled);

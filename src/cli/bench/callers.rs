@@ -5,9 +5,10 @@ use super::meters::{self, rise};
 use super::report::{Case, Figures, Unit};
 use super::setup::{Setup, start_all};
 use crate::cli::Outcome;
+use crate::cli::blocking::Client;
 use crate::cli::lab::{check_interrupt, parsed};
-use crate::client::Client;
 use crate::message::text::count;
+use crate::wire::command::PutOptions;
 use std::time::Instant;
 
 /// Each caller puts the same number of messages.
@@ -42,10 +43,11 @@ fn measure(setup: &Setup, cargo: Cargo, callers: u16) -> Outcome<Figures> {
     Ok(figures.audited(cargo.audit(callers).finish_pair(&pair)?))
 }
 
-fn call(mut client: Client, cargo: Cargo, stream: u16) -> Outcome {
-    let (to, mut make) = (parsed("INBOX@PARIS")?, cargo.maker(stream));
+fn call(client: Client, cargo: Cargo, stream: u16) -> Outcome {
+    let options = PutOptions { to: vec![parsed("INBOX@PARIS")?], ..PutOptions::default() };
+    let mut make = cargo.maker(stream);
     (1..=cargo.count).try_for_each(|number| {
         check_interrupt()?;
-        Ok(client.put(&to, make(number)?)?)
+        Ok(client.put(options.clone(), make(number)?).map(drop)?)
     })
 }

@@ -111,7 +111,7 @@ impl Audit {
         pair.london.await_all_sent().and_then(|()| self.finish(&pair.paris))
     }
 
-    fn verdict(&self) -> Outcome<u64> {
+    pub fn verdict(&self) -> Outcome<u64> {
         match self.arrived.iter().find(|&&arrived| arrived != self.cargo.count) {
             Some(arrived) => Err(Code::Failed
                 .because(format_args!("{} were sent, and {arrived} arrived", self.cargo.count))),

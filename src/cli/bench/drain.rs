@@ -63,7 +63,7 @@ pub fn cross(pair: &Pair, cargo: Cargo) -> Outcome<Figures> {
     let (ordered, dir) = (Instant::now(), pair.dir.path());
     let (written, busy) = (meters::written(dir), meters::machine_time());
     let started = connect(pair)?;
-    let (mut london, mut last) = (pair.london.client()?, 0);
+    let (london, mut last) = (pair.london.client()?, 0);
     let arrived = |status: &Status| {
         let arrived = depth(status, "INBOX");
         if std::mem::replace(&mut last, arrived) == arrived && arrived < cargo.count {

@@ -7,6 +7,7 @@ use super::setup::{Setup, start_all};
 use crate::cli::Outcome;
 use crate::cli::failure::cannot;
 use crate::cli::lab::{Agent, PATIENCE, check_interrupt, parsed};
+use crate::wire::command::PutOptions;
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -55,8 +56,9 @@ pub fn trips(
     audit: &mut Audit,
     mut goes_on: impl FnMut() -> bool,
 ) -> Outcome<Vec<Duration>> {
-    let (mut client, mut reader) = (from.client()?, to.reader(u64::MAX, PATIENCE)?);
+    let (client, mut reader) = (from.client()?, to.reader(u64::MAX, PATIENCE)?);
     let (address, stop) = (parsed(&format!("INBOX@{name}"))?, reader.interrupter());
+    let options = PutOptions { to: vec![address], ..PutOptions::default() };
     let (report, arrivals) = mpsc::channel();
     let get = move || -> Outcome {
         while let batch @ [_, ..] = &reader.next()?[..] {
@@ -71,7 +73,7 @@ pub fn trips(
         let content = make(number)?;
         std::thread::sleep(REST);
         let started = Instant::now();
-        client.put(&address, content)?;
+        client.put(options.clone(), content)?;
         loop {
             match arrivals.recv_timeout(Duration::from_secs(1)) {
                 Ok(arrived) => return Ok(arrived - started),

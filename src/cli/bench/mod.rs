@@ -10,11 +10,13 @@ mod flow;
 mod idle;
 mod large;
 mod latency;
+mod lookup;
 mod meters;
 mod partners;
 mod proxy;
 mod report;
 mod setup;
+mod subscribers;
 
 use super::Outcome;
 use super::failure::Code;
@@ -68,6 +70,9 @@ pub struct Args {
     /// For `partners`: how many. Each is a real agent, and takes 30 MB of disk [default: 1000]
     #[arg(long, value_parser = value_parser!(u16).range(2..=10_000))]
     partners: Option<u16>,
+    /// For `subscribers`: the most [default: 1000]
+    #[arg(long, value_parser = value_parser!(u16).range(1..=10_000))]
+    subscribers: Option<u16>,
     /// One JSON object for each case
     #[arg(long)]
     json: bool,
@@ -95,6 +100,10 @@ enum Measure {
     Large,
     /// A drain with each built-in exit, or with what --set names, against one with none
     Exits,
+    /// From a publication until 1, 10, 100 and 1,000 subscribers all have it
+    Subscribers,
+    /// A get by correlation id from a queue of a million, against one of a thousand
+    Lookup,
 }
 
 impl Measure {
@@ -109,7 +118,14 @@ fn check_options(args: &Args) -> Outcome {
         ("rtt", args.rtt.is_some(), Measure::Delay),
         ("time", args.time.is_some(), Measure::Idle),
         ("partners", args.partners.is_some(), Measure::Partners),
+        ("subscribers", args.subscribers.is_some(), Measure::Subscribers),
     ];
+    let sets = [&args.set, &args.set_sender, &args.set_receiver];
+    if matches!(args.measure, Measure::Subscribers | Measure::Lookup)
+        && sets.iter().any(|set| !set.is_empty())
+    {
+        return Err(Code::Usage.because("this measure uses no channel; leave out --set"));
+    }
     match own.into_iter().find(|&(_, is_given, owner)| is_given && owner != args.measure) {
         Some((option, _, owner)) => Err(Code::Usage
             .because(format_args!("--{option} is only for `xmitq bench {}`", owner.name()))),
@@ -152,6 +168,8 @@ pub fn run(args: &Args) -> Outcome {
         Measure::Partners => vec![partners::cases(&setup, args.partners.unwrap_or(1000))],
         Measure::Large => vec![large::cases(&setup)],
         Measure::Exits => vec![exits::cases(&setup)],
+        Measure::Subscribers => vec![subscribers::cases(&setup, args.subscribers.unwrap_or(1000))],
+        Measure::Lookup => vec![lookup::cases(&setup)],
     };
     note(format_args!(
         "real agents in {}; each message is persistent, synced, and checked on arrival",

@@ -157,7 +157,7 @@ pub fn start_all(pair: &mut Pair) -> Outcome {
 
 /// Starts the channel. Returns the last moment at which it was seen not to run yet.
 pub fn connect(pair: &Pair) -> Outcome<Instant> {
-    let (mut london, mut waiting) = (pair.london.client()?, Instant::now());
+    let (london, mut waiting) = (pair.london.client()?, Instant::now());
     pair.start_channel()?;
     let runs = |status: &Status| {
         let asked = Instant::now();

@@ -54,7 +54,7 @@ impl End {
         let plan = Plan::load(&def, exits_dir).map_err(|mut errors| unplaced(errors.remove(0)))?;
         let (certificate, names) = (certificate.clone(), vec![partner.to_string()]);
         let identity = Some(Identity {
-            certificate,
+            certificate: Some(certificate),
             bearer: Bearer { names, subject: Vec::new() },
             exporter: [0; 32],
         });

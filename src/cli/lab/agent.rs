@@ -1,11 +1,12 @@
 //! One agent, as a child process.
 
 use super::{PATIENCE, check_interrupt, parsed};
+use crate::cli::blocking::{Client, Reader};
 use crate::cli::failure::{Code, cannot};
 use crate::cli::init::Site;
 use crate::cli::{Failure, Outcome, terminal};
-use crate::client::{Client, Reader, Wanted};
-use crate::message::{Content, Message};
+use crate::config::Location;
+use crate::message::{Address, Content, Message};
 use crate::wire::admin::Order;
 use crate::wire::command::PutOptions;
 use crate::wire::status::Status;
@@ -47,7 +48,11 @@ impl Agent {
     /// `xmitq`, for this agent.
     pub fn command(&self, arguments: &[&str]) -> Outcome<Command> {
         let mut command = Command::new(std::env::current_exe().map_err(cannot("find xmitq"))?);
-        command.args(["-c", "xmitq.toml"]).args(arguments).current_dir(&self.dir);
+        command
+            .args(["-c", "xmitq.toml"])
+            .args(arguments)
+            .current_dir(&self.dir)
+            .env_remove("XMITQ_CONNECT");
         command.stdin(Stdio::null()).stdout(Stdio::null());
         Ok(command)
     }
@@ -88,8 +93,12 @@ impl Agent {
         self.process.as_ref().map(Child::id)
     }
 
+    pub fn location(&self) -> Location {
+        Location::Local(self.dir.join("data"))
+    }
+
     pub fn client(&self) -> Outcome<Client> {
-        Ok(Client::connect(&self.dir.join("data"), "xmitq")?)
+        Ok(Client::connect(self.location(), "xmitq")?)
     }
 
     pub fn order(&self, order: Order) -> Outcome {
@@ -128,7 +137,7 @@ impl Agent {
 
     /// Of INBOX.
     pub fn reader(&self, count: u64, wait: Duration) -> Outcome<Reader> {
-        Ok(self.client()?.into_reader(Wanted { queue: parsed("INBOX")?, count }, wait))
+        Ok(self.client()?.into_reader(parsed::<Address>("INBOX")?, count, wait)?)
     }
 
     /// Gets all that INBOX holds.
@@ -148,7 +157,7 @@ impl Agent {
         otherwise: &str,
         mut progress: impl FnMut(&Status) -> Outcome<u64>,
     ) -> Outcome<u64> {
-        let (mut client, mut last) = (self.client()?, (0, Instant::now()));
+        let (client, mut last) = (self.client()?, (0, Instant::now()));
         loop {
             let asked = Instant::now();
             match progress(&client.status()?)? {

@@ -93,11 +93,15 @@ impl Credentials for Certificates {
         let (first, intermediates) = chain.split_first().ok_or_else(unreadable)?;
         let certificate = EndEntityCert::try_from(first).map_err(|_| unreadable())?;
         self.trace(&certificate, intermediates, site)?;
-        Bearer::of(first).check(partner, &site.partner_cert_name).map_err(|bears| {
-            let expected = joined(&site.partner_cert_name, " or ");
-            let expected = if expected.is_empty() { partner } else { &expected };
-            format!("the certificate {bears}, and not {expected}")
-        })?;
+        let bearer = Bearer::of(first);
+        let user = bearer.names.first().filter(|_| site.answers_clients());
+        user.map_or_else(|| bearer.check(partner, &site.partner_cert_name), |_| Ok(())).map_err(
+            |bears| {
+                let expected = joined(&site.partner_cert_name, " or ");
+                let expected = if expected.is_empty() { partner } else { &expected };
+                format!("the certificate {bears}, and not {expected}")
+            },
+        )?;
         let scheme = SignatureScheme::from(proof.number::<u16>(2).map_err(|_| unreadable())?);
         let signature = proof.get(3).ok_or_else(unreadable)?.data;
         let mapping = self.provider.signature_verification_algorithms.mapping.iter();
@@ -107,6 +111,7 @@ impl Credentials for Certificates {
         if algorithms.any(|&algorithm| {
             certificate.verify_signature(algorithm, transcript, signature).is_ok()
         }) {
+            user.into_iter().for_each(|user| site.set_user(user.clone()));
             return Ok(());
         }
         Err(format!(

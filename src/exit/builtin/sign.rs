@@ -3,8 +3,8 @@
 use super::key::{Key, KeyId};
 use super::keyring::{self, Keyring, Wanted};
 use super::*;
-use crate::message::Address;
 use crate::message::fields::WriteFields;
+use crate::message::{Address, Topic};
 use ring::hmac;
 use ring::signature::{ED25519, Ed25519KeyPair, UnparsedPublicKey};
 
@@ -144,5 +144,8 @@ fn form(key: KeyId, destination: Option<&Address>, headers: &Headers, body: &[u8
     }
     form.field(19, crypto::sha256(body));
     form.nonzero(20, headers.report);
+    for (tag, topic) in (21..).zip([&headers.topic, &headers.reply_topic]) {
+        form.optional(tag, topic.as_ref().map(Topic::as_str));
+    }
     form
 }

@@ -13,3 +13,16 @@ pub(super) use isolated::Isolated;
 pub(super) use patience::DEFAULT_TIMEOUT;
 pub(super) use process::Helper;
 pub use serve::serve;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+static IS_AVAILABLE: AtomicBool = AtomicBool::new(false);
+
+/// For the `xmitq` program. Any other that links the client would not know how to be a helper.
+pub fn offer() {
+    IS_AVAILABLE.store(true, Ordering::Relaxed);
+}
+
+pub(super) fn is_available() -> bool {
+    IS_AVAILABLE.load(Ordering::Relaxed)
+}

@@ -62,6 +62,7 @@ impl Draft {
             PRIORITY => Some(Value::U64(lane.priority.into())),
             PERSISTENT => lane.persistent.read(),
             HOPS => envelope.hops.read(),
+            abi::TOPIC => self.headers().topic.as_ref().map(|topic| topic.as_str().into()),
             _ => read_header(self.headers(), field),
         }
     }
@@ -83,7 +84,7 @@ impl Draft {
                 self.message.envelope.destination.write(value).ok_or(WRONG_TYPE)?;
                 self.redirected = true;
             }
-            (PRIORITY | PERSISTENT | HOPS, _) => return Err("the field is read only"),
+            (PRIORITY | PERSISTENT | HOPS | abi::TOPIC, _) => return Err("the field is read only"),
             (_, value) => self.edit_headers(|headers| write_header(headers, field, value))?,
         }
         Ok(())

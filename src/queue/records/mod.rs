@@ -11,7 +11,10 @@ use bytes::Bytes;
 use std::collections::BTreeMap;
 
 mod keys;
+mod topics;
+
 pub use keys::{Key, KeyUse, Watch, key_left, lapsed_keys};
+pub use topics::{Subscription, load_retained, retained};
 
 const MANAGER: Space = Space(1);
 const RUNS: Space = Space(2);
@@ -23,6 +26,8 @@ const INHIBITED: Space = Space(7);
 const KEYS: Space = Space(8);
 const WATCHES: Space = Space(9);
 const KEYS_LEFT: Space = Space(10);
+const SUBSCRIPTIONS: Space = Space(11);
+const RETAINED: Space = Space(12);
 
 const NAME: &[u8] = b"name";
 const COUNTER: &[u8] = b"counter";
@@ -170,6 +175,10 @@ pub struct StoredQueue {
 }
 
 impl StoredQueue {
+    pub fn of(queue: &super::Queue) -> Self {
+        Self { name: queue.name.clone(), id: queue.id, kind: queue.def.kind.word().into() }
+    }
+
     pub fn load_all(store: &mut dyn Store) -> Result<Vec<Self>> {
         load_all(store, QUEUES, |record| {
             Ok(Self {

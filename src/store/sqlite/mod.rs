@@ -184,7 +184,11 @@ impl Store for SqliteStore {
     }
 
     fn entries(&mut self, lane: LaneKey, span: Span, limit: Limit) -> Result<Page> {
-        read::entries(&self.db, &mut self.files, lane, span, limit)
+        read::entries(&self.db, &mut self.files, (lane, span), None, limit)
+    }
+
+    fn tagged(&mut self, lane: LaneKey, tag: u32, span: Span, limit: Limit) -> Result<Page> {
+        read::entries(&self.db, &mut self.files, (lane, span), Some(tag), limit)
     }
 
     fn heads(&mut self, lane: LaneKey, span: Span, limit: usize) -> Result<Vec<Head>> {

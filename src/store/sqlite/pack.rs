@@ -27,14 +27,21 @@ pub struct Pack {
     pub lane: i64,
     /// The `n` before its first.
     after: u64,
-    pub arrived: u64,
-    pub expiry: Option<u64>,
+    pub labels: Labels,
     pub envelope: Bytes,
     envelope_crc: u32,
     /// The contents lie end to end in this file. With none there is one entry, and `at` is its row.
     pub file: Option<i64>,
     at: u64,
     parts: Vec<[u8; PART]>,
+}
+
+/// What a store is told of an entry, besides its bytes.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Labels {
+    pub arrived: u64,
+    pub expiry: Option<u64>,
+    pub tag: Option<u32>,
 }
 
 /// Where one content is.
@@ -61,28 +68,22 @@ impl Stored {
 }
 
 impl Pack {
-    pub fn new(
-        (lane, n): (i64, u64),
-        (arrived, expiry): (u64, Option<u64>),
-        envelope: &Bytes,
-        content: Stored,
-    ) -> Self {
+    pub fn new((lane, n): (i64, u64), labels: Labels, envelope: &Bytes, content: Stored) -> Self {
         let (envelope_crc, envelope) = (crc32fast::hash(envelope), envelope.clone());
         let (Stored { file, at, .. }, parts) = (content, vec![content.part()]);
-        Self { lane, after: n - 1, arrived, expiry, envelope, envelope_crc, file, at, parts }
+        Self { lane, after: n - 1, labels, envelope, envelope_crc, file, at, parts }
     }
 
     /// Takes in an entry whose content adjoins that of the last, unless it differs in more.
     pub fn extend(
         &mut self,
         place: (i64, u64),
-        times: (u64, Option<u64>),
+        labels: Labels,
         envelope: &Bytes,
         content: Stored,
     ) -> bool {
         let fits = self.len() < MAX_ENTRIES
-            && (place, times)
-                == ((self.lane, self.span().through + 1), (self.arrived, self.expiry))
+            && (place, labels) == ((self.lane, self.span().through + 1), self.labels)
             && *envelope == self.envelope;
         self.parts.extend(fits.then(|| content.part()));
         fits
@@ -95,8 +96,11 @@ impl Pack {
         Ok(Self {
             lane: row.get(0)?,
             after: unsigned(row.get(1)?).saturating_sub(parts.len() as u64),
-            arrived: unsigned(row.get(2)?),
-            expiry: row.get::<_, Option<i64>>(3)?.map(unsigned),
+            labels: Labels {
+                arrived: unsigned(row.get(2)?),
+                expiry: row.get::<_, Option<i64>>(3)?.map(unsigned),
+                tag: row.get(9)?,
+            },
             file: row.get(4)?,
             at: unsigned(row.get(5)?),
             envelope_crc: row.get(7)?,
@@ -108,17 +112,18 @@ impl Pack {
     /// One with no entries has no row.
     pub fn insert(&self, db: &Connection) -> Result<()> {
         if !self.parts.is_empty() {
-            db.prepare_cached("INSERT INTO pack VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(
+            db.prepare_cached("INSERT INTO pack VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(
                 params![
                     self.lane,
                     int(self.span().through),
-                    int(self.arrived),
-                    self.expiry.map(int),
+                    int(self.labels.arrived),
+                    self.labels.expiry.map(int),
                     self.file,
                     int(self.at),
                     self.parts.as_flattened(),
                     self.envelope_crc,
                     &self.envelope[..],
+                    self.labels.tag,
                 ],
             )?;
         }

@@ -2,10 +2,12 @@
 
 use super::pack::{Pack, Stored, in_span, span_params};
 use super::*;
-use rusqlite::{OptionalExtension, Row, params};
+use rusqlite::{OptionalExtension, Row, params, params_from_iter};
 use std::collections::BTreeSet;
 
 const IN_ORDER: &str = concat!("SELECT * FROM pack", in_span!(), " ORDER BY last");
+const TAGGED: &str =
+    concat!("SELECT * FROM pack INDEXED BY tagged", in_span!(), " AND tag = ?5 ORDER BY last");
 
 fn unsigned(row: &Row, column: usize) -> rusqlite::Result<u64> {
     row.get::<_, i64>(column).map(|value| value.max(0) as u64)
@@ -41,11 +43,13 @@ fn each_pack(
     db: &Connection,
     sql: &str,
     (key, span): (LaneKey, Span),
+    tag: Option<u32>,
     mut take: impl FnMut(Pack) -> bool,
 ) -> Result<()> {
     let Some((lane, _)) = lane(db, key)? else { return Ok(()) };
     let mut select = db.prepare_cached(sql)?;
-    let mut rows = select.query(span_params(lane, span))?;
+    let mut rows = select
+        .query(params_from_iter(span_params(lane, span).into_iter().chain(tag.map(i64::from))))?;
     while let Some(row) = rows.next()?
         && take(Pack::read(row)?.within(span))
     {}
@@ -61,7 +65,7 @@ fn list<T>(
     describe: impl Fn(&Pack, u64) -> T,
 ) -> Result<Vec<T>> {
     let mut all = Vec::new();
-    each_pack(db, sql, place, |pack| {
+    each_pack(db, sql, place, None, |pack| {
         all.extend(pack.entries().take(limit - all.len()).map(|(n, _)| describe(&pack, n)));
         all.len() < limit
     })?;
@@ -69,7 +73,7 @@ fn list<T>(
 }
 
 pub fn heads(db: &Connection, key: LaneKey, span: Span, limit: usize) -> Result<Vec<Head>> {
-    list(db, IN_ORDER, (key, span), limit, |pack, n| Head { n, arrived: pack.arrived })
+    list(db, IN_ORDER, (key, span), limit, |pack, n| Head { n, arrived: pack.labels.arrived })
 }
 
 pub fn expiries(db: &Connection, key: LaneKey, span: Span, limit: usize) -> Result<Vec<Expiry>> {
@@ -78,7 +82,10 @@ pub fn expiries(db: &Connection, key: LaneKey, span: Span, limit: usize) -> Resu
         in_span!(),
         " AND expiry IS NOT NULL ORDER BY expiry, last"
     );
-    list(db, sql, (key, span), limit, |pack, n| Expiry { n, time: pack.expiry.unwrap_or_default() })
+    list(db, sql, (key, span), limit, |pack, n| Expiry {
+        n,
+        time: pack.labels.expiry.unwrap_or_default(),
+    })
 }
 
 pub fn count(db: &Connection, key: LaneKey, span: Span) -> Result<u64> {
@@ -127,13 +134,13 @@ impl Pointer {
 pub fn entries(
     db: &Connection,
     files: &mut ContentFiles,
-    key: LaneKey,
-    span: Span,
+    place: (LaneKey, Span),
+    tag: Option<u32>,
     limit: Limit,
 ) -> Result<Page> {
     // One snapshot for all the statements, so that its lock is taken once.
     let _snapshot = db.unchecked_transaction()?;
-    let (mut pointers, more) = pointers(db, key, span, limit)?;
+    let (mut pointers, more) = pointers(db, place, tag, limit)?;
     let mut entries = Vec::with_capacity(pointers.len());
     for neighbours in pointers.chunk_by_mut(|one, next| one.content.adjoins(next.content)) {
         let (first, size) = (neighbours[0].content, neighbours.iter().map(|it| it.content.size));
@@ -150,12 +157,12 @@ pub fn entries(
 
 fn pointers(
     db: &Connection,
-    key: LaneKey,
-    span: Span,
+    place: (LaneKey, Span),
+    tag: Option<u32>,
     limit: Limit,
 ) -> Result<(Vec<Pointer>, bool)> {
     let (mut pointers, mut bytes, mut more) = (Vec::new(), 0, false);
-    each_pack(db, IN_ORDER, (key, span), |pack| {
+    each_pack(db, if tag.is_some() { TAGGED } else { IN_ORDER }, place, tag, |pack| {
         let is_envelope_intact = pack.is_envelope_intact();
         for (n, content) in pack.entries() {
             bytes += content.size;

@@ -4,7 +4,7 @@ use super::*;
 use rusqlite::OptionalExtension;
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 
-pub const FORMAT: u32 = 4;
+pub const FORMAT: u32 = 5;
 /// "XMQS"
 const APPLICATION_ID: u32 = 0x584d_5153;
 
@@ -17,9 +17,10 @@ const TABLES: &str = "
     CREATE TABLE pack (
         lane INTEGER NOT NULL, last INTEGER NOT NULL, arrived INTEGER NOT NULL, expiry INTEGER,
         file INTEGER, at INTEGER NOT NULL, parts BLOB NOT NULL,
-        envelope_crc INTEGER NOT NULL, envelope BLOB NOT NULL,
+        envelope_crc INTEGER NOT NULL, envelope BLOB NOT NULL, tag INTEGER,
         PRIMARY KEY (lane, last)) WITHOUT ROWID;
     CREATE INDEX expiring ON pack (lane, expiry) WHERE expiry IS NOT NULL;
+    CREATE INDEX tagged ON pack (lane, tag) WHERE tag IS NOT NULL;
     CREATE TABLE content (id INTEGER PRIMARY KEY, entries INTEGER NOT NULL, data BLOB NOT NULL);
     CREATE TABLE file (
         id INTEGER PRIMARY KEY, entries INTEGER NOT NULL, live INTEGER NOT NULL,

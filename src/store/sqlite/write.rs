@@ -1,6 +1,6 @@
 //! Applying a batch inside a transaction.
 
-use super::pack::{Pack, Stored, in_span, span_params};
+use super::pack::{Labels, Pack, Stored, in_span, span_params};
 use super::*;
 use rusqlite::params;
 use std::collections::BTreeMap;
@@ -8,6 +8,8 @@ use std::collections::BTreeMap;
 /// A batch with less content keeps it in the database, which saves a second sync.
 /// A larger one appends it to a file, which saves writing it twice.
 pub const FILE_THRESHOLD: usize = 96 << 10;
+/// The rows of a removal that are in memory at once.
+const PAGE: usize = 1000;
 
 pub fn apply(db: &Connection, files: &mut ContentFiles, batch: &Batch) -> Result<()> {
     let mut writer = Writer {
@@ -73,8 +75,9 @@ struct FileUse {
 impl Writer<'_> {
     fn change(&mut self, change: &Change) -> Result<()> {
         match change {
-            Change::Add { lane, n, arrived, expiry, envelope, content } => {
-                self.add(*lane, *n, (*arrived, *expiry), envelope, self.stored[*content])
+            Change::Add { lane, n, arrived, expiry, tag, envelope, content } => {
+                let labels = Labels { arrived: *arrived, expiry: *expiry, tag: *tag };
+                self.add(*lane, *n, labels, envelope, self.stored[*content])
             }
             Change::SetEnvelope { lane, n, envelope } => {
                 let db = self.db;
@@ -112,7 +115,7 @@ impl Writer<'_> {
         &mut self,
         key: LaneKey,
         n: u64,
-        times: (u64, Option<u64>),
+        labels: Labels,
         envelope: &Bytes,
         content: Stored,
     ) -> Result<()> {
@@ -127,13 +130,13 @@ impl Writer<'_> {
         }
         if let Some((pack, last)) = &mut self.open
             && last.adjoins(content)
-            && pack.extend((lane.id, n), times, envelope, content)
+            && pack.extend((lane.id, n), labels, envelope, content)
         {
             *last = content;
             return Ok(());
         }
         self.close_pack()?;
-        self.open = Some((Pack::new((lane.id, n), times, envelope, content), content));
+        self.open = Some((Pack::new((lane.id, n), labels, envelope, content), content));
         Ok(())
     }
 
@@ -145,21 +148,30 @@ impl Writer<'_> {
     fn cut_out(
         &mut self,
         key: LaneKey,
-        span: Span,
+        mut span: Span,
         mut take: impl FnMut(&mut Self, Pack) -> Result<()>,
     ) -> Result<()> {
         self.close_pack()?;
         let Some(lane) = self.lane(key)? else { return Ok(()) };
-        let sql = concat!("DELETE FROM pack", in_span!(), " RETURNING *");
-        let packs: Vec<_> = (self.db.prepare_cached(sql)?)
-            .query_and_then(span_params(lane.id, span), Pack::read)?
-            .collect::<rusqlite::Result<_>>()?;
-        for pack in packs {
-            pack.within(Span { after: 0, through: span.after }).insert(self.db)?;
-            pack.within(Span::after(span.through.max(span.after))).insert(self.db)?;
-            take(self, pack.within(span))?;
+        let sql = concat!("SELECT * FROM pack", in_span!(), " ORDER BY last");
+        loop {
+            let packs: Vec<_> = (self.db.prepare_cached(sql)?)
+                .query_and_then(span_params(lane.id, span), Pack::read)?
+                .take(PAGE)
+                .collect::<rusqlite::Result<_>>()?;
+            let Some(last) = packs.last().map(|pack| pack.span().through) else { return Ok(()) };
+            let sql = "DELETE FROM pack WHERE lane = ? AND last > ? AND last <= ?";
+            self.execute(sql, [lane.id, int(span.after), int(last)])?;
+            for pack in &packs {
+                pack.within(Span { after: 0, through: span.after }).insert(self.db)?;
+                pack.within(Span::after(span.through.max(span.after))).insert(self.db)?;
+                take(self, pack.within(span))?;
+            }
+            if packs.len() < PAGE {
+                return Ok(());
+            }
+            span.after = last;
         }
-        Ok(())
     }
 
     fn remove(&mut self, key: LaneKey, span: Span) -> Result<()> {

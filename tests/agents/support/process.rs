@@ -18,6 +18,10 @@ impl Process {
         self.status("State:").is_some_and(|state| state != "Z")
     }
 
+    pub fn is_stopped(self) -> bool {
+        self.status("State:").is_some_and(|state| state == "T")
+    }
+
     pub fn signal(self, signal: Signal) {
         kill_process(Pid::from_raw(self.0 as i32).unwrap(), signal).unwrap();
     }

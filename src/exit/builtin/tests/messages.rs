@@ -11,7 +11,9 @@ fn assert_rejected(verdict: Result<Message, Refusal>, part: &str) {
 
 #[test]
 fn a_signature_covers_what_it_promises() {
-    let covered: [Edit; 16] = [
+    let covered: [Edit; 18] = [
+        |headers, _| headers.topic = "t".parse().ok(),
+        |headers, _| headers.reply_topic = "t".parse().ok(),
         |headers, _| headers.report = 0x700,
         |_, body| body[0] ^= 1,
         |_, body| body.push(0),

@@ -1,0 +1,20 @@
+//! Prints what has been published under Sport/Soccer since it last ran, and then what comes.
+//!
+//! `cargo run --example scores -- FILE`, and then `xmitq publish Sport/Soccer/Event/ScoreUpdate 1-0`.
+
+use xmitq::{Client, Destination, Error, Settings, Subscription};
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<(), Error> {
+    let file = std::env::args().nth(1).unwrap_or("xmitq.toml".into());
+    let client = Client::connect(&Settings::load(file)?).await?;
+    let mut scores =
+        client.subscribe(Subscription::new("Sport/Soccer/#").durable("scores")).await?;
+    loop {
+        let event = scores.receive().await?;
+        if let (Some(Destination::Topic(topic)), Some(text)) = (&event.destination, event.text()) {
+            println!("{topic}: {}", text.escape_debug());
+        }
+        event.acknowledge().await?;
+    }
+}

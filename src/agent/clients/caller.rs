@@ -1,0 +1,154 @@
+//! Who a client is, what it may do, and the context of its puts.
+
+use crate::agent::Shared;
+use crate::config::{Hashed, Right};
+use crate::message::{Content, Context, Headers, Id, Reason, Refusal, report};
+use crate::net::wall_clock;
+use crate::queue::{Event, Request};
+use crate::wire::command::{ContextChoice, ContextPart, Fresh, PutOptions};
+
+/// Copying a body longer than this would hold up the connections that share the thread.
+const LONG_COPY: usize = 4 << 20;
+
+pub struct Caller {
+    pub user: String,
+    /// None on a client channel.
+    uid: Option<u32>,
+    /// What its password was checked against, if it gave one.
+    password: Option<Hashed>,
+    application: String,
+}
+
+impl Caller {
+    /// It goes by its number if the system has no name for it.
+    pub async fn local(uid: u32, application: String) -> Self {
+        let user = tokio::task::spawn_blocking(move || uzers::get_user_by_uid(uid)).await;
+        let user = user
+            .ok()
+            .flatten()
+            .map_or(uid.to_string(), |user| user.name().to_string_lossy().into_owned());
+        Self { user, uid: Some(uid), password: None, application }
+    }
+
+    pub fn remote(user: String, password: Option<Hashed>, application: String) -> Self {
+        Self { user, uid: None, password, application }
+    }
+
+    /// Root and the agent's own user could take the files anyway. Each command is checked anew, so
+    /// that a reload takes effect on open connections.
+    pub fn check(&self, shared: &Shared, right: Right) -> Result<(), Refusal> {
+        if self.uid.is_some_and(|uid| uid == 0 || uid == rustix::process::geteuid().as_raw()) {
+            return Ok(());
+        }
+        let access = &shared.current().config.queues.access;
+        if self.password.is_some() && self.password.as_ref() != access.password(&self.user) {
+            let detail =
+                format!("the password of {} has been changed or removed; connect again", self.user);
+            return Err(Reason::NotAuthorized.because(detail));
+        }
+        access.check(&self.user, right)
+    }
+
+    /// Gives each message its id, context and addresses. They are the agent's word, not the client's.
+    pub async fn stamp(
+        &self,
+        shared: &Shared,
+        options: &PutOptions,
+        messages: Vec<Fresh>,
+    ) -> Result<Vec<Fresh>, Refusal> {
+        options.to.iter().try_for_each(|to| self.check(shared, Right::Put(to)))?;
+        options
+            .topic
+            .iter()
+            .try_for_each(|topic| self.check(shared, Right::Publish(&topic.clone().into())))?;
+        let (context, current) = (self.context(shared, &options.context).await?, shared.current());
+        // One call to the system for the whole batch.
+        let mut random = vec![[0; 16]; messages.len()];
+        getrandom::fill(random.as_flattened_mut())
+            .map_err(|error| Reason::BadRequest.because(error.to_string()))?;
+        // Is passed from one message to the next, which saves cloning it for each.
+        let mut last = context.clone();
+        let stamp = |(Fresh { content, dedupe_key }, random): (Fresh, [u8; 16])| {
+            let mut headers = content.headers();
+            headers.topic.clone_from(&options.topic);
+            self.check_headers(shared, &headers, dedupe_key.as_deref())?;
+            headers
+                .id
+                .get_or_insert(Id::Uuid(uuid::Builder::from_random_bytes(random).into_uuid()));
+            if let ContextChoice::Set(part) = options.context {
+                last = combine(std::mem::take(&mut headers.context), part, &context);
+            }
+            headers.context = std::mem::take(&mut last);
+            headers.reply_to = headers.reply_to.map(|to| current.config.queues.reply_address(&to));
+            headers.addressed_to = options.to.first().filter(|_| options.to.len() == 1).cloned();
+            let stamped = Content::new(&headers, content.body());
+            last = headers.context;
+            Ok(Fresh { content: stamped?, dedupe_key })
+        };
+        let is_long = messages.iter().any(|fresh| fresh.content.body().len() > LONG_COPY);
+        let stamp_all = || messages.into_iter().zip(random).map(stamp).collect();
+        if is_long { tokio::task::block_in_place(stamp_all) } else { stamp_all() }
+    }
+
+    fn check_headers(
+        &self,
+        shared: &Shared,
+        headers: &Headers,
+        key: Option<&str>,
+    ) -> Result<(), Refusal> {
+        if key.is_some() && !headers.persistent {
+            return Err(
+                Reason::BadRequest.because("a dedupe key would outlast a non-persistent message")
+            );
+        }
+        match &headers.reply_to {
+            _ if !report::is_wanted(headers.report) => Ok(()),
+            _ if headers.topic.is_some() => {
+                Err(Reason::BadRequest.because("a publication cannot ask for reports"))
+            }
+            // A report can carry a body, so it must not reach a queue that the caller cannot.
+            Some(to) => {
+                self.check(shared, Right::Get(to)).or_else(|_| self.check(shared, Right::Put(to)))
+            }
+            None => {
+                Err(Reason::BadRequest
+                    .because("a message that asks for reports needs a reply queue"))
+            }
+        }
+    }
+
+    async fn context(&self, shared: &Shared, choice: &ContextChoice) -> Result<Context, Refusal> {
+        let own = Context {
+            user: Some(self.user.clone()),
+            accounting_token: self.uid.map(|uid| uid.to_be_bytes().to_vec().into()),
+            application_type: Some(if self.uid.is_some() { "unix" } else { "client" }.into()),
+            application: Some(self.application.clone()),
+            put_time: Some(wall_clock()),
+            ..Context::default()
+        };
+        if *choice != ContextChoice::Default {
+            self.check(shared, Right::Context)?;
+        }
+        match choice.clone() {
+            ContextChoice::Default | ContextChoice::Set(_) => Ok(own),
+            ContextChoice::None => Ok(Context::default()),
+            ContextChoice::Pass { part, lease, id } => {
+                match shared
+                    .storage
+                    .ask(Request::ContextOf { lease, id, user: self.user.clone() })
+                    .await?
+                {
+                    Event::Context(got) => Ok(combine(*got, part, &own)),
+                    _ => Err(crate::agent::storage::out_of_turn()),
+                }
+            }
+        }
+    }
+}
+
+fn combine(given: Context, part: ContextPart, own: &Context) -> Context {
+    match part {
+        ContextPart::Identity => given.with_origin(own.clone()),
+        ContextPart::All => given,
+    }
+}

@@ -1,0 +1,344 @@
+//! Carrying out one client's commands, and answering them in order.
+
+use super::caller::Caller;
+use super::desk::Tally;
+use super::puts::Gathering;
+use super::socket::Socket;
+use crate::agent::storage::{Session, out_of_turn};
+use crate::agent::{Shared, orders};
+use crate::config::Right;
+use crate::message::{Made, Reason, Refusal};
+use crate::queue::{Checked, Event, Request};
+use crate::store::Limit;
+use crate::wire::command::{
+    BATCH_BYTES, Browse, Command, Delivery, MAX_BATCH, MAX_READERS, ReadFrom, Reply, Stored,
+};
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// A client is not read while this much of its work is waiting for the store.
+const MAX_UNANSWERED: usize = 1024;
+const MAX_UNANSWERED_BYTES: usize = 8 << 20;
+
+pub struct Client {
+    pub(super) shared: Arc<Shared>,
+    pub(super) caller: Caller,
+    pub(super) gathering: Gathering,
+    pub(super) tally: Arc<Tally>,
+    /// Is dropped before the socket, so that whoever sees that close finds the session over.
+    session: Session,
+    /// The store has been closed since the session began.
+    lost: Option<Refusal>,
+    socket: Socket,
+    awaited: VecDeque<Awaited>,
+    awaited_bytes: usize,
+    /// Of the parts of a put that are answered.
+    stored: Stored,
+    readers: BTreeMap<u32, ReadFrom>,
+    gets: usize,
+}
+
+/// A reply that is owed.
+enum Awaited {
+    /// It only waits for those before it.
+    Ready(Reply),
+    /// From the store, for a request of this size. A put in parts is answered at its last.
+    Event { bytes: usize, is_last: bool },
+}
+
+/// Why a command is not carried out.
+pub(super) enum Halt {
+    Refused(Refusal),
+    Closing(Refusal),
+    /// The client has gone, or what has come of its commands is not known.
+    Gone,
+}
+
+impl From<Refusal> for Halt {
+    fn from(refusal: Refusal) -> Self {
+        if refusal.reason == Reason::StoreUnavailable {
+            Self::Closing(refusal)
+        } else {
+            Self::Refused(refusal)
+        }
+    }
+}
+
+pub(super) type Step<T = ()> = Result<T, Halt>;
+
+impl Client {
+    pub fn new(shared: Arc<Shared>, caller: Caller, socket: Socket, tally: Arc<Tally>) -> Self {
+        let (gathering, lost, awaited, awaited_bytes, stored, readers, gets) = Default::default();
+        let session = shared.storage.session();
+        Self {
+            shared,
+            caller,
+            gathering,
+            tally,
+            session,
+            lost,
+            socket,
+            awaited,
+            awaited_bytes,
+            stored,
+            readers,
+            gets,
+        }
+    }
+
+    /// Answers its hello, and goes on until it leaves or `dismissed` says why it must.
+    pub async fn attend(mut self, dismissed: impl Future<Output = Refusal>) {
+        let shared = self.shared.clone();
+        let mut dismissed = std::pin::pin!(async {
+            tokio::select! {
+                () = shared.stopping() => Reason::StoreUnavailable.because(format!("agent {} is stopping", shared.name)),
+                why = dismissed => why,
+            }
+        });
+        self.reply(Reply::Done(0));
+        let last = loop {
+            // Replies that are ready together share a write.
+            if !self.session.has_event() && self.socket.flush().await.is_err() {
+                return;
+            }
+            let has_room = self.has_room();
+            let step = tokio::select! {
+                biased;
+                why = &mut dismissed => break Some(why),
+                event = self.session.next(), if self.lost.is_none() => self.hear(event),
+                command = self.socket.next(), if has_room => match command {
+                    Ok(Some(command)) => self.obey(command).await,
+                    Ok(None) => break None,
+                    Err(why) => break Some(why),
+                },
+            };
+            match step {
+                Ok(()) => {}
+                Err(Halt::Refused(refusal)) => self.reply(Reply::Refused(refusal)),
+                Err(Halt::Closing(why)) => break Some(why),
+                Err(Halt::Gone) => return drop(self.socket.flush().await),
+            }
+        };
+        // So that the client knows of every change whether it was made.
+        if let (Ok(()), Some(why)) = (self.catch_up().await, last) {
+            drop(self.session);
+            self.socket.close(why).await;
+        }
+    }
+
+    fn has_room(&self) -> bool {
+        self.awaited.len() < MAX_UNANSWERED
+            && self.awaited_bytes < MAX_UNANSWERED_BYTES
+            && self.gets < 2 * MAX_READERS
+    }
+
+    async fn obey(&mut self, command: Command) -> Step {
+        let request = match command {
+            Command::Hello(_) => {
+                return Err(Halt::Closing(Reason::BadRequest.because("a connection has one hello")));
+            }
+            Command::Content(message) => return self.gathering.add(message).map_err(Halt::Closing),
+            Command::Put(options) => return self.put(*options).await,
+            Command::Stage(options) => return self.stage(*options).await,
+            Command::Commit(leases) => return self.commit(leases).await,
+            Command::Open(reader, from) => return self.open(reader, from).await,
+            Command::Get { reader, max, wait } => return self.get(reader, max, wait),
+            Command::Browse(browse) => return self.browse(*browse).await,
+            Command::Order(order) => {
+                self.catch_up().await?;
+                let answer = orders::obey(&self.shared, &self.caller, *order)
+                    .await
+                    .map_err(Halt::Refused)?;
+                self.reply(Reply::Answer(answer.into()));
+                return Ok(());
+            }
+            Command::Release { leases, were_seen } => Request::Release { leases, were_seen },
+            Command::Close(reader) => {
+                self.readers.remove(&reader);
+                Request::CloseReader(reader)
+            }
+            Command::MakeTemporary => {
+                self.caller.check(&self.shared, Right::Look).map(|()| Request::MakeTemporary)?
+            }
+            Command::DeleteTemporary(name) => Request::DeleteTemporary(name),
+        };
+        self.post(request, 0, true).await
+    }
+
+    fn check_reading(&self, from: &ReadFrom) -> Checked {
+        let right = match from {
+            // The queue manager lets none but its maker read it.
+            ReadFrom::Queue { address, .. } if address.queue.made() == Some(Made::Temporary) => {
+                Right::Look
+            }
+            ReadFrom::Queue { address, .. } => Right::Get(address),
+            ReadFrom::Topic(asked) => Right::Subscribe(&asked.topic),
+        };
+        self.caller.check(&self.shared, right)
+    }
+
+    async fn open(&mut self, reader: u32, from: Box<ReadFrom>) -> Step {
+        self.check_reading(&from)?;
+        if self.readers.len() >= MAX_READERS || self.readers.contains_key(&reader) {
+            let detail = format!(
+                "a connection may have {MAX_READERS} consumers, each with a number of its own"
+            );
+            return Err(Reason::BadRequest.because(detail).into());
+        }
+        self.readers.insert(reader, *from.clone());
+        // The store may answer for a subscription after a later command.
+        let is_in_order = matches!(*from, ReadFrom::Queue { .. });
+        self.post(Request::Open { reader, from, user: self.caller.user.clone() }, 0, true).await?;
+        if is_in_order { Ok(()) } else { self.catch_up().await }
+    }
+
+    fn get(&mut self, reader: u32, max: usize, wait: Duration) -> Step {
+        self.check_store()?;
+        match self.readers.get(&reader).map_or(Ok(()), |from| self.check_reading(from)) {
+            Ok(()) => {
+                self.gets += 1;
+                // All that wait may be answered at once.
+                let limit = Limit { messages: max.min(MAX_BATCH), bytes: BATCH_BYTES / self.gets };
+                self.session.send(Request::Get { reader, limit, wait });
+            }
+            Err(refusal) => self.socket.push(&Reply::Got(reader, Some(refusal))),
+        }
+        Ok(())
+    }
+
+    /// The filter is applied here, where it holds up no commit.
+    async fn browse(
+        &mut self,
+        Browse { queue, filter, max, mut cursor, only_in_doubt }: Browse,
+    ) -> Step {
+        let right = match (queue.queue.made(), &filter.topic) {
+            (None, _) => Right::Get(&queue),
+            (Some(Made::Temporary), _) => Right::Look,
+            (Some(Made::Retained), Some(topic)) => Right::Subscribe(topic),
+            (Some(_), _) => Right::Admin,
+        };
+        self.caller
+            .check(&self.shared, Right::Admin)
+            .or_else(|_| self.caller.check(&self.shared, right))?;
+        let (max, is_filtered) = (max.clamp(1, MAX_BATCH), !filter.takes_all());
+        let limit =
+            Limit { messages: if is_filtered { MAX_BATCH } else { max }, bytes: BATCH_BYTES };
+        let request = Request::Browse { queue, limit, cursor: cursor.clone(), only_in_doubt };
+        let Event::Messages(page) = self.ask(request).await? else {
+            return Err(out_of_turn().into());
+        };
+        let is_end = page.is_empty();
+        let passed =
+            page.into_iter().inspect(|delivery| cursor[delivery.lane.index()] = delivery.n);
+        let shown =
+            || passed.filter(|delivery| filter.takes(&delivery.message)).take(max).collect();
+        self.deliver(if is_filtered { tokio::task::block_in_place(shown) } else { shown() });
+        self.socket.push(&Reply::Browsed((!is_end).then_some(cursor)));
+        Ok(())
+    }
+
+    fn check_store(&self) -> Step {
+        self.lost
+            .clone()
+            .or_else(|| self.shared.storage.failure())
+            .map_or(Ok(()), |why| Err(Halt::Closing(why)))
+    }
+
+    pub(super) async fn post(&mut self, request: Request, bytes: usize, is_last: bool) -> Step {
+        while !self.has_room() {
+            self.hear_next().await?;
+        }
+        self.check_store()?;
+        self.session.send(request);
+        self.awaited.push_back(Awaited::Event { bytes, is_last });
+        self.awaited_bytes += bytes;
+        Ok(())
+    }
+
+    /// For a request whose answer is not the client's reply.
+    pub(super) async fn ask(&mut self, request: Request) -> Step<Event> {
+        self.catch_up().await?;
+        self.check_store()?;
+        self.session.send(request);
+        loop {
+            match self.session.next().await? {
+                got @ Event::Got(..) => self.hear(Ok(got))?,
+                Event::Refused(refusal) => return Err(refusal.into()),
+                event => return Ok(event),
+            }
+        }
+    }
+
+    /// Answers every command so far but the gets.
+    async fn catch_up(&mut self) -> Step {
+        while !self.awaited.is_empty() {
+            self.hear_next().await?;
+        }
+        self.socket.flush().await.map_err(|_| Halt::Gone)
+    }
+
+    async fn hear_next(&mut self) -> Step {
+        self.socket.flush().await.map_err(|_| Halt::Gone)?;
+        let event = self.session.next().await;
+        self.hear(event)
+    }
+
+    fn hear(&mut self, event: Checked<Event>) -> Step {
+        let reply = match event {
+            Err(_) if !self.awaited.is_empty() => return Err(Halt::Gone),
+            Err(why) if self.gets > 0 => return Err(Halt::Closing(why)),
+            // The status can still be asked for.
+            Err(why) => {
+                self.lost = Some(why);
+                return Ok(());
+            }
+            Ok(Event::Got(reader, got)) => {
+                self.gets = self.gets.saturating_sub(1);
+                got.iter().flatten().for_each(|delivery| self.tally.add(&delivery.message.content));
+                let refusal = got.map(|deliveries| self.deliver(deliveries)).err();
+                self.socket.push(&Reply::Got(reader, refusal));
+                return Ok(());
+            }
+            Ok(Event::Stored(part)) => Reply::Stored(part),
+            Ok(Event::Done(count)) => Reply::Done(count),
+            Ok(Event::Made(name)) => Reply::Made(name),
+            Ok(Event::Refused(refusal)) => Reply::Refused(refusal),
+            Ok(_) => Reply::Refused(out_of_turn()),
+        };
+        self.answer_first(reply);
+        Ok(())
+    }
+
+    fn answer_first(&mut self, mut reply: Reply) {
+        let Some(Awaited::Event { bytes, is_last }) = self.awaited.pop_front() else { return };
+        self.awaited_bytes -= bytes;
+        if let Reply::Stored(part) = &mut reply {
+            self.stored.add(std::mem::take(part));
+            if !is_last {
+                return;
+            }
+            *part = std::mem::take(&mut self.stored);
+        }
+        self.socket.push(&reply);
+        while let Some(Awaited::Ready(reply)) =
+            self.awaited.pop_front_if(|next| matches!(next, Awaited::Ready(_)))
+        {
+            self.socket.push(&reply);
+        }
+    }
+
+    fn reply(&mut self, reply: Reply) {
+        if self.awaited.is_empty() {
+            self.socket.push(&reply)
+        } else {
+            self.awaited.push_back(Awaited::Ready(reply))
+        }
+    }
+
+    fn deliver(&mut self, deliveries: Vec<Delivery>) {
+        deliveries
+            .into_iter()
+            .for_each(|delivery| self.socket.push(&Reply::Delivery(delivery.into())));
+    }
+}

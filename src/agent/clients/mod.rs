@@ -1,0 +1,12 @@
+//! The programs that use the agent: on its own host through a socket, and from others through a client channel.
+
+mod caller;
+mod commands;
+mod desk;
+pub mod local;
+mod puts;
+pub mod remote;
+mod socket;
+
+pub use caller::Caller;
+pub use desk::Desk;

@@ -1,0 +1,149 @@
+//! A call on a client channel: the handshake, finding out who the user is, and then its commands.
+
+use super::caller::Caller;
+use super::commands::Client;
+use super::desk::{Desk, Seat};
+use super::socket::Socket;
+use crate::agent::Shared;
+use crate::channel::{Opening, patience};
+use crate::config::{ClientChannel, Hashed, Right};
+use crate::message::{Reason, Refusal};
+use crate::net::exits::Kit;
+use crate::net::greet::greet;
+use crate::net::transport::Transport;
+use crate::net::tunnel;
+use crate::wire::command::{Introduction, Password};
+use crate::wire::{Ending, EndingKind};
+use bytes::Bytes;
+use std::sync::Arc;
+use tokio::sync::Semaphore;
+use tracing::Instrument;
+
+/// One password is checked at a time. That bounds the memory, the processor time and the rate of guesses.
+static CHECKING: Semaphore = Semaphore::const_new(1);
+
+/// What has been shown before the hello.
+struct Shown {
+    by_exit: Option<String>,
+    by_certificate: Option<String>,
+}
+
+/// Returns once the caller is known, with why it was refused if it was.
+pub async fn answer(
+    shared: &Arc<Shared>,
+    desk: Arc<Desk>,
+    transport: Transport,
+    hello: Bytes,
+) -> Result<(), String> {
+    let kit = match admit(shared, &desk, &transport).await {
+        Ok(kit) => kit,
+        Err(ending) => {
+            transport.refuse(ending.clone()).await;
+            return Err(ending.text);
+        }
+    };
+    let greeted = greet(&shared.name, shared.work(), kit, transport, Opening::Answer(hello)).await;
+    let greeted = greeted.map_err(|outcome| outcome.ending().to_string())?;
+    let (peer, patience) = (greeted.transport.peer.clone(), patience(greeted.terms.heartbeat));
+    let by_certificate =
+        peer.identity.and_then(|identity| identity.bearer.names.into_iter().next());
+    let shown = Shown { by_exit: greeted.exits.site.user(), by_certificate };
+    let (stream, tunnel) = tunnel::open(greeted, shared.work());
+    let mut socket = Socket::new(stream, Some(patience));
+    let (caller, mut seat) = match identify(shared, &desk, &mut socket, shown).await {
+        Ok(known) => known,
+        Err(refusal) => {
+            socket.close(refusal.clone()).await;
+            return Err(tunnel.await.ok().flatten().map_or(refusal.detail, |ending| ending.text));
+        }
+    };
+    let who = format!("user {:.100} from {}", caller.user, peer.address.ip());
+    desk.log(&format!("{who} has connected"));
+    let client = Client::new(shared.clone(), caller, socket, desk.tally.clone());
+    let attend = async move {
+        client.attend(seat.dismissed()).await;
+        drop(seat);
+        if let Ok(Some(ending)) = tunnel.await {
+            desk.log(&format!("the connection of {who} ended: {ending}"));
+        }
+    };
+    tokio::spawn(attend.in_current_span());
+    Ok(())
+}
+
+async fn admit(shared: &Shared, desk: &Desk, transport: &Transport) -> Result<Arc<Kit>, Ending> {
+    let ClientChannel { def, require_certificate, .. } = &desk.channel;
+    transport.peer.check(&shared.name, def)?;
+    if transport.tls.is_some()
+        && transport.tls.as_ref() != shared.current().certificates.of(&def.name)
+    {
+        let why = format!("{} has other certificates than the call was answered with", def.name);
+        return Err(EndingKind::Fault.because(why));
+    }
+    if *require_certificate && transport.peer.identity.iter().all(|it| it.certificate.is_none()) {
+        let why = format!(
+            "{} requires a certificate; give the client's [tls] `cert` and `key`",
+            def.name
+        );
+        return Err(EndingKind::Fault.because(why));
+    }
+    if let Some(refusal) = desk.refusal() {
+        return Err(EndingKind::Stopped.because(refusal.detail));
+    }
+    desk.kit(shared).await.map_err(|_| shared.cannot_load(def))
+}
+
+/// The security exit's word comes first, then a password, then a certificate.
+async fn identify(
+    shared: &Shared,
+    desk: &Arc<Desk>,
+    socket: &mut Socket,
+    shown: Shown,
+) -> Result<(Caller, Seat), Refusal> {
+    let Introduction { application, user: claimed, password, .. } = socket.hello().await?;
+    let refuse = |why: String| Reason::NotAuthorized.because(why);
+    let hash = match password {
+        Some(password) => {
+            Some(check_password(shared, claimed.as_deref().unwrap_or_default(), password).await?)
+        }
+        None => None,
+    };
+    let by_password = claimed.clone().filter(|_| hash.is_some());
+    let user = shown.by_exit.or(by_password).or(shown.by_certificate).or(desk.channel.user.clone());
+    let user = user.ok_or_else(|| {
+        let name = &desk.channel.def.name;
+        refuse(format!(
+            "{name} needs to know the user; give the client a certificate, or `user` and `password`"
+        ))
+    })?;
+    if let Some(claimed) = claimed.filter(|claimed| *claimed != user) {
+        return Err(refuse(format!(
+            "the client has `user` = {claimed:.100}, and its credentials are those of {user:.100}; correct or remove that"
+        )));
+    }
+    let caller = Caller::remote(user, hash, application);
+    caller.check(shared, Right::Look)?;
+    Ok((caller, desk.seat()?))
+}
+
+/// It takes as long and says the same whether or not the user exists.
+async fn check_password(
+    shared: &Shared,
+    user: &str,
+    Password(password): Password,
+) -> Result<Hashed, Refusal> {
+    let (turn, known) =
+        (CHECKING.acquire().await, shared.current().config.queues.access.password(user).cloned());
+    let check = move || {
+        let _turn = turn;
+        match known {
+            Some(hash) => hash.is_of(&password).then_some(hash),
+            None => Hashed::new(&password).ok().and(None),
+        }
+    };
+    let hash = tokio::task::spawn_blocking(check).await.ok().flatten();
+    hash.ok_or_else(|| {
+        Reason::NotAuthorized
+            .because(format!("user {user:.100} is unknown, or the password is wrong"))
+    })
+}

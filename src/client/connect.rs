@@ -1,0 +1,119 @@
+//! From settings to a link that the agent has accepted.
+
+use super::error::{Error, Result};
+use super::link::{Link, Parting};
+use super::settings::{Settings, invalid};
+use crate::channel::Opening;
+use crate::config::{Directions, Location, Remote, socket_path, with_socket};
+use crate::message::Name;
+use crate::message::text::duration;
+use crate::net::exits::Kit;
+use crate::net::greet::{self, TIMEOUT};
+use crate::net::transport::{LINGER, Stream};
+use crate::net::{tls, tunnel};
+use crate::wire::command::{Command, Introduction, Password, VERSION};
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::net::UnixStream;
+use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
+
+/// For the answers that wait for no disk and no partner.
+pub const PATIENCE: Duration = Duration::from_secs(8);
+
+pub fn silent(time: Duration) -> Error {
+    Error::Unreachable(format!(
+        "the agent has not answered in {}; it may be frozen, or starved of memory",
+        duration(time)
+    ))
+}
+
+pub async fn connect(Settings { location, application }: &Settings) -> Result<Link> {
+    let mut hello = Introduction {
+        version: VERSION,
+        application: application.clone(),
+        user: None,
+        password: None,
+    };
+    let (link, patience) = match location {
+        Location::Local(data_dir) => {
+            (Link::open(local(data_dir)?, Box::pin(async { None })), PATIENCE)
+        }
+        Location::Remote(remote) => {
+            (hello.user, hello.password) =
+                (remote.def.user.clone(), remote.password.clone().map(Password));
+            (call(remote).await?, TIMEOUT)
+        }
+    };
+    match timeout(patience, link.ask([Command::Hello(hello)])).await {
+        Ok(Ok(_)) => Ok(link),
+        Ok(Err(Error::Disconnected(why))) => Err(Error::Unreachable(why)),
+        Ok(Err(error)) => Err(error),
+        Err(_) => Err(silent(patience)),
+    }
+}
+
+fn local(data_dir: &Path) -> Result<Box<dyn Stream>> {
+    let stream = with_socket(data_dir, |path| std::os::unix::net::UnixStream::connect(path))
+        .and_then(|stream| stream.set_nonblocking(true).and(UnixStream::from_std(stream)));
+    Ok(Box::new(
+        stream.map_err(|cause| Error::Unreachable(unreachable(&socket_path(data_dir), &cause)))?,
+    ))
+}
+
+fn unreachable(socket: &Path, cause: &io::Error) -> String {
+    let socket = socket.display();
+    match cause.kind() {
+        io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => {
+            format!(
+                "the agent is not running (nothing answers at {socket}); start it with `xmitq run`"
+            )
+        }
+        io::ErrorKind::PermissionDenied => format!(
+            "cannot reach the agent at {socket}: {cause}; run this as the agent's user, or as one that has an [[access]] entry"
+        ),
+        _ => format!("cannot reach the agent at {socket}: {cause}"),
+    }
+}
+
+/// Reads the certificates and the exits.
+pub async fn prepare(remote: &Remote) -> Result<(Option<TlsConnector>, Arc<Kit>)> {
+    let seals = |(way, exit): &(_, crate::config::ExitDef)| {
+        *way != Directions::Receive && exit.name == "encrypt"
+    };
+    if remote.password.is_some()
+        && remote.tls.is_none()
+        && !remote.def.exits.segment.iter().any(seals)
+    {
+        let why = "anyone on the path could read the password; remove `tls = false`, or add the exit `encrypt`";
+        return Err(Error::Invalid(why.into()));
+    }
+    let connector = remote.tls.as_ref().map(tls::connector).transpose().map_err(invalid)?;
+    let kit = Kit::load(remote.def.clone(), remote.exits_dir.clone()).await;
+    Ok((connector, kit.map_err(Error::Invalid)?))
+}
+
+async fn call(remote: &Remote) -> Result<Link> {
+    let ((connector, kit), name) = (prepare(remote).await?, Name::client());
+    let (work, mut all_work) = tokio::sync::mpsc::channel(1);
+    let shake =
+        |transport| greet::greet(&name, Some(work.clone()), kit.clone(), transport, Opening::Dial);
+    let greeted = greet::dial(&remote.def, connector.as_ref(), shake).await;
+    drop(work);
+    let exits_ended = async move { drop(timeout(LINGER, all_work.recv()).await) };
+    let (stream, tunnel) = match greeted {
+        Ok(greeted) => tunnel::open(greeted, None),
+        Err(ending) => {
+            exits_ended.await;
+            return Err(Error::Unreachable(ending.text));
+        }
+    };
+    let parting: Parting = Box::pin(async move {
+        let ending = tunnel.await.ok().flatten();
+        exits_ended.await;
+        ending.map(|ending| ending.text)
+    });
+    Ok(Link::open(stream, parting))
+}

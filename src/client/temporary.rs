@@ -1,0 +1,46 @@
+//! Queues for replies.
+
+use super::error::{Error, Result};
+use super::link::Link;
+use super::{Destination, Source};
+use crate::message::Name;
+use crate::wire::command::{Command, Reply};
+
+/// A queue that only its connection can read. It is deleted, with whatever it holds, when this is
+/// dropped or the connection ends. A reference converts to a [`Destination`] and to a [`Source`].
+pub struct TemporaryQueue {
+    link: Link,
+    name: Name,
+}
+
+impl TemporaryQueue {
+    pub(crate) async fn make(link: &Link) -> Result<Self> {
+        match link.ask([Command::MakeTemporary]).await?.0 {
+            Reply::Made(name) => Ok(Self { link: link.clone(), name }),
+            _ => Err(Error::garbled()),
+        }
+    }
+
+    /// `SYSTEM.TEMP.` and 32 random hex digits.
+    pub fn name(&self) -> &str {
+        self.name.as_str()
+    }
+}
+
+impl From<&TemporaryQueue> for Destination {
+    fn from(queue: &TemporaryQueue) -> Self {
+        queue.name().into()
+    }
+}
+
+impl From<&TemporaryQueue> for Source {
+    fn from(queue: &TemporaryQueue) -> Self {
+        queue.name().into()
+    }
+}
+
+impl Drop for TemporaryQueue {
+    fn drop(&mut self) {
+        drop(self.link.ask([Command::DeleteTemporary(self.name.clone())]));
+    }
+}

@@ -1,0 +1,48 @@
+//! The hashes that an agent knows passwords by.
+
+use argon2::Argon2;
+use argon2::password_hash::phc::PasswordHash;
+use argon2::password_hash::{PasswordHasher, PasswordVerifier};
+use std::fmt;
+use std::str::FromStr;
+
+/// Argon2, as a PHC string.
+#[derive(Clone, PartialEq)]
+pub struct Hashed(PasswordHash);
+
+impl Hashed {
+    /// With a new salt.
+    pub fn new(password: &str) -> Result<Self, impl std::error::Error + use<>> {
+        Argon2::default().hash_password(password.as_bytes()).map(Self)
+    }
+
+    /// Takes tens of milliseconds, and 19 MiB.
+    pub fn is_of(&self, password: &str) -> bool {
+        Argon2::default().verify_password(password.as_bytes(), &self.0).is_ok()
+    }
+
+    pub fn to_text(&self) -> String {
+        self.0.to_string()
+    }
+}
+
+impl FromStr for Hashed {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let is_usable = |hash: &PasswordHash| {
+            hash.hash.is_some()
+                && argon2::Algorithm::new(hash.algorithm.as_str()).is_ok()
+                && argon2::Params::try_from(hash).is_ok()
+        };
+        let hash = PasswordHash::new(text.trim()).ok().filter(is_usable);
+        hash.map(Self)
+            .ok_or("write the whole line that `xmitq client password` prints, and not the password")
+    }
+}
+
+impl fmt::Debug for Hashed {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("..")
+    }
+}

@@ -1,0 +1,104 @@
+//! The six kinds of body that JMS has, to and from the bytes that an agent carries.
+
+use super::fields::{self, Malformed, Record, WriteFields};
+use super::{BodyKind, Content, Headers, Value};
+use bytes::Bytes;
+use std::borrow::Cow;
+
+/// In a map or a stream.
+pub const MAX_VALUES: usize = 100_000;
+
+const ITEM: u64 = 1;
+const NAME: u64 = 1;
+const VALUE: u64 = 2;
+
+/// What a message carries.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub enum Body {
+    /// Only headers and properties.
+    #[default]
+    Empty,
+    /// UTF-8.
+    Text(String),
+    /// Also what a body of another kind arrives as, if it cannot be read as that.
+    Bytes(Bytes),
+    /// Up to 100,000 named values, in order.
+    Map(Vec<(String, Value)>),
+    /// Up to 100,000 values.
+    Stream(Vec<Value>),
+    /// A serialised object, which is never looked into.
+    Object(Bytes),
+}
+
+impl Body {
+    /// None if it has too many values.
+    pub(crate) fn encode(&self) -> Option<(BodyKind, Cow<'_, [u8]>)> {
+        let mut out = Vec::new();
+        Some(match self {
+            Self::Empty => (BodyKind::EMPTY, out.into()),
+            Self::Text(text) => (BodyKind::TEXT, text.as_bytes().into()),
+            Self::Bytes(bytes) => (BodyKind::BYTES, bytes[..].into()),
+            Self::Object(bytes) => (BodyKind::OBJECT, bytes[..].into()),
+            Self::Map(items) if items.len() <= MAX_VALUES => {
+                for (name, value) in items {
+                    out.nested(ITEM, |item| {
+                        item.field(NAME, name);
+                        value.write(VALUE, item);
+                    });
+                }
+                (BodyKind::MAP, out.into())
+            }
+            Self::Stream(values) if values.len() <= MAX_VALUES => {
+                values.iter().for_each(|value| value.write(ITEM, &mut out));
+                (BodyKind::STREAM, out.into())
+            }
+            Self::Map(_) | Self::Stream(_) => return None,
+        })
+    }
+
+    pub(crate) fn of(content: &Content, headers: &Headers) -> Self {
+        let bytes = content.encoded().slice_ref(content.body());
+        let is_utf8 = headers.charset.as_ref().is_none_or(|set| set.eq_ignore_ascii_case("UTF-8"));
+        let read = match headers.body_kind {
+            BodyKind::EMPTY if bytes.is_empty() => Some(Self::Empty),
+            BodyKind::TEXT if is_utf8 => str::from_utf8(&bytes).ok().map(Self::from),
+            BodyKind::OBJECT => Some(Self::Object(bytes.clone())),
+            BodyKind::MAP => read_map(&bytes).ok(),
+            BodyKind::STREAM => read_stream(&bytes).ok(),
+            _ => None,
+        };
+        read.unwrap_or(Self::Bytes(bytes))
+    }
+}
+
+fn read_map(bytes: &Bytes) -> Result<Body, Malformed> {
+    let item = |item: &Record| {
+        Ok((item.need(NAME, "name")?.text()?, Value::read(item.need(VALUE, "value")?)?))
+    };
+    Record::new(fields::read(bytes))?.list(ITEM, item).map(Body::Map)
+}
+
+fn read_stream(bytes: &Bytes) -> Result<Body, Malformed> {
+    let values: Result<_, _> =
+        Record::new(fields::read(bytes))?.all(ITEM).map(Value::read).collect();
+    values.map(Body::Stream)
+}
+
+impl From<&str> for Body {
+    fn from(text: &str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl From<String> for Body {
+    fn from(text: String) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl From<Vec<u8>> for Body {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self::Bytes(bytes.into())
+    }
+}

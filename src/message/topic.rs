@@ -1,0 +1,167 @@
+//! Topics, and the patterns that subscribers name them by. Both are compared byte for byte.
+
+use super::text::{is_unprintable, serde_as_text};
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+const MAX_LEN: usize = 1024;
+const MAX_LEVELS: usize = 64;
+
+/// As a whole level, it stands for one level.
+pub const ONE: &str = "+";
+/// As the whole last level, it stands for any number of levels, or none.
+pub const REST: &str = "#";
+
+serde_as_text!(Topic);
+serde_as_text!(TopicPattern);
+
+/// Levels with `/` between them.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Topic(Arc<str>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TopicPattern(Arc<str>);
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum BadTopic {
+    #[error("a topic cannot be empty")]
+    Empty,
+    #[error("a topic may have {MAX_LEN} bytes and {MAX_LEVELS} levels")]
+    TooLong,
+    #[error("a topic cannot contain {0:?}")]
+    Character(char),
+    #[error("a level that is + or # is a wildcard, and only a subscriber may use one")]
+    Wildcard,
+    #[error("# stands for all further levels, so it must be the last; + stands for one")]
+    EarlyRest,
+}
+
+fn check(text: &str) -> Result<(), BadTopic> {
+    if text.is_empty() {
+        return Err(BadTopic::Empty);
+    }
+    if text.len() > MAX_LEN || text.split('/').count() > MAX_LEVELS {
+        return Err(BadTopic::TooLong);
+    }
+    text.chars().find(|&c| is_unprintable(c)).map_or(Ok(()), |c| Err(BadTopic::Character(c)))
+}
+
+impl Topic {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TopicPattern {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn matches(&self, topic: &Topic) -> bool {
+        covers(&self.0, &topic.0)
+    }
+
+    /// Whether it matches every topic that `other` does.
+    pub fn covers(&self, other: &Self) -> bool {
+        covers(&self.0, &other.0)
+    }
+}
+
+fn covers(pattern: &str, other: &str) -> bool {
+    let mut others = other.split('/');
+    for level in pattern.split('/') {
+        match (level, others.next()) {
+            (REST, _) => return true,
+            (_, None | Some(REST)) => return false,
+            (_, Some(other)) if level == ONE || level == other => {}
+            _ => return false,
+        }
+    }
+    others.next().is_none()
+}
+
+impl From<Topic> for TopicPattern {
+    fn from(topic: Topic) -> Self {
+        Self(topic.0)
+    }
+}
+
+impl FromStr for Topic {
+    type Err = BadTopic;
+
+    fn from_str(text: &str) -> Result<Self, BadTopic> {
+        check(text)?;
+        let has_wildcard = text.split('/').any(|level| level == ONE || level == REST);
+        if has_wildcard { Err(BadTopic::Wildcard) } else { Ok(Self(text.into())) }
+    }
+}
+
+impl FromStr for TopicPattern {
+    type Err = BadTopic;
+
+    fn from_str(text: &str) -> Result<Self, BadTopic> {
+        check(text)?;
+        let is_early = text.rsplit('/').skip(1).any(|level| level == REST);
+        if is_early { Err(BadTopic::EarlyRest) } else { Ok(Self(text.into())) }
+    }
+}
+
+impl fmt::Display for Topic {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+impl fmt::Display for TopicPattern {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_covers_what_it_wholly_matches() {
+        let covers =
+            |a: &str, b: &str| a.parse::<TopicPattern>().unwrap().covers(&b.parse().unwrap());
+        for (a, b) in [
+            ("#", "a/#"),
+            ("a/#", "a"),
+            ("a/#", "a/+/c"),
+            ("a/+", "a/"),
+            ("+/足球", "+/足球"),
+            ("C#", "C#"),
+        ] {
+            assert!(covers(a, b), "{a} {b}");
+        }
+        for (a, b) in [
+            ("a/+", "a/#"),
+            ("a/+", "a"),
+            ("a/b", "a/+"),
+            ("a/#", "ab"),
+            ("a", "a/b"),
+            ("a", "A"),
+            ("C#", "C"),
+        ] {
+            assert!(!covers(a, b), "{a} {b}");
+        }
+    }
+
+    #[test]
+    fn what_is_no_topic_is_refused() {
+        let (long, deep) = ("é".repeat(513), "/".repeat(64));
+        for (text, why) in [
+            ("", BadTopic::Empty),
+            ("a/+", BadTopic::Wildcard),
+            ("a\r", BadTopic::Character('\r')),
+            (&long, BadTopic::TooLong),
+            (&deep, BadTopic::TooLong),
+        ] {
+            assert_eq!(text.parse::<Topic>(), Err(why));
+        }
+        assert_eq!("#/a".parse::<TopicPattern>(), Err(BadTopic::EarlyRest));
+    }
+}

@@ -1,0 +1,207 @@
+//! From the files of a `tls` table to both ends of a handshake.
+
+use super::Tls;
+use super::verify::AnyHost;
+use crate::config::{self, ClientTls, ConfigError, NamedFile, TlsFiles};
+use rustls::client::WebPkiServerVerifier;
+use rustls::client::danger::ServerCertVerifier;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{
+    CertificateDer, CertificateRevocationListDer, PrivateKeyDer, ServerName, UnixTime,
+};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{ClientConfig, Error, RootCertStore, ServerConfig};
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use tokio_rustls::TlsConnector;
+use x509_parser::oid_registry::{
+    OID_X509_EXT_AUTHORITY_KEY_IDENTIFIER, OID_X509_EXT_ISSUER_DISTRIBUTION_POINT,
+};
+use x509_parser::prelude::{CertificateRevocationList, FromDer, X509Extension};
+
+type Chain = Vec<CertificateDer<'static>>;
+
+/// Whom an end trusts.
+struct Trust {
+    authorities: Chain,
+    roots: Arc<RootCertStore>,
+    revocations: Vec<CertificateRevocationListDer<'static>>,
+    answerers: Arc<AnyHost>,
+}
+
+impl Trust {
+    fn load(ca: &[NamedFile], crl: &[NamedFile]) -> Result<Self, ConfigError> {
+        let ((authorities, roots), revocations) = (authorities(ca)?, revocations(crl)?);
+        // A CA that has no list in `crl` has revoked nothing.
+        let answerers = WebPkiServerVerifier::builder_with_provider(
+            roots.clone(),
+            config::crypto_provider().into(),
+        )
+        .with_crls(revocations.clone())
+        .allow_unknown_revocation_status()
+        .build()
+        .map_err(|error| unusable(&ca[0], error))?;
+        Ok(Self { authorities, roots, revocations, answerers: Arc::new(AnyHost(answerers)) })
+    }
+
+    fn connector(
+        &self,
+        own: Option<(Chain, PrivateKeyDer<'static>)>,
+    ) -> Result<TlsConnector, Error> {
+        let client = ClientConfig::builder_with_provider(config::crypto_provider().into())
+            .with_safe_default_protocol_versions()?
+            .dangerous()
+            .with_custom_certificate_verifier(self.answerers.clone());
+        let mut client = match own {
+            Some((chain, key)) => client.with_client_auth_cert(chain, key)?,
+            None => client.with_no_client_auth(),
+        };
+        // Every connection shows its certificate anew, so that an expiry takes effect.
+        client.resumption = rustls::client::Resumption::disabled();
+        Ok(Arc::new(client).into())
+    }
+
+    fn server(
+        &self,
+        (chain, key): (Chain, PrivateKeyDer<'static>),
+        lets_anyone_in: bool,
+    ) -> Result<Arc<ServerConfig>, Error> {
+        let provider = Arc::new(config::crypto_provider());
+        let callers =
+            WebPkiClientVerifier::builder_with_provider(self.roots.clone(), provider.clone())
+                .with_crls(self.revocations.clone())
+                .allow_unknown_revocation_status();
+        let callers = if lets_anyone_in { callers.allow_unauthenticated() } else { callers };
+        let mut server = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_client_cert_verifier(
+                callers.build().map_err(|error| Error::General(error.to_string()))?,
+            )
+            .with_single_cert(chain, key)?;
+        server.send_tls13_tickets = 0;
+        Ok(Arc::new(server))
+    }
+}
+
+fn credentials(
+    cert: &NamedFile,
+    key: &NamedFile,
+) -> Result<(Chain, PrivateKeyDer<'static>), ConfigError> {
+    Ok((read(cert, "certificate")?, read(key, "private key")?.swap_remove(0)))
+}
+
+impl Tls {
+    pub(super) fn load(files: &TlsFiles) -> Result<Self, ConfigError> {
+        let ((chain, key), trust) =
+            (credentials(&files.cert, &files.key)?, Trust::load(&files.ca, &files.crl)?);
+        let (own, misfit) =
+            (|| (chain.clone(), key.clone_key()), |error| misfit(&files.cert, &files.key, error));
+        Ok(Self {
+            server: trust.server(own(), false).map_err(misfit)?,
+            for_clients: trust.server(own(), true).map_err(misfit)?,
+            connector: trust.connector(Some(own())).map_err(misfit)?,
+            own_verdict: verdict(&trust.answerers, &chain),
+            chain,
+            authorities: trust.authorities,
+            revocations: trust.revocations,
+            files: files.clone(),
+        })
+    }
+}
+
+/// For a program.
+pub fn connector(ClientTls { own, ca, crl }: &ClientTls) -> Result<TlsConnector, ConfigError> {
+    let trust = Trust::load(ca, crl)?;
+    match own {
+        Some([cert, key]) => {
+            trust.connector(Some(credentials(cert, key)?)).map_err(|error| misfit(cert, key, error))
+        }
+        None => trust.connector(None).map_err(|error| unusable(&ca[0], error)),
+    }
+}
+
+fn authorities(files: &[NamedFile]) -> Result<(Chain, Arc<RootCertStore>), ConfigError> {
+    let (mut all, mut roots) = (Vec::new(), RootCertStore::empty());
+    for file in files {
+        for root in read::<CertificateDer>(file, "certificate")? {
+            roots.add(root.clone()).map_err(|error| unusable(file, error))?;
+            all.push(root);
+        }
+    }
+    Ok((all, Arc::new(roots)))
+}
+
+fn revocations(
+    files: &[NamedFile],
+) -> Result<Vec<CertificateRevocationListDer<'static>>, ConfigError> {
+    let mut all = Vec::new();
+    for file in files {
+        for list in read::<CertificateRevocationListDer>(file, "revocation list")? {
+            webpki::OwnedCertRevocationList::from_der(&list).map_err(|error| {
+                let remedy =
+                    "it must be a complete list of version 2, with a number and a next update";
+                file.place.error(format!("{} cannot be used: {error}", file.path.display()), remedy)
+            })?;
+            all.push(list);
+        }
+    }
+    Ok(newest(all))
+}
+
+/// Only one list of a CA is consulted, so an older one beside it would hide what has been revoked since.
+fn newest(
+    lists: Vec<CertificateRevocationListDer<'static>>,
+) -> Vec<CertificateRevocationListDer<'static>> {
+    let describe = |der: &[u8]| {
+        let (_, list) = CertificateRevocationList::from_der(der).ok()?;
+        let is_scope = |extension: &&X509Extension| {
+            [OID_X509_EXT_AUTHORITY_KEY_IDENTIFIER, OID_X509_EXT_ISSUER_DISTRIBUTION_POINT]
+                .contains(&extension.oid)
+        };
+        let scope = list.extensions().iter().filter(is_scope).map(|extension| extension.value);
+        let scope: Vec<_> = scope.chain([list.issuer().as_raw()]).map(<[u8]>::to_vec).collect();
+        Some((scope, Reverse((list.crl_number().cloned(), list.last_update().timestamp()))))
+    };
+    let mut lists: Vec<_> = lists.into_iter().map(|list| (describe(&list), list)).collect();
+    lists.sort_by(|(a, _), (b, _)| {
+        a.as_ref().map(|(_, age)| age).cmp(&b.as_ref().map(|(_, age)| age))
+    });
+    let mut seen = BTreeSet::new();
+    lists.retain(|(about, _)| about.as_ref().is_none_or(|(scope, _)| seen.insert(scope.clone())));
+    lists.into_iter().map(|(_, list)| list).collect()
+}
+
+fn verdict(verifier: &AnyHost, chain: &[CertificateDer]) -> Option<Error> {
+    let anyone = ServerName::from(std::net::Ipv4Addr::UNSPECIFIED);
+    verifier.verify_server_cert(&chain[0], &chain[1..], &anyone, &[], UnixTime::now()).err()
+}
+
+fn misfit(cert: &NamedFile, key: &NamedFile, error: Error) -> ConfigError {
+    match error {
+        Error::InconsistentKeys(_) => key.place.error(
+            format!("{} is not the key of {}", key.path.display(), cert.path.display()),
+            "name the key that the certificate was made for, and put that certificate first in its file",
+        ),
+        Error::InvalidCertificate(_) => unusable(cert, error),
+        _ => unusable(key, error),
+    }
+}
+
+/// Returns at least one.
+fn read<T: PemObject>(file: &NamedFile, what: &str) -> Result<Vec<T>, ConfigError> {
+    let shown = file.path.display();
+    let text = config::read_bytes(&file.path).map_err(|error| {
+        let remedy =
+            "check the path, which is relative to this file, and that the agent's user may read it";
+        file.place.error(format!("cannot read the {what} {shown}: {error}"), remedy)
+    })?;
+    config::parse_pem(&text).ok_or_else(|| {
+        file.place.error(format!("{shown} holds no readable {what}"), config::PEM_REMEDY)
+    })
+}
+
+fn unusable(file: &NamedFile, error: impl std::fmt::Display) -> ConfigError {
+    let remedy = "certificates must be X.509 version 3, with an ECDSA, Ed25519 or RSA key";
+    file.place.error(format!("{} cannot be used: {error}", file.path.display()), remedy)
+}

@@ -1,0 +1,157 @@
+//! The messages that sessions hold: removing them, and giving them back.
+
+use super::readers::{Member, ReaderId};
+use super::reading::{Item, read_one};
+use super::*;
+use crate::message::report::Kind;
+use crate::message::text::count;
+use crate::message::{Address, DeadLetter, Envelope};
+use crate::store::Change;
+
+/// Bounds what a client that never acknowledges can make the agent remember.
+pub const MAX_LEASES: usize = 1 << 16;
+
+pub struct Lease {
+    pub queue: Name,
+    lane: Lane,
+    span: Span,
+    envelope: Envelope,
+    wants_report: bool,
+    reader: ReaderId,
+    member: Option<Member>,
+}
+
+pub fn not_held() -> Refusal {
+    Reason::BadRequest.because("this connection does not hold that message")
+}
+
+impl Lease {
+    pub fn begin(queue: &mut Queue, item: &Item, reader: ReaderId, member: Option<Member>) -> Self {
+        let (lane, span, envelope) = (item.lane, item.span, item.message.envelope.clone());
+        queue.lane_mut(lane).leased.insert(item.n());
+        let wants_report = envelope.dead_letter.is_none()
+            && Kind::Delivery.excerpt(item.message.content.report()).is_some();
+        Self { queue: queue.name.clone(), lane, span, envelope, wants_report, reader, member }
+    }
+
+    fn end(&self, queue: &mut Queue, is_finished: bool) {
+        queue.lane_mut(self.lane).leased.remove(&self.span.through);
+        self.member.into_iter().for_each(|it| queue.settle_member(it, self.reader, is_finished));
+    }
+}
+
+impl Manager {
+    fn take_leases(&mut self, session: SessionId, which: &BTreeSet<u64>) -> Vec<Lease> {
+        let held = &mut self.consumers.entry(session).or_default().leases;
+        which.iter().filter_map(|n| held.remove(n)).map(|lease| *lease).collect()
+    }
+
+    pub(super) fn acknowledge(
+        &mut self,
+        store: &mut dyn Store,
+        session: SessionId,
+        leases: &BTreeSet<u64>,
+    ) -> Result<()> {
+        for lease in self.take_leases(session, leases) {
+            if lease.wants_report
+                && let Some(Message { envelope, content }) = self.read_leased(store, &lease)?
+            {
+                self.report(Kind::Delivery, &envelope, &content, &lease.queue.clone().into(), None);
+            }
+            self.queues.get_mut(&lease.queue).into_iter().for_each(|queue| lease.end(queue, true));
+            self.remove(&lease.queue, lease.lane, lease.span);
+        }
+        Ok(())
+    }
+
+    /// Read again, so that leases take little memory. It has only just been read whole.
+    fn read_leased(&self, store: &mut dyn Store, lease: &Lease) -> Result<Option<Message>> {
+        let Some(queue) = self.queues.get(&lease.queue) else { return Ok(None) };
+        let item = read_one(store, queue, lease.lane, lease.span.through)?;
+        Ok(item.filter(|item| item.damage.is_none()).map(|item| item.message))
+    }
+
+    pub(super) fn context_of(
+        &self,
+        store: &mut dyn Store,
+        n: u64,
+        id: &str,
+        user: &str,
+    ) -> Result<Event> {
+        let mut own = self.consumers.values().filter(|consumer| consumer.user == user);
+        let message = match own.find_map(|consumer| consumer.leases.get(&n)) {
+            Some(lease) => self.read_leased(store, lease)?,
+            None => None,
+        };
+        let headers = message.map(|message| message.content.headers());
+        Ok(match headers.filter(|held| held.id.as_ref().is_none_or(|held| held.to_string() == id)) {
+            Some(headers) => Event::Context(Box::new(headers.context)),
+            None => Event::Refused(Reason::BadRequest.because(format!(
+                "{user} does not hold message {id:.100} on {}; a context is passed only from a message \
+                 that a get has not finished with",
+                self.name
+            ))),
+        })
+    }
+
+    /// The messages go back to their places. Those that `were_seen` count as delivered once more.
+    /// Returns how many the session held.
+    pub(super) fn release(
+        &mut self,
+        store: &mut dyn Store,
+        session: SessionId,
+        leases: &BTreeSet<u64>,
+        were_seen: bool,
+    ) -> Result<u64> {
+        let leases = self.take_leases(session, leases);
+        let (released, mut poisoned) = (leases.len() as u64, BTreeMap::<Name, u64>::new());
+        for mut lease in leases {
+            lease.envelope.deliveries = lease.envelope.deliveries.saturating_add(were_seen.into());
+            let is_poison = were_seen && self.move_if_poison(store, &lease)?;
+            let Some(queue) = self.queues.get_mut(&lease.queue) else { continue };
+            lease.end(queue, is_poison);
+            if is_poison {
+                *poisoned.entry(lease.queue).or_default() += 1;
+                continue;
+            }
+            queue.offer_again(lease.lane, lease.span);
+            lease
+                .envelope
+                .lapses()
+                .into_iter()
+                .for_each(|time| self.stage.sweep_at(&lease.queue, time));
+            if were_seen {
+                let (n, envelope) = (lease.span.through, lease.envelope.encode().into());
+                self.stage.push(Change::SetEnvelope { lane: queue.key(lease.lane), n, envelope });
+                self.stage.hurry(lease.lane.persistent);
+            }
+        }
+        for (queue, moved) in poisoned {
+            let (moved, aside) = (count(moved, "message"), &self.definitions.set_aside);
+            tracing::warn!("moved {moved} from {queue} to {aside}, at its `max_deliveries`");
+        }
+        Ok(released)
+    }
+
+    fn move_if_poison(&mut self, store: &mut dyn Store, lease: &Lease) -> Result<bool> {
+        let max = self.queues.get(&lease.queue).and_then(|queue| queue.def.max_deliveries);
+        let Some(max) = max.filter(|&max| u64::from(lease.envelope.deliveries) >= max) else {
+            return Ok(false);
+        };
+        let Some(Message { content, .. }) = self.read_leased(store, lease)? else {
+            return Ok(false);
+        };
+        let destination = Some(Address::new(lease.queue.clone(), self.name.clone()));
+        let message =
+            Message { envelope: Envelope { destination, ..lease.envelope.clone() }, content };
+        let dead = DeadLetter::from(Reason::TooManyDeliveries.because(format!(
+            "{} did not finish, and {} has `max_deliveries` = {max}",
+            count(lease.envelope.deliveries, "get"),
+            lease.queue
+        )));
+        self.remove(&lease.queue, lease.lane, lease.span);
+        self.report_exception(&message, &dead);
+        self.set_aside(message, dead);
+        Ok(true)
+    }
+}

@@ -1,0 +1,159 @@
+//! Puts that are made together or not at all: a transaction, or the copies of a publication.
+//! All are admitted to a [`Plan`] first, and carrying that out cannot fail.
+
+use super::put::{Load, MAX_ENTRIES};
+use super::records::Key;
+use super::topics::Publication;
+use super::*;
+use crate::message::{Content, Envelope, Topic};
+use crate::wire::command::{Fresh, PutOptions, Stored};
+
+#[derive(Default)]
+pub struct Plan {
+    puts: Vec<Planned>,
+    /// By how much each queue's depth changes.
+    growth: BTreeMap<Name, i64>,
+    entries: usize,
+    bytes: u64,
+    /// Each with the checksum of its body.
+    keys: BTreeMap<Key, u32>,
+    /// Those that get their first retained publication.
+    pub new_topics: BTreeSet<Topic>,
+}
+
+struct Planned {
+    envelope: Envelope,
+    content: Content,
+    targets: Vec<Target>,
+    publication: Option<Publication>,
+    key: Option<Key>,
+}
+
+impl Plan {
+    /// What the queue has to take with one more message.
+    pub fn load(&self, queue: &Name, content: &Content) -> Load {
+        let messages = self.growth.get(queue).unwrap_or(&0) + 1;
+        Load { messages: messages.max(0).cast_unsigned(), ..Load::of([content]) }
+    }
+
+    pub fn count(&mut self, queue: &Name) {
+        *self.growth.entry(queue.clone()).or_default() += 1;
+        self.entries += 1;
+    }
+}
+
+impl Manager {
+    /// If it is refused, the session still holds the leases.
+    pub(super) fn transact(
+        &mut self,
+        store: &mut dyn Store,
+        session: SessionId,
+        puts: &[(PutOptions, Vec<Fresh>)],
+        leases: BTreeSet<u64>,
+    ) -> Result<Checked<u64>> {
+        let (mut plan, held) =
+            (Plan::default(), &self.consumers.entry(session).or_default().leases);
+        if !leases.iter().all(|n| held.contains_key(n)) {
+            return Ok(Err(leases::not_held()));
+        }
+        for lease in leases.iter().filter(|_| !puts.is_empty()).filter_map(|n| held.get(n)) {
+            *plan.growth.entry(lease.queue.clone()).or_default() -= 1;
+        }
+        for (options, messages) in puts {
+            if let Err(refusal) = self.plan_put(store, &mut plan, options, messages)? {
+                if Rule::CommitAsOne.is_broken() {
+                    self.acknowledge(store, session, &leases)?;
+                }
+                return Ok(Err(refusal));
+            }
+        }
+        self.acknowledge(store, session, &leases)?;
+        self.carry_out(plan);
+        Ok(Ok(leases.len() as u64))
+    }
+
+    /// Returns what will have been stored. After a refusal, the plan must be dropped.
+    pub(super) fn plan_put(
+        &mut self,
+        store: &mut dyn Store,
+        plan: &mut Plan,
+        options: &PutOptions,
+        messages: &[Fresh],
+    ) -> Result<Checked<Stored>> {
+        let sorted = self.sort_out_repeats(store, options, messages, &mut plan.keys)?;
+        let (envelope, mut stored) = (self.envelope_for(options), sorted.stored);
+        Ok(self.targets(options, messages.len()).and_then(|targets| {
+            for (content, key) in sorted.new {
+                let put =
+                    self.plan_one(plan, &targets, options.topic.is_some(), &envelope, content)?;
+                put.key = key;
+                stored.unheard +=
+                    u64::from(put.publication.as_ref().is_some_and(Publication::is_unheard));
+            }
+            Ok(stored)
+        }))
+    }
+
+    /// For a message that has come to a topic queue, among its other targets.
+    pub(super) fn plan_arrival(
+        &mut self,
+        targets: &[Target],
+        envelope: &Envelope,
+        content: &Content,
+    ) -> Checked<Plan> {
+        let mut plan = Plan::default();
+        self.plan_one(&mut plan, targets, false, envelope, content)?;
+        Ok(plan)
+    }
+
+    fn plan_one<'a>(
+        &mut self,
+        plan: &'a mut Plan,
+        targets: &[Target],
+        mut is_published: bool,
+        envelope: &Envelope,
+        content: &Content,
+    ) -> Checked<&'a mut Planned> {
+        for target in targets {
+            if target.publishes {
+                self.check_topic_queue(target, content)?;
+                // It has come back to where it was published before.
+                is_published = !envelope.published_at.contains(&self.name);
+            } else {
+                self.plan_copy(plan, target, content)?;
+            }
+        }
+        let publication =
+            is_published.then(|| self.plan_publication(plan, envelope, content)).transpose()?;
+        plan.bytes += content.encoded().len() as u64;
+        self.check_disk(Load { bytes: plan.bytes, ..Load::EMPTY })?;
+        if plan.entries > MAX_ENTRIES {
+            let detail = format!("one transaction may make {MAX_ENTRIES} copies; split it");
+            return Err(Reason::TooBig.because(detail));
+        }
+        let targets = targets.iter().filter(|target| !target.publishes).cloned().collect();
+        let (envelope, content) = (envelope.clone(), content.clone());
+        Ok(plan.puts.push_mut(Planned { envelope, content, targets, publication, key: None }))
+    }
+
+    pub(super) fn plan_copy(
+        &mut self,
+        plan: &mut Plan,
+        target: &Target,
+        content: &Content,
+    ) -> Checked {
+        target.via.iter().try_for_each(|name| self.check_put_allowed(name))?;
+        self.admit_to(&target.queue, plan.load(&target.queue, content))?;
+        plan.count(&target.queue);
+        Ok(())
+    }
+
+    pub(super) fn carry_out(&mut self, plan: Plan) {
+        for Planned { envelope, content, targets, publication, key } in plan.puts {
+            self.enter(&targets, &envelope, &content);
+            key.into_iter().for_each(|key| self.remember(key, &targets, &content));
+            self.announce_arrival(&targets, &envelope, &content);
+            publication.into_iter().for_each(|it| self.publish(it, &envelope, &content));
+        }
+    }
+}

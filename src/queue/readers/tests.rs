@@ -1,0 +1,262 @@
+//! Readers of one queue, against a model that looks through the whole queue at each get.
+
+use super::*;
+use crate::config::Config;
+use crate::message::{Content, Headers, Id, StoreId, Value};
+use crate::store::simulated::{Disk, Image, SimulatedStore};
+use crate::wire::command::PutOptions;
+use fastrand::Rng;
+
+struct Rig {
+    disk: Disk,
+    store: SimulatedStore,
+    manager: Manager,
+    now: Now,
+}
+
+impl Rig {
+    fn new() -> Self {
+        let (disk, mut ids) = (Disk::new(Image::empty(StoreId([1; 16]))), Rng::with_seed(0));
+        let (mut store, now) = (disk.open(), Now { instant: Instant::now(), wall: 1000 });
+        let config = Config::parse("name = 'A'\nqueue = [{ name = 'Q' }]").unwrap();
+        let random = Box::new(move || ids.u128(..).to_be_bytes());
+        let (manager, _) = Manager::open(&mut store, &config.queues, random, now).unwrap();
+        Self { disk, store, manager, now }
+    }
+
+    fn ask(&mut self, requests: impl IntoIterator<Item = Request>) -> Vec<Event> {
+        let (Self { store, manager, now, .. }, mut events) = (self, Vec::new());
+        requests
+            .into_iter()
+            .for_each(|request| manager.handle(store, SessionId(1), request, *now).unwrap());
+        loop {
+            manager.commit(store, *now).and_then(|()| manager.serve(store, *now)).unwrap();
+            events.extend(manager.take_events().into_iter().map(|(_, event)| event));
+            if manager.deadline(now.instant) != Some(now.instant) {
+                assert!(
+                    !events.iter().any(|event| matches!(event, Event::Refused(_))),
+                    "{events:?}"
+                );
+                return events;
+            }
+        }
+    }
+
+    fn put(
+        &mut self,
+        all: impl IntoIterator<Item = Headers>,
+        expiry: Option<Duration>,
+    ) -> Vec<Event> {
+        let options =
+            PutOptions { to: vec!["Q".parse().unwrap()], expiry, ..PutOptions::default() };
+        let fresh = all.into_iter().map(|headers| Content::new(&headers, b"").unwrap().into());
+        self.ask([Request::Put(options, fresh.collect())])
+    }
+
+    fn open(&mut self, reader: u32, selector: Option<&str>) {
+        let filter =
+            Filter { selector: selector.map(|it| it.parse().unwrap()), ..Filter::default() };
+        let from = ReadFrom::Queue { address: "Q".parse().unwrap(), filter }.into();
+        self.ask([Request::Open { reader, from, user: String::new() }]);
+    }
+}
+
+fn get(reader: u32, messages: usize, wait: Duration) -> Request {
+    Request::Get { reader, limit: Limit { messages, bytes: 1 << 20 }, wait }
+}
+
+fn got(events: Vec<Event>) -> Vec<u64> {
+    let leases = |event| if let Event::Got(_, got) = event { got.unwrap() } else { Vec::new() };
+    events.into_iter().flat_map(leases).map(|delivery| delivery.n).collect()
+}
+
+fn coloured(colour: u8) -> Headers {
+    Headers {
+        persistent: true,
+        properties: vec![("colour".into(), Value::U8(colour))],
+        correlation_id: Some(Id::U64(colour.into())),
+        ..Headers::default()
+    }
+}
+
+const SELECTORS: [Option<&str>; 6] =
+    [None, None, None, Some("colour = 1"), Some("JMSCorrelationID = '2'"), Some("JMSRedelivered")];
+
+struct Entry {
+    n: u64,
+    headers: Headers,
+    colour: u8,
+    was_seen: bool,
+    holder: Option<u32>,
+}
+
+#[derive(Default)]
+struct Model {
+    entries: Vec<Entry>,
+    last_n: u64,
+    /// Each reader's place in `SELECTORS`, and whether it is open.
+    readers: Vec<(usize, bool)>,
+    /// Group, reader, and whether it is ending. The oldest first.
+    claims: Vec<(Id, u32, bool)>,
+}
+
+impl Model {
+    fn wants(&self, reader: u32, entry: &Entry) -> bool {
+        [true, true, true, entry.colour == 1, entry.colour == 2, entry.was_seen]
+            [self.readers[reader as usize].0]
+    }
+
+    fn take(&mut self, reader: u32) -> Option<u64> {
+        let is_free = |entry: &&Entry| {
+            let has_claim = |(group, owner, _): &&_| {
+                entry.headers.group.as_ref() == Some(group) && self.wants(*owner, entry)
+            };
+            let owner = self.claims.iter().find(has_claim).map_or(reader, |claim| claim.1);
+            entry.holder.is_none() && self.wants(reader, entry) && owner == reader
+        };
+        let n = self
+            .entries
+            .iter()
+            .filter(is_free)
+            .min_by_key(|it| (9 - it.headers.priority.index(), it.n))?
+            .n;
+        let entry = self.entries.iter_mut().find(|entry| entry.n == n)?;
+        entry.holder = Some(reader);
+        if let Some(group) = entry.headers.group.clone() {
+            match self.claims.iter_mut().find(|claim| (&claim.0, claim.1) == (&group, reader)) {
+                Some(claim) => claim.2 = false,
+                None => self.claims.push((group, reader, false)),
+            }
+        }
+        Some(n)
+    }
+
+    fn end_claims(&mut self, ends: impl Fn(&Id, u32) -> bool) {
+        self.claims.retain_mut(|(group, reader, is_ending)| {
+            *is_ending |= ends(group, *reader);
+            !*is_ending
+                || self.entries.iter().any(|it| {
+                    (it.headers.group.as_ref(), it.holder) == (Some(group), Some(*reader))
+                })
+        });
+    }
+
+    fn put(&mut self, rig: &mut Rig, rng: &mut Rng) {
+        let colour = rng.u8(..3);
+        let headers = Headers {
+            priority: (rng.u64(..5) / 4).try_into().unwrap(),
+            persistent: rng.bool(),
+            group: (rng.u8(..4) > 0).then(|| Id::U64(rng.u64(..4))),
+            last_in_group: rng.u8(..6) == 0,
+            ..coloured(colour)
+        };
+        rig.put([headers.clone()], None);
+        self.last_n += 1;
+        self.entries.push(Entry { n: self.last_n, headers, colour, was_seen: false, holder: None });
+    }
+
+    fn settle(&mut self, rig: &mut Rig, rng: &mut Rng) {
+        let held: Vec<_> =
+            (0..self.entries.len()).filter(|&at| self.entries[at].holder.is_some()).collect();
+        let Some(at) = rng.choice(held) else { return };
+        let (leases, were_seen) = (vec![self.entries[at].n], rng.bool());
+        if rng.u8(..3) == 0 {
+            rig.ask([Request::Release { leases, were_seen }]);
+            (self.entries[at].holder, self.entries[at].was_seen) =
+                (None, were_seen || self.entries[at].was_seen);
+            return self.end_claims(|_, _| false);
+        }
+        rig.ask([Request::Commit { puts: Vec::new(), leases }]);
+        let Entry { headers, holder, .. } = self.entries.remove(at);
+        self.end_claims(|group, reader| {
+            headers.last_in_group && (headers.group.as_ref(), holder) == (Some(group), Some(reader))
+        });
+    }
+
+    fn step(&mut self, rig: &mut Rig, rng: &mut Rng) {
+        let open: Vec<u32> =
+            (0..).zip(&self.readers).filter(|(_, it)| it.1).map(|(number, _)| number).collect();
+        match (rng.u8(..40), rng.choice(&open).copied()) {
+            (0..=2, _) if open.len() < 5 => {
+                let kind = rng.usize(..SELECTORS.len());
+                rig.open(self.readers.len() as u32, SELECTORS[kind]);
+                self.readers.push((kind, true));
+            }
+            (3, Some(reader)) => {
+                rig.ask([Request::CloseReader(reader)]);
+                self.readers[reader as usize].1 = false;
+                self.end_claims(|_, owner| owner == reader);
+            }
+            (4..=13, Some(reader)) => {
+                let got = got(rig.ask([get(reader, rng.usize(1..4), Duration::ZERO)]));
+                let expected: Vec<_> =
+                    (0..got.len().max(1)).filter_map(|_| self.take(reader)).collect();
+                assert_eq!(got, expected);
+            }
+            (14..=25, _) => self.put(rig, rng),
+            _ => self.settle(rig, rng),
+        }
+    }
+}
+
+#[test]
+fn each_get_has_the_first_messages_that_are_wanted_free_and_in_no_group_of_another() {
+    for seed in 0..150 {
+        let (mut rig, mut model, mut rng) = (Rig::new(), Model::default(), Rng::with_seed(seed));
+        (0..600).for_each(|_| model.step(&mut rig, &mut rng));
+    }
+}
+
+#[test]
+fn a_selective_reader_reads_each_message_once_whatever_is_put_or_given_back() {
+    let mut rig = Rig::new();
+    rig.put((0..5000).map(|_| coloured(0)), None);
+    [(0, None), (1, Some("colour = 1"))]
+        .into_iter()
+        .for_each(|(number, selector)| rig.open(number, selector));
+    assert_eq!(got(rig.ask([get(1, 1, Duration::MAX)])), [0; 0]);
+    let before = rig.disk.entries_read();
+    for _ in 0..50 {
+        rig.put([coloured(0)], None);
+        let leases = got(rig.ask([get(0, 1, Duration::ZERO)]));
+        rig.ask([Request::Release { leases, were_seen: true }]);
+    }
+    assert_eq!(got(rig.put([coloured(1)], None)), [5051]);
+    assert_eq!((before, rig.disk.entries_read() - before), (5000, 151));
+}
+
+#[test]
+fn a_correlation_id_is_found_without_reading_the_others() {
+    let mut rig = Rig::new();
+    rig.put((0..3000).map(|n| coloured(u8::from(n == 2000))), None);
+    rig.open(0, Some("JMSCorrelationID = '1'"));
+    let leases = got(rig.ask([get(0, 9, Duration::ZERO)]));
+    assert_eq!((&leases[..], rig.disk.entries_read()), (&[2001][..], 1));
+    rig.ask([Request::Commit { puts: Vec::new(), leases }]);
+    assert_eq!(rig.disk.image().contents().count(), 2999);
+}
+
+#[test]
+fn two_readers_that_meet_an_expired_message_remove_it_once() {
+    let mut rig = Rig::new();
+    rig.put([coloured(0)], Some(Duration::from_millis(1)));
+    rig.put([coloured(0)], None);
+    (0..2).for_each(|number| rig.open(number, Some("colour = 1")));
+    rig.now.wall += 1;
+    rig.ask([get(0, 1, Duration::ZERO), get(1, 1, Duration::ZERO)]);
+    assert_eq!(rig.manager.queues[&"Q".parse().unwrap()].depth(), 1);
+}
+
+#[test]
+fn a_reader_with_too_many_groups_gives_up_the_oldest() {
+    let (mut rig, member) =
+        (Rig::new(), |group| Headers { group: Some(Id::U64(group)), ..coloured(0) });
+    (0..2).for_each(|number| rig.open(number, None));
+    for first in (0..12_000).step_by(4000) {
+        rig.put((first..first + 4000).map(member), None);
+        let leases = got(rig.ask([get(0, 4000, Duration::ZERO)]));
+        rig.ask([Request::Commit { puts: Vec::new(), leases }]);
+    }
+    rig.put([11_999, 0].map(member), None);
+    assert_eq!(got(rig.ask([get(1, 9, Duration::ZERO)])), [12_002]);
+}

@@ -1,0 +1,75 @@
+//! The records of durable subscriptions and retained publications.
+
+use super::*;
+use crate::message::{Lane, Made, Selector, Topic, TopicPattern};
+
+/// One that a program has made. Only a durable one is stored.
+pub struct Subscription {
+    pub name: String,
+    pub queue: Name,
+    pub user: String,
+    pub topic: TopicPattern,
+    pub selector: Option<Selector>,
+    pub durable: bool,
+    pub shared: bool,
+}
+
+impl Subscription {
+    pub fn word(&self) -> &'static str {
+        match (self.durable, self.shared) {
+            (false, false) => "plain",
+            (false, true) => "shared",
+            (true, false) => "durable",
+            (true, true) => "durable_shared",
+        }
+    }
+
+    pub fn load_all(store: &mut dyn Store) -> Result<Vec<Self>> {
+        load_all(store, SUBSCRIPTIONS, |record| {
+            let queue = record.text::<Name>(2)?.filter(|it| it.made() == Some(Made::Subscription));
+            Ok(Self {
+                name: record.need(1, "name")?.text()?,
+                queue: queue.ok_or(Malformed::Invalid(2))?,
+                user: record.need(3, "user")?.text()?,
+                topic: record.need(4, "topic")?.text()?,
+                selector: record.text(5)?,
+                durable: true,
+                shared: record.flag(6)?,
+            })
+        })
+    }
+
+    pub fn save(&self) -> Change {
+        set(SUBSCRIPTIONS, &self.name, |out| {
+            out.field(1, &self.name);
+            out.field(2, &self.queue);
+            out.field(3, &self.user);
+            out.field(4, self.topic.as_str());
+            out.optional(5, self.selector.as_ref().map(Selector::to_string));
+            out.nonzero(6, self.shared);
+        })
+    }
+
+    pub fn forget(&self) -> Change {
+        remove(SUBSCRIPTIONS, &self.name)
+    }
+}
+
+/// No place removes the record.
+pub fn retained(topic: &Topic, place: Option<(u64, Lane)>) -> Change {
+    let Some((n, lane)) = place else { return remove(RETAINED, topic.as_str()) };
+    set(RETAINED, topic.as_str(), |out| {
+        out.field(1, topic.as_str());
+        out.number(2, n);
+        out.number(3, lane);
+    })
+}
+
+pub fn load_retained(store: &mut dyn Store) -> Result<Vec<(Topic, (u64, Lane))>> {
+    load_all(store, RETAINED, |record| {
+        Ok((
+            record.need(1, "topic")?.text()?,
+            (read_n(record, 2)?, record.need(3, "lane")?.number()?),
+        ))
+    })
+}

@@ -1,0 +1,257 @@
+//! Subscriptions. One that a program makes is a queue of its own, and one in the file names a queue.
+
+mod publish;
+mod retained;
+mod tree;
+
+pub use publish::Publication;
+
+use super::records::Subscription;
+use super::*;
+use crate::config::{QueueDef, check_subscription_name};
+use crate::message::{Filter, Made, Topic};
+use crate::wire::command::Subscribe;
+use crate::wire::status::SubscriptionStatus;
+use retained::Retained;
+use tree::Tree;
+
+/// Those that programs make.
+const MAX_SUBSCRIPTIONS: usize = 10_000;
+
+#[derive(Default)]
+pub struct Topics {
+    by_queue: BTreeMap<Name, Subscription>,
+    queue_by_name: BTreeMap<String, Name>,
+    made: Tree<Name>,
+    /// By their places in the definitions.
+    defined: Tree<usize>,
+    retained: Retained,
+}
+
+pub fn removed() -> Refusal {
+    Reason::UnknownSubscription.because("the subscription has been removed")
+}
+
+impl Topics {
+    pub fn load(store: &mut dyn Store) -> Result<Self> {
+        let mut topics = Self { retained: Retained::load(store)?, ..Self::default() };
+        Subscription::load_all(store)?.into_iter().for_each(|durable| topics.add(durable));
+        Ok(topics)
+    }
+
+    /// Takes up the subscriptions of the file. Returns the queues that it needs besides theirs.
+    pub fn define(&mut self, definitions: &Queues) -> Vec<(Name, QueueDef)> {
+        self.defined = Tree::default();
+        for (index, def) in definitions.topics.subscriptions.iter().enumerate() {
+            self.defined.insert(&def.topic, index);
+        }
+        let own =
+            self.by_queue.keys().map(|queue| (queue.clone(), definitions.topics.queue.clone()));
+        own.chain([(Name::retained(), QueueDef::without_limits())]).collect()
+    }
+
+    /// Whatever their selectors say.
+    pub fn subscribers(&self, topic: &Topic) -> usize {
+        self.made.matches(topic).count() + self.defined.matches(topic).count()
+    }
+
+    fn add(&mut self, subscription: Subscription) {
+        let queue = subscription.queue.clone();
+        self.made.insert(&subscription.topic, queue.clone());
+        self.queue_by_name.insert(subscription.name.clone(), queue.clone());
+        self.by_queue.insert(queue, subscription);
+    }
+
+    fn named(&self, name: &str) -> Option<&Subscription> {
+        self.by_queue.get(self.queue_by_name.get(name)?)
+    }
+}
+
+impl Manager {
+    /// Opens a reader on the subscription, which is made if it is not there.
+    pub(super) fn subscribe(
+        &mut self,
+        store: &mut dyn Store,
+        session: SessionId,
+        (number, user): (u32, String),
+        asked: &Subscribe,
+    ) -> Result<Checked> {
+        let queue =
+            match self.check_new_reader(session, number).and_then(|()| self.find(asked, &user)) {
+                Ok(Some(queue)) => queue,
+                Ok(None) => match self.retained_for(store, asked)? {
+                    Ok(retained) => self.make_subscription(asked, &user, retained),
+                    Err(refusal) => return Ok(Err(refusal)),
+                },
+                Err(refusal) => return Ok(Err(refusal)),
+            };
+        self.add_reader(session, (number, user), None, queue, Filter::default());
+        Ok(Ok(()))
+    }
+
+    /// The queue of the subscription that is there to be joined. None if one may be made.
+    fn find(&self, asked: &Subscribe, user: &str) -> Checked<Option<Name>> {
+        match &asked.name {
+            Some(name) => {
+                check_subscription_name(name).map_err(|why| Reason::BadRequest.because(why))?;
+                self.check_undefined(name)?;
+                if let Some(known) = self.topics.named(name) {
+                    return self.check_join(known, asked, user).map(|()| Some(known.queue.clone()));
+                }
+            }
+            None if asked.durable || asked.shared => {
+                return Err(
+                    Reason::BadRequest.because("a durable or shared subscription needs a name")
+                );
+            }
+            None => {}
+        }
+        if self.topics.by_queue.len() >= MAX_SUBSCRIPTIONS {
+            let detail =
+                format!("{} has {MAX_SUBSCRIPTIONS} subscriptions, which is the limit", self.name);
+            return Err(Reason::TooBig.because(detail));
+        }
+        Ok(None)
+    }
+
+    fn check_undefined(&self, name: &str) -> Checked {
+        let def = self.definitions.topics.subscriptions.iter().find(|def| def.name == name);
+        def.map_or(Ok(()), |def| {
+            Err(Reason::WrongType.because(format!(
+                "subscription {name} is in the file of {}, and is changed there; it delivers to {}",
+                self.name, def.queue
+            )))
+        })
+    }
+
+    /// One that differs is not replaced, since its messages would be lost.
+    fn check_join(&self, known: &Subscription, asked: &Subscribe, user: &str) -> Checked {
+        let Subscription { name, topic, selector, .. } = known;
+        check_owner(known, user)?;
+        if (topic, selector, known.durable, known.shared)
+            != (&asked.topic, &asked.selector, asked.durable, asked.shared)
+        {
+            let selector =
+                selector.as_ref().map_or("no selector".into(), |it| format!("the selector {it}"));
+            return Err(Reason::InUse.because(format!(
+                "subscription {name} is {}, to {topic}, with {selector}; ask for the same, \
+                 or first run `xmitq subscription remove` on it",
+                known.word()
+            )));
+        }
+        if !known.shared && self.is_read(known) {
+            return Err(Reason::InUse.because(format!(
+                "subscription {name} has a reader, and is not shared; one that has lost its link \
+                 is dropped after 2.5 heartbeats"
+            )));
+        }
+        Ok(())
+    }
+
+    fn is_read(&self, subscription: &Subscription) -> bool {
+        self.queues.get(&subscription.queue).is_some_and(|queue| queue.readers() > 0)
+    }
+
+    fn make_subscription(&mut self, asked: &Subscribe, user: &str, retained: Vec<Message>) -> Name {
+        let queue = self.make_queue(Made::Subscription, self.definitions.topics.queue.clone());
+        let Subscribe { name, topic, selector, durable, shared, .. } = asked.clone();
+        let (name, user) = (name.unwrap_or(queue.to_string()), user.into());
+        let subscription =
+            Subscription { name, queue: queue.clone(), user, topic, selector, durable, shared };
+        if durable {
+            self.stage.push_synced(subscription.save());
+        }
+        self.topics.add(subscription);
+        let targets = [Target::local(queue.clone())];
+        retained.iter().for_each(|it| self.enter(&targets, &it.envelope, &it.content));
+        queue
+    }
+
+    /// `user` is None for an operator. Returns how many messages go with it.
+    pub(super) fn unsubscribe(
+        &mut self,
+        name: &str,
+        user: Option<&str>,
+        force: bool,
+    ) -> Checked<u64> {
+        let Some(known) = self.topics.named(name) else {
+            self.check_undefined(name)?;
+            let detail = format!("{} has no subscription {name:.300}", self.name);
+            return Err(Reason::UnknownSubscription.because(detail));
+        };
+        user.iter().try_for_each(|user| check_owner(known, user))?;
+        if !force && self.is_read(known) {
+            let detail = format!("subscription {name} has a reader; end that, or use --force");
+            return Err(Reason::InUse.because(detail));
+        }
+        Ok(self.end_subscription(&known.queue.clone()))
+    }
+
+    /// For a queue that a reader has left.
+    pub(super) fn end_if_deserted(&mut self, queue: &Name) {
+        if self.topics.by_queue.get(queue).is_some_and(|it| !it.durable && !self.is_read(it)) {
+            self.end_subscription(queue);
+        }
+    }
+
+    fn end_subscription(&mut self, queue: &Name) -> u64 {
+        let Some(ended) = self.topics.by_queue.remove(queue) else { return 0 };
+        self.topics.queue_by_name.remove(&ended.name);
+        self.topics.made.remove(&ended.topic, queue);
+        if ended.durable {
+            self.stage.push_synced(ended.forget());
+        }
+        self.delete_queue(queue, removed())
+    }
+
+    pub(super) fn subscription_rows(
+        &self,
+        store: &mut dyn Store,
+    ) -> Result<Vec<SubscriptionStatus>> {
+        let mut rows = Vec::new();
+        for def in &self.definitions.topics.subscriptions {
+            rows.push(SubscriptionStatus {
+                name: def.name.clone(),
+                kind: "defined".into(),
+                topic: def.topic.to_string(),
+                selector: def.selector.as_ref().map(ToString::to_string),
+                queue: def.queue.to_string(),
+                ..SubscriptionStatus::default()
+            });
+        }
+        for (made, queue) in self.made_subscriptions() {
+            rows.push(SubscriptionStatus {
+                name: made.name.clone(),
+                kind: made.word().into(),
+                topic: made.topic.to_string(),
+                selector: made.selector.as_ref().map(ToString::to_string),
+                queue: queue.name.to_string(),
+                user: Some(made.user.clone()),
+                depth: Some(queue.depth()),
+                oldest_age_s: self.oldest_age(store, queue)?,
+                consumers: Some(queue.readers() as u64),
+            });
+        }
+        rows.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(rows)
+    }
+
+    pub(super) fn full_subscriptions(&self) -> impl Iterator<Item = &str> {
+        let is_full = |queue: &Queue| queue.def.max_depth.is_some_and(|max| queue.depth() >= max);
+        self.made_subscriptions()
+            .filter(move |(_, queue)| is_full(queue))
+            .map(|(made, _)| &*made.name)
+    }
+
+    fn made_subscriptions(&self) -> impl Iterator<Item = (&Subscription, &Queue)> {
+        self.topics.by_queue.values().filter_map(|made| Some((made, self.queues.get(&made.queue)?)))
+    }
+}
+
+fn check_owner(subscription: &Subscription, user: &str) -> Checked {
+    if subscription.user == user {
+        return Ok(());
+    }
+    let Subscription { name, user: owner, .. } = subscription;
+    Err(Reason::NotAuthorized.because(format!("subscription {name} belongs to the user {owner}")))
+}

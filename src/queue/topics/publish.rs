@@ -1,0 +1,203 @@
+//! From a publication to a copy for each subscriber. All share one content.
+
+use super::*;
+use crate::config::{QueueKind, WhenFull};
+use crate::message::text::{joined, size};
+use crate::message::{Content, DeadLetter, Envelope, Retention, Selector};
+use crate::queue::plan::Plan;
+
+pub struct Publication {
+    /// Each with why it is to be a dead letter instead.
+    copies: Vec<(Target, Option<Box<Refusal>>)>,
+    retained_for: Option<Topic>,
+}
+
+impl Publication {
+    pub fn is_unheard(&self) -> bool {
+        self.copies.is_empty()
+    }
+}
+
+/// Where one subscriber's copy goes.
+struct Copy {
+    subscription: Subscriber,
+    target: Target,
+    when_full: WhenFull,
+}
+
+enum Subscriber {
+    Made,
+    /// Its place in the definitions.
+    Defined(usize),
+}
+
+impl Manager {
+    pub(in crate::queue) fn check_topic_queue(
+        &self,
+        target: &Target,
+        content: &Content,
+    ) -> Checked {
+        let (name, manager) = (&target.queue, &self.name);
+        target.via.iter().chain([name]).try_for_each(|name| self.check_put_allowed(name))?;
+        let patterns = match self.definitions.by_name.get(name).map(|def| &def.kind) {
+            Some(QueueKind::Topic(patterns)) => &patterns[..],
+            _ => &[],
+        };
+        match content.headers().topic {
+            Some(topic) if patterns.iter().any(|pattern| pattern.matches(&topic)) => Ok(()),
+            Some(topic) => Err(Reason::NotAuthorized.because(format!(
+                "{name} on {manager} has `topic` = {}, which does not match {topic}",
+                joined(patterns, ", ")
+            ))),
+            None => Err(self.takes_only_publications(name)),
+        }
+    }
+
+    pub(in crate::queue) fn takes_only_publications(&self, name: &Name) -> Refusal {
+        Reason::WrongType.because(format!(
+            "{name} on {} is a topic queue, which passes on what another agent's subscription \
+             sends it; use `xmitq publish` and `xmitq subscribe`",
+            self.name
+        ))
+    }
+
+    pub(in crate::queue) fn plan_publication(
+        &mut self,
+        plan: &mut Plan,
+        envelope: &Envelope,
+        content: &Content,
+    ) -> Checked<Publication> {
+        self.check_size(content)?;
+        let headers = content.headers();
+        let topic =
+            headers.topic.clone().ok_or_else(|| Reason::BadRequest.because("it has no topic"))?;
+        let takes =
+            |selector: &Option<Selector>| selector.iter().all(|it| it.takes(envelope, &headers));
+        let (wanted, mut copies) = (self.copies(&topic, takes)?, Vec::new());
+        for copy in wanted {
+            let refusal = self.plan_for_subscriber(plan, &copy, envelope, content)?;
+            copies.push((copy.target, refusal.map(Box::new)));
+        }
+        let retained_for = (envelope.retention == Retention::Asked).then_some(topic);
+        retained_for.iter().try_for_each(|topic| self.plan_retaining(plan, topic))?;
+        Ok(Publication { copies, retained_for })
+    }
+
+    fn check_size(&self, content: &Content) -> Checked {
+        let (len, max) = (content.body().len(), self.definitions.topics.queue.max_message_size());
+        if len <= max {
+            return Ok(());
+        }
+        Err(Reason::TooBig.because(format!(
+            "the publication has {len} bytes, and {} takes up to {}; raise `max_message_size` in [topics]",
+            self.name,
+            size(max)
+        )))
+    }
+
+    /// A queue that several subscriptions name gets one.
+    fn copies(
+        &self,
+        topic: &Topic,
+        takes: impl Fn(&Option<Selector>) -> bool,
+    ) -> Checked<Vec<Copy>> {
+        let (defs, mut copies, mut named) = (&self.definitions.topics, Vec::new(), BTreeSet::new());
+        for &index in self.topics.defined.matches(topic) {
+            let def = &defs.subscriptions[index];
+            let targets =
+                if takes(&def.selector) { self.resolver.resolve(&def.queue)? } else { continue };
+            let new = targets.into_iter().filter(|target| named.insert(target.destination()));
+            copies.extend(new.map(|target| Copy {
+                subscription: Subscriber::Defined(index),
+                target,
+                when_full: def.when_full,
+            }));
+        }
+        let made =
+            self.topics.made.matches(topic).filter_map(|queue| self.topics.by_queue.get(queue));
+        copies.extend(made.filter(|made| takes(&made.selector)).map(|made| Copy {
+            subscription: Subscriber::Made,
+            target: Target::local(made.queue.clone()),
+            when_full: defs.when_full,
+        }));
+        Ok(copies)
+    }
+
+    /// Returns why the copy is to be a dead letter, if it is.
+    fn plan_for_subscriber(
+        &mut self,
+        plan: &mut Plan,
+        copy: &Copy,
+        envelope: &Envelope,
+        content: &Content,
+    ) -> Checked<Option<Refusal>> {
+        let (hops, max) = (envelope.published_at.len(), self.definitions.max_hops);
+        let planned = match copy.target.onward {
+            Some(_) if hops >= max as usize => Err(Reason::TooManyHops.because(format!(
+                "{hops} agents have published it, and {} has `max_hops` = {max}",
+                self.name
+            ))),
+            _ => self.plan_copy(plan, &copy.target, content),
+        };
+        let Err(Refusal { reason, detail }) = planned else { return Ok(None) };
+        let why =
+            reason.because(format!("subscription {} cannot take it: {detail}", self.name_of(copy)));
+        if copy.when_full == WhenFull::Fail {
+            return Err(why);
+        }
+        let aside = self.definitions.set_aside.clone();
+        self.admit_dead_letter(plan.load(&aside, content)).map_err(|cause| {
+            why.reason
+                .clone()
+                .because(format!("{}, and it cannot become a dead letter: {cause}", why.detail))
+        })?;
+        plan.count(&aside);
+        Ok(Some(why))
+    }
+
+    fn name_of(&self, copy: &Copy) -> &str {
+        match copy.subscription {
+            Subscriber::Defined(index) => &self.definitions.topics.subscriptions[index].name,
+            Subscriber::Made => {
+                self.topics.by_queue.get(&copy.target.queue).map_or("", |made| &made.name)
+            }
+        }
+    }
+
+    pub(in crate::queue) fn publish(
+        &mut self,
+        publication: Publication,
+        envelope: &Envelope,
+        content: &Content,
+    ) {
+        let Publication { copies, retained_for } = publication;
+        if copies.is_empty() && retained_for.is_none() {
+            return;
+        }
+        self.stage.content(content);
+        let (destination, retention, published_at) = Default::default();
+        let staying = Envelope { destination, retention, published_at, ..envelope.clone() };
+        for (Target { queue, onward, .. }, refusal) in copies {
+            let mut own = if onward.is_some() { envelope } else { &staying }.clone();
+            own.published_at.extend(onward.is_some().then(|| self.name.clone()));
+            own.destination = onward;
+            let queue = match refusal {
+                Some(why) => self.mark_dead(&mut own, queue, *why),
+                None => queue,
+            };
+            if let Some(queue) = self.queues.get_mut(&queue) {
+                self.stage.add(queue, content, &own);
+            }
+        }
+        retained_for.into_iter().for_each(|topic| self.retain(topic, staying.clone(), content));
+    }
+
+    /// Returns the queue that it now goes on.
+    fn mark_dead(&self, envelope: &mut Envelope, queue: Name, why: Refusal) -> Name {
+        envelope.destination.get_or_insert(crate::message::Address::new(queue, self.name.clone()));
+        envelope.published_at.truncate(self.definitions.max_hops as usize);
+        envelope.dead_letter =
+            Some(Box::new(DeadLetter { time: Some(self.stage.wall()), ..why.into() }));
+        self.definitions.set_aside.clone()
+    }
+}

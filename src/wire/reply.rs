@@ -1,0 +1,145 @@
+//! What an agent says to its client. [`super::command`] has the rules.
+
+use super::admin::Answer;
+use super::command::Cursor;
+use super::{Chunks, RawFrame, read_json, write_json};
+use crate::message::fields::{self, Malformed, Record, WriteFields};
+use crate::message::{Content, Envelope, Lane, Message, Name, Refusal};
+
+const STORED: u8 = 64;
+const DELIVERY: u8 = 65;
+const DONE: u8 = 66;
+const GOT: u8 = 67;
+const ANSWER: u8 = 68;
+const CLOSING: u8 = 69;
+const REFUSED: u8 = 70;
+const BROWSED: u8 = 71;
+const MADE: u8 = 72;
+
+#[derive(Clone, Debug)]
+pub enum Reply {
+    Stored(Stored),
+    /// A message of the next `Got` or `Browsed`.
+    Delivery(Box<Delivery>),
+    /// For the reader with this number, with why its get has failed.
+    Got(u32, Option<Refusal>),
+    /// With where to go on, unless that was the end.
+    Browsed(Option<Cursor>),
+    /// The command succeeded, for this many messages.
+    Done(u64),
+    Made(Name),
+    Answer(Box<Answer>),
+    /// The command has changed nothing.
+    Refused(Refusal),
+    /// The last on its connection.
+    Closing(Refusal),
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Stored {
+    /// So many of the put's messages are stored, from the first on.
+    pub count: u64,
+    /// Of those, how many already were, by their dedupe keys.
+    pub repeated: u64,
+    /// Of those, how many had another body then.
+    pub differing: u64,
+    /// Publications that no subscription wanted.
+    pub unheard: u64,
+    /// Why the next is not.
+    pub refusal: Option<Refusal>,
+}
+
+impl Stored {
+    /// The first refusal stands.
+    pub fn add(&mut self, later: Self) {
+        self.count += later.count;
+        self.repeated += later.repeated;
+        self.differing += later.differing;
+        self.unheard += later.unheard;
+        self.refusal = self.refusal.take().or(later.refusal);
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Delivery {
+    /// Names the lease, and moves a browser's cursor.
+    pub n: u64,
+    pub lane: Lane,
+    /// None unless it is on a transmission queue.
+    pub in_doubt: Option<bool>,
+    pub message: Message,
+}
+
+impl Reply {
+    pub fn encode(&self, chunks: &mut Chunks) {
+        match self {
+            Self::Stored(stored) => chunks.frame(STORED, |out| {
+                stored.refusal.iter().for_each(|refusal| write_refusal(refusal, out));
+                out.number(3, stored.count);
+                out.nonzero(4, stored.repeated);
+                out.nonzero(5, stored.differing);
+                out.nonzero(6, stored.unheard);
+            }),
+            Self::Delivery(delivery) => {
+                let write = |out: &mut Vec<u8>| {
+                    out.number(1, delivery.n);
+                    out.number(2, delivery.lane);
+                    out.optional_number(3, delivery.in_doubt);
+                    delivery.message.envelope.write_field(4, out);
+                };
+                chunks.frame_ending_in(DELIVERY, write, 5, delivery.message.content.encoded());
+            }
+            Self::Got(reader, refusal) => chunks.frame(GOT, |out| {
+                refusal.iter().for_each(|refusal| write_refusal(refusal, out));
+                out.number(3, *reader);
+            }),
+            Self::Browsed(cursor) => chunks.frame(BROWSED, |out| write_json(cursor, out)),
+            Self::Done(count) => chunks.frame(DONE, |out| out.number(1, *count)),
+            Self::Made(name) => chunks.frame(MADE, |out| out.field(1, name)),
+            Self::Answer(answer) => chunks.frame(ANSWER, |out| write_json(answer, out)),
+            Self::Refused(refusal) => chunks.frame(REFUSED, |out| write_refusal(refusal, out)),
+            Self::Closing(refusal) => chunks.frame(CLOSING, |out| write_refusal(refusal, out)),
+        }
+    }
+
+    pub fn decode(raw: &RawFrame) -> Result<Self, Malformed> {
+        let frame = Record::new(fields::read(&raw.fields))?;
+        let refusal = || read_refusal(&frame)?.ok_or(Malformed::Missing("reason"));
+        Ok(match raw.kind {
+            STORED => Self::Stored(Stored {
+                count: frame.number(3)?,
+                repeated: frame.number(4)?,
+                differing: frame.number(5)?,
+                unheard: frame.number(6)?,
+                refusal: read_refusal(&frame)?,
+            }),
+            DELIVERY => Self::Delivery(Box::new(Delivery {
+                n: frame.number(1)?,
+                lane: frame.need(2, "lane")?.number()?,
+                in_doubt: frame.get(3).map(|field| field.flag()).transpose()?,
+                message: Message {
+                    envelope: Envelope::decode(&frame.need(4, "envelope")?.bytes())?,
+                    content: Content::decode(frame.need(5, "content")?.bytes())?,
+                },
+            })),
+            GOT => Self::Got(frame.number(3)?, read_refusal(&frame)?),
+            BROWSED => Self::Browsed(read_json(&frame)?),
+            DONE => Self::Done(frame.number(1)?),
+            MADE => Self::Made(frame.need(1, "queue")?.text()?),
+            ANSWER => Self::Answer(read_json(&frame)?),
+            REFUSED => Self::Refused(refusal()?),
+            CLOSING => Self::Closing(refusal()?),
+            kind => return Err(Malformed::UnknownKind(kind)),
+        })
+    }
+}
+
+fn write_refusal(refusal: &Refusal, out: &mut Vec<u8>) {
+    out.field(1, refusal.reason.as_str());
+    out.field(2, &refusal.detail);
+}
+
+fn read_refusal(frame: &Record) -> Result<Option<Refusal>, Malformed> {
+    let detail = frame.text(2)?.unwrap_or_default();
+    Ok(frame.text(1)?.map(|reason| Refusal { reason, detail }))
+}

@@ -1,0 +1,271 @@
+//! The Rust client.
+
+use super::*;
+use futures_core::Stream;
+use rustix::process::Signal;
+use std::future::poll_fn;
+use std::pin::Pin;
+use xmitq::{Body, Context, Delivery, Destination, Error, Id, Message, Source, Value};
+
+async fn next(client: &Client, from: impl Into<Source>) -> Delivery {
+    client.get(from, LONG).await.unwrap().unwrap()
+}
+
+async fn browse(client: &Client, from: impl Into<Source>) -> Vec<String> {
+    let (mut browser, mut texts) = (client.browse(from).unwrap(), Vec::new());
+    while let Some(message) = browser.next().await.unwrap() {
+        texts.push(message.text().unwrap().into());
+    }
+    texts
+}
+
+async fn put_all(client: &Client, to: &str, texts: &[&str]) {
+    for text in texts {
+        client.put(to, &Message::new(*text)).await.unwrap();
+    }
+}
+
+fn reason<T>(outcome: Result<T, Error>) -> String {
+    outcome.err().unwrap().reason().unwrap().into()
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn every_field_type_and_body_survives_a_hop_and_a_restart() {
+    let mut pair = Pair::new().started();
+    let values: [Value; 8] = [
+        true.into(),
+        (-1i8).into(),
+        2i16.into(),
+        3.into(),
+        i64::MIN.into(),
+        0.1f32.into(),
+        0.1.into(),
+        "é".into(),
+    ];
+    let named: Vec<_> =
+        values.iter().zip(0..).map(|(value, n)| (format!("p{n}"), value.clone())).collect();
+    let bodies = [
+        Body::Empty,
+        "".into(),
+        vec![0xff].into(),
+        Body::Map(named.clone()),
+        Body::Stream(values.into()),
+        Body::Object("o".into()),
+    ];
+    let client = Client::connect(&settings(&pair.london).application("till")).await.unwrap();
+    let mut sent = Vec::new();
+    for (body, n) in bodies.into_iter().zip(0..) {
+        let mut message = Message::new(body);
+        (message.properties, message.priority, message.message_type) =
+            (named.clone(), 7, Some("t".into()));
+        (message.group, message.sequence, message.last_in_group) =
+            (Some("g".into()), Some(n), n == 5);
+        (message.correlation_id, message.lifetime) = (Some(n.into()), Some(LONG * 9));
+        message.reply_to =
+            Some(if n == 0 { Destination::topic("a/b") } else { "INBOX@LONDON".into() });
+        message.id = Some(client.put("INBOX@PARIS", &message).await.unwrap());
+        message.lifetime = None;
+        sent.push(message);
+    }
+    pair.paris.await_depth("INBOX", 6);
+    drop(next(&connect(&pair.paris).await, "INBOX").await.release().await);
+    pair.paris.restart();
+    let shown = pair.paris.sh("browse INBOX --json").json();
+    assert_eq!(
+        (&shown[3]["values"]["p3"], &shown[3]["property_types"]["p1"]),
+        (&3.into(), &"byte".into())
+    );
+    let mut consumer = connect(&pair.paris).await.consumer("INBOX").await.unwrap();
+    for (sent, n) in sent.iter().zip(0..) {
+        let got = consumer.receive().await.unwrap();
+        assert_eq!((&got.message, &got.destination), (sent, &Some("INBOX@PARIS".into())));
+        assert_eq!((got.redelivered, got.delivery_count), (n == 0, u32::from(n == 0)));
+        assert!(got.expiration.unwrap() > got.timestamp.unwrap() + LONG);
+        assert!(got.context.application.as_deref() == Some("till") && got.context.user.is_some());
+        got.acknowledge().await.unwrap();
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn puts_are_pipelined_and_messages_are_found_by_their_ids() {
+    let (mut london, app, _net) = served("");
+    london.start();
+    let (client, mut receipts, mut ids) = (connect(&app).await, Vec::new(), Vec::new());
+    for n in 0..5000u64 {
+        let mut message = Message::new(n.to_string());
+        message.correlation_id = Some((n % 2500).into());
+        receipts
+            .push(client.send(if n == 7 { "NOWHERE" } else { "INBOX" }, &message).await.unwrap());
+    }
+    for receipt in receipts {
+        ids.push(receipt.await);
+    }
+    assert_eq!(reason(ids.remove(7)), "unknown_queue");
+    let ids: Vec<Id> = ids.into_iter().map(Result::unwrap).collect();
+    assert_eq!(
+        next(&client, Source::queue("INBOX").message_id(ids[4998].clone())).await.text(),
+        Some("4999")
+    );
+    let nines = Source::queue("INBOX").correlation_id("9");
+    let (first, second) = (next(&client, nines.clone()).await, next(&client, nines.clone()).await);
+    assert_eq!((first.text(), second.text()), (Some("9"), Some("2509")));
+    assert!(client.get(nines.clone(), NOW).await.unwrap().is_none());
+    first.acknowledge().await.unwrap();
+    assert_eq!(browse(&client, nines).await, ["2509"]);
+    drop(second);
+
+    let mut stream = client.consumer("INBOX").await.unwrap().prefetch(100);
+    for n in (0..300).filter(|n| ![7, 9].contains(n)) {
+        let got =
+            poll_fn(|context| Pin::new(&mut stream).poll_next(context)).await.unwrap().unwrap();
+        assert_eq!(got.text(), Some(&*n.to_string()));
+        drop(got.acknowledge());
+    }
+    stream.receive().await.unwrap().release().await.unwrap();
+    let again = stream.receive().await.unwrap();
+    assert_eq!((again.text(), again.delivery_count), (Some("300"), 1));
+    drop(stream);
+    let unseen = next(&client, "INBOX").await;
+    assert_eq!((unseen.text(), unseen.redelivered), (Some("301"), false));
+    assert!(matches!(
+        client.consumer(Source::queue("INBOX").selector("a >")).await,
+        Err(Error::Invalid(_))
+    ));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_wait_that_is_cancelled_loses_nothing() {
+    let (mut london, app, _net) = served("");
+    london.start();
+    let client = connect(&app).await;
+    let mut consumer = client.consumer("INBOX").await.unwrap();
+    assert!(tokio::time::timeout(NOW, consumer.receive()).await.is_err());
+    assert!(consumer.get(NOW).await.unwrap().is_none());
+    assert!(tokio::time::timeout(NOW, consumer.receive()).await.is_err());
+    put_all(&client, "INBOX", &["a"]).await;
+    drop(consumer);
+    assert!(!next(&client, "INBOX").await.redelivered);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_transaction_is_made_whole_or_not_at_all() {
+    let (mut london, app, _net) = served("");
+    london.add_queue("ONE", "max_depth = 1");
+    london.start();
+    let client = connect(&app).await;
+    let mut news = client.subscribe("news").await.unwrap();
+    let mut context = Context::default();
+    (context.user, context.origin_data) = (Some("alice".into()), Some("o".into()));
+    client.put("ONE", &Message::new("old").set_context(context.clone())).await.unwrap();
+    let held = next(&client, "ONE").await;
+    let transact = |puts: &[&str]| {
+        let mut transaction = client.transaction();
+        transaction.put(Destination::topic("news"), &Message::new("n")).unwrap();
+        puts.iter().for_each(|&to| {
+            drop(transaction.put(to, &Message::new("new").pass_context(&held)).unwrap())
+        });
+        transaction.acknowledge(&held);
+        transaction
+    };
+    drop(transact(&["INBOX"]));
+    assert_eq!(reason(transact(&["INBOX", "ONE", "ONE"]).commit().await), "queue_full");
+    assert_eq!(reason(transact(&["INBOX", "NOWHERE"]).commit().await), "unknown_queue");
+    assert_eq!((london.depth("INBOX"), browse(&client, "ONE").await), (0, vec!["old".into()]));
+    assert!(
+        news.get(NOW).await.unwrap().is_none() && client.get("ONE", NOW).await.unwrap().is_none()
+    );
+
+    transact(&["INBOX", "ONE"]).commit().await.unwrap();
+    assert!(matches!(transact(&[]).commit().await, Err(Error::Invalid(_))));
+    assert_eq!(news.receive().await.unwrap().text(), Some("n"));
+    assert_eq!(
+        (browse(&client, "ONE").await, next(&client, "INBOX").await.context.clone()),
+        (vec!["new".into()], context)
+    );
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_temporary_queue_is_its_makers_and_ends_with_it() {
+    let (mut london, app, _net) = served("");
+    london.start();
+    let (maker, other) = (connect(&app).await, connect(&app).await);
+    let queues = [
+        maker.temporary_queue().await.unwrap(),
+        maker.temporary_queue().await.unwrap(),
+        other.temporary_queue().await.unwrap(),
+    ];
+    let names = queues.each_ref().map(|queue| queue.name().to_owned());
+    for name in &names {
+        put_all(&other, name, &["a", "b"]).await;
+    }
+    assert_eq!(reason(other.get(&queues[0], NOW).await), "not_authorized");
+    for command in ["get", "browse"] {
+        london.run(&[command, &names[0]]).fails(1, &["only the connection that made it"]);
+    }
+    assert_eq!(london.queue(&names[0])["type"], "temporary");
+    assert_eq!(next(&maker, &queues[0]).await.text(), Some("a"));
+    let [dropped, _closed, _crashed] = queues;
+    drop(dropped);
+    assert_eq!(reason(maker.put(&*names[0], &Message::new("c")).await), "unknown_queue");
+    maker.close().await;
+    london.run(&["put", &names[1], "c"]).fails(1, &["it was temporary"]);
+    london.kill();
+    london.start();
+    london.run(&["put", &names[2], "c"]).fails(1, &["it was temporary"]);
+    let store = rusqlite::Connection::open_with_flags(
+        london.dir.join("data/store.db"),
+        rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY,
+    )
+    .unwrap();
+    let left = "SELECT (SELECT count(*) FROM pack) + (SELECT count(*) FROM record WHERE instr(key, 'TEMP'))";
+    until("nothing is left of them", || {
+        store.query_row(left, [], |row| row.get::<_, i64>(0)) == Ok(0)
+    });
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_lost_reply_is_an_unknown_outcome() {
+    let (mut london, app, _net) = served("");
+    london.start();
+    let client = connect(&app).await;
+    put_all(&client, "INBOX", &["a"]).await;
+    let (held, mut keyed) = (next(&client, "INBOX").await, Message::new("b"));
+    keyed.dedupe_key = Some("k".into());
+    london.signal(Signal::STOP);
+    until("it is frozen", || london.process().is_stopped());
+    let (put, removal) = (client.send("INBOX", &keyed).await.unwrap(), held.acknowledge());
+    london.kill();
+    assert!(matches!((put.await, removal.await), (Err(Error::Unknown(_)), Err(Error::Unknown(_)))));
+    london.start();
+    assert!(matches!(client.put("INBOX", &keyed).await, Err(Error::Disconnected(_))));
+    let client = connect(&app).await;
+    assert_eq!(browse(&client, "INBOX").await, ["a"]);
+    for _ in 0..2 {
+        client.put("INBOX", &keyed).await.unwrap();
+    }
+    assert_eq!(browse(&client, "INBOX").await, ["a", "b"]);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_group_stays_with_its_consumer_until_that_goes() {
+    let (mut london, app, _net) = served("");
+    london.start();
+    for group in ["a", "b"] {
+        app.feed(&["put", "INBOX", "--lines", "--group", group], b"x\nx\nx\n").ok();
+    }
+    let (one, other) = (connect(&app).await, connect(&app).await);
+    let (mut first, mut second) =
+        (one.consumer("INBOX").await.unwrap(), other.consumer("INBOX").await.unwrap());
+    let place =
+        |got: &Delivery| format!("{}{}", got.group.as_ref().unwrap(), got.sequence.unwrap());
+    first.receive().await.unwrap().acknowledge().await.unwrap();
+    for expected in ["b1", "b2", "b3"] {
+        let got = second.receive().await.unwrap();
+        assert_eq!(place(&got), expected);
+        got.acknowledge().await.unwrap();
+    }
+    assert!(second.get(NOW).await.unwrap().is_none());
+    let _unfinished = first.receive().await.unwrap();
+    one.close().await;
+    assert_eq!(place(&second.receive().await.unwrap()), "a2");
+}
