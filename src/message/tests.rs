@@ -42,7 +42,7 @@ fn content_has_the_documented_encoding() {
         "0e08010170020303fffe",
         "0f0101100a746578742f706c61696e11054d5153545212057574662d38",
         "130175140200ff1501691604756e697817016118060100000000001901",
-        "6f01026869",
+        "6f1a03612f621b016301026869",
     );
     let content = Content::new(&every_header(), b"hi").unwrap();
     assert_eq!(hex::encode(content.encoded()), expected);
@@ -54,7 +54,7 @@ fn content_has_the_documented_encoding() {
 fn envelope_has_the_documented_encoding() {
     let envelope = full_envelope();
     let expected = "01035140420201010301020401030501040601410707746f6f5f626967080164090143\
-                    0a01650b01010c01750d01050e0101";
+                    0a01650b01010c01750d01050e01010f0101100141";
     assert_eq!(hex::encode(envelope.encode()), expected);
     assert_eq!(Envelope::decode(&hex::decode(expected).unwrap().into()), Ok(envelope));
 }

@@ -146,7 +146,7 @@ fn json_has_the_documented_fields_and_no_raw_control_character() {
     let (message, status) = (serde_json::from_str(&text).unwrap(), pair.london.status());
     assert_eq!(
         keys(&message),
-        "id body priority persistent correlation_id reply_to properties delivery_count received_from hops context destination in_doubt"
+        "id body priority persistent correlation_id reply_to properties delivery_count redelivered received_from hops context body_kind destination in_doubt"
     );
     assert_eq!(
         (&message["body"], &message["destination"]),

@@ -315,7 +315,7 @@ fn a_newer_format_is_refused_untouched() {
     let before = read();
     assert!(matches!(
         SqliteStore::open(&fixture.dir),
-        Err(StoreError::Format { found: 5, known: 4 })
+        Err(StoreError::Format { found: 6, known: 5 })
     ));
     assert!(before == read());
 }
