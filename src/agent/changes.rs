@@ -2,7 +2,7 @@
 
 use super::current::{self, Current};
 use super::log::channel_span;
-use crate::config::{ChannelDef, ChannelKey, Config, ConfigError, Queues};
+use crate::config::{ChannelDef, ChannelKey, Channels, Config, ConfigError, Queues};
 use crate::exit::Plan;
 use crate::message::Name;
 use crate::message::text::joined;
@@ -195,14 +195,11 @@ impl Changes {
     }
 }
 
-/// Whether the file now defines the channel otherwise. One that cannot be read does not say so.
-pub async fn is_edited(path: &Path, def: Arc<ChannelDef>) -> bool {
+/// The channels as the file now has them, unless it cannot be read.
+pub async fn channels_in(path: &Path) -> Option<Channels> {
     let path = path.to_owned();
-    let read = tokio::task::spawn_blocking(move || Config::load(&path)).await;
-    let Ok(Ok(Config { channels, .. })) = read else { return false };
-    let client =
-        channels.clients.iter().map(|client| client.def.clone()).find(|new| new.name == def.name);
-    client.or(channels.find(&def.name, &def.partner)).is_some_and(|new| new != def)
+    let config = tokio::task::spawn_blocking(move || Config::load(&path)).await.ok()?.ok()?;
+    Some(config.channels)
 }
 
 /// A server has a partner for as long as it has that partner's queue, whatever became of the key.

@@ -3,9 +3,9 @@
 use super::storage::out_of_turn;
 use super::supervisor::{Channel, Operated, Operation};
 use super::{Shared, changes, route};
-use crate::config::{ChannelDef, ChannelKey};
+use crate::config::{ChannelKey, Channels};
 use crate::message::text::suggestion;
-use crate::message::{Reason, Refusal};
+use crate::message::{Name, Reason, Refusal};
 use crate::queue::{Event, Request, Stops};
 use crate::wire::admin::ChannelAction;
 use std::sync::Arc;
@@ -65,7 +65,10 @@ async fn switch_desk(
     }
     let _switching = shared.switching.lock().await;
     if let Some(desk) = shared.current().desk(name).filter(|desk| desk.is_stopped() && !stopped) {
-        check_file(shared, desk.channel.def.clone()).await?;
+        let is_edited = |file: &Channels| {
+            file.clients.iter().any(|new| new.def.name == *name && *new != desk.channel)
+        };
+        check_file(shared, name, is_edited).await?;
     }
     tracing::info!("{key}: {} ordered by {by}", if stopped { "stop" } else { "start" });
     record(shared, key.clone(), stopped).await?;
@@ -134,18 +137,24 @@ async fn record(shared: &Shared, channel: ChannelKey, stopped: bool) -> Result<S
 }
 
 async fn check_unedited(shared: &Shared, channels: &[Channel]) -> Result<(), Refusal> {
-    match channels.iter().find(|channel| channel.board.is_stopped()) {
-        Some(channel) => check_file(shared, channel.def()).await,
-        None => Ok(()),
-    }
+    let Some(stopped) = channels.iter().find(|channel| channel.board.is_stopped()) else {
+        return Ok(());
+    };
+    let def = stopped.def();
+    let is_edited =
+        |file: &Channels| file.find(&def.name, &def.partner).is_some_and(|new| new != def);
+    check_file(shared, &def.name, is_edited).await
 }
 
 /// Whoever has stopped a channel to add an exit must not have it start without.
-async fn check_file(shared: &Shared, def: Arc<ChannelDef>) -> Result<(), Refusal> {
-    if changes::is_edited(&shared.path, def.clone()).await {
+async fn check_file(
+    shared: &Shared,
+    name: &Name,
+    is_edited: impl Fn(&Channels) -> bool,
+) -> Result<(), Refusal> {
+    if changes::channels_in(&shared.path).await.as_ref().is_some_and(is_edited) {
         return Err(Reason::BadRequest.because(format!(
-            "the definition of {} has changed in the file; run `xmitq reload` first, or undo the change",
-            def.name
+            "the definition of {name} has changed in the file; run `xmitq reload` first, or undo the change"
         )));
     }
     Ok(())

@@ -23,7 +23,7 @@ pub fn check(input: &[u8]) {
     reads_back::<TopicPattern>(text);
     match text.parse::<Selector>() {
         Ok(selector) => {
-            drop(selector.takes(&Default::default(), &crate::message::fuzz::every_header()))
+            _ = selector.takes(&Default::default(), &crate::message::fuzz::every_header())
         }
         Err(bad) => assert!(!bad.picture().contains(|c| c != '\n' && is_unprintable(c))),
     }

@@ -188,3 +188,38 @@ fn mistakes_in_routes_and_partners_are_named() {
         assert!(error.to_string().contains(explanation), "{to}: {error}");
     }
 }
+
+const APPLICATIONS: &str = r#"name = "HUB"
+listen = "h:1"
+topics = { when_full = "fail" }
+queue = [{ name = "IN" }, { name = "AGAIN", type = "topic", topic = "News/#" }]
+channel = [{ name = "APPS", type = "client", tls = false }]
+access = [{ user = "app", publish = ["Shop/+"] }]
+subscription = [
+  { name = "one", topic = "Sport/#", queue = "IN", selector = "goal" },
+  { name = "two", topic = "+", queue = 'IN' },
+]
+"#;
+
+#[test]
+fn mistakes_in_client_channels_and_subscriptions_are_named() {
+    Config::parse(APPLICATIONS).unwrap();
+    let mistakes = [
+        ("\"fail\"", "\"drop\"", "dead_letter"),
+        ("\"two\"", "\"one\"", "defined twice"),
+        ("Sport/#", "#/Sport", "last level"),
+        ("Shop/+", "Shop/#/x", "last level"),
+        ("\"goal\"", "\"goal =\"", "selector"),
+        ("'IN'", "'INN'", "did you mean IN?"),
+        ("'IN'", "'AGAIN'", "publish it here again"),
+        ("tls = false", "tls = false, require_certificate = true", "shown no certificate"),
+        ("tls = false", "tls = false, partner = \"A\"", "does not apply to a client"),
+        ("tls = false", "tls = false, message_exits = [\"audit\"]", "does not apply to a client"),
+        ("\"app\",", "\"app\", password_hash = \"secret\",", "xmitq client password"),
+    ];
+    for (from, to, explanation) in mistakes {
+        let error = Config::parse(&APPLICATIONS.replacen(from, to, 1)).unwrap_err();
+        let said = format!("{}; {}", error.problem, error.remedy);
+        assert!(said.contains(explanation) && !said.contains("secret"), "{to}: {said}");
+    }
+}

@@ -136,7 +136,9 @@ impl Client {
     async fn obey(&mut self, command: Command) -> Step {
         let request = match command {
             Command::Hello(_) => {
-                return Err(Halt::Closing(Reason::BadRequest.because("a connection has one hello")));
+                return Err(Halt::Closing(
+                    Reason::BadRequest.because("a connection has one hello"),
+                ));
             }
             Command::Content(message) => return self.gathering.add(message).map_err(Halt::Closing),
             Command::Put(options) => return self.put(*options).await,

@@ -210,6 +210,9 @@ async fn an_operator_sees_limits_and_stops_the_connections() {
     london.restart();
     app.sh("status").fails(3, &["stopped by an operator"]);
     london.sh("channel skip CLIENTS").fails(1, &["client channel"]);
+    london.edit("max_connections = 1", "max_connections = 7");
+    london.sh("channel start CLIENTS").fails(1, &["has changed in the file"]);
+    london.edit("max_connections = 7", "max_connections = 1");
     london.sh("channel start CLIENTS").ok();
     let mut waiting = connect(&app).await.consumer("INBOX").await.unwrap();
     london.edit("max_connections = 1", "max_connections = 2");

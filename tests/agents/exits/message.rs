@@ -119,6 +119,16 @@ fn a_message_that_an_exit_makes_too_big_is_a_dead_letter_as_it_was() {
 }
 
 #[test]
+fn an_exit_sees_the_topic_of_a_publication() {
+    let pair = screened("");
+    pair.london.append("[[subscription]]\nname = 'out'\ntopic = '#'\nqueue = 'INBOX@PARIS'");
+    let pair = pair.started();
+    pair.london.run(&["publish", "Sport/Fußball", "1-0", "--property", "D=dump pass"]).ok();
+    assert_eq!(bodies(&pair.delivered()), ["1-0"]);
+    assert_has(&said(&pair.paris, "D saw ").join("\n"), &["saw 27: 13 0 0 [Sport/Fußball]"]);
+}
+
+#[test]
 fn every_field_and_type_of_value_can_be_set_and_read() {
     let pair = screened("");
     pair.paris.define("[[queue]]\nname = \"OTHER\"");
