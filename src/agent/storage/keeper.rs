@@ -216,8 +216,10 @@ impl Open {
 
     fn deliver(&mut self) {
         for (id, event) in self.manager.take_events() {
-            // A session that no longer listens has its close in the mail.
-            let _ = self.sessions.get(&id).map(|session| session.send(event));
+            if let Some(session) = self.sessions.get(&id) {
+                // A session that no longer listens has its close in the mail.
+                let _ = session.send(event);
+            }
         }
     }
 

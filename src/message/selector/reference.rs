@@ -194,7 +194,10 @@ proptest! {
     fn the_evaluator_agrees_with_the_reference(Term(text, _, value) in term()) {
         let properties: Vec<_> = properties().into_iter().map(|(name, value, _)| (name, value)).collect();
         let asked = match value {
-            Bool(truth) => return Ok(prop_assert_eq!(verdict(&text, &properties), Some(truth))),
+            Bool(truth) => {
+                prop_assert_eq!(verdict(&text, &properties), Some(truth));
+                return Ok(());
+            }
             Null => format!("({text}) IS NULL"),
             Long(long) => format!("({text}) = {long}"),
             Double(double) if double.is_finite() => format!("({text}) = {double:e}"),

@@ -167,10 +167,8 @@ fn only_a_correlation_id_that_is_required_is_looked_up() {
 #[test]
 fn an_error_points_at_its_place() {
     let (deep, long) = (format!("{}^(a", "(".repeat(33)), format!("{}^é", "é".repeat(MAX_LEN)));
-    let (signs, pattern) = (
-        format!("{}^-1", "NOT -".repeat(1) + &"-".repeat(31)),
-        format!("a LIKE ^'{}'", "_".repeat(1025)),
-    );
+    let (signs, pattern) =
+        (format!("NOT {}^-1", "-".repeat(32)), format!("a LIKE ^'{}'", "_".repeat(1025)));
     for (marked, words) in [
         ("größe > ^", "expected a name or a value"),
         ("a = 1 ^b", "expected an operator"),
