@@ -4,7 +4,7 @@
 
 use std::convert::Infallible;
 use std::time::Duration;
-use xmitq::{Client, Delivery, Error, Settings};
+use xmitq::{Client, Delivery, Destination, Error, Settings};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
@@ -26,9 +26,13 @@ async fn serve(settings: &Settings) -> Result<Infallible, Error> {
     let mut requests = client.consumer("REQUESTS").await?;
     loop {
         let request = requests.receive().await?;
+        let is_temporary = matches!(&request.reply_to, Some(Destination::Queue(to)) if to.starts_with("SYSTEM.TEMP."));
         match answer(&client, &request).await {
-            // Whoever asked has gone, with its temporary queue.
-            Err(error) if error.reason() == Some("unknown_queue") => request.acknowledge().await?,
+            // Whoever asked has gone, with its queue.
+            Err(error) if is_temporary && error.reason() == Some("unknown_queue") => {
+                request.acknowledge().await?
+            }
+            // A request that can never be answered becomes a dead letter at `max_deliveries`.
             outcome => outcome?,
         }
     }

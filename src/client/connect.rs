@@ -111,7 +111,7 @@ async fn call(remote: &Remote) -> Result<Link> {
         }
     };
     let parting: Parting = Box::pin(async move {
-        let ending = tunnel.await.ok().flatten();
+        let ending = tunnel.ending().await;
         exits_ended.await;
         ending.map(|ending| ending.text)
     });

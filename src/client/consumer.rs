@@ -45,11 +45,16 @@ impl Consumer {
 
     /// The next message. None if there is none within `wait`, which may be zero.
     pub async fn get(&mut self, wait: Duration) -> Result<Option<Delivery>> {
+        if self.inbox.asked > 0 {
+            // The get of a call that was cancelled may still wait, and may have been answered.
+            self.inbox.ask(0, Duration::ZERO)?;
+            poll_fn(|context| self.poll_answers(context)).await?;
+        }
         if let Some(delivery) = self.take() {
             return Ok(Some(delivery));
         }
         self.inbox.ask(self.prefetch, wait)?;
-        poll_fn(|context| self.poll_asked(context)).await
+        poll_fn(|context| self.poll_answers(context)).await.map(|()| self.hand_out())
     }
 
     /// The next message, however long that takes.
@@ -57,8 +62,9 @@ impl Consumer {
         poll_fn(|context| self.poll_receive(context)).await
     }
 
+    /// Every get must have been answered, or its messages could not be given back.
     fn take(&mut self) -> Option<Delivery> {
-        if self.returned.swap(false, Ordering::Relaxed) {
+        if self.returned.swap(false, Ordering::Acquire) {
             self.inbox.link.give_back(self.fetched.drain(..));
         }
         self.hand_out()
@@ -69,24 +75,20 @@ impl Consumer {
         Some(Delivery::new(&next, self.inbox.link.clone(), self.returned.clone()))
     }
 
-    /// None once every get is answered. Earlier ones are from calls that were cancelled.
-    fn poll_asked(&mut self, context: &mut Context) -> Poll<Result<Option<Delivery>>> {
-        while self.fetched.is_empty() && self.inbox.asked > 0 {
-            self.fetched = ready!(self.inbox.poll_batch(context))?.into();
+    fn poll_answers(&mut self, context: &mut Context) -> Poll<Result<()>> {
+        while self.inbox.asked > 0 {
+            self.fetched.extend(ready!(self.inbox.poll_batch(context))?);
         }
-        Poll::Ready(Ok(self.hand_out()))
+        Poll::Ready(Ok(()))
     }
 
     fn poll_receive(&mut self, context: &mut Context) -> Poll<Result<Delivery>> {
-        let mut next = self.take();
         loop {
-            if let Some(delivery) = next {
+            ready!(self.poll_answers(context))?;
+            if let Some(delivery) = self.take() {
                 return Poll::Ready(Ok(delivery));
             }
-            if self.inbox.asked == 0 {
-                self.inbox.ask(self.prefetch, Duration::MAX)?;
-            }
-            next = ready!(self.poll_asked(context))?;
+            self.inbox.ask(self.prefetch, Duration::MAX)?;
         }
     }
 }

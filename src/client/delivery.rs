@@ -127,11 +127,11 @@ impl std::fmt::Debug for Delivery {
 impl Lease {
     fn release(&self) -> Option<Receipt<()>> {
         (!self.is_settled.swap(true, Ordering::Relaxed)).then(|| {
-            self.returned.store(true, Ordering::Relaxed);
-            Receipt::new(
-                self.link.ask([Command::Release { leases: vec![self.n], were_seen: true }]),
-                (),
-            )
+            let pending =
+                self.link.ask([Command::Release { leases: vec![self.n], were_seen: true }]);
+            // Only now, so that the get which this causes follows the release.
+            self.returned.store(true, Ordering::Release);
+            Receipt::new(pending, ())
         })
     }
 }

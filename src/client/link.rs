@@ -18,6 +18,7 @@ const WINDOW: usize = 16 << 20;
 /// What a put takes of that, at the least.
 const OVERHEAD: usize = 1024;
 const LOST: &str = "the agent went away or closed its store; its log may say why";
+const ABANDONED: &str = "the runtime of the connection has ended";
 
 /// Waits for whatever is under the stream to end, and says why it has, if it knows.
 pub type Parting = Pin<Box<dyn Future<Output = Option<String>> + Send>>;
@@ -30,6 +31,9 @@ pub type Answered = (Reply, Vec<Delivery>);
 pub struct Link(Arc<Handle>);
 
 struct Handle(Arc<Shared>);
+
+/// The task's share. Its runtime may drop it at any point, and no caller must then wait for ever.
+struct Running(Arc<Shared>);
 
 struct Shared {
     state: Mutex<State>,
@@ -65,7 +69,7 @@ impl Future for Pending {
     type Output = Result<Answered>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
-        let dropped = || Err(Error::Unknown("the runtime of the connection has ended".into()));
+        let dropped = || Err(Error::Unknown(ABANDONED.into()));
         Poll::Ready(ready!(Pin::new(&mut self.reply).poll(context)).unwrap_or_else(|_| dropped()))
     }
 }
@@ -75,7 +79,8 @@ impl Link {
         let (state, has_work, is_over) = Default::default();
         let shared =
             Arc::new(Shared { state, has_work, is_over, window: Semaphore::new(WINDOW).into() });
-        tokio::spawn(shared.clone().run(stream, parting));
+        let running = Running(shared.clone());
+        tokio::spawn(async move { running.0.run(stream, parting).await });
         Self(Arc::new(Handle(shared)))
     }
 
@@ -149,6 +154,13 @@ impl Drop for Handle {
     }
 }
 
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.0.end(Err(ABANDONED.into()));
+        self.0.is_over.send_replace(true);
+    }
+}
+
 impl Shared {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
@@ -186,7 +198,7 @@ impl Shared {
         self.has_work.notify_one();
     }
 
-    async fn run(self: Arc<Self>, stream: Box<dyn Stream>, parting: Parting) {
+    async fn run(&self, stream: Box<dyn Stream>, parting: Parting) {
         let (heard, said) = tokio::io::split(stream);
         let closing = tokio::select! {
             closing = self.read(heard) => closing,
@@ -194,7 +206,6 @@ impl Shared {
         };
         let cause = parting.await;
         self.end(closing.map_err(|garbled| garbled.or(cause).unwrap_or(LOST.into())));
-        self.is_over.send_replace(true);
     }
 
     /// If a write fails, the reading ends too, and may first find out why.

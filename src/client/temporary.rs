@@ -15,10 +15,15 @@ pub struct TemporaryQueue {
 
 impl TemporaryQueue {
     pub(crate) async fn make(link: &Link) -> Result<Self> {
-        match link.ask([Command::MakeTemporary]).await?.0 {
-            Reply::Made(name) => Ok(Self { link: link.clone(), name }),
-            _ => Err(Error::garbled()),
-        }
+        let (made, link) = (link.ask([Command::MakeTemporary]), link.clone());
+        // In a task of its own, so that the queue is deleted even if this call is cancelled.
+        let task = tokio::spawn(async move {
+            match made.await?.0 {
+                Reply::Made(name) => Ok(Self { link, name }),
+                _ => Err(Error::garbled()),
+            }
+        });
+        task.await.map_err(|ended| Error::Disconnected(ended.to_string()))?
     }
 
     /// `SYSTEM.TEMP.` and 32 random hex digits.

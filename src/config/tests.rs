@@ -207,8 +207,8 @@ fn mistakes_in_client_channels_and_subscriptions_are_named() {
     let mistakes = [
         ("\"fail\"", "\"drop\"", "dead_letter"),
         ("\"two\"", "\"one\"", "defined twice"),
-        ("Sport/#", "#/Sport", "last level"),
-        ("Shop/+", "Shop/#/x", "last level"),
+        ("Sport/#", "#/Sport", "must be the last"),
+        ("Shop/+", "Shop/#/x", "must be the last"),
         ("\"goal\"", "\"goal =\"", "selector"),
         ("'IN'", "'INN'", "did you mean IN?"),
         ("'IN'", "'AGAIN'", "publish it here again"),

@@ -16,6 +16,7 @@ use std::io::{self, ErrorKind};
 use std::pin::pin;
 use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
+use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tracing::Instrument;
@@ -29,18 +30,49 @@ struct Tunnel {
     exits: Option<Segments>,
 }
 
-/// The stream ends when the tunnel does, and the task then says why, unless an end just closed it.
-pub fn open(greeted: Greeted, work: Work) -> (Box<dyn Stream>, JoinHandle<Option<Ending>>) {
-    let (near, far) = tokio::io::duplex(BUFFER);
-    (Box::new(near), tokio::spawn(run(greeted, far, work).in_current_span()))
+/// The task of an open tunnel.
+pub struct Carrier {
+    task: JoinHandle<Option<Ending>>,
+    cut: oneshot::Sender<()>,
+    patience: Duration,
 }
 
-async fn run(greeted: Greeted, inner: DuplexStream, _work: Work) -> Option<Ending> {
+impl Carrier {
+    /// For when the stream has been dropped. Says why the tunnel has ended, unless an end just closed it.
+    pub async fn ending(mut self) -> Option<Ending> {
+        // An end that has stopped reading would otherwise keep it for as long as it likes.
+        if let Ok(ended) = timeout(self.patience + LINGER, &mut self.task).await {
+            return ended.ok().flatten();
+        }
+        let _ = self.cut.send(());
+        self.task.await.ok().flatten()
+    }
+}
+
+/// The stream ends when the tunnel does.
+pub fn open(greeted: Greeted, work: Work) -> (Box<dyn Stream>, Carrier) {
+    let ((near, far), (cut, is_cut)) = (tokio::io::duplex(BUFFER), oneshot::channel());
+    let patience = patience(greeted.terms.heartbeat);
+    let task = tokio::spawn(run(greeted, far, is_cut, work).in_current_span());
+    (Box::new(near), Carrier { task, cut, patience })
+}
+
+async fn run(
+    greeted: Greeted,
+    inner: DuplexStream,
+    is_cut: oneshot::Receiver<()>,
+    _work: Work,
+) -> Option<Ending> {
     let Greeted { mut transport, terms, exits } = greeted;
     let partner = exits.kit.def.partner.clone();
     let tunnel =
         Tunnel { partner, heartbeat: terms.heartbeat, room: exits.room, exits: exits.segments() };
-    let outcome = tunnel.carry(&mut transport.stream, &mut transport.buffer, inner).await.err();
+    let outcome = tokio::select! {
+        ended = tunnel.carry(&mut transport.stream, &mut transport.buffer, inner) => ended.err(),
+        Ok(()) = is_cut => {
+            Some(EndingKind::Lost.because(format!("{} has stopped reading", tunnel.partner)).into())
+        }
+    };
     drop(tunnel);
     let ending = outcome.as_ref().map(|outcome| outcome.ending().clone());
     exits.end(ending.as_ref().map_or("the connection was closed", |ending| &ending.text));

@@ -14,8 +14,8 @@ const INTERVAL: u64 = 1000;
 impl Manager {
     /// Sweeps one queue that is due.
     pub(super) fn sweep_expired(&mut self, store: &mut dyn Store) -> Result<()> {
-        let Some(name) = self.stage.take_due_sweep() else { return Ok(()) };
         let (now, mut left, mut expired) = (self.stage.wall(), STEP, Vec::new());
+        let Some(name) = self.stage.sweeps.take_due(now) else { return Ok(()) };
         let Some(queue) = self.queues.get(&name) else { return Ok(()) };
         for (lane, held) in Lane::all().zip(self.held_by_channel(queue)) {
             let Some(span) = queue.occupied(lane, Span::after(held)) else { continue };
@@ -24,11 +24,11 @@ impl Manager {
                 store.expiries(queue.key(lane), span, leased.len() + STEP.messages + 1)?;
             for expiry in soonest.iter().filter(|expiry| !leased.contains(&expiry.n)) {
                 if expiry.time > now {
-                    self.stage.sweep_at(&name, expiry.time.max(now + INTERVAL));
+                    self.stage.sweeps.advance(&name, expiry.time.max(now + INTERVAL));
                     break;
                 }
                 if left.messages == 0 || left.bytes == 0 {
-                    self.stage.sweep_at(&name, now);
+                    self.stage.sweeps.advance(&name, now);
                     break;
                 }
                 left.messages -= 1;
@@ -43,7 +43,7 @@ impl Manager {
             }
         }
         if expired.is_empty() && left.messages == 0 {
-            self.stage.put_off_sweep(&name, now + INTERVAL);
+            self.stage.sweeps.set(&name, now + INTERVAL);
         }
         self.expire(&name, expired);
         Ok(())

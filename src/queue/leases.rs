@@ -119,7 +119,7 @@ impl Manager {
                 .envelope
                 .lapses()
                 .into_iter()
-                .for_each(|time| self.stage.sweep_at(&lease.queue, time));
+                .for_each(|time| self.stage.sweeps.advance(&lease.queue, time));
             if were_seen {
                 let (n, envelope) = (lease.span.through, lease.envelope.encode().into());
                 self.stage.push(Change::SetEnvelope { lane: queue.key(lease.lane), n, envelope });

@@ -29,6 +29,7 @@ impl Manager {
     /// Returns how many messages go with it.
     pub(super) fn delete_queue(&mut self, name: &Name, why: Refusal) -> u64 {
         let Some(queue) = self.queues.remove(name) else { return 0 };
+        self.stage.sweeps.remove(name);
         if queue.readers() > 0 {
             self.dismiss(|_, waiter| (waiter.queue == *name).then(|| Err(why.clone())));
         }

@@ -33,6 +33,7 @@ pub mod rules;
 mod session;
 mod stage;
 mod status;
+mod sweeps;
 mod switches;
 mod topics;
 
@@ -153,6 +154,10 @@ impl Manager {
             Request::CloseReader(reader) => {
                 self.close_reader(session, reader);
                 self.finish(session, Ok(0));
+            }
+            Request::Revoke { reader, leases } => {
+                self.close_reader(session, reader);
+                self.release(store, session, &leases, false)?;
             }
             Request::MakeTemporary => {
                 let made = self.make_temporary(session);
@@ -312,9 +317,10 @@ impl Manager {
     }
 
     fn serve_waiters(&mut self, store: &mut dyn Store) -> Result<()> {
+        let mut contents = readers::Contents::default();
         for waiter in std::mem::take(&mut self.waiting) {
             let is_answered = match &waiter.asker {
-                Some(asker) => self.serve_get(store, &waiter, asker)?,
+                Some(asker) => self.serve_get(store, &waiter, asker, &mut contents)?,
                 None => self.serve_fetch(store, &waiter)?,
             };
             if !is_answered {

@@ -207,7 +207,7 @@ impl Manager {
             self.stage.progressed(&queue);
         }
         if queue.depth() > 0 {
-            self.stage.sweep_at(&queue.name, 0);
+            self.stage.sweeps.advance(&queue.name, 0);
         }
         self.queues.insert(queue.name.clone(), queue);
         Ok(())

@@ -185,7 +185,7 @@ impl Manager {
             }
         }
         self.stage.progressed(queue);
-        self.stage.sweep_at(&outbound.queue, 0);
+        self.stage.sweeps.advance(&outbound.queue, 0);
         self.stage.hurry(true);
         if dropped > 0 {
             tracing::warn!(

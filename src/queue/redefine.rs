@@ -50,6 +50,7 @@ impl Manager {
         self.flush(store)?;
         self.resolver = Box::new(definitions.clone());
         self.definitions = definitions;
+        self.redirect_gets();
         self.announce_room();
         Ok(())
     }

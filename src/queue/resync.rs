@@ -212,7 +212,7 @@ impl Manager {
         }
         (progress.confirmed, progress.resolved) = (highest(settled), false);
         self.stage.progressed(queue);
-        self.stage.sweep_at(name, 0);
+        self.stage.sweeps.advance(name, 0);
         self.stage.hurry(true);
         Ok(removed)
     }
@@ -257,7 +257,7 @@ impl Manager {
             resolved += count;
         }
         self.stage.progressed(queue);
-        self.stage.sweep_at(name, 0);
+        self.stage.sweeps.advance(name, 0);
         self.stage.hurry(true);
         Ok(Event::Done(resolved))
     }

@@ -7,6 +7,7 @@ use crate::store::Limit;
 use crate::wire::admin::{Inhibits, Resolution};
 use crate::wire::command::{Cursor, Delivery, Fresh, PutOptions, ReadFrom, Stored};
 use crate::wire::{Marks, Question, Transfer};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -38,7 +39,7 @@ pub enum Request {
         user: String,
     },
     /// Leases messages until they are removed or released. A get of this reader that still waits
-    /// is answered first, with none. Answer: `Got`.
+    /// is answered first, with none, so one for no message only ends that. Answer: `Got`.
     Get {
         reader: u32,
         limit: Limit,
@@ -46,6 +47,11 @@ pub enum Request {
     },
     /// Answer: `Done`.
     CloseReader(u32),
+    /// Closes a reader, and gives back leases that its program has not seen. It has no answer.
+    Revoke {
+        reader: u32,
+        leases: BTreeSet<u64>,
+    },
     /// Makes a queue that ends with the session, and that no other may read. Answer: `Made`.
     MakeTemporary,
     /// Answer: `Done`.

@@ -2,6 +2,7 @@
 
 use super::lanes::Queue;
 use super::records::{self, Key, KeyUse};
+use super::sweeps::Sweeps;
 use super::{Event, Now, Rule, SessionId, until};
 use crate::message::{Content, Envelope, Envelopes, Lane, Name};
 use crate::store::{Batch, Change, Result, Span, Store};
@@ -24,8 +25,7 @@ pub struct Stage {
     progressed: BTreeSet<Name>,
     /// The dedupe keys in the batch, each with the checksum of its body.
     keys: BTreeMap<Key, u32>,
-    /// For each queue, the time of the wall clock at which a message on it may have expired.
-    sweeps: BTreeMap<Name, u64>,
+    pub sweeps: Sweeps,
     /// An answer rests on the batch.
     urgent: bool,
     due: Option<Instant>,
@@ -47,7 +47,7 @@ impl Stage {
             envelopes: Envelopes::default(),
             progressed: BTreeSet::new(),
             keys: BTreeMap::new(),
-            sweeps: BTreeMap::new(),
+            sweeps: Sweeps::default(),
             urgent: false,
             due: None,
             events: Vec::new(),
@@ -135,26 +135,8 @@ impl Stage {
         self.push_synced(used.save(&key));
     }
 
-    /// Unless one is due sooner.
-    pub fn sweep_at(&mut self, queue: &Name, time: u64) {
-        self.sweeps.entry(queue.clone()).and_modify(|due| *due = time.min(*due)).or_insert(time);
-    }
-
-    pub fn put_off_sweep(&mut self, queue: &Name, time: u64) {
-        self.sweeps.insert(queue.clone(), time);
-    }
-
     pub fn next_sweep(&self) -> Option<Instant> {
-        Some(self.now.instant + until(*self.sweeps.values().min()?, self.now))
-    }
-
-    pub fn take_due_sweep(&mut self) -> Option<Name> {
-        let (name, _) = self
-            .sweeps
-            .iter()
-            .min_by_key(|(_, due)| **due)
-            .filter(|(_, due)| **due <= self.now.wall)?;
-        self.sweeps.remove_entry(&name.clone()).map(|(name, _)| name)
+        Some(self.now.instant + until(self.sweeps.next()?, self.now))
     }
 
     /// Stages a content that the following calls of [`Stage::add`] share.
@@ -180,7 +162,7 @@ impl Stage {
             envelope: self.envelopes.encode(envelope),
             content: self.batch.contents.len() - 1,
         });
-        envelope.lapses().into_iter().for_each(|time| self.sweep_at(&queue.name, time));
+        envelope.lapses().into_iter().for_each(|time| self.sweeps.advance(&queue.name, time));
         let is_exempt = queue.is_transmission() && Rule::SendOnlySynced.is_broken();
         self.hurry(lane.persistent && !is_exempt);
     }

@@ -3,6 +3,7 @@
 use super::caller::Caller;
 use super::desk::Tally;
 use super::puts::Gathering;
+use super::readers::Readers;
 use super::socket::Socket;
 use crate::agent::storage::{Session, out_of_turn};
 use crate::agent::{Shared, orders};
@@ -10,10 +11,11 @@ use crate::config::Right;
 use crate::message::{Made, Reason, Refusal};
 use crate::queue::{Checked, Event, Request};
 use crate::store::Limit;
+use crate::wire::admin::Order;
 use crate::wire::command::{
     BATCH_BYTES, Browse, Command, Delivery, MAX_BATCH, MAX_READERS, ReadFrom, Reply, Stored,
 };
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -35,7 +37,7 @@ pub struct Client {
     awaited_bytes: usize,
     /// Of the parts of a put that are answered.
     stored: Stored,
-    readers: BTreeMap<u32, ReadFrom>,
+    readers: Readers,
     gets: usize,
 }
 
@@ -96,6 +98,7 @@ impl Client {
                 why = dismissed => why,
             }
         });
+        let mut reloads = shared.current.subscribe();
         self.reply(Reply::Done(0));
         let last = loop {
             // Replies that are ready together share a write.
@@ -106,6 +109,10 @@ impl Client {
             let step = tokio::select! {
                 biased;
                 why = &mut dismissed => break Some(why),
+                Ok(()) = reloads.changed() => {
+                    self.readers.numbers().into_iter().for_each(|it| drop(self.check_reader(it, &[])));
+                    Ok(())
+                }
                 event = self.session.next(), if self.lost.is_none() => self.hear(event),
                 command = self.socket.next(), if has_room => match command {
                     Ok(Some(command)) => self.obey(command).await,
@@ -147,17 +154,10 @@ impl Client {
             Command::Open(reader, from) => return self.open(reader, from).await,
             Command::Get { reader, max, wait } => return self.get(reader, max, wait),
             Command::Browse(browse) => return self.browse(*browse).await,
-            Command::Order(order) => {
-                self.catch_up().await?;
-                let answer = orders::obey(&self.shared, &self.caller, *order)
-                    .await
-                    .map_err(Halt::Refused)?;
-                self.reply(Reply::Answer(answer.into()));
-                return Ok(());
-            }
+            Command::Order(order) => return self.order(*order).await,
             Command::Release { leases, were_seen } => Request::Release { leases, were_seen },
             Command::Close(reader) => {
-                self.readers.remove(&reader);
+                self.readers.close(reader);
                 Request::CloseReader(reader)
             }
             Command::MakeTemporary => {
@@ -168,27 +168,34 @@ impl Client {
         self.post(request, 0, true).await
     }
 
-    fn check_reading(&self, from: &ReadFrom) -> Checked {
-        let right = match from {
-            // The queue manager lets none but its maker read it.
-            ReadFrom::Queue { address, .. } if address.queue.made() == Some(Made::Temporary) => {
-                Right::Look
+    async fn order(&mut self, order: Order) -> Step {
+        self.catch_up().await?;
+        let deletes = matches!(order, Order::Unsubscribe { .. } | Order::DeleteRetained(_));
+        if deletes {
+            self.check_store()?;
+        }
+        match orders::obey(&self.shared, &self.caller, order).await {
+            Ok(answer) => self.reply(Reply::Answer(answer.into())),
+            // A refusal would tell a program that nothing has changed.
+            Err(why) if deletes && why.reason == Reason::StoreUnavailable => {
+                return Err(Halt::Gone);
             }
-            ReadFrom::Queue { address, .. } => Right::Get(address),
-            ReadFrom::Topic(asked) => Right::Subscribe(&asked.topic),
-        };
-        self.caller.check(&self.shared, right)
+            Err(why) => return Err(Halt::Refused(why)),
+        }
+        Ok(())
+    }
+
+    /// If the user may no longer read, the reader is closed, and what it has just `got` goes back.
+    fn check_reader(&mut self, reader: u32, got: &[Delivery]) -> Checked {
+        let checked = self.readers.check(reader, |right| self.caller.check(&self.shared, right));
+        checked.inspect_err(|_| {
+            let leases = got.iter().map(|delivery| delivery.n).collect();
+            self.session.send(Request::Revoke { reader, leases })
+        })
     }
 
     async fn open(&mut self, reader: u32, from: Box<ReadFrom>) -> Step {
-        self.check_reading(&from)?;
-        if self.readers.len() >= MAX_READERS || self.readers.contains_key(&reader) {
-            let detail = format!(
-                "a connection may have {MAX_READERS} consumers, each with a number of its own"
-            );
-            return Err(Reason::BadRequest.because(detail).into());
-        }
-        self.readers.insert(reader, *from.clone());
+        self.readers.open(reader, &from, |right| self.caller.check(&self.shared, right))?;
         // The store may answer for a subscription after a later command.
         let is_in_order = matches!(*from, ReadFrom::Queue { .. });
         self.post(Request::Open { reader, from, user: self.caller.user.clone() }, 0, true).await?;
@@ -197,7 +204,7 @@ impl Client {
 
     fn get(&mut self, reader: u32, max: usize, wait: Duration) -> Step {
         self.check_store()?;
-        match self.readers.get(&reader).map_or(Ok(()), |from| self.check_reading(from)) {
+        match self.check_reader(reader, &[]) {
             Ok(()) => {
                 self.gets += 1;
                 // All that wait may be answered at once.
@@ -297,6 +304,7 @@ impl Client {
             }
             Ok(Event::Got(reader, got)) => {
                 self.gets = self.gets.saturating_sub(1);
+                let got = self.check_reader(reader, got.as_deref().unwrap_or_default()).and(got);
                 got.iter().flatten().for_each(|delivery| self.tally.add(&delivery.message.content));
                 let refusal = got.map(|deliveries| self.deliver(deliveries)).err();
                 self.socket.push(&Reply::Got(reader, refusal));

@@ -5,6 +5,7 @@ mod commands;
 mod desk;
 pub mod local;
 mod puts;
+mod readers;
 pub mod remote;
 mod socket;
 

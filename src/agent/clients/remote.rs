@@ -54,7 +54,7 @@ pub async fn answer(
         Ok(known) => known,
         Err(refusal) => {
             socket.close(refusal.clone()).await;
-            return Err(tunnel.await.ok().flatten().map_or(refusal.detail, |ending| ending.text));
+            return Err(tunnel.ending().await.map_or(refusal.detail, |ending| ending.text));
         }
     };
     let who = format!("user {:.100} from {}", caller.user, peer.address.ip());
@@ -63,7 +63,7 @@ pub async fn answer(
     let attend = async move {
         client.attend(seat.dismissed()).await;
         drop(seat);
-        if let Ok(Some(ending)) = tunnel.await {
+        if let Some(ending) = tunnel.ending().await {
             desk.log(&format!("the connection of {who} ended: {ending}"));
         }
     };

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 /// A piece then needs at most 16 words for each character of the value.
-const MAX_LEN: usize = 1024;
+pub const MAX_LEN: usize = 1024;
 
 /// None stands for any one character.
 type Piece = Vec<Option<char>>;
@@ -40,6 +40,11 @@ impl Like {
         };
         let middle = middle.iter().filter(|piece| !piece.is_empty()).map(Finder::new).collect();
         Ok(Self { start: start.clone(), middle, end: Some(piece) })
+    }
+
+    /// The characters that must be looked for, since they lie between two `%`.
+    pub fn sought(&self) -> usize {
+        self.middle.iter().map(|finder| finder.len).sum()
     }
 
     pub fn matches(&self, value: &str) -> bool {

@@ -1,7 +1,7 @@
 //! From tokens to a tree, with one function for each level of precedence.
 
 use super::error::Mistake;
-use super::like::Like;
+use super::like::{self, Like};
 use super::number::{BEYOND_LONG, TOO_LARGE};
 use super::token::Token;
 use super::tree::{Comparison, Expr, HEADERS, Operand, Operator, Test};
@@ -9,6 +9,9 @@ use crate::message::text::suggestion;
 
 /// Of brackets, signs and NOT. It bounds the stack of the parser and of the evaluator.
 const MAX_DEPTH: usize = 32;
+/// Of the patterns that may read a whole value. It bounds how long a selector holds up the store.
+const MAX_SEARCHES: usize = 32;
+const NO_ORDER: &str = "text has no order here; compare it with =, <> or LIKE";
 
 const COMPARISONS: [(&str, Comparison); 7] = [
     ("=", Comparison::Equal),
@@ -29,12 +32,14 @@ struct Parser {
     /// The next one last.
     tokens: Vec<(usize, Token)>,
     depth: usize,
+    /// For each pattern that searches, how many characters it seeks.
+    searches: Vec<usize>,
 }
 
 /// None if there is nothing but the end.
 pub fn parse(mut tokens: Vec<(usize, Token)>) -> Parsed<Option<Expr>> {
     tokens.reverse();
-    let mut parser = Parser { tokens, depth: 0 };
+    let mut parser = Parser { tokens, depth: 0, searches: Vec::new() };
     if *parser.peek() == Token::End {
         return Ok(None);
     }
@@ -108,7 +113,7 @@ impl Parser {
         if let Some(comparison) = self.eat_one_of(&COMPARISONS) {
             let sides = [left, self.sum()?];
             if comparison.orders() && sides.iter().any(is_text) {
-                return Err((at, "text has no order here; compare it with =, <> or LIKE".into()));
+                return Err((at, NO_ORDER.into()));
             }
             return Ok(Expr::Compare(comparison, sides.into()));
         }
@@ -118,7 +123,11 @@ impl Parser {
         } else if self.eat("BETWEEN") {
             let low = self.sum()?;
             self.expect("AND", "the AND of BETWEEN")?;
-            Test::Between([low, self.sum()?].into())
+            let bounds = [low, self.sum()?];
+            if is_text(&left) || bounds.iter().any(is_text) {
+                return Err((at, NO_ORDER.into()));
+            }
+            Test::Between(bounds.into())
         } else if self.eat("IN") {
             self.members()?
         } else if self.eat("LIKE") {
@@ -140,7 +149,17 @@ impl Parser {
     fn like(&mut self) -> Parsed<Test> {
         let (at, pattern) = (self.at(), self.text("a pattern in single quotes after LIKE")?);
         let escape = if self.eat("ESCAPE") { Some(self.escape()?) } else { None };
-        Like::new(&pattern, escape).map(Test::Like).map_err(|problem| (at, problem))
+        let like = Like::new(&pattern, escape).map_err(|problem| (at, problem))?;
+        self.searches.extend(Some(like.sought()).filter(|&len| len > 0));
+        if self.searches.len() > MAX_SEARCHES || self.searches.iter().sum::<usize>() > like::MAX_LEN
+        {
+            let problem = format!(
+                "a selector may have {MAX_SEARCHES} patterns with text between two %, and {} such characters in all",
+                like::MAX_LEN
+            );
+            return Err((at, problem));
+        }
+        Ok(Test::Like(like))
     }
 
     fn escape(&mut self) -> Parsed<char> {

@@ -169,6 +169,10 @@ fn an_error_points_at_its_place() {
     let (deep, long) = (format!("{}^(a", "(".repeat(33)), format!("{}^é", "é".repeat(MAX_LEN)));
     let (signs, pattern) =
         (format!("NOT {}^-1", "-".repeat(32)), format!("a LIKE ^'{}'", "_".repeat(1025)));
+    let (many, much) = (
+        format!("{}a LIKE ^'%b%'", "a LIKE 'b%' OR a LIKE '%b%' OR ".repeat(32)),
+        format!("a LIKE '%{0}%' OR a LIKE ^'%{0}b%'", "b".repeat(512)),
+    );
     for (marked, words) in [
         ("größe > ^", "expected a name or a value"),
         ("a = 1 ^b", "expected an operator"),
@@ -177,6 +181,7 @@ fn an_error_points_at_its_place() {
         ("^12", "not a condition"),
         ("^a + 1", "not a condition"),
         ("a ^< 'x'", "no order"),
+        ("a ^BETWEEN 'x' AND 'y'", "no order"),
         ("'a' ^+ 'b' = c", "does not join"),
         ("a ^== 1", "write ="),
         ("a ^&& b", "AND, OR"),
@@ -204,6 +209,8 @@ fn an_error_points_at_its_place() {
         (&signs, "32 deep"),
         (&long, "8192 characters"),
         (&pattern, "1024 characters"),
+        (&many, "32 patterns"),
+        (&much, "1024 such characters"),
     ] {
         let character = marked.chars().position(|c| c == '^').unwrap() + 1;
         let said = marked.replace('^', "").parse::<Selector>().expect_err(marked).to_string();

@@ -1,9 +1,11 @@
 //! The readers that sessions open, and their gets.
 
+mod contents;
 mod gaps;
 mod groups;
 mod search;
 
+pub use contents::Contents;
 pub use groups::Member;
 pub use search::{Audience, Found, ReaderId};
 
@@ -102,18 +104,32 @@ impl Manager {
         until: Option<Instant>,
     ) {
         self.end_wait(session, number);
-        match self.waiter(session, number, limit) {
-            Ok(waiter) => self.waiting.push(Waiter { until, ..waiter }),
-            Err(refusal) => self.stage.reply(session, Event::Got(number, Err(refusal))),
+        match limit.messages {
+            0 => self.stage.reply(session, Event::Got(number, Ok(Vec::new()))),
+            _ => self.wait(session, number, limit, until),
         }
     }
 
-    /// A reload may have changed what its address stands for.
+    fn wait(&mut self, session: SessionId, number: u32, limit: Limit, until: Option<Instant>) {
+        match self.waiter(session, number, limit) {
+            Ok(waiter) => self.waiting.push(Waiter { until, ..waiter }),
+            Err(refusal) => self.answer_get(session, number, Err(refusal)),
+        }
+    }
+
+    /// A reload may have changed what the address of a waiting get stands for.
+    pub(super) fn redirect_gets(&mut self) {
+        for waiter in std::mem::take(&mut self.waiting) {
+            match waiter.asker {
+                Some(asker) => self.wait(waiter.session, asker.number, waiter.limit, waiter.until),
+                None => self.waiting.push(waiter),
+            }
+        }
+    }
+
     fn waiter(&mut self, session: SessionId, number: u32, limit: Limit) -> Checked<Waiter> {
-        let Some(handle) = self.handle_of(session, number).filter(|_| limit.messages > 0) else {
-            return Err(
-                Reason::BadRequest.because("the get is for no open consumer, or for no message")
-            );
+        let Some(handle) = self.handle_of(session, number) else {
+            return Err(Reason::BadRequest.because("the get is for no open consumer"));
         };
         let (id, filter, former) = (handle.id, handle.filter.clone(), handle.queue.clone());
         let (name, path) = match handle.address.clone() {
@@ -179,15 +195,17 @@ impl Manager {
     ) {
         for waiter in std::mem::take(&mut self.waiting) {
             match (&waiter.asker, answer(self, &waiter)) {
-                (Some(asker), Some(answer)) => self.answer_get(waiter.session, asker, answer),
+                (Some(asker), Some(answer)) => {
+                    self.answer_get(waiter.session, asker.number, answer)
+                }
                 _ => self.waiting.push(waiter),
             }
         }
     }
 
-    fn answer_get(&mut self, session: SessionId, asker: &Asker, answer: Checked<Vec<Delivery>>) {
-        self.handle_of(session, asker.number).into_iter().for_each(|it| it.is_waiting = false);
-        self.stage.reply(session, Event::Got(asker.number, answer));
+    fn answer_get(&mut self, session: SessionId, number: u32, answer: Checked<Vec<Delivery>>) {
+        self.handle_of(session, number).into_iter().for_each(|it| it.is_waiting = false);
+        self.stage.reply(session, Event::Got(number, answer));
     }
 
     /// Says whether the get is answered.
@@ -196,8 +214,9 @@ impl Manager {
         store: &mut dyn Store,
         waiter: &Waiter,
         asker: &Asker,
+        contents: &mut Contents,
     ) -> Result<bool> {
-        let answer = match self.lease(store, waiter, asker.id) {
+        let mut answer = match self.lease(store, waiter, asker.id) {
             Err(error @ StoreError::Unreadable { .. }) => Err(unreadable(&error)),
             answer => answer?,
         };
@@ -209,7 +228,8 @@ impl Manager {
                 return Ok(false);
             }
         }
-        self.answer_get(waiter.session, asker, answer);
+        answer.iter_mut().flatten().for_each(|got| contents.share(&mut got.message.content));
+        self.answer_get(waiter.session, asker.number, answer);
         Ok(true)
     }
 

@@ -61,6 +61,18 @@ impl Rig {
     }
 }
 
+#[test]
+fn a_deleted_queue_leaves_no_timer() {
+    let mut rig = Rig::new();
+    let [Event::Made(name)] = &rig.ask([Request::MakeTemporary])[..] else { panic!() };
+    let (to, expiry) = (vec![name.clone().into()], Some(Duration::from_secs(3600)));
+    let fresh = Content::new(&Headers::default(), b"").unwrap().into();
+    rig.ask([Request::Put(PutOptions { to, expiry, ..PutOptions::default() }, vec![fresh])]);
+    assert!(rig.manager.stage.next_sweep().is_some());
+    rig.ask([Request::DeleteTemporary(name.clone())]);
+    assert!(rig.manager.stage.next_sweep().is_none());
+}
+
 fn get(reader: u32, messages: usize, wait: Duration) -> Request {
     Request::Get { reader, limit: Limit { messages, bytes: 1 << 20 }, wait }
 }

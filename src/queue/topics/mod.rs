@@ -94,10 +94,11 @@ impl Manager {
         match &asked.name {
             Some(name) => {
                 check_subscription_name(name).map_err(|why| Reason::BadRequest.because(why))?;
-                self.check_undefined(name)?;
+                // It goes on collecting even if the file has since taken its name.
                 if let Some(known) = self.topics.named(name) {
                     return self.check_join(known, asked, user).map(|()| Some(known.queue.clone()));
                 }
+                self.check_undefined(name)?;
             }
             None if asked.durable || asked.shared => {
                 return Err(

@@ -245,6 +245,25 @@ fn heartbeats_keep_a_busy_client_and_a_frozen_one_loses_what_it_holds() {
     assert_eq!(frozen.wait().unwrap().code(), Some(5));
 }
 
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_client_that_stops_reading_is_cut_off() {
+    let (mut london, app, _net) = served("heartbeat = \"400ms\"");
+    london.start();
+    let proxy = Proxy::to(london.port);
+    app.edit(&london.port.to_string(), &proxy.port.to_string());
+    let (client, mut readers) = (connect(&app).await, Vec::new());
+    for _ in 0..8 {
+        london.feed(&["put", "INBOX"], &noise(1, 4 << 20)).ok();
+        readers.push(client.consumer("INBOX").await.unwrap());
+    }
+    proxy.faults().stall_replies = true;
+    for reader in &mut readers {
+        assert!(tokio::time::timeout(NOW, reader.receive()).await.is_err());
+    }
+    london.await_log("client has stopped reading");
+    assert_eq!(london.row("channels", "CLIENTS")["connections"], 0);
+}
+
 #[test]
 fn a_caller_that_is_not_yet_known_can_make_the_agent_hold_little() {
     use std::io::Write;

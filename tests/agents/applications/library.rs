@@ -148,6 +148,65 @@ async fn a_wait_that_is_cancelled_loses_nothing() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_released_message_comes_first_after_a_cancelled_wait() {
+    let (mut london, app, _net) = served("");
+    london.start();
+    let client = connect(&app).await;
+    let mut consumer = client.consumer("INBOX").await.unwrap();
+    assert!(tokio::time::timeout(NOW, consumer.receive()).await.is_err());
+    put_all(&client, "INBOX", &["a", "b"]).await;
+    drop(consumer.get(NOW).await.unwrap());
+    let (a, b) = (consumer.get(NOW).await.unwrap().unwrap(), next(&client, "INBOX").await);
+    assert_eq!((a.text(), b.text()), (Some("a"), Some("b")));
+
+    assert!(tokio::time::timeout(NOW, consumer.receive()).await.is_err());
+    put_all(&client, "INBOX", &["c", "d"]).await;
+    drop(a);
+    assert_eq!(consumer.receive().await.unwrap().text(), Some("a"));
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_waiting_get_follows_a_reload() {
+    let (mut london, app, _net) = served("");
+    london.add_queue("ALIAS", "type = \"alias\"\ntarget = 'DLQ'");
+    london.start();
+    let client = connect(&app).await;
+    let (mut aliased, mut news) =
+        (client.consumer("ALIAS").await.unwrap(), client.subscribe("news").await.unwrap());
+    for consumer in [&mut aliased, &mut news] {
+        assert!(tokio::time::timeout(NOW, consumer.receive()).await.is_err());
+    }
+    client.publish("other", &Message::new("follows the gets")).await.unwrap();
+    london.edit("target = 'DLQ'", "target = 'INBOX'");
+    london.edit("subscribe = '#'", "");
+    london.reload();
+    assert_eq!(reason(tokio::time::timeout(LONG, news.receive()).await.unwrap()), "not_authorized");
+    london.sh("put INBOX a").ok();
+    let got = tokio::time::timeout(LONG, aliased.receive()).await.unwrap().unwrap();
+    got.acknowledge().await.unwrap();
+
+    assert!(tokio::time::timeout(NOW, aliased.receive()).await.is_err());
+    client.publish("other", &Message::new("follows the get")).await.unwrap();
+    london.edit("get = '*'", "");
+    london.reload();
+    london.sh("put INBOX secret").ok();
+    assert_eq!(reason(aliased.receive().await), "not_authorized");
+    assert_eq!(london.next("INBOX")["redelivered"], false);
+}
+
+#[test]
+fn a_call_fails_once_the_runtime_of_its_connection_has_ended() {
+    let (mut london, app, _net) = served("");
+    london.start();
+    let runtime = || tokio::runtime::Runtime::new().unwrap();
+    let client = runtime().block_on(connect(&app));
+    let outcome = runtime().block_on(async {
+        tokio::time::timeout(LONG, client.put("INBOX", &Message::new("a"))).await
+    });
+    assert!(matches!(outcome, Ok(Err(Error::Disconnected(_)))), "{outcome:?}");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_transaction_is_made_whole_or_not_at_all() {
     let (mut london, app, _net) = served("");
     london.add_queue("ONE", "max_depth = 1");
@@ -189,6 +248,12 @@ async fn a_temporary_queue_is_its_makers_and_ends_with_it() {
     let (mut london, app, _net) = served("");
     london.start();
     let (maker, other) = (connect(&app).await, connect(&app).await);
+    london.signal(Signal::STOP);
+    until("it is frozen", || london.process().is_stopped());
+    assert!(tokio::time::timeout(NOW, maker.temporary_queue()).await.is_err());
+    london.signal(Signal::CONT);
+    maker.publish("a", &Message::new("follows the making")).await.unwrap();
+    until("that of a cancelled call has gone", || !london.status().to_string().contains("TEMP"));
     let queues = [
         maker.temporary_queue().await.unwrap(),
         maker.temporary_queue().await.unwrap(),

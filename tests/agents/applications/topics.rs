@@ -3,6 +3,7 @@
 use super::*;
 use rustix::process::Signal;
 use std::io::{BufRead, BufReader};
+use std::task::{Context, Waker};
 use xmitq::{Consumer, Message, Subscription};
 
 fn collected(agent: &Agent, name: &str, pattern: &str) -> Vec<String> {
@@ -186,13 +187,18 @@ fn the_last_retained_publication_of_each_topic_is_kept_until_it_is_deleted() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-async fn content_is_stored_once_however_many_subscribe() {
+async fn content_is_stored_and_held_once_however_many_subscribe() {
     let (mut london, _, _net) = served("");
     london.start();
     let (client, mut all, body) = (connect(&london).await, Vec::new(), noise(1, 1 << 20));
-    for _ in 0..100 {
+    for _ in 0..200 {
         all.push(client.subscribe("a").await.unwrap());
     }
+    let waits = all.iter_mut().map(|consumer| {
+        std::pin::pin!(consumer.receive()).poll(&mut Context::from_waker(Waker::noop()))
+    });
+    assert!(waits.into_iter().all(|wait| wait.is_pending()));
+    london.process().cap_memory(96);
     let mut message = Message::new(body.clone());
     message.retain = true;
     client.publish("a", &message).await.unwrap();

@@ -9,6 +9,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 pub struct Faults {
     /// What the answering end sends is lost.
     pub lose_replies: bool,
+    /// It is never read again, and the connection stays open.
+    pub stall_replies: bool,
     /// Without TLS: of that, only the confirmations are.
     pub lose_confirmations: bool,
     /// Without TLS: cuts each connection once it has carried so many messages.
@@ -98,6 +100,8 @@ fn carry(mut from: TcpStream, mut to: TcpStream, forward: bool, faults: &Mutex<F
             flip.and_then(|at| piece.get_mut(at)).into_iter().for_each(|byte| *byte ^= 1);
             faults.seen.extend_from_slice(&piece);
             tamper = faults.tamper_with(&piece);
+        } else if faults.stall_replies {
+            return std::mem::forget(from);
         } else if faults.lose_replies {
             continue;
         } else if faults.lose_confirmations && piece.starts_with(b"XMQD") {
