@@ -6,6 +6,8 @@ use std::convert::Infallible;
 use std::time::Duration;
 use xmitq::{Client, Delivery, Destination, Error, Settings};
 
+const PAUSE: Duration = Duration::from_millis(250);
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
     let settings = Settings::load(std::env::args().nth(1).unwrap_or("xmitq.toml".into()))?;
@@ -17,7 +19,7 @@ async fn main() -> Result<(), Error> {
             return Err(error);
         }
         eprintln!("{error}; connecting again");
-        tokio::time::sleep(Duration::from_millis(250)).await;
+        tokio::time::sleep(PAUSE).await;
     }
 }
 
@@ -32,7 +34,11 @@ async fn serve(settings: &Settings) -> Result<Infallible, Error> {
             Err(error) if is_temporary && error.reason() == Some("unknown_queue") => {
                 request.acknowledge().await?
             }
-            // A request that can never be answered becomes a dead letter at `max_deliveries`.
+            // Dropping it gives it back, and at `max_deliveries` it becomes a dead letter.
+            Err(error @ Error::Refused { .. }) => {
+                eprintln!("cannot reply: {error}");
+                tokio::time::sleep(PAUSE).await;
+            }
             outcome => outcome?,
         }
     }

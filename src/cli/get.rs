@@ -26,7 +26,7 @@ pub struct GetArgs {
 pub struct BrowseArgs {
     queue: Address,
     /// Only messages that this JMS selector takes, such as "SYMBOL = 'AAPL' AND PRICE > 101.5"
-    #[arg(long, value_parser = selector)]
+    #[arg(long, value_parser = selector, allow_hyphen_values = true)]
     selector: Option<Selector>,
     /// Only the message with this id
     #[arg(long)]
@@ -151,11 +151,19 @@ pub fn get(agent: &Agent, GetArgs { wanted, handling }: GetArgs) -> Outcome {
     let from = ReadFrom::Queue { address: wanted.queue.clone(), filter: wanted.filter() };
     let reader =
         client.into_reader(from, wanted.amount.count(1), handling.wait.unwrap_or_default())?;
-    wanted.conclude(drain(reader, sink, || {})?)
+    wanted.conclude(drain(reader, sink, ON_QUEUE, || {})?)
 }
 
-/// Hands each message to the sink, and then removes it. `ready` is called once Ctrl-C is safe.
-pub fn drain(mut reader: Reader, mut sink: Sink, ready: impl FnOnce()) -> Outcome<Drained> {
+pub const ON_QUEUE: &str = "the rest are still on the queue, or past its `max_deliveries`";
+
+/// Hands each message to the sink, and then removes it. `ready` is called once Ctrl-C is safe, and
+/// `rest` says what has become of the others if the sink fails.
+pub fn drain(
+    mut reader: Reader,
+    mut sink: Sink,
+    rest: &str,
+    ready: impl FnOnce(),
+) -> Outcome<Drained> {
     reader.batch = sink.batch();
     // Dying between a write and its acknowledgement would repeat those messages.
     terminal::on_interrupt(reader.interrupter())?;
@@ -175,9 +183,7 @@ pub fn drain(mut reader: Reader, mut sink: Sink, ready: impl FnOnce()) -> Outcom
             // If this fails too, the end of the connection does the same.
             let _ = reader.release();
             let removed = count(written, "message");
-            return Err(failure.and(format_args!(
-                "removed {removed}; the rest are still on the queue, or past its `max_deliveries`"
-            )));
+            return Err(failure.and(format_args!("removed {removed}; {rest}")));
         }
         written += batch.len() as u64;
         bar.set_position(written);

@@ -2,7 +2,7 @@
 
 use super::failure::Code;
 use super::{Outcome, context, json};
-use crate::message::{Address, BodyKind, Charset, Headers, Id, Priority, Value};
+use crate::message::{Address, BodyKind, Charset, Headers, Id, Priority, Selector, Value};
 use crate::wire::command::PutOptions;
 use std::time::Duration;
 
@@ -27,7 +27,7 @@ pub struct Labels {
     #[arg(long = "type", value_name = "TEXT")]
     message_type: Option<String>,
     /// The messages of one group go to one reader, in order
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     group: Option<String>,
     /// Its number in the group; with --lines, that of the first [default: with --lines, 1]
     #[arg(long, value_name = "N", requires = "group")]
@@ -63,12 +63,17 @@ fn priority(text: &str) -> Result<Priority, &'static str> {
 
 pub fn property(text: &str) -> Result<(String, Value), String> {
     let (key, value) = text.split_once('=').ok_or("write KEY=TEXT or KEY:=JSON")?;
-    let (key, value) =
-        match key.rsplit_once(':').and_then(|(key, kind)| Some((key, typed(kind, value)?))) {
-            Some((key, value)) => (key, value?),
-            None => (key, Value::String(value.into())),
-        };
-    if key.is_empty() { Err("the key is empty".into()) } else { Ok((key.into(), value)) }
+    let (key, value) = match key.rsplit_once(':') {
+        Some((key, kind)) => (key, typed(kind, value)?),
+        None => (key, Value::String(value.into())),
+    };
+    match key {
+        "" => Err("the key is empty".into()),
+        _ if Selector::is_header(key) => Err(format!(
+            "a selector takes {key} for a header, and not a property; set it with its own option, such as --type or --group"
+        )),
+        _ => Ok((key.into(), value)),
+    }
 }
 
 pub fn distinct(properties: &[(String, Value)]) -> Outcome<Vec<(String, Value)>> {
@@ -81,10 +86,9 @@ pub fn distinct(properties: &[(String, Value)]) -> Outcome<Vec<(String, Value)>>
     }
 }
 
-/// None if `kind` is no type, and so is part of the key.
-fn typed(kind: &str, text: &str) -> Option<Result<Value, String>> {
+fn typed(kind: &str, text: &str) -> Result<Value, String> {
     let value = match &*kind.to_lowercase() {
-        "" => return Some(json::parse_value(text)),
+        "" => return json::parse_value(text),
         "boolean" => text.to_lowercase().parse().ok().map(Value::Bool),
         "byte" => text.parse().ok().map(Value::I8),
         "short" => text.parse().ok().map(Value::I16),
@@ -93,9 +97,14 @@ fn typed(kind: &str, text: &str) -> Option<Result<Value, String>> {
         "float" => text.parse().ok().filter(|it: &f32| it.is_finite()).map(Value::F32),
         "double" => text.parse().ok().filter(|it: &f64| it.is_finite()).map(Value::F64),
         "string" => Some(Value::String(text.into())),
-        _ => return None,
+        _ => {
+            return Err(format!(
+                "{kind} is none of boolean, byte, short, int, long, float, double and string; \
+                 if the : is part of the key, write KEY:string=TEXT"
+            ));
+        }
     };
-    Some(value.ok_or_else(|| format!("the value is not of the type {kind}, or does not fit it")))
+    value.ok_or_else(|| format!("the value is not of the type {kind}, or does not fit it"))
 }
 
 impl Labels {

@@ -175,6 +175,7 @@ fn send(
 ) -> Outcome {
     let (input, key, &Stream { lines, atomic, .. }) =
         (args.input.open()?, args.dedupe_key.clone(), args);
+    let is_retained = options.retain;
     let (mut putter, receipts) = client.into_putter(PutOptions { atomic, ..options });
 
     // Whoever ends the stream says why before it does.
@@ -200,6 +201,9 @@ fn send(
     let skipped: u64 =
         endings.map_err(|failure| failure.and(tally(stored.count, 0, args)))?.iter().sum();
     conclude(&stored, skipped, args, deed);
+    if is_retained && stored.unheard > 0 {
+        note("the latest is retained for later subscribers");
+    }
     Ok(())
 }
 

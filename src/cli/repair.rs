@@ -16,7 +16,7 @@ pub struct Filter {
     #[arg(long, value_parser = reason)]
     reason: Vec<Reason>,
     /// Messages that this JMS selector takes
-    #[arg(long, value_parser = super::get::selector)]
+    #[arg(long, value_parser = super::get::selector, allow_hyphen_values = true)]
     selector: Option<Selector>,
 }
 

@@ -33,7 +33,7 @@ pub fn run(agent: &Agent, Args { queue, input, wait, json, labels }: Args) -> Ou
     let (body, client) = (put::read_body(input.open()?)?, agent.connect("xmitq request")?);
     let sink = Sink::Output(Output::new(if json { Format::Json } else { Format::Exact })?);
     // A queue that is named may hold the replies of others.
-    let (_temporary, address, correlation_id) = match headers.reply_to.clone() {
+    let (temporary, address, correlation_id) = match headers.reply_to.clone() {
         Some(named) => (None, named, Some(id.to_string())),
         None => {
             let made = client.with(async |client| client.temporary_queue().await)?;
@@ -54,7 +54,9 @@ pub fn run(agent: &Agent, Args { queue, input, wait, json, labels }: Args) -> Ou
         error => error.into(),
     })?;
     let was_put = format!("request {id} was put to {queue}, and may yet be carried out");
-    match get::drain(reader, sink, || {})
+    let rest =
+        if temporary.is_some() { "the reply goes with its temporary queue" } else { get::ON_QUEUE };
+    match get::drain(reader, sink, rest, || {})
         .map_err(|failure| failure.and(&was_put).with_code(Code::Unknown))?
     {
         Drained::Ended(0) => {

@@ -34,7 +34,7 @@ pub struct Wanted {
     /// A topic, in which the level + stands for any one, and a last level # for any more
     pattern: TopicPattern,
     /// Only publications that this JMS selector takes
-    #[arg(long, value_parser = selector)]
+    #[arg(long, value_parser = selector, allow_hyphen_values = true)]
     selector: Option<Selector>,
     /// Do not begin with the retained publications
     #[arg(long)]
@@ -111,7 +111,11 @@ pub fn subscribe(
     let asked = wanted.asked(name, durable.is_some(), shared.is_some());
     let reader =
         agent.connect("xmitq subscribe")?.into_reader(asked, amount.count(u64::MAX), wait)?;
-    let drained = get::drain(reader, sink, || note(format_args!("subscribed to {pattern}")))?;
+    let rest = match durable {
+        Some(_) => "the rest are still on the subscription, or past `max_deliveries`",
+        None => "the subscription is not durable, so the rest go with its last subscriber",
+    };
+    let drained = get::drain(reader, sink, rest, || note(format_args!("subscribed to {pattern}")))?;
     match drained {
         // That is how one with no end is ended.
         get::Drained::Interrupted(_)
@@ -128,6 +132,9 @@ pub fn subscription(agent: &Agent, command: SubscriptionCommand) -> Outcome {
         SubscriptionCommand::List { json } => {
             let all = agent.connect("xmitq subscription")?.status()?.subscriptions;
             let lines = if json { all.iter().map(json::line).collect() } else { render(&all) };
+            if all.is_empty() {
+                note("there are no subscriptions");
+            }
             lines.iter().try_for_each(say)
         }
         SubscriptionCommand::Add { name, wanted, shared } => {

@@ -78,7 +78,10 @@ impl Setting {
                 let problem = format!(
                     "comes from the environment variable {name}, which is not set, or not UTF-8"
                 );
-                fail(problem, "set it in the agent's environment")
+                fail(
+                    problem,
+                    "set it in the environment of the agent or program that reads this file",
+                )
             }),
             Origin::File(path) => {
                 let path: PathBuf =

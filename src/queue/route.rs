@@ -73,7 +73,8 @@ impl Manager {
         let cause = match name.made() {
             Some(Made::Temporary) => "; it was temporary, and its maker has deleted it or gone",
             Some(Made::Subscription) => "; its subscription has ended",
-            _ => "",
+            Some(Made::Retained) => " to put to; `xmitq publish --retain` adds to it",
+            None => "",
         };
         Reason::UnknownQueue.because(format!("{} has no queue {name}{cause}", self.name))
     }

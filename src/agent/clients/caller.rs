@@ -1,14 +1,18 @@
 //! Who a client is, what it may do, and the context of its puts.
 
 use crate::agent::Shared;
+use crate::agent::log::Throttle;
 use crate::config::{Hashed, Right};
 use crate::message::{Content, Context, Headers, Id, Reason, Refusal, report};
 use crate::net::wall_clock;
 use crate::queue::{Event, Request};
 use crate::wire::command::{ContextChoice, ContextPart, Fresh, PutOptions};
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 /// Copying a body longer than this would hold up the connections that share the thread.
 const LONG_COPY: usize = 4 << 20;
+
+static REFUSALS: LazyLock<Mutex<Throttle>> = LazyLock::new(Mutex::default);
 
 pub struct Caller {
     pub user: String,
@@ -47,6 +51,14 @@ impl Caller {
             return Err(Reason::NotAuthorized.because(detail));
         }
         access.check(&self.user, right)
+    }
+
+    /// The operator is the one who can grant an authority, and does not see the client's errors.
+    pub fn log(&self, refusal: &Refusal) {
+        if refusal.reason == Reason::NotAuthorized {
+            let line = format!("refused {:.100}: {}", self.application, refusal.detail);
+            REFUSALS.lock().unwrap_or_else(PoisonError::into_inner).info(&line);
+        }
     }
 
     /// Gives each message its id, context and addresses. They are the agent's word, not the client's.

@@ -122,7 +122,10 @@ impl Client {
             };
             match step {
                 Ok(()) => {}
-                Err(Halt::Refused(refusal)) => self.reply(Reply::Refused(refusal)),
+                Err(Halt::Refused(refusal)) => {
+                    self.caller.log(&refusal);
+                    self.reply(Reply::Refused(refusal));
+                }
                 Err(Halt::Closing(why)) => break Some(why),
                 Err(Halt::Gone) => return drop(self.socket.flush().await),
             }
@@ -188,7 +191,8 @@ impl Client {
     /// If the user may no longer read, the reader is closed, and what it has just `got` goes back.
     fn check_reader(&mut self, reader: u32, got: &[Delivery]) -> Checked {
         let checked = self.readers.check(reader, |right| self.caller.check(&self.shared, right));
-        checked.inspect_err(|_| {
+        checked.inspect_err(|refusal| {
+            self.caller.log(refusal);
             let leases = got.iter().map(|delivery| delivery.n).collect();
             self.session.send(Request::Revoke { reader, leases })
         })

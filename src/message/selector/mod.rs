@@ -15,7 +15,7 @@ use super::{Envelope, Headers};
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
-use tree::{Comparison, Expr, Header, Operand};
+use tree::{Comparison, Expr, HEADERS, Header, Operand};
 
 /// In characters.
 const MAX_LEN: usize = 8192;
@@ -34,6 +34,11 @@ impl Selector {
     pub fn takes(&self, envelope: &Envelope, headers: &Headers) -> bool {
         let subject = evaluate::Subject { envelope, headers };
         self.tree.as_ref().is_none_or(|tree| subject.truth(tree) == Some(true))
+    }
+
+    /// Whether it would take the name for that of a header.
+    pub fn is_header(name: &str) -> bool {
+        HEADERS.iter().any(|(known, _)| *known == name)
     }
 
     /// One that every message it takes must have, so that an index can find them.

@@ -234,8 +234,15 @@ impl Parser {
         if has_text_next && ["XPATH", "XQUERY"].contains(&&*name.to_uppercase()) {
             return self.wrong("a selector cannot look into the body; put the value in a property");
         }
+        if matches!(&self.tokens[..], [.., (_, Token::Mark("(")), _]) {
+            return self.wrong("a selector has no functions; put the result in a property");
+        }
         // A slip in a header's name would otherwise be a property that no message has.
-        if name.strip_prefix("JMS").is_some_and(|rest| !rest.starts_with(['X', '_'])) {
+        let is_miscased = || HEADERS.iter().any(|(known, _)| known.eq_ignore_ascii_case(&name));
+        if name
+            .strip_prefix("JMS")
+            .is_some_and(|rest| !rest.starts_with(['X', '_']) || is_miscased())
+        {
             let hint = suggestion(&name, HEADERS.map(|(known, _)| known));
             return self.wrong(format!("{name:.40} is not a header that a selector can use{hint}"));
         }

@@ -205,6 +205,8 @@ fn an_error_points_at_its_place() {
         ("^and = 1", "expected a name"),
         ("^XPATH '//a'", "body"),
         ("^JMSCorrelationId = 'x'", "did you mean JMSCorrelationID?"),
+        ("^JMSXGroupId = 'x'", "did you mean JMSXGroupID?"),
+        ("^UPPER(a) = 'X'", "no functions"),
         (&deep, "32 deep"),
         (&signs, "32 deep"),
         (&long, "8192 characters"),

@@ -140,8 +140,14 @@ impl Manager {
             _ => self.plan_copy(plan, &copy.target, content),
         };
         let Err(Refusal { reason, detail }) = planned else { return Ok(None) };
-        let why =
-            reason.because(format!("subscription {} cannot take it: {detail}", self.name_of(copy)));
+        let remedy = match (&copy.subscription, &reason) {
+            (Subscriber::Made, Reason::QueueFull) => "; read or remove it, or change [topics]",
+            _ => "",
+        };
+        let why = reason.because(format!(
+            "subscription {} cannot take it: {detail}{remedy}",
+            self.name_of(copy)
+        ));
         if copy.when_full == WhenFull::Fail {
             return Err(why);
         }

@@ -53,6 +53,7 @@ fn each_authority_is_refused_without_it_and_is_enough_by_itself() {
             }
         }
     }
+    london.await_log("user root may not put to INBOX");
     london.edit(last, "put = 'INBOX'\nget = '*'\nsubscribe = 'a/+'");
     london.reload();
     root.sh("put INBOX a --context none").fails(1, &["may not choose a message's context"]);

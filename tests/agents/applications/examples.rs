@@ -87,6 +87,17 @@ async fn a_request_waits_for_its_own_reply() {
 }
 
 #[test]
+fn a_request_that_cannot_be_answered_becomes_a_dead_letter() {
+    let (mut london, app, _net) = served("");
+    london.add_queue("REQUESTS", "max_deliveries = 2");
+    london.start();
+    london.sh("put REQUESTS astray --reply-to NOWHERE").ok();
+    let _responder = Program::start("responder", &app);
+    assert_eq!(app.sh("request REQUESTS hello --wait 90s").text(), "HELLO");
+    assert_eq!(bodies(&london.dead_letters(1)), ["astray"]);
+}
+
+#[test]
 fn a_reply_finds_a_temporary_queue_across_channels() {
     let pair = Pair::new();
     pair.paris.add_queue("REQUESTS", "");

@@ -45,3 +45,13 @@ fn a_selector_picks_the_right_messages_after_two_hops_and_a_restart() {
     bank.run(&["queue", "clear", "INBOX", "--selector", "SYMBOL LIKE 'C%'"]).ok();
     assert_eq!(bodies(&bank.take("INBOX")), ["cheap", "other"]);
 }
+
+#[test]
+fn a_property_that_no_selector_would_find_is_refused() {
+    let (mut london, _, _net) = served("");
+    london.start();
+    london.sh("put INBOX x --property a:integer=3").fails(2, &["integer is none of", "KEY:string"]);
+    london.sh("put INBOX x --property JMSType=t").fails(2, &["--type"]);
+    london.sh("put INBOX x --property a:b:string=c --property n:int=3").ok();
+    assert_eq!(london.run(&["get", "INBOX", "--selector", "-n < 0 AND \"a:b\" = 'c'"]).text(), "x");
+}

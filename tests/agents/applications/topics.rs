@@ -155,6 +155,16 @@ fn subscribe_goes_on_until_it_is_interrupted() {
 }
 
 #[test]
+fn a_subscriber_that_fails_says_what_has_become_of_the_publication() {
+    let (mut london, _, _net) = served("");
+    london.start();
+    assert_has(&london.sh("publish a b --retain").ok().err, &["is retained"]);
+    london.sh("subscribe a --exec false").fails(1, &["not durable"]);
+    london.sh("subscribe a --durable d --exec false").fails(1, &["still on the subscription"]);
+    assert_eq!(collected(&london, "d", "a"), ["b"]);
+}
+
+#[test]
 fn the_last_retained_publication_of_each_topic_is_kept_until_it_is_deleted() {
     let (mut london, app, _net) = served("");
     london.start();
