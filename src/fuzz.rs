@@ -1,7 +1,7 @@
 //! The parsers, as targets that take any bytes. `fuzz/run` drives them with libFuzzer, and the tests
 //! here with seeded mutations. A target panics if it finds a fault.
 
-use crate::{channel, cli, exit, message, queue, wire};
+use crate::{amqp, channel, cli, exit, message, queue, wire};
 use std::path::Path;
 
 pub struct Target {
@@ -20,13 +20,13 @@ impl Target {
 }
 
 macro_rules! targets {
-    ($($name:ident $module:ident,)*) => {
-        $(pub const $name: Target = Target { check: $module::fuzz::check, specimens: $module::fuzz::specimens };)*
+    ($($name:ident $test:ident $($module:ident)::+,)*) => {
+        $(pub const $name: Target = Target { check: $($module)::+::check, specimens: $($module)::+::specimens };)*
 
         #[cfg(test)]
         mod survives_mutations {
             $(#[test]
-            fn $module() {
+            fn $test() {
                 crate::testing::mutate(&(super::$name.specimens)(), super::$name.check);
             })*
         }
@@ -34,10 +34,12 @@ macro_rules! targets {
 }
 
 targets! {
-    MESSAGE message,
-    WIRE wire,
-    TEXT cli,
-    EXITS exit,
-    LINK channel,
-    RECORDS queue,
+    MESSAGE message message::fuzz,
+    WIRE wire wire::fuzz,
+    TEXT text cli::fuzz,
+    EXITS exits exit::fuzz,
+    LINK link channel::fuzz,
+    RECORDS records queue::fuzz,
+    AMQP amqp amqp::fuzz,
+    FRAMES frames amqp::fuzz::decoding,
 }

@@ -20,7 +20,7 @@
 //! `default-features = false`, the crate is this client alone, without the agent and SQLite.
 
 // Imports run down this list, as `docs/design.md` describes:
-// cli; agent, client; net; channel, queue, exit; wire, store; config, message.
+// cli; agent, client; amqp, net; channel, queue, exit; wire, store; config, message.
 
 #![deny(unsafe_code, clippy::undocumented_unsafe_blocks)]
 #![warn(missing_docs)]
@@ -29,6 +29,8 @@
 
 #[cfg(feature = "agent")]
 mod agent;
+#[cfg(feature = "agent")]
+mod amqp;
 mod channel;
 #[cfg(feature = "agent")]
 mod cli;

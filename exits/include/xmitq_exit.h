@@ -137,7 +137,8 @@ enum {
     XMITQ_TEXT = 13,     /* UTF-8 in `data` and `len`; from xmitq, a NUL follows it */
     XMITQ_BYTES = 14,    /* in `data` and `len` */
     XMITQ_UUID = 15,     /* 16 bytes in `data` */
-    XMITQ_TIMESTAMP = 16 /* milliseconds since 1970, in `integer` */
+    XMITQ_TIMESTAMP = 16, /* milliseconds since 1970, in `integer` */
+    XMITQ_AMQP = 17      /* any other type, in `data` and `len` as AMQP 1.0 encodes it */
 };
 
 typedef struct xmitq_value {
@@ -166,7 +167,8 @@ enum {
     XMITQ_LAST_IN_GROUP = 13, /* BOOL */
     XMITQ_REPORT = 14,        /* number */
     XMITQ_FEEDBACK = 15,      /* number */
-    XMITQ_BODY_KIND = 16,     /* number: 0 bytes, 1 text, 2 none, 3 map, 4 stream, 5 object */
+    XMITQ_BODY_KIND = 16,     /* number: 0 bytes, 1 text, 2 none, 3 map, 4 stream, 5 object, 6 another
+                                 value; 3, 4 and 6 are in the encoding of AMQP 1.0 */
     XMITQ_CONTENT_TYPE = 17,  /* TEXT */
     XMITQ_FORMAT = 18,        /* TEXT */
     XMITQ_CHARSET = 19,       /* TEXT */

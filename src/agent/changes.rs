@@ -91,6 +91,12 @@ impl Changes {
             let address = config.listen.as_ref().map(ToString::to_string);
             lines.push(format!("listen: {}", address.as_deref().unwrap_or("removed")));
         }
+        if config.amqp != old.config.amqp {
+            let address =
+                config.amqp.as_ref().map(|def| format!("changed, listening on {}", def.listen));
+            lines.push(format!("amqp: {}", address.as_deref().unwrap_or("removed")));
+            warnings.extend(super::check::doubts_of_amqp(&config));
+        }
         if config.exits_dir != old.config.exits_dir {
             lines.push(format!("exits_dir: {}", config.exits_dir.display()));
         }

@@ -48,7 +48,26 @@ pub fn doubts(config: &Config) -> Vec<String> {
     let all = channels.known.iter().cloned().chain(samples);
     let all = all.chain(channels.clients.iter().map(|client| client.def.clone()));
     let doubts: BTreeSet<_> = all.flat_map(|def| doubts_of(&def, &config.queues)).collect();
-    doubts.into_iter().collect()
+    doubts.into_iter().chain(doubts_of_amqp(config)).collect()
+}
+
+pub fn doubts_of_amqp(config: &Config) -> Vec<String> {
+    let (Some(def), access) = (&config.amqp, &config.queues.access) else { return Vec::new() };
+    let host = &def.listen.host;
+    let is_local =
+        host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|it| it.is_loopback());
+    let clear = (def.tls.is_none() && !is_local).then(|| {
+        format!("[amqp] listens on {} with tls = false, so passwords and messages cross the network in the clear", def.listen)
+    });
+    let nobody = match &def.anonymous {
+        Some(user) if !access.lists(user) => Some(format!(
+            "[amqp] has anonymous = \"{user}\", who has no [[access]] entry, so such callers are refused"
+        )),
+        _ => access
+            .is_empty()
+            .then(|| "there is no [[access]] entry, so [amqp] refuses every caller".into()),
+    };
+    clear.into_iter().chain(nobody).collect()
 }
 
 pub fn doubts_of(def: &ChannelDef, queues: &Queues) -> Vec<String> {

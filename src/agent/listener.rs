@@ -1,20 +1,41 @@
-//! The port on which partners call.
+//! The ports on which the agent is called.
 
+use super::clients::amqp;
 use super::crowd::{Crowd, MAX_CALLERS, Progress};
 use super::log::Throttle;
 use super::{AgentError, Shared, answer};
-use crate::config::Endpoint;
+use crate::config::{Config, Endpoint};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 
-pub async fn bind(address: &Endpoint) -> Result<TcpListener, AgentError> {
-    let bound = TcpListener::bind((address.host.as_str(), address.port)).await;
-    bound.map_err(|cause| AgentError::Listen { address: address.clone(), cause })
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Port {
+    /// For partners, and for client channels.
+    Channels,
+    Amqp,
 }
 
-pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
+impl Port {
+    pub const ALL: [Self; 2] = [Self::Channels, Self::Amqp];
+
+    pub fn address(self, config: &Config) -> Option<&Endpoint> {
+        match self {
+            Self::Channels => config.listen.as_ref(),
+            Self::Amqp => config.amqp.as_ref().map(|def| &def.listen),
+        }
+    }
+
+    /// None if the configuration leaves it closed.
+    pub async fn bind(self, config: &Config) -> Result<Option<TcpListener>, AgentError> {
+        let Some(address) = self.address(config) else { return Ok(None) };
+        let bound = TcpListener::bind((address.host.as_str(), address.port)).await;
+        bound.map(Some).map_err(|cause| AgentError::Listen { address: address.clone(), cause })
+    }
+}
+
+pub async fn serve(port: Port, listener: TcpListener, shared: Arc<Shared>) {
     let (mut calls, mut crowd) = (JoinSet::new(), Crowd::default());
     let (mut refusals, _work) = (Throttle::default(), shared.work());
     loop {
@@ -27,7 +48,10 @@ pub async fn serve(listener: TcpListener, shared: Arc<Shared>) {
             accepted = listener.accept() => match accepted {
                 Ok((tcp, from)) => {
                     let (from, progress) = (from.ip().to_canonical(), Progress::default());
-                    let call = calls.spawn(answer::answer(tcp, from, progress.clone(), shared.clone()));
+                    let call = match port {
+                        Port::Channels => calls.spawn(answer::answer(tcp, from, progress.clone(), shared.clone())),
+                        Port::Amqp => calls.spawn(amqp::answer(tcp, from, progress.clone(), shared.clone())),
+                    };
                     if let Some(dropped) = crowd.admit(from, progress, call) {
                         refusals.warn(&format!("over {MAX_CALLERS} callers are in their handshakes; dropped one from {dropped}"));
                     }

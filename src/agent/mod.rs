@@ -34,6 +34,7 @@ use crate::wire::status::Reloaded;
 use crate::wire::{Ending, EndingKind};
 use clients::{Desk, local};
 use current::Current;
+use listener::Port;
 use reload::Reloader;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -78,6 +79,7 @@ struct Shared {
     switching: tokio::sync::Mutex<()>,
     storage: Storage,
     pool: Pool,
+    amqp: Arc<clients::amqp::Register>,
     current: watch::Sender<Arc<Current>>,
     reloads: mpsc::Sender<reload::Order>,
     stopping: watch::Receiver<bool>,
@@ -178,15 +180,15 @@ async fn serve(
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let hangup = signal(SignalKind::hangup())?;
-    let listener = match &config.listen {
-        Some(address) => Some(listener::bind(address).await?),
-        None => None,
-    };
+    let (listener, amqp) = (Port::Channels.bind(&config).await?, Port::Amqp.bind(&config).await?);
     let socket = local::bind(&config)?;
     let listening = listener.as_ref().and_then(|listener| listener.local_addr().ok());
     let listening =
         listening.map(|address| format!(", listening on {address}")).unwrap_or_default();
     tracing::info!("{} is running{listening} (xmitq {})", config.name, env!("CARGO_PKG_VERSION"));
+    if let Some(address) = amqp.as_ref().and_then(|listener| listener.local_addr().ok()) {
+        tracing::info!("amqp: listening on {address}");
+    }
     let doubts = check::doubts(&config);
     let doubts = current.certificates.doubts(&config.name).into_iter().chain(doubts);
     doubts.for_each(|warning| tracing::warn!("{warning}"));
@@ -199,6 +201,7 @@ async fn serve(
         switching: Default::default(),
         storage,
         pool: Pool::default(),
+        amqp: Arc::default(),
         current: watch::Sender::new(Arc::new(current.clone())),
         reloads,
         stopping,
@@ -215,7 +218,10 @@ async fn serve(
     shared.current.send_replace(Arc::new(current));
     tokio::spawn(local::serve(socket, shared.clone()));
     tokio::spawn(remind(shared.clone()));
-    tokio::spawn(Reloader::new(shared, listener).run(orders, hangup));
+    tokio::spawn(
+        Reloader::new(shared, vec![(Port::Channels, listener), (Port::Amqp, amqp)])
+            .run(orders, hangup),
+    );
 
     tokio::select! {
         _ = terminate.recv() => {}

@@ -3,6 +3,7 @@
 
 use super::changes::{Changes, Running};
 use super::clients::{Desk, local};
+use super::listener::Port;
 use super::supervisor::Channel;
 use super::{AgentError, Current, Shared, listener};
 use crate::config::{ChannelDef, ClientChannel, Config, ConfigError};
@@ -12,7 +13,7 @@ use crate::net::exits::Kit;
 use crate::queue::{Event, Request, Stops};
 use crate::wire::EndingKind;
 use crate::wire::status::Reloaded;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use tokio::net::TcpListener;
 use tokio::signal::unix::Signal;
@@ -37,8 +38,11 @@ pub enum Order {
 
 pub struct Reloader {
     shared: Arc<Shared>,
-    listening: Option<JoinHandle<()>>,
+    listening: BTreeMap<Port, JoinHandle<()>>,
 }
+
+/// Ports that are to be opened, moved or closed.
+type Bound = Vec<(Port, Option<TcpListener>)>;
 
 enum Failure {
     Config(Vec<ConfigError>),
@@ -46,9 +50,9 @@ enum Failure {
 }
 
 impl Reloader {
-    pub fn new(shared: Arc<Shared>, listener: Option<TcpListener>) -> Self {
-        let mut reloader = Self { shared, listening: None };
-        reloader.listen(listener);
+    pub fn new(shared: Arc<Shared>, bound: Bound) -> Self {
+        let mut reloader = Self { shared, listening: BTreeMap::new() };
+        reloader.listen(bound);
         reloader
     }
 
@@ -118,7 +122,7 @@ impl Reloader {
     async fn attempt(&mut self, dry_run: bool) -> Result<Reloaded, Failure> {
         let old = self.shared.current();
         let changes = self.find_changes(old.clone()).await?;
-        let listener = bind_if_changed(&old.config, &changes.config).await?;
+        let bound = bind_changed(&old.config, &changes.config).await?;
         let definitions = Box::new(changes.config.queues.clone());
         let stops = match self.shared.storage.ask(Request::Redefine { definitions, dry_run }).await
         {
@@ -130,9 +134,7 @@ impl Reloader {
             changes.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
             self.apply(&old, &changes, &stops).await;
             local::let_users_in(&changes.config);
-            if changes.config.listen != old.config.listen {
-                self.listen(listener);
-            }
+            self.listen(bound);
             match &changes.lines[..] {
                 [] => tracing::info!("reloaded: nothing has changed"),
                 lines => lines.iter().for_each(|line| tracing::info!("reloaded {line}")),
@@ -206,10 +208,12 @@ impl Reloader {
     }
 
     /// Connections that came through the old port stay.
-    fn listen(&mut self, listener: Option<TcpListener>) {
-        let serve = |listener| tokio::spawn(listener::serve(listener, self.shared.clone()));
-        if let Some(old) = std::mem::replace(&mut self.listening, listener.map(serve)) {
-            old.abort();
+    fn listen(&mut self, bound: Bound) {
+        for (port, listener) in bound {
+            self.listening.remove(&port).iter().for_each(JoinHandle::abort);
+            let serve =
+                |listener| tokio::spawn(listener::serve(port, listener, self.shared.clone()));
+            self.listening.extend(listener.map(|listener| (port, serve(listener))));
         }
     }
 }
@@ -229,21 +233,20 @@ async fn make_way(current: &mut Current, def: &ChannelDef) -> Result<(), Refusal
     Ok(())
 }
 
-async fn bind_if_changed(old: &Config, new: &Config) -> Result<Option<TcpListener>, Failure> {
-    let Some(address) = new.listen.as_ref().filter(|_| new.listen != old.listen) else {
-        return Ok(None);
+async fn bind_changed(old: &Config, new: &Config) -> Result<Bound, Failure> {
+    let is_own =
+        |number| Port::ALL.iter().any(|port| port.address(old).is_some_and(|it| it.port == number));
+    let explain = |error| match error {
+        AgentError::Listen { address, cause }
+            if is_own(address.port) && cause.kind() == std::io::ErrorKind::AddrInUse =>
+        {
+            format!("cannot listen on {address}, since the agent itself has that port; restart it")
+        }
+        error => error.to_string(),
     };
-    let has_port = old.listen.as_ref().is_some_and(|old| old.port == address.port);
-    listener::bind(address).await.map(Some).map_err(|error| {
-        Failure::Other(match error {
-            AgentError::Listen { cause, .. }
-                if has_port && cause.kind() == std::io::ErrorKind::AddrInUse =>
-            {
-                format!(
-                    "cannot listen on {address}, since the agent itself has that port; restart it"
-                )
-            }
-            error => error.to_string(),
-        })
-    })
+    let mut bound = Vec::new();
+    for port in Port::ALL.into_iter().filter(|port| port.address(old) != port.address(new)) {
+        bound.push((port, port.bind(new).await.map_err(explain).map_err(Failure::Other)?));
+    }
+    Ok(bound)
 }

@@ -44,6 +44,7 @@ pub async fn gather(shared: &Shared) -> Status {
         queues: summary.queues,
         channels,
         subscriptions: summary.subscriptions,
+        listeners: current.config.amqp.iter().map(|def| shared.amqp.status(def)).collect(),
         warnings,
     }
 }

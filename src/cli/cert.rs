@@ -6,6 +6,7 @@ use super::failure::{Code, cannot};
 use super::files::{PRIVATE, PUBLIC, create, exists};
 use super::init::agent_name;
 use super::terminal::note;
+use crate::config::Endpoint;
 use crate::message::Name;
 use std::path::{Path, PathBuf};
 
@@ -22,13 +23,22 @@ pub enum Command {
         /// Where to write [default: the agent's folder beside the CA, under certs]
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
+        /// A name or address at which AMQP clients call the agent; may be repeated
+        #[arg(long, value_parser = host)]
+        host: Vec<String>,
         /// How long it is valid
         #[arg(long, default_value_t = AGENT_DAYS, value_parser = clap::value_parser!(u32).range(1..=36500))]
         days: u32,
     },
 }
 
-pub fn run(Command::Issue { name, ca, out, days }: Command) -> Outcome {
+fn host(text: &str) -> Result<String, &'static str> {
+    let is_host =
+        text.parse::<std::net::IpAddr>().is_ok() || format!("{text}:1").parse::<Endpoint>().is_ok();
+    is_host.then(|| text.trim().into()).ok_or("write a host's name or IP address, with no port")
+}
+
+pub fn run(Command::Issue { name, ca, out, host, days }: Command) -> Outcome {
     let credentials = authority(&ca)?;
     let out = out.unwrap_or_else(|| ca.join(stem(&name)).join("certs"));
     let [cert, key] = ["pem", "key"].map(|ending| out.join(format!("{}.{ending}", stem(&name))));
@@ -38,11 +48,12 @@ pub fn run(Command::Issue { name, ca, out, days }: Command) -> Outcome {
             "{taken} exists, and is not overwritten; to renew it, give another folder with --out"
         )));
     }
-    write(&credentials, &name, days, &out)?;
+    write(&credentials, &name, &host, days, &out)?;
     note(format_args!(
-        "wrote {} and {}; name them and ca.pem in the [tls] of {name}",
+        "wrote {} and {}; name them and ca.pem in the [tls] of {name}{}",
         cert.display(),
-        key.display()
+        key.display(),
+        if host.is_empty() { "" } else { ", or the two in `tls` of its [amqp]" }
     ));
     Ok(())
 }
@@ -57,10 +68,10 @@ pub fn stem(name: &Name) -> String {
 }
 
 /// Adds the CA's certificate too, unless the folder has one.
-pub fn write(ca: &Credentials, name: &Name, days: u32, out: &Path) -> Outcome {
+pub fn write(ca: &Credentials, name: &Name, hosts: &[String], days: u32, out: &Path) -> Outcome {
     let authority = Authority::open(ca).map_err(cannot("use the CA"))?;
     let (own, stem) =
-        (authority.issue(name, days).map_err(cannot("make a certificate"))?, stem(name));
+        (authority.issue(name, hosts, days).map_err(cannot("make a certificate"))?, stem(name));
     create(&out.join(format!("{stem}.key")), &own.key, PRIVATE)?;
     create(&out.join(format!("{stem}.pem")), &own.certificate, PUBLIC)?;
     if exists(&out.join("ca.pem")) {

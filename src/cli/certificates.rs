@@ -42,9 +42,10 @@ impl Authority {
         Issuer::from_ca_cert_der(&der[..].into(), key).map(Self).map_err(|error| error.to_string())
     }
 
-    /// An agent both dials and answers, so its certificate is for both.
-    pub fn issue(&self, name: &Name, days: u32) -> Result<Credentials, Error> {
+    /// An agent both dials and answers, so its certificate is for both. Only AMQP clients look at `hosts`.
+    pub fn issue(&self, name: &Name, hosts: &[String], days: u32) -> Result<Credentials, Error> {
         let (mut params, key) = (params(name.as_str(), days), KeyPair::generate()?);
+        params.subject_alt_names = CertificateParams::new(hosts)?.subject_alt_names;
         params.is_ca = IsCa::ExplicitNoCa;
         params.use_authority_key_identifier_extension = true;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];

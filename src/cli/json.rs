@@ -1,5 +1,6 @@
 //! Messages and property values as JSON. Scripts depend on these names.
 
+use crate::message::amqp::{ENCODED, Item, code, read_value};
 pub use crate::message::json::line;
 use crate::message::json::{context, shown};
 use crate::message::text::timestamp;
@@ -44,6 +45,8 @@ pub fn message(Delivery { message, in_doubt, .. }: &Delivery) -> Json {
         ("last_in_group", flag(headers.last_in_group)),
         ("feedback", Some(headers.feedback).filter(|&feedback| feedback != 0).into()),
         ("expiry", envelope.expiry.map(timestamp).into()),
+        ("delivery_time", envelope.delivery_time.map(timestamp).into()),
+        ("created", headers.created.map(timestamp).into()),
     ];
     labels
         .into_iter()
@@ -64,11 +67,14 @@ fn flag(is_set: bool) -> Json {
 }
 
 fn body_kind(BodyKind(kind): BodyKind) -> Json {
-    let words = ["bytes", "text", "empty", "map", "stream", "object"];
+    let words = ["bytes", "text", "empty", "map", "stream", "object", "value"];
     words.get(kind as usize).map_or(kind.into(), |&word| word.into())
 }
 
 fn values(content: &Content, headers: &Headers) -> Json {
+    if headers.body_kind == BodyKind::VALUE {
+        return Item::only(content.body()).map_or(Json::Null, encoded);
+    }
     match matches!(headers.body_kind, BodyKind::MAP | BodyKind::STREAM)
         .then(|| Body::of(content, headers))
     {
@@ -102,6 +108,7 @@ fn type_of(value: &Value) -> &'static str {
         Value::String(_) => "string",
         Value::Uuid(_) => "uuid",
         Value::Timestamp(_) => "timestamp",
+        Value::Other(ENCODED, _) => "amqp",
         Value::Bytes(_) | Value::Other(..) => "bytes",
     }
 }
@@ -136,7 +143,32 @@ fn value(value: &Value) -> Json {
         Value::String(v) => json!(v),
         Value::Uuid(v) => json!(v.to_string()),
         Value::Timestamp(v) => u64::try_from(*v).map_or(json!(v), |ms| json!(timestamp(ms))),
-        Value::Bytes(v) | Value::Other(_, v) => json!({ "base64": BASE64_STANDARD.encode(v) }),
+        Value::Other(ENCODED, v) => Item::only(v).map_or_else(|| base64(v), encoded),
+        Value::Bytes(v) | Value::Other(_, v) => base64(v),
+    }
+}
+
+fn base64(bytes: &[u8]) -> Json {
+    json!({ "base64": BASE64_STANDARD.encode(bytes) })
+}
+
+/// A map with a key that is not text is a list of pairs, and a descriptor is left out.
+fn encoded(item: Item) -> Json {
+    let character = || char::from_u32(u32::from_be_bytes(item.data.try_into().ok()?));
+    match item.code {
+        code::DESCRIBED => item.items().last().map_or(Json::Null, encoded),
+        code::CHAR => character().map(String::from).into(),
+        _ if item.is(code::LIST) || item.is(code::ARRAY) => item.items().map(encoded).collect(),
+        _ if item.is(code::MAP) && item.pairs().all(|(key, _)| key.text().is_some()) => {
+            item.pairs().filter_map(|(key, inner)| Some((key.text()?, encoded(inner)))).collect()
+        }
+        _ if item.is(code::MAP) => {
+            item.pairs().map(|(key, inner)| json!([encoded(key), encoded(inner)])).collect()
+        }
+        _ => match read_value(item) {
+            Value::Other(..) => base64(item.data),
+            known => value(&known),
+        },
     }
 }
 

@@ -11,6 +11,9 @@ pub struct Labels {
     /// Remove it, wherever it is, if it has not been got in this long, such as 10m
     #[arg(long, value_name = "DURATION", value_parser = lifetime)]
     expiry: Option<Duration>,
+    /// Let no reader get it for this long, such as 30s
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    delay: Option<Duration>,
     /// Do not wait for the disk; a restart or a broken link may lose the message
     #[arg(long)]
     non_persistent: bool,
@@ -138,7 +141,12 @@ impl Labels {
 
     /// With no destination yet.
     pub fn options(&self) -> Outcome<PutOptions> {
+        if self.expiry.is_some() && self.expiry <= self.delay {
+            return Err(Code::Usage
+                .because("it would expire before its --delay is over; give a longer --expiry"));
+        }
         Ok(PutOptions {
+            delay: self.delay,
             expiry: self.expiry,
             context: self.context.choice()?,
             ..PutOptions::default()

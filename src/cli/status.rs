@@ -5,7 +5,7 @@ use super::terminal::{say, table};
 use super::{Agent, Outcome, json};
 use crate::message::text::{count, duration, size};
 use crate::wire::admin::Inhibits;
-use crate::wire::status::{ChannelState, ChannelStatus, QueueStatus, Status};
+use crate::wire::status::{ChannelState, ChannelStatus, ListenerStatus, QueueStatus, Status};
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
 
@@ -51,6 +51,7 @@ fn check(status: &Status) -> Outcome {
     let mut troubles: Vec<_> = unwell
         .map(|channel| format!("{} is {}{}", channel.name, channel.state, whose(channel)))
         .collect();
+    troubles.extend(status.listeners.iter().filter_map(|listener| listener.reason.clone()));
     if !status.warnings.is_empty() {
         troubles.push(count(status.warnings.len(), "warning"));
     }
@@ -85,6 +86,14 @@ fn render(status: &Status) -> Vec<String> {
             lines.extend(details.map(|detail| format!("  {detail}")));
         }
     }
+    if !status.listeners.is_empty() {
+        let heads = ["LISTENER", "ADDRESS", "TLS", "CONNECTIONS", "MESSAGES", "BYTES"];
+        lines.push(String::new());
+        lines.extend(table(heads, status.listeners.iter().map(listener_row)));
+        lines.extend(
+            status.listeners.iter().filter_map(|it| Some(format!("  {}", it.reason.as_ref()?))),
+        );
+    }
     lines.extend(status.subscriptions.first().map(|_| String::new()));
     lines.extend(super::subscribe::render(&status.subscriptions));
     lines.extend(status.warnings.first().map(|_| String::new()));
@@ -113,6 +122,17 @@ fn queue_row(queue: &QueueStatus) -> [String; 6] {
         oldest,
         queue.consumers.to_string(),
         Inhibits { puts: queue.put_inhibited, gets: queue.get_inhibited }.to_string(),
+    ]
+}
+
+fn listener_row(listener: &ListenerStatus) -> [String; 6] {
+    [
+        listener.protocol.clone(),
+        listener.address.clone(),
+        if listener.tls { "yes" } else { "no" }.into(),
+        listener.connections.to_string(),
+        listener.messages.to_string(),
+        size(listener.bytes),
     ]
 }
 

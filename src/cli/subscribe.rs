@@ -87,7 +87,7 @@ fn name(text: &str) -> Result<String, String> {
 impl Wanted {
     fn asked(self, name: Option<String>, durable: bool, shared: bool) -> ReadFrom {
         let Self { pattern: topic, selector, new_only } = self;
-        ReadFrom::Topic(Subscribe { topic, selector, name, durable, shared, new_only })
+        ReadFrom::Topic(Subscribe { selector, name, durable, shared, new_only, ..topic.into() })
     }
 }
 

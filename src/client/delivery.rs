@@ -40,7 +40,7 @@ impl Received {
         Self {
             destination: topic
                 .or(headers.addressed_to.as_ref().map(|to| Destination::Queue(to.to_string()))),
-            timestamp: headers.context.put_time.and_then(time),
+            timestamp: headers.timestamp().and_then(time),
             expiration: envelope.expiry.and_then(time),
             delivery_count: envelope.deliveries,
             redelivered: envelope.deliveries > 0,

@@ -89,14 +89,8 @@ impl Subscription {
     pub(super) fn parse(self) -> Result<Subscribe> {
         let Self { pattern, selector, name, durable, shared, new_only } = self;
         let selector = selector.map(|text| parse("selector", &text)).transpose()?;
-        Ok(Subscribe {
-            topic: parse("pattern", &pattern)?,
-            selector,
-            name,
-            durable,
-            shared,
-            new_only,
-        })
+        let topic: crate::message::TopicPattern = parse("pattern", &pattern)?;
+        Ok(Subscribe { selector, name, durable, shared, new_only, ..topic.into() })
     }
 }
 

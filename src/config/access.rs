@@ -2,7 +2,7 @@
 
 use super::table::{Item, Table};
 use super::{ConfigError, Hashed};
-use crate::message::{Address, AddressPattern, Name, Reason, Refusal, TopicPattern};
+use crate::message::{Address, AddressPattern, Made, Name, Reason, Refusal, TopicPattern};
 use std::collections::BTreeMap;
 
 pub(super) const KEYS: &[&str] =
@@ -37,6 +37,20 @@ pub enum Right<'a> {
     Admin,
     /// Any entry gives it.
     Look,
+}
+
+impl<'a> Right<'a> {
+    pub fn to_get(queue: &'a Address) -> Self {
+        // The queue manager lets none but its maker read a temporary queue.
+        if queue.queue.made() == Some(Made::Temporary) { Self::Look } else { Self::Get(queue) }
+    }
+
+    pub fn to_browse(queue: &'a Address) -> Self {
+        match queue.queue.made() {
+            Some(Made::Subscription | Made::Retained) => Self::Admin,
+            _ => Self::to_get(queue),
+        }
+    }
 }
 
 impl Access {

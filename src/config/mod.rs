@@ -9,6 +9,7 @@ mod error;
 mod exit;
 mod file;
 mod include;
+mod listener;
 mod location;
 mod partners;
 mod password;
@@ -28,6 +29,7 @@ pub use endpoint::Endpoint;
 pub use error::{ConfigError, Place};
 pub use exit::{Directions, ExitDef, ExitDefs, is_exit_name};
 pub use file::{PEM_REMEDY, crypto_provider, parse_pem, read_bytes, read_text};
+pub use listener::ListenerDef;
 pub use location::{Call, Location, Remote};
 pub use partners::{Channels, Template};
 pub use password::Hashed;
@@ -65,6 +67,7 @@ const KEYS: &[&str] = &[
     "access",
     "topics",
     "subscription",
+    "amqp",
 ];
 
 #[derive(Debug)]
@@ -76,6 +79,7 @@ pub struct Config {
     pub tls: Option<TlsFiles>,
     pub queues: Queues,
     pub channels: Channels,
+    pub amqp: Option<ListenerDef>,
 }
 
 impl Config {
@@ -116,7 +120,9 @@ impl Config {
         let agent = partners::Agent { name: &name, listens: listen.is_some(), tls: tls.as_ref() };
         let channels = Channels::read(&tables("channel", &channel::keys())?, &agent, &mut queues)?;
         let (data_dir, exits_dir) = (data_dir(root)?, exits_dir(root)?);
-        Ok(Self { name, listen, data_dir, exits_dir, tls, queues, channels })
+        let amqp =
+            root.map("amqp", |item| ListenerDef::read(item, listen.as_ref(), tls.as_ref()))?;
+        Ok(Self { name, listen, data_dir, exits_dir, tls, queues, channels, amqp })
     }
 }
 

@@ -1,16 +1,12 @@
 //! The six kinds of body that JMS has, to and from the bytes that an agent carries.
 
-use super::fields::{self, Malformed, Record, WriteFields};
+use super::amqp::{Item, code, read_value, write_compound, write_sized, write_value};
 use super::{BodyKind, Content, Headers, Value};
 use bytes::Bytes;
 use std::borrow::Cow;
 
 /// In a map or a stream.
 pub const MAX_VALUES: usize = 100_000;
-
-const ITEM: u64 = 1;
-const NAME: u64 = 1;
-const VALUE: u64 = 2;
 
 /// What a message carries.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -34,7 +30,7 @@ pub enum Body {
 impl Body {
     /// None if it has too many values.
     pub(crate) fn encode(&self) -> Option<(BodyKind, Cow<'_, [u8]>)> {
-        let mut out = Vec::new();
+        let (mut out, mut inner) = (Vec::new(), Vec::new());
         Some(match self {
             Self::Empty => (BodyKind::EMPTY, out.into()),
             Self::Text(text) => (BodyKind::TEXT, text.as_bytes().into()),
@@ -42,15 +38,15 @@ impl Body {
             Self::Object(bytes) => (BodyKind::OBJECT, bytes[..].into()),
             Self::Map(items) if items.len() <= MAX_VALUES => {
                 for (name, value) in items {
-                    out.nested(ITEM, |item| {
-                        item.field(NAME, name);
-                        value.write(VALUE, item);
-                    });
+                    write_sized(code::STRING, name, &mut inner);
+                    write_value(value, &mut inner);
                 }
+                write_compound(code::MAP, items.len() * 2, &inner, &mut out);
                 (BodyKind::MAP, out.into())
             }
             Self::Stream(values) if values.len() <= MAX_VALUES => {
-                values.iter().for_each(|value| value.write(ITEM, &mut out));
+                values.iter().for_each(|value| write_value(value, &mut inner));
+                write_compound(code::LIST, values.len(), &inner, &mut out);
                 (BodyKind::STREAM, out.into())
             }
             Self::Map(_) | Self::Stream(_) => return None,
@@ -64,25 +60,30 @@ impl Body {
             BodyKind::EMPTY if bytes.is_empty() => Some(Self::Empty),
             BodyKind::TEXT if is_utf8 => str::from_utf8(&bytes).ok().map(Self::from),
             BodyKind::OBJECT => Some(Self::Object(bytes.clone())),
-            BodyKind::MAP => read_map(&bytes).ok(),
-            BodyKind::STREAM => read_stream(&bytes).ok(),
+            BodyKind::MAP => read_map(&bytes),
+            BodyKind::STREAM => read_stream(&bytes),
             _ => None,
         };
         read.unwrap_or(Self::Bytes(bytes))
     }
 }
 
-fn read_map(bytes: &Bytes) -> Result<Body, Malformed> {
-    let item = |item: &Record| {
-        Ok((item.need(NAME, "name")?.text()?, Value::read(item.need(VALUE, "value")?)?))
-    };
-    Record::new(fields::read(bytes))?.list(ITEM, item).map(Body::Map)
+fn read_map(bytes: &[u8]) -> Option<Body> {
+    let pairs = Item::only(bytes).filter(|map| map.is(code::MAP))?.pairs().take(MAX_VALUES + 1);
+    let items: Vec<_> = pairs
+        .map(|(name, item)| Some((name.text()?.into(), read_value(item))))
+        .collect::<Option<_>>()?;
+    (items.len() <= MAX_VALUES).then_some(Body::Map(items))
 }
 
-fn read_stream(bytes: &Bytes) -> Result<Body, Malformed> {
-    let values: Result<_, _> =
-        Record::new(fields::read(bytes))?.all(ITEM).map(Value::read).collect();
-    values.map(Body::Stream)
+/// It may be several lists, one after another.
+fn read_stream(mut bytes: &[u8]) -> Option<Body> {
+    let mut values = Vec::new();
+    while !bytes.is_empty() {
+        let list = Item::take_checked(&mut bytes).ok().filter(|list| list.is(code::LIST))?;
+        values.extend(list.items().take(MAX_VALUES + 1 - values.len()).map(read_value));
+    }
+    (values.len() <= MAX_VALUES).then_some(Body::Stream(values))
 }
 
 impl From<&str> for Body {

@@ -38,7 +38,7 @@ pub struct Envelope {
     pub deliveries: u32,
     /// Milliseconds since 1970.
     pub expiry: Option<u64>,
-    /// Milliseconds since 1970.
+    /// No reader gets it before this, in milliseconds since 1970. Channels do not wait for it.
     pub delivery_time: Option<u64>,
     /// The authenticated partner at the last hop.
     pub received_from: Option<Name>,
@@ -90,6 +90,11 @@ impl Envelope {
 
     pub fn has_lapsed(&self, now: u64) -> bool {
         self.lapses().is_some_and(|time| time <= now)
+    }
+
+    /// Its delivery time, if that is still to come. A dead letter has none.
+    pub fn delayed_until(&self, now: u64) -> Option<u64> {
+        self.delivery_time.filter(|&time| time > now && self.dead_letter.is_none())
     }
 
     pub fn encode(&self) -> Vec<u8> {

@@ -58,6 +58,8 @@ pub fn every_header() -> Headers {
             put_time: Some(1 << 40),
             origin_data: Some("o".into()),
         },
+        created: Some(5),
+        amqp: Some(Bytes::from_static(&[1, 0])),
         unknown: Default::default(),
     }
 }

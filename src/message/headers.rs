@@ -31,6 +31,8 @@ mod tag {
     pub const ORIGIN_DATA: u64 = 25;
     pub const TOPIC: u64 = 26;
     pub const REPLY_TOPIC: u64 = 27;
+    pub const CREATED: u64 = 28;
+    pub const AMQP: u64 = 29;
 
     pub const PROPERTY_NAME: u64 = 1;
     pub const PROPERTY_VALUE: u64 = 2;
@@ -86,6 +88,8 @@ impl BodyKind {
     pub const MAP: Self = Self(3);
     pub const STREAM: Self = Self(4);
     pub const OBJECT: Self = Self(5);
+    /// One value in AMQP's encoding, which fits no other kind.
+    pub const VALUE: Self = Self(6);
 }
 
 /// Who put the message (identity), and from where and when (origin).
@@ -98,7 +102,7 @@ pub struct Context {
     pub accounting_token: Option<Bytes>,
     /// Identity: free for applications.
     pub identity_data: Option<String>,
-    /// Origin: `unix`, `client` or `manager`.
+    /// Origin: `unix`, `client`, `amqp` or `manager`.
     pub application_type: Option<String>,
     /// Origin: what the program calls itself.
     pub application: Option<String>,
@@ -135,12 +139,21 @@ pub struct Headers {
     pub format: Option<String>,
     pub charset: Option<String>,
     pub context: Context,
+    /// When its sender says that it was made, in milliseconds since 1970.
+    pub created: Option<u64>,
+    /// Of a message that came by AMQP: what else is needed to give it back as it came.
+    pub amqp: Option<Bytes>,
     pub unknown: Unknown,
 }
 
 impl Headers {
     pub fn lane(&self) -> Lane {
         Lane { priority: self.priority, persistent: self.persistent }
+    }
+
+    /// JMS's: the sender's word, or else the agent's.
+    pub fn timestamp(&self) -> Option<u64> {
+        self.created.or(self.context.put_time)
     }
 
     pub fn property(&self, name: &str) -> Option<&Value> {
@@ -186,6 +199,8 @@ impl Headers {
         self.context.write(out);
         out.optional(tag::TOPIC, self.topic.as_ref().map(Topic::as_str));
         out.optional(tag::REPLY_TOPIC, self.reply_topic.as_ref().map(Topic::as_str));
+        out.optional_number(tag::CREATED, self.created);
+        out.optional(tag::AMQP, self.amqp.as_ref());
         self.unknown.write(out);
     }
 
@@ -193,7 +208,7 @@ impl Headers {
     /// since most messages pass an agent unread.
     pub(super) fn check(&mut self, field: &Field) -> Result<(), Malformed> {
         match field.tag {
-            tag::ACCOUNTING_TOKEN => Ok(()),
+            tag::ACCOUNTING_TOKEN | tag::AMQP => Ok(()),
             tag::USER | tag::APPLICATION_TYPE | tag::APPLICATION => {
                 str::from_utf8(field.data).map(drop).map_err(|_| field.invalid())
             }
@@ -234,6 +249,8 @@ impl Headers {
             tag::ORIGIN_DATA => context.origin_data = Some(field.text()?),
             tag::TOPIC => self.topic = Some(field.text()?),
             tag::REPLY_TOPIC => self.reply_topic = Some(field.text()?),
+            tag::CREATED => self.created = Some(field.number()?),
+            tag::AMQP => self.amqp = Some(field.bytes()),
             _ => self.unknown.keep(field),
         }
         Ok(())

@@ -1,5 +1,6 @@
 //! What a message is, and its one encoding for the store and the wire.
 
+pub mod amqp;
 mod body;
 mod charset;
 mod content;
@@ -22,7 +23,7 @@ mod value;
 
 pub use body::{Body, MAX_VALUES};
 pub use charset::Charset;
-pub use content::{Content, MAX_BODY, MAX_HEADERS, Oversized, correlation_tag};
+pub use content::{Content, MAX_BODY, MAX_HEADERS, MAX_PROPERTIES, Oversized, correlation_tag};
 pub use envelope::{DeadLetter, Envelope, Envelopes, MAX_ENVELOPE, Retention};
 pub use filter::Filter;
 pub use headers::{BodyKind, Context, Headers, Priority};

@@ -55,6 +55,7 @@ reasons! {
     TooBig "too_big",
     NotAuthorized "not_authorized",
     RejectedByExit "rejected_by_exit",
+    RejectedByConsumer "rejected_by_consumer",
     TooManyHops "too_many_hops",
     TooManyDeliveries "too_many_deliveries",
     Skipped "skipped",

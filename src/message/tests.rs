@@ -42,7 +42,7 @@ fn content_has_the_documented_encoding() {
         "0e08010170020303fffe",
         "0f0101100a746578742f706c61696e11054d5153545212057574662d38",
         "130175140200ff1501691604756e697817016118060100000000001901",
-        "6f1a03612f621b016301026869",
+        "6f1a03612f621b01631c01051d02010001026869",
     );
     let content = Content::new(&every_header(), b"hi").unwrap();
     assert_eq!(hex::encode(content.encoded()), expected);

@@ -44,7 +44,8 @@ pub enum Value {
     Uuid(Uuid),
     /// Milliseconds since 1970.
     Timestamp(i64),
-    /// A type from a later version, carried as it came.
+    /// A type that has no variant, carried as it came. Type 16 is one value as AMQP 1.0 encodes
+    /// it, such as a character or a list.
     Other(u8, Bytes),
 }
 

@@ -20,7 +20,7 @@ use tokio_rustls::{LazyConfigAcceptor, TlsConnector};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a close waits for the other end to read it.
 pub const LINGER: Duration = Duration::from_secs(2);
-const TLS_HANDSHAKE: u8 = 0x16;
+pub const TLS_HANDSHAKE: u8 = 0x16;
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for T {}
@@ -177,7 +177,7 @@ pub async fn fill(stream: &mut (impl AsyncRead + Unpin), buffer: &mut BytesMut) 
 }
 
 /// Closing with bytes unread resets the connection, and that can take the last words with it.
-async fn linger(stream: &mut impl Stream) -> io::Result<()> {
+pub async fn linger(stream: &mut impl Stream) -> io::Result<()> {
     stream.shutdown().await?;
     tokio::io::copy(stream, &mut tokio::io::sink()).await.map(drop)
 }

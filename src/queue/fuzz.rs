@@ -9,12 +9,12 @@ use crate::wire::command::{Fresh, PutOptions, Subscribe};
 use std::sync::{Arc, LazyLock};
 
 /// The first channel sends to A, and the second receives from it.
-static CONFIG: LazyLock<Config> = LazyLock::new(|| {
+pub static CONFIG: LazyLock<Arc<Config>> = LazyLock::new(|| {
     let text = "name = 'B'\nlisten = 'h:1'\n\
         queue = [{ name = 'IN', max_depth = 4 }, { name = 'A', type = 'transmission' }]\n\
         channel = [{ name = 'C', type = 'server', partner = 'A', tls = false },\
                    { name = 'C2', type = 'receiver', partner = 'A', tls = false, allow_queues = ['*@*'] }]";
-    Config::parse(text).unwrap()
+    Config::parse(text).unwrap().into()
 });
 
 pub fn channel(sends: bool) -> Arc<ChannelDef> {
@@ -50,8 +50,15 @@ impl Rig {
 
     /// Runs until nothing more is due.
     pub fn ask(&mut self, session: u64, request: Request) -> Result<Vec<Event>> {
+        self.ask_all(session, vec![request])
+    }
+
+    /// In one turn.
+    pub fn ask_all(&mut self, session: u64, requests: Vec<Request>) -> Result<Vec<Event>> {
         let (Self { store, manager, now, .. }, mut events) = (self, Vec::new());
-        manager.handle(store, SessionId(session), request, *now)?;
+        requests
+            .into_iter()
+            .try_for_each(|it| manager.handle(store, SessionId(session), it, *now))?;
         for _ in 0..100 {
             manager.commit(store, *now)?;
             manager.serve(store, *now)?;

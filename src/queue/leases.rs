@@ -25,6 +25,12 @@ pub fn not_held() -> Refusal {
     Reason::BadRequest.because("this connection does not hold that message")
 }
 
+pub fn holds_too_many() -> Refusal {
+    Reason::BadRequest.because(format!(
+        "a connection may hold {MAX_LEASES} messages; acknowledge or release some"
+    ))
+}
+
 impl Lease {
     pub fn begin(queue: &mut Queue, item: &Item, reader: ReaderId, member: Option<Member>) -> Self {
         let (lane, span, envelope) = (item.lane, item.span, item.message.envelope.clone());
@@ -94,20 +100,24 @@ impl Manager {
         })
     }
 
-    /// The messages go back to their places. Those that `were_seen` count as delivered once more.
-    /// Returns how many the session held.
+    /// The messages go back to their places. Returns how many the session held.
     pub(super) fn release(
         &mut self,
         store: &mut dyn Store,
         session: SessionId,
         leases: &BTreeSet<u64>,
-        were_seen: bool,
+        seen: Seen,
     ) -> Result<u64> {
         let leases = self.take_leases(session, leases);
         let (released, mut poisoned) = (leases.len() as u64, BTreeMap::<Name, u64>::new());
         for mut lease in leases {
-            lease.envelope.deliveries = lease.envelope.deliveries.saturating_add(were_seen.into());
-            let is_poison = were_seen && self.move_if_poison(store, &lease)?;
+            let before = lease.envelope.deliveries;
+            lease.envelope.deliveries = match seen {
+                Seen::No => before,
+                Seen::Perhaps => before.max(1),
+                Seen::Yes => before.saturating_add(1),
+            };
+            let is_poison = seen == Seen::Yes && self.move_if_poison(store, &lease)?;
             let Some(queue) = self.queues.get_mut(&lease.queue) else { continue };
             lease.end(queue, is_poison);
             if is_poison {
@@ -120,7 +130,7 @@ impl Manager {
                 .lapses()
                 .into_iter()
                 .for_each(|time| self.stage.sweeps.advance(&lease.queue, time));
-            if were_seen {
+            if lease.envelope.deliveries != before {
                 let (n, envelope) = (lease.span.through, lease.envelope.encode().into());
                 self.stage.push(Change::SetEnvelope { lane: queue.key(lease.lane), n, envelope });
                 self.stage.hurry(lease.lane.persistent);
@@ -138,20 +148,62 @@ impl Manager {
         let Some(max) = max.filter(|&max| u64::from(lease.envelope.deliveries) >= max) else {
             return Ok(false);
         };
+        let why = Reason::TooManyDeliveries.because(format!(
+            "{} did not finish, and {} has `max_deliveries` = {max}",
+            count(lease.envelope.deliveries, "get"),
+            lease.queue
+        ));
+        self.move_leased_aside(store, lease, why.into())
+    }
+
+    /// Says whether it could be read, and so has been moved.
+    fn move_leased_aside(
+        &mut self,
+        store: &mut dyn Store,
+        lease: &Lease,
+        dead: DeadLetter,
+    ) -> Result<bool> {
         let Some(Message { content, .. }) = self.read_leased(store, lease)? else {
             return Ok(false);
         };
         let destination = Some(Address::new(lease.queue.clone(), self.name.clone()));
         let message =
             Message { envelope: Envelope { destination, ..lease.envelope.clone() }, content };
-        let dead = DeadLetter::from(Reason::TooManyDeliveries.because(format!(
-            "{} did not finish, and {} has `max_deliveries` = {max}",
-            count(lease.envelope.deliveries, "get"),
-            lease.queue
-        )));
         self.remove(&lease.queue, lease.lane, lease.span);
         self.report_exception(&message, &dead);
         self.set_aside(message, dead);
         Ok(true)
+    }
+
+    /// One that is a dead letter already stays where it is, with its first reason.
+    pub(super) fn reject(
+        &mut self,
+        store: &mut dyn Store,
+        session: SessionId,
+        rejected: Vec<(u64, String)>,
+    ) -> Result<()> {
+        for (n, why) in rejected {
+            let Some(lease) = self.take_leases(session, &[n].into()).pop() else { continue };
+            let dead = Reason::RejectedByConsumer.because(why).into();
+            let is_moved = lease.envelope.dead_letter.is_none()
+                && self.move_leased_aside(store, &lease, dead)?;
+            let Some(queue) = self.queues.get_mut(&lease.queue) else { continue };
+            lease.end(queue, is_moved);
+            if !is_moved {
+                queue.shun(lease.reader, n);
+                queue.offer_again(lease.lane, lease.span);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn shun(&mut self, session: SessionId, leases: &[u64]) {
+        let held = &self.consumers.entry(session).or_default().leases;
+        for (&n, lease) in leases.iter().filter_map(|n| held.get_key_value(n)) {
+            self.queues
+                .get_mut(&lease.queue)
+                .into_iter()
+                .for_each(|queue| queue.shun(lease.reader, n));
+        }
     }
 }

@@ -30,6 +30,7 @@ impl Manager {
     pub(super) fn delete_queue(&mut self, name: &Name, why: Refusal) -> u64 {
         let Some(queue) = self.queues.remove(name) else { return 0 };
         self.stage.sweeps.remove(name);
+        self.stage.delays.remove(name);
         if queue.readers() > 0 {
             self.dismiss(|_, waiter| (waiter.queue == *name).then(|| Err(why.clone())));
         }

@@ -39,12 +39,13 @@ mod topics;
 
 pub use authority::Source;
 pub use dead::Undelivered;
+pub use leases::holds_too_many;
 pub use open::OpenError;
 pub use put::after_refusal;
 pub use records::backup_marks;
 pub use repair::{Fix, in_doubt};
 pub use route::Resolver;
-pub use session::{Arrival, Disposal, Event, Rejected, Request, SessionId, Settled, Visitor};
+pub use session::{Arrival, Disposal, Event, Rejected, Request, Seen, SessionId, Settled, Visitor};
 pub use status::Summary;
 pub use switches::Stops;
 
@@ -132,13 +133,14 @@ impl Manager {
         self.stage.begin(store, now);
         match request {
             Request::Put(options, messages) => self.put(store, session, &options, &messages)?,
-            Request::Commit { puts, leases } => {
-                let outcome = self.transact(store, session, &puts, BTreeSet::from_iter(leases))?;
+            Request::Commit { puts, leases, rejected } => {
+                let outcome =
+                    self.transact(store, session, &puts, BTreeSet::from_iter(leases), rejected)?;
                 self.finish(session, outcome);
             }
-            Request::Release { leases, were_seen } => {
-                let released =
-                    self.release(store, session, &BTreeSet::from_iter(leases), were_seen)?;
+            Request::Shun(leases) => self.shun(session, &leases),
+            Request::Release { leases, seen } => {
+                let released = self.release(store, session, &BTreeSet::from_iter(leases), seen)?;
                 self.finish(session, Ok(released));
             }
             Request::Open { reader, from, user } => match *from {
@@ -157,7 +159,7 @@ impl Manager {
             }
             Request::Revoke { reader, leases } => {
                 self.close_reader(session, reader);
-                self.release(store, session, &leases, false)?;
+                self.release(store, session, &leases, Seen::No)?;
             }
             Request::MakeTemporary => {
                 let made = self.make_temporary(session);
@@ -170,6 +172,10 @@ impl Manager {
             Request::Unsubscribe { name, user, force } => {
                 let lost = self.unsubscribe(&name, user.as_deref(), force);
                 self.finish(session, lost);
+            }
+            Request::FindSubscription { name, user } => {
+                let found = self.find_subscription(&name, &user).map(Box::new);
+                self.stage.reply(session, found.map_or_else(Event::Refused, Event::Subscription));
             }
             Request::DeleteRetained(pattern) => {
                 let deleted = self.delete_retained(&pattern);
@@ -222,6 +228,7 @@ impl Manager {
         if self.stage.is_urgent() {
             return Ok(());
         }
+        self.end_delays();
         self.serve_waiters(store)?;
         while !self.stage.is_urgent() {
             let Some((session, request)) = self.reads.pop_front() else { break };
@@ -380,7 +387,7 @@ impl Manager {
             let _ = self.delete_temporary(session, &name);
         }
         self.close_readers(session);
-        self.release(store, session, &leases, true)?;
+        self.release(store, session, &leases, Seen::Yes)?;
         self.consumers.remove(&session);
         Ok(())
     }

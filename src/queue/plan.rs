@@ -19,6 +19,8 @@ pub struct Plan {
     keys: BTreeMap<Key, u32>,
     /// Those that get their first retained publication.
     pub new_topics: BTreeSet<Topic>,
+    /// Of the put that is being admitted.
+    pub publisher: Vec<String>,
 }
 
 struct Planned {
@@ -50,6 +52,7 @@ impl Manager {
         session: SessionId,
         puts: &[(PutOptions, Vec<Fresh>)],
         leases: BTreeSet<u64>,
+        rejected: Vec<(u64, String)>,
     ) -> Result<Checked<u64>> {
         let (mut plan, held) =
             (Plan::default(), &self.consumers.entry(session).or_default().leases);
@@ -67,6 +70,7 @@ impl Manager {
                 return Ok(Err(refusal));
             }
         }
+        self.reject(store, session, rejected)?;
         self.acknowledge(store, session, &leases)?;
         self.carry_out(plan);
         Ok(Ok(leases.len() as u64))
@@ -81,6 +85,7 @@ impl Manager {
         messages: &[Fresh],
     ) -> Result<Checked<Stored>> {
         let sorted = self.sort_out_repeats(store, options, messages, &mut plan.keys)?;
+        plan.publisher.clone_from(&options.publisher);
         let (envelope, mut stored) = (self.envelope_for(options), sorted.stored);
         Ok(self.targets(options, messages.len()).and_then(|targets| {
             for (content, key) in sorted.new {

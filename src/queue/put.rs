@@ -96,11 +96,12 @@ impl Manager {
     }
 
     pub(super) fn envelope_for(&self, options: &PutOptions) -> Envelope {
-        let lifetime =
-            options.expiry.map(|life| u64::try_from(life.as_millis()).unwrap_or(u64::MAX));
-        let expiry = lifetime.map(|life| life.saturating_add(self.stage.wall()));
+        let after = |span: Duration| {
+            u64::try_from(span.as_millis()).unwrap_or(u64::MAX).saturating_add(self.stage.wall())
+        };
+        let (expiry, delivery_time) = (options.expiry.map(after), options.delay.map(after));
         let retention = if options.retain { Retention::Asked } else { Retention::None };
-        Envelope { expiry, retention, ..Envelope::default() }
+        Envelope { expiry, delivery_time, retention, ..Envelope::default() }
     }
 
     fn put_to_topic(

@@ -116,7 +116,9 @@ impl Manager {
         targets: &[Target],
     ) -> Checked {
         let had_arrived = match envelope.dead_letter.take() {
-            Some(dead) => dead.why.reason == Reason::TooManyDeliveries,
+            Some(dead) => {
+                matches!(dead.why.reason, Reason::TooManyDeliveries | Reason::RejectedByConsumer)
+            }
             None => envelope.destination.is_none(),
         };
         (envelope.deliveries, envelope.hops) = (0, 0);

@@ -5,7 +5,7 @@ use crate::config::{ChannelDef, ChannelKey, Queues, Target};
 use crate::message::{Address, Context, Lane, Name, Refusal, Topic, TopicPattern};
 use crate::store::Limit;
 use crate::wire::admin::{Inhibits, Resolution};
-use crate::wire::command::{Cursor, Delivery, Fresh, PutOptions, ReadFrom, Stored};
+use crate::wire::command::{Cursor, Delivery, Fresh, PutOptions, ReadFrom, Stored, Subscribe};
 use crate::wire::{Marks, Question, Transfer};
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -26,11 +26,15 @@ pub enum Request {
     Commit {
         puts: Vec<(PutOptions, Vec<Fresh>)>,
         leases: Vec<u64>,
+        /// Those of the leases that become dead letters, each with its reader's reason.
+        rejected: Vec<(u64, String)>,
     },
+    /// The readers that have leased these are not given them again. It has no answer.
+    Shun(Vec<u64>),
     /// Gives leased messages back. Answer: `Done`.
     Release {
         leases: Vec<u64>,
-        were_seen: bool,
+        seen: Seen,
     },
     /// Opens a reader, under a number that the session chooses. Answer: `Done`.
     Open {
@@ -61,6 +65,11 @@ pub enum Request {
         name: String,
         user: Option<String>,
         force: bool,
+    },
+    /// `user` must own it. Answer: `Subscription`.
+    FindSubscription {
+        name: String,
+        user: String,
     },
     /// Answer: `Done`, with how many.
     DeleteRetained(TopicPattern),
@@ -152,6 +161,21 @@ pub enum Request {
     Close,
 }
 
+/// Whether a program has had a message that is given back.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Seen {
+    No,
+    /// The agent has cut its reader short. It is marked as redelivered, and that is not held against it.
+    Perhaps,
+    Yes,
+}
+
+impl From<bool> for Seen {
+    fn from(was_seen: bool) -> Self {
+        if was_seen { Self::Yes } else { Self::No }
+    }
+}
+
 /// A partner's message, as a probe describes it.
 #[derive(Debug)]
 pub struct Visitor {
@@ -167,6 +191,8 @@ pub enum Event {
     /// For the reader with this number.
     Got(u32, Checked<Vec<Delivery>>),
     Made(Name),
+    /// What joins it.
+    Subscription(Box<Subscribe>),
     Context(Box<Context>),
     Done(u64),
     Refused(Refusal),

@@ -25,7 +25,9 @@ pub struct Stage {
     progressed: BTreeSet<Name>,
     /// The dedupe keys in the batch, each with the checksum of its body.
     keys: BTreeMap<Key, u32>,
+    /// When a message of a queue may have expired, and when one's delay ends.
     pub sweeps: Sweeps,
+    pub delays: Sweeps,
     /// An answer rests on the batch.
     urgent: bool,
     due: Option<Instant>,
@@ -48,6 +50,7 @@ impl Stage {
             progressed: BTreeSet::new(),
             keys: BTreeMap::new(),
             sweeps: Sweeps::default(),
+            delays: Sweeps::default(),
             urgent: false,
             due: None,
             events: Vec::new(),
@@ -136,7 +139,8 @@ impl Stage {
     }
 
     pub fn next_sweep(&self) -> Option<Instant> {
-        Some(self.now.instant + until(self.sweeps.next()?, self.now))
+        let next = self.sweeps.next().into_iter().chain(self.delays.next()).min()?;
+        Some(self.now.instant + until(next, self.now))
     }
 
     /// Stages a content that the following calls of [`Stage::add`] share.

@@ -1,4 +1,4 @@
-//! For each queue, the time of the wall clock at which a message on it may have expired.
+//! For each queue, the time of the wall clock at which it must next be looked at.
 
 use crate::message::Name;
 use std::collections::{BTreeMap, BTreeSet};

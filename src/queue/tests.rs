@@ -153,7 +153,7 @@ fn put(to: &str, priority: u64, body: u8) -> Request {
 }
 
 fn acknowledge(leases: Vec<u64>) -> Request {
-    Request::Commit { puts: Vec::new(), leases }
+    Request::Commit { puts: Vec::new(), leases, rejected: Vec::new() }
 }
 
 fn receive(question: Question) -> Request {

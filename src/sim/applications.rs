@@ -54,6 +54,7 @@ pub fn commit(feed: Feed, got: Vec<Delivery>) -> Request {
         (options, vec![delivery.message.content.into()])
     };
     Request::Commit {
+        rejected: Vec::new(),
         puts: got.into_iter().filter(|_| feed == Feed::Work).map(put).collect(),
         leases,
     }

@@ -146,7 +146,12 @@ pub struct PutOptions {
     /// Store all of the messages, or none.
     pub atomic: bool,
     pub expiry: Option<Duration>,
+    /// No reader gets it for so long.
+    pub delay: Option<Duration>,
     pub context: ContextChoice,
+    /// The names that the publisher goes by, for [`Subscribe::ignores`].
+    #[serde(skip)]
+    pub publisher: Vec<String>,
 }
 
 /// Where a message's context comes from. The agent fills in what this leaves.
@@ -195,12 +200,18 @@ pub struct Subscribe {
     pub shared: bool,
     /// If it is made now, it does not begin with the retained publications.
     pub new_only: bool,
+    /// It takes nothing from the publisher of this name.
+    #[serde(skip)]
+    pub ignores: Option<String>,
+    /// It takes the place of an unread one of its name and kind that asks for something else.
+    #[serde(skip)]
+    pub replaces: bool,
 }
 
 impl From<TopicPattern> for Subscribe {
     fn from(topic: TopicPattern) -> Self {
-        let (selector, name, durable, shared, new_only) = Default::default();
-        Self { topic, selector, name, durable, shared, new_only }
+        let (selector, name, durable, shared, new_only, ignores, replaces) = Default::default();
+        Self { topic, selector, name, durable, shared, new_only, ignores, replaces }
     }
 }
 

@@ -11,6 +11,7 @@ pub struct Status {
     pub queues: Vec<QueueStatus>,
     pub channels: Vec<ChannelStatus>,
     pub subscriptions: Vec<SubscriptionStatus>,
+    pub listeners: Vec<ListenerStatus>,
     /// What needs attention and belongs to no channel.
     pub warnings: Vec<String>,
 }
@@ -64,6 +65,19 @@ pub struct ChannelStatus {
     pub reason: Option<String>,
     /// Those that are loaded, and that the next connection uses if there is none.
     pub exits: Vec<ExitStatus>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ListenerStatus {
+    pub protocol: String,
+    pub address: String,
+    pub tls: bool,
+    pub connections: u64,
+    /// Sent and received since the agent started.
+    pub messages: u64,
+    pub bytes: u64,
+    /// Why it turns callers away. None when it is well.
+    pub reason: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! Tests through the real binary, real sockets and really loaded libraries.
 
 mod access;
+mod amqp;
 mod applications;
 mod authors;
 mod bench;

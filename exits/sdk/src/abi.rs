@@ -36,6 +36,7 @@ pub const TEXT: u32 = 13;
 pub const BYTES: u32 = 14;
 pub const UUID: u32 = 15;
 pub const TIMESTAMP: u32 = 16;
+pub const AMQP: u32 = 17;
 
 pub const BODY: u32 = 1;
 pub const DESTINATION: u32 = 2;

@@ -71,7 +71,7 @@ pub enum Value {
     Uuid([u8; 16]),
     /// Milliseconds since 1970.
     Timestamp(i64),
-    /// A type that is newer than this crate, by its number.
+    /// A type that has no variant here, by its number, such as [`abi::AMQP`].
     Other(u32, Vec<u8>),
 }
 

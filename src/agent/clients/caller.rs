@@ -6,18 +6,23 @@ use crate::config::{Hashed, Right};
 use crate::message::{Content, Context, Headers, Id, Reason, Refusal, report};
 use crate::net::wall_clock;
 use crate::queue::{Event, Request};
-use crate::wire::command::{ContextChoice, ContextPart, Fresh, PutOptions};
+use crate::wire::command::{ContextChoice, ContextPart, Fresh, Password, PutOptions};
 use std::sync::{LazyLock, Mutex, PoisonError};
+use tokio::sync::Semaphore;
 
 /// Copying a body longer than this would hold up the connections that share the thread.
-const LONG_COPY: usize = 4 << 20;
+pub const LONG_COPY: usize = 4 << 20;
 
 static REFUSALS: LazyLock<Mutex<Throttle>> = LazyLock::new(Mutex::default);
 
+/// One password is checked at a time. That bounds the memory, the processor time and the rate of guesses.
+static CHECKING: Semaphore = Semaphore::const_new(1);
+
 pub struct Caller {
     pub user: String,
-    /// None on a client channel.
+    /// None from another host.
     uid: Option<u32>,
+    application_type: &'static str,
     /// What its password was checked against, if it gave one.
     password: Option<Hashed>,
     application: String,
@@ -31,11 +36,15 @@ impl Caller {
             .ok()
             .flatten()
             .map_or(uid.to_string(), |user| user.name().to_string_lossy().into_owned());
-        Self { user, uid: Some(uid), password: None, application }
+        Self { user, uid: Some(uid), application_type: "unix", password: None, application }
     }
 
     pub fn remote(user: String, password: Option<Hashed>, application: String) -> Self {
-        Self { user, uid: None, password, application }
+        Self { user, uid: None, application_type: "client", password, application }
+    }
+
+    pub fn amqp(user: String, password: Option<Hashed>, container: &str) -> Self {
+        Self { application_type: "amqp", ..Self::remote(user, password, container.into()) }
     }
 
     /// Root and the agent's own user could take the files anyway. Each command is checked anew, so
@@ -129,15 +138,19 @@ impl Caller {
         }
     }
 
-    async fn context(&self, shared: &Shared, choice: &ContextChoice) -> Result<Context, Refusal> {
-        let own = Context {
+    pub fn own_context(&self) -> Context {
+        Context {
             user: Some(self.user.clone()),
             accounting_token: self.uid.map(|uid| uid.to_be_bytes().to_vec().into()),
-            application_type: Some(if self.uid.is_some() { "unix" } else { "client" }.into()),
+            application_type: Some(self.application_type.into()),
             application: Some(self.application.clone()),
             put_time: Some(wall_clock()),
             ..Context::default()
-        };
+        }
+    }
+
+    async fn context(&self, shared: &Shared, choice: &ContextChoice) -> Result<Context, Refusal> {
+        let own = self.own_context();
         if *choice != ContextChoice::Default {
             self.check(shared, Right::Context)?;
         }
@@ -163,4 +176,26 @@ fn combine(given: Context, part: ContextPart, own: &Context) -> Context {
         ContextPart::Identity => given.with_origin(own.clone()),
         ContextPart::All => given,
     }
+}
+
+/// It takes as long and says the same whether or not the user exists.
+pub async fn check_password(
+    shared: &Shared,
+    user: &str,
+    Password(password): Password,
+) -> Result<Hashed, Refusal> {
+    let (turn, known) =
+        (CHECKING.acquire().await, shared.current().config.queues.access.password(user).cloned());
+    let check = move || {
+        let _turn = turn;
+        match known {
+            Some(hash) => hash.is_of(&password).then_some(hash),
+            None => Hashed::new(&password).ok().and(None),
+        }
+    };
+    let hash = tokio::task::spawn_blocking(check).await.ok().flatten();
+    hash.ok_or_else(|| {
+        Reason::NotAuthorized
+            .because(format!("user {user:.100} is unknown, or the password is wrong"))
+    })
 }

@@ -158,7 +158,9 @@ impl Client {
             Command::Get { reader, max, wait } => return self.get(reader, max, wait),
             Command::Browse(browse) => return self.browse(*browse).await,
             Command::Order(order) => return self.order(*order).await,
-            Command::Release { leases, were_seen } => Request::Release { leases, were_seen },
+            Command::Release { leases, were_seen } => {
+                Request::Release { leases, seen: were_seen.into() }
+            }
             Command::Close(reader) => {
                 self.readers.close(reader);
                 Request::CloseReader(reader)
@@ -226,10 +228,8 @@ impl Client {
         Browse { queue, filter, max, mut cursor, only_in_doubt }: Browse,
     ) -> Step {
         let right = match (queue.queue.made(), &filter.topic) {
-            (None, _) => Right::Get(&queue),
-            (Some(Made::Temporary), _) => Right::Look,
             (Some(Made::Retained), Some(topic)) => Right::Subscribe(topic),
-            (Some(_), _) => Right::Admin,
+            _ => Right::to_browse(&queue),
         };
         self.caller
             .check(&self.shared, Right::Admin)

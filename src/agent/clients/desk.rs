@@ -46,6 +46,11 @@ impl Tally {
         self.messages.fetch_add(1, Ordering::Relaxed);
         self.bytes.fetch_add(content.body().len() as u64, Ordering::Relaxed);
     }
+
+    /// Messages, and the bytes of their bodies.
+    pub fn read(&self) -> (u64, u64) {
+        (self.messages.load(Ordering::Relaxed), self.bytes.load(Ordering::Relaxed))
+    }
 }
 
 /// One connection's share of `max_connections`.
@@ -167,7 +172,8 @@ impl Desk {
 
     pub fn status(&self) -> ChannelStatus {
         let (state, def) = (self.state(), &self.channel.def);
-        let fault = state.exits.clone().and_then(Result::err);
+        let (fault, (messages, bytes)) =
+            (state.exits.clone().and_then(Result::err), self.tally.read());
         ChannelStatus {
             name: def.name.to_string(),
             kind: def.channel_type.word().into(),
@@ -182,8 +188,8 @@ impl Desk {
             transmission_queue: None,
             user: None,
             connections: Some(state.connections),
-            messages: self.tally.messages.load(Ordering::Relaxed),
-            bytes: self.tally.bytes.load(Ordering::Relaxed),
+            messages,
+            bytes,
             in_doubt: 0,
             next_retry_s: None,
             reason: self.obstacle(&state).or(fault),

@@ -1,5 +1,6 @@
-//! The programs that use the agent: on its own host through a socket, and from others through a client channel.
+//! The programs that use the agent: on its own host through a socket, and from others through a client channel or AMQP.
 
+pub mod amqp;
 mod caller;
 mod commands;
 mod desk;

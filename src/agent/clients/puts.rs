@@ -86,8 +86,8 @@ impl Client {
             ));
         }
         refusal.map_or(Ok(()), Err)?;
-        self.post(Request::Commit { puts, leases }, size.bytes + size.messages * OVERHEAD, true)
-            .await
+        let commit = Request::Commit { puts, leases, rejected: Vec::new() };
+        self.post(commit, size.bytes + size.messages * OVERHEAD, true).await
     }
 
     async fn stamp(&self, options: &PutOptions, messages: Vec<Fresh>) -> Checked<Vec<Fresh>> {

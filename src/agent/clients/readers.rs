@@ -1,7 +1,7 @@
 //! What one client reads, so that a reload can take away its authority even while it waits.
 
 use crate::config::Right;
-use crate::message::{Address, Made, Reason, Refusal, TopicPattern};
+use crate::message::{Address, Reason, Refusal, TopicPattern};
 use crate::queue::Checked;
 use crate::wire::command::{MAX_READERS, ReadFrom};
 use std::collections::BTreeMap;
@@ -20,11 +20,7 @@ enum Reader {
 impl Reader {
     fn check(&self, may: impl Fn(Right) -> Checked) -> Checked {
         match self {
-            // The queue manager lets none but its maker read it.
-            Self::Queue(address) if address.queue.made() == Some(Made::Temporary) => {
-                may(Right::Look)
-            }
-            Self::Queue(address) => may(Right::Get(address)),
+            Self::Queue(address) => may(Right::to_get(address)),
             Self::Topic(pattern) => may(Right::Subscribe(pattern)),
             Self::Revoked(why) => Err(why.clone()),
         }

@@ -1,26 +1,22 @@
 //! A call on a client channel: the handshake, finding out who the user is, and then its commands.
 
-use super::caller::Caller;
+use super::caller::{Caller, check_password};
 use super::commands::Client;
 use super::desk::{Desk, Seat};
 use super::socket::Socket;
 use crate::agent::Shared;
 use crate::channel::{Opening, patience};
-use crate::config::{ClientChannel, Hashed, Right};
+use crate::config::{ClientChannel, Right};
 use crate::message::{Reason, Refusal};
 use crate::net::exits::Kit;
 use crate::net::greet::greet;
 use crate::net::transport::Transport;
 use crate::net::tunnel;
-use crate::wire::command::{Introduction, Password};
+use crate::wire::command::Introduction;
 use crate::wire::{Ending, EndingKind};
 use bytes::Bytes;
 use std::sync::Arc;
-use tokio::sync::Semaphore;
 use tracing::Instrument;
-
-/// One password is checked at a time. That bounds the memory, the processor time and the rate of guesses.
-static CHECKING: Semaphore = Semaphore::const_new(1);
 
 /// What has been shown before the hello.
 struct Shown {
@@ -124,26 +120,4 @@ async fn identify(
     let caller = Caller::remote(user, hash, application);
     caller.check(shared, Right::Look)?;
     Ok((caller, desk.seat()?))
-}
-
-/// It takes as long and says the same whether or not the user exists.
-async fn check_password(
-    shared: &Shared,
-    user: &str,
-    Password(password): Password,
-) -> Result<Hashed, Refusal> {
-    let (turn, known) =
-        (CHECKING.acquire().await, shared.current().config.queues.access.password(user).cloned());
-    let check = move || {
-        let _turn = turn;
-        match known {
-            Some(hash) => hash.is_of(&password).then_some(hash),
-            None => Hashed::new(&password).ok().and(None),
-        }
-    };
-    let hash = tokio::task::spawn_blocking(check).await.ok().flatten();
-    hash.ok_or_else(|| {
-        Reason::NotAuthorized
-            .because(format!("user {user:.100} is unknown, or the password is wrong"))
-    })
 }

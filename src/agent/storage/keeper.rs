@@ -58,7 +58,7 @@ struct Open {
     rest_at: Option<Instant>,
 }
 
-fn now() -> Now {
+pub fn now() -> Now {
     Now { instant: Instant::now(), wall: wall_clock() }
 }
 

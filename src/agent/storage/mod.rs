@@ -4,6 +4,8 @@ mod keeper;
 #[allow(unsafe_code)]
 mod memory;
 
+pub use keeper::now;
+
 use super::AgentError;
 use crate::config::Config;
 use crate::message::{Reason, Refusal};
@@ -122,6 +124,10 @@ impl Session {
     /// After an error, the outcome of every unanswered request is unknown.
     pub async fn next(&mut self) -> Result<Event, Refusal> {
         self.events.recv().await.ok_or_else(|| self.storage.closed())
+    }
+
+    pub fn try_next(&mut self) -> Option<Event> {
+        self.events.try_recv().ok()
     }
 
     pub fn has_event(&self) -> bool {

@@ -196,7 +196,8 @@ impl Args {
             }
             None => {
                 let ca = Authority::create().map_err(cannot("make a CA"))?;
-                let issued = Authority::open(&ca).map_err(cannot("use the CA"))?.issue(name, 1);
+                let issued =
+                    Authority::open(&ca).map_err(cannot("use the CA"))?.issue(name, &[], 1);
                 issued.map_err(cannot("make a certificate"))?.certificate.into_bytes()
             }
         };

@@ -113,7 +113,11 @@ pub fn write(dir: &Path, sites: &[Site]) -> Outcome {
         };
         create(&folder.join("xmitq.toml"), &configuration, PUBLIC)?;
         create(&folder.join("exits/xmitq_exit.h"), HEADER, PUBLIC)?;
-        cert::write(&ca, &site.name, AGENT_DAYS, &folder.join("certs"))?;
+        // A certificate bears each of its names, so none of them may be an agent's.
+        let host = site.address.iter().map(|address| address.host.clone());
+        let host: Vec<_> =
+            host.filter(|host| sites.iter().all(|it| it.name.as_str() != host)).collect();
+        cert::write(&ca, &site.name, &host, AGENT_DAYS, &folder.join("certs"))?;
     }
     Ok(())
 }

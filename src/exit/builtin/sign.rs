@@ -147,5 +147,6 @@ fn form(key: KeyId, destination: Option<&Address>, headers: &Headers, body: &[u8
     for (tag, topic) in (21..).zip([&headers.topic, &headers.reply_topic]) {
         form.optional(tag, topic.as_ref().map(Topic::as_str));
     }
+    form.optional(23, headers.amqp.as_ref());
     form
 }

@@ -77,7 +77,7 @@ impl<'a> Subject<'a> {
                 let id = headers.id.as_ref()?.to_string();
                 Operand::Text(if id.starts_with("ID:") { id } else { format!("ID:{id}") }.into())
             }
-            Header::Timestamp => whole(headers.context.put_time.unwrap_or(0)),
+            Header::Timestamp => whole(headers.timestamp().unwrap_or(0)),
             Header::CorrelationId => id(headers.correlation_id.as_ref()?),
             Header::Type => text(headers.message_type.as_ref()?),
             Header::Expiration => whole(envelope.expiry.unwrap_or(0)),

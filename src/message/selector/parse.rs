@@ -4,7 +4,7 @@ use super::error::Mistake;
 use super::like::{self, Like};
 use super::number::{BEYOND_LONG, TOO_LARGE};
 use super::token::Token;
-use super::tree::{Comparison, Expr, HEADERS, Operand, Operator, Test};
+use super::tree::{Comparison, Expr, HEADERS, Header, Operand, Operator, Test};
 use crate::message::text::suggestion;
 
 /// Of brackets, signs and NOT. It bounds the stack of the parser and of the evaluator.
@@ -111,7 +111,10 @@ impl Parser {
     fn test(&mut self) -> Parsed {
         let (left, at) = (self.sum()?, self.at());
         if let Some(comparison) = self.eat_one_of(&COMPARISONS) {
-            let sides = [left, self.sum()?];
+            let (mut left, mut right) = (left, self.sum()?);
+            respell_id(&left, &mut right);
+            respell_id(&right, &mut left);
+            let sides = [left, right];
             if comparison.orders() && sides.iter().any(is_text) {
                 return Err((at, NO_ORDER.into()));
             }
@@ -129,7 +132,7 @@ impl Parser {
             }
             Test::Between(bounds.into())
         } else if self.eat("IN") {
-            self.members()?
+            self.members(&left)?
         } else if self.eat("LIKE") {
             self.like()?
         } else if is_negated {
@@ -140,9 +143,10 @@ impl Parser {
         Ok(Expr::Test { of: left.into(), is_negated, test })
     }
 
-    fn members(&mut self) -> Parsed<Test> {
+    fn members(&mut self, of: &Expr) -> Parsed<Test> {
         self.expect("(", "a list in brackets after IN")?;
-        let members = self.list(",", Self::sum)?;
+        let mut members = self.list(",", Self::sum)?;
+        members.iter_mut().for_each(|member| respell_id(of, member));
         self.expect(")", "a comma, or the ) that ends the list").map(|()| Test::In(members))
     }
 
@@ -248,6 +252,24 @@ impl Parser {
         }
         Ok(Expr::Property(name))
     }
+}
+
+/// JMS over AMQP writes an id with its type, as in `ID:AMQP_ULONG:7`. Here ids are compared without.
+fn respell_id(header: &Expr, constant: &mut Expr) {
+    let (
+        Expr::Header(header @ (Header::MessageId | Header::CorrelationId)),
+        Expr::Constant(Operand::Text(text)),
+    ) = (header, constant)
+    else {
+        return;
+    };
+    let id = match text.strip_prefix("ID:AMQP_").and_then(|typed| typed.split_once(':')) {
+        Some(("UUID" | "ULONG" | "BINARY", id)) => id.to_lowercase(),
+        Some(("STRING" | "NO_PREFIX", id)) => id.into(),
+        _ => return,
+    };
+    let has_prefix = matches!(header, Header::MessageId) && !id.starts_with("ID:");
+    *text = if has_prefix { format!("ID:{id}") } else { id }.into();
 }
 
 fn is_text(expr: &Expr) -> bool {

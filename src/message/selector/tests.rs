@@ -153,6 +153,17 @@ fn headers_are_selected_by_their_jms_names() {
 }
 
 #[test]
+fn an_id_may_be_written_as_qpid_jms_shows_it() {
+    let (id, correlation_id) = (Some(Id::Bytes(vec![0xab].into())), Some(Id::U64(7)));
+    let both =
+        "'ID:AMQP_BINARY:AB' = JMSMessageID AND JMSCorrelationID IN ('x', 'ID:AMQP_ULONG:7')";
+    let headers = Headers { id, correlation_id, ..Headers::default() };
+    assert_eq!(judge(both, &Envelope::default(), &headers), Some(true));
+    let indexed: Selector = "JMSCorrelationID = 'ID:AMQP_ULONG:7'".parse().unwrap();
+    assert_eq!(indexed.correlation_id(), Some("7"));
+}
+
+#[test]
 fn only_a_correlation_id_that_is_required_is_looked_up() {
     let id = |text: &str| text.parse::<Selector>().unwrap().correlation_id().map(String::from);
     assert_eq!(id("a AND ('x' = JMSCorrelationID AND b)"), Some("x".into()));

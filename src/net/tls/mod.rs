@@ -41,8 +41,13 @@ pub struct Tls {
 /// The key goes with the certificate.
 impl PartialEq for Tls {
     fn eq(&self, other: &Self) -> bool {
-        (&self.chain, &self.authorities, &self.revocations)
-            == (&other.chain, &other.authorities, &other.revocations)
+        self.chain == other.chain && self.trusts_as(other)
+    }
+}
+
+impl Tls {
+    pub fn trusts_as(&self, other: &Self) -> bool {
+        (&self.authorities, &self.revocations) == (&other.authorities, &other.revocations)
     }
 }
 
@@ -52,11 +57,12 @@ pub struct Certificates {
     by_channel: BTreeMap<Option<Name>, Arc<Tls>>,
     /// Whether the agent has a client channel.
     pub has_clients: bool,
+    pub amqp: Option<Arc<Tls>>,
 }
 
 impl PartialEq for Certificates {
     fn eq(&self, other: &Self) -> bool {
-        self.by_channel == other.by_channel
+        (&self.by_channel, &self.amqp) == (&other.by_channel, &other.amqp)
     }
 }
 
@@ -64,9 +70,14 @@ impl Certificates {
     pub fn load(config: &Config) -> Result<Self, ConfigError> {
         let own = config.channels.own_tls.iter().map(|(name, files)| (Some(name.clone()), files));
         let all = config.tls.iter().map(|files| (None, files)).chain(own);
-        all.map(|(key, files)| Ok((key, Arc::new(Tls::load(files)?))))
-            .collect::<Result<_, _>>()
-            .map(|by_channel| Self { by_channel, has_clients: !config.channels.clients.is_empty() })
+        let load = |files| Tls::load(files).map(Arc::new);
+        Ok(Self {
+            by_channel: all
+                .map(|(key, files)| Ok((key, load(files)?)))
+                .collect::<Result<_, ConfigError>>()?,
+            has_clients: !config.channels.clients.is_empty(),
+            amqp: config.amqp.as_ref().and_then(|def| def.tls.as_ref()).map(load).transpose()?,
+        })
     }
 
     pub fn of(&self, channel: &Name) -> Option<&Arc<Tls>> {
@@ -104,7 +115,7 @@ impl Certificates {
     }
 
     pub fn expiries(&self) -> BTreeSet<String> {
-        self.by_channel.values().flat_map(|tls| tls.expiries()).collect()
+        self.by_channel.values().chain(&self.amqp).flat_map(|tls| tls.expiries()).collect()
     }
 }
 

@@ -16,10 +16,6 @@ pub fn hull(a: Span, b: Span) -> Span {
 }
 
 impl Gaps {
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     pub fn first(&self, lane: Lane) -> Option<Span> {
         self.0.get(&lane)?.front().copied()
     }
@@ -62,6 +58,6 @@ mod tests {
             assert_eq!(gaps.first(lane).map(|gap| gap.after), Some(n - 1));
         }
         gaps.close_through(lane, 15_000);
-        assert!(gaps.is_empty());
+        assert!(gaps.0.is_empty());
     }
 }

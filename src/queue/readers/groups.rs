@@ -49,6 +49,14 @@ struct Claim {
 }
 
 impl Groups {
+    pub fn owner(&self, member: Member, message: &Message) -> Option<ReaderId> {
+        self.claims
+            .get(&member.group)?
+            .iter()
+            .find(|it| it.filter.takes(message))
+            .map(|it| it.reader)
+    }
+
     /// The other reader that the message is kept for, if there is one.
     pub fn withhold(
         &mut self,

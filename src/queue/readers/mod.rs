@@ -1,6 +1,7 @@
 //! The readers that sessions open, and their gets.
 
 mod contents;
+mod delays;
 mod gaps;
 mod groups;
 mod search;
@@ -208,6 +209,15 @@ impl Manager {
         self.stage.reply(session, Event::Got(number, answer));
     }
 
+    pub(super) fn end_delays(&mut self) {
+        let now = self.stage.wall();
+        while let Some(name) = self.stage.delays.take_due(now) {
+            let Some(queue) = self.queues.get_mut(&name) else { continue };
+            queue.end_delays(now);
+            queue.next_delay().into_iter().for_each(|time| self.stage.delays.set(&name, time));
+        }
+    }
+
     /// Says whether the get is answered.
     pub(super) fn serve_get(
         &mut self,
@@ -249,13 +259,15 @@ impl Manager {
         let leases = &mut self.consumers.entry(waiter.session).or_default().leases;
         let messages = waiter.limit.messages.min(MAX_LEASES - leases.len());
         if messages == 0 {
-            return Ok(Err(Reason::BadRequest.because(format!(
-                "a connection may hold {MAX_LEASES} messages; acknowledge or release some"
-            ))));
+            return Ok(Err(holds_too_many()));
         }
         let times = (self.stage.wall(), self.stage.committed_n());
         let Found { wanted, unfit } =
             queue.search(store, id, Limit { messages, ..waiter.limit }, times)?;
+        queue
+            .next_delay()
+            .into_iter()
+            .for_each(|time| self.stage.delays.advance(&queue.name, time));
         let deliver = |(item, member): (reading::Item, _)| {
             let (n, lane) = (item.n(), item.lane);
             leases.insert(n, Box::new(Lease::begin(queue, &item, id, member)));

@@ -3,18 +3,21 @@
 //! Readers that take everything share their lane's cursor, and each other reader has its own. No
 //! cursor passes a message twice for being unwanted: what turns up behind one is noted as a gap.
 
+use super::delays::Delays;
 use super::gaps::Gaps;
 use super::groups::{Groups, Member};
 use crate::message::{Filter, Lane, Priority};
 use crate::queue::lanes::Queue;
 use crate::queue::reading::{Item, read_priority};
 use crate::store::{Limit, Result, Span, Store, StoreError};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 /// Bounds on one step, so that no answer waits long behind a search through a deep queue.
 const STEP: Limit = Limit { messages: 1000, bytes: 4 << 20 };
 const MAX_READS: usize = 32;
+/// Beyond so many, a reader may be given the oldest that it has shunned.
+const MAX_SHUNNED: usize = 65_536;
 
 /// No two readers of a store's opening have the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,6 +28,9 @@ pub struct ReaderId(pub u64);
 pub struct Audience {
     readers: BTreeMap<ReaderId, Reader>,
     groups: Groups,
+    delays: Delays,
+    /// Behind the lanes' cursors, for all who share those.
+    gaps: Gaps,
 }
 
 struct Reader {
@@ -32,6 +38,7 @@ struct Reader {
     /// None if it shares those of the lanes.
     cursors: Option<Box<[u64; Lane::COUNT]>>,
     gaps: Gaps,
+    shunned: BTreeSet<u64>,
 }
 
 #[derive(Default)]
@@ -57,12 +64,18 @@ impl Reader {
     }
 
     fn has_unread(&self, queue: &Queue, lane: Lane) -> bool {
-        queue.occupied(lane, Span::after(self.cursor(queue, lane))).is_some()
+        self.first_gap(queue, lane).is_some()
+            || queue.occupied(lane, Span::after(self.cursor(queue, lane))).is_some()
+    }
+
+    fn first_gap(&self, queue: &Queue, lane: Lane) -> Option<Span> {
+        let shared = queue.audience.gaps.first(lane).filter(|_| self.cursors.is_none());
+        self.gaps.first(lane).into_iter().chain(shared).min_by_key(|gap| gap.after)
     }
 
     fn next_span(&self, queue: &Queue, lane: Lane) -> Span {
         let cursor = self.cursor(queue, lane);
-        let gap = self.gaps.first(lane).filter(|gap| gap.after < cursor);
+        let gap = self.first_gap(queue, lane).filter(|gap| gap.after < cursor);
         gap.map_or(Span::after(cursor), |gap| Span { through: gap.through.min(cursor), ..gap })
     }
 }
@@ -78,6 +91,7 @@ impl Queue {
             filter: filter.clone(),
             cursors: (!filter.takes_all()).then(Box::default),
             gaps: Gaps::default(),
+            shunned: BTreeSet::new(),
         });
     }
 
@@ -88,9 +102,10 @@ impl Queue {
     }
 
     pub fn has_unread_for(&self, id: ReaderId) -> bool {
-        self.audience.readers.get(&id).is_some_and(|reader| {
-            !reader.gaps.is_empty() || Lane::all().any(|lane| reader.has_unread(self, lane))
-        })
+        self.audience
+            .readers
+            .get(&id)
+            .is_some_and(|reader| Lane::all().any(|lane| reader.has_unread(self, lane)))
     }
 
     pub fn settle_member(&mut self, member: Member, id: ReaderId, is_finished: bool) {
@@ -100,12 +115,31 @@ impl Queue {
 
     /// For a span in which readers may have passed over a message that is now free.
     pub fn offer_again(&mut self, lane: Lane, span: Span) {
-        let shared = &mut self.lane_mut(lane).cursor;
-        *shared = span.after.min(*shared);
+        self.audience.gaps.add(lane, span);
         for reader in self.audience.readers.values_mut() {
             if reader.cursors.as_ref().is_some_and(|own| own[lane.index()] > span.after) {
                 reader.gaps.add(lane, span);
             }
+        }
+    }
+
+    /// The reader passes over the message from now on, so it can share no cursor with those that do not.
+    pub fn shun(&mut self, id: ReaderId, n: u64) {
+        let Some(reader) = self.audience.readers.get_mut(&id) else { return };
+        reader.cursors.get_or_insert_default();
+        reader.shunned.insert(n);
+        if reader.shunned.len() > MAX_SHUNNED {
+            reader.shunned.pop_first();
+        }
+    }
+
+    pub fn next_delay(&self) -> Option<u64> {
+        self.audience.delays.next()
+    }
+
+    pub fn end_delays(&mut self, now: u64) {
+        for (lane, span) in self.audience.delays.take_due(now) {
+            self.offer_again(lane, span);
         }
     }
 
@@ -186,7 +220,10 @@ impl Search<'_> {
     fn pass(&mut self, lane: Lane, n: u64) {
         let cursor = match &mut self.reader.cursors {
             Some(own) => &mut own[lane.index()],
-            None => &mut self.queue.lane_mut(lane).cursor,
+            None => {
+                self.queue.audience.gaps.close_through(lane, n);
+                &mut self.queue.lane_mut(lane).cursor
+            }
         };
         *cursor = n.max(*cursor);
         self.reader.gaps.close_through(lane, n);
@@ -201,15 +238,24 @@ impl Search<'_> {
         if self.queue.lane(item.lane).leased.contains(&item.n()) {
         } else if item.is_unfit(self.now) {
             self.found.unfit.push(item);
-        } else if self.reader.filter.takes(&item.message) {
+        } else if self.reader.shunned.contains(&item.n())
+            || !self.reader.filter.takes(&item.message)
+        {
+        } else if let Some(time) = item.message.envelope.delayed_until(self.now) {
+            self.queue.audience.delays.add(time, item.lane, item.span);
+        } else {
             self.take_unless_withheld(item);
         }
         true
     }
 
     fn take_unless_withheld(&mut self, item: Item) {
-        let (Audience { readers, groups }, member) =
+        let (Audience { readers, groups, .. }, member) =
             (&mut self.queue.audience, Member::of(&item.message.content));
+        // What the group's reader has shunned is free for any other, who gains no claim by it.
+        let is_shunned =
+            |owner: ReaderId| readers.get(&owner).is_some_and(|it| it.shunned.contains(&item.n()));
+        let member = member.filter(|&it| !groups.owner(it, &item.message).is_some_and(is_shunned));
         if let Some(member) = member {
             if let Some(owner) = groups.withhold(member, self.id, &item.message, item.span) {
                 // The cursor that the owner shares may be past it now.

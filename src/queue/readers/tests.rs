@@ -53,6 +53,17 @@ impl Rig {
         self.ask([Request::Put(options, fresh.collect())])
     }
 
+    /// Each with its delay in milliseconds.
+    fn put_delayed(&mut self, all: impl IntoIterator<Item = (Headers, Option<u64>)>) {
+        self.ask(all.into_iter().map(|(headers, delay)| {
+            let (to, delay) = (vec!["Q".parse().unwrap()], delay.map(Duration::from_millis));
+            Request::Put(
+                PutOptions { to, delay, ..PutOptions::default() },
+                vec![Content::new(&headers, b"").unwrap().into()],
+            )
+        }));
+    }
+
     fn open(&mut self, reader: u32, selector: Option<&str>) {
         let filter =
             Filter { selector: selector.map(|it| it.parse().unwrap()), ..Filter::default() };
@@ -100,12 +111,18 @@ struct Entry {
     colour: u8,
     was_seen: bool,
     holder: Option<u32>,
+    /// In steps of the model's clock.
+    due: u64,
+    shunned_by: Vec<u32>,
+    /// Its holder has its group by it.
+    claims: bool,
 }
 
 #[derive(Default)]
 struct Model {
     entries: Vec<Entry>,
     last_n: u64,
+    now: u64,
     /// Each reader's place in `SELECTORS`, and whether it is open.
     readers: Vec<(usize, bool)>,
     /// Group, reader, and whether it is ending. The oldest first.
@@ -118,13 +135,21 @@ impl Model {
             [self.readers[reader as usize].0]
     }
 
+    /// With whether that reader has let it go.
+    fn owner(&self, entry: &Entry) -> Option<(u32, bool)> {
+        let has_claim = |(group, owner, _): &&_| {
+            entry.headers.group.as_ref() == Some(group) && self.wants(*owner, entry)
+        };
+        let owner = self.claims.iter().find(has_claim)?.1;
+        Some((owner, self.readers[owner as usize].1 && entry.shunned_by.contains(&owner)))
+    }
+
     fn take(&mut self, reader: u32) -> Option<u64> {
         let is_free = |entry: &&Entry| {
-            let has_claim = |(group, owner, _): &&_| {
-                entry.headers.group.as_ref() == Some(group) && self.wants(*owner, entry)
-            };
-            let owner = self.claims.iter().find(has_claim).map_or(reader, |claim| claim.1);
-            entry.holder.is_none() && self.wants(reader, entry) && owner == reader
+            let is_offered = entry.due <= self.now && !entry.shunned_by.contains(&reader);
+            let is_allowed =
+                self.owner(entry).is_none_or(|(owner, is_let_go)| owner == reader || is_let_go);
+            entry.holder.is_none() && is_offered && self.wants(reader, entry) && is_allowed
         };
         let n = self
             .entries
@@ -132,9 +157,11 @@ impl Model {
             .filter(is_free)
             .min_by_key(|it| (9 - it.headers.priority.index(), it.n))?
             .n;
-        let entry = self.entries.iter_mut().find(|entry| entry.n == n)?;
-        entry.holder = Some(reader);
-        if let Some(group) = entry.headers.group.clone() {
+        let at = self.entries.iter().position(|entry| entry.n == n)?;
+        let is_let_go = self.owner(&self.entries[at]).is_some_and(|(_, is_so)| is_so);
+        let entry = &mut self.entries[at];
+        (entry.holder, entry.claims) = (Some(reader), !is_let_go);
+        if let Some(group) = entry.headers.group.clone().filter(|_| entry.claims) {
             match self.claims.iter_mut().find(|claim| (&claim.0, claim.1) == (&group, reader)) {
                 Some(claim) => claim.2 = false,
                 None => self.claims.push((group, reader, false)),
@@ -148,7 +175,8 @@ impl Model {
             *is_ending |= ends(group, *reader);
             !*is_ending
                 || self.entries.iter().any(|it| {
-                    (it.headers.group.as_ref(), it.holder) == (Some(group), Some(*reader))
+                    it.claims
+                        && (it.headers.group.as_ref(), it.holder) == (Some(group), Some(*reader))
                 })
         });
     }
@@ -162,9 +190,21 @@ impl Model {
             last_in_group: rng.u8(..6) == 0,
             ..coloured(colour)
         };
-        rig.put([headers.clone()], None);
+        let delay = (rng.u8(..4) == 0).then(|| rng.u64(..8));
+        rig.put_delayed([(headers.clone(), delay)]);
         self.last_n += 1;
-        self.entries.push(Entry { n: self.last_n, headers, colour, was_seen: false, holder: None });
+        let (due, (was_seen, holder, shunned_by, claims)) =
+            (self.now + delay.unwrap_or(0), Default::default());
+        self.entries.push(Entry {
+            n: self.last_n,
+            headers,
+            colour,
+            was_seen,
+            holder,
+            due,
+            shunned_by,
+            claims,
+        });
     }
 
     fn settle(&mut self, rig: &mut Rig, rng: &mut Rng) {
@@ -173,15 +213,22 @@ impl Model {
         let Some(at) = rng.choice(held) else { return };
         let (leases, were_seen) = (vec![self.entries[at].n], rng.bool());
         if rng.u8(..3) == 0 {
-            rig.ask([Request::Release { leases, were_seen }]);
+            if rng.u8(..8) == 0 {
+                rig.ask([Request::Shun(leases.clone())]);
+                let entry = &mut self.entries[at];
+                entry.shunned_by.extend(entry.holder);
+            }
+            rig.ask([Request::Release { leases, seen: were_seen.into() }]);
             (self.entries[at].holder, self.entries[at].was_seen) =
                 (None, were_seen || self.entries[at].was_seen);
             return self.end_claims(|_, _| false);
         }
-        rig.ask([Request::Commit { puts: Vec::new(), leases }]);
-        let Entry { headers, holder, .. } = self.entries.remove(at);
+        rig.ask([Request::Commit { puts: Vec::new(), leases, rejected: Vec::new() }]);
+        let Entry { headers, holder, claims, .. } = self.entries.remove(at);
         self.end_claims(|group, reader| {
-            headers.last_in_group && (headers.group.as_ref(), holder) == (Some(group), Some(reader))
+            claims
+                && headers.last_in_group
+                && (headers.group.as_ref(), holder) == (Some(group), Some(reader))
         });
     }
 
@@ -206,6 +253,7 @@ impl Model {
                 assert_eq!(got, expected);
             }
             (14..=25, _) => self.put(rig, rng),
+            (26, _) => (self.now, rig.now.wall) = (self.now + 1, rig.now.wall + 1),
             _ => self.settle(rig, rng),
         }
     }
@@ -231,7 +279,7 @@ fn a_selective_reader_reads_each_message_once_whatever_is_put_or_given_back() {
     for _ in 0..50 {
         rig.put([coloured(0)], None);
         let leases = got(rig.ask([get(0, 1, Duration::ZERO)]));
-        rig.ask([Request::Release { leases, were_seen: true }]);
+        rig.ask([Request::Release { leases, seen: Seen::Yes }]);
     }
     assert_eq!(got(rig.put([coloured(1)], None)), [5051]);
     assert_eq!((before, rig.disk.entries_read() - before), (5000, 151));
@@ -244,7 +292,7 @@ fn a_correlation_id_is_found_without_reading_the_others() {
     rig.open(0, Some("JMSCorrelationID = '1'"));
     let leases = got(rig.ask([get(0, 9, Duration::ZERO)]));
     assert_eq!((&leases[..], rig.disk.entries_read()), (&[2001][..], 1));
-    rig.ask([Request::Commit { puts: Vec::new(), leases }]);
+    rig.ask([Request::Commit { puts: Vec::new(), leases, rejected: Vec::new() }]);
     assert_eq!(rig.disk.image().contents().count(), 2999);
 }
 
@@ -267,8 +315,27 @@ fn a_reader_with_too_many_groups_gives_up_the_oldest() {
     for first in (0..12_000).step_by(4000) {
         rig.put((first..first + 4000).map(member), None);
         let leases = got(rig.ask([get(0, 4000, Duration::ZERO)]));
-        rig.ask([Request::Commit { puts: Vec::new(), leases }]);
+        rig.ask([Request::Commit { puts: Vec::new(), leases, rejected: Vec::new() }]);
     }
     rig.put([11_999, 0].map(member), None);
     assert_eq!(got(rig.ask([get(1, 9, Duration::ZERO)])), [12_002]);
+}
+
+#[test]
+fn many_delayed_messages_each_come_at_their_time_and_are_seldom_read() {
+    let (mut rig, mut delays) = (Rig::new(), (0..20_000).map(|n| 1 + n / 100).collect::<Vec<_>>());
+    Rng::with_seed(1).shuffle(&mut delays);
+    rig.put_delayed(delays.iter().map(|&delay| (coloured(0), Some(delay))));
+    rig.open(0, None);
+    for time in 0..=200 {
+        let mut leases = Vec::new();
+        while let more @ [_, ..] = &got(rig.ask([get(0, 1000, Duration::ZERO)]))[..] {
+            leases.extend(more);
+        }
+        assert_eq!(leases.len(), if time == 0 { 0 } else { 100 });
+        assert!(leases.iter().all(|&n: &u64| delays[n as usize - 1] == time));
+        rig.ask([Request::Commit { puts: Vec::new(), leases, rejected: Vec::new() }]);
+        rig.now.wall += 1;
+    }
+    assert!(rig.disk.entries_read() < 3 * 20_000, "{}", rig.disk.entries_read());
 }

@@ -12,6 +12,8 @@ pub struct Subscription {
     pub selector: Option<Selector>,
     pub durable: bool,
     pub shared: bool,
+    /// The publisher that it takes nothing from.
+    pub ignores: Option<String>,
 }
 
 impl Subscription {
@@ -35,6 +37,7 @@ impl Subscription {
                 selector: record.text(5)?,
                 durable: true,
                 shared: record.flag(6)?,
+                ignores: record.text(7)?,
             })
         })
     }
@@ -47,6 +50,7 @@ impl Subscription {
             out.field(4, self.topic.as_str());
             out.optional(5, self.selector.as_ref().map(Selector::to_string));
             out.nonzero(6, self.shared);
+            out.optional(7, self.ignores.as_ref());
         })
     }
 

@@ -9,6 +9,7 @@ pub use publish::Publication;
 use super::records::Subscription;
 use super::*;
 use crate::config::{QueueDef, check_subscription_name};
+use crate::message::text::count;
 use crate::message::{Filter, Made, Topic};
 use crate::wire::command::Subscribe;
 use crate::wire::status::SubscriptionStatus;
@@ -96,6 +97,9 @@ impl Manager {
                 check_subscription_name(name).map_err(|why| Reason::BadRequest.because(why))?;
                 // It goes on collecting even if the file has since taken its name.
                 if let Some(known) = self.topics.named(name) {
+                    if self.is_replaced(known, asked, user) {
+                        return Ok(None);
+                    }
                     return self.check_join(known, asked, user).map(|()| Some(known.queue.clone()));
                 }
                 self.check_undefined(name)?;
@@ -125,12 +129,25 @@ impl Manager {
         })
     }
 
-    /// One that differs is not replaced, since its messages would be lost.
+    /// Only for a caller that asks, since its messages are lost.
+    fn is_replaced(&self, known: &Subscription, asked: &Subscribe, user: &str) -> bool {
+        asked.replaces
+            && (&*known.user, known.durable, known.shared) == (user, asked.durable, asked.shared)
+            && !wants_the_same(known, asked)
+            && !self.is_read(known)
+    }
+
     fn check_join(&self, known: &Subscription, asked: &Subscribe, user: &str) -> Checked {
         let Subscription { name, topic, selector, .. } = known;
         check_owner(known, user)?;
-        if (topic, selector, known.durable, known.shared)
-            != (&asked.topic, &asked.selector, asked.durable, asked.shared)
+        if asked.replaces && !wants_the_same(known, asked) && self.is_read(known) {
+            let detail = format!(
+                "subscription {name} has a reader, so it cannot be changed; ask for the same"
+            );
+            return Err(Reason::InUse.because(detail));
+        }
+        if !wants_the_same(known, asked)
+            || (known.durable, known.shared) != (asked.durable, asked.shared)
         {
             let selector =
                 selector.as_ref().map_or("no selector".into(), |it| format!("the selector {it}"));
@@ -154,11 +171,26 @@ impl Manager {
     }
 
     fn make_subscription(&mut self, asked: &Subscribe, user: &str, retained: Vec<Message>) -> Name {
+        if let Some(old) = asked.name.as_ref().and_then(|name| self.topics.named(name)) {
+            let (name, queue) = (old.name.clone(), old.queue.clone());
+            let lost = count(self.end_subscription(&queue), "message");
+            tracing::info!(
+                "{user} has changed subscription {name}, which removes the {lost} that it had"
+            );
+        }
         let queue = self.make_queue(Made::Subscription, self.definitions.topics.queue.clone());
-        let Subscribe { name, topic, selector, durable, shared, .. } = asked.clone();
+        let Subscribe { name, topic, selector, durable, shared, ignores, .. } = asked.clone();
         let (name, user) = (name.unwrap_or(queue.to_string()), user.into());
-        let subscription =
-            Subscription { name, queue: queue.clone(), user, topic, selector, durable, shared };
+        let subscription = Subscription {
+            name,
+            queue: queue.clone(),
+            user,
+            topic,
+            selector,
+            durable,
+            shared,
+            ignores,
+        };
         if durable {
             self.stage.push_synced(subscription.save());
         }
@@ -168,6 +200,27 @@ impl Manager {
         queue
     }
 
+    fn subscription(&self, name: &str) -> Checked<&Subscription> {
+        let Some(known) = self.topics.named(name) else {
+            self.check_undefined(name)?;
+            let detail = format!("{} has no subscription {name:.300}", self.name);
+            return Err(Reason::UnknownSubscription.because(detail));
+        };
+        Ok(known)
+    }
+
+    pub(super) fn find_subscription(&self, name: &str, user: &str) -> Checked<Subscribe> {
+        let known = self.subscription(name)?;
+        check_owner(known, user).map(|()| Subscribe {
+            name: Some(known.name.clone()),
+            selector: known.selector.clone(),
+            durable: known.durable,
+            shared: known.shared,
+            ignores: known.ignores.clone(),
+            ..known.topic.clone().into()
+        })
+    }
+
     /// `user` is None for an operator. Returns how many messages go with it.
     pub(super) fn unsubscribe(
         &mut self,
@@ -175,14 +228,12 @@ impl Manager {
         user: Option<&str>,
         force: bool,
     ) -> Checked<u64> {
-        let Some(known) = self.topics.named(name) else {
-            self.check_undefined(name)?;
-            let detail = format!("{} has no subscription {name:.300}", self.name);
-            return Err(Reason::UnknownSubscription.because(detail));
-        };
+        let known = self.subscription(name)?;
         user.iter().try_for_each(|user| check_owner(known, user))?;
         if !force && self.is_read(known) {
-            let detail = format!("subscription {name} has a reader; end that, or use --force");
+            let detail = format!(
+                "subscription {name} has a reader; end that, or run `xmitq subscription remove --force`"
+            );
             return Err(Reason::InUse.because(detail));
         }
         Ok(self.end_subscription(&known.queue.clone()))
@@ -247,6 +298,11 @@ impl Manager {
     fn made_subscriptions(&self) -> impl Iterator<Item = (&Subscription, &Queue)> {
         self.topics.by_queue.values().filter_map(|made| Some((made, self.queues.get(&made.queue)?)))
     }
+}
+
+fn wants_the_same(known: &Subscription, asked: &Subscribe) -> bool {
+    (&known.topic, &known.selector, &known.ignores)
+        == (&asked.topic, &asked.selector, &asked.ignores)
 }
 
 fn check_owner(subscription: &Subscription, user: &str) -> Checked {

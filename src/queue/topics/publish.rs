@@ -73,7 +73,7 @@ impl Manager {
             headers.topic.clone().ok_or_else(|| Reason::BadRequest.because("it has no topic"))?;
         let takes =
             |selector: &Option<Selector>| selector.iter().all(|it| it.takes(envelope, &headers));
-        let (wanted, mut copies) = (self.copies(&topic, takes)?, Vec::new());
+        let (wanted, mut copies) = (self.copies(&topic, &plan.publisher, takes)?, Vec::new());
         for copy in wanted {
             let refusal = self.plan_for_subscriber(plan, &copy, envelope, content)?;
             copies.push((copy.target, refusal.map(Box::new)));
@@ -99,6 +99,7 @@ impl Manager {
     fn copies(
         &self,
         topic: &Topic,
+        publisher: &[String],
         takes: impl Fn(&Option<Selector>) -> bool,
     ) -> Checked<Vec<Copy>> {
         let (defs, mut copies, mut named) = (&self.definitions.topics, Vec::new(), BTreeSet::new());
@@ -115,6 +116,7 @@ impl Manager {
         }
         let made =
             self.topics.made.matches(topic).filter_map(|queue| self.topics.by_queue.get(queue));
+        let made = made.filter(|made| made.ignores.iter().all(|it| !publisher.contains(it)));
         copies.extend(made.filter(|made| takes(&made.selector)).map(|made| Copy {
             subscription: Subscriber::Made,
             target: Target::local(made.queue.clone()),

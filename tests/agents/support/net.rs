@@ -15,10 +15,15 @@ impl Net {
         (names.map(|name| net.add(name)), net)
     }
 
+    pub fn spare_port(&mut self) -> u16 {
+        let (socket, port) = reserve_port();
+        self.ports.push(socket);
+        port
+    }
+
     pub fn add(&mut self, name: &str) -> Agent {
         xmitq(self.dir.path(), &["cert", "issue", name], b"").ok();
-        let ((socket, port), stem) = (reserve_port(), name.to_lowercase());
-        self.ports.push(socket);
+        let (port, stem) = (self.spare_port(), name.to_lowercase());
         let dir = self.dir.path().join(&stem);
         let text = format!(
             "name = \"{name}\"\nlisten = \"127.0.0.1:{port}\"\n\

@@ -83,6 +83,7 @@ fn swap_hidden(a: &mut Headers, b: &mut Headers) {
     swap(&mut a.content_type, &mut b.content_type);
     swap(&mut a.format, &mut b.format);
     swap(&mut a.charset, &mut b.charset);
+    swap(&mut a.amqp, &mut b.amqp);
 }
 
 struct Sealer {

@@ -1,0 +1,2 @@
+#![no_main]
+xmitq_fuzz::drive!(FRAMES);

@@ -1,0 +1,34 @@
+//! The AMQP listener: sockets, TLS and clocks around [`crate::amqp`].
+
+mod attend;
+mod greet;
+mod register;
+
+pub use register::Register;
+
+use crate::agent::Shared;
+use crate::agent::crowd::Progress;
+use crate::agent::greet::TIMEOUT;
+use crate::message::text::duration;
+use std::net::IpAddr;
+use std::sync::Arc;
+use tokio::net::TcpStream;
+use tracing::Instrument;
+
+/// Returns once the connection is open. The error is for the log.
+pub async fn answer(
+    tcp: TcpStream,
+    from: IpAddr,
+    progress: Progress,
+    shared: Arc<Shared>,
+) -> Result<(), String> {
+    let late = |_| format!("it has not opened its connection in {}", duration(TIMEOUT));
+    let opened = tokio::time::timeout(TIMEOUT, greet::greet(tcp, &progress, &shared))
+        .await
+        .map_err(late)
+        .flatten();
+    let opened = opened.map_err(|why| format!("amqp: refused a caller from {from}: {why}"))?;
+    let span = tracing::info_span!(parent: None, "listener", name = %"amqp");
+    tokio::spawn(attend::attend(opened, from, shared).instrument(span));
+    Ok(())
+}

@@ -1,0 +1,272 @@
+//! The type system of AMQP 1.0, which is also how maps and streams are kept.
+//!
+//! Nothing here takes memory for what it reads, so it can vet bytes for a decoder that does.
+
+mod value;
+
+pub use value::{ENCODED, read_value, write_compound, write_value};
+
+/// Lists, maps, arrays and described values within one another.
+pub const MAX_DEPTH: usize = 64;
+/// An array's elements may take no bytes, so a count may exceed the length by this much.
+const MAX_WEIGHTLESS: usize = 1024;
+
+/// The format codes that mean more than a width.
+pub mod code {
+    pub const DESCRIBED: u8 = 0x00;
+    pub const NULL: u8 = 0x40;
+    pub const EMPTY_LIST: u8 = 0x45;
+    pub const CHAR: u8 = 0x73;
+    pub const BINARY: u8 = 0xa0;
+    pub const STRING: u8 = 0xa1;
+    pub const SYMBOL: u8 = 0xa3;
+    pub const LIST: u8 = 0xc0;
+    pub const MAP: u8 = 0xc1;
+    pub const ARRAY: u8 = 0xe0;
+    /// Added to any of the last six, for a length of four bytes in place of one.
+    pub const LONG: u8 = 0x10;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Invalid {
+    #[error("a length or a count does not match the bytes that are there")]
+    Length,
+    #[error("{0:#04x} is no type of AMQP")]
+    Code(u8),
+    #[error("a string is not UTF-8")]
+    Text,
+    #[error("values are nested over {MAX_DEPTH} deep, which is the limit")]
+    Depth,
+    #[error("{0}")]
+    Shape(&'static str),
+}
+
+type Result<T> = std::result::Result<T, Invalid>;
+
+/// One encoded value.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Item<'a> {
+    pub code: u8,
+    /// What follows the code and the length.
+    pub data: &'a [u8],
+}
+
+fn split<'a>(input: &mut &'a [u8], len: usize) -> Result<&'a [u8]> {
+    input.split_off(..len).ok_or(Invalid::Length)
+}
+
+fn number(input: &mut &[u8], width: usize) -> Result<usize> {
+    Ok(split(input, width)?.iter().fold(0, |value, &byte| value << 8 | usize::from(byte)))
+}
+
+/// Of the length, and of a compound's count.
+fn length_width(code: u8) -> usize {
+    match code {
+        ..code::BINARY => 0,
+        _ if code & code::LONG == 0 => 1,
+        _ => 4,
+    }
+}
+
+/// The data of a value whose code has been read, and is not that of a described one.
+fn take_data<'a>(code: u8, input: &mut &'a [u8]) -> Result<&'a [u8]> {
+    let len = match code {
+        0x40..=0x45 => 0,
+        0x50..=0x56 => 1,
+        0x60 | 0x61 => 2,
+        0x70..=0x74 => 4,
+        0x80..=0x84 => 8,
+        0x94 | 0x98 => 16,
+        0xa0 | 0xa1 | 0xa3 | 0xb0 | 0xb1 | 0xb3 | 0xc0 | 0xc1 | 0xd0 | 0xd1 | 0xe0 | 0xf0 => {
+            number(input, length_width(code))?
+        }
+        _ => return Err(Invalid::Code(code)),
+    };
+    split(input, len)
+}
+
+impl<'a> Item<'a> {
+    pub const NULL: Self = Self { code: code::NULL, data: &[] };
+
+    /// The next value, without looking inside it.
+    pub fn take(input: &mut &'a [u8]) -> Result<Self> {
+        let code = number(input, 1)? as u8;
+        if code != code::DESCRIBED {
+            return Ok(Self { code, data: take_data(code, input)? });
+        }
+        let (start, mut missing) = (*input, 2usize);
+        while missing > 0 {
+            missing = match number(input, 1)? as u8 {
+                code::DESCRIBED => missing + 1,
+                code => take_data(code, input).map(|_| missing - 1)?,
+            };
+        }
+        Ok(Self { code, data: &start[..start.len() - input.len()] })
+    }
+
+    /// The next value, all of which is well formed and within the limits.
+    pub fn take_checked(input: &mut &'a [u8]) -> Result<Self> {
+        let item = Self::take(input)?;
+        item.check(0, &mut (item.data.len() + MAX_WEIGHTLESS)).map(|()| item)
+    }
+
+    /// As [`Item::take_checked`], if that is all there is.
+    pub fn only(mut input: &'a [u8]) -> Option<Self> {
+        Self::take_checked(&mut input).ok().filter(|_| input.is_empty())
+    }
+
+    fn check(self, depth: usize, allowance: &mut usize) -> Result<()> {
+        if self.is(code::STRING) || self.is(code::SYMBOL) {
+            return self.text().map(drop).ok_or(Invalid::Text);
+        }
+        let Some(mut inner) = self.open()? else { return Ok(()) };
+        if depth == MAX_DEPTH {
+            return Err(Invalid::Depth);
+        }
+        if self.is(code::MAP) && inner.left % 2 == 1 {
+            return Err(Invalid::Shape("a map has a key with no value"));
+        }
+        *allowance = allowance.checked_sub(inner.left).ok_or(Invalid::Length)?;
+        inner.descriptor.iter().try_for_each(|it| it.check(depth + 1, allowance))?;
+        while let Some(item) = inner.try_next()? {
+            item.check(depth + 1, allowance)?;
+        }
+        if inner.rest.is_empty() { Ok(()) } else { Err(Invalid::Length) }
+    }
+
+    /// None if it has no values within it.
+    fn open(self) -> Result<Option<Items<'a>>> {
+        let mut inner = Items { rest: self.data, ..Items::default() };
+        inner.left = match self.code {
+            code::DESCRIBED => 2,
+            code::LIST.. => number(&mut inner.rest, length_width(self.code))?,
+            _ => return Ok(None),
+        };
+        // Some clients write an empty array with no type.
+        if self.is(code::ARRAY) && (inner.left > 0 || !inner.rest.is_empty()) {
+            if let Some(rest) = inner.rest.strip_prefix(&[code::DESCRIBED]) {
+                inner.rest = rest;
+                inner.descriptor = Some(Self::take(&mut inner.rest)?);
+            }
+            inner.code = Some(number(&mut inner.rest, 1)? as u8);
+        }
+        Ok(Some(inner))
+    }
+
+    /// Those of a list or an array, a map's keys and values in turn, or a descriptor and its value.
+    /// They end early if it has not been checked, and is faulty.
+    pub fn items(self) -> Items<'a> {
+        self.open().ok().flatten().unwrap_or_default()
+    }
+
+    pub fn pairs(self) -> impl Iterator<Item = (Self, Self)> {
+        let mut items = self.items();
+        std::iter::from_fn(move || items.next().zip(items.next()))
+    }
+
+    /// Whether it has this code, in the short or the long form.
+    pub fn is(self, short: u8) -> bool {
+        self.code & !code::LONG == short || (short, self.code) == (code::LIST, code::EMPTY_LIST)
+    }
+
+    /// Whether it is an array of that type, with no descriptor.
+    pub fn is_array_of(self, short: u8) -> bool {
+        let Items { code, descriptor, .. } = self.items();
+        descriptor.is_none() && code.is_some_and(|code| code & !code::LONG == short)
+    }
+
+    /// Of a string or a symbol.
+    pub fn text(self) -> Option<&'a str> {
+        (self.is(code::STRING) || self.is(code::SYMBOL)).then(|| str::from_utf8(self.data).ok())?
+    }
+
+    /// Just as it was read.
+    pub fn write(self, out: &mut Vec<u8>) {
+        write_code(self.code, self.data.len(), out);
+        out.extend_from_slice(self.data);
+    }
+}
+
+#[derive(Default)]
+pub struct Items<'a> {
+    rest: &'a [u8],
+    left: usize,
+    /// These two are what all elements of an array share.
+    code: Option<u8>,
+    descriptor: Option<Item<'a>>,
+}
+
+impl<'a> Items<'a> {
+    fn try_next(&mut self) -> Result<Option<Item<'a>>> {
+        let Some(left) = self.left.checked_sub(1) else { return Ok(None) };
+        self.left = left;
+        Ok(Some(match self.code {
+            Some(code) => Item { code, data: take_data(code, &mut self.rest)? },
+            None => Item::take(&mut self.rest)?,
+        }))
+    }
+}
+
+impl<'a> Iterator for Items<'a> {
+    type Item = Item<'a>;
+
+    fn next(&mut self) -> Option<Item<'a>> {
+        self.try_next().ok().flatten()
+    }
+}
+
+fn write_code(code: u8, len: usize, out: &mut Vec<u8>) {
+    out.push(code);
+    out.extend_from_slice(&(len as u32).to_be_bytes()[4 - length_width(code)..]);
+}
+
+/// Starts a binary, a string or a symbol, whose `len` bytes the caller appends.
+pub fn open_sized(short: u8, len: usize, out: &mut Vec<u8>) {
+    write_code(if len > 0xff { short | code::LONG } else { short }, len, out);
+}
+
+pub fn write_sized(short: u8, data: impl AsRef<[u8]>, out: &mut Vec<u8>) {
+    open_sized(short, data.as_ref().len(), out);
+    out.extend_from_slice(data.as_ref());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(hex: &str) -> Result<()> {
+        Item::take_checked(&mut &hex::decode(hex.replace(' ', "")).unwrap()[..]).map(drop)
+    }
+
+    #[test]
+    fn what_would_harm_a_decoder_is_refused() {
+        for (hex, why) in [
+            ("b0 ffffffff", Invalid::Length),
+            ("d0 00000004 ffffffff", Invalid::Length),
+            ("f0 00000005 ffffffff 40", Invalid::Length),
+            ("c0 00", Invalid::Length),
+            ("c0 03 01 40 40", Invalid::Length),
+            ("c0 04 01 a1 01 ff", Invalid::Text),
+            ("c1 02 01 40", Invalid::Shape("a map has a key with no value")),
+            ("e0 02 01 00", Invalid::Length),
+            ("57 00", Invalid::Code(0x57)),
+            (&format!("{} {}", "00".repeat(100_000), "40".repeat(100_001)), Invalid::Depth),
+        ] {
+            assert_eq!(check(hex), Err(why), "{hex:.40}");
+        }
+        for hex in ["45", "e0 01 00", "e0 02 09 41", "e0 07 02 00 5301 50 0102", "00 a30161 c10100"]
+        {
+            assert_eq!(check(hex), Ok(()), "{hex}");
+        }
+    }
+
+    #[test]
+    fn nesting_is_taken_up_to_its_limit() {
+        let mut nested = vec![code::NULL];
+        for depth in 1..=MAX_DEPTH + 1 {
+            let inner = std::mem::take(&mut nested);
+            write_compound(code::LIST, 1, &inner, &mut nested);
+            assert_eq!(Item::only(&nested).is_some(), depth <= MAX_DEPTH);
+        }
+    }
+}
