@@ -27,10 +27,8 @@ def free_ports(count: int) -> list[int]:
         return [listener.getsockname()[1] for listener in listeners]
 
 
-class Broker(ABC):
-    """The source forwards its queue to the other server whenever that is up."""
-
-    version = ""
+class Server:
+    """Processes in a folder of their own, which end with `cleanup`."""
 
     def __init__(self, home: Path, cleanup: ExitStack) -> None:
         home.mkdir()
@@ -54,6 +52,12 @@ class Broker(ABC):
             time.sleep(POLL_S)
         output = (self.home / "output").read_text(errors="replace")[-2000:]
         raise BenchError(f"gave up waiting for {what}; the server's last words:\n{output}")
+
+
+class Broker(Server, ABC):
+    """The source forwards its queue to the other server whenever that is up."""
+
+    version = ""
 
     @abstractmethod
     def start(self) -> None:

@@ -10,11 +10,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from statistics import median_low
+from typing import TypeVar
 
 import chart
 import nats
 import rabbitmq
 from broker import BenchError, drain
+
+T = TypeVar("T")
 
 XMITQ = Path(__file__).resolve().parents[2] / "target/release/xmitq"
 SIZES = {"256 B": 256, "2 KiB": 2 << 10, "64 KiB": 64 << 10}
@@ -85,29 +88,34 @@ def table(everyone: list[Entrant]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-def arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser("benches/compare", description=__doc__)
+def arguments(parser: argparse.ArgumentParser) -> argparse.Namespace:
     parser.add_argument("--runs", type=int, default=5, help="turns for each (default: 5)")
     parser.add_argument("--scale", type=float, default=1, help="times the usual backlogs")
-    parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the medians here too")
     args = parser.parse_args()
     if args.runs < 1 or not 0 < args.scale <= 100:
         parser.error("--runs must be at least 1, and --scale above 0 and at most 100")
-    if args.chart and not args.chart.parent.is_dir():
-        parser.error(f"--chart: there is no folder {args.chart.parent}")
     return args
 
 
-def main() -> None:
-    args, everyone = arguments(), entrants()
+def guarded(work: Callable[[], T]) -> T:
     # So that the servers are stopped, and their files removed, as after Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        race(everyone, args.runs, args.scale)
+        return work()
     except (BenchError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit("interrupted")
+
+
+def main() -> None:
+    other = "`benches/compare amqp` compares puts and gets through AMQP."
+    parser = argparse.ArgumentParser("benches/compare", description=__doc__, epilog=other)
+    parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the medians here too")
+    args, everyone = arguments(parser), entrants()
+    if args.chart and not args.chart.parent.is_dir():
+        parser.error(f"--chart: there is no folder {args.chart.parent}")
+    guarded(lambda: race(everyone, args.runs, args.scale))
     print(table(everyone))
     if args.chart:
         panels = {
