@@ -17,7 +17,7 @@ use fe2o3_amqp_types::definitions::{
     AmqpError, ReceiverSettleMode, Role, SenderSettleMode, SessionError,
 };
 use fe2o3_amqp_types::messaging::{self, Modified, Outcome, TargetArchetype, TerminusExpiryPolicy};
-use fe2o3_amqp_types::performatives::{Attach, Detach, Performative};
+use fe2o3_amqp_types::performatives::{Attach, Performative};
 use fe2o3_amqp_types::transaction::TxnCapability;
 
 const OUTCOMES: [&str; 4] =
@@ -276,14 +276,7 @@ impl Connection {
             frame.target = None
         }
         self.send(id.channel, reply(frame));
-        self.send(
-            id.channel,
-            Performative::Detach(Detach {
-                handle: id.handle.into(),
-                closed: true,
-                error: Some(error),
-            }),
-        );
+        self.send_detach(id, true, error);
     }
 
     fn is_own_topic(&self, topic: &str) -> bool {

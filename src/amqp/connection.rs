@@ -10,6 +10,7 @@ use super::node::{Node, TOPIC_PREFIX};
 use super::orders::{Awaited, Orders};
 use super::parcel::Scales;
 use super::session::{Link, LinkId, MAX_SESSIONS, Session};
+use super::terminus;
 use super::transaction::Transactions;
 use crate::config::{Config, Right};
 use crate::message::{Content, Context, Name};
@@ -94,7 +95,7 @@ pub struct Connection {
 }
 
 pub fn wants_to_be_sole(open: &Open) -> bool {
-    open.desired_capabilities.iter().flat_map(|all| &all.0).any(|it| it.as_str() == SOLE)
+    terminus::has(&open.desired_capabilities, SOLE)
 }
 
 fn own_open(offer: &Offer, more: Option<(&str, Value)>) -> Performative {

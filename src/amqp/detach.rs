@@ -68,6 +68,10 @@ impl Connection {
         let link = std::mem::replace(place, Link { end: End::Detached, made: None });
         let closed = !matches!(&link.end, End::Out(outlet) if outlet.durable_name().is_some());
         self.retire(id, link);
+        self.send_detach(id, closed, error);
+    }
+
+    pub(super) fn send_detach(&mut self, id: LinkId, closed: bool, error: Error) {
         self.send(
             id.channel,
             Performative::Detach(Detach { handle: id.handle.into(), closed, error: Some(error) }),

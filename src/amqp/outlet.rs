@@ -4,7 +4,7 @@
 //! another could have it.
 
 use super::connection::Connection;
-use super::error::{Result, fault, from_refusal};
+use super::error::{Result, fault};
 use super::frame::Layer;
 use super::message;
 use super::orders::Awaited;
@@ -231,9 +231,7 @@ impl Connection {
         let (taken, rest) = leases.split_at(parcels.len());
         if outlet.settles && !taken.is_empty() {
             outlet.is_removing = true;
-            let commit =
-                Request::Commit { puts: Vec::new(), leases: taken.to_vec(), rejected: Vec::new() };
-            self.orders.post(commit, Awaited::Removed(id, parcels));
+            self.orders.post(Request::acknowledge(taken.to_vec()), Awaited::Removed(id, parcels));
         } else {
             outlet.ready.extend(parcels);
         }
@@ -326,7 +324,7 @@ impl Connection {
             let (wish, open) = (outlet.wish.clone(), outlet.open(self.host.user()));
             match self.check_get(&wish) {
                 Ok(()) => self.orders.post(open, Awaited::Opened(id)),
-                Err(refusal) => return self.fail_link(id, from_refusal(refusal)),
+                Err(refusal) => return self.refuse_link(id, refusal),
             }
             return self.ask_for_more(id, bytes);
         }

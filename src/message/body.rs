@@ -1,6 +1,6 @@
 //! The six kinds of body that JMS has, to and from the bytes that an agent carries.
 
-use super::amqp::{Item, code, read_value, write_compound, write_sized, write_value};
+use super::amqp::{Item, code, read_value, write_list, write_map};
 use super::{BodyKind, Content, Headers, Value};
 use bytes::Bytes;
 use std::borrow::Cow;
@@ -30,23 +30,18 @@ pub enum Body {
 impl Body {
     /// None if it has too many values.
     pub(crate) fn encode(&self) -> Option<(BodyKind, Cow<'_, [u8]>)> {
-        let (mut out, mut inner) = (Vec::new(), Vec::new());
+        let mut out = Vec::new();
         Some(match self {
             Self::Empty => (BodyKind::EMPTY, out.into()),
             Self::Text(text) => (BodyKind::TEXT, text.as_bytes().into()),
             Self::Bytes(bytes) => (BodyKind::BYTES, bytes[..].into()),
             Self::Object(bytes) => (BodyKind::OBJECT, bytes[..].into()),
             Self::Map(items) if items.len() <= MAX_VALUES => {
-                for (name, value) in items {
-                    write_sized(code::STRING, name, &mut inner);
-                    write_value(value, &mut inner);
-                }
-                write_compound(code::MAP, items.len() * 2, &inner, &mut out);
+                write_map(items, &mut out);
                 (BodyKind::MAP, out.into())
             }
             Self::Stream(values) if values.len() <= MAX_VALUES => {
-                values.iter().for_each(|value| write_value(value, &mut inner));
-                write_compound(code::LIST, values.len(), &inner, &mut out);
+                write_list(values, &mut out);
                 (BodyKind::STREAM, out.into())
             }
             Self::Map(_) | Self::Stream(_) => return None,

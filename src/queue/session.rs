@@ -161,6 +161,13 @@ pub enum Request {
     Close,
 }
 
+impl Request {
+    /// A commit that only removes leased messages.
+    pub fn acknowledge(leases: Vec<u64>) -> Self {
+        Self::Commit { puts: Vec::new(), leases, rejected: Vec::new() }
+    }
+}
+
 /// Whether a program has had a message that is given back.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Seen {

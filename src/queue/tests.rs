@@ -152,10 +152,6 @@ fn put(to: &str, priority: u64, body: u8) -> Request {
     Request::Put(options, vec![Content::new(&headers, &[body]).unwrap().into()])
 }
 
-fn acknowledge(leases: Vec<u64>) -> Request {
-    Request::Commit { puts: Vec::new(), leases, rejected: Vec::new() }
-}
-
 fn receive(question: Question) -> Request {
     Request::Receive {
         source: Source { def: config().channels.known.remove(1), user: None },
@@ -250,8 +246,8 @@ fn leases_hide_messages_and_return_them_to_their_places() {
     let mut node = Node::new();
     (1..=5).for_each(|body| node.put("IN", 4, body));
     let (first, second) = (node.get(CLIENT, 2), node.get(OTHER, 2));
-    assert!(matches!(node.ask(OTHER, acknowledge(vec![first[0].0])), Event::Refused(_)));
-    node.ask(OTHER, acknowledge(vec![second[1].0]));
+    assert!(matches!(node.ask(OTHER, Request::acknowledge(vec![first[0].0])), Event::Refused(_)));
+    node.ask(OTHER, Request::acknowledge(vec![second[1].0]));
     node.turn(CLIENT, Request::Close);
     assert_eq!(bodies(node.get(CLIENT, 9)), [1, 2, 5]);
     node.crash();
@@ -277,7 +273,7 @@ fn a_nearly_full_disk_refuses_puts_and_arrivals_but_not_gets() {
     };
     assert!(full(refusal) && full(failure));
     let lease = receiver.get(CLIENT, 9)[0].0;
-    assert!(matches!(receiver.ask(CLIENT, acknowledge(vec![lease])), Event::Done(1)));
+    assert!(matches!(receiver.ask(CLIENT, Request::acknowledge(vec![lease])), Event::Done(1)));
 }
 
 impl Node {
@@ -348,7 +344,7 @@ fn a_dedupe_key_lasts_while_its_message_waits_and_for_the_window_after() {
     node.crash();
     assert!(!is_new(&mut node, "IN"));
     let lease = node.get(CLIENT, 9)[0].0;
-    node.ask(CLIENT, acknowledge(vec![lease]));
+    node.ask(CLIENT, Request::acknowledge(vec![lease]));
     [1, 59].into_iter().for_each(|seconds| node.wait(seconds));
     node.crash();
     assert!(!is_new(&mut node, "IN"));
@@ -371,7 +367,7 @@ fn a_clock_that_jumps_does_not_change_the_life_of_a_dedupe_key() {
         }
         assert!(is_new(&mut node));
         let lease = node.get(CLIENT, 9)[0].0;
-        node.ask(CLIENT, acknowledge(vec![lease]));
+        node.ask(CLIENT, Request::acknowledge(vec![lease]));
         node.wait(1);
         node.now.wall = node.now.wall.strict_add_signed(after);
         [1, 55].into_iter().for_each(|seconds| node.wait(seconds));

@@ -147,7 +147,7 @@ impl<'a> Draft<'a> {
         let (sections, headers) = (&self.sections, &self.headers);
         let (starts, parts): (Vec<_>, Vec<_>) = sections.body().map(cut).unzip();
         let application = sections.bytes(Kind::Application);
-        let reply_to = reply_node(headers).map(|node| node.to_string()).unwrap_or_default();
+        let reply_to = reply_text(headers);
         let remainder = Remainder {
             annotations: sections.bytes(Kind::Annotations),
             properties: sections.bytes(Kind::Properties),

@@ -43,6 +43,11 @@ fn reply_node(headers: &Headers) -> Option<Node> {
     headers.reply_to.clone().map(Node::Queue).or(headers.reply_topic.clone().map(Node::Topic))
 }
 
+/// As the remainder notes it.
+fn reply_text(headers: &Headers) -> String {
+    reply_node(headers).map(|node| node.to_string()).unwrap_or_default()
+}
+
 /// The value of `charset` in a content type.
 fn charset_of(content_type: &str) -> Option<&str> {
     let mut parameters = content_type.split(';').filter_map(|part| part.split_once('='));

@@ -4,7 +4,7 @@ use super::inward::read_properties;
 use super::remainder::Remainder;
 use super::sections::{Kind, Section, Sections, fields, read_application, write_application};
 use super::*;
-use crate::message::amqp::{Item, code, write_compound, write_sized, write_value};
+use crate::message::amqp::{Item, code, write_compound, write_list, write_sized, write_value};
 use crate::message::{BodyKind, Charset, Envelope, Message, Retention, Value};
 
 struct Writer<'a> {
@@ -63,9 +63,8 @@ impl<'a> Writer<'a> {
             Value::Bool(false),
             Value::U32(self.envelope.deliveries),
         ];
-        let mut items = Vec::with_capacity(16);
-        fields.iter().for_each(|field| write_value(field, &mut items));
-        self.compound(Kind::Header, code::LIST, fields.len(), &items);
+        Kind::Header.write(&mut self.out);
+        write_list(&fields, &mut self.out);
     }
 
     fn has_same_labels(&self) -> bool {
@@ -76,7 +75,7 @@ impl<'a> Writer<'a> {
     }
 
     fn has_same_reply_to(&self) -> bool {
-        let now = reply_node(self.headers).map(|node| node.to_string()).unwrap_or_default();
+        let now = reply_text(self.headers);
         self.kept.as_ref().is_some_and(|kept| kept.reply_to == now.as_bytes())
     }
 

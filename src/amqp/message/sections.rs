@@ -1,8 +1,6 @@
 //! The sections that a message is made of.
 
-use crate::message::amqp::{
-    Invalid, Item, code, read_value, write_compound, write_sized, write_value,
-};
+use crate::message::amqp::{Invalid, Item, code, read_value, write_map};
 use crate::message::{MAX_PROPERTIES, Value};
 
 const MAX_BODY_SECTIONS: usize = 10_000;
@@ -158,14 +156,10 @@ pub fn read_application(map: Item) -> Result<Vec<(String, Value)>, Invalid> {
 
 /// Nothing if there are none.
 pub fn write_application(properties: &[(String, Value)]) -> Vec<u8> {
-    let (mut out, mut pairs) = (Vec::new(), Vec::new());
-    for (name, value) in properties {
-        write_sized(code::STRING, name, &mut pairs);
-        write_value(value, &mut pairs);
-    }
+    let mut out = Vec::new();
     if !properties.is_empty() {
         Kind::Application.write(&mut out);
-        write_compound(code::MAP, properties.len() * 2, &pairs, &mut out);
+        write_map(properties, &mut out);
     }
     out
 }

@@ -4,7 +4,7 @@
 
 mod value;
 
-pub use value::{ENCODED, read_value, write_compound, write_value};
+pub use value::{ENCODED, read_value, write_compound, write_list, write_map, write_value};
 
 /// Lists, maps, arrays and described values within one another.
 pub const MAX_DEPTH: usize = 64;

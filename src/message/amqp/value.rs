@@ -67,6 +67,21 @@ pub fn write_value(value: &Value, out: &mut Vec<u8>) {
     }
 }
 
+pub fn write_map(pairs: &[(String, Value)], out: &mut Vec<u8>) {
+    let mut items = Vec::new();
+    for (name, value) in pairs {
+        write_sized(code::STRING, name, &mut items);
+        write_value(value, &mut items);
+    }
+    write_compound(code::MAP, pairs.len() * 2, &items, out);
+}
+
+pub fn write_list(values: &[Value], out: &mut Vec<u8>) {
+    let mut items = Vec::new();
+    values.iter().for_each(|value| write_value(value, &mut items));
+    write_compound(code::LIST, values.len(), &items, out);
+}
+
 /// A list or a map of `count` items, which are encoded already. A map's keys count too.
 pub fn write_compound(short: u8, count: usize, items: &[u8], out: &mut Vec<u8>) {
     let (code, width) = if items.len() < 0xff { (short, 1) } else { (short | code::LONG, 4) };

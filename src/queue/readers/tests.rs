@@ -223,7 +223,7 @@ impl Model {
                 (None, were_seen || self.entries[at].was_seen);
             return self.end_claims(|_, _| false);
         }
-        rig.ask([Request::Commit { puts: Vec::new(), leases, rejected: Vec::new() }]);
+        rig.ask([Request::acknowledge(leases)]);
         let Entry { headers, holder, claims, .. } = self.entries.remove(at);
         self.end_claims(|group, reader| {
             claims
@@ -292,7 +292,7 @@ fn a_correlation_id_is_found_without_reading_the_others() {
     rig.open(0, Some("JMSCorrelationID = '1'"));
     let leases = got(rig.ask([get(0, 9, Duration::ZERO)]));
     assert_eq!((&leases[..], rig.disk.entries_read()), (&[2001][..], 1));
-    rig.ask([Request::Commit { puts: Vec::new(), leases, rejected: Vec::new() }]);
+    rig.ask([Request::acknowledge(leases)]);
     assert_eq!(rig.disk.image().contents().count(), 2999);
 }
 
@@ -315,7 +315,7 @@ fn a_reader_with_too_many_groups_gives_up_the_oldest() {
     for first in (0..12_000).step_by(4000) {
         rig.put((first..first + 4000).map(member), None);
         let leases = got(rig.ask([get(0, 4000, Duration::ZERO)]));
-        rig.ask([Request::Commit { puts: Vec::new(), leases, rejected: Vec::new() }]);
+        rig.ask([Request::acknowledge(leases)]);
     }
     rig.put([11_999, 0].map(member), None);
     assert_eq!(got(rig.ask([get(1, 9, Duration::ZERO)])), [12_002]);
@@ -334,7 +334,7 @@ fn many_delayed_messages_each_come_at_their_time_and_are_seldom_read() {
         }
         assert_eq!(leases.len(), if time == 0 { 0 } else { 100 });
         assert!(leases.iter().all(|&n: &u64| delays[n as usize - 1] == time));
-        rig.ask([Request::Commit { puts: Vec::new(), leases, rejected: Vec::new() }]);
+        rig.ask([Request::acknowledge(leases)]);
         rig.now.wall += 1;
     }
     assert!(rig.disk.entries_read() < 3 * 20_000, "{}", rig.disk.entries_read());

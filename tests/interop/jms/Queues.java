@@ -66,7 +66,7 @@ public final class Queues extends Scenario {
     assertEquals(List.of("INIT 130"), browse(session.createBrowser(all.getQueue(), "name LIKE 'I%'")));
     expect(consumer(session, "INBOX"), 1, "ACME 90");
 
-    Session bulk = connect(paris).createSession(Session.SESSION_TRANSACTED);
+    Session bulk = transacted(paris);
     send(bulk, "WORK", numbers(2500));
     bulk.commit();
     assertEquals(List.of(numbers(2500)), browse(session.createBrowser(session.createQueue("WORK"))));
@@ -101,7 +101,7 @@ public final class Queues extends Scenario {
         heard.add(failure.toString());
       }
     });
-    Session session = connect(london).createSession(Session.SESSION_TRANSACTED);
+    Session session = transacted(london);
     send(session, "FAR", numbers(1501));
     session.commit();
     for (String text : numbers(1501)) {

@@ -50,6 +50,10 @@ public abstract class Scenario {
     return connect(url).createSession();
   }
 
+  static Session transacted(String url) throws JMSException {
+    return connect(url).createSession(Session.SESSION_TRANSACTED);
+  }
+
   static void send(Session session, Destination to, String... texts) throws JMSException {
     try (MessageProducer producer = session.createProducer(to)) {
       for (String text : texts) {

@@ -10,10 +10,6 @@ import jakarta.jms.TransactionRolledBackException;
 
 /** Commit and rollback. */
 public final class Transactions extends Scenario {
-  private static Session transacted(String url) throws Exception {
-    return connect(url).createSession(Session.SESSION_TRANSACTED);
-  }
-
   public void sends() throws Exception {
     Session session = transacted(london);
     MessageConsumer consumer = consumer(session(paris), "INBOX");
