@@ -6,7 +6,8 @@ use super::{tls, wall_clock};
 use crate::channel::{Condition, Tally};
 use crate::config::ChannelDef;
 use crate::message::text::{clipped, timestamp};
-use crate::wire::status::{ChannelState, ChannelStatus, ExitStatus};
+use crate::net::exits::Kit;
+use crate::wire::status::{ChannelState, ChannelStatus};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
@@ -16,7 +17,7 @@ pub struct Board {
 
 struct Entry {
     def: Arc<ChannelDef>,
-    exits: Vec<ExitStatus>,
+    kit: Option<Arc<Kit>>,
     state: ChannelState,
     since: u64,
     reason: Option<String>,
@@ -27,7 +28,7 @@ struct Entry {
     /// What ended the last connection, until a new one has shown that it works.
     fault: Option<String>,
     connected: Option<Instant>,
-    /// Of the certificate that the partner last showed.
+    reconnections: u64,
     expiry: Option<u64>,
     tally: Tally,
     /// The last that the current connection reported.
@@ -40,7 +41,7 @@ impl Board {
     pub fn new(def: Arc<ChannelDef>) -> Self {
         let entry = Entry {
             def,
-            exits: Vec::new(),
+            kit: None,
             state: ChannelState::Inactive,
             since: wall_clock(),
             reason: Some("the agent is starting".into()),
@@ -49,6 +50,7 @@ impl Board {
             stranger: None,
             fault: None,
             connected: None,
+            reconnections: 0,
             expiry: None,
             tally: Tally::default(),
             condition: None,
@@ -75,9 +77,9 @@ impl Board {
     }
 
     /// What the channel runs with from now on.
-    pub fn equip(&self, def: &Arc<ChannelDef>, exits: Vec<ExitStatus>) {
+    pub fn equip(&self, def: &Arc<ChannelDef>, kit: Option<Arc<Kit>>) {
         let mut entry = self.entry();
-        (entry.def, entry.exits, entry.fault) = (def.clone(), exits, None);
+        (entry.def, entry.kit, entry.fault) = (def.clone(), kit, None);
     }
 
     /// For a channel with no connection. One that is only idle has no `reason`.
@@ -95,7 +97,7 @@ impl Board {
             entry.expiry_warning().inspect(|warning| tracing::warn!("{warning}"));
         }
         (entry.user, entry.next_retry, entry.stranger) = (user, None, None);
-        entry.connected = Some(Instant::now());
+        entry.reconnections += u64::from(entry.connected.replace(Instant::now()).is_some());
     }
 
     pub fn failed(&self, why: &str) {
@@ -104,6 +106,11 @@ impl Board {
 
     pub fn fault(&self) -> Option<String> {
         self.entry().fault.clone()
+    }
+
+    /// Of the certificate that the partner last showed.
+    pub fn expiry(&self) -> Option<u64> {
+        self.entry().expiry
     }
 
     pub fn expiry_warning(&self) -> Option<String> {
@@ -185,9 +192,10 @@ impl Board {
             messages: entry.tally.messages,
             bytes: entry.tally.bytes,
             in_doubt,
+            reconnections: entry.reconnections,
             next_retry_s: entry.next_retry.and_then(left),
             reason: entry.reason.clone().map(|reason| reason + stranger.unwrap_or_default()),
-            exits: entry.exits.clone(),
+            exits: entry.kit.iter().flat_map(|kit| kit.plan.status()).collect(),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::current::{self, Current};
 use super::log::channel_span;
-use crate::config::{ChannelDef, ChannelKey, Channels, Config, ConfigError, Queues};
+use crate::config::{ChannelDef, ChannelKey, Channels, Config, ConfigError, Protocol, Queues};
 use crate::exit::Plan;
 use crate::message::Name;
 use crate::message::text::joined;
@@ -91,11 +91,17 @@ impl Changes {
             let address = config.listen.as_ref().map(ToString::to_string);
             lines.push(format!("listen: {}", address.as_deref().unwrap_or("removed")));
         }
-        if config.amqp != old.config.amqp {
-            let address =
-                config.amqp.as_ref().map(|def| format!("changed, listening on {}", def.listen));
-            lines.push(format!("amqp: {}", address.as_deref().unwrap_or("removed")));
-            warnings.extend(super::check::doubts_of_amqp(&config));
+        for protocol in Protocol::ALL {
+            let def = config.listeners.get(&protocol);
+            if def != old.config.listeners.get(&protocol) {
+                let address = def.map(|def| format!("changed, listening on {}", def.listen));
+                lines.push(format!("{protocol}: {}", address.as_deref().unwrap_or("removed")));
+                let doubts = |def| super::check::doubts_of_listener(def, &config.queues.access);
+                warnings.extend(def.into_iter().flat_map(doubts));
+            }
+        }
+        if config.creates_store != old.config.creates_store {
+            lines.push(format!("store: create = {}, from the next start", config.creates_store));
         }
         if config.exits_dir != old.config.exits_dir {
             lines.push(format!("exits_dir: {}", config.exits_dir.display()));

@@ -1,6 +1,8 @@
 //! Finding what would keep an agent or a channel from running, without starting one.
 
-use crate::config::{ChannelDef, Config, ConfigError, QueueKind, Queues, Template};
+use crate::config::{
+    Access, ChannelDef, Config, ConfigError, ListenerDef, QueueKind, Queues, Template,
+};
 use crate::exit::{self, Plan};
 use crate::message::{AddressPattern, Name};
 use crate::net::tls::Certificates;
@@ -17,6 +19,7 @@ pub struct Findings {
 
 pub fn check(config: &Config) -> Findings {
     let mut findings = Findings::default();
+    findings.warnings.extend(super::storage::check_present(config).err().map(|it| it.to_string()));
     match Certificates::load(config) {
         Ok(certificates) => {
             let flaws = certificates.flaws(config, &Certificates::default());
@@ -48,24 +51,25 @@ pub fn doubts(config: &Config) -> Vec<String> {
     let all = channels.known.iter().cloned().chain(samples);
     let all = all.chain(channels.clients.iter().map(|client| client.def.clone()));
     let doubts: BTreeSet<_> = all.flat_map(|def| doubts_of(&def, &config.queues)).collect();
-    doubts.into_iter().chain(doubts_of_amqp(config)).collect()
+    let listeners = config.listeners.values();
+    let listeners = listeners.flat_map(|def| doubts_of_listener(def, &config.queues.access));
+    doubts.into_iter().chain(listeners).collect()
 }
 
-pub fn doubts_of_amqp(config: &Config) -> Vec<String> {
-    let (Some(def), access) = (&config.amqp, &config.queues.access) else { return Vec::new() };
-    let host = &def.listen.host;
+pub fn doubts_of_listener(def: &ListenerDef, access: &Access) -> Vec<String> {
+    let (host, protocol) = (&def.listen.host, def.protocol);
     let is_local =
         host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|it| it.is_loopback());
     let clear = (def.tls.is_none() && !is_local).then(|| {
-        format!("[amqp] listens on {} with tls = false, so passwords and messages cross the network in the clear", def.listen)
+        format!("[{protocol}] listens on {} with tls = false, so passwords and messages cross the network in the clear", def.listen)
     });
     let nobody = match &def.anonymous {
         Some(user) if !access.lists(user) => Some(format!(
-            "[amqp] has anonymous = \"{user}\", who has no [[access]] entry, so such callers are refused"
+            "[{protocol}] has anonymous = \"{user}\", who has no [[access]] entry, so such callers are refused"
         )),
         _ => access
             .is_empty()
-            .then(|| "there is no [[access]] entry, so [amqp] refuses every caller".into()),
+            .then(|| format!("there is no [[access]] entry, so [{protocol}] refuses every caller")),
     };
     clear.into_iter().chain(nobody).collect()
 }

@@ -1,10 +1,10 @@
 //! The ports on which the agent is called.
 
-use super::clients::amqp;
+use super::clients::{amqp, http};
 use super::crowd::{Crowd, MAX_CALLERS, Progress};
 use super::log::Throttle;
 use super::{AgentError, Shared, answer};
-use crate::config::{Config, Endpoint};
+use crate::config::{Config, Endpoint, Protocol};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::TcpListener;
@@ -14,16 +14,17 @@ use tokio::task::JoinSet;
 pub enum Port {
     /// For partners, and for client channels.
     Channels,
-    Amqp,
+    Listener(Protocol),
 }
 
 impl Port {
-    pub const ALL: [Self; 2] = [Self::Channels, Self::Amqp];
+    pub const ALL: [Self; 3] =
+        [Self::Channels, Self::Listener(Protocol::Amqp), Self::Listener(Protocol::Http)];
 
     pub fn address(self, config: &Config) -> Option<&Endpoint> {
         match self {
             Self::Channels => config.listen.as_ref(),
-            Self::Amqp => config.amqp.as_ref().map(|def| &def.listen),
+            Self::Listener(protocol) => config.listeners.get(&protocol).map(|def| &def.listen),
         }
     }
 
@@ -50,7 +51,8 @@ pub async fn serve(port: Port, listener: TcpListener, shared: Arc<Shared>) {
                     let (from, progress) = (from.ip().to_canonical(), Progress::default());
                     let call = match port {
                         Port::Channels => calls.spawn(answer::answer(tcp, from, progress.clone(), shared.clone())),
-                        Port::Amqp => calls.spawn(amqp::answer(tcp, from, progress.clone(), shared.clone())),
+                        Port::Listener(Protocol::Amqp) => calls.spawn(amqp::answer(tcp, from, progress.clone(), shared.clone())),
+                        Port::Listener(Protocol::Http) => calls.spawn(http::answer(tcp, from, progress.clone(), shared.clone())),
                     };
                     if let Some(dropped) = crowd.admit(from, progress, call) {
                         refusals.warn(&format!("over {MAX_CALLERS} callers are in their handshakes; dropped one from {dropped}"));

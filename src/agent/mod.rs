@@ -12,6 +12,7 @@ mod greet;
 mod line;
 mod listener;
 pub mod log;
+mod metrics;
 mod operate;
 mod orders;
 mod probes;
@@ -25,14 +26,16 @@ mod supervisor;
 pub use check::check;
 
 use crate::channel::Pool;
-use crate::config::{ChannelDef, ClientChannel, Config, ConfigError, Endpoint, socket_path};
+use crate::config::{
+    ChannelDef, ClientChannel, Config, ConfigError, Endpoint, Protocol, socket_path,
+};
 use crate::message::{Name, Reason, Refusal};
 use crate::net::exits::Kit;
 use crate::net::{Work, tls, wall_clock};
 use crate::queue::{OpenError, Stops};
 use crate::wire::status::Reloaded;
 use crate::wire::{Ending, EndingKind};
-use clients::{Desk, local};
+use clients::{Desk, Register, local};
 use current::Current;
 use listener::Port;
 use reload::Reloader;
@@ -79,7 +82,8 @@ struct Shared {
     switching: tokio::sync::Mutex<()>,
     storage: Storage,
     pool: Pool,
-    amqp: Arc<clients::amqp::Register>,
+    amqp: clients::amqp::Amqp,
+    http: clients::http::Http,
     current: watch::Sender<Arc<Current>>,
     reloads: mpsc::Sender<reload::Order>,
     stopping: watch::Receiver<bool>,
@@ -89,6 +93,13 @@ struct Shared {
 impl Shared {
     fn current(&self) -> Arc<Current> {
         self.current.borrow().clone()
+    }
+
+    fn register(&self, protocol: Protocol) -> &Arc<Register> {
+        match protocol {
+            Protocol::Amqp => &self.amqp.register,
+            Protocol::Http => &self.http.register,
+        }
     }
 
     /// Reads its libraries and keys anew.
@@ -180,15 +191,12 @@ async fn serve(
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let hangup = signal(SignalKind::hangup())?;
-    let (listener, amqp) = (Port::Channels.bind(&config).await?, Port::Amqp.bind(&config).await?);
-    let socket = local::bind(&config)?;
-    let listening = listener.as_ref().and_then(|listener| listener.local_addr().ok());
-    let listening =
-        listening.map(|address| format!(", listening on {address}")).unwrap_or_default();
-    tracing::info!("{} is running{listening} (xmitq {})", config.name, env!("CARGO_PKG_VERSION"));
-    if let Some(address) = amqp.as_ref().and_then(|listener| listener.local_addr().ok()) {
-        tracing::info!("amqp: listening on {address}");
+    let mut bound = Vec::new();
+    for port in Port::ALL {
+        bound.push((port, port.bind(&config).await?));
     }
+    let socket = local::bind(&config)?;
+    announce(&config.name, &bound);
     let doubts = check::doubts(&config);
     let doubts = current.certificates.doubts(&config.name).into_iter().chain(doubts);
     doubts.for_each(|warning| tracing::warn!("{warning}"));
@@ -201,7 +209,8 @@ async fn serve(
         switching: Default::default(),
         storage,
         pool: Pool::default(),
-        amqp: Arc::default(),
+        amqp: Default::default(),
+        http: Default::default(),
         current: watch::Sender::new(Arc::new(current.clone())),
         reloads,
         stopping,
@@ -218,10 +227,8 @@ async fn serve(
     shared.current.send_replace(Arc::new(current));
     tokio::spawn(local::serve(socket, shared.clone()));
     tokio::spawn(remind(shared.clone()));
-    tokio::spawn(
-        Reloader::new(shared, vec![(Port::Channels, listener), (Port::Amqp, amqp)])
-            .run(orders, hangup),
-    );
+    tokio::spawn(clients::http::keep_history(shared.clone()));
+    tokio::spawn(Reloader::new(shared, bound).run(orders, hangup));
 
     tokio::select! {
         _ = terminate.recv() => {}
@@ -238,6 +245,20 @@ async fn serve(
     // The next start removes it if this fails.
     let _ = std::fs::remove_file(socket_path(&config.data_dir));
     Ok(())
+}
+
+fn announce(name: &Name, bound: &reload::Bound) {
+    for (port, listener) in bound {
+        let address = listener.as_ref().and_then(|listener| listener.local_addr().ok());
+        match (port, address) {
+            (Port::Channels, _) => {
+                let at = address.map(|at| format!(", listening on {at}")).unwrap_or_default();
+                tracing::info!("{name} is running{at} (xmitq {})", env!("CARGO_PKG_VERSION"));
+            }
+            (Port::Listener(protocol), Some(at)) => tracing::info!("{protocol}: listening on {at}"),
+            (Port::Listener(_), None) => {}
+        }
+    }
 }
 
 /// Logs what is wrong with the certificates, now and once a day.

@@ -42,7 +42,7 @@ pub struct Reloader {
 }
 
 /// Ports that are to be opened, moved or closed.
-type Bound = Vec<(Port, Option<TcpListener>)>;
+pub type Bound = Vec<(Port, Option<TcpListener>)>;
 
 enum Failure {
     Config(Vec<ConfigError>),

@@ -2,9 +2,11 @@
 
 use super::Shared;
 use super::current::{Current, Vacancy};
+use super::storage::out_of_turn;
 use super::supervisor::Channel;
 use crate::config::ChannelKey;
 use crate::message::text::{count, duration};
+use crate::message::{Reason, Refusal};
 use crate::queue::{Event, Request, Summary};
 use crate::wire::status::{ChannelState, ChannelStatus, Status};
 use std::collections::BTreeMap;
@@ -15,6 +17,11 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 pub async fn gather(shared: &Shared) -> Status {
     let (summary, current) = (summary(shared).await, shared.current());
+    let store_open = summary.is_ok();
+    let summary = summary.unwrap_or_else(|why| Summary {
+        warnings: vec![format!("queues and messages in doubt cannot be shown: {}", why.detail)],
+        ..Summary::default()
+    });
     let waiting =
         summary.queues.iter().filter(|queue| queue.kind == "transmission" && queue.depth > 0);
     let mut unread: BTreeMap<_, _> =
@@ -39,12 +46,18 @@ pub async fn gather(shared: &Shared) -> Status {
         (shared.name.to_string(), current.config.queues.set_aside.to_string());
     Status {
         name,
+        store_open,
         disk_free: summary.disk_free,
         dead_letter_queue,
         queues: summary.queues,
         channels,
         subscriptions: summary.subscriptions,
-        listeners: current.config.amqp.iter().map(|def| shared.amqp.status(def)).collect(),
+        listeners: current
+            .config
+            .listeners
+            .values()
+            .map(|def| shared.register(def.protocol).status(def))
+            .collect(),
         warnings,
     }
 }
@@ -89,14 +102,17 @@ fn vacant_row(
     Some(row)
 }
 
-async fn summary(shared: &Shared) -> Summary {
-    let why = match tokio::time::timeout(PATIENCE, shared.storage.ask(Request::Summary)).await {
-        Ok(Ok(Event::Summary(summary))) => return summary,
-        Ok(Err(refusal)) => refusal.detail,
-        _ => format!("the store has not answered in {}", duration(PATIENCE)),
-    };
-    Summary {
-        warnings: vec![format!("queues and messages in doubt cannot be shown: {why}")],
-        ..Summary::default()
+async fn summary(shared: &Shared) -> Result<Summary, Refusal> {
+    match ask_briefly(shared, Request::Summary).await? {
+        Event::Summary(summary) => Ok(summary),
+        _ => Err(out_of_turn()),
     }
+}
+
+pub async fn ask_briefly(shared: &Shared, request: Request) -> Result<Event, Refusal> {
+    let late = |_| {
+        let detail = format!("the store has not answered in {}", duration(PATIENCE));
+        Reason::StoreUnavailable.because(detail)
+    };
+    tokio::time::timeout(PATIENCE, shared.storage.ask(request)).await.map_err(late)?
 }

@@ -28,7 +28,7 @@ pub fn check(input: &[u8]) {
         Err(bad) => assert!(!bad.picture().contains(|c| c != '\n' && is_unprintable(c))),
     }
     let _ = (text.parse::<AddressPattern>(), text.parse::<CertName>(), text.parse::<init::Site>());
-    let _ = (text.parse::<put::Destinations>(), labels::property(text));
+    let _ = (text.parse::<put::Destinations>(), crate::message::typed::property(text));
     let _ = text
         .split_once('=')
         .map(|(field, value)| context::set(&mut Context::default(), field, value));

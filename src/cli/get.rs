@@ -6,6 +6,7 @@ use super::sink::{Format, Output, Sink};
 use super::terminal::{self, note};
 use super::{Agent, Failure, Outcome};
 use crate::message::text::count;
+use crate::message::typed::selector;
 use crate::message::{Address, Filter, Selector};
 use crate::wire::command::{Browse, ReadFrom};
 use indicatif::ProgressBar;
@@ -73,13 +74,6 @@ fn command(line: &str) -> Result<OsString, &'static str> {
 }
 
 /// An unset variable must not choose every message.
-pub fn selector(text: &str) -> Result<Selector, String> {
-    if text.trim().is_empty() {
-        return Err("the selector is empty; leave it out to take every message".into());
-    }
-    text.parse::<Selector>().map_err(|bad| bad.picture())
-}
-
 /// With how many messages were handed over.
 pub enum Drained {
     Ended(u64),

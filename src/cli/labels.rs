@@ -1,8 +1,9 @@
 //! What `put`, `publish` and `request` say of a message besides its body.
 
 use super::failure::Code;
-use super::{Outcome, context, json};
-use crate::message::{Address, BodyKind, Charset, Headers, Id, Priority, Selector, Value};
+use super::{Outcome, context};
+use crate::message::typed::{distinct, lifetime, priority, property};
+use crate::message::{Address, BodyKind, Charset, Headers, Id, Priority, Value};
 use crate::wire::command::PutOptions;
 use std::time::Duration;
 
@@ -48,68 +49,6 @@ pub struct Labels {
     context: context::Args,
 }
 
-fn lifetime(text: &str) -> Result<Duration, String> {
-    let lifetime = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    if lifetime.as_millis() == 0 {
-        Err("it would expire at once; leave it out for no expiry".into())
-    } else {
-        Ok(lifetime)
-    }
-}
-
-fn priority(text: &str) -> Result<Priority, &'static str> {
-    text.parse::<u64>()
-        .ok()
-        .and_then(|n| n.try_into().ok())
-        .ok_or("a priority is a number from 0 to 9")
-}
-
-pub fn property(text: &str) -> Result<(String, Value), String> {
-    let (key, value) = text.split_once('=').ok_or("write KEY=TEXT or KEY:=JSON")?;
-    let (key, value) = match key.rsplit_once(':') {
-        Some((key, kind)) => (key, typed(kind, value)?),
-        None => (key, Value::String(value.into())),
-    };
-    match key {
-        "" => Err("the key is empty".into()),
-        _ if Selector::is_header(key) => Err(format!(
-            "a selector takes {key} for a header, and not a property; set it with its own option, such as --type or --group"
-        )),
-        _ => Ok((key.into(), value)),
-    }
-}
-
-pub fn distinct(properties: &[(String, Value)]) -> Outcome<Vec<(String, Value)>> {
-    let mut seen = std::collections::BTreeSet::new();
-    match properties.iter().find(|(key, _)| !seen.insert(key)) {
-        Some((key, _)) => {
-            Err(Code::Usage.because(format_args!("the property {key} is given twice")))
-        }
-        None => Ok(properties.to_vec()),
-    }
-}
-
-fn typed(kind: &str, text: &str) -> Result<Value, String> {
-    let value = match &*kind.to_lowercase() {
-        "" => return json::parse_value(text),
-        "boolean" => text.to_lowercase().parse().ok().map(Value::Bool),
-        "byte" => text.parse().ok().map(Value::I8),
-        "short" => text.parse().ok().map(Value::I16),
-        "int" => text.parse().ok().map(Value::I32),
-        "long" => text.parse().ok().map(Value::I64),
-        "float" => text.parse().ok().filter(|it: &f32| it.is_finite()).map(Value::F32),
-        "double" => text.parse().ok().filter(|it: &f64| it.is_finite()).map(Value::F64),
-        "string" => Some(Value::String(text.into())),
-        _ => {
-            return Err(format!(
-                "{kind} is none of boolean, byte, short, int, long, float, double and string; \
-                 if the : is part of the key, write KEY:string=TEXT"
-            ));
-        }
-    };
-    value.ok_or_else(|| format!("the value is not of the type {kind}, or does not fit it"))
-}
-
 impl Labels {
     /// `is_text` if the body comes as an argument or as lines.
     pub fn headers(&self, is_text: bool) -> Outcome<Headers> {
@@ -133,7 +72,7 @@ impl Labels {
                 BodyKind::BYTES
             },
             charset: self.charset.map(|charset| charset.to_string()),
-            properties: distinct(&self.property)?,
+            properties: distinct(&self.property).map_err(|why| Code::Usage.because(why))?,
             context: self.context.given()?,
             ..Headers::default()
         })

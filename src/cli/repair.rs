@@ -4,6 +4,7 @@ use super::failure::{Code, garbled};
 use super::terminal::say;
 use super::{Agent, Outcome};
 use crate::message::text::count;
+use crate::message::typed::{reason, selector};
 use crate::message::{Name, Reason, Selector};
 use crate::wire::admin::{Answer, Order, Remedy, Repair, Selection};
 
@@ -16,18 +17,8 @@ pub struct Filter {
     #[arg(long, value_parser = reason)]
     reason: Vec<Reason>,
     /// Messages that this JMS selector takes
-    #[arg(long, value_parser = super::get::selector, allow_hyphen_values = true)]
+    #[arg(long, value_parser = selector, allow_hyphen_values = true)]
     selector: Option<Selector>,
-}
-
-/// A slip must not pass for a reason that no message has.
-fn reason(word: &str) -> Result<Reason, String> {
-    match word.to_lowercase().parse() {
-        Ok(Reason::Other(_)) => {
-            Err(format!("no dead letter has that reason{}", Reason::suggestion(word)))
-        }
-        Ok(reason) => Ok(reason),
-    }
 }
 
 impl From<Filter> for Selection {

@@ -1,12 +1,13 @@
 //! `subscribe`, `subscription` and `retained`.
 
 use super::failure::{Code, garbled};
-use super::get::{self, Amount, Handling, selector};
+use super::get::{self, Amount, Handling};
 use super::sink::Output;
 use super::terminal::{note, say, table};
 use super::{Agent, Outcome, json, status};
 use crate::config::check_subscription_name;
 use crate::message::text::count;
+use crate::message::typed::selector;
 use crate::message::{Filter, Name, Selector, TopicPattern};
 use crate::wire::admin::{Answer, Order};
 use crate::wire::command::{Browse, ReadFrom, Subscribe};

@@ -6,7 +6,7 @@ use crate::message::{Address, AddressPattern, Made, Name, Reason, Refusal, Topic
 use std::collections::BTreeMap;
 
 pub(super) const KEYS: &[&str] =
-    &["user", "password_hash", "put", "get", "publish", "subscribe", "context", "admin"];
+    &["user", "password_hash", "put", "get", "browse", "publish", "subscribe", "context", "admin"];
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Access {
@@ -18,6 +18,7 @@ pub struct Access {
 struct Grants {
     put: Vec<AddressPattern>,
     get: Vec<AddressPattern>,
+    browse: Vec<AddressPattern>,
     publish: Vec<TopicPattern>,
     subscribe: Vec<TopicPattern>,
     password: Option<Hashed>,
@@ -30,6 +31,8 @@ struct Grants {
 pub enum Right<'a> {
     Put(&'a Address),
     Get(&'a Address),
+    /// Whoever may get has it too.
+    Browse(&'a Address),
     /// To every topic that the pattern matches.
     Publish(&'a TopicPattern),
     Subscribe(&'a TopicPattern),
@@ -48,7 +51,8 @@ impl<'a> Right<'a> {
     pub fn to_browse(queue: &'a Address) -> Self {
         match queue.queue.made() {
             Some(Made::Subscription | Made::Retained) => Self::Admin,
-            _ => Self::to_get(queue),
+            Some(Made::Temporary) => Self::Look,
+            None => Self::Browse(queue),
         }
     }
 }
@@ -62,6 +66,7 @@ impl Access {
                 let grants = by_user.entry(user_name(&user)?).or_default();
                 grants.put.extend(table.each("put", Item::parse)?);
                 grants.get.extend(table.each("get", Item::parse)?);
+                grants.browse.extend(table.each("browse", Item::parse)?);
                 grants.publish.extend(table.each("publish", Item::parse)?);
                 grants.subscribe.extend(table.each("subscribe", Item::parse)?);
                 if let Some(hash) = table.map("password_hash", Item::parse)?
@@ -97,6 +102,7 @@ impl Access {
         let is_granted = self.by_user.get(user).is_some_and(|grants| match right {
             Right::Put(address) => any(&grants.put, address),
             Right::Get(address) => any(&grants.get, address),
+            Right::Browse(address) => any(&grants.get, address) || any(&grants.browse, address),
             Right::Publish(topic) => grants.publish.iter().any(|all| all.covers(topic)),
             Right::Subscribe(topic) => grants.subscribe.iter().any(|all| all.covers(topic)),
             Right::Context => grants.context,
@@ -109,6 +115,9 @@ impl Access {
         let (deed, grant) = match right {
             Right::Put(address) => (format!("put to {address}"), " with it in `put`"),
             Right::Get(address) => (format!("get from {address}"), " with it in `get`"),
+            Right::Browse(address) => {
+                (format!("browse {address}"), " with it in `browse` or `get`")
+            }
             Right::Publish(topic) => {
                 (format!("publish to {topic}"), " with all of it in `publish`")
             }

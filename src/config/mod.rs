@@ -29,7 +29,7 @@ pub use endpoint::Endpoint;
 pub use error::{ConfigError, Place};
 pub use exit::{Directions, ExitDef, ExitDefs, is_exit_name};
 pub use file::{PEM_REMEDY, crypto_provider, parse_pem, read_bytes, read_text};
-pub use listener::ListenerDef;
+pub use listener::{ListenerDef, Protocol};
 pub use location::{Call, Location, Remote};
 pub use partners::{Channels, Template};
 pub use password::Hashed;
@@ -42,9 +42,10 @@ pub use topics::{TopicDefs, WhenFull, check_subscription_name};
 
 use crate::message::{AddressPattern, Name};
 use error::Source;
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use table::Table;
+use table::{Item, Table};
 
 const MAX_FILE: u64 = 8 << 20;
 const DEFAULT_MAX_MESSAGE_SIZE: usize = 4 << 20;
@@ -68,6 +69,8 @@ const KEYS: &[&str] = &[
     "topics",
     "subscription",
     "amqp",
+    "http",
+    "store",
 ];
 
 #[derive(Debug)]
@@ -75,11 +78,13 @@ pub struct Config {
     pub name: Name,
     pub listen: Option<Endpoint>,
     pub data_dir: PathBuf,
+    /// Whether a store is made if `data_dir` has none.
+    pub creates_store: bool,
     pub exits_dir: PathBuf,
     pub tls: Option<TlsFiles>,
     pub queues: Queues,
     pub channels: Channels,
-    pub amqp: Option<ListenerDef>,
+    pub listeners: BTreeMap<Protocol, ListenerDef>,
 }
 
 impl Config {
@@ -120,9 +125,21 @@ impl Config {
         let agent = partners::Agent { name: &name, listens: listen.is_some(), tls: tls.as_ref() };
         let channels = Channels::read(&tables("channel", &channel::keys())?, &agent, &mut queues)?;
         let (data_dir, exits_dir) = (data_dir(root)?, exits_dir(root)?);
-        let amqp =
-            root.map("amqp", |item| ListenerDef::read(item, listen.as_ref(), tls.as_ref()))?;
-        Ok(Self { name, listen, data_dir, exits_dir, tls, queues, channels, amqp })
+        let listeners = ListenerDef::read_all(root, listen.as_ref(), tls.as_ref())?;
+        let create =
+            root.map("store", |item| item.table(&["create"])?.map("create", Item::flag))?;
+        let creates_store = create.flatten().unwrap_or(true);
+        Ok(Self {
+            name,
+            listen,
+            data_dir,
+            creates_store,
+            exits_dir,
+            tls,
+            queues,
+            channels,
+            listeners,
+        })
     }
 }
 

@@ -16,6 +16,7 @@ mod image;
 mod library;
 mod loading;
 mod locate;
+mod meter;
 mod plan;
 mod site;
 mod voice;

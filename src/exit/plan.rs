@@ -7,6 +7,7 @@ use super::helper::{DEFAULT_TIMEOUT, Isolated};
 use super::image::Image;
 use super::library::Instance;
 use super::loading::LoadError;
+use super::meter::Meter;
 use super::voice::Voice;
 use super::*;
 use crate::config::{ChannelDef, ConfigError, Directions, ExitDef, Place};
@@ -31,6 +32,7 @@ pub(super) struct Planned {
     /// Of the files that a built-in has read.
     digest: Vec<u8>,
     place: Place,
+    meter: Meter,
 }
 
 /// An exit as a channel names it, with the hooks that it is named for.
@@ -151,7 +153,8 @@ impl Planned {
             Source::Library { image, .. } => in_agent(image, &setup),
         };
         let (keys, digest) = options.into_traces();
-        Ok(Self { module, setup, maker, isolated, keys, digest, place: def.place.clone() })
+        let (place, meter) = (def.place.clone(), Meter::default());
+        Ok(Self { module, setup, maker, isolated, keys, digest, place, meter })
     }
 
     pub fn is_for_segments(&self) -> bool {
@@ -159,7 +162,8 @@ impl Planned {
     }
 
     pub fn start(&self, site: &Arc<Site>) -> Running {
-        Running::new((self.maker)(site), &self.setup, site, self.module.file().is_some())
+        let exit = self.meter.watch((self.maker)(site));
+        Running::new(exit, &self.setup, site, self.module.file().is_some())
     }
 
     fn status(&self) -> ExitStatus {
@@ -172,6 +176,7 @@ impl Planned {
             sha256: file.map(|(_, hash)| hash.into()),
             isolated: self.isolated,
             keys: self.keys.clone(),
+            effort: self.meter.read(),
         }
     }
 

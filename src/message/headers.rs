@@ -102,7 +102,7 @@ pub struct Context {
     pub accounting_token: Option<Bytes>,
     /// Identity: free for applications.
     pub identity_data: Option<String>,
-    /// Origin: `unix`, `client`, `amqp` or `manager`.
+    /// Origin: `unix`, `client`, `amqp`, `http` or `manager`.
     pub application_type: Option<String>,
     /// Origin: what the program calls itself.
     pub application: Option<String>,

@@ -11,6 +11,7 @@ mod filter;
 pub mod fuzz;
 mod headers;
 pub mod json;
+pub mod media;
 mod name;
 mod pattern;
 mod place;
@@ -19,6 +20,7 @@ pub mod report;
 mod selector;
 pub mod text;
 pub mod topic;
+pub mod typed;
 mod value;
 
 pub use body::{Body, MAX_VALUES};

@@ -19,6 +19,9 @@ pub struct Queue {
     /// The number of the last batch that a message has left it in.
     pub shrunk_in: Option<u64>,
     pub audience: Audience,
+    /// Since the store was opened.
+    pub arrivals: u64,
+    pub departures: u64,
 }
 
 #[derive(Default)]
@@ -45,6 +48,8 @@ impl Queue {
             turned_away: false,
             shrunk_in: None,
             audience: Audience::default(),
+            arrivals: 0,
+            departures: 0,
         }
     }
 

@@ -154,6 +154,7 @@ impl Stage {
         let lane = content.lane();
         self.last_n += 1;
         self.bytes += ENTRY;
+        queue.arrivals += 1;
         let state = queue.lane_mut(lane);
         (state.depth, state.newest) = (state.depth + 1, self.last_n);
         self.batch.changes.push(Change::Add {
@@ -173,6 +174,7 @@ impl Stage {
 
     /// Stages the removal of the `count` messages in the span, without hurry.
     pub fn remove(&mut self, queue: &mut Queue, lane: Lane, span: Span, count: u64) {
+        queue.departures += count;
         let state = queue.lane_mut(lane);
         state.depth = state.depth.saturating_sub(count);
         let key = queue.key(lane);

@@ -32,6 +32,9 @@ impl Manager {
                 depth: queue.depth(),
                 oldest_age_s: self.oldest_age(store, queue)?,
                 consumers: queue.readers() as u64 + u64::from(self.reader(&queue.name).is_some()),
+                max_depth: queue.def.max_depth,
+                arrivals: queue.arrivals,
+                departures: queue.departures,
                 ..self.row(&queue.name, kind)
             });
             if queue.is_transmission() {

@@ -237,6 +237,12 @@ pub enum StoreError {
         .0.display()
     )]
     Missing(PathBuf),
+    #[error(
+        "{} holds no store, and [store] has `create = false`; check that its volume is mounted, \
+         or leave that setting out for a first start",
+        .0.display()
+    )]
+    Absent(PathBuf),
     #[error("the store is damaged: {0}; restore the data directory from a copy")]
     Damaged(String),
     /// Rebuilding the database may get past it.

@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
     pub name: String,
+    /// If not, there are no queues here, and a warning says why.
+    pub store_open: bool,
     pub disk_free: Option<u64>,
     /// Or its stand-in.
     pub dead_letter_queue: String,
@@ -14,6 +16,13 @@ pub struct Status {
     pub listeners: Vec<ListenerStatus>,
     /// What needs attention and belongs to no channel.
     pub warnings: Vec<String>,
+}
+
+impl Status {
+    pub fn dead_letters(&self) -> u64 {
+        let queue = self.queues.iter().find(|queue| queue.name == self.dead_letter_queue);
+        queue.map_or(0, |queue| queue.depth)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +35,10 @@ pub struct QueueStatus {
     pub consumers: u64,
     pub put_inhibited: bool,
     pub get_inhibited: bool,
+    pub max_depth: Option<u64>,
+    /// Messages that have come and gone since the store was opened.
+    pub arrivals: u64,
+    pub departures: u64,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -60,6 +73,8 @@ pub struct ChannelStatus {
     pub messages: u64,
     pub bytes: u64,
     pub in_doubt: u64,
+    /// Connections after the first, since the agent started.
+    pub reconnections: u64,
     pub next_retry_s: Option<f64>,
     /// Why no messages move. None when the channel is well.
     pub reason: Option<String>,
@@ -92,6 +107,19 @@ pub struct ExitStatus {
     pub isolated: bool,
     /// The ids of a built-in's keys, the one that it uses first.
     pub keys: Vec<String>,
+    #[serde(flatten)]
+    pub effort: Effort,
+}
+
+/// What an exit has done since it was loaded.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Effort {
+    pub calls: u64,
+    pub seconds: f64,
+    /// It crashed, hung or closed the channel.
+    pub failures: u64,
+    /// Of messages and of connections.
+    pub rejections: u64,
 }
 
 impl std::fmt::Display for ExitStatus {
@@ -128,8 +156,27 @@ pub enum ChannelState {
     Stopped,
 }
 
+impl ChannelState {
+    pub const ALL: [Self; 7] = {
+        use ChannelState::*;
+        [Inactive, Connecting, Running, Paused, Retrying, Stopping, Stopped]
+    };
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Inactive => "inactive",
+            Self::Connecting => "connecting",
+            Self::Running => "running",
+            Self::Paused => "paused",
+            Self::Retrying => "retrying",
+            Self::Stopping => "stopping",
+            Self::Stopped => "stopped",
+        }
+    }
+}
+
 impl std::fmt::Display for ChannelState {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
+        f.pad(self.word())
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::agent::Shared;
 use crate::agent::log::Throttle;
-use crate::config::{Hashed, Right};
+use crate::config::{Hashed, Protocol, Right};
 use crate::message::{Content, Context, Headers, Id, Reason, Refusal, report};
 use crate::net::wall_clock;
 use crate::queue::{Event, Request};
@@ -43,8 +43,14 @@ impl Caller {
         Self { user, uid: None, application_type: "client", password, application }
     }
 
-    pub fn amqp(user: String, password: Option<Hashed>, container: &str) -> Self {
-        Self { application_type: "amqp", ..Self::remote(user, password, container.into()) }
+    pub fn listened(
+        protocol: Protocol,
+        user: String,
+        password: Option<Hashed>,
+        application: &str,
+    ) -> Self {
+        let caller = Self::remote(user, password, application.into());
+        Self { application_type: protocol.word(), ..caller }
     }
 
     /// Root and the agent's own user could take the files anyway. Each command is checked anew, so

@@ -1,5 +1,6 @@
 //! Carrying out one client's commands, and answering them in order.
 
+use super::browse;
 use super::caller::Caller;
 use super::desk::Tally;
 use super::puts::Gathering;
@@ -8,7 +9,7 @@ use super::socket::Socket;
 use crate::agent::storage::{Session, out_of_turn};
 use crate::agent::{Shared, orders};
 use crate::config::Right;
-use crate::message::{Made, Reason, Refusal};
+use crate::message::{Reason, Refusal};
 use crate::queue::{Checked, Event, Request};
 use crate::store::Limit;
 use crate::wire::admin::Order;
@@ -222,32 +223,12 @@ impl Client {
         Ok(())
     }
 
-    /// The filter is applied here, where it holds up no commit.
-    async fn browse(
-        &mut self,
-        Browse { queue, filter, max, mut cursor, only_in_doubt }: Browse,
-    ) -> Step {
-        let right = match (queue.queue.made(), &filter.topic) {
-            (Some(Made::Retained), Some(topic)) => Right::Subscribe(topic),
-            _ => Right::to_browse(&queue),
-        };
-        self.caller
-            .check(&self.shared, Right::Admin)
-            .or_else(|_| self.caller.check(&self.shared, right))?;
-        let (max, is_filtered) = (max.clamp(1, MAX_BATCH), !filter.takes_all());
-        let limit =
-            Limit { messages: if is_filtered { MAX_BATCH } else { max }, bytes: BATCH_BYTES };
-        let request = Request::Browse { queue, limit, cursor: cursor.clone(), only_in_doubt };
-        let Event::Messages(page) = self.ask(request).await? else {
-            return Err(out_of_turn().into());
-        };
-        let is_end = page.is_empty();
-        let passed =
-            page.into_iter().inspect(|delivery| cursor[delivery.lane.index()] = delivery.n);
-        let shown =
-            || passed.filter(|delivery| filter.takes(&delivery.message)).take(max).collect();
-        self.deliver(if is_filtered { tokio::task::block_in_place(shown) } else { shown() });
-        self.socket.push(&Reply::Browsed((!is_end).then_some(cursor)));
+    async fn browse(&mut self, mut browse: Browse) -> Step {
+        let request = browse::request(&self.shared, &self.caller, &browse)?;
+        let page = browse::sift(&mut browse, self.ask(request).await?)?;
+        let next = page.is_some().then_some(browse.cursor);
+        self.deliver(page.unwrap_or_default());
+        self.socket.push(&Reply::Browsed(next));
         Ok(())
     }
 

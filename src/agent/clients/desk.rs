@@ -191,6 +191,7 @@ impl Desk {
             messages,
             bytes,
             in_doubt: 0,
+            reconnections: 0,
             next_retry_s: None,
             reason: self.obstacle(&state).or(fault),
             exits: state.exits.iter().flatten().flat_map(|kit| kit.plan.status()).collect(),

@@ -1,14 +1,20 @@
-//! The programs that use the agent: on its own host through a socket, and from others through a client channel or AMQP.
+//! The programs that use the agent: on its own host through a socket, and from others through a client
+//! channel, AMQP or HTTP.
 
 pub mod amqp;
+mod browse;
 mod caller;
 mod commands;
 mod desk;
+pub mod http;
 pub mod local;
+mod proof;
 mod puts;
 mod readers;
+mod register;
 pub mod remote;
 mod socket;
 
 pub use caller::Caller;
 pub use desk::Desk;
+pub use register::Register;

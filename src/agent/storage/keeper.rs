@@ -28,6 +28,7 @@ pub(super) fn start(
     inbox: Receiver<Mail>,
     state: Arc<State>,
 ) -> Result<Stops, AgentError> {
+    check_present(config).map_err(OpenError::from)?;
     let dir = DataDir::lock(&config.data_dir).map_err(OpenError::from)?;
     let (queues, (log, is_logged_closed, vital_damage)) =
         (config.queues.clone(), Default::default());
@@ -35,6 +36,15 @@ pub(super) fn start(
     let (open, stopped) = keeper.open()?;
     std::thread::Builder::new().name("store".into()).spawn(move || keeper.run(open))?;
     Ok(stopped)
+}
+
+/// An agent that starts afresh on an empty mount point would take messages, and hide them once the
+/// volume is back.
+pub fn check_present(config: &Config) -> Result<(), StoreError> {
+    let (path, unreadable) =
+        (config.data_dir.clone(), |cause| StoreError::Io { path: config.data_dir.clone(), cause });
+    let may_open = config.creates_store || SqliteStore::is_in(&path).map_err(unreadable)?;
+    may_open.then_some(()).ok_or(StoreError::Absent(path))
 }
 
 struct Keeper {
@@ -99,7 +109,7 @@ impl Keeper {
     /// is read again from the disk.
     fn run(mut self, mut open: Open) {
         let _closing = loop {
-            match open.turn(&self.inbox) {
+            match open.turn(&self.inbox, &self.state.sync_times) {
                 Ok(ControlFlow::Continue(())) => {}
                 Ok(ControlFlow::Break(closing)) => {
                     drop(open);
@@ -169,7 +179,11 @@ impl Keeper {
 }
 
 impl Open {
-    fn turn(&mut self, inbox: &Receiver<Mail>) -> Result<ControlFlow<Sender<()>>, StoreError> {
+    fn turn(
+        &mut self,
+        inbox: &Receiver<Mail>,
+        sync_times: &Histogram,
+    ) -> Result<ControlFlow<Sender<()>>, StoreError> {
         let timers = [self.manager.deadline(Instant::now()), self.tidy_at, self.rest_at];
         let first = match timers.into_iter().flatten().min() {
             Some(due) => inbox.recv_timeout(due.saturating_duration_since(Instant::now())).ok(),
@@ -199,6 +213,7 @@ impl Open {
         }
         self.manager.commit(&mut self.store, start)?;
         self.deliver();
+        self.store.take_sync_time().inspect(|time| sync_times.observe(time.as_secs_f64()));
         self.manager.serve(&mut self.store, now())?;
         self.deliver();
         self.tidy(start.instant).map(ControlFlow::Continue)

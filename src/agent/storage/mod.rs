@@ -4,13 +4,14 @@ mod keeper;
 #[allow(unsafe_code)]
 mod memory;
 
-pub use keeper::now;
+pub use keeper::{check_present, now};
 
 use super::AgentError;
 use crate::config::Config;
 use crate::message::{Reason, Refusal};
 use crate::queue::{Event, Request, SessionId, Stops, backup_marks};
 use crate::store::{Backup, StoreError};
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Sender, channel};
@@ -35,13 +36,19 @@ pub struct Storage {
     state: Arc<State>,
 }
 
-#[derive(Default)]
 struct State {
     next_session: AtomicU64,
     failure: Mutex<Option<String>>,
+    sync_times: Histogram,
 }
 
 impl State {
+    fn new() -> Self {
+        // From 0.1 ms to 13 s.
+        let sync_times = Histogram::new(exponential_buckets(0.0001, 2.0, 18));
+        Self { next_session: 0.into(), failure: None.into(), sync_times }
+    }
+
     fn replace_failure(&self, failure: Option<String>) {
         *self.failure.lock().unwrap_or_else(PoisonError::into_inner) = failure;
     }
@@ -50,7 +57,7 @@ impl State {
 impl Storage {
     /// Also returns the channels that an operator has stopped.
     pub fn start(config: &Config) -> Result<(Self, Stops), AgentError> {
-        let ((mail, inbox), state) = (channel(), Arc::<State>::default());
+        let ((mail, inbox), state) = (channel(), Arc::new(State::new()));
         let stopped = keeper::start(config, inbox, state.clone())?;
         Ok((Self { mail, state }, stopped))
     }
@@ -95,6 +102,11 @@ impl Storage {
     pub fn failure(&self) -> Option<Refusal> {
         let failure = self.state.failure.lock().unwrap_or_else(PoisonError::into_inner);
         failure.as_ref().map(|why| Reason::StoreUnavailable.because(why))
+    }
+
+    /// Of the commits that were synced, in seconds.
+    pub fn sync_times(&self) -> Histogram {
+        self.state.sync_times.clone()
     }
 
     /// Commits what is staged, and waits until the store is closed.

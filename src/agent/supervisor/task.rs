@@ -184,7 +184,7 @@ impl Supervisor {
         if let Activity::Stopped(hold) = self.activity
             && (hold != Hold::Manual || self.def.start == Start::Manual)
         {
-            return self.board.equip(&self.def, Vec::new());
+            return self.board.equip(&self.def, None);
         }
         self.gate.send_replace(Gate::Pending);
         self.halt(Control::Settle(format!(
@@ -273,9 +273,9 @@ impl Supervisor {
     }
 
     fn equip(&self, kit: Option<Arc<Kit>>) {
-        let exits = kit.as_ref().map(|kit| kit.plan.status()).unwrap_or_default();
-        exits.iter().for_each(|exit| tracing::info!("loaded {exit}"));
-        self.board.equip(&self.def, exits);
+        let exits = kit.iter().flat_map(|kit| kit.plan.status());
+        exits.for_each(|exit| tracing::info!("loaded {exit}"));
+        self.board.equip(&self.def, kit.clone());
         self.gate.send_replace(kit.map_or(Gate::Pending, Gate::Open));
     }
 
@@ -381,7 +381,7 @@ impl Supervisor {
     fn block(&mut self, why: String) {
         tracing::error!("stopped: {why}");
         self.gate.send_replace(Gate::Shut(EndingKind::Blocked.because(&why)));
-        self.board.equip(&self.def, Vec::new());
+        self.board.equip(&self.def, None);
         self.board.show(ChannelState::Stopped, Some(why), None);
         self.activity = Activity::Stopped(Hold::Blocked);
     }
@@ -399,7 +399,7 @@ impl Supervisor {
         self.halt(Control::Settle(why.clone())).await;
         tracing::info!("{why}");
         self.activity = Activity::Stopped(hold);
-        self.board.equip(&self.def, Vec::new());
+        self.board.equip(&self.def, None);
         self.board.show(state, Some(why), None);
     }
 

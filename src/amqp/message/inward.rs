@@ -4,7 +4,7 @@ use super::remainder::Remainder;
 use super::sections::{Kind, Section, Sections, fields, read_application, write_application};
 use super::*;
 use crate::message::amqp::{Invalid, Item, code, read_value};
-use crate::message::{BodyKind, Charset, Content, Id, Oversized, Value};
+use crate::message::{BodyKind, Content, Id, Oversized, Value, media};
 use crate::queue::Checked;
 use std::borrow::Cow;
 use std::time::Duration;
@@ -123,22 +123,16 @@ impl<'a> Draft<'a> {
             _ => BodyKind::VALUE,
         };
         if kind == Kind::Data && self.headers.body_kind == BodyKind::TEXT {
-            let named = self.headers.content_type.as_deref().and_then(charset_of);
-            let usual =
-                |name: &str| name.parse::<Charset>().map_or(name.into(), |it| it.to_string());
-            self.headers.charset = named.map(usual);
+            self.headers.charset = self.headers.content_type.as_deref().and_then(media::charset);
         }
     }
 
     fn kind_of_data(&self) -> BodyKind {
-        let content_type = self.headers.content_type.as_deref().unwrap_or_default().to_lowercase();
-        let media = content_type.split(';').next().unwrap_or_default().trim();
-        let is_text =
-            media.starts_with("text/") || media.ends_with("json") || media.ends_with("xml");
+        let content_type = self.headers.content_type.as_deref().unwrap_or_default();
         match self.annotation(JMS_BODY).and_then(whole) {
             Some(5) => BodyKind::TEXT,
-            None if is_text => BodyKind::TEXT,
-            None | Some(1) if media == JAVA_OBJECT => BodyKind::OBJECT,
+            None if media::is_text(content_type) => BodyKind::TEXT,
+            None | Some(1) if media::essence(content_type) == JAVA_OBJECT => BodyKind::OBJECT,
             _ => BodyKind::BYTES,
         }
     }

@@ -47,13 +47,3 @@ fn reply_node(headers: &Headers) -> Option<Node> {
 fn reply_text(headers: &Headers) -> String {
     reply_node(headers).map(|node| node.to_string()).unwrap_or_default()
 }
-
-/// The value of `charset` in a content type.
-fn charset_of(content_type: &str) -> Option<&str> {
-    let mut parameters = content_type.split(';').filter_map(|part| part.split_once('='));
-    let (_, value) = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset"))?;
-    Some(value.trim().trim_matches('"'))
-}
-
-#[cfg(test)]
-mod tests;

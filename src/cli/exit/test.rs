@@ -6,9 +6,10 @@ use super::trial::{Sample, Trial};
 use crate::cli::certificates::Authority;
 use crate::cli::failure::{Code, cannot};
 use crate::cli::terminal::say;
-use crate::cli::{Agent, Outcome, labels, put};
+use crate::cli::{Agent, Outcome, put};
 use crate::config::{ConfigError, PEM_REMEDY, parse_pem, read_bytes};
 use crate::exit::{self, Hook, Module};
+use crate::message::typed;
 use crate::message::{self, Charset, Headers, Name};
 use bytes::Bytes;
 use rustls::pki_types::CertificateDer;
@@ -39,7 +40,7 @@ pub struct Args {
     #[arg(long, conflicts_with = "text")]
     file: Option<PathBuf>,
     /// A property of the sample message, as for `put`; may be repeated
-    #[arg(long, value_name = "KEY=TEXT", value_parser = labels::property)]
+    #[arg(long, value_name = "KEY=TEXT", value_parser = typed::property)]
     property: Vec<(String, message::Value)>,
     /// Label the sample message with this character set
     #[arg(long)]
@@ -210,7 +211,7 @@ impl Args {
     fn samples(&self) -> Outcome<Vec<Sample>> {
         let headers = Headers {
             charset: self.charset.map(|charset| charset.to_string()),
-            properties: labels::distinct(&self.property)?,
+            properties: typed::distinct(&self.property).map_err(|why| Code::Usage.because(why))?,
             ..Headers::default()
         };
         let sample = |label: &str, body: &[u8]| Sample::new(label, &headers, &self.to, body);

@@ -7,6 +7,8 @@ use crate::message::text::{count, timestamp};
 use crate::net::wall_clock;
 use rustls::CertificateError::{BadSignature, Revoked, UnknownIssuer};
 use rustls::Error::InvalidCertificate;
+use rustls::pki_types::{CertificateDer, CertificateRevocationListDer};
+use std::path::Path;
 use x509_parser::prelude::{CertificateRevocationList, FromDer, X509Certificate};
 use x509_parser::time::ASN1Time;
 
@@ -84,30 +86,66 @@ impl Tls {
         };
         name.into_iter().chain(issuer).collect()
     }
+}
+
+/// How long a certificate or a revocation list is good for.
+pub struct Term {
+    document: Document,
+    /// The bearer of a certificate, or the issuer of a list.
+    pub name: String,
+    /// Milliseconds since 1970.
+    pub end: u64,
+}
+
+#[derive(Clone)]
+enum Document {
+    /// With its file.
+    Own(String),
+    Authority,
+    RevocationList,
+}
+
+impl Term {
+    pub(super) fn of_all(
+        chain: &[CertificateDer],
+        file: &Path,
+        authorities: &[CertificateDer],
+        revocations: &[CertificateRevocationListDer],
+    ) -> Vec<Self> {
+        let own = chain.iter().map(|der| (der, Document::Own(file.display().to_string())));
+        let all = own.chain(authorities.iter().map(|der| (der, Document::Authority)));
+        let certificates = all.filter_map(|(der, document)| {
+            Some(Self { document, name: Bearer::of(der).names.join(", "), end: expiry(der)? })
+        });
+        let lists = revocations.iter().filter_map(|der| {
+            let (_, list) = CertificateRevocationList::from_der(der).ok()?;
+            let (name, end) = (list.issuer().to_string(), milliseconds(list.next_update()?));
+            Some(Self { document: Document::RevocationList, name, end })
+        });
+        certificates.chain(lists).collect()
+    }
+
+    pub fn role(&self) -> &'static str {
+        match self.document {
+            Document::Own(_) => "own",
+            Document::Authority => "ca",
+            Document::RevocationList => "crl",
+        }
+    }
 
     /// A stale list is still used, since refusing every partner would be worse.
-    pub(super) fn expiries(&self) -> Vec<String> {
-        let about = |der: &[u8], file: String| {
-            let notice = notice(expiry(der)?)?;
-            Some(format!(
-                "the certificate [{}] in {file} {notice}; renew it, and reload",
-                Bearer::of(der).names.join(", ")
-            ))
+    pub(super) fn warning(&self) -> Option<String> {
+        let Self { name, end, .. } = self;
+        let file = match &self.document {
+            Document::Own(file) => file,
+            Document::Authority => "`ca`",
+            Document::RevocationList => {
+                return (*end < wall_clock()).then(|| format!(
+                    "the revocation list of {name} was due for an update at {}; fetch the new one, and reload",
+                    timestamp(*end)
+                ));
+            }
         };
-        let own = self
-            .chain
-            .iter()
-            .filter_map(|der| about(der, self.files.cert.path.display().to_string()));
-        let authorities = self.authorities.iter().filter_map(|der| about(der, "`ca`".into()));
-        let stale = self.revocations.iter().filter_map(|der| {
-            let (_, list) = CertificateRevocationList::from_der(der).ok()?;
-            let due = list.next_update().map(milliseconds).filter(|&due| due < wall_clock())?;
-            Some(format!(
-                "the revocation list of {} was due for an update at {}; fetch the new one, and reload",
-                list.issuer(),
-                timestamp(due)
-            ))
-        });
-        own.chain(authorities).chain(stale).collect()
+        Some(format!("the certificate [{name}] in {file} {}; renew it, and reload", notice(*end)?))
     }
 }

@@ -1,7 +1,7 @@
 //! From the files of a `tls` table to both ends of a handshake.
 
-use super::Tls;
 use super::verify::AnyHost;
+use super::{Term, Tls};
 use crate::config::{self, ClientTls, ConfigError, NamedFile, TlsFiles};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
@@ -102,6 +102,7 @@ impl Tls {
             for_clients: trust.server(own(), true).map_err(misfit)?,
             connector: trust.connector(Some(own())).map_err(misfit)?,
             own_verdict: verdict(&trust.answerers, &chain),
+            terms: Term::of_all(&chain, &files.cert.path, &trust.authorities, &trust.revocations),
             chain,
             authorities: trust.authorities,
             revocations: trust.revocations,

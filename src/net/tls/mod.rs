@@ -7,11 +7,11 @@ mod load;
 mod verify;
 
 pub use explain::explain;
-pub use health::{expiry, notice};
+pub use health::{Term, expiry, notice};
 pub use load::connector;
 
 use crate::channel::Identity;
-use crate::config::{Bearer, ChannelDef, ChannelType, Config, ConfigError, TlsFiles};
+use crate::config::{Bearer, ChannelDef, ChannelType, Config, ConfigError, Protocol, TlsFiles};
 use crate::message::Name;
 use rustls::ServerConfig;
 use rustls::pki_types::{CertificateDer, CertificateRevocationListDer};
@@ -34,6 +34,7 @@ pub struct Tls {
     authorities: Vec<CertificateDer<'static>>,
     revocations: Vec<CertificateRevocationListDer<'static>>,
     files: TlsFiles,
+    terms: Vec<Term>,
     /// What this agent would say of its own certificate. Partners may trust other CAs.
     own_verdict: Option<rustls::Error>,
 }
@@ -57,12 +58,12 @@ pub struct Certificates {
     by_channel: BTreeMap<Option<Name>, Arc<Tls>>,
     /// Whether the agent has a client channel.
     pub has_clients: bool,
-    pub amqp: Option<Arc<Tls>>,
+    pub listeners: BTreeMap<Protocol, Arc<Tls>>,
 }
 
 impl PartialEq for Certificates {
     fn eq(&self, other: &Self) -> bool {
-        (&self.by_channel, &self.amqp) == (&other.by_channel, &other.amqp)
+        (&self.by_channel, &self.listeners) == (&other.by_channel, &other.listeners)
     }
 }
 
@@ -70,13 +71,12 @@ impl Certificates {
     pub fn load(config: &Config) -> Result<Self, ConfigError> {
         let own = config.channels.own_tls.iter().map(|(name, files)| (Some(name.clone()), files));
         let all = config.tls.iter().map(|files| (None, files)).chain(own);
-        let load = |files| Tls::load(files).map(Arc::new);
+        let listeners =
+            config.listeners.iter().filter_map(|(&key, def)| Some((key, def.tls.as_ref()?)));
         Ok(Self {
-            by_channel: all
-                .map(|(key, files)| Ok((key, load(files)?)))
-                .collect::<Result<_, ConfigError>>()?,
+            by_channel: load_each(all)?,
             has_clients: !config.channels.clients.is_empty(),
-            amqp: config.amqp.as_ref().and_then(|def| def.tls.as_ref()).map(load).transpose()?,
+            listeners: load_each(listeners)?,
         })
     }
 
@@ -115,8 +115,18 @@ impl Certificates {
     }
 
     pub fn expiries(&self) -> BTreeSet<String> {
-        self.by_channel.values().chain(&self.amqp).flat_map(|tls| tls.expiries()).collect()
+        self.terms().filter_map(Term::warning).collect()
     }
+
+    pub fn terms(&self) -> impl Iterator<Item = &Term> {
+        self.by_channel.values().chain(self.listeners.values()).flat_map(|tls| &tls.terms)
+    }
+}
+
+fn load_each<'a, K: Ord>(
+    all: impl Iterator<Item = (K, &'a TlsFiles)>,
+) -> Result<BTreeMap<K, Arc<Tls>>, ConfigError> {
+    all.map(|(key, files)| Ok((key, Arc::new(Tls::load(files)?)))).collect()
 }
 
 pub fn protocol(channel: &ChannelDef) -> Vec<u8> {

@@ -25,6 +25,7 @@ use reserve::Reserve;
 use rusqlite::Connection;
 use std::path::Path;
 use std::sync::mpsc::{Receiver, Sender, channel};
+use std::time::{Duration, Instant};
 use witness::Witness;
 
 pub struct SqliteStore {
@@ -44,6 +45,7 @@ pub struct SqliteStore {
     syncing: bool,
     /// It is written back before the next commit, however short.
     is_log_due: bool,
+    sync_time: Option<Duration>,
 }
 
 impl SqliteStore {
@@ -91,6 +93,7 @@ impl SqliteStore {
             failed,
             syncing,
             is_log_due,
+            sync_time: None,
         };
         if owner.commits == 0 {
             // So that the database alone shows that there has been a witness.
@@ -98,6 +101,16 @@ impl SqliteStore {
             store.restart_log()?;
         }
         Ok(store)
+    }
+
+    /// Whether `dir` has a store, and `open` would not make one.
+    pub fn is_in(dir: &Path) -> std::io::Result<bool> {
+        dir.join("store.db").try_exists()
+    }
+
+    /// How long the last commit took, if it was synced and this has not yet been asked.
+    pub fn take_sync_time(&mut self) -> Option<Duration> {
+        self.sync_time.take()
     }
 
     pub fn empty_cache(&self) -> Result<()> {
@@ -176,7 +189,10 @@ impl Store for SqliteStore {
     }
 
     fn commit(&mut self, batch: &Batch) -> Result<()> {
-        self.transact(batch.sync, |db, files| write::apply(db, files, batch))
+        let began = Instant::now();
+        self.transact(batch.sync, |db, files| write::apply(db, files, batch))?;
+        self.sync_time = batch.sync.then(|| began.elapsed());
+        Ok(())
     }
 
     fn depths(&mut self, queue: QueueId) -> Result<Vec<(Lane, u64)>> {

@@ -1,8 +1,9 @@
 //! Carrying an open connection's bytes and requests, and keeping its time.
 
-use super::greet::{Line, Opened, Proof};
+use super::greet::{Line, Opened};
 use crate::agent::Shared;
 use crate::agent::clients::caller::{Caller, LONG_COPY};
+use crate::agent::clients::proof::Proof;
 use crate::agent::storage::{Session, now};
 use crate::amqp::{AmqpError, Connection, ConnectionError, Error, Host, describe, fault};
 use crate::config::{Config, Right};
@@ -46,7 +47,7 @@ impl Host for Guest {
     }
 
     fn log(&self, refusal: &Error) {
-        self.shared.amqp.log_refusal(&format!(
+        self.shared.amqp.register.log_refusal(&format!(
             "refused a message of user {:.100}: {}",
             self.user(),
             describe(refusal)
@@ -54,7 +55,7 @@ impl Host for Guest {
     }
 
     fn count(&self, content: &Content) {
-        self.shared.amqp.tally.add(content);
+        self.shared.amqp.register.tally.add(content);
     }
 }
 
@@ -77,7 +78,7 @@ pub async fn attend(opened: Opened, from: IpAddr, shared: Arc<Shared>) {
     let (heartbeat, _work) = (opened.heartbeat(), shared.work());
     let Opened { line: Line { stream, buffer }, caller, proof, open, offer, seat } = opened;
     let who = format!("user {:.100} from {from}", caller.user);
-    shared.amqp.log(&format!("{who} has connected as {:.100}", open.container_id));
+    shared.amqp.register.log(&format!("{who} has connected as {:.100}", open.container_id));
     let host = Box::new(Guest { shared: shared.clone(), caller });
     let mut attendant = Attendant {
         shared: &shared,
@@ -98,7 +99,7 @@ pub async fn attend(opened: Opened, from: IpAddr, shared: Arc<Shared>) {
     let Attendant { mut connection, session, .. } = attendant;
     drop((session, seat));
     if let Some(trouble) = connection.trouble() {
-        shared.amqp.log(&format!("the connection of {who} ended: {trouble}"));
+        shared.amqp.register.log(&format!("the connection of {who} ended: {trouble}"));
     }
     let mut stream = reader.unsplit(writer);
     let last_words = async {

@@ -1,25 +1,23 @@
 //! From a call to an open connection: TLS, SASL, and the client's open.
 
-use super::register::Seat;
+use super::containers::Hold;
 use crate::agent::Shared;
 use crate::agent::clients::caller::{Caller, check_password};
+use crate::agent::clients::proof::Proof;
+use crate::agent::clients::register::Seat;
 use crate::agent::crowd::Progress;
-use crate::agent::current::Current;
 use crate::amqp::frame::{
     self, AMQP_HEADER, Frame, Layer, MAX_PERFORMATIVE, MIN_FRAME, Output, SASL_HEADER,
 };
 use crate::amqp::sasl::{self, Claim, Mechanism};
 use crate::amqp::{self, AmqpError, Error, Offer, Open, Performative, describe, fault};
-use crate::config::{Hashed, ListenerDef, Right};
-use crate::net::tls::{self, Tls};
+use crate::config::{Hashed, ListenerDef, Protocol, Right};
 use crate::net::transport::{LINGER, LineError, Stream, TLS_HANDSHAKE, fill, linger};
 use bytes::BytesMut;
 use std::io;
-use std::sync::Arc;
 use std::time::Duration;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
-use tokio_rustls::TlsAcceptor;
 
 /// Of SASL. It holds the longest password.
 const MAX_SASL_FRAME: usize = 8 << 10;
@@ -33,7 +31,7 @@ pub struct Opened {
     pub proof: Proof,
     pub open: Open,
     pub offer: Offer,
-    pub seat: Seat,
+    pub seat: (Seat, Hold),
 }
 
 pub struct Line {
@@ -41,55 +39,8 @@ pub struct Line {
     pub buffer: BytesMut,
 }
 
-/// On what grounds a client was let in.
-pub struct Proof {
-    tls: Option<Arc<Tls>>,
-    /// The user that its certificate names.
-    certified: Option<String>,
-    has_certificate: bool,
-    anonymous: Option<String>,
-}
-
-impl Proof {
-    pub fn uses_tls(&self) -> bool {
-        self.tls.is_some()
-    }
-
-    /// Why it no longer holds, after a reload. A new certificate of the agent's own ends no connection.
-    pub fn flaw(&self, current: &Current) -> Option<&'static str> {
-        let Some(def) = &current.config.amqp else { return Some("removed [amqp]") };
-        let (old, new) = (self.tls.as_ref(), current.certificates.amqp.as_ref());
-        if new.is_some() && old.is_none() {
-            Some("turned TLS on")
-        } else if def.require_certificate && !self.has_certificate {
-            Some("set `require_certificate`")
-        } else if self.anonymous.is_some() && self.anonymous != def.anonymous {
-            Some("changed `anonymous`")
-        } else if self.has_certificate && !old.zip(new).is_some_and(|(old, new)| old.trusts_as(new))
-        {
-            Some("changed `ca` or `crl`")
-        } else {
-            None
-        }
-    }
-}
-
 fn broken(error: io::Error) -> String {
     LineError::from(error).to_string()
-}
-
-/// An agent's own explanation would send the operator to the log of a partner.
-fn tls_failure(error: io::Error) -> String {
-    match error.get_ref().and_then(|cause| cause.downcast_ref()) {
-        Some(rustls::Error::AlertReceived(alert)) => format!(
-            "it has refused this agent's certificate ({alert:?}); it must trust the CA, and call a host \
-             that the certificate names, which `xmitq cert issue --host` sets"
-        ),
-        Some(rustls::Error::NoCertificatesPresented) => {
-            "it has no certificate, and [amqp] has `require_certificate`".into()
-        }
-        _ => broken(error),
-    }
 }
 
 impl Line {
@@ -143,23 +94,23 @@ impl Line {
 
 pub async fn greet(tcp: TcpStream, progress: &Progress, shared: &Shared) -> Result<Opened, String> {
     let (current, mut first) = (shared.current(), [0]);
-    let def = current.config.amqp.as_ref().ok_or("a reload has removed [amqp]")?;
+    let def = current.config.listeners.get(&Protocol::Amqp).ok_or("a reload has removed [amqp]")?;
     tcp.set_nodelay(true).and(tcp.peek(&mut first).await).map_err(broken)?;
     progress.advance();
-    let (mut line, mut proof) =
-        secure(tcp, first == [TLS_HANDSHAKE], def, current.certificates.amqp.clone()).await?;
+    let mut proof = Proof::new(Protocol::Amqp, &current);
+    let mut line = secure(tcp, first == [TLS_HANDSHAKE], def, &mut proof).await?;
     let (user, password) = identify(&mut line, &mut proof, def, shared).await?;
     progress.advance();
     line.write(&AMQP_HEADER, |_| {}).await?;
     let offer = Offer { manager: shared.name.clone(), idle_timeout: def.idle_timeout };
     let admitted = hear_open(&mut line).await.and_then(|open| {
-        let caller = Caller::amqp(user, password, &open.container_id);
+        let caller = Caller::listened(Protocol::Amqp, user, password, &open.container_id);
         caller.check(shared, Right::Look).map_err(amqp::from_refusal)?;
-        Ok((
-            caller,
-            shared.amqp.seat(def, &open.container_id, amqp::wants_to_be_sole(&open))?,
-            open,
-        ))
+        let seat = shared.amqp.register.seat(def);
+        let seat = seat.map_err(|why| fault(AmqpError::ResourceLimitExceeded, why))?;
+        let hold =
+            shared.amqp.containers.hold(&open.container_id, amqp::wants_to_be_sole(&open))?;
+        Ok((caller, (seat, hold), open))
     });
     match admitted {
         Ok((caller, seat, open)) => Ok(Opened { line, caller, proof, open, offer, seat }),
@@ -174,32 +125,21 @@ async fn secure(
     tcp: TcpStream,
     uses_tls: bool,
     def: &ListenerDef,
-    tls: Option<Arc<Tls>>,
-) -> Result<(Line, Proof), String> {
+    proof: &mut Proof,
+) -> Result<Line, String> {
     let line = |stream: Box<dyn Stream>| Line { stream, buffer: BytesMut::with_capacity(1024) };
-    let mut proof = Proof { tls, certified: None, has_certificate: false, anonymous: None };
-    let tls = match (&proof.tls, uses_tls) {
-        (Some(tls), true) => tls,
-        (None, false) => return Ok((line(Box::new(tcp)), proof)),
-        (Some(_), false) => {
+    let (header, why, tcp) = match (proof.uses_tls(), uses_tls) {
+        (true, false) => {
             let why = "it uses no TLS; have it call amqps://, or write tls = false in [amqp]";
-            return line(Box::new(tcp)).refuse(&frame::TLS_HEADER, |_| {}, why.into()).await;
+            (&frame::TLS_HEADER[..], why.into(), tcp)
         }
-        (None, true) => {
-            let why = "it uses TLS, and [amqp] has tls = false";
-            return line(Box::new(tcp)).refuse(&SASL_HEADER, |_| {}, why.into()).await;
-        }
+        (false, true) => (&SASL_HEADER[..], "it uses TLS, and [amqp] has tls = false".into(), tcp),
+        _ => match proof.secure(tcp, def).await {
+            Ok(stream) => return Ok(line(stream)),
+            Err((why, tcp)) => (&[][..], why, tcp),
+        },
     };
-    let server = if def.require_certificate { &tls.server } else { &tls.for_clients };
-    match TlsAcceptor::from(server.clone()).accept(tcp).into_fallible().await {
-        Ok(stream) => {
-            let identity = tls::identity(stream.get_ref().1).filter(|it| it.certificate.is_some());
-            proof.has_certificate = identity.is_some();
-            proof.certified = identity.and_then(|it| it.bearer.names.into_iter().next());
-            Ok((line(Box::new(stream)), proof))
-        }
-        Err((error, tcp)) => line(Box::new(tcp)).refuse(&[], |_| {}, tls_failure(error)).await,
-    }
+    line(Box::new(tcp)).refuse(header, |_| {}, why).await
 }
 
 /// Returns the user, once the client has sent the header of AMQP itself.

@@ -1,11 +1,10 @@
 //! The AMQP listener: sockets, TLS and clocks around [`crate::amqp`].
 
 mod attend;
+mod containers;
 mod greet;
-mod register;
 
-pub use register::Register;
-
+use super::Register;
 use crate::agent::Shared;
 use crate::agent::crowd::Progress;
 use crate::agent::greet::TIMEOUT;
@@ -14,6 +13,13 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use tokio::net::TcpStream;
 use tracing::Instrument;
+
+/// What the connections share.
+#[derive(Default)]
+pub struct Amqp {
+    pub register: Arc<Register>,
+    containers: containers::Containers,
+}
 
 /// Returns once the connection is open. The error is for the log.
 pub async fn answer(

@@ -1,11 +1,11 @@
 //! Messages and property values as JSON. Scripts depend on these names.
 
+use super::command::Delivery;
 use crate::message::amqp::{ENCODED, Item, code, read_value};
 pub use crate::message::json::line;
 use crate::message::json::{context, shown};
 use crate::message::text::timestamp;
 use crate::message::{Body, BodyKind, Content, Envelope, Headers, Retention, Value};
-use crate::wire::command::Delivery;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value as Json, json};
 
@@ -169,24 +169,5 @@ fn encoded(item: Item) -> Json {
             Value::Other(..) => base64(item.data),
             known => value(&known),
         },
-    }
-}
-
-pub fn parse_value(text: &str) -> Result<Value, String> {
-    let whole = !text.contains(['.', 'e', 'E']);
-    match serde_json::from_str(text)
-        .map_err(|error| format!("it is not JSON ({error}); for text, write KEY=TEXT"))?
-    {
-        Json::Null => Ok(Value::Null),
-        Json::Bool(flag) => Ok(Value::Bool(flag)),
-        Json::String(text) => Ok(Value::String(text)),
-        Json::Number(n) => (n.as_i64().map(Value::I64))
-            .or(n.as_u64().map(Value::U64))
-            .or(n.as_f64().filter(|_| !whole).map(Value::F64))
-            .ok_or("the number does not fit 64 bits; write it as text, KEY=TEXT".into()),
-        Json::Array(_) | Json::Object(_) => {
-            Err("a property is one value, not a list or an object; write it as text, KEY=TEXT"
-                .into())
-        }
     }
 }

@@ -1,0 +1,145 @@
+//! Messages that callers hold between requests. Each lease is a task that owns a session of the store,
+//! so whatever ends it gives the messages back.
+
+use super::problem::{Answered, Problem};
+use crate::agent::Shared;
+use crate::agent::storage::Session;
+use crate::queue::{Checked, Request, Seen};
+use axum::http::StatusCode;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::Instant;
+use uuid::Uuid;
+
+const MAX_PER_USER: usize = 10_000;
+/// So many acknowledgements are remembered, for callers that did not hear the answer.
+const MAX_REMEMBERED: usize = 10_000;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Action {
+    Acknowledge,
+    Release,
+    Renew,
+}
+
+type Order = (Action, oneshot::Sender<Checked>);
+
+#[derive(Default)]
+pub struct Leases(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    by_user: BTreeMap<String, BTreeMap<Uuid, mpsc::UnboundedSender<Order>>>,
+    acknowledged: VecDeque<Uuid>,
+}
+
+pub struct Lease {
+    pub session: Session,
+    /// Of the messages.
+    pub numbers: Vec<u64>,
+    pub term: Duration,
+}
+
+impl Leases {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn check_room(&self, user: &str) -> Answered<()> {
+        if self.state().by_user.get(user).is_none_or(|held| held.len() < MAX_PER_USER) {
+            return Ok(());
+        }
+        let detail = format!("a user may hold {MAX_PER_USER} leases; acknowledge or release some");
+        Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "too_many_leases", detail))
+    }
+
+    pub async fn act(&self, user: &str, token: Uuid, action: Action) -> Answered<()> {
+        let (reply, answer) = oneshot::channel();
+        let holder = self.state().by_user.get(user).and_then(|held| held.get(&token).cloned());
+        let _ = holder.map(move |holder| holder.send((action, reply)));
+        match answer.await {
+            Ok(outcome) => outcome.map_err(Problem::after_change),
+            Err(_)
+                if action == Action::Acknowledge && self.state().acknowledged.contains(&token) =>
+            {
+                Ok(())
+            }
+            Err(_) => Err(Problem::new(
+                StatusCode::NOT_FOUND,
+                "unknown_lease",
+                format!(
+                    "{user:.100} holds no such lease; if it ran out or the agent was restarted, \
+                     its messages are back on their queue"
+                ),
+            )),
+        }
+    }
+
+    fn end(&self, user: &str, token: Uuid, is_acknowledged: bool) {
+        let mut state = self.state();
+        let held = state.by_user.entry(user.into()).or_default();
+        held.remove(&token);
+        if held.is_empty() {
+            state.by_user.remove(user);
+        }
+        if is_acknowledged {
+            state.acknowledged.truncate(MAX_REMEMBERED - 1);
+            state.acknowledged.push_front(token);
+        }
+    }
+}
+
+impl Lease {
+    /// Returns what names it.
+    pub fn begin(mut self, shared: Arc<Shared>, user: String) -> Uuid {
+        let (token, (holder, mut orders)) = (Uuid::new_v4(), mpsc::unbounded_channel());
+        shared.http.leases.state().by_user.entry(user.clone()).or_default().insert(token, holder);
+        let work = shared.work();
+        tokio::spawn(async move {
+            let is_acknowledged = self.last(&shared, &mut orders).await;
+            // Before the orders that still wait are dropped, so that a repeat finds it.
+            shared.http.leases.end(&user, token, is_acknowledged);
+            drop((self, orders, work));
+        });
+        token
+    }
+
+    /// Says whether it has ended with an acknowledgement.
+    async fn last(&mut self, shared: &Shared, orders: &mut mpsc::UnboundedReceiver<Order>) -> bool {
+        let mut end = Instant::now() + self.term;
+        loop {
+            let (action, reply) = tokio::select! {
+                biased;
+                // Only a closed store speaks unasked.
+                _ = self.session.next() => return false,
+                Some(order) = orders.recv() => order,
+                () = tokio::time::sleep_until(end) => return false,
+                () = shared.stopping() => {
+                    self.session.send(self.release(Seen::Perhaps));
+                    return false;
+                }
+            };
+            let outcome = match action {
+                Action::Renew => {
+                    end = Instant::now() + self.term;
+                    Ok(())
+                }
+                Action::Release => self.session.ask(self.release(Seen::Yes)).await.map(drop),
+                Action::Acknowledge => {
+                    self.session.ask(Request::acknowledge(self.numbers.clone())).await.map(drop)
+                }
+            };
+            let is_done = outcome.is_ok();
+            let _ = reply.send(outcome);
+            if action != Action::Renew {
+                return is_done && action == Action::Acknowledge;
+            }
+        }
+    }
+
+    fn release(&self, seen: Seen) -> Request {
+        Request::Release { leases: self.numbers.clone(), seen }
+    }
+}

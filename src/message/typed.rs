@@ -1,0 +1,101 @@
+//! What people type about messages, as an option of a command or a parameter of a URL.
+
+use super::{Priority, Reason, Selector, Value};
+use serde_json::Value as Json;
+use std::time::Duration;
+
+pub fn lifetime(text: &str) -> Result<Duration, String> {
+    let lifetime = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    if lifetime.as_millis() == 0 {
+        Err("it would expire at once; leave it out for no expiry".into())
+    } else {
+        Ok(lifetime)
+    }
+}
+
+pub fn priority(text: &str) -> Result<Priority, &'static str> {
+    text.parse::<u64>()
+        .ok()
+        .and_then(|n| n.try_into().ok())
+        .ok_or("a priority is a number from 0 to 9")
+}
+
+pub fn property(text: &str) -> Result<(String, Value), String> {
+    let (key, value) = text.split_once('=').ok_or("write KEY=TEXT or KEY:=JSON")?;
+    let (key, value) = match key.rsplit_once(':') {
+        Some((key, kind)) => (key, of_type(kind, value)?),
+        None => (key, Value::String(value.into())),
+    };
+    match key {
+        "" => Err("the key is empty".into()),
+        _ if Selector::is_header(key) => Err(format!(
+            "a selector takes {key} for a header, and not a property; set it with its own option, such as that for the type or the group"
+        )),
+        _ => Ok((key.into(), value)),
+    }
+}
+
+pub fn distinct(properties: &[(String, Value)]) -> Result<Vec<(String, Value)>, String> {
+    let mut seen = std::collections::BTreeSet::new();
+    match properties.iter().find(|(key, _)| !seen.insert(key)) {
+        Some((key, _)) => Err(format!("the property {key} is given twice")),
+        None => Ok(properties.to_vec()),
+    }
+}
+
+fn of_type(kind: &str, text: &str) -> Result<Value, String> {
+    let value = match &*kind.to_lowercase() {
+        "" => return from_json(text),
+        "boolean" => text.to_lowercase().parse().ok().map(Value::Bool),
+        "byte" => text.parse().ok().map(Value::I8),
+        "short" => text.parse().ok().map(Value::I16),
+        "int" => text.parse().ok().map(Value::I32),
+        "long" => text.parse().ok().map(Value::I64),
+        "float" => text.parse().ok().filter(|it: &f32| it.is_finite()).map(Value::F32),
+        "double" => text.parse().ok().filter(|it: &f64| it.is_finite()).map(Value::F64),
+        "string" => Some(Value::String(text.into())),
+        _ => {
+            return Err(format!(
+                "{kind} is none of boolean, byte, short, int, long, float, double and string; \
+                 if the : is part of the key, write KEY:string=TEXT"
+            ));
+        }
+    };
+    value.ok_or_else(|| format!("the value is not of the type {kind}, or does not fit it"))
+}
+
+fn from_json(text: &str) -> Result<Value, String> {
+    let whole = !text.contains(['.', 'e', 'E']);
+    match serde_json::from_str(text)
+        .map_err(|error| format!("it is not JSON ({error}); for text, write KEY=TEXT"))?
+    {
+        Json::Null => Ok(Value::Null),
+        Json::Bool(flag) => Ok(Value::Bool(flag)),
+        Json::String(text) => Ok(Value::String(text)),
+        Json::Number(n) => (n.as_i64().map(Value::I64))
+            .or(n.as_u64().map(Value::U64))
+            .or(n.as_f64().filter(|_| !whole).map(Value::F64))
+            .ok_or("the number does not fit 64 bits; write it as text, KEY=TEXT".into()),
+        Json::Array(_) | Json::Object(_) => {
+            Err("a property is one value, not a list or an object; write it as text, KEY=TEXT"
+                .into())
+        }
+    }
+}
+
+pub fn selector(text: &str) -> Result<Selector, String> {
+    if text.trim().is_empty() {
+        return Err("the selector is empty; leave it out to take every message".into());
+    }
+    text.parse::<Selector>().map_err(|bad| bad.picture())
+}
+
+/// A slip must not pass for a reason that no message has.
+pub fn reason(word: &str) -> Result<Reason, String> {
+    match word.to_lowercase().parse() {
+        Ok(Reason::Other(_)) => {
+            Err(format!("no dead letter has that reason{}", Reason::suggestion(word)))
+        }
+        Ok(reason) => Ok(reason),
+    }
+}
