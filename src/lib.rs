@@ -20,7 +20,7 @@
 //! `default-features = false`, the crate is this client alone, without the agent and SQLite.
 
 // Imports run down this list, as `docs/design.md` describes:
-// cli; agent, client; amqp, net; channel, queue, exit; wire, store; config, message.
+// cli; agent, client; amqp, net; channel, queue, exit; wire, store; config, message; platform.
 
 #![deny(unsafe_code, clippy::undocumented_unsafe_blocks)]
 #![warn(missing_docs)]
@@ -42,6 +42,7 @@ mod exit;
 pub mod fuzz;
 mod message;
 mod net;
+mod platform;
 mod queue;
 #[cfg(test)]
 mod sim;

@@ -1,6 +1,7 @@
 //! The log: one line for each event, on standard error.
 
 use crate::config::ChannelKey;
+use crate::message::json;
 use crate::message::text::{count, printable, timestamp};
 use std::fmt;
 use std::time::{Duration, Instant};
@@ -9,11 +10,17 @@ use tracing_subscriber::fmt::format::{Writer, debug_fn};
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields, FormattedFields};
 use tracing_subscriber::registry::LookupSpan;
 
-pub fn start() {
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+pub fn start(format: Format) {
     tracing_subscriber::fmt()
         .log_internal_errors(false)
         .fmt_fields(debug_fn(|writer, _, value| write!(writer, "{value:?}")))
-        .event_format(Line)
+        .event_format(format)
         .with_writer(std::io::stderr)
         .init();
 }
@@ -23,9 +30,7 @@ pub(super) fn channel_span(key: &ChannelKey) -> Span {
     tracing::info_span!(parent: None, "channel", name = %key)
 }
 
-struct Line;
-
-impl<S, N> FormatEvent<S, N> for Line
+impl<S, N> FormatEvent<S, N> for Format
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
     N: for<'a> FormatFields<'a> + 'static,
@@ -36,15 +41,21 @@ where
         mut out: Writer,
         event: &Event,
     ) -> fmt::Result {
-        write!(out, "{} {:<5} ", timestamp(super::wall_clock()), event.metadata().level())?;
-        if let Some(span) = context.lookup_current()
-            && let Some(channel) = span.extensions().get::<FormattedFields<N>>()
-        {
-            write!(out, "{channel}: ")?;
-        }
+        let (time, level) = (timestamp(super::wall_clock()), event.metadata().level());
+        // A span is named for its kind, and its one field is the channel's or the listener's name.
+        let subject = context.lookup_current().and_then(|span| {
+            Some((span.name(), span.extensions().get::<FormattedFields<N>>()?.to_string()))
+        });
         let mut text = String::new();
         context.format_fields(Writer::new(&mut text), event)?;
-        writeln!(out, "{}", printable(&text))
+        if *self == Self::Text {
+            let lead = subject.map(|(_, name)| name + ": ").unwrap_or_default();
+            return writeln!(out, "{time} {level:<5} {lead}{}", printable(&text));
+        }
+        let mut line = serde_json::json!({ "time": time, "level": level.as_str().to_lowercase() });
+        subject.into_iter().for_each(|(kind, name)| line[kind] = name.into());
+        line["message"] = text.into();
+        writeln!(out, "{}", json::line(&line))
     }
 }
 

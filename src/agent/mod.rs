@@ -26,12 +26,11 @@ mod supervisor;
 pub use check::check;
 
 use crate::channel::Pool;
-use crate::config::{
-    ChannelDef, ClientChannel, Config, ConfigError, Endpoint, Protocol, socket_path,
-};
+use crate::config::{ChannelDef, ClientChannel, Config, ConfigError, Endpoint, Protocol};
 use crate::message::{Name, Reason, Refusal};
 use crate::net::exits::Kit;
 use crate::net::{Work, tls, wall_clock};
+use crate::platform::{self, process};
 use crate::queue::{OpenError, Stops};
 use crate::wire::status::Reloaded;
 use crate::wire::{Ending, EndingKind};
@@ -45,7 +44,6 @@ use std::sync::Arc;
 use std::time::Duration;
 use storage::Storage;
 use supervisor::Channel;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot, watch};
 
 /// Long enough for channels to settle and for exits to end. The store needs neither.
@@ -155,7 +153,7 @@ impl Shared {
 
 /// Runs until SIGTERM or SIGINT. `config` was read from `path`.
 pub fn run(path: &Path, config: Config) -> Result<(), AgentError> {
-    raise_descriptor_limit();
+    process::raise_descriptor_limit();
     let certificates = Arc::new(tls::Certificates::load(&config)?);
     let (storage, stops) = Storage::start(&config)?;
     let runtime = runtime()?;
@@ -173,14 +171,6 @@ fn runtime() -> io::Result<tokio::runtime::Runtime> {
     builder.worker_threads((cores - 1).max(1)).enable_all().build()
 }
 
-/// The usual 1024 is soon used up by a crowd of callers, or by many partners.
-pub fn raise_descriptor_limit() {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-    let maximum = getrlimit(Resource::Nofile).maximum;
-    // If this fails, the agent runs within the limit that it was given.
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
-}
-
 async fn serve(
     path: &Path,
     mut current: Current,
@@ -188,9 +178,8 @@ async fn serve(
     stops: &Stops,
 ) -> Result<(), AgentError> {
     let config = current.config.clone();
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let hangup = signal(SignalKind::hangup())?;
+    let (mut terminate, mut interrupt) = (process::terminate()?, process::interrupt()?);
+    let hangup = process::hangup()?;
     let mut bound = Vec::new();
     for port in Port::ALL {
         bound.push((port, port.bind(&config).await?));
@@ -229,21 +218,26 @@ async fn serve(
     tokio::spawn(remind(shared.clone()));
     tokio::spawn(clients::http::keep_history(shared.clone()));
     tokio::spawn(Reloader::new(shared, bound).run(orders, hangup));
+    if let Err(error) = process::say_ready() {
+        tracing::warn!("cannot tell the service manager that the agent is ready: {error}");
+    }
 
     tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
+        () = terminate.next() => {}
+        () = interrupt.next() => {}
     }
     tracing::info!("{} is stopping", config.name);
+    // The service manager learns of it anyway, when the process ends.
+    let _ = process::say_stopping();
     stop.send_replace(true);
     drop(work);
     tokio::select! {
         _ = all_work.recv() => {}
-        _ = interrupt.recv() => {}
+        () = interrupt.next() => {}
         () = tokio::time::sleep(PATIENCE_AT_STOP) => tracing::warn!("an exit or a client has not finished; not waiting for it"),
     }
     // The next start removes it if this fails.
-    let _ = std::fs::remove_file(socket_path(&config.data_dir));
+    let _ = std::fs::remove_file(platform::local::path(&config.data_dir));
     Ok(())
 }
 

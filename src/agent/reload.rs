@@ -10,13 +10,13 @@ use crate::config::{ChannelDef, ClientChannel, Config, ConfigError};
 use crate::message::text::printable;
 use crate::message::{Reason, Refusal};
 use crate::net::exits::Kit;
+use crate::platform::Signal;
 use crate::queue::{Event, Request, Stops};
 use crate::wire::EndingKind;
 use crate::wire::status::Reloaded;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use tokio::net::TcpListener;
-use tokio::signal::unix::Signal;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{JoinHandle, JoinSet};
 
@@ -61,7 +61,7 @@ impl Reloader {
         loop {
             tokio::select! {
                 () = shared.stopping() => break,
-                Some(()) = hangup.recv() => drop(self.reload("SIGHUP", false).await),
+                () = hangup.next() => drop(self.reload("SIGHUP", false).await),
                 Some(order) = orders.recv() => match order {
                     Order::Reload { by, dry_run, reply } => drop(reply.send(self.reload(&by, dry_run).await)),
                     Order::Enrol { def, kit, reply } => drop(reply.send(self.enrol(def, kit).await)),

@@ -25,7 +25,7 @@ pub fn run() -> Outcome {
         Ok(library) => {
             pair.install("stamp", library)?;
             say(
-                "Exits at both ends: the built-in compress, and stamp.so, just compiled from the C example.",
+                "Exits at both ends: the built-in compress, and stamp, a library just compiled from the C example.",
             )
         }
         Err(why) => say(format_args!(
@@ -47,7 +47,7 @@ pub fn run() -> Outcome {
     let arrived = pair.await_arrivals(COUNT / 4)?;
     pair.paris.kill();
     say(format_args!(
-        "Started PARIS and the channel. When {arrived} had arrived, killed PARIS with SIGKILL."
+        "Started PARIS and the channel. When {arrived} had arrived, killed PARIS without warning."
     ))?;
     pair.paris.start()?;
     pair.await_arrivals(COUNT)?;

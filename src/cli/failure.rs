@@ -54,9 +54,17 @@ impl Failure {
         Self { code, ..self }
     }
 
+    /// Writes it to the log, and leaves only the status to be reported.
+    pub fn logged(self) -> Self {
+        tracing::error!("{}", self.text.strip_prefix("error: ").unwrap_or(&self.text));
+        Self { text: String::new(), ..self }
+    }
+
     pub fn report(self) -> ExitCode {
-        // With no standard error, the status is all that can be said.
-        let _ = writeln!(io::stderr(), "{}", self.text);
+        if !self.text.is_empty() {
+            // With no standard error, the status is all that can be said.
+            let _ = writeln!(io::stderr(), "{}", self.text);
+        }
         ExitCode::from(self.code as u8)
     }
 }

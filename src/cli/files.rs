@@ -2,21 +2,23 @@
 
 use super::Outcome;
 use super::failure::cannot;
+use crate::platform::files;
 use std::fs::File;
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
+use std::io::{self, Write};
 use std::path::Path;
 
 pub const HEADER: &str = include_str!("../../exits/include/xmitq_exit.h");
 
-pub const PUBLIC: u32 = 0o644;
-pub const PRIVATE: u32 = 0o600;
+/// Who may read a new file.
+type Readers = fn(&Path) -> io::Result<File>;
+pub const PUBLIC: Readers = files::create_public;
+pub const PRIVATE: Readers = files::create_private;
 
 /// Makes its folder too, and overwrites nothing. It is synced, since it may be a key.
-pub fn create(path: &Path, text: &str, mode: u32) -> Outcome {
+pub fn create(path: &Path, text: &str, open: Readers) -> Outcome {
     let create = || {
         path.parent().map(std::fs::create_dir_all).transpose()?;
-        let mut file = File::options().write(true).create_new(true).mode(mode).open(path)?;
+        let mut file = open(path)?;
         file.write_all(text.as_bytes())?;
         file.sync_all()
     };

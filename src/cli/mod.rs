@@ -20,6 +20,7 @@ mod key;
 mod lab;
 mod labels;
 mod lines;
+mod manual;
 mod put;
 mod queue;
 mod repair;
@@ -37,7 +38,7 @@ use crate::message::{Address, Reason};
 use crate::wire::admin::{Answer, Order};
 use crate::wire::json;
 use blocking::Client;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use failure::{Code, Failure, Outcome};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -121,7 +122,18 @@ enum Command {
     /// Validate the configuration, certificates and exits without starting
     Check,
     /// Run the agent in the foreground, until SIGTERM or Ctrl-C
-    Run,
+    Run {
+        /// How each line of the log, on standard error, is written
+        #[arg(
+            long,
+            value_enum,
+            ignore_case = true,
+            env = "XMITQ_LOG_FORMAT",
+            default_value = "text",
+            value_name = "FORMAT"
+        )]
+        log_format: crate::agent::log::Format,
+    },
     /// Have the running agent take up a changed file, certificates, keys and exit libraries
     Reload {
         /// Say what would change, and change nothing
@@ -181,6 +193,13 @@ enum Command {
     Key(key::Command),
     /// Measure real agents on this host, with your disk and your exits
     Bench(bench::Args),
+    /// Write the script with which a shell completes these commands
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+    /// Write the man page, or the pages of all commands into a folder
+    Man { dir: Option<PathBuf> },
     /// The process of one exit. `name` is there to be seen in `ps`.
     #[command(hide = true)]
     ExitHelper { name: String, library: PathBuf },
@@ -189,7 +208,12 @@ enum Command {
 impl Command {
     fn may_connect(&self) -> bool {
         use Command::*;
-        !matches!(self, Demo | Init(_) | Run | Cert(_) | Client(_) | Exit(_) | Key(_) | Bench(_))
+        let is_help = matches!(self, Completions { .. } | Man { .. });
+        !is_help
+            && !matches!(
+                self,
+                Demo | Init(_) | Run { .. } | Cert(_) | Client(_) | Exit(_) | Key(_) | Bench(_)
+            )
     }
 }
 
@@ -204,7 +228,7 @@ pub fn main() -> ExitCode {
         Command::Demo => demo::run(),
         Command::Init(args) => init::run(&args),
         Command::Check => run::check(&agent),
-        Command::Run => run::run(&agent),
+        Command::Run { log_format } => run::run(&agent, log_format),
         Command::Put(args) => put::put(&agent, *args),
         Command::Request(args) => request::run(&agent, *args),
         Command::Publish(args) => put::publish(&agent, *args),
@@ -225,6 +249,8 @@ pub fn main() -> ExitCode {
         Command::Exit(command) => exit::run(&agent, command),
         Command::Key(command) => key::run(command),
         Command::Bench(args) => bench::run(&args),
+        Command::Completions { shell } => manual::completions(Cli::command(), shell),
+        Command::Man { dir } => manual::pages(Cli::command(), dir.as_deref()),
         Command::ExitHelper { name, library } => crate::exit::serve_as_helper(&library)
             .map_err(failure::cannot(format_args!("run exit {name}"))),
     };

@@ -4,14 +4,20 @@ use super::failure::{Code, cannot, garbled};
 use super::terminal::{note, say};
 use super::{Agent, Failure, Outcome};
 use crate::agent;
+use crate::agent::log::Format;
 use crate::config::{Config, Location, Remote};
 use crate::message::text::{count, joined};
 use crate::wire::admin::{Answer, Order};
 use std::path::Path;
 
-pub fn run(which: &Agent) -> Outcome {
+/// A collector of JSON must also learn why the agent did not start.
+pub fn run(which: &Agent, format: Format) -> Outcome {
+    agent::log::start(format);
+    serve(which).map_err(|failure| if format == Format::Json { failure.logged() } else { failure })
+}
+
+fn serve(which: &Agent) -> Outcome {
     let config = Config::load(&which.config)?;
-    agent::log::start();
     // An agent with a dead task would go on reporting that all is well. One that has
     // ended is restarted, and recovers as from any crash.
     std::panic::set_hook(Box::new(|panic| {
@@ -29,7 +35,7 @@ pub fn check(which: &Agent) -> Outcome {
         return check_client(which, &remote);
     }
     let config = Config::load(&which.config)?;
-    agent::log::start();
+    agent::log::start(Format::Text);
     let findings = agent::check(&config);
     findings.exits.iter().try_for_each(say)?;
     findings.warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));

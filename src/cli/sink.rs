@@ -6,13 +6,14 @@ use super::terminal::note;
 use super::{Outcome, context, json};
 use crate::message::Reason;
 use crate::message::text::printable;
+use crate::platform::files::{standard_output, sync_directory};
+use crate::platform::process::shell;
 use crate::wire::command::Delivery;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, IsTerminal, Write};
-use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 /// A longer value is left out of a command's environment, which has a limit.
 const MAX_VARIABLE: usize = 4096;
@@ -48,7 +49,7 @@ pub enum Sink {
 
 impl Sink {
     pub fn folder(path: PathBuf, format: Format) -> Outcome<Self> {
-        let made = fs::create_dir_all(&path).and_then(|()| sync_folder(&path.join("..")));
+        let made = fs::create_dir_all(&path).and_then(|()| sync_directory(&path.join("..")));
         made.map_err(cannot(format_args!("make the folder {}", path.display())))?;
         Ok(Self::Folder(path, format))
     }
@@ -103,11 +104,7 @@ fn save(delivery: &Delivery, folder: &Path, format: Format) -> io::Result<()> {
     saved
         .and_then(|()| fs::rename(&partial, folder.join(name)))
         .inspect_err(|_| drop(fs::remove_file(&partial)))?;
-    sync_folder(folder)
-}
-
-fn sync_folder(path: &Path) -> io::Result<()> {
-    File::open(path)?.sync_all()
+    sync_directory(folder)
 }
 
 /// Nothing of the message is ever part of the command line.
@@ -117,15 +114,15 @@ fn execute(
     agent: &[(&str, OsString)],
     format: Format,
 ) -> Outcome {
-    let mut command = Command::new("/bin/sh");
-    command.arg("-c").arg(line).envs(agent.iter().cloned()).stdin(Stdio::piped());
+    let mut command = shell(line);
+    command.envs(agent.iter().cloned()).stdin(Stdio::piped());
     for (name, value) in variables(delivery) {
         match value.filter(|value| value.len() <= MAX_VARIABLE && !value.contains('\0')) {
             Some(value) => command.env(name, value),
             None => command.env_remove(name),
         };
     }
-    let mut child = command.spawn().map_err(cannot("run /bin/sh"))?;
+    let mut child = command.spawn().map_err(cannot("start a shell"))?;
     // A command need not read it all. Its exit status alone decides.
     child.stdin.take().map(|mut input| format.write(delivery, &mut input));
     match child.wait().map_err(cannot("wait for the command"))? {
@@ -159,9 +156,7 @@ pub struct Output {
 
 impl Output {
     pub fn new(format: Format) -> Outcome<Self> {
-        let file = File::from(
-            io::stdout().as_fd().try_clone_to_owned().map_err(cannot("write the output"))?,
-        );
+        let file = standard_output().map_err(cannot("write the output"))?;
         Ok(Self {
             is_terminal: file.is_terminal(),
             file: BufWriter::with_capacity(256 << 10, file),

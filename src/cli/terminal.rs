@@ -2,11 +2,11 @@
 
 use super::failure::{Outcome, cannot};
 use crate::message::text::printable;
+use crate::platform::{Signal, process};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::task::Poll;
-use tokio::signal::unix::{SignalKind, signal};
 
 /// A line of data. Unlike `println!`, it does not panic when the reader has gone.
 pub fn say(line: impl Display) -> Outcome {
@@ -42,7 +42,7 @@ pub fn progress(verb: &'static str) -> ProgressBar {
 /// Calls `wind_down` at the first Ctrl-C or SIGTERM. A second one ends the process.
 pub fn on_interrupt(wind_down: impl FnOnce() + Send + 'static) -> Outcome {
     let mut wind_down = Some(wind_down);
-    watch([SignalKind::interrupt(), SignalKind::terminate()], move || match wind_down.take() {
+    watch([process::interrupt, process::terminate], move || match wind_down.take() {
         Some(wind_down) => wind_down(),
         None => std::process::exit(super::failure::Code::Unknown as i32),
     })
@@ -51,23 +51,24 @@ pub fn on_interrupt(wind_down: impl FnOnce() + Send + 'static) -> Outcome {
 /// Calls `wind_down` when the terminal is closed. With none, as under `nohup`, nothing changes.
 pub fn on_hangup(wind_down: impl FnMut() + Send + 'static) -> Outcome {
     match io::stdin().is_terminal() || io::stdout().is_terminal() || io::stderr().is_terminal() {
-        true => watch([SignalKind::hangup()], wind_down),
+        true => watch([process::hangup], wind_down),
         false => Ok(()),
     }
 }
 
 fn watch<const N: usize>(
-    kinds: [SignalKind; N],
+    kinds: [fn() -> io::Result<Signal>; N],
     mut heard: impl FnMut() + Send + 'static,
 ) -> Outcome {
     let start = || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
-        let listen = async { kinds.into_iter().map(signal).collect::<io::Result<Vec<_>>>() };
+        let listen =
+            async { kinds.into_iter().map(|listen| listen()).collect::<io::Result<Vec<_>>>() };
         let mut signals = runtime.block_on(listen)?;
         std::thread::Builder::new().spawn(move || {
             loop {
                 runtime.block_on(std::future::poll_fn(|context| {
-                    let has_come = signals.iter_mut().any(|it| it.poll_recv(context).is_ready());
+                    let has_come = signals.iter_mut().any(|it| it.has_come(context));
                     if has_come { Poll::Ready(()) } else { Poll::Pending }
                 }));
                 heard();

@@ -4,19 +4,19 @@ use super::error::{Error, Result};
 use super::link::{Link, Parting};
 use super::settings::{Settings, invalid};
 use crate::channel::Opening;
-use crate::config::{Directions, Location, Remote, socket_path, with_socket};
+use crate::config::{Directions, Location, Remote};
 use crate::message::Name;
 use crate::message::text::duration;
 use crate::net::exits::Kit;
 use crate::net::greet::{self, TIMEOUT};
-use crate::net::transport::{LINGER, Stream};
+use crate::net::transport::LINGER;
 use crate::net::{tls, tunnel};
+use crate::platform::local;
 use crate::wire::command::{Command, Introduction, Password, VERSION};
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::net::UnixStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
@@ -39,7 +39,9 @@ pub async fn connect(Settings { location, application }: &Settings) -> Result<Li
     };
     let (link, patience) = match location {
         Location::Local(data_dir) => {
-            (Link::open(local(data_dir)?, Box::pin(async { None })), PATIENCE)
+            let absent = |cause| Error::Unreachable(unreachable(&local::path(data_dir), &cause));
+            let stream = local::connect(data_dir).await.map_err(absent)?;
+            (Link::open(Box::new(stream), Box::pin(async { None })), PATIENCE)
         }
         Location::Remote(remote) => {
             (hello.user, hello.password) =
@@ -53,14 +55,6 @@ pub async fn connect(Settings { location, application }: &Settings) -> Result<Li
         Ok(Err(error)) => Err(error),
         Err(_) => Err(silent(patience)),
     }
-}
-
-fn local(data_dir: &Path) -> Result<Box<dyn Stream>> {
-    let stream = with_socket(data_dir, |path| std::os::unix::net::UnixStream::connect(path))
-        .and_then(|stream| stream.set_nonblocking(true).and(UnixStream::from_std(stream)));
-    Ok(Box::new(
-        stream.map_err(|cause| Error::Unreachable(unreachable(&socket_path(data_dir), &cause)))?,
-    ))
 }
 
 fn unreachable(socket: &Path, cause: &io::Error) -> String {

@@ -16,7 +16,6 @@ mod password;
 mod queue;
 mod route;
 mod setting;
-mod socket;
 mod table;
 mod tls;
 mod topics;
@@ -36,7 +35,6 @@ pub use password::Hashed;
 pub use queue::{QueueDef, QueueKind, Queues};
 pub use route::{MAX_TARGETS, Target};
 pub use setting::{Setting, Settings};
-pub use socket::{socket_path, with_socket};
 pub use tls::{ClientTls, NamedFile, TlsFiles};
 pub use topics::{TopicDefs, WhenFull, check_subscription_name};
 

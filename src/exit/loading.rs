@@ -1,10 +1,11 @@
 //! What loading a library takes and gives, in whichever process that happens.
 
 use super::Hook;
+use crate::platform::files;
+use crate::platform::library::SUFFIX;
 use serde::{Deserialize, Serialize};
-use std::fs::Permissions;
+use std::env::consts::DLL_PREFIX;
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
@@ -19,21 +20,25 @@ pub struct About {
 /// A file in a folder of its own, which goes when the first of the two is dropped.
 pub fn private_copy(library: &[u8]) -> Result<(TempDir, PathBuf), LoadError> {
     let copy = || {
-        let folder = tempfile::Builder::new()
-            .prefix("xmitq-exit-")
-            .rand_bytes(16)
-            .permissions(Permissions::from_mode(0o700))
-            .tempdir()?;
-        let path = folder.path().join("library");
+        let named = tempfile::Builder::new().prefix("xmitq-exit-").rand_bytes(16).clone();
+        let folder = files::private_temporary_dir(named)?;
+        let path = folder.path().join(format!("library{SUFFIX}"));
         std::fs::write(&path, library).map(|()| (folder, path))
     };
     copy().map_err(|error| LoadError::NoCopy(error.to_string()))
 }
 
+fn file_names(name: &str) -> String {
+    match DLL_PREFIX {
+        "" => format!("{name}{SUFFIX}"),
+        _ => format!("{name}{SUFFIX} or {DLL_PREFIX}{name}{SUFFIX}"),
+    }
+}
+
 /// Each reads on from "exit NAME".
 #[derive(Debug, Serialize, Deserialize, thiserror::Error)]
 pub enum LoadError {
-    #[error("is missing: it is not built in, and {dir} has no {name}.so or lib{name}.so")]
+    #[error("is missing: it is not built in, and {dir} has no {}", file_names(name))]
     Missing { name: String, dir: String, near: Option<String> },
     #[error("could be either {} or {}", .0.display(), .1.display())]
     Ambiguous(PathBuf, PathBuf),

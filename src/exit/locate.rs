@@ -2,7 +2,7 @@
 
 use super::loading::LoadError;
 use crate::message::text::nearest;
-use object::{Architecture, BinaryFormat, Object, ObjectKind, ObjectSegment};
+use object::{Architecture, Object, ObjectKind, ObjectSegment};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -49,9 +49,7 @@ pub fn inspect(bytes: &[u8]) -> Result<(), String> {
         Ok(_) => "is cut short or damaged",
         Err(_) => "is some other kind of file",
     })?;
-    let native =
-        if cfg!(target_vendor = "apple") { BinaryFormat::MachO } else { BinaryFormat::Elf };
-    if file.format() != native {
+    if file.format() != crate::platform::library::FORMAT {
         return Err(format!("is built for another operating system ({:?})", file.format()));
     }
     let known = [("x86_64", Architecture::X86_64), ("aarch64", Architecture::Aarch64)];

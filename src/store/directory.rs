@@ -1,8 +1,9 @@
 //! The data directory, held by one process at a time.
 
 use super::{Result, StoreError, at};
-use std::fs::{DirBuilder, File, OpenOptions, TryLockError};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use crate::platform::files;
+pub(super) use crate::platform::files::private;
+use std::fs::{File, TryLockError};
 use std::path::{Path, PathBuf};
 
 /// The lock lasts as long as this value or the process, and so outlives a store
@@ -33,18 +34,16 @@ impl DataDir {
     }
 }
 
-/// For reading and writing. Other users may be let into the directory to reach the socket.
-pub(super) fn private() -> OpenOptions {
-    File::options().read(true).write(true).mode(0o600).clone()
-}
-
 pub(super) fn create_private(path: &Path) -> Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(at(path))
+    files::create_private_dir(path).map_err(at(path))
 }
 
-/// Makes the names in a directory durable.
 pub(super) fn sync_directory(path: &Path) -> Result<()> {
-    File::open(path).and_then(|directory| directory.sync_all()).map_err(at(path))
+    files::sync_directory(path).map_err(at(path))
+}
+
+pub(super) fn sync_file(path: &Path) -> Result<()> {
+    private().open(path).and_then(|file| file.sync_all()).map_err(at(path))
 }
 
 /// A new name beside `path`, under which to keep it once the store no longer uses it.

@@ -5,6 +5,7 @@ use crate::agent::log::Throttle;
 use crate::config::{Hashed, Protocol, Right};
 use crate::message::{Content, Context, Headers, Id, Reason, Refusal, report};
 use crate::net::wall_clock;
+use crate::platform::{Account, local};
 use crate::queue::{Event, Request};
 use crate::wire::command::{ContextChoice, ContextPart, Fresh, Password, PutOptions};
 use std::sync::{LazyLock, Mutex, PoisonError};
@@ -21,7 +22,7 @@ static CHECKING: Semaphore = Semaphore::const_new(1);
 pub struct Caller {
     pub user: String,
     /// None from another host.
-    uid: Option<u32>,
+    account: Option<Account>,
     application_type: &'static str,
     /// What its password was checked against, if it gave one.
     password: Option<Hashed>,
@@ -29,18 +30,13 @@ pub struct Caller {
 }
 
 impl Caller {
-    /// It goes by its number if the system has no name for it.
-    pub async fn local(uid: u32, application: String) -> Self {
-        let user = tokio::task::spawn_blocking(move || uzers::get_user_by_uid(uid)).await;
-        let user = user
-            .ok()
-            .flatten()
-            .map_or(uid.to_string(), |user| user.name().to_string_lossy().into_owned());
-        Self { user, uid: Some(uid), application_type: "unix", password: None, application }
+    pub fn local(account: Account, application: String) -> Self {
+        let caller = Self::remote(account.name.clone(), None, application);
+        Self { account: Some(account), application_type: local::APPLICATION_TYPE, ..caller }
     }
 
     pub fn remote(user: String, password: Option<Hashed>, application: String) -> Self {
-        Self { user, uid: None, application_type: "client", password, application }
+        Self { user, account: None, application_type: "client", password, application }
     }
 
     pub fn listened(
@@ -53,10 +49,9 @@ impl Caller {
         Self { application_type: protocol.word(), ..caller }
     }
 
-    /// Root and the agent's own user could take the files anyway. Each command is checked anew, so
-    /// that a reload takes effect on open connections.
+    /// Each command is checked anew, so that a reload takes effect on open connections.
     pub fn check(&self, shared: &Shared, right: Right) -> Result<(), Refusal> {
-        if self.uid.is_some_and(|uid| uid == 0 || uid == rustix::process::geteuid().as_raw()) {
+        if self.account.as_ref().is_some_and(|account| account.is_privileged) {
             return Ok(());
         }
         let access = &shared.current().config.queues.access;
@@ -147,7 +142,7 @@ impl Caller {
     pub fn own_context(&self) -> Context {
         Context {
             user: Some(self.user.clone()),
-            accounting_token: self.uid.map(|uid| uid.to_be_bytes().to_vec().into()),
+            accounting_token: self.account.as_ref().map(|account| account.id.clone().into()),
             application_type: Some(self.application_type.into()),
             application: Some(self.application.clone()),
             put_time: Some(wall_clock()),

@@ -244,7 +244,7 @@ impl Open {
         }
         if self.rest_at.take_if(|due| *due <= now).is_some() {
             self.store.empty_cache()?;
-            memory::give_back();
+            crate::platform::process::give_back_memory();
         }
         Ok(())
     }

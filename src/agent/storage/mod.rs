@@ -1,8 +1,6 @@
 //! How clients and channels reach the store's thread.
 
 mod keeper;
-#[allow(unsafe_code)]
-mod memory;
 
 pub use keeper::{check_present, now};
 

@@ -1,9 +1,9 @@
 //! What a sync and a round trip take on this machine with no agent in the way.
 
 use super::report::percentile;
+use crate::platform::files::FileExt;
 use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::time::{Duration, Instant};
 

@@ -3,7 +3,6 @@
 use super::report::{Figures, Unit};
 use crate::cli::lab::{Agent, Pair};
 use std::fs::read_to_string;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 /// The unit of the times in /proc, in seconds.
@@ -54,8 +53,7 @@ pub fn machine_time() -> Option<f64> {
 
 /// Bytes that the device has been given, so that the file system's own writes count.
 pub fn written(dir: &Path) -> Option<f64> {
-    let device = dir.metadata().ok()?.dev();
-    let (major, minor) = (rustix::fs::major(device as _), rustix::fs::minor(device as _));
+    let (major, minor) = crate::platform::files::device(dir)?;
     let stat = read_to_string(format!("/sys/dev/block/{major}:{minor}/stat")).ok()?;
     Some(sum_of_columns(&stat, &[6])? * SECTOR)
 }

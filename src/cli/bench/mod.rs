@@ -26,7 +26,7 @@ use crate::message::MAX_BODY;
 use clap::value_parser;
 use report::Case;
 use setup::Setup;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 #[derive(clap::Args)]
@@ -150,7 +150,7 @@ fn time(text: &str, most_seconds: u64) -> Result<Duration, String> {
 pub fn run(args: &Args) -> Outcome {
     check_options(args)?;
     let setup = Setup::new(args)?;
-    if is_in_memory(&setup.dir) {
+    if crate::platform::files::is_in_memory(&setup.dir) {
         note(format_args!(
             "warning: {} is in memory, where a sync costs nothing; name a disk with --dir",
             setup.dir.display()
@@ -181,9 +181,4 @@ pub fn run(args: &Args) -> Outcome {
     };
     // Ctrl-C reaches the agents too, and their stopping is not the cause.
     groups.iter().try_for_each(measure).or_else(|failure| check_interrupt().and(Err(failure)))
-}
-
-fn is_in_memory(dir: &Path) -> bool {
-    const TMPFS: i128 = 0x0102_1994;
-    rustix::fs::statfs(dir).is_ok_and(|disk| i128::from(disk.f_type) == TMPFS)
 }

@@ -12,9 +12,9 @@ use crate::cli::failure::cannot;
 use crate::cli::init::Site;
 use crate::cli::lab::{self, Agent, parsed};
 use crate::message::text::count;
+use crate::platform::process::set_frozen;
 use crate::wire::admin::{Inhibits, Order};
 use crate::wire::status::{ChannelState, Status};
-use rustix::process::{Pid, Signal, kill_process};
 use std::time::Instant;
 use tempfile::TempDir;
 
@@ -130,12 +130,11 @@ impl Estate {
 
     /// The shops can only be released in turn, so the hub is frozen meanwhile. Returns when it thawed.
     fn release(&self) -> Outcome<Instant> {
-        let pid = self.hub.pid().and_then(|pid| Pid::from_raw(pid.try_into().ok()?));
-        let signal = |signal| pid.map_or(Ok(()), |pid| kill_process(pid, signal));
-        signal(Signal::STOP).map_err(cannot("freeze the agent"))?;
+        let freeze = |is_frozen| self.hub.pid().map_or(Ok(()), |pid| set_frozen(pid, is_frozen));
+        freeze(true).map_err(cannot("freeze the agent"))?;
         self.shops.iter().try_for_each(|(_, shop)| inhibit(shop, false))?;
         let started = Instant::now();
-        signal(Signal::CONT).map_err(cannot("thaw the agent"))?;
+        freeze(false).map_err(cannot("thaw the agent"))?;
         inhibit(&self.hub, false).map(|()| started)
     }
 }

@@ -25,7 +25,7 @@ pub fn cases(setup: &Setup, most: u16) -> Vec<Case<'_>> {
 }
 
 fn measure(setup: &Setup, cargo: Cargo, subscribers: u16) -> Outcome<Figures> {
-    crate::agent::raise_descriptor_limit();
+    crate::platform::process::raise_descriptor_limit();
     let mut pair = setup.pair(cargo)?;
     pair.london.edit(|text| format!("topics.max_message_size = {}\n{text}", cargo.size))?;
     pair.london.start()?;

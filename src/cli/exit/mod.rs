@@ -22,7 +22,7 @@ pub enum Command {
 }
 
 pub fn run(agent: &Agent, command: Command) -> Outcome {
-    crate::agent::log::start();
+    crate::agent::log::start(crate::agent::log::Format::Text);
     match command {
         Command::List(args) => list::run(agent, args),
         Command::New(args) => new::run(&args),

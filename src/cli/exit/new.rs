@@ -5,6 +5,8 @@ use crate::cli::Outcome;
 use crate::cli::failure::{Code, cannot};
 use crate::cli::files::{self, HEADER, PUBLIC};
 use crate::cli::terminal::note;
+use crate::platform::library::SUFFIX;
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -62,14 +64,16 @@ pub fn run(Args { dir, lang }: &Args) -> Outcome {
         )));
     }
     let (carried, build, library) = match lang {
-        Language::C => (C, "make", format!("./{name}.so")),
-        Language::Rust => {
-            let suffix = std::env::consts::DLL_SUFFIX;
-            (RUST, "cargo build --release", format!("target/release/lib{name}{suffix}"))
-        }
+        Language::C => (C, "make", format!("./{name}{SUFFIX}")),
+        Language::Rust => (
+            RUST,
+            "cargo build --release",
+            format!("target/release/{DLL_PREFIX}{name}{DLL_SUFFIX}"),
+        ),
     };
     let fill = |text: &str| {
         text.replace("EXIT_NAME", &name)
+            .replace(".SUFFIX", SUFFIX)
             .replace("BUILD_IT", build)
             .replace("LIBRARY_FILE", &library)
     };

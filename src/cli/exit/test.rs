@@ -11,6 +11,7 @@ use crate::config::{ConfigError, PEM_REMEDY, parse_pem, read_bytes};
 use crate::exit::{self, Hook, Module};
 use crate::message::typed;
 use crate::message::{self, Charset, Headers, Name};
+use crate::platform::library::SUFFIX;
 use bytes::Bytes;
 use rustls::pki_types::CertificateDer;
 use std::path::{Path, PathBuf};
@@ -122,7 +123,7 @@ fn locate(agent: &Agent, exit: &Path) -> Outcome<(String, PathBuf)> {
     }
     let Some(name) = exit::name_of(&file).filter(|name| crate::config::is_exit_name(name)) else {
         return Err(Code::Usage.because(format_args!(
-            "{} is not named as an exit's library is; build or copy it as NAME.so, where NAME has letters, digits, _ and -",
+            "{} is not named as an exit's library is; build or copy it as NAME{SUFFIX}, where NAME has letters, digits, _ and -",
             exit.display()
         )));
     };

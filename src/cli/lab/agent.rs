@@ -81,7 +81,7 @@ impl Agent {
         self.client().map(drop).map_err(|_| self.failed("an agent did not start"))
     }
 
-    /// With SIGKILL.
+    /// It gets no chance to finish anything.
     pub fn kill(&mut self) {
         if let Some(mut process) = self.process.take() {
             // Either fails only if it has already ended.

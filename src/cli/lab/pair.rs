@@ -3,6 +3,7 @@
 use super::{Agent, depth, folder, listening_site, parsed};
 use crate::cli::Outcome;
 use crate::cli::failure::cannot;
+use crate::platform::library::SUFFIX;
 use crate::wire::admin::{ChannelAction, Order};
 use std::net::SocketAddr;
 use std::path::Path;
@@ -37,8 +38,9 @@ impl Pair {
     }
 
     pub fn install(&self, exit: &str, library: &[u8]) -> Outcome {
-        let write =
-            |agent: &Agent| std::fs::write(agent.dir.join(format!("exits/{exit}.so")), library);
+        let write = |agent: &Agent| {
+            std::fs::write(agent.dir.join(format!("exits/{exit}{SUFFIX}")), library)
+        };
         self.agents().into_iter().try_for_each(write).map_err(cannot("copy the exit"))
     }
 

@@ -3,9 +3,8 @@
 use super::*;
 use crate::message::json::{self, shown};
 use crate::message::text::timestamp;
-use std::fs::File;
+use crate::platform::files::{self, FileExt};
 use std::io::{self, Write};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 pub const EXIT: Builtin =
@@ -55,15 +54,14 @@ impl Audit {
 
     /// Opened anew each time, so that the file may be rotated by renaming it.
     fn append(&self, lines: &str) -> io::Result<()> {
-        let mut file =
-            File::options().create(true).read(true).append(true).mode(0o600).open(&self.path)?;
+        let mut file = files::private().create(true).append(true).open(&self.path)?;
         // Channels may share a file.
         file.lock()?;
         let mut last = [b'\n'];
         match file.metadata()?.len().checked_sub(1) {
             Some(end) => file.read_exact_at(&mut last, end)?,
             // The name of a new file is on disk only once its folder is.
-            None => self.path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())?,
+            None => self.path.parent().map_or(Ok(()), files::sync_directory)?,
         }
         // A crash or a full disk may have left half a line.
         if last != [b'\n'] {

@@ -5,18 +5,16 @@ use super::talk::{self, Listener, Order};
 use crate::exit::loading::{About, LoadError, private_copy};
 use crate::exit::voice::Voice;
 use crate::message::text::clipped;
+use crate::platform::files::FileExt;
+use crate::platform::helper::{self, Group, Socket};
+use crate::platform::{End, library};
 use crate::wire::{Chunks, RawFrame};
 use bytes::Bytes;
-use rustix::process::{Pid, Signal, kill_process_group};
 use serde::de::DeserializeOwned;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, PipeReader, Read, Write};
-use std::os::fd::OwnedFd;
-use std::os::unix::fs::FileExt;
-use std::os::unix::net::UnixStream;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Child, ExitStatus};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -30,13 +28,16 @@ const MAX_LINE: u64 = 1000;
 pub struct Helper {
     voice: Voice,
     child: Child,
-    ended: bool,
-    socket: UnixStream,
+    /// None once it has been killed.
+    group: Option<Group>,
+    socket: Socket,
     listener: Listener,
     counter: File,
     pub(super) timeout: Duration,
     /// Closed once all that it printed is in the log.
     printing: mpsc::Receiver<()>,
+    /// That of the library's copy, where it cannot go sooner.
+    folder: Option<tempfile::TempDir>,
 }
 
 /// How a helper failed. It is dead by now.
@@ -54,11 +55,12 @@ impl Helper {
         shown: &str,
         timeout: Duration,
     ) -> Result<(Self, About), LoadError> {
-        let (_folder, copy) = private_copy(library)?;
+        let (folder, copy) = private_copy(library)?;
         let mut helper = Self::spawn(name, &copy, timeout)
             .map_err(|error| LoadError::NoHelper(error.to_string()))?;
         let order = Order::Load { shown: shown.into() };
         let loaded = helper.ask(&order, Chunks::default(), 0, Patience::capped(timeout, None));
+        helper.folder = (!library::CAN_BE_DELETED_IN_USE).then_some(folder);
         let (about, _): (Result<_, _>, _) = loaded.map_err(|death| LoadError::Died(death.what))?;
         Ok((helper, about?))
     }
@@ -66,28 +68,29 @@ impl Helper {
     fn spawn(name: &str, copy: &Path, timeout: Duration) -> io::Result<Self> {
         let mut counter = File::create_new(copy.with_file_name(talk::COUNTER))?;
         counter.write_all(&0u64.to_ne_bytes())?;
-        let ((socket, theirs), (printed, output)) = (UnixStream::pair()?, io::pipe()?);
+        let ((socket, theirs), (printed, output)) = (helper::socket_pair()?, io::pipe()?);
         socket.set_read_timeout(Some(TICK.min(timeout / 4)))?;
         socket.set_write_timeout(Some(Patience::capped(timeout, None).between_calls()))?;
         let printing = log_prints(name, printed)?;
-        // On Linux this is the running program, even after an upgrade has replaced its file.
-        let program = if cfg!(target_os = "linux") {
-            "/proc/self/exe".into()
-        } else {
-            std::env::current_exe()?
-        };
-        let child = Command::new(program)
-            .arg0("xmitq")
+        let mut command = helper::this_program()?;
+        command
             .args(["exit-helper", "--", name])
             .arg(copy)
-            .stdin(OwnedFd::from(theirs))
             .stdout(output.try_clone()?)
-            .stderr(output)
-            // A group of its own can be killed whole, and does not hear the terminal's Ctrl-C.
-            .process_group(0)
-            .spawn()?;
+            .stderr(output);
+        let (child, group) = helper::spawn(command, theirs)?;
         let (voice, listener) = (Voice::logging(name), Listener::new());
-        Ok(Self { voice, child, ended: false, socket, listener, counter, timeout, printing })
+        Ok(Self {
+            voice,
+            child,
+            group: Some(group),
+            socket,
+            listener,
+            counter,
+            timeout,
+            printing,
+            folder: None,
+        })
     }
 
     /// Returns the reply, and the items that came with it, which may be up to `max_items`.
@@ -155,9 +158,8 @@ impl Helper {
 
     /// One that had already died keeps the status that it died with.
     fn kill(&mut self) -> Option<ExitStatus> {
-        // Before the wait, since the number may be another's after it.
-        if !std::mem::replace(&mut self.ended, true) {
-            let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
+        if let Some(group) = self.group.take() {
+            group.kill();
             let _ = self.child.kill();
         }
         let status = self.child.wait().ok();
@@ -166,16 +168,12 @@ impl Helper {
     }
 
     fn autopsy(&mut self, error: &io::Error) -> String {
-        let status = self.kill();
-        let signal = status.and_then(|status| status.signal());
-        match (status.and_then(|status| status.code()), signal, error.kind()) {
-            (Some(code), ..) => format!("called exit({code})"),
-            (_, Some(signal), _) if signal != Signal::KILL.as_raw() => {
-                format!("crashed with {}", signal_name(signal))
-            }
-            (.., io::ErrorKind::TimedOut) => error.to_string(),
-            (.., io::ErrorKind::WouldBlock) => "hung".into(),
-            (.., io::ErrorKind::InvalidData) => GARBLED.into(),
+        match (self.kill().map(helper::end_of), error.kind()) {
+            (Some(End::Exited(code)), _) => format!("called exit({code})"),
+            (Some(End::Crashed(how)), _) => format!("crashed with {how}"),
+            (_, io::ErrorKind::TimedOut) => error.to_string(),
+            (_, io::ErrorKind::WouldBlock) => "hung".into(),
+            (_, io::ErrorKind::InvalidData) => GARBLED.into(),
             _ => "was killed, perhaps for lack of memory, or closed its helper's socket".into(),
         }
     }
@@ -187,20 +185,6 @@ impl Drop for Helper {
     fn drop(&mut self) {
         self.kill();
     }
-}
-
-fn signal_name(raw: i32) -> String {
-    let names = [
-        (Signal::SEGV, "SIGSEGV, a segmentation fault,"),
-        (Signal::ABORT, "SIGABRT, an abort,"),
-        (Signal::BUS, "SIGBUS"),
-        (Signal::FPE, "SIGFPE"),
-        (Signal::ILL, "SIGILL"),
-        (Signal::TRAP, "SIGTRAP"),
-        (Signal::TERM, "SIGTERM"),
-    ];
-    let known = names.iter().find(|(signal, _)| signal.as_raw() == raw);
-    known.map_or(format!("signal {raw}"), |(_, name)| (*name).into())
 }
 
 fn log_prints(name: &str, printed: PipeReader) -> io::Result<mpsc::Receiver<()>> {

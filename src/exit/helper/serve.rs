@@ -3,33 +3,22 @@
 use super::talk::{self, Carried, Listener, Order};
 use crate::exit::library::{self, Counter, Instance, Loaded};
 use crate::exit::*;
+use crate::platform::helper::{self, Socket};
 use crate::wire::{Chunks, RawFrame};
-use rustix::event::{PollFd, PollFlags, poll};
-use rustix::process::{Signal, getpgrp, getpid, kill_current_process_group};
 use serde::de::DeserializeOwned;
 use std::fs::{File, remove_dir, remove_file};
 use std::io::{self, ErrorKind};
-use std::os::fd::AsFd;
-use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 struct Server {
-    socket: Arc<UnixStream>,
+    socket: Arc<Socket>,
     listener: Listener,
     counter: Counter,
 }
 
-/// The agent's socket comes as standard input, and is moved away before the library can see it.
 pub fn serve(copy: &Path) -> io::Result<()> {
-    let socket = Arc::new(UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?));
-    // Only then is the group all the helper's own to kill.
-    if socket.peer_addr().is_err() || getpgrp() != getpid() {
-        return Err(io::Error::other("only an agent starts a helper"));
-    }
-    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
-    library::print_by_lines();
-    library::leave_stopping_to_agent();
-    die_with_agent(socket.clone(), copy.into())?;
+    let left = copy.to_owned();
+    let socket = helper::join_agent(move || tidy(&left))?;
     let counter =
         File::options().read(true).write(true).open(copy.with_file_name(talk::COUNTER))?;
     let mut server = Server { socket, listener: Listener::new(), counter: Counter::map(&counter)? };
@@ -39,21 +28,13 @@ pub fn serve(copy: &Path) -> io::Result<()> {
     server.reply(Chunks::default(), &loaded.as_ref().map(|loaded| &loaded.about))?;
     let served = loaded.map_or(Ok(()), |loaded| server.run(&loaded));
     // The agent has gone. Returning could end the process before the watcher ends its group.
-    served.or_else(|_| Ok(kill_current_process_group(Signal::KILL)?))
+    served.or_else(|_| helper::end_own_group())
 }
 
-/// The system closes the agent's end however the agent dies, and this thread sees that whatever
-/// a hook is doing.
-fn die_with_agent(socket: Arc<UnixStream>, copy: PathBuf) -> io::Result<()> {
-    let watch = move || {
-        let mut hangup = [PollFd::new(&*socket, PollFlags::HUP)];
-        while poll(&mut hangup, None) == Err(rustix::io::Errno::INTR) {}
-        // They are still there only if the agent has died while the library was loading.
-        let _ = (remove_file(copy.with_file_name(talk::COUNTER)), remove_file(&copy));
-        let _ = copy.parent().map(remove_dir);
-        kill_current_process_group(Signal::KILL)
-    };
-    std::thread::Builder::new().name("watch".into()).spawn(watch).map(drop)
+/// They are still there only if the agent has died while the library was loading.
+fn tidy(copy: &Path) {
+    let _ = (remove_file(copy.with_file_name(talk::COUNTER)), remove_file(copy));
+    let _ = copy.parent().map(remove_dir);
 }
 
 fn unexpected() -> io::Error {

@@ -6,12 +6,12 @@
 use crate::exit::{Cargo, Hook, Partner, Setup, Site};
 use crate::message::fields::{self, WriteFields};
 use crate::message::{Content, Envelope, Message, Refusal};
+use crate::platform::helper::{Socket, receive};
 use crate::wire::command::MAX_FRAME;
 use crate::wire::{Chunks, FrameReader, RawFrame};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use std::io::{self, Read, Write};
-use std::os::unix::net::UnixStream;
+use std::io::{self, Write};
 use std::sync::Arc;
 
 pub const ITEM: u8 = 1;
@@ -69,7 +69,7 @@ impl Carried for Message {
 
 /// Sends what is in `out`, and then `words`.
 pub fn say(
-    mut socket: &UnixStream,
+    mut socket: &Socket,
     mut out: Chunks,
     kind: u8,
     words: &impl Serialize,
@@ -97,11 +97,11 @@ impl Listener {
     }
 
     /// None after reading more, or waiting for it as long as the socket allows.
-    pub fn next(&mut self, mut socket: &UnixStream) -> io::Result<Option<RawFrame>> {
+    pub fn next(&mut self, socket: &Socket) -> io::Result<Option<RawFrame>> {
         let frame = self.frames.next(&mut self.piece).map_err(|_| io::ErrorKind::InvalidData)?;
         if frame.is_none() {
             use io::ErrorKind::*;
-            match socket.read(&mut self.buffer) {
+            match receive(socket, &mut self.buffer) {
                 Ok(0) => return Err(UnexpectedEof.into()),
                 Ok(len) => self.piece = Bytes::copy_from_slice(&self.buffer[..len]),
                 Err(error) if matches!(error.kind(), WouldBlock | TimedOut | Interrupted) => {}

@@ -4,7 +4,7 @@ use super::{abi, value};
 use crate::exit::Hook;
 use crate::exit::loading::{About, LoadError};
 use crate::message::text::clipped;
-use libloading::os::unix::{Library as Handle, RTLD_LOCAL, RTLD_NOW};
+use crate::platform::library;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::path::Path;
 
@@ -42,14 +42,15 @@ pub fn load(copy: &Path, shown: &str) -> Result<Loaded, LoadError> {
     Ok(Loaded { about, hooks })
 }
 
-fn open(copy: &Path, shown: &str) -> Result<Handle, LoadError> {
+fn open(copy: &Path, shown: &str) -> Result<libloading::Library, LoadError> {
     // SAFETY: this runs the library's initialisers. Whoever may write to the exits folder
     // and the configuration is trusted with the process.
-    let handle = unsafe { Handle::open(Some(copy), RTLD_NOW | RTLD_LOCAL) };
+    let handle = unsafe { library::open(copy) };
     handle.map_err(|error| {
         let said = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
         let said = said.replace(&*copy.to_string_lossy(), shown);
-        let lacking = ["No such file", "undefined symbol", "not found", "not loaded"];
+        let lacking =
+            ["No such file", "undefined symbol", "not found", "not loaded", "not be found"];
         if lacking.iter().any(|words| said.contains(words)) {
             LoadError::Dependency(said)
         } else if said.contains("executable") && !said.contains("stack") {

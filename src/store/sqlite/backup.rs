@@ -60,7 +60,7 @@ impl Backup {
         directory::sync_directory(&to.join("content"))?;
         write::apply(&copy, &mut files, &Batch { changes, ..Batch::default() })?;
         copy.close().map_err(|(_, error)| error)?;
-        File::open(&partial).and_then(|file| file.sync_all()).map_err(at(&partial))?;
+        directory::sync_file(&partial)?;
         fs::rename(&partial, to.join("store.db")).map_err(at(partial))?;
         directory::sync_directory(to)
     }

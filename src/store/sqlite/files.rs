@@ -102,11 +102,10 @@ impl ContentFiles {
     fn create(&mut self, id: i64) -> Result<Active> {
         let path = self.path(id);
         // As a plain rename would not, this refuses to replace a file.
-        let new = File::create_new(&path).map_err(at(&path))?;
-        let file = match self.spares.pop().map(|spare| fs::rename(self.path(spare), &path)) {
-            Some(Ok(())) => File::options().write(true).open(&path).map_err(at(path))?,
-            _ => new,
-        };
+        File::create_new(&path).map_err(at(&path))?;
+        // If the spare cannot take its place, the new file serves.
+        let _ = self.spares.pop().map(|spare| fs::rename(self.path(spare), &path));
+        let file = File::options().write(true).open(&path).map_err(at(path))?;
         directory::sync_directory(&self.dir)?;
         Ok(Active { id, file, size: 0, synced: true, unused: false })
     }

@@ -6,10 +6,10 @@
 
 use super::seal::{self, FRAME_HEADER, Health, PAGE};
 use super::*;
+use crate::platform::files::FileExt;
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 
 const HEADER: u64 = 32;
 /// 8 MiB.

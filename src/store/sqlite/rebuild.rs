@@ -6,7 +6,7 @@
 use super::*;
 use rusqlite::params_from_iter;
 use rusqlite::types::Value;
-use std::fs::{self, File};
+use std::fs;
 
 /// No checksum but the page's covers these whole, so each row must be read from sound pages.
 const VITAL: [&str; 5] = ["store", "lane", "pack", "file", "record"];
@@ -54,7 +54,7 @@ fn copy(dir: &Path, from: &Path, to: &Path) -> Result<u64> {
     let unread = vfs::reading_damage(|| copy_contents(&old, &new))?;
     new.execute_batch("COMMIT")?;
     new.close().map_err(|(_, error)| error)?;
-    File::open(to).and_then(|file| file.sync_all()).map_err(at(to))?;
+    directory::sync_file(to)?;
     log::finish(&old, dir).map(|()| unread)
 }
 

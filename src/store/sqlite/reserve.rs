@@ -2,6 +2,7 @@
 //! filled the disk to its last byte.
 
 use super::*;
+use crate::platform::files::{hold_room, private};
 use std::fs::File;
 
 /// The log keeps this much for good, and is written over.
@@ -21,14 +22,13 @@ pub struct Reserve {
 impl Reserve {
     /// Call it before the database is opened, which may need the room.
     pub fn give_up(dir: &Path) {
-        let _ = directory::private().truncate(true).open(dir.join("reserve"));
+        let _ = private().truncate(true).open(dir.join("reserve"));
     }
 
     pub fn open(dir: &Path) -> Result<Self> {
         let path = dir.join("reserve");
-        let spare =
-            directory::private().create(true).truncate(true).open(&path).map_err(at(path))?;
-        hold(&spare, STARTER);
+        let spare = private().create(true).truncate(true).open(&path).map_err(at(path))?;
+        hold_room(&spare, STARTER);
         Ok(Self { dir: dir.into(), spare, is_held: false })
     }
 
@@ -44,36 +44,24 @@ impl Reserve {
         }
         if !self.is_held && free > 4 * SPARE {
             self.is_held = true;
-            hold(&self.spare, SPARE);
+            hold_room(&self.spare, SPARE);
         } else if self.is_held && free < SPARE {
             self.is_held = false;
             self.spare.set_len(0).map_err(at(self.dir.join("reserve")))?;
-            hold(&self.spare, STARTER);
+            hold_room(&self.spare, STARTER);
         }
         Ok(())
     }
 
     /// SQLite has no locks on this file that closing it could drop.
     fn hold_log(&self, bytes: u64) {
-        directory::private()
-            .open(self.dir.join("store.db-wal"))
-            .iter()
-            .for_each(|log| hold(log, bytes));
+        private().open(self.dir.join("store.db-wal")).iter().for_each(|log| hold_room(log, bytes));
     }
 }
 
 /// Closing the database deletes its log, and the next start needs that room again.
 impl Drop for Reserve {
     fn drop(&mut self) {
-        hold(&self.spare, LOG);
+        hold_room(&self.spare, LOG);
     }
 }
-
-/// A file system that cannot do this leaves the store with no reserve, and no worse.
-#[cfg(target_os = "linux")]
-fn hold(file: &File, bytes: u64) {
-    let _ = rustix::fs::fallocate(file, rustix::fs::FallocateFlags::KEEP_SIZE, 0, bytes);
-}
-
-#[cfg(not(target_os = "linux"))]
-fn hold(_: &File, _: u64) {}

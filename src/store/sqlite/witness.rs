@@ -5,8 +5,8 @@
 //! whatever value reaches the disk is a lower bound.
 
 use super::*;
+use crate::platform::files::FileExt;
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 
 pub struct Witness {
     file: File,

@@ -1,0 +1,61 @@
+//! Who may read a file, and what makes it durable.
+
+use std::fs::{DirBuilder, File, OpenOptions, Permissions};
+use std::io;
+use std::os::fd::AsFd;
+pub use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::Path;
+
+/// For reading and writing. A file that this creates is closed to other users, even where they
+/// may pass through its folder.
+pub fn private() -> OpenOptions {
+    File::options().read(true).write(true).mode(0o600).clone()
+}
+
+/// For a key, wherever it is.
+pub fn create_private(path: &Path) -> io::Result<File> {
+    private().create_new(true).open(path)
+}
+
+/// Others may read it, and not change it, whatever the umask allows.
+pub fn create_public(path: &Path) -> io::Result<File> {
+    private().mode(0o644).create_new(true).open(path)
+}
+
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+pub fn private_temporary_dir(mut builder: tempfile::Builder) -> io::Result<tempfile::TempDir> {
+    builder.permissions(Permissions::from_mode(0o700)).tempdir()
+}
+
+/// Makes the names in a directory durable.
+pub fn sync_directory(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}
+
+/// Takes room for a file without changing its length, if the file system can.
+#[cfg(target_os = "linux")]
+pub fn hold_room(file: &File, bytes: u64) {
+    let _ = rustix::fs::fallocate(file, rustix::fs::FallocateFlags::KEEP_SIZE, 0, bytes);
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn hold_room(_: &File, _: u64) {}
+
+pub fn standard_output() -> io::Result<File> {
+    io::stdout().as_fd().try_clone_to_owned().map(File::from)
+}
+
+pub fn is_in_memory(dir: &Path) -> bool {
+    const TMPFS: i128 = 0x0102_1994;
+    rustix::fs::statfs(dir).is_ok_and(|disk| i128::from(disk.f_type) == TMPFS)
+}
+
+/// The major and minor number of the device that holds it.
+pub fn device(dir: &Path) -> Option<(u32, u32)> {
+    let device = dir.metadata().ok()?.dev();
+    Some((rustix::fs::major(device as _), rustix::fs::minor(device as _)))
+}

@@ -1,0 +1,5 @@
+pub mod files;
+pub mod helper;
+pub mod library;
+pub mod local;
+pub mod process;

@@ -1,0 +1,72 @@
+//! Who may read a file, and what makes it durable.
+
+use super::security::restrict;
+use std::fs::{File, OpenOptions};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::windows::fs::OpenOptionsExt;
+use std::os::windows::io::AsHandle;
+use std::path::Path;
+use windows_sys::Win32::Storage::FileSystem::FILE_FLAG_BACKUP_SEMANTICS;
+
+/// Unlike those of Unix, these move the file's cursor.
+pub trait FileExt {
+    fn read_exact_at(&self, bytes: &mut [u8], offset: u64) -> io::Result<()>;
+    fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
+}
+
+impl FileExt for File {
+    fn read_exact_at(mut self: &Self, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+        self.seek(SeekFrom::Start(offset)).and_then(|_| self.read_exact(bytes))
+    }
+
+    fn write_all_at(mut self: &Self, bytes: &[u8], offset: u64) -> io::Result<()> {
+        self.seek(SeekFrom::Start(offset)).and_then(|_| self.write_all(bytes))
+    }
+}
+
+/// For reading and writing. A file that this creates is as private as its folder.
+pub fn private() -> OpenOptions {
+    File::options().read(true).write(true).clone()
+}
+
+/// For a key, wherever it is. Nobody else can open it before its rights are set.
+pub fn create_private(path: &Path) -> io::Result<File> {
+    let file = private().create_new(true).share_mode(0).open(path)?;
+    restrict(path, "").map(|()| file)
+}
+
+pub fn create_public(path: &Path) -> io::Result<File> {
+    File::create_new(path)
+}
+
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    if path.is_dir() {
+        return Ok(());
+    }
+    std::fs::create_dir_all(path).and_then(|()| restrict(path, ""))
+}
+
+pub fn private_temporary_dir(builder: tempfile::Builder) -> io::Result<tempfile::TempDir> {
+    let dir = builder.tempdir()?;
+    restrict(dir.path(), "").map(|()| dir)
+}
+
+/// Makes the names in a directory durable. Windows syncs only what is open for writing.
+pub fn sync_directory(path: &Path) -> io::Result<()> {
+    File::options().append(true).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(path)?.sync_all()
+}
+
+/// NTFS gives such room up when the file is closed, which is when the store would need it.
+pub fn hold_room(_: &File, _: u64) {}
+
+pub fn standard_output() -> io::Result<File> {
+    io::stdout().as_handle().try_clone_to_owned().map(File::from)
+}
+
+pub fn is_in_memory(_: &Path) -> bool {
+    false
+}
+
+pub fn device(_: &Path) -> Option<(u32, u32)> {
+    None
+}

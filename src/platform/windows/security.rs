@@ -1,0 +1,171 @@
+//! Accounts, owners and access lists.
+
+use super::checked;
+use std::ffi::{OsStr, c_void};
+use std::io;
+use std::os::windows::ffi::OsStrExt;
+use std::os::windows::io::{AsHandle, AsRawHandle, FromRawHandle, OwnedHandle};
+use std::path::Path;
+use std::ptr::{null, null_mut};
+use windows_sys::Win32::Foundation::LocalFree;
+use windows_sys::Win32::Security::Authorization::*;
+use windows_sys::Win32::Security::*;
+use windows_sys::Win32::System::Pipes::ImpersonateNamedPipeClient;
+use windows_sys::Win32::System::Threading::*;
+
+/// Room for the longest, aligned as Windows wants it.
+#[derive(Clone, Default, PartialEq)]
+pub struct Sid([u32; SECURITY_MAX_SID_SIZE as usize / 4]);
+
+/// A block that Windows has allocated, such as a security descriptor.
+pub struct Allocated(pub *mut c_void);
+
+impl Drop for Allocated {
+    fn drop(&mut self) {
+        // SAFETY: it is null, or came from a call that leaves it to LocalFree.
+        unsafe { LocalFree(self.0) };
+    }
+}
+
+fn wide(text: impl AsRef<OsStr>) -> Vec<u16> {
+    text.as_ref().encode_wide().chain([0]).collect()
+}
+
+impl Sid {
+    /// # Safety
+    /// `sid` is valid.
+    unsafe fn copy(sid: PSID) -> io::Result<Self> {
+        let mut copy = Self::default();
+        // SAFETY: the copy has the room that is stated.
+        checked(unsafe { CopySid(SECURITY_MAX_SID_SIZE, copy.0.as_mut_ptr().cast(), sid) })?;
+        Ok(copy)
+    }
+
+    /// Only for calls that read it.
+    fn raw(&self) -> PSID {
+        self.0.as_ptr().cast_mut().cast()
+    }
+
+    fn of_token(token: &OwnedHandle) -> io::Result<Self> {
+        let (mut user, mut len) = ([0usize; 32], 0);
+        let (to, room) = (user.as_mut_ptr().cast::<c_void>(), size_of_val(&user) as u32);
+        // SAFETY: the buffer has that room, and then starts with a TOKEN_USER that points into it.
+        unsafe {
+            checked(GetTokenInformation(token.as_raw_handle(), TokenUser, to, room, &mut len))?;
+            Self::copy((*to.cast::<TOKEN_USER>()).User.Sid)
+        }
+    }
+
+    pub fn own() -> io::Result<Self> {
+        let mut token = null_mut();
+        // SAFETY: on success, the token is a new handle.
+        Self::of_token(&unsafe {
+            checked(OpenProcessToken(GetCurrentProcess(), TOKEN_QUERY, &mut token))?;
+            OwnedHandle::from_raw_handle(token)
+        })
+    }
+
+    pub fn owner_of(object: impl AsHandle) -> io::Result<Self> {
+        let (object, what) = (object.as_handle().as_raw_handle(), OWNER_SECURITY_INFORMATION);
+        let (mut owner, mut all, none) = (null_mut(), Allocated(null_mut()), null_mut());
+        // SAFETY: the handle is open, and the owner points into `all`, which outlives the copying.
+        unsafe {
+            match GetSecurityInfo(
+                object,
+                SE_FILE_OBJECT,
+                what,
+                &mut owner,
+                null_mut(),
+                none,
+                none,
+                &mut all.0,
+            ) {
+                0 if !owner.is_null() => Self::copy(owner),
+                0 => Ok(Self::default()),
+                code => Err(io::Error::from_raw_os_error(code as i32)),
+            }
+        }
+    }
+
+    pub fn bytes(&self) -> Vec<u8> {
+        let mut bytes: Vec<_> = self.0.iter().flat_map(|part| part.to_le_bytes()).collect();
+        bytes.truncate(8 + 4 * usize::from(bytes[1]));
+        bytes
+    }
+
+    /// Such as S-1-5-18.
+    pub fn text(&self) -> String {
+        let ([revision, count, ..], authority) = (self.0[0].to_le_bytes(), self.0[1].swap_bytes());
+        let parts = self.0[2..].iter().take(count.into());
+        parts.fold(format!("S-{revision}-{authority}"), |text, part| format!("{text}-{part}"))
+    }
+
+    /// As DOMAIN\user. It may wait for a domain controller.
+    pub fn name(&self) -> Option<String> {
+        const ROOM: usize = 257;
+        let (mut user, mut domain, mut kind) = ([0; ROOM], [0; ROOM], 0);
+        let (mut user_len, mut domain_len) = (ROOM as u32, ROOM as u32);
+        // SAFETY: the SID is valid, and each buffer has the room that is stated.
+        let found = unsafe {
+            LookupAccountSidW(
+                null(),
+                self.raw(),
+                user.as_mut_ptr(),
+                &mut user_len,
+                domain.as_mut_ptr(),
+                &mut domain_len,
+                &mut kind,
+            )
+        };
+        checked(found).ok()?;
+        let text = |part: &[u16], len: u32| String::from_utf16(part.get(..len as usize)?).ok();
+        Some(format!("{}\\{}", text(&domain, domain_len)?, text(&user, user_len)?))
+    }
+}
+
+/// Whoever wrote what was last read from the pipe, and whether that is an administrator.
+pub fn client_of(pipe: impl AsHandle) -> io::Result<(Sid, bool)> {
+    let mut token = null_mut();
+    // SAFETY: the pipe is open, and on success the token is a new handle.
+    let token = unsafe {
+        checked(ImpersonateNamedPipeClient(pipe.as_handle().as_raw_handle()))?;
+        let opened = checked(OpenThreadToken(GetCurrentThread(), TOKEN_QUERY, 1, &mut token));
+        // A thread that stayed another user would do the agent's work as that user.
+        if RevertToSelf() == 0 {
+            std::process::abort();
+        }
+        opened.map(|()| OwnedHandle::from_raw_handle(token))?
+    };
+    let (mut group, mut len, mut is_member) = (Sid::default(), SECURITY_MAX_SID_SIZE, 0);
+    // SAFETY: the group has the room that is stated, and is valid once the first call has succeeded.
+    unsafe {
+        let to = group.0.as_mut_ptr().cast();
+        checked(CreateWellKnownSid(WinBuiltinAdministratorsSid, null_mut(), to, &mut len))?;
+        checked(CheckTokenMembership(token.as_raw_handle(), group.raw(), &mut is_member))?;
+    }
+    Ok((Sid::of_token(&token)?, is_member != 0))
+}
+
+/// All rights to the system, administrators and this user, and `more` in the notation of SDDL.
+pub fn descriptor(more: &str) -> io::Result<Allocated> {
+    let own = Sid::own()?.text();
+    let text = wide(format!("D:P(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)(A;OICI;FA;;;{own}){more}"));
+    let mut made = Allocated(null_mut());
+    // SAFETY: the text ends with a zero.
+    checked(unsafe {
+        ConvertStringSecurityDescriptorToSecurityDescriptorW(
+            text.as_ptr(),
+            SDDL_REVISION_1,
+            &mut made.0,
+            null_mut(),
+        )
+    })?;
+    Ok(made)
+}
+
+/// Gives a new file or folder that [`descriptor`], in place of the rights that it has inherited.
+pub fn restrict(path: &Path, more: &str) -> io::Result<()> {
+    let (path, descriptor) = (wide(path), descriptor(more)?);
+    // SAFETY: the path ends with a zero, and the descriptor is valid.
+    checked(unsafe { SetFileSecurityW(path.as_ptr(), DACL_SECURITY_INFORMATION, descriptor.0) })
+}
