@@ -1,0 +1,76 @@
+// Buttons that change something: asking first, and saying what came of it.
+
+import { explain } from "./api.js";
+import { h, part, patch, prose, redraw } from "./dom.js";
+
+/** The keys of those that are under way. @type {Set<string>} */
+const busy = new Set();
+
+/**
+ * @typedef {object} Action
+ * @property {string} label
+ * @property {string} subject What it acts on.
+ * @property {string} [warning] With this, the user is asked first.
+ * @property {string} [place] Buttons that take turns in one place share it, and so the focus.
+ * @property {() => Promise<string>} run Says what was done, or throws.
+ */
+
+/** @param {Action} action */
+export function button(action) {
+  const key = `${action.place ?? action.label} ${action.subject}`;
+  const attributes = {
+    type: "button",
+    "data-key": key,
+    "aria-label": `${action.label} ${action.subject}`,
+    // A disabled button would lose the focus.
+    "aria-disabled": String(busy.has(key)),
+    onclick: () => busy.has(key) || act(key, action),
+  };
+  return h("button", attributes, action.label);
+}
+
+/** @param {string} key @param {Action} action */
+async function act(key, action) {
+  if (action.warning && !(await confirm(action))) return;
+  busy.add(key);
+  redraw();
+  await action.run().then(
+    (done) => tell("well", done),
+    (error) => tell("down", `${action.label} ${action.subject}: ${explain(error)}`),
+  );
+  busy.delete(key);
+  dispatchEvent(new Event("acted"));
+}
+
+/** @param {Action} action @returns {Promise<boolean>} */
+function confirm({ label, subject, warning }) {
+  const dialog = /** @type {HTMLDialogElement} */ (part("question"));
+  dialog.replaceChildren(
+    h("h2", { id: "asked" }, `${label} ${subject}?`),
+    h("p", {}, warning),
+    h(
+      "div.buttons",
+      {},
+      h("button", { type: "button", autofocus: true, onclick: () => dialog.close() }, "Cancel"),
+      h("button.danger", { type: "button", onclick: () => dialog.close("yes") }, label),
+    ),
+  );
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((resolve) => (dialog.onclose = () => resolve(dialog.returnValue === "yes")));
+}
+
+/** @param {string} health @param {string} text */
+function tell(health, text) {
+  const close = h("button", { type: "button", onclick: forget }, "Close");
+  part("outcome").replaceChildren(h(`div.card.${health}`, {}, h("p", {}, prose(text)), close));
+}
+
+export function forget() {
+  patch(part("outcome"), []);
+}
+
+/** In place of buttons. @param {User} user */
+export function onlyLooks({ user }) {
+  return h("p.note", {}, prose(`${user} may look, and not act: that needs \`admin = true\`.`));
+}

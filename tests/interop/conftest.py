@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 XMITQ = os.environ["XMITQ"]
-TOOLS = Path(__file__).resolve().parents[2] / "target/interop"
+PROJECT = Path(__file__).resolve().parents[2]
+TOOLS = PROJECT / "target/interop"
 # Only a test that is failing waits this long.
 PATIENCE = 120
 
@@ -20,6 +21,18 @@ SETTINGS = """
 listen = "127.0.0.1:{port}"
 tls = false
 anonymous = "app"
+
+[http]
+listen = "127.0.0.1:{web_port}"
+tls = false
+
+[[access]]
+user = "operator"
+{password}
+admin = true
+put = ["*@*"]
+get = ["*"]
+publish = ["#"]
 
 [[access]]
 user = "app"
@@ -89,12 +102,13 @@ def java(*args):
 
 
 class Agent:
-    def __init__(self, folder, port):
-        self.folder, self.port, self.process = folder, port, None
+    def __init__(self, folder, port, web_port):
+        self.folder, self.port, self.web_port, self.process = folder, port, web_port, None
+        self.web = f"http://127.0.0.1:{web_port}"
         self.url = f"amqp://127.0.0.1:{port}"
 
-    def xmitq(self, *args):
-        return run([XMITQ, *args], cwd=self.folder)
+    def xmitq(self, *args, **options):
+        return run([XMITQ, *args], cwd=self.folder, **options)
 
     def messages(self, *args):
         return [json.loads(line) for line in self.xmitq(*args, "--json").splitlines()]
@@ -148,11 +162,15 @@ def pair(tmp_path, password_hash):
     with ExitStack() as held:
         sites = [f"{name}=127.0.0.1:{reserve_port(held)}" for name in ("LONDON", "PARIS")]
         run([XMITQ, "init", tmp_path, *sites])
-        agents = [Agent(tmp_path / name, reserve_port(held)) for name in ONLY]
+        agents = [Agent(tmp_path / name, reserve_port(held), reserve_port(held)) for name in ONLY]
         for agent in agents:
             agent.edit('type = "sender"\n', 'type = "sender"\nreconnect_max = "100ms"\n')
             with (agent.folder / "xmitq.toml").open("a") as file:
-                file.write(SETTINGS.format(port=agent.port, password=password_hash))
+                file.write(
+                    SETTINGS.format(
+                        port=agent.port, web_port=agent.web_port, password=password_hash
+                    )
+                )
                 file.write(ONLY[agent.folder.name])
             agent.start()
             held.callback(agent.kill)
@@ -177,6 +195,8 @@ def secure(london, tmp_path):
     """LONDON with TLS and no anonymous user. The certificate of app is in app/certs."""
     run([XMITQ, "client", "new", "app", "LONDON=127.0.0.1:1"], cwd=tmp_path)
     london.edit('tls = false\nanonymous = "app"\n', "")
+    london.edit("tls = false\n", "")
     london.xmitq("reload")
+    london.web = london.web.replace("http", "https")
     london.url = f"amqps://127.0.0.1:{london.port}"
     return london

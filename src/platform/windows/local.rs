@@ -4,7 +4,7 @@
 use super::security::{self, Sid};
 use crate::platform::Account;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::windows::fs::OpenOptionsExt;
 use std::os::windows::io::IntoRawHandle;
 use std::path::{Path, PathBuf};
@@ -23,6 +23,8 @@ pub type Accepted = NamedPipeServer;
 
 pub struct Listener {
     name: String,
+    /// Of the file, and so of the pipe.
+    owner: Sid,
     waiting: NamedPipeServer,
 }
 
@@ -35,9 +37,9 @@ fn pipe_name(id: &str) -> String {
 }
 
 /// Any user may read and write. None may add an instance, and so pass for the agent.
-fn instance(name: &str, is_first: bool) -> io::Result<NamedPipeServer> {
+fn instance(name: &str, owner: &Sid, is_first: bool) -> io::Result<NamedPipeServer> {
     let rights = FILE_GENERIC_READ | FILE_WRITE_DATA;
-    let descriptor = security::descriptor(&format!("(A;;{rights:#x};;;AU)"))?;
+    let descriptor = security::descriptor(Some(owner), &format!("(A;;{rights:#x};;;AU)"))?;
     let mut attributes = SECURITY_ATTRIBUTES {
         nLength: size_of::<SECURITY_ATTRIBUTES>() as u32,
         lpSecurityDescriptor: descriptor.0,
@@ -51,14 +53,17 @@ fn instance(name: &str, is_first: bool) -> io::Result<NamedPipeServer> {
 impl Listener {
     pub fn bind(data_dir: &Path) -> io::Result<Self> {
         let (id, path) = (uuid::Uuid::new_v4().to_string(), path(data_dir));
-        let (waiting, _) = (instance(&pipe_name(&id), true)?, fs::remove_file(&path));
-        fs::write(&path, &id).and_then(|()| security::restrict(&path, "(A;;FR;;;AU)"))?;
-        Ok(Self { name: pipe_name(&id), waiting })
+        let _ = fs::remove_file(&path);
+        let mut file = File::create_new(&path)?;
+        let (name, owner) = (pipe_name(&id), Sid::owner_of(&file)?);
+        let waiting = instance(&name, &owner, true)?;
+        security::restrict(&path, "(A;;FR;;;AU)")?;
+        file.write_all(id.as_bytes()).map(|()| Self { name, owner, waiting })
     }
 
     pub async fn accept(&mut self) -> io::Result<Accepted> {
         let connected = self.waiting.connect().await;
-        let taken = std::mem::replace(&mut self.waiting, instance(&self.name, false)?);
+        let taken = std::mem::replace(&mut self.waiting, instance(&self.name, &self.owner, false)?);
         connected.map(|()| taken)
     }
 }

@@ -147,9 +147,10 @@ pub fn client_of(pipe: impl AsHandle) -> io::Result<(Sid, bool)> {
 }
 
 /// All rights to the system, administrators and this user, and `more` in the notation of SDDL.
-pub fn descriptor(more: &str) -> io::Result<Allocated> {
-    let own = Sid::own()?.text();
-    let text = wide(format!("D:P(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)(A;OICI;FA;;;{own}){more}"));
+pub fn descriptor(owner: Option<&Sid>, more: &str) -> io::Result<Allocated> {
+    let (own, owner) =
+        (Sid::own()?.text(), owner.map(|it| format!("O:{}", it.text())).unwrap_or_default());
+    let text = wide(format!("{owner}D:P(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)(A;OICI;FA;;;{own}){more}"));
     let mut made = Allocated(null_mut());
     // SAFETY: the text ends with a zero.
     checked(unsafe {
@@ -165,7 +166,7 @@ pub fn descriptor(more: &str) -> io::Result<Allocated> {
 
 /// Gives a new file or folder that [`descriptor`], in place of the rights that it has inherited.
 pub fn restrict(path: &Path, more: &str) -> io::Result<()> {
-    let (path, descriptor) = (wide(path), descriptor(more)?);
+    let (path, descriptor) = (wide(path), descriptor(None, more)?);
     // SAFETY: the path ends with a zero, and the descriptor is valid.
     checked(unsafe { SetFileSecurityW(path.as_ptr(), DACL_SECURITY_INFORMATION, descriptor.0) })
 }

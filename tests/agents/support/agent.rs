@@ -7,12 +7,13 @@ pub struct Agent {
     pub dir: PathBuf,
     pub port: u16,
     process: Option<Child>,
-    preloaded: Option<PathBuf>,
+    /// From its next start.
+    pub environment: Vec<(&'static str, std::ffi::OsString)>,
 }
 
 impl Agent {
     pub fn new(dir: PathBuf, port: u16) -> Self {
-        Self { dir, port, process: None, preloaded: None }
+        Self { dir, port, process: None, environment: Vec::new() }
     }
 
     pub fn config(&self) -> String {
@@ -101,8 +102,9 @@ impl Agent {
 
     /// From its next start, a library of `libraries/` takes the place of system calls.
     pub fn preload(&mut self, name: &str) {
-        let to = self.preloaded.insert(self.dir.join(format!("{name}.so")));
-        compile(&format!("tests/agents/libraries/{name}.c"), &["-shared"], to);
+        let to = self.dir.join(format!("{name}.so"));
+        compile(&format!("tests/agents/libraries/{name}.c"), &["-shared"], &to);
+        self.environment.push(("LD_PRELOAD", to.into()));
     }
 
     /// Does not wait for it to answer.
@@ -113,7 +115,7 @@ impl Agent {
             .arg("run")
             .current_dir(&self.dir)
             .env_remove("XMITQ_CONFIG")
-            .envs(self.preloaded.iter().map(|library| ("LD_PRELOAD", library)))
+            .envs(self.environment.iter().cloned())
             .stderr(log)
             .spawn();
         self.process = Some(process.unwrap());

@@ -28,6 +28,7 @@ const FILES: &[(&str, &str, &str)] = &[
     console!("model.js", SCRIPT),
     console!("overview.js", SCRIPT),
     console!("queue.js", SCRIPT),
+    console!("routes.js", SCRIPT),
     console!("words.js", SCRIPT),
 ];
 

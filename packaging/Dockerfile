@@ -1,0 +1,24 @@
+# UNTRIED: no image has been built from this file.
+#
+#   docker build -f packaging/Dockerfile -t xmitq .
+#   docker run -v ./london:/etc/xmitq:ro -v london:/var/lib/xmitq -p 1414:1414 xmitq
+#
+# The configuration needs data_dir = "/var/lib/xmitq", and user 1414 must be able to read its key.
+
+FROM rust:1.95-bookworm AS build
+WORKDIR /source
+COPY . .
+RUN cargo build --release --locked
+
+# Exits are shared libraries, so the image needs a C library to load them with.
+FROM debian:bookworm-slim
+RUN useradd --uid 1414 --user-group xmitq && install -d -o xmitq -g xmitq -m 711 /var/lib/xmitq
+COPY --from=build /source/target/release/xmitq /usr/bin/xmitq
+USER xmitq
+ENV XMITQ_CONFIG=/etc/xmitq/xmitq.toml XMITQ_LOG_FORMAT=json
+VOLUME /var/lib/xmitq
+EXPOSE 1414
+# The agent may take 10 seconds to settle, so give `docker stop` longer than that.
+HEALTHCHECK CMD ["xmitq", "status"]
+ENTRYPOINT ["xmitq"]
+CMD ["run"]

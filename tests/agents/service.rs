@@ -1,0 +1,99 @@
+//! Running under a service manager, and what a package installs.
+
+use crate::support::*;
+use serde_json::Value as Json;
+use std::os::unix::net::UnixDatagram;
+use std::process::Command;
+use std::time::Duration;
+
+fn json_lines(log: &str) -> Vec<Json> {
+    log.lines().map(|line| serde_json::from_str(line).expect(line)).collect()
+}
+
+#[test]
+fn the_service_manager_hears_of_readiness_once_commands_work() {
+    let ([mut london], _net) = Net::new(["LONDON"]);
+    let path = london.dir.join("notify");
+    let manager = UnixDatagram::bind(&path).unwrap();
+    manager.set_read_timeout(Some(Duration::from_secs(90))).unwrap();
+    let hear = || {
+        let mut word = [0; 100];
+        let len = manager.recv(&mut word).unwrap();
+        String::from_utf8_lossy(&word[..len]).trim().to_owned()
+    };
+    london.environment.push(("NOTIFY_SOCKET", path.into()));
+    london.launch();
+    assert_eq!(hear(), "READY=1");
+    london.feed(&["put", "INBOX"], b"at once").ok();
+    london.stop();
+    assert_eq!(hear(), "STOPPING=1");
+}
+
+#[test]
+fn every_line_of_a_json_log_is_json() {
+    let ([mut london, paris], _net) = Net::new(["LONDON", "PARIS"]);
+    london.link(&paris, "", "");
+    london.environment.push(("XMITQ_LOG_FORMAT", "JSON".into()));
+    london.start();
+    london.await_log("will retry");
+    london.edit("name =", "\"na\\u001bme\" =");
+    london.run(&["reload"]);
+    london.stop();
+    let lines = json_lines(&london.log());
+    let retry =
+        lines.iter().find(|line| line["channel"] == CHANNEL && line["level"] == "warn").unwrap();
+    assert!(retry["message"].as_str().unwrap().starts_with("will retry: cannot connect"));
+    assert!(humantime::parse_rfc3339(retry["time"].as_str().unwrap()).is_ok());
+
+    let refused = london.run(&["run", "--log-format", "json"]).fails(2, &["xmitq.toml"]);
+    let [line] = &json_lines(&refused.err)[..] else { panic!("{}", refused.err) };
+    assert_eq!(line["level"], "error");
+}
+
+#[test]
+fn a_volume_that_is_not_mounted_gets_no_new_store() {
+    let ([mut london], _net) = Net::new(["LONDON"]);
+    let (data, away) = (london.dir.join("data"), london.dir.join("away"));
+    london.start();
+    london.feed(&["put", "INBOX"], b"kept").ok();
+    london.stop();
+    london.append("[store]\ncreate = false");
+    std::fs::rename(&data, &away).unwrap();
+    london.run(&["run"]).fails(1, &["create = false", "mount"]);
+    assert!(!data.exists());
+    std::fs::create_dir(&data).unwrap();
+    london.run(&["run"]).fails(1, &["create = false"]);
+    assert_has(&london.run(&["check"]).ok().err, &["warning", "create = false"]);
+    assert_eq!(data.read_dir().unwrap().count(), 0);
+    std::fs::rename(&away, &data).unwrap();
+    london.start();
+    assert_eq!(bodies(&london.take("INBOX")), ["kept"]);
+}
+
+#[test]
+fn completions_and_man_pages_cover_the_commands() {
+    let dir = tempfile::tempdir().unwrap();
+    let run = |args: &[&str]| xmitq(dir.path(), args, b"").text();
+    let complete = |words: &str, at: usize| {
+        let ask = format!(
+            "COMP_WORDS=({words}); COMP_CWORD={at}; _xmitq xmitq \"${{COMP_WORDS[{at}]}}\" \"${{COMP_WORDS[{at}-1]}}\""
+        );
+        let script = dir.path().join("script");
+        std::fs::write(
+            &script,
+            format!("{}\n{ask}; echo ${{COMPREPLY[*]}}", run(&["completions", "bash"])),
+        )
+        .unwrap();
+        String::from_utf8(Command::new("bash").arg(script).output().unwrap().stdout).unwrap()
+    };
+    assert_eq!(complete("xmitq ex", 1), "exit\n");
+    assert_eq!(complete("xmitq dlq replay --fo", 3), "--force\n");
+    assert_has(&run(&["completions", "Zsh"]), &["#compdef xmitq", "--dedupe-key"]);
+    assert_has(&run(&["man"]), &[".TH xmitq 1", "xmitq\\-channel(1)", "XMITQ_CONFIG"]);
+    run(&["man", "pages"]);
+    assert_has(
+        &std::fs::read_to_string(dir.path().join("pages/xmitq-dlq-replay.1")).unwrap(),
+        &["force"],
+    );
+    assert!(!dir.path().join("pages/xmitq-exit-helper.1").exists());
+}
