@@ -74,9 +74,9 @@ function identity(node) {
 
 /** @param {Node | undefined} old @param {Node} fresh */
 function renew(old, fresh) {
-  if (!(old instanceof Element && fresh instanceof Element)) {
-    return old?.isEqualNode(fresh) ? old : fresh;
-  }
+  if (!old) return fresh;
+  if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
+  if (!(old instanceof Element && fresh instanceof Element)) return old;
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
     // What the reader has unfolded stays so.

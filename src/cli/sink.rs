@@ -6,7 +6,7 @@ use super::terminal::note;
 use super::{Outcome, context, json};
 use crate::message::Reason;
 use crate::message::text::printable;
-use crate::platform::files::{standard_output, sync_directory};
+use crate::platform::files::{is_on_disk, standard_output, sync_directory};
 use crate::platform::process::shell;
 use crate::wire::command::Delivery;
 use std::ffi::OsString;
@@ -197,6 +197,6 @@ impl Output {
     /// A file is about to hold the only copy.
     fn sync(&self) -> io::Result<()> {
         let file = self.file.get_ref();
-        if file.metadata()?.is_file() { file.sync_data() } else { Ok(()) }
+        if is_on_disk(file)? { file.sync_data() } else { Ok(()) }
     }
 }

@@ -6,9 +6,8 @@ import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
-
 from conftest import PATIENCE
+from playwright.sync_api import expect, sync_playwright
 
 MARKUP = (
     '<img src=x onerror="window.ran = 1"><script>window.ran = 1</script>'
@@ -49,6 +48,10 @@ def sign_in(page, agent, user="operator", password="sesame", place=""):
     page.keyboard.type(f"{password}\n")
 
 
+def verdict(page):
+    return page.get_by_role("banner").get_by_role("status")
+
+
 def shoot(page, name):
     if folder := os.environ.get("SCREENSHOTS"):
         page.screenshot(path=Path(folder) / f"{name}.png", full_page=True)
@@ -68,7 +71,7 @@ def test_a_channel_turns_unwell_with_its_reason_and_recovers(page, london, paris
     page.on("request", lambda request: fetched.append(request.url))
     sign_in(page, london)
     route = page.locator(".route", has_text="LONDON.TO.PARIS")
-    expect(page.get_by_role("banner")).to_contain_text("All is well")
+    expect(verdict(page)).to_have_text("All is well")
     expect(route).to_contain_text("running")
     expect(route).to_contain_text("FAR → INBOX@PARIS")
     shoot(page, "well")
@@ -79,25 +82,26 @@ def test_a_channel_turns_unwell_with_its_reason_and_recovers(page, london, paris
     expect(trouble).to_contain_text("LONDON.TO.PARIS is retrying")
     expect(trouble).to_contain_text("nothing listens there")
     expect(route).to_contain_text("3 waiting")
-    expect(route).to_have_class(re.compile("down|slow"))
+    expect(route.locator(".badge")).to_have_text("retrying")
+    expect(verdict(page)).to_have_text("2 to look at")
     shoot(page, "unwell")
     route.get_by_role("link").first.click()
     expect(page.get_by_role("figure").first).to_contain_text("peak 3")
 
     paris.start()
-    expect(page.get_by_role("banner")).to_contain_text("All is well")
+    expect(verdict(page)).to_have_text("All is well")
     assert all(url.startswith(london.web) for url in fetched)
 
 
 def test_an_agent_that_does_not_answer_is_not_shown_as_well(page, london):
     sign_in(page, london)
-    expect(page.get_by_role("banner")).to_contain_text("All is well")
+    expect(verdict(page)).to_have_text("All is well")
     london.kill()
     expect(page.get_by_role("alert")).to_contain_text("What is shown is from")
-    expect(page.get_by_role("banner")).to_contain_text("No contact")
+    expect(verdict(page)).to_have_text("No contact")
     shoot(page, "no-contact")
     london.start()
-    expect(page.get_by_role("banner")).to_contain_text("All is well")
+    expect(verdict(page)).to_have_text("All is well")
 
 
 def test_a_dead_letter_is_replayed_once_its_cause_is_mended(page, london, paris):
@@ -187,6 +191,7 @@ def test_one_who_may_only_look_gets_no_buttons_and_no_messages(page, london):
     sign_in(page, london, "clerk", "wrong")
     expect(page.get_by_role("alert")).to_contain_text("the password is wrong")
     shoot(page, "sign-in")
+    page.goto("about:blank")
     sign_in(page, london, "clerk", place="channel/LONDON.TO.PARIS/PARIS")
     expect(page.get_by_role("main")).to_contain_text("clerk may look, and not act")
     assert page.get_by_role("main").get_by_role("button").count() == 0

@@ -8,7 +8,6 @@ from urllib.parse import urlencode
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
-
 from conftest import PROJECT, TOOLS, reserve_port, run, until
 
 OPERATOR = "operator:sesame"

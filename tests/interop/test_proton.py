@@ -8,6 +8,7 @@ from pathlib import Path
 
 import proton
 import pytest
+from conftest import PATIENCE, XMITQ, run, until
 from proton import Condition, Delivery, Link, Message, SSLDomain, symbol
 from proton.handlers import MessagingHandler, TransactionHandler
 from proton.reactor import (
@@ -20,8 +21,6 @@ from proton.reactor import (
     Selector,
 )
 from proton.utils import BlockingConnection, LinkDetached, SyncRequestResponse
-
-from conftest import PATIENCE, XMITQ, run, until
 
 BODIES = [
     "é足",

@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 import pytest
-
 from conftest import TOOLS, run
 
 SCENARIOS = re.findall(r"^  async (\w+)\(", Path(__file__).with_name("rhea.mjs").read_text(), re.M)

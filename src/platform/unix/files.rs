@@ -49,6 +49,11 @@ pub fn standard_output() -> io::Result<File> {
     io::stdout().as_fd().try_clone_to_owned().map(File::from)
 }
 
+/// And not a pipe or a terminal.
+pub fn is_on_disk(file: &File) -> io::Result<bool> {
+    Ok(file.metadata()?.is_file())
+}
+
 pub fn is_in_memory(dir: &Path) -> bool {
     const TMPFS: i128 = 0x0102_1994;
     rustix::fs::statfs(dir).is_ok_and(|disk| i128::from(disk.f_type) == TMPFS)

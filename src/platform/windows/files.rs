@@ -4,9 +4,11 @@ use super::security::restrict;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::windows::fs::OpenOptionsExt;
-use std::os::windows::io::AsHandle;
+use std::os::windows::io::{AsHandle, AsRawHandle};
 use std::path::Path;
-use windows_sys::Win32::Storage::FileSystem::FILE_FLAG_BACKUP_SEMANTICS;
+use windows_sys::Win32::Storage::FileSystem::{
+    FILE_FLAG_BACKUP_SEMANTICS, FILE_TYPE_DISK, GetFileType,
+};
 
 /// Unlike those of Unix, these move the file's cursor.
 pub trait FileExt {
@@ -61,6 +63,12 @@ pub fn hold_room(_: &File, _: u64) {}
 
 pub fn standard_output() -> io::Result<File> {
     io::stdout().as_handle().try_clone_to_owned().map(File::from)
+}
+
+/// And not a pipe or a terminal, which the metadata would call files too.
+pub fn is_on_disk(file: &File) -> io::Result<bool> {
+    // SAFETY: the handle is open.
+    Ok(unsafe { GetFileType(file.as_raw_handle()) } == FILE_TYPE_DISK)
 }
 
 pub fn is_in_memory(_: &Path) -> bool {

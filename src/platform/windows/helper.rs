@@ -2,17 +2,16 @@
 
 use super::checked;
 use crate::platform::End;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 pub use std::net::TcpStream as Socket;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::windows::io::*;
 use std::os::windows::process::CommandExt;
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::ptr::null;
 use std::sync::Arc;
 use windows_sys::Win32::Foundation::*;
-use windows_sys::Win32::Networking::WinSock::{WSADATA, WSAStartup};
-use windows_sys::Win32::System::Console::{STD_INPUT_HANDLE, SetStdHandle};
+use windows_sys::Win32::Networking::WinSock::*;
 use windows_sys::Win32::System::Diagnostics::Debug::{
     SEM_FAILCRITICALERRORS, SEM_NOGPFAULTERRORBOX, SetErrorMode,
 };
@@ -22,6 +21,9 @@ use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 /// The helper, and any process that it starts. They end when this handle closes, and so with the
 /// agent, however that dies.
 pub struct Group(OwnedHandle);
+
+#[repr(C, align(8))]
+struct Ticket([u8; size_of::<WSAPROTOCOL_INFOW>()]);
 
 pub fn this_program() -> io::Result<Command> {
     std::env::current_exe().map(Command::new)
@@ -49,15 +51,27 @@ pub fn receive(mut socket: &Socket, buffer: &mut [u8]) -> io::Result<usize> {
 /// is told to, and so starts nothing outside the group.
 pub fn spawn(mut command: Command, socket: Socket) -> io::Result<(Child, Group)> {
     let group = Group::new()?;
-    // SAFETY: a socket is a handle, and this one stays open while it is borrowed.
-    let input = unsafe { BorrowedHandle::borrow_raw(socket.as_raw_socket() as RawHandle) };
-    let mut child =
-        command.stdin(input.try_clone_to_owned()?).creation_flags(CREATE_NO_WINDOW).spawn()?;
+    let mut child = command.stdin(Stdio::piped()).creation_flags(CREATE_NO_WINDOW).spawn()?;
     // SAFETY: both handles are open.
     let joined =
         unsafe { AssignProcessToJobObject(group.0.as_raw_handle(), child.as_raw_handle()) };
-    checked(joined).inspect_err(|_| drop(child.kill()))?;
+    checked(joined)
+        .and_then(|()| hand_over(&socket, &mut child))
+        .inspect_err(|_| drop(child.kill()))?;
     Ok((child, group))
+}
+
+/// A socket cannot be inherited. Windows describes it for one process, which reads that on its input.
+fn hand_over(socket: &Socket, to: &mut Child) -> io::Result<()> {
+    let mut ticket = Ticket([0; _]);
+    // SAFETY: the socket is open, and the ticket has the size and the alignment of a description.
+    if unsafe {
+        WSADuplicateSocketW(socket.as_raw_socket() as SOCKET, to.id(), (&raw mut ticket).cast())
+    } != 0
+    {
+        return Err(io::Error::last_os_error());
+    }
+    to.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?.write_all(&ticket.0)
 }
 
 impl Group {
@@ -91,23 +105,22 @@ pub fn end_of(status: ExitStatus) -> End {
     }
 }
 
-/// Makes this process a helper. The agent's socket comes as standard input, and is moved away
-/// before the library can see it. If the agent dies, Windows ends the group with no time to tidy.
+/// Makes this process a helper. If the agent dies, Windows ends the group with no time to tidy.
 pub fn join_agent(_tidy: impl FnOnce()) -> io::Result<Arc<Socket>> {
-    let stranger = || io::Error::other("only an agent starts a helper");
-    let (input, nothing) = (io::stdin().as_raw_handle(), std::fs::File::open("NUL")?);
-    if input.is_null() {
-        return Err(stranger());
-    }
-    // SAFETY: these take any values. The process gives up its input, so the socket has one owner.
-    let socket = unsafe {
-        WSAStartup(0x0202, &mut WSADATA::default());
+    let (mut ticket, stranger) =
+        (Ticket([0; _]), || io::Error::other("only an agent starts a helper"));
+    io::stdin().read_exact(&mut ticket.0).map_err(|_| stranger())?;
+    let (any, flags) = (FROM_PROTOCOL_INFO, WSA_FLAG_OVERLAPPED | WSA_FLAG_NO_HANDLE_INHERIT);
+    // SAFETY: Windows checks the description, and any socket that it makes of it is new.
+    unsafe {
         // A crash must end the process, and not wait for someone to close a window.
         SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX);
-        checked(SetStdHandle(STD_INPUT_HANDLE, nothing.into_raw_handle()))?;
-        Socket::from_raw_socket(input as RawSocket)
-    };
-    socket.peer_addr().map(|_| Arc::new(socket)).map_err(|_| stranger())
+        WSAStartup(0x0202, &mut WSADATA::default());
+        match WSASocketW(any, any, any, (&raw const ticket).cast(), 0, flags) {
+            INVALID_SOCKET => Err(stranger()),
+            socket => Ok(Arc::new(Socket::from_raw_socket(socket as RawSocket))),
+        }
+    }
 }
 
 /// The agent's [`Group`] does that.
