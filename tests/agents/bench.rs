@@ -45,6 +45,7 @@ fn a_second_case_is_compared_with_the_first() {
         ("callers --callers 5 --count 20", [20.0, 100.0]),
         ("delay --rtt 20ms --count 500", [500.0, 500.0]),
         ("backlog --count 500", [50.0, 500.0]),
+        ("polling --count 500", [500.0, 500.0]),
     ] {
         let [first, second] = &cases(line)[..] else { panic!("{line}") };
         assert_moved(first, moved[0]);

@@ -13,6 +13,7 @@ mod latency;
 mod lookup;
 mod meters;
 mod partners;
+mod polling;
 mod proxy;
 mod report;
 mod setup;
@@ -104,6 +105,8 @@ enum Measure {
     Subscribers,
     /// A get by correlation id from a queue of a million, against one of a thousand
     Lookup,
+    /// A drain with status and metrics read over HTTP ten times a second, against one without
+    Polling,
 }
 
 impl Measure {
@@ -170,6 +173,7 @@ pub fn run(args: &Args) -> Outcome {
         Measure::Exits => vec![exits::cases(&setup)],
         Measure::Subscribers => vec![subscribers::cases(&setup, args.subscribers.unwrap_or(1000))],
         Measure::Lookup => vec![lookup::cases(&setup)],
+        Measure::Polling => vec![polling::cases(&setup)],
     };
     note(format_args!(
         "real agents in {}; each message is persistent, synced, and checked on arrival",

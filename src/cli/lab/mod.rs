@@ -11,7 +11,7 @@ use super::init::{self, Site};
 use super::{Outcome, terminal};
 use crate::config::Endpoint;
 use std::fs;
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
 use std::process::Command;
 use std::sync::Once;
@@ -48,11 +48,16 @@ pub fn folder(parent: &Path, sites: &[Site]) -> Outcome<TempDir> {
 }
 
 /// The listener keeps another agent from being given the same port.
+pub fn free_port() -> Outcome<(SocketAddr, TcpListener)> {
+    TcpListener::bind("127.0.0.1:0")
+        .and_then(|listener| Ok((listener.local_addr()?, listener)))
+        .map_err(cannot("find a free port"))
+}
+
+/// On a [`free_port`].
 pub fn listening_site(name: &str) -> Outcome<(Site, TcpListener)> {
-    let bound = TcpListener::bind("127.0.0.1:0")
-        .and_then(|listener| Ok((listener.local_addr()?.port(), listener)));
-    let (port, listener) = bound.map_err(cannot("find a free port"))?;
-    let address = Some(Endpoint { host: "127.0.0.1".into(), port });
+    let (address, listener) = free_port()?;
+    let address = Some(Endpoint { host: address.ip().to_string(), port: address.port() });
     Ok((Site { name: parsed(name)?, address }, listener))
 }
 

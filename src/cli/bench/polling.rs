@@ -1,0 +1,78 @@
+//! A drain while a monitor reads the status and the metrics of both ends over HTTP.
+
+use super::cargo::Cargo;
+use super::drain;
+use super::report::{Case, Figures, Unit};
+use super::setup::Setup;
+use crate::cli::Outcome;
+use crate::cli::failure::cannot;
+use crate::cli::lab::{Agent, free_port};
+use std::io::{self, Read, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant};
+
+const PATHS: [&str; 2] = ["/v1/status", "/metrics"];
+const EVERY: Duration = Duration::from_millis(100);
+
+pub fn cases(setup: &Setup) -> Vec<Case<'_>> {
+    // Long enough for some dozens of rounds.
+    let cargo = setup.cargo(256, 1_500_000, 1_000_000_000);
+    vec![
+        Case::new("not polled", cargo, move || measure(setup, cargo, &[])),
+        Case::new("polled", cargo, move || measure(setup, cargo, &PATHS)),
+    ]
+}
+
+fn measure(setup: &Setup, cargo: Cargo, paths: &[&str]) -> Outcome<Figures> {
+    let mut pair = setup.pair(cargo)?;
+    let ends = [listen(&pair.london)?, listen(&pair.paris)?].map(|(address, _held)| address);
+    pair.london.start()?;
+    pair.paris.start()?;
+    cargo.load(&pair)?;
+    let (running, ended) = mpsc::channel();
+    let (figures, rounds) = std::thread::scope(|scope| {
+        let monitor = scope.spawn(move || poll(ends, paths, &ended));
+        let figures = drain::cross(&pair, cargo);
+        drop(running);
+        (figures, monitor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    });
+    let (figures, rounds) = (figures?, rounds.map_err(cannot("poll the agents"))?);
+    let (label, rounds) = ("polls a second of each path at each end", Some(rounds));
+    let figures =
+        figures.with("polls_per_s", label, Unit::Ratio, rounds.filter(|_| !paths.is_empty()));
+    Ok(figures.audited(cargo.audit(1).finish_pair(&pair)?))
+}
+
+fn listen(agent: &Agent) -> Outcome<(SocketAddr, TcpListener)> {
+    let (address, held) = free_port()?;
+    let http = format!("[http]\nlisten = \"{address}\"\ntls = false\nanonymous = \"monitor\"");
+    agent.edit(|text| format!("{text}\n{http}\n\n[[access]]\nuser = \"monitor\"\n"))?;
+    Ok((address, held))
+}
+
+/// Returns the rounds that it made in a second. A slow round does not put off the next.
+fn poll(ends: [SocketAddr; 2], paths: &[&str], ended: &Receiver<()>) -> io::Result<f64> {
+    let (started, mut rounds) = (Instant::now(), 0);
+    loop {
+        for end in ends {
+            paths.iter().try_for_each(|path| fetch(end, path))?;
+        }
+        rounds += 1;
+        let pause = (EVERY * rounds).saturating_sub(started.elapsed());
+        if ended.recv_timeout(pause) != Err(RecvTimeoutError::Timeout) {
+            return Ok(f64::from(rounds) / started.elapsed().max(EVERY * rounds).as_secs_f64());
+        }
+    }
+}
+
+fn fetch(from: SocketAddr, path: &str) -> io::Result<()> {
+    let (mut socket, mut answer) = (TcpStream::connect(from)?, String::new());
+    let request = format!("GET {path} HTTP/1.1\r\nHost: {from}\r\nConnection: close\r\n\r\n");
+    socket.write_all(request.as_bytes())?;
+    socket.read_to_string(&mut answer)?;
+    match answer.lines().next().unwrap_or_default() {
+        "HTTP/1.1 200 OK" => Ok(()),
+        other => Err(io::Error::other(format!("{path} answered `{other}`"))),
+    }
+}
