@@ -68,7 +68,8 @@ impl Audit {
             file.write_all(b"\n")?;
         }
         file.write_all(lines.as_bytes())?;
-        file.unlock()?;
+        // So that others need not wait for the sync. If this fails, closing the file does it.
+        let _ = file.unlock();
         file.sync_data()
     }
 }

@@ -13,7 +13,8 @@ use std::sync::Arc;
 use windows_sys::Win32::Foundation::*;
 use windows_sys::Win32::Networking::WinSock::*;
 use windows_sys::Win32::System::Diagnostics::Debug::{
-    SEM_FAILCRITICALERRORS, SEM_NOGPFAULTERRORBOX, SetErrorMode,
+    EXCEPTION_EXECUTE_HANDLER, EXCEPTION_POINTERS, SEM_FAILCRITICALERRORS, SEM_NOGPFAULTERRORBOX,
+    SetErrorMode, SetUnhandledExceptionFilter,
 };
 use windows_sys::Win32::System::JobObjects::*;
 use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
@@ -113,14 +114,20 @@ pub fn join_agent(_tidy: impl FnOnce()) -> io::Result<Arc<Socket>> {
     let (any, flags) = (FROM_PROTOCOL_INFO, WSA_FLAG_OVERLAPPED | WSA_FLAG_NO_HANDLE_INHERIT);
     // SAFETY: Windows checks the description, and any socket that it makes of it is new.
     unsafe {
-        // A crash must end the process, and not wait for someone to close a window.
+        // A crash must end the process, and not wait for a debugger or for someone to close a window.
         SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX);
+        SetUnhandledExceptionFilter(Some(end_at_once));
         WSAStartup(0x0202, &mut WSADATA::default());
         match WSASocketW(any, any, any, (&raw const ticket).cast(), 0, flags) {
             INVALID_SOCKET => Err(stranger()),
             socket => Ok(Arc::new(Socket::from_raw_socket(socket as RawSocket))),
         }
     }
+}
+
+/// The process then ends with the exception's code.
+extern "system" fn end_at_once(_: *const EXCEPTION_POINTERS) -> i32 {
+    EXCEPTION_EXECUTE_HANDLER
 }
 
 /// The agent's [`Group`] does that.
