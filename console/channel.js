@@ -4,8 +4,8 @@ import { button, onlyLooks } from "./actions.js";
 import { post } from "./api.js";
 import { chart } from "./chart.js";
 import { facts, h, prose, section, table } from "./dom.js";
-import { health, isShared, keyOf, latest, queueLink, queueNamed, stateWord, why } from "./model.js";
-import { clock, duration, number, rate, size } from "./words.js";
+import { health, isShared, keyOf, queueLink, queueNamed, stateWord, why } from "./model.js";
+import { clock, duration, number, size } from "./words.js";
 
 const STOP = "No messages move until it is started again, even after a restart. They wait on their queues.";
 
@@ -45,8 +45,8 @@ function page(picture, channel) {
     h(
       "div.charts",
       {},
-      chart("Messages moved", rate(latest(picture, "moved", key)), picture, "moved", key),
-      queue && chart("Waiting to be sent", number(queue.depth), picture, "depths", queue.name),
+      chart("Messages moved", picture, "moved", key),
+      queue && chart("Waiting to be sent", picture, "depths", queue.name, queue.depth),
     ),
     section("Exits", channel.exits.length > 0 ? exits(channel.exits) : h("p.empty.card", {}, "No exit is loaded for this channel.")),
   ];

@@ -1,8 +1,8 @@
 // A figure over time.
 
 import { h } from "./dom.js";
-import { figure } from "./model.js";
-import { brief, clock } from "./words.js";
+import { figure, latest } from "./model.js";
+import { brief, clock, number, rate } from "./words.js";
 
 const SHORTEST_MS = 60 * 1000;
 /** Of the drawing, which is stretched to fit. */
@@ -46,13 +46,14 @@ export function sparkline(picture, series, key) {
   return h("div.spark", {}, plot(picture, series, key).drawing);
 }
 
-/** @param {string} title @param {string} now @param {Picture} picture @param {Series} series @param {string} key */
-export function chart(title, now, picture, series, key) {
+/** A depth may be newer than the last sample. @param {string} title @param {Picture} picture @param {Series} series @param {string} key @param {number} [depth] */
+export function chart(title, picture, series, key, depth) {
   const { drawing, start, end, peak, top } = plot(picture, series, key);
+  const now = depth === undefined ? rate(latest(picture, series, key)) : number(depth);
   return h(
     "figure.chart.card",
     {},
-    h("figcaption", {}, h("span.title", {}, title), h("strong", {}, now), h("span.peak", {}, `peak ${brief(peak)}`)),
+    h("figcaption", {}, h("span.title", {}, title), h("strong", {}, now), h("span.peak", {}, `peak ${brief(Math.max(peak, depth ?? 0))}`)),
     h("div.scale", { "aria-hidden": "true" }, [top, top / 2, 0].map((mark) => h("span", {}, brief(mark)))),
     drawing,
     h("div.times", {}, h("span", {}, clock(start)), h("span", {}, clock(end))),

@@ -5,8 +5,8 @@ import { post } from "./api.js";
 import { chart } from "./chart.js";
 import { facts, h, section } from "./dom.js";
 import { Browser } from "./messages.js";
-import { hindrances, holdsMessages, latest, queueLink, queueNamed } from "./model.js";
-import { count, duration, number, rate } from "./words.js";
+import { hindrances, holdsMessages, queueLink, queueNamed } from "./model.js";
+import { count, duration, number } from "./words.js";
 
 /** @param {string} name @returns {View} */
 export function queueView(name) {
@@ -71,8 +71,8 @@ function figures(picture, queue) {
     h(
       "div.charts",
       {},
-      chart("Depth", number(queue.depth), picture, "depths", name),
-      chart("Arriving", rate(latest(picture, "arrivals", name)), picture, "arrivals", name),
+      chart("Depth", picture, "depths", name, queue.depth),
+      chart("Arriving", picture, "arrivals", name),
     ),
   ];
 }

@@ -29,7 +29,7 @@ pub fn property(text: &str) -> Result<(String, Value), String> {
     match key {
         "" => Err("the key is empty".into()),
         _ if Selector::is_header(key) => Err(format!(
-            "a selector takes {key} for a header, and not a property; set it with its own option, such as that for the type or the group"
+            "a selector takes {key} for a header, and not a property; set it with its own option or parameter, such as --type or --group"
         )),
         _ => Ok((key.into(), value)),
     }

@@ -154,15 +154,15 @@ fn json_has_the_documented_fields_and_no_raw_control_character() {
     );
     assert_eq!(
         keys(&status),
-        "name disk_free dead_letter_queue queues channels subscriptions listeners warnings"
+        "name store_open disk_free dead_letter_queue queues channels subscriptions listeners warnings"
     );
     assert_eq!(
         keys(&status["queues"][0]),
-        "name type depth oldest_age_s consumers put_inhibited get_inhibited"
+        "name type depth oldest_age_s consumers put_inhibited get_inhibited max_depth arrivals departures"
     );
     assert_eq!(
         keys(&status["channels"][0]),
-        "name type state since partner transmission_queue user connections messages bytes in_doubt next_retry_s reason exits"
+        "name type state since partner transmission_queue user connections messages bytes in_doubt reconnections next_retry_s reason exits"
     );
     assert!(pair.london.queue("PARIS")["oldest_age_s"].is_f64());
 }
