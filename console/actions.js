@@ -10,7 +10,7 @@ const busy = new Set();
  * @typedef {object} Action
  * @property {string} label
  * @property {string} subject What it acts on.
- * @property {string} [warning] With this, the user is asked first.
+ * @property {() => Promise<string> | string} [warning] If this says anything, the user is asked first.
  * @property {string} [place] Buttons that take turns in one place share it, and so the focus.
  * @property {() => Promise<string>} run Says what was done, or throws.
  */
@@ -31,19 +31,20 @@ export function button(action) {
 
 /** @param {string} key @param {Action} action */
 async function act(key, action) {
-  if (action.warning && !(await confirm(action))) return;
   busy.add(key);
   redraw();
-  await action.run().then(
-    (done) => tell("well", done),
-    (error) => tell("down", `${action.label} ${action.subject}: ${explain(error)}`),
-  );
+  try {
+    const warning = await action.warning?.();
+    if (!warning || (await confirm(action, warning))) tell("well", await action.run());
+  } catch (error) {
+    tell("down", `${action.label} ${action.subject}: ${explain(error)}`);
+  }
   busy.delete(key);
   dispatchEvent(new Event("acted"));
 }
 
-/** @param {Action} action @returns {Promise<boolean>} */
-function confirm({ label, subject, warning }) {
+/** @param {Action} action @param {string} warning @returns {Promise<boolean>} */
+function confirm({ label, subject }, warning) {
   const dialog = /** @type {HTMLDialogElement} */ (part("question"));
   dialog.replaceChildren(
     h("h2", { id: "asked" }, `${label} ${subject}?`),

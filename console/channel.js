@@ -100,6 +100,6 @@ function buttons(status, channel) {
     isStopped && shared && button({ label: "Start for all partners", subject: channel.name, run: all }),
     isStopped
       ? button({ label: "Start", place: "switch", subject, run: started })
-      : button({ label: "Stop", place: "switch", subject, warning: STOP, run: stopped }),
+      : button({ label: "Stop", place: "switch", subject, warning: () => STOP, run: stopped }),
   ];
 }

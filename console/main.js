@@ -20,6 +20,7 @@ let time = 0;
 let silence = "";
 /** While the form for signing in is shown, what it says. @type {string | undefined} */
 let challenge;
+let hasAnonymous = false;
 let polls = 0;
 let timer = 0;
 
@@ -49,6 +50,7 @@ async function poll() {
   const isNew = fresh && (!picture || silence);
   silence = fresh ? "" : explain(error);
   if (fresh) [picture, time] = [fresh, Date.now()];
+  hasAnonymous ||= Boolean(fresh?.user.anonymous);
   if (isNew) view.refresh?.();
   draw();
   timer = setTimeout(poll, POLL_MS);
@@ -115,7 +117,7 @@ function signInForm(refusal) {
     h("label", {}, "Password", h("input", { name: "password", type: "password", autocomplete: "current-password", required: true })),
     refusal && h("p.reason.down", { role: "alert" }, prose(refusal)),
     h("button.primary", {}, "Sign in"),
-    h("a.note", { href: "." }, "Go on without a password"),
+    hasAnonymous && h("a.note", { href: "." }, "Go on without a password"),
   );
 }
 

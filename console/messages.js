@@ -86,6 +86,7 @@ function message(it, buttons) {
       "div.about",
       {},
       dead && h("span.badge.slow", {}, dead.reason),
+      it.delivery_time && Date.parse(it.delivery_time) > Date.now() && h("span.badge.idle", {}, `delayed until ${clock(it.delivery_time)}`),
       it.in_doubt && h("span.badge.slow", {}, "in doubt"),
       h("span.note", {}, notes.filter(Boolean).join(" · ")),
       h("div.buttons", {}, buttons(it)),

@@ -30,8 +30,8 @@ export function figure(sample, series, key) {
   return sample?.complete ? 0 : undefined;
 }
 
-/** @param {Picture} picture @param {Series} series @param {string} key */
-export const latest = (picture, series, key) => figure(picture.samples.at(-1), series, key);
+/** No sample is taken while the store is not open. @param {Picture} picture @param {Series} series @param {string} key */
+export const latest = ({ status, samples }, series, key) => figure(status.store_open ? samples.at(-1) : undefined, series, key);
 
 /** @param {Channel} channel */
 export const keyOf = (channel) => `${channel.name} ${channel.partner}`;

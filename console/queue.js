@@ -79,9 +79,14 @@ function figures(picture, queue) {
 
 /** @param {string} id */
 function remedies(id) {
-  const warning = "It is deleted, and cannot be brought back.";
+  /** Copies from a list share an id. @param {string} fate */
+  const ifShared = async (fate) => {
+    const { done } = await post("dead-letters/discard", { id, dry_run: true });
+    return done > 1 ? `${number(done)} dead letters have this id, and all of them are ${fate}.` : "";
+  };
+  const warning = async () => (await ifShared("deleted for good")) || "It is deleted, and cannot be brought back.";
   return [
-    button({ label: "Replay", subject: id, run: () => repair("replay", { id }) }),
+    button({ label: "Replay", subject: id, warning: () => ifShared("replayed"), run: () => repair("replay", { id }) }),
     button({ label: "Discard", subject: id, warning, run: () => repair("discard", { id }) }),
   ];
 }
@@ -91,7 +96,7 @@ function replayAll(selector) {
   return button({
     label: "Replay all",
     subject: selector ? `dead letters where ${selector}` : "dead letters",
-    warning: "Each goes on to its destination. Any that is refused again stays here.",
+    warning: () => "Each goes on to its destination. Any that is refused again stays here.",
     run: () => repair("replay", selector ? { selector } : { all: true }),
   });
 }

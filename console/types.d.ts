@@ -116,6 +116,7 @@ interface Message {
   topic?: string;
   content_type?: string;
   expiry?: string;
+  delivery_time?: string;
   dead_letter?: DeadLetter;
 }
 

@@ -25,18 +25,18 @@ groups:
         expr: xmitq_channel_well == 0
         for: 10m
         labels: { severity: warning }
-        annotations: { summary: "{{ $labels.channel }} for {{ $labels.partner }} moves no messages. `xmitq status` says why." }
+        annotations: { summary: "{{ $labels.channel }} between {{ $labels.instance }} and {{ $labels.partner }} is not well. `xmitq status` says why." }
 
       - alert: XmitqMessagesLate
         expr: xmitq_queue_oldest_age_seconds{type="transmission"} > 1800
         labels: { severity: critical }
-        annotations: { summary: "A message has waited on {{ $labels.queue }} for over 30 minutes." }
+        annotations: { summary: "A message has waited on {{ $labels.queue }} at {{ $labels.instance }} for over 30 minutes." }
 
       - alert: XmitqQueueNearlyFull
         expr: xmitq_queue_depth > 0.8 * xmitq_queue_max_depth
         for: 5m
         labels: { severity: warning }
-        annotations: { summary: "{{ $labels.queue }} is over 80% full." }
+        annotations: { summary: "{{ $labels.queue }} at {{ $labels.instance }} is over 80% full." }
 
       - alert: XmitqDeadLetters
         expr: xmitq_dead_letters > 0
@@ -46,15 +46,22 @@ groups:
       - alert: XmitqExitFailing
         expr: increase(xmitq_exit_failures_total[15m]) > 0
         labels: { severity: warning }
-        annotations: { summary: "The exit {{ $labels.exit }} of {{ $labels.channel }} has crashed, hung or closed the channel." }
+        annotations: { summary: "The exit {{ $labels.exit }} of {{ $labels.channel }} at {{ $labels.instance }} has crashed, hung or closed the channel." }
 
       - alert: XmitqCertificateExpiring
         expr: xmitq_certificate_expiry_timestamp_seconds{role!="crl"} - time() < 30 * 86400
         labels: { severity: warning }
-        annotations: { summary: "The certificate {{ $labels.name }} expires within 30 days." }
+        annotations: { summary: "The certificate {{ $labels.name }}, as seen at {{ $labels.instance }}, expires within 30 days." }
 
+      - alert: XmitqListenerFull
+        expr: xmitq_listener_well == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "The {{ $labels.protocol }} listener at {{ $labels.instance }} turns callers away." }
+
+      # Dead letters make one warning, and have their own alert.
       - alert: XmitqWarning
-        expr: xmitq_warnings > 0
+        expr: xmitq_warnings > (xmitq_dead_letters > bool 0)
         for: 10m
         labels: { severity: warning }
         annotations: { summary: "`xmitq status` has a warning on {{ $labels.instance }}." }

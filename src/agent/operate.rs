@@ -2,7 +2,7 @@
 
 use super::storage::out_of_turn;
 use super::supervisor::{Channel, Operated, Operation};
-use super::{Shared, changes, route};
+use super::{Shared, changes, log, route};
 use crate::config::{ChannelKey, Channels};
 use crate::message::text::suggestion;
 use crate::message::{Name, Reason, Refusal};
@@ -21,7 +21,7 @@ pub async fn operate(
     }
     let is_new = meant.partner.is_some() && shared.current().channel(&meant).is_none();
     let (key, channels) = find(shared, meant, action).await?;
-    let order = |verb| tracing::info!("{key}: {verb} ordered by {by}");
+    let order = |verb| log_order(&key, verb, by);
     let mut outcomes = match action {
         ChannelAction::Ping => each(channels, |channel| route::ping(shared.clone(), channel)).await,
         ChannelAction::Skip => {
@@ -70,7 +70,7 @@ async fn switch_desk(
         };
         check_file(shared, name, is_edited).await?;
     }
-    tracing::info!("{key}: {} ordered by {by}", if stopped { "stop" } else { "start" });
+    log_order(&key, if stopped { "stop" } else { "start" }, by);
     record(shared, key.clone(), stopped).await?;
     match shared.current().desk(name) {
         Some(desk) if stopped => desk.stop(shared),
@@ -201,4 +201,8 @@ async fn find(
         }
     };
     Ok((channel.key.clone(), vec![channel]))
+}
+
+fn log_order(key: &ChannelKey, verb: &str, by: &str) {
+    log::channel_span(key).in_scope(|| tracing::info!("{verb} ordered by {by}"));
 }

@@ -114,5 +114,5 @@ pub async fn ask_briefly(shared: &Shared, request: Request) -> Result<Event, Ref
         let detail = format!("the store has not answered in {}", duration(PATIENCE));
         Reason::StoreUnavailable.because(detail)
     };
-    tokio::time::timeout(PATIENCE, shared.storage.ask(request)).await.map_err(late)?
+    tokio::time::timeout(PATIENCE, shared.storage.ask_in_turn(request)).await.map_err(late)?
 }

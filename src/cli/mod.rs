@@ -198,8 +198,12 @@ enum Command {
         #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
     },
-    /// Write the man page, or the pages of all commands into a folder
-    Man { dir: Option<PathBuf> },
+    /// Write the man page
+    Man {
+        /// Write a page for each command into this folder
+        #[arg(long)]
+        dir: Option<PathBuf>,
+    },
     /// The process of one exit. `name` is there to be seen in `ps`.
     #[command(hide = true)]
     ExitHelper { name: String, library: PathBuf },

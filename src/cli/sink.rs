@@ -7,7 +7,7 @@ use super::{Outcome, context, json};
 use crate::message::Reason;
 use crate::message::text::printable;
 use crate::platform::files::{is_on_disk, standard_output, sync_directory};
-use crate::platform::process::shell;
+use crate::platform::process::{NOT_FOR_SHELL, shell};
 use crate::wire::command::Delivery;
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -117,7 +117,7 @@ fn execute(
     let mut command = shell(line);
     command.envs(agent.iter().cloned()).stdin(Stdio::piped());
     for (name, value) in variables(delivery) {
-        match value.filter(|value| value.len() <= MAX_VARIABLE && !value.contains('\0')) {
+        match value.filter(|value| value.len() <= MAX_VARIABLE && !value.contains(NOT_FOR_SHELL)) {
             Some(value) => command.env(name, value),
             None => command.env_remove(name),
         };

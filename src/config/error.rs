@@ -25,7 +25,7 @@ impl Source {
         DeTable::parse(&self.text).map_err(|error| {
             self.place(error.span().unwrap_or_default()).error(
                 format!("this is not valid TOML: {}", error.message()),
-                "write each line as key = \"value\", with straight quotes; each key once; and \
+                "write each line as key = \"value\", with straight quotes; each key and [table] once; and \
                  [[queue]] and [[channel]] with double brackets",
             )
         })

@@ -5,12 +5,17 @@ use serde_json::Value as Json;
 use std::time::Duration;
 
 pub fn lifetime(text: &str) -> Result<Duration, String> {
-    let lifetime = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    let lifetime = duration(text)?;
     if lifetime.as_millis() == 0 {
         Err("it would expire at once; leave it out for no expiry".into())
     } else {
         Ok(lifetime)
     }
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    humantime::parse_duration(text)
+        .map_err(|error| format!("{error}; write a time such as 30s or 2h"))
 }
 
 pub fn priority(text: &str) -> Result<Priority, &'static str> {

@@ -243,6 +243,8 @@ pub enum StoreError {
         .0.display()
     )]
     Absent(PathBuf),
+    #[error("{} no longer holds the store; check that its volume is mounted", .0.display())]
+    Gone(PathBuf),
     #[error("the store is damaged: {0}; restore the data directory from a copy")]
     Damaged(String),
     /// Rebuilding the database may get past it.

@@ -20,7 +20,7 @@ use std::time::Duration;
 
 pub use super::reply::{Delivery, Reply, Stored};
 
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 pub const MAX_FRAME: usize = MAX_BODY + FRAME_ALLOWANCE;
 /// The most messages in one get or browse, and in one put of a stream.
 pub const MAX_BATCH: usize = 4000;

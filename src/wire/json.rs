@@ -5,7 +5,7 @@ use crate::message::amqp::{ENCODED, Item, code, read_value};
 pub use crate::message::json::line;
 use crate::message::json::{context, shown};
 use crate::message::text::timestamp;
-use crate::message::{Body, BodyKind, Content, Envelope, Headers, Retention, Value};
+use crate::message::{Body, BodyKind, Content, Envelope, Headers, MAX_VALUES, Retention, Value};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value as Json, json};
 
@@ -71,17 +71,30 @@ fn body_kind(BodyKind(kind): BodyKind) -> Json {
     words.get(kind as usize).map_or(kind.into(), |&word| word.into())
 }
 
+/// Each takes a hundred times more memory as JSON than it may in a body.
+const MAX_NODES: usize = 3 * MAX_VALUES;
+
+/// Counts those inside others too.
+fn has_few_values(mut body: &[u8]) -> bool {
+    fn spend(item: Item, left: usize) -> Option<usize> {
+        item.items().try_fold(left.checked_sub(1)?, |left, inner| spend(inner, left))
+    }
+    let mut all = std::iter::from_fn(|| Item::take_checked(&mut body).ok());
+    all.try_fold(MAX_NODES, |left, item| spend(item, left)).is_some()
+}
+
 fn values(content: &Content, headers: &Headers) -> Json {
+    let has_values =
+        matches!(headers.body_kind, BodyKind::VALUE | BodyKind::MAP | BodyKind::STREAM);
+    if !has_values || !has_few_values(content.body()) {
+        return Json::Null;
+    }
     if headers.body_kind == BodyKind::VALUE {
         return Item::only(content.body()).map_or(Json::Null, encoded);
     }
-    match matches!(headers.body_kind, BodyKind::MAP | BodyKind::STREAM)
-        .then(|| Body::of(content, headers))
-    {
-        Some(Body::Map(items)) => {
-            items.into_iter().map(|(name, item)| (name, value(&item))).collect()
-        }
-        Some(Body::Stream(items)) => items.iter().map(value).collect(),
+    match Body::of(content, headers) {
+        Body::Map(items) => items.into_iter().map(|(name, item)| (name, value(&item))).collect(),
+        Body::Stream(items) => items.iter().map(value).collect(),
         _ => Json::Null,
     }
 }
@@ -169,5 +182,27 @@ fn encoded(item: Item) -> Json {
             Value::Other(..) => base64(item.data),
             known => value(&known),
         },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_body_of_too_many_values_is_not_unfolded() {
+        let list = |count: usize, items: &[u8]| {
+            let sizes = [items.len() + 4, count].map(|n| (n as u32).to_be_bytes());
+            [&[code::LIST | code::LONG], sizes.as_flattened(), items].concat()
+        };
+        for body_kind in [BodyKind::VALUE, BodyKind::STREAM] {
+            let headers = Headers { body_kind, ..Headers::default() };
+            let nested = |nulls| {
+                let body = list(1, &list(nulls, &vec![code::NULL; nulls]));
+                values(&Content::new(&headers, &body).unwrap(), &headers)
+            };
+            assert_eq!(nested(2), json!([[null, null]]));
+            assert!(nested(MAX_NODES).is_null());
+        }
     }
 }

@@ -90,7 +90,7 @@ fn completions_and_man_pages_cover_the_commands() {
     assert_eq!(complete("xmitq dlq replay --fo", 3), "--force\n");
     assert_has(&run(&["completions", "Zsh"]), &["#compdef xmitq", "--dedupe-key"]);
     assert_has(&run(&["man"]), &[".TH xmitq 1", "xmitq\\-channel(1)", "XMITQ_CONFIG"]);
-    run(&["man", "pages"]);
+    run(&["man", "--dir", "pages"]);
     assert_has(
         &std::fs::read_to_string(dir.path().join("pages/xmitq-dlq-replay.1")).unwrap(),
         &["force"],

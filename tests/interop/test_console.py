@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from conftest import PATIENCE
+from conftest import PATIENCE, until
 from playwright.sync_api import expect, sync_playwright
 
 MARKUP = (
@@ -126,6 +126,17 @@ def test_a_dead_letter_is_replayed_once_its_cause_is_mended(page, london, paris)
         page.get_by_role("dialog").get_by_role("button", name=answer).click()
         expect(second).to_have_count(left)
         assert len(paris.messages("dlq", "list")) == left
+
+
+def test_copies_that_share_an_id_are_counted_before_they_go(page, london, paris):
+    london.xmitq("put", "X@PARIS,Y@PARIS", input="to both")
+    until("both are dead", lambda: len(paris.messages("dlq", "list")) == 2)
+    sign_in(page, paris, place="dead-letters")
+    expect(page.locator(".message")).to_have_count(2)
+    page.get_by_role("button", name="Discard").first.click()
+    expect(page.get_by_role("dialog")).to_contain_text("2 dead letters have this id")
+    page.get_by_role("dialog").get_by_role("button", name="Discard").click()
+    expect(page.locator(".message")).to_have_count(0)
 
 
 def test_markup_in_a_message_shows_as_text(page, london):

@@ -152,6 +152,8 @@ def test_an_agent_is_backed_up_feeds_a_command_and_stops_at_ctrl_c(pair):
     london.xmitq("put", "INBOX", "--lines", input=f"short\n{'long' * 100_000}\n")
     london.xmitq("backup", "copy")
     assert london.xmitq("get", "INBOX", "--exec", 'echo "%XMITQ_DELIVERY_COUNT%"').strip() == '"0"'
+    london.xmitq("put", "DLQ", "x", "--correlation-id", '" & echo ran & "')
+    assert "ran" not in london.xmitq("get", "DLQ", "--exec", 'echo "%XMITQ_CORRELATION_ID%"')
     london.process.send_signal(signal.SIGINT)
     assert london.process.wait(PATIENCE) == 0
     assert "LONDON has stopped" in (london.folder / "log").read_text()

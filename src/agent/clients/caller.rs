@@ -120,7 +120,7 @@ impl Caller {
     ) -> Result<(), Refusal> {
         if key.is_some() && !headers.persistent {
             return Err(
-                Reason::BadRequest.because("a dedupe key would outlast a non-persistent message")
+                Reason::BadRequest.because("a dedupe key would outlast a non-persistent message; make it persistent, or give no key")
             );
         }
         match &headers.reply_to {

@@ -9,6 +9,7 @@ use crate::queue::{Manager, Now, OpenError};
 use crate::store::{DataDir, Finding, SqliteStore, Store};
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
+use std::path::Path;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
@@ -41,10 +42,12 @@ pub(super) fn start(
 /// An agent that starts afresh on an empty mount point would take messages, and hide them once the
 /// volume is back.
 pub fn check_present(config: &Config) -> Result<(), StoreError> {
-    let (path, unreadable) =
-        (config.data_dir.clone(), |cause| StoreError::Io { path: config.data_dir.clone(), cause });
-    let may_open = config.creates_store || SqliteStore::is_in(&path).map_err(unreadable)?;
-    may_open.then_some(()).ok_or(StoreError::Absent(path))
+    let may_open = config.creates_store || is_store_in(&config.data_dir)?;
+    may_open.then_some(()).ok_or_else(|| StoreError::Absent(config.data_dir.clone()))
+}
+
+fn is_store_in(dir: &Path) -> Result<bool, StoreError> {
+    SqliteStore::is_in(dir).map_err(|cause| StoreError::Io { path: dir.into(), cause })
 }
 
 struct Keeper {
@@ -156,6 +159,12 @@ impl Keeper {
         self.is_logged_closed |= self.log.log(&failure, |line| tracing::error!("{line}"));
     }
 
+    /// Its volume may have gone. Whatever the configuration allows at a start, a new store would hide that.
+    fn check_still_there(&self) -> Result<(), OpenError> {
+        let path = self.dir.path();
+        is_store_in(path)?.then_some(()).ok_or_else(|| StoreError::Gone(path.into()).into())
+    }
+
     fn reopen(&mut self) -> ControlFlow<Sender<()>, Open> {
         loop {
             let due = Instant::now() + REOPEN_AFTER;
@@ -164,7 +173,7 @@ impl Keeper {
                     return ControlFlow::Break(closing);
                 }
             }
-            match self.open() {
+            match self.check_still_there().and_then(|()| self.open()) {
                 Ok((open, _)) => {
                     self.state.replace_failure(None);
                     if std::mem::take(&mut self.is_logged_closed) {

@@ -15,9 +15,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Mutex, PoisonError};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot};
 
-/// The mail is unbounded because each session bounds what it has outstanding.
+/// Questions under way from callers that may give up.
+const MAX_BRIEF: usize = 16;
+
+/// The mail is unbounded because each connection bounds what it has outstanding, and keeps its
+/// seat until that has been read.
 enum Mail {
     Open(SessionId, UnboundedSender<Event>),
     Request(SessionId, Request),
@@ -38,13 +42,15 @@ struct State {
     next_session: AtomicU64,
     failure: Mutex<Option<String>>,
     sync_times: Histogram,
+    brief: Arc<Semaphore>,
 }
 
 impl State {
     fn new() -> Self {
         // From 0.1 ms to 13 s.
         let sync_times = Histogram::new(exponential_buckets(0.0001, 2.0, 18));
-        Self { next_session: 0.into(), failure: None.into(), sync_times }
+        let brief = Semaphore::new(MAX_BRIEF).into();
+        Self { next_session: 0.into(), failure: None.into(), sync_times, brief }
     }
 
     fn replace_failure(&self, failure: Option<String>) {
@@ -70,6 +76,18 @@ impl Storage {
     /// One request in a session of its own.
     pub async fn ask(&self, request: Request) -> Result<Event, Refusal> {
         self.session().ask(request).await
+    }
+
+    /// For a caller that may give up, and ask again. A store that hangs is not left a pile of such questions.
+    pub async fn ask_in_turn(&self, request: Request) -> Result<Event, Refusal> {
+        let (turn, storage) = (self.state.brief.clone().acquire_owned().await, self.clone());
+        let asking = tokio::spawn(async move { (storage.ask(request).await, turn).0 });
+        asking.await.map_err(|_| self.closed())?
+    }
+
+    /// Returns once all that was sent before has been read, or the store is closed.
+    pub async fn catch_up(&self) {
+        let _ = self.ask(Request::Stops).await;
     }
 
     /// The copy holds all that was answered before this call.

@@ -10,7 +10,7 @@ pub fn explain(error: &std::io::Error) -> Option<String> {
         Error::InvalidCertificate(
             CertificateError::UnknownIssuer | CertificateError::BadSignature,
         ) => {
-            "its certificate is not from the CA in `ca`; both agents need certificates from a CA that the other trusts"
+            "its certificate is not from the CA in `ca`; both ends need certificates from a CA that the other trusts"
         }
         Error::InvalidCertificate(CertificateError::Revoked) => {
             "its certificate is revoked by a list in `crl`; it needs a new one"
@@ -27,11 +27,12 @@ pub fn explain(error: &std::io::Error) -> Option<String> {
         Error::NoCertificatesPresented => "it showed no certificate, so it is not an xmitq agent",
         Error::AlertReceived(CertificateRequired) => "it has no client channel",
         Error::AlertReceived(UnknownCA | DecryptError) => {
-            "it does not trust this agent's certificate; both agents need certificates from a CA that the other trusts"
+            "it does not trust this agent's certificate; both ends need certificates from a CA that the other trusts"
         }
         Error::AlertReceived(
             BadCertificate | CertificateExpired | CertificateUnknown | UnsupportedCertificate,
         ) => "it refused this agent's certificate; `xmitq check` here, or its log, says why",
+        Error::PeerIncompatible(_) => "it must use TLS 1.3, with a usual cipher and key exchange",
         Error::InvalidMessage(_) => {
             "it does not speak TLS; check the address, and `tls` at both ends"
         }

@@ -53,6 +53,9 @@ pub fn give_back_memory() {
     }
 }
 
+/// What the value of a variable must not hold.
+pub const NOT_FOR_SHELL: &[char] = &['\0'];
+
 pub fn shell(line: &OsStr) -> Command {
     let mut command = Command::new("/bin/sh");
     command.arg("-c").arg(line);

@@ -40,6 +40,9 @@ pub fn raise_descriptor_limit() {}
 
 pub fn give_back_memory() {}
 
+/// What the value of a variable must not hold. `cmd` puts values in before it reads a line, so these would act.
+pub const NOT_FOR_SHELL: &[char] = &['\0', '"', '&', '|', '<', '>', '^', '\r', '\n'];
+
 /// `cmd` has its own rules for quotes: with /S, it takes off the outer pair and nothing else.
 pub fn shell(line: &OsStr) -> Command {
     let mut command = Command::new("cmd.exe");

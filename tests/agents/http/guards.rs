@@ -72,13 +72,18 @@ fn looking_needs_less_than_reading_and_reading_less_than_acting() {
 }
 
 #[test]
-fn a_reload_ends_the_wait_of_one_who_may_no_longer_get() {
+fn a_reload_ends_the_wait_and_the_lease_of_one_who_may_no_longer_get() {
     let (london, http, _net) = served("");
+    http.send(INBOX, "held").is(201);
+    let held = http.post("/v1/queues/INBOX/leases?lease=1h").is(200);
     let waiting = http.begin("POST /v1/queues/INBOX/leases?wait=5m", 0);
-    until("it waits", || london.queue("INBOX")["consumers"] == 1);
+    until("it waits", || london.queue("INBOX")["consumers"] == 2);
     london.edit("get = '*'", "");
     london.reload();
     Answer::on(waiting).refuses(403, "not_authorized", "may not get");
+    let renew = format!("/v1/leases/{}/renew", held["lease"].as_str().unwrap());
+    http.post(&renew).refuses(404, "unknown_lease", "revoked");
+    assert_eq!(london.sh("get INBOX --wait 1m").text(), "held");
 }
 
 #[test]
@@ -106,10 +111,13 @@ fn callers_past_the_limit_are_told_so_and_the_probes_still_answer() {
     london.reload();
     let waiting = http.begin("POST /v1/queues/INBOX/leases?wait=5m", 0);
     until("it waits", || london.queue("INBOX")["consumers"] == 1);
-    http.get("/v1/status").refuses(503, "unavailable", "max_connections");
+    let refused = http.get("/v1/user");
+    assert_has(&refused.head, &["retry-after", "connection: close"]);
+    refused.refuses(503, "unavailable", "max_connections");
+    assert_eq!(http.metric("xmitq_listener_well"), 0.0);
     http.get("/readyz").is(200);
     drop(waiting);
-    until("there is room", || http.get("/v1/status").status == 200);
+    until("there is room", || http.get("/v1/user").status == 200);
 }
 
 #[test]

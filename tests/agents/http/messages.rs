@@ -60,6 +60,8 @@ fn a_refusal_has_its_reason_and_stores_nothing() {
         "too_big",
         "max_message_size",
     );
+    Answer::on(http.begin("POST /v1/topics/a/messages", 5 << 20))
+        .refuses(413, "too_big", "[topics]");
     http.send(small, [0; 1024]).is(201);
     let full = http.send(small, "x");
     assert_has(&full.head, &["retry-after: 1"]);
@@ -72,6 +74,7 @@ fn a_refusal_has_its_reason_and_stores_nothing() {
         ("priority=10", "0 to 9"),
         ("priority=1&priority=2", "twice"),
         ("expiry=1s&delay=2s", "expire"),
+        ("delay=-1s", "such as 30s"),
         ("property=a", "KEY=TEXT"),
     ] {
         http.send(&format!("{INBOX}?{query}"), "x").refuses(400, "bad_request", words);
@@ -127,6 +130,14 @@ fn browsing_goes_by_pages_and_removes_nothing() {
 }
 
 #[test]
+fn a_body_that_is_cut_takes_no_room_from_its_page() {
+    let (_london, http, _net) = served("");
+    http.send(INBOX, vec![b'x'; 4 << 20]).is(201);
+    http.send(INBOX, "small").is(201);
+    assert_eq!(bodies(&http.get(&format!("{INBOX}?max_body=5")).messages()), ["xxxxx", "small"]);
+}
+
+#[test]
 fn a_lease_holds_its_messages_until_it_is_settled() {
     let (mut london, http, _net) = served("");
     http.post(LEASES).is(204);
@@ -138,6 +149,7 @@ fn a_lease_holds_its_messages_until_it_is_settled() {
     http.post(&on(&first, "renew")).is(204);
     http.post(&on(&first, "acknowledge")).is(204);
     http.post(&on(&first, "acknowledge")).is(204);
+    http.post(&on(&first, "release")).refuses(404, "unknown_lease", "are gone");
     http.post(&on(&second, "release")).is(204);
     http.post(&on(&second, "acknowledge")).refuses(404, "unknown_lease", "back on their queue");
 
@@ -146,7 +158,8 @@ fn a_lease_holds_its_messages_until_it_is_settled() {
     london.kill();
     london.start();
     http.post(&on(&third, "acknowledge")).refuses(404, "unknown_lease", "restarted");
-    assert_eq!(bodies(&london.take("INBOX")), ["3"]);
+    let [again] = &london.take("INBOX")[..] else { panic!("one should be left") };
+    assert_eq!(json!([again["body"], again["delivery_count"]]), json!(["3", 1]));
 }
 
 #[test]

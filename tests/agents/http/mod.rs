@@ -1,6 +1,7 @@
 //! HTTP, byte by byte. `tests/interop` has a browser, curl, Prometheus and schemathesis.
 
 mod call;
+mod faults;
 mod guards;
 mod messages;
 mod watching;

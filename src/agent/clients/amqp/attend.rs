@@ -97,7 +97,9 @@ pub async fn attend(opened: Opened, from: IpAddr, shared: Arc<Shared>) {
     attendant.run(&mut reader, &mut writer).await;
     // A client that has seen the close finds its messages back, and its name free.
     let Attendant { mut connection, session, .. } = attendant;
-    drop((session, seat));
+    drop(session);
+    shared.storage.catch_up().await;
+    drop(seat);
     if let Some(trouble) = connection.trouble() {
         shared.amqp.register.log(&format!("the connection of {who} ended: {trouble}"));
     }

@@ -3,15 +3,12 @@
 use super::call::Call;
 use super::params::{self, Params};
 use super::problem::Answered;
+use super::shown::{Shown, bytes, with_messages};
 use crate::agent::clients::browse;
-use crate::agent::clients::caller::LONG_COPY;
 use crate::message::text::joined;
-use crate::message::{Address, Content, Filter, MAX_BODY, typed};
-use crate::wire::command::{BATCH_BYTES, Browse, Cursor, Delivery};
-use crate::wire::json;
-use axum::Json;
-use axum::response::{IntoResponse, Response};
-use serde_json::{Value, json};
+use crate::message::{Address, Filter, MAX_BODY, typed};
+use crate::wire::command::{BATCH_BYTES, Browse, Cursor};
+use serde_json::json;
 
 /// In one response.
 pub const MAX_MESSAGES: usize = 1000;
@@ -49,49 +46,16 @@ async fn page(mut call: Call, queue: Address) -> Answered {
         let request = browse::request(&call.shared, &call.caller, &browse)?;
         let page = browse::sift(&mut browse, call.shared.storage.ask(request).await?)?;
         is_end = page.is_none();
-        found.extend(page.into_iter().flatten());
+        found.extend(page.into_iter().flatten().map(|it| Shown::of(it, max_body)));
         if is_end || found.len() >= limit || bytes(&found) >= BATCH_BYTES {
             break;
         }
     }
     let next = (!is_end).then(|| joined(*browse.cursor, "."));
-    Ok(with_messages(json!({ "next": next }), &found, max_body))
+    Ok(with_messages(json!({ "next": next }), found))
 }
 
 fn read_cursor(text: &str) -> Result<Cursor, &'static str> {
     let numbers: Option<Vec<u64>> = text.split('.').map(|n| n.parse().ok()).collect();
     numbers.and_then(|all| all.try_into().ok()).ok_or("give the `next` of the page before")
-}
-
-fn bytes(deliveries: &[Delivery]) -> usize {
-    deliveries.iter().map(|delivery| delivery.message.content.encoded().len()).sum()
-}
-
-/// Answers with `object`, and the messages in it.
-pub fn with_messages(mut object: Value, deliveries: &[Delivery], max_body: usize) -> Response {
-    let respond = move || {
-        object["messages"] = deliveries.iter().map(|delivery| shown(delivery, max_body)).collect();
-        Json(object).into_response()
-    };
-    if bytes(deliveries) > LONG_COPY / 16 {
-        tokio::task::block_in_place(respond)
-    } else {
-        respond()
-    }
-}
-
-fn shown(delivery: &Delivery, max_body: usize) -> Value {
-    let (content, mut delivery) = (&delivery.message.content, delivery.clone());
-    let (body, is_long) = (content.body(), content.body().len() > max_body);
-    if is_long {
-        let end = str::from_utf8(body).map_or(max_body, |text| text.floor_char_boundary(max_body));
-        let start = Content::new(&content.headers(), &body[..end]);
-        delivery.message.content = start.unwrap_or_else(|_| content.clone());
-    }
-    let mut object = json::message(&delivery);
-    object["size"] = body.len().into();
-    if is_long {
-        object["truncated"] = true.into();
-    }
-    object
 }

@@ -43,7 +43,9 @@ impl FromRequestParts<()> for Call {
         let program = format!("{:.100}", program.unwrap_or("http"));
         let caller = Caller::listened(Protocol::Http, user, password, &program);
         caller.check(&shared, Right::Look)?;
-        peer.admit(def).map_err(reconnect)?;
+        // These say that the listener is full, so they must answer then.
+        let is_watching = matches!(parts.uri.path(), "/metrics" | "/v1/status");
+        peer.admit(def).or_else(|why| if is_watching { Ok(()) } else { Err(reconnect(why)) })?;
         let (params, idle_timeout) = (Params::of(parts).await?, def.idle_timeout);
         Ok(Self { shared, caller, params, is_anonymous, idle_timeout, peer })
     }

@@ -135,16 +135,19 @@ async fn serve(stream: Box<dyn Stream>, peer: Arc<Peer>, from: IpAddr, idle_time
     });
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(idle_timeout).max_buf_size(MAX_HEAD);
-    {
+    let ended = {
         let mut connection = pin!(builder.serve_connection(TokioIo::new(&mut stream), service));
         tokio::select! {
-            // However it has ended, the caller is the one who knows.
-            _ = &mut connection => {}
+            ended = &mut connection => ended,
             () = dismissed(&peer) => {
                 connection.as_mut().graceful_shutdown();
-                let _ = connection.await;
+                connection.await
             }
         }
+    };
+    // Otherwise one that hangs up and calls again could leave any number of puts for a slow store.
+    if ended.is_err() && peer.seat.get().is_some() {
+        shared.storage.catch_up().await;
     }
     drop((peer, work));
     // A body that was refused unread may still be coming.

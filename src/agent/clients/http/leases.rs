@@ -3,7 +3,10 @@
 
 use super::problem::{Answered, Problem};
 use crate::agent::Shared;
+use crate::agent::clients::Caller;
 use crate::agent::storage::Session;
+use crate::config::Right;
+use crate::message::Address;
 use crate::queue::{Checked, Request, Seen};
 use axum::http::StatusCode;
 use std::collections::{BTreeMap, VecDeque};
@@ -40,6 +43,8 @@ pub struct Lease {
     /// Of the messages.
     pub numbers: Vec<u64>,
     pub term: Duration,
+    pub holder: Caller,
+    pub queue: Address,
 }
 
 impl Leases {
@@ -52,29 +57,25 @@ impl Leases {
             return Ok(());
         }
         let detail = format!("a user may hold {MAX_PER_USER} leases; acknowledge or release some");
-        Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "too_many_leases", detail))
+        Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "too_many_leases", detail).passing())
     }
 
     pub async fn act(&self, user: &str, token: Uuid, action: Action) -> Answered<()> {
         let (reply, answer) = oneshot::channel();
         let holder = self.state().by_user.get(user).and_then(|held| held.get(&token).cloned());
         let _ = holder.map(move |holder| holder.send((action, reply)));
-        match answer.await {
-            Ok(outcome) => outcome.map_err(Problem::after_change),
-            Err(_)
-                if action == Action::Acknowledge && self.state().acknowledged.contains(&token) =>
-            {
-                Ok(())
-            }
-            Err(_) => Err(Problem::new(
-                StatusCode::NOT_FOUND,
-                "unknown_lease",
-                format!(
-                    "{user:.100} holds no such lease; if it ran out or the agent was restarted, \
-                     its messages are back on their queue"
-                ),
-            )),
+        if let Ok(outcome) = answer.await {
+            return outcome.map_err(Problem::after_change);
         }
+        let detail = match (self.state().acknowledged.contains(&token), action) {
+            (true, Action::Acknowledge) => return Ok(()),
+            (true, _) => "that lease has been acknowledged, and its messages are gone".into(),
+            (false, _) => format!(
+                "{user:.100} holds no such lease: it ran out, was released or revoked, or the agent or its \
+                 store was restarted; unless it had been acknowledged, its messages are back on their queue"
+            ),
+        };
+        Err(Problem::new(StatusCode::NOT_FOUND, "unknown_lease", detail))
     }
 
     fn end(&self, user: &str, token: Uuid, is_acknowledged: bool) {
@@ -93,7 +94,8 @@ impl Leases {
 
 impl Lease {
     /// Returns what names it.
-    pub fn begin(mut self, shared: Arc<Shared>, user: String) -> Uuid {
+    pub fn begin(mut self, shared: Arc<Shared>) -> Uuid {
+        let user = self.holder.user.clone();
         let (token, (holder, mut orders)) = (Uuid::new_v4(), mpsc::unbounded_channel());
         shared.http.leases.state().by_user.entry(user.clone()).or_default().insert(token, holder);
         let work = shared.work();
@@ -108,18 +110,20 @@ impl Lease {
 
     /// Says whether it has ended with an acknowledgement.
     async fn last(&mut self, shared: &Shared, orders: &mut mpsc::UnboundedReceiver<Order>) -> bool {
-        let mut end = Instant::now() + self.term;
+        let (mut end, mut reloads) = (Instant::now() + self.term, shared.current.subscribe());
+        reloads.mark_changed();
         loop {
             let (action, reply) = tokio::select! {
                 biased;
                 // Only a closed store speaks unasked.
                 _ = self.session.next() => return false,
+                Ok(()) = reloads.changed() => match self.holder.check(shared, Right::to_get(&self.queue)) {
+                    Ok(()) => continue,
+                    Err(_) => break,
+                },
                 Some(order) = orders.recv() => order,
                 () = tokio::time::sleep_until(end) => return false,
-                () = shared.stopping() => {
-                    self.session.send(self.release(Seen::Perhaps));
-                    return false;
-                }
+                () = shared.stopping() => break,
             };
             let outcome = match action {
                 Action::Renew => {
@@ -137,6 +141,9 @@ impl Lease {
                 return is_done && action == Action::Acknowledge;
             }
         }
+        // Its holder is not to blame.
+        self.session.send(self.release(Seen::Perhaps));
+        false
     }
 
     fn release(&self, seen: Seen) -> Request {

@@ -14,6 +14,7 @@ mod params;
 mod passwords;
 mod problem;
 mod put;
+mod shown;
 mod take;
 
 pub use connection::answer;

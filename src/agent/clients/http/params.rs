@@ -2,7 +2,7 @@
 //! `dry_run` or `selector` does not widen what is done.
 
 use super::problem::{Answered, Problem};
-use crate::message::text::{duration, suggestion};
+use crate::message::text::duration;
 use axum::extract::{FromRequestParts, Query, RawPathParams};
 use axum::http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use axum::http::request::Parts;
@@ -95,8 +95,8 @@ impl Params {
     /// For a request whose body is a message.
     pub fn finish_with_body(&self) -> Answered<()> {
         let Some((name, _)) = self.query.first() else { return Ok(()) };
-        let hint = suggestion(name, self.known.iter().copied());
-        Err(Problem::bad(format!("this request has no parameter {name:.100}{hint}")))
+        let known = if self.known.is_empty() { "none".into() } else { self.known.join(", ") };
+        Err(Problem::bad(format!("this request has no parameter {name:.100}; it takes {known}")))
     }
 
     pub fn finish(&self) -> Answered<()> {

@@ -12,13 +12,20 @@ pub type Answered<T = Response> = Result<T, Problem>;
 pub struct Problem {
     pub status: StatusCode,
     pub why: Refusal,
+    /// The same request may succeed later.
+    may_pass: bool,
     header: Option<(HeaderName, &'static str)>,
 }
 
 impl Problem {
     /// For a reason that only HTTP has.
     pub fn new(status: StatusCode, reason: &str, detail: impl Into<String>) -> Self {
-        Self { status, why: Reason::Other(reason.into()).because(detail), header: None }
+        Self {
+            status,
+            why: Reason::Other(reason.into()).because(detail),
+            may_pass: false,
+            header: None,
+        }
     }
 
     pub fn bad(detail: impl Into<String>) -> Self {
@@ -33,7 +40,7 @@ impl Problem {
 
     /// Nothing has been done, and the same request may succeed in a moment.
     pub fn unavailable(detail: impl Into<String>) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", detail).with(RETRY_AFTER, "1")
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", detail).passing()
     }
 
     /// For a request that the store has been given. Its failure does not mean that nothing changed.
@@ -43,6 +50,10 @@ impl Problem {
         }
         let detail = format!("it is not known whether this was done: {}", why.detail);
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "outcome_unknown", detail)
+    }
+
+    pub fn passing(self) -> Self {
+        Self { may_pass: true, ..self }
     }
 
     pub fn with_status(self, status: StatusCode) -> Self {
@@ -67,8 +78,9 @@ impl From<Refusal> for Problem {
             DiskFull => StatusCode::INSUFFICIENT_STORAGE,
             _ => StatusCode::CONFLICT,
         };
-        let passes = why.reason.is_transient() || why.reason == StoreUnavailable;
-        Self { status, why, header: passes.then_some((RETRY_AFTER, "1")) }
+        let may_pass =
+            why.reason.is_transient() || matches!(why.reason, StoreUnavailable | GetInhibited);
+        Self { status, why, may_pass, header: None }
     }
 }
 
@@ -76,8 +88,11 @@ impl From<Refusal> for Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let mut response = (self.status, Json(&self.why)).into_response();
-        let header = self.header.clone().map(|(name, it)| (name, HeaderValue::from_static(it)));
-        response.headers_mut().extend(header);
+        let headers =
+            self.header.clone().into_iter().chain(self.may_pass.then_some((RETRY_AFTER, "1")));
+        response
+            .headers_mut()
+            .extend(headers.map(|(name, it)| (name, HeaderValue::from_static(it))));
         response.extensions_mut().insert(self);
         response
     }

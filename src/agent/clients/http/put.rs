@@ -13,7 +13,7 @@ use crate::queue::{Event, Request};
 use crate::wire::command::{Fresh, Gathered, PutOptions, Stored};
 use axum::Json;
 use axum::body::{Body, HttpBody};
-use axum::http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use http_body_util::BodyExt;
@@ -33,14 +33,20 @@ pub async fn publish(mut call: Call, head: HeaderMap, body: Body) -> Answered {
     let topic = topic.map_err(|why| Problem::bad(format!("the topic is not valid: {why}")))?;
     call.check(Right::Publish(&topic.clone().into()))?;
     let (topic, retain) = (Some(topic), call.params.flag("retain")?);
-    store(call, PutOptions { topic, retain, ..PutOptions::default() }, &head, body, MAX_BODY).await
+    let limit = call.shared.current().config.queues.topics.queue.max_message_size();
+    let limit = (limit, "[topics]".into());
+    store(call, PutOptions { topic, retain, ..PutOptions::default() }, &head, body, limit).await
 }
 
+/// The largest body, and what has that limit.
+type Limit = (usize, String);
+
 /// So that a body that would be refused is not read.
-fn largest_body(queues: &Queues, to: &Address) -> Answered<usize> {
+fn largest_body(queues: &Queues, to: &Address) -> Answered<Limit> {
     let targets = queues.resolve(to)?;
-    let defs = targets.iter().filter_map(|target| queues.by_name.get(&target.queue));
-    Ok(defs.map(|def| def.max_message_size()).min().unwrap_or(MAX_BODY))
+    let defs = targets.iter().filter_map(|target| queues.by_name.get_key_value(&target.queue));
+    let least = defs.map(|(name, def)| (def.max_message_size(), name)).min();
+    Ok(least.map_or((MAX_BODY, to.to_string()), |(limit, name)| (limit, name.to_string())))
 }
 
 async fn store(
@@ -48,7 +54,7 @@ async fn store(
     options: PutOptions,
     head: &HeaderMap,
     body: Body,
-    limit: usize,
+    limit: Limit,
 ) -> Answered {
     let (options, headers) =
         (with_times(options, &mut call.params)?, labels(&mut call.params, head)?);
@@ -96,7 +102,7 @@ fn outcome(stored: &Stored, is_persistent: bool) -> Answered<StatusCode> {
 
 fn with_times(options: PutOptions, params: &mut Params) -> Answered<PutOptions> {
     let expiry = params.one("expiry", typed::lifetime)?;
-    let delay = params.one("delay", humantime::parse_duration)?;
+    let delay = params.one("delay", typed::duration)?;
     if expiry.is_some() && expiry <= delay {
         return Err(Problem::bad("it would expire before its delay is over; give a longer expiry"));
     }
@@ -104,8 +110,12 @@ fn with_times(options: PutOptions, params: &mut Params) -> Answered<PutOptions> 
 }
 
 fn labels(params: &mut Params, head: &HeaderMap) -> Answered<Headers> {
-    if head.get(CONTENT_ENCODING).is_some_and(|coding| coding != "identity") {
-        return Err(Problem::bad("a body is stored as it comes; send it with no Content-Encoding"));
+    for (name, plain) in [("Content-Encoding", "identity"), ("Transfer-Encoding", "chunked")] {
+        if header(head, name)?.is_some_and(|coding| !coding.eq_ignore_ascii_case(plain)) {
+            return Err(Problem::bad(format!(
+                "a body is stored as it comes; send it with no {name} but {plain}"
+            )));
+        }
     }
     let content_type = header(head, CONTENT_TYPE.as_str())?;
     let text_type = content_type.filter(|it| media::is_text(it));
@@ -144,7 +154,7 @@ fn dedupe_key(head: &HeaderMap) -> Answered<Option<String>> {
     }
 }
 
-async fn read(mut body: Body, limit: usize, call: &Call) -> Answered<Vec<u8>> {
+async fn read(mut body: Body, (limit, place): Limit, call: &Call) -> Answered<Vec<u8>> {
     let stalled = |_| {
         let detail = format!("no more of the body has come for {}", duration(call.idle_timeout));
         Problem::bad(detail).with_status(StatusCode::REQUEST_TIMEOUT)
@@ -159,6 +169,12 @@ async fn read(mut body: Body, limit: usize, call: &Call) -> Answered<Vec<u8>> {
             None => return Ok(bytes),
         }
     }
-    let remedy = if limit < MAX_BODY { "; raise `max_message_size`, or split it" } else { "" };
-    Err(Reason::TooBig.because(format!("a body may have {} there{remedy}", size(limit))).into())
+    let remedy = if limit < MAX_BODY {
+        "; raise `max_message_size` there, or on its channel if it is a transmission queue"
+    } else {
+        ""
+    };
+    Err(Reason::TooBig
+        .because(format!("{place} takes a body of up to {}{remedy}", size(limit)))
+        .into())
 }

@@ -1,9 +1,10 @@
 //! Getting messages by lease, with a long poll, and settling the lease.
 
-use super::browse::{MAX_MESSAGES, filter, with_messages};
+use super::browse::{MAX_MESSAGES, filter};
 use super::call::Call;
 use super::leases::{Action, Lease};
 use super::problem::{Answered, Problem};
+use super::shown::{Shown, with_messages};
 use crate::agent::storage::{Session, out_of_turn};
 use crate::config::Right;
 use crate::message::text::timestamp;
@@ -36,7 +37,7 @@ pub async fn take(mut call: Call) -> Answered {
     shared.http.leases.check_room(&user)?;
 
     let mut session = shared.storage.session();
-    session.ask(Request::Open { reader: READER, from, user: user.clone() }).await?;
+    session.ask(Request::Open { reader: READER, from, user }).await?;
     session.send(Request::Get {
         reader: READER,
         limit: Limit { messages, bytes: BATCH_BYTES },
@@ -48,8 +49,9 @@ pub async fn take(mut call: Call) -> Answered {
     }
     got.iter().for_each(|delivery| shared.http.register.tally.add(&delivery.message.content));
     let expires = timestamp(wall_clock() + term.as_millis() as u64);
-    let token = Lease { session, numbers: numbers(&got), term }.begin(shared.clone(), user);
-    Ok(with_messages(json!({ "lease": token.to_string(), "expires": expires }), &got, MAX_BODY))
+    let lease = Lease { session, numbers: numbers(&got), term, holder: call.caller, queue };
+    let about = json!({ "lease": lease.begin(call.shared).to_string(), "expires": expires });
+    Ok(with_messages(about, got.into_iter().map(|it| Shown::of(it, MAX_BODY)).collect()))
 }
 
 fn numbers(deliveries: &[Delivery]) -> Vec<u64> {
