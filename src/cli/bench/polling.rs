@@ -2,6 +2,7 @@
 
 use super::cargo::Cargo;
 use super::drain;
+use super::meters::{self, rise};
 use super::report::{Case, Figures, Unit};
 use super::setup::Setup;
 use crate::cli::Outcome;
@@ -38,10 +39,19 @@ fn measure(setup: &Setup, cargo: Cargo, paths: &[&str]) -> Outcome<Figures> {
         (figures, monitor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });
     let (figures, rounds) = (figures?, rounds.map_err(cannot("poll the agents"))?);
-    let (label, rounds) = ("polls a second of each path at each end", Some(rounds));
-    let figures =
-        figures.with("polls_per_s", label, Unit::Ratio, rounds.filter(|_| !paths.is_empty()));
+    let figures = if paths.is_empty() { figures } else { with_cost(figures, rounds, ends)? };
     Ok(figures.audited(cargo.audit(1).finish_pair(&pair)?))
+}
+
+/// Drains differ by more than polling costs, so it is also timed alone.
+fn with_cost(figures: Figures, rate: f64, ends: [SocketAddr; 2]) -> Outcome<Figures> {
+    const ROUNDS: u32 = 500;
+    let before = meters::machine_time();
+    (0..ROUNDS).try_for_each(|_| round(ends, &PATHS)).map_err(cannot("poll the agents"))?;
+    let each = rise(before, meters::machine_time(), ROUNDS.into());
+    Ok(figures
+        .with("polls_per_s", "rounds a second, of both paths at both ends", Unit::Ratio, rate)
+        .with("poll_cpu_s", "processor time of the machine for a round alone", Unit::Seconds, each))
 }
 
 fn listen(agent: &Agent) -> Outcome<(SocketAddr, TcpListener)> {
@@ -55,15 +65,17 @@ fn listen(agent: &Agent) -> Outcome<(SocketAddr, TcpListener)> {
 fn poll(ends: [SocketAddr; 2], paths: &[&str], ended: &Receiver<()>) -> io::Result<f64> {
     let (started, mut rounds) = (Instant::now(), 0);
     loop {
-        for end in ends {
-            paths.iter().try_for_each(|path| fetch(end, path))?;
-        }
+        round(ends, paths)?;
         rounds += 1;
         let pause = (EVERY * rounds).saturating_sub(started.elapsed());
         if ended.recv_timeout(pause) != Err(RecvTimeoutError::Timeout) {
             return Ok(f64::from(rounds) / started.elapsed().max(EVERY * rounds).as_secs_f64());
         }
     }
+}
+
+fn round(ends: [SocketAddr; 2], paths: &[&str]) -> io::Result<()> {
+    ends.into_iter().try_for_each(|end| paths.iter().try_for_each(|path| fetch(end, path)))
 }
 
 fn fetch(from: SocketAddr, path: &str) -> io::Result<()> {
