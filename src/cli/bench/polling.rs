@@ -9,7 +9,7 @@ use crate::cli::Outcome;
 use crate::cli::failure::cannot;
 use crate::cli::lab::{Agent, free_port};
 use std::io::{self, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpStream};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -26,8 +26,11 @@ pub fn cases(setup: &Setup) -> Vec<Case<'_>> {
 }
 
 fn measure(setup: &Setup, cargo: Cargo, paths: &[&str]) -> Outcome<Figures> {
+    // Held while the channel's ports are chosen.
+    let ports = [free_port()?, free_port()?];
     let mut pair = setup.pair(cargo)?;
-    let ends = [listen(&pair.london)?, listen(&pair.paris)?].map(|(address, _held)| address);
+    let ends = ports.map(|(address, _held)| address);
+    pair.agents().into_iter().zip(ends).try_for_each(|(agent, address)| listen(agent, address))?;
     pair.london.start()?;
     pair.paris.start()?;
     cargo.load(&pair)?;
@@ -54,11 +57,9 @@ fn with_cost(figures: Figures, rate: f64, ends: [SocketAddr; 2]) -> Outcome<Figu
         .with("poll_cpu_s", "processor time of the machine for a round alone", Unit::Seconds, each))
 }
 
-fn listen(agent: &Agent) -> Outcome<(SocketAddr, TcpListener)> {
-    let (address, held) = free_port()?;
+fn listen(agent: &Agent, address: SocketAddr) -> Outcome {
     let http = format!("[http]\nlisten = \"{address}\"\ntls = false\nanonymous = \"monitor\"");
-    agent.edit(|text| format!("{text}\n{http}\n\n[[access]]\nuser = \"monitor\"\n"))?;
-    Ok((address, held))
+    agent.edit(|text| format!("{text}\n{http}\n\n[[access]]\nuser = \"monitor\"\n"))
 }
 
 /// Returns the rounds that it made in a second. A slow round does not put off the next.
