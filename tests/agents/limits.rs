@@ -72,7 +72,7 @@ fn a_local_client_is_refused_at_the_first_sign_of_too_much() {
     let pair = capped("");
     let connect = |then: &[u8]| {
         let mut stream = UnixStream::connect(pair.paris.dir.join("data/xmitq.sock")).unwrap();
-        stream.write_all(&[&frame(32, &[number(1, 3)]), then].concat()).ok();
+        stream.write_all(&[&frame(32, &[number(1, 4)]), then].concat()).ok();
         stream
     };
     let many = frame(33, &[field(1, content(0, b""))]).repeat(100_001);
