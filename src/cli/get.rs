@@ -6,7 +6,7 @@ use super::sink::{Format, Output, Sink};
 use super::terminal::{self, note};
 use super::{Agent, Failure, Outcome};
 use crate::message::text::count;
-use crate::message::typed::selector;
+use crate::message::typed::{self, selector};
 use crate::message::{Address, Filter, Selector};
 use crate::wire::command::{Browse, ReadFrom};
 use indicatif::ProgressBar;
@@ -58,7 +58,7 @@ pub struct Amount {
 #[derive(clap::Args)]
 pub struct Handling {
     /// Wait this long, such as 5s, whenever there is no message [default: get does not wait, and subscribe does for ever]
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = typed::duration)]
     pub wait: Option<Duration>,
     /// Give each message to this shell command on its standard input, and remove it if that succeeds
     #[arg(long, value_name = "CMD", value_parser = command)]

@@ -2,7 +2,7 @@
 
 use super::failure::Code;
 use super::{Outcome, context};
-use crate::message::typed::{distinct, lifetime, priority, property};
+use crate::message::typed::{distinct, duration, lifetime, priority, property};
 use crate::message::{Address, BodyKind, Charset, Headers, Id, Priority, Value};
 use crate::wire::command::PutOptions;
 use std::time::Duration;
@@ -13,7 +13,7 @@ pub struct Labels {
     #[arg(long, value_name = "DURATION", value_parser = lifetime)]
     expiry: Option<Duration>,
     /// Let no reader get it for this long, such as 30s
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
     delay: Option<Duration>,
     /// Do not wait for the disk; a restart or a broken link may lose the message
     #[arg(long)]

@@ -7,7 +7,7 @@ use super::put::{self, Input};
 use super::sink::{Format, Output, Sink};
 use super::{Agent, Failure, Outcome};
 use crate::message::text::duration;
-use crate::message::{Address, Filter, Headers, Id};
+use crate::message::{Address, Filter, Headers, Id, typed};
 use crate::wire::command::{PutOptions, ReadFrom};
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ pub struct Args {
     #[command(flatten)]
     input: Input,
     /// How long to wait for the reply
-    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = typed::duration)]
     wait: Duration,
     /// Write the reply as a JSON object
     #[arg(long)]

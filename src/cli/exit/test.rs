@@ -53,7 +53,7 @@ pub struct Args {
     #[arg(long)]
     no_isolate: bool,
     /// The longest that one call may take [default: 20s]
-    #[arg(long, conflicts_with = "no_isolate", value_parser = humantime::parse_duration)]
+    #[arg(long, conflicts_with = "no_isolate", value_parser = typed::duration)]
     timeout: Option<Duration>,
     /// A PEM file with the certificate that both ends are shown [default: new ones]
     #[arg(long, value_name = "FILE")]

@@ -174,4 +174,7 @@ fn a_delayed_message_waits_across_a_restart_and_holds_up_no_other() {
     assert_eq!(london.next("INBOX")["body"], "soon");
     assert_eq!((london.take("INBOX").len(), london.depth("INBOX")), (0, 1));
     london.sh("put INBOX x --delay 1h --expiry 1m").fails(2, &["expire before"]);
+    for line in ["put INBOX x --delay 5", "get INBOX --wait 5", "request INBOX x --wait 5"] {
+        london.sh(line).fails(2, &["such as 30s"]);
+    }
 }
