@@ -1,0 +1,293 @@
+/* The message descriptor. A part of cmqc.h. */
+#ifndef XMITQ_DESCRIPTOR_H
+#define XMITQ_DESCRIPTOR_H
+
+#define MQRO_ACCEPT_UNSUP_MASK (-270532353)
+#define MQRO_NEW_MSG_ID 0
+#define MQRO_COPY_MSG_ID_TO_CORREL_ID 0
+#define MQRO_DEAD_LETTER_Q 0
+#define MQRO_NONE 0
+#define MQRO_PAN 1
+#define MQRO_NAN 2
+#define MQRO_ACTIVITY 4
+#define MQRO_PASS_CORREL_ID 0x40
+#define MQRO_PASS_MSG_ID 0x80
+#define MQRO_COA 0x100
+#define MQRO_COA_WITH_DATA 0x300
+#define MQRO_COA_WITH_FULL_DATA 0x700
+#define MQRO_COD 0x800
+#define MQRO_COD_WITH_DATA 0x1800
+#define MQRO_COD_WITH_FULL_DATA 0x3800
+#define MQRO_PASS_DISCARD_AND_EXPIRY 0x4000
+#define MQRO_ACCEPT_UNSUP_IF_XMIT_MASK 0x3FF00
+#define MQRO_EXPIRATION 0x200000
+#define MQRO_EXPIRATION_WITH_DATA 0x600000
+#define MQRO_EXPIRATION_WITH_FULL_DATA 0xE00000
+#define MQRO_EXCEPTION 0x1000000
+#define MQRO_EXCEPTION_WITH_DATA 0x3000000
+#define MQRO_EXCEPTION_WITH_FULL_DATA 0x7000000
+#define MQRO_DISCARD_MSG 0x8000000
+#define MQRO_REJECT_UNSUP_MASK 0x101C0000
+
+#define MQMT_SYSTEM_FIRST 1
+#define MQMT_REQUEST 1
+#define MQMT_REPLY 2
+#define MQMT_REPORT 4
+#define MQMT_DATAGRAM 8
+#define MQMT_MQE_FIELDS_FROM_MQE 112
+#define MQMT_MQE_FIELDS 113
+#define MQMT_SYSTEM_LAST 65535
+#define MQMT_APPL_FIRST 65536
+#define MQMT_APPL_LAST 999999999
+
+#define MQEI_UNLIMITED (-1)
+
+#define MQFB_NONE 0
+#define MQFB_SYSTEM_FIRST 1
+#define MQFB_QUIT 256
+#define MQFB_EXPIRATION 258
+#define MQFB_COA 259
+#define MQFB_COD 260
+#define MQFB_CHANNEL_COMPLETED 262
+#define MQFB_CHANNEL_FAIL_RETRY 263
+#define MQFB_CHANNEL_FAIL 264
+#define MQFB_APPL_CANNOT_BE_STARTED 265
+#define MQFB_TM_ERROR 266
+#define MQFB_APPL_TYPE_ERROR 267
+#define MQFB_STOPPED_BY_MSG_EXIT 268
+#define MQFB_ACTIVITY 269
+#define MQFB_XMIT_Q_MSG_ERROR 271
+#define MQFB_PAN 275
+#define MQFB_NAN 276
+#define MQFB_STOPPED_BY_CHAD_EXIT 277
+#define MQFB_STOPPED_BY_PUBSUB_EXIT 279
+#define MQFB_NOT_A_REPOSITORY_MSG 280
+#define MQFB_BIND_OPEN_CLUSRCVR_DEL 281
+#define MQFB_MAX_ACTIVITIES 282
+#define MQFB_NOT_FORWARDED 283
+#define MQFB_NOT_DELIVERED 284
+#define MQFB_UNSUPPORTED_FORWARDING 285
+#define MQFB_UNSUPPORTED_DELIVERY 286
+#define MQFB_DATA_LENGTH_ZERO 291
+#define MQFB_DATA_LENGTH_NEGATIVE 292
+#define MQFB_DATA_LENGTH_TOO_BIG 293
+#define MQFB_BUFFER_OVERFLOW 294
+#define MQFB_LENGTH_OFF_BY_ONE 295
+#define MQFB_IIH_ERROR 296
+#define MQFB_NOT_AUTHORIZED_FOR_IMS 298
+#define MQFB_DATA_LENGTH_TOO_SHORT 299
+#define MQFB_IMS_ERROR 300
+#define MQFB_IMS_FIRST 301
+#define MQFB_IMS_LAST 399
+#define MQFB_CICS_INTERNAL_ERROR 401
+#define MQFB_CICS_NOT_AUTHORIZED 402
+#define MQFB_CICS_BRIDGE_FAILURE 403
+#define MQFB_CICS_CORREL_ID_ERROR 404
+#define MQFB_CICS_CCSID_ERROR 405
+#define MQFB_CICS_ENCODING_ERROR 406
+#define MQFB_CICS_CIH_ERROR 407
+#define MQFB_CICS_UOW_ERROR 408
+#define MQFB_CICS_COMMAREA_ERROR 409
+#define MQFB_CICS_APPL_NOT_STARTED 410
+#define MQFB_CICS_APPL_ABENDED 411
+#define MQFB_CICS_DLQ_ERROR 412
+#define MQFB_CICS_UOW_BACKED_OUT 413
+#define MQFB_PUBLICATIONS_ON_REQUEST 501
+#define MQFB_SUBSCRIBER_IS_PUBLISHER 502
+#define MQFB_MSG_SCOPE_MISMATCH 503
+#define MQFB_SELECTOR_MISMATCH 504
+#define MQFB_NOT_A_GROUPUR_MSG 505
+#define MQFB_IMS_NACK_1A_REASON_FIRST 600
+#define MQFB_IMS_NACK_1A_REASON_LAST 855
+#define MQFB_SYSTEM_LAST 65535
+#define MQFB_APPL_FIRST 65536
+#define MQFB_APPL_LAST 999999999
+
+#define MQFMT_NONE "        "
+#define MQFMT_NONE_ARRAY ' ', ' ', ' ', ' ', ' ', ' ', ' ', ' '
+#define MQFMT_ADMIN "MQADMIN "
+#define MQFMT_ADMIN_ARRAY 'M', 'Q', 'A', 'D', 'M', 'I', 'N', ' '
+#define MQFMT_AMQP "MQAMQP  "
+#define MQFMT_AMQP_ARRAY 'M', 'Q', 'A', 'M', 'Q', 'P', ' ', ' '
+#define MQFMT_CHANNEL_COMPLETED "MQCHCOM "
+#define MQFMT_CHANNEL_COMPLETED_ARRAY 'M', 'Q', 'C', 'H', 'C', 'O', 'M', ' '
+#define MQFMT_CICS "MQCICS  "
+#define MQFMT_CICS_ARRAY 'M', 'Q', 'C', 'I', 'C', 'S', ' ', ' '
+#define MQFMT_COMMAND_1 "MQCMD1  "
+#define MQFMT_COMMAND_1_ARRAY 'M', 'Q', 'C', 'M', 'D', '1', ' ', ' '
+#define MQFMT_COMMAND_2 "MQCMD2  "
+#define MQFMT_COMMAND_2_ARRAY 'M', 'Q', 'C', 'M', 'D', '2', ' ', ' '
+#define MQFMT_DEAD_LETTER_HEADER "MQDEAD  "
+#define MQFMT_DEAD_LETTER_HEADER_ARRAY 'M', 'Q', 'D', 'E', 'A', 'D', ' ', ' '
+#define MQFMT_DIST_HEADER "MQHDIST "
+#define MQFMT_DIST_HEADER_ARRAY 'M', 'Q', 'H', 'D', 'I', 'S', 'T', ' '
+#define MQFMT_EMBEDDED_PCF "MQHEPCF "
+#define MQFMT_EMBEDDED_PCF_ARRAY 'M', 'Q', 'H', 'E', 'P', 'C', 'F', ' '
+#define MQFMT_EVENT "MQEVENT "
+#define MQFMT_EVENT_ARRAY 'M', 'Q', 'E', 'V', 'E', 'N', 'T', ' '
+#define MQFMT_IMS "MQIMS   "
+#define MQFMT_IMS_ARRAY 'M', 'Q', 'I', 'M', 'S', ' ', ' ', ' '
+#define MQFMT_IMS_VAR_STRING "MQIMSVS "
+#define MQFMT_IMS_VAR_STRING_ARRAY 'M', 'Q', 'I', 'M', 'S', 'V', 'S', ' '
+#define MQFMT_MD_EXTENSION "MQHMDE  "
+#define MQFMT_MD_EXTENSION_ARRAY 'M', 'Q', 'H', 'M', 'D', 'E', ' ', ' '
+#define MQFMT_PCF "MQPCF   "
+#define MQFMT_PCF_ARRAY 'M', 'Q', 'P', 'C', 'F', ' ', ' ', ' '
+#define MQFMT_REF_MSG_HEADER "MQHREF  "
+#define MQFMT_REF_MSG_HEADER_ARRAY 'M', 'Q', 'H', 'R', 'E', 'F', ' ', ' '
+#define MQFMT_RF_HEADER "MQHRF   "
+#define MQFMT_RF_HEADER_ARRAY 'M', 'Q', 'H', 'R', 'F', ' ', ' ', ' '
+#define MQFMT_RF_HEADER_1 "MQHRF   "
+#define MQFMT_RF_HEADER_1_ARRAY 'M', 'Q', 'H', 'R', 'F', ' ', ' ', ' '
+#define MQFMT_RF_HEADER_2 "MQHRF2  "
+#define MQFMT_RF_HEADER_2_ARRAY 'M', 'Q', 'H', 'R', 'F', '2', ' ', ' '
+#define MQFMT_STRING "MQSTR   "
+#define MQFMT_STRING_ARRAY 'M', 'Q', 'S', 'T', 'R', ' ', ' ', ' '
+#define MQFMT_TRIGGER "MQTRIG  "
+#define MQFMT_TRIGGER_ARRAY 'M', 'Q', 'T', 'R', 'I', 'G', ' ', ' '
+#define MQFMT_WORK_INFO_HEADER "MQHWIH  "
+#define MQFMT_WORK_INFO_HEADER_ARRAY 'M', 'Q', 'H', 'W', 'I', 'H', ' ', ' '
+#define MQFMT_XMIT_Q_HEADER "MQXMIT  "
+#define MQFMT_XMIT_Q_HEADER_ARRAY 'M', 'Q', 'X', 'M', 'I', 'T', ' ', ' '
+
+#define MQPRI_PRIORITY_AS_PUBLISHED (-3)
+#define MQPRI_PRIORITY_AS_PARENT (-2)
+#define MQPRI_PRIORITY_AS_Q_DEF (-1)
+#define MQPRI_PRIORITY_AS_TOPIC_DEF (-1)
+
+#define MQPER_PERSISTENCE_AS_PARENT (-1)
+#define MQPER_NOT_PERSISTENT 0
+#define MQPER_PERSISTENT 1
+#define MQPER_PERSISTENCE_AS_Q_DEF 2
+#define MQPER_PERSISTENCE_AS_TOPIC_DEF 2
+
+#define MQMI_NONE XMITQ_ZEROS_24
+#define MQMI_NONE_ARRAY 0
+
+#define MQCI_NONE XMITQ_ZEROS_24
+#define MQCI_NONE_ARRAY 0
+#define MQCI_NEW_SESSION "AMQ!NEW_SESSION_CORRELID"
+#define MQCI_NEW_SESSION_ARRAY 'A', 'M', 'Q', '!', 'N', 'E', 'W', '_', 'S', 'E', 'S', 'S', 'I', 'O', 'N', '_', 'C', 'O', 'R', 'R', 'E', 'L', 'I', 'D'
+
+#define MQACT_NONE XMITQ_ZEROS_32
+#define MQACT_NONE_ARRAY 0
+#define MQACT_FORCE_REMOVE 1
+#define MQACT_ADVANCE_LOG 2
+#define MQACT_COLLECT_STATISTICS 3
+#define MQACT_PUBSUB 4
+#define MQACT_ADD 5
+#define MQACT_REPLACE 6
+#define MQACT_REMOVE 7
+#define MQACT_REMOVEALL 8
+#define MQACT_FAIL 9
+#define MQACT_REDUCE_LOG 10
+#define MQACT_ARCHIVE_LOG 11
+
+#define MQGI_NONE XMITQ_ZEROS_24
+#define MQGI_NONE_ARRAY 0
+
+#define MQMF_ACCEPT_UNSUP_MASK (-1048576)
+#define MQMF_SEGMENTATION_INHIBITED 0
+#define MQMF_NONE 0
+#define MQMF_SEGMENTATION_ALLOWED 1
+#define MQMF_SEGMENT 2
+#define MQMF_LAST_SEGMENT 4
+#define MQMF_MSG_IN_GROUP 8
+#define MQMF_LAST_MSG_IN_GROUP 0x10
+#define MQMF_REJECT_UNSUP_MASK 0xFFF
+#define MQMF_ACCEPT_UNSUP_IF_XMIT_MASK 0xFF000
+
+#define MQOL_UNDEFINED (-1)
+
+#define MQMD_STRUC_ID "MD  "
+#define MQMD_STRUC_ID_ARRAY 'M', 'D', ' ', ' '
+#define MQMD_VERSION_1 1
+#define MQMD_VERSION_2 2
+#define MQMD_CURRENT_VERSION 2
+#define MQMD_LENGTH_1 324
+#define MQMD_LENGTH_2 364
+#define MQMD_CURRENT_LENGTH 364
+
+#define MQMD1_LENGTH_1 324
+#define MQMD1_CURRENT_LENGTH 324
+
+#define MQMD2_LENGTH_1 324
+#define MQMD2_LENGTH_2 364
+#define MQMD2_CURRENT_LENGTH 364
+
+typedef struct tagMQMD1 {
+    MQCHAR4 StrucId;
+    MQLONG Version;
+    MQLONG Report;
+    MQLONG MsgType;
+    MQLONG Expiry;
+    MQLONG Feedback;
+    MQLONG Encoding;
+    MQLONG CodedCharSetId;
+    MQCHAR8 Format;
+    MQLONG Priority;
+    MQLONG Persistence;
+    MQBYTE24 MsgId;
+    MQBYTE24 CorrelId;
+    MQLONG BackoutCount;
+    MQCHAR48 ReplyToQ;
+    MQCHAR48 ReplyToQMgr;
+    MQCHAR12 UserIdentifier;
+    MQBYTE32 AccountingToken;
+    MQCHAR32 ApplIdentityData;
+    MQLONG PutApplType;
+    MQCHAR28 PutApplName;
+    MQCHAR8 PutDate;
+    MQCHAR8 PutTime;
+    MQCHAR4 ApplOriginData;
+} MQMD1, *PMQMD1, **PPMQMD1;
+
+#define MQMD1_DEFAULT {MQMD_STRUC_ID_ARRAY}, MQMD_VERSION_1, 0, MQMT_DATAGRAM, MQEI_UNLIMITED, 0, \
+    MQENC_NATIVE, MQCCSI_Q_MGR, {MQFMT_NONE_ARRAY}, MQPRI_PRIORITY_AS_Q_DEF, \
+    MQPER_PERSISTENCE_AS_Q_DEF, {0}, {0}, 0, {0}, {0}, {0}, {0}, {0}, 0, {0}, {0}, {0}, {0}
+
+/* With Version 1, no call reads or writes past ApplOriginData. */
+typedef struct tagMQMD {
+    MQCHAR4 StrucId;
+    MQLONG Version;
+    MQLONG Report;
+    MQLONG MsgType;
+    MQLONG Expiry;
+    MQLONG Feedback;
+    MQLONG Encoding;
+    MQLONG CodedCharSetId;
+    MQCHAR8 Format;
+    MQLONG Priority;
+    MQLONG Persistence;
+    MQBYTE24 MsgId;
+    MQBYTE24 CorrelId;
+    MQLONG BackoutCount;
+    MQCHAR48 ReplyToQ;
+    MQCHAR48 ReplyToQMgr;
+    MQCHAR12 UserIdentifier;
+    MQBYTE32 AccountingToken;
+    MQCHAR32 ApplIdentityData;
+    MQLONG PutApplType;
+    MQCHAR28 PutApplName;
+    MQCHAR8 PutDate;
+    MQCHAR8 PutTime;
+    MQCHAR4 ApplOriginData;
+    MQBYTE24 GroupId;
+    MQLONG MsgSeqNumber;
+    MQLONG Offset;
+    MQLONG MsgFlags;
+    MQLONG OriginalLength;
+} MQMD, *PMQMD, **PPMQMD;
+
+#define MQMD_DEFAULT {MQMD_STRUC_ID_ARRAY}, MQMD_VERSION_1, 0, MQMT_DATAGRAM, MQEI_UNLIMITED, 0, \
+    MQENC_NATIVE, MQCCSI_Q_MGR, {MQFMT_NONE_ARRAY}, MQPRI_PRIORITY_AS_Q_DEF, \
+    MQPER_PERSISTENCE_AS_Q_DEF, {0}, {0}, 0, {0}, {0}, {0}, {0}, {0}, 0, {0}, {0}, {0}, {0}, {0}, \
+    1, 0, 0, MQOL_UNDEFINED
+
+typedef MQMD MQMD2, *PMQMD2;
+#define MQMD2_DEFAULT {MQMD_STRUC_ID_ARRAY}, MQMD_VERSION_2, 0, MQMT_DATAGRAM, MQEI_UNLIMITED, 0, \
+    MQENC_NATIVE, MQCCSI_Q_MGR, {MQFMT_NONE_ARRAY}, MQPRI_PRIORITY_AS_Q_DEF, \
+    MQPER_PERSISTENCE_AS_Q_DEF, {0}, {0}, 0, {0}, {0}, {0}, {0}, {0}, 0, {0}, {0}, {0}, {0}, {0}, \
+    1, 0, 0, MQOL_UNDEFINED
+
+#endif
