@@ -20,7 +20,7 @@
 //! `default-features = false`, the crate is this client alone, without the agent and SQLite.
 
 // Imports run down this list, as `docs/design.md` describes:
-// cli; agent, client; amqp, net; channel, queue, exit; wire, store; config, message; platform.
+// cli; mqi, mqsc; agent, client; amqp, net; channel, queue, exit; ibm, wire, store; config, message; platform.
 
 #![deny(unsafe_code, clippy::undocumented_unsafe_blocks)]
 #![warn(missing_docs)]
@@ -40,6 +40,7 @@ mod exit;
 #[cfg(any(test, feature = "fuzz"))]
 #[doc(hidden)]
 pub mod fuzz;
+mod ibm;
 mod message;
 mod net;
 mod platform;

@@ -103,6 +103,9 @@ impl Changes {
         if config.creates_store != old.config.creates_store {
             lines.push(format!("store: create = {}, from the next start", config.creates_store));
         }
+        if config.ibm != old.config.ibm {
+            lines.push("ibm: changed".into());
+        }
         if config.exits_dir != old.config.exits_dir {
             lines.push(format!("exits_dir: {}", config.exits_dir.display()));
         }

@@ -2,6 +2,7 @@
 
 mod answer;
 mod board;
+mod broker;
 mod changes;
 mod check;
 mod clients;
@@ -29,8 +30,8 @@ use crate::channel::Pool;
 use crate::config::{ChannelDef, ClientChannel, Config, ConfigError, Endpoint, Protocol};
 use crate::message::{Name, Reason, Refusal};
 use crate::net::exits::Kit;
-use crate::net::{Work, tls, wall_clock};
-use crate::platform::{self, process};
+use crate::net::{Work, tls};
+use crate::platform::{self, process, wall_clock};
 use crate::queue::{OpenError, Stops};
 use crate::wire::status::Reloaded;
 use crate::wire::{Ending, EndingKind};
@@ -215,6 +216,7 @@ async fn serve(
     current.desks = config.channels.clients.iter().map(open).collect();
     shared.current.send_replace(Arc::new(current));
     tokio::spawn(local::serve(socket, shared.clone()));
+    tokio::spawn(broker::supervise(shared.clone()));
     tokio::spawn(remind(shared.clone()));
     tokio::spawn(clients::http::keep_history(shared.clone()));
     tokio::spawn(Reloader::new(shared, bound).run(orders, hangup));

@@ -1,6 +1,6 @@
 //! Carrying out what an operator orders. Whatever changes something is logged with the user.
 
-use super::clients::Caller;
+use super::clients::{Caller, inquiry};
 use super::operate::operate;
 use super::{Shared, repair, route, status};
 use crate::config::{ChannelKey, Right};
@@ -15,13 +15,14 @@ use std::sync::Arc;
 pub async fn obey(shared: &Arc<Shared>, caller: &Caller, order: Order) -> Result<Answer, Refusal> {
     let (may, by) = (|right| caller.check(shared, right), caller.user.as_str());
     match &order {
-        Order::Status | Order::Unsubscribe { .. } => may(Right::Look),
+        Order::Status | Order::Unsubscribe { .. } | Order::Inquire(_) => may(Right::Look),
         Order::DeleteRetained(topics) => may(Right::Admin).or_else(|_| may(Right::Publish(topics))),
         Order::Route(to) => may(Right::Admin).or_else(|_| may(Right::Put(to))),
         _ => may(Right::Admin),
     }?;
     Ok(match order {
         Order::Status => Answer::Status(status::gather(shared).await),
+        Order::Inquire(asked) => Answer::Facts(inquiry::answer(shared, caller, asked).await?.into()),
         Order::Reload { dry_run } => Answer::Reloaded(shared.reload(by, dry_run).await?),
         Order::Channel { name, partner, action } => {
             Answer::Operated(operate(shared, by, ChannelKey { name, partner }, action).await?)

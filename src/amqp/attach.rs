@@ -12,7 +12,7 @@ use crate::config::{Right, Target};
 use crate::message::{Address, Lane, Reason, Refusal, Topic};
 use crate::queue::{Checked, Event, Request};
 use crate::store::Limit;
-use crate::wire::command::{MAX_READERS, ReadFrom};
+use crate::wire::command::{Among, MAX_READERS, ReadFrom};
 use fe2o3_amqp_types::definitions::{
     AmqpError, ReceiverSettleMode, Role, SenderSettleMode, SessionError,
 };
@@ -182,7 +182,7 @@ impl Connection {
                 queue: address.clone(),
                 limit: Limit { messages: 1, bytes: 1 },
                 cursor: Box::new([u64::MAX; Lane::COUNT]),
-                only_in_doubt: false,
+                among: Among::All,
             },
             _ => outlet.open(self.host.user()),
         };

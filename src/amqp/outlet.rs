@@ -14,7 +14,7 @@ use super::terminus::Wish;
 use crate::message::Reason;
 use crate::queue::{Checked, Request, Seen, holds_too_many};
 use crate::store::Limit;
-use crate::wire::command::{BATCH_BYTES, Cursor, Delivery, MAX_BATCH, ReadFrom};
+use crate::wire::command::{Among, BATCH_BYTES, Cursor, Delivery, MAX_BATCH, ReadFrom};
 use fe2o3_amqp_types::definitions::{AmqpError, LinkError};
 use fe2o3_amqp_types::performatives::{Flow, Transfer};
 use std::collections::VecDeque;
@@ -158,7 +158,7 @@ impl Outlet {
                 (
                     Asking::Probing,
                     (
-                        Request::Browse { queue, limit, cursor, only_in_doubt: false },
+                        Request::Browse { queue, limit, cursor, among: Among::All },
                         Some(Awaited::Page(id)),
                     ),
                 )

@@ -38,7 +38,6 @@ pub struct Handshake {
     ours: Hello,
     peer: Peer,
     dialled: bool,
-    has_security_exit: bool,
     state: State,
     outbox: Vec<Frame>,
 }
@@ -55,6 +54,7 @@ enum State {
 
 struct Greeting {
     encoded: Bytes,
+    has_security_exit: bool,
     terms: Terms,
 }
 
@@ -87,7 +87,6 @@ impl Handshake {
             state: State::Starting(
                 hello.map(|hello| Greeting::read(&ours, hello, false)).transpose()?,
             ),
-            has_security_exit: def.exits.security.is_some(),
             peer: peer.clone(),
             outbox: Vec::new(),
             ours,
@@ -137,7 +136,7 @@ impl Handshake {
         Ok(next)
     }
 
-    fn connect(&self, Greeting { encoded, terms }: Greeting) -> (State, Next) {
+    fn connect(&self, Greeting { encoded, has_security_exit, terms }: Greeting) -> (State, Next) {
         let partner = Partner {
             certificate: self
                 .peer
@@ -146,6 +145,8 @@ impl Handshake {
                 .and_then(|identity| identity.certificate.clone()),
             binding: self.binding(encoded),
             segment_size: terms.segment_size,
+            has_security_exit,
+            reserved_later: 0,
         };
         (State::Connecting(terms), Next::Exit(Call::Connected(partner)))
     }
@@ -182,7 +183,7 @@ impl Handshake {
     }
 
     fn ask_exit(&mut self, exchange: Exchange, token: Bytes) -> Step {
-        if !self.has_security_exit {
+        if !self.ours.has_security_exit {
             return self.take_turn(exchange, Turn::Accept);
         }
         let call = Call::Security { turn: exchange.turns + 1, token };
@@ -210,7 +211,8 @@ impl Greeting {
         let theirs = Hello::decode(&encoded).map_err(|why| {
             violation(&ours.partner, format_args!("its hello cannot be read: {why}"))
         })?;
-        Ok(Self { terms: terms::agree(ours, &theirs, dialled)?, encoded })
+        let terms = terms::agree(ours, &theirs, dialled)?;
+        Ok(Self { terms, has_security_exit: theirs.has_security_exit, encoded })
     }
 }
 

@@ -131,7 +131,7 @@ impl Receiver {
         }
     }
 
-    fn hold(&mut self, transfer: Transfer) -> Result<(), &'static str> {
+    fn hold(&mut self, mut transfer: Transfer) -> Result<(), &'static str> {
         let (lane, n, body) =
             (transfer.lane(), transfer.position.n, transfer.message.content.body().len());
         if !self.terms.window.admits(self.in_flight()) {
@@ -145,6 +145,7 @@ impl Receiver {
         }
         self.held_bytes +=
             self.held.push_back_mut(Held { lane, n, size: transfer.size(), body }).size;
+        transfer.message.envelope.needs_authors_authority = None;
         self.screen.push(transfer);
         Ok(())
     }

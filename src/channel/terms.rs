@@ -10,6 +10,8 @@ use std::time::Duration;
 
 /// Enough batches in flight to keep both disks and the line busy.
 const BATCHES_IN_WINDOW: usize = 16;
+/// Exits for IBM MQ may have buffers of 32 KiB, with 8 bytes before the segment.
+const IBM_SEGMENT: usize = (32 << 10) - 8;
 const MIN_HEARTBEAT: Duration = Duration::from_millis(100);
 
 /// The other end of a connection, before it has said anything.
@@ -84,6 +86,7 @@ impl Terms {
 }
 
 pub fn offer(manager: &Name, def: &ChannelDef, nonce: [u8; 32]) -> Hello {
+    let has_ibm_exit = def.exits.segment.iter().any(|(_, exit)| exit.ibm_function.is_some());
     Hello {
         versions: VERSION..=VERSION,
         manager: manager.clone(),
@@ -92,7 +95,7 @@ pub fn offer(manager: &Name, def: &ChannelDef, nonce: [u8; 32]) -> Hello {
         channel_type: def.channel_type.word().into(),
         sends: def.sends(),
         max_message_size: def.max_message_size,
-        segment_size: segment::MAX_SIZE,
+        segment_size: if has_ibm_exit { IBM_SEGMENT } else { segment::MAX_SIZE },
         window_bytes: def.window,
         window_messages: def.batch_size * BATCHES_IN_WINDOW,
         heartbeat: def.heartbeat,
@@ -101,6 +104,7 @@ pub fn offer(manager: &Name, def: &ChannelDef, nonce: [u8; 32]) -> Hello {
         idle_disconnect: def.idle_disconnect,
         is_probe: false,
         takes_no_calls: !def.listens,
+        has_security_exit: def.exits.security.is_some(),
     }
 }
 

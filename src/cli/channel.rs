@@ -7,7 +7,7 @@ use super::{Agent, Failure, Outcome, status};
 use crate::message::Name;
 use crate::message::text::{count, joined, suggestion};
 use crate::wire::admin::{Answer, ChannelAction, Order, Resolution};
-use crate::wire::command::Browse;
+use crate::wire::command::{Among, Browse};
 use crate::wire::status::ChannelStatus;
 use std::collections::BTreeMap;
 
@@ -112,7 +112,7 @@ fn list_in_doubt(agent: &Agent, which: &Which) -> Outcome {
                 .because("messages are in doubt only at the end that sends; resolve them there"));
         };
         let browser = agent.connect("xmitq channel")?.into_browser(
-            Browse { only_in_doubt: true, ..Browse::new(queue, Default::default()) },
+            Browse { among: Among::InDoubt, ..Browse::new(queue, Default::default()) },
             u64::MAX,
         );
         listed += Output::new(Format::Json)?.show(browser)?;

@@ -22,6 +22,11 @@ impl Inbox {
         link.ask([Command::Open(number, from.into())]).await.map(|_| inbox)
     }
 
+    /// Keeps other connections from reading its queue.
+    pub async fn claim(&self) -> Result<()> {
+        self.link.ask([Command::Claim(self.number)]).await.map(drop)
+    }
+
     /// An earlier get that still waits is answered first, with nothing.
     pub fn ask(&mut self, max: usize, wait: Duration) -> Result<()> {
         self.link.tell(&Command::Get { reader: self.number, max, wait }).map(|()| self.asked += 1)

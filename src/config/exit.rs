@@ -9,9 +9,9 @@ use toml::de::DeValue;
 pub(super) const KEYS: &[&str] =
     &["security_exit", "message_exits", "send_receive_exits", "send_exits", "receive_exits"];
 
-const AGENT_KEYS: &[&str] = &["name", "isolate", "timeout"];
-/// Kept for the agent, so that no exit comes to depend on them as settings.
-const RESERVED: &[&str] = &["abi", "function", "data", "host"];
+const AGENT_KEYS: &[&str] = &["name", "isolate", "timeout", "abi", "function"];
+/// Kept for the agent, so that no exit comes to depend on it as a setting.
+const RESERVED: &str = "host";
 
 const MAX_CHAIN: usize = 32;
 const TIMEOUTS: std::ops::RangeInclusive<Duration> =
@@ -40,15 +40,17 @@ pub struct ExitDef {
     pub place: Place,
     pub isolate: Option<bool>,
     pub timeout: Option<Duration>,
+    /// If it has IBM's interface.
+    pub ibm_function: Option<String>,
     pub settings: Vec<Setting>,
 }
 
 /// Moving a line changes nothing.
 impl PartialEq for ExitDef {
     fn eq(&self, other: &Self) -> bool {
-        let Self { name, place: _, isolate, timeout, settings } = self;
-        (name, isolate, timeout, settings)
-            == (&other.name, &other.isolate, &other.timeout, &other.settings)
+        let Self { name, place: _, isolate, timeout, ibm_function, settings } = self;
+        (name, isolate, timeout, ibm_function, settings)
+            == (&other.name, &other.isolate, &other.timeout, &other.ibm_function, &other.settings)
     }
 }
 
@@ -112,6 +114,19 @@ fn chain(table: &Table, key: &str) -> Result<Vec<ExitDef>, ConfigError> {
     items.iter().map(ExitDef::read).collect()
 }
 
+fn ibm_function(table: &Table) -> Result<Option<String>, ConfigError> {
+    if table.map("abi", |item| item.keyword(&[("xmitq", false), ("ibm", true)]))? == Some(true) {
+        return Ok(Some(table.need("function", "function = \"MsgExit\"")?.text()?.into()));
+    }
+    match ["function", "data"].iter().find_map(|key| table.get(key)) {
+        Some(item) => Err(item.key_place.error(
+            format!("`{}` is only for an exit that was written for IBM MQ", item.key),
+            "add abi = \"ibm\", or give the exit's setting another name",
+        )),
+        None => Ok(None),
+    }
+}
+
 impl ExitDef {
     fn read(item: &Item) -> Result<Self, ConfigError> {
         match item.value() {
@@ -122,7 +137,7 @@ impl ExitDef {
     }
 
     fn with_settings(table: &Table) -> Result<Self, ConfigError> {
-        if let Some(item) = RESERVED.iter().find_map(|key| table.get(key)) {
+        if let Some(item) = table.get(RESERVED) {
             return Err(item.key_place.error(
                 format!("`{}` is reserved for the agent, which does not support it", item.key),
                 "remove it, or give the exit's setting another name",
@@ -139,6 +154,7 @@ impl ExitDef {
         Ok(Self {
             isolate,
             timeout: table.map("timeout", |item| item.duration(TIMEOUTS))?,
+            ibm_function: ibm_function(table)?,
             settings: settings.map(Setting::read).collect::<Result<_, _>>()?,
             ..Self::named(table.need("name", "name = \"stamp\"")?)?
         })
@@ -153,8 +169,8 @@ impl ExitDef {
                  a name has up to 64 letters, digits, _ and -",
             ));
         }
-        let (isolate, timeout, settings) = Default::default();
-        Ok(Self { name: name.to_owned(), place: item.place(), isolate, timeout, settings })
+        let (isolate, timeout, ibm_function, settings) = Default::default();
+        Ok(Self { name: name.to_owned(), place: item.place(), isolate, timeout, ibm_function, settings })
     }
 
     pub fn setting(&self, key: &str) -> Option<&Setting> {

@@ -8,6 +8,7 @@ mod endpoint;
 mod error;
 mod exit;
 mod file;
+pub mod ibm;
 mod include;
 mod listener;
 mod location;
@@ -69,6 +70,7 @@ const KEYS: &[&str] = &[
     "amqp",
     "http",
     "store",
+    "ibm",
 ];
 
 #[derive(Debug)]
@@ -83,6 +85,7 @@ pub struct Config {
     pub queues: Queues,
     pub channels: Channels,
     pub listeners: BTreeMap<Protocol, ListenerDef>,
+    pub ibm: ibm::IbmDefs,
 }
 
 impl Config {
@@ -118,7 +121,9 @@ impl Config {
         let listen = root.map("listen", |item| item.parse())?;
         let tls = root.map("tls", |item| TlsFiles::read(item, None))?;
         let access = Access::read(&tables("access", access::KEYS)?, &name)?;
-        let mut queues = Queues::read(root, &tables("queue", &queue::keys())?, &name, access)?;
+        let (ibm, defined) = (ibm::IbmDefs::read(root)?, tables("queue", &queue::keys())?);
+        let mut queues = Queues::read(root, &defined, ibm.queues(), &name, access)?;
+        ibm.check(root, &queues)?;
         queues.topics = TopicDefs::read(root, &tables("subscription", topics::KEYS)?, &queues)?;
         let agent = partners::Agent { name: &name, listens: listen.is_some(), tls: tls.as_ref() };
         let channels = Channels::read(&tables("channel", &channel::keys())?, &agent, &mut queues)?;
@@ -137,6 +142,7 @@ impl Config {
             queues,
             channels,
             listeners,
+            ibm,
         })
     }
 }

@@ -148,7 +148,7 @@ fn topic(table: &Table) -> Result<QueueKind, ConfigError> {
     table.need("topic", "topic = \"Sport/#\"")?.some(Item::parse).map(QueueKind::Topic)
 }
 
-fn own_name(item: &Item) -> Result<Name, ConfigError> {
+pub(super) fn own_name(item: &Item) -> Result<Name, ConfigError> {
     match item.parse::<Name>()? {
         name if name.made().is_some() => Err(item.place().error(
             format!("{name} is kept for a queue that the agent makes"),
@@ -159,9 +159,11 @@ fn own_name(item: &Item) -> Result<Name, ConfigError> {
 }
 
 impl Queues {
-    pub(super) fn read(
+    /// The `implied` are local queues unless a table says more.
+    pub(super) fn read<'a>(
         root: &Table,
         tables: &[Table],
+        implied: impl Iterator<Item = &'a Name>,
         manager: &Name,
         access: Access,
     ) -> Result<Self, ConfigError> {
@@ -173,6 +175,9 @@ impl Queues {
                 return Err(table.error_at("name", problem, "remove or rename one of the two"));
             }
             names.push(name);
+        }
+        for name in implied {
+            by_name.entry(name.clone()).or_default();
         }
         let (set_aside, is_wanted) = dead_letter_queue(&mut by_name, root)?;
         let window = |item: &Item| item.duration(Duration::from_secs(1)..=DAY * 3650);

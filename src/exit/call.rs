@@ -35,11 +35,14 @@ pub enum Reply {
 }
 
 /// What the hellos have settled.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Partner {
     pub certificate: Option<Bytes>,
     pub binding: [u8; 32],
     pub segment_size: usize,
+    pub has_security_exit: bool,
+    /// Of a segment, by the send exits after the one that is told.
+    pub reserved_later: usize,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -7,6 +7,8 @@ use crate::message::text::clipped;
 /// An instance whose `init` is called. Dropping it calls its `end`.
 pub struct Running {
     pub exit: Box<dyn Exit>,
+    /// Of each segment that is sent.
+    pub reserved: usize,
     /// Such as "message exit stamp on PARIS".
     title: String,
     /// The hooks that it is still called for.
@@ -20,6 +22,7 @@ impl Running {
     pub fn new(exit: Box<dyn Exit>, setup: &Setup, site: &Site, skippable: bool) -> Self {
         Self {
             exit,
+            reserved: 0,
             title: format!("{} exit {} on {}", setup.kind(), setup.name, site.manager),
             hooks: setup.hooks.clone(),
             skippable,
@@ -63,6 +66,8 @@ pub struct Item<T> {
     pub changed: bool,
     pub rejection: Option<Refusal>,
     skips: bool,
+    /// Later exits see it even if it is rejected, which it stays.
+    is_shown: bool,
 }
 
 /// What is left of a batch: stretches of items, each with the place in the chain at which it
@@ -71,7 +76,7 @@ pub struct Unfinished<T>(Vec<(usize, Vec<Item<T>>)>);
 
 impl<T> Unfinished<T> {
     pub fn new(batch: Vec<T>) -> Self {
-        let fresh = |value| Item { value, changed: false, rejection: None, skips: false };
+        let fresh = |value| Item { value, changed: false, rejection: None, skips: false, is_shown: false };
         Self(vec![(0, batch.into_iter().map(fresh).collect())])
     }
 
@@ -106,7 +111,7 @@ fn pass_through<T: Cargo>(
     items: &mut [Item<T>],
     call: impl Fn(&mut dyn Exit, Vec<T>) -> Answers<T>,
 ) -> Option<(usize, Option<Stop>)> {
-    let is_open = |item: &Item<T>| item.rejection.is_none() && !(item.skips && running.skippable);
+    let is_open = |item: &Item<T>| (item.rejection.is_none() || item.is_shown) && !(item.skips && running.skippable);
     let open: Vec<usize> = (0..items.len()).filter(|&index| is_open(&items[index])).collect();
     open.first()?;
     let batch = open.iter().map(|&index| items[index].value.clone()).collect();
@@ -138,8 +143,9 @@ impl<T> Item<T> {
             Verdict::Pass => {}
             Verdict::Replace(value) => (self.value, self.changed) = (value, true),
             Verdict::Reject(why) => {
-                self.rejection =
-                    Some(why.reason.because(format!("{title}: {}", clipped(&why.detail))));
+                let detail = format!("{title}: {}", clipped(&why.detail));
+                self.rejection.get_or_insert(why.reason.because(detail));
+                self.is_shown = answer.show_rest;
             }
         }
         self.skips |= answer.skip_rest;

@@ -21,18 +21,23 @@ impl Crew {
 
     /// Returns the space that the send exits reserve.
     fn init(&mut self) -> Result<usize, String> {
-        let mut reserved: usize = 0;
         for planned in self.planned.drain(..) {
             let running = self.running.push_mut(planned.start(&self.site));
             let wanted = running.exit.init().map_err(|halt| running.blame(halt, None))?;
-            reserved = reserved.saturating_add(if running.has(Hook::Send) { wanted } else { 0 });
+            running.reserved = if running.has(Hook::Send) { wanted } else { 0 };
         }
-        Ok(reserved)
+        Ok(self.reserved())
+    }
+
+    fn reserved(&self) -> usize {
+        self.running.iter().map(|running| running.reserved).fold(0, usize::saturating_add)
     }
 
     fn connected(&mut self, partner: &Partner) -> Result<(), String> {
+        let mut partner = Partner { reserved_later: self.reserved(), ..partner.clone() };
         self.running.iter_mut().try_for_each(|running| {
-            running.exit.connected(partner).map_err(|halt| running.blame(halt, None))
+            partner.reserved_later = partner.reserved_later.saturating_sub(running.reserved);
+            running.exit.connected(&partner).map_err(|halt| running.blame(halt, None))
         })
     }
 

@@ -21,7 +21,8 @@ static IN_AGENT: Mutex<BTreeMap<String, Loaded>> = Mutex::new(BTreeMap::new());
 pub struct Image {
     bytes: Vec<u8>,
     pub hash: String,
-    pub about: About,
+    /// None if it lacks xmitq's own interface.
+    pub about: Option<About>,
 }
 
 impl Image {
@@ -46,6 +47,10 @@ impl Image {
         Ok(image)
     }
 
+    pub fn functions(&self) -> Vec<String> {
+        locate::functions(&self.bytes)
+    }
+
     pub fn load_in_helper(&self, name: &str, timeout: Duration) -> Result<Helper, LoadError> {
         Helper::start(name, &self.bytes, name, timeout).map(|(helper, _)| helper)
     }
@@ -64,7 +69,7 @@ fn load_here(hash: &str, bytes: &[u8], shown: &str) -> Result<Loaded, LoadError>
     Ok(in_agent.entry(hash.into()).or_insert(library::load(&copy, shown)?).clone())
 }
 
-fn read(path: &Path) -> std::io::Result<Vec<u8>> {
+pub(super) fn read(path: &Path) -> std::io::Result<Vec<u8>> {
     match path.metadata()? {
         file if !file.is_file() => Err(Error::other("it is not a file")),
         file if file.len() > MAX_FILE => {

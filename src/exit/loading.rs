@@ -60,6 +60,10 @@ pub enum LoadError {
     Refused(String),
     #[error("lacks the entry symbol: {0} does not export xmitq_exit_entry")]
     NoEntry(String),
+    #[error("does not export the function {function}")]
+    NoFunction { function: String, exported: Vec<String> },
+    #[error("is built in, so it cannot have abi = \"ibm\"")]
+    BuiltIn,
     #[error("speaks version {0} of the exit interface, and this xmitq speaks version {known}", known = xmitq_exit::abi::ABI)]
     Version(u32),
     #[error("did not describe itself: {0}")]
@@ -85,13 +89,24 @@ impl LoadError {
             Self::NoCopy(_) => "set TMPDIR to a folder that the agent may write to",
             Self::NoHelper(_) => "raise the agent's limits on processes and open files",
             Self::Died(_) => "look at what it runs when it is loaded: constructors, and its entry",
+            Self::Dependency(said) if said.contains("symbol: MQ") || said.contains("libmq") => {
+                "link it with xmitq's MQI, and say where that is: -L DIR/lib64 -Wl,-rpath,DIR/lib64 -lmqm"
+            }
             Self::Dependency(_) => {
                 "link the exit against what it needs (C++ with `c++`), and install that where the system's loader looks"
             }
             Self::Refused(_) => {
                 "exits are loaded from a copy in TMPDIR, which must not be mounted noexec"
             }
-            Self::NoEntry(_) | Self::Undescribed(_) => {
+            Self::NoFunction { exported, .. } if !exported.is_empty() => {
+                return format!("`function` names one of {:.500}", exported.join(", "));
+            }
+            Self::NoFunction { .. } => "build it with the function visible, and in C++ as extern \"C\"",
+            Self::BuiltIn => "give the library another name",
+            Self::NoEntry(_) => {
+                "define the entry with XMITQ_EXIT from xmitq_exit.h, or export! in Rust; an exit for IBM MQ needs abi = \"ibm\" and its `function`"
+            }
+            Self::Undescribed(_) => {
                 "define the entry with XMITQ_EXIT from xmitq_exit.h, or export! in Rust"
             }
             Self::Version(_) => "build it with the xmitq_exit.h of this xmitq, or upgrade xmitq",

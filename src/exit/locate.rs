@@ -6,12 +6,17 @@ use object::{Architecture, Object, ObjectKind, ObjectSegment};
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+/// IBM has every exit export it.
+pub const IBM_MARK: &str = "MQStart";
+
 const FILE_NAMES: [(&str, &str); 4] =
     [("lib", ".so"), ("lib", ".dylib"), ("", ".so"), ("", ".dll")];
 
-pub fn find(name: &str, dir: &Path) -> Result<Option<PathBuf>, LoadError> {
+/// IBM's manuals build an exit with no suffix, so such a one `may_be_bare`.
+pub fn find(name: &str, dir: &Path, may_be_bare: bool) -> Result<Option<PathBuf>, LoadError> {
     let paths =
         FILE_NAMES.iter().map(|(prefix, suffix)| dir.join(format!("{prefix}{name}{suffix}")));
+    let paths = paths.chain(Some(dir.join(name)).filter(|bare| may_be_bare && bare.is_file()));
     // A link that leads nowhere, or a folder that cannot be searched, is not "missing".
     let absent = |error: std::io::Error| error.kind() == std::io::ErrorKind::NotFound;
     let mut found = paths.filter(|path| !path.symlink_metadata().is_err_and(absent));
@@ -33,6 +38,27 @@ pub fn name_of(file: &str) -> Option<&str> {
 pub fn names(dir: &Path) -> std::io::Result<BTreeSet<String>> {
     let files = dir.read_dir()?.flatten();
     Ok(files.filter_map(|file| Some(name_of(file.file_name().to_str()?)?.to_owned())).collect())
+}
+
+/// Of the files with no suffix that say that they are exits for IBM MQ.
+pub fn bare_names(dir: &Path) -> std::io::Result<Vec<String>> {
+    let names = dir.read_dir()?.flatten().filter_map(|file| file.file_name().into_string().ok());
+    let is_ibms = |name: &String| {
+        let bytes = super::image::read(&dir.join(name)).unwrap_or_default();
+        functions(&bytes).iter().any(|function| function == IBM_MARK)
+    };
+    Ok(names.filter(|name| crate::config::is_exit_name(name)).filter(is_ibms).collect())
+}
+
+/// What a library exports, but for what compilers add.
+pub fn functions(bytes: &[u8]) -> Vec<String> {
+    let Ok(file) = object::File::parse(bytes) else { return Vec::new() };
+    let prefix = if file.format() == object::BinaryFormat::MachO { "_" } else { "" };
+    let names = file.exports().into_iter().flatten().flatten();
+    let names = names.filter_map(|it| Some(str::from_utf8(it.name().name()?).ok()?.strip_prefix(prefix)?.to_owned()));
+    let mut names: Vec<_> = names.filter(|name| !name.starts_with('_')).collect();
+    names.sort();
+    names
 }
 
 pub fn missing(name: &str, dir: &Path) -> LoadError {

@@ -78,6 +78,8 @@ struct Setup {
     settings: Settings,
     /// Absolute.
     directory: OsString,
+    /// If it has IBM's interface.
+    ibm: Option<library::Mention>,
 }
 
 impl Setup {
@@ -118,12 +120,22 @@ enum Verdict<T> {
 struct Answer<T> {
     value: T,
     skip_rest: bool,
+    /// With a rejection: the later exits are still called.
+    show_rest: bool,
     last_call: bool,
 }
 
 impl<T> From<T> for Answer<T> {
     fn from(value: T) -> Self {
-        Self { value, skip_rest: false, last_call: false }
+        Self { value, skip_rest: false, show_rest: false, last_call: false }
+    }
+}
+
+impl<T> Answer<T> {
+    /// The same flags.
+    fn with<U>(&self, value: U) -> Answer<U> {
+        let Self { skip_rest, show_rest, last_call, .. } = *self;
+        Answer { value, skip_rest, show_rest, last_call }
     }
 }
 

@@ -5,12 +5,12 @@ use super::catalog::Source;
 use super::chain::Running;
 use super::helper::{DEFAULT_TIMEOUT, Isolated};
 use super::image::Image;
-use super::library::Instance;
+use super::library;
 use super::loading::LoadError;
 use super::meter::Meter;
 use super::voice::Voice;
 use super::*;
-use crate::config::{ChannelDef, ConfigError, Directions, ExitDef, Place};
+use crate::config::{ChannelDef, ChannelType, ConfigError, Directions, ExitDef, Place};
 use crate::message::Name;
 use crate::message::text::nearest;
 use crate::wire::status::ExitStatus;
@@ -132,7 +132,7 @@ impl Planned {
         before: &[&str],
         exits_dir: &Path,
     ) -> Result<Self, ConfigError> {
-        let module = Module::find(&def.name, exits_dir, def.timeout).map_err(|error| {
+        let module = Module::find(&def.name, def.ibm_function.as_deref(), exits_dir, def.timeout).map_err(|error| {
             def.place.error(format!("exit {} {error}", def.name), error.remedy())
         })?;
         check_fit(def, hooks, &module)?;
@@ -142,7 +142,11 @@ impl Planned {
             hooks: hooks.to_vec(),
             settings: def.resolve_settings(&channel.partner)?,
             directory: std::path::absolute(&directory).unwrap_or(directory).into(),
+            ibm: def.ibm_function.as_ref().map(|it| library::Mention::new(channel, def, it)),
         };
+        if setup.ibm.is_some() {
+            check_ibm(channel, def, &setup)?;
+        }
         let isolated = module.file().is_some() && is_isolated(def)?;
         let mut options = Options::new(def, &setup, channel.sends(), before);
         let maker = match &module.0 {
@@ -224,8 +228,8 @@ fn in_agent(image: &Arc<Image>, setup: &Setup) -> Maker {
     Arc::new(move |site| {
         let voice = Voice::logging(&setup.name);
         let log = Box::new(move |level, text: &str| voice.say(level, text));
-        match image.load_in_agent(&setup.name) {
-            Ok(loaded) => Box::new(Instance::new(&loaded, &setup, site, log)),
+        match image.load_in_agent(&setup.name).and_then(|loaded| loaded.start(&setup, site, log)) {
+            Ok(instance) => instance,
             Err(error) => Box::new(error),
         }
     })
@@ -236,6 +240,21 @@ impl Exit for LoadError {
     fn init(&mut self) -> Answered<usize> {
         Err(Halt::Fault { what: format!("{self}; {}", self.remedy()), item: None })
     }
+}
+
+fn check_ibm(channel: &ChannelDef, def: &ExitDef, setup: &Setup) -> Result<(), ConfigError> {
+    let (problem, remedy) = match setup.settings.get("data") {
+        [_, _, ..] => ("has a list as its `data`", "give it one text"),
+        [data] if data.len() > 32 => ("has over 32 bytes of `data`", "shorten it to what ExitData holds"),
+        // Most such exits act only on MQXR_SEC_PARMS, and would let everyone in.
+        _ if channel.channel_type == ChannelType::Client && setup.hooks == [Hook::Security] => (
+            "has IBM's interface, whose security exits do not run on client channels",
+            "have the agent check passwords or certificates, or port the exit to xmitq_exit.h",
+        ),
+        _ if size_of::<usize>() != 8 => ("has IBM's interface, which needs 64 bits", "use a 64-bit xmitq"),
+        _ => return Ok(()),
+    };
+    Err(def.place.error(format!("exit {} {problem}", def.name), remedy))
 }
 
 fn check_fit(def: &ExitDef, hooks: &[Hook], module: &Module) -> Result<(), ConfigError> {

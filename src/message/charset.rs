@@ -7,34 +7,34 @@ use std::str::FromStr;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Charset(&'static str);
 
-/// Each name, and the others that it goes by, IBM's number among them.
-const KNOWN: [(&str, &[&str]); 25] = [
-    ("UTF-8", &["1208"]),
-    // 1200 is big-endian to IBM and little-endian to Windows, so neither has a number.
-    ("UTF-16BE", &[]),
-    ("UTF-16LE", &[]),
-    ("US-ASCII", &["367", "ascii"]),
-    ("ISO-8859-1", &["819", "latin1"]),
-    ("ISO-8859-2", &["912", "latin2"]),
-    ("ISO-8859-15", &["923", "latin9"]),
-    ("windows-1250", &[]),
-    ("windows-1251", &[]),
-    ("windows-1252", &[]),
-    ("IBM437", &[]),
-    ("IBM850", &[]),
-    ("IBM037", &[]),
-    ("IBM273", &[]),
-    ("IBM285", &[]),
-    ("IBM297", &[]),
-    ("IBM500", &[]),
-    ("IBM1047", &[]),
-    ("IBM1140", &[]),
-    ("IBM1148", &[]),
-    ("GBK", &["1386", "936"]),
-    ("GB18030", &[]),
-    ("Big5", &["950"]),
-    ("Shift_JIS", &["sjis", "932", "943", "31j"]),
-    ("EUC-KR", &["970"]),
+/// Each name, its number in an MQMD, and the other names that it goes by.
+const KNOWN: [(&str, i32, &[&str]); 25] = [
+    ("UTF-8", 1208, &["1208"]),
+    // 1200 is big-endian to IBM and little-endian to Windows, so neither goes by a number.
+    ("UTF-16BE", 1200, &[]),
+    ("UTF-16LE", 1200, &[]),
+    ("US-ASCII", 367, &["367", "ascii"]),
+    ("ISO-8859-1", 819, &["819", "latin1"]),
+    ("ISO-8859-2", 912, &["912", "latin2"]),
+    ("ISO-8859-15", 923, &["923", "latin9"]),
+    ("windows-1250", 1250, &[]),
+    ("windows-1251", 1251, &[]),
+    ("windows-1252", 1252, &[]),
+    ("IBM437", 437, &[]),
+    ("IBM850", 850, &[]),
+    ("IBM037", 37, &[]),
+    ("IBM273", 273, &[]),
+    ("IBM285", 285, &[]),
+    ("IBM297", 297, &[]),
+    ("IBM500", 500, &[]),
+    ("IBM1047", 1047, &[]),
+    ("IBM1140", 1140, &[]),
+    ("IBM1148", 1148, &[]),
+    ("GBK", 1386, &["1386", "936"]),
+    ("GB18030", 1392, &[]),
+    ("Big5", 950, &["950"]),
+    ("Shift_JIS", 943, &["sjis", "932", "943", "31j"]),
+    ("EUC-KR", 970, &["970"]),
 ];
 
 #[derive(Debug, thiserror::Error)]
@@ -43,9 +43,32 @@ pub struct UnknownCharset;
 
 impl Charset {
     pub const UTF_8: Self = Self(KNOWN[0].0);
+    pub const UTF_16_BE: Self = Self(KNOWN[1].0);
+    pub const UTF_16_LE: Self = Self(KNOWN[2].0);
+
+    pub fn of_ccsid(ccsid: i32) -> Option<Self> {
+        KNOWN.iter().find(|known| known.1 == ccsid).map(|known| Self(known.0))
+    }
+
+    pub fn ccsid(self) -> i32 {
+        KNOWN.iter().find(|known| known.0 == self.0).unwrap_or(&KNOWN[0]).1
+    }
+
+    /// A byte-order mark is left out. The converter passes code points beyond Unicode, and the
+    /// crate's own `decode` would make a `String` of them unchecked.
+    pub fn decode(self, bytes: &[u8]) -> Option<String> {
+        let text = String::from_utf8(iconv_native::convert(bytes, self.converter(), "UTF-8").ok()?).ok()?;
+        Some(text.strip_prefix('\u{feff}').map(String::from).unwrap_or(text))
+    }
+
+    /// Converters drop or approximate a few characters without a word, so the result must convert back.
+    pub fn encode(self, text: &str) -> Option<Vec<u8>> {
+        let bytes = iconv_native::convert(text, "UTF-8", self.converter()).ok()?;
+        (iconv_native::convert(&bytes, self.converter(), "UTF-8").ok()? == text.as_bytes()).then_some(bytes)
+    }
 
     /// Its name for `iconv`, whose strict Shift_JIS has ¥ and ‾ in place of \ and ~.
-    pub fn converter(self) -> &'static str {
+    fn converter(self) -> &'static str {
         if self.0 == "Shift_JIS" { "CP932" } else { self.0 }
     }
 
@@ -56,7 +79,7 @@ impl Charset {
     }
 
     pub fn names() -> String {
-        KNOWN.map(|(name, _)| name).join(", ")
+        KNOWN.map(|(name, ..)| name).join(", ")
     }
 }
 
@@ -74,12 +97,12 @@ impl FromStr for Charset {
     type Err = UnknownCharset;
 
     fn from_str(text: &str) -> Result<Self, UnknownCharset> {
-        let exact = KNOWN.iter().find(|(name, _)| *name == text);
+        let exact = KNOWN.iter().find(|(name, ..)| *name == text);
         let known = exact.or_else(|| {
             let text = essence(text);
-            KNOWN.iter().find(|(name, others)| essence(name) == text || others.contains(&&*text))
+            KNOWN.iter().find(|(name, _, others)| essence(name) == text || others.contains(&&*text))
         });
-        known.map(|(name, _)| Self(name)).ok_or(UnknownCharset)
+        known.map(|(name, ..)| Self(name)).ok_or(UnknownCharset)
     }
 }
 

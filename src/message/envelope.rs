@@ -26,6 +26,7 @@ mod tag {
     pub const REPORTS_BARRED: u64 = 14;
     pub const RETENTION: u64 = 15;
     pub const PUBLISHED_AT: u64 = 16;
+    pub const AUTHORITY: u64 = 17;
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -48,6 +49,9 @@ pub struct Envelope {
     pub retention: Retention,
     /// Of a publication on its way to another agent: those that have published it, so that none does twice.
     pub published_at: Vec<Name>,
+    /// From a message exit to the put at its own end, in place of the channel's `put_authority`.
+    /// A partner has no say in it.
+    pub needs_authors_authority: Option<bool>,
     pub unknown: Unknown,
 }
 
@@ -133,6 +137,7 @@ impl Envelope {
         out.nonzero(tag::REPORTS_BARRED, self.reports_barred);
         out.nonzero(tag::RETENTION, self.retention as u8);
         self.published_at.iter().for_each(|manager| out.field(tag::PUBLISHED_AT, manager));
+        out.optional_number(tag::AUTHORITY, self.needs_authors_authority);
         self.unknown.write(out);
     }
 
@@ -164,6 +169,7 @@ impl Envelope {
                     return Err(Malformed::TooMany("agents that have published it", MAX_TRAIL));
                 }
                 tag::PUBLISHED_AT => envelope.published_at.push(field.text()?),
+                tag::AUTHORITY => envelope.needs_authors_authority = Some(field.flag()?),
                 _ => envelope.unknown.keep(&field),
             }
         }

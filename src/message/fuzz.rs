@@ -68,6 +68,7 @@ pub fn full_envelope() -> Envelope {
     let why = Reason::TooBig.because("d");
     Envelope {
         retention: Retention::Asked,
+        needs_authors_authority: None,
         published_at: vec!["A".parse().unwrap()],
         destination: "Q@B".parse().ok(),
         hops: 1,

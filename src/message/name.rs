@@ -71,6 +71,12 @@ impl Name {
         Self("CLIENTS".into())
     }
 
+    /// For a name that is written in the program.
+    pub fn known(name: &'static str) -> Self {
+        debug_assert_eq!(check(name), Ok(()));
+        Self(name.into())
+    }
+
     pub fn made(&self) -> Option<Made> {
         let kinds = [Made::Temporary, Made::Subscription, Made::Retained];
         kinds.into_iter().find(|kind| self.0.starts_with(kind.prefix()))

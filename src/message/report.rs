@@ -6,6 +6,14 @@ use super::{Content, Context, Headers, Id, Name, Oversized, Refusal, Value};
 
 /// An undeliverable message is dropped, and does not become a dead letter.
 pub const DISCARD: u32 = 0x800_0000;
+/// A report has the original's id, and not a new one.
+const PASS_ID: u32 = 0x80;
+/// It has the original's correlation id as its own, and not the original's id.
+const PASS_CORRELATION_ID: u32 = 0x40;
+/// It has what is left of the original's lifetime, and its wish to be discarded.
+const PASS_DISCARD_AND_EXPIRY: u32 = 0x4000;
+/// The lifetime of such a report about a message that has none left, in milliseconds.
+const GRACE: u64 = 60_000;
 /// How much of the body [`Excerpt::Start`] is.
 const START: usize = 100;
 
@@ -54,6 +62,26 @@ pub fn is_wanted(options: u32) -> bool {
         .any(|kind| kind.excerpt(options).is_some())
 }
 
+/// What a report or a response takes from the message that it is about. `new` is for its id.
+pub fn answer_to(about: &Headers, new: Id) -> Headers {
+    let passes = |option| about.report & option != 0;
+    Headers {
+        id: about.id.clone().filter(|_| passes(PASS_ID)).or(Some(new)),
+        correlation_id: if passes(PASS_CORRELATION_ID) { &about.correlation_id } else { &about.id }.clone(),
+        priority: about.priority,
+        persistent: about.persistent,
+        report: if passes(PASS_DISCARD_AND_EXPIRY) { about.report & DISCARD } else { 0 },
+        addressed_to: about.reply_to.clone(),
+        ..Headers::default()
+    }
+}
+
+/// When that ends, if the original has these options and this expiry.
+pub fn expiry(options: u32, original: Option<u64>, now: u64) -> Option<u64> {
+    let passed = original.filter(|_| options & PASS_DISCARD_AND_EXPIRY != 0);
+    passed.map(|end| if end > now { end } else { now + GRACE })
+}
+
 /// What happened, and where.
 pub struct Report<'a> {
     pub kind: Kind,
@@ -77,13 +105,9 @@ impl Report<'_> {
             ("detail", self.why.map(|why| why.detail.clone())),
         ];
         let property = |(name, text): (&str, Option<_>)| Some((name.into(), Value::String(text?)));
+        let answer = answer_to(&about, self.id);
         let mut headers = Headers {
-            id: Some(self.id),
-            correlation_id: about.id,
-            priority: about.priority,
-            persistent: about.persistent,
             message_type: Some("report".into()),
-            addressed_to: about.reply_to,
             feedback,
             properties: said.into_iter().filter_map(property).collect(),
             context: about.context.with_origin(Context {
@@ -92,7 +116,7 @@ impl Report<'_> {
                 put_time: Some(self.time),
                 ..Context::default()
             }),
-            ..Headers::default()
+            ..answer
         };
         let body = original.body();
         let body = match excerpt {

@@ -54,6 +54,10 @@ impl Topic {
 }
 
 impl TopicPattern {
+    pub fn all() -> Self {
+        Self(REST.into())
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

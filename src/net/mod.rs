@@ -9,8 +9,3 @@ pub mod tunnel;
 
 /// Held by whatever its owner should wait for before it exits.
 pub type Work = Option<tokio::sync::mpsc::Sender<()>>;
-
-/// Milliseconds since 1970.
-pub fn wall_clock() -> u64 {
-    std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
-}

@@ -41,3 +41,8 @@ impl Signal {
             .await
     }
 }
+
+/// Milliseconds since 1970.
+pub fn wall_clock() -> u64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
+}

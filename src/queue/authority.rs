@@ -3,7 +3,8 @@
 use super::Checked;
 use crate::config::{ChannelDef, PutAuthority, Queues, Right, Target};
 use crate::message::text::without_suggestion;
-use crate::message::{Address, Content, Reason, Refusal};
+use crate::message::{Address, Content, Envelope, Reason, Refusal};
+use std::borrow::Cow;
 use std::sync::Arc;
 
 /// A receiving end, with the user of its connection.
@@ -14,6 +15,14 @@ pub struct Source {
 }
 
 impl Source {
+    /// As an exit has had it for this message.
+    pub fn for_message(&self, envelope: &Envelope) -> Cow<'_, Self> {
+        let Some(by_author) = envelope.needs_authors_authority else { return Cow::Borrowed(self) };
+        let put_authority = if by_author { PutAuthority::Message } else { PutAuthority::Channel };
+        let def = Arc::new(ChannelDef { put_authority, ..ChannelDef::clone(&self.def) });
+        Cow::Owned(Self { def, user: self.user.clone() })
+    }
+
     /// The user in the message's context, if the channel goes by that.
     pub fn author(&self, content: &Content) -> Option<String> {
         (self.def.put_authority == PutAuthority::Message).then(|| content.headers().context.user)?

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::message::Address;
+use crate::wire::command::Among;
 
 impl Manager {
     /// Leaves out what has expired, unless it is in doubt.
@@ -11,7 +12,7 @@ impl Manager {
         (session, address): (SessionId, &Address),
         limit: Limit,
         mut cursor: [u64; Lane::COUNT],
-        only_in_doubt: bool,
+        among: Among,
     ) -> Result<Event> {
         let queue = match self
             .readable(address)
@@ -22,6 +23,11 @@ impl Manager {
         };
         let doubt = self.doubt(queue);
         let show = |item: reading::Item| {
+            let is_free = !queue.lane(item.lane).leased.contains(&item.n())
+                && item.message.envelope.delayed_until(self.stage.wall()).is_none();
+            if among == Among::Free && !is_free {
+                return None;
+            }
             let in_doubt = queue.is_transmission().then(|| item.n() <= doubt[item.lane.index()]);
             (in_doubt == Some(true) || !item.message.envelope.has_lapsed(self.stage.wall()))
                 .then(|| Delivery { n: item.n(), lane: item.lane, in_doubt, message: item.message })
@@ -29,7 +35,7 @@ impl Manager {
         loop {
             let span = |lane: Lane| Span {
                 after: cursor[lane.index()],
-                through: if only_in_doubt { doubt[lane.index()] } else { u64::MAX },
+                through: if among == Among::InDoubt { doubt[lane.index()] } else { u64::MAX },
             };
             let items = reading::read(store, queue, span, limit)?.items;
             items.iter().for_each(|item| cursor[item.lane.index()] = item.n());

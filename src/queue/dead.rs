@@ -93,24 +93,29 @@ impl Manager {
         } else {
             excerpt
         };
+        let expiry = report::expiry(content.report(), envelope.expiry, self.stage.wall());
         match report.about(content, excerpt) {
-            Ok(report) => self.send_report(report, reply_to, envelope.reports_barred),
+            Ok(content) => {
+                let report = Message { envelope: Envelope { expiry, ..Envelope::default() }, content };
+                self.send_report(report, reply_to, envelope.reports_barred)
+            }
             Err(oversized) => tracing::warn!("a report to {reply_to} cannot be made: {oversized}"),
         }
     }
 
-    fn send_report(&mut self, content: Content, to: Address, is_barred: bool) {
+    fn send_report(&mut self, report: Message, to: Address, is_barred: bool) {
+        let Message { envelope, content } = report;
         let resolved = self.resolver.resolve(&to);
         let placed = match is_barred {
             false => {
-                resolved.and_then(|targets| self.place(&targets, &Envelope::default(), &content))
+                resolved.and_then(|targets| self.place(&targets, &envelope, &content))
             }
             true => Err(barred(&to, resolved.err())),
         };
         if is_barred && self.admit_dead_letter(Load::of([&content])).is_err() {
             self.warn_once("reports that a partner asked for without authority have been dropped, as they cannot become dead letters");
         } else if let Err(why) = placed {
-            let envelope = Envelope { destination: Some(to), ..Envelope::default() };
+            let envelope = Envelope { destination: Some(to), ..envelope };
             self.set_aside(Message { envelope, content }, why.into());
         }
     }

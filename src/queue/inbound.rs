@@ -139,6 +139,7 @@ impl Manager {
         Arrival { transfer, disposal }: &Arrival,
         divert: bool,
     ) -> Checked<Option<Undelivered>> {
+        let source = &*source.for_message(&transfer.message.envelope);
         let (content, author) =
             (&transfer.message.content, source.author(&transfer.message.content));
         let envelope = self.receive(source, &transfer.message, author.as_deref());
@@ -183,6 +184,7 @@ impl Manager {
             received_from: Some(source.def.partner.clone()),
             reports_barred: envelope.reports_barred || is_barred,
             dead_letter: None,
+            needs_authors_authority: None,
             ..envelope.clone()
         }
     }

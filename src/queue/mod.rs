@@ -39,7 +39,7 @@ mod topics;
 
 pub use authority::Source;
 pub use dead::Undelivered;
-pub use leases::holds_too_many;
+pub use leases::{MAX_LEASES, holds_too_many};
 pub use open::OpenError;
 pub use put::after_refusal;
 pub use records::backup_marks;
@@ -153,6 +153,10 @@ impl Manager {
             Request::Get { reader, limit, wait } => {
                 self.get(session, reader, limit, now.instant.checked_add(wait))
             }
+            Request::Claim(reader) => {
+                let claimed = self.claim(session, reader);
+                self.finish(session, claimed.map(|()| 0));
+            }
             Request::CloseReader(reader) => {
                 self.close_reader(session, reader);
                 self.finish(session, Ok(0));
@@ -177,6 +181,11 @@ impl Manager {
                 let found = self.find_subscription(&name, &user).map(Box::new);
                 self.stage.reply(session, found.map_or_else(Event::Refused, Event::Subscription));
             }
+            Request::Note { name, user, topic, note } => {
+                let noted = self.note((name, &user), topic, note);
+                self.finish(session, noted);
+            }
+            Request::Notes(name) => self.stage.reply(session, Event::Notes(self.notes(name.as_deref()))),
             Request::DeleteRetained(pattern) => {
                 let deleted = self.delete_retained(&pattern);
                 self.finish(session, Ok(deleted));
@@ -289,8 +298,8 @@ impl Manager {
         request: Request,
     ) -> Result<Event> {
         match request {
-            Request::Browse { queue, limit, cursor, only_in_doubt } => self
-                .browse(store, (session, &queue), limit, *cursor, only_in_doubt)
+            Request::Browse { queue, limit, cursor, among } => self
+                .browse(store, (session, &queue), limit, *cursor, among)
                 .or_else(refuse_unreadable),
             Request::Open { reader, from, user } => {
                 let ReadFrom::Topic(asked) = *from else { return Ok(out_of_turn()) };
@@ -301,6 +310,8 @@ impl Manager {
                 self.context_of(store, lease, &id, &user).or_else(refuse_unreadable)
             }
             Request::Summary => self.summary(store).map(Event::Summary),
+            Request::Row(name) => Ok(self.row_of(&name).map_or_else(Event::Refused, |it| Event::Row(it.into()))),
+            Request::Vet { to, messages, body } => Ok(done(self.vet(&to, messages, body).map(|()| 0))),
             Request::Trace { to, from } => Ok(self.trace(&to, from)),
             Request::Stops => Ok(Event::Stops(self.stops.clone())),
             Request::SetStopped { channel, stopped } => {

@@ -5,7 +5,7 @@ use super::*;
 use crate::config::MAX_TARGETS;
 use crate::message::report::Kind;
 use crate::message::text::size;
-use crate::message::{Address, Content, Envelope, Retention};
+use crate::message::{Address, Content, Envelope, MAX_BODY, Retention};
 use crate::wire::command::{Fresh, PutOptions, Stored};
 
 /// Puts are refused below this much free disk, because gets and channels need some
@@ -93,6 +93,13 @@ impl Manager {
             Some(target) => Err(self.takes_only_publications(&target.queue)),
             None => Ok(route::distinct(targets)),
         }
+    }
+
+    pub(super) fn vet(&mut self, to: &Address, messages: u64, body: usize) -> Checked {
+        let targets = self.targets(&PutOptions { to: vec![to.clone()], ..PutOptions::default() }, 1)?;
+        // Both are a client's word, and are multiplied and added to.
+        let (messages, body) = (messages.min(MAX_ENTRIES as u64), body.min(MAX_BODY + 1));
+        self.admit(&targets, Load { messages, largest_body: body, bytes: body as u64 })
     }
 
     pub(super) fn envelope_for(&self, options: &PutOptions) -> Envelope {

@@ -5,7 +5,8 @@ use crate::config::{ChannelDef, ChannelKey, Queues, Target};
 use crate::message::{Address, Context, Lane, Name, Refusal, Topic, TopicPattern};
 use crate::store::Limit;
 use crate::wire::admin::{Inhibits, Resolution};
-use crate::wire::command::{Cursor, Delivery, Fresh, PutOptions, ReadFrom, Stored, Subscribe};
+use crate::wire::command::{Among, Cursor, Delivery, Fresh, PutOptions, ReadFrom, Stored, Subscribe};
+use crate::wire::status::QueueStatus;
 use crate::wire::{Marks, Question, Transfer};
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -49,6 +50,8 @@ pub enum Request {
         limit: Limit,
         wait: Duration,
     },
+    /// No other session may open its queue until it is closed. Answer: `Done`.
+    Claim(u32),
     /// Answer: `Done`.
     CloseReader(u32),
     /// Closes a reader, and gives back leases that its program has not seen. It has no answer.
@@ -71,6 +74,16 @@ pub enum Request {
         name: String,
         user: String,
     },
+    /// Makes a durable subscription for `user`, with a note on it, or changes both pattern and note.
+    /// Answer: `Done`, with the last `n` from before that.
+    Note {
+        name: String,
+        user: String,
+        topic: TopicPattern,
+        note: String,
+    },
+    /// Of the subscription with this name, or else of all. Answer: `Notes`.
+    Notes(Option<String>),
     /// Answer: `Done`, with how many.
     DeleteRetained(TopicPattern),
     /// Answer: `Done`, with how many subscriptions match.
@@ -86,11 +99,19 @@ pub enum Request {
         queue: Address,
         limit: Limit,
         cursor: Cursor,
-        only_in_doubt: bool,
+        among: Among,
     },
 
     /// Answer: `Summary`.
     Summary,
+    /// That of one queue. Answer: `Row`.
+    Row(Name),
+    /// Whether a put of so many would be taken, the last with a body of this size. Answer: `Done`.
+    Vet {
+        to: Address,
+        messages: u64,
+        body: usize,
+    },
     /// Waits until a queue holds this many. Answer: `Done`, with its depth.
     Depth {
         queue: Name,
@@ -200,11 +221,13 @@ pub enum Event {
     Made(Name),
     /// What joins it.
     Subscription(Box<Subscribe>),
+    Notes(Vec<String>),
     Context(Box<Context>),
     Done(u64),
     Refused(Refusal),
 
     Summary(Summary),
+    Row(Box<QueueStatus>),
     /// Each target, and why it would refuse the message.
     Routed(Vec<(Target, Option<Refusal>)>),
     Stops(Stops),

@@ -28,15 +28,8 @@ impl Manager {
                 Some(Made::Retained) if queue.depth() == 0 => continue,
                 made => made.map_or(queue.def.kind.word(), Made::word),
             };
-            queues.push(QueueStatus {
-                depth: queue.depth(),
-                oldest_age_s: self.oldest_age(store, queue)?,
-                consumers: queue.readers() as u64 + u64::from(self.reader(&queue.name).is_some()),
-                max_depth: queue.def.max_depth,
-                arrivals: queue.arrivals,
-                departures: queue.departures,
-                ..self.row(&queue.name, kind)
-            });
+            let oldest_age_s = self.oldest_age(store, queue)?;
+            queues.push(QueueStatus { oldest_age_s, ..self.full_row(queue, kind) });
             if queue.is_transmission() {
                 in_doubt.insert(queue.name.clone(), self.count_in_doubt(store, queue)?);
             }
@@ -53,6 +46,26 @@ impl Manager {
             in_doubt,
             warnings: self.current_warnings(),
         })
+    }
+
+    /// Without its type and its age.
+    pub(super) fn row_of(&self, name: &Name) -> Checked<QueueStatus> {
+        match self.queues.get(name) {
+            Some(queue) => Ok(self.full_row(queue, "")),
+            None if self.definitions.by_name.contains_key(name) => Ok(self.row(name, "")),
+            None => Err(self.no_queue(name)),
+        }
+    }
+
+    fn full_row(&self, queue: &Queue, kind: &str) -> QueueStatus {
+        QueueStatus {
+            depth: queue.depth(),
+            consumers: queue.readers() as u64 + u64::from(self.reader(&queue.name).is_some()),
+            max_depth: queue.def.max_depth,
+            arrivals: queue.arrivals,
+            departures: queue.departures,
+            ..self.row(&queue.name, kind)
+        }
     }
 
     fn row(&self, name: &Name, kind: &str) -> QueueStatus {

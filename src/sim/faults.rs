@@ -1,5 +1,6 @@
 //! What goes wrong during the storm, and what an operator does about it.
 
+use crate::wire::command::Among;
 use super::host::{Downfall, random_id};
 use super::ledger::Excuse;
 use super::*;
@@ -156,7 +157,7 @@ impl World {
             queue: queue.clone().into(),
             limit,
             cursor: Default::default(),
-            only_in_doubt: false,
+            among: Among::All,
         };
         self.open(host, Client::Mover(queue), browse);
     }

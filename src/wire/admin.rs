@@ -1,6 +1,7 @@
 //! What an operator orders, and what comes of it.
 
 use super::Step;
+use super::inquiry::{Facts, Inquiry};
 use super::status::{Reloaded, Status};
 use crate::message::text::joined;
 use crate::message::{Address, Message, Name, Reason, Refusal, Selector, TopicPattern};
@@ -37,6 +38,7 @@ pub enum Order {
         force: bool,
     },
     DeleteRetained(TopicPattern),
+    Inquire(Inquiry),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -50,6 +52,7 @@ pub enum Answer {
     Operated(Vec<Result<Option<String>, Refusal>>),
     Repaired(Repaired),
     Route(Vec<Step>),
+    Facts(Box<Facts>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -46,6 +46,7 @@ const OPEN: u8 = 41;
 const CLOSE: u8 = 42;
 const MAKE_TEMPORARY: u8 = 43;
 const DELETE_TEMPORARY: u8 = 44;
+const CLAIM: u8 = 45;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
@@ -70,6 +71,8 @@ pub enum Command {
         max: usize,
         wait: Duration,
     },
+    /// Makes an open reader the only one of its queue, but for those of its own connection.
+    Claim(u32),
     Close(u32),
     Browse(Box<Browse>),
     MakeTemporary,
@@ -200,6 +203,9 @@ pub struct Subscribe {
     pub shared: bool,
     /// If it is made now, it does not begin with the retained publications.
     pub new_only: bool,
+    /// Publications go there, and not to its reader.
+    #[serde(default)]
+    pub queue: Option<Address>,
     /// It takes nothing from the publisher of this name.
     #[serde(skip)]
     pub ignores: Option<String>,
@@ -210,8 +216,8 @@ pub struct Subscribe {
 
 impl From<TopicPattern> for Subscribe {
     fn from(topic: TopicPattern) -> Self {
-        let (selector, name, durable, shared, new_only, ignores, replaces) = Default::default();
-        Self { topic, selector, name, durable, shared, new_only, ignores, replaces }
+        let (selector, name, durable, shared, new_only, queue, ignores, replaces) = Default::default();
+        Self { topic, selector, name, durable, shared, new_only, queue, ignores, replaces }
     }
 }
 
@@ -223,12 +229,20 @@ pub struct Browse {
     pub filter: Filter,
     pub max: usize,
     pub cursor: Cursor,
-    pub only_in_doubt: bool,
+    pub among: Among,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Among {
+    All,
+    InDoubt,
+    /// Those that a get could have: neither held nor delayed.
+    Free,
 }
 
 impl Browse {
     pub fn new(queue: Address, filter: Filter) -> Self {
-        Self { queue, filter, max: MAX_BATCH, cursor: Cursor::default(), only_in_doubt: false }
+        Self { queue, filter, max: MAX_BATCH, cursor: Cursor::default(), among: Among::All }
     }
 }
 
@@ -243,7 +257,7 @@ impl Command {
             Self::Open(_, from) => {
                 matches!(**from, ReadFrom::Topic(Subscribe { durable: true, .. }))
             }
-            Self::Order(order) => !matches!(**order, Order::Status | Order::Route(_)),
+            Self::Order(order) => !matches!(**order, Order::Status | Order::Route(_) | Order::Inquire(_)),
             _ => false,
         }
     }
@@ -277,6 +291,7 @@ impl Command {
                 out.number(2, *max as u64);
                 out.nonzero(3, u64::try_from(wait.as_millis()).unwrap_or(u64::MAX));
             }),
+            Self::Claim(reader) => chunks.frame(CLAIM, |out| out.number(1, *reader)),
             Self::Close(reader) => chunks.frame(CLOSE, |out| out.number(1, *reader)),
             Self::Browse(browse) => chunks.frame(BROWSE, |out| write_json(browse, out)),
             Self::MakeTemporary => chunks.frame(MAKE_TEMPORARY, |_| {}),
@@ -312,6 +327,7 @@ impl Command {
                 max: frame.number(2)?,
                 wait: Duration::from_millis(frame.number(3)?),
             },
+            CLAIM => Self::Claim(frame.number(1)?),
             CLOSE => Self::Close(frame.number(1)?),
             BROWSE => Self::Browse(read_json(&frame)?),
             MAKE_TEMPORARY => Self::MakeTemporary,

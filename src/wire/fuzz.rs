@@ -139,6 +139,7 @@ pub fn hello() -> Hello {
         idle_disconnect: Some(Duration::from_millis(6)),
         is_probe: true,
         takes_no_calls: true,
+        has_security_exit: true,
     }
 }
 

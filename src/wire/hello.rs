@@ -33,6 +33,7 @@ pub struct Hello {
     pub is_probe: bool,
     /// This end's agent has no port, so it cannot be called back.
     pub takes_no_calls: bool,
+    pub has_security_exit: bool,
 }
 
 impl Hello {
@@ -55,6 +56,7 @@ impl Hello {
         out.optional_number(15, self.idle_disconnect.map(|idle| idle.as_millis() as u64));
         out.nonzero(16, self.is_probe);
         out.nonzero(17, self.takes_no_calls);
+        out.nonzero(18, self.has_security_exit);
         out.into()
     }
 
@@ -80,6 +82,7 @@ impl Hello {
                 .transpose()?,
             is_probe: hello.flag(16)?,
             takes_no_calls: hello.flag(17)?,
+            has_security_exit: hello.flag(18)?,
         })
     }
 }

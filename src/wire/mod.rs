@@ -6,6 +6,7 @@ mod frame;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
 mod hello;
+pub mod inquiry;
 pub mod json;
 mod probe;
 mod reply;

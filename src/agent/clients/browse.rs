@@ -11,7 +11,7 @@ use crate::wire::command::{BATCH_BYTES, Browse, Delivery, MAX_BATCH};
 
 /// What to ask of the store, if the caller may.
 pub fn request(shared: &Shared, caller: &Caller, browse: &Browse) -> Checked<Request> {
-    let Browse { queue, filter, max, cursor, only_in_doubt } = browse.clone();
+    let Browse { queue, filter, max, cursor, among } = browse.clone();
     let right = match (queue.queue.made(), &filter.topic) {
         (Some(Made::Retained), Some(topic)) => Right::Subscribe(topic),
         _ => Right::to_browse(&queue),
@@ -19,7 +19,7 @@ pub fn request(shared: &Shared, caller: &Caller, browse: &Browse) -> Checked<Req
     caller.check(shared, Right::Admin).or_else(|_| caller.check(shared, right))?;
     let messages = if filter.takes_all() { max.clamp(1, MAX_BATCH) } else { MAX_BATCH };
     let limit = Limit { messages, bytes: BATCH_BYTES };
-    Ok(Request::Browse { queue, limit, cursor, only_in_doubt })
+    Ok(Request::Browse { queue, limit, cursor, among })
 }
 
 /// What is wanted of the store's answer, or None at the end of the queue. Moves the cursor.

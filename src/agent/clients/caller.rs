@@ -4,7 +4,7 @@ use crate::agent::Shared;
 use crate::agent::log::Throttle;
 use crate::config::{Hashed, Protocol, Right};
 use crate::message::{Content, Context, Headers, Id, Reason, Refusal, report};
-use crate::net::wall_clock;
+use crate::platform::wall_clock;
 use crate::platform::{Account, local};
 use crate::queue::{Event, Request};
 use crate::wire::command::{ContextChoice, ContextPart, Fresh, Password, PutOptions};

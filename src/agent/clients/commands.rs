@@ -162,6 +162,7 @@ impl Client {
             Command::Release { leases, were_seen } => {
                 Request::Release { leases, seen: were_seen.into() }
             }
+            Command::Claim(reader) => Request::Claim(reader),
             Command::Close(reader) => {
                 self.readers.close(reader);
                 Request::CloseReader(reader)

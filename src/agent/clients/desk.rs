@@ -6,7 +6,7 @@ use crate::config::ClientChannel;
 use crate::message::text::timestamp;
 use crate::message::{Content, Reason, Refusal};
 use crate::net::exits::Kit;
-use crate::net::wall_clock;
+use crate::platform::wall_clock;
 use crate::wire::status::{ChannelState, ChannelStatus};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

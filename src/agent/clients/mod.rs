@@ -7,6 +7,7 @@ mod caller;
 mod commands;
 mod desk;
 pub mod http;
+pub mod inquiry;
 pub mod local;
 mod proof;
 mod puts;

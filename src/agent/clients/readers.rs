@@ -3,7 +3,7 @@
 use crate::config::Right;
 use crate::message::{Address, Reason, Refusal, TopicPattern};
 use crate::queue::Checked;
-use crate::wire::command::{MAX_READERS, ReadFrom};
+use crate::wire::command::{MAX_READERS, ReadFrom, Subscribe};
 use std::collections::BTreeMap;
 
 /// By the numbers that the client has given them.
@@ -38,7 +38,10 @@ impl Readers {
             ReadFrom::Queue { address, .. } => Reader::Queue(address.clone()),
             ReadFrom::Topic(asked) => Reader::Topic(asked.topic.clone()),
         };
-        reader.check(may)?;
+        reader.check(&may)?;
+        if let ReadFrom::Topic(Subscribe { queue: Some(to), .. }) = from {
+            may(Right::to_get(to)).or_else(|_| may(Right::Put(to)))?;
+        }
         if self.0.len() >= MAX_READERS || self.0.contains_key(&number) {
             return Err(Reason::BadRequest.because(format!(
                 "a connection may have {MAX_READERS} consumers, each with a number of its own"

@@ -11,7 +11,7 @@ use crate::message::{Address, Name, Reason, Refusal};
 use crate::queue::{self, Checked, Event, Fix, Request};
 use crate::store::Limit;
 use crate::wire::admin::{Remedy, Repair, Repaired};
-use crate::wire::command::{BATCH_BYTES, Cursor, Delivery, MAX_BATCH};
+use crate::wire::command::{Among, BATCH_BYTES, Cursor, Delivery, MAX_BATCH};
 use passage::Passage;
 use std::collections::BTreeSet;
 
@@ -62,7 +62,7 @@ impl Repairer<'_> {
                 queue,
                 limit: PAGE,
                 cursor: cursor.clone(),
-                only_in_doubt: false,
+                among: Among::All,
             };
             let Event::Messages(page) = self.session.ask(browse).await? else {
                 return Err(out_of_turn());

@@ -70,6 +70,7 @@ impl<'a> Passage<'a> {
         let mut targets = self.targets(&message, to);
         if let (None, Some(destination)) = (to, &message.envelope.destination) {
             let (source, queues) = (source?, &self.current.config.queues);
+            let source = source.for_message(&message.envelope);
             targets = source.permit(
                 queues,
                 destination,
@@ -78,6 +79,7 @@ impl<'a> Passage<'a> {
             );
         }
         let targets = targets?;
+        message.envelope.needs_authors_authority = None;
         if self.exits.is_some() || !is_screened {
             check_opened(&message, &targets)?;
         }

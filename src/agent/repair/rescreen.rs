@@ -72,7 +72,7 @@ async fn start(shared: &Shared, Source { def, user }: &Source) -> Result<Exits, 
     let def = ChannelDef { exits, user: user.clone(), ..ChannelDef::clone(def) };
     let (dialled, kit) = (def.dials(), shared.load_kit(Arc::new(def)).await?);
     let mut exits = Exits::start(&shared.name, shared.work(), kit, dialled, None)?;
-    let partner = Partner { certificate: None, binding: [0; 32], segment_size: segment::MAX_SIZE };
+    let partner = Partner { segment_size: segment::MAX_SIZE, ..Partner::default() };
     for call in [Call::Init, Call::Connected(partner)] {
         if let Reply::Close(why) = exits.call(call).await {
             return Err(why);

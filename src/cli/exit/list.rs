@@ -21,6 +21,8 @@ struct Entry {
     kinds: Vec<&'static str>,
     version: Option<String>,
     settings: Vec<String>,
+    /// Of an exit for IBM MQ.
+    functions: Option<Vec<String>>,
     /// None for a built-in.
     path: Option<String>,
     sha256: Option<String>,
@@ -61,9 +63,14 @@ pub fn run(agent: &Agent, Args { dir, json }: Args) -> Outcome {
 
 impl Entry {
     fn of(name: String, module: &Module) -> Self {
+        let functions = module.ibm_functions();
         Self {
             name,
-            kinds: module.hooks().iter().map(|hook| hook.word()).collect(),
+            kinds: match functions {
+                Some(_) => vec!["ibm"],
+                None => module.hooks().iter().map(|hook| hook.word()).collect(),
+            },
+            functions,
             version: module.version().map(String::from),
             settings: module.settings().into_iter().map(String::from).collect(),
             path: module.file().map(|(path, _)| path.display().to_string()),
@@ -79,7 +86,10 @@ impl Entry {
             self.version.clone().unwrap_or("-".into()),
             self.sha256.as_ref().map_or("-".into(), |hash| format!("{hash:.12}")),
             self.path.clone().unwrap_or("built in".into()),
-            self.settings.join(","),
+            match &self.functions {
+                Some(functions) => format!("data,function={:.200}", functions.join("|")),
+                None => self.settings.join(","),
+            },
         ]
     }
 }

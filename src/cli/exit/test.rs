@@ -34,6 +34,9 @@ pub struct Args {
     /// Try it only as this kind of exit [default: each that it offers]
     #[arg(long, value_enum, ignore_case = true)]
     kind: Option<Kind>,
+    /// Call this function with IBM MQ's interface; its `data` is a setting
+    #[arg(long, value_name = "NAME", requires = "kind")]
+    function: Option<String>,
     /// The sample [default: a line of text, nothing, and 100 KB each of text and of noise]
     #[arg(long)]
     text: Option<String>,
@@ -68,16 +71,16 @@ pub struct Args {
 
 fn setting(text: &str) -> Result<(String, String), &'static str> {
     match text.split_once('=').ok_or("write KEY=VALUE")? {
-        ("name" | "isolate" | "timeout", _) => {
-            Err("that key is the agent's; see --no-isolate and --timeout")
+        ("name" | "isolate" | "timeout" | "abi" | "function", _) => {
+            Err("that key is the agent's; see --no-isolate, --timeout and --function")
         }
         (key, value) => Ok((key.into(), value.into())),
     }
 }
 
 pub fn run(agent: &Agent, args: &Args) -> Outcome {
-    let (name, dir) = locate(agent, &args.exit)?;
-    let module = Module::find(&name, &dir, args.timeout)
+    let (name, dir) = locate(agent, &args.exit, args.function.is_some())?;
+    let module = Module::find(&name, args.function.as_deref(), &dir, args.timeout)
         .map_err(|error| ConfigError::new(format!("exit {name} {error}"), error.remedy()))?;
     let (kinds, samples) = (args.kinds(&name, module.hooks())?, args.samples()?);
     if name == "audit"
@@ -116,12 +119,13 @@ pub fn run(agent: &Agent, args: &Args) -> Outcome {
 }
 
 /// Returns the exit's name, and the folder to look in.
-fn locate(agent: &Agent, exit: &Path) -> Outcome<(String, PathBuf)> {
+fn locate(agent: &Agent, exit: &Path, may_be_bare: bool) -> Outcome<(String, PathBuf)> {
     let file = exit.file_name().unwrap_or_default().to_string_lossy();
     if exit.as_os_str() == &*file && exit.extension().is_none() {
         return Ok((file.into(), super::exits_dir(agent)?.unwrap_or(".".into())));
     }
-    let Some(name) = exit::name_of(&file).filter(|name| crate::config::is_exit_name(name)) else {
+    let bare = Some(&*file).filter(|_| may_be_bare);
+    let Some(name) = exit::name_of(&file).or(bare).filter(|name| crate::config::is_exit_name(name)) else {
         return Err(Code::Usage.because(format_args!(
             "{} is not named as an exit's library is; build or copy it as NAME{SUFFIX}, where NAME has letters, digits, _ and -",
             exit.display()
@@ -181,6 +185,9 @@ impl Args {
             if let Value::Array(values) = table.entry(key).or_insert(Value::Array(Vec::new())) {
                 values.push(value.as_str().into());
             }
+        }
+        if let Some(function) = self.function.as_deref() {
+            table.extend([("abi".into(), "ibm".into()), ("function".into(), function.into())]);
         }
         table.extend(self.no_isolate.then(|| ("isolate".into(), false.into())));
         table.extend(

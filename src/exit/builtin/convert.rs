@@ -17,8 +17,8 @@ fn read(options: &mut Options) -> Configured {
 
 fn charset(options: &mut Options, key: &'static str) -> Configured<Option<Charset>> {
     let expected = format!("one of {}", Charset::names());
-    let charset = options.one(key, (&expected, "\"IBM037\""), |text| text.parse().ok())?;
-    match charset.filter(|&charset| encode("A", charset).is_none()) {
+    let charset = options.one(key, (&expected, "\"IBM037\""), |text| text.parse::<Charset>().ok())?;
+    match charset.filter(|&charset| charset.encode("A").is_none()) {
         Some(lacking) => {
             let remedy = "install the C library's extra character sets, such as the package glibc-gconv-extra";
             Err(options.error(key, format!("this system cannot convert {lacking}"), remedy))
@@ -41,9 +41,9 @@ fn convert(content: &Content, unlabelled: Option<Charset>, to: Charset) -> Rewri
         (None, None) if headers.body_kind == BodyKind::TEXT => Charset::UTF_8,
         (None, None) => return Ok(None),
     };
-    let text = decode(content.body(), from)
+    let text = from.decode(content.body())
         .ok_or_else(|| reject(format!("its body is not valid {from}")))?;
-    let body = encode(&text, to).ok_or_else(|| {
+    let body = to.encode(&text).ok_or_else(|| {
         let (before, culprit) = first_unmapped(&text, to);
         reject(format!(
             "character {}, U+{:04X}, has no mapping in {to}",
@@ -53,21 +53,6 @@ fn convert(content: &Content, unlabelled: Option<Charset>, to: Charset) -> Rewri
     })?;
     (headers.charset, headers.body_kind) = (Some(to.to_string()), BodyKind::TEXT);
     rewritten(&headers, &body)
-}
-
-/// A byte-order mark is left out. The converter passes code points beyond Unicode, and the crate's
-/// own `decode` would make a `String` of them unchecked.
-fn decode(bytes: &[u8], from: Charset) -> Option<String> {
-    let text =
-        String::from_utf8(iconv_native::convert(bytes, from.converter(), "UTF-8").ok()?).ok()?;
-    Some(text.strip_prefix('\u{feff}').map(String::from).unwrap_or(text))
-}
-
-/// Converters drop or approximate a few characters without a word, so the result must convert back.
-fn encode(text: &str, to: Charset) -> Option<Vec<u8>> {
-    let bytes = iconv_native::convert(text, "UTF-8", to.converter()).ok()?;
-    (iconv_native::convert(&bytes, to.converter(), "UTF-8").ok()? == text.as_bytes())
-        .then_some(bytes)
 }
 
 /// By halving. Also returns how many characters come before it.
@@ -81,7 +66,7 @@ fn first_unmapped(mut text: &str, to: Charset) -> (usize, char) {
         }
         let (head, tail) =
             text.split_at(text.floor_char_boundary(text.len() / 2).max(first.len_utf8()));
-        if encode(head, to).is_some() {
+        if to.encode(head).is_some() {
             (before, text) = (before + head.chars().count(), tail);
         } else {
             text = head;

@@ -103,5 +103,5 @@ impl End {
 }
 
 fn partner(binding: u8) -> Partner {
-    Partner { certificate: None, binding: [binding; 32], segment_size: 65536 }
+    Partner { binding: [binding; 32], segment_size: 65536, ..Partner::default() }
 }

@@ -69,18 +69,18 @@ impl Isolated {
         };
         let mut items = items.iter();
         let restore = |(answer, given): (Answered<Answer<Verdict<()>>>, &T)| {
-            let Answer { value, skip_rest, last_call } = match answer {
+            let answer = match answer {
                 Ok(answer) => answer,
                 Err(halt) => return Some(Err(halt)),
             };
-            let value = match value {
+            let value = match &answer.value {
                 Verdict::Pass => Verdict::Pass,
-                Verdict::Reject(why) => (hook == Hook::Message).then_some(Verdict::Reject(why))?,
+                Verdict::Reject(why) => (hook == Hook::Message).then(|| Verdict::Reject(why.clone()))?,
                 Verdict::Replace(()) => Verdict::Replace(
                     T::unpack(items.next()?).filter(|item| may_replace(given, item))?,
                 ),
             };
-            Some(Ok(Answer { value, skip_rest, last_call }))
+            Some(Ok(answer.with(value)))
         };
         let restored: Option<Vec<_>> = answers.into_iter().zip(batch).map(restore).collect();
         restored

@@ -54,7 +54,7 @@ impl Helper {
         library: &[u8],
         shown: &str,
         timeout: Duration,
-    ) -> Result<(Self, About), LoadError> {
+    ) -> Result<(Self, Option<About>), LoadError> {
         let (folder, copy) = private_copy(library)?;
         let mut helper = Self::spawn(name, &copy, timeout)
             .map_err(|error| LoadError::NoHelper(error.to_string()))?;

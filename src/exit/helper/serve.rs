@@ -1,7 +1,7 @@
 //! The helper process: loads one library, and runs one instance of it as the agent orders.
 
 use super::talk::{self, Carried, Listener, Order};
-use crate::exit::library::{self, Counter, Instance, Loaded};
+use crate::exit::library::{self, Counter, Loaded};
 use crate::exit::*;
 use crate::platform::helper::{self, Socket};
 use crate::wire::{Chunks, RawFrame};
@@ -52,7 +52,10 @@ impl Server {
         let log = move |level: u32, text: &str| {
             drop(talk::say(&socket, Chunks::default(), talk::LOG, &(level, text)));
         };
-        let mut instance = Instance::new(loaded, &setup, &site, Box::new(log));
+        let mut instance = match loaded.start(&setup, &site, Box::new(log)) {
+            Ok(instance) => instance,
+            Err(mut error) => return self.answer(|| error.init()),
+        };
         self.answer(|| instance.init())?;
         loop {
             let ((order, user), items) = self.hear::<Call>()?;
@@ -104,20 +107,19 @@ impl Server {
     fn batch<T: Carried>(
         &self,
         items: &[Bytes],
-        call: impl Fn(T) -> Answered<Answer<Verdict<T>>>,
+        mut call: impl FnMut(T) -> Answered<Answer<Verdict<T>>>,
     ) -> io::Result<()> {
         let batch = items.iter().map(T::unpack).collect::<Option<_>>().ok_or_else(unexpected)?;
         let mut changed = Chunks::default();
-        let mut detach = |Answer { value, skip_rest, last_call }: Answer<Verdict<T>>| {
-            let value = match value {
+        let mut detach = |answer: Answer<Verdict<T>>| {
+            answer.with(match &answer.value {
                 Verdict::Pass => Verdict::Pass,
-                Verdict::Reject(why) => Verdict::Reject(why),
+                Verdict::Reject(why) => Verdict::Reject(why.clone()),
                 Verdict::Replace(item) => {
                     item.pack(&mut changed);
                     Verdict::Replace(())
                 }
-            };
-            Answer { value, skip_rest, last_call }
+            })
         };
         let answers = each(batch, |item| self.counted(|| call(item)));
         let answers: Answers<()> =

@@ -7,7 +7,7 @@
 use super::abi::{self, *};
 use super::draft::Draft;
 use super::host::{HOST, Log, Scratch, Shell};
-use super::load::Loaded;
+use super::Hosted;
 use super::value::Lent;
 use crate::exit::{
     self, Answer, Answered, Answers, Exit, Halt, Hook, MAX_TOKEN, Partner, Retry, Setup, Site,
@@ -37,7 +37,7 @@ struct Said {
 }
 
 impl Instance {
-    pub(in crate::exit) fn new(loaded: &Loaded, setup: &Setup, site: &Arc<Site>, log: Log) -> Self {
+    pub(super) fn new(hooks: Hooks, setup: &Setup, site: &Arc<Site>, log: Log) -> Self {
         let mut lent = Lent::default();
         let public = describe(setup, site, &mut lent);
         let for_segments = public.kind == SEGMENT_EXIT;
@@ -51,7 +51,7 @@ impl Instance {
             settings: setup.settings.0.iter().map(lend).collect(),
             scratch: RefCell::default(),
         };
-        Self { hooks: loaded.hooks, shell: Rc::new(shell), for_segments, segment_size: 0, lent }
+        Self { hooks, shell: Rc::new(shell), for_segments, segment_size: 0, lent }
     }
 
     fn call(&self, scratch: Scratch, hook: impl FnOnce(*mut abi::Instance) -> u32) -> Said {
@@ -66,8 +66,25 @@ impl Instance {
         said.check(name, &[PASS], 0).map(|_| said.scratch.reserved)
     }
 
-    pub(in crate::exit) fn segment(
+    fn with_draft(
         &self,
+        hook: Hook,
+        message: Message,
+        call: impl FnOnce(*mut abi::Instance, *const abi::Message) -> u32,
+    ) -> (Said, Draft) {
+        let draft = RefCell::new(Draft::new(message, hook == Hook::Message));
+        let mut said = self.call(Scratch { hook: Some(hook), ..Scratch::default() }, |this| {
+            call(this, from_ref(&draft).cast())
+        });
+        let mut draft = draft.into_inner();
+        said.scratch.mistake = said.scratch.mistake.or(draft.take_mistake());
+        (said, draft)
+    }
+}
+
+impl Hosted for Instance {
+    fn segment(
+        &mut self,
         hook: Hook,
         segment: Bytes,
     ) -> Answered<Answer<Verdict<Bytes>>> {
@@ -85,22 +102,7 @@ impl Instance {
         Ok(said.with_flags(verdict))
     }
 
-    fn with_draft(
-        &self,
-        hook: Hook,
-        message: Message,
-        call: impl FnOnce(*mut abi::Instance, *const abi::Message) -> u32,
-    ) -> (Said, Draft) {
-        let draft = RefCell::new(Draft::new(message, hook == Hook::Message));
-        let mut said = self.call(Scratch { hook: Some(hook), ..Scratch::default() }, |this| {
-            call(this, from_ref(&draft).cast())
-        });
-        let mut draft = draft.into_inner();
-        said.scratch.mistake = said.scratch.mistake.or(draft.take_mistake());
-        (said, draft)
-    }
-
-    pub(in crate::exit) fn message(&self, message: Message) -> Answered<Answer<Verdict<Message>>> {
+    fn message(&mut self, message: Message) -> Answered<Answer<Verdict<Message>>> {
         let function = self.hooks.message.ok_or_else(|| not_offered(Hook::Message))?;
         // SAFETY: the module's contract.
         let (mut said, draft) =
@@ -167,6 +169,7 @@ impl Said {
         Answer {
             value,
             skip_rest: self.answer & SKIP_REST != 0,
+            show_rest: false,
             last_call: self.answer & LAST_CALL != 0,
         }
     }

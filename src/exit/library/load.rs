@@ -1,12 +1,15 @@
 //! Loading a library into this process.
 
-use super::{abi, value};
-use crate::exit::Hook;
+use super::host::Log;
+use super::instance::Instance;
+use super::{Hosted, abi, ibm, value};
+use crate::exit::{Hook, Setup, Site};
 use crate::exit::loading::{About, LoadError};
 use crate::message::text::clipped;
 use crate::platform::library;
-use std::mem::{ManuallyDrop, MaybeUninit};
+use std::mem::MaybeUninit;
 use std::path::Path;
+use std::sync::Arc;
 
 const MAX_SETTINGS: usize = 1000;
 /// What the oldest libraries describe: two numbers and ten pointers. It never changes.
@@ -15,17 +18,38 @@ const FIRST_DESCRIPTION_SIZE: usize = 8 + 10 * size_of::<usize>();
 /// A library that is never unloaded, because it may have left threads or destructors behind.
 #[derive(Clone)]
 pub struct Loaded {
-    pub about: About,
-    pub(super) hooks: abi::Hooks,
+    /// None if it lacks xmitq's own interface.
+    pub about: Option<About>,
+    hooks: Option<abi::Hooks>,
+    handle: &'static libloading::Library,
+}
+
+impl Loaded {
+    pub(in crate::exit) fn start(
+        &self,
+        setup: &Setup,
+        site: &Arc<Site>,
+        log: Log,
+    ) -> Result<Box<dyn Hosted>, LoadError> {
+        let Some(mention) = &setup.ibm else {
+            let hooks = self.hooks.ok_or_else(|| LoadError::NoEntry(setup.name.clone()))?;
+            return Ok(Box::new(Instance::new(hooks, setup, site, log)));
+        };
+        let function = ibm::Function::find(self.handle, &mention.function).ok_or_else(|| {
+            LoadError::NoFunction { function: mention.function.clone(), exported: Vec::new() }
+        })?;
+        Ok(Box::new(ibm::Instance::new(function, mention, setup, site, log)))
+    }
 }
 
 /// `copy` is private, since overwriting a loaded file would change running code. `shown` is
 /// the file that it was made from.
 pub fn load(copy: &Path, shown: &str) -> Result<Loaded, LoadError> {
-    let handle = ManuallyDrop::new(open(copy, shown)?);
+    let handle = &*Box::leak(Box::new(open(copy, shown)?));
     // SAFETY: the header gives the symbol this type, and the library stays loaded.
     let entry = unsafe { handle.get::<abi::Entry>(b"xmitq_exit_entry") };
-    let description = describe(*entry.map_err(|_| LoadError::NoEntry(shown.into()))?)?;
+    let Ok(entry) = entry else { return Ok(Loaded { about: None, hooks: None, handle }) };
+    let description = describe(*entry)?;
     // SAFETY: by the header, each is null or valid for ever, and the list ends with null.
     let (version, settings) =
         unsafe { (value::text(description.version), keys(description.settings)) };
@@ -39,7 +63,7 @@ pub fn load(copy: &Path, shown: &str) -> Result<Loaded, LoadError> {
     ];
     let version = version.map(|version| clipped(&version));
     let about = About { version, settings, hooks: offered.into_iter().flatten().collect() };
-    Ok(Loaded { about, hooks })
+    Ok(Loaded { about: Some(about), hooks: Some(hooks), handle })
 }
 
 fn open(copy: &Path, shown: &str) -> Result<libloading::Library, LoadError> {

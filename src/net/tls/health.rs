@@ -4,7 +4,7 @@ use super::Tls;
 use crate::config::{Bearer, ChannelDef, ConfigError};
 use crate::message::Name;
 use crate::message::text::{count, timestamp};
-use crate::net::wall_clock;
+use crate::platform::wall_clock;
 use rustls::CertificateError::{BadSignature, Revoked, UnknownIssuer};
 use rustls::Error::InvalidCertificate;
 use rustls::pki_types::{CertificateDer, CertificateRevocationListDer};

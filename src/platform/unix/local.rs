@@ -59,8 +59,13 @@ pub async fn identify(stream: &mut Accepted) -> io::Result<Account> {
     Ok(Account {
         name: user.map_or(uid.to_string(), |user| user.name().to_string_lossy().into_owned()),
         id: uid.to_be_bytes().into(),
-        is_privileged: uid == 0 || uid == rustix::process::geteuid().as_raw(),
+        is_privileged: is_privileged(&uid.to_be_bytes()),
     })
+}
+
+/// For the `id` of an account.
+pub fn is_privileged(id: &[u8]) -> bool {
+    [0, rustix::process::geteuid().as_raw()].iter().any(|uid| uid.to_be_bytes() == id)
 }
 
 pub async fn connect(data_dir: &Path) -> io::Result<UnixStream> {

@@ -82,6 +82,11 @@ pub async fn identify(pipe: &mut Accepted) -> io::Result<Account> {
     Ok(Account { name, id, is_privileged })
 }
 
+/// For the `id` of an account. That does not tell an administrator.
+pub fn is_privileged(id: &[u8]) -> bool {
+    Sid::own().is_ok_and(|own| own.bytes() == id)
+}
+
 pub async fn connect(data_dir: &Path) -> io::Result<NamedPipeClient> {
     let (mut file, mut id, started) = (File::open(path(data_dir))?, String::new(), Instant::now());
     file.read_to_string(&mut id)?;

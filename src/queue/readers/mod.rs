@@ -79,6 +79,18 @@ impl Manager {
         consumer.readers.insert(number, Handle { id, address, queue, filter, is_waiting: false });
     }
 
+    pub(super) fn claim(&mut self, session: SessionId, number: u32) -> Checked {
+        let closed = || Reason::BadRequest.because("the claim is for no open consumer");
+        let handle = self.handle_of(session, number).ok_or_else(closed)?;
+        let (id, name) = (handle.id, handle.queue.clone());
+        let queue = self.queues.get_mut(&name).ok_or_else(closed)?;
+        if queue.readers() > 1 {
+            return Err(Reason::InUse.because(format!("{name} has another reader")));
+        }
+        queue.audience.claim = Some((session, id));
+        Ok(())
+    }
+
     /// What it holds stays the session's.
     pub(super) fn close_reader(&mut self, session: SessionId, number: u32) {
         self.end_wait(session, number);
@@ -173,6 +185,10 @@ impl Manager {
             ),
             Some(Made::Subscription | Made::Retained) => {
                 format!("{name} is read only by subscribing")
+            }
+            _ if queue.audience.claim.is_some_and(|(owner, _)| owner != session) => {
+                let detail = format!("another program has opened {name} for itself alone");
+                return Err(Reason::InUse.because(detail));
             }
             _ => return self.check_maker(session, &name).map(|()| (name, path)),
         };

@@ -7,6 +7,7 @@ use super::delays::Delays;
 use super::gaps::Gaps;
 use super::groups::{Groups, Member};
 use crate::message::{Filter, Lane, Priority};
+use crate::queue::SessionId;
 use crate::queue::lanes::Queue;
 use crate::queue::reading::{Item, read_priority};
 use crate::store::{Limit, Result, Span, Store, StoreError};
@@ -31,6 +32,8 @@ pub struct Audience {
     delays: Delays,
     /// Behind the lanes' cursors, for all who share those.
     gaps: Gaps,
+    /// The reader that keeps other sessions out.
+    pub(super) claim: Option<(SessionId, ReaderId)>,
 }
 
 struct Reader {
@@ -97,6 +100,7 @@ impl Queue {
 
     pub fn leave(&mut self, id: ReaderId) {
         self.audience.readers.remove(&id);
+        self.audience.claim.take_if(|claim| claim.1 == id);
         self.audience.groups.leave(id);
         self.offer_freed();
     }

@@ -1,7 +1,7 @@
 //! The records of durable subscriptions and retained publications.
 
 use super::*;
-use crate::message::{Lane, Made, Selector, Topic, TopicPattern};
+use crate::message::{Address, Lane, Made, Selector, Topic, TopicPattern};
 
 /// One that a program has made. Only a durable one is stored.
 pub struct Subscription {
@@ -14,6 +14,10 @@ pub struct Subscription {
     pub shared: bool,
     /// The publisher that it takes nothing from.
     pub ignores: Option<String>,
+    /// Where its publications go, in place of `queue`.
+    pub target: Option<Address>,
+    /// For whoever keeps it.
+    pub note: Option<String>,
 }
 
 impl Subscription {
@@ -38,6 +42,8 @@ impl Subscription {
                 durable: true,
                 shared: record.flag(6)?,
                 ignores: record.text(7)?,
+                target: record.text(8)?,
+                note: record.text(9)?,
             })
         })
     }
@@ -51,6 +57,8 @@ impl Subscription {
             out.optional(5, self.selector.as_ref().map(Selector::to_string));
             out.nonzero(6, self.shared);
             out.optional(7, self.ignores.as_ref());
+            self.target.iter().for_each(|target| target.write(8, out));
+            out.optional(9, self.note.as_ref());
         })
     }
 

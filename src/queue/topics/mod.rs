@@ -1,5 +1,6 @@
 //! Subscriptions. One that a program makes is a queue of its own, and one in the file names a queue.
 
+mod notes;
 mod publish;
 mod retained;
 mod tree;
@@ -11,7 +12,7 @@ use super::*;
 use crate::config::{QueueDef, check_subscription_name};
 use crate::message::text::count;
 use crate::message::{Filter, Made, Topic};
-use crate::wire::command::Subscribe;
+use crate::wire::command::{PutOptions, Subscribe};
 use crate::wire::status::SubscriptionStatus;
 use retained::Retained;
 use tree::Tree;
@@ -63,6 +64,13 @@ impl Topics {
         self.by_queue.insert(queue, subscription);
     }
 
+    fn remove(&mut self, queue: &Name) -> Option<Subscription> {
+        let subscription = self.by_queue.remove(queue)?;
+        self.queue_by_name.remove(&subscription.name);
+        self.made.remove(&subscription.topic, queue);
+        Some(subscription)
+    }
+
     fn named(&self, name: &str) -> Option<&Subscription> {
         self.by_queue.get(self.queue_by_name.get(name)?)
     }
@@ -80,7 +88,7 @@ impl Manager {
         let queue =
             match self.check_new_reader(session, number).and_then(|()| self.find(asked, &user)) {
                 Ok(Some(queue)) => queue,
-                Ok(None) => match self.retained_for(store, asked)? {
+                Ok(None) => match self.retained_for(store, asked)?.and_then(|it| self.check_target(asked, it)) {
                     Ok(retained) => self.make_subscription(asked, &user, retained),
                     Err(refusal) => return Ok(Err(refusal)),
                 },
@@ -117,6 +125,24 @@ impl Manager {
             return Err(Reason::TooBig.because(detail));
         }
         Ok(None)
+    }
+
+    /// Returns the retained publications, if the queue that it names takes them.
+    fn check_target(&mut self, asked: &Subscribe, retained: Vec<Message>) -> Checked<Vec<Message>> {
+        let Some(to) = &asked.queue else { return Ok(retained) };
+        let targets = self.targets(&PutOptions { to: vec![to.clone()], ..PutOptions::default() }, 1)?;
+        if asked.durable && targets.iter().any(|target| target.queue.made().is_some()) {
+            return Err(Reason::WrongType.because("a durable subscription would outlast a temporary queue"));
+        }
+        if !retained.is_empty() {
+            self.admit(&targets, put::Load::of(retained.iter().map(|it| &it.content)))?;
+        }
+        Ok(retained)
+    }
+
+    fn targets_of(&self, subscription: &Subscription) -> Checked<Vec<Target>> {
+        let own = || Ok(vec![Target::local(subscription.queue.clone())]);
+        subscription.target.as_ref().map_or_else(own, |to| self.resolver.resolve(to))
     }
 
     fn check_undefined(&self, name: &str) -> Checked {
@@ -179,7 +205,7 @@ impl Manager {
             );
         }
         let queue = self.make_queue(Made::Subscription, self.definitions.topics.queue.clone());
-        let Subscribe { name, topic, selector, durable, shared, ignores, .. } = asked.clone();
+        let Subscribe { name, topic, selector, durable, shared, ignores, queue: target, .. } = asked.clone();
         let (name, user) = (name.unwrap_or(queue.to_string()), user.into());
         let subscription = Subscription {
             name,
@@ -190,12 +216,14 @@ impl Manager {
             durable,
             shared,
             ignores,
+            target,
+            note: None,
         };
         if durable {
             self.stage.push_synced(subscription.save());
         }
+        let targets = self.targets_of(&subscription).unwrap_or_default();
         self.topics.add(subscription);
-        let targets = [Target::local(queue.clone())];
         retained.iter().for_each(|it| self.enter(&targets, &it.envelope, &it.content));
         queue
     }
@@ -217,6 +245,7 @@ impl Manager {
             durable: known.durable,
             shared: known.shared,
             ignores: known.ignores.clone(),
+            queue: known.target.clone(),
             ..known.topic.clone().into()
         })
     }
@@ -247,9 +276,7 @@ impl Manager {
     }
 
     fn end_subscription(&mut self, queue: &Name) -> u64 {
-        let Some(ended) = self.topics.by_queue.remove(queue) else { return 0 };
-        self.topics.queue_by_name.remove(&ended.name);
-        self.topics.made.remove(&ended.topic, queue);
+        let Some(ended) = self.topics.remove(queue) else { return 0 };
         if ended.durable {
             self.stage.push_synced(ended.forget());
         }
@@ -277,7 +304,7 @@ impl Manager {
                 kind: made.word().into(),
                 topic: made.topic.to_string(),
                 selector: made.selector.as_ref().map(ToString::to_string),
-                queue: queue.name.to_string(),
+                queue: made.target.as_ref().map_or(queue.name.to_string(), ToString::to_string),
                 user: Some(made.user.clone()),
                 depth: Some(queue.depth()),
                 oldest_age_s: self.oldest_age(store, queue)?,
@@ -301,8 +328,8 @@ impl Manager {
 }
 
 fn wants_the_same(known: &Subscription, asked: &Subscribe) -> bool {
-    (&known.topic, &known.selector, &known.ignores)
-        == (&asked.topic, &asked.selector, &asked.ignores)
+    (&known.topic, &known.selector, &known.ignores, &known.target)
+        == (&asked.topic, &asked.selector, &asked.ignores, &asked.queue)
 }
 
 fn check_owner(subscription: &Subscription, user: &str) -> Checked {

@@ -26,7 +26,8 @@ struct Copy {
 }
 
 enum Subscriber {
-    Made,
+    /// With its own queue.
+    Made(Name),
     /// Its place in the definitions.
     Defined(usize),
 }
@@ -117,11 +118,20 @@ impl Manager {
         let made =
             self.topics.made.matches(topic).filter_map(|queue| self.topics.by_queue.get(queue));
         let made = made.filter(|made| made.ignores.iter().all(|it| !publisher.contains(it)));
-        copies.extend(made.filter(|made| takes(&made.selector)).map(|made| Copy {
-            subscription: Subscriber::Made,
-            target: Target::local(made.queue.clone()),
-            when_full: defs.when_full,
-        }));
+        for made in made.filter(|made| takes(&made.selector)) {
+            let copy = |target| Copy {
+                subscription: Subscriber::Made(made.queue.clone()),
+                target,
+                when_full: defs.when_full,
+            };
+            match made.target.as_ref().map(|_| self.targets_of(made)) {
+                Some(Ok(targets)) => {
+                    copies.extend(targets.into_iter().filter(|it| named.insert(it.destination())).map(copy))
+                }
+                // If a reload has taken its queue away, they wait on its own.
+                _ => copies.push(copy(Target::local(made.queue.clone()))),
+            }
+        }
         Ok(copies)
     }
 
@@ -143,7 +153,7 @@ impl Manager {
         };
         let Err(Refusal { reason, detail }) = planned else { return Ok(None) };
         let remedy = match (&copy.subscription, &reason) {
-            (Subscriber::Made, Reason::QueueFull) => "; read or remove it, or change [topics]",
+            (Subscriber::Made(own), Reason::QueueFull) if *own == copy.target.queue => "; read or remove it, or change [topics]",
             _ => "",
         };
         let why = reason.because(format!(
@@ -164,10 +174,10 @@ impl Manager {
     }
 
     fn name_of(&self, copy: &Copy) -> &str {
-        match copy.subscription {
-            Subscriber::Defined(index) => &self.definitions.topics.subscriptions[index].name,
-            Subscriber::Made => {
-                self.topics.by_queue.get(&copy.target.queue).map_or("", |made| &made.name)
+        match &copy.subscription {
+            Subscriber::Defined(index) => &self.definitions.topics.subscriptions[*index].name,
+            Subscriber::Made(queue) => {
+                self.topics.by_queue.get(queue).map_or("", |made| &made.name)
             }
         }
     }

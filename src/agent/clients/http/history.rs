@@ -4,7 +4,7 @@
 use crate::agent::{Shared, status};
 use crate::config::Protocol;
 use crate::message::text::joined;
-use crate::net::wall_clock;
+use crate::platform::wall_clock;
 use crate::wire::status::Status;
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, VecDeque};

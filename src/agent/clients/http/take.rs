@@ -9,7 +9,7 @@ use crate::agent::storage::{Session, out_of_turn};
 use crate::config::Right;
 use crate::message::text::timestamp;
 use crate::message::{Address, MAX_BODY};
-use crate::net::wall_clock;
+use crate::platform::wall_clock;
 use crate::queue::{Event, Request, Seen};
 use crate::store::Limit;
 use crate::wire::command::{BATCH_BYTES, Delivery, ReadFrom};

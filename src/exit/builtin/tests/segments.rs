@@ -14,7 +14,7 @@ fn every_chain_gives_back_what_it_was_given_and_keeps_within_a_segment() {
     }
     for chain in chains {
         let (mut sender, mut receiver) = (segments(true, 1, &chain), segments(false, 1, &chain));
-        let partner = Partner { certificate: None, binding: [1; 32], segment_size: 65536 };
+        let partner = Partner { binding: [1; 32], segment_size: 65536, ..Partner::default() };
         let room = sender.connected(&partner).unwrap();
         for len in [room, room - 1, 0, 1, 15, 16, 17] {
             for segment in [noise(len), vec![b'a'; len]] {

@@ -167,9 +167,9 @@ fn the_format_of_encrypted_messages() {
 fn the_format_of_a_proof_which_is_no_use_sent_back() {
     let mut caller = control(true, &format!("security_exit = {}", keyed("auth", "secret")));
     caller.call(Call::Connected(Partner {
-        certificate: None,
         binding: [7; 32],
         segment_size: 1024,
+..Partner::default()
     }));
     let mut hear = |turn, token: &[u8]| {
         caller.call(Call::Security { turn, token: [b"xmitq auth 1", token].concat().into() })

@@ -1,0 +1,53 @@
+//! Text fields of a fixed length.
+
+use std::borrow::Cow;
+use std::str::FromStr;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+/// Padded with blanks. A NUL ends it early.
+#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
+#[repr(transparent)]
+pub struct Text<const N: usize>(pub [u8; N]);
+
+impl<const N: usize> Text<N> {
+    pub const BLANK: Self = Self([b' '; N]);
+
+    /// As many whole characters as fit.
+    pub fn of(text: &str) -> Self {
+        let (mut field, len) = (Self::BLANK, text.floor_char_boundary(N));
+        field.0[..len].copy_from_slice(&text.as_bytes()[..len]);
+        field
+    }
+
+    pub fn of_any(value: Option<impl ToString>) -> Self {
+        value.map_or(Self::BLANK, |value| Self::of(&value.to_string()))
+    }
+
+    pub fn get(&self) -> Cow<'_, str> {
+        String::from_utf8_lossy(self.trimmed())
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.trimmed().is_empty()
+    }
+
+    pub fn unless_blank(&self) -> Option<String> {
+        (!self.is_blank()).then(|| self.get().into())
+    }
+
+    /// None if it is blank.
+    pub fn parse<T: FromStr>(&self) -> Result<Option<T>, T::Err> {
+        self.unless_blank().map(|text| text.parse()).transpose()
+    }
+
+    fn trimmed(&self) -> &[u8] {
+        self.0.split(|&byte| byte == 0).next().unwrap_or_default().trim_ascii_end()
+    }
+}
+
+/// However it is padded.
+impl<const N: usize> PartialEq for Text<N> {
+    fn eq(&self, other: &Self) -> bool {
+        self.trimmed() == other.trimmed()
+    }
+}
