@@ -42,6 +42,8 @@ mod exit;
 pub mod fuzz;
 mod ibm;
 mod message;
+#[doc(hidden)]
+pub mod mqi;
 mod net;
 mod platform;
 mod queue;

@@ -3,6 +3,9 @@
 //! Three adapters share this: the host of IBM's exits, the MQI and the broker. The queue manager
 //! and the channels know nothing of it.
 
+#![allow(missing_docs, reason = "it is public only for the crate in mqi/")]
+
+pub mod connection_name;
 mod constants;
 pub mod dead_letter;
 pub mod descriptor;
