@@ -44,6 +44,8 @@ mod ibm;
 mod message;
 #[doc(hidden)]
 pub mod mqi;
+#[cfg(feature = "agent")]
+mod mqsc;
 mod net;
 mod platform;
 mod queue;

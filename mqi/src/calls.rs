@@ -12,13 +12,21 @@ type Out = *mut i32;
 type Any = *mut c_void;
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MQOPEN(hconn: i32, od: Any, options: i32, hobj: Out, code: Out, reason: Out) {
+pub unsafe extern "C" fn MQOPEN(
+    hconn: i32,
+    od: Any,
+    options: i32,
+    hobj: Out,
+    code: Out,
+    reason: Out,
+) {
     // SAFETY: the crate's contract.
     unsafe {
         run("MQOPEN", code, reason, || {
             let hobj = number(hobj, MQRC_HOBJ_ERROR)?;
             hobj.set(MQHO_UNUSABLE_HOBJ);
-            let opened = with_object(od, |od, strings| with(hconn, |it| it.open(od, strings, options)));
+            let opened =
+                with_object(od, |od, strings| with(hconn, |it| it.open(od, strings, options)));
             opened.map(|handle| hobj.set(handle))
         })
     }
@@ -36,29 +44,61 @@ pub unsafe extern "C" fn MQCLOSE(hconn: i32, hobj: Out, options: i32, code: Out,
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MQPUT(hconn: i32, hobj: i32, md: Any, pmo: Any, len: i32, buffer: Any, code: Out, reason: Out) {
+pub unsafe extern "C" fn MQPUT(
+    hconn: i32,
+    hobj: i32,
+    md: Any,
+    pmo: Any,
+    len: i32,
+    buffer: Any,
+    code: Out,
+    reason: Out,
+) {
     // SAFETY: the crate's contract.
     unsafe {
         run("MQPUT", code, reason, || {
-            let (mut md, mut pmo, body) = (descriptor(md)?, Borrowed::read(pmo)?, body(buffer, len)?);
+            let (mut md, mut pmo, body) =
+                (descriptor(md)?, Borrowed::read(pmo)?, body(buffer, len)?);
             with(hconn, |it| it.put(hobj, &mut md.value, &mut pmo.value, body))
         })
     }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MQPUT1(hconn: i32, od: Any, md: Any, pmo: Any, len: i32, buffer: Any, code: Out, reason: Out) {
+pub unsafe extern "C" fn MQPUT1(
+    hconn: i32,
+    od: Any,
+    md: Any,
+    pmo: Any,
+    len: i32,
+    buffer: Any,
+    code: Out,
+    reason: Out,
+) {
     // SAFETY: the crate's contract.
     unsafe {
         run("MQPUT1", code, reason, || {
-            let (mut md, mut pmo, body) = (descriptor(md)?, Borrowed::read(pmo)?, body(buffer, len)?);
-            with_object(od, |od, strings| with(hconn, |it| it.put_one(od, strings, &mut md.value, &mut pmo.value, body)))
+            let (mut md, mut pmo, body) =
+                (descriptor(md)?, Borrowed::read(pmo)?, body(buffer, len)?);
+            with_object(od, |od, strings| {
+                with(hconn, |it| it.put_one(od, strings, &mut md.value, &mut pmo.value, body))
+            })
         })
     }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MQGET(hconn: i32, hobj: i32, md: Any, gmo: Any, room: i32, buffer: Any, len: Out, code: Out, reason: Out) {
+pub unsafe extern "C" fn MQGET(
+    hconn: i32,
+    hobj: i32,
+    md: Any,
+    gmo: Any,
+    room: i32,
+    buffer: Any,
+    len: Out,
+    code: Out,
+    reason: Out,
+) {
     // SAFETY: the crate's contract.
     unsafe {
         run("MQGET", code, reason, || {
@@ -75,8 +115,16 @@ pub unsafe extern "C" fn MQGET(hconn: i32, hobj: i32, md: Any, gmo: Any, room: i
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MQINQ(
-    hconn: i32, hobj: i32, count: i32, selectors: Any, number_room: i32, numbers: Any, text_room: i32, text: Any,
-    code: Out, reason: Out,
+    hconn: i32,
+    hobj: i32,
+    count: i32,
+    selectors: Any,
+    number_room: i32,
+    numbers: Any,
+    text_room: i32,
+    text: Any,
+    code: Out,
+    reason: Out,
 ) {
     let inquire = || {
         let problems = [
@@ -92,13 +140,16 @@ pub unsafe extern "C" fn MQINQ(
         }
         // SAFETY: the crate's contract.
         let selectors = unsafe { bytes(selectors, count * 4, MQRC_SELECTOR_ERROR) }?;
-        let selectors: Vec<_> = selectors.as_chunks().0.iter().map(|&it| i32::from_ne_bytes(it)).collect();
+        let selectors: Vec<_> =
+            selectors.as_chunks().0.iter().map(|&it| i32::from_ne_bytes(it)).collect();
         let (all_numbers, all_text, outcome) = with(hconn, |it| it.inquire(hobj, &selectors))?;
         // SAFETY: the crate's contract.
         unsafe { (write(numbers, &all_numbers, number_room), write(text, &all_text, text_room)) };
         let fits = |len: usize, room: i32, reason| match len <= room as usize {
             true => Ok(()),
-            false => Err(Failure { completion: MQCC_WARNING, ..failed(reason, "not all of it fits") }),
+            false => {
+                Err(Failure { completion: MQCC_WARNING, ..failed(reason, "not all of it fits") })
+            }
         };
         outcome?;
         fits(all_numbers.len(), number_room, MQRC_INT_ATTR_COUNT_TOO_SMALL)?;
@@ -123,7 +174,8 @@ pub unsafe extern "C" fn MQSUB(hconn: i32, sd: Any, hobj: Out, hsub: Out, code: 
             };
             hsub.set(with(hconn, |it| it.subscribe(&mut sd.value, &mut strings, &mut queue))?);
             hobj.set(queue);
-            sd.value.ResObjectString = sd.write_string(sd.value.ResObjectString, strings.resolved.as_deref());
+            sd.value.ResObjectString =
+                sd.write_string(sd.value.ResObjectString, strings.resolved.as_deref());
             Ok(())
         })
     }
@@ -163,7 +215,10 @@ unsafe fn body<'a>(buffer: Any, len: i32) -> Outcome<&'a [u8]> {
     check_buffer(buffer, len).and_then(|_| unsafe { bytes(buffer, len, MQRC_BUFFER_ERROR) })
 }
 
-unsafe fn with_object<T>(address: Any, call: impl FnOnce(&mut MQOD, &mut Strings) -> Outcome<T>) -> Outcome<T> {
+unsafe fn with_object<T>(
+    address: Any,
+    call: impl FnOnce(&mut MQOD, &mut Strings) -> Outcome<T>,
+) -> Outcome<T> {
     // SAFETY: the crate's contract.
     unsafe {
         let mut od = Borrowed::<MQOD>::read(address)?;
@@ -173,7 +228,8 @@ unsafe fn with_object<T>(address: Any, call: impl FnOnce(&mut MQOD, &mut Strings
             ..Strings::default()
         };
         let outcome = call(&mut od.value, &mut strings);
-        od.value.ResObjectString = od.write_string(od.value.ResObjectString, strings.resolved.as_deref());
+        od.value.ResObjectString =
+            od.write_string(od.value.ResObjectString, strings.resolved.as_deref());
         outcome
     }
 }

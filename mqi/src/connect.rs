@@ -6,18 +6,41 @@ use std::ffi::{c_char, c_void};
 use xmitq::mqi::*;
 
 const DEFINITION_LENGTHS: [i32; 12] = [
-    MQCD_LENGTH_1, MQCD_LENGTH_2, MQCD_LENGTH_3, MQCD_LENGTH_4, MQCD_LENGTH_5, MQCD_LENGTH_6,
-    MQCD_LENGTH_7, MQCD_LENGTH_8, MQCD_LENGTH_9, MQCD_LENGTH_10, MQCD_LENGTH_11, MQCD_LENGTH_12,
+    MQCD_LENGTH_1,
+    MQCD_LENGTH_2,
+    MQCD_LENGTH_3,
+    MQCD_LENGTH_4,
+    MQCD_LENGTH_5,
+    MQCD_LENGTH_6,
+    MQCD_LENGTH_7,
+    MQCD_LENGTH_8,
+    MQCD_LENGTH_9,
+    MQCD_LENGTH_10,
+    MQCD_LENGTH_11,
+    MQCD_LENGTH_12,
 ];
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MQCONN(name: *const c_char, handle: *mut i32, code: *mut i32, reason: *mut i32) {
+pub unsafe extern "C" fn MQCONN(
+    name: *const c_char,
+    handle: *mut i32,
+    code: *mut i32,
+    reason: *mut i32,
+) {
     // SAFETY: the crate's contract.
-    unsafe { report::run("MQCONN", code, reason, || connect(name, handle, || Ok(Request::default()))) }
+    unsafe {
+        report::run("MQCONN", code, reason, || connect(name, handle, || Ok(Request::default())))
+    }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MQCONNX(name: *const c_char, cno: *mut c_void, handle: *mut i32, code: *mut i32, reason: *mut i32) {
+pub unsafe extern "C" fn MQCONNX(
+    name: *const c_char,
+    cno: *mut c_void,
+    handle: *mut i32,
+    code: *mut i32,
+    reason: *mut i32,
+) {
     // SAFETY: the crate's contract.
     unsafe { report::run("MQCONNX", code, reason, || connect(name, handle, || request(cno))) }
 }
@@ -35,7 +58,11 @@ pub unsafe extern "C" fn MQDISC(handle: *mut i32, code: *mut i32, reason: *mut i
     }
 }
 
-unsafe fn connect(name: *const c_char, handle: *mut i32, request: impl FnOnce() -> Outcome<Request>) -> Outcome {
+unsafe fn connect(
+    name: *const c_char,
+    handle: *mut i32,
+    request: impl FnOnce() -> Outcome<Request>,
+) -> Outcome {
     // SAFETY: the crate's contract.
     let (handle, manager) = unsafe { (number(handle, MQRC_HCONN_ERROR)?, manager(name)) };
     handle.set(MQHC_UNUSABLE_HCONN);
@@ -52,14 +79,17 @@ unsafe fn connect(name: *const c_char, handle: *mut i32, request: impl FnOnce() 
 unsafe fn manager(name: *const c_char) -> String {
     let places = if name.is_null() { 0..0 } else { 0..48 };
     // SAFETY: the crate's contract, and nothing is read past a NUL.
-    let all = places.map(|at| unsafe { name.cast::<u8>().add(at).read() }).take_while(|&byte| byte != 0);
+    let all =
+        places.map(|at| unsafe { name.cast::<u8>().add(at).read() }).take_while(|&byte| byte != 0);
     String::from_utf8_lossy(&all.collect::<Vec<_>>()).trim_end().into()
 }
 
 unsafe fn request(address: *mut c_void) -> Outcome<Request> {
     // SAFETY: the crate's contract.
     let borrowed = unsafe { Borrowed::<MQCNO>::read(address) }?;
-    let (cno, at) = (&borrowed.value, |pointer, offset| Some(borrowed.locate(pointer, offset)).filter(|it| !it.is_null()));
+    let (cno, at) = (&borrowed.value, |pointer, offset| {
+        Some(borrowed.locate(pointer, offset)).filter(|it| !it.is_null())
+    });
     if cno.CCDTUrlLength != 0 || at(cno.BalanceParmsPtr, cno.BalanceParmsOffset).is_some() {
         return Err(failed(MQRC_CNO_ERROR, "a channel table and balancing are not supported"));
     }
@@ -68,9 +98,14 @@ unsafe fn request(address: *mut c_void) -> Outcome<Request> {
         Ok(Request {
             manager: String::new(),
             options: cno.Options,
-            channel: at(cno.ClientConnPtr, cno.ClientConnOffset).map(|it| definition(it)).transpose()?,
-            tls: at(cno.SSLConfigPtr, cno.SSLConfigOffset).map(|it| Borrowed::read(it).map(|it| it.value)).transpose()?,
-            credentials: at(cno.SecurityParmsPtr, cno.SecurityParmsOffset).map_or(Ok(None), |it| credentials(it))?,
+            channel: at(cno.ClientConnPtr, cno.ClientConnOffset)
+                .map(|it| definition(it))
+                .transpose()?,
+            tls: at(cno.SSLConfigPtr, cno.SSLConfigOffset)
+                .map(|it| Borrowed::read(it).map(|it| it.value))
+                .transpose()?,
+            credentials: at(cno.SecurityParmsPtr, cno.SecurityParmsOffset)
+                .map_or(Ok(None), |it| credentials(it))?,
             application: cno.ApplName.unless_blank(),
         })
     }
@@ -88,7 +123,9 @@ unsafe fn credentials(address: *mut c_void) -> Outcome<Option<(String, String)>>
     // SAFETY: the crate's contract.
     let borrowed = unsafe { Borrowed::<MQCSP>::read(address) }?;
     // SAFETY: the crate's contract.
-    let read = |pointer, offset, len| unsafe { text(borrowed.locate(pointer, offset), len, MQRC_CSP_ERROR) };
+    let read = |pointer, offset, len| unsafe {
+        text(borrowed.locate(pointer, offset), len, MQRC_CSP_ERROR)
+    };
     match borrowed.value {
         MQCSP { AuthenticationType: MQCSP_AUTH_NONE, .. } => Ok(None),
         csp @ MQCSP { AuthenticationType: MQCSP_AUTH_USER_ID_AND_PWD, .. } => {

@@ -34,8 +34,14 @@ fn unknown() -> Failure {
 /// The one that this thread already has for such a request.
 pub fn existing(request: &Request) -> Option<i32> {
     let (process, thread) = (std::process::id(), Some(std::thread::current().id()));
-    let is_it = |entry: &Entry| (entry.process, entry.thread) == (process, thread) && request.takes(&entry.manager);
-    table().entries.iter().find(|(_, entry)| request.is_for_thread() && is_it(entry)).map(|(handle, _)| *handle)
+    let is_it = |entry: &Entry| {
+        (entry.process, entry.thread) == (process, thread) && request.takes(&entry.manager)
+    };
+    table()
+        .entries
+        .iter()
+        .find(|(_, entry)| request.is_for_thread() && is_it(entry))
+        .map(|(handle, _)| *handle)
 }
 
 pub fn add(request: &Request, connection: Connection) -> i32 {
@@ -82,7 +88,9 @@ fn locked<T>(handle: i32, call: impl FnOnce(&mut Option<Connection>) -> Outcome<
         }
         Ok(connection) => connection,
         Err(TryLockError::Poisoned(poisoned)) => poisoned.into_inner(),
-        Err(TryLockError::WouldBlock) => entry.connection.lock().unwrap_or_else(PoisonError::into_inner),
+        Err(TryLockError::WouldBlock) => {
+            entry.connection.lock().unwrap_or_else(PoisonError::into_inner)
+        }
     };
     call(&mut connection)
 }

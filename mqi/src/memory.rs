@@ -50,10 +50,13 @@ pub struct Borrowed<T: Structure> {
 
 impl<T: Versioned> Borrowed<T> {
     pub unsafe fn read(address: *mut c_void) -> Outcome<Self> {
-        let wrong = || failed(T::REASON, "the structure is missing, or its StrucId or Version is not valid");
+        let wrong = || {
+            failed(T::REASON, "the structure is missing, or its StrucId or Version is not valid")
+        };
         // SAFETY: the crate's contract. Every version has these two fields.
         let start = unsafe { bytes(address, 8, T::REASON) }?;
-        let version = start.strip_prefix(T::ID).and_then(|it| it.try_into().ok()).map(i32::from_ne_bytes);
+        let version =
+            start.strip_prefix(T::ID).and_then(|it| it.try_into().ok()).map(i32::from_ne_bytes);
         let len = version.and_then(|it| length_of(T::LENGTHS, it)).ok_or_else(wrong)?;
         // SAFETY: the crate's contract.
         let whole = unsafe { bytes(address, len, T::REASON) }?;
@@ -76,7 +79,9 @@ impl<T: Structure> Borrowed<T> {
         let len = match field.VSLength {
             MQVS_NULL_TERMINATED if address.is_null() => 0,
             // SAFETY: the crate's contract.
-            MQVS_NULL_TERMINATED => descriptor::clamped(unsafe { CStr::from_ptr(address.cast()) }.count_bytes()),
+            MQVS_NULL_TERMINATED => {
+                descriptor::clamped(unsafe { CStr::from_ptr(address.cast()) }.count_bytes())
+            }
             len => len,
         };
         if len != 0 && ![MQCCSI_APPL, MQCCSI_Q_MGR, descriptor::UTF_8].contains(&field.VSCCSID) {
@@ -88,7 +93,9 @@ impl<T: Structure> Borrowed<T> {
 
     /// Returns the field as it is to be.
     pub unsafe fn write_string(&self, field: MQCHARV, text: Option<&str>) -> MQCHARV {
-        let (address, Some(text)) = (self.locate(field.VSPtr, field.VSOffset), text) else { return field };
+        let (address, Some(text)) = (self.locate(field.VSPtr, field.VSOffset), text) else {
+            return field;
+        };
         if !address.is_null() {
             // SAFETY: the crate's contract.
             unsafe { write(address, text.as_bytes(), field.VSBufSize) };
@@ -117,7 +124,9 @@ pub unsafe fn bytes<'a>(address: *const c_void, len: i32, reason: i32) -> Outcom
     match usize::try_from(len) {
         Ok(0) => Ok(&[]),
         // SAFETY: the crate's contract.
-        Ok(len) if !address.is_null() => Ok(unsafe { std::slice::from_raw_parts(address.cast(), len) }),
+        Ok(len) if !address.is_null() => {
+            Ok(unsafe { std::slice::from_raw_parts(address.cast(), len) })
+        }
         _ => Err(failed(reason, "a pointer is NULL, or a length is negative")),
     }
 }
@@ -136,7 +145,11 @@ pub unsafe fn write<T: Copy>(address: *mut c_void, items: &[T], room: i32) {
     let len = items.len().min(room.try_into().unwrap_or(0));
     if len > 0 {
         // SAFETY: the crate's contract.
-        unsafe { address.cast::<u8>().copy_from_nonoverlapping(items.as_ptr().cast(), len * size_of::<T>()) };
+        unsafe {
+            address
+                .cast::<u8>()
+                .copy_from_nonoverlapping(items.as_ptr().cast(), len * size_of::<T>())
+        };
     }
 }
 

@@ -33,7 +33,8 @@ pub unsafe fn run(name: &str, code: *mut i32, reason: *mut i32, call: impl FnOnc
 }
 
 fn log(name: &str, failure: &Failure) {
-    let path = std::env::var_os("XMITQ_MQI_LOG").filter(|_| failure.reason != MQRC_NO_MSG_AVAILABLE);
+    let path =
+        std::env::var_os("XMITQ_MQI_LOG").filter(|_| failure.reason != MQRC_NO_MSG_AVAILABLE);
     let file = path.map(|path| std::fs::File::options().create(true).append(true).open(path));
     // The program is told the reason in any case.
     if let Some(Ok(mut file)) = file {

@@ -22,7 +22,9 @@ pub async fn obey(shared: &Arc<Shared>, caller: &Caller, order: Order) -> Result
     }?;
     Ok(match order {
         Order::Status => Answer::Status(status::gather(shared).await),
-        Order::Inquire(asked) => Answer::Facts(inquiry::answer(shared, caller, asked).await?.into()),
+        Order::Inquire(asked) => {
+            Answer::Facts(inquiry::answer(shared, caller, asked).await?.into())
+        }
         Order::Reload { dry_run } => Answer::Reloaded(shared.reload(by, dry_run).await?),
         Order::Channel { name, partner, action } => {
             Answer::Operated(operate(shared, by, ChannelKey { name, partner }, action).await?)

@@ -15,6 +15,7 @@ mod files;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
 mod get;
+mod import;
 mod init;
 mod key;
 mod lab;
@@ -119,6 +120,8 @@ enum Command {
     Demo,
     /// Write the folders of agents that are ready to talk to each other
     Init(init::Args),
+    /// Write an IBM MQSC script as a configuration, and list what is not carried over
+    Import(import::Args),
     /// Validate the configuration, certificates and exits without starting
     Check,
     /// Run the agent in the foreground, until SIGTERM or Ctrl-C
@@ -216,7 +219,14 @@ impl Command {
         !is_help
             && !matches!(
                 self,
-                Demo | Init(_) | Run { .. } | Cert(_) | Client(_) | Exit(_) | Key(_) | Bench(_)
+                Demo | Init(_)
+                    | Import(_)
+                    | Run { .. }
+                    | Cert(_)
+                    | Client(_)
+                    | Exit(_)
+                    | Key(_)
+                    | Bench(_)
             )
     }
 }
@@ -231,6 +241,7 @@ pub fn main() -> ExitCode {
         }
         Command::Demo => demo::run(),
         Command::Init(args) => init::run(&args),
+        Command::Import(args) => import::run(args),
         Command::Check => run::check(&agent),
         Command::Run { log_format } => run::run(&agent, log_format),
         Command::Put(args) => put::put(&agent, *args),

@@ -170,7 +170,14 @@ impl ExitDef {
             ));
         }
         let (isolate, timeout, ibm_function, settings) = Default::default();
-        Ok(Self { name: name.to_owned(), place: item.place(), isolate, timeout, ibm_function, settings })
+        Ok(Self {
+            name: name.to_owned(),
+            place: item.place(),
+            isolate,
+            timeout,
+            ibm_function,
+            settings,
+        })
     }
 
     pub fn setting(&self, key: &str) -> Option<&Setting> {

@@ -60,7 +60,9 @@ impl IbmDefs {
             self.queues().find(is_unfit),
             self.model_queues.iter().find(|name| queues.by_name.contains_key(name)),
         ) {
-            (Some(name), _) => format!("the broker reads {name}, which must be a local queue of its own"),
+            (Some(name), _) => {
+                format!("the broker reads {name}, which must be a local queue of its own")
+            }
             (_, Some(name)) => format!("{name} is both a queue and in `model_queues`"),
             _ => return Ok(()),
         };
@@ -69,7 +71,8 @@ impl IbmDefs {
 
     pub fn is_model(&self, address: &Address, here: &Name) -> bool {
         address.manager.iter().all(|manager| manager == here)
-            && (address.queue.as_str() == DEFAULT_MODEL || self.model_queues.contains(&address.queue))
+            && (address.queue.as_str() == DEFAULT_MODEL
+                || self.model_queues.contains(&address.queue))
     }
 
     /// What a topic object stands for. Empty for the base.
@@ -88,7 +91,8 @@ impl BrokerDef {
     fn read(table: &Table) -> Result<Option<Self>, ConfigError> {
         let mut streams = BTreeSet::from_iter(table.each("streams", super::queue::own_name)?);
         if table.map("broker", Item::flag)? != Some(true) {
-            let idle = table.error_at("streams", "nothing would read `streams`", "add broker = true");
+            let idle =
+                table.error_at("streams", "nothing would read `streams`", "add broker = true");
             return if streams.is_empty() { Ok(None) } else { Err(idle) };
         }
         let (control, default_stream) = (Name::known(CONTROL_QUEUE), Name::known(DEFAULT_STREAM));

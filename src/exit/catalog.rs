@@ -52,9 +52,7 @@ impl Module {
     pub fn settings(&self) -> Vec<&str> {
         match &self.0 {
             Source::Builtin(builtin) => builtin.settings.to_vec(),
-            Source::Library { about, .. } => {
-                about.settings.iter().map(String::as_str).collect()
-            }
+            Source::Library { about, .. } => about.settings.iter().map(String::as_str).collect(),
         }
     }
 

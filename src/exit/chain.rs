@@ -76,7 +76,8 @@ pub struct Unfinished<T>(Vec<(usize, Vec<Item<T>>)>);
 
 impl<T> Unfinished<T> {
     pub fn new(batch: Vec<T>) -> Self {
-        let fresh = |value| Item { value, changed: false, rejection: None, skips: false, is_shown: false };
+        let fresh =
+            |value| Item { value, changed: false, rejection: None, skips: false, is_shown: false };
         Self(vec![(0, batch.into_iter().map(fresh).collect())])
     }
 
@@ -111,7 +112,9 @@ fn pass_through<T: Cargo>(
     items: &mut [Item<T>],
     call: impl Fn(&mut dyn Exit, Vec<T>) -> Answers<T>,
 ) -> Option<(usize, Option<Stop>)> {
-    let is_open = |item: &Item<T>| (item.rejection.is_none() || item.is_shown) && !(item.skips && running.skippable);
+    let is_open = |item: &Item<T>| {
+        (item.rejection.is_none() || item.is_shown) && !(item.skips && running.skippable)
+    };
     let open: Vec<usize> = (0..items.len()).filter(|&index| is_open(&items[index])).collect();
     open.first()?;
     let batch = open.iter().map(|&index| items[index].value.clone()).collect();

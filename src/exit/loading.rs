@@ -101,7 +101,9 @@ impl LoadError {
             Self::NoFunction { exported, .. } if !exported.is_empty() => {
                 return format!("`function` names one of {:.500}", exported.join(", "));
             }
-            Self::NoFunction { .. } => "build it with the function visible, and in C++ as extern \"C\"",
+            Self::NoFunction { .. } => {
+                "build it with the function visible, and in C++ as extern \"C\""
+            }
             Self::BuiltIn => "give the library another name",
             Self::NoEntry(_) => {
                 "define the entry with XMITQ_EXIT from xmitq_exit.h, or export! in Rust; an exit for IBM MQ needs abi = \"ibm\" and its `function`"

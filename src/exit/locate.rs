@@ -55,7 +55,9 @@ pub fn functions(bytes: &[u8]) -> Vec<String> {
     let Ok(file) = object::File::parse(bytes) else { return Vec::new() };
     let prefix = if file.format() == object::BinaryFormat::MachO { "_" } else { "" };
     let names = file.exports().into_iter().flatten().flatten();
-    let names = names.filter_map(|it| Some(str::from_utf8(it.name().name()?).ok()?.strip_prefix(prefix)?.to_owned()));
+    let names = names.filter_map(|it| {
+        Some(str::from_utf8(it.name().name()?).ok()?.strip_prefix(prefix)?.to_owned())
+    });
     let mut names: Vec<_> = names.filter(|name| !name.starts_with('_')).collect();
     names.sort();
     names

@@ -132,7 +132,8 @@ impl Planned {
         before: &[&str],
         exits_dir: &Path,
     ) -> Result<Self, ConfigError> {
-        let module = Module::find(&def.name, def.ibm_function.as_deref(), exits_dir, def.timeout).map_err(|error| {
+        let module = Module::find(&def.name, def.ibm_function.as_deref(), exits_dir, def.timeout)
+            .map_err(|error| {
             def.place.error(format!("exit {} {error}", def.name), error.remedy())
         })?;
         check_fit(def, hooks, &module)?;
@@ -245,13 +246,17 @@ impl Exit for LoadError {
 fn check_ibm(channel: &ChannelDef, def: &ExitDef, setup: &Setup) -> Result<(), ConfigError> {
     let (problem, remedy) = match setup.settings.get("data") {
         [_, _, ..] => ("has a list as its `data`", "give it one text"),
-        [data] if data.len() > 32 => ("has over 32 bytes of `data`", "shorten it to what ExitData holds"),
+        [data] if data.len() > 32 => {
+            ("has over 32 bytes of `data`", "shorten it to what ExitData holds")
+        }
         // Most such exits act only on MQXR_SEC_PARMS, and would let everyone in.
         _ if channel.channel_type == ChannelType::Client && setup.hooks == [Hook::Security] => (
             "has IBM's interface, whose security exits do not run on client channels",
             "have the agent check passwords or certificates, or port the exit to xmitq_exit.h",
         ),
-        _ if size_of::<usize>() != 8 => ("has IBM's interface, which needs 64 bits", "use a 64-bit xmitq"),
+        _ if size_of::<usize>() != 8 => {
+            ("has IBM's interface, which needs 64 bits", "use a 64-bit xmitq")
+        }
         _ => return Ok(()),
     };
     Err(def.place.error(format!("exit {} {problem}", def.name), remedy))

@@ -104,7 +104,8 @@ impl MQMD {
     }
 
     pub fn set_form(&mut self, form: Form) {
-        (self.Encoding, self.CodedCharSetId, self.Format) = (form.encoding, form.ccsid, form.format);
+        (self.Encoding, self.CodedCharSetId, self.Format) =
+            (form.encoding, form.ccsid, form.format);
     }
 
     /// Gives the fields of version 2 their initial values.
@@ -132,9 +133,9 @@ impl MQMD {
 pub fn describe(envelope: &Envelope, headers: &Headers, ids: &mut Ids, now: u64) -> MQMD {
     let mut md = MQMD::from_prefix(b"MD  ");
     (md.Version, md.Report, md.MsgType) = (2, headers.report.cast_signed(), message_type(headers));
-    md.Expiry = envelope.expiry.map_or(MQEI_UNLIMITED, |end| {
-        clamped(end.saturating_sub(now).div_ceil(100).max(1))
-    });
+    md.Expiry = envelope
+        .expiry
+        .map_or(MQEI_UNLIMITED, |end| clamped(end.saturating_sub(now).div_ceil(100).max(1)));
     md.Feedback = reasons::feedback_of(headers);
     md.set_form(Form::of(headers));
     (md.Priority, md.Persistence) = (headers.priority.index() as i32, headers.persistent.into());
@@ -148,7 +149,8 @@ pub fn describe(envelope: &Envelope, headers: &Headers, ids: &mut Ids, now: u64)
     md.MsgSeqNumber = headers.sequence.map_or(1, clamped);
     if headers.group.is_some() {
         md.GroupId = ids.show(headers.group.as_ref());
-        md.MsgFlags = MQMF_MSG_IN_GROUP | (i32::from(headers.last_in_group) * MQMF_LAST_MSG_IN_GROUP);
+        md.MsgFlags =
+            MQMF_MSG_IN_GROUP | (i32::from(headers.last_in_group) * MQMF_LAST_MSG_IN_GROUP);
     }
     md
 }
@@ -234,7 +236,9 @@ fn apply_group(was: &MQMD, is: &MQMD, headers: &mut Headers, ids: &Ids) -> Resul
     }
     let group = |md: &MQMD| (md.MsgFlags & IN_GROUP != 0).then_some(md.GroupId);
     take(group(was), group(is), &mut headers.group, |id| ids.read(&id?));
-    take(was.MsgFlags, is.MsgFlags, &mut headers.last_in_group, |it| it & MQMF_LAST_MSG_IN_GROUP != 0);
+    take(was.MsgFlags, is.MsgFlags, &mut headers.last_in_group, |it| {
+        it & MQMF_LAST_MSG_IN_GROUP != 0
+    });
     if was.MsgSeqNumber != is.MsgSeqNumber || (group(was).is_none() && group(is).is_some()) {
         let sequence = u64::try_from(is.MsgSeqNumber).ok().filter(|&number| number > 0);
         let wrong = bad(MQRC_MSG_SEQ_NUMBER_ERROR, "MsgSeqNumber is below 1");
@@ -248,7 +252,9 @@ fn apply_context(was: &MQMD, is: &MQMD, context: &mut Context) -> Result<(), Bad
     take(was.AccountingToken, is.AccountingToken, &mut context.accounting_token, |token| {
         (token != [0; 32]).then(|| token.to_vec().into())
     });
-    take(was.ApplIdentityData, is.ApplIdentityData, &mut context.identity_data, |it| it.unless_blank());
+    take(was.ApplIdentityData, is.ApplIdentityData, &mut context.identity_data, |it| {
+        it.unless_blank()
+    });
     take(was.PutApplType, is.PutApplType, &mut context.application_type, |number| {
         let known = APPLICATION_TYPES.iter().find(|known| known.1 == number);
         (number != MQAT_NO_CONTEXT).then(|| known.map_or(number.to_string(), |it| it.0.into()))
@@ -265,11 +271,13 @@ fn apply_context(was: &MQMD, is: &MQMD, context: &mut Context) -> Result<(), Bad
 }
 
 pub fn message_type(headers: &Headers) -> i32 {
-    number(headers, MESSAGE_TYPE).unwrap_or(match (headers.message_type.as_deref(), &headers.reply_to) {
-        (Some("report"), _) => MQMT_REPORT,
-        (_, Some(_)) => MQMT_REQUEST,
-        (_, None) => MQMT_DATAGRAM,
-    })
+    number(headers, MESSAGE_TYPE).unwrap_or(
+        match (headers.message_type.as_deref(), &headers.reply_to) {
+            (Some("report"), _) => MQMT_REPORT,
+            (_, Some(_)) => MQMT_REQUEST,
+            (_, None) => MQMT_DATAGRAM,
+        },
+    )
 }
 
 pub fn set_message_type(headers: &mut Headers, number: Option<i32>) {

@@ -30,8 +30,7 @@ impl Ids {
         let Some(id) = id else { return [0; 24] };
         let text = id.to_string();
         let field = to_field(&text);
-        if from_field(&field).as_ref() != Some(id)
-            && self.known.insert(field, id.clone()).is_none()
+        if from_field(&field).as_ref() != Some(id) && self.known.insert(field, id.clone()).is_none()
         {
             self.order.push_back((field, text.len()));
             self.bytes += text.len();

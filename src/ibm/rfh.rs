@@ -29,7 +29,8 @@ impl Header {
             return Err(wrong("its Format is not MQHRF; the broker does not read MQRFH2 or PCF"));
         }
         let charset = form.charset().ok_or(wrong("its CodedCharSetId cannot be converted"))?;
-        let decode = |bytes| charset.decode(bytes).ok_or(wrong("its text is not in its CodedCharSetId"));
+        let decode =
+            |bytes| charset.decode(bytes).ok_or(wrong("its text is not in its CodedCharSetId"));
         let is_swapped = (form.encoding ^ MQENC_NATIVE) & MQENC_INTEGER_MASK != 0;
         let number = |it: i32| if is_swapped { it.swap_bytes() } else { it };
         let fixed = MQRFH::from_prefix(data);

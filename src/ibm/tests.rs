@@ -10,7 +10,11 @@ fn the_numbers_and_layouts_are_those_of_the_headers() {
     let mut check = |what: String| writeln!(source, "_Static_assert({what}, \"{what}\");").unwrap();
     constants::NAMED.iter().for_each(|(name, value)| check(format!("{name} == {value}")));
     for &(name, size, fields) in structures::LAYOUTS {
-        let end = if name == "MQXQH" { "offsetof(MQXQH, MsgDesc)".into() } else { format!("sizeof({name})") };
+        let end = if name == "MQXQH" {
+            "offsetof(MQXQH, MsgDesc)".into()
+        } else {
+            format!("sizeof({name})")
+        };
         check(format!("{end} == {size}"));
         for (field, offset) in fields.iter().filter(|(field, _)| !field.starts_with('_')) {
             check(format!("offsetof({name}, {field}) == {offset}"));
@@ -43,7 +47,8 @@ fn any_24_bytes_come_back_from_their_id_in_another_process() {
 fn an_id_that_does_not_fit_is_restored_by_whoever_has_shown_it() {
     let mut ids = Ids::default();
     let long = Id::from("ID:5c0e1a6e-8a2b-4c1f-9d55-0e6f1b7a9c11:1:1:1-42");
-    for id in [long, 7.into(), vec![1, 2].into(), "é".into(), "".into(), b"text".repeat(6).into()] {
+    for id in [long, 7.into(), vec![1, 2].into(), "é".into(), "".into(), b"text".repeat(6).into()]
+    {
         let field = ids.show(Some(&id));
         assert_eq!(ids.read(&field), Some(id));
     }
@@ -55,11 +60,15 @@ fn a_descriptor_comes_back_from_its_message() {
     let (mut ids, mut headers) = (Ids::default(), Headers::default());
     let was = describe(&Envelope::default(), &headers, &mut ids, 0);
     let mut is = MQMD { Report: 0x103, MsgType: 70_000, Feedback: 65_536, Priority: 9, ..was };
-    (is.MsgId, is.CorrelId, is.GroupId, is.AccountingToken) = ([1; 24], [b'c'; 24], [3; 24], [4; 32]);
+    (is.MsgId, is.CorrelId, is.GroupId, is.AccountingToken) =
+        ([1; 24], [b'c'; 24], [3; 24], [4; 32]);
     (is.MsgFlags, is.MsgSeqNumber, is.PutApplType) = (0x18, 2, 28);
-    (is.ReplyToQ, is.ReplyToQMgr, is.UserIdentifier) = (Text::of("Q"), Text::of("M"), Text::of("u"));
+    (is.ReplyToQ, is.ReplyToQMgr, is.UserIdentifier) =
+        (Text::of("Q"), Text::of("M"), Text::of("u"));
     (is.PutDate, is.PutTime) = (Text::of("20240229"), Text::of("23595999"));
-    for (ccsid, format) in [(1208, "MQSTR"), (37, "MQSTR"), (4711, "MQSTR"), (500, "OWN"), (819, ""), (1200, "MQSTR")] {
+    for (ccsid, format) in
+        [(1208, "MQSTR"), (37, "MQSTR"), (4711, "MQSTR"), (500, "OWN"), (819, ""), (1200, "MQSTR")]
+    {
         is.set_form(Form { encoding: 273, ccsid, format: Text::of(format) });
         apply(&was, &is, &mut headers, &ids).unwrap();
         let back = describe(&Envelope::default(), &headers, &mut ids, 0);

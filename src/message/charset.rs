@@ -57,14 +57,16 @@ impl Charset {
     /// A byte-order mark is left out. The converter passes code points beyond Unicode, and the
     /// crate's own `decode` would make a `String` of them unchecked.
     pub fn decode(self, bytes: &[u8]) -> Option<String> {
-        let text = String::from_utf8(iconv_native::convert(bytes, self.converter(), "UTF-8").ok()?).ok()?;
+        let text = String::from_utf8(iconv_native::convert(bytes, self.converter(), "UTF-8").ok()?)
+            .ok()?;
         Some(text.strip_prefix('\u{feff}').map(String::from).unwrap_or(text))
     }
 
     /// Converters drop or approximate a few characters without a word, so the result must convert back.
     pub fn encode(self, text: &str) -> Option<Vec<u8>> {
         let bytes = iconv_native::convert(text, "UTF-8", self.converter()).ok()?;
-        (iconv_native::convert(&bytes, self.converter(), "UTF-8").ok()? == text.as_bytes()).then_some(bytes)
+        (iconv_native::convert(&bytes, self.converter(), "UTF-8").ok()? == text.as_bytes())
+            .then_some(bytes)
     }
 
     /// Its name for `iconv`, whose strict Shift_JIS has ¥ and ‾ in place of \ and ~.

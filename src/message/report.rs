@@ -67,7 +67,8 @@ pub fn answer_to(about: &Headers, new: Id) -> Headers {
     let passes = |option| about.report & option != 0;
     Headers {
         id: about.id.clone().filter(|_| passes(PASS_ID)).or(Some(new)),
-        correlation_id: if passes(PASS_CORRELATION_ID) { &about.correlation_id } else { &about.id }.clone(),
+        correlation_id: if passes(PASS_CORRELATION_ID) { &about.correlation_id } else { &about.id }
+            .clone(),
         priority: about.priority,
         persistent: about.persistent,
         report: if passes(PASS_DISCARD_AND_EXPIRY) { about.report & DISCARD } else { 0 },

@@ -39,7 +39,13 @@ pub fn nothing_under_cursor() -> Failure {
 }
 
 /// Does not move the cursor past what it finds.
-pub fn look(line: &Line, object: &mut Object, options: i32, filter: Filter, until: Option<Instant>) -> Outcome<Delivery> {
+pub fn look(
+    line: &Line,
+    object: &mut Object,
+    options: i32,
+    filter: Filter,
+    until: Option<Instant>,
+) -> Outcome<Delivery> {
     let Target::Queue { address, .. } = &object.target else { return Err(garbled()) };
     let first = |filter, cursor| {
         let browse = Browse { cursor, among: Among::Free, ..Browse::new(address.clone(), filter) };
@@ -47,10 +53,14 @@ pub fn look(line: &Line, object: &mut Object, options: i32, filter: Filter, unti
         line.wait(browser.next_page(1)).map(|mut page| page.pop())
     };
     if options & MQGMO_BROWSE_MSG_UNDER_CURSOR != 0 {
-        let (&(lane, n, _), mut cursor) =
-            (object.place.last.as_ref().ok_or_else(nothing_under_cursor)?, Box::new([u64::MAX; Lane::COUNT]));
+        let (&(lane, n, _), mut cursor) = (
+            object.place.last.as_ref().ok_or_else(nothing_under_cursor)?,
+            Box::new([u64::MAX; Lane::COUNT]),
+        );
         cursor[lane.index()] = n.saturating_sub(1);
-        return first(Filter::default(), cursor)?.filter(|it| it.n == n).ok_or_else(nothing_under_cursor);
+        return first(Filter::default(), cursor)?
+            .filter(|it| it.n == n)
+            .ok_or_else(nothing_under_cursor);
     }
     if options & MQGMO_BROWSE_FIRST != 0 {
         object.place = Place::default();

@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 const BINDINGS: i32 = MQCNO_FASTPATH_BINDING | MQCNO_SHARED_BINDING | MQCNO_ISOLATED_BINDING;
 const PLACES: i32 = MQCNO_LOCAL_BINDING | MQCNO_CLIENT_BINDING;
-const SHARING: i32 = MQCNO_HANDLE_SHARE_NONE | MQCNO_HANDLE_SHARE_BLOCK | MQCNO_HANDLE_SHARE_NO_BLOCK;
+const SHARING: i32 =
+    MQCNO_HANDLE_SHARE_NONE | MQCNO_HANDLE_SHARE_BLOCK | MQCNO_HANDLE_SHARE_NO_BLOCK;
 /// Each asks for what is so in any case.
 const GRANTED: i32 = MQCNO_NO_CONV_SHARING
     | MQCNO_ALL_CONVS_SHARE
@@ -40,14 +41,19 @@ impl Request {
     }
 
     pub(super) fn settings(&self) -> Outcome<Settings> {
-        check_options(self.options, BINDINGS | PLACES | SHARING | GRANTED, &[BINDINGS, PLACES, SHARING])?;
+        check_options(
+            self.options,
+            BINDINGS | PLACES | SHARING | GRANTED,
+            &[BINDINGS, PLACES, SHARING],
+        )?;
         self.tls.iter().try_for_each(check_tls)?;
         let unknown = |why: crate::Error| failed(MQRC_Q_MGR_NAME_ERROR, why.to_string());
         let mut settings = Settings::load(self.file()).map_err(unknown)?;
         let channel = self.channel.as_ref().filter(|cd| !cd.ConnectionName.is_blank());
         match &mut settings.location {
             Location::Local(_) => {
-                let detail = "it asks for a client channel, and the file is an agent's; name a client's";
+                let detail =
+                    "it asks for a client channel, and the file is an agent's; name a client's";
                 let is_local = channel.is_none() && self.options & MQCNO_CLIENT_BINDING == 0;
                 require(is_local, MQRC_CHANNEL_CONFIG_ERROR, detail)?;
             }
@@ -60,7 +66,8 @@ impl Request {
                 }
             }
         }
-        let in_definition = channel.and_then(|cd| Some((cd.UserIdentifier.unless_blank()?, cd.Password.get().into())));
+        let in_definition = channel
+            .and_then(|cd| Some((cd.UserIdentifier.unless_blank()?, cd.Password.get().into())));
         if let Some((user, password)) = self.credentials.clone().or(in_definition) {
             let refused = |why: crate::Error| failed(MQRC_NOT_AUTHORIZED, why.to_string());
             settings = settings.password(&user, &password).map_err(refused)?;
@@ -69,43 +76,77 @@ impl Request {
     }
 
     fn file(&self) -> std::ffi::OsString {
-        let name = self.manager.trim_start_matches('*').replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let name =
+            self.manager.trim_start_matches('*').replace(|c: char| !c.is_ascii_alphanumeric(), "_");
         let set = |variable: &str| std::env::var_os(variable).filter(|path| !path.is_empty());
-        set(&format!("XMITQ_CONFIG_{name}")).or_else(|| set("XMITQ_CONFIG")).unwrap_or("xmitq.toml".into())
+        set(&format!("XMITQ_CONFIG_{name}"))
+            .or_else(|| set("XMITQ_CONFIG"))
+            .unwrap_or("xmitq.toml".into())
     }
 }
 
 fn check_tls(options: &MQSCO) -> Outcome {
-    let texts = [options.KeyRepository.is_blank(), options.CryptoHardware.is_blank(), options.CertificateLabel.is_blank()];
-    let numbers = [options.AuthInfoRecCount, options.KeyResetCount, options.FipsRequired, options.CertificateValPolicy];
-    let is_plain = texts == [true; 3] && numbers == [0; 4] && options.EncryptionPolicySuiteB[0] <= MQ_SUITE_B_NONE;
-    require(is_plain, MQRC_SCO_ERROR, "TLS is set in the client's file; leave MQSCO as MQSCO_DEFAULT")
+    let texts = [
+        options.KeyRepository.is_blank(),
+        options.CryptoHardware.is_blank(),
+        options.CertificateLabel.is_blank(),
+    ];
+    let numbers = [
+        options.AuthInfoRecCount,
+        options.KeyResetCount,
+        options.FipsRequired,
+        options.CertificateValPolicy,
+    ];
+    let is_plain = texts == [true; 3]
+        && numbers == [0; 4]
+        && options.EncryptionPolicySuiteB[0] <= MQ_SUITE_B_NONE;
+    require(
+        is_plain,
+        MQRC_SCO_ERROR,
+        "TLS is set in the client's file; leave MQSCO as MQSCO_DEFAULT",
+    )
 }
 
 fn take_definition(remote: &mut Remote, cd: &MQCD) -> Outcome {
-    let has_exit = [cd.SecurityExit, cd.SendExit, cd.ReceiveExit].iter().any(|exit| !exit.is_blank())
-        || cd.SendExitsDefined != 0
-        || cd.ReceiveExitsDefined != 0;
+    let has_exit =
+        [cd.SecurityExit, cd.SendExit, cd.ReceiveExit].iter().any(|exit| !exit.is_blank())
+            || cd.SendExitsDefined != 0
+            || cd.ReceiveExitsDefined != 0;
     require(!has_exit, MQRC_CD_ERROR, "exits are named in the client's file, and not in MQCD")?;
-    let has_more = cd.SSLPeerNameLength != 0 || !cd.CertificateLabel.is_blank() || !cd.LocalAddress.is_blank();
-    require(!has_more, MQRC_CD_ERROR, "SSLPeerNamePtr, CertificateLabel and LocalAddress are not supported")?;
+    let has_more =
+        cd.SSLPeerNameLength != 0 || !cd.CertificateLabel.is_blank() || !cd.LocalAddress.is_blank();
+    require(
+        !has_more,
+        MQRC_CD_ERROR,
+        "SSLPeerNamePtr, CertificateLabel and LocalAddress are not supported",
+    )?;
     require(cd.TransportType == MQXPT_TCP, MQRC_CD_ERROR, "TransportType is not MQXPT_TCP")?;
     let detail = "MQCD has an SSLCipherSpec, and the client's file has tls = false";
-    require(cd.SSLCipherSpec.is_blank() || remote.tls.is_some(), MQRC_SSL_INITIALIZATION_ERROR, detail)?;
+    require(
+        cd.SSLCipherSpec.is_blank() || remote.tls.is_some(),
+        MQRC_SSL_INITIALIZATION_ERROR,
+        detail,
+    )?;
     redirect(remote, &cd.ChannelName.get(), &cd.ConnectionName.get())
 }
 
 fn take_variable(remote: &mut Remote) -> Outcome {
-    let Some(server) = std::env::var("MQSERVER").ok().filter(|it| !it.is_empty()) else { return Ok(()) };
+    let Some(server) = std::env::var("MQSERVER").ok().filter(|it| !it.is_empty()) else {
+        return Ok(());
+    };
     match server.rsplitn(3, '/').collect::<Vec<_>>()[..] {
-        [address, transport, channel] if transport.eq_ignore_ascii_case("TCP") => redirect(remote, channel, address),
+        [address, transport, channel] if transport.eq_ignore_ascii_case("TCP") => {
+            redirect(remote, channel, address)
+        }
         _ => Err(failed(MQRC_CHANNEL_CONFIG_ERROR, "MQSERVER is not CHANNEL/TCP/HOST(PORT)")),
     }
 }
 
 fn redirect(remote: &mut Remote, channel: &str, addresses: &str) -> Outcome {
-    let (def, wrong) = (Arc::make_mut(&mut remote.def), |why| failed(MQRC_CHANNEL_CONFIG_ERROR, why));
+    let (def, wrong) =
+        (Arc::make_mut(&mut remote.def), |why| failed(MQRC_CHANNEL_CONFIG_ERROR, why));
     def.name = channel.parse().map_err(|_| wrong("the channel's name is not valid"))?;
-    def.connect = connection_name::endpoints(addresses).ok_or(wrong("the connection name is not HOST(PORT)"))?;
+    def.connect = connection_name::endpoints(addresses)
+        .ok_or(wrong("the connection name is not HOST(PORT)"))?;
     Ok(())
 }

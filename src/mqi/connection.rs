@@ -42,7 +42,8 @@ pub(super) struct Objects {
 impl Connection {
     pub fn connect(request: &Request) -> Outcome<Self> {
         let settings = request.settings()?;
-        let runtime = Builder::new_multi_thread().worker_threads(1).thread_name("xmitq").enable_all().build();
+        let runtime =
+            Builder::new_multi_thread().worker_threads(1).thread_name("xmitq").enable_all().build();
         let runtime = runtime.map_err(|why| failed(MQRC_RESOURCE_PROBLEM, why.to_string()))?;
         let line = Line { client: runtime.block_on(Client::connect(&settings))?, runtime };
         let Facts::Agent(agent) = line.inquire(Inquiry::Agent)? else { return Err(garbled()) };
@@ -115,7 +116,9 @@ impl Objects {
     }
 
     pub fn get(&mut self, handle: i32) -> Outcome<&mut Object> {
-        self.by_handle.get_mut(&handle).ok_or_else(|| failed(MQRC_HOBJ_ERROR, "no such object is open"))
+        self.by_handle
+            .get_mut(&handle)
+            .ok_or_else(|| failed(MQRC_HOBJ_ERROR, "no such object is open"))
     }
 
     pub fn remove(&mut self, handle: i32) -> Option<Object> {

@@ -36,7 +36,9 @@ pub fn check_options(options: i32, supported: i32, groups: &[i32]) -> Outcome {
         return Err(failed(MQRC_OPTIONS_ERROR, detail));
     }
     match groups.iter().map(|group| options & group).find(|chosen| chosen.count_ones() > 1) {
-        Some(chosen) => Err(failed(MQRC_OPTIONS_ERROR, format!("the options {chosen:#x} exclude each other"))),
+        Some(chosen) => {
+            Err(failed(MQRC_OPTIONS_ERROR, format!("the options {chosen:#x} exclude each other")))
+        }
         None => Ok(()),
     }
 }
@@ -71,7 +73,8 @@ impl From<BadField> for Failure {
 
 impl std::fmt::Display for Failure {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let (name, detail) = (reasons::name("MQRC_", self.reason), crate::message::text::printable(&self.detail));
+        let (name, detail) =
+            (reasons::name("MQRC_", self.reason), crate::message::text::printable(&self.detail));
         write!(f, "{} ({name}): {detail}", self.reason)
     }
 }

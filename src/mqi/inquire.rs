@@ -25,11 +25,25 @@ fn name(name: Option<&Name>) -> Attribute {
 
 impl Connection {
     /// Returns the numbers and the characters, and a warning if some do not apply.
-    pub fn inquire(&mut self, handle: i32, selectors: &[i32]) -> Outcome<(Vec<i32>, Vec<u8>, Outcome)> {
+    pub fn inquire(
+        &mut self,
+        handle: i32,
+        selectors: &[i32],
+    ) -> Outcome<(Vec<i32>, Vec<u8>, Outcome)> {
         let object = self.objects.get(handle)?;
-        require(object.has(MQOO_INQUIRE), MQRC_NOT_OPEN_FOR_INQUIRE, "it is not open for inquiries")?;
-        let queue = if let Target::Queue { address, .. } = &object.target { Some(address.clone()) } else { None };
-        let queue = queue.map(|address| Ok::<_, super::Failure>((self.queue_facts(&address, 0)?, address))).transpose()?;
+        require(
+            object.has(MQOO_INQUIRE),
+            MQRC_NOT_OPEN_FOR_INQUIRE,
+            "it is not open for inquiries",
+        )?;
+        let queue = if let Target::Queue { address, .. } = &object.target {
+            Some(address.clone())
+        } else {
+            None
+        };
+        let queue = queue
+            .map(|address| Ok::<_, super::Failure>((self.queue_facts(&address, 0)?, address)))
+            .transpose()?;
         let Facts::Agent(agent) = self.line.inquire(Inquiry::Agent)? else { return Err(garbled()) };
         let (mut numbers, mut characters, mut all_apply) = (Vec::new(), Vec::new(), true);
         for &selector in selectors {
@@ -37,7 +51,12 @@ impl Connection {
                 Some((facts, address)) => of_queue(selector, address, facts, &agent),
                 None => of_manager(selector, &agent),
             };
-            let unknown = || failed(MQRC_SELECTOR_ERROR, format!("the selector {selector} is not supported for this object"));
+            let unknown = || {
+                failed(
+                    MQRC_SELECTOR_ERROR,
+                    format!("the selector {selector} is not supported for this object"),
+                )
+            };
             match attribute.ok_or_else(unknown)? {
                 Attribute::Number(number) => {
                     all_apply &= number.is_some();
@@ -45,11 +64,14 @@ impl Connection {
                 }
                 Attribute::Text(len, text) => {
                     all_apply &= text.is_some();
-                    characters.extend(text.map_or("*".repeat(len), |text| format!("{text:len$}")).bytes());
+                    characters.extend(
+                        text.map_or("*".repeat(len), |text| format!("{text:len$}")).bytes(),
+                    );
                 }
             }
         }
-        let lacking = || warning(MQRC_SELECTOR_NOT_FOR_TYPE, "a queue of this type lacks an attribute");
+        let lacking =
+            || warning(MQRC_SELECTOR_NOT_FOR_TYPE, "a queue of this type lacks an attribute");
         Ok((numbers, characters, all_apply.then_some(()).ok_or_else(lacking)))
     }
 }
@@ -71,7 +93,12 @@ fn of_manager(selector: i32, agent: &AgentFacts) -> Option<Attribute> {
     })))
 }
 
-fn of_queue(selector: i32, address: &Address, facts: &QueueFacts, agent: &AgentFacts) -> Option<Attribute> {
+fn of_queue(
+    selector: i32,
+    address: &Address,
+    facts: &QueueFacts,
+    agent: &AgentFacts,
+) -> Option<Attribute> {
     let QueueFacts { shape, resolved, status, max_message_size, max_deliveries } = facts;
     let (base, through) = match shape {
         Shape::Alias(base) => (Some(base), None),
@@ -88,7 +115,9 @@ fn of_queue(selector: i32, address: &Address, facts: &QueueFacts, agent: &AgentF
         MQCA_REMOTE_Q_NAME => only_if(is_remote, Some(&resolved.queue)),
         MQCA_REMOTE_Q_MGR_NAME => only_if(is_remote, resolved.manager.as_ref()),
         MQCA_XMIT_Q_NAME => only_if(is_remote, through),
-        MQCA_BACKOUT_REQ_Q_NAME => only_if(is_local, max_deliveries.and(agent.dead_letter_queue.as_ref())),
+        MQCA_BACKOUT_REQ_Q_NAME => {
+            only_if(is_local, max_deliveries.and(agent.dead_letter_queue.as_ref()))
+        }
         MQIA_Q_TYPE if is_local => local(MQQT_LOCAL),
         MQIA_Q_TYPE => Attribute::Number(Some(if is_remote { MQQT_REMOTE } else { MQQT_ALIAS })),
         MQIA_INHIBIT_PUT => Attribute::Number(Some(status.put_inhibited.into())),
@@ -100,7 +129,9 @@ fn of_queue(selector: i32, address: &Address, facts: &QueueFacts, agent: &AgentF
         MQIA_MAX_MSG_LENGTH => local(clamped(*max_message_size)),
         MQIA_OPEN_INPUT_COUNT => local(clamped(status.consumers)),
         MQIA_BACKOUT_THRESHOLD => local(max_deliveries.map_or(0, clamped)),
-        MQIA_USAGE => local(if *shape == Shape::Transmission { MQUS_TRANSMISSION } else { MQUS_NORMAL }),
+        MQIA_USAGE => {
+            local(if *shape == Shape::Transmission { MQUS_TRANSMISSION } else { MQUS_NORMAL })
+        }
         MQIA_DEFINITION_TYPE if *shape == Shape::Temporary => local(MQQDT_TEMPORARY_DYNAMIC),
         MQIA_DEFINITION_TYPE => local(MQQDT_PREDEFINED),
         MQIA_SHAREABILITY => local(MQQA_SHAREABLE),

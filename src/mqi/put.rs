@@ -17,8 +17,12 @@ const SYNCPOINTS: i32 = MQPMO_SYNCPOINT | MQPMO_NO_SYNCPOINT;
 const CONTEXT_CHOICES: i32 = CONTEXTS | MQPMO_DEFAULT_CONTEXT | MQPMO_NO_CONTEXT;
 /// The first only allows a put not to be waited for.
 const RESPONSES: i32 = MQPMO_ASYNC_RESPONSE | MQPMO_SYNC_RESPONSE;
-const FOR_ANY: i32 =
-    SYNCPOINTS | CONTEXT_CHOICES | RESPONSES | MQPMO_NEW_MSG_ID | MQPMO_NEW_CORREL_ID | MQPMO_FAIL_IF_QUIESCING;
+const FOR_ANY: i32 = SYNCPOINTS
+    | CONTEXT_CHOICES
+    | RESPONSES
+    | MQPMO_NEW_MSG_ID
+    | MQPMO_NEW_CORREL_ID
+    | MQPMO_FAIL_IF_QUIESCING;
 const FOR_TOPICS: i32 = MQPMO_RETAIN | MQPMO_SUPPRESS_REPLYTO | MQPMO_WARN_IF_NO_SUBS_MATCHED;
 const REPORTS: i32 = MQRO_COA_WITH_FULL_DATA
     | MQRO_COD_WITH_FULL_DATA
@@ -26,7 +30,8 @@ const REPORTS: i32 = MQRO_COA_WITH_FULL_DATA
     | MQRO_EXCEPTION_WITH_FULL_DATA
     | MQRO_PAN
     | MQRO_NAN;
-const REPORT_MANNERS: i32 = MQRO_PASS_MSG_ID | MQRO_PASS_CORREL_ID | MQRO_PASS_DISCARD_AND_EXPIRY | MQRO_DISCARD_MSG;
+const REPORT_MANNERS: i32 =
+    MQRO_PASS_MSG_ID | MQRO_PASS_CORREL_ID | MQRO_PASS_DISCARD_AND_EXPIRY | MQRO_DISCARD_MSG;
 const MAX_NUMBER: i32 = 999_999_999;
 
 impl Connection {
@@ -39,7 +44,14 @@ impl Connection {
         self.put_to(target, md, pmo, body)
     }
 
-    pub fn put_one(&mut self, od: &mut MQOD, strings: &mut Strings, md: &mut MQMD, pmo: &mut MQPMO, body: &[u8]) -> Outcome {
+    pub fn put_one(
+        &mut self,
+        od: &mut MQOD,
+        strings: &mut Strings,
+        md: &mut MQMD,
+        pmo: &mut MQPMO,
+        body: &[u8],
+    ) -> Outcome {
         let object = self.find(od, strings, MQOO_OUTPUT | (pmo.Options & CONTEXTS))?;
         require(object.temporary.is_none(), MQRC_Q_TYPE_ERROR, "MQPUT1 cannot name a model queue")?;
         (pmo.ResolvedQName, pmo.ResolvedQMgrName) = object.resolved();
@@ -49,19 +61,26 @@ impl Connection {
     fn put_to(&mut self, target: Target, md: &mut MQMD, pmo: &mut MQPMO, body: &[u8]) -> Outcome {
         let mut options = put_options(target, pmo)?;
         check_descriptor(md, options.topic.is_some())?;
-        let (mut given, is_too_high) = (with_defaults(md, pmo.Options, &mut self.ids), md.Priority > 9);
+        let (mut given, is_too_high) =
+            (with_defaults(md, pmo.Options, &mut self.ids), md.Priority > 9);
         let mut headers = self.headers(&given, pmo, &mut options)?;
         options.expiry = descriptor::lifetime(md)?.map(Duration::from_millis);
         if pmo.Options & MQPMO_SUPPRESS_REPLYTO != 0 {
             headers.reply_to = None;
         }
-        let content = Content::new(&headers, body).map_err(|why| failed(MQRC_MSG_TOO_BIG_FOR_Q_MGR, why.to_string()))?;
+        let content = Content::new(&headers, body)
+            .map_err(|why| failed(MQRC_MSG_TOO_BIG_FOR_Q_MGR, why.to_string()))?;
         given.set_context(&self.context_of(headers.context, &options.context));
         let is_heard = match pmo.Options & MQPMO_SYNCPOINT {
             0 => self.put_now(content, options)?,
             _ => self.put_at_commit(content, options).map(|()| true)?,
         };
-        *md = MQMD { Priority: md.Priority, Persistence: md.Persistence, CodedCharSetId: md.CodedCharSetId, ..given };
+        *md = MQMD {
+            Priority: md.Priority,
+            Persistence: md.Persistence,
+            CodedCharSetId: md.CodedCharSetId,
+            ..given
+        };
         pmo.KnownDestCount = i32::from(pmo.ResolvedQMgrName.get() == self.manager());
         pmo.UnknownDestCount = i32::from(!pmo.ResolvedQName.is_blank()) - pmo.KnownDestCount;
         match (is_heard || pmo.Options & MQPMO_WARN_IF_NO_SUBS_MATCHED == 0, is_too_high) {
@@ -83,16 +102,22 @@ impl Connection {
         }
         descriptor::apply(&blank, &md, &mut headers, &self.ids)?;
         options.context = match choice {
-            MQPMO_PASS_IDENTITY_CONTEXT | MQPMO_SET_IDENTITY_CONTEXT => ContextChoice::Set(ContextPart::Identity),
+            MQPMO_PASS_IDENTITY_CONTEXT | MQPMO_SET_IDENTITY_CONTEXT => {
+                ContextChoice::Set(ContextPart::Identity)
+            }
             MQPMO_PASS_ALL_CONTEXT | MQPMO_SET_ALL_CONTEXT => ContextChoice::Set(ContextPart::All),
             MQPMO_NO_CONTEXT => self.line.inquire(Inquiry::Context).map(|_| ContextChoice::None)?,
             _ => ContextChoice::Default,
         };
         // It is set and not passed, since a get outside syncpoint has already removed its message.
         if choice & (MQPMO_PASS_IDENTITY_CONTEXT | MQPMO_PASS_ALL_CONTEXT) != 0 {
-            let from = self.objects.get(pmo.Context).ok().filter(|it| it.has(MQOO_SAVE_ALL_CONTEXT));
-            let from = from.ok_or_else(|| failed(MQRC_CONTEXT_HANDLE_ERROR, "Context is not open with MQOO_SAVE_ALL_CONTEXT"))?;
-            let lacking = || failed(MQRC_CONTEXT_NOT_AVAILABLE, "its last MQGET has removed no message");
+            let from =
+                self.objects.get(pmo.Context).ok().filter(|it| it.has(MQOO_SAVE_ALL_CONTEXT));
+            let from = from.ok_or_else(|| {
+                failed(MQRC_CONTEXT_HANDLE_ERROR, "Context is not open with MQOO_SAVE_ALL_CONTEXT")
+            })?;
+            let lacking =
+                || failed(MQRC_CONTEXT_NOT_AVAILABLE, "its last MQGET has removed no message");
             headers.context = from.context.clone().ok_or_else(lacking)?;
         }
         Ok(headers)
@@ -117,7 +142,9 @@ impl Connection {
 
     /// Says whether it has gone to any queue.
     fn put_now(&self, content: Content, options: PutOptions) -> Outcome<bool> {
-        let (Reply::Stored(stored), _) = self.line.ask([Command::Content(content.into()), Command::Put(options.into())])? else {
+        let (Reply::Stored(stored), _) =
+            self.line.ask([Command::Content(content.into()), Command::Put(options.into())])?
+        else {
             return Err(garbled());
         };
         stored.refusal.map_or(Ok(stored.unheard == 0), |why| Err(Error::refused(why).into()))
@@ -136,8 +163,12 @@ impl Connection {
 fn check_opened_for(object: &Object, options: i32) -> Outcome {
     let (opened_with, reason) = match options & CONTEXTS {
         MQPMO_PASS_IDENTITY_CONTEXT => (CONTEXTS, MQRC_NOT_OPEN_FOR_PASS_IDENT),
-        MQPMO_PASS_ALL_CONTEXT => (MQOO_PASS_ALL_CONTEXT | MQOO_SET_ALL_CONTEXT, MQRC_NOT_OPEN_FOR_PASS_ALL),
-        MQPMO_SET_IDENTITY_CONTEXT => (MQOO_SET_IDENTITY_CONTEXT | MQOO_SET_ALL_CONTEXT, MQRC_NOT_OPEN_FOR_SET_IDENT),
+        MQPMO_PASS_ALL_CONTEXT => {
+            (MQOO_PASS_ALL_CONTEXT | MQOO_SET_ALL_CONTEXT, MQRC_NOT_OPEN_FOR_PASS_ALL)
+        }
+        MQPMO_SET_IDENTITY_CONTEXT => {
+            (MQOO_SET_IDENTITY_CONTEXT | MQOO_SET_ALL_CONTEXT, MQRC_NOT_OPEN_FOR_SET_IDENT)
+        }
         MQPMO_SET_ALL_CONTEXT => (MQOO_SET_ALL_CONTEXT, MQRC_NOT_OPEN_FOR_SET_ALL),
         _ => return Ok(()),
     };
@@ -154,9 +185,21 @@ fn put_options(target: Target, pmo: &MQPMO) -> Outcome<PutOptions> {
     // Who wants a publication is known only at its commit.
     let warns_early = MQPMO_SYNCPOINT | MQPMO_WARN_IF_NO_SUBS_MATCHED;
     check_options(pmo.Options, supported, &[SYNCPOINTS, CONTEXT_CHOICES, RESPONSES, warns_early])?;
-    require(pmo.RecsPresent == 0, MQRC_RECS_PRESENT_ERROR, "a distribution list is an alias in xmitq.toml")?;
-    require([pmo.OriginalMsgHandle, pmo.NewMsgHandle] == [0; 2], MQRC_HMSG_ERROR, "message handles are not supported")?;
-    require(options.topic.is_none() || [0, 9].contains(&pmo.PubLevel), MQRC_PMO_ERROR, "PubLevel is not supported")?;
+    require(
+        pmo.RecsPresent == 0,
+        MQRC_RECS_PRESENT_ERROR,
+        "a distribution list is an alias in xmitq.toml",
+    )?;
+    require(
+        [pmo.OriginalMsgHandle, pmo.NewMsgHandle] == [0; 2],
+        MQRC_HMSG_ERROR,
+        "message handles are not supported",
+    )?;
+    require(
+        options.topic.is_none() || [0, 9].contains(&pmo.PubLevel),
+        MQRC_PMO_ERROR,
+        "PubLevel is not supported",
+    )?;
     Ok(PutOptions { retain: pmo.Options & MQPMO_RETAIN != 0, ..options })
 }
 
@@ -166,9 +209,17 @@ fn check_descriptor(md: &MQMD, is_publication: bool) -> Outcome {
     let is_supported = md.Report & !(REPORTS | REPORT_MANNERS) == 0;
     require(is_supported, MQRC_REPORT_OPTIONS_ERROR, "Report has an option that is not supported")?;
     let asks_agent = report::is_wanted(md.Report.cast_unsigned());
-    require(!(is_publication && asks_agent), MQRC_REPORT_OPTIONS_ERROR, "a publication cannot ask for reports")?;
+    require(
+        !(is_publication && asks_agent),
+        MQRC_REPORT_OPTIONS_ERROR,
+        "a publication cannot ask for reports",
+    )?;
     let wants_answer = md.MsgType == MQMT_REQUEST || md.Report & REPORTS != 0;
-    require(!(wants_answer && md.ReplyToQ.is_blank()), MQRC_MISSING_REPLY_TO_Q, "a request or a report needs ReplyToQ")
+    require(
+        !(wants_answer && md.ReplyToQ.is_blank()),
+        MQRC_MISSING_REPLY_TO_Q,
+        "a request or a report needs ReplyToQ",
+    )
 }
 
 /// With its new ids, and with what a queue's defaults would say.

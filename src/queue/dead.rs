@@ -96,7 +96,8 @@ impl Manager {
         let expiry = report::expiry(content.report(), envelope.expiry, self.stage.wall());
         match report.about(content, excerpt) {
             Ok(content) => {
-                let report = Message { envelope: Envelope { expiry, ..Envelope::default() }, content };
+                let report =
+                    Message { envelope: Envelope { expiry, ..Envelope::default() }, content };
                 self.send_report(report, reply_to, envelope.reports_barred)
             }
             Err(oversized) => tracing::warn!("a report to {reply_to} cannot be made: {oversized}"),
@@ -107,9 +108,7 @@ impl Manager {
         let Message { envelope, content } = report;
         let resolved = self.resolver.resolve(&to);
         let placed = match is_barred {
-            false => {
-                resolved.and_then(|targets| self.place(&targets, &envelope, &content))
-            }
+            false => resolved.and_then(|targets| self.place(&targets, &envelope, &content)),
             true => Err(barred(&to, resolved.err())),
         };
         if is_barred && self.admit_dead_letter(Load::of([&content])).is_err() {

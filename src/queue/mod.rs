@@ -185,7 +185,9 @@ impl Manager {
                 let noted = self.note((name, &user), topic, note);
                 self.finish(session, noted);
             }
-            Request::Notes(name) => self.stage.reply(session, Event::Notes(self.notes(name.as_deref()))),
+            Request::Notes(name) => {
+                self.stage.reply(session, Event::Notes(self.notes(name.as_deref())))
+            }
             Request::DeleteRetained(pattern) => {
                 let deleted = self.delete_retained(&pattern);
                 self.finish(session, Ok(deleted));
@@ -310,8 +312,12 @@ impl Manager {
                 self.context_of(store, lease, &id, &user).or_else(refuse_unreadable)
             }
             Request::Summary => self.summary(store).map(Event::Summary),
-            Request::Row(name) => Ok(self.row_of(&name).map_or_else(Event::Refused, |it| Event::Row(it.into()))),
-            Request::Vet { to, messages, body } => Ok(done(self.vet(&to, messages, body).map(|()| 0))),
+            Request::Row(name) => {
+                Ok(self.row_of(&name).map_or_else(Event::Refused, |it| Event::Row(it.into())))
+            }
+            Request::Vet { to, messages, body } => {
+                Ok(done(self.vet(&to, messages, body).map(|()| 0)))
+            }
             Request::Trace { to, from } => Ok(self.trace(&to, from)),
             Request::Stops => Ok(Event::Stops(self.stops.clone())),
             Request::SetStopped { channel, stopped } => {

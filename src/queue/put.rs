@@ -96,7 +96,8 @@ impl Manager {
     }
 
     pub(super) fn vet(&mut self, to: &Address, messages: u64, body: usize) -> Checked {
-        let targets = self.targets(&PutOptions { to: vec![to.clone()], ..PutOptions::default() }, 1)?;
+        let targets =
+            self.targets(&PutOptions { to: vec![to.clone()], ..PutOptions::default() }, 1)?;
         // Both are a client's word, and are multiplied and added to.
         let (messages, body) = (messages.min(MAX_ENTRIES as u64), body.min(MAX_BODY + 1));
         self.admit(&targets, Load { messages, largest_body: body, bytes: body as u64 })

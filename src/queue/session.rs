@@ -5,7 +5,9 @@ use crate::config::{ChannelDef, ChannelKey, Queues, Target};
 use crate::message::{Address, Context, Lane, Name, Refusal, Topic, TopicPattern};
 use crate::store::Limit;
 use crate::wire::admin::{Inhibits, Resolution};
-use crate::wire::command::{Among, Cursor, Delivery, Fresh, PutOptions, ReadFrom, Stored, Subscribe};
+use crate::wire::command::{
+    Among, Cursor, Delivery, Fresh, PutOptions, ReadFrom, Stored, Subscribe,
+};
 use crate::wire::status::QueueStatus;
 use crate::wire::{Marks, Question, Transfer};
 use std::collections::BTreeSet;

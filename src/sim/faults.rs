@@ -1,6 +1,5 @@
 //! What goes wrong during the storm, and what an operator does about it.
 
-use crate::wire::command::Among;
 use super::host::{Downfall, random_id};
 use super::ledger::Excuse;
 use super::*;
@@ -10,6 +9,7 @@ use crate::queue::backup_marks;
 use crate::store::simulated::{Failure, Image};
 use crate::store::{Batch, Limit};
 use crate::wire::admin::{Inhibits, Resolution};
+use crate::wire::command::Among;
 
 const PUTS: Inhibits = Inhibits { puts: true, gets: false };
 

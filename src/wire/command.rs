@@ -216,7 +216,8 @@ pub struct Subscribe {
 
 impl From<TopicPattern> for Subscribe {
     fn from(topic: TopicPattern) -> Self {
-        let (selector, name, durable, shared, new_only, queue, ignores, replaces) = Default::default();
+        let (selector, name, durable, shared, new_only, queue, ignores, replaces) =
+            Default::default();
         Self { topic, selector, name, durable, shared, new_only, queue, ignores, replaces }
     }
 }
@@ -257,7 +258,9 @@ impl Command {
             Self::Open(_, from) => {
                 matches!(**from, ReadFrom::Topic(Subscribe { durable: true, .. }))
             }
-            Self::Order(order) => !matches!(**order, Order::Status | Order::Route(_) | Order::Inquire(_)),
+            Self::Order(order) => {
+                !matches!(**order, Order::Status | Order::Route(_) | Order::Inquire(_))
+            }
             _ => false,
         }
     }

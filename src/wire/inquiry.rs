@@ -9,13 +9,25 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Inquiry {
     Agent,
-    Queue { address: Address, puts: bool, browses: bool },
+    Queue {
+        address: Address,
+        puts: bool,
+        browses: bool,
+    },
     /// Whether a queue takes so many more messages, the last with a body of this size.
-    Room { to: Address, messages: u64, body: usize },
+    Room {
+        to: Address,
+        messages: u64,
+        body: usize,
+    },
     /// Whether the user may choose a message's context.
     Context,
     /// `text` goes after the topic that `object` stands for.
-    Topic { object: Option<Name>, text: String, publishes: bool },
+    Topic {
+        object: Option<Name>,
+        text: String,
+        publishes: bool,
+    },
     Subscription(String),
 }
 

@@ -70,7 +70,10 @@ impl From<BadHeader> for Fault {
 impl From<Refusal> for Fault {
     fn from(why: Refusal) -> Self {
         let is_barred = why.reason == Reason::NotAuthorized;
-        Self::new(if is_barred { MQRCCF_NOT_AUTHORIZED } else { reasons::of(&why.reason) }, why.detail)
+        Self::new(
+            if is_barred { MQRCCF_NOT_AUTHORIZED } else { reasons::of(&why.reason) },
+            why.detail,
+        )
     }
 }
 
@@ -105,8 +108,19 @@ impl Verb {
             (Self::DeregSub, _) => &["CorrelAsId", "DeregAll", "VariableUserId"],
             (Self::ReqUpdate, _) => &["CorrelAsId", "VariableUserId"],
             (Self::RegSub, _) => &[
-                "Anon", "CorrelAsId", "DupsOK", "InclStreamName", "InformIfRet", "NewPubsOnly", "NoAlter",
-                "NonPers", "Pers", "PersAsPub", "PersAsQueue", "PubOnReqOnly", "VariableUserId",
+                "Anon",
+                "CorrelAsId",
+                "DupsOK",
+                "InclStreamName",
+                "InformIfRet",
+                "NewPubsOnly",
+                "NoAlter",
+                "NonPers",
+                "Pers",
+                "PersAsPub",
+                "PersAsQueue",
+                "PubOnReqOnly",
+                "VariableUserId",
             ],
         };
         (name == REGISTRATION_OPTIONS).then_some((registration, MQRCCF_REG_OPTIONS_ERROR))
@@ -135,16 +149,21 @@ impl Command {
 
     fn take(&mut self, name: &str, value: &str) -> Result<(), Fault> {
         let once = |into: &mut Option<Name>, reason| {
-            let parsed = value.trim_end().parse().map_err(|why| Fault::new(reason, format!("{why}")))?;
+            let parsed =
+                value.trim_end().parse().map_err(|why| Fault::new(reason, format!("{why}")))?;
             let twice = |_| Err(Fault::new(MQRC_RFH_DUPLICATE_PARM, "it is given twice"));
             into.replace(parsed).map_or(Ok(()), twice)
         };
         match name {
             TOPIC if self.topics.len() == MAX_TOPICS => {
-                return Err(Fault::new(MQRCCF_TOPIC_ERROR, format!("a command may have {MAX_TOPICS} topics")));
+                return Err(Fault::new(
+                    MQRCCF_TOPIC_ERROR,
+                    format!("a command may have {MAX_TOPICS} topics"),
+                ));
             }
             TOPIC => {
-                let glob = Glob::try_from(value.to_owned()).map_err(|why| Fault::new(MQRCCF_TOPIC_ERROR, why))?;
+                let glob = Glob::try_from(value.to_owned())
+                    .map_err(|why| Fault::new(MQRCCF_TOPIC_ERROR, why))?;
                 self.topics.extend(Some(glob).filter(|glob| !self.topics.contains(glob)));
             }
             STREAM => once(&mut self.stream, MQRCCF_STREAM_ERROR)?,
@@ -161,8 +180,10 @@ impl Command {
     }
 
     fn take_option(&mut self, name: &str, value: &str) -> Result<(), Fault> {
-        let unsupported = |reason| Fault::new(reason, format!("{:?} does not support it", self.verb));
-        let (words, reason) = self.verb.options(name).ok_or_else(|| unsupported(MQRC_RFH_PARM_ERROR))?;
+        let unsupported =
+            |reason| Fault::new(reason, format!("{:?} does not support it", self.verb));
+        let (words, reason) =
+            self.verb.options(name).ok_or_else(|| unsupported(MQRC_RFH_PARM_ERROR))?;
         let word = words.iter().chain(&["None"]).find(|word| **word == value);
         let word = word.ok_or_else(|| unsupported(reason))?;
         self.options.extend(Some(word).filter(|word| !self.has(word)));

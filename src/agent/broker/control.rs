@@ -25,7 +25,8 @@ pub struct Control {
 
 impl Control {
     pub async fn start(broker: &Arc<Broker>) -> Checked<Self> {
-        let mut control = Self { broker: broker.clone(), forwarders: BTreeMap::new(), resting: None };
+        let mut control =
+            Self { broker: broker.clone(), forwarders: BTreeMap::new(), resting: None };
         control.forward(None).await.map(|()| control)
     }
 
@@ -72,14 +73,24 @@ impl Control {
     }
 
     /// What has been published so far is delivered first, as the subscriber has asked for it so far.
-    async fn rest(&mut self, identity: Identity, Order { author, .. }: &Order<'_>) -> Result<Registration, Halt> {
+    async fn rest(
+        &mut self,
+        identity: Identity,
+        Order { author, .. }: &Order<'_>,
+    ) -> Result<Registration, Halt> {
         let name = self.resting.insert(identity.name()).clone();
         if let Some(forwarder) = self.forwarders.remove(&name) {
             forwarder.finish().await;
         }
         let Some(mut known) = Registration::load(&self.broker, Some(name)).await?.pop() else {
             let (owner, author) = (author.user.clone().unwrap_or_default(), author.clone());
-            return Ok(Registration { identity, owner, author, is_open: false, interests: Vec::new() });
+            return Ok(Registration {
+                identity,
+                owner,
+                author,
+                is_open: false,
+                interests: Vec::new(),
+            });
         };
         known.drop_expired();
         if known.author.user != author.user {
@@ -88,13 +99,20 @@ impl Control {
                 return Err(Fault::new(MQRCCF_DUPLICATE_IDENTITY, detail).into());
             }
             let covers = known.interests.iter().filter_map(|interest| interest.topic.cover());
-            covers.into_iter().try_for_each(|it| author.check(&self.broker.shared, Right::Subscribe(&it)))?;
+            covers
+                .into_iter()
+                .try_for_each(|it| author.check(&self.broker.shared, Right::Subscribe(&it)))?;
         }
         Ok(known)
     }
 }
 
-async fn register(broker: &Broker, mut registration: Registration, order: &Order<'_>, mut globs: Vec<Glob>) -> Obeyed {
+async fn register(
+    broker: &Broker,
+    mut registration: Registration,
+    order: &Order<'_>,
+    mut globs: Vec<Glob>,
+) -> Obeyed {
     let command = &order.command;
     check_queue(broker, &registration.identity, order).await?;
     if command.has("NoAlter") {
@@ -104,11 +122,18 @@ async fn register(broker: &Broker, mut registration: Registration, order: &Order
         }
     }
     registration.interests.retain(|known| !globs.contains(&known.topic));
-    registration.interests.extend(globs.iter().map(|glob| Interest::new(glob.clone(), command, order.expiry)));
+    registration
+        .interests
+        .extend(globs.iter().map(|glob| Interest::new(glob.clone(), command, order.expiry)));
     if registration.interests.len() > MAX_TOPICS {
-        return Err(Fault::new(MQRCCF_TOPIC_ERROR, format!("a subscriber may have {MAX_TOPICS} topics")).into());
+        return Err(Fault::new(
+            MQRCCF_TOPIC_ERROR,
+            format!("a subscriber may have {MAX_TOPICS} topics"),
+        )
+        .into());
     }
-    (registration.author, registration.is_open) = (order.author.clone(), command.has("VariableUserId"));
+    (registration.author, registration.is_open) =
+        (order.author.clone(), command.has("VariableUserId"));
     let last = registration.save(broker).await?;
     if command.has("NewPubsOnly") || command.has("PubOnReqOnly") {
         return Ok(Vec::new());
@@ -120,11 +145,22 @@ async fn register(broker: &Broker, mut registration: Registration, order: &Order
     })
 }
 
-async fn check_queue(broker: &Broker, Identity { queue, .. }: &Identity, order: &Order<'_>) -> Result<(), Halt> {
+async fn check_queue(
+    broker: &Broker,
+    Identity { queue, .. }: &Identity,
+    order: &Order<'_>,
+) -> Result<(), Halt> {
     order.author.check_sending_to(&broker.shared, queue)?;
-    let reason = match broker.shared.storage.ask(Request::Vet { to: queue.clone(), messages: 1, body: 0 }).await {
+    let reason = match broker
+        .shared
+        .storage
+        .ask(Request::Vet { to: queue.clone(), messages: 1, body: 0 })
+        .await
+    {
         Err(why) if why.reason == Reason::StoreUnavailable => return Err(why.into()),
-        Err(why) if why.reason == Reason::UnknownManager => Some((MQRCCF_Q_MGR_NAME_ERROR, why.detail)),
+        Err(why) if why.reason == Reason::UnknownManager => {
+            Some((MQRCCF_Q_MGR_NAME_ERROR, why.detail))
+        }
         Err(why) if !why.reason.is_transient() => Some((MQRCCF_Q_NAME_ERROR, why.detail)),
         _ if broker.names.queues().any(|own| *own == queue.queue) => {
             Some((MQRCCF_Q_NAME_ERROR, format!("{queue} is a broker's own queue")))
@@ -139,7 +175,10 @@ async fn deregister(broker: &Broker, mut registration: Registration, globs: &[Gl
     let unknown = globs.iter().find(|glob| !is_known(glob));
     if registration.interests.is_empty() || unknown.is_some() {
         let fault = Fault::new(MQRCCF_NOT_REGISTERED, "the subscriber is not registered so");
-        return Err(unknown.into_iter().fold(fault, |fault, glob| fault.at(TOPIC, glob.clone())).into());
+        return Err(unknown
+            .into_iter()
+            .fold(fault, |fault, glob| fault.at(TOPIC, glob.clone()))
+            .into());
     }
     // There are no globs with DeregAll.
     registration.interests.retain(|known| !globs.is_empty() && !globs.contains(&known.topic));
@@ -148,9 +187,14 @@ async fn deregister(broker: &Broker, mut registration: Registration, globs: &[Gl
 }
 
 async fn update(broker: &Broker, registration: &Registration, globs: &[Glob]) -> Obeyed {
-    let overlaps = |glob: &Glob| registration.interests.iter().any(|known| known.topic.overlaps(glob));
+    let overlaps =
+        |glob: &Glob| registration.interests.iter().any(|known| known.topic.overlaps(glob));
     if !globs.iter().any(overlaps) {
-        return Err(Fault::new(MQRCCF_NOT_REGISTERED, "the subscriber is not registered for that topic").into());
+        return Err(Fault::new(
+            MQRCCF_NOT_REGISTERED,
+            "the subscriber is not registered for that topic",
+        )
+        .into());
     }
     let puts = copies(broker, registration, globs, u64::MAX).await?;
     let none = || Fault::new(MQRCCF_NO_RETAINED_MSG, "nothing is retained for that topic").into();

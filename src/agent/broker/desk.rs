@@ -41,7 +41,11 @@ impl From<Fault> for Halt {
 
 impl From<Refusal> for Halt {
     fn from(why: Refusal) -> Self {
-        if why.reason == Reason::StoreUnavailable { Self::Store(why) } else { Self::Failed(why.into()) }
+        if why.reason == Reason::StoreUnavailable {
+            Self::Store(why)
+        } else {
+            Self::Failed(why.into())
+        }
     }
 }
 
@@ -67,7 +71,8 @@ pub async fn attend(broker: Arc<Broker>, queue: Name) {
 async fn run(broker: Arc<Broker>, queue: Name) -> Checked<Infallible> {
     let is_control = queue == broker.def.control;
     let control = if is_control { Some(Control::start(&broker).await?) } else { None };
-    let intake = Intake::open(&broker.shared, Address::from(queue.clone()).into(), String::new()).await?;
+    let intake =
+        Intake::open(&broker.shared, Address::from(queue.clone()).into(), String::new()).await?;
     let mut desk = Desk { broker, queue, intake, control };
     loop {
         match desk.intake.next(Duration::MAX, std::future::pending()).await {
@@ -87,7 +92,8 @@ impl<'a> Order<'a> {
             return Err(Fault::new(MQRCCF_INCORRECT_Q, detail));
         }
         let (header, data) = rfh::Header::read(Form::of(&headers), content.body())?;
-        let (command, author) = (Command::read(header.pairs)?, Author::of(envelope, &headers.context));
+        let (command, author) =
+            (Command::read(header.pairs)?, Author::of(envelope, &headers.context));
         Ok(Self { command, author, headers, expiry: envelope.expiry, data: (header.form, data) })
     }
 
@@ -106,8 +112,10 @@ impl<'a> Order<'a> {
     ) -> Result<Vec<Glob>, Fault> {
         let globs = self.topics(broker, stream);
         for glob in &globs {
-            let whole = Glob::try_from(String::from(glob.clone())).ok().and_then(|glob| glob.cover());
-            let cover = whole.ok_or_else(|| Fault::new(MQRCCF_TOPIC_ERROR, "a topic is too long"))?;
+            let whole =
+                Glob::try_from(String::from(glob.clone())).ok().and_then(|glob| glob.cover());
+            let cover =
+                whole.ok_or_else(|| Fault::new(MQRCCF_TOPIC_ERROR, "a topic is too long"))?;
             self.author.check(&broker.shared, right(&cover))?;
         }
         Ok(globs)
@@ -163,7 +171,8 @@ impl Desk {
 
     /// A stream keeps its order. One subscriber's full queue must not hold up the commands of all.
     fn waits_for(&self, why: &Refusal) -> bool {
-        why.reason == Reason::StoreUnavailable || (self.control.is_none() && why.reason.is_transient())
+        why.reason == Reason::StoreUnavailable
+            || (self.control.is_none() && why.reason.is_transient())
     }
 
     async fn try_later(&mut self, got: &[Delivery], why: &Refusal, tried: usize) -> Checked {
@@ -177,7 +186,8 @@ impl Desk {
 
     /// For a command whose puts are refused.
     async fn fail(&mut self, delivery: &Delivery, why: Refusal) -> Checked {
-        let has_registered = Order::read(&delivery.message).is_ok_and(|it| it.command.verb == Verb::RegSub);
+        let has_registered =
+            Order::read(&delivery.message).is_ok_and(|it| it.command.verb == Verb::RegSub);
         let completion = if has_registered { MQCC_WARNING } else { MQCC_FAILED };
         let (mut work, fault) = (Work::default(), Fault { completion, ..why.into() });
         response::conclude(&self.broker, &mut work, delivery, Err(fault)).await?;

@@ -53,7 +53,10 @@ impl Task {
             if why.reason == Reason::UnknownSubscription {
                 return;
             }
-            self.broker.warn(format_args!("subscription {} waits: {why}", self.registration.identity.name()));
+            self.broker.warn(format_args!(
+                "subscription {} waits: {why}",
+                self.registration.identity.name()
+            ));
             if tokio::time::timeout(PAUSE, self.going.changed()).await.is_ok() {
                 return;
             }
@@ -70,7 +73,8 @@ impl Task {
             let got = match deadline {
                 Some(_) => intake.next(Duration::ZERO, std::future::pending()).await?,
                 None => {
-                    let expiry = self.registration.interests.iter().filter_map(|it| it.expiry).min();
+                    let expiry =
+                        self.registration.interests.iter().filter_map(|it| it.expiry).min();
                     let wait = lifetime(expiry).map_or(IDLE, |left| left.min(IDLE));
                     intake.next(wait, async { drop(self.going.changed().await) }).await?
                 }
@@ -87,7 +91,8 @@ impl Task {
 
     async fn open(&self) -> Checked<Intake> {
         let (name, user) = (self.registration.identity.name(), self.registration.owner.clone());
-        let found = self.broker.shared.storage.ask(Request::FindSubscription { name, user: user.clone() });
+        let found =
+            self.broker.shared.storage.ask(Request::FindSubscription { name, user: user.clone() });
         let Event::Subscription(found) = found.await? else {
             return Err(out_of_turn());
         };
@@ -99,7 +104,8 @@ impl Task {
         let (to, mut left) = (self.registration.identity.queue.clone(), self.registration.clone());
         left.drop_expired();
         if to.queue.made().is_some() {
-            let vetted = self.broker.shared.storage.ask(Request::Vet { to, messages: 1, body: 0 }).await;
+            let vetted =
+                self.broker.shared.storage.ask(Request::Vet { to, messages: 1, body: 0 }).await;
             if vetted.is_err_and(|why| why.reason == Reason::UnknownQueue) {
                 left.interests.clear();
             }
@@ -133,9 +139,15 @@ impl Task {
         for Delivery { message, .. } in got {
             let headers = message.content.headers();
             let topic = publication::topic_in(&headers, &registration.identity.stream);
-            let mut interests = topic.into_iter().flat_map(|topic| registration.interests_in(topic));
+            let mut interests =
+                topic.into_iter().flat_map(|topic| registration.interests_in(topic));
             if let Some(interest) = interests.find(|interest| !interest.is_on_request) {
-                work.puts.push(publication::wrap(&self.broker, (registration, interest), message, false)?);
+                work.puts.push(publication::wrap(
+                    &self.broker,
+                    (registration, interest),
+                    message,
+                    false,
+                )?);
             }
         }
         Ok(work)

@@ -31,7 +31,8 @@ impl TryFrom<String> for Glob {
                 c => Part::Plain(c),
             });
         }
-        let unfit = "it is empty or too long, or has a control character, or a level that is + or #";
+        let unfit =
+            "it is empty or too long, or has a control character, or a level that is + or #";
         text.parse::<Topic>().map(|_| Self(parts)).map_err(|_| unfit)
     }
 }
@@ -84,7 +85,9 @@ impl Glob {
                 (Some(&it), _) if it == Part::One || it == Part::Plain(text[at]) => {
                     (part, at) = (part + 1, at + 1)
                 }
-                (_, Some((after, from))) => (part, at, resume) = (after, from + 1, Some((after, from + 1))),
+                (_, Some((after, from))) => {
+                    (part, at, resume) = (after, from + 1, Some((after, from + 1)))
+                }
                 (_, None) => return false,
             }
         }
@@ -101,7 +104,10 @@ impl Glob {
     }
 
     fn plain_start(&self) -> String {
-        self.0.iter().map_while(|part| if let Part::Plain(c) = part { Some(c) } else { None }).collect()
+        self.0
+            .iter()
+            .map_while(|part| if let Part::Plain(c) = part { Some(c) } else { None })
+            .collect()
     }
 }
 
@@ -138,11 +144,13 @@ mod tests {
             let mut pick = |from: &[&str]| -> String {
                 (0..random.usize(1..6)).map(|_| *random.choice(from).unwrap()).collect()
             };
-            let (text, topic) = (pick(&["a", "é", "/", "*", "?", "%*"]), pick(&["a", "é", "/", "*"]));
+            let (text, topic) =
+                (pick(&["a", "é", "/", "*", "?", "%*"]), pick(&["a", "é", "/", "*"]));
             let (one, other) = (glob(&text), glob(&pick(&["a", "/", "*"])));
             assert_eq!(String::from(one.clone()), text);
             let expected = by_definition(&one.0, &topic.chars().collect::<Vec<_>>());
-            let (topic, covers) = (topic.parse().unwrap(), [&one, &other].map(|it| it.cover().unwrap()));
+            let (topic, covers) =
+                (topic.parse().unwrap(), [&one, &other].map(|it| it.cover().unwrap()));
             assert_eq!(one.matches(&topic), expected, "{text} {topic}");
             assert!(!expected || covers[0].matches(&topic), "{text} {topic}");
             let both = common(covers[0].clone(), covers[1].clone());

@@ -19,7 +19,8 @@ pub fn lifetime(expiry: Option<u64>) -> Option<Duration> {
 }
 
 pub fn put_to(to: &Address, content: Content, expiry: Option<u64>) -> Put {
-    let options = PutOptions { to: vec![to.clone()], expiry: lifetime(expiry), ..PutOptions::default() };
+    let options =
+        PutOptions { to: vec![to.clone()], expiry: lifetime(expiry), ..PutOptions::default() };
     (options, vec![content.into()])
 }
 
@@ -67,7 +68,10 @@ impl Intake {
 
     pub async fn give_back(&mut self, messages: &[Delivery]) -> Checked {
         self.batch = 1;
-        self.session.ask(Request::Release { leases: leases(messages), seen: Seen::No }).await.map(drop)
+        self.session
+            .ask(Request::Release { leases: leases(messages), seen: Seen::No })
+            .await
+            .map(drop)
     }
 
     fn ask_for(&self, messages: usize, wait: Duration) {

@@ -10,7 +10,9 @@ use crate::agent::storage::out_of_turn;
 use crate::config::Right;
 use crate::ibm::descriptor::{self, Form};
 use crate::ibm::rfh;
-use crate::message::{Content, Headers, Id, MAX_BODY, Message, Name, Reason, Refusal, Topic, Value};
+use crate::message::{
+    Content, Headers, Id, MAX_BODY, Message, Name, Reason, Refusal, Topic, Value,
+};
 use crate::queue::{Checked, Event, Request};
 use crate::store::Limit;
 use crate::wire::command::{Among, BATCH_BYTES, Cursor, Delivery, MAX_BATCH};
@@ -21,7 +23,8 @@ const CARRIED: &str = "MQRFH";
 /// What a `Publish` gives to one of its topics.
 pub fn unwrap(order: &Order, stream: &Name, topic: &Topic) -> Result<Content, Fault> {
     let (topic, (form, data)) = (Some(topic.clone()), order.data);
-    let mut headers = Headers { topic, report: 0, reply_to: None, addressed_to: None, ..order.headers.clone() };
+    let mut headers =
+        Headers { topic, report: 0, reply_to: None, addressed_to: None, ..order.headers.clone() };
     descriptor::set_message_type(&mut headers, None);
     form.apply(&mut headers);
     headers.set_property(command::STREAM.into(), stream.as_str().into());
@@ -49,15 +52,20 @@ pub fn wrap(
     // A reload may have taken the authority away.
     registration.author.check(&broker.shared, Right::Subscribe(&topic.clone().into()))?;
     registration.author.check_sending_to(&broker.shared, &identity.queue)?;
-    let shown = topic.as_str().strip_prefix(&broker.prefix(&identity.stream)).unwrap_or(topic.as_str());
+    let shown =
+        topic.as_str().strip_prefix(&broker.prefix(&identity.stream)).unwrap_or(topic.as_str());
     let pairs = [
         Some((command::COMMAND, "Publish".into())),
-        (is_retained && interest.is_told_if_retained).then(|| (command::PUBLICATION_OPTIONS, "IsRetainedPub".into())),
+        (is_retained && interest.is_told_if_retained)
+            .then(|| (command::PUBLICATION_OPTIONS, "IsRetainedPub".into())),
         interest.is_told_stream.then(|| (command::STREAM, identity.stream.to_string())),
         Some((command::TOPIC, glob::escaped(shown))),
     ];
     let pairs = pairs.into_iter().flatten().map(|(name, value)| (name.into(), value));
-    let header = rfh::Header { pairs: pairs.chain(carried(&published)).collect(), form: Form::of(&published) };
+    let header = rfh::Header {
+        pairs: pairs.chain(carried(&published)).collect(),
+        form: Form::of(&published),
+    };
     let mut headers = Headers {
         id: Some(Id::Uuid(uuid::Uuid::new_v4())),
         correlation_id: identity.correlation_id().or(published.id),
@@ -71,7 +79,11 @@ pub fn wrap(
     headers.properties.retain(|(name, _)| name != CARRIED);
     descriptor::set_message_type(&mut headers, None);
     Form::native(rfh::FORMAT).apply(&mut headers);
-    Ok(put_to(&identity.queue, Content::new(&headers, &header.write(content.body()))?, envelope.expiry))
+    Ok(put_to(
+        &identity.queue,
+        Content::new(&headers, &header.write(content.body()))?,
+        envelope.expiry,
+    ))
 }
 
 /// Any client can set the property, so it may say no more than a publisher may.
@@ -89,7 +101,8 @@ pub async fn retained<T>(
 ) -> Checked<Vec<T>> {
     let (mut cursor, mut kept, mut bytes) = (Cursor::default(), Vec::new(), 0);
     loop {
-        let (queue, limit) = (Name::retained().into(), Limit { messages: MAX_BATCH, bytes: BATCH_BYTES });
+        let (queue, limit) =
+            (Name::retained().into(), Limit { messages: MAX_BATCH, bytes: BATCH_BYTES });
         let browse = Request::Browse { queue, limit, cursor: cursor.clone(), among: Among::All };
         let Event::Messages(page) = broker.shared.storage.ask(browse).await? else {
             return Err(out_of_turn());
@@ -101,14 +114,16 @@ pub async fn retained<T>(
         for delivery in page {
             let (n, headers) = (delivery.n, delivery.message.content.headers());
             cursor[delivery.lane.index()] = n;
-            let topic = topic_in(&headers, stream).filter(|it| globs.iter().any(|glob| glob.matches(it)));
+            let topic =
+                topic_in(&headers, stream).filter(|it| globs.iter().any(|glob| glob.matches(it)));
             if let Some((it, size)) = topic.map(|topic| keep(topic.clone(), delivery)) {
                 kept.push((n, it));
                 bytes += size;
             }
         }
         if bytes > MAX_BODY {
-            return Err(Reason::TooBig.because("the retained publications take over 100 MiB; narrow the topic"));
+            return Err(Reason::TooBig
+                .because("the retained publications take over 100 MiB; narrow the topic"));
         }
     }
 }

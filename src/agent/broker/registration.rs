@@ -47,14 +47,23 @@ pub struct Interest {
 }
 
 impl Identity {
-    pub fn of(broker: &Broker, Order { command, headers, .. }: &Order, stream: &Name) -> Result<Self, Fault> {
+    pub fn of(
+        broker: &Broker,
+        Order { command, headers, .. }: &Order,
+        stream: &Name,
+    ) -> Result<Self, Fault> {
         let reply_to = headers.reply_to.as_ref();
         let queue = command.queue.as_ref().or(reply_to.map(|to| &to.queue));
         let lacking = || Fault::new(MQRCCF_Q_NAME_ERROR, "it has neither MQPSQName nor ReplyToQ");
         let manager = command.manager.as_ref().or(reply_to.and_then(|to| to.manager.as_ref()));
-        let queue = Address::new(queue.ok_or_else(lacking)?.clone(), manager.unwrap_or(&broker.shared.name).clone());
+        let queue = Address::new(
+            queue.ok_or_else(lacking)?.clone(),
+            manager.unwrap_or(&broker.shared.name).clone(),
+        );
         let correlation = match (command.has("CorrelAsId"), &headers.correlation_id) {
-            (true, None) => return Err(Fault::new(MQRCCF_CORREL_ID_ERROR, "CorrelAsId needs a CorrelId")),
+            (true, None) => {
+                return Err(Fault::new(MQRCCF_CORREL_ID_ERROR, "CorrelAsId needs a CorrelId"));
+            }
             (is_part, id) => is_part.then(|| hex::encode(Ids::default().show(id.as_ref()))),
         };
         Ok(Self { stream: stream.clone(), queue, correlation })
@@ -91,17 +100,25 @@ impl Registration {
         let Event::Notes(notes) = broker.shared.storage.ask(Request::Notes(name)).await? else {
             return Err(out_of_turn());
         };
-        let unreadable = |why: &_| broker.warn(format_args!("a registration cannot be read: {why}"));
-        Ok(notes.iter().flat_map(|note| serde_json::from_str(note).inspect_err(unreadable)).collect())
+        let unreadable =
+            |why: &_| broker.warn(format_args!("a registration cannot be read: {why}"));
+        Ok(notes
+            .iter()
+            .flat_map(|note| serde_json::from_str(note).inspect_err(unreadable))
+            .collect())
     }
 
     /// With no interest, that removes it. Returns the last `n` from before the change.
     pub async fn save(&self, broker: &Broker) -> Checked<u64> {
         let (name, storage) = (self.identity.name(), &broker.shared.storage);
         let Some(topic) = self.cover() else {
-            return storage.ask(Request::Unsubscribe { name, user: None, force: true }).await.map(|_| 0);
+            return storage
+                .ask(Request::Unsubscribe { name, user: None, force: true })
+                .await
+                .map(|_| 0);
         };
-        let note = serde_json::to_string(self).map_err(|why| Reason::BadRequest.because(why.to_string()))?;
+        let note = serde_json::to_string(self)
+            .map_err(|why| Reason::BadRequest.because(why.to_string()))?;
         match storage.ask(Request::Note { name, user: self.owner.clone(), topic, note }).await? {
             Event::Done(last) => Ok(last),
             _ => Err(out_of_turn()),

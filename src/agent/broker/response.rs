@@ -19,7 +19,8 @@ pub async fn conclude(
     Delivery { n, message, .. }: &Delivery,
     outcome: Result<Vec<Put>, Fault>,
 ) -> Checked {
-    let (headers, fault) = (message.content.headers(), outcome.map(|puts| work.puts.extend(puts)).err());
+    let (headers, fault) =
+        (message.content.headers(), outcome.map(|puts| work.puts.extend(puts)).err());
     let mut is_told = false;
     if is_wanted(&headers, fault.as_ref()) {
         match respond(broker, message, &headers, fault.as_ref()).await {

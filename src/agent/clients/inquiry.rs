@@ -12,7 +12,8 @@ pub async fn answer(shared: &Shared, caller: &Caller, inquiry: Inquiry) -> Check
     match inquiry {
         Inquiry::Agent => Ok(Facts::Agent(agent(shared, caller))),
         Inquiry::Queue { address, puts, browses } => {
-            let rights = [puts.then_some(Right::Put(&address)), browses.then(|| Right::to_browse(&address))];
+            let rights =
+                [puts.then_some(Right::Put(&address)), browses.then(|| Right::to_browse(&address))];
             if !shared.current().config.ibm.is_model(&address, &shared.name) {
                 rights.into_iter().flatten().try_for_each(|right| caller.check(shared, right))?;
             }
@@ -55,7 +56,8 @@ fn agent(shared: &Shared, caller: &Caller) -> AgentFacts {
 fn topic(shared: &Shared, object: Option<Name>, text: String) -> Checked<String> {
     let Some(object) = object else { return Ok(text) };
     let ibm = &shared.current().config.ibm;
-    let unknown = || Reason::UnknownQueue.because(format!("{} has no [[ibm.topic]] {object}", shared.name));
+    let unknown =
+        || Reason::UnknownQueue.because(format!("{} has no [[ibm.topic]] {object}", shared.name));
     ibm.under(&object, &text).ok_or_else(unknown)
 }
 
@@ -79,7 +81,9 @@ async fn queue(shared: &Shared, address: &Address, puts: bool) -> Checked<QueueF
         let targets = config.queues.resolve(address)?;
         let first = targets.first().ok_or_else(out_of_turn)?;
         facts.shape = match (&own.kind, &first.onward) {
-            (QueueKind::Alias(all), _) => Shape::Alias(all.first().map_or(name, |it| &it.queue).clone()),
+            (QueueKind::Alias(all), _) => {
+                Shape::Alias(all.first().map_or(name, |it| &it.queue).clone())
+            }
             (_, Some(_)) => Shape::Remote(first.queue.clone()),
             _ if name.made() == Some(Made::Temporary) => Shape::Temporary,
             _ => Shape::Local,

@@ -58,12 +58,8 @@ impl Repairer<'_> {
         let mut missing: BTreeSet<_> = selection.ids.iter().cloned().collect();
         loop {
             let queue = self.queue.clone().into();
-            let browse = Request::Browse {
-                queue,
-                limit: PAGE,
-                cursor: cursor.clone(),
-                among: Among::All,
-            };
+            let browse =
+                Request::Browse { queue, limit: PAGE, cursor: cursor.clone(), among: Among::All };
             let Event::Messages(page) = self.session.ask(browse).await? else {
                 return Err(out_of_turn());
             };

@@ -125,7 +125,8 @@ fn locate(agent: &Agent, exit: &Path, may_be_bare: bool) -> Outcome<(String, Pat
         return Ok((file.into(), super::exits_dir(agent)?.unwrap_or(".".into())));
     }
     let bare = Some(&*file).filter(|_| may_be_bare);
-    let Some(name) = exit::name_of(&file).or(bare).filter(|name| crate::config::is_exit_name(name)) else {
+    let Some(name) = exit::name_of(&file).or(bare).filter(|name| crate::config::is_exit_name(name))
+    else {
         return Err(Code::Usage.because(format_args!(
             "{} is not named as an exit's library is; build or copy it as NAME{SUFFIX}, where NAME has letters, digits, _ and -",
             exit.display()

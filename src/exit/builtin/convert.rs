@@ -17,7 +17,8 @@ fn read(options: &mut Options) -> Configured {
 
 fn charset(options: &mut Options, key: &'static str) -> Configured<Option<Charset>> {
     let expected = format!("one of {}", Charset::names());
-    let charset = options.one(key, (&expected, "\"IBM037\""), |text| text.parse::<Charset>().ok())?;
+    let charset =
+        options.one(key, (&expected, "\"IBM037\""), |text| text.parse::<Charset>().ok())?;
     match charset.filter(|&charset| charset.encode("A").is_none()) {
         Some(lacking) => {
             let remedy = "install the C library's extra character sets, such as the package glibc-gconv-extra";
@@ -41,7 +42,8 @@ fn convert(content: &Content, unlabelled: Option<Charset>, to: Charset) -> Rewri
         (None, None) if headers.body_kind == BodyKind::TEXT => Charset::UTF_8,
         (None, None) => return Ok(None),
     };
-    let text = from.decode(content.body())
+    let text = from
+        .decode(content.body())
         .ok_or_else(|| reject(format!("its body is not valid {from}")))?;
     let body = to.encode(&text).ok_or_else(|| {
         let (before, culprit) = first_unmapped(&text, to);

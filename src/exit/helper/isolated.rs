@@ -75,7 +75,9 @@ impl Isolated {
             };
             let value = match &answer.value {
                 Verdict::Pass => Verdict::Pass,
-                Verdict::Reject(why) => (hook == Hook::Message).then(|| Verdict::Reject(why.clone()))?,
+                Verdict::Reject(why) => {
+                    (hook == Hook::Message).then(|| Verdict::Reject(why.clone()))?
+                }
                 Verdict::Replace(()) => Verdict::Replace(
                     T::unpack(items.next()?).filter(|item| may_replace(given, item))?,
                 ),

@@ -4,10 +4,10 @@
 //! Each hook has the signature that the header gives it, its library is never unloaded,
 //! and all that it is passed outlives the call. Every `unsafe` call below rests on that.
 
+use super::Hosted;
 use super::abi::{self, *};
 use super::draft::Draft;
 use super::host::{HOST, Log, Scratch, Shell};
-use super::Hosted;
 use super::value::Lent;
 use crate::exit::{
     self, Answer, Answered, Answers, Exit, Halt, Hook, MAX_TOKEN, Partner, Retry, Setup, Site,
@@ -83,11 +83,7 @@ impl Instance {
 }
 
 impl Hosted for Instance {
-    fn segment(
-        &mut self,
-        hook: Hook,
-        segment: Bytes,
-    ) -> Answered<Answer<Verdict<Bytes>>> {
+    fn segment(&mut self, hook: Hook, segment: Bytes) -> Answered<Answer<Verdict<Bytes>>> {
         let function = if hook == Hook::Send { self.hooks.send } else { self.hooks.receive };
         let function = function.ok_or_else(|| not_offered(hook))?;
         let scratch =

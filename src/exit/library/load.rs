@@ -3,8 +3,8 @@
 use super::host::Log;
 use super::instance::Instance;
 use super::{Hosted, abi, ibm, value};
-use crate::exit::{Hook, Setup, Site};
 use crate::exit::loading::{About, LoadError};
+use crate::exit::{Hook, Setup, Site};
 use crate::message::text::clipped;
 use crate::platform::library;
 use std::mem::MaybeUninit;

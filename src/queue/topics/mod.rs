@@ -88,7 +88,10 @@ impl Manager {
         let queue =
             match self.check_new_reader(session, number).and_then(|()| self.find(asked, &user)) {
                 Ok(Some(queue)) => queue,
-                Ok(None) => match self.retained_for(store, asked)?.and_then(|it| self.check_target(asked, it)) {
+                Ok(None) => match self
+                    .retained_for(store, asked)?
+                    .and_then(|it| self.check_target(asked, it))
+                {
                     Ok(retained) => self.make_subscription(asked, &user, retained),
                     Err(refusal) => return Ok(Err(refusal)),
                 },
@@ -130,9 +133,12 @@ impl Manager {
     /// Returns the retained publications, if the queue that it names takes them.
     fn check_target(&mut self, asked: &Subscribe, retained: Vec<Message>) -> Checked<Vec<Message>> {
         let Some(to) = &asked.queue else { return Ok(retained) };
-        let targets = self.targets(&PutOptions { to: vec![to.clone()], ..PutOptions::default() }, 1)?;
+        let targets =
+            self.targets(&PutOptions { to: vec![to.clone()], ..PutOptions::default() }, 1)?;
         if asked.durable && targets.iter().any(|target| target.queue.made().is_some()) {
-            return Err(Reason::WrongType.because("a durable subscription would outlast a temporary queue"));
+            return Err(
+                Reason::WrongType.because("a durable subscription would outlast a temporary queue")
+            );
         }
         if !retained.is_empty() {
             self.admit(&targets, put::Load::of(retained.iter().map(|it| &it.content)))?;
@@ -205,7 +211,8 @@ impl Manager {
             );
         }
         let queue = self.make_queue(Made::Subscription, self.definitions.topics.queue.clone());
-        let Subscribe { name, topic, selector, durable, shared, ignores, queue: target, .. } = asked.clone();
+        let Subscribe { name, topic, selector, durable, shared, ignores, queue: target, .. } =
+            asked.clone();
         let (name, user) = (name.unwrap_or(queue.to_string()), user.into());
         let subscription = Subscription {
             name,

@@ -34,7 +34,9 @@ impl Manager {
     /// Of the one with this name, or else of all.
     pub(in crate::queue) fn notes(&self, name: Option<&str>) -> Vec<String> {
         match name {
-            Some(name) => self.topics.named(name).into_iter().flat_map(|it| it.note.clone()).collect(),
+            Some(name) => {
+                self.topics.named(name).into_iter().flat_map(|it| it.note.clone()).collect()
+            }
             None => self.topics.by_queue.values().filter_map(|it| it.note.clone()).collect(),
         }
     }

@@ -125,9 +125,9 @@ impl Manager {
                 when_full: defs.when_full,
             };
             match made.target.as_ref().map(|_| self.targets_of(made)) {
-                Some(Ok(targets)) => {
-                    copies.extend(targets.into_iter().filter(|it| named.insert(it.destination())).map(copy))
-                }
+                Some(Ok(targets)) => copies.extend(
+                    targets.into_iter().filter(|it| named.insert(it.destination())).map(copy),
+                ),
                 // If a reload has taken its queue away, they wait on its own.
                 _ => copies.push(copy(Target::local(made.queue.clone()))),
             }
@@ -153,7 +153,9 @@ impl Manager {
         };
         let Err(Refusal { reason, detail }) = planned else { return Ok(None) };
         let remedy = match (&copy.subscription, &reason) {
-            (Subscriber::Made(own), Reason::QueueFull) if *own == copy.target.queue => "; read or remove it, or change [topics]",
+            (Subscriber::Made(own), Reason::QueueFull) if *own == copy.target.queue => {
+                "; read or remove it, or change [topics]"
+            }
             _ => "",
         };
         let why = reason.because(format!(

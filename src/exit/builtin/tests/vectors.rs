@@ -169,7 +169,7 @@ fn the_format_of_a_proof_which_is_no_use_sent_back() {
     caller.call(Call::Connected(Partner {
         binding: [7; 32],
         segment_size: 1024,
-..Partner::default()
+        ..Partner::default()
     }));
     let mut hear = |turn, token: &[u8]| {
         caller.call(Call::Security { turn, token: [b"xmitq auth 1", token].concat().into() })

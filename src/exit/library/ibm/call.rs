@@ -143,7 +143,10 @@ impl Slot {
         let max = if is_own { max } else { max.min(said.capacity) };
         let Some(len) = usize::try_from(said.len).ok().filter(|&len| len <= max) else {
             let limit = clamped(max);
-            return Err(Halt::Close(format!("its DataLength, {}, is not from 0 to {limit}", said.len)));
+            return Err(Halt::Close(format!(
+                "its DataLength, {}, is not from 0 to {limit}",
+                said.len
+            )));
         };
         match self.own.1 {
             _ if !is_own => Ok(&self.buffer[..len]),
@@ -205,4 +208,3 @@ impl Said {
         }
     }
 }
-

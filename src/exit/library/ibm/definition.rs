@@ -103,7 +103,8 @@ fn fixed(channel: &ChannelDef) -> MQCD {
     cd.XmitQName = Text::of_any(channel.transmission_queue());
     let addresses = channel.connect.iter().map(|it| format!("{}({})", it.host, it.port));
     cd.ConnectionName = Text::of(&joined(addresses, ","));
-    (cd.BatchSize, cd.MaxMsgLength) = (clamped(channel.batch_size), clamped(channel.max_message_size));
+    (cd.BatchSize, cd.MaxMsgLength) =
+        (clamped(channel.batch_size), clamped(channel.max_message_size));
     cd.DiscInterval = channel.idle_disconnect.map_or(0, seconds);
     (cd.ShortRetryCount, cd.ShortRetryInterval) = (ENDLESS, seconds(channel.reconnect_min));
     (cd.LongRetryCount, cd.LongRetryInterval) = (ENDLESS, seconds(channel.reconnect_max));
@@ -118,7 +119,8 @@ fn fixed(channel: &ChannelDef) -> MQCD {
     cd.HdrCompList[1..].fill(MQCOMPRESS_NOT_AVAILABLE);
     cd.MsgCompList[1..].fill(MQCOMPRESS_NOT_AVAILABLE);
     // Exits take a field that begins with NUL for one that they may write any length into.
-    (cd.Desc, cd.MCAName, cd.ModeName, cd.TpName) = (Text::BLANK, Text::BLANK, Text::BLANK, Text::BLANK);
+    (cd.Desc, cd.MCAName, cd.ModeName, cd.TpName) =
+        (Text::BLANK, Text::BLANK, Text::BLANK, Text::BLANK);
     (cd.UserIdentifier, cd.Password, cd.LocalAddress) = (Text::BLANK, Text::BLANK, Text::BLANK);
     (cd.RemoteUserIdentifier, cd.RemotePassword) = (Text::BLANK, Text::BLANK);
     cd.CertificateLabel = Text::BLANK;
@@ -164,7 +166,8 @@ pub struct Definition {
 impl Definition {
     pub fn new(mention: &Mention, site: &Site) -> Self {
         let (mut cd, user) = (MQCD::from_prefix(&mention.fixed), site.user().unwrap_or_default());
-        let mut this = Self { shown: Lent::new(cd), texts: Vec::new(), user: (Text::of(&user), user) };
+        let mut this =
+            Self { shown: Lent::new(cd), texts: Vec::new(), user: (Text::of(&user), user) };
         cd.QMgrName = Text::of(&site.manager);
         if !site.dialled {
             cd.ConnectionName = Text::of_any(site.address.map(|address| address.ip()));
@@ -179,7 +182,8 @@ impl Definition {
         (cd.ReceiveExit, cd.ReceiveUserData) = mention.first(Hook::Receive);
         (cd.MsgExitsDefined, cd.MsgExitPtr, cd.MsgUserDataPtr) = this.list(mention, Hook::Message);
         (cd.SendExitsDefined, cd.SendExitPtr, cd.SendUserDataPtr) = this.list(mention, Hook::Send);
-        (cd.ReceiveExitsDefined, cd.ReceiveExitPtr, cd.ReceiveUserDataPtr) = this.list(mention, Hook::Receive);
+        (cd.ReceiveExitsDefined, cd.ReceiveExitPtr, cd.ReceiveUserDataPtr) =
+            this.list(mention, Hook::Receive);
         this.shown.write(cd);
         this
     }
@@ -212,9 +216,14 @@ impl Definition {
             (address, Ok(len @ ..=MAX_USER)) => unsafe {
                 std::slice::from_raw_parts(with_exposed_provenance(address as usize), len)
             },
-            _ => return Err(Halt::Close(format!("its LongMCAUserIdLength is not from 0 to {MAX_USER}"))),
+            _ => {
+                return Err(Halt::Close(format!(
+                    "its LongMCAUserIdLength is not from 0 to {MAX_USER}"
+                )));
+            }
         };
-        let long = String::from_utf8_lossy(long.split(|&byte| byte == 0).next().unwrap_or_default());
+        let long =
+            String::from_utf8_lossy(long.split(|&byte| byte == 0).next().unwrap_or_default());
         let (short, long) = (cd.MCAUserIdentifier, long.trim_end().to_owned());
         let was = std::mem::replace(&mut self.user, (short, long.clone()));
         let long = Some(long).filter(|long| *long != was.1 && !long.is_empty());

@@ -82,7 +82,8 @@ impl Exit for Instance {
             }
         }
         let mut changed = before.changed_fields(&self.definition.read());
-        changed.retain(|field| !(field.contains("MCAUser") && self.slots[0].hook == Hook::Security));
+        changed
+            .retain(|field| !(field.contains("MCAUser") && self.slots[0].hook == Hook::Security));
         if !changed.is_empty() {
             let fields = joined(changed, ", ");
             (self.log)(abi::WARN, &format!("its change of {fields} in MQCD is not acted on"));
@@ -158,7 +159,11 @@ impl Hosted for Instance {
         let broken = || Halt::Close("it changed the first 8 bytes, which are the agent's".into());
         let output = slot.output(&said, whole)?.strip_prefix(&prefix[..]).ok_or_else(broken)?;
         let is_same = *output == segment;
-        Ok(said.with_flags(if is_same { Verdict::Pass } else { Verdict::Replace(output.to_vec().into()) }))
+        Ok(said.with_flags(if is_same {
+            Verdict::Pass
+        } else {
+            Verdict::Replace(output.to_vec().into())
+        }))
     }
 
     fn message(&mut self, message: Message) -> Answered<Answer<Verdict<Message>>> {
@@ -173,8 +178,12 @@ impl Hosted for Instance {
         let said = slot.call(MQXR_MSG, definition, &data, capacity, |parameters| {
             parameters.HeaderLength = shown.header.len() as i32;
         });
-        if said.check(&[MQXCC_OK, MQXCC_SUPPRESS_EXIT, MQXCC_SUPPRESS_FUNCTION])? == MQXCC_SUPPRESS_FUNCTION {
-            return Ok(said.with_flags(Verdict::Reject(reasons::suppressed(said.parameters.Feedback))));
+        if said.check(&[MQXCC_OK, MQXCC_SUPPRESS_EXIT, MQXCC_SUPPRESS_FUNCTION])?
+            == MQXCC_SUPPRESS_FUNCTION
+        {
+            return Ok(
+                said.with_flags(Verdict::Reject(reasons::suppressed(said.parameters.Feedback)))
+            );
         }
         let changed = match shown.read(message.clone(), slot.output(&said, usize::MAX)?, ids, now) {
             Ok(changed) => changed,
@@ -198,7 +207,9 @@ fn authority(said: &Said, site: &Site) -> Answered<Option<bool>> {
     match (said.has(MQXR2_PUT_WITH_DEF_USERID), said.has(MQXR2_PUT_WITH_MSG_USERID)) {
         (false, false) => Ok(None),
         (true, true) => Err(Halt::Close("it asked for the put to be made as two users".into())),
-        _ if site.sends => Err(Halt::Close("it named a user for the put, at the end that sends".into())),
+        _ if site.sends => {
+            Err(Halt::Close("it named a user for the put, at the end that sends".into()))
+        }
         (_, by_author) => Ok(Some(by_author)),
     }
 }

@@ -29,7 +29,11 @@ impl Patience {
         let Some(said) = said.filter(|said| said.response() != MQXCC_SUPPRESS_EXIT) else {
             let has_tries = self.retries.is_none_or(|max| u64::from(failure.attempts) <= max);
             let goes_on = has_tries && failure.why.reason.is_transient();
-            return Ok(no_more_calls(if goes_on { Retry::After(self.defined) } else { Retry::GiveUp }));
+            return Ok(no_more_calls(if goes_on {
+                Retry::After(self.defined)
+            } else {
+                Retry::GiveUp
+            }));
         };
         if said.check(&[MQXCC_OK, MQXCC_SUPPRESS_FUNCTION])? == MQXCC_SUPPRESS_FUNCTION {
             return Ok(Retry::GiveUp.into());

@@ -1,0 +1,366 @@
+//! The objects and attributes of MQSC: what each may be, and why it is lost if no converter takes it.
+//!
+//! An attribute is written `NAME=DEFAULT`. A default with `|` lists every keyword that it takes, a
+//! first `#` marks a number, and `@` the name of an object. `!` marks what is never shown.
+
+use super::notes::Level::{self, Remark, Security};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Manager,
+    Local,
+    Model,
+    Remote,
+    Alias,
+    Channel,
+    Listener,
+    Topic,
+    Subscription,
+    Namelist,
+    AuthInfo,
+    ChannelRule,
+    Authority,
+    /// It has no equivalent, so its attributes are not looked at.
+    Other(&'static str),
+}
+
+/// Each with its words, of which the first is the usual one.
+const KINDS: &[(Kind, &[&str])] = &[
+    (Kind::Manager, &["QMGR"]),
+    (Kind::Local, &["QLOCAL", "QL"]),
+    (Kind::Model, &["QMODEL", "QM"]),
+    (Kind::Remote, &["QREMOTE", "QR"]),
+    (Kind::Alias, &["QALIAS", "QA"]),
+    (Kind::Channel, &["CHANNEL", "CHL"]),
+    (Kind::Listener, &["LISTENER", "LSTR"]),
+    (Kind::Topic, &["TOPIC"]),
+    (Kind::Subscription, &["SUB"]),
+    (Kind::Namelist, &["NAMELIST", "NL"]),
+    (Kind::AuthInfo, &["AUTHINFO"]),
+    (Kind::ChannelRule, &["CHLAUTH"]),
+    (Kind::Authority, &["AUTHREC"]),
+    (Kind::Other("PROCESS"), &["PROCESS", "PRO"]),
+];
+const OTHERS: &str = "ARCHIVE BUFFPOOL CFSTRUCT CHINIT CMDSERV COMMINFO CONN LOG MAXSMSGS POLICY PSID SECURITY \
+    SERVICE SMDS SMDSCONN STGCLASS SYSTEM TRACE";
+
+impl Kind {
+    pub fn read(word: &str) -> Option<Self> {
+        let known = KINDS.iter().find(|(_, words)| words.contains(&word)).map(|(kind, _)| *kind);
+        known.or_else(|| OTHERS.split(' ').find(|other| *other == word).map(Self::Other))
+    }
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Other(word) => word,
+            _ => KINDS.iter().find(|(kind, _)| *kind == self).map_or("", |(_, words)| words[0]),
+        }
+    }
+
+    pub fn is_queue(self) -> bool {
+        matches!(self, Self::Local | Self::Model | Self::Remote | Self::Alias)
+    }
+
+    /// What DEFINE takes its defaults from.
+    pub fn template(self, channel_type: &str) -> &'static str {
+        match (self, channel_type) {
+            (Self::Local, _) => "SYSTEM.DEFAULT.LOCAL.QUEUE",
+            (Self::Model, _) => "SYSTEM.DEFAULT.MODEL.QUEUE",
+            (Self::Remote, _) => "SYSTEM.DEFAULT.REMOTE.QUEUE",
+            (Self::Alias, _) => "SYSTEM.DEFAULT.ALIAS.QUEUE",
+            (Self::Listener, _) => "SYSTEM.DEFAULT.LISTENER.TCP",
+            (Self::Topic, _) => "SYSTEM.DEFAULT.TOPIC",
+            (Self::Subscription, _) => "SYSTEM.DEFAULT.SUB",
+            (Self::Namelist, _) => "SYSTEM.DEFAULT.NAMELIST",
+            (Self::AuthInfo, _) => "SYSTEM.DEFAULT.AUTHINFO.IDPWOS",
+            (Self::Channel, "SDR") => "SYSTEM.DEF.SENDER",
+            (Self::Channel, "SVR") => "SYSTEM.DEF.SERVER",
+            (Self::Channel, "RCVR") => "SYSTEM.DEF.RECEIVER",
+            (Self::Channel, "RQSTR") => "SYSTEM.DEF.REQUESTER",
+            (Self::Channel, "SVRCONN") => "SYSTEM.DEF.SVRCONN",
+            (Self::Channel, "AMQP") => "SYSTEM.DEF.AMQP",
+            _ => "",
+        }
+    }
+
+    /// None if it has no such attribute.
+    pub fn attribute(self, name: &str) -> Option<Meaning> {
+        let mut entries = self.entries();
+        let unknown = Meaning { name: "", spec: "!", level: Remark, why: NO_EQUIVALENT };
+        // Each release adds to those of the queue manager.
+        entries
+            .find(|it| it.name == name)
+            .or(matches!(self, Self::Manager | Self::AuthInfo).then_some(unknown))
+    }
+
+    pub fn entries(self) -> impl Iterator<Item = Meaning> {
+        let groups =
+            GROUPS.iter().filter(move |(kinds, ..)| kinds.is_empty() || kinds.contains(&self));
+        groups.flat_map(|&(_, level, why, all)| {
+            let entries = all.split_whitespace().filter_map(|entry| entry.split_once('='));
+            entries.map(move |(name, spec)| Meaning { name, spec, level, why })
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Meaning {
+    pub name: &'static str,
+    spec: &'static str,
+    pub level: Level,
+    pub why: &'static str,
+}
+
+impl Meaning {
+    pub fn default(&self) -> &'static str {
+        self.spec.trim_start_matches(['#', '@', '!']).split('|').next().unwrap_or_default()
+    }
+
+    pub fn keywords(&self) -> Option<impl Iterator<Item = &'static str> + Clone + use<>> {
+        self.spec.contains('|').then(|| self.spec.split('|'))
+    }
+
+    pub fn is_number(&self) -> bool {
+        self.spec.starts_with('#')
+    }
+
+    pub fn is_name(&self) -> bool {
+        self.spec.starts_with('@')
+    }
+
+    pub fn is_secret(&self) -> bool {
+        self.spec.starts_with('!')
+    }
+}
+
+const NO_EQUIVALENT: &str = "it has no equivalent";
+const NO_USE: &str = "it does not apply here";
+const CLUSTERS: &str = "clusters are not supported";
+const WATCHING: &str = "status, metrics and alerts take the place of events and statistics";
+
+const QUEUES: &[Kind] = &[Kind::Local, Kind::Model, Kind::Remote, Kind::Alias];
+const STORED: &[Kind] = &[Kind::Local, Kind::Model];
+const CHANNEL: &[Kind] = &[Kind::Channel];
+const MANAGER: &[Kind] = &[Kind::Manager];
+
+/// With no kinds, a group is for all.
+const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
+    (&[], Remark, NO_EQUIVALENT, "DESCR= CUSTOM= CMDSCOPE= QSGDISP=QMGR"),
+    (QUEUES, Remark, NO_USE, "PUT=ENABLED|DISABLED"),
+    (QUEUES, Remark, CLUSTERS, "CLUSTER= CLUSNL= CLWLPRTY=#0 CLWLRANK=#0 DEFBIND=OPEN"),
+    (
+        QUEUES,
+        Remark,
+        "a program that leaves it to the queue puts persistent messages",
+        "DEFPSIST=YES|NO",
+    ),
+    (QUEUES, Remark, "a program that leaves it to the queue puts with priority 0", "DEFPRTY=#0"),
+    (
+        QUEUES,
+        Remark,
+        NO_EQUIVALENT,
+        "DEFPRESP=SYNC SCOPE=QMGR OTELTRAC=QMGR OTELPCTL=QMGR CAPEXPRY=NOLIMIT",
+    ),
+    (&[Kind::Local, Kind::Model, Kind::Alias], Remark, NO_USE, "GET=ENABLED|DISABLED"),
+    (&[Kind::Local, Kind::Model, Kind::Alias], Remark, NO_EQUIVALENT, "DEFREADA=NO PROPCTL=COMPAT"),
+    (
+        STORED,
+        Remark,
+        NO_USE,
+        "USAGE=NORMAL|XMITQ MAXDEPTH=#5000 MAXMSGL=#4194304 BOTHRESH=#0 BOQNAME=@",
+    ),
+    (STORED, Remark, CLUSTERS, "CLWLUSEQ=QMGR CLCHNAME="),
+    (
+        STORED,
+        Remark,
+        "no program is triggered; run `xmitq get --wait --exec`, or keep the program waiting",
+        "TRIGGER=NO|YES TRIGTYPE=FIRST TRIGDPTH=#1 TRIGMPRI=#0 TRIGDATA= INITQ= PROCESS=",
+    ),
+    (
+        STORED,
+        Remark,
+        "any number of programs may read, unless one opens it for itself",
+        "SHARE=YES|NO DEFSOPT=SHARED",
+    ),
+    (STORED, Remark, "messages are got by priority", "MSGDLVSQ=PRIORITY|FIFO"),
+    (STORED, Remark, "an alias with a list of targets makes copies", "STREAMQ= STRMQOS=BESTEF"),
+    (
+        STORED,
+        Remark,
+        WATCHING,
+        "ACCTQ=QMGR MONQ=QMGR STATQ=QMGR QDEPTHHI=#80 QDEPTHLO=#20 QDPHIEV=DISABLED QDPLOEV=DISABLED \
+         QDPMAXEV=ENABLED QSVCIEV=NONE QSVCINT=#999999999",
+    ),
+    (STORED, Remark, "only persistent messages outlast a restart", "NPMCLASS=NORMAL"),
+    (
+        STORED,
+        Remark,
+        NO_EQUIVALENT,
+        "HARDENBO=YES|NO DISTL=NO RETINTVL=#999999999 IMGRCOVQ=QMGR MAXFSIZE=DEFAULT CFSTRUCT= INDXTYPE=NONE \
+         STGCLASS=DEFAULT",
+    ),
+    (&[Kind::Model], Remark, "a dynamic queue ends with its connection", "DEFTYPE=TEMPDYN"),
+    (&[Kind::Remote], Remark, NO_USE, "RNAME=@ RQMNAME=@ XMITQ=@"),
+    (&[Kind::Alias], Remark, NO_USE, "TARGET=@ TARGTYPE=QUEUE|TOPIC"),
+    (
+        CHANNEL,
+        Remark,
+        NO_USE,
+        "CHLTYPE=|SDR|SVR|RCVR|RQSTR|SVRCONN|CLNTCONN|CLUSSDR|CLUSRCVR|AMQP|MQTT CONNAME= XMITQ=@ BATCHSZ=#50 \
+         DISCINT=#6000 HBINT=#300 SHORTTMR=#60 LONGTMR=#1200 MRRTY=#10 MRTMR=#1000 MAXMSGL=#4194304 \
+         MAXINST=#999999999 PORT=#5672 QMNAME= MSGEXIT= MSGDATA=! SENDEXIT= SENDDATA=! RCVEXIT= RCVDATA=! \
+         MREXIT= MRDATA=!",
+    ),
+    (
+        CHANNEL,
+        Security,
+        NO_USE,
+        "SSLCIPH= SSLCAUTH=REQUIRED|OPTIONAL SSLPEER= MCAUSER= PUTAUT=DEF|CTX|ONLYMCA|ALTMCA SCYEXIT= SCYDATA=!",
+    ),
+    (
+        CHANNEL,
+        Security,
+        "give the channel a `tls` table with a certificate of its own",
+        "CERTLABL=",
+    ),
+    (
+        CHANNEL,
+        Security,
+        NO_EQUIVALENT,
+        "USERID= PASSWORD=! MAXINSTC=#999999999 SPLPROT=PASSTHRU USECLTID=NO TPROOT=SYSTEM.BASE.TOPIC \
+         JAASCFG= SSLKEYP=! SSLKEYR=",
+    ),
+    (CHANNEL, Remark, "channels use TCP", "TRPTYPE=TCP MODENAME= TPNAME="),
+    (CHANNEL, Remark, "a channel never gives up calling", "SHORTRTY=#10 LONGRTY=#999999999"),
+    (
+        CHANNEL,
+        Remark,
+        "put \"compress\" in `send_receive_exits` at both ends",
+        "COMPMSG=NONE COMPHDR=NONE",
+    ),
+    (CHANNEL, Remark, "the exit `convert` changes the character set of text", "CONVERT=NO|YES"),
+    (
+        CHANNEL,
+        Remark,
+        "a broken link may lose a message that is not persistent",
+        "NPMSPEED=FAST|NORMAL",
+    ),
+    (CHANNEL, Remark, "`dead_letter_queue = false` does that for all channels", "USEDLQ=YES|NO"),
+    (
+        CHANNEL,
+        Remark,
+        "a channel streams, and resynchronises by itself",
+        "BATCHINT=#0 BATCHLIM=#5000 BATCHHB=#0 SEQWRAP=#999999999",
+    ),
+    (CHANNEL, Remark, CLUSTERS, "CLUSTER= CLUSNL= CLWLPRTY=#0 CLWLRANK=#0 CLWLWGHT=#50 NETPRTY=#0"),
+    (CHANNEL, Remark, WATCHING, "MONCHL=QMGR STATCHL=QMGR"),
+    (
+        CHANNEL,
+        Remark,
+        NO_EQUIVALENT,
+        "LOCLADDR= KAINT=AUTO MCANAME= MCATYPE=PROCESS PROPCTL=COMPAT SHARECNV=#10 AFFINITY=PREFERRED CLNTWGHT=#0 \
+         DEFRECON=NO AMQPKA=AUTO TMPMODEL=SYSTEM.DEFAULT.MODEL.QUEUE TMPQPRFX=AMQP.* DEFCDISP=PRIVATE BACKLOG=#4096 \
+         PROTOCOL=",
+    ),
+    (
+        &[Kind::Listener],
+        Remark,
+        "the agent listens on TCP for as long as it runs",
+        "TRPTYPE=TCP PORT=#0 IPADDR= CONTROL=QMGR",
+    ),
+    (
+        &[Kind::Listener],
+        Remark,
+        NO_EQUIVALENT,
+        "BACKLOG=#0 ADAPTER= COMMANDS= LOCLNAME= NTBNAMES= SESSIONS= SOCKET= TPNAME=",
+    ),
+    (
+        &[Kind::Topic],
+        Security,
+        "only [[access]] says who may publish and subscribe",
+        "PUB=ASPARENT SUB=ASPARENT DURSUB=ASPARENT WILDCARD=PASSTHRU",
+    ),
+    (
+        &[Kind::Topic],
+        Remark,
+        "`when_full` in [topics] says that for all topics",
+        "NPMSGDLV=ASPARENT PMSGDLV=ASPARENT USEDLQ=ASPARENT",
+    ),
+    (
+        &[Kind::Topic],
+        Remark,
+        CLUSTERS,
+        "CLUSTER= CLROUTE=DIRECT PROXYSUB=FIRSTUSE PUBSCOPE=ASPARENT SUBSCOPE=ASPARENT",
+    ),
+    (
+        &[Kind::Topic],
+        Remark,
+        NO_EQUIVALENT,
+        "TOPICSTR= TYPE=LOCAL DEFPRESP=ASPARENT DEFPRTY=ASPARENT DEFPSIST=ASPARENT MDURMDL= MNDURMDL= MCAST=ASPARENT \
+         COMMINFO= CAPEXPRY=ASPARENT OTELTRAC=ASPARENT",
+    ),
+    (
+        &[Kind::Subscription],
+        Remark,
+        NO_EQUIVALENT,
+        "TOPICSTR= TOPICOBJ=@ DEST=@ DESTQMGR=@ DESTCLAS=PROVIDED|MANAGED SELECTOR= REQONLY=NO|YES WSCHEMA=TOPIC|CHAR \
+         DESTCORL= EXPIRY=UNLIMITED PSPROP=MSGPROP PUBACCT= PUBAPPID= PUBPRTY=ASPUB SUBLEVEL=#1 SUBSCOPE=ALL \
+         SUBUSER= USERDATA=! VARUSER=ANY DISTYPE=RESOLVED",
+    ),
+    (&[Kind::Namelist], Remark, NO_EQUIVALENT, "NAMES= NLTYPE="),
+    (&[Kind::AuthInfo], Security, NO_EQUIVALENT, "CHCKCLNT=REQDADM|REQUIRED|OPTIONAL|NONE"),
+    (MANAGER, Remark, NO_USE, "DEADQ=@ DEFXMITQ=@ PSMODE=ENABLED|DISABLED|COMPAT"),
+    (MANAGER, Security, NO_USE, "CHLAUTH=ENABLED|DISABLED CONNAUTH=SYSTEM.DEFAULT.AUTHINFO.IDPWOS"),
+    (
+        MANAGER,
+        Remark,
+        "each queue and each channel has its own `max_message_size`",
+        "MAXMSGL=#4194304",
+    ),
+    (MANAGER, Remark, "the agent's character set is UTF-8", "CCSID=#1208"),
+    (
+        MANAGER,
+        Remark,
+        CLUSTERS,
+        "REPOS= REPOSNL= CLWLUSEQ=LOCAL CLWLEXIT= CLWLDATA=! CLWLLEN=#100 CLWLMRUC=#999999999 DEFCLXQ=SCTQ PSCLUS=ENABLED",
+    ),
+    (
+        MANAGER,
+        Security,
+        "TLS is always 1.3, with the PEM files of [tls], where `crl` lists what is revoked",
+        "SSLKEYR= CERTLABL= KEYRPWD=! INITKEY=! SSLCRYP=! SSLCRLNL= SSLFIPS=NO SSLRKEYC=#0 SUITEB=NONE CERTVPOL=ANY",
+    ),
+    (MANAGER, Remark, "one receiver may have many partners, or `*`", "CHAD=DISABLED CHADEXIT="),
+    (
+        MANAGER,
+        Remark,
+        WATCHING,
+        "ACCTCONO=DISABLED ACCTINT=#1800 ACCTMQI=OFF ACCTQ=OFF ACTIVREC=MSG ACTVCONO=DISABLED ACTVTRC=OFF \
+         AUTHOREV=DISABLED CHADEV=DISABLED CHLEV=DISABLED CMDEV=DISABLED CONFIGEV=DISABLED INHIBTEV=DISABLED \
+         LOCALEV=DISABLED LOGGEREV=DISABLED MONACLS=QMGR MONCHL=OFF MONQ=OFF PERFMEV=DISABLED REMOTEEV=DISABLED \
+         ROUTEREC=MSG SSLEV=DISABLED STATACLS=QMGR STATCHL=OFF STATINT=#1800 STATMQI=OFF STATQ=OFF STRSTPEV=ENABLED",
+    ),
+    (
+        MANAGER,
+        Remark,
+        NO_EQUIVALENT,
+        "IMGINTVL=60 IMGLOGLN=OFF IMGRCOVO=YES IMGRCOVQ=YES IMGSCHED=MANUAL IPADDRV=IPV4 MARKINT=5000 MAXHANDS=#256 \
+         MAXPROPL=NOLIMIT MAXUMSGS=#10000 PARENT= PSNPMSG=DISCARD PSNPRES=NORMAL PSRTYCNT=#5 PSSYNCPT=IFPER \
+         REVDNS=ENABLED SCHINIT=QMGR SCMDSERV=QMGR TREELIFE=#1800 TRIGINT=#999999999",
+    ),
+    (
+        &[Kind::ChannelRule],
+        Security,
+        NO_EQUIVALENT,
+        "TYPE=|BLOCKADDR|BLOCKUSER|SSLPEERMAP|QMGRMAP|USERMAP|ADDRESSMAP ACTION=ADD|REPLACE|REMOVE|REMOVEALL \
+         USERSRC=MAP|NOACCESS|CHANNEL WARN=NO|YES CHCKCLNT=ASQMGR|REQUIRED|REQDADM ADDRESS= ADDRLIST= USERLIST= \
+         CLNTUSER= QMNAME= SSLPEER= SSLCERTI= MCAUSER=",
+    ),
+    (
+        &[Kind::Authority],
+        Security,
+        NO_EQUIVALENT,
+        "OBJTYPE=|AUTHINFO|CHANNEL|CLNTCONN|COMMINFO|LISTENER|NAMELIST|PROCESS|QUEUE|QMGR|RQMNAME|SERVICE|TOPIC \
+         PROFILE= PRINCIPAL= GROUP= AUTHADD= AUTHRMV= SERVCOMP=",
+    ),
+];
