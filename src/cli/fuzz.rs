@@ -6,6 +6,7 @@ use super::*;
 use crate::config::{CertName, Config, Endpoint};
 use crate::message::text::is_unprintable;
 use crate::message::{Address, AddressPattern, Charset, Context, Selector, Topic, TopicPattern};
+use crate::mqsc::Answers;
 use std::fmt::{Debug, Display};
 use std::path::Path;
 use std::str::FromStr;
@@ -32,6 +33,7 @@ pub fn check(input: &[u8]) {
     let _ = text
         .split_once('=')
         .map(|(field, value)| context::set(&mut Context::default(), field, value));
+    import(text);
     // A path must not lead out of the folder that is not there, to this machine's files.
     if !text.contains(['/', '\\']) {
         configure(text);
@@ -43,6 +45,13 @@ fn reads_back<T: FromStr + Display + Debug + PartialEq>(text: &str) {
     if let Ok(value) = text.parse::<T>() {
         assert_eq!(value.to_string().parse().ok(), Some(value));
     }
+}
+
+/// With a name, what it writes is always TOML.
+fn import(script: &str) {
+    let answers = Answers { manager: "QM".parse().ok(), ..Answers::default() };
+    let config = crate::mqsc::import(script, &answers).unwrap().config;
+    assert!(config.parse::<toml::Table>().is_ok(), "{config}");
 }
 
 fn configure(text: &str) {
@@ -114,5 +123,14 @@ pub fn specimens() -> Vec<Vec<u8>> {
     let client =
         "connect = 'a:1'\npartner = 'A'\nuser = 'u'\npassword = 'p'\ntls = { ca = 'ca.pem' }\n";
     let selector = "NOT (a IN ('x', -1.5e3) OR JMSPriority * 0xF BETWEEN 1 AND 2) AND JMSType LIKE '%t_!%' ESCAPE '!'";
-    [CONFIGURATION, access, client, selector].into_iter().chain(words).map(Vec::from).collect()
+    let scripts = [
+        include_str!("../../mqi/examples/london.mqsc"),
+        include_str!("../../mqi/examples/paris.mqsc"),
+    ];
+    [CONFIGURATION, access, client, selector]
+        .into_iter()
+        .chain(scripts)
+        .chain(words)
+        .map(Vec::from)
+        .collect()
 }

@@ -37,11 +37,11 @@ impl Estate {
             (Object::new(Kind::Manager, "", 1), Rules::default(), BTreeMap::new());
         let mut estate = Self { name: name_in_comments(script), manager, rules, objects };
         let mut statements = lexer::statements(script).into_iter();
-        for statement in &mut statements {
+        for (order, statement) in (&mut statements).enumerate() {
             let line = statement.line();
             let obeyed = match statement.words().and_then(|words| Command::read(line, words)) {
                 Ok(Command { verb: Verb::End, .. }) => break,
-                command => command.and_then(|command| estate.obey(line, command, notes)),
+                command => command.and_then(|command| estate.obey((order, line), command, notes)),
             };
             if let Err((at, why)) = obeyed {
                 let from = if at == line { String::new() } else { format!(" from line {line}") };
@@ -66,13 +66,18 @@ impl Estate {
     pub fn all(&self, is_wanted: impl Fn(Kind) -> bool) -> Vec<&Object> {
         let mut all: Vec<_> =
             self.objects.values().filter(|object| is_wanted(object.kind)).collect();
-        all.sort_by_key(|object| object.line);
+        all.sort_by_key(|object| object.order);
         all
     }
 
-    fn obey(&mut self, line: usize, mut command: Command, notes: &Notes) -> Result<(), Mistake> {
+    fn obey(
+        &mut self,
+        (order, line): (usize, usize),
+        mut command: Command,
+        notes: &Notes,
+    ) -> Result<(), Mistake> {
         let remark = |text: String| Ok(notes.add(line, Level::Remark, text));
-        let Some(object) = command.object.take() else {
+        let Some(object) = command.object.take().map(|object| Object { order, ..object }) else {
             return remark(format!("{} defines nothing, and is left out", command.title));
         };
         object.list_doubts(notes);

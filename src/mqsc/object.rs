@@ -19,6 +19,8 @@ pub struct Object {
     pub kind: Kind,
     pub name: String,
     pub line: usize,
+    /// Its command's place in the script, since one line may have several.
+    pub order: usize,
     /// The line of its last START or STOP, and whether that was a START.
     pub switched: Option<(usize, bool)>,
     pub attributes: BTreeMap<String, Attribute>,
@@ -104,7 +106,14 @@ fn check(meaning: Meaning, text: &mut String) -> Result<(), String> {
 
 impl Object {
     pub fn new(kind: Kind, name: &str, line: usize) -> Self {
-        Self { kind, name: name.into(), line, switched: None, attributes: BTreeMap::new() }
+        Self {
+            kind,
+            name: name.into(),
+            line,
+            order: 0,
+            switched: None,
+            attributes: BTreeMap::new(),
+        }
     }
 
     /// What one command says of it.
@@ -143,6 +152,13 @@ impl Object {
     /// For what is carried over, or has had a note of its own.
     pub fn take(&self, name: &str) -> Option<&Attribute> {
         self.attributes.get(name).inspect(|attribute| attribute.is_taken.set(true))
+    }
+
+    pub fn take_all(&self, names: &[&str]) {
+        names
+            .iter()
+            .filter_map(|name| self.attributes.get(*name))
+            .for_each(|it| it.is_taken.set(true));
     }
 
     /// Takes it. None if it is blank or not given.

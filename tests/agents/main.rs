@@ -17,6 +17,7 @@ mod examples;
 mod exits;
 mod hazards;
 mod http;
+mod ibm;
 mod limits;
 mod loading;
 mod pairings;

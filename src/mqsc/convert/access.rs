@@ -153,15 +153,14 @@ impl Converter<'_> {
             .chain(plain)
             .filter(|name| grants(held, "QUEUE", name, right))
         {
-            match self.estate.get(Kind::Local, &name) {
+            let pattern = match self.estate.get(Kind::Local, &name) {
                 // IBM MQ checks the queue for a put that names another queue manager.
-                Some(queue) if is_transmission(queue) && right == "PUT" => {
-                    drop(patterns.insert(format!("*@{name}")))
-                }
-                Some(queue) if queue.kind == Kind::Model => {}
-                _ if is_covered(&patterns, &name) => {}
-                _ => drop(patterns.insert(name)),
-            }
+                Some(queue) if is_transmission(queue) && right == "PUT" => format!("*@{name}"),
+                Some(queue) if queue.kind == Kind::Model => continue,
+                _ if is_covered(&patterns, &name) => continue,
+                _ => name,
+            };
+            patterns.insert(pattern);
         }
         let managers = on(held, "RQMNAME").filter(|(name, grant)| {
             right == "PUT" && grant.rights.contains(right) && name.parse::<Name>().is_ok()

@@ -65,7 +65,7 @@ impl Converter<'_> {
             match (&chosen, address(listener)) {
                 (None, Some(address)) => {
                     chosen = Some(address);
-                    ["DESCR", "CONTROL"].iter().for_each(|name| drop(listener.take(name)));
+                    listener.take_all(&["DESCR", "CONTROL"]);
                     if listener.peek("CONTROL") == "MANUAL"
                         || listener.switched.is_some_and(|(_, is_started)| !is_started)
                     {
@@ -112,7 +112,7 @@ impl Converter<'_> {
         ] {
             table.text(key, &format!("certs/{file}"));
         }
-        ["SSLKEYR", "CERTLABL"].iter().for_each(|name| drop(manager.take(name)));
+        manager.take_all(&["SSLKEYR", "CERTLABL"]);
         let text = format!(
             "a script has no certificates: export them as PEM to certs/{stem}.pem, certs/{stem}.key and certs/ca.pem, \
              or make new ones as certs/README.md says"

@@ -412,7 +412,7 @@ impl Converter<'_> {
 
     fn amqp(&self, channel: &Object) -> Table {
         let mut table = Table::new("[amqp]", channel.line, channel.label());
-        ["CHLTYPE", "DESCR", "PORT", "MCAUSER"].iter().for_each(|name| drop(channel.take(name)));
+        channel.take_all(&["CHLTYPE", "DESCR", "PORT", "MCAUSER"]);
         table.text("listen", &format!("0.0.0.0:{}", channel.peek("PORT")));
         match (self.has_tls(channel), channel.is("SSLCAUTH", "REQUIRED")) {
             (false, _) => table.raw("tls", false),

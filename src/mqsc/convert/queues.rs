@@ -86,9 +86,9 @@ impl Converter<'_> {
                 _ => continue,
             };
             let name = Some(object.peek(attribute)).filter(|name| !name.is_empty());
-            name.into_iter().for_each(|name| {
-                drop(named.entry(name).or_insert((object.line_of(attribute), is_transmission)))
-            });
+            if let Some(name) = name {
+                named.entry(name).or_insert((object.line_of(attribute), is_transmission));
+            }
         }
         named
     }
@@ -122,9 +122,7 @@ impl Converter<'_> {
         if is_transmission {
             table.text("type", "transmission");
             // They start its channel, which now starts by itself.
-            ["TRIGGER", "TRIGTYPE", "TRIGDATA", "INITQ", "PROCESS"]
-                .iter()
-                .for_each(|name| drop(queue.take(name)));
+            queue.take_all(&["TRIGGER", "TRIGTYPE", "TRIGDATA", "INITQ", "PROCESS"]);
         }
         if let Some(depth) = queue.number("MAXDEPTH").filter(|&depth| depth < ENDLESS) {
             table.raw("max_depth", depth.max(1));

@@ -1,0 +1,123 @@
+//! The MQI, through programs in C.
+
+use super::*;
+use std::io::Write;
+
+const CALLS: &str = "tests/agents/ibm/c/calls.c";
+const QUEUES: &str = r#"
+[[queue]]
+name = "WORK"
+[[queue]]
+name = "SMALL"
+max_depth = 2
+max_message_size = 10
+[[queue]]
+name = "POISON"
+max_deliveries = 1
+[[queue]]
+name = "FAR"
+type = "remote"
+remote_queue = "INBOX"
+remote_manager = "PARIS"
+[ibm]
+model_queues = "REPLY.MODEL"
+topic = [{ name = "FRUIT", topic = "Price/Fruit" }]
+"#;
+
+fn pair() -> Pair {
+    let pair = Pair::new();
+    pair.london.append(QUEUES);
+    pair
+}
+
+fn scenario(name: &str) -> Pair {
+    let mut pair = pair();
+    pair.london.start();
+    run(&pair.london, CALLS, &[name]).ok();
+    pair
+}
+
+macro_rules! scenarios {
+    ($($test:ident: $name:literal,)*) => {
+        $(#[test] fn $test() { scenario($name); })*
+    };
+}
+
+scenarios! {
+    a_descriptor_comes_back_as_it_was_put: "descriptors",
+    a_unit_of_work_is_made_whole_or_not_at_all: "syncpoint",
+    gets_wait_browse_and_match_ids: "finding",
+    a_message_that_does_not_fit_stays_unless_that_is_accepted: "truncation",
+    text_is_converted_or_comes_as_it_is_with_a_warning: "conversion",
+    a_model_makes_a_queue_that_ends_with_its_handle: "dynamic",
+    a_dead_letter_has_its_header: "dead_letters",
+    each_choice_of_context_takes_its_part: "context",
+    queues_and_the_manager_tell_their_attributes: "inquiries",
+    an_exclusive_reader_keeps_others_out: "exclusive",
+    what_is_wrong_or_not_supported_is_refused: "refusals",
+    the_child_of_a_fork_connects_anew_and_its_death_backs_out: "forked",
+}
+
+#[test]
+fn subscriptions_are_managed_or_deliver_to_a_queue_and_outlast_a_restart() {
+    let Pair { london, .. } = &mut scenario("topics");
+    london.restart();
+    london.sh("publish Price/Nut after").ok();
+    assert_eq!(bodies(&london.take("WORK")), ["after"]);
+    assert_eq!(london.row("subscriptions", "to work")["queue"], "WORK");
+}
+
+#[test]
+fn a_program_is_told_of_a_broken_connection_and_connects_again() {
+    let Pair { london, .. } = &mut pair();
+    run(london, CALLS, &["broken"])
+        .fails(1, &["2059 (MQRC_Q_MGR_NOT_AVAILABLE): the agent is not running"]);
+    london.start();
+    let mut child = program(london, CALLS, &["broken"]).spawn().unwrap();
+    await_line(&mut child, "ready\n");
+    london.kill();
+    london.start();
+    child.stdin.take().unwrap().write_all(b"\n").unwrap();
+    Run::of(child).ok();
+}
+
+#[test]
+fn a_program_on_another_host_has_its_users_authorities_and_follows_mqserver() {
+    let mut pair = pair();
+    let app = client(&pair, "put = 'WORK'\nsubscribe = '#'");
+    pair.london.edit("name = 'CLIENTS'", "name = 'APP.SVRCONN'");
+    pair.london.start();
+    run(&app, CALLS, &["unauthorized"]).fails(1, &["2059", "CLIENTS"]);
+    let (mut command, server) = (
+        program(&pair.paris, CALLS, &["unauthorized"]),
+        format!("APP.SVRCONN/TCP/127.0.0.1({})", app.port),
+    );
+    Run::of(
+        command
+            .env("MQSERVER", server)
+            .env("XMITQ_CONFIG", app.dir.join("xmitq.toml"))
+            .spawn()
+            .unwrap(),
+    )
+    .ok();
+    assert_eq!(pair.london.next("WORK")["body"], "from afar");
+}
+
+#[test]
+fn the_example_passes_identity_and_then_all_context_across_a_channel() {
+    let pair = pair().started();
+    put_rich(&pair.paris, "WORK@LONDON", "hello");
+    assert_has(
+        &run(&pair.london, "mqi/examples/context.c", &["WORK"]).text(),
+        &["from a.very.long., put by till"],
+    );
+    for (body, application) in
+        [("with your identity", "context"), ("with all your context", "till")]
+    {
+        let reply = pair.paris.next("INBOX");
+        let context = &reply["context"];
+        assert_eq!([&reply["body"], &reply["correlation_id"]], [body, LONG_ID]);
+        assert_eq!([&context["user"], &context["put_application"]], [LONG_USER, application]);
+    }
+    assert_eq!(pair.london.depth("WORK"), 0);
+}
