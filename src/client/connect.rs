@@ -5,6 +5,7 @@ use super::link::{Link, Parting};
 use super::settings::{Settings, invalid};
 use crate::channel::Opening;
 use crate::config::{Directions, Location, Remote};
+use crate::exit::Credentials;
 use crate::message::Name;
 use crate::message::text::duration;
 use crate::net::exits::Kit;
@@ -44,9 +45,9 @@ pub async fn connect(Settings { location, application }: &Settings) -> Result<Li
             (Link::open(Box::new(stream), Box::pin(async { None })), PATIENCE)
         }
         Location::Remote(remote) => {
-            (hello.user, hello.password) =
-                (remote.def.user.clone(), remote.password.clone().map(Password));
-            (call(remote).await?, TIMEOUT)
+            let (link, Credentials { user, password }) = call(remote).await?;
+            (hello.user, hello.password) = (user, password.map(Password));
+            (link, TIMEOUT)
         }
     };
     match timeout(patience, link.ask([Command::Hello(hello)])).await {
@@ -72,24 +73,27 @@ fn unreachable(socket: &Path, cause: &io::Error) -> String {
     }
 }
 
-/// Reads the certificates and the exits.
-pub async fn prepare(remote: &Remote) -> Result<(Option<TlsConnector>, Arc<Kit>)> {
+fn check_hidden(remote: &Remote, password: &Option<String>) -> Result<()> {
     let seals = |(way, exit): &(_, crate::config::ExitDef)| {
         *way != Directions::Receive && exit.name == "encrypt"
     };
-    if remote.password.is_some()
-        && remote.tls.is_none()
-        && !remote.def.exits.segment.iter().any(seals)
-    {
+    if password.is_some() && remote.tls.is_none() && !remote.def.exits.segment.iter().any(seals) {
         let why = "anyone on the path could read the password; remove `tls = false`, or add the exit `encrypt`";
         return Err(Error::Invalid(why.into()));
     }
+    Ok(())
+}
+
+/// Reads the certificates and the exits.
+pub async fn prepare(remote: &Remote) -> Result<(Option<TlsConnector>, Arc<Kit>)> {
+    check_hidden(remote, &remote.password)?;
     let connector = remote.tls.as_ref().map(tls::connector).transpose().map_err(invalid)?;
     let kit = Kit::load(remote.def.clone(), remote.exits_dir.clone()).await;
     Ok((connector, kit.map_err(Error::Invalid)?))
 }
 
-async fn call(remote: &Remote) -> Result<Link> {
+/// Also returns what to say of the user.
+async fn call(remote: &Remote) -> Result<(Link, Credentials)> {
     let ((connector, kit), name) = (prepare(remote).await?, Name::client());
     let (work, mut all_work) = tokio::sync::mpsc::channel(1);
     let shake =
@@ -97,8 +101,8 @@ async fn call(remote: &Remote) -> Result<Link> {
     let greeted = greet::dial(&remote.def, connector.as_ref(), shake).await;
     drop(work);
     let exits_ended = async move { drop(timeout(LINGER, all_work.recv()).await) };
-    let (stream, tunnel) = match greeted {
-        Ok(greeted) => tunnel::open(greeted, None),
+    let (examiner, (stream, tunnel)) = match greeted {
+        Ok(greeted) => (greeted.exits.examiner(), tunnel::open(greeted, None)),
         Err(ending) => {
             exits_ended.await;
             return Err(Error::Unreachable(ending.text));
@@ -109,5 +113,9 @@ async fn call(remote: &Remote) -> Result<Link> {
         exits_ended.await;
         ending.map(|ending| ending.text)
     });
-    Ok(Link::open(stream, parting))
+    let link = Link::open(stream, parting);
+    let given = Credentials { user: remote.def.user.clone(), password: remote.password.clone() };
+    let Some(examiner) = examiner else { return Ok((link, given)) };
+    let (left, _) = examiner.ask(given).await.map_err(Error::Unreachable)?;
+    check_hidden(remote, &left.password).map(|()| (link, left))
 }

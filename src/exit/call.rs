@@ -79,3 +79,10 @@ pub enum Retry {
     After(Duration),
     GiveUp,
 }
+
+/// What a client says of its user. There is no `Debug`, since it has a password.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Credentials {
+    pub user: Option<String>,
+    pub password: Option<String>,
+}

@@ -110,6 +110,10 @@ impl ControlExits {
         reply.unwrap_or_else(Reply::Close)
     }
 
+    pub fn credentials(&mut self, given: Credentials) -> Result<Credentials, String> {
+        self.crew.ask(Hook::Security, None, |exit| exit.credentials(given))
+    }
+
     fn screen(&mut self) -> Screening {
         let (leaving, unfinished) = (self.crew.site.sends, &mut self.unfinished);
         let (items, stop) =

@@ -73,6 +73,10 @@ impl Exit for Metered {
         self.one(|exit| exit.security(turn, token))
     }
 
+    fn credentials(&mut self, given: Credentials) -> Answered<Credentials> {
+        self.one(|exit| exit.credentials(given))
+    }
+
     fn segments(&mut self, hook: Hook, batch: Vec<Bytes>) -> Answers<Bytes> {
         self.batch(|exit| exit.segments(hook, batch))
     }

@@ -23,7 +23,7 @@ mod voice;
 mod warnings;
 
 pub use builtin::{is_encrypted, key};
-pub use call::{Call, Failure, Partner, Reply, Retry, Screening, Stop, Turn};
+pub use call::{Call, Credentials, Failure, Partner, Reply, Retry, Screening, Stop, Turn};
 pub use catalog::{Module, is_built_in, list};
 pub use crew::{ControlExits, SegmentExits};
 pub use helper::{offer as offer_helpers, serve as serve_as_helper};
@@ -162,6 +162,11 @@ trait Exit {
 
     fn security(&mut self, _turn: u32, _token: &[u8]) -> Answered<Turn> {
         Err(not_offered(Hook::Security))
+    }
+
+    /// On a client channel, after the dialogue. Returns what goes on in their place.
+    fn credentials(&mut self, given: Credentials) -> Answered<Credentials> {
+        Ok(given)
     }
 
     /// `hook` is send or receive.

@@ -10,7 +10,7 @@ use super::loading::LoadError;
 use super::meter::Meter;
 use super::voice::Voice;
 use super::*;
-use crate::config::{ChannelDef, ChannelType, ConfigError, Directions, ExitDef, Place};
+use crate::config::{ChannelDef, ConfigError, Directions, ExitDef, Place};
 use crate::message::Name;
 use crate::message::text::nearest;
 use crate::wire::status::ExitStatus;
@@ -146,7 +146,7 @@ impl Planned {
             ibm: def.ibm_function.as_ref().map(|it| library::Mention::new(channel, def, it)),
         };
         if setup.ibm.is_some() {
-            check_ibm(channel, def, &setup)?;
+            check_ibm(def, &setup)?;
         }
         let isolated = module.file().is_some() && is_isolated(def)?;
         let mut options = Options::new(def, &setup, channel.sends(), before);
@@ -243,17 +243,12 @@ impl Exit for LoadError {
     }
 }
 
-fn check_ibm(channel: &ChannelDef, def: &ExitDef, setup: &Setup) -> Result<(), ConfigError> {
+fn check_ibm(def: &ExitDef, setup: &Setup) -> Result<(), ConfigError> {
     let (problem, remedy) = match setup.settings.get("data") {
         [_, _, ..] => ("has a list as its `data`", "give it one text"),
         [data] if data.len() > 32 => {
             ("has over 32 bytes of `data`", "shorten it to what ExitData holds")
         }
-        // Most such exits act only on MQXR_SEC_PARMS, and would let everyone in.
-        _ if channel.channel_type == ChannelType::Client && setup.hooks == [Hook::Security] => (
-            "has IBM's interface, whose security exits do not run on client channels",
-            "have the agent check passwords or certificates, or port the exit to xmitq_exit.h",
-        ),
         _ if size_of::<usize>() != 8 => {
             ("has IBM's interface, which needs 64 bits", "use a 64-bit xmitq")
         }

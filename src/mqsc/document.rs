@@ -155,6 +155,6 @@ fn refusal(text: &str) -> Option<(usize, String)> {
             .err()?;
     Some((
         error.place.map_or(0, |place| place.line()),
-        format!("{}; {}", error.problem, error.remedy),
+        format!("{}; {}", error.problem, error.remedy).replace("UNKNOWN.name", "the agent"),
     ))
 }

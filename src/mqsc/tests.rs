@@ -236,7 +236,8 @@ fn a_client_needs_credentials_unless_anyone_could_call_as_one_plain_user() {
         ("MCAUSER('app')", "SET CHLAUTH(C) TYPE(USERMAP) CLNTUSER('x') MCAUSER('y')", "!user"),
         ("MCAUSER('app') SSLCIPH(ANY) SSLPEER('CN=a')", "", "!user"),
         ("SSLCIPH(ANY) MAXINST(5)", "", "require_certificate = true; max_connections = 5"),
-        ("MCAUSER('app') SCYEXIT('a(F)')", "", "!channel"),
+        ("MCAUSER('app') SCYEXIT('a(F)')", "", "security_exit = { name = 'a'"),
+        ("MCAUSER('app') SCYEXIT('a.Class')", "", "!channel"),
     ] {
         check(
             &format!("DEF CHL(C) CHLTYPE(SVRCONN) {attributes}\n{more}"),

@@ -2,7 +2,7 @@
 
 use super::Work;
 use crate::config::ChannelDef;
-use crate::exit::{Call, ControlExits, Hook, Plan, Reply, SegmentExits, Site};
+use crate::exit::{Call, ControlExits, Credentials, Hook, Plan, Reply, SegmentExits, Site};
 use crate::message::Name;
 use crate::message::text::{duration, joined};
 use bytes::Bytes;
@@ -191,6 +191,12 @@ impl Exits {
         }
     }
 
+    /// None unless the security exit has IBM's interface, which has a call for that.
+    pub fn examiner(&self) -> Option<Examiner> {
+        self.kit.def.exits.security.as_ref()?.ibm_function.as_ref()?;
+        Some(Examiner { worker: self.control.clone()?, site: self.site.clone() })
+    }
+
     pub fn segments(&self) -> Option<Segments> {
         self.segments.clone().map(Segments)
     }
@@ -221,6 +227,20 @@ impl Exits {
 impl Drop for Exits {
     fn drop(&mut self) {
         self.site.disconnect();
+    }
+}
+
+/// Shows a client's credentials to the security exit.
+pub struct Examiner {
+    worker: Worker<ControlExits>,
+    site: Arc<Site>,
+}
+
+impl Examiner {
+    /// Returns them as the exit leaves them, and the user that it has named.
+    pub async fn ask(self, given: Credentials) -> Result<(Credentials, Option<String>), String> {
+        let left = self.worker.ask(|exits| exits.credentials(given)).await??;
+        Ok((left, self.site.user()))
     }
 }
 

@@ -7,12 +7,13 @@ use super::socket::Socket;
 use crate::agent::Shared;
 use crate::channel::{Opening, patience};
 use crate::config::{ClientChannel, Right};
+use crate::exit::Credentials;
 use crate::message::{Reason, Refusal};
-use crate::net::exits::Kit;
+use crate::net::exits::{Examiner, Kit};
 use crate::net::greet::greet;
 use crate::net::transport::Transport;
 use crate::net::tunnel;
-use crate::wire::command::Introduction;
+use crate::wire::command::{Introduction, Password};
 use crate::wire::{Ending, EndingKind};
 use bytes::Bytes;
 use std::sync::Arc;
@@ -22,6 +23,7 @@ use tracing::Instrument;
 struct Shown {
     by_exit: Option<String>,
     by_certificate: Option<String>,
+    examiner: Option<Examiner>,
 }
 
 /// Returns once the caller is known, with why it was refused if it was.
@@ -43,7 +45,11 @@ pub async fn answer(
     let (peer, patience) = (greeted.transport.peer.clone(), patience(greeted.terms.heartbeat));
     let by_certificate =
         peer.identity.and_then(|identity| identity.bearer.names.into_iter().next());
-    let shown = Shown { by_exit: greeted.exits.site.user(), by_certificate };
+    let shown = Shown {
+        by_exit: greeted.exits.site.user(),
+        by_certificate,
+        examiner: greeted.exits.examiner(),
+    };
     let (stream, tunnel) = tunnel::open(greeted, shared.work());
     let mut socket = Socket::new(stream, Some(patience));
     let (caller, mut seat) = match identify(shared, &desk, &mut socket, shown).await {
@@ -94,11 +100,20 @@ async fn identify(
     shared: &Shared,
     desk: &Arc<Desk>,
     socket: &mut Socket,
-    shown: Shown,
+    mut shown: Shown,
 ) -> Result<(Caller, Seat), Refusal> {
-    let Introduction { application, user: claimed, password, .. } = socket.hello().await?;
+    let Introduction { application, user, password, .. } = socket.hello().await?;
     let refuse = |why: String| Reason::NotAuthorized.because(why);
-    let hash = match password {
+    let mut given = Credentials { user, password: password.map(|password| password.0) };
+    if let Some(examiner) = shown.examiner {
+        (given, shown.by_exit) = examiner.ask(given).await.map_err(refuse)?;
+        // It has seen them, and they need not be those of the user that it has named.
+        if shown.by_exit.is_some() {
+            given = Credentials::default();
+        }
+    }
+    let claimed = given.user;
+    let hash = match given.password.map(Password) {
         Some(password) => {
             Some(check_password(shared, claimed.as_deref().unwrap_or_default(), password).await?)
         }

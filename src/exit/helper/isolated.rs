@@ -122,6 +122,13 @@ impl Exit for Isolated {
         Ok(turn)
     }
 
+    fn credentials(&mut self, given: Credentials) -> Answered<Credentials> {
+        let (left, user): (_, Option<String>) =
+            self.ask_plain("security", Order::Credentials(given))?;
+        user.iter().for_each(|user| self.site.set_user(clipped(user)));
+        Ok(left)
+    }
+
     fn segments(&mut self, hook: Hook, batch: Vec<Bytes>) -> Answers<Bytes> {
         let max = self.segment_size;
         self.batch(hook, Order::Segments(hook), &batch, |_, output| output.len() <= max)

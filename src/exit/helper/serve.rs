@@ -65,6 +65,9 @@ impl Server {
                 Order::Security { turn, token } => {
                     self.answer(|| Ok((instance.security(turn, &token)?, site.user())))
                 }
+                Order::Credentials(given) => {
+                    self.answer(|| Ok((instance.credentials(given)?, site.user())))
+                }
                 Order::Segments(hook) => self.batch(&items, |item| instance.segment(hook, item)),
                 Order::Messages => self.batch(&items, |item| instance.message(item)),
                 Order::Retry { why, attempts } => {

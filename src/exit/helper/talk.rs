@@ -3,7 +3,7 @@
 //! Each side sends any number of items, and then the order or the reply that is about them. A
 //! helper reads a whole order before it writes, so neither can block the other.
 
-use crate::exit::{Cargo, Hook, Partner, Setup, Site};
+use crate::exit::{Cargo, Credentials, Hook, Partner, Setup, Site};
 use crate::message::fields::{self, WriteFields};
 use crate::message::{Content, Envelope, Message, Refusal};
 use crate::platform::helper::{Socket, receive};
@@ -32,6 +32,7 @@ pub enum Order {
     Init(Setup, Arc<Site>),
     Connected(Partner),
     Security { turn: u32, token: Bytes },
+    Credentials(Credentials),
     Segments(Hook),
     Messages,
     Retry { why: Refusal, attempts: u32 },

@@ -7,6 +7,7 @@ use crate::message::text::{count, joined};
 use crate::message::{AddressPattern, Name, TopicPattern};
 use crate::mqsc::document::Table;
 use crate::mqsc::notes::Level;
+use crate::mqsc::object::Object;
 use crate::mqsc::rules::{Grant, Holder, Profile};
 use crate::mqsc::vocabulary::Kind;
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,6 +22,8 @@ const KEYS: [(&str, &str, &str); 5] = [
     ("publish", "TOPIC", "PUB"),
     ("subscribe", "TOPIC", "SUB"),
 ];
+
+const CONTEXTS: [&str; 4] = ["PASSID", "PASSALL", "SETID", "SETALL"];
 
 type Held = BTreeMap<Profile, Grant>;
 
@@ -41,6 +44,20 @@ fn grants(held: &Held, object_type: &str, name: &str, right: &str) -> bool {
     matching
         .max_by_key(|(pattern, _)| profile::specificity(pattern))
         .is_some_and(|(_, grant)| grant.rights.contains(right))
+}
+
+/// ALL stands for those that mean something on the type.
+fn applies(right: &str, object_type: &str) -> bool {
+    match right {
+        "CONNECT" | "ALTUSR" | "SYSTEM" => object_type == "QMGR",
+        "PUT" | "GET" | "BROWSE" => ["QUEUE", "RQMNAME"].contains(&object_type),
+        "PUB" | "SUB" | "RESUME" => object_type == "TOPIC",
+        "CTRL" | "CTRLX" => object_type != "QUEUE",
+        _ if CONTEXTS.contains(&right) => {
+            ["QMGR", "QUEUE", "TOPIC", "RQMNAME"].contains(&object_type)
+        }
+        _ => true,
+    }
 }
 
 fn has_on_manager(held: &Held, right: &str) -> Option<bool> {
@@ -90,13 +107,14 @@ impl Converter<'_> {
                     .filter(|it| key.0 != "browse" || !gets.contains(*it)),
             );
         }
-        if has_on_manager(held, "SETALL") == Some(true) {
+        let has_context = has_on_manager(held, "SETALL") == Some(true);
+        if has_context {
             table.raw("context", true);
         }
         if has_on_manager(held, "CONNECT").is_none() {
             self.notes.add(first, Level::Security, format!("{label} has no record for the queue manager, and any [[access]] entry lets it connect"));
         }
-        held.iter().for_each(|(profile, grant)| self.explain(&label, profile, grant));
+        held.iter().for_each(|(profile, grant)| self.explain(&label, profile, grant, has_context));
         Some(table)
     }
 
@@ -144,9 +162,13 @@ impl Converter<'_> {
         let is_covered = |patterns: &BTreeSet<String>, name: &str| {
             patterns.iter().any(|it| crate::message::fits(it, name))
         };
+        let is_left_out = |name: &String| {
+            Object::new(Kind::Local, name, 0).is_ibms_own()
+                && self.estate.manager.peek("DEADQ") != *name
+        };
         let plain = on(held, "QUEUE")
             .map(|(pattern, _)| pattern.to_owned())
-            .filter(|name| name.parse::<Name>().is_ok());
+            .filter(|name| name.parse::<Name>().is_ok() && !is_left_out(name));
         for name in self
             .queue_names()
             .into_iter()
@@ -189,7 +211,13 @@ impl Converter<'_> {
     }
 
     /// Says what of one record is lost, or is now more or less than it was.
-    fn explain(&self, label: &str, Profile { object_type, pattern }: &Profile, grant: &Grant) {
+    fn explain(
+        &self,
+        label: &str,
+        Profile { object_type, pattern }: &Profile,
+        grant: &Grant,
+        has_context: bool,
+    ) {
         let has = |right| grant.rights.contains(right);
         let is_generic = profile::plain_start(pattern) != pattern;
         let knows_topic =
@@ -199,14 +227,14 @@ impl Converter<'_> {
             _ if pattern.eq_ignore_ascii_case("@class") => &[],
             "QUEUE" => &["PUT", "GET", "BROWSE", "INQ", "DSP"],
             "TOPIC" if knows_topic() => &["PUB", "SUB", "RESUME", "INQ", "DSP"],
-            "QMGR" if has("SETALL") => {
-                &["CONNECT", "INQ", "DSP", "SETALL", "SETID", "PASSALL", "PASSID"]
-            }
             "QMGR" => &["CONNECT", "INQ", "DSP"],
             "RQMNAME" if !is_generic => &["PUT"],
             _ => &[],
         };
-        let lost = joined(grant.rights.iter().filter(|right| !kept.contains(right)), ", ");
+        let is_kept = |right| kept.contains(right) || (has_context && CONTEXTS.contains(right));
+        let lost =
+            grant.rights.iter().filter(|right| !is_kept(right) && applies(right, object_type));
+        let lost = joined(lost, ", ");
         let is_on_queue = object_type == "QUEUE";
         let remarks = [
             (!lost.is_empty()).then(|| format!("is not given {lost}; `admin` and `context` would give more")),

@@ -103,7 +103,10 @@ impl Converter<'_> {
         }
         let (refusing, mut allowing): (Vec<_>, Vec<_>) =
             rules.into_iter().partition(|rule| denies(rule));
+        // Where a rule names partners, it is safe to take them for the only ones.
+        let names_partner = |rule: &&Object| rule.peek("TYPE") == "QMGRMAP" && !is_tied(rule);
         if is_open
+            && !allowing.iter().all(names_partner)
             && refusing.is_empty()
             && allowing.iter().all(|rule| user_by(rule) == admission.user)
         {

@@ -11,9 +11,6 @@ impl Converter<'_> {
     pub(super) fn exits(&self, channel: &Object, table: &mut Table) -> Result<(), String> {
         let kind = channel.peek("CHLTYPE");
         let (is_client, receives) = (kind == "SVRCONN", kind == "RCVR" || kind == "RQSTR");
-        if is_client && !channel.peek("SCYEXIT").is_empty() {
-            return Err("IBM's security exits do not run on client channels".into());
-        }
         self.list(channel, "SCY")?.into_iter().for_each(|exit| table.raw("security_exit", exit));
         if !is_client {
             // IBM's lists run as they are written, and ours run backwards on what arrives.

@@ -258,6 +258,29 @@ fn a_security_exit_sees_the_certificate_and_names_the_user_even_by_overrunning()
 }
 
 #[test]
+fn on_a_client_channel_a_security_exit_gives_or_judges_the_credentials() {
+    let mut pair = pair("", "");
+    let app = client(&pair, "put = 'INBOX'");
+    pair.london.edit(
+        "type = 'client'\n",
+        &format!("type = 'client'\n{}", probes("security_exit", &["Soa"])),
+    );
+    pair.london.start();
+    app.sh("put INBOX a").fails(1, &["security exit probe on LONDON refused", "MQXR_SEC_PARMS"]);
+    let exit = probes("security_exit", &["CoBarley"]);
+    app.replace_config(&format!("exits_dir = '../london/exits'\n{exit}{}", app.config()));
+    app.sh("put INBOX a").fails(1, &["refused"]);
+    app.edit("Barley", "sesame");
+    app.sh("put INBOX a").ok();
+    assert_eq!(pair.london.next("INBOX")["context"]["user"], "app");
+    assert_eq!(trace(&pair.london, &["PARMS"]), ["S PARMS ann ann"]);
+    // An exit that names nobody leaves the password to the agent.
+    pair.london.edit("Soa", "Son");
+    pair.london.reload();
+    app.sh("put INBOX a").fails(1, &["user ann is unknown"]);
+}
+
+#[test]
 fn send_exits_have_the_space_that_they_reserve_and_receive_exits_undo_them() {
     let both = probes("send_receive_exits", &["A+", "B+"]);
     let (pair, large) = (pair(&both, &both).started(), "x".repeat(100_000) + "\n");
@@ -328,14 +351,6 @@ fn the_commands_list_try_and_check_such_an_exit() {
         ("'MsgExit'", "'msgexit'", "names one of MsgExit, "),
         ("'MsgExit'", &format!("'MsgExit', data = '{}'", "x".repeat(33)), "over 32 bytes"),
         (", abi = 'IBM', function = 'MsgExit'", " ", "needs abi = \"ibm\""),
-        (
-            "[[queue]]",
-            &format!(
-                "[[channel]]\nname = 'C'\ntype = 'client'\n{}[[queue]]",
-                probes("security_exit", &["Ao"])
-            ),
-            "do not run on client channels",
-        ),
     ] {
         let config = london.config();
         london.edit(right, wrong);

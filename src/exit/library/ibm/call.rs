@@ -1,7 +1,8 @@
 //! The call with seven arguments, and what an exit keeps from one call to the next.
 
-use super::definition::{Definition, Lent};
+use super::definition::Definition;
 use super::entry_points;
+use super::lent::Lent;
 use crate::exit::{Answer, Answered, Halt, Hook};
 use crate::ibm::descriptor::clamped;
 use crate::ibm::*;

@@ -1,21 +1,18 @@
 //! A channel as an MQCD.
 
+use super::lent::{Lent, Texts, text_at};
 use crate::config::{ChannelDef, ChannelType, Directions, ExitDef, PutAuthority};
-use crate::exit::{Answered, Halt, Hook, Site};
+use crate::exit::{Answered, Credentials, Hook, Site};
 use crate::ibm::descriptor::clamped;
 use crate::ibm::*;
 use crate::message::text::joined;
 use serde::{Deserialize, Serialize};
-use std::cell::UnsafeCell;
-use std::ptr::with_exposed_provenance;
-use std::rc::Rc;
 use x509_parser::objects::{oid_registry, oid2abbrev};
 use x509_parser::prelude::{FromDer, X509Certificate, X509Name};
 use zerocopy::IntoBytes;
 
 /// IBM's number for a count that has no limit.
 const ENDLESS: i32 = 999_999_999;
-const MAX_USER: usize = 1024;
 
 /// What an exit is told of its channel and its own place there. It is plain data, for a helper.
 #[derive(Clone, Serialize, Deserialize)]
@@ -127,38 +124,11 @@ fn fixed(channel: &ChannelDef) -> MQCD {
     cd
 }
 
-/// A value that C may point to and write to for as long as this lives. Zeros follow it, which
-/// end a field that is printed as a string, and take a write that goes too far.
-pub struct Lent<T>(Rc<UnsafeCell<Padded<T>>>);
-
-#[repr(C)]
-struct Padded<T>(T, [u8; 1024]);
-
-impl<T: zerocopy::FromBytes> Lent<T> {
-    pub fn new(value: T) -> Self {
-        Self(Rc::new(Padded(value, [0; 1024]).into()))
-    }
-
-    pub fn as_ptr(&self) -> *mut T {
-        self.0.get().cast()
-    }
-
-    pub fn read(&self) -> T {
-        // SAFETY: no call of the exit is running, and any bytes make a `T`.
-        unsafe { self.as_ptr().read() }
-    }
-
-    pub fn write(&mut self, value: T) {
-        // SAFETY: no call of the exit is running.
-        unsafe { self.as_ptr().write(value) }
-    }
-}
-
 /// It is not made anew for each call, since an exit finds its own allocations there to free them.
 pub struct Definition {
     shown: Lent<MQCD>,
     /// What that points to.
-    texts: Vec<Vec<u8>>,
+    texts: Texts,
     /// The channel's user, as it was last seen in the short field and in the long one.
     user: (Text<12>, String),
 }
@@ -167,14 +137,14 @@ impl Definition {
     pub fn new(mention: &Mention, site: &Site) -> Self {
         let (mut cd, user) = (MQCD::from_prefix(&mention.fixed), site.user().unwrap_or_default());
         let mut this =
-            Self { shown: Lent::new(cd), texts: Vec::new(), user: (Text::of(&user), user) };
+            Self { shown: Lent::new(cd), texts: Texts::default(), user: (Text::of(&user), user) };
         cd.QMgrName = Text::of(&site.manager);
         if !site.dialled {
             cd.ConnectionName = Text::of_any(site.address.map(|address| address.ip()));
         }
         cd.ShortConnectionName = Text::of(&cd.ConnectionName.get());
         cd.MCAUserIdentifier = this.user.0;
-        (cd.LongMCAUserIdPtr, cd.LongMCAUserIdLength) = this.lend(this.user.1.clone().into());
+        (cd.LongMCAUserIdPtr, cd.LongMCAUserIdLength) = this.texts.lend(this.user.1.clone().into());
         (cd.SecurityExit, cd.SecurityUserData) = mention.first(Hook::Security);
         (cd.MsgRetryExit, cd.MsgRetryUserData) = mention.first(Hook::Retry);
         (cd.MsgExit, cd.MsgUserData) = mention.first(Hook::Message);
@@ -202,39 +172,32 @@ impl Definition {
             return (0, 0);
         };
         let mut cd = self.read();
-        (cd.SSLPeerNamePtr, cd.SSLPeerNameLength) = self.lend(distinguished(certificate.subject()));
+        (cd.SSLPeerNamePtr, cd.SSLPeerNameLength) =
+            self.texts.lend(distinguished(certificate.subject()));
         self.shown.write(cd);
-        self.lend(distinguished(certificate.issuer()))
+        self.texts.lend(distinguished(certificate.issuer()))
+    }
+
+    /// Exits from before MQCSP look for them here.
+    pub fn show(&mut self, Credentials { user, password }: &Credentials) {
+        let mut cd = self.read();
+        (cd.RemoteUserIdentifier, cd.RemotePassword) =
+            (Text::of_any(user.as_ref()), Text::of_any(password.as_ref()));
+        (cd.LongRemoteUserIdPtr, cd.LongRemoteUserIdLength) =
+            self.texts.lend(user.clone().unwrap_or_default().into());
+        self.shown.write(cd);
     }
 
     /// The user that the exit has named since this was last asked. The long field wins.
     pub fn user(&mut self) -> Answered<Option<String>> {
         let cd = self.read();
-        let long = match (cd.LongMCAUserIdPtr, usize::try_from(cd.LongMCAUserIdLength)) {
-            (0, _) => &[][..],
-            // SAFETY: it is the agent's own text, or the exit has said that so many bytes are there.
-            (address, Ok(len @ ..=MAX_USER)) => unsafe {
-                std::slice::from_raw_parts(with_exposed_provenance(address as usize), len)
-            },
-            _ => {
-                return Err(Halt::Close(format!(
-                    "its LongMCAUserIdLength is not from 0 to {MAX_USER}"
-                )));
-            }
-        };
+        // SAFETY: it is the agent's own text, or the exit has said that so many bytes are there.
         let long =
-            String::from_utf8_lossy(long.split(|&byte| byte == 0).next().unwrap_or_default());
+            unsafe { text_at(cd.LongMCAUserIdPtr, cd.LongMCAUserIdLength, "LongMCAUserId") }?;
         let (short, long) = (cd.MCAUserIdentifier, long.trim_end().to_owned());
         let was = std::mem::replace(&mut self.user, (short, long.clone()));
         let long = Some(long).filter(|long| *long != was.1 && !long.is_empty());
         Ok(long.or(short.unless_blank().filter(|_| short != was.0)))
-    }
-
-    /// Returns its address and its length. There is room after it for the longest user.
-    fn lend(&mut self, mut text: Vec<u8>) -> (Pointer, i32) {
-        let len = text.len();
-        text.resize(len + MAX_USER, 0);
-        (self.texts.push_mut(text).as_mut_ptr().expose_provenance() as Pointer, clamped(len))
     }
 
     /// Returns how many there are, their names and their data.
@@ -243,7 +206,7 @@ impl Definition {
         let data = mention.of(hook).flat_map(|exit| Text::<32>::of(&exit.data).0).collect();
         match mention.of(hook).count() {
             0 => (0, 0, 0),
-            count => (clamped(count), self.lend(names).0, self.lend(data).0),
+            count => (clamped(count), self.texts.lend(names).0, self.texts.lend(data).0),
         }
     }
 }

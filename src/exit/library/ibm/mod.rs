@@ -1,8 +1,10 @@
 //! Exits that were written for IBM MQ. `docs/ibm-exits.md` says how they are called.
 
 mod call;
+mod credentials;
 mod definition;
 mod entry_points;
+mod lent;
 mod retry;
 mod security;
 
@@ -36,6 +38,7 @@ pub struct Instance {
     segment: (usize, usize),
     dialogue: security::Dialogue,
     patience: retry::Patience,
+    credentials: Option<credentials::Shown>,
 }
 
 impl Instance {
@@ -57,6 +60,7 @@ impl Instance {
             segment: (0, 0),
             dialogue: security::Dialogue::new(site),
             patience: retry::Patience::new(mention.put_retries, site.put_retry_interval),
+            credentials: None,
         }
     }
 
@@ -118,6 +122,23 @@ impl Exit for Instance {
         };
         self.definition.user()?.into_iter().for_each(|user| self.site.set_user(user));
         Ok(turn)
+    }
+
+    fn credentials(&mut self, given: Credentials) -> Answered<Credentials> {
+        let address = self.credentials.insert(credentials::Shown::new(&given)).address();
+        if self.site.answers_clients() {
+            self.definition.show(&given);
+        }
+        let (slot, definition) = self.slot(Hook::Security)?;
+        let said = slot
+            .call(MQXR_SEC_PARMS, definition, &[], SMALL_BUFFER, |it| it.SecurityParms = address);
+        if said.check(&[MQXCC_OK, MQXCC_SUPPRESS_FUNCTION])? != MQXCC_OK {
+            return Err(Halt::Refuse(said.explanation()));
+        }
+        self.definition.user()?.into_iter().for_each(|user| self.site.set_user(user));
+        let unclaimed =
+            || Credentials { user: given.user.filter(|_| address == 0), password: None };
+        Ok(credentials::read(said.parameters.SecurityParms)?.unwrap_or_else(unclaimed))
     }
 
     fn segments(&mut self, hook: Hook, batch: Vec<Bytes>) -> Answers<Bytes> {

@@ -9,6 +9,8 @@ use crate::ibm::*;
 
 pub struct Dialogue {
     pub partner_has_exit: bool,
+    /// There, even a partner with an exit must answer when that is asked for.
+    is_clients: bool,
     state: State,
 }
 
@@ -26,7 +28,8 @@ impl Dialogue {
     pub fn new(site: &Site) -> Self {
         let has_requested = site.dialled && site.channel_type == ChannelType::Requester.word();
         let first = if has_requested { MQXR_SEC_MSG } else { MQXR_INIT_SEC };
-        Self { partner_has_exit: false, state: State::Silent(first) }
+        let is_clients = site.channel_type == ChannelType::Client.word();
+        Self { partner_has_exit: false, is_clients, state: State::Silent(first) }
     }
 
     /// None if the exit has no more to say. `token` is empty if the partner has accepted.
@@ -48,7 +51,7 @@ impl Dialogue {
             State::Following { .. } => State::Following { awaits_answer: required },
             _ => State::Leading,
         };
-        Turn::Token { token, required: required && !self.partner_has_exit }
+        Turn::Token { token, required: required && (self.is_clients || !self.partner_has_exit) }
     }
 }
 

@@ -115,6 +115,24 @@ static void security(const Call *call) {
     obey(call, order == 'B' ? 's' : order);
 }
 
+/* A client's exit gives its orders as a password. An agent's lets `sesame` in, as `app` or as nobody. */
+static void credentials(const Call *call) {
+    static MQCSP own = {MQCSP_DEFAULT};
+    PMQCSP given = call->parms->SecurityParms;
+    if (call->definition->ChannelType == MQCHT_CLNTCONN) {
+        own.AuthenticationType = MQCSP_AUTH_USER_ID_AND_PWD;
+        own.CSPUserIdPtr = "ann", own.CSPUserIdLength = 3;
+        own.CSPPasswordPtr = call->parms->ExitData + 2, own.CSPPasswordLength = 6;
+        call->parms->SecurityParms = &own;
+    } else if (!given || memcmp(given->CSPPasswordPtr, "sesame", 7) != 0) {
+        call->parms->ExitResponse = MQXCC_SUPPRESS_FUNCTION;
+    } else if (call->parms->ExitData[2] == 'a') {
+        trace(call, "PARMS %.*s %.*s", given->CSPUserIdLength, (char *)given->CSPUserIdPtr,
+              TEXT(call->definition->RemoteUserIdentifier));
+        memcpy(call->definition->MCAUserIdentifier, "app", 3);
+    }
+}
+
 static void message(const Call *call) {
     PMQXQH header = (PMQXQH)call->buffer;
     char wanted[] = {call->parms->ExitData[0], ':', 0}, order;
@@ -182,6 +200,7 @@ void MQENTRY Probe(PMQVOID parms, PMQVOID definition, PMQLONG length, PMQLONG ca
     case MQXR_INIT: start(&call); break;
     case MQXR_INIT_SEC:
     case MQXR_SEC_MSG: security(&call); break;
+    case MQXR_SEC_PARMS: credentials(&call); break;
     case MQXR_MSG: message(&call); break;
     case MQXR_XMIT: transmission(&call); break;
     case MQXR_RETRY:
