@@ -77,6 +77,7 @@ def test_a_client_channel_is_called_with_a_password(london, tmp_path, monkeypatc
     manager = pymqi.connect(*call, "sesame")
     manager.put1("WORK", b"from a clerk")
     manager.disconnect()
+    monkeypatch.delenv("XMITQ_CONFIG")
     assert london.next("WORK")["context"]["user"] == "clerk"
 
 
@@ -86,7 +87,7 @@ def test_our_headers_have_the_numbers_that_pymqi_has(tmp_path):
     ours = {line.split()[1] for line in macros.splitlines()}
     theirs = {**vars(CMQC), **vars(pymqi.CMQXC), **vars(pymqi.CMQCFC)}
     # These grow with each release, or depend on the platform.
-    moving = re.compile("CURRENT_|_LAST_USED|_LENGTH_[0-9]|_NATIVE|MQAT_DEFAULT")
+    moving = re.compile("CURRENT_|_LAST_USED|_LENGTH_[0-9]|_NATIVE|MQAT_DEFAULT|MQ_MCA_USER_ID_LENGTH")
     shared = [it for it in theirs if it in ours and type(theirs[it]) is int and not moving.search(it)]
     checks = [f'_Static_assert((int){it} == (int){theirs[it]}, "{it}");' for it in shared]
     (tmp_path / "same.c").write_text("\n".join(["#include <cmqec.h>", *checks]))
