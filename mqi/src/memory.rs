@@ -78,8 +78,8 @@ impl<T: Structure> Borrowed<T> {
         let address = self.locate(field.VSPtr, field.VSOffset);
         let len = match field.VSLength {
             MQVS_NULL_TERMINATED if address.is_null() => 0,
-            // SAFETY: the crate's contract.
             MQVS_NULL_TERMINATED => {
+                // SAFETY: the crate's contract, and the pointer is not null.
                 descriptor::clamped(unsafe { CStr::from_ptr(address.cast()) }.count_bytes())
             }
             len => len,
@@ -123,8 +123,8 @@ pub fn length_of(lengths: &[i32], version: i32) -> Option<i32> {
 pub unsafe fn bytes<'a>(address: *const c_void, len: i32, reason: i32) -> Outcome<&'a [u8]> {
     match usize::try_from(len) {
         Ok(0) => Ok(&[]),
-        // SAFETY: the crate's contract.
         Ok(len) if !address.is_null() => {
+            // SAFETY: the crate's contract, and the pointer is not null.
             Ok(unsafe { std::slice::from_raw_parts(address.cast(), len) })
         }
         _ => Err(failed(reason, "a pointer is NULL, or a length is negative")),

@@ -76,37 +76,40 @@ impl Estate {
         mut command: Command,
         notes: &Notes,
     ) -> Result<(), Mistake> {
-        let remark = |text: String| Ok(notes.add(line, Level::Remark, text));
+        let remark = |text: String| notes.add(line, Level::Remark, text);
         let Some(object) = command.object.take().map(|object| Object { order, ..object }) else {
-            return remark(format!("{} defines nothing, and is left out", command.title));
+            remark(format!("{} defines nothing, and is left out", command.title));
+            return Ok(());
         };
         object.list_doubts(notes);
         let label = object.label();
-        let outcome = match (command.verb, object.kind) {
+        let mut outcome = Ok(());
+        match (command.verb, object.kind) {
             (_, Kind::Other("POLICY")) => {
                 let text = "is not carried over, so its messages are not protected; see the exits `encrypt` and `sign`";
-                return Ok(notes.add(line, Level::Security, format!("{label} {text}")));
+                notes.add(line, Level::Security, format!("{label} {text}"));
             }
             (_, Kind::Other(_)) | (Verb::Start | Verb::Stop, Kind::Manager) => {
-                return remark(format!(
-                    "{} is not carried over: {label} has no equivalent",
-                    command.title
-                ));
+                remark(format!("{} is not carried over: {label} has no equivalent", command.title));
             }
-            (_, Kind::ChannelRule) => self.rules.set_for_channels(object),
-            (verb, Kind::Authority) => self.rules.set_authority(&object, verb == Verb::Delete),
-            (_, Kind::Manager) => Ok(self.manager.attributes.extend(object.attributes)),
-            (Verb::Define, _) => self.define(object, &command),
-            (Verb::Alter, _) => self.alter(object),
-            (Verb::Delete, kind) => match self.objects.remove(&key(kind, &object.name)) {
-                Some(_) => Ok(()),
-                None => remark(format!("{label} is deleted, and the script has not defined it"))
-                    .or(Ok(())),
-            },
-            (verb, _) => self
-                .switch(object, verb == Verb::Start)
-                .or_else(|why| remark(format!("{label} {why}")).or(Ok(()))),
-        };
+            (_, Kind::ChannelRule) => outcome = self.rules.set_for_channels(object),
+            (verb, Kind::Authority) => {
+                outcome = self.rules.set_authority(&object, verb == Verb::Delete)
+            }
+            (_, Kind::Manager) => self.manager.attributes.extend(object.attributes),
+            (Verb::Define, _) => outcome = self.define(object, &command),
+            (Verb::Alter, _) => outcome = self.alter(object),
+            (Verb::Delete, kind) => {
+                if self.objects.remove(&key(kind, &object.name)).is_none() {
+                    remark(format!("{label} is deleted, and the script has not defined it"));
+                }
+            }
+            (verb, _) => {
+                if let Err(why) = self.switch(object, verb == Verb::Start) {
+                    remark(format!("{label} {why}"));
+                }
+            }
+        }
         outcome.map_err(|why| (line, format!("{label}: {why}")))
     }
 

@@ -43,7 +43,8 @@ impl Rules {
             other.name == rule.name && names.iter().all(|it| other.peek(it) == rule.peek(it))
         };
         if action == "REMOVEALL" {
-            return Ok(rules.retain(|other| !shares(other, &["TYPE"])));
+            rules.retain(|other| !shares(other, &["TYPE"]));
+            return Ok(());
         }
         let list = check_rule(&rule, &action)?;
         let known = rules.iter().position(|other| shares(other, &IDENTITY));

@@ -1,21 +1,16 @@
-//! Channels.
+//! Channels, and the keys of those that move messages.
 
 use super::Converter;
 use super::access::is_administrator;
 use super::admission::{Admission, Uses, cert_name};
-use super::queues::{ENDLESS, max_message_size};
 use crate::ibm::connection_name;
 use crate::message::text::joined;
 use crate::mqsc::document::Table;
 use crate::mqsc::notes::Level;
 use crate::mqsc::object::Object;
 use crate::mqsc::vocabulary::Kind;
-use std::time::Duration;
 
-const HEADING: &str = "[[channel]]";
-const DAY: Duration = Duration::from_secs(24 * 3600);
-/// Where these have IBM's defaults, nobody has chosen them, and ours suit our channels better.
-const TUNING: [&str; 7] = ["BATCHSZ", "HBINT", "DISCINT", "SHORTTMR", "LONGTMR", "MRRTY", "MRTMR"];
+pub const HEADING: &str = "[[channel]]";
 
 #[derive(Default)]
 pub struct Channels {
@@ -26,13 +21,8 @@ pub struct Channels {
     pub first_with_tls: Option<usize>,
 }
 
-fn is_stopped(channel: &Object) -> bool {
+pub fn is_stopped(channel: &Object) -> bool {
     channel.switched.is_some_and(|(_, is_started)| !is_started)
-}
-
-/// Takes it, and returns it if somebody has chosen it.
-fn tuning(channel: &Object, name: &str) -> Option<u64> {
-    channel.number(name).filter(|_| channel.attributes.get(name).is_some_and(|it| !it.is_default()))
 }
 
 impl Converter<'_> {
@@ -140,7 +130,7 @@ impl Converter<'_> {
     }
 
     /// Says whether it has TLS.
-    fn has_tls(&self, channel: &Object) -> bool {
+    pub(super) fn has_tls(&self, channel: &Object) -> bool {
         let cipher = channel.text("SSLCIPH");
         let text = match &cipher {
             Some(cipher) => format!("SSLCIPH({cipher:.48}) becomes TLS 1.3"),
@@ -235,91 +225,6 @@ impl Converter<'_> {
         }
     }
 
-    fn tune(&self, channel: &Object, sends: bool, dials: bool, table: &mut Table) {
-        let size = channel.number("MAXMSGL");
-        max_message_size(
-            table,
-            if size == Some(0) { self.estate.manager.peek("MAXMSGL").parse().ok() } else { size },
-        );
-        if let Some(size) = tuning(channel, "BATCHSZ") {
-            table.raw("batch_size", self.within(channel, "BATCHSZ", size, 1..=4000));
-        }
-        self.heartbeat(channel, table);
-        let mut seconds = |key, name, least| {
-            let chosen = tuning(channel, name)
-                .map(|it| self.within(channel, name, it, least..=DAY.as_secs()));
-            chosen.inspect(|&it| table.duration(key, Duration::from_secs(it)))
-        };
-        if sends && !channel.is("DISCINT", "0") {
-            seconds("idle_disconnect", "DISCINT", 1);
-        }
-        if sends && dials {
-            let shortest = seconds("reconnect_min", "SHORTTMR", 1);
-            seconds("reconnect_max", "LONGTMR", shortest.unwrap_or(1));
-        }
-        if !sends {
-            tuning(channel, "MRRTY")
-                .filter(|&it| it < ENDLESS)
-                .into_iter()
-                .for_each(|it| table.raw("put_retries", it));
-            let interval = tuning(channel, "MRTMR")
-                .map(|it| self.within(channel, "MRTMR", it, 1..=DAY.as_secs() * 1000));
-            interval
-                .into_iter()
-                .for_each(|it| table.duration("put_retry_interval", Duration::from_millis(it)));
-        }
-        let mut unchosen = TUNING
-            .into_iter()
-            .filter(|name| channel.attributes.get(*name).is_some_and(|it| it.is_default()))
-            .peekable();
-        if let Some(&first) = unchosen.peek() {
-            self.say(
-                channel,
-                first,
-                Level::Remark,
-                format_args!(
-                    "xmitq's defaults take the place of IBM's for {}",
-                    joined(unchosen, ", ")
-                ),
-            );
-        }
-    }
-
-    fn heartbeat(&self, channel: &Object, table: &mut Table) {
-        match tuning(channel, "HBINT") {
-            Some(0) => self.say(
-                channel,
-                "HBINT",
-                Level::Remark,
-                "HBINT(0) is not carried over: there are always heartbeats",
-            ),
-            Some(it) => table.duration(
-                "heartbeat",
-                Duration::from_secs(self.within(channel, "HBINT", it, 1..=DAY.as_secs())),
-            ),
-            None => {}
-        }
-    }
-
-    fn within(
-        &self,
-        channel: &Object,
-        name: &str,
-        value: u64,
-        range: std::ops::RangeInclusive<u64>,
-    ) -> u64 {
-        let fitted = value.clamp(*range.start(), *range.end());
-        if fitted != value {
-            self.say(
-                channel,
-                name,
-                Level::Remark,
-                format_args!("{name}({value}) becomes {fitted}, which is the limit"),
-            );
-        }
-        fitted
-    }
-
     fn put_authority(&self, channel: &Object, user: Option<String>, table: &mut Table) {
         if let Some(user) = user.filter(|user| !is_administrator(user)) {
             self.set_user(channel, &user, table);
@@ -343,7 +248,7 @@ impl Converter<'_> {
         }
     }
 
-    fn set_user(&self, channel: &Object, user: &str, table: &mut Table) {
+    pub(super) fn set_user(&self, channel: &Object, user: &str, table: &mut Table) {
         table.text("user", user.trim());
         if !self.has_authorities(user) {
             self.say(
@@ -355,72 +260,5 @@ impl Converter<'_> {
                 ),
             );
         }
-    }
-
-    /// With no `user`, only a password or a certificate that an entry knows lets a caller in.
-    fn client_channel(&self, channel: &Object, uses: &mut Uses) -> Result<Table, (Level, String)> {
-        let (mut table, mut admission) =
-            (Table::of(HEADING, channel), self.admission(channel, uses));
-        let limit = channel.number("MAXINST").filter(|&limit| limit < ENDLESS);
-        if admission.is_blocked || is_stopped(channel) || limit == Some(0) {
-            return Err((Level::Security, "nobody may call it".into()));
-        }
-        table.text("type", "client");
-        match (self.has_tls(channel), channel.is("SSLCAUTH", "REQUIRED")) {
-            (false, _) => table.raw("tls", false),
-            (true, true) => table.raw("require_certificate", true),
-            (true, false) => {}
-        }
-        let has_peer = !channel.peek("SSLCIPH").is_empty() && channel.text("SSLPEER").is_some();
-        admission.gaps.extend(
-            (has_peer || !admission.cert_names.is_empty())
-                .then(|| "it picks callers by their certificates".into()),
-        );
-        let is_open = admission.gaps.is_empty() && !admission.needs_password;
-        match admission.user.filter(|user| is_open && !is_administrator(user)) {
-            Some(user) => {
-                self.set_user(channel, &user, &mut table);
-                self.say(
-                    channel,
-                    "MCAUSER",
-                    Level::Security,
-                    format_args!(
-                        "a caller with no credentials is {user:.64}, and any other is itself"
-                    ),
-                );
-            }
-            None => {
-                let lost = if admission.gaps.is_empty() {
-                    String::new()
-                } else {
-                    format!("; that is now the only check, where {}", joined(&admission.gaps, "; "))
-                };
-                let text = format!(
-                    "each caller needs a certificate or a password, and an [[access]] entry, which `xmitq client new` makes{lost}"
-                );
-                self.say(channel, "MCAUSER", Level::Security, text);
-            }
-        }
-        limit.into_iter().for_each(|it| {
-            table.raw("max_connections", self.within(channel, "MAXINST", it, 1..=100_000))
-        });
-        self.heartbeat(channel, &mut table);
-        channel.is("DISCINT", "0").then(|| channel.take("DISCINT"));
-        self.exits(channel, &mut table).map_err(|why| (Level::Security, why))?;
-        Ok(table)
-    }
-
-    fn amqp(&self, channel: &Object) -> Table {
-        let mut table = Table::new("[amqp]", channel.line, channel.label());
-        channel.take_all(&["CHLTYPE", "DESCR", "PORT", "MCAUSER"]);
-        table.text("listen", &format!("0.0.0.0:{}", channel.peek("PORT")));
-        match (self.has_tls(channel), channel.is("SSLCAUTH", "REQUIRED")) {
-            (false, _) => table.raw("tls", false),
-            (true, true) => table.raw("require_certificate", true),
-            (true, false) => {}
-        }
-        let text = "it becomes [amqp], where each caller needs a certificate or a password, and neither MCAUSER nor CHLAUTH holds";
-        self.say(channel, "", Level::Security, text);
-        table
     }
 }

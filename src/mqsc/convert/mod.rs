@@ -4,11 +4,13 @@ mod access;
 mod admission;
 mod agent;
 mod channels;
+mod clients;
 mod exits;
 mod partners;
 mod profile;
 mod queues;
 mod topics;
+mod tuning;
 
 use super::Answers;
 use super::document::Document;

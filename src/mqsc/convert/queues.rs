@@ -98,7 +98,10 @@ impl Converter<'_> {
         let made = match queue.kind {
             Kind::Remote => self.remote(queue, &mut table),
             Kind::Alias => self.alias(queue, &mut table),
-            _ => Ok(self.local(queue, &mut table, queue.name == dead_letter)),
+            _ => {
+                self.local(queue, &mut table, queue.name == dead_letter);
+                Ok(())
+            }
         };
         if let Err(why) = made {
             self.leave_out(queue, Level::Task, why);
