@@ -50,7 +50,9 @@ fn reads_back<T: FromStr + Display + Debug + PartialEq>(text: &str) {
 /// With a name, what it writes is always TOML.
 fn import(script: &str) {
     let answers = Answers { manager: "QM".parse().ok(), ..Answers::default() };
-    let config = crate::mqsc::import(script, &answers).unwrap().config;
+    let Ok(crate::mqsc::Imported { config, .. }) = crate::mqsc::import(script, &answers) else {
+        return;
+    };
     assert!(config.parse::<toml::Table>().is_ok(), "{config}");
 }
 

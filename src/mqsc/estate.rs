@@ -32,11 +32,13 @@ fn name_in_comments(script: &str) -> Option<Name> {
 }
 
 impl Estate {
-    pub fn run(script: &str, notes: &Notes) -> Self {
+    /// None if the script has no command.
+    pub fn run(script: &str, notes: &Notes) -> Option<Self> {
         let (manager, rules, objects) =
             (Object::new(Kind::Manager, "", 1), Rules::default(), BTreeMap::new());
         let mut estate = Self { name: name_in_comments(script), manager, rules, objects };
-        let mut statements = lexer::statements(script).into_iter();
+        let mut statements = lexer::statements(script).into_iter().peekable();
+        statements.peek()?;
         for (order, statement) in (&mut statements).enumerate() {
             let line = statement.line();
             let obeyed = match statement.words().and_then(|words| Command::read(line, words)) {
@@ -55,7 +57,7 @@ impl Estate {
                 "this command comes after END, and is not read",
             );
         }
-        estate
+        Some(estate)
     }
 
     pub fn get(&self, kind: Kind, name: &str) -> Option<&Object> {

@@ -35,10 +35,11 @@ pub struct Imported {
     pub notes: Vec<Note>,
 }
 
-/// Fails only if an answer is about nothing in the script.
+/// Fails only if the script is empty, or an answer is about nothing in it.
 pub fn import(script: &str, answers: &Answers) -> Result<Imported, String> {
     let notes = notes::Notes::default();
-    let estate = estate::Estate::run(script, &notes);
+    let estate = estate::Estate::run(script, &notes)
+        .ok_or("the script has no command; if it is a dump, see whether dmpmqcfg has failed")?;
     let config = convert::convert(&estate, answers, &notes)?.finish(&notes);
     Ok(Imported { config, notes: notes.sorted() })
 }

@@ -298,3 +298,10 @@ fn the_name_comes_from_a_dump_or_from_the_channels_or_is_asked_for() {
         assert!(config.starts_with(&format!("name = \"{name}\"\n")), "{config}");
     }
 }
+
+#[test]
+fn a_change_to_the_default_password_check_is_a_matter_of_security() {
+    let script =
+        "ALTER AUTHINFO(SYSTEM.DEFAULT.AUTHINFO.IDPWOS) AUTHTYPE(IDPWOS) CHCKLOCL(REQUIRED)";
+    check(script, &[], &["1: security: AUTHINFO"]);
+}

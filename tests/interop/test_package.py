@@ -1,6 +1,7 @@
 """The Debian package, unpacked away from the checkout."""
 
 import os
+import subprocess
 
 import pytest
 from conftest import PROJECT, run
@@ -21,6 +22,14 @@ def test_its_program_writes_an_exit_that_builds_and_loads(root, tmp_path):
     assert "mine" in run(
         [root / "usr/bin/xmitq", "exit", "test", "./mine.so"], cwd=tmp_path / "mine"
     )
+
+
+def test_an_mqi_program_builds_against_it_and_starts(root, tmp_path):
+    mqi, source = root / "usr/lib/xmitq", root / "usr/share/doc/xmitq/mqi/examples/context.c"
+    link = [f"-L{mqi}/lib64", f"-Wl,-rpath,{mqi}/lib64", "-lmqm_r"]
+    run(["cc", f"-I{mqi}/inc", source, *link], cwd=tmp_path)
+    done = subprocess.run(["./a.out", "INBOX"], cwd=tmp_path, capture_output=True, check=False)
+    assert b"2058" in done.stderr
 
 
 def test_its_man_pages_are_found(root):

@@ -108,10 +108,9 @@ impl<'a> Converter<'a> {
                 self.leave_out(list, Level::Remark, "a namelist has no equivalent");
             }
         }
-        let named = self.estate.manager.text("CONNAUTH");
-        for source in
-            self.wanted(|kind| kind == Kind::AuthInfo, |it| Some(&it.name) == named.as_ref())
-        {
+        self.estate.manager.take("CONNAUTH");
+        let named = self.estate.manager.peek("CONNAUTH");
+        for source in self.wanted(|kind| kind == Kind::AuthInfo, |it| it.name == named) {
             let why = "the agent checks passwords against `password_hash` in [[access]], and revocations against `crl` in [tls]";
             self.leave_out(source, Level::Security, why);
         }
