@@ -11,6 +11,7 @@ struct Entry {
     /// None if it is meant to be shared.
     thread: Option<ThreadId>,
     manager: String,
+    way: Way,
     blocks: bool,
     /// None once it is disconnected.
     connection: Mutex<Option<Connection>>,
@@ -34,8 +35,10 @@ fn unknown() -> Failure {
 /// The one that this thread already has for such a request.
 pub fn existing(request: &Request) -> Option<i32> {
     let (process, thread) = (std::process::id(), Some(std::thread::current().id()));
+    let way = request.way();
     let is_it = |entry: &Entry| {
-        (entry.process, entry.thread) == (process, thread) && request.takes(&entry.manager)
+        (entry.process, entry.thread, &entry.way) == (process, thread, &way)
+            && request.takes(&entry.manager)
     };
     table()
         .entries
@@ -49,6 +52,7 @@ pub fn add(request: &Request, connection: Connection) -> i32 {
         process: std::process::id(),
         thread: request.is_for_thread().then(|| std::thread::current().id()),
         manager: connection.manager().into(),
+        way: request.way(),
         blocks: request.options & MQCNO_HANDLE_SHARE_NO_BLOCK == 0,
         connection: Some(connection).into(),
     };

@@ -60,10 +60,10 @@ pub fn run(Args { file, name, partner, group }: Args) -> Outcome {
     note(format_args!("{tasks} to do, and {security} on security to read; then run `xmitq check`"));
     match total(Level::Error) {
         0 => Ok(()),
-        bad => {
-            Err(Code::Failed
-                .because(format_args!("the output lacks {}", count(bad, "bad command"))))
-        }
+        bad => Err(Code::Failed.because(format_args!(
+            "{} skipped; mend the script, and import it again",
+            count(bad, "bad command")
+        ))),
     }
 }
 
@@ -82,8 +82,13 @@ fn read(file: &Path) -> Outcome<String> {
     if bytes.len() as u64 > MAX_SCRIPT {
         return Err(unfit(&format_args!("it is over {}", size(MAX_SCRIPT))));
     }
-    let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-    text.ok_or_else(|| {
-        unfit(&"it is not UTF-8 text; save it with the encoding UTF-8, or convert it with iconv")
-    })
+    let valid = bytes.utf8_chunks().next().map_or("", |it| it.valid());
+    let text = valid.split('\0').next().unwrap_or_default();
+    if text.len() < bytes.len() {
+        let line = text.split('\n').count();
+        return Err(unfit(&format_args!(
+            "line {line} is not UTF-8 text; save it with the encoding UTF-8, or convert it with iconv"
+        )));
+    }
+    Ok(text.into())
 }

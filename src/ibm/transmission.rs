@@ -75,8 +75,9 @@ impl Shown {
     }
 }
 
+/// A body that claims to begin with one gets one too, so that it is never taken for ours.
 fn extension(md: &MQMD) -> Option<MQMDE> {
-    (md.MsgFlags != 0 || md.MsgSeqNumber != 1).then(|| MQMDE {
+    (md.MsgFlags != 0 || md.MsgSeqNumber != 1 || md.Format.get() == EXTENSION).then(|| MQMDE {
         StrucId: Text::of("MDE"),
         Version: 2,
         StrucLength: size_of::<MQMDE>() as i32,

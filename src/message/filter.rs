@@ -18,6 +18,10 @@ impl Filter {
         matches!(self, Self { id: None, correlation_id: None, selector: None, topic: None })
     }
 
+    pub fn goes_by_ids(&self) -> bool {
+        self.id.is_some() || self.correlation_id.is_some()
+    }
+
     pub fn takes(&self, message: &Message) -> bool {
         if self.takes_all() {
             return true;

@@ -5,6 +5,7 @@ use crate::Settings;
 use crate::config::{Location, Remote};
 use crate::ibm::*;
 use std::sync::Arc;
+use std::time::Duration;
 
 const BINDINGS: i32 = MQCNO_FASTPATH_BINDING | MQCNO_SHARED_BINDING | MQCNO_ISOLATED_BINDING;
 const PLACES: i32 = MQCNO_LOCAL_BINDING | MQCNO_CLIENT_BINDING;
@@ -30,10 +31,26 @@ pub struct Request {
     pub application: Option<String>,
 }
 
+#[derive(PartialEq)]
+pub struct Way {
+    file: std::ffi::OsString,
+    channel: Option<[String; 3]>,
+    user: Option<String>,
+}
+
 impl Request {
     /// Whether its handle is the thread's own, which a second MQCONN returns again.
     pub fn is_for_thread(&self) -> bool {
         self.options & (MQCNO_HANDLE_SHARE_BLOCK | MQCNO_HANDLE_SHARE_NO_BLOCK) == 0
+    }
+
+    /// All that decides where it leads and as whom, but for the manager's name.
+    pub fn way(&self) -> Way {
+        let channel = self.channel.as_ref().map(|cd| {
+            [cd.ChannelName.get(), cd.ConnectionName.get(), cd.UserIdentifier.get()]
+                .map(String::from)
+        });
+        Way { file: self.file(), channel, user: self.credentials.clone().map(|(user, _)| user) }
     }
 
     pub fn takes(&self, manager: &str) -> bool {
@@ -47,7 +64,14 @@ impl Request {
             &[BINDINGS, PLACES, SHARING],
         )?;
         self.tls.iter().try_for_each(check_tls)?;
-        let unknown = |why: crate::Error| failed(MQRC_Q_MGR_NAME_ERROR, why.to_string());
+        let unknown = |why: crate::Error| {
+            failed(
+                MQRC_Q_MGR_NAME_ERROR,
+                format!(
+                    "XMITQ_CONFIG must name an agent's file or a client's, even with MQSERVER: {why}"
+                ),
+            )
+        };
         let mut settings = Settings::load(self.file()).map_err(unknown)?;
         let channel = self.channel.as_ref().filter(|cd| !cd.ConnectionName.is_blank());
         match &mut settings.location {
@@ -56,6 +80,10 @@ impl Request {
                     "it asks for a client channel, and the file is an agent's; name a client's";
                 let is_local = channel.is_none() && self.options & MQCNO_CLIENT_BINDING == 0;
                 require(is_local, MQRC_CHANNEL_CONFIG_ERROR, detail)?;
+                let detail =
+                    "MQSERVER is set, and the file is an agent's; unset it, or name a client's";
+                let is_meant = server().is_none() || self.options & MQCNO_LOCAL_BINDING != 0;
+                require(is_meant, MQRC_CHANNEL_CONFIG_ERROR, detail)?;
             }
             Location::Remote(remote) => {
                 let detail = "it has MQCNO_LOCAL_BINDING, and the file is a client's";
@@ -120,6 +148,12 @@ fn take_definition(remote: &mut Remote, cd: &MQCD) -> Outcome {
         MQRC_CD_ERROR,
         "SSLPeerNamePtr, CertificateLabel and LocalAddress are not supported",
     )?;
+    let compresses = cd.HdrCompList.iter().chain(&cd.MsgCompList).any(|&it| it > MQCOMPRESS_NONE);
+    require(
+        !compresses,
+        MQRC_CD_ERROR,
+        "to compress, name the exit `compress` in the client's file",
+    )?;
     require(cd.TransportType == MQXPT_TCP, MQRC_CD_ERROR, "TransportType is not MQXPT_TCP")?;
     let detail = "MQCD has an SSLCipherSpec, and the client's file has tls = false";
     require(
@@ -127,11 +161,19 @@ fn take_definition(remote: &mut Remote, cd: &MQCD) -> Outcome {
         MQRC_SSL_INITIALIZATION_ERROR,
         detail,
     )?;
+    // MQCD_CLIENT_CONN_DEFAULT has 1.
+    if let Ok(seconds @ 2..) = u64::try_from(cd.HeartbeatInterval) {
+        Arc::make_mut(&mut remote.def).heartbeat = Duration::from_secs(seconds.min(86_400));
+    }
     redirect(remote, &cd.ChannelName.get(), &cd.ConnectionName.get())
 }
 
+fn server() -> Option<String> {
+    std::env::var("MQSERVER").ok().filter(|it| !it.is_empty())
+}
+
 fn take_variable(remote: &mut Remote) -> Outcome {
-    let Some(server) = std::env::var("MQSERVER").ok().filter(|it| !it.is_empty()) else {
+    let Some(server) = server() else {
         return Ok(());
     };
     match server.rsplitn(3, '/').collect::<Vec<_>>()[..] {

@@ -42,8 +42,12 @@ pub(super) struct Objects {
 impl Connection {
     pub fn connect(request: &Request) -> Outcome<Self> {
         let settings = request.settings()?;
-        let runtime =
-            Builder::new_multi_thread().worker_threads(1).thread_name("xmitq").enable_all().build();
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(1)
+            .thread_name("xmitq")
+            .on_thread_start(crate::platform::process::leave_signals_to_others)
+            .enable_all()
+            .build();
         let runtime = runtime.map_err(|why| failed(MQRC_RESOURCE_PROBLEM, why.to_string()))?;
         let line = Line { client: runtime.block_on(Client::connect(&settings))?, runtime };
         let Facts::Agent(agent) = line.inquire(Inquiry::Agent)? else { return Err(garbled()) };

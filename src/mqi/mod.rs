@@ -18,7 +18,7 @@ mod subscribe;
 mod work;
 
 pub use crate::ibm::*;
-pub use connect::Request;
+pub use connect::{Request, Way};
 pub use connection::Connection;
 pub use failure::{Failure, Outcome, failed};
 

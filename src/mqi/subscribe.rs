@@ -7,7 +7,7 @@ use super::{Connection, Strings};
 use crate::client::inbox::Inbox;
 use crate::config::check_subscription_name;
 use crate::ibm::*;
-use crate::message::TopicPattern;
+use crate::message::{Address, TopicPattern};
 use crate::wire::command::{ReadFrom, Subscribe};
 use crate::wire::inquiry::{Facts, Inquiry};
 
@@ -39,7 +39,7 @@ impl Connection {
             (Some(known), actions) if actions & MQSO_ALTER != 0 => {
                 check_same(known, &self.asked(sd, strings, *queue)?)?
             }
-            (Some(known), _) => known,
+            (Some(known), _) => self.check_resumed(known, sd, *queue)?,
         };
         strings.resolved = Some(asked.topic.to_string());
         let (is_managed, durable_name) =
@@ -87,21 +87,36 @@ impl Connection {
         }
     }
 
+    fn destination(&mut self, queue: i32) -> Option<Address> {
+        let Target::Queue { address, resolved } = &self.objects.get(queue).ok()?.target else {
+            return None;
+        };
+        let is_temporary =
+            address.queue.made().is_some() && resolved.manager.as_ref() == Some(&self.agent.name);
+        Some(if is_temporary { address.queue.clone().into() } else { address.clone() })
+    }
+
+    /// The program need not say where it delivers to, but may not expect another place.
+    fn check_resumed(&mut self, known: Subscribe, sd: &MQSD, queue: i32) -> Outcome<Subscribe> {
+        let is_same = match sd.Options & MQSO_MANAGED {
+            0 => {
+                known.queue.is_none()
+                    || self.destination(queue).is_none_or(|to| known.queue == Some(to))
+            }
+            _ => known.queue.is_none(),
+        };
+        require(is_same, MQRC_INVALID_DESTINATION, "the subscription delivers to another queue")
+            .map(|()| known)
+    }
+
     fn asked(&mut self, sd: &MQSD, strings: &mut Strings, queue: i32) -> Outcome<Subscribe> {
         let topic = self.topic(&sd.ObjectName, strings, false)?.parse::<TopicPattern>();
         let topic = topic.map_err(|why| failed(MQRC_TOPIC_STRING_ERROR, why.to_string()))?;
-        let queue =
-            match (sd.Options & MQSO_MANAGED, self.objects.get(queue).map(|object| &object.target))
-            {
-                (MQSO_MANAGED, _) => None,
-                (_, Ok(Target::Queue { address, .. })) => Some(address.clone()),
-                _ => {
-                    return Err(failed(
-                        MQRC_HOBJ_ERROR,
-                        "without MQSO_MANAGED, Hobj must be an open queue",
-                    ));
-                }
-            };
+        let lacking =
+            || failed(MQRC_HOBJ_ERROR, "without MQSO_MANAGED, Hobj must be an open queue");
+        let queue = (sd.Options & MQSO_MANAGED == 0)
+            .then(|| self.destination(queue).ok_or_else(lacking))
+            .transpose()?;
         Ok(Subscribe {
             name: Some(strings.subscription.clone()).filter(|name| !name.is_empty()),
             selector: selector(strings)?,

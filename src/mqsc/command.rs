@@ -33,8 +33,17 @@ const VERBS: &[(Verb, &str)] = &[
     ),
 ];
 /// They say how a command is carried out, and are no attributes.
-const MANNERS: [&str; 8] =
-    ["REPLACE", "NOREPLACE", "FORCE", "PURGE", "NOPURGE", "IGNSTATE", "AUTHREC", "LIKE"];
+const MANNERS: [&str; 9] = [
+    "REPLACE",
+    "NOREPLACE",
+    "FORCE",
+    "PURGE",
+    "NOPURGE",
+    "IGNSTATE",
+    "AUTHREC",
+    "CHLTABLE",
+    "LIKE",
+];
 
 pub struct Command {
     pub verb: Verb,
@@ -44,6 +53,10 @@ pub struct Command {
     pub object: Option<Object>,
     pub replaces: bool,
     pub like: Option<String>,
+    /// Of a DELETE: the object's records stay.
+    pub keeps_authorities: bool,
+    /// Of a DELETE: it means the CLNTCONN of that name.
+    pub is_for_client: bool,
 }
 
 impl Command {
@@ -56,7 +69,15 @@ impl Command {
             .collect::<Vec<_>>()
             .join(" ");
         let verb = verb(&words.remove(0))?;
-        let mut command = Self { verb, title, object: None, replaces: false, like: None };
+        let mut command = Self {
+            verb,
+            title,
+            object: None,
+            replaces: false,
+            like: None,
+            keeps_authorities: false,
+            is_for_client: false,
+        };
         if matches!(verb, Verb::End | Verb::Operate) {
             return Ok(command);
         }
@@ -87,6 +108,14 @@ impl Command {
         if self.replaces && find("NOREPLACE").is_some() {
             return Err("it has both REPLACE and NOREPLACE");
         }
+        let says = |name, value: &str| {
+            find(name)
+                .into_iter()
+                .flat_map(|word| word.values.iter().flatten())
+                .any(|it| it.text.eq_ignore_ascii_case(value))
+        };
+        (self.keeps_authorities, self.is_for_client) =
+            (says("AUTHREC", "NO"), says("CHLTABLE", "CLNTTBL"));
         self.like = match find("LIKE").map(|word| word.values.as_deref()) {
             None => None,
             Some(Some([other])) if self.verb == Verb::Define => Some(other.text.trim_end().into()),

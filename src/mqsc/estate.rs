@@ -101,8 +101,8 @@ impl Estate {
             (_, Kind::Manager) => self.manager.attributes.extend(object.attributes),
             (Verb::Define, _) => outcome = self.define(object, &command),
             (Verb::Alter, _) => outcome = self.alter(object),
-            (Verb::Delete, kind) => {
-                if self.objects.remove(&key(kind, &object.name)).is_none() {
+            (Verb::Delete, _) => {
+                if !self.delete(&object, &command) {
                     remark(format!("{label} is deleted, and the script has not defined it"));
                 }
             }
@@ -127,8 +127,9 @@ impl Estate {
             Some(old) => check_type(old, &object)?,
             None => {}
         }
-        let model =
-            command.like.as_deref().unwrap_or(object.kind.template(&object.peek("CHLTYPE")));
+        let subtype =
+            object.peek(if object.kind == Kind::AuthInfo { "AUTHTYPE" } else { "CHLTYPE" });
+        let model = command.like.as_deref().unwrap_or(object.kind.template(&subtype));
         match self.get(object.kind, model) {
             Some(model) => {
                 check_type(model, &object)?;
@@ -142,6 +143,16 @@ impl Estate {
             }
         }
         self.keep(object)
+    }
+
+    /// Says whether it was there.
+    fn delete(&mut self, Object { kind, name, .. }: &Object, command: &Command) -> bool {
+        let object_type = if kind.is_queue() { "QUEUE" } else { kind.word() };
+        if !command.keeps_authorities {
+            self.rules.forget(object_type, name);
+        }
+        let name = if command.is_for_client { format!("{name} (client)") } else { name.clone() };
+        self.objects.remove(&key(*kind, &name)).is_some()
     }
 
     fn alter(&mut self, mut change: Object) -> Result<(), String> {

@@ -172,6 +172,9 @@ impl Rest<'_> {
         });
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "./_%*-:@?()#=\\".contains(c);
         match text.chars().find(|&c| !is_plain(c)) {
+            Some('\'') => {
+                Err("a quote stands within a value; is a parenthesis before it not closed?".into())
+            }
             Some(c) => Err(format!("{} needs single quotes around its value{}", shown(c), hint(c))),
             None => Ok(Value {
                 is_folded: text.contains(char::is_lowercase),

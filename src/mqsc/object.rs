@@ -74,6 +74,11 @@ impl Attribute {
     }
 }
 
+fn is_known(kind: Kind, name: &str) -> bool {
+    kind.attribute(name.strip_prefix("NO").filter(|it| FLAGS.contains(it)).unwrap_or(name))
+        .is_some()
+}
+
 fn unknown(kind: Kind, name: &str) -> String {
     let known = kind.entries().map(|it| it.name);
     match name {
@@ -119,9 +124,20 @@ impl Object {
     /// What one command says of it.
     pub fn read(kind: Kind, name: &str, line: usize, words: Vec<Word>) -> Result<Self, Mistake> {
         let mut object = Self::new(kind, name, line);
+        let mut secret = None;
         for word in words.into_iter().filter(|_| !matches!(kind, Kind::Other(_))) {
+            if let Some(secret) = secret.filter(|_| !is_known(kind, &word.name)) {
+                return Err((
+                    word.line,
+                    format!(
+                        "the word after {secret} is no attribute; is a quote or a parenthesis misplaced?"
+                    ),
+                ));
+            }
             let (name, attribute) = Attribute::read(kind, word)?;
             let line = attribute.line;
+            secret = Some(attribute.meaning.name)
+                .filter(|name| !name.is_empty() && attribute.meaning.is_secret());
             if object.attributes.insert(name.clone(), attribute).is_some() {
                 return Err((line, format!("{name} is given twice")));
             }

@@ -40,7 +40,7 @@ impl Rules {
     pub fn set_for_channels(&mut self, rule: Object) -> Result<(), String> {
         let (action, rules) = (rule.peek("ACTION"), &mut self.for_channels);
         let shares = |other: &Object, names: &[&str]| {
-            other.name == rule.name && names.iter().all(|it| other.peek(it) == rule.peek(it))
+            other.name == rule.name && names.iter().all(|it| given(other, it) == given(&rule, it))
         };
         if action == "REMOVEALL" {
             rules.retain(|other| !shares(other, &["TYPE"]));
@@ -57,10 +57,12 @@ impl Rules {
                 return Err(format!("line {} has set it; add ACTION(REPLACE)", rules[at].line));
             }
             (_, Some(at), Some(list)) => {
-                let given =
+                let listed =
                     rule.attributes.get(list).map(|it| it.values.clone()).unwrap_or_default();
                 if let Some(known) = rules[at].attributes.get_mut(list) {
-                    known.values.retain(|value| given.iter().all(|other| other.text != value.text));
+                    known
+                        .values
+                        .retain(|value| listed.iter().all(|other| other.text != value.text));
                 }
                 rules.retain(|other| !shares(other, &IDENTITY) || !other.peek(list).is_empty());
                 // It stays a rule of its own, so that its line gets its own note.
@@ -90,12 +92,28 @@ impl Rules {
                 continue;
             }
             let grant = held.entry(profile.clone()).or_default();
-            grant.rights.retain(|right| !removed.contains(right));
             grant.rights.extend(&added);
+            // AUTHRMV(ALL) is written to start afresh. Any other may be meant as an exception.
+            let starts_afresh =
+                record.list("AUTHRMV").iter().any(|it| it.eq_ignore_ascii_case("ALL"));
+            grant.rights.retain(|right| {
+                !removed.contains(right) || (starts_afresh && added.contains(right))
+            });
             grant.lines.push(record.line);
         }
         Ok(())
     }
+
+    /// For an object that is deleted.
+    pub fn forget(&mut self, object_type: &str, name: &str) {
+        let profile = Profile { object_type: object_type.into(), pattern: name.into() };
+        self.authorities.values_mut().for_each(|held| drop(held.remove(&profile)));
+    }
+}
+
+/// With no copy made, since each rule is compared with all before it.
+fn given<'a>(rule: &'a Object, name: &str) -> &'a str {
+    rule.attributes.get(name).and_then(|it| it.values.first()).map_or("", |value| &value.text)
 }
 
 /// Returns the name of its list, if it is of a type that has one.

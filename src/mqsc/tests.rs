@@ -305,3 +305,69 @@ fn a_change_to_the_default_password_check_is_a_matter_of_security() {
         "ALTER AUTHINFO(SYSTEM.DEFAULT.AUTHINFO.IDPWOS) AUTHTYPE(IDPWOS) CHCKLOCL(REQUIRED)";
     check(script, &[], &["1: security: AUTHINFO"]);
 }
+
+#[test]
+fn what_a_script_has_closed_or_taken_back_stays_so() {
+    let granted =
+        "DEF QL(PAY)\nSET AUTHREC PROFILE(PAY) OBJTYPE(QUEUE) PRINCIPAL('a') AUTHADD(PUT,GET)";
+    let app = "DEF CHL(APP) CHLTYPE(SVRCONN) MCAUSER('app')";
+    let requester = "DEF CHL(R) CHLTYPE(RQSTR) CONNAME('h(1)') MCAUSER('low')";
+    for (first, more, in_config, in_notes) in [
+        (granted, "DELETE QL(PAY)\nDEF QL(PAY)", "!put", "!error"),
+        (granted, "DELETE QL(PAY) AUTHREC(NO)\nDEF QL(PAY)", "put = ['PAY']", "!error"),
+        (
+            granted,
+            "SET AUTHREC PROFILE(PAY) OBJTYPE(QUEUE) PRINCIPAL('a') AUTHADD(ALL) AUTHRMV(GET)",
+            "!get",
+            "!error",
+        ),
+        (
+            granted,
+            "SET AUTHREC PROFILE(HUB) OBJTYPE(RQMNAME) PRINCIPAL('a') AUTHADD(PUT)",
+            "!@",
+            "not given PUT",
+        ),
+        (
+            granted,
+            "DEF TOPIC(T) TOPICSTR('a/+')\nSET AUTHREC PROFILE(T) OBJTYPE(TOPIC) PRINCIPAL('a') AUTHADD(PUB)",
+            "!publish",
+            "not given PUB",
+        ),
+        (
+            app,
+            "DEF CHL(APP) CHLTYPE(CLNTCONN)\nDELETE CHL(APP) CHLTABLE(CLNTTBL)",
+            "'APP'",
+            "!client has a file",
+        ),
+        (app, "SET CHLAUTH(*) TYPE(BLOCKUSER) USERLIST('batch')", "'APP'", "batch may call APP"),
+        (
+            app,
+            "DEF AUTHINFO(L) AUTHTYPE(IDPWLDAP)\nALTER QMGR CONNAUTH(L)",
+            "!user",
+            "to do: CHANNEL(APP): credentials need TLS",
+        ),
+        (
+            app,
+            "ALTER CHL(APP) CHLTYPE(SVRCONN) SSLCIPH(ANY) SSLPEER('CN=a')",
+            "!user",
+            "MCAUSER(app) is not carried over; it is no longer so that its SSLPEER",
+        ),
+        (app, "DEF CHL(A) CHLTYPE(AMQP)\nSTOP CHL(A)", "!amqp", "nobody may call"),
+        (app, "DEF CHL(S) CHLTYPE(SVR) XMITQ(X) PASSWORD('ab')hunter2('x')", "!'S'", "!HUNTER"),
+        (
+            requester,
+            "SET CHLAUTH(*) TYPE(QMGRMAP) QMNAME(HQ) MCAUSER('mqm')",
+            "user = 'low'",
+            "another user",
+        ),
+        (requester, "ALTER CHL(R) CHLTYPE(RQSTR) MCAUSER('mqm')", "!user", "is an administrator"),
+        (
+            requester,
+            "ALTER CHL(R) CHLTYPE(RQSTR) MREXIT('a(F)') MSGEXIT('a(G)') MSGDATA('1','2')",
+            "put_retries = 10",
+            "more values",
+        ),
+    ] {
+        check(&format!("{first}\n{more}"), &[in_config], &[in_notes]);
+    }
+}

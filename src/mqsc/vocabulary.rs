@@ -3,7 +3,7 @@
 //! An attribute is written `NAME=DEFAULT`. A default with `|` lists every keyword that it takes, a
 //! first `#` marks a number, and `@` the name of an object. `!` marks what is never shown.
 
-use super::notes::Level::{self, Remark, Security};
+use super::notes::Level::{self, Remark, Security, Task};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -62,8 +62,8 @@ impl Kind {
     }
 
     /// What DEFINE takes its defaults from.
-    pub fn template(self, channel_type: &str) -> &'static str {
-        match (self, channel_type) {
+    pub fn template(self, subtype: &str) -> &'static str {
+        match (self, subtype) {
             (Self::Local, _) => "SYSTEM.DEFAULT.LOCAL.QUEUE",
             (Self::Model, _) => "SYSTEM.DEFAULT.MODEL.QUEUE",
             (Self::Remote, _) => "SYSTEM.DEFAULT.REMOTE.QUEUE",
@@ -72,6 +72,7 @@ impl Kind {
             (Self::Topic, _) => "SYSTEM.DEFAULT.TOPIC",
             (Self::Subscription, _) => "SYSTEM.DEFAULT.SUB",
             (Self::Namelist, _) => "SYSTEM.DEFAULT.NAMELIST",
+            (Self::AuthInfo, "IDPWLDAP") => "SYSTEM.DEFAULT.AUTHINFO.IDPWLDAP",
             (Self::AuthInfo, _) => "SYSTEM.DEFAULT.AUTHINFO.IDPWOS",
             (Self::Channel, "SDR") => "SYSTEM.DEF.SENDER",
             (Self::Channel, "SVR") => "SYSTEM.DEF.SERVER",
@@ -173,7 +174,7 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
     (
         STORED,
         Remark,
-        "no program is triggered; run `xmitq get --wait --exec`, or keep the program waiting",
+        "no program is triggered; run `xmitq get QUEUE --wait 1h --exec COMMAND`, or keep the program waiting",
         "TRIGGER=NO|YES TRIGTYPE=FIRST TRIGDPTH=#1 TRIGMPRI=#0 TRIGDATA= INITQ= PROCESS=",
     ),
     (
@@ -304,8 +305,14 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
         Remark,
         NO_EQUIVALENT,
         "TOPICSTR= TOPICOBJ=@ DEST=@ DESTQMGR=@ DESTCLAS=PROVIDED|MANAGED SELECTOR= REQONLY=NO|YES WSCHEMA=TOPIC|CHAR \
-         DESTCORL= EXPIRY=UNLIMITED PSPROP=MSGPROP PUBACCT= PUBAPPID= PUBPRTY=ASPUB SUBLEVEL=#1 SUBSCOPE=ALL \
+         EXPIRY=UNLIMITED PSPROP=MSGPROP PUBACCT= PUBAPPID= PUBPRTY=ASPUB SUBLEVEL=#1 SUBSCOPE=ALL \
          SUBUSER= USERDATA=! VARUSER=ANY DISTYPE=RESOLVED",
+    ),
+    (
+        &[Kind::Subscription],
+        Task,
+        "a publication keeps its own correlation id, so readers must not match on this one",
+        "DESTCORL=",
     ),
     (&[Kind::Namelist], Remark, NO_EQUIVALENT, "NAMES= NLTYPE="),
     (&[Kind::AuthInfo], Security, NO_EQUIVALENT, "CHCKCLNT=REQDADM|REQUIRED|OPTIONAL|NONE"),

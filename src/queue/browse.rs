@@ -5,6 +5,14 @@ use crate::message::Address;
 use crate::wire::command::Among;
 
 impl Manager {
+    fn browsable(&self, session: SessionId, address: &Address, among: Among) -> Checked<&Queue> {
+        let queue = self.readable(address)?;
+        if among == Among::Free {
+            self.check_get_allowed(&self.path_to(address)?)?;
+        }
+        self.check_maker(session, &queue.name).map(|()| queue)
+    }
+
     /// Leaves out what has expired, unless it is in doubt.
     pub(super) fn browse(
         &self,
@@ -14,10 +22,7 @@ impl Manager {
         mut cursor: [u64; Lane::COUNT],
         among: Among,
     ) -> Result<Event> {
-        let queue = match self
-            .readable(address)
-            .and_then(|it| self.check_maker(session, &it.name).map(|()| it))
-        {
+        let queue = match self.browsable(session, address, among) {
             Ok(queue) => queue,
             Err(refusal) => return Ok(Event::Refused(refusal)),
         };

@@ -166,6 +166,9 @@ impl Manager {
         self.check_disk(put::Load::of([content]))?;
         let (channel, user) = (Some(source.def.name.clone()), source.user.clone());
         let dead = DeadLetter { channel, was_arriving: true, exits, user, ..why.into() };
+        // A replay makes the same check.
+        let needs_authors_authority = transfer.message.envelope.needs_authors_authority;
+        let envelope = Envelope { needs_authors_authority, ..envelope };
         self.give_up(Message { envelope, content: content.clone() }, dead).map(Some)
     }
 

@@ -42,7 +42,7 @@ pub use dead::Undelivered;
 pub use leases::{MAX_LEASES, holds_too_many};
 pub use open::OpenError;
 pub use put::after_refusal;
-pub use records::backup_marks;
+pub use records::{Note, backup_marks};
 pub use repair::{Fix, in_doubt};
 pub use route::Resolver;
 pub use session::{Arrival, Disposal, Event, Rejected, Request, Seen, SessionId, Settled, Visitor};
@@ -181,8 +181,8 @@ impl Manager {
                 let found = self.find_subscription(&name, &user).map(Box::new);
                 self.stage.reply(session, found.map_or_else(Event::Refused, Event::Subscription));
             }
-            Request::Note { name, user, topic, note } => {
-                let noted = self.note((name, &user), topic, note);
+            Request::Note { name, user, topic, selector, note } => {
+                let noted = self.note((name, &user), (topic, selector), *note);
                 self.finish(session, noted);
             }
             Request::Notes(name) => {

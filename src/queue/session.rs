@@ -1,8 +1,8 @@
 //! The one interface through which clients and channels use the queue manager.
 
-use super::{Checked, Fix, Source, Stops, Summary, Undelivered};
+use super::{Checked, Fix, Note, Source, Stops, Summary, Undelivered};
 use crate::config::{ChannelDef, ChannelKey, Queues, Target};
-use crate::message::{Address, Context, Lane, Name, Refusal, Topic, TopicPattern};
+use crate::message::{Address, Context, Lane, Name, Refusal, Selector, Topic, TopicPattern};
 use crate::store::Limit;
 use crate::wire::admin::{Inhibits, Resolution};
 use crate::wire::command::{
@@ -82,7 +82,8 @@ pub enum Request {
         name: String,
         user: String,
         topic: TopicPattern,
-        note: String,
+        selector: Option<Selector>,
+        note: Box<Note>,
     },
     /// Of the subscription with this name, or else of all. Answer: `Notes`.
     Notes(Option<String>),

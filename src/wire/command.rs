@@ -237,7 +237,7 @@ pub struct Browse {
 pub enum Among {
     All,
     InDoubt,
-    /// Those that a get could have: neither held nor delayed.
+    /// Those that a get could have: neither held nor delayed, and none while gets are inhibited.
     Free,
 }
 

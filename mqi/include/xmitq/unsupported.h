@@ -197,6 +197,8 @@ typedef struct tagMQSMPO {
 #define MQIMPO_INQ_NEXT 8
 #define MQIMPO_INQ_PROP_UNDER_CURSOR 16
 #define MQIMPO_CONVERT_VALUE 32
+#define MQPROP_INQUIRE_ALL (MQPTR)(char *)"%", 0, 0, 1, MQCCSI_APPL
+#define MQPROP_INQUIRE_ALL_USR (MQPTR)(char *)"usr.%", 0, 0, 5, MQCCSI_APPL
 #define MQIMPO_NONE 0
 
 typedef struct tagMQIMPO {

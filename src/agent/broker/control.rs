@@ -3,7 +3,7 @@
 use super::command::{Fault, MAX_TOPICS, STREAM, TOPIC, Verb};
 use super::desk::{Halt, Obeyed, Order};
 use super::forward::Forwarder;
-use super::glob::Glob;
+use super::glob::{self, Glob};
 use super::registration::{Identity, Interest, Registration};
 use super::{Broker, publication};
 use crate::config::Right;
@@ -93,9 +93,9 @@ impl Control {
             });
         };
         known.drop_expired();
-        if known.author.user != author.user {
+        if known.author != *author {
             if !known.is_open {
-                let detail = "another user has registered that queue, without VariableUserId";
+                let detail = "another user, or one at another agent, has registered that queue, without VariableUserId";
                 return Err(Fault::new(MQRCCF_DUPLICATE_IDENTITY, detail).into());
             }
             let covers = known.interests.iter().filter_map(|interest| interest.topic.cover());
@@ -116,15 +116,24 @@ async fn register(
     let command = &order.command;
     check_queue(broker, &registration.identity, order).await?;
     if command.has("NoAlter") {
-        globs.retain(|glob| registration.interests.iter().all(|known| known.topic != *glob));
+        // After a crash, the command may meet what it has registered itself.
+        let is_older =
+            |glob: &Glob, known: &Interest| known.topic == *glob && known.since != order.n;
+        globs.retain(|glob| !registration.interests.iter().any(|known| is_older(glob, known)));
         if globs.is_empty() {
             return Ok(Vec::new());
         }
     }
-    registration.interests.retain(|known| !globs.contains(&known.topic));
-    registration
-        .interests
-        .extend(globs.iter().map(|glob| Interest::new(glob.clone(), command, order.expiry)));
+    for glob in &globs {
+        let old = registration.interests.extract_if(.., |known| known.topic == *glob).last();
+        registration.interests.push(Interest::new(
+            glob.clone(),
+            order,
+            old.map_or(order.n, |it| it.since),
+        ));
+    }
+    glob::check_effort(registration.interests.iter().map(|it| &it.topic))
+        .map_err(|why| Fault::new(MQRCCF_TOPIC_ERROR, why))?;
     if registration.interests.len() > MAX_TOPICS {
         return Err(Fault::new(
             MQRCCF_TOPIC_ERROR,

@@ -3,7 +3,7 @@
 use super::author::Author;
 use super::command::{Command, Fault, Verb};
 use super::control::Control;
-use super::glob::Glob;
+use super::glob::{self, Glob};
 use super::intake::{Intake, Put, Work};
 use super::{APPLICATION_TYPE, Broker, PAUSE, response, stream};
 use crate::config::Right;
@@ -19,6 +19,7 @@ use std::time::Duration;
 /// A command, with the message that has brought it.
 pub struct Order<'a> {
     pub command: Command,
+    pub n: u64,
     pub author: Author,
     pub headers: Headers,
     pub expiry: Option<u64>,
@@ -85,7 +86,9 @@ async fn run(broker: Arc<Broker>, queue: Name) -> Checked<Infallible> {
 }
 
 impl<'a> Order<'a> {
-    fn read(Message { envelope, content }: &'a Message) -> Result<Self, Fault> {
+    fn read(
+        Delivery { n, message: Message { envelope, content }, .. }: &'a Delivery,
+    ) -> Result<Self, Fault> {
         let headers = content.headers();
         if headers.context.application_type.as_deref() == Some(APPLICATION_TYPE) {
             let detail = "a broker has made it, and it could go round for ever";
@@ -94,7 +97,14 @@ impl<'a> Order<'a> {
         let (header, data) = rfh::Header::read(Form::of(&headers), content.body())?;
         let (command, author) =
             (Command::read(header.pairs)?, Author::of(envelope, &headers.context));
-        Ok(Self { command, author, headers, expiry: envelope.expiry, data: (header.form, data) })
+        Ok(Self {
+            command,
+            n: *n,
+            author,
+            headers,
+            expiry: envelope.expiry,
+            data: (header.form, data),
+        })
     }
 
     /// As every client names them.
@@ -111,6 +121,7 @@ impl<'a> Order<'a> {
         right: fn(&TopicPattern) -> Right,
     ) -> Result<Vec<Glob>, Fault> {
         let globs = self.topics(broker, stream);
+        glob::check_effort(&globs).map_err(|why| Fault::new(MQRCCF_TOPIC_ERROR, why))?;
         for glob in &globs {
             let whole =
                 Glob::try_from(String::from(glob.clone())).ok().and_then(|glob| glob.cover());
@@ -128,7 +139,7 @@ impl Desk {
         while !got.is_empty() {
             let (mut work, mut taken, mut is_alone) = (Work::default(), 0, false);
             for delivery in got {
-                let order = Order::read(&delivery.message);
+                let order = Order::read(delivery);
                 let acts = order.as_ref().is_ok_and(|order| order.command.verb != Verb::Publish);
                 if is_alone || (acts && taken > 0) {
                     break;
@@ -186,8 +197,7 @@ impl Desk {
 
     /// For a command whose puts are refused.
     async fn fail(&mut self, delivery: &Delivery, why: Refusal) -> Checked {
-        let has_registered =
-            Order::read(&delivery.message).is_ok_and(|it| it.command.verb == Verb::RegSub);
+        let has_registered = Order::read(delivery).is_ok_and(|it| it.command.verb == Verb::RegSub);
         let completion = if has_registered { MQCC_WARNING } else { MQCC_FAILED };
         let (mut work, fault) = (Work::default(), Fault { completion, ..why.into() });
         response::conclude(&self.broker, &mut work, delivery, Err(fault)).await?;

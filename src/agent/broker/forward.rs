@@ -49,17 +49,16 @@ impl Forwarder {
 
 impl Task {
     async fn run(mut self) {
+        let mut is_last_try = false;
         while let Err(why) = self.forward().await {
-            if why.reason == Reason::UnknownSubscription {
+            if is_last_try || why.reason == Reason::UnknownSubscription {
                 return;
             }
             self.broker.warn(format_args!(
                 "subscription {} waits: {why}",
                 self.registration.identity.name()
             ));
-            if tokio::time::timeout(PAUSE, self.going.changed()).await.is_ok() {
-                return;
-            }
+            is_last_try = tokio::time::timeout(PAUSE, self.going.changed()).await.is_ok();
         }
     }
 
@@ -118,7 +117,7 @@ impl Task {
     }
 
     async fn deliver(&self, intake: &mut Intake, got: &[Delivery]) -> Checked {
-        let outcome = match self.copies(got) {
+        let outcome = match self.copies(got).await {
             Ok(work) => intake.commit(work, got).await,
             Err(why) => Err(why),
         };
@@ -134,14 +133,18 @@ impl Task {
         }
     }
 
-    fn copies(&self, got: &[Delivery]) -> Checked<Work> {
+    async fn copies(&self, got: &[Delivery]) -> Checked<Work> {
         let (registration, mut work) = (&self.registration, Work::default());
-        for Delivery { message, .. } in got {
+        for Delivery { n, message, .. } in got {
+            // Wildcards can take milliseconds, and connections share this thread.
+            tokio::task::yield_now().await;
             let headers = message.content.headers();
             let topic = publication::topic_in(&headers, &registration.identity.stream);
             let mut interests =
                 topic.into_iter().flat_map(|topic| registration.interests_in(topic));
-            if let Some(interest) = interests.find(|interest| !interest.is_on_request) {
+            if let Some(interest) =
+                interests.find(|interest| !interest.is_on_request && interest.since < *n)
+            {
                 work.puts.push(publication::wrap(
                     &self.broker,
                     (registration, interest),

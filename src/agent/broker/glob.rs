@@ -4,6 +4,8 @@ use crate::message::topic::{ONE, REST};
 use crate::message::{Topic, TopicPattern};
 use serde::{Deserialize, Serialize};
 
+const MAX_TAILS: usize = 4096;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Glob(Vec<Part>);
@@ -46,6 +48,15 @@ impl From<Glob> for String {
         };
         parts.into_iter().map(write).collect()
     }
+}
+
+/// Each character after a `*` may be compared with each of a topic.
+pub fn check_effort<'a>(globs: impl IntoIterator<Item = &'a Glob>) -> Result<(), String> {
+    let tail = |glob: &Glob| glob.0.iter().skip_while(|&&part| part != Part::Any).skip(1).count();
+    let is_light = globs.into_iter().map(tail).sum::<usize>() <= MAX_TAILS;
+    is_light
+        .then_some(())
+        .ok_or_else(|| format!("the topics have over {MAX_TAILS} characters after a *"))
 }
 
 fn is_special(c: char) -> bool {

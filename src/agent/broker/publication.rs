@@ -112,6 +112,7 @@ pub async fn retained<T>(
             return Ok(kept.into_iter().map(|(_, it)| it).collect());
         }
         for delivery in page {
+            tokio::task::yield_now().await;
             let (n, headers) = (delivery.n, delivery.message.content.headers());
             cursor[delivery.lane.index()] = n;
             let topic =

@@ -2,14 +2,14 @@
 
 use super::Broker;
 use super::author::Author;
-use super::command::{Command, Fault};
+use super::command::{Fault, STREAM};
 use super::desk::Order;
 use super::glob::{self, Glob};
 use crate::agent::storage::out_of_turn;
 use crate::ibm::*;
 use crate::message::{Address, Id, Name, Reason, Topic, TopicPattern};
 use crate::platform::wall_clock;
-use crate::queue::{Checked, Event, Request};
+use crate::queue::{Checked, Event, Note, Request};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -44,6 +44,8 @@ pub struct Interest {
     pub persistent: Option<bool>,
     /// Milliseconds since 1970.
     pub expiry: Option<u64>,
+    /// The `n` of the command that has first asked for it. What came before is not for it.
+    pub since: u64,
 }
 
 impl Identity {
@@ -81,7 +83,7 @@ impl Identity {
 }
 
 impl Interest {
-    pub fn new(topic: Glob, command: &Command, expiry: Option<u64>) -> Self {
+    pub fn new(topic: Glob, Order { command, expiry, .. }: &Order, since: u64) -> Self {
         let is_persistent = command.has("Pers") || command.has("PersAsQueue");
         Self {
             topic,
@@ -89,7 +91,8 @@ impl Interest {
             is_told_stream: command.has("InclStreamName"),
             is_told_if_retained: command.has("InformIfRet"),
             persistent: (is_persistent || command.has("NonPers")).then_some(is_persistent),
-            expiry,
+            expiry: *expiry,
+            since,
         }
     }
 }
@@ -117,9 +120,17 @@ impl Registration {
                 .await
                 .map(|_| 0);
         };
-        let note = serde_json::to_string(self)
+        let text = serde_json::to_string(self)
             .map_err(|why| Reason::BadRequest.because(why.to_string()))?;
-        match storage.ask(Request::Note { name, user: self.owner.clone(), topic, note }).await? {
+        let unasked = self.interests.iter().filter(|interest| !interest.is_on_request);
+        let note =
+            Note { text, topics: unasked.filter_map(|it| it.topic.cover()).collect() }.into();
+        let selector =
+            format!("{STREAM} IS NULL OR {STREAM} = '{}'", self.identity.stream).parse().ok();
+        match storage
+            .ask(Request::Note { name, user: self.owner.clone(), topic, selector, note })
+            .await?
+        {
             Event::Done(last) => Ok(last),
             _ => Err(out_of_turn()),
         }

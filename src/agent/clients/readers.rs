@@ -1,9 +1,9 @@
 //! What one client reads, so that a reload can take away its authority even while it waits.
 
 use crate::config::Right;
-use crate::message::{Address, Reason, Refusal, TopicPattern};
+use crate::message::{Address, Made, Reason, Refusal, TopicPattern};
 use crate::queue::Checked;
-use crate::wire::command::{MAX_READERS, ReadFrom, Subscribe};
+use crate::wire::command::{MAX_READERS, ReadFrom};
 use std::collections::BTreeMap;
 
 /// By the numbers that the client has given them.
@@ -12,7 +12,8 @@ pub struct Readers(BTreeMap<u32, Reader>);
 
 enum Reader {
     Queue(Address),
-    Topic(TopicPattern),
+    /// With any queue that it delivers to.
+    Topic(TopicPattern, Option<Address>),
     /// The queue manager has closed it.
     Revoked(Refusal),
 }
@@ -21,7 +22,14 @@ impl Reader {
     fn check(&self, may: impl Fn(Right) -> Checked) -> Checked {
         match self {
             Self::Queue(address) => may(Right::to_get(address)),
-            Self::Topic(pattern) => may(Right::Subscribe(pattern)),
+            Self::Topic(pattern, to) => {
+                may(Right::Subscribe(pattern))?;
+                // The queue manager lets it deliver to no temporary queue but its own.
+                let is_own = |to: &&Address| {
+                    to.manager.is_none() && to.queue.made() == Some(Made::Temporary)
+                };
+                to.iter().filter(|to| !is_own(to)).try_for_each(|to| may(Right::Put(to)))
+            }
             Self::Revoked(why) => Err(why.clone()),
         }
     }
@@ -36,12 +44,9 @@ impl Readers {
     ) -> Checked {
         let reader = match from {
             ReadFrom::Queue { address, .. } => Reader::Queue(address.clone()),
-            ReadFrom::Topic(asked) => Reader::Topic(asked.topic.clone()),
+            ReadFrom::Topic(asked) => Reader::Topic(asked.topic.clone(), asked.queue.clone()),
         };
-        reader.check(&may)?;
-        if let ReadFrom::Topic(Subscribe { queue: Some(to), .. }) = from {
-            may(Right::to_get(to)).or_else(|_| may(Right::Put(to)))?;
-        }
+        reader.check(may)?;
         if self.0.len() >= MAX_READERS || self.0.contains_key(&number) {
             return Err(Reason::BadRequest.because(format!(
                 "a connection may have {MAX_READERS} consumers, each with a number of its own"

@@ -4,7 +4,7 @@ use super::queues::is_transmission;
 use super::{Converter, profile};
 use crate::config::ibm::{BASE_TOPIC, CONTROL_QUEUE, DEFAULT_STREAM};
 use crate::message::text::{count, joined};
-use crate::message::{AddressPattern, Name, TopicPattern};
+use crate::message::{AddressPattern, Name, Topic, TopicPattern};
 use crate::mqsc::document::Table;
 use crate::mqsc::notes::Level;
 use crate::mqsc::object::Object;
@@ -38,12 +38,25 @@ fn on<'a>(held: &'a Held, object_type: &'a str) -> impl Iterator<Item = (&'a str
     all.map(|(profile, grant)| (profile.pattern.as_str(), grant))
 }
 
-/// Only the most specific profile counts.
-fn grants(held: &Held, object_type: &str, name: &str, right: &str) -> bool {
-    let matching = on(held, object_type).filter(|(pattern, _)| profile::matches(pattern, name));
-    matching
-        .max_by_key(|(pattern, _)| profile::specificity(pattern))
-        .is_some_and(|(_, grant)| grant.rights.contains(right))
+fn exactly<'a>(held: &'a Held, object_type: &str, name: &str) -> Option<&'a Grant> {
+    held.get(&Profile { object_type: object_type.into(), pattern: name.into() })
+}
+
+/// Returns a test of a name. Only the most specific profile counts.
+fn granting<'a>(
+    held: &'a Held,
+    object_type: &'a str,
+    right: &'a str,
+) -> impl Fn(&str) -> bool + 'a {
+    let mut generic: Vec<_> =
+        on(held, object_type).filter(|(it, _)| profile::plain_start(it) != *it).collect();
+    generic.sort_by_cached_key(|(pattern, _)| profile::specificity(pattern));
+    move |name| {
+        let widely = || generic.iter().rfind(|(it, _)| profile::matches(it, name)).map(|it| it.1);
+        exactly(held, object_type, name)
+            .or_else(widely)
+            .is_some_and(|grant| grant.rights.contains(right))
+    }
 }
 
 /// ALL stands for those that mean something on the type.
@@ -61,9 +74,7 @@ fn applies(right: &str, object_type: &str) -> bool {
 }
 
 fn has_on_manager(held: &Held, right: &str) -> Option<bool> {
-    on(held, "QMGR")
-        .find(|(pattern, _)| *pattern == "self")
-        .map(|(_, grant)| grant.rights.contains(right))
+    exactly(held, "QMGR", "self").map(|grant| grant.rights.contains(right))
 }
 
 impl Converter<'_> {
@@ -149,19 +160,16 @@ impl Converter<'_> {
         held: &Held,
         (_, object_type, right): (&str, &str, &str),
     ) -> BTreeSet<String> {
+        let grants = granting(held, object_type, right);
         if object_type == "TOPIC" {
-            let granted = self
-                .topic_objects()
-                .into_iter()
-                .filter(|(name, _)| grants(held, object_type, name, right));
+            let granted = self.topic_objects().into_iter().filter(|(name, _)| grants(name));
             let patterns = granted
                 .map(|(_, topic)| if topic.is_empty() { "#".into() } else { format!("{topic}/#") });
             return patterns.filter(|it| it.parse::<TopicPattern>().is_ok()).collect();
         }
-        let mut patterns = whole_patterns(held, right);
-        let is_covered = |patterns: &BTreeSet<String>, name: &str| {
-            patterns.iter().any(|it| crate::message::fits(it, name))
-        };
+        let whole = whole_patterns(held, right);
+        let mut patterns = whole.clone();
+        let is_covered = |name: &str| whole.iter().any(|it| crate::message::fits(it, name));
         let is_left_out = |name: &String| {
             Object::new(Kind::Local, name, 0).is_ibms_own()
                 && self.estate.manager.peek("DEADQ") != *name
@@ -169,23 +177,21 @@ impl Converter<'_> {
         let plain = on(held, "QUEUE")
             .map(|(pattern, _)| pattern.to_owned())
             .filter(|name| name.parse::<Name>().is_ok() && !is_left_out(name));
-        for name in self
-            .queue_names()
-            .into_iter()
-            .chain(plain)
-            .filter(|name| grants(held, "QUEUE", name, right))
-        {
+        for name in self.queue_names().into_iter().chain(plain).filter(|name| grants(name)) {
             let pattern = match self.estate.get(Kind::Local, &name) {
                 // IBM MQ checks the queue for a put that names another queue manager.
                 Some(queue) if is_transmission(queue) && right == "PUT" => format!("*@{name}"),
                 Some(queue) if queue.kind == Kind::Model => continue,
-                _ if is_covered(&patterns, &name) => continue,
+                _ if is_covered(&name) => continue,
                 _ => name,
             };
             patterns.insert(pattern);
         }
         let managers = on(held, "RQMNAME").filter(|(name, grant)| {
-            right == "PUT" && grant.rights.contains(right) && name.parse::<Name>().is_ok()
+            right == "PUT"
+                && grant.rights.contains(right)
+                && name.parse::<Name>().is_ok()
+                && *name != self.name
         });
         patterns.extend(managers.map(|(name, _)| format!("*@{name}")));
         patterns
@@ -203,7 +209,7 @@ impl Converter<'_> {
             .estate
             .all(|kind| kind == Kind::Topic)
             .into_iter()
-            .filter(|topic| !topic.peek("TOPICSTR").is_empty());
+            .filter(|topic| topic.peek("TOPICSTR").parse::<Topic>().is_ok());
         defined
             .map(|topic| (topic.name.clone(), topic.peek("TOPICSTR")))
             .chain([(BASE_TOPIC.into(), String::new())])
@@ -220,15 +226,17 @@ impl Converter<'_> {
     ) {
         let has = |right| grant.rights.contains(right);
         let is_generic = profile::plain_start(pattern) != pattern;
-        let knows_topic =
-            || self.topic_objects().iter().any(|(name, _)| profile::matches(pattern, name));
+        let knows_topic = || match self.estate.get(Kind::Topic, pattern) {
+            Some(topic) if topic.peek("TOPICSTR").parse::<Topic>().is_ok() => true,
+            _ => self.topic_objects().iter().any(|(name, _)| profile::matches(pattern, name)),
+        };
         // Any entry allows what INQ and DSP do.
         let kept: &[_] = match &**object_type {
             _ if pattern.eq_ignore_ascii_case("@class") => &[],
             "QUEUE" => &["PUT", "GET", "BROWSE", "INQ", "DSP"],
             "TOPIC" if knows_topic() => &["PUB", "SUB", "RESUME", "INQ", "DSP"],
             "QMGR" => &["CONNECT", "INQ", "DSP"],
-            "RQMNAME" if !is_generic => &["PUT"],
+            "RQMNAME" if !is_generic && *pattern != self.name => &["PUT"],
             _ => &[],
         };
         let is_kept = |right| kept.contains(right) || (has_context && CONTEXTS.contains(right));
@@ -243,7 +251,7 @@ impl Converter<'_> {
             (is_on_queue && has("GET") && !has("BROWSE")).then(|| "may now browse what it may get".into()),
             (is_on_queue && is_generic && (has("PUT") || has("GET") || has("BROWSE")))
                 .then(|| "is given the script's queues that match, or a pattern where one matches no more".into()),
-            grant.rights.is_empty().then(|| "has no authority there, as before".into()),
+            grant.rights.is_empty().then(|| "is given nothing by this record; what a group of its has, or what it has on a topic above, still holds".into()),
         ];
         let remarks = joined(remarks.into_iter().flatten(), "; it ");
         for &line in grant.lines.iter().filter(|_| !remarks.is_empty()) {
@@ -270,10 +278,9 @@ fn whole_patterns(held: &Held, right: &str) -> BTreeSet<String> {
                 && profile::specificity(other) > profile::specificity(wide)
         })
     };
-    let granted = on(held, "QUEUE")
-        .filter(|(pattern, grant)| grant.rights.contains(right) && !is_narrowed(pattern));
-    granted
-        .filter_map(|(pattern, _)| profile::as_pattern(pattern))
+    on(held, "QUEUE")
+        .filter(|(_, grant)| grant.rights.contains(right))
+        .filter_map(|(pattern, _)| profile::as_pattern(pattern).filter(|_| !is_narrowed(pattern)))
         .filter(|it| it.parse::<AddressPattern>().is_ok())
         .collect()
 }

@@ -139,8 +139,12 @@ impl Converter<'_> {
     fn needs_password(&self) -> bool {
         let name = self.estate.manager.peek("CONNAUTH");
         match self.estate.get(Kind::AuthInfo, &name) {
-            Some(source) => source.peek("CHCKCLNT") == "REQUIRED",
-            None => !name.is_empty() && !name.starts_with("SYSTEM."),
+            Some(source) if source.attributes.contains_key("CHCKCLNT") => {
+                source.peek("CHCKCLNT") == "REQUIRED"
+            }
+            // Only the operating system's check lets a client leave its password out by default.
+            Some(source) => source.peek("AUTHTYPE") == "IDPWLDAP" || name.ends_with(".IDPWLDAP"),
+            None => !name.is_empty() && name != Kind::AuthInfo.template(""),
         }
     }
 
@@ -148,6 +152,11 @@ impl Converter<'_> {
     pub(super) fn explain_rules(&self, uses: &Uses) {
         for rule in &self.estate.rules.for_channels {
             let fate = match uses.get(&rule.line) {
+                Some(channels) if rule.peek("TYPE") == "BLOCKUSER" => format!(
+                    "is not carried over: {:.200} may call {:.300} if you give them credentials and an [[access]] entry",
+                    rule.peek("USERLIST"),
+                    joined(channels, ", ")
+                ),
                 Some(channels) => format!("has a say on {:.300}; see the notes on each", joined(channels, ", ")),
                 None if self.estate.manager.peek("CHLAUTH") == "DISABLED" => "is not carried over: CHLAUTH is disabled".into(),
                 None if rule.peek("WARN") == "YES" => "is not carried over: it only warns".into(),
@@ -163,6 +172,17 @@ impl Converter<'_> {
 }
 
 impl Admission {
+    /// The rules held only when it was called back. `own` is its user when it has called.
+    pub fn for_requester(mut self, own: Option<String>) -> Self {
+        if self.is_blocked {
+            return Self { user: own, ..Self::default() };
+        }
+        if own.is_some() && own != self.user {
+            self.gaps.push("a rule gives it another user when it is called back".into());
+        }
+        Self { user: own.or(self.user), gaps: self.gaps, ..Self::default() }
+    }
+
     fn allow_only(&mut self, rules: &[&Object], user_by: impl Fn(&Object) -> Option<String>) {
         let Some(first) = rules.first() else { return };
         self.user = user_by(first);

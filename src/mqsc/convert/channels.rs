@@ -40,7 +40,7 @@ impl Converter<'_> {
             let table = match &*kind {
                 "SDR" | "SVR" | "RCVR" | "RQSTR" => self.message_channel(channel, &kind, &mut uses),
                 "SVRCONN" => self.client_channel(channel, &mut uses),
-                "AMQP" if all.amqp.is_none() => Ok(self.amqp(channel)),
+                "AMQP" if all.amqp.is_none() => self.amqp(channel),
                 "AMQP" => Err((Level::Remark, "an agent has one [amqp] listener".into())),
                 "CLNTCONN" => Err((
                     Level::Remark,
@@ -88,18 +88,10 @@ impl Converter<'_> {
         let connect = (kind != "RCVR").then(|| channel.text("CONNAME")).flatten();
         let connect = connect.and_then(|it| connection_name::endpoints(&it)).unwrap_or_default();
         // A sender only ever sends to its own address, and a requester that is called back has called first.
-        let is_called = kind == "RCVR" || kind == "SVR";
         let mut admission =
             if kind == "SDR" { Admission::default() } else { self.admission(channel, uses) };
-        if !is_called {
-            let mapped = admission.user.filter(|_| !admission.is_blocked);
-            let gaps =
-                if kind == "RQSTR" && !admission.is_blocked { admission.gaps } else { Vec::new() };
-            admission = Admission {
-                user: mapped.or_else(|| (!sends).then(|| channel.text("MCAUSER"))?),
-                gaps,
-                ..Admission::default()
-            };
+        if kind == "RQSTR" {
+            admission = admission.for_requester(channel.text("MCAUSER"));
         } else if admission.is_blocked && connect.is_empty() {
             return Err((Level::Security, "CHLAUTH or MCAUSER lets nobody call it".into()));
         } else if admission.is_blocked {
@@ -226,8 +218,15 @@ impl Converter<'_> {
     }
 
     fn put_authority(&self, channel: &Object, user: Option<String>, table: &mut Table) {
-        if let Some(user) = user.filter(|user| !is_administrator(user)) {
-            self.set_user(channel, &user, table);
+        match user {
+            Some(user) if is_administrator(&user) => {
+                let text = format!(
+                    "its user, {user:.64}, is an administrator, so it has none, and may put to every local queue"
+                );
+                self.say(channel, "MCAUSER", Level::Security, text)
+            }
+            Some(user) => self.set_user(channel, &user, table),
+            None => {}
         }
         if channel.is("PUTAUT", "CTX") || channel.is("PUTAUT", "ALTMCA") {
             table.text("put_authority", "message");

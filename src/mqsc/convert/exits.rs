@@ -34,6 +34,12 @@ impl Converter<'_> {
         } else {
             channel.list(&format!("{prefix}DATA"))
         };
+        if data.iter().skip(exits.len()).any(|data| !data.is_empty()) {
+            let text = format!(
+                "{prefix}DATA has more values than there are exits, and the rest is left out"
+            );
+            self.say(channel, &format!("{prefix}DATA"), Level::Remark, text);
+        }
         let mention = |(index, exit): (usize, &&str)| {
             let (name, function) =
                 split(exit).ok_or_else(|| format!("{attribute} is not library(function)"))?;

@@ -2,6 +2,9 @@
 
 /// `?` is one character, `*` any within a qualifier, and a qualifier that is `**` any number of them.
 pub fn matches(profile: &str, name: &str) -> bool {
+    if !name.starts_with(plain_start(profile).trim_end_matches('.')) {
+        return false;
+    }
     let (profile, name): (Vec<_>, Vec<_>) =
         (profile.split('.').collect(), name.split('.').collect());
     let fits = |wanted: &&str, part: &&str| {

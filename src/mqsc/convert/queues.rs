@@ -108,7 +108,14 @@ impl Converter<'_> {
             return None;
         }
         for (attribute, option) in [("PUT", "--put"), ("GET", "--get")] {
-            if queue.is(attribute, "DISABLED") && !(attribute == "GET" && is_transmission(queue)) {
+            if queue.is(attribute, "DISABLED") && attribute == "GET" && is_transmission(queue) {
+                self.say(
+                    queue,
+                    attribute,
+                    Level::Remark,
+                    "GET(DISABLED) is not carried over; `xmitq channel stop` holds its messages",
+                );
+            } else if queue.is(attribute, "DISABLED") {
                 let text = format!(
                     "{attribute}(DISABLED) is no part of the file; run `xmitq queue inhibit {} {option}`",
                     queue.name

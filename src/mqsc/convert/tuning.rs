@@ -41,7 +41,10 @@ impl Converter<'_> {
             seconds("reconnect_max", "LONGTMR", shortest.unwrap_or(1));
         }
         if !sends {
+            // A retry exit reads the count, and would never give up without one.
+            let has_exit = !channel.peek("MREXIT").is_empty();
             tuning(channel, "MRRTY")
+                .or_else(|| channel.peek("MRRTY").parse().ok().filter(|_| has_exit))
                 .filter(|&it| it < ENDLESS)
                 .into_iter()
                 .for_each(|it| table.raw("put_retries", it));

@@ -67,3 +67,13 @@ pub fn set_frozen(pid: u32, is_frozen: bool) -> io::Result<()> {
     let signal = if is_frozen { process::Signal::STOP } else { process::Signal::CONT };
     Ok(process::kill_process(pid, signal)?)
 }
+
+/// For a library's thread in another's program, which may count on where its signals arrive.
+pub fn leave_signals_to_others() {
+    let mut all = std::mem::MaybeUninit::uninit();
+    // SAFETY: the first call fills the set, and the second changes only this thread's mask.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), std::ptr::null_mut());
+    }
+}

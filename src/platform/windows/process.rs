@@ -53,3 +53,6 @@ pub fn shell(line: &OsStr) -> Command {
 pub fn set_frozen(_: u32, _: bool) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
+
+/// No event of the console is given to a thread that is running.
+pub fn leave_signals_to_others() {}

@@ -6,6 +6,7 @@
 use super::ReaderId;
 use super::gaps::hull;
 use crate::message::{Content, Filter, Lane, Message};
+use crate::queue::SessionId;
 use crate::store::Span;
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hasher};
@@ -41,6 +42,7 @@ pub struct Groups {
 
 struct Claim {
     reader: ReaderId,
+    session: SessionId,
     filter: Arc<Filter>,
     held: usize,
     is_ending: bool,
@@ -57,17 +59,22 @@ impl Groups {
             .map(|it| it.reader)
     }
 
-    /// The other reader that the message is kept for, if there is one.
+    /// The other reader that the message is kept for, if there is one. A program needs a reader for
+    /// each get by an id, so those do not keep its own readers out, and are not kept out by them.
     pub fn withhold(
         &mut self,
         member: Member,
-        from: ReaderId,
+        (from, session, filter): (ReaderId, SessionId, &Filter),
         message: &Message,
         span: Span,
     ) -> Option<ReaderId> {
         let mut claims = self.claims.get_mut(&member.group)?.iter_mut();
-        let claim =
-            claims.find(|claim| claim.filter.takes(message)).filter(|it| it.reader != from)?;
+        let is_own = |claim: &Claim| {
+            claim.reader == from
+                || (claim.session == session
+                    && (filter.goes_by_ids() || claim.filter.goes_by_ids()))
+        };
+        let claim = claims.find(|claim| claim.filter.takes(message)).filter(|it| !is_own(it))?;
         let withheld = claim.withheld.entry(message.content.lane()).or_insert(span);
         *withheld = hull(*withheld, span);
         Some(claim.reader)
@@ -76,8 +83,7 @@ impl Groups {
     pub fn take(
         &mut self,
         Member { group, .. }: Member,
-        reader: ReaderId,
-        filter: &Arc<Filter>,
+        (reader, session, filter): (ReaderId, SessionId, &Arc<Filter>),
         n: u64,
     ) {
         if let Some(claim) = self.claim(group, reader) {
@@ -85,7 +91,8 @@ impl Groups {
             return;
         }
         let (filter, withheld) = (filter.clone(), BTreeMap::new());
-        let claim = Claim { reader, filter, held: 1, is_ending: false, last_n: n, withheld };
+        let claim =
+            Claim { reader, session, filter, held: 1, is_ending: false, last_n: n, withheld };
         self.claims.entry(group).or_default().push(claim);
         self.by_reader.entry(reader).or_default().insert(group);
     }

@@ -73,7 +73,7 @@ impl Manager {
     ) {
         self.last_reader.0 += 1;
         let (id, filter) = (self.last_reader, Arc::new(filter));
-        self.queues.get_mut(&queue).into_iter().for_each(|queue| queue.join(id, &filter));
+        self.queues.get_mut(&queue).into_iter().for_each(|queue| queue.join(id, session, &filter));
         let consumer = self.consumers.entry(session).or_default();
         consumer.user = user;
         consumer.readers.insert(number, Handle { id, address, queue, filter, is_waiting: false });
@@ -154,7 +154,7 @@ impl Manager {
             former.leave(id);
         }
         let queue = self.queues.get_mut(&name).ok_or_else(topics::removed)?;
-        queue.join(id, &filter);
+        queue.join(id, session, &filter);
         // A failed get counts against all that it held, so where that matters it holds one.
         let limit =
             if queue.def.max_deliveries.is_some() { Limit { messages: 1, ..limit } } else { limit };

@@ -37,6 +37,7 @@ pub struct Audience {
 }
 
 struct Reader {
+    session: SessionId,
     filter: Arc<Filter>,
     /// None if it shares those of the lanes.
     cursors: Option<Box<[u64; Lane::COUNT]>>,
@@ -89,8 +90,9 @@ impl Queue {
     }
 
     /// Unless it reads this queue already.
-    pub fn join(&mut self, id: ReaderId, filter: &Arc<Filter>) {
+    pub fn join(&mut self, id: ReaderId, session: SessionId, filter: &Arc<Filter>) {
         self.audience.readers.entry(id).or_insert_with(|| Reader {
+            session,
             filter: filter.clone(),
             cursors: (!filter.takes_all()).then(Box::default),
             gaps: Gaps::default(),
@@ -261,7 +263,10 @@ impl Search<'_> {
             |owner: ReaderId| readers.get(&owner).is_some_and(|it| it.shunned.contains(&item.n()));
         let member = member.filter(|&it| !groups.owner(it, &item.message).is_some_and(is_shunned));
         if let Some(member) = member {
-            if let Some(owner) = groups.withhold(member, self.id, &item.message, item.span) {
+            let Reader { session, filter, .. } = &self.reader;
+            if let Some(owner) =
+                groups.withhold(member, (self.id, *session, filter), &item.message, item.span)
+            {
                 // The cursor that the owner shares may be past it now.
                 let owner = readers.get_mut(&owner).filter(|owner| owner.cursors.is_none());
                 if let (Some(owner), None) = (owner, &self.reader.cursors) {
@@ -269,7 +274,7 @@ impl Search<'_> {
                 }
                 return;
             }
-            groups.take(member, self.id, &self.reader.filter, item.n());
+            groups.take(member, (self.id, *session, filter), item.n());
         }
         self.room.messages -= 1;
         self.room.bytes = self.room.bytes.saturating_sub(item.message.content.encoded().len());

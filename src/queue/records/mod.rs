@@ -14,7 +14,7 @@ mod keys;
 mod topics;
 
 pub use keys::{Key, KeyUse, Watch, key_left, lapsed_keys};
-pub use topics::{Subscription, load_retained, retained};
+pub use topics::{Note, Subscription, load_retained, retained};
 
 const MANAGER: Space = Space(1);
 const RUNS: Space = Space(2);

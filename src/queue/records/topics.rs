@@ -16,8 +16,22 @@ pub struct Subscription {
     pub ignores: Option<String>,
     /// Where its publications go, in place of `queue`.
     pub target: Option<Address>,
-    /// For whoever keeps it.
-    pub note: Option<String>,
+    pub note: Option<Note>,
+}
+
+/// From whoever keeps a subscription for another.
+#[derive(Clone, Debug)]
+pub struct Note {
+    /// Only its writer reads it.
+    pub text: String,
+    /// The parts of the subscription's pattern that it takes.
+    pub topics: Vec<TopicPattern>,
+}
+
+impl Note {
+    pub fn wants(&self, topic: &Topic) -> bool {
+        self.topics.iter().any(|pattern| pattern.matches(topic))
+    }
 }
 
 impl Subscription {
@@ -33,6 +47,8 @@ impl Subscription {
     pub fn load_all(store: &mut dyn Store) -> Result<Vec<Self>> {
         load_all(store, SUBSCRIPTIONS, |record| {
             let queue = record.text::<Name>(2)?.filter(|it| it.made() == Some(Made::Subscription));
+            let topics =
+                record.all(10).map(|field| field.text()).collect::<std::result::Result<_, _>>()?;
             Ok(Self {
                 name: record.need(1, "name")?.text()?,
                 queue: queue.ok_or(Malformed::Invalid(2))?,
@@ -43,7 +59,7 @@ impl Subscription {
                 shared: record.flag(6)?,
                 ignores: record.text(7)?,
                 target: record.text(8)?,
-                note: record.text(9)?,
+                note: record.text(9)?.map(|text| Note { text, topics }),
             })
         })
     }
@@ -58,7 +74,10 @@ impl Subscription {
             out.nonzero(6, self.shared);
             out.optional(7, self.ignores.as_ref());
             self.target.iter().for_each(|target| target.write(8, out));
-            out.optional(9, self.note.as_ref());
+            if let Some(Note { text, topics }) = &self.note {
+                out.field(9, text);
+                topics.iter().for_each(|topic| out.field(10, topic.as_str()));
+            }
         })
     }
 

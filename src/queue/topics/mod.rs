@@ -90,7 +90,7 @@ impl Manager {
                 Ok(Some(queue)) => queue,
                 Ok(None) => match self
                     .retained_for(store, asked)?
-                    .and_then(|it| self.check_target(asked, it))
+                    .and_then(|it| self.check_target(session, asked, it))
                 {
                     Ok(retained) => self.make_subscription(asked, &user, retained),
                     Err(refusal) => return Ok(Err(refusal)),
@@ -131,10 +131,17 @@ impl Manager {
     }
 
     /// Returns the retained publications, if the queue that it names takes them.
-    fn check_target(&mut self, asked: &Subscribe, retained: Vec<Message>) -> Checked<Vec<Message>> {
+    fn check_target(
+        &mut self,
+        session: SessionId,
+        asked: &Subscribe,
+        retained: Vec<Message>,
+    ) -> Checked<Vec<Message>> {
         let Some(to) = &asked.queue else { return Ok(retained) };
         let targets =
             self.targets(&PutOptions { to: vec![to.clone()], ..PutOptions::default() }, 1)?;
+        let mut here = targets.iter().filter(|target| target.onward.is_none());
+        here.try_for_each(|target| self.check_maker(session, &target.queue))?;
         if asked.durable && targets.iter().any(|target| target.queue.made().is_some()) {
             return Err(
                 Reason::WrongType.because("a durable subscription would outlast a temporary queue")
@@ -183,8 +190,13 @@ impl Manager {
         {
             let selector =
                 selector.as_ref().map_or("no selector".into(), |it| format!("the selector {it}"));
+            let way = known
+                .target
+                .as_ref()
+                .map(|to| format!(", and delivers to {to}"))
+                .unwrap_or_default();
             return Err(Reason::InUse.because(format!(
-                "subscription {name} is {}, to {topic}, with {selector}; ask for the same, \
+                "subscription {name} is {}, to {topic}, with {selector}{way}; ask for the same, \
                  or first run `xmitq subscription remove` on it",
                 known.word()
             )));

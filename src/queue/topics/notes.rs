@@ -1,7 +1,7 @@
 //! Durable subscriptions that a part of the agent keeps for somebody, each with a note of its own on it.
 
 use super::*;
-use crate::message::TopicPattern;
+use crate::message::{Selector, TopicPattern};
 
 impl Manager {
     /// Makes it, or changes it and keeps its messages. It takes nothing from a publisher
@@ -9,8 +9,8 @@ impl Manager {
     pub(in crate::queue) fn note(
         &mut self,
         (name, user): (String, &str),
-        topic: TopicPattern,
-        note: String,
+        (topic, selector): (TopicPattern, Option<Selector>),
+        note: Note,
     ) -> Checked<u64> {
         let known = self.topics.named(&name).filter(|known| known.note.is_some());
         let queue = match known.map(|known| known.queue.clone()) {
@@ -25,7 +25,7 @@ impl Manager {
             }
         };
         let old = self.topics.remove(&queue).ok_or_else(removed)?;
-        let new = Subscription { topic, note: Some(note), ..old };
+        let new = Subscription { topic, selector, note: Some(note), ..old };
         self.stage.push_synced(new.save());
         self.topics.add(new);
         Ok(self.stage.last_n())
@@ -33,11 +33,10 @@ impl Manager {
 
     /// Of the one with this name, or else of all.
     pub(in crate::queue) fn notes(&self, name: Option<&str>) -> Vec<String> {
+        let text = |it: &Subscription| it.note.as_ref().map(|note| note.text.clone());
         match name {
-            Some(name) => {
-                self.topics.named(name).into_iter().flat_map(|it| it.note.clone()).collect()
-            }
-            None => self.topics.by_queue.values().filter_map(|it| it.note.clone()).collect(),
+            Some(name) => self.topics.named(name).and_then(text).into_iter().collect(),
+            None => self.topics.by_queue.values().filter_map(text).collect(),
         }
     }
 }

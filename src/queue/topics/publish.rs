@@ -23,6 +23,8 @@ struct Copy {
     subscription: Subscriber,
     target: Target,
     when_full: WhenFull,
+    /// Why its queue cannot be found, since a reload.
+    lost: Option<Refusal>,
 }
 
 enum Subscriber {
@@ -113,23 +115,37 @@ impl Manager {
                 subscription: Subscriber::Defined(index),
                 target,
                 when_full: def.when_full,
+                lost: None,
             }));
         }
         let made =
             self.topics.made.matches(topic).filter_map(|queue| self.topics.by_queue.get(queue));
         let made = made.filter(|made| made.ignores.iter().all(|it| !publisher.contains(it)));
-        for made in made.filter(|made| takes(&made.selector)) {
+        for made in
+            made.filter(|made| made.note.iter().all(|it| it.wants(topic)) && takes(&made.selector))
+        {
             let copy = |target| Copy {
                 subscription: Subscriber::Made(made.queue.clone()),
                 target,
                 when_full: defs.when_full,
+                lost: None,
             };
-            match made.target.as_ref().map(|_| self.targets_of(made)) {
-                Some(Ok(targets)) => copies.extend(
-                    targets.into_iter().filter(|it| named.insert(it.destination())).map(copy),
+            let own = Target::local(made.queue.clone());
+            // A temporary queue may be deleted before its subscription is.
+            let is_gone =
+                |it: &Target| it.queue.made().is_some() && !self.queues.contains_key(&it.queue);
+            match made.target.as_ref().map(|to| (to, self.resolver.resolve(to))) {
+                None => copies.push(copy(own)),
+                Some((_, Ok(targets))) => copies.extend(
+                    targets
+                        .into_iter()
+                        .filter(|it| !is_gone(it) && named.insert(it.destination()))
+                        .map(copy),
                 ),
-                // If a reload has taken its queue away, they wait on its own.
-                _ => copies.push(copy(Target::local(made.queue.clone()))),
+                Some((to, Err(why))) => {
+                    let target = Target { onward: Some(to.on(&self.name)), ..own };
+                    copies.push(Copy { lost: Some(why), ..copy(target) })
+                }
             }
         }
         Ok(copies)
@@ -144,8 +160,9 @@ impl Manager {
         content: &Content,
     ) -> Checked<Option<Refusal>> {
         let (hops, max) = (envelope.published_at.len(), self.definitions.max_hops);
-        let planned = match copy.target.onward {
-            Some(_) if hops >= max as usize => Err(Reason::TooManyHops.because(format!(
+        let planned = match (&copy.lost, &copy.target.onward) {
+            (Some(why), _) => Err(why.clone()),
+            (_, Some(_)) if hops >= max as usize => Err(Reason::TooManyHops.because(format!(
                 "{hops} agents have published it, and {} has `max_hops` = {max}",
                 self.name
             ))),
@@ -156,6 +173,7 @@ impl Manager {
             (Subscriber::Made(own), Reason::QueueFull) if *own == copy.target.queue => {
                 "; read or remove it, or change [topics]"
             }
+            _ if copy.lost.is_some() => "; define that queue again, or remove the subscription",
             _ => "",
         };
         let why = reason.because(format!(

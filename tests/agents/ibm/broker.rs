@@ -229,6 +229,31 @@ fn a_full_subscriber_holds_up_no_other_and_loses_nothing_when_the_agent_is_kille
 }
 
 #[test]
+fn a_waiting_subscriber_collects_only_its_own_and_has_it_when_it_leaves() {
+    let Pair { london, .. } = &started();
+    obey(london, CONTROL, "RegSub MQPSQName INBOX MQPSTopic a/x* MQPSTopic b/y");
+    london.sh("queue inhibit INBOX").ok();
+    for topic in ["b/y", "c", "a/z"] {
+        london.run(&["publish", topic, "early"]).ok();
+    }
+    obey(london, RESULTS, "Publish MQPSTopic b/y");
+    london.await_log("waits");
+    assert_eq!(london.status()["subscriptions"][0]["depth"], 2);
+    obey(london, CONTROL, "RegSub MQPSQName INBOX MQPSTopic a/z MQPSRegOpts NewPubsOnly");
+    london.sh("publish a/z late").ok();
+    london.sh("queue allow INBOX").ok();
+    assert_eq!(leave(london), ["MQPSTopic b/y|early", "MQPSTopic a/z|late"]);
+}
+
+#[test]
+fn a_subscribers_wildcards_are_limited() {
+    let Pair { london, .. } = &started();
+    let register = |n| format!("RegSub MQPSTopic *{n}{}", "a".repeat(1000));
+    (1..=4).for_each(|n| obey(london, CONTROL, &register(n)));
+    assert_has(&ask(london, CONTROL, &register(5), &[]), &["3072"]);
+}
+
+#[test]
 fn a_registration_ends_with_its_expiry_and_a_reload_starts_the_broker() {
     let Pair { london, .. } = &mut Pair::new();
     london.start();
@@ -245,6 +270,9 @@ fn a_subscriber_on_another_agent_needs_an_entry_and_is_served_over_the_channel()
     let (Pair { london, paris, .. }, control) = (&pair, format!("{CONTROL}@LONDON"));
     let register = "RegSub MQPSQName INBOX MQPSTopic Sport/*";
     assert_has(&ask(paris, &control, register, &[]), &["3081"]);
+    obey(london, CONTROL, "RegSub MQPSQName INBOX MQPSTopic local");
+    let leave = "DeregSub MQPSQName INBOX MQPSQMgrName LONDON MQPSRegOpts DeregAll";
+    assert_has(&ask(paris, &control, leave, &[]), &["3078"]);
     paris.sh("put INBOX who").ok();
     london.append(&format!(
         "[[access]]\nuser = {}\nsubscribe = 'Sport/#'",

@@ -163,6 +163,17 @@ fn an_exit_may_fork_and_its_mqi_calls_fail_in_a_helper_and_in_the_agent() {
 }
 
 #[test]
+fn a_body_that_claims_to_be_an_extension_stays_a_body() {
+    let pair = pair(&probes("message_exits", &["A"]), "");
+    pair.london.append("[[queue]]\nname = 'WORK'");
+    let pair = pair.started();
+    run(&pair.london, "tests/agents/ibm/c/calls.c", &["extension"]).ok();
+    pair.london.sh("queue move WORK INBOX@PARIS --all").ok();
+    let got = pair.paris.next("INBOX");
+    assert_eq!([&got["body"], &got["format"]], ["helloA", "MQHMDE"]);
+}
+
+#[test]
 fn a_receiving_exit_chooses_whose_authority_a_put_needs() {
     for (keys, delivered) in
         [("", ["-", "D:e"].as_slice()), ("put_authority = 'message'", &["D:e"])]
@@ -176,6 +187,8 @@ fn a_receiving_exit_chooses_whose_authority_a_put_needs() {
                 .iter()
                 .all(|it| *it == "not_authorized")
         );
+        pair.paris.sh("dlq replay --all").fails(1, &["may not put"]);
+        assert_eq!(pair.paris.depth("INBOX"), 0);
     }
 }
 

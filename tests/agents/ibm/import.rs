@@ -64,7 +64,8 @@ fn a_bad_command_is_reported_with_its_line_and_the_rest_is_converted() {
         String::from_utf8(run.out).unwrap(),
         "name = \"QM\"\n\n[[queue]]\nname = \"A\"\n\n# \\u{1b}[2J\n[[queue]]\nname = \"C\"\n"
     );
-    import(&["-"], b"D\0E\0F\0").fails(2, &["not UTF-8"]);
+    import(&["-"], b"D\0E\0F\0").fails(2, &["line 1 is not UTF-8"]);
+    import(&["-"], b"DEF QL(A)\n* caf\xe9").fails(2, &["line 2 is not UTF-8"]);
     import(&["-"], b"* AMQ8146E\n\n").fails(2, &["no command"]);
     import(&["none.mqsc"], b"").fails(2, &["cannot read none.mqsc"]);
     import(&["a.mqsc", "--partner", "X=Y"], b"").fails(2, &["no such message channel"]);

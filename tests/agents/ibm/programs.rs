@@ -56,6 +56,17 @@ scenarios! {
     an_exclusive_reader_keeps_others_out: "exclusive",
     what_is_wrong_or_not_supported_is_refused: "refusals",
     the_child_of_a_fork_connects_anew_and_its_death_backs_out: "forked",
+    gets_by_id_share_a_group_with_their_handle: "groups",
+    a_signal_that_the_program_has_blocked_waits_for_it: "signals",
+    a_subscription_delivers_only_to_a_temporary_queue_of_its_own: "temporary_targets",
+}
+
+#[test]
+fn an_inhibited_queue_is_not_browsed() {
+    let Pair { london, .. } = &mut pair();
+    london.start();
+    london.sh("queue inhibit WORK --get").ok();
+    run(london, CALLS, &["inhibited"]).ok();
 }
 
 #[test]
@@ -65,6 +76,16 @@ fn subscriptions_are_managed_or_deliver_to_a_queue_and_outlast_a_restart() {
     london.sh("publish Price/Nut after").ok();
     assert_eq!(bodies(&london.take("WORK")), ["after"]);
     assert_eq!(london.row("subscriptions", "to work")["queue"], "WORK");
+    london.edit("name = \"WORK\"", "name = \"GONE\"");
+    london.reload();
+    london.sh("publish Price/Nut refused").fails(1, &["subscription to work cannot take it"]);
+    london.append("[topics]\nwhen_full = 'dead_letter'");
+    london.reload();
+    london.sh("publish Price/Nut kept").ok();
+    london.edit("name = \"GONE\"", "name = \"WORK\"");
+    london.reload();
+    london.sh("dlq replay --all").ok();
+    assert_eq!(bodies(&london.take("WORK")), ["kept"]);
 }
 
 #[test]
@@ -84,7 +105,7 @@ fn a_program_is_told_of_a_broken_connection_and_connects_again() {
 #[test]
 fn a_program_on_another_host_has_its_users_authorities_and_follows_mqserver() {
     let mut pair = pair();
-    let app = client(&pair, "put = 'WORK'\nsubscribe = '#'");
+    let app = client(&pair, "put = 'WORK'\nget = 'POISON'\nsubscribe = '#'");
     pair.london.edit("name = 'CLIENTS'", "name = 'APP.SVRCONN'");
     pair.london.start();
     run(&app, CALLS, &["unauthorized"]).fails(1, &["2059", "CLIENTS"]);

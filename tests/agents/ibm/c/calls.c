@@ -2,6 +2,7 @@
 #include "expect.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -172,6 +173,36 @@ static void truncation(void) {
     IS_EMPTY(work);
 }
 
+static void groups(void) {
+    md = fresh, md.MsgFlags = MQMF_MSG_IN_GROUP, md.CorrelId[0] = 1;
+    for (int sent = 0; sent < 4; sent++) OK(put_as_set, work, MQPMO_NEW_MSG_ID, "member");
+    room = 1;
+    WARNS(MQRC_TRUNCATED_MSG_FAILED, get, work, 0);
+    room = 100;
+    OK(get_as_set, work, MQGMO_SYNCPOINT);
+    for (int got = 0; got < 2; got++) memset(md.MsgId, 0, 24), OK(get_as_set, work, MQGMO_SYNCPOINT);
+    GETS(work, MQGMO_SYNCPOINT, "member");
+}
+
+static void signals(void) {
+    sigset_t one;
+    int taken;
+    sigemptyset(&one), sigaddset(&one, SIGTERM), pthread_sigmask(SIG_BLOCK, &one, NULL);
+    kill(getpid(), SIGTERM);
+    IS_EMPTY(work);
+    ASSERT(sigwait(&one, &taken) == 0);
+}
+
+static void extension(void) {
+    md = fresh, memcpy(md.Format, MQFMT_MD_EXTENSION, 8);
+    OK(put_as_set, work, 0, "hello");
+}
+
+static void inhibited(void) {
+    FAILS(MQRC_GET_INHIBITED, get, work, 0);
+    FAILS(MQRC_GET_INHIBITED, get, work, MQGMO_BROWSE_FIRST);
+}
+
 static void converts(MQLONG from, const char *format, const char *text, MQLONG to, MQLONG why, const char *result) {
     md = fresh, md.CodedCharSetId = from, memcpy(md.Format, format, 8);
     OK(put_as_set, work, 0, text);
@@ -297,6 +328,11 @@ static void refusals(void) {
     MQHCONN again;
     WARNS(MQRC_ALREADY_CONNECTED, MQCONN, "LONDON", &again);
     ASSERT(again == hc);
+    setenv("XMITQ_CONFIG_ROME", "none.toml", 1);
+    FAILS(MQRC_Q_MGR_NAME_ERROR, MQCONN, "*ROME", &again);
+    setenv("MQSERVER", "C/TCP/127.0.0.1(1)", 1), setenv("XMITQ_CONFIG", "./xmitq.toml", 1);
+    FAILS(MQRC_CHANNEL_CONFIG_ERROR, MQCONN, "", &again);
+    unsetenv("MQSERVER");
     FAILS(MQRC_Q_MGR_NAME_ERROR, MQCONN, "PARIS", &again);
     FAILS(MQRC_HCONN_ERROR, MQCMIT, again);
     FAILS(MQRC_UNKNOWN_OBJECT_NAME, MQOPEN, hc, &none, MQOO_OUTPUT, &queue);
@@ -372,6 +408,25 @@ static void topics(void) {
     FAILS(MQRC_NO_SUBSCRIPTION, subscribe, MQSO_RESUME, "mine", "", &queue, &subscription);
     /* This one is left for the test, which restarts the agent. */
     OK(subscribe, MQSO_CREATE | MQSO_DURABLE | MQSO_NEW_PUBLICATIONS_ONLY, "to work", "Price/#", &work, &own);
+    OK(MQCLOSE, hc, &own, MQCO_KEEP_SUB);
+    FAILS(MQRC_INVALID_DESTINATION, subscribe, MQSO_RESUME | MQSO_MANAGED, "to work", "", &queue, &own);
+}
+
+static void temporary_targets(void) {
+    MQOD model = named("REPLY.MODEL"), theirs = model, topic = named("FRUIT");
+    MQHOBJ made, queue, subscription;
+    OK(MQOPEN, another(), &theirs, ALL, &made);
+    OK(MQOPEN, hc, &theirs, MQOO_INQUIRE, &queue);
+    FAILS(MQRC_NOT_AUTHORIZED, subscribe, MQSO_CREATE, "", "#", &queue, &subscription);
+    OK(MQOPEN, hc, &model, ALL, &made);
+    OK(MQOPEN, hc, &model, MQOO_INQUIRE, &queue);
+    OK(subscribe, MQSO_CREATE, "", "#", &queue, &subscription);
+    topic.ObjectType = MQOT_TOPIC;
+    OK(MQOPEN, hc, &topic, MQOO_OUTPUT, &queue);
+    OK(put, queue, 0, "heard");
+    GETS(made, 0, "heard");
+    OK(MQCLOSE, hc, &made, 0);
+    WARNS(MQRC_NO_SUBS_MATCHED, put, queue, MQPMO_WARN_IF_NO_SUBS_MATCHED, "unheard");
 }
 
 static void forked(void) {
@@ -403,7 +458,7 @@ static void broken(void) {
     OK(MQDISC, &old);
 }
 
-/* As a user that may only put to WORK. */
+/* As a user that may only put to WORK, and get from POISON. */
 static void unauthorized(void) {
     MQOD od = named("WORK"), other = named("SMALL");
     MQHOBJ queue = MQHO_NONE, subscription;
@@ -411,7 +466,7 @@ static void unauthorized(void) {
     FAILS(MQRC_NOT_AUTHORIZED, MQOPEN, hc, &od, MQOO_INPUT_SHARED, &queue);
     FAILS(MQRC_NOT_AUTHORIZED, MQOPEN, hc, &od, MQOO_BROWSE, &queue);
     FAILS(MQRC_NOT_AUTHORIZED, MQOPEN, hc, &od, MQOO_OUTPUT | MQOO_SET_ALL_CONTEXT, &queue);
-    queue = open_queue(hc, "SMALL", MQOO_INQUIRE);
+    queue = open_queue(hc, "POISON", MQOO_INPUT_SHARED);
     FAILS(MQRC_NOT_AUTHORIZED, subscribe, MQSO_CREATE, "", "a", &queue, &subscription);
     OK(put, open_queue(hc, "WORK", MQOO_OUTPUT), 0, "from afar");
     ASSERT(HAS(md.UserIdentifier, "app"));
@@ -423,7 +478,8 @@ int main(int count, char **arguments) {
         SCENARIO(descriptors), SCENARIO(syncpoint), SCENARIO(finding), SCENARIO(truncation),
         SCENARIO(conversion), SCENARIO(dynamic), SCENARIO(dead_letters), SCENARIO(context),
         SCENARIO(inquiries), SCENARIO(exclusive), SCENARIO(refusals), SCENARIO(topics),
-        SCENARIO(forked), SCENARIO(broken), SCENARIO(unauthorized),
+        SCENARIO(forked), SCENARIO(broken), SCENARIO(unauthorized), SCENARIO(groups),
+        SCENARIO(signals), SCENARIO(inhibited), SCENARIO(temporary_targets), SCENARIO(extension),
     };
     for (size_t at = 0; count == 2 && at < sizeof all / sizeof *all; at++) {
         if (strcmp(arguments[1], all[at].name) == 0) {
