@@ -248,9 +248,9 @@ fn a_waiting_subscriber_collects_only_its_own_and_has_it_when_it_leaves() {
 #[test]
 fn a_subscribers_wildcards_are_limited() {
     let Pair { london, .. } = &started();
-    let register = |n| format!("RegSub MQPSTopic *{n}{}", "a".repeat(1000));
-    (1..=4).for_each(|n| obey(london, CONTROL, &register(n)));
-    assert_has(&ask(london, CONTROL, &register(5), &[]), &["3072"]);
+    let register = |n| format!("RegSub MQPSTopic *{n}{}", "a".repeat(449));
+    (1..=9).for_each(|n| obey(london, CONTROL, &register(n)));
+    assert_has(&ask(london, CONTROL, &register(0), &[]), &["3072"]);
 }
 
 #[test]
