@@ -154,6 +154,12 @@ fn take_definition(remote: &mut Remote, cd: &MQCD) -> Outcome {
         MQRC_CD_ERROR,
         "to compress, name the exit `compress` in the client's file",
     )?;
+    let is_tight = (1..4 << 20).contains(&cd.MaxMsgLength);
+    require(
+        !is_tight,
+        MQRC_CD_ERROR,
+        "MaxMsgLength cannot be lowered; give the queue a max_message_size",
+    )?;
     require(cd.TransportType == MQXPT_TCP, MQRC_CD_ERROR, "TransportType is not MQXPT_TCP")?;
     let detail = "MQCD has an SSLCipherSpec, and the client's file has tls = false";
     require(
