@@ -173,7 +173,7 @@ pub fn frames() -> Vec<(Frame, String)> {
     vec![
         (
             Frame::Hello(hello().encode()),
-            format!("01 00000057 {hello_fields} {} 0f0106 100101 110101", "00".repeat(32)),
+            format!("01 0000005a {hello_fields} {} 0f0106 100101 110101 120101", "00".repeat(32)),
         ),
         (Frame::Token("t".into()), "02 00000003 010174".into()),
         (Frame::Accept, "03 00000000".into()),
