@@ -87,8 +87,12 @@ def test_our_headers_have_the_numbers_that_pymqi_has(tmp_path):
     ours = {line.split()[1] for line in macros.splitlines()}
     theirs = {**vars(CMQC), **vars(pymqi.CMQXC), **vars(pymqi.CMQCFC)}
     # These grow with each release, or depend on the platform.
-    moving = re.compile("CURRENT_|_LAST_USED|_LENGTH_[0-9]|_NATIVE|MQAT_DEFAULT|MQ_MCA_USER_ID_LENGTH")
-    shared = [it for it in theirs if it in ours and type(theirs[it]) is int and not moving.search(it)]
+    moving = re.compile(
+        "CURRENT_|_LAST_USED|_LENGTH_[0-9]|_NATIVE|MQAT_DEFAULT|MQ_MCA_USER_ID_LENGTH"
+    )
+    shared = [
+        it for it in theirs if it in ours and type(theirs[it]) is int and not moving.search(it)
+    ]
     checks = [f'_Static_assert((int){it} == (int){theirs[it]}, "{it}");' for it in shared]
     (tmp_path / "same.c").write_text("\n".join(["#include <cmqec.h>", *checks]))
     run(["cc", "-fsyntax-only", include, tmp_path / "same.c"])
