@@ -73,7 +73,8 @@ static void descriptors(void) {
     GETS(work, 0, "high");
     ASSERT(md.MsgType == 70000 && md.Expiry > 0 && md.Expiry <= 6000 && md.Feedback == MQFB_QUIT);
     ASSERT(md.Priority == 9 && md.Persistence == 0 && md.Encoding == MQENC_NORMAL && HAS(md.Format, "OWN"));
-    ASSERT(!memcmp(md.MsgId, sent.MsgId, 48) && !memcmp(md.GroupId, sent.GroupId, 24) && md.MsgSeqNumber == 3);
+    ASSERT(!memcmp(md.MsgId, sent.MsgId, 24) && !memcmp(md.CorrelId, sent.CorrelId, 24));
+    ASSERT(!memcmp(md.GroupId, sent.GroupId, 24) && md.MsgSeqNumber == 3);
     ASSERT(HAS(md.ReplyToQ, "INBOX") && HAS(md.ReplyToQMgr, "PARIS") && !memcmp(md.UserIdentifier, sent.UserIdentifier, 12));
     ASSERT(gmo.GroupStatus == MQGS_LAST_MSG_IN_GROUP && gmo.ReturnedLength == 4);
     OK(MQGET, hc, work, &old.md, &gmo, room, body, &length);
