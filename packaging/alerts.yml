@@ -9,7 +9,7 @@ groups:
         annotations: { summary: "The agent at {{ $labels.instance }} does not answer." }
 
       - alert: XmitqStoreClosed
-        expr: xmitq_store_open == 0
+        expr: xmitq_store_open + xmitq_standby == 0
         for: 1m
         labels: { severity: critical }
         annotations: { summary: "The store of {{ $labels.instance }} is not open. `xmitq status` says why." }

@@ -86,6 +86,10 @@ async fn attend(
     hello: &Hello,
     encoded: Bytes,
 ) -> Result<(), String> {
+    if let Some(why) = shared.off_duty() {
+        transport.refuse(EndingKind::Stopped.because(why)).await;
+        return Ok(());
+    }
     if let Some(desk) = called.desk(&hello.channel) {
         return remote::answer(shared, desk.clone(), transport, encoded)
             .instrument(desk.span())

@@ -70,6 +70,7 @@ impl Changes {
     fn of_agent(path: &Path, old: &Current) -> Result<Self, ConfigError> {
         let config = Config::load(path)?;
         let fixed = [
+            ("[store]", config.store.postgres == old.config.store.postgres),
             ("name", config.name == old.config.name),
             ("data_dir", config.data_dir == old.config.data_dir),
         ];
@@ -100,8 +101,8 @@ impl Changes {
                 warnings.extend(def.into_iter().flat_map(doubts));
             }
         }
-        if config.creates_store != old.config.creates_store {
-            lines.push(format!("store: create = {}, from the next start", config.creates_store));
+        if config.store.creates != old.config.store.creates {
+            lines.push(format!("store: create = {}, from the next start", config.store.creates));
         }
         if config.ibm != old.config.ibm {
             lines.push("ibm: changed".into());

@@ -1,11 +1,13 @@
 //! Finding what would keep an agent or a channel from running, without starting one.
 
+use super::{AgentError, storage};
 use crate::config::{
-    Access, ChannelDef, Config, ConfigError, ListenerDef, QueueKind, Queues, Template,
+    Access, ChannelDef, Config, ConfigError, ListenerDef, QueueKind, Queues, Template, is_loopback,
 };
 use crate::exit::{self, Plan};
 use crate::message::{AddressPattern, Name};
 use crate::net::tls::Certificates;
+use crate::store::StoreError;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -19,7 +21,8 @@ pub struct Findings {
 
 pub fn check(config: &Config) -> Findings {
     let mut findings = Findings::default();
-    findings.warnings.extend(super::storage::check_present(config).err().map(|it| it.to_string()));
+    findings.warnings.extend(storage::check_present(config).err().map(|it| it.to_string()));
+    check_database(config, &mut findings);
     match Certificates::load(config) {
         Ok(certificates) => {
             let flaws = certificates.flaws(config, &Certificates::default());
@@ -44,6 +47,24 @@ pub fn check(config: &Config) -> Findings {
     findings
 }
 
+/// One that cannot be reached is no error, since the agent would wait for it.
+fn check_database(config: &Config, findings: &mut Findings) {
+    match storage::database(config).map(|database| database.map(|it| it.doubts())) {
+        Ok(None) => {}
+        Ok(Some(Ok(doubts))) => findings.warnings.extend(doubts),
+        Ok(Some(Err(error @ StoreError::TurnedAway(_)))) => {
+            let remedy =
+                "the URL needs a role that may log in, its password, and a database that exists";
+            findings.errors.push(ConfigError::new(error.to_string(), remedy))
+        }
+        Ok(Some(Err(error))) => {
+            findings.warnings.push(format!("{error}; its settings are not checked"))
+        }
+        Err(AgentError::Config(error)) => findings.errors.push(error),
+        Err(error) => findings.warnings.push(error.to_string()),
+    }
+}
+
 /// What the definitions allow, and is probably a mistake.
 pub fn doubts(config: &Config) -> Vec<String> {
     let channels = &config.channels;
@@ -53,13 +74,14 @@ pub fn doubts(config: &Config) -> Vec<String> {
     let doubts: BTreeSet<_> = all.flat_map(|def| doubts_of(&def, &config.queues)).collect();
     let listeners = config.listeners.values();
     let listeners = listeners.flat_map(|def| doubts_of_listener(def, &config.queues.access));
-    doubts.into_iter().chain(listeners).collect()
+    let clear = storage::is_in_the_clear(config).then(|| {
+        "[store] has no `tls`, so messages cross the network to the database in the clear".into()
+    });
+    doubts.into_iter().chain(listeners).chain(clear).collect()
 }
 
 pub fn doubts_of_listener(def: &ListenerDef, access: &Access) -> Vec<String> {
-    let (host, protocol) = (&def.listen.host, def.protocol);
-    let is_local =
-        host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|it| it.is_loopback());
+    let (protocol, is_local) = (def.protocol, is_loopback(&def.listen.host));
     let clear = (def.tls.is_none() && !is_local).then(|| {
         format!("[{protocol}] listens on {} with tls = false, so passwords and messages cross the network in the clear", def.listen)
     });

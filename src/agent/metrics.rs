@@ -28,6 +28,7 @@ fn flag(is_set: bool) -> Option<f64> {
 #[rustfmt::skip]
 const AGENT: &[Metric<Status>] = &[
     ("store_open", Gauge, "Whether the store is open and answers.", |it| flag(it.store_open)),
+    ("standby", Gauge, "Whether the agent is well, and waits while another of its name is active.", |it| flag(it.standby.is_some())),
     ("disk_free_bytes", Gauge, "Free space on the disk of the store.", |it| whole(it.disk_free?)),
     ("warnings", Gauge, "Warnings in the status.", |it| whole(it.warnings.len() as u64)),
     ("dead_letters", Gauge, "Messages on the dead-letter queue.", |it| it.store_open.then(|| it.dead_letters() as f64)),

@@ -25,6 +25,7 @@ mod storage;
 mod supervisor;
 
 pub use check::check;
+pub use storage::{Kind as StoreKind, relocate};
 
 use crate::channel::Pool;
 use crate::config::{ChannelDef, ClientChannel, Config, ConfigError, Endpoint, Protocol};
@@ -32,7 +33,7 @@ use crate::message::{Name, Reason, Refusal};
 use crate::net::exits::Kit;
 use crate::net::{Work, tls};
 use crate::platform::{self, process, wall_clock};
-use crate::queue::{OpenError, Stops};
+use crate::queue::OpenError;
 use crate::wire::status::Reloaded;
 use crate::wire::{Ending, EndingKind};
 use clients::{Desk, Register, local};
@@ -43,7 +44,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
-use storage::Storage;
+use storage::{Duty, Storage};
 use supervisor::Channel;
 use tokio::sync::{mpsc, oneshot, watch};
 
@@ -80,6 +81,8 @@ struct Shared {
     /// Held from recording a stop or a start until it has taken effect, so that the two agree.
     switching: tokio::sync::Mutex<()>,
     storage: Storage,
+    /// Follows that of the store, between reloads.
+    duty: watch::Sender<Duty>,
     pool: Pool,
     amqp: clients::amqp::Amqp,
     http: clients::http::Http,
@@ -92,6 +95,16 @@ struct Shared {
 impl Shared {
     fn current(&self) -> Arc<Current> {
         self.current.borrow().clone()
+    }
+
+    /// For a caller, who should try the next address.
+    fn off_duty(&self) -> Option<String> {
+        let what = match *self.duty.borrow() {
+            Duty::Active(_) => return None,
+            Duty::Standby(_) => "is a standby",
+            Duty::Absent => "does not have the store",
+        };
+        Some(format!("this agent of {} {what}", self.name))
     }
 
     fn register(&self, protocol: Protocol) -> &Arc<Register> {
@@ -156,10 +169,10 @@ impl Shared {
 pub fn run(path: &Path, config: Config) -> Result<(), AgentError> {
     process::raise_descriptor_limit();
     let certificates = Arc::new(tls::Certificates::load(&config)?);
-    let (storage, stops) = Storage::start(&config)?;
+    let storage = Storage::start(&config)?;
     let runtime = runtime()?;
     let current = Current::new(Arc::new(config), certificates, Vec::new());
-    let outcome = runtime.block_on(serve(path, current, storage.clone(), &stops));
+    let outcome = runtime.block_on(serve(path, current, storage.clone()));
     runtime.shutdown_background();
     storage.stop();
     outcome
@@ -172,12 +185,7 @@ fn runtime() -> io::Result<tokio::runtime::Runtime> {
     builder.worker_threads((cores - 1).max(1)).enable_all().build()
 }
 
-async fn serve(
-    path: &Path,
-    mut current: Current,
-    storage: Storage,
-    stops: &Stops,
-) -> Result<(), AgentError> {
+async fn serve(path: &Path, mut current: Current, storage: Storage) -> Result<(), AgentError> {
     let config = current.config.clone();
     let (mut terminate, mut interrupt) = (process::terminate()?, process::interrupt()?);
     let hangup = process::hangup()?;
@@ -193,11 +201,15 @@ async fn serve(
 
     let ((stop, stopping), (work, mut all_work)) = (watch::channel(false), mpsc::channel(1));
     let (reloads, orders) = mpsc::channel(16);
+    let mut duties = storage.duty();
+    let duty = duties.borrow_and_update().clone();
+    let stops = &duty.stops().cloned().unwrap_or_default();
     let shared = Arc::new(Shared {
         name: config.name.clone(),
         path: path.into(),
         switching: Default::default(),
         storage,
+        duty: watch::Sender::new(duty),
         pool: Pool::default(),
         amqp: Default::default(),
         http: Default::default(),
@@ -219,7 +231,7 @@ async fn serve(
     tokio::spawn(broker::supervise(shared.clone()));
     tokio::spawn(remind(shared.clone()));
     tokio::spawn(clients::http::keep_history(shared.clone()));
-    tokio::spawn(Reloader::new(shared, bound).run(orders, hangup));
+    tokio::spawn(Reloader::new(shared, bound).run(orders, duties, hangup));
     if let Err(error) = process::say_ready() {
         tracing::warn!("cannot tell the service manager that the agent is ready: {error}");
     }

@@ -4,6 +4,7 @@
 use super::changes::{Changes, Running};
 use super::clients::{Desk, local};
 use super::listener::Port;
+use super::storage::Duty;
 use super::supervisor::Channel;
 use super::{AgentError, Current, Shared, listener};
 use crate::config::{ChannelDef, ClientChannel, Config, ConfigError};
@@ -17,7 +18,7 @@ use crate::wire::status::Reloaded;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use tokio::net::TcpListener;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::{JoinHandle, JoinSet};
 
 /// For one definition with a `*` in `partner`.
@@ -56,18 +57,40 @@ impl Reloader {
         reloader
     }
 
-    pub async fn run(mut self, mut orders: mpsc::Receiver<Order>, mut hangup: Signal) {
+    pub async fn run(
+        mut self,
+        mut orders: mpsc::Receiver<Order>,
+        mut duties: watch::Receiver<Duty>,
+        mut hangup: Signal,
+    ) {
         let shared = self.shared.clone();
         loop {
             tokio::select! {
                 () = shared.stopping() => break,
                 () = hangup.next() => drop(self.reload("SIGHUP", false).await),
+                Ok(()) = duties.changed() => {
+                    let duty = duties.borrow_and_update().clone();
+                    self.take_up(duty).await
+                }
                 Some(order) = orders.recv() => match order {
                     Order::Reload { by, dry_run, reply } => drop(reply.send(self.reload(&by, dry_run).await)),
                     Order::Enrol { def, kit, reply } => drop(reply.send(self.enrol(def, kit).await)),
                 },
             }
         }
+    }
+
+    /// What an operator has stopped or started on another agent of this name holds here too.
+    async fn take_up(&self, duty: Duty) {
+        let (shared, current) = (&self.shared, self.shared.current());
+        for (stops, desk) in duty.stops().into_iter().cycle().zip(&current.desks) {
+            match (stops.has(&desk.channel.def.key()), desk.is_stopped()) {
+                (true, false) => desk.stop(shared),
+                (false, true) => desk.start(shared).await,
+                _ => {}
+            }
+        }
+        shared.duty.send_replace(duty);
     }
 
     /// It is done here so that it cannot cross a reload.
@@ -123,13 +146,8 @@ impl Reloader {
         let old = self.shared.current();
         let changes = self.find_changes(old.clone()).await?;
         let bound = bind_changed(&old.config, &changes.config).await?;
-        let definitions = Box::new(changes.config.queues.clone());
-        let stops = match self.shared.storage.ask(Request::Redefine { definitions, dry_run }).await
-        {
-            Ok(Event::Stops(stops)) => stops,
-            Ok(_) => return Err(Failure::Other(super::storage::out_of_turn().detail)),
-            Err(refusal) => return Err(Failure::Other(refusal.detail)),
-        };
+        let redefined = self.shared.storage.redefine(&changes.config.queues, dry_run).await;
+        let stops = redefined.map_err(|refusal| Failure::Other(refusal.detail))?;
         if !dry_run {
             changes.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
             self.apply(&old, &changes, &stops).await;

@@ -2,7 +2,7 @@
 
 use super::Shared;
 use super::current::{Current, Vacancy};
-use super::storage::out_of_turn;
+use super::storage::{Duty, out_of_turn};
 use super::supervisor::Channel;
 use crate::config::ChannelKey;
 use crate::message::text::{count, duration};
@@ -18,9 +18,16 @@ const PATIENCE: Duration = Duration::from_secs(5);
 pub async fn gather(shared: &Shared) -> Status {
     let (summary, current) = (summary(shared).await, shared.current());
     let store_open = summary.is_ok();
-    let summary = summary.unwrap_or_else(|why| Summary {
-        warnings: vec![format!("queues and messages in doubt cannot be shown: {}", why.detail)],
-        ..Summary::default()
+    let standby = match &*shared.storage.duty().borrow() {
+        Duty::Standby(why) if !store_open => Some(why.clone()),
+        _ => None,
+    };
+    let summary = summary.unwrap_or_else(|why| {
+        let warning = format!("queues and messages in doubt cannot be shown: {}", why.detail);
+        Summary {
+            warnings: Vec::from_iter(standby.is_none().then_some(warning)),
+            ..Summary::default()
+        }
     });
     let waiting =
         summary.queues.iter().filter(|queue| queue.kind == "transmission" && queue.depth > 0);
@@ -32,6 +39,7 @@ pub async fn gather(shared: &Shared) -> Status {
         current.vacancies.iter().filter_map(|vacancy| vacant_row(vacancy, &current, &summary)),
     );
     channels.extend(current.desks.iter().map(|desk| desk.status()));
+    channels.retain(|_| standby.is_none());
 
     let mut warnings = summary.warnings.clone();
     warnings.extend(current.certificate_warnings());
@@ -46,7 +54,9 @@ pub async fn gather(shared: &Shared) -> Status {
         (shared.name.to_string(), current.config.queues.set_aside.to_string());
     Status {
         name,
+        store: if current.config.store.postgres.is_some() { "postgres" } else { "embedded" }.into(),
         store_open,
+        standby,
         disk_free: summary.disk_free,
         dead_letter_queue,
         queues: summary.queues,

@@ -30,6 +30,7 @@ mod route;
 mod run;
 mod sink;
 mod status;
+mod store;
 mod subscribe;
 mod terminal;
 
@@ -182,6 +183,9 @@ enum Command {
     },
     /// Copy the running agent's store into a new folder, which can serve as its data_dir
     Backup { dir: PathBuf },
+    /// Move the store to or from PostgreSQL
+    #[command(subcommand)]
+    Store(store::Command),
     /// Make certificates with the CA of `init`
     #[command(subcommand)]
     Cert(cert::Command),
@@ -222,6 +226,7 @@ impl Command {
                 Demo | Init(_)
                     | Import(_)
                     | Run { .. }
+                    | Store(_)
                     | Cert(_)
                     | Client(_)
                     | Exit(_)
@@ -259,6 +264,7 @@ pub fn main() -> ExitCode {
         Command::Dlq(command) => dlq::run(&agent, command),
         Command::Route { queue, json } => route::run(&agent, queue, json),
         Command::Backup { dir } => run::backup(&agent, &dir),
+        Command::Store(command) => store::run(&agent, command),
         Command::Cert(command) => cert::run(command),
         Command::Reload { dry_run } => run::reload(&agent, dry_run),
         Command::Exit(command) => exit::run(&agent, command),

@@ -61,11 +61,17 @@ fn check(status: &Status) -> Outcome {
 fn render(status: &Status) -> Vec<String> {
     let disk =
         status.disk_free.map(|free| format!(", {} of disk free", size(free))).unwrap_or_default();
-    let mut lines = vec![format!("{}{disk}", status.name), String::new()];
-    lines.extend(table(
-        ["QUEUE", "TYPE", "DEPTH", "OLDEST", "READERS", "INHIBITED"],
-        status.queues.iter().map(queue_row),
-    ));
+    let role = match (&*status.store, &status.standby) {
+        (_, Some(_)) => ", standby",
+        ("postgres", None) if status.store_open => ", active on PostgreSQL",
+        _ => "",
+    };
+    let mut lines = vec![format!("{}{role}{disk}", status.name), String::new()];
+    let heads = ["QUEUE", "TYPE", "DEPTH", "OLDEST", "READERS", "INHIBITED"];
+    match &status.standby {
+        Some(why) => lines.push(why.clone()),
+        None => lines.extend(table(heads, status.queues.iter().map(queue_row))),
+    }
     if !status.channels.is_empty() {
         let heads =
             ["CHANNEL", "TYPE", "PARTNER", "STATE", "SINCE", "MESSAGES", "BYTES", "IN DOUBT"];

@@ -70,7 +70,7 @@ impl Place {
         let before = &before[before.ceil_char_boundary(before.len().saturating_sub(QUOTED))..];
         let after = after.lines().next().unwrap_or_default();
         let after = &after[..after.floor_char_boundary(QUOTED)];
-        if ["password", "$argon2"]
+        if ["password", "$argon2", "postgres"]
             .iter()
             .any(|it| [before, after].concat().to_lowercase().contains(it))
         {

@@ -17,6 +17,7 @@ mod password;
 mod queue;
 mod route;
 mod setting;
+mod store;
 mod table;
 mod tls;
 mod topics;
@@ -25,7 +26,7 @@ pub use access::{Access, Right};
 pub use cert_name::{Bearer, CertName};
 pub use channel::{ChannelDef, ChannelKey, ChannelType, PutAuthority, Role, Start};
 pub use client_channel::ClientChannel;
-pub use endpoint::Endpoint;
+pub use endpoint::{Endpoint, is_loopback};
 pub use error::{ConfigError, Place};
 pub use exit::{Directions, ExitDef, ExitDefs, is_exit_name};
 pub use file::{PEM_REMEDY, crypto_provider, parse_pem, read_bytes, read_text};
@@ -36,6 +37,7 @@ pub use password::Hashed;
 pub use queue::{QueueDef, QueueKind, Queues};
 pub use route::{MAX_TARGETS, Target};
 pub use setting::{Setting, Settings};
+pub use store::{PostgresDef, StoreDef};
 pub use tls::{ClientTls, NamedFile, TlsFiles};
 pub use topics::{TopicDefs, WhenFull, check_subscription_name};
 
@@ -44,7 +46,7 @@ use error::Source;
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use table::{Item, Table};
+use table::Table;
 
 const MAX_FILE: u64 = 8 << 20;
 const DEFAULT_MAX_MESSAGE_SIZE: usize = 4 << 20;
@@ -78,8 +80,7 @@ pub struct Config {
     pub name: Name,
     pub listen: Option<Endpoint>,
     pub data_dir: PathBuf,
-    /// Whether a store is made if `data_dir` has none.
-    pub creates_store: bool,
+    pub store: StoreDef,
     pub exits_dir: PathBuf,
     pub tls: Option<TlsFiles>,
     pub queues: Queues,
@@ -129,21 +130,8 @@ impl Config {
         let channels = Channels::read(&tables("channel", &channel::keys())?, &agent, &mut queues)?;
         let (data_dir, exits_dir) = (data_dir(root)?, exits_dir(root)?);
         let listeners = ListenerDef::read_all(root, listen.as_ref(), tls.as_ref())?;
-        let create =
-            root.map("store", |item| item.table(&["create"])?.map("create", Item::flag))?;
-        let creates_store = create.flatten().unwrap_or(true);
-        Ok(Self {
-            name,
-            listen,
-            data_dir,
-            creates_store,
-            exits_dir,
-            tls,
-            queues,
-            channels,
-            listeners,
-            ibm,
-        })
+        let store = StoreDef::read(root)?;
+        Ok(Self { name, listen, data_dir, store, exits_dir, tls, queues, channels, listeners, ibm })
     }
 }
 

@@ -8,6 +8,7 @@ use crate::config::ChannelDef;
 use crate::message::Name;
 use crate::message::text::duration;
 use crate::wire::{Ending, EndingKind};
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,6 +17,8 @@ use tokio_rustls::TlsConnector;
 
 /// For connecting, and again for the hellos and the security exits.
 pub const TIMEOUT: Duration = Duration::from_secs(30);
+/// How long an address has to itself, before the next is called too.
+const HEAD_START: Duration = Duration::from_secs(1);
 
 /// A connection whose hellos and security exits are done.
 pub struct Greeted {
@@ -24,17 +27,29 @@ pub struct Greeted {
     pub exits: Exits,
 }
 
-/// Tries each address in turn, until `greet` succeeds on one.
+/// Tries each address in turn, until `greet` succeeds on one. An address that is silent, as a dead
+/// host or a frozen agent is, holds up the next only for a moment. Only one is greeted at a time.
 pub async fn dial<T, F: Future<Output = Result<T, Outcome>>>(
     def: &ChannelDef,
     tls: Option<&TlsConnector>,
     greet: impl Fn(Transport) -> F,
 ) -> Result<T, Ending> {
-    let mut failures = Vec::new();
-    for endpoint in &def.connect {
+    let call = |index: usize| async move {
+        let endpoint = &def.connect[index];
+        (endpoint, timeout(TIMEOUT, Transport::dial(endpoint, def, tls)).await)
+    };
+    let (mut failures, mut calls, mut rest) =
+        (Vec::new(), FuturesUnordered::new(), 0..def.connect.len());
+    loop {
+        calls.extend(rest.next().map(call));
+        let (endpoint, called) = match timeout(HEAD_START, calls.next()).await {
+            Ok(Some(ended)) => ended,
+            Ok(None) => break,
+            Err(_) => continue,
+        };
         let cannot =
             |why: String| format!("cannot connect to {} at {endpoint}: {why}", def.partner);
-        failures.push(match timeout(TIMEOUT, Transport::dial(endpoint, def, tls)).await {
+        failures.push(match called {
             Ok(Ok(transport)) => match greet(transport).await {
                 Ok(connection) => return Ok(connection),
                 Err(outcome) if def.connect.len() == 1 => outcome.ending().to_string(),

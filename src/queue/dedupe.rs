@@ -22,6 +22,20 @@ pub struct Sorted<'a> {
 }
 
 impl Manager {
+    /// Has the store fetch the keys of all these puts at once.
+    pub(super) fn expect_keys<'a>(
+        &self,
+        store: &mut dyn Store,
+        puts: impl IntoIterator<Item = (&'a PutOptions, &'a [Fresh])>,
+    ) -> Result<()> {
+        let mut keys = Vec::new();
+        for (options, messages) in puts {
+            let texts = messages.iter().filter_map(|message| message.dedupe_key.as_ref());
+            keys.extend(texts.map(|text| self.key(options, text)));
+        }
+        KeyUse::expect(store, keys.iter())
+    }
+
     pub(super) fn sort_out_repeats<'a>(
         &self,
         store: &mut dyn Store,
@@ -127,6 +141,7 @@ impl Manager {
             *ended.entry(watch.key).or_default() += 1;
             self.stage.push(watch.forget());
         }
+        KeyUse::expect(store, ended.keys())?;
         for (key, count) in ended {
             let Some(known) = KeyUse::load(store, &key)? else { continue };
             self.stage.push(match known.watches.saturating_sub(count) {

@@ -54,6 +54,7 @@ impl Manager {
         leases: BTreeSet<u64>,
         rejected: Vec<(u64, String)>,
     ) -> Result<Checked<u64>> {
+        self.expect_keys(store, puts.iter().map(|(options, messages)| (options, &messages[..])))?;
         let (mut plan, held) =
             (Plan::default(), &self.consumers.entry(session).or_default().leases);
         if !leases.iter().all(|n| held.contains_key(n)) {

@@ -54,6 +54,7 @@ impl Manager {
         options: &PutOptions,
         messages: &[Fresh],
     ) -> Result<()> {
+        self.expect_keys(store, [(options, messages)])?;
         let mut stored = Stored::default();
         let outcome = match options.topic {
             _ if options.follows && self.refused.contains(&session) => Err(after_refusal()),

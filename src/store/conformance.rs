@@ -7,8 +7,9 @@ use std::collections::BTreeMap;
 pub type Open<'a> = &'a dyn Fn() -> Box<dyn Store>;
 
 macro_rules! suite {
-    ($try:expr) => {
+    (#[$mark:meta] $try:expr) => {
         $crate::store::conformance::suite!(
+            #[$mark]
             $try,
             pages_obey_their_limits,
             expiries_come_soonest_first_and_go_with_their_entries,
@@ -19,13 +20,17 @@ macro_rules! suite {
             entries_match_a_model
         );
     };
-    ($try:expr, $($rule:ident),+) => {$(
+    (#[$mark:meta] $try:expr, $($rule:ident),+) => {$(
         #[test]
+        #[$mark]
         fn $rule() {
             let try_rule: fn(fn($crate::store::conformance::Open)) = $try;
             try_rule($crate::store::conformance::$rule);
         }
     )+};
+    ($try:expr) => {
+        $crate::store::conformance::suite!(#[cfg(test)] $try);
+    };
 }
 pub(super) use suite;
 

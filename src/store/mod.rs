@@ -2,6 +2,12 @@
 
 #[cfg(feature = "agent")]
 mod directory;
+#[cfg(feature = "agent")]
+mod durable;
+#[cfg(feature = "agent")]
+pub mod moving;
+#[cfg(feature = "agent")]
+pub mod postgres;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod simulated;
 #[cfg(feature = "agent")]
@@ -10,7 +16,9 @@ mod sqlite;
 #[cfg(feature = "agent")]
 pub use directory::DataDir;
 #[cfg(feature = "agent")]
-pub use sqlite::{Backup, SqliteStore};
+pub use durable::{Backup, Durable, Labels};
+#[cfg(feature = "agent")]
+pub use sqlite::SqliteStore;
 
 use crate::message::{Lane, QueueId, StoreId};
 use bytes::Bytes;
@@ -58,6 +66,11 @@ pub trait Store {
 
     /// Does one short step of giving space back, and says whether more is left.
     fn tidy(&mut self) -> Result<bool>;
+
+    /// These records are about to be read one by one. A store that is far away fetches them together.
+    fn expect_records(&mut self, _space: Space, _keys: &[&[u8]]) -> Result<()> {
+        Ok(())
+    }
 
     fn record(&mut self, space: Space, key: &[u8]) -> Result<Option<Bytes>> {
         let found = self.records(space, key, 1)?.pop();
@@ -147,7 +160,7 @@ pub struct Page {
     pub more: bool,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     pub n: u64,
     pub envelope: Bytes,
@@ -202,6 +215,14 @@ pub enum Finding {
     Rebuilt { unread: u64, kept: PathBuf },
     #[error("{} is missing, so its messages become dead letters, in a backup too", .0.display())]
     MissingFile(PathBuf),
+    #[error(
+        "the database has gone backwards by {}, as when a replica that was behind is promoted; \
+         messages put or got just before may be missing or repeated",
+        crate::message::text::count(*.0, "commit")
+    )]
+    ForgottenCommits(u64),
+    #[error("{0}")]
+    Unsafe(String),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -263,6 +284,34 @@ pub enum StoreError {
     Deposed,
     #[error("an earlier write failed, so the store must be opened again")]
     Failed,
+    #[error("the database cannot be reached: {0}")]
+    Unreachable(String),
+    #[error("the database turns this agent away: {0}; check `postgres` in [store]")]
+    TurnedAway(String),
+    /// With who that is.
+    #[error("another agent of this name is active: {0}")]
+    Taken(String),
+    #[error("the database has no store in its schema {0}; check `postgres` in [store]{1}")]
+    NotInDatabase(String, &'static str),
+    #[error("the database no longer has all that was written to it")]
+    Behind,
+    #[error("{0}")]
+    Moving(String),
+}
+
+/// Covers the key too, so that a value under the wrong key is noticed.
+#[cfg(feature = "agent")]
+fn checksum(key: &[u8], value: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new();
+    hasher.update(key);
+    hasher.update(value);
+    hasher.finalize()
+}
+
+/// The integers of both databases are signed. Only the open end of a span is beyond them.
+#[cfg(feature = "agent")]
+fn int(value: impl TryInto<i64>) -> i64 {
+    value.try_into().unwrap_or(i64::MAX)
 }
 
 /// For `map_err`: an I/O error with the path that it is about.

@@ -5,8 +5,12 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Status {
     pub name: String,
-    /// If not, there are no queues here, and a warning says why.
+    /// `embedded` or `postgres`.
+    pub store: String,
+    /// If not, there are no queues here, and `standby` or a warning says why.
     pub store_open: bool,
+    /// Which agent of this name is active, if this one is well and waits to take over.
+    pub standby: Option<String>,
     pub disk_free: Option<u64>,
     /// Or its stand-in.
     pub dead_letter_queue: String,

@@ -38,12 +38,13 @@ struct Broker {
     warnings: Mutex<Throttle>,
 }
 
-/// Runs the broker whenever the configuration has one.
+/// Runs the broker whenever the configuration has one, and the agent is active.
 pub async fn supervise(shared: Arc<Shared>) {
-    let mut reloads = shared.current.subscribe();
+    let (mut reloads, mut duty) = (shared.current.subscribe(), shared.duty.subscribe());
     loop {
+        let is_active = duty.borrow_and_update().stops().is_some();
         let (names, mut desks) = (shared.current().config.ibm.clone(), JoinSet::new());
-        if let Some(def) = names.broker.clone() {
+        if let Some(def) = names.broker.clone().filter(|_| is_active) {
             let (shared, warnings) = (shared.clone(), Mutex::default());
             let broker = Arc::new(Broker { shared, def, names: names.clone(), warnings });
             for queue in names.queues() {
@@ -53,6 +54,7 @@ pub async fn supervise(shared: Arc<Shared>) {
         tokio::select! {
             () = shared.stopping() => return,
             _ = reloads.wait_for(|current| current.config.ibm != names) => {}
+            _ = duty.changed() => {}
         }
         desks.shutdown().await;
     }

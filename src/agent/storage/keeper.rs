@@ -1,144 +1,112 @@
-//! The store's thread. It commits all that is waiting as one batch, so clients and
-//! channels share their syncs.
+//! The store's thread: it opens the store, takes turns while that is open, and opens it again.
 
+use super::home::Home;
+use super::turn::Open;
 use super::*;
 use crate::agent::log::Throttle;
-use crate::agent::wall_clock;
-use crate::config::Queues;
-use crate::queue::{Manager, Now, OpenError};
-use crate::store::{DataDir, Finding, SqliteStore, Store};
-use std::collections::BTreeMap;
+use crate::queue::{Manager, OpenError};
+use crate::store::postgres::POLL;
 use std::ops::ControlFlow;
-use std::path::Path;
 use std::sync::mpsc::Receiver;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-/// Bounds on one turn, so that no answer waits long behind others.
-const MAX_REQUESTS: usize = 1024;
-const MAX_STAGED: usize = 32 << 20;
-
-const TIDY_AFTER: Duration = Duration::from_secs(1);
-const TIDY_AGAIN: Duration = Duration::from_millis(20);
-/// Longer than a connection takes to free what it has used.
-const REST_AFTER: Duration = Duration::from_secs(3);
 const REOPEN_AFTER: Duration = Duration::from_secs(1);
 
-/// Returns the channels that an operator has stopped.
+/// A shared store that is taken or out of reach is waited for. Any other trouble fails the start.
 pub(super) fn start(
-    config: &Config,
+    home: Home,
+    queues: Queues,
     inbox: Receiver<Mail>,
     state: Arc<State>,
-) -> Result<Stops, AgentError> {
-    check_present(config).map_err(OpenError::from)?;
-    let dir = DataDir::lock(&config.data_dir).map_err(OpenError::from)?;
-    let (queues, (log, is_logged_closed, vital_damage)) =
-        (config.queues.clone(), Default::default());
-    let mut keeper = Keeper { dir, queues, inbox, state, log, is_logged_closed, vital_damage };
-    let (open, stopped) = keeper.open()?;
+) -> Result<(), AgentError> {
+    let (log, is_logged_closed) = Default::default();
+    let mut keeper = Keeper { home, queues, inbox, state, log, is_logged_closed };
+    let open = match keeper.open() {
+        Ok(open) => Some(open),
+        Err(error) if is_passing(&error) => {
+            keeper.fail(&error);
+            None
+        }
+        Err(error) => return Err(error.into()),
+    };
     std::thread::Builder::new().name("store".into()).spawn(move || keeper.run(open))?;
-    Ok(stopped)
+    Ok(())
 }
 
-/// An agent that starts afresh on an empty mount point would take messages, and hide them once the
-/// volume is back.
-pub fn check_present(config: &Config) -> Result<(), StoreError> {
-    let may_open = config.creates_store || is_store_in(&config.data_dir)?;
-    may_open.then_some(()).ok_or_else(|| StoreError::Absent(config.data_dir.clone()))
-}
-
-fn is_store_in(dir: &Path) -> Result<bool, StoreError> {
-    SqliteStore::is_in(dir).map_err(|cause| StoreError::Io { path: dir.into(), cause })
+fn is_passing(error: &OpenError) -> bool {
+    matches!(error, OpenError::Store(StoreError::Taken(_) | StoreError::Unreachable(_)))
 }
 
 struct Keeper {
-    dir: DataDir,
+    home: Home,
     queues: Queues,
     inbox: Receiver<Mail>,
     state: Arc<State>,
     log: Throttle,
     /// The last that the log has said of the store is that it is closed.
     is_logged_closed: bool,
-    /// A rebuild has failed on this, and another would too.
-    vital_damage: Option<String>,
-}
-
-struct Open {
-    store: SqliteStore,
-    manager: Manager,
-    sessions: BTreeMap<SessionId, UnboundedSender<Event>>,
-    tidy_at: Option<Instant>,
-    /// When memory is given back, unless more is written first.
-    rest_at: Option<Instant>,
-}
-
-pub fn now() -> Now {
-    Now { instant: Instant::now(), wall: wall_clock() }
 }
 
 impl Keeper {
-    fn open(&mut self) -> Result<(Open, Stops), OpenError> {
-        let opened = self.open_as_it_is();
-        if !matches!(opened, Err(OpenError::Store(StoreError::BadPage))) {
-            return opened;
-        }
-        let rebuilt = self.rebuild()?;
-        let (mut open, stops) = self.open_as_it_is()?;
-        open.manager.keep_warning(&rebuilt.to_string());
-        Ok((open, stops))
-    }
-
-    fn rebuild(&mut self) -> Result<Finding, StoreError> {
-        let rebuilt = match self.vital_damage.take() {
-            Some(damage) => Err(StoreError::Damaged(damage)),
-            None => SqliteStore::rebuild(&self.dir),
+    fn open(&mut self) -> Result<Open, OpenError> {
+        let (open, stops) = match self.open_as_it_is() {
+            Err(OpenError::Store(StoreError::BadPage)) => {
+                let rebuilt = self.home.rebuild()?;
+                let (mut open, stops) = self.open_as_it_is()?;
+                open.manager.keep_warning(&rebuilt.to_string());
+                (open, stops)
+            }
+            opened => opened?,
         };
-        match &rebuilt {
-            Ok(finding) => tracing::warn!("{finding}"),
-            Err(StoreError::Damaged(damage)) => self.vital_damage = Some(damage.clone()),
-            Err(_) => {}
+        self.state.replace_failure(None);
+        if std::mem::take(&mut self.is_logged_closed) && !self.home.is_shared() {
+            tracing::info!("the store is open again");
         }
-        rebuilt
+        if !matches!(*self.state.duty.borrow(), Duty::Active(_)) {
+            self.state.duty.send_replace(Duty::Active(stops));
+        }
+        if self.home.is_shared() {
+            tracing::info!("this agent is now the active {}", self.queues.manager);
+        }
+        Ok(open)
     }
 
-    fn open_as_it_is(&self) -> Result<(Open, Stops), OpenError> {
-        let mut store = SqliteStore::open(&self.dir)?;
+    fn open_as_it_is(&mut self) -> Result<(Open, Stops), OpenError> {
+        let mut store = self.home.open()?;
         let random = Box::new(|| uuid::Uuid::new_v4().into_bytes());
-        let (manager, stopped) = Manager::open(&mut store, &self.queues, random, now())?;
-        let tidy_at = Some(Instant::now() + TIDY_AFTER);
-        Ok((Open { store, manager, sessions: BTreeMap::new(), tidy_at, rest_at: None }, stopped))
+        let (manager, stops) = Manager::open(&mut *store, &self.queues, random, now())?;
+        Ok((Open::new(store, manager), stops))
     }
 
     /// After a failure nothing in memory can be trusted, so every session ends and all
     /// is read again from the disk.
-    fn run(mut self, mut open: Open) {
+    fn run(mut self, mut first: Option<Open>) {
+        let mut earlier: Option<(Manager, Option<String>)> = None;
         let _closing = loop {
-            match open.turn(&self.inbox, &self.state.sync_times) {
-                Ok(ControlFlow::Continue(())) => {}
-                Ok(ControlFlow::Break(closing)) => {
-                    drop(open);
-                    break closing;
-                }
-                Err(error) => {
-                    self.fail(&error);
-                    let Open { store, manager, sessions, .. } = open;
-                    drop((store, sessions));
-                    self.queues = manager.definitions().clone();
-                    let warning = self.after(error);
-                    match self.reopen() {
-                        ControlFlow::Continue(reopened) => open = reopened,
-                        ControlFlow::Break(closing) => break closing,
-                    }
-                    open.manager.succeed(manager, warning);
-                }
+            let mut open = match first.take().map_or_else(|| self.reopen(), ControlFlow::Continue) {
+                ControlFlow::Continue(open) => open,
+                ControlFlow::Break(closing) => break closing,
+            };
+            if let Some((manager, warning)) = earlier.take() {
+                open.manager.succeed(manager, warning);
             }
+            let error = match open.serve(&self.inbox, &self.state.sync_times) {
+                Ok(closing) => break closing,
+                Err(error) => OpenError::from(error),
+            };
+            self.fail(&error);
+            let manager = open.close();
+            self.queues = manager.definitions().clone();
+            earlier = Some((manager, self.after(error)));
         };
     }
 
     /// Rebuilds the database if that may help. Returns what the status must go on saying, since
     /// opening reads little, and does not show that damage has gone.
-    fn after(&mut self, error: StoreError) -> Option<String> {
+    fn after(&mut self, error: OpenError) -> Option<String> {
+        let OpenError::Store(error) = error else { return None };
         let warning = match error {
-            StoreError::BadPage => match self.rebuild() {
+            StoreError::BadPage => match self.home.rebuild() {
                 Ok(rebuilt) => return Some(rebuilt.to_string()),
                 Err(cause) => format!("a rebuild of the database has failed: {cause}"),
             },
@@ -150,111 +118,54 @@ impl Keeper {
     }
 
     /// Damage may close the store again each time that it is opened.
-    fn fail(&mut self, error: &dyn std::error::Error) {
-        let failure = format!(
-            "the store of {} is closed, and will be opened again: {error}",
-            self.queues.manager
-        );
-        self.state.replace_failure(Some(failure.clone()));
-        self.is_logged_closed |= self.log.log(&failure, |line| tracing::error!("{line}"));
-    }
-
-    /// Its volume may have gone. Whatever the configuration allows at a start, a new store would hide that.
-    fn check_still_there(&self) -> Result<(), OpenError> {
-        let path = self.dir.path();
-        is_store_in(path)?.then_some(()).ok_or_else(|| StoreError::Gone(path.into()).into())
+    fn fail(&mut self, error: &OpenError) {
+        let name = &self.queues.manager;
+        let (failure, duty) = match error {
+            OpenError::Store(StoreError::Taken(_)) => {
+                let failure = format!("this agent is a standby for {name}, since {error}");
+                (failure.clone(), Duty::Standby(failure))
+            }
+            _ => (
+                format!("the store of {name} is closed, and will be opened again: {error}"),
+                Duty::Absent,
+            ),
+        };
+        let is_news = self.state.replace_failure(Some(failure.clone())).as_ref() != Some(&failure);
+        match duty {
+            Duty::Standby(_) if is_news => tracing::info!("{failure}"),
+            Duty::Standby(_) => {}
+            _ => self.is_logged_closed |= self.log.log(&failure, |line| tracing::error!("{line}")),
+        }
+        if self.home.is_shared() && is_news {
+            self.state.duty.send_replace(duty);
+        }
     }
 
     fn reopen(&mut self) -> ControlFlow<Sender<()>, Open> {
+        let mut wait = if self.home.is_shared() { POLL } else { REOPEN_AFTER };
         loop {
-            let due = Instant::now() + REOPEN_AFTER;
-            while let Some(left) = due.checked_duration_since(Instant::now()) {
-                if let Ok(Mail::Stop(closing)) = self.inbox.recv_timeout(left) {
-                    return ControlFlow::Break(closing);
+            self.wait(Instant::now() + wait)?;
+            match self.open() {
+                Ok(open) => return ControlFlow::Continue(open),
+                Err(error) => {
+                    wait = if is_passing(&error) { POLL } else { REOPEN_AFTER };
+                    self.fail(&error);
                 }
             }
-            match self.check_still_there().and_then(|()| self.open()) {
-                Ok((open, _)) => {
-                    self.state.replace_failure(None);
-                    if std::mem::take(&mut self.is_logged_closed) {
-                        tracing::info!("the store is open again");
-                    }
-                    return ControlFlow::Continue(open);
+        }
+    }
+
+    fn wait(&mut self, due: Instant) -> ControlFlow<Sender<()>> {
+        while let Some(left) = due.checked_duration_since(Instant::now()) {
+            match self.inbox.recv_timeout(left) {
+                Ok(Mail::Stop(closing)) => return ControlFlow::Break(closing),
+                Ok(Mail::Adopt(queues, reply)) if self.home.is_shared() => {
+                    queues.into_iter().for_each(|queues| self.queues = *queues);
+                    let _ = reply.send(());
                 }
-                Err(error) => self.fail(&error),
+                _ => {}
             }
         }
-    }
-}
-
-impl Open {
-    fn turn(
-        &mut self,
-        inbox: &Receiver<Mail>,
-        sync_times: &Histogram,
-    ) -> Result<ControlFlow<Sender<()>>, StoreError> {
-        let timers = [self.manager.deadline(Instant::now()), self.tidy_at, self.rest_at];
-        let first = match timers.into_iter().flatten().min() {
-            Some(due) => inbox.recv_timeout(due.saturating_duration_since(Instant::now())).ok(),
-            None => inbox.recv().ok(),
-        };
-        let start = now();
-        for mail in first.into_iter().chain(inbox.try_iter()).take(MAX_REQUESTS) {
-            match mail {
-                Mail::Open(id, events) => drop(self.sessions.insert(id, events)),
-                Mail::Request(id, request) => self.handle(id, request, start)?,
-                Mail::Backup(reply) => drop(reply.send(self.store.backup())),
-                Mail::BadPage => return Err(StoreError::BadPage),
-                Mail::Stop(closing) => {
-                    let flushed = self.manager.flush(&mut self.store);
-                    flushed
-                        .unwrap_or_else(|error| tracing::error!("the last commit failed: {error}"));
-                    return Ok(ControlFlow::Break(closing));
-                }
-            }
-            if self.manager.staged_bytes() >= MAX_STAGED {
-                break;
-            }
-        }
-        if self.manager.has_staged() || self.manager.staged_bytes() > 0 {
-            self.tidy_at.get_or_insert(start.instant + TIDY_AFTER);
-            self.rest_at = Some(start.instant + REST_AFTER);
-        }
-        self.manager.commit(&mut self.store, start)?;
-        self.deliver();
-        self.store.take_sync_time().inspect(|time| sync_times.observe(time.as_secs_f64()));
-        self.manager.serve(&mut self.store, now())?;
-        self.deliver();
-        self.tidy(start.instant).map(ControlFlow::Continue)
-    }
-
-    /// A session from before a failure is not known here, and may change nothing.
-    fn handle(&mut self, id: SessionId, request: Request, now: Now) -> Result<(), StoreError> {
-        let known = match request {
-            Request::Close => self.sessions.remove(&id).is_some(),
-            _ => self.sessions.contains_key(&id),
-        };
-        self.tidy_at.get_or_insert(now.instant + TIDY_AFTER);
-        if known { self.manager.handle(&mut self.store, id, request, now) } else { Ok(()) }
-    }
-
-    fn deliver(&mut self) {
-        for (id, event) in self.manager.take_events() {
-            if let Some(session) = self.sessions.get(&id) {
-                // A session that no longer listens has its close in the mail.
-                let _ = session.send(event);
-            }
-        }
-    }
-
-    fn tidy(&mut self, now: Instant) -> Result<(), StoreError> {
-        if self.tidy_at.is_some_and(|due| due <= now) {
-            self.tidy_at = self.store.tidy()?.then(|| Instant::now() + TIDY_AGAIN);
-        }
-        if self.rest_at.take_if(|due| *due <= now).is_some() {
-            self.store.empty_cache()?;
-            crate::platform::process::give_back_memory();
-        }
-        Ok(())
+        ControlFlow::Continue(())
     }
 }

@@ -1,24 +1,51 @@
 //! How clients and channels reach the store's thread.
 
+mod home;
 mod keeper;
+mod relocate;
+mod turn;
 
-pub use keeper::{check_present, now};
+pub use home::{check_present, database, is_in_the_clear};
+pub use relocate::{Kind, relocate};
+pub use turn::now;
 
 use super::AgentError;
-use crate::config::Config;
+use crate::config::{Config, Queues};
 use crate::message::{Reason, Refusal};
-use crate::queue::{Event, Request, SessionId, Stops, backup_marks};
+use crate::queue::{Event, OpenError, Request, SessionId, Stops, backup_marks};
+use crate::store::postgres::Database;
 use crate::store::{Backup, StoreError};
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{Semaphore, oneshot, watch};
 
 /// Questions under way from callers that may give up.
 const MAX_BRIEF: usize = 16;
+
+/// At a stop, for a database that hangs in a commit.
+const PATIENCE_AT_STOP: Duration = Duration::from_secs(15);
+
+/// Whether this agent is the one of its name that works. With an embedded store it always is.
+#[derive(Clone)]
+pub enum Duty {
+    /// With the channels that an operator had stopped when it became so.
+    Active(Stops),
+    /// With the sentence that says which is.
+    Standby(String),
+    /// It cannot tell, or cannot open the store.
+    Absent,
+}
+
+impl Duty {
+    pub fn stops(&self) -> Option<&Stops> {
+        if let Self::Active(stops) = self { Some(stops) } else { None }
+    }
+}
 
 /// The mail is unbounded because each connection bounds what it has outstanding, and keeps its
 /// seat until that has been read.
@@ -26,6 +53,9 @@ enum Mail {
     Open(SessionId, UnboundedSender<Event>),
     Request(SessionId, Request),
     Backup(oneshot::Sender<Result<Backup, StoreError>>),
+    /// The definitions with which a shared store is to be opened; none in a dry run. The reply is
+    /// dropped if it is open.
+    Adopt(Option<Box<Queues>>, oneshot::Sender<()>),
     /// A backup has met one.
     BadPage,
     /// Dropped once the store is closed.
@@ -41,35 +71,61 @@ pub struct Storage {
 struct State {
     next_session: AtomicU64,
     failure: Mutex<Option<String>>,
+    duty: watch::Sender<Duty>,
+    database: Option<Database>,
     sync_times: Histogram,
     brief: Arc<Semaphore>,
 }
 
 impl State {
-    fn new() -> Self {
+    fn new(database: Option<Database>) -> Self {
         // From 0.1 ms to 13 s.
         let sync_times = Histogram::new(exponential_buckets(0.0001, 2.0, 18));
         let brief = Semaphore::new(MAX_BRIEF).into();
-        Self { next_session: 0.into(), failure: None.into(), sync_times, brief }
+        let (next_session, failure, duty) =
+            (0.into(), None.into(), watch::Sender::new(Duty::Absent));
+        Self { next_session, failure, duty, database, sync_times, brief }
     }
 
-    fn replace_failure(&self, failure: Option<String>) {
-        *self.failure.lock().unwrap_or_else(PoisonError::into_inner) = failure;
+    fn replace_failure(&self, failure: Option<String>) -> Option<String> {
+        std::mem::replace(&mut self.failure.lock().unwrap_or_else(PoisonError::into_inner), failure)
     }
 }
 
 impl Storage {
-    /// Also returns the channels that an operator has stopped.
-    pub fn start(config: &Config) -> Result<(Self, Stops), AgentError> {
-        let ((mail, inbox), state) = (channel(), Arc::new(State::new()));
-        let stopped = keeper::start(config, inbox, state.clone())?;
-        Ok((Self { mail, state }, stopped))
+    pub fn start(config: &Config) -> Result<Self, AgentError> {
+        let database = database(config)?;
+        let home = home::Home::enter(config, database.clone()).map_err(OpenError::from)?;
+        let ((mail, inbox), state) = (channel(), Arc::new(State::new(database)));
+        keeper::start(home, config.queues.clone(), inbox, state.clone())?;
+        Ok(Self { mail, state })
+    }
+
+    pub fn duty(&self) -> watch::Receiver<Duty> {
+        self.state.duty.subscribe()
+    }
+
+    /// Puts new definitions in force, or keeps them for a takeover. Returns the channels that an
+    /// operator has stopped, of which a standby knows none.
+    pub async fn redefine(&self, queues: &Queues, dry_run: bool) -> Result<Stops, Refusal> {
+        let (definitions, (reply, adopted)) = (Box::new(queues.clone()), oneshot::channel());
+        self.post(Mail::Adopt((!dry_run).then(|| definitions.clone()), reply));
+        if adopted.await.is_ok() {
+            return Ok(Stops::default());
+        }
+        match self.ask(Request::Redefine { definitions, dry_run }).await? {
+            Event::Stops(stops) => Ok(stops),
+            _ => Err(out_of_turn()),
+        }
     }
 
     pub fn session(&self) -> Session {
         let id = SessionId(self.state.next_session.fetch_add(1, Ordering::Relaxed));
         let (sender, events) = unbounded_channel();
-        self.post(Mail::Open(id, sender));
+        // Its thread may be busy with a database that does not answer.
+        if self.failure().is_none() {
+            self.post(Mail::Open(id, sender));
+        }
         Session { id, storage: self.clone(), events }
     }
 
@@ -80,6 +136,11 @@ impl Storage {
 
     /// For a caller that may give up, and ask again. A store that hangs is not left a pile of such questions.
     pub async fn ask_in_turn(&self, request: Request) -> Result<Event, Refusal> {
+        if let Some(why) = self.state.database.as_ref().and_then(Database::outage) {
+            return Err(
+                Reason::StoreUnavailable.because(format!("waiting for the database: {why}"))
+            );
+        }
         let (turn, storage) = (self.state.brief.clone().acquire_owned().await, self.clone());
         let asking = tokio::spawn(async move { (storage.ask(request).await, turn).0 });
         asking.await.map_err(|_| self.closed())?
@@ -96,7 +157,7 @@ impl Storage {
         self.post(Mail::Backup(reply));
         let backup = answer.await.map_err(|_| self.closed())?;
         let failed = |why: String| Reason::BackupFailed.because(why);
-        let write = move || backup?.write(&to, backup_marks());
+        let write = move || backup?(&to, backup_marks());
         match tokio::task::spawn_blocking(write).await.map_err(|error| failed(error.to_string()))? {
             Err(error @ StoreError::BadPage) => {
                 self.post(Mail::BadPage);
@@ -129,7 +190,8 @@ impl Storage {
     pub fn stop(&self) {
         let (closing, closed) = channel();
         self.post(Mail::Stop(closing));
-        let _ = closed.recv();
+        let patience = self.state.database.as_ref().map_or(Duration::MAX, |_| PATIENCE_AT_STOP);
+        let _ = closed.recv_timeout(patience);
     }
 
     /// If the thread has gone, the session finds its events ended.

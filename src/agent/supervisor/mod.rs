@@ -61,6 +61,11 @@ enum Order {
     Redefine(Option<Arc<Kit>>, oneshot::Sender<()>),
 }
 
+/// By the partner too, in case it was stopped as one of many.
+fn is_stopped(def: &ChannelDef, stops: &Stops) -> bool {
+    stops.has(&ChannelKey { name: def.name.clone(), partner: Some(def.partner.clone()) })
+}
+
 impl Channel {
     /// It loads its exits by itself, unless it is given a `kit`.
     pub fn start(
@@ -71,10 +76,9 @@ impl Channel {
     ) -> Self {
         let ((orders, inbox), (gate, watched)) = (mpsc::channel(16), watch::channel(Gate::Pending));
         let (key, board) = (def.key(), Arc::new(Board::new(def.clone())));
-        // By the partner too, in case it was stopped as one of many.
-        let stopped = stops.has(&ChannelKey { partner: Some(def.partner.clone()), ..key.clone() });
+        let (stopped, duty) = (is_stopped(&def, stops), shared.duty.subscribe());
         let supervisor = Supervisor::new(shared.clone(), def, board.clone(), gate);
-        let task = supervisor.run(inbox, kit, stopped, shared.work());
+        let task = supervisor.run(inbox, duty, kit, stopped, shared.work());
         tokio::spawn(task.instrument(channel_span(&key)));
         Self { key, board, gate: watched, orders }
     }

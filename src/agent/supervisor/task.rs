@@ -1,9 +1,10 @@
 //! A channel's life: calling and being called, running, resting, retrying and stopping.
 
-use super::{Gate, Order};
+use super::{Gate, Order, is_stopped};
 use crate::agent::board::Board;
 use crate::agent::connection::{Connection, Control, Finished};
 use crate::agent::log::Throttle;
+use crate::agent::storage::Duty;
 use crate::agent::{Shared, Work, greet, tls};
 use crate::channel::{Backoff, Opening, Outcome, Skip};
 use crate::config::{ChannelDef, ChannelType, Start};
@@ -59,6 +60,8 @@ pub(super) enum Hold {
     Manual,
     /// It stopped by itself, and waits for a decision.
     Blocked,
+    /// Another agent of this name may have the store.
+    OffDuty,
 }
 
 enum Step {
@@ -104,19 +107,20 @@ impl Supervisor {
     pub async fn run(
         mut self,
         mut orders: mpsc::Receiver<Order>,
+        mut duty: watch::Receiver<Duty>,
         kit: Option<Arc<Kit>>,
         stopped: bool,
         _work: Work,
     ) {
-        match (stopped, self.def.start) {
-            (true, _) => self.stop(Hold::Operator).await,
-            (false, Start::Manual) => self.stop(Hold::Manual).await,
-            (false, _) => self.start(kit, false).await,
-        }
+        self.begin(kit, stopped).await;
         let shared = self.shared.clone();
         let (why, _doing) = loop {
             tokio::select! {
                 () = shared.stopping() => break (format!("agent {} is stopping", shared.name), None),
+                Ok(()) = duty.changed() => {
+                    let stopped = duty.borrow_and_update().stops().is_some_and(|it| is_stopped(&self.def, it));
+                    self.begin(None, stopped).await
+                }
                 Some(order) = orders.recv() => match order {
                     Order::Operate(operation, reply) => drop(reply.send(self.operate(operation).await)),
                     Order::Control(control) => self.control(control),
@@ -129,6 +133,22 @@ impl Supervisor {
         };
         self.gate.send_replace(Gate::Shut(EndingKind::Stopped.because(&why)));
         self.halt(Control::Settle(why)).await;
+    }
+
+    /// At the agent's start, and each time that it takes over or steps down.
+    async fn begin(&mut self, kit: Option<Arc<Kit>>, stopped: bool) {
+        self.halt(Control::Close(EndingKind::Lost.because("the store has changed hands"))).await;
+        match (self.shared.off_duty(), stopped, self.def.start) {
+            (Some(why), ..) => {
+                self.gate.send_replace(Gate::Shut(EndingKind::Stopped.because(&why)));
+                self.activity = Activity::Stopped(Hold::OffDuty);
+                self.board.equip(&self.def, None);
+                self.board.show(ChannelState::Inactive, Some(why), None);
+            }
+            (None, true, _) => self.stop(Hold::Operator).await,
+            (None, false, Start::Manual) => self.stop(Hold::Manual).await,
+            (None, false, _) => self.start(kit, false).await,
+        }
     }
 
     pub fn control(&self, control: Control) {

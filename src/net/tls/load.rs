@@ -45,21 +45,21 @@ impl Trust {
         Ok(Self { authorities, roots, revocations, answerers: Arc::new(AnyHost(answerers)) })
     }
 
-    fn connector(
-        &self,
+    fn client(
+        verifier: Arc<dyn ServerCertVerifier>,
         own: Option<(Chain, PrivateKeyDer<'static>)>,
-    ) -> Result<TlsConnector, Error> {
+    ) -> Result<ClientConfig, Error> {
         let client = ClientConfig::builder_with_provider(config::crypto_provider().into())
             .with_safe_default_protocol_versions()?
             .dangerous()
-            .with_custom_certificate_verifier(self.answerers.clone());
+            .with_custom_certificate_verifier(verifier);
         let mut client = match own {
             Some((chain, key)) => client.with_client_auth_cert(chain, key)?,
             None => client.with_no_client_auth(),
         };
         // Every connection shows its certificate anew, so that an expiry takes effect.
         client.resumption = rustls::client::Resumption::disabled();
-        Ok(Arc::new(client).into())
+        Ok(client)
     }
 
     fn server(
@@ -100,7 +100,10 @@ impl Tls {
         Ok(Self {
             server: trust.server(own(), false).map_err(misfit)?,
             for_clients: trust.server(own(), true).map_err(misfit)?,
-            connector: trust.connector(Some(own())).map_err(misfit)?,
+            connector: Arc::new(
+                Trust::client(trust.answerers.clone(), Some(own())).map_err(misfit)?,
+            )
+            .into(),
             own_verdict: verdict(&trust.answerers, &chain),
             terms: Term::of_all(&chain, &files.cert.path, &trust.authorities, &trust.revocations),
             chain,
@@ -112,13 +115,24 @@ impl Tls {
 }
 
 /// For a program.
-pub fn connector(ClientTls { own, ca, crl }: &ClientTls) -> Result<TlsConnector, ConfigError> {
-    let trust = Trust::load(ca, crl)?;
+pub fn connector(tls: &ClientTls) -> Result<TlsConnector, ConfigError> {
+    Ok(Arc::new(client(tls, Trust::load(&tls.ca, &tls.crl)?.answerers)?).into())
+}
+
+/// A database has no name but that of its host, so its certificate must bear that.
+#[cfg(feature = "agent")]
+pub fn for_database(tls: &ClientTls) -> Result<ClientConfig, ConfigError> {
+    client(tls, Trust::load(&tls.ca, &tls.crl)?.answerers.0.clone())
+}
+
+fn client(
+    ClientTls { own, ca, .. }: &ClientTls,
+    verifier: Arc<dyn ServerCertVerifier>,
+) -> Result<ClientConfig, ConfigError> {
     match own {
-        Some([cert, key]) => {
-            trust.connector(Some(credentials(cert, key)?)).map_err(|error| misfit(cert, key, error))
-        }
-        None => trust.connector(None).map_err(|error| unusable(&ca[0], error)),
+        Some([cert, key]) => Trust::client(verifier, Some(credentials(cert, key)?))
+            .map_err(|error| misfit(cert, key, error)),
+        None => Trust::client(verifier, None).map_err(|error| unusable(&ca[0], error)),
     }
 }
 

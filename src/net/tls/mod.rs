@@ -9,6 +9,8 @@ mod verify;
 pub use explain::explain;
 pub use health::{Term, expiry, notice};
 pub use load::connector;
+#[cfg(feature = "agent")]
+pub use load::for_database;
 
 use crate::channel::Identity;
 use crate::config::{Bearer, ChannelDef, ChannelType, Config, ConfigError, Protocol, TlsFiles};

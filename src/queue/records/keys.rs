@@ -14,6 +14,12 @@ pub struct KeyUse {
 }
 
 impl KeyUse {
+    /// These are about to be loaded.
+    pub fn expect<'a>(store: &mut dyn Store, keys: impl Iterator<Item = &'a Key>) -> Result<()> {
+        let keys: Vec<&[u8]> = keys.map(|key| &key[..]).collect();
+        if keys.len() > 1 { store.expect_records(KEYS, &keys) } else { Ok(()) }
+    }
+
     pub fn load(store: &mut dyn Store, key: &Key) -> Result<Option<Self>> {
         load(store, KEYS, key, |record| {
             Ok(Self { body: record.number(1)?, watches: record.number(2)? })

@@ -17,8 +17,6 @@ mod vfs;
 mod witness;
 mod write;
 
-pub use backup::Backup;
-
 use super::*;
 use files::ContentFiles;
 use reserve::Reserve;
@@ -106,15 +104,6 @@ impl SqliteStore {
     /// Whether `dir` has a store, and `open` would not make one.
     pub fn is_in(dir: &Path) -> std::io::Result<bool> {
         dir.join("store.db").try_exists()
-    }
-
-    /// How long the last commit took, if it was synced and this has not yet been asked.
-    pub fn take_sync_time(&mut self) -> Option<Duration> {
-        self.sync_time.take()
-    }
-
-    pub fn empty_cache(&self) -> Result<()> {
-        Ok(self.db.execute_batch("PRAGMA shrink_memory")?)
     }
 
     fn restart_log(&mut self) -> Result<()> {
@@ -252,6 +241,43 @@ impl Store for SqliteStore {
     }
 }
 
+impl Durable for SqliteStore {
+    fn take_sync_time(&mut self) -> Option<Duration> {
+        self.sync_time.take()
+    }
+
+    fn empty_cache(&mut self) -> Result<()> {
+        Ok(self.db.execute_batch("PRAGMA shrink_memory")?)
+    }
+
+    fn begin_backup(&mut self) -> Result<Backup> {
+        let backup = self.backup()?;
+        Ok(Box::new(|to, changes| backup.write(to, changes)))
+    }
+
+    fn lanes(&mut self) -> Result<Vec<(LaneKey, u64)>> {
+        let mut lanes = Vec::new();
+        for queue in read::queues(&self.db)? {
+            let depths = self.depths(queue)?.into_iter();
+            lanes.extend(depths.map(|(lane, depth)| (LaneKey { queue, lane }, depth)));
+        }
+        Ok(lanes)
+    }
+
+    fn spaces(&mut self) -> Result<Vec<Space>> {
+        read::spaces(&self.db)
+    }
+
+    fn labels(&mut self, lane: LaneKey, span: Span, limit: usize) -> Result<Vec<Labels>> {
+        read::labels(&self.db, lane, span, limit)
+    }
+
+    fn set_id(&mut self, id: StoreId) -> Result<()> {
+        self.id = id;
+        self.transact(true, |db, _| Ok(db.execute("UPDATE store SET id = ?", [id.0]).map(drop)?))
+    }
+}
+
 impl From<rusqlite::Error> for StoreError {
     fn from(error: rusqlite::Error) -> Self {
         if is_bad_page(&error) { Self::BadPage } else { Self::Database(error.into()) }
@@ -264,19 +290,6 @@ fn is_bad_page(error: &rusqlite::Error) -> bool {
         matches!(error.code, DatabaseCorrupt | NotADatabase)
             || error.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_DATA
     })
-}
-
-/// SQLite's integers are signed. Only the open end of a span is beyond them.
-fn int(value: impl TryInto<i64>) -> i64 {
-    value.try_into().unwrap_or(i64::MAX)
-}
-
-/// Covers the key too, so that a value under the wrong key is noticed.
-fn checksum(key: &[u8], value: &[u8]) -> u32 {
-    let mut hasher = crc32fast::Hasher::new();
-    hasher.update(key);
-    hasher.update(value);
-    hasher.finalize()
 }
 
 #[cfg(test)]

@@ -36,14 +36,6 @@ pub struct Pack {
     parts: Vec<[u8; PART]>,
 }
 
-/// What a store is told of an entry, besides its bytes.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Labels {
-    pub arrived: u64,
-    pub expiry: Option<u64>,
-    pub tag: Option<u32>,
-}
-
 /// Where one content is.
 #[derive(Clone, Copy)]
 pub struct Stored {

@@ -18,6 +18,16 @@ pub fn file_ids(db: &Connection) -> Result<BTreeSet<i64>> {
     Ok(select.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?)
 }
 
+pub fn queues(db: &Connection) -> Result<Vec<QueueId>> {
+    let mut select = db.prepare("SELECT DISTINCT queue FROM lane ORDER BY queue")?;
+    Ok(select.query_map([], |row| row.get(0).map(QueueId))?.collect::<rusqlite::Result<_>>()?)
+}
+
+pub fn spaces(db: &Connection) -> Result<Vec<Space>> {
+    let mut select = db.prepare("SELECT DISTINCT space FROM record")?;
+    Ok(select.query_map([], |row| row.get(0).map(Space))?.collect::<rusqlite::Result<_>>()?)
+}
+
 pub fn depths(db: &Connection, queue: QueueId) -> Result<Vec<(Lane, u64)>> {
     let mut select =
         db.prepare_cached("SELECT lane, depth FROM lane WHERE queue = ? ORDER BY lane")?;
@@ -74,6 +84,10 @@ fn list<T>(
 
 pub fn heads(db: &Connection, key: LaneKey, span: Span, limit: usize) -> Result<Vec<Head>> {
     list(db, IN_ORDER, (key, span), limit, |pack, n| Head { n, arrived: pack.labels.arrived })
+}
+
+pub fn labels(db: &Connection, key: LaneKey, span: Span, limit: usize) -> Result<Vec<Labels>> {
+    list(db, IN_ORDER, (key, span), limit, |pack, _| pack.labels)
 }
 
 pub fn expiries(db: &Connection, key: LaneKey, span: Span, limit: usize) -> Result<Vec<Expiry>> {

@@ -1,6 +1,6 @@
 //! Applying a batch inside a transaction.
 
-use super::pack::{Labels, Pack, Stored, in_span, span_params};
+use super::pack::{Pack, Stored, in_span, span_params};
 use super::*;
 use rusqlite::params;
 use std::collections::BTreeMap;

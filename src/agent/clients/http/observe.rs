@@ -26,6 +26,9 @@ pub async fn readiness(Extension(peer): Extension<Arc<Peer>>) -> Answered<Json<V
     if *peer.shared.stopping.borrow() {
         return Err(Problem::unavailable("the agent is stopping"));
     }
+    if let Some(why) = peer.shared.off_duty() {
+        return Err(Problem::unavailable(why));
+    }
     status::ask_briefly(&peer.shared, Request::Stops).await.map_err(vague)?;
     Ok(health().await)
 }

@@ -1,0 +1,130 @@
+//! Where the store is, and opening it there.
+
+use crate::agent::AgentError;
+use crate::config::{Config, PostgresDef};
+use crate::net::tls;
+use crate::store::postgres::{Contender, Database};
+use crate::store::{DataDir, Durable, Finding, Result, SqliteStore, StoreError, moving};
+use std::path::Path;
+use tokio_postgres::config::{Host, SslMode};
+
+pub struct Home {
+    /// With PostgreSQL it has only the command socket.
+    dir: DataDir,
+    contender: Option<Contender>,
+    may_create: bool,
+    has_opened: bool,
+    /// A rebuild has failed on this, and another would too.
+    vital_damage: Option<String>,
+}
+
+impl Home {
+    pub fn enter(config: &Config, database: Option<Database>) -> Result<Self> {
+        check_present(config)?;
+        let dir = DataDir::lock(&config.data_dir)?;
+        if database.is_some() {
+            check_none_embedded(&dir)?;
+        }
+        let (contender, may_create) = (database.map(Contender::new), config.store.creates);
+        Ok(Self { dir, contender, may_create, has_opened: false, vital_damage: None })
+    }
+
+    /// Whether other agents may have the store.
+    pub fn is_shared(&self) -> bool {
+        self.contender.is_some()
+    }
+
+    pub fn open(&mut self) -> Result<Box<dyn Durable + Send>> {
+        let mut store: Box<dyn Durable + Send> = match &mut self.contender {
+            Some(contender) => Box::new(contender.open(self.may_create)?),
+            // Its volume may have gone, and a new store would hide that.
+            None if self.has_opened && !is_store_in(self.dir.path())? => {
+                return Err(StoreError::Gone(self.dir.path().into()));
+            }
+            None => Box::new(SqliteStore::open(&self.dir)?),
+        };
+        self.has_opened = true;
+        moving::check_settled(&mut *store).map(|()| store)
+    }
+
+    /// Of the embedded store.
+    pub fn rebuild(&mut self) -> Result<Finding> {
+        let rebuilt = match self.vital_damage.take() {
+            Some(damage) => Err(StoreError::Damaged(damage)),
+            None => SqliteStore::rebuild(&self.dir),
+        };
+        match &rebuilt {
+            Ok(finding) => tracing::warn!("{finding}"),
+            Err(StoreError::Damaged(damage)) => self.vital_damage = Some(damage.clone()),
+            Err(_) => {}
+        }
+        rebuilt
+    }
+}
+
+/// An agent that starts afresh on an empty mount point would take messages, and hide them once the
+/// volume is back.
+pub fn check_present(config: &Config) -> Result<()> {
+    let may_open =
+        config.store.creates || config.store.postgres.is_some() || is_store_in(&config.data_dir)?;
+    may_open.then_some(()).ok_or_else(|| StoreError::Absent(config.data_dir.clone()))
+}
+
+pub fn is_store_in(dir: &Path) -> Result<bool> {
+    SqliteStore::is_in(dir).map_err(|cause| StoreError::Io { path: dir.into(), cause })
+}
+
+/// Its messages would be left behind in silence.
+fn check_none_embedded(dir: &DataDir) -> Result<()> {
+    if !is_store_in(dir.path())? || moving::is_vacant(&mut SqliteStore::open(dir)?)? {
+        return Ok(());
+    }
+    Err(StoreError::Moving(format!(
+        "{} holds an embedded store, and [store] has `postgres`; run `xmitq store move --to postgres`, \
+         or remove that key",
+        dir.path().display()
+    )))
+}
+
+/// None for the embedded store. It calls nobody yet.
+pub fn database(config: &Config) -> std::result::Result<Option<Database>, AgentError> {
+    let Some(def) = &config.store.postgres else { return Ok(None) };
+    let (address, tls) = (address(def, config)?, def.tls.as_ref().map(tls::for_database));
+    Ok(Some(Database::new(address, tls.transpose()?, &config.name, def.takeover_after)?))
+}
+
+/// What the parser says is not shown, since it may quote the password.
+fn address(
+    def: &PostgresDef,
+    config: &Config,
+) -> std::result::Result<tokio_postgres::Config, AgentError> {
+    const TLS: &str = "tls = { ca = \"ca.pem\" } in [store]";
+    let wrong = |problem: &str, remedy: String| Err(def.place().error(problem, remedy).into());
+    let parsed = def.url(&config.name)?.trim().parse::<tokio_postgres::Config>();
+    let Some(address) = parsed.ok().filter(|address| !address.get_hosts().is_empty()) else {
+        let remedy = format!(
+            "write postgres://USER:PASSWORD@HOST:PORT/DATABASE, with any @ : / ? in the password \
+             percent-encoded; in place of sslrootcert, sslcert or sslmode=verify-full, write {TLS}"
+        );
+        return wrong("`postgres` is not a URL that xmitq can use", remedy);
+    };
+    match (address.get_ssl_mode(), &def.tls) {
+        (SslMode::Require, None) => wrong(
+            "`postgres` has sslmode=require, and nothing says whose certificate to trust",
+            format!("add {TLS}"),
+        ),
+        (SslMode::Disable, Some(_)) => wrong(
+            "`postgres` has sslmode=disable, and [store] has `tls`",
+            "remove one of the two".into(),
+        ),
+        _ => Ok(address),
+    }
+}
+
+/// Whether messages would cross a network to the database without TLS.
+pub fn is_in_the_clear(config: &Config) -> bool {
+    let is_far = |host: &Host| matches!(host, Host::Tcp(host) if !crate::config::is_loopback(host));
+    let def = config.store.postgres.as_ref().filter(|def| def.tls.is_none());
+    def.and_then(|def| address(def, config).ok())
+        .is_some_and(|it| it.get_hosts().iter().any(is_far))
+}

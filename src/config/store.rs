@@ -1,0 +1,77 @@
+//! `[store]`.
+
+use super::table::{Item, Table};
+use super::{ClientTls, ConfigError, Place, Setting};
+use crate::message::Name;
+use std::time::Duration;
+
+const KEYS: &[&str] = &["create", "postgres", "tls", "takeover_after"];
+
+#[derive(Debug)]
+pub struct StoreDef {
+    /// Whether a store is made if there is none.
+    pub creates: bool,
+    /// None for the embedded store.
+    pub postgres: Option<PostgresDef>,
+}
+
+#[derive(Debug)]
+pub struct PostgresDef {
+    url: Setting,
+    pub tls: Option<ClientTls>,
+    pub takeover_after: Duration,
+}
+
+impl StoreDef {
+    pub(super) fn read(root: &Table) -> Result<Self, ConfigError> {
+        let read = root.map("store", |item| Self::read_table(&item.table(KEYS)?));
+        Ok(read?.unwrap_or(Self { creates: true, postgres: None }))
+    }
+
+    fn read_table(table: &Table) -> Result<Self, ConfigError> {
+        let creates = table.map("create", Item::flag)?.unwrap_or(true);
+        let Some(url) = table.get("postgres") else {
+            let Some(item) = table.get("tls").or(table.get("takeover_after")) else {
+                return Ok(Self { creates, postgres: None });
+            };
+            let problem = format!("`{}` does not apply to the embedded store", item.key);
+            return Err(item.key_place.error(problem, "remove it, or add `postgres`"));
+        };
+        if !url.value().is_str() && !url.value().is_table() {
+            return Err(url.expected("one URL or secret", "{ env = \"DATABASE_URL\" }"));
+        }
+        let time = |item: &Item| item.duration(Duration::from_secs(1)..=Duration::from_secs(600));
+        let postgres = PostgresDef {
+            url: Setting::read(url)?,
+            tls: table.map("tls", ClientTls::read)?,
+            takeover_after: table.map("takeover_after", time)?.unwrap_or(Duration::from_secs(3)),
+        };
+        Ok(Self { creates, postgres: Some(postgres) })
+    }
+}
+
+impl PostgresDef {
+    /// Reads the environment or the file that has it. It may hold a password.
+    pub fn url(&self, manager: &Name) -> Result<String, ConfigError> {
+        Ok(self.url.resolve(manager)?.concat())
+    }
+
+    pub fn place(&self) -> &Place {
+        &self.url.place
+    }
+}
+
+/// Moving a line changes nothing.
+impl PartialEq for PostgresDef {
+    fn eq(&self, other: &Self) -> bool {
+        let files = |def: &Self| {
+            let all = def
+                .tls
+                .iter()
+                .flat_map(|tls| tls.own.iter().flatten().chain(&tls.ca).chain(&tls.crl));
+            all.map(|file| file.path.clone()).collect::<Vec<_>>()
+        };
+        (&self.url, self.takeover_after, files(self))
+            == (&other.url, other.takeover_after, files(other))
+    }
+}

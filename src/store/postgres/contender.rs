@@ -1,0 +1,59 @@
+//! An agent that wants the store, and gets it when no other has the lease.
+
+use super::database::Session;
+use super::*;
+
+pub struct Contender {
+    db: Database,
+    session: Option<Session>,
+    /// The database has been away, and the active agent may have lost its lease through no fault of its own.
+    was_cut_off: bool,
+    holds_back_until: Option<Instant>,
+}
+
+impl Contender {
+    pub fn new(db: Database) -> Self {
+        Self { db, session: None, was_cut_off: false, holds_back_until: None }
+    }
+
+    /// One try. After [`StoreError::Taken`] or [`StoreError::Unreachable`], try again in [`POLL`].
+    pub fn open(&mut self, may_create: bool) -> Result<PostgresStore> {
+        let db = self.db.clone();
+        let opened = db.block_on(async { open(&db, self.lease().await?, may_create).await });
+        self.was_cut_off = matches!(opened, Err(StoreError::Unreachable(_)));
+        opened
+    }
+
+    async fn lease(&mut self) -> Result<Lease> {
+        if self.was_cut_off {
+            drop(self.db.connect().await?);
+            self.holds_back_until = Some(Instant::now() + self.db.takeover_after());
+        }
+        if self.holds_back_until.is_some_and(|time| Instant::now() < time) {
+            return Err(StoreError::Taken("perhaps the one that was, which may call again".into()));
+        }
+        let session = match self.session.take() {
+            Some(session) => session,
+            None => lease::connect(&self.db).await?,
+        };
+        match lease::try_take(&self.db, &session).await {
+            Ok(holder) => Ok(Lease::keep(&self.db, session, holder)),
+            Err(error) => {
+                self.session = matches!(error, StoreError::Taken(_)).then_some(session);
+                Err(error)
+            }
+        }
+    }
+}
+
+async fn open(db: &Database, lease: Lease, may_create: bool) -> Result<PostgresStore> {
+    let (link, owner, doubts) = lease.guard(Link::open(db, &lease, may_create)).await?;
+    let mut store = PostgresStore::new(db.clone(), link, Some(lease), owner);
+    store.findings.extend(doubts.into_iter().map(Finding::Unsafe));
+    if let Some(seen) = db.witnessed().filter(|it| it.id == owner.id && it.commits > owner.commits)
+    {
+        store.findings.push(Finding::ForgottenCommits(seen.commits.abs_diff(owner.commits)));
+    }
+    db.witness(owner);
+    Ok(store)
+}

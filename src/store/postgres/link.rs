@@ -1,0 +1,78 @@
+//! The connection that reads and commits, with its prepared statements.
+
+use super::database::Session;
+use super::*;
+use std::collections::BTreeMap;
+use tokio_postgres::types::ToSql;
+use tokio_postgres::{Row, Statement};
+
+/// A queue's statistics are always out of date, so the planner is left only the indexes. The
+/// time limits of a role would cut a long commit short.
+const SETTINGS: &str = "
+    SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off; SET jit = off;
+    SET plan_cache_mode = force_generic_plan; SET default_transaction_isolation = 'read committed';
+    SET statement_timeout = 0; SET lock_timeout = 0; SET idle_session_timeout = 0;";
+
+const SYNCHRONOUS: &str = "SELECT set_config('synchronous_commit', 'on', false)
+    WHERE current_setting('synchronous_commit') <> 'remote_apply'";
+
+pub type Parameters<'a> = [&'a (dyn ToSql + Sync)];
+
+pub struct Link {
+    pub session: Session,
+    statements: BTreeMap<&'static str, Statement>,
+}
+
+impl Link {
+    /// Raises the epoch. Also returns what is unsafe in the server's settings.
+    pub async fn open(
+        db: &Database,
+        lease: &Lease,
+        may_create: bool,
+    ) -> Result<(Self, Owner, Vec<String>)> {
+        let session = writer(db, lease).await?;
+        schema::prepare(db, &session, may_create).await?;
+        let (owner, doubts) =
+            (schema::raise_epoch(&session).await?, settings::doubts(&session).await?);
+        Ok((Self::new(session).await?, owner, doubts))
+    }
+
+    /// Also returns what the table `store` holds.
+    pub async fn resume(db: &Database, lease: &Lease, owner: Owner) -> Result<(Self, Owner)> {
+        let session = writer(db, lease).await?;
+        let found = schema::confirm(&session, owner).await?;
+        Ok((Self::new(session).await?, found))
+    }
+
+    pub async fn snapshot(db: &Database) -> Result<(Self, Owner)> {
+        let session = db.connect().await?;
+        session.batch_execute(SETTINGS).await?;
+        session.batch_execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?;
+        let owner = schema::owner(&session).await?;
+        Ok((Self::new(session).await?, owner))
+    }
+
+    async fn new(session: Session) -> Result<Self> {
+        let all = || read::STATEMENTS.iter().chain(write::STATEMENTS).copied();
+        let prepared = futures_util::future::try_join_all(all().map(|sql| session.prepare(sql)));
+        let statements = all().zip(prepared.await?).collect();
+        Ok(Self { session, statements })
+    }
+
+    pub fn statement(&self, sql: &str) -> Result<&Statement> {
+        let unknown = || StoreError::Database("a statement has not been prepared".into());
+        self.statements.get(sql).ok_or_else(unknown)
+    }
+
+    /// It is sent when it is first polled.
+    pub async fn query(&self, sql: &str, parameters: &Parameters<'_>) -> Result<Vec<Row>> {
+        Ok(self.session.query(self.statement(sql)?, parameters).await?)
+    }
+}
+
+async fn writer(db: &Database, lease: &Lease) -> Result<Session> {
+    let session = db.connect().await?;
+    lease.become_writer(db, &session).await?;
+    session.batch_execute(&format!("{SETTINGS} {SYNCHRONOUS}")).await?;
+    Ok(session)
+}
