@@ -25,7 +25,7 @@ mod storage;
 mod supervisor;
 
 pub use check::check;
-pub use storage::{Kind as StoreKind, relocate};
+pub use storage::{Kind as StoreKind, database, relocate};
 
 use crate::channel::Pool;
 use crate::config::{ChannelDef, ClientChannel, Config, ConfigError, Endpoint, Protocol};

@@ -5,7 +5,9 @@ use super::{ClientTls, ConfigError, Place, Setting};
 use crate::message::Name;
 use std::time::Duration;
 
-const KEYS: &[&str] = &["create", "postgres", "tls", "takeover_after"];
+const KEYS: &[&str] = &["create", "postgres", "tls", "takeover_after", "schema_prefix"];
+/// With the longest name of an agent, it makes the longest name of a schema.
+const MAX_PREFIX: usize = 15;
 
 #[derive(Debug)]
 pub struct StoreDef {
@@ -20,6 +22,8 @@ pub struct PostgresDef {
     url: Setting,
     pub tls: Option<ClientTls>,
     pub takeover_after: Duration,
+    /// Stands before the agent's name.
+    pub schema_prefix: String,
 }
 
 impl StoreDef {
@@ -31,7 +35,7 @@ impl StoreDef {
     fn read_table(table: &Table) -> Result<Self, ConfigError> {
         let creates = table.map("create", Item::flag)?.unwrap_or(true);
         let Some(url) = table.get("postgres") else {
-            let Some(item) = table.get("tls").or(table.get("takeover_after")) else {
+            let Some(item) = table.items.iter().find(|item| item.key != "create") else {
                 return Ok(Self { creates, postgres: None });
             };
             let problem = format!("`{}` does not apply to the embedded store", item.key);
@@ -45,9 +49,18 @@ impl StoreDef {
             url: Setting::read(url)?,
             tls: table.map("tls", ClientTls::read)?,
             takeover_after: table.map("takeover_after", time)?.unwrap_or(Duration::from_secs(3)),
+            schema_prefix: table.map("schema_prefix", prefix)?.unwrap_or("xmitq_").into(),
         };
         Ok(Self { creates, postgres: Some(postgres) })
     }
+}
+
+fn prefix<'a>(item: &Item<'a>) -> Result<&'a str, ConfigError> {
+    let is_plain = |text: &&str| {
+        text.len() <= MAX_PREFIX && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    };
+    let wrong = || item.expected(&format!("up to {MAX_PREFIX} letters, digits and _"), "\"test_\"");
+    Some(item.text()?).filter(is_plain).ok_or_else(wrong)
 }
 
 impl PostgresDef {
@@ -71,7 +84,7 @@ impl PartialEq for PostgresDef {
                 .flat_map(|tls| tls.own.iter().flatten().chain(&tls.ca).chain(&tls.crl));
             all.map(|file| file.path.clone()).collect::<Vec<_>>()
         };
-        (&self.url, self.takeover_after, files(self))
-            == (&other.url, other.takeover_after, files(other))
+        (&self.url, self.takeover_after, &self.schema_prefix, files(self))
+            == (&other.url, other.takeover_after, &other.schema_prefix, files(other))
     }
 }

@@ -90,7 +90,8 @@ fn check_none_embedded(dir: &DataDir) -> Result<()> {
 pub fn database(config: &Config) -> std::result::Result<Option<Database>, AgentError> {
     let Some(def) = &config.store.postgres else { return Ok(None) };
     let (address, tls) = (address(def, config)?, def.tls.as_ref().map(tls::for_database));
-    Ok(Some(Database::new(address, tls.transpose()?, &config.name, def.takeover_after)?))
+    let schema = (&*def.schema_prefix, &config.name);
+    Ok(Some(Database::new(address, tls.transpose()?, schema, def.takeover_after)?))
 }
 
 /// What the parser says is not shown, since it may quote the password.

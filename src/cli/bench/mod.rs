@@ -56,6 +56,10 @@ pub struct Args {
     /// Where the libraries are that those lines name [default: exits]
     #[arg(long, value_name = "DIR")]
     exits_dir: Option<PathBuf>,
+    /// For `drain`, `flow`, `callers` and `latency`: keep both stores in the PostgreSQL database
+    /// whose URL is in this environment variable, in schemas that are dropped afterwards
+    #[arg(long, value_name = "VARIABLE")]
+    postgres: Option<String>,
     /// Measure this many times, and give the medians
     #[arg(long, default_value = "1", value_parser = value_parser!(u16).range(1..))]
     runs: u16,
@@ -128,6 +132,10 @@ fn check_options(args: &Args) -> Outcome {
         && sets.iter().any(|set| !set.is_empty())
     {
         return Err(Code::Usage.because("this measure uses no channel; leave out --set"));
+    }
+    let with_postgres = [Measure::Drain, Measure::Flow, Measure::Callers, Measure::Latency];
+    if args.postgres.is_some() && !with_postgres.contains(&args.measure) {
+        return Err(Code::Usage.because("--postgres is only for drain, flow, callers and latency"));
     }
     match own.into_iter().find(|&(_, is_given, owner)| is_given && owner != args.measure) {
         Some((option, _, owner)) => Err(Code::Usage

@@ -27,6 +27,8 @@ pub struct Setup {
     keys: [Table; 2],
     /// None unless the user has named an exit.
     exits_dir: Option<PathBuf>,
+    /// The variable that has its URL.
+    postgres: Option<String>,
 }
 
 fn table<'a>(lines: impl IntoIterator<Item = &'a str>) -> Outcome<Table> {
@@ -75,6 +77,7 @@ impl Setup {
             size: args.size,
             count: args.count,
             exits_dir: has_exits.then_some(exits_dir),
+            postgres: args.postgres.clone(),
             keys,
         })
     }
@@ -124,7 +127,11 @@ impl Setup {
     /// Neither agent runs yet, and the channel waits for an order.
     pub fn pair(&self, cargo: Cargo) -> Outcome<Pair> {
         self.check_room(2 * cargo.disk())?;
-        let pair = Pair::create(&self.dir, ["", ""])?;
+        let mut pair = Pair::create(&self.dir, ["", ""])?;
+        if let Some(variable) = &self.postgres {
+            pair.london.use_postgres(variable)?;
+            pair.paris.use_postgres(variable)?;
+        }
         self.equip(&pair.london, [Some(CHANNEL), None], cargo)?;
         self.equip(&pair.paris, [None, Some(CHANNEL)], cargo)?;
         Ok(pair)

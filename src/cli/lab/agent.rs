@@ -5,8 +5,9 @@ use crate::cli::blocking::{Client, Reader};
 use crate::cli::failure::{Code, cannot};
 use crate::cli::init::Site;
 use crate::cli::{Failure, Outcome, terminal};
-use crate::config::Location;
+use crate::config::{Config, Location};
 use crate::message::{Address, Content, Message};
+use crate::store::postgres::Database;
 use crate::wire::admin::Order;
 use crate::wire::command::PutOptions;
 use crate::wire::status::Status;
@@ -22,6 +23,8 @@ const QUICK_POLL: Duration = Duration::from_millis(2);
 pub struct Agent {
     pub dir: PathBuf,
     process: Option<Child>,
+    /// Its store there is deleted with it.
+    database: Option<Database>,
 }
 
 pub fn depth(status: &Status, queue: &str) -> u64 {
@@ -30,7 +33,7 @@ pub fn depth(status: &Status, queue: &str) -> u64 {
 
 impl Agent {
     pub fn of(folder: &Path, site: &Site) -> Self {
-        Self { dir: folder.join(site.folder()), process: None }
+        Self { dir: folder.join(site.folder()), process: None, database: None }
     }
 
     pub fn edit(&self, change: impl FnOnce(String) -> String) -> Outcome {
@@ -43,6 +46,21 @@ impl Agent {
     pub fn add_keys(&self, name: &str, keys: &str) -> Outcome {
         let line = format!("name = \"{name}\"\n");
         self.edit(|text| text.replacen(&line, &format!("{line}{keys}\n"), 1))
+    }
+
+    /// Gives it a new schema in the database whose URL is in this variable.
+    pub fn use_postgres(&mut self, variable: &str) -> Outcome {
+        let (variable, number) = (toml::Value::from(variable), fastrand::u32(..));
+        let keys =
+            format!("postgres = {{ env = {variable} }}\nschema_prefix = \"bench_{number:08x}_\"");
+        self.edit(|text| format!("{text}\n[store]\n{keys}\n"))?;
+        let database = crate::agent::database(&Config::load(&self.dir.join("xmitq.toml"))?)?;
+        database
+            .iter()
+            .try_for_each(|it| it.doubts().map(drop))
+            .map_err(cannot("use --postgres"))?;
+        self.database = database;
+        Ok(())
     }
 
     /// `xmitq`, for this agent.
@@ -194,5 +212,10 @@ impl Agent {
 impl Drop for Agent {
     fn drop(&mut self) {
         self.kill();
+        if let Some(Err(error)) = self.database.as_ref().map(Database::destroy) {
+            terminal::note(format_args!(
+                "warning: a schema named bench_... is left behind: {error}"
+            ));
+        }
     }
 }

@@ -69,7 +69,7 @@ impl Database {
     pub fn new(
         mut config: Config,
         tls: Option<rustls::ClientConfig>,
-        manager: &Name,
+        (prefix, manager): (&str, &Name),
         takeover_after: Duration,
     ) -> std::io::Result<Self> {
         let connect_timeout = config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
@@ -83,8 +83,8 @@ impl Database {
             .tcp_user_timeout(3 * PATIENCE);
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         let runtime = builder.worker_threads(1).thread_name("postgres").enable_all().build()?;
-        // No name has a quote in it.
-        let (schema, state) = (format!("\"xmitq_{manager}\""), Mutex::default());
+        // Neither has a quote in it.
+        let (schema, state) = (format!("\"{prefix}{manager}\""), Mutex::default());
         let tls = tls.map(MakeRustlsConnect::new);
         Ok(Self(Arc::new(Shared { config, tls, schema, takeover_after, runtime, state })))
     }
@@ -127,6 +127,12 @@ impl Database {
     /// What could lose acknowledged commits, by the server's settings.
     pub fn doubts(&self) -> Result<Vec<String>> {
         self.block_on(async { promptly(settings::doubts(&self.connect().await?)).await })
+    }
+
+    /// Deletes the store, with all that is in it.
+    pub fn destroy(&self) -> Result<()> {
+        let sql = format!("DROP SCHEMA IF EXISTS {} CASCADE", self.schema());
+        self.block_on(async { Ok(self.connect().await?.batch_execute(&sql).await?) })
     }
 
     pub(super) async fn connect(&self) -> Result<Session> {

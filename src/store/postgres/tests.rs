@@ -6,7 +6,7 @@ use crate::store::conformance::{self, adding, lane};
 fn database() -> impl Fn() -> Database {
     let name = uuid::Uuid::new_v4().simple().to_string().parse().unwrap();
     let url = std::env::var("XMITQ_TEST_POSTGRES").unwrap();
-    move || Database::new(url.parse().unwrap(), None, &name, Duration::from_secs(60)).unwrap()
+    move || Database::new(url.parse().unwrap(), None, ("", &name), Duration::from_secs(60)).unwrap()
 }
 
 /// Ends the lease of a store that is open, as the server does for one that is frozen.
@@ -68,7 +68,7 @@ fn a_database_that_has_forgotten_commits_or_the_store_is_noticed() {
     execute(&store, "UPDATE store SET commits = 0");
     let mut store = seize(db.clone());
     assert_eq!(store.take_findings(), [Finding::ForgottenCommits(1)]);
-    execute(&store, &format!("DROP SCHEMA {} CASCADE", db.schema()));
+    db.destroy().unwrap();
     drop(store);
     let mut contender = Contender::new(db);
     let mut tries = std::iter::repeat_with(|| contender.open(true).err().unwrap());
