@@ -85,7 +85,7 @@ function bar({ status, user }, count) {
   const dead = queueNamed(status, status.dead_letter_queue)?.depth ?? 0;
   /** @param {string} title @param {string} href @param {Child} [more] */
   const tab = (title, href, more) => h("a", { href, "aria-current": view.title === title && "page" }, title, more);
-  const [health, verdict] = silence ? ["down", "No contact"] : count > 0 ? ["slow", `${count} to look at`] : ["well", "All is well"];
+  const [health, verdict] = silence ? ["down", "No contact"] : count > 0 ? ["slow", `${count} to look at`] : status.standby ? ["idle", "Standby"] : ["well", "All is well"];
   const [change, next] = isSignedIn() ? ["Sign out", undefined] : ["Sign in", ""];
   return [
     h(`span.badge.${health}`, { role: "status" }, verdict),

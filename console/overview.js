@@ -9,6 +9,7 @@ import { duration, number, rate } from "./words.js";
 /** Of each list, so that a hub's page stays quick. The search reaches the others. */
 const MAX_ROWS = 50;
 const MAX_TROUBLES = 8;
+const MAX_OFFERS = 6;
 
 /** @returns {View} */
 export function overview() {
@@ -26,10 +27,13 @@ export function overview() {
       const { status } = picture;
       const channels = status.channels.filter((it) => matches(it.name, it.partner));
       const subscribed = status.subscriptions.filter((it) => matches(it.name, it.topic));
+      const known = (status.cluster?.members ?? []).filter((it) => matches(it.name, ...it.queues.map((queue) => queue.name)));
       const search = { type: "search", placeholder: "Find a channel or a queue", "aria-label": "Find a channel or a queue", oninput: seek };
       return [
         h("div.heading", {}, h("h1", {}, "Overview"), h("input", search)),
+        status.standby && h("p.reason.card.idle", {}, h("strong", {}, "Standby: "), status.standby),
         attention(status),
+        list(`Cluster ${status.cluster?.name}`, known, (it) => it.unreachable || it.state !== "active", (some) => members(status, some)),
         list("Routes", channels, (it) => Boolean(it.reason), (some) => routes(picture, some)),
         list("Queues", status.queues.filter((it) => matches(it.name)), (it) => it.depth > 0, (some) => queues(picture, some)),
         list("Subscriptions", subscribed, (it) => Boolean(it.depth), subscriptions),
@@ -76,6 +80,31 @@ function queues(picture, some) {
       [h("a", { href: queueLink(picture.status, queue.name) }, queue.name), hindrances(queue).map((word) => h("span.badge.slow", {}, word))],
       queue.type,
       ...(holdsMessages(queue) ? figures(queue) : Array(5).fill("")),
+    ]),
+  );
+}
+
+/** @param {Status} status @param {Member[]} some */
+function members(status, some) {
+  /** @param {Member} member */
+  const offers = ({ queues }) => [
+    ...queues.slice(0, MAX_OFFERS).map((it) => `${it.name} (${it.weight}${it.put_inhibited ? ", inhibited" : ""})`),
+    ...(queues.length > MAX_OFFERS ? [`${queues.length - MAX_OFFERS} more`] : []),
+  ];
+  /** @param {Member} member */
+  const role = ({ name, repository }) => [name === status.name && "this agent", repository && "repository"].filter(Boolean).join(", ");
+  return table(
+    ["Member", "State", "Address", "Queues (weight)", "#Waiting"],
+    some.map((it) => [
+      it.name,
+      [it.name, " ", h("span.note", {}, role(it))],
+      [
+        !(it.unreachable && it.state === "active") && h(`span.badge.${it.state === "active" ? "well" : "slow"}`, {}, it.state),
+        it.unreachable && h("span.badge.down", {}, "unreachable"),
+      ],
+      it.address.join(", "),
+      offers(it).join(", "),
+      it.transmission_queue ? h("a", { href: queueLink(status, it.transmission_queue) }, number(it.waiting)) : "–",
     ]),
   );
 }

@@ -3,13 +3,26 @@
 interface Status {
   name: string;
   store_open: boolean;
+  standby: string | null;
   disk_free: number | null;
   dead_letter_queue: string;
   queues: Queue[];
   channels: Channel[];
   subscriptions: Subscription[];
   listeners: Listener[];
+  cluster: { name: string; members: Member[] } | null;
   warnings: string[];
+}
+
+interface Member {
+  name: string;
+  address: string[];
+  repository: boolean;
+  state: string;
+  unreachable: boolean;
+  transmission_queue: string | null;
+  waiting: number;
+  queues: { name: string; weight: number; put_inhibited: boolean }[];
 }
 
 interface Queue {

@@ -111,10 +111,11 @@ impl Changes {
             lines.push(format!("exits_dir: {}", config.exits_dir.display()));
         }
         let partners = old.channels.iter().map(|channel| &channel.key);
-        let defs = current::definitions(
+        let mut defs = current::definitions(
             &config,
             partners.filter_map(|key| Some((&key.name, key.partner.as_ref()?))),
         );
+        defs.extend(super::cluster::definitions(&config, &old.contacts));
         let (config, certificates) = (Arc::new(config), Arc::new(certificates));
         Ok(Self { config, certificates, defs, kits: BTreeMap::new(), lines, warnings })
     }
@@ -240,6 +241,7 @@ fn of_queues(old: &Queues, new: &Queues) -> Vec<String> {
         ("default_transmission_queue", old.default_transmission == new.default_transmission),
         ("max_hops", old.max_hops == new.max_hops),
         ("dedupe_window", old.dedupe_window == new.dedupe_window),
+        ("cluster", old.cluster == new.cluster),
         ("access", old.access == new.access),
         (
             "topics",

@@ -2,7 +2,7 @@
 
 use super::{AgentError, storage};
 use crate::config::{
-    Access, ChannelDef, Config, ConfigError, ListenerDef, QueueKind, Queues, Template, is_loopback,
+    Access, ChannelDef, Config, ConfigError, ListenerDef, QueueKind, Queues, is_loopback,
 };
 use crate::exit::{self, Plan};
 use crate::message::{AddressPattern, Name};
@@ -33,7 +33,7 @@ pub fn check(config: &Config) -> Findings {
         Err(error) => findings.errors.push(error),
     }
     findings.warnings.extend(doubts(config));
-    let samples: Vec<_> = config.channels.open.iter().map(Template::sample).collect();
+    let samples = config.channels.samples();
     let mut listed = BTreeSet::new();
     let clients = config.channels.clients.iter().map(|client| &*client.def);
     for def in config.channels.known.iter().map(Arc::as_ref).chain(&samples).chain(clients) {
@@ -68,7 +68,7 @@ fn check_database(config: &Config, findings: &mut Findings) {
 /// What the definitions allow, and is probably a mistake.
 pub fn doubts(config: &Config) -> Vec<String> {
     let channels = &config.channels;
-    let samples = channels.open.iter().map(|template| Arc::new(template.sample()));
+    let samples = channels.samples().into_iter().map(Arc::new);
     let all = channels.known.iter().cloned().chain(samples);
     let all = all.chain(channels.clients.iter().map(|client| client.def.clone()));
     let doubts: BTreeSet<_> = all.flat_map(|def| doubts_of(&def, &config.queues)).collect();
@@ -110,10 +110,16 @@ pub fn doubts_of(def: &ChannelDef, queues: &Queues) -> Vec<String> {
             .is_some_and(|def| matches!(def.kind, QueueKind::Local | QueueKind::Topic(_)))
     };
     let listed = def.allow_queues.iter().flatten().filter_map(AddressPattern::local_name);
-    let listed = listed.filter(|queue| !is_local(queue)).map(|queue| {
+    let may_be_clustered =
+        |queue: &Name| queues.cluster.is_some() && !queues.by_name.contains_key(queue);
+    let listed = listed.filter(|queue| !is_local(queue) && !may_be_clustered(queue)).map(|queue| {
         format!("{name} has {queue} in `allow_queues`, which is no local queue; the list is checked after names are resolved")
     });
-    exit::warnings(def).into_iter().chain(user).chain(listed).collect()
+    let is_unproved = def.is_clustered && !def.sends() && !def.tls && def.exits.security.is_none();
+    let unproved = is_unproved.then(|| {
+        "[cluster] has tls = false and no `security_exit`, so any caller can pass for any member".into()
+    });
+    exit::warnings(def).into_iter().chain(unproved).chain(user).chain(listed).collect()
 }
 
 /// A mistake in one table is met again for each of its partners.

@@ -3,7 +3,7 @@
 use super::board::Board;
 use super::clients::Desk;
 use super::supervisor::Channel;
-use crate::config::{ChannelDef, ChannelKey, Config, Start, Template};
+use crate::config::{ChannelDef, ChannelKey, Config, Contact, Start, Template};
 use crate::message::Name;
 use crate::net::tls::Certificates;
 use crate::wire::status::ChannelState;
@@ -16,6 +16,8 @@ pub struct Current {
     pub certificates: Arc<Certificates>,
     pub channels: Vec<Channel>,
     pub vacancies: Vec<Vacancy>,
+    /// The members of the cluster that there are channels to.
+    pub contacts: Vec<Contact>,
     /// The client channels.
     pub desks: Vec<Arc<Desk>>,
 }
@@ -47,7 +49,7 @@ impl Current {
             Vacancy { template: template.clone(), board }
         };
         let vacancies = config.channels.open.iter().map(vacancy).collect();
-        Self { config, certificates, channels, vacancies, desks: Vec::new() }
+        Self { config, certificates, channels, vacancies, contacts: Vec::new(), desks: Vec::new() }
     }
 
     pub fn channel(&self, key: &ChannelKey) -> Option<&Channel> {

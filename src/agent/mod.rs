@@ -6,6 +6,7 @@ mod broker;
 mod changes;
 mod check;
 mod clients;
+mod cluster;
 mod connection;
 mod crowd;
 mod current;
@@ -229,6 +230,7 @@ async fn serve(path: &Path, mut current: Current, storage: Storage) -> Result<()
     shared.current.send_replace(Arc::new(current));
     tokio::spawn(local::serve(socket, shared.clone()));
     tokio::spawn(broker::supervise(shared.clone()));
+    tokio::spawn(cluster::follow(shared.clone()));
     tokio::spawn(remind(shared.clone()));
     tokio::spawn(clients::http::keep_history(shared.clone()));
     tokio::spawn(Reloader::new(shared, bound).run(orders, duties, hangup));

@@ -167,7 +167,9 @@ async fn find(
     action: ChannelAction,
 ) -> Result<(ChannelKey, Vec<Channel>), Refusal> {
     let (current, manager) = (shared.current(), &shared.name);
-    let defs = current.config.channels.one_of_each();
+    let mut defs = current.config.channels.one_of_each();
+    let to_members = super::cluster::definitions(&current.config, &current.contacts);
+    defs.extend(to_members.into_iter().map(Arc::unwrap_or_clone));
     let Some(def) = defs.iter().find(|def| def.name == name) else {
         let hint = suggestion(name.as_str(), defs.iter().map(|def| def.name.as_str()));
         return Err(
@@ -188,7 +190,12 @@ async fn find(
             _ => Ok((ChannelKey { name, partner: None }, all)),
         };
     };
-    let def = current.config.channels.find(&name, &partner).filter(|def| def.partner == partner);
+    let def = current
+        .config
+        .channels
+        .find(&name, &partner)
+        .or_else(|| Some(current.named(&name).next()?.def()));
+    let def = def.filter(|def| def.partner == partner);
     let def = def.ok_or_else(|| {
         Reason::UnknownChannel.because(format!("{name} on {manager} has no partner {partner}"))
     })?;

@@ -37,6 +37,14 @@ pub async fn obey(shared: &Arc<Shared>, caller: &Caller, order: Order) -> Result
             let probe = Probe { to: Some(to), user: Some(by.into()), trail: Vec::new() };
             Answer::Route(route::walk(shared, probe, None).await)
         }
+        Order::Cluster { member, standing } => {
+            shared.storage.ask(Request::SetStanding { member: member.clone(), standing }).await?;
+            tracing::info!(
+                "cluster: {} is {standing}, as {by} has ordered",
+                member.as_ref().unwrap_or(&shared.name)
+            );
+            Answer::Done
+        }
         Order::Backup(to) => backup(shared, by, to.into()).await?,
         Order::Unsubscribe { name, force } => {
             let user = caller.check(shared, Right::Admin).err().map(|_| by.into());

@@ -6,8 +6,8 @@ use super::clients::{Desk, local};
 use super::listener::Port;
 use super::storage::Duty;
 use super::supervisor::Channel;
-use super::{AgentError, Current, Shared, listener};
-use crate::config::{ChannelDef, ClientChannel, Config, ConfigError};
+use super::{AgentError, Current, Shared, cluster, listener};
+use crate::config::{ChannelDef, ClientChannel, Config, ConfigError, Contact};
 use crate::message::text::printable;
 use crate::message::{Reason, Refusal};
 use crate::net::exits::Kit;
@@ -34,6 +34,10 @@ pub enum Order {
         def: Arc<ChannelDef>,
         kit: Option<(Arc<Kit>, Arc<Config>)>,
         reply: oneshot::Sender<Result<Channel, Refusal>>,
+    },
+    Contacts {
+        contacts: Vec<Contact>,
+        reply: oneshot::Sender<Result<(), Refusal>>,
     },
 }
 
@@ -75,6 +79,7 @@ impl Reloader {
                 Some(order) = orders.recv() => match order {
                     Order::Reload { by, dry_run, reply } => drop(reply.send(self.reload(&by, dry_run).await)),
                     Order::Enrol { def, kit, reply } => drop(reply.send(self.enrol(def, kit).await)),
+                    Order::Contacts { contacts, reply } => drop(reply.send(cluster::connect(&shared, contacts).await)),
                 },
             }
         }
@@ -188,6 +193,7 @@ impl Reloader {
         stops: &Stops,
     ) {
         let mut new = Current::new(config.clone(), certificates.clone(), old.channels.clone());
+        new.contacts.clone_from(&old.contacts);
         let keep_or_open = |client: &ClientChannel| {
             let (key, shared) = (client.def.key(), &self.shared);
             let kept = old.desk(&key.name).filter(|_| !kits.contains_key(&key)).cloned();

@@ -5,7 +5,7 @@ use super::{Shared, greet};
 use crate::channel::Opening;
 use crate::config::Target;
 use crate::message::text::{duration, joined};
-use crate::message::{Address, Reason, Refusal};
+use crate::message::{Address, Made, Reason, Refusal};
 use crate::queue::{Event, Request, Source, Visitor};
 use crate::wire::status::ChannelState;
 use crate::wire::{Probe, Step};
@@ -23,7 +23,7 @@ pub async fn walk(shared: &Arc<Shared>, probe: Probe, source: Option<Source>) ->
     let (hop, manager) = (probe.trail.len(), &shared.name);
     let step = |destination: &Address, queue, stop| {
         let destination = destination.on(manager);
-        Step { hop, manager: manager.clone(), destination, queue, channel: None, stop }
+        Step { hop, manager: manager.clone(), destination, queue, channel: None, share: None, stop }
     };
     let from =
         source.map(|source| Visitor { source, author: probe.user.clone(), hops: hop as u32 });
@@ -32,8 +32,9 @@ pub async fn walk(shared: &Arc<Shared>, probe: Probe, source: Option<Source>) ->
         other => return vec![step(&to, None, other.err())],
     };
     let mut steps = Vec::new();
-    for (target, refusal) in targets {
+    for (target, share, refusal) in targets {
         let mut here = step(&target.destination(), Some(target.queue.clone()), refusal);
+        here.share = share;
         let beyond = match (&here.stop, &target.onward) {
             (None, Some(_)) => go_on(shared, &probe, &target, &mut here).await,
             _ => Ok(Vec::new()),
@@ -59,6 +60,9 @@ async fn go_on(
     }
     let waits =
         |why: String| Reason::ChannelDown.because(format!("it would wait on {queue}: {why}"));
+    if queue.made() == Some(Made::Cluster) {
+        super::cluster::await_channel(shared, queue).await;
+    }
     let current = shared.current();
     let channel =
         current.reader(queue).ok_or_else(|| waits("no channel reads that queue".into()))?;

@@ -6,7 +6,7 @@ use super::storage::{Duty, out_of_turn};
 use super::supervisor::Channel;
 use crate::config::ChannelKey;
 use crate::message::text::{count, duration};
-use crate::message::{Reason, Refusal};
+use crate::message::{Name, Reason, Refusal};
 use crate::queue::{Event, Request, Summary};
 use crate::wire::status::{ChannelState, ChannelStatus, Status};
 use std::collections::BTreeMap;
@@ -44,6 +44,8 @@ pub async fn gather(shared: &Shared) -> Status {
     let mut warnings = summary.warnings.clone();
     warnings.extend(current.certificate_warnings());
     warnings.extend(current.channels.iter().filter_map(|channel| channel.board.warning()));
+    // The channel to a member comes a moment after its queue.
+    unread.retain(|queue, _| !queue.starts_with(Name::notices().as_str()));
     warnings.extend(unread.iter().map(|(queue, depth)| {
         format!(
             "{queue} holds {}, and no channel reads it; define a sender or a server",
@@ -61,6 +63,7 @@ pub async fn gather(shared: &Shared) -> Status {
         dead_letter_queue,
         queues: summary.queues,
         channels,
+        cluster: summary.cluster,
         subscriptions: summary.subscriptions,
         listeners: current
             .config

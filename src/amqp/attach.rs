@@ -220,8 +220,10 @@ impl Connection {
                     Node::Queue(Address::new(name, self.host.config().name.clone())),
                 )
             }
-            Event::Routed(targets) => {
-                lasting_obstacle(targets).map_or(Ok(Step::Ready), |it| Err(from_refusal(it)))
+            Event::Routed(ways) => {
+                let taken = ways.into_iter().filter(|(_, share, _)| *share != Some(0.0));
+                lasting_obstacle(taken.map(|(target, _, why)| (target, why)).collect())
+                    .map_or(Ok(Step::Ready), |it| Err(from_refusal(it)))
             }
             // It is opened only with the first credit, since most such links come to delete it.
             Event::Subscription(known) => {

@@ -65,7 +65,12 @@ fn configure(text: &str) {
         for address in [name.clone().into(), Address::new(name.clone(), name.clone())] {
             for target in config.queues.resolve(&address).into_iter().flatten() {
                 let is_stored = || config.queues.by_name[&target.queue].kind.holds_messages();
-                assert!(target.publishes || target.queue.made().is_some() || is_stored());
+                assert!(
+                    target.publishes
+                        || target.is_open()
+                        || target.queue.made().is_some()
+                        || is_stored()
+                );
             }
         }
         for def in config.channels.one_of_each() {

@@ -6,6 +6,7 @@ mod cert;
 mod certificates;
 mod channel;
 mod client;
+mod cluster;
 mod context;
 mod demo;
 mod dlq;
@@ -167,6 +168,9 @@ enum Command {
     /// Start, stop or ping a channel, or free it from what holds it up
     #[command(subcommand)]
     Channel(channel::Command),
+    /// Suspend, resume, drain or remove a member of the cluster
+    #[command(subcommand)]
+    Cluster(cluster::Command),
     /// Move or clear a queue's messages, or inhibit it
     #[command(subcommand)]
     Queue(queue::Command),
@@ -260,6 +264,7 @@ pub fn main() -> ExitCode {
         Command::Browse(args) => get::browse(&agent, args),
         Command::Status(args) => status::run(&agent, &args),
         Command::Channel(command) => channel::run(&agent, command),
+        Command::Cluster(command) => cluster::run(&agent, command),
         Command::Queue(command) => queue::run(&agent, command),
         Command::Dlq(command) => dlq::run(&agent, command),
         Command::Route { queue, json } => route::run(&agent, queue, json),

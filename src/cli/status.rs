@@ -92,6 +92,10 @@ fn render(status: &Status) -> Vec<String> {
             lines.extend(details.map(|detail| format!("  {detail}")));
         }
     }
+    if let Some(cluster) = &status.cluster {
+        lines.push(String::new());
+        lines.extend(super::cluster::render(cluster));
+    }
     if !status.listeners.is_empty() {
         let heads = ["LISTENER", "ADDRESS", "TLS", "CONNECTIONS", "MESSAGES", "BYTES"];
         lines.push(String::new());

@@ -50,7 +50,7 @@ impl<'a> Right<'a> {
 
     pub fn to_browse(queue: &'a Address) -> Self {
         match queue.queue.made() {
-            Some(Made::Subscription | Made::Retained) => Self::Admin,
+            Some(Made::Subscription | Made::Retained | Made::Cluster) => Self::Admin,
             Some(Made::Temporary) => Self::Look,
             None => Self::Browse(queue),
         }

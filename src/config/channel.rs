@@ -20,8 +20,21 @@ const PARTNER_KEYS: &[&str] = &[
 const CLIENT_KEYS: &[&str] = &["require_certificate", "max_connections"];
 const DIALLING_KEYS: &[&str] = &["connect", "reconnect_min", "reconnect_max"];
 const SENDING_KEYS: &[&str] = &["transmission_queue"];
-const RECEIVING_KEYS: &[&str] =
+pub(super) const RECEIVING_KEYS: &[&str] =
     &["allow_queues", "user", "put_authority", "put_retries", "put_retry_interval", "retry_exit"];
+
+/// Those of both ends that `[cluster]` takes.
+pub(super) const CLUSTER_KEYS: &[&str] = &[
+    "tls",
+    "heartbeat",
+    "partner_cert_name",
+    "idle_disconnect",
+    "batch_size",
+    "window",
+    "max_message_size",
+    "reconnect_min",
+    "reconnect_max",
+];
 
 pub(super) fn keys() -> Vec<&'static str> {
     [
@@ -45,6 +58,8 @@ pub struct ChannelDef {
     pub partner: Name,
     /// Its table has other partners too, or may have.
     pub is_one_of_many: bool,
+    /// It is made from `[cluster]`.
+    pub is_clustered: bool,
     pub role: Role,
     /// Tried in order. Empty unless this end dials, which need not be the end that sends.
     pub connect: Vec<Endpoint>,
@@ -225,6 +240,7 @@ impl ChannelDef {
             channel_type,
             partner,
             is_one_of_many: false,
+            is_clustered: false,
             role: match channel_type.sends() {
                 true => Role::Sends { transmission_queue: queue },
                 false => Role::Receives,

@@ -105,7 +105,7 @@ pub fn is_exit_name(name: &str) -> bool {
     (1..=64).contains(&name.len()) && name.chars().all(allowed)
 }
 
-fn chain(table: &Table, key: &str) -> Result<Vec<ExitDef>, ConfigError> {
+pub(super) fn chain(table: &Table, key: &str) -> Result<Vec<ExitDef>, ConfigError> {
     let items = table.get(key).map(Item::list).unwrap_or_default();
     if let Some(item) = items.get(MAX_CHAIN) {
         let problem = format!("`{key}` has more than {MAX_CHAIN} exits");

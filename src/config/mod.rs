@@ -4,6 +4,7 @@ mod access;
 mod cert_name;
 mod channel;
 mod client_channel;
+mod cluster;
 mod endpoint;
 mod error;
 mod exit;
@@ -26,6 +27,7 @@ pub use access::{Access, Right};
 pub use cert_name::{Bearer, CertName};
 pub use channel::{ChannelDef, ChannelKey, ChannelType, PutAuthority, Role, Start};
 pub use client_channel::ClientChannel;
+pub use cluster::{ClusterDef, Contact, MAX_ADDRESSES, MAX_CLUSTERED, MAX_WEIGHT};
 pub use endpoint::{Endpoint, is_loopback};
 pub use error::{ConfigError, Place};
 pub use exit::{Directions, ExitDef, ExitDefs, is_exit_name};
@@ -35,7 +37,7 @@ pub use location::{Call, Location, Remote};
 pub use partners::{Channels, Template};
 pub use password::Hashed;
 pub use queue::{QueueDef, QueueKind, Queues};
-pub use route::{MAX_TARGETS, Target};
+pub use route::{Directory, MAX_TARGETS, Spread, Target};
 pub use setting::{Setting, Settings};
 pub use store::{PostgresDef, StoreDef};
 pub use tls::{ClientTls, NamedFile, TlsFiles};
@@ -72,6 +74,7 @@ const KEYS: &[&str] = &[
     "amqp",
     "http",
     "store",
+    "cluster",
     "ibm",
 ];
 
@@ -123,11 +126,17 @@ impl Config {
         let tls = root.map("tls", |item| TlsFiles::read(item, None))?;
         let access = Access::read(&tables("access", access::KEYS)?, &name)?;
         let (ibm, defined) = (ibm::IbmDefs::read(root)?, tables("queue", &queue::keys())?);
-        let mut queues = Queues::read(root, &defined, ibm.queues(), &name, access)?;
+        let joining = root.map("cluster", |item| item.table(&cluster::keys()))?;
+        let cluster = joining.as_ref().map(|table| ClusterDef::read(table, &name)).transpose()?;
+        let mut queues = Queues::read(root, &defined, ibm.queues(), (&name, cluster), access)?;
         ibm.check(root, &queues)?;
         queues.topics = TopicDefs::read(root, &tables("subscription", topics::KEYS)?, &queues)?;
         let agent = partners::Agent { name: &name, listens: listen.is_some(), tls: tls.as_ref() };
-        let channels = Channels::read(&tables("channel", &channel::keys())?, &agent, &mut queues)?;
+        let mut channels =
+            Channels::read(&tables("channel", &channel::keys())?, &agent, &mut queues)?;
+        if let Some((table, cluster)) = joining.as_ref().zip(queues.cluster.as_ref()) {
+            channels.read_cluster(table, &agent, cluster)?;
+        }
         let (data_dir, exits_dir) = (data_dir(root)?, exits_dir(root)?);
         let listeners = ListenerDef::read_all(root, listen.as_ref(), tls.as_ref())?;
         let store = StoreDef::read(root)?;

@@ -2,13 +2,17 @@
 
 use super::table::{Item, Table};
 use super::{
-    AddressPattern, CertName, ChannelDef, ChannelType, ClientChannel, ConfigError, PARTNER,
-    QueueKind, Queues, Role, Start, TlsFiles,
+    AddressPattern, CertName, ChannelDef, ChannelType, ClientChannel, ClusterDef, ConfigError,
+    Contact, PARTNER, QueueKind, Queues, Role, Start, TlsFiles, cluster, exit,
 };
 use crate::message::text::joined;
 use crate::message::{Name, Pattern};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
+
+/// The default `idle_disconnect` in a cluster.
+const MEMBER_IDLE: Duration = Duration::from_secs(300);
 
 #[derive(Debug, Default)]
 pub struct Channels {
@@ -17,6 +21,8 @@ pub struct Channels {
     /// The tables with a `*` in `partner`.
     pub open: Vec<Template>,
     pub clients: Vec<ClientChannel>,
+    /// For the channels to the members of the cluster. The one from them is in `open`.
+    to_members: Option<(ClusterDef, Template)>,
     pub own_tls: BTreeMap<Name, TlsFiles>,
     /// How each partner in `known` is written.
     spellings: BTreeMap<(Name, String), Name>,
@@ -56,6 +62,14 @@ impl Agent<'_> {
     }
 }
 
+pub(super) fn takes(patterns: &[Pattern], partner: &Name) -> bool {
+    // A caller chooses its name, and `{partner}` may put it in a path.
+    let is_plain = !partner.as_str().contains('/') && !partner.as_str().starts_with('.');
+    patterns
+        .iter()
+        .any(|pattern| pattern.matches(partner) && (is_plain || pattern.name().is_some()))
+}
+
 impl Template {
     pub fn name(&self) -> &Name {
         &self.def.name
@@ -66,11 +80,7 @@ impl Template {
     }
 
     pub fn takes(&self, partner: &Name) -> bool {
-        // A caller chooses its name, and `{partner}` may put it in a path.
-        let is_plain = !partner.as_str().contains('/') && !partner.as_str().starts_with('.');
-        self.partners
-            .iter()
-            .any(|pattern| pattern.matches(partner) && (is_plain || pattern.name().is_some()))
+        takes(&self.partners, partner)
     }
 
     /// For checking before any partner has called. It lacks the exits whose settings hold one's name.
@@ -97,11 +107,40 @@ impl Template {
         let partners: Vec<Pattern> = item.some(Item::parse)?;
         let only = partners[0].name().filter(|_| partners.len() == 1);
         let first = only.clone().unwrap_or(agent.name.clone());
+        let def = ChannelDef::read(table, first, agent.listens)?;
+        Self::of(ChannelDef { is_one_of_many: only.is_none(), ..def }, partners, table, agent)
+    }
+
+    /// That of the receiving end, and that of the sending ends.
+    fn of_cluster(
+        table: &Table,
+        agent: &Agent,
+        cluster: &ClusterDef,
+    ) -> Result<[Self; 2], ConfigError> {
+        let (name, own) = (cluster.channel_to(agent.name), agent.name.clone());
+        let def = ChannelDef::read_as(table, name, ChannelType::Receiver, own, agent.listens)?;
+        let def =
+            ChannelDef { is_one_of_many: true, is_clustered: true, start: Start::OnMessage, ..def };
+        let others = cluster.members.iter().filter(|it| it.name().as_ref() != Some(agent.name));
+        let mut receiving = Self::of(def, others.cloned().collect(), table, agent)?;
+        let sending =
+            Self { def: cluster::sending(&receiving.def), allow_queues: None, ..receiving.clone() };
+        // The sender decides, so that it can stay connected to a repository.
+        receiving.def.idle_disconnect = None;
+        if table.get("inbound_message_exits").is_some() {
+            receiving.def.exits.message = exit::chain(table, "inbound_message_exits")?;
+        }
+        Ok([receiving, sending])
+    }
+
+    fn of(
+        def: ChannelDef,
+        partners: Vec<Pattern>,
+        table: &Table,
+        agent: &Agent,
+    ) -> Result<Self, ConfigError> {
         let template = Self {
-            def: ChannelDef {
-                is_one_of_many: only.is_none(),
-                ..ChannelDef::read(table, first, agent.listens)?
-            },
+            def,
             partners,
             cert_names: table.each("partner_cert_name", Item::template::<CertName>)?,
             allow_queues: table
@@ -205,6 +244,50 @@ impl Channels {
             }
         }
         Ok(channels)
+    }
+
+    pub(super) fn read_cluster(
+        &mut self,
+        table: &Table,
+        agent: &Agent,
+        cluster: &ClusterDef,
+    ) -> Result<(), ConfigError> {
+        if let Some(ChannelDef { name, .. }) =
+            self.one_of_each().iter().find(|it| cluster.has_channel(&it.name))
+        {
+            let problem = format!("the channel {name} begins as those of the cluster do");
+            return Err(table.error_at("name", problem, "rename the channel or the cluster"));
+        }
+        let [receiving, sending] = Template::of_cluster(table, agent, cluster)?;
+        if let Some(item) = table.get("tls").filter(|item| item.value().is_table()) {
+            self.own_tls.insert(receiving.name().clone(), TlsFiles::read(item, agent.tls)?);
+        }
+        self.open.push(receiving);
+        self.to_members = Some((cluster.clone(), sending));
+        Ok(())
+    }
+
+    /// The channel to a repository stays connected, so that news comes and a fault shows.
+    pub fn to_member(&self, Contact { member, address }: &Contact) -> Option<Arc<ChannelDef>> {
+        let (cluster, template) = self.to_members.as_ref()?;
+        let def = template.def(member);
+        let (start, idle_disconnect) = match cluster.repositories.contains_key(member) {
+            true => (Start::Auto, None),
+            false => (Start::OnMessage, def.idle_disconnect.or(Some(MEMBER_IDLE))),
+        };
+        let (name, connect) = (cluster.channel_to(member), address.clone());
+        let role = Role::Sends { transmission_queue: member.cluster_queue() };
+        Some(Arc::new(ChannelDef { name, role, connect, start, idle_disconnect, ..def }))
+    }
+
+    /// For checking before there is any partner.
+    pub fn samples(&self) -> Vec<ChannelDef> {
+        let sending = self.to_members.iter().map(|(cluster, template)| ChannelDef {
+            role: Role::Sends { transmission_queue: Name::notices() },
+            connect: cluster.address.clone(),
+            ..template.sample()
+        });
+        self.open.iter().map(Template::sample).chain(sending).collect()
     }
 
     fn add(

@@ -1,7 +1,10 @@
 //! `[[queue]]` tables, and the keys of the agent that the queue manager works by.
 
 use super::table::{Item, Table};
-use super::{Access, ChannelDef, ConfigError, DEFAULT_MAX_MESSAGE_SIZE, TopicDefs};
+use super::{
+    Access, ChannelDef, ClusterDef, ConfigError, DEFAULT_MAX_MESSAGE_SIZE, MAX_CLUSTERED,
+    MAX_WEIGHT, TopicDefs,
+};
 use crate::message::text::nearest;
 use crate::message::{Address, MAX_BODY, Name, TopicPattern};
 use std::collections::BTreeMap;
@@ -11,7 +14,7 @@ use std::time::Duration;
 const SET_ASIDE: &str = "SYSTEM.SET.ASIDE";
 
 const STORED_KEYS: &[&str] = &["max_depth", "max_message_size"];
-const LOCAL_KEYS: &[&str] = &["max_deliveries"];
+const LOCAL_KEYS: &[&str] = &["max_deliveries", "cluster", "weight"];
 const REMOTE_KEYS: &[&str] = &["remote_queue", "remote_manager", "transmission_queue"];
 const ALIAS_KEYS: &[&str] = &["target"];
 const TOPIC_KEYS: &[&str] = &["topic"];
@@ -36,6 +39,7 @@ pub struct Queues {
     pub dedupe_window: Duration,
     pub access: Access,
     pub topics: TopicDefs,
+    pub cluster: Option<ClusterDef>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -45,7 +49,9 @@ pub struct QueueDef {
     pub max_deliveries: Option<u64>,
     /// Of the channel that reads it.
     pub partner: Option<Name>,
-    max_message_size: Option<usize>,
+    /// If the cluster knows it, its share of what is put to its name.
+    pub weight: Option<u32>,
+    pub(super) max_message_size: Option<usize>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -110,8 +116,22 @@ impl QueueDef {
             max_depth: table.map("max_depth", |item| item.count(1..=i64::MAX as u64))?,
             max_deliveries: table.map("max_deliveries", |item| item.count(1..=u32::MAX.into()))?,
             partner: None,
+            weight: weight(table)?,
             max_message_size: table.map("max_message_size", |item| item.size(1..=MAX_BODY))?,
         })
+    }
+}
+
+fn weight(table: &Table) -> Result<Option<u32>, ConfigError> {
+    let weight = table.map("weight", |item| item.count(1..=MAX_WEIGHT))?;
+    match (table.map("cluster", Item::flag)?, weight) {
+        (Some(true), weight) => Ok(Some(weight.unwrap_or(1) as u32)),
+        (_, None) => Ok(None),
+        (_, Some(_)) => Err(table.error_at(
+            "weight",
+            "only a queue of the cluster has a `weight`",
+            "add cluster = true, or remove it",
+        )),
     }
 }
 
@@ -164,7 +184,7 @@ impl Queues {
         root: &Table,
         tables: &[Table],
         implied: impl Iterator<Item = &'a Name>,
-        manager: &Name,
+        (manager, cluster): (&Name, Option<ClusterDef>),
         access: Access,
     ) -> Result<Self, ConfigError> {
         let (mut by_name, mut names) = (BTreeMap::new(), Vec::new());
@@ -191,7 +211,9 @@ impl Queues {
             dedupe_window: root.map("dedupe_window", window)?.unwrap_or(DAY),
             access,
             topics: TopicDefs::default(),
+            cluster,
         };
+        queues.check_clustered(names.iter().zip(tables))?;
         root.map("default_transmission_queue", |item| {
             queues.check_transmission(&item.parse()?, item)
         })?;
@@ -204,6 +226,31 @@ impl Queues {
             all.into_iter().try_for_each(|(name, table)| queues.check_route(name, table))?;
         }
         Ok(queues)
+    }
+
+    fn check_clustered<'a>(
+        &self,
+        all: impl Iterator<Item = (&'a Name, &'a Table<'a>)>,
+    ) -> Result<(), ConfigError> {
+        let clustered = all.filter(|(name, _)| self.by_name[*name].weight.is_some());
+        for (index, (name, table)) in clustered.enumerate() {
+            let (problem, remedy) = if self.cluster.is_none() {
+                ("this agent is in none".into(), "add [cluster], or remove this key")
+            } else if *name == self.set_aside {
+                ("it takes this agent's dead letters".into(), "remove this key")
+            } else if index >= MAX_CLUSTERED {
+                (format!("a member may offer {MAX_CLUSTERED} queues"), "remove this key from some")
+            } else {
+                continue;
+            };
+            let problem: String = problem;
+            return Err(table.error_at(
+                "cluster",
+                format!("{name} cannot be in a cluster: {problem}"),
+                remedy,
+            ));
+        }
+        Ok(())
     }
 
     /// Notes which channel reads a transmission queue. False if another does.
@@ -230,6 +277,7 @@ impl Queues {
                 let is_alias = |def: &QueueDef| def.kind.is_manager() && manager != name;
                 if !self.by_name.get(manager).is_some_and(is_alias)
                     && self.default_transmission.is_none()
+                    && self.cluster.is_none()
                 {
                     return self.check_transmission(manager, item);
                 }

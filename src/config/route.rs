@@ -4,6 +4,8 @@ use super::{QueueKind, Queues};
 use crate::message::text::{joined, suggestion};
 use crate::message::{Address, Made, Name, Reason, Refusal};
 
+use std::collections::BTreeSet;
+
 /// The most queues that one put may go to.
 pub const MAX_TARGETS: usize = 10_000;
 const MAX_ALIASES: usize = 8;
@@ -18,11 +20,40 @@ pub struct Target {
     pub onward: Option<Address>,
     /// The aliases and remote queues that led here.
     pub via: Vec<Name>,
+    pub spread: Spread,
+}
+
+/// Whether the cluster has a say in where a message goes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Spread {
+    No,
+    /// `queue` is a name in the cluster, and each message is still to be given one of its hosts.
+    Open,
+    Chosen,
+}
+
+/// The names that the cluster gives a meaning.
+#[derive(Clone, Debug, Default)]
+pub struct Directory {
+    pub members: BTreeSet<Name>,
+    pub queues: BTreeSet<Name>,
 }
 
 impl Target {
     pub fn local(queue: Name) -> Self {
-        Self { queue, publishes: false, onward: None, via: Vec::new() }
+        Self { queue, publishes: false, onward: None, via: Vec::new(), spread: Spread::No }
+    }
+
+    pub fn distinct(mut targets: Vec<Self>) -> Vec<Self> {
+        if targets.len() > 1 {
+            let mut seen = BTreeSet::new();
+            targets.retain(|target| seen.insert(target.destination()));
+        }
+        targets
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.spread == Spread::Open
     }
 
     pub fn destination(&self) -> Address {
@@ -32,6 +63,7 @@ impl Target {
 
 struct Walk<'a> {
     queues: &'a Queues,
+    directory: Option<&'a Directory>,
     via: Vec<Name>,
     targets: Vec<Target>,
 }
@@ -39,9 +71,27 @@ struct Walk<'a> {
 type Step = Result<(), Refusal>;
 
 impl Queues {
-    /// At least one. A list may lead to one place twice.
+    /// At least one. A list may lead to one place twice. In a cluster, a name that is not defined is
+    /// taken to be the cluster's, since only the queue manager knows those.
     pub fn resolve(&self, address: &Address) -> Result<Vec<Target>, Refusal> {
-        let mut walk = Walk { queues: self, via: Vec::new(), targets: Vec::new() };
+        self.walk(address, None)
+    }
+
+    /// A queue that is named twice gets the message once.
+    pub fn resolve_in(
+        &self,
+        directory: &Directory,
+        address: &Address,
+    ) -> Result<Vec<Target>, Refusal> {
+        self.walk(address, Some(directory)).map(Target::distinct)
+    }
+
+    fn walk(
+        &self,
+        address: &Address,
+        directory: Option<&Directory>,
+    ) -> Result<Vec<Target>, Refusal> {
+        let mut walk = Walk { queues: self, directory, via: Vec::new(), targets: Vec::new() };
         walk.address(address).map(|()| walk.targets)
     }
 
@@ -65,13 +115,45 @@ impl Walk<'_> {
         let known =
             self.queues.by_name.iter().filter(|(_, def)| def.kind.is_manager() == names_a_manager);
         let known = known.map(|(name, _)| name).filter(|name| !self.via.contains(name));
-        suggestion(name.as_str(), known.map(Name::as_str))
+        let others =
+            self.directory.map(|it| if names_a_manager { &it.members } else { &it.queues });
+        let hint =
+            suggestion(name.as_str(), known.chain(others.into_iter().flatten()).map(Name::as_str));
+        let cluster = self.queues.cluster.as_ref().map(|cluster| match names_a_manager {
+            true => format!(", and knows no such member of {}", cluster.name),
+            false => format!(", and knows no member of {} that offers it", cluster.name),
+        });
+        cluster.unwrap_or_default() + &hint
+    }
+
+    fn is_clustered(&self, queue: &Name) -> bool {
+        let may_be = || self.queues.cluster.is_some() && queue.made().is_none();
+        self.directory.map_or_else(may_be, |directory| directory.queues.contains(queue))
+    }
+
+    fn is_member(&self, manager: &Name) -> bool {
+        let may_be = || self.queues.cluster.is_some() && self.queues.default_transmission.is_none();
+        self.directory.map_or_else(may_be, |directory| directory.members.contains(manager))
+    }
+
+    fn spread(&mut self, name: &Name) -> Step {
+        self.arrive(name, None)?;
+        self.targets.last_mut().into_iter().for_each(|target| target.spread = Spread::Open);
+        Ok(())
     }
 
     fn address(&mut self, address: &Address) -> Step {
         match &address.manager {
             Some(manager) if *manager != self.queues.manager => {
                 self.towards(manager, &address.queue)
+            }
+            None if self
+                .queues
+                .by_name
+                .get(&address.queue)
+                .is_some_and(|it| it.weight.is_some()) =>
+            {
+                self.spread(&address.queue)
             }
             _ => self.here(&address.queue),
         }
@@ -95,6 +177,7 @@ impl Walk<'_> {
                     "manager's alias"
                 }
             ))),
+            None if self.is_clustered(name) => self.spread(name),
             None => Err(Reason::UnknownQueue.because(format!(
                 "{} has no queue {name}{}",
                 self.queues.manager,
@@ -110,6 +193,7 @@ impl Walk<'_> {
             (Some(QueueKind::Remote { queue: None, manager, transmission_queue }), _) => {
                 self.through(name, |walk| walk.remote(queue, manager, transmission_queue))
             }
+            _ if self.is_member(name) => self.arrive(&name.cluster_queue(), Some(address)),
             (_, Some(default)) => self.arrive(default, Some(address)),
             (_, None) => Err(Reason::UnknownManager.because(format!(
                 "{} has no transmission queue {name}, so it has no route to {address}{}",
@@ -146,12 +230,18 @@ impl Walk<'_> {
                 Reason::TooBig.because(format!("a list may have up to {MAX_TARGETS} queues"))
             );
         }
+        // A member would take it for the word of the agent that has passed it on.
+        if onward.as_ref().is_some_and(|address| address.queue == Name::notices()) {
+            let detail = format!("{} is for the cluster's own notices", Name::notices());
+            return Err(Reason::NotAuthorized.because(detail));
+        }
         let publishes = matches!(self.queues.kind(queue), Some(QueueKind::Topic(_)));
         self.targets.push(Target {
             queue: queue.clone(),
             publishes,
             onward,
             via: self.via.clone(),
+            spread: Spread::No,
         });
         Ok(())
     }

@@ -27,6 +27,7 @@ mod tag {
     pub const RETENTION: u64 = 15;
     pub const PUBLISHED_AT: u64 = 16;
     pub const AUTHORITY: u64 = 17;
+    pub const ANY_MEMBER: u64 = 18;
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -52,6 +53,8 @@ pub struct Envelope {
     /// From a message exit to the put at its own end, in place of the channel's `put_authority`.
     /// A partner has no say in it.
     pub needs_authors_authority: Option<bool>,
+    /// The cluster has chosen its destination, and may choose again while it waits here.
+    pub is_for_any_member: bool,
     pub unknown: Unknown,
 }
 
@@ -138,6 +141,7 @@ impl Envelope {
         out.nonzero(tag::RETENTION, self.retention as u8);
         self.published_at.iter().for_each(|manager| out.field(tag::PUBLISHED_AT, manager));
         out.optional_number(tag::AUTHORITY, self.needs_authors_authority);
+        out.nonzero(tag::ANY_MEMBER, self.is_for_any_member);
         self.unknown.write(out);
     }
 
@@ -170,6 +174,7 @@ impl Envelope {
                 }
                 tag::PUBLISHED_AT => envelope.published_at.push(field.text()?),
                 tag::AUTHORITY => envelope.needs_authors_authority = Some(field.flag()?),
+                tag::ANY_MEMBER => envelope.is_for_any_member = field.flag()?,
                 _ => envelope.unknown.keep(&field),
             }
         }

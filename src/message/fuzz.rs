@@ -69,6 +69,7 @@ pub fn full_envelope() -> Envelope {
     Envelope {
         retention: Retention::Asked,
         needs_authors_authority: None,
+        is_for_any_member: false,
         published_at: vec!["A".parse().unwrap()],
         destination: "Q@B".parse().ok(),
         hops: 1,

@@ -32,6 +32,8 @@ pub enum Made {
     Subscription,
     /// The one that holds the retained publications.
     Retained,
+    /// The transmission queue for a member of the cluster.
+    Cluster,
 }
 
 impl Made {
@@ -40,6 +42,7 @@ impl Made {
             Self::Temporary => "SYSTEM.TEMP.",
             Self::Subscription => "SYSTEM.SUB.",
             Self::Retained => "SYSTEM.RETAINED",
+            Self::Cluster => "SYSTEM.CLUSTER",
         }
     }
 
@@ -48,6 +51,7 @@ impl Made {
             Self::Temporary => "temporary",
             Self::Subscription => "subscription",
             Self::Retained => "retained",
+            Self::Cluster => "transmission",
         }
     }
 
@@ -59,6 +63,26 @@ impl Made {
 impl Name {
     pub fn retained() -> Self {
         Self(Made::Retained.prefix().into())
+    }
+
+    /// What the members of a cluster address their notices to. No queue has it.
+    pub fn notices() -> Self {
+        Self(Made::Cluster.prefix().into())
+    }
+
+    /// The transmission queue for this member of the cluster.
+    pub fn cluster_queue(&self) -> Self {
+        Self::notices().dot(self)
+    }
+
+    /// The two with a dot between. If that is too long, its end gives way to a hash.
+    pub fn dot(&self, other: &Self) -> Self {
+        let mut whole = format!("{self}.{other}");
+        if whole.len() > MAX_LEN {
+            let hash = ring::digest::digest(&ring::digest::SHA256, whole.as_bytes());
+            whole.replace_range(MAX_LEN - 16.., &hex::encode(&hash.as_ref()[..8]));
+        }
+        Self(whole.into())
     }
 
     /// What a program goes by in a handshake, since its user is known only afterwards.
@@ -78,7 +102,7 @@ impl Name {
     }
 
     pub fn made(&self) -> Option<Made> {
-        let kinds = [Made::Temporary, Made::Subscription, Made::Retained];
+        let kinds = [Made::Temporary, Made::Subscription, Made::Retained, Made::Cluster];
         kinds.into_iter().find(|kind| self.0.starts_with(kind.prefix()))
     }
 

@@ -99,7 +99,7 @@ fn of_queue(
     facts: &QueueFacts,
     agent: &AgentFacts,
 ) -> Option<Attribute> {
-    let QueueFacts { shape, resolved, status, max_message_size, max_deliveries } = facts;
+    let QueueFacts { shape, resolved, status, max_message_size, max_deliveries, .. } = facts;
     let (base, through) = match shape {
         Shape::Alias(base) => (Some(base), None),
         Shape::Remote(through) => (None, Some(through)),

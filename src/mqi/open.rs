@@ -18,7 +18,7 @@ pub const CONTEXTS: i32 = MQOO_PASS_IDENTITY_CONTEXT
     | MQOO_SET_IDENTITY_CONTEXT
     | MQOO_SET_ALL_CONTEXT;
 const USES: i32 = INPUT | MQOO_BROWSE | MQOO_OUTPUT | MQOO_INQUIRE;
-/// A name leads to one place, so all of these hold.
+/// All of these hold for a name that leads to one place.
 const BINDINGS: i32 = MQOO_BIND_ON_OPEN | MQOO_BIND_NOT_FIXED | MQOO_BIND_ON_GROUP;
 /// Each asks for what is so in any case.
 const GRANTED: i32 = MQOO_FAIL_IF_QUIESCING | MQOO_NO_READ_AHEAD | MQOO_NO_MULTICAST;
@@ -188,7 +188,12 @@ impl Connection {
         let queue = queue.ok_or_else(|| failed(MQRC_UNKNOWN_OBJECT_NAME, "ObjectName is blank"))?;
         let mut address =
             Address { queue, manager: name(&od.ObjectQMgrName, MQRC_UNKNOWN_REMOTE_Q_MGR)? };
-        let QueueFacts { shape, mut resolved, .. } = self.queue_facts(&address, options)?;
+        let QueueFacts { shape, mut resolved, is_spread, .. } =
+            self.queue_facts(&address, options)?;
+        let is_bound = options & MQOO_OUTPUT != 0 && options & MQOO_BIND_ON_OPEN != 0;
+        let detail =
+            "the cluster chooses a host for each message or group; name one in ObjectQMgrName";
+        require(!(is_spread && is_bound), MQRC_OPTION_NOT_VALID_FOR_TYPE, detail)?;
         let mut temporary = None;
         if shape == Shape::Model {
             let detail = "the agent names a dynamic queue, so DynamicQName must end in *";

@@ -136,7 +136,7 @@ impl Meaning {
 
 const NO_EQUIVALENT: &str = "it has no equivalent";
 const NO_USE: &str = "it does not apply here";
-const CLUSTERS: &str = "clusters are not supported";
+const CLUSTERS: &str = "clusters are not carried over; docs/clusters.md says what xmitq's own have";
 const WATCHING: &str = "status, metrics and alerts take the place of events and statistics";
 
 const QUEUES: &[Kind] = &[Kind::Local, Kind::Model, Kind::Remote, Kind::Alias];

@@ -1,7 +1,7 @@
 //! What a partner may put to.
 
 use super::Checked;
-use crate::config::{ChannelDef, PutAuthority, Queues, Right, Target};
+use crate::config::{ChannelDef, PutAuthority, Queues, Right, Spread, Target};
 use crate::message::text::without_suggestion;
 use crate::message::{Address, Content, Envelope, Reason, Refusal};
 use std::borrow::Cow;
@@ -38,14 +38,19 @@ impl Source {
         author: Option<&str>,
     ) -> Checked<Vec<Target>> {
         self.check_users(queues, to, author)?;
-        let targets = resolved.map_err(|refusal| match self.def.allow_queues {
+        let mut targets = resolved.map_err(|refusal| match self.def.allow_queues {
             Some(_) if !self.lists(queues, to) => self.refusal(queues, to),
             None if refusal.reason == Reason::UnknownQueue => refusal,
             _ => refusal.reason.because(without_suggestion(&refusal.detail)),
         })?;
+        // What a partner brings to a queue that is here has arrived.
+        for target in targets.iter_mut().filter(|target| queues.by_name.contains_key(&target.queue))
+        {
+            target.spread = Spread::No;
+        }
         let is_given = |target: &Target| match self.def.allow_queues {
             Some(_) => self.lists(queues, &target.destination()),
-            None => target.onward.is_none(),
+            None => target.onward.is_none() && !target.is_open(),
         };
         if targets.iter().all(is_given) { Ok(targets) } else { Err(self.refusal(queues, to)) }
     }
@@ -61,7 +66,8 @@ impl Source {
         let partner = &self.def.partner;
         let leads_back = |Target { queue, onward, .. }: &Target| {
             let reader = queues.by_name.get(queue).and_then(|def| def.partner.as_ref());
-            onward.is_some() && reader.unwrap_or(queue) == partner
+            onward.is_some()
+                && (reader.unwrap_or(queue) == partner || *queue == partner.cluster_queue())
         };
         match &resolved {
             // Each hop would take it for a queue of its own.

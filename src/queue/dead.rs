@@ -106,7 +106,7 @@ impl Manager {
 
     fn send_report(&mut self, report: Message, to: Address, is_barred: bool) {
         let Message { envelope, content } = report;
-        let resolved = self.resolver.resolve(&to);
+        let resolved = self.lead(&to);
         let placed = match is_barred {
             false => resolved.and_then(|targets| self.place(&targets, &envelope, &content)),
             true => Err(barred(&to, resolved.err())),

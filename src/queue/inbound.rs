@@ -179,7 +179,7 @@ impl Manager {
         let reply_to =
             report::is_wanted(content.report()).then(|| content.headers().reply_to).flatten();
         let is_barred = reply_to.is_some_and(|to| {
-            !source.may_report_to(&self.definitions, &to, self.resolver.resolve(&to), author)
+            !source.may_report_to(&self.definitions, &to, self.lead(&to), author)
         });
         Envelope {
             hops: envelope.hops.saturating_add(1),
@@ -188,6 +188,7 @@ impl Manager {
             reports_barred: envelope.reports_barred || is_barred,
             dead_letter: None,
             needs_authors_authority: None,
+            is_for_any_member: false,
             ..envelope.clone()
         }
     }
@@ -202,6 +203,10 @@ impl Manager {
         let Some(destination) = &envelope.destination else {
             return Err(Reason::UnknownQueue.because("the message names no destination"));
         };
+        if destination.queue == Name::notices() && destination.manager.as_ref() == Some(&self.name)
+        {
+            return self.hear_notice(source, content);
+        }
         let targets = self.route_arrival(source, destination, author, envelope.hops)?;
         self.place(&targets, envelope, content)
     }

@@ -8,6 +8,7 @@
 mod authority;
 mod browse;
 mod clock;
+mod cluster;
 mod copies;
 mod dead;
 mod dedupe;
@@ -44,7 +45,6 @@ pub use open::OpenError;
 pub use put::after_refusal;
 pub use records::{Note, backup_marks};
 pub use repair::{Fix, in_doubt};
-pub use route::Resolver;
 pub use session::{Arrival, Disposal, Event, Rejected, Request, Seen, SessionId, Settled, Visitor};
 pub use status::Summary;
 pub use switches::Stops;
@@ -79,7 +79,6 @@ pub struct Manager {
     name: Name,
     queues: BTreeMap<Name, Queue>,
     definitions: Queues,
-    resolver: Box<dyn Resolver>,
     random: Random,
     runs: Runs,
     /// The first run since the store was opened.
@@ -99,6 +98,7 @@ pub struct Manager {
     consumers: BTreeMap<SessionId, readers::Consumer>,
     last_reader: readers::ReaderId,
     topics: topics::Topics,
+    cluster: cluster::Cluster,
     outbound: BTreeMap<SessionId, outbound::Outbound>,
     inbound: BTreeMap<SessionId, inbound::Inbound>,
     /// Requests that must see the store with every earlier change committed.
@@ -196,6 +196,7 @@ impl Manager {
                 self.finish(session, Ok(self.topics.subscribers(&topic) as u64))
             }
             Request::Depth { queue, at_least } => self.watchers.push((session, queue, at_least)),
+            Request::Contacts(known) => self.watch_contacts(session, known),
             Request::Fetch(limit) => self.fetch(session, limit),
             Request::Sent(lanes) => self.sent(session, &lanes),
             Request::Confirmed(lanes) => self.confirmed(session, &lanes),
@@ -262,6 +263,9 @@ impl Manager {
         if !self.stage.is_urgent() {
             self.sweep_expired(store)?;
         }
+        if !self.stage.is_urgent() {
+            self.tend_cluster(store)?;
+        }
         self.hear_findings(store);
         self.purge_stale(store)
     }
@@ -275,7 +279,8 @@ impl Manager {
         if self.unfinished || self.stage.is_urgent() || !self.reads.is_empty() {
             return Some(now);
         }
-        let timers = [self.stage.due(), self.stage.next_sweep(), self.keys_due];
+        let timers =
+            [self.stage.due(), self.stage.next_sweep(), self.keys_due, self.cluster.deadline()];
         self.waiting.iter().map(|waiter| waiter.until).chain(timers).flatten().min()
     }
 
@@ -319,6 +324,10 @@ impl Manager {
                 Ok(done(self.vet(&to, messages, body).map(|()| 0)))
             }
             Request::Trace { to, from } => Ok(self.trace(&to, from)),
+            Request::Directory => Ok(Event::Directory(self.cluster.directory.clone())),
+            Request::SetStanding { member, standing } => {
+                Ok(done(self.set_standing(member, standing).map(|()| 0)))
+            }
             Request::Stops => Ok(Event::Stops(self.stops.clone())),
             Request::SetStopped { channel, stopped } => {
                 self.set_stopped(channel, stopped);
@@ -369,7 +378,12 @@ impl Manager {
     }
 
     fn serve_watchers(&mut self) {
-        let depth = |name: &Name| self.queues.get(name).map_or(0, Queue::depth);
+        let depth = |name: &Name| {
+            self.queues
+                .get(name)
+                .map_or(0, Queue::depth)
+                .max(self.cluster.is_unreachable(name).into())
+        };
         for (session, name, _) in
             self.watchers.extract_if(.., |(_, name, least)| depth(name) >= *least)
         {
@@ -394,6 +408,7 @@ impl Manager {
         self.reads.retain(|(owner, _)| *owner != session);
         self.waiting.retain(|waiter| waiter.session != session);
         self.watchers.retain(|(owner, ..)| *owner != session);
+        self.cluster.forget_session(session);
         self.refused.remove(&session);
         self.repairs.remove(&session);
         self.inbound.remove(&session);

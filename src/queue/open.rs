@@ -4,8 +4,8 @@ use super::made::Stale;
 use super::records::{Progress, StoredQueue};
 use super::*;
 use crate::config::QueueDef;
-use crate::message::QueueId;
 use crate::message::text::count;
+use crate::message::{Made, QueueId};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -18,8 +18,9 @@ pub enum OpenError {
     Renamed { stored: Name, name: Name },
     #[error(
         "{name} holds {}, but is no longer defined as a {kind} queue; \
-         define it as before, and change it once it is empty: `xmitq queue move` and `xmitq queue clear` empty it",
-        count(*depth, "message")
+         define {} as before, and change it once it is empty: `xmitq queue move` and `xmitq queue clear` empty it",
+        count(*depth, "message"),
+        if name.made() == Some(Made::Cluster) { "[cluster]" } else { "it" }
     )]
     Undefined { name: Name, kind: String, depth: u64 },
 }
@@ -39,7 +40,6 @@ impl Manager {
             name: definitions.manager.clone(),
             queues: BTreeMap::new(),
             definitions: definitions.clone(),
-            resolver: Box::new(definitions.clone()),
             random,
             opening: runs.current(),
             openings: Default::default(),
@@ -55,6 +55,7 @@ impl Manager {
             consumers: BTreeMap::new(),
             last_reader: readers::ReaderId(0),
             topics: topics::Topics::load(store)?,
+            cluster: Default::default(),
             outbound: BTreeMap::new(),
             inbound: BTreeMap::new(),
             reads: VecDeque::new(),
@@ -69,6 +70,7 @@ impl Manager {
         manager.open_queues(store, definitions)?;
         manager.doubt_all_if_restored(store)?;
         manager.claim_name(store)?;
+        manager.advertise();
         manager.flush(store)?;
         manager.hear_findings(store);
         let stops = manager.stops.clone();
@@ -141,9 +143,10 @@ impl Manager {
         self.forget_inhibits(definitions);
         let stored = definitions.by_name.iter().filter(|(_, def)| def.kind.holds_messages());
         let stored = stored.map(|(name, def)| (name.clone(), def.clone()));
-        let wanted: BTreeMap<_, _> = stored.chain(self.topics.define(definitions)).collect();
-        let mut ids = BTreeMap::new();
+        let mut wanted: BTreeMap<_, _> = stored.chain(self.topics.define(definitions)).collect();
+        let (mut ids, mut for_members) = (BTreeMap::new(), self.load_cluster(store, definitions)?);
         for stored in StoredQueue::load_all(store)? {
+            wanted.extend(for_members.remove_entry(&stored.name));
             if !self.queues.contains_key(&stored.name) {
                 let (name, id, depths) = (stored.name.clone(), stored.id, store.depths(stored.id)?);
                 self.take_over(stored, wanted.get(&name), &depths)?;
@@ -170,7 +173,8 @@ impl Manager {
         depths: &[(Lane, u64)],
     ) -> std::result::Result<(), OpenError> {
         let (kept, lost): (Vec<_>, Vec<_>) = depths.iter().partition(|(lane, _)| lane.persistent);
-        if def.is_none() && (depths.is_empty() || stored.name.made().is_some()) {
+        let is_fleeting = stored.name.made().is_some_and(|made| made != Made::Cluster);
+        if def.is_none() && (depths.is_empty() || is_fleeting) {
             self.discard(stored, depths.iter().map(|(lane, _)| *lane).collect());
             return Ok(());
         }

@@ -135,10 +135,12 @@ impl Manager {
                 self.stage.progressed(queue);
             }
         }
+        let name = queue.name.clone();
         // A channel that forwards may be waiting for this room.
         if std::mem::take(&mut queue.turned_away) {
             self.announce_room();
         }
+        self.heard_from_member(&name);
     }
 
     pub(super) fn dead_letter_outgoing(&mut self, session: SessionId, mut rejected: Vec<Rejected>) {

@@ -100,7 +100,7 @@ impl Manager {
         }))
     }
 
-    /// For a message that has come to a topic queue, among its other targets.
+    /// For a message that has come to a topic queue or a clustered one, among its other targets.
     pub(super) fn plan_arrival(
         &mut self,
         targets: &[Target],
@@ -120,13 +120,14 @@ impl Manager {
         envelope: &Envelope,
         content: &Content,
     ) -> Checked<&'a mut Planned> {
+        let mut chosen = Vec::new();
         for target in targets {
             if target.publishes {
                 self.check_topic_queue(target, content)?;
                 // It has come back to where it was published before.
                 is_published = !envelope.published_at.contains(&self.name);
             } else {
-                self.plan_copy(plan, target, content)?;
+                chosen.push(self.plan_copy(plan, target, content)?);
             }
         }
         let publication =
@@ -137,21 +138,22 @@ impl Manager {
             let detail = format!("one transaction may make {MAX_ENTRIES} copies; split it");
             return Err(Reason::TooBig.because(detail));
         }
-        let targets = targets.iter().filter(|target| !target.publishes).cloned().collect();
-        let (envelope, content) = (envelope.clone(), content.clone());
+        let (envelope, content, targets) = (envelope.clone(), content.clone(), chosen);
         Ok(plan.puts.push_mut(Planned { envelope, content, targets, publication, key: None }))
     }
 
+    /// Returns the target, with its host if the cluster chooses one.
     pub(super) fn plan_copy(
         &mut self,
         plan: &mut Plan,
         target: &Target,
         content: &Content,
-    ) -> Checked {
+    ) -> Checked<Target> {
+        let target = self.choose(target, Some(content))?;
         target.via.iter().try_for_each(|name| self.check_put_allowed(name))?;
         self.admit_to(&target.queue, plan.load(&target.queue, content))?;
         plan.count(&target.queue);
-        Ok(())
+        Ok(target)
     }
 
     pub(super) fn carry_out(&mut self, plan: Plan) {

@@ -58,8 +58,11 @@ impl Manager {
         let mut stored = Stored::default();
         let outcome = match options.topic {
             _ if options.follows && self.refused.contains(&session) => Err(after_refusal()),
-            Some(_) => self.put_to_topic(store, options, messages, &mut stored)?,
+            Some(_) => self.put_by_plan(store, options, messages, &mut stored)?,
             None => match self.targets(options, messages.len()) {
+                Ok(targets) if targets.iter().any(Target::is_open) => {
+                    self.put_by_plan(store, options, messages, &mut stored)?
+                }
                 Ok(targets) => self.put_to(store, &targets, options, messages, &mut stored)?,
                 Err(refusal) => Err(refusal),
             },
@@ -83,7 +86,7 @@ impl Manager {
         }
         let mut targets = Vec::new();
         for address in &options.to {
-            targets.extend(self.resolver.resolve(address)?);
+            targets.extend(self.lead(address)?);
             if targets.len() > MAX_TARGETS || targets.len() * count > MAX_ENTRIES {
                 return Err(Reason::TooBig.because(format!(
                     "a put may go to {MAX_TARGETS} queues, and an atomic one make {MAX_ENTRIES} copies; split it"
@@ -92,7 +95,7 @@ impl Manager {
         }
         match targets.iter().find(|target| target.publishes) {
             Some(target) => Err(self.takes_only_publications(&target.queue)),
-            None => Ok(route::distinct(targets)),
+            None => Ok(Target::distinct(targets)),
         }
     }
 
@@ -113,7 +116,8 @@ impl Manager {
         Envelope { expiry, delivery_time, retention, ..Envelope::default() }
     }
 
-    fn put_to_topic(
+    /// For messages that may each go to other queues.
+    fn put_by_plan(
         &mut self,
         store: &mut dyn Store,
         options: &PutOptions,
@@ -165,7 +169,7 @@ impl Manager {
         envelope: &Envelope,
         content: &Content,
     ) -> Checked {
-        if targets.iter().any(|target| target.publishes) {
+        if targets.iter().any(|target| target.publishes || target.is_open()) {
             return self.plan_arrival(targets, envelope, content).map(|plan| self.carry_out(plan));
         }
         self.admit(targets, Load::of([content]))?;
@@ -181,7 +185,10 @@ impl Manager {
             self.stage.content(content);
         }
         for target in targets {
-            envelope.destination = target.onward.clone();
+            let chosen = target.is_open().then(|| self.choose(target, Some(content)));
+            let target = chosen.iter().flatten().next().unwrap_or(target);
+            self.address(&mut envelope, target, content);
+            self.make_cluster_queue(&target.queue);
             if let Some(queue) = self.queues.get_mut(&target.queue) {
                 self.stage.add(queue, content, &envelope);
             }
@@ -215,6 +222,8 @@ impl Manager {
                 [_] => 1,
                 _ => *copies.entry(&target.queue).and_modify(|count| *count += 1).or_insert(1),
             };
+            let chosen = target.is_open().then(|| self.choose(target, None)).transpose()?;
+            let target = chosen.as_ref().unwrap_or(target);
             self.admit_to(&target.queue, Load { messages: load.messages * copies, ..load })?;
         }
         self.check_disk(load)
@@ -222,6 +231,7 @@ impl Manager {
 
     pub(super) fn admit_to(&mut self, name: &Name, load: Load) -> Checked {
         self.check_put_allowed(name)?;
+        self.make_cluster_queue(name);
         let manager = &self.name;
         let Some(queue) = self.queues.get_mut(name) else {
             return Err(self.no_queue(name));

@@ -1,6 +1,7 @@
 //! Changing the definitions of a queue manager that is running.
 
 use super::*;
+use crate::message::Made;
 
 impl Manager {
     pub(super) fn redefine(
@@ -24,7 +25,10 @@ impl Manager {
     fn leaving(&self, definitions: &Queues) -> std::result::Result<Vec<Name>, OpenError> {
         let leaves = |queue: &&Queue| {
             let def = definitions.by_name.get(&queue.name);
-            queue.name.made().is_none() && def.is_none_or(|def| def.kind != queue.def.kind)
+            match queue.name.made() {
+                Some(made) => made == Made::Cluster && !self.is_in_cluster_of(definitions),
+                None => def.is_none_or(|def| def.kind != queue.def.kind),
+            }
         };
         let if_empty = |queue: &Queue| match (queue.name.clone(), queue.depth()) {
             (name, 0) => Ok(name),
@@ -48,8 +52,8 @@ impl Manager {
         self.open_queues(store, &definitions)?;
         self.stage.hurry(true);
         self.flush(store)?;
-        self.resolver = Box::new(definitions.clone());
         self.definitions = definitions;
+        self.advertise();
         self.redirect_gets();
         self.announce_room();
         Ok(())

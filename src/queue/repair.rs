@@ -102,7 +102,10 @@ impl Manager {
     ) -> Checked {
         self.plan_arrival(targets, &message.envelope, &message.content)?;
         let load = Load::of([&message.content]);
-        let names = targets.iter().filter(|target| !target.publishes).map(|target| &target.queue);
+        let names = targets
+            .iter()
+            .filter(|target| !target.publishes && !target.is_open())
+            .map(|target| &target.queue);
         for name in names.clone() {
             self.admit_to(name, Load { messages: 1 + planned.get(name).unwrap_or(&0), ..load })?;
         }
@@ -122,7 +125,7 @@ impl Manager {
             None => envelope.destination.is_none(),
         };
         (envelope.deliveries, envelope.hops) = (0, 0);
-        if !had_arrived || targets.iter().any(|target| target.publishes) {
+        if !had_arrived || targets.iter().any(|target| target.publishes || target.is_open()) {
             return self.place(targets, &envelope, &content);
         }
         self.admit(targets, Load::of([&content])).map(|()| self.enter(targets, &envelope, &content))

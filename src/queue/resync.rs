@@ -94,6 +94,7 @@ impl Manager {
         }
         let removed = self.adopt(store, &name, &covered)?;
         self.outbound.entry(session).and_modify(|outbound| outbound.resynchronised = true);
+        self.greet_member(&name);
         Ok(Some(Event::Done(removed)))
     }
 

@@ -4,36 +4,12 @@ use super::*;
 use crate::message::text::joined;
 use crate::message::{Address, Made};
 
-/// Anything that gives names a meaning: definitions, topics, a cluster.
-pub trait Resolver: Send {
-    /// The stored queues that each get the message. They take it all together, or none does.
-    fn resolve(&self, address: &Address) -> Checked<Vec<Target>>;
-
-    /// The names that stand for other queues, each with its type, for the status.
-    fn aliases(&self) -> Vec<(Name, &'static str)>;
-}
-
-impl Resolver for Queues {
-    fn resolve(&self, address: &Address) -> Checked<Vec<Target>> {
-        Queues::resolve(self, address).map(distinct)
-    }
-
-    fn aliases(&self) -> Vec<(Name, &'static str)> {
-        let aliases = self.by_name.iter().filter(|(_, def)| !def.kind.holds_messages());
-        aliases.map(|(name, def)| (name.clone(), def.kind.word())).collect()
-    }
-}
-
-/// A queue that is named twice gets the message once.
-pub fn distinct(mut targets: Vec<Target>) -> Vec<Target> {
-    if targets.len() > 1 {
-        let mut seen = BTreeSet::new();
-        targets.retain(|target| seen.insert(target.destination()));
-    }
-    targets
-}
-
 impl Manager {
+    /// The queues that each get the message. They take it all together, or none does.
+    pub(super) fn lead(&self, address: &Address) -> Checked<Vec<Target>> {
+        self.definitions.resolve_in(&self.cluster.directory, address)
+    }
+
     /// A queue that holds messages here.
     pub(super) fn readable(&self, address: &Address) -> Checked<&Queue> {
         self.end_of(&self.path_to(address)?, address)
@@ -50,9 +26,12 @@ impl Manager {
         if here && self.queues.contains_key(&address.queue) {
             return Ok(vec![address.queue.clone()]);
         }
-        let detail = match &self.resolver.resolve(address)?[..] {
+        let detail = match &self.lead(address)?[..] {
             [Target { queue, publishes: true, .. }] => {
                 return Err(self.takes_only_publications(queue));
+            }
+            [target] if target.is_open() && !self.queues.contains_key(&target.queue) => {
+                format!("{} is on other members of the cluster, and is read there", target.queue)
             }
             [Target { queue, onward: None, via, .. }] => {
                 return Ok([via, &[queue.clone()][..]].concat());
@@ -74,7 +53,7 @@ impl Manager {
             Some(Made::Temporary) => "; it was temporary, and its maker has deleted it or gone",
             Some(Made::Subscription) => "; its subscription has ended",
             Some(Made::Retained) => " to put to; `xmitq publish --retain` adds to it",
-            None => "",
+            Some(Made::Cluster) | None => "",
         };
         Reason::UnknownQueue.because(format!("{} has no queue {name}{cause}", self.name))
     }
@@ -87,9 +66,9 @@ impl Manager {
         author: Option<&str>,
         hops: u32,
     ) -> Checked<Vec<Target>> {
-        let targets = source.permit(&self.definitions, to, self.resolver.resolve(to), author)?;
+        let targets = source.permit(&self.definitions, to, self.lead(to), author)?;
         let max = self.definitions.max_hops;
-        if hops >= max && targets.iter().any(|target| target.onward.is_some()) {
+        if hops >= max && targets.iter().any(|target| target.onward.is_some() || target.is_open()) {
             return Err(Reason::TooManyHops.because(format!(
                 "the message has crossed {hops} channels, and {} has `max_hops` = {max}; \
                  `xmitq route {to}` shows if its route is a loop",
@@ -105,17 +84,26 @@ impl Manager {
             Some(Visitor { source, author, hops }) => {
                 self.route_arrival(&source, to, author.as_deref(), hops)
             }
-            None => self.resolver.resolve(to),
+            None => self.lead(to),
         };
-        let obstacle = |target: Target| {
-            let admitted = match target.publishes {
-                true => self.check_put_allowed(&target.queue),
-                false => self.admit(std::slice::from_ref(&target), put::Load::EMPTY),
-            };
-            (target, admitted.err())
-        };
-        targets.map_or_else(Event::Refused, |all| {
-            Event::Routed(all.into_iter().map(obstacle).collect())
-        })
+        let mut ways = Vec::new();
+        for target in targets.iter().flatten() {
+            if !target.is_open() {
+                ways.push((target.clone(), None, self.obstacle(target)));
+                continue;
+            }
+            for (host, share, avoided) in self.shares(target) {
+                let why = avoided.or_else(|| self.obstacle(&host));
+                ways.push((host, Some(share), why));
+            }
+        }
+        targets.map_or_else(Event::Refused, |_| Event::Routed(ways))
+    }
+
+    fn obstacle(&mut self, target: &Target) -> Option<Refusal> {
+        match target.publishes {
+            true => self.check_put_allowed(&target.queue).err(),
+            false => self.admit(std::slice::from_ref(target), put::Load::EMPTY).err(),
+        }
     }
 }

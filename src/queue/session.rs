@@ -1,13 +1,14 @@
 //! The one interface through which clients and channels use the queue manager.
 
 use super::{Checked, Fix, Note, Source, Stops, Summary, Undelivered};
-use crate::config::{ChannelDef, ChannelKey, Queues, Target};
+use crate::config::{ChannelDef, ChannelKey, Contact, Directory, Queues, Target};
 use crate::message::{Address, Context, Lane, Name, Refusal, Selector, Topic, TopicPattern};
 use crate::store::Limit;
 use crate::wire::admin::{Inhibits, Resolution};
 use crate::wire::command::{
     Among, Cursor, Delivery, Fresh, PutOptions, ReadFrom, Stored, Subscribe,
 };
+use crate::wire::notice::Standing;
 use crate::wire::status::QueueStatus;
 use crate::wire::{Marks, Question, Transfer};
 use std::collections::BTreeSet;
@@ -115,7 +116,8 @@ pub enum Request {
         messages: u64,
         body: usize,
     },
-    /// Waits until a queue holds this many. Answer: `Done`, with its depth.
+    /// Waits until a queue holds this many. That of an unreachable member counts as holding one.
+    /// Answer: `Done`, with its depth.
     Depth {
         queue: Name,
         at_least: u64,
@@ -124,6 +126,15 @@ pub enum Request {
     Trace {
         to: Address,
         from: Option<Visitor>,
+    },
+    /// Waits until the members that need a channel are other than these. Answer: `Contacts`.
+    Contacts(Vec<Contact>),
+    /// Answer: `Directory`.
+    Directory,
+    /// With no `member`, that of this agent. Answer: `Done`.
+    SetStanding {
+        member: Option<Name>,
+        standing: Standing,
     },
     /// Answer: `Stops`.
     Stops,
@@ -231,8 +242,10 @@ pub enum Event {
 
     Summary(Summary),
     Row(Box<QueueStatus>),
-    /// Each target, and why it would refuse the message.
-    Routed(Vec<(Target, Option<Refusal>)>),
+    /// Each target, its share if the cluster chooses, and why it would not get the message.
+    Routed(Vec<(Target, Option<f64>, Option<Refusal>)>),
+    Contacts(Vec<Contact>),
+    Directory(Directory),
     Stops(Stops),
     /// For each fix.
     Repaired(Vec<Checked>),

@@ -4,7 +4,7 @@ use super::put::DISK_RESERVE;
 use super::*;
 use crate::message::Made;
 use crate::message::text::{count, size};
-use crate::wire::status::{QueueStatus, SubscriptionStatus};
+use crate::wire::status::{ClusterStatus, QueueStatus, SubscriptionStatus};
 
 #[derive(Debug, Default)]
 pub struct Summary {
@@ -16,6 +16,7 @@ pub struct Summary {
     pub subscriptions: Vec<SubscriptionStatus>,
     /// For each transmission queue.
     pub in_doubt: BTreeMap<Name, u64>,
+    pub cluster: Option<ClusterStatus>,
     pub warnings: Vec<String>,
 }
 
@@ -34,7 +35,8 @@ impl Manager {
                 in_doubt.insert(queue.name.clone(), self.count_in_doubt(store, queue)?);
             }
         }
-        queues.extend(self.resolver.aliases().iter().map(|(name, kind)| self.row(name, kind)));
+        let aliases = self.definitions.by_name.iter().filter(|(_, def)| !def.kind.holds_messages());
+        queues.extend(aliases.map(|(name, def)| self.row(name, def.kind.word())));
         queues.sort_by(|a, b| a.name.cmp(&b.name));
         self.hear_findings(store);
         Ok(Summary {
@@ -44,6 +46,7 @@ impl Manager {
             queues,
             subscriptions: self.subscription_rows(store)?,
             in_doubt,
+            cluster: self.cluster_status(),
             warnings: self.current_warnings(),
         })
     }
@@ -53,6 +56,7 @@ impl Manager {
         match self.queues.get(name) {
             Some(queue) => Ok(self.full_row(queue, "")),
             None if self.definitions.by_name.contains_key(name) => Ok(self.row(name, "")),
+            None if self.cluster.directory.queues.contains(name) => Ok(self.row(name, "")),
             None => Err(self.no_queue(name)),
         }
     }
@@ -82,6 +86,7 @@ impl Manager {
                 size(DISK_RESERVE)
             ));
         }
+        warnings.extend(self.cluster_warning());
         let mut full = self.full_subscriptions();
         if let Some(first) = full.next() {
             let all = count(1 + full.count(), "subscription");

@@ -57,6 +57,7 @@ impl Manager {
         state.gets = if which.gets { inhibited } else { state.gets };
         self.stage.push_synced(records::inhibits(&name, state));
         self.inhibited.insert(name, state);
+        self.advertise();
         self.dismiss_inhibited();
         self.announce_room();
         Ok(())

@@ -45,6 +45,7 @@ pub enum Client {
     Waker {
         route: usize,
     },
+    Member(cluster::Errand),
 }
 
 #[derive(Debug)]
@@ -138,6 +139,7 @@ impl World {
             (Client::Auditor { expects_empty }, Some(Event::Summary(summary))) => {
                 self.audit(&summary, expects_empty)
             }
+            (Client::Member(errand), event) => self.errand_ends(host, errand, event),
             (Client::Waker { route }, Some(_)) => self.dial(route),
             (Client::Waker { route }, None) => self.redial(route),
             (Client::Mover(_) | Client::Operator | Client::Auditor { .. }, _) => {}

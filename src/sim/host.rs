@@ -13,6 +13,8 @@ pub struct Host {
     /// Its wall clock at the start of the run.
     pub clock: u64,
     pub is_slow: bool,
+    /// It does not boot.
+    pub is_dead: bool,
     /// What becomes of it when a commit fails.
     pub doom: Downfall,
     /// With the length of the disk's history at that time.
@@ -41,7 +43,19 @@ impl Host {
             (Config::parse(config).unwrap(), Disk::new(Image::empty(StoreId(random_id(rng)))));
         let (is_slow, backup, open, inbox, busy_until, turn_at) = Default::default();
         let (clock, doom) = (1 << 40, Downfall::StoreClosed);
-        Self { config, disk, clock, is_slow, doom, backup, open, inbox, busy_until, turn_at }
+        Self {
+            config,
+            disk,
+            clock,
+            is_slow,
+            is_dead: false,
+            doom,
+            backup,
+            open,
+            inbox,
+            busy_until,
+            turn_at,
+        }
     }
 
     pub fn is_up(&self) -> bool {
@@ -73,6 +87,9 @@ impl World {
     }
 
     pub(super) fn boot(&mut self, index: usize) {
+        if self.hosts[index].is_dead {
+            return self.soon(100..200, Happening::Boot(index));
+        }
         let (now, mut ids, host) = (self.time_at(index), self.rng.fork(), &mut self.hosts[index]);
         let mut store = host.disk.open();
         match Manager::open(
@@ -84,7 +101,10 @@ impl World {
             Ok((manager, _)) => {
                 host.open = Some((store, manager));
                 self.note(format_args!("host {index} is up"));
-                self.subscribe(index);
+                match self.hosts[index].config.queues.cluster {
+                    Some(_) => self.follow(index, Vec::new()),
+                    None => self.subscribe(index),
+                }
             }
             Err(error) => self.commit_failed(index, &error),
         }

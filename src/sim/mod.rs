@@ -1,4 +1,4 @@
-//! A deterministic simulator: the real `queue`, `channel` and `wire` code of two or three agents, on
+//! A deterministic simulator: the real `queue`, `channel` and `wire` code of several agents, on
 //! simulated disks, lines and clocks. A seed decides all that happens. `docs/reliability.md` has
 //! the commands.
 //!
@@ -8,6 +8,7 @@
 
 mod applications;
 mod clients;
+mod cluster;
 mod end;
 mod exits;
 mod faults;
@@ -54,6 +55,7 @@ struct World {
     /// What each disk held when it last changed in the healthy phase, and when that was.
     held: (Vec<Vec<usize>>, Duration),
     is_drained: bool,
+    cluster: cluster::Watch,
     trace: Option<String>,
 }
 
@@ -107,11 +109,29 @@ impl World {
     fn new(seed: u64, traced: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
         let plan = Plan::draw(&mut rng);
+        let mut world = Self::of(rng, plan, traced);
+        world.ledger.reasons = world.plan.reasons_to_give_up();
+        for host in 0..world.hosts.len() {
+            world.at(world.now, Happening::Boot(host));
+            world.soon(0..100, Happening::Produce(host));
+            clients::FEEDS
+                .into_iter()
+                .for_each(|feed| world.soon(0..100, Happening::Consume(host, feed)));
+        }
+        (0..world.routes.len()).for_each(|route| world.soon(0..100, Happening::Dial { route }));
+        world.soon(0..500, Happening::Fault);
+        world.at(world.plan.storm, Happening::Inspect);
+        world
+    }
+
+    /// With nothing planned.
+    fn of(mut rng: Rng, plan: Plan, traced: bool) -> Self {
         let hosts: Vec<_> = plan.configs.iter().map(|text| Host::new(text, &mut rng)).collect();
         let routes = plan.routes.iter().map(|&(from, to)| Route::new(&hosts, from, to)).collect();
         let (now, agenda, last_id, ends, clients, ledger, is_drained) = Default::default();
         let (start, trace) = (Instant::now(), traced.then(|| plan.configs.join("\n")));
-        let mut world = Self {
+        Self {
+            cluster: Default::default(),
             held: (Vec::new(), plan.storm),
             rng,
             plan,
@@ -126,19 +146,7 @@ impl World {
             ledger,
             is_drained,
             trace,
-        };
-        world.ledger.reasons = world.plan.reasons_to_give_up();
-        for host in 0..world.hosts.len() {
-            world.at(now, Happening::Boot(host));
-            world.soon(0..100, Happening::Produce(host));
-            clients::FEEDS
-                .into_iter()
-                .for_each(|feed| world.soon(0..100, Happening::Consume(host, feed)));
         }
-        (0..world.routes.len()).for_each(|route| world.soon(0..100, Happening::Dial { route }));
-        world.soon(0..500, Happening::Fault);
-        world.at(world.plan.storm, Happening::Inspect);
-        world
     }
 
     fn happen(&mut self, happening: Happening) {

@@ -30,6 +30,10 @@ impl Route {
                 hosts[host].config.channels.known.iter().find(|def| def.name.as_str() == name);
             Post { host, def: def.unwrap().clone(), is_stopped: false, current: None }
         });
+        Self::between(posts)
+    }
+
+    pub fn between(posts: [Post; 2]) -> Self {
         let dialler = &posts.iter().find(|post| post.def.dials()).unwrap().def;
         Self {
             backoff: Backoff::new(dialler.reconnect_min, dialler.reconnect_max),

@@ -4,7 +4,7 @@ use crate::queue::rules::{BROKEN, Rule};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-fn setting(name: &str) -> Option<u64> {
+pub fn setting(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|number| number.parse().expect(name))
 }
 

@@ -2,6 +2,7 @@
 
 use super::Step;
 use super::inquiry::{Facts, Inquiry};
+use super::notice::Standing;
 use super::status::{Reloaded, Status};
 use crate::message::text::joined;
 use crate::message::{Address, Message, Name, Reason, Refusal, Selector, TopicPattern};
@@ -39,6 +40,11 @@ pub enum Order {
     },
     DeleteRetained(TopicPattern),
     Inquire(Inquiry),
+    /// With no `member`, of this agent.
+    Cluster {
+        member: Option<Name>,
+        standing: Standing,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -6,6 +6,7 @@ use super::command::{
     Browse, Command, Delivery, Fresh, Introduction, Password, PutOptions, ReadFrom, Reply, Stored,
     Subscribe,
 };
+use super::notice::{Advert, Notice, Offer, Standing};
 use super::segment::Segment;
 use super::*;
 use crate::message::{
@@ -16,6 +17,10 @@ use bytes::{Bytes, BytesMut};
 use std::time::Duration;
 
 pub fn check(input: &[u8]) {
+    if let Ok(Notice { cluster, asks, adverts }) = Notice::decode(input) {
+        let again = |body: Vec<u8>| Notice::decode(&body).unwrap().adverts;
+        assert!(Notice::bodies(&cluster, asks, &adverts).into_iter().flat_map(again).eq(adverts));
+    }
     let frames = from_wire(input, usize::MAX).ok();
     assert_eq!(from_wire(input, 7).ok(), frames);
     frames.into_iter().flatten().for_each(check_frame);
@@ -52,7 +57,26 @@ fn written(write: impl FnOnce(&mut Chunks)) -> RawFrame {
     FrameReader::new(usize::MAX).next(&mut encoded(write).into()).unwrap().unwrap()
 }
 
+pub fn notice() -> Vec<u8> {
+    let name = |text: &str| text.parse().unwrap();
+    let advert = Advert {
+        joined: 2,
+        version: 3,
+        standing: Standing::Draining,
+        repositories: [name("R")].into(),
+        queues: [(name("Q"), Offer { weight: 4, put_inhibited: true })].into(),
+        ..Advert::blank(name("M"), vec!["h:1".parse().unwrap()])
+    };
+    Notice::bodies(&name("C"), true, [&advert]).concat()
+}
+
 pub fn specimens() -> Vec<Vec<u8>> {
+    let mut all = streams();
+    all.push(notice());
+    all
+}
+
+fn streams() -> Vec<Vec<u8>> {
     let frames: Vec<_> = frames().into_iter().map(|(frame, _)| frame).collect();
     let mut clear = Vec::new();
     frames[..3].iter().for_each(|frame| segment::write_clear(frame, &mut clear));
@@ -155,6 +179,7 @@ pub fn frames() -> Vec<(Frame, String)> {
     let probe = Probe { to: Some(to()), user: Some("u".into()), trail: vec![(name("A"), to())] };
     let stop = Some(crate::message::Reason::TooBig.because("d"));
     let step = Step {
+        share: None,
         hop: 1,
         manager: name("B"),
         destination: to(),

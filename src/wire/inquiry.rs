@@ -54,6 +54,8 @@ pub struct AgentFacts {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct QueueFacts {
     pub shape: Shape,
+    /// The cluster chooses a host for each message.
+    pub is_spread: bool,
     /// Where a put leads, if that is one place.
     pub resolved: Address,
     pub status: QueueStatus,

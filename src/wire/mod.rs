@@ -8,6 +8,7 @@ pub mod fuzz;
 mod hello;
 pub mod inquiry;
 pub mod json;
+pub mod notice;
 mod probe;
 mod reply;
 pub mod segment;

@@ -25,6 +25,9 @@ pub struct Step {
     pub queue: Option<Name>,
     /// What would take it on from there.
     pub channel: Option<Name>,
+    /// If the cluster chooses among several, the part of the messages that would go this way.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub share: Option<f64>,
     /// Why it would get no further.
     pub stop: Option<Refusal>,
 }

@@ -1,5 +1,6 @@
 //! What `status --json` prints. Scripts depend on these names.
 
+use super::notice::Standing;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -18,6 +19,7 @@ pub struct Status {
     pub channels: Vec<ChannelStatus>,
     pub subscriptions: Vec<SubscriptionStatus>,
     pub listeners: Vec<ListenerStatus>,
+    pub cluster: Option<ClusterStatus>,
     /// What needs attention and belongs to no channel.
     pub warnings: Vec<String>,
 }
@@ -58,6 +60,34 @@ pub struct SubscriptionStatus {
     pub depth: Option<u64>,
     pub oldest_age_s: Option<f64>,
     pub consumers: Option<u64>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ClusterStatus {
+    pub name: String,
+    /// This agent is among them. Another that has been removed is, while messages wait for it.
+    pub members: Vec<MemberStatus>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct MemberStatus {
+    pub name: String,
+    pub address: Vec<String>,
+    pub repository: bool,
+    pub state: Standing,
+    /// Messages have waited for it for `reroute_after`, and it has not answered since.
+    pub unreachable: bool,
+    /// None until there has been a message for it.
+    pub transmission_queue: Option<String>,
+    pub waiting: u64,
+    pub queues: Vec<OfferStatus>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct OfferStatus {
+    pub name: String,
+    pub weight: u32,
+    pub put_inhibited: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -20,6 +20,12 @@ fn frames_have_the_documented_encoding() {
 }
 
 #[test]
+fn a_notice_has_the_documented_encoding() {
+    let fields = "010143 020101 031f 01014d 020102 030103 040102 0503683a31 060152 0709 010151 020104 030101";
+    assert_eq!(hex::encode(fuzz::notice()), fields.replace(' ', ""));
+}
+
+#[test]
 fn lengths_are_refused_before_their_bytes_arrive() {
     let too_long = |wire: &[u8]| matches!(from_wire(wire, 64), Err(WireError::TooLong { .. }));
     assert!(too_long(b"XMQD\xff\xff\xff\xff"));

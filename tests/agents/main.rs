@@ -8,6 +8,7 @@ mod bench;
 mod built_ins;
 mod certificates;
 mod channels;
+mod cluster;
 mod commands;
 mod containment;
 mod damage;

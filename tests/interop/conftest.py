@@ -120,6 +120,9 @@ class Agent:
         queues = self.messages("status")[0]["queues"]
         return next(row["depth"] for row in queues if row["name"] == queue)
 
+    def config(self):
+        return (self.folder / "xmitq.toml").read_text()
+
     def edit(self, old, new):
         file = self.folder / "xmitq.toml"
         assert old in file.read_text()

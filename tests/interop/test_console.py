@@ -233,3 +233,25 @@ def test_another_site_cannot_act_through_the_browser(page, london, paris):
     assert london.messages("status")[0]["channels"][0]["state"] != "stopped"
     page.goto(london.web)
     expect(page.get_by_role("banner")).to_contain_text("operator")
+
+
+def test_the_cluster_and_its_members_are_shown(page, london, paris):
+    ports = [re.search(r'listen = "(.*)"', it.config()).group(1) for it in (london, paris)]
+    for agent, address in zip((london, paris), ports, strict=True):
+        table = f'name = "SHOPS"\naddress = "{address}"\nrepositories = "LONDON={ports[0]}"'
+        agent.edit("[http]", f'[cluster]\n{table}\nreroute_after = "1s"\n\n[http]')
+        agent.edit('name = "WORK"\n', 'name = "WORK"\ncluster = true\nweight = 3\n')
+        agent.xmitq("reload")
+    sign_in(page, london)
+    expect(page.get_by_role("heading", name="Cluster SHOPS")).to_be_visible()
+    member = page.get_by_role("row").filter(has_text=ports[1])
+    expect(member).to_contain_text("WORK (3)")
+    paris.xmitq("cluster", "suspend")
+    expect(member).to_contain_text("suspended")
+    paris.xmitq("cluster", "resume")
+    expect(member).to_contain_text("active")
+    paris.kill()
+    london.xmitq("put", "WORK@PARIS", "by the channel that the file defines")
+    london.xmitq("put", "WORK", "--lines", input="one\ntwo\n")
+    expect(member).to_contain_text("unreachable")
+    shoot(page, "cluster")

@@ -3,7 +3,7 @@
 use super::Caller;
 use crate::agent::Shared;
 use crate::agent::storage::out_of_turn;
-use crate::config::{QueueDef, QueueKind, Right};
+use crate::config::{QueueDef, QueueKind, Right, Target};
 use crate::message::{Address, Made, Name, Reason, Topic, TopicPattern};
 use crate::queue::{Checked, Event, Request};
 use crate::wire::inquiry::{AgentFacts, Facts, Inquiry, QueueFacts, Shape};
@@ -68,6 +68,7 @@ async fn queue(shared: &Shared, address: &Address, puts: bool) -> Checked<QueueF
     let own = config.queues.by_name.get(name).filter(|_| is_here).unwrap_or(&unlimited);
     let mut facts = QueueFacts {
         shape: Shape::Model,
+        is_spread: false,
         resolved: address.on(&shared.name),
         status: Default::default(),
         max_message_size: own.max_message_size(),
@@ -88,8 +89,15 @@ async fn queue(shared: &Shared, address: &Address, puts: bool) -> Checked<QueueF
             _ if name.made() == Some(Made::Temporary) => Shape::Temporary,
             _ => Shape::Local,
         };
-        if targets.len() == 1 {
+        facts.is_spread = targets.iter().any(Target::is_open);
+        if first.is_open() && !config.queues.by_name.contains_key(&first.queue) {
+            facts.resolved = first.destination();
+        } else if targets.len() == 1 {
             facts.resolved = first.destination().on(&shared.name);
+        }
+        if config.queues.cluster.is_some() {
+            // Only the queue manager knows whether the cluster has that name.
+            shared.storage.ask(Request::Trace { to: address.clone(), from: None }).await?;
         }
     }
     if is_here || facts.resolved.manager.as_ref() == Some(&shared.name) {

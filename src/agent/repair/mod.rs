@@ -39,7 +39,10 @@ pub async fn run(shared: &Shared, by: &str, order: Repair) -> Checked<Repaired> 
         )));
     }
     let (session, (fixes, outcome)) = (shared.storage.session(), Default::default());
-    let passage = Passage::new(shared, queue.clone(), order.dry_run);
+    let Event::Directory(directory) = shared.storage.ask(Request::Directory).await? else {
+        return Err(out_of_turn());
+    };
+    let passage = Passage::new(shared, directory, queue.clone(), order.dry_run);
     let mut repairer = Repairer { order: &order, queue, session, passage, fixes, outcome };
     let ended = repairer.work().await;
     if !order.dry_run {

@@ -2,15 +2,16 @@
 
 use super::rescreen::Rescreener;
 use crate::agent::{Current, Shared, wall_clock};
-use crate::config::{QueueKind, Target};
+use crate::config::{Directory, QueueKind, Target};
 use crate::exit::is_encrypted;
 use crate::message::{Address, DeadLetter, Made, Message, Name, Reason};
-use crate::queue::{Checked, Resolver, Source};
+use crate::queue::{Checked, Source};
 use std::sync::Arc;
 
 pub struct Passage<'a> {
     shared: &'a Shared,
     current: Arc<Current>,
+    directory: Directory,
     /// Where the messages are.
     queue: Name,
     /// None in a dry run, since an exit may write files. It is then taken to pass.
@@ -20,10 +21,11 @@ pub struct Passage<'a> {
 type Bound = (Message, Vec<Target>);
 
 impl<'a> Passage<'a> {
-    pub fn new(shared: &'a Shared, queue: Name, dry_run: bool) -> Self {
+    pub fn new(shared: &'a Shared, directory: Directory, queue: Name, dry_run: bool) -> Self {
         Self {
             shared,
             current: shared.current(),
+            directory,
             queue,
             exits: (!dry_run).then(Rescreener::default),
         }
@@ -142,7 +144,9 @@ impl<'a> Passage<'a> {
             (None, Some(destination)) if is_for_subscriber(message, &queues.manager) => {
                 vec![Target::local(destination.queue.clone())]
             }
-            (Some(address), _) | (_, Some(address)) => Resolver::resolve(queues, address)?,
+            (Some(address), _) | (_, Some(address)) => {
+                queues.resolve_in(&self.directory, address)?
+            }
             (None, None) => {
                 return Err(Reason::BadRequest
                     .because("it has no destination of its own; name a queue for it"));

@@ -389,8 +389,10 @@ impl Supervisor {
                     EndingKind::Stopped => self.connections.info(&why),
                     _ => self.connections.warn(&why),
                 };
-                // A partner that stops in good order owes no call until it has a message.
-                let is_well = kind == EndingKind::Stopped
+                // A partner that stops in good order owes no call until it has a message. Nor does a
+                // member of a cluster that has died, and it may never have another.
+                let is_well = (kind == EndingKind::Stopped
+                    || (kind == EndingKind::Lost && self.def.is_clustered))
                     && self.def.start == Start::OnMessage
                     && !self.def.sends();
                 self.listen((!is_well).then_some(&why));

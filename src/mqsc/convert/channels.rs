@@ -49,7 +49,7 @@ impl Converter<'_> {
                 "MQTT" => Err((Level::Remark, "MQTT is not supported".into())),
                 _ => Err((
                     Level::Task,
-                    "clusters are not supported; define a channel for each partner".into(),
+                    "clusters are not carried over; write [cluster] by hand, as docs/clusters.md says".into(),
                 )),
             };
             let Ok(table) = table.map_err(|(level, why)| self.leave_out(channel, level, why))

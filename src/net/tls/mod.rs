@@ -13,7 +13,9 @@ pub use load::connector;
 pub use load::for_database;
 
 use crate::channel::Identity;
-use crate::config::{Bearer, ChannelDef, ChannelType, Config, ConfigError, Protocol, TlsFiles};
+use crate::config::{
+    Bearer, ChannelDef, ChannelType, ClusterDef, Config, ConfigError, Protocol, TlsFiles,
+};
 use crate::message::Name;
 use rustls::ServerConfig;
 use rustls::pki_types::{CertificateDer, CertificateRevocationListDer};
@@ -58,6 +60,8 @@ impl Tls {
 pub struct Certificates {
     /// Those of `[tls]` are under None.
     by_channel: BTreeMap<Option<Name>, Arc<Tls>>,
+    /// With the name of its receiving channel, whose certificates all its channels use.
+    cluster: Option<(ClusterDef, Name)>,
     /// Whether the agent has a client channel.
     pub has_clients: bool,
     pub listeners: BTreeMap<Protocol, Arc<Tls>>,
@@ -77,12 +81,19 @@ impl Certificates {
             config.listeners.iter().filter_map(|(&key, def)| Some((key, def.tls.as_ref()?)));
         Ok(Self {
             by_channel: load_each(all)?,
+            cluster: config
+                .queues
+                .cluster
+                .as_ref()
+                .map(|it| (it.clone(), it.channel_to(&config.name))),
             has_clients: !config.channels.clients.is_empty(),
             listeners: load_each(listeners)?,
         })
     }
 
     pub fn of(&self, channel: &Name) -> Option<&Arc<Tls>> {
+        let cluster = self.cluster.as_ref().filter(|(cluster, _)| cluster.has_channel(channel));
+        let channel = cluster.map_or(channel, |(_, receiving)| receiving);
         self.by_channel.get(&Some(channel.clone())).or(self.by_channel.get(&None))
     }
 

@@ -10,6 +10,7 @@ use crate::wire::admin::Inhibits;
 use bytes::Bytes;
 use std::collections::BTreeMap;
 
+pub mod cluster;
 mod keys;
 mod topics;
 
@@ -28,6 +29,8 @@ const WATCHES: Space = Space(9);
 const KEYS_LEFT: Space = Space(10);
 const SUBSCRIPTIONS: Space = Space(11);
 const RETAINED: Space = Space(12);
+const MEMBERS: Space = Space(13);
+const PINS: Space = Space(14);
 
 const NAME: &[u8] = b"name";
 const COUNTER: &[u8] = b"counter";

@@ -142,7 +142,9 @@ impl Manager {
             self.targets(&PutOptions { to: vec![to.clone()], ..PutOptions::default() }, 1)?;
         let mut here = targets.iter().filter(|target| target.onward.is_none());
         here.try_for_each(|target| self.check_maker(session, &target.queue))?;
-        if asked.durable && targets.iter().any(|target| target.queue.made().is_some()) {
+        if asked.durable
+            && targets.iter().any(|target| target.queue.made() == Some(Made::Temporary))
+        {
             return Err(
                 Reason::WrongType.because("a durable subscription would outlast a temporary queue")
             );
@@ -155,7 +157,7 @@ impl Manager {
 
     fn targets_of(&self, subscription: &Subscription) -> Checked<Vec<Target>> {
         let own = || Ok(vec![Target::local(subscription.queue.clone())]);
-        subscription.target.as_ref().map_or_else(own, |to| self.resolver.resolve(to))
+        subscription.target.as_ref().map_or_else(own, |to| self.lead(to))
     }
 
     fn check_undefined(&self, name: &str) -> Checked {

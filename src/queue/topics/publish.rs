@@ -77,8 +77,8 @@ impl Manager {
         let takes =
             |selector: &Option<Selector>| selector.iter().all(|it| it.takes(envelope, &headers));
         let (wanted, mut copies) = (self.copies(&topic, &plan.publisher, takes)?, Vec::new());
-        for copy in wanted {
-            let refusal = self.plan_for_subscriber(plan, &copy, envelope, content)?;
+        for mut copy in wanted {
+            let refusal = self.plan_for_subscriber(plan, &mut copy, envelope, content)?;
             copies.push((copy.target, refusal.map(Box::new)));
         }
         let retained_for = (envelope.retention == Retention::Asked).then_some(topic);
@@ -108,8 +108,7 @@ impl Manager {
         let (defs, mut copies, mut named) = (&self.definitions.topics, Vec::new(), BTreeSet::new());
         for &index in self.topics.defined.matches(topic) {
             let def = &defs.subscriptions[index];
-            let targets =
-                if takes(&def.selector) { self.resolver.resolve(&def.queue)? } else { continue };
+            let targets = if takes(&def.selector) { self.lead(&def.queue)? } else { continue };
             let new = targets.into_iter().filter(|target| named.insert(target.destination()));
             copies.extend(new.map(|target| Copy {
                 subscription: Subscriber::Defined(index),
@@ -132,9 +131,11 @@ impl Manager {
             };
             let own = Target::local(made.queue.clone());
             // A temporary queue may be deleted before its subscription is.
-            let is_gone =
-                |it: &Target| it.queue.made().is_some() && !self.queues.contains_key(&it.queue);
-            match made.target.as_ref().map(|to| (to, self.resolver.resolve(to))) {
+            let is_gone = |it: &Target| {
+                it.queue.made() == Some(crate::message::Made::Temporary)
+                    && !self.queues.contains_key(&it.queue)
+            };
+            match made.target.as_ref().map(|to| (to, self.lead(to))) {
                 None => copies.push(copy(own)),
                 Some((_, Ok(targets))) => copies.extend(
                     targets
@@ -155,7 +156,7 @@ impl Manager {
     fn plan_for_subscriber(
         &mut self,
         plan: &mut Plan,
-        copy: &Copy,
+        copy: &mut Copy,
         envelope: &Envelope,
         content: &Content,
     ) -> Checked<Option<Refusal>> {
@@ -166,7 +167,7 @@ impl Manager {
                 "{hops} agents have published it, and {} has `max_hops` = {max}",
                 self.name
             ))),
-            _ => self.plan_copy(plan, &copy.target, content),
+            _ => self.plan_copy(plan, &copy.target, content).map(|chosen| copy.target = chosen),
         };
         let Err(Refusal { reason, detail }) = planned else { return Ok(None) };
         let remedy = match (&copy.subscription, &reason) {
@@ -215,10 +216,11 @@ impl Manager {
         self.stage.content(content);
         let (destination, retention, published_at) = Default::default();
         let staying = Envelope { destination, retention, published_at, ..envelope.clone() };
-        for (Target { queue, onward, .. }, refusal) in copies {
+        for (target, refusal) in copies {
+            let (queue, onward) = (target.queue.clone(), &target.onward);
             let mut own = if onward.is_some() { envelope } else { &staying }.clone();
             own.published_at.extend(onward.is_some().then(|| self.name.clone()));
-            own.destination = onward;
+            self.address(&mut own, &target, content);
             let queue = match refusal {
                 Some(why) => self.mark_dead(&mut own, queue, *why),
                 None => queue,

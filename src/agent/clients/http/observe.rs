@@ -57,7 +57,7 @@ pub async fn routes(call: Call) -> Answered<Json<Value>> {
     let (queues, mut routes) = (&call.shared.current().config.queues, Vec::new());
     for (name, _) in queues.by_name.iter().filter(|(_, def)| !def.kind.holds_messages()) {
         let targets = queues.resolve(&name.clone().into()).into_iter().flatten();
-        routes.extend(targets.filter(|target| !target.publishes).map(|target| {
+        routes.extend(targets.filter(|target| !target.publishes && !target.is_open()).map(|target| {
             json!({ "name": name, "queue": target.queue, "destination": target.destination() })
         }));
     }

@@ -1,0 +1,130 @@
+//! Which host of a clustered queue a message goes to.
+
+use super::*;
+use crate::config::Spread;
+use crate::message::{Address, Content, Envelope};
+use crate::wire::notice::Offer;
+
+pub struct Host {
+    pub member: Name,
+    /// The queue itself, or the transmission queue that leads to it.
+    queue: Name,
+    is_here: bool,
+    pub weight: u32,
+    /// It is not active, or its queue takes no puts.
+    is_withdrawn: bool,
+    is_unreachable: bool,
+    /// How far behind its share it is.
+    credit: i64,
+}
+
+/// The lowest is chosen: not withdrawn, then reachable, then with room.
+type Rank = (bool, bool, bool);
+
+impl Host {
+    pub(super) fn new(member: &Member, (queue, offer): (&Name, Offer), is_here: bool) -> Self {
+        Self {
+            member: member.advert.member.clone(),
+            queue: if is_here { queue } else { &member.queue }.clone(),
+            is_here,
+            weight: offer.weight,
+            is_withdrawn: offer.put_inhibited || member.advert.standing != Standing::Active,
+            is_unreachable: member.is_unreachable,
+            credit: 0,
+        }
+    }
+
+    pub fn is_willing(&self) -> bool {
+        !self.is_withdrawn && !self.is_unreachable
+    }
+
+    fn rank(&self, queues: &BTreeMap<Name, Queue>) -> Rank {
+        let is_full = |queue: &Queue| queue.def.max_depth.is_some_and(|max| queue.depth() >= max);
+        (self.is_withdrawn, self.is_unreachable, queues.get(&self.queue).is_some_and(is_full))
+    }
+
+    fn target(&self, open: &Target) -> Target {
+        let onward = (!self.is_here).then(|| Address::new(open.queue.clone(), self.member.clone()));
+        Target { queue: self.queue.clone(), onward, spread: Spread::Chosen, ..open.clone() }
+    }
+}
+
+/// The indexes of those with the lowest rank.
+fn best(hosts: &[Host], queues: &BTreeMap<Name, Queue>) -> Vec<usize> {
+    let ranks: Vec<_> = hosts.iter().map(|host| host.rank(queues)).collect();
+    let lowest = ranks.iter().min();
+    (0..hosts.len()).filter(|&index| Some(&ranks[index]) == lowest).collect()
+}
+
+/// Smooth weighted turns: each gains its weight, and the one with most goes, and pays for all.
+fn take_turn(hosts: &mut [Host], among: &[usize]) -> Option<usize> {
+    let total: i64 = among.iter().map(|&index| i64::from(hosts[index].weight)).sum();
+    among.iter().for_each(|&index| hosts[index].credit += i64::from(hosts[index].weight));
+    let chosen = among.iter().copied().max_by_key(|&index| hosts[index].credit)?;
+    hosts[chosen].credit -= total;
+    Some(chosen)
+}
+
+impl Manager {
+    /// Any other target stays as it is. With no message, nobody's turn is used up.
+    pub(in crate::queue) fn choose(
+        &mut self,
+        target: &Target,
+        content: Option<&Content>,
+    ) -> Checked<Target> {
+        if !target.is_open() {
+            return Ok(target.clone());
+        }
+        let Cluster { hosts, pins, .. } = &mut self.cluster;
+        let hosts = hosts.get_mut(&target.queue).map_or(&mut [][..], Vec::as_mut_slice);
+        let among = best(hosts, &self.queues);
+        let chosen = match content.map(|content| groups::of(&target.queue, content)) {
+            Some(Some((group, _))) => {
+                pins.host(group, hosts).or_else(|| groups::draw(group, hosts, &among))
+            }
+            Some(None) => take_turn(hosts, &among),
+            None => among.first().copied(),
+        };
+        let chosen = chosen.map(|index| hosts[index].target(target));
+        chosen.ok_or_else(|| self.no_queue(&target.queue))
+    }
+
+    /// Says in the envelope where the message goes, and keeps its group to that member.
+    pub(in crate::queue) fn address(
+        &mut self,
+        envelope: &mut Envelope,
+        target: &Target,
+        content: &Content,
+    ) {
+        let is_chosen = target.spread == Spread::Chosen;
+        envelope.destination.clone_from(&target.onward);
+        envelope.is_for_any_member = is_chosen && target.onward.is_some();
+        if is_chosen && content.has_group() {
+            self.pin(target.destination().on(&self.name), content);
+        }
+    }
+
+    /// Each host of an open target, with its part of the messages, and why it has none.
+    pub(in crate::queue) fn shares(&self, open: &Target) -> Vec<(Target, f64, Option<Refusal>)> {
+        let hosts = self.cluster.hosts.get(&open.queue).map_or(&[][..], Vec::as_slice);
+        let among = best(hosts, &self.queues);
+        let total: f64 = among.iter().map(|&index| f64::from(hosts[index].weight)).sum();
+        let share = |(index, host): (usize, &Host)| match among.contains(&index) {
+            true => (host.target(open), f64::from(host.weight) / total, None),
+            false => (host.target(open), 0.0, Some(self.why_avoided(host))),
+        };
+        hosts.iter().enumerate().map(share).collect()
+    }
+
+    fn why_avoided(&self, host: &Host) -> Refusal {
+        let (member, standing) = (&host.member, self.cluster.standing(&host.member));
+        match (standing.filter(|it| *it != Standing::Active), host.rank(&self.queues)) {
+            (Some(standing), _) => Reason::PutInhibited.because(format!("{member} is {standing}")),
+            (_, (true, ..)) => {
+                Reason::PutInhibited.because(format!("puts are inhibited on {member}"))
+            }
+            (_, (_, true, _)) => Reason::ChannelDown.because(format!("{member} is unreachable")),
+            _ => Reason::QueueFull.because(format!("{} is full", host.queue)),
+        }
+    }
+}

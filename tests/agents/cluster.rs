@@ -1,0 +1,346 @@
+//! Clusters. A and B are the repositories, and no agent is told of any other.
+
+use crate::support::*;
+use rustix::process::Signal;
+use serde_json::Value as Json;
+use std::collections::BTreeSet;
+
+/// Each weight is that of WORK on its member; 0 for none.
+fn cluster<const N: usize>(weights: [u64; N], keys: &str) -> ([Agent; N], Net) {
+    let (agents, net) = Net::new(std::array::from_fn(|index| ["A", "B", "C", "D", "E"][index]));
+    for (agent, weight) in agents.iter().zip(weights) {
+        join(agent, &agents[..2], keys);
+        if weight > 0 {
+            agent.add_queue("WORK", &format!("cluster = true\nweight = {weight}"));
+        }
+    }
+    (agents, net)
+}
+
+fn join(agent: &Agent, repositories: &[Agent], keys: &str) {
+    let named = |it: &Agent| format!("{}=127.0.0.1:{}", it.name(), it.port);
+    let repositories: Vec<_> = repositories.iter().map(named).collect();
+    agent.append(&format!(
+        "[cluster]\nname = \"ALL\"\naddress = \"127.0.0.1:{}\"\nrepositories = {repositories:?}\n\
+         reconnect_max = \"100ms\"\n{keys}",
+        agent.port
+    ));
+}
+
+/// For a test that needs a member to be given up on. The others leave that to no timer.
+const HASTY: &str = "reroute_after = \"2s\"";
+const PATIENT: &str = "reroute_after = \"1h\"";
+
+fn members(agent: &Agent) -> Vec<Json> {
+    agent.status()["cluster"]["members"].as_array().unwrap().clone()
+}
+
+fn member(agent: &Agent, name: &str) -> Json {
+    members(agent).into_iter().find(|member| member["name"] == name).unwrap_or_default()
+}
+
+fn start(agents: &mut [Agent]) {
+    agents.iter_mut().for_each(Agent::start);
+    for agent in &*agents {
+        until("it knows all", || {
+            members(agent).len() == agents.len() && agent.status()["warnings"][0].is_null()
+        });
+    }
+}
+
+fn await_sent(agent: &Agent) {
+    until("all is sent", || members(agent).iter().all(|member| member["waiting"] == 0));
+}
+
+fn put(agent: &Agent, numbers: std::ops::Range<u64>) {
+    agent.feed(&["put", "WORK", "--lines"], numbered(numbers).as_bytes()).ok();
+}
+
+#[track_caller]
+fn assert_each_once(hosts: &[Agent], count: u64) {
+    let all: Vec<_> = hosts.iter().flat_map(|host| host.take("WORK")).collect();
+    let mut got: Vec<u64> = bodies(&all).iter().map(|body| body.parse().unwrap()).collect();
+    got.sort();
+    assert!(got.iter().copied().eq(0..count), "{} arrived of {count}", got.len());
+}
+
+#[test]
+fn five_members_share_a_queue_by_weight_and_outlive_one() {
+    let weights = [1, 2, 3, 4, 5];
+    let (mut agents, _net) = cluster(weights, HASTY);
+    start(&mut agents);
+    (0..).zip(&agents).for_each(|(turn, agent)| put(agent, turn * 600..(turn + 1) * 600));
+    agents.iter().for_each(await_sent);
+    for (agent, weight) in agents.iter().zip(weights) {
+        assert!(agent.depth("WORK").abs_diff(weight * 200) <= weight * 20, "{}", agent.name());
+    }
+
+    // What is sent to a frozen member is in doubt when it dies.
+    agents[4].signal(Signal::STOP);
+    put(&agents[2], 3000..3150);
+    let in_doubt = |from: &Agent| from.row("channels", "ALL.E")["in_doubt"].as_u64().unwrap();
+    until("its share is sent", || in_doubt(&agents[2]) == 50);
+    agents[4].kill();
+    until("it is missed", || agents[2].row("channels", "ALL.E")["state"] == "retrying");
+    until("it is missed", || agents[3].row("channels", "ALL.E")["state"] == "retrying");
+    put(&agents[2], 3150..4650);
+    put(&agents[3], 4650..6150);
+    let held = |hosts: &[Agent]| hosts.iter().map(|host| host.depth("WORK")).sum::<u64>();
+    until("the others have all but that", || held(&agents[..4]) == 6150 - 1000 - 50);
+    assert_eq!(member(&agents[2], "E")["waiting"], 50);
+    assert_has(
+        &agents[3].sh("status").text(),
+        &["MEMBER OF ALL", "active, unreachable", "WORK (5)"],
+    );
+    let route = agents[3].sh("route WORK").text();
+    assert_has(
+        &route,
+        &["WORK@E is avoided: E is unreachable", "WORK@D (40%) arrives", "  A: WORK@A arrives"],
+    );
+
+    agents[4].start();
+    until("it is welcome again", || member(&agents[3], "E")["unreachable"] == false);
+    agents.iter().for_each(await_sent);
+    assert_each_once(&agents, 6150);
+}
+
+#[test]
+fn a_member_routes_from_what_it_knows_while_the_repositories_are_down() {
+    let (mut agents, _net) = cluster([0, 0, 0, 1], PATIENT);
+    start(&mut agents);
+    let [a, b, c, d] = &mut agents;
+    [a, b].into_iter().for_each(Agent::kill);
+    c.restart();
+    c.sh("put WORK asked --reply-to INBOX").ok();
+    let reply_to = d.next("WORK")["reply_to"].as_str().unwrap().to_owned();
+    d.run(&["put", &reply_to, "answered"]).ok();
+    assert_eq!(c.next("INBOX")["received_from"], "D");
+    c.sh("put WROK x").fails(1, &["knows no member of ALL that offers it", "WORK?"]);
+    c.sh("put INBOX@F x").fails(1, &["knows no such member"]);
+    c.sh("get WORK").fails(1, &["is on other members"]);
+}
+
+#[test]
+fn a_group_stays_on_one_member_whatever_becomes_of_it() {
+    let (mut agents, _net) = cluster([0, 1, 1], HASTY);
+    start(&mut agents);
+    let put_groups = |agent: &Agent| {
+        (0..12).for_each(|group| drop(agent.sh(&format!("put WORK {group} --group g{group}")).ok()))
+    };
+    put_groups(&agents[0]);
+    await_sent(&agents[0]);
+    let on_c = agents[2].depth("WORK");
+    assert!((1..12).contains(&on_c));
+    agents[2].sh("cluster suspend").ok();
+    until("A has heard", || member(&agents[0], "C")["state"] == "suspended");
+    agents[2].stop();
+    agents[0].restart();
+    put_groups(&agents[0]);
+    until("C is given up on", || member(&agents[0], "C")["unreachable"] == true);
+    put_groups(&agents[0]);
+    agents[2].start();
+    await_sent(&agents[0]);
+    let groups = |host: &Agent| {
+        bodies(&host.take("WORK")).into_iter().map(String::from).collect::<BTreeSet<_>>()
+    };
+    assert_eq!(agents[2].depth("WORK"), 3 * on_c);
+    assert!(groups(&agents[1]).is_disjoint(&groups(&agents[2])));
+}
+
+#[test]
+fn a_member_is_suspended_drained_removed_and_joins_again() {
+    let (mut agents, _net) = cluster([0, 1, 1], PATIENT);
+    start(&mut agents);
+    let [a, b, c] = &agents;
+    let await_state = |state: Json| until("A has heard", || member(a, "C")["state"] == state);
+    put(a, 0..100);
+    c.await_depth("WORK", 50);
+    a.sh("channel stop ALL.C").ok();
+    put(a, 100..200);
+    c.sh("cluster suspend").ok();
+    b.await_depth("WORK", 150);
+    a.sh("channel start ALL.C").ok();
+    put(c, 200..300);
+    b.await_depth("WORK", 250);
+
+    c.sh("cluster remove").fails(1, &["WORK holds 50 messages", "cluster drain"]);
+    c.sh("cluster drain").ok();
+    assert_eq!((b.depth("WORK"), c.depth("WORK")), (300, 0));
+    c.sh("cluster remove B").fails(1, &["B is a repository"]);
+    c.sh("cluster remove").ok();
+    await_state(Json::Null);
+    until("its channels have ended", || !c.sh("status").text().contains("sender"));
+    c.sh("status --check").fails(1, &["1 warning"]);
+    a.sh("put INBOX@C x").fails(1, &["unknown_manager"]);
+
+    c.sh("cluster resume").ok();
+    await_state("active".into());
+    put(a, 300..400);
+    c.await_depth("WORK", 50);
+    await_sent(a);
+    assert_each_once(&agents[1..], 400);
+}
+
+#[test]
+fn a_repository_removes_a_dead_member_and_nothing_for_it_is_lost() {
+    let (mut agents, _net) = cluster([0, 1, 1, 0], HASTY);
+    start(&mut agents);
+    let [a, b, c, d] = &mut agents;
+    c.stop();
+    d.sh("put INBOX@C named").ok();
+    (0..12).for_each(|group| drop(d.sh(&format!("put WORK {group} --group g{group}")).ok()));
+    d.sh("cluster remove C").fails(1, &["speaks only for itself", "A or B"]);
+    a.sh("cluster remove C").ok();
+    assert_eq!(reasons(&d.dead_letters(1)), ["unknown_manager"]);
+    b.await_depth("WORK", 12);
+    until("it is forgotten", || [&*a, b, d].iter().all(|agent| member(agent, "C").is_null()));
+    c.start();
+    until("it has heard", || member(c, "C")["state"] == "removed");
+    assert!(member(a, "C").is_null());
+}
+
+#[test]
+fn a_member_speaks_only_for_itself() {
+    let ([mut a, mut b, mut c], _net) = cluster([1, 0, 0], PATIENT);
+    // C takes itself for a repository, and so passes on to A what it has heard of B.
+    for agent in [&a, &c] {
+        agent.edit("repositories = [", &format!("repositories = [\"C=127.0.0.1:{}\", ", c.port));
+    }
+    start_all([&mut a, &mut c]);
+    until("they have met", || member(&c, "A")["queues"][0]["name"] == "WORK");
+    a.stop();
+    a.edit(&format!("\"C=127.0.0.1:{}\", ", c.port), "");
+    b.start();
+    c.await_log("cluster: B is active");
+    [&mut b, &mut c].into_iter().for_each(Agent::stop);
+    a.start();
+    c.start();
+    let refusals = || a.sh("dlq list").text();
+    until("A has refused it", || refusals().contains("C may not speak for B"));
+    assert_has(
+        &a.status()["warnings"].to_string(),
+        &["nothing has been heard from the repository B"],
+    );
+
+    c.sh("put SYSTEM.CLUSTER@A forged").fails(1, &["the cluster's own notices"]);
+}
+
+#[test]
+fn only_listed_names_with_their_own_certificates_join() {
+    let ([mut a, mut b, mut c], mut net) = cluster([0, 0, 1], "members = [\"C*\"]");
+    let (mut stranger, mut impostor) = (net.add("X"), net.add("COPY"));
+    impostor.edit("name = \"COPY\"", "name = \"C\"");
+    for outsider in [&stranger, &impostor] {
+        join(outsider, std::slice::from_ref(&a), "");
+    }
+    start_all([&mut a, &mut b, &mut c, &mut stranger, &mut impostor]);
+    let reason = |agent: &Agent| agent.sh("status").text();
+    until("X is refused", || reason(&stranger).contains("X is not among the partners"));
+    until("COPY is refused", || reason(&impostor).contains("A expects C"));
+    until("C has joined", || member(&a, "C")["queues"][0]["name"] == "WORK");
+    assert_eq!(
+        (members(&a).len(), &member(&a, "C")["address"][0]),
+        (3, &format!("127.0.0.1:{}", c.port).into())
+    );
+}
+
+#[test]
+fn channels_that_are_made_on_demand_have_the_clusters_tls_and_exits() {
+    let exits = format!(
+        "send_receive_exits = [\"compress\"]\nmessage_exits = [{}]",
+        keyed("sign", "../a/all.key")
+    );
+    let (mut agents, _net) = cluster([0, 0, 1], &exits);
+    agents[0].new_key("all", "secret");
+    for agent in &agents {
+        agent.edit("[tls]", "[cluster.tls]");
+        agent.sh("check").ok();
+    }
+    start(&mut agents);
+    agents[1].sh("put WORK signed").ok();
+    assert_eq!(agents[2].next("WORK")["body"], "signed");
+    assert_has(&agents[1].sh("channel ping ALL.C").text(), &["through TLS, compress"]);
+    assert_has(&agents[1].row("channels", "ALL.C")["exits"].to_string(), &["sign"]);
+}
+
+#[test]
+fn a_reload_and_an_inhibit_are_advertised_and_a_new_store_catches_up() {
+    let (mut agents, _net) = cluster([0, 1, 0], PATIENT);
+    start(&mut agents);
+    let [a, b, c] = &mut agents;
+    c.add_queue("WORK", "cluster = true\nweight = 3");
+    c.add_queue("NEWS", "type = \"alias\"\ntarget = \"WORK\"");
+    c.reload();
+    until("A has heard", || member(a, "C")["queues"][0]["weight"] == 3);
+    b.sh("queue inhibit WORK").ok();
+    until("A has heard", || member(a, "B")["queues"][0]["put_inhibited"] == true);
+    put(a, 0..10);
+    c.await_depth("WORK", 10);
+    assert_eq!(c.take("NEWS").len(), 10);
+
+    [&*a, b, c].into_iter().for_each(await_sent);
+    [&mut *a, b].into_iter().for_each(Agent::stop);
+    std::fs::remove_dir_all(a.dir.join("data")).unwrap();
+    a.start();
+    until("A knows C again", || member(a, "C")["queues"][0]["weight"] == 3);
+}
+
+#[test]
+fn a_gateway_spreads_only_what_its_partner_may_put_to() {
+    let (mut agents, mut net) = cluster([0, 1, 1], PATIENT);
+    let mut outside = net.add("OUTSIDE");
+    outside.link(&agents[0], "", "");
+    start(&mut agents);
+    outside.start();
+    outside.sh("put WORK@A 0").ok();
+    assert_eq!(reasons(&agents[0].dead_letters(1)), ["not_authorized"]);
+    agents[0].set("OUTSIDE.TO.A", "allow_queues = [\"WORK\"]");
+    agents[0].append("[[subscription]]\nname = \"s\"\ntopic = \"T\"\nqueue = \"WORK\"");
+    agents[0].reload();
+    agents[0].sh("dlq replay --all").ok();
+    outside.feed(&["put", "WORK@A", "--lines"], numbered(1..9).as_bytes()).ok();
+    agents[0].sh("publish T 9").ok();
+    agents[1..].iter().for_each(|host| host.await_depth("WORK", 5));
+    assert_each_once(&agents[1..], 10);
+}
+
+#[test]
+fn leaving_the_cluster_in_the_file_drops_no_message() {
+    let (mut agents, _net) = cluster([0, 1], PATIENT);
+    start(&mut agents);
+    let [a, b] = &mut agents;
+    b.stop();
+    a.sh("put WORK kept").ok();
+    let joined = a.config();
+    a.replace_config(joined.split_once("[cluster]").unwrap().0);
+    a.sh("reload").fails(2, &["SYSTEM.CLUSTER.B holds", "define [cluster] as before"]);
+    a.stop();
+    a.sh("run").fails(2, &["SYSTEM.CLUSTER.B holds"]);
+    a.replace_config(&joined);
+    start_all([a, b]);
+    assert_eq!(b.next("WORK")["body"], "kept");
+    await_sent(a);
+    a.replace_config(joined.split_once("[cluster]").unwrap().0);
+    until("the reload is taken", || a.sh("reload").code == Some(0));
+    assert_eq!((&a.status()["cluster"], &a.status()["channels"][0]), (&Json::Null, &Json::Null));
+}
+
+#[test]
+fn mistakes_in_the_table_are_named() {
+    let ([a, _], _net) = cluster([1, 0], "");
+    let good = a.config();
+    for (from, to, cause) in [
+        ("address = \"127.0.0.1", "address = \"0.0.0.0", "nobody can call"),
+        ("\"B=", "\"", "write NAME=HOST:PORT"),
+        ("\"A=", "\"a=", "differ only in letter case"),
+        ("cluster = true", "", "only a queue of the cluster has a `weight`"),
+        ("name = \"WORK\"", "name = \"DLQ\"", "takes this agent's dead letters"),
+        ("name = \"WORK\"", "name = \"SYSTEM.CLUSTER.B\"", "kept for a queue that the agent makes"),
+        ("listen =", "# listen =", "does not listen"),
+        ("reconnect_max", "start", "unknown key `start`"),
+    ] {
+        a.edit(from, to);
+        a.sh("check").fails(2, &[cause]);
+        a.replace_config(&good);
+    }
+}
