@@ -2,23 +2,23 @@
 
 from html import escape
 
-WIDTH, LABELS, BARS, ROW = 720, 250, 390, 24
+WIDTH, LABELS, BARS, ROW = 760, 290, 390, 24
 OURS, THEIRS = "#0b6e99", "#a3adb5"
 
 
 def draw(panels: dict[str, dict[str, float]]) -> str:
-    """The first bar of each panel is xmitq's."""
+    """The bars of xmitq stand out."""
     shapes, y = [], 0
     for title, rates in panels.items():
         y += ROW + 10
         shapes.append(f'<text x="12" y="{y}" font-weight="bold">{escape(title)}</text>')
-        for place, (name, rate) in enumerate(rates.items()):
+        for name, rate in rates.items():
             y += ROW
             length = round(BARS * rate / max(rates.values()))
             shapes += [
                 f'<text x="{LABELS - 8}" y="{y}" text-anchor="end">{escape(name)}</text>',
                 f'<rect x="{LABELS}" y="{y - 14}" width="{length}" height="18"'
-                f' fill="{THEIRS if place else OURS}"/>',
+                f' fill="{OURS if name.startswith("xmitq") else THEIRS}"/>',
                 f'<text x="{LABELS + length + 6}" y="{y}">{rate:,.0f}</text>',
             ]
     head = (

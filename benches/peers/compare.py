@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from typing import TypeVar
 
 import chart
 import nats
+import postgres
 import rabbitmq
 from broker import BenchError, drain
 
@@ -49,15 +51,22 @@ def run_xmitq(*args: str) -> str:
     return done.stdout
 
 
-def drain_xmitq(size: int, count: int) -> tuple[float, str]:
-    report = run_xmitq("bench", "drain", "--json", f"--size={size}", f"--count={count}")
+def drain_xmitq(size: int, count: int, *options: str) -> tuple[float, str]:
+    report = run_xmitq("bench", "drain", "--json", f"--size={size}", f"--count={count}", *options)
     return json.loads(report)["messages_per_s"], run_xmitq("--version").split()[-1]
+
+
+def drain_on_postgres(size: int, count: int) -> tuple[float, str]:
+    with postgres.server() as (url, version):
+        os.environ["XMITQ_BENCH_URL"] = url
+        return drain_xmitq(size, count, "--postgres=XMITQ_BENCH_URL")[0], version
 
 
 def entrants() -> list[Entrant]:
     many, synced_nats = (600_000, 400_000, 15_000), partial(nats.pair, synced=True)
     return [
         Entrant("xmitq", "synced, TLS", many, drain_xmitq),
+        Entrant("xmitq on PostgreSQL", "synced", (200_000, 150_000, 5_000), drain_on_postgres),
         Entrant("NATS", "not synced", many, partial(drain, nats.pair)),
         Entrant("NATS", "synced", (6_000, 6_000, 3_000), partial(drain, synced_nats)),
         Entrant("RabbitMQ", "quorum", (60_000, 50_000, 5_000), partial(drain, rabbitmq.pair)),
@@ -79,12 +88,12 @@ def table(everyone: list[Entrant]) -> str:
         rates = entrant.rates[size]
         return f"{entrant.median(size):,.0f} ({min(rates):,.0f} to {max(rates):,.0f})"
 
-    ours, *peers = everyone
+    embedded, shared, *peers = everyone
     rows = [["Messages a second", *SIZES], ["---"] * (1 + len(SIZES))]
     rows += [[it.name(), *(spread(it, size) for size in SIZES)] for it in everyone]
-    for peer in peers:
+    for ours, peer in [*((embedded, peer) for peer in peers), (shared, peers[-1])]:
         ratios = (f"{ours.median(size) / peer.median(size):.2f}" for size in SIZES)
-        rows.append([f"xmitq ÷ {peer.product}, {peer.setting}", *ratios])
+        rows.append([f"{ours.product} ÷ {peer.product}, {peer.setting}", *ratios])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 

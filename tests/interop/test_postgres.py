@@ -320,7 +320,9 @@ def test_with_tls_the_database_must_bear_its_hosts_name(server, hub):
     names = ["-subj", "/CN=db", "-addext", "subjectAltName=IP:127.0.0.1"]
     leaf = ["-addext", "basicConstraints=critical,CA:FALSE"]
     signer = ["-CA", paris.folder.parent / "ca.pem", "-CAkey", paris.folder.parent / "ca.key"]
-    run(["openssl", "req", "-x509", *key, *names, *leaf, *signer, "-out", files[0]], cwd=server.data)
+    run(
+        ["openssl", "req", "-x509", *key, *names, *leaf, *signer, "-out", files[0]], cwd=server.data
+    )
     for file in files:
         server.own(server.data / file)
     append(paris, 'tls = { ca = "certs/ca.pem" }\n')
