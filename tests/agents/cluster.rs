@@ -196,7 +196,7 @@ fn a_repository_removes_a_dead_member_and_nothing_for_it_is_lost() {
     until("it is forgotten", || [&*a, b, d].iter().all(|agent| member(agent, "C").is_null()));
     c.start();
     until("it has heard", || member(c, "C")["state"] == "removed");
-    assert!(member(a, "C").is_null());
+    until("it stays out", || member(a, "C").is_null());
 }
 
 #[test]

@@ -73,7 +73,7 @@ class Server:
 
 
 class Proxy:
-    """It passes an answer on only once the caller has stopped sending, and so counts round trips."""
+    """It passes a request on only once the caller has paused, and so counts round trips."""
 
     def __init__(self, held, server):
         self.listener = held.enter_context(socket.create_server(("127.0.0.1", 0)))

@@ -5,6 +5,9 @@ use crate::config::Spread;
 use crate::message::{Address, Content, Envelope};
 use crate::wire::notice::Offer;
 
+/// A made-up span of time, in which each host has as many evenly spaced turns as its weight.
+const CYCLE: u64 = 1 << 16;
+
 pub struct Host {
     pub member: Name,
     /// The queue itself, or the transmission queue that leads to it.
@@ -14,15 +17,21 @@ pub struct Host {
     /// It is not active, or its queue takes no puts.
     is_withdrawn: bool,
     is_unreachable: bool,
-    /// How far behind its share it is.
-    credit: i64,
+    /// Those that it has had, times [`CYCLE`]. It starts at random, or many members that each put a
+    /// few messages would all choose the same hosts.
+    turns: u64,
 }
 
 /// The lowest is chosen: not withdrawn, then reachable, then with room.
 type Rank = (bool, bool, bool);
 
 impl Host {
-    pub(super) fn new(member: &Member, (queue, offer): (&Name, Offer), is_here: bool) -> Self {
+    pub(super) fn new(
+        member: &Member,
+        (queue, offer): (&Name, Offer),
+        is_here: bool,
+        rng: &mut Rng,
+    ) -> Self {
         Self {
             member: member.advert.member.clone(),
             queue: if is_here { queue } else { &member.queue }.clone(),
@@ -30,8 +39,12 @@ impl Host {
             weight: offer.weight,
             is_withdrawn: offer.put_inhibited || member.advert.standing != Standing::Active,
             is_unreachable: member.is_unreachable,
-            credit: 0,
+            turns: rng.u64(..CYCLE),
         }
+    }
+
+    fn next_turn(&self) -> u64 {
+        self.turns / u64::from(self.weight)
     }
 
     pub fn is_willing(&self) -> bool {
@@ -56,12 +69,16 @@ fn best(hosts: &[Host], queues: &BTreeMap<Name, Queue>) -> Vec<usize> {
     (0..hosts.len()).filter(|&index| Some(&ranks[index]) == lowest).collect()
 }
 
-/// Smooth weighted turns: each gains its weight, and the one with most goes, and pays for all.
+/// One that is avoided loses its turns, and does not catch up afterwards.
 fn take_turn(hosts: &mut [Host], among: &[usize]) -> Option<usize> {
-    let total: i64 = among.iter().map(|&index| i64::from(hosts[index].weight)).sum();
-    among.iter().for_each(|&index| hosts[index].credit += i64::from(hosts[index].weight));
-    let chosen = among.iter().copied().max_by_key(|&index| hosts[index].credit)?;
-    hosts[chosen].credit -= total;
+    let chosen = among.iter().copied().min_by_key(|&index| hosts[index].next_turn())?;
+    let now = hosts[chosen].next_turn();
+    hosts[chosen].turns += CYCLE;
+    for host in hosts {
+        while host.next_turn() < now {
+            host.turns += CYCLE;
+        }
+    }
     Some(chosen)
 }
 

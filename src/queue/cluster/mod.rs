@@ -14,6 +14,7 @@ mod status;
 use super::*;
 use crate::config::{ClusterDef, Contact, Directory};
 use crate::wire::notice::{Advert, Standing};
+use fastrand::Rng;
 
 #[derive(Default)]
 pub struct Cluster {
@@ -83,7 +84,7 @@ impl Cluster {
     }
 
     /// Call it after any change to a member.
-    fn index(&mut self, def: &ClusterDef, own: &Name) {
+    fn index(&mut self, def: &ClusterDef, own: &Name, rng: &mut Rng) {
         let has_left = self.standing(own) == Some(Standing::Removed);
         (self.directory, self.hosts, self.scans, self.next_round) = Default::default();
         for (name, member) in &mut self.members {
@@ -97,7 +98,7 @@ impl Cluster {
             self.directory.members.insert(name.clone());
             for (queue, offer) in queues {
                 self.directory.queues.insert(queue.clone());
-                let host = choice::Host::new(member, (queue, *offer), name == own);
+                let host = choice::Host::new(member, (queue, *offer), name == own, rng);
                 self.hosts.entry(queue.clone()).or_default().push(host);
             }
         }
@@ -126,7 +127,8 @@ impl Manager {
 
     fn reindex(&mut self) {
         if let Some(def) = &self.definitions.cluster {
-            self.cluster.index(def, &self.name);
+            let seed = u128::from_be_bytes((self.random)()) as u64;
+            self.cluster.index(def, &self.name, &mut Rng::with_seed(seed));
         }
     }
 
