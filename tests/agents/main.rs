@@ -16,6 +16,7 @@ mod delivery;
 mod endurance;
 mod examples;
 mod exits;
+mod frozen;
 mod hazards;
 mod http;
 mod ibm;

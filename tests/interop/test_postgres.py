@@ -1,5 +1,6 @@
 """The PostgreSQL store: PARIS is two agents that share a database, and LONDON is their partner."""
 
+import gzip
 import json
 import os
 import shutil
@@ -13,7 +14,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from conftest import PROJECT, XMITQ, Agent, reserve_port, run, until
-from postgres import PASSWORD, Proxy, Server
+from postgres import PASSWORD, PROGRAMS, Proxy, Server
 
 STORE = '\n[store]\npostgres = { file = "url" }\n'
 PARIS = """
@@ -379,6 +380,32 @@ def test_a_backup_is_an_embedded_store(server, hub):
     assert paris.next("INBOX")["body"] == "one content, on two queues"
     left = 'SELECT count(*) FROM "xmitq_PARIS".'
     assert [server.sql(left + table) for table in ("entry", "shared", "lane")] == ["0"] * 3
+
+
+def test_the_store_of_the_first_release_opens_whole(held, server, tmp_path):
+    frozen, london = PROJECT / "tests/frozen", Agent(tmp_path, 0, 0)
+    dump = gzip.decompress((frozen / "postgres.sql.gz").read_bytes()).decode()
+    run([PROGRAMS / "psql", "-Xq", "-v", "ON_ERROR_STOP=1", server.url], input=dump)
+    text = (frozen / "london.toml").read_text() + STORE
+    for port in ":1001", ":1002":
+        text = text.replace(port, f":{reserve_port(held)}")
+    (tmp_path / "xmitq.toml").write_text(text)
+    (tmp_path / "url").write_text(server.url)
+    london.start()
+    held.callback(london.kill)
+    for command, expected in json.loads((frozen / "expected.json").read_text()).items():
+        assert has_all(london.messages(*command.split()), expected), command
+    large = london.xmitq("get", "LARGE", "--all", "--lines").split()
+    assert large == [f"{n:01000}" for n in range(200)]
+
+
+def has_all(found, expected):
+    """An object may have gained fields."""
+    if isinstance(expected, dict):
+        return all(has_all(found[key], value) for key, value in expected.items())
+    if isinstance(expected, list):
+        return len(found) == len(expected) and all(map(has_all, found, expected))
+    return found == expected
 
 
 def test_bench_drops_its_schemas(server, tmp_path):

@@ -29,7 +29,7 @@ pub const CHANNEL: &str = "LONDON.TO.PARIS";
 pub const BACK: &str = "PARIS.TO.LONDON";
 
 /// Only a test that is failing waits this long.
-const PATIENCE: Duration = Duration::from_secs(90);
+pub const PATIENCE: Duration = Duration::from_secs(90);
 
 #[track_caller]
 pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
