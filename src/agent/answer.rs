@@ -86,7 +86,14 @@ async fn attend(
     hello: &Hello,
     encoded: Bytes,
 ) -> Result<(), String> {
-    if let Some(why) = shared.off_duty() {
+    // Another agent may have taken over by now.
+    let is_waiting = || {
+        shared
+            .storage
+            .outage()
+            .map(|_| format!("this agent of {} is waiting for its database", shared.name))
+    };
+    if let Some(why) = shared.off_duty().or_else(is_waiting) {
         transport.refuse(EndingKind::Stopped.because(why)).await;
         return Ok(());
     }
@@ -155,6 +162,11 @@ fn unknown(
     let own = defs.iter().filter_map(|def| channels.find(&def.name, caller));
     let own: Vec<_> =
         own.filter(|def| def.tls && transport.peer.check(manager, def).is_ok()).collect();
+    if own.iter().any(|def| def.is_clustered) && name.as_str().ends_with(&format!(".{manager}")) {
+        return format!(
+            "{manager} has no channel {name}; if that is a cluster's, check `name` in [cluster] at both ends"
+        );
+    }
     let hint = suggestion(name.as_str(), own.iter().map(|def| def.name.as_str()));
     format!("{manager} has no channel {name}; both ends must define it under the same name{hint}")
 }

@@ -104,6 +104,14 @@ impl Changes {
         if config.store.creates != old.config.store.creates {
             lines.push(format!("store: create = {}, from the next start", config.store.creates));
         }
+        let [was_in, is_in] =
+            [&*old.config, &config].map(|it| it.queues.cluster.as_ref().map(|def| &def.name));
+        if let Some(cluster) = was_in.filter(|_| was_in != is_in) {
+            warnings.push(format!(
+                "if the members of {cluster} still list this agent, run `xmitq cluster remove {}` on a repository",
+                config.name
+            ));
+        }
         if config.ibm != old.config.ibm {
             lines.push("ibm: changed".into());
         }

@@ -49,12 +49,13 @@ pub fn check(config: &Config) -> Findings {
 
 /// One that cannot be reached is no error, since the agent would wait for it.
 fn check_database(config: &Config, findings: &mut Findings) {
-    match storage::database(config).map(|database| database.map(|it| it.doubts())) {
+    match storage::database(config)
+        .map(|database| database.map(|it| it.doubts(config.store.creates)))
+    {
         Ok(None) => {}
         Ok(Some(Ok(doubts))) => findings.warnings.extend(doubts),
         Ok(Some(Err(error @ StoreError::TurnedAway(_)))) => {
-            let remedy =
-                "the URL needs a role that may log in, its password, and a database that exists";
+            let remedy = "it needs a role that may log in, its password, a database that exists, and with `tls` the server's CA";
             findings.errors.push(ConfigError::new(error.to_string(), remedy))
         }
         Ok(Some(Err(error))) => {
@@ -115,11 +116,7 @@ pub fn doubts_of(def: &ChannelDef, queues: &Queues) -> Vec<String> {
     let listed = listed.filter(|queue| !is_local(queue) && !may_be_clustered(queue)).map(|queue| {
         format!("{name} has {queue} in `allow_queues`, which is no local queue; the list is checked after names are resolved")
     });
-    let is_unproved = def.is_clustered && !def.sends() && !def.tls && def.exits.security.is_none();
-    let unproved = is_unproved.then(|| {
-        "[cluster] has tls = false and no `security_exit`, so any caller can pass for any member".into()
-    });
-    exit::warnings(def).into_iter().chain(unproved).chain(user).chain(listed).collect()
+    exit::warnings(def).into_iter().chain(user).chain(listed).collect()
 }
 
 /// A mistake in one table is met again for each of its partners.

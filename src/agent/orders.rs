@@ -5,10 +5,10 @@ use super::operate::operate;
 use super::{Shared, repair, route, status};
 use crate::config::{ChannelKey, Right};
 use crate::message::text::count;
-use crate::message::{Name, Refusal};
+use crate::message::{Name, Reason, Refusal};
 use crate::queue::{Event, Request};
 use crate::wire::Probe;
-use crate::wire::admin::{Answer, Inhibits, Order};
+use crate::wire::admin::{Answer, ChannelAction, Inhibits, Order};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -20,8 +20,18 @@ pub async fn obey(shared: &Arc<Shared>, caller: &Caller, order: Order) -> Result
         Order::Route(to) => may(Right::Admin).or_else(|_| may(Right::Put(to))),
         _ => may(Right::Admin),
     }?;
+    let needs_no_store = matches!(
+        order,
+        Order::Status
+            | Order::Reload { .. }
+            | Order::Inquire(_)
+            | Order::Channel { action: ChannelAction::Ping, .. }
+    );
+    if let Some(why) = shared.off_duty().filter(|_| !needs_no_store) {
+        return Err(Reason::NotActive.because(format!("{why}; run this on the active one")));
+    }
     Ok(match order {
-        Order::Status => Answer::Status(status::gather(shared).await),
+        Order::Status => Answer::Status(status::gather(shared).await.into()),
         Order::Inquire(asked) => {
             Answer::Facts(inquiry::answer(shared, caller, asked).await?.into())
         }

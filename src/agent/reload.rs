@@ -149,7 +149,10 @@ impl Reloader {
 
     async fn attempt(&mut self, dry_run: bool) -> Result<Reloaded, Failure> {
         let old = self.shared.current();
-        let changes = self.find_changes(old.clone()).await?;
+        let mut changes = self.find_changes(old.clone()).await?;
+        changes
+            .warnings
+            .extend(self.shared.off_duty().and_then(|_| unchecked(&old.config, &changes.config)));
         let bound = bind_changed(&old.config, &changes.config).await?;
         let redefined = self.shared.storage.redefine(&changes.config.queues, dry_run).await;
         let stops = redefined.map_err(|refusal| Failure::Other(refusal.detail))?;
@@ -255,6 +258,16 @@ async fn make_way(current: &mut Current, def: &ChannelDef) -> Result<(), Refusal
     current.channels.retain(|channel| channel.key != other.key);
     other.redefine(None).await;
     Ok(())
+}
+
+/// Only the active agent can tell whether a queue that goes is empty.
+fn unchecked(old: &Config, new: &Config) -> Option<String> {
+    let mut stored = old.queues.by_name.iter().filter(|(_, def)| def.kind.holds_messages());
+    let (name, _) = stored
+        .find(|(name, def)| new.queues.by_name.get(*name).is_none_or(|it| it.kind != def.kind))?;
+    Some(format!(
+        "this agent cannot take over while {name} holds messages; make the same change on the active one, which checks that"
+    ))
 }
 
 async fn bind_changed(old: &Config, new: &Config) -> Result<Bound, Failure> {

@@ -19,7 +19,7 @@ pub async fn gather(shared: &Shared) -> Status {
     let (summary, current) = (summary(shared).await, shared.current());
     let store_open = summary.is_ok();
     let standby = match &*shared.storage.duty().borrow() {
-        Duty::Standby(why) if !store_open => Some(why.clone()),
+        Duty::Standby(why) if !store_open && shared.storage.outage().is_none() => Some(why.clone()),
         _ => None,
     };
     let summary = summary.unwrap_or_else(|why| {

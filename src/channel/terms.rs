@@ -55,9 +55,14 @@ impl Peer {
                     [] => (partner.to_string(), "`partner` or `partner_cert_name`"),
                     names => (joined(names, " or "), "`partner_cert_name`"),
                 };
+                let address = if def.is_clustered {
+                    "`repositories`, each member's `address`"
+                } else {
+                    "`connect`"
+                };
                 format!(
                     "the certificate from {} {bears}, but {manager} expects {expected} on {name}; \
-                     check {keys}, `connect`, and which certificate that agent uses",
+                     check {keys}, {address}, and which certificate that agent uses",
                     self.address.ip()
                 )
             }

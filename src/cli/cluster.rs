@@ -62,7 +62,7 @@ fn await_drained(agent: &Agent, wait: Duration) -> Outcome {
                 let left =
                     left.map_or("the store does not answer".into(), |left| joined(left, ", "));
                 return Err(Code::Failed.because(format_args!("after {}, {left}", duration(wait))).and(
-                    "the drain goes on; a message stays while it is in a group, is held by a reader, or has no other host that answers",
+                    "the drain goes on; a message stays while it is in a group, is held by a reader, has no other host that is active and answers, or is news for a repository that is down",
                 ));
             }
             _ => std::thread::sleep(POLL),

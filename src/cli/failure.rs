@@ -79,7 +79,10 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         match &error {
             Error::Invalid(_) => Code::Usage,
-            Error::Refused { reason, .. } if reason != Reason::StoreUnavailable.as_str() => {
+            Error::Refused { reason, .. }
+                if ![Reason::StoreUnavailable.as_str(), Reason::NotActive.as_str()]
+                    .contains(&reason.as_str()) =>
+            {
                 Code::Failed
             }
             Error::Unknown(_) => Code::Unknown,

@@ -44,6 +44,13 @@ impl StoreDef {
         if !url.value().is_str() && !url.value().is_table() {
             return Err(url.expected("one URL or secret", "{ env = \"DATABASE_URL\" }"));
         }
+        let is_url = |item: &Item| {
+            item.value().as_str().is_some_and(|text| text.contains("://") || text.contains('='))
+        };
+        if url.open_table().is_ok_and(|secret| secret.items.iter().any(is_url)) {
+            let problem = "`env` and `file` name where the URL is, and this is the URL itself";
+            return Err(url.place().error(problem, "write postgres = { env = \"DATABASE_URL\" }"));
+        }
         let time = |item: &Item| item.duration(Duration::from_secs(1)..=Duration::from_secs(600));
         let postgres = PostgresDef {
             url: Setting::read(url)?,

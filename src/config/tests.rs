@@ -224,3 +224,17 @@ fn mistakes_in_client_channels_and_subscriptions_are_named() {
         assert!(said.contains(explanation) && !said.contains("secret"), "{to}: {said}");
     }
 }
+
+#[test]
+fn no_mistake_in_the_store_shows_its_password() {
+    let url = "postgres://app:sesame@db/app";
+    for line in [
+        format!("postgres = {{ env = \"{url}\" }}"),
+        format!("postgres = [\"{url}\"]"),
+        format!("postgres = {url}"),
+        format!("url = \"{url}\""),
+    ] {
+        let error = Config::parse(&format!("name = \"A\"\n[store]\n{line}")).unwrap_err();
+        assert!(!error.report().contains("sesame"), "{}", error.report());
+    }
+}

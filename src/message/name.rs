@@ -75,10 +75,11 @@ impl Name {
         Self::notices().dot(self)
     }
 
-    /// The two with a dot between. If that is too long, its end gives way to a hash.
+    /// The two with a dot between. If that is long, its end gives way to a hash. Only such a name
+    /// has the full length, so no other can be made to match it.
     pub fn dot(&self, other: &Self) -> Self {
         let mut whole = format!("{self}.{other}");
-        if whole.len() > MAX_LEN {
+        if whole.len() >= MAX_LEN {
             let hash = ring::digest::digest(&ring::digest::SHA256, whole.as_bytes());
             whole.replace_range(MAX_LEN - 16.., &hex::encode(&hash.as_ref()[..8]));
         }

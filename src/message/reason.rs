@@ -71,6 +71,7 @@ reasons! {
     InUse "in_use",
     InDoubt "in_doubt",
     StoreUnavailable "store_unavailable",
+    NotActive "not_active",
     BadRequest "bad_request",
 }
 

@@ -166,3 +166,12 @@ fn context_that_is_not_text_is_refused_though_it_is_not_kept() {
         assert_eq!(Content::decode(encoded.into()), Err(fields::Malformed::Invalid(tag)));
     }
 }
+
+#[test]
+fn no_member_can_be_named_so_as_to_share_the_queue_of_another() {
+    let long: Name = "WAREHOUSE.NORTH.EAST.LONDON.BRANCH01".parse().unwrap();
+    let queue = long.cluster_queue();
+    let twin: Name = queue.as_str().strip_prefix("SYSTEM.CLUSTER.").unwrap().parse().unwrap();
+    assert_eq!(queue.as_str().len(), 48);
+    assert_ne!(twin.cluster_queue(), queue);
+}

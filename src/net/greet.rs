@@ -27,8 +27,9 @@ pub struct Greeted {
     pub exits: Exits,
 }
 
-/// Tries each address in turn, until `greet` succeeds on one. An address that is silent, as a dead
-/// host or a frozen agent is, holds up the next only for a moment. Only one is greeted at a time.
+/// Tries each address in turn, until `greet` succeeds on one. One that does not finish TCP and
+/// TLS, as a dead host or a frozen agent does not, holds up the next only for a moment. Only one is
+/// greeted at a time, since two connections to one agent would replace each other.
 pub async fn dial<T, F: Future<Output = Result<T, Outcome>>>(
     def: &ChannelDef,
     tls: Option<&TlsConnector>,

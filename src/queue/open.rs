@@ -114,6 +114,9 @@ impl Manager {
         for queue in self.queues.values_mut().filter(|queue| queue.is_transmission()) {
             queue.progress.doubt_all(self.stage.last_n());
         }
+        if self.queues.values().any(|it| it.name.made() == Some(Made::Cluster) && it.depth() > 0) {
+            self.warn("the store is from a backup, so a message for the cluster that was rerouted since will arrive twice".into());
+        }
         tracing::warn!("the store is from a backup: what happened on it since then is lost");
         Ok(())
     }

@@ -32,9 +32,13 @@ struct Planned {
 }
 
 impl Plan {
+    pub fn growth(&self, queue: &Name) -> i64 {
+        self.growth.get(queue).copied().unwrap_or(0)
+    }
+
     /// What the queue has to take with one more message.
     pub fn load(&self, queue: &Name, content: &Content) -> Load {
-        let messages = self.growth.get(queue).unwrap_or(&0) + 1;
+        let messages = self.growth(queue) + 1;
         Load { messages: messages.max(0).cast_unsigned(), ..Load::of([content]) }
     }
 
@@ -149,7 +153,7 @@ impl Manager {
         target: &Target,
         content: &Content,
     ) -> Checked<Target> {
-        let target = self.choose(target, Some(content))?;
+        let target = self.choose(target, Some(content), Some(plan))?;
         target.via.iter().try_for_each(|name| self.check_put_allowed(name))?;
         self.admit_to(&target.queue, plan.load(&target.queue, content))?;
         plan.count(&target.queue);

@@ -185,7 +185,7 @@ impl Manager {
             self.stage.content(content);
         }
         for target in targets {
-            let chosen = target.is_open().then(|| self.choose(target, Some(content)));
+            let chosen = target.is_open().then(|| self.choose(target, Some(content), None));
             let target = chosen.iter().flatten().next().unwrap_or(target);
             self.address(&mut envelope, target, content);
             self.make_cluster_queue(&target.queue);
@@ -222,7 +222,7 @@ impl Manager {
                 [_] => 1,
                 _ => *copies.entry(&target.queue).and_modify(|count| *count += 1).or_insert(1),
             };
-            let chosen = target.is_open().then(|| self.choose(target, None)).transpose()?;
+            let chosen = target.is_open().then(|| self.choose(target, None, None)).transpose()?;
             let target = chosen.as_ref().unwrap_or(target);
             self.admit_to(&target.queue, Load { messages: load.messages * copies, ..load })?;
         }

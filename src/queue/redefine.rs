@@ -52,8 +52,11 @@ impl Manager {
         self.open_queues(store, &definitions)?;
         self.stage.hurry(true);
         self.flush(store)?;
-        self.definitions = definitions;
+        let old = std::mem::replace(&mut self.definitions, definitions);
         self.advertise();
+        if old.cluster != self.definitions.cluster {
+            self.ask_repositories();
+        }
         self.redirect_gets();
         self.announce_room();
         Ok(())

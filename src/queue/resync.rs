@@ -241,8 +241,10 @@ impl Manager {
         resolution: Resolution,
     ) -> Result<Event> {
         if let Some(Outbound { def, .. }) = self.reader(name) {
-            let detail =
-                format!("{} is connected, and settles what is in doubt by itself", def.key());
+            let detail = format!(
+                "{} is connected, and settles what is in doubt by itself; if its partner is gone, stop it first",
+                def.key()
+            );
             return Ok(Event::Refused(Reason::InUse.because(detail)));
         }
         let doubt = self.queues.get(name).map(|queue| self.doubt(queue)).unwrap_or_default();

@@ -86,7 +86,7 @@ impl Manager {
                 size(DISK_RESERVE)
             ));
         }
-        warnings.extend(self.cluster_warning());
+        warnings.extend(self.cluster_warnings());
         let mut full = self.full_subscriptions();
         if let Some(first) = full.next() {
             let all = count(1 + full.count(), "subscription");

@@ -238,9 +238,9 @@ fn flaws(world: &World) -> (usize, usize) {
         for Headers { id, group, .. } in world.work_on(host) {
             let Some(Id::U64(serial)) = id else { panic!("it has no serial") };
             copies[serial as usize] += 1;
-            group
-                .into_iter()
-                .for_each(|group| drop(homes.entry(group.to_string()).or_default().insert(host)));
+            if let Some(group) = group {
+                homes.entry(group.to_string()).or_default().insert(host);
+            }
         }
     }
     assert_eq!(homes.len(), MEMBERS - 2);

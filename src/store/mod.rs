@@ -288,15 +288,24 @@ pub enum StoreError {
     Unreachable(String),
     #[error("the database turns this agent away: {0}; check `postgres` in [store]")]
     TurnedAway(String),
+    #[error("the database is back, and the agent that was active has the first turn")]
+    HoldingBack,
     /// With who that is.
     #[error("another agent of this name is active: {0}")]
     Taken(String),
-    #[error("the database has no store in its schema {0}; check `postgres` in [store]{1}")]
+    #[error("the database has no store in its schema {0}; {1}")]
     NotInDatabase(String, &'static str),
     #[error("the database no longer has all that was written to it")]
     Behind,
     #[error("{0}")]
     Moving(String),
+}
+
+impl StoreError {
+    /// Whether it is one that an agent on a shared store waits out.
+    pub fn will_pass(&self) -> bool {
+        matches!(self, Self::Taken(_) | Self::Unreachable(_) | Self::HoldingBack)
+    }
 }
 
 /// Covers the key too, so that a value under the wrong key is noticed.

@@ -50,7 +50,7 @@ impl Mark {
                 }
                 Self::Left(_) => {
                     "`xmitq store move` has taken the store elsewhere; add or remove \
-                              `postgres` in [store] to match, or move it back"
+                              `postgres` in [store] to match, or move it back from the host that has it"
                 }
             }
             .into(),
@@ -83,8 +83,13 @@ pub fn relocate(
         (Some(Mark::Left(ours)), Some(Mark::Filling(theirs))) if ours == theirs => {}
         (Some(Mark::Left(_)), None) if is_same => {}
         (Some(mark), _) => return Err(mark.refusal()),
-        (None, None) if !to.spaces()?.is_empty() => return Err(occupied()),
-        (None, Some(Mark::Filling(_))) if !is_same => return Err(occupied()),
+        (None, _) if from.spaces()?.is_empty() => {
+            return Err(StoreError::Moving(
+                "no agent has used the store, so there is nothing to move".into(),
+            ));
+        }
+        (None, None) if !to.spaces()?.is_empty() => return Err(occupied(to)?),
+        (None, Some(Mark::Filling(_))) if !is_same => return Err(occupied(to)?),
         (None, _) => {
             let number = uuid::Uuid::new_v4().into_bytes();
             fill(from, to, number, progress)?;
@@ -95,12 +100,17 @@ pub fn relocate(
     clear(from)
 }
 
-fn occupied() -> StoreError {
-    StoreError::Moving(
-        "the destination holds a store that an agent has used, and a move overwrites nothing; \
-         if you do not need that one, drop its schema or move its data directory away"
-            .into(),
-    )
+fn occupied(store: &mut dyn Durable) -> Result<StoreError> {
+    Ok(StoreError::Moving(format!(
+        "the destination has store {}, which holds {}, and a move overwrites nothing; run an agent on it to \
+         get what you need, and then drop its schema or move its data directory away",
+        store.id(),
+        crate::message::text::count(messages(store)?, "message")
+    )))
+}
+
+pub fn messages(store: &mut dyn Durable) -> Result<u64> {
+    Ok(store.lanes()?.iter().map(|(_, depth)| depth).sum())
 }
 
 /// Writes a new embedded store, with `changes` made in it. One that is cut short does not open.

@@ -52,7 +52,7 @@ pub enum Answer {
     Done,
     /// The messages that have been deleted.
     Counted(u64),
-    Status(Status),
+    Status(Box<Status>),
     Reloaded(Reloaded),
     /// For each channel that was meant, what has been done, if that needs saying.
     Operated(Vec<Result<Option<String>, Refusal>>),

@@ -87,7 +87,10 @@ fn five_members_share_a_queue_by_weight_and_outlive_one() {
     put(&agents[3], 4650..6150);
     let held = |hosts: &[Agent]| hosts.iter().map(|host| host.depth("WORK")).sum::<u64>();
     until("the others have all but that", || held(&agents[..4]) == 6150 - 1000 - 50);
-    assert_eq!(member(&agents[2], "E")["waiting"], 50);
+    assert_has(
+        &agents[2].status()["warnings"].to_string(),
+        &["E is unreachable", "holds 50 messages"],
+    );
     assert_has(
         &agents[3].sh("status").text(),
         &["MEMBER OF ALL", "active, unreachable", "WORK (5)"],
@@ -170,15 +173,17 @@ fn a_member_is_suspended_drained_removed_and_joins_again() {
     c.sh("cluster remove").ok();
     await_state(Json::Null);
     until("its channels have ended", || !c.sh("status").text().contains("sender"));
-    c.sh("status --check").fails(1, &["1 warning"]);
+    c.sh("status --check").fails(1, &["warning"]);
     a.sh("put INBOX@C x").fails(1, &["unknown_manager"]);
+    c.sh("put WORK@C 300").ok();
+    b.await_depth("WORK", 301);
 
     c.sh("cluster resume").ok();
     await_state("active".into());
-    put(a, 300..400);
+    put(a, 301..401);
     c.await_depth("WORK", 50);
     await_sent(a);
-    assert_each_once(&agents[1..], 400);
+    assert_each_once(&agents[1..], 401);
 }
 
 #[test]
@@ -323,6 +328,78 @@ fn leaving_the_cluster_in_the_file_drops_no_message() {
     a.replace_config(joined.split_once("[cluster]").unwrap().0);
     until("the reload is taken", || a.sh("reload").code == Some(0));
     assert_eq!((&a.status()["cluster"], &a.status()["channels"][0]), (&Json::Null, &Json::Null));
+}
+
+#[test]
+fn members_that_drain_unknown_to_each_other_stop_passing_messages_back() {
+    let (mut agents, _net) = cluster([0, 0, 1, 1], PATIENT);
+    start(&mut agents);
+    agents[..2].iter_mut().for_each(Agent::kill);
+    agents[2].sh("put WORK@C restless").ok();
+    agents[2..]
+        .iter()
+        .for_each(|host| drop(host.sh("cluster drain --wait 0s").fails(1, &["the drain goes on"])));
+    let hops = || agents[2].sh("browse WORK --json").out;
+    until("it has come to rest", || String::from_utf8_lossy(&hops()).contains("\"hops\":16"));
+    assert_eq!(agents[2].take("WORK").len() + agents[3].take("WORK").len(), 1);
+}
+
+#[test]
+fn messages_for_a_queue_that_is_withdrawn_find_a_later_host_after_a_restart() {
+    let (mut agents, _net) = cluster([0, 0, 1, 0], PATIENT);
+    start(&mut agents);
+    let [_, b, c, d] = &mut agents;
+    b.sh("route WORK").ok();
+    b.sh("channel stop ALL.C").ok();
+    put(b, 0..5);
+    c.edit("cluster = true\nweight = 1", "");
+    c.reload();
+    until("B has heard", || member(b, "C")["queues"][0].is_null());
+    b.restart();
+    d.add_queue("WORK", "cluster = true");
+    d.reload();
+    d.await_depth("WORK", 5);
+}
+
+#[test]
+fn a_reload_that_takes_more_members_learns_of_them() {
+    let (mut agents, _net) = cluster([0, 0, 0, 1], "members = \"*\"");
+    agents[2].edit("members = \"*\"", "members = \"C\"");
+    agents.iter_mut().for_each(Agent::start);
+    until("all is told", || agents[..2].iter().all(|it| members(it).len() == 4));
+    agents[..2].iter().for_each(await_sent);
+    agents[2].sh("put WORK x").fails(1, &["unknown_queue"]);
+    agents[2].edit("members = \"C\"", "members = \"*\"");
+    agents[2].reload();
+    until("it knows D", || agents[2].sh("put WORK x").code == Some(0));
+}
+
+#[test]
+fn an_atomic_put_passes_over_a_host_that_it_has_filled() {
+    let (mut agents, _net) = cluster([1, 1], PATIENT);
+    agents[0].set("WORK", "max_depth = 5");
+    start(&mut agents);
+    agents[0].feed(&["put", "WORK", "--lines", "--atomic"], numbered(0..20).as_bytes()).ok();
+    agents[1].await_depth("WORK", 15);
+}
+
+#[test]
+fn news_does_not_pile_up_for_a_dead_member_and_reaches_it_later() {
+    let (mut agents, mut net) = cluster([0, 0, 1, 0], HASTY);
+    start(&mut agents);
+    let [a, b, c, d] = &mut agents;
+    [b, &mut *d].into_iter().for_each(Agent::stop);
+    c.sh("cluster suspend").ok();
+    until("D is given up on", || member(a, "D")["unreachable"] == true);
+    let waiting = member(a, "D")["waiting"].clone();
+    c.sh("cluster drain --wait 0s");
+    until("A has heard", || member(a, "C")["state"] == "draining");
+    assert_eq!(member(a, "D")["waiting"], waiting);
+    a.restart();
+    // It cannot ask.
+    d.edit(&format!("A=127.0.0.1:{}", a.port), &format!("A=127.0.0.1:{}", net.spare_port()));
+    d.start();
+    until("D has heard", || member(d, "C")["state"] == "draining");
 }
 
 #[test]

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import threading
 import time
@@ -234,10 +235,13 @@ def test_a_standby_says_so_and_takes_over_what_operators_have_ordered(server, hu
     assert "PARIS, standby" in standby.xmitq("status", "--check")
     assert "PARIS, active on PostgreSQL" in active.xmitq("status")
     assert readiness(standby) == (503, "this agent of PARIS is a standby")
-    refused = attempt(standby, "put", "INBOX", "lost?")
-    assert refused.returncode == 3 and "is a standby" in refused.stderr
+    for command in "put INBOX lost", "backup copy", "queue inhibit INBOX", "route INBOX":
+        refused = attempt(standby, *command.split())
+        assert refused.returncode == 3 and "is a standby" in refused.stderr
     append(standby, '[[queue]]\nname = "NEW"\n')
     assert "queue NEW: added" in standby.xmitq("reload")
+    standby.edit('name = "NEW"', 'name = "NEWER"')
+    assert "cannot take over while NEW holds" in attempt(standby, "reload", "--dry-run").stderr
     active.xmitq("channel", "stop", "PARIS.TO.LONDON")
     active.xmitq("put", "BACK", "waits")
     stop(active)
@@ -294,8 +298,11 @@ def test_an_agent_waits_for_its_database_and_not_for_a_wrong_password(server, hu
     server.start()
     until("it is active", lambda: is_ready(paris))
     spare = hub.twins[1]
+    server.sql(f"CREATE ROLE other LOGIN PASSWORD '{PASSWORD}'")
     for url, cause in [
+        (server.url.replace("app:", "other:"), "is another role's"),
         (server.url.replace("app:", "app:wrong-"), "password authentication failed"),
+        (server.url.replace(f":{PASSWORD}", ""), "password missing"),
         (server.url + "?sslmode=verify-full", "not a URL that xmitq can use"),
         (server.url + "?sslmode=require", "whose certificate to trust"),
     ]:
@@ -303,6 +310,36 @@ def test_an_agent_waits_for_its_database_and_not_for_a_wrong_password(server, hu
         for command in "run", "check":
             said = attempt(spare, command, timeout=60)
             assert said.returncode and cause in said.stderr and PASSWORD not in said.stderr
+
+
+def test_a_standby_makes_no_new_store_in_place_of_one_that_has_gone(server, hub):
+    active, standby = hub.use(server.url).start().twins
+    server.sql('DROP SCHEMA "xmitq_PARIS" CASCADE')
+    active.kill()
+    until("it says so", lambda: "it had one before" in str(status(standby)["warnings"]))
+    assert not is_ready(standby)
+
+
+def test_a_missing_replica_holds_up_a_put_and_shows_in_a_takeover(server, hub):
+    active, standby = hub.use(server.url).start().twins
+    server.set("synchronous_standby_names", "missing")
+    put = subprocess.Popen([XMITQ, "put", "INBOX", "not safe"], cwd=active.folder)
+    cancel = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'SyncRep'"
+    until("it waits", lambda: server.sql(cancel))
+    until("the agent has noticed", lambda: "replica was cancelled" in active.log())
+    active.kill()
+    assert put.wait() == 5
+    until("the standby says so", lambda: "synchronous replica" in str(status(standby)["warnings"]))
+    assert status(standby)["standby"] is None
+    server.set("synchronous_standby_names", "")
+    until("it has taken over", lambda: is_ready(standby))
+
+
+def test_a_server_that_says_nothing_is_passed_over(held, server, hub):
+    silent = held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+    paris = hub.use(server.url.replace("@", f"@127.0.0.1:{silent},")).twins[0]
+    paris.start()
+    paris.xmitq("put", "INBOX", "through the second")
 
 
 def test_check_warns_of_settings_that_lose_commits(held, server, hub):

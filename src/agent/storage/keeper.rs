@@ -34,7 +34,7 @@ pub(super) fn start(
 }
 
 fn is_passing(error: &OpenError) -> bool {
-    matches!(error, OpenError::Store(StoreError::Taken(_) | StoreError::Unreachable(_)))
+    matches!(error, OpenError::Store(error) if error.will_pass())
 }
 
 struct Keeper {

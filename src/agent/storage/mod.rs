@@ -136,7 +136,7 @@ impl Storage {
 
     /// For a caller that may give up, and ask again. A store that hangs is not left a pile of such questions.
     pub async fn ask_in_turn(&self, request: Request) -> Result<Event, Refusal> {
-        if let Some(why) = self.state.database.as_ref().and_then(Database::outage) {
+        if let Some(why) = self.outage() {
             return Err(
                 Reason::StoreUnavailable.because(format!("waiting for the database: {why}"))
             );
@@ -173,6 +173,11 @@ impl Storage {
         let closed =
             || Reason::StoreUnavailable.because("the store was closed; the agent's log says why");
         self.failure().unwrap_or_else(closed)
+    }
+
+    /// Why the store is waiting for its database, while it is.
+    pub fn outage(&self) -> Option<String> {
+        self.state.database.as_ref()?.outage()
     }
 
     /// Why the store is closed, while it is.

@@ -51,7 +51,7 @@ fn between(
         Kind::Embedded => [&mut postgres, &mut embedded],
     };
     moving::relocate(from, to, progress)?;
-    Ok((to.id(), to.lanes()?.iter().map(|(_, depth)| depth).sum()))
+    Ok((to.id(), moving::messages(to)?))
 }
 
 fn still_running(error: StoreError) -> StoreError {

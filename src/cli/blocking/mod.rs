@@ -56,7 +56,7 @@ impl Client {
 
     pub fn status(&self) -> Result<Status> {
         match self.with(async |client| timeout(PATIENCE, client.order(Order::Status)).await) {
-            Ok(Ok(Answer::Status(status))) => Ok(status),
+            Ok(Ok(Answer::Status(status))) => Ok(*status),
             Ok(other) => other.and(Err(Error::garbled())),
             Err(_) => Err(silent(PATIENCE)),
         }

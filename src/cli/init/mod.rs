@@ -88,7 +88,7 @@ pub fn run(Args { dir, sites }: &Args) -> Outcome {
         ));
     }
     note(format_args!(
-        "wrote {}: keep it private; only `xmitq cert issue` needs it",
+        "wrote {}: keep it private; only `xmitq cert issue` and `xmitq client new` need it",
         dir.join("ca.key").display()
     ));
     Ok(())

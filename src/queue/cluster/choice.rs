@@ -3,6 +3,7 @@
 use super::*;
 use crate::config::Spread;
 use crate::message::{Address, Content, Envelope};
+use crate::queue::plan::Plan;
 use crate::wire::notice::Offer;
 
 /// A made-up span of time, in which each host has as many evenly spaced turns as its weight.
@@ -51,8 +52,11 @@ impl Host {
         !self.is_withdrawn && !self.is_unreachable
     }
 
-    fn rank(&self, queues: &BTreeMap<Name, Queue>) -> Rank {
-        let is_full = |queue: &Queue| queue.def.max_depth.is_some_and(|max| queue.depth() >= max);
+    fn rank(&self, queues: &BTreeMap<Name, Queue>, plan: Option<&Plan>) -> Rank {
+        let depth = |queue: &Queue| {
+            queue.depth().saturating_add_signed(plan.map_or(0, |it| it.growth(&queue.name)))
+        };
+        let is_full = |queue: &Queue| queue.def.max_depth.is_some_and(|max| depth(queue) >= max);
         (self.is_withdrawn, self.is_unreachable, queues.get(&self.queue).is_some_and(is_full))
     }
 
@@ -63,8 +67,8 @@ impl Host {
 }
 
 /// The indexes of those with the lowest rank.
-fn best(hosts: &[Host], queues: &BTreeMap<Name, Queue>) -> Vec<usize> {
-    let ranks: Vec<_> = hosts.iter().map(|host| host.rank(queues)).collect();
+fn best(hosts: &[Host], queues: &BTreeMap<Name, Queue>, plan: Option<&Plan>) -> Vec<usize> {
+    let ranks: Vec<_> = hosts.iter().map(|host| host.rank(queues, plan)).collect();
     let lowest = ranks.iter().min();
     (0..hosts.len()).filter(|&index| Some(&ranks[index]) == lowest).collect()
 }
@@ -88,13 +92,16 @@ impl Manager {
         &mut self,
         target: &Target,
         content: Option<&Content>,
+        plan: Option<&Plan>,
     ) -> Checked<Target> {
         if !target.is_open() {
             return Ok(target.clone());
         }
         let Cluster { hosts, pins, .. } = &mut self.cluster;
         let hosts = hosts.get_mut(&target.queue).map_or(&mut [][..], Vec::as_mut_slice);
-        let among = best(hosts, &self.queues);
+        // A group has no pin before its plan is carried out, so that must not sway its draw.
+        let among =
+            best(hosts, &self.queues, plan.filter(|_| !content.is_some_and(Content::has_group)));
         let chosen = match content.map(|content| groups::of(&target.queue, content)) {
             Some(Some((group, _))) => {
                 pins.host(group, hosts).or_else(|| groups::draw(group, hosts, &among))
@@ -124,7 +131,7 @@ impl Manager {
     /// Each host of an open target, with its part of the messages, and why it has none.
     pub(in crate::queue) fn shares(&self, open: &Target) -> Vec<(Target, f64, Option<Refusal>)> {
         let hosts = self.cluster.hosts.get(&open.queue).map_or(&[][..], Vec::as_slice);
-        let among = best(hosts, &self.queues);
+        let among = best(hosts, &self.queues, None);
         let total: f64 = among.iter().map(|&index| f64::from(hosts[index].weight)).sum();
         let share = |(index, host): (usize, &Host)| match among.contains(&index) {
             true => (host.target(open), f64::from(host.weight) / total, None),
@@ -135,7 +142,7 @@ impl Manager {
 
     fn why_avoided(&self, host: &Host) -> Refusal {
         let (member, standing) = (&host.member, self.cluster.standing(&host.member));
-        match (standing.filter(|it| *it != Standing::Active), host.rank(&self.queues)) {
+        match (standing.filter(|it| *it != Standing::Active), host.rank(&self.queues, None)) {
             (Some(standing), _) => Reason::PutInhibited.because(format!("{member} is {standing}")),
             (_, (true, ..)) => {
                 Reason::PutInhibited.because(format!("puts are inhibited on {member}"))

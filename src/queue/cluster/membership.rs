@@ -20,9 +20,12 @@ impl Manager {
                 watchers: std::mem::take(&mut self.cluster.watchers),
                 ..Cluster::default()
             };
-            for (cluster, advert) in stored::load_adverts(store)? {
+            for (cluster, advert, has_withdrawn) in stored::load_adverts(store)? {
                 match Some(&cluster) == name {
-                    true => self.cluster.keep(advert),
+                    true => {
+                        let member = self.cluster.keep(advert);
+                        (member.has_withdrawn, member.has_missed_news) = (has_withdrawn, true);
+                    }
                     false => self.stage.push(stored::forget_member(&advert.member)),
                 }
             }
@@ -95,8 +98,8 @@ impl Manager {
 
     pub(super) fn record(&mut self, advert: Advert) {
         if let Some(def) = &self.definitions.cluster {
-            self.stage.push_synced(stored::advert(&def.name, &advert));
-            self.cluster.keep(advert);
+            let Member { advert, has_withdrawn, .. } = self.cluster.keep(advert);
+            self.stage.push_synced(stored::advert(&def.name, advert, *has_withdrawn));
         }
     }
 

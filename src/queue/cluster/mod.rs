@@ -45,13 +45,23 @@ struct Member {
     is_unreachable: bool,
     /// It has taken a queue out of the cluster since messages were chosen for it.
     has_withdrawn: bool,
+    /// At a repository: it is to be told all, once it answers.
+    has_missed_news: bool,
 }
 
 impl Member {
     fn new(advert: Advert) -> Self {
         let (queue, (is_out, waiting_since, is_unreachable)) =
             (advert.member.cluster_queue(), Default::default());
-        Self { advert, queue, is_out, waiting_since, is_unreachable, has_withdrawn: false }
+        Self {
+            advert,
+            queue,
+            is_out,
+            waiting_since,
+            is_unreachable,
+            has_withdrawn: false,
+            has_missed_news: false,
+        }
     }
 }
 
@@ -71,28 +81,27 @@ impl Cluster {
         self.watchers.retain(|(owner, _)| *owner != session);
     }
 
-    fn keep(&mut self, advert: Advert) {
-        let Some(member) = self.members.get_mut(&advert.member) else {
-            let member = Member::new(advert);
-            self.owners.insert(member.queue.clone(), member.advert.member.clone());
-            self.members.insert(member.advert.member.clone(), member);
-            return;
-        };
+    fn keep(&mut self, advert: Advert) -> &mut Member {
+        let member = self
+            .members
+            .entry(advert.member.clone())
+            .or_insert_with(|| Member::new(advert.clone()));
+        self.owners.insert(member.queue.clone(), advert.member.clone());
         member.has_withdrawn |=
             member.advert.queues.keys().any(|it| !advert.queues.contains_key(it));
         member.advert = advert;
+        member
     }
 
     /// Call it after any change to a member.
     fn index(&mut self, def: &ClusterDef, own: &Name, rng: &mut Rng) {
-        let has_left = self.standing(own) == Some(Standing::Removed);
         (self.directory, self.hosts, self.scans, self.next_round) = Default::default();
         for (name, member) in &mut self.members {
             let Advert { standing, joined, queues, .. } = &member.advert;
             let is_unheard_of = *joined == 0 && !def.repositories.contains_key(name);
             member.is_out = name != own
                 && (*standing == Standing::Removed || is_unheard_of || !def.takes(name));
-            if name != own && (member.is_out || has_left) {
+            if member.is_out {
                 continue;
             }
             self.directory.members.insert(name.clone());
@@ -150,14 +159,18 @@ impl Manager {
         }
     }
 
-    /// The member that this transmission queue is for has connected, or confirmed a message.
+    /// The member that this transmission queue is for has confirmed a message.
     pub(super) fn heard_from_member(&mut self, queue: &Name) {
         let name = self.cluster.owners.get(queue);
         let Some(member) = name.and_then(|name| self.cluster.members.get_mut(name)) else { return };
         member.waiting_since = None;
+        let (name, has_missed_news) = (member.advert.member.clone(), member.has_missed_news);
         if std::mem::take(&mut member.is_unreachable) {
-            tracing::info!("cluster: {} answers again", member.advert.member);
+            tracing::info!("cluster: {name} answers again");
             self.reindex();
+        }
+        if has_missed_news {
+            self.tell_all(&name);
         }
     }
 

@@ -52,11 +52,43 @@ impl Manager {
 
     /// A repository may have lost its store since the last connection.
     pub(in crate::queue) fn greet_member(&mut self, queue: &Name) {
-        self.heard_from_member(queue);
-        let Some(member) = self.cluster.owners.get(queue).cloned() else { return };
-        let own = self.own_advert();
-        if self.is_repository(&member) && own.standing != Standing::Removed {
-            self.notify(&member, true, &[own]);
+        if let Some(member) = self.cluster.owners.get(queue).cloned() {
+            self.ask_repository(&member);
+        }
+    }
+
+    /// After a change to `[cluster]`, which may take members that it has ignored.
+    pub(in crate::queue) fn ask_repositories(&mut self) {
+        self.own_advert().repositories.iter().for_each(|name| self.ask_repository(name));
+    }
+
+    fn ask_repository(&mut self, name: &Name) {
+        if self.is_repository(name) && *name != self.name && !self.has_left() {
+            self.notify(name, true, &[self.own_advert()]);
+        }
+    }
+
+    /// News does not pile up for a member that is unreachable. What waits for it already has its
+    /// channel call, after a restart too.
+    fn tell(&mut self, name: &Name, news: &[Advert]) {
+        let Some(member) = self.cluster.members.get_mut(name) else { return };
+        if member.is_unreachable && self.queues.get(&member.queue).is_some_and(|it| it.depth() > 0)
+        {
+            member.has_missed_news = true;
+        } else {
+            self.notify(name, false, news);
+        }
+    }
+
+    /// If this is one of its repositories.
+    pub(super) fn tell_all(&mut self, name: &Name) {
+        let is_repository = self.is_repository(&self.name);
+        let Some(member) = self.cluster.members.get_mut(name) else { return };
+        member.has_missed_news = false;
+        if is_repository && member.advert.repositories.contains(&self.name) {
+            let all = self.cluster.members.values().filter(|it| it.advert.joined > 0);
+            let all = all.filter(|it| !it.is_out || it.advert.standing == Standing::Removed);
+            self.tell(name, &all.map(|it| it.advert.clone()).collect::<Vec<_>>());
         }
     }
 
@@ -75,7 +107,7 @@ impl Manager {
         for listener in listeners {
             let of_others: Vec<_> =
                 news.iter().filter(|it| it.member != listener).cloned().collect();
-            self.notify(&listener, false, &of_others);
+            self.tell(&listener, &of_others);
         }
     }
 
@@ -99,10 +131,8 @@ impl Manager {
             self.reindex();
             self.pass_on(&news, from);
         }
-        if notice.asks && self.cluster.members.contains_key(from) {
-            let all = self.cluster.members.values().filter(|it| it.advert.joined > 0);
-            let all = all.filter(|it| !it.is_out || it.advert.standing == Standing::Removed);
-            self.notify(from, false, &all.map(|it| it.advert.clone()).collect::<Vec<_>>());
+        if notice.asks {
+            self.tell_all(from);
         }
         Ok(())
     }

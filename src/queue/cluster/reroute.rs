@@ -123,8 +123,10 @@ impl Manager {
             (&self.cluster, |name: &&Name| self.queues.get(*name).is_some_and(|it| it.depth() > 0));
         let others =
             cluster.members.values().filter(|it| holds(&&it.queue) && cluster.is_shunned(it));
-        let own =
-            cluster.members.get(&self.name).filter(|it| it.advert.standing == Standing::Draining);
+        let own = cluster
+            .members
+            .get(&self.name)
+            .filter(|it| matches!(it.advert.standing, Standing::Draining | Standing::Removed));
         let own = own.into_iter().flat_map(|own| own.advert.queues.keys()).filter(holds);
         others.map(|member| &member.queue).chain(own).cloned().collect()
     }
@@ -201,15 +203,19 @@ impl Manager {
         let hosts = self.cluster.hosts.get(&at.queue).map_or(&[][..], Vec::as_slice);
         let host = hosts.iter().find(|host| Some(&host.member) == at.manager.as_ref());
         let keeps_it = host.is_some_and(|host| host.is_willing() || content.has_group());
-        let may_move =
-            (is_local || envelope.is_for_any_member) && !hosts.is_empty() && !self.has_left();
+        // Two members that drain, and have not heard of each other, would pass it to and fro.
+        let may_travel = is_local && envelope.hops < self.definitions.max_hops;
+        let may_move = (may_travel || envelope.is_for_any_member) && !hosts.is_empty();
         let is_wanted = hosts.iter().any(choice::Host::is_willing) || host.is_none();
         if may_move && !keeps_it && is_wanted {
             let open = Target { spread: Spread::Open, ..Target::local(at.queue.clone()) };
             match self.place(&[open], &Envelope { deliveries: 0, ..envelope.clone() }, content) {
                 Ok(()) => return Fate::Leaves,
                 Err(why) if why.reason.is_transient() => return Fate::Later,
-                Err(_) => {}
+                Err(why) => self.warn_once(&format!(
+                    "a message stays on {from}, since its next host refuses it as {}",
+                    why.reason
+                )),
             }
         }
         if !is_abandoned {

@@ -1,7 +1,7 @@
 //! The cluster's part of the status.
 
 use super::*;
-use crate::message::text::joined;
+use crate::message::text::{count, joined};
 use crate::wire::status::{ClusterStatus, MemberStatus, OfferStatus};
 
 impl Manager {
@@ -40,7 +40,20 @@ impl Manager {
         }
     }
 
-    pub(in crate::queue) fn cluster_warning(&self) -> Option<String> {
+    pub(in crate::queue) fn cluster_warnings(&self) -> impl Iterator<Item = String> {
+        let unreachable = self.cluster.members.iter().filter(|(_, member)| member.is_unreachable);
+        let stuck = unreachable.filter_map(|(name, member)| {
+            let depth = self.queues.get(&member.queue).map(Queue::depth).filter(|&it| it > 0)?;
+            Some(format!(
+                "{name} is unreachable, and {} holds {} for it",
+                member.queue,
+                count(depth, "message")
+            ))
+        });
+        self.membership_warning().into_iter().chain(stuck)
+    }
+
+    fn membership_warning(&self) -> Option<String> {
         let (def, own) = (self.definitions.cluster.as_ref()?, &self.name);
         if self.has_left() {
             return Some(format!(

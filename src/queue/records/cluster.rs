@@ -3,10 +3,11 @@
 use super::*;
 use crate::wire::notice::Advert;
 
-pub fn advert(cluster: &Name, advert: &Advert) -> Change {
+pub fn advert(cluster: &Name, advert: &Advert, has_withdrawn: bool) -> Change {
     set(MEMBERS, &advert.member, |out| {
         out.field(1, cluster);
         out.nested(2, |out| advert.write(out));
+        out.nonzero(3, has_withdrawn);
     })
 }
 
@@ -14,10 +15,11 @@ pub fn forget_member(member: &Name) -> Change {
     remove(MEMBERS, member)
 }
 
-/// Each with the name of its cluster.
-pub fn load_adverts(store: &mut dyn Store) -> Result<Vec<(Name, Advert)>> {
+/// Each with the name of its cluster, and whether messages may wait for a queue that it has withdrawn.
+pub fn load_adverts(store: &mut dyn Store) -> Result<Vec<(Name, Advert, bool)>> {
     load_all(store, MEMBERS, |record| {
-        Ok((record.need(1, "cluster")?.text()?, Advert::read(record.need(2, "advertisement")?)?))
+        let advert = Advert::read(record.need(2, "advertisement")?)?;
+        Ok((record.need(1, "cluster")?.text()?, advert, record.flag(3)?))
     })
 }
 

@@ -118,6 +118,15 @@ fn a_move_overwrites_no_store_that_has_been_used() {
 }
 
 #[test]
+fn a_store_that_was_never_used_does_not_take_the_place_of_one_that_has_left() {
+    let dirs = [(); 3].map(|()| tempfile::tempdir().unwrap());
+    let mut left = filled(&dirs[0]);
+    relocate(&mut left, &mut open(&dirs[1]), &mut |_| {}).unwrap();
+    assert!(relocate(&mut open(&dirs[2]), &mut left, &mut |_| {}).is_err());
+    assert!(check_settled(&mut left).is_err());
+}
+
+#[test]
 fn a_spoilt_content_does_not_decode() {
     let content = crate::message::Content::new(&Default::default(), b"x").unwrap();
     let spoilt = [&SPOILER[..], content.encoded()].concat();

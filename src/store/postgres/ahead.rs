@@ -4,14 +4,16 @@
 use super::*;
 use std::collections::BTreeMap;
 
-pub const PAGE: Limit = Limit { messages: 1000, bytes: 4 << 20 };
+const MAX_PAGE: Limit = Limit { messages: 1000, bytes: 4 << 20 };
+/// A page has so many entries for each that was used of the last, so scattered reads waste little.
+const GROWTH: usize = 4;
 
 #[derive(Default)]
 pub struct Ahead {
     /// By the key in the table. None for one that is known to be absent.
     pub records: BTreeMap<Vec<u8>, Option<Bytes>>,
-    /// For each lane, the last entry that was asked for by itself.
-    asked: BTreeMap<LaneKey, u64>,
+    /// For each lane, the last entry that was asked for by itself, and how many were since its last page.
+    asked: BTreeMap<LaneKey, (u64, usize)>,
     /// For lanes of one queue, a span and all that is in it.
     pages: BTreeMap<LaneKey, (Span, Vec<Entry>)>,
 }
@@ -21,10 +23,13 @@ fn only(span: Span) -> Option<u64> {
 }
 
 impl Ahead {
-    /// It is once a lane is being read upwards, an entry at a time.
-    pub fn is_due(&mut self, lane: LaneKey, span: Span) -> bool {
-        let Some(n) = only(span) else { return false };
-        self.asked.insert(lane, n).is_some_and(|last| last < n) && self.page(lane, n).is_none()
+    /// The page to read, once a lane is being read upwards an entry at a time.
+    pub fn due(&mut self, lane: LaneKey, span: Span) -> Option<Limit> {
+        let n = only(span)?;
+        let (last, used) = self.asked.get(&lane).copied().unwrap_or((n, 0));
+        let is_due = last < n && self.page(lane, n).is_none();
+        self.asked.insert(lane, (n, if is_due { 1 } else { used + 1 }));
+        is_due.then_some(Limit { messages: MAX_PAGE.messages.min(used * GROWTH), ..MAX_PAGE })
     }
 
     pub fn keep(&mut self, lane: LaneKey, after: u64, Page { entries, more }: Page) {
@@ -42,5 +47,29 @@ impl Ahead {
         let n = only(span)?;
         let entries = self.page(lane, n)?;
         Some(entries.binary_search_by_key(&n, |entry| entry.n).ok().map(|at| entries[at].clone()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many pages and entries are fetched to read a thousand, so far apart.
+    fn cost(apart: u64) -> (usize, usize) {
+        let (mut ahead, lane, mut sizes) = (Ahead::default(), conformance::lane(1, 9), Vec::new());
+        for n in (1..=1000).map(|n| n * apart) {
+            if let Some(limit) = ahead.due(lane, Span::only(n)) {
+                let entry =
+                    |n| Entry { n, envelope: Bytes::new(), content: Bytes::new(), damage: None };
+                let entries = (n..).take(*sizes.push_mut(limit.messages)).map(entry).collect();
+                ahead.keep(lane, n - 1, Page { entries, more: true });
+            }
+        }
+        (sizes.len(), sizes.iter().sum())
+    }
+
+    #[test]
+    fn neighbours_take_few_pages_and_scattered_entries_small_ones() {
+        assert_eq!((cost(1), cost(500)), ((5, 1340), (999, 3996)));
     }
 }

@@ -1,6 +1,6 @@
 //! An agent that wants the store, and gets it when no other has the lease.
 
-use super::database::Session;
+use super::session::{Session, within};
 use super::*;
 
 pub struct Contender {
@@ -16,7 +16,7 @@ impl Contender {
         Self { db, session: None, was_cut_off: false, holds_back_until: None }
     }
 
-    /// One try. After [`StoreError::Taken`] or [`StoreError::Unreachable`], try again in [`POLL`].
+    /// One try. After an error that [`StoreError::will_pass`], try again in [`POLL`].
     pub fn open(&mut self, may_create: bool) -> Result<PostgresStore> {
         let db = self.db.clone();
         let opened = db.block_on(async { open(&db, self.lease().await?, may_create).await });
@@ -30,7 +30,7 @@ impl Contender {
             self.holds_back_until = Some(Instant::now() + self.db.takeover_after());
         }
         if self.holds_back_until.is_some_and(|time| Instant::now() < time) {
-            return Err(StoreError::Taken("perhaps the one that was, which may call again".into()));
+            return Err(StoreError::HoldingBack);
         }
         let session = match self.session.take() {
             Some(session) => session,
@@ -47,7 +47,10 @@ impl Contender {
 }
 
 async fn open(db: &Database, lease: Lease, may_create: bool) -> Result<PostgresStore> {
-    let (link, owner, doubts) = lease.guard(Link::open(db, &lease, may_create)).await?;
+    db.set_outage(Some("this agent is taking the store, which needs any synchronous replica too"));
+    let opened = within(PATIENCE, lease.guard(Link::open(db, &lease, may_create))).await;
+    db.set_outage(None);
+    let (link, owner, doubts) = opened?;
     let mut store = PostgresStore::new(db.clone(), link, Some(lease), owner);
     store.findings.extend(doubts.into_iter().map(Finding::Unsafe));
     if let Some(seen) = db.witnessed().filter(|it| it.id == owner.id && it.commits > owner.commits)

@@ -1,21 +1,16 @@
-//! Where the database is, and connections to it.
+//! Where the database is, and what this process has seen of it.
 
+use super::session::{Session, within};
 use super::*;
 use crate::message::Name;
-use crate::message::text::{duration, joined};
-use std::error::Error as _;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use tokio::runtime::{Handle, Runtime};
-use tokio::task::AbortHandle;
-use tokio_postgres::config::{SslMode, TargetSessionAttrs};
-use tokio_postgres::error::{Severity, SqlState};
-use tokio_postgres::{Client, Config, NoTls};
+use tokio::runtime::Runtime;
+use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
+use tokio_postgres::{Config, NoTls};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-/// For each host.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-/// For the log-in, and for any question that reads no messages.
-const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
+/// For the whole log-in at one host, unless the URL has `connect_timeout`.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 /// The first with `idle_session_timeout`.
 const OLDEST_VERSION: i32 = 14;
 
@@ -23,7 +18,9 @@ const OLDEST_VERSION: i32 = 14;
 pub struct Database(Arc<Shared>);
 
 struct Shared {
-    config: Config,
+    /// Each has one host. The library would wait for ever at one that accepts and says nothing.
+    servers: Vec<Config>,
+    connect_timeout: Duration,
     tls: Option<MakeRustlsConnect>,
     schema: String,
     takeover_after: Duration,
@@ -34,59 +31,58 @@ struct Shared {
 
 #[derive(Default)]
 struct State {
+    /// The index of the server that is called first.
+    server: usize,
     outage: Option<String>,
+    has_seen_store: bool,
     witnessed: Option<Owner>,
 }
 
-/// One connection.
-pub(super) struct Session {
-    client: Client,
-    driver: AbortHandle,
-    runtime: Handle,
-}
-
-impl std::ops::Deref for Session {
-    type Target = Client;
-
-    fn deref(&self) -> &Client {
-        &self.client
-    }
-}
-
-/// It says goodbye by itself, unless it waits for an answer that may never come.
-impl Drop for Session {
-    fn drop(&mut self) {
-        let driver = self.driver.clone();
-        self.runtime.spawn(async move {
-            tokio::time::sleep(POLL).await;
-            driver.abort();
-        });
-    }
+/// That of the host with this index, from all that the URL says.
+fn server(all: &Config, (index, host): (usize, &Host), uses_tls: bool) -> Config {
+    let mut one = Config::new();
+    match host {
+        Host::Tcp(name) => one.host(name),
+        #[cfg(unix)]
+        Host::Unix(path) => one.host_path(path),
+    };
+    all.get_ports().get(index).or(all.get_ports().first()).map(|port| one.port(*port));
+    all.get_hostaddrs().get(index).map(|address| one.hostaddr(*address));
+    all.get_user().map(|user| one.user(user));
+    all.get_password().map(|password| one.password(password));
+    all.get_dbname().map(|name| one.dbname(name));
+    all.get_options().map(|options| one.options(options));
+    one.ssl_mode(if uses_tls { SslMode::Require } else { SslMode::Disable })
+        .ssl_negotiation(all.get_ssl_negotiation())
+        .channel_binding(all.get_channel_binding())
+        .target_session_attrs(TargetSessionAttrs::ReadWrite)
+        .application_name(format!("xmitq process {}", std::process::id()))
+        .keepalives_idle(PATIENCE)
+        .keepalives_interval(PATIENCE / 2)
+        .tcp_user_timeout(3 * PATIENCE);
+    one
 }
 
 impl Database {
     /// Calls nobody yet. With `tls`, no connection goes without it.
     pub fn new(
-        mut config: Config,
+        url: Config,
         tls: Option<rustls::ClientConfig>,
         (prefix, manager): (&str, &Name),
         takeover_after: Duration,
     ) -> std::io::Result<Self> {
-        let connect_timeout = config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT);
-        config
-            .ssl_mode(if tls.is_some() { SslMode::Require } else { SslMode::Disable })
-            .target_session_attrs(TargetSessionAttrs::ReadWrite)
-            .application_name(format!("xmitq process {}", std::process::id()))
-            .connect_timeout(connect_timeout)
-            .keepalives_idle(PATIENCE)
-            .keepalives_interval(ANSWER_TIMEOUT)
-            .tcp_user_timeout(3 * PATIENCE);
+        let hosts = url.get_hosts().iter().enumerate();
         let mut builder = tokio::runtime::Builder::new_multi_thread();
-        let runtime = builder.worker_threads(1).thread_name("postgres").enable_all().build()?;
-        // Neither has a quote in it.
-        let (schema, state) = (format!("\"{prefix}{manager}\""), Mutex::default());
-        let tls = tls.map(MakeRustlsConnect::new);
-        Ok(Self(Arc::new(Shared { config, tls, schema, takeover_after, runtime, state })))
+        Ok(Self(Arc::new(Shared {
+            servers: hosts.map(|host| server(&url, host, tls.is_some())).collect(),
+            connect_timeout: url.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT),
+            tls: tls.map(MakeRustlsConnect::new),
+            // Neither has a quote in it.
+            schema: format!("\"{prefix}{manager}\""),
+            takeover_after,
+            runtime: builder.worker_threads(1).thread_name("postgres").enable_all().build()?,
+            state: Mutex::default(),
+        })))
     }
 
     /// Quoted, as SQL takes it.
@@ -106,13 +102,22 @@ impl Database {
         self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Why the open store is waiting for the database, while it is.
+    /// Why the agent that has the store, or is taking it, is waiting for the database.
     pub fn outage(&self) -> Option<String> {
         self.state().outage.clone()
     }
 
     pub(super) fn set_outage(&self, why: Option<&str>) {
         self.state().outage = why.map(String::from);
+    }
+
+    /// From then on, a new store would hide the loss of that one.
+    pub(super) fn see_store(&self) {
+        self.state().has_seen_store = true;
+    }
+
+    pub(super) fn has_seen_store(&self) -> bool {
+        self.state().has_seen_store
     }
 
     /// Notes what the database has promised to keep.
@@ -124,9 +129,16 @@ impl Database {
         self.state().witnessed
     }
 
-    /// What could lose acknowledged commits, by the server's settings.
-    pub fn doubts(&self) -> Result<Vec<String>> {
-        self.block_on(async { promptly(settings::doubts(&self.connect().await?)).await })
+    /// What could lose acknowledged commits, by the server's settings, or keep the store from opening.
+    pub fn doubts(&self, may_create: bool) -> Result<Vec<String>> {
+        self.block_on(async {
+            let session = self.connect().await?;
+            let mut doubts = within(PATIENCE, settings::doubts(&session)).await?;
+            if !may_create && !within(PATIENCE, schema::find(self, &session)).await?.has_store {
+                doubts.push(schema::absent(self).to_string());
+            }
+            Ok(doubts)
+        })
     }
 
     /// Deletes the store, with all that is in it.
@@ -135,58 +147,47 @@ impl Database {
         self.block_on(async { Ok(self.connect().await?.batch_execute(&sql).await?) })
     }
 
+    /// To the first server that takes writes, beginning with the last that did.
     pub(super) async fn connect(&self) -> Result<Session> {
-        let Shared { config, tls, schema, .. } = &*self.0;
-        let connecting = async {
-            let (client, driver) = match tls {
-                Some(tls) => config.connect(tls.clone()).await.map(|(it, run)| (it, drive(run))),
-                None => config.connect(NoTls).await.map(|(it, run)| (it, drive(run))),
-            }?;
-            let session = Session { client, driver, runtime: Handle::current() };
-            let sql = "SELECT current_setting('server_version_num')::int / 10000,
-                set_config('search_path', $1, false)";
-            match session.query_one(sql, &[schema]).await?.try_get(0)? {
-                OLDEST_VERSION.. => Ok(session),
-                version => Err(StoreError::TurnedAway(format!(
-                    "it is PostgreSQL {version}, and xmitq needs {OLDEST_VERSION} or later"
-                ))),
+        let (servers, first, mut failures) = (&self.0.servers, self.state().server, Vec::new());
+        for index in (first..servers.len()).chain(0..first) {
+            match within(self.0.connect_timeout, self.log_in(&servers[index])).await {
+                Ok(session) => {
+                    self.state().server = index;
+                    return Ok(session);
+                }
+                Err(StoreError::Unreachable(why)) if servers.len() > 1 => {
+                    failures.push(format!("at host {} of the URL, {why}", index + 1))
+                }
+                Err(error) if servers.len() == 1 || failures.len() + 1 == servers.len() => {
+                    return Err(error);
+                }
+                Err(error) => failures.push(format!("at host {} of the URL, {error}", index + 1)),
             }
-        };
-        let for_each_host = config.get_connect_timeout().copied().unwrap_or_default();
-        let hosts = config.get_hosts().len() as u32;
-        within(for_each_host.saturating_mul(hosts).saturating_add(ANSWER_TIMEOUT), connecting).await
-    }
-}
-
-/// Whoever uses the client learns how it has ended.
-fn drive(connection: impl Future<Output: Send> + Send + 'static) -> AbortHandle {
-    tokio::spawn(connection).abort_handle()
-}
-
-pub(super) async fn within<T>(time: Duration, ask: impl Future<Output = Result<T>>) -> Result<T> {
-    let silent = |_| StoreError::Unreachable(format!("it has not answered in {}", duration(time)));
-    tokio::time::timeout(time, ask).await.map_err(silent)?
-}
-
-pub(super) async fn promptly<T>(ask: impl Future<Output = Result<T>>) -> Result<T> {
-    within(ANSWER_TIMEOUT, ask).await
-}
-
-/// The server's detail is left out, since it may quote a row.
-impl From<tokio_postgres::Error> for StoreError {
-    fn from(error: tokio_postgres::Error) -> Self {
-        let Some(said) = error.as_db_error() else {
-            let causes = std::iter::successors(error.source(), |&cause| cause.source());
-            let causes = causes.map(ToString::to_string);
-            return Self::Unreachable(joined([error.to_string()].into_iter().chain(causes), ": "));
-        };
-        let (code, message) = (said.code(), said.message().to_owned());
-        let is_about_login = code.code().starts_with("28")
-            || [SqlState::UNDEFINED_DATABASE, SqlState::INSUFFICIENT_PRIVILEGE].contains(code);
-        match said.parsed_severity() {
-            _ if is_about_login => Self::TurnedAway(message),
-            Some(Severity::Fatal | Severity::Panic) => Self::Unreachable(message),
-            _ => Self::Database(message.into()),
         }
+        Err(StoreError::Unreachable(failures.join("; and ")))
+    }
+
+    async fn log_in(&self, server: &Config) -> Result<Session> {
+        let session = match &self.0.tls {
+            Some(tls) => Session::new(server.connect(tls.clone()).await?),
+            None => Session::new(server.connect(NoTls).await?),
+        };
+        let sql = "SELECT current_setting('server_version_num')::int / 10000,
+            has_schema_privilege(to_regnamespace($1), 'USAGE') IS NOT FALSE,
+            set_config('search_path', $1, false)";
+        let row = session.query_one(sql, &[&self.0.schema]).await?;
+        Err(StoreError::TurnedAway(match (row.try_get(0)?, row.try_get(1)?) {
+            (OLDEST_VERSION.., true) => return Ok(session),
+            (OLDEST_VERSION.., false) => {
+                format!(
+                    "the schema {} is another role's, and every agent of a name needs the same",
+                    self.0.schema
+                )
+            }
+            (version, _) => {
+                format!("it is PostgreSQL {version}, and xmitq needs {OLDEST_VERSION} or later")
+            }
+        }))
     }
 }

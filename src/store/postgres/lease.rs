@@ -4,7 +4,7 @@
 //! only the server's clock counts, and an idle agent writes nothing. The lease only settles who
 //! opens the store. It is the owner epoch that keeps a former owner from writing.
 
-use super::database::{Session, within};
+use super::session::{Session, within};
 use super::*;
 use ring::digest::{SHA256, digest};
 use tokio::sync::watch;
@@ -64,7 +64,7 @@ pub async fn connect(db: &Database) -> Result<Session> {
 pub async fn try_take(db: &Database, session: &Session) -> Result<Holder> {
     let sql = format!(
         concat!(
-            "SELECT CASE WHEN pg_try_advisory_lock('{key}'::bigint) THEN pg_backend_pid() END,
+            "SELECT CASE WHEN pg_try_advisory_lock('{key}'::bigint) THEN pg_backend_pid() END, to_regclass('store'),
              (SELECT concat(application_name, ' at ', coalesce(host(client_addr), 'the database''s host'))
               FROM pg_stat_activity WHERE pid = ",
             holder_of!("'{key}'::bigint"),
@@ -80,7 +80,8 @@ pub async fn try_take(db: &Database, session: &Session) -> Result<Holder> {
             _ => None,
         })
     };
-    let taken = || StoreError::Taken(column(1).unwrap_or("one that has just gone").into());
+    column(1).inspect(|_| db.see_store());
+    let taken = || StoreError::Taken(column(2).unwrap_or("one that has just gone").into());
     column(0).and_then(|pid| pid.parse().ok()).map(Holder).ok_or_else(taken)
 }
 

@@ -1,17 +1,19 @@
 //! The connection that reads and commits, with its prepared statements.
 
-use super::database::Session;
+use super::session::Session;
 use super::*;
 use std::collections::BTreeMap;
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{Row, Statement};
 
 /// A queue's statistics are always out of date, so the planner is left only the indexes. The
-/// time limits of a role would cut a long commit short.
+/// time limits of a role would cut a long commit or a backup short.
 const SETTINGS: &str = "
     SET enable_seqscan = off; SET enable_bitmapscan = off; SET enable_sort = off; SET jit = off;
     SET plan_cache_mode = force_generic_plan; SET default_transaction_isolation = 'read committed';
-    SET statement_timeout = 0; SET lock_timeout = 0; SET idle_session_timeout = 0;";
+    SET client_min_messages = warning;
+    SELECT set_config(name, '0', false) FROM pg_settings WHERE name IN ('statement_timeout', 'lock_timeout',
+        'transaction_timeout', 'idle_session_timeout', 'idle_in_transaction_session_timeout');";
 
 const SYNCHRONOUS: &str = "SELECT set_config('synchronous_commit', 'on', false)
     WHERE current_setting('synchronous_commit') <> 'remote_apply'";

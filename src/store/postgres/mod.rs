@@ -8,6 +8,7 @@ mod lease;
 mod link;
 mod read;
 mod schema;
+mod session;
 mod settings;
 mod write;
 
@@ -164,10 +165,9 @@ impl PostgresStore {
 
     /// None unless the span is of one entry, and reading ahead has found whether it is there.
     fn read_ahead(&mut self, lane: LaneKey, span: Span) -> Result<Option<Option<Entry>>> {
-        if self.ahead.is_due(lane, span) {
+        if let Some(limit) = self.ahead.due(lane, span) {
             let rest = Span::after(span.after);
-            let page =
-                self.read(async |link| read::entries(link, lane, rest, ahead::PAGE).await)?;
+            let page = self.read(async |link| read::entries(link, lane, rest, limit).await)?;
             self.ahead.keep(lane, span.after, page);
         }
         Ok(self.ahead.entry(lane, span))

@@ -1,6 +1,6 @@
 //! The tables, their keys, and the row that says who owns them.
 
-use super::database::Session;
+use super::session::Session;
 use super::*;
 
 pub const FORMAT: i32 = 1;
@@ -39,21 +39,35 @@ pub fn record_key(space: Space, key: &[u8]) -> Vec<u8> {
     [&space.0.to_be_bytes(), key].concat()
 }
 
+pub struct Found {
+    has_schema: bool,
+    pub has_store: bool,
+}
+
+pub async fn find(db: &Database, session: &Session) -> Result<Found> {
+    let sql = "SELECT to_regnamespace($1) IS NOT NULL, to_regclass('store') IS NOT NULL";
+    let row = session.query_one(sql, &[&db.schema()]).await?;
+    Ok(Found { has_schema: row.try_get(0)?, has_store: row.try_get(1)? })
+}
+
+pub fn absent(db: &Database) -> StoreError {
+    let remedy = match db.has_seen_store() {
+        true => "it had one before, so restore that, or restart this agent to begin afresh",
+        false => "check `postgres` and `create` in [store], and the agent's `name`",
+    };
+    StoreError::NotInDatabase(db.schema().into(), remedy)
+}
+
 /// Makes the tables if there are none, and refuses those of another format.
 pub async fn prepare(db: &Database, session: &Session, may_create: bool) -> Result<()> {
-    let (schema, sql) =
-        (db.schema(), "SELECT to_regnamespace($1) IS NOT NULL, to_regclass('store') IS NOT NULL");
-    let row = session.query_one(sql, &[&schema]).await?;
-    match (row.try_get(0)?, row.try_get(1)?) {
-        (_, true) => {}
-        (has_schema, false) if may_create && db.witnessed().is_none() => {
-            create(session, schema, has_schema).await?
+    match find(db, session).await? {
+        Found { has_store: true, .. } => {}
+        found if may_create && !db.has_seen_store() => {
+            create(session, db.schema(), found.has_schema).await?
         }
-        _ if db.witnessed().is_some() => {
-            return Err(StoreError::NotInDatabase(schema.into(), ", since it had one before"));
-        }
-        _ => return Err(StoreError::NotInDatabase(schema.into(), ", and the agent's `name`")),
+        _ => return Err(absent(db)),
     }
+    db.see_store();
     match session.query_one("SELECT format FROM store", &[]).await?.try_get(0)? {
         FORMAT => Ok(()),
         found => Err(StoreError::Format { found: i32::cast_unsigned(found), known: FORMAT as u32 }),
@@ -71,6 +85,7 @@ async fn create(session: &Session, schema: &str, has_schema: bool) -> Result<()>
 async fn owner_from(session: &Session, sql: &str) -> Result<Owner> {
     let damaged = || StoreError::Damaged("the table `store` has no valid row".into());
     let row = session.query_typed(sql, &[]).await?.pop().ok_or_else(damaged)?;
+    session.check_replicated()?;
     let id = row.try_get::<_, &[u8]>(0)?.try_into().map_err(|_| damaged())?;
     Ok(Owner { id: StoreId(id), epoch: row.try_get(1)?, commits: row.try_get(2)? })
 }

@@ -1,6 +1,6 @@
 //! The settings of a server with which it could lose a commit that it has acknowledged.
 
-use super::database::Session;
+use super::session::Session;
 use super::*;
 
 const ASK: &str =

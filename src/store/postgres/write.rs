@@ -174,7 +174,7 @@ pub async fn commit(link: &Link, owners: [Owner; 2], changes: &Changes<'_>) -> R
     for statement in sent {
         statement.await?;
     }
-    Ok(())
+    link.session.check_replicated()
 }
 
 async fn fence(link: &Link, [before, after]: [Owner; 2]) -> Result<()> {

@@ -74,7 +74,7 @@ impl From<Refusal> for Problem {
             UnknownQueue | UnknownManager | UnknownChannel => StatusCode::NOT_FOUND,
             TooBig => StatusCode::PAYLOAD_TOO_LARGE,
             QueueFull => StatusCode::TOO_MANY_REQUESTS,
-            StoreUnavailable | Unreadable => StatusCode::SERVICE_UNAVAILABLE,
+            StoreUnavailable | NotActive | Unreadable => StatusCode::SERVICE_UNAVAILABLE,
             DiskFull => StatusCode::INSUFFICIENT_STORAGE,
             _ => StatusCode::CONFLICT,
         };
