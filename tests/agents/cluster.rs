@@ -67,7 +67,7 @@ fn assert_each_once(hosts: &[Agent], count: u64) {
 #[test]
 fn five_members_share_a_queue_by_weight_and_outlive_one() {
     let weights = [1, 2, 3, 4, 5];
-    let (mut agents, _net) = cluster(weights, HASTY);
+    let (mut agents, _net) = cluster(weights, PATIENT);
     start(&mut agents);
     (0..).zip(&agents).for_each(|(turn, agent)| put(agent, turn * 600..(turn + 1) * 600));
     agents.iter().for_each(await_sent);
@@ -81,10 +81,16 @@ fn five_members_share_a_queue_by_weight_and_outlive_one() {
     let in_doubt = |from: &Agent| from.row("channels", "ALL.E")["in_doubt"].as_u64().unwrap();
     until("its share is sent", || in_doubt(&agents[2]) == 50);
     agents[4].kill();
-    until("it is missed", || agents[2].row("channels", "ALL.E")["state"] == "retrying");
-    until("it is missed", || agents[3].row("channels", "ALL.E")["state"] == "retrying");
+    for agent in &agents[2..4] {
+        until("it is missed", || agent.row("channels", "ALL.E")["state"] != "running");
+    }
     put(&agents[2], 3150..4650);
     put(&agents[3], 4650..6150);
+    assert_eq!(member(&agents[3], "E")["waiting"], 500);
+    for agent in &agents[2..4] {
+        agent.edit(PATIENT, HASTY);
+        agent.reload();
+    }
     let held = |hosts: &[Agent]| hosts.iter().map(|host| host.depth("WORK")).sum::<u64>();
     until("the others have all but that", || held(&agents[..4]) == 6150 - 1000 - 50);
     assert_has(
