@@ -86,14 +86,7 @@ async fn attend(
     hello: &Hello,
     encoded: Bytes,
 ) -> Result<(), String> {
-    // Another agent may have taken over by now.
-    let is_waiting = || {
-        shared
-            .storage
-            .outage()
-            .map(|_| format!("this agent of {} is waiting for its database", shared.name))
-    };
-    if let Some(why) = shared.off_duty().or_else(is_waiting) {
+    if let Some(why) = shared.takes_no_calls() {
         transport.refuse(EndingKind::Stopped.because(why)).await;
         return Ok(());
     }

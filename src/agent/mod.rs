@@ -98,7 +98,13 @@ impl Shared {
         self.current.borrow().clone()
     }
 
-    /// For a caller, who should try the next address.
+    /// For a caller, who should try the next address. While this agent waits for its database,
+    /// another may have taken over.
+    fn takes_no_calls(&self) -> Option<String> {
+        let waiting = |_| format!("this agent of {} is waiting for its database", self.name);
+        self.off_duty().or_else(|| self.storage.outage().map(waiting))
+    }
+
     fn off_duty(&self) -> Option<String> {
         let what = match *self.duty.borrow() {
             Duty::Active(_) => return None,

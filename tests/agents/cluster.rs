@@ -409,6 +409,40 @@ fn news_does_not_pile_up_for_a_dead_member_and_reaches_it_later() {
 }
 
 #[test]
+fn missed_news_reaches_a_member_for_which_nothing_waits_any_more() {
+    let (mut agents, mut net) = cluster([0, 0, 1, 0], HASTY);
+    start(&mut agents);
+    await_sent(&agents[0]);
+    let [a, b, c, d] = &mut agents;
+    [b, &mut *d].into_iter().for_each(Agent::stop);
+    until("it is missed", || a.row("channels", "ALL.D")["state"] != "running");
+    a.sh("put INBOX@D cleared").ok();
+    until("D is given up on", || member(a, "D")["unreachable"] == true);
+    c.sh("cluster suspend").ok();
+    until("A has heard", || member(a, "C")["state"] == "suspended");
+    a.sh("queue clear SYSTEM.CLUSTER.D --all").ok();
+    // It cannot ask.
+    d.edit(&format!("A=127.0.0.1:{}", a.port), &format!("A=127.0.0.1:{}", net.spare_port()));
+    d.start();
+    until("D has heard", || member(d, "C")["state"] == "suspended");
+}
+
+#[test]
+fn a_removed_member_learns_of_it_from_a_repository_that_it_had_not_named() {
+    let (mut agents, _net) = cluster([0, 0, 1], PATIENT);
+    let [a, b] =
+        [0, 1].map(|it| format!("\"{}=127.0.0.1:{}\"", agents[it].name(), agents[it].port));
+    agents[2].edit(&format!("{a}, {b}"), &a);
+    start(&mut agents);
+    agents[2].stop();
+    agents[0].stop();
+    agents[1].sh("cluster remove C").ok();
+    agents[2].edit(&a, &b);
+    agents[2].start();
+    until("it has heard", || member(&agents[2], "C")["state"] == "removed");
+}
+
+#[test]
 fn mistakes_in_the_table_are_named() {
     let ([a, _], _net) = cluster([1, 0], "");
     let good = a.config();

@@ -312,6 +312,21 @@ def test_an_agent_waits_for_its_database_and_not_for_a_wrong_password(server, hu
             assert said.returncode and cause in said.stderr and PASSWORD not in said.stderr
 
 
+def test_the_order_of_hosts_does_not_decide_whether_to_wait(held, server, hub):
+    server.sql(f"CREATE ROLE other LOGIN PASSWORD '{PASSWORD}'")
+    server.sql('CREATE SCHEMA "xmitq_PARIS" AUTHORIZATION other')
+    paris = hub.use(server.url).twins[0]
+    up, down = f"127.0.0.1:{server.port}", f"127.0.0.1:{reserve_port(held)}"
+    for hosts in f"{up},{down}", f"{down},{up}":
+        url = server.url.replace(up, hosts)
+        (paris.folder / "url").write_text(url)
+        said = attempt(paris, "check")
+        assert said.returncode and "is another role's" in said.stderr
+        (paris.folder / "url").write_text(url.replace("app:", "app:wrong-"))
+        said = attempt(paris, "check")
+        assert said.returncode == 0 and "password authentication failed" in said.stderr
+
+
 def test_a_standby_makes_no_new_store_in_place_of_one_that_has_gone(server, hub):
     active, standby = hub.use(server.url).start().twins
     server.sql('DROP SCHEMA "xmitq_PARIS" CASCADE')

@@ -129,6 +129,11 @@ impl Cluster {
     }
 }
 
+/// The transmission queues whose channels are ready to send.
+fn connected_queues(outbound: &BTreeMap<SessionId, outbound::Outbound>) -> BTreeSet<&Name> {
+    outbound.values().filter(|it| it.resynchronised).map(|it| &it.queue).collect()
+}
+
 impl Manager {
     fn has_left(&self) -> bool {
         self.cluster.standing(&self.name) == Some(Standing::Removed)
@@ -164,13 +169,9 @@ impl Manager {
         let name = self.cluster.owners.get(queue);
         let Some(member) = name.and_then(|name| self.cluster.members.get_mut(name)) else { return };
         member.waiting_since = None;
-        let (name, has_missed_news) = (member.advert.member.clone(), member.has_missed_news);
         if std::mem::take(&mut member.is_unreachable) {
-            tracing::info!("cluster: {name} answers again");
+            tracing::info!("cluster: {} answers again", member.advert.member);
             self.reindex();
-        }
-        if has_missed_news {
-            self.tell_all(&name);
         }
     }
 

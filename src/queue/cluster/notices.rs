@@ -80,15 +80,29 @@ impl Manager {
         }
     }
 
-    /// If this is one of its repositories.
-    pub(super) fn tell_all(&mut self, name: &Name) {
-        let is_repository = self.is_repository(&self.name);
+    fn tell_all(&mut self, name: &Name) {
         let Some(member) = self.cluster.members.get_mut(name) else { return };
         member.has_missed_news = false;
-        if is_repository && member.advert.repositories.contains(&self.name) {
-            let all = self.cluster.members.values().filter(|it| it.advert.joined > 0);
-            let all = all.filter(|it| !it.is_out || it.advert.standing == Standing::Removed);
-            self.tell(name, &all.map(|it| it.advert.clone()).collect::<Vec<_>>());
+        let all = self.cluster.members.values().filter(|it| it.advert.joined > 0);
+        let all = all.filter(|it| !it.is_out || it.advert.standing == Standing::Removed);
+        self.tell(name, &all.map(|it| it.advert.clone()).collect::<Vec<_>>());
+    }
+
+    /// It waits for no confirmation, since what was waiting for a member may have left another way.
+    pub(super) fn tell_those_that_are_back(&mut self) {
+        if !self.is_repository(&self.name) {
+            return;
+        }
+        let connected = connected_queues(&self.outbound);
+        let is_back = |member: &&Member| {
+            member.has_missed_news
+                && !member.is_unreachable
+                && connected.contains(&member.queue)
+                && member.advert.repositories.contains(&self.name)
+        };
+        let back = self.cluster.members.values().filter(is_back);
+        for name in back.map(|it| it.advert.member.clone()).collect::<Vec<_>>() {
+            self.tell_all(&name);
         }
     }
 

@@ -45,6 +45,7 @@ impl Manager {
             return Ok(());
         }
         let mut again = self.notice_silences();
+        self.tell_those_that_are_back();
         self.forget_old_pins();
         self.update_contacts();
         for queue in self.queues_to_look_over() {
@@ -64,8 +65,7 @@ impl Manager {
             return Again::Never;
         };
         let (now, mut again, mut has_changed) = (self.stage.instant(), Again::Never, false);
-        let connected: BTreeSet<_> =
-            self.outbound.values().filter(|it| it.resynchronised).map(|it| &it.queue).collect();
+        let connected = connected_queues(&self.outbound);
         for (name, member) in &mut self.cluster.members {
             let was_unreachable = member.is_unreachable;
             match self.queues.get(&member.queue).map(Queue::depth) {
@@ -212,6 +212,7 @@ impl Manager {
             match self.place(&[open], &Envelope { deliveries: 0, ..envelope.clone() }, content) {
                 Ok(()) => return Fate::Leaves,
                 Err(why) if why.reason.is_transient() => return Fate::Later,
+                Err(_) if is_abandoned => {}
                 Err(why) => self.warn_once(&format!(
                     "a message stays on {from}, since its next host refuses it as {}",
                     why.reason

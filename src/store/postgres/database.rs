@@ -152,23 +152,18 @@ impl Database {
         let (servers, first, mut failures) = (&self.0.servers, self.state().server, Vec::new());
         for index in (first..servers.len()).chain(0..first) {
             match within(self.0.connect_timeout, self.log_in(&servers[index])).await {
-                Ok(session) => {
+                Ok(verdict) => {
                     self.state().server = index;
-                    return Ok(session);
+                    return verdict.map_err(StoreError::TurnedAway);
                 }
-                Err(StoreError::Unreachable(why)) if servers.len() > 1 => {
-                    failures.push(format!("at host {} of the URL, {why}", index + 1))
-                }
-                Err(error) if servers.len() == 1 || failures.len() + 1 == servers.len() => {
-                    return Err(error);
-                }
-                Err(error) => failures.push(format!("at host {} of the URL, {error}", index + 1)),
+                Err(error) => failures.push((index + 1, error)),
             }
         }
-        Err(StoreError::Unreachable(failures.join("; and ")))
+        Err(sum_up(failures))
     }
 
-    async fn log_in(&self, server: &Config) -> Result<Session> {
+    /// The inner error says why a server that takes writes will not do. No other will, then.
+    async fn log_in(&self, server: &Config) -> Result<std::result::Result<Session, String>> {
         let session = match &self.0.tls {
             Some(tls) => Session::new(server.connect(tls.clone()).await?),
             None => Session::new(server.connect(NoTls).await?),
@@ -177,17 +172,30 @@ impl Database {
             has_schema_privilege(to_regnamespace($1), 'USAGE') IS NOT FALSE,
             set_config('search_path', $1, false)";
         let row = session.query_one(sql, &[&self.0.schema]).await?;
-        Err(StoreError::TurnedAway(match (row.try_get(0)?, row.try_get(1)?) {
-            (OLDEST_VERSION.., true) => return Ok(session),
-            (OLDEST_VERSION.., false) => {
-                format!(
-                    "the schema {} is another role's, and every agent of a name needs the same",
-                    self.0.schema
-                )
-            }
-            (version, _) => {
-                format!("it is PostgreSQL {version}, and xmitq needs {OLDEST_VERSION} or later")
-            }
-        }))
+        Ok(match (row.try_get(0)?, row.try_get(1)?) {
+            (OLDEST_VERSION.., true) => Ok(session),
+            (OLDEST_VERSION.., false) => Err(format!(
+                "the schema {} is another role's, and every agent of a name needs the same",
+                self.0.schema
+            )),
+            (version, _) => Err(format!(
+                "it is PostgreSQL {version}, and xmitq needs {OLDEST_VERSION} or later"
+            )),
+        })
     }
+}
+
+/// Each failure has its host's place in the URL. While one host may yet come, it is worth waiting.
+fn sum_up(mut failures: Vec<(usize, StoreError)>) -> StoreError {
+    let may_come = failures.iter().any(|(_, error)| matches!(error, StoreError::Unreachable(_)));
+    if (failures.len() == 1 || !may_come)
+        && let Some((_, error)) = failures.pop()
+    {
+        return error;
+    }
+    let each = failures.into_iter().map(|(host, error)| match error {
+        StoreError::Unreachable(why) => format!("at host {host} of the URL, {why}"),
+        error => format!("at host {host} of the URL, {error}"),
+    });
+    StoreError::Unreachable(each.collect::<Vec<_>>().join("; and "))
 }

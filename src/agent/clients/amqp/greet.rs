@@ -106,7 +106,7 @@ pub async fn greet(tcp: TcpStream, progress: &Progress, shared: &Shared) -> Resu
     let admitted = hear_open(&mut line).await.and_then(|open| {
         let caller = Caller::listened(Protocol::Amqp, user, password, &open.container_id);
         caller.check(shared, Right::Look).map_err(amqp::from_refusal)?;
-        shared.off_duty().map_or(Ok(()), |why| Err(fault(AmqpError::IllegalState, why)))?;
+        shared.takes_no_calls().map_or(Ok(()), |why| Err(fault(AmqpError::IllegalState, why)))?;
         let seat = shared.amqp.register.seat(def);
         let seat = seat.map_err(|why| fault(AmqpError::ResourceLimitExceeded, why))?;
         let hold =
