@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -14,8 +15,10 @@ from urllib.error import HTTPError
 from urllib.request import ProxyHandler, build_opener
 
 import pytest
-from conftest import PROJECT, XMITQ, Agent, reserve_port, run, until
+from conftest import PATIENCE, PROJECT, XMITQ, Agent, reserve_port, run, until
 from postgres import PASSWORD, PROGRAMS, Proxy, Server
+from proton import ConnectionException
+from proton.utils import BlockingConnection
 
 STORE = '\n[store]\npostgres = { file = "url" }\n'
 PARIS = """
@@ -277,6 +280,23 @@ def test_an_agent_that_loses_the_database_gives_way(held, server, hub):
     assert [standby.next("INBOX")["body"] for _ in range(2)] == ["before", "after"]
     proxy.is_silent = False
     until("it is a standby", lambda: status(active)["standby"])
+
+
+def test_a_caller_is_sent_on_while_the_database_is_away(held, server, hub):
+    paris, port = hub.use(server.url).twins[0], reserve_port(held)
+    append(paris, f'[amqp]\nlisten = "127.0.0.1:{port}"\ntls = false\nanonymous = "app"\n')
+    append(paris, '[[access]]\nuser = "app"\nput = ["INBOX"]\n')
+    paris.start()
+    BlockingConnection(f"127.0.0.1:{port}", timeout=PATIENCE).close()
+    server.stop("fast")
+    until("it has noticed", lambda: "waiting for the database" in paris.log())
+    # On a slow machine it may have stepped down by now.
+    why = "this agent of PARIS (is waiting for its database|does not have the store)"
+    with pytest.raises(ConnectionException, match=why):
+        BlockingConnection(f"127.0.0.1:{port}", timeout=PATIENCE).create_sender("INBOX")
+    hub.london.start()
+    hub.london.xmitq("put", "INBOX@PARIS", "waits")
+    until("the partner is told", lambda: re.search(why, hub.london.log()))
 
 
 def test_round_trips_do_not_grow_with_a_batch(held, server, hub):
