@@ -5,11 +5,14 @@ use super::log::Throttle;
 use super::{tls, wall_clock};
 use crate::channel::{Condition, Tally};
 use crate::config::ChannelDef;
-use crate::message::text::{clipped, timestamp};
+use crate::message::text::{clipped, duration, timestamp};
 use crate::net::exits::Kit;
 use crate::wire::status::{ChannelState, ChannelStatus};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
+
+/// Channels make up for any skew, but certificates, logs and AMQP clients go by each host's clock.
+const LARGE_SKEW: Duration = Duration::from_secs(30);
 
 pub struct Board {
     entry: Mutex<Entry>,
@@ -30,6 +33,8 @@ struct Entry {
     connected: Option<Instant>,
     reconnections: u64,
     expiry: Option<u64>,
+    /// By how many milliseconds the partner's clock was last found to be ahead.
+    partner_ahead: i64,
     tally: Tally,
     /// The last that the current connection reported.
     condition: Option<Condition>,
@@ -52,6 +57,7 @@ impl Board {
             connected: None,
             reconnections: 0,
             expiry: None,
+            partner_ahead: 0,
             tally: Tally::default(),
             condition: None,
             pauses: Throttle::default(),
@@ -117,6 +123,10 @@ impl Board {
         self.entry().expiry_warning()
     }
 
+    pub fn skew_warning(&self) -> Option<String> {
+        self.entry().skew_warning()
+    }
+
     /// An exit that hangs on one message would otherwise look well for part of each attempt.
     pub fn warning(&self) -> Option<String> {
         let entry = self.entry();
@@ -136,8 +146,15 @@ impl Board {
         }
     }
 
-    pub fn follow(&self, condition: Condition, tally: Tally) {
+    pub fn follow(&self, condition: Condition, tally: Tally, partner_ahead: i64) {
         let mut entry = self.entry();
+        if condition != Condition::Resynchronising && entry.partner_ahead != partner_ahead {
+            let was_large = entry.skew_warning().is_some();
+            entry.partner_ahead = partner_ahead;
+            if let Some(warning) = entry.skew_warning().filter(|_| !was_large) {
+                tracing::warn!("{warning}");
+            }
+        }
         entry.tally.messages += tally.messages;
         entry.tally.bytes += tally.bytes;
         // By then, whatever holds it up has paused it.
@@ -208,6 +225,19 @@ impl Entry {
     fn expiry_warning(&self) -> Option<String> {
         let (notice, partner) = (tls::notice(self.expiry?)?, &self.def.partner);
         Some(format!("the certificate of the partner {partner} {notice}; have it renewed there"))
+    }
+
+    fn skew_warning(&self) -> Option<String> {
+        let skew =
+            Duration::from_secs(self.partner_ahead.unsigned_abs().saturating_add(500) / 1000);
+        let direction = if self.partner_ahead > 0 { "ahead of" } else { "behind" };
+        (skew >= LARGE_SKEW).then(|| {
+            format!(
+                "the clock of {} is {} {direction} this host's; correct the clock that is wrong",
+                self.def.partner,
+                duration(skew)
+            )
+        })
     }
 
     fn set(&mut self, state: ChannelState, reason: Option<String>) {

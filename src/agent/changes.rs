@@ -2,7 +2,9 @@
 
 use super::current::{self, Current};
 use super::log::channel_span;
-use crate::config::{ChannelDef, ChannelKey, Channels, Config, ConfigError, Protocol, Queues};
+use crate::config::{
+    ChannelDef, ChannelKey, Channels, Config, ConfigError, Protocol, Queues, TopicDefs,
+};
 use crate::exit::Plan;
 use crate::message::Name;
 use crate::message::text::joined;
@@ -245,16 +247,14 @@ fn of_queues(old: &Queues, new: &Queues) -> Vec<String> {
     let dead_letter = (old.dead_letter != new.dead_letter).then(|| {
         format!("dead_letter_queue: {}", new.dead_letter.as_ref().map_or("false", Name::as_str))
     });
+    let settings = |topics: &TopicDefs| TopicDefs { subscriptions: Vec::new(), ..topics.clone() };
     let others = [
         ("default_transmission_queue", old.default_transmission == new.default_transmission),
         ("max_hops", old.max_hops == new.max_hops),
         ("dedupe_window", old.dedupe_window == new.dedupe_window),
         ("cluster", old.cluster == new.cluster),
         ("access", old.access == new.access),
-        (
-            "topics",
-            (&old.topics.queue, old.topics.when_full) == (&new.topics.queue, new.topics.when_full),
-        ),
+        ("topics", settings(&old.topics) == settings(&new.topics)),
         ("subscriptions", old.topics.subscriptions == new.topics.subscriptions),
     ];
     (new.by_name.iter().filter_map(differs))

@@ -218,7 +218,9 @@ impl Driver {
             if let Input::Frames(frames) = &mut input {
                 self.probes.sift(frames);
             }
-            let now = Instant::now();
+            let clock = super::storage::now();
+            let now = clock.instant;
+            self.link.observe_clock(clock);
             let handled = self.link.handle(input, now);
             self.act()?;
             handled?;
@@ -272,7 +274,7 @@ impl Driver {
         }
         let tally = self.link.take_tally();
         self.moved |= tally.messages > 0;
-        self.board.follow(self.link.condition(), tally);
+        self.board.follow(self.link.condition(), tally, self.link.partner_ahead());
         if frames.is_empty() { Ok(()) } else { self.send(frames) }
     }
 

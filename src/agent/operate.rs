@@ -2,12 +2,12 @@
 
 use super::storage::out_of_turn;
 use super::supervisor::{Channel, Operated, Operation};
-use super::{Shared, changes, log, route};
+use super::{Shared, changes, log, route, status};
 use crate::config::{ChannelKey, Channels};
-use crate::message::text::suggestion;
+use crate::message::text::{count, suggestion};
 use crate::message::{Name, Reason, Refusal};
 use crate::queue::{Event, Request, Stops};
-use crate::wire::admin::ChannelAction;
+use crate::wire::admin::{ChannelAction, Resolution};
 use std::sync::Arc;
 
 pub async fn operate(
@@ -16,6 +16,11 @@ pub async fn operate(
     meant: ChannelKey,
     action: ChannelAction,
 ) -> Result<Vec<Operated>, Refusal> {
+    if let ChannelAction::Resolve(resolution) = action
+        && let Some(done) = resolve_stranded(shared, by, &meant, resolution).await?
+    {
+        return Ok(vec![Ok(Some(done))]);
+    }
     if shared.current().desk(&meant.name).is_some() {
         return switch_desk(shared, by, meant, action).await.map(|()| Vec::new());
     }
@@ -48,6 +53,43 @@ pub async fn operate(
         ))));
     }
     Ok(outcomes)
+}
+
+/// Resolves the messages in doubt that a changed or removed channel has left on its former queue.
+/// Returns None if there are none.
+async fn resolve_stranded(
+    shared: &Shared,
+    by: &str,
+    meant: &ChannelKey,
+    resolution: Resolution,
+) -> Result<Option<String>, Refusal> {
+    let mut stranded = status::summary(shared).await?.stranded;
+    stranded.retain(|it| it.is_meant_by(&meant.name, meant.partner.as_ref()));
+    let queue = match &stranded[..] {
+        [] => return Ok(None),
+        [only] => only.queue.clone(),
+        [first, ..] => {
+            return Err(Reason::BadRequest.because(format!(
+                "{} has left messages in doubt on several queues; resolve each by its own name, \
+                 as in `xmitq channel resolve {}`",
+                meant.name, first.queue
+            )));
+        }
+    };
+    let request = Request::Resolve { queue: queue.clone(), resolution };
+    let Event::Done(resolved) = shared.storage.ask(request).await? else {
+        return Err(out_of_turn());
+    };
+    let resolved = count(resolved, "message");
+    let done = match resolution {
+        Resolution::Resend => format!(
+            "released {resolved} in doubt on {queue}; `xmitq queue move {queue} --all` routes them \
+             again, or name another transmission queue after {queue}"
+        ),
+        Resolution::Discard => format!("discarded {resolved} in doubt on {queue}"),
+    };
+    tracing::warn!("{by} has {done}");
+    Ok(Some(done))
 }
 
 async fn switch_desk(

@@ -8,7 +8,7 @@ use crate::config::ChannelKey;
 use crate::message::text::{count, duration};
 use crate::message::{Name, Reason, Refusal};
 use crate::queue::{Event, Request, Summary};
-use crate::wire::status::{ChannelState, ChannelStatus, Status};
+use crate::wire::status::{ChannelState, ChannelStatus, Status, StrandedStatus};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -44,6 +44,16 @@ pub async fn gather(shared: &Shared) -> Status {
     let mut warnings = summary.warnings.clone();
     warnings.extend(current.certificate_warnings());
     warnings.extend(current.channels.iter().filter_map(|channel| channel.board.warning()));
+    // A partner usually has a channel each way, and one warning is enough.
+    let skews = current
+        .channels
+        .iter()
+        .filter_map(|channel| Some((channel.def().partner.clone(), channel.board.skew_warning()?)));
+    warnings.extend(BTreeMap::from_iter(skews).into_values());
+    for stranded in &summary.stranded {
+        unread.remove(stranded.queue.as_str());
+        warnings.push(stranded_warning(stranded));
+    }
     // The channel to a member comes a moment after its queue.
     unread.retain(|queue, _| !queue.starts_with(Name::notices().as_str()));
     warnings.extend(unread.iter().map(|(queue, depth)| {
@@ -64,6 +74,7 @@ pub async fn gather(shared: &Shared) -> Status {
         queues: summary.queues,
         channels,
         cluster: summary.cluster,
+        stranded: summary.stranded,
         subscriptions: summary.subscriptions,
         listeners: current
             .config
@@ -73,6 +84,15 @@ pub async fn gather(shared: &Shared) -> Status {
             .collect(),
         warnings,
     }
+}
+
+fn stranded_warning(StrandedStatus { queue, in_doubt, partner, .. }: &StrandedStatus) -> String {
+    let partner = partner.as_ref().map_or("their partner", Name::as_str);
+    format!(
+        "{queue} holds {} in doubt, and no channel reads it; give it a channel to {partner} again, \
+         which settles them, or decide with `xmitq channel resolve {queue}`",
+        count(*in_doubt, "message")
+    )
 }
 
 /// Takes its transmission queue out of `unread`.
@@ -115,7 +135,7 @@ fn vacant_row(
     Some(row)
 }
 
-async fn summary(shared: &Shared) -> Result<Summary, Refusal> {
+pub async fn summary(shared: &Shared) -> Result<Summary, Refusal> {
     match ask_briefly(shared, Request::Summary).await? {
         Event::Summary(summary) => Ok(summary),
         _ => Err(out_of_turn()),

@@ -203,7 +203,8 @@ impl Connection {
             SenderSettleMode::Mixed => wish.browses,
             SenderSettleMode::Unsettled => false,
         };
-        Ok(Outlet::new(self.last_reader, wish, settles, frame.max_message_size).into())
+        let manager = self.host.config().name.clone();
+        Ok(Outlet::new(self.last_reader, wish, manager, settles, frame.max_message_size).into())
     }
 
     pub(super) fn go_on_attaching(&mut self, event: Checked<Event>) {

@@ -7,7 +7,7 @@ use super::node::Node;
 use super::orders::Awaited;
 use super::session::{End, Link, LinkId, no_link};
 use super::transaction::cut_short;
-use crate::message::Refusal;
+use crate::message::{Reason, Refusal};
 use crate::queue::{Request, Seen};
 use fe2o3_amqp_types::performatives::{Detach, Performative};
 use std::ops::RangeBounds;
@@ -34,7 +34,10 @@ impl Connection {
     }
 
     pub(super) fn refuse_detach(&mut self, refusal: Refusal) {
-        if let Some(Pending::Detach(_, Some(reply))) = &mut self.pending {
+        // A subscription that ends with its link has gone before it can be removed.
+        if refusal.reason != Reason::UnknownSubscription
+            && let Some(Pending::Detach(_, Some(reply))) = &mut self.pending
+        {
             reply.error = Some(from_refusal(refusal));
         }
     }
@@ -98,20 +101,25 @@ impl Connection {
         }
     }
 
-    /// A client that leaves in good order has settled what its program has seen. The rest was only
-    /// fetched ahead, unless it was the agent that ended the link.
+    /// Gives back what the client has not settled. `seen` is `No` if it has left in good order.
+    ///
+    /// Most such messages were only prefetched, so at most the oldest counts as a failed delivery.
     fn end_link(&mut self, id: LinkId, link: Link, seen: Seen) {
-        let seen = if seen == Seen::No && matches!(link.end, End::Detached) {
-            Seen::Perhaps
-        } else {
-            seen
-        };
+        let was_ended_by_agent = matches!(link.end, End::Detached);
+        let seen = if seen == Seen::No && was_ended_by_agent { Seen::Perhaps } else { seen };
         self.retire(id, link);
-        let held = self.sessions.get_mut(&id.channel).map(|it| it.unsettled.end_link(id.handle));
-        let held = held.unwrap_or_default();
-        // Of what a lost client had prefetched, only the oldest is likely to have been its undoing.
+        let Some(session) = self.sessions.get_mut(&id.channel) else { return };
+        let held = session.unsettled.end_link(id.handle);
         let (oldest, rest) = held.split_at(held.len().min(1));
-        self.release(oldest, seen);
+        let oldest_seen = match oldest {
+            // Qpid JMS gives an outcome for each message that its program has seen.
+            _ if seen != Seen::No || self.is_qpid_jms => seen,
+            // If it is poison, it comes first on the next link, and is counted there.
+            [sent] if session.unsettled.follows_finished_work(sent) => Seen::Perhaps,
+            _ => Seen::Yes,
+        };
+        session.unsettled.forget_outcomes(id.handle);
+        self.release(oldest, oldest_seen);
         self.release(rest, if seen == Seen::Yes { Seen::Perhaps } else { seen });
     }
 

@@ -25,7 +25,9 @@ pub fn from_refusal(Refusal { reason, detail }: Refusal) -> Error {
         Reason::NotAuthorized => AmqpError::UnauthorizedAccess,
         Reason::InUse => AmqpError::ResourceLocked,
         Reason::BadRequest => AmqpError::InvalidField,
-        Reason::WrongType | Reason::TooManyHops => AmqpError::NotAllowed,
+        Reason::WrongType | Reason::TooManyHops | Reason::KeyReused | Reason::Expired => {
+            AmqpError::NotAllowed
+        }
         _ => AmqpError::InternalError,
     };
     let error =

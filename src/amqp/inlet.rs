@@ -9,9 +9,9 @@ use super::session::{Answer, End, LinkId, no_link};
 use super::transaction::cut_short;
 use crate::config::Right;
 use crate::message::text::size;
-use crate::message::{Context, Headers, Id, MAX_BODY, MAX_HEADERS, Reason, Value};
+use crate::message::{Context, DedupeKey, Id, MAX_BODY, MAX_HEADERS, Reason, Value};
 use crate::queue::{Checked, Request};
-use crate::wire::command::{Fresh, Gathered, PutOptions};
+use crate::wire::command::{Dedupe, Fresh, PutOptions, TakenFrom};
 use bytes::Bytes;
 use fe2o3_amqp_types::definitions::{AmqpError, LinkError};
 use fe2o3_amqp_types::messaging::DeliveryState;
@@ -24,8 +24,6 @@ pub const MAX_GATHERED: usize = 256 << 20;
 /// About what a message takes besides its content until it is stored.
 pub const OVERHEAD: usize = 600;
 const CREDIT: u32 = 1000;
-/// The property whose text is a message's dedupe key.
-const DEDUPE_KEY: &str = "xmitq_dedupe_key";
 
 #[derive(Clone, PartialEq)]
 pub enum Intake {
@@ -170,7 +168,10 @@ impl Connection {
     }
 
     fn put(&mut self, answer: &Answer, to: Option<Node>, payload: &[u8]) -> Result {
-        let draft = Draft::read(payload).map_err(|why| undecodable("message", why))?;
+        let mut draft = Draft::read(payload).map_err(|why| undecodable("message", why))?;
+        // Most clients leave `durable` unset unless told, and take `accepted` to mean that the
+        // message is safe. Only JMS's NON_PERSISTENT, or asking for no outcome, is a choice.
+        draft.headers.persistent |= answer.delivery.is_some() && !self.is_qpid_jms;
         let nowhere = || {
             Err(Reason::UnknownQueue
                 .because("neither the link nor the message's `to` names an address"))
@@ -188,7 +189,6 @@ impl Connection {
                 .map_err(from_refusal)?;
             return self.stage(answer, options, fresh);
         }
-        Gathered::default().add(&fresh).map_err(from_refusal)?;
         let bytes = fresh.content.encoded().len() + OVERHEAD;
         self.orders.post_heavy(
             Request::Put(options, vec![fresh]),
@@ -201,7 +201,12 @@ impl Connection {
     /// Gives it what is the agent's word: its context, its addresses, and an id if it has none.
     fn stamp(&self, mut draft: Draft, to: Node) -> Checked<(PutOptions, Fresh)> {
         self.check_put(&to)?;
-        let (expiry, delay) = (draft.lifetime(self.now.wall), draft.delay(self.now.wall));
+        let expiry = draft.lifetime(self.now.wall)?;
+        let delay = draft.delay(self.now.wall, self.is_qpid_jms)?;
+        if expiry.is_some() && expiry <= delay {
+            let why = "it would expire before its delay is over; give it a longer time to live";
+            return Err(Reason::Expired.because(why));
+        }
         let mut options = PutOptions { expiry, delay, ..PutOptions::default() };
         draft.headers.context = self.context(draft.user().as_deref())?;
         let headers = &mut draft.headers;
@@ -217,8 +222,26 @@ impl Connection {
         headers.id.get_or_insert_with(|| Id::Uuid(uuid::Uuid::new_v4()));
         headers.reply_to =
             headers.reply_to.as_ref().map(|to| self.host.config().queues.reply_address(to));
-        let dedupe_key = dedupe_key(headers)?;
-        Ok((options, Fresh { content: draft.finish()?, dedupe_key }))
+        let dedupe = self.dedupe(&draft)?;
+        Ok((options, Fresh { content: draft.finish()?, dedupe }))
+    }
+
+    fn dedupe(&self, draft: &Draft) -> Checked<Option<Box<Dedupe>>> {
+        let invalid =
+            |why: &str| Reason::BadRequest.because(format!("{} {why}", DedupeKey::PROPERTY));
+        let key = match draft.headers.property(DedupeKey::PROPERTY) {
+            None | Some(Value::Null) => return Ok(None),
+            Some(Value::String(key)) if draft.headers.persistent => key,
+            Some(Value::String(_)) => {
+                return Err(invalid("would outlast this message; it must be durable"));
+            }
+            Some(_) => return Err(invalid("must be a string")),
+        };
+        Ok(Some(Box::new(Dedupe {
+            key: key.parse().map_err(|why| invalid(&format!("is not valid: {why}")))?,
+            owner: Some(self.host.user().into()),
+            taken_from: draft.delivered_as(&self.host.config().name).map(TakenFrom::Delivery),
+        })))
     }
 
     /// A message's `user-id` is passed on as it is, so it must be true.
@@ -234,16 +257,5 @@ impl Connection {
             ))
         })?;
         Ok(Context { user: Some(claimed.into()), ..own })
-    }
-}
-
-fn dedupe_key(headers: &Headers) -> Checked<Option<String>> {
-    match headers.property(DEDUPE_KEY) {
-        None | Some(Value::Null) => Ok(None),
-        Some(Value::String(key)) if headers.persistent => Ok(Some(key.clone())),
-        Some(Value::String(_)) => Err(Reason::BadRequest.because(format!(
-            "a message with {DEDUPE_KEY} must be durable, or the key would outlast it"
-        ))),
-        Some(_) => Err(Reason::BadRequest.because(format!("{DEDUPE_KEY} must be a string"))),
     }
 }

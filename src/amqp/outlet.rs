@@ -11,7 +11,7 @@ use super::orders::Awaited;
 use super::parcel::{Parcel, Scales, Sending};
 use super::session::{End, LinkId, left};
 use super::terminus::Wish;
-use crate::message::Reason;
+use crate::message::{Name, Reason};
 use crate::queue::{Checked, Request, Seen, holds_too_many};
 use crate::store::Limit;
 use crate::wire::command::{Among, BATCH_BYTES, Cursor, Delivery, MAX_BATCH, ReadFrom};
@@ -30,6 +30,8 @@ const REST: Duration = Duration::from_millis(500);
 pub struct Outlet {
     pub number: u32,
     pub wish: Wish,
+    /// The name of this agent.
+    manager: Name,
     /// Messages are removed first, and then sent as settled.
     settles: bool,
     max_size: Option<u64>,
@@ -59,13 +61,20 @@ enum Asking {
 }
 
 impl Outlet {
-    pub fn new(number: u32, wish: Wish, settles: bool, max_size: Option<u64>) -> Self {
+    pub fn new(
+        number: u32,
+        wish: Wish,
+        manager: Name,
+        settles: bool,
+        max_size: Option<u64>,
+    ) -> Self {
         let (count, credit, is_draining, ready, sending, is_removing, cursor) = Default::default();
         let (max_size, is_open, asking) =
             (max_size.filter(|&max| max > 0), wish.browses, Asking::No);
         Self {
             number,
             wish,
+            manager,
             settles,
             max_size,
             count,
@@ -110,10 +119,11 @@ impl Outlet {
         scales: &Scales,
         now: u64,
     ) -> Result<Parcel> {
+        let position = (self.manager.clone(), n);
         // Encoding adds less than this, so most messages need not be measured.
         let most = 2 * message.content.encoded().len() as u64 + 8192;
         if let Some(max) = self.max_size.filter(|&max| max < most)
-            && let len = message::write(&message, now).len()
+            && let len = message::write(&message, Some(&position), now).len()
             && len as u64 > max
         {
             let why = format!(
@@ -121,7 +131,7 @@ impl Outlet {
             );
             return Err(fault(LinkError::MessageSizeExceeded, why));
         }
-        Ok(scales.pack(message, (!self.wish.browses && !self.settles).then_some(n)))
+        Ok(scales.pack(message, position, (!self.wish.browses && !self.settles).then_some(n)))
     }
 
     /// As many as there is credit for. Those ahead of one that is too large still go, so the link fails

@@ -1,6 +1,6 @@
 //! Messages on their way to a client, and the memory that they take.
 
-use super::message;
+use super::message::{self, Position};
 use crate::message::Message;
 use bytes::Bytes;
 use std::sync::Arc;
@@ -26,6 +26,7 @@ struct Weight(Arc<AtomicUsize>, usize);
 pub struct Parcel {
     pub lease: Option<u64>,
     message: Message,
+    position: Position,
     weight: Weight,
 }
 
@@ -57,10 +58,10 @@ impl Scales {
         self.waiting() >= MAX_WAITING
     }
 
-    pub fn pack(&self, message: Message, lease: Option<u64>) -> Parcel {
+    pub fn pack(&self, message: Message, position: Position, lease: Option<u64>) -> Parcel {
         let weight =
             Weight::on(&self.waiting, message.content.encoded().len() + size_of::<Parcel>());
-        Parcel { lease, message, weight }
+        Parcel { lease, message, position, weight }
     }
 
     pub fn may_begin(&self, parcel: &Parcel) -> bool {
@@ -68,7 +69,7 @@ impl Scales {
     }
 
     pub fn begin(&self, parcel: Parcel, now: u64) -> Sending {
-        let rest = Bytes::from(message::write(&parcel.message, now));
+        let rest = Bytes::from(message::write(&parcel.message, Some(&parcel.position), now));
         Sending { _weight: Weight::on(&self.sending, rest.len()), rest }
     }
 }

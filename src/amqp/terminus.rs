@@ -3,7 +3,7 @@
 use super::error::{Result, fault, from_refusal};
 use super::node::Node;
 use crate::message::{Filter, Selector, TopicPattern};
-use crate::wire::command::{ReadFrom, Subscribe};
+use crate::wire::command::{ReadFrom, Subscribe, SubscriptionExpiry};
 use fe2o3_amqp_types::definitions::AmqpError;
 use fe2o3_amqp_types::messaging::{
     DistributionMode, Source, TerminusDurability, TerminusExpiryPolicy,
@@ -11,6 +11,7 @@ use fe2o3_amqp_types::messaging::{
 use serde_amqp::Value;
 use serde_amqp::descriptor::Descriptor;
 use serde_amqp::primitives::{Array, Symbol};
+use std::time::Duration;
 
 const SELECTOR: (u64, &str) = (0x468C_0000_0004, "apache.org:selector-filter:string");
 const NO_LOCAL: (u64, &str) = (0x468C_0000_0003, "apache.org:no-local-filter:list");
@@ -81,9 +82,9 @@ impl Subscriber<'_> {
                 "the name of a durable subscription cannot contain |",
             ));
         }
-        source.expiry_policy =
-            if durable { TerminusExpiryPolicy::Never } else { TerminusExpiryPolicy::LinkDetach };
-        source.timeout = 0;
+        let expiry = expiry_of(source).filter(|_| durable);
+        (source.expiry_policy, source.timeout) =
+            if durable { expiry_fields(expiry) } else { (TerminusExpiryPolicy::LinkDetach, 0) };
         let asked = Subscribe {
             name: (durable || shared).then(|| self.subscription(is_global, durable)),
             ignores: no_local.then(|| self.names[usize::from(durable)].clone()),
@@ -91,10 +92,33 @@ impl Subscriber<'_> {
             durable,
             shared,
             replaces: true,
+            expiry,
             ..topic.into()
         };
         Ok(Wish { from: ReadFrom::Topic(asked), browses: false })
     }
+}
+
+/// `session-end` is what a client sends if it chooses no policy. Ending a durable subscription for
+/// that would lose the messages of every client that asks only for durability.
+fn expiry_of(source: &Source) -> Option<SubscriptionExpiry> {
+    let waits_for_connection = match source.expiry_policy {
+        TerminusExpiryPolicy::LinkDetach => false,
+        TerminusExpiryPolicy::ConnectionClose => true,
+        TerminusExpiryPolicy::SessionEnd | TerminusExpiryPolicy::Never => return None,
+    };
+    let timeout = Duration::from_secs(source.timeout.into());
+    Some(SubscriptionExpiry { waits_for_connection, timeout })
+}
+
+/// The `expiry-policy` and the `timeout` that describe a durable subscription.
+fn expiry_fields(expiry: Option<SubscriptionExpiry>) -> (TerminusExpiryPolicy, u32) {
+    let Some(expiry) = expiry else { return (TerminusExpiryPolicy::Never, 0) };
+    let policy = match expiry.waits_for_connection {
+        true => TerminusExpiryPolicy::ConnectionClose,
+        false => TerminusExpiryPolicy::LinkDetach,
+    };
+    (policy, expiry.timeout.as_secs().try_into().unwrap_or(u32::MAX))
 }
 
 /// The selector, and whether no-local is asked for. An unknown filter is refused, since few clients
@@ -154,10 +178,12 @@ pub fn source_of(known: &Subscribe) -> Source {
         known.selector.iter().map(|it| described("jms-selector", SELECTOR, it.to_string()));
     let no_local = known.ignores.iter().map(|_| described("no-local", NO_LOCAL, String::new()));
     let capabilities = ["topic"].into_iter().chain(known.shared.then_some("shared"));
+    let (expiry_policy, timeout) = expiry_fields(known.expiry);
     Source {
         address: Some(Node::Topic(&known.topic).to_string()),
         durable: TerminusDurability::UnsettledState,
-        expiry_policy: TerminusExpiryPolicy::Never,
+        expiry_policy,
+        timeout,
         distribution_mode: Some(DistributionMode::Copy),
         filter: Some(selector.chain(no_local).collect()),
         capabilities: Some(capabilities.map(Symbol::from).collect::<Vec<_>>().into()),

@@ -12,6 +12,8 @@ pub struct Unsettled {
     enlisted: BTreeMap<u32, Sent>,
     /// They went back with their links, so an outcome comes too late for them.
     forgotten: BTreeSet<u32>,
+    /// For each link, the latest delivery that the client has given an outcome.
+    latest_outcome: BTreeMap<u32, u32>,
 }
 
 #[derive(Clone, Copy)]
@@ -29,6 +31,11 @@ fn ranges((first, last): (u32, u32)) -> impl Iterator<Item = RangeInclusive<u32>
     [Some(first..=if wraps { u32::MAX } else { last }), wraps.then_some(0..=last)]
         .into_iter()
         .flatten()
+}
+
+/// Delivery ids wrap around.
+fn is_later(id: u32, other: u32) -> bool {
+    id.wrapping_sub(other).cast_signed() > 0
 }
 
 impl Unsettled {
@@ -50,7 +57,24 @@ impl Unsettled {
                 self.enlisted.extract_if(range, |_, _| true).for_each(drop);
             }
         }
+        for sent in &taken {
+            let latest = self.latest_outcome.entry(sent.handle).or_insert(sent.id);
+            if is_later(sent.id, *latest) {
+                *latest = sent.id;
+            }
+        }
         taken
+    }
+
+    /// Whether the client had dealt with every earlier message of the link, and with none after.
+    /// A client that has done all its work leaves the messages that it has prefetched like that.
+    pub fn follows_finished_work(&self, sent: &Sent) -> bool {
+        self.latest_outcome.get(&sent.handle).is_some_and(|&latest| is_later(sent.id, latest))
+    }
+
+    /// Call it once the link has ended, since a new link may be given the same handle.
+    pub fn forget_outcomes(&mut self, handle: u32) {
+        self.latest_outcome.remove(&handle);
     }
 
     pub fn enlist(&mut self, all: &[Sent]) {

@@ -60,6 +60,7 @@ fn stream(
         let mut inputs = VecDeque::from([Input::Tick]);
         for then in [Some(Input::Frames(vec![frame])), None] {
             while let Some(input) = inputs.pop_front() {
+                link.observe_clock(rig.now);
                 link.handle(input, rig.now.instant)?;
                 for action in link.take_actions() {
                     let Action::Queue(request) = action else { continue };
@@ -90,12 +91,19 @@ pub fn specimens() -> Vec<Vec<u8>> {
             queue: QueueId([2; 16]),
             lanes: vec![(priority, run)],
             opening,
+            settled: Some((store, 1)),
+        }),
+        Frame::Clock(crate::wire::ClockReading {
+            wall: 1,
+            age: 2,
+            echo: Some(0),
+            wants_answer: true,
         }),
         message(1, full_envelope(), &every_header()),
         message(2, plain.clone(), &Headers::default()),
     ];
     arriving.extend((3..8).map(|n| message(n, plain.clone(), &every_header())));
-    let marks = |marks| Frame::Marks(Marks { store, marks, opening });
+    let marks = |marks| Frame::Marks(Marks { store, marks, opening, settled: Some(1) });
     let narrow = Frame::Window(Window { messages: 2, bytes: 900 });
     let confirming =
         vec![narrow, marks(Vec::new()), Frame::Confirm(vec![(lane, 2)]), Frame::Return];

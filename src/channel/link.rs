@@ -7,12 +7,13 @@ use super::pulse::Pulse;
 use super::receiver::Receiver;
 use super::sender::Sender;
 use super::share::Share;
+use super::skew::Skew;
 use super::*;
 use crate::config::ChannelDef;
 use crate::exit::Reply;
 use crate::message::Position;
 use crate::message::text::duration;
-use crate::queue::Event;
+use crate::queue::{Event, Now};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -46,6 +47,7 @@ pub struct Link {
     end: End,
     pulse: Pulse,
     share: Share,
+    skew: Skew,
     out: Output,
     our_pause: Option<String>,
     their_pause: Option<String>,
@@ -105,6 +107,7 @@ impl Link {
         let (pulse, (our_pause, their_pause, closing, idle)) =
             (Pulse::new(heartbeat, now), Default::default());
         Self {
+            skew: Skew::new(def.sends(), now),
             def,
             heartbeat,
             end,
@@ -135,6 +138,18 @@ impl Link {
         either!(&self.end, end => end.screen.culprit)
     }
 
+    /// Call it before each [`Link::handle`], so that the two ends can compare their wall clocks.
+    pub fn observe_clock(&mut self, now: Now) {
+        if let Some(reading) = self.skew.observe(now) {
+            self.out.send(Frame::Clock(reading));
+        }
+    }
+
+    /// By how many milliseconds the partner's clock is ahead of this host's.
+    pub fn partner_ahead(&self) -> i64 {
+        self.skew.partner_ahead()
+    }
+
     pub fn handle(&mut self, input: Input, now: Instant) -> Result<(), Outcome> {
         let handled = self.advance(input, now);
         if let (Err(Outcome::Ours(_)), End::Receiver(receiver)) = (&handled, &self.end)
@@ -163,6 +178,9 @@ impl Link {
             Input::Tick => self.pulse.check(&self.def.partner, now)?,
         }
         self.share_window(before, now);
+        if let End::Sender(sender) = &mut self.end {
+            sender.partner_ahead = self.skew.partner_ahead();
+        }
         either!(&mut self.end, end => end.pump(&mut self.out, now));
         self.announce_pause(now);
         let owed = either!(&self.end, end => end.awaits_partner());
@@ -238,6 +256,11 @@ impl Link {
     fn frame(&mut self, frame: Frame, now: Instant) -> Result<(), Outcome> {
         match (frame, &mut self.end) {
             (Frame::Heartbeat { .. }, _) => {}
+            (Frame::Clock(reading), _) => {
+                if let Some(answer) = self.skew.hear(reading) {
+                    self.out.send(Frame::Clock(answer));
+                }
+            }
             (Frame::Pause(why), _) => self.their_pause = Some(why),
             (Frame::Resume, _) => self.their_pause = None,
             (Frame::Close(ending), _) => {

@@ -13,6 +13,7 @@ mod receiver;
 mod screen;
 mod sender;
 mod share;
+mod skew;
 mod terms;
 
 pub use backoff::Backoff;

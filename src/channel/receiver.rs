@@ -349,12 +349,15 @@ impl Receiver {
 }
 
 fn arrival(Screened { original: mut transfer, verdict }: Screened) -> Arrival {
+    let mut as_arrived = None;
     let disposal = match verdict {
-        Ok(changed) => {
-            changed.into_iter().for_each(|changed| transfer.message = *changed);
+        Ok(Some(changed)) => {
+            let original = std::mem::replace(&mut transfer.message, *changed);
+            as_arrived = transfer.message.content.encoding().map(|_| Box::new(original));
             Disposal::Deliver
         }
+        Ok(None) => Disposal::Deliver,
         Err(why) => Disposal::Reject(why),
     };
-    Arrival { transfer, disposal }
+    Arrival { transfer, disposal, as_arrived }
 }

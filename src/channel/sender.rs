@@ -31,6 +31,8 @@ pub struct Sender {
     flight: Flight,
     /// Who has ordered the first of the stuck rejects to be skipped.
     skipping: Option<String>,
+    /// By how many milliseconds the partner's clock is ahead of this host's.
+    pub partner_ahead: i64,
 }
 
 #[derive(PartialEq)]
@@ -76,6 +78,7 @@ impl Sender {
             barrier: [u64::MAX; Lane::COUNT],
             flight: Flight::default(),
             skipping: None,
+            partner_ahead: 0,
             def,
             terms,
         }
@@ -315,7 +318,8 @@ impl Sender {
         let (mut frames, mut lanes) = (Vec::new(), std::collections::BTreeMap::new());
         while self.has_room() {
             let clear = |next: &mut Transfer| next.position.n < self.barrier[next.lane().index()];
-            let Some(transfer) = self.ready.pop_front_if(clear) else { break };
+            let Some(mut transfer) = self.ready.pop_front_if(clear) else { break };
+            transfer.message.envelope.shift_times(self.partner_ahead);
             self.flight.launch(&transfer);
             lanes.insert(transfer.lane(), transfer.position.n);
             frames.push(Action::Send(Frame::Message(Box::new(transfer))));

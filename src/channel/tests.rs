@@ -137,16 +137,21 @@ impl Rig {
         };
         let mut rig = Self { link: Link::new(def, None, terms, Pool::default(), now), now };
         let (store, marks) = (StoreId([0; 16]), Vec::new());
-        let question =
-            Question { store, queue: QueueId([0; 16]), lanes: Vec::new(), opening: None };
+        let question = Question {
+            store,
+            queue: QueueId([0; 16]),
+            lanes: Vec::new(),
+            opening: None,
+            settled: None,
+        };
         assert_eq!(rig.link.condition(), Condition::Resynchronising);
         if manager == "A" {
             rig.event(Event::Question(question));
-            rig.frame(Frame::Marks(Marks { store, marks, opening: None })).unwrap();
+            rig.frame(Frame::Marks(Marks { store, marks, opening: None, settled: None })).unwrap();
             rig.event(Event::Done(0));
         } else {
             rig.frame(Frame::Ask(question)).unwrap();
-            rig.event(Event::Marks(Marks { store, marks, opening: None }));
+            rig.event(Event::Marks(Marks { store, marks, opening: None, settled: None }));
         }
         assert_eq!(rig.link.condition(), Condition::Running);
         rig

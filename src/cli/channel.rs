@@ -36,7 +36,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Which {
-    /// The channel
+    /// The channel; for resolve, a transmission queue that has lost its channel will also do
     name: Name,
     /// One of its partners, if it has many
     #[arg(long, value_name = "NAME")]
@@ -57,6 +57,8 @@ pub fn run(agent: &Agent, command: Command) -> Outcome {
         }
         Command::Resolve { which, .. } => return list_in_doubt(agent, &which),
     };
+    let was_stranded =
+        matches!(action, ChannelAction::Resolve(_)) && !stranded_queues(agent, &which)?.is_empty();
     let order = Order::Channel { name: which.name.clone(), partner: which.partner.clone(), action };
     let Answer::Operated(outcomes) = agent.order(order)? else { return Err(garbled()) };
     for said in outcomes.iter().flatten().flatten() {
@@ -68,7 +70,7 @@ pub fn run(agent: &Agent, command: Command) -> Outcome {
             failure.and(format_args!("error: {next}"))
         }));
     }
-    if !matches!(action, ChannelAction::Ping | ChannelAction::Skip) {
+    if !was_stranded && !matches!(action, ChannelAction::Ping | ChannelAction::Skip) {
         note(format_args!("{} is {}", which.name, states(&rows(agent, &which)?)));
     }
     Ok(())
@@ -104,21 +106,42 @@ fn rows(agent: &Agent, Which { name, partner }: &Which) -> Outcome<Vec<ChannelSt
     if rows.is_empty() { Err(missing(format!("partner {partner} on {name}"))) } else { Ok(rows) }
 }
 
+/// The queues on which the channel left messages in doubt when it was changed or removed.
+fn stranded_queues(agent: &Agent, which: &Which) -> Outcome<Vec<Name>> {
+    let stranded = agent.connect("xmitq channel")?.status()?.stranded.into_iter();
+    let meant = stranded.filter(|it| it.is_meant_by(&which.name, which.partner.as_ref()));
+    Ok(meant.map(|it| it.queue).collect())
+}
+
 fn list_in_doubt(agent: &Agent, which: &Which) -> Outcome {
+    let mut queues = stranded_queues(agent, which)?;
+    let is_stranded = !queues.is_empty();
+    if !is_stranded {
+        for row in rows(agent, which)? {
+            let queue = row.transmission_queue.and_then(|queue| queue.parse().ok());
+            queues.push(queue.ok_or_else(|| {
+                Code::Failed
+                    .because("messages are in doubt only at the end that sends; resolve them there")
+            })?);
+        }
+    }
     let mut listed = 0;
-    for row in rows(agent, which)? {
-        let Some(queue) = row.transmission_queue.and_then(|queue| queue.parse().ok()) else {
-            return Err(Code::Failed
-                .because("messages are in doubt only at the end that sends; resolve them there"));
-        };
-        let browser = agent.connect("xmitq channel")?.into_browser(
-            Browse { among: Among::InDoubt, ..Browse::new(queue, Default::default()) },
-            u64::MAX,
-        );
+    for queue in &queues {
+        let browse = Browse::new(queue.clone().into(), Default::default());
+        let browser = agent
+            .connect("xmitq channel")?
+            .into_browser(Browse { among: Among::InDoubt, ..browse }, u64::MAX);
         listed += Output::new(Format::Json)?.show(browser)?;
     }
     match listed {
         0 => note("nothing is in doubt"),
+        listed if is_stranded => note(format_args!(
+            "{} in doubt on {}, which no channel reads any more. A channel from there to the same \
+             partner finds out by itself which have arrived. Use --resend or --discard only if you \
+             cannot define one",
+            count(listed, "message"),
+            joined(&queues, " and ")
+        )),
         listed => note(format_args!(
             "{} in doubt, which may or may not have arrived. The channel finds out by itself when it \
              reaches the same partner store. Use --resend or --discard only if that store is gone for good",

@@ -94,8 +94,13 @@ pub(super) fn set(context: &mut Context, field: &str, value: &str) -> Result<(),
     Ok(())
 }
 
+/// The lease of the message that `get --exec` is running this command for.
+pub fn held_lease() -> Option<u64> {
+    std::env::var(LEASE).ok()?.parse().ok()
+}
+
 fn pass(part: ContextPart) -> Outcome<ContextChoice> {
-    let lease = std::env::var(LEASE).ok().and_then(|lease| lease.parse().ok()).ok_or_else(|| {
+    let lease = held_lease().ok_or_else(|| {
         Code::Usage.because("a context is passed from a message that is being got; run this in the command of `xmitq get --exec`")
     })?;
     Ok(ContextChoice::Pass { part, lease, id: std::env::var(ID).unwrap_or_default() })

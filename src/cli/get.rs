@@ -1,6 +1,6 @@
 //! `get` and `browse`.
 
-use super::blocking::Reader;
+use super::blocking::{Progress, Reader};
 use super::failure::{Code, cannot};
 use super::sink::{Format, Output, Sink};
 use super::terminal::{self, note};
@@ -73,7 +73,6 @@ fn command(line: &str) -> Result<OsString, &'static str> {
     if line.trim().is_empty() { Err("the command is empty") } else { Ok(line.into()) }
 }
 
-/// An unset variable must not choose every message.
 /// With how many messages were handed over.
 pub enum Drained {
     Ended(u64),
@@ -134,7 +133,7 @@ impl Handling {
                 Ok(Sink::Command { line, agent, format })
             }
             (_, Some(path)) => Sink::folder(path, format),
-            _ => Output::new(format).map(Sink::Output),
+            _ => Sink::standard_output(format),
         }
     }
 }
@@ -173,13 +172,20 @@ pub fn drain(
         if batch.is_empty() {
             break;
         }
-        if let Err(failure) = sink.take(&batch) {
-            // If this fails too, the end of the connection does the same.
-            let _ = reader.release();
+        let mut progress = Progress::default();
+        let handed = sink.take(&batch, || reader.was_interrupted(), &mut progress);
+        written += progress.taken as u64;
+        if progress.taken < batch.len() {
+            // If only the release fails, the end of the connection does the same.
+            if let Err(error) = reader.finish_early(progress)
+                && reader.unconfirmed() > 0
+            {
+                return Err(lost(error, &reader));
+            }
             let removed = count(written, "message");
-            return Err(failure.and(format_args!("removed {removed}; {rest}")));
+            handed.map_err(|failure| failure.and(format_args!("removed {removed}; {rest}")))?;
+            break;
         }
-        written += batch.len() as u64;
         bar.set_position(written);
     }
     Ok(if reader.was_interrupted() {

@@ -23,6 +23,7 @@ mod lab;
 mod labels;
 mod lines;
 mod manual;
+mod pipe;
 mod put;
 mod queue;
 mod repair;

@@ -5,11 +5,13 @@ use super::failure::{Code, cannot};
 use super::labels::Labels;
 use super::lines::Lines;
 use super::terminal::{self, note};
-use super::{Agent, Failure, Outcome};
+use super::{Agent, Failure, Outcome, context};
 use crate::message::report::{self, Excerpt, Kind};
-use crate::message::text::{count, joined, size};
-use crate::message::{Address, BodyKind, Content, Headers, MAX_BODY, Reason, Refusal, Topic};
-use crate::wire::command::{Fresh, PutOptions, Stored};
+use crate::message::text::{count, joined, printable, size};
+use crate::message::{
+    Address, BodyKind, Content, DedupeKey, Headers, MAX_BODY, Reason, Refusal, Topic,
+};
+use crate::wire::command::{Dedupe, Fresh, PutOptions, Stored, TakenFrom};
 use std::ffi::OsString;
 use std::io::{self, IsTerminal, Read};
 use std::path::PathBuf;
@@ -64,9 +66,9 @@ struct Stream {
     /// Store all of the lines, or none
     #[arg(long, requires = "lines")]
     atomic: bool,
-    /// Store nothing if a message with this key has been put here; with --lines, each line's number is added
-    #[arg(long, value_name = "KEY", conflicts_with = "non_persistent", value_parser = clap::builder::NonEmptyStringValueParser::new())]
-    dedupe_key: Option<String>,
+    /// Store nothing if you have put the same message here with this key, and refuse another; with --lines, each line's number is added
+    #[arg(long, value_name = "KEY", conflicts_with = "non_persistent")]
+    dedupe_key: Option<DedupeKey>,
     #[command(flatten)]
     labels: Labels,
 }
@@ -208,7 +210,7 @@ fn send(
 }
 
 fn conclude(
-    &Stored { count: total, repeated, differing, unheard, .. }: &Stored,
+    &Stored { count: total, repeated, ref first_id, unheard, .. }: &Stored,
     skipped: u64,
     args: &Stream,
     [verb, to]: [String; 2],
@@ -222,15 +224,13 @@ fn conclude(
         ];
         note(joined(parts.into_iter().flatten(), "; "));
     } else if repeated > 0 {
-        note("it had been put before, by the dedupe key, and is not stored again");
+        let first = first_id.as_ref().map(|id| format!("; its id is {id}")).unwrap_or_default();
+        note(format_args!(
+            "it had been put before, by the dedupe key, and is not stored again{}",
+            printable(&first)
+        ));
     } else if unheard > 0 {
         note(format_args!("no subscription to {to} wanted it"));
-    }
-    if differing > 0 {
-        note(format_args!(
-            "warning: {} not stored differed from what was put with the same key; new data needs a new key",
-            count(differing, "message")
-        ));
     }
 }
 
@@ -275,11 +275,16 @@ pub fn content(headers: &Headers, body: &[u8]) -> Outcome<Content> {
 fn put_whole(
     input: Source,
     headers: &Headers,
-    dedupe_key: Option<String>,
+    key: Option<DedupeKey>,
     putter: &mut Putter,
 ) -> Outcome<u64> {
-    putter.put(Fresh { content: content(headers, &read_body(input)?)?, dedupe_key });
+    putter.put(Fresh { content: content(headers, &read_body(input)?)?, dedupe: key.map(dedupe) });
     Ok(0)
+}
+
+/// In the command of `get --exec`, the put may be giving back the message that is being got.
+fn dedupe(key: DedupeKey) -> Box<Dedupe> {
+    Box::new(Dedupe { key, owner: None, taken_from: context::held_lease().map(TakenFrom::Lease) })
 }
 
 pub fn read_body(input: impl Read) -> Outcome<Vec<u8>> {
@@ -296,7 +301,7 @@ pub fn read_body(input: impl Read) -> Outcome<Vec<u8>> {
 fn put_lines(
     input: Source,
     mut headers: Headers,
-    key: Option<String>,
+    key: Option<DedupeKey>,
     atomic: bool,
     putter: &mut Putter,
 ) -> Outcome<u64> {
@@ -309,10 +314,10 @@ fn put_lines(
             continue;
         }
         number += 1;
-        // No argument can hold a zero byte, so this key is that of no other put.
-        let dedupe_key = key.as_ref().map(|key| format!("{key}\0{number}"));
+        let line_key = key.as_ref().map(|key| key.for_line(number)).transpose();
+        let dedupe = line_key.map_err(|why| Code::Failed.because(why))?.map(dedupe);
         headers.sequence = headers.group.as_ref().map(|_| first + number - 1);
-        if !putter.put(Fresh { content: content(&headers, line)?, dedupe_key }) {
+        if !putter.put(Fresh { content: content(&headers, line)?, dedupe }) {
             return Ok(skipped);
         }
     }

@@ -4,7 +4,7 @@ use super::failure::Code;
 use super::get::{self, Drained};
 use super::labels::Labels;
 use super::put::{self, Input};
-use super::sink::{Format, Output, Sink};
+use super::sink::{Format, Sink};
 use super::{Agent, Failure, Outcome};
 use crate::message::text::duration;
 use crate::message::{Address, Filter, Headers, Id, typed};
@@ -31,7 +31,7 @@ pub fn run(agent: &Agent, Args { queue, input, wait, json, labels }: Args) -> Ou
     let (headers, id) = (labels.headers(input.is_text())?, Id::Uuid(uuid::Uuid::new_v4()));
     let options = PutOptions { to: vec![queue.clone()], ..labels.options()? };
     let (body, client) = (put::read_body(input.open()?)?, agent.connect("xmitq request")?);
-    let sink = Sink::Output(Output::new(if json { Format::Json } else { Format::Exact })?);
+    let sink = Sink::standard_output(if json { Format::Json } else { Format::Exact })?;
     // A queue that is named may hold the replies of others.
     let (temporary, address, correlation_id) = match headers.reply_to.clone() {
         Some(named) => (None, named, Some(id.to_string())),

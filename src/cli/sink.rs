@@ -1,12 +1,14 @@
 //! Where `get` and `browse` hand messages: standard output, a folder, or a command.
 
-use super::blocking::Browser;
+use super::blocking::{Browser, Progress};
 use super::failure::{Code, cannot};
+use super::pipe::Pipe;
 use super::terminal::note;
 use super::{Outcome, context, json};
 use crate::message::Reason;
 use crate::message::text::printable;
-use crate::platform::files::{is_on_disk, standard_output, sync_directory};
+use crate::platform::files::{is_on_disk, sync_directory};
+use crate::platform::output::{is_pipe, standard_output};
 use crate::platform::process::{NOT_FOR_SHELL, shell};
 use crate::wire::command::Delivery;
 use std::ffi::OsString;
@@ -38,6 +40,7 @@ impl Format {
 
 pub enum Sink {
     Output(Output),
+    Pipe(Pipe, Format),
     Folder(PathBuf, Format),
     /// With the variables that lead the commands that it runs to the same agent.
     Command {
@@ -48,27 +51,49 @@ pub enum Sink {
 }
 
 impl Sink {
+    pub fn standard_output(format: Format) -> Outcome<Self> {
+        let file = standard_output().map_err(cannot("write the output"))?;
+        match is_pipe(&file).map_err(cannot("write the output"))? {
+            true => Ok(Self::Pipe(Pipe::new(file), format)),
+            false => Output::new(format).map(Self::Output),
+        }
+    }
+
     pub fn folder(path: PathBuf, format: Format) -> Outcome<Self> {
         let made = fs::create_dir_all(&path).and_then(|()| sync_directory(&path.join("..")));
         made.map_err(cannot(format_args!("make the folder {}", path.display())))?;
         Ok(Self::Folder(path, format))
     }
 
-    /// The most messages to hold at once. All that are held come again if one fails.
+    /// The most messages to hold at once.
     pub fn batch(&self) -> usize {
         match self {
-            Self::Output(_) => usize::MAX,
+            Self::Output(_) | Self::Pipe(..) => usize::MAX,
             Self::Folder(..) | Self::Command { .. } => 1,
         }
     }
 
     pub fn shows_progress(&self) -> bool {
-        matches!(self, Self::Folder(..) | Self::Output(Output { is_terminal: false, .. }))
+        matches!(
+            self,
+            Self::Folder(..) | Self::Pipe(..) | Self::Output(Output { is_terminal: false, .. })
+        )
     }
 
-    /// Once this succeeds, the messages may be removed.
-    pub fn take(&mut self, batch: &[Delivery]) -> Outcome {
-        match self {
+    /// Leaves in `progress` which of the messages may be removed. Only a pipe stops midway when it
+    /// is interrupted, since its reader may need hours for a batch.
+    pub fn take(
+        &mut self,
+        batch: &[Delivery],
+        is_interrupted: impl Fn() -> bool,
+        progress: &mut Progress,
+    ) -> Outcome {
+        let outcome = match self {
+            Self::Pipe(pipe, format) => {
+                let format = |delivery: &Delivery, to: &mut Vec<u8>| format.write(delivery, to);
+                let handed = pipe.hand_over(batch, format, is_interrupted, progress);
+                return handed.map_err(cannot("write the output"));
+            }
             Self::Output(output) => {
                 output.write(batch).and_then(|()| output.sync()).map_err(cannot("write the output"))
             }
@@ -79,7 +104,10 @@ impl Sink {
             Self::Command { line, agent, format } => {
                 batch.iter().try_for_each(|delivery| execute(delivery, line, agent, *format))
             }
-        }
+        };
+        let taken = if outcome.is_ok() { batch.len() } else { 0 };
+        *progress = Progress { taken, seen: batch.len() };
+        outcome
     }
 }
 

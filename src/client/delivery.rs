@@ -93,7 +93,7 @@ impl Delivery {
     /// Removes it from its queue. That is on its way at once, and the receipt says when it is on disk.
     pub fn acknowledge(self) -> Receipt<()> {
         self.lease.is_settled.store(true, Ordering::Relaxed);
-        Receipt::new(self.lease.link.ask([Command::Commit(vec![self.lease.n])]), ())
+        Receipt::new(self.lease.link.ask([Command::Commit(vec![self.lease.n])]))
     }
 
     /// Gives it back, with its delivery count raised, and returns once it is in its place.
@@ -131,7 +131,7 @@ impl Lease {
                 self.link.ask([Command::Release { leases: vec![self.n], were_seen: true }]);
             // Only now, so that the get which this causes follows the release.
             self.returned.store(true, Ordering::Release);
-            Receipt::new(pending, ())
+            Receipt::new(pending)
         })
     }
 }

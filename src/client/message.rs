@@ -2,8 +2,8 @@
 
 use super::Delivery;
 use super::error::{Error, Result, parse};
-use crate::message::{Body, Content, Context, Headers, Id, MAX_VALUES, Value};
-use crate::wire::command::{ContextChoice, ContextPart, Fresh, PutOptions};
+use crate::message::{Body, Content, Context, DedupeKey, Headers, Id, MAX_VALUES, Value};
+use crate::wire::command::{ContextChoice, ContextPart, Dedupe, Fresh, PutOptions};
 use std::time::Duration;
 
 /// A queue or a topic. A `&str` converts to a queue.
@@ -72,8 +72,9 @@ pub struct Message {
     pub last_in_group: bool,
     /// It is removed if it has not been got in this long. A received one has an expiration instead.
     pub lifetime: Option<Duration>,
-    /// It is not stored if one with this key has been put to the same destination. That makes it safe
-    /// to repeat a put after [`Error::Unknown`].
+    /// Makes it safe to repeat a put after [`Error::Unknown`]. If this user has already put the same
+    /// message with this key to the same destination, nothing is stored and the put returns the first
+    /// message's id. A different message under the same key is refused as `key_reused`.
     pub dedupe_key: Option<String>,
     /// A publication becomes the retained one of its topic.
     pub retain: bool,
@@ -179,7 +180,9 @@ impl Message {
                 "the message would expire at once; for no expiry, give it no lifetime".into(),
             ));
         }
-        Ok(Prepared { id, fresh: Fresh { content, dedupe_key: self.dedupe_key.clone() }, options })
+        let key = self.dedupe_key.as_deref().map(str::parse::<DedupeKey>).transpose();
+        let dedupe = key.map_err(|why| invalid(why.to_string()))?.map(Dedupe::new);
+        Ok(Prepared { id, fresh: Fresh { content, dedupe }, options })
     }
 
     fn headers(&self) -> Result<Headers> {

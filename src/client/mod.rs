@@ -68,7 +68,7 @@ impl Client {
             (message.prepare(to.into())?, Gathered::default());
         size.add(&fresh).map_err(|refusal| Error::Invalid(refusal.detail))?;
         let room = self.link.room(size.bytes).await;
-        Ok(Receipt::new(
+        Ok(Receipt::for_put(
             self.link.ask_within(room, [Command::Content(fresh), Command::Put(options.into())]),
             id,
         ))

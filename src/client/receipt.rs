@@ -2,6 +2,7 @@
 
 use super::error::{Error, Result};
 use super::link::Pending;
+use crate::message::Id;
 use crate::wire::command::{Reply, Stored};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
@@ -11,11 +12,19 @@ use std::task::{Context, Poll, ready};
 pub struct Receipt<T> {
     pending: Pending,
     value: T,
+    /// Turns the id under which a repeated message was first stored into the outcome.
+    of_first_id: fn(Id) -> T,
 }
 
-impl<T> Receipt<T> {
-    pub(crate) fn new(pending: Pending, value: T) -> Self {
-        Self { pending, value }
+impl Receipt<Id> {
+    pub(crate) fn for_put(pending: Pending, id: Id) -> Self {
+        Self { pending, value: id, of_first_id: |first| first }
+    }
+}
+
+impl Receipt<()> {
+    pub(crate) fn new(pending: Pending) -> Self {
+        Self { pending, value: (), of_first_id: drop }
     }
 }
 
@@ -25,6 +34,7 @@ impl<T: Clone + Unpin> Future for Receipt<T> {
     fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Result<T>> {
         Poll::Ready(match ready!(Pin::new(&mut self.pending).poll(context))?.0 {
             Reply::Stored(Stored { refusal: Some(refusal), .. }) => Err(Error::refused(refusal)),
+            Reply::Stored(Stored { first_id: Some(id), .. }) => Ok((self.of_first_id)(id)),
             Reply::Stored(_) | Reply::Done(_) => Ok(self.value.clone()),
             _ => Err(Error::garbled()),
         })

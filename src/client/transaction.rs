@@ -32,7 +32,8 @@ impl Transaction {
         }
     }
 
-    /// Adds a put or a publication, and returns the id that it will have.
+    /// Adds a put or a publication, and returns the id that it will have unless it is a repeat by
+    /// its dedupe key, and so is not stored.
     pub fn put(&mut self, to: impl Into<Destination>, message: &Message) -> Result<Id> {
         let Prepared { id, fresh, options } = message.prepare(to.into())?;
         self.size.add(&fresh).map_err(|refusal| Error::Invalid(refusal.detail))?;
@@ -60,7 +61,7 @@ impl Transaction {
         }
         self.commands.push(Command::Commit(self.leases.iter().map(|lease| lease.n).collect()));
         let room = self.link.room(self.size.bytes).await;
-        Receipt::new(self.link.ask_within(room, self.commands), ()).await?;
+        Receipt::new(self.link.ask_within(room, self.commands)).await?;
         self.leases.iter().for_each(|lease| lease.is_settled.store(true, Ordering::Relaxed));
         Ok(())
     }

@@ -36,7 +36,7 @@ pub use listener::{ListenerDef, Protocol};
 pub use location::{Call, Location, Remote};
 pub use partners::{Channels, Template};
 pub use password::Hashed;
-pub use queue::{QueueDef, QueueKind, Queues};
+pub use queue::{DedupeScope, QueueDef, QueueKind, Queues};
 pub use route::{Directory, MAX_TARGETS, Spread, Target};
 pub use setting::{Setting, Settings};
 pub use store::{PostgresDef, StoreDef};

@@ -3,10 +3,10 @@
 use super::table::{Item, Table};
 use super::{
     Access, ChannelDef, ClusterDef, ConfigError, DEFAULT_MAX_MESSAGE_SIZE, MAX_CLUSTERED,
-    MAX_WEIGHT, TopicDefs,
+    MAX_WEIGHT, Target, TopicDefs,
 };
 use crate::message::text::nearest;
-use crate::message::{Address, MAX_BODY, Name, TopicPattern};
+use crate::message::{Address, Content, MAX_BODY, Name, Refusal, TopicPattern};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -18,9 +18,23 @@ const LOCAL_KEYS: &[&str] = &["max_deliveries", "cluster", "weight"];
 const REMOTE_KEYS: &[&str] = &["remote_queue", "remote_manager", "transmission_queue"];
 const ALIAS_KEYS: &[&str] = &["target"];
 const TOPIC_KEYS: &[&str] = &["topic"];
+/// For the types that programs put to, which are all but topic queues.
+const PUT_KEYS: &[&str] = &["dedupe_scope"];
+/// For the types at which a message's journey ends.
+const ARRIVAL_KEYS: &[&str] = &["allow_encoded"];
 
 pub(super) fn keys() -> Vec<&'static str> {
-    [&["name", "type"], STORED_KEYS, LOCAL_KEYS, REMOTE_KEYS, ALIAS_KEYS, TOPIC_KEYS].concat()
+    [
+        &["name", "type"],
+        STORED_KEYS,
+        LOCAL_KEYS,
+        REMOTE_KEYS,
+        ALIAS_KEYS,
+        TOPIC_KEYS,
+        PUT_KEYS,
+        ARRIVAL_KEYS,
+    ]
+    .concat()
 }
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -51,7 +65,26 @@ pub struct QueueDef {
     pub partner: Option<Name>,
     /// If the cluster knows it, its share of what is put to its name.
     pub weight: Option<u32>,
+    pub dedupe_scope: DedupeScope,
+    /// Its readers want messages that are still encrypted or compressed.
+    pub allow_encoded: bool,
     pub(super) max_message_size: Option<usize>,
+}
+
+/// Whose puts can repeat each other.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum DedupeScope {
+    #[default]
+    User,
+    Shared,
+}
+
+impl DedupeScope {
+    /// `shared` is the word for keys that all users share.
+    pub(super) fn read(table: &Table, shared: &str) -> Result<Self, ConfigError> {
+        let words = [("user", Self::User), (shared, Self::Shared)];
+        Ok(table.map("dedupe_scope", |item| item.keyword(&words))?.unwrap_or_default())
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -101,7 +134,7 @@ impl QueueDef {
         Self { max_message_size: Some(MAX_BODY), ..Self::default() }
     }
 
-    pub(super) fn read(table: &Table) -> Result<Self, ConfigError> {
+    fn read(table: &Table) -> Result<Self, ConfigError> {
         type ReadKind = fn(&Table) -> Result<QueueKind, ConfigError>;
         let kinds: [(&str, ReadKind); 5] = [
             ("local", local),
@@ -113,11 +146,20 @@ impl QueueDef {
         let read_kind = table.map("type", |item| item.keyword(&kinds))?.unwrap_or(local);
         Ok(Self {
             kind: read_kind(table)?,
+            weight: weight(table)?,
+            dedupe_scope: DedupeScope::read(table, "queue")?,
+            allow_encoded: table.map("allow_encoded", Item::flag)?.unwrap_or(false),
+            ..Self::read_limits(table)?
+        })
+    }
+
+    /// A local queue with the limits that the table gives.
+    pub(super) fn read_limits(table: &Table) -> Result<Self, ConfigError> {
+        Ok(Self {
             max_depth: table.map("max_depth", |item| item.count(1..=i64::MAX as u64))?,
             max_deliveries: table.map("max_deliveries", |item| item.count(1..=u32::MAX.into()))?,
-            partner: None,
-            weight: weight(table)?,
             max_message_size: table.map("max_message_size", |item| item.size(1..=MAX_BODY))?,
+            ..Self::default()
         })
     }
 }
@@ -142,14 +184,17 @@ fn local(table: &Table) -> Result<QueueKind, ConfigError> {
 
 fn transmission(table: &Table) -> Result<QueueKind, ConfigError> {
     table.forbid(
-        &[LOCAL_KEYS, REMOTE_KEYS, ALIAS_KEYS, TOPIC_KEYS].concat(),
+        &[LOCAL_KEYS, REMOTE_KEYS, ALIAS_KEYS, TOPIC_KEYS, ARRIVAL_KEYS].concat(),
         "a transmission queue",
     )?;
     Ok(QueueKind::Transmission)
 }
 
 fn remote(table: &Table) -> Result<QueueKind, ConfigError> {
-    table.forbid(&[STORED_KEYS, LOCAL_KEYS, ALIAS_KEYS, TOPIC_KEYS].concat(), "a remote queue")?;
+    table.forbid(
+        &[STORED_KEYS, LOCAL_KEYS, ALIAS_KEYS, TOPIC_KEYS, ARRIVAL_KEYS].concat(),
+        "a remote queue",
+    )?;
     Ok(QueueKind::Remote {
         queue: table.map("remote_queue", Item::parse)?,
         manager: table.need("remote_manager", "remote_manager = \"PARIS\"")?.parse()?,
@@ -158,13 +203,19 @@ fn remote(table: &Table) -> Result<QueueKind, ConfigError> {
 }
 
 fn alias(table: &Table) -> Result<QueueKind, ConfigError> {
-    table.forbid(&[STORED_KEYS, LOCAL_KEYS, REMOTE_KEYS, TOPIC_KEYS].concat(), "an alias")?;
+    table.forbid(
+        &[STORED_KEYS, LOCAL_KEYS, REMOTE_KEYS, TOPIC_KEYS, ARRIVAL_KEYS].concat(),
+        "an alias",
+    )?;
     let targets = table.need("target", "target = \"ORDERS\", or a list of queues")?;
     targets.some(Item::parse).map(QueueKind::Alias)
 }
 
 fn topic(table: &Table) -> Result<QueueKind, ConfigError> {
-    table.forbid(&[STORED_KEYS, LOCAL_KEYS, REMOTE_KEYS, ALIAS_KEYS].concat(), "a topic queue")?;
+    table.forbid(
+        &[STORED_KEYS, LOCAL_KEYS, REMOTE_KEYS, ALIAS_KEYS, PUT_KEYS].concat(),
+        "a topic queue",
+    )?;
     table.need("topic", "topic = \"Sport/#\"")?.some(Item::parse).map(QueueKind::Topic)
 }
 
@@ -251,6 +302,25 @@ impl Queues {
             ));
         }
         Ok(())
+    }
+
+    /// Refuses a message that would reach a reader here still encrypted or compressed. One that is
+    /// only passing through may be meant for an exit further on.
+    pub fn check_readable(&self, content: &Content, targets: &[Target]) -> Result<(), Refusal> {
+        let Some(encoding) = content.encoding() else { return Ok(()) };
+        let is_unready = |target: &&Target| match self.by_name.get(&target.queue) {
+            _ if target.onward.is_some() => false,
+            Some(def) => !def.allow_encoded,
+            None => !target.is_open(),
+        };
+        let Some(Target { queue, .. }) = targets.iter().find(is_unready) else { return Ok(()) };
+        let reason = encoding.reason();
+        Err(reason.clone().because(format!(
+            "it would reach {queue} on {} still {reason}; add `{}` to `message_exits` at the receiving \
+             end, reload, and replay it, or set `allow_encoded` on the queue",
+            self.manager,
+            encoding.exit(),
+        )))
     }
 
     /// Notes which channel reads a transmission queue. False if another does.

@@ -1,21 +1,49 @@
 //! `[topics]` and `[[subscription]]` tables.
 
 use super::table::{Item, Table};
-use super::{ConfigError, QueueDef, Queues};
+use super::{ConfigError, DedupeScope, QueueDef, Queues};
 use crate::message::text::is_unprintable;
 use crate::message::{Address, Selector, TopicPattern};
+use std::time::Duration;
 
-const TOPICS_KEYS: &[&str] = &["max_depth", "max_message_size", "max_deliveries", "when_full"];
+const TOPICS_KEYS: &[&str] = &[
+    "max_depth",
+    "max_message_size",
+    "max_deliveries",
+    "when_full",
+    "dedupe_scope",
+    "warn_depth",
+    "warn_age",
+];
 pub(super) const KEYS: &[&str] = &["name", "topic", "selector", "queue", "when_full"];
 
 const MAX_NAME: usize = 256;
 
-#[derive(Clone, Debug, Default, PartialEq)]
+const DAY: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct TopicDefs {
     /// Of each subscription that a program makes.
     pub queue: QueueDef,
     pub when_full: WhenFull,
+    pub dedupe_scope: DedupeScope,
+    /// The status warns of a durable subscription with no reader once it reaches either of these.
+    pub warn_depth: u64,
+    pub warn_age: Duration,
     pub subscriptions: Vec<SubscriptionDef>,
+}
+
+impl Default for TopicDefs {
+    fn default() -> Self {
+        Self {
+            queue: QueueDef::default(),
+            when_full: WhenFull::default(),
+            dedupe_scope: DedupeScope::default(),
+            warn_depth: 10_000,
+            warn_age: DAY,
+            subscriptions: Vec::new(),
+        }
+    }
 }
 
 /// What comes of a publication that one subscriber cannot take.
@@ -53,8 +81,13 @@ impl TopicDefs {
     ) -> Result<Self, ConfigError> {
         let mut defs = Self::default();
         if let Some(table) = root.map("topics", |item| item.table(TOPICS_KEYS))? {
-            (defs.queue, defs.when_full) =
-                (QueueDef::read(&table)?, when_full(&table, defs.when_full)?);
+            defs.queue = QueueDef::read_limits(&table)?;
+            defs.when_full = when_full(&table, defs.when_full)?;
+            defs.dedupe_scope = DedupeScope::read(&table, "topic")?;
+            let depth = table.map("warn_depth", |item| item.count(1..=i64::MAX as u64))?;
+            defs.warn_depth = depth.unwrap_or(defs.warn_depth);
+            let ages = Duration::from_secs(1)..=DAY * 3650;
+            defs.warn_age = table.map("warn_age", |item| item.duration(ages))?.unwrap_or(DAY);
         }
         let mut names = std::collections::BTreeSet::new();
         for table in tables {

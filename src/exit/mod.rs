@@ -22,7 +22,7 @@ mod site;
 mod voice;
 mod warnings;
 
-pub use builtin::{is_encrypted, key};
+pub use builtin::key;
 pub use call::{Call, Credentials, Failure, Partner, Reply, Retry, Screening, Stop, Turn};
 pub use catalog::{Module, is_built_in, list};
 pub use crew::{ControlExits, SegmentExits};

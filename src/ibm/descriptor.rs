@@ -48,11 +48,12 @@ pub struct Form {
 impl Form {
     pub fn of(headers: &Headers) -> Self {
         let is_text = headers.body_kind == BodyKind::TEXT;
-        let labelled = headers.charset.as_ref().map(|label| {
-            let number = || label.strip_prefix("CCSID ")?.parse().ok();
-            label.parse().map(Charset::ccsid).ok().or_else(number).unwrap_or(MQCCSI_EMBEDDED)
-        });
-        let encoding = match headers.charset.as_ref().and_then(|label| label.parse().ok()) {
+        let label = headers.charset.as_deref();
+        let by_number = label.and_then(|label| label.strip_prefix("CCSID ")?.parse().ok());
+        let by_name = label.filter(|_| by_number.is_none()).and_then(|label| label.parse().ok());
+        let labelled =
+            label.map(|_| by_number.or(by_name.map(Charset::ccsid)).unwrap_or(MQCCSI_EMBEDDED));
+        let encoding = match by_name {
             Some(Charset::UTF_16_BE) => MQENC_NORMAL,
             Some(Charset::UTF_16_LE) => MQENC_REVERSED,
             _ => MQENC_NATIVE,
@@ -86,7 +87,11 @@ impl Form {
     pub fn apply(self, headers: &mut Headers) {
         let is_default = [MQCCSI_Q_MGR, MQCCSI_INHERIT, UTF_8].contains(&self.ccsid);
         let (ccsid, is_text) = ((!is_default).then_some(self.ccsid), self.is_text());
-        let label = |ccsid| self.charset().map_or(format!("CCSID {ccsid}"), |it| it.to_string());
+        // A set that has several numbers keeps the one that it was put with.
+        let label = |ccsid| match self.charset().filter(|charset| charset.ccsid() == ccsid) {
+            Some(charset) => charset.to_string(),
+            None => format!("CCSID {ccsid}"),
+        };
         // A label would have the exit `convert` take other data for text.
         headers.charset = ccsid.filter(|_| is_text).map(label);
         set_number(headers, CHARACTER_SET, ccsid.filter(|_| !is_text));

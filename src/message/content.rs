@@ -1,7 +1,7 @@
 //! The part of a message that hops forward byte for byte.
 
 use super::fields::{self, Field, Malformed, WriteFields};
-use super::{Headers, Lane, Reason, Refusal, text};
+use super::{Encoding, Headers, Lane, Reason, Refusal, text};
 use bytes::Bytes;
 
 pub const MAX_BODY: usize = 100 << 20;
@@ -20,6 +20,7 @@ pub struct Content {
     report: u32,
     correlation: Option<u32>,
     has_group: bool,
+    encoding: Option<Encoding>,
 }
 
 /// What a correlation id is indexed by. Stores keep it, so it may never change.
@@ -75,7 +76,8 @@ impl Content {
         let correlation =
             headers.correlation_id.as_ref().map(|id| correlation_tag(&id.to_string()));
         let (lane, has_group) = (headers.lane(), headers.group.is_some());
-        Self { encoded, body, lane, report: headers.report, correlation, has_group }
+        let encoding = Encoding::of(headers);
+        Self { encoded, body, lane, report: headers.report, correlation, has_group, encoding }
     }
 
     pub fn encoded(&self) -> &Bytes {
@@ -111,6 +113,11 @@ impl Content {
 
     pub fn has_group(&self) -> bool {
         self.has_group
+    }
+
+    /// What an exit has done to the body, if no exit has undone it yet.
+    pub fn encoding(&self) -> Option<Encoding> {
+        self.encoding
     }
 }
 

@@ -28,6 +28,8 @@ mod tag {
     pub const PUBLISHED_AT: u64 = 16;
     pub const AUTHORITY: u64 = 17;
     pub const ANY_MEMBER: u64 = 18;
+    pub const UNCOUNTED_DELIVERY: u64 = 19;
+    pub const STAMP: u64 = 20;
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -38,6 +40,8 @@ pub struct Envelope {
     pub hops: u32,
     /// Earlier gets from this queue that were not acknowledged.
     pub deliveries: u32,
+    /// One of `deliveries` only marks the message as redelivered, and is not held against it.
+    pub has_uncounted_delivery: bool,
     /// Milliseconds since 1970.
     pub expiry: Option<u64>,
     /// No reader gets it before this, in milliseconds since 1970. Channels do not wait for it.
@@ -50,12 +54,29 @@ pub struct Envelope {
     pub retention: Retention,
     /// Of a publication on its way to another agent: those that have published it, so that none does twice.
     pub published_at: Vec<Name>,
+    /// Identifies a publication that has left its first agent, whichever route it takes.
+    pub stamp: Option<Stamp>,
     /// From a message exit to the put at its own end, in place of the channel's `put_authority`.
     /// A partner has no say in it.
     pub needs_authors_authority: Option<bool>,
     /// The cluster has chosen its destination, and may choose again while it waits here.
     pub is_for_any_member: bool,
     pub unknown: Unknown,
+}
+
+/// Successive publications share a group, so that a receiver remembers many in one record. The
+/// token is partly random, so that a partner cannot claim the stamp of a publication still to come.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stamp {
+    pub group: [u8; 16],
+    pub token: [u8; 4],
+}
+
+impl Stamp {
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        let (group, token) = bytes.split_first_chunk()?;
+        Some(Self { group: *group, token: token.try_into().ok()? })
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -104,6 +125,26 @@ impl Envelope {
         self.delivery_time.filter(|&time| time > now && self.dead_letter.is_none())
     }
 
+    /// Records that a reader may have seen the message, through no fault of the message.
+    pub fn mark_redelivered(&mut self) {
+        if self.deliveries == 0 {
+            self.deliveries = 1;
+            self.has_uncounted_delivery = true;
+        }
+    }
+
+    /// The deliveries that count towards `max_deliveries`.
+    pub fn failed_deliveries(&self) -> u32 {
+        self.deliveries.saturating_sub(self.has_uncounted_delivery.into())
+    }
+
+    /// Restates the expiry and the delivery time for a clock that is `ahead` by so many milliseconds.
+    pub fn shift_times(&mut self, ahead: i64) {
+        for time in [&mut self.expiry, &mut self.delivery_time].into_iter().flatten() {
+            *time = time.saturating_add_signed(ahead);
+        }
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         let mut out = Vec::with_capacity(48);
         self.write(&mut out);
@@ -142,6 +183,8 @@ impl Envelope {
         self.published_at.iter().for_each(|manager| out.field(tag::PUBLISHED_AT, manager));
         out.optional_number(tag::AUTHORITY, self.needs_authors_authority);
         out.nonzero(tag::ANY_MEMBER, self.is_for_any_member);
+        out.nonzero(tag::UNCOUNTED_DELIVERY, self.has_uncounted_delivery);
+        out.optional(tag::STAMP, self.stamp.map(|stamp| [&stamp.group[..], &stamp.token].concat()));
         self.unknown.write(out);
     }
 
@@ -175,6 +218,10 @@ impl Envelope {
                 tag::PUBLISHED_AT => envelope.published_at.push(field.text()?),
                 tag::AUTHORITY => envelope.needs_authors_authority = Some(field.flag()?),
                 tag::ANY_MEMBER => envelope.is_for_any_member = field.flag()?,
+                tag::UNCOUNTED_DELIVERY => envelope.has_uncounted_delivery = field.flag()?,
+                tag::STAMP => {
+                    envelope.stamp = Some(Stamp::decode(field.data).ok_or(field.invalid())?)
+                }
                 _ => envelope.unknown.keep(&field),
             }
         }

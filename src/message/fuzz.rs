@@ -70,6 +70,8 @@ pub fn full_envelope() -> Envelope {
         retention: Retention::Asked,
         needs_authors_authority: None,
         is_for_any_member: false,
+        has_uncounted_delivery: true,
+        stamp: Some(Stamp { group: [5; 16], token: [6; 4] }),
         published_at: vec!["A".parse().unwrap()],
         destination: "Q@B".parse().ok(),
         hops: 1,

@@ -61,6 +61,8 @@ reasons! {
     Skipped "skipped",
     Expired "expired",
     Encrypted "encrypted",
+    Compressed "compressed",
+    KeyReused "key_reused",
     ChannelDown "channel_down",
     TwoCopies "two_copies",
     BackupFailed "backup_failed",

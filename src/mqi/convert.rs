@@ -74,7 +74,7 @@ fn text(form: Form, data: &[u8], asked: Form) -> Outcome<Vec<u8>> {
     let converted = if from == to {
         Some(data.into())
     } else {
-        from.decode(data).and_then(|text| to.encode(&text))
+        from.decode_for(data, to).and_then(|text| to.encode(&text))
     };
     converted.ok_or_else(|| {
         warning(

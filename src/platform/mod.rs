@@ -7,7 +7,7 @@
 #[cfg_attr(windows, path = "windows/mod.rs")]
 mod system;
 
-pub use system::{files, helper, library, local, process};
+pub use system::{files, helper, library, local, output, process};
 
 use std::task::{Context, Poll};
 

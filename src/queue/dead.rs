@@ -18,7 +18,9 @@ impl Manager {
         let why = dead.why.clone();
         // What an exit has stopped may be forged, and its wish to be discarded with it.
         let is_suspect = matches!(why.reason, Reason::RejectedByExit | Reason::Skipped);
-        if message.content.report() & report::DISCARD != 0 && !is_suspect {
+        // One that only lacks an exit here is delivered as soon as that is added.
+        let lacks_exit = matches!(why.reason, Reason::Encrypted | Reason::Compressed);
+        if message.content.report() & report::DISCARD != 0 && !is_suspect && !lacks_exit {
             self.report_exception(&message, &dead);
             return Ok(Undelivered::Dropped(why));
         }
@@ -87,7 +89,9 @@ impl Manager {
             time: self.stage.wall(),
         };
         // A body must not get past an exit, or past a partner's authority, inside a report.
-        let excerpt = if envelope.reports_barred || dead.is_some_and(|dead| !dead.exits.is_empty())
+        let excerpt = if envelope.reports_barred
+            || content.encoding().is_some()
+            || dead.is_some_and(|dead| !dead.exits.is_empty())
         {
             Excerpt::None
         } else {

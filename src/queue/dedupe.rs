@@ -1,159 +1,223 @@
-//! Dedupe keys. They are all on disk, so that any number of them take no memory.
-//!
-//! A key is known from its put on. A *watch* names its message's place on each queue. Once nothing
-//! that old is left in any of those lanes, the key gets a time at which it is forgotten.
+//! Telling a new message from a repeat, by its dedupe key. The keys are all on disk, so any number
+//! of them take no memory. `lapse.rs` forgets them.
 
-use super::records::{self, Key, KeyUse, Watch};
-use super::*;
+use super::records::{FirstMessage, Key, KeyUse, Watch};
+use super::{Checked, Manager, SessionId};
+use crate::config::{DedupeScope, Target};
 use crate::message::fields::WriteFields;
-use crate::message::{Content, QueueId, Topic};
-use crate::wire::command::{Fresh, PutOptions, Stored};
+use crate::message::{Content, Reason, Refusal, Topic};
+use crate::store::{Result, Span, Store};
+use crate::wire::command::{Dedupe, Fresh, PutOptions, Stored, TakenFrom};
 use ring::digest;
+use std::collections::{BTreeMap, BTreeSet};
 
-const STEP: usize = 1000;
-const INTERVAL: Duration = Duration::from_millis(500);
-
-/// Messages, with the repeats taken out and counted.
+/// The messages of a put, with the repeats taken out and counted.
 #[derive(Default)]
 pub struct Sorted<'a> {
-    pub new: Vec<(&'a Content, Option<Key>)>,
-    /// Once the new ones are.
+    pub new: Vec<(&'a Content, Option<KeyClaim>)>,
+    /// What to answer once the new messages are stored.
     pub stored: Stored,
 }
 
+/// The record that a message will be entered in when it is stored.
+pub struct KeyClaim {
+    key: Key,
+    first: FirstMessage,
+}
+
+/// The keys of messages that are to be stored in the same commit, and are not staged yet.
+pub type PendingKeys = BTreeMap<Key, FirstMessage>;
+
+/// Turns the dedupe keys of one put into the keys of records.
+pub struct KeySpace {
+    /// The addresses as they were given, so that a key outlasts a change of route.
+    destinations: Vec<u8>,
+    scope: DedupeScope,
+}
+
+impl KeySpace {
+    /// The first is where a new key is stored. The second is where it would be under the other
+    /// scope: a key keeps the meaning that it was stored with until it lapses.
+    fn keys(&self, dedupe: &Dedupe) -> [Key; 2] {
+        let mut form = Vec::new();
+        form.field(1, dedupe.key.as_str());
+        form.extend_from_slice(&self.destinations);
+        let shared = sha256(&form);
+        match &dedupe.owner {
+            Some(user) => form.field(4, user),
+            None => form.field(5, []),
+        }
+        match self.scope {
+            DedupeScope::User => [sha256(&form), shared],
+            DedupeScope::Shared => [shared, sha256(&form)],
+        }
+    }
+}
+
+pub fn sha256(bytes: &[u8]) -> Key {
+    let mut key = Key::default();
+    key.copy_from_slice(digest::digest(&digest::SHA256, bytes).as_ref());
+    key
+}
+
 impl Manager {
-    /// Has the store fetch the keys of all these puts at once.
-    pub(super) fn expect_keys<'a>(
-        &self,
+    /// None if no message has a key, which spares most puts all the work of this module.
+    pub(super) fn key_space(&self, options: &PutOptions, messages: &[Fresh]) -> Option<KeySpace> {
+        messages.iter().find(|message| message.dedupe.is_some())?;
+        let addresses: BTreeSet<_> = options.to.iter().map(|to| to.on(&self.name)).collect();
+        let mut destinations = Vec::new();
+        for address in &addresses {
+            address.write(2, &mut destinations);
+        }
+        destinations.optional(3, options.topic.as_ref().map(Topic::as_str));
+        Some(KeySpace { destinations, scope: self.dedupe_scope(options) })
+    }
+
+    /// Keys are shared only if every queue that gets the message says so, or an alias for it does.
+    fn dedupe_scope(&self, options: &PutOptions) -> DedupeScope {
+        if options.topic.is_some() {
+            return self.definitions.topics.dedupe_scope;
+        }
+        let shares_keys = |target: &Target| {
+            let names = target.via.iter().chain([&target.queue]);
+            let mut defs = names.filter_map(|name| self.definitions.by_name.get(name));
+            defs.any(|def| def.dedupe_scope == DedupeScope::Shared)
+        };
+        match self.targets(options, 1) {
+            Ok(targets) if targets.iter().all(shares_keys) => DedupeScope::Shared,
+            _ => DedupeScope::User,
+        }
+    }
+
+    /// Reads the keys of all these puts at once, ahead of [`Manager::sort_out_repeats`].
+    pub(super) fn load_keys<'a>(
+        &mut self,
         store: &mut dyn Store,
         puts: impl IntoIterator<Item = (&'a PutOptions, &'a [Fresh])>,
     ) -> Result<()> {
         let mut keys = Vec::new();
         for (options, messages) in puts {
-            let texts = messages.iter().filter_map(|message| message.dedupe_key.as_ref());
-            keys.extend(texts.map(|text| self.key(options, text)));
+            if let Some(space) = self.key_space(options, messages) {
+                let keyed = messages.iter().filter_map(|message| message.dedupe.as_ref());
+                keys.extend(keyed.flat_map(|dedupe| space.keys(dedupe)));
+            }
         }
-        KeyUse::expect(store, keys.iter())
+        self.stage.keys.load(store, keys.into_iter())
     }
 
+    /// Refuses all the messages if one differs from what was first put with its key.
     pub(super) fn sort_out_repeats<'a>(
         &self,
         store: &mut dyn Store,
-        options: &PutOptions,
+        session: SessionId,
+        space: Option<&KeySpace>,
         messages: &'a [Fresh],
-        among_these: &mut BTreeMap<Key, u32>,
-    ) -> Result<Sorted<'a>> {
+        pending: &mut PendingKeys,
+    ) -> Result<Checked<Sorted<'a>>> {
         let mut sorted = Sorted::default();
         sorted.stored.count = messages.len() as u64;
-        for Fresh { content, dedupe_key } in messages {
-            let Some(key) = dedupe_key.as_ref().map(|key| self.key(options, key)) else {
+        for Fresh { content, dedupe } in messages {
+            let Some((space, dedupe)) = space.zip(dedupe.as_deref()) else {
                 sorted.new.push((content, None));
                 continue;
             };
-            let body = crc32fast::hash(content.body());
-            let known = match among_these.get(&key).copied().or(self.stage.key(&key)) {
-                Some(known) => Some(known),
-                None => KeyUse::load(store, &key)?.map(|known| known.body),
+            let keys = space.keys(dedupe);
+            let stored = keys.iter().find_map(|key| Some((*key, self.stage.keys.get(key)?)));
+            let first = match (stored, pending.get(&keys[0])) {
+                (Some((key, used)), _)
+                    if self.is_put_back(store, session, dedupe, &key, used)? =>
+                {
+                    sorted.new.push((content, Some(KeyClaim { key, first: used.first.clone() })));
+                    continue;
+                }
+                (Some((_, used)), _) => &used.first,
+                (None, Some(first)) => first,
+                (None, None) => {
+                    let first = FirstMessage::of(content);
+                    pending.insert(keys[0], first.clone());
+                    sorted.new.push((content, Some(KeyClaim { key: keys[0], first })));
+                    continue;
+                }
             };
-            sorted.stored.repeated += u64::from(known.is_some());
-            sorted.stored.differing += u64::from(known.is_some_and(|known| known != body));
-            if known.is_none() {
-                among_these.insert(key, body);
-                sorted.new.push((content, Some(key)));
+            if !first.is_repeated_by(content) {
+                return Ok(Err(key_reused()));
+            }
+            sorted.stored.repeated += 1;
+            sorted.stored.first_id = first.id().cloned();
+        }
+        Ok(Ok(sorted))
+    }
+
+    /// A consumer that puts a message back goes on to remove the original. If that put were taken
+    /// for a repeat, no copy would be left.
+    fn is_put_back(
+        &self,
+        store: &mut dyn Store,
+        session: SessionId,
+        dedupe: &Dedupe,
+        key: &Key,
+        used: &KeyUse,
+    ) -> Result<bool> {
+        match dedupe.taken_from {
+            // A program that forwards a message twice copies one that is older than its first put.
+            Some(TakenFrom::Delivery(n)) if n > used.latest_after => return Ok(true),
+            Some(TakenFrom::Lease(n)) if n > used.latest_after && n <= used.positions.through => {
+                return Ok(true);
+            }
+            _ => {}
+        }
+        let Some(consumer) = self.consumers.get(&session) else { return Ok(false) };
+        let held = consumer.leases.range(..=used.positions.through).rev();
+        for (&n, lease) in held.take_while(|&(&n, _)| n > used.positions.after) {
+            if let Some(queue) = self.queues.get(&lease.queue)
+                && Watch::key_at(store, queue.key(lease.lane), n)? == Some(*key)
+            {
+                return Ok(true);
             }
         }
-        Ok(sorted)
+        Ok(false)
     }
 
-    /// By the addresses as they were given, so that it outlasts a change of route.
-    fn key(&self, PutOptions { to, topic, .. }: &PutOptions, text: &str) -> Key {
-        let mut form = Vec::new();
-        form.field(1, text);
-        let destinations: BTreeSet<_> = to.iter().map(|address| address.on(&self.name)).collect();
-        destinations.iter().for_each(|destination| destination.write(2, &mut form));
-        form.optional(3, topic.as_ref().map(Topic::as_str));
-        let mut key = Key::default();
-        key.copy_from_slice(digest::digest(&digest::SHA256, &form).as_ref());
-        key
-    }
-
-    /// Call it when the message is the newest on each of its targets. A publication has none, and
-    /// its key is kept as if it had left at once.
-    pub(super) fn remember(&mut self, key: Key, targets: &[Target], content: &Content) {
-        let (lane, body) = (content.lane(), crc32fast::hash(content.body()));
-        let names: BTreeSet<_> = targets.iter().map(|target| &target.queue).collect();
-        for queue in names.iter().filter_map(|name| self.queues.get(name)) {
-            let watch = Watch { lane: queue.key(lane), n: queue.lane(lane).newest, key };
-            self.stage.push(watch.save());
-        }
-        if names.is_empty() {
-            self.stage.push(records::key_left(&key, self.stage.wall()));
-        }
-        self.stage.add_key(key, KeyUse { body, watches: names.len() as u64 });
-        let soon = self.stage.instant() + INTERVAL;
-        self.keys_due = Some(self.keys_due.map_or(soon, |due| due.min(soon)));
-    }
-
-    pub(super) fn sweep_keys(&mut self, store: &mut dyn Store, now: Now) -> Result<()> {
-        if self.keys_due.is_none_or(|due| due > now.instant) {
-            return Ok(());
-        }
-        let (ended, any_left) = self.ended_watches(store)?;
-        let cutoff = self.clock.ago(self.definitions.dedupe_window);
-        let (lapsed, next) = records::lapsed_keys(store, cutoff, STEP)?;
-        let wait = match (ended.len().max(lapsed.len()), any_left || !ended.is_empty(), next) {
-            (STEP.., ..) => Some(Duration::ZERO),
-            (_, true, _) => Some(INTERVAL),
-            (.., next) => next.map(|left| until(left, Now { wall: cutoff, ..now }).max(INTERVAL)),
+    /// Call it once the message's copies are staged, with the last `n` from before them. A
+    /// publication has no `targets`, and its key ages from the start.
+    pub(super) fn remember_key(
+        &mut self,
+        KeyClaim { key, first }: KeyClaim,
+        after: u64,
+        targets: &[Target],
+        content: &Content,
+    ) {
+        let earlier = self.stage.keys.get(&key);
+        let mut used = KeyUse {
+            first,
+            watches: earlier.filter(|used| used.left.is_none()).map_or(0, |used| used.watches),
+            positions: Span {
+                after: earlier.map_or(after, |used| used.positions.after),
+                through: self.stage.last_n(),
+            },
+            latest_after: after,
+            left: None,
         };
-        self.keys_due = wait.map(|wait| now.instant + wait);
-        if !ended.is_empty() || !lapsed.is_empty() {
-            self.stage.hurry(false);
+        let lane = content.lane();
+        for name in BTreeSet::from_iter(targets.iter().map(|target| &target.queue)) {
+            let Some(queue) = self.queues.get_mut(name) else { continue };
+            let state = queue.lane_mut(lane);
+            state.newest_keyed = state.newest;
+            self.stage.push(Watch { n: state.newest, lane: queue.key(lane), key }.save());
+            used.watches += 1;
         }
-        lapsed.into_iter().flatten().for_each(|change| self.stage.push(change));
-        self.end_watches(store, ended, now.wall)
-    }
-
-    /// Also says whether others are left.
-    fn ended_watches(&self, store: &mut dyn Store) -> Result<(Vec<Watch>, bool)> {
-        let by_id: BTreeMap<QueueId, &Queue> =
-            self.queues.values().map(|queue| (queue.id, queue)).collect();
-        let (mut ended, mut any_left, mut after) = (Vec::new(), false, None);
-        while let Some(first) =
-            Watch::first_of_next_lane(store, after)?.filter(|_| ended.len() < STEP)
-        {
-            let oldest = match by_id.get(&first.lane.queue) {
-                Some(queue) => oldest(store, queue, first.lane.lane)?,
-                None => u64::MAX,
-            };
-            any_left |= oldest < u64::MAX;
-            if first.n < oldest {
-                ended.extend(Watch::before(store, first.lane, oldest, STEP)?);
-            }
-            after = Some(first.lane);
+        if used.watches == 0 {
+            used.left = Some(self.stage.wall());
+            self.lapse_soon();
         }
-        Ok((ended, any_left))
-    }
-
-    fn end_watches(&mut self, store: &mut dyn Store, watches: Vec<Watch>, now: u64) -> Result<()> {
-        let mut ended = BTreeMap::<Key, u64>::new();
-        for watch in watches {
-            *ended.entry(watch.key).or_default() += 1;
-            self.stage.push(watch.forget());
-        }
-        KeyUse::expect(store, ended.keys())?;
-        for (key, count) in ended {
-            let Some(known) = KeyUse::load(store, &key)? else { continue };
-            self.stage.push(match known.watches.saturating_sub(count) {
-                0 => records::key_left(&key, now),
-                watches => KeyUse { watches, ..known }.save(&key),
-            });
-        }
-        Ok(())
+        self.stage.keys.set(key, Some(used));
+        self.stage.hurry(true);
     }
 }
 
-fn oldest(store: &mut dyn Store, queue: &Queue, lane: Lane) -> Result<u64> {
-    let Some(span) = queue.occupied(lane, Span::after(0)) else { return Ok(u64::MAX) };
-    Ok(store.heads(queue.key(lane), span, 1)?.first().map_or(u64::MAX, |head| head.n))
+fn key_reused() -> Refusal {
+    Reason::KeyReused.because(
+        "a message with another body, type or properties was put with this dedupe key, so this \
+         one is not stored; give new data a new key",
+    )
 }

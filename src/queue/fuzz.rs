@@ -5,7 +5,7 @@ use crate::config::{ChannelDef, Config};
 use crate::message::{Content, Headers, StoreId, TopicPattern};
 use crate::store::simulated::{Disk, Image, SimulatedStore};
 use crate::wire::admin::Resolution;
-use crate::wire::command::{Fresh, PutOptions, Subscribe};
+use crate::wire::command::{Dedupe, Fresh, PutOptions, Subscribe};
 use std::sync::{Arc, LazyLock};
 
 /// The first channel sends to A, and the second receives from it.
@@ -74,7 +74,7 @@ impl Rig {
         let content =
             Content::new(&Headers { persistent: true, ..Headers::default() }, b"hi").unwrap();
         let options = PutOptions { to: vec!["IN@A".parse().unwrap()], ..PutOptions::default() };
-        let fresh = Fresh { content, dedupe_key: Some(key.to_string()) };
+        let fresh = Fresh { content, dedupe: Some(Dedupe::new(key.to_string().parse().unwrap())) };
         self.ask(0, Request::Put(options, vec![fresh])).map(drop)
     }
 
@@ -109,7 +109,11 @@ impl Rig {
                         transfers.iter().map(|sent| (sent.lane(), sent.position.n)).collect();
                     self.ask(1, Request::Sent(lanes.clone()))?;
                     self.ask(1, Request::Confirmed(lanes[..1].into()))?;
-                    let arrive = |transfer| Arrival { transfer, disposal: Disposal::Deliver };
+                    let arrive = |transfer| Arrival {
+                        transfer,
+                        disposal: Disposal::Deliver,
+                        as_arrived: None,
+                    };
                     (
                         2,
                         Request::Settle {

@@ -4,6 +4,7 @@
 use super::records::Origin;
 use super::*;
 use crate::message::report;
+use crate::message::text::count;
 use crate::message::{Content, DeadLetter, Envelope, Message, Position, Priority};
 use crate::wire::{Marks, Question};
 use std::collections::btree_map::Entry;
@@ -15,6 +16,8 @@ pub struct Inbound {
     ready: bool,
     /// The marks that this session has touched.
     marks: BTreeMap<(Priority, RunId), u64>,
+    /// How many persistent messages from this origin have been settled in all.
+    settled: u64,
     /// Its last put failed.
     blocked: bool,
 }
@@ -52,6 +55,7 @@ impl Manager {
             origin,
             ready: false,
             marks: BTreeMap::new(),
+            settled: 0,
             blocked: false,
         };
         self.inbound.insert(session, inbound);
@@ -70,7 +74,30 @@ impl Manager {
         for &(priority, run) in &question.lanes {
             marks.extend(inbound.origin.load_mark(store, priority, run)?);
         }
-        Ok(Event::Marks(Marks { store: store.id(), marks, opening: Some(self.opening) }))
+        let settled = inbound.origin.load_settled(store)?;
+        inbound.settled = settled;
+        if let Some((_, confirmed)) = question.settled.filter(|(to, _)| *to == store.id())
+            && confirmed > settled
+        {
+            let warning = format!(
+                "{}: this store has forgotten at least {} that it confirmed to {}, as after a \
+                 restore; they cannot be sent again",
+                inbound.source.def.key(),
+                count(confirmed - settled, "message"),
+                inbound.origin.partner,
+            );
+            self.warn_forgotten(warning);
+        }
+        let (opening, settled) = (Some(self.opening), Some(settled));
+        Ok(Event::Marks(Marks { store: store.id(), marks, opening, settled }))
+    }
+
+    /// The number is a partner's word, so a faulty one could otherwise add warnings without end.
+    fn warn_forgotten(&mut self, warning: String) {
+        const MAX_WARNINGS: usize = 1000;
+        if self.warnings.len() < MAX_WARNINGS {
+            self.warn_once(&warning);
+        }
     }
 
     pub(super) fn settle(
@@ -102,6 +129,7 @@ impl Manager {
         divert: bool,
     ) -> Result<Event> {
         let (mut settled, mut raised, mut stale) = (Settled::default(), BTreeMap::new(), None);
+        self.load_stamps(store, arrivals.iter().map(|it| &it.transfer.message.envelope))?;
         for arrival in &arrivals {
             let (lane, Position { run, n }) = (arrival.transfer.lane(), arrival.transfer.position);
             if lane.persistent && n <= *inbound.mark(store, lane.priority, run)? {
@@ -122,7 +150,11 @@ impl Manager {
             if lane.persistent && !Rule::SettleWithMark.is_broken() {
                 *inbound.mark(store, lane.priority, run)? = n;
                 raised.insert((lane.priority, run), n);
+                inbound.settled += 1;
             }
+        }
+        if !raised.is_empty() {
+            self.stage.push(inbound.origin.save_settled(inbound.settled));
         }
         for ((priority, run), n) in raised {
             self.stage.push_synced(inbound.origin.save_mark(priority, run, n));
@@ -136,7 +168,7 @@ impl Manager {
     fn dispose(
         &mut self,
         source: &Source,
-        Arrival { transfer, disposal }: &Arrival,
+        Arrival { transfer, disposal, as_arrived }: &Arrival,
         divert: bool,
     ) -> Checked<Option<Undelivered>> {
         let source = &*source.for_message(&transfer.message.envelope);
@@ -165,7 +197,16 @@ impl Manager {
         };
         self.check_disk(put::Load::of([content]))?;
         let (channel, user) = (Some(source.def.name.clone()), source.user.clone());
-        let dead = DeadLetter { channel, was_arriving: true, exits, user, ..why.into() };
+        let mut dead = DeadLetter { channel, was_arriving: true, exits, user, ..why.into() };
+        if content.encoding().is_some() {
+            // A replay must be able to run the exits from the first, once the missing one is added.
+            let arrived = as_arrived.as_deref().unwrap_or(&transfer.message);
+            let envelope = self.receive(source, arrived, author.as_deref());
+            dead.exits = source.def.exits.message_names();
+            return self
+                .give_up(Message { envelope, content: arrived.content.clone() }, dead)
+                .map(Some);
+        }
         // A replay makes the same check.
         let needs_authors_authority = transfer.message.envelope.needs_authors_authority;
         let envelope = Envelope { needs_authors_authority, ..envelope };
@@ -184,6 +225,7 @@ impl Manager {
         Envelope {
             hops: envelope.hops.saturating_add(1),
             deliveries: 0,
+            has_uncounted_delivery: false,
             received_from: Some(source.def.partner.clone()),
             reports_barred: envelope.reports_barred || is_barred,
             dead_letter: None,
@@ -208,6 +250,7 @@ impl Manager {
             return self.hear_notice(source, content);
         }
         let targets = self.route_arrival(source, destination, author, envelope.hops)?;
+        self.definitions.check_readable(content, &targets)?;
         self.place(&targets, envelope, content)
     }
 

@@ -3,7 +3,7 @@
 use super::readers::Audience;
 use super::records::Progress;
 use crate::config::{QueueDef, QueueKind};
-use crate::message::{Lane, Name, QueueId};
+use crate::message::{Lane, Made, Name, QueueId};
 use crate::store::{LaneKey, Span};
 use std::collections::BTreeSet;
 
@@ -22,6 +22,8 @@ pub struct Queue {
     /// Since the store was opened.
     pub arrivals: u64,
     pub departures: u64,
+    /// Non-persistent messages that a restart or a broken connection has cost.
+    pub dropped: u64,
 }
 
 #[derive(Default)]
@@ -34,7 +36,18 @@ pub struct LaneState {
     pub cursor: u64,
     /// No message is beyond this.
     pub newest: u64,
+    /// No message with a dedupe key is beyond this.
+    pub newest_keyed: u64,
     pub leased: BTreeSet<u64>,
+    /// Readers may have seen these before the store was opened. They are in order, and disjoint.
+    pub handed_out: Vec<Span>,
+}
+
+impl LaneState {
+    pub fn was_handed_out(&self, n: u64) -> bool {
+        let index = self.handed_out.partition_point(|span| span.through < n);
+        self.handed_out.get(index).is_some_and(|span| span.after < n)
+    }
 }
 
 impl Queue {
@@ -50,6 +63,7 @@ impl Queue {
             audience: Audience::default(),
             arrivals: 0,
             departures: 0,
+            dropped: 0,
         }
     }
 
@@ -71,6 +85,11 @@ impl Queue {
 
     pub fn is_transmission(&self) -> bool {
         self.def.kind == QueueKind::Transmission
+    }
+
+    /// Programs are given copies of the retained publications, and never those on their queue.
+    pub fn is_read_by_programs(&self) -> bool {
+        !self.is_transmission() && self.name.made() != Some(Made::Retained)
     }
 
     pub fn has_unread(&self) -> bool {

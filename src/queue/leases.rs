@@ -13,12 +13,14 @@ pub const MAX_LEASES: usize = 1 << 16;
 
 pub struct Lease {
     pub queue: Name,
-    lane: Lane,
+    pub lane: Lane,
     span: Span,
     envelope: Envelope,
     wants_report: bool,
     reader: ReaderId,
     member: Option<Member>,
+    /// The number of the record that marks the message as redelivered after a crash.
+    handout: Option<u64>,
 }
 
 pub fn not_held() -> Refusal {
@@ -32,12 +34,27 @@ pub fn holds_too_many() -> Refusal {
 }
 
 impl Lease {
-    pub fn begin(queue: &mut Queue, item: &Item, reader: ReaderId, member: Option<Member>) -> Self {
+    pub fn begin(
+        queue: &mut Queue,
+        item: &Item,
+        reader: ReaderId,
+        member: Option<Member>,
+        handout: Option<u64>,
+    ) -> Self {
         let (lane, span, envelope) = (item.lane, item.span, item.message.envelope.clone());
         queue.lane_mut(lane).leased.insert(item.n());
         let wants_report = envelope.dead_letter.is_none()
             && Kind::Delivery.excerpt(item.message.content.report()).is_some();
-        Self { queue: queue.name.clone(), lane, span, envelope, wants_report, reader, member }
+        Self {
+            queue: queue.name.clone(),
+            lane,
+            span,
+            envelope,
+            wants_report,
+            reader,
+            member,
+            handout,
+        }
     }
 
     fn end(&self, queue: &mut Queue, is_finished: bool) {
@@ -49,7 +66,12 @@ impl Lease {
 impl Manager {
     fn take_leases(&mut self, session: SessionId, which: &BTreeSet<u64>) -> Vec<Lease> {
         let held = &mut self.consumers.entry(session).or_default().leases;
-        which.iter().filter_map(|n| held.remove(n)).map(|lease| *lease).collect()
+        let leases: Vec<Lease> =
+            which.iter().filter_map(|n| held.remove(n)).map(|it| *it).collect();
+        for handout in leases.iter().filter_map(|lease| lease.handout) {
+            self.handouts.end_lease(handout, &mut self.stage);
+        }
+        leases
     }
 
     pub(super) fn acknowledge(
@@ -112,11 +134,11 @@ impl Manager {
         let (released, mut poisoned) = (leases.len() as u64, BTreeMap::<Name, u64>::new());
         for mut lease in leases {
             let before = lease.envelope.deliveries;
-            lease.envelope.deliveries = match seen {
-                Seen::No => before,
-                Seen::Perhaps => before.max(1),
-                Seen::Yes => before.saturating_add(1),
-            };
+            match seen {
+                Seen::No => {}
+                Seen::Perhaps => lease.envelope.mark_redelivered(),
+                Seen::Yes => lease.envelope.deliveries = before.saturating_add(1),
+            }
             let is_poison = seen == Seen::Yes && self.move_if_poison(store, &lease)?;
             let Some(queue) = self.queues.get_mut(&lease.queue) else { continue };
             lease.end(queue, is_poison);
@@ -145,12 +167,13 @@ impl Manager {
 
     fn move_if_poison(&mut self, store: &mut dyn Store, lease: &Lease) -> Result<bool> {
         let max = self.queues.get(&lease.queue).and_then(|queue| queue.def.max_deliveries);
-        let Some(max) = max.filter(|&max| u64::from(lease.envelope.deliveries) >= max) else {
+        let failed = lease.envelope.failed_deliveries();
+        let Some(max) = max.filter(|&max| u64::from(failed) >= max) else {
             return Ok(false);
         };
         let why = Reason::TooManyDeliveries.because(format!(
             "{} did not finish, and {} has `max_deliveries` = {max}",
-            count(lease.envelope.deliveries, "get"),
+            count(failed, "get"),
             lease.queue
         ));
         self.move_leased_aside(store, lease, why.into())

@@ -31,6 +31,11 @@ impl Manager {
         let Some(queue) = self.queues.remove(name) else { return 0 };
         self.stage.sweeps.remove(name);
         self.stage.delays.remove(name);
+        self.stage.subscription_timeouts.remove(name);
+        self.handouts.forget_cache(queue.id, &mut self.stage);
+        for lane in Lane::all() {
+            self.stage.departures.note(&queue, lane, Span::after(0));
+        }
         if queue.readers() > 0 {
             self.dismiss(|_, waiter| (waiter.queue == *name).then(|| Err(why.clone())));
         }

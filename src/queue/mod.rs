@@ -15,8 +15,10 @@ mod dedupe;
 mod expiry;
 #[cfg(any(test, feature = "fuzz"))]
 pub mod fuzz;
+mod handouts;
 mod inbound;
 mod lanes;
+mod lapse;
 mod leases;
 mod made;
 mod open;
@@ -91,8 +93,9 @@ pub struct Manager {
     repairs: BTreeMap<SessionId, repair::Repairing>,
     /// Sessions that wait for a queue to reach a depth.
     watchers: Vec<(SessionId, Name, u64)>,
-    /// When the dedupe keys are next looked over.
-    keys_due: Option<Instant>,
+    /// When the dedupe keys and the stamps of publications are next looked over.
+    lapse_due: Option<Instant>,
+    handouts: handouts::Handouts,
     /// Sessions whose last put was refused.
     refused: BTreeSet<SessionId>,
     consumers: BTreeMap<SessionId, readers::Consumer>,
@@ -230,13 +233,22 @@ impl Manager {
         self.stage.commit(store, &self.queues)
     }
 
+    /// Makes the last commit of an orderly stop.
+    pub fn shut_down(&mut self, store: &mut dyn Store) -> Result<()> {
+        for queue in self.queues.values() {
+            self.handouts.forget_cache(queue.id, &mut self.stage);
+        }
+        self.flush(store)
+    }
+
     /// Answers the reads that can be answered. Call it after [`Manager::commit`].
     pub fn serve(&mut self, store: &mut dyn Store, now: Now) -> Result<()> {
         self.stage.begin(store, now);
-        if let Some(leap) = self.clock.observe(now, self.definitions.dedupe_window) {
+        if let Some(leap) = self.clock.observe(now, self.stamp_memory()) {
             self.stage.push_synced(leap);
         }
         self.unfinished = false;
+        self.end_expired_subscriptions();
         if self.stage.is_urgent() {
             return Ok(());
         }
@@ -258,7 +270,7 @@ impl Manager {
         }
         self.serve_watchers();
         if !self.stage.is_urgent() {
-            self.sweep_keys(store, now)?;
+            self.lapse_records(store, now)?;
         }
         if !self.stage.is_urgent() {
             self.sweep_expired(store)?;
@@ -267,6 +279,7 @@ impl Manager {
             self.tend_cluster(store)?;
         }
         self.hear_findings(store);
+        self.handouts.stage(&mut self.stage);
         self.purge_stale(store)
     }
 
@@ -280,7 +293,7 @@ impl Manager {
             return Some(now);
         }
         let timers =
-            [self.stage.due(), self.stage.next_sweep(), self.keys_due, self.cluster.deadline()];
+            [self.stage.due(), self.stage.next_sweep(), self.lapse_due, self.cluster.deadline()];
         self.waiting.iter().map(|waiter| waiter.until).chain(timers).flatten().min()
     }
 
@@ -420,7 +433,9 @@ impl Manager {
         }
         self.close_readers(session);
         self.release(store, session, &leases, Seen::Yes)?;
-        self.consumers.remove(&session);
+        for queue in self.consumers.remove(&session).unwrap_or_default().kept_subscriptions {
+            self.start_subscription_timeout(&queue);
+        }
         Ok(())
     }
 }

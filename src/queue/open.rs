@@ -49,7 +49,8 @@ impl Manager {
             inhibited: records::load_inhibits(store)?,
             repairs: BTreeMap::new(),
             watchers: Vec::new(),
-            keys_due: Some(now.instant),
+            lapse_due: Some(now.instant),
+            handouts: handouts::Handouts::new(store.cache_id()),
             stage: Stage::new(last_n, now),
             refused: BTreeSet::new(),
             consumers: BTreeMap::new(),
@@ -68,7 +69,10 @@ impl Manager {
         manager.hear_findings(store);
         manager.stage.push_synced(new_run);
         manager.open_queues(store, definitions)?;
-        manager.doubt_all_if_restored(store)?;
+        let is_restored = manager.doubt_all_if_restored(store)?;
+        manager.recall_handouts(store, is_restored)?;
+        manager.check_all_watches(store)?;
+        manager.start_all_subscription_timeouts();
         manager.claim_name(store)?;
         manager.advertise();
         manager.flush(store)?;
@@ -107,9 +111,10 @@ impl Manager {
         self.warnings.insert(format!("{warning} (shown until the agent restarts)"))
     }
 
-    /// The original went on after the backup, and may have sent any of its messages.
-    fn doubt_all_if_restored(&mut self, store: &mut dyn Store) -> Result<()> {
-        let Some(change) = records::take_backup_mark(store)? else { return Ok(()) };
+    /// The original went on after the backup, and may have sent any of its messages. Returns
+    /// whether the store is a backup that has not run before.
+    fn doubt_all_if_restored(&mut self, store: &mut dyn Store) -> Result<bool> {
+        let Some(change) = records::take_backup_mark(store)? else { return Ok(false) };
         self.stage.push(change);
         for queue in self.queues.values_mut().filter(|queue| queue.is_transmission()) {
             queue.progress.doubt_all(self.stage.last_n());
@@ -118,7 +123,7 @@ impl Manager {
             self.warn("the store is from a backup, so a message for the cluster that was rerouted since will arrive twice".into());
         }
         tracing::warn!("the store is from a backup: what happened on it since then is lost");
-        Ok(())
+        Ok(true)
     }
 
     /// Partners keep their marks under this name, so messages must not change hands.
@@ -178,12 +183,20 @@ impl Manager {
         let (kept, lost): (Vec<_>, Vec<_>) = depths.iter().partition(|(lane, _)| lane.persistent);
         let is_fleeting = stored.name.made().is_some_and(|made| made != Made::Cluster);
         if def.is_none() && (depths.is_empty() || is_fleeting) {
+            if let depth @ 1.. = depths.iter().map(|(_, depth)| depth).sum::<u64>() {
+                let dropped = count(depth, "message");
+                tracing::warn!("dropped {dropped} with {}, whose reader has gone", stored.name);
+            }
             self.discard(stored, depths.iter().map(|(lane, _)| *lane).collect());
             return Ok(());
         }
         let depth = kept.iter().map(|(_, depth): &(Lane, u64)| depth).sum();
         if depth > 0 && def.is_none_or(|def| def.kind.word() != stored.kind) {
             return Err(OpenError::Undefined { name: stored.name, kind: stored.kind, depth });
+        }
+        if let dropped @ 1.. = lost.iter().map(|(_, depth)| depth).sum::<u64>() {
+            let dropped = count(dropped, "non-persistent message");
+            tracing::warn!("dropped {dropped} from {}, as a restart does", stored.name);
         }
         let stale =
             |(lane, _)| Stale::Entries(LaneKey { queue: stored.id, lane }, self.stage.last_n());
@@ -205,6 +218,7 @@ impl Manager {
                 (state.depth, state.newest) = (depth, last_n);
             } else {
                 (state.floor, state.cursor) = (last_n, last_n);
+                queue.dropped += depth;
             }
         }
         if queue.is_transmission() {

@@ -129,8 +129,11 @@ impl Manager {
         let Some(outbound) = self.outbound.get_mut(&session) else { return };
         let Some(queue) = self.queues.get_mut(&outbound.queue) else { return };
         for &(lane, n) in lanes {
-            outbound.remove_through(&mut self.stage, queue, lane, n);
+            let removed = outbound.remove_through(&mut self.stage, queue, lane, n);
             if lane.persistent {
+                if let Some(settled) = &mut queue.progress.settled {
+                    *settled = settled.saturating_add(removed);
+                }
                 queue.progress.confirmed[lane.priority.index()] = Some(self.runs.position(n));
                 self.stage.progressed(queue);
             }
@@ -186,6 +189,7 @@ impl Manager {
                 dropped += outbound.remove_through(&mut self.stage, queue, lane, sent);
             }
         }
+        queue.dropped += dropped;
         self.stage.progressed(queue);
         self.stage.sweeps.advance(&outbound.queue, 0);
         self.stage.hurry(true);

@@ -1,8 +1,8 @@
 //! Puts that are made together or not at all: a transaction, or the copies of a publication.
 //! All are admitted to a [`Plan`] first, and carrying that out cannot fail.
 
+use super::dedupe::{KeyClaim, PendingKeys};
 use super::put::{Load, MAX_ENTRIES};
-use super::records::Key;
 use super::topics::Publication;
 use super::*;
 use crate::message::{Content, Envelope, Topic};
@@ -15,8 +15,7 @@ pub struct Plan {
     growth: BTreeMap<Name, i64>,
     entries: usize,
     bytes: u64,
-    /// Each with the checksum of its body.
-    keys: BTreeMap<Key, u32>,
+    keys: PendingKeys,
     /// Those that get their first retained publication.
     pub new_topics: BTreeSet<Topic>,
     /// Of the put that is being admitted.
@@ -28,7 +27,7 @@ struct Planned {
     content: Content,
     targets: Vec<Target>,
     publication: Option<Publication>,
-    key: Option<Key>,
+    key: Option<KeyClaim>,
 }
 
 impl Plan {
@@ -58,7 +57,7 @@ impl Manager {
         leases: BTreeSet<u64>,
         rejected: Vec<(u64, String)>,
     ) -> Result<Checked<u64>> {
-        self.expect_keys(store, puts.iter().map(|(options, messages)| (options, &messages[..])))?;
+        self.load_keys(store, puts.iter().map(|(options, messages)| (options, &messages[..])))?;
         let (mut plan, held) =
             (Plan::default(), &self.consumers.entry(session).or_default().leases);
         if !leases.iter().all(|n| held.contains_key(n)) {
@@ -68,7 +67,7 @@ impl Manager {
             *plan.growth.entry(lease.queue.clone()).or_default() -= 1;
         }
         for (options, messages) in puts {
-            if let Err(refusal) = self.plan_put(store, &mut plan, options, messages)? {
+            if let Err(refusal) = self.plan_put(store, session, &mut plan, options, messages)? {
                 if Rule::CommitAsOne.is_broken() {
                     self.acknowledge(store, session, &leases)?;
                 }
@@ -85,11 +84,17 @@ impl Manager {
     pub(super) fn plan_put(
         &mut self,
         store: &mut dyn Store,
+        session: SessionId,
         plan: &mut Plan,
         options: &PutOptions,
         messages: &[Fresh],
     ) -> Result<Checked<Stored>> {
-        let sorted = self.sort_out_repeats(store, options, messages, &mut plan.keys)?;
+        let keys = self.key_space(options, messages);
+        let sorted =
+            match self.sort_out_repeats(store, session, keys.as_ref(), messages, &mut plan.keys)? {
+                Ok(sorted) => sorted,
+                Err(refusal) => return Ok(Err(refusal)),
+            };
         plan.publisher.clone_from(&options.publisher);
         let (envelope, mut stored) = (self.envelope_for(options), sorted.stored);
         Ok(self.targets(options, messages.len()).and_then(|targets| {
@@ -128,8 +133,7 @@ impl Manager {
         for target in targets {
             if target.publishes {
                 self.check_topic_queue(target, content)?;
-                // It has come back to where it was published before.
-                is_published = !envelope.published_at.contains(&self.name);
+                is_published = !self.has_published(envelope);
             } else {
                 chosen.push(self.plan_copy(plan, target, content)?);
             }
@@ -162,10 +166,15 @@ impl Manager {
 
     pub(super) fn carry_out(&mut self, plan: Plan) {
         for Planned { envelope, content, targets, publication, key } in plan.puts {
+            let before = self.stage.last_n();
             self.enter(&targets, &envelope, &content);
-            key.into_iter().for_each(|key| self.remember(key, &targets, &content));
+            if let Some(publication) = publication {
+                self.publish(publication, &envelope, &content);
+            }
+            if let Some(key) = key {
+                self.remember_key(key, before, &targets, &content);
+            }
             self.announce_arrival(&targets, &envelope, &content);
-            publication.into_iter().for_each(|it| self.publish(it, &envelope, &content));
         }
     }
 }

@@ -54,16 +54,18 @@ impl Manager {
         options: &PutOptions,
         messages: &[Fresh],
     ) -> Result<()> {
-        self.expect_keys(store, [(options, messages)])?;
+        self.load_keys(store, [(options, messages)])?;
         let mut stored = Stored::default();
         let outcome = match options.topic {
             _ if options.follows && self.refused.contains(&session) => Err(after_refusal()),
-            Some(_) => self.put_by_plan(store, options, messages, &mut stored)?,
+            Some(_) => self.put_by_plan(store, session, options, messages, &mut stored)?,
             None => match self.targets(options, messages.len()) {
                 Ok(targets) if targets.iter().any(Target::is_open) => {
-                    self.put_by_plan(store, options, messages, &mut stored)?
+                    self.put_by_plan(store, session, options, messages, &mut stored)?
                 }
-                Ok(targets) => self.put_to(store, &targets, options, messages, &mut stored)?,
+                Ok(targets) => {
+                    self.put_to(store, session, &targets, options, messages, &mut stored)?
+                }
                 Err(refusal) => Err(refusal),
             },
         };
@@ -120,13 +122,14 @@ impl Manager {
     fn put_by_plan(
         &mut self,
         store: &mut dyn Store,
+        session: SessionId,
         options: &PutOptions,
         messages: &[Fresh],
         stored: &mut Stored,
     ) -> Result<Checked> {
         for together in as_one(options, messages) {
             let mut plan = Plan::default();
-            match self.plan_put(store, &mut plan, options, together)? {
+            match self.plan_put(store, session, &mut plan, options, together)? {
                 Ok(more) => stored.add(more),
                 Err(refusal) => return Ok(Err(refusal)),
             }
@@ -138,14 +141,21 @@ impl Manager {
     fn put_to(
         &mut self,
         store: &mut dyn Store,
+        session: SessionId,
         targets: &[Target],
         options: &PutOptions,
         messages: &[Fresh],
         stored: &mut Stored,
     ) -> Result<Checked> {
         let envelope = self.envelope_for(options);
+        let keys = self.key_space(options, messages);
         for together in as_one(options, messages) {
-            let sorted = self.sort_out_repeats(store, options, together, &mut BTreeMap::new())?;
+            let pending = &mut BTreeMap::new();
+            let sorted =
+                match self.sort_out_repeats(store, session, keys.as_ref(), together, pending)? {
+                    Ok(sorted) => sorted,
+                    Err(refusal) => return Ok(Err(refusal)),
+                };
             if !sorted.new.is_empty() {
                 let load = Load::of(sorted.new.iter().map(|(content, _)| *content));
                 if let Err(refusal) = self.admit(targets, load) {
@@ -153,8 +163,11 @@ impl Manager {
                 }
             }
             for (content, key) in sorted.new {
+                let before = self.stage.last_n();
                 self.enter(targets, &envelope, content);
-                key.into_iter().for_each(|key| self.remember(key, targets, content));
+                if let Some(key) = key {
+                    self.remember_key(key, before, targets, content);
+                }
                 self.announce_arrival(targets, &envelope, content);
             }
             stored.add(sorted.stored);

@@ -38,7 +38,12 @@ impl Item {
             None => decode(&entry, envelopes).map_err(|malformed| malformed.to_string()),
         };
         let why = match decoded {
-            Ok(message) => return Ok(Self { lane, span, message, damage: None }),
+            Ok(mut message) => {
+                if queue.lane(lane).was_handed_out(entry.n) {
+                    message.envelope.mark_redelivered();
+                }
+                return Ok(Self { lane, span, message, damage: None });
+            }
             Err(why) => why,
         };
         let damage =

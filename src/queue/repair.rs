@@ -36,6 +36,8 @@ impl Manager {
     ) -> Result<Event> {
         let mut state = self.repairs.remove(&session).unwrap_or_default();
         let mut outcomes = Vec::new();
+        let moved = fixes.iter().filter_map(|fix| fix.onto.as_ref());
+        self.load_stamps(store, moved.map(|(message, _)| &message.envelope))?;
         for Fix { lane, n, onto } in fixes {
             let mut outcome = self.check_free(store, name, lane, n)?;
             if outcome.is_ok() {
@@ -125,6 +127,7 @@ impl Manager {
             None => envelope.destination.is_none(),
         };
         (envelope.deliveries, envelope.hops) = (0, 0);
+        envelope.has_uncounted_delivery = false;
         if !had_arrived || targets.iter().any(|target| target.publishes || target.is_open()) {
             return self.place(targets, &envelope, &content);
         }

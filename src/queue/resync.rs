@@ -45,7 +45,8 @@ impl Manager {
             );
         }
         let (lanes, opening) = (lanes.into_iter().collect(), Some(self.opening));
-        let question = Question { store: store.id(), queue: queue.id, lanes, opening };
+        let settled = queue.progress.partner.zip(queue.progress.settled);
+        let question = Question { store: store.id(), queue: queue.id, lanes, opening, settled };
         self.outbound.insert(session, Outbound::new(def, name));
         Ok(Event::Question(question))
     }
@@ -92,7 +93,7 @@ impl Manager {
         if self.set_aside_delivered(store, &def, &name, &covered)? {
             return Ok(None);
         }
-        let removed = self.adopt(store, &name, &covered)?;
+        let removed = self.adopt(store, &name, &covered, marks.settled)?;
         self.outbound.entry(session).and_modify(|outbound| outbound.resynchronised = true);
         self.greet_member(&name);
         Ok(Some(Event::Done(removed)))
@@ -131,8 +132,14 @@ impl Manager {
         let backwards =
             went_backwards(store, queue, &progress, &self.cover(&marks.marks), replaced.is_none())?;
         if partner_forgot(&progress, &marks.marks) {
+            let forgotten = match progress.settled.zip(marks.settled) {
+                Some((ours, theirs)) if ours > theirs => {
+                    format!("at least {}", count(ours - theirs, "message"))
+                }
+                _ => "messages".into(),
+            };
             self.warn(format!(
-                "{channel}: the partner has forgotten messages that it confirmed, as after a restore; \
+                "{channel}: the partner has forgotten {forgotten} that it confirmed, as after a restore; \
                  they are no longer here and cannot be sent again"
             ));
         }
@@ -141,7 +148,9 @@ impl Manager {
             progress.doubt_all(self.stage.last_n());
         }
         if let Some(queue) = self.queues.get_mut(name) {
-            queue.progress = Progress { partner: Some(partner), ..progress };
+            let sent_by = ChannelKey { name: def.name.clone(), partner: Some(def.partner.clone()) };
+            queue.progress =
+                Progress { partner: Some(partner), sent_by: Some(sent_by), ..progress };
             self.stage.progressed(queue);
         }
         Ok(Ok(()))
@@ -195,7 +204,13 @@ impl Manager {
     }
 
     /// Removes what the partner has settled, and reads the rest from the start.
-    fn adopt(&mut self, store: &mut dyn Store, name: &Name, settled: &[Covered]) -> Result<u64> {
+    fn adopt(
+        &mut self,
+        store: &mut dyn Store,
+        name: &Name,
+        settled: &[Covered],
+        settled_in_all: Option<u64>,
+    ) -> Result<u64> {
         let Some(queue) = self.queues.get_mut(name) else { return Ok(0) };
         let mut removed = 0;
         for &Covered { lane, span, .. } in settled {
@@ -212,6 +227,7 @@ impl Manager {
             progress.horizon = Default::default();
         }
         (progress.confirmed, progress.resolved) = (highest(settled), false);
+        progress.settled = settled_in_all;
         self.stage.progressed(queue);
         self.stage.sweeps.advance(name, 0);
         self.stage.hurry(true);

@@ -2,7 +2,9 @@
 
 use super::{Checked, Fix, Note, Source, Stops, Summary, Undelivered};
 use crate::config::{ChannelDef, ChannelKey, Contact, Directory, Queues, Target};
-use crate::message::{Address, Context, Lane, Name, Refusal, Selector, Topic, TopicPattern};
+use crate::message::{
+    Address, Context, Lane, Message, Name, Refusal, Selector, Topic, TopicPattern,
+};
 use crate::store::Limit;
 use crate::wire::admin::{Inhibits, Resolution};
 use crate::wire::command::{
@@ -277,6 +279,8 @@ pub struct Rejected {
 pub struct Arrival {
     pub transfer: Transfer,
     pub disposal: Disposal,
+    /// The message from before the exits, if they have changed it and left it encrypted or compressed.
+    pub as_arrived: Option<Box<Message>>,
 }
 
 #[derive(Debug, PartialEq)]

@@ -1,7 +1,8 @@
 //! The batch being gathered for the next commit, and the answers that wait for it.
 
 use super::lanes::Queue;
-use super::records::{self, Key, KeyUse};
+use super::lapse::Departures;
+use super::records::{self, KeyUse, LapsingTable, SeenStamps};
 use super::sweeps::Sweeps;
 use super::{Event, Now, Rule, SessionId, until};
 use crate::message::{Content, Envelope, Envelopes, Lane, Name};
@@ -23,11 +24,15 @@ pub struct Stage {
     envelopes: Envelopes,
     /// Transmission queues whose progress record is out of date.
     progressed: BTreeSet<Name>,
-    /// The dedupe keys in the batch, each with the checksum of its body.
-    keys: BTreeMap<Key, u32>,
+    /// Whoever changes either of these two tables must also call [`Stage::hurry`].
+    pub keys: LapsingTable<KeyUse>,
+    pub stamps: LapsingTable<SeenStamps>,
+    pub departures: Departures,
     /// When a message of a queue may have expired, and when one's delay ends.
     pub sweeps: Sweeps,
     pub delays: Sweeps,
+    /// When a subscription that nobody reads is to end.
+    pub subscription_timeouts: Sweeps,
     /// An answer rests on the batch.
     urgent: bool,
     due: Option<Instant>,
@@ -48,7 +53,10 @@ impl Stage {
             bytes: 0,
             envelopes: Envelopes::default(),
             progressed: BTreeSet::new(),
-            keys: BTreeMap::new(),
+            keys: LapsingTable::default(),
+            stamps: LapsingTable::default(),
+            departures: Departures::default(),
+            subscription_timeouts: Sweeps::default(),
             sweeps: Sweeps::default(),
             delays: Sweeps::default(),
             urgent: false,
@@ -65,6 +73,8 @@ impl Stage {
     /// The disk is asked once a turn.
     pub fn begin(&mut self, store: &mut dyn Store, now: Now) {
         self.now = now;
+        self.keys.forget_reads();
+        self.stamps.forget_reads();
         if self.free_space_read.replace(now.instant) != Some(now.instant) {
             self.free_space = store.free_space();
         }
@@ -129,17 +139,9 @@ impl Stage {
         self.progressed.insert(queue.name.clone());
     }
 
-    pub fn key(&self, key: &Key) -> Option<u32> {
-        self.keys.get(key).copied()
-    }
-
-    pub fn add_key(&mut self, key: Key, used: KeyUse) {
-        self.keys.insert(key, used.body);
-        self.push_synced(used.save(&key));
-    }
-
     pub fn next_sweep(&self) -> Option<Instant> {
-        let next = self.sweeps.next().into_iter().chain(self.delays.next()).min()?;
+        let timers = [&self.sweeps, &self.delays, &self.subscription_timeouts];
+        let next = timers.into_iter().filter_map(Sweeps::next).min()?;
         Some(self.now.instant + until(next, self.now))
     }
 
@@ -175,6 +177,7 @@ impl Stage {
     /// Stages the removal of the `count` messages in the span, without hurry.
     pub fn remove(&mut self, queue: &mut Queue, lane: Lane, span: Span, count: u64) {
         queue.departures += count;
+        self.departures.note(queue, lane, span);
         let state = queue.lane_mut(lane);
         state.depth = state.depth.saturating_sub(count);
         let key = queue.key(lane);
@@ -201,6 +204,8 @@ impl Stage {
         let progressed = std::mem::take(&mut self.progressed);
         let progressed = progressed.iter().filter_map(|name| queues.get(name));
         batch.changes.extend(progressed.map(|queue| queue.progress.save(queue.id)));
+        batch.changes.extend(self.keys.take_changes());
+        batch.changes.extend(self.stamps.take_changes());
         if self.last_n != self.committed_n {
             batch.changes.push(records::counter(self.last_n));
         }
@@ -210,7 +215,6 @@ impl Stage {
             store.commit(&batch)?;
         }
         (self.committed_n, self.bytes, self.urgent, self.due) = (self.last_n, 0, false, None);
-        self.keys.clear();
         self.number += 1;
         self.free_space_read = None;
         Ok(())

@@ -4,7 +4,7 @@ use super::put::DISK_RESERVE;
 use super::*;
 use crate::message::Made;
 use crate::message::text::{count, size};
-use crate::wire::status::{ClusterStatus, QueueStatus, SubscriptionStatus};
+use crate::wire::status::{ClusterStatus, QueueStatus, StrandedStatus, SubscriptionStatus};
 
 #[derive(Debug, Default)]
 pub struct Summary {
@@ -16,6 +16,7 @@ pub struct Summary {
     pub subscriptions: Vec<SubscriptionStatus>,
     /// For each transmission queue.
     pub in_doubt: BTreeMap<Name, u64>,
+    pub stranded: Vec<StrandedStatus>,
     pub cluster: Option<ClusterStatus>,
     pub warnings: Vec<String>,
 }
@@ -39,16 +40,38 @@ impl Manager {
         queues.extend(aliases.map(|(name, def)| self.row(name, def.kind.word())));
         queues.sort_by(|a, b| a.name.cmp(&b.name));
         self.hear_findings(store);
+        let subscriptions = self.subscription_rows(store)?;
+        let mut warnings = self.current_warnings();
+        warnings.extend(self.abandoned_subscriptions(&subscriptions));
         Ok(Summary {
             last_n: self.stage.last_n(),
             stops: self.stops.clone(),
             disk_free: self.stage.free_space(),
             queues,
-            subscriptions: self.subscription_rows(store)?,
+            subscriptions,
+            stranded: self.stranded(&in_doubt),
             in_doubt,
             cluster: self.cluster_status(),
-            warnings: self.current_warnings(),
+            warnings,
         })
+    }
+
+    /// Only a connection settles doubt, so a queue that has lost its channel needs an operator.
+    fn stranded(&self, in_doubt: &BTreeMap<Name, u64>) -> Vec<StrandedStatus> {
+        let mut stranded = Vec::new();
+        for (name, &in_doubt) in in_doubt.iter().filter(|(_, in_doubt)| **in_doubt > 0) {
+            let Some(queue) = self.queues.get(name) else { continue };
+            if queue.def.partner.is_none() && name.made().is_none() {
+                let sent_by = queue.progress.sent_by.clone();
+                stranded.push(StrandedStatus {
+                    queue: name.clone(),
+                    in_doubt,
+                    channel: sent_by.as_ref().map(|key| key.name.clone()),
+                    partner: sent_by.and_then(|key| key.partner),
+                });
+            }
+        }
+        stranded
     }
 
     /// Without its type and its age.
@@ -68,6 +91,7 @@ impl Manager {
             max_depth: queue.def.max_depth,
             arrivals: queue.arrivals,
             departures: queue.departures,
+            dropped: queue.dropped,
             ..self.row(&queue.name, kind)
         }
     }

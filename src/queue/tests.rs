@@ -4,7 +4,7 @@ use super::*;
 use crate::config::Config;
 use crate::message::{Content, Headers, StoreId};
 use crate::store::{DataDir, Watched};
-use crate::wire::command::{Fresh, PutOptions, Stored};
+use crate::wire::command::{Dedupe, Fresh, PutOptions, Stored};
 use crate::wire::{Mark, Marks, Question, Transfer};
 use proptest::prelude::*;
 
@@ -163,7 +163,7 @@ fn settle(transfers: &[Transfer]) -> Request {
     let arrive = |transfer: &Transfer| {
         let mut transfer = transfer.clone();
         transfer.message.envelope.destination = Some(name("IN").into());
-        Arrival { transfer, disposal: Disposal::Deliver }
+        Arrival { transfer, disposal: Disposal::Deliver, as_arrived: None }
     };
     Request::Settle { arrivals: transfers.iter().map(arrive).collect(), divert: true }
 }
@@ -228,7 +228,12 @@ fn doubt_covers_what_may_have_been_sent_and_no_more() {
     sender.question();
     let another = sender.ask(
         CHANNEL,
-        Request::Resynchronise(Marks { store: StoreId([7; 16]), marks: Vec::new(), opening: None }),
+        Request::Resynchronise(Marks {
+            store: StoreId([7; 16]),
+            marks: Vec::new(),
+            opening: None,
+            settled: None,
+        }),
     );
     assert!(matches!(another, Event::Refused(why) if why.reason == Reason::InDoubt));
     sender.turn(CHANNEL, Request::Close);
@@ -337,7 +342,9 @@ fn expiry_holds_on_arrival_and_after_a_restart_and_spares_a_lease() {
 fn a_dedupe_key_lasts_while_its_message_waits_and_for_the_window_after() {
     let mut node = Node::new();
     let is_new = |node: &mut Node, to| {
-        node.put_with(to, |_, fresh| fresh.dedupe_key = Some("k".into())).repeated == 0
+        node.put_with(to, |_, fresh| fresh.dedupe = Some(Dedupe::new("k".parse().unwrap())))
+            .repeated
+            == 0
     };
     assert!(is_new(&mut node, "IN") && is_new(&mut node, "IN@X") && !is_new(&mut node, "IN@B"));
     (0..3).for_each(|_| node.wait(600));
@@ -358,7 +365,9 @@ fn a_clock_that_jumps_does_not_change_the_life_of_a_dedupe_key() {
     for (before, after) in [(&[][..], DAY), (&[-DAY], DAY), (&[DAY, -DAY], 0)] {
         let mut node = Node::new();
         let is_new = |node: &mut Node| {
-            node.put_with("IN", |_, fresh| fresh.dedupe_key = Some("k".into())).repeated == 0
+            node.put_with("IN", |_, fresh| fresh.dedupe = Some(Dedupe::new("k".parse().unwrap())))
+                .repeated
+                == 0
         };
         node.wait(200_000);
         for &jump in before {

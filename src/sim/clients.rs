@@ -8,7 +8,7 @@ use crate::message::report::{Excerpt, Kind};
 use crate::message::{Address, Content, Headers, Id, Lane, Name, Value};
 use crate::queue::{Fix, Summary};
 use crate::store::Limit;
-use crate::wire::command::{Delivery, Fresh, PutOptions, ReadFrom};
+use crate::wire::command::{Dedupe, Delivery, Fresh, PutOptions, ReadFrom};
 use bytes::Bytes;
 
 /// What a reader reads.
@@ -204,7 +204,7 @@ impl World {
             self.ledger.enter(from, (lane, way, to), expires, queue != "NOWHERE");
             messages.push(Fresh {
                 content: content(serial, (lane, way, to)),
-                dedupe_key: is_keyed.then(|| serial.to_string()),
+                dedupe: is_keyed.then(|| Dedupe::new(serial.to_string().parse().unwrap())),
             });
         }
         Put { serials: first..first + messages.len(), options, messages }
@@ -219,7 +219,7 @@ impl World {
     fn put_ends(&mut self, host: usize, put: Put, event: Option<Event>) {
         let Some(Event::Stored(stored)) = event else {
             put.serials.clone().for_each(|serial| self.ledger.answered(serial, Outcome::Unknown));
-            if put.messages[0].dedupe_key.is_some() {
+            if put.messages[0].dedupe.is_some() {
                 self.soon(100..500, Happening::PutAgain(host, put));
             }
             return;

@@ -9,7 +9,7 @@ use crate::config::Contact;
 use crate::message::{Content, Headers, Id};
 use crate::queue::Summary;
 use crate::queue::rules::{BROKEN, Rule};
-use crate::wire::command::{Fresh, PutOptions};
+use crate::wire::command::{Dedupe, Fresh, PutOptions};
 use std::collections::BTreeSet;
 
 const MEMBERS: usize = 50;
@@ -116,7 +116,7 @@ impl World {
             let headers = Headers { id, group, persistent: true, ..Headers::default() };
             Fresh {
                 content: Content::new(&headers, b"work").unwrap(),
-                dedupe_key: Some(serial.to_string()),
+                dedupe: Some(Dedupe::new(serial.to_string().parse().unwrap())),
             }
         };
         let options = PutOptions { to: vec!["WORK".parse().unwrap()], ..PutOptions::default() };

@@ -151,11 +151,13 @@ impl World {
 
     /// Does nothing if the end has gone.
     pub(super) fn drive(&mut self, id: SessionId, input: Input) {
-        let now = self.instant();
+        let Some(clock) = self.ends.get(&id).map(|end| self.time_at(end.host)) else { return };
+        let now = clock.instant;
         let Some(End { host, phase: Phase::Linked(link, _), tick_at, .. }) = self.ends.get_mut(&id)
         else {
             return;
         };
+        link.observe_clock(clock);
         let (host, handled, due) =
             (*host, link.handle(input, now), link.deadline(now) - self.start);
         let (actions, mut frames) = (link.take_actions(), Vec::new());

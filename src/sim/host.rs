@@ -82,7 +82,7 @@ impl Host {
 }
 
 impl World {
-    fn time_at(&self, host: usize) -> Now {
+    pub(super) fn time_at(&self, host: usize) -> Now {
         Now { instant: self.instant(), wall: self.hosts[host].clock + self.now.as_millis() as u64 }
     }
 

@@ -67,6 +67,12 @@ pub trait Store {
     /// Does one short step of giving space back, and says whether more is left.
     fn tidy(&mut self) -> Result<bool>;
 
+    /// Names the cache in which unsynced commits wait. If a later opening finds the same cache,
+    /// none of those commits has been lost. None if the store cannot tell.
+    fn cache_id(&self) -> Option<CacheId> {
+        None
+    }
+
     /// These records are about to be read one by one. A store that is far away fetches them together.
     fn expect_records(&mut self, _space: Space, _keys: &[&[u8]]) -> Result<()> {
         Ok(())
@@ -84,6 +90,9 @@ pub struct LaneKey {
     pub lane: Lane,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CacheId(pub [u8; 16]);
+
 /// Every `n` above `after`, up to and including `through`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Span {
@@ -98,6 +107,11 @@ impl Span {
 
     pub fn only(n: u64) -> Self {
         Self { after: n.saturating_sub(1), through: n }
+    }
+
+    /// The shortest span that covers both.
+    pub fn joined(self, other: Self) -> Self {
+        Self { after: self.after.min(other.after), through: self.through.max(other.through) }
     }
 }
 

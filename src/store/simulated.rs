@@ -11,6 +11,7 @@ pub struct Disk(Rc<RefCell<State>>);
 
 struct State {
     epoch: u64,
+    power_cuts: u8,
     /// What reads see.
     cached: Image,
     /// What outlasts a power cut.
@@ -101,8 +102,18 @@ impl Disk {
         let (epoch, unsynced, failure, free_space, history, entries_read) = Default::default();
         let (cached, synced) = (image.clone(), image);
         Self(Rc::new(
-            State { epoch, cached, synced, unsynced, failure, free_space, history, entries_read }
-                .into(),
+            State {
+                epoch,
+                power_cuts: 0,
+                cached,
+                synced,
+                unsynced,
+                failure,
+                free_space,
+                history,
+                entries_read,
+            }
+            .into(),
         ))
     }
 
@@ -135,6 +146,7 @@ impl Disk {
     /// Only so many of the unsynced batches have reached the disk.
     pub fn cut_power(&self, kept: usize) {
         let state = &mut *self.0.borrow_mut();
+        state.power_cuts = state.power_cuts.wrapping_add(1);
         state.unsynced.truncate(kept);
         state.sync();
         state.cached = state.synced.clone();
@@ -283,6 +295,10 @@ impl Store for SimulatedStore {
 
     fn free_space(&mut self) -> Option<u64> {
         self.disk.0.borrow().free_space
+    }
+
+    fn cache_id(&self) -> Option<CacheId> {
+        Some(CacheId([self.disk.0.borrow().power_cuts; 16]))
     }
 
     fn tidy(&mut self) -> Result<bool> {

@@ -13,7 +13,8 @@ use super::{Chunks, FRAME_ALLOWANCE, RawFrame, read_json, write_json};
 use crate::message::fields::{self, Malformed, Record, WriteFields};
 use crate::message::text::size;
 use crate::message::{
-    Address, Content, Filter, Lane, MAX_BODY, Name, Reason, Refusal, Selector, Topic, TopicPattern,
+    Address, Content, DedupeKey, Filter, Lane, MAX_BODY, Name, Reason, Refusal, Selector, Topic,
+    TopicPattern,
 };
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -29,7 +30,6 @@ pub const BATCH_BYTES: usize = 4 << 20;
 /// The same two limits for a transaction or an atomic put.
 pub const MAX_PUT: usize = 100_000;
 const PUT_BYTES: usize = MAX_BODY;
-pub const MAX_DEDUPE_KEY: usize = 1024;
 /// Of one connection.
 pub const MAX_READERS: usize = 1024;
 
@@ -100,13 +100,51 @@ impl std::fmt::Debug for Password {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Fresh {
     pub content: Content,
-    /// It is not stored if one with this key has been, for the same destination.
-    pub dedupe_key: Option<String>,
+    /// The message is not stored if it repeats one with the same key and destination.
+    pub dedupe: Option<Box<Dedupe>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Dedupe {
+    pub key: DedupeKey,
+    /// The agent fills this in, and a client has no say in it. It is None for root and the agent's
+    /// own user, who share their keys.
+    pub owner: Option<String>,
+    pub taken_from: Option<TakenFrom>,
+}
+
+/// Evidence that a consumer is putting a message back, when its connection does not hold the
+/// message. Each variant has the `n` of the message that the consumer was given.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum TakenFrom {
+    /// The put is made by the command of `get --exec`, which is working on this message.
+    Lease(u64),
+    /// The put is a copy of this message, which carried the same key.
+    Delivery(u64),
+}
+
+impl Dedupe {
+    pub fn new(key: DedupeKey) -> Box<Self> {
+        Box::new(Self { key, owner: None, taken_from: None })
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        out.field(2, self.key.as_str());
+        if let Some(TakenFrom::Lease(lease)) = self.taken_from {
+            out.number(3, lease);
+        }
+    }
+
+    fn read(frame: &Record) -> Result<Option<Box<Self>>, Malformed> {
+        let taken_from =
+            frame.get(3).map(|lease| lease.number()).transpose()?.map(TakenFrom::Lease);
+        Ok(frame.text(2)?.map(|key| Box::new(Self { key, owner: None, taken_from })))
+    }
 }
 
 impl From<Content> for Fresh {
     fn from(content: Content) -> Self {
-        Self { content, dedupe_key: None }
+        Self { content, dedupe: None }
     }
 }
 
@@ -118,17 +156,12 @@ pub struct Gathered {
 }
 
 impl Gathered {
-    pub fn add(&mut self, Fresh { content, dedupe_key }: &Fresh) -> Result<(), Refusal> {
+    pub fn add(&mut self, Fresh { content, .. }: &Fresh) -> Result<(), Refusal> {
         if self.messages >= MAX_PUT || self.bytes >= PUT_BYTES {
             return Err(Reason::TooBig.because(format!(
                 "one atomic put may have {MAX_PUT} messages and {}, and so may a transaction; split it",
                 size(PUT_BYTES)
             )));
-        }
-        if dedupe_key.as_ref().is_some_and(|key| key.len() > MAX_DEDUPE_KEY) {
-            return Err(
-                Reason::BadRequest.because(format!("a dedupe key may have {MAX_DEDUPE_KEY} bytes"))
-            );
         }
         self.messages += 1;
         self.bytes += content.encoded().len();
@@ -212,13 +245,33 @@ pub struct Subscribe {
     /// It takes the place of an unread one of its name and kind that asks for something else.
     #[serde(skip)]
     pub replaces: bool,
+    /// A durable subscription with none lasts until it is removed.
+    #[serde(skip)]
+    pub expiry: Option<SubscriptionExpiry>,
+}
+
+/// When a durable subscription ends by itself, if nobody reads it again.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SubscriptionExpiry {
+    /// The timeout runs from the end of the last reader's connection, and not from its own end.
+    pub waits_for_connection: bool,
+    pub timeout: Duration,
 }
 
 impl From<TopicPattern> for Subscribe {
     fn from(topic: TopicPattern) -> Self {
-        let (selector, name, durable, shared, new_only, queue, ignores, replaces) =
-            Default::default();
-        Self { topic, selector, name, durable, shared, new_only, queue, ignores, replaces }
+        Self {
+            topic,
+            selector: None,
+            name: None,
+            durable: false,
+            shared: false,
+            new_only: false,
+            queue: None,
+            ignores: None,
+            replaces: false,
+            expiry: None,
+        }
     }
 }
 
@@ -274,8 +327,12 @@ impl Command {
                 out.optional(3, hello.user.as_ref());
                 out.optional(4, hello.password.as_ref().map(|password| &password.0));
             }),
-            Self::Content(Fresh { content, dedupe_key }) => {
-                let write = |out: &mut Vec<u8>| out.optional(2, dedupe_key.as_ref());
+            Self::Content(Fresh { content, dedupe }) => {
+                let write = |out: &mut Vec<u8>| {
+                    if let Some(dedupe) = dedupe {
+                        dedupe.write(out);
+                    }
+                };
                 chunks.frame_ending_in(CONTENT, write, 1, content.encoded())
             }
             Self::Put(options) => chunks.frame(PUT, |out| write_json(options, out)),
@@ -318,7 +375,7 @@ impl Command {
             }),
             CONTENT => Self::Content(Fresh {
                 content: Content::decode(frame.need(1, "content")?.bytes())?,
-                dedupe_key: frame.text(2)?,
+                dedupe: Dedupe::read(&frame)?,
             }),
             PUT => Self::Put(read_json(&frame)?),
             STAGE => Self::Stage(read_json(&frame)?),

@@ -27,6 +27,7 @@ const TRACE: u8 = 15;
 const WINDOW: u8 = 16;
 /// A later version may send kinds from here up without asking. They are skipped.
 const OPTIONAL: u8 = 128;
+const CLOCK: u8 = 129;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Frame {
@@ -57,6 +58,19 @@ pub enum Frame {
     Trace(u64, Vec<Step>),
     /// From the receiving end: how much of the agreed window to use from now on.
     Window(Window),
+    Clock(ClockReading),
+}
+
+/// One step of comparing the two hosts' clocks. All its times are in milliseconds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ClockReading {
+    /// The wall clock of the end that sends this.
+    pub wall: u64,
+    /// The age of its connection, which no change of the wall clock affects.
+    pub age: u64,
+    /// The `age` of the reading that this one answers.
+    pub echo: Option<u64>,
+    pub wants_answer: bool,
 }
 
 /// An amount in flight, or a limit on it.
@@ -87,6 +101,8 @@ pub struct Question {
     pub lanes: Vec<(Priority, RunId)>,
     /// The run with which that store was opened. It tells two copies apart.
     pub opening: Option<RunId>,
+    /// The store that last received from this queue, and how many messages it has confirmed.
+    pub settled: Option<(StoreId, u64)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -94,6 +110,8 @@ pub struct Marks {
     pub store: StoreId,
     pub marks: Vec<Mark>,
     pub opening: Option<RunId>,
+    /// How many persistent messages of the sender's queue this store has settled.
+    pub settled: Option<u64>,
 }
 
 /// The highest position of one run that the receiver has settled in a persistent lane.
@@ -190,6 +208,7 @@ impl Frame {
             Self::Probe(..) => "probe",
             Self::Trace(..) => "trace",
             Self::Window(_) => "window",
+            Self::Clock(_) => "clock",
         }
     }
 
@@ -231,17 +250,24 @@ impl Frame {
                 out.number(1, window.bytes as u64);
                 out.number(2, window.messages as u64);
             }),
+            Self::Clock(reading) => chunks.frame(CLOCK, |out| {
+                out.number(1, reading.wall);
+                out.number(2, reading.age);
+                out.optional_number(3, reading.echo);
+                out.nonzero(4, reading.wants_answer);
+            }),
         }
     }
 
     /// None for an optional frame of a later version.
     pub fn decode(raw: &RawFrame, envelopes: &mut Envelopes) -> Result<Option<Self>, Malformed> {
-        if raw.kind >= OPTIONAL {
+        if raw.kind >= OPTIONAL && raw.kind != CLOCK {
             return Ok(None);
         }
         let frame = Record::new(fields::read(&raw.fields))?;
         let text = || frame.text::<String>(1).map(|text| clipped(&text.unwrap_or_default()));
         let opening = |tag| frame.get(tag).map(|run| run.array().map(RunId)).transpose();
+        let number = |tag| frame.get(tag).map(|field| field.number()).transpose();
         Ok(Some(match raw.kind {
             HELLO => Self::Hello(raw.fields.clone()),
             TOKEN => Self::Token(frame.need(1, "token")?.bytes()),
@@ -251,11 +277,17 @@ impl Frame {
                 queue: QueueId(frame.need(2, "queue id")?.array()?),
                 lanes: frame.list(3, read_lane_and_run)?,
                 opening: opening(4)?,
+                settled: frame
+                    .get(5)
+                    .map(|id| id.array().map(StoreId))
+                    .transpose()?
+                    .zip(number(6)?),
             }),
             MARKS => Self::Marks(Marks {
                 store: StoreId(frame.need(1, "store id")?.array()?),
                 marks: frame.list(2, read_mark)?,
                 opening: opening(3)?,
+                settled: number(4)?,
             }),
             MESSAGE => Self::Message(Box::new(read_transfer(&frame, raw.fields.len(), envelopes)?)),
             CONFIRM => Self::Confirm(
@@ -270,6 +302,12 @@ impl Frame {
             PROBE => Self::Probe(frame.number(2)?, read_json(&frame)?),
             TRACE => Self::Trace(frame.number(2)?, read_json(&frame)?),
             WINDOW => Self::Window(Window { bytes: frame.number(1)?, messages: frame.number(2)? }),
+            CLOCK => Self::Clock(ClockReading {
+                wall: frame.number(1)?,
+                age: frame.number(2)?,
+                echo: number(3)?,
+                wants_answer: frame.flag(4)?,
+            }),
             kind => return Err(Malformed::UnknownKind(kind)),
         }))
     }
@@ -285,9 +323,13 @@ fn write_question(question: &Question, out: &mut Vec<u8>) {
         });
     }
     out.optional(4, question.opening.map(|run| run.0));
+    if let Some((store, settled)) = question.settled {
+        out.field(5, store.0);
+        out.number(6, settled);
+    }
 }
 
-fn write_marks(Marks { store, marks, opening }: &Marks, out: &mut Vec<u8>) {
+fn write_marks(Marks { store, marks, opening, settled }: &Marks, out: &mut Vec<u8>) {
     out.field(1, store.0);
     for Mark { priority, position } in marks {
         out.nested(2, |mark| {
@@ -297,6 +339,7 @@ fn write_marks(Marks { store, marks, opening }: &Marks, out: &mut Vec<u8>) {
         });
     }
     out.optional(3, opening.map(|run| run.0));
+    out.optional_number(4, *settled);
 }
 
 fn write_confirm(lanes: &[(Lane, u64)], out: &mut Vec<u8>) {

@@ -3,8 +3,8 @@
 
 use super::admin::{Answer, Order};
 use super::command::{
-    Browse, Command, Delivery, Fresh, Introduction, Password, PutOptions, ReadFrom, Reply, Stored,
-    Subscribe,
+    Browse, Command, Dedupe, Delivery, Fresh, Introduction, Password, PutOptions, ReadFrom, Reply,
+    Stored, Subscribe,
 };
 use super::notice::{Advert, Notice, Offer, Standing};
 use super::segment::Segment;
@@ -102,7 +102,7 @@ fn commands() -> Vec<Command> {
             user,
             password,
         }),
-        Command::Content(Fresh { content, dedupe_key: Some("k".into()) }),
+        Command::Content(Fresh { content, dedupe: Some(Dedupe::new("k".parse().unwrap())) }),
         Command::Put(options.into()),
         Command::Stage(PutOptions { topic: "t".parse().ok(), ..Default::default() }.into()),
         Command::Commit(vec![1, 2]),
@@ -173,6 +173,9 @@ pub fn frames() -> Vec<(Frame, String)> {
     let (s, q, r) = (hex::encode(store.0), hex::encode(queue.0), hex::encode(run.0));
     let priority = Priority::default();
     let marks = vec![Mark { priority, position: Position { run, n: 9 } }];
+    let marks = Marks { store, marks, opening: Some(run), settled: None };
+    let lanes = vec![(priority, run)];
+    let question = Question { store, queue, lanes, opening: Some(run), settled: None };
     let hello_fields = "010101 020101 030141 040142 050143 060673656e646572 070101 \
                         080101 090102 0a0103 0b0104 0c0105 0d0178 0e20";
     let (name, to) = (|text: &str| text.parse().unwrap(), || "Q@B".parse().unwrap());
@@ -203,12 +206,24 @@ pub fn frames() -> Vec<(Frame, String)> {
         (Frame::Token("t".into()), "02 00000003 010174".into()),
         (Frame::Accept, "03 00000000".into()),
         (
-            Frame::Ask(Question { store, queue, lanes: vec![(priority, run)], opening: Some(run) }),
+            Frame::Ask(question.clone()),
             format!("04 0000004d 0110{s} 0210{q} 0315 010104 0210{r} 0410{r}"),
         ),
         (
-            Frame::Marks(Marks { store, marks, opening: Some(run) }),
+            Frame::Ask(Question { settled: Some((store, 9)), ..question }),
+            format!("04 00000062 0110{s} 0210{q} 0315 010104 0210{r} 0410{r} 0510{s} 060109"),
+        ),
+        (
+            Frame::Marks(marks.clone()),
             format!("05 0000003e 0110{s} 0218 010104 0210{r} 030109 0310{r}"),
+        ),
+        (
+            Frame::Marks(Marks { settled: Some(9), ..marks }),
+            format!("05 00000041 0110{s} 0218 010104 0210{r} 030109 0310{r} 040109"),
+        ),
+        (
+            Frame::Clock(ClockReading { wall: 1, age: 2, echo: Some(3), wants_answer: true }),
+            "81 0000000c 010101 020102 030103 040101".into(),
         ),
         (
             transfer(b"hi"),

@@ -15,7 +15,7 @@ pub mod segment;
 pub mod status;
 mod stream;
 
-pub use frame::{Ending, EndingKind, Frame, Mark, Marks, Question, Transfer, Window};
+pub use frame::{ClockReading, Ending, EndingKind, Frame, Mark, Marks, Question, Transfer, Window};
 pub use hello::{Hello, VERSION};
 pub use probe::{Probe, Step};
 pub use stream::{Chunks, FrameReader, RawFrame};

@@ -4,7 +4,7 @@ use super::admin::Answer;
 use super::command::Cursor;
 use super::{Chunks, RawFrame, read_json, write_json};
 use crate::message::fields::{self, Malformed, Record, WriteFields};
-use crate::message::{Content, Envelope, Lane, Message, Name, Refusal};
+use crate::message::{Content, Envelope, Id, Lane, Message, Name, Refusal};
 
 const STORED: u8 = 64;
 const DELIVERY: u8 = 65;
@@ -41,8 +41,8 @@ pub struct Stored {
     pub count: u64,
     /// Of those, how many already were, by their dedupe keys.
     pub repeated: u64,
-    /// Of those, how many had another body then.
-    pub differing: u64,
+    /// The id under which the last of those repeats was first stored, if the agent knows it.
+    pub first_id: Option<Id>,
     /// Publications that no subscription wanted.
     pub unheard: u64,
     /// Why the next is not.
@@ -54,7 +54,7 @@ impl Stored {
     pub fn add(&mut self, later: Self) {
         self.count += later.count;
         self.repeated += later.repeated;
-        self.differing += later.differing;
+        self.first_id = later.first_id.or(self.first_id.take());
         self.unheard += later.unheard;
         self.refusal = self.refusal.take().or(later.refusal);
     }
@@ -77,8 +77,10 @@ impl Reply {
                 stored.refusal.iter().for_each(|refusal| write_refusal(refusal, out));
                 out.number(3, stored.count);
                 out.nonzero(4, stored.repeated);
-                out.nonzero(5, stored.differing);
                 out.nonzero(6, stored.unheard);
+                if let Some(id) = &stored.first_id {
+                    id.write(7, out);
+                }
             }),
             Self::Delivery(delivery) => {
                 let write = |out: &mut Vec<u8>| {
@@ -109,7 +111,7 @@ impl Reply {
             STORED => Self::Stored(Stored {
                 count: frame.number(3)?,
                 repeated: frame.number(4)?,
-                differing: frame.number(5)?,
+                first_id: frame.get(7).map(Id::read).transpose()?,
                 unheard: frame.number(6)?,
                 refusal: read_refusal(&frame)?,
             }),

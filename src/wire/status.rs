@@ -1,6 +1,7 @@
 //! What `status --json` prints. Scripts depend on these names.
 
 use super::notice::Standing;
+use crate::message::Name;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -20,6 +21,8 @@ pub struct Status {
     pub subscriptions: Vec<SubscriptionStatus>,
     pub listeners: Vec<ListenerStatus>,
     pub cluster: Option<ClusterStatus>,
+    #[serde(default)]
+    pub stranded: Vec<StrandedStatus>,
     /// What needs attention and belongs to no channel.
     pub warnings: Vec<String>,
 }
@@ -45,6 +48,27 @@ pub struct QueueStatus {
     /// Messages that have come and gone since the store was opened.
     pub arrivals: u64,
     pub departures: u64,
+    /// Non-persistent messages that the last restart, or a broken connection since, has cost.
+    #[serde(default)]
+    pub dropped: u64,
+}
+
+/// A transmission queue that has messages in doubt, and no channel to settle them.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StrandedStatus {
+    pub queue: Name,
+    pub in_doubt: u64,
+    /// The channel that sent them and its partner, if the store has those on record.
+    pub channel: Option<Name>,
+    pub partner: Option<Name>,
+}
+
+impl StrandedStatus {
+    /// `channel resolve` takes the name of the former channel, or that of the queue.
+    pub fn is_meant_by(&self, name: &Name, partner: Option<&Name>) -> bool {
+        (self.queue == *name || self.channel.as_ref() == Some(name))
+            && partner.is_none_or(|partner| self.partner.as_ref() == Some(partner))
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -112,7 +112,7 @@ fn browse_leaves_what_get_removes() {
 }
 
 #[test]
-fn a_message_that_could_not_be_written_stays_and_is_counted() {
+fn a_message_that_could_not_be_written_stays_as_it_was() {
     let pair = alone("");
     let mut get = spawn(&pair.london.dir, &["get", "INBOX", "--wait", "90s"]);
     drop(get.stdout.take());
@@ -120,18 +120,21 @@ fn a_message_that_could_not_be_written_stays_and_is_counted() {
     pair.london.feed(&["put", "INBOX"], &[0xff; 1 << 20]).ok();
     Run::of(get).fails(1, &["cannot write the output", "still on the queue"]);
     let message = pair.london.run(&["get", "INBOX", "--json", "--wait", "90s"]).json().remove(0);
-    assert_eq!((&message["delivery_count"], message.get("body")), (&json!(1), None));
+    assert_eq!((&message["delivery_count"], message.get("body")), (&json!(0), None));
     assert!(message["body_base64"].as_str().unwrap().starts_with("////"));
 }
 
 #[test]
-fn an_interrupted_get_has_removed_just_what_it_wrote() {
+fn an_interrupted_get_has_removed_just_what_was_read() {
     let pair = alone("");
     pair.london.feed(&["put", "INBOX", "--lines"], b"a\nb\n").ok();
-    let get = spawn(&pair.london.dir, &["get", "INBOX", "--all", "--lines", "--wait", "1h"]);
+    let mut get = spawn(&pair.london.dir, &["get", "INBOX", "--all", "--lines", "--wait", "1h"]);
+    let mut read = [0; 4];
+    std::io::Read::read_exact(get.stdout.as_mut().unwrap(), &mut read).unwrap();
+    assert_eq!(&read, b"a\nb\n");
     pair.london.await_depth("INBOX", 0);
     kill_process(Pid::from_child(&get), Signal::TERM).unwrap();
-    assert_eq!(Run::of(get).fails(1, &["interrupted after 2 messages"]).out, b"a\nb\n");
+    assert_eq!(Run::of(get).fails(1, &["interrupted after 2 messages"]).out, b"");
 }
 
 #[test]
@@ -154,11 +157,11 @@ fn json_has_the_documented_fields_and_no_raw_control_character() {
     );
     assert_eq!(
         keys(&status),
-        "name store store_open standby disk_free dead_letter_queue queues channels subscriptions listeners cluster warnings"
+        "name store store_open standby disk_free dead_letter_queue queues channels subscriptions listeners cluster stranded warnings"
     );
     assert_eq!(
         keys(&status["queues"][0]),
-        "name type depth oldest_age_s consumers put_inhibited get_inhibited max_depth arrivals departures"
+        "name type depth oldest_age_s consumers put_inhibited get_inhibited max_depth arrivals departures dropped"
     );
     assert_eq!(
         keys(&status["channels"][0]),

@@ -69,7 +69,8 @@ fn the_store_opens_whole() {
     assert!(london.sh("get LARGE --all --lines").text() == large);
     assert_eq!(london.channel()["state"], "stopped");
     assert_eq!(london.sh("subscribe Sport/# --durable fan --all").text(), "1-0");
-    london.sh("put INBOX again --dedupe-key k1").ok();
+    london.run(&["put", "INBOX", "with labels", "--dedupe-key", "k1"]).ok();
+    london.sh("put INBOX another --dedupe-key k1").fails(1, &["key_reused"]);
     assert_eq!(london.depth("INBOX"), 3);
 }
 

@@ -131,7 +131,7 @@ fn a_dead_letter_that_is_still_encrypted_waits_for_the_exit() {
     let pair = pair.started();
     pair.london.sh("put NOPE@PARIS sealed").ok();
     pair.paris.dead_letters(1);
-    pair.paris.sh("dlq replay --all --to INBOX").fails(1, &["has not been decrypted"]);
+    pair.paris.sh("dlq replay --all --to INBOX").fails(1, &["still encrypted"]);
     pair.paris.set(CHANNEL, &exits);
     pair.paris.reload();
     pair.paris.sh("dlq replay --all --to INBOX").ok();

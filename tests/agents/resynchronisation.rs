@@ -103,7 +103,7 @@ fn a_restored_receiver_is_reported() {
     pair.assert_delivered("b\n");
     assert_has(
         &pair.london.status()["warnings"].to_string(),
-        &["has forgotten messages that it confirmed"],
+        &["has forgotten at least 1 message that it confirmed"],
     );
 }
 
@@ -204,7 +204,7 @@ fn a_receiver_restored_from_a_backup_is_sent_what_is_in_doubt() {
     proxy.faults().lose_replies = false;
     pair.paris.start();
     pair.assert_delivered("a\nb\n");
-    pair.london.await_log("has forgotten messages that it confirmed");
+    pair.london.await_log("has forgotten at least 1 message that it confirmed");
 }
 
 #[test]

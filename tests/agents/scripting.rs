@@ -39,7 +39,7 @@ fn an_interrupted_batch_of_files_is_rerun_with_its_keys_and_arrives_once() {
 }
 
 #[test]
-fn a_stream_of_lines_resumes_by_its_key_and_a_changed_line_is_pointed_out() {
+fn a_stream_of_lines_resumes_by_its_key_and_a_changed_line_is_refused() {
     let pair = alone();
     let put = |lines: &str| {
         pair.london
@@ -49,7 +49,9 @@ fn a_stream_of_lines_resumes_by_its_key_and_a_changed_line_is_pointed_out() {
     };
     put("a\nb\n");
     assert_has(&put("a\r\n\r\nb\r\nc\r\n"), &["put 1 message", "2 had been put before"]);
-    assert_has(&put("a\nB\n"), &["warning: 1 message not stored differed"]);
+    pair.london
+        .feed(&["put", "INBOX", "--lines", "--dedupe-key", "k"], b"a\nB\n")
+        .fails(1, &["key_reused", "the first 1 message"]);
     assert_eq!(pair.london.sh("get INBOX --all").text(), "abc");
     pair.london
         .sh("put INBOX a --dedupe-key k --non-persistent")

@@ -49,9 +49,13 @@ impl Caller {
         Self { application_type: protocol.word(), ..caller }
     }
 
+    fn is_privileged(&self) -> bool {
+        self.account.as_ref().is_some_and(|account| account.is_privileged)
+    }
+
     /// Each command is checked anew, so that a reload takes effect on open connections.
     pub fn check(&self, shared: &Shared, right: Right) -> Result<(), Refusal> {
-        if self.account.as_ref().is_some_and(|account| account.is_privileged) {
+        if self.is_privileged() {
             return Ok(());
         }
         let access = &shared.current().config.queues.access;
@@ -90,10 +94,13 @@ impl Caller {
             .map_err(|error| Reason::BadRequest.because(error.to_string()))?;
         // Is passed from one message to the next, which saves cloning it for each.
         let mut last = context.clone();
-        let stamp = |(Fresh { content, dedupe_key }, random): (Fresh, [u8; 16])| {
+        let stamp = |(Fresh { content, mut dedupe }, random): (Fresh, [u8; 16])| {
             let mut headers = content.headers();
             headers.topic.clone_from(&options.topic);
-            self.check_headers(shared, &headers, dedupe_key.as_deref())?;
+            self.check_headers(shared, &headers, dedupe.is_some())?;
+            if let Some(dedupe) = &mut dedupe {
+                dedupe.owner = (!self.is_privileged()).then(|| self.user.clone());
+            }
             headers
                 .id
                 .get_or_insert(Id::Uuid(uuid::Builder::from_random_bytes(random).into_uuid()));
@@ -105,7 +112,7 @@ impl Caller {
             headers.addressed_to = options.to.first().filter(|_| options.to.len() == 1).cloned();
             let stamped = Content::new(&headers, content.body());
             last = headers.context;
-            Ok(Fresh { content: stamped?, dedupe_key })
+            Ok(Fresh { content: stamped?, dedupe })
         };
         let is_long = messages.iter().any(|fresh| fresh.content.body().len() > LONG_COPY);
         let stamp_all = || messages.into_iter().zip(random).map(stamp).collect();
@@ -116,9 +123,9 @@ impl Caller {
         &self,
         shared: &Shared,
         headers: &Headers,
-        key: Option<&str>,
+        has_dedupe_key: bool,
     ) -> Result<(), Refusal> {
-        if key.is_some() && !headers.persistent {
+        if has_dedupe_key && !headers.persistent {
             return Err(
                 Reason::BadRequest.because("a dedupe key would outlast a non-persistent message; make it persistent, or give no key")
             );

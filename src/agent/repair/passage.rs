@@ -2,9 +2,8 @@
 
 use super::rescreen::Rescreener;
 use crate::agent::{Current, Shared, wall_clock};
-use crate::config::{Directory, QueueKind, Target};
-use crate::exit::is_encrypted;
-use crate::message::{Address, DeadLetter, Made, Message, Name, Reason};
+use crate::config::{ChannelDef, Directory, QueueKind, Target};
+use crate::message::{Address, DeadLetter, Encoding, Made, Message, Name, Reason};
 use crate::queue::{Checked, Source};
 use std::sync::Arc;
 
@@ -40,6 +39,9 @@ impl<'a> Passage<'a> {
         check_state(&message, to)?;
         match message.envelope.dead_letter.clone() {
             Some(dead) if dead.was_arriving => self.arrive_again(message, &dead, to).await,
+            None if let Some(dead) = self.as_if_just_arrived(&message, to) => {
+                self.arrive_again(message, &dead, to).await
+            }
             dead => {
                 let targets = self.targets(&message, to)?;
                 for (dead, target) in
@@ -47,9 +49,29 @@ impl<'a> Passage<'a> {
                 {
                     check_exits_are_there(dead, &self.exits_after(target))?;
                 }
-                check_opened(&message, &targets).map(|()| (message, targets))
+                self.current.config.queues.check_readable(&message.content, &targets)?;
+                Ok((message, targets))
             }
         }
+    }
+
+    /// A message may be on a local queue still encrypted or compressed. Moving it runs the exits
+    /// of its partner's channel that can undo that, as the replay of a dead letter would.
+    fn as_if_just_arrived(&self, message: &Message, to: Option<&Address>) -> Option<DeadLetter> {
+        let encoding = message.content.encoding().filter(|_| to.is_some())?;
+        let partner = message.envelope.received_from.as_ref()?;
+        let why = self
+            .current
+            .config
+            .queues
+            .check_readable(&message.content, &self.targets(message, to).ok()?)
+            .err()?;
+        let channels = &self.current.config.channels;
+        let mut defs =
+            channels.one_of_each().into_iter().filter_map(|def| channels.find(&def.name, partner));
+        let def =
+            defs.find(|def| def.partner == *partner && !def.sends() && has_exit(def, encoding))?;
+        Some(DeadLetter { channel: Some(def.name.clone()), was_arriving: true, ..why.into() })
     }
 
     /// As its channel would take it now.
@@ -60,8 +82,7 @@ impl<'a> Passage<'a> {
         to: Option<&Address>,
     ) -> Checked<Bound> {
         let source = self.source(&message, dead);
-        let is_screened = !dead.exits.is_empty()
-            || (is_encrypted(&message.content) && self.can_open(&source, &message, to));
+        let is_screened = !dead.exits.is_empty() || self.can_decode(&source, &message, to);
         if is_screened {
             let source = source.clone()?;
             check_exits_are_there(dead, &source.def.exits.message_names())?;
@@ -83,7 +104,7 @@ impl<'a> Passage<'a> {
         let targets = targets?;
         message.envelope.needs_authors_authority = None;
         if self.exits.is_some() || !is_screened {
-            check_opened(&message, &targets)?;
+            self.current.config.queues.check_readable(&message.content, &targets)?;
         }
         Ok((message, targets))
     }
@@ -105,11 +126,15 @@ impl<'a> Passage<'a> {
         def.map(|def| Source { user: dead.user.clone().or(def.user.clone()), def }).ok_or_else(gone)
     }
 
-    /// Whether it is for a queue here, and its channel has since been given `encrypt`.
-    fn can_open(&self, source: &Checked<Source>, message: &Message, to: Option<&Address>) -> bool {
-        source
-            .as_ref()
-            .is_ok_and(|source| source.def.exits.message.iter().any(|exit| exit.name == "encrypt"))
+    /// Whether it is for a queue here, and its channel has since been given the exit that it needs.
+    fn can_decode(
+        &self,
+        source: &Checked<Source>,
+        message: &Message,
+        to: Option<&Address>,
+    ) -> bool {
+        let Some(encoding) = message.content.encoding() else { return false };
+        source.as_ref().is_ok_and(|source| has_exit(&source.def, encoding))
             && self
                 .targets(message, to)
                 .is_ok_and(|all| all.iter().any(|target| target.onward.is_none()))
@@ -189,12 +214,8 @@ fn check_state(Message { envelope, .. }: &Message, to: Option<&Address>) -> Chec
     Err(reason.because(format!("{why}, so only --force moves it")))
 }
 
-fn check_opened(message: &Message, targets: &[Target]) -> Checked {
-    if targets.iter().any(|target| target.onward.is_none()) && is_encrypted(&message.content) {
-        return Err(Reason::Encrypted
-            .because("it has not been decrypted; add `encrypt` to its channel, or use --force"));
-    }
-    Ok(())
+fn has_exit(def: &ChannelDef, encoding: Encoding) -> bool {
+    def.exits.message.iter().any(|exit| exit.name == encoding.exit())
 }
 
 fn check_exits_are_there(dead: &DeadLetter, exits: &[String]) -> Checked {

@@ -76,7 +76,7 @@ impl Open {
                 Mail::Adopt(..) => {}
                 Mail::BadPage => return Err(StoreError::BadPage),
                 Mail::Stop(closing) => {
-                    let flushed = self.manager.flush(&mut *self.store);
+                    let flushed = self.manager.shut_down(&mut *self.store);
                     flushed
                         .unwrap_or_else(|error| tracing::error!("the last commit failed: {error}"));
                     return Ok(ControlFlow::Break(closing));

@@ -39,7 +39,7 @@ pub fn specimens() -> Vec<Vec<u8>> {
 /// What is taken must come out with the same bare message and footer, which end it.
 fn check_message(input: &[u8]) {
     let Ok(Ok(content)) = Draft::read(input).map(Draft::finish) else { return };
-    let written = message::write(&Message { envelope: Default::default(), content }, 0);
+    let written = message::write(&Message { envelope: Default::default(), content }, None, 0);
     let bare = |bytes| {
         message::Sections::split(bytes)
             .map(|sections| sections.annotated_len())

@@ -4,7 +4,7 @@ use super::remainder::Remainder;
 use super::sections::{Kind, Section, Sections, fields, read_application, write_application};
 use super::*;
 use crate::message::amqp::{Invalid, Item, code, read_value};
-use crate::message::{BodyKind, Content, Id, Oversized, Value, media};
+use crate::message::{BodyKind, Content, Id, Name, Oversized, Reason, Value, media};
 use crate::queue::Checked;
 use std::borrow::Cow;
 use std::time::Duration;
@@ -19,9 +19,11 @@ pub struct Draft<'a> {
 fn whole(item: Item) -> Option<u64> {
     match read_value(item) {
         Value::U8(n) => Some(n.into()),
+        Value::U16(n) => Some(n.into()),
         Value::U32(n) => Some(n.into()),
         Value::U64(n) => Some(n),
         Value::I8(n) => n.try_into().ok(),
+        Value::I16(n) => n.try_into().ok(),
         Value::I32(n) => n.try_into().ok(),
         Value::I64(n) | Value::Timestamp(n) => n.try_into().ok(),
         _ => None,
@@ -96,15 +98,51 @@ impl<'a> Draft<'a> {
             .map(String::from_utf8_lossy)
     }
 
-    /// The time to live comes first, since it holds even if the client's clock is wrong.
-    pub fn lifetime(&self, now: u64) -> Option<Duration> {
-        let [_, _, ttl] = fields(self.sections.value(Kind::Header));
-        let left = || time(self.properties[field::EXPIRY]).map(|end| end.saturating_sub(now));
-        time(ttl).or_else(left).map(Duration::from_millis)
+    /// The `n` of the message that this one is a copy of, if this agent delivered that.
+    pub fn delivered_as(&self, agent: &Name) -> Option<u64> {
+        let (n, from) = self.annotation(POSITION)?.text()?.split_once('@')?;
+        n.parse().ok().filter(|_| from == agent.as_str())
     }
 
-    pub fn delay(&self, now: u64) -> Option<Duration> {
-        self.annotation(DELIVERY_TIME).and_then(time)?.checked_sub(now).map(Duration::from_millis)
+    /// The earlier of `ttl` and `absolute-expiry-time`. The second is measured from any
+    /// `creation-time`, which is by the same clock, so that a client's wrong clock does no harm.
+    pub fn lifetime(&self, now: u64) -> Checked<Option<Duration>> {
+        let [_, _, ttl] = fields(self.sections.value(Kind::Header));
+        let start = self.headers.created.unwrap_or(now);
+        let left = time(self.properties[field::EXPIRY]).map(|end| end.saturating_sub(start));
+        if left == Some(0) {
+            return Err(Reason::Expired.because(match self.headers.created {
+                Some(_) => "its absolute-expiry-time is not after its creation-time",
+                None => {
+                    "its absolute-expiry-time has passed; if the sender's clock is wrong, correct \
+                     it, or set creation-time too"
+                }
+            }));
+        }
+        Ok(time(ttl).into_iter().chain(left).min().map(Duration::from_millis))
+    }
+
+    /// JMS sets a delivery time by adding a delay to the time of the send. For such a client it is
+    /// measured from `creation-time`, and for any other it is a time of day.
+    pub fn delay(&self, now: u64, is_jms: bool) -> Checked<Option<Duration>> {
+        let start = self.headers.created.filter(|_| is_jms).unwrap_or(now);
+        let by_time = self.milliseconds(DELIVERY_TIME)?.map(|time| time.saturating_sub(start));
+        let delay = by_time.max(self.milliseconds(DELIVERY_DELAY)?);
+        Ok(delay.filter(|&delay| delay > 0).map(Duration::from_millis))
+    }
+
+    /// Passing over an annotation that cannot be read would deliver the message early.
+    fn milliseconds(&self, annotation: &str) -> Checked<Option<u64>> {
+        let Some(item) = self.annotation(annotation) else { return Ok(None) };
+        match read_value(item) {
+            Value::Null => Ok(None),
+            // JavaScript and Python programs easily arrive at a fraction.
+            Value::F64(ms) if ms.is_finite() => Ok(Some(ms as u64)),
+            Value::I8(..0) | Value::I16(..0) | Value::I32(..0) | Value::I64(..0) => Ok(None),
+            _ => whole(item).map(Some).ok_or_else(|| {
+                Reason::BadRequest.because(format!("{annotation} must be a number of milliseconds"))
+            }),
+        }
     }
 
     fn label_body(&mut self) {

@@ -10,7 +10,7 @@ mod remainder;
 mod sections;
 
 pub use inward::Draft;
-pub use outward::write;
+pub use outward::{Position, write};
 pub use sections::Sections;
 
 use super::node::Node;
@@ -21,6 +21,10 @@ const JMS_BODY: &str = "x-opt-jms-msg-type";
 const JMS_TO: &str = "x-opt-jms-dest";
 const JMS_REPLY_TO: &str = "x-opt-jms-reply-to";
 const DELIVERY_TIME: &str = "x-opt-delivery-time";
+const DELIVERY_DELAY: &str = "x-opt-delivery-delay";
+/// Says where a message with a dedupe key was delivered from. If a consumer sends that message
+/// again, this shows that it is putting the message back and is not repeating a put.
+const POSITION: &str = "x-opt-xmitq-position";
 const JAVA_OBJECT: &str = "application/x-java-serialized-object";
 
 /// The places in the section `properties`.

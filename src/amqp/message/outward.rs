@@ -5,9 +5,13 @@ use super::remainder::Remainder;
 use super::sections::{Kind, Section, Sections, fields, read_application, write_application};
 use super::*;
 use crate::message::amqp::{Item, code, write_compound, write_list, write_sized, write_value};
-use crate::message::{BodyKind, Charset, Envelope, Message, Retention, Value};
+use crate::message::{BodyKind, Charset, DedupeKey, Envelope, Message, Name, Retention, Value};
+
+/// The agent that delivers a message, and the message's `n` in that agent's store.
+pub type Position = (Name, u64);
 
 struct Writer<'a> {
+    position: Option<&'a Position>,
     envelope: &'a Envelope,
     headers: &'a Headers,
     /// None if it did not come by AMQP.
@@ -15,10 +19,14 @@ struct Writer<'a> {
     out: Vec<u8>,
 }
 
-pub fn write(Message { envelope, content }: &Message, now: u64) -> Vec<u8> {
+pub fn write(
+    Message { envelope, content }: &Message,
+    position: Option<&Position>,
+    now: u64,
+) -> Vec<u8> {
     let (headers, out) = (&content.headers(), Vec::with_capacity(content.encoded().len() + 128));
     let kept = headers.amqp.as_ref().and_then(|kept| Remainder::decode(kept).ok());
-    let mut writer = Writer { envelope, headers, kept, out };
+    let mut writer = Writer { position, envelope, headers, kept, out };
     writer.header(now);
     writer.annotations(content.body());
     writer.properties();
@@ -59,7 +67,7 @@ impl<'a> Writer<'a> {
             Value::Bool(self.headers.persistent),
             Value::U8(self.headers.priority.index() as u8),
             left.map_or(Value::Null, Value::U32),
-            // A crash may hide an earlier delivery, so no client is told that it is the first.
+            // A message that was only prefetched leaves no trace, so no client is told that it is the first.
             Value::Bool(false),
             Value::U32(self.envelope.deliveries),
         ];
@@ -94,6 +102,9 @@ impl<'a> Writer<'a> {
             ("x-opt-dead-letter-queue", dead.and(envelope.destination.as_ref()).map(text)),
             ("x-opt-retained", (envelope.retention == Retention::Retained).then_some(true.into())),
         ];
+        if self.headers.property(DedupeKey::PROPERTY).is_some() {
+            own.push((POSITION, self.position.map(|(agent, n)| text(format_args!("{n}@{agent}")))));
+        }
         if !self.has_same_labels() {
             own.push((JMS_BODY, self.form(body).2.map(Value::I8)));
         }

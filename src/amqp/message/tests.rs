@@ -17,7 +17,7 @@ fn stored(hex: &str) -> Content {
 fn sent(headers: &Headers, body: &[u8]) -> String {
     let message =
         Message { envelope: Envelope::default(), content: Content::new(headers, body).unwrap() };
-    let written = write(&message, 0);
+    let written = write(&message, None, 0);
     hex::encode(&written[Sections::split(&written).unwrap().annotated_len()..])
 }
 

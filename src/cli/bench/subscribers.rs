@@ -64,7 +64,7 @@ async fn deliver(agent: &Agent, cargo: Cargo, subscribers: u16) -> Outcome<Vec<D
         let commands =
             [Command::Content(make(number)?.into()), Command::Put(options.clone().into())];
         let (started, mut batches) = (Instant::now(), Vec::new());
-        Receipt::new(publisher.link.ask(commands), ()).await?;
+        Receipt::new(publisher.link.ask(commands)).await?;
         for (inbox, _) in &mut all {
             batches.push(poll_fn(|context| inbox.poll_batch(context)).await?);
         }

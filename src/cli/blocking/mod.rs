@@ -4,7 +4,7 @@ mod put;
 mod read;
 
 pub use put::{PutError, Putter};
-pub use read::{Browser, Reader};
+pub use read::{Browser, Progress, Reader};
 
 use crate::client::connect::{PATIENCE, silent};
 use crate::client::{self, Error, Settings};

@@ -22,6 +22,15 @@ pub struct Reader {
     client: Client,
 }
 
+/// How far whoever was handed a batch has got with it. Both count from its first message.
+#[derive(Clone, Copy, Default)]
+pub struct Progress {
+    /// These may be removed.
+    pub taken: usize,
+    /// Those of these that are not taken come again as redelivered.
+    pub seen: usize,
+}
+
 pub struct Browser {
     browser: client::Browser,
     count: u64,
@@ -87,10 +96,20 @@ impl Reader {
         Ok(batch)
     }
 
-    /// Gives the last batch back, and returns once it is in its place again.
-    pub fn release(mut self) -> Result<()> {
-        let release = Command::Release { leases: std::mem::take(&mut self.held), were_seen: true };
-        self.client.with(async |client| client.link.ask([release]).await).map(drop)
+    /// Ends with a part of the last batch done. Returns once the rest is in its place again.
+    pub fn finish_early(&mut self, progress: Progress) -> Result<()> {
+        let mut taken = std::mem::take(&mut self.held);
+        let unseen = taken.split_off(progress.seen);
+        let seen = taken.split_off(progress.taken);
+        self.unconfirmed = taken.len() as u64;
+        self.client.with(async |client| {
+            if !taken.is_empty() {
+                client.link.ask([Command::Commit(taken)]).await?;
+                self.unconfirmed = 0;
+            }
+            client.link.ask([Command::Release { leases: seen, were_seen: true }]).await?;
+            client.link.ask([Command::Release { leases: unseen, were_seen: false }]).await.map(drop)
+        })
     }
 
     /// Gives a way to end the reading from any thread. A batch that has been handed out

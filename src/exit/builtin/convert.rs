@@ -1,7 +1,8 @@
 //! `convert`: text bodies from one character set to another, by the system's converter.
 
 use super::*;
-use crate::message::{BodyKind, Charset, Value};
+use crate::ibm::descriptor::Form;
+use crate::message::{BodyKind, Charset};
 
 pub const EXIT: Builtin =
     Builtin { name: "convert", hooks: &[Hook::Message], settings: &["from", "to"], read };
@@ -30,20 +31,28 @@ fn charset(options: &mut Options, key: &'static str) -> Configured<Option<Charse
 
 fn convert(content: &Content, unlabelled: Option<Charset>, to: Charset) -> Rewritten {
     let mut headers = content.headers();
-    let is_marked = |mark| matches!(headers.property(mark), Some(Value::Bytes(_)));
-    if is_marked(mark::COMPRESSED) || is_marked(mark::ENCRYPTED) {
+    // The body of a map, a stream or an object is a structure, and reading it as text destroys it.
+    let may_be_text = matches!(headers.body_kind, BodyKind::TEXT | BodyKind::BYTES);
+    let has_ibm_header =
+        headers.format.as_ref().is_some_and(|format| format.starts_with("MQ") && format != "MQSTR");
+    if content.encoding().is_some() || !may_be_text || has_ibm_header {
         return Ok(None);
     }
+    let is_amqp_string = headers.body_kind == BodyKind::TEXT
+        && headers.amqp.is_some()
+        && headers.content_type.is_none();
     let from = match (&headers.charset, unlabelled) {
-        (Some(label), _) => label.parse().map_err(|_| {
+        // Under a CCSID, the byte order of UTF-16 is in the message's descriptor.
+        (Some(label), _) => Form::of(&headers).charset().ok_or_else(|| {
             reject(format!("its character set, {label}, is not one that can be converted"))
         })?,
+        (None, _) if is_amqp_string => Charset::UTF_8,
         (None, Some(from)) => from,
         (None, None) if headers.body_kind == BodyKind::TEXT => Charset::UTF_8,
         (None, None) => return Ok(None),
     };
     let text = from
-        .decode(content.body())
+        .decode_for(content.body(), to)
         .ok_or_else(|| reject(format!("its body is not valid {from}")))?;
     let body = to.encode(&text).ok_or_else(|| {
         let (before, culprit) = first_unmapped(&text, to);

@@ -4,11 +4,11 @@
 //! applied twice, at one end or at two hops, and be undone in turn.
 
 use crate::message::fields::{self, Malformed, Record, WriteFields};
-use crate::message::{Headers, Value};
+use crate::message::{Encoding, Headers, Value};
 use bytes::Bytes;
 
-pub const COMPRESSED: &str = "xmitq.compressed";
-pub const ENCRYPTED: &str = "xmitq.encrypted";
+pub const COMPRESSED: &str = Encoding::Compressed.property();
+pub const ENCRYPTED: &str = Encoding::Encrypted.property();
 pub const SIGNATURE: &str = "xmitq.signature";
 
 const VERSION: u64 = 14;

@@ -53,10 +53,6 @@ impl Builtin {
 }
 
 /// Whether the built-in `encrypt` has sealed it, and none has opened it.
-pub fn is_encrypted(content: &Content) -> bool {
-    content.headers().property(mark::ENCRYPTED).is_some()
-}
-
 fn maker<E: Exit + 'static>(make: impl Fn(&Arc<Site>) -> E + Send + Sync + 'static) -> Configured {
     Ok(Arc::new(move |site| Box::new(make(site))))
 }

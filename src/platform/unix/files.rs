@@ -2,7 +2,6 @@
 
 use std::fs::{DirBuilder, File, OpenOptions, Permissions};
 use std::io;
-use std::os::fd::AsFd;
 pub use std::os::unix::fs::FileExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
@@ -44,10 +43,6 @@ pub fn hold_room(file: &File, bytes: u64) {
 
 #[cfg(not(target_os = "linux"))]
 pub fn hold_room(_: &File, _: u64) {}
-
-pub fn standard_output() -> io::Result<File> {
-    io::stdout().as_fd().try_clone_to_owned().map(File::from)
-}
 
 /// And not a pipe or a terminal.
 pub fn is_on_disk(file: &File) -> io::Result<bool> {

@@ -2,4 +2,5 @@ pub mod files;
 pub mod helper;
 pub mod library;
 pub mod local;
+pub mod output;
 pub mod process;

@@ -77,3 +77,9 @@ pub fn leave_signals_to_others() {
         libc::pthread_sigmask(libc::SIG_BLOCK, all.as_ptr(), std::ptr::null_mut());
     }
 }
+
+/// Differs after each start of the system. Only Linux has one.
+pub fn boot_id() -> Option<[u8; 16]> {
+    let text = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+    text.trim().parse().ok().map(uuid::Uuid::into_bytes)
+}

@@ -4,7 +4,7 @@ use super::security::restrict;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::os::windows::fs::OpenOptionsExt;
-use std::os::windows::io::{AsHandle, AsRawHandle};
+use std::os::windows::io::AsRawHandle;
 use std::path::Path;
 use windows_sys::Win32::Storage::FileSystem::{
     FILE_FLAG_BACKUP_SEMANTICS, FILE_TYPE_DISK, GetFileType,
@@ -60,10 +60,6 @@ pub fn sync_directory(path: &Path) -> io::Result<()> {
 
 /// NTFS gives such room up when the file is closed, which is when the store would need it.
 pub fn hold_room(_: &File, _: u64) {}
-
-pub fn standard_output() -> io::Result<File> {
-    io::stdout().as_handle().try_clone_to_owned().map(File::from)
-}
 
 /// And not a pipe or a terminal, which the metadata would call files too.
 pub fn is_on_disk(file: &File) -> io::Result<bool> {

@@ -2,6 +2,7 @@ pub mod files;
 pub mod helper;
 pub mod library;
 pub mod local;
+pub mod output;
 pub mod process;
 mod security;
 

@@ -56,3 +56,8 @@ pub fn set_frozen(_: u32, _: bool) -> io::Result<()> {
 
 /// No event of the console is given to a thread that is running.
 pub fn leave_signals_to_others() {}
+
+/// Windows has no id that is sure to differ after each start of the system.
+pub fn boot_id() -> Option<[u8; 16]> {
+    None
+}

@@ -23,6 +23,8 @@ pub struct Consumer {
     readers: BTreeMap<u32, Handle>,
     pub leases: BTreeMap<u64, Box<Lease>>,
     pub temporaries: BTreeSet<Name>,
+    /// The queues of subscriptions whose timeouts begin when this session ends.
+    pub kept_subscriptions: BTreeSet<Name>,
 }
 
 struct Handle {
@@ -97,7 +99,7 @@ impl Manager {
         let handle = self.consumers.get_mut(&session).and_then(|it| it.readers.remove(&number));
         if let Some(Handle { id, queue, .. }) = handle {
             self.queues.get_mut(&queue).into_iter().for_each(|queue| queue.leave(id));
-            self.end_if_deserted(&queue);
+            self.end_if_deserted(session, &queue);
         }
     }
 
@@ -284,9 +286,16 @@ impl Manager {
             .next_delay()
             .into_iter()
             .for_each(|time| self.stage.delays.advance(&queue.name, time));
+        let outlasts_restart = queue.name.made() != Some(Made::Temporary)
+            && !self.topics.is_plain_subscription(&queue.name);
+        let is_recorded = |item: &reading::Item| outlasts_restart && item.lane.persistent;
+        let recorded = wanted.iter().map(|(item, _)| item).filter(|item| is_recorded(item));
+        let handout =
+            self.handouts.begin(queue.id, recorded.map(|item| (item.lane, item.span)).collect());
         let deliver = |(item, member): (reading::Item, _)| {
             let (n, lane) = (item.n(), item.lane);
-            leases.insert(n, Box::new(Lease::begin(queue, &item, id, member)));
+            let handout = handout.filter(|_| is_recorded(&item));
+            leases.insert(n, Box::new(Lease::begin(queue, &item, id, member, handout)));
             Delivery { n, lane, in_doubt: None, message: item.message }
         };
         let deliveries = wanted.into_iter().map(deliver).collect();

@@ -4,17 +4,22 @@ use super::Stops;
 use crate::config::ChannelKey;
 use crate::message::fields::{self, Malformed, Record, WriteFields};
 use crate::message::{Name, Position, Priority, QueueId, RunId, StoreId};
-use crate::store::{Change, Result, Space, Span, Store, StoreError};
+use crate::store::{CacheId, Change, Result, Space, Span, Store, StoreError};
 use crate::wire::Mark;
 use crate::wire::admin::Inhibits;
 use bytes::Bytes;
 use std::collections::BTreeMap;
 
 pub mod cluster;
+mod handouts;
 mod keys;
+mod lapsing;
 mod topics;
 
-pub use keys::{Key, KeyUse, Watch, key_left, lapsed_keys};
+pub use handouts::Handout;
+pub use keys::{FirstMessage, KeyUse, SeenStamps, Watch};
+use lapsing::Lapsing;
+pub use lapsing::{Key, LapsingTable};
 pub use topics::{Note, Subscription, load_retained, retained};
 
 const MANAGER: Space = Space(1);
@@ -31,6 +36,9 @@ const SUBSCRIPTIONS: Space = Space(11);
 const RETAINED: Space = Space(12);
 const MEMBERS: Space = Space(13);
 const PINS: Space = Space(14);
+const HANDOUTS: Space = Space(15);
+const STAMPS: Space = Space(16);
+const STAMPS_BY_TIME: Space = Space(17);
 
 const NAME: &[u8] = b"name";
 const COUNTER: &[u8] = b"counter";
@@ -268,6 +276,11 @@ pub struct Progress {
     pub resolved: bool,
     /// The store has gone backwards, and what the partner has had is not all set aside yet.
     pub restored: bool,
+    /// How many messages of this queue the partner has settled in all, if it keeps count.
+    pub settled: Option<u64>,
+    /// The channel that last sent from the queue, with its partner. `channel resolve` finds
+    /// messages in doubt by this once that channel has been changed or removed.
+    pub sent_by: Option<ChannelKey>,
 }
 
 impl Progress {
@@ -286,6 +299,11 @@ impl Progress {
             partner,
             resolved: record.flag(3)?,
             restored: record.flag(4)?,
+            settled: record.get(5).map(|field| field.number()).transpose()?,
+            sent_by: match record.text(6)? {
+                Some(name) => Some(ChannelKey { name, partner: record.text(7)? }),
+                None => None,
+            },
             ..Self::default()
         };
         for lane in record.all(2) {
@@ -305,6 +323,11 @@ impl Progress {
             out.optional(1, self.partner.map(|id| id.0));
             out.nonzero(3, self.resolved);
             out.nonzero(4, self.restored);
+            out.optional_number(5, self.settled);
+            if let Some(ChannelKey { name, partner }) = &self.sent_by {
+                out.field(6, name);
+                out.optional(7, partner.as_ref());
+            }
             for priority in Priority::all() {
                 let (horizon, confirmed) =
                     (self.horizon[priority.index()], self.confirmed[priority.index()]);
@@ -329,6 +352,20 @@ pub struct Origin {
 impl Origin {
     fn key(&self, priority: Priority, run: RunId) -> Vec<u8> {
         [self.partner.as_ref(), &[0], &self.queue.0, &run.0, &[priority.index() as u8]].concat()
+    }
+
+    fn count_key(&self) -> Vec<u8> {
+        [self.partner.as_ref(), &[0], &self.queue.0].concat()
+    }
+
+    /// How many of its persistent messages have been settled here. After a restore, this shows
+    /// how many have been forgotten.
+    pub fn load_settled(&self, store: &mut dyn Store) -> Result<u64> {
+        Ok(load(store, MARKS, &self.count_key(), |record| read_n(record, 1))?.unwrap_or(0))
+    }
+
+    pub fn save_settled(&self, settled: u64) -> Change {
+        set(MARKS, self.count_key(), |out| out.number(1, settled))
     }
 
     pub fn load_mark(

@@ -2,6 +2,8 @@
 
 use super::*;
 use crate::message::{Address, Lane, Made, Selector, Topic, TopicPattern};
+use crate::wire::command::SubscriptionExpiry;
+use std::time::Duration;
 
 /// One that a program has made. Only a durable one is stored.
 pub struct Subscription {
@@ -17,6 +19,7 @@ pub struct Subscription {
     /// Where its publications go, in place of `queue`.
     pub target: Option<Address>,
     pub note: Option<Note>,
+    pub expiry: Option<SubscriptionExpiry>,
 }
 
 /// From whoever keeps a subscription for another.
@@ -49,7 +52,11 @@ impl Subscription {
             let queue = record.text::<Name>(2)?.filter(|it| it.made() == Some(Made::Subscription));
             let topics =
                 record.all(10).map(|field| field.text()).collect::<std::result::Result<_, _>>()?;
+            let timeout = record.get(11).map(|ms| ms.number().map(Duration::from_millis));
+            let waits_for_connection = record.flag(12)?;
+            let expiry = |timeout| SubscriptionExpiry { waits_for_connection, timeout };
             Ok(Self {
+                expiry: timeout.transpose()?.map(expiry),
                 name: record.need(1, "name")?.text()?,
                 queue: queue.ok_or(Malformed::Invalid(2))?,
                 user: record.need(3, "user")?.text()?,
@@ -74,6 +81,10 @@ impl Subscription {
             out.nonzero(6, self.shared);
             out.optional(7, self.ignores.as_ref());
             self.target.iter().for_each(|target| target.write(8, out));
+            if let Some(expiry) = self.expiry {
+                out.number(11, expiry.timeout.as_millis() as u64);
+                out.nonzero(12, expiry.waits_for_connection);
+            }
             if let Some(Note { text, topics }) = &self.note {
                 out.field(9, text);
                 topics.iter().for_each(|topic| out.field(10, topic.as_str()));

@@ -1,8 +1,10 @@
 //! Subscriptions. One that a program makes is a queue of its own, and one in the file names a queue.
 
+mod expiry;
 mod notes;
 mod publish;
 mod retained;
+mod stamps;
 mod tree;
 
 pub use publish::Publication;
@@ -10,7 +12,7 @@ pub use publish::Publication;
 use super::records::Subscription;
 use super::*;
 use crate::config::{QueueDef, check_subscription_name};
-use crate::message::text::count;
+use crate::message::text::{count, duration};
 use crate::message::{Filter, Made, Topic};
 use crate::wire::command::{PutOptions, Subscribe};
 use crate::wire::status::SubscriptionStatus;
@@ -28,6 +30,7 @@ pub struct Topics {
     /// By their places in the definitions.
     defined: Tree<usize>,
     retained: Retained,
+    stamper: stamps::Stamper,
 }
 
 pub fn removed() -> Refusal {
@@ -55,6 +58,11 @@ impl Topics {
     /// Whatever their selectors say.
     pub fn subscribers(&self, topic: &Topic) -> usize {
         self.made.matches(topic).count() + self.defined.matches(topic).count()
+    }
+
+    /// Whether the queue belongs to a subscription that is not durable.
+    pub fn is_plain_subscription(&self, queue: &Name) -> bool {
+        self.by_queue.get(queue).is_some_and(|subscription| !subscription.durable)
     }
 
     fn add(&mut self, subscription: Subscription) {
@@ -97,6 +105,7 @@ impl Manager {
                 },
                 Err(refusal) => return Ok(Err(refusal)),
             };
+        self.set_subscription_expiry(&queue, asked.expiry);
         self.add_reader(session, (number, user), None, queue, Filter::default());
         Ok(Ok(()))
     }
@@ -239,6 +248,7 @@ impl Manager {
             ignores,
             target,
             note: None,
+            expiry: asked.expiry,
         };
         if durable {
             self.stage.push_synced(subscription.save());
@@ -267,6 +277,7 @@ impl Manager {
             shared: known.shared,
             ignores: known.ignores.clone(),
             queue: known.target.clone(),
+            expiry: known.expiry,
             ..known.topic.clone().into()
         })
     }
@@ -287,13 +298,6 @@ impl Manager {
             return Err(Reason::InUse.because(detail));
         }
         Ok(self.end_subscription(&known.queue.clone()))
-    }
-
-    /// For a queue that a reader has left.
-    pub(super) fn end_if_deserted(&mut self, queue: &Name) {
-        if self.topics.by_queue.get(queue).is_some_and(|it| !it.durable && !self.is_read(it)) {
-            self.end_subscription(queue);
-        }
     }
 
     fn end_subscription(&mut self, queue: &Name) -> u64 {
@@ -334,6 +338,33 @@ impl Manager {
         }
         rows.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(rows)
+    }
+
+    /// A durable subscription has no limit by default, so one whose subscriber has gone for good
+    /// would fill the disk. The broker always has a reader on the subscriptions that it keeps.
+    pub(super) fn abandoned_subscriptions(&self, rows: &[SubscriptionStatus]) -> Option<String> {
+        let limits = &self.definitions.topics;
+        let age =
+            |row: &SubscriptionStatus| Duration::from_secs(row.oldest_age_s.unwrap_or(0.0) as u64);
+        let mut abandoned = rows.iter().filter(|row| {
+            let Some(made) = self.topics.named(&row.name).filter(|made| made.durable) else {
+                return false;
+            };
+            (made.note.is_some() || !self.is_read(made))
+                && (row.depth >= Some(limits.warn_depth) || age(row) >= limits.warn_age)
+        });
+        let first = abandoned.next()?;
+        let others = match abandoned.count() {
+            0 => String::new(),
+            more => format!(", and the same goes for {}", count(more, "other subscription")),
+        };
+        Some(format!(
+            "nobody is reading the durable subscription {}, which holds {} up to {} old{others}; \
+             if its subscriber has gone for good, run `xmitq subscription remove`",
+            first.name,
+            count(first.depth.unwrap_or(0), "message"),
+            duration(age(first)),
+        ))
     }
 
     pub(super) fn full_subscriptions(&self) -> impl Iterator<Item = &str> {

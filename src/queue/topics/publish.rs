@@ -210,16 +210,28 @@ impl Manager {
         content: &Content,
     ) {
         let Publication { copies, retained_for } = publication;
+        if let Some(stamp) = envelope.stamp {
+            self.remember_stamp(stamp);
+        }
         if copies.is_empty() && retained_for.is_none() {
             return;
         }
         self.stage.content(content);
-        let (destination, retention, published_at) = Default::default();
-        let staying = Envelope { destination, retention, published_at, ..envelope.clone() };
+        let staying = Envelope {
+            destination: None,
+            retention: Retention::None,
+            published_at: Vec::new(),
+            stamp: None,
+            ..envelope.clone()
+        };
+        let mut stamp = envelope.stamp;
         for (target, refusal) in copies {
-            let (queue, onward) = (target.queue.clone(), &target.onward);
-            let mut own = if onward.is_some() { envelope } else { &staying }.clone();
-            own.published_at.extend(onward.is_some().then(|| self.name.clone()));
+            let queue = target.queue.clone();
+            let mut own = if target.onward.is_some() { envelope } else { &staying }.clone();
+            if target.onward.is_some() {
+                own.published_at.push(self.name.clone());
+                own.stamp = Some(*stamp.get_or_insert_with(|| self.new_stamp()));
+            }
             self.address(&mut own, &target, content);
             let queue = match refusal {
                 Some(why) => self.mark_dead(&mut own, queue, *why),

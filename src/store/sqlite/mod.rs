@@ -221,6 +221,11 @@ impl Store for SqliteStore {
         fs4::available_space(&self.dir).ok()
     }
 
+    /// The system's page cache outlasts any process, and ends with a reboot.
+    fn cache_id(&self) -> Option<CacheId> {
+        crate::platform::process::boot_id().map(CacheId)
+    }
+
     fn tidy(&mut self) -> Result<bool> {
         self.files.retire_if_unused();
         self.files.delete_spares()?;

@@ -57,7 +57,7 @@ fn only_the_oldest_message_of_a_lost_client_counts_towards_its_limit() {
         all.iter().map(|it| it["delivery_count"].as_u64().unwrap()).collect::<Vec<_>>()
     };
     take().close();
-    assert_eq!(counts(&london), [0, 0]);
+    assert_eq!(counts(&london), [1, 0]);
     for _ in 0..2 {
         let _held = take();
         london.restart();

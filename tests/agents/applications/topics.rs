@@ -147,10 +147,13 @@ fn subscribe_goes_on_until_it_is_interrupted() {
     app.sh("publish a/b hello --dedupe-key k").ok();
     app.sh("publish a/b hello --dedupe-key k").ok();
     app.sh("publish a/+ hello").fails(2, &["wildcard"]);
+    let mut written = BufReader::new(child.stdout.take().unwrap()).lines();
+    let got: serde_json::Value = serde_json::from_str(&written.next().unwrap().unwrap()).unwrap();
+    assert_eq!((&got["body"], &got["topic"]), (&"hello".into(), &"a/b".into()));
     until("it has been got", || london.status()["subscriptions"][0]["depth"] == 0);
     Process(child.id()).signal(Signal::INT);
-    let got = Run::of(child).json();
-    assert_eq!((bodies(&got), &got[0]["topic"]), (vec!["hello"], &"a/b".into()));
+    assert!(written.next().is_none());
+    Run::of(child).ok();
     assert_eq!(london.sh("subscription list").text(), "");
 }
 

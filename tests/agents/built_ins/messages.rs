@@ -10,6 +10,7 @@ fn on_messages(london: &str, paris: &str) -> Pair {
 fn an_agent_without_the_key_stores_only_ciphertext() {
     let pair = on_messages(&keyed("encrypt", "rome.pub"), "");
     pair.london.new_key("rome", "x25519");
+    pair.paris.set("INBOX", "allow_encoded = true");
     let pair = pair.started();
     pair.london.run(&["put", "INBOX@PARIS", "the salary", "--property", "staff=payroll"]).ok();
     pair.paris.await_depth("INBOX", 1);

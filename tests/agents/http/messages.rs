@@ -38,15 +38,17 @@ fn a_put_keeps_its_body_and_labels_through_a_kill() {
 fn a_key_makes_a_put_safe_to_repeat() {
     let (mut london, http, _net) = served("");
     let keyed = http.with("Idempotency-Key: order-1");
-    assert_eq!(keyed.send(INBOX, "one").is(201)["repeated"], false);
+    let first = keyed.send(INBOX, "one").is(201);
+    assert_eq!(first["repeated"], false);
     london.kill();
     london.start();
     let quoted = http.with("Idempotency-Key: \"order-1\"");
-    assert_eq!(quoted.send(INBOX, "one").is(200), json!({ "id": null, "repeated": true }));
+    assert_eq!(quoted.send(INBOX, "one").is(200), json!({ "id": first["id"], "repeated": true }));
     keyed.send(INBOX, "other").refuses(422, "key_reused", "new key");
-    london.feed(&["put", "INBOX", "--dedupe-key", "order-1"], b"one").ok();
+    // The agent's own user has keys of its own.
+    london.feed(&["put", "INBOX", "--dedupe-key", "order-1"], b"another's").ok();
     http.with("Idempotency-Key:").send(INBOX, "two").refuses(400, "bad_request", "empty");
-    assert_eq!(bodies(&london.take("INBOX")), ["one"]);
+    assert_eq!(bodies(&london.take("INBOX")), ["one", "another's"]);
 }
 
 #[test]

@@ -73,6 +73,7 @@ impl From<Refusal> for Problem {
             NotAuthorized => StatusCode::FORBIDDEN,
             UnknownQueue | UnknownManager | UnknownChannel => StatusCode::NOT_FOUND,
             TooBig => StatusCode::PAYLOAD_TOO_LARGE,
+            KeyReused => StatusCode::UNPROCESSABLE_ENTITY,
             QueueFull => StatusCode::TOO_MANY_REQUESTS,
             StoreUnavailable | NotActive | Unreadable => StatusCode::SERVICE_UNAVAILABLE,
             DiskFull => StatusCode::INSUFFICIENT_STORAGE,

@@ -10,7 +10,7 @@ use crate::message::{
     Address, BodyKind, Content, Headers, Id, MAX_BODY, Reason, Refusal, Topic, media, typed,
 };
 use crate::queue::{Event, Request};
-use crate::wire::command::{Fresh, Gathered, PutOptions, Stored};
+use crate::wire::command::{Dedupe, Fresh, PutOptions, Stored};
 use axum::Json;
 use axum::body::{Body, HttpBody};
 use axum::http::header::CONTENT_TYPE;
@@ -59,11 +59,10 @@ async fn store(
     let (options, headers) =
         (with_times(options, &mut call.params)?, labels(&mut call.params, head)?);
     call.params.finish_with_body()?;
-    let (dedupe_key, body) = (dedupe_key(head)?, read(body, limit, &call).await?);
-    let fresh =
-        Fresh { content: Content::new(&headers, &body).map_err(Refusal::from)?, dedupe_key };
+    let dedupe = dedupe(head)?;
+    let body = read(body, limit, &call).await?;
+    let fresh = Fresh { content: Content::new(&headers, &body).map_err(Refusal::from)?, dedupe };
     drop(body);
-    Gathered::default().add(&fresh)?;
     call.check(Right::Look)?;
     let stamped = call.caller.stamp(&call.shared, &options, vec![fresh]).await?;
     let content = stamped.first().ok_or_else(out_of_turn)?.content.clone();
@@ -75,7 +74,8 @@ async fn store(
     };
     let status = outcome(&stored, headers.persistent)?;
     let is_new = stored.repeated == 0;
-    let id = content.headers().id.filter(|_| is_new).map(|id| id.to_string());
+    let id = if is_new { content.headers().id } else { stored.first_id.clone() };
+    let id = id.map(|id| id.to_string());
     let mut receipt = json!({ "id": id, "repeated": !is_new });
     if is_new {
         call.shared.http.register.tally.add(&content);
@@ -89,11 +89,6 @@ async fn store(
 fn outcome(stored: &Stored, is_persistent: bool) -> Answered<StatusCode> {
     match stored {
         Stored { refusal: Some(refusal), .. } => Err(refusal.clone().into()),
-        Stored { differing: 1.., .. } => Err(Problem::new(
-            StatusCode::UNPROCESSABLE_ENTITY,
-            "key_reused",
-            "another body was put with this Idempotency-Key, so this one is not stored; new data needs a new key",
-        )),
         Stored { repeated: 1.., .. } => Ok(StatusCode::OK),
         _ if is_persistent => Ok(StatusCode::CREATED),
         _ => Ok(StatusCode::ACCEPTED),
@@ -143,15 +138,12 @@ fn header<'a>(head: &'a HeaderMap, name: &str) -> Answered<Option<&'a str>> {
     }
 }
 
-/// Some clients write the key in quotes. An empty one would make every message a repeat.
-fn dedupe_key(head: &HeaderMap) -> Answered<Option<String>> {
-    let unquoted = |key: &'_ str| {
-        key.strip_prefix('"').and_then(|it| it.strip_suffix('"')).unwrap_or(key).to_owned()
-    };
-    match header(head, "idempotency-key")?.map(unquoted) {
-        Some(key) if key.is_empty() => Err(Problem::bad("the header Idempotency-Key is empty")),
-        key => Ok(key),
-    }
+/// Some clients write the key in quotes.
+fn dedupe(head: &HeaderMap) -> Answered<Option<Box<Dedupe>>> {
+    let Some(key) = header(head, "idempotency-key")? else { return Ok(None) };
+    let key = key.strip_prefix('"').and_then(|it| it.strip_suffix('"')).unwrap_or(key);
+    let invalid = |why| Problem::bad(format!("the header Idempotency-Key is not valid: {why}"));
+    Ok(Some(Dedupe::new(key.parse().map_err(invalid)?)))
 }
 
 async fn read(mut body: Body, (limit, place): Limit, call: &Call) -> Answered<Vec<u8>> {
