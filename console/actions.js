@@ -24,10 +24,17 @@ export function button(action) {
     "aria-label": `${action.label} ${action.subject}`,
     // A disabled button would lose the focus.
     "aria-disabled": String(busy.has(key)),
-    onclick: () => busy.has(key) || act(key, action),
+    /** @param {Event} event */
+    onclick: (event) => busy.has(key) || isRepeat(event) || act(key, action),
   };
   return h("button", attributes, action.label);
 }
+
+/**
+ * By the second click of a double click, another button may have moved under the pointer.
+ * @param {Event} event
+ */
+const isRepeat = (event) => event instanceof MouseEvent && event.detail > 1;
 
 /** @param {string} key @param {Action} action */
 async function act(key, action) {
@@ -53,7 +60,7 @@ function confirm({ label, subject }, warning) {
       "div.buttons",
       {},
       h("button", { type: "button", autofocus: true, onclick: () => dialog.close() }, "Cancel"),
-      h("button.danger", { type: "button", onclick: () => dialog.close("yes") }, label),
+      h("button.danger", { type: "button", onclick: (event) => isRepeat(event) || dialog.close("yes") }, label),
     ),
   );
   dialog.returnValue = "";

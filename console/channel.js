@@ -92,12 +92,16 @@ function buttons(status, channel) {
   // The only partner of a pattern may have been stopped by its own name, or by the channel's.
   const start = async () => ((shared || (await order(channel, "start"))) && order(channel, "start", partner)) || "";
   const started = async () => (await start()) || `Started ${subject}.`;
-  const stopped = async () => (await order(channel, "stop", partner)) || `Stopped ${subject}.`;
+  // A pattern may have only one partner so far. The button then names the channel, and stops it for all.
+  const stopped = async () => (await order(channel, "stop", shared ? partner : undefined)) || `Stopped ${subject}.`;
+  const allStopped = async () => (await order(channel, "stop")) || `Stopped ${channel.name} for all partners.`;
+  const hasUnstopped = status.channels.some((it) => it.name === channel.name && it.state !== "stopped");
   const all = async () => (await order(channel, "start")) || `Started ${channel.name} for all partners.`;
   return [
     channel.state === "retrying" && button({ label: "Retry now", subject, run: started }),
     partner && button({ label: "Ping", subject, run: () => order(channel, "ping", partner) }),
     isStopped && shared && button({ label: "Start for all partners", subject: channel.name, run: all }),
+    hasUnstopped && shared && button({ label: "Stop for all partners", subject: channel.name, warning: () => STOP, run: allStopped }),
     isStopped
       ? button({ label: "Start", place: "switch", subject, run: started })
       : button({ label: "Stop", place: "switch", subject, warning: () => STOP, run: stopped }),

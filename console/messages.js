@@ -11,7 +11,9 @@ const PREVIEW = 160;
 /** @typedef {(message: Message) => Child} Buttons */
 
 export class Browser {
-  selector = "";
+  /** What is in the field, whether or not the page shown was chosen by it. */
+  typed = "";
+  #selector = "";
   /** Of the pages up to this one. @type {string[]} */
   #cursors = [];
   /** @type {{ messages: Message[], next: string | null, time: number } | undefined} */
@@ -26,11 +28,17 @@ export class Browser {
   }
 
   async load() {
-    const [turn, params] = [++this.#loads, { limit: PAGE, max_body: MAX_BODY, selector: this.selector, cursor: this.#cursors.at(-1) }];
+    const [turn, params] = [++this.#loads, { limit: PAGE, max_body: MAX_BODY, selector: this.#selector, cursor: this.#cursors.at(-1) }];
     const [page, error] = await get(this.#path, params).then((page) => [page, ""], (error) => [undefined, explain(error)]);
     if (turn !== this.#loads) return;
     [this.#page, this.#error] = [page && { ...page, time: Date.now() }, error];
     redraw();
+  }
+
+  /** Shows the first page of what the field selects. */
+  browse() {
+    this.#selector = this.typed;
+    return this.#turn([]);
   }
 
   /** @param {string[]} cursors */
@@ -44,10 +52,14 @@ export class Browser {
     /** @param {Event} event */
     const onsubmit = (event) => {
       event.preventDefault();
-      this.selector = String(new FormData(/** @type {HTMLFormElement} */ (event.target)).get("selector")).trim();
-      return this.#turn([]);
+      return this.browse();
     };
-    const input = { name: "selector", "aria-label": "Selector", placeholder: "Selector, such as shop = 12", spellcheck: "false" };
+    /** @param {Event} event */
+    const oninput = (event) => {
+      this.typed = /** @type {HTMLInputElement} */ (event.target).value.trim();
+      redraw();
+    };
+    const input = { oninput, name: "selector", "aria-label": "Selector", placeholder: "Selector, such as shop = 12", spellcheck: "false" };
     return [
       h("form.find", { onsubmit }, h("input", input), h("button", {}, "Browse")),
       this.#error && h("p.reason.card.down", { role: "alert" }, prose(this.#error)),
@@ -59,7 +71,7 @@ export class Browser {
   #listing(depth, buttons) {
     if (!this.#page) return [];
     const { messages, next, time } = this.#page;
-    const none = next ? "None in this part of the queue." : this.#cursors.length > 0 ? "There are no more." : this.selector ? "None matches." : "There were none.";
+    const none = next ? "None in this part of the queue." : this.#cursors.length > 0 ? "There are no more." : this.#selector ? "None matches." : "There were none.";
     return [
       messages.length > 0 ? h("ul.stack", {}, messages.map((it) => message(it, buttons))) : h("p.empty.card", {}, none),
       h(

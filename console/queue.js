@@ -33,7 +33,7 @@ export function deadLettersView() {
     draw(picture) {
       const { status, user } = picture;
       const queue = queueNamed(status, status.dead_letter_queue);
-      const all = user.admin ? Boolean(queue?.depth) && h("div.buttons", {}, replayAll(browser.selector)) : onlyLooks(user);
+      const all = user.admin ? Boolean(queue?.depth) && h("div.buttons", {}, replayAll(browser)) : onlyLooks(user);
       return [
         h("div.heading", {}, h("h1", {}, "Dead letters"), h("span.note", {}, `on ${status.dead_letter_queue}`), all),
         queue || status.store_open ? browser.draw(queue, ({ id }) => user.admin && id && remedies(id)) : absent(status),
@@ -91,12 +91,17 @@ function remedies(id) {
   ];
 }
 
-/** @param {string} selector */
-function replayAll(selector) {
+/** It goes by what is typed, and shows those first. @param {Browser} browser */
+function replayAll(browser) {
+  const selector = browser.typed;
+  const warning = async () => {
+    await browser.browse();
+    return "Each goes on to its destination. Any that is refused again stays here.";
+  };
   return button({
     label: "Replay all",
     subject: selector ? `dead letters where ${selector}` : "dead letters",
-    warning: () => "Each goes on to its destination. Any that is refused again stays here.",
+    warning,
     run: () => repair("replay", selector ? { selector } : { all: true }),
   });
 }

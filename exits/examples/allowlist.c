@@ -9,6 +9,8 @@
  *     turn 3   the answering end compares it, and accepts or refuses
  *     turn 4   the dialling end accepts
  *
+ * The partner becomes the channel's user, so it needs an [[access]] entry at a receiving end.
+ *
  * The token crosses as it is, so the exit insists on TLS, which has also shown the
  * dialling end whom it is giving the token to.
  */

@@ -2,7 +2,8 @@
 //!
 //!     security_exit = { name = "pin", certificate = "certs/london.der" }
 //!
-//! `openssl x509 -in london.pem -outform der -out london.der` makes the file.
+//! `openssl x509 -in london.pem -outform der -out london.der` makes the file. The partner's name,
+//! in lower case, becomes the channel's user, who needs an `[[access]]` entry at a receiving end.
 
 use xmitq_exit::{Context, Exit, Result, SecurityExit, Turn};
 

@@ -256,7 +256,8 @@ struct xmitq_host {
     int32_t (*reserve)(xmitq_instance *self, size_t bytes);
     /* security, send, receive: appends to the output. A token has up to 32 KiB. */
     int32_t (*output)(xmitq_instance *self, const void *data, size_t len);
-    /* security: names the channel's user, whom other exits and the status then see. */
+    /* security: names the channel's user, whom other exits and the status then see. At a
+     * receiving end, that user's [[access]] entry decides where the partner may put. */
     int32_t (*set_user)(xmitq_instance *self, const char *user);
     /* retry: how long to wait, up to a day. The default is put_retry_interval. */
     int32_t (*set_delay)(xmitq_instance *self, uint64_t milliseconds);

@@ -11,7 +11,8 @@
 
 void MQStart(void) {}
 
-/* The end that answers asks for the word in ExitData, and makes the caller the user `partner`. */
+/* The end that answers asks for the word in ExitData, and makes the caller the user `partner`,
+ * who needs an [[access]] entry. */
 void MQENTRY SecExit(PMQCXP parms, PMQCD definition, PMQLONG length, PMQLONG capacity,
                      PMQBYTE buffer, PMQLONG own_length, PMQPTR own) {
     MQBYTE *has_asked = parms->ExitUserArea;

@@ -3,13 +3,14 @@
 use super::clients::remote;
 use super::crowd::Progress;
 use super::log::channel_span;
+use super::refusal::Claims;
 use super::supervisor::Channel;
 use super::{Current, Shared, greet};
 use crate::channel::Opening;
 use crate::config::{ChannelDef, ChannelType};
 use crate::message::text::{duration, suggestion};
 use crate::net::exits::Kit;
-use crate::net::transport::Transport;
+use crate::net::transport::{LineError, Transport, first_byte};
 use crate::queue::{Event, Request};
 use crate::wire::{Ending, EndingKind, Frame, Hello};
 use bytes::Bytes;
@@ -30,52 +31,46 @@ pub async fn answer(
     shared: Arc<Shared>,
 ) -> Result<(), String> {
     let current = shared.current();
-    let silent = |_| format!("it has sent no hello in {}", duration(greet::TIMEOUT));
-    let heard = timeout(greet::TIMEOUT, hear_hello(tcp, &progress, &current))
-        .await
-        .map_err(silent)
-        .flatten();
-    let (why, hello) = match heard {
-        Ok((transport, hello, encoded)) => {
+    let (why, claims) = match timeout(greet::TIMEOUT, hear_hello(tcp, &progress, &current)).await {
+        Ok(Ok(None)) => return Ok(()),
+        Ok(Ok(Some((transport, hello, encoded)))) => {
             progress.advance();
             match attend(&shared, &current, transport, &hello, encoded).await {
                 Ok(()) => return Ok(()),
-                Err(why) => (why, Some(hello)),
+                Err(why) => (why, Claims::of_hello(&hello)),
             }
         }
-        Err(why) => (why, None),
+        Ok(Err(refused)) => refused,
+        Err(_) => {
+            (format!("it has sent no hello in {}", duration(greet::TIMEOUT)), Claims::default())
+        }
     };
     let why = format!("refused a caller from {from}: {why}");
-    let current = shared.current();
-    let is_meant = |def: &ChannelDef| match &hello {
-        Some(hello) => {
-            def.partner == hello.manager || (def.name == hello.channel && !def.is_one_of_many)
-        }
-        None => !def.dials(),
-    };
-    let boards = current.channels.iter().map(|channel| &channel.board);
-    boards.filter(|board| is_meant(&board.def())).for_each(|board| board.turned_away(&why));
-    current.vacancies.iter().for_each(|vacancy| vacancy.board.turned_away(&why));
+    claims.show(&why, &shared.current());
     Err(why)
 }
 
+/// None for a caller that hangs up without a word, which is no refusal.
 async fn hear_hello(
     tcp: TcpStream,
     progress: &Progress,
     current: &Current,
-) -> Result<(Transport, Hello, Bytes), String> {
-    tcp.readable().await.map_err(|error| error.to_string())?;
-    progress.advance();
-    let mut transport =
-        Transport::accept(tcp, &current.certificates).await.map_err(|error| error.to_string())?;
-    match transport.read_clear().await.map_err(|error| error.to_string())? {
-        Frame::Hello(encoded) => match Hello::decode(&encoded) {
-            Ok(hello) => Ok((transport, hello, encoded)),
-            Err(why) => Err(format!("its hello cannot be read: {why}")),
-        },
-        Frame::Close(ending) => Err(format!("it hung up, saying: {ending}")),
-        frame => Err(format!("it began with a {} frame, not a hello", frame.name())),
+) -> Result<Option<(Transport, Hello, Bytes)>, (String, Claims)> {
+    if first_byte(&tcp).await.is_none() {
+        return Ok(None);
     }
+    progress.advance();
+    let broken = |error: LineError| (error.to_string(), Claims::of_failure(error));
+    let mut transport = Transport::accept(tcp, &current.certificates).await.map_err(broken)?;
+    let why = match transport.read_clear().await.map_err(broken)? {
+        Frame::Hello(encoded) => match Hello::decode(&encoded) {
+            Ok(hello) => return Ok(Some((transport, hello, encoded))),
+            Err(why) => format!("its hello cannot be read: {why}"),
+        },
+        Frame::Close(ending) => format!("it hung up, saying: {ending}"),
+        frame => format!("it began with a {} frame, not a hello", frame.name()),
+    };
+    Err((why, Claims::default()))
 }
 
 /// `called` is what was current when the call came.
@@ -143,7 +138,7 @@ fn unknown(
     let (channels, manager) = (&current.config.channels, &current.config.name);
     if channels.template(name).is_some_and(|template| template.takes(caller)) {
         return format!(
-            "{manager} has no transmission queue {caller} for {name} to read; define one there, and reload"
+            "{manager} has no transmission queue {caller} for {name}, so that is no partner; define one there, and reload"
         );
     }
     if channels.template(name).is_some() || channels.known.iter().any(|def| def.name == *name) {

@@ -28,6 +28,8 @@ struct Entry {
     user: Option<String>,
     /// The last caller that did not prove itself. It may have been the partner.
     stranger: Option<String>,
+    /// The last caller that said nothing of who it is. It is shown only if there is no `stranger`.
+    unknown: Option<String>,
     /// What ended the last connection, until a new one has shown that it works.
     fault: Option<String>,
     connected: Option<Instant>,
@@ -53,6 +55,7 @@ impl Board {
             next_retry: None,
             user: None,
             stranger: None,
+            unknown: None,
             fault: None,
             connected: None,
             reconnections: 0,
@@ -102,7 +105,7 @@ impl Board {
         if std::mem::replace(&mut entry.expiry, expiry) != expiry {
             entry.expiry_warning().inspect(|warning| tracing::warn!("{warning}"));
         }
-        (entry.user, entry.next_retry, entry.stranger) = (user, None, None);
+        (entry.user, entry.next_retry, entry.stranger, entry.unknown) = (user, None, None, None);
         entry.reconnections += u64::from(entry.connected.replace(Instant::now()).is_some());
     }
 
@@ -141,8 +144,14 @@ impl Board {
     pub fn turned_away(&self, why: &str) {
         let mut entry = self.entry();
         if entry.is_waiting() {
-            entry.stranger =
-                Some(format!("; at {} the agent {}", timestamp(wall_clock()), clipped(why)));
+            entry.stranger = Some(dated(why));
+        }
+    }
+
+    pub fn turned_away_unknown(&self, why: &str) {
+        let mut entry = self.entry();
+        if entry.is_waiting() {
+            entry.unknown = Some(dated(why));
         }
     }
 
@@ -192,7 +201,8 @@ impl Board {
     pub fn status(&self, in_doubt: u64) -> ChannelStatus {
         let entry = self.entry();
         let def = &entry.def;
-        let stranger = entry.stranger.as_deref().filter(|_| entry.is_waiting());
+        let stranger = entry.stranger.as_deref().or(entry.unknown.as_deref());
+        let stranger = stranger.filter(|_| entry.is_waiting());
         // Once it is due, the attempt is under way.
         let left = |due: Instant| {
             Some(due.checked_duration_since(Instant::now())?.as_millis() as f64 / 1000.0)
@@ -215,6 +225,10 @@ impl Board {
             exits: entry.kit.iter().flat_map(|kit| kit.plan.status()).collect(),
         }
     }
+}
+
+fn dated(refusal: &str) -> String {
+    format!("; at {} the agent {}", timestamp(wall_clock()), clipped(refusal))
 }
 
 impl Entry {

@@ -103,8 +103,9 @@ impl Changes {
                 warnings.extend(def.into_iter().flat_map(doubts));
             }
         }
-        if config.store.creates != old.config.store.creates {
-            lines.push(format!("store: create = {}, from the next start", config.store.creates));
+        if config.store.create != old.config.store.create {
+            let setting = config.store.create.map_or("is unset".into(), |it| format!("= {it}"));
+            lines.push(format!("store: create {setting}, from the next start"));
         }
         let [was_in, is_in] =
             [&*old.config, &config].map(|it| it.queues.cluster.as_ref().map(|def| &def.name));

@@ -2,7 +2,7 @@
 
 use super::{AgentError, storage};
 use crate::config::{
-    Access, ChannelDef, Config, ConfigError, ListenerDef, QueueKind, Queues, is_loopback,
+    Access, ChannelDef, Config, ConfigError, ListenerDef, NamedFile, QueueKind, Queues, is_loopback,
 };
 use crate::exit::{self, Plan};
 use crate::message::{AddressPattern, Name};
@@ -32,6 +32,7 @@ pub fn check(config: &Config) -> Findings {
         }
         Err(error) => findings.errors.push(error),
     }
+    findings.errors.extend(exposed_keys(config));
     findings.warnings.extend(doubts(config));
     let samples = config.channels.samples();
     let mut listed = BTreeSet::new();
@@ -47,15 +48,26 @@ pub fn check(config: &Config) -> Findings {
     findings
 }
 
+/// The private keys of TLS that every user of the host can read.
+pub fn exposed_keys(config: &Config) -> Vec<ConfigError> {
+    let listeners = config.listeners.values().filter_map(|def| def.tls.as_ref());
+    let tables = config.tls.iter().chain(config.channels.own_tls.values()).chain(listeners);
+    let database = config.store.postgres.iter().filter_map(|def| def.tls.as_ref()?.own.as_ref());
+    let keys = tables.map(|files| &files.key).chain(database.map(|[_, key]| key));
+    let mut errors = keys.filter_map(NamedFile::exposure).collect();
+    drop_repeats(&mut errors);
+    errors
+}
+
 /// One that cannot be reached is no error, since the agent would wait for it.
 fn check_database(config: &Config, findings: &mut Findings) {
     match storage::database(config)
-        .map(|database| database.map(|it| it.doubts(config.store.creates)))
+        .map(|database| database.map(|it| it.doubts(storage::creation_ban(config).as_ref())))
     {
         Ok(None) => {}
         Ok(Some(Ok(doubts))) => findings.warnings.extend(doubts),
         Ok(Some(Err(error @ StoreError::TurnedAway(_)))) => {
-            let remedy = "it needs a role that may log in, its password, a database that exists, and with `tls` the server's CA";
+            let remedy = "it needs a direct connection, a role that may log in, its password, a database that exists, and with `tls` the server's CA";
             findings.errors.push(ConfigError::new(error.to_string(), remedy))
         }
         Ok(Some(Err(error))) => {
@@ -75,8 +87,10 @@ pub fn doubts(config: &Config) -> Vec<String> {
     let doubts: BTreeSet<_> = all.flat_map(|def| doubts_of(&def, &config.queues)).collect();
     let listeners = config.listeners.values();
     let listeners = listeners.flat_map(|def| doubts_of_listener(def, &config.queues.access));
-    let clear = storage::is_in_the_clear(config).then(|| {
-        "[store] has no `tls`, so messages cross the network to the database in the clear".into()
+    let clear = storage::is_unverified(config).then(|| {
+        "[store] has no `tls`, so nothing checks who the database is, and messages cross the \
+         network in the clear unless it offers TLS 1.3"
+            .into()
     });
     doubts.into_iter().chain(listeners).chain(clear).collect()
 }

@@ -3,10 +3,11 @@
 use super::Shared;
 use super::connection::Connection;
 use crate::channel::{Opening, Outcome, patience};
+use crate::config::{Bearer, ChannelDef};
 use crate::net::exits::Kit;
 use crate::net::greet::{self, Greeted};
 use crate::net::transport::Transport;
-use crate::wire::Ending;
+use crate::wire::{Ending, EndingKind};
 use std::sync::Arc;
 
 pub use greet::TIMEOUT;
@@ -30,9 +31,33 @@ pub async fn greet(
     opening: Opening,
 ) -> Result<Connection, Outcome> {
     let is_vetted = matches!(opening, Opening::Answer(_)) && kit.plan.has_segment_exits();
+    let def = kit.def.clone();
+    let by_tls = transport.peer.identity.as_ref().map(|identity| &identity.bearer);
+    if let Some(ending) = by_tls.and_then(|bearer| refuse_user(shared, &def, bearer)) {
+        transport.refuse(ending.clone()).await;
+        return Err(ending.into());
+    }
     let Greeted { transport, terms, exits } =
         greet::greet(&shared.name, shared.work(), kit, transport, opening).await?;
+    let refusal = exits.site.bearer.get().and_then(|bearer| refuse_user(shared, &def, bearer));
     let patience = TIMEOUT.min(patience(terms.heartbeat));
     let connection = Connection::open(transport, terms, exits);
+    if let Some(ending) = refusal {
+        connection.dismiss(ending.clone());
+        return Err(ending.into());
+    }
     if is_vetted { connection.vet(patience).await } else { Ok(connection) }
+}
+
+/// A certificate that states no role may be a user's. It is taken for one if a user has its name,
+/// and nothing says that an agent has.
+fn refuse_user(shared: &Shared, def: &ChannelDef, bearer: &Bearer) -> Option<Ending> {
+    let name = bearer.names.first().filter(|_| def.is_by_wildcard && bearer.role().is_none())?;
+    shared.current().config.queues.access.lists(name).then(|| {
+        EndingKind::Fault.because(format!(
+            "the certificate of {name:.100} states no role, and {} has a user of that name; if it \
+             is an agent, give it a new certificate, or name it as a partner of {}",
+            shared.name, def.name
+        ))
+    })
 }

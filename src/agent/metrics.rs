@@ -44,6 +44,7 @@ const QUEUE: &[Metric<QueueStatus>] = &[
     ("queue_get_inhibited", Gauge, "Whether gets are inhibited.", |it| flag(it.get_inhibited)),
     ("queue_arrivals", Counter, "Messages that have come onto the queue.", |it| whole(it.arrivals)),
     ("queue_departures", Counter, "Messages that have left the queue, for any reason.", |it| whole(it.departures)),
+    ("queue_dropped", Counter, "Non-persistent messages lost to the last restart, or to a broken connection since.", |it| whole(it.dropped)),
 ];
 
 #[rustfmt::skip]

@@ -18,6 +18,7 @@ mod metrics;
 mod operate;
 mod orders;
 mod probes;
+mod refusal;
 mod reload;
 mod repair;
 mod route;
@@ -87,6 +88,7 @@ struct Shared {
     pool: Pool,
     amqp: clients::amqp::Amqp,
     http: clients::http::Http,
+    passwords: clients::Passwords,
     current: watch::Sender<Arc<Current>>,
     reloads: mpsc::Sender<reload::Order>,
     stopping: watch::Receiver<bool>,
@@ -202,7 +204,8 @@ async fn serve(path: &Path, mut current: Current, storage: Storage) -> Result<()
     }
     let socket = local::bind(&config)?;
     announce(&config.name, &bound);
-    let doubts = check::doubts(&config);
+    let exposed = check::exposed_keys(&config).into_iter().map(|error| error.to_string());
+    let doubts = exposed.chain(check::doubts(&config));
     let doubts = current.certificates.doubts(&config.name).into_iter().chain(doubts);
     doubts.for_each(|warning| tracing::warn!("{warning}"));
 
@@ -220,6 +223,7 @@ async fn serve(path: &Path, mut current: Current, storage: Storage) -> Result<()
         pool: Pool::default(),
         amqp: Default::default(),
         http: Default::default(),
+        passwords: Default::default(),
         current: watch::Sender::new(Arc::new(current.clone())),
         reloads,
         stopping,

@@ -48,7 +48,8 @@ impl Peer {
                 return Ok(());
             }
             (Some(Identity { bearer, .. }), true) => {
-                let Err(bears) = bearer.check(partner.as_str(), &def.partner_cert_name) else {
+                let Err(bears) = bearer.check_agent(partner.as_str(), &def.partner_cert_name)
+                else {
                     return Ok(());
                 };
                 let (expected, keys) = match &def.partner_cert_name[..] {

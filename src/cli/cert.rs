@@ -1,7 +1,7 @@
 //! `cert issue`.
 
 use super::Outcome;
-use super::certificates::{AGENT_DAYS, Authority, Credentials};
+use super::certificates::{AGENT_DAYS, Authority, Credentials, Subject};
 use super::failure::{Code, cannot};
 use super::files::{PRIVATE, PUBLIC, create, exists};
 use super::init::agent_name;
@@ -48,7 +48,7 @@ pub fn run(Command::Issue { name, ca, out, host, days }: Command) -> Outcome {
             "{taken} exists, and is not overwritten; to renew it, give another folder with --out"
         )));
     }
-    write(&credentials, &name, &host, days, &out)?;
+    write(&credentials, Subject::agent(&name, &host), days, &out)?;
     note(format_args!(
         "wrote {} and {}; name them and ca.pem in the [tls] of {name}{}",
         cert.display(),
@@ -68,10 +68,10 @@ pub fn stem(name: &Name) -> String {
 }
 
 /// Adds the CA's certificate too, unless the folder has one.
-pub fn write(ca: &Credentials, name: &Name, hosts: &[String], days: u32, out: &Path) -> Outcome {
+pub fn write(ca: &Credentials, subject: Subject, days: u32, out: &Path) -> Outcome {
     let authority = Authority::open(ca).map_err(cannot("use the CA"))?;
-    let (own, stem) =
-        (authority.issue(name, hosts, days).map_err(cannot("make a certificate"))?, stem(name));
+    let own = authority.issue(subject, days).map_err(cannot("make a certificate"))?;
+    let stem = stem(subject.name);
     create(&out.join(format!("{stem}.key")), &own.key, PRIVATE)?;
     create(&out.join(format!("{stem}.pem")), &own.certificate, PUBLIC)?;
     if exists(&out.join("ca.pem")) {

@@ -1,5 +1,6 @@
 //! The certificates that `init` and `cert issue` make.
 
+use crate::config::CertRole;
 use crate::message::Name;
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, Error, ExtendedKeyUsagePurpose,
@@ -14,6 +15,25 @@ pub const AGENT_DAYS: u32 = 10 * 365;
 pub struct Credentials {
     pub certificate: String,
     pub key: String,
+}
+
+/// Whom a certificate is for.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub name: &'a Name,
+    role: CertRole,
+    /// Only AMQP and HTTP clients look at these.
+    hosts: &'a [String],
+}
+
+impl<'a> Subject<'a> {
+    pub fn agent(name: &'a Name, hosts: &'a [String]) -> Self {
+        Self { name, role: CertRole::Agent, hosts }
+    }
+
+    pub fn user(name: &'a Name) -> Self {
+        Self { name, role: CertRole::User, hosts: &[] }
+    }
 }
 
 pub struct Authority(Issuer<'static, KeyPair>);
@@ -42,15 +62,24 @@ impl Authority {
         Issuer::from_ca_cert_der(&der[..].into(), key).map(Self).map_err(|error| error.to_string())
     }
 
-    /// An agent both dials and answers, so its certificate is for both. Only AMQP clients look at `hosts`.
-    pub fn issue(&self, name: &Name, hosts: &[String], days: u32) -> Result<Credentials, Error> {
+    /// An agent both dials and answers, so its certificate is for both. A user only dials.
+    pub fn issue(
+        &self,
+        Subject { name, role, hosts }: Subject,
+        days: u32,
+    ) -> Result<Credentials, Error> {
         let (mut params, key) = (params(name.as_str(), days), KeyPair::generate()?);
+        params.distinguished_name = DistinguishedName::new();
+        params.distinguished_name.push(DnType::OrganizationalUnitName, role.unit());
+        params.distinguished_name.push(DnType::CommonName, name.as_str());
         params.subject_alt_names = CertificateParams::new(hosts)?.subject_alt_names;
         params.is_ca = IsCa::ExplicitNoCa;
         params.use_authority_key_identifier_extension = true;
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
-        params.extended_key_usages =
-            vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
+        params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
+        if role == CertRole::Agent {
+            params.extended_key_usages.push(ExtendedKeyUsagePurpose::ServerAuth);
+        }
         Ok(Credentials {
             certificate: params.signed_by(&key, &self.0)?.pem(),
             key: key.serialize_pem(),

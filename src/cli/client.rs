@@ -1,6 +1,6 @@
 //! `client new|password`.
 
-use super::certificates::AGENT_DAYS;
+use super::certificates::{AGENT_DAYS, Subject};
 use super::failure::{Code, cannot};
 use super::files::{PUBLIC, create, exists};
 use super::init::{Site, agent_name};
@@ -57,7 +57,7 @@ fn new(user: &Name, Site { name, address }: &Site, ca: &Path, out: &Path) -> Out
         );
         return Err(Code::Usage.because(why));
     }
-    cert::write(&cert::authority(ca)?, user, &[], AGENT_DAYS, &out.join("certs"))?;
+    cert::write(&cert::authority(ca)?, Subject::user(user), AGENT_DAYS, &out.join("certs"))?;
     let (stem, channel) = (cert::stem(user), Name::client_channel());
     let text = format!(
         "# How {user} reaches {name}. Commands in this folder use it, and so can a program.\n\

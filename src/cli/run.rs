@@ -58,7 +58,10 @@ fn check_client(which: &Agent, remote: &Remote) -> Outcome {
     let runtime =
         tokio::runtime::Builder::new_current_thread().build().map_err(cannot("make a runtime"))?;
     let ((_, kit), def) = (runtime.block_on(crate::client::connect::prepare(remote))?, &remote.def);
-    match &kit.plan.rehearse(&crate::message::Name::client(), def)[..] {
+    let mut errors = kit.plan.rehearse(&crate::message::Name::client(), def);
+    let own = remote.tls.iter().filter_map(|tls| tls.own.as_ref());
+    errors.extend(own.filter_map(|[_, key]| key.exposure()).chain(kit.plan.exposed_keys()));
+    match &errors[..] {
         [] => kit.plan.status().iter().try_for_each(say)?,
         errors => return Err(Failure::from_errors(errors)),
     }

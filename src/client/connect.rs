@@ -67,7 +67,8 @@ fn unreachable(socket: &Path, cause: &io::Error) -> String {
             )
         }
         io::ErrorKind::PermissionDenied => format!(
-            "cannot reach the agent at {socket}: {cause}; run this as the agent's user, or as one that has an [[access]] entry"
+            "cannot reach the agent at {socket}: {cause}; this user must be able to pass through every \
+             folder on that path, and the agent opens its own to others only if it has an [[access]] entry"
         ),
         _ => format!("cannot reach the agent at {socket}: {cause}"),
     }

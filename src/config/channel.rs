@@ -11,6 +11,7 @@ const COMMON_KEYS: &[&str] = &["name", "type", "tls", "heartbeat"];
 const PARTNER_KEYS: &[&str] = &[
     "partner",
     "partner_cert_name",
+    "listed_only",
     "start",
     "idle_disconnect",
     "batch_size",
@@ -58,6 +59,8 @@ pub struct ChannelDef {
     pub partner: Name,
     /// Its table has other partners too, or may have.
     pub is_one_of_many: bool,
+    /// Nothing in the configuration names its partner: only a `*` admits that.
+    pub is_by_wildcard: bool,
     /// It is made from `[cluster]`.
     pub is_clustered: bool,
     pub role: Role,
@@ -76,7 +79,7 @@ pub struct ChannelDef {
     pub heartbeat: Duration,
     pub reconnect_min: Duration,
     pub reconnect_max: Duration,
-    /// None for every local queue.
+    /// None for every local queue but the dead-letter queue and the broker's.
     pub allow_queues: Option<Vec<AddressPattern>>,
     pub user: Option<String>,
     pub put_authority: PutAuthority,
@@ -240,6 +243,7 @@ impl ChannelDef {
             channel_type,
             partner,
             is_one_of_many: false,
+            is_by_wildcard: false,
             is_clustered: false,
             role: match channel_type.sends() {
                 true => Role::Sends { transmission_queue: queue },

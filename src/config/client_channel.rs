@@ -19,6 +19,7 @@ impl ClientChannel {
     pub(super) fn read(table: &Table, agent: &Agent) -> Result<Self, ConfigError> {
         let mut def = ChannelDef::read(table, Name::client(), agent.listens)?;
         agent.check(&def, table)?;
+        def.exits.inherit_revocations(agent.revocations());
         if def.exits.for_any_partner() != def.exits {
             let problem = "a client channel has no partner, so its exits cannot use {partner}";
             return Err(table

@@ -1,7 +1,7 @@
 //! The exits that a channel names.
 
 use super::table::{Item, Table};
-use super::{ConfigError, Place, Setting, Settings};
+use super::{ConfigError, NamedFile, Place, Setting, Settings};
 use crate::message::Name;
 use std::time::Duration;
 use toml::de::DeValue;
@@ -73,6 +73,19 @@ impl ExitDefs {
             segment: segment.collect(),
             retry: table.map("retry_exit", ExitDef::read)?,
         })
+    }
+
+    /// A certificate that `[tls]` revokes must not get in by way of the exit `pki`.
+    pub(super) fn inherit_revocations(&mut self, lists: &[NamedFile]) {
+        const KEY: &str = "crl_file";
+        let pki = self.security.as_mut().filter(|exit| exit.name == "pki");
+        let Some((pki, first)) = pki.zip(lists.first()) else { return };
+        let own = pki.settings.extract_if(.., |setting| setting.key == KEY).next();
+        let mut setting = own.unwrap_or_else(|| Setting::empty(KEY, first.place.clone()));
+        for list in lists {
+            setting.push_path(&list.path);
+        }
+        pki.settings.push(setting);
     }
 
     /// Those that can be loaded without knowing the partner.

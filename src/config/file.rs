@@ -1,6 +1,6 @@
 //! The text files that a configuration names: secrets, keys and certificates.
 
-use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::pem::{self, PemObject};
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -25,9 +25,28 @@ pub fn read_text(path: &Path) -> io::Result<String> {
     io::read_to_string(&read_bytes(path)?[..])
 }
 
-/// At least one. What the parser says is not kept, since it may quote a key.
-pub fn parse_pem<T: PemObject>(text: &[u8]) -> Option<Vec<T>> {
-    T::pem_slice_iter(text).collect::<Result<Vec<_>, _>>().ok().filter(|found| !found.is_empty())
+/// Returns every block of the wanted kind, and at least one. What the parser says is not kept,
+/// since it may quote a key.
+///
+/// Files get joined with no newline or with a byte-order mark between them, and the parser would
+/// pass over the second. So each block is cut out first, and none may be incomplete or binary.
+pub fn parse_pem<T: PemObject>(bytes: &[u8]) -> Option<Vec<T>> {
+    const BEGIN: &str = "-----BEGIN";
+    let text = String::from_utf8_lossy(bytes);
+    if text.contains('\0') || text.matches(BEGIN).count() != text.matches("-----END").count() {
+        return None;
+    }
+    let mut found = Vec::new();
+    for block in text.split(BEGIN).skip(1) {
+        let lines: Vec<_> = block.lines().map(str::trim_end).collect();
+        let block = format!("{BEGIN}{}\n", lines.join("\n"));
+        match T::from_pem_slice(block.as_bytes()) {
+            Ok(item) => found.push(item),
+            Err(pem::Error::NoItemsFound) => {}
+            Err(_) => return None,
+        }
+    }
+    (!found.is_empty()).then_some(found)
 }
 
 /// What certificates and their keys are used through.

@@ -110,6 +110,7 @@ impl Remote {
         }
         let example = "a [tls] table with ca = \"ca.pem\", or tls = false";
         let tls = def.tls.then(|| ClientTls::read(root.need("tls", example)?)).transpose()?;
+        def.exits.inherit_revocations(tls.as_ref().map_or(&[], |tls| &tls.crl));
         let password = root.map("password", |item| password(item, root, &def))?;
         Ok(Self { def: Arc::new(def), tls, exits_dir: super::exits_dir(root)?, password })
     }

@@ -16,6 +16,7 @@ mod location;
 mod partners;
 mod password;
 mod queue;
+mod revocation;
 mod route;
 mod setting;
 mod store;
@@ -24,7 +25,7 @@ mod tls;
 mod topics;
 
 pub use access::{Access, Right};
-pub use cert_name::{Bearer, CertName};
+pub use cert_name::{Bearer, CertName, CertRole, describe_certificate};
 pub use channel::{ChannelDef, ChannelKey, ChannelType, PutAuthority, Role, Start};
 pub use client_channel::ClientChannel;
 pub use cluster::{ClusterDef, Contact, MAX_ADDRESSES, MAX_CLUSTERED, MAX_WEIGHT};
@@ -37,6 +38,7 @@ pub use location::{Call, Location, Remote};
 pub use partners::{Channels, Template};
 pub use password::Hashed;
 pub use queue::{DedupeScope, QueueDef, QueueKind, Queues};
+pub use revocation::newest_lists;
 pub use route::{Directory, MAX_TARGETS, Spread, Target};
 pub use setting::{Setting, Settings};
 pub use store::{PostgresDef, StoreDef};
@@ -80,6 +82,8 @@ const KEYS: &[&str] = &[
 
 #[derive(Debug)]
 pub struct Config {
+    /// The file that this was read from.
+    pub path: PathBuf,
     pub name: Name,
     pub listen: Option<Endpoint>,
     pub data_dir: PathBuf,
@@ -140,7 +144,20 @@ impl Config {
         let (data_dir, exits_dir) = (data_dir(root)?, exits_dir(root)?);
         let listeners = ListenerDef::read_all(root, listen.as_ref(), tls.as_ref())?;
         let store = StoreDef::read(root)?;
-        Ok(Self { name, listen, data_dir, store, exits_dir, tls, queues, channels, listeners, ibm })
+        let path = path.to_owned();
+        Ok(Self {
+            path,
+            name,
+            listen,
+            data_dir,
+            store,
+            exits_dir,
+            tls,
+            queues,
+            channels,
+            listeners,
+            ibm,
+        })
     }
 }
 

@@ -3,7 +3,7 @@
 use super::table::{Item, Table};
 use super::{
     AddressPattern, CertName, ChannelDef, ChannelType, ClientChannel, ClusterDef, ConfigError,
-    Contact, PARTNER, QueueKind, Queues, Role, Start, TlsFiles, cluster, exit,
+    Contact, NamedFile, PARTNER, QueueKind, Queues, Role, Start, TlsFiles, cluster, exit,
 };
 use crate::message::text::joined;
 use crate::message::{Name, Pattern};
@@ -24,6 +24,8 @@ pub struct Channels {
     /// For the channels to the members of the cluster. The one from them is in `open`.
     to_members: Option<(ClusterDef, Template)>,
     pub own_tls: BTreeMap<Name, TlsFiles>,
+    /// The names of the transmission queues, which are the partners that `listed_only` admits.
+    listed: BTreeSet<Name>,
     /// How each partner in `known` is written.
     spellings: BTreeMap<(Name, String), Name>,
 }
@@ -33,6 +35,8 @@ pub struct Channels {
 pub struct Template {
     def: ChannelDef,
     partners: Vec<Pattern>,
+    /// A `*` takes only a partner that has a transmission queue here.
+    is_listed_only: bool,
     cert_names: Vec<String>,
     allow_queues: Option<Vec<String>>,
 }
@@ -45,6 +49,10 @@ pub(super) struct Agent<'a> {
 }
 
 impl Agent<'_> {
+    pub fn revocations(&self) -> &[NamedFile] {
+        self.tls.map_or(&[], |tls| &tls.crl)
+    }
+
     /// Whether it has the port and the certificates that the channel needs.
     pub fn check(&self, def: &ChannelDef, table: &Table) -> Result<(), ConfigError> {
         let has_own_tls = table.get("tls").is_some_and(|item| item.value().is_table());
@@ -96,6 +104,8 @@ impl Template {
         // A pattern that a long name makes too long could match no queue.
         def.allow_queues = (self.allow_queues.as_ref())
             .map(|all| all.iter().flat_map(|pattern| fill(pattern).parse()).collect());
+        let needs_queue = self.is_listed_only || (def.sends() && !def.is_clustered);
+        def.is_by_wildcard = !needs_queue && self.named().all(|named| named != *partner);
         if def.is_one_of_many && def.sends() {
             def.role = Role::Sends { transmission_queue: partner.clone() };
         }
@@ -134,14 +144,16 @@ impl Template {
     }
 
     fn of(
-        def: ChannelDef,
+        mut def: ChannelDef,
         partners: Vec<Pattern>,
         table: &Table,
         agent: &Agent,
     ) -> Result<Self, ConfigError> {
+        def.exits.inherit_revocations(agent.revocations());
         let template = Self {
             def,
             partners,
+            is_listed_only: table.map("listed_only", Item::flag)?.unwrap_or(false),
             cert_names: table.each("partner_cert_name", Item::template::<CertName>)?,
             allow_queues: table
                 .map("allow_queues", |item| item.each(Item::template::<AddressPattern>))?,
@@ -156,6 +168,10 @@ impl Template {
     }
 
     fn check_many(&self, table: &Table) -> Result<(), ConfigError> {
+        if table.get("listed_only").is_some() && (!self.has_wildcard() || self.def.sends()) {
+            let problem = "`listed_only` is only for a receiver with a * in `partner`";
+            return Err(table.error_at("listed_only", problem, "remove this key"));
+        }
         if !self.def.is_one_of_many {
             return Ok(());
         }
@@ -234,6 +250,8 @@ impl Channels {
                 channels.open.push(template);
             }
         }
+        let listed = queues.by_name.iter().filter(|(_, def)| def.kind == QueueKind::Transmission);
+        channels.listed = listed.map(|(name, _)| name.clone()).collect();
         let unread = queues.by_name.iter().filter(|(name, def)| {
             def.kind == QueueKind::Transmission && def.partner.is_none() && *name != agent.name
         });
@@ -329,8 +347,9 @@ impl Channels {
             def.name == *name && (!def.is_one_of_many || def.partner == *partner)
         };
         self.known.iter().find(is_it).cloned().or_else(|| {
-            let def = self.template(name).filter(|template| template.takes(partner))?.def(partner);
-            (!def.sends()).then(|| Arc::new(def))
+            let template = self.template(name).filter(|template| template.takes(partner))?;
+            let is_admitted = !template.is_listed_only || self.listed.contains(partner);
+            (is_admitted && !template.def.sends()).then(|| Arc::new(template.def(partner)))
         })
     }
 

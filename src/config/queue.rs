@@ -7,7 +7,7 @@ use super::{
 };
 use crate::message::text::nearest;
 use crate::message::{Address, Content, MAX_BODY, Name, Refusal, TopicPattern};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 /// Holds what can neither stay where it is nor be dropped, when there is no dead-letter queue.
@@ -46,6 +46,8 @@ pub struct Queues {
     pub dead_letter: Option<Name>,
     /// The dead-letter queue, or a stand-in when there is none.
     pub set_aside: Name,
+    /// The control queue and the streams of the MQRFH broker, if that is on.
+    pub broker: BTreeSet<Name>,
     /// For every manager that has no transmission queue and no alias.
     pub default_transmission: Option<Name>,
     pub max_hops: u32,
@@ -230,11 +232,11 @@ pub(super) fn own_name(item: &Item) -> Result<Name, ConfigError> {
 }
 
 impl Queues {
-    /// The `implied` are local queues unless a table says more.
+    /// The `broker`'s are local queues unless a table says more.
     pub(super) fn read<'a>(
         root: &Table,
         tables: &[Table],
-        implied: impl Iterator<Item = &'a Name>,
+        broker: impl Iterator<Item = &'a Name>,
         (manager, cluster): (&Name, Option<ClusterDef>),
         access: Access,
     ) -> Result<Self, ConfigError> {
@@ -247,7 +249,8 @@ impl Queues {
             }
             names.push(name);
         }
-        for name in implied {
+        let broker: BTreeSet<_> = broker.cloned().collect();
+        for name in &broker {
             by_name.entry(name.clone()).or_default();
         }
         let (set_aside, is_wanted) = dead_letter_queue(&mut by_name, root)?;
@@ -257,6 +260,7 @@ impl Queues {
             by_name,
             dead_letter: is_wanted.then(|| set_aside.clone()),
             set_aside,
+            broker,
             default_transmission: root.map("default_transmission_queue", Item::parse)?,
             max_hops: root.map("max_hops", |item| item.count(1..=64))?.unwrap_or(16) as u32,
             dedupe_window: root.map("dedupe_window", window)?.unwrap_or(DAY),

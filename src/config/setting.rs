@@ -51,6 +51,16 @@ impl Setting {
         Ok(Self { key: item.key.clone(), place: item.key_place.clone(), values })
     }
 
+    pub(super) fn empty(key: &str, place: Place) -> Self {
+        Self { key: key.into(), place, values: Vec::new() }
+    }
+
+    /// Adds a path that another table names, and that may be relative to another file.
+    pub(super) fn push_path(&mut self, path: &Path) {
+        let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+        self.values.push(Origin::Written(path.to_string_lossy().into()));
+    }
+
     /// For each value, whether it is in the file itself, and so may be shown.
     pub fn written(&self) -> impl Iterator<Item = bool> {
         self.values.iter().map(|origin| matches!(origin, Origin::Written(_)))

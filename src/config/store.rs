@@ -11,8 +11,8 @@ const MAX_PREFIX: usize = 15;
 
 #[derive(Debug)]
 pub struct StoreDef {
-    /// Whether a store is made if there is none.
-    pub creates: bool,
+    /// Whether a store is made if there is none. By default one is made only at the first start.
+    pub create: Option<bool>,
     /// None for the embedded store.
     pub postgres: Option<PostgresDef>,
 }
@@ -29,14 +29,14 @@ pub struct PostgresDef {
 impl StoreDef {
     pub(super) fn read(root: &Table) -> Result<Self, ConfigError> {
         let read = root.map("store", |item| Self::read_table(&item.table(KEYS)?));
-        Ok(read?.unwrap_or(Self { creates: true, postgres: None }))
+        Ok(read?.unwrap_or(Self { create: None, postgres: None }))
     }
 
     fn read_table(table: &Table) -> Result<Self, ConfigError> {
-        let creates = table.map("create", Item::flag)?.unwrap_or(true);
+        let create = table.map("create", Item::flag)?;
         let Some(url) = table.get("postgres") else {
             let Some(item) = table.items.iter().find(|item| item.key != "create") else {
-                return Ok(Self { creates, postgres: None });
+                return Ok(Self { create, postgres: None });
             };
             let problem = format!("`{}` does not apply to the embedded store", item.key);
             return Err(item.key_place.error(problem, "remove it, or add `postgres`"));
@@ -58,7 +58,7 @@ impl StoreDef {
             takeover_after: table.map("takeover_after", time)?.unwrap_or(Duration::from_secs(3)),
             schema_prefix: table.map("schema_prefix", prefix)?.unwrap_or("xmitq_").into(),
         };
-        Ok(Self { creates, postgres: Some(postgres) })
+        Ok(Self { create, postgres: Some(postgres) })
     }
 }
 

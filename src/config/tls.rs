@@ -32,6 +32,17 @@ pub struct NamedFile {
 }
 
 impl NamedFile {
+    /// For a private key or a shared secret: an error if every user of the host can read it.
+    pub fn exposure(&self) -> Option<ConfigError> {
+        crate::platform::files::is_world_readable(&self.path).then(|| {
+            let path = self.path.display();
+            self.place.error(
+                format!("the key {path} can be read by every user of this host"),
+                format!("run `chmod o-rwx {path}`, and replace the key if others may have read it"),
+            )
+        })
+    }
+
     fn read(item: &Item) -> Result<Self, ConfigError> {
         Ok(Self { path: item.path()?, place: item.place() })
     }

@@ -10,7 +10,7 @@ use super::loading::LoadError;
 use super::meter::Meter;
 use super::voice::Voice;
 use super::*;
-use crate::config::{ChannelDef, ConfigError, Directions, ExitDef, Place};
+use crate::config::{ChannelDef, ConfigError, Directions, ExitDef, NamedFile, Place};
 use crate::message::Name;
 use crate::message::text::nearest;
 use crate::wire::status::ExitStatus;
@@ -31,6 +31,7 @@ pub(super) struct Planned {
     keys: Vec<String>,
     /// Of the files that a built-in has read.
     digest: Vec<u8>,
+    secret_files: Vec<NamedFile>,
     place: Place,
     meter: Meter,
 }
@@ -69,7 +70,12 @@ impl Plan {
     ) -> (Vec<ExitStatus>, Vec<ConfigError>) {
         let (plan, mut errors) = Self::load_some(def, exits_dir);
         errors.extend(plan.rehearse(manager, def));
+        errors.extend(plan.exposed_keys());
         (plan.status(), errors)
+    }
+
+    pub fn exposed_keys(&self) -> impl Iterator<Item = ConfigError> {
+        self.exits.iter().flat_map(|exit| &exit.secret_files).filter_map(NamedFile::exposure)
     }
 
     fn load_some(def: &ChannelDef, exits_dir: &Path) -> (Self, Vec<ConfigError>) {
@@ -157,9 +163,10 @@ impl Planned {
             }
             Source::Library { image, .. } => in_agent(image, &setup),
         };
+        let secret_files = std::mem::take(&mut options.secret_files);
         let (keys, digest) = options.into_traces();
         let (place, meter) = (def.place.clone(), Meter::default());
-        Ok(Self { module, setup, maker, isolated, keys, digest, place, meter })
+        Ok(Self { module, setup, maker, isolated, keys, digest, secret_files, place, meter })
     }
 
     pub fn is_for_segments(&self) -> bool {

@@ -1,6 +1,6 @@
 //! What the exits of one connection share. It is plain data, so that a helper can have a copy.
 
-use crate::config::{CertName, ChannelDef, ChannelType};
+use crate::config::{Bearer, CertName, ChannelDef, ChannelType};
 use crate::message::Name;
 use serde::{Deserialize, Serialize};
 use std::net::SocketAddr;
@@ -21,6 +21,9 @@ pub struct Site {
     pub(super) put_retry_interval: Duration,
     pub(super) max_message_size: usize,
     user: Mutex<Option<String>>,
+    /// Whose certificate the exit `pki` has accepted.
+    #[serde(skip)]
+    pub bearer: OnceLock<Bearer>,
     #[serde(skip)]
     disconnected: OnceLock<Instant>,
 }
@@ -44,6 +47,7 @@ impl Site {
             put_retry_interval: def.put_retry_interval,
             max_message_size: def.max_message_size,
             user: def.user.clone().into(),
+            bearer: OnceLock::new(),
             disconnected: OnceLock::new(),
         })
     }

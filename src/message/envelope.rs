@@ -30,6 +30,7 @@ mod tag {
     pub const ANY_MEMBER: u64 = 18;
     pub const UNCOUNTED_DELIVERY: u64 = 19;
     pub const STAMP: u64 = 20;
+    pub const RECEIVED_AS: u64 = 21;
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -48,6 +49,8 @@ pub struct Envelope {
     pub delivery_time: Option<u64>,
     /// The authenticated partner at the last hop.
     pub received_from: Option<Name>,
+    /// The user whose authority it had on that channel. Only an agent with a broker records this.
+    pub received_as: Option<String>,
     /// A partner on the way had no authority over the reply queue, so reports must not go there.
     pub reports_barred: bool,
     pub dead_letter: Option<Box<DeadLetter>>,
@@ -185,6 +188,7 @@ impl Envelope {
         out.nonzero(tag::ANY_MEMBER, self.is_for_any_member);
         out.nonzero(tag::UNCOUNTED_DELIVERY, self.has_uncounted_delivery);
         out.optional(tag::STAMP, self.stamp.map(|stamp| [&stamp.group[..], &stamp.token].concat()));
+        out.optional(tag::RECEIVED_AS, self.received_as.as_ref());
         self.unknown.write(out);
     }
 
@@ -199,6 +203,7 @@ impl Envelope {
                 tag::EXPIRY => envelope.expiry = Some(field.number()?),
                 tag::DELIVERY_TIME => envelope.delivery_time = Some(field.number()?),
                 tag::RECEIVED_FROM => envelope.received_from = Some(field.text()?),
+                tag::RECEIVED_AS => envelope.received_as = Some(field.text()?),
                 tag::DEAD_REASON => envelope.dead().why.reason = field.text()?,
                 tag::DEAD_DETAIL => envelope.dead().why.detail = field.text()?,
                 tag::DEAD_CHANNEL => envelope.dead().channel = Some(field.text()?),

@@ -125,6 +125,12 @@ impl Command {
     }
 }
 
+/// Whether the text begins as a command does, and not as the rest of one whose `+` is missing.
+pub fn has_verb(text: &str) -> bool {
+    let first = text.split_whitespace().next().unwrap_or_default();
+    VERBS.iter().flat_map(|(_, words)| words.split(' ')).any(|it| it.eq_ignore_ascii_case(first))
+}
+
 fn verb(Word { name, values, line }: &Word) -> Result<Verb, Mistake> {
     let known = VERBS
         .iter()

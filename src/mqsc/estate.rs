@@ -1,10 +1,11 @@
 //! What a queue manager has once a script has run.
 
-use super::command::{Command, Verb};
+use super::command::{Command, Verb, has_verb};
 use super::lexer::{self, Mistake};
 use super::notes::{Level, Notes};
 use super::object::Object;
 use super::rules::Rules;
+use super::skipped::Skipped;
 use super::vocabulary::Kind;
 use crate::ibm::connection_name;
 use crate::message::Name;
@@ -15,6 +16,7 @@ pub struct Estate {
     pub name: Option<Name>,
     pub manager: Object,
     pub rules: Rules,
+    pub skipped: Vec<Skipped>,
     /// By the kind whose names they share, which for all queues is `Local`.
     objects: BTreeMap<(Kind, String), Object>,
 }
@@ -36,11 +38,16 @@ impl Estate {
     pub fn run(script: &str, notes: &Notes) -> Option<Self> {
         let (manager, rules, objects) =
             (Object::new(Kind::Manager, "", 1), Rules::default(), BTreeMap::new());
-        let mut estate = Self { name: name_in_comments(script), manager, rules, objects };
+        let name = name_in_comments(script);
+        let mut estate = Self { name, manager, rules, skipped: Vec::new(), objects };
+        let mut last_command = String::new();
         let mut statements = lexer::statements(script).into_iter().peekable();
         statements.peek()?;
         for (order, statement) in (&mut statements).enumerate() {
-            let line = statement.line();
+            let (line, text) = (statement.line(), statement.text());
+            if has_verb(&text) {
+                last_command.clone_from(&text);
+            }
             let obeyed = match statement.words().and_then(|words| Command::read(line, words)) {
                 Ok(Command { verb: Verb::End, .. }) => break,
                 command => command.and_then(|command| estate.obey((order, line), command, notes)),
@@ -48,6 +55,8 @@ impl Estate {
             if let Err((at, why)) = obeyed {
                 let from = if at == line { String::new() } else { format!(" from line {line}") };
                 notes.add(at, Level::Error, format!("{why} (the command{from} is skipped)"));
+                let skipped = Skipped::of(line, &text).or_else(|| Skipped::of(line, &last_command));
+                estate.skipped.extend(skipped);
             }
         }
         for unread in statements {

@@ -94,6 +94,10 @@ impl Statement {
         self.chars.first().map_or(0, |first| first.1)
     }
 
+    pub fn text(&self) -> String {
+        self.chars.iter().map(|(c, _)| c).collect()
+    }
+
     pub fn words(&self) -> Result<Vec<Word>, Mistake> {
         if self.chars.len() > MAX_COMMAND {
             return Err((self.line(), "the command has over 65,536 characters".into()));

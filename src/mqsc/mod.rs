@@ -12,6 +12,7 @@ mod lexer;
 mod notes;
 mod object;
 mod rules;
+mod skipped;
 mod vocabulary;
 
 pub use notes::{Level, Note};

@@ -217,6 +217,25 @@ fn a_channel_rule_is_carried_over_or_closes_its_channel() {
 }
 
 #[test]
+fn a_command_that_cannot_be_read_closes_the_channels_that_it_may_guard() {
+    for (broken, expected) in [
+        ("SET CHLAUTH(IN) TYPE(ADDRESSMAP) ADDRESS('*') USERSRC(NOACESS)", "'manual'"),
+        ("set chlauth('I*') type(addressmap) address('* usersrc(noaccess)", "'manual'"),
+        ("SET CHLAUTH(IN) TYPE(QMGRMAP) USERSRC(NOACCESS)", "'manual'"),
+        ("SET CHLAUTH(\"X\") TYPE(BLOCKADDR)", "'manual'"),
+        ("SET CHLAUT(*) TYPE(BLOCKADDR) ADDRLIST('10.*')", "'manual'"),
+        ("ALTER CHANNEL(IN) CHLTYPE(RCVR) SSLPER('CN=a')", "'manual'"),
+        ("SSLPEER('CN=a')", "'manual'"),
+        ("SET CHLAUTH(OTHER) TYPE(ADDRESSMAP) ADDRESS('*') USERSRC(NOACESS)", "!start"),
+        ("DEFINE QLOCAL(Q) MAXDEPT(1)", "!start"),
+    ] {
+        check(&format!("DEF CHL(IN) CHLTYPE(RCVR)\n{broken}"), &[expected], &["2: error"]);
+    }
+    let client = "DEF CHL(C) CHLTYPE(SVRCONN) MCAUSER('app')\nSET CHLAUTH(C) TYPE(BLOCKUSER)";
+    check(client, &["!user"], &["2: error"]);
+}
+
+#[test]
 fn a_client_needs_credentials_unless_anyone_could_call_as_one_plain_user() {
     for (attributes, more, expected) in [
         ("MCAUSER('app')", "", "user = 'app'"),

@@ -1,6 +1,6 @@
 //! A connection to another host, with or without TLS, before any exit sees it.
 
-use super::tls::{self, Certificates, Tls};
+use super::tls::{self, Certificates, Shown, Tls};
 use crate::channel::Peer;
 use crate::config::{ChannelDef, Endpoint};
 use crate::message::Name;
@@ -8,10 +8,10 @@ use crate::wire::segment::{self, Segment};
 use crate::wire::{Ending, Frame, WireError};
 use bytes::BytesMut;
 use rustls::pki_types::ServerName;
-use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, io};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -45,8 +45,41 @@ pub enum LineError {
     Early,
     #[error("it uses TLS, and this agent has no [tls] table")]
     NoTls,
-    #[error("{}; it asked for the channel {}, which has no `tls` table of its own here", explain(.0), .1)]
-    OtherTls(io::Error, Name),
+    #[error("{0}")]
+    Tls(FailedHandshake),
+}
+
+/// A failure of TLS, with what it has shown of who the other end is.
+#[derive(Debug)]
+pub struct FailedHandshake {
+    error: io::Error,
+    pub certificate: Option<Box<Shown>>,
+    /// The channel that a caller has asked for.
+    pub channel: Option<Name>,
+    /// Other channels have certificates of their own, so a slip in that name may be the cause.
+    has_other_certificates: bool,
+}
+
+impl FailedHandshake {
+    pub fn new(error: io::Error, certificate: Option<Box<Shown>>) -> Self {
+        Self { error, certificate, channel: None, has_other_certificates: false }
+    }
+}
+
+impl fmt::Display for FailedHandshake {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&explain(&self.error))?;
+        if let Some(certificate) = &self.certificate {
+            write!(f, "; the certificate is {}", certificate.description)?;
+        }
+        if let Some(channel) = self.channel.as_ref().filter(|_| self.has_other_certificates) {
+            write!(
+                f,
+                "; it asked for the channel {channel}, which has no `tls` table of its own here"
+            )?;
+        }
+        Ok(())
+    }
 }
 
 fn explain(error: &io::Error) -> String {
@@ -67,7 +100,10 @@ impl Transport {
         let address = prepare(&tcp)?;
         let Some(tls) = tls else { return Ok(Self::new(tcp, address, None)) };
         let name = ServerName::try_from(endpoint.host.clone()).unwrap_or(address.ip().into());
-        let stream = tls.with_alpn(vec![tls::protocol(channel)]).connect(name, tcp).await?;
+        let connecting = tls.with_alpn(vec![tls::protocol(channel)]).connect(name, tcp);
+        let (connected, refused) = tls::handshake(connecting).await;
+        let stream =
+            connected.map_err(|error| LineError::Tls(FailedHandshake::new(error, refused)))?;
         let identity = tls::identity(stream.get_ref().1);
         Ok(Self::new(stream, address, identity))
     }
@@ -92,17 +128,20 @@ impl Transport {
         let tls = certificates.for_caller(channel.as_ref()).ok_or(LineError::NoTls)?;
         let server =
             if is_client && certificates.has_clients { &tls.for_clients } else { &tls.server };
-        match start.into_stream(server.clone()).into_fallible().await {
+        let (accepted, certificate) =
+            tls::handshake(start.into_stream(server.clone()).into_fallible()).await;
+        match accepted {
             Ok(stream) => {
                 let identity = tls::identity(stream.get_ref().1);
                 Ok(Self { tls: Some(tls.clone()), ..Self::new(stream, address, identity) })
             }
             Err((error, mut tcp)) => {
                 let _ = timeout(LINGER, linger(&mut tcp)).await;
-                Err(match channel.filter(|channel| certificates.are_for_others(channel)) {
-                    Some(channel) => LineError::OtherTls(error, channel),
-                    None => error.into(),
-                })
+                let has_other_certificates =
+                    channel.as_ref().is_some_and(|channel| certificates.are_for_others(channel));
+                let failure =
+                    FailedHandshake { error, certificate, channel, has_other_certificates };
+                Err(LineError::Tls(failure))
             }
         }
     }
@@ -162,6 +201,13 @@ async fn connect(endpoint: &Endpoint) -> io::Result<TcpStream> {
         }
     }
     Err(failure)
+}
+
+/// Waits for a caller's first byte. None if it hangs up first, as a load balancer's check does.
+#[cfg(feature = "agent")]
+pub async fn first_byte(tcp: &TcpStream) -> Option<u8> {
+    let mut first = [0];
+    matches!(tcp.peek(&mut first).await, Ok(1)).then_some(first[0])
 }
 
 fn prepare(tcp: &TcpStream) -> io::Result<SocketAddr> {

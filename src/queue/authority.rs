@@ -50,7 +50,13 @@ impl Source {
         }
         let is_given = |target: &Target| match self.def.allow_queues {
             Some(_) => self.lists(queues, &target.destination()),
-            None => target.onward.is_none() && !target.is_open(),
+            // What is on the agent's own queues is believed: a dead letter says where to replay
+            // it, and the broker carries out commands.
+            None => {
+                let is_own =
+                    target.queue == queues.set_aside || queues.broker.contains(&target.queue);
+                target.onward.is_none() && !target.is_open() && !is_own
+            }
         };
         if targets.iter().all(is_given) { Ok(targets) } else { Err(self.refusal(queues, to)) }
     }
@@ -79,12 +85,17 @@ impl Source {
         }
     }
 
-    /// A user that only a security exit has named is just a label until it has an entry.
+    /// The user whose authority a message has here: its author only if the channel goes by that.
+    pub(super) fn acting_user(&self, author: Option<&str>) -> Option<String> {
+        match self.def.put_authority {
+            PutAuthority::Channel => self.user.clone(),
+            PutAuthority::Message => author.map(str::to_owned),
+        }
+    }
+
     fn check_users(&self, queues: &Queues, to: &Address, author: Option<&str>) -> Checked {
         let access = &queues.access;
-        if let Some(user) = &self.user
-            && (self.def.user.is_some() || access.lists(user))
-        {
+        if let Some(user) = &self.user {
             access.check(user, Right::Put(to))?;
         }
         match (self.def.put_authority, author) {

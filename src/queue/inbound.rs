@@ -222,11 +222,13 @@ impl Manager {
         let is_barred = reply_to.is_some_and(|to| {
             !source.may_report_to(&self.definitions, &to, self.lead(&to), author)
         });
+        let has_broker = !self.definitions.broker.is_empty();
         Envelope {
             hops: envelope.hops.saturating_add(1),
             deliveries: 0,
             has_uncounted_delivery: false,
             received_from: Some(source.def.partner.clone()),
+            received_as: has_broker.then(|| source.acting_user(author)).flatten(),
             reports_barred: envelope.reports_barred || is_barred,
             dead_letter: None,
             needs_authors_authority: None,

@@ -5,7 +5,7 @@ use super::dedupe::{KeyClaim, PendingKeys};
 use super::put::{Load, MAX_ENTRIES};
 use super::topics::Publication;
 use super::*;
-use crate::message::{Content, Envelope, Topic};
+use crate::message::{Content, Envelope, Message, Topic};
 use crate::wire::command::{Fresh, PutOptions, Stored};
 
 #[derive(Default)]
@@ -66,8 +66,13 @@ impl Manager {
         for lease in leases.iter().filter(|_| !puts.is_empty()).filter_map(|n| held.get(n)) {
             *plan.growth.entry(lease.queue.clone()).or_default() -= 1;
         }
+        let mut undelivered = Vec::new();
         for (options, messages) in puts {
             if let Err(refusal) = self.plan_put(store, session, &mut plan, options, messages)? {
+                if options.sets_aside {
+                    undelivered.push((options, messages, refusal));
+                    continue;
+                }
                 if Rule::CommitAsOne.is_broken() {
                     self.acknowledge(store, session, &leases)?;
                 }
@@ -77,6 +82,14 @@ impl Manager {
         self.reject(store, session, rejected)?;
         self.acknowledge(store, session, &leases)?;
         self.carry_out(plan);
+        for (options, messages, why) in undelivered {
+            let destination = options.to.first().map(|to| to.on(&self.name));
+            let envelope = Envelope { destination, ..self.envelope_for(options) };
+            for Fresh { content, .. } in messages {
+                let message = Message { envelope: envelope.clone(), content: content.clone() };
+                self.set_aside(message, why.clone().into());
+            }
+        }
         Ok(Ok(leases.len() as u64))
     }
 

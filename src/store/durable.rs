@@ -40,4 +40,14 @@ pub trait Durable: Store {
     fn labels(&mut self, lane: LaneKey, span: Span, limit: usize) -> Result<Vec<Labels>>;
 
     fn set_id(&mut self, id: StoreId) -> Result<()>;
+
+    /// Whether the bodies of removed messages may still be in files that the store can overwrite.
+    fn has_residue(&self) -> bool {
+        false
+    }
+
+    /// Does one short step of overwriting them, and says whether another should follow at once.
+    fn erase_residue(&mut self) -> Result<bool> {
+        Ok(false)
+    }
 }

@@ -272,12 +272,8 @@ pub enum StoreError {
         .0.display()
     )]
     Missing(PathBuf),
-    #[error(
-        "{} holds no store, and [store] has `create = false`; check that its volume is mounted, \
-         or leave that setting out for a first start",
-        .0.display()
-    )]
-    Absent(PathBuf),
+    #[error("{} holds no store; check that its volume is mounted, or restore a backup. {}", .0.display(), .1)]
+    Absent(PathBuf, CreationBan),
     #[error("{} no longer holds the store; check that its volume is mounted", .0.display())]
     Gone(PathBuf),
     #[error("the store is damaged: {0}; restore the data directory from a copy")]
@@ -308,11 +304,23 @@ pub enum StoreError {
     #[error("another agent of this name is active: {0}")]
     Taken(String),
     #[error("the database has no store in its schema {0}; {1}")]
-    NotInDatabase(String, &'static str),
+    NotInDatabase(String, String),
     #[error("the database no longer has all that was written to it")]
     Behind,
     #[error("{0}")]
     Moving(String),
+}
+
+/// Why a missing store is not replaced by an empty one. Each text says how to allow it.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum CreationBan {
+    #[error("[store] has `create = false`; leave that out for a first start")]
+    Configured,
+    /// With the file that says so.
+    #[error("This agent has run before; to begin again with an empty store, delete {}", .0.display())]
+    HasRun(PathBuf),
+    #[error("There is nothing to move")]
+    Moving,
 }
 
 impl StoreError {

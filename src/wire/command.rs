@@ -188,6 +188,9 @@ pub struct PutOptions {
     /// The names that the publisher goes by, for [`Subscribe::ignores`].
     #[serde(skip)]
     pub publisher: Vec<String>,
+    /// In a commit, a message that its queue refuses becomes a dead letter, and fails nothing.
+    #[serde(skip)]
+    pub sets_aside: bool,
 }
 
 /// Where a message's context comes from. The agent fills in what this leaves.
@@ -239,6 +242,9 @@ pub struct Subscribe {
     /// Publications go there, and not to its reader.
     #[serde(default)]
     pub queue: Option<Address>,
+    /// Its user may do only what `[[access]]` lists, which is checked for each delivery to `queue`.
+    #[serde(skip)]
+    pub is_restricted: bool,
     /// It takes nothing from the publisher of this name.
     #[serde(skip)]
     pub ignores: Option<String>,
@@ -270,6 +276,7 @@ impl From<TopicPattern> for Subscribe {
             queue: None,
             ignores: None,
             replaces: false,
+            is_restricted: false,
             expiry: None,
         }
     }

@@ -119,6 +119,8 @@ fn another_user_of_the_host_may_do_only_what_is_listed() {
         Run::of(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
     };
     let (app, stranger) = (61_001, 61_002);
+    // Its socket's path is too long for an address.
+    pair.london.set("LONDON", &format!("data_dir = '{}'", "d".repeat(120)));
     pair.london.start();
     run(app, "status").fails(3, &["[[access]]"]);
     pair.london.append(

@@ -129,6 +129,85 @@ fn a_revoked_certificate_is_cut_off_at_a_reload_whether_it_calls_or_answers() {
 }
 
 #[test]
+fn every_list_of_a_joined_file_counts_or_the_file_is_refused() {
+    let pair = Pair::new();
+    let (other, acme) = (Company::new("Other", &pair), Company::new("Acme", &pair));
+    acme.issue(&pair.paris, "certs/paris", "PARIS", 400);
+    let path = pair.london.dir.join("list.crl");
+    let [first, second] = [other, acme].map(|company| {
+        company.revoke(&pair.london, "PARIS", 7);
+        fs::read_to_string(&path).unwrap()
+    });
+    pair.london
+        .edit("ca = \"certs/ca.pem\"", "ca = ['certs/ca.pem', 'Acme.pem']\ncrl = 'list.crl'");
+    fs::write(&path, &first).unwrap();
+    assert_has(&pair.london.sh("check").ok().err, &["list of CN=Other in `crl` is from no CA"]);
+    let pair = pair.started();
+    for joined in [
+        format!("{}{second}", first.trim_end()),
+        format!("\u{feff}{first}\u{feff}{second}").replace('\n', "\r\n"),
+        format!("{first}\n  {second}"),
+    ] {
+        fs::write(&path, joined).unwrap();
+        pair.london.reload();
+        pair.london.sh(&format!("channel ping {CHANNEL}")).fails(1, &["is revoked", "O=Acme"]);
+    }
+    for broken in [&second[20..], &second[..second.len() - 40], "0\u{1}\0"] {
+        fs::write(&path, format!("{first}{broken}")).unwrap();
+        pair.london.sh("check").fails(2, &["holds no readable revocation list"]);
+    }
+}
+
+#[test]
+fn the_exit_pki_refuses_what_the_lists_of_tls_revoke() {
+    let keys = |stem| {
+        format!(
+            "tls = false\nsecurity_exit = {{ name = 'pki', cert_file = 'certs/{stem}.pem', \
+             key_file = 'certs/{stem}.key', ca_file = ['certs/ca.pem', 'Acme.pem'] }}"
+        )
+    };
+    let pair = Pair::with(&keys("london"), &keys("paris"));
+    let acme = Company::new("Acme", &pair);
+    acme.issue(&pair.london, "certs/london", "LONDON", 400);
+    acme.revoke(&pair.paris, "ROME", 7);
+    pair.paris.edit("ca = \"certs/ca.pem\"", "ca = 'certs/ca.pem'\ncrl = 'list.crl'");
+    let pair = pair.started();
+    pair.london.await_state("running", &[]);
+    acme.revoke(&pair.paris, "LONDON", 8);
+    pair.paris.reload();
+    pair.london.await_state("retrying", &["is revoked", "O=Acme"]);
+}
+
+#[test]
+fn a_common_name_is_no_host_name_beside_dns_names() {
+    let pair = Pair::new();
+    Company::new("Acme", &pair).issue(&pair.paris, "certs/paris", "mq.acme.example", 400);
+    pair.london.edit("ca = \"certs/ca.pem\"", "ca = ['certs/ca.pem', 'Acme.pem']");
+    pair.london.set(CHANNEL, "partner_cert_name = 'queue manager'");
+    pair.started().london.await_state("retrying", &["bears the host name [mq.acme.example]"]);
+}
+
+#[test]
+fn check_refuses_a_key_that_every_user_can_read() {
+    use std::os::unix::fs::PermissionsExt;
+    let pair = Pair::with(&format!("message_exits = [{}]", keyed("sign", "k.key")), "");
+    let london = &pair.london;
+    london.new_key("k", "ed25519");
+    let set_mode = |path: &std::path::Path, mode| {
+        fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap();
+    };
+    for folder in [pair.dir.path(), &london.dir, &london.dir.join("certs")] {
+        set_mode(folder, 0o755);
+    }
+    for key in ["certs/london.key", "k.key"] {
+        set_mode(&london.dir.join(key), 0o644);
+        london.sh("check").fails(2, &[key, "chmod"]);
+        set_mode(&london.dir.join(key), 0o640);
+        london.sh("check").ok();
+    }
+}
+
+#[test]
 fn an_expiry_is_announced_thirty_days_ahead_and_an_expired_partner_is_refused() {
     let pair = Pair::new();
     let acme = Company::new("Acme", &pair);
@@ -147,5 +226,5 @@ fn an_expiry_is_announced_thirty_days_ahead_and_an_expired_partner_is_refused() 
     }
     acme.issue(&pair.paris, "certs/paris", "PARIS", -1);
     pair.paris.restart();
-    pair.london.await_state("retrying", &["certificate expired"]);
+    pair.london.await_state("retrying", &["certificate has expired"]);
 }

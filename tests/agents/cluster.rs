@@ -292,6 +292,7 @@ fn a_reload_and_an_inhibit_are_advertised_and_a_new_store_catches_up() {
     [&*a, b, c].into_iter().for_each(await_sent);
     [&mut *a, b].into_iter().for_each(Agent::stop);
     std::fs::remove_dir_all(a.dir.join("data")).unwrap();
+    a.allow_new_store();
     a.start();
     until("A knows C again", || member(a, "C")["queues"][0]["weight"] == 3);
 }

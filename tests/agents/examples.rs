@@ -19,6 +19,7 @@ fn allowlist_admits_the_right_token_and_never_prints_it() {
         &allowlist("127.0.0.1", "\"sesame\""),
     );
     fs::write(pair.london.dir.join("token"), "sesame\r\n").unwrap();
+    pair.paris.let_put("LONDON");
     let pair = pair.started();
     pair.send("a\n");
     pair.assert_delivered("a\n");
@@ -111,6 +112,7 @@ fn the_rust_examples_work_together() {
     build_in_rust(&["mask", "pad", "pin", "triage"], &pair.paris.dir.join("exits"));
     pair.london.set("LONDON", "exits_dir = \"../paris/exits\"");
     pair.paris.set("INBOX", "max_depth = 1");
+    pair.paris.let_put("london");
     let pin = |pair: &Pair, whose: &Path| {
         let der = pem::parse(fs::read(whose).unwrap()).unwrap();
         fs::write(pair.paris.dir.join("pinned"), der.contents()).unwrap();

@@ -91,7 +91,7 @@ fn each_shop_gets_only_its_own_and_has_rows_and_switches_of_its_own() {
 #[test]
 fn a_new_shop_joins_by_a_certificate_a_file_and_a_reload_that_disturbs_no_other() {
     let (mut hq, [mut one, _two], net) = estate(["S1", "S2"]);
-    hq.set("TO.HQ", "allow_queues = [\"SALES.{partner}\"]");
+    hq.edit("[\"INBOX\", \"SYSTEM.TEMP.*\"]", "[\"SALES.{partner}\"]");
     hq.add_queue("SALES.S1", "");
     start_all([&mut hq, &mut one]);
     await_row(&hq, "TO.HQ S1 running");
@@ -156,7 +156,7 @@ fn a_shop_cannot_take_another_shops_name_nor_get_a_row_without_its_key() {
 #[test]
 fn a_stopped_partner_stays_out_under_another_spelling_or_as_the_only_one() {
     let (mut hq, [mut one, _two], _net) = estate(["S1", "S2"]);
-    hq.set("TO.HQ", "partner_cert_name = \"{partner}\"");
+    hq.edit("listed_only = true", "partner_cert_name = \"{partner}\"");
     hq.start();
     hq.sh("channel stop TO.HQ --partner S1").ok();
     one.edit("name = \"S1\"", "name = \"s1\"");
@@ -174,6 +174,7 @@ fn a_stopped_partner_stays_out_under_another_spelling_or_as_the_only_one() {
 #[test]
 fn a_name_that_was_typed_in_the_wrong_case_does_not_keep_the_real_partner_out() {
     let (mut hq, [mut one, _two], _net) = estate(["S1", "S2"]);
+    hq.edit("listed_only = true", "");
     hq.start();
     hq.sh("channel stop TO.HQ --partner s1").ok();
     hq.sh("channel stop TO.HQ").ok();
@@ -256,4 +257,32 @@ fn a_head_office_holds_less_than_a_window_for_each_shop_and_serves_them_all() {
     assert!(held.iter().sum::<u64>() < 900, "{held:?}");
     hq.sh("queue allow INBOX").ok();
     hq.await_depth("INBOX", 14 * 120);
+}
+
+#[test]
+fn the_hub_admits_only_its_listed_shops_and_only_to_its_inbox() {
+    let (mut hq, [mut one, _two], _net) = estate(["S1", "S2"]);
+    hq.add_queue("PAYROLL", "");
+    start_all([&mut hq, &mut one]);
+    one.sh("put PAYROLL@HQ,INBOX@HQ a").ok();
+    assert_eq!(reasons(&hq.dead_letters(1)), ["not_authorized"]);
+    assert_eq!(hq.next("INBOX")["body"], "a");
+
+    fs::remove_file(hq.dir.join("partners/s1.toml")).unwrap();
+    assert_has(&hq.reload(), &["TO.HQ (S1): removed"]);
+    one.sh("put INBOX@HQ b").ok();
+    one.sh("channel ping TO.HQ").fails(1, &["HQ has no transmission queue S1"]);
+    assert_eq!((one.depth("HQ"), hq.depth("INBOX")), (1, 0));
+}
+
+#[test]
+fn the_dead_letter_queue_takes_a_partners_message_only_if_it_is_listed() {
+    let pair = Pair::new().started();
+    pair.london.sh("put DLQ@PARIS a").ok();
+    assert_eq!(reasons(&pair.paris.dead_letters(1)), ["not_authorized"]);
+    pair.paris.take("DLQ");
+    pair.paris.set(CHANNEL, "allow_queues = 'DLQ'");
+    pair.paris.reload();
+    pair.london.sh("put DLQ@PARIS b").ok();
+    assert!(pair.paris.next("DLQ").get("dead_letter").is_none());
 }

@@ -36,6 +36,7 @@ fn another_store_stops_the_channel_until_the_doubt_is_resolved() {
         pair.london.await_state("retrying", &[]);
         pair.send("c\n");
         std::fs::remove_dir_all(pair.paris.dir.join("data")).unwrap();
+        pair.paris.allow_new_store();
         proxy.faults().lose_replies = false;
         pair.paris.start();
 
@@ -59,6 +60,7 @@ fn either_end_may_be_made_anew_when_nothing_is_in_doubt() {
         let agent = if remake_sender { &mut pair.london } else { &mut pair.paris };
         agent.stop();
         std::fs::remove_dir_all(agent.dir.join("data")).unwrap();
+        agent.allow_new_store();
         agent.start();
         pair.send("after\n");
         pair.assert_delivered("after\n");
@@ -105,6 +107,7 @@ fn a_restored_receiver_is_reported() {
         &pair.london.status()["warnings"].to_string(),
         &["has forgotten at least 1 message that it confirmed"],
     );
+    assert_has(&pair.paris.status()["warnings"].to_string(), &["forgotten at least 1 message"]);
 }
 
 #[test]
@@ -235,6 +238,7 @@ fn a_store_that_is_swapped_for_another_and_back_repeats_nothing() {
     pair.paris.kill();
     proxy.faults().lose_replies = false;
     pair.paris.set("PARIS", "data_dir = \"other\"");
+    pair.paris.allow_new_store();
     pair.paris.start();
     pair.london.await_state("stopped", &["may have reached its former store"]);
     pair.send("c\n");
@@ -267,4 +271,36 @@ fn two_copies_that_call_stop_the_channel_whichever_way_messages_go() {
         from.sh(&format!("put INBOX@{} a", to.name())).ok();
         assert_eq!(to.next("INBOX")["body"], "a");
     }
+}
+
+#[test]
+fn what_a_removed_channel_left_in_doubt_is_shown_and_resolved() {
+    for (decision, left) in [("--resend", 2), ("--discard", 0)] {
+        let pair = Pair::new();
+        let (proxy, mut pair) = (pair.proxy(), pair.started());
+        lose_confirmations(&pair, &proxy, "a\nb\n");
+        let london = &mut pair.london;
+        london.kill();
+        let text = london.config();
+        london.replace_config(&text[..text.find("[[channel]]").unwrap()]);
+        london.start();
+        let status = london.status();
+        assert_eq!(status["stranded"][0]["in_doubt"], 2);
+        assert_has(&status["warnings"].to_string(), &["2 messages in doubt", "channel resolve"]);
+        assert_eq!(bodies(&london.sh(&format!("channel resolve {CHANNEL}")).json()), ["a", "b"]);
+        london.sh(&format!("channel resolve PARIS {decision}")).ok();
+        assert_eq!(london.status()["stranded"].to_string(), "[]");
+        assert_eq!(london.depth("PARIS"), left);
+    }
+}
+
+#[test]
+fn a_restart_counts_the_non_persistent_messages_that_it_drops() {
+    let mut pair = Pair::new();
+    pair.london.start();
+    pair.send_non_persistent("a\nb\nc\n");
+    pair.send("d\n");
+    pair.london.restart();
+    assert_eq!(pair.london.queue("PARIS")["dropped"], 3);
+    assert_has(&pair.london.log(), &["dropped 3 non-persistent messages from PARIS"]);
 }

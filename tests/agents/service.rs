@@ -71,6 +71,55 @@ fn a_volume_that_is_not_mounted_gets_no_new_store() {
 }
 
 #[test]
+fn an_agent_that_has_run_makes_a_new_store_only_when_told_to() {
+    let ([mut london], _net) = Net::new(["LONDON"]);
+    let data = london.dir.join("data");
+    london.start();
+    london.stop();
+    std::fs::remove_dir_all(&data).unwrap();
+    london.sh("run").fails(1, &["has run before", "delete", "xmitq-LONDON.started"]);
+    assert_has(&london.sh("check").ok().err, &["has run before"]);
+    london.allow_new_store();
+    london.start();
+    london.stop();
+    std::fs::remove_dir_all(&data).unwrap();
+    london.sh("run").fails(1, &["has run before"]);
+    london.append("[store]\ncreate = true");
+    london.start();
+}
+
+#[test]
+fn the_store_is_remembered_in_the_state_folder_or_the_log_says_that_it_cannot_be() {
+    let ([mut london], net) = Net::new(["LONDON"]);
+    london.environment = vec![("XMITQ_STATE_DIR", london.dir.join("xmitq.toml/below").into())];
+    london.start();
+    london.stop();
+    assert_has(&london.log(), &["cannot record that it has a store"]);
+    london.environment = vec![("XMITQ_STATE_DIR", net.dir.path().join("state").into())];
+    london.start();
+    london.stop();
+    std::fs::remove_dir_all(london.dir.join("data")).unwrap();
+    london.launch();
+    assert_eq!(london.await_end(), Some(1));
+    assert_has(&london.log(), &["state/xmitq-LONDON.started"]);
+}
+
+#[test]
+fn a_body_that_has_been_got_is_in_no_backup_and_leaves_the_store() {
+    let ([mut london], _net) = Net::new(["LONDON"]);
+    london.start();
+    london.sh("put INBOX SECRET").ok();
+    let large = format!("SECRET{0}\nstays{0}\n", " ".repeat(100_000));
+    london.feed(&["put", "INBOX", "--lines", "--atomic"], large.as_bytes()).ok();
+    london.sh("get INBOX --count 2").ok();
+    london.sh("backup copy").ok();
+    until("it has left the files", || !london.stores("SECRET"));
+    london.stop();
+    london.copy_data("copy", "data");
+    assert!(!london.stores("SECRET") && london.stores("stays"));
+}
+
+#[test]
 fn completions_and_man_pages_cover_the_commands() {
     let dir = tempfile::tempdir().unwrap();
     let run = |args: &[&str]| xmitq(dir.path(), args, b"").text();

@@ -128,6 +128,52 @@ def test_a_dead_letter_is_replayed_once_its_cause_is_mended(page, london, paris)
         assert len(paris.messages("dlq", "list")) == left
 
 
+def test_a_double_click_replays_one_message(page, london, paris):
+    london.xmitq("put", "ORDERS@PARIS", "--lines", input="order 1\norder 2\n")
+    until("both are dead", lambda: len(paris.messages("dlq", "list")) == 2)
+    paris.edit('name = "STATE"', 'name = "ORDERS"')
+    paris.xmitq("reload")
+    sign_in(page, paris, place="dead-letters")
+    first = page.locator(".message").first.get_by_role("button", name="Replay")
+    first.click()
+    expect(page.locator(".message")).to_have_count(1)
+    # The second click of a double click finds the next message's button under the pointer.
+    first.dispatch_event("click", {"detail": 2})
+    assert first.get_attribute("aria-disabled") == "false"
+    assert len(paris.messages("dlq", "list")) == 1
+
+
+def test_replay_all_goes_by_the_selector_that_is_typed(page, london, paris):
+    for shop in "1", "2":
+        london.xmitq("put", "ORDERS@PARIS", shop, "--property", f"shop:={shop}")
+    until("both are dead", lambda: len(paris.messages("dlq", "list")) == 2)
+    paris.edit('name = "STATE"', 'name = "ORDERS"')
+    paris.xmitq("reload")
+    sign_in(page, paris, place="dead-letters")
+    page.get_by_label("Selector").fill("shop = 2")
+    page.get_by_role("button", name="Replay all").click()
+    expect(page.get_by_role("dialog")).to_contain_text("where shop = 2")
+    page.get_by_role("dialog").get_by_role("button", name="Replay all").click()
+    expect(page.locator("#outcome")).to_contain_text("Replayed 1 dead letter.")
+    assert paris.xmitq("get", "ORDERS", "--all") == "2"
+
+
+@pytest.mark.parametrize(
+    ("partners", "label"), [('"*"', "Stop"), ('["LONDON", "ROME", "*"]', "Stop for all partners")]
+)
+def test_stop_holds_every_partner_of_the_channel_that_it_names(page, london, paris, partners, label):
+    paris.edit('"receiver"\npartner = "LONDON"', f'"receiver"\npartner = {partners}')
+    paris.xmitq("reload")
+    sign_in(page, paris, place="channel/LONDON.TO.PARIS/LONDON")
+    page.get_by_role("button", name=f"{label} LONDON.TO.PARIS", exact=True).click()
+    page.get_by_role("dialog").get_by_role("button", name=label).click()
+    expect(page.locator("#outcome")).to_contain_text("topped")
+    paris.edit(f"partner = {partners}", 'partner = ["OSLO", "*"]')
+    paris.xmitq("reload")
+    rows = paris.messages("status")[0]["channels"]
+    assert [row["state"] for row in rows if row["partner"] == "OSLO"] == ["stopped"]
+
+
 def test_copies_that_share_an_id_are_counted_before_they_go(page, london, paris):
     london.xmitq("put", "X@PARIS,Y@PARIS", input="to both")
     until("both are dead", lambda: len(paris.messages("dlq", "list")) == 2)

@@ -16,7 +16,7 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from conftest import PATIENCE, PROJECT, XMITQ, Agent, reserve_port, run, until
-from postgres import PASSWORD, PROGRAMS, Proxy, Server
+from postgres import PASSWORD, PROGRAMS, USER, Proxy, Server
 from proton import ConnectionException
 from proton.utils import BlockingConnection
 
@@ -385,6 +385,87 @@ def test_check_warns_of_settings_that_lose_commits(held, server, hub):
         assert key in attempt(paris, "check").stderr
     Server(held, server)
     until("it warns", lambda: "synchronous_standby_names" in attempt(paris, "check").stderr)
+
+
+def test_an_agent_that_has_run_makes_no_new_store(server, hub):
+    paris = hub.use(server.url).twins[0]
+    paris.start()
+    stop(paris)
+    server.sql('DROP SCHEMA "xmitq_PARIS" CASCADE')
+    assert "has run before" in attempt(paris, "run", timeout=PATIENCE).stderr
+
+
+def test_commits_stay_synchronous_when_the_server_is_told_otherwise(server, hub):
+    server.set("synchronous_commit", "remote_apply")
+    server.set("wal_writer_delay", "10s")
+    paris = hub.use(server.url).twins[0]
+    paris.start()
+    server.set("synchronous_commit", "off")
+    for n in range(5):
+        paris.xmitq("put", "INBOX", str(n))
+    server.stop("immediate")
+    paris.kill()
+    server.start()
+    paris.start()
+    assert paris.xmitq("get", "INBOX", "--all") == "01234"
+
+
+def test_a_publication_for_all_tables_does_no_harm_even_to_an_older_store(server, hub):
+    paris = hub.use(server.url).twins[0]
+    paris.start()
+    server.sql("CREATE PUBLICATION everything FOR ALL TABLES")
+    paris.xmitq("put", "INBOX", "a")
+    stop(paris)
+    server.sql('ALTER TABLE "xmitq_PARIS".store REPLICA IDENTITY DEFAULT')
+    paris.start()
+    assert paris.xmitq("get", "INBOX") == "a"
+
+
+@pytest.mark.parametrize("mode", ["transaction", "session"])
+def test_a_pooler_is_refused_unless_it_keeps_sessions(held, server, hub, mode):
+    port, settings = reserve_port(held), server.home / "pgbouncer.ini"
+    settings.write_text(
+        f"[databases]\napp = host={server.home} port={server.port} user=app\n"
+        f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+        f"auth_type = any\npool_mode = {mode}\n"
+    )
+    pooler = subprocess.Popen(["/usr/sbin/pgbouncer", "--quiet", settings], user=USER)
+    held.callback(pooler.wait)
+    held.callback(pooler.kill)
+    url = server.url.replace(str(server.port), str(port))
+    ask = [PROGRAMS / "psql", "-XAtq", url, "-c", "SHOW search_path"]
+    until("it answers", lambda: subprocess.run(ask, capture_output=True).returncode == 0)
+    paris = hub.use(url).twins[0]
+    if mode == "session":
+        paris.start()
+        paris.xmitq("put", "INBOX", "a")
+        return
+    for command in "check", "run":
+        said = attempt(paris, command, timeout=PATIENCE)
+        assert said.returncode != 0 and "pooler" in said.stderr
+    assert "xmitq" not in run(ask)
+
+
+def test_tls_is_preferred_where_the_server_has_it(server, hub):
+    paris, files = hub.use(server.url).twins[0], ["server.crt", "server.key"]
+    key = ["-newkey", "rsa:2048", "-nodes", "-keyout", files[1]]
+    run(["openssl", "req", "-x509", *key, "-subj", "/CN=db", "-out", files[0]], cwd=server.data)
+    for file in files:
+        server.own(server.data / file)
+    server.set("ssl", "on")
+    uses_tls = "SELECT DISTINCT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid)"
+    for option, newest, expected in [
+        ("", "TLSv1.3", "t"),
+        ("?sslmode=prefer", "TLSv1.3", "t"),
+        ("?sslmode=disable", "TLSv1.3", "f"),
+        ("", "TLSv1.2", "f"),
+    ]:
+        server.set("ssl_max_protocol_version", newest)
+        (paris.folder / "url").write_text(server.url + option)
+        paris.start()
+        ours = f"application_name = 'xmitq process {paris.process.pid}'"
+        assert server.sql(f"{uses_tls} WHERE {ours}") == expected
+        stop(paris)
 
 
 def test_with_tls_the_database_must_bear_its_hosts_name(server, hub):

@@ -17,19 +17,27 @@ pub struct Author {
 }
 
 impl Author {
+    /// A partner can write any user in a context, so its commands have the user of its channel.
     pub fn of(envelope: &Envelope, context: &Context) -> Self {
         let partner = envelope.received_from.clone();
         let is_privileged = partner.is_none()
             && context.application_type.as_deref() == Some(local::APPLICATION_TYPE)
             && context.accounting_token.as_deref().is_some_and(local::is_privileged);
-        Self { user: context.user.clone(), is_privileged, partner }
+        let user = if partner.is_some() { &envelope.received_as } else { &context.user };
+        Self { user: user.clone(), is_privileged, partner }
     }
 
     pub fn check(&self, shared: &Shared, right: Right) -> Checked {
         match &self.user {
             _ if self.is_privileged => Ok(()),
             Some(user) => shared.current().config.queues.access.check(user, right),
-            None => Err(Reason::NotAuthorized.because("the command's context names no user")),
+            None => Err(Reason::NotAuthorized.because(match &self.partner {
+                Some(partner) => format!(
+                    "a command from {partner} has no user; give its channel `user`, or \
+                     put_authority = \"message\" to believe the user that {partner} names"
+                ),
+                None => "the command's context names no user".into(),
+            })),
         }
     }
 

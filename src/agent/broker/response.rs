@@ -10,9 +10,10 @@ use crate::message::text::clipped;
 use crate::message::{Content, Headers, Id, Message, Reason, report};
 use crate::platform::wall_clock;
 use crate::queue::{Checked, Request};
-use crate::wire::command::Delivery;
+use crate::wire::command::{Delivery, PutOptions};
 
-/// Adds what comes of a command to `work`. A failure that nobody is told of becomes a dead letter.
+/// Adds what comes of a command to `work`. A failure that nobody is told of becomes a dead letter,
+/// and so does any other response that its queue refuses.
 pub async fn conclude(
     broker: &Broker,
     work: &mut Work,
@@ -21,11 +22,16 @@ pub async fn conclude(
 ) -> Checked {
     let (headers, fault) =
         (message.content.headers(), outcome.map(|puts| work.puts.extend(puts)).err());
+    let has_failed = fault.as_ref().is_some_and(|fault| fault.completion == MQCC_FAILED);
     let mut is_told = false;
     if is_wanted(&headers, fault.as_ref()) {
-        match respond(broker, message, &headers, fault.as_ref()).await {
-            Ok(response) => {
-                work.puts.push(response);
+        let response = match respond(broker, message, &headers, fault.as_ref()) {
+            Ok(response) if has_failed => vet(broker, &response).await.map(|()| response),
+            response => response,
+        };
+        match response {
+            Ok((options, messages)) => {
+                work.puts.push((PutOptions { sets_aside: true, ..options }, messages));
                 is_told = true;
             }
             Err(why) if why.reason == Reason::StoreUnavailable => return Err(why),
@@ -35,7 +41,7 @@ pub async fn conclude(
     if let Some(fault) = fault {
         let why = explain(&fault);
         broker.warn(&why);
-        if !is_told && fault.completion == MQCC_FAILED && headers.report & report::DISCARD == 0 {
+        if !is_told && has_failed && headers.report & report::DISCARD == 0 {
             work.rejected.push((*n, why));
         }
     }
@@ -57,7 +63,15 @@ fn explain(Fault { reason, detail, culprit, .. }: &Fault) -> String {
     clipped(&format!("a command has failed with {reason}{}: {detail}", at.unwrap_or_default()))
 }
 
-async fn respond(
+async fn vet(broker: &Broker, (options, messages): &Put) -> Checked {
+    for (to, message) in options.to.iter().zip(messages) {
+        let body = message.content.body().len();
+        broker.shared.storage.ask(Request::Vet { to: to.clone(), messages: 1, body }).await?;
+    }
+    Ok(())
+}
+
+fn respond(
     broker: &Broker,
     Message { envelope, .. }: &Message,
     command: &Headers,
@@ -79,7 +93,5 @@ async fn respond(
     descriptor::set_message_type(&mut headers, Some(MQMT_REPLY));
     Form::native(rfh::FORMAT).apply(&mut headers);
     let content = Content::new(&headers, &rfh::Header::alone(pairs).write(&[]))?;
-    let body = content.body().len();
-    broker.shared.storage.ask(Request::Vet { to: to.clone(), messages: 1, body }).await?;
     Ok(put_to(to, content, report::expiry(command.report, envelope.expiry, wall_clock())))
 }

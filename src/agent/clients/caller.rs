@@ -8,16 +8,13 @@ use crate::platform::wall_clock;
 use crate::platform::{Account, local};
 use crate::queue::{Event, Request};
 use crate::wire::command::{ContextChoice, ContextPart, Fresh, Password, PutOptions};
+use std::net::IpAddr;
 use std::sync::{LazyLock, Mutex, PoisonError};
-use tokio::sync::Semaphore;
 
 /// Copying a body longer than this would hold up the connections that share the thread.
 pub const LONG_COPY: usize = 4 << 20;
 
 static REFUSALS: LazyLock<Mutex<Throttle>> = LazyLock::new(Mutex::default);
-
-/// One password is checked at a time. That bounds the memory, the processor time and the rate of guesses.
-static CHECKING: Semaphore = Semaphore::const_new(1);
 
 pub struct Caller {
     pub user: String,
@@ -49,7 +46,7 @@ impl Caller {
         Self { application_type: protocol.word(), ..caller }
     }
 
-    fn is_privileged(&self) -> bool {
+    pub fn is_privileged(&self) -> bool {
         self.account.as_ref().is_some_and(|account| account.is_privileged)
     }
 
@@ -186,24 +183,12 @@ fn combine(given: Context, part: ContextPart, own: &Context) -> Context {
     }
 }
 
-/// It takes as long and says the same whether or not the user exists.
+/// Returns the hash that the password fits.
 pub async fn check_password(
     shared: &Shared,
+    from: IpAddr,
     user: &str,
-    Password(password): Password,
+    password: Password,
 ) -> Result<Hashed, Refusal> {
-    let (turn, known) =
-        (CHECKING.acquire().await, shared.current().config.queues.access.password(user).cloned());
-    let check = move || {
-        let _turn = turn;
-        match known {
-            Some(hash) => hash.is_of(&password).then_some(hash),
-            None => Hashed::new(&password).ok().and(None),
-        }
-    };
-    let hash = tokio::task::spawn_blocking(check).await.ok().flatten();
-    hash.ok_or_else(|| {
-        Reason::NotAuthorized
-            .because(format!("user {user:.100} is unknown, or the password is wrong"))
-    })
+    shared.passwords.check(&shared.current().config.queues.access, from, user, password).await
 }

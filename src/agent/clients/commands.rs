@@ -202,7 +202,10 @@ impl Client {
         })
     }
 
-    async fn open(&mut self, reader: u32, from: Box<ReadFrom>) -> Step {
+    async fn open(&mut self, reader: u32, mut from: Box<ReadFrom>) -> Step {
+        if let ReadFrom::Topic(asked) = &mut *from {
+            asked.is_restricted = !self.caller.is_privileged();
+        }
         self.readers.open(reader, &from, |right| self.caller.check(&self.shared, right))?;
         // The store may answer for a subscription after a later command.
         let is_in_order = matches!(*from, ReadFrom::Queue { .. });

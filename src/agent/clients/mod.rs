@@ -6,9 +6,11 @@ mod browse;
 mod caller;
 mod commands;
 mod desk;
+mod guesses;
 pub mod http;
 pub mod inquiry;
 pub mod local;
+mod passwords;
 mod proof;
 mod puts;
 mod readers;
@@ -18,4 +20,5 @@ mod socket;
 
 pub use caller::Caller;
 pub use desk::Desk;
+pub use passwords::Passwords;
 pub use register::Register;

@@ -2,15 +2,17 @@
 
 use crate::agent::current::Current;
 use crate::config::{ListenerDef, Protocol};
-use crate::net::tls::{self, Tls};
-use crate::net::transport::{LineError, Stream};
+use crate::net::tls::{self, Shown, Tls};
+use crate::net::transport::{FailedHandshake, Stream};
 use std::io;
+use std::net::IpAddr;
 use std::sync::Arc;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 
 pub struct Proof {
     protocol: Protocol,
+    pub from: IpAddr,
     tls: Option<Arc<Tls>>,
     /// The user that its certificate names.
     pub certified: Option<String>,
@@ -20,9 +22,9 @@ pub struct Proof {
 }
 
 impl Proof {
-    pub fn new(protocol: Protocol, current: &Current) -> Self {
+    pub fn new(protocol: Protocol, from: IpAddr, current: &Current) -> Self {
         let tls = current.certificates.listeners.get(&protocol).cloned();
-        Self { protocol, tls, certified: None, has_certificate: false, anonymous: None }
+        Self { protocol, from, tls, certified: None, has_certificate: false, anonymous: None }
     }
 
     pub fn uses_tls(&self) -> bool {
@@ -38,8 +40,10 @@ impl Proof {
     ) -> Result<Box<dyn Stream>, (String, TcpStream)> {
         let Some(tls) = &self.tls else { return Ok(Box::new(tcp)) };
         let server = if def.require_certificate { &tls.server } else { &tls.for_clients };
-        let accepted = TlsAcceptor::from(server.clone()).accept(tcp).into_fallible().await;
-        let stream = accepted.map_err(|(error, tcp)| (explain(error, self.protocol), tcp))?;
+        let accepting = TlsAcceptor::from(server.clone()).accept(tcp).into_fallible();
+        let (accepted, refused) = tls::handshake(accepting).await;
+        let stream =
+            accepted.map_err(|(error, tcp)| (explain(error, refused, self.protocol), tcp))?;
         let identity = tls::identity(stream.get_ref().1).filter(|it| it.certificate.is_some());
         self.has_certificate = identity.is_some();
         self.certified = identity.and_then(|it| it.bearer.names.into_iter().next());
@@ -69,7 +73,7 @@ impl Proof {
 }
 
 /// An agent's own explanation would send the operator to the log of a partner.
-fn explain(error: io::Error, protocol: Protocol) -> String {
+fn explain(error: io::Error, refused: Option<Box<Shown>>, protocol: Protocol) -> String {
     match error.get_ref().and_then(|cause| cause.downcast_ref()) {
         Some(rustls::Error::AlertReceived(alert)) => format!(
             "it has refused this agent's certificate ({alert:?}); it must trust the CA, and call a host \
@@ -78,6 +82,6 @@ fn explain(error: io::Error, protocol: Protocol) -> String {
         Some(rustls::Error::NoCertificatesPresented) => {
             format!("it has no certificate, and [{protocol}] has `require_certificate`")
         }
-        _ => LineError::from(error).to_string(),
+        _ => FailedHandshake::new(error, refused).to_string(),
     }
 }

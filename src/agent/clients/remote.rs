@@ -16,11 +16,13 @@ use crate::net::tunnel;
 use crate::wire::command::{Introduction, Password};
 use crate::wire::{Ending, EndingKind};
 use bytes::Bytes;
+use std::net::IpAddr;
 use std::sync::Arc;
 use tracing::Instrument;
 
 /// What has been shown before the hello.
 struct Shown {
+    from: IpAddr,
     by_exit: Option<String>,
     by_certificate: Option<String>,
     examiner: Option<Examiner>,
@@ -46,6 +48,7 @@ pub async fn answer(
     let by_certificate =
         peer.identity.and_then(|identity| identity.bearer.names.into_iter().next());
     let shown = Shown {
+        from: peer.address.ip(),
         by_exit: greeted.exits.site.user(),
         by_certificate,
         examiner: greeted.exits.examiner(),
@@ -114,9 +117,10 @@ async fn identify(
     }
     let claimed = given.user;
     let hash = match given.password.map(Password) {
-        Some(password) => {
-            Some(check_password(shared, claimed.as_deref().unwrap_or_default(), password).await?)
-        }
+        Some(password) => Some(
+            check_password(shared, shown.from, claimed.as_deref().unwrap_or_default(), password)
+                .await?,
+        ),
         None => None,
     };
     let by_password = claimed.clone().filter(|_| hash.is_some());

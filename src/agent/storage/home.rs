@@ -1,10 +1,13 @@
 //! Where the store is, and opening it there.
 
+use super::marker::Marker;
 use crate::agent::AgentError;
 use crate::config::{Config, PostgresDef};
 use crate::net::tls;
-use crate::store::postgres::{Contender, Database};
-use crate::store::{DataDir, Durable, Finding, Result, SqliteStore, StoreError, moving};
+use crate::store::postgres::{Contender, Database, Encryption};
+use crate::store::{
+    CreationBan, DataDir, Durable, Finding, Result, SqliteStore, StoreError, moving,
+};
 use std::path::Path;
 use tokio_postgres::config::{Host, SslMode};
 
@@ -12,7 +15,11 @@ pub struct Home {
     /// With PostgreSQL it has only the command socket.
     dir: DataDir,
     contender: Option<Contender>,
-    may_create: bool,
+    creation_ban: Option<CreationBan>,
+    /// Taken when it is written.
+    marker: Option<Marker>,
+    /// Whether `create` is set, so that nothing depends on the marker.
+    is_create_set: bool,
     has_opened: bool,
     /// A rebuild has failed on this, and another would too.
     vital_damage: Option<String>,
@@ -25,8 +32,15 @@ impl Home {
         if database.is_some() {
             check_none_embedded(&dir)?;
         }
-        let (contender, may_create) = (database.map(Contender::new), config.store.creates);
-        Ok(Self { dir, contender, may_create, has_opened: false, vital_damage: None })
+        Ok(Self {
+            dir,
+            contender: database.map(Contender::new),
+            creation_ban: creation_ban(config),
+            marker: Some(Marker::of(config)),
+            is_create_set: config.store.create.is_some(),
+            has_opened: false,
+            vital_damage: None,
+        })
     }
 
     /// Whether other agents may have the store.
@@ -35,8 +49,20 @@ impl Home {
     }
 
     pub fn open(&mut self) -> Result<Box<dyn Durable + Send>> {
+        let opened = self.open_store();
+        // A standby has a store as well, though another agent is using it.
+        if matches!(opened, Ok(_) | Err(StoreError::Taken(_)))
+            && let Some(Err(warning)) = self.marker.take().map(|marker| marker.write())
+            && !self.is_create_set
+        {
+            tracing::warn!("{warning}");
+        }
+        opened
+    }
+
+    fn open_store(&mut self) -> Result<Box<dyn Durable + Send>> {
         let mut store: Box<dyn Durable + Send> = match &mut self.contender {
-            Some(contender) => Box::new(contender.open(self.may_create)?),
+            Some(contender) => Box::new(contender.open(self.creation_ban.as_ref())?),
             // Its volume may have gone, and a new store would hide that.
             None if self.has_opened && !is_store_in(self.dir.path())? => {
                 return Err(StoreError::Gone(self.dir.path().into()));
@@ -62,12 +88,23 @@ impl Home {
     }
 }
 
-/// An agent that starts afresh on an empty mount point would take messages, and hide them once the
-/// volume is back.
+/// Why this agent may not make a new store, if it may not.
+pub fn creation_ban(config: &Config) -> Option<CreationBan> {
+    match config.store.create {
+        Some(true) => None,
+        Some(false) => Some(CreationBan::Configured),
+        None => Marker::of(config).find().map(|marker| CreationBan::HasRun(marker.into())),
+    }
+}
+
+/// Fails if the embedded store is missing and no new one may be made.
 pub fn check_present(config: &Config) -> Result<()> {
-    let may_open =
-        config.store.creates || config.store.postgres.is_some() || is_store_in(&config.data_dir)?;
-    may_open.then_some(()).ok_or_else(|| StoreError::Absent(config.data_dir.clone()))
+    match creation_ban(config) {
+        Some(ban) if config.store.postgres.is_none() && !is_store_in(&config.data_dir)? => {
+            Err(StoreError::Absent(config.data_dir.clone(), ban))
+        }
+        _ => Ok(()),
+    }
 }
 
 pub fn is_store_in(dir: &Path) -> Result<bool> {
@@ -91,7 +128,12 @@ pub fn database(config: &Config) -> std::result::Result<Option<Database>, AgentE
     let Some(def) = &config.store.postgres else { return Ok(None) };
     let (address, tls) = (address(def, config)?, def.tls.as_ref().map(tls::for_database));
     let schema = (&*def.schema_prefix, &config.name);
-    Ok(Some(Database::new(address, tls.transpose()?, schema, def.takeover_after)?))
+    let encryption = match tls.transpose()? {
+        Some(verified) => Encryption::Required(verified),
+        None if address.get_ssl_mode() == SslMode::Disable => Encryption::Never,
+        None => Encryption::Preferred(tls::unverified()?),
+    };
+    Ok(Some(Database::new(address, encryption, schema, def.takeover_after)?))
 }
 
 /// What the parser says is not shown, since it may quote the password.
@@ -122,8 +164,8 @@ fn address(
     }
 }
 
-/// Whether messages would cross a network to the database without TLS.
-pub fn is_in_the_clear(config: &Config) -> bool {
+/// Whether messages would cross a network to a database that has not proved who it is.
+pub fn is_unverified(config: &Config) -> bool {
     let is_far = |host: &Host| matches!(host, Host::Tcp(host) if !crate::config::is_loopback(host));
     let def = config.store.postgres.as_ref().filter(|def| def.tls.is_none());
     def.and_then(|def| address(def, config).ok())

@@ -2,10 +2,11 @@
 
 mod home;
 mod keeper;
+mod marker;
 mod relocate;
 mod turn;
 
-pub use home::{check_present, database, is_in_the_clear};
+pub use home::{check_present, creation_ban, database, is_unverified};
 pub use relocate::{Kind, relocate};
 pub use turn::now;
 

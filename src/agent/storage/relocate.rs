@@ -6,7 +6,7 @@ use crate::config::{Config, ConfigError};
 use crate::message::StoreId;
 use crate::queue::OpenError;
 use crate::store::postgres::{Contender, Database};
-use crate::store::{DataDir, Durable, Result, SqliteStore, Store, StoreError, moving};
+use crate::store::{CreationBan, DataDir, Durable, Result, SqliteStore, Store, StoreError, moving};
 
 #[derive(clap::ValueEnum, Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -42,8 +42,8 @@ fn between(
         )));
     }
     let dir = DataDir::lock(&config.data_dir).map_err(still_running)?;
-    let mut postgres =
-        Contender::new(database).open(to == Kind::Postgres).map_err(still_running)?;
+    let ban = (to == Kind::Embedded).then_some(CreationBan::Moving);
+    let mut postgres = Contender::new(database).open(ban.as_ref()).map_err(still_running)?;
     let mut embedded = SqliteStore::open(&dir)?;
     embedded.take_findings().iter().for_each(|finding| tracing::warn!("{finding}"));
     let [from, to]: [&mut dyn Durable; 2] = match to {

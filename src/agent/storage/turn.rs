@@ -19,6 +19,11 @@ const TIDY_AGAIN: Duration = Duration::from_millis(20);
 /// Longer than a connection takes to free what it has used.
 const REST_AFTER: Duration = Duration::from_secs(3);
 
+/// The bodies of removed messages are erased once the store rests, or after this if it never does.
+const ERASE_WITHIN: Duration = Duration::from_secs(60);
+/// What is not erased by then waits for the next start.
+const ERASE_AT_STOP: Duration = Duration::from_secs(2);
+
 pub(super) struct Open {
     store: Box<dyn Durable + Send>,
     pub manager: Manager,
@@ -26,6 +31,8 @@ pub(super) struct Open {
     tidy_at: Option<Instant>,
     /// When memory is given back, unless more is written first.
     rest_at: Option<Instant>,
+    /// When the next step of erasing is due.
+    erase_at: Option<Instant>,
 }
 
 pub fn now() -> Now {
@@ -35,7 +42,8 @@ pub fn now() -> Now {
 impl Open {
     pub fn new(store: Box<dyn Durable + Send>, manager: Manager) -> Self {
         let tidy_at = Some(Instant::now() + TIDY_AFTER);
-        Self { store, manager, sessions: BTreeMap::new(), tidy_at, rest_at: None }
+        let erase_at = store.has_residue().then(|| Instant::now() + REST_AFTER);
+        Self { store, manager, sessions: BTreeMap::new(), tidy_at, rest_at: None, erase_at }
     }
 
     /// Ends every session.
@@ -62,7 +70,8 @@ impl Open {
         sync_times: &Histogram,
     ) -> Result<ControlFlow<Sender<()>>, StoreError> {
         let check_at = self.store.check_ownership()?.map(|wait| Instant::now() + wait);
-        let timers = [self.manager.deadline(Instant::now()), self.tidy_at, self.rest_at, check_at];
+        let manager_at = self.manager.deadline(Instant::now());
+        let timers = [manager_at, self.tidy_at, self.rest_at, self.erase_at, check_at];
         let first = match timers.into_iter().flatten().min() {
             Some(due) => inbox.recv_timeout(due.saturating_duration_since(Instant::now())).ok(),
             None => inbox.recv().ok(),
@@ -76,8 +85,7 @@ impl Open {
                 Mail::Adopt(..) => {}
                 Mail::BadPage => return Err(StoreError::BadPage),
                 Mail::Stop(closing) => {
-                    let flushed = self.manager.shut_down(&mut *self.store);
-                    flushed
+                    self.shut_down()
                         .unwrap_or_else(|error| tracing::error!("the last commit failed: {error}"));
                     return Ok(ControlFlow::Break(closing));
                 }
@@ -96,6 +104,13 @@ impl Open {
         self.manager.serve(&mut *self.store, now())?;
         self.deliver();
         self.tidy(start.instant).map(ControlFlow::Continue)
+    }
+
+    fn shut_down(&mut self) -> Result<(), StoreError> {
+        self.manager.shut_down(&mut *self.store)?;
+        let end = Instant::now() + ERASE_AT_STOP;
+        while Instant::now() < end && self.store.erase_residue()? {}
+        Ok(())
     }
 
     /// A session from before a failure is not known here, and may change nothing.
@@ -124,6 +139,14 @@ impl Open {
         if self.rest_at.take_if(|due| *due <= now).is_some() {
             self.store.empty_cache()?;
             crate::platform::process::give_back_memory();
+            self.erase_at = Some(now);
+        }
+        if self.erase_at.take_if(|due| *due <= now).is_some() && self.store.erase_residue()? {
+            self.erase_at = Some(Instant::now() + TIDY_AGAIN);
+        } else if self.store.has_residue() {
+            let is_resting = self.rest_at.is_none();
+            let wait = if is_resting { REST_AFTER } else { ERASE_WITHIN };
+            self.erase_at.get_or_insert(now + wait);
         }
         Ok(())
     }

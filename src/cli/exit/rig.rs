@@ -55,7 +55,7 @@ impl End {
         let (certificate, names) = (certificate.clone(), vec![partner.to_string()]);
         let identity = Some(Identity {
             certificate: Some(certificate),
-            bearer: Bearer { names, subject: Vec::new() },
+            bearer: Bearer { names, ..Bearer::default() },
             exporter: [0; 32],
         });
         let peer = Peer { address: ([127, 0, 0, 1], 1414).into(), identity };

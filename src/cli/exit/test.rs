@@ -3,7 +3,7 @@
 use super::Kind;
 use super::rig::{self, End};
 use super::trial::{Sample, Trial};
-use crate::cli::certificates::Authority;
+use crate::cli::certificates::{Authority, Subject};
 use crate::cli::failure::{Code, cannot};
 use crate::cli::terminal::say;
 use crate::cli::{Agent, Outcome, put};
@@ -206,8 +206,9 @@ impl Args {
             }
             None => {
                 let ca = Authority::create().map_err(cannot("make a CA"))?;
-                let issued =
-                    Authority::open(&ca).map_err(cannot("use the CA"))?.issue(name, &[], 1);
+                let issued = Authority::open(&ca)
+                    .map_err(cannot("use the CA"))?
+                    .issue(Subject::agent(name, &[]), 1);
                 issued.map_err(cannot("make a certificate"))?.certificate.into_bytes()
             }
         };

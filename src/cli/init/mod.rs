@@ -2,7 +2,7 @@
 
 mod text;
 
-use super::certificates::{AGENT_DAYS, Authority};
+use super::certificates::{AGENT_DAYS, Authority, Subject};
 use super::failure::{Code, cannot};
 use super::files::{HEADER, PRIVATE, PUBLIC, create, exists};
 use super::terminal::note;
@@ -117,7 +117,7 @@ pub fn write(dir: &Path, sites: &[Site]) -> Outcome {
         let host = site.address.iter().map(|address| address.host.clone());
         let host: Vec<_> =
             host.filter(|host| sites.iter().all(|it| it.name.as_str() != host)).collect();
-        cert::write(&ca, &site.name, &host, AGENT_DAYS, &folder.join("certs"))?;
+        cert::write(&ca, Subject::agent(&site.name, &host), AGENT_DAYS, &folder.join("certs"))?;
     }
     Ok(())
 }

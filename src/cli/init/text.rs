@@ -31,12 +31,13 @@ name = "FROM.{name}"
 type = "server"
 partner = "*"
 
-# Any agent with a certificate from this CA may call.
+# Only the partners in partners/ may call. To remove one, delete its file and reload.
 [[channel]]
 name = "TO.{name}"
 type = "receiver"
 partner = "*"
-# allow_queues = ["INBOX"]       # default: every local queue, and nothing onward
+listed_only = true
+allow_queues = ["INBOX", "SYSTEM.TEMP.*"]    # the second is for temporary reply queues
 "#
     )
 }

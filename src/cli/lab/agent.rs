@@ -57,7 +57,7 @@ impl Agent {
         let database = crate::agent::database(&Config::load(&self.dir.join("xmitq.toml"))?)?;
         database
             .iter()
-            .try_for_each(|it| it.doubts(true).map(drop))
+            .try_for_each(|it| it.doubts(None).map(drop))
             .map_err(cannot("use --postgres"))?;
         self.database = database;
         Ok(())

@@ -41,16 +41,23 @@ impl<K> Keyring<K> {
             options.refuse("unknown_key", "except on messages that arrive")?;
         }
         let (setting, sources) = sources(options)?;
-        let mut keys = Vec::new();
+        let (mut keys, mut are_secret) = (Vec::new(), Vec::new());
         for options::File { shown, bytes } in sources {
             let wrong = |problem| options.error(setting, format!("{shown} {problem}"), remedy);
             let key = Key::parse(&bytes).ok_or_else(|| {
                 wrong("holds no key of a kind that it takes: a secret is 32 bytes in hex or base64, and an Ed25519 or X25519 key is PEM with no password".into())
             })?;
+            are_secret.push(!matches!(
+                key,
+                Key::Ed25519 { private: None, .. } | Key::X25519 { private: None, .. }
+            ));
             let (id, holds) = (key.id(), describe(&key));
             let key = accept(key)
                 .ok_or_else(|| wrong(format!("holds {holds}, and here it takes {what}")))?;
             keys.push((id, key));
+        }
+        if setting == "key_file" {
+            options.hold_secrets(setting, |index| are_secret.get(index) == Some(&true));
         }
         options.key_ids = keys.iter().map(|(id, _)| id.to_string()).collect();
         let mut keys = keys.into_iter();

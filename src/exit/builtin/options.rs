@@ -1,7 +1,7 @@
 //! Reading a built-in's settings. No error shows a value, since any may be a secret.
 
 use super::Configured;
-use crate::config::{ConfigError, ExitDef, read_bytes};
+use crate::config::{ConfigError, ExitDef, NamedFile, read_bytes};
 use crate::exit::{Hook, Setup};
 use ring::digest::{Context, SHA256};
 use std::path::PathBuf;
@@ -17,6 +17,8 @@ pub struct Options<'a> {
     used: Vec<&'static str>,
     files: Context,
     pub key_ids: Vec<String>,
+    /// The files with private keys or shared secrets.
+    pub secret_files: Vec<NamedFile>,
 }
 
 /// What a setting's file holds.
@@ -33,8 +35,17 @@ impl<'a> Options<'a> {
         sends: bool,
         before: &'a [&'a str],
     ) -> Self {
-        let (used, key_ids) = Default::default();
-        Self { def, setup, sends, before, used, files: Context::new(&SHA256), key_ids }
+        let (used, key_ids, secret_files) = Default::default();
+        Self {
+            def,
+            setup,
+            sends,
+            before,
+            used,
+            files: Context::new(&SHA256),
+            key_ids,
+            secret_files,
+        }
     }
 
     /// The ids of the keys, and a digest of the files, that were read.
@@ -148,6 +159,18 @@ impl<'a> Options<'a> {
             values.into_iter().enumerate().map(read).collect::<Configured<_>>()?;
         files.iter().for_each(|file| self.files.update(&file.bytes));
         Ok(files)
+    }
+
+    /// Notes which files of a setting, by their index, others must not be able to read. A path
+    /// that comes from a secret cannot be shown, and is left out.
+    pub fn hold_secrets(&mut self, key: &'static str, is_secret: impl Fn(usize) -> bool) {
+        let Some(setting) = self.def.setting(key) else { return };
+        for (index, (text, is_written)) in self.values(key).into_iter().enumerate() {
+            if is_written && is_secret(index) {
+                let file = NamedFile { path: self.path(text), place: setting.place.clone() };
+                self.secret_files.push(file);
+            }
+        }
     }
 
     /// Refuses a place in the list behind any of these.

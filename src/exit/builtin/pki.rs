@@ -2,20 +2,25 @@
 
 use super::challenge::{Credentials, dialogues};
 use super::*;
-use crate::config::{Bearer, PEM_REMEDY, parse_pem};
+use crate::config::{Bearer, PEM_REMEDY, describe_certificate, newest_lists, parse_pem};
 use crate::message::fields::{self, Record, WriteFields};
 use crate::message::text::joined;
 use rustls::SignatureScheme::{self, *};
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, TrustAnchor, UnixTime};
+use rustls::pki_types::{
+    CertificateDer, CertificateRevocationListDer, PrivateKeyDer, TrustAnchor, UnixTime,
+};
 use rustls::sign::CertifiedKey;
-use webpki::{EndEntityCert, KeyUsage};
+use webpki::{
+    CertRevocationList, EndEntityCert, KeyUsage, OwnedCertRevocationList, RevocationOptionsBuilder,
+    UnknownStatusPolicy,
+};
 
 pub const EXIT: Builtin = Builtin {
     name: Certificates::NAME,
     hooks: &[Hook::Security],
-    settings: &["cert_file", "key_file", "ca_file"],
+    settings: &["cert_file", "key_file", "ca_file", "crl_file"],
     read,
 };
 
@@ -27,6 +32,7 @@ const MAX_CHAIN: usize = MAX_TOKEN - 4096;
 struct Certificates {
     own: CertifiedKey,
     roots: Vec<TrustAnchor<'static>>,
+    revocations: Vec<CertRevocationList<'static>>,
     provider: CryptoProvider,
 }
 
@@ -56,7 +62,24 @@ fn read(options: &mut Options) -> Configured {
                 "it must hold X.509 certificates",
             )
         })?;
-    dialogues(Certificates { own, roots, provider })
+    options.hold_secrets("key_file", |_| true);
+    dialogues(Certificates { own, roots, revocations: revocations(options)?, provider })
+}
+
+/// The configuration adds the lists of `[tls]` to `crl_file`.
+fn revocations(options: &mut Options) -> Configured<Vec<CertRevocationList<'static>>> {
+    const KEY: &str = "crl_file";
+    if !options.is_given(KEY) {
+        return Ok(Vec::new());
+    }
+    let lists: Vec<CertificateRevocationListDer> = pem(options, KEY, "revocation list")?;
+    let read = |der: CertificateRevocationListDer| {
+        OwnedCertRevocationList::from_der(&der).map(Into::into).map_err(|error| {
+            let remedy = "it must be a complete list of version 2, with a number and a next update";
+            options.error(KEY, format!("a revocation list cannot be used: {error}"), remedy)
+        })
+    };
+    newest_lists(lists).into_iter().map(read).collect()
 }
 
 /// At least one.
@@ -92,16 +115,17 @@ impl Credentials for Certificates {
         let chain: Vec<_> = proof.all(1).map(|field| CertificateDer::from(field.data)).collect();
         let (first, intermediates) = chain.split_first().ok_or_else(unreadable)?;
         let certificate = EndEntityCert::try_from(first).map_err(|_| unreadable())?;
-        self.trace(&certificate, intermediates, site)?;
-        let bearer = Bearer::of(first);
+        self.trace(&certificate, intermediates, site).map_err(|flaw| {
+            format!("the certificate of {partner} {flaw}; it is {}", describe_certificate(first))
+        })?;
+        let bearer = Bearer::of_chain(&chain);
         let user = bearer.names.first().filter(|_| site.answers_clients());
-        user.map_or_else(|| bearer.check(partner, &site.partner_cert_name), |_| Ok(())).map_err(
-            |bears| {
+        user.map_or_else(|| bearer.check_agent(partner, &site.partner_cert_name), |_| Ok(()))
+            .map_err(|bears| {
                 let expected = joined(&site.partner_cert_name, " or ");
                 let expected = if expected.is_empty() { partner } else { &expected };
                 format!("the certificate {bears}, and not {expected}")
-            },
-        )?;
+            })?;
         let scheme = SignatureScheme::from(proof.number::<u16>(2).map_err(|_| unreadable())?);
         let signature = proof.get(3).ok_or_else(unreadable)?.data;
         let mapping = self.provider.signature_verification_algorithms.mapping.iter();
@@ -112,6 +136,7 @@ impl Credentials for Certificates {
             certificate.verify_signature(algorithm, transcript, signature).is_ok()
         }) {
             user.into_iter().for_each(|user| site.set_user(user.clone()));
+            site.bearer.get_or_init(|| bearer.clone());
             return Ok(());
         }
         Err(format!(
@@ -121,6 +146,7 @@ impl Credentials for Certificates {
 }
 
 impl Certificates {
+    /// The error reads on from "the certificate".
     fn trace(
         &self,
         certificate: &EndEntityCert,
@@ -131,16 +157,20 @@ impl Certificates {
         let usage = if site.dialled { KeyUsage::server_auth() } else { KeyUsage::client_auth() };
         let (algorithms, now) =
             (self.provider.signature_verification_algorithms.all, UnixTime::now());
+        let lists: Vec<_> = self.revocations.iter().collect();
+        // A CA that has no list has revoked nothing. There are no options without any list.
+        let revocation = RevocationOptionsBuilder::new(&lists)
+            .map(|builder| builder.with_status_policy(UnknownStatusPolicy::Allow).build());
         let traced = certificate.verify_for_usage(
             algorithms,
             &self.roots,
             intermediates,
             now,
             usage,
-            None,
+            revocation.ok(),
             None,
         );
-        let flaw = match traced {
+        Err(match traced {
             Ok(_) => return Ok(()),
             Err(UnknownIssuer | InvalidSignatureForPublicKey) => {
                 "is not from a CA in `ca_file`".into()
@@ -148,8 +178,8 @@ impl Certificates {
             Err(CertExpired { .. } | CertNotValidYet { .. }) => {
                 "has expired or is not yet valid; renew it, or compare the two clocks".into()
             }
+            Err(CertRevoked) => "is revoked, so it needs a new one".into(),
             Err(error) => format!("is not acceptable: {error}"),
-        };
-        Err(format!("the certificate of {} {flaw}", site.partner))
+        })
     }
 }

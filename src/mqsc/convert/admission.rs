@@ -116,6 +116,11 @@ impl Converter<'_> {
         admission
             .gaps
             .extend(refusing.iter().map(|rule| format!("line {} refuses some callers", rule.line)));
+        // One is enough to close it, and a script may have thousands.
+        if let Some(skipped) = self.estate.skipped.iter().find(|it| it.may_concern(&channel.name)) {
+            let gap = format!("line {}, which cannot be read, may refuse callers", skipped.line);
+            admission.gaps.push(gap);
+        }
         admission.allow_only(&allowing, user_by);
         blocks.iter().for_each(|rule| admission.block(rule));
         // No user has such a name, so people give it to a channel to close it.

@@ -21,6 +21,13 @@ pub fn explain(error: &std::io::Error) -> Option<String> {
         Error::InvalidCertRevocationList(_) => {
             "a list in `crl` does not fit its certificate's CA; fetch the list again"
         }
+        // The library would give these dates in seconds since 1970.
+        Error::InvalidCertificate(CertificateError::ExpiredContext { .. }) => {
+            return Some("its certificate has expired; it needs a new one".into());
+        }
+        Error::InvalidCertificate(CertificateError::NotValidYetContext { .. }) => {
+            return Some("its certificate is not valid yet; compare the two clocks".into());
+        }
         Error::InvalidCertificate(_) => {
             "its certificate is not acceptable; run `xmitq check` there, and compare the two clocks"
         }

@@ -1,7 +1,7 @@
 //! What is wrong with the certificates, or soon will be.
 
 use super::Tls;
-use crate::config::{Bearer, ChannelDef, ConfigError};
+use crate::config::{Bearer, CertRole, ChannelDef, ConfigError};
 use crate::message::Name;
 use crate::message::text::{count, timestamp};
 use crate::platform::wall_clock;
@@ -39,8 +39,12 @@ impl Tls {
     pub(super) fn flaw(&self, manager: &Name, channels: &[&ChannelDef]) -> Option<ConfigError> {
         let (_, certificate) = X509Certificate::from_der(&self.chain[0]).ok()?;
         let (place, bearer) = (&self.files.cert.place, Bearer::of(&self.chain[0]));
-        if let Err(bears) = bearer.check(manager.as_str(), &[])
-            && channels.iter().any(|def| bearer.check(def.partner.as_str(), &[]).is_ok())
+        if bearer.role() == Some(CertRole::User) && !channels.is_empty() {
+            let problem = "the certificate is a user's, which no partner accepts from an agent";
+            return Some(place.error(problem, "make an agent's with `xmitq cert issue`"));
+        }
+        if let Err(bears) = bearer.check_name(manager.as_str(), &[])
+            && channels.iter().any(|def| bearer.check_name(def.partner.as_str(), &[]).is_ok())
         {
             let problem = format!("the certificate {bears}, but this agent is {manager}");
             return Some(place.error(problem, "that is the partner's; use this agent's own"));
@@ -71,9 +75,12 @@ impl Tls {
     /// What is right only if the partners are set up for it.
     pub(super) fn doubts(&self, manager: &Name) -> Vec<String> {
         let (cert, ca) = (self.files.cert.path.display(), self.files.ca[0].path.display());
-        let name = Bearer::of(&self.chain[0]).check(manager.as_str(), &[]).err().map(|bears| {
-            format!("{cert} {bears}, and not {manager}, so each partner needs `partner_cert_name`")
-        });
+        let name =
+            Bearer::of(&self.chain[0]).check_name(manager.as_str(), &[]).err().map(|bears| {
+                format!(
+                    "{cert} {bears}, and not {manager}, so each partner needs `partner_cert_name`"
+                )
+            });
         let issuer = match self.own_verdict {
             Some(InvalidCertificate(UnknownIssuer | BadSignature)) => Some(format!(
                 "{cert} is not from a CA in {ca}, or lacks an intermediate certificate; that is right only if \
@@ -85,6 +92,24 @@ impl Tls {
             _ => None,
         };
         name.into_iter().chain(issuer).collect()
+    }
+
+    /// Names each revocation list that no known CA has issued. It may be that of a partner's
+    /// intermediate CA, which the agent sees only when the partner calls.
+    pub(super) fn stray_lists(&self) -> Vec<String> {
+        let known = self.authorities.iter().chain(&self.chain[1..]);
+        let known: Vec<_> = known.filter_map(|der| X509Certificate::from_der(der).ok()).collect();
+        let stray = |der: &CertificateRevocationListDer| {
+            let (_, list) = CertificateRevocationList::from_der(der).ok()?;
+            known.iter().all(|(_, ca)| ca.subject() != list.issuer()).then(|| {
+                format!(
+                    "the revocation list of {} in `crl` is from no CA in `ca`, so it revokes \
+                     nothing unless that is an intermediate CA of a partner",
+                    list.issuer()
+                )
+            })
+        };
+        self.revocations.iter().filter_map(stray).collect()
     }
 }
 

@@ -1,5 +1,6 @@
 //! From the files of a `tls` table to both ends of a handshake.
 
+use super::shown::Noting;
 use super::verify::AnyHost;
 use super::{Term, Tls};
 use crate::config::{self, ClientTls, ConfigError, NamedFile, TlsFiles};
@@ -11,14 +12,8 @@ use rustls::pki_types::{
 };
 use rustls::server::WebPkiClientVerifier;
 use rustls::{ClientConfig, Error, RootCertStore, ServerConfig};
-use std::cmp::Reverse;
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use tokio_rustls::TlsConnector;
-use x509_parser::oid_registry::{
-    OID_X509_EXT_AUTHORITY_KEY_IDENTIFIER, OID_X509_EXT_ISSUER_DISTRIBUTION_POINT,
-};
-use x509_parser::prelude::{CertificateRevocationList, FromDer, X509Extension};
 
 type Chain = Vec<CertificateDer<'static>>;
 
@@ -73,11 +68,10 @@ impl Trust {
                 .with_crls(self.revocations.clone())
                 .allow_unknown_revocation_status();
         let callers = if lets_anyone_in { callers.allow_unauthenticated() } else { callers };
+        let callers = callers.build().map_err(|error| Error::General(error.to_string()))?;
         let mut server = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
-            .with_client_cert_verifier(
-                callers.build().map_err(|error| Error::General(error.to_string()))?,
-            )
+            .with_client_cert_verifier(Arc::new(Noting(callers)))
             .with_single_cert(chain, key)?;
         server.send_tls13_tickets = 0;
         Ok(Arc::new(server))
@@ -125,6 +119,14 @@ pub fn for_database(tls: &ClientTls) -> Result<ClientConfig, ConfigError> {
     client(tls, Trust::load(&tls.ca, &tls.crl)?.answerers.0.clone())
 }
 
+/// For a database with `sslmode=prefer`, where nothing says whose certificate to trust.
+#[cfg(feature = "agent")]
+pub fn unverified() -> std::io::Result<ClientConfig> {
+    let algorithms = config::crypto_provider().signature_verification_algorithms;
+    Trust::client(Arc::new(super::verify::AnyCertificate(algorithms)), None)
+        .map_err(std::io::Error::other)
+}
+
 fn client(
     ClientTls { own, ca, .. }: &ClientTls,
     verifier: Arc<dyn ServerCertVerifier>,
@@ -161,30 +163,7 @@ fn revocations(
             all.push(list);
         }
     }
-    Ok(newest(all))
-}
-
-/// Only one list of a CA is consulted, so an older one beside it would hide what has been revoked since.
-fn newest(
-    lists: Vec<CertificateRevocationListDer<'static>>,
-) -> Vec<CertificateRevocationListDer<'static>> {
-    let describe = |der: &[u8]| {
-        let (_, list) = CertificateRevocationList::from_der(der).ok()?;
-        let is_scope = |extension: &&X509Extension| {
-            [OID_X509_EXT_AUTHORITY_KEY_IDENTIFIER, OID_X509_EXT_ISSUER_DISTRIBUTION_POINT]
-                .contains(&extension.oid)
-        };
-        let scope = list.extensions().iter().filter(is_scope).map(|extension| extension.value);
-        let scope: Vec<_> = scope.chain([list.issuer().as_raw()]).map(<[u8]>::to_vec).collect();
-        Some((scope, Reverse((list.crl_number().cloned(), list.last_update().timestamp()))))
-    };
-    let mut lists: Vec<_> = lists.into_iter().map(|list| (describe(&list), list)).collect();
-    lists.sort_by(|(a, _), (b, _)| {
-        a.as_ref().map(|(_, age)| age).cmp(&b.as_ref().map(|(_, age)| age))
-    });
-    let mut seen = BTreeSet::new();
-    lists.retain(|(about, _)| about.as_ref().is_none_or(|(scope, _)| seen.insert(scope.clone())));
-    lists.into_iter().map(|(_, list)| list).collect()
+    Ok(config::newest_lists(all))
 }
 
 fn verdict(verifier: &AnyHost, chain: &[CertificateDer]) -> Option<Error> {

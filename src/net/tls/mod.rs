@@ -4,13 +4,15 @@
 mod explain;
 mod health;
 mod load;
+mod shown;
 mod verify;
 
 pub use explain::explain;
 pub use health::{Term, expiry, notice};
 pub use load::connector;
 #[cfg(feature = "agent")]
-pub use load::for_database;
+pub use load::{for_database, unverified};
+pub use shown::{Shown, handshake};
 
 use crate::channel::Identity;
 use crate::config::{
@@ -124,7 +126,9 @@ impl Certificates {
     }
 
     pub fn doubts(&self, manager: &Name) -> BTreeSet<String> {
-        self.by_channel.values().flat_map(|tls| tls.doubts(manager)).collect()
+        let all = self.by_channel.values().chain(self.listeners.values());
+        let own = self.by_channel.values().flat_map(|tls| tls.doubts(manager));
+        own.chain(all.flat_map(|tls| tls.stray_lists())).collect()
     }
 
     pub fn expiries(&self) -> BTreeSet<String> {
@@ -157,10 +161,10 @@ pub fn channel(protocol: &[u8]) -> Option<(Name, bool)> {
 
 /// Of a connection whose handshake is complete.
 pub fn identity<D>(connection: &rustls::ConnectionCommon<D>) -> Option<Identity> {
-    let certificate = connection.peer_certificates().and_then(<[_]>::first);
+    let chain = connection.peer_certificates().unwrap_or_default();
     Some(Identity {
-        bearer: certificate.map(|der| Bearer::of(der)).unwrap_or_default(),
+        bearer: Bearer::of_chain(chain),
         exporter: connection.export_keying_material([0; 32], EXPORTER_LABEL, None).ok()?,
-        certificate: certificate.map(|der| der.to_vec().into()),
+        certificate: chain.first().map(|der| der.to_vec().into()),
     })
 }

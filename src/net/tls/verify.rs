@@ -10,6 +10,51 @@ use std::sync::Arc;
 #[derive(Debug)]
 pub struct AnyHost(pub Arc<WebPkiServerVerifier>);
 
+/// Accepts any certificate whose key the other end holds. That keeps out only those who listen.
+#[cfg(feature = "agent")]
+#[derive(Debug)]
+pub struct AnyCertificate(pub rustls::crypto::WebPkiSupportedAlgorithms);
+
+#[cfg(feature = "agent")]
+impl ServerCertVerifier for AnyCertificate {
+    fn verify_server_cert(
+        &self,
+        _: &CertificateDer,
+        _: &[CertificateDer],
+        _: &ServerName,
+        _: &[u8],
+        _: UnixTime,
+    ) -> Result<ServerCertVerified, Error> {
+        Ok(ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        _: &[u8],
+        _: &CertificateDer,
+        _: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        Err(rustls::PeerIncompatible::Tls12NotOffered.into())
+    }
+
+    /// It goes by the bare key, since a self-signed certificate is often of X.509 version 1.
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer,
+        signature: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, Error> {
+        let (_, certificate) = x509_parser::parse_x509_certificate(certificate)
+            .map_err(|_| CertificateError::BadEncoding)?;
+        let key = certificate.public_key().raw.into();
+        rustls::crypto::verify_tls13_signature_with_raw_key(message, &key, signature, &self.0)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<rustls::SignatureScheme> {
+        self.0.supported_schemes()
+    }
+}
+
 impl ServerCertVerifier for AnyHost {
     fn verify_server_cert(
         &self,
@@ -26,7 +71,7 @@ impl ServerCertVerifier for AnyHost {
             Err(Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. })) => {
                 Ok(ServerCertVerified::assertion())
             }
-            verdict => verdict,
+            verdict => verdict.inspect_err(|_| super::shown::note_refused(certificate)),
         }
     }
 

@@ -30,6 +30,14 @@ pub fn private_temporary_dir(mut builder: tempfile::Builder) -> io::Result<tempf
     builder.permissions(Permissions::from_mode(0o700)).tempdir()
 }
 
+/// Whether the modes of the file and of all the folders above it let any user read it.
+pub fn is_world_readable(path: &Path) -> bool {
+    let allows = |path: &Path, bit| path.metadata().is_ok_and(|found| found.mode() & bit != 0);
+    path.canonicalize().is_ok_and(|path| {
+        allows(&path, 0o004) && path.ancestors().skip(1).all(|folder| allows(folder, 0o001))
+    })
+}
+
 /// Makes the names in a directory durable.
 pub fn sync_directory(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()

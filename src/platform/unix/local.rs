@@ -1,9 +1,8 @@
 //! The socket in the data directory through which commands reach the agent.
 
 use crate::platform::Account;
-use std::fs::{self, File, Permissions};
+use std::fs::{self, Permissions};
 use std::io;
-use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use tokio::net::{UnixListener, UnixStream};
@@ -11,6 +10,7 @@ use tokio::net::{UnixListener, UnixStream};
 pub const APPLICATION_TYPE: &str = "unix";
 const NAME: &str = "xmitq.sock";
 /// A socket's address has room for little more.
+#[cfg(target_os = "linux")]
 const MAX_PATH: usize = 100;
 
 pub type Accepted = UnixStream;
@@ -23,11 +23,15 @@ pub fn path(data_dir: &Path) -> PathBuf {
 /// Calls `open` with an address for the socket, however deep its folder is.
 fn with_address<T>(data_dir: &Path, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
     let path = path(data_dir);
-    if path.as_os_str().len() <= MAX_PATH || !cfg!(target_os = "linux") {
-        return open(&path);
+    #[cfg(target_os = "linux")]
+    if path.as_os_str().len() > MAX_PATH {
+        use rustix::fs::{Mode, OFlags};
+        use std::os::fd::AsRawFd;
+        // Other users may pass through the folder but not read it, and this needs no more.
+        let dir = rustix::fs::open(data_dir, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+        return open(Path::new(&format!("/proc/self/fd/{}/{NAME}", dir.as_raw_fd())));
     }
-    let dir = File::open(data_dir)?;
-    open(Path::new(&format!("/proc/self/fd/{}/{NAME}", dir.as_raw_fd())))
+    open(&path)
 }
 
 impl Listener {

@@ -74,3 +74,8 @@ pub fn is_in_memory(_: &Path) -> bool {
 pub fn device(_: &Path) -> Option<(u32, u32)> {
     None
 }
+
+/// Access lists are not examined.
+pub fn is_world_readable(_: &Path) -> bool {
+    false
+}

@@ -18,6 +18,8 @@ pub struct Subscription {
     pub ignores: Option<String>,
     /// Where its publications go, in place of `queue`.
     pub target: Option<Address>,
+    /// Deliveries to `target` need its user to have the authority still.
+    pub is_restricted: bool,
     pub note: Option<Note>,
     pub expiry: Option<SubscriptionExpiry>,
 }
@@ -66,6 +68,7 @@ impl Subscription {
                 shared: record.flag(6)?,
                 ignores: record.text(7)?,
                 target: record.text(8)?,
+                is_restricted: record.flag(13)?,
                 note: record.text(9)?.map(|text| Note { text, topics }),
             })
         })
@@ -81,6 +84,7 @@ impl Subscription {
             out.nonzero(6, self.shared);
             out.optional(7, self.ignores.as_ref());
             self.target.iter().for_each(|target| target.write(8, out));
+            out.nonzero(13, self.is_restricted);
             if let Some(expiry) = self.expiry {
                 out.number(11, expiry.timeout.as_millis() as u64);
                 out.nonzero(12, expiry.waits_for_connection);

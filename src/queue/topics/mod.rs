@@ -247,6 +247,7 @@ impl Manager {
             shared,
             ignores,
             target,
+            is_restricted: asked.is_restricted,
             note: None,
             expiry: asked.expiry,
         };

@@ -1,9 +1,9 @@
 //! From a publication to a copy for each subscriber. All share one content.
 
 use super::*;
-use crate::config::{QueueKind, WhenFull};
+use crate::config::{QueueKind, Right, WhenFull};
 use crate::message::text::{joined, size};
-use crate::message::{Content, DeadLetter, Envelope, Retention, Selector};
+use crate::message::{Address, Content, DeadLetter, Envelope, Made, Retention, Selector};
 use crate::queue::plan::Plan;
 
 pub struct Publication {
@@ -132,11 +132,19 @@ impl Manager {
             let own = Target::local(made.queue.clone());
             // A temporary queue may be deleted before its subscription is.
             let is_gone = |it: &Target| {
-                it.queue.made() == Some(crate::message::Made::Temporary)
-                    && !self.queues.contains_key(&it.queue)
+                it.queue.made() == Some(Made::Temporary) && !self.queues.contains_key(&it.queue)
             };
             match made.target.as_ref().map(|to| (to, self.lead(to))) {
                 None => copies.push(copy(own)),
+                // Its publishers are not to blame, so they are not held up.
+                Some((to, _)) if let Err(why) = self.check_subscriber(made, topic, to) => {
+                    let target = Target { onward: Some(to.on(&self.name)), ..own };
+                    copies.push(Copy {
+                        lost: Some(why),
+                        when_full: WhenFull::DeadLetter,
+                        ..copy(target)
+                    })
+                }
                 Some((_, Ok(targets))) => copies.extend(
                     targets
                         .into_iter()
@@ -150,6 +158,17 @@ impl Manager {
             }
         }
         Ok(copies)
+    }
+
+    /// A subscription that delivers to a queue has no reader whose authority a reload could end.
+    fn check_subscriber(&self, made: &Subscription, topic: &Topic, to: &Address) -> Checked {
+        if !made.is_restricted {
+            return Ok(());
+        }
+        let access = &self.definitions.access;
+        access.check(&made.user, Right::Subscribe(&topic.clone().into()))?;
+        let is_own = to.manager.is_none() && to.queue.made() == Some(Made::Temporary);
+        if is_own { Ok(()) } else { access.check(&made.user, Right::Put(to)) }
     }
 
     /// Returns why the copy is to be a dead letter, if it is.
@@ -174,6 +193,7 @@ impl Manager {
             (Subscriber::Made(own), Reason::QueueFull) if *own == copy.target.queue => {
                 "; read or remove it, or change [topics]"
             }
+            (_, Reason::NotAuthorized) => "; grant that again, or remove the subscription",
             _ if copy.lost.is_some() => "; define that queue again, or remove the subscription",
             _ => "",
         };

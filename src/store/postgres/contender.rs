@@ -17,9 +17,9 @@ impl Contender {
     }
 
     /// One try. After an error that [`StoreError::will_pass`], try again in [`POLL`].
-    pub fn open(&mut self, may_create: bool) -> Result<PostgresStore> {
+    pub fn open(&mut self, ban: Option<&CreationBan>) -> Result<PostgresStore> {
         let db = self.db.clone();
-        let opened = db.block_on(async { open(&db, self.lease().await?, may_create).await });
+        let opened = db.block_on(async { open(&db, self.lease().await?, ban).await });
         self.was_cut_off = matches!(opened, Err(StoreError::Unreachable(_)));
         opened
     }
@@ -46,9 +46,9 @@ impl Contender {
     }
 }
 
-async fn open(db: &Database, lease: Lease, may_create: bool) -> Result<PostgresStore> {
+async fn open(db: &Database, lease: Lease, ban: Option<&CreationBan>) -> Result<PostgresStore> {
     db.set_outage(Some("this agent is taking the store, which needs any synchronous replica too"));
-    let opened = within(PATIENCE, lease.guard(Link::open(db, &lease, may_create))).await;
+    let opened = within(PATIENCE, lease.guard(Link::open(db, &lease, ban))).await;
     db.set_outage(None);
     let (link, owner, doubts) = opened?;
     let mut store = PostgresStore::new(db.clone(), link, Some(lease), owner);

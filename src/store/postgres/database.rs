@@ -1,18 +1,22 @@
 //! Where the database is, and what this process has seen of it.
 
+use super::login::{self, Encryption};
 use super::session::{Session, within};
 use super::*;
 use crate::message::Name;
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::runtime::Runtime;
-use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
-use tokio_postgres::{Config, NoTls};
-use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_postgres::Config;
+use tokio_postgres::config::{Host, TargetSessionAttrs};
 
 /// For the whole log-in at one host, unless the URL has `connect_timeout`.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 /// The first with `idle_session_timeout`.
 const OLDEST_VERSION: i32 = 14;
+
+const POOLED: &str = "it is behind a pooler in transaction mode, where other clients would share \
+                      the agent's lock and settings, so connect to the server itself";
 
 #[derive(Clone)]
 pub struct Database(Arc<Shared>);
@@ -21,7 +25,7 @@ struct Shared {
     /// Each has one host. The library would wait for ever at one that accepts and says nothing.
     servers: Vec<Config>,
     connect_timeout: Duration,
-    tls: Option<MakeRustlsConnect>,
+    encryption: Encryption,
     schema: String,
     takeover_after: Duration,
     /// Its own, so that busy channels cannot hold up the lease's heartbeat.
@@ -33,13 +37,15 @@ struct Shared {
 struct State {
     /// The index of the server that is called first.
     server: usize,
+    /// The indexes of the servers that have proved not to be poolers.
+    direct: BTreeSet<usize>,
     outage: Option<String>,
     has_seen_store: bool,
     witnessed: Option<Owner>,
 }
 
 /// That of the host with this index, from all that the URL says.
-fn server(all: &Config, (index, host): (usize, &Host), uses_tls: bool) -> Config {
+fn server(all: &Config, (index, host): (usize, &Host)) -> Config {
     let mut one = Config::new();
     match host {
         Host::Tcp(name) => one.host(name),
@@ -52,8 +58,7 @@ fn server(all: &Config, (index, host): (usize, &Host), uses_tls: bool) -> Config
     all.get_password().map(|password| one.password(password));
     all.get_dbname().map(|name| one.dbname(name));
     all.get_options().map(|options| one.options(options));
-    one.ssl_mode(if uses_tls { SslMode::Require } else { SslMode::Disable })
-        .ssl_negotiation(all.get_ssl_negotiation())
+    one.ssl_negotiation(all.get_ssl_negotiation())
         .channel_binding(all.get_channel_binding())
         .target_session_attrs(TargetSessionAttrs::ReadWrite)
         .application_name(format!("xmitq process {}", std::process::id()))
@@ -64,19 +69,19 @@ fn server(all: &Config, (index, host): (usize, &Host), uses_tls: bool) -> Config
 }
 
 impl Database {
-    /// Calls nobody yet. With `tls`, no connection goes without it.
+    /// Calls nobody yet.
     pub fn new(
         url: Config,
-        tls: Option<rustls::ClientConfig>,
+        encryption: Encryption,
         (prefix, manager): (&str, &Name),
         takeover_after: Duration,
     ) -> std::io::Result<Self> {
         let hosts = url.get_hosts().iter().enumerate();
         let mut builder = tokio::runtime::Builder::new_multi_thread();
         Ok(Self(Arc::new(Shared {
-            servers: hosts.map(|host| server(&url, host, tls.is_some())).collect(),
+            servers: hosts.map(|host| server(&url, host)).collect(),
             connect_timeout: url.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT),
-            tls: tls.map(MakeRustlsConnect::new),
+            encryption,
             // Neither has a quote in it.
             schema: format!("\"{prefix}{manager}\""),
             takeover_after,
@@ -130,12 +135,14 @@ impl Database {
     }
 
     /// What could lose acknowledged commits, by the server's settings, or keep the store from opening.
-    pub fn doubts(&self, may_create: bool) -> Result<Vec<String>> {
+    pub fn doubts(&self, ban: Option<&CreationBan>) -> Result<Vec<String>> {
         self.block_on(async {
             let session = self.connect().await?;
             let mut doubts = within(PATIENCE, settings::doubts(&session)).await?;
-            if !may_create && !within(PATIENCE, schema::find(self, &session)).await?.has_store {
-                doubts.push(schema::absent(self).to_string());
+            if let Some(ban) = ban
+                && !within(PATIENCE, schema::find(self, &session)).await?.has_store
+            {
+                doubts.push(schema::absent(self, ban).to_string());
             }
             Ok(doubts)
         })
@@ -151,7 +158,7 @@ impl Database {
     pub(super) async fn connect(&self) -> Result<Session> {
         let (servers, first, mut failures) = (&self.0.servers, self.state().server, Vec::new());
         for index in (first..servers.len()).chain(0..first) {
-            match within(self.0.connect_timeout, self.log_in(&servers[index])).await {
+            match within(self.0.connect_timeout, self.log_in(index)).await {
                 Ok(verdict) => {
                     self.state().server = index;
                     return verdict.map_err(StoreError::TurnedAway);
@@ -163,11 +170,15 @@ impl Database {
     }
 
     /// The inner error says why a server that takes writes will not do. No other will, then.
-    async fn log_in(&self, server: &Config) -> Result<std::result::Result<Session, String>> {
-        let session = match &self.0.tls {
-            Some(tls) => Session::new(server.connect(tls.clone()).await?),
-            None => Session::new(server.connect(NoTls).await?),
-        };
+    async fn log_in(&self, index: usize) -> Result<std::result::Result<Session, String>> {
+        let log_in = || login::log_in(&self.0.servers[index], &self.0.encryption);
+        let session = log_in().await?;
+        if !self.state().direct.contains(&index) {
+            if login::are_pooled([&session, &log_in().await?]).await? {
+                return Ok(Err(POOLED.into()));
+            }
+            self.state().direct.insert(index);
+        }
         let sql = "SELECT current_setting('server_version_num')::int / 10000,
             has_schema_privilege(to_regnamespace($1), 'USAGE') IS NOT FALSE,
             set_config('search_path', $1, false)";

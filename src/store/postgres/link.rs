@@ -15,8 +15,10 @@ const SETTINGS: &str = "
     SELECT set_config(name, '0', false) FROM pg_settings WHERE name IN ('statement_timeout', 'lock_timeout',
         'transaction_timeout', 'idle_session_timeout', 'idle_in_transaction_session_timeout');";
 
-const SYNCHRONOUS: &str = "SELECT set_config('synchronous_commit', 'on', false)
-    WHERE current_setting('synchronous_commit') <> 'remote_apply'";
+/// It is set even where the server's value will do, since a reload there could lower that.
+const SYNCHRONOUS: &str = "SELECT set_config('synchronous_commit',
+    CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END,
+    false)";
 
 pub type Parameters<'a> = [&'a (dyn ToSql + Sync)];
 
@@ -30,10 +32,10 @@ impl Link {
     pub async fn open(
         db: &Database,
         lease: &Lease,
-        may_create: bool,
+        ban: Option<&CreationBan>,
     ) -> Result<(Self, Owner, Vec<String>)> {
         let session = writer(db, lease).await?;
-        schema::prepare(db, &session, may_create).await?;
+        schema::prepare(db, &session, ban).await?;
         let (owner, doubts) =
             (schema::raise_epoch(&session).await?, settings::doubts(&session).await?);
         Ok((Self::new(session).await?, owner, doubts))

@@ -6,6 +6,7 @@ mod contender;
 mod database;
 mod lease;
 mod link;
+mod login;
 mod read;
 mod schema;
 mod session;
@@ -14,6 +15,7 @@ mod write;
 
 pub use contender::Contender;
 pub use database::Database;
+pub use login::Encryption;
 
 use super::*;
 use ahead::Ahead;

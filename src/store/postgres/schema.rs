@@ -26,6 +26,17 @@ const TABLES: &str = "
     ALTER TABLE entry ALTER content SET STORAGE EXTERNAL;
     ALTER TABLE shared ALTER content SET STORAGE EXTERNAL;";
 
+/// The table `store` has no primary key. Without this, a publication that covers it forbids every
+/// update. A backup that is reading the table holds the change up, so it is then left to the next
+/// opening.
+const REPLICA_IDENTITY: &str = "DO $$ BEGIN
+    IF (SELECT relreplident <> 'f' FROM pg_class WHERE oid = 'store'::regclass) THEN
+        SET LOCAL lock_timeout = '500ms';
+        ALTER TABLE store REPLICA IDENTITY FULL;
+    END IF;
+    EXCEPTION WHEN lock_not_available THEN NULL;
+    END $$";
+
 pub fn lane_key(LaneKey { queue, lane }: LaneKey) -> Vec<u8> {
     [&queue.0[..], &[lane.index() as u8]].concat()
 }
@@ -50,26 +61,25 @@ pub async fn find(db: &Database, session: &Session) -> Result<Found> {
     Ok(Found { has_schema: row.try_get(0)?, has_store: row.try_get(1)? })
 }
 
-pub fn absent(db: &Database) -> StoreError {
-    let remedy = match db.has_seen_store() {
-        true => "it had one before, so restore that, or restart this agent to begin afresh",
-        false => "check `postgres` and `create` in [store], and the agent's `name`",
-    };
+pub fn absent(db: &Database, ban: &CreationBan) -> StoreError {
+    let remedy = format!("check `postgres` in [store], and the agent's `name`. {ban}");
     StoreError::NotInDatabase(db.schema().into(), remedy)
 }
 
 /// Makes the tables if there are none, and refuses those of another format.
-pub async fn prepare(db: &Database, session: &Session, may_create: bool) -> Result<()> {
-    match find(db, session).await? {
-        Found { has_store: true, .. } => {}
-        found if may_create && !db.has_seen_store() => {
-            create(session, db.schema(), found.has_schema).await?
+pub async fn prepare(db: &Database, session: &Session, ban: Option<&CreationBan>) -> Result<()> {
+    match (find(db, session).await?, ban) {
+        (Found { has_store: true, .. }, _) => {}
+        _ if db.has_seen_store() => {
+            let remedy = "it had one before, so restore that, or restart this agent".into();
+            return Err(StoreError::NotInDatabase(db.schema().into(), remedy));
         }
-        _ => return Err(absent(db)),
+        (_, Some(ban)) => return Err(absent(db, ban)),
+        (found, None) => create(session, db.schema(), found.has_schema).await?,
     }
     db.see_store();
     match session.query_one("SELECT format FROM store", &[]).await?.try_get(0)? {
-        FORMAT => Ok(()),
+        FORMAT => Ok(session.batch_execute(REPLICA_IDENTITY).await?),
         found => Err(StoreError::Format { found: i32::cast_unsigned(found), known: FORMAT as u32 }),
     }
 }

@@ -6,14 +6,17 @@ use crate::store::conformance::{self, adding, lane};
 fn database() -> impl Fn() -> Database {
     let name = uuid::Uuid::new_v4().simple().to_string().parse().unwrap();
     let url = std::env::var("XMITQ_TEST_POSTGRES").unwrap();
-    move || Database::new(url.parse().unwrap(), None, ("", &name), Duration::from_secs(60)).unwrap()
+    move || {
+        Database::new(url.parse().unwrap(), Encryption::Never, ("", &name), Duration::from_secs(60))
+            .unwrap()
+    }
 }
 
 /// Ends the lease of a store that is open, as the server does for one that is frozen.
 fn seize(db: Database) -> PostgresStore {
     let mut contender = Contender::new(db.clone());
     loop {
-        match contender.open(true) {
+        match contender.open(None) {
             Err(StoreError::Taken(_)) => db.block_on(lease::end(&db)),
             opened => return opened.unwrap(),
         }
@@ -71,7 +74,7 @@ fn a_database_that_has_forgotten_commits_or_the_store_is_noticed() {
     db.destroy().unwrap();
     drop(store);
     let mut contender = Contender::new(db);
-    let mut tries = std::iter::repeat_with(|| contender.open(true).err().unwrap());
+    let mut tries = std::iter::repeat_with(|| contender.open(None).err().unwrap());
     let error = tries.find(|error| !matches!(error, StoreError::Taken(_)));
     assert!(matches!(error, Some(StoreError::NotInDatabase(..))));
 }

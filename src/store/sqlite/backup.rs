@@ -2,9 +2,10 @@
 
 use super::*;
 use rusqlite::OpenFlags;
-use rusqlite::backup::StepResult;
 use std::fs::{self, File};
-use std::sync::Arc;
+use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::sync::{Arc, Weak};
 
 /// Can do its work on any thread. No content is deleted or written over while this lasts,
 /// so whatever moment the copy of the database shows, its content is there.
@@ -15,6 +16,8 @@ pub struct Backup {
     original: Connection,
     findings: Sender<Finding>,
     _pin: Arc<()>,
+    /// Ends when the store is closed. One that has been opened again knows nothing of the pin.
+    opening: Weak<()>,
 }
 
 impl SqliteStore {
@@ -22,7 +25,8 @@ impl SqliteStore {
         let original = vfs::open(&self.dir.join("store.db"), OpenFlags::SQLITE_OPEN_READ_ONLY)?;
         original.execute_batch("PRAGMA schema_version")?;
         let (from, findings, _pin) = (self.dir.clone(), self.findings.0.clone(), self.files.pin());
-        Ok(Backup { from, id: self.id, original, findings, _pin })
+        let opening = Arc::downgrade(&self.opening);
+        Ok(Backup { from, id: self.id, original, findings, _pin, opening })
     }
 }
 
@@ -39,7 +43,7 @@ impl Backup {
         }
         if written.is_err() {
             let _ = fs::remove_dir_all(to.join("content"));
-            for name in ["partial.db", "partial.db-wal", "partial.db-shm", "commits", "lock"] {
+            for name in ["partial.db", "partial.db-journal", "commits", "lock"] {
                 let _ = fs::remove_file(to.join(name));
             }
         }
@@ -55,7 +59,8 @@ impl Backup {
         let copy = self.copy_database(&partial)?;
         let originals = ContentFiles::open(&self.from)?;
         for id in read::file_ids(&copy)? {
-            self.copy_file(originals.path(id), &files.path(id))?;
+            let live = erase::live_ranges(&copy, id)?.unwrap_or_default();
+            self.copy_file(originals.path(id), &files.path(id), &live)?;
         }
         directory::sync_directory(&to.join("content"))?;
         write::apply(&copy, &mut files, &Batch { changes, ..Batch::default() })?;
@@ -65,33 +70,35 @@ impl Backup {
         directory::sync_directory(to)
     }
 
-    fn copy_file(&self, from: PathBuf, to: &Path) -> Result<()> {
+    /// Copies only the `live` parts, so that removed messages stay behind.
+    fn copy_file(&self, from: PathBuf, to: &Path, live: &[Range<u64>]) -> Result<()> {
         let copied = File::open(&from).and_then(|mut original| {
             let mut copy = File::create_new(to)?;
-            std::io::copy(&mut original, &mut copy).and(copy.sync_all())?;
-            // One that has lost its name meanwhile may have been written over.
-            from.metadata().map(drop)
+            for range in live {
+                original.seek(SeekFrom::Start(range.start))?;
+                copy.seek(SeekFrom::Start(range.start))?;
+                std::io::copy(&mut (&original).take(range.end - range.start), &mut copy)?;
+            }
+            copy.sync_all()
         });
+        if self.opening.strong_count() == 0 {
+            return Err(StoreError::Database("it was closed meanwhile; back up again".into()));
+        }
         match copied {
             Err(_) if from.try_exists().is_ok_and(|exists| !exists) => {
-                // A store that has been opened again knows nothing of the pin.
-                let told = self.findings.send(Finding::MissingFile(from));
-                told.map_err(|_| {
-                    StoreError::Database("it was closed meanwhile; back up again".into())
-                })
+                let _ = self.findings.send(Finding::MissingFile(from));
+                Ok(())
             }
             copied => copied.map_err(|cause| StoreError::Copy { from, to: to.into(), cause }),
         }
     }
 
-    /// One step is one read transaction, which does not hold up the writer.
+    /// It copies rows and not pages, so nothing that was deleted comes along. That is one read transaction, which does not hold up the writer.
     fn copy_database(&self, to: &Path) -> Result<Connection> {
         directory::private().create_new(true).open(to).map_err(at(to))?;
-        let mut copy = vfs::open(to, OpenFlags::default())?;
-        let step = rusqlite::backup::Backup::new(&self.original, &mut copy)?.step(-1)?;
-        match step {
-            StepResult::Done => Ok(copy),
-            _ => Err(StoreError::Database("it is locked by another program".into())),
-        }
+        let path = std::path::absolute(to).map_err(at(to))?;
+        self.original
+            .execute("VACUUM INTO CAST(? AS TEXT)", [path.as_os_str().as_encoded_bytes()])?;
+        Ok(vfs::open(to, OpenFlags::default())?)
     }
 }

@@ -24,6 +24,8 @@ pub struct ContentFiles {
     unused: Vec<i64>,
     /// No entry points to these, and that is on disk. They are written over, or soon deleted.
     spares: Vec<i64>,
+    /// These may hold removed messages among the others.
+    holed: BTreeSet<i64>,
     /// Closes deleted files. That frees their blocks, which on some disks takes as long as writing them.
     closer: Option<SyncSender<File>>,
     /// No file is deleted or written over while a backup holds a clone of this.
@@ -42,8 +44,8 @@ impl ContentFiles {
     pub fn open(data_dir: &Path) -> Result<Self> {
         let dir = data_dir.join("content");
         directory::create_private(&dir)?;
-        let (active, reading, unused, spares, closer, pin) = Default::default();
-        Ok(Self { dir, active, reading, unused, spares, closer, pin })
+        let (active, reading, unused, spares, holed, closer, pin) = Default::default();
+        Ok(Self { dir, active, reading, unused, spares, holed, closer, pin })
     }
 
     pub fn path(&self, id: i64) -> PathBuf {
@@ -68,6 +70,9 @@ impl ContentFiles {
             let kept = directory::orphan(&path);
             let swept = if trusted { fs::remove_file(&path) } else { fs::rename(&path, kept) };
             swept.map_err(at(path))?;
+        }
+        if trusted {
+            self.holed.clone_from(known);
         }
         Ok(())
     }
@@ -104,7 +109,9 @@ impl ContentFiles {
         // As a plain rename would not, this refuses to replace a file.
         File::create_new(&path).map_err(at(&path))?;
         // If the spare cannot take its place, the new file serves.
-        let _ = self.spares.pop().map(|spare| fs::rename(self.path(spare), &path));
+        if self.spares.pop().is_some_and(|spare| fs::rename(self.path(spare), &path).is_ok()) {
+            self.note_hole(id);
+        }
         let file = File::options().write(true).open(&path).map_err(at(path))?;
         directory::sync_directory(&self.dir)?;
         Ok(Active { id, file, size: 0, synced: true, unused: false })
@@ -144,6 +151,14 @@ impl ContentFiles {
         read.err().is_none_or(|error| error.kind() == ErrorKind::NotFound)
     }
 
+    pub fn note_hole(&mut self, id: i64) {
+        self.holed.insert(id);
+    }
+
+    pub fn take_holed(&mut self) -> BTreeSet<i64> {
+        std::mem::take(&mut self.holed)
+    }
+
     /// Notes that no entry points to this file any more.
     pub fn release(&mut self, id: i64) {
         match &mut self.active {
@@ -181,6 +196,7 @@ impl ContentFiles {
         }
         for id in std::mem::take(&mut self.unused) {
             self.reading.take_if(|(open, _)| *open == id);
+            self.holed.remove(&id);
             let suits = |file: fs::Metadata| file.len() <= FILE_SIZE;
             match self.spares.len() < SPARES && self.path(id).metadata().is_ok_and(suits) {
                 true => self.spares.push(id),

@@ -21,6 +21,15 @@ fn frames(db: &Connection) -> Result<u32> {
     Ok(frames.try_into().unwrap_or(0))
 }
 
+/// The offset after the last frame that counts. What follows is left from earlier logs.
+pub fn end(db: &Connection) -> Result<u64> {
+    Ok(offset(frames(db)?))
+}
+
+fn offset(frame: u32) -> u64 {
+    HEADER + u64::from(frame) * (FRAME_HEADER + PAGE) as u64
+}
+
 pub fn is_long(db: &Connection) -> Result<bool> {
     Ok(frames(db)? >= LONG)
 }
@@ -44,9 +53,7 @@ pub fn finish(db: &Connection, dir: &Path) -> Result<()> {
 /// Only the latest frame of each page is written back.
 fn is_sound(log: &File, frames: u32) -> std::io::Result<bool> {
     let (mut seen, mut number, mut page) = (BTreeSet::new(), [0; 4], [0; PAGE]);
-    for at in
-        (0..frames).rev().map(|frame| HEADER + u64::from(frame) * (FRAME_HEADER + PAGE) as u64)
-    {
+    for at in (0..frames).rev().map(offset) {
         log.read_exact_at(&mut number, at)?;
         if seen.insert(number) {
             log.read_exact_at(&mut page, at + FRAME_HEADER as u64)?;

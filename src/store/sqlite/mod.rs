@@ -3,6 +3,7 @@
 
 mod append;
 mod backup;
+mod erase;
 mod files;
 mod log;
 mod pack;
@@ -22,6 +23,7 @@ use files::ContentFiles;
 use reserve::Reserve;
 use rusqlite::Connection;
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 use witness::Witness;
@@ -30,9 +32,12 @@ pub struct SqliteStore {
     db: Connection,
     dir: PathBuf,
     files: ContentFiles,
+    residue: erase::Residue,
     witness: Witness,
     /// Is dropped after `db`.
     reserve: Reserve,
+    /// Backups watch this, to learn whether the store has been closed under them.
+    opening: Arc<()>,
     id: StoreId,
     epoch: i64,
     /// From opening it, and from backups.
@@ -83,8 +88,10 @@ impl SqliteStore {
             db,
             dir,
             files,
+            residue: erase::Residue::unknown(),
             witness,
             reserve,
+            opening: Arc::default(),
             id,
             epoch,
             findings,
@@ -180,6 +187,7 @@ impl Store for SqliteStore {
     fn commit(&mut self, batch: &Batch) -> Result<()> {
         let began = Instant::now();
         self.transact(batch.sync, |db, files| write::apply(db, files, batch))?;
+        self.residue.is_new |= batch.changes.iter().any(|it| matches!(it, Change::Remove { .. }));
         self.sync_time = batch.sync.then(|| began.elapsed());
         Ok(())
     }
@@ -249,6 +257,14 @@ impl Store for SqliteStore {
 impl Durable for SqliteStore {
     fn take_sync_time(&mut self) -> Option<Duration> {
         self.sync_time.take()
+    }
+
+    fn has_residue(&self) -> bool {
+        self.residue.is_left()
+    }
+
+    fn erase_residue(&mut self) -> Result<bool> {
+        self.erase_step()
     }
 
     fn empty_cache(&mut self) -> Result<()> {

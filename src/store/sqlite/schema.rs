@@ -29,7 +29,7 @@ const TABLES: &str = "
         space INTEGER NOT NULL, key BLOB NOT NULL, crc INTEGER NOT NULL, value BLOB NOT NULL,
         PRIMARY KEY (space, key)) WITHOUT ROWID;";
 
-/// The first takes effect only on a new database.
+/// The first takes effect only on a new database. `erase.rs` relies on the limit of 3 TiB.
 const SETTINGS: &str = "
     PRAGMA auto_vacuum = INCREMENTAL;
     PRAGMA journal_mode = WAL;
@@ -37,6 +37,8 @@ const SETTINGS: &str = "
     PRAGMA fullfsync = ON;
     PRAGMA cache_size = -8192;
     PRAGMA wal_autocheckpoint = 0;
+    PRAGMA secure_delete = ON;
+    PRAGMA max_page_count = 201326592;
     PRAGMA cell_size_check = ON;";
 
 /// Whether this is the first page of a database that has no seals, which `open` will refuse.

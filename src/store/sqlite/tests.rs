@@ -428,3 +428,62 @@ fn a_file_is_written_over_only_once_its_release_is_synced_and_no_backup_needs_it
     drop((backup, store));
     assert_eq!(damage(&mut fixture.open()), [None; 4]);
 }
+
+/// The numbers of the bodies of which any part is in a file under `dir`.
+fn bodies_on_disk(dir: &Path) -> std::collections::BTreeSet<u64> {
+    let mut found = std::collections::BTreeSet::new();
+    for path in fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path()) {
+        if path.is_dir() {
+            found.extend(bodies_on_disk(&path));
+        } else if !path.ends_with("store.db-shm") {
+            let bytes = fs::read(path).unwrap();
+            let marks =
+                bytes.windows(12).filter(|part| part.starts_with(b"<body") && part[11] == b'>');
+            found.extend(
+                marks.filter_map(|part| str::from_utf8(&part[5..11]).ok()?.parse::<u64>().ok()),
+            );
+        }
+    }
+    found
+}
+
+#[test]
+fn removed_bodies_reach_no_backup_and_leave_the_files() {
+    for seed in 0..3 {
+        let (fixture, mut random) = (Fixture::new(), fastrand::Rng::with_seed(seed));
+        let mut store = fixture.open();
+        let (mut live, mut next) = (Vec::new(), 1);
+        for round in 0..4 {
+            for _ in 0..40 {
+                let most = [3, 30, 300, 3000][random.usize(..4)];
+                let numbers = next..next + random.u64(1..30);
+                let body = |n| format!("<body{n:06}>").repeat(random.usize(2..=most)).into();
+                store
+                    .commit(&adding(lane(1, 9), next, numbers.clone().map(body).collect()))
+                    .unwrap();
+                live.extend(numbers.clone());
+                next = numbers.end;
+            }
+            random.shuffle(&mut live);
+            for some in live.split_off(live.len() / 4).chunks(50) {
+                let remove = |&n| Change::Remove { lane: lane(1, 9), span: Span::only(n) };
+                let changes = some.iter().map(remove).collect();
+                store.commit(&Batch { changes, sync: random.bool(), ..Batch::default() }).unwrap();
+            }
+            let wanted = live.iter().copied().collect();
+            let copy = fixture.dir.path().with_file_name(format!("copy{round}"));
+            store.backup().unwrap().write(&copy, Vec::new()).unwrap();
+            assert_eq!(bodies_on_disk(&copy), wanted, "in the backup, seed {seed}");
+            let mut restored = SqliteStore::open(&DataDir::lock(&copy).unwrap()).unwrap();
+            assert_eq!(damage(&mut restored), vec![None; live.len()]);
+
+            if round % 2 == 1 {
+                drop(store);
+                store = fixture.open();
+            }
+            while store.erase_residue().unwrap() {}
+            assert_eq!(bodies_on_disk(fixture.dir.path()), wanted, "in the store, seed {seed}");
+            assert_eq!(damage(&mut store), vec![None; live.len()]);
+        }
+    }
+}

@@ -33,11 +33,15 @@ pub fn next(db: &Connection, files: &ContentFiles, has_room: bool) -> Result<Opt
         db.prepare_cached(sql)?.query_row((files.active(), SPARSE_FILES_TOLERATED), |row| {
             Ok(Chore::Evacuate { file: row.get(0)?, first_n: row.get(1)?, last_n: row.get(2)? })
         });
-    let free_pages: i64 = db.pragma_query_value(None, "freelist_count", |row| row.get(0))?;
+    let free_pages = free_pages(db)?;
     Ok(evacuation
         .optional()?
         .filter(|_| has_room)
         .or((free_pages > FREE_PAGES_TOLERATED).then_some(Chore::Vacuum)))
+}
+
+pub fn free_pages(db: &Connection) -> Result<i64> {
+    Ok(db.pragma_query_value(None, "freelist_count", |row| row.get(0))?)
 }
 
 impl Chore {

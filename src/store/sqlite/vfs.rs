@@ -187,7 +187,13 @@ unsafe extern "C" fn write(
     // sealed copy is as long, and outlives the call.
     unsafe {
         let mut page = (len as usize == PAGE).then(|| buffer.cast::<Page>().read());
-        page.iter_mut().for_each(|page| seal::seal(page, layer(file).place(offset)));
+        if let Some(page) = &mut page {
+            // SQLite has already summed a page that goes to the log, so that must stay as it is.
+            if !layer(file).is_log {
+                super::erase::clear_unused_middle(page);
+            }
+            seal::seal(page, layer(file).place(offset));
+        }
         let buffer = page.as_ref().map_or(buffer, |page| page.as_ptr().cast());
         layer(file).system.xWrite.map_or(SQLITE_IOERR, |write| write(file, buffer, len, offset))
     }

@@ -66,6 +66,7 @@ struct LaneRow {
 /// What this batch adds to a file's row.
 struct FileUse {
     entries: i64,
+    has_removal: bool,
     live: i64,
     size: i64,
     first_n: i64,
@@ -107,7 +108,14 @@ impl Writer<'_> {
     }
 
     fn file(&mut self, id: i64) -> &mut FileUse {
-        let nothing = FileUse { entries: 0, live: 0, size: 0, first_n: i64::MAX, last_n: 0 };
+        let nothing = FileUse {
+            entries: 0,
+            has_removal: false,
+            live: 0,
+            size: 0,
+            first_n: i64::MAX,
+            last_n: 0,
+        };
         self.files.entry(id).or_insert(nothing)
     }
 
@@ -185,6 +193,7 @@ impl Writer<'_> {
             };
             let file = writer.file(id);
             file.entries -= int(pack.len());
+            file.has_removal = true;
             file.live -= contents.map(|content| int(content.size)).sum::<i64>();
             Ok(())
         })
@@ -217,6 +226,9 @@ impl Writer<'_> {
                 entries = entries + ?2, live = live + ?3, size = max(size, ?4),
                 first_n = min(first_n, ?5), last_n = max(last_n, ?6)";
             self.execute(sql, [id, used.entries, used.live, used.size, used.first_n, used.last_n])?;
+            if used.has_removal {
+                files.note_hole(id);
+            }
             if self.execute("DELETE FROM file WHERE id = ? AND entries = 0", [id])? == 1 {
                 files.release(id);
             }

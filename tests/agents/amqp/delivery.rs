@@ -178,3 +178,15 @@ fn a_delayed_message_waits_across_a_restart_and_holds_up_no_other() {
         london.sh(line).fails(2, &["such as 30s"]);
     }
 }
+
+#[test]
+fn convert_leaves_a_map_as_it_is() {
+    let ([mut london, mut paris], mut net) = Net::new(["LONDON", "PARIS"]);
+    london.link(&paris, "", "message_exits = [{ name = 'convert', from = '819', to = '37' }]");
+    let port = listen(&london, &mut net, "tls = false\nanonymous = 'app'");
+    start_all([&mut london, &mut paris]);
+    let mut peer = Peer::open(port);
+    peer.sender(0, Some("INBOX@PARIS"));
+    assert!(peer.put(0, &map(0x77, "total".into(), 19.into())).is_accepted());
+    assert_eq!(paris.next("INBOX")["values"], serde_json::json!({ "total": 19 }));
+}

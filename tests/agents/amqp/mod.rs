@@ -2,6 +2,8 @@
 
 mod delivery;
 mod guards;
+mod keys;
+mod lifetimes;
 mod listener;
 mod peer;
 mod transactions;

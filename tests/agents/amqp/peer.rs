@@ -25,6 +25,11 @@ pub fn encode(value: &Value) -> Vec<u8> {
     serde_amqp::to_vec(value).unwrap()
 }
 
+/// A section that is a map with one entry.
+pub fn map(code: u8, key: Value, value: Value) -> Vec<u8> {
+    [&[0, 0x53, code][..], &encode(&Value::Map([(key, value)].into_iter().collect()))].concat()
+}
+
 pub fn frame(kind: u8, body: &[u8]) -> Vec<u8> {
     [&(8 + body.len() as u32).to_be_bytes()[..], &[2, kind, 0, 0], body].concat()
 }
@@ -134,7 +139,7 @@ impl Peer {
         }
     }
 
-    fn attach(&mut self, handle: u32, receives: bool, source: Value, target: Value, max: u64) {
+    pub fn attach(&mut self, handle: u32, receives: bool, source: Value, target: Value, max: u64) {
         let (name, count) = (handle.to_string().into(), 0u32.into());
         self.send(list(
             0x12,

@@ -248,3 +248,47 @@ fn a_full_subscriber_fails_the_publish_or_gets_a_dead_letter() {
     london.sh("dlq replay --all").ok();
     assert_eq!((collected(&app, "slow", "a"), london.depth("INBOX")), (vec!["2".into()], 0));
 }
+
+#[test]
+fn a_publication_that_comes_by_two_routes_is_published_once_whatever_its_id() {
+    let ([mut first, mut middle, mut last], _net) = Net::new(["FIRST", "MIDDLE", "LAST"]);
+    for (from, to) in [(&first, &middle), (&first, &last), (&middle, &last)] {
+        from.link(to, "", "");
+        let name = to.name();
+        from.append(&format!(
+            "[[subscription]]\nname = '{name}'\ntopic = '#'\nqueue = 'IN@{name}'"
+        ));
+    }
+    for agent in [&middle, &last] {
+        agent.add_queue("IN", "type = 'topic'\ntopic = '#'");
+    }
+    last.append("[[subscription]]\nname = 'all'\ntopic = '#'\nqueue = 'INBOX'");
+    start_all([&mut first, &mut last]);
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    runtime.block_on(async {
+        let client = connect(&first).await;
+        for text in ["a", "b"] {
+            let mut message = xmitq::Message::new(text);
+            message.id = Some("the same".into());
+            client.publish("news", &message).await.unwrap();
+        }
+    });
+    last.await_depth("INBOX", 2);
+    last.restart();
+    middle.start();
+    first.await_depth("MIDDLE", 0);
+    middle.await_depth("LAST", 0);
+    assert_eq!(bodies(&last.take("INBOX")), ["a", "b"]);
+}
+
+#[test]
+fn a_durable_subscription_that_nobody_reads_is_a_warning() {
+    let (mut london, _, _net) = served("");
+    london.append("[topics]\nwarn_depth = 3");
+    london.start();
+    london.sh("subscription add forgotten #").ok();
+    london.feed(&["publish", "news", "--lines"], b"a\nb\n").ok();
+    assert_eq!(london.status()["warnings"].to_string(), "[]");
+    london.feed(&["publish", "news", "--lines"], b"c\nd\n").ok();
+    assert_has(&london.status()["warnings"].to_string(), &["subscription forgotten"]);
+}

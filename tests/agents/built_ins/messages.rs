@@ -124,3 +124,19 @@ fn backoff_waits_for_a_queue_that_is_defined_late() {
     pair.paris.await_depth("LATE", 1);
     assert_eq!(pair.paris.depth("DLQ"), 0);
 }
+
+#[test]
+fn convert_reads_common_ccsids_and_ends_lines_with_a_line_feed() {
+    let pair = on_messages("", "{ name = \"convert\", to = \"1208\" }").started();
+    let bodies: [(&str, &[u8], &str); 5] = [
+        ("37", b"\xc1\x15\xc2\x25", "A\nB\n"),
+        ("1141", b"\x9f\x4a", "€Ä"),
+        ("1147", b"\x9f\xc0", "€é"),
+        ("5348", b"\x80", "€"),
+        ("1200", b"\x20\xac", "€"),
+    ];
+    for (ccsid, body, text) in bodies {
+        pair.london.feed(&["put", "INBOX@PARIS", "--charset", ccsid], body).ok();
+        assert_eq!(pair.paris.next("INBOX")["body"], text, "{ccsid}");
+    }
+}

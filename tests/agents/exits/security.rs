@@ -69,11 +69,15 @@ fn an_endless_exchange_and_a_wrong_answer_are_refusals() {
 }
 
 #[test]
-fn the_user_reaches_the_status_and_other_exits() {
+fn the_user_needs_an_entry_and_reaches_the_status_and_other_exits() {
     let keys =
         format!("security_exit = {}\nmessage_exits = [\"probe\"]", probe("P", "user = \"teller\""));
     let pair = Pair::with("", &keys).started();
     pair.send("a\n");
+    assert_has(&pair.paris.dead_letters(1)[0].to_string(), &["user teller may not put"]);
+    pair.paris.let_put("teller");
+    pair.paris.reload();
+    pair.paris.sh("dlq replay --all").ok();
     assert_eq!(pair.delivered()[0]["properties"]["channel_user"], "teller");
     assert_eq!(
         (&pair.paris.channel()["user"], &pair.london.channel()["user"]),

@@ -143,3 +143,20 @@ fn the_listener_has_tls_unless_told_otherwise() {
     london.reload();
     http.get("/v1/status").refuses(400, "bad_request", "https://");
 }
+
+#[test]
+fn a_guesser_waits_in_line_and_the_real_user_does_not() {
+    let ([mut london], mut net) = Net::new(["LONDON"]);
+    let http = listen(&london, &mut net, "");
+    london.append(&user(&london, "ann", ""));
+    london.start();
+    let guess = |n: usize| http.by("ann", &n.to_string()).begin("GET /v1/user", 0);
+    let guesses: Vec<_> = (0..60).map(guess).collect();
+    london.await_log("the password is wrong");
+    assert_eq!(http.by("ann", "sesame").get("/v1/user").is(200)["user"], "ann");
+    let is_waiting = |guess: &std::net::TcpStream| {
+        guess.set_nonblocking(true).unwrap();
+        guess.peek(&mut [0]).is_err()
+    };
+    assert!(guesses.iter().any(is_waiting));
+}

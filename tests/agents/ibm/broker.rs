@@ -268,6 +268,10 @@ fn a_registration_ends_with_its_expiry_and_a_reload_starts_the_broker() {
 fn a_subscriber_on_another_agent_needs_an_entry_and_is_served_over_the_channel() {
     let pair = pair().started();
     let (Pair { london, paris, .. }, control) = (&pair, format!("{CONTROL}@LONDON"));
+    paris.sh(&format!("put {control} a")).ok();
+    assert_has(&london.dead_letters(1)[0].to_string(), &["not_authorized", "`allow_queues`"]);
+    london.set(BACK, "allow_queues = '*'");
+    london.reload();
     let register = "RegSub MQPSQName INBOX MQPSTopic Sport/*";
     assert_has(&ask(paris, &control, register, &[]), &["3081"]);
     obey(london, CONTROL, "RegSub MQPSQName INBOX MQPSTopic local");
@@ -275,9 +279,17 @@ fn a_subscriber_on_another_agent_needs_an_entry_and_is_served_over_the_channel()
     assert_has(&ask(paris, &control, leave, &[]), &["3078"]);
     paris.sh("put INBOX who").ok();
     london.append(&format!(
-        "[[access]]\nuser = {}\nsubscribe = 'Sport/#'",
+        "[[access]]\nuser = {}\nsubscribe = 'Sport/#'\nput = 'SYSTEM.BROKER.*'",
         paris.next("INBOX")["context"]["user"]
     ));
+    london.let_put("mover");
+    // The user that the partner names has the authority, and the channel has no user, or another.
+    for keys in ["", "user = 'mover'"] {
+        london.set(BACK, keys);
+        london.reload();
+        assert_has(&ask(paris, &control, register, &[]), &["3081"]);
+    }
+    london.set(BACK, "put_authority = 'message'");
     london.reload();
     for wider in [
         "RegSub MQPSTopic Sport*",
@@ -306,4 +318,15 @@ fn a_user_publishes_and_deregisters_only_what_is_its_own() {
     assert_has(&ask(&app, STREAM, "DeletePub MQPSTopic *", &[]), &["3081"]);
     obey(&app, STREAM, "Publish MQPSTopic mine/b");
     assert_eq!(leave(&pair.london), ["MQPSTopic mine/b|data"]);
+}
+
+#[test]
+fn a_response_that_its_queue_refuses_is_a_dead_letter() {
+    let Pair { london, .. } = &started();
+    london.sh("queue inhibit REPLIES").ok();
+    put(london, CONTROL, "RegSub MQPSQName INBOX MQPSTopic a", "", &[]);
+    assert_eq!(reasons(&london.dead_letters(1)), ["put_inhibited"]);
+    london.sh("queue allow REPLIES").ok();
+    london.sh("dlq replay --all").ok();
+    assert_eq!(shown(&london.next("REPLIES")), DONE);
 }

@@ -57,6 +57,7 @@ fn the_example_of_each_kind_works_on_one_channel() {
     let pair =
         pair(&(both.clone() + &sampler("message_exits", "MsgExit", "seen")), &(both + &retrying));
     pair.paris.set("INBOX", "max_depth = 2");
+    pair.paris.let_put("partner");
     let (pair, large) = (pair.started(), "x".repeat(200_000));
     pair.send(&format!("a\n{large}\n"));
     pair.london.run(&["put", "INBOX@PARIS", ""]).ok();

@@ -142,3 +142,18 @@ fn the_example_passes_identity_and_then_all_context_across_a_channel() {
     }
     assert_eq!(pair.london.depth("WORK"), 0);
 }
+
+#[test]
+fn a_subscription_delivers_to_its_queue_only_while_its_user_has_the_authority() {
+    let mut pair = pair();
+    let app = client(&pair, "put = 'WORK'\nget = 'WORK'\ncontext = true\nsubscribe = 'Pay/#'");
+    let london = &mut pair.london;
+    london.start();
+    run(&app, CALLS, &["lasting"]).ok();
+    london.sh("publish Pay/ceo before").ok();
+    london.edit("subscribe = 'Pay/#'", "");
+    london.restart();
+    london.sh("publish Pay/ceo after").ok();
+    assert_eq!(bodies(&london.take("WORK")), ["before"]);
+    assert_eq!(reasons(&london.dead_letters(1)), ["not_authorized"]);
+}

@@ -69,6 +69,16 @@ impl Agent {
         list()
     }
 
+    /// Does what its refusal to start would tell an operator, so that it may make a new store.
+    pub fn allow_new_store(&self) {
+        fs::remove_file(self.dir.join(format!("xmitq-{}.started", self.name()))).unwrap();
+    }
+
+    /// Gives the user the authority to put to any queue of this agent.
+    pub fn let_put(&self, user: &str) {
+        self.append(&format!("[[access]]\nuser = '{user}'\nput = '*'"));
+    }
+
     pub fn copy_data(&self, from: &str, to: &str) {
         fs::remove_dir_all(self.dir.join(to)).ok();
         assert!(

@@ -12,9 +12,10 @@ use crate::amqp::frame::{
 use crate::amqp::sasl::{self, Claim, Mechanism};
 use crate::amqp::{self, AmqpError, Error, Offer, Open, Performative, describe, fault};
 use crate::config::{Hashed, ListenerDef, Protocol, Right};
-use crate::net::transport::{LINGER, LineError, Stream, TLS_HANDSHAKE, fill, linger};
+use crate::net::transport::{LINGER, LineError, Stream, TLS_HANDSHAKE, fill, first_byte, linger};
 use bytes::BytesMut;
 use std::io;
+use std::net::IpAddr;
 use std::time::Duration;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
@@ -92,13 +93,20 @@ impl Line {
     }
 }
 
-pub async fn greet(tcp: TcpStream, progress: &Progress, shared: &Shared) -> Result<Opened, String> {
-    let (current, mut first) = (shared.current(), [0]);
+/// None for a caller that hangs up without a word, which is no refusal.
+pub async fn greet(
+    tcp: TcpStream,
+    from: IpAddr,
+    progress: &Progress,
+    shared: &Shared,
+) -> Result<Option<Opened>, String> {
+    let Some(first) = first_byte(&tcp).await else { return Ok(None) };
+    let current = shared.current();
     let def = current.config.listeners.get(&Protocol::Amqp).ok_or("a reload has removed [amqp]")?;
-    tcp.set_nodelay(true).and(tcp.peek(&mut first).await).map_err(broken)?;
+    tcp.set_nodelay(true).map_err(broken)?;
     progress.advance();
-    let mut proof = Proof::new(Protocol::Amqp, &current);
-    let mut line = secure(tcp, first == [TLS_HANDSHAKE], def, &mut proof).await?;
+    let mut proof = Proof::new(Protocol::Amqp, from, &current);
+    let mut line = secure(tcp, first == TLS_HANDSHAKE, def, &mut proof).await?;
     let (user, password) = identify(&mut line, &mut proof, def, shared).await?;
     progress.advance();
     line.write(&AMQP_HEADER, |_| {}).await?;
@@ -114,7 +122,7 @@ pub async fn greet(tcp: TcpStream, progress: &Progress, shared: &Shared) -> Resu
         Ok((caller, (seat, hold), open))
     });
     match admitted {
-        Ok((caller, seat, open)) => Ok(Opened { line, caller, proof, open, offer, seat }),
+        Ok((caller, seat, open)) => Ok(Some(Opened { line, caller, proof, open, offer, seat })),
         Err(error) => {
             let why = describe(&error);
             line.refuse(&[], |out| amqp::refuse_open(&offer, error, out), why).await
@@ -226,8 +234,9 @@ async fn verify(
 ) -> Result<(String, Option<Hashed>), String> {
     let (acts_as, user, hash) = match claim {
         Claim::Password { acts_as, user, password } => {
-            let hash =
-                check_password(shared, &user, password).await.map_err(|refusal| refusal.detail)?;
+            let hash = check_password(shared, proof.from, &user, password)
+                .await
+                .map_err(|refusal| refusal.detail)?;
             (acts_as, Some(user), Some(hash))
         }
         Claim::Certificate { acts_as } => (acts_as, proof.certified.clone(), None),

@@ -29,11 +29,12 @@ pub async fn answer(
     shared: Arc<Shared>,
 ) -> Result<(), String> {
     let late = |_| format!("it has not opened its connection in {}", duration(TIMEOUT));
-    let opened = tokio::time::timeout(TIMEOUT, greet::greet(tcp, &progress, &shared))
+    let opened = tokio::time::timeout(TIMEOUT, greet::greet(tcp, from, &progress, &shared))
         .await
         .map_err(late)
         .flatten();
     let opened = opened.map_err(|why| format!("amqp: refused a caller from {from}: {why}"))?;
+    let Some(opened) = opened else { return Ok(()) };
     let span = tracing::info_span!(parent: None, "listener", name = %"amqp");
     tokio::spawn(attend::attend(opened, from, shared).instrument(span));
     Ok(())

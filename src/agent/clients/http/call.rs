@@ -5,10 +5,12 @@ use super::guard;
 use super::params::Params;
 use super::problem::{Answered, Problem};
 use crate::agent::clients::Caller;
+use crate::agent::clients::caller::check_password;
 use crate::agent::{Shared, orders};
 use crate::config::{Hashed, ListenerDef, Protocol, Right};
 use crate::message::Reason;
 use crate::wire::admin::{Answer, Order};
+use crate::wire::command::Password;
 use axum::extract::FromRequestParts;
 use axum::http::header::{AUTHORIZATION, CONNECTION, USER_AGENT, WWW_AUTHENTICATE};
 use axum::http::request::Parts;
@@ -95,7 +97,7 @@ async fn identify(
         (Some(given), ..) => {
             let wrong = "the header Authorization must be Basic, with a user and a password";
             let (user, password) = read_basic(given).ok_or_else(|| stranger(wrong))?;
-            let hash = shared.http.passwords.check(shared, &user, &password).await;
+            let hash = check_password(shared, proof.from, &user, Password(password)).await;
             Ok((user, Some(hash.map_err(|why| stranger(&why.detail))?)))
         }
         (None, Some(user), _) => Ok((user.clone(), None)),

@@ -11,7 +11,7 @@ use crate::agent::current::Current;
 use crate::agent::greet::TIMEOUT;
 use crate::config::{ListenerDef, Protocol};
 use crate::message::text::duration;
-use crate::net::transport::{LINGER, LineError, Stream, TLS_HANDSHAKE, linger};
+use crate::net::transport::{LINGER, LineError, Stream, TLS_HANDSHAKE, first_byte, linger};
 use axum::http::header::AUTHORIZATION;
 use axum::http::{Request, StatusCode};
 use hyper::body::Incoming;
@@ -67,7 +67,7 @@ pub async fn answer(
 ) -> Result<(), String> {
     let current = shared.current();
     let Some(def) = current.config.listeners.get(&Protocol::Http) else { return Ok(()) };
-    let mut proof = Proof::new(Protocol::Http, &current);
+    let mut proof = Proof::new(Protocol::Http, from, &current);
     let late = |_| format!("it has not finished its handshake in {}", duration(TIMEOUT));
     let opened = tokio::time::timeout(TIMEOUT, open(tcp, def, &mut proof, &progress));
     let opened = opened.await.map_err(late).flatten();
@@ -92,15 +92,14 @@ async fn open(
     proof: &mut Proof,
     progress: &Progress,
 ) -> Result<Option<Box<dyn Stream>>, String> {
-    let mut first = [0];
-    let Ok(Ok(1)) =
-        tokio::time::timeout(def.idle_timeout.min(TIMEOUT / 2), tcp.peek(&mut first)).await
+    let Ok(Some(first)) =
+        tokio::time::timeout(def.idle_timeout.min(TIMEOUT / 2), first_byte(&tcp)).await
     else {
         return Ok(None);
     };
     tcp.set_nodelay(true).map_err(|error| LineError::from(error).to_string())?;
     progress.advance();
-    let (words, why, mut tcp) = match (proof.uses_tls(), first == [TLS_HANDSHAKE]) {
+    let (words, why, mut tcp) = match (proof.uses_tls(), first == TLS_HANDSHAKE) {
         (true, false) => {
             let why = "it uses no TLS; have it call https://, or write tls = false in [http]";
             (NEEDS_TLS, why.into(), tcp)

@@ -11,7 +11,6 @@ mod observe;
 mod operate;
 mod pages;
 mod params;
-mod passwords;
 mod problem;
 mod put;
 mod shown;
@@ -32,7 +31,6 @@ use std::sync::{Arc, OnceLock};
 pub struct Http {
     pub register: Arc<Register>,
     leases: leases::Leases,
-    passwords: passwords::Passwords,
     history: history::History,
     router: OnceLock<Router>,
 }

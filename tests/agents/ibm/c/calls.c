@@ -413,6 +413,12 @@ static void topics(void) {
     FAILS(MQRC_INVALID_DESTINATION, subscribe, MQSO_RESUME | MQSO_MANAGED, "to work", "", &queue, &own);
 }
 
+static void lasting(void) {
+    MQHOBJ subscription;
+    OK(subscribe, MQSO_CREATE | MQSO_DURABLE, "lasting", "Pay/#", &work, &subscription);
+    OK(MQCLOSE, hc, &subscription, MQCO_KEEP_SUB);
+}
+
 static void temporary_targets(void) {
     MQOD model = named("REPLY.MODEL"), theirs = model, topic = named("FRUIT");
     MQHOBJ made, queue, subscription;
@@ -481,6 +487,7 @@ int main(int count, char **arguments) {
         SCENARIO(inquiries), SCENARIO(exclusive), SCENARIO(refusals), SCENARIO(topics),
         SCENARIO(forked), SCENARIO(broken), SCENARIO(unauthorized), SCENARIO(groups),
         SCENARIO(signals), SCENARIO(inhibited), SCENARIO(temporary_targets), SCENARIO(extension),
+        SCENARIO(lasting),
     };
     for (size_t at = 0; count == 2 && at < sizeof all / sizeof *all; at++) {
         if (strcmp(arguments[1], all[at].name) == 0) {

@@ -1,0 +1,47 @@
+//! Dedupe keys over AMQP, and between users.
+
+use super::*;
+use fe2o3_amqp_types::messaging::DeliveryState;
+
+fn keyed(key: &str, body: &str) -> Vec<u8> {
+    [map(0x74, "xmitq_dedupe_key".into(), key.into()), data(body.as_bytes())].concat()
+}
+
+fn refusal(outcome: DeliveryState) -> String {
+    said(outcome.rejected_or(()).unwrap().error)
+}
+
+#[test]
+fn a_key_is_checked_and_a_put_back_is_stored() {
+    let (london, port, _net) = served("");
+    let mut peer = Peer::open(port);
+    peer.sender(0, Some("INBOX"));
+    for _ in 0..2 {
+        assert!(peer.put(0, &keyed("k", "job")).is_accepted());
+    }
+    assert_has(&refusal(peer.put(0, &keyed("k", "other"))), &["key_reused"]);
+    assert_has(&refusal(peer.put(0, &keyed("", "job"))), &["key"]);
+    assert_eq!(london.depth("INBOX"), 1);
+
+    peer.receiver(1, "INBOX", 0);
+    peer.credit(1, (0, 1), false);
+    peer.message();
+    assert!(peer.put(0, &keyed("k", "job")).is_accepted());
+    peer.settle((0, 0), list(0x24, []));
+    peer.close();
+    assert_eq!(bodies(&london.take("INBOX")), ["job"]);
+}
+
+#[test]
+fn users_share_keys_only_where_the_queue_says_so() {
+    let (london, port, _net) = served("");
+    london.add_queue("SHARED", "dedupe_scope = 'queue'");
+    london.reload();
+    let mut peer = Peer::open(port);
+    for (handle, (queue, stored)) in (0..).zip([("INBOX", 2), ("SHARED", 1)]) {
+        london.feed(&["put", queue, "--dedupe-key", "k"], b"job").ok();
+        peer.sender(handle, Some(queue));
+        assert!(peer.put(handle, &keyed("k", "job")).is_accepted());
+        assert_eq!(london.depth(queue), stored);
+    }
+}

@@ -1,0 +1,49 @@
+//! `get` removes only what the reader of its output has taken.
+
+use crate::support::*;
+use std::process::{Command, Stdio};
+
+fn holding(count: u64) -> Pair {
+    let mut pair = Pair::new();
+    pair.london.start();
+    pair.london.feed(&["put", "INBOX", "--lines"], numbered(1..=count).as_bytes()).ok();
+    pair
+}
+
+/// In the script, `$X` is the command.
+fn shell(agent: &Agent, script: &str) -> Run {
+    let mut command = Command::new("sh");
+    command.args(["-c", script]).current_dir(&agent.dir).env_remove("XMITQ_CONFIG");
+    command.env("X", env!("CARGO_BIN_EXE_xmitq")).stdout(Stdio::piped()).stderr(Stdio::piped());
+    Run::of(command.spawn().unwrap())
+}
+
+#[test]
+fn a_reader_that_leaves_early_costs_no_message() {
+    let Pair { london, .. } = &holding(20_000);
+    // `head` reads the next message only once it has written the last, and may drop none.
+    assert_eq!(shell(london, "$X get INBOX --all --lines | head -1").text(), "1\n");
+    let next = shell(london, "$X get INBOX --all --lines | head -5000").text();
+    let rest = london.sh("get INBOX --all --lines").text();
+    let mut all: Vec<u64> = next.lines().chain(rest.lines()).map(|n| n.parse().unwrap()).collect();
+    let seen = all.len();
+    all.sort_unstable();
+    all.dedup();
+    assert_eq!(all, Vec::from_iter(2..=20_000));
+    assert!(seen - all.len() <= 64, "{} came twice", seen - all.len());
+}
+
+#[test]
+fn a_reader_that_takes_all_leaves_none() {
+    let Pair { london, .. } = &holding(20_000);
+    assert!(shell(london, "$X get INBOX --all --lines | cat").text() == numbered(1..=20_000));
+    assert_eq!(london.depth("INBOX"), 0);
+}
+
+#[test]
+fn an_output_that_is_closed_or_unread_removes_nothing() {
+    let Pair { london, .. } = &holding(3);
+    shell(london, "$X get INBOX --all >&-").fails(2, &["closed"]);
+    assert_has(&shell(london, "$X get INBOX --all | true").ok().err, &["still on the queue"]);
+    assert_eq!(bodies(&london.take("INBOX")), ["1", "2", "3"]);
+}
