@@ -4,6 +4,7 @@
 #   docker run -v ./london:/etc/xmitq:ro -v london:/var/lib/xmitq -p 1414:1414 xmitq
 #
 # The configuration needs data_dir = "/var/lib/xmitq", and user 1414 must be able to read its key.
+# Mount a second volume and name it in XMITQ_STATE_DIR, so that the agent notices a missing first one.
 
 FROM rust:1.95-bookworm AS build
 WORKDIR /source

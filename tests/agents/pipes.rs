@@ -43,7 +43,7 @@ fn a_reader_that_takes_all_leaves_none() {
 #[test]
 fn an_output_that_is_closed_or_unread_removes_nothing() {
     let Pair { london, .. } = &holding(3);
-    shell(london, "$X get INBOX --all >&-").fails(2, &["closed"]);
+    shell(london, "$X get INBOX --all >&-").fails(1, &["closed"]);
     assert_has(&shell(london, "$X get INBOX --all | true").ok().err, &["still on the queue"]);
     assert_eq!(bodies(&london.take("INBOX")), ["1", "2", "3"]);
 }
