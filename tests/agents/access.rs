@@ -120,7 +120,8 @@ fn another_user_of_the_host_may_do_only_what_is_listed() {
     };
     let (app, stranger) = (61_001, 61_002);
     // Its socket's path is too long for an address.
-    pair.london.set("LONDON", &format!("data_dir = '{}'", "d".repeat(120)));
+    let data = "d".repeat(120);
+    pair.london.set("LONDON", &format!("data_dir = '{data}'"));
     pair.london.start();
     run(app, "status").fails(3, &["[[access]]"]);
     pair.london.append(
@@ -165,12 +166,8 @@ fn another_user_of_the_host_may_do_only_what_is_listed() {
     needs_context.iter().chain(&needs_admin).for_each(|line| drop(run(app, line).ok()));
     never.iter().for_each(|line| drop(run(app, line).fails(1, &["not_authorized"])));
     pair.london.await_log("61001 has inhibited puts on INBOX");
-    for file in dir
-        .join("data")
-        .read_dir()
-        .unwrap()
-        .flatten()
-        .filter(|file| file.file_name() != "xmitq.sock")
+    for file in
+        dir.join(data).read_dir().unwrap().flatten().filter(|file| file.file_name() != "xmitq.sock")
     {
         assert_eq!(file.metadata().unwrap().permissions().mode() & 0o077, 0, "{file:?}");
     }

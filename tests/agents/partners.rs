@@ -117,7 +117,7 @@ fn a_new_shop_joins_by_a_certificate_a_file_and_a_reload_that_disturbs_no_other(
     assert_eq!((reasons(&hq.dead_letters(1)), hq.depth("SALES.S1")), (vec!["not_authorized"], 0));
     assert_eq!(hq.log().matches("(S1): connected").count(), 2);
 
-    hq.edit("\"receiver\"\npartner = \"*\"", "\"receiver\"\npartner = [\"S1\", \"S2\"]");
+    hq.edit("partner = \"*\"\nlisted_only = true", "partner = [\"S1\", \"S2\"]");
     assert_has(&hq.reload(), &["channel TO.HQ (S3): removed"]);
     until("S3 is told", || {
         three.status().to_string().contains("S3 is not among the partners of TO.HQ")

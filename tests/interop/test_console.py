@@ -161,7 +161,9 @@ def test_replay_all_goes_by_the_selector_that_is_typed(page, london, paris):
 @pytest.mark.parametrize(
     ("partners", "label"), [('"*"', "Stop"), ('["LONDON", "ROME", "*"]', "Stop for all partners")]
 )
-def test_stop_holds_every_partner_of_the_channel_that_it_names(page, london, paris, partners, label):
+def test_stop_holds_every_partner_of_the_channel_that_it_names(
+    page, london, paris, partners, label
+):
     paris.edit('"receiver"\npartner = "LONDON"', f'"receiver"\npartner = {partners}')
     paris.xmitq("reload")
     sign_in(page, paris, place="channel/LONDON.TO.PARIS/LONDON")
