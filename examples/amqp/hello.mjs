@@ -7,8 +7,7 @@ const connection = rhea.connect({ host: url.hostname, port: Number(url.port), re
 
 /** @param {import("rhea").EventContext} context */
 function send({ sender }) {
-  // Without `durable`, a restart of the agent would lose it.
-  sender?.send({ body: "hello from JavaScript", durable: true, application_properties: { shop: 12 } });
+  sender?.send({ body: "hello from JavaScript", application_properties: { shop: 12 } });
 }
 
 /** @param {import("rhea").EventContext} context */

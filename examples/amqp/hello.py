@@ -9,8 +9,7 @@ from proton.utils import BlockingConnection
 
 def main(url: str, queue: str = "INBOX") -> None:
     connection = BlockingConnection(url)
-    # Without `durable`, a restart of the agent would lose it.
-    message = Message("hello from Python", durable=True, properties={"shop": 12})
+    message = Message("hello from Python", properties={"shop": 12})
     connection.create_sender(queue).send(message)
 
     receiver = connection.create_receiver(queue, options=Selector("shop = 12"))

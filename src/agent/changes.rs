@@ -86,6 +86,7 @@ impl Changes {
             warnings.push(if is_old { flaw.to_string() } else { return Err(flaw) });
         }
         warnings.extend(certificates.expiries());
+        warnings.extend(super::check::exposed_keys(&config).iter().map(ToString::to_string));
         if certificates != *old.certificates {
             lines.push("certificates: changed".into());
             warnings.extend(certificates.doubts(&config.name));

@@ -1,7 +1,7 @@
 //! Who may be at the other end, and what the two hellos agree on.
 
 use super::{fault, violation};
-use crate::config::{Bearer, ChannelDef, ChannelType};
+use crate::config::{Bearer, CertRole, ChannelDef, ChannelType};
 use crate::message::Name;
 use crate::message::text::joined;
 use crate::wire::{Ending, FRAME_ALLOWANCE, Hello, VERSION, Window, segment};
@@ -52,6 +52,12 @@ impl Peer {
                 else {
                     return Ok(());
                 };
+                if bearer.role() == Some(CertRole::User) {
+                    return Err(fault(format!(
+                        "the certificate from {} {bears}; {partner} needs one from `xmitq cert issue`",
+                        self.address.ip()
+                    )));
+                }
                 let (expected, keys) = match &def.partner_cert_name[..] {
                     [] => (partner.to_string(), "`partner` or `partner_cert_name`"),
                     names => (joined(names, " or "), "`partner_cert_name`"),

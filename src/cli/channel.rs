@@ -134,7 +134,15 @@ fn list_in_doubt(agent: &Agent, which: &Which) -> Outcome {
         listed += Output::new(Format::Json)?.show(browser)?;
     }
     match listed {
-        0 => note("nothing is in doubt"),
+        // The first release did not record which channel had sent them.
+        0 => match &agent.connect("xmitq channel")?.status()?.stranded[..] {
+            [] => note("nothing is in doubt"),
+            [first, ..] => note(format_args!(
+                "nothing is in doubt there, but {0} has messages in doubt and no channel; see \
+                 `xmitq channel resolve {0}`",
+                first.queue
+            )),
+        },
         listed if is_stranded => note(format_args!(
             "{} in doubt on {}, which no channel reads any more. A channel from there to the same \
              partner finds out by itself which have arrived. Use --resend or --discard only if you \

@@ -5,7 +5,7 @@
 //! and those count as taken when it comes back for more. If it leaves first, they come again.
 
 use super::blocking::Progress;
-use crate::platform::output::{unread, wait_until_read};
+use crate::platform::output::{has_reader, unread, wait_until_read};
 use std::fs::File;
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
@@ -16,6 +16,9 @@ const MAX_TOGETHER: usize = 64;
 const MAX_TOGETHER_BYTES: usize = 32 << 10;
 /// For a reader that takes longer than this over a message, waiting for each costs little.
 const SLOW: Duration = Duration::from_millis(1);
+
+/// After an interruption, the reader has this long to take what is in the pipe.
+const GRACE: Duration = Duration::from_secs(1);
 
 pub struct Pipe {
     file: File,
@@ -55,8 +58,15 @@ impl Pipe {
             }
             let started = Instant::now();
             let mut written = 0;
-            if let Err(error) = self.write(&buffer, &mut written) {
-                if written > unread(&self.file).unwrap_or(0) {
+            let gives_up = |waited| waited > GRACE && is_interrupted();
+            let handed = self.write(&buffer, &mut written);
+            if let Err(error) = handed.and_then(|()| wait_until_read(&self.file, gives_up)) {
+                let has_begun = written > unread(&self.file).unwrap_or(0);
+                if has_begun {
+                    progress.taken = progress.seen;
+                }
+                // A reader that is still there may yet read what is in the pipe.
+                if has_begun || error.kind() == io::ErrorKind::Interrupted {
                     progress.seen += count;
                 }
                 return Err(error);
@@ -72,6 +82,9 @@ impl Pipe {
 
     /// Unlike `write_all`, this tells how much was `written` before a failure.
     fn write(&mut self, bytes: &[u8], written: &mut usize) -> io::Result<()> {
+        if bytes.is_empty() && !has_reader(&self.file)? {
+            return Err(io::ErrorKind::BrokenPipe.into());
+        }
         while *written < bytes.len() {
             match self.file.write(&bytes[*written..]) {
                 Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
@@ -80,6 +93,6 @@ impl Pipe {
                 Err(error) => return Err(error),
             }
         }
-        wait_until_read(&self.file)
+        Ok(())
     }
 }

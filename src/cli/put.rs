@@ -284,7 +284,9 @@ fn put_whole(
 
 /// In the command of `get --exec`, the put may be giving back the message that is being got.
 fn dedupe(key: DedupeKey) -> Box<Dedupe> {
-    Box::new(Dedupe { key, owner: None, taken_from: context::held_lease().map(TakenFrom::Lease) })
+    let id = std::env::var(context::ID).unwrap_or_default();
+    let taken_from = context::held_lease().map(|n| TakenFrom::Lease { n, id });
+    Box::new(Dedupe { key, owner: None, taken_from })
 }
 
 pub fn read_body(input: impl Read) -> Outcome<Vec<u8>> {

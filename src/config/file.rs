@@ -7,7 +7,7 @@ use std::path::Path;
 const MAX_FILE: u64 = 4 << 20;
 
 pub const PEM_REMEDY: &str =
-    "it must be whole, in PEM (text from -----BEGIN to -----END), and have no password";
+    "it must be whole, in PEM (text from -----BEGIN to -----END) and not DER, and have no password";
 
 /// Without a byte-order mark.
 pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {

@@ -1,13 +1,14 @@
 //! Telling a new message from a repeat, by its dedupe key. The keys are all on disk, so any number
 //! of them take no memory. `lapse.rs` forgets them.
 
+use super::put_back::KnownPut;
 use super::records::{FirstMessage, Key, KeyUse, Watch};
 use super::{Checked, Manager, SessionId};
 use crate::config::{DedupeScope, Target};
 use crate::message::fields::WriteFields;
-use crate::message::{Content, Reason, Refusal, Topic};
+use crate::message::{Content, Name, Reason, Refusal, Topic};
 use crate::store::{Result, Span, Store};
-use crate::wire::command::{Dedupe, Fresh, PutOptions, Stored, TakenFrom};
+use crate::wire::command::{Dedupe, Fresh, PutOptions, Stored};
 use ring::digest;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -32,6 +33,8 @@ pub type PendingKeys = BTreeMap<Key, FirstMessage>;
 pub struct KeySpace {
     /// The addresses as they were given, so that a key outlasts a change of route.
     destinations: Vec<u8>,
+    /// The queues that those lead to now.
+    queues: BTreeSet<Name>,
     scope: DedupeScope,
 }
 
@@ -70,11 +73,14 @@ impl Manager {
             address.write(2, &mut destinations);
         }
         destinations.optional(3, options.topic.as_ref().map(Topic::as_str));
-        Some(KeySpace { destinations, scope: self.dedupe_scope(options) })
+        let targets = self.targets(options, 1).unwrap_or_default();
+        let scope = self.dedupe_scope(options, &targets);
+        let queues = targets.into_iter().map(|target| target.queue).collect();
+        Some(KeySpace { destinations, queues, scope })
     }
 
     /// Keys are shared only if every queue that gets the message says so, or an alias for it does.
-    fn dedupe_scope(&self, options: &PutOptions) -> DedupeScope {
+    fn dedupe_scope(&self, options: &PutOptions, targets: &[Target]) -> DedupeScope {
         if options.topic.is_some() {
             return self.definitions.topics.dedupe_scope;
         }
@@ -83,10 +89,7 @@ impl Manager {
             let mut defs = names.filter_map(|name| self.definitions.by_name.get(name));
             defs.any(|def| def.dedupe_scope == DedupeScope::Shared)
         };
-        match self.targets(options, 1) {
-            Ok(targets) if targets.iter().all(shares_keys) => DedupeScope::Shared,
-            _ => DedupeScope::User,
-        }
+        if targets.iter().all(shares_keys) { DedupeScope::Shared } else { DedupeScope::User }
     }
 
     /// Reads the keys of all these puts at once, ahead of [`Manager::sort_out_repeats`].
@@ -124,13 +127,18 @@ impl Manager {
             let keys = space.keys(dedupe);
             let stored = keys.iter().find_map(|key| Some((*key, self.stage.keys.get(key)?)));
             let first = match (stored, pending.get(&keys[0])) {
-                (Some((key, used)), _)
-                    if self.is_put_back(store, session, dedupe, &key, used)? =>
-                {
-                    sorted.new.push((content, Some(KeyClaim { key, first: used.first.clone() })));
-                    continue;
+                (Some((key, used)), _) => {
+                    let put = KnownPut { key, used, content, queues: &space.queues };
+                    match self.is_put_back(store, session, dedupe.taken_from.as_ref(), &put)? {
+                        Ok(false) => &used.first,
+                        Ok(true) => {
+                            let claim = KeyClaim { key, first: used.first.clone() };
+                            sorted.new.push((content, Some(claim)));
+                            continue;
+                        }
+                        Err(refusal) => return Ok(Err(refusal)),
+                    }
                 }
-                (Some((_, used)), _) => &used.first,
                 (None, Some(first)) => first,
                 (None, None) => {
                     let first = FirstMessage::of(content);
@@ -146,36 +154,6 @@ impl Manager {
             sorted.stored.first_id = first.id().cloned();
         }
         Ok(Ok(sorted))
-    }
-
-    /// A consumer that puts a message back goes on to remove the original. If that put were taken
-    /// for a repeat, no copy would be left.
-    fn is_put_back(
-        &self,
-        store: &mut dyn Store,
-        session: SessionId,
-        dedupe: &Dedupe,
-        key: &Key,
-        used: &KeyUse,
-    ) -> Result<bool> {
-        match dedupe.taken_from {
-            // A program that forwards a message twice copies one that is older than its first put.
-            Some(TakenFrom::Delivery(n)) if n > used.latest_after => return Ok(true),
-            Some(TakenFrom::Lease(n)) if n > used.latest_after && n <= used.positions.through => {
-                return Ok(true);
-            }
-            _ => {}
-        }
-        let Some(consumer) = self.consumers.get(&session) else { return Ok(false) };
-        let held = consumer.leases.range(..=used.positions.through).rev();
-        for (&n, lease) in held.take_while(|&(&n, _)| n > used.positions.after) {
-            if let Some(queue) = self.queues.get(&lease.queue)
-                && Watch::key_at(store, queue.key(lease.lane), n)? == Some(*key)
-            {
-                return Ok(true);
-            }
-        }
-        Ok(false)
     }
 
     /// Call it once the message's copies are staged, with the last `n` from before them. A

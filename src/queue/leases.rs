@@ -14,6 +14,8 @@ pub const MAX_LEASES: usize = 1 << 16;
 pub struct Lease {
     pub queue: Name,
     pub lane: Lane,
+    /// The CRC-32 of its body, by which a put of the same message is recognised.
+    pub body_checksum: u32,
     span: Span,
     envelope: Envelope,
     wants_report: bool,
@@ -48,6 +50,7 @@ impl Lease {
         Self {
             queue: queue.name.clone(),
             lane,
+            body_checksum: crc32fast::hash(item.message.content.body()),
             span,
             envelope,
             wants_report,
@@ -55,6 +58,11 @@ impl Lease {
             member,
             handout,
         }
+    }
+
+    /// The queue that it is on, or that it was for if it is a dead letter.
+    pub fn home(&self) -> &Name {
+        self.envelope.destination.as_ref().map_or(&self.queue, |to| &to.queue)
     }
 
     fn end(&self, queue: &mut Queue, is_finished: bool) {
@@ -93,7 +101,11 @@ impl Manager {
     }
 
     /// Read again, so that leases take little memory. It has only just been read whole.
-    fn read_leased(&self, store: &mut dyn Store, lease: &Lease) -> Result<Option<Message>> {
+    pub(super) fn read_leased(
+        &self,
+        store: &mut dyn Store,
+        lease: &Lease,
+    ) -> Result<Option<Message>> {
         let Some(queue) = self.queues.get(&lease.queue) else { return Ok(None) };
         let item = read_one(store, queue, lease.lane, lease.span.through)?;
         Ok(item.filter(|item| item.damage.is_none()).map(|item| item.message))

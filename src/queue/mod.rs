@@ -25,6 +25,7 @@ mod open;
 mod outbound;
 mod plan;
 mod put;
+mod put_back;
 mod readers;
 mod reading;
 mod records;

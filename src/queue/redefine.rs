@@ -53,6 +53,9 @@ impl Manager {
         self.stage.hurry(true);
         self.flush(store)?;
         let old = std::mem::replace(&mut self.definitions, definitions);
+        if self.definitions.dedupe_window != old.dedupe_window {
+            self.lapse_soon();
+        }
         self.advertise();
         if old.cluster != self.definitions.cluster {
             self.ask_repositories();

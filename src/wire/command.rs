@@ -114,13 +114,17 @@ pub struct Dedupe {
 }
 
 /// Evidence that a consumer is putting a message back, when its connection does not hold the
-/// message. Each variant has the `n` of the message that the consumer was given.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// message.
+#[derive(Clone, Debug, PartialEq)]
 pub enum TakenFrom {
     /// The put is made by the command of `get --exec`, which is working on this message.
-    Lease(u64),
-    /// The put is a copy of this message, which carried the same key.
+    Lease { n: u64, id: String },
+    /// The put is a copy of the message with this `n`, which carried the same key.
     Delivery(u64),
+    /// An HTTP caller has named the lease that has this session.
+    Session(u64),
+    /// An HTTP caller has named no lease, and its user's leases have these sessions.
+    PerhapsSessions(Vec<u64>),
 }
 
 impl Dedupe {
@@ -130,14 +134,15 @@ impl Dedupe {
 
     fn write(&self, out: &mut Vec<u8>) {
         out.field(2, self.key.as_str());
-        if let Some(TakenFrom::Lease(lease)) = self.taken_from {
-            out.number(3, lease);
+        if let Some(TakenFrom::Lease { n, id }) = &self.taken_from {
+            out.number(3, *n);
+            out.field(4, id);
         }
     }
 
     fn read(frame: &Record) -> Result<Option<Box<Self>>, Malformed> {
-        let taken_from =
-            frame.get(3).map(|lease| lease.number()).transpose()?.map(TakenFrom::Lease);
+        let lease = frame.get(3).map(|n| n.number()).transpose()?.zip(frame.text(4)?);
+        let taken_from = lease.map(|(n, id)| TakenFrom::Lease { n, id });
         Ok(frame.text(2)?.map(|key| Box::new(Self { key, owner: None, taken_from })))
     }
 }

@@ -64,6 +64,43 @@ fn the_command_of_a_get_may_put_its_message_back() {
     assert_eq!(bodies(&london.take("INBOX")), ["job"]);
 }
 
+#[test]
+fn a_message_that_has_been_a_dead_letter_can_be_put_back_too() {
+    let Pair { london, .. } = &started();
+    london.set("INBOX", "max_deliveries = 1");
+    london.reload();
+    london.sh("put INBOX job --dedupe-key k").ok();
+    let put_back = format!("'{}' put INBOX job --dedupe-key k", env!("CARGO_BIN_EXE_xmitq"));
+    london.sh("get INBOX --exec false").fails(1, &[]);
+    london.sh("dlq replay --all").ok();
+    london.run(&["get", "INBOX", "--exec", &put_back]).ok();
+    london.sh("get INBOX --exec false").fails(1, &[]);
+    london.run(&["get", "DLQ", "--exec", &put_back]).ok();
+    assert_eq!((london.depth("INBOX"), london.depth("DLQ")), (1, 0));
+}
+
+#[test]
+fn a_command_that_forwards_to_another_agent_twice_stores_one() {
+    let pair = Pair::new().started();
+    pair.london.sh("put INBOX job").ok();
+    let xmitq = env!("CARGO_BIN_EXE_xmitq");
+    let forward = format!("'{xmitq}' -c ../paris/xmitq.toml put INBOX job --dedupe-key k; false");
+    for _ in 0..2 {
+        pair.london.run(&["get", "INBOX", "--exec", &forward]).fails(1, &[]);
+    }
+    assert_eq!(pair.paris.depth("INBOX"), 1);
+}
+
+#[test]
+fn a_reload_that_shortens_the_window_has_old_keys_lapse() {
+    let Pair { london, .. } = &started();
+    london.sh("put INBOX a --dedupe-key k").ok();
+    london.take("INBOX");
+    london.set("LONDON", "dedupe_window = '1s'");
+    london.reload();
+    until("it has lapsed", || london.sh("put INBOX b --dedupe-key k").code == Some(0));
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_repeat_has_the_first_id_and_only_the_holder_puts_back() {
     let Pair { london, .. } = &started();

@@ -72,6 +72,10 @@ fn the_store_opens_whole() {
     london.run(&["put", "INBOX", "with labels", "--dedupe-key", "k1"]).ok();
     london.sh("put INBOX another --dedupe-key k1").fails(1, &["key_reused"]);
     assert_eq!(london.depth("INBOX"), 3);
+    let put_back = format!("'{}' put INBOX --dedupe-key k1", env!("CARGO_BIN_EXE_xmitq"));
+    let id = london.sh("browse INBOX --json").json().remove(0)["id"].clone();
+    london.run(&["get", "INBOX", "--id", id.as_str().unwrap(), "--exec", &put_back]).ok();
+    assert_eq!(london.depth("INBOX"), 3);
 }
 
 /// The kinds of the whole frames in what an end has sent.

@@ -47,3 +47,25 @@ fn an_output_that_is_closed_or_unread_removes_nothing() {
     assert_has(&shell(london, "$X get INBOX --all | true").ok().err, &["still on the queue"]);
     assert_eq!(bodies(&london.take("INBOX")), ["1", "2", "3"]);
 }
+
+#[test]
+fn an_interruption_ends_the_wait_for_a_reader_that_does_not_read() {
+    let Pair { london, .. } = &holding(2);
+    let mut get = spawn(&london.dir, &["get", "INBOX", "--all"]);
+    let output = get.stdout.take().unwrap();
+    until("it has written", || rustix::io::ioctl_fionread(&output).unwrap() > 0);
+    Process(get.id()).signal(rustix::process::Signal::TERM);
+    Run::of(get).fails(1, &["interrupted"]);
+    let left = london.take("INBOX");
+    assert_eq!([&left[0]["redelivered"], &left[1]["redelivered"]], [true, false]);
+}
+
+#[test]
+fn an_empty_message_is_not_removed_for_a_reader_that_has_gone() {
+    let Pair { london, .. } = &holding(0);
+    let mut get = spawn(&london.dir, &["get", "INBOX", "--wait", "90s"]);
+    drop(get.stdout.take());
+    london.run(&["put", "INBOX", ""]).ok();
+    Run::of(get).fails(1, &["cannot write the output"]);
+    assert_eq!(london.depth("INBOX"), 1);
+}

@@ -79,6 +79,10 @@ fn an_agent_that_has_run_makes_a_new_store_only_when_told_to() {
     std::fs::remove_dir_all(&data).unwrap();
     london.sh("run").fails(1, &["has run before", "delete", "xmitq-LONDON.started"]);
     assert_has(&london.sh("check").ok().err, &["has run before"]);
+    london.environment = vec![("XMITQ_STATE_DIR", london.dir.join("state").into())];
+    london.launch();
+    assert_eq!(london.await_end(), Some(1));
+    london.environment.clear();
     london.allow_new_store();
     london.start();
     london.stop();

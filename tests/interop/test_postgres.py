@@ -421,6 +421,19 @@ def test_a_publication_for_all_tables_does_no_harm_even_to_an_older_store(server
     assert paris.xmitq("get", "INBOX") == "a"
 
 
+def test_a_role_needs_three_connections_and_need_not_own_the_tables(server, hub):
+    active, standby = hub.use(server.url).twins
+    active.start()
+    stop(active)
+    table = '"xmitq_PARIS".store'
+    server.sql(f"ALTER TABLE {table} OWNER TO root, REPLICA IDENTITY DEFAULT")
+    server.sql(f"GRANT ALL ON {table} TO app; ALTER ROLE app CONNECTION LIMIT 3")
+    active.start()
+    active.xmitq("put", "INBOX", "a")
+    standby.start()
+    until("it is a standby", lambda: status(standby)["standby"])
+
+
 @pytest.mark.parametrize("mode", ["transaction", "session"])
 def test_a_pooler_is_refused_unless_it_keeps_sessions(held, server, hub, mode):
     port, settings = reserve_port(held), server.home / "pgbouncer.ini"

@@ -2,8 +2,8 @@
 //!
 //! Every attempt needs a place in two lines: that of its address and user, and that of its address.
 //! A right password gives its places up at once. A wrong one keeps them until its turn, and turns
-//! come at a fixed pace. So other addresses never wait for a guesser, and callers from the same
-//! address wait only while a line is full, in the order that they came.
+//! come at a fixed pace. So a caller waits for a guesser only if they share a line and that is full,
+//! and then in the order that they came.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv6Addr};
@@ -17,8 +17,8 @@ struct Pace {
     interval: Duration,
 }
 
-const FOR_ONE_USER: Pace = Pace { places: 64, interval: Duration::from_secs(1) };
-const FOR_ALL_USERS: Pace = Pace { places: 256, interval: Duration::from_millis(100) };
+const FOR_ONE_USER: Pace = Pace { places: 256, interval: Duration::from_secs(1) };
+const FOR_ALL_USERS: Pace = Pace { places: 1024, interval: Duration::from_millis(100) };
 
 /// An address, and a user unless the line is for all of them.
 type Key = (IpAddr, Option<String>);
@@ -31,6 +31,8 @@ struct Line {
     guesses: Arc<Guesses>,
     key: Key,
     places: Arc<Semaphore>,
+    /// Held by the one attempt of this line that is waiting for its hash to be computed.
+    hashing: tokio::sync::Mutex<()>,
     interval: Duration,
     last_turn: Mutex<Instant>,
 }
@@ -70,6 +72,7 @@ impl Guesses {
                 guesses: self.clone(),
                 key: key.clone(),
                 places: Semaphore::new(pace.places).into(),
+                hashing: Default::default(),
                 interval: pace.interval,
                 last_turn: Instant::now().into(),
             });
@@ -101,6 +104,14 @@ impl Place {
 }
 
 impl Attempt {
+    /// Each line has one attempt at a time in the queue for hashing. So a burst of guesses does not
+    /// stand ahead of other users or other addresses there.
+    pub async fn in_turn<T>(&self, hashing: impl Future<Output = T>) -> T {
+        let Self([for_user, for_all]) = self;
+        let _turns = (for_user.line.hashing.lock().await, for_all.line.hashing.lock().await);
+        hashing.await
+    }
+
     /// Returns when the caller may be told that the password was wrong.
     pub async fn fail(self) {
         let Self([for_user, for_all]) = self;
@@ -131,16 +142,16 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn guesses_at_one_user_are_paced_and_hold_up_nobody_else() {
         let guesses = Arc::default();
-        assert_eq!(guess_for_a_minute(&guesses, |_| "ann".into()).await, 64 + 60);
+        assert_eq!(guess_for_a_minute(&guesses, |_| "ann".into()).await, 256 + 60);
         assert!(guesses.begin(OTHER, "ann").now_or_never().is_some());
         assert!(guesses.begin(GUESSER, "bob").now_or_never().is_some());
-        tokio::time::sleep(Duration::from_secs(65)).await;
+        tokio::time::sleep(Duration::from_secs(257)).await;
         assert!(guesses.lines().is_empty());
     }
 
     #[tokio::test(start_paused = true)]
     async fn guesses_at_many_users_are_paced_too() {
         let count = guess_for_a_minute(&Arc::default(), |n| n.to_string()).await;
-        assert_eq!(count, 256 + 600);
+        assert_eq!(count, 1024 + 600);
     }
 }

@@ -58,7 +58,7 @@ impl Passwords {
         let tag = hmac::sign(&self.key, password.as_bytes());
         // In a task of its own, so that a guesser gains nothing by hanging up.
         let checking = tokio::spawn(async move {
-            let fitted = verify(password, wanted).await;
+            let fitted = attempt.in_turn(verify(password, wanted)).await;
             if fitted.is_none() {
                 attempt.fail().await;
             }

@@ -67,7 +67,14 @@ impl Home {
             None if self.has_opened && !is_store_in(self.dir.path())? => {
                 return Err(StoreError::Gone(self.dir.path().into()));
             }
-            None => Box::new(SqliteStore::open(&self.dir)?),
+            None => {
+                let is_new = !is_store_in(self.dir.path())?;
+                let store = SqliteStore::open(&self.dir)?;
+                if is_new {
+                    tracing::info!("made a new, empty store in {}", self.dir.path().display());
+                }
+                Box::new(store)
+            }
         };
         self.has_opened = true;
         moving::check_settled(&mut *store).map(|()| store)

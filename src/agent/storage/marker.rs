@@ -19,17 +19,20 @@ To begin again with an empty store, delete this file.
 pub struct Marker {
     /// Where the file may be, in order of preference.
     paths: Vec<PathBuf>,
+    /// How many of those it may be written to.
+    usable: usize,
 }
 
 impl Marker {
     pub fn of(config: &Config) -> Self {
-        let folders = match std::env::var_os(STATE_DIR_VARIABLE).filter(|dir| !dir.is_empty()) {
-            Some(dir) => vec![PathBuf::from(dir)],
-            None => usual_folders(&config.path),
-        };
+        // An agent that was started without the variable has left its file in a usual place.
+        let chosen = std::env::var_os(STATE_DIR_VARIABLE).filter(|dir| !dir.is_empty());
+        let usual = usual_folders(&config.path);
+        let usable = if chosen.is_some() { 1 } else { usual.len() };
+        let folders: Vec<_> = chosen.map(PathBuf::from).into_iter().chain(usual).collect();
         // A name may have a slash, and never has a plus.
         let file = format!("xmitq-{}.started", config.name.as_str().replace('/', "+"));
-        Self { paths: folders.iter().map(|folder| folder.join(&file)).collect() }
+        Self { paths: folders.iter().map(|folder| folder.join(&file)).collect(), usable }
     }
 
     pub fn find(&self) -> Option<&Path> {
@@ -42,7 +45,7 @@ impl Marker {
             return Ok(());
         }
         let mut failures = Vec::new();
-        for path in &self.paths {
+        for path in self.paths.iter().take(self.usable) {
             match write_durably(path) {
                 Ok(()) => return Ok(()),
                 Err(error) => failures.push(format!("{}: {error}", path.display())),

@@ -213,6 +213,10 @@ pub struct Session {
 }
 
 impl Session {
+    pub fn id(&self) -> SessionId {
+        self.id
+    }
+
     pub fn send(&self, request: Request) {
         self.storage.post(Mail::Request(self.id, request));
     }

@@ -52,7 +52,6 @@ impl Builtin {
     }
 }
 
-/// Whether the built-in `encrypt` has sealed it, and none has opened it.
 fn maker<E: Exit + 'static>(make: impl Fn(&Arc<Site>) -> E + Send + Sync + 'static) -> Configured {
     Ok(Arc::new(move |site| Box::new(make(site))))
 }

@@ -45,14 +45,22 @@ pub fn is_pipe(file: &File) -> io::Result<bool> {
     Ok(cfg!(target_os = "linux") && (kind.is_fifo() || kind.is_socket()))
 }
 
-/// Returns once the reader has taken all that was written, and fails if it goes away first. No
-/// system call waits for a pipe to be empty, so this looks again and again, ever less often.
-pub fn wait_until_read(pipe: &File) -> io::Result<()> {
+/// Whether anyone is still at the other end.
+pub fn has_reader(pipe: &File) -> io::Result<bool> {
+    Ok(wait_for_end(pipe, Duration::ZERO)?.is_empty())
+}
+
+/// Returns once the reader has taken all that was written, and fails if it goes away first, or if
+/// `gives_up` after so long. No system call waits for a pipe to be empty, so this looks again and
+/// again, ever less often.
+pub fn wait_until_read(pipe: &File, gives_up: impl Fn(Duration) -> bool) -> io::Result<()> {
     let started = Instant::now();
     while unread(pipe)? > 0 {
         let waited = started.elapsed();
         if waited < SPIN {
             std::thread::yield_now();
+        } else if gives_up(waited) {
+            return Err(io::ErrorKind::Interrupted.into());
         } else if !wait_for_end(pipe, (waited / 4).min(LONGEST_SLEEP))?.is_empty()
             && unread(pipe)? > 0
         {

@@ -16,9 +16,13 @@ pub fn is_pipe(file: &File) -> io::Result<bool> {
 }
 
 /// Flushing a pipe returns once the reader has taken all that was written, and fails if the reader
-/// goes away first.
-pub fn wait_until_read(pipe: &File) -> io::Result<()> {
+/// goes away first. That wait cannot be given up.
+pub fn wait_until_read(pipe: &File, _: impl Fn(std::time::Duration) -> bool) -> io::Result<()> {
     pipe.sync_all()
+}
+
+pub fn has_reader(pipe: &File) -> io::Result<bool> {
+    Ok(pipe.sync_all().is_ok())
 }
 
 /// Windows does not tell a writer how much is waiting, so all of it may have been read.

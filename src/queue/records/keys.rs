@@ -18,6 +18,13 @@ pub struct KeyUse {
     pub left: Option<u64>,
 }
 
+impl KeyUse {
+    /// Whether a copy is known to have been stored later than the message at `n`.
+    pub fn has_put_after(&self, n: u64) -> bool {
+        self.latest_after != u64::MAX && n <= self.latest_after
+    }
+}
+
 #[derive(Clone)]
 pub enum FirstMessage {
     Described {

@@ -62,7 +62,9 @@ impl Manager {
         let mut tokens = self.stage.stamps.get(&key).cloned().unwrap_or_default().tokens;
         if tokens.len() < MAX_TOKENS {
             tokens.push(stamp.token);
-            self.stage.stamps.set(key, Some(SeenStamps { tokens, last_seen: self.stage.wall() }));
+            // Each new time adds an entry to the index, so it changes only once an hour.
+            let last_seen = self.stage.wall().next_multiple_of(3_600_000);
+            self.stage.stamps.set(key, Some(SeenStamps { tokens, last_seen }));
             self.stage.hurry(false);
             self.lapse_soon();
         }

@@ -173,8 +173,10 @@ impl Database {
     async fn log_in(&self, index: usize) -> Result<std::result::Result<Session, String>> {
         let log_in = || login::log_in(&self.0.servers[index], &self.0.encryption);
         let session = log_in().await?;
-        if !self.state().direct.contains(&index) {
-            if login::are_pooled([&session, &log_in().await?]).await? {
+        // A role that has no connection to spare is examined at a later log-in.
+        let is_direct = self.state().direct.contains(&index);
+        if !is_direct && let Ok(second) = log_in().await {
+            if login::are_pooled([&session, &second]).await? {
                 return Ok(Err(POOLED.into()));
             }
             self.state().direct.insert(index);

@@ -27,14 +27,14 @@ const TABLES: &str = "
     ALTER TABLE shared ALTER content SET STORAGE EXTERNAL;";
 
 /// The table `store` has no primary key. Without this, a publication that covers it forbids every
-/// update. A backup that is reading the table holds the change up, so it is then left to the next
-/// opening.
+/// update. The change is left to a later opening if a backup is reading the table, or if the role
+/// does not own it.
 const REPLICA_IDENTITY: &str = "DO $$ BEGIN
     IF (SELECT relreplident <> 'f' FROM pg_class WHERE oid = 'store'::regclass) THEN
         SET LOCAL lock_timeout = '500ms';
         ALTER TABLE store REPLICA IDENTITY FULL;
     END IF;
-    EXCEPTION WHEN lock_not_available THEN NULL;
+    EXCEPTION WHEN lock_not_available OR insufficient_privilege THEN NULL;
     END $$";
 
 pub fn lane_key(LaneKey { queue, lane }: LaneKey) -> Vec<u8> {

@@ -45,3 +45,20 @@ fn users_share_keys_only_where_the_queue_says_so() {
         assert_eq!(london.depth(queue), stored);
     }
 }
+
+#[test]
+fn a_message_that_is_sent_on_as_it_was_delivered_is_no_repeat() {
+    let (london, port, _net) = served("");
+    let mut peer = Peer::open(port);
+    peer.sender(0, Some("INBOX"));
+    assert!(peer.put(0, &keyed("k", "job")).is_accepted());
+    peer.receiver(1, "INBOX", 0);
+    peer.credit(1, (0, 1), false);
+    let delivered = peer.message();
+    peer.settle((0, 0), list(0x24, []));
+    london.await_depth("INBOX", 0);
+    for _ in 0..2 {
+        assert!(peer.put(0, &delivered).is_accepted());
+    }
+    assert_eq!(bodies(&london.take("INBOX")), ["job"]);
+}

@@ -86,9 +86,19 @@ fn a_durable_subscription_ends_as_its_expiry_policy_asks() {
     until("the first has ended", || {
         topics(&london) == ["connection-close", "never", "session-end"]
     });
+    peer.close();
+    until("the second has ended", || topics(&london) == ["never", "session-end"]);
+
+    // A timeout outlasts a crash, and runs from the next start.
+    let mut peer = Peer::open(port);
+    for (handle, (topic, seconds)) in (7..).zip([("brief", 1u32), ("lasting", 3600)]) {
+        let (address, policy) = (format!("topic://{topic}"), Value::Symbol("link-detach".into()));
+        let source = list(0x28, [address.into(), 2u32.into(), policy, seconds.into()]);
+        peer.attach(handle, true, source, NULL, 0);
+    }
     london.kill();
     london.start();
-    until("the second has ended", || topics(&london) == ["never", "session-end"]);
+    until("the brief one has ended", || topics(&london) == ["lasting", "never", "session-end"]);
 }
 
 #[test]

@@ -195,3 +195,17 @@ fn a_long_poll_ends_with_a_message_a_hangup_or_the_agent() {
     Answer::on(waiting).refuses(503, "unavailable", "stopping");
     assert!(!london.log().contains("has not finished"));
 }
+
+#[test]
+fn a_put_with_the_key_of_a_leased_message_must_say_whether_it_puts_that_back() {
+    let (london, http, _net) = served("");
+    let keyed = http.with("Idempotency-Key: k");
+    keyed.send(INBOX, "job").is(201);
+    let lease = http.post("/v1/queues/INBOX/leases").is(200)["lease"].clone();
+    let lease = lease.as_str().unwrap();
+    keyed.send(INBOX, "job").refuses(409, "in_use", "name its lease");
+    keyed.send(&format!("{INBOX}?lease={lease}"), "job").is(201);
+    http.post(&format!("/v1/leases/{lease}/acknowledge")).is(204);
+    keyed.send(INBOX, "job").is(200);
+    assert_eq!(bodies(&london.take("INBOX")), ["job"]);
+}

@@ -7,7 +7,8 @@ use crate::agent::clients::Caller;
 use crate::agent::storage::Session;
 use crate::config::Right;
 use crate::message::Address;
-use crate::queue::{Checked, Request, Seen};
+use crate::queue::{Checked, Request, Seen, SessionId};
+use crate::wire::command::TakenFrom;
 use axum::http::StatusCode;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -34,8 +35,15 @@ pub struct Leases(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    by_user: BTreeMap<String, BTreeMap<Uuid, mpsc::UnboundedSender<Order>>>,
+    by_user: BTreeMap<String, BTreeMap<Uuid, Holder>>,
     acknowledged: VecDeque<Uuid>,
+}
+
+/// The task of a lease.
+#[derive(Clone)]
+struct Holder {
+    orders: mpsc::UnboundedSender<Order>,
+    session: SessionId,
 }
 
 pub struct Lease {
@@ -60,10 +68,26 @@ impl Leases {
         Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "too_many_leases", detail).passing())
     }
 
+    /// What the user's leases say of whether its put is giving a message back. `named` is the lease
+    /// that the put has named, if any.
+    pub fn evidence(&self, user: &str, named: Option<Uuid>) -> Answered<Option<TakenFrom>> {
+        let state = self.state();
+        let held = state.by_user.get(user);
+        let Some(token) = named else {
+            let sessions = held.map(|held| held.values().map(|holder| holder.session.0).collect());
+            return Ok(sessions.map(TakenFrom::PerhapsSessions));
+        };
+        let holder = held.and_then(|held| held.get(&token)).ok_or_else(|| {
+            let detail = format!("{user:.100} holds no such lease, so nothing is put back");
+            Problem::new(StatusCode::NOT_FOUND, "unknown_lease", detail)
+        })?;
+        Ok(Some(TakenFrom::Session(holder.session.0)))
+    }
+
     pub async fn act(&self, user: &str, token: Uuid, action: Action) -> Answered<()> {
         let (reply, answer) = oneshot::channel();
         let holder = self.state().by_user.get(user).and_then(|held| held.get(&token).cloned());
-        let _ = holder.map(move |holder| holder.send((action, reply)));
+        let _ = holder.map(move |holder| holder.orders.send((action, reply)));
         if let Ok(outcome) = answer.await {
             return outcome.map_err(Problem::after_change);
         }
@@ -96,7 +120,8 @@ impl Lease {
     /// Returns what names it.
     pub fn begin(mut self, shared: Arc<Shared>) -> Uuid {
         let user = self.holder.user.clone();
-        let (token, (holder, mut orders)) = (Uuid::new_v4(), mpsc::unbounded_channel());
+        let (token, (sender, mut orders)) = (Uuid::new_v4(), mpsc::unbounded_channel());
+        let holder = Holder { orders: sender, session: self.session.id() };
         shared.http.leases.state().by_user.entry(user.clone()).or_default().insert(token, holder);
         let work = shared.work();
         tokio::spawn(async move {

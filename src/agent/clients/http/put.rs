@@ -58,9 +58,15 @@ async fn store(
 ) -> Answered {
     let (options, headers) =
         (with_times(options, &mut call.params)?, labels(&mut call.params, head)?);
+    let lease = call.params.one("lease", str::parse)?;
     call.params.finish_with_body()?;
-    let dedupe = dedupe(head)?;
+    let mut dedupe = dedupe(head)?;
     let body = read(body, limit, &call).await?;
+    if let Some(dedupe) = &mut dedupe {
+        dedupe.taken_from = call.shared.http.leases.evidence(&call.caller.user, lease)?;
+    } else if lease.is_some() {
+        return Err(Problem::bad("`lease` has no effect without the header Idempotency-Key"));
+    }
     let fresh = Fresh { content: Content::new(&headers, &body).map_err(Refusal::from)?, dedupe };
     drop(body);
     call.check(Right::Look)?;
