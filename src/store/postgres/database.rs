@@ -6,7 +6,7 @@ use super::*;
 use crate::message::Name;
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use tokio::runtime::Runtime;
+use tokio::runtime::{Handle, Runtime};
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, TargetSessionAttrs};
 
@@ -29,8 +29,31 @@ struct Shared {
     schema: String,
     takeover_after: Duration,
     /// Its own, so that busy channels cannot hold up the lease's heartbeat.
-    runtime: Runtime,
+    runtime: OwnRuntime,
     state: Mutex<State>,
+}
+
+/// The last handle on the database may be dropped by a task of the agent as that stops. Dropping a
+/// runtime waits for its threads, which panics there, so this one is shut down without waiting.
+struct OwnRuntime {
+    handle: Handle,
+    runtime: Option<Runtime>,
+}
+
+impl OwnRuntime {
+    fn new() -> std::io::Result<Self> {
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        let runtime = builder.worker_threads(1).thread_name("postgres").enable_all().build()?;
+        Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
+    }
+}
+
+impl Drop for OwnRuntime {
+    fn drop(&mut self) {
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
 }
 
 #[derive(Default)]
@@ -77,7 +100,6 @@ impl Database {
         takeover_after: Duration,
     ) -> std::io::Result<Self> {
         let hosts = url.get_hosts().iter().enumerate();
-        let mut builder = tokio::runtime::Builder::new_multi_thread();
         Ok(Self(Arc::new(Shared {
             servers: hosts.map(|host| server(&url, host)).collect(),
             connect_timeout: url.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT),
@@ -85,7 +107,7 @@ impl Database {
             // Neither has a quote in it.
             schema: format!("\"{prefix}{manager}\""),
             takeover_after,
-            runtime: builder.worker_threads(1).thread_name("postgres").enable_all().build()?,
+            runtime: OwnRuntime::new()?,
             state: Mutex::default(),
         })))
     }
@@ -100,7 +122,7 @@ impl Database {
     }
 
     pub(super) fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
-        self.0.runtime.block_on(work)
+        self.0.runtime.handle.block_on(work)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

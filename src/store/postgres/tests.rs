@@ -78,3 +78,10 @@ fn a_database_that_has_forgotten_commits_or_the_store_is_noticed() {
     let error = tries.find(|error| !matches!(error, StoreError::Taken(_)));
     assert!(matches!(error, Some(StoreError::NotInDatabase(..))));
 }
+
+#[tokio::test]
+async fn a_task_may_drop_the_last_handle_on_the_database() {
+    let (url, name) = ("host=localhost".parse().unwrap(), "A".parse().unwrap());
+    let database = Database::new(url, Encryption::Never, ("", &name), Duration::ZERO).unwrap();
+    assert!(tokio::spawn(async move { drop(database) }).await.is_ok());
+}

@@ -82,11 +82,15 @@ public final class Transactions extends Scenario {
 
   public void dedupeKey() throws Exception {
     Session session = transacted(london);
-    for (String text : new String[] {"first", "repeat"}) {
+    for (String text : new String[] {"first", "first", "other"}) {
       Message message = session.createTextMessage(text);
       message.setStringProperty("xmitq_dedupe_key", "order 7");
       session.createProducer(session.createQueue("WORK")).send(message);
-      session.commit();
+      if (text.equals("first")) {
+        session.commit();
+      } else {
+        assertThrows(TransactionRolledBackException.class, session::commit);
+      }
     }
     assertEquals("first\n", xmitq("london", "get", "WORK", "--all", "--lines"));
   }
