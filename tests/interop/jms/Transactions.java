@@ -89,7 +89,7 @@ public final class Transactions extends Scenario {
       if (text.equals("first")) {
         session.commit();
       } else {
-        assertThrows(TransactionRolledBackException.class, session::commit);
+        refused(TransactionRolledBackException.class, "key_reused", session::commit);
       }
     }
     assertEquals("first\n", xmitq("london", "get", "WORK", "--all", "--lines"));
