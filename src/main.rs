@@ -1,3 +1,3 @@
 fn main() -> std::process::ExitCode {
-    xmitq::main()
+    xmitq_cli::main()
 }

@@ -1,2 +1,2 @@
 #![no_main]
-xmitq_fuzz::drive!(AMQP);
+xmitq_fuzz::drive!(xmitq_amqp_protocol::fuzz);

@@ -1,2 +1,2 @@
 #![no_main]
-xmitq_fuzz::drive!(EXITS);
+xmitq_fuzz::drive!(xmitq_exit_host::fuzz);

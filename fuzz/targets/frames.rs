@@ -1,2 +1,2 @@
 #![no_main]
-xmitq_fuzz::drive!(FRAMES);
+xmitq_fuzz::drive!(xmitq_amqp_protocol::fuzz::decoding);

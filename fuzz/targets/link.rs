@@ -1,2 +1,2 @@
 #![no_main]
-xmitq_fuzz::drive!(LINK);
+xmitq_fuzz::drive!(xmitq_channel::fuzz);

@@ -1,2 +1,2 @@
 #![no_main]
-xmitq_fuzz::drive!(MESSAGE);
+xmitq_fuzz::drive!(xmitq_core::message::fuzz);

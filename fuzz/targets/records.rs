@@ -1,2 +1,2 @@
 #![no_main]
-xmitq_fuzz::drive!(RECORDS);
+xmitq_fuzz::drive!(xmitq_manager::fuzz);

@@ -1,2 +1,2 @@
 #![no_main]
-xmitq_fuzz::drive!(TEXT);
+xmitq_fuzz::drive!(xmitq_cli::fuzz);

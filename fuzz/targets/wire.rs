@@ -1,2 +1,2 @@
 #![no_main]
-xmitq_fuzz::drive!(WIRE);
+xmitq_fuzz::drive!(xmitq_core::wire::fuzz);

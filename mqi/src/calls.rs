@@ -4,7 +4,7 @@ use crate::handles::with;
 use crate::memory::{Borrowed, bytes, number, write};
 use crate::report::run;
 use std::ffi::c_void;
-use xmitq::mqi::*;
+use xmitq_mqi_calls::*;
 
 const MAX_SELECTORS: i32 = 256;
 

@@ -3,7 +3,7 @@
 use crate::memory::{Borrowed, bytes, length_of, number, text};
 use crate::{handles, report};
 use std::ffi::{c_char, c_void};
-use xmitq::mqi::*;
+use xmitq_mqi_calls::*;
 
 const DEFINITION_LENGTHS: [i32; 12] = [
     MQCD_LENGTH_1,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
 use std::thread::ThreadId;
-use xmitq::mqi::*;
+use xmitq_mqi_calls::*;
 
 struct Entry {
     /// The child of a fork has the entry, and not the connection's thread.

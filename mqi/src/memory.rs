@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_void};
 use std::ptr::with_exposed_provenance_mut;
-use xmitq::mqi::*;
+use xmitq_mqi_calls::*;
 
 /// IBM's limit on a topic, a selector or a name, and more than any of ours.
 const MAX_STRING: usize = 10_240;

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use xmitq::mqi::*;
+use xmitq_mqi_calls::*;
 
 thread_local! {
     static IS_IN_EXIT: Cell<bool> = const { Cell::new(false) };

@@ -1,7 +1,7 @@
 //! The calls that are only there to be linked against. Each fails, and says so.
 
 use crate::report::run;
-use xmitq::mqi::*;
+use xmitq_mqi_calls::*;
 
 /// Each `_` is an argument before the two codes: a number or a pointer, which is not read.
 macro_rules! unsupported {

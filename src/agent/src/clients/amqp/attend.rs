@@ -1,0 +1,260 @@
+//! Carrying an open connection's bytes and requests, and keeping its time.
+
+use super::greet::{Line, Opened};
+use crate::Shared;
+use crate::clients::caller::{Caller, LONG_COPY};
+use crate::clients::proof::Proof;
+use crate::storage::{Session, now};
+use bytes::BytesMut;
+use std::io;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
+use xmitq_amqp_protocol::{AmqpError, Connection, ConnectionError, Error, Host, describe, fault};
+use xmitq_core::config::{Config, Right};
+use xmitq_core::message::text::duration;
+use xmitq_core::message::{Content, Context};
+use xmitq_manager::{Checked, Event};
+use xmitq_net::transport::{LINGER, LineError, Stream, linger};
+
+const READ_SIZE: usize = 64 << 10;
+
+struct Guest {
+    shared: Arc<Shared>,
+    caller: Caller,
+}
+
+impl Host for Guest {
+    fn user(&self) -> &str {
+        &self.caller.user
+    }
+
+    fn check(&self, right: Right) -> Checked {
+        self.caller.check(&self.shared, right).inspect_err(|refusal| self.caller.log(refusal))
+    }
+
+    fn is_operator(&self) -> bool {
+        self.caller.check(&self.shared, Right::Admin).is_ok()
+    }
+
+    fn context(&self) -> Context {
+        self.caller.own_context()
+    }
+
+    fn config(&self) -> Arc<Config> {
+        self.shared.current().config.clone()
+    }
+
+    fn log(&self, refusal: &Error) {
+        self.shared.amqp.register.log_refusal(&format!(
+            "refused a message of user {:.100}: {}",
+            self.user(),
+            describe(refusal)
+        ));
+    }
+
+    fn count(&self, content: &Content) {
+        self.shared.amqp.register.tally.add(content);
+    }
+}
+
+struct Attendant<'a> {
+    shared: &'a Shared,
+    connection: Connection,
+    session: Session,
+    proof: Proof,
+    buffer: BytesMut,
+    idle_timeout: Duration,
+    heartbeat: Option<Duration>,
+    heard: Instant,
+    written: Instant,
+    /// TLS may hold bytes that it has taken.
+    needs_flush: bool,
+    is_broken: bool,
+}
+
+pub async fn attend(opened: Opened, from: IpAddr, shared: Arc<Shared>) {
+    let (heartbeat, _work) = (opened.heartbeat(), shared.work());
+    let Opened { line: Line { stream, buffer }, caller, proof, open, offer, seat } = opened;
+    let who = format!("user {:.100} from {from}", caller.user);
+    shared.amqp.register.log(&format!("{who} has connected as {:.100}", open.container_id));
+    let host = Box::new(Guest { shared: shared.clone(), caller });
+    let mut attendant = Attendant {
+        shared: &shared,
+        connection: Connection::new(host, &offer, open, now()),
+        session: shared.storage.session(),
+        proof,
+        buffer,
+        idle_timeout: offer.idle_timeout,
+        heartbeat,
+        heard: Instant::now(),
+        written: Instant::now(),
+        needs_flush: false,
+        is_broken: false,
+    };
+    let (mut reader, mut writer) = tokio::io::split(stream);
+    attendant.run(&mut reader, &mut writer).await;
+    // A client that has seen the close finds its messages back, and its name free.
+    let Attendant { mut connection, session, .. } = attendant;
+    drop(session);
+    shared.storage.catch_up().await;
+    drop(seat);
+    if let Some(trouble) = connection.trouble() {
+        shared.amqp.register.log(&format!("the connection of {who} ended: {trouble}"));
+    }
+    let mut stream = reader.unsplit(writer);
+    let last_words = async {
+        stream.write_all(connection.output().pending()).await?;
+        linger(&mut stream).await
+    };
+    let _ = tokio::time::timeout(LINGER, last_words).await;
+}
+
+/// Returns how much it has written. With nothing to write, it flushes.
+async fn write(writer: &mut WriteHalf<Box<dyn Stream>>, bytes: &[u8]) -> io::Result<usize> {
+    match bytes {
+        [] => writer.flush().await.map(|()| 0),
+        _ => writer.write(bytes).await,
+    }
+}
+
+impl Attendant<'_> {
+    async fn run(
+        &mut self,
+        reader: &mut ReadHalf<Box<dyn Stream>>,
+        writer: &mut WriteHalf<Box<dyn Stream>>,
+    ) {
+        let shared = self.shared;
+        let (mut reloads, mut stopping) =
+            (shared.current.subscribe(), std::pin::pin!(shared.stopping()));
+        let (mut timer, mut is_stopping) =
+            (std::pin::pin!(tokio::time::sleep(Duration::ZERO)), false);
+        // One may have come during the handshake.
+        reloads.mark_changed();
+        loop {
+            self.work();
+            if self.connection.is_over() {
+                return;
+            }
+            // A timer that is early does no harm, and setting it for each frame is costly.
+            let due = self.deadline().into();
+            if timer.is_elapsed() || due < timer.deadline() {
+                timer.as_mut().reset(due);
+            }
+            let reads = self.connection.wants_input();
+            let output = self.connection.output().pending();
+            let writes = !self.is_broken && (self.needs_flush || !output.is_empty());
+            tokio::select! {
+                biased;
+                () = &mut stopping, if !is_stopping => {
+                    is_stopping = true;
+                    self.dismiss(format!("agent {} is stopping", shared.name));
+                }
+                Ok(()) = reloads.changed() => self.reloaded(),
+                () = &mut timer => self.keep_time(),
+                written = write(writer, output), if writes => self.wrote(written),
+                event = self.session.next() => self.hear(event),
+                read = reader.read_buf(&mut self.buffer), if reads => self.read(read),
+            }
+        }
+    }
+
+    fn work(&mut self) {
+        // A batch of short messages may take as much as one long one.
+        let is_long = self.connection.partial_bytes() > LONG_COPY
+            || self.connection.waiting_bytes() > 2 * LONG_COPY;
+        let mut work = || {
+            self.connection.receive(&mut self.buffer, now());
+            self.connection.advance(now());
+        };
+        if is_long {
+            tokio::task::block_in_place(work)
+        } else {
+            work()
+        }
+        while let Some(request) = self.connection.next_request() {
+            self.session.send(request);
+        }
+        if self.connection.is_busy() {
+            self.heard = Instant::now();
+        }
+    }
+
+    fn hear(&mut self, first: Checked<Event>) {
+        let first = match first {
+            Ok(first) => first,
+            Err(why) => {
+                return self
+                    .connection
+                    .abort(fault(ConnectionError::ConnectionForced, why.to_string()));
+            }
+        };
+        for event in [first].into_iter().chain(std::iter::from_fn(|| self.session.try_next())) {
+            // A browser's selector may take long.
+            let is_long = matches!(&event, Event::Messages(page) if !page.is_empty());
+            let hear = || self.connection.hear(event, now());
+            if is_long { tokio::task::block_in_place(hear) } else { hear() }
+        }
+    }
+
+    fn read(&mut self, read: io::Result<usize>) {
+        match read {
+            Ok(0) => self.lose("it went away without closing".into()),
+            Ok(len) => {
+                self.heard = Instant::now();
+                // A quiet client keeps a small buffer.
+                self.buffer.reserve(READ_SIZE.min(len * 2).max(512));
+            }
+            Err(error) => self.lose(LineError::from(error).to_string()),
+        }
+    }
+
+    fn wrote(&mut self, written: io::Result<usize>) {
+        match written {
+            Ok(len) => {
+                self.connection.output().advance(len);
+                (self.needs_flush, self.written) =
+                    (len > 0 && self.proof.uses_tls(), Instant::now());
+            }
+            Err(error) => self.lose(LineError::from(error).to_string()),
+        }
+    }
+
+    fn lose(&mut self, why: String) {
+        self.is_broken = true;
+        self.connection.close(fault(ConnectionError::ConnectionForced, why));
+    }
+
+    fn dismiss(&mut self, why: String) {
+        self.connection.dismiss(fault(ConnectionError::ConnectionForced, why));
+    }
+
+    fn reloaded(&mut self) {
+        match self.proof.flaw(&self.shared.current()) {
+            Some(change) => self.dismiss(format!("a reload of {} has {change}", self.shared.name)),
+            None => self.connection.check_links(),
+        }
+    }
+
+    fn deadline(&self) -> Instant {
+        let others = [self.heartbeat.map(|pause| self.written + pause), self.connection.deadline()];
+        others.into_iter().flatten().fold(self.heard + self.idle_timeout, Instant::min)
+    }
+
+    fn keep_time(&mut self) {
+        if self.heard.elapsed() >= self.idle_timeout && !self.connection.is_busy() {
+            let why = format!(
+                "the client has been silent for {}, which is the `idle_timeout`",
+                duration(self.idle_timeout)
+            );
+            self.connection.close(fault(AmqpError::ResourceLimitExceeded, why));
+        }
+        if self.heartbeat.is_some_and(|pause| self.written.elapsed() >= pause) {
+            self.written = Instant::now();
+            if self.connection.output().pending().is_empty() {
+                self.connection.output().heartbeat();
+            }
+        }
+    }
+}

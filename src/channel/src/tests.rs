@@ -1,0 +1,464 @@
+//! What is hard to stage with real sockets: timers to the millisecond, a partner that
+//! breaks the rules, and a receiver that dials.
+
+use super::*;
+use std::sync::Arc;
+use std::time::Duration;
+use xmitq_core::config::{ChannelDef, Config};
+use xmitq_core::exit_call::{Reply, Screening};
+use xmitq_core::message::Name;
+use xmitq_core::message::{
+    Content, Envelope, Headers, Lane, Message, Position, QueueId, Reason, RunId, StoreId,
+};
+use xmitq_core::wire::{Hello, Marks, Question, Transfer};
+use xmitq_handshake::{Handshake, Heard, Next, Opening, Peer};
+use xmitq_manager::{Event, Settled};
+
+fn define(manager: &str, keys: &str) -> (Name, Arc<ChannelDef>) {
+    let ends = match manager {
+        "A" => "type = 'sender'\npartner = 'B'\nconnect = 'b:1'\ntransmission_queue = 'X'",
+        _ => "type = 'receiver'\npartner = 'A'",
+    };
+    let queue = "[[queue]]\nname = 'X'\ntype = 'transmission'";
+    let text = format!(
+        "name = '{manager}'\nlisten = 'h:1'\n{queue}\n[[channel]]\nname = 'C'\ntls = false\n{ends}\n{keys}"
+    );
+    let mut config = Config::parse(&text).unwrap();
+    (config.name, config.channels.known.remove(0))
+}
+
+fn peer() -> Peer {
+    Peer { address: "192.0.2.1:1".parse().unwrap(), identity: None }
+}
+
+/// Runs both ends of a handshake, and returns their terms and bindings.
+fn shake(
+    dialler: (Name, Arc<ChannelDef>),
+    answerer: (Name, Arc<ChannelDef>),
+) -> Vec<(Terms, [u8; 32])> {
+    let (mut first, _) =
+        Handshake::new(&dialler.0, &dialler.1, &peer(), Opening::Dial, [1; 32]).unwrap();
+    let next = first.advance(Heard::Exit(Reply::Ready)).unwrap();
+    let Some(Frame::Hello(hello)) = first.take_frames().pop() else { panic!("no hello") };
+    let mut ends = [
+        (first, next),
+        Handshake::new(&answerer.0, &answerer.1, &peer(), Opening::Answer(hello), [2; 32]).unwrap(),
+    ];
+    let (mut inboxes, mut bindings) = ([vec![], vec![]], [[0; 32]; 2]);
+    for side in [1, 0].repeat(10) {
+        let (handshake, next) = &mut ends[side];
+        let heard = match next {
+            Next::Exit(call) => {
+                if let Call::Connected(partner) = call {
+                    bindings[side] = partner.binding;
+                }
+                Heard::Exit(Reply::Ready)
+            }
+            Next::Frame if !inboxes[side].is_empty() => Heard::Frame(inboxes[side].remove(0)),
+            _ => continue,
+        };
+        *next = handshake.advance(heard).unwrap();
+        inboxes[1 - side].extend(handshake.take_frames());
+    }
+    let done = |((_, next), binding)| {
+        if let Next::Done(terms) = next { (terms, binding) } else { panic!("{next:?}") }
+    };
+    ends.into_iter().zip(bindings).map(done).collect()
+}
+
+#[test]
+fn either_end_may_dial_and_the_lower_limits_hold() {
+    let (sender, receiver) = (define("A", "window = '1MiB'"), define("B", "heartbeat = '1s'"));
+    for ends in [shake(sender.clone(), receiver.clone()), shake(receiver, sender)] {
+        assert!(ends[0].1 == ends[1].1 && ends[0].1 != [0; 32]);
+        for (terms, _) in ends {
+            assert_eq!((terms.window.bytes, terms.heartbeat), (1 << 20, Duration::from_secs(1)));
+        }
+    }
+}
+
+#[test]
+fn a_hello_that_does_not_fit_is_explained() {
+    let ((sender, sends), (receiver, receives)) = (define("A", ""), define("B", ""));
+    let good = xmitq_handshake::offer(&sender, &sends, [0; 32]);
+    let cases = [
+        (Hello { versions: 2..=3, ..good.clone() }, "A speaks 2 to 3"),
+        (Hello { manager: "Z".parse().unwrap(), ..good.clone() }, "B expects A on C, not Z"),
+        (Hello { partner: "Z".parse().unwrap(), ..good.clone() }, "A expects Z on C, not B"),
+        (Hello { sends: false, ..good.clone() }, "one end must send"),
+        (Hello { heartbeat: Duration::ZERO, ..good.clone() }, "too low"),
+        (Hello { idle_disconnect: Some(Duration::ZERO), ..good.clone() }, "too low"),
+        (Hello { window_messages: 0, ..good.clone() }, "too low"),
+        (Hello { segment_size: 1, ..good.clone() }, "too low"),
+    ];
+    for (hello, explanation) in cases {
+        let refusal =
+            Handshake::new(&receiver, &receives, &peer(), Opening::Answer(hello.encode()), [0; 32])
+                .err()
+                .unwrap();
+        assert!(refusal.text.contains(explanation), "{refusal}");
+    }
+}
+
+/// One end, with a clock that moves only when told to. The heartbeat is 10 s.
+struct Rig {
+    link: Link,
+    now: Instant,
+}
+
+fn lane() -> Lane {
+    Lane::durable(Default::default())
+}
+
+fn transfer(n: u64, size: usize) -> Transfer {
+    let content =
+        Content::new(&Headers { persistent: true, ..Headers::default() }, &vec![0; size]).unwrap();
+    Transfer {
+        position: Position { run: RunId([1; 16]), n },
+        message: Message { envelope: Envelope::default(), content },
+    }
+}
+
+fn sent(actions: &[Action]) -> Vec<u64> {
+    let number = |action: &Action| {
+        if let Action::Send(Frame::Message(sent)) = action { Some(sent.position.n) } else { None }
+    };
+    actions.iter().filter_map(number).collect()
+}
+
+impl Rig {
+    fn streaming(manager: &str, keys: &str) -> Self {
+        let (def, now) = (define(manager, keys).1, Instant::now());
+        let terms = Terms {
+            max_message_size: 10_000,
+            segment_size: 1024,
+            window: Window { bytes: 2000, messages: 4 },
+            heartbeat: def.heartbeat,
+            idle_disconnect: def.idle_disconnect,
+            is_probe: false,
+        };
+        let mut rig = Self { link: Link::new(def, None, terms, Pool::default(), now), now };
+        let (store, marks) = (StoreId([0; 16]), Vec::new());
+        let question = Question {
+            store,
+            queue: QueueId([0; 16]),
+            lanes: Vec::new(),
+            opening: None,
+            settled: None,
+        };
+        assert_eq!(rig.link.condition(), Condition::Resynchronising);
+        if manager == "A" {
+            rig.event(Event::Question(question));
+            rig.frame(Frame::Marks(Marks { store, marks, opening: None, settled: None })).unwrap();
+            rig.event(Event::Done(0));
+        } else {
+            rig.frame(Frame::Ask(question)).unwrap();
+            rig.event(Event::Marks(Marks { store, marks, opening: None, settled: None }));
+        }
+        assert_eq!(rig.link.condition(), Condition::Running);
+        rig
+    }
+
+    fn give(&mut self, input: Input) -> Result<Vec<Action>, String> {
+        self.link.handle(input, self.now).map_err(|outcome| outcome.ending().to_string())?;
+        Ok(self.link.take_actions())
+    }
+
+    fn frame(&mut self, frame: Frame) -> Result<Vec<Action>, String> {
+        self.give(Input::Frames(vec![frame]))
+    }
+
+    fn event(&mut self, event: Event) -> Vec<Action> {
+        self.give(Input::Queue(event)).unwrap()
+    }
+
+    fn fetched(&mut self, numbers: std::ops::RangeInclusive<u64>, size: usize) -> Vec<Action> {
+        self.event(Event::Fetched(numbers.map(|n| transfer(n, size)).collect()))
+    }
+
+    fn message(&mut self, n: u64, size: usize) -> Result<Vec<Action>, String> {
+        self.frame(Frame::Message(Box::new(transfer(n, size))))
+    }
+
+    fn confirm(&mut self, n: u64) -> Result<Vec<Action>, String> {
+        self.frame(Frame::Confirm(vec![(lane(), n)]))
+    }
+
+    /// Ticks at each deadline, as a driver would.
+    fn wait(&mut self, seconds: f64) -> Result<Vec<Action>, String> {
+        let (end, mut actions) = (self.now + Duration::from_secs_f64(seconds), Vec::new());
+        while self.link.deadline(self.now) <= end {
+            self.now = self.link.deadline(self.now);
+            actions.extend(self.give(Input::Tick)?);
+        }
+        self.now = end;
+        Ok(actions)
+    }
+}
+
+#[test]
+fn the_window_holds_in_messages_and_bytes_and_admits_the_largest() {
+    let mut sender = Rig::streaming("A", "");
+    let actions = sender.fetched(1..=6, 10);
+    assert_eq!(sent(&actions), [1, 2, 3, 4]);
+    assert!(matches!(&actions[0], Action::Queue(Request::Sent(lanes)) if *lanes == [(lane(), 4)]));
+    assert_eq!(sent(&sender.confirm(1).unwrap()), [5]);
+    assert_eq!(sent(&sender.confirm(5).unwrap()), [6]);
+    assert_eq!(sent(&sender.fetched(7..=8, 10_000)), [7]);
+    assert_eq!(sent(&sender.confirm(6).unwrap()), [0; 0]);
+    assert_eq!(sent(&sender.confirm(7).unwrap()), [8]);
+    assert_eq!(sender.link.take_tally(), Tally { messages: 7, bytes: 10_060 });
+}
+
+#[test]
+fn a_sender_keeps_within_what_the_receiver_can_spare() {
+    let window = |messages, bytes| Frame::Window(Window { messages, bytes });
+    let mut sender = Rig::streaming("A", "");
+    sender.frame(window(2, 2000)).unwrap();
+    assert_eq!(sent(&sender.fetched(1..=9, 10)), [1, 2]);
+    sender.frame(window(4, 1)).unwrap();
+    assert_eq!(sent(&sender.confirm(2).unwrap()), [3]);
+    assert_eq!(sent(&sender.frame(window(usize::MAX, usize::MAX)).unwrap()), [4, 5, 6]);
+    assert!(sender.frame(window(0, 9)).unwrap_err().contains("its window is empty"));
+}
+
+#[test]
+fn a_confirmation_of_what_is_not_in_flight_deletes_nothing() {
+    for wrong in [0, 5, 99] {
+        let mut sender = Rig::streaming("A", "");
+        sender.fetched(1..=6, 10);
+        assert!(sender.confirm(wrong).unwrap_err().contains("confirmed what was not in flight"));
+        assert!(sender.link.take_actions().is_empty());
+    }
+}
+
+#[test]
+fn a_sender_that_breaks_the_rules_is_cut_off() {
+    let cases: [(&[(u64, usize)], &str); 4] = [
+        (&[(1, 1), (2, 1), (3, 1), (4, 1), (5, 1)], "more than the window"),
+        (&[(1, 2000), (2, 1)], "more than the window"),
+        (&[(1, 10_001)], "over the agreed size"),
+        (&[(2, 1), (2, 1)], "out of order"),
+    ];
+    for (messages, explanation) in cases {
+        let (mut receiver, (&(n, size), before)) =
+            (Rig::streaming("B", ""), messages.split_last().unwrap());
+        before.iter().for_each(|&(n, size)| drop(receiver.message(n, size).unwrap()));
+        assert!(receiver.message(n, size).unwrap_err().contains(explanation));
+    }
+    assert!(
+        Rig::streaming("B", "").confirm(1).unwrap_err().contains("confirm frame is out of turn")
+    );
+}
+
+#[test]
+fn only_what_the_store_has_synced_is_confirmed() {
+    let mut receiver = Rig::streaming("B", "");
+    assert!(matches!(receiver.message(1, 1).unwrap()[..], [Action::Queue(Request::Settle { .. })]));
+    assert!(receiver.message(2, 1).unwrap().is_empty());
+    let actions = receiver.event(Event::Settled(Settled { count: 1, ..Settled::default() }));
+    assert!(
+        matches!(&actions[..], [Action::Send(Frame::Confirm(lanes)), Action::Queue(Request::Settle { .. })] if *lanes == [(lane(), 1)])
+    );
+}
+
+#[test]
+fn an_idle_link_beats_and_silence_ends_it() {
+    let mut sender = Rig::streaming("A", "");
+    let beats = sender.wait(24.9).unwrap();
+    assert!(matches!(
+        beats[..],
+        [Action::Send(Frame::Heartbeat { .. }), Action::Send(Frame::Heartbeat { .. })]
+    ));
+    assert_eq!(sender.wait(0.1).unwrap_err(), "B has been silent for 25 s");
+}
+
+#[test]
+fn heartbeats_alone_do_not_pass_for_progress() {
+    let beat_for = |rising: u64, paused: bool| {
+        let mut sender = Rig::streaming("A", "");
+        sender.fetched(1..=1, 10);
+        if paused {
+            sender.frame(Frame::Pause("full".into()))?;
+        }
+        (1..100).try_for_each(|n| {
+            sender
+                .wait(10.0)
+                .and_then(|_| sender.frame(Frame::Heartbeat { progress: n * rising }))
+                .map(drop)
+        })
+    };
+    assert_eq!(
+        beat_for(0, false),
+        Err("B keeps the link up, but has made no progress for 25 s".into())
+    );
+    assert_eq!((beat_for(1, false), beat_for(0, true)), (Ok(()), Ok(())));
+}
+
+#[test]
+fn a_partner_that_takes_messages_and_never_confirms_is_shown_within_three_heartbeats() {
+    let mut sender = Rig::streaming("A", "");
+    sender.fetched(1..=1, 10);
+    for _ in 0..2 {
+        sender.wait(10.0).unwrap();
+        sender.frame(Frame::Heartbeat { progress: 1 }).unwrap();
+        assert_eq!(sender.link.condition(), Condition::Running);
+    }
+    sender.wait(5.0).unwrap();
+    assert_eq!(
+        sender.link.condition(),
+        Condition::Paused("B has confirmed nothing for over 15 s".into())
+    );
+    sender.confirm(1).unwrap();
+    assert_eq!(sender.link.condition(), Condition::Running);
+}
+
+#[test]
+fn a_slow_commit_is_announced_and_heartbeats_go_on() {
+    let mut receiver = Rig::streaming("B", "");
+    receiver.message(1, 1).unwrap();
+    let actions = receiver.wait(20.0).unwrap();
+    assert!(
+        matches!(
+            actions[..],
+            [Action::Send(Frame::Pause(_)), Action::Send(Frame::Heartbeat { progress: 1 })]
+        ),
+        "{actions:?}"
+    );
+    assert_eq!(
+        receiver.link.condition(),
+        Condition::Paused("the store has not answered for over 10 s".into())
+    );
+    let actions = receiver.event(Event::Settled(Settled { count: 1, ..Settled::default() }));
+    assert!(matches!(actions[..], [Action::Send(Frame::Confirm(_)), Action::Send(Frame::Resume)]));
+}
+
+#[test]
+fn nothing_overtakes_a_rejected_message_before_its_removal_is_synced() {
+    let mut sender = Rig::streaming("A", "message_exits = ['x']");
+    sender.fetched(1..=4, 1);
+    let verdicts = |verdicts| Input::Exit(Reply::Messages(Screening { verdicts, stop: None }));
+    assert_eq!(sent(&sender.give(verdicts(vec![Ok(None)])).unwrap()), [1]);
+    let rejection = Err(Box::new(Reason::RejectedByExit.because("no")));
+    assert_eq!(sent(&sender.give(verdicts(vec![Ok(None), rejection, Ok(None)])).unwrap()), [2]);
+    assert_eq!(
+        sent(&sender.event(Event::DeadLettered {
+            done: Vec::new(),
+            rest: Vec::new(),
+            failure: None
+        })),
+        [4]
+    );
+}
+
+#[test]
+fn a_stop_waits_for_confirmations_but_not_for_ever() {
+    let stopping = || {
+        let mut sender = Rig::streaming("A", "");
+        sender.fetched(1..=6, 10);
+        sender.give(Input::Stop("enough".into())).unwrap();
+        assert_eq!(sent(&sender.confirm(3).unwrap()), [0; 0]);
+        sender.wait(4.9).unwrap();
+        sender
+    };
+    assert_eq!(stopping().confirm(4).unwrap_err(), "enough");
+    assert_eq!(stopping().wait(0.1).unwrap_err(), "enough");
+}
+
+#[test]
+fn a_receiver_that_is_out_of_time_returns_the_rest_unless_a_commit_is_under_way() {
+    let stopping = || {
+        let mut receiver = Rig::streaming("B", "");
+        (1..=2).for_each(|n| drop(receiver.message(n, 1).unwrap()));
+        receiver.frame(Frame::Finish("enough".into())).unwrap();
+        receiver.wait(4.5).unwrap();
+        receiver
+    };
+    let mut receiver = stopping();
+    let settled = Input::Queue(Event::Settled(Settled { count: 1, ..Settled::default() }));
+    assert_eq!(receiver.give(settled).unwrap_err(), "A says: enough");
+    let actions = receiver.link.take_actions();
+    assert!(matches!(actions[..], [Action::Send(Frame::Confirm(_)), Action::Send(Frame::Return)]));
+
+    let mut receiver = stopping();
+    assert_eq!(receiver.wait(0.5).unwrap_err(), "A says: enough");
+    assert!(receiver.link.take_actions().is_empty());
+}
+
+#[test]
+fn a_receiver_whose_pause_ends_during_a_stop_closes_at_once() {
+    let mut receiver = Rig::streaming("B", "");
+    (1..=2).for_each(|n| drop(receiver.message(n, 1).unwrap()));
+    receiver.wait(11.0).unwrap();
+    assert!(matches!(receiver.link.condition(), Condition::Paused(_)));
+    receiver.frame(Frame::Finish("enough".into())).unwrap();
+    let settled = Input::Queue(Event::Settled(Settled { count: 1, ..Settled::default() }));
+    assert_eq!(receiver.give(settled).unwrap_err(), "A says: enough");
+}
+
+#[test]
+fn backoff_starts_within_a_second_doubles_and_is_capped() {
+    let def = define("A", "").1;
+    let delays = |random| {
+        let mut backoff = Backoff::new(def.reconnect_min, def.reconnect_max);
+        (0..100).map(|_| backoff.next(random).as_millis()).collect::<Vec<_>>()
+    };
+    assert_eq!(delays(1.0)[..7], [500, 1000, 2000, 4000, 8000, 10_000, 10_000]);
+    assert_eq!((delays(0.0)[0], delays(0.0)[99]), (250, 5000));
+}
+
+#[test]
+fn the_idle_time_counts_from_the_last_confirmation() {
+    let mut sender = Rig::streaming("A", "idle_disconnect = '5s'");
+    sender.wait(4.9).unwrap();
+    sender.fetched(1..=1, 10);
+    sender.wait(9.0).unwrap();
+    sender.confirm(1).unwrap();
+    assert!(sender.wait(4.9).unwrap().iter().all(|action| matches!(action, Action::Send(_))));
+    assert!(matches!(sender.wait(0.1).unwrap()[..], [Action::Queue(Request::Depth { .. })]));
+    assert_eq!(sender.give(Input::Queue(Event::Done(0))).unwrap_err(), "idle for 5 s");
+}
+
+#[test]
+fn a_store_that_is_slower_than_the_idle_time_still_gets_its_messages_sent() {
+    let mut sender = Rig::streaming("A", "idle_disconnect = '1s'");
+    sender.wait(9.0).unwrap();
+    assert_eq!(sent(&sender.fetched(1..=1, 10)), [1]);
+    sender.event(Event::Done(1));
+    sender.confirm(1).unwrap();
+}
+
+#[test]
+fn a_skip_during_a_retry_takes_that_message_and_no_later_one() {
+    let settle = |actions: Vec<Action>| {
+        let arrivals = |action| {
+            if let Action::Queue(Request::Settle { arrivals, .. }) = action {
+                Some(arrivals)
+            } else {
+                None
+            }
+        };
+        actions.into_iter().find_map(arrivals).unwrap()
+    };
+    for succeeds in [false, true] {
+        let mut receiver = Rig::streaming("B", "");
+        let full = |count, rest| {
+            Event::Settled(Settled {
+                count,
+                rest,
+                failure: Some(Reason::QueueFull.because("")),
+                ..Settled::default()
+            })
+        };
+        let rest = settle(receiver.message(1, 1).unwrap());
+        assert!(!receiver.link.skip("op"));
+        receiver.message(2, 1).unwrap();
+        receiver.event(full(0, rest));
+        let mut rest = settle(receiver.wait(1.0).unwrap());
+        assert!(receiver.link.skip("op"));
+        let mut actions = receiver.event(full(succeeds.into(), rest.split_off(succeeds.into())));
+        actions.extend(receiver.wait(1.0).unwrap());
+        let is_skipped = matches!(settle(actions)[0].disposal, xmitq_manager::Disposal::Skip(_));
+        assert_eq!(is_skipped, !succeeds);
+    }
+}

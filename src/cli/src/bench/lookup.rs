@@ -1,0 +1,70 @@
+//! A get by correlation id from a deep queue, against one from a shallow queue.
+
+use super::cargo::Cargo;
+use super::report::{Case, Figures, Unit, percentile};
+use super::setup::Setup;
+use crate::Outcome;
+use crate::failure::{Code, cannot};
+use crate::lab::check_interrupt;
+use std::time::{Duration, Instant};
+use xmitq_client::{Client, Source};
+use xmitq_core::message::{Content, Headers, Id};
+
+const GETS: u64 = 500;
+
+pub fn cases(setup: &Setup) -> Vec<Case<'_>> {
+    let deep = setup.cargo(256, 1_000_000, 1_000_000_000);
+    let case = |name, cargo| Case::new(name, cargo, move || measure(setup, cargo));
+    vec![case("shallow", Cargo { count: deep.count.div_ceil(1000), ..deep }), case("deep", deep)]
+}
+
+/// They are in no order, as the ids of requests are not.
+fn id(number: u64) -> Id {
+    Id::Uuid(uuid::Uuid::from_u128(fastrand::Rng::with_seed(number).u128(..)))
+}
+
+/// The agent is started anew first, so that it has nothing in memory.
+fn measure(setup: &Setup, cargo: Cargo) -> Outcome<Figures> {
+    let (mut pair, mut make) = (setup.pair(cargo)?, cargo.maker(0));
+    pair.london.start()?;
+    let started = Instant::now();
+    pair.london.load("INBOX", cargo.count, |number| {
+        let plain = make(number)?;
+        Content::new(&Headers { correlation_id: Some(id(number)), ..plain.headers() }, plain.body())
+            .map_err(cannot("make a message"))
+    })?;
+    let rate = cargo.count as f64 / started.elapsed().as_secs_f64();
+    pair.london.kill();
+    pair.london.start()?;
+    let (found, removed): (Vec<_>, Vec<_>) = pair
+        .london
+        .client()?
+        .with(async |client| get_some(client, cargo.count).await)?
+        .into_iter()
+        .unzip();
+    Ok(Figures::default()
+        .time("median_s", "median, until the message is in hand", percentile(&found, 50))
+        .time("p99_s", "99th percentile", percentile(&found, 99))
+        .time("first_s", "the first after a start", found[0])
+        .time("removed_s", "median, until its removal is synced", percentile(&removed, 50))
+        .with("puts_per_s", "puts a second while the queue was filled", Unit::Whole, rate))
+}
+
+/// From all over the queue, in random order.
+async fn get_some(client: &Client, depth: u64) -> Outcome<Vec<(Duration, Duration)>> {
+    let (mut random, mut times) = (fastrand::Rng::with_seed(depth), Vec::new());
+    let mut numbers = random.choose_multiple(1..=depth, GETS.min(depth) as usize);
+    random.shuffle(&mut numbers);
+    for number in numbers {
+        check_interrupt()?;
+        let started = Instant::now();
+        let got =
+            client.get(Source::queue("INBOX").correlation_id(id(number)), Duration::ZERO).await?;
+        let (found, got) = (started.elapsed(), got.filter(|got| got.sequence == Some(number)));
+        got.ok_or_else(|| Code::Failed.because(format_args!("message {number} was not found")))?
+            .acknowledge()
+            .await?;
+        times.push((found, started.elapsed()));
+    }
+    Ok(times)
+}

@@ -1,0 +1,69 @@
+//! The client, for commands that block and move many messages.
+
+mod put;
+mod read;
+
+pub use put::{PutError, Putter};
+pub use read::{Browser, Progress, Reader};
+
+use std::sync::Arc;
+use tokio::runtime::{Builder, Runtime};
+use tokio::time::timeout;
+use xmitq_client::connect::{PATIENCE, silent};
+use xmitq_client::{Error, Settings};
+use xmitq_core::config::Location;
+use xmitq_core::wire::admin::{Answer, Order};
+use xmitq_core::wire::status::Status;
+use xmitq_net::transport::LINGER;
+
+type Result<T> = std::result::Result<T, Error>;
+
+/// Clones share the connection, and dropping the last closes it.
+#[derive(Clone)]
+pub struct Client(Arc<Connection>);
+
+struct Connection {
+    client: xmitq_client::Client,
+    runtime: Runtime,
+}
+
+impl Drop for Connection {
+    /// So that the next command finds this one's subscription free, and exits get their last call.
+    fn drop(&mut self) {
+        let _ = self.runtime.block_on(async { timeout(LINGER, self.client.clone().close()).await });
+    }
+}
+
+impl Client {
+    /// `application` goes into the context of what is put.
+    pub fn connect(location: Location, application: &str) -> Result<Self> {
+        let mut builder = match location {
+            Location::Local(_) => Builder::new_current_thread(),
+            // Heartbeats must go on while the command is busy.
+            Location::Remote(_) => Builder::new_multi_thread(),
+        };
+        let runtime = builder.worker_threads(1).enable_all().build();
+        let runtime = runtime
+            .map_err(|error| Error::Unreachable(format!("cannot make a connection: {error}")))?;
+        let settings = Settings { location, application: application.into() };
+        let client = runtime.block_on(xmitq_client::Client::connect(&settings))?;
+        Ok(Self(Arc::new(Connection { client, runtime })))
+    }
+
+    pub fn with<T>(&self, call: impl AsyncFnOnce(&xmitq_client::Client) -> T) -> T {
+        self.0.runtime.block_on(call(&self.0.client))
+    }
+
+    pub fn status(&self) -> Result<Status> {
+        match self.with(async |client| timeout(PATIENCE, client.order(Order::Status)).await) {
+            Ok(Ok(Answer::Status(status))) => Ok(*status),
+            Ok(other) => other.and(Err(Error::garbled())),
+            Err(_) => Err(silent(PATIENCE)),
+        }
+    }
+
+    /// Returns once it has taken effect, however long that takes.
+    pub fn order(&self, order: Order) -> Result<Answer> {
+        self.with(async |client| client.order(order).await)
+    }
+}

@@ -1,0 +1,202 @@
+//! Passing samples between two connected ends, and saying what became of them.
+
+use super::rig::{End, closed};
+use crate::failure::Code;
+use crate::terminal::say;
+use crate::{Outcome, json};
+use bytes::Bytes;
+use serde_json::Value as Json;
+use xmitq_core::exit_call::{Call, Failure, Reply, Retry, Screening, Stop};
+use xmitq_core::message::text::{count, duration, size};
+use xmitq_core::message::{
+    Address, BodyKind, Content, Envelope, Headers, Id, Message, Name, Reason, Refusal,
+};
+use xmitq_core::wire::command::Delivery;
+use xmitq_exit_host::Hook;
+
+const ATTEMPTS: u32 = 8;
+/// How much of a changed body is shown.
+const SHOWN: usize = 200;
+
+pub struct Sample {
+    label: String,
+    message: Message,
+}
+
+impl Sample {
+    /// As `put` would have made it.
+    pub fn new(label: &str, headers: &Headers, to: &Name, body: &[u8]) -> Outcome<Self> {
+        let destination = format!("INBOX@{to}").parse::<Address>().ok();
+        let mut headers = Headers {
+            id: Some(Id::Uuid(uuid::Uuid::new_v4())),
+            persistent: true,
+            addressed_to: destination.clone(),
+            ..headers.clone()
+        };
+        if headers.charset.is_some() || str::from_utf8(body).is_ok() {
+            headers.body_kind = BodyKind::TEXT;
+        }
+        (headers.context.user, headers.context.application) =
+            (Some("test".into()), Some("xmitq exit test".into()));
+        let content =
+            Content::new(&headers, body).map_err(|why| Code::Usage.because(Refusal::from(why)))?;
+        let message =
+            Message { envelope: Envelope { destination, ..Envelope::default() }, content };
+        Ok(Self { label: format!("{label} ({})", size(body.len())), message })
+    }
+}
+
+pub struct Trial {
+    pub sender: End,
+    pub receiver: End,
+    pub one_way: bool,
+}
+
+impl Trial {
+    pub fn security(&self, tokens: usize) -> Outcome {
+        let user = |end: &End| Some(format!("; the user on {} is {}", end.name, end.site.user()?));
+        let users: String = [&self.sender, &self.receiver].into_iter().filter_map(user).collect();
+        say(format_args!("  both ends accepted, after {}{users}", count(tokens, "token")))
+    }
+
+    pub fn segments(&mut self, Sample { label, message }: &Sample) -> Outcome {
+        let body = message.content.body();
+        let there = carry(&mut self.sender, &mut self.receiver, label, body)?;
+        carry(&mut self.receiver, &mut self.sender, label, body)?;
+        say(format_args!("  {label}: {} on the wire; came back the same, both ways", size(there)))
+    }
+
+    pub fn message(&mut self, Sample { label, message }: &Sample) -> Outcome {
+        let sent = screen(&mut self.sender, label, message.clone())?;
+        let on_the_way = size(sent.content.body().len());
+        let arrived = if self.one_way { sent } else { screen(&mut self.receiver, label, sent)? };
+        let (body, is_same) =
+            (arrived.content.body(), arrived.content.body() == message.content.body());
+        let fate = match (self.one_way, is_same) {
+            (false, true) => format!("{on_the_way} on the way; the body came back the same"),
+            (false, false) => {
+                let why = format!("{label} came back as {}", show(body));
+                return Err(closed(why).and("if the exit is meant to change bodies, add --one-way"));
+            }
+            (true, true) => "the body is unchanged".into(),
+            (true, false) => format!("became {}", show(body)),
+        };
+        say(format_args!("  {label}: {fate}{}", differences(message, &arrived)))
+    }
+
+    pub fn retry(&mut self, Sample { message, .. }: &Sample) -> Outcome {
+        for reason in [Reason::QueueFull, Reason::UnknownQueue] {
+            let mut answers = Vec::new();
+            for attempts in 1..=ATTEMPTS {
+                let failure = Failure {
+                    message: message.clone(),
+                    why: reason.clone().because("a pretend failure"),
+                    attempts,
+                };
+                let Reply::Retry { retry, last_call } =
+                    ask(&mut self.receiver, Call::Retry(Box::new(failure)))?
+                else {
+                    return Err(closed("the exit gave no answer"));
+                };
+                answers.push(match retry {
+                    Retry::After(delay) => format!("wait {}", duration(delay)),
+                    Retry::GiveUp => "give up".into(),
+                });
+                if last_call {
+                    return say(format_args!(
+                        "  {}: {}, and no more calls",
+                        reason.as_str(),
+                        answers.join(", ")
+                    ));
+                }
+                if retry == Retry::GiveUp {
+                    break;
+                }
+            }
+            say(format_args!("  {}: {}", reason.as_str(), answers.join(", ")))?;
+        }
+        Ok(())
+    }
+}
+
+fn ask(end: &mut End, call: Call) -> Outcome<Reply> {
+    match end.control.call(call) {
+        Reply::Close(why)
+        | Reply::Messages(Screening { stop: Some(Stop::Close(why) | Stop::Pause(why)), .. }) => {
+            Err(closed(why))
+        }
+        reply => Ok(reply),
+    }
+}
+
+fn screen(end: &mut End, label: &str, message: Message) -> Outcome<Message> {
+    let Reply::Messages(Screening { mut verdicts, .. }) =
+        ask(end, Call::Messages(vec![message.clone()]))?
+    else {
+        return Err(closed("the exit gave no answer"));
+    };
+    match verdicts.pop().ok_or_else(|| closed("the exit gave no answer"))? {
+        Ok(changed) => Ok(changed.map_or(message, |changed| *changed)),
+        Err(why) => Err(closed(format_args!("{label} would become a dead letter: {}", why.detail))),
+    }
+}
+
+/// Returns the bytes between the two ends. Like a real one, each segment starts with a byte that is
+/// not zero.
+fn carry(from: &mut End, to: &mut End, label: &str, body: &[u8]) -> Outcome<usize> {
+    let pieces = body.chunks(from.room - 1).chain(body.is_empty().then_some(body));
+    let mut carry_one = |piece: &[u8]| {
+        let segment = Bytes::from([&[1], piece].concat());
+        let sent = through(from, Hook::Send, segment.clone())?;
+        match through(to, Hook::Receive, sent.clone())? {
+            received if received == segment => Ok(sent.len()),
+            received => Err(closed(format_args!(
+                "{label}: a segment of {} bytes came back as {} other bytes; `receive` must undo what `send` does",
+                segment.len(),
+                received.len()
+            ))),
+        }
+    };
+    pieces.map(&mut carry_one).sum()
+}
+
+fn through(end: &mut End, hook: Hook, segment: Bytes) -> Outcome<Bytes> {
+    let (mut passed, close) = end.segments.run(hook, vec![segment]);
+    passed.pop().ok_or_else(|| closed(close.unwrap_or_default()))
+}
+
+fn show(body: &[u8]) -> String {
+    let more =
+        if body.len() > SHOWN { format!("... ({})", size(body.len())) } else { String::new() };
+    match str::from_utf8(body) {
+        Ok(text) => format!("{:?}{more}", &text[..text.floor_char_boundary(SHOWN)]),
+        Err(_) => format!("hex {}{more}", hex::encode(&body[..body.len().min(SHOWN)])),
+    }
+}
+
+/// All but the body, in the words of `get --json`.
+fn differences(before: &Message, after: &Message) -> String {
+    let (before, after) = (fields(before), fields(after));
+    let set = after.iter().filter(|field| !before.contains(field));
+    let gone = before.iter().filter(|(name, _)| after.iter().all(|(kept, _)| kept != name));
+    (set.map(|(name, value)| format!("; {name} = {value}")))
+        .chain(gone.map(|(name, _)| format!("; {name} removed")))
+        .collect()
+}
+
+fn fields(message: &Message) -> Vec<(String, Json)> {
+    let delivery = Delivery {
+        n: 0,
+        lane: message.content.lane(),
+        in_doubt: Some(false),
+        message: message.clone(),
+    };
+    let Json::Object(all) = json::message(&delivery) else { return Vec::new() };
+    let flatten = |(name, value): (String, Json)| match value {
+        Json::Object(inner) => {
+            inner.into_iter().map(|(key, value)| (format!("{name}.{key}"), value)).collect()
+        }
+        value => vec![(name, value)],
+    };
+    all.into_iter().filter(|(name, _)| !name.starts_with("body")).flat_map(flatten).collect()
+}

@@ -1,0 +1,150 @@
+//! Any bytes, as what people write: a configuration, an argument, or lines to put. Each is refused
+//! in words that are safe to print, or read as something that can be used.
+
+use super::lines::Lines;
+use super::*;
+use std::fmt::{Debug, Display};
+use std::path::Path;
+use std::str::FromStr;
+use xmitq_core::config::{CertName, Config, Endpoint};
+use xmitq_core::message::text::is_unprintable;
+use xmitq_core::message::{
+    Address, AddressPattern, Charset, Context, Selector, Topic, TopicPattern,
+};
+use xmitq_mqsc::Answers;
+
+pub fn check(input: &[u8]) {
+    let mut lines = Lines::new(input);
+    while let Ok(Some(line)) = lines.next() {
+        assert!(!line.contains(&b'\n'));
+    }
+    let Ok(text) = str::from_utf8(input) else { return };
+    reads_back::<Address>(text);
+    reads_back::<Endpoint>(text);
+    reads_back::<Charset>(text);
+    reads_back::<Topic>(text);
+    reads_back::<TopicPattern>(text);
+    match text.parse::<Selector>() {
+        Ok(selector) => {
+            _ = selector.takes(&Default::default(), &xmitq_core::message::fuzz::every_header())
+        }
+        Err(bad) => assert!(!bad.picture().contains(|c| c != '\n' && is_unprintable(c))),
+    }
+    let _ = (text.parse::<AddressPattern>(), text.parse::<CertName>(), text.parse::<init::Site>());
+    let _ = (text.parse::<put::Destinations>(), xmitq_core::message::typed::property(text));
+    let _ = text
+        .split_once('=')
+        .map(|(field, value)| context::set(&mut Context::default(), field, value));
+    import(text);
+    // A path must not lead out of the folder that is not there, to this machine's files.
+    if !text.contains(['/', '\\']) {
+        configure(text);
+        let _ = Location::from_text(Path::new("/dev/null/xmitq.toml"), text.into(), None);
+    }
+}
+
+fn reads_back<T: FromStr + Display + Debug + PartialEq>(text: &str) {
+    if let Ok(value) = text.parse::<T>() {
+        assert_eq!(value.to_string().parse().ok(), Some(value));
+    }
+}
+
+/// With a name, what it writes is always TOML.
+fn import(script: &str) {
+    let answers = Answers { manager: "QM".parse().ok(), ..Answers::default() };
+    let Ok(xmitq_mqsc::Imported { config, .. }) = xmitq_mqsc::import(script, &answers) else {
+        return;
+    };
+    assert!(config.parse::<toml::Table>().is_ok(), "{config}");
+}
+
+fn configure(text: &str) {
+    let config = match Config::from_text(Path::new("/dev/null/xmitq.toml"), text.into()) {
+        Ok(config) => config,
+        Err(error) => return assert!(!error.report().contains(|c| c != '\n' && is_unprintable(c))),
+    };
+    for name in config.queues.by_name.keys() {
+        for address in [name.clone().into(), Address::new(name.clone(), name.clone())] {
+            for target in config.queues.resolve(&address).into_iter().flatten() {
+                let is_stored = || config.queues.by_name[&target.queue].kind.holds_messages();
+                assert!(
+                    target.publishes
+                        || target.is_open()
+                        || target.queue.made().is_some()
+                        || is_stored()
+                );
+            }
+        }
+        for def in config.channels.one_of_each() {
+            assert!(
+                config.channels.find(&def.name, name).is_none_or(|found| found.name == def.name)
+            );
+        }
+    }
+}
+
+const CONFIGURATION: &str = r#"name = "A"
+listen = "0.0.0.0:1414"
+default_transmission_queue = "B"
+max_hops = 4
+dedupe_window = "1h"
+tls = { cert = "a.pem", key = "a.key", ca = "ca.pem" }
+queue = [
+  { name = "IN", max_depth = 10, max_message_size = "1MiB", max_deliveries = 3 },
+  { name = "B", type = "transmission" },
+  { name = "SHOP1", type = "transmission" },
+  { name = "R", type = "remote", remote_queue = "Q", remote_manager = "B" },
+  { name = "L", type = "alias", target = ["IN", "R", "Q@SHOP1"] },
+  { name = "T", type = "topic", topic = '#' },
+]
+topics = { max_depth = 5, when_full = "dead_letter" }
+subscription = [{ name = "s", topic = "+", selector = "a", queue = "L" }]
+
+[[channel]]
+name = "CLIENTS"
+type = "client"
+max_connections = 5
+
+[[channel]]
+name = "OUT"
+type = "sender"
+partner = "B"
+connect = ["b.example:1414", "[::1]:1414"]
+heartbeat = "5s"
+window = "1MiB"
+start = "on_message"
+message_exits = ["x", { name = "sign", key_file = "k" }]
+
+[[channel]]
+name = "SHOPS"
+type = "receiver"
+partner = "SHOP*"
+partner_cert_name = "CN={partner}"
+allow_queues = ["IN", "*@B"]
+security_exit = { name = "auth", key_file = "{partner}.key" }
+"#;
+
+pub fn specimens() -> Vec<Vec<u8>> {
+    Config::parse(CONFIGURATION).unwrap();
+    let access = "name = 'A'\n[[queue]]\nname = 'Q'\n[[access]]\nuser = 'u'\nput = ['Q*']\n";
+    let words =
+        ["Q@B,R", "B=[::1]:1414", "n:=-1.5e3", "user=u", "CN=a, O=b", "IBM037", "\u{feff}a\r\nb\n"];
+    let client =
+        "connect = 'a:1'\npartner = 'A'\nuser = 'u'\npassword = 'p'\ntls = { ca = 'ca.pem' }\n";
+    let selector = "NOT (a IN ('x', -1.5e3) OR JMSPriority * 0xF BETWEEN 1 AND 2) AND JMSType LIKE '%t_!%' ESCAPE '!'";
+    let scripts = [
+        include_str!("../../../mqi/examples/london.mqsc"),
+        include_str!("../../../mqi/examples/paris.mqsc"),
+    ];
+    [CONFIGURATION, access, client, selector]
+        .into_iter()
+        .chain(scripts)
+        .chain(words)
+        .map(Vec::from)
+        .collect()
+}
+
+#[test]
+fn survives_mutations() {
+    xmitq_testing::mutate(&specimens(), check);
+}

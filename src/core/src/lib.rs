@@ -1,0 +1,8 @@
+//! The vocabulary that every other crate shares: messages, the configuration and the wire formats.
+//!
+//! Nothing here opens a socket or starts a thread.
+
+pub mod config;
+pub mod exit_call;
+pub mod message;
+pub mod wire;

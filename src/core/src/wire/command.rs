@@ -1,0 +1,413 @@
+//! What a client says to its agent, on the local socket or over a client channel.
+//!
+//! A client may send commands without waiting. `Content` and `Stage` have no reply. A `Get` is
+//! answered by a `Got` whenever it has messages, and every other command by one reply, in order.
+//! Messages are frames of their own, ahead of the frame that acts on them, so that no frame grows
+//! with their number.
+//!
+//! After `Closing`, no unanswered command has changed anything. If the connection ends in any other
+//! way, their outcome is unknown.
+
+use super::admin::Order;
+use super::{Chunks, FRAME_ALLOWANCE, RawFrame, read_json, write_json};
+use crate::message::fields::{self, Malformed, Record, WriteFields};
+use crate::message::text::size;
+use crate::message::{
+    Address, Content, DedupeKey, Filter, Lane, MAX_BODY, Name, Reason, Refusal, Selector, Topic,
+    TopicPattern,
+};
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+pub use super::reply::{Delivery, Reply, Stored};
+
+pub const VERSION: u32 = 4;
+pub const MAX_FRAME: usize = MAX_BODY + FRAME_ALLOWANCE;
+/// The most messages in one get or browse, and in one put of a stream.
+pub const MAX_BATCH: usize = 4000;
+/// No message is added to such a batch once it has reached this size.
+pub const BATCH_BYTES: usize = 4 << 20;
+/// The same two limits for a transaction or an atomic put.
+pub const MAX_PUT: usize = 100_000;
+const PUT_BYTES: usize = MAX_BODY;
+/// Of one connection.
+pub const MAX_READERS: usize = 1024;
+/// Bounds what a client that never acknowledges can make the agent remember.
+pub const MAX_LEASES: usize = 1 << 16;
+
+const HELLO: u8 = 32;
+const CONTENT: u8 = 33;
+const PUT: u8 = 34;
+const GET: u8 = 35;
+const COMMIT: u8 = 36;
+const BROWSE: u8 = 37;
+const ORDER: u8 = 38;
+const RELEASE: u8 = 39;
+const STAGE: u8 = 40;
+const OPEN: u8 = 41;
+const CLOSE: u8 = 42;
+const MAKE_TEMPORARY: u8 = 43;
+const DELETE_TEMPORARY: u8 = 44;
+const CLAIM: u8 = 45;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Command {
+    Hello(Introduction),
+    /// A message for the next `Put` or `Stage`.
+    Content(Fresh),
+    Put(Box<PutOptions>),
+    /// As `Put`, for the next `Commit`.
+    Stage(Box<PutOptions>),
+    /// Makes what is staged and removes these leased messages, all or nothing.
+    Commit(Vec<u64>),
+    /// Messages that the program has not seen do not count as delivered.
+    Release {
+        leases: Vec<u64>,
+        were_seen: bool,
+    },
+    /// A reader, under a number that the client chooses. It must be closed even if this is refused.
+    Open(u32, Box<ReadFrom>),
+    /// Leases messages until they are removed or released, or the connection ends.
+    Get {
+        reader: u32,
+        max: usize,
+        wait: Duration,
+    },
+    /// Makes an open reader the only one of its queue, but for those of its own connection.
+    Claim(u32),
+    Close(u32),
+    Browse(Box<Browse>),
+    MakeTemporary,
+    DeleteTemporary(Name),
+    Order(Box<Order>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Introduction {
+    pub version: u32,
+    pub application: String,
+    pub user: Option<String>,
+    pub password: Option<Password>,
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Password(pub String);
+
+impl std::fmt::Debug for Password {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str("..")
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Fresh {
+    pub content: Content,
+    /// The message is not stored if it repeats one with the same key and destination.
+    pub dedupe: Option<Box<Dedupe>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Dedupe {
+    pub key: DedupeKey,
+    /// The agent fills this in, and a client has no say in it. It is None for root and the agent's
+    /// own user, who share their keys.
+    pub owner: Option<String>,
+    pub taken_from: Option<TakenFrom>,
+}
+
+/// Evidence that a consumer is putting a message back, when its connection does not hold the
+/// message.
+#[derive(Clone, Debug, PartialEq)]
+pub enum TakenFrom {
+    /// The put is made by the command of `get --exec`, which is working on this message.
+    Lease { n: u64, id: String },
+    /// The put is a copy of the message with this `n`, which carried the same key.
+    Delivery(u64),
+    /// An HTTP caller has named the lease that has this session.
+    Session(u64),
+    /// An HTTP caller has named no lease, and its user's leases have these sessions.
+    PerhapsSessions(Vec<u64>),
+}
+
+impl Dedupe {
+    pub fn new(key: DedupeKey) -> Box<Self> {
+        Box::new(Self { key, owner: None, taken_from: None })
+    }
+
+    fn write(&self, out: &mut Vec<u8>) {
+        out.field(2, self.key.as_str());
+        if let Some(TakenFrom::Lease { n, id }) = &self.taken_from {
+            out.number(3, *n);
+            out.field(4, id);
+        }
+    }
+
+    fn read(frame: &Record) -> Result<Option<Box<Self>>, Malformed> {
+        let lease = frame.get(3).map(|n| n.number()).transpose()?.zip(frame.text(4)?);
+        let taken_from = lease.map(|(n, id)| TakenFrom::Lease { n, id });
+        Ok(frame.text(2)?.map(|key| Box::new(Self { key, owner: None, taken_from })))
+    }
+}
+
+impl From<Content> for Fresh {
+    fn from(content: Content) -> Self {
+        Self { content, dedupe: None }
+    }
+}
+
+/// How much a client has sent that waits to be stored as one.
+#[derive(Default)]
+pub struct Gathered {
+    pub messages: usize,
+    pub bytes: usize,
+}
+
+impl Gathered {
+    pub fn add(&mut self, Fresh { content, .. }: &Fresh) -> Result<(), Refusal> {
+        if self.messages >= MAX_PUT || self.bytes >= PUT_BYTES {
+            return Err(Reason::TooBig.because(format!(
+                "one atomic put may have {MAX_PUT} messages and {}, and so may a transaction; split it",
+                size(PUT_BYTES)
+            )));
+        }
+        self.messages += 1;
+        self.bytes += content.encoded().len();
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PutOptions {
+    /// Each message goes to all of them, or to none.
+    pub to: Vec<Address>,
+    /// In place of `to`.
+    pub topic: Option<Topic>,
+    pub retain: bool,
+    /// Fail if the put before this did, so that a stream has no gaps.
+    pub follows: bool,
+    /// Store all of the messages, or none.
+    pub atomic: bool,
+    pub expiry: Option<Duration>,
+    /// No reader gets it for so long.
+    pub delay: Option<Duration>,
+    pub context: ContextChoice,
+    /// The names that the publisher goes by, for [`Subscribe::ignores`].
+    #[serde(skip)]
+    pub publisher: Vec<String>,
+    /// In a commit, a message that its queue refuses becomes a dead letter, and fails nothing.
+    #[serde(skip)]
+    pub sets_aside: bool,
+}
+
+/// Where a message's context comes from. The agent fills in what this leaves.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum ContextChoice {
+    #[default]
+    Default,
+    None,
+    /// From the content that the client sends.
+    Set(ContextPart),
+    /// From a message that the same user holds, on any connection.
+    Pass {
+        part: ContextPart,
+        lease: u64,
+        id: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ContextPart {
+    Identity,
+    All,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub enum ReadFrom {
+    Queue { address: Address, filter: Filter },
+    Topic(Subscribe),
+}
+
+impl From<Address> for ReadFrom {
+    fn from(address: Address) -> Self {
+        Self::Queue { address, filter: Filter::default() }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Subscribe {
+    pub topic: TopicPattern,
+    pub selector: Option<Selector>,
+    /// A durable or shared one has one.
+    pub name: Option<String>,
+    pub durable: bool,
+    pub shared: bool,
+    /// If it is made now, it does not begin with the retained publications.
+    pub new_only: bool,
+    /// Publications go there, and not to its reader.
+    #[serde(default)]
+    pub queue: Option<Address>,
+    /// Its user may do only what `[[access]]` lists, which is checked for each delivery to `queue`.
+    #[serde(skip)]
+    pub is_restricted: bool,
+    /// It takes nothing from the publisher of this name.
+    #[serde(skip)]
+    pub ignores: Option<String>,
+    /// It takes the place of an unread one of its name and kind that asks for something else.
+    #[serde(skip)]
+    pub replaces: bool,
+    /// A durable subscription with none lasts until it is removed.
+    #[serde(skip)]
+    pub expiry: Option<SubscriptionExpiry>,
+}
+
+/// When a durable subscription ends by itself, if nobody reads it again.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct SubscriptionExpiry {
+    /// The timeout runs from the end of the last reader's connection, and not from its own end.
+    pub waits_for_connection: bool,
+    pub timeout: Duration,
+}
+
+impl From<TopicPattern> for Subscribe {
+    fn from(topic: TopicPattern) -> Self {
+        Self {
+            topic,
+            selector: None,
+            name: None,
+            durable: false,
+            shared: false,
+            new_only: false,
+            queue: None,
+            ignores: None,
+            replaces: false,
+            is_restricted: false,
+            expiry: None,
+        }
+    }
+}
+
+/// One page, which may be empty though more follow.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Browse {
+    pub queue: Address,
+    pub filter: Filter,
+    pub max: usize,
+    pub cursor: Cursor,
+    pub among: Among,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Among {
+    All,
+    InDoubt,
+    /// Those that a get could have: neither held nor delayed, and none while gets are inhibited.
+    Free,
+}
+
+impl Browse {
+    pub fn new(queue: Address, filter: Filter) -> Self {
+        Self { queue, filter, max: MAX_BATCH, cursor: Cursor::default(), among: Among::All }
+    }
+}
+
+/// For each lane, the last `n` that a browser has passed.
+pub type Cursor = Box<[u64; Lane::COUNT]>;
+
+impl Command {
+    /// Whether it matters, once the connection has ended, if it was carried out.
+    pub fn may_outlast_connection(&self) -> bool {
+        match self {
+            Self::Put(_) | Self::Commit(_) => true,
+            Self::Open(_, from) => {
+                matches!(**from, ReadFrom::Topic(Subscribe { durable: true, .. }))
+            }
+            Self::Order(order) => {
+                !matches!(**order, Order::Status | Order::Route(_) | Order::Inquire(_))
+            }
+            _ => false,
+        }
+    }
+
+    pub fn encode(&self, chunks: &mut Chunks) {
+        let numbers = |all: &[u64], out: &mut Vec<u8>| all.iter().for_each(|&n| out.number(1, n));
+        match self {
+            Self::Hello(hello) => chunks.frame(HELLO, |out| {
+                out.number(1, hello.version);
+                out.field(2, &hello.application);
+                out.optional(3, hello.user.as_ref());
+                out.optional(4, hello.password.as_ref().map(|password| &password.0));
+            }),
+            Self::Content(Fresh { content, dedupe }) => {
+                let write = |out: &mut Vec<u8>| {
+                    if let Some(dedupe) = dedupe {
+                        dedupe.write(out);
+                    }
+                };
+                chunks.frame_ending_in(CONTENT, write, 1, content.encoded())
+            }
+            Self::Put(options) => chunks.frame(PUT, |out| write_json(options, out)),
+            Self::Stage(options) => chunks.frame(STAGE, |out| write_json(options, out)),
+            Self::Commit(leases) => chunks.frame(COMMIT, |out| numbers(leases, out)),
+            Self::Release { leases, were_seen } => chunks.frame(RELEASE, |out| {
+                numbers(leases, out);
+                out.nonzero(2, *were_seen);
+            }),
+            Self::Open(reader, from) => chunks.frame(OPEN, |out| {
+                write_json(from, out);
+                out.number(2, *reader);
+            }),
+            Self::Get { reader, max, wait } => chunks.frame(GET, |out| {
+                out.number(1, *reader);
+                out.number(2, *max as u64);
+                out.nonzero(3, u64::try_from(wait.as_millis()).unwrap_or(u64::MAX));
+            }),
+            Self::Claim(reader) => chunks.frame(CLAIM, |out| out.number(1, *reader)),
+            Self::Close(reader) => chunks.frame(CLOSE, |out| out.number(1, *reader)),
+            Self::Browse(browse) => chunks.frame(BROWSE, |out| write_json(browse, out)),
+            Self::MakeTemporary => chunks.frame(MAKE_TEMPORARY, |_| {}),
+            Self::DeleteTemporary(name) => chunks.frame(DELETE_TEMPORARY, |out| out.field(1, name)),
+            Self::Order(order) => chunks.frame(ORDER, |out| write_json(order, out)),
+        }
+    }
+
+    pub fn decode(raw: &RawFrame) -> Result<Self, Malformed> {
+        if raw.kind != CONTENT && raw.fields.len() > FRAME_ALLOWANCE {
+            return Err(Malformed::TooLong("command"));
+        }
+        let frame = Record::new(fields::read(&raw.fields))?;
+        let leases = || frame.all(1).map(|n| n.number()).collect::<Result<Vec<u64>, _>>();
+        Ok(match raw.kind {
+            HELLO => Self::Hello(Introduction {
+                version: frame.number(1)?,
+                application: frame.text(2)?.unwrap_or_default(),
+                user: frame.text(3)?,
+                password: frame.text(4)?.map(Password),
+            }),
+            CONTENT => Self::Content(Fresh {
+                content: Content::decode(frame.need(1, "content")?.bytes())?,
+                dedupe: Dedupe::read(&frame)?,
+            }),
+            PUT => Self::Put(read_json(&frame)?),
+            STAGE => Self::Stage(read_json(&frame)?),
+            COMMIT => Self::Commit(leases()?),
+            RELEASE => Self::Release { leases: leases()?, were_seen: frame.flag(2)? },
+            OPEN => Self::Open(frame.number(2)?, read_json(&frame)?),
+            GET => Self::Get {
+                reader: frame.number(1)?,
+                max: frame.number(2)?,
+                wait: Duration::from_millis(frame.number(3)?),
+            },
+            CLAIM => Self::Claim(frame.number(1)?),
+            CLOSE => Self::Close(frame.number(1)?),
+            BROWSE => Self::Browse(read_json(&frame)?),
+            MAKE_TEMPORARY => Self::MakeTemporary,
+            DELETE_TEMPORARY => Self::DeleteTemporary(frame.need(1, "queue")?.text()?),
+            ORDER => Self::Order(read_json(&frame)?),
+            kind => return Err(Malformed::UnknownKind(kind)),
+        })
+    }
+}

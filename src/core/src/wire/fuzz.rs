@@ -1,0 +1,284 @@
+//! Any bytes, as what a partner, a client or an agent sends. However the reads fall, they must give
+//! the same frames, and those must mean the same once written again.
+
+use super::admin::{Answer, Order};
+use super::command::{
+    Browse, Command, Dedupe, Delivery, Fresh, Introduction, Password, PutOptions, ReadFrom, Reply,
+    Stored, Subscribe,
+};
+use super::notice::{Advert, Notice, Offer, Standing};
+use super::segment::Segment;
+use super::*;
+use crate::message::{
+    Address, Content, Envelope, Filter, Headers, Lane, Message, Position, Priority, QueueId,
+    Reason, RunId, StoreId,
+};
+use bytes::{Bytes, BytesMut};
+use std::time::Duration;
+
+pub fn check(input: &[u8]) {
+    if let Ok(Notice { cluster, asks, adverts }) = Notice::decode(input) {
+        let again = |body: Vec<u8>| Notice::decode(&body).unwrap().adverts;
+        assert!(Notice::bodies(&cluster, asks, &adverts).into_iter().flat_map(again).eq(adverts));
+    }
+    let frames = from_wire(input, usize::MAX).ok();
+    assert_eq!(from_wire(input, 7).ok(), frames);
+    frames.into_iter().flatten().for_each(check_frame);
+    let (mut reader, mut piece) = (FrameReader::new(1 << 20), Bytes::copy_from_slice(input));
+    while let Ok(Some(raw)) = reader.next(&mut piece) {
+        Frame::decode(&raw, &mut Default::default()).into_iter().flatten().for_each(check_frame);
+        if let Ok(command) = Command::decode(&raw) {
+            assert_eq!(Command::decode(&written(|out| command.encode(out))), Ok(command));
+        }
+        if let Ok(reply) = Reply::decode(&raw) {
+            assert!(Reply::decode(&written(|out| reply.encode(out))).is_ok());
+        }
+    }
+}
+
+fn check_frame(frame: Frame) {
+    if let Frame::Hello(encoded) = &frame
+        && let Ok(hello) = Hello::decode(encoded)
+    {
+        assert_eq!(Hello::decode(&hello.encode()), Ok(hello));
+    }
+    let frames = vec![frame];
+    assert_eq!(from_wire(&to_wire(&frames, 100), 50), Ok(frames));
+}
+
+pub fn encoded(write: impl FnOnce(&mut Chunks)) -> Vec<u8> {
+    let (mut chunks, mut out) = (Chunks::default(), Vec::new());
+    write(&mut chunks);
+    chunks.fill(&mut out, usize::MAX);
+    out
+}
+
+fn written(write: impl FnOnce(&mut Chunks)) -> RawFrame {
+    FrameReader::new(usize::MAX).next(&mut encoded(write).into()).unwrap().unwrap()
+}
+
+pub fn notice() -> Vec<u8> {
+    let name = |text: &str| text.parse().unwrap();
+    let advert = Advert {
+        joined: 2,
+        version: 3,
+        standing: Standing::Draining,
+        repositories: [name("R")].into(),
+        queues: [(name("Q"), Offer { weight: 4, put_inhibited: true })].into(),
+        ..Advert::blank(name("M"), vec!["h:1".parse().unwrap()])
+    };
+    Notice::bodies(&name("C"), true, [&advert]).concat()
+}
+
+pub fn specimens() -> Vec<Vec<u8>> {
+    let mut all = streams();
+    all.push(notice());
+    all
+}
+
+fn streams() -> Vec<Vec<u8>> {
+    let frames: Vec<_> = frames().into_iter().map(|(frame, _)| frame).collect();
+    let mut clear = Vec::new();
+    frames[..3].iter().for_each(|frame| segment::write_clear(frame, &mut clear));
+    let mut all = vec![clear, to_wire(&frames, 100)];
+    all.extend(frames.iter().map(|frame| encoded(|out| frame.encode(out))));
+    all.extend(commands().iter().map(|command| encoded(|out| command.encode(out))));
+    all.extend(replies().iter().map(|reply| encoded(|out| reply.encode(out))));
+    all
+}
+
+fn commands() -> Vec<Command> {
+    let (queue, content) =
+        (|| "Q".parse::<Address>().unwrap(), Content::new(&Headers::default(), b"hi").unwrap());
+    let options =
+        PutOptions { to: vec![queue()], expiry: Some(Duration::MAX), ..Default::default() };
+    let (user, password) = (Some("u".into()), Some(Password("p".into())));
+    let filter =
+        Filter { selector: "a = 1".parse().ok(), topic: "a/#".parse().ok(), ..Filter::default() };
+    vec![
+        Command::Hello(Introduction {
+            version: command::VERSION,
+            application: "a".into(),
+            user,
+            password,
+        }),
+        Command::Content(Fresh { content, dedupe: Some(Dedupe::new("k".parse().unwrap())) }),
+        Command::Put(options.into()),
+        Command::Stage(PutOptions { topic: "t".parse().ok(), ..Default::default() }.into()),
+        Command::Commit(vec![1, 2]),
+        Command::Open(1, ReadFrom::from(queue()).into()),
+        Command::Open(2, ReadFrom::Topic(Subscribe::from(filter.topic.clone().unwrap())).into()),
+        Command::Get { reader: 1, max: 1, wait: Duration::from_secs(1) },
+        Command::Release { leases: vec![1], were_seen: true },
+        Command::Close(1),
+        Command::Browse(Browse::new(queue(), filter).into()),
+        Command::MakeTemporary,
+        Command::DeleteTemporary(queue().queue),
+        Command::Order(Order::Route(queue()).into()),
+    ]
+}
+
+fn replies() -> Vec<Reply> {
+    let Frame::Message(transfer) = transfer(b"hi") else { unreachable!() };
+    let delivery =
+        Delivery { n: 1, lane: transfer.lane(), in_doubt: Some(true), message: transfer.message };
+    vec![
+        Reply::Stored(Stored {
+            count: 1,
+            refusal: Some(Reason::TooBig.because("d")),
+            ..Stored::default()
+        }),
+        Reply::Delivery(Box::new(delivery)),
+        Reply::Got(1, None),
+        Reply::Browsed(Some(Default::default())),
+        Reply::Closing(Reason::ChannelDown.because("d")),
+        Reply::Answer(Box::new(Answer::Operated(vec![Ok(None)]))),
+    ]
+}
+
+pub fn transfer(body: &[u8]) -> Frame {
+    let envelope = Envelope { destination: "Q@B".parse().ok(), ..Default::default() };
+    let message = Message { envelope, content: Content::new(&Headers::default(), body).unwrap() };
+    Frame::Message(Box::new(Transfer {
+        position: Position { run: RunId([3; 16]), n: 300 },
+        message,
+    }))
+}
+
+pub fn hello() -> Hello {
+    Hello {
+        versions: 1..=1,
+        manager: "A".parse().unwrap(),
+        partner: "B".parse().unwrap(),
+        channel: "C".parse().unwrap(),
+        channel_type: "sender".into(),
+        sends: true,
+        max_message_size: 1,
+        segment_size: 2,
+        window_bytes: 3,
+        window_messages: 4,
+        heartbeat: Duration::from_millis(5),
+        paired_exits: vec!["x".into()],
+        nonce: [0; 32],
+        idle_disconnect: Some(Duration::from_millis(6)),
+        is_probe: true,
+        takes_no_calls: true,
+        has_security_exit: true,
+    }
+}
+
+/// Each frame with its bytes. Partners depend on these, so they may never change meaning.
+pub fn frames() -> Vec<(Frame, String)> {
+    let (store, queue, run) = (StoreId([1; 16]), QueueId([2; 16]), RunId([3; 16]));
+    let (s, q, r) = (hex::encode(store.0), hex::encode(queue.0), hex::encode(run.0));
+    let priority = Priority::default();
+    let marks = vec![Mark { priority, position: Position { run, n: 9 } }];
+    let marks = Marks { store, marks, opening: Some(run), settled: None };
+    let lanes = vec![(priority, run)];
+    let question = Question { store, queue, lanes, opening: Some(run), settled: None };
+    let hello_fields = "010101 020101 030141 040142 050143 060673656e646572 070101 \
+                        080101 090102 0a0103 0b0104 0c0105 0d0178 0e20";
+    let (name, to) = (|text: &str| text.parse().unwrap(), || "Q@B".parse().unwrap());
+    let probe = Probe { to: Some(to()), user: Some("u".into()), trail: vec![(name("A"), to())] };
+    let stop = Some(crate::message::Reason::TooBig.because("d"));
+    let step = Step {
+        share: None,
+        hop: 1,
+        manager: name("B"),
+        destination: to(),
+        queue: Some(name("Q")),
+        channel: None,
+        stop,
+    };
+    let with_json = |kind: u8, json: &str| {
+        format!(
+            "{kind:02x} {:08x} 01{:02x}{} 020107",
+            json.len() + 5,
+            json.len(),
+            hex::encode(json)
+        )
+    };
+    vec![
+        (
+            Frame::Hello(hello().encode()),
+            format!("01 0000005a {hello_fields} {} 0f0106 100101 110101 120101", "00".repeat(32)),
+        ),
+        (Frame::Token("t".into()), "02 00000003 010174".into()),
+        (Frame::Accept, "03 00000000".into()),
+        (
+            Frame::Ask(question.clone()),
+            format!("04 0000004d 0110{s} 0210{q} 0315 010104 0210{r} 0410{r}"),
+        ),
+        (
+            Frame::Ask(Question { settled: Some((store, 9)), ..question }),
+            format!("04 00000062 0110{s} 0210{q} 0315 010104 0210{r} 0410{r} 0510{s} 060109"),
+        ),
+        (
+            Frame::Marks(marks.clone()),
+            format!("05 0000003e 0110{s} 0218 010104 0210{r} 030109 0310{r}"),
+        ),
+        (
+            Frame::Marks(Marks { settled: Some(9), ..marks }),
+            format!("05 00000041 0110{s} 0218 010104 0210{r} 030109 0310{r} 040109"),
+        ),
+        (
+            Frame::Clock(ClockReading { wall: 1, age: 2, echo: Some(3), wants_answer: true }),
+            "81 0000000c 010101 020102 030103 040101".into(),
+        ),
+        (
+            transfer(b"hi"),
+            format!("06 00000026 0110{r} 0202012c 0305 0103514042 0407 040104 01026869"),
+        ),
+        (
+            Frame::Confirm(vec![(Lane::durable(priority), 9)]),
+            "07 00000008 0106 010109 020109".into(),
+        ),
+        (Frame::Heartbeat { progress: 0 }, "08 00000002 0100".into()),
+        (Frame::Pause("p".into()), "09 00000003 010170".into()),
+        (Frame::Window(Window { bytes: 256, messages: 2 }), "10 00000007 01020100 020102".into()),
+        (Frame::Resume, "0a 00000000".into()),
+        (Frame::Return, "0d 00000000".into()),
+        (Frame::Finish("f".into()), "0b 00000003 010166".into()),
+        (Frame::Close(EndingKind::Blocked.because("c")), "0c 00000006 010163 020103".into()),
+        (
+            Frame::Probe(7, Box::new(probe)),
+            with_json(14, r#"{"to":"Q@B","user":"u","trail":[["A","Q@B"]]}"#),
+        ),
+        (
+            Frame::Trace(7, vec![step]),
+            with_json(
+                15,
+                r#"[{"hop":1,"manager":"B","destination":"Q@B","queue":"Q","channel":null,"stop":{"reason":"too_big","detail":"d"}}]"#,
+            ),
+        ),
+    ]
+}
+
+pub fn to_wire(frames: &[Frame], segment_size: usize) -> Vec<u8> {
+    let (mut chunks, mut wire) = (Chunks::default(), Vec::new());
+    frames.iter().for_each(|frame| frame.encode(&mut chunks));
+    while !chunks.is_empty() {
+        segment::pack_data(&mut chunks, segment_size, &mut wire);
+    }
+    wire
+}
+
+pub fn from_wire(wire: &[u8], read_size: usize) -> Result<Vec<Frame>, WireError> {
+    let (mut input, mut reader, mut frames) =
+        (BytesMut::new(), FrameReader::new(1 << 20), Vec::new());
+    for piece in wire.chunks(read_size) {
+        input.extend_from_slice(piece);
+        while let Some(segment) = segment::read(&mut input)? {
+            match segment {
+                Segment::Data(payload) => segment::unpack(payload, &mut reader, &mut frames)?,
+                Segment::Clear(frame) => frames.push(frame),
+            }
+        }
+    }
+    Ok(frames)
+}
+
+#[test]
+fn survives_mutations() {
+    xmitq_testing::mutate(&specimens(), check);
+}

@@ -1,0 +1,55 @@
+//! Frames and segments, to and from bytes. `docs/protocol.md` is the specification.
+
+pub mod admin;
+pub mod command;
+mod frame;
+#[cfg(any(test, feature = "testing"))]
+pub mod fuzz;
+mod hello;
+pub mod inquiry;
+pub mod json;
+pub mod notice;
+mod probe;
+mod reply;
+pub mod segment;
+pub mod status;
+mod stream;
+
+pub use frame::{ClockReading, Ending, EndingKind, Frame, Mark, Marks, Question, Transfer, Window};
+pub use hello::{Hello, VERSION};
+pub use probe::{Probe, Step};
+pub use stream::{Chunks, FrameReader, RawFrame};
+
+use crate::message::fields::{Malformed, Record, WriteFields};
+use crate::message::{MAX_ENVELOPE, MAX_HEADERS};
+
+const MAX_SEGMENT: usize = 64 << 10;
+
+/// The most that any frame takes beyond a message's body.
+pub const FRAME_ALLOWANCE: usize = 2 << 20;
+const _: () = assert!(FRAME_ALLOWANCE > 2 * (MAX_HEADERS + MAX_ENVELOPE));
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum WireError {
+    #[error("it does not speak xmitq's protocol: {0}")]
+    Foreign(&'static str),
+    #[error("it announced a {what} of {len} bytes, and the limit is {max}")]
+    TooLong { what: &'static str, len: usize, max: usize },
+    #[error("it sent a segment that cannot be read")]
+    BadSegment,
+    #[error("it sent a frame that cannot be read: {0}")]
+    Malformed(#[from] Malformed),
+}
+
+/// As field 1. It is for what is rare, and has no content to pass on untouched.
+fn write_json(value: &impl serde::Serialize, out: &mut Vec<u8>) {
+    out.optional(1, serde_json::to_vec(value).ok());
+}
+
+fn read_json<T: serde::de::DeserializeOwned>(frame: &Record) -> Result<T, Malformed> {
+    let json = frame.need(1, "JSON")?;
+    serde_json::from_slice(json.data).map_err(|_| json.invalid())
+}
+
+#[cfg(test)]
+mod tests;

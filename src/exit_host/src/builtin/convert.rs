@@ -1,0 +1,86 @@
+//! `convert`: text bodies from one character set to another, by the system's converter.
+
+use super::*;
+use xmitq_core::message::{BodyKind, Charset};
+use xmitq_ibm_structures::descriptor::Form;
+
+pub const EXIT: Builtin =
+    Builtin { name: "convert", hooks: &[Hook::Message], settings: &["from", "to"], read };
+
+fn read(options: &mut Options) -> Configured {
+    options.must_precede(&["compress", "encrypt", "sign"], "it must see the text as it is")?;
+    let (from, to) = (charset(options, "from")?, charset(options, "to")?);
+    let to = to.ok_or_else(|| {
+        options.error("to", "`to` is missing", "add to = \"UTF-8\", or another character set")
+    })?;
+    maker(move |_| Rewriter(move |message: &mut Message| convert(&message.content, from, to)))
+}
+
+fn charset(options: &mut Options, key: &'static str) -> Configured<Option<Charset>> {
+    let expected = format!("one of {}", Charset::names());
+    let charset =
+        options.one(key, (&expected, "\"IBM037\""), |text| text.parse::<Charset>().ok())?;
+    match charset.filter(|&charset| charset.encode("A").is_none()) {
+        Some(lacking) => {
+            let remedy = "install the C library's extra character sets, such as the package glibc-gconv-extra";
+            Err(options.error(key, format!("this system cannot convert {lacking}"), remedy))
+        }
+        None => Ok(charset),
+    }
+}
+
+fn convert(content: &Content, unlabelled: Option<Charset>, to: Charset) -> Rewritten {
+    let mut headers = content.headers();
+    // The body of a map, a stream or an object is a structure, and reading it as text destroys it.
+    let may_be_text = matches!(headers.body_kind, BodyKind::TEXT | BodyKind::BYTES);
+    let has_ibm_header =
+        headers.format.as_ref().is_some_and(|format| format.starts_with("MQ") && format != "MQSTR");
+    if content.encoding().is_some() || !may_be_text || has_ibm_header {
+        return Ok(None);
+    }
+    let is_amqp_string = headers.body_kind == BodyKind::TEXT
+        && headers.amqp.is_some()
+        && headers.content_type.is_none();
+    let from = match (&headers.charset, unlabelled) {
+        // Under a CCSID, the byte order of UTF-16 is in the message's descriptor.
+        (Some(label), _) => Form::of(&headers).charset().ok_or_else(|| {
+            reject(format!("its character set, {label}, is not one that can be converted"))
+        })?,
+        (None, _) if is_amqp_string => Charset::UTF_8,
+        (None, Some(from)) => from,
+        (None, None) if headers.body_kind == BodyKind::TEXT => Charset::UTF_8,
+        (None, None) => return Ok(None),
+    };
+    let text = from
+        .decode_for(content.body(), to)
+        .ok_or_else(|| reject(format!("its body is not valid {from}")))?;
+    let body = to.encode(&text).ok_or_else(|| {
+        let (before, culprit) = first_unmapped(&text, to);
+        reject(format!(
+            "character {}, U+{:04X}, has no mapping in {to}",
+            before + 1,
+            u32::from(culprit)
+        ))
+    })?;
+    (headers.charset, headers.body_kind) = (Some(to.to_string()), BodyKind::TEXT);
+    rewritten(&headers, &body)
+}
+
+/// By halving. Also returns how many characters come before it.
+fn first_unmapped(mut text: &str, to: Charset) -> (usize, char) {
+    let mut before = 0;
+    loop {
+        let mut chars = text.chars();
+        let first = chars.next().unwrap_or_default();
+        if chars.as_str().is_empty() {
+            return (before, first);
+        }
+        let (head, tail) =
+            text.split_at(text.floor_char_boundary(text.len() / 2).max(first.len_utf8()));
+        if to.encode(head).is_some() {
+            (before, text) = (before + head.chars().count(), tail);
+        } else {
+            text = head;
+        }
+    }
+}

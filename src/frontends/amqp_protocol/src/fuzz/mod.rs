@@ -1,0 +1,148 @@
+//! Any bytes, as what an AMQP client sends. The first says whether the rest is its frames, or a script
+//! of well-formed ones.
+
+pub mod decoding;
+mod script;
+
+use super::frame::{self, Layer, MAX_FRAME};
+use super::session::End;
+use super::{Connection, ConnectionError, Host, Offer, Open, Performative, fault};
+use bytes::BytesMut;
+use std::sync::Arc;
+use std::time::Duration;
+use xmitq_core::config::{Config, Right};
+use xmitq_core::message::{Content, Context};
+use xmitq_manager::fuzz::{CONFIG, Rig};
+use xmitq_manager::{Checked, Event, Request};
+
+const SESSION: u64 = 99;
+/// A longer one reaches nothing new, and is slow.
+const MAX_SCRIPT: usize = 400;
+
+pub fn check(input: &[u8]) {
+    let Some((mode, input)) = input.split_first() else { return };
+    match mode % 2 {
+        0 => converse(input.chunks(97).map(|part| (part.to_vec(), true))),
+        _ => converse(script::frames(&input[..input.len().min(MAX_SCRIPT)])),
+    }
+}
+
+pub fn specimens() -> Vec<Vec<u8>> {
+    let frames = script::frames(script::TOUR).flat_map(|(frame, _)| frame);
+    vec![[0].into_iter().chain(frames).collect(), [&[1], script::TOUR].concat()]
+}
+
+struct Anyone;
+
+impl Host for Anyone {
+    fn user(&self) -> &str {
+        "u"
+    }
+
+    fn check(&self, _: Right) -> Checked {
+        Ok(())
+    }
+
+    fn is_operator(&self) -> bool {
+        false
+    }
+
+    fn context(&self) -> Context {
+        Context::default()
+    }
+
+    fn config(&self) -> Arc<Config> {
+        CONFIG.clone()
+    }
+
+    fn log(&self, _: &super::Error) {}
+
+    fn count(&self, _: &Content) {}
+}
+
+struct Pair {
+    connection: Connection,
+    rig: Rig,
+    input: BytesMut,
+    output: BytesMut,
+}
+
+impl Pair {
+    /// Runs until both rest. All that the agent says must be a frame that its client can take.
+    fn settle(&mut self) {
+        for _ in 0..10_000 {
+            self.connection.receive(&mut self.input, self.rig.now);
+            self.connection.advance(self.rig.now);
+            let requests: Vec<_> = std::iter::from_fn(|| self.connection.next_request()).collect();
+            let said = self.connection.output().pending().to_vec();
+            if requests.is_empty() && said.is_empty() {
+                return;
+            }
+            self.connection.output().advance(said.len());
+            self.output.extend(said);
+            while let Some(frame) =
+                frame::read(&mut self.output, Layer::Amqp, script::FRAME).unwrap()
+            {
+                frame::decode::<Performative>(&frame.body).unwrap();
+            }
+            let events = self.rig.ask_all(SESSION, requests).unwrap();
+            events.into_iter().for_each(|event| self.connection.hear(event, self.rig.now));
+        }
+        panic!("the connection does not come to rest");
+    }
+
+    fn assert_drains_are_over(&self) {
+        for (id, link) in &self.connection.links {
+            let is_open = self.connection.sessions[&id.channel].window > 0;
+            assert!(
+                !matches!(&link.end, End::Out(outlet) if outlet.is_draining && is_open),
+                "{id:?} is draining"
+            );
+        }
+    }
+}
+
+/// Each part comes with whether the store answers before the next.
+fn converse(parts: impl Iterator<Item = (Vec<u8>, bool)>) {
+    let (rig, open) = (Rig::loaded(), script::bytes("005310 c00a03 a10163 40 7000000200"));
+    let (open, _) = frame::decode::<Open>(&open.into()).unwrap();
+    let offer = Offer { manager: CONFIG.name.clone(), idle_timeout: Duration::from_secs(60) };
+    let connection = Connection::new(Box::new(Anyone), &offer, open, rig.now);
+    let mut pair = Pair {
+        connection,
+        rig,
+        input: BytesMut::with_capacity(MAX_FRAME / 64),
+        output: BytesMut::new(),
+    };
+    for (bytes, is_answered) in parts {
+        pair.input.extend(bytes);
+        pair.connection.receive(&mut pair.input, pair.rig.now);
+        pair.connection.advance(pair.rig.now);
+        if is_answered {
+            pair.settle();
+            pair.assert_drains_are_over();
+        }
+    }
+    pair.settle();
+    pair.connection.close(fault(ConnectionError::ConnectionForced, "end"));
+    pair.settle();
+    assert!(pair.connection.is_over() && pair.connection.partial_bytes() == 0);
+    assert!(!pair.connection.trouble().unwrap_or_default().contains("amqp:internal-error"));
+    let all = Request::Release { leases: (1..2000).collect(), seen: xmitq_manager::Seen::No };
+    let held = pair.rig.ask(SESSION, all).unwrap();
+    assert!(matches!(held[..], [Event::Done(0)]), "leases have been forgotten: {held:?}");
+}
+
+#[test]
+fn no_order_of_frames_loses_a_lease_or_a_drain() {
+    for seed in 0..1500 {
+        let mut script = vec![0; MAX_SCRIPT];
+        fastrand::Rng::with_seed(seed).fill(&mut script);
+        converse(script::frames(&script));
+    }
+}
+
+#[test]
+fn survives_mutations() {
+    xmitq_testing::mutate(&specimens(), check);
+}

@@ -1,0 +1,261 @@
+//! Links on which the client sends: from its transfers to puts.
+
+use super::connection::Connection;
+use super::error::{Result, fault, from_put, from_refusal, undecodable};
+use super::message::Draft;
+use super::node::Node;
+use super::orders::Awaited;
+use super::session::{Answer, End, LinkId, no_link};
+use super::transaction::cut_short;
+use bytes::Bytes;
+use fe2o3_amqp_types::definitions::{AmqpError, LinkError};
+use fe2o3_amqp_types::messaging::DeliveryState;
+use fe2o3_amqp_types::performatives::Transfer;
+use fe2o3_amqp_types::transaction::TransactionId;
+use xmitq_core::config::Right;
+use xmitq_core::message::text::size;
+use xmitq_core::message::{Context, DedupeKey, Id, MAX_BODY, MAX_HEADERS, Reason, Value};
+use xmitq_core::wire::command::{Dedupe, Fresh, PutOptions, TakenFrom};
+use xmitq_manager::{Checked, Request};
+
+pub const MAX_MESSAGE: usize = MAX_BODY + MAX_HEADERS;
+/// What a connection may have gathered, in messages that have come in part and in transactions.
+pub const MAX_GATHERED: usize = 256 << 20;
+/// About what a message takes besides its content until it is stored.
+pub const OVERHEAD: usize = 600;
+const CREDIT: u32 = 1000;
+
+#[derive(Clone, PartialEq)]
+pub enum Intake {
+    To(Node),
+    /// Each message names its own address.
+    Relay,
+    Coordinator,
+}
+
+pub struct Inlet {
+    pub intake: Intake,
+    pub count: u32,
+    pub credit: u32,
+    arriving: Option<Arriving>,
+}
+
+/// A message of which some frames have come.
+struct Arriving {
+    answer: Answer,
+    format: u32,
+    payload: Vec<u8>,
+}
+
+impl Inlet {
+    pub fn new(intake: Intake, count: u32) -> Self {
+        Self { intake, count, credit: CREDIT, arriving: None }
+    }
+
+    pub fn partial_bytes(&self) -> usize {
+        self.arriving.as_ref().map_or(0, |it| it.payload.len())
+    }
+
+    /// The transaction of the message that has come in part.
+    pub fn arriving_in(&self) -> Option<&TransactionId> {
+        self.arriving.as_ref()?.answer.transaction.as_ref()
+    }
+
+    /// What the earlier frames of this transfer's message have brought, with what it says itself.
+    fn arrive(&mut self, link: LinkId, transfer: &mut Transfer) -> Result<Arriving> {
+        let mut arriving = match (self.arriving.take(), transfer.delivery_id) {
+            (Some(earlier), _) => earlier,
+            (None, None) => {
+                return Err(fault(
+                    AmqpError::InvalidField,
+                    "the first transfer of a message has no delivery-id",
+                ));
+            }
+            (None, delivery) => {
+                (self.count, self.credit) =
+                    (self.count.wrapping_add(1), self.credit.saturating_sub(1));
+                let (answer, format) = (
+                    Answer { link, delivery, transaction: None },
+                    transfer.message_format.unwrap_or(0),
+                );
+                Arriving { answer, format, payload: Vec::new() }
+            }
+        };
+        arriving.answer.delivery.take_if(|_| transfer.settled == Some(true));
+        if let Some(DeliveryState::TransactionalState(state)) = transfer.state.take() {
+            arriving.answer.transaction = Some(state.txn_id);
+        }
+        Ok(arriving)
+    }
+}
+
+impl Connection {
+    pub(super) fn transfer(
+        &mut self,
+        channel: u16,
+        mut transfer: Transfer,
+        payload: Bytes,
+    ) -> Result {
+        let (id, session) = (LinkId { channel, handle: transfer.handle.0 }, self.session(channel)?);
+        session.next_incoming = session.next_incoming.wrapping_add(1);
+        let inlet = match &mut self.links.get_mut(&id).ok_or_else(|| no_link(id))?.end {
+            End::In(inlet) => inlet,
+            End::Out(_) => {
+                return Err(fault(
+                    AmqpError::IllegalState,
+                    "a link that receives has sent a transfer",
+                ));
+            }
+            End::Detached => {
+                if let Some(DeliveryState::TransactionalState(state)) = &transfer.state {
+                    self.transactions.doom(Some(&state.txn_id), &cut_short());
+                }
+                return Ok(());
+            }
+        };
+        let mut arriving = inlet.arrive(id, &mut transfer)?;
+        self.partial_bytes -= arriving.payload.len();
+        let (len, intake) = (arriving.payload.len() + payload.len(), inlet.intake.clone());
+        let needs_credit = inlet.credit <= CREDIT / 2;
+        if needs_credit {
+            inlet.credit = CREDIT;
+        }
+        if transfer.aborted {
+        } else if len > MAX_MESSAGE || (transfer.more && self.partial_bytes + len > MAX_GATHERED) {
+            let why = format!(
+                "a message may have {}, and those that a connection has sent in part {}",
+                size(MAX_BODY),
+                size(MAX_GATHERED)
+            );
+            let error = fault(LinkError::MessageSizeExceeded, why);
+            self.transactions.doom(arriving.answer.transaction.as_ref(), &error);
+            self.fail_link(id, error);
+        } else if transfer.more {
+            arriving.payload.extend_from_slice(&payload);
+            (inlet.arriving, self.partial_bytes) = (Some(arriving), self.partial_bytes + len);
+        } else {
+            self.take(intake, arriving, payload);
+        }
+        if needs_credit {
+            self.send_flow(channel, Some(id.handle));
+        }
+        Ok(())
+    }
+
+    fn take(
+        &mut self,
+        intake: Intake,
+        Arriving { answer, format, payload: mut earlier }: Arriving,
+        mut payload: Bytes,
+    ) {
+        if !earlier.is_empty() {
+            earlier.extend_from_slice(&payload);
+            payload = earlier.into();
+        }
+        let taken = match intake {
+            _ if format != 0 => Err(fault(
+                AmqpError::NotImplemented,
+                format!("message-format {format} is not supported; use 0"),
+            )),
+            Intake::Coordinator => self.coordinate(&answer, &payload),
+            Intake::Relay => self.put(&answer, None, &payload),
+            Intake::To(node) => self.put(&answer, Some(node), &payload),
+        };
+        if let Err(error) = taken {
+            self.transactions.doom(answer.transaction.as_ref(), &error);
+            self.answer(answer, Err(error));
+        }
+    }
+
+    fn put(&mut self, answer: &Answer, to: Option<Node>, payload: &[u8]) -> Result {
+        let mut draft = Draft::read(payload).map_err(|why| undecodable("message", why))?;
+        // Most clients leave `durable` unset unless told, and take `accepted` to mean that the
+        // message is safe. Only JMS's NON_PERSISTENT, or asking for no outcome, is a choice.
+        draft.headers.persistent |= answer.delivery.is_some() && !self.is_qpid_jms;
+        let nowhere = || {
+            Err(Reason::UnknownQueue
+                .because("neither the link nor the message's `to` names an address"))
+        };
+        let to = to.map(Ok).or_else(|| draft.to()).unwrap_or_else(nowhere).map_err(from_refusal)?;
+        let (options, fresh) = self.stamp(draft, to).map_err(from_put)?;
+        self.host.count(&fresh.content);
+        if answer.transaction.is_some() {
+            // A client that waits for its send learns of a wrong address now, and not at the commit.
+            let queues = &self.host.config().queues;
+            options
+                .to
+                .iter()
+                .try_for_each(|to| queues.resolve(to).map(drop))
+                .map_err(from_refusal)?;
+            return self.stage(answer, options, fresh);
+        }
+        let bytes = fresh.content.encoded().len() + OVERHEAD;
+        self.orders.post_heavy(
+            Request::Put(options, vec![fresh]),
+            Awaited::Put(answer.clone()),
+            bytes,
+        );
+        Ok(())
+    }
+
+    /// Gives it what is the agent's word: its context, its addresses, and an id if it has none.
+    fn stamp(&self, mut draft: Draft, to: Node) -> Checked<(PutOptions, Fresh)> {
+        self.check_put(&to)?;
+        let expiry = draft.lifetime(self.now.wall)?;
+        let delay = draft.delay(self.now.wall, self.is_qpid_jms)?;
+        if expiry.is_some() && expiry <= delay {
+            let why = "it would expire before its delay is over; give it a longer time to live";
+            return Err(Reason::Expired.because(why));
+        }
+        let mut options = PutOptions { expiry, delay, ..PutOptions::default() };
+        draft.headers.context = self.context(draft.user().as_deref())?;
+        let headers = &mut draft.headers;
+        match to {
+            Node::Queue(address) => {
+                (headers.addressed_to, options.to) = (Some(address.clone()), vec![address])
+            }
+            Node::Topic(topic) => {
+                (headers.topic, options.topic) = (Some(topic.clone()), Some(topic));
+                options.publisher = self.names.to_vec();
+            }
+        }
+        headers.id.get_or_insert_with(|| Id::Uuid(uuid::Uuid::new_v4()));
+        headers.reply_to =
+            headers.reply_to.as_ref().map(|to| self.host.config().queues.reply_address(to));
+        let dedupe = self.dedupe(&draft)?;
+        Ok((options, Fresh { content: draft.finish()?, dedupe }))
+    }
+
+    fn dedupe(&self, draft: &Draft) -> Checked<Option<Box<Dedupe>>> {
+        let invalid =
+            |why: &str| Reason::BadRequest.because(format!("{} {why}", DedupeKey::PROPERTY));
+        let key = match draft.headers.property(DedupeKey::PROPERTY) {
+            None | Some(Value::Null) => return Ok(None),
+            Some(Value::String(key)) if draft.headers.persistent => key,
+            Some(Value::String(_)) => {
+                return Err(invalid("would outlast this message; it must be durable"));
+            }
+            Some(_) => return Err(invalid("must be a string")),
+        };
+        Ok(Some(Box::new(Dedupe {
+            key: key.parse().map_err(|why| invalid(&format!("is not valid: {why}")))?,
+            owner: Some(self.host.user().into()),
+            taken_from: draft.delivered_as(&self.host.config().name).map(TakenFrom::Delivery),
+        })))
+    }
+
+    /// A message's `user-id` is passed on as it is, so it must be true.
+    fn context(&self, claimed: Option<&str>) -> Checked<Context> {
+        let own = self.host.context();
+        let Some(claimed) = claimed.filter(|claimed| *claimed != self.host.user()) else {
+            return Ok(own);
+        };
+        self.host.check(Right::Context).map_err(|refusal| {
+            refusal.reason.because(format!(
+                "the message has the user-id {claimed:.100}, but {}",
+                refusal.detail
+            ))
+        })?;
+        Ok(Context { user: Some(claimed.into()), ..own })
+    }
+}

@@ -1,0 +1,82 @@
+//! How a call ends, if not well.
+
+use xmitq_client::Error;
+use xmitq_core::message::Reason;
+use xmitq_ibm_structures::descriptor::BadField;
+use xmitq_ibm_structures::*;
+
+pub type Outcome<T = ()> = Result<T, Failure>;
+
+/// After a warning, the call's results are there all the same.
+#[derive(Debug)]
+pub struct Failure {
+    pub completion: i32,
+    pub reason: i32,
+    /// For the log, since the MQI has only numbers.
+    pub detail: String,
+}
+
+pub fn failed(reason: i32, detail: impl Into<String>) -> Failure {
+    Failure { completion: MQCC_FAILED, reason, detail: detail.into() }
+}
+
+pub fn warning(reason: i32, detail: impl Into<String>) -> Failure {
+    Failure { completion: MQCC_WARNING, ..failed(reason, detail) }
+}
+
+/// Fails unless it `holds`.
+pub fn require(holds: bool, reason: i32, detail: &str) -> Outcome {
+    if holds { Ok(()) } else { Err(failed(reason, detail)) }
+}
+
+/// Refuses what is not `supported`, and two of any one group.
+pub fn check_options(options: i32, supported: i32, groups: &[i32]) -> Outcome {
+    if options & !supported != 0 {
+        let detail = format!("the options {:#x} are not supported here", options & !supported);
+        return Err(failed(MQRC_OPTIONS_ERROR, detail));
+    }
+    match groups.iter().map(|group| options & group).find(|chosen| chosen.count_ones() > 1) {
+        Some(chosen) => {
+            Err(failed(MQRC_OPTIONS_ERROR, format!("the options {chosen:#x} exclude each other")))
+        }
+        None => Ok(()),
+    }
+}
+
+impl Failure {
+    /// For a reason that has a more particular one in this call.
+    pub(super) fn or(self, general: i32, particular: i32) -> Self {
+        Self { reason: if self.reason == general { particular } else { self.reason }, ..self }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let reason = match &error {
+            Error::Refused { reason, .. } => {
+                let Ok(reason) = reason.parse::<Reason>();
+                reasons::of(&reason)
+            }
+            Error::Unreachable(_) => MQRC_Q_MGR_NOT_AVAILABLE,
+            Error::Invalid(_) => MQRC_CHANNEL_CONFIG_ERROR,
+            _ => MQRC_CONNECTION_BROKEN,
+        };
+        failed(reason, error.to_string())
+    }
+}
+
+impl From<BadField> for Failure {
+    fn from(BadField { reason, problem }: BadField) -> Self {
+        failed(reason, problem)
+    }
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let (name, detail) = (
+            reasons::name("MQRC_", self.reason),
+            xmitq_core::message::text::printable(&self.detail),
+        );
+        write!(f, "{} ({name}): {detail}", self.reason)
+    }
+}

@@ -1,0 +1,225 @@
+//! MQGET.
+
+use super::connection::Line;
+use super::failure::{Failure, Outcome, check_options, failed, require, warning};
+use super::open::{INPUT, Object, Target};
+use super::{Connection, browse, convert};
+use std::borrow::Cow;
+use std::time::{Duration, Instant};
+use xmitq_client::inbox::Inbox;
+use xmitq_core::message::{Filter, Message};
+use xmitq_core::wire::command::{Command, Delivery, ReadFrom};
+use xmitq_ibm_structures::descriptor::{Form, clamped};
+use xmitq_ibm_structures::*;
+use xmitq_platform::wall_clock;
+use zerocopy::IntoBytes;
+
+const SYNCPOINTS: i32 = MQGMO_SYNCPOINT | MQGMO_NO_SYNCPOINT | MQGMO_SYNCPOINT_IF_PERSISTENT;
+const BROWSES: i32 = MQGMO_BROWSE_FIRST | MQGMO_BROWSE_NEXT | MQGMO_BROWSE_MSG_UNDER_CURSOR;
+/// Each asks for what is so in any case: no message is a segment, and no property is shown.
+const GRANTED: i32 = MQGMO_FAIL_IF_QUIESCING
+    | MQGMO_COMPLETE_MSG
+    | MQGMO_ALL_SEGMENTS_AVAILABLE
+    | MQGMO_NO_PROPERTIES;
+const OTHERS: i32 =
+    MQGMO_WAIT | MQGMO_MSG_UNDER_CURSOR | MQGMO_ACCEPT_TRUNCATED_MSG | MQGMO_CONVERT;
+
+/// A message as the program is to see it.
+struct Shown<'a> {
+    md: MQMD,
+    data: Cow<'a, [u8]>,
+    unconverted: Option<Failure>,
+}
+
+impl Connection {
+    /// `deliver` is given what fits in `room`, and the whole length.
+    pub fn get(
+        &mut self,
+        handle: i32,
+        (md, gmo): (&mut MQMD, &mut MQGMO),
+        room: usize,
+        deliver: impl FnOnce(&[u8], i32),
+    ) -> Outcome {
+        let (options, browses) = (gmo.Options, gmo.Options & BROWSES != 0);
+        let delivery = self.find_message(handle, md, gmo)?;
+        let Shown { md: found, data, unconverted } = self.show(&delivery.message, md, options);
+        let is_taken = data.len() <= room || options & MQGMO_ACCEPT_TRUNCATED_MSG != 0;
+        let object = self.objects.get(handle)?;
+        gmo.ResolvedQName = object.resolved().0;
+        match (browses, is_taken) {
+            (true, true) => object.place.pass(&delivery),
+            (true, false) => {}
+            (false, true) => self.take(&delivery, options)?,
+            (false, false) => self
+                .line
+                .ask([Command::Release { leases: vec![delivery.n], were_seen: false }])
+                .map(drop)?,
+        }
+        self.objects.get(handle)?.context =
+            (is_taken && !browses).then(|| delivery.message.content.headers().context);
+        let part = &data[..data.len().min(room)];
+        deliver(part, clamped(data.len()));
+        *md = MQMD { Version: md.Version, ..found };
+        describe_outcome(gmo, md, part.len());
+        match (part.len() < data.len(), is_taken) {
+            (true, true) => {
+                Err(warning(MQRC_TRUNCATED_MSG_ACCEPTED, "the buffer holds only a part"))
+            }
+            (true, false) => Err(warning(
+                MQRC_TRUNCATED_MSG_FAILED,
+                "the buffer is too small, and the message stays",
+            )),
+            (false, _) => unconverted.map_or(Ok(()), Err),
+        }
+    }
+
+    fn find_message(&mut self, handle: i32, md: &MQMD, gmo: &MQGMO) -> Outcome<Delivery> {
+        let (object, options) = (self.objects.get(handle)?, gmo.Options);
+        check_get_options(object, gmo)?;
+        let until = match gmo.WaitInterval {
+            _ if options & MQGMO_WAIT == 0 => Some(Instant::now()),
+            MQWI_UNLIMITED => None,
+            ms @ 0.. => Some(Instant::now() + Duration::from_millis(ms.cast_unsigned().into())),
+            _ => {
+                return Err(failed(
+                    MQRC_WAIT_INTERVAL_ERROR,
+                    "WaitInterval is below MQWI_UNLIMITED",
+                ));
+            }
+        };
+        let matches = if gmo.Version < 2 {
+            MQMO_MATCH_MSG_ID | MQMO_MATCH_CORREL_ID
+        } else {
+            gmo.MatchOptions
+        };
+        let wanted = |option, field| {
+            self.ids.read(field).filter(|_| matches & option != 0).map(|id| id.to_string())
+        };
+        let (id, correlation_id) =
+            (wanted(MQMO_MATCH_MSG_ID, &md.MsgId), wanted(MQMO_MATCH_CORREL_ID, &md.CorrelId));
+        let filter = Filter { id, correlation_id, selector: object.selector.clone(), topic: None };
+        if options & BROWSES != 0 {
+            return browse::look(&self.line, object, options, filter, until);
+        }
+        self.work.check_room_for_get()?;
+        if options & MQGMO_MSG_UNDER_CURSOR != 0 {
+            let (n, filter) = object.place.under_cursor()?;
+            let found = lease(&self.line, object, filter, Some(Instant::now()), |it| it.n == n)?;
+            return found.ok_or_else(browse::nothing_under_cursor);
+        }
+        lease(&self.line, object, filter, until, |_| true)?.ok_or_else(no_message)
+    }
+
+    fn take(&mut self, delivery: &Delivery, options: i32) -> Outcome {
+        let if_persistent =
+            options & MQGMO_SYNCPOINT_IF_PERSISTENT != 0 && delivery.lane.persistent;
+        if options & MQGMO_SYNCPOINT != 0 || if_persistent {
+            self.work.hold(delivery.n);
+            return Ok(());
+        }
+        self.line.ask([Command::Commit(vec![delivery.n])]).map(drop)
+    }
+
+    fn show<'a>(
+        &mut self,
+        Message { envelope, content }: &'a Message,
+        asked: &MQMD,
+        options: i32,
+    ) -> Shown<'a> {
+        let mut md =
+            descriptor::describe(envelope, &content.headers(), &mut self.ids, wall_clock());
+        let mut data = Cow::from(content.body());
+        if let Some(header) = dead_letter::header(envelope, md.form(), &self.agent.name) {
+            md.set_form(Form::native(dead_letter::FORMAT));
+            data = [header.as_bytes(), &data].concat().into();
+        }
+        let mut unconverted = None;
+        if options & MQGMO_CONVERT != 0 {
+            match convert::convert(md.form(), &data, asked.form()) {
+                Ok(Some((form, converted))) => {
+                    md.set_form(form);
+                    data = converted.into();
+                }
+                outcome => unconverted = outcome.err(),
+            }
+        }
+        Shown { md, data, unconverted }
+    }
+}
+
+pub fn no_message() -> Failure {
+    failed(MQRC_NO_MSG_AVAILABLE, "there is no such message")
+}
+
+pub fn time_left(until: Option<Instant>) -> Duration {
+    until.map_or(Duration::MAX, |until| until.saturating_duration_since(Instant::now()))
+}
+
+fn check_get_options(object: &Object, gmo: &MQGMO) -> Outcome {
+    let held = MQGMO_SYNCPOINT | MQGMO_SYNCPOINT_IF_PERSISTENT;
+    let groups = [SYNCPOINTS, BROWSES | MQGMO_MSG_UNDER_CURSOR, BROWSES | held];
+    check_options(gmo.Options, SYNCPOINTS | BROWSES | GRANTED | OTHERS, &groups)?;
+    let is_by_ids = gmo.MatchOptions & !(MQMO_MATCH_MSG_ID | MQMO_MATCH_CORREL_ID) == 0;
+    require(is_by_ids, MQRC_MATCH_OPTIONS_ERROR, "only MsgId and CorrelId can be matched")?;
+    require(gmo.MsgHandle == 0, MQRC_HMSG_ERROR, "message handles are not supported")?;
+    let needs_cursor = gmo.Options & (BROWSES | MQGMO_MSG_UNDER_CURSOR) != 0;
+    require(
+        !needs_cursor || object.has(MQOO_BROWSE),
+        MQRC_NOT_OPEN_FOR_BROWSE,
+        "it is not open for browsing",
+    )?;
+    require(
+        gmo.Options & BROWSES != 0 || object.has(INPUT),
+        MQRC_NOT_OPEN_FOR_INPUT,
+        "it is not open for input",
+    )
+}
+
+fn describe_outcome(gmo: &mut MQGMO, md: &MQMD, returned: usize) {
+    gmo.GroupStatus = match md.MsgFlags {
+        0 => b' ',
+        MQMF_MSG_IN_GROUP => b'G',
+        _ => b'L',
+    };
+    (gmo.SegmentStatus, gmo.Segmentation, gmo.ReturnedLength) = (b' ', b' ', clamped(returned));
+}
+
+/// The first that passes both `filter` and `is_it`. Any before that are held only meanwhile.
+fn lease(
+    line: &Line,
+    object: &mut Object,
+    filter: Filter,
+    until: Option<Instant>,
+    is_it: impl Fn(&Delivery) -> bool,
+) -> Outcome<Option<Delivery>> {
+    let (mut own, mut passed, by_ids) =
+        (None, Vec::new(), Filter { selector: None, ..filter.clone() });
+    let reader = match (&object.target, &mut object.reader) {
+        (Target::Queue { address, .. }, _) if !by_ids.takes_all() => {
+            let from = ReadFrom::Queue { address: address.clone(), filter };
+            own.insert(line.wait(Inbox::open(&line.client.link, from))?)
+        }
+        (_, Some(reader)) => reader,
+        (_, None) => return Err(failed(MQRC_Q_DELETED, "its subscription has been closed")),
+    };
+    let found = loop {
+        let asked = reader.ask(1, time_left(until));
+        match asked
+            .and_then(|()| line.wait(std::future::poll_fn(|it| reader.poll_batch(it))))
+            .map(|mut got| got.pop())
+        {
+            Ok(Some(other)) if !(by_ids.takes(&other.message) && is_it(&other)) => {
+                passed.push(other.n)
+            }
+            found => break found,
+        }
+    };
+    if !passed.is_empty() {
+        line.ask([Command::Release { leases: passed, were_seen: false }])?;
+    }
+    found.map_err(|why| {
+        Failure::from(why)
+            .or(MQRC_UNKNOWN_OBJECT_NAME, MQRC_Q_DELETED)
+            .or(MQRC_NO_SUBSCRIPTION, MQRC_Q_DELETED)
+    })
+}

@@ -1,0 +1,65 @@
+//! The unit of work: MQCMIT and MQBACK.
+//!
+//! Its puts wait in the program, and its gets are held at the agent. So whatever ends the connection
+//! backs it out.
+
+use super::Connection;
+use super::failure::{Failure, Outcome, failed, require};
+use std::collections::BTreeMap;
+use xmitq_core::message::Address;
+use xmitq_core::wire::command::MAX_LEASES;
+use xmitq_core::wire::command::{Command, Fresh, Gathered, PutOptions};
+use xmitq_ibm_structures::*;
+
+#[derive(Default)]
+pub struct Work {
+    puts: Vec<Command>,
+    size: Gathered,
+    /// How many of the puts go to each queue.
+    counts: BTreeMap<Address, u64>,
+    leases: Vec<u64>,
+}
+
+impl Work {
+    pub fn is_empty(&self) -> bool {
+        self.puts.is_empty() && self.leases.is_empty()
+    }
+
+    pub fn puts_to(&self, queue: &Address) -> u64 {
+        self.counts.get(queue).copied().unwrap_or(0)
+    }
+
+    pub fn put(&mut self, message: Fresh, options: PutOptions) -> Outcome {
+        self.size.add(&message).map_err(|why| failed(MQRC_SYNCPOINT_LIMIT_REACHED, why.detail))?;
+        options.to.iter().for_each(|to| *self.counts.entry(to.clone()).or_default() += 1);
+        self.puts.extend([Command::Content(message), Command::Stage(options.into())]);
+        Ok(())
+    }
+
+    pub fn check_room_for_get(&self) -> Outcome {
+        let detail = format!("a unit of work may have {MAX_LEASES} gets");
+        require(self.leases.len() < MAX_LEASES, MQRC_SYNCPOINT_LIMIT_REACHED, &detail)
+    }
+
+    pub fn hold(&mut self, lease: u64) {
+        self.leases.push(lease);
+    }
+}
+
+impl Connection {
+    pub fn commit(&mut self) -> Outcome {
+        let Work { puts, leases, .. } = std::mem::take(&mut self.work);
+        match self.line.ask(puts.into_iter().chain([Command::Commit(leases.clone())])) {
+            Err(failure) if failure.reason != MQRC_CONNECTION_BROKEN => {
+                self.work.leases = leases;
+                self.back_out().and(Err(Failure { reason: MQRC_BACKED_OUT, ..failure }))
+            }
+            outcome => outcome.map(drop),
+        }
+    }
+
+    pub fn back_out(&mut self) -> Outcome {
+        let Work { leases, .. } = std::mem::take(&mut self.work);
+        self.line.ask([Command::Release { leases, were_seen: true }]).map(drop)
+    }
+}

@@ -1,0 +1,78 @@
+//! Ids as 24 bytes, and back.
+//!
+//! Ids are compared by their text, so the bytes depend on that alone, and are the same in every process.
+
+use ring::digest::{SHA256, digest};
+use std::collections::{BTreeMap, VecDeque};
+use uuid::Uuid;
+use xmitq_core::message::Id;
+
+pub type Field = [u8; 24];
+
+const UUID: &[u8; 8] = b"XMQ UUID";
+const DIGEST: &[u8; 8] = b"XMQ HASH";
+/// Bounds on what is remembered.
+const MAX_IDS: usize = 100_000;
+const MAX_BYTES: usize = 16 << 20;
+
+/// Remembers the latest ids that their bytes do not tell, so that one which is copied to another
+/// field or another message is restored.
+#[derive(Default)]
+pub struct Ids {
+    known: BTreeMap<Field, Id>,
+    /// Each with the length of its text.
+    order: VecDeque<(Field, usize)>,
+    bytes: usize,
+}
+
+impl Ids {
+    pub fn show(&mut self, id: Option<&Id>) -> Field {
+        let Some(id) = id else { return [0; 24] };
+        let text = id.to_string();
+        let field = to_field(&text);
+        if from_field(&field).as_ref() != Some(id) && self.known.insert(field, id.clone()).is_none()
+        {
+            self.order.push_back((field, text.len()));
+            self.bytes += text.len();
+        }
+        while (self.order.len() > MAX_IDS || self.bytes > MAX_BYTES)
+            && let Some((oldest, len)) = self.order.pop_front()
+        {
+            self.known.remove(&oldest);
+            self.bytes -= len;
+        }
+        field
+    }
+
+    /// Zeros are no id.
+    pub fn read(&self, field: &Field) -> Option<Id> {
+        from_field(field).map(|plain| self.known.get(field).cloned().unwrap_or(plain))
+    }
+}
+
+fn to_field(text: &str) -> Field {
+    let mut field = [0; 24];
+    let uuid = Uuid::try_parse(text).ok().filter(|uuid| uuid.to_string() == text);
+    let bytes = hex::decode(text).ok().filter(|it| it.len() == 24 && hex::encode(it) == text);
+    let bytes = match (uuid, bytes) {
+        (Some(uuid), _) => [UUID, &uuid.as_bytes()[..]].concat(),
+        (_, Some(bytes)) => bytes,
+        _ if (1..=24).contains(&text.len()) && is_plain(text.as_bytes()) => text.into(),
+        _ => [DIGEST, &digest(&SHA256, text.as_bytes()).as_ref()[..16]].concat(),
+    };
+    field[..bytes.len()].copy_from_slice(&bytes);
+    field
+}
+
+fn from_field(field: &Field) -> Option<Id> {
+    let used = &field[..=field.iter().rposition(|&byte| byte != 0)?];
+    Some(match field.strip_prefix(UUID).and_then(|rest| Uuid::from_slice(rest).ok()) {
+        Some(uuid) => Id::Uuid(uuid),
+        None if is_plain(used) => Id::String(String::from_utf8_lossy(used).into()),
+        None => Id::Bytes(field.to_vec().into()),
+    })
+}
+
+fn is_plain(bytes: &[u8]) -> bool {
+    bytes.iter().all(|byte| (b' '..=b'~').contains(byte))
+}

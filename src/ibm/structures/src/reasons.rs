@@ -1,0 +1,63 @@
+//! xmitq's reasons as IBM's numbers.
+
+use super::constants::NAMED;
+use super::*;
+use xmitq_core::message::{Headers, Reason, Refusal, Value};
+
+/// A refusal is a word and a sentence, so the sentence carries an exit's own number.
+const WITH_FEEDBACK: &str = "it answered MQXCC_SUPPRESS_FUNCTION, with feedback ";
+
+pub fn of(reason: &Reason) -> i32 {
+    match reason {
+        Reason::QueueFull => MQRC_Q_FULL,
+        Reason::DiskFull => MQRC_Q_SPACE_NOT_AVAILABLE,
+        Reason::PutInhibited => MQRC_PUT_INHIBITED,
+        Reason::GetInhibited => MQRC_GET_INHIBITED,
+        Reason::UnknownQueue => MQRC_UNKNOWN_OBJECT_NAME,
+        Reason::UnknownManager | Reason::TooManyHops => MQRC_UNKNOWN_REMOTE_Q_MGR,
+        Reason::UnknownChannel => MQRC_UNKNOWN_CHANNEL_NAME,
+        Reason::UnknownSubscription => MQRC_NO_SUBSCRIPTION,
+        Reason::WrongType => MQRC_Q_TYPE_ERROR,
+        Reason::TooBig => MQRC_MSG_TOO_BIG_FOR_Q,
+        Reason::NotAuthorized => MQRC_NOT_AUTHORIZED,
+        Reason::RejectedByExit => MQFB_STOPPED_BY_MSG_EXIT,
+        Reason::TooManyDeliveries => MQRC_BACKOUT_THRESHOLD_REACHED,
+        Reason::RejectedByConsumer | Reason::Skipped => MQFB_NOT_DELIVERED,
+        Reason::Expired => MQFB_EXPIRATION,
+        Reason::Damaged | Reason::Unreadable => MQRC_OBJECT_DAMAGED,
+        Reason::InUse => MQRC_OBJECT_IN_USE,
+        Reason::ChannelDown => MQRC_CHANNEL_NOT_AVAILABLE,
+        Reason::StoreUnavailable => MQRC_RESOURCE_PROBLEM,
+        _ => MQRC_UNEXPECTED_ERROR,
+    }
+}
+
+pub fn of_refusal(why: &Refusal) -> i32 {
+    let feedback = why.detail.rsplit_once(WITH_FEEDBACK).and_then(|(_, it)| it.parse().ok());
+    feedback.filter(|_| why.reason == Reason::RejectedByExit).unwrap_or(of(&why.reason))
+}
+
+/// For a message that an exit has diverted.
+pub fn suppressed(feedback: i32) -> Refusal {
+    let feedback = if feedback == 0 { MQFB_STOPPED_BY_MSG_EXIT } else { feedback };
+    Reason::RejectedByExit.because(format!("{WITH_FEEDBACK}{feedback}"))
+}
+
+/// An exception report has its reason in properties.
+pub fn feedback_of(headers: &Headers) -> i32 {
+    let text = |name| match headers.property(name) {
+        Some(Value::String(text)) => text.as_str(),
+        _ => "",
+    };
+    if headers.feedback != 0 || text("report") != "exception" {
+        return headers.feedback.cast_signed();
+    }
+    let Ok(reason) = text("reason").parse::<Reason>();
+    of_refusal(&reason.because(text("detail")))
+}
+
+/// The name of the constant with this prefix and number, or else the number.
+pub fn name(prefix: &str, number: i32) -> String {
+    let known = NAMED.iter().find(|(name, known)| *known == number && name.starts_with(prefix));
+    known.map_or(number.to_string(), |(name, _)| (*name).into())
+}

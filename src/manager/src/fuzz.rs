@@ -1,0 +1,169 @@
+//! Any bytes, as a record of the store. The queue manager must refuse the store or work with it.
+
+use super::*;
+use std::sync::{Arc, LazyLock};
+use xmitq_core::config::{ChannelDef, Config};
+use xmitq_core::message::{Content, Headers, StoreId, TopicPattern};
+use xmitq_core::wire::admin::Resolution;
+use xmitq_core::wire::command::{Dedupe, Fresh, PutOptions, Subscribe};
+use xmitq_store::simulated::{Disk, Image, SimulatedStore};
+
+/// The first channel sends to A, and the second receives from it.
+pub static CONFIG: LazyLock<Arc<Config>> = LazyLock::new(|| {
+    let text = "name = 'B'\nlisten = 'h:1'\n\
+        queue = [{ name = 'IN', max_depth = 4 }, { name = 'A', type = 'transmission' }]\n\
+        channel = [{ name = 'C', type = 'server', partner = 'A', tls = false },\
+                   { name = 'C2', type = 'receiver', partner = 'A', tls = false, allow_queues = ['*@*'] }]";
+    Config::parse(text).unwrap().into()
+});
+
+pub fn channel(sends: bool) -> Arc<ChannelDef> {
+    CONFIG.channels.known[usize::from(!sends)].clone()
+}
+
+/// Agent B, with ids that are the same each time.
+pub struct Rig {
+    pub now: Now,
+    disk: Disk,
+    store: SimulatedStore,
+    manager: Manager,
+}
+
+impl Rig {
+    /// With three messages for A.
+    pub fn loaded() -> Self {
+        let mut rig = Self::open(Image::empty(StoreId([1; 16]))).unwrap();
+        (0..3).for_each(|key| rig.put(key).unwrap());
+        rig
+    }
+
+    fn open(image: Image) -> Option<Self> {
+        let (mut last, disk) = (image.records.len() as u8, Disk::new(image));
+        let random = Box::new(move || {
+            last = last.wrapping_add(1);
+            [last; 16]
+        });
+        let (mut store, now) = (disk.open(), Now { instant: Instant::now(), wall: 1 << 40 });
+        let (manager, _) = Manager::open(&mut store, &CONFIG.queues, random, now).ok()?;
+        Some(Self { now, disk, store, manager })
+    }
+
+    /// Runs until nothing more is due.
+    pub fn ask(&mut self, session: u64, request: Request) -> Result<Vec<Event>> {
+        self.ask_all(session, vec![request])
+    }
+
+    /// In one turn.
+    pub fn ask_all(&mut self, session: u64, requests: Vec<Request>) -> Result<Vec<Event>> {
+        let (Self { store, manager, now, .. }, mut events) = (self, Vec::new());
+        requests
+            .into_iter()
+            .try_for_each(|it| manager.handle(store, SessionId(session), it, *now))?;
+        for _ in 0..100 {
+            manager.commit(store, *now)?;
+            manager.serve(store, *now)?;
+            events.extend(manager.take_events().into_iter().map(|(_, event)| event));
+            if manager.deadline(now.instant) != Some(now.instant) {
+                return Ok(events);
+            }
+        }
+        panic!("the queue manager does not come to rest")
+    }
+
+    fn put(&mut self, key: u8) -> Result<()> {
+        let content =
+            Content::new(&Headers { persistent: true, ..Headers::default() }, b"hi").unwrap();
+        let options = PutOptions { to: vec!["IN@A".parse().unwrap()], ..PutOptions::default() };
+        let fresh = Fresh { content, dedupe: Some(Dedupe::new(key.to_string().parse().unwrap())) };
+        self.ask(0, Request::Put(options, vec![fresh])).map(drop)
+    }
+
+    /// Makes a durable subscription, and a retained publication for it.
+    fn publish(&mut self) -> Result<()> {
+        let all = Subscribe::from("#".parse::<TopicPattern>().unwrap());
+        let from =
+            ReadFrom::Topic(Subscribe { name: Some("s".into()), durable: true, ..all }).into();
+        self.ask(3, Request::Open { reader: 0, from, user: String::new() })?;
+        let headers = Headers { persistent: true, topic: "t".parse().ok(), ..Headers::default() };
+        let options =
+            PutOptions { topic: headers.topic.clone(), retain: true, ..PutOptions::default() };
+        self.ask(3, Request::Put(options, vec![Content::new(&headers, b"").unwrap().into()]))
+            .map(drop)
+    }
+
+    /// Has B send to itself, which writes and reads every kind of record.
+    fn exercise(&mut self) -> Result<()> {
+        [0, 9].into_iter().try_for_each(|key| self.put(key))?;
+        self.publish()?;
+        let source = Source { def: channel(false), user: None };
+        let mut events = self.ask(1, Request::Send(channel(true)))?;
+        while let Some(event) = events.pop() {
+            let (session, request) = match event {
+                Event::Question(question) => {
+                    (2, Request::Receive { source: source.clone(), question })
+                }
+                Event::Marks(marks) => (1, Request::Resynchronise(marks)),
+                Event::Done(_) => (1, Request::Fetch(Limit { messages: 2, bytes: 1000 })),
+                Event::Fetched(transfers) => {
+                    let lanes: Vec<_> =
+                        transfers.iter().map(|sent| (sent.lane(), sent.position.n)).collect();
+                    self.ask(1, Request::Sent(lanes.clone()))?;
+                    self.ask(1, Request::Confirmed(lanes[..1].into()))?;
+                    let arrive = |transfer| Arrival {
+                        transfer,
+                        disposal: Disposal::Deliver,
+                        as_arrived: None,
+                    };
+                    (
+                        2,
+                        Request::Settle {
+                            arrivals: transfers.into_iter().map(arrive).collect(),
+                            divert: true,
+                        },
+                    )
+                }
+                _ => continue,
+            };
+            events = self.ask(session, request)?;
+        }
+        self.now.instant += Duration::from_secs(1);
+        let (queue, channel) = (|| "A".parse().unwrap(), channel(true).key());
+        let last = [
+            Request::Close,
+            Request::SetStopped { channel, stopped: true },
+            Request::Resolve { queue: queue(), resolution: Resolution::Resend },
+            Request::Inhibit {
+                queue: "IN".parse().unwrap(),
+                which: Inhibits { puts: true, gets: true },
+                inhibited: true,
+            },
+            Request::Summary,
+        ];
+        last.into_iter().try_for_each(|request| self.ask(1, request).map(drop))
+    }
+}
+
+static USED: LazyLock<Image> = LazyLock::new(|| {
+    let mut rig = Rig::loaded();
+    rig.exercise().unwrap();
+    rig.disk.image()
+});
+
+/// The first byte chooses the record, and the rest is its value.
+pub fn check(input: &[u8]) {
+    let (Some((&which, value)), mut image) = (input.split_first(), USED.clone()) else { return };
+    let Some(record) = image.records.values_mut().nth(which.into()) else { return };
+    *record = value.to_vec().into();
+    if let Some(Err(error)) = Rig::open(image).map(|mut rig| rig.exercise()) {
+        assert!(matches!(error, StoreError::Damaged(_)), "{error}");
+    }
+}
+
+pub fn specimens() -> Vec<Vec<u8>> {
+    USED.records.values().zip(0..).map(|(value, which)| [&[which], &value[..]].concat()).collect()
+}
+
+#[test]
+fn survives_mutations() {
+    xmitq_testing::mutate(&specimens(), check);
+}

@@ -1,0 +1,123 @@
+//! A helper's process, from the agent's side and from its own.
+
+use crate::End;
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::{self, Pid, Signal};
+use std::ffi::{c_char, c_int, c_void};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, OwnedFd};
+pub use std::os::unix::net::UnixStream as Socket;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Child, Command, ExitStatus};
+use std::sync::Arc;
+
+/// The helper, and any process that it starts.
+pub struct Group(Pid);
+
+/// On Linux this is the running program, even after an upgrade has replaced its file.
+pub fn this_program() -> io::Result<Command> {
+    let is_linux = cfg!(target_os = "linux");
+    let path = if is_linux { "/proc/self/exe".into() } else { std::env::current_exe()? };
+    let mut command = Command::new(path);
+    command.arg0("xmitq");
+    Ok(command)
+}
+
+pub fn socket_pair() -> io::Result<(Socket, Socket)> {
+    Socket::pair()
+}
+
+/// Waits no longer than the socket's timeout.
+pub fn receive(mut socket: &Socket, buffer: &mut [u8]) -> io::Result<usize> {
+    socket.read(buffer)
+}
+
+/// A group of its own can be killed whole, and does not hear the terminal's Ctrl-C.
+pub fn spawn(mut command: Command, socket: Socket) -> io::Result<(Child, Group)> {
+    let child = command.stdin(OwnedFd::from(socket)).process_group(0).spawn()?;
+    let group = Group(Pid::from_child(&child));
+    Ok((child, group))
+}
+
+impl Group {
+    /// Before the helper is waited for, since the number may be another's after that.
+    pub fn kill(self) {
+        let _ = process::kill_process_group(self.0, Signal::KILL);
+    }
+}
+
+pub fn end_of(status: ExitStatus) -> End {
+    match (status.code(), status.signal()) {
+        (Some(code), _) => End::Exited(code),
+        (_, Some(signal)) if signal != Signal::KILL.as_raw() => End::Crashed(signal_name(signal)),
+        _ => End::Killed,
+    }
+}
+
+fn signal_name(raw: i32) -> String {
+    let names = [
+        (Signal::SEGV, "SIGSEGV, a segmentation fault,"),
+        (Signal::ABORT, "SIGABRT, an abort,"),
+        (Signal::BUS, "SIGBUS"),
+        (Signal::FPE, "SIGFPE"),
+        (Signal::ILL, "SIGILL"),
+        (Signal::TRAP, "SIGTRAP"),
+        (Signal::TERM, "SIGTERM"),
+    ];
+    let known = names.iter().find(|(signal, _)| signal.as_raw() == raw);
+    known.map_or(format!("signal {raw}"), |(_, name)| (*name).into())
+}
+
+/// Makes this process a helper. The agent's socket comes as standard input, and is moved away
+/// before the library can see it. If the agent dies, `tidy` runs and the whole group ends.
+pub fn join_agent(tidy: impl FnOnce() + Send + 'static) -> io::Result<Arc<Socket>> {
+    let socket = Arc::new(Socket::from(io::stdin().as_fd().try_clone_to_owned()?));
+    // Only then is the group all the helper's own to kill.
+    if socket.peer_addr().is_err() || process::getpgrp() != process::getpid() {
+        return Err(io::Error::other("only an agent starts a helper"));
+    }
+    rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+    print_by_lines();
+    leave_stopping_to_agent();
+    let watched = socket.clone();
+    // The system closes the agent's end however the agent dies, and this thread sees that
+    // whatever a hook is doing.
+    let watch = move || {
+        let mut hangup = [PollFd::new(&*watched, PollFlags::HUP)];
+        while poll(&mut hangup, None) == Err(rustix::io::Errno::INTR) {}
+        tidy();
+        end_own_group()
+    };
+    std::thread::Builder::new().name("watch".into()).spawn(watch).map(|_| socket)
+}
+
+pub fn end_own_group() -> io::Result<()> {
+    Ok(process::kill_current_process_group(Signal::KILL)?)
+}
+
+/// Has C pass on each line as it is printed. It would otherwise hold them until a page is
+/// full, and lose them in a crash.
+fn print_by_lines() {
+    const LINES: c_int = 1;
+    unsafe extern "C" {
+        #[cfg_attr(target_vendor = "apple", link_name = "__stdoutp")]
+        static stdout: *mut c_void;
+        fn setvbuf(stream: *mut c_void, buffer: *mut c_char, mode: c_int, size: usize) -> c_int;
+    }
+    // SAFETY: these are the C library's own signatures, and no exit has printed yet.
+    unsafe { setvbuf(stdout, std::ptr::null_mut(), LINES, 0) };
+}
+
+/// A service manager signals every process of a service, while the agent still needs its helpers
+/// to settle. A handler, unlike ignoring the signal, is not passed on to what a library starts.
+fn leave_stopping_to_agent() {
+    extern "C" fn nothing(_: c_int) {}
+    unsafe extern "C" {
+        fn signal(number: c_int, handler: extern "C" fn(c_int)) -> usize;
+    }
+    for stop in [Signal::TERM, Signal::INT, Signal::HUP] {
+        // SAFETY: this is the C library's own signature, and the handler touches nothing.
+        unsafe { signal(stop.as_raw(), nothing) };
+    }
+}

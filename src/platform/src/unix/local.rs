@@ -1,0 +1,78 @@
+//! The socket in the data directory through which commands reach the agent.
+
+use crate::Account;
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use tokio::net::{UnixListener, UnixStream};
+
+pub const APPLICATION_TYPE: &str = "unix";
+const NAME: &str = "xmitq.sock";
+/// A socket's address has room for little more.
+#[cfg(target_os = "linux")]
+const MAX_PATH: usize = 100;
+
+pub type Accepted = UnixStream;
+pub struct Listener(UnixListener);
+
+pub fn path(data_dir: &Path) -> PathBuf {
+    data_dir.join(NAME)
+}
+
+/// Calls `open` with an address for the socket, however deep its folder is.
+fn with_address<T>(data_dir: &Path, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    let path = path(data_dir);
+    #[cfg(target_os = "linux")]
+    if path.as_os_str().len() > MAX_PATH {
+        use rustix::fs::{Mode, OFlags};
+        use std::os::fd::AsRawFd;
+        // Other users may pass through the folder but not read it, and this needs no more.
+        let dir = rustix::fs::open(data_dir, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+        return open(Path::new(&format!("/proc/self/fd/{}/{NAME}", dir.as_raw_fd())));
+    }
+    open(&path)
+}
+
+impl Listener {
+    /// The data directory is locked, so a socket that is there belongs to a dead agent.
+    pub fn bind(data_dir: &Path) -> io::Result<Self> {
+        with_address(data_dir, |path| {
+            let _ = fs::remove_file(path);
+            let listener = UnixListener::bind(path)?;
+            // What each caller may do is decided from its identity.
+            fs::set_permissions(path, Permissions::from_mode(0o666)).map(|()| Self(listener))
+        })
+    }
+
+    pub async fn accept(&mut self) -> io::Result<Accepted> {
+        Ok(self.0.accept().await?.0)
+    }
+}
+
+/// Other users must pass through the data directory to reach the socket. They can read nothing in it.
+pub fn let_users_in(data_dir: &Path) -> io::Result<()> {
+    let mode = data_dir.metadata()?.permissions().mode();
+    fs::set_permissions(data_dir, Permissions::from_mode(mode | 0o011))
+}
+
+/// A user goes by its number if the system has no name for it.
+pub async fn identify(stream: &mut Accepted) -> io::Result<Account> {
+    let uid = stream.peer_cred()?.uid();
+    let user = tokio::task::spawn_blocking(move || uzers::get_user_by_uid(uid)).await?;
+    Ok(Account {
+        name: user.map_or(uid.to_string(), |user| user.name().to_string_lossy().into_owned()),
+        id: uid.to_be_bytes().into(),
+        is_privileged: is_privileged(&uid.to_be_bytes()),
+    })
+}
+
+/// For the `id` of an account.
+pub fn is_privileged(id: &[u8]) -> bool {
+    [0, rustix::process::geteuid().as_raw()].iter().any(|uid| uid.to_be_bytes() == id)
+}
+
+pub async fn connect(data_dir: &Path) -> io::Result<UnixStream> {
+    let stream = with_address(data_dir, |path| std::os::unix::net::UnixStream::connect(path))?;
+    stream.set_nonblocking(true).and(UnixStream::from_std(stream))
+}
