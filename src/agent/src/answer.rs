@@ -14,11 +14,11 @@ use tokio::time::timeout;
 use tracing::Instrument;
 use xmitq_core::config::{ChannelDef, ChannelType};
 use xmitq_core::message::text::{duration, suggestion};
-use xmitq_core::wire::{Ending, EndingKind, Frame, Hello};
+use xmitq_core::wire::{CloseKind, CloseReason, Frame, Hello};
 use xmitq_handshake::Opening;
 use xmitq_manager::{Event, Request};
-use xmitq_net::exits::Kit;
-use xmitq_net::transport::{LineError, Transport, first_byte};
+use xmitq_net::exits::LoadedChannel;
+use xmitq_net::transport::{Transport, TransportError, first_byte};
 
 /// For a caller that only probes, from its hello to its close.
 const PROBING: std::time::Duration = greet::TIMEOUT.saturating_mul(2);
@@ -60,7 +60,7 @@ async fn hear_hello(
         return Ok(None);
     }
     progress.advance();
-    let broken = |error: LineError| (error.to_string(), Claims::of_failure(error));
+    let broken = |error: TransportError| (error.to_string(), Claims::of_failure(error));
     let mut transport = Transport::accept(tcp, &current.certificates).await.map_err(broken)?;
     let why = match transport.read_clear().await.map_err(broken)? {
         Frame::Hello(encoded) => match Hello::decode(&encoded) {
@@ -82,7 +82,7 @@ async fn attend(
     encoded: Bytes,
 ) -> Result<(), String> {
     if let Some(why) = shared.takes_no_calls() {
-        transport.refuse(EndingKind::Stopped.because(why)).await;
+        transport.refuse(CloseKind::Stopped.because(why)).await;
         return Ok(());
     }
     if let Some(desk) = called.desk(&hello.channel) {
@@ -93,7 +93,7 @@ async fn attend(
     let def = match find(hello, called, &transport) {
         Ok(def) => def,
         Err(why) => {
-            transport.refuse(EndingKind::Fault.because(&why)).await;
+            transport.refuse(CloseKind::Fault.because(&why)).await;
             return Err(why);
         }
     };
@@ -217,7 +217,7 @@ async fn welcome(
     match shared.enrol(def, Some((kit, config))).await {
         Ok(channel) => channel.called(Ok(connection)).await,
         Err(refusal) => {
-            connection.dismiss(EndingKind::Fault.because(&refusal.detail));
+            connection.dismiss(CloseKind::Fault.because(&refusal.detail));
             return Err(refusal.detail);
         }
     }
@@ -228,12 +228,12 @@ async fn admit_newcomer(
     shared: &Shared,
     def: &Arc<ChannelDef>,
     transport: &Transport,
-) -> Result<Arc<Kit>, (Ending, String)> {
-    let told = |ending: Ending| (ending.clone(), ending.text);
+) -> Result<Arc<LoadedChannel>, (CloseReason, String)> {
+    let told = |ending: CloseReason| (ending.clone(), ending.text);
     if matches!(shared.storage.ask(Request::Stops).await, Ok(Event::Stops(stops)) if stops.has(&def.key()))
     {
         let why = format!("{} was stopped by an operator on {}", def.name, shared.name);
-        return Err(told(EndingKind::Stopped.because(why)));
+        return Err(told(CloseKind::Stopped.because(why)));
     }
     let kit = load(shared, def).await?;
     if is_trusted(shared, def, transport) {
@@ -244,7 +244,10 @@ async fn admit_newcomer(
 }
 
 /// The error is what the caller is told, and then the cause.
-async fn load(shared: &Shared, def: &Arc<ChannelDef>) -> Result<Arc<Kit>, (Ending, String)> {
+async fn load(
+    shared: &Shared,
+    def: &Arc<ChannelDef>,
+) -> Result<Arc<LoadedChannel>, (CloseReason, String)> {
     shared.load_kit(def.clone()).await.map_err(|why| (shared.cannot_load(def), why))
 }
 

@@ -9,7 +9,7 @@ use xmitq_channel::{Condition, Tally};
 use xmitq_core::config::ChannelDef;
 use xmitq_core::message::text::{clipped, duration, timestamp};
 use xmitq_core::wire::status::{ChannelState, ChannelStatus};
-use xmitq_net::exits::Kit;
+use xmitq_net::exits::LoadedChannel;
 
 /// Channels make up for any skew, but certificates, logs and AMQP clients go by each host's clock.
 const LARGE_SKEW: Duration = Duration::from_secs(30);
@@ -20,7 +20,7 @@ pub struct Board {
 
 struct Entry {
     def: Arc<ChannelDef>,
-    kit: Option<Arc<Kit>>,
+    kit: Option<Arc<LoadedChannel>>,
     state: ChannelState,
     since: u64,
     reason: Option<String>,
@@ -86,7 +86,7 @@ impl Board {
     }
 
     /// What the channel runs with from now on.
-    pub fn equip(&self, def: &Arc<ChannelDef>, kit: Option<Arc<Kit>>) {
+    pub fn equip(&self, def: &Arc<ChannelDef>, kit: Option<Arc<LoadedChannel>>) {
         let mut entry = self.entry();
         (entry.def, entry.kit, entry.fault) = (def.clone(), kit, None);
     }

@@ -10,13 +10,13 @@ use xmitq_core::config::{
 };
 use xmitq_core::message::Name;
 use xmitq_core::message::text::joined;
-use xmitq_core::wire::{Ending, EndingKind};
-use xmitq_exit_host::Plan;
-use xmitq_net::exits::Kit;
+use xmitq_core::wire::{CloseKind, CloseReason};
+use xmitq_exit_host::ExitPlan;
+use xmitq_net::exits::LoadedChannel;
 use xmitq_net::tls::Certificates;
 
 /// For each channel, what it runs with, or why it does not run.
-pub type Running = BTreeMap<ChannelKey, Result<Arc<Kit>, Ending>>;
+pub type Running = BTreeMap<ChannelKey, Result<Arc<LoadedChannel>, CloseReason>>;
 
 pub struct Changes {
     pub config: Arc<Config>,
@@ -24,7 +24,7 @@ pub struct Changes {
     /// Of every channel that is to run.
     pub defs: Vec<Arc<ChannelDef>>,
     /// For the channels that are new or affected.
-    pub kits: BTreeMap<ChannelKey, Arc<Kit>>,
+    pub kits: BTreeMap<ChannelKey, Arc<LoadedChannel>>,
     pub lines: Vec<String>,
     pub warnings: Vec<String>,
 }
@@ -163,7 +163,7 @@ impl Changes {
                 template.name(),
                 template.partners()
             ));
-            errors.extend(Plan::check(&new.name, &template.sample(), &new.exits_dir).1);
+            errors.extend(ExitPlan::check(&new.name, &template.sample(), &new.exits_dir).1);
         }
         let gone = old
             .channels
@@ -185,14 +185,14 @@ impl Changes {
     ) -> Result<(), Vec<ConfigError>> {
         let name = &def.key();
         let state = running.get(name);
-        let prepared = Plan::load(def, &self.config.exits_dir).and_then(|plan| {
+        let prepared = ExitPlan::load(def, &self.config.exits_dir).and_then(|plan| {
             let what = match state {
                 None => vec!["added".into()],
                 Some(_) if !is_same => vec!["its definition changed".into()],
                 Some(Ok(kit)) => {
                     plan.changes(&kit.plan).iter().map(|what| format!("{what} changed")).collect()
                 }
-                Some(Err(Ending { kind: EndingKind::Fault, .. })) => {
+                Some(Err(CloseReason { kind: CloseKind::Fault, .. })) => {
                     vec!["its exits now load".into()]
                 }
                 Some(Err(_)) => Vec::new(),
@@ -218,7 +218,7 @@ impl Changes {
         if !what.is_empty() {
             self.lines.push(format!("channel {name}: {}", what.join("; ")));
             self.warnings.extend(super::check::doubts_of(def, &self.config.queues));
-            self.kits.insert(name.clone(), Kit::new(def.clone(), plan));
+            self.kits.insert(name.clone(), LoadedChannel::new(def.clone(), plan));
         }
         Ok(())
     }

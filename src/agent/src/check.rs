@@ -7,7 +7,7 @@ use xmitq_core::config::{
     Access, ChannelDef, Config, ConfigError, ListenerDef, QueueKind, Queues, is_loopback,
 };
 use xmitq_core::message::{AddressPattern, Name};
-use xmitq_exit_host::Plan;
+use xmitq_exit_host::ExitPlan;
 use xmitq_net::tls::Certificates;
 use xmitq_store::StoreError;
 
@@ -39,7 +39,7 @@ pub fn check(config: &Config) -> Findings {
     let clients = config.channels.clients.iter().map(|client| &*client.def);
     for def in config.channels.known.iter().map(Arc::as_ref).chain(&samples).chain(clients) {
         let _span = super::log::channel_span(&def.key()).entered();
-        let (exits, errors) = Plan::check(&config.name, def, &config.exits_dir);
+        let (exits, errors) = ExitPlan::check(&config.name, def, &config.exits_dir);
         let lines = exits.iter().map(|exit| format!("{}: {exit}", def.name));
         findings.exits.extend(lines.filter(|line| listed.insert(line.clone())));
         findings.errors.extend(errors);

@@ -10,14 +10,14 @@ use std::time::{Duration, Instant};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
 use xmitq_channel::{Action, Input, Link, Skip};
-use xmitq_core::exit_call::Reply;
+use xmitq_core::exit_call::ExitReply;
 use xmitq_core::message::Position;
 use xmitq_core::message::text::duration;
-use xmitq_core::wire::{Ending, EndingKind, Frame, Probe, Step};
-use xmitq_handshake::{Outcome, Peer, Terms};
-use xmitq_manager::Source;
+use xmitq_core::wire::{CloseKind, CloseReason, Frame, Probe, RouteStep};
+use xmitq_handshake::{Closed, Peer, Terms};
+use xmitq_manager::IncomingChannel;
 use xmitq_net::exits::Exits;
-use xmitq_net::transport::{LineError, Transport};
+use xmitq_net::transport::{Transport, TransportError};
 
 /// Authenticated, and not yet resynchronised.
 pub struct Connection {
@@ -33,14 +33,14 @@ pub struct Connection {
 pub enum Control {
     /// Close once what is in flight is settled.
     Settle(String),
-    Close(Ending),
+    Close(CloseReason),
     /// With who orders it. Answers whether this end was paused on a message.
     Skip(String, oneshot::Sender<bool>),
-    Probe(Box<Probe>, oneshot::Sender<Vec<Step>>),
+    Probe(Box<Probe>, oneshot::Sender<Vec<RouteStep>>),
 }
 
 pub struct Finished {
-    pub outcome: Outcome,
+    pub outcome: Closed,
     /// It worked, so the next attempt need not wait long.
     pub was_healthy: bool,
     /// The message on which an exit closed it.
@@ -52,7 +52,7 @@ struct Driver {
     line: Line,
     exits: Exits,
     session: Session,
-    replies: (UnboundedSender<Reply>, UnboundedReceiver<Reply>),
+    replies: (UnboundedSender<ExitReply>, UnboundedReceiver<ExitReply>),
     probes: Probes,
     board: Arc<Board>,
     moved: bool,
@@ -75,23 +75,23 @@ impl Connection {
     }
 
     /// Hangs up, and says why.
-    pub fn dismiss(self, ending: Ending) {
+    pub fn dismiss(self, ending: CloseReason) {
         tokio::spawn(part(self.line, self.exits, ending.into(), false));
     }
 
     /// Puts one probe on a connection that was dialled for it.
-    pub async fn probe(mut self, probe: Probe) -> Result<Vec<Step>, Ending> {
+    pub async fn probe(mut self, probe: Probe) -> Result<Vec<RouteStep>, CloseReason> {
         let mut frames =
             self.line.send(vec![Frame::Probe(0, Box::new(probe))]).map(|()| Vec::new());
         loop {
             for frame in frames.map_err(|broken| broken.explain(&self.exits))? {
                 match frame {
                     Frame::Trace(_, steps) => {
-                        self.dismiss(EndingKind::Stopped.because("the probe is answered"));
+                        self.dismiss(CloseKind::Stopped.because("the probe is answered"));
                         return Ok(steps);
                     }
                     Frame::Close(ending) => {
-                        return Err(Outcome::said_by(&self.exits.kit.def.partner, ending)
+                        return Err(Closed::said_by(&self.exits.kit.def.partner, ending)
                             .ending()
                             .clone());
                     }
@@ -123,13 +123,13 @@ impl Connection {
         self.exits.end("the probe is answered");
     }
 
-    fn source(&self) -> Source {
-        Source { def: self.exits.kit.def.clone(), user: self.exits.site.user() }
+    fn source(&self) -> IncomingChannel {
+        IncomingChannel { def: self.exits.kit.def.clone(), user: self.exits.site.user() }
     }
 
     /// Waits for the caller's first frame to pass the receive exits. They may be all that tells
     /// the partner from a stranger, who must not displace the connection that works.
-    pub async fn vet(mut self, patience: Duration) -> Result<Self, Outcome> {
+    pub async fn vet(mut self, patience: Duration) -> Result<Self, Closed> {
         let partner = self.exits.kit.def.partner.clone();
         let hear = async {
             while self.heard.is_empty() {
@@ -138,12 +138,12 @@ impl Connection {
             Ok::<_, Break>(())
         };
         let outcome = match (tokio::time::timeout(patience, hear).await, self.heard.first()) {
-            (Ok(Ok(())), Some(Frame::Close(ending))) => Outcome::said_by(&partner, ending.clone()),
+            (Ok(Ok(())), Some(Frame::Close(ending))) => Closed::said_by(&partner, ending.clone()),
             (Ok(Ok(())), _) => return Ok(self),
             (Ok(Err(broken)), _) => broken.explain(&self.exits).into(),
             (Err(_), _) => {
                 let silent = format!("{partner} has been silent for {}", duration(patience));
-                EndingKind::Fault.because(self.exits.stall(patience / 2).unwrap_or(silent)).into()
+                CloseKind::Fault.because(self.exits.stall(patience / 2).unwrap_or(silent)).into()
             }
         };
         tokio::spawn(part(self.line, self.exits, outcome.clone(), true));
@@ -182,12 +182,12 @@ impl Connection {
         driver.link.skip_on_sight(skip);
         let Err(outcome) = driver.drive(heard, &mut controls).await;
         let Driver { link, line, exits, moved, garbled, .. } = driver;
-        let stall = exits.stall(heartbeat).filter(|_| outcome.ending().kind == EndingKind::Lost);
-        let outcome = stall.map_or(outcome, |why| EndingKind::Fault.because(why).into());
+        let stall = exits.stall(heartbeat).filter(|_| outcome.ending().kind == CloseKind::Lost);
+        let outcome = stall.map_or(outcome, |why| CloseKind::Fault.because(why).into());
         let faultless = match outcome.ending().kind {
-            EndingKind::Lost | EndingKind::Stopped => true,
+            CloseKind::Lost | CloseKind::Stopped => true,
             // Only the sending end can know that nothing waits.
-            EndingKind::Idle => matches!(outcome, Outcome::Ours(_)) == exits.kit.def.sends(),
+            CloseKind::Idle => matches!(outcome, Closed::Ours(_)) == exits.kit.def.sends(),
             _ => false,
         };
         let (parting, work) = (part(line, exits, outcome.clone(), garbled), shared.work());
@@ -201,8 +201,8 @@ impl Connection {
 }
 
 /// Tells the partner, unless it was the one to decide, and then the exits.
-async fn part(line: Line, exits: Exits, outcome: Outcome, garbled: bool) {
-    let ours = if let Outcome::Ours(ending) = &outcome { Some(ending.clone()) } else { None };
+async fn part(line: Line, exits: Exits, outcome: Closed, garbled: bool) {
+    let ours = if let Closed::Ours(ending) = &outcome { Some(ending.clone()) } else { None };
     line.close(ours, garbled).await;
     exits.end(&outcome.ending().text);
 }
@@ -212,7 +212,7 @@ impl Driver {
         &mut self,
         heard: Vec<Frame>,
         controls: &mut UnboundedReceiver<Control>,
-    ) -> Result<std::convert::Infallible, Outcome> {
+    ) -> Result<std::convert::Infallible, Closed> {
         let mut input = if heard.is_empty() { Input::Tick } else { Input::Frames(heard) };
         let mut timer = std::pin::pin!(tokio::time::sleep(Default::default()));
         loop {
@@ -232,7 +232,7 @@ impl Driver {
             }
             input = tokio::select! {
                 frames = self.line.next() => Input::Frames(frames.map_err(|broken| self.broken(broken))?),
-                event = self.session.next() => Input::Queue(event.map_err(|why| EndingKind::Fault.because(why.detail))?),
+                event = self.session.next() => Input::Queue(event.map_err(|why| CloseKind::Fault.because(why.detail))?),
                 Some(reply) = self.replies.1.recv() => Input::Exit(reply),
                 Some(control) = controls.recv() => self.control(control)?,
                 answer = self.probes.answer() => self.send(vec![answer]).map(|()| Input::Tick)?,
@@ -241,7 +241,7 @@ impl Driver {
         }
     }
 
-    fn control(&mut self, control: Control) -> Result<Input, Outcome> {
+    fn control(&mut self, control: Control) -> Result<Input, Closed> {
         match control {
             Control::Settle(why) => return Ok(Input::Stop(why)),
             Control::Close(ending) => return Err(ending.into()),
@@ -261,7 +261,7 @@ impl Driver {
         Ok(Input::Tick)
     }
 
-    fn act(&mut self) -> Result<(), Ending> {
+    fn act(&mut self) -> Result<(), CloseReason> {
         let mut frames = Vec::new();
         for action in self.link.take_actions() {
             match action {
@@ -279,12 +279,12 @@ impl Driver {
         if frames.is_empty() { Ok(()) } else { self.send(frames) }
     }
 
-    fn send(&mut self, frames: Vec<Frame>) -> Result<(), Ending> {
+    fn send(&mut self, frames: Vec<Frame>) -> Result<(), CloseReason> {
         self.line.send(frames).map_err(|broken| self.broken(broken))
     }
 
-    fn broken(&mut self, broken: Break) -> Ending {
-        self.garbled = !matches!(broken, Break::Line(LineError::Io(_)));
+    fn broken(&mut self, broken: Break) -> CloseReason {
+        self.garbled = !matches!(broken, Break::Line(TransportError::Io(_)));
         broken.explain(&self.exits)
     }
 }

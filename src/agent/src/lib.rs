@@ -44,10 +44,10 @@ use xmitq_channel::Pool;
 use xmitq_core::config::{ChannelDef, ClientChannel, Config, ConfigError, Endpoint, Protocol};
 use xmitq_core::message::{Name, Reason, Refusal};
 use xmitq_core::wire::status::Reloaded;
-use xmitq_core::wire::{Ending, EndingKind};
+use xmitq_core::wire::{CloseKind, CloseReason};
 use xmitq_manager::OpenError;
-use xmitq_net::exits::Kit;
-use xmitq_net::{Work, tls};
+use xmitq_net::exits::LoadedChannel;
+use xmitq_net::{ShutdownGuard, tls};
 use xmitq_platform::{process, wall_clock};
 
 /// Long enough for channels to settle and for exits to end. The store needs neither.
@@ -124,8 +124,8 @@ impl Shared {
     }
 
     /// Reads its libraries and keys anew.
-    async fn load_kit(&self, def: Arc<ChannelDef>) -> Result<Arc<Kit>, String> {
-        Kit::load(def, self.current().config.exits_dir.clone()).await
+    async fn load_kit(&self, def: Arc<ChannelDef>) -> Result<Arc<LoadedChannel>, String> {
+        LoadedChannel::load(def, self.current().config.exits_dir.clone()).await
     }
 
     /// `by` is who ordered it, for the log.
@@ -138,7 +138,7 @@ impl Shared {
     async fn enrol(
         &self,
         def: Arc<ChannelDef>,
-        kit: Option<(Arc<Kit>, Arc<Config>)>,
+        kit: Option<(Arc<LoadedChannel>, Arc<Config>)>,
     ) -> Result<Channel, Refusal> {
         self.change(|reply| reload::Order::Enrol { def, kit, reply }).await?
     }
@@ -152,19 +152,19 @@ impl Shared {
         answer.await.map_err(|_| Reason::StoreUnavailable.because("the agent is stopping"))
     }
 
-    fn reloaded_meanwhile(&self) -> Ending {
-        EndingKind::Stopped.because(format!("{} has been reloaded during the call", self.name))
+    fn reloaded_meanwhile(&self) -> CloseReason {
+        CloseKind::Stopped.because(format!("{} has been reloaded during the call", self.name))
     }
 
     /// For the partner, who is not told of this host's files.
-    fn cannot_load(&self, def: &ChannelDef) -> Ending {
-        EndingKind::Fault.because(format!(
+    fn cannot_load(&self, def: &ChannelDef) -> CloseReason {
+        CloseKind::Fault.because(format!(
             "{} does not run on {} for {}, because an exit cannot be loaded; the log there says why",
             def.name, self.name, def.partner
         ))
     }
 
-    fn work(&self) -> Work {
+    fn work(&self) -> ShutdownGuard {
         self.work.upgrade()
     }
 

@@ -6,11 +6,11 @@ use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use xmitq_core::wire::segment::{self, Segment};
-use xmitq_core::wire::{Chunks, Ending, EndingKind, Frame, FrameReader, WireError};
+use xmitq_core::wire::{Chunks, CloseKind, CloseReason, Frame, FrameReader, WireError};
 use xmitq_exit_host::Hook;
 use xmitq_handshake::Terms;
 use xmitq_net::exits::{Exits, Segments};
-use xmitq_net::transport::{self, LINGER, LineError, Stream, Transport};
+use xmitq_net::transport::{self, LINGER, Stream, Transport, TransportError};
 
 /// Segments in one write, and in one call of the exits. Few, since each may inflate.
 const BURST: usize = 4;
@@ -20,27 +20,27 @@ const READS_AHEAD: usize = 16;
 
 #[derive(Debug)]
 pub enum Break {
-    Line(LineError),
+    Line(TransportError),
     /// A send or receive exit closed the channel.
     Exit(String),
 }
 
 impl Break {
-    pub fn explain(self, exits: &Exits) -> Ending {
+    pub fn explain(self, exits: &Exits) -> CloseReason {
         let (manager, partner) = (&exits.manager, &exits.kit.def.partner);
         match self {
-            Self::Exit(why) => EndingKind::Fault.because(why),
-            Self::Line(error @ LineError::Io(_)) => {
-                EndingKind::Lost.because(format!("lost the connection to {partner}: {error}"))
+            Self::Exit(why) => CloseKind::Fault.because(why),
+            Self::Line(error @ TransportError::Io(_)) => {
+                CloseKind::Lost.because(format!("lost the connection to {partner}: {error}"))
             }
-            Self::Line(error) => EndingKind::Fault.because(format!(
+            Self::Line(error) => CloseKind::Fault.because(format!(
                 "{manager} cannot understand {partner}: {error}; check that the send and receive exits of the two ends match"
             )),
         }
     }
 }
 
-impl<E: Into<LineError>> From<E> for Break {
+impl<E: Into<TransportError>> From<E> for Break {
     fn from(error: E) -> Self {
         Self::Line(error.into())
     }
@@ -48,7 +48,7 @@ impl<E: Into<LineError>> From<E> for Break {
 
 enum Outgoing {
     Frames(Vec<Frame>),
-    ClearClose(Ending),
+    ClearClose(CloseReason),
 }
 
 type Incoming = Result<Vec<Frame>, Break>;
@@ -97,7 +97,7 @@ impl Line {
 
     /// With `clear`, the exits are in doubt, and the partner might not be able to read
     /// what has passed them.
-    pub async fn close(self, ending: Option<Ending>, clear: bool) {
+    pub async fn close(self, ending: Option<CloseReason>, clear: bool) {
         let Self { incoming, outgoing, mut tasks } = self;
         let Some(ending) = ending else { return };
         let _ = outgoing.try_send(if clear {

@@ -8,7 +8,7 @@ use xmitq_core::config::{ChannelKey, Channels};
 use xmitq_core::message::text::{count, suggestion};
 use xmitq_core::message::{Name, Reason, Refusal};
 use xmitq_core::wire::admin::{ChannelAction, Resolution};
-use xmitq_manager::{Event, Request, Stops};
+use xmitq_manager::{Event, Request, StoppedChannels};
 
 pub async fn operate(
     shared: &Arc<Shared>,
@@ -171,7 +171,11 @@ async fn switch(
     Ok(outcomes)
 }
 
-async fn record(shared: &Shared, channel: ChannelKey, stopped: bool) -> Result<Stops, Refusal> {
+async fn record(
+    shared: &Shared,
+    channel: ChannelKey,
+    stopped: bool,
+) -> Result<StoppedChannels, Refusal> {
     match shared.storage.ask(Request::SetStopped { channel, stopped }).await? {
         Event::Stops(stops) => Ok(stops),
         _ => Err(out_of_turn()),

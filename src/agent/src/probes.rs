@@ -6,26 +6,26 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use xmitq_core::message::text::{clipped, printable};
-use xmitq_core::wire::{Frame, Probe, Step};
-use xmitq_manager::Source;
+use xmitq_core::wire::{Frame, Probe, RouteStep};
+use xmitq_manager::IncomingChannel;
 
 /// A partner's further probes get no answer while this many are being worked on.
 const MAX_ANSWERING: usize = 32;
 
 pub struct Probes {
     shared: Arc<Shared>,
-    source: Source,
-    asked: BTreeMap<u64, oneshot::Sender<Vec<Step>>>,
+    source: IncomingChannel,
+    asked: BTreeMap<u64, oneshot::Sender<Vec<RouteStep>>>,
     last_id: u64,
     answering: JoinSet<Frame>,
 }
 
 impl Probes {
-    pub fn new(shared: Arc<Shared>, source: Source) -> Self {
+    pub fn new(shared: Arc<Shared>, source: IncomingChannel) -> Self {
         Self { shared, source, asked: BTreeMap::new(), last_id: 0, answering: JoinSet::new() }
     }
 
-    pub fn ask(&mut self, probe: Box<Probe>, reply: oneshot::Sender<Vec<Step>>) -> Frame {
+    pub fn ask(&mut self, probe: Box<Probe>, reply: oneshot::Sender<Vec<RouteStep>>) -> Frame {
         self.asked.retain(|_, reply| !reply.is_closed());
         self.last_id += 1;
         self.asked.insert(self.last_id, reply);
@@ -65,7 +65,7 @@ impl Probes {
 }
 
 /// So that the trace fits in a frame, and still shows whether the message would stop.
-fn abridge(mut steps: Vec<Step>) -> Vec<Step> {
+fn abridge(mut steps: Vec<RouteStep>) -> Vec<RouteStep> {
     let rest = steps.split_off(steps.len().min(1000));
     steps.extend(rest.into_iter().filter(|step| step.stop.is_some()).take(200));
     for stop in steps.iter_mut().filter_map(|step| step.stop.as_mut()) {

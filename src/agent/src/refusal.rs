@@ -1,17 +1,17 @@
 //! Which rows of the status tell of a caller that was turned away.
 
 use super::Current;
-use xmitq_core::config::{Bearer, ChannelDef};
+use xmitq_core::config::{CertSubject, ChannelDef};
 use xmitq_core::message::Name;
 use xmitq_core::wire::Hello;
-use xmitq_net::transport::LineError;
+use xmitq_net::transport::TransportError;
 
 /// What a caller has said of itself. None of it is proved.
 #[derive(Default)]
 pub struct Claims {
     channel: Option<Name>,
     manager: Option<Name>,
-    certificate: Option<Bearer>,
+    certificate: Option<CertSubject>,
 }
 
 impl Claims {
@@ -20,8 +20,8 @@ impl Claims {
         Self { channel, manager, certificate: None }
     }
 
-    pub fn of_failure(error: LineError) -> Self {
-        let LineError::Tls(failure) = error else { return Self::default() };
+    pub fn of_failure(error: TransportError) -> Self {
+        let TransportError::Tls(failure) = error else { return Self::default() };
         let certificate = failure.certificate.map(|shown| shown.bearer);
         Self { channel: failure.channel, manager: None, certificate }
     }
@@ -31,7 +31,7 @@ impl Claims {
     }
 
     fn fit(&self, def: &ChannelDef) -> bool {
-        let is_partners = |bearer: &Bearer| {
+        let is_partners = |bearer: &CertSubject| {
             bearer.check_name(def.partner.as_str(), &def.partner_cert_name).is_ok()
         };
         self.manager.as_ref() == Some(&def.partner)

@@ -15,10 +15,10 @@ use tokio::task::{JoinHandle, JoinSet};
 use xmitq_core::config::{ChannelDef, ClientChannel, Config, ConfigError, Contact};
 use xmitq_core::message::text::printable;
 use xmitq_core::message::{Reason, Refusal};
-use xmitq_core::wire::EndingKind;
+use xmitq_core::wire::CloseKind;
 use xmitq_core::wire::status::Reloaded;
-use xmitq_manager::{Event, Request, Stops};
-use xmitq_net::exits::Kit;
+use xmitq_manager::{Event, Request, StoppedChannels};
+use xmitq_net::exits::LoadedChannel;
 use xmitq_platform::Signal;
 
 /// For one definition with a `*` in `partner`.
@@ -32,7 +32,7 @@ pub enum Order {
     },
     Enrol {
         def: Arc<ChannelDef>,
-        kit: Option<(Arc<Kit>, Arc<Config>)>,
+        kit: Option<(Arc<LoadedChannel>, Arc<Config>)>,
         reply: oneshot::Sender<Result<Channel, Refusal>>,
     },
     Contacts {
@@ -102,7 +102,7 @@ impl Reloader {
     async fn enrol(
         &self,
         def: Arc<ChannelDef>,
-        kit: Option<(Arc<Kit>, Arc<Config>)>,
+        kit: Option<(Arc<LoadedChannel>, Arc<Config>)>,
     ) -> Result<Channel, Refusal> {
         let mut current = Current::clone(&self.shared.current());
         if let Some(channel) = current.channel(&def.key()) {
@@ -176,11 +176,11 @@ impl Reloader {
         }
         for desk in &old.desks {
             let kit = match desk.is_stopped() {
-                true => Err(EndingKind::Stopped.because("")),
+                true => Err(CloseKind::Stopped.because("")),
                 false => desk
                     .kit_as_it_is(&self.shared)
                     .await
-                    .map_err(|why| EndingKind::Fault.because(why)),
+                    .map_err(|why| CloseKind::Fault.because(why)),
             };
             running.insert(desk.channel.def.key(), kit);
         }
@@ -193,7 +193,7 @@ impl Reloader {
         &self,
         old: &Current,
         Changes { config, certificates, defs, kits, .. }: &Changes,
-        stops: &Stops,
+        stops: &StoppedChannels,
     ) {
         let mut new = Current::new(config.clone(), certificates.clone(), old.channels.clone());
         new.contacts.clone_from(&old.contacts);

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use xmitq_core::config::Target;
 use xmitq_core::message::text::{duration, joined};
-use xmitq_core::message::{Address, Made, Reason, Refusal};
+use xmitq_core::message::{Address, DynamicQueueKind, Reason, Refusal};
 use xmitq_core::wire::status::ChannelState;
-use xmitq_core::wire::{Probe, Step};
+use xmitq_core::wire::{Probe, RouteStep};
 use xmitq_handshake::Opening;
-use xmitq_manager::{Event, Request, Source, Visitor};
+use xmitq_manager::{Event, IncomingChannel, Request, Visitor};
 
 /// Each hop waits a little less than the one before, so that the last is the one to name a silence.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -18,12 +18,24 @@ const PER_HOP: Duration = Duration::from_millis(400);
 
 /// This agent's steps, each followed by those of the agents beyond it. `source` is the channel that
 /// the probe came on.
-pub async fn walk(shared: &Arc<Shared>, probe: Probe, source: Option<Source>) -> Vec<Step> {
+pub async fn walk(
+    shared: &Arc<Shared>,
+    probe: Probe,
+    source: Option<IncomingChannel>,
+) -> Vec<RouteStep> {
     let Some(to) = probe.to.clone() else { return Vec::new() };
     let (hop, manager) = (probe.trail.len(), &shared.name);
     let step = |destination: &Address, queue, stop| {
         let destination = destination.on(manager);
-        Step { hop, manager: manager.clone(), destination, queue, channel: None, share: None, stop }
+        RouteStep {
+            hop,
+            manager: manager.clone(),
+            destination,
+            queue,
+            channel: None,
+            share: None,
+            stop,
+        }
     };
     let from =
         source.map(|source| Visitor { source, author: probe.user.clone(), hops: hop as u32 });
@@ -50,8 +62,8 @@ async fn go_on(
     shared: &Arc<Shared>,
     probe: &Probe,
     target: &Target,
-    step: &mut Step,
-) -> Result<Vec<Step>, Refusal> {
+    step: &mut RouteStep,
+) -> Result<Vec<RouteStep>, Refusal> {
     let (queue, leaving) = (&target.queue, (shared.name.clone(), target.destination()));
     if probe.trail.contains(&leaving) {
         let path =
@@ -60,7 +72,7 @@ async fn go_on(
     }
     let waits =
         |why: String| Reason::ChannelDown.because(format!("it would wait on {queue}: {why}"));
-    if queue.made() == Some(Made::Cluster) {
+    if queue.dynamic_kind() == Some(DynamicQueueKind::Cluster) {
         super::cluster::await_channel(shared, queue).await;
     }
     let current = shared.current();
@@ -101,7 +113,7 @@ async fn ask(
     channel: &Channel,
     probe: Probe,
     anew: bool,
-) -> Result<Vec<Step>, String> {
+) -> Result<Vec<RouteStep>, String> {
     let (def, patience) =
         (channel.def(), PATIENCE.saturating_sub(PER_HOP * probe.trail.len() as u32));
     let asking = async {

@@ -5,12 +5,12 @@ use super::*;
 use bytes::Bytes;
 use std::collections::VecDeque;
 use std::time::Duration;
-use xmitq_core::exit_call::Reply;
+use xmitq_core::exit_call::ExitReply;
 use xmitq_core::message::fuzz::{every_header, full_envelope};
 use xmitq_core::message::{
     Content, Envelope, Headers, Lane, Message, Position, QueueId, RunId, StoreId,
 };
-use xmitq_core::wire::{FrameReader, Hello, Mark, Marks, Question, Transfer};
+use xmitq_core::wire::{FrameReader, Hello, Mark, Marks, ResyncRequest, Transfer};
 use xmitq_handshake::{Handshake, Heard, Next, Opening, Peer};
 use xmitq_manager::fuzz::{Rig, channel};
 
@@ -23,7 +23,7 @@ pub fn check(input: &[u8]) {
     });
     let (sends, pause) = (how % 2 == 1, Duration::from_secs(u64::from(how / 2 % 16)));
     let Some(terms) = shake(sends, &mut frames) else { return };
-    if let Err(Outcome::Ours(ending)) = stream(sends, terms, frames, pause) {
+    if let Err(Closed::Ours(ending)) = stream(sends, terms, frames, pause) {
         assert_ne!(ending, unasked());
     }
 }
@@ -42,7 +42,7 @@ fn shake(sends: bool, frames: &mut impl Iterator<Item = Frame>) -> Option<Terms>
     loop {
         let heard = match next {
             Next::Frame => Heard::Frame(frames.next()?),
-            Next::Exit(_) => Heard::Exit(Reply::Ready),
+            Next::Exit(_) => Heard::Exit(ExitReply::Ready),
             Next::Done(terms) => return Some(terms),
         };
         next = handshake.advance(heard).ok()?;
@@ -54,7 +54,7 @@ fn stream(
     terms: Terms,
     frames: impl Iterator<Item = Frame>,
     pause: Duration,
-) -> Result<(), Outcome> {
+) -> Result<(), Closed> {
     let mut rig = Rig::loaded();
     let mut link = Link::new(channel(sends), None, terms, Pool::default(), rig.now.instant);
     let outcome = frames.into_iter().try_for_each(|frame| {
@@ -87,7 +87,7 @@ pub fn specimens() -> Vec<Vec<u8>> {
     };
     let plain = Envelope { destination: "IN@B".parse().ok(), ..Envelope::default() };
     let mut arriving = vec![
-        Frame::Ask(Question {
+        Frame::Ask(ResyncRequest {
             store,
             queue: QueueId([2; 16]),
             lanes: vec![(priority, run)],
@@ -127,7 +127,7 @@ fn call(sends: bool, frames: Vec<Frame>) -> Vec<u8> {
         Frame::Heartbeat { progress: 1 },
         Frame::Resume,
         Frame::Finish("f".into()),
-        Frame::Close(EndingKind::Idle.because("c")),
+        Frame::Close(CloseKind::Idle.because("c")),
     ];
     let all = [Frame::Hello(hello.encode()), Frame::Accept].into_iter().chain(frames).chain(last);
     let bytes = xmitq_core::wire::fuzz::encoded(|out| all.for_each(|frame| frame.encode(out)));

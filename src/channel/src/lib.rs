@@ -19,13 +19,13 @@ pub use link::{Condition, Input, Link};
 pub use screen::Skip;
 pub use share::Pool;
 
-use xmitq_handshake::{Outcome, Terms, fault, out_of_turn, unasked, violation};
+use xmitq_handshake::{Closed, Terms, fault, unasked, unexpected_frame, violation};
 
 use std::time::Instant;
-use xmitq_core::exit_call::Call;
+use xmitq_core::exit_call::ExitCall;
 use xmitq_core::message::text::count;
 use xmitq_core::message::{Reason, Refusal};
-use xmitq_core::wire::{Ending, EndingKind, Frame, Window};
+use xmitq_core::wire::{CloseKind, CloseReason, Frame, Window};
 use xmitq_manager::{Request, Undelivered};
 
 /// What a link asks of its driver. The order matters.
@@ -33,7 +33,7 @@ use xmitq_manager::{Request, Undelivered};
 pub enum Action {
     Send(Frame),
     Queue(Request),
-    Exit(Call),
+    Exit(ExitCall),
 }
 
 /// Messages that are confirmed or settled, and the bytes of their bodies.
@@ -59,7 +59,7 @@ impl Output {
         self.actions.push(Action::Queue(request));
     }
 
-    fn call(&mut self, call: Call) {
+    fn call(&mut self, call: ExitCall) {
         self.actions.push(Action::Exit(call));
     }
 }
@@ -79,9 +79,9 @@ enum Cause {
 }
 
 /// A refusal of the queue manager that only an operator can lift stops the channel.
-fn refused(refusal: Refusal, otherwise: impl FnOnce(String) -> Ending) -> Ending {
+fn refused(refusal: Refusal, otherwise: impl FnOnce(String) -> CloseReason) -> CloseReason {
     match refusal.reason {
-        Reason::InDoubt | Reason::TwoCopies => EndingKind::Blocked.because(refusal.detail),
+        Reason::InDoubt | Reason::TwoCopies => CloseKind::Blocked.because(refusal.detail),
         _ => otherwise(refusal.detail),
     }
 }

@@ -12,7 +12,7 @@ use super::*;
 use std::sync::Arc;
 use std::time::Duration;
 use xmitq_core::config::ChannelDef;
-use xmitq_core::exit_call::Reply;
+use xmitq_core::exit_call::ExitReply;
 use xmitq_core::message::Position;
 use xmitq_core::message::text::duration;
 use xmitq_manager::{Event, Now};
@@ -27,7 +27,7 @@ pub enum Input {
     /// Empty if only a part of a frame has come.
     Frames(Vec<Frame>),
     Queue(Event),
-    Exit(Reply),
+    Exit(ExitReply),
     /// Settle, then close with this reason.
     Stop(String),
     Tick,
@@ -73,7 +73,7 @@ enum End {
 }
 
 struct Closing {
-    ending: Ending,
+    ending: CloseReason,
     /// None while an exit has closed the channel, and those before its message go on.
     by: Option<Instant>,
 }
@@ -150,9 +150,9 @@ impl Link {
         self.skew.partner_ahead()
     }
 
-    pub fn handle(&mut self, input: Input, now: Instant) -> Result<(), Outcome> {
+    pub fn handle(&mut self, input: Input, now: Instant) -> Result<(), Closed> {
         let handled = self.advance(input, now);
-        if let (Err(Outcome::Ours(_)), End::Receiver(receiver)) = (&handled, &self.end)
+        if let (Err(Closed::Ours(_)), End::Receiver(receiver)) = (&handled, &self.end)
             && receiver.has_confirmed_all_stored()
         {
             self.out.send(Frame::Return);
@@ -160,7 +160,7 @@ impl Link {
         handled
     }
 
-    fn advance(&mut self, input: Input, now: Instant) -> Result<(), Outcome> {
+    fn advance(&mut self, input: Input, now: Instant) -> Result<(), Closed> {
         let before = self.out.tally;
         match input {
             Input::Frames(frames) => {
@@ -253,7 +253,7 @@ impl Link {
         }
     }
 
-    fn frame(&mut self, frame: Frame, now: Instant) -> Result<(), Outcome> {
+    fn frame(&mut self, frame: Frame, now: Instant) -> Result<(), Closed> {
         match (frame, &mut self.end) {
             (Frame::Heartbeat { .. }, _) => {}
             (Frame::Clock(reading), _) => {
@@ -265,9 +265,7 @@ impl Link {
             (Frame::Resume, _) => self.their_pause = None,
             (Frame::Close(ending), _) => {
                 let ours = self.closing.take().map(|closing| closing.ending);
-                return Err(
-                    ours.map_or(Outcome::said_by(&self.def.partner, ending), Outcome::Theirs)
-                );
+                return Err(ours.map_or(Closed::said_by(&self.def.partner, ending), Closed::Theirs));
             }
             (Frame::Finish(why), _) => {
                 self.stop(format!("{} says: {why}", self.def.partner), false, now)
@@ -278,9 +276,9 @@ impl Link {
         Ok(())
     }
 
-    fn exit_reply(&mut self, reply: Reply, now: Instant) -> Result<(), Ending> {
+    fn exit_reply(&mut self, reply: ExitReply, now: Instant) -> Result<(), CloseReason> {
         match (reply, &mut self.end) {
-            (Reply::Messages(screening), end) => {
+            (ExitReply::Messages(screening), end) => {
                 if let Some(ending) = either!(&mut *end, end => end.screen.answer(screening, now)) {
                     if let End::Sender(sender) = end {
                         sender.finish(false);
@@ -289,10 +287,10 @@ impl Link {
                 }
                 Ok(())
             }
-            (Reply::Retry { retry, last_call }, End::Receiver(receiver)) => {
+            (ExitReply::Retry { retry, last_call }, End::Receiver(receiver)) => {
                 receiver.retry(retry, last_call, now)
             }
-            (Reply::Close(why), _) => Err(fault(why)),
+            (ExitReply::Close(why), _) => Err(fault(why)),
             _ => Err(unasked()),
         }
     }
@@ -313,13 +311,13 @@ impl Link {
             self.out.send(Frame::Finish(why.clone()));
         }
         let fault = self.closing.take().map(|closing| closing.ending);
-        let ending = fault.unwrap_or(EndingKind::Stopped.because(why));
+        let ending = fault.unwrap_or(CloseKind::Stopped.because(why));
         self.closing = Some(Closing { ending, by: Some(now + SETTLING) });
     }
 
     /// The sending end closes if all is confirmed, since only it knows that no more is on the way.
     /// Otherwise the receiving end does, since only it knows what it has not stored.
-    fn close_if_settled(&mut self, now: Instant) -> Result<(), Outcome> {
+    fn close_if_settled(&mut self, now: Instant) -> Result<(), Closed> {
         let Some(Closing { ending, by }) = &self.closing else { return Ok(()) };
         let (ending, by) = (ending.clone(), *by);
         let is_held_up = self.our_pause.is_some() || by.is_some_and(|by| by - RETURNING <= now);
@@ -331,7 +329,7 @@ impl Link {
                 (!receiver.is_storing(), true)
             }
             End::Receiver(receiver) => {
-                (ending.kind == EndingKind::Fault && receiver.is_settled(), false)
+                (ending.kind == CloseKind::Fault && receiver.is_settled(), false)
             }
         };
         if settled || by.is_some_and(|by| by <= now) {
@@ -365,10 +363,10 @@ impl Link {
         };
     }
 
-    fn close_if_idle(&mut self, depth: u64) -> Result<(), Ending> {
+    fn close_if_idle(&mut self, depth: u64) -> Result<(), CloseReason> {
         self.idle = Idle::No;
         match self.idle_disconnect.filter(|_| depth == 0 && self.is_idle()) {
-            Some(idle) => Err(EndingKind::Idle.because(format!("idle for {}", duration(idle)))),
+            Some(idle) => Err(CloseKind::Idle.because(format!("idle for {}", duration(idle)))),
             None => Ok(()),
         }
     }

@@ -5,8 +5,8 @@ use super::Output;
 use std::time::{Duration, Instant};
 use xmitq_core::message::Name;
 use xmitq_core::message::text::duration;
-use xmitq_core::wire::{Ending, EndingKind, Frame};
-use xmitq_handshake::patience;
+use xmitq_core::wire::{CloseKind, CloseReason, Frame};
+use xmitq_handshake::silence_timeout;
 
 pub struct Pulse {
     heartbeat: Duration,
@@ -25,7 +25,7 @@ impl Pulse {
     }
 
     fn patience(&self) -> Duration {
-        patience(self.heartbeat)
+        silence_timeout(self.heartbeat)
     }
 
     /// No frames means that a part of one has come.
@@ -48,7 +48,7 @@ impl Pulse {
         self.owed = owed.then(|| self.owed.unwrap_or(now));
     }
 
-    pub fn check(&self, partner: &Name, now: Instant) -> Result<(), Ending> {
+    pub fn check(&self, partner: &Name, now: Instant) -> Result<(), CloseReason> {
         let over = |since: Instant| now >= since + self.patience();
         let problem = if over(self.heard) {
             "has been silent"
@@ -57,7 +57,7 @@ impl Pulse {
         } else {
             return Ok(());
         };
-        Err(EndingKind::Lost
+        Err(CloseKind::Lost
             .because(format!("{partner} {problem} for {}", duration(self.patience()))))
     }
 

@@ -6,11 +6,11 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 use xmitq_core::config::ChannelDef;
-use xmitq_core::exit_call::{Failure, Retry};
+use xmitq_core::exit_call::{FailedDelivery, Retry};
 use xmitq_core::message::Lane;
 use xmitq_core::message::text::duration;
 use xmitq_core::wire::Transfer;
-use xmitq_manager::{Arrival, Disposal, Event, Settled, Source};
+use xmitq_manager::{Arrival, Disposal, Event, IncomingChannel, Settled};
 
 /// A queue that is full for less than this is being read, and is no cause for alarm.
 const BRIEF: Duration = Duration::from_millis(200);
@@ -116,18 +116,23 @@ impl Receiver {
         self.returning = true;
     }
 
-    pub fn frame(&mut self, frame: Frame, out: &mut Output, now: Instant) -> Result<(), Ending> {
+    pub fn frame(
+        &mut self,
+        frame: Frame,
+        out: &mut Output,
+        now: Instant,
+    ) -> Result<(), CloseReason> {
         match frame {
             Frame::Ask(question) if self.phase == Phase::AwaitingQuestion => {
                 self.phase = Phase::ReadingMarks(now);
-                let source = Source { def: self.def.clone(), user: self.user.clone() };
+                let source = IncomingChannel { def: self.def.clone(), user: self.user.clone() };
                 out.request(Request::Receive { source, question });
                 Ok(())
             }
             Frame::Message(transfer) if self.is_streaming() => {
                 self.hold(*transfer).map_err(|what| violation(&self.def.partner, what))
             }
-            frame => Err(out_of_turn(&self.def.partner, &frame)),
+            frame => Err(unexpected_frame(&self.def.partner, &frame)),
         }
     }
 
@@ -150,7 +155,12 @@ impl Receiver {
         Ok(())
     }
 
-    pub fn event(&mut self, event: Event, out: &mut Output, now: Instant) -> Result<(), Ending> {
+    pub fn event(
+        &mut self,
+        event: Event,
+        out: &mut Output,
+        now: Instant,
+    ) -> Result<(), CloseReason> {
         match (event, self.phase) {
             (Event::Marks(marks), Phase::ReadingMarks(_)) => {
                 self.phase = Phase::Idle;
@@ -160,7 +170,7 @@ impl Receiver {
             (Event::Room, Phase::Waiting { wake: true, .. }) => self.phase = Phase::Idle,
             (Event::Room, _) => {}
             (Event::Replaced, _) => {
-                return Err(EndingKind::Lost.because("a newer connection took over"));
+                return Err(CloseKind::Lost.because("a newer connection took over"));
             }
             (Event::Refused(refusal), _) => {
                 return Err(refused(refusal, |detail| violation(&self.def.partner, detail)));
@@ -211,7 +221,7 @@ impl Receiver {
         };
         if self.has_retry_exit {
             self.phase = Phase::AskingExit;
-            out.call(Call::Retry(Box::new(Failure {
+            out.call(ExitCall::Retry(Box::new(FailedDelivery {
                 message: head.transfer.message.clone(),
                 why,
                 attempts,
@@ -225,7 +235,12 @@ impl Receiver {
         }
     }
 
-    pub fn retry(&mut self, retry: Retry, last_call: bool, now: Instant) -> Result<(), Ending> {
+    pub fn retry(
+        &mut self,
+        retry: Retry,
+        last_call: bool,
+        now: Instant,
+    ) -> Result<(), CloseReason> {
         let (Phase::AskingExit, Some(obstacle)) = (self.phase, &mut self.obstacle) else {
             return Err(unasked());
         };

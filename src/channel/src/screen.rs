@@ -3,9 +3,9 @@
 use super::{Cause, Delay, Output, fault, skipped};
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
-use xmitq_core::exit_call::{Call, Screening, Stop};
+use xmitq_core::exit_call::{ExitCall, MessageVerdicts, Stop};
 use xmitq_core::message::{Message, Position, Refusal};
-use xmitq_core::wire::{Ending, Transfer};
+use xmitq_core::wire::{CloseReason, Transfer};
 
 /// Batches shrink to take about this long, so that a slow exit does not hold
 /// back the messages that it has finished with.
@@ -148,7 +148,7 @@ impl Screen {
         }
         if !self.given.is_empty() {
             self.called = Some(now);
-            return out.call(Call::MoreMessages);
+            return out.call(ExitCall::MoreMessages);
         }
         let skip = self.skip.as_ref().map(|skip| skip.position);
         let batch =
@@ -156,7 +156,7 @@ impl Screen {
         if let len @ 1.. = batch.count() {
             self.called = Some(now);
             self.given.extend(self.waiting.drain(..len));
-            out.call(Call::Messages(
+            out.call(ExitCall::Messages(
                 self.given.iter().map(|given| given.message.clone()).collect(),
             ));
         }
@@ -164,7 +164,7 @@ impl Screen {
 
     /// If an exit stopped the channel, the messages before that one still go on, so
     /// that one message cannot hold up those ahead of it.
-    pub fn answer(&mut self, screening: Screening, now: Instant) -> Option<Ending> {
+    pub fn answer(&mut self, screening: MessageVerdicts, now: Instant) -> Option<CloseReason> {
         let since = self.called.take().filter(|_| !self.shut)?;
         let answered = screening.verdicts.len().min(self.given.len());
         let fitting =

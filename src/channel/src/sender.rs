@@ -92,7 +92,7 @@ impl Sender {
         self.phase == Phase::Asking || self.flight.messages > 0
     }
 
-    pub fn frame(&mut self, frame: Frame, out: &mut Output) -> Result<(), Ending> {
+    pub fn frame(&mut self, frame: Frame, out: &mut Output) -> Result<(), CloseReason> {
         match (frame, &self.phase) {
             (Frame::Marks(marks), Phase::Asking) => {
                 self.phase = Phase::Resynchronising;
@@ -119,12 +119,17 @@ impl Sender {
                 self.finish(true);
                 out.request(Request::Sent(self.flight.before_non_persistent()));
             }
-            (frame, _) => return Err(out_of_turn(&self.def.partner, &frame)),
+            (frame, _) => return Err(unexpected_frame(&self.def.partner, &frame)),
         }
         Ok(())
     }
 
-    pub fn event(&mut self, event: Event, out: &mut Output, now: Instant) -> Result<(), Ending> {
+    pub fn event(
+        &mut self,
+        event: Event,
+        out: &mut Output,
+        now: Instant,
+    ) -> Result<(), CloseReason> {
         match (event, &self.phase) {
             (Event::Question(question), Phase::Opening) => {
                 self.phase = Phase::Asking;

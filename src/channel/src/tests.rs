@@ -5,12 +5,12 @@ use super::*;
 use std::sync::Arc;
 use std::time::Duration;
 use xmitq_core::config::{ChannelDef, Config};
-use xmitq_core::exit_call::{Reply, Screening};
+use xmitq_core::exit_call::{ExitReply, MessageVerdicts};
 use xmitq_core::message::Name;
 use xmitq_core::message::{
     Content, Envelope, Headers, Lane, Message, Position, QueueId, Reason, RunId, StoreId,
 };
-use xmitq_core::wire::{Hello, Marks, Question, Transfer};
+use xmitq_core::wire::{Hello, Marks, ResyncRequest, Transfer};
 use xmitq_handshake::{Handshake, Heard, Next, Opening, Peer};
 use xmitq_manager::{Event, Settled};
 
@@ -38,7 +38,7 @@ fn shake(
 ) -> Vec<(Terms, [u8; 32])> {
     let (mut first, _) =
         Handshake::new(&dialler.0, &dialler.1, &peer(), Opening::Dial, [1; 32]).unwrap();
-    let next = first.advance(Heard::Exit(Reply::Ready)).unwrap();
+    let next = first.advance(Heard::Exit(ExitReply::Ready)).unwrap();
     let Some(Frame::Hello(hello)) = first.take_frames().pop() else { panic!("no hello") };
     let mut ends = [
         (first, next),
@@ -49,10 +49,10 @@ fn shake(
         let (handshake, next) = &mut ends[side];
         let heard = match next {
             Next::Exit(call) => {
-                if let Call::Connected(partner) = call {
+                if let ExitCall::Connected(partner) = call {
                     bindings[side] = partner.binding;
                 }
-                Heard::Exit(Reply::Ready)
+                Heard::Exit(ExitReply::Ready)
             }
             Next::Frame if !inboxes[side].is_empty() => Heard::Frame(inboxes[side].remove(0)),
             _ => continue,
@@ -139,7 +139,7 @@ impl Rig {
         };
         let mut rig = Self { link: Link::new(def, None, terms, Pool::default(), now), now };
         let (store, marks) = (StoreId([0; 16]), Vec::new());
-        let question = Question {
+        let question = ResyncRequest {
             store,
             queue: QueueId([0; 16]),
             lanes: Vec::new(),
@@ -337,7 +337,8 @@ fn a_slow_commit_is_announced_and_heartbeats_go_on() {
 fn nothing_overtakes_a_rejected_message_before_its_removal_is_synced() {
     let mut sender = Rig::streaming("A", "message_exits = ['x']");
     sender.fetched(1..=4, 1);
-    let verdicts = |verdicts| Input::Exit(Reply::Messages(Screening { verdicts, stop: None }));
+    let verdicts =
+        |verdicts| Input::Exit(ExitReply::Messages(MessageVerdicts { verdicts, stop: None }));
     assert_eq!(sent(&sender.give(verdicts(vec![Ok(None)])).unwrap()), [1]);
     let rejection = Err(Box::new(Reason::RejectedByExit.because("no")));
     assert_eq!(sent(&sender.give(verdicts(vec![Ok(None), rejection, Ok(None)])).unwrap()), [2]);

@@ -7,7 +7,7 @@ use super::{Agent, Failure, Outcome, status};
 use std::collections::BTreeMap;
 use xmitq_core::message::Name;
 use xmitq_core::message::text::{count, joined, suggestion};
-use xmitq_core::wire::admin::{Answer, ChannelAction, Order, Resolution};
+use xmitq_core::wire::admin::{AdminRequest, AdminResponse, ChannelAction, Resolution};
 use xmitq_core::wire::command::{Among, Browse};
 use xmitq_core::wire::status::ChannelStatus;
 
@@ -59,8 +59,9 @@ pub fn run(agent: &Agent, command: Command) -> Outcome {
     };
     let was_stranded =
         matches!(action, ChannelAction::Resolve(_)) && !stranded_queues(agent, &which)?.is_empty();
-    let order = Order::Channel { name: which.name.clone(), partner: which.partner.clone(), action };
-    let Answer::Operated(outcomes) = agent.order(order)? else { return Err(garbled()) };
+    let order =
+        AdminRequest::Channel { name: which.name.clone(), partner: which.partner.clone(), action };
+    let AdminResponse::Operated(outcomes) = agent.order(order)? else { return Err(garbled()) };
     for said in outcomes.iter().flatten().flatten() {
         if action == ChannelAction::Ping { say(said)? } else { note(said) }
     }

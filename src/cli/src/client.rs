@@ -9,7 +9,7 @@ use super::terminal::{note, say};
 use super::{Outcome, cert};
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
-use xmitq_core::config::Hashed;
+use xmitq_core::config::PasswordHash;
 use xmitq_core::message::Name;
 
 const MAX_PASSWORD: usize = 1024;
@@ -40,7 +40,7 @@ pub fn run(command: Command) -> Outcome {
             new(&user, &agent, &ca, &out.unwrap_or_else(|| ca.join(cert::stem(&user))))
         }
         Command::Password => {
-            let hash = Hashed::new(&read_password()?).map_err(cannot("hash the password"))?;
+            let hash = PasswordHash::new(&read_password()?).map_err(cannot("hash the password"))?;
             say(format_args!("password_hash = \"{}\"", hash.to_text()))
         }
     }

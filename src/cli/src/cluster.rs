@@ -6,8 +6,8 @@ use super::{Agent, Outcome};
 use std::time::{Duration, Instant};
 use xmitq_core::message::Name;
 use xmitq_core::message::text::{count, duration, joined};
-use xmitq_core::wire::admin::Order;
-use xmitq_core::wire::notice::Standing;
+use xmitq_core::wire::admin::AdminRequest;
+use xmitq_core::wire::notice::MemberState;
 use xmitq_core::wire::status::{ClusterStatus, MemberStatus, OfferStatus, Status};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -39,12 +39,12 @@ pub struct Wait {
 
 pub fn run(agent: &Agent, command: Command) -> Outcome {
     let (member, standing) = match &command {
-        Command::Suspend => (None, Standing::Suspended),
-        Command::Resume => (None, Standing::Active),
-        Command::Drain(_) => (None, Standing::Draining),
-        Command::Remove { member } => (member.clone(), Standing::Removed),
+        Command::Suspend => (None, MemberState::Suspended),
+        Command::Resume => (None, MemberState::Active),
+        Command::Drain(_) => (None, MemberState::Draining),
+        Command::Remove { member } => (member.clone(), MemberState::Removed),
     };
-    agent.order(Order::Cluster { member: member.clone(), standing })?;
+    agent.order(AdminRequest::Cluster { member: member.clone(), standing })?;
     if let Command::Drain(Wait { wait }) = command {
         return await_drained(agent, wait);
     }

@@ -70,7 +70,7 @@ fn configure(text: &str) {
                 assert!(
                     target.publishes
                         || target.is_open()
-                        || target.queue.made().is_some()
+                        || target.queue.dynamic_kind().is_some()
                         || is_stored()
                 );
             }

@@ -44,7 +44,7 @@ use std::process::ExitCode;
 use xmitq_client::Error;
 use xmitq_core::config::{Call, Location};
 use xmitq_core::message::{Address, Reason};
-use xmitq_core::wire::admin::{Answer, Order};
+use xmitq_core::wire::admin::{AdminRequest, AdminResponse};
 use xmitq_core::wire::json;
 
 const DEFAULT_CONFIG: &str = "xmitq.toml";
@@ -103,7 +103,7 @@ impl Agent {
     }
 
     /// For an order that changes something, so that losing the agent leaves its outcome unknown.
-    fn order(&self, order: Order) -> Outcome<Answer> {
+    fn order(&self, order: AdminRequest) -> Outcome<AdminResponse> {
         let is_cut_short = |error: &Error| {
             matches!(error, Error::Unknown(_))
                 || error.reason() == Some(Reason::StoreUnavailable.as_str())

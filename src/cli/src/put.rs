@@ -15,7 +15,7 @@ use xmitq_core::message::text::{count, joined, printable, size};
 use xmitq_core::message::{
     Address, BodyKind, Content, DedupeKey, Headers, MAX_BODY, Reason, Refusal, Topic,
 };
-use xmitq_core::wire::command::{Dedupe, Fresh, PutOptions, Stored, TakenFrom};
+use xmitq_core::wire::command::{Dedupe, NewMessage, PutOptions, Stored, TakenFrom};
 
 #[derive(clap::Args)]
 pub struct PutArgs {
@@ -278,7 +278,10 @@ fn put_whole(
     key: Option<DedupeKey>,
     putter: &mut Putter,
 ) -> Outcome<u64> {
-    putter.put(Fresh { content: content(headers, &read_body(input)?)?, dedupe: key.map(dedupe) });
+    putter.put(NewMessage {
+        content: content(headers, &read_body(input)?)?,
+        dedupe: key.map(dedupe),
+    });
     Ok(0)
 }
 
@@ -319,7 +322,7 @@ fn put_lines(
         let line_key = key.as_ref().map(|key| key.for_line(number)).transpose();
         let dedupe = line_key.map_err(|why| Code::Failed.because(why))?.map(dedupe);
         headers.sequence = headers.group.as_ref().map(|_| first + number - 1);
-        if !putter.put(Fresh { content: content(&headers, line)?, dedupe }) {
+        if !putter.put(NewMessage { content: content(&headers, line)?, dedupe }) {
             return Ok(skipped);
         }
     }

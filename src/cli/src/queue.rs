@@ -4,7 +4,7 @@ use super::repair::{self, Choice};
 use super::terminal::note;
 use super::{Agent, Outcome};
 use xmitq_core::message::{Address, Name};
-use xmitq_core::wire::admin::{Inhibits, Order, Remedy};
+use xmitq_core::wire::admin::{AdminRequest, Inhibits, Remedy};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -58,7 +58,7 @@ pub fn run(agent: &Agent, command: Command) -> Outcome {
 
 fn set(agent: &Agent, Switch { queue, put, get }: Switch, inhibited: bool) -> Outcome {
     let which = Inhibits { puts: put || !get, gets: get || !(put || inhibited) };
-    agent.order(Order::Inhibit { queue: queue.clone(), which, inhibited })?;
+    agent.order(AdminRequest::Inhibit { queue: queue.clone(), which, inhibited })?;
     note(format_args!(
         "{which} on {queue} are {}",
         if inhibited { "inhibited" } else { "allowed" }

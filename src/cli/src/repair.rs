@@ -6,7 +6,7 @@ use super::{Agent, Outcome};
 use xmitq_core::message::text::count;
 use xmitq_core::message::typed::{reason, selector};
 use xmitq_core::message::{Name, Reason, Selector};
-use xmitq_core::wire::admin::{Answer, Order, Remedy, Repair, Selection};
+use xmitq_core::wire::admin::{AdminRequest, AdminResponse, Remedy, Repair, Selection};
 
 #[derive(clap::Args)]
 pub struct Filter {
@@ -49,8 +49,8 @@ pub fn run(
     verbs: [&str; 2],
 ) -> Outcome {
     let (dry_run, selection) = (choice.dry_run, choice.filter.into());
-    let Answer::Repaired(outcome) =
-        agent.order(Order::Repair(Repair { queue, selection, remedy, dry_run }))?
+    let AdminResponse::Repaired(outcome) =
+        agent.order(AdminRequest::Repair(Repair { queue, selection, remedy, dry_run }))?
     else {
         return Err(garbled());
     };

@@ -4,11 +4,12 @@ use super::failure::{Code, garbled};
 use super::terminal::say;
 use super::{Agent, Outcome, json};
 use xmitq_core::message::Address;
-use xmitq_core::wire::Step;
-use xmitq_core::wire::admin::{Answer, Order};
+use xmitq_core::wire::RouteStep;
+use xmitq_core::wire::admin::{AdminRequest, AdminResponse};
 
 pub fn run(agent: &Agent, queue: Address, as_json: bool) -> Outcome {
-    let Answer::Route(steps) = agent.connect("xmitq route")?.order(Order::Route(queue.clone()))?
+    let AdminResponse::Route(steps) =
+        agent.connect("xmitq route")?.order(AdminRequest::Route(queue.clone()))?
     else {
         return Err(garbled());
     };
@@ -23,7 +24,9 @@ pub fn run(agent: &Agent, queue: Address, as_json: bool) -> Outcome {
     }
 }
 
-fn describe(Step { hop, manager, destination, queue, channel, share, stop }: &Step) -> String {
+fn describe(
+    RouteStep { hop, manager, destination, queue, channel, share, stop }: &RouteStep,
+) -> String {
     let fate = match (stop, queue, channel) {
         (Some(stop), ..) if *share == Some(0.0) => format!("is avoided: {}", stop.detail),
         (Some(stop), ..) => format!("stops: {stop}"),

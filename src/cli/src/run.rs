@@ -8,7 +8,7 @@ use xmitq_agent as agent;
 use xmitq_agent::log::Format;
 use xmitq_core::config::{Config, Location, Remote};
 use xmitq_core::message::text::{count, joined};
-use xmitq_core::wire::admin::{Answer, Order};
+use xmitq_core::wire::admin::{AdminRequest, AdminResponse};
 
 /// A collector of JSON must also learn why the agent did not start.
 pub fn run(which: &Agent, format: Format) -> Outcome {
@@ -81,7 +81,7 @@ pub fn reload(which: &Agent, dry_run: bool) -> Outcome {
     which.locate().map_err(|failure| failure.and(KEPT))?;
     let moved = "if the agent does run and you have changed `data_dir`, write that as it was";
     let client = which.connect("xmitq reload").map_err(|failure| failure.and(moved))?;
-    let Answer::Reloaded(reloaded) = client.order(Order::Reload { dry_run })? else {
+    let AdminResponse::Reloaded(reloaded) = client.order(AdminRequest::Reload { dry_run })? else {
         return Err(garbled());
     };
     reloaded.warnings.iter().for_each(|warning| note(format_args!("warning: {warning}")));
@@ -105,7 +105,7 @@ pub fn backup(which: &Agent, dir: &Path) -> Outcome {
     }
     let absolute =
         std::path::absolute(dir).map_err(cannot(format_args!("use {}", dir.display())))?;
-    which.order(Order::Backup(absolute.into()))?;
+    which.order(AdminRequest::Backup(absolute.into()))?;
     note(format_args!(
         "wrote {}; to restore it, stop the agent and put a copy in place of its data_dir",
         dir.display()

@@ -10,7 +10,7 @@ use xmitq_core::config::check_subscription_name;
 use xmitq_core::message::text::count;
 use xmitq_core::message::typed::selector;
 use xmitq_core::message::{Filter, Name, Selector, TopicPattern};
-use xmitq_core::wire::admin::{Answer, Order};
+use xmitq_core::wire::admin::{AdminRequest, AdminResponse};
 use xmitq_core::wire::command::{Browse, ReadFrom, Subscribe};
 use xmitq_core::wire::status::SubscriptionStatus;
 
@@ -145,7 +145,7 @@ pub fn subscription(agent: &Agent, command: SubscriptionCommand) -> Outcome {
             Ok(())
         }
         SubscriptionCommand::Remove { name, force } => {
-            let lost = deleted(agent, Order::Unsubscribe { name: name.clone(), force })?;
+            let lost = deleted(agent, AdminRequest::Unsubscribe { name: name.clone(), force })?;
             say(format_args!("removed {name}, and {}", count(lost, "message")))
         }
     }
@@ -166,7 +166,7 @@ pub fn retained(agent: &Agent, command: RetainedCommand) -> Outcome {
             )
         }
         RetainedCommand::Delete { pattern } => {
-            match deleted(agent, Order::DeleteRetained(pattern.clone()))? {
+            match deleted(agent, AdminRequest::DeleteRetained(pattern.clone()))? {
                 0 => {
                     Err(Code::NoMessage.because(format_args!("nothing is retained for {pattern}")))
                 }
@@ -176,8 +176,8 @@ pub fn retained(agent: &Agent, command: RetainedCommand) -> Outcome {
     }
 }
 
-fn deleted(agent: &Agent, order: Order) -> Outcome<u64> {
-    if let Answer::Counted(count) = agent.order(order)? { Ok(count) } else { Err(garbled()) }
+fn deleted(agent: &Agent, order: AdminRequest) -> Outcome<u64> {
+    if let AdminResponse::Counted(count) = agent.order(order)? { Ok(count) } else { Err(garbled()) }
 }
 
 /// Nothing if there are none.

@@ -15,7 +15,7 @@ use xmitq_core::message::Name;
 use xmitq_core::message::text::duration;
 use xmitq_core::wire::command::{Command, Introduction, Password, VERSION};
 use xmitq_handshake::Opening;
-use xmitq_net::exits::Kit;
+use xmitq_net::exits::LoadedChannel;
 use xmitq_net::greet::{self, TIMEOUT};
 use xmitq_net::transport::LINGER;
 use xmitq_net::{tls, tunnel};
@@ -86,10 +86,10 @@ fn check_hidden(remote: &Remote, password: &Option<String>) -> Result<()> {
 }
 
 /// Reads the certificates and the exits.
-pub async fn prepare(remote: &Remote) -> Result<(Option<TlsConnector>, Arc<Kit>)> {
+pub async fn prepare(remote: &Remote) -> Result<(Option<TlsConnector>, Arc<LoadedChannel>)> {
     check_hidden(remote, &remote.password)?;
     let connector = remote.tls.as_ref().map(tls::connector).transpose().map_err(invalid)?;
-    let kit = Kit::load(remote.def.clone(), remote.exits_dir.clone()).await;
+    let kit = LoadedChannel::load(remote.def.clone(), remote.exits_dir.clone()).await;
     Ok((connector, kit.map_err(Error::Invalid)?))
 }
 

@@ -31,7 +31,7 @@ use link::Link;
 use message::Prepared;
 use std::time::Duration;
 use xmitq_core::message::{Filter, Id, Name};
-use xmitq_core::wire::admin::{Answer, Order};
+use xmitq_core::wire::admin::{AdminRequest, AdminResponse};
 use xmitq_core::wire::command::{Browse, Command, Gathered, ReadFrom, Reply};
 
 /// A connection to an agent. Clones share it, and any number of tasks may use it at once.
@@ -133,7 +133,7 @@ impl Client {
 
     /// Removes a durable subscription that has no consumer. Returns how many messages went with it.
     pub async fn unsubscribe(&self, name: &str) -> Result<u64> {
-        self.count(Order::Unsubscribe { name: name.into(), force: false }).await
+        self.count(AdminRequest::Unsubscribe { name: name.into(), force: false }).await
     }
 
     /// Looks through the retained publications of the topics that match.
@@ -144,7 +144,7 @@ impl Client {
 
     /// Deletes the retained publications of the topics that match, and returns how many.
     pub async fn delete_retained(&self, pattern: &str) -> Result<u64> {
-        self.count(Order::DeleteRetained(parse("pattern", pattern)?)).await
+        self.count(AdminRequest::DeleteRetained(parse("pattern", pattern)?)).await
     }
 
     /// Ends the connection for all its clones and consumers. Returns once what has been sent is
@@ -155,7 +155,7 @@ impl Client {
     }
 
     #[doc(hidden)]
-    pub async fn order(&self, order: Order) -> Result<Answer> {
+    pub async fn order(&self, order: AdminRequest) -> Result<AdminResponse> {
         match self.link.ask([Command::Order(order.into())]).await?.0 {
             Reply::Answer(answer) => Ok(*answer),
             _ => Err(Error::garbled()),
@@ -163,8 +163,8 @@ impl Client {
     }
 
     #[doc(hidden)]
-    pub async fn count(&self, order: Order) -> Result<u64> {
-        if let Answer::Counted(count) = self.order(order).await? {
+    pub async fn count(&self, order: AdminRequest) -> Result<u64> {
+        if let AdminResponse::Counted(count) = self.order(order).await? {
             Ok(count)
         } else {
             Err(Error::garbled())

@@ -4,7 +4,7 @@ use super::Delivery;
 use super::error::{Error, Result, parse};
 use std::time::Duration;
 use xmitq_core::message::{Body, Content, Context, DedupeKey, Headers, Id, MAX_VALUES, Value};
-use xmitq_core::wire::command::{ContextChoice, ContextPart, Dedupe, Fresh, PutOptions};
+use xmitq_core::wire::command::{ContextChoice, ContextPart, Dedupe, NewMessage, PutOptions};
 
 /// A queue or a topic. A `&str` converts to a queue.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -85,7 +85,7 @@ pub struct Message {
 /// A message that is ready to be sent.
 pub struct Prepared {
     pub id: Id,
-    pub fresh: Fresh,
+    pub fresh: NewMessage,
     pub options: PutOptions,
 }
 
@@ -182,7 +182,7 @@ impl Message {
         }
         let key = self.dedupe_key.as_deref().map(str::parse::<DedupeKey>).transpose();
         let dedupe = key.map_err(|why| invalid(why.to_string()))?.map(Dedupe::new);
-        Ok(Prepared { id, fresh: Fresh { content, dedupe }, options })
+        Ok(Prepared { id, fresh: NewMessage { content, dedupe }, options })
     }
 
     fn headers(&self) -> Result<Headers> {

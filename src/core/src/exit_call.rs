@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
 #[derive(Clone, Debug)]
-pub enum Call {
+pub enum ExitCall {
     /// Reply: `Ready`.
     Init,
     /// Reply: `Ready`.
@@ -18,14 +18,14 @@ pub enum Call {
     Messages(Vec<Message>),
     /// Goes on with those of the last batch that have no verdict yet.
     MoreMessages,
-    Retry(Box<Failure>),
+    Retry(Box<FailedDelivery>),
 }
 
 #[derive(Debug)]
-pub enum Reply {
+pub enum ExitReply {
     Ready,
-    Security(Turn),
-    Messages(Screening),
+    Security(SecurityStep),
+    Messages(MessageVerdicts),
     Retry {
         retry: Retry,
         last_call: bool,
@@ -46,13 +46,13 @@ pub struct Partner {
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
-pub enum Turn {
+pub enum SecurityStep {
     Accept,
     Token { token: Bytes, required: bool },
 }
 
 #[derive(Debug)]
-pub struct Screening {
+pub struct MessageVerdicts {
     /// For each message in order: what it has become if it was changed, or its rejection.
     /// They end early if the messages have grown much, or at a stop.
     pub verdicts: Vec<Result<Option<Box<Message>>, Box<Refusal>>>,
@@ -68,7 +68,7 @@ pub enum Stop {
 }
 
 #[derive(Clone, Debug)]
-pub struct Failure {
+pub struct FailedDelivery {
     pub message: Message,
     pub why: Refusal,
     pub attempts: u32,

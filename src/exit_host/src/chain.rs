@@ -19,7 +19,7 @@ pub struct Running {
 }
 
 impl Running {
-    pub fn new(exit: Box<dyn Exit>, setup: &Setup, site: &Site, skippable: bool) -> Self {
+    pub fn new(exit: Box<dyn Exit>, setup: &Setup, site: &ExitContext, skippable: bool) -> Self {
         Self {
             exit,
             reserved: 0,

@@ -7,14 +7,14 @@ use super::*;
 use xmitq_core::wire::segment::MIN_SIZE;
 
 struct Crew {
-    site: Arc<Site>,
+    site: Arc<ExitContext>,
     planned: Vec<Planned>,
     running: Vec<Running>,
     ended: bool,
 }
 
 impl Crew {
-    fn new(plan: &Plan, site: Arc<Site>, segments: bool) -> Self {
+    fn new(plan: &ExitPlan, site: Arc<ExitContext>, segments: bool) -> Self {
         let planned = plan.exits.iter().filter(|planned| planned.is_for_segments() == segments);
         Self { site, planned: planned.cloned().collect(), running: Vec::new(), ended: false }
     }
@@ -86,35 +86,37 @@ pub struct ControlExits {
 }
 
 impl ControlExits {
-    pub fn new(plan: &Plan, site: Arc<Site>) -> Self {
+    pub fn new(plan: &ExitPlan, site: Arc<ExitContext>) -> Self {
         Self { crew: Crew::new(plan, site, false), unfinished: Unfinished::new(Vec::new()) }
     }
 
-    pub fn call(&mut self, call: Call) -> Reply {
+    pub fn call(&mut self, call: ExitCall) -> ExitReply {
         let crew = &mut self.crew;
         let reply = match call {
-            Call::Init => crew.init().map(|_| Reply::Ready),
-            Call::Connected(partner) => crew.connected(&partner).map(|()| Reply::Ready),
-            Call::Security { turn, token } => crew
+            ExitCall::Init => crew.init().map(|_| ExitReply::Ready),
+            ExitCall::Connected(partner) => crew.connected(&partner).map(|()| ExitReply::Ready),
+            ExitCall::Security { turn, token } => crew
                 .ask(Hook::Security, None, |exit| exit.security(turn, &token))
-                .map(Reply::Security),
-            Call::Messages(batch) => {
+                .map(ExitReply::Security),
+            ExitCall::Messages(batch) => {
                 self.unfinished = Unfinished::new(batch);
-                Ok(Reply::Messages(self.screen()))
+                Ok(ExitReply::Messages(self.screen()))
             }
-            Call::MoreMessages => Ok(Reply::Messages(self.screen())),
-            Call::Retry(failure) => crew
-                .ask(Hook::Retry, Some(&failure.message), |exit| exit.retry(&failure))
-                .map(|answer| Reply::Retry { retry: answer.value, last_call: answer.last_call }),
+            ExitCall::MoreMessages => Ok(ExitReply::Messages(self.screen())),
+            ExitCall::Retry(failure) => {
+                crew.ask(Hook::Retry, Some(&failure.message), |exit| exit.retry(&failure)).map(
+                    |answer| ExitReply::Retry { retry: answer.value, last_call: answer.last_call },
+                )
+            }
         };
-        reply.unwrap_or_else(Reply::Close)
+        reply.unwrap_or_else(ExitReply::Close)
     }
 
     pub fn credentials(&mut self, given: Credentials) -> Result<Credentials, String> {
         self.crew.ask(Hook::Security, None, |exit| exit.credentials(given))
     }
 
-    fn screen(&mut self) -> Screening {
+    fn screen(&mut self) -> MessageVerdicts {
         let (leaving, unfinished) = (self.crew.site.sends, &mut self.unfinished);
         let (items, stop) =
             self.crew.run(Hook::Message, leaving, unfinished, |exit, batch| exit.messages(batch));
@@ -122,7 +124,7 @@ impl ControlExits {
             Some(why) => Err(Box::new(why)),
             None => Ok(item.changed.then(|| Box::new(item.value))),
         };
-        Screening { verdicts: items.into_iter().map(verdict).collect(), stop }
+        MessageVerdicts { verdicts: items.into_iter().map(verdict).collect(), stop }
     }
 
     /// Returns the faults of the exits that fail in this.
@@ -138,7 +140,7 @@ pub struct SegmentExits {
 }
 
 impl SegmentExits {
-    pub fn new(plan: &Plan, site: Arc<Site>) -> Self {
+    pub fn new(plan: &ExitPlan, site: Arc<ExitContext>) -> Self {
         Self { crew: Crew::new(plan, site, true), reserved: 0 }
     }
 

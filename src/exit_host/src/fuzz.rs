@@ -75,8 +75,8 @@ pub fn check(input: &[u8]) {
         }
         Way::Messages => {
             let Ok(content) = Content::decode(bytes) else { return };
-            let call = Call::Messages(vec![Message { content, ..message(b"") }]);
-            let Reply::Messages(screening) = receiver.control(1).call(call) else {
+            let call = ExitCall::Messages(vec![Message { content, ..message(b"") }]);
+            let ExitReply::Messages(screening) = receiver.control(1).call(call) else {
                 panic!("no verdict")
             };
             for passed in screening.verdicts.into_iter().flatten().filter(|_| *is_keyed) {
@@ -93,9 +93,9 @@ pub fn check(input: &[u8]) {
 }
 
 fn token(exits: &mut ControlExits, token: Bytes) -> Option<Bytes> {
-    match exits.call(Call::Security { turn: 1, token }) {
-        Reply::Security(Turn::Token { token, .. }) => Some(token),
-        Reply::Close(_) => None,
+    match exits.call(ExitCall::Security { turn: 1, token }) {
+        ExitReply::Security(SecurityStep::Token { token, .. }) => Some(token),
+        ExitReply::Close(_) => None,
         reply => panic!("{reply:?}"),
     }
 }

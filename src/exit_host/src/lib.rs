@@ -29,11 +29,12 @@ pub use exposure::key_exposure;
 pub use helper::{offer as offer_helpers, serve as serve_as_helper};
 pub use loading::LoadError;
 pub use locate::name_of;
-pub use plan::Plan;
-pub use site::Site;
+pub use plan::ExitPlan;
+pub use site::ExitContext;
 pub use warnings::warnings;
 use xmitq_core::exit_call::{
-    Call, Credentials, Failure, Partner, Reply, Retry, Screening, Stop, Turn,
+    Credentials, ExitCall, ExitReply, FailedDelivery, MessageVerdicts, Partner, Retry,
+    SecurityStep, Stop,
 };
 
 use bytes::Bytes;
@@ -93,7 +94,7 @@ impl Setup {
 }
 
 /// Makes the instance for one connection.
-type Maker = Arc<dyn Fn(&Arc<Site>) -> Box<dyn Exit> + Send + Sync>;
+type Maker = Arc<dyn Fn(&Arc<ExitContext>) -> Box<dyn Exit> + Send + Sync>;
 
 /// Stops the channel, with an explanation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -163,7 +164,7 @@ trait Exit {
         Ok(())
     }
 
-    fn security(&mut self, _turn: u32, _token: &[u8]) -> Answered<Turn> {
+    fn security(&mut self, _turn: u32, _token: &[u8]) -> Answered<SecurityStep> {
         Err(not_offered(Hook::Security))
     }
 
@@ -181,7 +182,7 @@ trait Exit {
         vec![Err(not_offered(Hook::Message))]
     }
 
-    fn retry(&mut self, _failure: &Failure) -> Answered<Answer<Retry>> {
+    fn retry(&mut self, _failure: &FailedDelivery) -> Answered<Answer<Retry>> {
         Err(not_offered(Hook::Retry))
     }
 }

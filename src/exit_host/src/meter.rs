@@ -69,7 +69,7 @@ impl Exit for Metered {
         self.one(|exit| exit.end(why))
     }
 
-    fn security(&mut self, turn: u32, token: &[u8]) -> Answered<Turn> {
+    fn security(&mut self, turn: u32, token: &[u8]) -> Answered<SecurityStep> {
         self.one(|exit| exit.security(turn, token))
     }
 
@@ -85,7 +85,7 @@ impl Exit for Metered {
         self.batch(|exit| exit.messages(batch))
     }
 
-    fn retry(&mut self, failure: &Failure) -> Answered<Answer<Retry>> {
+    fn retry(&mut self, failure: &FailedDelivery) -> Answered<Answer<Retry>> {
         self.one(|exit| exit.retry(failure))
     }
 }

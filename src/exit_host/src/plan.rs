@@ -17,7 +17,7 @@ use xmitq_core::message::text::nearest;
 use xmitq_core::wire::status::ExitStatus;
 
 /// Every exit that a channel names, with its library, settings and keys read.
-pub struct Plan {
+pub struct ExitPlan {
     pub(super) exits: Vec<Planned>,
 }
 
@@ -54,7 +54,7 @@ pub(super) fn mentions(def: &ChannelDef) -> Vec<Mention<'_>> {
         .collect()
 }
 
-impl Plan {
+impl ExitPlan {
     /// Fails with every exit that cannot be used, and never with none.
     pub fn load(def: &ChannelDef, exits_dir: &Path) -> Result<Self, Vec<ConfigError>> {
         let (plan, errors) = Self::load_some(def, exits_dir);
@@ -111,7 +111,7 @@ impl Plan {
     /// Starts and ends each library, which lets it find fault with its settings. That is done in
     /// a helper even with `isolate = false`, so that trying a library is never a risk.
     pub fn rehearse(&self, manager: &Name, def: &ChannelDef) -> Vec<ConfigError> {
-        let site = Site::new(manager, def, def.dials(), None);
+        let site = ExitContext::new(manager, def, def.dials(), None);
         let rehearse = |Planned { module, setup, maker, isolated, place, .. }: &Planned| {
             let Source::Library { image, .. } = &module.0 else { return None };
             let maker = if *isolated { maker } else { &in_helper(image, setup, DEFAULT_TIMEOUT) };
@@ -173,7 +173,7 @@ impl Planned {
         self.setup.hooks.iter().any(|hook| matches!(hook, Hook::Send | Hook::Receive))
     }
 
-    pub fn start(&self, site: &Arc<Site>) -> Running {
+    pub fn start(&self, site: &Arc<ExitContext>) -> Running {
         let exit = self.meter.watch((self.maker)(site));
         Running::new(exit, &self.setup, site, self.module.file().is_some())
     }

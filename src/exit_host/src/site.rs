@@ -4,11 +4,11 @@ use serde::{Deserialize, Serialize};
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
-use xmitq_core::config::{Bearer, CertName, ChannelDef, ChannelType};
+use xmitq_core::config::{CertName, CertSubject, ChannelDef, ChannelType};
 use xmitq_core::message::Name;
 
 #[derive(Serialize, Deserialize)]
-pub struct Site {
+pub struct ExitContext {
     pub(super) manager: String,
     pub(super) partner: String,
     pub(super) partner_cert_name: Vec<CertName>,
@@ -23,12 +23,12 @@ pub struct Site {
     user: Mutex<Option<String>>,
     /// Whose certificate the exit `pki` has accepted.
     #[serde(skip)]
-    pub bearer: OnceLock<Bearer>,
+    pub bearer: OnceLock<CertSubject>,
     #[serde(skip)]
     disconnected: OnceLock<Instant>,
 }
 
-impl Site {
+impl ExitContext {
     pub fn new(
         manager: &Name,
         def: &ChannelDef,

@@ -1,12 +1,12 @@
 //! From a new connection to an authenticated one: the hellos, then the security exits.
 
-use super::{Outcome, Peer, Terms, fault, out_of_turn, terms, unasked, violation};
+use super::{Closed, Peer, Terms, fault, terms, unasked, unexpected_frame, violation};
 use bytes::Bytes;
 use ring::digest;
 use xmitq_core::config::ChannelDef;
-use xmitq_core::exit_call::{Call, Partner, Reply, Turn};
+use xmitq_core::exit_call::{ExitCall, ExitReply, Partner, SecurityStep};
 use xmitq_core::message::Name;
-use xmitq_core::wire::{Ending, Frame, Hello};
+use xmitq_core::wire::{CloseReason, Frame, Hello};
 
 /// Ends an exchange in which two exits pass tokens for ever.
 const MAX_TURNS: u32 = 32;
@@ -15,14 +15,14 @@ const MAX_TURNS: u32 = 32;
 #[derive(Debug)]
 pub enum Next {
     Frame,
-    Exit(Call),
+    Exit(ExitCall),
     Done(Terms),
 }
 
 #[derive(Debug)]
 pub enum Heard {
     Frame(Frame),
-    Exit(Reply),
+    Exit(ExitReply),
 }
 
 /// How this end comes to the connection.
@@ -67,7 +67,7 @@ struct Exchange {
     required: bool,
 }
 
-type Step = Result<(State, Next), Outcome>;
+type Step = Result<(State, Next), Closed>;
 
 impl Handshake {
     /// Nothing runs for a peer that is not the partner.
@@ -77,7 +77,7 @@ impl Handshake {
         peer: &Peer,
         opening: Opening,
         nonce: [u8; 32],
-    ) -> Result<(Self, Next), Ending> {
+    ) -> Result<(Self, Next), CloseReason> {
         peer.check(manager, def)?;
         let is_probe = matches!(opening, Opening::Probe);
         let ours = Hello { is_probe, ..terms::offer(manager, def, nonce) };
@@ -91,7 +91,7 @@ impl Handshake {
             outbox: Vec::new(),
             ours,
         };
-        Ok((handshake, Next::Exit(Call::Init)))
+        Ok((handshake, Next::Exit(ExitCall::Init)))
     }
 
     /// To be sent, in the clear, before waiting for what comes next.
@@ -99,12 +99,12 @@ impl Handshake {
         std::mem::take(&mut self.outbox)
     }
 
-    pub fn advance(&mut self, heard: Heard) -> Result<Next, Outcome> {
+    pub fn advance(&mut self, heard: Heard) -> Result<Next, Closed> {
         let partner = &self.ours.partner;
         let (state, next) = match (std::mem::replace(&mut self.state, State::Over), heard) {
-            (_, Heard::Frame(Frame::Close(ending))) => Err(Outcome::said_by(partner, ending)),
-            (_, Heard::Exit(Reply::Close(why))) => Err(fault(why).into()),
-            (State::Starting(greeting), Heard::Exit(Reply::Ready)) => {
+            (_, Heard::Frame(Frame::Close(ending))) => Err(Closed::said_by(partner, ending)),
+            (_, Heard::Exit(ExitReply::Close(why))) => Err(fault(why).into()),
+            (State::Starting(greeting), Heard::Exit(ExitReply::Ready)) => {
                 self.outbox.push(Frame::Hello(self.ours.encode()));
                 Ok(greeting
                     .map_or((State::AwaitingHello, Next::Frame), |greeting| self.connect(greeting)))
@@ -112,7 +112,7 @@ impl Handshake {
             (State::AwaitingHello, Heard::Frame(Frame::Hello(hello))) => {
                 Ok(self.connect(Greeting::read(&self.ours, hello, true)?))
             }
-            (State::Connecting(terms), Heard::Exit(Reply::Ready)) => {
+            (State::Connecting(terms), Heard::Exit(ExitReply::Ready)) => {
                 let exchange = Exchange { terms, turns: 0, accepted: false, required: false };
                 if self.dialled {
                     Ok((State::TheirTurn(exchange), Next::Frame))
@@ -120,7 +120,7 @@ impl Handshake {
                     self.ask_exit(exchange, Bytes::new())
                 }
             }
-            (State::OurTurn(exchange), Heard::Exit(Reply::Security(turn))) => {
+            (State::OurTurn(exchange), Heard::Exit(ExitReply::Security(turn))) => {
                 self.take_turn(exchange, turn)
             }
             (State::TheirTurn(exchange), Heard::Frame(Frame::Token(token))) => {
@@ -129,7 +129,7 @@ impl Handshake {
             (State::TheirTurn(exchange), Heard::Frame(Frame::Accept)) => {
                 self.hear_turn(exchange, None)
             }
-            (_, Heard::Frame(frame)) => Err(out_of_turn(partner, &frame).into()),
+            (_, Heard::Frame(frame)) => Err(unexpected_frame(partner, &frame).into()),
             (_, Heard::Exit(_)) => Err(unasked().into()),
         }?;
         self.state = state;
@@ -148,7 +148,7 @@ impl Handshake {
             has_security_exit,
             reserved_later: 0,
         };
-        (State::Connecting(terms), Next::Exit(Call::Connected(partner)))
+        (State::Connecting(terms), Next::Exit(ExitCall::Connected(partner)))
     }
 
     /// The same at both ends, unless something in between has changed a hello or ended TLS.
@@ -184,17 +184,17 @@ impl Handshake {
 
     fn ask_exit(&mut self, exchange: Exchange, token: Bytes) -> Step {
         if !self.ours.has_security_exit {
-            return self.take_turn(exchange, Turn::Accept);
+            return self.take_turn(exchange, SecurityStep::Accept);
         }
-        let call = Call::Security { turn: exchange.turns + 1, token };
+        let call = ExitCall::Security { turn: exchange.turns + 1, token };
         Ok((State::OurTurn(exchange), Next::Exit(call)))
     }
 
-    fn take_turn(&mut self, mut exchange: Exchange, turn: Turn) -> Step {
-        let done = exchange.count(turn == Turn::Accept)?;
+    fn take_turn(&mut self, mut exchange: Exchange, turn: SecurityStep) -> Step {
+        let done = exchange.count(turn == SecurityStep::Accept)?;
         let (frame, required) = match turn {
-            Turn::Accept => (Frame::Accept, false),
-            Turn::Token { token, required } => (Frame::Token(token), required),
+            SecurityStep::Accept => (Frame::Accept, false),
+            SecurityStep::Token { token, required } => (Frame::Token(token), required),
         };
         self.outbox.push(frame);
         exchange.required = required;
@@ -207,7 +207,7 @@ impl Handshake {
 }
 
 impl Greeting {
-    fn read(ours: &Hello, encoded: Bytes, dialled: bool) -> Result<Self, Ending> {
+    fn read(ours: &Hello, encoded: Bytes, dialled: bool) -> Result<Self, CloseReason> {
         let theirs = Hello::decode(&encoded).map_err(|why| {
             violation(&ours.partner, format_args!("its hello cannot be read: {why}"))
         })?;
@@ -218,7 +218,7 @@ impl Greeting {
 
 impl Exchange {
     /// Counts a turn, and says whether both ends have now accepted in a row.
-    fn count(&mut self, accepts: bool) -> Result<bool, Ending> {
+    fn count(&mut self, accepts: bool) -> Result<bool, CloseReason> {
         self.turns += 1;
         if self.turns > MAX_TURNS {
             return Err(fault(format!(

@@ -7,6 +7,6 @@ mod ending;
 mod handshake;
 mod terms;
 
-pub use ending::{Outcome, fault, out_of_turn, patience, unasked, violation};
+pub use ending::{Closed, fault, silence_timeout, unasked, unexpected_frame, violation};
 pub use handshake::{Handshake, Heard, Next, Opening};
 pub use terms::{Identity, Peer, Terms, agree, offer};

@@ -3,10 +3,10 @@
 use super::{fault, violation};
 use bytes::Bytes;
 use std::time::Duration;
-use xmitq_core::config::{Bearer, CertRole, ChannelDef, ChannelType};
+use xmitq_core::config::{CertRole, CertSubject, ChannelDef, ChannelType};
 use xmitq_core::message::Name;
 use xmitq_core::message::text::joined;
-use xmitq_core::wire::{Ending, FRAME_ALLOWANCE, Hello, VERSION, Window, segment};
+use xmitq_core::wire::{CloseReason, FRAME_ALLOWANCE, Hello, VERSION, Window, segment};
 
 /// Enough batches in flight to keep both disks and the line busy.
 const BATCHES_IN_WINDOW: usize = 16;
@@ -27,13 +27,13 @@ pub struct Peer {
 pub struct Identity {
     /// Only a client may have none.
     pub certificate: Option<Bytes>,
-    pub bearer: Bearer,
+    pub bearer: CertSubject,
     pub exporter: [u8; 32],
 }
 
 impl Peer {
     /// The CA vouches for every agent that it has signed for. Only the name says which this is.
-    pub fn check(&self, manager: &Name, def: &ChannelDef) -> Result<(), Ending> {
+    pub fn check(&self, manager: &Name, def: &ChannelDef) -> Result<(), CloseReason> {
         let ChannelDef { name, partner, .. } = def;
         let problem = match (&self.identity, def.tls) {
             (None, false) => return Ok(()),
@@ -120,7 +120,7 @@ pub fn offer(manager: &Name, def: &ChannelDef, nonce: [u8; 32]) -> Hello {
     }
 }
 
-pub fn agree(ours: &Hello, theirs: &Hello, dialled: bool) -> Result<Terms, Ending> {
+pub fn agree(ours: &Hello, theirs: &Hello, dialled: bool) -> Result<Terms, CloseReason> {
     let (caller, answerer) = if dialled { (ours, theirs) } else { (theirs, ours) };
     if let Some(problem) = mismatch(ours, theirs).or_else(|| no_way_back(caller, answerer)) {
         return Err(fault(problem));

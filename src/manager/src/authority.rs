@@ -3,18 +3,18 @@
 use super::Checked;
 use std::borrow::Cow;
 use std::sync::Arc;
-use xmitq_core::config::{ChannelDef, PutAuthority, Queues, Right, Spread, Target};
+use xmitq_core::config::{ChannelDef, Permission, PutAuthority, Queues, Spread, Target};
 use xmitq_core::message::text::without_suggestion;
 use xmitq_core::message::{Address, Content, Envelope, Reason, Refusal};
 
 /// A receiving end, with the user of its connection.
 #[derive(Clone, Debug)]
-pub struct Source {
+pub struct IncomingChannel {
     pub def: Arc<ChannelDef>,
     pub user: Option<String>,
 }
 
-impl Source {
+impl IncomingChannel {
     /// As an exit has had it for this message.
     pub fn for_message(&self, envelope: &Envelope) -> Cow<'_, Self> {
         let Some(by_author) = envelope.needs_authors_authority else { return Cow::Borrowed(self) };
@@ -96,11 +96,11 @@ impl Source {
     fn check_users(&self, queues: &Queues, to: &Address, author: Option<&str>) -> Checked {
         let access = &queues.access;
         if let Some(user) = &self.user {
-            access.check(user, Right::Put(to))?;
+            access.check(user, Permission::Put(to))?;
         }
         match (self.def.put_authority, author) {
             (PutAuthority::Channel, _) => Ok(()),
-            (PutAuthority::Message, Some(author)) => access.check(author, Right::Put(to)),
+            (PutAuthority::Message, Some(author)) => access.check(author, Permission::Put(to)),
             (PutAuthority::Message, None) => Err(Reason::NotAuthorized.because(format!(
                 "the message names no user, and {} on {} has put_authority = \"message\"",
                 self.def.name, queues.manager

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use xmitq_core::config::{DedupeScope, Target};
 use xmitq_core::message::fields::WriteFields;
 use xmitq_core::message::{Content, Name, Reason, Refusal, Topic};
-use xmitq_core::wire::command::{Dedupe, Fresh, PutOptions, Stored};
+use xmitq_core::wire::command::{Dedupe, NewMessage, PutOptions, Stored};
 use xmitq_store::{Result, Span, Store};
 
 /// The messages of a put, with the repeats taken out and counted.
@@ -65,7 +65,11 @@ pub fn sha256(bytes: &[u8]) -> Key {
 
 impl Manager {
     /// None if no message has a key, which spares most puts all the work of this module.
-    pub(super) fn key_space(&self, options: &PutOptions, messages: &[Fresh]) -> Option<KeySpace> {
+    pub(super) fn key_space(
+        &self,
+        options: &PutOptions,
+        messages: &[NewMessage],
+    ) -> Option<KeySpace> {
         messages.iter().find(|message| message.dedupe.is_some())?;
         let addresses: BTreeSet<_> = options.to.iter().map(|to| to.on(&self.name)).collect();
         let mut destinations = Vec::new();
@@ -96,7 +100,7 @@ impl Manager {
     pub(super) fn load_keys<'a>(
         &mut self,
         store: &mut dyn Store,
-        puts: impl IntoIterator<Item = (&'a PutOptions, &'a [Fresh])>,
+        puts: impl IntoIterator<Item = (&'a PutOptions, &'a [NewMessage])>,
     ) -> Result<()> {
         let mut keys = Vec::new();
         for (options, messages) in puts {
@@ -114,12 +118,12 @@ impl Manager {
         store: &mut dyn Store,
         session: SessionId,
         space: Option<&KeySpace>,
-        messages: &'a [Fresh],
+        messages: &'a [NewMessage],
         pending: &mut PendingKeys,
     ) -> Result<Checked<Sorted<'a>>> {
         let mut sorted = Sorted::default();
         sorted.stored.count = messages.len() as u64;
-        for Fresh { content, dedupe } in messages {
+        for NewMessage { content, dedupe } in messages {
             let Some((space, dedupe)) = space.zip(dedupe.as_deref()) else {
                 sorted.new.push((content, None));
                 continue;

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use xmitq_core::config::{ChannelDef, Config};
 use xmitq_core::message::{Content, Headers, StoreId, TopicPattern};
 use xmitq_core::wire::admin::Resolution;
-use xmitq_core::wire::command::{Dedupe, Fresh, PutOptions, Subscribe};
+use xmitq_core::wire::command::{Dedupe, NewMessage, PutOptions, Subscribe};
 use xmitq_store::simulated::{Disk, Image, SimulatedStore};
 
 /// The first channel sends to A, and the second receives from it.
@@ -74,7 +74,8 @@ impl Rig {
         let content =
             Content::new(&Headers { persistent: true, ..Headers::default() }, b"hi").unwrap();
         let options = PutOptions { to: vec!["IN@A".parse().unwrap()], ..PutOptions::default() };
-        let fresh = Fresh { content, dedupe: Some(Dedupe::new(key.to_string().parse().unwrap())) };
+        let fresh =
+            NewMessage { content, dedupe: Some(Dedupe::new(key.to_string().parse().unwrap())) };
         self.ask(0, Request::Put(options, vec![fresh])).map(drop)
     }
 
@@ -95,7 +96,7 @@ impl Rig {
     fn exercise(&mut self) -> Result<()> {
         [0, 9].into_iter().try_for_each(|key| self.put(key))?;
         self.publish()?;
-        let source = Source { def: channel(false), user: None };
+        let source = IncomingChannel { def: channel(false), user: None };
         let mut events = self.ask(1, Request::Send(channel(true)))?;
         while let Some(event) = events.pop() {
             let (session, request) = match event {

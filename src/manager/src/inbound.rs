@@ -7,10 +7,10 @@ use std::collections::btree_map::Entry;
 use xmitq_core::message::report;
 use xmitq_core::message::text::count;
 use xmitq_core::message::{Content, DeadLetter, Envelope, Message, Position, Priority};
-use xmitq_core::wire::{Marks, Question};
+use xmitq_core::wire::{Marks, ResyncRequest};
 
 pub struct Inbound {
-    source: Source,
+    source: IncomingChannel,
     origin: Origin,
     /// Earlier sessions' commits are done, and their marks reported.
     ready: bool,
@@ -39,8 +39,8 @@ impl Manager {
     pub(super) fn begin_receiving(
         &mut self,
         session: SessionId,
-        source: Source,
-        question: Question,
+        source: IncomingChannel,
+        question: ResyncRequest,
     ) {
         if let Err(refusal) = self.openings.meet(&source.def, question.store, question.opening) {
             return self.stage.reply(session, Event::Refused(refusal));
@@ -66,7 +66,7 @@ impl Manager {
         &mut self,
         store: &mut dyn Store,
         session: SessionId,
-        question: &Question,
+        question: &ResyncRequest,
     ) -> Result<Event> {
         let Some(inbound) = self.inbound.get_mut(&session) else { return Ok(Event::Replaced) };
         inbound.ready = true;
@@ -167,7 +167,7 @@ impl Manager {
     /// None if the message was delivered.
     fn dispose(
         &mut self,
-        source: &Source,
+        source: &IncomingChannel,
         Arrival { transfer, disposal, as_arrived }: &Arrival,
         divert: bool,
     ) -> Checked<Option<Undelivered>> {
@@ -215,7 +215,12 @@ impl Manager {
 
     /// The envelope of this hop. What the partner says of deliveries and dead letters is
     /// about its own queues.
-    fn receive(&self, source: &Source, message: &Message, author: Option<&str>) -> Envelope {
+    fn receive(
+        &self,
+        source: &IncomingChannel,
+        message: &Message,
+        author: Option<&str>,
+    ) -> Envelope {
         let Message { envelope, content } = message;
         let reply_to =
             report::is_wanted(content.report()).then(|| content.headers().reply_to).flatten();
@@ -239,7 +244,7 @@ impl Manager {
 
     fn deliver(
         &mut self,
-        source: &Source,
+        source: &IncomingChannel,
         envelope: &Envelope,
         content: &Content,
         author: Option<&str>,

@@ -4,7 +4,7 @@ use super::readers::Audience;
 use super::records::Progress;
 use std::collections::BTreeSet;
 use xmitq_core::config::{QueueDef, QueueKind};
-use xmitq_core::message::{Lane, Made, Name, QueueId};
+use xmitq_core::message::{DynamicQueueKind, Lane, Name, QueueId};
 use xmitq_store::{LaneKey, Span};
 
 pub struct Queue {
@@ -89,7 +89,7 @@ impl Queue {
 
     /// Programs are given copies of the retained publications, and never those on their queue.
     pub fn is_read_by_programs(&self) -> bool {
-        !self.is_transmission() && self.name.made() != Some(Made::Retained)
+        !self.is_transmission() && self.name.dynamic_kind() != Some(DynamicQueueKind::Retained)
     }
 
     pub fn has_unread(&self) -> bool {

@@ -41,7 +41,7 @@ mod sweeps;
 mod switches;
 mod topics;
 
-pub use authority::Source;
+pub use authority::IncomingChannel;
 pub use dead::Undelivered;
 pub use leases::holds_too_many;
 pub use open::OpenError;
@@ -50,7 +50,7 @@ pub use records::{Note, backup_marks};
 pub use repair::{Fix, in_doubt};
 pub use session::{Arrival, Disposal, Event, Rejected, Request, Seen, SessionId, Settled, Visitor};
 pub use status::Summary;
-pub use switches::Stops;
+pub use switches::StoppedChannels;
 
 use lanes::Queue;
 use records::Runs;
@@ -89,7 +89,7 @@ pub struct Manager {
     openings: copies::Openings,
     clock: clock::Clock,
     stage: Stage,
-    stops: Stops,
+    stops: StoppedChannels,
     inhibited: BTreeMap<Name, Inhibits>,
     repairs: BTreeMap<SessionId, repair::Repairing>,
     /// Sessions that wait for a queue to reach a depth.

@@ -3,7 +3,7 @@
 use super::records::StoredQueue;
 use super::*;
 use xmitq_core::config::QueueDef;
-use xmitq_core::message::{Made, QueueId};
+use xmitq_core::message::{DynamicQueueKind, QueueId};
 use xmitq_store::Change;
 
 /// For one session.
@@ -18,7 +18,7 @@ pub enum Stale {
 }
 
 impl Manager {
-    pub(super) fn make_queue(&mut self, kind: Made, def: QueueDef) -> Name {
+    pub(super) fn make_queue(&mut self, kind: DynamicQueueKind, def: QueueDef) -> Name {
         let queue = Queue::new(QueueId((self.random)()), kind.name((self.random)()), def);
         self.stage.push(StoredQueue::of(&queue).save());
         let name = queue.name.clone();
@@ -81,7 +81,7 @@ impl Manager {
             let detail = format!("a connection may have {MAX_TEMPORARIES} temporary queues");
             return Err(Reason::BadRequest.because(detail));
         }
-        let name = self.make_queue(Made::Temporary, QueueDef::without_limits());
+        let name = self.make_queue(DynamicQueueKind::Temporary, QueueDef::without_limits());
         self.consumers.entry(session).or_default().temporaries.insert(name.clone());
         Ok(name)
     }
@@ -99,7 +99,7 @@ impl Manager {
     pub(super) fn check_maker(&self, session: SessionId, name: &Name) -> Checked {
         let is_maker =
             || self.consumers.get(&session).is_some_and(|it| it.temporaries.contains(name));
-        if name.made() == Some(Made::Temporary) && !is_maker() {
+        if name.dynamic_kind() == Some(DynamicQueueKind::Temporary) && !is_maker() {
             let detail =
                 format!("{name} is temporary, and only the connection that made it reads it");
             return Err(Reason::NotAuthorized.because(detail));

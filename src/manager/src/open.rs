@@ -5,7 +5,7 @@ use super::records::{Progress, StoredQueue};
 use super::*;
 use xmitq_core::config::QueueDef;
 use xmitq_core::message::text::count;
-use xmitq_core::message::{Made, QueueId};
+use xmitq_core::message::{DynamicQueueKind, QueueId};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -20,7 +20,7 @@ pub enum OpenError {
         "{name} holds {}, but is no longer defined as a {kind} queue; \
          define {} as before, and change it once it is empty: `xmitq queue move` and `xmitq queue clear` empty it",
         count(*depth, "message"),
-        if name.made() == Some(Made::Cluster) { "[cluster]" } else { "it" }
+        if name.dynamic_kind() == Some(DynamicQueueKind::Cluster) { "[cluster]" } else { "it" }
     )]
     Undefined { name: Name, kind: String, depth: u64 },
 }
@@ -33,7 +33,7 @@ impl Manager {
         definitions: &Queues,
         mut random: Random,
         now: Now,
-    ) -> std::result::Result<(Self, Stops), OpenError> {
+    ) -> std::result::Result<(Self, StoppedChannels), OpenError> {
         let last_n = records::load_counter(store)?;
         let (runs, new_run) = Runs::open(store, RunId(random()), last_n)?;
         let mut manager = Self {
@@ -119,7 +119,11 @@ impl Manager {
         for queue in self.queues.values_mut().filter(|queue| queue.is_transmission()) {
             queue.progress.doubt_all(self.stage.last_n());
         }
-        if self.queues.values().any(|it| it.name.made() == Some(Made::Cluster) && it.depth() > 0) {
+        if self
+            .queues
+            .values()
+            .any(|it| it.name.dynamic_kind() == Some(DynamicQueueKind::Cluster) && it.depth() > 0)
+        {
             self.warn("the store is from a backup, so a message for the cluster that was rerouted since will arrive twice".into());
         }
         tracing::warn!("the store is from a backup: what happened on it since then is lost");
@@ -181,7 +185,8 @@ impl Manager {
         depths: &[(Lane, u64)],
     ) -> std::result::Result<(), OpenError> {
         let (kept, lost): (Vec<_>, Vec<_>) = depths.iter().partition(|(lane, _)| lane.persistent);
-        let is_fleeting = stored.name.made().is_some_and(|made| made != Made::Cluster);
+        let is_fleeting =
+            stored.name.dynamic_kind().is_some_and(|made| made != DynamicQueueKind::Cluster);
         if def.is_none() && (depths.is_empty() || is_fleeting) {
             if let depth @ 1.. = depths.iter().map(|(_, depth)| depth).sum::<u64>() {
                 let dropped = count(depth, "message");

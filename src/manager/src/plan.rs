@@ -6,7 +6,7 @@ use super::put::{Load, MAX_ENTRIES};
 use super::topics::Publication;
 use super::*;
 use xmitq_core::message::{Content, Envelope, Message, Topic};
-use xmitq_core::wire::command::{Fresh, PutOptions, Stored};
+use xmitq_core::wire::command::{NewMessage, PutOptions, Stored};
 
 #[derive(Default)]
 pub struct Plan {
@@ -53,7 +53,7 @@ impl Manager {
         &mut self,
         store: &mut dyn Store,
         session: SessionId,
-        puts: &[(PutOptions, Vec<Fresh>)],
+        puts: &[(PutOptions, Vec<NewMessage>)],
         leases: BTreeSet<u64>,
         rejected: Vec<(u64, String)>,
     ) -> Result<Checked<u64>> {
@@ -85,7 +85,7 @@ impl Manager {
         for (options, messages, why) in undelivered {
             let destination = options.to.first().map(|to| to.on(&self.name));
             let envelope = Envelope { destination, ..self.envelope_for(options) };
-            for Fresh { content, .. } in messages {
+            for NewMessage { content, .. } in messages {
                 let message = Message { envelope: envelope.clone(), content: content.clone() };
                 self.set_aside(message, why.clone().into());
             }
@@ -100,7 +100,7 @@ impl Manager {
         session: SessionId,
         plan: &mut Plan,
         options: &PutOptions,
-        messages: &[Fresh],
+        messages: &[NewMessage],
     ) -> Result<Checked<Stored>> {
         let keys = self.key_space(options, messages);
         let sorted =

@@ -6,7 +6,7 @@ use xmitq_core::config::MAX_TARGETS;
 use xmitq_core::message::report::Kind;
 use xmitq_core::message::text::size;
 use xmitq_core::message::{Address, Content, Envelope, MAX_BODY, Retention};
-use xmitq_core::wire::command::{Fresh, PutOptions, Stored};
+use xmitq_core::wire::command::{NewMessage, PutOptions, Stored};
 
 /// Puts are refused below this much free disk, because gets and channels need some
 /// room to make more.
@@ -38,7 +38,10 @@ impl Load {
 }
 
 /// The messages that are stored all together, or not at all.
-fn as_one<'a>(options: &PutOptions, messages: &'a [Fresh]) -> std::slice::Chunks<'a, Fresh> {
+fn as_one<'a>(
+    options: &PutOptions,
+    messages: &'a [NewMessage],
+) -> std::slice::Chunks<'a, NewMessage> {
     messages.chunks(if options.atomic { messages.len().max(1) } else { 1 })
 }
 
@@ -52,7 +55,7 @@ impl Manager {
         store: &mut dyn Store,
         session: SessionId,
         options: &PutOptions,
-        messages: &[Fresh],
+        messages: &[NewMessage],
     ) -> Result<()> {
         self.load_keys(store, [(options, messages)])?;
         let mut stored = Stored::default();
@@ -124,7 +127,7 @@ impl Manager {
         store: &mut dyn Store,
         session: SessionId,
         options: &PutOptions,
-        messages: &[Fresh],
+        messages: &[NewMessage],
         stored: &mut Stored,
     ) -> Result<Checked> {
         for together in as_one(options, messages) {
@@ -144,7 +147,7 @@ impl Manager {
         session: SessionId,
         targets: &[Target],
         options: &PutOptions,
-        messages: &[Fresh],
+        messages: &[NewMessage],
         stored: &mut Stored,
     ) -> Result<Checked> {
         let envelope = self.envelope_for(options);

@@ -1,7 +1,7 @@
 //! Changing the definitions of a queue manager that is running.
 
 use super::*;
-use xmitq_core::message::Made;
+use xmitq_core::message::DynamicQueueKind;
 
 impl Manager {
     pub(super) fn redefine(
@@ -25,8 +25,10 @@ impl Manager {
     fn leaving(&self, definitions: &Queues) -> std::result::Result<Vec<Name>, OpenError> {
         let leaves = |queue: &&Queue| {
             let def = definitions.by_name.get(&queue.name);
-            match queue.name.made() {
-                Some(made) => made == Made::Cluster && !self.is_in_cluster_of(definitions),
+            match queue.name.dynamic_kind() {
+                Some(made) => {
+                    made == DynamicQueueKind::Cluster && !self.is_in_cluster_of(definitions)
+                }
                 None => def.is_none_or(|def| def.kind != queue.def.kind),
             }
         };

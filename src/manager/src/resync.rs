@@ -9,7 +9,7 @@ use xmitq_core::config::{ChannelDef, ChannelKey};
 use xmitq_core::message::text::count;
 use xmitq_core::message::{DeadLetter, Priority};
 use xmitq_core::wire::admin::Resolution;
-use xmitq_core::wire::{Mark, Marks, Question};
+use xmitq_core::wire::{Mark, Marks, ResyncRequest};
 
 const PAGE: Limit = Limit { messages: 4000, bytes: 8 << 20 };
 
@@ -46,7 +46,8 @@ impl Manager {
         }
         let (lanes, opening) = (lanes.into_iter().collect(), Some(self.opening));
         let settled = queue.progress.partner.zip(queue.progress.settled);
-        let question = Question { store: store.id(), queue: queue.id, lanes, opening, settled };
+        let question =
+            ResyncRequest { store: store.id(), queue: queue.id, lanes, opening, settled };
         self.outbound.insert(session, Outbound::new(def, name));
         Ok(Event::Question(question))
     }

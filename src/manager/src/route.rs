@@ -2,7 +2,7 @@
 
 use super::*;
 use xmitq_core::message::text::joined;
-use xmitq_core::message::{Address, Made};
+use xmitq_core::message::{Address, DynamicQueueKind};
 
 impl Manager {
     /// The queues that each get the message. They take it all together, or none does.
@@ -49,11 +49,13 @@ impl Manager {
     }
 
     pub(super) fn no_queue(&self, name: &Name) -> Refusal {
-        let cause = match name.made() {
-            Some(Made::Temporary) => "; it was temporary, and its maker has deleted it or gone",
-            Some(Made::Subscription) => "; its subscription has ended",
-            Some(Made::Retained) => " to put to; `xmitq publish --retain` adds to it",
-            Some(Made::Cluster) | None => "",
+        let cause = match name.dynamic_kind() {
+            Some(DynamicQueueKind::Temporary) => {
+                "; it was temporary, and its maker has deleted it or gone"
+            }
+            Some(DynamicQueueKind::Subscription) => "; its subscription has ended",
+            Some(DynamicQueueKind::Retained) => " to put to; `xmitq publish --retain` adds to it",
+            Some(DynamicQueueKind::Cluster) | None => "",
         };
         Reason::UnknownQueue.because(format!("{} has no queue {name}{cause}", self.name))
     }
@@ -61,7 +63,7 @@ impl Manager {
     /// For a message that a partner has sent, and that has crossed `hops` channels.
     pub(super) fn route_arrival(
         &self,
-        source: &Source,
+        source: &IncomingChannel,
         to: &Address,
         author: Option<&str>,
         hops: u32,

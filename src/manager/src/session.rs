@@ -1,6 +1,6 @@
 //! The one interface through which clients and channels use the queue manager.
 
-use super::{Checked, Fix, Note, Source, Stops, Summary, Undelivered};
+use super::{Checked, Fix, IncomingChannel, Note, StoppedChannels, Summary, Undelivered};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,11 +10,11 @@ use xmitq_core::message::{
 };
 use xmitq_core::wire::admin::{Inhibits, Resolution};
 use xmitq_core::wire::command::{
-    Among, Cursor, Delivery, Fresh, PutOptions, ReadFrom, Stored, Subscribe,
+    Among, Cursor, Delivery, NewMessage, PutOptions, ReadFrom, Stored, Subscribe,
 };
-use xmitq_core::wire::notice::Standing;
+use xmitq_core::wire::notice::MemberState;
 use xmitq_core::wire::status::QueueStatus;
-use xmitq_core::wire::{Marks, Question, Transfer};
+use xmitq_core::wire::{Marks, ResyncRequest, Transfer};
 use xmitq_store::Limit;
 
 /// A session begins with its first request and ends with [`Request::Close`].
@@ -27,10 +27,10 @@ pub struct SessionId(pub u64);
 pub enum Request {
     /// Stores messages in order until one is refused. Their context is already what the options
     /// ask for. Answer: `Stored`.
-    Put(PutOptions, Vec<Fresh>),
+    Put(PutOptions, Vec<NewMessage>),
     /// Makes the puts and removes the leased messages, all or nothing. Answer: `Done`.
     Commit {
-        puts: Vec<(PutOptions, Vec<Fresh>)>,
+        puts: Vec<(PutOptions, Vec<NewMessage>)>,
         leases: Vec<u64>,
         /// Those of the leases that become dead letters, each with its reader's reason.
         rejected: Vec<(u64, String)>,
@@ -136,7 +136,7 @@ pub enum Request {
     /// With no `member`, that of this agent. Answer: `Done`.
     SetStanding {
         member: Option<Name>,
-        standing: Standing,
+        standing: MemberState,
     },
     /// Answer: `Stops`.
     Stops,
@@ -185,8 +185,8 @@ pub enum Request {
     /// Takes over from any session that receives from the same partner and queue.
     /// Answer: `Marks`.
     Receive {
-        source: Source,
-        question: Question,
+        source: IncomingChannel,
+        question: ResyncRequest,
     },
     /// Settles in order until one fails. With `divert`, a failure that waiting cannot
     /// mend makes a dead letter instead. Answer: `Settled`.
@@ -223,7 +223,7 @@ impl From<bool> for Seen {
 /// A partner's message, as a probe describes it.
 #[derive(Debug)]
 pub struct Visitor {
-    pub source: Source,
+    pub source: IncomingChannel,
     pub author: Option<String>,
     pub hops: u32,
 }
@@ -248,11 +248,11 @@ pub enum Event {
     Routed(Vec<(Target, Option<f64>, Option<Refusal>)>),
     Contacts(Vec<Contact>),
     Directory(Directory),
-    Stops(Stops),
+    Stops(StoppedChannels),
     /// For each fix.
     Repaired(Vec<Checked>),
 
-    Question(Question),
+    Question(ResyncRequest),
     Fetched(Vec<Transfer>),
     /// `rest` is where it was, because of `failure`.
     DeadLettered {

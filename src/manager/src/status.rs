@@ -2,7 +2,7 @@
 
 use super::put::DISK_RESERVE;
 use super::*;
-use xmitq_core::message::Made;
+use xmitq_core::message::DynamicQueueKind;
 use xmitq_core::message::text::{count, size};
 use xmitq_core::wire::status::{ClusterStatus, QueueStatus, StrandedStatus, SubscriptionStatus};
 
@@ -10,7 +10,7 @@ use xmitq_core::wire::status::{ClusterStatus, QueueStatus, StrandedStatus, Subsc
 pub struct Summary {
     /// The last `n` given out.
     pub last_n: u64,
-    pub stops: Stops,
+    pub stops: StoppedChannels,
     pub disk_free: Option<u64>,
     pub queues: Vec<QueueStatus>,
     pub subscriptions: Vec<SubscriptionStatus>,
@@ -25,10 +25,10 @@ impl Manager {
     pub(super) fn summary(&mut self, store: &mut dyn Store) -> Result<Summary> {
         let (mut queues, mut in_doubt) = (Vec::new(), BTreeMap::new());
         for queue in self.queues.values() {
-            let kind = match queue.name.made() {
-                Some(Made::Subscription) => continue,
-                Some(Made::Retained) if queue.depth() == 0 => continue,
-                made => made.map_or(queue.def.kind.word(), Made::word),
+            let kind = match queue.name.dynamic_kind() {
+                Some(DynamicQueueKind::Subscription) => continue,
+                Some(DynamicQueueKind::Retained) if queue.depth() == 0 => continue,
+                made => made.map_or(queue.def.kind.word(), DynamicQueueKind::word),
             };
             let oldest_age_s = self.oldest_age(store, queue)?;
             queues.push(QueueStatus { oldest_age_s, ..self.full_row(queue, kind) });
@@ -61,7 +61,7 @@ impl Manager {
         let mut stranded = Vec::new();
         for (name, &in_doubt) in in_doubt.iter().filter(|(_, in_doubt)| **in_doubt > 0) {
             let Some(queue) = self.queues.get(name) else { continue };
-            if queue.def.partner.is_none() && name.made().is_none() {
+            if queue.def.partner.is_none() && name.dynamic_kind().is_none() {
                 let sent_by = queue.progress.sent_by.clone();
                 stranded.push(StrandedStatus {
                     queue: name.clone(),

@@ -6,9 +6,9 @@ use xmitq_core::message::text::suggestion;
 
 /// Whether each channel is stopped. What is said of one partner overrides what is said of all.
 #[derive(Clone, Debug, Default)]
-pub struct Stops(pub(super) BTreeMap<ChannelKey, bool>);
+pub struct StoppedChannels(pub(super) BTreeMap<ChannelKey, bool>);
 
-impl Stops {
+impl StoppedChannels {
     pub fn has(&self, key: &ChannelKey) -> bool {
         let own = self.0.iter().find(|(known, _)| known.is_like(key)).map(|(_, stopped)| stopped);
         let all = ChannelKey { name: key.name.clone(), partner: None };

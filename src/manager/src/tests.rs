@@ -5,8 +5,8 @@ use crate::watched_store::Watched;
 use proptest::prelude::*;
 use xmitq_core::config::Config;
 use xmitq_core::message::{Content, Headers, StoreId};
-use xmitq_core::wire::command::{Dedupe, Fresh, PutOptions, Stored};
-use xmitq_core::wire::{Mark, Marks, Question, Transfer};
+use xmitq_core::wire::command::{Dedupe, NewMessage, PutOptions, Stored};
+use xmitq_core::wire::{Mark, Marks, ResyncRequest, Transfer};
 use xmitq_store_backends::DataDir;
 
 const CLIENT: SessionId = SessionId(1);
@@ -120,7 +120,7 @@ impl Node {
         self.report().in_doubt[&name("X")]
     }
 
-    fn question(&mut self) -> Question {
+    fn question(&mut self) -> ResyncRequest {
         let Event::Question(question) = self.ask(CHANNEL, send()) else { panic!() };
         question
     }
@@ -153,9 +153,9 @@ fn put(to: &str, priority: u64, body: u8) -> Request {
     Request::Put(options, vec![Content::new(&headers, &[body]).unwrap().into()])
 }
 
-fn receive(question: Question) -> Request {
+fn receive(question: ResyncRequest) -> Request {
     Request::Receive {
-        source: Source { def: config().channels.known.remove(1), user: None },
+        source: IncomingChannel { def: config().channels.known.remove(1), user: None },
         question,
     }
 }
@@ -289,7 +289,11 @@ impl Node {
         self.turn(OTHER, Request::Close);
     }
 
-    fn put_with(&mut self, to: &str, change: impl FnOnce(&mut PutOptions, &mut Fresh)) -> Stored {
+    fn put_with(
+        &mut self,
+        to: &str,
+        change: impl FnOnce(&mut PutOptions, &mut NewMessage),
+    ) -> Stored {
         let Request::Put(mut options, mut messages) = put(to, 4, 0) else { panic!() };
         change(&mut options, &mut messages[0]);
         let Event::Stored(stored) = self.ask(CLIENT, Request::Put(options, messages)) else {
@@ -303,7 +307,7 @@ impl Node {
     }
 }
 
-fn for_ten_seconds(options: &mut PutOptions, _: &mut Fresh) {
+fn for_ten_seconds(options: &mut PutOptions, _: &mut NewMessage) {
     options.expiry = Some(Duration::from_secs(10));
 }
 

@@ -1,6 +1,6 @@
 //! The threads on which a connection's exits run, since an exit may block.
 
-use super::Work;
+use super::ShutdownGuard;
 use bytes::Bytes;
 use std::io;
 use std::net::SocketAddr;
@@ -9,10 +9,10 @@ use std::sync::{Arc, Mutex, PoisonError, Weak, mpsc};
 use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 use xmitq_core::config::ChannelDef;
-use xmitq_core::exit_call::{Call, Credentials, Reply};
+use xmitq_core::exit_call::{Credentials, ExitCall, ExitReply};
 use xmitq_core::message::Name;
 use xmitq_core::message::text::{duration, joined};
-use xmitq_exit_host::{ControlExits, Hook, Plan, SegmentExits, Site};
+use xmitq_exit_host::{ControlExits, ExitContext, ExitPlan, Hook, SegmentExits};
 
 /// C code expects as much as a main thread has.
 const STACK: usize = 8 << 20;
@@ -22,14 +22,14 @@ const GONE: &str = "the thread of the exits has ended";
 const MAX_STUCK: usize = 4;
 
 /// A channel's definition with its exits loaded: what its connections are made from.
-pub struct Kit {
+pub struct LoadedChannel {
     pub def: Arc<ChannelDef>,
-    pub plan: Plan,
+    pub plan: ExitPlan,
     threads: Mutex<Vec<Weak<Busy>>>,
 }
 
-impl Kit {
-    pub fn new(def: Arc<ChannelDef>, plan: Plan) -> Arc<Self> {
+impl LoadedChannel {
+    pub fn new(def: Arc<ChannelDef>, plan: ExitPlan) -> Arc<Self> {
         Arc::new(Self { def, plan, threads: Mutex::default() })
     }
 
@@ -37,7 +37,7 @@ impl Kit {
     pub async fn load(def: Arc<ChannelDef>, exits_dir: PathBuf) -> Result<Arc<Self>, String> {
         let span = tracing::Span::current();
         let load = move || {
-            let plan = span.in_scope(|| Plan::load(&def, &exits_dir));
+            let plan = span.in_scope(|| ExitPlan::load(&def, &exits_dir));
             plan.map(|plan| Self::new(def, plan)).map_err(|errors| joined(errors, "; and "))
         };
         tokio::task::spawn_blocking(load).await.map_err(|error| error.to_string())?
@@ -46,7 +46,7 @@ impl Kit {
     fn spawn<T: 'static>(
         &self,
         name: &str,
-        work: Work,
+        work: ShutdownGuard,
         make: impl FnOnce() -> T + Send + 'static,
     ) -> Result<Worker<T>, String> {
         let mut threads = self.threads.lock().unwrap_or_else(PoisonError::into_inner);
@@ -98,7 +98,7 @@ impl<T> Clone for Worker<T> {
 impl<T: 'static> Worker<T> {
     fn spawn(
         name: &str,
-        work: Work,
+        work: ShutdownGuard,
         make: impl FnOnce() -> T + Send + 'static,
     ) -> io::Result<Self> {
         let ((jobs, inbox), span) = (mpsc::channel::<Job<T>>(), tracing::Span::current());
@@ -135,8 +135,8 @@ impl<T: 'static> Worker<T> {
 /// The exits of one connection. A channel with none has no threads.
 pub struct Exits {
     pub manager: Name,
-    pub kit: Arc<Kit>,
-    pub site: Arc<Site>,
+    pub kit: Arc<LoadedChannel>,
+    pub site: Arc<ExitContext>,
     control: Option<Worker<ControlExits>>,
     segments: Option<Worker<SegmentExits>>,
     /// What the send exits leave of a segment.
@@ -146,12 +146,12 @@ pub struct Exits {
 impl Exits {
     pub fn start(
         manager: &Name,
-        work: Work,
-        kit: Arc<Kit>,
+        work: ShutdownGuard,
+        kit: Arc<LoadedChannel>,
         dialled: bool,
         address: Option<SocketAddr>,
     ) -> Result<Self, String> {
-        let site = Site::new(manager, &kit.def, dialled, address);
+        let site = ExitContext::new(manager, &kit.def, dialled, address);
         let parts = || (kit.clone(), site.clone());
         let control = kit.plan.has_control_exits().then(parts).map(|(own, site)| {
             kit.spawn("exits", work.clone(), move || ControlExits::new(&own.plan, site))
@@ -164,38 +164,38 @@ impl Exits {
     }
 
     /// For the handshake, whose calls go to both threads.
-    pub async fn call(&mut self, call: Call) -> Reply {
+    pub async fn call(&mut self, call: ExitCall) -> ExitReply {
         if let Err(why) = self.prepare_segments(&call).await {
-            return Reply::Close(why);
+            return ExitReply::Close(why);
         }
-        let Some(control) = &self.control else { return Reply::Ready };
-        control.ask(|exits| exits.call(call)).await.unwrap_or_else(Reply::Close)
+        let Some(control) = &self.control else { return ExitReply::Ready };
+        control.ask(|exits| exits.call(call)).await.unwrap_or_else(ExitReply::Close)
     }
 
-    async fn prepare_segments(&mut self, call: &Call) -> Result<(), String> {
+    async fn prepare_segments(&mut self, call: &ExitCall) -> Result<(), String> {
         match (call.clone(), &self.segments) {
-            (Call::Init, Some(worker)) => worker.ask(SegmentExits::init).await??,
-            (Call::Connected(partner), Some(worker)) => {
+            (ExitCall::Init, Some(worker)) => worker.ask(SegmentExits::init).await??,
+            (ExitCall::Connected(partner), Some(worker)) => {
                 self.room = worker.ask(move |exits| exits.connected(&partner)).await??;
             }
-            (Call::Connected(partner), None) => self.room = partner.segment_size,
+            (ExitCall::Connected(partner), None) => self.room = partner.segment_size,
             _ => {}
         }
         Ok(())
     }
 
     /// For a message or retry exit. `reply` runs on its thread.
-    pub fn post(&self, call: Call, reply: impl FnOnce(Reply) + Send + 'static) {
+    pub fn post(&self, call: ExitCall, reply: impl FnOnce(ExitReply) + Send + 'static) {
         match &self.control {
             Some(control) => control.post(|exits| reply(exits.call(call))),
-            None => reply(Reply::Close(GONE.into())),
+            None => reply(ExitReply::Close(GONE.into())),
         }
     }
 
     /// None unless the security exit has IBM's interface, which has a call for that.
-    pub fn examiner(&self) -> Option<Examiner> {
+    pub fn examiner(&self) -> Option<CredentialsExit> {
         self.kit.def.exits.security.as_ref()?.ibm_function.as_ref()?;
-        Some(Examiner { worker: self.control.clone()?, site: self.site.clone() })
+        Some(CredentialsExit { worker: self.control.clone()?, site: self.site.clone() })
     }
 
     pub fn segments(&self) -> Option<Segments> {
@@ -232,12 +232,12 @@ impl Drop for Exits {
 }
 
 /// Shows a client's credentials to the security exit.
-pub struct Examiner {
+pub struct CredentialsExit {
     worker: Worker<ControlExits>,
-    site: Arc<Site>,
+    site: Arc<ExitContext>,
 }
 
-impl Examiner {
+impl CredentialsExit {
     /// Returns them as the exit leaves them, and the user that it has named.
     pub async fn ask(self, given: Credentials) -> Result<(Credentials, Option<String>), String> {
         let left = self.worker.ask(|exits| exits.credentials(given)).await??;

@@ -1,8 +1,8 @@
 //! Drives a handshake, at the end that dials or the end that answers.
 
-use super::Work;
-use super::exits::{Exits, Kit};
-use super::transport::{LineError, Transport};
+use super::ShutdownGuard;
+use super::exits::{Exits, LoadedChannel};
+use super::transport::{Transport, TransportError};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
@@ -12,8 +12,8 @@ use tokio_rustls::TlsConnector;
 use xmitq_core::config::ChannelDef;
 use xmitq_core::message::Name;
 use xmitq_core::message::text::duration;
-use xmitq_core::wire::{Ending, EndingKind};
-use xmitq_handshake::{Handshake, Heard, Next, Opening, Outcome, Terms};
+use xmitq_core::wire::{CloseKind, CloseReason};
+use xmitq_handshake::{Closed, Handshake, Heard, Next, Opening, Terms};
 
 /// For connecting, and again for the hellos and the security exits.
 pub const TIMEOUT: Duration = Duration::from_secs(30);
@@ -21,7 +21,7 @@ pub const TIMEOUT: Duration = Duration::from_secs(30);
 const HEAD_START: Duration = Duration::from_secs(1);
 
 /// A connection whose hellos and security exits are done.
-pub struct Greeted {
+pub struct Established {
     pub transport: Transport,
     pub terms: Terms,
     pub exits: Exits,
@@ -30,11 +30,11 @@ pub struct Greeted {
 /// Tries each address in turn, until `greet` succeeds on one. One that does not finish TCP and
 /// TLS, as a dead host or a frozen agent does not, holds up the next only for a moment. Only one is
 /// greeted at a time, since two connections to one agent would replace each other.
-pub async fn dial<T, F: Future<Output = Result<T, Outcome>>>(
+pub async fn dial<T, F: Future<Output = Result<T, Closed>>>(
     def: &ChannelDef,
     tls: Option<&TlsConnector>,
     greet: impl Fn(Transport) -> F,
-) -> Result<T, Ending> {
+) -> Result<T, CloseReason> {
     let call = |index: usize| async move {
         let endpoint = &def.connect[index];
         (endpoint, timeout(TIMEOUT, Transport::dial(endpoint, def, tls)).await)
@@ -60,20 +60,20 @@ pub async fn dial<T, F: Future<Output = Result<T, Outcome>>>(
             Err(_) => cannot(format!("it has not answered in {}", duration(TIMEOUT))),
         });
     }
-    Err(EndingKind::Fault.because(failures.join("; and ")))
+    Err(CloseKind::Fault.because(failures.join("; and ")))
 }
 
 pub async fn greet(
     manager: &Name,
-    work: Work,
-    kit: Arc<Kit>,
+    work: ShutdownGuard,
+    kit: Arc<LoadedChannel>,
     mut transport: Transport,
     opening: Opening,
-) -> Result<Greeted, Outcome> {
+) -> Result<Established, Closed> {
     let outcome = match begin(manager, work, kit, &transport, opening) {
         Ok((handshake, next, mut exits)) => {
             match converse(handshake, next, &mut transport, &mut exits).await {
-                Ok(terms) => return Ok(Greeted { transport, terms, exits }),
+                Ok(terms) => return Ok(Established { transport, terms, exits }),
                 Err(outcome) => {
                     exits.end(&outcome.ending().text);
                     outcome
@@ -82,7 +82,7 @@ pub async fn greet(
         }
         Err(ending) => ending.into(),
     };
-    if let Outcome::Ours(ending) = &outcome {
+    if let Closed::Ours(ending) = &outcome {
         transport.refuse(ending.clone()).await;
     }
     Err(outcome)
@@ -90,14 +90,13 @@ pub async fn greet(
 
 fn begin(
     manager: &Name,
-    work: Work,
-    kit: Arc<Kit>,
+    work: ShutdownGuard,
+    kit: Arc<LoadedChannel>,
     transport: &Transport,
     opening: Opening,
-) -> Result<(Handshake, Next, Exits), Ending> {
-    let cannot = |why: String| {
-        EndingKind::Fault.because(format!("{manager} cannot open the channel: {why}"))
-    };
+) -> Result<(Handshake, Next, Exits), CloseReason> {
+    let cannot =
+        |why: String| CloseKind::Fault.because(format!("{manager} cannot open the channel: {why}"));
     let (mut nonce, dialled) = ([0; 32], !matches!(opening, Opening::Answer(_)));
     getrandom::fill(&mut nonce)
         .map_err(|error| cannot(format!("the system gives it no random bytes: {error}")))?;
@@ -112,12 +111,12 @@ async fn converse(
     mut next: Next,
     transport: &mut Transport,
     exits: &mut Exits,
-) -> Result<Terms, Outcome> {
+) -> Result<Terms, Closed> {
     let (manager, def) = (exits.manager.clone(), exits.kit.def.clone());
     let deadline = tokio::time::Instant::now() + TIMEOUT;
     let failed = |why: String| {
-        Outcome::from(
-            EndingKind::Fault
+        Closed::from(
+            CloseKind::Fault
                 .because(format!("the handshake of {manager} with {} failed: {why}", def.partner)),
         )
     };
@@ -125,7 +124,7 @@ async fn converse(
         let slow = if matches!(next, Next::Exit(_)) { "an exit" } else { def.partner.as_str() };
         let step = async {
             transport.write_clear(&handshake.take_frames()).await?;
-            Ok::<_, LineError>(match next {
+            Ok::<_, TransportError>(match next {
                 Next::Frame => Continue(Heard::Frame(transport.read_clear().await?)),
                 Next::Exit(call) => Continue(Heard::Exit(exits.call(call).await)),
                 Next::Done(terms) => Break(terms),

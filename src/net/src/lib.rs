@@ -8,4 +8,4 @@ pub mod transport;
 pub mod tunnel;
 
 /// Held by whatever its owner should wait for before it exits.
-pub type Work = Option<tokio::sync::mpsc::Sender<()>>;
+pub type ShutdownGuard = Option<tokio::sync::mpsc::Sender<()>>;

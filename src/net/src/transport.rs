@@ -1,6 +1,6 @@
 //! A connection to another host, with or without TLS, before any exit sees it.
 
-use super::tls::{self, Certificates, Shown, Tls};
+use super::tls::{self, Certificates, PeerCertificate, Tls};
 use bytes::BytesMut;
 use rustls::pki_types::ServerName;
 use std::net::SocketAddr;
@@ -14,7 +14,7 @@ use tokio_rustls::{LazyConfigAcceptor, TlsConnector};
 use xmitq_core::config::{ChannelDef, Endpoint};
 use xmitq_core::message::Name;
 use xmitq_core::wire::segment::{self, Segment};
-use xmitq_core::wire::{Ending, Frame, WireError};
+use xmitq_core::wire::{CloseReason, Frame, WireError};
 use xmitq_handshake::Peer;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -36,7 +36,7 @@ pub struct Transport {
 
 /// Each speaks of the other end as "it".
 #[derive(Debug, thiserror::Error)]
-pub enum LineError {
+pub enum TransportError {
     #[error("{}", explain(.0))]
     Io(#[from] io::Error),
     #[error(transparent)]
@@ -53,7 +53,7 @@ pub enum LineError {
 #[derive(Debug)]
 pub struct FailedHandshake {
     error: io::Error,
-    pub certificate: Option<Box<Shown>>,
+    pub certificate: Option<Box<PeerCertificate>>,
     /// The channel that a caller has asked for.
     pub channel: Option<Name>,
     /// Other channels have certificates of their own, so a slip in that name may be the cause.
@@ -61,7 +61,7 @@ pub struct FailedHandshake {
 }
 
 impl FailedHandshake {
-    pub fn new(error: io::Error, certificate: Option<Box<Shown>>) -> Self {
+    pub fn new(error: io::Error, certificate: Option<Box<PeerCertificate>>) -> Self {
         Self { error, certificate, channel: None, has_other_certificates: false }
     }
 }
@@ -95,7 +95,7 @@ impl Transport {
         endpoint: &Endpoint,
         channel: &ChannelDef,
         tls: Option<&TlsConnector>,
-    ) -> Result<Self, LineError> {
+    ) -> Result<Self, TransportError> {
         let tcp = connect(endpoint).await?;
         let address = prepare(&tcp)?;
         let Some(tls) = tls else { return Ok(Self::new(tcp, address, None)) };
@@ -103,13 +103,16 @@ impl Transport {
         let connecting = tls.with_alpn(vec![tls::protocol(channel)]).connect(name, tcp);
         let (connected, refused) = tls::handshake(connecting).await;
         let stream =
-            connected.map_err(|error| LineError::Tls(FailedHandshake::new(error, refused)))?;
+            connected.map_err(|error| TransportError::Tls(FailedHandshake::new(error, refused)))?;
         let identity = tls::identity(stream.get_ref().1);
         Ok(Self::new(stream, address, identity))
     }
 
     /// One port serves channels with and without TLS. Each channel then insists on its own kind.
-    pub async fn accept(tcp: TcpStream, certificates: &Certificates) -> Result<Self, LineError> {
+    pub async fn accept(
+        tcp: TcpStream,
+        certificates: &Certificates,
+    ) -> Result<Self, TransportError> {
         let (address, mut first) = (prepare(&tcp)?, [0]);
         tcp.peek(&mut first).await?;
         if first != [TLS_HANDSHAKE] {
@@ -118,14 +121,14 @@ impl Transport {
         if certificates.is_empty() {
             // Anything that is not TLS tells the caller what is wrong.
             Self::new(tcp, address, None)
-                .refuse(xmitq_core::wire::EndingKind::Fault.because("no TLS here"))
+                .refuse(xmitq_core::wire::CloseKind::Fault.because("no TLS here"))
                 .await;
-            return Err(LineError::NoTls);
+            return Err(TransportError::NoTls);
         }
         let start = LazyConfigAcceptor::new(Default::default(), tcp).await?;
         let named = start.client_hello().alpn().into_iter().flatten().find_map(tls::channel);
         let (channel, is_client) = named.map_or((None, false), |(name, is_so)| (Some(name), is_so));
-        let tls = certificates.for_caller(channel.as_ref()).ok_or(LineError::NoTls)?;
+        let tls = certificates.for_caller(channel.as_ref()).ok_or(TransportError::NoTls)?;
         let server =
             if is_client && certificates.has_clients { &tls.for_clients } else { &tls.server };
         let (accepted, certificate) =
@@ -141,7 +144,7 @@ impl Transport {
                     channel.as_ref().is_some_and(|channel| certificates.are_for_others(channel));
                 let failure =
                     FailedHandshake { error, certificate, channel, has_other_certificates };
-                Err(LineError::Tls(failure))
+                Err(TransportError::Tls(failure))
             }
         }
     }
@@ -159,11 +162,11 @@ impl Transport {
         }
     }
 
-    pub async fn read_clear(&mut self) -> Result<Frame, LineError> {
+    pub async fn read_clear(&mut self) -> Result<Frame, TransportError> {
         loop {
             match segment::read(&mut self.buffer)? {
                 Some(Segment::Clear(frame)) => return Ok(frame),
-                Some(Segment::Data(_)) => return Err(LineError::Early),
+                Some(Segment::Data(_)) => return Err(TransportError::Early),
                 None => fill(&mut self.stream, &mut self.buffer).await?,
             }
         }
@@ -177,7 +180,7 @@ impl Transport {
     }
 
     /// Tells the other end why, if it is still listening.
-    pub async fn refuse(mut self, ending: Ending) {
+    pub async fn refuse(mut self, ending: CloseReason) {
         let tell = async {
             self.write_clear(&[Frame::Close(ending)]).await?;
             linger(&mut self.stream).await

@@ -7,7 +7,7 @@ use super::*;
 use bytes::Bytes;
 use xmitq_core::message::report::{Excerpt, Kind};
 use xmitq_core::message::{Address, Content, Headers, Id, Lane, Name, Value};
-use xmitq_core::wire::command::{Dedupe, Delivery, Fresh, PutOptions, ReadFrom};
+use xmitq_core::wire::command::{Dedupe, Delivery, NewMessage, PutOptions, ReadFrom};
 use xmitq_manager::{Fix, Summary};
 use xmitq_store::Limit;
 
@@ -52,7 +52,7 @@ pub enum Client {
 pub struct Put {
     serials: Range<usize>,
     options: PutOptions,
-    messages: Vec<Fresh>,
+    messages: Vec<NewMessage>,
 }
 
 /// Of a message, or of the message that a report is about.
@@ -202,7 +202,7 @@ impl World {
             let priority = self.rng.u64(..self.plan.priorities).try_into().unwrap();
             let lane = Lane { priority, persistent: is_keyed || self.rng.u8(..8) > 0 };
             self.ledger.enter(from, (lane, way, to), expires, queue != "NOWHERE");
-            messages.push(Fresh {
+            messages.push(NewMessage {
                 content: content(serial, (lane, way, to)),
                 dedupe: is_keyed.then(|| Dedupe::new(serial.to_string().parse().unwrap())),
             });
@@ -295,7 +295,11 @@ impl World {
         }
         self.note(format_args!("message {serial} is {fate:?} at {place:?}"));
         if feed == Feed::Subscription
-            || message.envelope.destination.as_ref().is_some_and(|to| to.queue.made().is_some())
+            || message
+                .envelope
+                .destination
+                .as_ref()
+                .is_some_and(|to| to.queue.dynamic_kind().is_some())
         {
             self.ledger.fanned_out(serial);
         }

@@ -8,7 +8,7 @@ use super::*;
 use std::collections::BTreeSet;
 use xmitq_core::config::Contact;
 use xmitq_core::message::{Content, Headers, Id};
-use xmitq_core::wire::command::{Dedupe, Fresh, PutOptions};
+use xmitq_core::wire::command::{Dedupe, NewMessage, PutOptions};
 use xmitq_manager::Summary;
 use xmitq_manager::rules::{BROKEN, Rule};
 
@@ -114,7 +114,7 @@ impl World {
             let (id, group) =
                 (Some(Id::U64(serial as u64)), is_grouped.then_some(Id::U64(host as u64)));
             let headers = Headers { id, group, persistent: true, ..Headers::default() };
-            Fresh {
+            NewMessage {
                 content: Content::new(&headers, b"work").unwrap(),
                 dedupe: Some(Dedupe::new(serial.to_string().parse().unwrap())),
             }

@@ -8,8 +8,8 @@ use std::collections::VecDeque;
 use xmitq_channel::{Action, Input, Link};
 use xmitq_core::message::Message;
 use xmitq_core::wire::segment::{self, Segment};
-use xmitq_core::wire::{EndingKind, Frame, FrameReader};
-use xmitq_handshake::{Handshake, Heard, Next, Opening, Outcome, Peer, Terms};
+use xmitq_core::wire::{CloseKind, Frame, FrameReader};
+use xmitq_handshake::{Closed, Handshake, Heard, Next, Opening, Peer, Terms};
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(5);
 
@@ -67,7 +67,7 @@ impl World {
         self.greet(dialler, Opening::Dial).unwrap();
     }
 
-    fn greet(&mut self, id: SessionId, opening: Opening) -> Result<(), Outcome> {
+    fn greet(&mut self, id: SessionId, opening: Opening) -> Result<(), Closed> {
         let end = self.ends.get_mut(&id).unwrap();
         let (def, name) = (
             &self.routes[end.route].posts[end.side as usize].def,
@@ -76,10 +76,10 @@ impl World {
         let peer = Peer { address: "192.0.2.1:1".parse().unwrap(), identity: None };
         let (handshake, _) = Handshake::new(name, def, &peer, opening, [self.rng.u8(..); 32])?;
         end.phase = Phase::Shaking(Box::new(handshake));
-        self.shake(id, Heard::Exit(Reply::Ready))
+        self.shake(id, Heard::Exit(ExitReply::Ready))
     }
 
-    fn shake(&mut self, id: SessionId, heard: Heard) -> Result<(), Outcome> {
+    fn shake(&mut self, id: SessionId, heard: Heard) -> Result<(), Closed> {
         let Phase::Shaking(handshake) = &mut self.ends.get_mut(&id).unwrap().phase else {
             unreachable!()
         };
@@ -87,16 +87,16 @@ impl World {
         self.send(id, frames, true);
         match next {
             Next::Frame => Ok(()),
-            Next::Exit(_) => self.shake(id, Heard::Exit(Reply::Ready)),
+            Next::Exit(_) => self.shake(id, Heard::Exit(ExitReply::Ready)),
             Next::Done(terms) => self.link(id, terms),
         }
     }
 
-    fn link(&mut self, id: SessionId, terms: Terms) -> Result<(), Outcome> {
+    fn link(&mut self, id: SessionId, terms: Terms) -> Result<(), Closed> {
         let End { route, side, .. } = self.ends[&id];
         let post = &self.routes[route].posts[side as usize];
         if post.is_stopped {
-            return Err(EndingKind::Stopped.because("the channel is stopped").into());
+            return Err(CloseKind::Stopped.because("the channel is stopped").into());
         }
         let frames = FrameReader::new(terms.max_frame(post.def.sends()));
         let link = Link::new(post.def.clone(), None, terms, Default::default(), self.instant());
@@ -118,7 +118,7 @@ impl World {
         }
     }
 
-    fn hear_segment(&mut self, id: SessionId, segment: Segment) -> Result<(), Outcome> {
+    fn hear_segment(&mut self, id: SessionId, segment: Segment) -> Result<(), Closed> {
         let mut frames = Vec::new();
         match (&mut self.ends.get_mut(&id).unwrap().phase, segment) {
             (Phase::Called, Segment::Clear(Frame::Hello(hello))) => {
@@ -180,27 +180,27 @@ impl World {
     }
 
     pub(super) fn lose(&mut self, id: SessionId, why: &str) {
-        self.close(id, EndingKind::Lost.because(why).into());
+        self.close(id, CloseKind::Lost.because(why).into());
     }
 
     pub(super) fn end_with_host(&mut self, id: SessionId, how: Downfall) {
         match how {
             Downfall::StoreClosed => {
-                self.close(id, EndingKind::Fault.because("the store is closed").into())
+                self.close(id, CloseKind::Fault.because("the store is closed").into())
             }
             Downfall::Kill | Downfall::PowerCut => {
                 self.ends.get_mut(&id).unwrap().line.is_mute |= how == Downfall::PowerCut;
-                self.close(id, Outcome::Theirs(EndingKind::Lost.because("its process has gone")))
+                self.close(id, Closed::Theirs(CloseKind::Lost.because("its process has gone")))
             }
         }
     }
 
-    fn close(&mut self, id: SessionId, outcome: Outcome) {
+    fn close(&mut self, id: SessionId, outcome: Closed) {
         let Some(end) = self.ends.get(&id) else { return };
         let (has_spoken, is_clear) =
             (!matches!(end.phase, Phase::Called), matches!(end.phase, Phase::Shaking(_)));
         self.note(format_args!("{id:?} ends: {outcome:?}"));
-        if let (Outcome::Ours(ending), true) = (&outcome, has_spoken) {
+        if let (Closed::Ours(ending), true) = (&outcome, has_spoken) {
             self.send(id, vec![Frame::Close(ending.clone())], is_clear);
         }
         let end = self.ends.remove(&id).unwrap();

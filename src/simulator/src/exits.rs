@@ -2,24 +2,24 @@
 
 use super::faults::Fault;
 use super::*;
-use xmitq_core::exit_call::{Call, Retry, Screening, Stop};
+use xmitq_core::exit_call::{ExitCall, MessageVerdicts, Retry, Stop};
 use xmitq_core::message::Reason;
 
 impl World {
-    pub(super) fn call_exit(&mut self, id: SessionId, call: Call) {
+    pub(super) fn call_exit(&mut self, id: SessionId, call: ExitCall) {
         let reply = match call {
-            Call::Messages(batch) => {
+            ExitCall::Messages(batch) => {
                 self.ends.get_mut(&id).unwrap().screening = batch.into();
-                Reply::Messages(self.screen(id))
+                ExitReply::Messages(self.screen(id))
             }
-            Call::MoreMessages => Reply::Messages(self.screen(id)),
-            Call::Retry(_) => {
+            ExitCall::MoreMessages => ExitReply::Messages(self.screen(id)),
+            ExitCall::Retry(_) => {
                 let retry = if self.rng.u8(..4) == 0 {
                     Retry::GiveUp
                 } else {
                     Retry::After(self.delay(1..300))
                 };
-                Reply::Retry { retry, last_call: self.rng.u8(..10) == 0 }
+                ExitReply::Retry { retry, last_call: self.rng.u8(..10) == 0 }
             }
             call => unreachable!("{call:?}"),
         };
@@ -32,7 +32,7 @@ impl World {
     }
 
     /// A message may be rejected at one sight and passed at the next.
-    fn screen(&mut self, id: SessionId) -> Screening {
+    fn screen(&mut self, id: SessionId) -> MessageVerdicts {
         let (mut verdicts, mut stop) = (Vec::new(), None);
         while !self.ends[&id].screening.is_empty() && (verdicts.is_empty() || self.rng.u8(..8) > 0)
         {
@@ -50,6 +50,6 @@ impl World {
                 false => Ok(message.filter(|_| self.rng.bool()).map(Box::new)),
             });
         }
-        Screening { verdicts, stop }
+        MessageVerdicts { verdicts, stop }
     }
 }

@@ -3,7 +3,7 @@
 use super::applications::{Way, is_selected};
 use std::collections::{BTreeMap, BTreeSet};
 use xmitq_core::message::{Lane, Reason};
-use xmitq_core::wire::{Ending, EndingKind};
+use xmitq_core::wire::{CloseKind, CloseReason};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flaw {
@@ -175,13 +175,13 @@ impl Ledger {
     }
 
     /// No two copies of a store ever run, and both ends keep to the protocol.
-    pub fn ended(&mut self, Ending { kind, text }: &Ending) {
+    pub fn ended(&mut self, CloseReason { kind, text }: &CloseReason) {
         self.count(format!("ending {kind:?}"));
         let is_caused = match kind {
-            EndingKind::Blocked => {
+            CloseKind::Blocked => {
                 self.has_restores && text.contains("may have reached its former store")
             }
-            EndingKind::Fault => {
+            CloseKind::Fault => {
                 ["the exit says so", "the store is closed"].contains(&text.as_str())
             }
             _ => true,

@@ -32,7 +32,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::ops::Range;
 use std::time::{Duration, Instant};
-use xmitq_core::exit_call::Reply;
+use xmitq_core::exit_call::ExitReply;
 use xmitq_manager::{Event, Request, SessionId};
 
 /// How long the healthy phase may go on with no message moving.
@@ -70,7 +70,7 @@ enum Happening {
     Dial { route: usize },
     Bytes(SessionId, Vec<u8>),
     Reset(SessionId),
-    Exit(SessionId, Reply),
+    Exit(SessionId, ExitReply),
     Tick(SessionId),
     Produce(usize),
     PutAgain(usize, clients::Put),

@@ -5,8 +5,8 @@ use super::*;
 use std::sync::Arc;
 use xmitq_channel::Backoff;
 use xmitq_core::config::ChannelDef;
-use xmitq_core::wire::EndingKind;
-use xmitq_handshake::Outcome;
+use xmitq_core::wire::CloseKind;
+use xmitq_handshake::Closed;
 
 pub struct Route {
     /// By [`Side`].
@@ -75,11 +75,11 @@ impl World {
         }
     }
 
-    pub(super) fn disconnected(&mut self, end: &End, outcome: &Outcome) {
+    pub(super) fn disconnected(&mut self, end: &End, outcome: &Closed) {
         let (route, ending) = (&mut self.routes[end.route], outcome.ending());
-        if let Outcome::Ours(_) = outcome {
+        if let Closed::Ours(_) = outcome {
             self.ledger.ended(ending);
-            route.is_blocked |= ending.kind == EndingKind::Blocked;
+            route.is_blocked |= ending.kind == CloseKind::Blocked;
         }
         let Post { host, def, .. } = &route.posts[end.side as usize];
         let (host, queue) = (*host, def.transmission_queue().cloned());
@@ -89,7 +89,7 @@ impl World {
         if end.has_streamed() {
             route.backoff.reset();
         }
-        match queue.filter(|_| ending.kind == EndingKind::Idle) {
+        match queue.filter(|_| ending.kind == CloseKind::Idle) {
             Some(queue) => self.open(
                 host,
                 Client::Waker { route: end.route },

@@ -2,7 +2,7 @@
 
 use crate::Shared;
 use serde::{Deserialize, Serialize};
-use xmitq_core::config::Right;
+use xmitq_core::config::Permission;
 use xmitq_core::message::{Address, Context, Envelope, Name, Reason};
 use xmitq_manager::Checked;
 use xmitq_platform::local;
@@ -27,7 +27,7 @@ impl Author {
         Self { user: user.clone(), is_privileged, partner }
     }
 
-    pub fn check(&self, shared: &Shared, right: Right) -> Checked {
+    pub fn check(&self, shared: &Shared, right: Permission) -> Checked {
         match &self.user {
             _ if self.is_privileged => Ok(()),
             Some(user) => shared.current().config.queues.access.check(user, right),
@@ -46,7 +46,8 @@ impl Author {
         if self.partner.is_some() && self.partner == to.manager {
             return Ok(());
         }
-        let reads = if self.partner.is_some() { Right::Get(to) } else { Right::to_get(to) };
-        self.check(shared, reads).or_else(|_| self.check(shared, Right::Put(to)))
+        let reads =
+            if self.partner.is_some() { Permission::Get(to) } else { Permission::to_get(to) };
+        self.check(shared, reads).or_else(|_| self.check(shared, Permission::Put(to)))
     }
 }

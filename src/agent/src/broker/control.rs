@@ -8,7 +8,7 @@ use super::registration::{Identity, Interest, Registration};
 use super::{Broker, publication};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use xmitq_core::config::Right;
+use xmitq_core::config::Permission;
 use xmitq_core::message::{Reason, Topic};
 use xmitq_core::wire::command::Delivery;
 use xmitq_ibm_structures::*;
@@ -58,11 +58,11 @@ impl Control {
         let globs = match verb {
             // A publisher needs no registration, so there is nothing to record.
             Verb::RegPub | Verb::DeregPub => {
-                order.permitted_topics(&broker, stream, |topics| Right::Publish(topics))?;
+                order.permitted_topics(&broker, stream, |topics| Permission::Publish(topics))?;
                 return Ok(Vec::new());
             }
             Verb::DeregSub => order.topics(&broker, stream),
-            _ => order.permitted_topics(&broker, stream, |topics| Right::Subscribe(topics))?,
+            _ => order.permitted_topics(&broker, stream, |topics| Permission::Subscribe(topics))?,
         };
         let registration = self.rest(identity, order).await?;
         match verb {
@@ -101,7 +101,7 @@ impl Control {
             let covers = known.interests.iter().filter_map(|interest| interest.topic.cover());
             covers
                 .into_iter()
-                .try_for_each(|it| author.check(&self.broker.shared, Right::Subscribe(&it)))?;
+                .try_for_each(|it| author.check(&self.broker.shared, Permission::Subscribe(&it)))?;
         }
         Ok(known)
     }

@@ -9,7 +9,7 @@ use super::{APPLICATION_TYPE, Broker, PAUSE, response, stream};
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
-use xmitq_core::config::Right;
+use xmitq_core::config::Permission;
 use xmitq_core::message::{Address, Headers, Message, Name, Reason, Refusal, TopicPattern};
 use xmitq_core::wire::command::Delivery;
 use xmitq_ibm_structures::descriptor::Form;
@@ -118,7 +118,7 @@ impl<'a> Order<'a> {
         &self,
         broker: &Broker,
         stream: &Name,
-        right: fn(&TopicPattern) -> Right,
+        right: fn(&TopicPattern) -> Permission,
     ) -> Result<Vec<Glob>, Fault> {
         let globs = self.topics(broker, stream);
         glob::check_effort(&globs).map_err(|why| Fault::new(MQRCCF_TOPIC_ERROR, why))?;

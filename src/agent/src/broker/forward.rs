@@ -102,7 +102,7 @@ impl Task {
     async fn is_registered(&mut self) -> Checked<bool> {
         let (to, mut left) = (self.registration.identity.queue.clone(), self.registration.clone());
         left.drop_expired();
-        if to.queue.made().is_some() {
+        if to.queue.dynamic_kind().is_some() {
             let vetted =
                 self.broker.shared.storage.ask(Request::Vet { to, messages: 1, body: 0 }).await;
             if vetted.is_err_and(|why| why.reason == Reason::UnknownQueue) {

@@ -4,14 +4,14 @@ use crate::Shared;
 use crate::storage::{Session, out_of_turn};
 use std::time::Duration;
 use xmitq_core::message::{Address, Content};
-use xmitq_core::wire::command::{BATCH_BYTES, Delivery, Fresh, PutOptions, ReadFrom};
+use xmitq_core::wire::command::{BATCH_BYTES, Delivery, NewMessage, PutOptions, ReadFrom};
 use xmitq_manager::{Checked, Event, Request, Seen};
 use xmitq_platform::wall_clock;
 use xmitq_store::Limit;
 
 const MAX_BATCH: usize = 256;
 
-pub type Put = (PutOptions, Vec<Fresh>);
+pub type Put = (PutOptions, Vec<NewMessage>);
 
 /// What is left of a lifetime that ends at `expiry`.
 pub fn lifetime(expiry: Option<u64>) -> Option<Duration> {

@@ -7,7 +7,7 @@ use super::glob::{self, Glob};
 use super::intake::{Put, put_to};
 use super::registration::{Interest, Registration};
 use crate::storage::out_of_turn;
-use xmitq_core::config::Right;
+use xmitq_core::config::Permission;
 use xmitq_core::message::{
     Content, Headers, Id, MAX_BODY, Message, Name, Reason, Refusal, Topic, Value,
 };
@@ -50,7 +50,7 @@ pub fn wrap(
     let (published, identity) = (content.headers(), &registration.identity);
     let topic = published.topic.clone().ok_or_else(out_of_turn)?;
     // A reload may have taken the authority away.
-    registration.author.check(&broker.shared, Right::Subscribe(&topic.clone().into()))?;
+    registration.author.check(&broker.shared, Permission::Subscribe(&topic.clone().into()))?;
     registration.author.check_sending_to(&broker.shared, &identity.queue)?;
     let shown =
         topic.as_str().strip_prefix(&broker.prefix(&identity.stream)).unwrap_or(topic.as_str());

@@ -5,7 +5,7 @@ use super::desk::{Obeyed, Order};
 use super::intake::lifetime;
 use super::registration::Identity;
 use super::{Broker, publication};
-use xmitq_core::config::Right;
+use xmitq_core::config::Permission;
 use xmitq_core::message::Name;
 use xmitq_core::wire::command::PutOptions;
 use xmitq_ibm_structures::*;
@@ -16,7 +16,7 @@ pub async fn obey(broker: &Broker, stream: &Name, order: Order<'_>) -> Obeyed {
         let fault = Fault::new(MQRCCF_INCORRECT_STREAM, format!("it has been put to {stream}"));
         return Err(fault.at(STREAM, other.as_str()).into());
     }
-    let globs = order.permitted_topics(broker, stream, |topics| Right::Publish(topics))?;
+    let globs = order.permitted_topics(broker, stream, |topics| Permission::Publish(topics))?;
     if order.command.verb == Verb::DeletePub {
         for topic in publication::retained(broker, stream, &globs, |topic, _| (topic, 0)).await? {
             broker.shared.storage.ask(Request::DeleteRetained(topic.into())).await?;

@@ -3,8 +3,8 @@
 use super::Caller;
 use crate::Shared;
 use crate::storage::out_of_turn;
-use xmitq_core::config::Right;
-use xmitq_core::message::Made;
+use xmitq_core::config::Permission;
+use xmitq_core::message::DynamicQueueKind;
 use xmitq_core::wire::command::{BATCH_BYTES, Browse, Delivery, MAX_BATCH};
 use xmitq_manager::{Checked, Event, Request};
 use xmitq_store::Limit;
@@ -12,11 +12,11 @@ use xmitq_store::Limit;
 /// What to ask of the store, if the caller may.
 pub fn request(shared: &Shared, caller: &Caller, browse: &Browse) -> Checked<Request> {
     let Browse { queue, filter, max, cursor, among } = browse.clone();
-    let right = match (queue.queue.made(), &filter.topic) {
-        (Some(Made::Retained), Some(topic)) => Right::Subscribe(topic),
-        _ => Right::to_browse(&queue),
+    let right = match (queue.queue.dynamic_kind(), &filter.topic) {
+        (Some(DynamicQueueKind::Retained), Some(topic)) => Permission::Subscribe(topic),
+        _ => Permission::to_browse(&queue),
     };
-    caller.check(shared, Right::Admin).or_else(|_| caller.check(shared, right))?;
+    caller.check(shared, Permission::Admin).or_else(|_| caller.check(shared, right))?;
     let messages = if filter.takes_all() { max.clamp(1, MAX_BATCH) } else { MAX_BATCH };
     let limit = Limit { messages, bytes: BATCH_BYTES };
     Ok(Request::Browse { queue, limit, cursor, among })

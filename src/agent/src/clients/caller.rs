@@ -4,9 +4,9 @@ use crate::Shared;
 use crate::log::Throttle;
 use std::net::IpAddr;
 use std::sync::{LazyLock, Mutex, PoisonError};
-use xmitq_core::config::{Hashed, Protocol, Right};
+use xmitq_core::config::{PasswordHash, Permission, Protocol};
 use xmitq_core::message::{Content, Context, Headers, Id, Reason, Refusal, report};
-use xmitq_core::wire::command::{ContextChoice, ContextPart, Fresh, Password, PutOptions};
+use xmitq_core::wire::command::{ContextChoice, ContextPart, NewMessage, Password, PutOptions};
 use xmitq_manager::{Event, Request};
 use xmitq_platform::wall_clock;
 use xmitq_platform::{Account, local};
@@ -22,7 +22,7 @@ pub struct Caller {
     account: Option<Account>,
     application_type: &'static str,
     /// What its password was checked against, if it gave one.
-    password: Option<Hashed>,
+    password: Option<PasswordHash>,
     application: String,
 }
 
@@ -32,14 +32,14 @@ impl Caller {
         Self { account: Some(account), application_type: local::APPLICATION_TYPE, ..caller }
     }
 
-    pub fn remote(user: String, password: Option<Hashed>, application: String) -> Self {
+    pub fn remote(user: String, password: Option<PasswordHash>, application: String) -> Self {
         Self { user, account: None, application_type: "client", password, application }
     }
 
     pub fn listened(
         protocol: Protocol,
         user: String,
-        password: Option<Hashed>,
+        password: Option<PasswordHash>,
         application: &str,
     ) -> Self {
         let caller = Self::remote(user, password, application.into());
@@ -51,7 +51,7 @@ impl Caller {
     }
 
     /// Each command is checked anew, so that a reload takes effect on open connections.
-    pub fn check(&self, shared: &Shared, right: Right) -> Result<(), Refusal> {
+    pub fn check(&self, shared: &Shared, right: Permission) -> Result<(), Refusal> {
         if self.is_privileged() {
             return Ok(());
         }
@@ -77,13 +77,13 @@ impl Caller {
         &self,
         shared: &Shared,
         options: &PutOptions,
-        messages: Vec<Fresh>,
-    ) -> Result<Vec<Fresh>, Refusal> {
-        options.to.iter().try_for_each(|to| self.check(shared, Right::Put(to)))?;
+        messages: Vec<NewMessage>,
+    ) -> Result<Vec<NewMessage>, Refusal> {
+        options.to.iter().try_for_each(|to| self.check(shared, Permission::Put(to)))?;
         options
             .topic
             .iter()
-            .try_for_each(|topic| self.check(shared, Right::Publish(&topic.clone().into())))?;
+            .try_for_each(|topic| self.check(shared, Permission::Publish(&topic.clone().into())))?;
         let (context, current) = (self.context(shared, &options.context).await?, shared.current());
         // One call to the system for the whole batch.
         let mut random = vec![[0; 16]; messages.len()];
@@ -91,7 +91,7 @@ impl Caller {
             .map_err(|error| Reason::BadRequest.because(error.to_string()))?;
         // Is passed from one message to the next, which saves cloning it for each.
         let mut last = context.clone();
-        let stamp = |(Fresh { content, mut dedupe }, random): (Fresh, [u8; 16])| {
+        let stamp = |(NewMessage { content, mut dedupe }, random): (NewMessage, [u8; 16])| {
             let mut headers = content.headers();
             headers.topic.clone_from(&options.topic);
             self.check_headers(shared, &headers, dedupe.is_some())?;
@@ -109,7 +109,7 @@ impl Caller {
             headers.addressed_to = options.to.first().filter(|_| options.to.len() == 1).cloned();
             let stamped = Content::new(&headers, content.body());
             last = headers.context;
-            Ok(Fresh { content: stamped?, dedupe })
+            Ok(NewMessage { content: stamped?, dedupe })
         };
         let is_long = messages.iter().any(|fresh| fresh.content.body().len() > LONG_COPY);
         let stamp_all = || messages.into_iter().zip(random).map(stamp).collect();
@@ -133,9 +133,9 @@ impl Caller {
                 Err(Reason::BadRequest.because("a publication cannot ask for reports"))
             }
             // A report can carry a body, so it must not reach a queue that the caller cannot.
-            Some(to) => {
-                self.check(shared, Right::Get(to)).or_else(|_| self.check(shared, Right::Put(to)))
-            }
+            Some(to) => self
+                .check(shared, Permission::Get(to))
+                .or_else(|_| self.check(shared, Permission::Put(to))),
             None => {
                 Err(Reason::BadRequest
                     .because("a message that asks for reports needs a reply queue"))
@@ -157,7 +157,7 @@ impl Caller {
     async fn context(&self, shared: &Shared, choice: &ContextChoice) -> Result<Context, Refusal> {
         let own = self.own_context();
         if *choice != ContextChoice::Default {
-            self.check(shared, Right::Context)?;
+            self.check(shared, Permission::Context)?;
         }
         match choice.clone() {
             ContextChoice::Default | ContextChoice::Set(_) => Ok(own),
@@ -189,6 +189,6 @@ pub async fn check_password(
     from: IpAddr,
     user: &str,
     password: Password,
-) -> Result<Hashed, Refusal> {
+) -> Result<PasswordHash, Refusal> {
     shared.passwords.check(&shared.current().config.queues.access, from, user, password).await
 }

@@ -11,9 +11,9 @@ use crate::{Shared, orders};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
-use xmitq_core::config::Right;
+use xmitq_core::config::Permission;
 use xmitq_core::message::{Reason, Refusal};
-use xmitq_core::wire::admin::Order;
+use xmitq_core::wire::admin::AdminRequest;
 use xmitq_core::wire::command::{
     BATCH_BYTES, Browse, Command, Delivery, MAX_BATCH, MAX_READERS, ReadFrom, Reply, Stored,
 };
@@ -167,17 +167,19 @@ impl Client {
                 self.readers.close(reader);
                 Request::CloseReader(reader)
             }
-            Command::MakeTemporary => {
-                self.caller.check(&self.shared, Right::Look).map(|()| Request::MakeTemporary)?
-            }
+            Command::MakeTemporary => self
+                .caller
+                .check(&self.shared, Permission::Look)
+                .map(|()| Request::MakeTemporary)?,
             Command::DeleteTemporary(name) => Request::DeleteTemporary(name),
         };
         self.post(request, 0, true).await
     }
 
-    async fn order(&mut self, order: Order) -> Step {
+    async fn order(&mut self, order: AdminRequest) -> Step {
         self.catch_up().await?;
-        let deletes = matches!(order, Order::Unsubscribe { .. } | Order::DeleteRetained(_));
+        let deletes =
+            matches!(order, AdminRequest::Unsubscribe { .. } | AdminRequest::DeleteRetained(_));
         if deletes {
             self.check_store()?;
         }

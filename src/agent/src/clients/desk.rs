@@ -10,7 +10,7 @@ use xmitq_core::config::ClientChannel;
 use xmitq_core::message::text::timestamp;
 use xmitq_core::message::{Content, Reason, Refusal};
 use xmitq_core::wire::status::{ChannelState, ChannelStatus};
-use xmitq_net::exits::Kit;
+use xmitq_net::exits::LoadedChannel;
 use xmitq_platform::wall_clock;
 
 pub struct Desk {
@@ -28,7 +28,7 @@ struct State {
     /// Why it takes no calls.
     shut: Option<String>,
     /// None until they have been tried.
-    exits: Option<Result<Arc<Kit>, String>>,
+    exits: Option<Result<Arc<LoadedChannel>, String>>,
     connections: u64,
     since: u64,
     log: Throttle,
@@ -64,7 +64,7 @@ impl Desk {
     pub fn new(
         shared: &Arc<Shared>,
         channel: ClientChannel,
-        kit: Option<Arc<Kit>>,
+        kit: Option<Arc<LoadedChannel>>,
         is_stopped: bool,
     ) -> Arc<Self> {
         let state = State {
@@ -96,12 +96,12 @@ impl Desk {
         self.state().shut.is_some()
     }
 
-    fn loaded(&self) -> Option<Result<Arc<Kit>, String>> {
+    fn loaded(&self) -> Option<Result<Arc<LoadedChannel>, String>> {
         self.state().exits.clone()
     }
 
     /// As [`Desk::kit`], but a failure is not tried again.
-    pub async fn kit_as_it_is(&self, shared: &Shared) -> Result<Arc<Kit>, String> {
+    pub async fn kit_as_it_is(&self, shared: &Shared) -> Result<Arc<LoadedChannel>, String> {
         match self.loaded() {
             Some(loaded) => loaded,
             None => self.kit(shared).await,
@@ -109,7 +109,7 @@ impl Desk {
     }
 
     /// Tried at each call until it succeeds, so that a library may arrive late.
-    pub async fn kit(&self, shared: &Shared) -> Result<Arc<Kit>, String> {
+    pub async fn kit(&self, shared: &Shared) -> Result<Arc<LoadedChannel>, String> {
         let _loading = self.loading.lock().await;
         if let Some(Ok(kit)) = self.loaded() {
             return Ok(kit);

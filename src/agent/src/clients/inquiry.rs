@@ -3,8 +3,8 @@
 use super::Caller;
 use crate::Shared;
 use crate::storage::out_of_turn;
-use xmitq_core::config::{QueueDef, QueueKind, Right, Target};
-use xmitq_core::message::{Address, Made, Name, Reason, Topic, TopicPattern};
+use xmitq_core::config::{Permission, QueueDef, QueueKind, Target};
+use xmitq_core::message::{Address, DynamicQueueKind, Name, Reason, Topic, TopicPattern};
 use xmitq_core::wire::inquiry::{AgentFacts, Facts, Inquiry, QueueFacts, Shape};
 use xmitq_manager::{Checked, Event, Request};
 
@@ -12,22 +12,24 @@ pub async fn answer(shared: &Shared, caller: &Caller, inquiry: Inquiry) -> Check
     match inquiry {
         Inquiry::Agent => Ok(Facts::Agent(agent(shared, caller))),
         Inquiry::Queue { address, puts, browses } => {
-            let rights =
-                [puts.then_some(Right::Put(&address)), browses.then(|| Right::to_browse(&address))];
+            let rights = [
+                puts.then_some(Permission::Put(&address)),
+                browses.then(|| Permission::to_browse(&address)),
+            ];
             if !shared.current().config.ibm.is_model(&address, &shared.name) {
                 rights.into_iter().flatten().try_for_each(|right| caller.check(shared, right))?;
             }
             queue(shared, &address, puts).await.map(Facts::Queue)
         }
         Inquiry::Room { to, messages, body } => {
-            caller.check(shared, Right::Put(&to))?;
+            caller.check(shared, Permission::Put(&to))?;
             shared.storage.ask(Request::Vet { to, messages, body }).await.map(|_| Facts::Yes)
         }
-        Inquiry::Context => caller.check(shared, Right::Context).map(|()| Facts::Yes),
+        Inquiry::Context => caller.check(shared, Permission::Context).map(|()| Facts::Yes),
         Inquiry::Topic { object, text, publishes } => {
             let whole = topic(shared, object, text)?;
             if publishes && let Ok(topic) = whole.parse::<Topic>() {
-                caller.check(shared, Right::Publish(&TopicPattern::from(topic)))?;
+                caller.check(shared, Permission::Publish(&TopicPattern::from(topic)))?;
             }
             Ok(Facts::Topic(whole))
         }
@@ -86,7 +88,7 @@ async fn queue(shared: &Shared, address: &Address, puts: bool) -> Checked<QueueF
                 Shape::Alias(all.first().map_or(name, |it| &it.queue).clone())
             }
             (_, Some(_)) => Shape::Remote(first.queue.clone()),
-            _ if name.made() == Some(Made::Temporary) => Shape::Temporary,
+            _ if name.dynamic_kind() == Some(DynamicQueueKind::Temporary) => Shape::Temporary,
             _ => Shape::Local,
         };
         facts.is_spread = targets.iter().any(Target::is_open);

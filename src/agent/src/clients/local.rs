@@ -7,7 +7,7 @@ use crate::{AgentError, Shared};
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
-use xmitq_core::config::{Config, Right};
+use xmitq_core::config::{Config, Permission};
 use xmitq_core::message::Reason;
 use xmitq_manager::Checked;
 use xmitq_platform::Account;
@@ -57,5 +57,5 @@ async fn identify(shared: &Shared, account: Account, socket: &mut Socket) -> Che
         return Err(Reason::BadRequest.because("the local socket takes no user and no password"));
     }
     let caller = Caller::local(account, hello.application);
-    caller.check(shared, Right::Look).map(|()| caller)
+    caller.check(shared, Permission::Look).map(|()| caller)
 }

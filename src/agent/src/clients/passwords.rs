@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::Semaphore;
-use xmitq_core::config::{Access, Hashed};
+use xmitq_core::config::{Access, PasswordHash};
 use xmitq_core::message::Reason;
 use xmitq_core::wire::command::Password;
 use xmitq_manager::Checked;
@@ -19,7 +19,7 @@ pub struct Passwords {
     key: hmac::Key,
     /// For each user, the last password that was right, and the hash that it fitted. HTTP sends a
     /// password with every request, and Argon2 is slow on purpose.
-    known: Mutex<BTreeMap<String, (hmac::Tag, Hashed)>>,
+    known: Mutex<BTreeMap<String, (hmac::Tag, PasswordHash)>>,
     guesses: Arc<Guesses>,
 }
 
@@ -35,7 +35,7 @@ impl Default for Passwords {
 }
 
 impl Passwords {
-    fn known(&self) -> MutexGuard<'_, BTreeMap<String, (hmac::Tag, Hashed)>> {
+    fn known(&self) -> MutexGuard<'_, BTreeMap<String, (hmac::Tag, PasswordHash)>> {
         self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -46,7 +46,7 @@ impl Passwords {
         from: IpAddr,
         user: &str,
         Password(password): Password,
-    ) -> Checked<Hashed> {
+    ) -> Checked<PasswordHash> {
         let attempt = self.guesses.begin(from, user).await;
         let wanted = access.password(user).cloned();
         if let Some((tag, hash)) = self.known().get(user)
@@ -73,11 +73,11 @@ impl Passwords {
     }
 }
 
-async fn verify(password: String, wanted: Option<Hashed>) -> Option<Hashed> {
+async fn verify(password: String, wanted: Option<PasswordHash>) -> Option<PasswordHash> {
     let _turn = HASHING.acquire().await;
     let verify = move || match wanted {
         Some(hash) => hash.is_of(&password).then_some(hash),
-        None => Hashed::new(&password).ok().and(None),
+        None => PasswordHash::new(&password).ok().and(None),
     };
     tokio::task::spawn_blocking(verify).await.ok().flatten()
 }

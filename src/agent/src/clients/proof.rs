@@ -7,7 +7,7 @@ use std::sync::Arc;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use xmitq_core::config::{ListenerDef, Protocol};
-use xmitq_net::tls::{self, Shown, Tls};
+use xmitq_net::tls::{self, PeerCertificate, Tls};
 use xmitq_net::transport::{FailedHandshake, Stream};
 
 pub struct Proof {
@@ -73,7 +73,7 @@ impl Proof {
 }
 
 /// An agent's own explanation would send the operator to the log of a partner.
-fn explain(error: io::Error, refused: Option<Box<Shown>>, protocol: Protocol) -> String {
+fn explain(error: io::Error, refused: Option<Box<PeerCertificate>>, protocol: Protocol) -> String {
     match error.get_ref().and_then(|cause| cause.downcast_ref()) {
         Some(rustls::Error::AlertReceived(alert)) => format!(
             "it has refused this agent's certificate ({alert:?}); it must trust the CA, and call a host \

@@ -3,7 +3,9 @@
 use super::commands::{Client, Halt, Step};
 use xmitq_core::config::MAX_TARGETS;
 use xmitq_core::message::{Reason, Refusal};
-use xmitq_core::wire::command::{ContextChoice, Fresh, Gathered, MAX_BATCH, MAX_PUT, PutOptions};
+use xmitq_core::wire::command::{
+    ContextChoice, Gathered, MAX_BATCH, MAX_PUT, NewMessage, PutOptions,
+};
 use xmitq_manager::{Checked, Event, Request, after_refusal};
 
 /// About what a staged message takes besides its content, for each queue that it goes on.
@@ -14,9 +16,9 @@ const FEW: usize = MAX_PUT / MAX_TARGETS;
 #[derive(Default)]
 pub struct Gathering {
     /// For the next put.
-    messages: Vec<Fresh>,
+    messages: Vec<NewMessage>,
     /// For the next commit, with the first refusal among them.
-    staged: Vec<(PutOptions, Vec<Fresh>)>,
+    staged: Vec<(PutOptions, Vec<NewMessage>)>,
     refusal: Option<Refusal>,
     /// Of both.
     size: Gathered,
@@ -25,7 +27,7 @@ pub struct Gathering {
 }
 
 impl Gathering {
-    pub fn add(&mut self, message: Fresh) -> Checked {
+    pub fn add(&mut self, message: NewMessage) -> Checked {
         self.size.add(&message).map(|()| self.messages.push(message))
     }
 }
@@ -90,7 +92,11 @@ impl Client {
         self.post(commit, size.bytes + size.messages * OVERHEAD, true).await
     }
 
-    async fn stamp(&self, options: &PutOptions, messages: Vec<Fresh>) -> Checked<Vec<Fresh>> {
+    async fn stamp(
+        &self,
+        options: &PutOptions,
+        messages: Vec<NewMessage>,
+    ) -> Checked<Vec<NewMessage>> {
         let stamped = self.caller.stamp(&self.shared, options, messages).await?;
         stamped.iter().for_each(|fresh| self.tally.add(&fresh.content));
         Ok(stamped)

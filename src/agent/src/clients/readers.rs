@@ -1,8 +1,8 @@
 //! What one client reads, so that a reload can take away its authority even while it waits.
 
 use std::collections::BTreeMap;
-use xmitq_core::config::Right;
-use xmitq_core::message::{Address, Made, Reason, Refusal, TopicPattern};
+use xmitq_core::config::Permission;
+use xmitq_core::message::{Address, DynamicQueueKind, Reason, Refusal, TopicPattern};
 use xmitq_core::wire::command::{MAX_READERS, ReadFrom};
 use xmitq_manager::Checked;
 
@@ -19,16 +19,17 @@ enum Reader {
 }
 
 impl Reader {
-    fn check(&self, may: impl Fn(Right) -> Checked) -> Checked {
+    fn check(&self, may: impl Fn(Permission) -> Checked) -> Checked {
         match self {
-            Self::Queue(address) => may(Right::to_get(address)),
+            Self::Queue(address) => may(Permission::to_get(address)),
             Self::Topic(pattern, to) => {
-                may(Right::Subscribe(pattern))?;
+                may(Permission::Subscribe(pattern))?;
                 // The queue manager lets it deliver to no temporary queue but its own.
                 let is_own = |to: &&Address| {
-                    to.manager.is_none() && to.queue.made() == Some(Made::Temporary)
+                    to.manager.is_none()
+                        && to.queue.dynamic_kind() == Some(DynamicQueueKind::Temporary)
                 };
-                to.iter().filter(|to| !is_own(to)).try_for_each(|to| may(Right::Put(to)))
+                to.iter().filter(|to| !is_own(to)).try_for_each(|to| may(Permission::Put(to)))
             }
             Self::Revoked(why) => Err(why.clone()),
         }
@@ -40,7 +41,7 @@ impl Readers {
         &mut self,
         number: u32,
         from: &ReadFrom,
-        may: impl Fn(Right) -> Checked,
+        may: impl Fn(Permission) -> Checked,
     ) -> Checked {
         let reader = match from {
             ReadFrom::Queue { address, .. } => Reader::Queue(address.clone()),
@@ -65,7 +66,7 @@ impl Readers {
     }
 
     /// One that has been refused stays so.
-    pub fn check(&mut self, number: u32, may: impl Fn(Right) -> Checked) -> Checked {
+    pub fn check(&mut self, number: u32, may: impl Fn(Permission) -> Checked) -> Checked {
         let Some(reader) = self.0.get_mut(&number) else { return Ok(()) };
         reader.check(may).inspect_err(|why| *reader = Reader::Revoked(why.clone()))
     }

@@ -9,13 +9,13 @@ use bytes::Bytes;
 use std::net::IpAddr;
 use std::sync::Arc;
 use tracing::Instrument;
-use xmitq_core::config::{ClientChannel, Right};
+use xmitq_core::config::{ClientChannel, Permission};
 use xmitq_core::exit_call::Credentials;
 use xmitq_core::message::{Reason, Refusal};
 use xmitq_core::wire::command::{Introduction, Password};
-use xmitq_core::wire::{Ending, EndingKind};
-use xmitq_handshake::{Opening, patience};
-use xmitq_net::exits::{Examiner, Kit};
+use xmitq_core::wire::{CloseKind, CloseReason};
+use xmitq_handshake::{Opening, silence_timeout};
+use xmitq_net::exits::{CredentialsExit, LoadedChannel};
 use xmitq_net::greet::greet;
 use xmitq_net::transport::Transport;
 use xmitq_net::tunnel;
@@ -25,7 +25,7 @@ struct Shown {
     from: IpAddr,
     by_exit: Option<String>,
     by_certificate: Option<String>,
-    examiner: Option<Examiner>,
+    examiner: Option<CredentialsExit>,
 }
 
 /// Returns once the caller is known, with why it was refused if it was.
@@ -44,7 +44,8 @@ pub async fn answer(
     };
     let greeted = greet(&shared.name, shared.work(), kit, transport, Opening::Answer(hello)).await;
     let greeted = greeted.map_err(|outcome| outcome.ending().to_string())?;
-    let (peer, patience) = (greeted.transport.peer.clone(), patience(greeted.terms.heartbeat));
+    let (peer, patience) =
+        (greeted.transport.peer.clone(), silence_timeout(greeted.terms.heartbeat));
     let by_certificate =
         peer.identity.and_then(|identity| identity.bearer.names.into_iter().next());
     let shown = Shown {
@@ -76,24 +77,28 @@ pub async fn answer(
     Ok(())
 }
 
-async fn admit(shared: &Shared, desk: &Desk, transport: &Transport) -> Result<Arc<Kit>, Ending> {
+async fn admit(
+    shared: &Shared,
+    desk: &Desk,
+    transport: &Transport,
+) -> Result<Arc<LoadedChannel>, CloseReason> {
     let ClientChannel { def, require_certificate, .. } = &desk.channel;
     transport.peer.check(&shared.name, def)?;
     if transport.tls.is_some()
         && transport.tls.as_ref() != shared.current().certificates.of(&def.name)
     {
         let why = format!("{} has other certificates than the call was answered with", def.name);
-        return Err(EndingKind::Fault.because(why));
+        return Err(CloseKind::Fault.because(why));
     }
     if *require_certificate && transport.peer.identity.iter().all(|it| it.certificate.is_none()) {
         let why = format!(
             "{} requires a certificate; give the client's [tls] `cert` and `key`",
             def.name
         );
-        return Err(EndingKind::Fault.because(why));
+        return Err(CloseKind::Fault.because(why));
     }
     if let Some(refusal) = desk.refusal() {
-        return Err(EndingKind::Stopped.because(refusal.detail));
+        return Err(CloseKind::Stopped.because(refusal.detail));
     }
     desk.kit(shared).await.map_err(|_| shared.cannot_load(def))
 }
@@ -137,6 +142,6 @@ async fn identify(
         )));
     }
     let caller = Caller::remote(user, hash, application);
-    caller.check(shared, Right::Look)?;
+    caller.check(shared, Permission::Look)?;
     Ok((caller, desk.seat()?))
 }

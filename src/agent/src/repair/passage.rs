@@ -4,8 +4,8 @@ use super::rescreen::Rescreener;
 use crate::{Current, Shared, wall_clock};
 use std::sync::Arc;
 use xmitq_core::config::{ChannelDef, Directory, QueueKind, Target};
-use xmitq_core::message::{Address, DeadLetter, Encoding, Made, Message, Name, Reason};
-use xmitq_manager::{Checked, Source};
+use xmitq_core::message::{Address, DeadLetter, DynamicQueueKind, Encoding, Message, Name, Reason};
+use xmitq_manager::{Checked, IncomingChannel};
 
 pub struct Passage<'a> {
     shared: &'a Shared,
@@ -110,7 +110,7 @@ impl<'a> Passage<'a> {
     }
 
     /// The channel that a dead letter came on, as it is defined now.
-    fn source(&self, message: &Message, dead: &DeadLetter) -> Checked<Source> {
+    fn source(&self, message: &Message, dead: &DeadLetter) -> Checked<IncomingChannel> {
         let named = dead.channel.as_ref().zip(message.envelope.received_from.as_ref());
         let def = named.and_then(|(channel, partner)| {
             self.current
@@ -123,13 +123,14 @@ impl<'a> Passage<'a> {
             Reason::UnknownChannel
                 .because("the channel that it came on is gone, so only --force replays it")
         };
-        def.map(|def| Source { user: dead.user.clone().or(def.user.clone()), def }).ok_or_else(gone)
+        def.map(|def| IncomingChannel { user: dead.user.clone().or(def.user.clone()), def })
+            .ok_or_else(gone)
     }
 
     /// Whether it is for a queue here, and its channel has since been given the exit that it needs.
     fn can_decode(
         &self,
-        source: &Checked<Source>,
+        source: &Checked<IncomingChannel>,
         message: &Message,
         to: Option<&Address>,
     ) -> bool {
@@ -186,7 +187,8 @@ impl<'a> Passage<'a> {
 
 fn is_for_subscriber(Message { envelope, content }: &Message, here: &Name) -> bool {
     let is_own = |to: &Address| {
-        to.queue.made() == Some(Made::Subscription) && to.manager.as_ref() == Some(here)
+        to.queue.dynamic_kind() == Some(DynamicQueueKind::Subscription)
+            && to.manager.as_ref() == Some(here)
     };
     envelope.destination.as_ref().is_some_and(is_own)
         && envelope.dead_letter.as_ref().is_some_and(|dead| dead.channel.is_none())

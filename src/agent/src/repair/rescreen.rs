@@ -4,10 +4,10 @@ use crate::Shared;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use xmitq_core::config::{ChannelDef, ChannelKey, ExitDefs};
-use xmitq_core::exit_call::{Call, Partner, Reply, Screening, Stop};
+use xmitq_core::exit_call::{ExitCall, ExitReply, MessageVerdicts, Partner, Stop};
 use xmitq_core::message::{Message, Reason};
 use xmitq_core::wire::segment;
-use xmitq_manager::{Checked, Source};
+use xmitq_manager::{Checked, IncomingChannel};
 use xmitq_net::exits::Exits;
 
 /// Each has a thread, and may have helpers.
@@ -22,7 +22,7 @@ impl Rescreener {
     pub async fn screen(
         &mut self,
         shared: &Shared,
-        source: &Source,
+        source: &IncomingChannel,
         mut message: Message,
     ) -> Checked<Message> {
         let (key, failed) =
@@ -41,10 +41,10 @@ impl Rescreener {
             .as_mut()
             .map_err(|why| failed(why.clone()))?;
         let dead_letter = message.envelope.dead_letter.take();
-        let Screening { mut verdicts, stop } =
-            match exits.call(Call::Messages(vec![message.clone()])).await {
-                Reply::Messages(screening) => screening,
-                _ => Screening { verdicts: Vec::new(), stop: None },
+        let MessageVerdicts { mut verdicts, stop } =
+            match exits.call(ExitCall::Messages(vec![message.clone()])).await {
+                ExitReply::Messages(screening) => screening,
+                _ => MessageVerdicts { verdicts: Vec::new(), stop: None },
             };
         match (verdicts.pop(), stop) {
             (Some(Ok(changed)), _) => {
@@ -67,14 +67,17 @@ impl Rescreener {
     }
 }
 
-async fn start(shared: &Shared, Source { def, user }: &Source) -> Result<Exits, String> {
+async fn start(
+    shared: &Shared,
+    IncomingChannel { def, user }: &IncomingChannel,
+) -> Result<Exits, String> {
     let exits = ExitDefs { message: def.exits.message.clone(), ..ExitDefs::default() };
     let def = ChannelDef { exits, user: user.clone(), ..ChannelDef::clone(def) };
     let (dialled, kit) = (def.dials(), shared.load_kit(Arc::new(def)).await?);
     let mut exits = Exits::start(&shared.name, shared.work(), kit, dialled, None)?;
     let partner = Partner { segment_size: segment::MAX_SIZE, ..Partner::default() };
-    for call in [Call::Init, Call::Connected(partner)] {
-        if let Reply::Close(why) = exits.call(call).await {
+    for call in [ExitCall::Init, ExitCall::Connected(partner)] {
+        if let ExitReply::Close(why) = exits.call(call).await {
             return Err(why);
         }
     }

@@ -71,7 +71,7 @@ impl Keeper {
         Ok(open)
     }
 
-    fn open_as_it_is(&mut self) -> Result<(Open, Stops), OpenError> {
+    fn open_as_it_is(&mut self) -> Result<(Open, StoppedChannels), OpenError> {
         let mut store = self.home.open()?;
         let random = Box::new(|| uuid::Uuid::new_v4().into_bytes());
         let (manager, stops) = Manager::open(&mut *store, &self.queues, random, now())?;

@@ -21,7 +21,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::{Semaphore, oneshot, watch};
 use xmitq_core::config::{Config, Queues};
 use xmitq_core::message::{Reason, Refusal};
-use xmitq_manager::{Event, OpenError, Request, SessionId, Stops, backup_marks};
+use xmitq_manager::{Event, OpenError, Request, SessionId, StoppedChannels, backup_marks};
 use xmitq_store::StoreError;
 use xmitq_store_backends::Backup;
 use xmitq_store_backends::postgres::Database;
@@ -36,7 +36,7 @@ const PATIENCE_AT_STOP: Duration = Duration::from_secs(15);
 #[derive(Clone)]
 pub enum Duty {
     /// With the channels that an operator had stopped when it became so.
-    Active(Stops),
+    Active(StoppedChannels),
     /// With the sentence that says which is.
     Standby(String),
     /// It cannot tell, or cannot open the store.
@@ -44,7 +44,7 @@ pub enum Duty {
 }
 
 impl Duty {
-    pub fn stops(&self) -> Option<&Stops> {
+    pub fn stops(&self) -> Option<&StoppedChannels> {
         if let Self::Active(stops) = self { Some(stops) } else { None }
     }
 }
@@ -109,11 +109,15 @@ impl Storage {
 
     /// Puts new definitions in force, or keeps them for a takeover. Returns the channels that an
     /// operator has stopped, of which a standby knows none.
-    pub async fn redefine(&self, queues: &Queues, dry_run: bool) -> Result<Stops, Refusal> {
+    pub async fn redefine(
+        &self,
+        queues: &Queues,
+        dry_run: bool,
+    ) -> Result<StoppedChannels, Refusal> {
         let (definitions, (reply, adopted)) = (Box::new(queues.clone()), oneshot::channel());
         self.post(Mail::Adopt((!dry_run).then(|| definitions.clone()), reply));
         if adopted.await.is_ok() {
-            return Ok(Stops::default());
+            return Ok(StoppedChannels::default());
         }
         match self.ask(Request::Redefine { definitions, dry_run }).await? {
             Event::Stops(stops) => Ok(stops),

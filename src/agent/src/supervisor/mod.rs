@@ -15,10 +15,10 @@ use tracing::Instrument;
 use xmitq_core::config::{ChannelDef, ChannelKey};
 use xmitq_core::message::{Reason, Refusal};
 use xmitq_core::wire::admin::Resolution;
-use xmitq_core::wire::{Ending, EndingKind, Probe, Step};
-use xmitq_handshake::Outcome;
-use xmitq_manager::Stops;
-use xmitq_net::exits::Kit;
+use xmitq_core::wire::{CloseKind, CloseReason, Probe, RouteStep};
+use xmitq_handshake::Closed;
+use xmitq_manager::StoppedChannels;
+use xmitq_net::exits::LoadedChannel;
 
 /// How the rest of the agent reaches a channel.
 #[derive(Clone)]
@@ -33,10 +33,10 @@ pub struct Channel {
 #[derive(Clone)]
 enum Gate {
     Pending,
-    Open(Arc<Kit>),
-    Shut(Ending),
+    Open(Arc<LoadedChannel>),
+    Shut(CloseReason),
     /// Shut, though a requester's call starts a sender.
-    Manual(Ending),
+    Manual(CloseReason),
 }
 
 /// A stop or a start is in the store before it is ordered.
@@ -56,13 +56,13 @@ enum Order {
     /// Dropped if there is no connection.
     Control(Control),
     /// The listener's news of a caller.
-    Called(Box<Result<Connection, Outcome>>),
+    Called(Box<Result<Connection, Closed>>),
     /// With no kit, the channel is no longer defined. The sender is dropped when it is done.
-    Redefine(Option<Arc<Kit>>, oneshot::Sender<()>),
+    Redefine(Option<Arc<LoadedChannel>>, oneshot::Sender<()>),
 }
 
 /// By the partner too, in case it was stopped as one of many.
-fn is_stopped(def: &ChannelDef, stops: &Stops) -> bool {
+fn is_stopped(def: &ChannelDef, stops: &StoppedChannels) -> bool {
     stops.has(&ChannelKey { name: def.name.clone(), partner: Some(def.partner.clone()) })
 }
 
@@ -71,8 +71,8 @@ impl Channel {
     pub fn start(
         shared: &Arc<Shared>,
         def: Arc<ChannelDef>,
-        kit: Option<Arc<Kit>>,
-        stops: &Stops,
+        kit: Option<Arc<LoadedChannel>>,
+        stops: &StoppedChannels,
     ) -> Self {
         let ((orders, inbox), (gate, watched)) = (mpsc::channel(16), watch::channel(Gate::Pending));
         let (key, board) = (def.key(), Arc::new(Board::new(def.clone())));
@@ -88,7 +88,7 @@ impl Channel {
     }
 
     /// Returns once the old connection is settled. With no kit, the channel ends for good.
-    pub async fn redefine(self, kit: Option<Arc<Kit>>) {
+    pub async fn redefine(self, kit: Option<Arc<LoadedChannel>>) {
         self.order(|doing| Order::Redefine(kit, doing)).await;
     }
 
@@ -102,7 +102,7 @@ impl Channel {
     }
 
     /// Over the connection that runs. None if there is none, or it ends first.
-    pub async fn probe(&self, probe: Probe) -> Option<Vec<Step>> {
+    pub async fn probe(&self, probe: Probe) -> Option<Vec<RouteStep>> {
         self.order(|reply| Order::Control(Control::Probe(Box::new(probe), reply))).await
     }
 
@@ -112,14 +112,14 @@ impl Channel {
         answer.await.ok()
     }
 
-    pub async fn admit(&self) -> Result<Arc<Kit>, Ending> {
+    pub async fn admit(&self) -> Result<Arc<LoadedChannel>, CloseReason> {
         let mut gate = self.gate.clone();
         let gate =
             gate.wait_for(|gate| !matches!(gate, Gate::Pending)).await.map(|gate| gate.clone());
         match gate {
             Ok(Gate::Open(kit)) => Ok(kit),
             Ok(Gate::Shut(ending) | Gate::Manual(ending)) => Err(ending),
-            _ => Err(EndingKind::Stopped.because("the channel has ended")),
+            _ => Err(CloseKind::Stopped.because("the channel has ended")),
         }
     }
 
@@ -127,7 +127,7 @@ impl Channel {
         matches!(*self.gate.borrow(), Gate::Manual(_))
     }
 
-    pub async fn called(&self, call: Result<Connection, Outcome>) {
+    pub async fn called(&self, call: Result<Connection, Closed>) {
         let _ = self.orders.send(Order::Called(Box::new(call))).await;
     }
 }

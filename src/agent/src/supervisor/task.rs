@@ -5,7 +5,7 @@ use crate::board::Board;
 use crate::connection::{Connection, Control, Finished};
 use crate::log::Throttle;
 use crate::storage::Duty;
-use crate::{Shared, Work, greet, tls};
+use crate::{Shared, ShutdownGuard, greet, tls};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -17,10 +17,10 @@ use xmitq_core::config::{ChannelDef, ChannelType, Start};
 use xmitq_core::message::Position;
 use xmitq_core::message::text::joined;
 use xmitq_core::wire::status::ChannelState;
-use xmitq_core::wire::{Ending, EndingKind};
-use xmitq_handshake::{Opening, Outcome};
+use xmitq_core::wire::{CloseKind, CloseReason};
+use xmitq_handshake::{Closed, Opening};
 use xmitq_manager::{Event, Request};
-use xmitq_net::exits::Kit;
+use xmitq_net::exits::LoadedChannel;
 
 pub(super) struct Supervisor {
     pub shared: Arc<Shared>,
@@ -46,7 +46,7 @@ pub(super) enum Activity {
     /// Until there is a message to send.
     Resting(Pending<()>),
     Waiting(Instant),
-    Dialling(Pending<Result<Connection, Ending>>),
+    Dialling(Pending<Result<Connection, CloseReason>>),
     Running {
         task: JoinHandle<Finished>,
         controls: mpsc::UnboundedSender<Control>,
@@ -67,7 +67,7 @@ pub(super) enum Hold {
 
 enum Step {
     Due,
-    Dialled(Box<Result<Connection, Ending>>),
+    Dialled(Box<Result<Connection, CloseReason>>),
     Finished { finished: Finished, dialled: bool },
 }
 
@@ -80,7 +80,7 @@ impl Activity {
             Self::Dialling(dialling) => return Step::Dialled(Box::new(dialling.await)),
             Self::Running { task, dialled, .. } => {
                 let finished = task.await.unwrap_or_else(|error| Finished {
-                    outcome: EndingKind::Fault.because(error.to_string()).into(),
+                    outcome: CloseKind::Fault.because(error.to_string()).into(),
                     was_healthy: false,
                     culprit: None,
                 });
@@ -109,9 +109,9 @@ impl Supervisor {
         mut self,
         mut orders: mpsc::Receiver<Order>,
         mut duty: watch::Receiver<Duty>,
-        kit: Option<Arc<Kit>>,
+        kit: Option<Arc<LoadedChannel>>,
         stopped: bool,
-        _work: Work,
+        _work: ShutdownGuard,
     ) {
         self.begin(kit, stopped).await;
         let shared = self.shared.clone();
@@ -132,16 +132,16 @@ impl Supervisor {
                 step = self.activity.next() => self.advance(step).await,
             }
         };
-        self.gate.send_replace(Gate::Shut(EndingKind::Stopped.because(&why)));
+        self.gate.send_replace(Gate::Shut(CloseKind::Stopped.because(&why)));
         self.halt(Control::Settle(why)).await;
     }
 
     /// At the agent's start, and each time that it takes over or steps down.
-    async fn begin(&mut self, kit: Option<Arc<Kit>>, stopped: bool) {
-        self.halt(Control::Close(EndingKind::Lost.because("the store has changed hands"))).await;
+    async fn begin(&mut self, kit: Option<Arc<LoadedChannel>>, stopped: bool) {
+        self.halt(Control::Close(CloseKind::Lost.because("the store has changed hands"))).await;
         match (self.shared.off_duty(), stopped, self.def.start) {
             (Some(why), ..) => {
-                self.gate.send_replace(Gate::Shut(EndingKind::Stopped.because(&why)));
+                self.gate.send_replace(Gate::Shut(CloseKind::Stopped.because(&why)));
                 self.activity = Activity::Stopped(Hold::OffDuty);
                 self.board.equip(&self.def, None);
                 self.board.show(ChannelState::Inactive, Some(why), None);
@@ -159,7 +159,7 @@ impl Supervisor {
         }
     }
 
-    async fn called(&mut self, call: Result<Connection, Outcome>) {
+    async fn called(&mut self, call: Result<Connection, Closed>) {
         let connection = match call {
             Ok(connection) => connection,
             // A caller that fails must not disturb the connection that works.
@@ -188,7 +188,7 @@ impl Supervisor {
     /// Messages leave only for the address in `connect`, whoever has asked for them.
     async fn call_back(&mut self, connection: Connection) {
         let why = format!("{} is calling back", self.shared.name);
-        connection.dismiss(EndingKind::CallingBack.because(&why));
+        connection.dismiss(CloseKind::CallingBack.because(&why));
         match self.activity {
             Activity::Dialling(_) => {}
             Activity::Stopped(_) => self.start(None, true).await,
@@ -200,7 +200,7 @@ impl Supervisor {
     }
 
     /// A stopped channel stays so, unless only `start = "manual"` held it and that has gone.
-    async fn redefine(&mut self, kit: Arc<Kit>) {
+    async fn redefine(&mut self, kit: Arc<LoadedChannel>) {
         self.def = kit.def.clone();
         if let Activity::Stopped(hold) = self.activity
             && (hold != Hold::Manual || self.def.start == Start::Manual)
@@ -229,7 +229,7 @@ impl Supervisor {
 
     /// With no kit it loads the exits anew, so that a stop and a start pick up a replaced library.
     /// `insist` is as for [`Supervisor::attempt`].
-    pub async fn start(&mut self, kit: Option<Arc<Kit>>, insist: bool) {
+    pub async fn start(&mut self, kit: Option<Arc<LoadedChannel>>, insist: bool) {
         self.equip(kit);
         self.backoff = Backoff::new(self.def.reconnect_min, self.def.reconnect_max);
         self.failures = Throttle::default();
@@ -280,7 +280,7 @@ impl Supervisor {
     }
 
     /// Tried at each attempt until it succeeds, so that a library may arrive late.
-    async fn load(&mut self) -> Result<Arc<Kit>, String> {
+    async fn load(&mut self) -> Result<Arc<LoadedChannel>, String> {
         if let Some(kit) = self.kit() {
             return Ok(kit);
         }
@@ -289,11 +289,11 @@ impl Supervisor {
         Ok(kit)
     }
 
-    pub fn kit(&self) -> Option<Arc<Kit>> {
+    pub fn kit(&self) -> Option<Arc<LoadedChannel>> {
         if let Gate::Open(kit) = &*self.gate.borrow() { Some(kit.clone()) } else { None }
     }
 
-    fn equip(&self, kit: Option<Arc<Kit>>) {
+    fn equip(&self, kit: Option<Arc<LoadedChannel>>) {
         let exits = kit.iter().flat_map(|kit| kit.plan.status());
         exits.for_each(|exit| tracing::info!("loaded {exit}"));
         self.board.equip(&self.def, kit.clone());
@@ -340,7 +340,7 @@ impl Supervisor {
 
     /// A partner calls again only when it has lost the old connection, whatever this end believes.
     async fn adopt(&mut self, connection: Connection) {
-        self.halt(Control::Close(EndingKind::Lost.because("a newer connection took over"))).await;
+        self.halt(Control::Close(CloseKind::Lost.because("a newer connection took over"))).await;
         let (peer, user) = (&connection.peer, connection.exits.site.user());
         let security = if peer.identity.is_some() { "TLS" } else { "no TLS" };
         let as_user = user.as_ref().map(|user| format!(", user {user}")).unwrap_or_default();
@@ -365,21 +365,21 @@ impl Supervisor {
             self.backoff.reset();
             self.skip = None;
         }
-        let Ending { kind, text } = outcome.ending().clone();
-        if kind == EndingKind::Fault {
+        let CloseReason { kind, text } = outcome.ending().clone();
+        if kind == CloseKind::Fault {
             self.board.failed(&text);
         }
         self.culprit = culprit;
         match kind {
-            EndingKind::Blocked if matches!(outcome, Outcome::Ours(_)) => self.block(text),
-            EndingKind::Idle => {
+            CloseKind::Blocked if matches!(outcome, Closed::Ours(_)) => self.block(text),
+            CloseKind::Idle => {
                 self.connections.info(&format!("disconnected: {text}"));
                 // A partner that takes nothing and says that it is idle must not be called in a loop.
                 let wait =
                     if was_healthy { Duration::ZERO } else { self.backoff.next(fastrand::f64()) };
                 self.rest(dialled, wait);
             }
-            EndingKind::CallingBack if dialled => self.wait(format!(
+            CloseKind::CallingBack if dialled => self.wait(format!(
                 "waiting for {} to call back; if it does not, its status says why",
                 self.def.partner
             )),
@@ -387,13 +387,13 @@ impl Supervisor {
             _ => {
                 let why = format!("the connection ended: {text}");
                 match kind {
-                    EndingKind::Stopped => self.connections.info(&why),
+                    CloseKind::Stopped => self.connections.info(&why),
                     _ => self.connections.warn(&why),
                 };
                 // A partner that stops in good order owes no call until it has a message. Nor does a
                 // member of a cluster that has died, and it may never have another.
-                let is_well = (kind == EndingKind::Stopped
-                    || (kind == EndingKind::Lost && self.def.is_clustered))
+                let is_well = (kind == CloseKind::Stopped
+                    || (kind == CloseKind::Lost && self.def.is_clustered))
                     && self.def.start == Start::OnMessage
                     && !self.def.sends();
                 self.listen((!is_well).then_some(&why));
@@ -403,14 +403,14 @@ impl Supervisor {
 
     fn block(&mut self, why: String) {
         tracing::error!("stopped: {why}");
-        self.gate.send_replace(Gate::Shut(EndingKind::Blocked.because(&why)));
+        self.gate.send_replace(Gate::Shut(CloseKind::Blocked.because(&why)));
         self.board.equip(&self.def, None);
         self.board.show(ChannelState::Stopped, Some(why), None);
         self.activity = Activity::Stopped(Hold::Blocked);
     }
 
     pub async fn stop(&mut self, hold: Hold) {
-        let (state, cause, gate): (_, _, fn(Ending) -> Gate) = match hold {
+        let (state, cause, gate): (_, _, fn(CloseReason) -> Gate) = match hold {
             Hold::Manual => (ChannelState::Inactive, "has start = \"manual\"", Gate::Manual),
             _ => (ChannelState::Stopped, "was stopped by an operator", Gate::Shut),
         };
@@ -418,7 +418,7 @@ impl Supervisor {
         let why = format!(
             "the channel {cause} on {manager}; `xmitq channel start {channel}` there starts it"
         );
-        self.gate.send_replace(gate(EndingKind::Stopped.because(&why)));
+        self.gate.send_replace(gate(CloseKind::Stopped.because(&why)));
         self.halt(Control::Settle(why.clone())).await;
         tracing::info!("{why}");
         self.activity = Activity::Stopped(hold);
@@ -434,8 +434,8 @@ impl Supervisor {
             && let Ok(Finished { outcome, .. }) = task.await
         {
             match outcome {
-                Outcome::Ours(Ending { kind: EndingKind::Fault | EndingKind::Blocked, text })
-                | Outcome::Theirs(Ending { kind: EndingKind::Fault, text }) => {
+                Closed::Ours(CloseReason { kind: CloseKind::Fault | CloseKind::Blocked, text })
+                | Closed::Theirs(CloseReason { kind: CloseKind::Fault, text }) => {
                     self.connections.warn(&format!("the connection ended: {text}"));
                 }
                 _ => {}

@@ -14,7 +14,7 @@ use crate::lab::{self, Agent, parsed};
 use std::time::Instant;
 use tempfile::TempDir;
 use xmitq_core::message::text::count;
-use xmitq_core::wire::admin::{Inhibits, Order};
+use xmitq_core::wire::admin::{AdminRequest, Inhibits};
 use xmitq_core::wire::status::{ChannelState, Status};
 use xmitq_platform::process::set_frozen;
 
@@ -96,7 +96,7 @@ impl Shares {
 
 fn inhibit(agent: &Agent, inhibited: bool) -> Outcome {
     let which = Inhibits { puts: true, gets: false };
-    agent.order(Order::Inhibit { queue: parsed("INBOX")?, which, inhibited })
+    agent.order(AdminRequest::Inhibit { queue: parsed("INBOX")?, which, inhibited })
 }
 
 impl Estate {

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 use xmitq_client::connect::{PATIENCE, silent};
 use xmitq_client::{Error, Settings};
 use xmitq_core::config::Location;
-use xmitq_core::wire::admin::{Answer, Order};
+use xmitq_core::wire::admin::{AdminRequest, AdminResponse};
 use xmitq_core::wire::status::Status;
 use xmitq_net::transport::LINGER;
 
@@ -55,15 +55,16 @@ impl Client {
     }
 
     pub fn status(&self) -> Result<Status> {
-        match self.with(async |client| timeout(PATIENCE, client.order(Order::Status)).await) {
-            Ok(Ok(Answer::Status(status))) => Ok(*status),
+        match self.with(async |client| timeout(PATIENCE, client.order(AdminRequest::Status)).await)
+        {
+            Ok(Ok(AdminResponse::Status(status))) => Ok(*status),
             Ok(other) => other.and(Err(Error::garbled())),
             Err(_) => Err(silent(PATIENCE)),
         }
     }
 
     /// Returns once it has taken effect, however long that takes.
-    pub fn order(&self, order: Order) -> Result<Answer> {
+    pub fn order(&self, order: AdminRequest) -> Result<AdminResponse> {
         self.with(async |client| client.order(order).await)
     }
 }

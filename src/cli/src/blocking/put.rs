@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use tokio::sync::mpsc;
 use xmitq_client::link::Pending;
 use xmitq_core::wire::command::{
-    BATCH_BYTES, Command, Fresh, Gathered, MAX_BATCH, PutOptions, Reply, Stored,
+    BATCH_BYTES, Command, Gathered, MAX_BATCH, NewMessage, PutOptions, Reply, Stored,
 };
 
 /// Each put with the number of its messages, or why one was not sent.
@@ -45,7 +45,7 @@ async fn stored(pending: Pending) -> Result<Stored> {
 
 impl Client {
     /// Returns once the message is stored.
-    pub fn put(&self, options: PutOptions, message: impl Into<Fresh>) -> Result<Stored> {
+    pub fn put(&self, options: PutOptions, message: impl Into<NewMessage>) -> Result<Stored> {
         let commands = [Command::Content(message.into()), Command::Put(options.into())];
         let mut stored = self.with(async |client| stored(client.link.ask(commands)).await)?;
         stored.refusal.take().map_or(Ok(stored), |why| Err(Error::refused(why)))
@@ -64,7 +64,7 @@ impl Client {
 
 impl Putter {
     /// False once the agent takes no more. The receipts say why.
-    pub fn put(&mut self, message: Fresh) -> bool {
+    pub fn put(&mut self, message: NewMessage) -> bool {
         if let Err(refusal) = self.size.add(&message) {
             let _ =
                 (self.options.atomic || self.flush()) && self.send(|| Err(Error::refused(refusal)));

@@ -7,19 +7,19 @@ use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::Arc;
 use toml::Value;
-use xmitq_core::config::{Bearer, ChannelDef, Config, ConfigError};
-use xmitq_core::exit_call::{Call, Reply};
+use xmitq_core::config::{CertSubject, ChannelDef, Config, ConfigError};
+use xmitq_core::exit_call::{ExitCall, ExitReply};
 use xmitq_core::message::Name;
 use xmitq_core::wire::Frame;
-use xmitq_exit_host::{ControlExits, Plan, SegmentExits, Site};
+use xmitq_exit_host::{ControlExits, ExitContext, ExitPlan, SegmentExits};
 use xmitq_handshake::{Handshake, Heard, Identity, Next, Opening, Peer};
 
 const OVER: &str = "the test is over";
 
 pub struct End {
     pub name: Name,
-    pub plan: Plan,
-    pub site: Arc<Site>,
+    pub plan: ExitPlan,
+    pub site: Arc<ExitContext>,
     pub control: ControlExits,
     pub segments: SegmentExits,
     /// What the send exits leave of a segment.
@@ -52,15 +52,16 @@ impl End {
         );
         let def =
             Config::from_text(Path::new("test"), text).map_err(unplaced)?.channels.known.remove(0);
-        let plan = Plan::load(&def, exits_dir).map_err(|mut errors| unplaced(errors.remove(0)))?;
+        let plan =
+            ExitPlan::load(&def, exits_dir).map_err(|mut errors| unplaced(errors.remove(0)))?;
         let (certificate, names) = (certificate.clone(), vec![partner.to_string()]);
         let identity = Some(Identity {
             certificate: Some(certificate),
-            bearer: Bearer { names, ..Bearer::default() },
+            bearer: CertSubject { names, ..CertSubject::default() },
             exporter: [0; 32],
         });
         let peer = Peer { address: ([127, 0, 0, 1], 1414).into(), identity };
-        let site = Site::new(name, &def, sends, Some(peer.address));
+        let site = ExitContext::new(name, &def, sends, Some(peer.address));
         let (control, segments) =
             (ControlExits::new(&plan, site.clone()), SegmentExits::new(&plan, site.clone()));
         Ok(Self { name: name.clone(), plan, site, control, segments, room: 0, def, peer })
@@ -79,15 +80,15 @@ impl End {
         Ok(Greeting { handshake, next })
     }
 
-    fn call(&mut self, call: Call) -> Reply {
+    fn call(&mut self, call: ExitCall) -> ExitReply {
         let prepared = match &call {
-            Call::Init => self.segments.init(),
-            Call::Connected(partner) => {
+            ExitCall::Init => self.segments.init(),
+            ExitCall::Connected(partner) => {
                 self.segments.connected(partner).map(|room| self.room = room)
             }
             _ => Ok(()),
         };
-        prepared.map_or_else(Reply::Close, |()| self.control.call(call))
+        prepared.map_or_else(ExitReply::Close, |()| self.control.call(call))
     }
 
     /// Goes on until it needs a frame that has not come. Returns the frames that it sends.

@@ -6,7 +6,7 @@ use crate::terminal::say;
 use crate::{Outcome, json};
 use bytes::Bytes;
 use serde_json::Value as Json;
-use xmitq_core::exit_call::{Call, Failure, Reply, Retry, Screening, Stop};
+use xmitq_core::exit_call::{ExitCall, ExitReply, FailedDelivery, MessageVerdicts, Retry, Stop};
 use xmitq_core::message::text::{count, duration, size};
 use xmitq_core::message::{
     Address, BodyKind, Content, Envelope, Headers, Id, Message, Name, Reason, Refusal,
@@ -88,13 +88,13 @@ impl Trial {
         for reason in [Reason::QueueFull, Reason::UnknownQueue] {
             let mut answers = Vec::new();
             for attempts in 1..=ATTEMPTS {
-                let failure = Failure {
+                let failure = FailedDelivery {
                     message: message.clone(),
                     why: reason.clone().because("a pretend failure"),
                     attempts,
                 };
-                let Reply::Retry { retry, last_call } =
-                    ask(&mut self.receiver, Call::Retry(Box::new(failure)))?
+                let ExitReply::Retry { retry, last_call } =
+                    ask(&mut self.receiver, ExitCall::Retry(Box::new(failure)))?
                 else {
                     return Err(closed("the exit gave no answer"));
                 };
@@ -119,19 +119,20 @@ impl Trial {
     }
 }
 
-fn ask(end: &mut End, call: Call) -> Outcome<Reply> {
+fn ask(end: &mut End, call: ExitCall) -> Outcome<ExitReply> {
     match end.control.call(call) {
-        Reply::Close(why)
-        | Reply::Messages(Screening { stop: Some(Stop::Close(why) | Stop::Pause(why)), .. }) => {
-            Err(closed(why))
-        }
+        ExitReply::Close(why)
+        | ExitReply::Messages(MessageVerdicts {
+            stop: Some(Stop::Close(why) | Stop::Pause(why)),
+            ..
+        }) => Err(closed(why)),
         reply => Ok(reply),
     }
 }
 
 fn screen(end: &mut End, label: &str, message: Message) -> Outcome<Message> {
-    let Reply::Messages(Screening { mut verdicts, .. }) =
-        ask(end, Call::Messages(vec![message.clone()]))?
+    let ExitReply::Messages(MessageVerdicts { mut verdicts, .. }) =
+        ask(end, ExitCall::Messages(vec![message.clone()]))?
     else {
         return Err(closed("the exit gave no answer"));
     };

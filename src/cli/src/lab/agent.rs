@@ -11,7 +11,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 use xmitq_core::config::{Config, Location};
 use xmitq_core::message::{Address, Content, Message};
-use xmitq_core::wire::admin::Order;
+use xmitq_core::wire::admin::AdminRequest;
 use xmitq_core::wire::command::PutOptions;
 use xmitq_core::wire::status::Status;
 use xmitq_store_backends::postgres::Database;
@@ -119,7 +119,7 @@ impl Agent {
         Ok(Client::connect(self.location(), "xmitq")?)
     }
 
-    pub fn order(&self, order: Order) -> Outcome {
+    pub fn order(&self, order: AdminRequest) -> Outcome {
         Ok(self.client()?.order(order).map(drop)?)
     }
 

@@ -6,7 +6,7 @@ use crate::failure::cannot;
 use std::net::SocketAddr;
 use std::path::Path;
 use tempfile::TempDir;
-use xmitq_core::wire::admin::{ChannelAction, Order};
+use xmitq_core::wire::admin::{AdminRequest, ChannelAction};
 use xmitq_platform::library::SUFFIX;
 
 pub const CHANNEL: &str = "LONDON.TO.PARIS";
@@ -46,7 +46,7 @@ impl Pair {
 
     pub fn start_channel(&self) -> Outcome {
         let (name, action) = (parsed(CHANNEL)?, ChannelAction::Start);
-        self.london.order(Order::Channel { name, partner: None, action })
+        self.london.order(AdminRequest::Channel { name, partner: None, action })
     }
 
     /// Waits until INBOX holds at least `wanted`, and returns its depth.

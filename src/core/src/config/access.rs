@@ -1,8 +1,10 @@
 //! `[[access]]` tables: what users other than the agent's own may do.
 
 use super::table::{Item, Table};
-use super::{ConfigError, Hashed};
-use crate::message::{Address, AddressPattern, Made, Name, Reason, Refusal, TopicPattern};
+use super::{ConfigError, PasswordHash};
+use crate::message::{
+    Address, AddressPattern, DynamicQueueKind, Name, Reason, Refusal, TopicPattern,
+};
 use std::collections::BTreeMap;
 
 pub(super) const KEYS: &[&str] =
@@ -21,14 +23,14 @@ struct Grants {
     browse: Vec<AddressPattern>,
     publish: Vec<TopicPattern>,
     subscribe: Vec<TopicPattern>,
-    password: Option<Hashed>,
+    password: Option<PasswordHash>,
     context: bool,
     admin: bool,
 }
 
 /// Queues are as the caller names them, before any alias is resolved.
 #[derive(Clone, Copy)]
-pub enum Right<'a> {
+pub enum Permission<'a> {
     Put(&'a Address),
     Get(&'a Address),
     /// Whoever may get has it too.
@@ -42,16 +44,24 @@ pub enum Right<'a> {
     Look,
 }
 
-impl<'a> Right<'a> {
+impl<'a> Permission<'a> {
     pub fn to_get(queue: &'a Address) -> Self {
         // The queue manager lets none but its maker read a temporary queue.
-        if queue.queue.made() == Some(Made::Temporary) { Self::Look } else { Self::Get(queue) }
+        if queue.queue.dynamic_kind() == Some(DynamicQueueKind::Temporary) {
+            Self::Look
+        } else {
+            Self::Get(queue)
+        }
     }
 
     pub fn to_browse(queue: &'a Address) -> Self {
-        match queue.queue.made() {
-            Some(Made::Subscription | Made::Retained | Made::Cluster) => Self::Admin,
-            Some(Made::Temporary) => Self::Look,
+        match queue.queue.dynamic_kind() {
+            Some(
+                DynamicQueueKind::Subscription
+                | DynamicQueueKind::Retained
+                | DynamicQueueKind::Cluster,
+            ) => Self::Admin,
+            Some(DynamicQueueKind::Temporary) => Self::Look,
             None => Self::Browse(queue),
         }
     }
@@ -90,43 +100,45 @@ impl Access {
         self.by_user.contains_key(user)
     }
 
-    pub fn password(&self, user: &str) -> Option<&Hashed> {
+    pub fn password(&self, user: &str) -> Option<&PasswordHash> {
         self.by_user.get(user)?.password.as_ref()
     }
 
-    pub fn check(&self, user: &str, right: Right) -> Result<(), Refusal> {
+    pub fn check(&self, user: &str, right: Permission) -> Result<(), Refusal> {
         let manager = &self.manager;
         let any = |patterns: &[AddressPattern], address| {
             patterns.iter().any(|pattern| pattern.matches(address, manager))
         };
         let is_granted = self.by_user.get(user).is_some_and(|grants| match right {
-            Right::Put(address) => any(&grants.put, address),
-            Right::Get(address) => any(&grants.get, address),
-            Right::Browse(address) => any(&grants.get, address) || any(&grants.browse, address),
-            Right::Publish(topic) => grants.publish.iter().any(|all| all.covers(topic)),
-            Right::Subscribe(topic) => grants.subscribe.iter().any(|all| all.covers(topic)),
-            Right::Context => grants.context,
-            Right::Admin => grants.admin,
-            Right::Look => true,
+            Permission::Put(address) => any(&grants.put, address),
+            Permission::Get(address) => any(&grants.get, address),
+            Permission::Browse(address) => {
+                any(&grants.get, address) || any(&grants.browse, address)
+            }
+            Permission::Publish(topic) => grants.publish.iter().any(|all| all.covers(topic)),
+            Permission::Subscribe(topic) => grants.subscribe.iter().any(|all| all.covers(topic)),
+            Permission::Context => grants.context,
+            Permission::Admin => grants.admin,
+            Permission::Look => true,
         });
         if is_granted {
             return Ok(());
         }
         let (deed, grant) = match right {
-            Right::Put(address) => (format!("put to {address}"), " with it in `put`"),
-            Right::Get(address) => (format!("get from {address}"), " with it in `get`"),
-            Right::Browse(address) => {
+            Permission::Put(address) => (format!("put to {address}"), " with it in `put`"),
+            Permission::Get(address) => (format!("get from {address}"), " with it in `get`"),
+            Permission::Browse(address) => {
                 (format!("browse {address}"), " with it in `browse` or `get`")
             }
-            Right::Publish(topic) => {
+            Permission::Publish(topic) => {
                 (format!("publish to {topic}"), " with all of it in `publish`")
             }
-            Right::Subscribe(topic) => {
+            Permission::Subscribe(topic) => {
                 (format!("subscribe to {topic}"), " with all of it in `subscribe`")
             }
-            Right::Context => ("choose a message's context".into(), " with context = true"),
-            Right::Admin => ("operate the agent".into(), " with admin = true"),
-            Right::Look => ("use the agent".into(), ""),
+            Permission::Context => ("choose a message's context".into(), " with context = true"),
+            Permission::Admin => ("operate the agent".into(), " with admin = true"),
+            Permission::Look => ("use the agent".into(), ""),
         };
         Err(Reason::NotAuthorized.because(format!(
             "user {user:.100} may not {deed}; on {manager} that needs an [[access]] entry{grant}"

@@ -28,7 +28,7 @@ impl CertRole {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Bearer {
+pub struct CertSubject {
     /// Its common names and DNS names. The first is its name as a user.
     pub names: Vec<String>,
     /// Its DNS names, or its common names if it has none.
@@ -36,7 +36,7 @@ pub struct Bearer {
     pub subject: Vec<(String, String)>,
 }
 
-impl Bearer {
+impl CertSubject {
     /// The bearer of the first certificate. A CA's name constraints bind only DNS names, so under
     /// such a CA a common name never stands for a host.
     pub fn of_chain(chain: &[impl AsRef<[u8]>]) -> Self {
@@ -117,7 +117,7 @@ pub enum CertName {
 }
 
 impl CertName {
-    fn matches(&self, bearer: &Bearer) -> bool {
+    fn matches(&self, bearer: &CertSubject) -> bool {
         let like = |wanted: &str, text: &str| fits(&wanted.to_lowercase(), &text.to_lowercase());
         match self {
             Self::Host(host) => bearer.hosts.iter().any(|name| like(host, name)),

@@ -1,16 +1,16 @@
 //! The hashes that an agent knows passwords by.
 
 use argon2::Argon2;
-use argon2::password_hash::phc::PasswordHash;
+use argon2::password_hash::phc;
 use argon2::password_hash::{PasswordHasher, PasswordVerifier};
 use std::fmt;
 use std::str::FromStr;
 
 /// Argon2, as a PHC string.
 #[derive(Clone, PartialEq)]
-pub struct Hashed(PasswordHash);
+pub struct PasswordHash(phc::PasswordHash);
 
-impl Hashed {
+impl PasswordHash {
     /// With a new salt.
     pub fn new(password: &str) -> Result<Self, impl std::error::Error + use<>> {
         Argon2::default().hash_password(password.as_bytes()).map(Self)
@@ -26,22 +26,22 @@ impl Hashed {
     }
 }
 
-impl FromStr for Hashed {
+impl FromStr for PasswordHash {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let is_usable = |hash: &PasswordHash| {
+        let is_usable = |hash: &phc::PasswordHash| {
             hash.hash.is_some()
                 && argon2::Algorithm::new(hash.algorithm.as_str()).is_ok()
                 && argon2::Params::try_from(hash).is_ok()
         };
-        let hash = PasswordHash::new(text.trim()).ok().filter(is_usable);
+        let hash = phc::PasswordHash::new(text.trim()).ok().filter(is_usable);
         hash.map(Self)
             .ok_or("write the whole line that `xmitq client password` prints, and not the password")
     }
 }
 
-impl fmt::Debug for Hashed {
+impl fmt::Debug for PasswordHash {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("..")
     }

@@ -223,7 +223,7 @@ fn topic(table: &Table) -> Result<QueueKind, ConfigError> {
 
 pub(super) fn own_name(item: &Item) -> Result<Name, ConfigError> {
     match item.parse::<Name>()? {
-        name if name.made().is_some() => Err(item.place().error(
+        name if name.dynamic_kind().is_some() => Err(item.place().error(
             format!("{name} is kept for a queue that the agent makes"),
             "choose another name",
         )),

@@ -2,7 +2,7 @@
 
 use super::{QueueKind, Queues};
 use crate::message::text::{joined, suggestion};
-use crate::message::{Address, Made, Name, Reason, Refusal};
+use crate::message::{Address, DynamicQueueKind, Name, Reason, Refusal};
 
 use std::collections::BTreeSet;
 
@@ -127,7 +127,7 @@ impl Walk<'_> {
     }
 
     fn is_clustered(&self, queue: &Name) -> bool {
-        let may_be = || self.queues.cluster.is_some() && queue.made().is_none();
+        let may_be = || self.queues.cluster.is_some() && queue.dynamic_kind().is_none();
         self.directory.map_or_else(may_be, |directory| directory.queues.contains(queue))
     }
 
@@ -163,7 +163,9 @@ impl Walk<'_> {
         match self.queues.kind(name) {
             Some(QueueKind::Local | QueueKind::Topic(_)) => self.arrive(name, None),
             // Only the queue manager knows whether it is still there.
-            None if name.made() == Some(Made::Temporary) => self.arrive(name, None),
+            None if name.dynamic_kind() == Some(DynamicQueueKind::Temporary) => {
+                self.arrive(name, None)
+            }
             Some(QueueKind::Alias(targets)) => self
                 .through(name, |walk| targets.iter().try_for_each(|target| walk.address(target))),
             Some(QueueKind::Remote { queue: Some(queue), manager, transmission_queue }) => {

@@ -35,7 +35,7 @@ pub use envelope::{DeadLetter, Envelope, Envelopes, MAX_ENVELOPE, Retention, Sta
 pub use filter::Filter;
 pub use fingerprint::fingerprint;
 pub use headers::{BodyKind, Context, Headers, Priority};
-pub use name::{Address, Made, Name};
+pub use name::{Address, DynamicQueueKind, Name};
 pub use pattern::{AddressPattern, Pattern, fits};
 pub use place::{Lane, Position, QueueId, RunId, StoreId};
 pub use reason::{Reason, Refusal};

@@ -27,7 +27,7 @@ pub enum BadName {
 
 /// The queues that an agent makes by itself. No file may define one of their names.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Made {
+pub enum DynamicQueueKind {
     Temporary,
     Subscription,
     /// The one that holds the retained publications.
@@ -36,7 +36,7 @@ pub enum Made {
     Cluster,
 }
 
-impl Made {
+impl DynamicQueueKind {
     fn prefix(self) -> &'static str {
         match self {
             Self::Temporary => "SYSTEM.TEMP.",
@@ -62,12 +62,12 @@ impl Made {
 
 impl Name {
     pub fn retained() -> Self {
-        Self(Made::Retained.prefix().into())
+        Self(DynamicQueueKind::Retained.prefix().into())
     }
 
     /// What the members of a cluster address their notices to. No queue has it.
     pub fn notices() -> Self {
-        Self(Made::Cluster.prefix().into())
+        Self(DynamicQueueKind::Cluster.prefix().into())
     }
 
     /// The transmission queue for this member of the cluster.
@@ -102,8 +102,13 @@ impl Name {
         Self(name.into())
     }
 
-    pub fn made(&self) -> Option<Made> {
-        let kinds = [Made::Temporary, Made::Subscription, Made::Retained, Made::Cluster];
+    pub fn dynamic_kind(&self) -> Option<DynamicQueueKind> {
+        let kinds = [
+            DynamicQueueKind::Temporary,
+            DynamicQueueKind::Subscription,
+            DynamicQueueKind::Retained,
+            DynamicQueueKind::Cluster,
+        ];
         kinds.into_iter().find(|kind| self.0.starts_with(kind.prefix()))
     }
 

@@ -1,8 +1,8 @@
 //! What an operator orders, and what comes of it.
 
-use super::Step;
+use super::RouteStep;
 use super::inquiry::{Facts, Inquiry};
-use super::notice::Standing;
+use super::notice::MemberState;
 use super::status::{Reloaded, Status};
 use crate::message::text::joined;
 use crate::message::{Address, Message, Name, Reason, Refusal, Selector, TopicPattern};
@@ -12,7 +12,7 @@ use std::ffi::OsString;
 use std::fmt;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Order {
+pub enum AdminRequest {
     Status,
     Reload {
         dry_run: bool,
@@ -43,12 +43,12 @@ pub enum Order {
     /// With no `member`, of this agent.
     Cluster {
         member: Option<Name>,
-        standing: Standing,
+        standing: MemberState,
     },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Answer {
+pub enum AdminResponse {
     Done,
     /// The messages that have been deleted.
     Counted(u64),
@@ -57,7 +57,7 @@ pub enum Answer {
     /// For each channel that was meant, what has been done, if that needs saying.
     Operated(Vec<Result<Option<String>, Refusal>>),
     Repaired(Repaired),
-    Route(Vec<Step>),
+    Route(Vec<RouteStep>),
     Facts(Box<Facts>),
 }
 

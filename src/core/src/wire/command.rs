@@ -8,7 +8,7 @@
 //! After `Closing`, no unanswered command has changed anything. If the connection ends in any other
 //! way, their outcome is unknown.
 
-use super::admin::Order;
+use super::admin::AdminRequest;
 use super::{Chunks, FRAME_ALLOWANCE, RawFrame, read_json, write_json};
 use crate::message::fields::{self, Malformed, Record, WriteFields};
 use crate::message::text::size;
@@ -54,7 +54,7 @@ const CLAIM: u8 = 45;
 pub enum Command {
     Hello(Introduction),
     /// A message for the next `Put` or `Stage`.
-    Content(Fresh),
+    Content(NewMessage),
     Put(Box<PutOptions>),
     /// As `Put`, for the next `Commit`.
     Stage(Box<PutOptions>),
@@ -79,7 +79,7 @@ pub enum Command {
     Browse(Box<Browse>),
     MakeTemporary,
     DeleteTemporary(Name),
-    Order(Box<Order>),
+    Order(Box<AdminRequest>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -100,7 +100,7 @@ impl std::fmt::Debug for Password {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Fresh {
+pub struct NewMessage {
     pub content: Content,
     /// The message is not stored if it repeats one with the same key and destination.
     pub dedupe: Option<Box<Dedupe>>,
@@ -149,7 +149,7 @@ impl Dedupe {
     }
 }
 
-impl From<Content> for Fresh {
+impl From<Content> for NewMessage {
     fn from(content: Content) -> Self {
         Self { content, dedupe: None }
     }
@@ -163,7 +163,7 @@ pub struct Gathered {
 }
 
 impl Gathered {
-    pub fn add(&mut self, Fresh { content, .. }: &Fresh) -> Result<(), Refusal> {
+    pub fn add(&mut self, NewMessage { content, .. }: &NewMessage) -> Result<(), Refusal> {
         if self.messages >= MAX_PUT || self.bytes >= PUT_BYTES {
             return Err(Reason::TooBig.because(format!(
                 "one atomic put may have {MAX_PUT} messages and {}, and so may a transaction; split it",
@@ -325,9 +325,10 @@ impl Command {
             Self::Open(_, from) => {
                 matches!(**from, ReadFrom::Topic(Subscribe { durable: true, .. }))
             }
-            Self::Order(order) => {
-                !matches!(**order, Order::Status | Order::Route(_) | Order::Inquire(_))
-            }
+            Self::Order(order) => !matches!(
+                **order,
+                AdminRequest::Status | AdminRequest::Route(_) | AdminRequest::Inquire(_)
+            ),
             _ => false,
         }
     }
@@ -341,7 +342,7 @@ impl Command {
                 out.optional(3, hello.user.as_ref());
                 out.optional(4, hello.password.as_ref().map(|password| &password.0));
             }),
-            Self::Content(Fresh { content, dedupe }) => {
+            Self::Content(NewMessage { content, dedupe }) => {
                 let write = |out: &mut Vec<u8>| {
                     if let Some(dedupe) = dedupe {
                         dedupe.write(out);
@@ -387,7 +388,7 @@ impl Command {
                 user: frame.text(3)?,
                 password: frame.text(4)?.map(Password),
             }),
-            CONTENT => Self::Content(Fresh {
+            CONTENT => Self::Content(NewMessage {
                 content: Content::decode(frame.need(1, "content")?.bytes())?,
                 dedupe: Dedupe::read(&frame)?,
             }),

@@ -1,6 +1,6 @@
 //! The frames of a channel.
 
-use super::{Chunks, MAX_SEGMENT, Probe, RawFrame, Step, read_json, write_json};
+use super::{Chunks, MAX_SEGMENT, Probe, RawFrame, RouteStep, read_json, write_json};
 use crate::message::fields::{self, Malformed, Record, WriteFields};
 use crate::message::text::clipped;
 use crate::message::{
@@ -37,7 +37,7 @@ pub enum Frame {
     Token(Bytes),
     /// A turn of the security exchange: this end is content.
     Accept,
-    Ask(Question),
+    Ask(ResyncRequest),
     Marks(Marks),
     Message(Box<Transfer>),
     /// Each lane is settled and synced up to its `n`.
@@ -52,10 +52,10 @@ pub enum Frame {
     Finish(String),
     /// Before the receiving end closes: it has stored nothing that it has not confirmed.
     Return,
-    Close(Ending),
+    Close(CloseReason),
     /// From either end, and answered by the `Trace` of the same id.
     Probe(u64, Box<Probe>),
-    Trace(u64, Vec<Step>),
+    Trace(u64, Vec<RouteStep>),
     /// From the receiving end: how much of the agreed window to use from now on.
     Window(Window),
     Clock(ClockReading),
@@ -95,7 +95,7 @@ impl Window {
 
 /// Which marks the sending end needs. It names them, since a receiver keeps all for ever.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Question {
+pub struct ResyncRequest {
     pub store: StoreId,
     pub queue: QueueId,
     pub lanes: Vec<(Priority, RunId)>,
@@ -140,13 +140,13 @@ impl Transfer {
 
 /// Why a connection ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Ending {
-    pub kind: EndingKind,
+pub struct CloseReason {
+    pub kind: CloseKind,
     pub text: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum EndingKind {
+pub enum CloseKind {
     /// Something is wrong that a new connection may meet again.
     Fault,
     /// One end was stopped.
@@ -161,9 +161,9 @@ pub enum EndingKind {
     CallingBack,
 }
 
-impl EndingKind {
-    pub fn because(self, text: impl Into<String>) -> Ending {
-        Ending { kind: self, text: text.into() }
+impl CloseKind {
+    pub fn because(self, text: impl Into<String>) -> CloseReason {
+        CloseReason { kind: self, text: text.into() }
     }
 
     fn code(self) -> u8 {
@@ -183,7 +183,7 @@ impl EndingKind {
     }
 }
 
-impl fmt::Display for Ending {
+impl fmt::Display for CloseReason {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&self.text)
     }
@@ -272,7 +272,7 @@ impl Frame {
             HELLO => Self::Hello(raw.fields.clone()),
             TOKEN => Self::Token(frame.need(1, "token")?.bytes()),
             ACCEPT => Self::Accept,
-            ASK => Self::Ask(Question {
+            ASK => Self::Ask(ResyncRequest {
                 store: StoreId(frame.need(1, "store id")?.array()?),
                 queue: QueueId(frame.need(2, "queue id")?.array()?),
                 lanes: frame.list(3, read_lane_and_run)?,
@@ -298,7 +298,7 @@ impl Frame {
             RESUME => Self::Resume,
             FINISH => Self::Finish(text()?),
             RETURN => Self::Return,
-            CLOSE => Self::Close(EndingKind::from_code(frame.number(2)?).because(text()?)),
+            CLOSE => Self::Close(CloseKind::from_code(frame.number(2)?).because(text()?)),
             PROBE => Self::Probe(frame.number(2)?, read_json(&frame)?),
             TRACE => Self::Trace(frame.number(2)?, read_json(&frame)?),
             WINDOW => Self::Window(Window { bytes: frame.number(1)?, messages: frame.number(2)? }),
@@ -313,7 +313,7 @@ impl Frame {
     }
 }
 
-fn write_question(question: &Question, out: &mut Vec<u8>) {
+fn write_question(question: &ResyncRequest, out: &mut Vec<u8>) {
     out.field(1, question.store.0);
     out.field(2, question.queue.0);
     for (priority, run) in &question.lanes {

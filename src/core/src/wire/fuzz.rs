@@ -1,12 +1,12 @@
 //! Any bytes, as what a partner, a client or an agent sends. However the reads fall, they must give
 //! the same frames, and those must mean the same once written again.
 
-use super::admin::{Answer, Order};
+use super::admin::{AdminRequest, AdminResponse};
 use super::command::{
-    Browse, Command, Dedupe, Delivery, Fresh, Introduction, Password, PutOptions, ReadFrom, Reply,
-    Stored, Subscribe,
+    Browse, Command, Dedupe, Delivery, Introduction, NewMessage, Password, PutOptions, ReadFrom,
+    Reply, Stored, Subscribe,
 };
-use super::notice::{Advert, Notice, Offer, Standing};
+use super::notice::{Advert, MemberState, Notice, Offer};
 use super::segment::Segment;
 use super::*;
 use crate::message::{
@@ -62,7 +62,7 @@ pub fn notice() -> Vec<u8> {
     let advert = Advert {
         joined: 2,
         version: 3,
-        standing: Standing::Draining,
+        standing: MemberState::Draining,
         repositories: [name("R")].into(),
         queues: [(name("Q"), Offer { weight: 4, put_inhibited: true })].into(),
         ..Advert::blank(name("M"), vec!["h:1".parse().unwrap()])
@@ -102,7 +102,7 @@ fn commands() -> Vec<Command> {
             user,
             password,
         }),
-        Command::Content(Fresh { content, dedupe: Some(Dedupe::new("k".parse().unwrap())) }),
+        Command::Content(NewMessage { content, dedupe: Some(Dedupe::new("k".parse().unwrap())) }),
         Command::Put(options.into()),
         Command::Stage(PutOptions { topic: "t".parse().ok(), ..Default::default() }.into()),
         Command::Commit(vec![1, 2]),
@@ -114,7 +114,7 @@ fn commands() -> Vec<Command> {
         Command::Browse(Browse::new(queue(), filter).into()),
         Command::MakeTemporary,
         Command::DeleteTemporary(queue().queue),
-        Command::Order(Order::Route(queue()).into()),
+        Command::Order(AdminRequest::Route(queue()).into()),
     ]
 }
 
@@ -132,7 +132,7 @@ fn replies() -> Vec<Reply> {
         Reply::Got(1, None),
         Reply::Browsed(Some(Default::default())),
         Reply::Closing(Reason::ChannelDown.because("d")),
-        Reply::Answer(Box::new(Answer::Operated(vec![Ok(None)]))),
+        Reply::Answer(Box::new(AdminResponse::Operated(vec![Ok(None)]))),
     ]
 }
 
@@ -175,13 +175,13 @@ pub fn frames() -> Vec<(Frame, String)> {
     let marks = vec![Mark { priority, position: Position { run, n: 9 } }];
     let marks = Marks { store, marks, opening: Some(run), settled: None };
     let lanes = vec![(priority, run)];
-    let question = Question { store, queue, lanes, opening: Some(run), settled: None };
+    let question = ResyncRequest { store, queue, lanes, opening: Some(run), settled: None };
     let hello_fields = "010101 020101 030141 040142 050143 060673656e646572 070101 \
                         080101 090102 0a0103 0b0104 0c0105 0d0178 0e20";
     let (name, to) = (|text: &str| text.parse().unwrap(), || "Q@B".parse().unwrap());
     let probe = Probe { to: Some(to()), user: Some("u".into()), trail: vec![(name("A"), to())] };
     let stop = Some(crate::message::Reason::TooBig.because("d"));
-    let step = Step {
+    let step = RouteStep {
         share: None,
         hop: 1,
         manager: name("B"),
@@ -210,7 +210,7 @@ pub fn frames() -> Vec<(Frame, String)> {
             format!("04 0000004d 0110{s} 0210{q} 0315 010104 0210{r} 0410{r}"),
         ),
         (
-            Frame::Ask(Question { settled: Some((store, 9)), ..question }),
+            Frame::Ask(ResyncRequest { settled: Some((store, 9)), ..question }),
             format!("04 00000062 0110{s} 0210{q} 0315 010104 0210{r} 0410{r} 0510{s} 060109"),
         ),
         (
@@ -239,7 +239,7 @@ pub fn frames() -> Vec<(Frame, String)> {
         (Frame::Resume, "0a 00000000".into()),
         (Frame::Return, "0d 00000000".into()),
         (Frame::Finish("f".into()), "0b 00000003 010166".into()),
-        (Frame::Close(EndingKind::Blocked.because("c")), "0c 00000006 010163 020103".into()),
+        (Frame::Close(CloseKind::Blocked.because("c")), "0c 00000006 010163 020103".into()),
         (
             Frame::Probe(7, Box::new(probe)),
             with_json(14, r#"{"to":"Q@B","user":"u","trail":[["A","Q@B"]]}"#),

@@ -15,9 +15,11 @@ pub mod segment;
 pub mod status;
 mod stream;
 
-pub use frame::{ClockReading, Ending, EndingKind, Frame, Mark, Marks, Question, Transfer, Window};
+pub use frame::{
+    ClockReading, CloseKind, CloseReason, Frame, Mark, Marks, ResyncRequest, Transfer, Window,
+};
 pub use hello::{Hello, VERSION};
-pub use probe::{Probe, Step};
+pub use probe::{Probe, RouteStep};
 pub use stream::{Chunks, FrameReader, RawFrame};
 
 use crate::message::fields::{Malformed, Record, WriteFields};

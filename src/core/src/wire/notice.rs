@@ -25,7 +25,7 @@ pub struct Advert {
     /// Rises each time that the member joins. Zero for a repository that has not been heard from.
     pub joined: u64,
     pub version: u64,
-    pub standing: Standing,
+    pub standing: MemberState,
     pub address: Vec<Endpoint>,
     /// Those whose word it takes.
     pub repositories: BTreeSet<Name>,
@@ -41,7 +41,7 @@ pub struct Offer {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Standing {
+pub enum MemberState {
     Active = 0,
     Suspended = 1,
     /// Suspended, and hands what it holds to the others.
@@ -49,7 +49,7 @@ pub enum Standing {
     Removed = 3,
 }
 
-impl std::fmt::Display for Standing {
+impl std::fmt::Display for MemberState {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.pad(["active", "suspended", "draining", "removed"][*self as usize])
     }
@@ -58,13 +58,13 @@ impl std::fmt::Display for Standing {
 impl Advert {
     pub fn blank(member: Name, address: Vec<Endpoint>) -> Self {
         let (joined, version, repositories, queues, unknown) = Default::default();
-        let standing = Standing::Active;
+        let standing = MemberState::Active;
         Self { member, joined, version, standing, address, repositories, queues, unknown }
     }
 
     /// The higher holds. A removal outranks all that the member says until it joins again.
     pub fn rank(&self) -> (u64, bool, u64) {
-        (self.joined, self.standing == Standing::Removed, self.version)
+        (self.joined, self.standing == MemberState::Removed, self.version)
     }
 
     pub fn write(&self, out: &mut Vec<u8>) {
@@ -117,19 +117,19 @@ impl Advert {
 }
 
 /// One of a later version is avoided, and no more.
-fn standing(number: u64) -> Standing {
+fn standing(number: u64) -> MemberState {
     match number {
-        0 => Standing::Active,
-        2 => Standing::Draining,
-        3 => Standing::Removed,
-        _ => Standing::Suspended,
+        0 => MemberState::Active,
+        2 => MemberState::Draining,
+        3 => MemberState::Removed,
+        _ => MemberState::Suspended,
     }
 }
 
 fn offer(fields: Fields) -> Result<(Name, Offer), Malformed> {
     let queue = fields::Record::new(fields)?;
     let (name, weight) = (queue.need(1, "queue")?.text::<Name>()?, queue.number::<u32>(2)?);
-    if name.made().is_some() || !(1..=MAX_WEIGHT).contains(&weight.into()) {
+    if name.dynamic_kind().is_some() || !(1..=MAX_WEIGHT).contains(&weight.into()) {
         return Err(Malformed::Invalid(7));
     }
     Ok((name, Offer { weight, put_inhibited: queue.flag(3)? }))

@@ -15,7 +15,7 @@ pub struct Probe {
 
 /// What one agent would do with a message. `route --json` prints these names.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Step {
+pub struct RouteStep {
     /// Channels crossed before.
     pub hop: usize,
     pub manager: Name,

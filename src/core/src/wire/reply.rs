@@ -1,6 +1,6 @@
 //! What an agent says to its client. [`super::command`] has the rules.
 
-use super::admin::Answer;
+use super::admin::AdminResponse;
 use super::command::Cursor;
 use super::{Chunks, RawFrame, read_json, write_json};
 use crate::message::fields::{self, Malformed, Record, WriteFields};
@@ -28,7 +28,7 @@ pub enum Reply {
     /// The command succeeded, for this many messages.
     Done(u64),
     Made(Name),
-    Answer(Box<Answer>),
+    Answer(Box<AdminResponse>),
     /// The command has changed nothing.
     Refused(Refusal),
     /// The last on its connection.

@@ -1,6 +1,6 @@
 //! What `status --json` prints. Scripts depend on these names.
 
-use super::notice::Standing;
+use super::notice::MemberState;
 use crate::message::Name;
 use serde::{Deserialize, Serialize};
 
@@ -98,7 +98,7 @@ pub struct MemberStatus {
     pub name: String,
     pub address: Vec<String>,
     pub repository: bool,
-    pub state: Standing,
+    pub state: MemberState,
     /// Messages have waited for it for `reroute_after`, and it has not answered since.
     pub unreachable: bool,
     /// None until there has been a message for it.

@@ -27,7 +27,7 @@ struct Audit {
     path: PathBuf,
     /// The path, unless that came from a secret.
     shown: String,
-    site: Arc<Site>,
+    site: Arc<ExitContext>,
 }
 
 impl Audit {

@@ -25,7 +25,7 @@ impl Credentials for Secrets {
         Ok([&id.0, hmac::sign(&crypto::mac_key(secret, LABEL), transcript).as_ref()].concat())
     }
 
-    fn verify(&self, transcript: &[u8], proof: &Bytes, site: &Site) -> Result<(), String> {
+    fn verify(&self, transcript: &[u8], proof: &Bytes, site: &ExitContext) -> Result<(), String> {
         let partner = &site.partner;
         let wrong = || {
             format!(

@@ -56,7 +56,10 @@ fn read(options: &mut Options) -> Configured {
 }
 
 impl Exit for Backoff {
-    fn retry(&mut self, Failure { why, attempts, .. }: &Failure) -> Answered<Answer<Retry>> {
+    fn retry(
+        &mut self,
+        FailedDelivery { why, attempts, .. }: &FailedDelivery,
+    ) -> Answered<Answer<Retry>> {
         let wanted = match &self.reasons[..] {
             [] => why.reason.is_transient(),
             reasons => reasons.contains(&why.reason),

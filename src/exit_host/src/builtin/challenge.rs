@@ -16,7 +16,7 @@ pub trait Credentials: Send + Sync + 'static {
     const NAME: &str;
 
     fn prove(&self, transcript: &[u8]) -> Result<Vec<u8>, String>;
-    fn verify(&self, transcript: &[u8], proof: &Bytes, site: &Site) -> Result<(), String>;
+    fn verify(&self, transcript: &[u8], proof: &Bytes, site: &ExitContext) -> Result<(), String>;
 }
 
 pub fn dialogues(credentials: impl Credentials) -> Configured {
@@ -31,7 +31,7 @@ pub fn dialogues(credentials: impl Credentials) -> Configured {
 
 struct Dialogue<C> {
     credentials: Arc<C>,
-    site: Arc<Site>,
+    site: Arc<ExitContext>,
     binding: [u8; 32],
     state: State,
 }
@@ -105,11 +105,11 @@ impl<C: Credentials> Exit for Dialogue<C> {
         Ok(())
     }
 
-    fn security(&mut self, _: u32, token: &[u8]) -> Answered<Turn> {
+    fn security(&mut self, _: u32, token: &[u8]) -> Answered<SecurityStep> {
         let reply;
         (self.state, reply) = self.step(token).map_err(Halt::Refuse)?;
         // An empty reply comes to `step`, which says more about it than the channel could.
-        Ok(reply.map_or(Turn::Accept, |reply| Turn::Token {
+        Ok(reply.map_or(SecurityStep::Accept, |reply| SecurityStep::Token {
             token: [Self::label().as_bytes(), &reply].concat().into(),
             required: false,
         }))

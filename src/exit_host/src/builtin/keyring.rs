@@ -71,7 +71,7 @@ impl<K> Keyring<K> {
     }
 
     /// The error reads on from a verb, such as "it is signed with".
-    pub fn find(&self, id: KeyId, site: &Site) -> Result<&K, String> {
+    pub fn find(&self, id: KeyId, site: &ExitContext) -> Result<&K, String> {
         self.all().find(|(known, _)| *known == id).map(|(_, key)| key).ok_or_else(|| {
             let known: Vec<_> = self.all().map(|(id, _)| id.to_string()).collect();
             let (manager, known) = (&site.manager, known.join(", "));

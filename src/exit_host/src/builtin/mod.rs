@@ -52,7 +52,9 @@ impl Builtin {
     }
 }
 
-fn maker<E: Exit + 'static>(make: impl Fn(&Arc<Site>) -> E + Send + Sync + 'static) -> Configured {
+fn maker<E: Exit + 'static>(
+    make: impl Fn(&Arc<ExitContext>) -> E + Send + Sync + 'static,
+) -> Configured {
     Ok(Arc::new(move |site| Box::new(make(site))))
 }
 

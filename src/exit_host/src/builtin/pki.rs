@@ -13,7 +13,7 @@ use webpki::{
     CertRevocationList, EndEntityCert, KeyUsage, OwnedCertRevocationList, RevocationOptionsBuilder,
     UnknownStatusPolicy,
 };
-use xmitq_core::config::{Bearer, PEM_REMEDY, describe_certificate, newest_lists, parse_pem};
+use xmitq_core::config::{CertSubject, PEM_REMEDY, describe_certificate, newest_lists, parse_pem};
 use xmitq_core::message::fields::{self, Record, WriteFields};
 use xmitq_core::message::text::joined;
 
@@ -108,7 +108,7 @@ impl Credentials for Certificates {
         Ok(proof)
     }
 
-    fn verify(&self, transcript: &[u8], proof: &Bytes, site: &Site) -> Result<(), String> {
+    fn verify(&self, transcript: &[u8], proof: &Bytes, site: &ExitContext) -> Result<(), String> {
         let partner = &site.partner;
         let unreadable = || format!("the proof of {partner} cannot be read");
         let proof = Record::new(fields::read(proof)).map_err(|_| unreadable())?;
@@ -118,7 +118,7 @@ impl Credentials for Certificates {
         self.trace(&certificate, intermediates, site).map_err(|flaw| {
             format!("the certificate of {partner} {flaw}; it is {}", describe_certificate(first))
         })?;
-        let bearer = Bearer::of_chain(&chain);
+        let bearer = CertSubject::of_chain(&chain);
         let user = bearer.names.first().filter(|_| site.answers_clients());
         user.map_or_else(|| bearer.check_agent(partner, &site.partner_cert_name), |_| Ok(()))
             .map_err(|bears| {
@@ -151,7 +151,7 @@ impl Certificates {
         &self,
         certificate: &EndEntityCert,
         intermediates: &[CertificateDer],
-        site: &Site,
+        site: &ExitContext,
     ) -> Result<(), String> {
         use webpki::Error::*;
         let usage = if site.dialled { KeyUsage::server_auth() } else { KeyUsage::client_auth() };

@@ -31,7 +31,8 @@ pub fn message(body: &[u8]) -> Message {
 }
 
 pub fn screen(exits: &mut ControlExits, message: &Message) -> Result<Message, Refusal> {
-    let Reply::Messages(mut screening) = exits.call(Call::Messages(vec![message.clone()])) else {
+    let ExitReply::Messages(mut screening) = exits.call(ExitCall::Messages(vec![message.clone()]))
+    else {
         panic!("not a screening");
     };
     assert_eq!(screening.stop, None);
@@ -50,8 +51,8 @@ pub fn keyed(exit: &str, file: &str) -> String {
 
 /// One end of a channel from A to B. The end that sends has dialled.
 pub struct End {
-    plan: Plan,
-    site: Arc<Site>,
+    plan: ExitPlan,
+    site: Arc<ExitContext>,
 }
 
 impl End {
@@ -82,14 +83,14 @@ impl End {
             .channels
             .known
             .remove(0);
-        let plan = Plan::load(&def, Path::new("none")).unwrap();
-        Self { plan, site: Site::new(&name.parse().unwrap(), &def, sends, None) }
+        let plan = ExitPlan::load(&def, Path::new("none")).unwrap();
+        Self { plan, site: ExitContext::new(&name.parse().unwrap(), &def, sends, None) }
     }
 
     pub fn control(&self, binding: u8) -> ControlExits {
         let mut exits = ControlExits::new(&self.plan, self.site.clone());
-        for call in [Call::Init, Call::Connected(partner(binding))] {
-            assert!(matches!(exits.call(call), Reply::Ready));
+        for call in [ExitCall::Init, ExitCall::Connected(partner(binding))] {
+            assert!(matches!(exits.call(call), ExitReply::Ready));
         }
         exits
     }

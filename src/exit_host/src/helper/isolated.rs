@@ -13,12 +13,12 @@ pub struct Isolated {
     /// Once it has failed, how.
     helper: Result<Helper, Halt>,
     setup: Setup,
-    site: Arc<Site>,
+    site: Arc<ExitContext>,
     segment_size: usize,
 }
 
 impl Isolated {
-    pub(crate) fn new(helper: Helper, setup: &Setup, site: &Arc<Site>) -> Self {
+    pub(crate) fn new(helper: Helper, setup: &Setup, site: &Arc<ExitContext>) -> Self {
         Self { helper: Ok(helper), setup: setup.clone(), site: site.clone(), segment_size: 0 }
     }
 
@@ -112,10 +112,10 @@ impl Exit for Isolated {
         Ok(())
     }
 
-    fn security(&mut self, turn: u32, token: &[u8]) -> Answered<Turn> {
+    fn security(&mut self, turn: u32, token: &[u8]) -> Answered<SecurityStep> {
         let order = Order::Security { turn, token: Bytes::copy_from_slice(token) };
-        let (turn, user): (Turn, Option<String>) = self.ask_plain("security", order)?;
-        if matches!(&turn, Turn::Token { token, .. } if token.len() > MAX_TOKEN) {
+        let (turn, user): (SecurityStep, Option<String>) = self.ask_plain("security", order)?;
+        if matches!(&turn, SecurityStep::Token { token, .. } if token.len() > MAX_TOKEN) {
             return Err(self.garbled(Hook::Security));
         }
         user.iter().for_each(|user| self.site.set_user(clipped(user)));
@@ -139,7 +139,10 @@ impl Exit for Isolated {
         self.batch(Hook::Message, Order::Messages, &batch, same_lane)
     }
 
-    fn retry(&mut self, Failure { message, why, attempts }: &Failure) -> Answered<Answer<Retry>> {
+    fn retry(
+        &mut self,
+        FailedDelivery { message, why, attempts }: &FailedDelivery,
+    ) -> Answered<Answer<Retry>> {
         let order = Order::Retry { why: why.clone(), attempts: *attempts };
         let (answer, _): (Answered<Answer<Retry>>, _) =
             self.ask("retry", order, std::slice::from_ref(message))?;

@@ -1,6 +1,6 @@
 //! How long a helper is waited for.
 
-use crate::Site;
+use crate::ExitContext;
 use std::time::{Duration, Instant};
 use xmitq_core::message::text::duration;
 
@@ -15,17 +15,17 @@ const AFTER_CONNECTION: Duration = Duration::from_secs(3);
 pub struct Patience<'a> {
     timeout: Duration,
     for_call: Duration,
-    site: Option<&'a Site>,
+    site: Option<&'a ExitContext>,
 }
 
 impl<'a> Patience<'a> {
     /// For a segment or a message.
-    pub fn full(timeout: Duration, site: &'a Site) -> Self {
+    pub fn full(timeout: Duration, site: &'a ExitContext) -> Self {
         Self { timeout, for_call: timeout, site: Some(site) }
     }
 
     /// For what a handshake or a reload waits for.
-    pub fn capped(timeout: Duration, site: Option<&'a Site>) -> Self {
+    pub fn capped(timeout: Duration, site: Option<&'a ExitContext>) -> Self {
         Self { timeout, for_call: timeout.min(DEFAULT_TIMEOUT), site }
     }
 

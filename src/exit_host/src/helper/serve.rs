@@ -72,7 +72,7 @@ impl Server {
                 Order::Messages => self.batch(&items, |item| instance.message(item)),
                 Order::Retry { why, attempts } => {
                     let message = items.first().and_then(Message::unpack).ok_or_else(unexpected)?;
-                    self.answer(|| instance.retry(&Failure { message, why, attempts }))
+                    self.answer(|| instance.retry(&FailedDelivery { message, why, attempts }))
                 }
                 Order::End(why) => return self.answer(|| instance.end(&why)),
                 Order::Load { .. } | Order::Init(..) => Err(unexpected()),

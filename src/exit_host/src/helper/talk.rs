@@ -3,7 +3,7 @@
 //! Each side sends any number of items, and then the order or the reply that is about them. A
 //! helper reads a whole order before it writes, so neither can block the other.
 
-use crate::{Cargo, Hook, Setup, Site};
+use crate::{Cargo, ExitContext, Hook, Setup};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use std::io::{self, Write};
@@ -30,7 +30,7 @@ const BUFFER: usize = 256 << 10;
 #[derive(Serialize, Deserialize)]
 pub enum Order {
     Load { shown: String },
-    Init(Setup, Arc<Site>),
+    Init(Setup, Arc<ExitContext>),
     Connected(Partner),
     Security { turn: u32, token: Bytes },
     Credentials(Credentials),

@@ -8,7 +8,7 @@
 use super::abi;
 use super::draft::Draft;
 use super::value::{self, Lent};
-use crate::{Hook, MAX_DELAY, Site};
+use crate::{ExitContext, Hook, MAX_DELAY};
 use std::cell::{RefCell, UnsafeCell};
 use std::collections::BTreeMap;
 use std::ffi::{c_char, c_void};
@@ -45,7 +45,7 @@ pub type Log = Box<dyn Fn(u32, &str)>;
 pub struct Shell {
     pub public: UnsafeCell<abi::Instance>,
     pub log: Log,
-    pub site: Arc<Site>,
+    pub site: Arc<ExitContext>,
     pub settings: BTreeMap<String, Vec<*const c_char>>,
     pub scratch: RefCell<Scratch>,
 }

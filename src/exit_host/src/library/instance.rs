@@ -10,7 +10,8 @@ use super::draft::Draft;
 use super::host::{HOST, Log, Scratch, Shell};
 use super::value::Lent;
 use crate::{
-    Answer, Answered, Answers, Exit, Halt, Hook, MAX_TOKEN, Setup, Site, Verdict, each, not_offered,
+    Answer, Answered, Answers, Exit, ExitContext, Halt, Hook, MAX_TOKEN, Setup, Verdict, each,
+    not_offered,
 };
 use bytes::Bytes;
 use std::cell::{RefCell, UnsafeCell};
@@ -18,7 +19,7 @@ use std::ptr::{from_ref, null, null_mut};
 use std::rc::Rc;
 use std::sync::Arc;
 use xmitq_core::exit_call;
-use xmitq_core::exit_call::{Partner, Retry, Turn};
+use xmitq_core::exit_call::{Partner, Retry, SecurityStep};
 use xmitq_core::message::{Message, Reason};
 
 pub struct Instance {
@@ -38,7 +39,7 @@ struct Said {
 }
 
 impl Instance {
-    pub(super) fn new(hooks: Hooks, setup: &Setup, site: &Arc<Site>, log: Log) -> Self {
+    pub(super) fn new(hooks: Hooks, setup: &Setup, site: &Arc<ExitContext>, log: Log) -> Self {
         let mut lent = Lent::default();
         let public = describe(setup, site, &mut lent);
         let for_segments = public.kind == SEGMENT_EXIT;
@@ -112,7 +113,7 @@ impl Hosted for Instance {
     }
 }
 
-fn describe(setup: &Setup, site: &Site, lent: &mut Lent) -> abi::Instance {
+fn describe(setup: &Setup, site: &ExitContext, lent: &mut Lent) -> abi::Instance {
     let kind = match setup.hooks[..] {
         [Hook::Security] => SECURITY_EXIT,
         [Hook::Message] => MESSAGE_EXIT,
@@ -204,7 +205,7 @@ impl Exit for Instance {
         Ok(())
     }
 
-    fn security(&mut self, turn: u32, token: &[u8]) -> Answered<Turn> {
+    fn security(&mut self, turn: u32, token: &[u8]) -> Answered<SecurityStep> {
         let function = self.hooks.security.ok_or_else(|| not_offered(Hook::Security))?;
         let scratch =
             Scratch { hook: Some(Hook::Security), max_output: MAX_TOKEN, ..Scratch::default() };
@@ -212,8 +213,8 @@ impl Exit for Instance {
         let mut said =
             self.call(scratch, |this| unsafe { function(this, turn, token.as_ptr(), token.len()) });
         Ok(match said.check("security", &[ACCEPT, REFUSE, SEND_TOKEN, SEND_AND_REQUIRE], 0)? {
-            ACCEPT => Turn::Accept,
-            code => Turn::Token {
+            ACCEPT => SecurityStep::Accept,
+            code => SecurityStep::Token {
                 token: said.scratch.output.into(),
                 required: code == SEND_AND_REQUIRE,
             },
@@ -230,7 +231,7 @@ impl Exit for Instance {
 
     fn retry(
         &mut self,
-        exit_call::Failure { message, why, attempts }: &exit_call::Failure,
+        exit_call::FailedDelivery { message, why, attempts }: &exit_call::FailedDelivery,
     ) -> Answered<Answer<Retry>> {
         let function = self.hooks.retry.ok_or_else(|| not_offered(Hook::Retry))?;
         let mut lent = Lent::default();

@@ -4,7 +4,7 @@ use super::host::Log;
 use super::instance::Instance;
 use super::{Hosted, abi, ibm, value};
 use crate::loading::{About, LoadError};
-use crate::{Hook, Setup, Site};
+use crate::{ExitContext, Hook, Setup};
 use std::mem::MaybeUninit;
 use std::path::Path;
 use std::sync::Arc;
@@ -28,7 +28,7 @@ impl Loaded {
     pub(crate) fn start(
         &self,
         setup: &Setup,
-        site: &Arc<Site>,
+        site: &Arc<ExitContext>,
         log: Log,
     ) -> Result<Box<dyn Hosted>, LoadError> {
         let Some(mention) = &setup.ibm else {

@@ -14,7 +14,7 @@ use fe2o3_amqp_types::definitions::{
 use fe2o3_amqp_types::messaging::{self, Modified, Outcome, TargetArchetype, TerminusExpiryPolicy};
 use fe2o3_amqp_types::performatives::{Attach, Performative};
 use fe2o3_amqp_types::transaction::TxnCapability;
-use xmitq_core::config::{Right, Target};
+use xmitq_core::config::{Permission, Target};
 use xmitq_core::message::{Address, Lane, Reason, Refusal, Topic};
 use xmitq_core::wire::command::{Among, MAX_READERS, ReadFrom};
 use xmitq_manager::{Checked, Event, Request};
@@ -293,28 +293,30 @@ impl Connection {
         node.check_reachable(&self.host.config().queues)?;
         self.host.check(match node {
             Node::Queue(address)
-                if address.queue.made().is_some() && self.temporaries.contains(node) =>
+                if address.queue.dynamic_kind().is_some() && self.temporaries.contains(node) =>
             {
-                Right::Look
+                Permission::Look
             }
-            Node::Queue(address) => Right::Put(address),
-            Node::Topic(topic) if self.is_own_topic(topic.as_str()) => Right::Look,
-            Node::Topic(topic) => return self.host.check(Right::Publish(&topic.clone().into())),
+            Node::Queue(address) => Permission::Put(address),
+            Node::Topic(topic) if self.is_own_topic(topic.as_str()) => Permission::Look,
+            Node::Topic(topic) => {
+                return self.host.check(Permission::Publish(&topic.clone().into()));
+            }
         })
     }
 
     /// A subscription with a name could outlast the temporary topic that it is for.
     pub(super) fn check_get(&self, Wish { from, browses }: &Wish) -> Checked {
         self.host.check(match from {
-            ReadFrom::Queue { .. } if *browses && self.host.is_operator() => Right::Look,
-            ReadFrom::Queue { address, .. } if *browses => Right::to_browse(address),
-            ReadFrom::Queue { address, .. } => Right::to_get(address),
+            ReadFrom::Queue { .. } if *browses && self.host.is_operator() => Permission::Look,
+            ReadFrom::Queue { address, .. } if *browses => Permission::to_browse(address),
+            ReadFrom::Queue { address, .. } => Permission::to_get(address),
             ReadFrom::Topic(asked)
                 if asked.name.is_none() && self.is_own_topic(asked.topic.as_str()) =>
             {
-                Right::Look
+                Permission::Look
             }
-            ReadFrom::Topic(asked) => Right::Subscribe(&asked.topic),
+            ReadFrom::Topic(asked) => Permission::Subscribe(&asked.topic),
         })
     }
 }

@@ -19,7 +19,7 @@ use serde_amqp::Value;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use xmitq_core::config::{Config, Right};
+use xmitq_core::config::{Config, Permission};
 use xmitq_core::message::{Content, Context, Name};
 use xmitq_manager::{Checked, Event, Now, Request, Seen};
 
@@ -31,7 +31,7 @@ const MAX_OUTPUT: usize = 4 << 20;
 /// The agent, as one client meets it.
 pub trait Host: Send {
     fn user(&self) -> &str;
-    fn check(&self, right: Right) -> Checked;
+    fn check(&self, right: Permission) -> Checked;
     fn is_operator(&self) -> bool;
     /// Of a message that it puts now.
     fn context(&self) -> Context;

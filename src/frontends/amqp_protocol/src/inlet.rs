@@ -12,10 +12,10 @@ use fe2o3_amqp_types::definitions::{AmqpError, LinkError};
 use fe2o3_amqp_types::messaging::DeliveryState;
 use fe2o3_amqp_types::performatives::Transfer;
 use fe2o3_amqp_types::transaction::TransactionId;
-use xmitq_core::config::Right;
+use xmitq_core::config::Permission;
 use xmitq_core::message::text::size;
 use xmitq_core::message::{Context, DedupeKey, Id, MAX_BODY, MAX_HEADERS, Reason, Value};
-use xmitq_core::wire::command::{Dedupe, Fresh, PutOptions, TakenFrom};
+use xmitq_core::wire::command::{Dedupe, NewMessage, PutOptions, TakenFrom};
 use xmitq_manager::{Checked, Request};
 
 pub const MAX_MESSAGE: usize = MAX_BODY + MAX_HEADERS;
@@ -199,7 +199,7 @@ impl Connection {
     }
 
     /// Gives it what is the agent's word: its context, its addresses, and an id if it has none.
-    fn stamp(&self, mut draft: Draft, to: Node) -> Checked<(PutOptions, Fresh)> {
+    fn stamp(&self, mut draft: Draft, to: Node) -> Checked<(PutOptions, NewMessage)> {
         self.check_put(&to)?;
         let expiry = draft.lifetime(self.now.wall)?;
         let delay = draft.delay(self.now.wall, self.is_qpid_jms)?;
@@ -223,7 +223,7 @@ impl Connection {
         headers.reply_to =
             headers.reply_to.as_ref().map(|to| self.host.config().queues.reply_address(to));
         let dedupe = self.dedupe(&draft)?;
-        Ok((options, Fresh { content: draft.finish()?, dedupe }))
+        Ok((options, NewMessage { content: draft.finish()?, dedupe }))
     }
 
     fn dedupe(&self, draft: &Draft) -> Checked<Option<Box<Dedupe>>> {
@@ -250,7 +250,7 @@ impl Connection {
         let Some(claimed) = claimed.filter(|claimed| *claimed != self.host.user()) else {
             return Ok(own);
         };
-        self.host.check(Right::Context).map_err(|refusal| {
+        self.host.check(Permission::Context).map_err(|refusal| {
             refusal.reason.because(format!(
                 "the message has the user-id {claimed:.100}, but {}",
                 refusal.detail

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 use xmitq_core::config::Queues;
-use xmitq_core::message::{Address, Made, Name, Reason, Topic};
+use xmitq_core::message::{Address, DynamicQueueKind, Name, Reason, Topic};
 use xmitq_manager::Checked;
 
 pub const TOPIC_PREFIX: &str = "topic://";
@@ -57,7 +57,11 @@ impl Node {
     /// The number by which JMS knows its kind.
     pub fn jms_kind(&self) -> i8 {
         match self {
-            Self::Queue(address) if address.queue.made() == Some(Made::Temporary) => 2,
+            Self::Queue(address)
+                if address.queue.dynamic_kind() == Some(DynamicQueueKind::Temporary) =>
+            {
+                2
+            }
             Self::Queue(_) => 0,
             Self::Topic(topic) if topic.as_str().starts_with(TEMPORARY_TOPICS) => 3,
             Self::Topic(_) => 1,

@@ -18,7 +18,7 @@ use fe2o3_amqp_types::transaction::{
 use std::collections::BTreeMap;
 use xmitq_core::message::Refusal;
 use xmitq_core::message::text::size;
-use xmitq_core::wire::command::{Fresh, Gathered, PutOptions};
+use xmitq_core::wire::command::{Gathered, NewMessage, PutOptions};
 use xmitq_manager::{Request, Seen};
 
 const MAX_OPEN: usize = 1024;
@@ -32,7 +32,7 @@ pub struct Transactions {
 
 struct Transaction {
     coordinator: LinkId,
-    puts: Vec<(PutOptions, Vec<Fresh>)>,
+    puts: Vec<(PutOptions, Vec<NewMessage>)>,
     size: Gathered,
     outcomes: Vec<Enlisted>,
     /// Why it cannot commit. A client need not wait for its sends, so it may not know that one was refused.
@@ -119,7 +119,12 @@ impl Connection {
         Ok(())
     }
 
-    pub(super) fn stage(&mut self, answer: &Answer, options: PutOptions, fresh: Fresh) -> Result {
+    pub(super) fn stage(
+        &mut self,
+        answer: &Answer,
+        options: PutOptions,
+        fresh: NewMessage,
+    ) -> Result {
         let all = &mut self.transactions;
         let transaction =
             answer.transaction.as_ref().and_then(|id| all.open.get_mut(id)).ok_or_else(unknown)?;

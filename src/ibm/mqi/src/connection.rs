@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use tokio::runtime::{Builder, Runtime};
 use xmitq_client::link::{Answered, Pending};
 use xmitq_client::{Client, Error};
-use xmitq_core::wire::admin::{Answer, Order};
+use xmitq_core::wire::admin::{AdminRequest, AdminResponse};
 use xmitq_core::wire::command::{Command, MAX_READERS};
 use xmitq_core::wire::inquiry::{AgentFacts, Facts, Inquiry};
 use xmitq_ibm_structures::*;
@@ -87,8 +87,8 @@ impl Line {
     }
 
     pub fn inquire(&self, inquiry: Inquiry) -> Outcome<Facts> {
-        match self.wait(self.client.order(Order::Inquire(inquiry)))? {
-            Answer::Facts(facts) => Ok(*facts),
+        match self.wait(self.client.order(AdminRequest::Inquire(inquiry)))? {
+            AdminResponse::Facts(facts) => Ok(*facts),
             _ => Err(garbled()),
         }
     }

@@ -91,8 +91,8 @@ impl Connection {
         let Target::Queue { address, resolved } = &self.objects.get(queue).ok()?.target else {
             return None;
         };
-        let is_temporary =
-            address.queue.made().is_some() && resolved.manager.as_ref() == Some(&self.agent.name);
+        let is_temporary = address.queue.dynamic_kind().is_some()
+            && resolved.manager.as_ref() == Some(&self.agent.name);
         Some(if is_temporary { address.queue.clone().into() } else { address.clone() })
     }
 

@@ -8,7 +8,7 @@ use super::failure::{Failure, Outcome, failed, require};
 use std::collections::BTreeMap;
 use xmitq_core::message::Address;
 use xmitq_core::wire::command::MAX_LEASES;
-use xmitq_core::wire::command::{Command, Fresh, Gathered, PutOptions};
+use xmitq_core::wire::command::{Command, Gathered, NewMessage, PutOptions};
 use xmitq_ibm_structures::*;
 
 #[derive(Default)]
@@ -29,7 +29,7 @@ impl Work {
         self.counts.get(queue).copied().unwrap_or(0)
     }
 
-    pub fn put(&mut self, message: Fresh, options: PutOptions) -> Outcome {
+    pub fn put(&mut self, message: NewMessage, options: PutOptions) -> Outcome {
         self.size.add(&message).map_err(|why| failed(MQRC_SYNCPOINT_LIMIT_REACHED, why.detail))?;
         options.to.iter().for_each(|to| *self.counts.entry(to.clone()).or_default() += 1);
         self.puts.extend([Command::Content(message), Command::Stage(options.into())]);

@@ -38,7 +38,7 @@ impl Host {
             queue: if is_here { queue } else { &member.queue }.clone(),
             is_here,
             weight: offer.weight,
-            is_withdrawn: offer.put_inhibited || member.advert.standing != Standing::Active,
+            is_withdrawn: offer.put_inhibited || member.advert.standing != MemberState::Active,
             is_unreachable: member.is_unreachable,
             turns: rng.u64(..CYCLE),
         }
@@ -137,7 +137,7 @@ impl Manager {
 
     fn why_avoided(&self, host: &Host) -> Refusal {
         let (member, standing) = (&host.member, self.cluster.standing(&host.member));
-        match (standing.filter(|it| *it != Standing::Active), host.rank(&self.queues, None)) {
+        match (standing.filter(|it| *it != MemberState::Active), host.rank(&self.queues, None)) {
             (Some(standing), _) => Reason::PutInhibited.because(format!("{member} is {standing}")),
             (_, (true, ..)) => {
                 Reason::PutInhibited.because(format!("puts are inhibited on {member}"))

@@ -64,7 +64,7 @@ impl Manager {
             true => self.reindex(),
             false => self.announce(new),
         }
-        for name in def.repositories.keys().filter(|_| old.standing != Standing::Removed) {
+        for name in def.repositories.keys().filter(|_| old.standing != MemberState::Removed) {
             if *name != self.name {
                 self.make_cluster_queue(&name.cluster_queue());
             }
@@ -84,7 +84,7 @@ impl Manager {
     /// Gives this member's advertisement a new version, and sends it out.
     pub(super) fn announce(&mut self, mut advert: Advert) {
         let is_known_to_be_out =
-            [advert.standing, self.own_advert().standing] == [Standing::Removed; 2];
+            [advert.standing, self.own_advert().standing] == [MemberState::Removed; 2];
         advert.version = self.later_than(advert.version);
         if advert.joined == 0 {
             advert.joined = advert.version;
@@ -103,20 +103,20 @@ impl Manager {
         }
     }
 
-    pub(crate) fn set_standing(&mut self, member: Option<Name>, standing: Standing) -> Checked {
+    pub(crate) fn set_standing(&mut self, member: Option<Name>, standing: MemberState) -> Checked {
         let Some(def) = &self.definitions.cluster else {
             return Err(Reason::BadRequest
                 .because(format!("{} is in no cluster; add [cluster] to its file", self.name)));
         };
         let member = member.unwrap_or(self.name.clone());
-        if standing == Standing::Removed && def.repositories.contains_key(&member) {
+        if standing == MemberState::Removed && def.repositories.contains_key(&member) {
             return Err(Reason::InUse.because(format!(
                 "{member} is a repository; first take it out of `repositories` on every member, and reload"
             )));
         }
         match (member == self.name, standing) {
             (true, _) => self.set_own_standing(standing),
-            (false, Standing::Removed) if def.repositories.contains_key(&self.name) => {
+            (false, MemberState::Removed) if def.repositories.contains_key(&self.name) => {
                 self.remove_member(&member)
             }
             (false, _) => Err(Reason::NotAuthorized.because(format!(
@@ -127,20 +127,22 @@ impl Manager {
         }
     }
 
-    fn set_own_standing(&mut self, standing: Standing) -> Checked {
+    fn set_own_standing(&mut self, standing: MemberState) -> Checked {
         let mut advert = self.own_advert();
         let held = |name| self.queues.get(name).filter(|queue| queue.depth() > 0);
         match (advert.standing, standing) {
             (old, new) if old == new => return Ok(()),
-            (Standing::Removed, Standing::Active) => advert.joined = self.later_than(advert.joined),
-            (Standing::Removed, _) => {
+            (MemberState::Removed, MemberState::Active) => {
+                advert.joined = self.later_than(advert.joined)
+            }
+            (MemberState::Removed, _) => {
                 let detail = format!(
                     "{} has been removed; `xmitq cluster resume` makes it join again",
                     self.name
                 );
                 return Err(Reason::BadRequest.because(detail));
             }
-            (_, Standing::Removed) if let Some(queue) = advert.queues.keys().find_map(held) => {
+            (_, MemberState::Removed) if let Some(queue) = advert.queues.keys().find_map(held) => {
                 return Err(Reason::InUse.because(format!(
                     "{} holds {}; run `xmitq cluster drain` first, or get them",
                     queue.name,
@@ -162,7 +164,7 @@ impl Manager {
                 .because(format!("{} knows no member {name}{hint}", self.name)));
         };
         let advert = Advert {
-            standing: Standing::Removed,
+            standing: MemberState::Removed,
             queues: BTreeMap::new(),
             ..member.advert.clone()
         };

@@ -14,7 +14,7 @@ mod status;
 use super::*;
 use fastrand::Rng;
 use xmitq_core::config::{ClusterDef, Contact, Directory};
-use xmitq_core::wire::notice::{Advert, Standing};
+use xmitq_core::wire::notice::{Advert, MemberState};
 
 #[derive(Default)]
 pub struct Cluster {
@@ -100,7 +100,7 @@ impl Cluster {
             let Advert { standing, joined, queues, .. } = &member.advert;
             let is_unheard_of = *joined == 0 && !def.repositories.contains_key(name);
             member.is_out = name != own
-                && (*standing == Standing::Removed || is_unheard_of || !def.takes(name));
+                && (*standing == MemberState::Removed || is_unheard_of || !def.takes(name));
             if member.is_out {
                 continue;
             }
@@ -124,7 +124,7 @@ impl Cluster {
             || advert.queues.keys().filter_map(|it| self.hosts.get(it)).any(has_better)
     }
 
-    fn standing(&self, member: &Name) -> Option<Standing> {
+    fn standing(&self, member: &Name) -> Option<MemberState> {
         Some(self.members.get(member)?.advert.standing)
     }
 }
@@ -136,7 +136,7 @@ fn connected_queues(outbound: &BTreeMap<SessionId, outbound::Outbound>) -> BTree
 
 impl Manager {
     fn has_left(&self) -> bool {
-        self.cluster.standing(&self.name) == Some(Standing::Removed)
+        self.cluster.standing(&self.name) == Some(MemberState::Removed)
     }
 
     fn reindex(&mut self) {

@@ -45,7 +45,7 @@ impl Manager {
     pub(super) fn spread_own(&mut self, advert: &Advert) {
         let (own, adverts) = (&advert.member, std::slice::from_ref(advert));
         for repository in advert.repositories.iter().filter(|name| *name != own) {
-            self.notify(repository, advert.standing != Standing::Removed, adverts);
+            self.notify(repository, advert.standing != MemberState::Removed, adverts);
         }
         self.pass_on(adverts, own);
     }
@@ -84,7 +84,7 @@ impl Manager {
         let Some(member) = self.cluster.members.get_mut(name) else { return };
         member.has_missed_news = false;
         let all = self.cluster.members.values().filter(|it| it.advert.joined > 0);
-        let all = all.filter(|it| !it.is_out || it.advert.standing == Standing::Removed);
+        let all = all.filter(|it| !it.is_out || it.advert.standing == MemberState::Removed);
         self.tell(name, &all.map(|it| it.advert.clone()).collect::<Vec<_>>());
     }
 
@@ -126,7 +126,7 @@ impl Manager {
     }
 
     /// Takes all of the notice or none, in the commit that settles its message.
-    pub(crate) fn hear_notice(&mut self, source: &Source, content: &Content) -> Checked {
+    pub(crate) fn hear_notice(&mut self, source: &IncomingChannel, content: &Content) -> Checked {
         let (from, notice) = (&source.def.partner, self.check_notice(source, content)?);
         let mut news = Vec::new();
         for advert in notice.adverts {
@@ -151,7 +151,7 @@ impl Manager {
         Ok(())
     }
 
-    fn check_notice(&self, source: &Source, content: &Content) -> Checked<Notice> {
+    fn check_notice(&self, source: &IncomingChannel, content: &Content) -> Checked<Notice> {
         let (from, own) = (&source.def.partner, &self.name);
         let refuse = |detail: String| Err(Reason::NotAuthorized.because(detail));
         let Some(def) =
@@ -181,7 +181,7 @@ impl Manager {
     /// A repository knows something later of this member than it does itself.
     fn hear_of_self(&mut self, Advert { joined, version, standing, .. }: Advert) {
         let own = Advert { joined, version, ..self.own_advert() };
-        if standing == Standing::Removed {
+        if standing == MemberState::Removed {
             tracing::warn!("cluster: {} has been removed", self.name);
             self.record(Advert { standing, ..own });
             self.reindex();

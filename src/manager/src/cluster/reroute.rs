@@ -123,10 +123,9 @@ impl Manager {
             (&self.cluster, |name: &&Name| self.queues.get(*name).is_some_and(|it| it.depth() > 0));
         let others =
             cluster.members.values().filter(|it| holds(&&it.queue) && cluster.is_shunned(it));
-        let own = cluster
-            .members
-            .get(&self.name)
-            .filter(|it| matches!(it.advert.standing, Standing::Draining | Standing::Removed));
+        let own = cluster.members.get(&self.name).filter(|it| {
+            matches!(it.advert.standing, MemberState::Draining | MemberState::Removed)
+        });
         let own = own.into_iter().flat_map(|own| own.advert.queues.keys()).filter(holds);
         others.map(|member| &member.queue).chain(own).cloned().collect()
     }

@@ -32,7 +32,7 @@ impl Manager {
                 .map(ToString::to_string)
                 .collect(),
             repository: repository.is_some(),
-            state: if member.is_out { Standing::Removed } else { advert.standing },
+            state: if member.is_out { MemberState::Removed } else { advert.standing },
             unreachable: member.is_unreachable,
             transmission_queue: queue.map(|queue| queue.name.to_string()),
             waiting: queue.map_or(0, Queue::depth),

@@ -13,7 +13,7 @@ pub use search::{Audience, Found, ReaderId};
 use super::leases::Lease;
 use super::*;
 use std::sync::Arc;
-use xmitq_core::message::{Address, Filter, Made};
+use xmitq_core::message::{Address, DynamicQueueKind, Filter};
 use xmitq_core::wire::command::MAX_LEASES;
 
 /// What a session of a program has.
@@ -181,12 +181,12 @@ impl Manager {
         let path = self.path_to(address)?;
         let queue = self.end_of(&path, address)?;
         let name = queue.name.clone();
-        let why = match name.made() {
+        let why = match name.dynamic_kind() {
             _ if queue.is_transmission() => format!(
                 "{name} is a transmission queue, and only its channel takes messages from it; \
                  `browse {name}` shows them"
             ),
-            Some(Made::Subscription | Made::Retained) => {
+            Some(DynamicQueueKind::Subscription | DynamicQueueKind::Retained) => {
                 format!("{name} is read only by subscribing")
             }
             _ if queue.audience.claim.is_some_and(|(owner, _)| owner != session) => {
@@ -287,7 +287,7 @@ impl Manager {
             .next_delay()
             .into_iter()
             .for_each(|time| self.stage.delays.advance(&queue.name, time));
-        let outlasts_restart = queue.name.made() != Some(Made::Temporary)
+        let outlasts_restart = queue.name.dynamic_kind() != Some(DynamicQueueKind::Temporary)
             && !self.topics.is_plain_subscription(&queue.name);
         let is_recorded = |item: &reading::Item| outlasts_restart && item.lane.persistent;
         let recorded = wanted.iter().map(|(item, _)| item).filter(|item| is_recorded(item));

@@ -1,6 +1,6 @@
 //! The queue manager's own state, as store records. `docs/store-format.md` lists them.
 
-use super::Stops;
+use super::StoppedChannels;
 use bytes::Bytes;
 use std::collections::BTreeMap;
 use xmitq_core::config::ChannelKey;
@@ -152,12 +152,12 @@ pub fn stop(ChannelKey { name, partner }: &ChannelKey, stopped: Option<bool>) ->
     })
 }
 
-pub fn load_stops(store: &mut dyn Store) -> Result<Stops> {
+pub fn load_stops(store: &mut dyn Store) -> Result<StoppedChannels> {
     let all = load_all(store, STOPPED, |record| {
         let key = ChannelKey { name: record.need(1, "channel")?.text()?, partner: record.text(2)? };
         Ok((key, !record.flag(3)?))
     })?;
-    Ok(Stops(all.into_iter().collect()))
+    Ok(StoppedChannels(all.into_iter().collect()))
 }
 
 pub fn inhibits(queue: &Name, inhibits: Inhibits) -> Change {

@@ -2,7 +2,7 @@
 
 use super::*;
 use std::time::Duration;
-use xmitq_core::message::{Address, Lane, Made, Selector, Topic, TopicPattern};
+use xmitq_core::message::{Address, DynamicQueueKind, Lane, Selector, Topic, TopicPattern};
 use xmitq_core::wire::command::SubscriptionExpiry;
 
 /// One that a program has made. Only a durable one is stored.
@@ -51,7 +51,9 @@ impl Subscription {
 
     pub fn load_all(store: &mut dyn Store) -> Result<Vec<Self>> {
         load_all(store, SUBSCRIPTIONS, |record| {
-            let queue = record.text::<Name>(2)?.filter(|it| it.made() == Some(Made::Subscription));
+            let queue = record
+                .text::<Name>(2)?
+                .filter(|it| it.dynamic_kind() == Some(DynamicQueueKind::Subscription));
             let topics =
                 record.all(10).map(|field| field.text()).collect::<std::result::Result<_, _>>()?;
             let timeout = record.get(11).map(|ms| ms.number().map(Duration::from_millis));

@@ -15,7 +15,7 @@ use retained::Retained;
 use tree::Tree;
 use xmitq_core::config::{QueueDef, check_subscription_name};
 use xmitq_core::message::text::{count, duration};
-use xmitq_core::message::{Filter, Made, Topic};
+use xmitq_core::message::{DynamicQueueKind, Filter, Topic};
 use xmitq_core::wire::command::{PutOptions, Subscribe};
 use xmitq_core::wire::status::SubscriptionStatus;
 
@@ -152,7 +152,9 @@ impl Manager {
         let mut here = targets.iter().filter(|target| target.onward.is_none());
         here.try_for_each(|target| self.check_maker(session, &target.queue))?;
         if asked.durable
-            && targets.iter().any(|target| target.queue.made() == Some(Made::Temporary))
+            && targets
+                .iter()
+                .any(|target| target.queue.dynamic_kind() == Some(DynamicQueueKind::Temporary))
         {
             return Err(
                 Reason::WrongType.because("a durable subscription would outlast a temporary queue")
@@ -233,7 +235,8 @@ impl Manager {
                 "{user} has changed subscription {name}, which removes the {lost} that it had"
             );
         }
-        let queue = self.make_queue(Made::Subscription, self.definitions.topics.queue.clone());
+        let queue =
+            self.make_queue(DynamicQueueKind::Subscription, self.definitions.topics.queue.clone());
         let Subscribe { name, topic, selector, durable, shared, ignores, queue: target, .. } =
             asked.clone();
         let (name, user) = (name.unwrap_or(queue.to_string()), user.into());

@@ -2,9 +2,11 @@
 
 use super::*;
 use crate::plan::Plan;
-use xmitq_core::config::{QueueKind, Right, WhenFull};
+use xmitq_core::config::{Permission, QueueKind, WhenFull};
 use xmitq_core::message::text::{joined, size};
-use xmitq_core::message::{Address, Content, DeadLetter, Envelope, Made, Retention, Selector};
+use xmitq_core::message::{
+    Address, Content, DeadLetter, DynamicQueueKind, Envelope, Retention, Selector,
+};
 
 pub struct Publication {
     /// Each with why it is to be a dead letter instead.
@@ -128,7 +130,8 @@ impl Manager {
             let own = Target::local(made.queue.clone());
             // A temporary queue may be deleted before its subscription is.
             let is_gone = |it: &Target| {
-                it.queue.made() == Some(Made::Temporary) && !self.queues.contains_key(&it.queue)
+                it.queue.dynamic_kind() == Some(DynamicQueueKind::Temporary)
+                    && !self.queues.contains_key(&it.queue)
             };
             match made.target.as_ref().map(|to| (to, self.lead(to))) {
                 None => copies.push(copy(own)),
@@ -162,9 +165,10 @@ impl Manager {
             return Ok(());
         }
         let access = &self.definitions.access;
-        access.check(&made.user, Right::Subscribe(&topic.clone().into()))?;
-        let is_own = to.manager.is_none() && to.queue.made() == Some(Made::Temporary);
-        if is_own { Ok(()) } else { access.check(&made.user, Right::Put(to)) }
+        access.check(&made.user, Permission::Subscribe(&topic.clone().into()))?;
+        let is_own =
+            to.manager.is_none() && to.queue.dynamic_kind() == Some(DynamicQueueKind::Temporary);
+        if is_own { Ok(()) } else { access.check(&made.user, Permission::Put(to)) }
     }
 
     /// Returns why the copy is to be a dead letter, if it is.

@@ -7,7 +7,7 @@ use rustls::pki_types::{CertificateDer, CertificateRevocationListDer};
 use std::path::Path;
 use x509_parser::prelude::{CertificateRevocationList, FromDer, X509Certificate};
 use x509_parser::time::ASN1Time;
-use xmitq_core::config::{Bearer, CertRole, ChannelDef, ConfigError};
+use xmitq_core::config::{CertRole, CertSubject, ChannelDef, ConfigError};
 use xmitq_core::message::Name;
 use xmitq_core::message::text::{count, timestamp};
 use xmitq_platform::wall_clock;
@@ -38,7 +38,7 @@ impl Tls {
     /// Why the partners of `channels` would refuse this certificate.
     pub(super) fn flaw(&self, manager: &Name, channels: &[&ChannelDef]) -> Option<ConfigError> {
         let (_, certificate) = X509Certificate::from_der(&self.chain[0]).ok()?;
-        let (place, bearer) = (&self.files.cert.place, Bearer::of(&self.chain[0]));
+        let (place, bearer) = (&self.files.cert.place, CertSubject::of(&self.chain[0]));
         if bearer.role() == Some(CertRole::User) && !channels.is_empty() {
             let problem = "the certificate is a user's, which no partner accepts from an agent";
             return Some(place.error(problem, "make an agent's with `xmitq cert issue`"));
@@ -76,7 +76,7 @@ impl Tls {
     pub(super) fn doubts(&self, manager: &Name) -> Vec<String> {
         let (cert, ca) = (self.files.cert.path.display(), self.files.ca[0].path.display());
         let name =
-            Bearer::of(&self.chain[0]).check_name(manager.as_str(), &[]).err().map(|bears| {
+            CertSubject::of(&self.chain[0]).check_name(manager.as_str(), &[]).err().map(|bears| {
                 format!(
                     "{cert} {bears}, and not {manager}, so each partner needs `partner_cert_name`"
                 )
@@ -140,7 +140,7 @@ impl Term {
         let own = chain.iter().map(|der| (der, Document::Own(file.display().to_string())));
         let all = own.chain(authorities.iter().map(|der| (der, Document::Authority)));
         let certificates = all.filter_map(|(der, document)| {
-            Some(Self { document, name: Bearer::of(der).names.join(", "), end: expiry(der)? })
+            Some(Self { document, name: CertSubject::of(der).names.join(", "), end: expiry(der)? })
         });
         let lists = revocations.iter().filter_map(|der| {
             let (_, list) = CertificateRevocationList::from_der(der).ok()?;

@@ -11,7 +11,7 @@ pub use explain::explain;
 pub use health::{Term, expiry, notice};
 pub use load::connector;
 pub use load::{for_database, unverified};
-pub use shown::{Shown, handshake};
+pub use shown::{PeerCertificate, handshake};
 
 use rustls::ServerConfig;
 use rustls::pki_types::{CertificateDer, CertificateRevocationListDer};
@@ -19,7 +19,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use tokio_rustls::TlsConnector;
 use xmitq_core::config::{
-    Bearer, ChannelDef, ChannelType, ClusterDef, Config, ConfigError, Protocol, TlsFiles,
+    CertSubject, ChannelDef, ChannelType, ClusterDef, Config, ConfigError, Protocol, TlsFiles,
 };
 use xmitq_core::message::Name;
 use xmitq_handshake::Identity;
@@ -162,7 +162,7 @@ pub fn channel(protocol: &[u8]) -> Option<(Name, bool)> {
 pub fn identity<D>(connection: &rustls::ConnectionCommon<D>) -> Option<Identity> {
     let chain = connection.peer_certificates().unwrap_or_default();
     Some(Identity {
-        bearer: Bearer::of_chain(chain),
+        bearer: CertSubject::of_chain(chain),
         exporter: connection.export_keying_material([0; 32], EXPORTER_LABEL, None).ok()?,
         certificate: chain.first().map(|der| der.to_vec().into()),
     })

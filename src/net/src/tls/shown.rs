@@ -8,28 +8,29 @@ use rustls::pki_types::{CertificateDer, UnixTime};
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{DigitallySignedStruct, DistinguishedName, Error, SignatureScheme};
 use std::sync::{Arc, OnceLock};
-use xmitq_core::config::{Bearer, describe_certificate};
+use xmitq_core::config::{CertSubject, describe_certificate};
 
 tokio::task_local! {
-    static REFUSED: OnceLock<Box<Shown>>;
+    static REFUSED: OnceLock<Box<PeerCertificate>>;
 }
 
 /// A certificate that was refused. Nothing in it is proved.
 #[derive(Clone, Debug)]
-pub struct Shown {
-    pub bearer: Bearer,
+pub struct PeerCertificate {
+    pub bearer: CertSubject,
     pub description: String,
 }
 
 /// Runs a handshake, and also returns the certificate that it has refused, if any.
-pub async fn handshake<T>(shaking: impl Future<Output = T>) -> (T, Option<Box<Shown>>) {
+pub async fn handshake<T>(shaking: impl Future<Output = T>) -> (T, Option<Box<PeerCertificate>>) {
     let shake = async { (shaking.await, REFUSED.with(|refused| refused.get().cloned())) };
     REFUSED.scope(OnceLock::new(), shake).await
 }
 
 /// Outside [`handshake`] this does nothing.
 pub(super) fn note_refused(der: &CertificateDer) {
-    let shown = || Shown { bearer: Bearer::of(der), description: describe_certificate(der) };
+    let shown =
+        || PeerCertificate { bearer: CertSubject::of(der), description: describe_certificate(der) };
     let _ = REFUSED.try_with(|refused| refused.set(shown().into()));
 }
 

@@ -12,11 +12,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
 use xmitq_amqp_protocol::{AmqpError, Connection, ConnectionError, Error, Host, describe, fault};
-use xmitq_core::config::{Config, Right};
+use xmitq_core::config::{Config, Permission};
 use xmitq_core::message::text::duration;
 use xmitq_core::message::{Content, Context};
 use xmitq_manager::{Checked, Event};
-use xmitq_net::transport::{LINGER, LineError, Stream, linger};
+use xmitq_net::transport::{LINGER, Stream, TransportError, linger};
 
 const READ_SIZE: usize = 64 << 10;
 
@@ -30,12 +30,12 @@ impl Host for Guest {
         &self.caller.user
     }
 
-    fn check(&self, right: Right) -> Checked {
+    fn check(&self, right: Permission) -> Checked {
         self.caller.check(&self.shared, right).inspect_err(|refusal| self.caller.log(refusal))
     }
 
     fn is_operator(&self) -> bool {
-        self.caller.check(&self.shared, Right::Admin).is_ok()
+        self.caller.check(&self.shared, Permission::Admin).is_ok()
     }
 
     fn context(&self) -> Context {
@@ -206,7 +206,7 @@ impl Attendant<'_> {
                 // A quiet client keeps a small buffer.
                 self.buffer.reserve(READ_SIZE.min(len * 2).max(512));
             }
-            Err(error) => self.lose(LineError::from(error).to_string()),
+            Err(error) => self.lose(TransportError::from(error).to_string()),
         }
     }
 
@@ -217,7 +217,7 @@ impl Attendant<'_> {
                 (self.needs_flush, self.written) =
                     (len > 0 && self.proof.uses_tls(), Instant::now());
             }
-            Err(error) => self.lose(LineError::from(error).to_string()),
+            Err(error) => self.lose(TransportError::from(error).to_string()),
         }
     }
 

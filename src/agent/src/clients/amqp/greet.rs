@@ -19,8 +19,10 @@ use xmitq_amqp_protocol::sasl::{self, Claim, Mechanism};
 use xmitq_amqp_protocol::{
     self as amqp, AmqpError, Error, Offer, Open, Performative, describe, fault,
 };
-use xmitq_core::config::{Hashed, ListenerDef, Protocol, Right};
-use xmitq_net::transport::{LINGER, LineError, Stream, TLS_HANDSHAKE, fill, first_byte, linger};
+use xmitq_core::config::{ListenerDef, PasswordHash, Permission, Protocol};
+use xmitq_net::transport::{
+    LINGER, Stream, TLS_HANDSHAKE, TransportError, fill, first_byte, linger,
+};
 
 /// Of SASL. It holds the longest password.
 const MAX_SASL_FRAME: usize = 8 << 10;
@@ -43,7 +45,7 @@ pub struct Line {
 }
 
 fn broken(error: io::Error) -> String {
-    LineError::from(error).to_string()
+    TransportError::from(error).to_string()
 }
 
 impl Line {
@@ -115,7 +117,7 @@ pub async fn greet(
     let offer = Offer { manager: shared.name.clone(), idle_timeout: def.idle_timeout };
     let admitted = hear_open(&mut line).await.and_then(|open| {
         let caller = Caller::listened(Protocol::Amqp, user, password, &open.container_id);
-        caller.check(shared, Right::Look).map_err(amqp::from_refusal)?;
+        caller.check(shared, Permission::Look).map_err(amqp::from_refusal)?;
         shared.takes_no_calls().map_or(Ok(()), |why| Err(fault(AmqpError::IllegalState, why)))?;
         let seat = shared.amqp.register.seat(def);
         let seat = seat.map_err(|why| fault(AmqpError::ResourceLimitExceeded, why))?;
@@ -159,7 +161,7 @@ async fn identify(
     proof: &mut Proof,
     def: &ListenerDef,
     shared: &Shared,
-) -> Result<(String, Option<Hashed>), String> {
+) -> Result<(String, Option<PasswordHash>), String> {
     let header = line.header().await?;
     if header == AMQP_HEADER {
         let claim = if proof.certified.is_some() {
@@ -233,7 +235,7 @@ async fn verify(
     proof: &mut Proof,
     def: &ListenerDef,
     shared: &Shared,
-) -> Result<(String, Option<Hashed>), String> {
+) -> Result<(String, Option<PasswordHash>), String> {
     let (acts_as, user, hash) = match claim {
         Claim::Password { acts_as, user, password } => {
             let hash = check_password(shared, proof.from, &user, password)

@@ -14,9 +14,9 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use std::sync::Arc;
 use std::time::Duration;
-use xmitq_core::config::{Hashed, ListenerDef, Protocol, Right};
+use xmitq_core::config::{ListenerDef, PasswordHash, Permission, Protocol};
 use xmitq_core::message::Reason;
-use xmitq_core::wire::admin::{Answer, Order};
+use xmitq_core::wire::admin::{AdminRequest, AdminResponse};
 use xmitq_core::wire::command::Password;
 
 pub struct Call {
@@ -44,7 +44,7 @@ impl FromRequestParts<()> for Call {
         let program = parts.headers.get(USER_AGENT).and_then(|it| it.to_str().ok());
         let program = format!("{:.100}", program.unwrap_or("http"));
         let caller = Caller::listened(Protocol::Http, user, password, &program);
-        caller.check(&shared, Right::Look)?;
+        caller.check(&shared, Permission::Look)?;
         // These say that the listener is full, so they must answer then.
         let is_watching = matches!(parts.uri.path(), "/metrics" | "/v1/status");
         peer.admit(def).or_else(|why| if is_watching { Ok(()) } else { Err(reconnect(why)) })?;
@@ -55,7 +55,7 @@ impl FromRequestParts<()> for Call {
 
 impl Call {
     /// Also right for a request that has waited, and may have been overtaken by a reload.
-    pub fn check(&self, right: Right) -> Answered<()> {
+    pub fn check(&self, right: Permission) -> Answered<()> {
         let current = self.shared.current();
         self.peer.flaw(&current).map_or(Ok(()), |why| Err(reconnect(why)))?;
         let anonymous =
@@ -72,9 +72,9 @@ impl Call {
     }
 
     /// It is carried through even if the caller hangs up.
-    pub async fn order(self, order: Order) -> Answered<Answer> {
+    pub async fn order(self, order: AdminRequest) -> Answered<AdminResponse> {
         self.params.finish()?;
-        self.check(Right::Admin)?;
+        self.check(Permission::Admin)?;
         self.check_store()?;
         let obey = async move { orders::obey(&self.shared, &self.caller, order).await };
         let cut_short = |_| Reason::StoreUnavailable.because("the agent is stopping");
@@ -91,7 +91,7 @@ async fn identify(
     headers: &HeaderMap,
     Peer { shared, proof, .. }: &Peer,
     def: &ListenerDef,
-) -> Answered<(String, Option<Hashed>)> {
+) -> Answered<(String, Option<PasswordHash>)> {
     let stranger = |detail: &str| challenge(headers, detail);
     match (headers.get(AUTHORIZATION), &proof.certified, &def.anonymous) {
         (Some(given), ..) => {

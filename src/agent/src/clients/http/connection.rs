@@ -27,7 +27,7 @@ use tokio_io_timeout::TimeoutStream;
 use tracing::Instrument;
 use xmitq_core::config::{ListenerDef, Protocol};
 use xmitq_core::message::text::duration;
-use xmitq_net::transport::{LINGER, LineError, Stream, TLS_HANDSHAKE, first_byte, linger};
+use xmitq_net::transport::{LINGER, Stream, TLS_HANDSHAKE, TransportError, first_byte, linger};
 
 /// Of a request's line and headers together.
 const MAX_HEAD: usize = 64 << 10;
@@ -97,7 +97,7 @@ async fn open(
     else {
         return Ok(None);
     };
-    tcp.set_nodelay(true).map_err(|error| LineError::from(error).to_string())?;
+    tcp.set_nodelay(true).map_err(|error| TransportError::from(error).to_string())?;
     progress.advance();
     let (words, why, mut tcp) = match (proof.uses_tls(), first == TLS_HANDSHAKE) {
         (true, false) => {

@@ -12,7 +12,7 @@ use std::time::Duration;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
 use uuid::Uuid;
-use xmitq_core::config::Right;
+use xmitq_core::config::Permission;
 use xmitq_core::message::Address;
 use xmitq_core::wire::command::TakenFrom;
 use xmitq_manager::{Checked, Request, Seen, SessionId};
@@ -142,7 +142,7 @@ impl Lease {
                 biased;
                 // Only a closed store speaks unasked.
                 _ = self.session.next() => return false,
-                Ok(()) = reloads.changed() => match self.holder.check(shared, Right::to_get(&self.queue)) {
+                Ok(()) = reloads.changed() => match self.holder.check(shared, Permission::to_get(&self.queue)) {
                     Ok(()) => continue,
                     Err(_) => break,
                 },

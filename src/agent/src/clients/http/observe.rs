@@ -9,7 +9,7 @@ use axum::response::IntoResponse;
 use axum::{Extension, Json};
 use serde_json::{Value, json};
 use std::sync::Arc;
-use xmitq_core::config::Right;
+use xmitq_core::config::Permission;
 use xmitq_core::message::Reason;
 use xmitq_core::wire::status::Status;
 use xmitq_manager::Request;
@@ -66,6 +66,6 @@ pub async fn routes(call: Call) -> Answered<Json<Value>> {
 
 pub async fn user(call: Call) -> Answered<Json<Value>> {
     call.params.finish()?;
-    let admin = call.check(Right::Admin).is_ok();
+    let admin = call.check(Permission::Admin).is_ok();
     Ok(Json(json!({ "user": call.caller.user, "anonymous": call.is_anonymous, "admin": admin })))
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use xmitq_core::message::text::joined;
 use xmitq_core::message::typed;
 use xmitq_core::wire::admin::{
-    Answer, ChannelAction, Order, Remedy, Repair, Repaired, Resolution, Selection,
+    AdminRequest, AdminResponse, ChannelAction, Remedy, Repair, Repaired, Resolution, Selection,
 };
 
 pub async fn channel(mut call: Call) -> Answered<Json<Value>> {
@@ -24,7 +24,8 @@ pub async fn channel(mut call: Call) -> Answered<Json<Value>> {
         plain.map_or_else(|| resolution(&mut call.params).map(ChannelAction::Resolve), Ok)?;
     let (name, partner) =
         (call.params.in_path("channel", str::parse)?, call.params.one("partner", str::parse)?);
-    let Answer::Operated(outcomes) = call.order(Order::Channel { name, partner, action }).await?
+    let AdminResponse::Operated(outcomes) =
+        call.order(AdminRequest::Channel { name, partner, action }).await?
     else {
         return Err(out_of_turn().into());
     };
@@ -50,8 +51,8 @@ pub async fn dead_letters(mut call: Call) -> Answered<Json<Value>> {
     };
     let dry_run = params.flag("dry_run")?;
     let repair = Repair { queue: None, selection: selection(params)?, remedy, dry_run };
-    let Answer::Repaired(Repaired { done, left, missing }) =
-        call.order(Order::Repair(repair)).await?
+    let AdminResponse::Repaired(Repaired { done, left, missing }) =
+        call.order(AdminRequest::Repair(repair)).await?
     else {
         return Err(out_of_turn().into());
     };

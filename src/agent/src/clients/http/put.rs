@@ -11,17 +11,17 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use http_body_util::BodyExt;
 use serde_json::json;
-use xmitq_core::config::{Queues, Right};
+use xmitq_core::config::{Permission, Queues};
 use xmitq_core::message::text::{duration, size};
 use xmitq_core::message::{
     Address, BodyKind, Content, Headers, Id, MAX_BODY, Reason, Refusal, Topic, media, typed,
 };
-use xmitq_core::wire::command::{Dedupe, Fresh, PutOptions, Stored};
+use xmitq_core::wire::command::{Dedupe, NewMessage, PutOptions, Stored};
 use xmitq_manager::{Event, Request};
 
 pub async fn put(call: Call, head: HeaderMap, body: Body) -> Answered {
     let to: Address = call.params.in_path("queue", str::parse)?;
-    call.check(Right::Put(&to))?;
+    call.check(Permission::Put(&to))?;
     let limit = largest_body(&call.shared.current().config.queues, &to)?;
     store(call, PutOptions { to: vec![to], ..PutOptions::default() }, &head, body, limit).await
 }
@@ -31,7 +31,7 @@ pub async fn publish(mut call: Call, head: HeaderMap, body: Body) -> Answered {
     let path = call.params.in_path("topic", params::text)?;
     let topic = path.strip_suffix("/messages").ok_or_else(Problem::no_route)?.parse::<Topic>();
     let topic = topic.map_err(|why| Problem::bad(format!("the topic is not valid: {why}")))?;
-    call.check(Right::Publish(&topic.clone().into()))?;
+    call.check(Permission::Publish(&topic.clone().into()))?;
     let (topic, retain) = (Some(topic), call.params.flag("retain")?);
     let limit = call.shared.current().config.queues.topics.queue.max_message_size();
     let limit = (limit, "[topics]".into());
@@ -67,9 +67,10 @@ async fn store(
     } else if lease.is_some() {
         return Err(Problem::bad("`lease` has no effect without the header Idempotency-Key"));
     }
-    let fresh = Fresh { content: Content::new(&headers, &body).map_err(Refusal::from)?, dedupe };
+    let fresh =
+        NewMessage { content: Content::new(&headers, &body).map_err(Refusal::from)?, dedupe };
     drop(body);
-    call.check(Right::Look)?;
+    call.check(Permission::Look)?;
     let stamped = call.caller.stamp(&call.shared, &options, vec![fresh]).await?;
     let content = stamped.first().ok_or_else(out_of_turn)?.content.clone();
     call.check_store()?;

@@ -10,7 +10,7 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use serde_json::json;
 use std::time::Duration;
-use xmitq_core::config::Right;
+use xmitq_core::config::Permission;
 use xmitq_core::message::text::timestamp;
 use xmitq_core::message::{Address, MAX_BODY};
 use xmitq_core::wire::command::{BATCH_BYTES, Delivery, ReadFrom};
@@ -32,7 +32,7 @@ pub async fn take(mut call: Call) -> Answered {
     let from =
         Box::new(ReadFrom::Queue { address: queue.clone(), filter: filter(&mut call.params)? });
     call.params.finish()?;
-    call.check(Right::to_get(&queue))?;
+    call.check(Permission::to_get(&queue))?;
     let (shared, user) = (&call.shared, call.caller.user.clone());
     shared.http.leases.check_room(&user)?;
 
@@ -67,7 +67,7 @@ async fn await_messages(
     let (shared, mut reloads) = (&call.shared, call.shared.current.subscribe());
     let may_go_on = || match *shared.stopping.borrow() {
         true => Err(Problem::unavailable(format!("agent {} is stopping", shared.name))),
-        false => call.check(Right::to_get(queue)),
+        false => call.check(Permission::to_get(queue)),
     };
     let event = loop {
         tokio::select! {

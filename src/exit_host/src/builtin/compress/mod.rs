@@ -119,7 +119,7 @@ fn shrink(codec: &mut Codec, content: &Content) -> Rewritten {
     rewritten(&headers, packed)
 }
 
-fn expand(codec: &mut Codec, content: &Content, site: &Site) -> Rewritten {
+fn expand(codec: &mut Codec, content: &Content, site: &ExitContext) -> Rewritten {
     let (mut headers, packed) = (content.headers(), content.body());
     let mark = mark::pop(&mut headers, mark::COMPRESSED, |mark| {
         Ok((mark.number::<u8>(1)?, mark.number::<usize>(2)?, BodyKind(mark.number(3)?)))

@@ -147,7 +147,7 @@ impl Sealer {
 
 struct Opener {
     keys: Arc<Keyring<Identity>>,
-    site: Arc<Site>,
+    site: Arc<ExitContext>,
     unknown_key: fn(String) -> Objection,
     sessions: BTreeMap<(KeyId, Session), Cipher>,
 }

@@ -23,7 +23,7 @@ pub fn read(options: &mut Options) -> Configured {
 
 struct Segments {
     keys: Arc<Keyring<[u8; 32]>>,
-    site: Arc<Site>,
+    site: Arc<ExitContext>,
     /// Among the exits of this name in its list, which must not share a key and a nonce.
     place: u8,
     binding: Option<[u8; 32]>,

@@ -39,10 +39,10 @@ fn backoff_grows_to_its_cap_and_gives_up_as_told() {
         let mut exits = control(false, &format!("retry_exit = {{ name = 'backoff'{settings} }}"));
         [1, 2, 3, 4, 5, u32::MAX].map(|attempts| {
             let failure =
-                Failure { message: message(b""), why: reason.clone().because(""), attempts };
-            match exits.call(Call::Retry(Box::new(failure))) {
-                Reply::Retry { retry: Retry::After(delay), .. } => delay.as_millis(),
-                Reply::Retry { retry: Retry::GiveUp, .. } => 0,
+                FailedDelivery { message: message(b""), why: reason.clone().because(""), attempts };
+            match exits.call(ExitCall::Retry(Box::new(failure))) {
+                ExitReply::Retry { retry: Retry::After(delay), .. } => delay.as_millis(),
+                ExitReply::Retry { retry: Retry::GiveUp, .. } => 0,
                 other => panic!("{other:?}"),
             }
         })

@@ -166,19 +166,23 @@ fn the_format_of_encrypted_messages() {
 #[test]
 fn the_format_of_a_proof_which_is_no_use_sent_back() {
     let mut caller = control(true, &format!("security_exit = {}", keyed("auth", "secret")));
-    caller.call(Call::Connected(Partner {
+    caller.call(ExitCall::Connected(Partner {
         binding: [7; 32],
         segment_size: 1024,
         ..Partner::default()
     }));
     let mut hear = |turn, token: &[u8]| {
-        caller.call(Call::Security { turn, token: [b"xmitq auth 1", token].concat().into() })
+        caller.call(ExitCall::Security { turn, token: [b"xmitq auth 1", token].concat().into() })
     };
-    let Reply::Security(Turn::Token { token, .. }) = hear(0, &[9; 32]) else { panic!("no token") };
+    let ExitReply::Security(SecurityStep::Token { token, .. }) = hear(0, &[9; 32]) else {
+        panic!("no token")
+    };
     let (challenge, proof) = token.strip_prefix(b"xmitq auth 1").unwrap().split_at(32);
     let key = bytes("103cbeb99e665f644dd0ad44e8e0bf4fe83880cac244aac6fb42f17611289a2f");
     let transcript = [&b"xmitq auth 1 caller"[..], &[7; 32], &[9; 32], challenge].concat();
     let mac = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key), &transcript);
     assert_eq!(proof, [&bytes("eebf2bf64dc05d04"), mac.as_ref()].concat());
-    assert!(matches!(hear(1, proof), Reply::Close(why) if why.contains("the proof of B is wrong")));
+    assert!(
+        matches!(hear(1, proof), ExitReply::Close(why) if why.contains("the proof of B is wrong"))
+    );
 }

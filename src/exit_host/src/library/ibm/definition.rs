@@ -1,7 +1,7 @@
 //! A channel as an MQCD.
 
 use super::lent::{Lent, Texts, text_at};
-use crate::{Answered, Hook, Site};
+use crate::{Answered, ExitContext, Hook};
 use serde::{Deserialize, Serialize};
 use x509_parser::objects::{oid_registry, oid2abbrev};
 use x509_parser::prelude::{FromDer, X509Certificate, X509Name};
@@ -135,7 +135,7 @@ pub struct Definition {
 }
 
 impl Definition {
-    pub fn new(mention: &Mention, site: &Site) -> Self {
+    pub fn new(mention: &Mention, site: &ExitContext) -> Self {
         let (mut cd, user) = (MQCD::from_prefix(&mention.fixed), site.user().unwrap_or_default());
         let mut this =
             Self { shown: Lent::new(cd), texts: Texts::default(), user: (Text::of(&user), user) };

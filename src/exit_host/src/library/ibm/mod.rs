@@ -31,7 +31,7 @@ pub struct Instance {
     /// One for each hook. To IBM's interface, a send exit and a receive exit are two.
     slots: Vec<Slot>,
     definition: Definition,
-    site: Arc<Site>,
+    site: Arc<ExitContext>,
     log: Log,
     ids: Ids,
     /// The capacity of a segment, and how much of it is kept for later send exits.
@@ -46,7 +46,7 @@ impl Instance {
         function: Function,
         mention: &Mention,
         setup: &Setup,
-        site: &Arc<Site>,
+        site: &Arc<ExitContext>,
         log: Log,
     ) -> Self {
         let data = setup.settings.get("data").first().map_or("", String::as_str);
@@ -110,7 +110,7 @@ impl Exit for Instance {
         Ok(())
     }
 
-    fn security(&mut self, _: u32, token: &[u8]) -> Answered<Turn> {
+    fn security(&mut self, _: u32, token: &[u8]) -> Answered<SecurityStep> {
         let turn = match self.dialogue.reason_for(token) {
             Some(reason) => {
                 let (slot, definition) = self.slot(Hook::Security)?;
@@ -118,7 +118,7 @@ impl Exit for Instance {
                 let turn = security::turn(&said, slot)?;
                 self.dialogue.take(turn)
             }
-            None => Turn::Accept,
+            None => SecurityStep::Accept,
         };
         self.definition.user()?.into_iter().for_each(|user| self.site.set_user(user));
         Ok(turn)
@@ -149,7 +149,7 @@ impl Exit for Instance {
         each(batch, |message| self.message(message))
     }
 
-    fn retry(&mut self, failure: &Failure) -> Answered<Answer<Retry>> {
+    fn retry(&mut self, failure: &FailedDelivery) -> Answered<Answer<Retry>> {
         let shown = Shown::new(&failure.message, &mut self.ids, wall_clock());
         let interval = self.patience.interval(failure);
         let (slot, definition) = self.slot(Hook::Retry)?;
@@ -224,7 +224,7 @@ impl Hosted for Instance {
 }
 
 /// Whether the put is to be checked against the message's user, if the exit has a say on that.
-fn authority(said: &Said, site: &Site) -> Answered<Option<bool>> {
+fn authority(said: &Said, site: &ExitContext) -> Answered<Option<bool>> {
     match (said.has(MQXR2_PUT_WITH_DEF_USERID), said.has(MQXR2_PUT_WITH_MSG_USERID)) {
         (false, false) => Ok(None),
         (true, true) => Err(Halt::Close("it asked for the put to be made as two users".into())),

@@ -4,7 +4,7 @@ use super::call::Said;
 use super::no_more_calls;
 use crate::{Answer, Answered, MAX_DELAY};
 use std::time::Duration;
-use xmitq_core::exit_call::{Failure, Retry};
+use xmitq_core::exit_call::{FailedDelivery, Retry};
 use xmitq_ibm_structures::descriptor::clamped;
 use xmitq_ibm_structures::*;
 
@@ -21,12 +21,16 @@ impl Patience {
     }
 
     /// In milliseconds: the channel's for a new message, and then what the exit has last asked for.
-    pub fn interval(&self, failure: &Failure) -> i32 {
+    pub fn interval(&self, failure: &FailedDelivery) -> i32 {
         clamped(if failure.attempts > 1 { self.last } else { self.defined }.as_millis())
     }
 
     /// `said` is None if the exit has asked at its start not to be called.
-    pub fn answer(&mut self, said: Option<Said>, failure: &Failure) -> Answered<Answer<Retry>> {
+    pub fn answer(
+        &mut self,
+        said: Option<Said>,
+        failure: &FailedDelivery,
+    ) -> Answered<Answer<Retry>> {
         let Some(said) = said.filter(|said| said.response() != MQXCC_SUPPRESS_EXIT) else {
             let has_tries = self.retries.is_none_or(|max| u64::from(failure.attempts) <= max);
             let goes_on = has_tries && failure.why.reason.is_transient();

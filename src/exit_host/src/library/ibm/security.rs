@@ -3,9 +3,9 @@
 //! The end that answers has the first turn in both. An accept is what IBM calls a null response.
 
 use super::call::{Said, Slot};
-use crate::{Answered, Halt, MAX_TOKEN, Site};
+use crate::{Answered, ExitContext, Halt, MAX_TOKEN};
 use xmitq_core::config::ChannelType;
-use xmitq_core::exit_call::Turn;
+use xmitq_core::exit_call::SecurityStep;
 use xmitq_ibm_structures::*;
 
 pub struct Dialogue {
@@ -26,7 +26,7 @@ enum State {
 }
 
 impl Dialogue {
-    pub fn new(site: &Site) -> Self {
+    pub fn new(site: &ExitContext) -> Self {
         let has_requested = site.dialled && site.channel_type == ChannelType::Requester.word();
         let first = if has_requested { MQXR_SEC_MSG } else { MQXR_INIT_SEC };
         let is_clients = site.channel_type == ChannelType::Client.word();
@@ -46,24 +46,29 @@ impl Dialogue {
 
     /// An exit that has asked for an answer judges a null response itself, so the handshake
     /// requires one only of a partner with no exit.
-    pub fn take(&mut self, turn: Turn) -> Turn {
-        let Turn::Token { token, required } = turn else { return turn };
+    pub fn take(&mut self, turn: SecurityStep) -> SecurityStep {
+        let SecurityStep::Token { token, required } = turn else { return turn };
         self.state = match self.state {
             State::Following { .. } => State::Following { awaits_answer: required },
             _ => State::Leading,
         };
-        Turn::Token { token, required: required && (self.is_clients || !self.partner_has_exit) }
+        SecurityStep::Token {
+            token,
+            required: required && (self.is_clients || !self.partner_has_exit),
+        }
     }
 }
 
-pub fn turn(said: &Said, slot: &Slot) -> Answered<Turn> {
+pub fn turn(said: &Said, slot: &Slot) -> Answered<SecurityStep> {
     match said.response() {
-        MQXCC_OK => Ok(Turn::Accept),
+        MQXCC_OK => Ok(SecurityStep::Accept),
         MQXCC_SUPPRESS_FUNCTION => Err(Halt::Refuse(said.explanation())),
-        response @ (MQXCC_SEND_SEC_MSG | MQXCC_SEND_AND_REQUEST_SEC_MSG) => Ok(Turn::Token {
-            token: slot.output(said, MAX_TOKEN)?.to_vec().into(),
-            required: response == MQXCC_SEND_AND_REQUEST_SEC_MSG,
-        }),
+        response @ (MQXCC_SEND_SEC_MSG | MQXCC_SEND_AND_REQUEST_SEC_MSG) => {
+            Ok(SecurityStep::Token {
+                token: slot.output(said, MAX_TOKEN)?.to_vec().into(),
+                required: response == MQXCC_SEND_AND_REQUEST_SEC_MSG,
+            })
+        }
         _ => Err(said.closes()),
     }
 }

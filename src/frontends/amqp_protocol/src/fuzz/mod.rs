@@ -10,7 +10,7 @@ use super::{Connection, ConnectionError, Host, Offer, Open, Performative, fault}
 use bytes::BytesMut;
 use std::sync::Arc;
 use std::time::Duration;
-use xmitq_core::config::{Config, Right};
+use xmitq_core::config::{Config, Permission};
 use xmitq_core::message::{Content, Context};
 use xmitq_manager::fuzz::{CONFIG, Rig};
 use xmitq_manager::{Checked, Event, Request};
@@ -39,7 +39,7 @@ impl Host for Anyone {
         "u"
     }
 
-    fn check(&self, _: Right) -> Checked {
+    fn check(&self, _: Permission) -> Checked {
         Ok(())
     }
 
