@@ -13,6 +13,7 @@ use xmitq_core::message::{
 use xmitq_core::wire::{FrameReader, Hello, Mark, Marks, ResyncRequest, Transfer};
 use xmitq_handshake::{Handshake, Heard, Next, Opening, Peer};
 use xmitq_manager::fuzz::{Rig, channel};
+use xmitq_manager::{OperatorRequest, Reply};
 
 /// The first byte says whether this end sends, and how many seconds pass after each frame.
 pub fn check(input: &[u8]) {
@@ -74,7 +75,8 @@ fn stream(
         rig.now.instant += pause;
         Ok(())
     });
-    [Request::Close, Request::Summary].into_iter().for_each(|last| drop(rig.ask(1, last).unwrap()));
+    rig.ask(1, Request::Close).unwrap();
+    rig.ask(1, OperatorRequest::Summary { reply: Reply::ignore() }).unwrap();
     outcome
 }
 

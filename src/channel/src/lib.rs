@@ -55,8 +55,8 @@ impl Output {
         self.actions.push(Action::Send(frame));
     }
 
-    fn request(&mut self, request: Request) {
-        self.actions.push(Action::Queue(request));
+    fn request(&mut self, request: impl Into<Request>) {
+        self.actions.push(Action::Queue(request.into()));
     }
 
     fn call(&mut self, call: ExitCall) {

@@ -15,7 +15,7 @@ use xmitq_core::config::ChannelDef;
 use xmitq_core::exit_call::ExitReply;
 use xmitq_core::message::Position;
 use xmitq_core::message::text::duration;
-use xmitq_manager::{Event, Now};
+use xmitq_manager::{ChannelEvent, Now, SenderRequest};
 
 /// How long a stop waits for what is in flight. The next connection settles the rest.
 const SETTLING: Duration = Duration::from_secs(5);
@@ -26,7 +26,7 @@ const RETURNING: Duration = Duration::from_secs(1);
 pub enum Input {
     /// Empty if only a part of a frame has come.
     Frames(Vec<Frame>),
-    Queue(Event),
+    Queue(ChannelEvent),
     Exit(ExitReply),
     /// Settle, then close with this reason.
     Stop(String),
@@ -167,12 +167,7 @@ impl Link {
                 self.pulse.hear(&frames, now);
                 frames.into_iter().try_for_each(|frame| self.frame(frame, now))?;
             }
-            Input::Queue(Event::Done(depth)) if self.idle == Idle::Asking => {
-                self.close_if_idle(depth)?
-            }
-            Input::Queue(event) => {
-                either!(&mut self.end, end => end.event(event, &mut self.out, now))?
-            }
+            Input::Queue(event) => self.queue_event(event, now)?,
             Input::Exit(reply) => self.exit_reply(reply, now)?,
             Input::Stop(why) => self.stop(why, true, now),
             Input::Tick => self.pulse.check(&self.def.partner, now)?,
@@ -276,6 +271,23 @@ impl Link {
         Ok(())
     }
 
+    fn queue_event(&mut self, event: ChannelEvent, now: Instant) -> Result<(), CloseReason> {
+        match (event, &mut self.end) {
+            (ChannelEvent::Sender(event), End::Sender(sender)) => {
+                match sender.event(event, &mut self.out, now)? {
+                    Some(depth) => self.close_if_idle(depth),
+                    None => Ok(()),
+                }
+            }
+            (ChannelEvent::Receiver(event), End::Receiver(receiver)) => {
+                receiver.event(event, &mut self.out, now)
+            }
+            // Only a driver that mixes up its sessions can cause this.
+            (ChannelEvent::Sender(_), End::Receiver(_))
+            | (ChannelEvent::Receiver(_), End::Sender(_)) => Err(unasked()),
+        }
+    }
+
     fn exit_reply(&mut self, reply: ExitReply, now: Instant) -> Result<(), CloseReason> {
         match (reply, &mut self.end) {
             (ExitReply::Messages(screening), end) => {
@@ -356,7 +368,7 @@ impl Link {
             _ if !self.is_idle() => Idle::No,
             (Idle::No, _) => Idle::Since(now),
             (_, Some(queue)) if self.idle_by().is_some_and(|by| by <= now) => {
-                self.out.request(Request::Depth { queue: queue.clone(), at_least: 0 });
+                self.out.request(SenderRequest::Depth(queue.clone()));
                 Idle::Asking
             }
             (since, _) => since,

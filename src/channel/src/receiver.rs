@@ -10,7 +10,7 @@ use xmitq_core::exit_call::{FailedDelivery, Retry};
 use xmitq_core::message::Lane;
 use xmitq_core::message::text::duration;
 use xmitq_core::wire::Transfer;
-use xmitq_manager::{Arrival, Disposal, Event, IncomingChannel, Settled};
+use xmitq_manager::{Arrival, Disposal, IncomingChannel, ReceiverEvent, ReceiverRequest, Settled};
 
 /// A queue that is full for less than this is being read, and is no cause for alarm.
 const BRIEF: Duration = Duration::from_millis(200);
@@ -126,7 +126,7 @@ impl Receiver {
             Frame::Ask(question) if self.phase == Phase::AwaitingQuestion => {
                 self.phase = Phase::ReadingMarks(now);
                 let source = IncomingChannel { def: self.def.clone(), user: self.user.clone() };
-                out.request(Request::Receive { source, question });
+                out.request(ReceiverRequest::Open { source, resync: question });
                 Ok(())
             }
             Frame::Message(transfer) if self.is_streaming() => {
@@ -157,25 +157,27 @@ impl Receiver {
 
     pub fn event(
         &mut self,
-        event: Event,
+        event: ReceiverEvent,
         out: &mut Output,
         now: Instant,
     ) -> Result<(), CloseReason> {
-        match (event, self.phase) {
-            (Event::Marks(marks), Phase::ReadingMarks(_)) => {
+        match event {
+            ReceiverEvent::Marks(marks) => {
                 self.phase = Phase::Idle;
                 out.send(Frame::Marks(marks));
             }
-            (Event::Settled(settled), Phase::Storing(_)) => self.settled(settled, out, now),
-            (Event::Room, Phase::Waiting { wake: true, .. }) => self.phase = Phase::Idle,
-            (Event::Room, _) => {}
-            (Event::Replaced, _) => {
+            ReceiverEvent::Settled(settled) => self.settled(settled, out, now),
+            ReceiverEvent::Room => {
+                if let Phase::Waiting { wake: true, .. } = self.phase {
+                    self.phase = Phase::Idle;
+                }
+            }
+            ReceiverEvent::Replaced => {
                 return Err(CloseKind::Lost.because("a newer connection took over"));
             }
-            (Event::Refused(refusal), _) => {
+            ReceiverEvent::Refused(refusal) => {
                 return Err(refused(refusal, |detail| violation(&self.def.partner, detail)));
             }
-            _ => return Err(unasked()),
         }
         Ok(())
     }
@@ -318,7 +320,7 @@ impl Receiver {
         }
         if self.phase == Phase::Idle && !self.ready.is_empty() {
             self.phase = Phase::Storing(now);
-            out.request(Request::Settle {
+            out.request(ReceiverRequest::Settle {
                 arrivals: self.next_batch(),
                 divert: !self.has_retry_exit,
             });

@@ -9,7 +9,7 @@ use xmitq_core::message::Lane;
 use xmitq_core::message::text::size;
 use xmitq_core::wire::Transfer;
 use xmitq_manager::rules::Rule;
-use xmitq_manager::{Event, Rejected};
+use xmitq_manager::{Rejected, SenderEvent, SenderRequest};
 use xmitq_store::Limit;
 
 pub struct Sender {
@@ -65,7 +65,7 @@ struct Sent {
 
 impl Sender {
     pub fn new(def: Arc<ChannelDef>, terms: Terms, out: &mut Output) -> Self {
-        out.request(Request::Send(def.clone()));
+        out.request(SenderRequest::Open(def.clone()));
         Self {
             screen: Screen::new(!def.exits.message.is_empty(), def.batch_size),
             ours: terms.window,
@@ -96,7 +96,7 @@ impl Sender {
         match (frame, &self.phase) {
             (Frame::Marks(marks), Phase::Asking) => {
                 self.phase = Phase::Resynchronising;
-                out.request(Request::Resynchronise(marks));
+                out.request(SenderRequest::Resynchronise(marks));
             }
             (Frame::Confirm(lanes), Phase::Streaming) => {
                 if lanes.is_empty()
@@ -107,7 +107,7 @@ impl Sender {
                         "it confirmed what was not in flight",
                     ));
                 }
-                out.request(Request::Confirmed(lanes));
+                out.request(SenderRequest::Confirmed(lanes));
             }
             (Frame::Window(window), _) if window.messages.min(window.bytes) > 0 => {
                 self.theirs = window
@@ -117,44 +117,45 @@ impl Sender {
             }
             (Frame::Return, _) => {
                 self.finish(true);
-                out.request(Request::Sent(self.flight.before_non_persistent()));
+                out.request(SenderRequest::Sent(self.flight.before_non_persistent()));
             }
             (frame, _) => return Err(unexpected_frame(&self.def.partner, &frame)),
         }
         Ok(())
     }
 
+    /// Returns the depth of the transmission queue, if that is what the event tells.
     pub fn event(
         &mut self,
-        event: Event,
+        event: SenderEvent,
         out: &mut Output,
         now: Instant,
-    ) -> Result<(), CloseReason> {
-        match (event, &self.phase) {
-            (Event::Question(question), Phase::Opening) => {
+    ) -> Result<Option<u64>, CloseReason> {
+        match event {
+            SenderEvent::Opened(question) => {
                 self.phase = Phase::Asking;
                 out.send(Frame::Ask(question));
             }
-            (Event::Done(removed), Phase::Resynchronising) => {
+            SenderEvent::Resynchronised { removed } => {
                 self.phase = Phase::Streaming;
                 if removed > 0 {
                     let (partner, removed) = (&self.def.partner, count(removed, "message"));
                     tracing::info!("{partner} already has {removed} whose confirmation was lost");
                 }
             }
-            (Event::Fetched(transfers), Phase::Streaming) => {
+            SenderEvent::Fetched(transfers) => {
                 self.fetching = false;
                 transfers.into_iter().for_each(|transfer| self.screen.push(transfer));
             }
-            (Event::DeadLettered { done, rest, failure }, Phase::Streaming) => {
+            SenderEvent::DeadLettered { done, rest, failure } => {
                 log_undelivered(&done);
                 self.skipping.take_if(|_| !done.is_empty());
                 self.moved(rest, failure, now)
             }
-            (Event::Refused(refusal), _) => return Err(refused(refusal, fault)),
-            _ => return Err(unasked()),
+            SenderEvent::Refused(refusal) => return Err(refused(refusal, fault)),
+            SenderEvent::Depth(depth) => return Ok(Some(depth)),
         }
-        Ok(())
+        Ok(None)
     }
 
     /// With `at_once`, even what has passed the exits stays behind.
@@ -221,7 +222,7 @@ impl Sender {
             let window = self.ours.min(self.theirs);
             let messages = self.def.batch_size.min(window.messages - self.flight.messages);
             // A quarter, so that reading, sending and syncing overlap.
-            out.request(Request::Fetch(Limit { messages, bytes: window.bytes.div_ceil(4) }));
+            out.request(SenderRequest::Fetch(Limit { messages, bytes: window.bytes.div_ceil(4) }));
         }
     }
 
@@ -289,7 +290,7 @@ impl Sender {
     ) {
         self.set_barrier(&rejected);
         self.rejects = Rejects::Moving { since: now, failure };
-        out.request(Request::DeadLetter(rejected));
+        out.request(SenderRequest::DeadLetter(rejected));
     }
 
     fn moved(&mut self, rest: Vec<Rejected>, failure: Option<Refusal>, now: Instant) {
@@ -330,7 +331,7 @@ impl Sender {
             frames.push(Action::Send(Frame::Message(Box::new(transfer))));
         }
         if !frames.is_empty() {
-            out.request(Request::Sent(lanes.into_iter().collect()));
+            out.request(SenderRequest::Sent(lanes.into_iter().collect()));
             out.actions.append(&mut frames);
         }
     }

@@ -12,7 +12,9 @@ use xmitq_core::message::{
 };
 use xmitq_core::wire::{Hello, Marks, ResyncRequest, Transfer};
 use xmitq_handshake::{Handshake, Heard, Next, Opening, Peer};
-use xmitq_manager::{Event, Settled};
+use xmitq_manager::{
+    ChannelEvent, ReceiverEvent, ReceiverRequest, SenderEvent, SenderRequest, Settled,
+};
 
 fn define(manager: &str, keys: &str) -> (Name, Arc<ChannelDef>) {
     let ends = match manager {
@@ -148,12 +150,12 @@ impl Rig {
         };
         assert_eq!(rig.link.condition(), Condition::Resynchronising);
         if manager == "A" {
-            rig.event(Event::Question(question));
+            rig.event(SenderEvent::Opened(question));
             rig.frame(Frame::Marks(Marks { store, marks, opening: None, settled: None })).unwrap();
-            rig.event(Event::Done(0));
+            rig.event(SenderEvent::Resynchronised { removed: 0 });
         } else {
             rig.frame(Frame::Ask(question)).unwrap();
-            rig.event(Event::Marks(Marks { store, marks, opening: None, settled: None }));
+            rig.event(ReceiverEvent::Marks(Marks { store, marks, opening: None, settled: None }));
         }
         assert_eq!(rig.link.condition(), Condition::Running);
         rig
@@ -168,12 +170,12 @@ impl Rig {
         self.give(Input::Frames(vec![frame]))
     }
 
-    fn event(&mut self, event: Event) -> Vec<Action> {
-        self.give(Input::Queue(event)).unwrap()
+    fn event(&mut self, event: impl Into<ChannelEvent>) -> Vec<Action> {
+        self.give(Input::Queue(event.into())).unwrap()
     }
 
     fn fetched(&mut self, numbers: std::ops::RangeInclusive<u64>, size: usize) -> Vec<Action> {
-        self.event(Event::Fetched(numbers.map(|n| transfer(n, size)).collect()))
+        self.event(SenderEvent::Fetched(numbers.map(|n| transfer(n, size)).collect()))
     }
 
     fn message(&mut self, n: u64, size: usize) -> Result<Vec<Action>, String> {
@@ -201,7 +203,9 @@ fn the_window_holds_in_messages_and_bytes_and_admits_the_largest() {
     let mut sender = Rig::streaming("A", "");
     let actions = sender.fetched(1..=6, 10);
     assert_eq!(sent(&actions), [1, 2, 3, 4]);
-    assert!(matches!(&actions[0], Action::Queue(Request::Sent(lanes)) if *lanes == [(lane(), 4)]));
+    assert!(
+        matches!(&actions[0], Action::Queue(Request::Sender(SenderRequest::Sent(lanes))) if *lanes == [(lane(), 4)])
+    );
     assert_eq!(sent(&sender.confirm(1).unwrap()), [5]);
     assert_eq!(sent(&sender.confirm(5).unwrap()), [6]);
     assert_eq!(sent(&sender.fetched(7..=8, 10_000)), [7]);
@@ -254,11 +258,15 @@ fn a_sender_that_breaks_the_rules_is_cut_off() {
 #[test]
 fn only_what_the_store_has_synced_is_confirmed() {
     let mut receiver = Rig::streaming("B", "");
-    assert!(matches!(receiver.message(1, 1).unwrap()[..], [Action::Queue(Request::Settle { .. })]));
+    assert!(matches!(
+        receiver.message(1, 1).unwrap()[..],
+        [Action::Queue(Request::Receiver(ReceiverRequest::Settle { .. }))]
+    ));
     assert!(receiver.message(2, 1).unwrap().is_empty());
-    let actions = receiver.event(Event::Settled(Settled { count: 1, ..Settled::default() }));
+    let actions =
+        receiver.event(ReceiverEvent::Settled(Settled { count: 1, ..Settled::default() }));
     assert!(
-        matches!(&actions[..], [Action::Send(Frame::Confirm(lanes)), Action::Queue(Request::Settle { .. })] if *lanes == [(lane(), 1)])
+        matches!(&actions[..], [Action::Send(Frame::Confirm(lanes)), Action::Queue(Request::Receiver(ReceiverRequest::Settle { .. }))] if *lanes == [(lane(), 1)])
     );
 }
 
@@ -329,7 +337,8 @@ fn a_slow_commit_is_announced_and_heartbeats_go_on() {
         receiver.link.condition(),
         Condition::Paused("the store has not answered for over 10 s".into())
     );
-    let actions = receiver.event(Event::Settled(Settled { count: 1, ..Settled::default() }));
+    let actions =
+        receiver.event(ReceiverEvent::Settled(Settled { count: 1, ..Settled::default() }));
     assert!(matches!(actions[..], [Action::Send(Frame::Confirm(_)), Action::Send(Frame::Resume)]));
 }
 
@@ -343,7 +352,7 @@ fn nothing_overtakes_a_rejected_message_before_its_removal_is_synced() {
     let rejection = Err(Box::new(Reason::RejectedByExit.because("no")));
     assert_eq!(sent(&sender.give(verdicts(vec![Ok(None), rejection, Ok(None)])).unwrap()), [2]);
     assert_eq!(
-        sent(&sender.event(Event::DeadLettered {
+        sent(&sender.event(SenderEvent::DeadLettered {
             done: Vec::new(),
             rest: Vec::new(),
             failure: None
@@ -376,7 +385,8 @@ fn a_receiver_that_is_out_of_time_returns_the_rest_unless_a_commit_is_under_way(
         receiver
     };
     let mut receiver = stopping();
-    let settled = Input::Queue(Event::Settled(Settled { count: 1, ..Settled::default() }));
+    let settled =
+        Input::Queue(ReceiverEvent::Settled(Settled { count: 1, ..Settled::default() }).into());
     assert_eq!(receiver.give(settled).unwrap_err(), "A says: enough");
     let actions = receiver.link.take_actions();
     assert!(matches!(actions[..], [Action::Send(Frame::Confirm(_)), Action::Send(Frame::Return)]));
@@ -393,7 +403,8 @@ fn a_receiver_whose_pause_ends_during_a_stop_closes_at_once() {
     receiver.wait(11.0).unwrap();
     assert!(matches!(receiver.link.condition(), Condition::Paused(_)));
     receiver.frame(Frame::Finish("enough".into())).unwrap();
-    let settled = Input::Queue(Event::Settled(Settled { count: 1, ..Settled::default() }));
+    let settled =
+        Input::Queue(ReceiverEvent::Settled(Settled { count: 1, ..Settled::default() }).into());
     assert_eq!(receiver.give(settled).unwrap_err(), "A says: enough");
 }
 
@@ -416,8 +427,14 @@ fn the_idle_time_counts_from_the_last_confirmation() {
     sender.wait(9.0).unwrap();
     sender.confirm(1).unwrap();
     assert!(sender.wait(4.9).unwrap().iter().all(|action| matches!(action, Action::Send(_))));
-    assert!(matches!(sender.wait(0.1).unwrap()[..], [Action::Queue(Request::Depth { .. })]));
-    assert_eq!(sender.give(Input::Queue(Event::Done(0))).unwrap_err(), "idle for 5 s");
+    assert!(matches!(
+        sender.wait(0.1).unwrap()[..],
+        [Action::Queue(Request::Sender(SenderRequest::Depth(_)))]
+    ));
+    assert_eq!(
+        sender.give(Input::Queue(SenderEvent::Depth(0).into())).unwrap_err(),
+        "idle for 5 s"
+    );
 }
 
 #[test]
@@ -425,7 +442,7 @@ fn a_store_that_is_slower_than_the_idle_time_still_gets_its_messages_sent() {
     let mut sender = Rig::streaming("A", "idle_disconnect = '1s'");
     sender.wait(9.0).unwrap();
     assert_eq!(sent(&sender.fetched(1..=1, 10)), [1]);
-    sender.event(Event::Done(1));
+    sender.event(SenderEvent::Depth(1));
     sender.confirm(1).unwrap();
 }
 
@@ -433,7 +450,9 @@ fn a_store_that_is_slower_than_the_idle_time_still_gets_its_messages_sent() {
 fn a_skip_during_a_retry_takes_that_message_and_no_later_one() {
     let settle = |actions: Vec<Action>| {
         let arrivals = |action| {
-            if let Action::Queue(Request::Settle { arrivals, .. }) = action {
+            if let Action::Queue(Request::Receiver(ReceiverRequest::Settle { arrivals, .. })) =
+                action
+            {
                 Some(arrivals)
             } else {
                 None
@@ -444,7 +463,7 @@ fn a_skip_during_a_retry_takes_that_message_and_no_later_one() {
     for succeeds in [false, true] {
         let mut receiver = Rig::streaming("B", "");
         let full = |count, rest| {
-            Event::Settled(Settled {
+            ReceiverEvent::Settled(Settled {
                 count,
                 rest,
                 failure: Some(Reason::QueueFull.because("")),

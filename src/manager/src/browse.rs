@@ -21,10 +21,10 @@ impl Manager {
         limit: Limit,
         mut cursor: [u64; Lane::COUNT],
         among: Among,
-    ) -> Result<Event> {
+    ) -> Result<Checked<Vec<Delivery>>> {
         let queue = match self.browsable(session, address, among) {
             Ok(queue) => queue,
-            Err(refusal) => return Ok(Event::Refused(refusal)),
+            Err(refusal) => return Ok(Err(refusal)),
         };
         let doubt = self.doubt(queue);
         let show = |item: reading::Item| {
@@ -47,7 +47,7 @@ impl Manager {
             let is_end = items.is_empty();
             let shown: Vec<_> = items.into_iter().filter_map(show).collect();
             if is_end || !shown.is_empty() {
-                return Ok(Event::Messages(shown));
+                return Ok(Ok(shown));
             }
         }
     }

@@ -49,12 +49,12 @@ impl Rig {
     }
 
     /// Runs until nothing more is due.
-    pub fn ask(&mut self, session: u64, request: Request) -> Result<Vec<Event>> {
-        self.ask_all(session, vec![request])
+    pub fn ask(&mut self, session: u64, request: impl Into<Request>) -> Result<Vec<ChannelEvent>> {
+        self.ask_all(session, vec![request.into()])
     }
 
     /// In one turn.
-    pub fn ask_all(&mut self, session: u64, requests: Vec<Request>) -> Result<Vec<Event>> {
+    pub fn ask_all(&mut self, session: u64, requests: Vec<Request>) -> Result<Vec<ChannelEvent>> {
         let (Self { store, manager, now, .. }, mut events) = (self, Vec::new());
         requests
             .into_iter()
@@ -62,7 +62,7 @@ impl Rig {
         for _ in 0..100 {
             manager.commit(store, *now)?;
             manager.serve(store, *now)?;
-            events.extend(manager.take_events().into_iter().map(|(_, event)| event));
+            manager.deliver(|_, event| events.push(event));
             if manager.deadline(now.instant) != Some(now.instant) {
                 return Ok(events);
             }
@@ -76,7 +76,8 @@ impl Rig {
         let options = PutOptions { to: vec!["IN@A".parse().unwrap()], ..PutOptions::default() };
         let fresh =
             NewMessage { content, dedupe: Some(Dedupe::new(key.to_string().parse().unwrap())) };
-        self.ask(0, Request::Put(options, vec![fresh])).map(drop)
+        self.ask(0, ClientRequest::Put { options, messages: vec![fresh], reply: Reply::ignore() })
+            .map(drop)
     }
 
     /// Makes a durable subscription, and a retained publication for it.
@@ -84,12 +85,27 @@ impl Rig {
         let all = Subscribe::from("#".parse::<TopicPattern>().unwrap());
         let from =
             ReadFrom::Topic(Subscribe { name: Some("s".into()), durable: true, ..all }).into();
-        self.ask(3, Request::Open { reader: 0, from, user: String::new() })?;
+        self.ask(
+            3,
+            ClientRequest::OpenReader {
+                reader: 0,
+                from,
+                user: String::new(),
+                reply: Reply::ignore(),
+            },
+        )?;
         let headers = Headers { persistent: true, topic: "t".parse().ok(), ..Headers::default() };
         let options =
             PutOptions { topic: headers.topic.clone(), retain: true, ..PutOptions::default() };
-        self.ask(3, Request::Put(options, vec![Content::new(&headers, b"").unwrap().into()]))
-            .map(drop)
+        self.ask(
+            3,
+            ClientRequest::Put {
+                options,
+                messages: vec![Content::new(&headers, b"").unwrap().into()],
+                reply: Reply::ignore(),
+            },
+        )
+        .map(drop)
     }
 
     /// Has B send to itself, which writes and reads every kind of record.
@@ -97,50 +113,59 @@ impl Rig {
         [0, 9].into_iter().try_for_each(|key| self.put(key))?;
         self.publish()?;
         let source = IncomingChannel { def: channel(false), user: None };
-        let mut events = self.ask(1, Request::Send(channel(true)))?;
+        let mut events = self.ask(1, SenderRequest::Open(channel(true)))?;
         while let Some(event) = events.pop() {
-            let (session, request) = match event {
-                Event::Question(question) => {
-                    (2, Request::Receive { source: source.clone(), question })
+            events = match event {
+                ChannelEvent::Sender(SenderEvent::Opened(resync)) => {
+                    self.ask(2, ReceiverRequest::Open { source: source.clone(), resync })?
                 }
-                Event::Marks(marks) => (1, Request::Resynchronise(marks)),
-                Event::Done(_) => (1, Request::Fetch(Limit { messages: 2, bytes: 1000 })),
-                Event::Fetched(transfers) => {
+                ChannelEvent::Receiver(ReceiverEvent::Marks(marks)) => {
+                    self.ask(1, SenderRequest::Resynchronise(marks))?
+                }
+                ChannelEvent::Sender(SenderEvent::Resynchronised { .. }) => {
+                    self.ask(1, SenderRequest::Fetch(Limit { messages: 2, bytes: 1000 }))?
+                }
+                ChannelEvent::Sender(SenderEvent::Fetched(transfers)) => {
                     let lanes: Vec<_> =
                         transfers.iter().map(|sent| (sent.lane(), sent.position.n)).collect();
-                    self.ask(1, Request::Sent(lanes.clone()))?;
-                    self.ask(1, Request::Confirmed(lanes[..1].into()))?;
+                    self.ask(1, SenderRequest::Sent(lanes.clone()))?;
+                    self.ask(1, SenderRequest::Confirmed(lanes[..1].into()))?;
                     let arrive = |transfer| Arrival {
                         transfer,
                         disposal: Disposal::Deliver,
                         as_arrived: None,
                     };
-                    (
-                        2,
-                        Request::Settle {
-                            arrivals: transfers.into_iter().map(arrive).collect(),
-                            divert: true,
-                        },
-                    )
+                    let arrivals = transfers.into_iter().map(arrive).collect();
+                    self.ask(2, ReceiverRequest::Settle { arrivals, divert: true })?
                 }
-                _ => continue,
+                ChannelEvent::Sender(_) | ChannelEvent::Receiver(_) => continue,
             };
-            events = self.ask(session, request)?;
         }
         self.now.instant += Duration::from_secs(1);
-        let (queue, channel) = (|| "A".parse().unwrap(), channel(true).key());
-        let last = [
-            Request::Close,
-            Request::SetStopped { channel, stopped: true },
-            Request::Resolve { queue: queue(), resolution: Resolution::Resend },
-            Request::Inhibit {
+        self.ask(1, Request::Close)?;
+        let commands = [
+            OperatorRequest::SetStopped {
+                channel: channel(true).key(),
+                stopped: true,
+                reply: Reply::ignore(),
+            },
+            OperatorRequest::Resolve {
+                queue: "A".parse().unwrap(),
+                resolution: Resolution::Resend,
+                reply: Reply::ignore(),
+            },
+            OperatorRequest::Inhibit {
                 queue: "IN".parse().unwrap(),
                 which: Inhibits { puts: true, gets: true },
                 inhibited: true,
+                reply: Reply::ignore(),
             },
-            Request::Summary,
+            OperatorRequest::Summary { reply: Reply::ignore() },
         ];
-        last.into_iter().try_for_each(|request| self.ask(1, request).map(drop))
+        for command in commands {
+            self.ask(1, command)?;
+        }
+        Ok(())
     }
 }
 

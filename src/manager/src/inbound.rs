@@ -43,15 +43,15 @@ impl Manager {
         question: ResyncRequest,
     ) {
         if let Err(refusal) = self.openings.meet(&source.def, question.store, question.opening) {
-            return self.stage.reply(session, Event::Refused(refusal));
+            return self.stage.notify(session, ReceiverEvent::Refused(refusal));
         }
         let origin = Origin { partner: source.def.partner.clone(), queue: question.queue };
         let is_old = |inbound: &Inbound| inbound.origin == origin && !Rule::ShutOutOld.is_broken();
         for (old, _) in self.inbound.extract_if(.., |_, inbound| is_old(inbound)) {
-            self.stage.reply(old, Event::Replaced);
+            self.stage.notify(old, ReceiverEvent::Replaced);
         }
         let inbound = Inbound {
-            source: source.clone(),
+            source,
             origin,
             ready: false,
             marks: BTreeMap::new(),
@@ -59,7 +59,7 @@ impl Manager {
             blocked: false,
         };
         self.inbound.insert(session, inbound);
-        self.reads.push_back((session, Request::Receive { source, question }));
+        self.reads.push_back((session, Deferred::ReportMarks(question)));
     }
 
     pub(super) fn report_marks(
@@ -67,8 +67,10 @@ impl Manager {
         store: &mut dyn Store,
         session: SessionId,
         question: &ResyncRequest,
-    ) -> Result<Event> {
-        let Some(inbound) = self.inbound.get_mut(&session) else { return Ok(Event::Replaced) };
+    ) -> Result<ReceiverEvent> {
+        let Some(inbound) = self.inbound.get_mut(&session) else {
+            return Ok(ReceiverEvent::Replaced);
+        };
         inbound.ready = true;
         let mut marks = Vec::new();
         for &(priority, run) in &question.lanes {
@@ -89,7 +91,7 @@ impl Manager {
             self.warn_forgotten(warning);
         }
         let (opening, settled) = (Some(self.opening), Some(settled));
-        Ok(Event::Marks(Marks { store: store.id(), marks, opening, settled }))
+        Ok(ReceiverEvent::Marks(Marks { store: store.id(), marks, opening, settled }))
     }
 
     /// The number is a partner's word, so a faulty one could otherwise add warnings without end.
@@ -113,10 +115,12 @@ impl Manager {
                 self.inbound.insert(session, inbound);
                 event
             }
-            Some(_) => out_of_turn(),
-            None => Event::Replaced,
+            Some(_) => ReceiverEvent::Refused(
+                Reason::BadRequest.because("the marks have not been reported yet"),
+            ),
+            None => ReceiverEvent::Replaced,
         };
-        self.stage.reply(session, event);
+        self.stage.notify(session, event);
         Ok(())
     }
 
@@ -127,7 +131,7 @@ impl Manager {
         inbound: &mut Inbound,
         mut arrivals: Vec<Arrival>,
         divert: bool,
-    ) -> Result<Event> {
+    ) -> Result<ReceiverEvent> {
         let (mut settled, mut raised, mut stale) = (Settled::default(), BTreeMap::new(), None);
         self.load_stamps(store, arrivals.iter().map(|it| &it.transfer.message.envelope))?;
         for arrival in &arrivals {
@@ -161,7 +165,7 @@ impl Manager {
         }
         inbound.blocked = settled.failure.is_some();
         settled.rest = arrivals.split_off(settled.count);
-        Ok(stale.map_or(Event::Settled(settled), Event::Refused))
+        Ok(stale.map_or(ReceiverEvent::Settled(settled), ReceiverEvent::Refused))
     }
 
     /// None if the message was delivered.
@@ -188,7 +192,7 @@ impl Manager {
                     Reason::Expired.because("its time was up on arrival"),
                 )));
             }
-            _ => match self.deliver(source, &envelope, content, author.as_deref()) {
+            _ => match self.put_arrival(source, &envelope, content, author.as_deref()) {
                 Ok(()) => return Ok(None),
                 Err(why) if *disposal == Disposal::DeliverOrDeadLetter => (why, Vec::new()),
                 Err(why) if divert && !why.reason.is_transient() => (why, Vec::new()),
@@ -242,7 +246,7 @@ impl Manager {
         }
     }
 
-    fn deliver(
+    fn put_arrival(
         &mut self,
         source: &IncomingChannel,
         envelope: &Envelope,
@@ -264,7 +268,7 @@ impl Manager {
     pub(super) fn announce_room(&mut self) {
         for (&session, inbound) in &mut self.inbound {
             if std::mem::take(&mut inbound.blocked) {
-                self.stage.reply(session, Event::Room);
+                self.stage.notify(session, ReceiverEvent::Room);
             }
         }
     }

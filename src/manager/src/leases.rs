@@ -116,7 +116,7 @@ impl Manager {
         n: u64,
         id: &str,
         user: &str,
-    ) -> Result<Event> {
+    ) -> Result<Checked<Context>> {
         let mut own = self.consumers.values().filter(|consumer| consumer.user == user);
         let message = match own.find_map(|consumer| consumer.leases.get(&n)) {
             Some(lease) => self.read_leased(store, lease)?,
@@ -124,8 +124,8 @@ impl Manager {
         };
         let headers = message.map(|message| message.content.headers());
         Ok(match headers.filter(|held| held.id.as_ref().is_none_or(|held| held.to_string() == id)) {
-            Some(headers) => Event::Context(Box::new(headers.context)),
-            None => Event::Refused(Reason::BadRequest.because(format!(
+            Some(headers) => Ok(headers.context),
+            None => Err(Reason::BadRequest.because(format!(
                 "{user} does not hold message {id:.100} on {}; a context is passed only from a message \
                  that a get has not finished with",
                 self.name

@@ -2,7 +2,7 @@
 //!
 //! Its driver repeats one turn: [`Manager::handle`] for every waiting request,
 //! [`Manager::commit`] once for all of them, then [`Manager::serve`] for the reads.
-//! [`Manager::take_events`] gives out no answer that rests on an uncommitted change.
+//! [`Manager::deliver`] gives out no answer that rests on an uncommitted change.
 //! After any error, drop the manager and open the store again.
 
 mod authority;
@@ -31,10 +31,10 @@ mod reading;
 mod records;
 mod redefine;
 mod repair;
+mod request;
 mod resync;
 mod route;
 pub mod rules;
-mod session;
 mod stage;
 mod status;
 mod sweeps;
@@ -47,8 +47,12 @@ pub use leases::holds_too_many;
 pub use open::OpenError;
 pub use put::after_refusal;
 pub use records::{Note, backup_marks};
-pub use repair::{Fix, in_doubt};
-pub use session::{Arrival, Disposal, Event, Rejected, Request, Seen, SessionId, Settled, Visitor};
+pub use repair::in_doubt;
+pub use request::{
+    Arrival, ChannelEvent, ClientRequest, Disposal, Fix, OperatorRequest, ReceiverEvent,
+    ReceiverRequest, Rejected, Reply, Request, Route, Seen, SenderEvent, SenderRequest, SessionId,
+    Settled, TracedArrival,
+};
 pub use status::Summary;
 pub use switches::StoppedChannels;
 
@@ -57,11 +61,15 @@ use records::Runs;
 use rules::Rule;
 use stage::Stage;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
+use xmitq_core::config::ChannelDef;
 use xmitq_core::config::{Queues, Target};
+use xmitq_core::message::{Address, Context};
 use xmitq_core::message::{Lane, Message, Name, Reason, Refusal, RunId};
 use xmitq_core::wire::admin::Inhibits;
-use xmitq_core::wire::command::{Delivery, ReadFrom};
+use xmitq_core::wire::command::{Among, Cursor, Delivery, ReadFrom, Subscribe};
+use xmitq_core::wire::{Marks, ResyncRequest};
 use xmitq_store::{LaneKey, Limit, Result, Span, Store, StoreError};
 
 /// A refusal concerns one request. An error of the store concerns all.
@@ -93,7 +101,7 @@ pub struct Manager {
     inhibited: BTreeMap<Name, Inhibits>,
     repairs: BTreeMap<SessionId, repair::Repairing>,
     /// Sessions that wait for a queue to reach a depth.
-    watchers: Vec<(SessionId, Name, u64)>,
+    watchers: Vec<(SessionId, Name, u64, Reply<u64>)>,
     /// When the dedupe keys and the stamps of publications are next looked over.
     lapse_due: Option<Instant>,
     handouts: handouts::Handouts,
@@ -106,7 +114,7 @@ pub struct Manager {
     outbound: BTreeMap<SessionId, outbound::Outbound>,
     inbound: BTreeMap<SessionId, inbound::Inbound>,
     /// Requests that must see the store with every earlier change committed.
-    reads: VecDeque<(SessionId, Request)>,
+    reads: VecDeque<(SessionId, Deferred)>,
     /// Gets and fetches that have found nothing yet, oldest first.
     waiting: Vec<Waiter>,
     /// The last is deleted first.
@@ -114,6 +122,40 @@ pub struct Manager {
     /// `serve` has left work for another turn.
     unfinished: bool,
     warnings: BTreeSet<String>,
+}
+
+/// A request that must see the store with every earlier change committed.
+enum Deferred {
+    Subscribe {
+        reader: u32,
+        user: String,
+        options: Box<Subscribe>,
+        reply: Reply<()>,
+    },
+    ContextOf {
+        lease: u64,
+        id: String,
+        user: String,
+        reply: Reply<Context>,
+    },
+    Browse {
+        queue: Address,
+        limit: Limit,
+        cursor: Cursor,
+        among: Among,
+        reply: Reply<Vec<Delivery>>,
+    },
+    CheckPut {
+        to: Address,
+        messages: u64,
+        body: usize,
+        reply: Reply<()>,
+    },
+    Operator(OperatorRequest),
+    OpenSender(Arc<ChannelDef>),
+    Resynchronise(Marks),
+    SenderDepth(Name),
+    ReportMarks(ResyncRequest),
 }
 
 struct Waiter {
@@ -136,89 +178,125 @@ impl Manager {
     ) -> Result<()> {
         self.stage.begin(store, now);
         match request {
-            Request::Put(options, messages) => self.put(store, session, &options, &messages)?,
-            Request::Commit { puts, leases, rejected } => {
-                let outcome =
-                    self.transact(store, session, &puts, BTreeSet::from_iter(leases), rejected)?;
-                self.finish(session, outcome);
+            Request::Client(request) => self.handle_client(store, session, request, now)?,
+            Request::Operator(request) => {
+                self.reads.push_back((session, Deferred::Operator(request)))
             }
-            Request::Shun(leases) => self.shun(session, &leases),
-            Request::Release { leases, seen } => {
-                let released = self.release(store, session, &BTreeSet::from_iter(leases), seen)?;
-                self.finish(session, Ok(released));
-            }
-            Request::Open { reader, from, user } => match *from {
-                ReadFrom::Queue { address, filter } => {
-                    let opened = self.open_reader(session, (reader, user), address, filter);
-                    self.finish(session, opened.map(|()| 0));
+            Request::Sender(request) => match request {
+                SenderRequest::Open(def) => {
+                    self.reads.push_back((session, Deferred::OpenSender(def)))
                 }
-                _ => self.reads.push_back((session, Request::Open { reader, from, user })),
+                SenderRequest::Resynchronise(marks) => {
+                    self.reads.push_back((session, Deferred::Resynchronise(marks)))
+                }
+                SenderRequest::Fetch(limit) => self.fetch(session, limit),
+                SenderRequest::Sent(lanes) => self.sent(session, &lanes),
+                SenderRequest::Confirmed(lanes) => self.confirmed(session, &lanes),
+                SenderRequest::DeadLetter(rejected) => self.dead_letter_outgoing(session, rejected),
+                SenderRequest::Depth(queue) => {
+                    self.reads.push_back((session, Deferred::SenderDepth(queue)))
+                }
             },
-            Request::Get { reader, limit, wait } => {
-                self.get(session, reader, limit, now.instant.checked_add(wait))
-            }
-            Request::Claim(reader) => {
-                let claimed = self.claim(session, reader);
-                self.finish(session, claimed.map(|()| 0));
-            }
-            Request::CloseReader(reader) => {
-                self.close_reader(session, reader);
-                self.finish(session, Ok(0));
-            }
-            Request::Revoke { reader, leases } => {
-                self.close_reader(session, reader);
-                self.release(store, session, &leases, Seen::No)?;
-            }
-            Request::MakeTemporary => {
-                let made = self.make_temporary(session);
-                self.stage.reply(session, made.map_or_else(Event::Refused, Event::Made));
-            }
-            Request::DeleteTemporary(name) => {
-                let deleted = self.delete_temporary(session, &name);
-                self.finish(session, deleted);
-            }
-            Request::Unsubscribe { name, user, force } => {
-                let lost = self.unsubscribe(&name, user.as_deref(), force);
-                self.finish(session, lost);
-            }
-            Request::FindSubscription { name, user } => {
-                let found = self.find_subscription(&name, &user).map(Box::new);
-                self.stage.reply(session, found.map_or_else(Event::Refused, Event::Subscription));
-            }
-            Request::Note { name, user, topic, selector, note } => {
-                let noted = self.note((name, &user), (topic, selector), *note);
-                self.finish(session, noted);
-            }
-            Request::Notes(name) => {
-                self.stage.reply(session, Event::Notes(self.notes(name.as_deref())))
-            }
-            Request::DeleteRetained(pattern) => {
-                let deleted = self.delete_retained(&pattern);
-                self.finish(session, Ok(deleted));
-            }
-            Request::Subscribers(topic) => {
-                self.finish(session, Ok(self.topics.subscribers(&topic) as u64))
-            }
-            Request::Depth { queue, at_least } => self.watchers.push((session, queue, at_least)),
-            Request::Contacts(known) => self.watch_contacts(session, known),
-            Request::Fetch(limit) => self.fetch(session, limit),
-            Request::Sent(lanes) => self.sent(session, &lanes),
-            Request::Confirmed(lanes) => self.confirmed(session, &lanes),
-            Request::DeadLetter(rejected) => self.dead_letter_outgoing(session, rejected),
-            Request::Receive { source, question } => {
-                self.begin_receiving(session, source, question)
-            }
-            Request::Settle { arrivals, divert } => {
-                self.settle(store, session, arrivals, divert)?
-            }
+            Request::Receiver(request) => match request {
+                ReceiverRequest::Open { source, resync } => {
+                    self.begin_receiving(session, source, resync)
+                }
+                ReceiverRequest::Settle { arrivals, divert } => {
+                    self.settle(store, session, arrivals, divert)?
+                }
+            },
             Request::Close => self.close(store, session)?,
-            request => self.reads.push_back((session, request)),
         }
         Ok(())
     }
 
-    fn finish(&mut self, session: SessionId, outcome: Checked<u64>) {
-        self.stage.reply(session, done(outcome));
+    fn handle_client(
+        &mut self,
+        store: &mut dyn Store,
+        session: SessionId,
+        request: ClientRequest,
+        now: Now,
+    ) -> Result<()> {
+        match request {
+            ClientRequest::Put { options, messages, reply } => {
+                let stored = self.put(store, session, &options, &messages)?;
+                self.stage.reply(reply, Ok(stored));
+            }
+            ClientRequest::Commit { puts, leases, rejected, reply } => {
+                let outcome =
+                    self.transact(store, session, &puts, BTreeSet::from_iter(leases), rejected)?;
+                self.stage.reply(reply, outcome);
+            }
+            ClientRequest::Exclude { leases } => self.shun(session, &leases),
+            ClientRequest::Release { leases, seen, reply } => {
+                let released = self.release(store, session, &BTreeSet::from_iter(leases), seen)?;
+                self.stage.reply(reply, Ok(released));
+            }
+            ClientRequest::OpenReader { reader, from, user, reply } => match *from {
+                ReadFrom::Queue { address, filter } => {
+                    let opened = self.open_reader(session, (reader, user), address, filter);
+                    self.stage.reply(reply, opened);
+                }
+                ReadFrom::Topic(options) => self.reads.push_back((
+                    session,
+                    Deferred::Subscribe { reader, user, options: options.into(), reply },
+                )),
+            },
+            ClientRequest::Get { reader, limit, wait, reply } => {
+                self.get(session, reader, limit, now.instant.checked_add(wait), reply)
+            }
+            ClientRequest::Claim { reader, reply } => {
+                let claimed = self.claim(session, reader);
+                self.stage.reply(reply, claimed);
+            }
+            ClientRequest::CloseReader { reader, reply } => {
+                self.close_reader(session, reader);
+                self.stage.reply(reply, Ok(()));
+            }
+            ClientRequest::Revoke { reader, leases } => {
+                self.close_reader(session, reader);
+                self.release(store, session, &leases, Seen::No)?;
+            }
+            ClientRequest::MakeTemporary { reply } => {
+                let made = self.make_temporary(session);
+                self.stage.reply(reply, made);
+            }
+            ClientRequest::DeleteTemporary { queue, reply } => {
+                let deleted = self.delete_temporary(session, &queue);
+                self.stage.reply(reply, deleted);
+            }
+            ClientRequest::Unsubscribe { name, user, force, reply } => {
+                let lost = self.unsubscribe(&name, user.as_deref(), force);
+                self.stage.reply(reply, lost);
+            }
+            ClientRequest::FindSubscription { name, user, reply } => {
+                self.stage.reply(reply, self.find_subscription(&name, &user));
+            }
+            ClientRequest::SetNote { name, user, topic, selector, note, reply } => {
+                let noted = self.note((name, &user), (topic, selector), *note);
+                self.stage.reply(reply, noted);
+            }
+            ClientRequest::Notes { name, reply } => {
+                self.stage.reply(reply, Ok(self.notes(name.as_deref())))
+            }
+            ClientRequest::DeleteRetained { topics, reply } => {
+                let deleted = self.delete_retained(&topics);
+                self.stage.reply(reply, Ok(deleted));
+            }
+            ClientRequest::CountSubscribers { topic, reply } => {
+                self.stage.reply(reply, Ok(self.topics.subscribers(&topic) as u64))
+            }
+            ClientRequest::ContextOf { lease, id, user, reply } => {
+                self.reads.push_back((session, Deferred::ContextOf { lease, id, user, reply }))
+            }
+            ClientRequest::Browse { queue, limit, cursor, among, reply } => self
+                .reads
+                .push_back((session, Deferred::Browse { queue, limit, cursor, among, reply })),
+            ClientRequest::CheckPut { to, messages, body, reply } => {
+                self.reads.push_back((session, Deferred::CheckPut { to, messages, body, reply }))
+            }
+        }
+        Ok(())
     }
 
     /// Commits everything that is staged as one batch, unless all of it can wait.
@@ -257,17 +335,7 @@ impl Manager {
         self.serve_waiters(store)?;
         while !self.stage.is_urgent() {
             let Some((session, request)) = self.reads.pop_front() else { break };
-            let event = match &request {
-                Request::Resynchronise(marks) => {
-                    let Some(event) = self.resynchronise(store, session, marks).transpose() else {
-                        self.reads.push_back((session, request));
-                        continue;
-                    };
-                    event.or_else(refuse_unreadable)?
-                }
-                _ => self.read(store, session, request)?,
-            };
-            self.stage.reply(session, event);
+            self.read(store, session, request)?;
         }
         self.serve_watchers();
         if !self.stage.is_urgent() {
@@ -284,8 +352,10 @@ impl Manager {
         self.purge_stale(store)
     }
 
-    pub fn take_events(&mut self) -> Vec<(SessionId, Event)> {
-        self.stage.take_events()
+    /// Runs the replies and passes on the channels' events, in the order in which they were made,
+    /// unless they wait for a commit. Returns how many there were.
+    pub fn deliver(&mut self, on_event: impl FnMut(SessionId, ChannelEvent)) -> usize {
+        self.stage.deliver(on_event)
     }
 
     /// When the next turn is needed, if no request comes first.
@@ -312,66 +382,118 @@ impl Manager {
         self.stage.bytes()
     }
 
-    fn read(
+    fn read(&mut self, store: &mut dyn Store, session: SessionId, request: Deferred) -> Result<()> {
+        match request {
+            Deferred::Subscribe { reader, user, options, reply } => {
+                let opened = self.subscribe(store, session, (reader, user), &options);
+                self.stage.reply(reply, opened.or_else(refuse_unreadable)?);
+            }
+            Deferred::ContextOf { lease, id, user, reply } => {
+                let context = self.context_of(store, lease, &id, &user);
+                self.stage.reply(reply, context.or_else(refuse_unreadable)?);
+            }
+            Deferred::Browse { queue, limit, cursor, among, reply } => {
+                let page = self.browse(store, (session, &queue), limit, *cursor, among);
+                self.stage.reply(reply, page.or_else(refuse_unreadable)?);
+            }
+            Deferred::CheckPut { to, messages, body, reply } => {
+                let outcome = self.vet(&to, messages, body);
+                self.stage.reply(reply, outcome);
+            }
+            Deferred::Operator(request) => self.handle_operator(store, session, request)?,
+            Deferred::OpenSender(def) => {
+                let opened = self.begin_sending(store, session, def)?;
+                self.stage
+                    .notify(session, opened.map_or_else(SenderEvent::Refused, SenderEvent::Opened));
+            }
+            Deferred::Resynchronise(marks) => {
+                match self.resynchronise(store, session, &marks).or_else(refuse_unreadable)? {
+                    Ok(Some(removed)) => {
+                        self.stage.notify(session, SenderEvent::Resynchronised { removed })
+                    }
+                    Ok(None) => self.reads.push_back((session, Deferred::Resynchronise(marks))),
+                    Err(refusal) => self.stage.notify(session, SenderEvent::Refused(refusal)),
+                }
+            }
+            Deferred::SenderDepth(queue) => {
+                self.stage.notify(session, SenderEvent::Depth(self.watched_depth(&queue)))
+            }
+            Deferred::ReportMarks(resync) => {
+                let event = self.report_marks(store, session, &resync)?;
+                self.stage.notify(session, event);
+            }
+        }
+        Ok(())
+    }
+
+    fn handle_operator(
         &mut self,
         store: &mut dyn Store,
         session: SessionId,
-        request: Request,
-    ) -> Result<Event> {
+        request: OperatorRequest,
+    ) -> Result<()> {
         match request {
-            Request::Browse { queue, limit, cursor, among } => self
-                .browse(store, (session, &queue), limit, *cursor, among)
-                .or_else(refuse_unreadable),
-            Request::Open { reader, from, user } => {
-                let ReadFrom::Topic(asked) = *from else { return Ok(out_of_turn()) };
-                let opened = self.subscribe(store, session, (reader, user), &asked);
-                opened.map(|opened| done(opened.map(|()| 0))).or_else(refuse_unreadable)
+            OperatorRequest::Summary { reply } => {
+                let summary = self.summary(store)?;
+                self.stage.reply(reply, Ok(summary));
             }
-            Request::ContextOf { lease, id, user } => {
-                self.context_of(store, lease, &id, &user).or_else(refuse_unreadable)
+            OperatorRequest::QueueStatus { queue, reply } => {
+                self.stage.reply(reply, self.row_of(&queue))
             }
-            Request::Summary => self.summary(store).map(Event::Summary),
-            Request::Row(name) => {
-                Ok(self.row_of(&name).map_or_else(Event::Refused, |it| Event::Row(it.into())))
+            OperatorRequest::WatchDepth { queue, at_least, reply } => {
+                self.watchers.push((session, queue, at_least, reply))
             }
-            Request::Vet { to, messages, body } => {
-                Ok(done(self.vet(&to, messages, body).map(|()| 0)))
+            OperatorRequest::Trace { to, from, reply } => {
+                let routes = self.trace(&to, from);
+                self.stage.reply(reply, routes);
             }
-            Request::Trace { to, from } => Ok(self.trace(&to, from)),
-            Request::Directory => Ok(Event::Directory(self.cluster.directory.clone())),
-            Request::SetStanding { member, standing } => {
-                Ok(done(self.set_standing(member, standing).map(|()| 0)))
+            OperatorRequest::WatchContacts { known, reply } => {
+                self.watch_contacts(session, known, reply)
             }
-            Request::Stops => Ok(Event::Stops(self.stops.clone())),
-            Request::SetStopped { channel, stopped } => {
+            OperatorRequest::Directory { reply } => {
+                self.stage.reply(reply, Ok(self.cluster.directory.clone()))
+            }
+            OperatorRequest::SetMemberState { member, state, reply } => {
+                let outcome = self.set_standing(member, state);
+                self.stage.reply(reply, outcome);
+            }
+            OperatorRequest::StoppedChannels { reply } => {
+                self.stage.reply(reply, Ok(self.stops.clone()))
+            }
+            OperatorRequest::SetStopped { channel, stopped, reply } => {
                 self.set_stopped(channel, stopped);
-                Ok(Event::Stops(self.stops.clone()))
+                self.stage.reply(reply, Ok(self.stops.clone()));
             }
-            Request::Inhibit { queue, which, inhibited } => Ok(self
-                .inhibit(queue, which, inhibited)
-                .map_or_else(Event::Refused, |()| Event::Done(0))),
-            Request::Repair { queue, fixes, dry_run } => {
-                self.repair(store, session, &queue, fixes, dry_run)
+            OperatorRequest::Inhibit { queue, which, inhibited, reply } => {
+                let outcome = self.inhibit(queue, which, inhibited);
+                self.stage.reply(reply, outcome);
             }
-            Request::Resolve { queue, resolution } => self.resolve(store, &queue, resolution),
-            Request::Redefine { definitions, dry_run } => {
-                self.redefine(store, *definitions, dry_run)
+            OperatorRequest::Repair { queue, fixes, dry_run, reply } => {
+                let outcomes = self.repair(store, session, &queue, fixes, dry_run)?;
+                self.stage.reply(reply, Ok(outcomes));
             }
-            Request::Send(def) => self.begin_sending(store, session, def),
-            Request::Receive { question, .. } => self.report_marks(store, session, &question),
-            _ => Ok(out_of_turn()),
+            OperatorRequest::Resolve { queue, resolution, reply } => {
+                let resolved = self.resolve(store, &queue, resolution)?;
+                self.stage.reply(reply, resolved);
+            }
+            OperatorRequest::Redefine { definitions, dry_run, reply } => {
+                let stops = self.redefine(store, *definitions, dry_run)?;
+                self.stage.reply(reply, stops);
+            }
         }
+        Ok(())
     }
 
     fn serve_waiters(&mut self, store: &mut dyn Store) -> Result<()> {
         let mut contents = readers::Contents::default();
         for waiter in std::mem::take(&mut self.waiting) {
-            let is_answered = match &waiter.asker {
-                Some(asker) => self.serve_get(store, &waiter, asker, &mut contents)?,
-                None => self.serve_fetch(store, &waiter)?,
-            };
-            if !is_answered {
-                self.waiting.push(waiter);
+            match &waiter.asker {
+                Some(asker) => match self.serve_get(store, &waiter, asker, &mut contents)? {
+                    Some(answer) => self.answer_get(waiter, answer),
+                    None => self.waiting.push(waiter),
+                },
+                None if self.serve_fetch(store, &waiter)? => {}
+                None => self.waiting.push(waiter),
             }
         }
         Ok(())
@@ -382,26 +504,30 @@ impl Manager {
         if !has_unread(self) {
             return Ok(false);
         }
-        let refuse = |error| refuse_unreadable(error).map(Some);
-        let Some(event) = self.hand_to_channel(store, waiter).or_else(refuse)? else {
-            self.unfinished |= has_unread(self);
-            return Ok(false);
+        let event = match self.hand_to_channel(store, waiter).map(Ok).or_else(refuse_unreadable)? {
+            Ok(Some(event)) => event,
+            Ok(None) => {
+                self.unfinished |= has_unread(self);
+                return Ok(false);
+            }
+            Err(refusal) => SenderEvent::Refused(refusal),
         };
-        self.stage.reply(waiter.session, event);
+        self.stage.notify(waiter.session, event);
         Ok(true)
     }
 
+    fn watched_depth(&self, name: &Name) -> u64 {
+        self.queues.get(name).map_or(0, Queue::depth).max(self.cluster.is_unreachable(name).into())
+    }
+
     fn serve_watchers(&mut self) {
-        let depth = |name: &Name| {
-            self.queues
-                .get(name)
-                .map_or(0, Queue::depth)
-                .max(self.cluster.is_unreachable(name).into())
-        };
-        for (session, name, _) in
-            self.watchers.extract_if(.., |(_, name, least)| depth(name) >= *least)
-        {
-            self.stage.reply(session, Event::Done(depth(&name)));
+        let mut watchers = std::mem::take(&mut self.watchers);
+        let reached: Vec<_> = watchers
+            .extract_if(.., |(_, name, least, _)| self.watched_depth(name) >= *least)
+            .collect();
+        self.watchers = watchers;
+        for (_, name, _, reply) in reached {
+            self.stage.reply(reply, Ok(self.watched_depth(&name)));
         }
     }
 
@@ -447,9 +573,9 @@ fn until(wall: u64, now: Now) -> Duration {
 }
 
 /// The cause may pass, so the messages stay where they are, and only their reader is stopped.
-fn refuse_unreadable(error: StoreError) -> Result<Event> {
+fn refuse_unreadable<T>(error: StoreError) -> Result<Checked<T>> {
     match error {
-        StoreError::Unreadable { .. } => Ok(Event::Refused(unreadable(&error))),
+        StoreError::Unreadable { .. } => Ok(Err(unreadable(&error))),
         _ => Err(error),
     }
 }
@@ -458,12 +584,9 @@ fn unreadable(error: &StoreError) -> Refusal {
     Reason::Unreadable.because(error.to_string())
 }
 
-fn done(outcome: Checked<u64>) -> Event {
-    outcome.map_or_else(Event::Refused, Event::Done)
-}
-
-fn out_of_turn() -> Event {
-    Event::Refused(Reason::BadRequest.because("the request is out of turn"))
+/// A reload can remove a transmission queue while its channel's requests are on their way.
+fn no_transmission_queue() -> Refusal {
+    Reason::BadRequest.because("the channel's transmission queue is not open")
 }
 
 #[cfg(test)]

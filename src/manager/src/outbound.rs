@@ -85,7 +85,7 @@ impl Manager {
                 limit,
                 until: None,
             }),
-            None => self.stage.reply(session, out_of_turn()),
+            None => self.stage.notify(session, SenderEvent::Refused(no_transmission_queue())),
         }
     }
 
@@ -93,7 +93,7 @@ impl Manager {
         &mut self,
         store: &mut dyn Store,
         waiter: &Waiter,
-    ) -> Result<Option<Event>> {
+    ) -> Result<Option<SenderEvent>> {
         let items = self.take_unread(store, &waiter.queue, waiter.limit)?;
         let (Some(outbound), Some(queue), false) = (
             self.outbound.get_mut(&waiter.session),
@@ -112,7 +112,7 @@ impl Manager {
             outbound.fetched[item.lane.index()].push_back(item.n());
             Transfer { position: self.runs.position(item.n()), message: item.message }
         };
-        Ok(Some(Event::Fetched(items.into_iter().map(hand_over).collect())))
+        Ok(Some(SenderEvent::Fetched(items.into_iter().map(hand_over).collect())))
     }
 
     pub(super) fn sent(&mut self, session: SessionId, lanes: &[(Lane, u64)]) {
@@ -148,7 +148,7 @@ impl Manager {
 
     pub(super) fn dead_letter_outgoing(&mut self, session: SessionId, mut rejected: Vec<Rejected>) {
         let Some(def) = self.outbound.get(&session).map(|outbound| outbound.def.clone()) else {
-            return self.stage.reply(session, out_of_turn());
+            return self.stage.notify(session, SenderEvent::Refused(no_transmission_queue()));
         };
         let mut done = Vec::new();
         let outcome = rejected.iter().try_for_each(|Rejected { transfer, why }| {
@@ -159,7 +159,8 @@ impl Manager {
             Ok(())
         });
         let rest = rejected.split_off(done.len());
-        self.stage.reply(session, Event::DeadLettered { done, rest, failure: outcome.err() });
+        self.stage
+            .notify(session, SenderEvent::DeadLettered { done, rest, failure: outcome.err() });
     }
 
     fn remove_fetched(&mut self, session: SessionId, transfer: &Transfer) {

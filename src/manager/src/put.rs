@@ -56,7 +56,7 @@ impl Manager {
         session: SessionId,
         options: &PutOptions,
         messages: &[NewMessage],
-    ) -> Result<()> {
+    ) -> Result<Stored> {
         self.load_keys(store, [(options, messages)])?;
         let mut stored = Stored::default();
         let outcome = match options.topic {
@@ -77,8 +77,7 @@ impl Manager {
             None => self.refused.remove(&session),
             Some(_) => self.refused.insert(session),
         };
-        self.stage.reply(session, Event::Stored(stored));
-        Ok(())
+        Ok(stored)
     }
 
     /// None for a publication.

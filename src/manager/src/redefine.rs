@@ -9,15 +9,15 @@ impl Manager {
         store: &mut dyn Store,
         definitions: Queues,
         dry_run: bool,
-    ) -> Result<Event> {
+    ) -> Result<Checked<StoppedChannels>> {
         let outcome = self.leaving(&definitions).and_then(|leaving| match dry_run {
             false if definitions != self.definitions => self.replace(store, definitions, &leaving),
             _ => Ok(()),
         });
         match outcome {
-            Ok(()) => Ok(Event::Stops(self.stops.clone())),
+            Ok(()) => Ok(Ok(self.stops.clone())),
             Err(OpenError::Store(error)) => Err(error),
-            Err(error) => Ok(Event::Refused(Reason::InUse.because(error.to_string()))),
+            Err(error) => Ok(Err(Reason::InUse.because(error.to_string()))),
         }
     }
 

@@ -3,14 +3,6 @@
 use super::put::Load;
 use super::*;
 
-#[derive(Debug)]
-pub struct Fix {
-    pub lane: Lane,
-    pub n: u64,
-    /// What it is to be, and where. None to discard it.
-    pub onto: Option<(Message, Vec<Target>)>,
-}
-
 /// What one repair has met so far.
 #[derive(Default)]
 pub struct Repairing {
@@ -33,7 +25,7 @@ impl Manager {
         name: &Name,
         fixes: Vec<Fix>,
         dry_run: bool,
-    ) -> Result<Event> {
+    ) -> Result<Vec<Checked>> {
         let mut state = self.repairs.remove(&session).unwrap_or_default();
         let mut outcomes = Vec::new();
         let moved = fixes.iter().filter_map(|fix| fix.onto.as_ref());
@@ -49,7 +41,7 @@ impl Manager {
             outcomes.push(outcome);
         }
         self.repairs.insert(session, state);
-        Ok(Event::Repaired(outcomes))
+        Ok(outcomes)
     }
 
     /// It was chosen from an earlier reading, so it may have been taken since.

@@ -28,15 +28,15 @@ impl Manager {
         store: &mut dyn Store,
         session: SessionId,
         def: Arc<ChannelDef>,
-    ) -> Result<Event> {
-        let Some(name) = def.transmission_queue().cloned() else { return Ok(out_of_turn()) };
+    ) -> Result<Checked<ResyncRequest>> {
+        let Some(name) = def.transmission_queue().cloned() else {
+            return Ok(Err(no_transmission_queue()));
+        };
         if let Some(other) = self.reader(&name) {
-            return Ok(Event::Refused(
-                Reason::InUse.because(format!("{} is reading {name}", other.def.name)),
-            ));
+            return Ok(Err(Reason::InUse.because(format!("{} is reading {name}", other.def.name))));
         }
         let Some(queue) = self.queues.get(&name).filter(|queue| queue.is_transmission()) else {
-            return Ok(out_of_turn());
+            return Ok(Err(no_transmission_queue()));
         };
         let mut lanes = BTreeSet::new();
         for priority in Priority::all() {
@@ -49,7 +49,7 @@ impl Manager {
         let question =
             ResyncRequest { store: store.id(), queue: queue.id, lanes, opening, settled };
         self.outbound.insert(session, Outbound::new(def, name));
-        Ok(Event::Question(question))
+        Ok(Ok(question))
     }
 
     /// The runs that have messages in the lane, the last confirmed, and the current.
@@ -77,27 +77,27 @@ impl Manager {
         store: &mut dyn Store,
         session: SessionId,
         marks: &Marks,
-    ) -> Result<Option<Event>> {
+    ) -> Result<Checked<Option<u64>>> {
         let Some(outbound) =
             self.outbound.get(&session).filter(|outbound| !outbound.resynchronised)
         else {
-            return Ok(Some(out_of_turn()));
+            return Ok(Err(no_transmission_queue()));
         };
         let (def, name) = (outbound.def.clone(), outbound.queue.clone());
         if !outbound.has_compared
             && let Err(refusal) = self.compare(store, &def, &name, marks)?
         {
-            return Ok(Some(Event::Refused(refusal)));
+            return Ok(Err(refusal));
         }
         self.outbound.entry(session).and_modify(|outbound| outbound.has_compared = true);
         let covered = self.cover(&marks.marks);
         if self.set_aside_delivered(store, &def, &name, &covered)? {
-            return Ok(None);
+            return Ok(Ok(None));
         }
         let removed = self.adopt(store, &name, &covered, marks.settled)?;
         self.outbound.entry(session).and_modify(|outbound| outbound.resynchronised = true);
         self.greet_member(&name);
-        Ok(Some(Event::Done(removed)))
+        Ok(Ok(Some(removed)))
     }
 
     /// Finds the row of the table, and makes the store that answered the queue's partner.
@@ -256,16 +256,18 @@ impl Manager {
         store: &mut dyn Store,
         name: &Name,
         resolution: Resolution,
-    ) -> Result<Event> {
+    ) -> Result<Checked<u64>> {
         if let Some(Outbound { def, .. }) = self.reader(name) {
             let detail = format!(
                 "{} is connected, and settles what is in doubt by itself; if its partner is gone, stop it first",
                 def.key()
             );
-            return Ok(Event::Refused(Reason::InUse.because(detail)));
+            return Ok(Err(Reason::InUse.because(detail)));
         }
         let doubt = self.queues.get(name).map(|queue| self.doubt(queue)).unwrap_or_default();
-        let Some(queue) = self.queues.get_mut(name) else { return Ok(out_of_turn()) };
+        let Some(queue) = self.queues.get_mut(name) else {
+            return Ok(Err(no_transmission_queue()));
+        };
         queue.progress.resolved = true;
         let mut resolved = 0;
         for (lane, through) in Lane::all().zip(doubt) {
@@ -279,7 +281,7 @@ impl Manager {
         self.stage.progressed(queue);
         self.stage.sweeps.advance(name, 0);
         self.stage.hurry(true);
-        Ok(Event::Done(resolved))
+        Ok(Ok(resolved))
     }
 }
 

@@ -81,9 +81,13 @@ impl Manager {
     }
 
     /// Each queue that a message would go on, with what would keep it off that queue now.
-    pub(super) fn trace(&mut self, to: &Address, from: Option<Visitor>) -> Event {
+    pub(super) fn trace(
+        &mut self,
+        to: &Address,
+        from: Option<TracedArrival>,
+    ) -> Checked<Vec<Route>> {
         let targets = match from {
-            Some(Visitor { source, author, hops }) => {
+            Some(TracedArrival { source, author, hops }) => {
                 self.route_arrival(&source, to, author.as_deref(), hops)
             }
             None => self.lead(to),
@@ -91,15 +95,19 @@ impl Manager {
         let mut ways = Vec::new();
         for target in targets.iter().flatten() {
             if !target.is_open() {
-                ways.push((target.clone(), None, self.obstacle(target)));
+                ways.push(Route {
+                    target: target.clone(),
+                    share: None,
+                    obstacle: self.obstacle(target),
+                });
                 continue;
             }
             for (host, share, avoided) in self.shares(target) {
                 let why = avoided.or_else(|| self.obstacle(&host));
-                ways.push((host, Some(share), why));
+                ways.push(Route { target: host, share: Some(share), obstacle: why });
             }
         }
-        targets.map_or_else(Event::Refused, |_| Event::Routed(ways))
+        targets.map(|_| ways)
     }
 
     fn obstacle(&mut self, target: &Target) -> Option<Refusal> {

@@ -3,8 +3,9 @@
 use super::lanes::Queue;
 use super::lapse::Departures;
 use super::records::{self, KeyUse, LapsingTable, SeenStamps};
+use super::request::ReadyReply;
 use super::sweeps::Sweeps;
-use super::{Event, Now, Rule, SessionId, until};
+use super::{ChannelEvent, Checked, Now, Reply, Rule, SessionId, until};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 use xmitq_core::message::{Content, Envelope, Envelopes, Lane, Name};
@@ -15,6 +16,11 @@ const LAZY: Duration = Duration::from_millis(25);
 
 /// About what an entry takes besides its content, in memory and on disk.
 const ENTRY: usize = 128;
+
+enum Output {
+    Reply(ReadyReply),
+    Event(SessionId, ChannelEvent),
+}
 
 pub struct Stage {
     batch: Batch,
@@ -36,7 +42,7 @@ pub struct Stage {
     /// An answer rests on the batch.
     urgent: bool,
     due: Option<Instant>,
-    events: Vec<(SessionId, Event)>,
+    events: Vec<Output>,
     /// The last `n` given out, and the last that the store has.
     last_n: u64,
     committed_n: u64,
@@ -191,12 +197,26 @@ impl Stage {
         }
     }
 
-    pub fn reply(&mut self, session: SessionId, event: Event) {
-        self.events.push((session, event));
+    pub fn reply<T>(&mut self, reply: Reply<T>, result: Checked<T>) {
+        self.events.push(Output::Reply(reply.with_result(result)));
     }
 
-    pub fn take_events(&mut self) -> Vec<(SessionId, Event)> {
-        if self.urgent { Vec::new() } else { std::mem::take(&mut self.events) }
+    pub fn notify(&mut self, session: SessionId, event: impl Into<ChannelEvent>) {
+        self.events.push(Output::Event(session, event.into()));
+    }
+
+    pub fn deliver(&mut self, mut on_event: impl FnMut(SessionId, ChannelEvent)) -> usize {
+        if self.urgent {
+            return 0;
+        }
+        let count = self.events.len();
+        for output in self.events.drain(..) {
+            match output {
+                Output::Reply(reply) => reply.run(),
+                Output::Event(session, event) => on_event(session, event),
+            }
+        }
+        count
     }
 
     pub fn commit(&mut self, store: &mut dyn Store, queues: &BTreeMap<Name, Queue>) -> Result<()> {

@@ -30,8 +30,8 @@ pub fn config() -> Config {
     Config::parse(text).unwrap()
 }
 
-fn send() -> Request {
-    Request::Send(config().channels.known.remove(0))
+fn send() -> SenderRequest {
+    SenderRequest::Open(config().channels.known.remove(0))
 }
 
 fn name(text: &str) -> Name {
@@ -39,10 +39,10 @@ fn name(text: &str) -> Name {
 }
 
 /// Every message here is persistent, so no answer may rest on what a power cut could undo.
-fn answers(store: &Watched, manager: &mut Manager) -> Vec<(SessionId, Event)> {
-    let events = manager.take_events();
-    assert!(events.is_empty() || !store.unsynced, "{events:?}");
-    events
+fn deliver(store: &Watched, manager: &mut Manager, events: &mut Vec<ChannelEvent>) -> usize {
+    let answers = manager.deliver(|_, event| events.push(event));
+    assert!(answers == 0 || !store.unsynced, "{answers} answers, with {events:?}");
+    answers
 }
 
 impl Node {
@@ -65,34 +65,56 @@ impl Node {
         self.open = Some((store, manager));
     }
 
-    fn stage(&mut self, session: SessionId, request: Request) -> Vec<(SessionId, Event)> {
+    /// Handles the request without a commit, and returns how many answers have left.
+    fn stage(&mut self, session: SessionId, request: impl Into<Request>) -> usize {
         let (store, manager) = self.open.as_mut().unwrap();
-        manager.handle(store, session, request, self.now).unwrap();
-        answers(store, manager)
+        manager.handle(store, session, request.into(), self.now).unwrap();
+        deliver(store, manager, &mut Vec::new())
     }
 
-    fn turn(&mut self, session: SessionId, request: Request) -> Vec<(SessionId, Event)> {
-        let mut events = self.stage(session, request);
+    /// Takes turns until nothing more is due, and returns the last event for a channel.
+    fn turn(&mut self, session: SessionId, request: impl Into<Request>) -> Option<ChannelEvent> {
         let (store, manager) = self.open.as_mut().unwrap();
+        let mut events = Vec::new();
+        manager.handle(store, session, request.into(), self.now).unwrap();
+        deliver(store, manager, &mut events);
         loop {
             manager.commit(store, self.now).unwrap();
             manager.serve(store, self.now).unwrap();
-            events.extend(answers(store, manager));
+            deliver(store, manager, &mut events);
             if manager.deadline(self.now.instant) != Some(self.now.instant) {
-                return events;
+                return events.pop();
             }
         }
     }
 
-    fn ask(&mut self, session: SessionId, request: Request) -> Event {
-        self.turn(session, request).pop().unwrap().1
+    fn ask<T: Send + 'static, R: Into<Request>>(
+        &mut self,
+        session: SessionId,
+        request: impl FnOnce(Reply<T>) -> R,
+    ) -> Checked<T> {
+        let (sender, receiver) = std::sync::mpsc::channel();
+        self.turn(session, request(Reply::new(move |result| sender.send(result).unwrap())));
+        receiver.try_recv().unwrap()
+    }
+
+    fn ask_as_sender(&mut self, session: SessionId, request: SenderRequest) -> SenderEvent {
+        let Some(ChannelEvent::Sender(event)) = self.turn(session, request) else { panic!() };
+        event
+    }
+
+    fn ask_as_receiver(&mut self, session: SessionId, request: ReceiverRequest) -> ReceiverEvent {
+        let Some(ChannelEvent::Receiver(event)) = self.turn(session, request) else { panic!() };
+        event
+    }
+
+    fn acknowledge(&mut self, session: SessionId, lease: u64) -> Checked<u64> {
+        self.ask(session, |reply| ClientRequest::acknowledge(vec![lease], reply))
     }
 
     fn put(&mut self, to: &str, priority: u64, body: u8) {
-        assert!(matches!(
-            self.ask(CLIENT, put(to, priority, body)),
-            Event::Stored(Stored { count: 1, refusal: None, .. })
-        ));
+        let stored = self.ask(CLIENT, |reply| put(to, priority, body, reply));
+        assert!(matches!(stored, Ok(Stored { count: 1, refusal: None, .. })));
     }
 
     /// Returns the lease and the body of each.
@@ -102,18 +124,21 @@ impl Node {
             Limit { messages, bytes: 1 << 20 },
         );
         let from = ReadFrom::from(xmitq_core::message::Address::from(name("IN"))).into();
-        self.turn(session, Request::Open { reader, from, user: String::new() });
-        let Event::Got(_, Ok(got)) =
-            self.ask(session, Request::Get { reader, limit, wait: Duration::ZERO })
-        else {
-            panic!()
-        };
+        self.ask(session, |reply| ClientRequest::OpenReader {
+            reader,
+            from,
+            user: String::new(),
+            reply,
+        })
+        .unwrap();
+        let got = self
+            .ask(session, |reply| ClientRequest::Get { reader, limit, wait: Duration::ZERO, reply })
+            .unwrap();
         got.iter().map(|delivery| (delivery.n, delivery.message.content.body()[0])).collect()
     }
 
     fn report(&mut self) -> Summary {
-        let Event::Summary(report) = self.ask(CLIENT, Request::Summary) else { panic!() };
-        report
+        self.ask(CLIENT, |reply| OperatorRequest::Summary { reply }).unwrap()
     }
 
     fn in_doubt(&mut self) -> u64 {
@@ -121,13 +146,20 @@ impl Node {
     }
 
     fn question(&mut self) -> ResyncRequest {
-        let Event::Question(question) = self.ask(CHANNEL, send()) else { panic!() };
+        let SenderEvent::Opened(question) = self.ask_as_sender(CHANNEL, send()) else { panic!() };
         question
     }
 
     fn connect(&mut self, receiver: &mut Node) {
-        let Event::Marks(marks) = receiver.ask(CHANNEL, receive(self.question())) else { panic!() };
-        assert!(matches!(self.ask(CHANNEL, Request::Resynchronise(marks)), Event::Done(_)));
+        let ReceiverEvent::Marks(marks) =
+            receiver.ask_as_receiver(CHANNEL, receive(self.question()))
+        else {
+            panic!()
+        };
+        assert!(matches!(
+            self.ask_as_sender(CHANNEL, SenderRequest::Resynchronise(marks)),
+            SenderEvent::Resynchronised { .. }
+        ));
     }
 
     /// Nothing, if the fetch is left waiting.
@@ -135,38 +167,42 @@ impl Node {
         if !self.open.as_ref().unwrap().1.queues[&name("X")].has_unread() {
             return Vec::new();
         }
-        let Some((_, Event::Fetched(transfers))) =
-            self.turn(CHANNEL, Request::Fetch(Limit { messages, bytes: 1 << 20 })).pop()
+        let Some(ChannelEvent::Sender(SenderEvent::Fetched(transfers))) =
+            self.turn(CHANNEL, SenderRequest::Fetch(Limit { messages, bytes: 1 << 20 }))
         else {
             self.open.as_mut().unwrap().1.waiting.clear();
             return Vec::new();
         };
-        self.stage(CHANNEL, Request::Sent(places(&transfers)));
+        self.stage(CHANNEL, SenderRequest::Sent(places(&transfers)));
         transfers
     }
 }
 
-fn put(to: &str, priority: u64, body: u8) -> Request {
+fn put(to: &str, priority: u64, body: u8, reply: Reply<Stored>) -> ClientRequest {
     let headers =
         Headers { priority: priority.try_into().unwrap(), persistent: true, ..Headers::default() };
     let options = PutOptions { to: vec![to.parse().unwrap()], ..PutOptions::default() };
-    Request::Put(options, vec![Content::new(&headers, &[body]).unwrap().into()])
-}
-
-fn receive(question: ResyncRequest) -> Request {
-    Request::Receive {
-        source: IncomingChannel { def: config().channels.known.remove(1), user: None },
-        question,
+    ClientRequest::Put {
+        options,
+        messages: vec![Content::new(&headers, &[body]).unwrap().into()],
+        reply,
     }
 }
 
-fn settle(transfers: &[Transfer]) -> Request {
+fn receive(resync: ResyncRequest) -> ReceiverRequest {
+    ReceiverRequest::Open {
+        source: IncomingChannel { def: config().channels.known.remove(1), user: None },
+        resync,
+    }
+}
+
+fn settle(transfers: &[Transfer]) -> ReceiverRequest {
     let arrive = |transfer: &Transfer| {
         let mut transfer = transfer.clone();
         transfer.message.envelope.destination = Some(name("IN").into());
         Arrival { transfer, disposal: Disposal::Deliver, as_arrived: None }
     };
-    Request::Settle { arrivals: transfers.iter().map(arrive).collect(), divert: true }
+    ReceiverRequest::Settle { arrivals: transfers.iter().map(arrive).collect(), divert: true }
 }
 
 fn places(transfers: &[Transfer]) -> Vec<(Lane, u64)> {
@@ -188,8 +224,8 @@ fn loaded() -> (Node, Node) {
 #[test]
 fn no_answer_leaves_before_its_commit() {
     let (mut sender, mut receiver) = loaded();
-    assert!(receiver.stage(CHANNEL, settle(&sender.send(3))).is_empty());
-    assert!(receiver.stage(CLIENT, put("IN", 4, 9)).is_empty());
+    assert_eq!(receiver.stage(CHANNEL, settle(&sender.send(3))), 0);
+    assert_eq!(receiver.stage(CLIENT, put("IN", 4, 9, Reply::ignore())), 0);
     receiver.crash();
     assert_eq!(receiver.get(CLIENT, 9), []);
 }
@@ -200,16 +236,21 @@ fn a_replaced_session_settles_nothing_more_and_its_staged_work_is_in_the_marks()
     let transfers = sender.send(3);
     receiver.stage(CHANNEL, settle(&transfers[..2]));
     sender.turn(CHANNEL, Request::Close);
-    let Event::Marks(Marks { marks, .. }) = receiver.ask(OTHER, receive(sender.question())) else {
+    let ReceiverEvent::Marks(Marks { marks, .. }) =
+        receiver.ask_as_receiver(OTHER, receive(sender.question()))
+    else {
         panic!()
     };
     assert_eq!(
         marks.iter().map(|mark: &Mark| mark.position).collect::<Vec<_>>(),
         [transfers[1].position]
     );
-    assert!(matches!(receiver.ask(CHANNEL, settle(&transfers[2..])), Event::Replaced));
+    assert!(matches!(
+        receiver.ask_as_receiver(CHANNEL, settle(&transfers[2..])),
+        ReceiverEvent::Replaced
+    ));
     assert!(
-        matches!(receiver.ask(OTHER, settle(&transfers[1..])), Event::Refused(why) if why.reason == Reason::AlreadyDelivered)
+        matches!(receiver.ask_as_receiver(OTHER, settle(&transfers[1..])), ReceiverEvent::Refused(why) if why.reason == Reason::AlreadyDelivered)
     );
     assert_eq!(bodies(receiver.get(CLIENT, 9)), [1, 2]);
 }
@@ -227,24 +268,24 @@ fn doubt_covers_what_may_have_been_sent_and_no_more() {
     sender.put("IN@X", 4, 4);
     assert_eq!(sender.in_doubt(), 3, "after a crash, all within the horizon");
     sender.question();
-    let another = sender.ask(
+    let another = sender.ask_as_sender(
         CHANNEL,
-        Request::Resynchronise(Marks {
+        SenderRequest::Resynchronise(Marks {
             store: StoreId([7; 16]),
             marks: Vec::new(),
             opening: None,
             settled: None,
         }),
     );
-    assert!(matches!(another, Event::Refused(why) if why.reason == Reason::InDoubt));
+    assert!(matches!(another, SenderEvent::Refused(why) if why.reason == Reason::InDoubt));
     sender.turn(CHANNEL, Request::Close);
     assert_eq!(sender.in_doubt(), 3, "a connection that did not resynchronise clears no doubt");
 }
 
 #[test]
 fn one_channel_at_a_time_reads_a_transmission_queue() {
-    let second = loaded().0.ask(OTHER, send());
-    assert!(matches!(second, Event::Refused(why) if why.reason == Reason::InUse));
+    let second = loaded().0.ask_as_sender(OTHER, send());
+    assert!(matches!(second, SenderEvent::Refused(why) if why.reason == Reason::InUse));
 }
 
 #[test]
@@ -252,8 +293,8 @@ fn leases_hide_messages_and_return_them_to_their_places() {
     let mut node = Node::new();
     (1..=5).for_each(|body| node.put("IN", 4, body));
     let (first, second) = (node.get(CLIENT, 2), node.get(OTHER, 2));
-    assert!(matches!(node.ask(OTHER, Request::acknowledge(vec![first[0].0])), Event::Refused(_)));
-    node.ask(OTHER, Request::acknowledge(vec![second[1].0]));
+    assert!(node.acknowledge(OTHER, first[0].0).is_err());
+    node.acknowledge(OTHER, second[1].0).unwrap();
     node.turn(CLIENT, Request::Close);
     assert_eq!(bodies(node.get(CLIENT, 9)), [1, 2, 5]);
     node.crash();
@@ -268,18 +309,18 @@ fn a_nearly_full_disk_refuses_puts_and_arrivals_but_not_gets() {
     receiver.now.instant += Duration::from_secs(1);
     let full =
         |refusal: Option<xmitq_core::message::Refusal>| refusal.unwrap().reason == Reason::DiskFull;
-    let Event::Stored(Stored { count: 0, refusal, .. }) = receiver.ask(CLIENT, put("IN", 4, 8))
+    let Ok(Stored { count: 0, refusal, .. }) = receiver.ask(CLIENT, |reply| put("IN", 4, 8, reply))
     else {
         panic!()
     };
-    let Event::Settled(Settled { count: 0, failure, .. }) =
-        receiver.ask(CHANNEL, settle(&sender.send(3)))
+    let ReceiverEvent::Settled(Settled { count: 0, failure, .. }) =
+        receiver.ask_as_receiver(CHANNEL, settle(&sender.send(3)))
     else {
         panic!()
     };
     assert!(full(refusal) && full(failure));
     let lease = receiver.get(CLIENT, 9)[0].0;
-    assert!(matches!(receiver.ask(CLIENT, Request::acknowledge(vec![lease])), Event::Done(1)));
+    assert!(matches!(receiver.acknowledge(CLIENT, lease), Ok(1)));
 }
 
 impl Node {
@@ -294,12 +335,15 @@ impl Node {
         to: &str,
         change: impl FnOnce(&mut PutOptions, &mut NewMessage),
     ) -> Stored {
-        let Request::Put(mut options, mut messages) = put(to, 4, 0) else { panic!() };
-        change(&mut options, &mut messages[0]);
-        let Event::Stored(stored) = self.ask(CLIENT, Request::Put(options, messages)) else {
-            panic!()
+        let request = |reply| {
+            let ClientRequest::Put { mut options, mut messages, reply } = put(to, 4, 0, reply)
+            else {
+                panic!()
+            };
+            change(&mut options, &mut messages[0]);
+            ClientRequest::Put { options, messages, reply }
         };
-        stored
+        self.ask(CLIENT, request).unwrap()
     }
 
     fn depth(&mut self, queue: &str) -> u64 {
@@ -317,7 +361,7 @@ fn a_message_in_doubt_outlives_its_expiry_until_the_marks_are_known() {
     (0..3).for_each(|_| drop(sender.put_with("IN@X", for_ten_seconds)));
     sender.connect(&mut receiver);
     let sent = sender.send(2);
-    receiver.ask(CHANNEL, settle(&sent[..1]));
+    receiver.ask_as_receiver(CHANNEL, settle(&sent[..1]));
     sender.turn(CHANNEL, Request::Close);
     sender.wait(11);
     assert_eq!((sender.depth("X"), sender.in_doubt()), (2, 2));
@@ -336,7 +380,11 @@ fn expiry_holds_on_arrival_and_after_a_restart_and_spares_a_lease() {
     sender.connect(&mut receiver);
     assert_eq!(receiver.get(CLIENT, 1).len(), 1);
     receiver.wait(11);
-    let Event::Settled(settled) = receiver.ask(CHANNEL, settle(&sender.send(1))) else { panic!() };
+    let ReceiverEvent::Settled(settled) =
+        receiver.ask_as_receiver(CHANNEL, settle(&sender.send(1)))
+    else {
+        panic!()
+    };
     assert!(matches!(settled.undelivered[..], [Undelivered::Dropped(_)]));
     assert_eq!(receiver.depth("IN"), 1);
     receiver.turn(CLIENT, Request::Close);
@@ -356,7 +404,7 @@ fn a_dedupe_key_lasts_while_its_message_waits_and_for_the_window_after() {
     node.crash();
     assert!(!is_new(&mut node, "IN"));
     let lease = node.get(CLIENT, 9)[0].0;
-    node.ask(CLIENT, Request::acknowledge(vec![lease]));
+    node.acknowledge(CLIENT, lease).unwrap();
     [1, 59].into_iter().for_each(|seconds| node.wait(seconds));
     node.crash();
     assert!(!is_new(&mut node, "IN"));
@@ -381,7 +429,7 @@ fn a_clock_that_jumps_does_not_change_the_life_of_a_dedupe_key() {
         }
         assert!(is_new(&mut node));
         let lease = node.get(CLIENT, 9)[0].0;
-        node.ask(CLIENT, Request::acknowledge(vec![lease]));
+        node.acknowledge(CLIENT, lease).unwrap();
         node.wait(1);
         node.now.wall = node.now.wall.strict_add_signed(after);
         [1, 55].into_iter().for_each(|seconds| node.wait(seconds));
@@ -430,11 +478,11 @@ proptest! {
                 Step::Send(most) => on_the_line.extend(sender.send(most)),
                 Step::Settle(most) => {
                     let batch: Vec<_> = on_the_line.drain(..most.min(on_the_line.len())).collect();
-                    let event = receiver.ask(CHANNEL, settle(&batch));
-                    prop_assert!(matches!(&event, Event::Settled(done) if done.count == batch.len()), "{event:?}");
+                    let event = receiver.ask_as_receiver(CHANNEL, settle(&batch));
+                    prop_assert!(matches!(&event, ReceiverEvent::Settled(done) if done.count == batch.len()), "{event:?}");
                     settled.extend(places(&batch));
                 }
-                Step::Confirm(most) => drop(sender.turn(CHANNEL, Request::Confirmed(settled.drain(..most.min(settled.len())).collect()))),
+                Step::Confirm(most) => drop(sender.turn(CHANNEL, SenderRequest::Confirmed(settled.drain(..most.min(settled.len())).collect()))),
                 Step::Break { sender_crashes, receiver_crashes } => {
                     for (node, crashes) in [(&mut sender, sender_crashes), (&mut receiver, receiver_crashes)] {
                         if crashes { node.crash() } else { drop(node.turn(CHANNEL, Request::Close)) }

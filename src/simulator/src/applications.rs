@@ -42,20 +42,26 @@ impl World {
     /// Before anything else is asked of the host, so that no publication comes too early.
     pub(super) fn subscribe(&mut self, host: usize) {
         let from = subscription(&self.hosts[host].config.name).into();
-        self.open(host, Client::Operator, Request::Open { reader: 0, from, user: String::new() });
+        self.open(host, Client::Operator, |reply| ClientRequest::OpenReader {
+            reader: 0,
+            from,
+            user: String::new(),
+            reply,
+        });
     }
 }
 
 /// What a reader of this feed does with the messages that it holds.
-pub fn commit(feed: Feed, got: Vec<Delivery>) -> Request {
+pub fn commit(feed: Feed, got: Vec<Delivery>, reply: Reply<u64>) -> ClientRequest {
     let leases = got.iter().map(|delivery| delivery.n).collect();
     let put = |delivery: Delivery| {
         let options = PutOptions { to: vec!["IN".parse().unwrap()], ..PutOptions::default() };
         (options, vec![delivery.message.content.into()])
     };
-    Request::Commit {
+    ClientRequest::Commit {
         rejected: Vec::new(),
         puts: got.into_iter().filter(|_| feed == Feed::Work).map(put).collect(),
         leases,
+        reply,
     }
 }

@@ -85,7 +85,12 @@ fn content(serial: usize, (lane, way, to): (Lane, Way, usize)) -> Content {
 }
 
 impl World {
-    pub(super) fn open(&mut self, host: usize, client: Client, request: Request) {
+    pub(super) fn open<T: Into<Answer> + Send + 'static, R: Into<Request>>(
+        &mut self,
+        host: usize,
+        client: Client,
+        request: impl FnOnce(Reply<T>) -> R,
+    ) {
         let session = SessionId(self.new_id());
         match self.hosts[host].is_up() {
             true => self.go_on(session, host, client, request),
@@ -93,9 +98,16 @@ impl World {
         }
     }
 
-    fn go_on(&mut self, session: SessionId, host: usize, client: Client, request: Request) {
+    fn go_on<T: Into<Answer> + Send + 'static, R: Into<Request>>(
+        &mut self,
+        session: SessionId,
+        host: usize,
+        client: Client,
+        request: impl FnOnce(Reply<T>) -> R,
+    ) {
         self.clients.insert(session, (host, client));
-        self.request(host, session, request);
+        let reply = answer::reply_to(self.hosts[host].outbox.clone(), session);
+        self.request(host, session, request(reply).into());
     }
 
     /// With no event, its agent has gone.
@@ -104,39 +116,37 @@ impl World {
         session: SessionId,
         host: usize,
         client: Client,
-        event: Option<Event>,
+        event: Option<Answer>,
     ) {
         match (client, event) {
             (Client::Putter(put), event) => self.put_ends(host, put, event),
-            (Client::Opener(feed), Some(Event::Done(_))) => {
+            (Client::Opener(feed), Some(Answer::Done)) => {
                 // A transaction with more than its queue can ever hold would be refused for ever.
                 let most = if feed == Feed::Work { 2 } else { 7 };
                 let limit = Limit { messages: self.rng.usize(1..=most), bytes: 1 << 20 };
-                let get = Request::Get { reader: 0, limit, wait: Duration::MAX };
+                let get =
+                    |reply| ClientRequest::Get { reader: 0, limit, wait: Duration::MAX, reply };
                 return self.go_on(session, host, Client::Getter { feed, held: Vec::new() }, get);
             }
             (Client::Opener(feed), _) => self.soon(1..300, Happening::Consume(host, feed)),
-            (Client::Getter { feed, .. }, Some(Event::Got(_, Ok(got)))) => {
+            (Client::Getter { feed, .. }, Some(Answer::Messages(got))) => {
                 let held =
                     got.iter().filter_map(|delivery| self.receive(host, feed, delivery)).collect();
                 if !(self.plan.faults.contains(&Fault::Readers) && self.mishap(4)) {
-                    let commit = applications::commit(feed, got);
+                    let commit = |reply| applications::commit(feed, got, reply);
                     return self.go_on(session, host, Client::Getter { feed, held }, commit);
                 }
                 self.ledger.count("reader died".into());
                 self.soon(1..100, Happening::Consume(host, feed));
             }
             (Client::Getter { feed, held }, event) => self.get_ends(host, feed, held, event),
-            (Client::Mover(queue), Some(Event::Messages(seen))) => {
+            (Client::Mover(queue), Some(Answer::Messages(seen))) => {
                 let fixes = self.choose_fixes(host, seen);
-                return self.go_on(
-                    session,
-                    host,
-                    Client::Operator,
-                    Request::Repair { queue, fixes, dry_run: false },
-                );
+                return self.go_on(session, host, Client::Operator, |reply| {
+                    OperatorRequest::Repair { queue, fixes, dry_run: false, reply }
+                });
             }
-            (Client::Auditor { expects_empty }, Some(Event::Summary(summary))) => {
+            (Client::Auditor { expects_empty }, Some(Answer::Summary(summary))) => {
                 self.audit(&summary, expects_empty)
             }
             (Client::Member(errand), event) => self.errand_ends(host, errand, event),
@@ -211,13 +221,15 @@ impl World {
     }
 
     pub(super) fn put(&mut self, host: usize, put: Put) {
-        let request = Request::Put(put.options.clone(), put.messages.clone());
+        let options = put.options.clone();
+        let messages = put.messages.clone();
+        let request = |reply| ClientRequest::Put { options, messages, reply };
         self.open(host, Client::Putter(put), request);
     }
 
     /// A put with dedupe keys is repeated until its outcome is known.
-    fn put_ends(&mut self, host: usize, put: Put, event: Option<Event>) {
-        let Some(Event::Stored(stored)) = event else {
+    fn put_ends(&mut self, host: usize, put: Put, event: Option<Answer>) {
+        let Some(Answer::Stored(stored)) = event else {
             put.serials.clone().for_each(|serial| self.ledger.answered(serial, Outcome::Unknown));
             if put.messages[0].dedupe.is_some() {
                 self.soon(100..500, Happening::PutAgain(host, put));
@@ -240,11 +252,12 @@ impl World {
             Feed::Copies => queue("COPIES"),
             Feed::Work => queue("WORK"),
         };
-        self.open(
-            host,
-            Client::Opener(feed),
-            Request::Open { reader: 0, from: from.into(), user: String::new() },
-        );
+        self.open(host, Client::Opener(feed), |reply| ClientRequest::OpenReader {
+            reader: 0,
+            from: from.into(),
+            user: String::new(),
+            reply,
+        });
     }
 
     fn get_ends(
@@ -252,10 +265,10 @@ impl World {
         host: usize,
         feed: Feed,
         held: Vec<(usize, Place)>,
-        event: Option<Event>,
+        event: Option<Answer>,
     ) {
         let outcome = match event {
-            Some(Event::Done(_)) => Outcome::Acknowledged,
+            Some(Answer::Done) => Outcome::Acknowledged,
             Some(_) => Outcome::Refused,
             None => Outcome::Unknown,
         };

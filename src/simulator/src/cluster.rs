@@ -62,19 +62,22 @@ impl World {
     }
 
     pub(super) fn follow(&mut self, host: usize, known: Vec<Contact>) {
-        self.open(host, Client::Member(Errand::Follow), Request::Contacts(known));
+        self.open(host, Client::Member(Errand::Follow), |reply| OperatorRequest::WatchContacts {
+            known,
+            reply,
+        });
     }
 
-    pub(super) fn errand_ends(&mut self, host: usize, errand: Errand, event: Option<Event>) {
+    pub(super) fn errand_ends(&mut self, host: usize, errand: Errand, event: Option<Answer>) {
         match (errand, event) {
-            (Errand::Follow, Some(Event::Contacts(contacts))) => {
+            (Errand::Follow, Some(Answer::Contacts(contacts))) => {
                 contacts.iter().for_each(|contact| self.lay_route(host, contact));
                 self.follow(host, contacts);
             }
-            (Errand::Look, Some(Event::Summary(summary))) => {
+            (Errand::Look, Some(Answer::Summary(summary))) => {
                 drop(self.cluster.summaries.insert(host, summary))
             }
-            (Errand::Put(_), Some(Event::Stored(stored))) => assert_eq!(stored.refusal, None),
+            (Errand::Put(_), Some(Answer::Stored(stored))) => assert_eq!(stored.refusal, None),
             (Errand::Put(serials), _) => self.cluster.unsettled.push((host, serials)),
             _ => {}
         }
@@ -120,7 +123,8 @@ impl World {
             }
         };
         let options = PutOptions { to: vec!["WORK".parse().unwrap()], ..PutOptions::default() };
-        let request = Request::Put(options, serials.clone().map(message).collect());
+        let messages = serials.clone().map(message).collect();
+        let request = |reply| ClientRequest::Put { options, messages, reply };
         self.open(host, Client::Member(Errand::Put(serials)), request);
     }
 
@@ -143,7 +147,9 @@ impl World {
             self.pass(250);
             self.cluster.summaries.clear();
             for host in self.living() {
-                self.open(host, Client::Member(Errand::Look), Request::Summary);
+                self.open(host, Client::Member(Errand::Look), |reply| OperatorRequest::Summary {
+                    reply,
+                });
             }
             self.pass(250);
             let Watch { summaries, unsettled, .. } = &self.cluster;

@@ -110,11 +110,12 @@ impl World {
             }
             Fault::Inhibit => {
                 let queue = self.rng.choice(self.queues(host))?;
-                self.open(
-                    host,
-                    Client::Operator,
-                    Request::Inhibit { queue, which: PUTS, inhibited: true },
-                )
+                self.open(host, Client::Operator, |reply| OperatorRequest::Inhibit {
+                    queue,
+                    which: PUTS,
+                    inhibited: true,
+                    reply,
+                })
             }
             Fault::Skip if self.ends.get_mut(&end?)?.link()?.skip("an operator") => {
                 self.ledger.reasons.push(Reason::Skipped);
@@ -153,11 +154,13 @@ impl World {
     fn move_some(&mut self, route: usize) {
         let ((host, queue), limit) =
             (self.transmission_queue(route), Limit { messages: 8, bytes: 1 << 20 });
-        let browse = Request::Browse {
-            queue: queue.clone().into(),
+        let address = queue.clone().into();
+        let browse = |reply| ClientRequest::Browse {
+            queue: address,
             limit,
             cursor: Default::default(),
             among: Among::All,
+            reply,
         };
         self.open(host, Client::Mover(queue), browse);
     }
@@ -167,7 +170,11 @@ impl World {
         let excuse =
             if resolution == Resolution::Discard { Excuse::Anything } else { Excuse::SecondFate };
         self.ledger.excuse(self.hosts[host].serials(), excuse);
-        self.open(host, Client::Operator, Request::Resolve { queue, resolution });
+        self.open(host, Client::Operator, |reply| OperatorRequest::Resolve {
+            queue,
+            resolution,
+            reply,
+        });
     }
 
     /// By the command, which marks the copy, or as a plain copy of the files.
@@ -203,14 +210,17 @@ impl World {
                 .any(|held| matches!(held, (at, Client::Operator) if *at == index));
             if self.plan.faults.contains(&Fault::Inhibit) && !is_waiting {
                 for queue in self.queues(index) {
-                    self.open(
-                        index,
-                        Client::Operator,
-                        Request::Inhibit { queue, which: PUTS, inhibited: false },
-                    );
+                    self.open(index, Client::Operator, |reply| OperatorRequest::Inhibit {
+                        queue,
+                        which: PUTS,
+                        inhibited: false,
+                        reply,
+                    });
                 }
             }
-            self.open(index, Client::Auditor { expects_empty: self.is_drained }, Request::Summary);
+            self.open(index, Client::Auditor { expects_empty: self.is_drained }, |reply| {
+                OperatorRequest::Summary { reply }
+            });
         }
         for route in 0..self.routes.len() {
             self.routes[route].posts.iter_mut().for_each(|post| post.is_stopped = false);

@@ -2,9 +2,10 @@
 
 use super::*;
 use std::collections::VecDeque;
+use std::sync::mpsc;
 use xmitq_core::config::Config;
 use xmitq_core::message::StoreId;
-use xmitq_manager::{Manager, Now};
+use xmitq_manager::{Manager, Now, ReceiverRequest, SenderRequest};
 use xmitq_store::simulated::{Disk, Image, SimulatedStore};
 
 pub struct Host {
@@ -21,6 +22,9 @@ pub struct Host {
     pub backup: Option<(Image, usize)>,
     open: Option<(SimulatedStore, Manager)>,
     inbox: VecDeque<(SessionId, Request)>,
+    /// Replies and events pass through this channel, which keeps them in one order.
+    pub outbox: mpsc::Sender<(SessionId, Output)>,
+    released: mpsc::Receiver<(SessionId, Output)>,
     busy_until: Duration,
     turn_at: Option<Duration>,
 }
@@ -43,8 +47,11 @@ impl Host {
             (Config::parse(config).unwrap(), Disk::new(Image::empty(StoreId(random_id(rng)))));
         let (is_slow, backup, open, inbox, busy_until, turn_at) = Default::default();
         let (clock, doom) = (1 << 40, Downfall::StoreClosed);
+        let (outbox, released) = mpsc::channel();
         Self {
             config,
+            outbox,
+            released,
             disk,
             clock,
             is_slow,
@@ -68,16 +75,19 @@ impl Host {
     }
 
     /// As `agent::storage` does it.
-    fn turn(&mut self, now: Now, requests: usize) -> xmitq_store::Result<Vec<(SessionId, Event)>> {
+    fn turn(&mut self, now: Now, requests: usize) -> xmitq_store::Result<Vec<(SessionId, Output)>> {
         let Some((store, manager)) = &mut self.open else { return Ok(Vec::new()) };
         for (session, request) in self.inbox.drain(..requests.min(self.inbox.len())) {
             manager.handle(store, session, request, now)?;
         }
         manager.commit(store, now)?;
-        let mut events = manager.take_events();
+        let forward = |session, event| self.outbox.send((session, Output::Channel(event))).unwrap();
+        manager.deliver(forward);
+        let mut outputs: Vec<_> = self.released.try_iter().collect();
         manager.serve(store, now)?;
-        events.extend(manager.take_events());
-        Ok(events)
+        manager.deliver(forward);
+        outputs.extend(self.released.try_iter());
+        Ok(outputs)
     }
 }
 
@@ -181,8 +191,8 @@ impl World {
 /// Without the definitions that some requests carry.
 fn brief(request: &Request) -> impl std::fmt::Display {
     std::fmt::from_fn(move |f| match request {
-        Request::Send(_) => f.write_str("Send"),
-        Request::Receive { question, .. } => write!(f, "Receive {question:?}"),
+        Request::Sender(SenderRequest::Open(_)) => f.write_str("Send"),
+        Request::Receiver(ReceiverRequest::Open { resync, .. }) => write!(f, "Receive {resync:?}"),
         request => write!(f, "{request:?}"),
     })
 }

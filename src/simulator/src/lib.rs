@@ -8,6 +8,7 @@
 
 #![cfg(test)]
 
+mod answer;
 mod applications;
 mod clients;
 mod cluster;
@@ -21,6 +22,7 @@ mod plan;
 mod route;
 mod tests;
 
+use answer::{Answer, Output};
 use clients::Client;
 use end::End;
 use fastrand::Rng;
@@ -33,7 +35,7 @@ use std::fmt::Write;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 use xmitq_core::exit_call::ExitReply;
-use xmitq_manager::{Event, Request, SessionId};
+use xmitq_manager::{ClientRequest, OperatorRequest, Reply, Request, SessionId};
 
 /// How long the healthy phase may go on with no message moving.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -66,7 +68,7 @@ struct World {
 enum Happening {
     Boot(usize),
     Turn(usize),
-    Answer(SessionId, Box<Event>),
+    Answer(SessionId, Box<Output>),
     Dial { route: usize },
     Bytes(SessionId, Vec<u8>),
     Reset(SessionId),
@@ -169,11 +171,15 @@ impl World {
         }
     }
 
-    fn answer(&mut self, session: SessionId, event: Event) {
-        self.note(format_args!("{session:?} hears {event:?}"));
-        match self.clients.remove(&session) {
-            Some((host, client)) => self.client_hears(session, host, client, Some(event)),
-            None => self.drive(session, xmitq_channel::Input::Queue(event)),
+    fn answer(&mut self, session: SessionId, output: Output) {
+        self.note(format_args!("{session:?} hears {output:?}"));
+        match output {
+            Output::Client(answer) => {
+                if let Some((host, client)) = self.clients.remove(&session) {
+                    self.client_hears(session, host, client, Some(answer));
+                }
+            }
+            Output::Channel(event) => self.drive(session, xmitq_channel::Input::Queue(event)),
         }
     }
 

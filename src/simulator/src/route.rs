@@ -90,11 +90,9 @@ impl World {
             route.backoff.reset();
         }
         match queue.filter(|_| ending.kind == CloseKind::Idle) {
-            Some(queue) => self.open(
-                host,
-                Client::Waker { route: end.route },
-                Request::Depth { queue, at_least: 1 },
-            ),
+            Some(queue) => self.open(host, Client::Waker { route: end.route }, |reply| {
+                OperatorRequest::WatchDepth { queue, at_least: 1, reply }
+            }),
             None => self.redial(end.route),
         }
     }

@@ -1,10 +1,10 @@
 //! Attaching a link: finding or making its node, and checking that the user may use it.
 
+use super::completion::AttachProgress;
 use super::connection::{Connection, Pending};
 use super::error::{Error, Result, fault, from_refusal};
 use super::inlet::{Inlet, Intake, MAX_MESSAGE};
 use super::node::Node;
-use super::orders::Awaited;
 use super::outlet::Outlet;
 use super::session::{End, Link, LinkId, MAX_LINKS};
 use super::terminus::{self, Subscriber, Wish};
@@ -17,7 +17,7 @@ use fe2o3_amqp_types::transaction::TxnCapability;
 use xmitq_core::config::{Permission, Target};
 use xmitq_core::message::{Address, Lane, Reason, Refusal, Topic};
 use xmitq_core::wire::command::{Among, MAX_READERS, ReadFrom};
-use xmitq_manager::{Checked, Event, Request};
+use xmitq_manager::{Checked, ClientRequest, OperatorRequest, Request};
 use xmitq_store::Limit;
 
 const OUTCOMES: [&str; 4] =
@@ -93,10 +93,12 @@ impl Connection {
             (true, None) => {
                 let is_global = terminus::has(&attaching.frame.desired_capabilities, "global");
                 let name = self.subscriber(&attaching.frame.name).subscription(is_global, true);
-                return Ok(Step::Ask(Request::FindSubscription {
-                    name,
-                    user: self.host.user().into(),
-                }));
+                let user = self.host.user().into();
+                let reply = self
+                    .orders
+                    .sink
+                    .attach_reply(|found| AttachProgress::Subscription(Box::new(found)));
+                return Ok(Step::Ask(ClientRequest::FindSubscription { name, user, reply }.into()));
             }
             (true, Some(source)) => {
                 source.dynamic.then(|| terminus::is_topic(&source.capabilities))
@@ -111,7 +113,10 @@ impl Connection {
                 attaching,
                 Node::Topic(Node::temporary_topic(&self.host.config().name).map_err(from_refusal)?),
             ),
-            Some(false) => Ok(Step::Ask(Request::MakeTemporary)),
+            Some(false) => {
+                let reply = self.orders.sink.attach_reply(AttachProgress::TemporaryQueue);
+                Ok(Step::Ask(ClientRequest::MakeTemporary { reply }.into()))
+            }
             None => self.use_address(attaching),
         }
     }
@@ -152,7 +157,11 @@ impl Connection {
                         self.check_put(&node).map_err(from_refusal)?;
                         let step = match &node {
                             Node::Queue(to) => {
-                                Step::Ask(Request::Trace { to: to.clone(), from: None })
+                                let reply = self.orders.sink.attach_reply(AttachProgress::Routes);
+                                Step::Ask(
+                                    OperatorRequest::Trace { to: to.clone(), from: None, reply }
+                                        .into(),
+                                )
                             }
                             Node::Topic(_) => Step::Ready,
                         };
@@ -178,16 +187,22 @@ impl Connection {
         let mut outlet = self.new_outlet(&attaching.frame, wish)?;
         let request = match &outlet.wish {
             // From beyond the end, which only shows whether it may be browsed.
-            Wish { from: ReadFrom::Queue { address, .. }, browses: true } => Request::Browse {
-                queue: address.clone(),
-                limit: Limit { messages: 1, bytes: 1 },
-                cursor: Box::new([u64::MAX; Lane::COUNT]),
-                among: Among::All,
-            },
-            _ => outlet.open(self.host.user()),
+            Wish { from: ReadFrom::Queue { address, .. }, browses: true } => {
+                ClientRequest::Browse {
+                    queue: address.clone(),
+                    limit: Limit { messages: 1, bytes: 1 },
+                    cursor: Box::new([u64::MAX; Lane::COUNT]),
+                    among: Among::All,
+                    reply: self.orders.sink.attach_reply(|_| AttachProgress::Readable),
+                }
+            }
+            _ => outlet.open(
+                self.host.user(),
+                self.orders.sink.attach_reply(|()| AttachProgress::Readable),
+            ),
         };
         attaching.link.end = End::Out(outlet);
-        Ok(Step::Ask(request))
+        Ok(Step::Ask(request.into()))
     }
 
     fn new_outlet(&mut self, frame: &Attach, wish: Wish) -> Result<Box<Outlet>> {
@@ -207,33 +222,33 @@ impl Connection {
         Ok(Outlet::new(self.last_reader, wish, manager, settles, frame.max_message_size).into())
     }
 
-    pub(super) fn go_on_attaching(&mut self, event: Checked<Event>) {
+    pub(super) fn go_on_attaching(&mut self, progress: Checked<AttachProgress>) {
         let Some(Pending::Attach(mut attaching)) =
             self.pending.take_if(|it| matches!(it, Pending::Attach(_)))
         else {
             return;
         };
-        let step = event.map_err(from_refusal).and_then(|event| match event {
-            Event::Made(name) => {
+        let step = progress.map_err(from_refusal).and_then(|progress| match progress {
+            AttachProgress::TemporaryQueue(name) => {
                 // With its manager, so that it serves for replies from any agent.
                 self.use_made(
                     &mut attaching,
                     Node::Queue(Address::new(name, self.host.config().name.clone())),
                 )
             }
-            Event::Routed(ways) => {
-                let taken = ways.into_iter().filter(|(_, share, _)| *share != Some(0.0));
-                lasting_obstacle(taken.map(|(target, _, why)| (target, why)).collect())
+            AttachProgress::Routes(ways) => {
+                let taken = ways.into_iter().filter(|route| route.share != Some(0.0));
+                lasting_obstacle(taken.map(|route| (route.target, route.obstacle)).collect())
                     .map_or(Ok(Step::Ready), |it| Err(from_refusal(it)))
             }
             // It is opened only with the first credit, since most such links come to delete it.
-            Event::Subscription(known) => {
+            AttachProgress::Subscription(known) => {
                 attaching.frame.source = Some(terminus::source_of(&known).into());
                 let wish = Wish { from: ReadFrom::Topic(*known), browses: false };
                 attaching.link.end = End::Out(self.new_outlet(&attaching.frame, wish)?);
                 Ok(Step::Ready)
             }
-            _ => Ok(Step::Ready),
+            AttachProgress::Readable => Ok(Step::Ready),
         });
         self.take_step(attaching, step);
     }
@@ -241,7 +256,7 @@ impl Connection {
     fn take_step(&mut self, attaching: Box<Attaching>, step: Result<Step>) {
         match step {
             Ok(Step::Ask(request)) => {
-                self.orders.post(request, Awaited::Attach);
+                self.orders.post(request);
                 self.pending = Some(Pending::Attach(attaching));
             }
             Ok(Step::Ready) => self.grant(*attaching),

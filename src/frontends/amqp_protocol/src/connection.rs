@@ -1,13 +1,14 @@
 //! One client, from its open to its close.
 //!
 //! Its driver gives it bytes with [`Connection::receive`] and the queue manager's answers with
-//! [`Connection::hear`], then calls [`Connection::advance`], and passes on its requests and its output.
+//! [`Connection::complete`], then calls [`Connection::advance`], and passes on its requests and its output.
 
 use super::attach::Attaching;
+use super::completion::{Completed, Completion, CompletionSink};
 use super::error::{Error, Result, describe, fault, from_put};
 use super::frame::{self, Frame, Layer, MAX_FRAME, Output};
 use super::node::{Node, TOPIC_PREFIX};
-use super::orders::{Awaited, Orders};
+use super::orders::Orders;
 use super::parcel::Scales;
 use super::session::{Link, LinkId, MAX_SESSIONS, Session};
 use super::terminus;
@@ -21,7 +22,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use xmitq_core::config::{Config, Permission};
 use xmitq_core::message::{Content, Context, Name};
-use xmitq_manager::{Checked, Event, Now, Request, Seen};
+use xmitq_manager::{Checked, Now, Request, Seen};
 
 const SOLE: &str = "sole-connection-for-container";
 const CAPABILITIES: [&str; 4] = [SOLE, "ANONYMOUS-RELAY", "DELAYED_DELIVERY", "SHARED-SUBS"];
@@ -127,7 +128,13 @@ pub fn refuse_open(offer: &Offer, error: Error, out: &mut Output) {
 }
 
 impl Connection {
-    pub fn new(host: Box<dyn Host>, offer: &Offer, open: Open, now: Now) -> Self {
+    pub fn new(
+        host: Box<dyn Host>,
+        offer: &Offer,
+        open: Open,
+        sink: CompletionSink,
+        now: Now,
+    ) -> Self {
         let mut out = Output::new(open.max_frame_size.0 as usize);
         out.send(0, own_open(offer, None));
         Self {
@@ -140,7 +147,7 @@ impl Connection {
             now,
             out,
             answers: None,
-            orders: Orders::default(),
+            orders: Orders::new(sink),
             pending: None,
             sessions: BTreeMap::new(),
             links: BTreeMap::new(),
@@ -260,54 +267,56 @@ impl Connection {
 
     /// For when no more answers will come.
     pub fn abort(&mut self, error: Error) {
-        self.orders = Orders::default();
+        self.orders = Orders::new(self.orders.sink.clone());
         self.trouble = Some(describe(&error));
         self.pending = Some(Pending::Close(Some(error)));
         self.reply_if_ready();
     }
 
-    pub fn hear(&mut self, event: Event, now: Now) {
+    /// Takes the result of a request. The driver passes these in the order in which the sink got them.
+    pub fn complete(&mut self, Completion(completed): Completion, now: Now) {
         self.now = now;
-        match event {
-            Event::Got(reader, got) => self.got(reader, got),
-            event => self
-                .orders
-                .answered()
-                .into_iter()
-                .zip([event])
-                .for_each(|(awaited, event)| self.resume(awaited, event)),
+        let dispositions = if matches!(completed, Completed::Got(..)) {
+            Some(Vec::new())
+        } else {
+            self.orders.answered()
+        };
+        if let Some(dispositions) = dispositions {
+            self.resume(completed, dispositions);
         }
         self.reply_if_ready();
     }
 
-    fn resume(&mut self, awaited: Awaited, event: Event) {
-        let event = match event {
-            Event::Refused(refusal) => Err(refusal),
-            Event::Stored(stored) => stored.refusal.map_or(Ok(Event::Done(stored.count)), Err),
-            event => Ok(event),
-        };
-        if matches!(awaited, Awaited::Settled(_) | Awaited::Discharged(_) | Awaited::Removed(..)) {
+    fn resume(&mut self, completed: Completed, dispositions: Vec<(u16, Disposition)>) {
+        if matches!(
+            completed,
+            Completed::Settled(_) | Completed::Discharged(..) | Completed::Removed(..)
+        ) {
             self.stirred.append(&mut self.starved);
         }
-        match (awaited, event) {
-            (Awaited::Attach, event) => self.go_on_attaching(event),
-            (Awaited::Unsubscribed, Err(refusal)) => self.refuse_detach(refusal),
-            (Awaited::Put(answer), Ok(_)) => self.accept(answer),
-            (Awaited::Put(answer), Err(refusal)) => self.answer(answer, Err(from_put(refusal))),
-            (Awaited::Discharged(discharging), event) => self.committed(*discharging, event.err()),
-            (Awaited::Page(link), Ok(Event::Messages(page))) => self.browsed(link, page),
-            (Awaited::Removed(link, parcels), Ok(_)) => self.removed(link, parcels),
-            (
-                Awaited::Opened(link) | Awaited::Page(link) | Awaited::Removed(link, _),
-                Err(refusal),
-            ) => self.refuse_link(link, refusal),
-            (Awaited::Settled(frames), Ok(_)) => frames
-                .into_iter()
-                .for_each(|(channel, frame)| self.send(channel, Performative::Disposition(frame))),
-            (Awaited::Settled(_), Err(refusal)) => {
+        match completed {
+            Completed::Got(reader, got) => self.got(reader, got),
+            Completed::Ignored | Completed::Unsubscribed(Ok(_)) | Completed::Opened(_, Ok(())) => {}
+            Completed::Attach(progress) => self.go_on_attaching(progress),
+            Completed::Unsubscribed(Err(refusal)) => self.refuse_detach(refusal),
+            Completed::Put(answer, Ok(())) => self.accept(answer),
+            Completed::Put(answer, Err(refusal)) => self.answer(answer, Err(from_put(refusal))),
+            Completed::Discharged(discharging, result) => {
+                self.committed(*discharging, result.err())
+            }
+            Completed::Page(link, Ok(page)) => self.browsed(link, page),
+            Completed::Removed(link, parcels, Ok(_)) => self.removed(link, parcels),
+            Completed::Opened(link, Err(refusal))
+            | Completed::Page(link, Err(refusal))
+            | Completed::Removed(link, _, Err(refusal)) => self.refuse_link(link, refusal),
+            Completed::Settled(Ok(_)) => {
+                for (channel, frame) in dispositions {
+                    self.send(channel, Performative::Disposition(frame));
+                }
+            }
+            Completed::Settled(Err(refusal)) => {
                 self.close(fault(AmqpError::InternalError, refusal.to_string()))
             }
-            _ => {}
         }
     }
 

@@ -1,16 +1,16 @@
 //! The end of a link or a session, and giving back what it held.
 
+use super::completion::Completed;
 use super::connection::{Connection, Pending};
 use super::error::{Error, Result, from_refusal};
 use super::inlet::Intake;
 use super::node::Node;
-use super::orders::Awaited;
 use super::session::{End, Link, LinkId, no_link};
 use super::transaction::cut_short;
 use fe2o3_amqp_types::performatives::{Detach, Performative};
 use std::ops::RangeBounds;
 use xmitq_core::message::{Reason, Refusal};
-use xmitq_manager::{Request, Seen};
+use xmitq_manager::{ClientRequest, Seen};
 
 impl Connection {
     /// To close a durable subscription's link is to delete it. To detach is not.
@@ -26,8 +26,8 @@ impl Connection {
         self.end_link(id, link, Seen::from(detach.error.is_some()));
         if let Some(name) = durable {
             let user = Some(self.host.user().into());
-            self.orders
-                .post(Request::Unsubscribe { name, user, force: false }, Awaited::Unsubscribed);
+            let reply = self.orders.sink.reply(Completed::Unsubscribed);
+            self.orders.post(ClientRequest::Unsubscribe { name, user, force: false, reply });
         }
         self.pending = Some(Pending::Detach(channel, reply));
         Ok(())
@@ -97,7 +97,8 @@ impl Connection {
         if let End::Out(outlet) = &link.end
             && self.readers.remove(&outlet.number).is_some()
         {
-            self.orders.post(Request::CloseReader(outlet.number), Awaited::Nothing);
+            let reply = self.orders.sink.reply(|_| Completed::Ignored);
+            self.orders.post(ClientRequest::CloseReader { reader: outlet.number, reply });
         }
     }
 
@@ -144,7 +145,8 @@ impl Connection {
     pub(super) fn delete_made(&mut self, made: Node) {
         self.temporaries.retain(|other| *other != made);
         if let Node::Queue(address) = made {
-            self.orders.post(Request::DeleteTemporary(address.queue), Awaited::Nothing);
+            let reply = self.orders.sink.reply(|_| Completed::Ignored);
+            self.orders.post(ClientRequest::DeleteTemporary { queue: address.queue, reply });
         }
     }
 }

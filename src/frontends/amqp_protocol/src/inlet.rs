@@ -1,10 +1,10 @@
 //! Links on which the client sends: from its transfers to puts.
 
+use super::completion::Completed;
 use super::connection::Connection;
 use super::error::{Result, fault, from_put, from_refusal, undecodable};
 use super::message::Draft;
 use super::node::Node;
-use super::orders::Awaited;
 use super::session::{Answer, End, LinkId, no_link};
 use super::transaction::cut_short;
 use bytes::Bytes;
@@ -15,8 +15,8 @@ use fe2o3_amqp_types::transaction::TransactionId;
 use xmitq_core::config::Permission;
 use xmitq_core::message::text::size;
 use xmitq_core::message::{Context, DedupeKey, Id, MAX_BODY, MAX_HEADERS, Reason, Value};
-use xmitq_core::wire::command::{Dedupe, NewMessage, PutOptions, TakenFrom};
-use xmitq_manager::{Checked, Request};
+use xmitq_core::wire::command::{Dedupe, NewMessage, PutOptions, Stored, TakenFrom};
+use xmitq_manager::{Checked, ClientRequest};
 
 pub const MAX_MESSAGE: usize = MAX_BODY + MAX_HEADERS;
 /// What a connection may have gathered, in messages that have come in part and in transactions.
@@ -190,11 +190,11 @@ impl Connection {
             return self.stage(answer, options, fresh);
         }
         let bytes = fresh.content.encoded().len() + OVERHEAD;
-        self.orders.post_heavy(
-            Request::Put(options, vec![fresh]),
-            Awaited::Put(answer.clone()),
-            bytes,
-        );
+        let answer = answer.clone();
+        let reply = self.orders.sink.reply(move |result: Checked<Stored>| {
+            Completed::Put(answer, result.and_then(|stored| stored.refusal.map_or(Ok(()), Err)))
+        });
+        self.orders.post_heavy(ClientRequest::Put { options, messages: vec![fresh], reply }, bytes);
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 //! It has no socket and no clock. `docs/amqp.md` says what clients see.
 
 mod attach;
+mod completion;
 mod connection;
 mod detach;
 mod error;
@@ -21,6 +22,7 @@ mod terminus;
 mod transaction;
 mod unsettled;
 
+pub use completion::{Completion, CompletionSink};
 pub use connection::{Connection, Host, Offer, refuse_open, wants_to_be_sole};
 pub use error::{Error, describe, fault, from_refusal, name_taken};
 pub use fe2o3_amqp_types::definitions::{AmqpError, ConnectionError};

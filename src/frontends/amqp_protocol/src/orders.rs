@@ -1,13 +1,10 @@
-//! A connection's requests of the queue manager, and what each answer is for.
+//! A connection's requests of the queue manager, from when they are made until they are answered.
 
-use super::parcel::Parcel;
-use super::session::{Answer, LinkId};
-use super::transaction::Discharging;
+use super::completion::{Completed, CompletionSink};
 use fe2o3_amqp_types::performatives::Disposition;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
-use xmitq_core::wire::command::ReadFrom;
-use xmitq_manager::{Request, Seen};
+use xmitq_manager::{ClientRequest, Request, Seen};
 
 /// A client is not read while this much of its work is waiting for the store.
 const MAX_UNANSWERED: usize = 2048;
@@ -17,95 +14,110 @@ const MAX_UNANSWERED_BYTES: usize = 8 << 20;
 /// sync for every few would take much of the store's time.
 const GATHER: Duration = Duration::from_millis(5);
 
-pub enum Awaited {
-    Nothing,
-    /// A step of the attach or the detach that is under way.
-    Attach,
-    Unsubscribed,
-    Put(Answer),
-    /// Messages have been removed or given back. The client waits for these, each on its channel.
-    Settled(Vec<(u16, Disposition)>),
-    Discharged(Box<Discharging>),
-    Opened(LinkId),
-    Page(LinkId),
-    /// They have been removed, and may now be sent as settled.
-    Removed(LinkId, Vec<Parcel>),
+/// A request that is answered in order, and has not been yet.
+#[derive(Default)]
+struct Unanswered {
+    bytes: usize,
+    may_be_overtaken: bool,
+    is_page: bool,
+    /// If the request settles messages, the frames that then go to the client, each on its channel.
+    dispositions: Option<Vec<(u16, Disposition)>>,
 }
 
-#[derive(Default)]
 pub struct Orders {
+    pub sink: CompletionSink,
     unsent: VecDeque<Request>,
-    /// Each with the bytes of its request, and whether that is late.
-    awaited: VecDeque<(Awaited, usize, bool)>,
+    awaited: VecDeque<Unanswered>,
     bytes: usize,
     pages: usize,
-    /// A late request is out.
+    /// A request that may be overtaken is out. Nothing is sent after it until it is answered, so
+    /// answers come in order.
     is_held: bool,
     gathering_until: Option<Instant>,
 }
 
-/// Whether the queue manager may answer a later request first. Nothing is sent after such a one until
-/// it is answered, so answers come in order.
-fn is_late(request: &Request) -> bool {
-    match request {
-        Request::Open { from, .. } => matches!(**from, ReadFrom::Topic(_)),
-        request => matches!(request, Request::Browse { .. } | Request::Trace { .. }),
-    }
-}
-
 impl Orders {
-    pub fn post(&mut self, request: Request, awaited: Awaited) {
-        self.post_heavy(request, awaited, 0);
+    pub fn new(sink: CompletionSink) -> Self {
+        Self {
+            sink,
+            unsent: VecDeque::new(),
+            awaited: VecDeque::new(),
+            bytes: 0,
+            pages: 0,
+            is_held: false,
+            gathering_until: None,
+        }
     }
 
-    pub fn post_heavy(&mut self, request: Request, awaited: Awaited, bytes: usize) {
-        self.pages += usize::from(matches!(awaited, Awaited::Page(_)));
-        self.awaited.push_back((awaited, bytes, is_late(&request)));
-        self.bytes += bytes;
+    pub fn post(&mut self, request: impl Into<Request>) {
+        self.push(request.into(), Unanswered::default());
+    }
+
+    /// Posts a request that holds so many bytes of messages.
+    pub fn post_heavy(&mut self, request: ClientRequest, bytes: usize) {
+        self.push(request.into(), Unanswered { bytes, ..Unanswered::default() });
+    }
+
+    /// Posts a browser's request for its next page.
+    pub fn post_page(&mut self, request: ClientRequest) {
+        self.push(request.into(), Unanswered { is_page: true, ..Unanswered::default() });
+    }
+
+    fn post_settlement(&mut self, request: ClientRequest, dispositions: Vec<(u16, Disposition)>) {
+        self.push(
+            request.into(),
+            Unanswered { dispositions: Some(dispositions), ..Unanswered::default() },
+        );
+    }
+
+    fn push(&mut self, request: Request, unanswered: Unanswered) {
+        self.pages += usize::from(unanswered.is_page);
+        self.bytes += unanswered.bytes;
+        self.awaited
+            .push_back(Unanswered { may_be_overtaken: request.may_be_overtaken(), ..unanswered });
         self.unsent.push_back(request);
     }
 
     /// For a request that has no answer, or none in order.
-    pub fn tell(&mut self, request: Request) {
-        self.unsent.push_back(request);
+    pub fn tell(&mut self, request: ClientRequest) {
+        self.unsent.push_back(request.into());
     }
 
     /// Acknowledgements that come together share a request.
     pub fn remove(&mut self, mut more: Vec<u64>, mut why: Vec<(u64, String)>) {
-        match self.unsent.back_mut() {
-            Some(Request::Commit { puts, leases, rejected })
-                if puts.is_empty()
-                    && matches!(self.awaited.back(), Some((Awaited::Settled(_), ..))) =>
-            {
-                leases.append(&mut more);
-                rejected.append(&mut why);
-            }
-            _ => self.post(
-                Request::Commit { puts: Vec::new(), leases: more, rejected: why },
-                Awaited::Settled(Vec::new()),
-            ),
+        if let Some(Request::Client(ClientRequest::Commit { puts, leases, rejected, .. })) =
+            self.unsent.back_mut()
+            && puts.is_empty()
+            && self.awaited.back().is_some_and(|last| last.dispositions.is_some())
+        {
+            leases.append(&mut more);
+            rejected.append(&mut why);
+            return;
         }
+        let reply = self.sink.reply(Completed::Settled);
+        let commit = ClientRequest::Commit { puts: Vec::new(), leases: more, rejected: why, reply };
+        self.post_settlement(commit, Vec::new());
     }
 
     pub fn release(&mut self, leases: Vec<u64>, seen: Seen) {
         if !leases.is_empty() {
-            self.post(Request::Release { leases, seen }, Awaited::Settled(Vec::new()));
+            let reply = self.sink.reply(Completed::Settled);
+            self.post_settlement(ClientRequest::Release { leases, seen, reply }, Vec::new());
         }
     }
 
     /// Has the frame sent once all that is posted has been done.
     pub fn then(&mut self, channel: u16, frame: Disposition) {
-        match self.awaited.back_mut() {
-            Some((Awaited::Settled(frames), bytes, _)) => {
-                frames.push((channel, frame));
-                (*bytes, self.bytes) =
-                    (*bytes + size_of::<Disposition>(), self.bytes + size_of::<Disposition>());
-            }
-            _ => self.post(
-                Request::Release { leases: Vec::new(), seen: Seen::No },
-                Awaited::Settled(vec![(channel, frame)]),
-            ),
+        if let Some(Unanswered { dispositions: Some(frames), bytes, .. }) = self.awaited.back_mut()
+        {
+            frames.push((channel, frame));
+            *bytes += size_of::<Disposition>();
+            self.bytes += size_of::<Disposition>();
+            return;
         }
+        let reply = self.sink.reply(Completed::Settled);
+        let nothing = ClientRequest::Release { leases: Vec::new(), seen: Seen::No, reply };
+        self.post_settlement(nothing, vec![(channel, frame)]);
     }
 
     pub fn deadline(&self) -> Option<Instant> {
@@ -113,8 +125,10 @@ impl Orders {
     }
 
     fn has_only_acknowledgements(&self) -> bool {
-        matches!((self.unsent.len(), self.unsent.front()), (1, Some(Request::Commit { .. })))
-            && matches!(self.awaited.back(), Some((Awaited::Settled(frames), ..)) if frames.is_empty())
+        matches!(
+            (self.unsent.len(), self.unsent.front()),
+            (1, Some(Request::Client(ClientRequest::Commit { .. })))
+        ) && matches!(self.awaited.back(), Some(Unanswered { dispositions: Some(frames), .. }) if frames.is_empty())
     }
 
     pub fn next_request(&mut self, now: Instant, is_urgent: bool) -> Option<Request> {
@@ -127,20 +141,21 @@ impl Orders {
         self.gathering_until = None;
         self.unsent
             .pop_front_if(|_| !self.is_held)
-            .inspect(|request| self.is_held = is_late(request))
+            .inspect(|request| self.is_held = request.may_be_overtaken())
     }
 
     pub fn awaits_a_page(&self) -> bool {
         self.pages > 0
     }
 
-    /// For the next answer in order.
-    pub fn answered(&mut self) -> Option<Awaited> {
-        let (awaited, bytes, is_late) = self.awaited.pop_front()?;
-        self.bytes -= bytes;
-        self.pages -= usize::from(matches!(awaited, Awaited::Page(_)));
-        self.is_held &= !is_late;
-        Some(awaited)
+    /// Notes that the oldest request is answered, and returns the frames that waited for that.
+    /// Returns None if the connection has been aborted, and so waits for no answer.
+    pub fn answered(&mut self) -> Option<Vec<(u16, Disposition)>> {
+        let answered = self.awaited.pop_front()?;
+        self.bytes -= answered.bytes;
+        self.pages -= usize::from(answered.is_page);
+        self.is_held &= !answered.may_be_overtaken;
+        Some(answered.dispositions.unwrap_or_default())
     }
 
     pub fn is_idle(&self) -> bool {

@@ -7,7 +7,7 @@ use super::unsettled::Sent;
 use fe2o3_amqp_types::definitions::{AmqpError, Role};
 use fe2o3_amqp_types::messaging::{DeliveryState, Modified, Outcome};
 use fe2o3_amqp_types::performatives::Disposition;
-use xmitq_manager::{Request, Seen};
+use xmitq_manager::{ClientRequest, Seen};
 
 #[derive(Clone)]
 pub enum Fate {
@@ -112,7 +112,7 @@ impl Connection {
             }
             Fate::Back { counts, is_shunned } => {
                 if *is_shunned {
-                    self.orders.tell(Request::Shun(leases));
+                    self.orders.tell(ClientRequest::Exclude { leases });
                 }
                 self.release(held, Seen::from(*counts));
             }

@@ -3,11 +3,11 @@
 //! No more is leased than there is credit for, so a message never waits here for a slow client while
 //! another could have it.
 
+use super::completion::{Completed, CompletionSink};
 use super::connection::Connection;
 use super::error::{Result, fault};
 use super::frame::Layer;
 use super::message;
-use super::orders::Awaited;
 use super::parcel::{Parcel, Scales, Sending};
 use super::session::{End, LinkId, left};
 use super::terminus::Wish;
@@ -17,7 +17,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 use xmitq_core::message::{Name, Reason};
 use xmitq_core::wire::command::{Among, BATCH_BYTES, Cursor, Delivery, MAX_BATCH, ReadFrom};
-use xmitq_manager::{Checked, Request, Seen, holds_too_many};
+use xmitq_manager::{Checked, ClientRequest, Reply, Seen, holds_too_many};
 use xmitq_store::Limit;
 
 /// No more of a message is added to an output of this size.
@@ -89,12 +89,13 @@ impl Outlet {
         }
     }
 
-    pub fn open(&mut self, user: &str) -> Request {
+    pub fn open(&mut self, user: &str, reply: Reply<()>) -> ClientRequest {
         self.is_open = true;
-        Request::Open {
+        ClientRequest::OpenReader {
             reader: self.number,
             from: self.wish.from.clone().into(),
             user: user.into(),
+            reply,
         }
     }
 
@@ -149,10 +150,11 @@ impl Outlet {
     }
 
     /// The next request, if one is due.
-    fn ask(&mut self, id: LinkId, bytes: usize) -> Option<(Request, Option<Awaited>)> {
+    fn ask(&mut self, id: LinkId, bytes: usize, sink: &CompletionSink) -> Option<ClientRequest> {
         let (reader, messages) = (self.number, MAX_BATCH.min(self.credit as usize));
         let get = |messages, wait| {
-            (Request::Get { reader, limit: Limit { messages, bytes }, wait }, None)
+            let reply = sink.reply(move |got| Completed::Got(reader, got));
+            ClientRequest::Get { reader, limit: Limit { messages, bytes }, wait, reply }
         };
         let (asking, request) = match (self.asking, &self.wish) {
             (Asking::Waiting, Wish { browses: false, .. }) if self.is_draining || messages == 0 => {
@@ -165,12 +167,10 @@ impl Outlet {
                     bytes,
                 };
                 let (queue, cursor) = (address.clone(), self.cursor.clone());
+                let reply = sink.reply(move |page| Completed::Page(id, page));
                 (
                     Asking::Probing,
-                    (
-                        Request::Browse { queue, limit, cursor, among: Among::All },
-                        Some(Awaited::Page(id)),
-                    ),
+                    ClientRequest::Browse { queue, limit, cursor, among: Among::All, reply },
                 )
             }
             (Asking::No, _) if self.is_draining => (Asking::Probing, get(messages, Duration::ZERO)),
@@ -241,7 +241,9 @@ impl Connection {
         let (taken, rest) = leases.split_at(parcels.len());
         if outlet.settles && !taken.is_empty() {
             outlet.is_removing = true;
-            self.orders.post(Request::acknowledge(taken.to_vec()), Awaited::Removed(id, parcels));
+            let reply =
+                self.orders.sink.reply(move |result| Completed::Removed(id, parcels, result));
+            self.orders.post(ClientRequest::acknowledge(taken.to_vec(), reply));
         } else {
             outlet.ready.extend(parcels);
         }
@@ -331,9 +333,10 @@ impl Connection {
             }
         }
         if !outlet.is_open && outlet.credit > 0 {
-            let (wish, open) = (outlet.wish.clone(), outlet.open(self.host.user()));
+            let reply = self.orders.sink.reply(move |result| Completed::Opened(id, result));
+            let (wish, open) = (outlet.wish.clone(), outlet.open(self.host.user(), reply));
             match self.check_get(&wish) {
-                Ok(()) => self.orders.post(open, Awaited::Opened(id)),
+                Ok(()) => self.orders.post(open),
                 Err(refusal) => return self.refuse_link(id, refusal),
             }
             return self.ask_for_more(id, bytes);
@@ -344,9 +347,9 @@ impl Connection {
         if must_wait && outlet.asking == Asking::No {
             return self.stirred.extend((outlet.credit > 0).then_some(id));
         }
-        match outlet.ask(id, bytes) {
-            Some((request, Some(awaited))) => self.orders.post(request, awaited),
-            Some((request, None)) => self.orders.tell(request),
+        match outlet.ask(id, bytes, &self.orders.sink) {
+            Some(browse @ ClientRequest::Browse { .. }) => self.orders.post_page(browse),
+            Some(get) => self.orders.tell(get),
             None => {}
         }
     }

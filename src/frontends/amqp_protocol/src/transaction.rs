@@ -1,11 +1,11 @@
 //! Local transactions. One is gathered here, and is one commit of the store.
 
+use super::completion::Completed;
 use super::connection::Connection;
 use super::error::{Error, Result, fault, from_put, from_refusal, undecodable};
 use super::frame;
 use super::inlet::{MAX_GATHERED, OVERHEAD};
 use super::message::Sections;
-use super::orders::Awaited;
 use super::outcomes::Fate;
 use super::session::{Answer, End, Link, LinkId, settlement};
 use super::unsettled::Sent;
@@ -19,7 +19,7 @@ use std::collections::BTreeMap;
 use xmitq_core::message::Refusal;
 use xmitq_core::message::text::size;
 use xmitq_core::wire::command::{Gathered, NewMessage, PutOptions};
-use xmitq_manager::{Request, Seen};
+use xmitq_manager::{ClientRequest, Seen};
 
 const MAX_OPEN: usize = 1024;
 
@@ -192,8 +192,9 @@ impl Connection {
             leaving.map(|it| it.sent.lease).collect(),
             outcomes.iter().filter_map(rejected).collect(),
         );
-        let awaited = Awaited::Discharged(Discharging { answer, outcomes }.into());
-        self.orders.post_heavy(Request::Commit { puts, leases, rejected }, awaited, weight);
+        let discharging = Box::new(Discharging { answer, outcomes });
+        let reply = self.orders.sink.reply(|result| Completed::Discharged(discharging, result));
+        self.orders.post_heavy(ClientRequest::Commit { puts, leases, rejected, reply }, weight);
         Ok(())
     }
 

@@ -29,7 +29,7 @@ pub struct Cluster {
     /// By queue. They begin again whenever the choice of hosts changes.
     scans: BTreeMap<Name, reroute::Scan>,
     /// Sessions that wait for the contacts to differ from these.
-    watchers: Vec<(SessionId, Vec<Contact>)>,
+    watchers: Vec<(SessionId, Vec<Contact>, Reply<Vec<Contact>>)>,
     /// The members are looked over no sooner than this, and then only if that `is_due`.
     next_round: Option<Instant>,
     is_due: bool,
@@ -78,7 +78,7 @@ impl Cluster {
     }
 
     pub fn forget_session(&mut self, session: SessionId) {
-        self.watchers.retain(|(owner, _)| *owner != session);
+        self.watchers.retain(|(owner, ..)| *owner != session);
     }
 
     fn keep(&mut self, advert: Advert) -> &mut Member {
@@ -175,8 +175,13 @@ impl Manager {
         }
     }
 
-    pub(super) fn watch_contacts(&mut self, session: SessionId, known: Vec<Contact>) {
-        self.cluster.watchers.push((session, known));
+    pub(super) fn watch_contacts(
+        &mut self,
+        session: SessionId,
+        known: Vec<Contact>,
+        reply: Reply<Vec<Contact>>,
+    ) {
+        self.cluster.watchers.push((session, known, reply));
         self.cluster.next_round = None;
     }
 }

@@ -113,8 +113,10 @@ impl Manager {
                 Reason::UnknownQueue.because("its member has left the cluster"),
             );
         }
-        for (session, _) in self.cluster.watchers.extract_if(.., |(_, known)| *known != contacts) {
-            self.stage.reply(session, Event::Contacts(contacts.clone()));
+        for (_, _, reply) in
+            self.cluster.watchers.extract_if(.., |(_, known, _)| *known != contacts)
+        {
+            self.stage.reply(reply, Ok(contacts.clone()));
         }
     }
 

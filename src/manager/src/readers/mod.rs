@@ -43,6 +43,7 @@ pub struct Asker {
     pub id: ReaderId,
     /// The aliases that it came through, and the queue.
     pub path: Vec<Name>,
+    reply: Reply<Vec<Delivery>>,
 }
 
 impl Manager {
@@ -118,18 +119,35 @@ impl Manager {
         number: u32,
         limit: Limit,
         until: Option<Instant>,
+        reply: Reply<Vec<Delivery>>,
     ) {
         self.end_wait(session, number);
         match limit.messages {
-            0 => self.stage.reply(session, Event::Got(number, Ok(Vec::new()))),
-            _ => self.wait(session, number, limit, until),
+            0 => self.stage.reply(reply, Ok(Vec::new())),
+            _ => self.wait(session, number, limit, until, reply),
         }
     }
 
-    fn wait(&mut self, session: SessionId, number: u32, limit: Limit, until: Option<Instant>) {
+    fn wait(
+        &mut self,
+        session: SessionId,
+        number: u32,
+        limit: Limit,
+        until: Option<Instant>,
+        reply: Reply<Vec<Delivery>>,
+    ) {
         match self.waiter(session, number, limit) {
-            Ok(waiter) => self.waiting.push(Waiter { until, ..waiter }),
-            Err(refusal) => self.answer_get(session, number, Err(refusal)),
+            Ok((queue, id, path, limit)) => self.waiting.push(Waiter {
+                session,
+                queue,
+                asker: Some(Asker { number, id, path, reply }),
+                limit,
+                until,
+            }),
+            Err(refusal) => {
+                self.handle_of(session, number).into_iter().for_each(|it| it.is_waiting = false);
+                self.stage.reply(reply, Err(refusal))
+            }
         }
     }
 
@@ -137,13 +155,20 @@ impl Manager {
     pub(super) fn redirect_gets(&mut self) {
         for waiter in std::mem::take(&mut self.waiting) {
             match waiter.asker {
-                Some(asker) => self.wait(waiter.session, asker.number, waiter.limit, waiter.until),
+                Some(asker) => {
+                    self.wait(waiter.session, asker.number, waiter.limit, waiter.until, asker.reply)
+                }
                 None => self.waiting.push(waiter),
             }
         }
     }
 
-    fn waiter(&mut self, session: SessionId, number: u32, limit: Limit) -> Checked<Waiter> {
+    fn waiter(
+        &mut self,
+        session: SessionId,
+        number: u32,
+        limit: Limit,
+    ) -> Checked<(Name, ReaderId, Vec<Name>, Limit)> {
         let Some(handle) = self.handle_of(session, number) else {
             return Err(Reason::BadRequest.because("the get is for no open consumer"));
         };
@@ -164,13 +189,7 @@ impl Manager {
         if let Some(handle) = self.handle_of(session, number) {
             (handle.queue, handle.is_waiting) = (name.clone(), true);
         }
-        Ok(Waiter {
-            session,
-            queue: name,
-            asker: Some(Asker { number, id, path }),
-            limit,
-            until: None,
-        })
+        Ok((name, id, path, limit))
     }
 
     fn handle_of(&mut self, session: SessionId, number: u32) -> Option<&mut Handle> {
@@ -215,17 +234,18 @@ impl Manager {
     ) {
         for waiter in std::mem::take(&mut self.waiting) {
             match (&waiter.asker, answer(self, &waiter)) {
-                (Some(asker), Some(answer)) => {
-                    self.answer_get(waiter.session, asker.number, answer)
-                }
+                (Some(_), Some(answer)) => self.answer_get(waiter, answer),
                 _ => self.waiting.push(waiter),
             }
         }
     }
 
-    fn answer_get(&mut self, session: SessionId, number: u32, answer: Checked<Vec<Delivery>>) {
+    pub(super) fn answer_get(&mut self, waiter: Waiter, answer: Checked<Vec<Delivery>>) {
+        let Waiter { session, asker: Some(Asker { number, reply, .. }), .. } = waiter else {
+            return;
+        };
         self.handle_of(session, number).into_iter().for_each(|it| it.is_waiting = false);
-        self.stage.reply(session, Event::Got(number, answer));
+        self.stage.reply(reply, answer);
     }
 
     pub(super) fn end_delays(&mut self) {
@@ -244,7 +264,7 @@ impl Manager {
         waiter: &Waiter,
         asker: &Asker,
         contents: &mut Contents,
-    ) -> Result<bool> {
+    ) -> Result<Option<Checked<Vec<Delivery>>>> {
         let mut answer = match self.lease(store, waiter, asker.id) {
             Err(error @ StoreError::Unreadable { .. }) => Err(unreadable(&error)),
             answer => answer?,
@@ -254,12 +274,11 @@ impl Manager {
                 self.queues.get(&waiter.queue).is_some_and(|it| it.has_unread_for(asker.id));
             self.unfinished |= has_unread;
             if has_unread || waiter.until.is_none_or(|until| until > self.stage.instant()) {
-                return Ok(false);
+                return Ok(None);
             }
         }
         answer.iter_mut().flatten().for_each(|got| contents.share(&mut got.message.content));
-        self.answer_get(waiter.session, asker.number, answer);
-        Ok(true)
+        Ok(Some(answer))
     }
 
     fn lease(

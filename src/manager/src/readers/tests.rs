@@ -2,9 +2,10 @@
 
 use super::*;
 use fastrand::Rng;
+use std::sync::mpsc;
 use xmitq_core::config::Config;
 use xmitq_core::message::{Content, Headers, Id, StoreId, Value};
-use xmitq_core::wire::command::PutOptions;
+use xmitq_core::wire::command::{NewMessage, PutOptions};
 use xmitq_store::simulated::{Disk, Image, SimulatedStore};
 
 struct Rig {
@@ -12,6 +13,9 @@ struct Rig {
     store: SimulatedStore,
     manager: Manager,
     now: Now,
+    /// Each get sends the positions that it has leased through this channel.
+    got_sender: mpsc::Sender<u64>,
+    got: mpsc::Receiver<u64>,
 }
 
 impl Rig {
@@ -21,43 +25,56 @@ impl Rig {
         let config = Config::parse("name = 'A'\nqueue = [{ name = 'Q' }]").unwrap();
         let random = Box::new(move || ids.u128(..).to_be_bytes());
         let (manager, _) = Manager::open(&mut store, &config.queues, random, now).unwrap();
-        Self { disk, store, manager, now }
+        let (got_sender, got) = mpsc::channel();
+        Self { disk, store, manager, now, got_sender, got }
     }
 
-    fn ask(&mut self, requests: impl IntoIterator<Item = Request>) -> Vec<Event> {
-        let (Self { store, manager, now, .. }, mut events) = (self, Vec::new());
-        requests
-            .into_iter()
-            .for_each(|request| manager.handle(store, SessionId(1), request, *now).unwrap());
+    /// Handles the requests in one turn, and returns the positions that gets have leased.
+    fn ask(&mut self, requests: impl IntoIterator<Item = ClientRequest>) -> Vec<u64> {
+        let Self { store, manager, now, .. } = self;
+        for request in requests {
+            manager.handle(store, SessionId(1), request.into(), *now).unwrap();
+        }
         loop {
-            manager.commit(store, *now).and_then(|()| manager.serve(store, *now)).unwrap();
-            events.extend(manager.take_events().into_iter().map(|(_, event)| event));
+            manager.commit(store, *now).unwrap();
+            manager.serve(store, *now).unwrap();
+            manager.deliver(|_, event| panic!("there is no channel for {event:?}"));
             if manager.deadline(now.instant) != Some(now.instant) {
-                assert!(
-                    !events.iter().any(|event| matches!(event, Event::Refused(_))),
-                    "{events:?}"
-                );
-                return events;
+                return self.got.try_iter().collect();
             }
         }
+    }
+
+    fn get_request(&self, reader: u32, messages: usize, wait: Duration) -> ClientRequest {
+        let got = self.got_sender.clone();
+        let reply = Reply::new(move |result: Checked<Vec<Delivery>>| {
+            for delivery in result.unwrap() {
+                got.send(delivery.n).unwrap();
+            }
+        });
+        ClientRequest::Get { reader, limit: Limit { messages, bytes: 1 << 20 }, wait, reply }
+    }
+
+    fn get(&mut self, reader: u32, messages: usize, wait: Duration) -> Vec<u64> {
+        self.ask([self.get_request(reader, messages, wait)])
     }
 
     fn put(
         &mut self,
         all: impl IntoIterator<Item = Headers>,
         expiry: Option<Duration>,
-    ) -> Vec<Event> {
+    ) -> Vec<u64> {
         let options =
             PutOptions { to: vec!["Q".parse().unwrap()], expiry, ..PutOptions::default() };
         let fresh = all.into_iter().map(|headers| Content::new(&headers, b"").unwrap().into());
-        self.ask([Request::Put(options, fresh.collect())])
+        self.ask([put_request(options, fresh.collect())])
     }
 
     /// Each with its delay in milliseconds.
     fn put_delayed(&mut self, all: impl IntoIterator<Item = (Headers, Option<u64>)>) {
         self.ask(all.into_iter().map(|(headers, delay)| {
             let (to, delay) = (vec!["Q".parse().unwrap()], delay.map(Duration::from_millis));
-            Request::Put(
+            put_request(
                 PutOptions { to, delay, ..PutOptions::default() },
                 vec![Content::new(&headers, b"").unwrap().into()],
             )
@@ -68,29 +85,36 @@ impl Rig {
         let filter =
             Filter { selector: selector.map(|it| it.parse().unwrap()), ..Filter::default() };
         let from = ReadFrom::Queue { address: "Q".parse().unwrap(), filter }.into();
-        self.ask([Request::Open { reader, from, user: String::new() }]);
+        self.ask([ClientRequest::OpenReader {
+            reader,
+            from,
+            user: String::new(),
+            reply: must_succeed(),
+        }]);
     }
 }
 
 #[test]
 fn a_deleted_queue_leaves_no_timer() {
     let mut rig = Rig::new();
-    let [Event::Made(name)] = &rig.ask([Request::MakeTemporary])[..] else { panic!() };
+    let (sender, made) = mpsc::channel();
+    let reply = Reply::new(move |name| sender.send(name).unwrap());
+    rig.ask([ClientRequest::MakeTemporary { reply }]);
+    let name = made.try_recv().unwrap().unwrap();
     let (to, expiry) = (vec![name.clone().into()], Some(Duration::from_secs(3600)));
     let fresh = Content::new(&Headers::default(), b"").unwrap().into();
-    rig.ask([Request::Put(PutOptions { to, expiry, ..PutOptions::default() }, vec![fresh])]);
+    rig.ask([put_request(PutOptions { to, expiry, ..PutOptions::default() }, vec![fresh])]);
     assert!(rig.manager.stage.next_sweep().is_some());
-    rig.ask([Request::DeleteTemporary(name.clone())]);
+    rig.ask([ClientRequest::DeleteTemporary { queue: name, reply: must_succeed() }]);
     assert!(rig.manager.stage.next_sweep().is_none());
 }
 
-fn get(reader: u32, messages: usize, wait: Duration) -> Request {
-    Request::Get { reader, limit: Limit { messages, bytes: 1 << 20 }, wait }
+fn must_succeed<T: Send + 'static>() -> Reply<T> {
+    Reply::new(|result| assert_eq!(result.err(), None))
 }
 
-fn got(events: Vec<Event>) -> Vec<u64> {
-    let leases = |event| if let Event::Got(_, got) = event { got.unwrap() } else { Vec::new() };
-    events.into_iter().flat_map(leases).map(|delivery| delivery.n).collect()
+fn put_request(options: PutOptions, messages: Vec<NewMessage>) -> ClientRequest {
+    ClientRequest::Put { options, messages, reply: must_succeed() }
 }
 
 fn coloured(colour: u8) -> Headers {
@@ -214,16 +238,20 @@ impl Model {
         let (leases, were_seen) = (vec![self.entries[at].n], rng.bool());
         if rng.u8(..3) == 0 {
             if rng.u8(..8) == 0 {
-                rig.ask([Request::Shun(leases.clone())]);
+                rig.ask([ClientRequest::Exclude { leases: leases.clone() }]);
                 let entry = &mut self.entries[at];
                 entry.shunned_by.extend(entry.holder);
             }
-            rig.ask([Request::Release { leases, seen: were_seen.into() }]);
+            rig.ask([ClientRequest::Release {
+                leases,
+                seen: were_seen.into(),
+                reply: must_succeed(),
+            }]);
             (self.entries[at].holder, self.entries[at].was_seen) =
                 (None, were_seen || self.entries[at].was_seen);
             return self.end_claims(|_, _| false);
         }
-        rig.ask([Request::acknowledge(leases)]);
+        rig.ask([ClientRequest::acknowledge(leases, must_succeed())]);
         let Entry { headers, holder, claims, .. } = self.entries.remove(at);
         self.end_claims(|group, reader| {
             claims
@@ -242,12 +270,12 @@ impl Model {
                 self.readers.push((kind, true));
             }
             (3, Some(reader)) => {
-                rig.ask([Request::CloseReader(reader)]);
+                rig.ask([ClientRequest::CloseReader { reader, reply: must_succeed() }]);
                 self.readers[reader as usize].1 = false;
                 self.end_claims(|_, owner| owner == reader);
             }
             (4..=13, Some(reader)) => {
-                let got = got(rig.ask([get(reader, rng.usize(1..4), Duration::ZERO)]));
+                let got = rig.get(reader, rng.usize(1..4), Duration::ZERO);
                 let expected: Vec<_> =
                     (0..got.len().max(1)).filter_map(|_| self.take(reader)).collect();
                 assert_eq!(got, expected);
@@ -274,14 +302,14 @@ fn a_selective_reader_reads_each_message_once_whatever_is_put_or_given_back() {
     [(0, None), (1, Some("colour = 1"))]
         .into_iter()
         .for_each(|(number, selector)| rig.open(number, selector));
-    assert_eq!(got(rig.ask([get(1, 1, Duration::MAX)])), [0; 0]);
+    assert_eq!(rig.get(1, 1, Duration::MAX), [0; 0]);
     let before = rig.disk.entries_read();
     for _ in 0..50 {
         rig.put([coloured(0)], None);
-        let leases = got(rig.ask([get(0, 1, Duration::ZERO)]));
-        rig.ask([Request::Release { leases, seen: Seen::Yes }]);
+        let leases = rig.get(0, 1, Duration::ZERO);
+        rig.ask([ClientRequest::Release { leases, seen: Seen::Yes, reply: must_succeed() }]);
     }
-    assert_eq!(got(rig.put([coloured(1)], None)), [5051]);
+    assert_eq!(rig.put([coloured(1)], None), [5051]);
     assert_eq!((before, rig.disk.entries_read() - before), (5000, 151));
 }
 
@@ -290,9 +318,9 @@ fn a_correlation_id_is_found_without_reading_the_others() {
     let mut rig = Rig::new();
     rig.put((0..3000).map(|n| coloured(u8::from(n == 2000))), None);
     rig.open(0, Some("JMSCorrelationID = '1'"));
-    let leases = got(rig.ask([get(0, 9, Duration::ZERO)]));
+    let leases = rig.get(0, 9, Duration::ZERO);
     assert_eq!((&leases[..], rig.disk.entries_read()), (&[2001][..], 1));
-    rig.ask([Request::acknowledge(leases)]);
+    rig.ask([ClientRequest::acknowledge(leases, must_succeed())]);
     assert_eq!(rig.disk.image().contents().count(), 2999);
 }
 
@@ -303,7 +331,7 @@ fn two_readers_that_meet_an_expired_message_remove_it_once() {
     rig.put([coloured(0)], None);
     (0..2).for_each(|number| rig.open(number, Some("colour = 1")));
     rig.now.wall += 1;
-    rig.ask([get(0, 1, Duration::ZERO), get(1, 1, Duration::ZERO)]);
+    rig.ask([0, 1].map(|reader| rig.get_request(reader, 1, Duration::ZERO)));
     assert_eq!(rig.manager.queues[&"Q".parse().unwrap()].depth(), 1);
 }
 
@@ -314,11 +342,11 @@ fn a_reader_with_too_many_groups_gives_up_the_oldest() {
     (0..2).for_each(|number| rig.open(number, None));
     for first in (0..12_000).step_by(4000) {
         rig.put((first..first + 4000).map(member), None);
-        let leases = got(rig.ask([get(0, 4000, Duration::ZERO)]));
-        rig.ask([Request::acknowledge(leases)]);
+        let leases = rig.get(0, 4000, Duration::ZERO);
+        rig.ask([ClientRequest::acknowledge(leases, must_succeed())]);
     }
     rig.put([11_999, 0].map(member), None);
-    assert_eq!(got(rig.ask([get(1, 9, Duration::ZERO)])), [12_002]);
+    assert_eq!(rig.get(1, 9, Duration::ZERO), [12_002]);
 }
 
 #[test]
@@ -329,12 +357,12 @@ fn many_delayed_messages_each_come_at_their_time_and_are_seldom_read() {
     rig.open(0, None);
     for time in 0..=200 {
         let mut leases = Vec::new();
-        while let more @ [_, ..] = &got(rig.ask([get(0, 1000, Duration::ZERO)]))[..] {
+        while let more @ [_, ..] = &rig.get(0, 1000, Duration::ZERO)[..] {
             leases.extend(more);
         }
         assert_eq!(leases.len(), if time == 0 { 0 } else { 100 });
         assert!(leases.iter().all(|&n: &u64| delays[n as usize - 1] == time));
-        rig.ask([Request::acknowledge(leases)]);
+        rig.ask([ClientRequest::acknowledge(leases, must_succeed())]);
         rig.now.wall += 1;
     }
     assert!(rig.disk.entries_read() < 3 * 20_000, "{}", rig.disk.entries_read());

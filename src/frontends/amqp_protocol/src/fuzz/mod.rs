@@ -6,14 +6,16 @@ mod script;
 
 use super::frame::{self, Layer, MAX_FRAME};
 use super::session::End;
-use super::{Connection, ConnectionError, Host, Offer, Open, Performative, fault};
+use super::{
+    Completion, CompletionSink, Connection, ConnectionError, Host, Offer, Open, Performative, fault,
+};
 use bytes::BytesMut;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 use xmitq_core::config::{Config, Permission};
 use xmitq_core::message::{Content, Context};
 use xmitq_manager::fuzz::{CONFIG, Rig};
-use xmitq_manager::{Checked, Event, Request};
+use xmitq_manager::{Checked, ClientRequest, Reply, Seen};
 
 const SESSION: u64 = 99;
 /// A longer one reaches nothing new, and is slow.
@@ -63,6 +65,7 @@ impl Host for Anyone {
 struct Pair {
     connection: Connection,
     rig: Rig,
+    completions: mpsc::Receiver<Completion>,
     input: BytesMut,
     output: BytesMut,
 }
@@ -85,8 +88,10 @@ impl Pair {
             {
                 frame::decode::<Performative>(&frame.body).unwrap();
             }
-            let events = self.rig.ask_all(SESSION, requests).unwrap();
-            events.into_iter().for_each(|event| self.connection.hear(event, self.rig.now));
+            self.rig.ask_all(SESSION, requests).unwrap();
+            for completion in self.completions.try_iter() {
+                self.connection.complete(completion, self.rig.now);
+            }
         }
         panic!("the connection does not come to rest");
     }
@@ -107,10 +112,13 @@ fn converse(parts: impl Iterator<Item = (Vec<u8>, bool)>) {
     let (rig, open) = (Rig::loaded(), script::bytes("005310 c00a03 a10163 40 7000000200"));
     let (open, _) = frame::decode::<Open>(&open.into()).unwrap();
     let offer = Offer { manager: CONFIG.name.clone(), idle_timeout: Duration::from_secs(60) };
-    let connection = Connection::new(Box::new(Anyone), &offer, open, rig.now);
+    let (sender, completions) = mpsc::channel();
+    let sink = CompletionSink::new(move |completion| sender.send(completion).unwrap());
+    let connection = Connection::new(Box::new(Anyone), &offer, open, sink, rig.now);
     let mut pair = Pair {
         connection,
         rig,
+        completions,
         input: BytesMut::with_capacity(MAX_FRAME / 64),
         output: BytesMut::new(),
     };
@@ -128,9 +136,12 @@ fn converse(parts: impl Iterator<Item = (Vec<u8>, bool)>) {
     pair.settle();
     assert!(pair.connection.is_over() && pair.connection.partial_bytes() == 0);
     assert!(!pair.connection.trouble().unwrap_or_default().contains("amqp:internal-error"));
-    let all = Request::Release { leases: (1..2000).collect(), seen: xmitq_manager::Seen::No };
-    let held = pair.rig.ask(SESSION, all).unwrap();
-    assert!(matches!(held[..], [Event::Done(0)]), "leases have been forgotten: {held:?}");
+    let (sender, released) = mpsc::channel();
+    let reply = Reply::new(move |result| sender.send(result).unwrap());
+    let all = ClientRequest::Release { leases: (1..2000).collect(), seen: Seen::No, reply };
+    pair.rig.ask(SESSION, all).unwrap();
+    assert_eq!(released.try_recv(), Ok(Ok(0)), "leases have been forgotten");
+    assert!(pair.completions.try_recv().is_err(), "a request has outlived the close");
 }
 
 #[test]

@@ -1,0 +1,116 @@
+//! The requests of operators, and of the parts of the agent that supervise it.
+
+use super::Reply;
+use crate::{Checked, IncomingChannel, StoppedChannels, Summary};
+use xmitq_core::config::{ChannelKey, Contact, Directory, Queues, Target};
+use xmitq_core::message::{Address, Lane, Message, Name, Refusal};
+use xmitq_core::wire::admin::{Inhibits, Resolution};
+use xmitq_core::wire::notice::MemberState;
+use xmitq_core::wire::status::QueueStatus;
+
+/// Each of these is handled once all earlier changes are committed.
+#[derive(Debug)]
+pub enum OperatorRequest {
+    /// Replies with the queue manager's part of the status.
+    Summary {
+        reply: Reply<Summary>,
+    },
+    /// Replies with the status of one queue, without its type and the age of its oldest message.
+    QueueStatus {
+        queue: Name,
+        reply: Reply<QueueStatus>,
+    },
+    /// Waits until a queue holds this many messages, and replies with its depth. The queue of an
+    /// unreachable cluster member counts as holding one.
+    WatchDepth {
+        queue: Name,
+        at_least: u64,
+        reply: Reply<u64>,
+    },
+    /// Replies with where a message would go, if a local program or else `from` sent it.
+    Trace {
+        to: Address,
+        from: Option<TracedArrival>,
+        reply: Reply<Vec<Route>>,
+    },
+    /// Waits until the cluster members that need a channel differ from `known`.
+    WatchContacts {
+        known: Vec<Contact>,
+        reply: Reply<Vec<Contact>>,
+    },
+    /// Replies with the members and queues of the cluster.
+    Directory {
+        reply: Reply<Directory>,
+    },
+    /// Sets the state of a cluster member, or of this agent if no member is named.
+    SetMemberState {
+        member: Option<Name>,
+        state: MemberState,
+        reply: Reply<()>,
+    },
+    StoppedChannels {
+        reply: Reply<StoppedChannels>,
+    },
+    /// Stops or starts a channel. The setting lasts across restarts.
+    SetStopped {
+        channel: ChannelKey,
+        stopped: bool,
+        reply: Reply<StoppedChannels>,
+    },
+    /// Inhibits or allows a queue's puts or gets. The setting lasts across restarts.
+    Inhibit {
+        queue: Name,
+        which: Inhibits,
+        inhibited: bool,
+        reply: Reply<()>,
+    },
+    /// Moves or discards messages, and replies with the outcome of each fix. All such requests of
+    /// one session form one repair.
+    Repair {
+        queue: Name,
+        fixes: Vec<Fix>,
+        dry_run: bool,
+        reply: Reply<Vec<Checked>>,
+    },
+    /// Decides the fate of the messages in doubt on a transmission queue, and replies with their
+    /// number.
+    Resolve {
+        queue: Name,
+        resolution: Resolution,
+        reply: Reply<u64>,
+    },
+    /// Puts new definitions in force, unless a queue that holds messages would be removed or
+    /// change its type.
+    Redefine {
+        definitions: Box<Queues>,
+        dry_run: bool,
+        reply: Reply<StoppedChannels>,
+    },
+}
+
+/// A partner's message, as a probe describes it.
+#[derive(Debug)]
+pub struct TracedArrival {
+    pub source: IncomingChannel,
+    pub author: Option<String>,
+    pub hops: u32,
+}
+
+/// One place to which a traced message could go.
+#[derive(Debug)]
+pub struct Route {
+    pub target: Target,
+    /// The part of the messages that this target gets, if the cluster chooses among several.
+    pub share: Option<f64>,
+    /// Why the target would not get the message now.
+    pub obstacle: Option<Refusal>,
+}
+
+/// What an operator wants done with one message.
+#[derive(Debug)]
+pub struct Fix {
+    pub lane: Lane,
+    pub n: u64,
+    /// The message to put in its place, and where. With none, the message is discarded.
+    pub onto: Option<(Message, Vec<Target>)>,
+}

@@ -1,0 +1,56 @@
+//! What the sending end of a channel asks of the queue manager, and what it is told.
+
+use crate::Undelivered;
+use std::sync::Arc;
+use xmitq_core::config::ChannelDef;
+use xmitq_core::message::{Lane, Name, Refusal};
+use xmitq_core::wire::{Marks, ResyncRequest, Transfer};
+use xmitq_store::Limit;
+
+/// Any request that has an answer may get [`SenderEvent::Refused`] instead.
+#[derive(Debug)]
+pub enum SenderRequest {
+    /// Makes this session the only reader of the channel's transmission queue. The answer is
+    /// [`SenderEvent::Opened`].
+    Open(Arc<ChannelDef>),
+    /// Applies the partner's marks. The answer is [`SenderEvent::Resynchronised`].
+    Resynchronise(Marks),
+    /// Waits for messages that may be sent. The answer is [`SenderEvent::Fetched`].
+    Fetch(Limit),
+    /// Each lane is about to be sent up to its `n`. This must come before the sending.
+    Sent(Vec<(Lane, u64)>),
+    /// The partner has settled each lane up to its `n`.
+    Confirmed(Vec<(Lane, u64)>),
+    /// Moves fetched messages to the dead-letter queue. The answer is
+    /// [`SenderEvent::DeadLettered`].
+    DeadLetter(Vec<Rejected>),
+    /// Asks how many messages the transmission queue holds. The answer is [`SenderEvent::Depth`].
+    Depth(Name),
+}
+
+#[derive(Debug)]
+pub enum SenderEvent {
+    /// The partner is to be asked for these marks.
+    Opened(ResyncRequest),
+    /// The partner already had `removed` messages, whose confirmation was lost.
+    Resynchronised {
+        removed: u64,
+    },
+    Fetched(Vec<Transfer>),
+    /// The messages in `rest` are still on the transmission queue, because of `failure`.
+    DeadLettered {
+        done: Vec<Undelivered>,
+        rest: Vec<Rejected>,
+        failure: Option<Refusal>,
+    },
+    /// The queue of an unreachable cluster member counts as holding at least one message.
+    Depth(u64),
+    Refused(Refusal),
+}
+
+/// A fetched message that the channel will not send.
+#[derive(Debug)]
+pub struct Rejected {
+    pub transfer: Transfer,
+    pub why: Refusal,
+}
