@@ -1,8 +1,8 @@
-//! How long to wait before the next attempt.
+//! How long to wait before the next attempt to connect.
 
 use std::time::Duration;
 
-/// Doubles up to a cap. Jitter keeps many agents from calling back in step.
+/// A delay that doubles after each failure, up to a maximum.
 pub struct Backoff {
     min: Duration,
     max: Duration,
@@ -14,11 +14,12 @@ impl Backoff {
         Self { min, max, failures: 0 }
     }
 
-    /// `random` is between 0 and 1.
-    pub fn next(&mut self, random: f64) -> Duration {
+    /// Counts a failure, and returns how long to wait. `jitter` is a random number from 0 to 1,
+    /// which keeps many agents from reconnecting in step.
+    pub fn next(&mut self, jitter: f64) -> Duration {
         let full = self.min.saturating_mul(1 << self.failures.min(31)).min(self.max);
         self.failures = self.failures.saturating_add(1);
-        full.mul_f64(0.5 + random / 2.0)
+        full.mul_f64(0.5 + jitter / 2.0)
     }
 
     pub fn reset(&mut self) {

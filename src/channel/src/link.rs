@@ -1,38 +1,46 @@
-//! An authenticated connection: one end, its timers, its pauses and its orderly close.
-//!
-//! After each [`Link::handle`], carry out [`Link::take_actions`], even if it failed,
-//! and come back by [`Link::deadline`].
+//! An authenticated connection: one end of a channel, with its timers, pauses and orderly close.
 
-use super::pulse::Pulse;
-use super::receiver::Receiver;
-use super::sender::Sender;
-use super::share::Share;
-use super::skew::Skew;
-use super::*;
+use crate::clock_skew::ClockSkew;
+use crate::delay::DelayCause;
+use crate::end::End;
+use crate::exit_stage::Skip;
+use crate::liveness::Liveness;
+use crate::log;
+use crate::output::{Action, Output, Tally};
+use crate::receiver::Receiver;
+use crate::sender::Sender;
+use crate::window_pool::{Pool, WindowShare};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use xmitq_core::config::ChannelDef;
-use xmitq_core::exit_call::ExitReply;
+use xmitq_core::exit_call::{ExitReply, MessageVerdicts};
 use xmitq_core::message::Position;
 use xmitq_core::message::text::duration;
-use xmitq_manager::{ChannelEvent, Now, SenderRequest};
+use xmitq_core::wire::{CloseKind, CloseReason, Frame};
+use xmitq_handshake::{Closed, Terms, fault, unasked};
+use xmitq_manager::{ChannelEvent, Now};
 
-/// How long a stop waits for what is in flight. The next connection settles the rest.
-const SETTLING: Duration = Duration::from_secs(5);
-/// The last part of that, in which the receiving end only finishes its commit.
-const RETURNING: Duration = Duration::from_secs(1);
+/// A stop waits this long for the messages in flight. The next connection settles the rest.
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
+/// During this last part of [`STOP_TIMEOUT`], the receiving end starts no new commit.
+const RETURN_PERIOD: Duration = Duration::from_secs(1);
 
+/// Something that has happened, which a driver passes to [`Link::handle`].
 #[derive(Debug)]
 pub enum Input {
-    /// Empty if only a part of a frame has come.
+    /// Data has arrived from the partner. The list is empty if the data was only part of a frame.
     Frames(Vec<Frame>),
+    /// The queue manager has an event for this connection's session.
     Queue(ChannelEvent),
+    /// The exits have replied to a call.
     Exit(ExitReply),
-    /// Settle, then close with this reason.
+    /// The link is to settle the messages in flight, and then close with this reason.
     Stop(String),
+    /// Time has passed.
     Tick,
 }
 
+/// What a link is doing, as the channel's status shows it. Each text gives the reason.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Condition {
     Resynchronising,
@@ -41,55 +49,57 @@ pub enum Condition {
     Stopping(String),
 }
 
+/// One connection of a channel, after its handshake.
+///
+/// A driver repeats these steps until `handle` fails:
+///
+/// 1. Call [`Link::observe_clock`], and then [`Link::handle`] with the next input.
+/// 2. Carry out [`Link::take_actions`], even if `handle` has failed.
+/// 3. Wait for the next input. If none comes by [`Link::deadline`], use [`Input::Tick`].
 pub struct Link {
     def: Arc<ChannelDef>,
     heartbeat: Duration,
-    end: End,
-    pulse: Pulse,
-    share: Share,
-    skew: Skew,
+    role: Role,
+    liveness: Liveness,
+    window_share: WindowShare,
+    clock_skew: ClockSkew,
     out: Output,
     our_pause: Option<String>,
     their_pause: Option<String>,
     is_partner_late: bool,
     closing: Option<Closing>,
-    idle_disconnect: Option<Duration>,
-    /// Only at the sending end, which alone knows that nothing is on the way.
-    idle: Idle,
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
-enum Idle {
-    #[default]
-    No,
-    Since(Instant),
-    /// The time is up, but a slow store may still owe it messages, and has been asked for the depth.
-    Asking,
-}
-
-enum End {
+enum Role {
     Sender(Box<Sender>),
     Receiver(Box<Receiver>),
 }
 
-struct Closing {
-    ending: CloseReason,
-    /// None while an exit has closed the channel, and those before its message go on.
-    by: Option<Instant>,
+impl Role {
+    fn end(&self) -> &dyn End {
+        match self {
+            Self::Sender(sender) => sender.as_ref(),
+            Self::Receiver(receiver) => receiver.as_ref(),
+        }
+    }
+
+    fn end_mut(&mut self) -> &mut dyn End {
+        match self {
+            Self::Sender(sender) => sender.as_mut(),
+            Self::Receiver(receiver) => receiver.as_mut(),
+        }
+    }
 }
 
-/// The same call on whichever end this is.
-macro_rules! either {
-    ($link:expr, $end:ident => $call:expr) => {
-        match $link {
-            End::Sender($end) => $call,
-            End::Receiver($end) => $call,
-        }
-    };
+struct Closing {
+    reason: CloseReason,
+    /// Only a stop sets a deadline. When an exit closes the channel, the messages ahead of the one
+    /// that it failed on may take their time.
+    deadline: Option<Instant>,
 }
 
 impl Link {
-    /// `user` is the channel's, now that the security exit has had its say.
+    /// `user` is the channel's user, which the security exit may have changed.
     pub fn new(
         def: Arc<ChannelDef>,
         user: Option<String>,
@@ -97,308 +107,325 @@ impl Link {
         pool: Pool,
         now: Instant,
     ) -> Self {
-        let share = Share::new(pool, terms.window, now);
-        let (Terms { heartbeat, idle_disconnect, .. }, mut out) =
-            (terms.clone(), Output::default());
-        let end = match def.sends() {
-            true => End::Sender(Box::new(Sender::new(def.clone(), terms, &mut out))),
-            false => End::Receiver(Box::new(Receiver::new(def.clone(), user, terms))),
+        tracing::debug!(
+            "agreed with {} on a window of {}, and a heartbeat every {}",
+            def.partner,
+            log::amount(terms.window),
+            duration(terms.heartbeat)
+        );
+        let heartbeat = terms.heartbeat;
+        let window_share = WindowShare::new(pool, terms.window, now);
+        let mut out = Output::default();
+        let role = if def.sends() {
+            Role::Sender(Box::new(Sender::new(def.clone(), terms, &mut out)))
+        } else {
+            Role::Receiver(Box::new(Receiver::new(def.clone(), user, terms)))
         };
-        let (pulse, (our_pause, their_pause, closing, idle)) =
-            (Pulse::new(heartbeat, now), Default::default());
         Self {
-            skew: Skew::new(def.sends(), now),
-            def,
             heartbeat,
-            end,
-            pulse,
-            share,
+            role,
+            liveness: Liveness::new(heartbeat, now),
+            window_share,
+            clock_skew: ClockSkew::new(def.sends(), now),
             out,
-            our_pause,
-            their_pause,
+            our_pause: None,
+            their_pause: None,
             is_partner_late: false,
-            closing,
-            idle_disconnect,
-            idle,
+            closing: None,
+            def,
         }
     }
 
-    /// Gives up on the message that this end has paused on, at the next input. False if there is none.
-    pub fn skip(&mut self, by: &str) -> bool {
-        either!(&mut self.end, end => end.skip(by))
-    }
-
-    /// For the culprit of an earlier connection.
-    pub fn skip_on_sight(&mut self, skip: Option<Skip>) {
-        either!(&mut self.end, end => end.screen.skip = skip)
-    }
-
-    /// The message on which an exit has closed the channel, if that is certain.
-    pub fn culprit(&self) -> Option<Position> {
-        either!(&self.end, end => end.screen.culprit)
-    }
-
-    /// Call it before each [`Link::handle`], so that the two ends can compare their wall clocks.
+    /// Tells the link the wall-clock time, so that the two ends can compare their clocks.
     pub fn observe_clock(&mut self, now: Now) {
-        if let Some(reading) = self.skew.observe(now) {
+        if let Some(reading) = self.clock_skew.observe(now) {
             self.out.send(Frame::Clock(reading));
         }
     }
 
-    /// By how many milliseconds the partner's clock is ahead of this host's.
-    pub fn partner_ahead(&self) -> i64 {
-        self.skew.partner_ahead()
-    }
-
+    /// Handles one input. An error means that the connection is over, and says why.
     pub fn handle(&mut self, input: Input, now: Instant) -> Result<(), Closed> {
-        let handled = self.advance(input, now);
-        if let (Err(Closed::Ours(_)), End::Receiver(receiver)) = (&handled, &self.end)
+        let tally_before = self.out.tally;
+        let result = self.dispatch(input, now).and_then(|()| self.advance(tally_before, now));
+        if let Err(Closed::Ours(_)) = result
+            && let Role::Receiver(receiver) = &self.role
             && receiver.has_confirmed_all_stored()
         {
+            // Without this frame, the sender would drop its non-persistent messages in flight.
+            tracing::debug!("returning what is in flight: {}", log::amount(receiver.in_flight()));
             self.out.send(Frame::Return);
         }
-        handled
-    }
-
-    fn advance(&mut self, input: Input, now: Instant) -> Result<(), Closed> {
-        let before = self.out.tally;
-        match input {
-            Input::Frames(frames) => {
-                self.pulse.hear(&frames, now);
-                frames.into_iter().try_for_each(|frame| self.frame(frame, now))?;
-            }
-            Input::Queue(event) => self.queue_event(event, now)?,
-            Input::Exit(reply) => self.exit_reply(reply, now)?,
-            Input::Stop(why) => self.stop(why, true, now),
-            Input::Tick => self.pulse.check(&self.def.partner, now)?,
-        }
-        self.share_window(before, now);
-        if let End::Sender(sender) = &mut self.end {
-            sender.partner_ahead = self.skew.partner_ahead();
-        }
-        either!(&mut self.end, end => end.pump(&mut self.out, now));
-        self.announce_pause(now);
-        let owed = either!(&self.end, end => end.awaits_partner());
-        self.pulse.expect(owed && self.their_pause.is_none(), now);
-        self.is_partner_late = self.pulse.late_from().is_some_and(|from| from <= now);
-        self.pulse.beat(&mut self.out, now);
-        self.close_if_settled(now)?;
-        self.watch_idle(now);
-        Ok(())
-    }
-
-    fn share_window(&mut self, before: Tally, now: Instant) {
-        let Tally { messages, bytes } = self.out.tally;
-        let moved = Tally { messages: messages - before.messages, bytes: bytes - before.bytes };
-        let was_busy = self.share.timer().is_some();
-        let window = self.share.window(either!(&self.end, end => end.in_flight()), moved, now);
-        either!(&mut self.end, end => end.keep_within(window, &mut self.out));
-        if was_busy && self.share.timer().is_none() {
-            either!(&mut self.end, end => end.shrink());
-        }
+        result
     }
 
     pub fn take_actions(&mut self) -> Vec<Action> {
         std::mem::take(&mut self.out.actions)
     }
 
-    /// What has moved since the last call.
+    /// Returns how much has been confirmed since the last call.
     pub fn take_tally(&mut self) -> Tally {
         std::mem::take(&mut self.out.tally)
     }
 
+    /// Returns the time by which the link needs its next input.
     pub fn deadline(&self, now: Instant) -> Instant {
-        let delay = either!(&self.end, end => end.delay())
-            .map(|delay| delay.from)
-            .filter(|&from| from > now);
-        let screen = either!(&self.end, end => end.screen.timer()).filter(|&due| due > now);
-        let closing = self.stop_by();
-        let returning = closing.map(|by| by - RETURNING).filter(|&from| from > now);
-        let timers = [
-            either!(&self.end, end => end.timer()),
-            delay,
-            screen,
-            closing,
-            returning,
-            self.idle_by(),
-            self.share.timer(),
-            self.pulse.late_from().filter(|&from| from > now),
+        let end = self.role.end();
+        let idle_deadline = match &self.role {
+            Role::Sender(sender) => sender.idle_deadline(),
+            Role::Receiver(_) => None,
+        };
+        let timers =
+            [end.retry_at(), idle_deadline, self.stop_deadline(), self.window_share.busy_until()];
+        // These times can stay set after they have passed, and would then make the driver spin.
+        let thresholds = [
+            end.delay().map(|delay| delay.pause_from),
+            end.exit_stage().retry_at(),
+            self.stop_deadline().map(|deadline| deadline - RETURN_PERIOD),
+            self.liveness.late_from(),
         ];
-        timers.into_iter().flatten().fold(self.pulse.deadline(), Instant::min)
+        let upcoming = thresholds.into_iter().flatten().filter(|&time| time > now);
+        timers.into_iter().flatten().chain(upcoming).fold(self.liveness.deadline(), Instant::min)
     }
 
+    /// Whether the resynchronisation is over, so that messages may flow.
     pub fn is_streaming(&self) -> bool {
-        either!(&self.end, end => end.is_streaming())
+        self.role.end().is_streaming()
     }
 
     pub fn condition(&self) -> Condition {
-        match (&self.closing, &self.our_pause, &self.their_pause) {
-            (Some(closing), ..) => Condition::Stopping(closing.ending.to_string()),
-            (_, Some(why), _) => Condition::Paused(why.clone()),
-            (_, _, Some(why)) => {
-                Condition::Paused(format!("{} has paused: {why}", self.def.partner))
-            }
-            _ if self.is_streaming() && self.is_partner_late => Condition::Paused(format!(
-                "{} has confirmed nothing for over {}",
-                self.def.partner,
-                duration(self.pulse.lateness())
-            )),
-            _ if self.is_streaming() => Condition::Running,
-            _ => Condition::Resynchronising,
+        let partner = &self.def.partner;
+        if let Some(closing) = &self.closing {
+            Condition::Stopping(closing.reason.to_string())
+        } else if let Some(why) = &self.our_pause {
+            Condition::Paused(why.clone())
+        } else if let Some(why) = &self.their_pause {
+            Condition::Paused(format!("{partner} has paused: {why}"))
+        } else if !self.is_streaming() {
+            Condition::Resynchronising
+        } else if self.is_partner_late {
+            let time = duration(self.liveness.late_after());
+            Condition::Paused(format!("{partner} has confirmed nothing for over {time}"))
+        } else {
+            Condition::Running
         }
     }
 
-    fn frame(&mut self, frame: Frame, now: Instant) -> Result<(), Closed> {
-        match (frame, &mut self.end) {
-            (Frame::Heartbeat { .. }, _) => {}
-            (Frame::Clock(reading), _) => {
-                if let Some(answer) = self.skew.hear(reading) {
-                    self.out.send(Frame::Clock(answer));
+    /// Returns the number of milliseconds by which the partner's clock is ahead of this host's.
+    pub fn partner_ahead(&self) -> i64 {
+        self.clock_skew.partner_ahead_millis()
+    }
+
+    /// Gives up on the message that this end has paused on. This takes effect at the next input.
+    /// Returns false if no message holds this end up.
+    pub fn skip(&mut self, operator: &str) -> bool {
+        self.role.end_mut().skip(operator)
+    }
+
+    /// Names a message to skip when it turns up. This is for the [`Link::culprit`] of an earlier
+    /// connection.
+    pub fn skip_on_sight(&mut self, skip: Option<Skip>) {
+        self.role.end_mut().exit_stage_mut().skip = skip;
+    }
+
+    /// Returns the message on which an exit has closed the channel, if that is certain.
+    pub fn culprit(&self) -> Option<Position> {
+        self.role.end().exit_stage().culprit
+    }
+
+    fn dispatch(&mut self, input: Input, now: Instant) -> Result<(), Closed> {
+        match (input, &mut self.role) {
+            (Input::Frames(frames), _) => {
+                self.liveness.record_received(&frames, now);
+                for frame in frames {
+                    self.handle_frame(frame, now)?;
                 }
             }
-            (Frame::Pause(why), _) => self.their_pause = Some(why),
-            (Frame::Resume, _) => self.their_pause = None,
-            (Frame::Close(ending), _) => {
-                let ours = self.closing.take().map(|closing| closing.ending);
-                return Err(ours.map_or(Closed::said_by(&self.def.partner, ending), Closed::Theirs));
+            (Input::Queue(ChannelEvent::Sender(event)), Role::Sender(sender)) => {
+                sender.handle_event(event, &mut self.out, now)?;
             }
-            (Frame::Finish(why), _) => {
-                self.stop(format!("{} says: {why}", self.def.partner), false, now)
+            (Input::Queue(ChannelEvent::Receiver(event)), Role::Receiver(receiver)) => {
+                receiver.handle_event(event, &mut self.out, now)?;
             }
-            (frame, End::Sender(sender)) => sender.frame(frame, &mut self.out)?,
-            (frame, End::Receiver(receiver)) => receiver.frame(frame, &mut self.out, now)?,
+            (Input::Exit(ExitReply::Messages(verdicts)), _) => self.handle_verdicts(verdicts, now),
+            (Input::Exit(ExitReply::Retry { retry, last_call }), Role::Receiver(receiver))
+                if receiver.awaits_retry_exit() =>
+            {
+                receiver.handle_retry_decision(retry, last_call, now);
+            }
+            (Input::Exit(ExitReply::Close(why)), _) => return Err(fault(why).into()),
+            (Input::Stop(why), _) => self.stop_and_tell_partner(why, now),
+            (Input::Tick, _) => self.liveness.check(&self.def.partner, now)?,
+            // Only a driver that mixes up its sessions or its calls to the exits can get here.
+            (
+                Input::Queue(ChannelEvent::Sender(_) | ChannelEvent::Receiver(_))
+                | Input::Exit(ExitReply::Ready | ExitReply::Security(_) | ExitReply::Retry { .. }),
+                _,
+            ) => return Err(unasked().into()),
         }
         Ok(())
     }
 
-    fn queue_event(&mut self, event: ChannelEvent, now: Instant) -> Result<(), CloseReason> {
-        match (event, &mut self.end) {
-            (ChannelEvent::Sender(event), End::Sender(sender)) => {
-                match sender.event(event, &mut self.out, now)? {
-                    Some(depth) => self.close_if_idle(depth),
-                    None => Ok(()),
+    fn handle_frame(&mut self, frame: Frame, now: Instant) -> Result<(), Closed> {
+        let partner = &self.def.partner;
+        match frame {
+            Frame::Heartbeat { .. } => {}
+            Frame::Clock(reading) => {
+                if let Some(reply) = self.clock_skew.handle_reading(reading) {
+                    self.out.send(Frame::Clock(reply));
                 }
             }
-            (ChannelEvent::Receiver(event), End::Receiver(receiver)) => {
-                receiver.event(event, &mut self.out, now)
+            Frame::Pause(why) => {
+                tracing::debug!("{partner} paused: {why}");
+                self.their_pause = Some(why);
             }
-            // Only a driver that mixes up its sessions can cause this.
-            (ChannelEvent::Sender(_), End::Receiver(_))
-            | (ChannelEvent::Receiver(_), End::Sender(_)) => Err(unasked()),
+            Frame::Resume => {
+                tracing::debug!("{partner} resumed");
+                self.their_pause = None;
+            }
+            Frame::Finish(why) => self.stop(format!("{partner} says: {why}"), now),
+            Frame::Close(their_reason) => {
+                // A link that was closing anyway already has the real reason.
+                return Err(match self.closing.take() {
+                    Some(closing) => Closed::Theirs(closing.reason),
+                    None => Closed::said_by(partner, their_reason),
+                });
+            }
+            frame => self.role.end_mut().handle_frame(frame, &mut self.out, now)?,
+        }
+        Ok(())
+    }
+
+    fn handle_verdicts(&mut self, verdicts: MessageVerdicts, now: Instant) {
+        if let Some(reason) = self.role.end_mut().exit_stage_mut().handle_verdicts(verdicts, now) {
+            if let Role::Sender(sender) = &mut self.role {
+                sender.stop_fetching();
+            }
+            self.closing = Some(Closing { reason, deadline: self.stop_deadline() });
         }
     }
 
-    fn exit_reply(&mut self, reply: ExitReply, now: Instant) -> Result<(), CloseReason> {
-        match (reply, &mut self.end) {
-            (ExitReply::Messages(screening), end) => {
-                if let Some(ending) = either!(&mut *end, end => end.screen.answer(screening, now)) {
-                    if let End::Sender(sender) = end {
-                        sender.finish(false);
-                    }
-                    self.closing = Some(Closing { ending, by: self.stop_by() });
-                }
-                Ok(())
-            }
-            (ExitReply::Retry { retry, last_call }, End::Receiver(receiver)) => {
-                receiver.retry(retry, last_call, now)
-            }
-            (ExitReply::Close(why), _) => Err(fault(why)),
-            _ => Err(unasked()),
+    /// Does all the work that the last input has made possible.
+    fn advance(&mut self, tally_before: Tally, now: Instant) -> Result<(), Closed> {
+        self.update_window(self.out.tally.since(tally_before), now);
+        if let Role::Sender(sender) = &mut self.role {
+            sender.partner_ahead_millis = self.clock_skew.partner_ahead_millis();
+        }
+        self.role.end_mut().make_progress(&mut self.out, now);
+        self.announce_pause(now);
+        self.update_liveness(now);
+        self.close_if_settled(now)?;
+        if let Role::Sender(sender) = &mut self.role {
+            sender.update_idle_timer(&mut self.out, now);
+        }
+        Ok(())
+    }
+
+    fn update_window(&mut self, confirmed: Tally, now: Instant) {
+        let end = self.role.end_mut();
+        let was_busy = self.window_share.is_busy();
+        let window = self.window_share.update(end.in_flight(), confirmed, now);
+        end.set_window(window, &mut self.out);
+        if was_busy && !self.window_share.is_busy() {
+            end.shrink();
         }
     }
 
-    fn stop_by(&self) -> Option<Instant> {
-        self.closing.as_ref()?.by
+    fn update_liveness(&mut self, now: Instant) {
+        // A partner that has announced a pause is not expected to make progress.
+        let is_waiting = self.role.end().awaits_partner() && self.their_pause.is_none();
+        self.liveness.set_waiting(is_waiting, now);
+        self.is_partner_late = self.liveness.late_from().is_some_and(|from| from <= now);
+        self.liveness.send_heartbeat_if_due(&mut self.out, now);
     }
 
-    /// An exit's fault stays the reason, if there has been one.
-    fn stop(&mut self, why: String, tell: bool, now: Instant) {
-        if self.stop_by().is_some() {
+    /// Tells the partner when this end pauses, resumes, or has a new reason for its pause.
+    fn announce_pause(&mut self, now: Instant) {
+        let delay = self.role.end().delay().filter(|delay| delay.pause_from <= now);
+        let pause = delay.map(|delay| self.describe(delay.cause));
+        if pause == self.our_pause {
             return;
         }
-        if let End::Sender(sender) = &mut self.end {
-            sender.finish(true);
+        if let Some(why) = &pause {
+            tracing::debug!("pausing: {why}");
+            self.out.send(Frame::Pause(why.clone()));
+        } else {
+            tracing::debug!("resuming");
+            self.out.send(Frame::Resume);
         }
-        if tell {
-            self.out.send(Frame::Finish(why.clone()));
-        }
-        let fault = self.closing.take().map(|closing| closing.ending);
-        let ending = fault.unwrap_or(CloseKind::Stopped.because(why));
-        self.closing = Some(Closing { ending, by: Some(now + SETTLING) });
+        self.our_pause = pause;
     }
 
-    /// The sending end closes if all is confirmed, since only it knows that no more is on the way.
-    /// Otherwise the receiving end does, since only it knows what it has not stored.
-    fn close_if_settled(&mut self, now: Instant) -> Result<(), Closed> {
-        let Some(Closing { ending, by }) = &self.closing else { return Ok(()) };
-        let (ending, by) = (ending.clone(), *by);
-        let is_held_up = self.our_pause.is_some() || by.is_some_and(|by| by - RETURNING <= now);
-        let (settled, is_stuck) = match &mut self.end {
-            End::Sender(sender) => (sender.is_settled(), self.their_pause.is_some()),
-            // Once it stores no more, the end of its pause changes nothing.
-            End::Receiver(receiver) if is_held_up || receiver.is_returning() => {
-                receiver.store_no_more();
-                (!receiver.is_storing(), true)
-            }
-            End::Receiver(receiver) => {
-                (ending.kind == CloseKind::Fault && receiver.is_settled(), false)
-            }
-        };
-        if settled || by.is_some_and(|by| by <= now) {
-            return Err(ending.into());
-        }
-        if is_stuck {
-            self.stop(ending.text, true, now);
-        }
-        Ok(())
-    }
-
-    fn idle_by(&self) -> Option<Instant> {
-        let Idle::Since(since) = self.idle else { return None };
-        since.checked_add(self.idle_disconnect?)
-    }
-
-    fn is_idle(&self) -> bool {
-        matches!(&self.end, End::Sender(sender) if sender.is_idle())
-    }
-
-    fn watch_idle(&mut self, now: Instant) {
-        self.idle = match (self.idle, self.def.transmission_queue()) {
-            (Idle::Asking, _) => Idle::Asking,
-            _ if !self.is_idle() => Idle::No,
-            (Idle::No, _) => Idle::Since(now),
-            (_, Some(queue)) if self.idle_by().is_some_and(|by| by <= now) => {
-                self.out.request(SenderRequest::Depth(queue.clone()));
-                Idle::Asking
-            }
-            (since, _) => since,
-        };
-    }
-
-    fn close_if_idle(&mut self, depth: u64) -> Result<(), CloseReason> {
-        self.idle = Idle::No;
-        match self.idle_disconnect.filter(|_| depth == 0 && self.is_idle()) {
-            Some(idle) => Err(CloseKind::Idle.because(format!("idle for {}", duration(idle)))),
-            None => Ok(()),
-        }
-    }
-
-    fn announce_pause(&mut self, now: Instant) {
-        let delay = either!(&self.end, end => end.delay()).filter(|delay| delay.from <= now);
+    fn describe(&self, cause: DelayCause) -> String {
         let slow =
             |part: &str| format!("{part} has not answered for over {}", duration(self.heartbeat));
-        let pause = delay.map(|delay| match delay.cause {
-            Cause::SlowStore => slow("the store"),
-            Cause::SlowExit => {
+        match cause {
+            DelayCause::SlowStore => slow("the store"),
+            DelayCause::SlowExit => {
                 let names: Vec<_> = self.def.exits.message.iter().map(|exit| &*exit.name).collect();
                 slow(&format!("message exit {}", names.join(" or ")))
             }
-            Cause::Held(why) => why,
-            Cause::Refused(refusal) => refusal.to_string(),
-        });
-        if pause != self.our_pause {
-            self.out.send(pause.clone().map_or(Frame::Resume, Frame::Pause));
-            self.our_pause = pause;
+            DelayCause::HeldByExit(why) => why,
+            DelayCause::Refused(refusal) => refusal.to_string(),
         }
+    }
+
+    fn stop_deadline(&self) -> Option<Instant> {
+        self.closing.as_ref()?.deadline
+    }
+
+    fn stop_and_tell_partner(&mut self, why: String, now: Instant) {
+        if self.stop_deadline().is_none() {
+            self.out.send(Frame::Finish(why.clone()));
+            self.stop(why, now);
+        }
+    }
+
+    /// Begins an orderly close, unless one has begun. An exit's earlier fault stays the reason.
+    fn stop(&mut self, why: String, now: Instant) {
+        if self.stop_deadline().is_some() {
+            return;
+        }
+        if let Role::Sender(sender) = &mut self.role {
+            sender.stop_sending();
+        }
+        let reason = match self.closing.take() {
+            Some(closing) => closing.reason,
+            None => CloseKind::Stopped.because(why),
+        };
+        tracing::debug!(
+            "stopping: {reason}; in flight: {}",
+            log::amount(self.role.end().in_flight())
+        );
+        self.closing = Some(Closing { reason, deadline: Some(now + STOP_TIMEOUT) });
+    }
+
+    /// Ends a link that is closing, once it has settled what it can or has run out of time.
+    ///
+    /// If everything is confirmed, the sending end closes, because only it knows that no more is on
+    /// the way. Otherwise the receiving end closes, because only it knows what it has not stored.
+    fn close_if_settled(&mut self, now: Instant) -> Result<(), Closed> {
+        let Some(Closing { reason, deadline }) = &self.closing else { return Ok(()) };
+        let is_out_of_time = deadline.is_some_and(|deadline| deadline <= now);
+        let is_time_short = deadline.is_some_and(|deadline| deadline - RETURN_PERIOD <= now);
+        let must_return = self.our_pause.is_some() || is_time_short;
+        let (is_settled, is_stuck) = match &mut self.role {
+            Role::Sender(sender) => (sender.is_settled(), self.their_pause.is_some()),
+            // Once a receiver has stopped storing, the end of its pause changes nothing.
+            Role::Receiver(receiver) if must_return || receiver.is_returning() => {
+                receiver.stop_storing();
+                (!receiver.is_storing(), true)
+            }
+            Role::Receiver(receiver) => {
+                (reason.kind == CloseKind::Fault && receiver.is_settled(), false)
+            }
+        };
+        if is_settled || is_out_of_time {
+            return Err(reason.clone().into());
+        }
+        if is_stuck {
+            // A close by an exit has no deadline yet, and could wait for ever.
+            self.stop_and_tell_partner(reason.text.clone(), now);
+        }
+        Ok(())
     }
 }

@@ -1,101 +1,107 @@
-//! The end that receives: report the marks, then settle in order and confirm.
+//! The receiving end, which reports its marks and then settles and confirms messages in order.
 
-use super::screen::{Screen, Screened};
-use super::*;
+use crate::delay::{Delay, DelayCause};
+use crate::end::End;
+use crate::exit_stage::{MessageExitStage, Processed};
+use crate::output::Output;
+use crate::{log, refusals};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use xmitq_core::config::ChannelDef;
-use xmitq_core::exit_call::{FailedDelivery, Retry};
-use xmitq_core::message::Lane;
-use xmitq_core::message::text::duration;
-use xmitq_core::wire::Transfer;
+use xmitq_core::exit_call::{ExitCall, FailedDelivery, Retry};
+use xmitq_core::message::text::{count, duration};
+use xmitq_core::message::{Lane, Reason, Refusal};
+use xmitq_core::wire::{CloseKind, CloseReason, Frame, Transfer, Window};
+use xmitq_handshake::{Terms, unexpected_frame, violation};
 use xmitq_manager::{Arrival, Disposal, IncomingChannel, ReceiverEvent, ReceiverRequest, Settled};
 
-/// A queue that is full for less than this is being read, and is no cause for alarm.
-const BRIEF: Duration = Duration::from_millis(200);
+/// A failed put counts as a pause only after this long. A queue that is full for less time is
+/// being read, and is no cause for alarm.
+const FAILED_PUT_GRACE: Duration = Duration::from_millis(200);
 
+/// Messages pass through `exit_stage` and `ready`, and then go to the queue manager in batches.
 pub struct Receiver {
     def: Arc<ChannelDef>,
     user: Option<String>,
     terms: Terms,
-    /// What the sender has been asked to keep within. What it had sent by then may be more.
-    asked: Window,
+    /// The window that the sender has been asked to keep within. More may be in flight, because
+    /// the sender may have sent it before it saw the request.
+    requested_window: Window,
     phase: Phase,
-    /// Received and not settled, in the order of arrival.
-    held: VecDeque<Held>,
-    held_bytes: usize,
+    /// Every message that has arrived and is not yet settled, in the order of arrival.
+    unsettled: VecDeque<UnsettledMessage>,
+    unsettled_bytes: usize,
+    /// The last `n` that has arrived in each lane.
     last_n: [u64; Lane::COUNT],
-    pub screen: Screen,
+    exit_stage: MessageExitStage,
     ready: VecDeque<Arrival>,
-    /// Why the first of `ready` could not be put.
-    obstacle: Option<Obstacle>,
+    /// This is set while the first message of `ready` cannot be put.
+    failed_put: Option<FailedPut>,
+    /// This becomes false once the retry exit asks not to be called again.
     has_retry_exit: bool,
-    /// What is left goes back to the sender.
-    returning: bool,
+    /// The connection is closing, and what is not yet stored goes back to the sender.
+    is_returning: bool,
 }
 
+/// Each `Instant` without a name is the time at which the phase began.
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
-    AwaitingQuestion,
+    AwaitingResyncRequest,
     ReadingMarks(Instant),
     Idle,
     Storing(Instant),
-    AskingExit,
-    /// With `wake`, room on a queue ends the wait early.
-    Waiting {
+    AwaitingRetryExit,
+    WaitingToRetry {
         until: Instant,
-        wake: bool,
+        /// Whether room on a queue ends the wait early.
+        wake_on_room: bool,
     },
 }
 
-struct Held {
+struct UnsettledMessage {
     lane: Lane,
     n: u64,
+    /// The number of bytes that the message takes from the window.
     size: usize,
-    body: usize,
+    body_len: usize,
 }
 
-struct Obstacle {
+/// The history of the attempts to put one message.
+struct FailedPut {
+    /// The reason for the latest failure.
     why: Refusal,
+    /// The time of the first failure.
     since: Instant,
-    /// Failed puts, not counting those that were woken early.
+    /// The number of failures. Attempts that were made early, because of room, do not count.
     attempts: u32,
-    due: Instant,
-    /// The last that the retry exit asked for.
-    wait: Option<Duration>,
-    /// Who has ordered that the message be given up on.
+    next_attempt_at: Instant,
+    /// The wait that the retry exit last asked for.
+    exit_wait: Option<Duration>,
+    /// The operator who has asked to give up on the message.
     skipped_by: Option<String>,
 }
 
 impl Receiver {
     pub fn new(def: Arc<ChannelDef>, user: Option<String>, terms: Terms) -> Self {
         Self {
-            screen: Screen::new(!def.exits.message.is_empty(), def.batch_size),
-            has_retry_exit: def.exits.retry.is_some(),
-            asked: terms.window,
-            phase: Phase::AwaitingQuestion,
-            held: VecDeque::new(),
-            held_bytes: 0,
+            requested_window: terms.window,
+            phase: Phase::AwaitingResyncRequest,
+            unsettled: VecDeque::new(),
+            unsettled_bytes: 0,
             last_n: [0; Lane::COUNT],
+            exit_stage: MessageExitStage::new(&def),
             ready: VecDeque::new(),
-            obstacle: None,
-            returning: false,
+            failed_put: None,
+            has_retry_exit: def.exits.retry.is_some(),
+            is_returning: false,
             def,
             user,
             terms,
         }
     }
 
-    pub fn is_streaming(&self) -> bool {
-        !matches!(self.phase, Phase::AwaitingQuestion | Phase::ReadingMarks(_))
-    }
-
-    pub fn awaits_partner(&self) -> bool {
-        self.phase == Phase::AwaitingQuestion
-    }
-
-    /// Whether all that has passed the exits is settled.
+    /// Whether every message that has passed the exits is settled.
     pub fn is_settled(&self) -> bool {
         self.ready.is_empty() && self.phase == Phase::Idle
     }
@@ -108,54 +114,46 @@ impl Receiver {
         self.is_streaming() && !self.is_storing()
     }
 
+    pub fn awaits_retry_exit(&self) -> bool {
+        self.phase == Phase::AwaitingRetryExit
+    }
+
     pub fn is_returning(&self) -> bool {
-        self.returning
+        self.is_returning
     }
 
-    pub fn store_no_more(&mut self) {
-        self.returning = true;
+    /// Starts no more commits, so that the remaining messages can go back to the sender.
+    pub fn stop_storing(&mut self) {
+        self.is_returning = true;
     }
 
-    pub fn frame(
-        &mut self,
-        frame: Frame,
-        out: &mut Output,
-        now: Instant,
-    ) -> Result<(), CloseReason> {
-        match frame {
-            Frame::Ask(question) if self.phase == Phase::AwaitingQuestion => {
-                self.phase = Phase::ReadingMarks(now);
-                let source = IncomingChannel { def: self.def.clone(), user: self.user.clone() };
-                out.request(ReceiverRequest::Open { source, resync: question });
-                Ok(())
-            }
-            Frame::Message(transfer) if self.is_streaming() => {
-                self.hold(*transfer).map_err(|what| violation(&self.def.partner, what))
-            }
-            frame => Err(unexpected_frame(&self.def.partner, &frame)),
-        }
-    }
-
-    fn hold(&mut self, mut transfer: Transfer) -> Result<(), &'static str> {
-        let (lane, n, body) =
-            (transfer.lane(), transfer.position.n, transfer.message.content.body().len());
+    /// Takes a message from the partner. An error says which rule the partner has broken.
+    fn receive(&mut self, mut transfer: Transfer) -> Result<(), &'static str> {
+        let message = UnsettledMessage {
+            lane: transfer.lane(),
+            n: transfer.position.n,
+            size: transfer.size(),
+            body_len: transfer.message.content.body().len(),
+        };
         if !self.terms.window.admits(self.in_flight()) {
             return Err("it sent more than the window");
         }
-        if body > self.terms.max_message_size {
+        if message.body_len > self.terms.max_message_size {
             return Err("it sent a message over the agreed size");
         }
-        if std::mem::replace(&mut self.last_n[lane.index()], n) >= n {
+        let last_n = &mut self.last_n[message.lane.index()];
+        if message.n <= *last_n {
             return Err("it sent a message out of order");
         }
-        self.held_bytes +=
-            self.held.push_back_mut(Held { lane, n, size: transfer.size(), body }).size;
+        *last_n = message.n;
+        self.unsettled_bytes += message.size;
+        self.unsettled.push_back(message);
         transfer.message.envelope.needs_authors_authority = None;
-        self.screen.push(transfer);
+        self.exit_stage.push(transfer);
         Ok(())
     }
 
-    pub fn event(
+    pub fn handle_event(
         &mut self,
         event: ReceiverEvent,
         out: &mut Output,
@@ -163,12 +161,13 @@ impl Receiver {
     ) -> Result<(), CloseReason> {
         match event {
             ReceiverEvent::Marks(marks) => {
+                tracing::debug!("reporting the marks of {}", log::marks(&marks));
                 self.phase = Phase::Idle;
                 out.send(Frame::Marks(marks));
             }
-            ReceiverEvent::Settled(settled) => self.settled(settled, out, now),
+            ReceiverEvent::Settled(settled) => self.handle_settled(settled, out, now),
             ReceiverEvent::Room => {
-                if let Phase::Waiting { wake: true, .. } = self.phase {
+                if let Phase::WaitingToRetry { wake_on_room: true, .. } = self.phase {
                     self.phase = Phase::Idle;
                 }
             }
@@ -176,201 +175,277 @@ impl Receiver {
                 return Err(CloseKind::Lost.because("a newer connection took over"));
             }
             ReceiverEvent::Refused(refusal) => {
-                return Err(refused(refusal, |detail| violation(&self.def.partner, detail)));
+                let blame_partner = |detail| violation(&self.def.partner, detail);
+                return Err(refusals::close_reason(refusal, blame_partner));
             }
         }
         Ok(())
     }
 
-    fn settled(&mut self, settled: Settled, out: &mut Output, now: Instant) {
+    fn handle_settled(&mut self, settled: Settled, out: &mut Output, now: Instant) {
         self.phase = Phase::Idle;
-        log_undelivered(&settled.undelivered);
+        log::warn_undelivered(&settled.undelivered);
         if settled.count > 0 {
-            self.obstacle = None;
+            self.failed_put = None;
             self.confirm(settled.count, out);
         }
-        settled.rest.into_iter().rev().for_each(|arrival| self.ready.push_front(arrival));
+        for arrival in settled.rest.into_iter().rev() {
+            self.ready.push_front(arrival);
+        }
         if let Some(why) = settled.failure {
-            self.failed(why, out, now);
+            self.handle_failed_put(why, out, now);
         }
     }
 
-    fn confirm(&mut self, count: usize, out: &mut Output) {
-        let mut lanes = BTreeMap::new();
-        for held in self.held.drain(..count.min(self.held.len())) {
-            lanes.insert(held.lane, held.n);
-            self.held_bytes -= held.size;
-            out.tally.messages += 1;
-            out.tally.bytes += held.body as u64;
+    /// Tells the partner that the oldest `settled` messages are synced.
+    fn confirm(&mut self, settled: usize, out: &mut Output) {
+        assert!(settled <= self.unsettled.len(), "more messages were settled than had arrived");
+        let mut last_settled = BTreeMap::new();
+        for message in self.unsettled.drain(..settled) {
+            last_settled.insert(message.lane, message.n);
+            self.unsettled_bytes -= message.size;
+            out.tally.add_message(message.body_len);
         }
-        out.send(Frame::Confirm(lanes.into_iter().collect()));
+        let lanes: Vec<_> = last_settled.into_iter().collect();
+        tracing::debug!(
+            "settled {}; confirming up to {}",
+            count(settled, "message"),
+            log::positions(&lanes)
+        );
+        out.send(Frame::Confirm(lanes));
     }
 
-    fn failed(&mut self, why: Refusal, out: &mut Output, now: Instant) {
-        let (since, mut attempts, mut due, wait, skipped_by) =
-            self.obstacle.take().map_or((now, 0, now, None, None), |old| {
-                (old.since, old.attempts, old.due, old.wait, old.skipped_by)
-            });
-        if due <= now {
-            (attempts, due) = (attempts.saturating_add(1), now + self.def.put_retry_interval);
+    /// Decides whether to wait, to ask the retry exit, or to make the message a dead letter.
+    fn handle_failed_put(&mut self, why: Refusal, out: &mut Output, now: Instant) {
+        let failed_put = self.failed_put.get_or_insert_with(|| FailedPut {
+            why: why.clone(),
+            since: now,
+            attempts: 0,
+            next_attempt_at: now,
+            exit_wait: None,
+            skipped_by: None,
+        });
+        failed_put.why = why.clone();
+        if failed_put.next_attempt_at <= now {
+            failed_put.attempts = failed_put.attempts.saturating_add(1);
+            failed_put.next_attempt_at = now + self.def.put_retry_interval;
         }
-        self.obstacle = Some(Obstacle { why: why.clone(), since, attempts, due, wait, skipped_by });
-        let Some(head) = self.ready.front().filter(|head| head.disposal == Disposal::Deliver)
+        let attempts = failed_put.attempts;
+        let wait = Phase::WaitingToRetry { until: failed_put.next_attempt_at, wake_on_room: true };
+        tracing::debug!("attempt {attempts} to put the next message failed: {}", why.reason);
+
+        let Some(first) = self.ready.front().filter(|first| first.disposal == Disposal::Deliver)
         else {
-            // Not even the dead-letter queue takes it. Waiting is all that is left.
-            self.phase = Phase::Waiting { until: due, wake: true };
+            // Not even the dead-letter queue takes the message, so waiting is all that is left.
+            self.phase = wait;
             return;
         };
+        let has_retries_left = self.def.put_retries.is_none_or(|max| u64::from(attempts) <= max);
         if self.has_retry_exit {
-            self.phase = Phase::AskingExit;
-            out.call(ExitCall::Retry(Box::new(FailedDelivery {
-                message: head.transfer.message.clone(),
-                why,
-                attempts,
-            })));
-        } else if why.reason.is_transient()
-            && self.def.put_retries.is_none_or(|max| u64::from(attempts) <= max)
-        {
-            self.phase = Phase::Waiting { until: due, wake: true };
+            self.phase = Phase::AwaitingRetryExit;
+            let message = first.transfer.message.clone();
+            out.call_exit(ExitCall::Retry(Box::new(FailedDelivery { message, why, attempts })));
+        } else if why.reason.is_transient() && has_retries_left {
+            self.phase = wait;
         } else {
             self.give_up();
         }
     }
 
-    pub fn retry(
-        &mut self,
-        retry: Retry,
-        last_call: bool,
-        now: Instant,
-    ) -> Result<(), CloseReason> {
-        let (Phase::AskingExit, Some(obstacle)) = (self.phase, &mut self.obstacle) else {
-            return Err(unasked());
-        };
-        self.has_retry_exit = !last_call;
-        obstacle.due = now;
-        obstacle.wait =
-            if let (Retry::After(wait), false) = (retry, last_call) { Some(wait) } else { None };
+    /// Takes the retry exit's reply. Call this only if [`Self::awaits_retry_exit`] is true.
+    pub fn handle_retry_decision(&mut self, retry: Retry, is_last_call: bool, now: Instant) {
+        let failed_put = self.failed_put.as_mut().expect("only a failed put calls the retry exit");
+        self.has_retry_exit = !is_last_call;
+        failed_put.next_attempt_at = now;
         match retry {
-            Retry::After(delay) => self.phase = Phase::Waiting { until: now + delay, wake: false },
-            Retry::GiveUp => self.give_up(),
+            Retry::After(wait) => {
+                failed_put.exit_wait = (!is_last_call).then_some(wait);
+                self.phase = Phase::WaitingToRetry { until: now + wait, wake_on_room: false };
+            }
+            Retry::GiveUp => {
+                failed_put.exit_wait = None;
+                self.give_up();
+            }
         }
-        Ok(())
     }
 
+    /// Makes the next attempt the last. If it fails, the message becomes a dead letter.
     fn give_up(&mut self) {
         self.phase = Phase::Idle;
-        if let Some(head) = self.ready.front_mut() {
-            head.disposal = Disposal::DeliverOrDeadLetter;
-        }
+        let first = self.ready.front_mut().expect("the message whose put failed is first in line");
+        first.disposal = Disposal::DeliverOrDeadLetter;
     }
 
-    /// False unless a message holds this end up. A full disk is no message's fault.
-    pub fn skip(&mut self, by: &str) -> bool {
-        match &mut self.obstacle {
-            Some(obstacle) if obstacle.why.reason == Reason::DiskFull => false,
-            Some(obstacle) => {
-                obstacle.skipped_by = Some(by.into());
-                true
-            }
-            None => self.screen.skip_paused(by),
-        }
-    }
-
-    /// The order waits for a put or a retry exit that is under way.
-    fn carry_out_skip(&mut self) {
-        if let (Phase::Idle | Phase::Waiting { .. }, Some(obstacle), Some(head)) =
-            (self.phase, &mut self.obstacle, self.ready.front_mut())
-            && let Some(by) = obstacle.skipped_by.take()
+    /// Carries out an operator's skip, once no put and no call to the retry exit is under way.
+    fn apply_skip(&mut self) {
+        if matches!(self.phase, Phase::Idle | Phase::WaitingToRetry { .. })
+            && let Some(failed_put) = &mut self.failed_put
+            && let Some(first) = self.ready.front_mut()
+            && let Some(operator) = failed_put.skipped_by.take()
         {
-            head.disposal = match &head.disposal {
-                Disposal::Reject(why) => Disposal::Reject(Box::new(skipped(&by, why))),
-                _ => Disposal::Skip(Box::new(skipped(&by, &obstacle.why))),
+            let skipped = |cause: &Refusal| Box::new(refusals::skipped(&operator, cause));
+            first.disposal = match &first.disposal {
+                Disposal::Reject(why) => Disposal::Reject(skipped(why)),
+                _ => Disposal::Skip(skipped(&failed_put.why)),
             };
             self.phase = Phase::Idle;
         }
     }
 
-    pub fn in_flight(&self) -> Window {
-        Window { messages: self.held.len(), bytes: self.held_bytes }
+    /// Takes up to half of the window, so that the other half can arrive during the commit.
+    fn next_batch(&mut self) -> Vec<Arrival> {
+        let max_bytes = self.terms.window.bytes.div_ceil(2);
+        let mut len = 0;
+        let mut bytes = 0;
+        for arrival in self.ready.iter().take(self.def.batch_size) {
+            if bytes >= max_bytes {
+                break;
+            }
+            len += 1;
+            bytes += arrival.transfer.message.content.encoded().len();
+        }
+        self.ready.drain(..len).collect()
     }
 
-    pub fn keep_within(&mut self, window: Window, out: &mut Output) {
-        if std::mem::replace(&mut self.asked, window) != window {
-            out.send(Frame::Window(window));
+    fn failed_put_delay(&self, failed_put: &FailedPut) -> Delay {
+        let FailedPut { why, since, exit_wait, .. } = failed_put;
+        let cause = match (exit_wait, &self.def.exits.retry) {
+            (Some(wait), Some(exit)) => DelayCause::HeldByExit(format!(
+                "at the last try, {why}; retry exit {} waits {} before the next",
+                exit.name,
+                duration(*wait)
+            )),
+            _ => DelayCause::Refused(why.clone()),
+        };
+        Delay { pause_from: *since + FAILED_PUT_GRACE.min(self.terms.heartbeat), cause }
+    }
+}
+
+impl End for Receiver {
+    fn handle_frame(
+        &mut self,
+        frame: Frame,
+        out: &mut Output,
+        now: Instant,
+    ) -> Result<(), CloseReason> {
+        match frame {
+            Frame::Ask(resync) if self.phase == Phase::AwaitingResyncRequest => {
+                tracing::debug!(
+                    "{} asked for the marks for {}",
+                    self.def.partner,
+                    log::resync_request(&resync)
+                );
+                self.phase = Phase::ReadingMarks(now);
+                let source = IncomingChannel { def: self.def.clone(), user: self.user.clone() };
+                out.request(ReceiverRequest::Open { source, resync });
+                Ok(())
+            }
+            Frame::Message(transfer) if self.is_streaming() => {
+                self.receive(*transfer).map_err(|problem| violation(&self.def.partner, problem))
+            }
+            frame => Err(unexpected_frame(&self.def.partner, &frame)),
         }
     }
 
-    /// Gives back the memory that a busy time has left in its queues.
-    pub fn shrink(&mut self) {
-        self.screen.shrink();
-        self.ready.shrink_to_fit();
-        self.held.shrink_to_fit();
-    }
-
-    pub fn pump(&mut self, out: &mut Output, now: Instant) {
-        if self.returning {
+    fn make_progress(&mut self, out: &mut Output, now: Instant) {
+        if self.is_returning {
             return;
         }
-        while let Some(screened) = self.screen.pop() {
-            self.ready.push_back(arrival(screened));
+        while let Some(processed) = self.exit_stage.pop() {
+            self.ready.push_back(to_arrival(processed));
         }
-        self.carry_out_skip();
-        if self.timer().is_some_and(|until| until <= now) {
+        self.apply_skip();
+        if self.retry_at().is_some_and(|due| due <= now) {
             self.phase = Phase::Idle;
         }
         if self.phase == Phase::Idle && !self.ready.is_empty() {
             self.phase = Phase::Storing(now);
-            out.request(ReceiverRequest::Settle {
-                arrivals: self.next_batch(),
-                divert: !self.has_retry_exit,
-            });
+            let arrivals = self.next_batch();
+            tracing::debug!(
+                "settling {}; in flight: {}",
+                count(arrivals.len(), "message"),
+                log::amount(self.in_flight())
+            );
+            out.request(ReceiverRequest::Settle { arrivals, divert: !self.has_retry_exit });
         }
         let passed = self.ready.iter().map(|arrival| &arrival.transfer);
-        self.screen.pump(passed, self.asked.bytes, out, now);
+        self.exit_stage.call_exits_if_due(passed, self.requested_window.bytes, out, now);
     }
 
-    /// Up to half of the window, so that the other half can arrive meanwhile.
-    fn next_batch(&mut self) -> Vec<Arrival> {
-        let mut bytes = 0;
-        let fits = |arrival: &&Arrival| {
-            let before = bytes;
-            bytes += arrival.transfer.message.content.encoded().len();
-            before < self.terms.window.bytes.div_ceil(2)
-        };
-        let len = self.ready.iter().take(self.def.batch_size).take_while(fits).count();
-        self.ready.drain(..len).collect()
+    fn is_streaming(&self) -> bool {
+        !matches!(self.phase, Phase::AwaitingResyncRequest | Phase::ReadingMarks(_))
     }
 
-    pub fn timer(&self) -> Option<Instant> {
-        let Phase::Waiting { until, .. } = self.phase else { return None };
+    fn awaits_partner(&self) -> bool {
+        self.phase == Phase::AwaitingResyncRequest
+    }
+
+    fn in_flight(&self) -> Window {
+        Window { messages: self.unsettled.len(), bytes: self.unsettled_bytes }
+    }
+
+    fn set_window(&mut self, window: Window, out: &mut Output) {
+        if window != self.requested_window {
+            tracing::debug!("set this end's window to {}", log::amount(window));
+            self.requested_window = window;
+            out.send(Frame::Window(window));
+        }
+    }
+
+    fn shrink(&mut self) {
+        self.exit_stage.shrink();
+        self.ready.shrink_to_fit();
+        self.unsettled.shrink_to_fit();
+    }
+
+    fn retry_at(&self) -> Option<Instant> {
+        let Phase::WaitingToRetry { until, .. } = self.phase else { return None };
         Some(until)
     }
 
-    pub fn delay(&self) -> Option<Delay> {
-        if let Some(Obstacle { why, since, wait, .. }) = &self.obstacle {
-            let cause = match (wait, &self.def.exits.retry) {
-                (Some(wait), Some(exit)) => Cause::Held(format!(
-                    "at the last try, {why}; retry exit {} waits {} before the next",
-                    exit.name,
-                    duration(*wait)
-                )),
-                _ => Cause::Refused(why.clone()),
-            };
-            return Some(Delay { from: *since + BRIEF.min(self.terms.heartbeat), cause });
+    fn delay(&self) -> Option<Delay> {
+        if let Some(failed_put) = &self.failed_put {
+            return Some(self.failed_put_delay(failed_put));
         }
-        let (Phase::ReadingMarks(since) | Phase::Storing(since)) = self.phase else {
-            return self.screen.delay(self.terms.heartbeat);
-        };
-        Some(Delay { from: since + self.terms.heartbeat, cause: Cause::SlowStore })
+        let heartbeat = self.terms.heartbeat;
+        match self.phase {
+            Phase::ReadingMarks(since) | Phase::Storing(since) => {
+                Some(Delay { pause_from: since + heartbeat, cause: DelayCause::SlowStore })
+            }
+            _ => self.exit_stage.delay(heartbeat),
+        }
+    }
+
+    fn skip(&mut self, operator: &str) -> bool {
+        match &mut self.failed_put {
+            // A full disk is no message's fault.
+            Some(failed_put) if failed_put.why.reason == Reason::DiskFull => false,
+            Some(failed_put) => {
+                failed_put.skipped_by = Some(operator.into());
+                true
+            }
+            None => self.exit_stage.skip_paused(operator),
+        }
+    }
+
+    fn exit_stage(&self) -> &MessageExitStage {
+        &self.exit_stage
+    }
+
+    fn exit_stage_mut(&mut self) -> &mut MessageExitStage {
+        &mut self.exit_stage
     }
 }
 
-fn arrival(Screened { original: mut transfer, verdict }: Screened) -> Arrival {
+fn to_arrival(processed: Processed) -> Arrival {
+    let Processed { original: mut transfer, verdict } = processed;
     let mut as_arrived = None;
     let disposal = match verdict {
         Ok(Some(changed)) => {
             let original = std::mem::replace(&mut transfer.message, *changed);
-            as_arrived = transfer.message.content.encoding().map(|_| Box::new(original));
+            if transfer.message.content.encoding().is_some() {
+                as_arrived = Some(Box::new(original));
+            }
             Disposal::Deliver
         }
         Ok(None) => Disposal::Deliver,

@@ -1,268 +1,258 @@
-//! The end that sends: resynchronise, then stream within the window.
+//! The sending end, which resynchronises and then streams messages within the window.
 
-use super::screen::{Screen, Screened};
-use super::*;
-use std::collections::VecDeque;
+use crate::delay::{Delay, DelayCause};
+use crate::end::End;
+use crate::exit_stage::{MessageExitStage, Processed};
+use crate::idle::IdleTimer;
+use crate::in_flight::InFlight;
+use crate::output::Output;
+use crate::{log, refusals};
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::time::Instant;
 use xmitq_core::config::ChannelDef;
-use xmitq_core::message::Lane;
-use xmitq_core::message::text::size;
-use xmitq_core::wire::Transfer;
+use xmitq_core::message::text::{count, size};
+use xmitq_core::message::{Lane, Reason, Refusal};
+use xmitq_core::wire::{CloseReason, Frame, Transfer, Window};
+use xmitq_handshake::{Terms, fault, unexpected_frame, violation};
 use xmitq_manager::rules::Rule;
 use xmitq_manager::{Rejected, SenderEvent, SenderRequest};
 use xmitq_store::Limit;
 
+/// Fetched messages pass through `exit_stage`, `ready` and `in_flight`, unless they are rejected.
 pub struct Sender {
     def: Arc<ChannelDef>,
     terms: Terms,
-    /// What this agent, and what the partner, can spare of the agreed window.
-    ours: Window,
-    theirs: Window,
+    /// The part of the agreed window that this agent can spare.
+    our_window: Window,
+    /// The part of the agreed window that the partner can spare.
+    their_window: Window,
     phase: Phase,
-    fetching: bool,
-    /// Fetches nothing more.
-    finishing: bool,
-    pub screen: Screen,
-    /// Through the exits, waiting for the window.
+    is_fetching: bool,
+    /// The connection is closing, so no more messages are fetched.
+    is_finishing: bool,
+    exit_stage: MessageExitStage,
+    /// These messages have passed the exits, and wait for room in the window.
     ready: VecDeque<Transfer>,
+    in_flight: InFlight,
     rejects: Rejects,
-    /// For each lane, nothing beyond this may be sent until the rejects are moved (rule 2).
+    /// The first rejected `n` of each lane. Nothing later in the lane may be sent until the
+    /// rejected messages are removed, which is delivery rule 2.
     barrier: [u64; Lane::COUNT],
-    flight: Flight,
-    /// Who has ordered the first of the stuck rejects to be skipped.
-    skipping: Option<String>,
-    /// By how many milliseconds the partner's clock is ahead of this host's.
-    pub partner_ahead: i64,
+    /// The operator who has asked to skip the first of the stuck rejects.
+    skipped_by: Option<String>,
+    idle_timer: IdleTimer,
+    /// The number of milliseconds by which the partner's clock is ahead of this host's.
+    pub partner_ahead_millis: i64,
 }
 
 #[derive(PartialEq)]
 enum Phase {
+    /// The queue manager is opening the transmission queue.
     Opening,
-    Asking,
-    Resynchronising,
+    AwaitingMarks,
+    /// The queue manager is removing the messages that the partner's marks cover.
+    ApplyingMarks,
     Streaming,
 }
 
+/// The state of the fetched messages that will not be sent.
 enum Rejects {
     None,
-    Moving { since: Instant, failure: Option<Refusal> },
-    Stuck { rest: Vec<Rejected>, failure: Refusal, since: Instant },
-}
-
-/// What is sent and not confirmed.
-#[derive(Default)]
-struct Flight {
-    lanes: [VecDeque<Sent>; Lane::COUNT],
-    messages: usize,
-    bytes: usize,
-}
-
-struct Sent {
-    n: u64,
-    size: usize,
-    body: usize,
+    /// They are being moved to the dead-letter queue. `failure` is from the previous attempt.
+    Moving {
+        since: Instant,
+        failure: Option<Refusal>,
+    },
+    /// The move has failed, and will be tried again.
+    Stuck {
+        rest: Vec<Rejected>,
+        failure: Refusal,
+        since: Instant,
+    },
 }
 
 impl Sender {
     pub fn new(def: Arc<ChannelDef>, terms: Terms, out: &mut Output) -> Self {
         out.request(SenderRequest::Open(def.clone()));
         Self {
-            screen: Screen::new(!def.exits.message.is_empty(), def.batch_size),
-            ours: terms.window,
-            theirs: terms.window,
+            our_window: terms.window,
+            their_window: terms.window,
             phase: Phase::Opening,
-            fetching: false,
-            finishing: false,
+            is_fetching: false,
+            is_finishing: false,
+            exit_stage: MessageExitStage::new(&def),
             ready: VecDeque::new(),
+            in_flight: InFlight::default(),
             rejects: Rejects::None,
             barrier: [u64::MAX; Lane::COUNT],
-            flight: Flight::default(),
-            skipping: None,
-            partner_ahead: 0,
+            skipped_by: None,
+            idle_timer: IdleTimer::new(terms.idle_disconnect),
+            partner_ahead_millis: 0,
             def,
             terms,
         }
     }
 
-    pub fn is_streaming(&self) -> bool {
-        self.phase == Phase::Streaming
-    }
-
-    pub fn awaits_partner(&self) -> bool {
-        self.phase == Phase::Asking || self.flight.messages > 0
-    }
-
-    pub fn frame(&mut self, frame: Frame, out: &mut Output) -> Result<(), CloseReason> {
-        match (frame, &self.phase) {
-            (Frame::Marks(marks), Phase::Asking) => {
-                self.phase = Phase::Resynchronising;
-                out.request(SenderRequest::Resynchronise(marks));
-            }
-            (Frame::Confirm(lanes), Phase::Streaming) => {
-                if lanes.is_empty()
-                    || !lanes.iter().all(|&(lane, n)| self.flight.land(lane, n, &mut out.tally))
-                {
-                    return Err(violation(
-                        &self.def.partner,
-                        "it confirmed what was not in flight",
-                    ));
-                }
-                out.request(SenderRequest::Confirmed(lanes));
-            }
-            (Frame::Window(window), _) if window.messages.min(window.bytes) > 0 => {
-                self.theirs = window
-            }
-            (Frame::Window(_), _) => {
-                return Err(violation(&self.def.partner, "its window is empty"));
-            }
-            (Frame::Return, _) => {
-                self.finish(true);
-                out.request(SenderRequest::Sent(self.flight.before_non_persistent()));
-            }
-            (frame, _) => return Err(unexpected_frame(&self.def.partner, &frame)),
-        }
-        Ok(())
-    }
-
-    /// Returns the depth of the transmission queue, if that is what the event tells.
-    pub fn event(
+    pub fn handle_event(
         &mut self,
         event: SenderEvent,
         out: &mut Output,
         now: Instant,
-    ) -> Result<Option<u64>, CloseReason> {
+    ) -> Result<(), CloseReason> {
+        let partner = &self.def.partner;
         match event {
-            SenderEvent::Opened(question) => {
-                self.phase = Phase::Asking;
-                out.send(Frame::Ask(question));
+            SenderEvent::Opened(request) => {
+                tracing::debug!(
+                    "asking {partner} for its marks for {}",
+                    log::resync_request(&request)
+                );
+                self.phase = Phase::AwaitingMarks;
+                out.send(Frame::Ask(request));
             }
             SenderEvent::Resynchronised { removed } => {
+                tracing::debug!("resynchronised with {partner}");
                 self.phase = Phase::Streaming;
                 if removed > 0 {
-                    let (partner, removed) = (&self.def.partner, count(removed, "message"));
+                    let removed = count(removed, "message");
                     tracing::info!("{partner} already has {removed} whose confirmation was lost");
                 }
             }
             SenderEvent::Fetched(transfers) => {
-                self.fetching = false;
-                transfers.into_iter().for_each(|transfer| self.screen.push(transfer));
+                self.is_fetching = false;
+                for transfer in transfers {
+                    self.exit_stage.push(transfer);
+                }
             }
             SenderEvent::DeadLettered { done, rest, failure } => {
-                log_undelivered(&done);
-                self.skipping.take_if(|_| !done.is_empty());
-                self.moved(rest, failure, now)
+                log::warn_undelivered(&done);
+                if !done.is_empty() {
+                    // The message that the operator meant to skip has gone.
+                    self.skipped_by = None;
+                }
+                self.set_barrier(&rest);
+                self.rejects = match failure {
+                    Some(failure) => Rejects::Stuck { rest, failure, since: now },
+                    None => Rejects::None,
+                };
             }
-            SenderEvent::Refused(refusal) => return Err(refused(refusal, fault)),
-            SenderEvent::Depth(depth) => return Ok(Some(depth)),
+            SenderEvent::Depth(depth) => self.idle_timer.handle_depth(depth, self.is_idle())?,
+            SenderEvent::Refused(refusal) => return Err(refusals::close_reason(refusal, fault)),
         }
-        Ok(None)
+        Ok(())
     }
 
-    /// With `at_once`, even what has passed the exits stays behind.
-    pub fn finish(&mut self, at_once: bool) {
-        self.finishing = true;
-        self.screen.shut();
-        if at_once {
-            self.ready.clear();
-            while self.screen.pop().is_some() {}
+    fn handle_confirm(
+        &mut self,
+        lanes: Vec<(Lane, u64)>,
+        out: &mut Output,
+    ) -> Result<(), CloseReason> {
+        let partner = &self.def.partner;
+        let before = out.tally;
+        let is_valid = !lanes.is_empty()
+            && lanes.iter().all(|&(lane, n)| self.in_flight.confirm(lane, n, &mut out.tally));
+        if !is_valid {
+            return Err(violation(partner, "it confirmed what was not in flight"));
         }
+        tracing::debug!(
+            "{partner} confirmed {}, up to {}; in flight: {}",
+            count(out.tally.since(before).messages, "message"),
+            log::positions(&lanes),
+            log::amount(self.in_flight.amount())
+        );
+        out.request(SenderRequest::Confirmed(lanes));
+        Ok(())
+    }
+
+    /// Fetches nothing more, but still sends the messages that have passed the exits.
+    pub fn stop_fetching(&mut self) {
+        self.is_finishing = true;
+        self.exit_stage.close();
+    }
+
+    /// Sends nothing more, not even the messages that have passed the exits.
+    pub fn stop_sending(&mut self) {
+        self.stop_fetching();
+        self.ready.clear();
+        while self.exit_stage.pop().is_some() {}
     }
 
     /// Whether closing now would leave nothing half done.
     pub fn is_settled(&self) -> bool {
-        let unsent = !self.ready.is_empty() || self.screen.has_backlog();
         match self.rejects {
-            Rejects::None => self.flight.messages == 0 && !unsent,
-            Rejects::Stuck { .. } => self.flight.messages == 0,
+            Rejects::None => self.in_flight.is_empty() && !self.has_unsent(),
+            Rejects::Stuck { .. } => self.in_flight.is_empty(),
             Rejects::Moving { .. } => false,
         }
     }
 
-    pub fn is_idle(&self) -> bool {
-        let is_empty = self.screen.is_empty() && matches!(self.rejects, Rejects::None);
-        self.is_streaming() && is_empty && self.is_settled()
+    fn has_unsent(&self) -> bool {
+        !self.ready.is_empty() || self.exit_stage.has_backlog()
     }
 
-    /// False unless a message holds this end up.
-    pub fn skip(&mut self, by: &str) -> bool {
-        if matches!(self.delay(), Some(Delay { cause: Cause::Refused(_), .. })) {
-            self.skipping = Some(by.into());
-        }
-        self.skipping.is_some() || self.screen.skip_paused(by)
+    fn has_rejects(&self) -> bool {
+        !matches!(self.rejects, Rejects::None)
     }
 
-    pub fn in_flight(&self) -> Window {
-        Window { messages: self.flight.messages, bytes: self.flight.bytes }
+    fn is_idle(&self) -> bool {
+        self.is_streaming()
+            && self.exit_stage.is_empty()
+            && !self.has_rejects()
+            && self.is_settled()
     }
 
-    pub fn keep_within(&mut self, window: Window, _: &mut Output) {
-        self.ours = window;
+    pub fn idle_deadline(&self) -> Option<Instant> {
+        self.idle_timer.deadline()
     }
 
-    /// Gives back the memory that a busy time has left in its queues.
-    pub fn shrink(&mut self) {
-        self.screen.shrink();
-        self.ready.shrink_to_fit();
-        self.flight.lanes.iter_mut().for_each(VecDeque::shrink_to_fit);
-    }
-
-    pub fn pump(&mut self, out: &mut Output, now: Instant) {
-        self.retry_rejects(out, now);
-        if matches!(self.rejects, Rejects::None) {
-            self.sort_screened(out, now);
-        }
-        self.send_ready(out);
-        self.screen.pump(self.ready.iter(), self.ours.bytes, out, now);
-        // Reading ahead any further would put messages in front of a later, urgent one.
-        let idle = self.ready.is_empty()
-            && !self.screen.has_backlog()
-            && matches!(self.rejects, Rejects::None);
-        if self.is_streaming() && idle && self.has_room() && !self.fetching && !self.finishing {
-            self.fetching = true;
-            let window = self.ours.min(self.theirs);
-            let messages = self.def.batch_size.min(window.messages - self.flight.messages);
-            // A quarter, so that reading, sending and syncing overlap.
-            out.request(SenderRequest::Fetch(Limit { messages, bytes: window.bytes.div_ceil(4) }));
+    pub fn update_idle_timer(&mut self, out: &mut Output, now: Instant) {
+        if self.idle_timer.update(self.is_idle(), now) {
+            let queue = self.def.transmission_queue().expect("a sending channel names its queue");
+            out.request(SenderRequest::Depth(queue.clone()));
         }
     }
 
-    pub fn timer(&self) -> Option<Instant> {
-        let Rejects::Stuck { since, .. } = self.rejects else { return None };
-        Some(since + self.def.put_retry_interval)
-    }
-
-    pub fn delay(&self) -> Option<Delay> {
-        match &self.rejects {
-            Rejects::Stuck { failure, since, .. }
-            | Rejects::Moving { failure: Some(failure), since, .. } => {
-                Some(Delay { from: *since, cause: Cause::Refused(failure.clone()) })
-            }
-            Rejects::Moving { since, .. } => {
-                Some(Delay { from: *since + self.terms.heartbeat, cause: Cause::SlowStore })
-            }
-            Rejects::None => self.screen.delay(self.terms.heartbeat),
-        }
+    fn window(&self) -> Window {
+        self.our_window.min(self.their_window)
     }
 
     fn has_room(&self) -> bool {
-        self.ours.min(self.theirs).admits(self.in_flight())
+        self.window().admits(self.in_flight.amount())
     }
 
-    fn sort_screened(&mut self, out: &mut Output, now: Instant) {
+    fn fetch_if_due(&mut self, out: &mut Output) {
+        if !self.is_streaming() || self.is_fetching || self.is_finishing {
+            return;
+        }
+        // Reading any further ahead would put messages in front of a later, more urgent one.
+        if self.has_unsent() || self.has_rejects() || !self.has_room() {
+            return;
+        }
+        self.is_fetching = true;
+        let window = self.window();
+        let messages = self.def.batch_size.min(window.messages - self.in_flight.amount().messages);
+        // A fetch takes a quarter of the window, so that reading, sending and syncing overlap.
+        let bytes = window.bytes.div_ceil(4);
+        out.request(SenderRequest::Fetch(Limit { messages, bytes }));
+    }
+
+    /// Takes the messages that the exits have finished with. Each becomes ready or is rejected.
+    fn collect_processed(&mut self, out: &mut Output, now: Instant) {
         let mut rejected = Vec::new();
-        while let Some(Screened { mut original, verdict }) = self.screen.pop() {
+        while let Some(Processed { original: mut transfer, verdict }) = self.exit_stage.pop() {
             let checked = verdict.map_err(|why| *why).and_then(|changed| {
-                self.check_size(
-                    changed.as_deref().unwrap_or(&original.message).content.body().len(),
-                )?;
+                let outgoing = changed.as_deref().unwrap_or(&transfer.message);
+                self.check_size(outgoing.content.body().len())?;
                 Ok(changed)
             });
             match checked {
                 Ok(changed) => {
-                    changed.into_iter().for_each(|changed| original.message = *changed);
-                    self.ready.push_back(original);
+                    if let Some(changed) = changed {
+                        transfer.message = *changed;
+                    }
+                    self.ready.push_back(transfer);
                 }
-                Err(why) => rejected.push(Rejected { transfer: original, why }),
+                Err(why) => rejected.push(Rejected { transfer, why }),
             }
         }
         if !rejected.is_empty() {
@@ -275,7 +265,8 @@ impl Sender {
             return Ok(());
         }
         Err(Reason::TooBig.because(format!(
-            "the message has {len} bytes, and {} carries up to {}; raise `max_message_size` on both of its ends",
+            "the message has {len} bytes, and {} carries up to {}; raise `max_message_size` on \
+             both of its ends",
             self.def.name,
             size(self.terms.max_message_size)
         )))
@@ -284,28 +275,25 @@ impl Sender {
     fn move_rejects(
         &mut self,
         rejected: Vec<Rejected>,
-        failure: Option<Refusal>,
+        last_failure: Option<Refusal>,
         out: &mut Output,
         now: Instant,
     ) {
         self.set_barrier(&rejected);
-        self.rejects = Rejects::Moving { since: now, failure };
+        self.rejects = Rejects::Moving { since: now, failure: last_failure };
         out.request(SenderRequest::DeadLetter(rejected));
     }
 
-    fn moved(&mut self, rest: Vec<Rejected>, failure: Option<Refusal>, now: Instant) {
-        self.set_barrier(&rest);
-        self.rejects =
-            failure.map_or(Rejects::None, |failure| Rejects::Stuck { rest, failure, since: now });
-    }
-
+    /// Tries again to move stuck rejects, if the retry is due or an operator has skipped the first.
     fn retry_rejects(&mut self, out: &mut Output, now: Instant) {
-        if self.timer().is_some_and(|due| due <= now || self.skipping.is_some())
-            && let Rejects::Stuck { mut rest, failure, .. } =
-                std::mem::replace(&mut self.rejects, Rejects::None)
-        {
-            if let Some((by, first)) = self.skipping.take().zip(rest.first_mut()) {
-                first.why = skipped(&by, &first.why);
+        let is_due = self.retry_at().is_some_and(|due| due <= now) || self.skipped_by.is_some();
+        if is_due && let Rejects::Stuck { rest, failure, .. } = &mut self.rejects {
+            let mut rest = std::mem::take(rest);
+            let failure = failure.clone();
+            if let Some(operator) = self.skipped_by.take()
+                && let Some(first) = rest.first_mut()
+            {
+                first.why = refusals::skipped(&operator, &first.why);
             }
             self.move_rejects(rest, Some(failure), out, now);
         }
@@ -313,54 +301,147 @@ impl Sender {
 
     fn set_barrier(&mut self, rejected: &[Rejected]) {
         self.barrier = [u64::MAX; Lane::COUNT];
-        for Rejected { transfer, .. } in
-            rejected.iter().rev().filter(|_| !Rule::PassOverNothing.is_broken())
-        {
+        if Rule::PassOverNothing.is_broken() {
+            return;
+        }
+        // The order is reversed so that the first reject of each lane is written last.
+        for Rejected { transfer, .. } in rejected.iter().rev() {
             self.barrier[transfer.lane().index()] = transfer.position.n;
         }
     }
 
     fn send_ready(&mut self, out: &mut Output) {
-        let (mut frames, mut lanes) = (Vec::new(), std::collections::BTreeMap::new());
+        let mut frames = Vec::new();
+        let mut last_sent = BTreeMap::new();
         while self.has_room() {
-            let clear = |next: &mut Transfer| next.position.n < self.barrier[next.lane().index()];
-            let Some(mut transfer) = self.ready.pop_front_if(clear) else { break };
-            transfer.message.envelope.shift_times(self.partner_ahead);
-            self.flight.launch(&transfer);
-            lanes.insert(transfer.lane(), transfer.position.n);
-            frames.push(Action::Send(Frame::Message(Box::new(transfer))));
+            let is_before_barrier =
+                |next: &mut Transfer| next.position.n < self.barrier[next.lane().index()];
+            let Some(mut transfer) = self.ready.pop_front_if(is_before_barrier) else { break };
+            transfer.message.envelope.shift_times(self.partner_ahead_millis);
+            self.in_flight.add(&transfer);
+            last_sent.insert(transfer.lane(), transfer.position.n);
+            frames.push(Frame::Message(Box::new(transfer)));
         }
-        if !frames.is_empty() {
-            out.request(SenderRequest::Sent(lanes.into_iter().collect()));
-            out.actions.append(&mut frames);
+        if frames.is_empty() {
+            return;
+        }
+        let lanes: Vec<_> = last_sent.into_iter().collect();
+        tracing::debug!(
+            "sending {}, up to {}; in flight: {}",
+            count(frames.len(), "message"),
+            log::positions(&lanes),
+            log::amount(self.in_flight.amount())
+        );
+        // The queue manager must know that the messages are in doubt before they leave.
+        out.request(SenderRequest::Sent(lanes));
+        for frame in frames {
+            out.send(frame);
         }
     }
 }
 
-impl Flight {
-    fn launch(&mut self, transfer: &Transfer) {
-        let (size, body) = (transfer.size(), transfer.message.content.body().len());
-        self.lanes[transfer.lane().index()].push_back(Sent { n: transfer.position.n, size, body });
-        self.messages += 1;
-        self.bytes += size;
-    }
-
-    /// For each non-persistent lane, the `n` before its first. The others have marks to go by.
-    fn before_non_persistent(&self) -> Vec<(Lane, u64)> {
-        let before = |lane: Lane| Some((lane, self.lanes[lane.index()].front()?.n - 1));
-        Lane::all().filter(|lane| !lane.persistent).filter_map(before).collect()
-    }
-
-    /// False unless `n` is in flight.
-    fn land(&mut self, lane: Lane, n: u64, tally: &mut Tally) -> bool {
-        let lane = &mut self.lanes[lane.index()];
-        let Ok(last) = lane.binary_search_by_key(&n, |sent| sent.n) else { return false };
-        for sent in lane.drain(..=last) {
-            self.messages -= 1;
-            self.bytes -= sent.size;
-            tally.messages += 1;
-            tally.bytes += sent.body as u64;
+impl End for Sender {
+    fn handle_frame(
+        &mut self,
+        frame: Frame,
+        out: &mut Output,
+        _now: Instant,
+    ) -> Result<(), CloseReason> {
+        let partner = &self.def.partner;
+        match frame {
+            Frame::Marks(marks) if self.phase == Phase::AwaitingMarks => {
+                tracing::debug!("{partner} reported the marks of {}", log::marks(&marks));
+                self.phase = Phase::ApplyingMarks;
+                out.request(SenderRequest::Resynchronise(marks));
+            }
+            Frame::Confirm(lanes) if self.is_streaming() => self.handle_confirm(lanes, out)?,
+            Frame::Window(window) => {
+                if window.messages == 0 || window.bytes == 0 {
+                    return Err(violation(partner, "its window is empty"));
+                }
+                tracing::debug!("{partner} set its window to {}", log::amount(window));
+                self.their_window = window;
+            }
+            Frame::Return => {
+                tracing::debug!(
+                    "{partner} returned what was in flight: {}",
+                    log::amount(self.in_flight.amount())
+                );
+                self.stop_sending();
+                // The partner has stored none of these messages, so they are no longer in doubt.
+                out.request(SenderRequest::Sent(self.in_flight.positions_before_non_persistent()));
+            }
+            frame => return Err(unexpected_frame(partner, &frame)),
         }
-        true
+        Ok(())
+    }
+
+    fn make_progress(&mut self, out: &mut Output, now: Instant) {
+        self.retry_rejects(out, now);
+        if !self.has_rejects() {
+            self.collect_processed(out, now);
+        }
+        self.send_ready(out);
+        self.exit_stage.call_exits_if_due(self.ready.iter(), self.our_window.bytes, out, now);
+        self.fetch_if_due(out);
+    }
+
+    fn is_streaming(&self) -> bool {
+        self.phase == Phase::Streaming
+    }
+
+    fn awaits_partner(&self) -> bool {
+        self.phase == Phase::AwaitingMarks || !self.in_flight.is_empty()
+    }
+
+    fn in_flight(&self) -> Window {
+        self.in_flight.amount()
+    }
+
+    fn set_window(&mut self, window: Window, _out: &mut Output) {
+        if window != self.our_window {
+            tracing::debug!("set this end's window to {}", log::amount(window));
+            self.our_window = window;
+        }
+    }
+
+    fn shrink(&mut self) {
+        self.exit_stage.shrink();
+        self.ready.shrink_to_fit();
+        self.in_flight.shrink();
+    }
+
+    fn retry_at(&self) -> Option<Instant> {
+        let Rejects::Stuck { since, .. } = self.rejects else { return None };
+        Some(since + self.def.put_retry_interval)
+    }
+
+    fn delay(&self) -> Option<Delay> {
+        match &self.rejects {
+            Rejects::Stuck { failure, since, .. }
+            | Rejects::Moving { failure: Some(failure), since } => {
+                Some(Delay { pause_from: *since, cause: DelayCause::Refused(failure.clone()) })
+            }
+            Rejects::Moving { failure: None, since } => {
+                let pause_from = *since + self.terms.heartbeat;
+                Some(Delay { pause_from, cause: DelayCause::SlowStore })
+            }
+            Rejects::None => self.exit_stage.delay(self.terms.heartbeat),
+        }
+    }
+
+    fn skip(&mut self, operator: &str) -> bool {
+        if matches!(self.delay(), Some(Delay { cause: DelayCause::Refused(_), .. })) {
+            self.skipped_by = Some(operator.into());
+        }
+        self.skipped_by.is_some() || self.exit_stage.skip_paused(operator)
+    }
+
+    fn exit_stage(&self) -> &MessageExitStage {
+        &self.exit_stage
+    }
+
+    fn exit_stage_mut(&mut self) -> &mut MessageExitStage {
+        &mut self.exit_stage
     }
 }

@@ -1,24 +1,28 @@
-//! Helpers for the unit tests.
+//! Helpers that the unit tests of several crates share.
 
-use proptest::prelude::*;
+use proptest::collection::vec;
+use proptest::prelude::{any, prop_oneof};
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-/// The same cases on every run.
+/// Returns a proptest configuration that generates the same cases on every run.
 pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1414), failure_persistence: None, ..Config::default() }
 }
 
-/// Checks each specimen, and then copies in which a few bytes are changed, added or taken out.
+/// Checks each specimen, and then copies in which a few bytes are changed, added or removed.
 pub fn mutate(specimens: &[Vec<u8>], check: fn(&[u8])) {
-    specimens.iter().for_each(|specimen| check(specimen));
+    for specimen in specimens {
+        check(specimen);
+    }
     let byte = prop_oneof![any::<u8>(), select(&[0, 1, 0x7f, 0x80, 0xff][..])];
-    let edit = (any::<Index>(), 0..3usize, prop::collection::vec(byte, 0..3));
-    let cases = (select(specimens.to_vec()), prop::collection::vec(edit, 1..4));
+    let edit = (any::<Index>(), 0..3usize, vec(byte, 0..3));
+    let cases = (select(specimens.to_vec()), vec(edit, 1..4));
     let outcome = TestRunner::new(seeded(3000)).run(&cases, |(mut input, edits)| {
-        for (at, taken, given) in edits {
-            let at = at.index(input.len() + 1);
-            input.splice(at..input.len().min(at + taken), given);
+        for (place, removed_len, inserted) in edits {
+            let start = place.index(input.len() + 1);
+            let end = input.len().min(start + removed_len);
+            input.splice(start..end, inserted);
         }
         check(&input);
         Ok(())
