@@ -88,12 +88,10 @@ fn a_receiver_checks_the_original_user_or_its_own() {
     assert_eq!(pair.paris.channel()["user"], "mover");
 }
 
-/// Only root can be another user.
 #[test]
+#[ignore = "needs root: run tests/disks"]
 fn another_user_of_the_host_may_do_only_what_is_listed() {
-    if !rustix::process::geteuid().is_root() {
-        return eprintln!("skipped: this test needs root");
-    }
+    assert_root("to run commands as other users");
     let mut pair = Pair::new();
     let (binary, dir) = (pair.dir.path().join("xmitq"), pair.london.dir.clone());
     // By another process, so that no child of this one inherits the file open for writing.

@@ -22,6 +22,7 @@ fn run(command: &mut Command) {
 
 impl Disk {
     pub fn new(agent: &Agent, mebibytes: u64) -> Self {
+        assert_root("to mount a disk");
         let disk = Self { image: agent.dir.join("disk"), at: agent.dir.join("data") };
         File::create(&disk.image).unwrap().set_len(mebibytes << 20).unwrap();
         // Root would otherwise have blocks that the free space does not count.

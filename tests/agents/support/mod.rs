@@ -47,6 +47,13 @@ pub fn assert_has(text: &str, parts: &[&str]) {
     }
 }
 
+/// Fails unless the test runs as root. Mark such a test `#[ignore = "needs root: run tests/disks"]`.
+#[track_caller]
+pub fn assert_root(purpose: &str) {
+    let is_root = rustix::process::geteuid().is_root();
+    assert!(is_root, "this test needs root {purpose}; run it with tests/disks");
+}
+
 /// One line for each number.
 pub fn numbered(numbers: impl Iterator<Item = u64>) -> String {
     numbers.map(|n| format!("{n}\n")).collect()
