@@ -1,12 +1,15 @@
-//! Compares three places to keep message content, with two stores on one disk:
-//! one thread reads and deletes while the other writes and syncs, as a channel does.
-//! The result decides the layout in `docs/store-format.md`.
+//! Compares three places to keep message content. The result decides the layout in
+//! `docs/store-format.md`.
+//!
+//! Two stores share one disk. One thread reads and deletes while the other writes and syncs, as a
+//! channel does.
 //!
 //! Run with `cargo bench --bench layout`. `TMPDIR` picks the disk.
 
 use rusqlite::{Connection, params};
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::mpsc;
 use std::time::Instant;
@@ -17,11 +20,11 @@ const ROUNDS: usize = 3;
 
 #[derive(Clone, Copy, Debug)]
 enum Layout {
-    /// A row for each message.
+    /// Each message has its own row.
     Rows,
-    /// A row for each commit.
+    /// The messages of one commit share a row.
     Packs,
-    /// An append-only file, synced before the rows commit.
+    /// Messages are appended to a file, which is synced before the rows commit.
     Files,
 }
 
@@ -30,13 +33,14 @@ struct Store {
     db: Connection,
     dir: tempfile::TempDir,
     layout: Layout,
-    size: usize,
-    batch: usize,
+    message_size: usize,
+    batch_len: usize,
+    /// The file that is being appended to, with its number.
     file: Option<(usize, File)>,
 }
 
 impl Store {
-    fn new(layout: Layout, size: usize, batch: usize) -> Result<Self> {
+    fn new(layout: Layout, message_size: usize, batch_len: usize) -> Result<Self> {
         let dir = tempfile::tempdir()?;
         let db = Connection::open(dir.path().join("db"))?;
         db.execute_batch(
@@ -45,31 +49,32 @@ impl Store {
              CREATE TABLE entry(lane, n, envelope, PRIMARY KEY(lane, n)) WITHOUT ROWID;
              CREATE TABLE content(id INTEGER PRIMARY KEY, data);",
         )?;
-        Ok(Self { db, dir, layout, size, batch, file: None })
+        Ok(Self { db, dir, layout, message_size, batch_len, file: None })
     }
 
     fn batches_per_file(&self) -> usize {
-        ((8 << 20) / (self.size * self.batch)).max(1)
+        ((8 << 20) / (self.message_size * self.batch_len)).max(1)
     }
 
-    fn path(&self, k: usize) -> PathBuf {
-        self.dir.path().join((k / self.batches_per_file()).to_string())
+    fn path(&self, batch_index: usize) -> PathBuf {
+        self.dir.path().join((batch_index / self.batches_per_file()).to_string())
     }
 
-    fn span(&self, k: usize) -> [i64; 2] {
-        [k * self.batch, (k + 1) * self.batch - 1].map(|n| n as i64)
+    /// Returns the numbers of the first and the last message of a batch.
+    fn bounds(&self, batch_index: usize) -> [i64; 2] {
+        [batch_index * self.batch_len, (batch_index + 1) * self.batch_len - 1].map(|n| n as i64)
     }
 
-    fn write(&mut self, k: usize, data: &[u8]) -> Result<()> {
+    fn write(&mut self, batch_index: usize, data: &[u8]) -> Result<()> {
         if let Layout::Files = self.layout {
-            self.append(k, data)?;
+            self.append(batch_index, data)?;
         }
-        let [first, _] = self.span(k);
+        let [first, _] = self.bounds(batch_index);
         let tx = self.db.transaction()?;
         {
             let mut entry = tx.prepare_cached("INSERT INTO entry VALUES(1, ?, zeroblob(40))")?;
             let mut content = tx.prepare_cached("INSERT INTO content VALUES(?, ?)")?;
-            for (n, body) in (first..).zip(data.chunks(self.size)) {
+            for (n, body) in (first..).zip(data.chunks(self.message_size)) {
                 entry.execute([n])?;
                 if let Layout::Rows = self.layout {
                     content.execute(params![n, body])?;
@@ -82,12 +87,12 @@ impl Store {
         Ok(tx.commit()?)
     }
 
-    fn append(&mut self, k: usize, data: &[u8]) -> Result<()> {
-        let id = k / self.batches_per_file();
+    fn append(&mut self, batch_index: usize, data: &[u8]) -> Result<()> {
+        let id = batch_index / self.batches_per_file();
         let mut file = match self.file.take() {
             Some((open, file)) if open == id => file,
             _ => {
-                let file = File::create(self.path(k))?;
+                let file = File::create(self.path(batch_index))?;
                 File::open(self.dir.path())?.sync_all()?;
                 file
             }
@@ -98,10 +103,10 @@ impl Store {
         Ok(())
     }
 
-    fn read(&self, k: usize) -> Result<Vec<u8>> {
+    fn read(&self, batch_index: usize) -> Result<Vec<u8>> {
         let column = |sql: &str| -> Result<Vec<u8>> {
             let mut statement = self.db.prepare_cached(sql)?;
-            let mut rows = statement.query(self.span(k))?;
+            let mut rows = statement.query(self.bounds(batch_index))?;
             let mut data = Vec::new();
             while let Some(row) = rows.next()? {
                 data.extend_from_slice(row.get_ref(0)?.as_blob()?);
@@ -110,23 +115,25 @@ impl Store {
         };
         column("SELECT envelope FROM entry WHERE lane = 1 AND n BETWEEN ? AND ?")?;
         if let Layout::Files = self.layout {
-            let mut data = vec![0; self.size * self.batch];
-            let offset = k % self.batches_per_file() * data.len();
-            let file = File::open(self.path(k))?;
-            std::os::unix::fs::FileExt::read_exact_at(&file, &mut data, offset as u64)?;
+            let mut data = vec![0; self.message_size * self.batch_len];
+            let offset = batch_index % self.batches_per_file() * data.len();
+            let file = File::open(self.path(batch_index))?;
+            file.read_exact_at(&mut data, offset as u64)?;
             return Ok(data);
         }
         column("SELECT data FROM content WHERE id BETWEEN ? AND ?")
     }
 
-    fn delete(&mut self, k: usize) -> Result<()> {
-        let span = self.span(k);
+    fn delete(&mut self, batch_index: usize) -> Result<()> {
+        let bounds = self.bounds(batch_index);
         let tx = self.db.transaction()?;
-        tx.execute("DELETE FROM entry WHERE lane = 1 AND n BETWEEN ? AND ?", span)?;
-        tx.execute("DELETE FROM content WHERE id BETWEEN ? AND ?", span)?;
+        tx.execute("DELETE FROM entry WHERE lane = 1 AND n BETWEEN ? AND ?", bounds)?;
+        tx.execute("DELETE FROM content WHERE id BETWEEN ? AND ?", bounds)?;
         tx.commit()?;
-        if matches!(self.layout, Layout::Files) && (k + 1).is_multiple_of(self.batches_per_file()) {
-            fs::remove_file(self.path(k))?;
+        if matches!(self.layout, Layout::Files)
+            && (batch_index + 1).is_multiple_of(self.batches_per_file())
+        {
+            fs::remove_file(self.path(batch_index))?;
         }
         Ok(())
     }
@@ -138,36 +145,43 @@ fn random_bytes(len: usize) -> Vec<u8> {
     data
 }
 
-/// Messages a second from a full store to an empty one.
-fn drain(layout: Layout, size: usize) -> Result<f64> {
-    let batch = ((4 << 20) / size).min(2000);
+/// Returns how many messages a second move from a full store to an empty one.
+fn drain(layout: Layout, message_size: usize) -> Result<f64> {
+    let batch_len = ((4 << 20) / message_size).min(2000);
     let batches = 100;
-    let (mut from, mut to) = (Store::new(layout, size, batch)?, Store::new(layout, size, batch)?);
-    let data = random_bytes(size * batch);
-    (0..batches).try_for_each(|k| from.write(k, &data))?;
+    let mut from = Store::new(layout, message_size, batch_len)?;
+    let mut to = Store::new(layout, message_size, batch_len)?;
+    let data = random_bytes(message_size * batch_len);
+    for batch_index in 0..batches {
+        from.write(batch_index, &data)?;
+    }
 
     let start = Instant::now();
     let (link, arrivals) = mpsc::sync_channel::<Vec<u8>>(2);
     let receiver = std::thread::spawn(move || -> Result<Store> {
-        for (k, data) in arrivals.iter().enumerate() {
-            to.write(k, &data)?;
+        for (batch_index, data) in arrivals.iter().enumerate() {
+            to.write(batch_index, &data)?;
         }
         Ok(to)
     });
-    for k in 0..batches {
-        link.send(from.read(k)?)?;
-        from.delete(k)?;
+    for batch_index in 0..batches {
+        link.send(from.read(batch_index)?)?;
+        from.delete(batch_index)?;
     }
     drop(link);
     let _store = receiver.join().map_err(|_| "the receiving thread panicked")??;
-    Ok((batch * batches) as f64 / start.elapsed().as_secs_f64())
+    Ok((batch_len * batches) as f64 / start.elapsed().as_secs_f64())
 }
 
-/// Commits a second when each holds one message.
-fn single_puts(layout: Layout, size: usize) -> Result<f64> {
-    let (mut store, data, count) = (Store::new(layout, size, 1)?, random_bytes(size), 2000);
+/// Returns how many commits a second a store makes when each holds one message.
+fn single_puts(layout: Layout, message_size: usize) -> Result<f64> {
+    let mut store = Store::new(layout, message_size, 1)?;
+    let data = random_bytes(message_size);
+    let count = 2000;
     let start = Instant::now();
-    (0..count).try_for_each(|k| store.write(k, &data))?;
+    for batch_index in 0..count {
+        store.write(batch_index, &data)?;
+    }
     Ok(count as f64 / start.elapsed().as_secs_f64())
 }
 
@@ -179,11 +193,14 @@ fn median(measure: impl Fn() -> Result<f64>) -> Result<f64> {
 
 fn main() -> Result<()> {
     println!("{:>6} {:>6} {:>12} {:>14}", "size", "layout", "drain msg/s", "single puts/s");
-    for size in [256, 2048, 65536] {
+    for message_size in [256, 2048, 65536] {
         for layout in [Layout::Rows, Layout::Packs, Layout::Files] {
-            let drained = median(|| drain(layout, size))?;
-            let single = median(|| single_puts(layout, size))?;
-            println!("{size:>6} {:>6} {drained:>12.0} {single:>14.0}", format!("{layout:?}"));
+            let drained = median(|| drain(layout, message_size))?;
+            let single = median(|| single_puts(layout, message_size))?;
+            println!(
+                "{message_size:>6} {:>6} {drained:>12.0} {single:>14.0}",
+                format!("{layout:?}")
+            );
         }
     }
     Ok(())

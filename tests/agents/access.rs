@@ -1,4 +1,4 @@
-//! Message context, and who may do what.
+//! Tests of message context, and of who may do what.
 
 use crate::support::*;
 use serde_json::json;
@@ -16,18 +16,26 @@ fn each_choice_of_context_gives_its_fields() {
         london.sh(&format!("put INBOX a{options}")).ok();
         london.next("INBOX")["context"].clone()
     };
-    let own = context("");
+    let default_context = context("");
     assert!(
-        own["user"].is_string()
-            && own["accounting_token"].is_string()
-            && own["put_application_type"] == "unix"
+        default_context["user"].is_string()
+            && default_context["accounting_token"].is_string()
+            && default_context["put_application_type"] == "unix"
     );
     assert!(context(" --context none").as_object().unwrap().values().all(|field| field.is_null()));
-    let all = " --context set-all --set user=u --set accounting_token=ff --set identity_data=i --set put_application_type=t \
-               --set put_application=p --set put_time=2030-01-31T12:00:00Z --set origin_data=o";
-    let given = json!({"user": "u", "accounting_token": "ff", "identity_data": "i", "put_application_type": "t",
-                       "put_application": "p", "put_time": "2030-01-31T12:00:00.000Z", "origin_data": "o"});
-    assert_eq!(context(all), given);
+    let all = " --context set-all --set user=u --set accounting_token=ff --set identity_data=i \
+               --set put_application_type=t --set put_application=p \
+               --set put_time=2030-01-31T12:00:00Z --set origin_data=o";
+    let expected = json!({
+        "user": "u",
+        "accounting_token": "ff",
+        "identity_data": "i",
+        "put_application_type": "t",
+        "put_application": "p",
+        "put_time": "2030-01-31T12:00:00.000Z",
+        "origin_data": "o",
+    });
+    assert_eq!(context(all), expected);
     london.sh("put INBOX a --set user=u").fails(2, &["needs --context set-identity"]);
     london
         .sh("put INBOX a --context set-identity --set origin_data=o")
@@ -38,16 +46,16 @@ fn each_choice_of_context_gives_its_fields() {
     london.sh(&format!("put INBOX a{all}")).ok();
     let pass =
         format!("'{xmitq}' put INBOX b --context pass-identity && echo $XMITQ_LEASE $XMITQ_ID");
-    let held = london.run(&["get", "INBOX", "--exec", &pass]).text();
+    let printed = london.run(&["get", "INBOX", "--exec", &pass]).text();
     let passed = london.next("INBOX")["context"].clone();
     assert_eq!(
         ["user", "identity_data", "put_application", "origin_data"].map(|key| passed[key].clone()),
         [json!("u"), json!("i"), json!("xmitq put"), json!(null)]
     );
 
-    // Neither one that has been removed, nor one that is only on the queue, as a browser sees it.
+    // Context cannot be passed from a message that has been removed, or that was only browsed.
     london.sh("put INBOX c").ok();
-    let (lease, id) = held.trim().split_once(' ').unwrap();
+    let (lease, id) = printed.trim().split_once(' ').unwrap();
     let browsed = london.sh("browse INBOX --json").json()[0]["id"].as_str().unwrap().to_owned();
     for (lease, id) in
         [(lease.parse::<u64>().unwrap(), id), (lease.parse::<u64>().unwrap() + 2, &browsed)]
@@ -56,35 +64,45 @@ fn each_choice_of_context_gives_its_fields() {
         put.args(["put", "INBOX", "d", "--context", "pass-all"])
             .current_dir(&london.dir)
             .stderr(Stdio::piped());
-        Run::of(put.env("XMITQ_LEASE", lease.to_string()).env("XMITQ_ID", id).spawn().unwrap())
-            .fails(1, &["does not hold message"]);
+        CommandResult::wait_for(
+            put.env("XMITQ_LEASE", lease.to_string()).env("XMITQ_ID", id).spawn().unwrap(),
+        )
+        .fails(1, &["does not hold message"]);
     }
 }
 
 #[test]
 fn a_receiver_checks_the_original_user_or_its_own() {
     let pair = Pair::with("", "put_authority = \"message\"");
-    pair.paris.append("[[access]]\nuser = \"alice\"\nput = [\"IN*\"]\n[[access]]\nuser = \"mover\"\nput = [\"OTHER\"]");
+    pair.paris.append(
+        "[[access]]\nuser = \"alice\"\nput = [\"IN*\"]\n[[access]]\nuser = \"mover\"\n\
+         put = [\"OTHER\"]",
+    );
     let pair = pair.started();
     let put_as = |user: &str| {
         pair.london
             .sh(&format!("put INBOX@PARIS {user} --context set-identity --set user={user}"))
             .ok()
     };
-    ["alice", "bob"].iter().for_each(|user| drop(put_as(user)));
+    for user in ["alice", "bob"] {
+        put_as(user);
+    }
     pair.london.sh("put INBOX@PARIS nobody --context none").ok();
     pair.send("the agent's own user is nobody special on another host\n");
     assert_eq!(bodies(&pair.delivered()), ["alice"]);
-    assert_eq!(reasons(&pair.paris.dead_letters(3)), ["not_authorized"; 3]);
+    assert_eq!(reasons(&pair.paris.await_dead_letters(3)), ["not_authorized"; 3]);
     pair.paris.edit("user = \"alice\"", "user = [\"alice\", \"bob\"]");
     assert_has(&pair.paris.reload(), &["access: changed"]);
     pair.paris.sh("dlq replay --all").fails(1, &["left 2 messages"]);
-    assert_eq!(bodies(&pair.paris.take("INBOX")), ["bob"]);
+    assert_eq!(bodies(&pair.paris.get_all("INBOX")), ["bob"]);
 
-    pair.paris.set(CHANNEL, "user = \"mover\"");
+    pair.paris.add_keys(CHANNEL, "user = \"mover\"");
     pair.paris.reload();
     put_as("alice");
-    assert_has(&pair.paris.dead_letters(3)[2].to_string(), &["user mover may not put to INBOX"]);
+    assert_has(
+        &pair.paris.await_dead_letters(3)[2].to_string(),
+        &["user mover may not put to INBOX"],
+    );
     assert_eq!(pair.paris.channel()["user"], "mover");
 }
 
@@ -93,16 +111,12 @@ fn a_receiver_checks_the_original_user_or_its_own() {
 fn another_user_of_the_host_may_do_only_what_is_listed() {
     assert_root("to run commands as other users");
     let mut pair = Pair::new();
-    let (binary, dir) = (pair.dir.path().join("xmitq"), pair.london.dir.clone());
-    // By another process, so that no child of this one inherits the file open for writing.
-    assert!(
-        Command::new("cp")
-            .arg(env!("CARGO_BIN_EXE_xmitq"))
-            .arg(&binary)
-            .status()
-            .unwrap()
-            .success()
-    );
+    let binary = pair.dir.path().join("xmitq");
+    let dir = pair.london.dir.clone();
+    // Another process makes the copy, so that no child of this process can inherit the file while
+    // it is open for writing.
+    let copied = Command::new("cp").arg(env!("CARGO_BIN_EXE_xmitq")).arg(&binary).status();
+    assert!(copied.unwrap().success());
     for path in [pair.dir.path(), &dir, &dir.join("xmitq.toml"), &binary] {
         fs::set_permissions(path, Permissions::from_mode(0o755)).unwrap();
     }
@@ -114,12 +128,15 @@ fn another_user_of_the_host_may_do_only_what_is_listed() {
             .uid(uid)
             .gid(uid)
             .env_remove("XMITQ_CONFIG");
-        Run::of(command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
+        CommandResult::wait_for(
+            command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap(),
+        )
     };
-    let (app, stranger) = (61_001, 61_002);
-    // Its socket's path is too long for an address.
+    let app = 61_001;
+    let stranger = 61_002;
+    // This makes the socket's path too long for a socket address.
     let data = "d".repeat(120);
-    pair.london.set("LONDON", &format!("data_dir = '{data}'"));
+    pair.london.add_keys("LONDON", &format!("data_dir = '{data}'"));
     pair.london.start();
     run(app, "status").fails(3, &["[[access]]"]);
     pair.london.append(
@@ -161,8 +178,12 @@ fn another_user_of_the_host_may_do_only_what_is_listed() {
     assert_eq!(["INBOX", "PARIS", "DLQ"].map(|queue| pair.london.depth(queue)), [0, 1, 0]);
     pair.london.append("context = true\nadmin = true");
     pair.london.reload();
-    needs_context.iter().chain(&needs_admin).for_each(|line| drop(run(app, line).ok()));
-    never.iter().for_each(|line| drop(run(app, line).fails(1, &["not_authorized"])));
+    for line in needs_context.iter().chain(&needs_admin) {
+        run(app, line).ok();
+    }
+    for line in never {
+        run(app, line).fails(1, &["not_authorized"]);
+    }
     pair.london.await_log("61001 has inhibited puts on INBOX");
     for file in
         dir.join(data).read_dir().unwrap().flatten().filter(|file| file.file_name() != "xmitq.sock")

@@ -1,4 +1,4 @@
-//! `exit new`, `exit test` and `exit list`, in a folder with no agent and no checkout.
+//! Tests of `exit new`, `exit test` and `exit list`, in a folder with no agent and no checkout.
 
 use crate::support::*;
 use serde_json::json;
@@ -6,35 +6,40 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-fn exit(dir: &Path, args: &str) -> Run {
+fn run_exit_command(dir: &Path, args: &str) -> CommandResult {
     xmitq(dir, &["exit"].into_iter().chain(args.split(' ')).collect::<Vec<_>>(), b"")
 }
 
+/// Runs a compiler, and asserts that it gives no warning.
 fn build(dir: &Path, line: &str) {
     let mut words = line.split(' ');
     let mut command = Command::new(words.next().unwrap());
     let output =
         command.args(words).current_dir(dir).env_remove("CARGO_TARGET_DIR").output().unwrap();
-    let said = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success() && !said.contains("warning"), "{said}");
+    let diagnostics = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && !diagnostics.contains("warning"), "{diagnostics}");
 }
 
 fn assert_starter_works(dir: &Path, library: &str) {
-    assert_has(&exit(dir, &format!("test {library}")).text(), &["checked_by", "passed"]);
-    exit(dir, &format!("test {library} --set limit=3 --text four"))
+    assert_has(
+        &run_exit_command(dir, &format!("test {library}")).text(),
+        &["checked_by", "passed"],
+    );
+    run_exit_command(dir, &format!("test {library} --set limit=3 --text four"))
         .fails(1, &["the body is over 3 bytes"]);
-    exit(dir, &format!("test {library} --set limit=lots")).fails(1, &["limit"]);
-    exit(dir, &format!("test {library} --set limt=3")).fails(2, &["did you mean `limit`?"]);
+    run_exit_command(dir, &format!("test {library} --set limit=lots")).fails(1, &["limit"]);
+    run_exit_command(dir, &format!("test {library} --set limt=3"))
+        .fails(2, &["did you mean `limit`?"]);
 }
 
 #[test]
 fn a_new_c_project_builds_as_it_is() {
     let dir = tempfile::tempdir().unwrap();
-    exit(dir.path(), "new mine --lang c").ok();
-    exit(dir.path(), "new mine --lang c").fails(2, &["nothing is overwritten"]);
-    exit(dir.path(), "new library --lang c").fails(2, &["leading lib"]);
-    exit(dir.path(), "new sign --lang c").fails(2, &["in use"]);
-    // As its Makefile does, since the tests may not count on make.
+    run_exit_command(dir.path(), "new mine --lang c").ok();
+    run_exit_command(dir.path(), "new mine --lang c").fails(2, &["nothing is overwritten"]);
+    run_exit_command(dir.path(), "new library --lang c").fails(2, &["leading lib"]);
+    run_exit_command(dir.path(), "new sign --lang c").fails(2, &["in use"]);
+    // This is the command of its Makefile. The tests cannot assume that make is installed.
     build(&dir.path().join("mine"), "cc -Wall -Wextra -shared -fPIC -o mine.so mine.c");
     assert_starter_works(dir.path(), "mine/mine.so");
 }
@@ -42,11 +47,13 @@ fn a_new_c_project_builds_as_it_is() {
 #[test]
 fn a_new_rust_project_builds_as_it_is_and_its_panics_are_caught() {
     let dir = tempfile::tempdir().unwrap();
-    exit(dir.path(), "new my-exit --lang rust").ok();
-    let (project, library) = (dir.path().join("my-exit"), "target/debug/libmy_exit.so");
+    run_exit_command(dir.path(), "new my-exit --lang rust").ok();
+    let project = dir.path().join("my-exit");
+    let library = "target/debug/libmy_exit.so";
     build(&project, "cargo build --offline --all-targets");
     assert_starter_works(&project, library);
-    exit(&project, &format!("test {library} --set limit=9 --set limit=3")).fails(1, &["one value"]);
+    run_exit_command(&project, &format!("test {library} --set limit=9 --set limit=3"))
+        .fails(1, &["one value"]);
 
     let source = fs::read_to_string(project.join("src/lib.rs")).unwrap();
     let panicking = source.replace(
@@ -55,7 +62,7 @@ fn a_new_rust_project_builds_as_it_is_and_its_panics_are_caught() {
     );
     fs::write(project.join("src/lib.rs"), panicking).unwrap();
     build(&project, "cargo build --offline");
-    exit(&project, &format!("test {library} --no-isolate"))
+    run_exit_command(&project, &format!("test {library} --no-isolate"))
         .fails(1, &["closed the channel", "oh dear"]);
 }
 
@@ -76,7 +83,10 @@ fn test_passes_what_gives_the_input_back() {
         "convert --set to=IBM500 --text Größe --one-way",
         "backoff",
     ] {
-        assert_has(&exit(&pair.london.dir, &format!("test {args}")).text(), &["passed"]);
+        assert_has(
+            &run_exit_command(&pair.london.dir, &format!("test {args}")).text(),
+            &["passed"],
+        );
     }
 }
 
@@ -84,8 +94,8 @@ fn test_passes_what_gives_the_input_back() {
 fn test_fails_what_does_not() {
     let pair = Pair::with("# \"probe\"", "");
     let dir = &pair.london.dir;
-    faulty(&["SEGFAULT"], &dir.join("crash.so"));
-    faulty(&["HANG"], &dir.join("hang.so"));
+    compile_faulty_exit(&["SEGFAULT"], &dir.join("crash.so"));
+    compile_faulty_exit(&["HANG"], &dir.join("hang.so"));
     for (args, explanation) in [
         (
             "probe --kind segment --set send=replace --set reserve=5",
@@ -96,9 +106,9 @@ fn test_fails_what_does_not() {
         ("crash.so --set in=end", "in its end hook"),
         ("hang.so --set in=send --timeout 200ms", "hung for over"),
     ] {
-        exit(dir, &format!("test {args}")).fails(1, &[explanation]);
+        run_exit_command(dir, &format!("test {args}")).fails(1, &[explanation]);
     }
-    exit(dir, "test audit").fails(2, &["--set file=FILE"]);
+    run_exit_command(dir, "test audit").fails(2, &["--set file=FILE"]);
     assert!(!dir.join("audit.jsonl").exists());
 }
 
@@ -106,13 +116,13 @@ fn test_fails_what_does_not() {
 fn list_shows_built_ins_libraries_and_what_does_not_load() {
     let pair = Pair::with("# \"probe\"", "");
     let dir = &pair.london.dir;
-    faulty(&["ABORT", "AT_LOAD"], &dir.join("exits/crash.so"));
-    let listed = exit(dir, "list --json").json();
+    compile_faulty_exit(&["ABORT", "AT_LOAD"], &dir.join("exits/crash.so"));
+    let listed = run_exit_command(dir, "list --json").json();
     let entry = |name: &str| listed.iter().find(|entry| entry["name"] == name).unwrap();
     assert_eq!(listed.len(), 10);
     assert_eq!(entry("compress")["kinds"], json!(["send", "receive", "message"]));
     let hash = sha256(&fs::read(dir.join("exits/probe.so")).unwrap());
     assert_eq!(json!([entry("probe")["version"], entry("probe")["sha256"]]), json!(["7.7", hash]));
     assert_has(entry("crash")["error"].as_str().unwrap(), &["SIGABRT"]);
-    assert_has(&exit(dir, "list").text(), &["built in", &hash[..12], "exits/probe.so"]);
+    assert_has(&run_exit_command(dir, "list").text(), &["built in", &hash[..12], "exits/probe.so"]);
 }

@@ -1,10 +1,10 @@
-//! Each measure of `bench`, at a size that says nothing of speed.
+//! Tests of each measure of `xmitq bench`, at sizes too small to say anything about speed.
 
 use crate::support::*;
 use serde_json::{Value as Json, json};
 
-/// Whatever happens, it must leave nothing behind.
-fn bench(args: &[&str]) -> Run {
+/// Runs the command, and asserts that it leaves no files behind, even if it fails.
+fn bench(args: &[&str]) -> CommandResult {
     let dir = tempfile::tempdir().unwrap();
     let run = xmitq(dir.path(), &[&["bench", "--dir", "."], args].concat(), b"");
     assert_eq!(dir.path().read_dir().unwrap().count(), 0);
@@ -20,7 +20,7 @@ fn figure(case: &Json, key: &str) -> f64 {
     case[key].as_f64().unwrap_or_else(|| panic!("no {key} in {case}"))
 }
 
-/// The rate is rounded to a whole number.
+/// Asserts that the rate, which is rounded to a whole number, matches this number of messages.
 #[track_caller]
 fn assert_moved(case: &Json, messages: f64) {
     let rate = messages / figure(case, "seconds");
@@ -90,14 +90,16 @@ fn memory_is_that_of_the_agents() {
         assert!((31e6..200e6).contains(&figure(large, end)), "{large}");
     }
     assert!(figure(large, "others") >= 1.0);
-    let [fresh, _] = &cases("idle --time 10ms --count 10")[..] else { panic!() };
-    assert!(figure(fresh, "memory") < figure(large, "receiver_peak_memory"));
+    let [new_agent, _] = &cases("idle --time 10ms --count 10")[..] else { panic!() };
+    assert!(figure(new_agent, "memory") < figure(large, "receiver_peak_memory"));
 }
 
 #[test]
 fn every_built_in_exit_is_measured() {
     let all = cases("exits --count 20");
-    all.iter().for_each(|case| assert_moved(case, 20.0));
+    for case in &all {
+        assert_moved(case, 20.0);
+    }
     let names: Vec<_> = all.iter().map(|case| case["case"].as_str().unwrap()).collect();
     let listed = xmitq(&std::env::temp_dir(), &["exit", "list", "--json"], b"").json();
     assert!(listed.len() >= 8);
@@ -110,8 +112,8 @@ fn every_built_in_exit_is_measured() {
 fn a_users_settings_are_used_and_a_run_that_they_spoil_gives_no_figure() {
     let drain = |more: &[&str]| bench(&[&["--size", "2KiB", "--count", "5"], more].concat());
     let packed = drain(&["--set-sender", "message_exits = ['encrypt']"]);
-    assert_has(&packed.err, &["encrypt", "key_file"]);
-    assert!(packed.out.is_empty());
+    assert_has(&packed.stderr, &["encrypt", "key_file"]);
+    assert!(packed.stdout.is_empty());
     drain(&["latency", "--set-receiver", "max_message_size = '1KiB'"])
         .fails(1, &["dead letters", "raise `max_message_size`"]);
     drain(&["--set", "window = '1MiB'", "flow", "--set", "window = '2MiB'"])

@@ -1,4 +1,4 @@
-//! A company's own certificates.
+//! Tests with certificates from a company's own CA.
 
 use crate::support::*;
 use rcgen::{
@@ -6,12 +6,16 @@ use rcgen::{
     IsCa, KeyIdMethod, KeyPair, RevokedCertParams,
 };
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use time::{Duration, OffsetDateTime};
 
-struct Company(CertifiedIssuer<'static, KeyPair>, &'static str);
+struct Company {
+    ca: CertifiedIssuer<'static, KeyPair>,
+    name: &'static str,
+}
 
 impl Company {
-    /// Gives each agent `NAME.pem`.
+    /// Makes a CA, and gives each agent its certificate as `NAME.pem`.
     fn new(name: &'static str, pair: &Pair) -> Self {
         let mut params = CertificateParams::default();
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -20,25 +24,26 @@ impl Company {
         for agent in [&pair.london, &pair.paris] {
             fs::write(agent.dir.join(format!("{name}.pem")), ca.pem()).unwrap();
         }
-        Self(ca, name)
+        Self { ca, name }
     }
 
-    /// Writes `STEM.pem` and `STEM.key`. Its serial number is the host name.
+    /// Writes `STEM.pem` and `STEM.key`. The certificate's serial number is its host name.
     fn issue(&self, agent: &Agent, stem: &str, host: &str, days: i64) {
-        let (mut params, key) =
-            (CertificateParams::new([host.into()]).unwrap(), KeyPair::generate().unwrap());
+        let mut params = CertificateParams::new([host.into()]).unwrap();
+        let key = KeyPair::generate().unwrap();
         params.distinguished_name.push(DnType::CommonName, "queue manager");
-        params.distinguished_name.push(DnType::OrganizationName, format!("{}, Inc.", self.1));
+        params.distinguished_name.push(DnType::OrganizationName, format!("{}, Inc.", self.name));
         params.serial_number = Some(host.as_bytes().to_vec().into());
         params.not_after = OffsetDateTime::now_utc() + Duration::days(days);
         fs::write(
             agent.dir.join(format!("{stem}.pem")),
-            params.signed_by(&key, &self.0).unwrap().pem(),
+            params.signed_by(&key, &self.ca).unwrap().pem(),
         )
         .unwrap();
         fs::write(agent.dir.join(format!("{stem}.key")), key.serialize_pem()).unwrap();
     }
 
+    /// Writes `list.crl`, which revokes the certificate of this host.
     fn revoke(&self, agent: &Agent, host: &str, days_to_update: i64) {
         let now = OffsetDateTime::now_utc();
         let revoked = RevokedCertParams {
@@ -55,7 +60,7 @@ impl Company {
             revoked_certs: vec![revoked],
             key_identifier_method: KeyIdMethod::Sha256,
         };
-        fs::write(agent.dir.join("list.crl"), list.signed_by(&self.0).unwrap().pem().unwrap())
+        fs::write(agent.dir.join("list.crl"), list.signed_by(&self.ca).unwrap().pem().unwrap())
             .unwrap();
     }
 }
@@ -65,9 +70,9 @@ fn a_partner_is_known_by_a_host_name_or_a_subject_from_any_of_several_cas() {
     let pair = Pair::new();
     Company::new("Acme", &pair).issue(&pair.paris, "certs/paris", "mq.acme.example", 400);
     pair.london.edit("ca = \"certs/ca.pem\"", "ca = [\"certs/ca.pem\", \"Acme.pem\"]");
-    assert_has(&pair.paris.sh("check").ok().err, &["each partner needs `partner_cert_name`"]);
-    pair.london.set(BACK, "partner_cert_name = 'cn=Queue Manager, O=Acme\\, Inc.'");
-    pair.london.set(CHANNEL, "partner_cert_name = 'O=Acme'");
+    assert_has(&pair.paris.sh("check").ok().stderr, &["each partner needs `partner_cert_name`"]);
+    pair.london.add_keys(RETURN_CHANNEL, "partner_cert_name = 'cn=Queue Manager, O=Acme\\, Inc.'");
+    pair.london.add_keys(CHANNEL, "partner_cert_name = 'O=Acme'");
     let pair = pair.started();
     pair.london.await_state(
         "retrying",
@@ -75,7 +80,9 @@ fn a_partner_is_known_by_a_host_name_or_a_subject_from_any_of_several_cas() {
     );
     pair.london.edit("'O=Acme'", "[\"old.example\", \"MQ.*.example\"]");
     pair.london.reload();
-    [&pair.london, &pair.paris].into_iter().for_each(Agent::await_well);
+    for agent in [&pair.london, &pair.paris] {
+        agent.await_healthy();
+    }
     pair.london.edit("\"MQ.*.example\"", "'O = \"Acme, Inc.\", CN = queue manager'");
     pair.london.reload();
     pair.london.sh(&format!("channel ping {CHANNEL}")).ok();
@@ -92,11 +99,11 @@ fn a_channel_has_certificates_of_its_own_at_both_ends_and_the_others_keep_theirs
     pair.london.await_state("retrying", &["its certificate is not from the CA"]);
     pair.paris.sh("put INBOX@LONDON a").ok();
     assert_eq!(pair.london.next("INBOX")["body"], "a");
-    pair.london.set(CHANNEL, "tls = { ca = \"Bank.pem\" }");
+    pair.london.add_keys(CHANNEL, "tls = { ca = \"Bank.pem\" }");
     pair.london.reload();
     pair.london.await_state("retrying", &["does not trust this agent's certificate"]);
     pair.london.edit("tls = { ca = \"Bank.pem\" }", own);
-    assert!(!pair.london.reload().contains(BACK));
+    assert!(!pair.london.reload().contains(RETURN_CHANNEL));
     pair.send("b\n");
     pair.assert_delivered("b\n");
     pair.london.edit(CHANNEL, "SLIP");
@@ -105,7 +112,7 @@ fn a_channel_has_certificates_of_its_own_at_both_ends_and_the_others_keep_theirs
 }
 
 #[test]
-fn a_revoked_certificate_is_cut_off_at_a_reload_whether_it_calls_or_answers() {
+fn a_revoked_certificate_is_cut_off_at_a_reload_whether_it_connects_or_accepts() {
     let pair = Pair::new();
     let acme = Company::new("Acme", &pair);
     acme.issue(&pair.paris, "certs/paris", "PARIS", 400);
@@ -113,7 +120,7 @@ fn a_revoked_certificate_is_cut_off_at_a_reload_whether_it_calls_or_answers() {
     pair.london
         .edit("ca = \"certs/ca.pem\"", "ca = [\"certs/ca.pem\", \"Acme.pem\"]\ncrl = \"list.crl\"");
     let pair = pair.started();
-    pair.paris.await_well();
+    pair.paris.await_healthy();
     assert_has(&pair.london.status()["warnings"].to_string(), &["was due for an update"]);
     std::fs::rename(pair.london.dir.join("list.crl"), pair.london.dir.join("older.crl")).unwrap();
     pair.london.edit("crl = \"list.crl\"", "crl = [\"older.crl\", \"list.crl\"]");
@@ -122,7 +129,9 @@ fn a_revoked_certificate_is_cut_off_at_a_reload_whether_it_calls_or_answers() {
     assert_eq!(pair.london.status()["warnings"].to_string(), "[]");
     pair.london.await_state("retrying", &["its certificate is revoked"]);
     until("PARIS is told", || {
-        pair.paris.row("channels", BACK)["reason"].to_string().contains("on a revocation list")
+        pair.paris.status_row("channels", RETURN_CHANNEL)["reason"]
+            .to_string()
+            .contains("on a revocation list")
     });
     fs::write(pair.london.dir.join("list.crl"), "cut short").unwrap();
     pair.london.sh("reload").fails(2, &["list.crl holds no readable revocation list"]);
@@ -131,7 +140,8 @@ fn a_revoked_certificate_is_cut_off_at_a_reload_whether_it_calls_or_answers() {
 #[test]
 fn every_list_of_a_joined_file_counts_or_the_file_is_refused() {
     let pair = Pair::new();
-    let (other, acme) = (Company::new("Other", &pair), Company::new("Acme", &pair));
+    let other = Company::new("Other", &pair);
+    let acme = Company::new("Acme", &pair);
     acme.issue(&pair.paris, "certs/paris", "PARIS", 400);
     let path = pair.london.dir.join("list.crl");
     let [first, second] = [other, acme].map(|company| {
@@ -141,7 +151,7 @@ fn every_list_of_a_joined_file_counts_or_the_file_is_refused() {
     pair.london
         .edit("ca = \"certs/ca.pem\"", "ca = ['certs/ca.pem', 'Acme.pem']\ncrl = 'list.crl'");
     fs::write(&path, &first).unwrap();
-    assert_has(&pair.london.sh("check").ok().err, &["list of CN=Other in `crl` is from no CA"]);
+    assert_has(&pair.london.sh("check").ok().stderr, &["list of CN=Other in `crl` is from no CA"]);
     let pair = pair.started();
     for joined in [
         format!("{}{second}", first.trim_end()),
@@ -183,14 +193,13 @@ fn a_common_name_is_no_host_name_beside_dns_names() {
     let pair = Pair::new();
     Company::new("Acme", &pair).issue(&pair.paris, "certs/paris", "mq.acme.example", 400);
     pair.london.edit("ca = \"certs/ca.pem\"", "ca = ['certs/ca.pem', 'Acme.pem']");
-    pair.london.set(CHANNEL, "partner_cert_name = 'queue manager'");
+    pair.london.add_keys(CHANNEL, "partner_cert_name = 'queue manager'");
     pair.started().london.await_state("retrying", &["bears the host name [mq.acme.example]"]);
 }
 
 #[test]
 fn check_refuses_a_key_that_every_user_can_read() {
-    use std::os::unix::fs::PermissionsExt;
-    let pair = Pair::with(&format!("message_exits = [{}]", keyed("sign", "k.key")), "");
+    let pair = Pair::with(&format!("message_exits = [{}]", exit_with_key("sign", "k.key")), "");
     let london = &pair.london;
     london.new_key("k", "ed25519");
     let set_mode = |path: &std::path::Path, mode| {
@@ -213,9 +222,9 @@ fn an_expiry_is_announced_thirty_days_ahead_and_an_expired_partner_is_refused() 
     let acme = Company::new("Acme", &pair);
     pair.london.edit("ca = \"certs/ca.pem\"", "ca = [\"certs/ca.pem\", \"Acme.pem\"]");
     acme.issue(&pair.paris, "certs/paris", "PARIS", 31);
-    assert!(!pair.paris.sh("check").ok().err.contains("expires"));
+    assert!(!pair.paris.sh("check").ok().stderr.contains("expires"));
     acme.issue(&pair.paris, "certs/paris", "PARIS", 29);
-    assert_has(&pair.paris.sh("check").ok().err, &["certs/paris.pem expires in 29 days"]);
+    assert_has(&pair.paris.sh("check").ok().stderr, &["certs/paris.pem expires in 29 days"]);
     let mut pair = pair.started();
     for (agent, warning) in [
         (&pair.paris, "certs/paris.pem expires in 29 days"),

@@ -1,4 +1,4 @@
-//! Starting, stopping, and ends that do not match.
+//! Tests of starting and stopping a channel, and of ends that do not match.
 
 use crate::support::*;
 
@@ -8,7 +8,7 @@ fn a_stop_at_either_end_lasts_across_restarts() {
         let mut pair = Pair::new().started();
         pair.london.await_state("running", &[]);
         let agent = if at_sender { &mut pair.london } else { &mut pair.paris };
-        assert_has(&agent.run(&["channel", "stop", CHANNEL]).ok().err, &["is stopped"]);
+        assert_has(&agent.run(&["channel", "stop", CHANNEL]).ok().stderr, &["is stopped"]);
         agent.kill();
         agent.start();
         agent.await_state("stopped", &["stopped by an operator", "channel start"]);
@@ -17,9 +17,8 @@ fn a_stop_at_either_end_lasts_across_restarts() {
             pair.london.await_state("retrying", &["stopped by an operator on PARIS"]);
         }
         assert_eq!(pair.paris.depth("INBOX"), 0);
-        (if at_sender { &pair.london } else { &pair.paris })
-            .run(&["channel", "start", CHANNEL])
-            .ok();
+        let agent = if at_sender { &pair.london } else { &pair.paris };
+        agent.run(&["channel", "start", CHANNEL]).ok();
         pair.assert_delivered("a\n");
     }
 }
@@ -27,7 +26,8 @@ fn a_stop_at_either_end_lasts_across_restarts() {
 #[test]
 fn a_stop_under_load_leaves_nothing_in_doubt() {
     for at_sender in [true, false] {
-        let (pair, mut sent) = (Pair::with("window = \"4KiB\"", "").started(), 0);
+        let pair = Pair::with("window = \"4KiB\"", "").started();
+        let mut sent = 0;
         let agent = if at_sender { &pair.london } else { &pair.paris };
         until("a stop finds messages on their way", || {
             sent = pair.send_more(sent, 10_000);
@@ -39,13 +39,14 @@ fn a_stop_under_load_leaves_nothing_in_doubt() {
             agent.run(&["channel", "start", CHANNEL]).ok();
             left > 0
         });
-        pair.assert_delivered(&numbered(1..=sent));
+        pair.assert_delivered(&numbered_lines(1..=sent));
     }
 }
 
 #[test]
 fn sigterm_settles_and_tells_the_partner() {
-    let (mut pair, mut sent) = (Pair::with("window = \"4KiB\"", "").started(), 0);
+    let mut pair = Pair::with("window = \"4KiB\"", "").started();
+    let mut sent = 0;
     until("a stop finds messages on their way", || {
         sent = pair.send_more(sent, 10_000);
         pair.london.stop();
@@ -54,7 +55,7 @@ fn sigterm_settles_and_tells_the_partner() {
         pair.london.start();
         arrived < sent
     });
-    pair.assert_delivered(&numbered(1..=sent));
+    pair.assert_delivered(&numbered_lines(1..=sent));
     assert!(!pair.london.log().contains("confirmation was lost"));
 }
 
@@ -97,7 +98,7 @@ fn ends_that_do_not_match_are_explained_at_both() {
 }
 
 #[test]
-fn log_lines_bear_the_time_the_level_and_the_channel() {
+fn log_lines_contain_the_time_the_level_and_the_channel() {
     let mut pair = Pair::new().started();
     pair.london.await_state("running", &[]);
     pair.london.stop();

@@ -1,20 +1,20 @@
-//! `put`, `get`, `browse`, `status`, `demo` and `bench`.
+//! Tests of `put`, `get`, `browse`, `status` and `demo`.
 
 use crate::support::*;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
-use std::io::Write;
+use std::io::{Read, Write};
 
-fn alone(inbox: &str) -> Pair {
+fn start_london(inbox_keys: &str) -> Pair {
     let mut pair = Pair::new();
-    pair.london.set("INBOX", inbox);
+    pair.london.add_keys("INBOX", inbox_keys);
     pair.london.start();
     pair
 }
 
 #[test]
 fn an_agent_that_is_not_running_is_exit_status_3() {
-    let mut pair = alone("");
+    let mut pair = start_london("");
     pair.london.kill();
     for agent in [&pair.london, &pair.paris] {
         for args in [
@@ -31,7 +31,7 @@ fn an_agent_that_is_not_running_is_exit_status_3() {
 
 #[test]
 fn refusals_name_the_cause_and_store_nothing() {
-    let pair = alone("max_message_size = \"3B\"");
+    let pair = start_london("max_message_size = \"3B\"");
     let agent = &pair.london;
     agent
         .run(&["put", "INBX", "a"])
@@ -62,10 +62,10 @@ fn refusals_name_the_cause_and_store_nothing() {
 
 #[test]
 fn lines_are_the_same_however_they_were_saved() {
-    let pair = alone("");
+    let pair = start_london("");
     for saved in ["a\nb c\n", "a\nb c", "\u{feff}a\r\nb c\r\n", "\na\n\n\r\nb c\n\n"] {
         pair.london.feed(&["put", "INBOX", "--lines"], saved.as_bytes()).ok();
-        assert_eq!(bodies(&pair.london.take("INBOX")), ["a", "b c"], "{saved:?}");
+        assert_eq!(bodies(&pair.london.get_all("INBOX")), ["a", "b c"], "{saved:?}");
     }
     pair.london
         .feed(&["put", "INBOX", "--lines"], b"\xff\xfea\0\n\0")
@@ -78,47 +78,51 @@ fn lines_are_the_same_however_they_were_saved() {
 
 #[test]
 fn a_stream_of_puts_stops_at_its_first_refusal_with_no_gap() {
-    let pair = alone("max_message_size = \"6B\"");
-    let lines = format!("{}too long\n{}", numbered(1..=9000), numbered(9001..=50_000));
+    let pair = start_london("max_message_size = \"6B\"");
+    let lines = format!("{}too long\n{}", numbered_lines(1..=9000), numbered_lines(9001..=50_000));
     pair.london
         .feed(&["put", "INBOX", "--lines"], lines.as_bytes())
         .fails(1, &["too_big", "put the first 9000 messages, and no more"]);
-    assert!(pair.london.run(&["get", "INBOX", "--all", "--lines"]).text() == numbered(1..=9000));
+    assert!(
+        pair.london.run(&["get", "INBOX", "--all", "--lines"]).text() == numbered_lines(1..=9000)
+    );
 }
 
 #[test]
 fn a_slow_stream_is_stored_as_it_comes_and_an_interrupt_is_counted() {
-    let pair = alone("");
+    let pair = start_london("");
     let mut put = spawn(&pair.london.dir, &["put", "INBOX", "--lines"]);
     let mut input = put.stdin.take().unwrap();
     input.write_all(b"a\nb\nhalf a li").unwrap();
     pair.london.await_depth("INBOX", 2);
     kill_process(Pid::from_child(&put), Signal::INT).unwrap();
-    Run::of(put).fails(1, &["interrupted", "put the first 2 messages, and no more"]);
+    CommandResult::wait_for(put)
+        .fails(1, &["interrupted", "put the first 2 messages, and no more"]);
 }
 
 #[test]
 fn browse_leaves_what_get_removes() {
-    let pair = alone("");
+    let pair = start_london("");
     let agent = &pair.london;
-    agent.feed(&["put", "INBOX", "--lines"], numbered(1..=10_000).as_bytes()).ok();
-    assert!(agent.run(&["browse", "INBOX", "--lines"]).text() == numbered(1..=10_000));
+    agent.feed(&["put", "INBOX", "--lines"], numbered_lines(1..=10_000).as_bytes()).ok();
+    assert!(agent.run(&["browse", "INBOX", "--lines"]).text() == numbered_lines(1..=10_000));
     assert_eq!(agent.run(&["browse", "INBOX", "--count", "2"]).text(), "12");
     assert_eq!(agent.run(&["get", "INBOX"]).text(), "1");
     assert!(
-        agent.run(&["get", "INBOX", "--count", "4001", "--lines"]).text() == numbered(2..=4002)
+        agent.run(&["get", "INBOX", "--count", "4001", "--lines"]).text()
+            == numbered_lines(2..=4002)
     );
     assert_eq!(agent.depth("INBOX"), 5998);
 }
 
 #[test]
 fn a_message_that_could_not_be_written_stays_as_it_was() {
-    let pair = alone("");
+    let pair = start_london("");
     let mut get = spawn(&pair.london.dir, &["get", "INBOX", "--wait", "90s"]);
     drop(get.stdout.take());
     until("the get is waiting", || pair.london.queue("INBOX")["consumers"] == 1);
     pair.london.feed(&["put", "INBOX"], &[0xff; 1 << 20]).ok();
-    Run::of(get).fails(1, &["cannot write the output", "still on the queue"]);
+    CommandResult::wait_for(get).fails(1, &["cannot write the output", "still on the queue"]);
     let message = pair.london.run(&["get", "INBOX", "--json", "--wait", "90s"]).json().remove(0);
     assert_eq!((&message["delivery_count"], message.get("body")), (&json!(0), None));
     assert!(message["body_base64"].as_str().unwrap().starts_with("////"));
@@ -126,30 +130,35 @@ fn a_message_that_could_not_be_written_stays_as_it_was() {
 
 #[test]
 fn an_interrupted_get_has_removed_just_what_was_read() {
-    let pair = alone("");
+    let pair = start_london("");
     pair.london.feed(&["put", "INBOX", "--lines"], b"a\nb\n").ok();
     let mut get = spawn(&pair.london.dir, &["get", "INBOX", "--all", "--lines", "--wait", "1h"]);
     let mut read = [0; 4];
-    std::io::Read::read_exact(get.stdout.as_mut().unwrap(), &mut read).unwrap();
+    get.stdout.as_mut().unwrap().read_exact(&mut read).unwrap();
     assert_eq!(&read, b"a\nb\n");
     pair.london.await_depth("INBOX", 0);
     kill_process(Pid::from_child(&get), Signal::TERM).unwrap();
-    assert_eq!(Run::of(get).fails(1, &["interrupted after 2 messages"]).out, b"");
+    assert_eq!(
+        CommandResult::wait_for(get).fails(1, &["interrupted after 2 messages"]).stdout,
+        b""
+    );
 }
 
 #[test]
 fn json_has_the_documented_fields_and_no_raw_control_character() {
-    let pair = alone("");
+    let pair = start_london("");
     pair.london.run(&["put", "INBOX@PARIS", "\x1b[2J\u{9b}\u{202e}"]).ok();
     let text = pair.london.run(&["browse", "PARIS", "--json"]).text();
     assert!(text.is_ascii(), "{text}");
     let keys = |object: &serde_json::Value| {
         object.as_object().unwrap().keys().cloned().collect::<Vec<_>>().join(" ")
     };
-    let (message, status) = (serde_json::from_str(&text).unwrap(), pair.london.status());
+    let message = serde_json::from_str(&text).unwrap();
+    let status = pair.london.status();
     assert_eq!(
         keys(&message),
-        "id body priority persistent correlation_id reply_to properties delivery_count redelivered received_from hops context body_kind destination in_doubt"
+        "id body priority persistent correlation_id reply_to properties delivery_count \
+         redelivered received_from hops context body_kind destination in_doubt"
     );
     assert_eq!(
         (&message["body"], &message["destination"]),
@@ -157,15 +166,18 @@ fn json_has_the_documented_fields_and_no_raw_control_character() {
     );
     assert_eq!(
         keys(&status),
-        "name store store_open standby disk_free dead_letter_queue queues channels subscriptions listeners cluster stranded warnings"
+        "name store store_open standby disk_free dead_letter_queue queues channels \
+         subscriptions listeners cluster stranded warnings"
     );
     assert_eq!(
         keys(&status["queues"][0]),
-        "name type depth oldest_age_s consumers put_inhibited get_inhibited max_depth arrivals departures dropped"
+        "name type depth oldest_age_s consumers put_inhibited get_inhibited max_depth \
+         arrivals departures dropped"
     );
     assert_eq!(
         keys(&status["channels"][0]),
-        "name type state since partner transmission_queue user connections messages bytes in_doubt reconnections next_retry_s reason exits"
+        "name type state since partner transmission_queue user connections messages bytes \
+         in_doubt reconnections next_retry_s reason exits"
     );
     assert!(pair.london.queue("PARIS")["oldest_age_s"].is_f64());
 }
@@ -173,7 +185,7 @@ fn json_has_the_documented_fields_and_no_raw_control_character() {
 #[test]
 fn messages_that_no_channel_will_move_are_a_warning() {
     let mut pair = Pair::new();
-    pair.london.define("[[queue]]\nname = \"ROME\"\ntype = \"transmission\"");
+    pair.london.insert_tables("[[queue]]\nname = \"ROME\"\ntype = \"transmission\"");
     pair.london.start();
     pair.london.run(&["put", "INBOX@ROME", "a"]).ok();
     assert_has(

@@ -1,28 +1,31 @@
-//! A library that goes wrong harms only its own channel, and leaves nothing behind.
+//! Tests that a library which goes wrong harms only its own channel, and leaves nothing behind.
 
-use crate::exits::{probe, said};
+use crate::exits::{probe, probe_log};
 use crate::support::*;
 use rustix::process::Signal;
 use std::fs;
 
-/// Both agents also run a library on the channel back, which is the healthy one.
+/// Starts a pair in which `faulty.so` has this fault. Both agents also run a good library on the
+/// return channel, which must stay healthy.
 fn beside_a_healthy_channel(fault: &str, london: &str, paris: &str) -> Pair {
     let pair = Pair::with(london, paris);
     for agent in [&pair.london, &pair.paris] {
-        faulty(&[fault], &agent.dir.join("exits/faulty.so"));
-        agent.install("pass");
-        agent.set(BACK, "message_exits = [\"pass\"]");
+        compile_faulty_exit(&[fault], &agent.dir.join("exits/faulty.so"));
+        agent.install_exit("pass");
+        agent.add_keys(RETURN_CHANNEL, "message_exits = [\"pass\"]");
     }
     let pair = pair.started();
     for agent in [&pair.london, &pair.paris] {
-        until("the channel back runs", || agent.row("channels", BACK)["state"] == "running");
+        until("the channel back runs", || {
+            agent.status_row("channels", RETURN_CHANNEL)["state"] == "running"
+        });
     }
     pair
 }
 
 #[track_caller]
-fn assert_back_carries(pair: &Pair) {
-    let lines = numbered(1..=500);
+fn assert_return_channel_works(pair: &Pair) {
+    let lines = numbered_lines(1..=500);
     pair.paris.feed(&["put", "INBOX@LONDON", "--lines"], lines.as_bytes()).ok();
     pair.paris.await_depth("LONDON", 0);
     assert_eq!(pair.london.run(&["get", "INBOX", "--all", "--lines"]).text(), lines);
@@ -33,24 +36,24 @@ fn assert_contained(fault: &str, settings: &str, explanation: &str) {
     for (london, paris) in [(&*keys, ""), ("", &*keys)] {
         let pair = beside_a_healthy_channel(fault, london, paris);
         let agent = if paris.is_empty() { &pair.london } else { &pair.paris };
-        let since = agent.row("channels", BACK)["since"].clone();
-        let lines = format!("{}poison\n{}", numbered(1..=100), numbered(101..=200));
+        let since = agent.status_row("channels", RETURN_CHANNEL)["since"].clone();
+        let lines = format!("{}poison\n{}", numbered_lines(1..=100), numbered_lines(101..=200));
         pair.send(&lines);
         let waiting = pair.london.run(&["browse", "PARIS", "--json"]).json();
         let id = waiting.iter().find(|message| message["body"] == "poison").unwrap()["id"].clone();
         let id = format!("(message {})", id.as_str().unwrap());
         pair.london
             .await_state("retrying", &["message exit faulty on", explanation, "message hook", &id]);
-        until("it has struck again", || {
+        until("the fault has recurred", || {
             agent.log().matches("exit faulty printed: last words").count() > 2
         });
-        assert_back_carries(&pair);
+        assert_return_channel_works(&pair);
 
         fs::copy(agent.dir.join("exits/pass.so"), agent.dir.join("exits/faulty.so")).unwrap();
         agent.reload();
         pair.assert_delivered(&lines);
         assert_eq!(
-            agent.row("channels", BACK)["since"],
+            agent.status_row("channels", RETURN_CHANNEL)["since"],
             since,
             "the healthy channel never stopped"
         );
@@ -58,27 +61,27 @@ fn assert_contained(fault: &str, settings: &str, explanation: &str) {
 }
 
 #[test]
-fn a_segfault() {
+fn a_segfault_is_contained() {
     assert_contained("SEGFAULT", "", "crashed with SIGSEGV");
 }
 
 #[test]
-fn an_abort() {
+fn an_abort_is_contained() {
     assert_contained("ABORT", "", "crashed with SIGABRT");
 }
 
 #[test]
-fn a_call_of_exit() {
+fn a_call_of_exit_is_contained() {
     assert_contained("EXIT", "", "called exit(0)");
 }
 
 #[test]
-fn a_hang() {
+fn a_hang_is_contained() {
     assert_contained("HANG", ", timeout = \"1s\"", "hung for over its `timeout` of 1 s");
 }
 
 #[test]
-fn an_invalid_answer() {
+fn an_invalid_result_is_contained() {
     assert_contained("INVALID", "", "0x7777 is not an answer");
 }
 
@@ -100,7 +103,7 @@ fn a_crash_in_any_hook_names_the_hook() {
             "retrying",
             &["exit faulty on PARIS crashed", &format!("in its {hook} hook")],
         );
-        assert_back_carries(&pair);
+        assert_return_channel_works(&pair);
         assert_eq!((pair.london.depth("PARIS"), pair.paris.depth("DLQ")), (1, 0));
     }
     let mut pair =
@@ -116,7 +119,7 @@ fn a_crash_in_a_message_hook_loses_no_non_persistent_message() {
     for (london, paris) in [(keys, ""), ("", keys)] {
         let pair = beside_a_healthy_channel("SEGFAULT", london, paris);
         let agent = if paris.is_empty() { &pair.london } else { &pair.paris };
-        let lines = format!("{}poison\n{}", numbered(1..=200), numbered(201..=400));
+        let lines = format!("{}poison\n{}", numbered_lines(1..=200), numbered_lines(201..=400));
         pair.send_non_persistent(&lines);
         pair.paris.await_depth("INBOX", 200);
         pair.london.await_log("crashed with SIGSEGV");
@@ -139,7 +142,7 @@ fn status_names_a_hang_even_while_the_next_attempt_runs() {
     fs::copy(pair.paris.dir.join("exits/pass.so"), pair.paris.dir.join("exits/faulty.so")).unwrap();
     pair.paris.reload();
     pair.assert_delivered("poison\n");
-    until("all is well", || pair.london.run(&["status", "--check"]).code == Some(0));
+    until("all is healthy", || pair.london.run(&["status", "--check"]).code == Some(0));
 }
 
 #[test]
@@ -160,30 +163,33 @@ fn a_helper_outlasts_the_signal_that_stops_a_service() {
     pair.send("a\n");
     pair.assert_delivered("a\n");
     pair.paris.stop();
-    assert_eq!([said(&pair.paris, "B init").len(), said(&pair.paris, "B end").len()], [1, 1]);
+    assert_eq!(
+        [probe_log(&pair.paris, "B init").len(), probe_log(&pair.paris, "B end").len()],
+        [1, 1]
+    );
 }
 
 #[test]
 fn a_flood_of_lines_is_cut_short_and_counted() {
     let dir = tempfile::tempdir().unwrap();
-    faulty(&["FLOOD"], &dir.path().join("flood.so"));
+    compile_faulty_exit(&["FLOOD"], &dir.path().join("flood.so"));
     let run = xmitq(dir.path(), &["exit", "test", "flood.so", "--set", "in=init"], b"");
-    let said = run.fails(1, &["4000 more lines not logged"]).err;
-    assert_eq!(said.matches("and more").count(), 999);
+    let output = run.fails(1, &["4000 more lines not logged"]).stderr;
+    assert_eq!(output.matches("and more").count(), 999);
 }
 
 #[test]
 fn a_crash_in_the_end_hook_fails_a_check() {
     let pair =
         Pair::with("message_exits = [{ name = \"faulty\", in = \"end\", isolate = false }]", "");
-    faulty(&["SEGFAULT"], &pair.london.dir.join("exits/faulty.so"));
+    compile_faulty_exit(&["SEGFAULT"], &pair.london.dir.join("exits/faulty.so"));
     pair.london.run(&["check"]).fails(2, &["SIGSEGV", "in its end hook"]);
 }
 
 #[test]
 fn a_crash_while_loading_never_reaches_the_agent() {
     let pair = Pair::with("message_exits = [{ name = \"faulty\", isolate = false }]", "");
-    faulty(&["SEGFAULT", "AT_LOAD"], &pair.london.dir.join("exits/faulty.so"));
+    compile_faulty_exit(&["SEGFAULT", "AT_LOAD"], &pair.london.dir.join("exits/faulty.so"));
     let explanation = ["exit faulty crashed with SIGSEGV", "while it was being loaded"];
     pair.london.run(&["check"]).fails(2, &explanation);
     pair.started().london.await_state("retrying", &explanation);
@@ -211,7 +217,7 @@ fn no_helper_outlives_its_agent_even_in_a_call_that_hangs() {
         let mut pair = beside_a_healthy_channel("HANG", keys, "");
         pair.send("poison\n");
         pair.london.await_log("last words");
-        assert_back_carries(&pair);
+        assert_return_channel_works(&pair);
         let helpers = pair.london.process().children();
         assert_eq!(helpers.len(), 2);
         end(&mut pair.london);
@@ -221,7 +227,8 @@ fn no_helper_outlives_its_agent_even_in_a_call_that_hangs() {
 
 #[test]
 fn a_thousand_reconnections_leave_nothing_behind() {
-    let segments = format!("send_receive_exits = [\"compress\", {}]", keyed("encrypt", "k.key"));
+    let segments =
+        format!("send_receive_exits = [\"compress\", {}]", exit_with_key("encrypt", "k.key"));
     let pair = Pair::with(
         &format!("{segments}\nmessage_exits = [{}]", probe("A", "isolate = false")),
         &format!("{segments}\nmessage_exits = [{}]", probe("B", "")),
@@ -231,14 +238,14 @@ fn a_thousand_reconnections_leave_nothing_behind() {
     let pair = pair.started();
     pair.london.run(&["put", "INBOX@PARIS", "a", "--property", "B=close"]).ok();
     let agents = [(&pair.london, "A"), (&pair.paris, "B")];
-    let rest_after = |connections: usize| {
+    let usage_after = |connections: usize| {
         pair.london.run(&["channel", "start", CHANNEL]).ok();
         for step in (50..=connections).step_by(50) {
-            until("it has reconnected", || said(&pair.paris, "B connected").len() >= step);
+            until("it has reconnected", || probe_log(&pair.paris, "B connected").len() >= step);
         }
         pair.london.run(&["channel", "stop", CHANNEL]).ok();
         agents.map(|(agent, label)| {
-            let calls = |hook| said(agent, &format!("{label} {hook}")).len();
+            let calls = |hook| probe_log(agent, &format!("{label} {hook}")).len();
             until("each init has its end", || {
                 calls("init") == calls("end") && agent.process().children().is_empty()
             });
@@ -246,7 +253,8 @@ fn a_thousand_reconnections_leave_nothing_behind() {
             (process.memory_kib(), process.threads(), process.descriptors())
         })
     };
-    let (early, late) = (rest_after(100), rest_after(1100));
+    let early = usage_after(100);
+    let late = usage_after(1100);
     println!("KiB, threads and descriptors went from {early:?} to {late:?}");
     for ((agent, _), (memory, threads, descriptors)) in agents.into_iter().zip(early) {
         let process = agent.process();

@@ -1,4 +1,4 @@
-//! Messages arrive once, whole and in order, or are kept with the reason.
+//! Tests that messages arrive once, whole and in order, or are kept with the reason.
 
 use crate::support::*;
 use serde_json::json;
@@ -7,7 +7,8 @@ use serde_json::json;
 fn a_hundred_thousand_messages_survive_twenty_kills() {
     // A small window stretches each round, so that its kill falls among commits.
     let mut pair = Pair::with("window = \"4KiB\"", "").started();
-    let (mut sent, mut kills) = (0, 0);
+    let mut sent = 0;
+    let mut kills = 0;
     while kills < 20 {
         assert!(sent < 1_000_000, "no kill finds messages on their way");
         sent = pair.send_more(sent, 5000);
@@ -23,7 +24,7 @@ fn a_hundred_thousand_messages_survive_twenty_kills() {
         }
     }
     assert!(sent >= 100_000);
-    pair.assert_delivered(&numbered(1..=sent));
+    pair.assert_delivered(&numbered_lines(1..=sent));
     assert_eq!((pair.london.depth("DLQ"), pair.paris.depth("DLQ")), (0, 0));
     assert_eq!(
         (&pair.london.status()["warnings"], &pair.paris.status()["warnings"]),
@@ -35,7 +36,7 @@ fn a_hundred_thousand_messages_survive_twenty_kills() {
 fn puts_wait_for_a_partner_that_is_down_and_then_flow() {
     let mut pair = Pair::new();
     pair.london.start();
-    pair.send(&numbered(1..=500));
+    pair.send(&numbered_lines(1..=500));
     let channel = pair
         .london
         .await_state("retrying", &["cannot connect to PARIS at 127.0.0.1", "nothing listens"]);
@@ -45,9 +46,9 @@ fn puts_wait_for_a_partner_that_is_down_and_then_flow() {
     pair.london.run(&["status", "--check"]).fails(1, &["LONDON.TO.PARIS is retrying"]);
 
     pair.paris.start();
-    pair.assert_delivered(&numbered(1..=500));
+    pair.assert_delivered(&numbered_lines(1..=500));
     for agent in [&pair.london, &pair.paris] {
-        until("all is well", || agent.run(&["status", "--check"]).code == Some(0));
+        until("all is healthy", || agent.run(&["status", "--check"]).code == Some(0));
         let channel = agent.channel();
         assert_eq!(
             (&channel["messages"], &channel["bytes"], &channel["reason"]),
@@ -60,12 +61,15 @@ fn puts_wait_for_a_partner_that_is_down_and_then_flow() {
 fn bodies_of_every_size_arrive_byte_for_byte() {
     let largest = "max_message_size = \"100MiB\"";
     let pair = Pair::with(largest, largest);
-    pair.paris.set("INBOX", largest);
+    pair.paris.add_keys("INBOX", largest);
     let pair = pair.started();
     for size in [0, 1, 1023, 1024, 65_400, 65_536, 200_000, 17 << 20, 100 << 20] {
-        let body = noise(size as u64, size);
+        let body = random_bytes(size as u64, size);
         pair.london.feed(&["put", "INBOX@PARIS"], &body).ok();
-        assert!(pair.paris.run(&["get", "INBOX", "--wait", "90s"]).ok().out == body, "size {size}");
+        assert!(
+            pair.paris.run(&["get", "INBOX", "--wait", "90s"]).ok().stdout == body,
+            "size {size}"
+        );
     }
     pair.london
         .feed(&["put", "INBOX@PARIS"], &vec![0; (100 << 20) + 1])
@@ -87,7 +91,7 @@ fn higher_priorities_go_first_and_each_keeps_its_order() {
     for (priority, body) in puts {
         pair.london.run(&["put", "INBOX@PARIS", body, "--priority", priority]).ok();
     }
-    pair.paris.set("INBOX", "max_depth = 1");
+    pair.paris.add_keys("INBOX", "max_depth = 1");
     pair.paris.start();
     let arrived =
         pair.paris.run(&["get", "INBOX", "--count", "6", "--lines", "--wait", "90s"]).text();
@@ -97,7 +101,10 @@ fn higher_priorities_go_first_and_each_keeps_its_order() {
 #[test]
 fn a_remote_queue_carries_headers_and_context_both_ways() {
     let pair = Pair::new();
-    pair.paris.define("[[queue]]\nname = \"HOME\"\ntype = \"remote\"\nremote_queue = \"INBOX\"\nremote_manager = \"LONDON\"");
+    pair.paris.insert_tables(
+        "[[queue]]\nname = \"HOME\"\ntype = \"remote\"\nremote_queue = \"INBOX\"\n\
+         remote_manager = \"LONDON\"",
+    );
     let pair = pair.started();
     let properties = ["z=a=b", "n:=-7", "f:=1.5", "t:=true", "none:=null"]
         .map(|property| format!("--property={property}"));
@@ -124,11 +131,9 @@ fn a_remote_queue_carries_headers_and_context_both_ways() {
         "body": "héllo", "priority": 7, "persistent": true, "correlation_id": "c1",
         "reply_to": "INBOX@PARIS", "delivery_count": 0, "received_from": "PARIS",
     });
-    expected
-        .as_object()
-        .unwrap()
-        .iter()
-        .for_each(|(key, value)| assert_eq!(&message[key], value, "{key}"));
+    for (key, value) in expected.as_object().unwrap() {
+        assert_eq!(&message[key], value, "{key}");
+    }
     assert_eq!(message["id"].as_str().unwrap().len(), 36);
     assert_eq!(message["context"]["put_application"], "xmitq put");
     assert!(message["context"]["user"].is_string() && message["context"]["put_time"].is_string());
@@ -142,14 +147,15 @@ fn non_persistent_messages_flow_but_do_not_outlive_a_restart() {
     pair.london.await_depth("PARIS", 0);
     assert_eq!(pair.paris.run(&["browse", "INBOX", "--lines"]).text(), "a\nb\nkept\n");
     pair.paris.restart();
-    assert_eq!(bodies(&pair.paris.take("INBOX")), ["kept"]);
+    assert_eq!(bodies(&pair.paris.get_all("INBOX")), ["kept"]);
 }
 
 #[test]
 fn a_stop_at_either_end_of_a_paused_channel_keeps_non_persistent_messages() {
     let pair = Pair::new();
-    pair.paris.set("INBOX", "max_depth = 10");
-    let (pair, lines) = (pair.started(), numbered(1..=200));
+    pair.paris.add_keys("INBOX", "max_depth = 10");
+    let pair = pair.started();
+    let lines = numbered_lines(1..=200);
     pair.send_non_persistent(&lines);
     for agent in [&pair.london, &pair.paris] {
         pair.london.await_state("paused", &["queue_full"]);
@@ -165,16 +171,16 @@ fn a_stop_at_either_end_of_a_paused_channel_keeps_non_persistent_messages() {
 #[test]
 fn a_full_queue_pauses_the_channel_and_order_is_kept() {
     let pair = Pair::with("", "put_retry_interval = \"1h\"");
-    pair.paris.set("INBOX", "max_depth = 10");
+    pair.paris.add_keys("INBOX", "max_depth = 10");
     let pair = pair.started();
-    pair.send(&numbered(1..=200));
+    pair.send(&numbered_lines(1..=200));
     pair.paris.await_state("paused", &["INBOX on PARIS is full", "queue_full"]);
     pair.london.await_state("paused", &["PARIS has paused", "INBOX on PARIS is full"]);
     assert_eq!(pair.paris.depth("INBOX"), 10);
     // With an hour between retries, only the room itself can wake the channel.
     assert_eq!(
         pair.paris.run(&["get", "INBOX", "--count", "200", "--lines", "--wait", "90s"]).text(),
-        numbered(1..=200)
+        numbered_lines(1..=200)
     );
     pair.london.await_state("running", &[]);
     assert_eq!(pair.paris.depth("DLQ"), 0);
@@ -183,11 +189,11 @@ fn a_full_queue_pauses_the_channel_and_order_is_kept() {
 #[test]
 fn a_full_queue_makes_dead_letters_once_the_retries_run_out() {
     let pair = Pair::with("", "put_retries = 2\nput_retry_interval = \"5ms\"");
-    pair.paris.set("INBOX", "max_depth = 1");
+    pair.paris.add_keys("INBOX", "max_depth = 1");
     let pair = pair.started();
     pair.send("a\nb\nc\n");
     assert_eq!(bodies(&pair.delivered()), ["a"]);
-    let dead = pair.paris.take("DLQ");
+    let dead = pair.paris.get_all("DLQ");
     assert_eq!(
         (bodies(&dead), &dead[0]["dead_letter"]["reason"]),
         (vec!["b", "c"], &json!("queue_full"))
@@ -197,8 +203,11 @@ fn a_full_queue_makes_dead_letters_once_the_retries_run_out() {
 #[test]
 fn what_cannot_be_put_becomes_a_dead_letter_and_the_rest_flows() {
     let pair = Pair::with("", "max_message_size = \"100B\"");
-    pair.paris.set("INBOX", "max_message_size = \"10B\"");
-    pair.paris.define("[[queue]]\nname = \"BACK\"\ntype = \"remote\"\nremote_queue = \"INBOX\"\nremote_manager = \"LONDON\"");
+    pair.paris.add_keys("INBOX", "max_message_size = \"10B\"");
+    pair.paris.insert_tables(
+        "[[queue]]\nname = \"BACK\"\ntype = \"remote\"\nremote_queue = \"INBOX\"\n\
+         remote_manager = \"LONDON\"",
+    );
     let pair = pair.started();
     let long = "x".repeat(101);
     for (queue, body) in [
@@ -218,26 +227,29 @@ fn what_cannot_be_put_becomes_a_dead_letter_and_the_rest_flows() {
             .join(" ")
             .replace('"', "")
     };
-    let there: Vec<_> = pair.paris.take("DLQ").iter().map(summary).collect();
+    let at_receiver: Vec<_> = pair.paris.get_all("DLQ").iter().map(summary).collect();
     assert_eq!(
-        there,
+        at_receiver,
         ["unknown_queue NOPE PARIS", "too_big INBOX PARIS", "not_authorized BACK PARIS"]
     );
-    let here = pair.london.take("DLQ");
-    assert_eq!((bodies(&here), summary(&here[0])), (vec![&*long], "too_big INBOX PARIS".into()));
+    let at_sender = pair.london.get_all("DLQ");
+    assert_eq!(
+        (bodies(&at_sender), summary(&at_sender[0])),
+        (vec![&*long], "too_big INBOX PARIS".into())
+    );
 }
 
 #[test]
 fn with_no_dead_letter_queue_the_channel_pauses_until_the_queue_exists() {
     let pair = Pair::new();
-    pair.paris.set("PARIS", "dead_letter_queue = false");
+    pair.paris.add_keys("PARIS", "dead_letter_queue = false");
     let mut pair = pair.started();
     pair.london.run(&["put", "LATER@PARIS", "first"]).ok();
     pair.send("second\n");
     pair.london.await_state("paused", &["no queue LATER", "dead_letter_queue = false"]);
     assert_eq!(pair.paris.depth("INBOX"), 0);
-    pair.paris.define("[[queue]]\nname = \"LATER\"");
+    pair.paris.insert_tables("[[queue]]\nname = \"LATER\"");
     pair.paris.restart();
     pair.assert_delivered("second\n");
-    assert_eq!(bodies(&pair.paris.take("LATER")), ["first"]);
+    assert_eq!(bodies(&pair.paris.get_all("LATER")), ["first"]);
 }

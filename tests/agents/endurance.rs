@@ -1,27 +1,34 @@
-//! Kills and power cuts at random moments under load. `docs/reliability.md` has the long runs.
+//! Tests of kills and power cuts at random moments under load. `docs/reliability.md` has the long
+//! runs.
 
 use crate::support::*;
 use std::time::Duration;
 
-/// Strikes each end in turn, `setting` times or else twenty. `strike` is also told whether it is PARIS.
-fn endure(mut pair: Pair, setting: &str, strike: impl Fn(&mut Agent, bool)) {
-    let strikes = std::env::var(setting).map_or(20, |number| number.parse().expect(setting));
-    let (load, mut rng, mut in_starts) = (Load::on(&pair), fastrand::Rng::with_seed(0), 0);
-    for is_paris in (0..strikes).map(|n| n % 2 == 1) {
+/// Crashes each end in turn, as many times as the environment variable says, or else twenty times.
+/// The second argument of `crash` is true for PARIS.
+fn endure(mut pair: Pair, variable: &str, crash: impl Fn(&mut Agent, bool)) {
+    let crashes = std::env::var(variable).map_or(20, |number| number.parse().expect(variable));
+    let load = Load::on(&pair);
+    let mut rng = fastrand::Rng::with_seed(0);
+    let mut crashes_during_start = 0;
+    for is_paris in (0..crashes).map(|n| n % 2 == 1) {
         load.await_flow();
-        // This spreads the strikes over every step of a commit.
+        // This spreads the crashes over every step of a commit.
         std::thread::sleep(Duration::from_micros(rng.u64(..60_000)));
         let agent = if is_paris { &mut pair.paris } else { &mut pair.london };
-        strike(agent, is_paris);
+        crash(agent, is_paris);
         if rng.u8(..5) == 0 {
             agent.launch();
             std::thread::sleep(Duration::from_micros(rng.u64(..40_000)));
-            strike(agent, is_paris);
-            in_starts += 1;
+            crash(agent, is_paris);
+            crashes_during_start += 1;
         }
         agent.start();
     }
-    println!("{strikes} strikes under load and {in_starts} during a start: {}", load.judge(&pair));
+    println!(
+        "{crashes} crashes under load and {crashes_during_start} during a start: {}",
+        load.finish_and_check(&pair)
+    );
     for agent in [&pair.london, &pair.paris] {
         assert_eq!(agent.depth("DLQ"), 0);
         let log = agent.log();
@@ -49,7 +56,8 @@ fn power_cuts_lose_nothing() {
 #[ignore = "needs root: run tests/disks"]
 fn a_power_cut_shows_a_missing_sync_and_a_kill_does_not() {
     let mut pair = Pair::new();
-    let (disk, london) = (Disk::new(&pair.london, 256), &mut pair.london);
+    let disk = Disk::new(&pair.london, 256);
+    let london = &mut pair.london;
     london.start();
     london.sh("put INBOX synced").ok();
     disk.cut_power(london);
@@ -63,5 +71,5 @@ fn a_power_cut_shows_a_missing_sync_and_a_kill_does_not() {
     assert_eq!(london.depth("INBOX"), 2);
     disk.cut_power(london);
     london.start();
-    assert_eq!(bodies(&london.take("INBOX")), ["synced"]);
+    assert_eq!(bodies(&london.get_all("INBOX")), ["synced"]);
 }

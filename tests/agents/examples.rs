@@ -1,4 +1,4 @@
-//! The example exits do what they say.
+//! Tests that the example exits do what they say.
 
 use crate::support::*;
 use serde_json::json;
@@ -8,7 +8,8 @@ use std::process::Command;
 
 fn allowlist(address: &str, token: &str) -> String {
     format!(
-        "security_exit = {{ name = \"allowlist\", addresses = [\"192.0.2.1\", \"{address}\"], token = {token} }}"
+        "security_exit = {{ name = \"allowlist\", addresses = [\"192.0.2.1\", \
+         \"{address}\"], token = {token} }}"
     )
 }
 
@@ -19,7 +20,7 @@ fn allowlist_admits_the_right_token_and_never_prints_it() {
         &allowlist("127.0.0.1", "\"sesame\""),
     );
     fs::write(pair.london.dir.join("token"), "sesame\r\n").unwrap();
-    pair.paris.let_put("LONDON");
+    pair.paris.allow_puts_by("LONDON");
     let pair = pair.started();
     pair.send("a\n");
     pair.assert_delivered("a\n");
@@ -52,11 +53,12 @@ fn allowlist_refuses_a_wrong_token_a_wrong_address_and_no_exit() {
 fn checksum_catches_a_flipped_bit_and_the_message_is_sent_again() {
     let keys = "tls = false\nsend_receive_exits = [\"checksum\"]";
     let pair = Pair::with(keys, keys);
-    let (proxy, pair) = (pair.proxy(), pair.started());
+    let proxy = pair.proxy();
+    let pair = pair.started();
     proxy.faults().flip_at = Some(100_000);
-    let body = noise(1, 300_000);
+    let body = random_bytes(1, 300_000);
     pair.london.feed(&["put", "INBOX@PARIS"], &body).ok();
-    assert!(pair.paris.run(&["get", "INBOX", "--wait", "90s"]).ok().out == body);
+    assert!(pair.paris.run(&["get", "INBOX", "--wait", "90s"]).ok().stdout == body);
     pair.paris.await_log("a segment from LONDON is damaged");
     assert!(pair.delivered().is_empty());
 }
@@ -69,22 +71,27 @@ fn stamp_marks_both_ends() {
     )
     .started();
     pair.send("a\n");
-    let expected = json!({ "sent_by": "LONDON/LONDON.TO.PARIS", "note": "night run", "received_by": "PARIS/LONDON.TO.PARIS" });
+    let expected = json!({
+        "sent_by": "LONDON/LONDON.TO.PARIS",
+        "note": "night run",
+        "received_by": "PARIS/LONDON.TO.PARIS",
+    });
     assert_eq!(pair.delivered()[0]["properties"], expected);
 }
 
 #[test]
 fn schedule_gives_up_at_its_end() {
     let pair = Pair::with("", "retry_exit = { name = \"schedule\", delays_ms = [1, 2, 3] }");
-    pair.paris.set("INBOX", "max_depth = 1");
+    pair.paris.add_keys("INBOX", "max_depth = 1");
     let pair = pair.started();
     pair.london.run(&["put", "NOPE@PARIS", "lost"]).ok();
     pair.send("a\nb\n");
     assert_eq!(bodies(&pair.delivered()), ["a"]);
-    assert_eq!(bodies(&pair.paris.take("DLQ")), ["lost", "b"]);
+    assert_eq!(bodies(&pair.paris.get_all("DLQ")), ["lost", "b"]);
 }
 
-/// With the compiler alone, so that the test needs no manifest and takes no lock of cargo's.
+/// Compiles example exits with rustc alone, so that the test needs no manifest and none of Cargo's
+/// locks.
 fn build_in_rust(names: &[&str], to: &Path) {
     let rustc = |source: &str, kind: &str, name: &str| {
         let mut rustc = Command::new("rustc");
@@ -95,7 +102,9 @@ fn build_in_rust(names: &[&str], to: &Path) {
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     };
     rustc("exits/sdk/src/lib.rs", "rlib", "xmitq_exit");
-    names.iter().for_each(|name| rustc(&format!("exits/examples/{name}.rs"), "cdylib", name));
+    for name in names {
+        rustc(&format!("exits/examples/{name}.rs"), "cdylib", name);
+    }
 }
 
 #[test]
@@ -106,13 +115,14 @@ fn the_rust_examples_work_together() {
             "{segments}\nmessage_exits = [{{ name = \"mask\", digits = 8, isolate = false }}]"
         ),
         &format!(
-            "{segments}\nretry_exit = \"triage\"\nsecurity_exit = {{ name = \"pin\", certificate = \"pinned\" }}"
+            "{segments}\nretry_exit = \"triage\"\n\
+             security_exit = {{ name = \"pin\", certificate = \"pinned\" }}"
         ),
     );
     build_in_rust(&["mask", "pad", "pin", "triage"], &pair.paris.dir.join("exits"));
-    pair.london.set("LONDON", "exits_dir = \"../paris/exits\"");
-    pair.paris.set("INBOX", "max_depth = 1");
-    pair.paris.let_put("london");
+    pair.london.add_keys("LONDON", "exits_dir = \"../paris/exits\"");
+    pair.paris.add_keys("INBOX", "max_depth = 1");
+    pair.paris.allow_puts_by("london");
     let pin = |pair: &Pair, whose: &Path| {
         let der = pem::parse(fs::read(whose).unwrap()).unwrap();
         fs::write(pair.paris.dir.join("pinned"), der.contents()).unwrap();
@@ -131,5 +141,5 @@ fn the_rust_examples_work_together() {
     pair.paris.await_state("paused", &[]);
     assert_eq!(pair.paris.run(&["get", "INBOX"]).text(), "card ************1111, shop 1234567");
     assert_eq!(bodies(&pair.delivered()), ["urgent"]);
-    assert_eq!(bodies(&pair.paris.take("DLQ")), ["cheap"]);
+    assert_eq!(bodies(&pair.paris.get_all("DLQ")), ["cheap"]);
 }

@@ -1,4 +1,5 @@
-//! Callers that go past the limits in `docs/reliability.md`, against an agent with little memory.
+//! Tests of clients that go past the limits in `docs/reliability.md`, against an agent with little
+//! memory.
 
 use crate::support::raw::*;
 use crate::support::*;
@@ -6,8 +7,7 @@ use std::io::Write;
 use std::os::unix::net::UnixStream;
 use std::time::Instant;
 
-/// Only PARIS runs.
-fn capped(keys: &str) -> Pair {
+fn start_paris_with_little_memory(keys: &str) -> Pair {
     let mut pair = Pair::with(keys, keys);
     pair.paris.start();
     pair.paris.process().cap_memory(96);
@@ -22,7 +22,7 @@ fn assert_serves_its_partner(mut pair: Pair) {
 
 #[test]
 fn a_partner_is_refused_at_the_first_sign_of_too_much() {
-    let pair = capped("tls = false");
+    let pair = start_paris_with_little_memory("tls = false");
     let announced = |len: u32| [&[MESSAGE][..], &len.to_be_bytes()].concat();
     let probe = frame(14, &[field(1, "[".repeat(1_000_000))]);
     let cases = [
@@ -36,14 +36,14 @@ fn a_partner_is_refused_at_the_first_sign_of_too_much() {
         (data(&probe), "field 1 has an invalid value"),
     ];
     for (bytes, why) in cases {
-        let mut stream = call(&pair.paris);
+        let mut stream = connect(&pair.paris);
         stream.write_all(&opening()).unwrap();
         pair.paris.await_state("running", &[]);
         stream.write_all(&bytes).ok();
-        last_words(stream);
+        read_until_closed(stream);
         pair.paris.await_state("inactive", &[why]);
     }
-    let mut stream = call(&pair.paris);
+    let mut stream = connect(&pair.paris);
     stream.write_all(&opening()).unwrap();
     pair.paris.await_state("running", &[]);
     stream.write_all(&data(&message(1, &content(1000, &vec![0; 4 << 20])))).unwrap();
@@ -53,10 +53,11 @@ fn a_partner_is_refused_at_the_first_sign_of_too_much() {
 
 #[test]
 fn a_partner_that_ignores_the_window_is_dropped() {
-    let pair = capped("tls = false");
+    let pair = start_paris_with_little_memory("tls = false");
     pair.paris.sh("queue inhibit INBOX").ok();
     for body in [vec![0; 1 << 20], Vec::new()] {
-        let (mut stream, content) = (call(&pair.paris), content(0, &body));
+        let mut stream = connect(&pair.paris);
+        let content = content(0, &body);
         stream.write_all(&opening()).unwrap();
         pair.paris.await_state("running", &[]);
         let limit = (1 << 30) / (body.len() as u64 + 100);
@@ -69,8 +70,8 @@ fn a_partner_that_ignores_the_window_is_dropped() {
 
 #[test]
 fn a_local_client_is_refused_at_the_first_sign_of_too_much() {
-    let pair = capped("");
-    let connect = |then: &[u8]| {
+    let pair = start_paris_with_little_memory("");
+    let connect_locally = |then: &[u8]| {
         let mut stream = UnixStream::connect(pair.paris.dir.join("data/xmitq.sock")).unwrap();
         stream.write_all(&[&frame(32, &[number(1, 4)]), then].concat()).ok();
         stream
@@ -81,12 +82,12 @@ fn a_local_client_is_refused_at_the_first_sign_of_too_much() {
         (frame(33, &[field(1, content(1001, b""))]), "more than 1000 properties"),
         (frame(38, &[field(1, "[".repeat(1_000_000))]), "not understood"),
         (many, "100000 messages"),
-        (noise(0, 1000), "not understood"),
+        (random_bytes(0, 1000), "not understood"),
     ];
-    // Each announces a frame that the limit allows, and that would not fit in the agent's memory.
-    let _promises: Vec<_> = (0..20).map(|_| connect(&[33, 6, 0, 0, 0, 1])).collect();
+    // Each of these announces a frame that the limit allows, and that would not fit in memory.
+    let _announcers: Vec<_> = (0..20).map(|_| connect_locally(&[33, 6, 0, 0, 0, 1])).collect();
     for (bytes, why) in cases {
-        assert_has(&last_words(connect(&bytes)), &[why]);
+        assert_has(&read_until_closed(connect_locally(&bytes)), &[why]);
     }
     let properties = (0..=1000).map(|n| format!(" --property p{n}=")).collect::<String>();
     pair.paris.sh(&format!("put INBOX a{properties}")).fails(1, &["1001 properties", "1000"]);
@@ -94,54 +95,56 @@ fn a_local_client_is_refused_at_the_first_sign_of_too_much() {
 }
 
 #[test]
-fn a_crowd_that_is_silent_or_slow_does_not_keep_the_partner_out_and_is_sent_away() {
-    let pair = Pair::new();
+fn many_silent_or_slow_clients_do_not_keep_the_partner_out_and_are_dropped() {
+    let mut pair = Pair::new();
     pair.paris.append(
         "[[channel]]\nname = \"OPEN\"\ntype = \"receiver\"\npartner = \"LONDON\"\ntls = false",
     );
-    let mut pair = pair;
     pair.paris.start();
     pair.paris.process().cap_memory(96);
     let half_of_tls = [&b"\x16\x03\x01\x3f\xff\x01\0\x3f\xfb"[..], &[0; 8000]].concat();
     let half_a_segment = clear(&frame(1, &[vec![0; 65_000]]))[..60_000].to_vec();
     let starts = [Vec::new(), half_of_tls, half_a_segment, hello("OPEN", &[])];
     let join = |start: &Vec<u8>| {
-        let mut stream = call(&pair.paris);
+        let mut stream = connect(&pair.paris);
         stream.write_all(start).ok();
         stream
     };
-    let mut crowd: Vec<_> = starts.iter().cycle().take(600).map(join).collect();
+    let mut streams: Vec<_> = starts.iter().cycle().take(600).map(join).collect();
     pair.paris.await_log("over 256 callers are in their handshakes; dropped one from 127.0.0.1");
     pair.london.start();
     pair.send("a\n");
     pair.assert_delivered("a\n");
     // A byte now and then buys no time.
     until("the slow are sent away", || {
-        crowd[593].write_all(&[0]).is_err() & crowd[594].write_all(&[0]).is_err()
+        streams[593].write_all(&[0]).is_err() & streams[594].write_all(&[0]).is_err()
     });
-    crowd.drain(..).for_each(|stream| drop(last_words(stream)));
+    for stream in streams.drain(..) {
+        read_until_closed(stream);
+    }
     assert_has(&pair.paris.log(), &["it has sent no hello in 30 s"]);
     assert!(pair.paris.log().lines().count() < 20, "{}", pair.paris.log());
 }
 
 #[test]
 fn failures_are_logged_at_a_bounded_rate_however_they_differ() {
-    let (pair, started) = (capped("tls = false"), Instant::now());
-    let callers: [fn(u64) -> Vec<u8>; 4] = [
-        |n| noise(n, 100),
+    let pair = start_paris_with_little_memory("tls = false");
+    let started = Instant::now();
+    let clients: [fn(u64) -> Vec<u8>; 4] = [
+        |n| random_bytes(n, 100),
         |n| hello(&format!("C{n}"), &[]),
         |n| hello(CHANNEL, &field(13, format!("exit{n}"))),
         |n| [opening(), data(&frame(12, &[field(1, n.to_string())]))].concat(),
     ];
-    for (caller, most) in callers.into_iter().zip([25, 25, 25, 125]) {
+    for (client, max_lines) in clients.into_iter().zip([25, 25, 25, 125]) {
         let before = pair.paris.log().lines().count();
         for n in 0..300 {
-            let mut stream = call(&pair.paris);
-            stream.write_all(&caller(n)).unwrap();
-            last_words(stream);
+            let mut stream = connect(&pair.paris);
+            stream.write_all(&client(n)).unwrap();
+            read_until_closed(stream);
         }
         let lines = (pair.paris.log().lines().count() - before) as u64;
-        assert!(lines <= most * (1 + started.elapsed().as_secs() / 60), "{lines} lines");
+        assert!(lines <= max_lines * (1 + started.elapsed().as_secs() / 60), "{lines} lines");
     }
     assert_serves_its_partner(pair);
 }

@@ -1,21 +1,22 @@
-//! Libraries that cannot be used, each with a message of its own.
+//! Tests of libraries that cannot be used. Each cause has a message of its own.
 
 use crate::support::*;
 use std::fs;
 use std::path::Path;
 
-fn broken(flags: &[&str], to: &Path) {
+fn compile_broken(flags: &[&str], to: &Path) {
     compile("tests/agents/libraries/broken.c", flags, to);
 }
 
-/// `check` and the status both explain it, nothing moves, and a good library then heals it.
+/// Asserts that `check` and the status both explain the problem, that nothing moves, and that a
+/// good library then fixes it. `make` writes the bad library.
 #[track_caller]
 fn assert_refused(explanation: &[&str], make: impl FnOnce(&Path)) {
     let pair = Pair::with("message_exits = [\"mine\"]", "");
     let path = pair.london.dir.join("exits/mine.so");
     make(&path);
     let checked = pair.london.run(&["check"]).fails(2, explanation);
-    assert_has(&checked.err, &["exit mine ", "xmitq.toml:21", "help: "]);
+    assert_has(&checked.stderr, &["exit mine ", "xmitq.toml:21", "help: "]);
     let pair = pair.started();
     pair.send("a\n");
     pair.london.await_state("retrying", explanation);
@@ -25,13 +26,13 @@ fn assert_refused(explanation: &[&str], make: impl FnOnce(&Path)) {
     );
 
     fs::remove_file(path.with_file_name("libmine.so")).ok();
-    pair.london.install("stamp");
+    pair.london.install_exit("stamp");
     fs::rename(path.with_file_name("stamp.so"), path).unwrap();
     assert_eq!(pair.delivered()[0]["properties"]["sent_by"], "LONDON/LONDON.TO.PARIS");
 }
 
 #[test]
-fn missing() {
+fn a_missing_library_is_refused() {
     assert_refused(&["is missing", "exits has no mine.so"], |_| {});
     assert_refused(&["is missing", "did you mean mina?"], |path| {
         fs::write(path.with_file_name("libmina.so"), "").unwrap()
@@ -39,26 +40,26 @@ fn missing() {
 }
 
 #[test]
-fn not_a_library() {
+fn a_file_that_is_not_a_library_is_refused() {
     let explained = |what| ["is not a shared library", what];
     assert_refused(&explained("some other kind of file"), |path| {
         fs::write(path, "int main(void) { return 0; }\n").unwrap()
     });
     assert_refused(&explained("some other kind of file"), |path| fs::write(path, "").unwrap());
-    assert_refused(&explained("an object file"), |path| broken(&["-c"], path));
-    assert_refused(&explained("a program"), |path| broken(&[], path));
+    assert_refused(&explained("an object file"), |path| compile_broken(&["-c"], path));
+    assert_refused(&explained("a program"), |path| compile_broken(&[], path));
     assert_refused(&explained("cut short"), |path| {
-        broken(&["-shared", "-DNO_HOOK"], path);
+        compile_broken(&["-shared", "-DNO_HOOK"], path);
         fs::write(path, &fs::read(path).unwrap()[..5000]).unwrap();
     });
 }
 
 #[test]
-fn lacks_a_dependency() {
+fn a_library_that_lacks_a_dependency_is_refused() {
     assert_refused(&["lacks a dependency", "libhelper.so"], |path| {
         let elsewhere = tempfile::tempdir().unwrap();
-        broken(&["-shared", "-DHELPER"], &elsewhere.path().join("libhelper.so"));
-        broken(
+        compile_broken(&["-shared", "-DHELPER"], &elsewhere.path().join("libhelper.so"));
+        compile_broken(
             &[
                 "-shared",
                 "-DNEEDS_HELPER",
@@ -69,37 +70,41 @@ fn lacks_a_dependency() {
         );
     });
     assert_refused(&["lacks a dependency", "exits/mine.so: undefined symbol: helper"], |path| {
-        broken(&["-shared", "-DNEEDS_HELPER"], path)
+        compile_broken(&["-shared", "-DNEEDS_HELPER"], path)
     });
 }
 
 #[test]
-fn lacks_the_entry_symbol() {
+fn a_library_that_lacks_the_entry_symbol_is_refused() {
     assert_refused(&["lacks the entry symbol", "xmitq_exit_entry"], |path| {
-        broken(&["-shared", "-DHELPER"], path)
+        compile_broken(&["-shared", "-DHELPER"], path)
     });
 }
 
 #[test]
-fn speaks_another_version() {
+fn a_library_for_another_version_is_refused() {
     assert_refused(&["speaks version 99", "this xmitq speaks version 1"], |path| {
-        broken(&["-shared", "-DOTHER_VERSION"], path)
+        compile_broken(&["-shared", "-DOTHER_VERSION"], path)
     });
 }
 
 #[test]
-fn describes_itself_badly() {
-    assert_refused(&["returned NULL"], |path| broken(&["-shared", "-DNO_DESCRIPTION"], path));
-    assert_refused(&["too small"], |path| broken(&["-shared", "-DTOO_SMALL"], path));
-    assert_refused(&["has no message hook"], |path| broken(&["-shared", "-DNO_HOOK"], path));
+fn a_library_that_describes_itself_badly_is_refused() {
+    assert_refused(&["returned NULL"], |path| {
+        compile_broken(&["-shared", "-DNO_DESCRIPTION"], path)
+    });
+    assert_refused(&["too small"], |path| compile_broken(&["-shared", "-DTOO_SMALL"], path));
+    assert_refused(&["has no message hook"], |path| {
+        compile_broken(&["-shared", "-DNO_HOOK"], path)
+    });
 }
 
 #[test]
-fn a_name_with_two_meanings() {
+fn a_name_with_two_meanings_is_refused() {
     assert_refused(&["could be either"], |path| {
-        [path, &path.with_file_name("libmine.so")]
-            .iter()
-            .for_each(|path| fs::write(path, "").unwrap());
+        for path in [path, &path.with_file_name("libmine.so")] {
+            fs::write(path, "").unwrap();
+        }
     });
     let pair = Pair::with("send_receive_exits = [\"compress\"]", "");
     fs::write(pair.london.dir.join("exits/compress.so"), "").unwrap();
@@ -115,7 +120,7 @@ fn a_receiver_without_its_exit_takes_nothing_and_says_so_at_both_ends() {
         "retrying",
         &["does not run on PARIS for LONDON, because an exit cannot be loaded"],
     );
-    pair.paris.install("stamp");
+    pair.paris.install_exit("stamp");
     fs::rename(pair.paris.dir.join("exits/stamp.so"), pair.paris.dir.join("exits/liblate.so"))
         .unwrap();
     assert_eq!(pair.delivered()[0]["properties"]["received_by"], "PARIS/LONDON.TO.PARIS");
@@ -123,9 +128,11 @@ fn a_receiver_without_its_exit_takes_nothing_and_says_so_at_both_ends() {
 
 #[test]
 fn check_finds_every_bad_setting_at_once() {
-    let keys = "send_receive_exits = [{ name = \"compress\", level = 0 }]\nretry_exit = { name = \"schedule\", delays_ms = [\"soon\"] }";
+    let keys = "send_receive_exits = [{ name = \"compress\", level = 0 }]\n\
+         retry_exit = { name = \"schedule\", delays_ms = [\"soon\"] }";
     let pair = Pair::with(
-        "message_exits = [{ name = \"stamp\", nte = \"x\" }, { name = \"stamp\", note = { env = \"XMITQ_UNSET\" } }]",
+        "message_exits = [{ name = \"stamp\", nte = \"x\" }, { name = \"stamp\", \
+         note = { env = \"XMITQ_UNSET\" } }]",
         keys,
     );
     pair.london

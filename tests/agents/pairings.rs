@@ -1,44 +1,54 @@
-//! Who calls whom, and when.
+//! Tests of which end opens the connection, and when.
 
 use crate::support::*;
 use serde_json::json;
 
-/// One of each kind, for the end that sends and the end that receives.
+/// Returns keys with an exit of each kind, for the sending end and for the receiving end.
 fn all_exits(london: &Agent, paris: &Agent) -> [String; 2] {
     london.new_key("k", "secret");
     std::fs::copy(london.dir.join("k.key"), paris.dir.join("k.key")).unwrap();
-    [london, paris].iter().for_each(|agent| agent.install("checksum"));
-    let [auth, sign, encrypt] = ["auth", "sign", "encrypt"].map(|exit| keyed(exit, "k.key"));
+    for agent in [london, paris] {
+        agent.install_exit("checksum");
+    }
+    let [auth, sign, encrypt] =
+        ["auth", "sign", "encrypt"].map(|exit| exit_with_key(exit, "k.key"));
     let both = format!(
-        "window = \"4KiB\"\nsecurity_exit = {auth}\nmessage_exits = [{sign}]\nsend_receive_exits = [\"checksum\", {encrypt}]\n"
+        "window = \"4KiB\"\nsecurity_exit = {auth}\nmessage_exits = [{sign}]\n\
+         send_receive_exits = [\"checksum\", {encrypt}]\n"
     );
     [both.clone(), both + "retry_exit = { name = \"backoff\", delay = \"10ms\", factor = 1 }\n"]
 }
 
-/// Each end is its type, and whether it has `connect`.
-fn define(sends: (&str, bool), receives: (&str, bool)) -> ([Agent; 2], Net) {
+/// Makes LONDON and PARIS with one channel. Each end is given as its type, and whether it has
+/// `connect`.
+fn define_channel(sends: (&str, bool), receives: (&str, bool)) -> ([Agent; 2], Net) {
     let ([london, paris], net) = Net::new(["LONDON", "PARIS"]);
-    let connect = |dials: bool, to: &Agent| if dials { to.address() } else { String::new() };
+    let connect =
+        |connects: bool, to: &Agent| if connects { to.connect_keys() } else { String::new() };
     london.add_channel(CHANNEL, sends.0, &paris, &connect(sends.1, &paris));
     paris.add_channel(CHANNEL, receives.0, &london, &connect(receives.1, &london));
     ([london, paris], net)
 }
 
-fn moves_once_under_kills(sends: (&str, bool), receives: (&str, bool), start: &str) {
-    let ([mut london, mut paris], _net) = define(sends, receives);
+fn assert_exactly_once_under_kills(sends: (&str, bool), receives: (&str, bool), start: &str) {
+    let ([mut london, mut paris], _net) = define_channel(sends, receives);
     let [sending, receiving] = all_exits(&london, &paris);
-    london.set(CHANNEL, &(sending + start));
-    paris.set(CHANNEL, &receiving);
+    london.add_keys(CHANNEL, &(sending + start));
+    paris.add_keys(CHANNEL, &receiving);
     start_all([&mut london, &mut paris]);
     paris.sh("queue inhibit INBOX").ok();
     london.sh("put INBOX@PARIS 1").ok();
     london.await_state("paused", &["retry exit backoff", "put_inhibited"]);
     paris.sh("queue allow INBOX").ok();
-    let (mut sent, mut kills) = (1, 0);
+    let mut sent = 1;
+    let mut kills = 0;
     while kills < 6 {
         assert!(sent < 500_000, "no kill finds messages on their way");
         london
-            .feed(&["put", "INBOX@PARIS", "--lines"], numbered(sent + 1..=sent + 2000).as_bytes())
+            .feed(
+                &["put", "INBOX@PARIS", "--lines"],
+                numbered_lines(sent + 1..=sent + 2000).as_bytes(),
+            )
             .ok();
         until("some have arrived", || paris.depth("INBOX") > sent);
         sent += 2000;
@@ -54,10 +64,10 @@ fn moves_once_under_kills(sends: (&str, bool), receives: (&str, bool), start: &s
         }
     }
     london.await_depth("PARIS", 0);
-    assert!(paris.sh("get INBOX --all --lines").text() == numbered(1..=sent));
+    assert!(paris.sh("get INBOX --all --lines").text() == numbered_lines(1..=sent));
     assert_eq!((london.depth("DLQ"), paris.depth("DLQ")), (0, 0));
     for agent in [&london, &paris] {
-        agent.await_well();
+        agent.await_healthy();
         assert_has(
             &agent.sh(&format!("channel ping {CHANNEL}")).text(),
             &["answered", "TLS", "checksum, encrypt"],
@@ -67,40 +77,41 @@ fn moves_once_under_kills(sends: (&str, bool), receives: (&str, bool), start: &s
 
 #[test]
 fn sender_and_receiver() {
-    moves_once_under_kills(("sender", true), ("receiver", false), "");
+    assert_exactly_once_under_kills(("sender", true), ("receiver", false), "");
 }
 
 #[test]
-fn server_and_the_requester_that_calls_it() {
-    moves_once_under_kills(("server", false), ("requester", true), "");
+fn server_and_the_requester_that_connects_to_it() {
+    assert_exactly_once_under_kills(("server", false), ("requester", true), "");
 }
 
 #[test]
-fn server_that_calls_a_receiver() {
-    moves_once_under_kills(("server", true), ("receiver", false), "");
+fn server_that_connects_to_a_receiver() {
+    assert_exactly_once_under_kills(("server", true), ("receiver", false), "");
 }
 
 #[test]
-fn server_that_calls_a_requester() {
-    moves_once_under_kills(("server", true), ("requester", false), "");
+fn server_that_connects_to_a_requester() {
+    assert_exactly_once_under_kills(("server", true), ("requester", false), "");
 }
 
 #[test]
-fn server_and_requester_that_call_each_other() {
-    moves_once_under_kills(("server", true), ("requester", true), "");
+fn server_and_requester_that_connect_to_each_other() {
+    assert_exactly_once_under_kills(("server", true), ("requester", true), "");
 }
 
-/// A manual sender makes no call of its own after a restart, so only the callback can move messages.
+/// A manual sender does not connect by itself after a restart, so only the callback can move
+/// messages.
 #[test]
 fn sender_that_calls_a_requester_back() {
-    moves_once_under_kills(("sender", true), ("requester", true), "start = \"manual\"");
+    assert_exactly_once_under_kills(("sender", true), ("requester", true), "start = \"manual\"");
 }
 
 #[test]
-fn a_sender_gives_a_caller_nothing_but_a_call_to_its_own_address() {
+fn a_sender_gives_a_requester_nothing_but_a_callback_to_its_configured_address() {
     let ([mut london, mut paris, absent], _net) = Net::new(["LONDON", "PARIS", "ABSENT"]);
-    london.add_channel(CHANNEL, "sender", &paris, &absent.address());
-    paris.add_channel(CHANNEL, "requester", &london, &london.address());
+    london.add_channel(CHANNEL, "sender", &paris, &absent.connect_keys());
+    paris.add_channel(CHANNEL, "requester", &london, &london.connect_keys());
     london.start();
     london.sh("put INBOX@PARIS a").ok();
     paris.start();
@@ -130,8 +141,8 @@ fn a_wrong_pairing_or_name_is_explained_at_both_ends() {
             "under the same name; did you mean LONDON.TO.PARIS2?",
         ),
     ];
-    for (calls, answers, explanation) in cases {
-        let ([mut london, mut paris], _net) = define(calls, answers);
+    for (connecting, accepting, explanation) in cases {
+        let ([mut london, mut paris], _net) = define_channel(connecting, accepting);
         if explanation.contains("same name") {
             paris.edit(CHANNEL, "LONDON.TO.PARIS2");
         }
@@ -173,18 +184,22 @@ fn await_idle(agent: &Agent) {
 }
 
 #[test]
-fn a_channel_that_starts_on_a_message_is_well_while_it_rests_and_strands_nothing() {
+fn a_channel_that_starts_on_a_message_is_healthy_while_it_rests_and_strands_nothing() {
     let on_message = "start = \"on_message\"\n";
     let pair =
         Pair::with(on_message, &format!("{on_message}idle_disconnect = \"100ms\"")).started();
-    [&pair.london, &pair.paris].into_iter().for_each(await_idle);
-    pair.london.await_well();
+    for agent in [&pair.london, &pair.paris] {
+        await_idle(agent);
+    }
+    pair.london.await_healthy();
     assert_has(&pair.london.sh("route INBOX@PARIS").text(), &["PARIS: INBOX@PARIS arrives"]);
     assert!(!pair.london.log().contains("LONDON.TO.PARIS: connected"));
     for n in 1..=3 {
         pair.send(&format!("{n}\n"));
         pair.paris.await_depth("INBOX", n);
-        [&pair.london, &pair.paris].into_iter().for_each(await_idle);
+        for agent in [&pair.london, &pair.paris] {
+            await_idle(agent);
+        }
     }
     assert!(pair.london.log().matches("disconnected: idle for 100 ms").count() >= 3);
     pair.assert_delivered("1\n2\n3\n");
@@ -202,11 +217,13 @@ fn going_idle_with_nothing_sent_is_no_failure_to_back_off_from() {
 }
 
 #[test]
-fn a_requester_that_has_gone_idle_calls_again_and_its_server_says_what_waits() {
-    let ([mut london, mut paris], _net) = define(("server", false), ("requester", true));
+fn a_requester_that_has_gone_idle_reconnects_and_its_server_says_what_waits() {
+    let ([mut london, mut paris], _net) = define_channel(("server", false), ("requester", true));
     paris.edit("\"100ms\"", "\"1h\"\nidle_disconnect = \"100ms\"");
     start_all([&mut london, &mut paris]);
-    [&london, &paris].into_iter().for_each(await_idle);
+    for agent in [&london, &paris] {
+        await_idle(agent);
+    }
     assert!(paris.channel()["next_retry_s"].as_f64().unwrap() > 3000.0);
     london.sh("put INBOX@PARIS a").ok();
     london.await_state("inactive", &["waiting for PARIS to call for 1 message"]);
@@ -221,10 +238,11 @@ fn a_requester_that_has_gone_idle_calls_again_and_its_server_says_what_waits() {
 
 #[test]
 fn a_ping_tries_the_keys_and_leaves_the_connection_alone() {
-    let exits = format!("send_receive_exits = [{}]", keyed("encrypt", "k.key"));
+    let exits = format!("send_receive_exits = [{}]", exit_with_key("encrypt", "k.key"));
     let pair = Pair::with(&exits, &exits);
     pair.share_key("k", "secret");
-    let (pair, ping) = (pair.started(), format!("channel ping {CHANNEL}"));
+    let pair = pair.started();
+    let ping = format!("channel ping {CHANNEL}");
     let since = pair.paris.await_state("running", &[])["since"].clone();
     assert_has(&pair.london.sh(&ping).text(), &["PARIS answered", "a new connection"]);
     assert_has(&pair.paris.sh(&ping).text(), &["LONDON answered", "its open connection"]);

@@ -1,11 +1,11 @@
-//! One definition for many partners, as `init` writes it.
+//! Tests of one channel definition for many partners, as `init` writes it.
 
 use crate::support::*;
 use serde_json::Value as Json;
 use std::fs;
 
-/// HQ, and shops that do not listen.
-fn estate<const N: usize>(shops: [&str; N]) -> (Agent, [Agent; N], Net) {
+/// Makes the hub HQ, and shops that do not listen.
+fn hub_and_shops<const N: usize>(shops: [&str; N]) -> (Agent, [Agent; N], Net) {
     let ([placeholder], net) = Net::new(["PLACEHOLDER"]);
     let hub = format!("HQ=127.0.0.1:{}", placeholder.port);
     xmitq(net.dir.path(), &[&["init", "site", &hub], &shops[..]].concat(), b"").ok();
@@ -20,6 +20,7 @@ fn estate<const N: usize>(shops: [&str; N]) -> (Agent, [Agent; N], Net) {
     (agent("HQ", placeholder.port), shops, net)
 }
 
+/// Returns the name, the partner and the state of each channel, sorted.
 fn rows(agent: &Agent) -> Vec<String> {
     let row =
         |row: &Json| ["name", "partner", "state"].map(|key| row[key].as_str().unwrap()).join(" ");
@@ -34,8 +35,8 @@ fn await_row(agent: &Agent, row: &str) {
 }
 
 #[test]
-fn a_name_without_an_address_calls_for_both_directions() {
-    let (mut hq, [mut shop], _net) = estate(["SHOP"]);
+fn a_name_without_an_address_connects_for_both_directions() {
+    let (mut hq, [mut shop], _net) = hub_and_shops(["SHOP"]);
     start_all([&mut hq, &mut shop]);
     for (from, to) in [(&hq, &shop), (&shop, &hq)] {
         from.sh(&format!("put INBOX@{} a", to.name())).ok();
@@ -47,12 +48,12 @@ fn a_name_without_an_address_calls_for_both_directions() {
 
 #[test]
 fn each_shop_gets_only_its_own_and_has_rows_and_switches_of_its_own() {
-    let (mut hq, [mut one, mut two], _net) = estate(["S1", "S2"]);
+    let (mut hq, [mut one, mut two], _net) = hub_and_shops(["S1", "S2"]);
     assert_has(&hq.sh("check").text(), &["4 queues, 2 channels"]);
     hq.start();
     assert_eq!(rows(&hq), ["FROM.HQ S1 inactive", "FROM.HQ S2 inactive", "TO.HQ * inactive"]);
     assert_has(
-        &hq.sh("channel stop TO.HQ --partner S2").ok().err,
+        &hq.sh("channel stop TO.HQ --partner S2").ok().stderr,
         &["no partner named S2 has called"],
     );
     hq.restart();
@@ -72,25 +73,25 @@ fn each_shop_gets_only_its_own_and_has_rows_and_switches_of_its_own() {
     hq.sh("channel skip FROM.HQ").fails(1, &["--partner"]);
     hq.sh("channel stop FROM.HQ --partner S3").fails(1, &["has no partner S3"]);
 
-    assert_has(&hq.sh("channel stop TO.HQ").ok().err, &["stopped for 2 partners"]);
+    assert_has(&hq.sh("channel stop TO.HQ").ok().stderr, &["stopped for 2 partners"]);
     hq.sh("channel start TO.HQ --partner S2").ok();
     hq.restart();
     assert_eq!(hq.next("INBOX")["received_from"], "S2");
     one.sh("channel ping TO.HQ").fails(1, &["TO.HQ was stopped by an operator on HQ"]);
     hq.sh("channel stop TO.HQ --partner S2").ok();
     assert_has(
-        &hq.sh("channel start TO.HQ").ok().err,
+        &hq.sh("channel start TO.HQ").ok().stderr,
         &["TO.HQ (S2) was stopped with --partner, and stays so"],
     );
     await_row(&hq, "TO.HQ S1 running");
     await_row(&hq, "TO.HQ S2 stopped");
     hq.sh("channel start TO.HQ --partner S2").ok();
-    hq.await_well();
+    hq.await_healthy();
 }
 
 #[test]
 fn a_new_shop_joins_by_a_certificate_a_file_and_a_reload_that_disturbs_no_other() {
-    let (mut hq, [mut one, _two], net) = estate(["S1", "S2"]);
+    let (mut hq, [mut one, _two], net) = hub_and_shops(["S1", "S2"]);
     hq.edit("[\"INBOX\", \"SYSTEM.TEMP.*\"]", "[\"SALES.{partner}\"]");
     hq.add_queue("SALES.S1", "");
     start_all([&mut hq, &mut one]);
@@ -105,7 +106,8 @@ fn a_new_shop_joins_by_a_certificate_a_file_and_a_reload_that_disturbs_no_other(
     three.start();
     until("S3 is told", || three.status().to_string().contains("HQ has no transmission queue S3"));
 
-    let queues = "\u{feff}[[queue]]\r\nname = 'S3'\r\ntype = 'Transmission'\r\n[[queue]]\r\nname = 'SALES.S3'";
+    let queues = "\u{feff}[[queue]]\r\nname = 'S3'\r\ntype = 'Transmission'\r\n[[queue]]\r\n\
+         name = 'SALES.S3'";
     fs::write(hq.dir.join("partners/s3.toml"), format!("{queues}\r\nmax_dept = 1")).unwrap();
     hq.sh("reload").fails(2, &["partners/s3.toml:6"]);
     fs::write(hq.dir.join("partners/s3.toml"), queues).unwrap();
@@ -114,7 +116,10 @@ fn a_new_shop_joins_by_a_certificate_a_file_and_a_reload_that_disturbs_no_other(
     assert_eq!(three.next("INBOX")["body"], "welcome");
     three.sh("put SALES.S1@HQ,SALES.S3@HQ sold").ok();
     assert_eq!(hq.next("SALES.S3")["body"], "sold");
-    assert_eq!((reasons(&hq.dead_letters(1)), hq.depth("SALES.S1")), (vec!["not_authorized"], 0));
+    assert_eq!(
+        (reasons(&hq.await_dead_letters(1)), hq.depth("SALES.S1")),
+        (vec!["not_authorized"], 0)
+    );
     assert_eq!(hq.log().matches("(S1): connected").count(), 2);
 
     hq.edit("partner = \"*\"\nlisted_only = true", "partner = [\"S1\", \"S2\"]");
@@ -126,9 +131,9 @@ fn a_new_shop_joins_by_a_certificate_a_file_and_a_reload_that_disturbs_no_other(
 
 #[test]
 fn a_shop_cannot_take_another_shops_name_nor_get_a_row_without_its_key() {
-    let (mut hq, [mut one, mut two], _net) = estate(["S1", "S2"]);
+    let (mut hq, [mut one, mut two], _net) = hub_and_shops(["S1", "S2"]);
     one.edit("name = \"S1\"", "name = \"S2\"");
-    hq.set("TO.HQ", &format!("security_exit = {}", keyed("auth", "{partner}.key")));
+    hq.add_keys("TO.HQ", &format!("security_exit = {}", exit_with_key("auth", "{partner}.key")));
     hq.new_key("S2", "secret");
     hq.start();
     hq.sh("put INBOX@S2 secret").ok();
@@ -142,7 +147,7 @@ fn a_shop_cannot_take_another_shops_name_nor_get_a_row_without_its_key() {
     hq.await_log("exit auth");
     assert!(rows(&hq).contains(&"TO.HQ * inactive".into()));
     fs::copy(hq.dir.join("S2.key"), two.dir.join("S2.key")).unwrap();
-    two.set("TO.HQ", &format!("security_exit = {}", keyed("auth", "S2.key")));
+    two.add_keys("TO.HQ", &format!("security_exit = {}", exit_with_key("auth", "S2.key")));
     two.reload();
     await_row(&hq, "TO.HQ S2 running");
     fs::write(hq.dir.join("S2.key"), "half a k").unwrap();
@@ -155,7 +160,7 @@ fn a_shop_cannot_take_another_shops_name_nor_get_a_row_without_its_key() {
 
 #[test]
 fn a_stopped_partner_stays_out_under_another_spelling_or_as_the_only_one() {
-    let (mut hq, [mut one, _two], _net) = estate(["S1", "S2"]);
+    let (mut hq, [mut one, _two], _net) = hub_and_shops(["S1", "S2"]);
     hq.edit("listed_only = true", "partner_cert_name = \"{partner}\"");
     hq.start();
     hq.sh("channel stop TO.HQ --partner S1").ok();
@@ -173,7 +178,7 @@ fn a_stopped_partner_stays_out_under_another_spelling_or_as_the_only_one() {
 
 #[test]
 fn a_name_that_was_typed_in_the_wrong_case_does_not_keep_the_real_partner_out() {
-    let (mut hq, [mut one, _two], _net) = estate(["S1", "S2"]);
+    let (mut hq, [mut one, _two], _net) = hub_and_shops(["S1", "S2"]);
     hq.edit("listed_only = true", "");
     hq.start();
     hq.sh("channel stop TO.HQ --partner s1").ok();
@@ -194,18 +199,20 @@ fn a_name_that_was_typed_in_the_wrong_case_does_not_keep_the_real_partner_out() 
 
 #[test]
 fn only_the_loss_of_its_own_key_removes_a_partner_and_a_server_wants_its_queue_gone_too() {
-    let (mut hq, [mut one, _two], _net) = estate(["S1", "S2"]);
+    let (mut hq, [mut one, _two], _net) = hub_and_shops(["S1", "S2"]);
     let auth = |files| format!("security_exit = {{ name = 'auth', key_file = {files} }}");
     let path = |name: &str| hq.dir.join(name);
-    let (keys, own, common, queue) =
-        (path("keys"), path("keys/S1.key"), path("common.key"), path("partners/s1.toml"));
+    let keys = path("keys");
+    let own = path("keys/S1.key");
+    let common = path("common.key");
+    let queue = path("partners/s1.toml");
     fs::create_dir(&keys).unwrap();
     for name in ["keys/S1", "keys/S2", "common"] {
         hq.new_key(name, "secret");
     }
     fs::copy(&own, one.dir.join("own.key")).unwrap();
-    hq.set("TO.HQ", &auth("['keys/{partner}.key', 'common.key']"));
-    one.set("TO.HQ", &auth("'own.key'"));
+    hq.add_keys("TO.HQ", &auth("['keys/{partner}.key', 'common.key']"));
+    one.add_keys("TO.HQ", &auth("'own.key'"));
     start_all([&mut hq, &mut one]);
     await_row(&hq, "TO.HQ S1 running");
     for shared in [&common, &keys] {
@@ -213,7 +220,7 @@ fn only_the_loss_of_its_own_key_removes_a_partner_and_a_server_wants_its_queue_g
         hq.sh("reload").fails(2, &["cannot read"]);
         fs::rename(hq.dir.join("away"), shared).unwrap();
     }
-    hq.set("FROM.HQ", &auth("'keys/{partner}.key'"));
+    hq.add_keys("FROM.HQ", &auth("'keys/{partner}.key'"));
     hq.reload();
     fs::remove_file(own).unwrap();
     hq.sh("reload").fails(2, &["if S1 is to go, remove its transmission queue too"]);
@@ -222,12 +229,13 @@ fn only_the_loss_of_its_own_key_removes_a_partner_and_a_server_wants_its_queue_g
 }
 
 #[test]
-fn a_receiver_that_expects_no_call_is_well_before_the_first_and_after_a_shop_has_stopped() {
-    let (mut hq, [mut one, _two], _net) = estate(["S1", "S2"]);
-    hq.set("TO.HQ", "start = 'on_message'");
+fn a_receiver_that_expects_no_connection_is_healthy_before_the_first_and_after_a_shop_has_stopped()
+{
+    let (mut hq, [mut one, _two], _net) = hub_and_shops(["S1", "S2"]);
+    hq.add_keys("TO.HQ", "start = 'on_message'");
     hq.start();
     let is_resting = || {
-        let row = hq.row("channels", "TO.HQ");
+        let row = hq.status_row("channels", "TO.HQ");
         row["state"] == "inactive" && row["reason"].is_null()
     };
     assert!(is_resting());
@@ -241,31 +249,32 @@ fn a_receiver_that_expects_no_call_is_well_before_the_first_and_after_a_shop_has
 fn a_head_office_holds_less_than_a_window_for_each_shop_and_serves_them_all() {
     const SHOPS: [&str; 14] =
         ["A", "B", "C", "D", "E", "F", "G", "H", "I", "J", "K", "L", "M", "N"];
-    let (mut hq, mut shops, _net) = estate(SHOPS);
-    hq.set("TO.HQ", "window = \"1MiB\"");
+    let (mut hq, mut shops, _net) = hub_and_shops(SHOPS);
+    hq.add_keys("TO.HQ", "window = \"1MiB\"");
     hq.start();
     hq.sh("queue inhibit INBOX --put").ok();
-    // A hundred fill a window.
+    // A hundred of these messages fill a window.
     let lines = format!("{}\n", "x".repeat(10_400)).repeat(120);
     for shop in &mut shops {
         shop.start();
         shop.feed(&["put", "INBOX@HQ", "--lines"], lines.as_bytes()).ok();
         await_row(&hq, &format!("TO.HQ {} paused", shop.name()));
     }
-    let held =
-        shops.each_ref().map(|shop| shop.row("channels", "TO.HQ")["in_doubt"].as_u64().unwrap());
-    assert!(held.iter().sum::<u64>() < 900, "{held:?}");
+    let in_doubt = shops
+        .each_ref()
+        .map(|shop| shop.status_row("channels", "TO.HQ")["in_doubt"].as_u64().unwrap());
+    assert!(in_doubt.iter().sum::<u64>() < 900, "{in_doubt:?}");
     hq.sh("queue allow INBOX").ok();
     hq.await_depth("INBOX", 14 * 120);
 }
 
 #[test]
 fn the_hub_admits_only_its_listed_shops_and_only_to_its_inbox() {
-    let (mut hq, [mut one, _two], _net) = estate(["S1", "S2"]);
+    let (mut hq, [mut one, _two], _net) = hub_and_shops(["S1", "S2"]);
     hq.add_queue("PAYROLL", "");
     start_all([&mut hq, &mut one]);
     one.sh("put PAYROLL@HQ,INBOX@HQ a").ok();
-    assert_eq!(reasons(&hq.dead_letters(1)), ["not_authorized"]);
+    assert_eq!(reasons(&hq.await_dead_letters(1)), ["not_authorized"]);
     assert_eq!(hq.next("INBOX")["body"], "a");
 
     fs::remove_file(hq.dir.join("partners/s1.toml")).unwrap();
@@ -279,9 +288,9 @@ fn the_hub_admits_only_its_listed_shops_and_only_to_its_inbox() {
 fn the_dead_letter_queue_takes_a_partners_message_only_if_it_is_listed() {
     let pair = Pair::new().started();
     pair.london.sh("put DLQ@PARIS a").ok();
-    assert_eq!(reasons(&pair.paris.dead_letters(1)), ["not_authorized"]);
-    pair.paris.take("DLQ");
-    pair.paris.set(CHANNEL, "allow_queues = 'DLQ'");
+    assert_eq!(reasons(&pair.paris.await_dead_letters(1)), ["not_authorized"]);
+    pair.paris.get_all("DLQ");
+    pair.paris.add_keys(CHANNEL, "allow_queues = 'DLQ'");
     pair.paris.reload();
     pair.london.sh("put DLQ@PARIS b").ok();
     assert!(pair.paris.next("DLQ").get("dead_letter").is_none());

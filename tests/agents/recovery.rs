@@ -1,13 +1,14 @@
-//! Broken links, and stores that fail.
+//! Tests of broken connections, and of stores that fail.
 
 use crate::support::*;
 use std::io::Write;
 
 #[test]
 fn a_new_connection_replaces_one_that_is_half_open() {
-    // So long that no timer can be what clears the old connection.
+    // The heartbeat is so long that no timer can be what clears the old connection.
     let pair = Pair::with("heartbeat = \"1h\"", "heartbeat = \"1h\"");
-    let (proxy, mut pair) = (pair.proxy(), pair.started());
+    let proxy = pair.proxy();
+    let mut pair = pair.started();
     pair.paris.await_state("running", &[]);
     proxy.faults().hide_close = true;
     pair.london.kill();
@@ -24,19 +25,22 @@ fn a_put_that_loses_its_agent_says_how_many_are_safe() {
     let mut put = spawn(&pair.london.dir, &["put", "INBOX", "--lines"]);
     let mut input = put.stdin.take().unwrap();
     let feeder = std::thread::spawn(move || {
-        (0..)
-            .find(|n| input.write_all(numbered(n * 1000 + 1..=n * 1000 + 1000).as_bytes()).is_err())
+        (0..).find(|n| {
+            input.write_all(numbered_lines(n * 1000 + 1..=n * 1000 + 1000).as_bytes()).is_err()
+        })
     });
     until("the put is under way", || pair.london.depth("INBOX") > 50_000);
     pair.london.kill();
-    let run = Run::of(put);
+    let run = CommandResult::wait_for(put);
     feeder.join().unwrap();
 
     let (safe, unknown) = stored_and_unknown(&run);
     pair.london.start();
     let depth = pair.london.depth("INBOX");
-    assert!((safe..=safe + unknown).contains(&(depth as usize)), "{depth} after: {}", run.err);
-    assert!(pair.london.run(&["get", "INBOX", "--all", "--lines"]).text() == numbered(1..=depth));
+    assert!((safe..=safe + unknown).contains(&(depth as usize)), "{depth} after: {}", run.stderr);
+    assert!(
+        pair.london.run(&["get", "INBOX", "--all", "--lines"]).text() == numbered_lines(1..=depth)
+    );
 }
 
 #[test]
@@ -65,8 +69,8 @@ fn a_file_that_cannot_be_read_stops_only_its_readers_and_only_for_so_long() {
 #[test]
 fn a_failed_write_closes_the_store_until_it_can_be_opened_again() {
     let pair = Pair::new().started();
-    let (content, body) =
-        (pair.paris.dir.join("data/content"), format!("a\n{}\n", "x".repeat(200_000)));
+    let content = pair.paris.dir.join("data/content");
+    let body = format!("a\n{}\n", "x".repeat(200_000));
     std::fs::remove_dir(&content).unwrap();
     std::fs::write(&content, "in the way").unwrap();
     pair.send(&body);

@@ -1,4 +1,4 @@
-//! `reload` changes what has changed, all or nothing, and no message notices.
+//! Tests that `reload` applies all of a change or none of it, and disturbs no message.
 
 use crate::support::*;
 use rustix::process::Signal;
@@ -7,27 +7,31 @@ use std::fs;
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-/// Runs the steps while messages flow, with some arriving after each. Returns what was sent.
+/// Runs the steps while messages flow, and waits for more to arrive after each. Returns what was
+/// sent.
 fn under_load(pair: &Pair, steps: &[&dyn Fn()]) -> String {
-    struct Finish<'a>(&'a AtomicBool);
-    impl Drop for Finish<'_> {
+    /// Stops the producer even if a step panics.
+    struct SetOnDrop<'a>(&'a AtomicBool);
+    impl Drop for SetOnDrop<'_> {
         fn drop(&mut self) {
             self.0.store(true, SeqCst);
         }
     }
     let mut put = spawn(&pair.london.dir, &["put", "INBOX@PARIS", "--lines"]);
-    let (mut input, done, mut sent) = (put.stdin.take().unwrap(), AtomicBool::new(false), 0);
+    let mut input = put.stdin.take().unwrap();
+    let done = AtomicBool::new(false);
+    let mut sent = 0;
     std::thread::scope(|scope| {
         scope.spawn(|| {
             while !done.load(SeqCst) {
                 // A short backlog is load enough, and keeps the test quick.
                 if pair.paris.depth("INBOX") + 2000 > sent {
-                    input.write_all(numbered(sent + 1..=sent + 1000).as_bytes()).unwrap();
+                    input.write_all(numbered_lines(sent + 1..=sent + 1000).as_bytes()).unwrap();
                     sent += 1000;
                 }
             }
         });
-        let _finish = Finish(&done);
+        let _finish = SetOnDrop(&done);
         let await_more = || {
             let depth = pair.paris.depth("INBOX");
             until("more have arrived", || pair.paris.depth("INBOX") > depth + 3000);
@@ -39,13 +43,14 @@ fn under_load(pair: &Pair, steps: &[&dyn Fn()]) -> String {
         }
     });
     drop(input);
-    Run::of(put).ok();
-    numbered(1..=sent)
+    CommandResult::wait_for(put).ok();
+    numbered_lines(1..=sent)
 }
 
-fn since(agent: &Agent, channel: &str) -> serde_json::Value {
-    until("it runs", || agent.row("channels", channel)["state"] == "running");
-    agent.row("channels", channel)["since"].clone()
+/// Waits until the channel runs, and returns the time at which it began to.
+fn running_since(agent: &Agent, channel: &str) -> serde_json::Value {
+    until("it runs", || agent.status_row("channels", channel)["state"] == "running");
+    agent.status_row("channels", channel)["since"].clone()
 }
 
 #[test]
@@ -53,15 +58,20 @@ fn keys_rotate_under_load() {
     let [auth, encrypt, sign] = ["auth", "encrypt", "sign"]
         .map(|exit| format!("{{ name = \"{exit}\", key_file = [\"old.key\"] }}"));
     let keys = format!(
-        "security_exit = {auth}\nsend_receive_exits = [{encrypt}]\nmessage_exits = [{sign}, {encrypt}]"
+        "security_exit = {auth}\nsend_receive_exits = [{encrypt}]\n\
+         message_exits = [{sign}, {encrypt}]"
     );
     let pair = Pair::with(&keys, &keys);
-    let (_, new) = (pair.share_key("old", "secret"), pair.share_key("new", "secret"));
+    pair.share_key("old", "secret");
+    let new = pair.share_key("new", "secret");
     let pair = pair.started();
-    let (london, paris) = (&pair.london, &pair.paris);
-    let back = since(london, BACK);
+    let london = &pair.london;
+    let paris = &pair.paris;
+    let return_channel_since = running_since(london, RETURN_CHANNEL);
     let change = |agent: &Agent, from: &str, to: &str| {
-        (0..4).for_each(|_| agent.edit(&format!("[{from}]"), &format!("[{to}]")));
+        for _ in 0..4 {
+            agent.edit(&format!("[{from}]"), &format!("[{to}]"));
+        }
         assert_eq!(agent.reload(), "channel LONDON.TO.PARIS: its definition changed\n");
     };
     let lists =
@@ -77,7 +87,10 @@ fn keys_rotate_under_load() {
     );
     pair.assert_delivered(&lines);
     assert_eq!(paris.channel()["exits"][0]["keys"], json!([new]));
-    assert_eq!((paris.depth("DLQ"), since(london, BACK)), (0, back));
+    assert_eq!(
+        (paris.depth("DLQ"), running_since(london, RETURN_CHANNEL)),
+        (0, return_channel_since)
+    );
     assert!(!london.log().contains("does not have"));
 }
 
@@ -87,7 +100,7 @@ fn a_library_is_replaced_under_load() {
         let keys = format!("message_exits = [{{ name = \"mine\", isolate = {isolate} }}]");
         let pair = Pair::with(&keys, &keys);
         let place = |agent: &Agent, name: &str| {
-            agent.install(name);
+            agent.install_exit(name);
             let path = agent.dir.join("exits/mine.so");
             fs::rename(path.with_file_name(format!("{name}.so")), &path).unwrap();
             sha256(&fs::read(path).unwrap())
@@ -112,17 +125,18 @@ fn a_library_is_replaced_under_load() {
 #[test]
 fn what_does_not_load_leaves_everything_as_it_was() {
     let pair = Pair::with("message_exits = [\"stamp\"]", "").started();
-    let (agent, before) = (&pair.london, since(&pair.london, CHANNEL));
+    let agent = &pair.london;
+    let before = running_since(&pair.london, CHANNEL);
     let library = agent.dir.join("exits/stamp.so");
-    agent.define("[[queue]]\nname = \"NEW\"");
+    agent.insert_tables("[[queue]]\nname = \"NEW\"");
     let refused = |explanation: &str| {
         agent.run(&["reload"]).fails(2, &[explanation, "nothing has changed"]);
     };
     fs::write(&library, "half a file").unwrap();
     refused("is not a shared library");
-    faulty(&["ABORT", "AT_LOAD"], &library);
+    compile_faulty_exit(&["ABORT", "AT_LOAD"], &library);
     refused("while it was being loaded");
-    agent.install("stamp");
+    agent.install_exit("stamp");
     for (from, to, explanation) in [
         ("name = \"LONDON\"", "name = \"ROME\"", "`name` cannot change"),
         ("name = \"NEW\"", "name = NEW", "xmitq.toml:"),
@@ -135,14 +149,14 @@ fn what_does_not_load_leaves_everything_as_it_was() {
     agent.run(&["put", "NEW", "a"]).fails(1, &["NEW"]);
     pair.send("a\n");
     assert!(pair.delivered()[0]["properties"]["sent_by"].is_string());
-    assert_eq!(since(agent, CHANNEL), before);
+    assert_eq!(running_since(agent, CHANNEL), before);
 }
 
 #[test]
 fn queues_come_and_go_but_not_with_their_messages() {
     let pair = Pair::new().started();
     let agent = &pair.paris;
-    agent.define("[[queue]]\nname = \"NEW\"\nmax_depth = 1");
+    agent.insert_tables("[[queue]]\nname = \"NEW\"\nmax_depth = 1");
     assert_has(&agent.run(&["reload", "--dry-run"]).text(), &["queue NEW: added"]);
     agent.run(&["put", "NEW", "a"]).fails(1, &["NEW"]);
     agent.signal(Signal::HUP);
@@ -155,7 +169,7 @@ fn queues_come_and_go_but_not_with_their_messages() {
 
     agent.edit("name = \"NEW\"", "name = \"NEWER\"");
     agent.run(&["reload"]).fails(2, &["NEW", "2 messages"]);
-    assert_eq!(bodies(&agent.take("NEW")), ["a", "b"]);
+    assert_eq!(bodies(&agent.get_all("NEW")), ["a", "b"]);
     assert_has(&agent.reload(), &["queue NEWER: added", "queue NEW: removed"]);
     agent.run(&["put", "NEW", "a"]).fails(1, &["NEW"]);
 }
@@ -167,7 +181,11 @@ fn a_channel_is_swapped_for_another_on_the_same_queue() {
         agent.edit(&format!("name = \"{CHANNEL}\""), "name = \"SECOND\"");
         assert_has(&agent.reload(), &["channel SECOND: added", "channel LONDON.TO.PARIS: removed"]);
     };
-    let lines = under_load(&pair, &[&|| [&pair.paris, &pair.london].into_iter().for_each(rename)]);
+    let rename_both = || {
+        rename(&pair.paris);
+        rename(&pair.london);
+    };
+    let lines = under_load(&pair, &[&rename_both]);
     pair.assert_delivered(&lines);
 }
 
@@ -175,8 +193,8 @@ fn a_channel_is_swapped_for_another_on_the_same_queue() {
 fn a_stopped_channel_stays_stopped() {
     let pair = Pair::new().started();
     pair.london.run(&["channel", "stop", CHANNEL]).ok();
-    pair.london.install("stamp");
-    pair.london.set(CHANNEL, "message_exits = [\"stamp\"]");
+    pair.london.install_exit("stamp");
+    pair.london.add_keys(CHANNEL, "message_exits = [\"stamp\"]");
     pair.london.run(&["channel", "start", CHANNEL]).fails(1, &["run `xmitq reload` first"]);
     pair.london.reload();
     pair.send("a\n");
@@ -187,7 +205,8 @@ fn a_stopped_channel_stays_stopped() {
 
 #[test]
 fn certificates_and_the_port_are_replaced() {
-    let (pair, next) = (Pair::new().started(), Pair::new());
+    let pair = Pair::new().started();
+    let next = Pair::new();
     pair.london.await_state("running", &[]);
     let renew = |agent: &Agent, from: &Agent| {
         for file in fs::read_dir(from.dir.join("certs")).unwrap().flatten() {
@@ -201,7 +220,7 @@ fn certificates_and_the_port_are_replaced() {
     pair.london.await_state("retrying", &[]);
     assert_has(&renew(&pair.paris, &next.paris), &["its certificates changed", "listen: "]);
     pair.assert_delivered("a\n");
-    assert_has(&pair.paris.run(&["reload"]).ok().err, &["nothing differs"]);
+    assert_has(&pair.paris.run(&["reload"]).ok().stderr, &["nothing differs"]);
 }
 
 #[test]

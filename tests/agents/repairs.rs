@@ -1,8 +1,9 @@
-//! Dead letters, moves, inhibits and skips.
+//! Tests of dead letters, moves, inhibits and skips.
 
 use crate::support::*;
 use serde_json::{Value as Json, json};
 
+/// Returns the fields of each message that a replay must not change.
 fn identities(messages: &[Json]) -> Vec<[&Json; 4]> {
     messages
         .iter()
@@ -12,17 +13,17 @@ fn identities(messages: &[Json]) -> Vec<[&Json; 4]> {
 
 #[test]
 fn a_full_target_with_no_room_for_dead_letters_loses_nothing_and_resumes_alone() {
-    for (top, dlq, cause) in [
+    for (agent_keys, dlq_keys, cause) in [
         ("dead_letter_queue = false", "", "dead_letter_queue = false"),
         ("", "max_depth = 1", "DLQ on PARIS is full"),
     ] {
         let pair = Pair::with("", "put_retries = 0\nput_retry_interval = \"1h\"");
-        pair.paris.set("PARIS", top);
-        pair.paris.set("INBOX", "max_depth = 5");
-        pair.paris.add_queue("DLQ", dlq);
+        pair.paris.add_keys("PARIS", agent_keys);
+        pair.paris.add_keys("INBOX", "max_depth = 5");
+        pair.paris.add_queue("DLQ", dlq_keys);
         let pair = pair.started();
         pair.paris.sh("put DLQ filler").ok();
-        pair.send(&numbered(1..=50));
+        pair.send(&numbered_lines(1..=50));
         for agent in [&pair.london, &pair.paris] {
             agent.await_state(
                 "paused",
@@ -31,9 +32,9 @@ fn a_full_target_with_no_room_for_dead_letters_loses_nothing_and_resumes_alone()
         }
         assert_eq!(
             pair.paris.sh("get INBOX --count 50 --lines --wait 90s").text(),
-            numbered(1..=50)
+            numbered_lines(1..=50)
         );
-        pair.london.await_well();
+        pair.london.await_healthy();
         assert_eq!(pair.paris.depth("DLQ"), 1);
     }
 }
@@ -43,7 +44,8 @@ fn a_replay_keeps_id_context_and_order_and_stops_where_there_is_no_room() {
     let pair = Pair::new().started();
     pair.london.feed(&["put", "LATER@PARIS", "--lines"], b"a\nb\nc\n").ok();
     pair.london.sh("put NEVER@PARIS d").ok();
-    let (paris, dead) = (&pair.paris, pair.paris.dead_letters(4));
+    let paris = &pair.paris;
+    let dead = pair.paris.await_dead_letters(4);
     assert_has(
         &paris.sh("dlq list").text(),
         &["unknown_queue  for LATER@PARIS, from LONDON", "PARIS has no queue NEVER"],
@@ -57,13 +59,13 @@ fn a_replay_keeps_id_context_and_order_and_stops_where_there_is_no_room() {
         let run = paris
             .sh(&format!("dlq replay --all{flag}"))
             .fails(1, &["queue_full", "no queue NEVER"]);
-        assert_has(&String::from_utf8(run.out).unwrap(), &[done]);
+        assert_has(&String::from_utf8(run.stdout).unwrap(), &[done]);
         assert_eq!((paris.depth("LATER"), paris.depth("DLQ")), (depth, 4 - depth));
     }
-    let mut arrived = paris.take("LATER");
+    let mut arrived = paris.get_all("LATER");
     paris.sh(&format!("dlq replay --id {}", dead[2]["id"].as_str().unwrap())).ok();
     paris.sh("dlq replay --all --to LATER").ok();
-    arrived.extend(paris.take("LATER"));
+    arrived.extend(paris.get_all("LATER"));
     assert_eq!(identities(&arrived), identities(&dead));
     assert!(arrived.iter().all(|message| message.get("dead_letter").is_none()));
     let user = dead[0]["context"]["user"].as_str().unwrap();
@@ -76,19 +78,21 @@ fn a_replay_keeps_id_context_and_order_and_stops_where_there_is_no_room() {
 #[test]
 fn a_replay_that_is_killed_leaves_each_message_in_one_place() {
     let mut pair = Pair::new().started();
-    pair.london.feed(&["put", "LATER@PARIS", "--lines"], numbered(1..=40_000).as_bytes()).ok();
+    pair.london
+        .feed(&["put", "LATER@PARIS", "--lines"], numbered_lines(1..=40_000).as_bytes())
+        .ok();
     pair.paris.await_depth("DLQ", 40_000);
     pair.paris.add_queue("LATER", "");
     pair.paris.reload();
     let replay = spawn(&pair.paris.dir, &["dlq", "replay", "--all"]);
     until("it is under way", || pair.paris.depth("LATER") > 0);
     pair.paris.kill();
-    let code = Run::of(replay).code;
+    let code = CommandResult::wait_for(replay).code;
     pair.paris.start();
     assert!(code == Some(5) || pair.paris.depth("DLQ") == 0, "{code:?}");
     assert_eq!(pair.paris.depth("LATER") + pair.paris.depth("DLQ"), 40_000);
     pair.paris.sh("dlq replay --all").ok();
-    assert!(pair.paris.sh("get LATER --all --lines").text() == numbered(1..=40_000));
+    assert!(pair.paris.sh("get LATER --all --lines").text() == numbered_lines(1..=40_000));
 }
 
 #[test]
@@ -99,10 +103,13 @@ fn what_a_receiver_rejected_is_replayed_through_its_exits_or_by_force() {
         &exits("new.key").replace("KEYS", ""),
         &exits("old.key").replace("KEYS", ", unknown_key = \"reject\""),
     );
-    ["old", "new"].iter().for_each(|name| drop(pair.share_key(name, "secret")));
+    for name in ["old", "new"] {
+        pair.share_key(name, "secret");
+    }
     let pair = pair.started();
     pair.send("first\nsecond\n");
-    let (paris, dead) = (&pair.paris, pair.paris.dead_letters(2));
+    let paris = &pair.paris;
+    let dead = pair.paris.await_dead_letters(2);
     let first = format!("--id {}", dead[0]["id"].as_str().unwrap());
     for line in ["dlq replay --all", "dlq replay --all --to INBOX", "queue move DLQ INBOX --all"] {
         paris.sh(line).fails(1, &["left 2 messages", "which PARIS does not have"]);
@@ -125,14 +132,14 @@ fn what_a_receiver_rejected_is_replayed_through_its_exits_or_by_force() {
 
 #[test]
 fn a_dead_letter_that_is_still_encrypted_waits_for_the_exit() {
-    let exits = format!("message_exits = [{}]", keyed("encrypt", "k.key"));
+    let exits = format!("message_exits = [{}]", exit_with_key("encrypt", "k.key"));
     let pair = Pair::with(&exits, "");
     pair.share_key("k", "secret");
     let pair = pair.started();
     pair.london.sh("put NOPE@PARIS sealed").ok();
-    pair.paris.dead_letters(1);
+    pair.paris.await_dead_letters(1);
     pair.paris.sh("dlq replay --all --to INBOX").fails(1, &["still encrypted"]);
-    pair.paris.set(CHANNEL, &exits);
+    pair.paris.add_keys(CHANNEL, &exits);
     pair.paris.reload();
     pair.paris.sh("dlq replay --all --to INBOX").ok();
     assert_eq!(pair.paris.next("INBOX")["body"], "sealed");
@@ -144,10 +151,10 @@ fn what_a_sender_rejected_goes_only_where_the_exit_sees_it_again() {
         Pair::with("message_exits = [{ name = \"convert\", to = \"US-ASCII\" }]", "").started();
     pair.send("é\n");
     let london = &pair.london;
-    london.dead_letters(1);
+    london.await_dead_letters(1);
     london.sh("dlq replay --all --to INBOX").fails(1, &["exit convert has not passed it"]);
     assert_eq!(london.sh("dlq replay --all").text(), "replayed 1 message\n");
-    assert_eq!(reasons(&london.dead_letters(1)), ["rejected_by_exit"]);
+    assert_eq!(reasons(&london.await_dead_letters(1)), ["rejected_by_exit"]);
     london.edit("US-ASCII", "UTF-8");
     london.reload();
     london.sh("dlq replay --all").ok();
@@ -158,7 +165,8 @@ fn what_a_sender_rejected_goes_only_where_the_exit_sees_it_again() {
 fn messages_in_doubt_are_refused_by_every_repair() {
     let pair = Pair::new();
     pair.london.add_queue("SPARE", "type = \"transmission\"");
-    let (proxy, mut pair) = (pair.proxy(), pair.started());
+    let proxy = pair.proxy();
+    let mut pair = pair.started();
     pair.london.await_state("running", &[]);
     proxy.faults().lose_replies = true;
     pair.send("a\nb\n");
@@ -192,10 +200,13 @@ fn a_queue_is_emptied_before_it_is_retyped_and_what_a_reader_holds_stays() {
     pair.london.start();
     let london = &pair.london;
     london.feed(&["put", "INBOX", "--lines"], b"a\nb\nc\n").ok();
-    london.set("INBOX", "type = \"alias\"\ntarget = \"NEW\"");
+    london.add_keys("INBOX", "type = \"alias\"\ntarget = \"NEW\"");
     london.sh("reload").fails(2, &["INBOX holds 3 messages", "xmitq queue move"]);
     let inner = format!("! '{}' queue move INBOX NEW --all", env!("CARGO_BIN_EXE_xmitq"));
-    assert_has(&london.run(&["get", "INBOX", "--exec", &inner]).ok().err, &["a reader holds it"]);
+    assert_has(
+        &london.run(&["get", "INBOX", "--exec", &inner]).ok().stderr,
+        &["a reader holds it"],
+    );
     london.reload();
     assert_eq!(london.sh("browse INBOX --lines").text(), "b\nc\n");
     london.sh("queue clear INBOX --all").fails(1, &["holds no messages"]);
@@ -204,14 +215,14 @@ fn a_queue_is_emptied_before_it_is_retyped_and_what_a_reader_holds_stays() {
 }
 
 #[test]
-fn an_inhibit_pauses_the_channel_refuses_callers_and_lasts_across_restarts() {
+fn an_inhibit_pauses_the_channel_refuses_clients_and_lasts_across_restarts() {
     let pair = Pair::with("", "put_retry_interval = \"1h\"");
     pair.paris.add_queue("FRONT", "type = \"alias\"\ntarget = \"INBOX\"");
     let mut pair = pair.started();
     let waiting = spawn(&pair.paris.dir, &["get", "FRONT", "--wait", "90s"]);
     until("it waits", || pair.paris.queue("INBOX")["consumers"] == 1);
     pair.paris.sh("queue inhibit INBOX --put --get").ok();
-    Run::of(waiting).fails(1, &["get_inhibited"]);
+    CommandResult::wait_for(waiting).fails(1, &["get_inhibited"]);
     pair.paris.restart();
     pair.send("a\n");
     pair.london.await_state("paused", &["put_inhibited", "xmitq queue allow INBOX"]);
@@ -233,7 +244,7 @@ const SKIP: &str = "channel skip LONDON.TO.PARIS";
 #[test]
 fn a_skip_frees_a_receiver_even_with_no_dead_letter_queue() {
     let pair = Pair::with("", "put_retry_interval = \"1h\"");
-    pair.paris.set("PARIS", "dead_letter_queue = false");
+    pair.paris.add_keys("PARIS", "dead_letter_queue = false");
     let pair = pair.started();
     pair.paris.await_state("running", &[]);
     pair.paris.sh(SKIP).fails(1, &["no message holds up"]);
@@ -244,7 +255,7 @@ fn a_skip_frees_a_receiver_even_with_no_dead_letter_queue() {
     pair.paris.sh(SKIP).ok();
     pair.assert_delivered("behind\n");
     assert_has(
-        &pair.paris.dead_letters(1)[0].to_string(),
+        &pair.paris.await_dead_letters(1)[0].to_string(),
         &["stuck", "skipped it", "no queue NOPE"],
     );
 }
@@ -252,25 +263,27 @@ fn a_skip_frees_a_receiver_even_with_no_dead_letter_queue() {
 #[test]
 fn a_skip_frees_a_sender_that_cannot_make_a_dead_letter() {
     let pair = Pair::with("", "max_message_size = \"8B\"");
-    pair.london.set("LONDON", "dead_letter_queue = false");
+    pair.london.add_keys("LONDON", "dead_letter_queue = false");
     let pair = pair.started();
     pair.send("far too long\nbehind\n");
     pair.london.await_state("paused", &["too_big"]);
     pair.london.sh(SKIP).ok();
     pair.assert_delivered("behind\n");
-    assert_eq!(reasons(&pair.london.take("SYSTEM.SET.ASIDE")), ["skipped"]);
+    assert_eq!(reasons(&pair.london.get_all("SYSTEM.SET.ASIDE")), ["skipped"]);
 }
 
 #[test]
 fn a_skip_takes_only_the_message_that_an_exit_waits_on() {
-    let sign = |key| format!("message_exits = [{}]", keyed("sign", key));
+    let sign = |key| format!("message_exits = [{}]", exit_with_key("sign", key));
     let pair = Pair::with(&sign("odd.key"), &sign("k.key"));
-    ["odd", "k"].iter().for_each(|name| drop(pair.share_key(name, "secret")));
+    for name in ["odd", "k"] {
+        pair.share_key(name, "secret");
+    }
     let pair = pair.started();
     pair.send("first\nsecond\n");
     pair.paris.await_state("paused", &["which PARIS does not have"]);
     pair.paris.sh(SKIP).ok();
-    assert_eq!(bodies(&pair.paris.dead_letters(1)), ["first"]);
+    assert_eq!(bodies(&pair.paris.await_dead_letters(1)), ["first"]);
     pair.paris.edit("\"k.key\"", "\"odd.key\"");
     pair.paris.reload();
     pair.assert_delivered("second\n");
@@ -283,14 +296,14 @@ fn a_skip_takes_the_message_that_always_crashes_an_exit_at_either_end() {
     for at_sender in [true, false] {
         let pair = Pair::new();
         let agent = if at_sender { &pair.london } else { &pair.paris };
-        agent.set(CHANNEL, "message_exits = [\"faulty\"]");
-        faulty(&["SEGFAULT"], &agent.dir.join("exits/faulty.so"));
+        agent.add_keys(CHANNEL, "message_exits = [\"faulty\"]");
+        compile_faulty_exit(&["SEGFAULT"], &agent.dir.join("exits/faulty.so"));
         let pair = pair.started();
         let agent = if at_sender { &pair.london } else { &pair.paris };
         pair.send("1\n2\n3\npoison\n4\n");
         until("it can be skipped", || agent.sh(SKIP).code == Some(0));
         pair.assert_delivered("1\n2\n3\n4\n");
-        assert_eq!(bodies(&agent.dead_letters(1)), ["poison"]);
+        assert_eq!(bodies(&agent.await_dead_letters(1)), ["poison"]);
         if !at_sender {
             agent.sh("dlq replay --all").fails(1, &["exit faulty", "SIGSEGV"]);
         }

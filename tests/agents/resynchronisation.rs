@@ -1,4 +1,4 @@
-//! Each row of the resynchronisation table in `docs/design.md`, on real data directories.
+//! Tests of each row of the resynchronisation table in `docs/design.md`, on real data directories.
 
 use crate::support::*;
 
@@ -14,9 +14,10 @@ fn lose_confirmations(pair: &Pair, proxy: &Proxy, lines: &str) {
 #[test]
 fn a_lost_confirmation_repeats_nothing_even_after_the_message_is_consumed() {
     let pair = Pair::new();
-    let (proxy, mut pair) = (pair.proxy(), pair.started());
+    let proxy = pair.proxy();
+    let mut pair = pair.started();
     lose_confirmations(&pair, &proxy, "a\nb\n");
-    assert_eq!(bodies(&pair.paris.take("INBOX")), ["a", "b"]);
+    assert_eq!(bodies(&pair.paris.get_all("INBOX")), ["a", "b"]);
     pair.paris.kill();
     pair.london.kill();
     proxy.faults().lose_replies = false;
@@ -30,7 +31,8 @@ fn a_lost_confirmation_repeats_nothing_even_after_the_message_is_consumed() {
 fn another_store_stops_the_channel_until_the_doubt_is_resolved() {
     for (decision, expected) in [("--resend", "a\nb\nc\n"), ("--discard", "c\n")] {
         let pair = Pair::new();
-        let (proxy, mut pair) = (pair.proxy(), pair.started());
+        let proxy = pair.proxy();
+        let mut pair = pair.started();
         lose_confirmations(&pair, &proxy, "a\nb\n");
         pair.paris.kill();
         pair.london.await_state("retrying", &[]);
@@ -52,7 +54,7 @@ fn another_store_stops_the_channel_until_the_doubt_is_resolved() {
 }
 
 #[test]
-fn either_end_may_be_made_anew_when_nothing_is_in_doubt() {
+fn either_end_may_be_recreated_when_nothing_is_in_doubt() {
     let mut pair = Pair::new().started();
     for remake_sender in [false, true] {
         pair.send("before\n");
@@ -82,7 +84,7 @@ fn a_restored_sender_sets_aside_what_was_already_delivered() {
     pair.london.start();
     pair.send("c\n");
     pair.assert_delivered("c\n");
-    let aside = pair.london.take("DLQ");
+    let aside = pair.london.get_all("DLQ");
     assert_eq!(
         (bodies(&aside), &aside[0]["dead_letter"]["reason"]),
         (vec!["a", "b"], &"already_delivered".into())
@@ -113,12 +115,13 @@ fn a_restored_receiver_is_reported() {
 #[test]
 fn doubt_that_can_settle_itself_is_not_discarded_lightly_nor_sent_twice() {
     let pair = Pair::new();
-    let (proxy, mut pair) = (pair.proxy(), pair.started());
+    let proxy = pair.proxy();
+    let mut pair = pair.started();
     lose_confirmations(&pair, &proxy, "a\nb\n");
     pair.paris.kill();
     pair.london.await_state("retrying", &[]);
     assert_has(
-        &pair.london.run(&["channel", "resolve", CHANNEL]).ok().err,
+        &pair.london.run(&["channel", "resolve", CHANNEL]).ok().stderr,
         &["finds out by itself"],
     );
     pair.london
@@ -134,9 +137,9 @@ fn doubt_that_can_settle_itself_is_not_discarded_lightly_nor_sent_twice() {
 }
 
 #[test]
-fn a_sender_restored_from_a_backup_holds_all_in_doubt_until_it_hears_from_the_partner() {
+fn a_sender_restored_from_a_backup_holds_all_in_doubt_until_it_has_the_partners_marks() {
     let pair = Pair::new();
-    pair.paris.set("INBOX", "max_depth = 2");
+    pair.paris.add_keys("INBOX", "max_depth = 2");
     let mut pair = pair.started();
     pair.london.sh(&format!("channel stop {CHANNEL}")).ok();
     pair.send("a\nb\nc\n");
@@ -147,7 +150,7 @@ fn a_sender_restored_from_a_backup_holds_all_in_doubt_until_it_hears_from_the_pa
     pair.london.kill();
     assert_eq!(pair.paris.depth("INBOX"), 2);
     pair.paris.await_state("inactive", &[]);
-    assert_eq!(bodies(&pair.paris.take("INBOX")), ["a", "b"]);
+    assert_eq!(bodies(&pair.paris.get_all("INBOX")), ["a", "b"]);
 
     pair.london.copy_data("copy", "data");
     pair.london.start();
@@ -159,7 +162,7 @@ fn a_sender_restored_from_a_backup_holds_all_in_doubt_until_it_hears_from_the_pa
         .fails(1, &["would leave 3 messages", "in_doubt"]);
     pair.london.sh(&format!("channel start {CHANNEL}")).ok();
     pair.assert_delivered("c\nd\n");
-    let aside = pair.london.dead_letters(2);
+    let aside = pair.london.await_dead_letters(2);
     assert_eq!((bodies(&aside), reasons(&aside)), (vec!["a", "b"], vec!["already_delivered"; 2]));
     assert_has(&pair.london.status()["warnings"].to_string(), &["is from a backup"]);
     pair.london.sh("dlq replay --all").fails(1, &["the partner has had it", "--force"]);
@@ -170,7 +173,7 @@ fn what_the_partner_has_had_is_set_aside_before_anything_is_sent_and_never_expir
     let mut pair = Pair::new();
     pair.paris.add_queue("SHUT", "");
     pair.london.start();
-    pair.send(&numbered(1..=9000));
+    pair.send(&numbered_lines(1..=9000));
     pair.london.sh("put INBOX@PARIS brief --expiry 3s").ok();
     pair.london.sh("backup copy").ok();
     pair.paris.start();
@@ -182,10 +185,13 @@ fn what_the_partner_has_had_is_set_aside_before_anything_is_sent_and_never_expir
     pair.paris.sh("queue inhibit SHUT").ok();
 
     pair.london.copy_data("copy", "data");
-    pair.london.set(CHANNEL, "start = \"manual\"\nwindow = \"1KiB\"");
+    pair.london.add_keys(CHANNEL, "start = \"manual\"\nwindow = \"1KiB\"");
     pair.london.start();
     pair.london
-        .feed(&["put", "SHUT@PARIS", "--lines", "--priority", "9"], numbered(1..=100).as_bytes())
+        .feed(
+            &["put", "SHUT@PARIS", "--lines", "--priority", "9"],
+            numbered_lines(1..=100).as_bytes(),
+        )
         .ok();
     pair.london.sh(&format!("channel start {CHANNEL}")).ok();
     pair.london.await_state("paused", &["put_inhibited"]);
@@ -197,7 +203,8 @@ fn what_the_partner_has_had_is_set_aside_before_anything_is_sent_and_never_expir
 #[test]
 fn a_receiver_restored_from_a_backup_is_sent_what_is_in_doubt() {
     let pair = Pair::new();
-    let (proxy, mut pair) = (pair.proxy(), pair.started());
+    let proxy = pair.proxy();
+    let mut pair = pair.started();
     pair.paris.sh("backup copy").ok();
     pair.send("confirmed\n");
     pair.assert_delivered("confirmed\n");
@@ -223,7 +230,7 @@ fn a_backup_under_load_is_a_whole_moment_of_the_store() {
         pair.london.sh("backup copy").ok();
     });
     pair.london.stop();
-    pair.london.set("LONDON", "data_dir = \"copy\"");
+    pair.london.add_keys("LONDON", "data_dir = \"copy\"");
     pair.london.start();
     let copied = pair.london.sh("get INBOX --all --lines").text();
     assert!(copied.len() > 1_000_000 && lines.contains(&copied));
@@ -233,11 +240,12 @@ fn a_backup_under_load_is_a_whole_moment_of_the_store() {
 #[test]
 fn a_store_that_is_swapped_for_another_and_back_repeats_nothing() {
     let pair = Pair::new();
-    let (proxy, mut pair) = (pair.proxy(), pair.started());
+    let proxy = pair.proxy();
+    let mut pair = pair.started();
     lose_confirmations(&pair, &proxy, "a\nb\n");
     pair.paris.kill();
     proxy.faults().lose_replies = false;
-    pair.paris.set("PARIS", "data_dir = \"other\"");
+    pair.paris.add_keys("PARIS", "data_dir = \"other\"");
     pair.paris.allow_new_store();
     pair.paris.start();
     pair.london.await_state("stopped", &["may have reached its former store"]);
@@ -251,12 +259,12 @@ fn a_store_that_is_swapped_for_another_and_back_repeats_nothing() {
 }
 
 #[test]
-fn two_copies_that_call_stop_the_channel_whichever_way_messages_go() {
-    for (calls, answers) in [("sender", "receiver"), ("requester", "server")] {
+fn two_copies_that_connect_stop_the_channel_whichever_way_messages_go() {
+    for (connecting, accepting) in [("sender", "receiver"), ("requester", "server")] {
         let ([mut london, mut paris], net) = Net::new(["LONDON", "PARIS"]);
-        london.add_channel(CHANNEL, calls, &paris, &paris.address());
+        london.add_channel(CHANNEL, connecting, &paris, &paris.connect_keys());
         london.edit("listen =", "# listen =");
-        paris.add_channel(CHANNEL, answers, &london, "");
+        paris.add_channel(CHANNEL, accepting, &london, "");
         start_all([&mut paris, &mut london]);
         london.stop();
         london.copy_data(".", "../twin");
@@ -267,7 +275,7 @@ fn two_copies_that_call_stop_the_channel_whichever_way_messages_go() {
         twin.await_state("retrying", &["two copies of store"]);
         twin.stop();
         paris.sh(&format!("channel start {CHANNEL}")).ok();
-        let (from, to) = if calls == "sender" { (&london, &paris) } else { (&paris, &london) };
+        let (from, to) = if connecting == "sender" { (&london, &paris) } else { (&paris, &london) };
         from.sh(&format!("put INBOX@{} a", to.name())).ok();
         assert_eq!(to.next("INBOX")["body"], "a");
     }
@@ -277,7 +285,8 @@ fn two_copies_that_call_stop_the_channel_whichever_way_messages_go() {
 fn what_a_removed_channel_left_in_doubt_is_shown_and_resolved() {
     for (decision, left) in [("--resend", 2), ("--discard", 0)] {
         let pair = Pair::new();
-        let (proxy, mut pair) = (pair.proxy(), pair.started());
+        let proxy = pair.proxy();
+        let mut pair = pair.started();
         lose_confirmations(&pair, &proxy, "a\nb\n");
         let london = &mut pair.london;
         london.kill();

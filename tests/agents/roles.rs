@@ -1,4 +1,4 @@
-//! A user's certificate is not an agent's.
+//! Tests that a user's certificate cannot serve as an agent's.
 
 use crate::support::*;
 use rcgen::{CertificateParams, DnType, Issuer, KeyPair};
@@ -6,12 +6,14 @@ use std::fs;
 
 const PKI: &str = "tls = false\nsecurity_exit = { name = 'pki', ca_file = 'certs/ca.pem', ";
 
-/// Gives the agent a certificate from the net's CA that any agent could use, but for its `unit`.
+/// Gives the agent a new certificate from the net's CA. Its organisational unit, if it has one,
+/// states its role.
 fn reissue(net: &Net, agent: &Agent, unit: Option<&str>) {
     let read = |file| fs::read_to_string(net.dir.path().join(file)).unwrap();
     let key = KeyPair::from_pem(&read("ca.key")).unwrap();
     let issuer = Issuer::from_ca_cert_pem(&read("ca.pem"), key).unwrap();
-    let (mut params, key) = (CertificateParams::default(), KeyPair::generate().unwrap());
+    let mut params = CertificateParams::default();
+    let key = KeyPair::generate().unwrap();
     params.distinguished_name.push(DnType::CommonName, agent.name());
     if let Some(unit) = unit {
         params.distinguished_name.push(DnType::OrganizationalUnitName, unit);
@@ -21,14 +23,18 @@ fn reissue(net: &Net, agent: &Agent, unit: Option<&str>) {
     fs::write(stem.with_extension("key"), key.serialize_pem()).unwrap();
 }
 
-/// APP calls HUB, whose receiver takes any partner, and which has a user APP.
+/// Makes HUB and APP. APP connects to HUB, whose receiver accepts any partner. HUB also has a user
+/// named APP.
 fn open_hub(uses_pki: bool) -> (Agent, Agent, Net) {
     let ([hub, app], net) = Net::new(["HUB", "APP"]);
-    let keys = |stem| match uses_pki {
-        true => format!("{PKI}cert_file = 'certs/{stem}.pem', key_file = 'certs/{stem}.key' }}"),
-        false => String::new(),
+    let keys = |stem| {
+        if uses_pki {
+            format!("{PKI}cert_file = 'certs/{stem}.pem', key_file = 'certs/{stem}.key' }}")
+        } else {
+            String::new()
+        }
     };
-    app.link(&hub, &keys("app"), &keys("hub"));
+    app.link_to(&hub, &keys("app"), &keys("hub"));
     hub.edit("partner = \"APP\"", "partner = \"*\"");
     hub.append("[[access]]\nuser = 'APP'");
     (hub, app, net)
@@ -55,7 +61,7 @@ fn the_certificate_of_client_new_is_refused_as_an_agents() {
 }
 
 #[test]
-fn a_user_cannot_answer_as_an_agent() {
+fn a_user_cannot_accept_connections_as_an_agent() {
     let (mut hub, mut app, net) = open_hub(false);
     reissue(&net, &hub, Some("xmitq user"));
     start_all([&mut hub, &mut app]);

@@ -1,11 +1,11 @@
-//! Puts and gets that a script may be cut off in, and run again.
+//! Tests of puts and gets in a script that may be interrupted and run again.
 
 use crate::support::*;
 use serde_json::json;
 use std::fs;
 use std::io::Write;
 
-fn alone() -> Pair {
+fn start_london() -> Pair {
     let mut pair = Pair::new();
     pair.london.start();
     pair
@@ -14,9 +14,11 @@ fn alone() -> Pair {
 #[test]
 fn an_interrupted_batch_of_files_is_rerun_with_its_keys_and_arrives_once() {
     let mut pair = Pair::new().started();
-    let (dir, names) =
-        (pair.london.dir.clone(), (1..=40).map(|n| format!("{n:02}.csv")).collect::<Vec<_>>());
-    names.iter().for_each(|name| fs::write(dir.join(name), format!("{name}\n")).unwrap());
+    let dir = pair.london.dir.clone();
+    let names = (1..=40).map(|n| format!("{n:02}.csv")).collect::<Vec<_>>();
+    for name in &names {
+        fs::write(dir.join(name), format!("{name}\n")).unwrap();
+    }
     let batch = || {
         names.iter().all(|name| {
             xmitq(&dir, &["put", "INBOX@PARIS", "--file", name, "--dedupe-key", name], b"").code
@@ -40,12 +42,12 @@ fn an_interrupted_batch_of_files_is_rerun_with_its_keys_and_arrives_once() {
 
 #[test]
 fn a_stream_of_lines_resumes_by_its_key_and_a_changed_line_is_refused() {
-    let pair = alone();
+    let pair = start_london();
     let put = |lines: &str| {
         pair.london
             .feed(&["put", "INBOX", "--lines", "--dedupe-key", "k"], lines.as_bytes())
             .ok()
-            .err
+            .stderr
     };
     put("a\nb\n");
     assert_has(&put("a\r\n\r\nb\r\nc\r\n"), &["put 1 message", "2 had been put before"]);
@@ -61,42 +63,40 @@ fn a_stream_of_lines_resumes_by_its_key_and_a_changed_line_is_refused() {
 #[test]
 fn a_key_is_forgotten_once_its_window_has_passed() {
     let mut pair = Pair::new();
-    pair.london.set("LONDON", "dedupe_window = \"1s\"");
+    pair.london.add_keys("LONDON", "dedupe_window = \"1s\"");
     pair.london.start();
     pair.london.sh("put INBOX a --dedupe-key k").ok();
-    assert_has(&pair.london.sh("put INBOX a --dedupe-key k").ok().err, &["had been put before"]);
-    assert_eq!(pair.london.take("INBOX").len(), 1);
-    until("it is taken again", || pair.london.sh("put INBOX a --dedupe-key k").ok().err.is_empty());
+    assert_has(&pair.london.sh("put INBOX a --dedupe-key k").ok().stderr, &["had been put before"]);
+    assert_eq!(pair.london.get_all("INBOX").len(), 1);
+    until("it is taken again", || {
+        pair.london.sh("put INBOX a --dedupe-key k").ok().stderr.is_empty()
+    });
     assert_eq!(pair.london.depth("INBOX"), 1);
 }
 
 #[test]
 fn an_atomic_put_stores_all_or_none() {
     let mut pair = Pair::new();
-    pair.london.set("INBOX", "max_depth = 9000\nmax_message_size = \"10B\"");
+    pair.london.add_keys("INBOX", "max_depth = 9000\nmax_message_size = \"10B\"");
     pair.london.start();
     let atomic = ["put", "INBOX", "--lines", "--atomic"];
     let put = |lines: String| pair.london.feed(&atomic, lines.as_bytes());
-    put(numbered(1..=9001)).fails(1, &["no room for 9001 more", "nothing was put"]);
-    put(numbered(1..=8000) + "far too long\n").fails(1, &["too_big", "nothing was put"]);
-    put(numbered(1..=100_001)).fails(1, &["may have 100000 messages", "nothing was put"]);
+    put(numbered_lines(1..=9001)).fails(1, &["no room for 9001 more", "nothing was put"]);
+    put(numbered_lines(1..=8000) + "far too long\n").fails(1, &["too_big", "nothing was put"]);
+    put(numbered_lines(1..=100_001)).fails(1, &["may have 100000 messages", "nothing was put"]);
     let mut cut_off = spawn(&pair.london.dir, &atomic);
-    // More than a pipe and the put's buffer hold, so some has reached the agent.
-    cut_off
-        .stdin
-        .as_ref()
-        .unwrap()
-        .write_all(("a\n".repeat(8000) + &"\n".repeat(2 << 20)).as_bytes())
-        .unwrap();
+    // This is more than a pipe and the put's buffer hold, so some of it has reached the agent.
+    let input = "a\n".repeat(8000) + &"\n".repeat(2 << 20);
+    cut_off.stdin.as_ref().unwrap().write_all(input.as_bytes()).unwrap();
     cut_off.kill().and_then(|()| cut_off.wait()).unwrap();
-    put(numbered(1..=9000)).ok();
-    assert_eq!(pair.london.sh("get INBOX --all --lines").text(), numbered(1..=9000));
+    put(numbered_lines(1..=9000)).ok();
+    assert_eq!(pair.london.sh("get INBOX --all --lines").text(), numbered_lines(1..=9000));
 }
 
 #[test]
 fn exec_removes_what_succeeds_and_a_poison_message_is_moved_aside() {
     let mut pair = Pair::new();
-    pair.london.set("INBOX", "max_deliveries = 2");
+    pair.london.add_keys("INBOX", "max_deliveries = 2");
     pair.london.start();
     let london = &pair.london;
     london
@@ -112,12 +112,12 @@ fn exec_removes_what_succeeds_and_a_poison_message_is_moved_aside() {
         ])
     };
     assert_eq!(
-        work().fails(1, &["the command failed", "removed 1 message"]).out,
+        work().fails(1, &["the command failed", "removed 1 message"]).stdout,
         b"a 0 $(touch ran)\nbad 0 $(touch ran)\n"
     );
-    assert_eq!(work().fails(1, &[]).out, b"bad 1 $(touch ran)\n");
+    assert_eq!(work().fails(1, &[]).stdout, b"bad 1 $(touch ran)\n");
     assert_eq!(work().text(), "c 0 $(touch ran)\n");
-    assert_eq!(reasons(&london.dead_letters(1)), ["too_many_deliveries"]);
+    assert_eq!(reasons(&london.await_dead_letters(1)), ["too_many_deliveries"]);
     london.sh("dlq replay --all").ok();
     london.run(&["get", "INBOX", "--exec", " "]).fails(2, &["empty"]);
     let again = london.next("INBOX");
@@ -127,22 +127,16 @@ fn exec_removes_what_succeeds_and_a_poison_message_is_moved_aside() {
 
 #[test]
 fn dir_writes_a_file_for_each_message_in_order_and_keeps_what_it_cannot_write() {
-    let pair = alone();
-    pair.london.feed(&["put", "INBOX", "--lines"], numbered(1..=12).as_bytes()).ok();
+    let pair = start_london();
+    pair.london.feed(&["put", "INBOX", "--lines"], numbered_lines(1..=12).as_bytes()).ok();
     pair.london.sh("get INBOX --dir xmitq.toml").fails(1, &["cannot make the folder"]);
     pair.london.sh("get INBOX --all --lines --dir out/today").ok();
-    let mut files: Vec<_> = pair
-        .london
-        .dir
-        .join("out/today")
-        .read_dir()
-        .unwrap()
-        .map(|file| file.unwrap().path())
-        .collect();
+    let entries = pair.london.dir.join("out/today").read_dir().unwrap();
+    let mut files: Vec<_> = entries.map(|file| file.unwrap().path()).collect();
     files.sort();
     assert_eq!(
         files.iter().map(|file| fs::read_to_string(file).unwrap()).collect::<String>(),
-        numbered(1..=12)
+        numbered_lines(1..=12)
     );
     assert_eq!((files.len(), pair.london.depth("INBOX")), (12, 0));
 }
@@ -150,9 +144,9 @@ fn dir_writes_a_file_for_each_message_in_order_and_keeps_what_it_cannot_write() 
 #[test]
 fn a_get_that_fails_counts_against_one_message_only() {
     let mut pair = Pair::new();
-    pair.london.set("INBOX", "max_deliveries = 1");
+    pair.london.add_keys("INBOX", "max_deliveries = 1");
     pair.london.start();
-    pair.london.feed(&["put", "INBOX", "--lines"], numbered(1..=50).as_bytes()).ok();
+    pair.london.feed(&["put", "INBOX", "--lines"], numbered_lines(1..=50).as_bytes()).ok();
     let mut get = std::process::Command::new(env!("CARGO_BIN_EXE_xmitq"));
     get.args(["get", "INBOX", "--all"])
         .current_dir(&pair.london.dir)

@@ -1,38 +1,37 @@
-//! Running under a service manager, and what a package installs.
+//! Tests of running under a service manager, and of what a package installs.
 
 use crate::support::*;
 use serde_json::Value as Json;
 use std::os::unix::net::UnixDatagram;
 use std::process::Command;
-use std::time::Duration;
 
 fn json_lines(log: &str) -> Vec<Json> {
     log.lines().map(|line| serde_json::from_str(line).expect(line)).collect()
 }
 
 #[test]
-fn the_service_manager_hears_of_readiness_once_commands_work() {
+fn the_service_manager_is_told_of_readiness_once_commands_work() {
     let ([mut london], _net) = Net::new(["LONDON"]);
     let path = london.dir.join("notify");
     let manager = UnixDatagram::bind(&path).unwrap();
-    manager.set_read_timeout(Some(Duration::from_secs(90))).unwrap();
-    let hear = || {
-        let mut word = [0; 100];
-        let len = manager.recv(&mut word).unwrap();
-        String::from_utf8_lossy(&word[..len]).trim().to_owned()
+    manager.set_read_timeout(Some(TIMEOUT)).unwrap();
+    let next_notification = || {
+        let mut buffer = [0; 100];
+        let len = manager.recv(&mut buffer).unwrap();
+        String::from_utf8_lossy(&buffer[..len]).trim().to_owned()
     };
     london.environment.push(("NOTIFY_SOCKET", path.into()));
     london.launch();
-    assert_eq!(hear(), "READY=1");
+    assert_eq!(next_notification(), "READY=1");
     london.feed(&["put", "INBOX"], b"at once").ok();
     london.stop();
-    assert_eq!(hear(), "STOPPING=1");
+    assert_eq!(next_notification(), "STOPPING=1");
 }
 
 #[test]
 fn every_line_of_a_json_log_is_json() {
     let ([mut london, paris], _net) = Net::new(["LONDON", "PARIS"]);
-    london.link(&paris, "", "");
+    london.link_to(&paris, "", "");
     london.environment.push(("XMITQ_LOG_FORMAT", "JSON".into()));
     london.start();
     london.await_log("will retry");
@@ -46,14 +45,15 @@ fn every_line_of_a_json_log_is_json() {
     assert!(humantime::parse_rfc3339(retry["time"].as_str().unwrap()).is_ok());
 
     let refused = london.run(&["run", "--log-format", "json"]).fails(2, &["xmitq.toml"]);
-    let [line] = &json_lines(&refused.err)[..] else { panic!("{}", refused.err) };
+    let [line] = &json_lines(&refused.stderr)[..] else { panic!("{}", refused.stderr) };
     assert_eq!(line["level"], "error");
 }
 
 #[test]
 fn a_volume_that_is_not_mounted_gets_no_new_store() {
     let ([mut london], _net) = Net::new(["LONDON"]);
-    let (data, away) = (london.dir.join("data"), london.dir.join("away"));
+    let data = london.dir.join("data");
+    let away = london.dir.join("away");
     london.start();
     london.feed(&["put", "INBOX"], b"kept").ok();
     london.stop();
@@ -63,11 +63,11 @@ fn a_volume_that_is_not_mounted_gets_no_new_store() {
     assert!(!data.exists());
     std::fs::create_dir(&data).unwrap();
     london.run(&["run"]).fails(1, &["create = false"]);
-    assert_has(&london.run(&["check"]).ok().err, &["warning", "create = false"]);
+    assert_has(&london.run(&["check"]).ok().stderr, &["warning", "create = false"]);
     assert_eq!(data.read_dir().unwrap().count(), 0);
     std::fs::rename(&away, &data).unwrap();
     london.start();
-    assert_eq!(bodies(&london.take("INBOX")), ["kept"]);
+    assert_eq!(bodies(&london.get_all("INBOX")), ["kept"]);
 }
 
 #[test]
@@ -78,10 +78,10 @@ fn an_agent_that_has_run_makes_a_new_store_only_when_told_to() {
     london.stop();
     std::fs::remove_dir_all(&data).unwrap();
     london.sh("run").fails(1, &["has run before", "delete", "xmitq-LONDON.started"]);
-    assert_has(&london.sh("check").ok().err, &["has run before"]);
+    assert_has(&london.sh("check").ok().stderr, &["has run before"]);
     london.environment = vec![("XMITQ_STATE_DIR", london.dir.join("state").into())];
     london.launch();
-    assert_eq!(london.await_end(), Some(1));
+    assert_eq!(london.await_exit(), Some(1));
     london.environment.clear();
     london.allow_new_store();
     london.start();
@@ -104,7 +104,7 @@ fn the_store_is_remembered_in_the_state_folder_or_the_log_says_that_it_cannot_be
     london.stop();
     std::fs::remove_dir_all(london.dir.join("data")).unwrap();
     london.launch();
-    assert_eq!(london.await_end(), Some(1));
+    assert_eq!(london.await_exit(), Some(1));
     assert_has(&london.log(), &["state/xmitq-LONDON.started"]);
 }
 
@@ -117,10 +117,10 @@ fn a_body_that_has_been_got_is_in_no_backup_and_leaves_the_store() {
     london.feed(&["put", "INBOX", "--lines", "--atomic"], large.as_bytes()).ok();
     london.sh("get INBOX --count 2").ok();
     london.sh("backup copy").ok();
-    until("it has left the files", || !london.stores("SECRET"));
+    until("it has left the files", || !london.store_contains("SECRET"));
     london.stop();
     london.copy_data("copy", "data");
-    assert!(!london.stores("SECRET") && london.stores("stays"));
+    assert!(!london.store_contains("SECRET") && london.store_contains("stays"));
 }
 
 #[test]
@@ -128,13 +128,14 @@ fn completions_and_man_pages_cover_the_commands() {
     let dir = tempfile::tempdir().unwrap();
     let run = |args: &[&str]| xmitq(dir.path(), args, b"").text();
     let complete = |words: &str, at: usize| {
-        let ask = format!(
-            "COMP_WORDS=({words}); COMP_CWORD={at}; _xmitq xmitq \"${{COMP_WORDS[{at}]}}\" \"${{COMP_WORDS[{at}-1]}}\""
+        let call = format!(
+            "COMP_WORDS=({words}); COMP_CWORD={at}; _xmitq xmitq \"${{COMP_WORDS[{at}]}}\" \
+             \"${{COMP_WORDS[{at}-1]}}\""
         );
         let script = dir.path().join("script");
         std::fs::write(
             &script,
-            format!("{}\n{ask}; echo ${{COMPREPLY[*]}}", run(&["completions", "bash"])),
+            format!("{}\n{call}; echo ${{COMPREPLY[*]}}", run(&["completions", "bash"])),
         )
         .unwrap();
         String::from_utf8(Command::new("bash").arg(script).output().unwrap().stdout).unwrap()

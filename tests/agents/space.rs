@@ -1,9 +1,9 @@
-//! Disks that fill, and backlogs larger than memory.
+//! Tests of disks that fill, and of backlogs larger than memory.
 
 use crate::support::*;
 
-/// So many lines of a kilobyte.
-fn bulk(numbers: std::ops::Range<u64>) -> String {
+/// Returns a line of 1,000 bytes for each number.
+fn kilobyte_lines(numbers: std::ops::Range<u64>) -> String {
     numbers.map(|n| format!("{n:0999}\n")).collect()
 }
 
@@ -13,24 +13,26 @@ fn stored_mebibytes(agent: &Agent) -> u64 {
     String::from_utf8(du.unwrap().stdout).unwrap().split('\t').next().unwrap().parse().unwrap()
 }
 
-/// What an empty store keeps: its log, its reserve, and a few free pages.
+/// An empty store keeps up to this much: its log, its reserve, and a few free pages.
 const EMPTY_MEBIBYTES: u64 = 32;
 
 #[test]
 fn an_outage_and_a_slow_reader_cost_disk_and_not_memory_and_the_disk_comes_back() {
     const ROUND: u64 = 10_000;
     let mut pair = Pair::new();
-    pair.paris.set("INBOX", "max_depth = 10000");
+    pair.paris.add_keys("INBOX", "max_depth = 10000");
     pair.london.start();
     pair.london.process().cap_memory(128);
-    (0..30).for_each(|round| pair.send(&bulk(round * ROUND..(round + 1) * ROUND)));
+    for round in 0..30 {
+        pair.send(&kilobyte_lines(round * ROUND..(round + 1) * ROUND));
+    }
     assert!(stored_mebibytes(&pair.london) > 300);
     pair.paris.start();
     pair.paris.process().cap_memory(128);
     pair.london.await_state("paused", &["queue_full"]);
     for round in 0..30 {
         let got = pair.paris.sh(&format!("get INBOX --lines --wait 90s --count {ROUND}")).text();
-        assert!(got == bulk(round * ROUND..(round + 1) * ROUND));
+        assert!(got == kilobyte_lines(round * ROUND..(round + 1) * ROUND));
     }
     for agent in [&pair.london, &pair.paris] {
         until("the space is given back", || stored_mebibytes(agent) <= EMPTY_MEBIBYTES);
@@ -41,11 +43,14 @@ fn an_outage_and_a_slow_reader_cost_disk_and_not_memory_and_the_disk_comes_back(
 fn a_database_that_many_small_messages_have_grown_shrinks_again() {
     let mut pair = Pair::new();
     // Copies for two queues alternate, so each has a row of its own.
-    pair.london.define("[[queue]]\nname = \"COPY\"\n[[queue]]\nname = \"BOTH\"\ntype = \"alias\"\ntarget = [\"INBOX\", \"COPY\"]");
+    pair.london.insert_tables(
+        "[[queue]]\nname = \"COPY\"\n[[queue]]\nname = \"BOTH\"\ntype = \"alias\"\n\
+         target = [\"INBOX\", \"COPY\"]",
+    );
     pair.london.start();
     let length = || pair.london.dir.join("data/store.db").metadata().unwrap().len() >> 20;
     pair.london.process().cap_memory(128);
-    pair.london.feed(&["put", "BOTH", "--lines"], numbered(1..=300_000).as_bytes()).ok();
+    pair.london.feed(&["put", "BOTH", "--lines"], numbered_lines(1..=300_000).as_bytes()).ok();
     assert!(length() > 15);
     pair.london.sh("get INBOX --all").ok();
     pair.london.sh("get COPY --all").ok();
@@ -70,14 +75,14 @@ fn a_sender_with_not_a_block_free_refuses_puts_and_still_starts_sends_and_is_rea
     pair.london.sh("run").fails(1, &["too full to open the store; make room"]);
     disk.make_room();
     pair.london.start();
-    pair.send(&numbered(1..=50_000));
-    pair.london.feed(&["put", "INBOX", "--lines"], numbered(1..=50_000).as_bytes()).ok();
+    pair.send(&numbered_lines(1..=50_000));
+    pair.london.feed(&["put", "INBOX", "--lines"], numbered_lines(1..=50_000).as_bytes()).ok();
     disk.fill();
     assert_full_and_working(&pair.london);
     for part in 0..50 {
         disk.fill();
         let got = pair.london.sh("get INBOX --lines --count 1000").text();
-        assert!(got == numbered(part * 1000 + 1..=part * 1000 + 1000));
+        assert!(got == numbered_lines(part * 1000 + 1..=part * 1000 + 1000));
         match part {
             ..10 => continue,
             _ if part % 2 == 0 => pair.london.kill(),
@@ -88,33 +93,34 @@ fn a_sender_with_not_a_block_free_refuses_puts_and_still_starts_sends_and_is_rea
     }
     disk.fill();
     pair.paris.start();
-    pair.assert_delivered(&numbered(1..=50_000));
+    pair.assert_delivered(&numbered_lines(1..=50_000));
     assert_full_and_working(&pair.london);
     disk.make_room();
     pair.send("again\n");
     pair.assert_delivered("again\n");
-    pair.london.await_well();
+    pair.london.await_healthy();
 }
 
 #[test]
 #[ignore = "needs root: run tests/disks"]
 fn a_receiver_with_not_a_block_free_pauses_and_still_sends_and_is_read() {
     let pair = Pair::new();
-    let (disk, pair) = (Disk::new(&pair.paris, 256), pair.started());
-    pair.paris.sh(&format!("channel stop {BACK}")).ok();
+    let disk = Disk::new(&pair.paris, 256);
+    let pair = pair.started();
+    pair.paris.sh(&format!("channel stop {RETURN_CHANNEL}")).ok();
     pair.paris.sh("put INBOX@LONDON back").ok();
-    pair.send(&numbered(1..=1000));
+    pair.send(&numbered_lines(1..=1000));
     pair.paris.await_depth("INBOX", 1000);
     disk.fill();
-    pair.send(&numbered(1001..=2000));
+    pair.send(&numbered_lines(1001..=2000));
     pair.london.await_state("paused", &["PARIS has paused", "disk_full"]);
-    assert!(pair.paris.sh("get INBOX --all --lines").text() == numbered(1..=1000));
-    pair.paris.sh(&format!("channel start {BACK}")).ok();
+    assert!(pair.paris.sh("get INBOX --all --lines").text() == numbered_lines(1..=1000));
+    pair.paris.sh(&format!("channel start {RETURN_CHANNEL}")).ok();
     assert_eq!(pair.london.next("INBOX")["body"], "back");
     assert_full_and_working(&pair.paris);
     disk.make_room();
-    pair.assert_delivered(&numbered(1001..=2000));
-    pair.paris.await_well();
+    pair.assert_delivered(&numbered_lines(1001..=2000));
+    pair.paris.await_healthy();
 }
 
 #[test]
@@ -125,18 +131,18 @@ fn messages_alone_fill_both_disks_and_a_reader_is_all_that_it_takes() {
     let pair = pair.started();
     let mut sent = 0;
     until("both disks are full", || {
-        let lines = bulk(sent..sent + 1000);
+        let lines = kilobyte_lines(sent..sent + 1000);
         let run =
             pair.london.feed(&["put", "INBOX@PARIS", "--lines", "--atomic"], lines.as_bytes());
         sent += if run.code == Some(0) { 1000 } else { 0 };
-        run.err.contains("disk_full") && pair.london.channel()["state"] == "paused"
+        run.stderr.contains("disk_full") && pair.london.channel()["state"] == "paused"
     });
     assert!(
         pair.paris.sh(&format!("get INBOX --lines --wait 90s --count {sent}")).text()
-            == bulk(0..sent)
+            == kilobyte_lines(0..sent)
     );
     for agent in [&pair.london, &pair.paris] {
-        agent.await_well();
+        agent.await_healthy();
         assert!(!agent.log().contains("is closed"));
     }
     pair.send("again\n");
@@ -154,11 +160,11 @@ fn a_disk_that_fills_in_the_middle_of_commits_loses_nothing() {
         load.await_flow();
         disk.fill();
         until("a put is refused", || {
-            agent.sh("put DLQ --non-persistent x").err.contains("disk_full")
+            agent.sh("put DLQ --non-persistent x").stderr.contains("disk_full")
         });
         disk.make_room();
     }
-    load.judge(&pair);
+    load.finish_and_check(&pair);
 }
 
 #[test]
@@ -168,7 +174,7 @@ fn dead_letters_wait_for_room_and_leave_the_reserve_alone() {
     let disk = Disk::new(&pair.london, 256);
     pair.london.start();
     pair.london.sh("put INBOX here").ok();
-    pair.send(&(bulk(0..30_000) + "small\n"));
+    pair.send(&(kilobyte_lines(0..30_000) + "small\n"));
     disk.fill();
     pair.paris.start();
     pair.london.await_state("paused", &["cannot become a dead letter", "disk of LONDON is full"]);

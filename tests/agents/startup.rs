@@ -1,4 +1,4 @@
-//! `init`, `check`, and what keeps `run` from starting.
+//! Tests of `init`, of `check`, and of what keeps `run` from starting.
 
 use crate::support::*;
 use std::fs;
@@ -30,7 +30,7 @@ fn init_writes_folders_that_check_and_overwrites_nothing() {
 #[test]
 fn a_mistake_in_the_file_shows_its_line_and_remedy() {
     let pair = Pair::new();
-    pair.london.set("INBOX", "max_dept = 5");
+    pair.london.add_keys("INBOX", "max_dept = 5");
     for command in ["check", "run"] {
         pair.london.run(&[command]).fails(
             2,
@@ -68,14 +68,8 @@ fn certificates_that_cannot_be_used_are_named() {
         let pair = Pair::new();
         pair.london.edit(from, to);
         for command in ["check", "run"] {
-            assert!(
-                !pair
-                    .london
-                    .run(&[command])
-                    .fails(2, &[explanation, "xmitq.toml:"])
-                    .err
-                    .contains("PRIVATE KEY")
-            );
+            let result = pair.london.run(&[command]).fails(2, &[explanation, "xmitq.toml:"]);
+            assert!(!result.stderr.contains("PRIVATE KEY"));
         }
     }
 }
@@ -100,13 +94,13 @@ fn a_queue_that_holds_messages_cannot_be_defined_away() {
     pair.london.run(&["run"]).fails(2, &["INBOX holds 1 message"]);
     pair.london.edit("name = \"OTHER\"", "name = \"INBOX\"");
     pair.london.start();
-    assert_eq!(bodies(&pair.london.take("INBOX")), ["a"]);
+    assert_eq!(bodies(&pair.london.get_all("INBOX")), ["a"]);
 }
 
 #[test]
 fn commands_reach_an_agent_in_a_deep_folder_from_anywhere() {
     let mut pair = Pair::new();
-    pair.london.set("LONDON", &format!("data_dir = \"{}\"", "deep/".repeat(40)));
+    pair.london.add_keys("LONDON", &format!("data_dir = \"{}\"", "deep/".repeat(40)));
     pair.london.start();
     xmitq(pair.dir.path(), &["-c", "london/xmitq.toml", "put", "INBOX", "a"], b"").ok();
     assert_eq!(
@@ -128,9 +122,9 @@ fn messages_are_private_even_in_a_folder_that_is_not() {
 }
 
 #[test]
-fn check_warns_of_authority_that_can_allow_nothing() {
+fn check_warns_of_a_permission_that_can_allow_nothing() {
     let pair = Pair::with("", "user = \"mover\"\nallow_queues = [\"INBX\", \"INBOX\", \"NEW*\"]");
-    let warnings = pair.paris.sh("check").ok().err;
+    let warnings = pair.paris.sh("check").ok().stderr;
     assert_has(&warnings, &["mover, who has no [[access]] entry", "has INBX in `allow_queues`"]);
     assert_eq!(warnings.lines().count(), 2);
 }

@@ -1,4 +1,4 @@
-//! Who gets in.
+//! Tests of which partners TLS lets in.
 
 use crate::support::*;
 use std::fs;
@@ -16,7 +16,7 @@ fn copy_credentials(from: &Agent, from_name: &str, to: &Agent, to_name: &str) {
 }
 
 #[test]
-fn a_caller_with_another_certificate_of_the_same_ca_is_refused() {
+fn a_client_with_another_certificate_of_the_same_ca_is_refused() {
     let pair = Pair::new();
     copy_credentials(&pair.paris, "paris", &pair.london, "london");
     pair.london.run(&["check"]).fails(2, &["bears the name [PARIS], but this agent is LONDON"]);
@@ -28,7 +28,7 @@ fn a_caller_with_another_certificate_of_the_same_ca_is_refused() {
 }
 
 #[test]
-fn an_answerer_with_another_certificate_of_the_same_ca_is_sent_nothing() {
+fn a_server_with_another_certificate_of_the_same_ca_is_sent_nothing() {
     let pair = Pair::new();
     copy_credentials(&pair.london, "london", &pair.paris, "paris");
     let pair = pair.started();
@@ -39,7 +39,8 @@ fn an_answerer_with_another_certificate_of_the_same_ca_is_sent_nothing() {
 
 #[test]
 fn the_right_name_from_another_ca_is_refused_at_either_end() {
-    let (pair, other) = (Pair::new(), Pair::new());
+    let pair = Pair::new();
+    let other = Pair::new();
     copy_credentials(&other.london, "london", &pair.london, "london");
     let pair = pair.started();
     pair.london.await_state("retrying", &["does not trust this agent's certificate"]);
@@ -51,7 +52,7 @@ fn the_right_name_from_another_ca_is_refused_at_either_end() {
         ],
     );
     assert_has(
-        &pair.london.run(&["check"]).ok().err,
+        &pair.london.run(&["check"]).ok().stderr,
         &["warning: certs/london.pem is not from a CA in certs/ca.pem"],
     );
     pair.paris.await_log("PARIS.TO.LONDON: will retry: cannot connect to LONDON");
@@ -64,11 +65,12 @@ fn the_right_name_from_another_ca_is_refused_at_either_end() {
 fn only_a_channel_that_says_so_goes_without_tls() {
     for (settings, in_the_clear) in [("", false), ("tls = false", true)] {
         let pair = Pair::with(settings, settings);
-        let (proxy, pair) = (pair.proxy(), pair.started());
+        let proxy = pair.proxy();
+        let pair = pair.started();
         pair.send("plain words\n");
         pair.assert_delivered("plain words\n");
         assert_eq!(
-            proxy.faults().seen.windows(11).any(|bytes| bytes == b"plain words"),
+            proxy.faults().sent_by_clients.windows(11).any(|bytes| bytes == b"plain words"),
             in_the_clear
         );
     }
@@ -108,10 +110,11 @@ fn check_finds_a_certificate_that_is_out_of_date_or_for_one_end_only() {
         (vec![], 2001, "is valid only from"),
     ];
     for (usages, until_year, explanation) in cases {
-        let (pair, key) = (Pair::new(), rcgen::KeyPair::generate().unwrap());
+        let pair = Pair::new();
+        let key = rcgen::KeyPair::generate().unwrap();
         let mut params = rcgen::CertificateParams::new(["LONDON".into()]).unwrap();
-        (params.extended_key_usages, params.not_after) =
-            (usages, rcgen::date_time_ymd(until_year, 1, 1));
+        params.extended_key_usages = usages;
+        params.not_after = rcgen::date_time_ymd(until_year, 1, 1);
         fs::write(
             pair.london.dir.join("certs/london.pem"),
             params.self_signed(&key).unwrap().pem(),

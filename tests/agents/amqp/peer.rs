@@ -1,5 +1,8 @@
-//! A client that sends just what it is told to, on channel 0.
+//! An AMQP client that sends exactly what it is told to, on channel 0, and the encoders that it
+//! needs.
 
+use super::codes::*;
+use crate::support::TIMEOUT;
 use fe2o3_amqp_types::definitions::Error;
 use fe2o3_amqp_types::messaging::DeliveryState;
 use fe2o3_amqp_types::performatives::{Flow, Performative, Transfer};
@@ -8,16 +11,17 @@ use serde_amqp::described::Described;
 use serde_amqp::descriptor::Descriptor;
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::time::Duration;
 
 pub const AMQP: &[u8] = b"AMQP\0\x01\0\0";
 pub const SASL: &[u8] = b"AMQP\x03\x01\0\0";
-pub const DURABLE: &[u8] = b"\0\x53\x70\xc0\x02\x01\x41";
+pub const DURABLE_HEADER: &[u8] = b"\0\x53\x70\xc0\x02\x01\x41";
 pub const NULL: Value = Value::Null;
 
-pub fn list<const N: usize>(code: u64, fields: [Value; N]) -> Value {
+/// Makes a described list, which is how AMQP encodes performatives and most other types.
+pub fn list<const N: usize>(code: u8, fields: [Value; N]) -> Value {
     Value::Described(
-        Described { descriptor: Descriptor::Code(code), value: Value::List(fields.into()) }.into(),
+        Described { descriptor: Descriptor::Code(code.into()), value: Value::List(fields.into()) }
+            .into(),
     )
 }
 
@@ -25,61 +29,75 @@ pub fn encode(value: &Value) -> Vec<u8> {
     serde_amqp::to_vec(value).unwrap()
 }
 
-/// A section that is a map with one entry.
+/// Encodes a message section that is a map with one entry.
 pub fn map(code: u8, key: Value, value: Value) -> Vec<u8> {
     [&[0, 0x53, code][..], &encode(&Value::Map([(key, value)].into_iter().collect()))].concat()
 }
 
+/// Encodes a frame. `kind` is 0 for AMQP and 1 for SASL.
 pub fn frame(kind: u8, body: &[u8]) -> Vec<u8> {
     [&(8 + body.len() as u32).to_be_bytes()[..], &[2, kind, 0, 0], body].concat()
 }
 
+/// Encodes a data section.
 pub fn data(body: &[u8]) -> Vec<u8> {
     [b"\0\x53\x75\xb0", &(body.len() as u32).to_be_bytes()[..], body].concat()
 }
 
-/// Lists within lists.
-pub fn nested(depth: u32) -> Vec<u8> {
+/// Encodes lists within lists, to this depth.
+pub fn nested_lists(depth: u32) -> Vec<u8> {
     let open = |below: u32| [&[0xd0][..], &(5 + below * 9).to_be_bytes(), &[0, 0, 0, 1]].concat();
     (0..depth).rev().flat_map(open).chain([0x40]).collect()
 }
 
-pub fn command(value: Value) -> Vec<u8> {
+/// Encodes an amqp-value section, which is how a coordinator gets its commands.
+pub fn value_section(value: Value) -> Vec<u8> {
     [&b"\0\x53\x77"[..], &encode(&value)].concat()
 }
 
-pub fn said(error: Option<Error>) -> String {
+pub fn error_text(error: Option<Error>) -> String {
     format!("{:?}", error.expect("an error"))
+}
+
+/// The place of one transfer frame in its delivery.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Part {
+    /// More frames follow.
+    More,
+    Last,
+    /// The delivery is given up.
+    Aborted,
 }
 
 pub struct Peer {
     pub stream: TcpStream,
-    sent: u32,
-    /// Transfers that it has read.
-    heard: u32,
+    deliveries_sent: u32,
+    transfers_received: u32,
+    /// The incoming window that this client announces in its flow frames.
     pub window: u32,
 }
 
 impl Peer {
-    pub fn call(port: u16) -> Self {
+    pub fn connect(port: u16) -> Self {
         let stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
-        stream.set_read_timeout(Some(Duration::from_secs(90))).unwrap();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
         stream.set_nodelay(true).unwrap();
-        Self { stream, sent: 0, heard: 0, window: 1 << 30 }
+        Self { stream, deliveries_sent: 0, transfers_received: 0, window: 1 << 30 }
     }
 
-    /// With a session, and with frames of 512 bytes.
+    /// Connects, opens the connection, and begins a session.
     pub fn open(port: u16) -> Self {
-        let mut peer = Self::call(port);
-        peer.greet();
-        peer.send(list(0x11, [NULL, 0u32.into(), peer.window.into(), 9u32.into()]));
+        let mut peer = Self::connect(port);
+        peer.open_connection();
+        peer.send(list(BEGIN, [NULL, 0u32.into(), peer.window.into(), 9u32.into()]));
         assert!(matches!(peer.next(), Performative::Begin(_)));
         peer
     }
 
-    pub fn greet(&mut self) {
+    /// Exchanges the protocol header and the open frames. This client accepts frames of 512 bytes.
+    pub fn open_connection(&mut self) {
         self.write(AMQP);
-        self.send(list(0x10, ["test".into(), NULL, 512u32.into()]));
+        self.send(list(OPEN, ["test".into(), NULL, 512u32.into()]));
         assert_eq!(self.read(8), AMQP);
         assert!(matches!(self.next(), Performative::Open(_)));
     }
@@ -98,51 +116,60 @@ impl Peer {
         bytes
     }
 
-    pub fn rest(&mut self) -> Vec<u8> {
+    pub fn read_to_close(&mut self) -> Vec<u8> {
         let mut bytes = Vec::new();
         self.stream.read_to_end(&mut bytes).unwrap();
         bytes
     }
 
-    pub fn body(&mut self) -> Vec<u8> {
+    pub fn read_frame_body(&mut self) -> Vec<u8> {
         let len = u32::from_be_bytes(self.read(8)[..4].try_into().unwrap());
         assert!(len <= 512);
         self.read(len as usize - 8)
     }
 
-    fn with_payload(&mut self) -> (Performative, Vec<u8>) {
-        let body = self.body();
+    fn next_with_payload(&mut self) -> (Performative, Vec<u8>) {
+        let body = self.read_frame_body();
         let performative = serde_amqp::from_slice(&body).unwrap();
         let is_transfer = matches!(performative, Performative::Transfer(_));
-        self.heard += u32::from(is_transfer);
+        self.transfers_received += u32::from(is_transfer);
         let payload =
             if is_transfer { body[5 + usize::from(body[4])..].to_vec() } else { Vec::new() };
         (performative, payload)
     }
 
     pub fn next(&mut self) -> Performative {
-        self.with_payload().0
+        self.next_with_payload().0
     }
 
-    /// The error of the close that must come next.
-    pub fn closing(&mut self) -> String {
+    /// Reads the close that must come next, and returns its error.
+    pub fn close_error(&mut self) -> String {
         match self.next() {
-            Performative::Close(close) => said(close.error),
+            Performative::Close(close) => error_text(close.error),
             other => panic!("{other:?}"),
         }
     }
 
-    pub fn detached(&mut self) -> String {
+    /// Reads the detach that must come next, and returns its error.
+    pub fn detach_error(&mut self) -> String {
         match self.next() {
-            Performative::Detach(detach) => said(detach.error),
+            Performative::Detach(detach) => error_text(detach.error),
             other => panic!("{other:?}"),
         }
     }
 
-    pub fn attach(&mut self, handle: u32, receives: bool, source: Value, target: Value, max: u64) {
-        let (name, count) = (handle.to_string().into(), 0u32.into());
+    pub fn attach(
+        &mut self,
+        handle: u32,
+        receives: bool,
+        source: Value,
+        target: Value,
+        max_size: u64,
+    ) {
+        let name = handle.to_string().into();
+        let count = 0u32.into();
         self.send(list(
-            0x12,
+            ATTACH,
             [
                 name,
                 handle.into(),
@@ -154,49 +181,58 @@ impl Peer {
                 NULL,
                 NULL,
                 count,
-                max.into(),
+                max_size.into(),
             ],
         ));
         assert!(matches!(self.next(), Performative::Attach(_)));
     }
 
-    /// With no address, to a coordinator.
-    pub fn sender(&mut self, handle: u32, address: Option<&str>) {
-        self.attach(
-            handle,
-            false,
-            NULL,
-            address.map_or(list(0x30, []), |it| list(0x29, [it.into()])),
-            0,
-        );
+    /// Attaches a sending link. With no address, the link goes to the transaction coordinator.
+    pub fn attach_sender(&mut self, handle: u32, address: Option<&str>) {
+        let target = match address {
+            Some(address) => list(TARGET, [address.into()]),
+            None => list(COORDINATOR, []),
+        };
+        self.attach(handle, false, NULL, target, 0);
         assert!(matches!(self.next(), Performative::Flow(_)));
     }
 
-    pub fn receiver(&mut self, handle: u32, address: &str, max_size: u64) {
-        self.attach(handle, true, list(0x28, [address.into()]), NULL, max_size);
+    pub fn attach_receiver(&mut self, handle: u32, address: &str, max_size: u64) {
+        self.attach(handle, true, list(SOURCE, [address.into()]), NULL, max_size);
     }
 
-    /// `count` is how many messages it has had on the link.
-    pub fn credit(&mut self, handle: u32, (count, credit): (u32, u32), drain: bool) {
-        let [heard, window, handle, count, credit] =
-            [self.heard, self.window, handle, count, credit].map(Value::from);
+    /// `count` is the number of messages that this client has received on the link.
+    pub fn grant_credit(&mut self, handle: u32, count: u32, credit: u32, drain: bool) {
+        let [transfers_received, window, handle, count, credit] =
+            [self.transfers_received, self.window, handle, count, credit].map(Value::from);
         self.send(list(
-            0x13,
-            [heard, window, 0u32.into(), 9u32.into(), handle, count, credit, NULL, drain.into()],
+            FLOW,
+            [
+                transfers_received,
+                window,
+                0u32.into(),
+                9u32.into(),
+                handle,
+                count,
+                credit,
+                NULL,
+                drain.into(),
+            ],
         ));
     }
 
-    pub fn flow(&mut self) -> Flow {
+    pub fn next_flow(&mut self) -> Flow {
         match self.next() {
             Performative::Flow(flow) => flow,
             other => panic!("{other:?}"),
         }
     }
 
-    /// Shows that nothing else is on its way, once the store has answered all that was asked.
+    /// Asserts that nothing else is on its way. It attaches and detaches a link, and the agent
+    /// replies to that only after the store has handled all earlier requests.
     pub fn assert_quiet(&mut self) {
         self.send(list(
-            0x12,
+            ATTACH,
             [
                 "quiet".into(),
                 99u32.into(),
@@ -204,26 +240,23 @@ impl Peer {
                 NULL,
                 NULL,
                 NULL,
-                list(0x29, ["INBOX".into()]),
+                list(TARGET, ["INBOX".into()]),
             ],
         ));
         assert!(matches!(self.next(), Performative::Attach(_)));
-        self.flow();
-        self.send(list(0x16, [99u32.into(), true.into()]));
+        self.next_flow();
+        self.send(list(DETACH, [99u32.into(), true.into()]));
         assert!(matches!(self.next(), Performative::Detach(_)));
     }
 
-    pub fn part(
-        &mut self,
-        handle: u32,
-        payload: &[u8],
-        (more, aborted): (bool, bool),
-        state: Value,
-    ) {
-        let (tag, format) = (Value::Binary(vec![0].into()), 0u32.into());
+    pub fn send_transfer(&mut self, handle: u32, payload: &[u8], part: Part, state: Value) {
+        let more = part == Part::More;
+        let aborted = part == Part::Aborted;
+        let tag = Value::Binary(vec![0].into());
+        let format = 0u32.into();
         let fields = [
             handle.into(),
-            self.sent.into(),
+            self.deliveries_sent.into(),
             tag,
             format,
             NULL,
@@ -233,19 +266,20 @@ impl Peer {
             NULL,
             aborted.into(),
         ];
-        self.write(&frame(0, &[encode(&list(0x14, fields)), payload.to_vec()].concat()));
-        self.sent += u32::from(!more || aborted);
+        self.write(&frame(0, &[encode(&list(TRANSFER, fields)), payload.to_vec()].concat()));
+        self.deliveries_sent += u32::from(!more || aborted);
     }
 
-    /// Returns its outcome.
-    pub fn put_in(&mut self, handle: u32, payload: &[u8], state: Value) -> DeliveryState {
-        let mut parts = payload.chunks(200_000).peekable();
-        while let Some(part) = parts.next() {
-            self.part(handle, part, (parts.peek().is_some(), false), state.clone());
+    /// Sends a whole message, and returns its outcome.
+    pub fn put_with_state(&mut self, handle: u32, payload: &[u8], state: Value) -> DeliveryState {
+        let mut chunks = payload.chunks(200_000).peekable();
+        while let Some(chunk) = chunks.next() {
+            let part = if chunks.peek().is_some() { Part::More } else { Part::Last };
+            self.send_transfer(handle, chunk, part, state.clone());
         }
         loop {
             match self.next() {
-                Performative::Disposition(answer) => return answer.state.unwrap(),
+                Performative::Disposition(disposition) => return disposition.state.unwrap(),
                 Performative::Flow(_) => {}
                 other => panic!("{other:?}"),
             }
@@ -253,25 +287,28 @@ impl Peer {
     }
 
     pub fn put(&mut self, handle: u32, payload: &[u8]) -> DeliveryState {
-        self.put_in(handle, payload, NULL)
+        self.put_with_state(handle, payload, NULL)
     }
 
-    /// Returns the transaction's id.
+    /// Declares a transaction, and returns its id.
     pub fn declare(&mut self, handle: u32) -> Value {
-        Value::Binary(self.put(handle, &command(list(0x31, []))).declared_or(()).unwrap().txn_id)
+        Value::Binary(
+            self.put(handle, &value_section(list(DECLARE, []))).declared_or(()).unwrap().txn_id,
+        )
     }
 
-    pub fn transfer(&mut self) -> (Transfer, Vec<u8>) {
-        match self.with_payload() {
+    pub fn next_transfer(&mut self) -> (Transfer, Vec<u8>) {
+        match self.next_with_payload() {
             (Performative::Transfer(transfer), payload) => (transfer, payload),
             other => panic!("{other:?}"),
         }
     }
 
-    pub fn message(&mut self) -> Vec<u8> {
+    /// Reads transfers until a message is complete.
+    pub fn next_message(&mut self) -> Vec<u8> {
         let mut message = Vec::new();
         loop {
-            let (transfer, payload) = self.transfer();
+            let (transfer, payload) = self.next_transfer();
             message.extend(payload);
             if !transfer.more {
                 return message;
@@ -279,12 +316,12 @@ impl Peer {
         }
     }
 
-    pub fn settle(&mut self, (first, last): (u32, u32), state: Value) {
-        self.send(list(0x15, [true.into(), first.into(), last.into(), true.into(), state]));
+    pub fn settle(&mut self, first: u32, last: u32, state: Value) {
+        self.send(list(DISPOSITION, [true.into(), first.into(), last.into(), true.into(), state]));
     }
 
     pub fn close(mut self) {
-        self.send(list(0x18, []));
+        self.send(list(CLOSE, []));
         assert!(matches!(self.next(), Performative::Close(close) if close.error.is_none()));
     }
 }

@@ -1,24 +1,18 @@
-//! The example programs do what they say.
+//! Tests that the example programs do what they say.
 
 use super::*;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use xmitq::Message;
 
-/// It is killed when this is dropped.
+/// A running example program, which is killed when this is dropped.
 struct Program(Child);
 
 impl Program {
     fn start(name: &str, folder: &Agent) -> Self {
         let mut command = Command::new(example(name));
-        Self(
-            command
-                .current_dir(&folder.dir)
-                .stdout(Stdio::piped())
-                .stderr(Stdio::null())
-                .spawn()
-                .unwrap(),
-        )
+        command.current_dir(&folder.dir).stdout(Stdio::piped()).stderr(Stdio::null());
+        Self(command.spawn().unwrap())
     }
 }
 
@@ -28,19 +22,21 @@ impl Drop for Program {
     }
 }
 
-fn with_requests() -> (Agent, Agent, Net) {
+fn start_with_requests_queue() -> (Agent, Agent, Net) {
     let (mut london, app, net) = served("");
     london.add_queue("REQUESTS", "");
     london.start();
     (london, app, net)
 }
 
-/// `XMITQ_KILLS` says how many.
+/// `XMITQ_KILLS` sets the number of kills.
 #[test]
 fn each_request_has_exactly_one_reply_while_the_responder_and_the_agent_are_killed() {
     let kills = std::env::var("XMITQ_KILLS").map_or(12, |kills| kills.parse().unwrap());
-    let ((mut london, app, _net), mut random) = (with_requests(), fastrand::Rng::with_seed(7));
-    let (mut responder, mut asked) = (Program::start("responder", &app), 0);
+    let (mut london, app, _net) = start_with_requests_queue();
+    let mut rng = fastrand::Rng::with_seed(7);
+    let mut responder = Program::start("responder", &app);
+    let mut requests = 0;
     for kill in 0..kills {
         if london.depth("REQUESTS") < 200 {
             let put =
@@ -48,12 +44,12 @@ fn each_request_has_exactly_one_reply_while_the_responder_and_the_agent_are_kill
             london
                 .feed(
                     &put.split(' ').collect::<Vec<_>>(),
-                    numbered(asked + 1..=asked + 400).as_bytes(),
+                    numbered_lines(requests + 1..=requests + 400).as_bytes(),
                 )
                 .ok();
-            asked += 400;
+            requests += 400;
         }
-        let enough = (london.depth("INBOX") + random.u64(1..30)).min(asked);
+        let enough = (london.depth("INBOX") + rng.u64(1..30)).min(requests);
         until("it is at work", || london.depth("INBOX") >= enough);
         if kill % 2 == 0 {
             responder = Program::start("responder", &app);
@@ -64,17 +60,19 @@ fn each_request_has_exactly_one_reply_while_the_responder_and_the_agent_are_kill
     }
     london.await_depth("REQUESTS", 0);
     drop(responder);
-    let replies = london.take("INBOX");
-    assert!(replies.iter().all(|reply| reply["context"]["user"] == "alice" && reply["correlation_id"].is_string()));
+    let replies = london.get_all("INBOX");
+    for reply in &replies {
+        assert!(reply["context"]["user"] == "alice" && reply["correlation_id"].is_string());
+    }
     let mut numbers: Vec<u64> = bodies(&replies).iter().map(|body| body.parse().unwrap()).collect();
     numbers.sort();
-    assert!(numbers.into_iter().eq(1..=asked));
-    println!("{asked} requests, {kills} kills");
+    assert!(numbers.into_iter().eq(1..=requests));
+    println!("{requests} requests, {kills} kills");
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn a_request_waits_for_its_own_reply() {
-    let (london, app, _net) = with_requests();
+    let (london, app, _net) = start_with_requests_queue();
     app.sh("request REQUESTS early --wait 10ms")
         .fails(4, &["no reply in 10 ms", "may yet be carried out"]);
     let _responder = Program::start("responder", &app);
@@ -94,7 +92,7 @@ fn a_request_that_cannot_be_answered_becomes_a_dead_letter() {
     london.sh("put REQUESTS astray --reply-to NOWHERE").ok();
     let _responder = Program::start("responder", &app);
     assert_eq!(app.sh("request REQUESTS hello --wait 90s").text(), "HELLO");
-    assert_eq!(bodies(&london.dead_letters(1)), ["astray"]);
+    assert_eq!(bodies(&london.await_dead_letters(1)), ["astray"]);
 }
 
 #[test]
@@ -108,7 +106,7 @@ fn a_reply_finds_a_temporary_queue_across_channels() {
 
 #[test]
 fn orders_and_scores_run() {
-    let (london, app, _net) = with_requests();
+    let (london, app, _net) = start_with_requests_queue();
     let orders = Command::new(example("orders")).current_dir(&app.dir).output().unwrap();
     assert_eq!((&orders.stdout[..], london.depth("INBOX")), (&b"order 999\norder 1000\n"[..], 998));
     app.sh("subscription add scores Sport/Soccer/#").ok();

@@ -1,15 +1,15 @@
-//! `--selector`.
+//! Tests of `--selector`.
 
 use super::*;
 
-const PICK: &str = "SYMBOL IN ('AAPL', 'CSCO') AND PRICE > 101.5 AND PE_RATIO < 30";
+const SELECTOR: &str = "SYMBOL IN ('AAPL', 'CSCO') AND PRICE > 101.5 AND PE_RATIO < 30";
 
 #[test]
 fn a_selector_picks_the_right_messages_after_two_hops_and_a_restart() {
     let ([mut shop, mut hub, mut bank], _net) = Net::new(["SHOP", "HUB", "BANK"]);
-    shop.link(&hub, "", "allow_queues = \"*@BANK\"");
+    shop.link_to(&hub, "", "allow_queues = \"*@BANK\"");
     shop.add_route("BANK", "HUB");
-    hub.link(&bank, "", "");
+    hub.link_to(&bank, "", "");
     start_all([&mut shop, &mut hub, &mut bank]);
     for (body, properties) in [
         ("cheap", "SYMBOL=AAPL PRICE:=101.5 PE_RATIO:=20"),
@@ -32,18 +32,18 @@ fn a_selector_picks_the_right_messages_after_two_hops_and_a_restart() {
     let select = |command, selector| {
         bank.run(&[command, "INBOX", "--all", "--json", "--selector", selector])
     };
-    assert_eq!(bodies(&select("browse", PICK).json()), ["first", "second"]);
-    let picked = select("get", PICK).json();
+    assert_eq!(bodies(&select("browse", SELECTOR).json()), ["first", "second"]);
+    let picked = select("get", SELECTOR).json();
     assert_eq!((bodies(&picked), &picked[0]["hops"]), (vec!["first", "second"], &2.into()));
     assert_eq!(
         picked[0]["property_types"],
         serde_json::json!({"SYMBOL": "string", "PRICE": "float", "PE_RATIO": "byte"})
     );
-    select("get", PICK).fails(4, &["no message on INBOX that matches"]);
+    select("get", SELECTOR).fails(4, &["no message on INBOX that matches"]);
     select("get", "PRICE > AND").fails(2, &["at character 9", "\n  PRICE > AND\n          ^"]);
     bank.run(&["queue", "clear", "INBOX", "--selector", ""]).fails(2, &["the selector is empty"]);
     bank.run(&["queue", "clear", "INBOX", "--selector", "SYMBOL LIKE 'C%'"]).ok();
-    assert_eq!(bodies(&bank.take("INBOX")), ["cheap", "other"]);
+    assert_eq!(bodies(&bank.get_all("INBOX")), ["cheap", "other"]);
 }
 
 #[test]

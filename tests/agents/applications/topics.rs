@@ -1,4 +1,4 @@
-//! Publishing and subscribing.
+//! Tests of publishing and subscribing.
 
 use super::*;
 use rustix::process::Signal;
@@ -6,12 +6,14 @@ use std::io::{BufRead, BufReader};
 use std::task::{Context, Waker};
 use xmitq::{Consumer, Message, Subscription};
 
-fn collected(agent: &Agent, name: &str, pattern: &str) -> Vec<String> {
+/// Gets everything that waits for a durable subscription, and creates the subscription if it is
+/// new.
+fn drain_durable(agent: &Agent, name: &str, pattern: &str) -> Vec<String> {
     let run = agent.run(&["subscribe", pattern, "--durable", name, "--all", "--lines"]);
     if run.code == Some(4) { Vec::new() } else { run.text().lines().map(String::from).collect() }
 }
 
-async fn rest(consumer: &mut Consumer) -> Vec<String> {
+async fn drain(consumer: &mut Consumer) -> Vec<String> {
     let mut texts = Vec::new();
     while let Some(got) = consumer.get(NOW).await.unwrap() {
         texts.push(got.text().unwrap().into());
@@ -20,7 +22,7 @@ async fn rest(consumer: &mut Consumer) -> Vec<String> {
     texts
 }
 
-/// Has what one publishes under Sport be published by the other too.
+/// Makes `to` also publish whatever `from` publishes under Sport.
 fn bridge(from: &Agent, to: &Agent) {
     to.add_queue("SPORT", "type = \"topic\"\ntopic = \"Sport/#\"");
     from.append(&format!(
@@ -36,12 +38,12 @@ fn a_durable_subscriber_on_a_second_agent_gets_what_was_published_while_it_and_t
     bridge(&pair.london, &pair.paris);
     bridge(&pair.paris, &pair.london);
     let mut pair = pair.started();
-    [&pair.london, &pair.paris]
-        .iter()
-        .for_each(|agent| drop(agent.sh("subscription add fan Sport/Soccer/#").ok()));
+    for agent in [&pair.london, &pair.paris] {
+        agent.sh("subscription add fan Sport/Soccer/#").ok();
+    }
     pair.paris.kill();
     let publish = |agent: &Agent, topic, numbers| {
-        agent.feed(&["publish", topic, "--lines"], numbered(numbers).as_bytes()).ok()
+        agent.feed(&["publish", topic, "--lines"], numbered_lines(numbers).as_bytes()).ok()
     };
     publish(&pair.london, "Sport/Soccer/Event/ScoreUpdate", 1..=3000);
     publish(&pair.london, "Sport/Tennis", 1..=5);
@@ -50,15 +52,15 @@ fn a_durable_subscriber_on_a_second_agent_gets_what_was_published_while_it_and_t
     publish(&pair.london, "Sport/Soccer", 3001..=6000);
     pair.london.sh("publish Sport/Soccer/Table 6001 --retain").ok();
     pair.paris.start();
-    until("some have come", || pair.paris.row("subscriptions", "fan")["depth"] != 0);
+    until("some have come", || pair.paris.status_row("subscriptions", "fan")["depth"] != 0);
     pair.paris.kill();
     pair.paris.start();
     pair.london.await_depth("PARIS", 0);
-    // Each has gone back to LONDON too, which must not publish it again.
+    // Each publication has also gone back to LONDON, which must not publish it again.
     pair.paris.await_depth("LONDON", 0);
     for agent in [&pair.london, &pair.paris] {
         assert!(
-            collected(agent, "fan", "Sport/Soccer/#")
+            drain_durable(agent, "fan", "Sport/Soccer/#")
                 .into_iter()
                 .eq((1..=6001).map(|n| n.to_string()))
         );
@@ -77,11 +79,11 @@ fn a_topic_queue_takes_only_publications_of_its_topics() {
     pair.paris.sh("get SPORT").fails(1, &["is a topic queue"]);
     pair.london.sh("put SPORT@PARIS forged").ok();
     pair.london.sh("publish News late").ok();
-    assert_eq!(reasons(&pair.paris.dead_letters(2)), ["wrong_type", "not_authorized"]);
+    assert_eq!(reasons(&pair.paris.await_dead_letters(2)), ["wrong_type", "not_authorized"]);
     pair.paris.edit("topic = \"Sport/#\"", "topic = [\"Sport/#\", \"News\"]");
     pair.paris.reload();
     pair.paris.sh("dlq replay --all").fails(1, &["left 1 message"]);
-    assert_eq!(collected(&pair.paris, "all", "#"), ["late"]);
+    assert_eq!(drain_durable(&pair.paris, "all", "#"), ["late"]);
     pair.paris.append("[[subscription]]\nname = \"loop\"\ntopic = \"#\"\nqueue = \"SPORT\"");
     pair.paris.sh("check").fails(2, &["would publish it here again"]);
 }
@@ -92,10 +94,8 @@ async fn subscriptions_are_plain_durable_or_shared() {
     london.start();
     let client = connect(&app).await;
     let subscribe = async |subscription: Subscription| client.subscribe(subscription).await;
-    let (durable, shared) = (
-        Subscription::new("运动/#").durable("d").selector("n > 1"),
-        Subscription::new("#").shared("s"),
-    );
+    let durable = Subscription::new("运动/#").durable("d").selector("n > 1");
+    let shared = Subscription::new("#").shared("s");
     let mut plain = subscribe("运动/+".into()).await.unwrap();
     let kept = subscribe(durable.clone()).await.unwrap();
     let mut sharers =
@@ -111,15 +111,15 @@ async fn subscriptions_are_plain_durable_or_shared() {
     for (topic, n) in ["运动/足球", "运动", "运动/足球/比分"].into_iter().zip(1..) {
         client.publish(topic, &Message::new(topic).with("n", n)).await.unwrap();
     }
-    assert_eq!(rest(&mut plain).await, ["运动/足球"]);
+    assert_eq!(drain(&mut plain).await, ["运动/足球"]);
     let held = sharers[0].receive().await.unwrap();
-    assert_eq!(rest(&mut sharers[1]).await, ["运动", "运动/足球/比分"]);
+    assert_eq!(drain(&mut sharers[1]).await, ["运动", "运动/足球/比分"]);
     let kinds = |agent: &Agent| {
         agent
             .sh("subscription list --json")
             .json()
             .iter()
-            .map(|it| it["type"].to_string())
+            .map(|subscription| subscription["type"].to_string())
             .collect::<String>()
     };
     assert_eq!(kinds(&london), r#""plain""durable""shared""#);
@@ -134,7 +134,7 @@ async fn subscriptions_are_plain_durable_or_shared() {
     assert_eq!(kept.receive().await.unwrap_err().reason(), Some("unknown_subscription"));
     london.restart();
     assert_eq!(kinds(&london), "");
-    assert_has(&london.sh("publish a b").ok().err, &["no subscription to a wanted it"]);
+    assert_has(&london.sh("publish a b").ok().stderr, &["no subscription to a wanted it"]);
 }
 
 #[test]
@@ -142,8 +142,8 @@ fn subscribe_goes_on_until_it_is_interrupted() {
     let (mut london, app, _net) = served("");
     london.start();
     let mut child = spawn(&app.dir, &["subscribe", "a/#", "--json"]);
-    let mut said = BufReader::new(child.stderr.take().unwrap()).lines();
-    assert_eq!(said.next().unwrap().unwrap(), "subscribed to a/#");
+    let mut notices = BufReader::new(child.stderr.take().unwrap()).lines();
+    assert_eq!(notices.next().unwrap().unwrap(), "subscribed to a/#");
     app.sh("publish a/b hello --dedupe-key k").ok();
     app.sh("publish a/b hello --dedupe-key k").ok();
     app.sh("publish a/+ hello").fails(2, &["wildcard"]);
@@ -153,7 +153,7 @@ fn subscribe_goes_on_until_it_is_interrupted() {
     until("it has been got", || london.status()["subscriptions"][0]["depth"] == 0);
     Process(child.id()).signal(Signal::INT);
     assert!(written.next().is_none());
-    Run::of(child).ok();
+    CommandResult::wait_for(child).ok();
     assert_eq!(london.sh("subscription list").text(), "");
 }
 
@@ -161,10 +161,10 @@ fn subscribe_goes_on_until_it_is_interrupted() {
 fn a_subscriber_that_fails_says_what_has_become_of_the_publication() {
     let (mut london, _, _net) = served("");
     london.start();
-    assert_has(&london.sh("publish a b --retain").ok().err, &["is retained"]);
+    assert_has(&london.sh("publish a b --retain").ok().stderr, &["is retained"]);
     london.sh("subscribe a --exec false").fails(1, &["not durable"]);
     london.sh("subscribe a --durable d --exec false").fails(1, &["still on the subscription"]);
-    assert_eq!(collected(&london, "d", "a"), ["b"]);
+    assert_eq!(drain_durable(&london, "d", "a"), ["b"]);
 }
 
 #[test]
@@ -184,14 +184,18 @@ fn the_last_retained_publication_of_each_topic_is_kept_until_it_is_deleted() {
     london.await_depth("SYSTEM.RETAINED", 3);
     london.restart();
     app.sh("publish a/3 three --retain").ok();
-    let begun = app.sh("subscribe # --all --json").json();
+    let initial = app.sh("subscribe # --all --json").json();
     assert_eq!(
-        (bodies(&begun), &begun[0]["retained"]),
+        (bodies(&initial), &initial[0]["retained"]),
         (vec!["new", "two", "three"], &true.into())
     );
     app.sh("subscribe # --all --new-only").fails(4, &[]);
-    assert_eq!(collected(&app, "d", "a/2"), ["two"]);
-    assert_eq!(collected(&app, "d", "a/2"), [""; 0], "only a new subscription begins with them");
+    assert_eq!(drain_durable(&app, "d", "a/2"), ["two"]);
+    assert_eq!(
+        drain_durable(&app, "d", "a/2"),
+        [""; 0],
+        "only a new subscription begins with them"
+    );
     assert_eq!(app.sh("retained delete a/2").text(), "deleted 1 retained publication\n");
     london.restart();
     assert_eq!(app.sh("retained get +/+ --lines").text(), "new\nthree\n");
@@ -203,7 +207,9 @@ fn the_last_retained_publication_of_each_topic_is_kept_until_it_is_deleted() {
 async fn content_is_stored_and_held_once_however_many_subscribe() {
     let (mut london, _, _net) = served("");
     london.start();
-    let (client, mut all, body) = (connect(&london).await, Vec::new(), noise(1, 1 << 20));
+    let client = connect(&london).await;
+    let mut all = Vec::new();
+    let body = random_bytes(1, 1 << 20);
     for _ in 0..200 {
         all.push(client.subscribe("a").await.unwrap());
     }
@@ -222,13 +228,16 @@ async fn content_is_stored_and_held_once_however_many_subscribe() {
         assert!(got.body == message.body && !got.retained);
         got.acknowledge().await.unwrap();
     }
-    assert!(london.sh("retained get a").ok().out == body);
+    assert!(london.sh("retained get a").ok().stdout == body);
 }
 
 #[test]
 fn a_full_subscriber_fails_the_publish_or_gets_a_dead_letter() {
     let (mut london, app, _net) = served("");
-    london.append("[topics]\nmax_depth = 1\nwhen_full = \"fail\"\n[[subscription]]\nname = \"log\"\ntopic = \"#\"\nqueue = \"INBOX\"");
+    london.append(
+        "[topics]\nmax_depth = 1\nwhen_full = \"fail\"\n[[subscription]]\nname = \"log\"\n\
+         topic = \"#\"\nqueue = \"INBOX\"",
+    );
     london.add_queue("DLQ", "max_depth = 1");
     london.start();
     app.sh("subscription add slow a").ok();
@@ -241,19 +250,19 @@ fn a_full_subscriber_fails_the_publish_or_gets_a_dead_letter() {
     assert_has(&london.reload(), &["topics: changed"]);
     publish(b"2\n3\n").fails(1, &["cannot become a dead letter", "the first 1 message"]);
     assert_eq!(
-        (bodies(&london.take("INBOX")), reasons(&london.dead_letters(1))),
+        (bodies(&london.get_all("INBOX")), reasons(&london.await_dead_letters(1))),
         (vec!["1", "2"], vec!["queue_full"])
     );
-    assert_eq!(collected(&app, "slow", "a"), ["1"]);
+    assert_eq!(drain_durable(&app, "slow", "a"), ["1"]);
     london.sh("dlq replay --all").ok();
-    assert_eq!((collected(&app, "slow", "a"), london.depth("INBOX")), (vec!["2".into()], 0));
+    assert_eq!((drain_durable(&app, "slow", "a"), london.depth("INBOX")), (vec!["2".into()], 0));
 }
 
 #[test]
 fn a_publication_that_comes_by_two_routes_is_published_once_whatever_its_id() {
     let ([mut first, mut middle, mut last], _net) = Net::new(["FIRST", "MIDDLE", "LAST"]);
     for (from, to) in [(&first, &middle), (&first, &last), (&middle, &last)] {
-        from.link(to, "", "");
+        from.link_to(to, "", "");
         let name = to.name();
         from.append(&format!(
             "[[subscription]]\nname = '{name}'\ntopic = '#'\nqueue = 'IN@{name}'"
@@ -278,7 +287,7 @@ fn a_publication_that_comes_by_two_routes_is_published_once_whatever_its_id() {
     middle.start();
     first.await_depth("MIDDLE", 0);
     middle.await_depth("LAST", 0);
-    assert_eq!(bodies(&last.take("INBOX")), ["a", "b"]);
+    assert_eq!(bodies(&last.get_all("INBOX")), ["a", "b"]);
 }
 
 #[test]

@@ -1,24 +1,30 @@
+//! Tests of the built-in exits alone and in chains, with bodies of many sizes.
+
 use super::*;
 
 const SEGMENT: usize = 65536;
 
-/// `src/exit/builtin/tests` has segments that are exactly full, whatever the headers take.
+/// Sends bodies of sizes around the size of a segment. The unit tests of the built-ins cover
+/// segments that are exactly full.
 fn assert_round_trips(keys: &str) {
-    // What arrives is read however it was compressed, so that end may not name an algorithm.
-    let arriving = |line: &str| match line.starts_with("message_exits") {
-        true => ALGORITHMS
-            .iter()
-            .fold(line.into(), |line: String, name| line.replace(&compress(name), "\"compress\"")),
-        false => line.into(),
+    // The receiver reads a message however it was compressed, so it may not name an algorithm.
+    let receiver_line = |line: &str| {
+        if line.starts_with("message_exits") {
+            ALGORITHMS.iter().fold(line.into(), |line: String, name| {
+                line.replace(&compress(name), "\"compress\"")
+            })
+        } else {
+            line.into()
+        }
     };
-    let pair = Pair::with(keys, &keys.lines().map(arriving).collect::<Vec<_>>().join("\n"));
+    let pair = Pair::with(keys, &keys.lines().map(receiver_line).collect::<Vec<_>>().join("\n"));
     for kind in ["secret", "ed25519", "x25519"] {
         pair.share_key(kind, kind);
     }
     let pair = pair.started();
     for len in [0, 1, SEGMENT - 1, SEGMENT, SEGMENT + 1, 2 * SEGMENT, 3 * SEGMENT, 16 * SEGMENT] {
-        assert_crosses(&pair, &noise(len as u64, len));
-        assert_crosses(&pair, &vec![b'a'; len]);
+        assert_arrives_unchanged(&pair, &random_bytes(len as u64, len));
+        assert_arrives_unchanged(&pair, &vec![b'a'; len]);
     }
     assert!(pair.delivered().is_empty());
     assert!(!pair.london.log().contains("will retry"), "{keys}");
@@ -31,8 +37,8 @@ fn compress(algorithm: &str) -> String {
 }
 
 #[test]
-fn on_segments() {
-    let encrypt = keyed("encrypt", "secret.key");
+fn bodies_survive_each_chain_of_segment_exits() {
+    let encrypt = exit_with_key("encrypt", "secret.key");
     assert_round_trips(&format!("send_receive_exits = [{encrypt}]"));
     for compress in ALGORITHMS.map(compress) {
         assert_round_trips(&format!("send_receive_exits = [{compress}]"));
@@ -41,20 +47,21 @@ fn on_segments() {
 }
 
 #[test]
-fn alone_on_messages() {
-    let keyed =
+fn bodies_survive_each_message_exit() {
+    let with_keys =
         [("encrypt", "secret"), ("encrypt", "x25519"), ("sign", "secret"), ("sign", "ed25519")]
-            .map(|(exit, key)| keyed(exit, &format!("{key}.key")));
-    for exit in ALGORITHMS.map(compress).iter().chain(&keyed) {
+            .map(|(exit, key)| exit_with_key(exit, &format!("{key}.key")));
+    for exit in ALGORITHMS.map(compress).iter().chain(&with_keys) {
         assert_round_trips(&format!("message_exits = [{exit}]"));
     }
 }
 
 #[test]
-fn all_together() {
-    let (auth, on_segments) = (keyed("auth", "secret.key"), keyed("encrypt", "secret.key"));
-    let [hmac, ed25519] = ["secret.key", "ed25519.key"].map(|key| keyed("sign", key));
-    let [shared, public] = ["secret.key", "x25519.key"].map(|key| keyed("encrypt", key));
+fn bodies_survive_all_the_exits_together() {
+    let auth = exit_with_key("auth", "secret.key");
+    let on_segments = exit_with_key("encrypt", "secret.key");
+    let [hmac, ed25519] = ["secret.key", "ed25519.key"].map(|key| exit_with_key("sign", key));
+    let [shared, public] = ["secret.key", "x25519.key"].map(|key| exit_with_key("encrypt", key));
     let lists = [
         [compress("deflate"), ed25519.clone(), public.clone()],
         [compress("lz4"), public, hmac],
@@ -69,8 +76,8 @@ fn all_together() {
 }
 
 #[test]
-fn check_refuses_a_useless_order_and_warns_of_a_bare_line() {
-    let encrypt = keyed("encrypt", "k.key");
+fn check_refuses_a_useless_order_and_warns_of_an_unencrypted_connection() {
+    let encrypt = exit_with_key("encrypt", "k.key");
     let check = |keys: String| {
         let pair = Pair::with(&keys, "");
         pair.london.new_key("k", "secret");
@@ -81,14 +88,20 @@ fn check_refuses_a_useless_order_and_warns_of_a_bare_line() {
             .fails(2, &["`compress` comes after `encrypt`"]);
     }
     check(format!("receive_exits = [{encrypt}, \"compress\"]")).ok();
-    let bare = "has `tls = false` and no `encrypt` exit";
-    assert_has(&check("tls = false".into()).ok().err, &[bare]);
+    let unencrypted_warning = "has `tls = false` and no `encrypt` exit";
+    assert_has(&check("tls = false".into()).ok().stderr, &[unencrypted_warning]);
     for list in ["send_exits", "receive_exits", "message_exits"] {
-        assert_has(&check(format!("tls = false\n{list} = [{encrypt}]")).ok().err, &[bare]);
+        assert_has(
+            &check(format!("tls = false\n{list} = [{encrypt}]")).ok().stderr,
+            &[unencrypted_warning],
+        );
     }
     check(format!("receive_exits = [{}]", compress("zstd")))
         .fails(2, &["no effect on what arrives"]);
     assert!(
-        !check(format!("tls = false\nsend_receive_exits = [{encrypt}]")).ok().err.contains(bare)
+        !check(format!("tls = false\nsend_receive_exits = [{encrypt}]"))
+            .ok()
+            .stderr
+            .contains(unencrypted_warning)
     );
 }

@@ -1,3 +1,5 @@
+//! Tests of `xmitq key new`, and of how exits read their keys.
+
 use super::*;
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
@@ -36,10 +38,11 @@ fn a_key_is_the_same_however_it_is_saved_or_named() {
                 .current_dir(&pair.london.dir)
                 .env("THE_KEY", &key)
                 .env_remove("XMITQ_CONFIG");
-            let said =
-                Run::of(check.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap())
-                    .text();
-            assert!(said.contains(&id) && !said.contains(&key), "{said}");
+            let output = CommandResult::wait_for(
+                check.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap(),
+            )
+            .text();
+            assert!(output.contains(&id) && !output.contains(&key), "{output}");
         }
     }
 }
@@ -65,7 +68,7 @@ fn a_key_that_cannot_serve_is_explained_and_not_shown() {
         let pair = Pair::with(&format!("message_exits = [{{ {settings} }}]"), "");
         pair.london.new_key("ed", "ed25519");
         fs::write(pair.london.dir.join("short"), "sesame").unwrap();
-        let said = pair.london.run(&["check"]).fails(2, &[explanation, "help: "]).err;
-        assert!(!said.contains("sesame") && !said.contains(&key), "{said}");
+        let output = pair.london.run(&["check"]).fails(2, &[explanation, "help: "]).stderr;
+        assert!(!output.contains("sesame") && !output.contains(&key), "{output}");
     }
 }

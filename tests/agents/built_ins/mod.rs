@@ -1,4 +1,4 @@
-//! The built-in exits on real channels.
+//! Tests of the built-in exits on real channels.
 
 mod chains;
 mod keys;
@@ -9,12 +9,16 @@ mod segments;
 use crate::support::*;
 use std::fs;
 
-fn has(haystack: &[u8], needle: &str) -> bool {
+fn contains(haystack: &[u8], needle: &str) -> bool {
     haystack.windows(needle.len()).any(|bytes| bytes == needle.as_bytes())
 }
 
 #[track_caller]
-fn assert_crosses(pair: &Pair, body: &[u8]) {
+fn assert_arrives_unchanged(pair: &Pair, body: &[u8]) {
     pair.london.feed(&["put", "INBOX@PARIS"], body).ok();
-    assert!(pair.paris.run(&["get", "INBOX", "--wait", "90s"]).ok().out == body, "{}", body.len());
+    assert!(
+        pair.paris.run(&["get", "INBOX", "--wait", "90s"]).ok().stdout == body,
+        "{}",
+        body.len()
+    );
 }

@@ -1,6 +1,9 @@
+//! Tests of the built-in security exits, `auth` and `pki`.
+
 use super::*;
 
-fn secured(london: &str, paris: &str) -> Pair {
+/// Makes a pair without TLS, which shares the keys `a` and `b`. An empty string means no exit.
+fn with_security_exits(london: &str, paris: &str) -> Pair {
     let keys = |exit: &str| match exit {
         "" => "tls = false".into(),
         exit => format!("tls = false\nsecurity_exit = {exit}"),
@@ -13,7 +16,8 @@ fn secured(london: &str, paris: &str) -> Pair {
 
 fn pki(own: &str, ca: &str) -> String {
     format!(
-        "{{ name = \"pki\", cert_file = \"{own}.pem\", key_file = \"{own}.key\", ca_file = \"{ca}.pem\" }}"
+        "{{ name = \"pki\", cert_file = \"{own}.pem\", key_file = \"{own}.key\", \
+         ca_file = \"{ca}.pem\" }}"
     )
 }
 
@@ -32,7 +36,7 @@ fn partners_that_prove_themselves_are_admitted() {
     let reversed = "{ name = \"auth\", key_file = [\"a.key\", \"b.key\"] }";
     let certified = [pki("certs/london", "certs/ca"), pki("certs/paris", "certs/ca")];
     for [london, paris] in [[both.into(), reversed.into()], certified] {
-        let pair = secured(&london, &paris).started();
+        let pair = with_security_exits(&london, &paris).started();
         pair.send("a\n");
         pair.assert_delivered("a\n");
     }
@@ -40,50 +44,55 @@ fn partners_that_prove_themselves_are_admitted() {
 
 #[test]
 fn auth_refuses_at_either_end() {
-    let [a, b] = ["a.key", "b.key"].map(|key| keyed("auth", key));
+    let [a, b] = ["a.key", "b.key"].map(|key| exit_with_key("auth", key));
     let b_and_a = "{ name = \"auth\", key_file = [\"b.key\", \"a.key\"] }";
-    assert_refused(secured(&a, &b), &["auth on PARIS refused", "LONDON uses the key"]);
-    assert_refused(secured(&a, b_and_a), &["auth on LONDON refused", "PARIS uses the key"]);
-    assert_refused(secured("", &a), &["LONDON did not answer as `auth` does"]);
-    assert_refused(secured(&a, ""), &["PARIS did not answer as `auth` does"]);
+    assert_refused(with_security_exits(&a, &b), &["auth on PARIS refused", "LONDON uses the key"]);
     assert_refused(
-        secured(&a, &pki("certs/paris", "certs/ca")),
+        with_security_exits(&a, b_and_a),
+        &["auth on LONDON refused", "PARIS uses the key"],
+    );
+    assert_refused(with_security_exits("", &a), &["LONDON did not answer as `auth` does"]);
+    assert_refused(with_security_exits(&a, ""), &["PARIS did not answer as `auth` does"]);
+    assert_refused(
+        with_security_exits(&a, &pki("certs/paris", "certs/ca")),
         &["did not answer as `auth` does"],
     );
 }
 
 #[test]
 fn pki_refuses_another_ca_and_another_name() {
-    let (london, paris) = (pki("certs/london", "certs/ca"), pki("certs/paris", "certs/ca"));
+    let london = pki("certs/london", "certs/ca");
+    let paris = pki("certs/paris", "certs/ca");
     let strangers = Pair::new();
     let stranger = |agent: &Agent, name| {
         pki(&agent.dir.join("certs").join::<&str>(name).display().to_string(), "certs/ca")
     };
     assert_refused(
-        secured(&stranger(&strangers.london, "london"), &paris),
+        with_security_exits(&stranger(&strangers.london, "london"), &paris),
         &["the certificate of LONDON is not from a CA"],
     );
     assert_refused(
-        secured(&london, &stranger(&strangers.paris, "paris")),
+        with_security_exits(&london, &stranger(&strangers.paris, "paris")),
         &["the certificate of PARIS is not from a CA"],
     );
     assert_refused(
-        secured(&pki("../paris/certs/paris", "certs/ca"), &paris),
+        with_security_exits(&pki("../paris/certs/paris", "certs/ca"), &paris),
         &["bears the name [PARIS], and not LONDON"],
     );
 }
 
 #[test]
 fn a_proof_does_not_survive_a_changed_hello() {
-    let auth = keyed("auth", "a.key");
+    let auth = exit_with_key("auth", "a.key");
     let certified = [pki("certs/london", "certs/ca"), pki("certs/paris", "certs/ca")];
     for [london, paris] in [[auth.clone(), auth], certified] {
-        let pair = secured(&london, &paris);
-        let (proxy, mut pair) = (pair.proxy(), pair.started());
+        let pair = with_security_exits(&london, &paris);
+        let proxy = pair.proxy();
+        let mut pair = pair.started();
         pair.london.await_state("running", &[]);
         pair.london.stop();
         // The hello is the first segment, and ends with its nonce.
-        let seen = std::mem::take(&mut proxy.faults().seen);
+        let seen = std::mem::take(&mut proxy.faults().sent_by_clients);
         proxy.faults().flip_at =
             Some(7 + u32::from_be_bytes(seen[4..8].try_into().unwrap()) as usize);
         pair.london.start();

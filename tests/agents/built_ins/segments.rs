@@ -1,7 +1,10 @@
+//! Tests of the built-in send and receive exits.
+
 use super::*;
 use crate::exits::probe;
 
-fn bare(list: &str) -> (Pair, Proxy) {
+/// Starts a pair that has these exits at both ends, and a proxy that sees their segments.
+fn start_without_tls(list: &str) -> (Pair, Proxy) {
     let keys = format!("tls = false\nsend_receive_exits = [{list}]");
     let pair = Pair::with(&keys, &keys);
     pair.share_key("link", "secret");
@@ -11,14 +14,15 @@ fn bare(list: &str) -> (Pair, Proxy) {
 
 #[test]
 fn encrypt_leaves_no_plaintext_even_after_a_library_that_skips() {
-    let encrypt = keyed("encrypt", "link.key");
+    let encrypt = exit_with_key("encrypt", "link.key");
     let skipping = probe("A", "send = \"pass+skip\"");
-    for (list, shows) in [(skipping.clone(), true), (format!("{skipping}, {encrypt}"), false)] {
-        let (pair, proxy) = bare(&list);
+    for (list, is_visible) in [(skipping.clone(), true), (format!("{skipping}, {encrypt}"), false)]
+    {
+        let (pair, proxy) = start_without_tls(&list);
         pair.london.run(&["put", "INBOX@PARIS", "the salary", "--property", "staff=payroll"]).ok();
         assert_eq!(bodies(&pair.delivered()), ["the salary"]);
         for text in ["the salary", "payroll", "INBOX"] {
-            assert_eq!(has(&proxy.faults().seen, text), shows, "{text}");
+            assert_eq!(contains(&proxy.faults().sent_by_clients, text), is_visible, "{text}");
         }
     }
 }
@@ -26,16 +30,18 @@ fn encrypt_leaves_no_plaintext_even_after_a_library_that_skips() {
 #[test]
 fn compress_shrinks_text_and_barely_grows_noise() {
     for algorithm in ["deflate", "lz4", "zstd"] {
-        let encrypt = keyed("encrypt", "link.key");
-        let (pair, proxy) =
-            bare(&format!("{{ name = \"compress\", algorithm = \"{algorithm}\" }}, {encrypt}"));
-        for (body, most) in
-            [(b"all work and no play ".repeat(50_000), 50_000), (noise(2, 1_000_000), 1_002_000)]
-        {
-            proxy.faults().seen.clear();
-            assert_crosses(&pair, &body);
-            let seen = proxy.faults().seen.len();
-            assert!(seen < most, "{algorithm}: {seen}");
+        let encrypt = exit_with_key("encrypt", "link.key");
+        let (pair, proxy) = start_without_tls(&format!(
+            "{{ name = \"compress\", algorithm = \"{algorithm}\" }}, {encrypt}"
+        ));
+        for (body, max_len) in [
+            (b"all work and no play ".repeat(50_000), 50_000),
+            (random_bytes(2, 1_000_000), 1_002_000),
+        ] {
+            proxy.faults().sent_by_clients.clear();
+            assert_arrives_unchanged(&pair, &body);
+            let seen = proxy.faults().sent_by_clients.len();
+            assert!(seen < max_len, "{algorithm}: {seen}");
         }
     }
 }
@@ -43,10 +49,10 @@ fn compress_shrinks_text_and_barely_grows_noise() {
 #[test]
 fn tampering_closes_the_channel_and_every_message_arrives_once() {
     for tamper in [Tamper::Flip, Tamper::Replay, Tamper::Drop, Tamper::Reflect] {
-        let (pair, proxy) = bare(&keyed("encrypt", "link.key"));
+        let (pair, proxy) = start_without_tls(&exit_with_key("encrypt", "link.key"));
         pair.london.await_state("running", &[]);
         proxy.faults().tamper = Some((5, tamper));
-        let lines = numbered(1..=20_000);
+        let lines = numbered_lines(1..=20_000);
         pair.send(&lines);
         let from = if tamper == Tamper::Reflect { "PARIS" } else { "LONDON" };
         pair.london.await_log(&format!("from {from} fails authentication"));
@@ -57,7 +63,8 @@ fn tampering_closes_the_channel_and_every_message_arrives_once() {
 
 #[test]
 fn a_wrong_key_is_named_at_both_ends() {
-    let keys = format!("tls = false\nsend_receive_exits = [{}]", keyed("encrypt", "link.key"));
+    let keys =
+        format!("tls = false\nsend_receive_exits = [{}]", exit_with_key("encrypt", "link.key"));
     let pair = Pair::with(&keys, &keys);
     let ids = [&pair.london, &pair.paris].map(|agent| agent.new_key("link", "secret"));
     let pair = pair.started();
@@ -72,11 +79,11 @@ fn a_wrong_key_is_named_at_both_ends() {
 }
 
 #[test]
-fn a_caller_without_the_key_does_not_displace_the_partner() {
-    let (pair, _proxy) = bare(&keyed("encrypt", "link.key"));
+fn a_client_without_the_key_does_not_displace_the_partner() {
+    let (pair, _proxy) = start_without_tls(&exit_with_key("encrypt", "link.key"));
     let since = pair.paris.await_state("running", &[])["since"].clone();
     let mut strangers = Pair::with(
-        &format!("tls = false\nsend_receive_exits = [{}]", keyed("encrypt", "own.key")),
+        &format!("tls = false\nsend_receive_exits = [{}]", exit_with_key("encrypt", "own.key")),
         "",
     );
     let stranger = &mut strangers.london;

@@ -1,14 +1,17 @@
+//! Tests of send and receive exits.
+
 use super::*;
 
 const REPLACE: &str = "send = \"replace\", receive = \"replace\", reserve = 1";
 
-fn chained(probes: &[String]) -> Pair {
+fn with_segment_exits(probes: &[String]) -> Pair {
     let keys = format!("tls = false\nsend_receive_exits = [{}]", probes.join(", "));
     Pair::with(&keys, &keys)
 }
 
-/// Sends a message of several segments, and says whether the line showed it as it is.
-fn crosses_unchanged(pair: &mut Pair) -> bool {
+/// Starts the pair, and asserts that a message of several segments arrives. Returns whether its
+/// body could be read on the network.
+fn is_visible_on_the_wire(pair: &mut Pair) -> bool {
     let proxy = pair.proxy();
     pair.paris.start();
     pair.london.start();
@@ -16,20 +19,22 @@ fn crosses_unchanged(pair: &mut Pair) -> bool {
     pair.send(&body);
     pair.assert_delivered(&body);
     pair.london.stop();
-    proxy.faults().seen.windows(7).any(|bytes| bytes == b"visible")
+    proxy.faults().sent_by_clients.windows(7).any(|bytes| bytes == b"visible")
 }
 
 #[test]
 fn pass_leaves_segments_alone_and_sees_both_directions() {
-    let mut pair = chained(&[probe("A", "")]);
-    assert!(crosses_unchanged(&mut pair));
-    let end = said(&pair.london, "A end").remove(0);
+    let mut pair = with_segment_exits(&[probe("A", "")]);
+    assert!(is_visible_on_the_wire(&mut pair));
+    let end = probe_log(&pair.london, "A end").remove(0);
     assert!(!end.contains("sent=0") && !end.contains("received=0"), "{end}");
 }
 
 #[test]
-fn replace_changes_the_line_and_the_receiving_side_runs_backwards() {
-    assert!(!crosses_unchanged(&mut chained(&["A", "B", "C"].map(|label| probe(label, REPLACE)))));
+fn replace_changes_the_segments_and_the_receiving_side_runs_backwards() {
+    assert!(!is_visible_on_the_wire(&mut with_segment_exits(
+        &["A", "B", "C"].map(|label| probe(label, REPLACE))
+    )));
 }
 
 #[test]
@@ -37,8 +42,8 @@ fn one_way_lists_run_as_they_are_written() {
     let [a, b] = ["A", "B"].map(|label| probe(label, REPLACE));
     let mut pair =
         Pair::with(&format!("send_exits = [{a}, {b}]"), &format!("receive_exits = [{b}, {a}]"));
-    crosses_unchanged(&mut pair);
-    assert_has(&said(&pair.london, "A end")[0], &["received=0"]);
+    is_visible_on_the_wire(&mut pair);
+    assert_has(&probe_log(&pair.london, "A end")[0], &["received=0"]);
 
     let pair = Pair::with(&format!("send_exits = [{a}]"), "").started();
     pair.london
@@ -53,16 +58,18 @@ fn skip_rest_hides_a_segment_from_the_exits_after() {
         &format!("send_exits = [{skip}, {close}]"),
         &format!("receive_exits = [{skip}, {close}]"),
     );
-    crosses_unchanged(&mut pair);
-    assert_has(&said(&pair.london, "B end")[0], &["sent=0"]);
+    is_visible_on_the_wire(&mut pair);
+    assert_has(&probe_log(&pair.london, "B end")[0], &["sent=0"]);
 }
 
 #[test]
 fn last_call_takes_effect_on_its_segment_and_then_ends_the_calls() {
-    let mut pair =
-        chained(&[probe("A", "send = \"replace+last\", receive = \"replace+last\", reserve = 1")]);
-    assert!(crosses_unchanged(&mut pair));
-    assert_has(&said(&pair.london, "A end")[0], &["sent=1 received=1"]);
+    let mut pair = with_segment_exits(&[probe(
+        "A",
+        "send = \"replace+last\", receive = \"replace+last\", reserve = 1",
+    )]);
+    assert!(is_visible_on_the_wire(&mut pair));
+    assert_has(&probe_log(&pair.london, "A end")[0], &["sent=1 received=1"]);
 }
 
 #[test]
@@ -89,12 +96,13 @@ fn close_and_wrong_answers_end_the_connection_and_lose_nothing() {
 
 #[test]
 fn growth_must_be_reserved_and_must_leave_room() {
-    let pair = chained(&[probe("A", "send = \"replace\", receive = \"replace\"")]).started();
+    let pair =
+        with_segment_exits(&[probe("A", "send = \"replace\", receive = \"replace\"")]).started();
     pair.london.feed(&["put", "INBOX@PARIS"], &[0; 100_000]).ok();
     pair.london
         .await_state("retrying", &["the output is over 65536 bytes; reserve the space in init"]);
 
-    let pair = chained(&[probe("A", "reserve = 65000")]).started();
+    let pair = with_segment_exits(&[probe("A", "reserve = 65000")]).started();
     pair.london.await_state("retrying", &["reserve 65000 of a segment's 65536 bytes"]);
 }
 

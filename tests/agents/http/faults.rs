@@ -1,4 +1,4 @@
-//! What callers are told while the store fails or hangs.
+//! Tests of what clients are told while the store fails or hangs.
 
 use super::*;
 use std::fs;
@@ -6,27 +6,27 @@ use std::io::Write;
 
 const INBOX: &str = "/v1/queues/INBOX/messages";
 
-fn served_with(library: &str, keys: &str) -> (Agent, Http, Net) {
+fn start_with_preload(library: &str, keys: &str) -> (Agent, Http, Net) {
     let ([mut london], mut net) = Net::new(["LONDON"]);
-    let http = listen(&london, &mut net, &format!("anonymous = 'app'\n{keys}"));
+    let http = add_listener(&london, &mut net, &format!("anonymous = 'app'\n{keys}"));
     london.preload(library);
     london.start();
     (london, http, net)
 }
 
 #[test]
-fn a_store_that_goes_away_is_waited_for_and_not_made_anew() {
-    let (london, http, _net) = served_with("unsynced", "");
+fn a_store_that_goes_away_is_waited_for_and_not_recreated() {
+    let (london, http, _net) = start_with_preload("unsynced", "");
     let [data, away, fault] = ["data", "away", "unsynced"].map(|name| london.dir.join(name));
-    http.send(INBOX, "kept").is(201);
+    http.post_body(INBOX, "kept").assert_status(201);
     fs::write(&fault, "").unwrap();
-    http.send(INBOX, "perhaps").refuses(503, "outcome_unknown", "not known");
+    http.post_body(INBOX, "perhaps").assert_refused(503, "outcome_unknown", "not known");
     fs::rename(&data, &away).and_then(|()| fs::create_dir(&data)).unwrap();
     fs::remove_file(&fault).unwrap();
     until("it is missed", || http.get("/v1/status").text.contains("no longer holds the store"));
-    http.send(INBOX, "no").refuses(503, "store_unavailable", "mounted");
-    http.get("/readyz").refuses(503, "store_unavailable", "status");
-    http.get("/healthz").is(200);
+    http.post_body(INBOX, "no").assert_refused(503, "store_unavailable", "mounted");
+    http.get("/readyz").assert_refused(503, "store_unavailable", "status");
+    http.get("/healthz").assert_status(200);
     assert_eq!(http.metric("xmitq_store_open"), 0.0);
     assert!(!data.join("store.db").exists());
 
@@ -36,16 +36,16 @@ fn a_store_that_goes_away_is_waited_for_and_not_made_anew() {
 }
 
 #[test]
-fn a_caller_that_hangs_up_counts_until_the_store_has_taken_its_put() {
-    let (london, http, _net) = served_with("stalled", "max_connections = 1");
+fn a_client_that_hangs_up_counts_until_the_store_has_taken_its_put() {
+    let (london, http, _net) = start_with_preload("stalled", "max_connections = 1");
     fs::write(london.dir.join("stalled"), "").unwrap();
-    let mut impatient = http.begin(&format!("POST {INBOX}"), 5);
+    let mut impatient = http.send_head(&format!("POST {INBOX}"), 5);
     impatient.write_all(b"first").unwrap();
     until("the store hangs", || london.dir.join("waiting").exists());
     drop(impatient);
-    http.get("/readyz").refuses(503, "store_unavailable", "does not answer");
-    http.send(INBOX, "again").refuses(503, "unavailable", "max_connections");
+    http.get("/readyz").assert_refused(503, "store_unavailable", "does not answer");
+    http.post_body(INBOX, "again").assert_refused(503, "unavailable", "max_connections");
     fs::remove_file(london.dir.join("stalled")).unwrap();
     until("there is room", || http.get("/v1/user").status == 200);
-    assert_eq!(bodies(&london.take("INBOX")), ["first"]);
+    assert_eq!(bodies(&london.get_all("INBOX")), ["first"]);
 }

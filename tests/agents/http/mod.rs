@@ -1,35 +1,37 @@
-//! HTTP, byte by byte. `tests/interop` has a browser, curl, Prometheus and schemathesis.
+//! Tests of HTTP byte by byte. `tests/interop` has the tests with a browser, curl, Prometheus and
+//! schemathesis.
 
-mod call;
+mod client;
 mod faults;
 mod guards;
 mod messages;
-mod watching;
+mod monitoring;
 
 use crate::support::*;
-use call::*;
+use client::{Http, Response};
 use serde_json::json;
 
-const USERS: &str = "[[access]]\nuser = 'app'\nput = '*@*'\nget = '*'\npublish = '#'";
+const APP_ACCESS: &str = "[[access]]\nuser = 'app'\nput = '*@*'\nget = '*'\npublish = '#'";
 
-/// Gives the agent a listener without TLS.
-fn listen(agent: &Agent, net: &mut Net, keys: &str) -> Http {
+/// Gives the agent an HTTP listener without TLS, and returns a client for it.
+fn add_listener(agent: &Agent, net: &mut Net, keys: &str) -> Http {
     let port = net.spare_port();
-    agent.append(&format!("[http]\nlisten = '127.0.0.1:{port}'\ntls = false\n{keys}\n{USERS}"));
+    agent
+        .append(&format!("[http]\nlisten = '127.0.0.1:{port}'\ntls = false\n{keys}\n{APP_ACCESS}"));
     Http::new(port)
 }
 
-/// LONDON, running, where anyone is `app`.
-fn served(tables: &str) -> (Agent, Http, Net) {
+/// Starts LONDON with an HTTP listener on which every client is the user `app`.
+fn start_london(tables: &str) -> (Agent, Http, Net) {
     let ([mut london], mut net) = Net::new(["LONDON"]);
-    let http = listen(&london, &mut net, "anonymous = 'app'");
+    let http = add_listener(&london, &mut net, "anonymous = 'app'");
     london.append(tables);
     london.start();
     (london, http, net)
 }
 
-/// An `[[access]]` table for a user whose password is "sesame".
-fn user(agent: &Agent, name: &str, keys: &str) -> String {
+/// Returns an `[[access]]` table for a user whose password is "sesame".
+fn access_table(agent: &Agent, name: &str, keys: &str) -> String {
     let hash = agent.feed(&["client", "password"], b"sesame\n").text();
     format!("[[access]]\nuser = '{name}'\n{hash}\n{keys}")
 }

@@ -1,4 +1,5 @@
-//! Exits with IBM's interface: the example of each kind, and every response through `c/probe.c`.
+//! Tests of exits with IBM's interface: the example of each kind, and every response through
+//! `c/probe.c`.
 
 use super::*;
 
@@ -6,7 +7,8 @@ fn exit(library: &str, function: &str, data: &str) -> String {
     format!("{{ name = '{library}', abi = 'ibm', function = '{function}', data = '{data}' }}")
 }
 
-/// `key` with a probe for each of `all`.
+/// Returns the TOML that sets `key` to one probe for each entry of `all`. An entry is that probe's
+/// exit data.
 fn probes(key: &str, all: &[&str]) -> String {
     let all: Vec<_> = all.iter().map(|data| exit("probe", "Probe", data)).collect();
     if key.ends_with('s') {
@@ -16,21 +18,22 @@ fn probes(key: &str, all: &[&str]) -> String {
     }
 }
 
-/// The probe has no suffix, as IBM's manuals build it.
+/// Makes a pair with these channel keys. The probe's file has no suffix, which is how IBM's manuals
+/// build an exit.
 fn pair(london: &str, paris: &str) -> Pair {
     let pair = Pair::with(london, paris);
     for agent in [&pair.london, &pair.paris] {
         let files =
             [("tests/agents/ibm/c/probe.c", "probe"), ("mqi/examples/sampler.c", "sampler.so")];
         for (source, name) in files {
-            std::fs::copy(built(source, "-shared"), agent.dir.join("exits").join(name)).unwrap();
+            std::fs::copy(compiled(source, "-shared"), agent.dir.join("exits").join(name)).unwrap();
         }
     }
     pair.reconnect_after("1h");
     pair
 }
 
-/// The lines that have one of these words.
+/// Returns the lines of the probes' trace that contain one of these words.
 fn trace(agent: &Agent, words: &[&str]) -> Vec<String> {
     let all = std::fs::read_to_string(agent.dir.join("trace")).unwrap_or_default();
     all.lines()
@@ -39,9 +42,12 @@ fn trace(agent: &Agent, words: &[&str]) -> Vec<String> {
         .collect()
 }
 
-fn screened(more: &str) -> Pair {
-    let pair =
-        pair(&probes("message_exits", &["A", "B"]), &(probes("message_exits", &["C", "D"]) + more));
+/// Makes a pair with the probes A and B at LONDON, and C and D at PARIS.
+fn with_four_probes(more_keys: &str) -> Pair {
+    let pair = pair(
+        &probes("message_exits", &["A", "B"]),
+        &(probes("message_exits", &["C", "D"]) + more_keys),
+    );
     pair.paris.append("[[queue]]\nname = 'OTHER'");
     pair
 }
@@ -56,15 +62,16 @@ fn the_example_of_each_kind_works_on_one_channel() {
     let retrying = sampler("retry_exit", "RetryExit", "") + "put_retry_interval = '1ms'";
     let pair =
         pair(&(both.clone() + &sampler("message_exits", "MsgExit", "seen")), &(both + &retrying));
-    pair.paris.set("INBOX", "max_depth = 2");
-    pair.paris.let_put("partner");
-    let (pair, large) = (pair.started(), "x".repeat(200_000));
+    pair.paris.add_keys("INBOX", "max_depth = 2");
+    pair.paris.allow_puts_by("partner");
+    let pair = pair.started();
+    let large = "x".repeat(200_000);
     pair.send(&format!("a\n{large}\n"));
     pair.london.run(&["put", "INBOX@PARIS", ""]).ok();
     pair.send("no room\n");
-    assert_eq!(reasons(&pair.paris.dead_letters(1)), ["queue_full"]);
+    assert_eq!(reasons(&pair.paris.await_dead_letters(1)), ["queue_full"]);
     assert_has(
-        &pair.london.dead_letters(1)[0].to_string(),
+        &pair.london.await_dead_letters(1)[0].to_string(),
         &["rejected_by_exit", "feedback 65536"],
     );
     let got = pair.delivered();
@@ -82,7 +89,7 @@ fn the_example_of_each_kind_works_on_one_channel() {
 
 #[test]
 fn message_exits_are_told_their_places_and_shape_the_chain() {
-    let mut pair = screened("").started();
+    let mut pair = with_four_probes("").started();
     pair.send("-\nA:k-\nA:b-\nD:w-\nB:y\nC:d\nD:X\nB:q-\n-\n");
     assert_eq!(
         bodies(&pair.delivered()),
@@ -90,7 +97,7 @@ fn message_exits_are_told_their_places_and_shape_the_chain() {
     );
     assert_eq!(pair.paris.next("OTHER")["body"], "C:dABDC");
     for (agent, body) in [(&pair.london, "B:y"), (&pair.paris, "D:XAB")] {
-        let dead = agent.dead_letters(1);
+        let dead = agent.await_dead_letters(1);
         assert_eq!(bodies(&dead), [body]);
         assert_has(&dead[0]["dead_letter"].to_string(), &["feedback 65600"]);
     }
@@ -111,10 +118,11 @@ fn message_exits_are_told_their_places_and_shape_the_chain() {
 
 #[test]
 fn what_an_mqmd_cannot_hold_survives_exits_that_change_the_rest() {
-    let pair = screened("").started();
-    put_rich(&pair.london, "INBOX", "B:i,C:t,ABDC");
-    put_rich(&pair.london, "INBOX@PARIS", "B:i,C:t,");
-    let (plain, passed) = (pair.london.next("INBOX"), pair.paris.next("INBOX"));
+    let pair = with_four_probes("").started();
+    put_with_long_fields(&pair.london, "INBOX", "B:i,C:t,ABDC");
+    put_with_long_fields(&pair.london, "INBOX@PARIS", "B:i,C:t,");
+    let plain = pair.london.next("INBOX");
+    let passed = pair.paris.next("INBOX");
     for key in ["id", "group", "properties", "type", "reply_to", "content_type", "context", "body"]
     {
         assert!(!plain[key].is_null() && plain[key] == passed[key], "{key}: {plain} {passed}");
@@ -127,7 +135,7 @@ fn what_an_mqmd_cannot_hold_survives_exits_that_change_the_rest() {
 #[test]
 fn a_message_exit_that_breaks_the_rules_closes_the_channel_and_loses_nothing() {
     let pair = pair(&probes("message_exits", &["A"]), "").started();
-    for (order, why) in [
+    for (instruction, why) in [
         ('c', "answered MQXCC_CLOSE_CHANNEL to MQXR_MSG"),
         ('s', "MQXCC_SEND_SEC_MSG to MQXR_MSG, which is not valid"),
         ('n', "DataLength, -1,"),
@@ -138,7 +146,7 @@ fn a_message_exit_that_breaks_the_rules_closes_the_channel_and_loses_nothing() {
         ('m', "at the end that sends"),
         ('!', "crashed with SIGABRT"),
     ] {
-        pair.send(&format!("A:{order}\n"));
+        pair.send(&format!("A:{instruction}\n"));
         pair.london.await_state("retrying", &["message exit probe on LONDON", why]);
         assert_eq!(pair.london.depth("PARIS"), 1);
         for line in [
@@ -168,38 +176,39 @@ fn a_body_that_claims_to_be_an_extension_stays_a_body() {
     let pair = pair(&probes("message_exits", &["A"]), "");
     pair.london.append("[[queue]]\nname = 'WORK'");
     let pair = pair.started();
-    run(&pair.london, "tests/agents/ibm/c/calls.c", &["extension"]).ok();
+    run_program(&pair.london, "tests/agents/ibm/c/calls.c", &["extension"]).ok();
     pair.london.sh("queue move WORK INBOX@PARIS --all").ok();
     let got = pair.paris.next("INBOX");
     assert_eq!([&got["body"], &got["format"]], ["helloA", "MQHMDE"]);
 }
 
 #[test]
-fn a_receiving_exit_chooses_whose_authority_a_put_needs() {
+fn a_receiving_exit_chooses_whose_permission_a_put_needs() {
     for (keys, delivered) in
         [("", ["-", "D:e"].as_slice()), ("put_authority = 'message'", &["D:e"])]
     {
-        let pair = screened(keys).started();
+        let pair = with_four_probes(keys).started();
         pair.send("-\nD:m\nD:e\n");
         let expected: Vec<_> = delivered.iter().map(|body| format!("{body}ABDC")).collect();
         assert_eq!(bodies(&pair.delivered()), expected);
         assert!(
-            reasons(&pair.paris.dead_letters(3 - expected.len()))
+            reasons(&pair.paris.await_dead_letters(3 - expected.len()))
                 .iter()
-                .all(|it| *it == "not_authorized")
+                .all(|reason| *reason == "not_authorized")
         );
         pair.paris.sh("dlq replay --all").fails(1, &["may not put"]);
         assert_eq!(pair.paris.depth("INBOX"), 0);
     }
 }
 
-/// Returns the calls of each end, once the channel has run, or has failed for a reason with `why` in it.
+/// Returns the calls of each end's security exit, once the channel runs. If `why` is not empty, the
+/// channel must instead fail with a reason that contains it.
 fn dialogue(london: &str, paris: &str, why: &str) -> [String; 2] {
-    let keys = |name, orders: &str| {
-        if orders.is_empty() {
+    let keys = |name, instructions: &str| {
+        if instructions.is_empty() {
             String::new()
         } else {
-            probes("security_exit", &[&format!("{name}{orders}")])
+            probes("security_exit", &[&format!("{name}{instructions}")])
         }
     };
     let pair = pair(&keys("L", london), &keys("P", paris)).started();
@@ -235,7 +244,7 @@ fn either_end_of_the_security_dialogue_can_refuse() {
 }
 
 #[test]
-fn a_requester_that_has_called_is_never_asked_to_begin() {
+fn a_requester_that_has_connected_is_never_asked_to_begin() {
     let pair = pair(&probes("security_exit", &["Lo"]), &probes("security_exit", &["Po"]));
     pair.london.edit(
         "type = \"sender\"\nreconnect_min = \"1h\"\nreconnect_max = \"1h\"",
@@ -256,15 +265,15 @@ fn a_requester_that_has_called_is_never_asked_to_begin() {
 
 #[test]
 fn a_security_exit_sees_the_certificate_and_names_the_user_even_by_overrunning() {
-    for (order, user) in [("u", "short"), ("l", "a.rather.long.user.name")] {
+    for (instruction, user) in [("u", "short"), ("l", "a.rather.long.user.name")] {
         let pair = pair(
             &probes("security_exit", &["Li"]),
-            &(probes("security_exit", &[&format!("P{order}")]) + "user = 'mover'"),
+            &(probes("security_exit", &[&format!("P{instruction}")]) + "user = 'mover'"),
         )
         .started();
         pair.send("a\n");
         assert_has(
-            &pair.paris.dead_letters(1)[0].to_string(),
+            &pair.paris.await_dead_letters(1)[0].to_string(),
             &[&format!("user {user} may not put")],
         );
         assert_has(&trace(&pair.london, &[" by "])[0], &["L CN=PARIS", "by CN="]);
@@ -274,7 +283,7 @@ fn a_security_exit_sees_the_certificate_and_names_the_user_even_by_overrunning()
 #[test]
 fn on_a_client_channel_a_security_exit_gives_or_judges_the_credentials() {
     let mut pair = pair("", "");
-    let app = client(&pair, "put = 'INBOX'");
+    let app = new_client_folder(&pair, "put = 'INBOX'");
     pair.london.edit(
         "type = 'client'\n",
         &format!("type = 'client'\n{}", probes("security_exit", &["Soa"])),
@@ -297,7 +306,8 @@ fn on_a_client_channel_a_security_exit_gives_or_judges_the_credentials() {
 #[test]
 fn send_exits_have_the_space_that_they_reserve_and_receive_exits_undo_them() {
     let both = probes("send_receive_exits", &["A+", "B+"]);
-    let (pair, large) = (pair(&both, &both).started(), "x".repeat(100_000) + "\n");
+    let pair = pair(&both, &both).started();
+    let large = "x".repeat(100_000) + "\n";
     pair.send(&large);
     pair.assert_delivered(&large);
     let full = BTreeSet::from_iter(trace(&pair.london, &["full"]));
@@ -339,7 +349,7 @@ fn a_retry_exit_counts_keeps_its_interval_and_hands_over_to_the_channel() {
     pair.london.sh("put NONE@PARIS unknown").ok();
     pair.send("handed over\nnever asked\n");
     assert_eq!(
-        bodies(&pair.paris.dead_letters(4)),
+        bodies(&pair.paris.await_dead_letters(4)),
         ["given up", "unknown", "handed over", "never asked"]
     );
     let calls = ["0 5 2051", "1 6 2051", "2 7 2051", "0 5 2085", "0 5 2051", "1 6 2051"];

@@ -1,11 +1,12 @@
-//! `import`, as a command, and what it writes as running agents. `src/mqsc/tests.rs` has the details.
+//! Tests of `xmitq import`, and of agents that run the files it writes. The unit tests in
+//! `src/ibm/mqsc` cover the details.
 
 use super::*;
 
 const SENDER: &str = include_str!("../../../mqi/examples/london.mqsc");
 const RECEIVER: &str = include_str!("../../../mqi/examples/paris.mqsc");
 
-/// Takes the place of the agent's file. `port` takes that of 1414.
+/// Replaces the agent's file with the converted script, in which `port` replaces 1414.
 fn import(agent: &Agent, script: &str, port: u16, args: &[&str]) {
     let script = script.replace("(1414)", &format!("({port})"));
     agent.replace_config(&agent.feed(&[&["import", "-"], args].concat(), script.as_bytes()).text());
@@ -28,10 +29,11 @@ fn scripts_for_a_server_and_a_requester_move_messages_over_tls_and_through_an_ex
         def listener(l) trptype(tcp) ipaddr('127.0.0.1') port(1414)\n\
         def chl(fetch) chltype(svr) xmitq(shop) sslciph(any_tls13) sslpeer('CN=PARIS') +\n\
         msgexit('/var/mqm/exits64/sampler(MsgExit)') msgdata('from the hub')";
-    let requester = "def ql(prices)\ndef chl(fetch) chltype(rqstr) conname('127.0.0.1(1414)') sslciph(any_tls13)";
+    let requester = "def ql(prices)\ndef chl(fetch) chltype(rqstr) conname('127.0.0.1(1414)') \
+         sslciph(any_tls13)";
     let pair = Pair::new();
     std::fs::copy(
-        built("mqi/examples/sampler.c", "-shared"),
+        compiled("mqi/examples/sampler.c", "-shared"),
         pair.london.dir.join("exits/sampler.so"),
     )
     .unwrap();
@@ -61,7 +63,7 @@ fn a_bad_command_is_reported_with_its_line_and_the_rest_is_converted() {
     let run = import(&["a.mqsc", "--name", "QM"], b"")
         .fails(1, &["a.mqsc:2: error: QLOCAL(B): MAXDEPT is no attribute", "MAXDEPTH?"]);
     assert_eq!(
-        String::from_utf8(run.out).unwrap(),
+        String::from_utf8(run.stdout).unwrap(),
         "name = \"QM\"\n\n[[queue]]\nname = \"A\"\n\n# \\u{1b}[2J\n[[queue]]\nname = \"C\"\n"
     );
     import(&["-"], b"D\0E\0F\0").fails(2, &["line 1 is not UTF-8"]);

@@ -1,4 +1,4 @@
-//! The MQI, through programs in C.
+//! Tests of the MQI, through programs in C.
 
 use super::*;
 use std::io::Write;
@@ -30,10 +30,11 @@ fn pair() -> Pair {
     pair
 }
 
+/// Starts LONDON, and runs one scenario of `c/calls.c`, which makes its own checks.
 fn scenario(name: &str) -> Pair {
     let mut pair = pair();
     pair.london.start();
-    run(&pair.london, CALLS, &[name]).ok();
+    run_program(&pair.london, CALLS, &[name]).ok();
     pair
 }
 
@@ -66,7 +67,7 @@ fn an_inhibited_queue_is_not_browsed() {
     let Pair { london, .. } = &mut pair();
     london.start();
     london.sh("queue inhibit WORK --get").ok();
-    run(london, CALLS, &["inhibited"]).ok();
+    run_program(london, CALLS, &["inhibited"]).ok();
 }
 
 #[test]
@@ -74,8 +75,8 @@ fn subscriptions_are_managed_or_deliver_to_a_queue_and_outlast_a_restart() {
     let Pair { london, .. } = &mut scenario("topics");
     london.restart();
     london.sh("publish Price/Nut after").ok();
-    assert_eq!(bodies(&london.take("WORK")), ["after"]);
-    assert_eq!(london.row("subscriptions", "to work")["queue"], "WORK");
+    assert_eq!(bodies(&london.get_all("WORK")), ["after"]);
+    assert_eq!(london.status_row("subscriptions", "to work")["queue"], "WORK");
     london.edit("name = \"WORK\"", "name = \"GONE\"");
     london.reload();
     london.sh("publish Price/Nut refused").fails(1, &["subscription to work cannot take it"]);
@@ -85,13 +86,13 @@ fn subscriptions_are_managed_or_deliver_to_a_queue_and_outlast_a_restart() {
     london.edit("name = \"GONE\"", "name = \"WORK\"");
     london.reload();
     london.sh("dlq replay --all").ok();
-    assert_eq!(bodies(&london.take("WORK")), ["kept"]);
+    assert_eq!(bodies(&london.get_all("WORK")), ["kept"]);
 }
 
 #[test]
 fn a_program_is_told_of_a_broken_connection_and_connects_again() {
     let Pair { london, .. } = &mut pair();
-    run(london, CALLS, &["broken"])
+    run_program(london, CALLS, &["broken"])
         .fails(1, &["2059 (MQRC_Q_MGR_NOT_AVAILABLE): the agent is not running"]);
     london.start();
     let mut child = program(london, CALLS, &["broken"]).spawn().unwrap();
@@ -99,37 +100,29 @@ fn a_program_is_told_of_a_broken_connection_and_connects_again() {
     london.kill();
     london.start();
     child.stdin.take().unwrap().write_all(b"\n").unwrap();
-    Run::of(child).ok();
+    CommandResult::wait_for(child).ok();
 }
 
 #[test]
-fn a_program_on_another_host_has_its_users_authorities_and_follows_mqserver() {
+fn a_program_on_another_host_has_its_users_permissions_and_follows_mqserver() {
     let mut pair = pair();
-    let app = client(&pair, "put = 'WORK'\nget = 'POISON'\nsubscribe = '#'");
+    let app = new_client_folder(&pair, "put = 'WORK'\nget = 'POISON'\nsubscribe = '#'");
     pair.london.edit("name = 'CLIENTS'", "name = 'APP.SVRCONN'");
     pair.london.start();
-    run(&app, CALLS, &["unauthorized"]).fails(1, &["2059", "CLIENTS"]);
-    let (mut command, server) = (
-        program(&pair.paris, CALLS, &["unauthorized"]),
-        format!("APP.SVRCONN/TCP/127.0.0.1({})", app.port),
-    );
-    Run::of(
-        command
-            .env("MQSERVER", server)
-            .env("XMITQ_CONFIG", app.dir.join("xmitq.toml"))
-            .spawn()
-            .unwrap(),
-    )
-    .ok();
+    run_program(&app, CALLS, &["unauthorized"]).fails(1, &["2059", "CLIENTS"]);
+    let mut command = program(&pair.paris, CALLS, &["unauthorized"]);
+    let server = format!("APP.SVRCONN/TCP/127.0.0.1({})", app.port);
+    command.env("MQSERVER", server).env("XMITQ_CONFIG", app.dir.join("xmitq.toml"));
+    CommandResult::wait_for(command.spawn().unwrap()).ok();
     assert_eq!(pair.london.next("WORK")["body"], "from afar");
 }
 
 #[test]
 fn the_example_passes_identity_and_then_all_context_across_a_channel() {
     let pair = pair().started();
-    put_rich(&pair.paris, "WORK@LONDON", "hello");
+    put_with_long_fields(&pair.paris, "WORK@LONDON", "hello");
     assert_has(
-        &run(&pair.london, "mqi/examples/context.c", &["WORK"]).text(),
+        &run_program(&pair.london, "mqi/examples/context.c", &["WORK"]).text(),
         &["from a.very.long., put by till"],
     );
     for (body, application) in
@@ -144,16 +137,17 @@ fn the_example_passes_identity_and_then_all_context_across_a_channel() {
 }
 
 #[test]
-fn a_subscription_delivers_to_its_queue_only_while_its_user_has_the_authority() {
+fn a_subscription_delivers_to_its_queue_only_while_its_user_has_the_permission() {
     let mut pair = pair();
-    let app = client(&pair, "put = 'WORK'\nget = 'WORK'\ncontext = true\nsubscribe = 'Pay/#'");
+    let app =
+        new_client_folder(&pair, "put = 'WORK'\nget = 'WORK'\ncontext = true\nsubscribe = 'Pay/#'");
     let london = &mut pair.london;
     london.start();
-    run(&app, CALLS, &["lasting"]).ok();
+    run_program(&app, CALLS, &["lasting"]).ok();
     london.sh("publish Pay/ceo before").ok();
     london.edit("subscribe = 'Pay/#'", "");
     london.restart();
     london.sh("publish Pay/ceo after").ok();
-    assert_eq!(bodies(&london.take("WORK")), ["before"]);
-    assert_eq!(reasons(&london.dead_letters(1)), ["not_authorized"]);
+    assert_eq!(bodies(&london.get_all("WORK")), ["before"]);
+    assert_eq!(reasons(&london.await_dead_letters(1)), ["not_authorized"]);
 }

@@ -1,17 +1,19 @@
 //! A file system of its own for an agent's data directory. It needs root.
 
-use super::*;
+use super::agent::Agent;
+use super::checks::{assert_root, until};
 use rustix::fs::{FallocateFlags, fallocate};
 use rustix::ioctl::{Opcode, Setter, ioctl, opcode};
 use std::fs::{self, File};
 use std::path::PathBuf;
+use std::process::Command;
 
 const EXT4_IOC_SHUTDOWN: Opcode = opcode::read::<u32>(b'X', 125);
 const NO_LOG_FLUSH: u32 = 2;
 
 pub struct Disk {
     image: PathBuf,
-    at: PathBuf,
+    mount_point: PathBuf,
 }
 
 #[track_caller]
@@ -21,53 +23,59 @@ fn run(command: &mut Command) {
 }
 
 impl Disk {
+    /// Mounts a new ext4 image on the agent's data directory.
     pub fn new(agent: &Agent, mebibytes: u64) -> Self {
         assert_root("to mount a disk");
-        let disk = Self { image: agent.dir.join("disk"), at: agent.dir.join("data") };
+        let disk = Self { image: agent.dir.join("disk"), mount_point: agent.dir.join("data") };
         File::create(&disk.image).unwrap().set_len(mebibytes << 20).unwrap();
         // Root would otherwise have blocks that the free space does not count.
         run(Command::new("mkfs.ext4").args(["-q", "-b4096", "-m0"]).arg(&disk.image));
-        fs::create_dir_all(&disk.at).unwrap();
+        fs::create_dir_all(&disk.mount_point).unwrap();
         disk.mount();
         disk
     }
 
-    /// No timer writes the journal, so only a sync makes anything last.
+    /// With this commit interval no timer writes the journal, so only a sync makes data durable.
     fn mount(&self) {
-        run(Command::new("mount").args(["-o", "loop,commit=600"]).args([&self.image, &self.at]));
+        run(Command::new("mount")
+            .args(["-o", "loop,commit=600"])
+            .args([&self.image, &self.mount_point]));
     }
 
-    /// Loses all that was not synced, and the agent with it. The disk is then ready again.
+    /// Loses everything that was not synced, and kills the agent. The disk is then mounted again.
     #[allow(unsafe_code)]
     pub fn cut_power(&self, agent: &mut Agent) {
-        // SAFETY: this request reads one 32-bit flag.
-        unsafe {
-            ioctl(File::open(&self.at).unwrap(), Setter::<EXT4_IOC_SHUTDOWN, _>::new(NO_LOG_FLUSH))
-        }
-        .unwrap();
+        let root = File::open(&self.mount_point).unwrap();
+        // SAFETY: `EXT4_IOC_SHUTDOWN` only reads one `u32` of flags, and the setter passes one.
+        unsafe { ioctl(root, Setter::<EXT4_IOC_SHUTDOWN, _>::new(NO_LOG_FLUSH)) }.unwrap();
         agent.kill();
-        let unmount = || Command::new("umount").arg(&self.at).output().unwrap().status.success();
+        let unmount =
+            || Command::new("umount").arg(&self.mount_point).output().unwrap().status.success();
         until("no client has the disk open", unmount);
         self.mount();
     }
 
-    /// Takes every block that is free.
+    /// Allocates every free block to a filler file.
     pub fn fill(&self) {
-        let filler =
-            File::options().create(true).append(true).open(self.at.join("filler")).unwrap();
+        let filler = File::options()
+            .create(true)
+            .append(true)
+            .open(self.mount_point.join("filler"))
+            .unwrap();
         for step in [1 << 20, 4096] {
             let end = || filler.metadata().unwrap().len();
             while fallocate(&filler, FallocateFlags::empty(), end(), step).is_ok() {}
         }
     }
 
+    /// Frees what [`Disk::fill`] has allocated.
     pub fn make_room(&self) {
-        fs::remove_file(self.at.join("filler")).unwrap();
+        fs::remove_file(self.mount_point.join("filler")).unwrap();
     }
 }
 
 impl Drop for Disk {
     fn drop(&mut self) {
-        Command::new("umount").arg("--lazy").arg(&self.at).status().ok();
+        Command::new("umount").arg("--lazy").arg(&self.mount_point).status().ok();
     }
 }

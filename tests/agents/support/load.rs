@@ -1,21 +1,27 @@
-//! Putters at LONDON and a reader at PARIS, which go on whatever befalls the agents, and the
-//! judgement of what they saw.
+//! A steady load of producers at LONDON and a consumer at PARIS, and the check of what they saw.
+//!
+//! The load keeps going whatever happens to the agents.
 
-use super::*;
+use super::checks::until;
+use super::command::{CommandResult, xmitq};
+use super::pair::Pair;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread::JoinHandle;
 
-/// Each has a putter. The first sends long streams, and the second a few messages at a time.
-const LANES: [Lane; 2] = [Lane { priority: "4", most: 1500 }, Lane { priority: "7", most: 3 }];
-/// Putters wait at this, so that the disks need not be large.
+/// Each lane has one producer. The first puts long streams, and the second a few messages at a
+/// time.
+const LANES: [Lane; 2] =
+    [Lane { priority: "4", max_batch: 1500 }, Lane { priority: "7", max_batch: 3 }];
+/// Producers wait once this many messages are unread, so that the disks need not be large.
 const MAX_BACKLOG: usize = 10_000;
 
 struct Lane {
     priority: &'static str,
-    most: usize,
+    max_batch: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -25,10 +31,11 @@ enum Outcome {
     Refused,
 }
 
-/// The lane and number of each message that one `get` wrote.
-struct Reading {
+/// The result of one `xmitq get`.
+struct Get {
+    /// The lane and the number of each message that the command wrote.
     messages: Vec<(usize, usize)>,
-    /// If not, they may come again.
+    /// If the command did not succeed, its messages may be delivered again.
     is_acknowledged: bool,
 }
 
@@ -41,11 +48,11 @@ struct Shared {
 
 pub struct Load {
     shared: Arc<Shared>,
-    putters: Vec<JoinHandle<Vec<Outcome>>>,
-    reader: Option<JoinHandle<Vec<Reading>>>,
+    producers: Vec<JoinHandle<Vec<Outcome>>>,
+    reader: Option<JoinHandle<Vec<Get>>>,
 }
 
-/// Some are large enough to be stored in files, and the rest go in rows.
+/// Some bodies are large enough to be stored in files, and the rest go in rows of the database.
 fn body(lane: usize, n: usize) -> String {
     format!(
         "{lane} {n} {}",
@@ -53,24 +60,25 @@ fn body(lane: usize, n: usize) -> String {
     )
 }
 
-/// How many a put that has failed says are stored, and how many more may be.
-pub fn stored_and_unknown(run: &Run) -> (usize, usize) {
+/// Reads the error of a failed `xmitq put`. Returns how many messages it says are stored, and how
+/// many more may be.
+pub fn stored_and_unknown(result: &CommandResult) -> (usize, usize) {
     let after = |words| {
         let digits = |(_, rest): (_, &str)| rest.split([' ', ';', '\n']).next()?.parse().ok();
-        run.err.split_once(words).map_or(0, |parts| digits(parts).expect(&run.err))
+        result.stderr.split_once(words).map_or(0, |parts| digits(parts).expect(&result.stderr))
     };
     let counts = (after("put the first "), after("the next "));
-    let certain = if run.err.contains("disk_full") { 1 } else { 3 };
-    assert_eq!(run.code, Some(if counts.1 > 0 { 5 } else { certain }), "{}", run.err);
+    let certain = if result.stderr.contains("disk_full") { 1 } else { 3 };
+    assert_eq!(result.code, Some(if counts.1 > 0 { 5 } else { certain }), "{}", result.stderr);
     counts
 }
 
 fn put(dir: &Path, lane: usize, numbers: Range<usize>) -> Vec<Outcome> {
     let lines: String = numbers.clone().map(|n| body(lane, n) + "\n").collect();
     let args = ["put", "INBOX@PARIS", "--lines", "--priority", LANES[lane].priority];
-    let run = xmitq(dir, &args, lines.as_bytes());
+    let result = xmitq(dir, &args, lines.as_bytes());
     let (stored, unknown) =
-        if run.code == Some(0) { (numbers.len(), 0) } else { stored_and_unknown(&run) };
+        if result.code == Some(0) { (numbers.len(), 0) } else { stored_and_unknown(&result) };
     let mut outcomes =
         [vec![Outcome::Acknowledged; stored], vec![Outcome::Unknown; unknown]].concat();
     outcomes.resize(numbers.len(), Outcome::Refused);
@@ -78,9 +86,10 @@ fn put(dir: &Path, lane: usize, numbers: Range<usize>) -> Vec<Outcome> {
 }
 
 fn keep_putting(dir: &Path, lane: usize, shared: &Shared) -> Vec<Outcome> {
-    let (mut outcomes, mut rng) = (Vec::new(), fastrand::Rng::with_seed(lane as u64));
+    let mut outcomes = Vec::new();
+    let mut rng = fastrand::Rng::with_seed(lane as u64);
     while !shared.is_over.load(Relaxed) {
-        let count = rng.usize(1..=LANES[lane].most);
+        let count = rng.usize(1..=LANES[lane].max_batch);
         let more = put(dir, lane, outcomes.len()..outcomes.len() + count);
         let stored = more.iter().filter(|&&outcome| outcome == Outcome::Acknowledged).count();
         shared.put.fetch_add(stored, Relaxed);
@@ -93,52 +102,57 @@ fn keep_putting(dir: &Path, lane: usize, shared: &Shared) -> Vec<Outcome> {
     outcomes
 }
 
-fn read(dir: &Path, how_many: &str) -> Reading {
-    let run = xmitq(dir, &["get", "INBOX", "--lines", how_many], b"");
+fn read(dir: &Path, how_many: &str) -> Get {
+    let result = xmitq(dir, &["get", "INBOX", "--lines", how_many], b"");
     // The agent outlives its disk by a moment.
-    let has_no_disk = run.err.contains("Input/output error");
-    assert!(has_no_disk || matches!(run.code, Some(0 | 3..=5)), "{}", run.err);
+    let has_no_disk = result.stderr.contains("Input/output error");
+    assert!(has_no_disk || matches!(result.code, Some(0 | 3..=5)), "{}", result.stderr);
     let parse = |line: &str| {
         let mut numbers = line.split(' ').map(|word| word.parse().unwrap());
-        let (lane, n) = (numbers.next().unwrap(), numbers.next().unwrap());
+        let lane = numbers.next().unwrap();
+        let n = numbers.next().unwrap();
         assert!(line == body(lane, n), "message {n} of lane {lane} has changed");
         (lane, n)
     };
-    let messages = str::from_utf8(&run.out).unwrap().lines().map(parse).collect();
-    Reading { messages, is_acknowledged: run.code == Some(0) }
+    let messages = str::from_utf8(&result.stdout).unwrap().lines().map(parse).collect();
+    Get { messages, is_acknowledged: result.code == Some(0) }
 }
 
-fn keep_reading(dir: &Path, shared: &Shared) -> Vec<Reading> {
-    let mut readings = Vec::new();
+fn keep_reading(dir: &Path, shared: &Shared) -> Vec<Get> {
+    let mut gets = Vec::new();
     while !shared.is_over.load(Relaxed) {
-        let reading = read(dir, "--count=2000");
-        shared.got.fetch_add(reading.messages.len(), Relaxed);
-        readings.push(reading);
+        let get = read(dir, "--count=2000");
+        shared.got.fetch_add(get.messages.len(), Relaxed);
+        gets.push(get);
     }
-    readings
+    gets
 }
 
-/// The numbers of one lane as they came. A repeat passes only where it follows on a `get` that wrote
-/// the same messages and then lost its agent.
-fn arrivals(readings: &[Reading], lane: usize) -> Vec<usize> {
-    let (mut all, mut settled) = (Vec::new(), 0);
-    for reading in readings {
-        let got: Vec<_> = reading.messages.iter().filter(|m| m.0 == lane).map(|m| m.1).collect();
+/// Returns the numbers of one lane in their order of arrival. A repeat is left out only if it
+/// follows a `get` that wrote the same messages and then lost its agent.
+fn arrivals(gets: &[Get], lane: usize) -> Vec<usize> {
+    let mut all = Vec::new();
+    let mut settled = 0;
+    for get in gets {
+        let in_lane = get.messages.iter().filter(|(its_lane, _)| *its_lane == lane);
+        let got: Vec<_> = in_lane.map(|(_, n)| *n).collect();
         let Some(first) = got.first() else { continue };
         let start =
             all[settled..].iter().position(|n| n == first).map_or(all.len(), |at| settled + at);
-        let again = (all.len() - start).min(got.len());
+        let repeated = (all.len() - start).min(got.len());
         assert!(
-            all[start..start + again] == got[..again],
+            all[start..start + repeated] == got[..repeated],
             "lane {lane} differs on a second reading"
         );
-        all.extend(&got[again..]);
-        settled = if reading.is_acknowledged { start + got.len() } else { start };
+        all.extend(&got[repeated..]);
+        settled = if get.is_acknowledged { start + got.len() } else { start };
     }
     all
 }
 
-fn judge(lane: usize, outcomes: &[Outcome], arrived: &[usize]) {
+/// Checks that each acknowledged message arrived once and in order, and that no refused one
+/// arrived.
+fn check_lane(lane: usize, outcomes: &[Outcome], arrived: &[usize]) {
     let disorder = arrived.windows(2).find(|pair| pair[0] >= pair[1]);
     assert_eq!(disorder, None, "lane {lane} has a repeat, or is out of order");
     for (n, outcome) in outcomes.iter().enumerate() {
@@ -153,18 +167,21 @@ fn judge(lane: usize, outcomes: &[Outcome], arrived: &[usize]) {
 }
 
 impl Load {
+    /// Starts the load.
     pub fn on(pair: &Pair) -> Self {
         let shared = Arc::<Shared>::default();
-        let putter = |lane| {
-            let (dir, shared) = (pair.london.dir.clone(), shared.clone());
+        let producer = |lane| {
+            let dir = pair.london.dir.clone();
+            let shared = shared.clone();
             std::thread::spawn(move || keep_putting(&dir, lane, &shared))
         };
-        let (putters, dir, reader) =
-            ((0..LANES.len()).map(putter).collect(), pair.paris.dir.clone(), shared.clone());
+        let producers = (0..LANES.len()).map(producer).collect();
+        let dir = pair.paris.dir.clone();
+        let reader_shared = shared.clone();
         Self {
             shared,
-            putters,
-            reader: Some(std::thread::spawn(move || keep_reading(&dir, &reader))),
+            producers,
+            reader: Some(std::thread::spawn(move || keep_reading(&dir, &reader_shared))),
         }
     }
 
@@ -173,27 +190,28 @@ impl Load {
         for count in [&self.shared.put, &self.shared.got] {
             let before = count.load(Relaxed);
             until("messages flow", || {
-                let mut ended = self.putters.iter().map(JoinHandle::is_finished);
-                assert!(
-                    !ended.any(|ended| ended) && !self.reader.iter().any(JoinHandle::is_finished)
-                );
+                let has_thread_ended = self.producers.iter().any(JoinHandle::is_finished)
+                    || self.reader.iter().any(JoinHandle::is_finished);
+                assert!(!has_thread_ended);
                 count.load(Relaxed) > before
             });
         }
     }
 
-    /// Lets the queues drain, checks the promise, and returns a sentence of figures.
-    pub fn judge(mut self, pair: &Pair) -> String {
+    /// Stops the load, lets the queues drain, and checks the delivery promise. Returns a sentence
+    /// with the totals.
+    pub fn finish_and_check(mut self, pair: &Pair) -> String {
         self.shared.is_over.store(true, Relaxed);
-        let lanes: Vec<_> = self.putters.drain(..).map(|putter| putter.join().unwrap()).collect();
-        let mut readings = self.reader.take().unwrap().join().unwrap();
+        let lanes: Vec<_> =
+            self.producers.drain(..).map(|producer| producer.join().unwrap()).collect();
+        let mut gets = self.reader.take().unwrap().join().unwrap();
         pair.london.await_depth("PARIS", 0);
-        readings.push(read(&pair.paris.dir, "--all"));
+        gets.push(read(&pair.paris.dir, "--all"));
         for (lane, outcomes) in lanes.iter().enumerate() {
-            judge(lane, outcomes, &arrivals(&readings, lane));
+            check_lane(lane, outcomes, &arrivals(&gets, lane));
         }
         let [acknowledged, unknown] = [Outcome::Acknowledged, Outcome::Unknown]
-            .map(|wanted| lanes.iter().flatten().filter(|&&outcome| outcome == wanted).count());
+            .map(|expected| lanes.iter().flatten().filter(|&&outcome| outcome == expected).count());
         format!(
             "{acknowledged} acknowledged puts arrived once and in order; {unknown} had no answer"
         )
@@ -207,16 +225,16 @@ impl Drop for Load {
 }
 
 #[test]
-fn the_judgement_can_fail() {
-    let passes = |readings: &[(&[usize], bool)]| {
-        let reading = |&(numbers, is_acknowledged): &(&[usize], bool)| Reading {
+fn the_check_can_fail() {
+    let passes = |gets: &[(&[usize], bool)]| {
+        let get = |&(numbers, is_acknowledged): &(&[usize], bool)| Get {
             messages: numbers.iter().map(|&n| (0, n)).collect(),
             is_acknowledged,
         };
-        let readings: Vec<_> = readings.iter().map(reading).collect();
+        let gets: Vec<_> = gets.iter().map(get).collect();
         let outcomes =
             [Outcome::Acknowledged, Outcome::Acknowledged, Outcome::Unknown, Outcome::Refused];
-        std::panic::catch_unwind(|| judge(0, &outcomes, &arrivals(&readings, 0))).is_ok()
+        std::panic::catch_unwind(|| check_lane(0, &outcomes, &arrivals(&gets, 0))).is_ok()
     };
     assert!(passes(&[(&[0, 1], true)]) && passes(&[(&[0, 1], false), (&[1, 2], true)]));
     assert!(!passes(&[(&[0, 2], true)]), "lost");

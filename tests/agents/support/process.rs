@@ -1,4 +1,4 @@
-//! What Linux tells of a process.
+//! Inspecting and limiting a process, through `/proc` and signals.
 
 use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 use std::fs;
@@ -13,7 +13,7 @@ impl Process {
         line.split_whitespace().next().map(String::from)
     }
 
-    /// A zombie has ended, and only waits for a parent to notice.
+    /// A zombie counts as dead, since it only waits for its parent to notice.
     pub fn is_alive(self) -> bool {
         self.status("State:").is_some_and(|state| state != "Z")
     }
@@ -34,11 +34,12 @@ impl Process {
         self.status("RssAnon:").unwrap().parse().unwrap()
     }
 
-    /// An allocation that takes it more than this beyond what it has now will fail, and so end it.
+    /// Limits the process to this much more memory than it has now. An allocation beyond that
+    /// fails, and so ends the process.
     pub fn cap_memory(self, mebibytes: u64) {
-        let now: u64 = self.status("VmData:").unwrap().parse().unwrap();
-        let most = Some((now << 10) + (mebibytes << 20));
-        let limit = Rlimit { current: most, maximum: most };
+        let current_kib: u64 = self.status("VmData:").unwrap().parse().unwrap();
+        let max_bytes = Some((current_kib << 10) + (mebibytes << 20));
+        let limit = Rlimit { current: max_bytes, maximum: max_bytes };
         prlimit(Pid::from_raw(self.0 as i32), Resource::Data, limit).unwrap();
     }
 
@@ -46,7 +47,7 @@ impl Process {
         fs::read_dir(format!("/proc/{}/fd", self.0)).unwrap().count()
     }
 
-    /// Zombies too.
+    /// Returns the child processes, including zombies.
     pub fn children(self) -> Vec<Process> {
         let all = fs::read_dir("/proc").unwrap().flatten();
         all.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Process))

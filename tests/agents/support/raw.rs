@@ -1,14 +1,21 @@
-//! A caller that writes its own bytes, as `docs/protocol.md` describes them.
+//! A partner that writes the bytes of the channel protocol itself, as `docs/protocol.md` describes
+//! them. It shares no code with the agent, and can send what an agent never would.
 
-use super::*;
+use super::agent::{Agent, CHANNEL};
+use super::checks::TIMEOUT;
 use std::io::Read;
 use std::net::TcpStream;
 
+const HELLO: u8 = 1;
+const ACCEPT: u8 = 3;
+const ASK: u8 = 4;
 pub const MESSAGE: u8 = 6;
 pub const CONFIRM: u8 = 7;
 
+/// Encodes one tagged field.
 pub fn field(tag: u8, value: impl AsRef<[u8]>) -> Vec<u8> {
-    let (mut out, mut len) = (vec![tag], value.as_ref().len());
+    let mut out = vec![tag];
+    let mut len = value.as_ref().len();
     while len >= 0x80 {
         out.push(len as u8 | 0x80);
         len >>= 7;
@@ -16,27 +23,32 @@ pub fn field(tag: u8, value: impl AsRef<[u8]>) -> Vec<u8> {
     [&out, &[len as u8][..], value.as_ref()].concat()
 }
 
+/// Encodes a field that holds a number.
 pub fn number(tag: u8, value: u64) -> Vec<u8> {
     field(tag, &value.to_be_bytes()[value.leading_zeros() as usize / 8..])
 }
 
-fn counted(head: &[u8], rest: &[u8]) -> Vec<u8> {
+/// Puts the length of `rest` between `head` and `rest`.
+fn with_length(head: &[u8], rest: &[u8]) -> Vec<u8> {
     [head, &(rest.len() as u32).to_be_bytes(), rest].concat()
 }
 
 pub fn frame(kind: u8, fields: &[Vec<u8>]) -> Vec<u8> {
-    counted(&[kind], &fields.concat())
+    with_length(&[kind], &fields.concat())
 }
 
+/// Wraps a frame of the handshake in a segment of its own.
 pub fn clear(frame: &[u8]) -> Vec<u8> {
-    counted(b"XMQH", &[&[1], frame].concat())
+    with_length(b"XMQH", &[&[1], frame].concat())
 }
 
+/// Splits encoded frames into data segments.
 pub fn data(frames: &[u8]) -> Vec<u8> {
-    frames.chunks(65535).flat_map(|part| counted(b"XMQD", &[&[1], part].concat())).collect()
+    frames.chunks(65535).flat_map(|part| with_length(b"XMQD", &[&[1], part].concat())).collect()
 }
 
-/// Of a data segment that holds only whole ones. Each begins with its kind.
+/// Returns the frames of a data segment that holds only whole frames. The first byte of each is its
+/// kind.
 pub fn frames(segment: &[u8]) -> impl Iterator<Item = &[u8]> {
     let mut rest = &segment[9..];
     std::iter::from_fn(move || {
@@ -45,7 +57,7 @@ pub fn frames(segment: &[u8]) -> impl Iterator<Item = &[u8]> {
     })
 }
 
-/// LONDON's, with more fields.
+/// Returns LONDON's hello for a channel, with `more` fields at its end.
 pub fn hello(channel: &str, more: &[u8]) -> Vec<u8> {
     let names = [(3, "LONDON"), (4, "PARIS"), (5, channel), (6, "sender")];
     let numbers = [
@@ -58,40 +70,42 @@ pub fn hello(channel: &str, more: &[u8]) -> Vec<u8> {
         (11, 1 << 40),
         (12, 10_000),
     ];
-    let (names, numbers) =
-        (names.map(|(tag, name)| field(tag, name)), numbers.map(|(tag, n)| number(tag, n)));
-    clear(&frame(1, &[names.concat(), numbers.concat(), field(14, [0; 32]), more.into()]))
+    let names = names.map(|(tag, name)| field(tag, name));
+    let numbers = numbers.map(|(tag, n)| number(tag, n));
+    clear(&frame(HELLO, &[names.concat(), numbers.concat(), field(14, [0; 32]), more.into()]))
 }
 
-/// All that LONDON says before its first message.
+/// Returns everything that LONDON sends before its first message.
 pub fn opening() -> Vec<u8> {
     let lane = field(3, [number(1, 4), field(2, [3; 16])].concat());
-    let ask = frame(4, &[field(1, [1; 16]), field(2, [2; 16]), lane]);
-    [hello(CHANNEL, &[]), clear(&frame(3, &[])), data(&ask)].concat()
+    let ask = frame(ASK, &[field(1, [1; 16]), field(2, [2; 16]), lane]);
+    [hello(CHANNEL, &[]), clear(&frame(ACCEPT, &[])), data(&ask)].concat()
 }
 
-/// A persistent one.
+/// Returns the content of a persistent message that has this many properties.
 pub fn content(properties: usize, body: &[u8]) -> Vec<u8> {
     let property = |n: usize| field(14, [field(1, n.to_string()), field(2, [0])].concat());
     [number(5, 1), (0..properties).flat_map(property).collect(), field(1, body)].concat()
 }
 
+/// Returns a message frame for INBOX at PARIS.
 pub fn message(n: u64, content: &[u8]) -> Vec<u8> {
     let envelope = field(3, field(1, "INBOX@PARIS"));
     frame(MESSAGE, &[field(1, [3; 16]), number(2, n), envelope, field(4, content)])
 }
 
-pub fn call(agent: &Agent) -> TcpStream {
+pub fn connect(agent: &Agent) -> TcpStream {
     let stream = TcpStream::connect(("127.0.0.1", agent.port)).unwrap();
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.set_read_timeout(Some(TIMEOUT)).unwrap();
     stream
 }
 
-/// All that the agent says until it hangs up, which it may do before it has read everything.
-pub fn last_words(mut stream: impl Read) -> String {
-    let mut said = Vec::new();
-    if let Err(error) = stream.read_to_end(&mut said) {
+/// Returns everything that the agent sends until it closes the connection. It may close before it
+/// has read everything, which resets the connection.
+pub fn read_until_closed(mut stream: impl Read) -> String {
+    let mut received = Vec::new();
+    if let Err(error) = stream.read_to_end(&mut received) {
         assert_eq!(error.kind(), std::io::ErrorKind::ConnectionReset, "it has not hung up");
     }
-    String::from_utf8_lossy(&said).into()
+    String::from_utf8_lossy(&received).into()
 }

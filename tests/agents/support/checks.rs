@@ -1,0 +1,32 @@
+//! Assertions that all tests share, including the one that waits for a condition.
+
+use std::time::{Duration, Instant};
+
+/// Only a test that is failing waits this long.
+pub const TIMEOUT: Duration = Duration::from_secs(90);
+
+/// Polls the condition, and fails the test if it is not true within [`TIMEOUT`].
+#[track_caller]
+pub fn until(what: &str, mut condition: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !condition() {
+        assert!(started.elapsed() < TIMEOUT, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Asserts that the text contains every one of the parts, in any order.
+#[track_caller]
+pub fn assert_has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}
+
+/// Fails unless the test runs as root. A test that calls this must be marked
+/// `#[ignore = "needs root: run tests/disks"]`.
+#[track_caller]
+pub fn assert_root(purpose: &str) {
+    let is_root = rustix::process::geteuid().is_root();
+    assert!(is_root, "this test needs root {purpose}; run it with tests/disks");
+}
