@@ -1,99 +1,120 @@
-//! One channel: when it calls, and which connection each of its ends goes by.
+//! The supervision of a channel: when it connects, and which connection each of its ends uses.
 
-use super::end::Side;
-use super::*;
+use crate::clients::Client;
+use crate::endpoint::{Endpoint, Side};
+use crate::host::Host;
+use crate::messages::HOST_NAMES;
+use crate::world::{ChannelId, Event, HostId, World};
 use std::sync::Arc;
 use xmitq_channel::Backoff;
 use xmitq_core::config::ChannelDef;
+use xmitq_core::message::Name;
 use xmitq_core::wire::CloseKind;
 use xmitq_handshake::Closed;
+use xmitq_manager::{OperatorRequest, SessionId};
 
-pub struct Route {
-    /// By [`Side`].
-    pub posts: [Post; 2],
-    /// It waits for `channel resolve`.
+pub struct Channel {
+    /// The sending end, and then the receiving end.
+    pub ends: [ChannelEnd; 2],
+    /// The channel waits for `channel resolve`.
     pub is_blocked: bool,
     backoff: Backoff,
 }
 
-pub struct Post {
-    pub host: usize,
+/// One host's part in a channel, which outlasts each connection.
+pub struct ChannelEnd {
+    pub host: HostId,
     pub def: Arc<ChannelDef>,
     pub is_stopped: bool,
-    pub current: Option<SessionId>,
+    /// The endpoint of the latest connection, which may have closed since.
+    pub endpoint: Option<SessionId>,
 }
 
-impl Route {
-    pub fn new(hosts: &[Host], from: usize, to: usize) -> Self {
-        let name = format!("{}.{}", plan::NAMES[from], plan::NAMES[to]);
-        let posts = [from, to].map(|host| {
-            let def =
-                hosts[host].config.channels.known.iter().find(|def| def.name.as_str() == name);
-            Post { host, def: def.unwrap().clone(), is_stopped: false, current: None }
-        });
-        Self::between(posts)
+impl ChannelEnd {
+    pub fn new(host: HostId, def: Arc<ChannelDef>) -> Self {
+        Self { host, def, is_stopped: false, endpoint: None }
+    }
+}
+
+impl Channel {
+    pub fn new(sending: ChannelEnd, receiving: ChannelEnd) -> Self {
+        let connecting = if sending.def.dials() { &sending.def } else { &receiving.def };
+        let backoff = Backoff::new(connecting.reconnect_min, connecting.reconnect_max);
+        Self { ends: [sending, receiving], is_blocked: false, backoff }
     }
 
-    pub fn between(posts: [Post; 2]) -> Self {
-        let dialler = &posts.iter().find(|post| post.def.dials()).unwrap().def;
-        Self {
-            backoff: Backoff::new(dialler.reconnect_min, dialler.reconnect_max),
-            posts,
-            is_blocked: false,
-        }
+    /// Makes the channel that the two hosts' configurations define.
+    pub fn from_configs(hosts: &[Host], from: HostId, to: HostId) -> Self {
+        let name = format!("{}.{}", HOST_NAMES[from], HOST_NAMES[to]);
+        let end = |host: HostId| {
+            let defs = &hosts[host].config.channels.known;
+            let def = defs.iter().find(|def| def.name.as_str() == name).unwrap();
+            ChannelEnd::new(host, def.clone())
+        };
+        Self::new(end(from), end(to))
     }
 
-    pub fn sending(&self) -> &Post {
-        &self.posts[Side::Sending as usize]
+    pub fn end(&self, side: Side) -> &ChannelEnd {
+        &self.ends[side as usize]
+    }
+
+    /// Returns the sending host, and the name of the queue there.
+    pub fn transmission_queue(&self) -> (HostId, Name) {
+        let sending = self.end(Side::Sending);
+        (sending.host, sending.def.transmission_queue().unwrap().clone())
     }
 }
 
 impl World {
-    /// Each channel has one call planned, under way, or waiting for a message.
-    pub(super) fn dial(&mut self, route: usize) {
-        let Route { posts, is_blocked, .. } = &self.routes[route];
+    /// At any time, each channel has exactly one attempt to connect that is scheduled, under way,
+    /// or waiting for a message.
+    pub fn try_connect(&mut self, id: ChannelId) {
+        let channel = &self.channels[id];
         let is_ready =
-            |post: &Post| self.hosts[post.host].is_up() && !(post.is_stopped && post.def.dials());
-        if posts.iter().all(is_ready) && !is_blocked {
-            self.connect(route)
+            |end: &ChannelEnd| self.hosts[end.host].is_up() && !(end.is_stopped && end.def.dials());
+        if channel.ends.iter().all(is_ready) && !channel.is_blocked {
+            self.connect(id);
         } else {
-            self.redial(route)
+            self.connect_later(id);
         }
     }
 
-    pub(super) fn redial(&mut self, route: usize) {
-        let wait = self.routes[route].backoff.next(self.rng.f64());
-        self.at(self.now + wait, Happening::Dial { route });
+    pub fn connect_later(&mut self, channel: ChannelId) {
+        let wait = self.channels[channel].backoff.next(self.rng.f64());
+        self.schedule_at(self.now + wait, Event::Connect(channel));
     }
 
-    /// The agent always closes the older connection. At a receiver, the queue manager must not need that.
-    pub(super) fn adopt(&mut self, route: usize, side: Side, end: SessionId) {
-        if let Some(old) = self.routes[route].posts[side as usize].current.replace(end)
+    /// Makes a new connection the current one. A real agent always closes the older connection. At
+    /// the receiving end the queue manager must not depend on that, so it is sometimes left open.
+    pub fn replace_endpoint(&mut self, channel: ChannelId, side: Side, new: SessionId) {
+        if let Some(old) = self.channels[channel].ends[side as usize].endpoint.replace(new)
             && (side == Side::Sending || self.rng.bool())
         {
-            self.lose(old, "a newer connection took over");
+            self.lose_connection(old, "a newer connection took over");
         }
     }
 
-    pub(super) fn disconnected(&mut self, end: &End, outcome: &Closed) {
-        let (route, ending) = (&mut self.routes[end.route], outcome.ending());
-        if let Closed::Ours(_) = outcome {
-            self.ledger.ended(ending);
-            route.is_blocked |= ending.kind == CloseKind::Blocked;
+    /// Records why a connection has closed, and arranges the next one.
+    pub fn handle_disconnect(&mut self, endpoint: &Endpoint, closed: &Closed) {
+        let channel = &mut self.channels[endpoint.channel];
+        let reason = closed.ending();
+        if let Closed::Ours(_) = closed {
+            self.checker.record_close(reason);
+            channel.is_blocked |= reason.kind == CloseKind::Blocked;
         }
-        let Post { host, def, .. } = &route.posts[end.side as usize];
-        let (host, queue) = (*host, def.transmission_queue().cloned());
+        let def = channel.end(endpoint.side).def.clone();
         if !def.dials() {
             return;
         }
-        if end.has_streamed() {
-            route.backoff.reset();
+        if endpoint.has_streamed() {
+            channel.backoff.reset();
         }
-        match queue.filter(|_| ending.kind == CloseKind::Idle) {
-            Some(queue) => self.open(host, Client::Waker { route: end.route }, |reply| {
-                OperatorRequest::WatchDepth { queue, at_least: 1, reply }
-            }),
-            None => self.redial(end.route),
+        match def.transmission_queue().cloned() {
+            Some(queue) if reason.kind == CloseKind::Idle => {
+                let request = |reply| OperatorRequest::WatchDepth { queue, at_least: 1, reply };
+                self.start_client(endpoint.host, Client::IdleChannel(endpoint.channel), request);
+            }
+            _ => self.connect_later(endpoint.channel),
         }
     }
 }

@@ -1,32 +1,38 @@
-//! The checker. It knows only what clients were told, and what an operator has knowingly given up.
+//! The checker, which holds a run against the delivery promise.
+//!
+//! It knows only what the clients were told, and what an operator has knowingly put at risk.
 
-use super::applications::{Way, is_selected};
+use crate::messages::{MessageSpec, Path, is_selected};
+use crate::world::HostId;
 use std::collections::{BTreeMap, BTreeSet};
-use xmitq_core::message::{Lane, Reason};
+use xmitq_core::message::Reason;
 use xmitq_core::wire::{CloseKind, CloseReason};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Flaw {
+pub enum Violation {
     Lost,
     Repeated,
-    /// Such as delivered and also a dead letter.
+    /// A message has, for example, been delivered and also become a dead letter.
     TwoFates,
     Reordered,
     Altered,
-    /// It has met a fate that its put rules out: any at all, if that was refused.
-    Uncalled,
+    /// A message has met a fate that its put rules out. A refused put rules out every fate.
+    Unexpected,
+    /// The queues did not drain in the healthy phase.
     Stuck,
-    /// An agent has reported a trouble that was not there.
+    /// An agent has reported trouble that was not there.
     FalseAlarm,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
+/// What a client knows about its put or commit.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Outcome {
     Refused,
     Unknown,
     Acknowledged,
 }
 
+/// Where a message has ended up.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Fate {
     Delivered,
@@ -35,258 +41,281 @@ pub enum Fate {
     Moved,
 }
 
-/// A message that is read twice from one place has been given back, and not repeated.
+/// Where a message is stored. A message that is read twice from one location has been given back
+/// by its reader, which is not a repeat.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
-    pub host: usize,
+pub struct Location {
+    pub host: HostId,
     pub n: u64,
 }
 
+/// How much of the promise an operator has given up for a message. A later variant gives up more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Excuse {
+pub enum Exemption {
     None,
-    /// It was in a backup that was restored, or its doubt was lifted by decree. It must still meet a
-    /// fate, and reach its queue no more than once.
+    /// The message was in a backup that was restored, or an operator had it sent again while it
+    /// was in doubt. It must still meet a fate, and reach its queue no more than once.
     SecondFate,
-    /// It was on a store that was set back to before it came, or an operator has discarded it.
-    Anything,
+    /// The message was on a store that was restored to an earlier time, or an operator has
+    /// discarded it.
+    Any,
 }
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct Findings {
+    pub violations: Vec<(Violation, String)>,
+    /// How often each fault, close reason and fate occurred.
+    pub counts: BTreeMap<String, u64>,
+}
+
+#[derive(Default)]
+pub struct Checker {
     pub has_restores: bool,
-    /// Those for which the run has given cause to make a dead letter.
-    pub reasons: Vec<Reason>,
-    /// By serial, which is the order of their puts.
-    messages: Vec<Entry>,
-    /// In the order in which they were first read.
-    deliveries: Vec<usize>,
-    flaws: Vec<(Flaw, String)>,
-    tally: BTreeMap<String, u64>,
+    /// The dead-letter reasons for which the run has given cause.
+    pub allowed_reasons: Vec<Reason>,
+    /// The index is the serial number, which is also the order of the puts.
+    messages: Vec<MessageRecord>,
+    /// The serial numbers of the delivered messages, in the order in which they were first read.
+    delivery_order: Vec<usize>,
+    findings: Findings,
 }
 
 #[derive(Debug)]
-struct Entry {
-    from: usize,
-    to: usize,
-    lane: Lane,
-    way: Way,
+struct MessageRecord {
+    from: HostId,
+    spec: MessageSpec,
     may_expire: bool,
-    /// Its destination exists.
-    has_queue: bool,
-    /// One for each time that it was put.
+    destination_exists: bool,
+    /// There is one outcome for each time that the message was put.
     outcomes: Vec<Outcome>,
-    sightings: Vec<Sighting>,
-    excuse: Excuse,
-    /// Of a publication: the durable subscriber has had its copy, or that is a dead letter.
-    has_fanned_out: bool,
-    /// Where the subscriber with a selector has found one.
-    copies: BTreeSet<Place>,
+    observations: Vec<Observation>,
+    exemption: Exemption,
+    /// The durable subscriber's copy of this publication has been read, or is a dead letter.
+    has_durable_copy: bool,
+    /// Where the subscriber with a selector has found copies of this publication.
+    selected_copies: BTreeSet<Location>,
 }
 
 #[derive(Debug)]
-struct Sighting {
-    place: Place,
+struct Observation {
+    location: Location,
     fate: Fate,
+    /// The reader's commit was acknowledged, so the message must not be read there again.
     is_consumed: bool,
 }
 
-impl Ledger {
+impl Checker {
     pub fn next_serial(&self) -> usize {
         self.messages.len()
     }
 
-    pub fn enter(
+    pub fn add_message(
         &mut self,
-        from: usize,
-        (lane, way, to): (Lane, Way, usize),
+        from: HostId,
+        spec: MessageSpec,
         may_expire: bool,
-        has_queue: bool,
+        destination_exists: bool,
     ) {
-        let (outcomes, sightings, has_fanned_out, copies) = Default::default();
-        self.messages.push(Entry {
+        self.messages.push(MessageRecord {
             from,
-            to,
-            lane,
-            way,
-            has_fanned_out,
-            copies,
+            spec,
             may_expire,
-            has_queue,
-            outcomes,
-            sightings,
-            excuse: Excuse::None,
+            destination_exists,
+            outcomes: Vec::new(),
+            observations: Vec::new(),
+            exemption: Exemption::None,
+            has_durable_copy: false,
+            selected_copies: BTreeSet::new(),
         });
     }
 
-    /// With the host that it is for.
-    pub fn route(&self, serial: usize) -> (Lane, Way, usize) {
-        let Entry { lane, way, to, .. } = self.messages[serial];
-        (lane, way, to)
+    pub fn spec(&self, serial: usize) -> MessageSpec {
+        self.messages[serial].spec
     }
 
-    pub fn fanned_out(&mut self, serial: usize) {
-        if !std::mem::replace(&mut self.messages[serial].has_fanned_out, true) {
-            self.count("publication fanned out".into());
-        }
-    }
-
-    pub fn saw_copy(&mut self, serial: usize, place: Place) {
-        if self.messages[serial].copies.insert(place) {
-            self.count("publication selected".into());
-        }
-    }
-
-    pub fn answered(&mut self, serial: usize, outcome: Outcome) {
+    pub fn record_put(&mut self, serial: usize, outcome: Outcome) {
         self.count(format!("put {outcome:?}"));
         self.messages[serial].outcomes.push(outcome);
     }
 
-    pub fn saw(&mut self, serial: usize, place: Place, fate: Fate) {
+    pub fn record_durable_copy(&mut self, serial: usize) {
+        if !self.messages[serial].has_durable_copy {
+            self.messages[serial].has_durable_copy = true;
+            self.count("publication fanned out");
+        }
+    }
+
+    pub fn record_selected_copy(&mut self, serial: usize, location: Location) {
+        if self.messages[serial].selected_copies.insert(location) {
+            self.count("publication selected");
+        }
+    }
+
+    pub fn record_fate(&mut self, serial: usize, location: Location, fate: Fate) {
+        // `MessageRecord::allows` checks the two reasons that depend on the message.
         if let Fate::Dead(reason) = &fate
             && !matches!(reason, Reason::AlreadyDelivered | Reason::UnknownQueue)
-            && !self.reasons.contains(reason)
+            && !self.allowed_reasons.contains(reason)
         {
-            self.complain(Flaw::Uncalled, format!("message {serial} is {fate:?} with no cause"));
+            let detail = format!("message {serial} is {fate:?} with no cause");
+            self.report(Violation::Unexpected, detail);
         }
-        let sightings = &mut self.messages[serial].sightings;
-        if sightings
+        let observations = &mut self.messages[serial].observations;
+        let was_given_back = observations
             .iter()
-            .any(|seen| seen.place == place && seen.fate == fate && !seen.is_consumed)
-        {
+            .any(|seen| seen.location == location && seen.fate == fate && !seen.is_consumed);
+        if was_given_back {
             return;
         }
-        if fate == Fate::Delivered && sightings.iter().all(|seen| seen.fate != fate) {
-            self.deliveries.push(serial);
+        if fate == Fate::Delivered && observations.iter().all(|seen| seen.fate != fate) {
+            self.delivery_order.push(serial);
         }
-        sightings.push(Sighting { place, fate: fate.clone(), is_consumed: false });
+        observations.push(Observation { location, fate: fate.clone(), is_consumed: false });
         self.count(format!("fate {fate:?}"));
     }
 
-    pub fn consumed(&mut self, serial: usize, place: Place) {
-        let sightings = self.messages[serial].sightings.iter_mut();
-        sightings.filter(|seen| seen.place == place).for_each(|seen| seen.is_consumed = true);
-    }
-
-    pub fn excuse(&mut self, serials: impl IntoIterator<Item = usize>, excuse: Excuse) {
-        for serial in serials {
-            self.messages[serial].excuse = excuse.max(self.messages[serial].excuse);
+    pub fn record_consumed(&mut self, serial: usize, location: Location) {
+        for seen in &mut self.messages[serial].observations {
+            if seen.location == location {
+                seen.is_consumed = true;
+            }
         }
     }
 
-    /// No two copies of a store ever run, and both ends keep to the protocol.
-    pub fn ended(&mut self, CloseReason { kind, text }: &CloseReason) {
+    pub fn exempt(&mut self, serials: impl IntoIterator<Item = usize>, exemption: Exemption) {
+        for serial in serials {
+            let message = &mut self.messages[serial];
+            message.exemption = message.exemption.max(exemption);
+        }
+    }
+
+    /// Checks why a connection has closed. Most faults cannot occur here, because two copies of a
+    /// store never run at once, and both ends keep to the protocol.
+    pub fn record_close(&mut self, reason: &CloseReason) {
+        let CloseReason { kind, text } = reason;
         self.count(format!("ending {kind:?}"));
-        let is_caused = match kind {
+        let has_cause = match kind {
             CloseKind::Blocked => {
                 self.has_restores && text.contains("may have reached its former store")
             }
-            CloseKind::Fault => {
-                ["the exit says so", "the store is closed"].contains(&text.as_str())
-            }
+            CloseKind::Fault => text == "the exit says so" || text == "the store is closed",
             _ => true,
         };
-        if !is_caused {
-            self.complain(Flaw::FalseAlarm, format!("a connection ended: {text}"));
+        if !has_cause {
+            self.report(Violation::FalseAlarm, format!("a connection ended: {text}"));
         }
     }
 
-    pub fn warned(&mut self, warning: &str) {
-        let says = |parts: &[&str]| parts.iter().any(|part| warning.contains(part));
-        let is_caused = says(&["dead letter", "of disk is free", "in [topics] is reached"])
-            || (self.has_restores && says(&["has forgotten", "as already_delivered"]));
-        if !is_caused {
-            self.complain(Flaw::FalseAlarm, format!("the status warns: {warning}"));
+    pub fn record_warning(&mut self, warning: &str) {
+        let mentions = |parts: &[&str]| parts.iter().any(|part| warning.contains(part));
+        let has_cause = mentions(&["dead letter", "of disk is free", "in [topics] is reached"])
+            || (self.has_restores && mentions(&["has forgotten", "as already_delivered"]));
+        if !has_cause {
+            self.report(Violation::FalseAlarm, format!("the status warns: {warning}"));
         }
     }
 
-    pub fn complain(&mut self, flaw: Flaw, detail: String) {
-        self.flaws.push((flaw, detail));
+    pub fn report(&mut self, violation: Violation, detail: String) {
+        self.findings.violations.push((violation, detail));
     }
 
-    pub fn count(&mut self, what: String) {
-        *self.tally.entry(what).or_default() += 1;
+    pub fn count(&mut self, what: impl Into<String>) {
+        *self.findings.counts.entry(what.into()).or_default() += 1;
     }
 
-    pub fn judge(mut self) -> (Vec<(Flaw, String)>, BTreeMap<String, u64>) {
-        for (serial, entry) in std::mem::take(&mut self.messages).into_iter().enumerate() {
-            self.count(format!("excused {:?}", entry.excuse));
-            entry
-                .flaw()
-                .or(entry.flaw_of_copy(serial))
-                .into_iter()
-                .for_each(|flaw| self.complain(flaw, format!("message {serial}: {entry:?}")));
-            self.messages.push(entry);
-        }
-        let mut latest = BTreeMap::new();
-        for &serial in &self.deliveries {
-            let Entry { from, to, lane, way, outcomes, excuse, .. } = &self.messages[serial];
-            // One that was put again has no one place in the order.
-            if outcomes.len() == 1
-                && *excuse < Excuse::Anything
-                && let Some(later) =
-                    latest.insert((from, to, lane, way), serial).filter(|&last| last > serial)
-            {
-                self.flaws
-                    .push((Flaw::Reordered, format!("message {serial} arrived after {later}")));
+    /// Makes the checks that need the whole run.
+    pub fn finish(mut self) -> Findings {
+        let messages = std::mem::take(&mut self.messages);
+        for (serial, message) in messages.iter().enumerate() {
+            self.count(format!("exempt {:?}", message.exemption));
+            if let Some(violation) = message.violation().or(message.copy_violation(serial)) {
+                self.report(violation, format!("message {serial}: {message:?}"));
             }
         }
-        (self.flaws, self.tally)
+        self.check_order(&messages);
+        self.findings
+    }
+
+    /// Messages from one host with the same spec must be delivered in the order of their puts.
+    fn check_order(&mut self, messages: &[MessageRecord]) {
+        let mut last_delivered = BTreeMap::new();
+        for serial in std::mem::take(&mut self.delivery_order) {
+            let message = &messages[serial];
+            // A message that was put more than once has no single place in the order.
+            if message.outcomes.len() != 1 || message.exemption == Exemption::Any {
+                continue;
+            }
+            if let Some(previous) = last_delivered.insert((message.from, message.spec), serial)
+                && previous > serial
+            {
+                let detail = format!("message {serial} arrived after {previous}");
+                self.report(Violation::Reordered, detail);
+            }
+        }
     }
 }
 
-impl Entry {
-    fn flaw(&self) -> Option<Flaw> {
-        let delivered: Vec<_> =
-            self.sightings.iter().filter(|seen| seen.fate == Fate::Delivered).collect();
-        let places: BTreeSet<_> = delivered.iter().map(|seen| seen.place).collect();
-        let is_owed = self.lane.persistent && self.outcomes.contains(&Outcome::Acknowledged);
-        Some(match self.excuse {
-            _ if self.sightings.iter().any(|seen| !self.allows(seen)) => Flaw::Uncalled,
-            Excuse::Anything => return None,
-            _ if is_owed && self.sightings.is_empty() => Flaw::Lost,
-            _ if places.len() > 1 => Flaw::Repeated,
-            Excuse::None if delivered.len() > 1 => Flaw::Repeated,
-            Excuse::None
-                if self.sightings.iter().filter(|seen| self.is_final(seen)).count() > 1 =>
-            {
-                Flaw::TwoFates
-            }
-            _ => return None,
-        })
+impl MessageRecord {
+    fn violation(&self) -> Option<Violation> {
+        let deliveries: Vec<_> =
+            self.observations.iter().filter(|seen| seen.fate == Fate::Delivered).collect();
+        let locations: BTreeSet<_> = deliveries.iter().map(|seen| seen.location).collect();
+        let final_fates = self.observations.iter().filter(|seen| self.is_final(seen)).count();
+        let is_promised =
+            self.spec.lane.persistent && self.outcomes.contains(&Outcome::Acknowledged);
+        let is_strict = self.exemption == Exemption::None;
+
+        if !self.observations.iter().all(|seen| self.allows(seen)) {
+            Some(Violation::Unexpected)
+        } else if self.exemption == Exemption::Any {
+            None
+        } else if is_promised && self.observations.is_empty() {
+            Some(Violation::Lost)
+        } else if locations.len() > 1 || (is_strict && deliveries.len() > 1) {
+            Some(Violation::Repeated)
+        } else if is_strict && final_fates > 1 {
+            Some(Violation::TwoFates)
+        } else {
+            None
+        }
     }
 
-    /// Both subscribers get a publication in one commit, if the selector takes it.
-    fn flaw_of_copy(&self, serial: usize) -> Option<Flaw> {
-        let is_wanted = self.way == Way::Published && is_selected(serial);
-        Some(match (self.copies.len(), self.has_fanned_out) {
-            (1.., _) if !is_wanted => Flaw::Uncalled,
-            _ if self.excuse == Excuse::Anything => return None,
-            (2.., _) => Flaw::Repeated,
-            _ if !is_wanted || !self.lane.persistent => return None,
-            (0, true) => Flaw::Lost,
-            (1, false) => Flaw::TwoFates,
-            _ => return None,
-        })
+    /// If the selector matches a publication, both subscribers must get it, since one commit makes
+    /// both copies.
+    fn copy_violation(&self, serial: usize) -> Option<Violation> {
+        let matches_selector = self.spec.path == Path::Published && is_selected(serial);
+        match (self.selected_copies.len(), self.has_durable_copy) {
+            (1.., _) if !matches_selector => Some(Violation::Unexpected),
+            _ if self.exemption == Exemption::Any => None,
+            (2.., _) => Some(Violation::Repeated),
+            _ if !matches_selector || !self.spec.lane.persistent => None,
+            (0, true) => Some(Violation::Lost),
+            (1, false) => Some(Violation::TwoFates),
+            (0, false) | (1, true) => None,
+        }
     }
 
-    fn allows(&self, seen: &Sighting) -> bool {
-        self.outcomes.iter().any(|&outcome| outcome > Outcome::Refused)
-            && match seen.fate {
-                Fate::Delivered => seen.place.host == self.to && self.has_queue,
-                Fate::Dead(Reason::UnknownQueue) => !self.has_queue,
-                Fate::Expired => self.may_expire,
-                Fate::Dead(Reason::AlreadyDelivered) => self.excuse > Excuse::None,
-                Fate::Dead(_) | Fate::Moved => true,
-            }
+    /// Whether the way in which the message was put allows this fate.
+    fn allows(&self, seen: &Observation) -> bool {
+        let may_be_stored = self.outcomes.iter().any(|&outcome| outcome != Outcome::Refused);
+        let is_possible = match seen.fate {
+            Fate::Delivered => seen.location.host == self.spec.to && self.destination_exists,
+            Fate::Dead(Reason::UnknownQueue) => !self.destination_exists,
+            Fate::Expired => self.may_expire,
+            Fate::Dead(Reason::AlreadyDelivered) => self.exemption != Exemption::None,
+            Fate::Dead(_) | Fate::Moved => true,
+        };
+        may_be_stored && is_possible
     }
 
-    /// A message that its reader has given back may expire where it lies.
-    fn is_final(&self, seen: &Sighting) -> bool {
-        let expired_there =
-            |other: &Sighting| other.fate == Fate::Expired && other.place.host == seen.place.host;
-        seen.is_consumed
-            || !matches!(seen.fate, Fate::Delivered | Fate::Moved)
-            || !self.sightings.iter().any(expired_there)
+    /// An observation is not final if the reader gave the message back and it then expired there.
+    fn is_final(&self, seen: &Observation) -> bool {
+        let was_given_back =
+            !seen.is_consumed && matches!(seen.fate, Fate::Delivered | Fate::Moved);
+        let expired_there = self
+            .observations
+            .iter()
+            .any(|other| other.fate == Fate::Expired && other.location.host == seen.location.host);
+        !(was_given_back && expired_there)
     }
 }

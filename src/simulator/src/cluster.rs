@@ -1,122 +1,153 @@
-//! A cluster of fifty, each of which is told only of the repositories. A run goes through set
-//! phases, and the seed decides the timing, the faults, and which host dies.
+//! A scenario with a cluster of fifty members, each of which is told only of the repositories.
+//!
+//! A run goes through fixed phases. The seed decides the timing, the faults, and which host dies.
 
-use super::faults::Fault;
-use super::host::Downfall;
-use super::route::Post;
-use super::*;
-use std::collections::BTreeSet;
+use crate::channel::{Channel, ChannelEnd};
+use crate::clients::Client;
+use crate::faults::Fault;
+use crate::host::Crash;
+use crate::plan::Plan;
+use crate::response::Response;
+use crate::tests::env_number;
+use crate::world::{Event, HostId, World};
+use fastrand::Rng;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::time::Duration;
 use xmitq_core::config::Contact;
 use xmitq_core::message::{Content, Headers, Id};
 use xmitq_core::wire::command::{Dedupe, NewMessage, PutOptions};
-use xmitq_manager::Summary;
 use xmitq_manager::rules::{BROKEN, Rule};
+use xmitq_manager::{ClientRequest, OperatorRequest, Summary};
 
 const MEMBERS: usize = 50;
-/// The first two are the repositories.
-const HOSTS: Range<usize> = 2..22;
-/// Each member puts so many at a time. The last is in a group of that member's.
-const PUT: usize = 6;
+const REPOSITORIES: Range<HostId> = 0..2;
+/// These members host the cluster queue WORK.
+const QUEUE_HOSTS: Range<HostId> = 2..22;
+/// Once groups are in use, the last message of each put belongs to its member's group.
+const MESSAGES_PER_PUT: usize = 6;
 
-/// What the clients have put and seen.
+/// What the scenario's clients have put and seen.
 #[derive(Default)]
-pub struct Watch {
-    puts: usize,
-    summaries: BTreeMap<usize, Summary>,
-    /// Puts whose outcome is not known. Their keys let them be made again.
-    unsettled: Vec<(usize, Range<usize>)>,
-    has_groups: bool,
+pub struct ClusterScenario {
+    messages_put: usize,
+    summaries: BTreeMap<HostId, Summary>,
+    /// The puts whose outcome is not known. Their dedupe keys make it safe to repeat them.
+    unknown_puts: Vec<(HostId, Range<usize>)>,
+    uses_groups: bool,
 }
 
-pub enum Errand {
-    /// As `agent::cluster` does.
-    Follow,
+pub enum MemberTask {
+    /// Waits for news of other members, to which a real agent would then start channels.
+    WatchContacts,
+    /// Puts the messages with these serial numbers.
     Put(Range<usize>),
-    Look,
+    ReadStatus,
 }
 
-fn weight(host: usize) -> usize {
+fn weight(host: HostId) -> usize {
     1 + host % 4
 }
 
-fn config(index: usize) -> String {
-    let queue = format!("[[queue]]\nname = 'WORK'\ncluster = true\nweight = {}", weight(index));
-    format!(
-        "name = 'M{index}'\nlisten = 'h:1'\n[cluster]\nname = 'ALL'\naddress = 'm{index}:1'\n\
-         repositories = ['M0=m0:1', 'M1=m1:1']\ntls = false\nheartbeat = '3s'\nreconnect_max = '2s'\n\
-         reroute_after = '2s'\n{}",
-        if HOSTS.contains(&index) { &queue } else { "" }
-    )
+fn member_config(host: HostId) -> String {
+    let mut config = format!(
+        "name = 'M{host}'\nlisten = 'h:1'\n\
+         [cluster]\nname = 'ALL'\naddress = 'm{host}:1'\nrepositories = ['M0=m0:1', 'M1=m1:1']\n\
+         tls = false\nheartbeat = '3s'\nreconnect_max = '2s'\nreroute_after = '2s'\n"
+    );
+    if QUEUE_HOSTS.contains(&host) {
+        config += &format!("[[queue]]\nname = 'WORK'\ncluster = true\nweight = {}", weight(host));
+    }
+    config
 }
 
 impl World {
-    fn cluster(seed: u64) -> Self {
+    fn new_cluster(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let (routes, configs) = (Vec::new(), (0..MEMBERS).map(config).collect());
-        let (faults, storm) =
-            (vec![Fault::Cut, Fault::Stall, Fault::Kill, Fault::PowerCut], Duration::ZERO);
-        let timing = Plan { latency: 20, commit: 5, fault_gap: 200, ..Plan::draw(&mut rng) };
-        let mut world = Self::of(rng, Plan { routes, configs, faults, storm, ..timing }, false);
-        (0..MEMBERS).for_each(|host| world.soon(0..3000, Happening::Boot(host)));
+        let plan = Plan {
+            channels: Vec::new(),
+            configs: (0..MEMBERS).map(member_config).collect(),
+            faults: vec![Fault::Cut, Fault::Stall, Fault::Kill, Fault::PowerCut],
+            faults_until: Duration::ZERO,
+            max_fault_gap_millis: 200,
+            max_latency_millis: 20,
+            max_commit_millis: 5,
+            ..Plan::random(&mut rng)
+        };
+        let mut world = Self::new(rng, plan, false);
+        for host in 0..MEMBERS {
+            world.schedule_in(0..3000, Event::Boot(host));
+        }
         world
     }
 
-    pub(super) fn follow(&mut self, host: usize, known: Vec<Contact>) {
-        self.open(host, Client::Member(Errand::Follow), |reply| OperatorRequest::WatchContacts {
-            known,
-            reply,
-        });
+    pub fn watch_contacts(&mut self, host: HostId, known: Vec<Contact>) {
+        let request = |reply| OperatorRequest::WatchContacts { known, reply };
+        self.start_client(host, Client::ClusterMember(MemberTask::WatchContacts), request);
     }
 
-    pub(super) fn errand_ends(&mut self, host: usize, errand: Errand, event: Option<Answer>) {
-        match (errand, event) {
-            (Errand::Follow, Some(Answer::Contacts(contacts))) => {
-                contacts.iter().for_each(|contact| self.lay_route(host, contact));
-                self.follow(host, contacts);
+    pub fn finish_member_task(
+        &mut self,
+        host: HostId,
+        task: MemberTask,
+        response: Option<Response>,
+    ) {
+        match (task, response) {
+            (MemberTask::WatchContacts, Some(Response::Contacts(contacts))) => {
+                for contact in &contacts {
+                    self.add_channel_to(host, contact);
+                }
+                self.watch_contacts(host, contacts);
             }
-            (Errand::Look, Some(Answer::Summary(summary))) => {
-                drop(self.cluster.summaries.insert(host, summary))
+            (MemberTask::ReadStatus, Some(Response::Summary(summary))) => {
+                self.cluster.summaries.insert(host, summary);
             }
-            (Errand::Put(_), Some(Answer::Stored(stored))) => assert_eq!(stored.refusal, None),
-            (Errand::Put(serials), _) => self.cluster.unsettled.push((host, serials)),
-            _ => {}
+            (MemberTask::Put(_), Some(Response::Stored(stored))) => {
+                assert_eq!(stored.refusal, None);
+            }
+            (MemberTask::Put(serials), _) => self.cluster.unknown_puts.push((host, serials)),
+            (MemberTask::WatchContacts | MemberTask::ReadStatus, _) => {}
         }
     }
 
-    /// To whichever host has the address that was advertised.
-    fn lay_route(&mut self, from: usize, contact: &Contact) {
-        let to: usize = contact.address[0].host[1..].parse().unwrap();
-        if self.routes.iter().any(|route| route.posts.each_ref().map(|it| it.host) == [from, to]) {
+    /// Adds a channel to the host that has the contact's address, unless that channel exists.
+    fn add_channel_to(&mut self, from: HostId, contact: &Contact) {
+        let to: HostId = contact.address[0].host[1..].parse().unwrap();
+        let hosts_of = |channel: &Channel| channel.ends.each_ref().map(|end| end.host);
+        if self.channels.iter().any(|channel| hosts_of(channel) == [from, to]) {
             return;
         }
-        let sending = self.hosts[from].config.channels.to_member(contact).unwrap();
-        let receiving =
-            self.hosts[to].config.channels.find(&sending.name, &self.hosts[from].config.name);
-        let post = |(host, def)| Post { host, def, is_stopped: false, current: None };
-        self.routes.push(Route::between([(from, sending), (to, receiving.unwrap())].map(post)));
-        self.soon(0..5, Happening::Dial { route: self.routes.len() - 1 });
+        let sender = &self.hosts[from].config;
+        let sending = sender.channels.to_member(contact).unwrap();
+        let receiving = self.hosts[to].config.channels.find(&sending.name, &sender.name).unwrap();
+        let channel = Channel::new(ChannelEnd::new(from, sending), ChannelEnd::new(to, receiving));
+        self.channels.push(channel);
+        self.schedule_in(0..5, Event::Connect(self.channels.len() - 1));
     }
 
-    fn pass(&mut self, millis: u64) {
+    fn run_for(&mut self, millis: u64) {
         let end = self.now + Duration::from_millis(millis);
-        while let Some(next) = self.agenda.first_entry().filter(|next| next.key().0 <= end) {
-            let ((now, _), happening) = next.remove_entry();
-            self.now = now;
-            self.happen(happening);
+        while let Some(next) = self.schedule.first_entry().filter(|next| next.key().0 <= end) {
+            let ((time, _), event) = next.remove_entry();
+            self.now = time;
+            self.handle(event);
         }
         self.now = end;
     }
 
-    fn living(&self) -> Vec<usize> {
+    fn live_members(&self) -> Vec<HostId> {
         (0..MEMBERS).filter(|&host| !self.hosts[host].is_dead).collect()
     }
 
-    fn put_work(&mut self, host: usize, serials: Range<usize>) {
+    fn put_work(&mut self, host: HostId, serials: Range<usize>) {
         let message = |serial: usize| {
-            let is_grouped = self.cluster.has_groups && serial + 1 == serials.end;
-            let (id, group) =
-                (Some(Id::U64(serial as u64)), is_grouped.then_some(Id::U64(host as u64)));
-            let headers = Headers { id, group, persistent: true, ..Headers::default() };
+            let is_grouped = self.cluster.uses_groups && serial + 1 == serials.end;
+            let headers = Headers {
+                id: Some(Id::U64(serial as u64)),
+                group: is_grouped.then_some(Id::U64(host as u64)),
+                persistent: true,
+                ..Headers::default()
+            };
             NewMessage {
                 content: Content::new(&headers, b"work").unwrap(),
                 dedupe: Some(Dedupe::new(serial.to_string().parse().unwrap())),
@@ -125,154 +156,172 @@ impl World {
         let options = PutOptions { to: vec!["WORK".parse().unwrap()], ..PutOptions::default() };
         let messages = serials.clone().map(message).collect();
         let request = |reply| ClientRequest::Put { options, messages, reply };
-        self.open(host, Client::Member(Errand::Put(serials)), request);
+        self.start_client(host, Client::ClusterMember(MemberTask::Put(serials)), request);
     }
 
+    /// In each round, every live member makes one put.
     fn put_rounds(&mut self, rounds: usize) {
         for _ in 0..rounds {
-            for host in self.living() {
-                self.cluster.puts += PUT;
-                self.put_work(host, self.cluster.puts - PUT..self.cluster.puts);
+            for host in self.live_members() {
+                let first = self.cluster.messages_put;
+                self.cluster.messages_put += MESSAGES_PER_PUT;
+                self.put_work(host, first..first + MESSAGES_PER_PUT);
             }
-            self.pass(200);
+            self.run_for(200);
         }
     }
 
-    /// Until the status of every member that is not dead passes the test.
-    fn await_all(&mut self, what: &str, holds: impl Fn(&Summary) -> bool) {
+    /// Runs until every live member knows the outcome of its puts, and its status passes the test.
+    fn run_until(&mut self, what: &str, passes: impl Fn(&Summary) -> bool) {
         for _ in 0..120 {
-            for (host, serials) in std::mem::take(&mut self.cluster.unsettled) {
+            for (host, serials) in std::mem::take(&mut self.cluster.unknown_puts) {
                 self.put_work(host, serials);
             }
-            self.pass(250);
+            self.run_for(250);
             self.cluster.summaries.clear();
-            for host in self.living() {
-                self.open(host, Client::Member(Errand::Look), |reply| OperatorRequest::Summary {
-                    reply,
-                });
+            for host in self.live_members() {
+                let request = |reply| OperatorRequest::Summary { reply };
+                self.start_client(host, Client::ClusterMember(MemberTask::ReadStatus), request);
             }
-            self.pass(250);
-            let Watch { summaries, unsettled, .. } = &self.cluster;
-            let is_settled = unsettled.iter().all(|(host, _)| self.hosts[*host].is_dead);
-            if is_settled
-                && summaries.values().filter(|it| holds(it)).count() == self.living().len()
-            {
+            self.run_for(250);
+
+            let ClusterScenario { summaries, unknown_puts, .. } = &self.cluster;
+            let are_puts_known = unknown_puts.iter().all(|(host, _)| self.hosts[*host].is_dead);
+            let passing = summaries.values().filter(|summary| passes(summary)).count();
+            if are_puts_known && passing == self.live_members().len() {
                 return;
             }
         }
-        panic!(
-            "gave up waiting until {what}: {:?}",
-            self.cluster.summaries.values().find(|it| !holds(it))
-        );
+        let failing = self.cluster.summaries.values().find(|summary| !passes(summary));
+        panic!("gave up waiting until {what}: {failing:?}");
     }
 
-    /// The headers of the work on a host's disk.
-    fn work_on(&self, host: usize) -> Vec<Headers> {
+    /// Returns the headers of the scenario's messages on a host's disk.
+    fn work_on(&self, host: HostId) -> Vec<Headers> {
         let image = self.hosts[host].disk.image();
         let all = image.contents().map(|encoded| Content::decode(encoded.clone()).unwrap());
         all.filter(|content| content.body() == b"work").map(|content| content.headers()).collect()
     }
 
-    fn slay(&mut self, host: usize) {
+    fn kill_and_keep_down(&mut self, host: HostId) {
         self.hosts[host].is_dead = true;
         if self.hosts[host].is_up() {
-            self.fall(host, Downfall::Kill);
+            self.crash(host, Crash::Kill);
         }
     }
 }
 
-fn waiting(summary: &Summary) -> u64 {
-    summary.cluster.iter().flat_map(|cluster| &cluster.members).map(|member| member.waiting).sum()
-}
-
+/// Whether a member has nothing left to send, and no warnings.
 fn is_quiet(summary: &Summary) -> bool {
-    waiting(summary) == 0 && summary.warnings.is_empty()
+    let mut members = summary.cluster.iter().flat_map(|cluster| &cluster.members);
+    members.all(|member| member.waiting == 0) && summary.warnings.is_empty()
 }
 
-/// Returns how far the load of any host is from its weight, as a part of that.
+/// Puts messages with no faults. Returns the largest relative difference between a host's load and
+/// the share that its weight gives it.
 fn share_the_load(world: &mut World) -> f64 {
-    let knows_all =
-        |it: &Summary| it.cluster.as_ref().unwrap().members.len() == MEMBERS && is_quiet(it);
-    world.await_all("each knows all the others", knows_all);
+    world.run_until("each knows all the others", |summary| {
+        summary.cluster.as_ref().unwrap().members.len() == MEMBERS && is_quiet(summary)
+    });
     world.put_rounds(15);
-    world.await_all("all has arrived", is_quiet);
-    let for_each_weight = world.cluster.puts as f64 / HOSTS.map(weight).sum::<usize>() as f64;
+    world.run_until("all has arrived", is_quiet);
+    let total_weight: usize = QUEUE_HOSTS.map(weight).sum();
+    let load_per_weight = world.cluster.messages_put as f64 / total_weight as f64;
     let error = |host| {
-        (world.work_on(host).len() as f64 / weight(host) as f64 / for_each_weight - 1.0).abs()
+        let load = world.work_on(host).len() as f64;
+        (load / weight(host) as f64 / load_per_weight - 1.0).abs()
     };
-    HOSTS.map(error).fold(0.0, f64::max)
+    QUEUE_HOSTS.map(error).fold(0.0, f64::max)
 }
 
-/// With the repositories down, and faults everywhere. Returns how many were left in doubt.
+/// Kills one host of the queue, with both repositories down and faults everywhere, and then brings
+/// every member back. Returns how many messages were in doubt meanwhile.
 fn lose_a_host(world: &mut World) -> u64 {
-    let victim = world.rng.usize(HOSTS);
-    [0, 1].into_iter().for_each(|repository| world.slay(repository));
-    world.cluster.has_groups = true;
-    world.plan.storm = world.now + Duration::from_secs(4);
-    world.soon(0..1, Happening::Fault);
-    world.put_rounds(5);
-    // So that it dies with messages that it has stored, and not confirmed.
-    world.hosts[victim].is_slow = true;
-    world.put_rounds(5);
-    world.slay(victim);
-    world.hosts[victim].is_slow = false;
-    world.put_rounds(15);
-    world.pass(15_000);
-    world.await_all("they are up", |_| true);
-    world.pass(5000);
-    world.await_all("they are still up", |_| true);
-    let mut in_doubt = 0;
-    for (&host, summary) in world.cluster.summaries.iter().filter(|(host, _)| !HOSTS.contains(host))
-    {
-        let free = world.work_on(host).iter().filter(|headers| headers.group.is_none()).count();
-        let doubted = summary.in_doubt[&format!("SYSTEM.CLUSTER.M{victim}").parse().unwrap()];
-        assert!(
-            free as u64 <= doubted,
-            "M{host} keeps {free} for the dead, with {doubted} in doubt"
-        );
-        in_doubt += doubted;
+    let victim = world.rng.usize(QUEUE_HOSTS);
+    for repository in REPOSITORIES {
+        world.kill_and_keep_down(repository);
     }
-    world.hosts.iter_mut().for_each(|host| host.is_dead = false);
-    world.await_all("all has arrived", is_quiet);
-    in_doubt
+    world.cluster.uses_groups = true;
+    world.plan.faults_until = world.now + Duration::from_secs(4);
+    world.schedule_in(0..1, Event::Fault);
+    world.put_rounds(5);
+
+    // With a slow disk, the victim dies with messages that it has stored and not confirmed.
+    world.hosts[victim].has_slow_disk = true;
+    world.put_rounds(5);
+    world.kill_and_keep_down(victim);
+    world.hosts[victim].has_slow_disk = false;
+    world.put_rounds(15);
+    world.run_for(15_000);
+    world.run_until("they are up", |_| true);
+    world.run_for(5000);
+    world.run_until("they are still up", |_| true);
+
+    // Every message outside a group must have been rerouted, unless it is in doubt.
+    let victims_queue = format!("SYSTEM.CLUSTER.M{victim}").parse().unwrap();
+    let mut total_in_doubt = 0;
+    for (&host, summary) in &world.cluster.summaries {
+        if QUEUE_HOSTS.contains(&host) {
+            continue;
+        }
+        let kept = world.work_on(host).iter().filter(|headers| headers.group.is_none()).count();
+        let in_doubt = summary.in_doubt[&victims_queue];
+        assert!(
+            kept as u64 <= in_doubt,
+            "M{host} keeps {kept} for the dead, with {in_doubt} in doubt"
+        );
+        total_in_doubt += in_doubt;
+    }
+
+    for host in &mut world.hosts {
+        host.is_dead = false;
+    }
+    world.run_until("all has arrived", is_quiet);
+    total_in_doubt
 }
 
-/// How many messages are not on exactly one host, and how many groups.
-fn flaws(world: &World) -> (usize, usize) {
-    let (mut copies, mut homes) = (vec![0; world.cluster.puts], BTreeMap::<_, BTreeSet<_>>::new());
-    for host in HOSTS {
+/// Returns how many messages are lost or repeated, and how many groups are split between hosts.
+fn count_violations(world: &World) -> (usize, usize) {
+    let mut copies = vec![0; world.cluster.messages_put];
+    let mut hosts_by_group = BTreeMap::<_, BTreeSet<_>>::new();
+    for host in QUEUE_HOSTS {
         for Headers { id, group, .. } in world.work_on(host) {
-            let Some(Id::U64(serial)) = id else { panic!("it has no serial") };
+            let Some(Id::U64(serial)) = id else { panic!("the message has no serial number") };
             copies[serial as usize] += 1;
             if let Some(group) = group {
-                homes.entry(group.to_string()).or_default().insert(host);
+                hosts_by_group.entry(group.to_string()).or_default().insert(host);
             }
         }
     }
-    assert_eq!(homes.len(), MEMBERS - 2);
-    (copies.iter().filter(|&&it| it != 1).count(), homes.values().filter(|it| it.len() > 1).count())
+    assert_eq!(hosts_by_group.len(), MEMBERS - REPOSITORIES.len());
+    let lost_or_repeated = copies.iter().filter(|&&count| count != 1).count();
+    let split_groups = hosts_by_group.values().filter(|hosts| hosts.len() > 1).count();
+    (lost_or_repeated, split_groups)
 }
 
-/// `XMITQ_CLUSTERS` runs so many seeds.
+/// `XMITQ_CLUSTERS` sets the number of seeds.
 #[test]
 fn fifty_members_share_the_load_and_outlive_a_host() {
-    for seed in 0..tests::setting("XMITQ_CLUSTERS").unwrap_or(1) {
-        let mut world = World::cluster(seed);
-        let (error, in_doubt) = (share_the_load(&mut world), lose_a_host(&mut world));
-        let (puts, channels) = (world.cluster.puts, world.routes.len());
+    for seed in 0..env_number("XMITQ_CLUSTERS").unwrap_or(1) {
+        let mut world = World::new_cluster(seed);
+        let error = share_the_load(&mut world);
+        let in_doubt = lose_a_host(&mut world);
         println!(
-            "seed {seed}: {puts} puts, {channels} channels, load within {error:.3}, {in_doubt} in doubt"
+            "seed {seed}: {} puts, {} channels, load within {error:.3}, {in_doubt} in doubt",
+            world.cluster.messages_put,
+            world.channels.len()
         );
         assert!(error < 0.1);
-        assert_eq!(flaws(&world), (0, 0));
+        assert_eq!(count_violations(&world), (0, 0));
     }
 }
 
 #[test]
 fn rerouting_what_is_in_doubt_would_be_caught() {
     BROKEN.set(Some(Rule::HoldInDoubt));
-    let mut world = World::cluster(0);
+    let mut world = World::new_cluster(0);
     share_the_load(&mut world);
     lose_a_host(&mut world);
-    assert!(flaws(&world).0 > 0);
+    let (lost_or_repeated, _) = count_violations(&world);
+    assert!(lost_or_repeated > 0);
 }

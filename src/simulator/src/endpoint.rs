@@ -1,17 +1,20 @@
-//! One end of one connection: a handshake and then a link, driven as `agent::connection` does it.
+//! One end of one connection: a handshake and then a link, driven as a real agent drives them.
 
-use super::host::Downfall;
-use super::line::Line;
-use super::*;
+use crate::host::Crash;
+use crate::network::{Framing, Stream};
+use crate::world::{ChannelId, Event, HostId, World};
 use bytes::BytesMut;
 use std::collections::VecDeque;
-use xmitq_channel::{Action, Input, Link};
+use std::time::Duration;
+use xmitq_channel::{Action, Input, Link, Pool};
+use xmitq_core::exit_call::ExitReply;
 use xmitq_core::message::Message;
 use xmitq_core::wire::segment::{self, Segment};
 use xmitq_core::wire::{CloseKind, Frame, FrameReader};
 use xmitq_handshake::{Closed, Handshake, Heard, Next, Opening, Peer, Terms};
+use xmitq_manager::{Request, SessionId};
 
-const HANDSHAKE_TIME: Duration = Duration::from_secs(5);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Side {
@@ -19,26 +22,27 @@ pub enum Side {
     Receiving,
 }
 
-/// Its key is also its session with the queue manager.
-pub struct End {
-    pub host: usize,
-    pub route: usize,
+/// An endpoint is identified by its session with the queue manager.
+pub struct Endpoint {
+    pub host: HostId,
+    pub channel: ChannelId,
     pub side: Side,
-    pub line: Line,
-    /// What its message exit has been given, and has not answered for.
-    pub screening: VecDeque<Message>,
+    pub outgoing: Stream,
+    /// The message exit has been given these messages, and has not yet returned their verdicts.
+    pub with_exit: VecDeque<Message>,
     phase: Phase,
-    buffer: BytesMut,
-    tick_at: Duration,
+    /// Bytes that have arrived and do not yet form a whole segment.
+    received: BytesMut,
+    next_tick_at: Duration,
 }
 
 enum Phase {
-    Called,
-    Shaking(Box<Handshake>),
+    AwaitingHello,
+    Handshaking(Box<Handshake>),
     Linked(Box<Link>, FrameReader),
 }
 
-impl End {
+impl Endpoint {
     pub fn has_streamed(&self) -> bool {
         matches!(&self.phase, Phase::Linked(link, _) if link.is_streaming())
     }
@@ -49,86 +53,99 @@ impl End {
 }
 
 impl World {
-    pub(super) fn connect(&mut self, route: usize) {
-        let ids = [SessionId(self.new_id()), SessionId(self.new_id())];
-        self.note(format_args!("route {route} connects {ids:?}"));
-        let tick_at = self.now + HANDSHAKE_TIME;
-        for side in [Side::Sending, Side::Receiving] {
-            let (id, line) = (ids[side as usize], self.lay_line(ids[1 - side as usize]));
-            let (host, (screening, buffer)) =
-                (self.routes[route].posts[side as usize].host, Default::default());
-            self.ends.insert(
-                id,
-                End { host, route, side, line, screening, phase: Phase::Called, buffer, tick_at },
-            );
-            self.at(tick_at, Happening::Tick(id));
-        }
-        let dialler = ids[usize::from(!self.routes[route].sending().def.dials())];
-        self.greet(dialler, Opening::Dial).unwrap();
+    pub fn endpoint_mut(&mut self, id: SessionId) -> &mut Endpoint {
+        self.endpoints.get_mut(&id).expect("the endpoint is open")
     }
 
-    fn greet(&mut self, id: SessionId, opening: Opening) -> Result<(), Closed> {
-        let end = self.ends.get_mut(&id).unwrap();
-        let (def, name) = (
-            &self.routes[end.route].posts[end.side as usize].def,
-            &self.hosts[end.host].config.name,
-        );
+    pub fn connect(&mut self, channel: ChannelId) {
+        let sender = self.new_session();
+        let receiver = self.new_session();
+        self.log(format_args!("route {channel} connects {:?}", [sender, receiver]));
+        self.add_endpoint(sender, receiver, channel, Side::Sending);
+        self.add_endpoint(receiver, sender, channel, Side::Receiving);
+        let sender_connects = self.channels[channel].end(Side::Sending).def.dials();
+        let connecting = if sender_connects { sender } else { receiver };
+        self.start_handshake(connecting, Opening::Dial).unwrap();
+    }
+
+    fn add_endpoint(&mut self, id: SessionId, peer: SessionId, channel: ChannelId, side: Side) {
+        let next_tick_at = self.now + HANDSHAKE_TIMEOUT;
+        let endpoint = Endpoint {
+            host: self.channels[channel].end(side).host,
+            channel,
+            side,
+            outgoing: self.new_stream(peer),
+            with_exit: VecDeque::new(),
+            phase: Phase::AwaitingHello,
+            received: BytesMut::new(),
+            next_tick_at,
+        };
+        self.endpoints.insert(id, endpoint);
+        self.schedule_at(next_tick_at, Event::Tick(id));
+    }
+
+    fn start_handshake(&mut self, id: SessionId, opening: Opening) -> Result<(), Closed> {
+        let Endpoint { host, channel, side, .. } = self.endpoints[&id];
+        let name = &self.hosts[host].config.name;
+        let def = &self.channels[channel].end(side).def;
         let peer = Peer { address: "192.0.2.1:1".parse().unwrap(), identity: None };
         let (handshake, _) = Handshake::new(name, def, &peer, opening, [self.rng.u8(..); 32])?;
-        end.phase = Phase::Shaking(Box::new(handshake));
-        self.shake(id, Heard::Exit(ExitReply::Ready))
+        self.endpoint_mut(id).phase = Phase::Handshaking(Box::new(handshake));
+        self.advance_handshake(id, Heard::Exit(ExitReply::Ready))
     }
 
-    fn shake(&mut self, id: SessionId, heard: Heard) -> Result<(), Closed> {
-        let Phase::Shaking(handshake) = &mut self.ends.get_mut(&id).unwrap().phase else {
-            unreachable!()
+    fn advance_handshake(&mut self, id: SessionId, input: Heard) -> Result<(), Closed> {
+        let Phase::Handshaking(handshake) = &mut self.endpoint_mut(id).phase else {
+            panic!("{id:?} is not in its handshake")
         };
-        let (next, frames) = (handshake.advance(heard)?, handshake.take_frames());
-        self.send(id, frames, true);
+        let next = handshake.advance(input)?;
+        let frames = handshake.take_frames();
+        self.send(id, frames, Framing::Clear);
         match next {
             Next::Frame => Ok(()),
-            Next::Exit(_) => self.shake(id, Heard::Exit(ExitReply::Ready)),
-            Next::Done(terms) => self.link(id, terms),
+            Next::Exit(_) => self.advance_handshake(id, Heard::Exit(ExitReply::Ready)),
+            Next::Done(terms) => self.start_link(id, terms),
         }
     }
 
-    fn link(&mut self, id: SessionId, terms: Terms) -> Result<(), Closed> {
-        let End { route, side, .. } = self.ends[&id];
-        let post = &self.routes[route].posts[side as usize];
-        if post.is_stopped {
+    fn start_link(&mut self, id: SessionId, terms: Terms) -> Result<(), Closed> {
+        let Endpoint { channel, side, .. } = self.endpoints[&id];
+        let end = self.channels[channel].end(side);
+        if end.is_stopped {
             return Err(CloseKind::Stopped.because("the channel is stopped").into());
         }
-        let frames = FrameReader::new(terms.max_frame(post.def.sends()));
-        let link = Link::new(post.def.clone(), None, terms, Default::default(), self.instant());
-        self.adopt(route, side, id);
-        self.ends.get_mut(&id).unwrap().phase = Phase::Linked(Box::new(link), frames);
+        let reader = FrameReader::new(terms.max_frame(end.def.sends()));
+        let link = Link::new(end.def.clone(), None, terms, Pool::default(), self.instant());
+        self.replace_endpoint(channel, side, id);
+        self.endpoint_mut(id).phase = Phase::Linked(Box::new(link), reader);
         self.drive(id, Input::Tick);
         Ok(())
     }
 
-    pub(super) fn hear(&mut self, id: SessionId, bytes: &[u8]) {
-        let Some(end) = self.ends.get_mut(&id) else { return };
-        end.buffer.extend_from_slice(bytes);
-        while let Some(segment) =
-            self.ends.get_mut(&id).and_then(|end| segment::read(&mut end.buffer).unwrap())
+    pub fn receive_bytes(&mut self, id: SessionId, bytes: &[u8]) {
+        let Some(endpoint) = self.endpoints.get_mut(&id) else { return };
+        endpoint.received.extend_from_slice(bytes);
+        // Any segment may close the endpoint.
+        while let Some(endpoint) = self.endpoints.get_mut(&id)
+            && let Some(segment) = segment::read(&mut endpoint.received).unwrap()
         {
-            if let Err(outcome) = self.hear_segment(id, segment) {
-                self.close(id, outcome);
+            if let Err(closed) = self.receive_segment(id, segment) {
+                self.close(id, closed);
             }
         }
     }
 
-    fn hear_segment(&mut self, id: SessionId, segment: Segment) -> Result<(), Closed> {
+    fn receive_segment(&mut self, id: SessionId, segment: Segment) -> Result<(), Closed> {
         let mut frames = Vec::new();
-        match (&mut self.ends.get_mut(&id).unwrap().phase, segment) {
-            (Phase::Called, Segment::Clear(Frame::Hello(hello))) => {
-                return self.greet(id, Opening::Answer(hello));
+        match (&mut self.endpoint_mut(id).phase, segment) {
+            (Phase::AwaitingHello, Segment::Clear(Frame::Hello(hello))) => {
+                return self.start_handshake(id, Opening::Answer(hello));
             }
-            (Phase::Shaking(_), Segment::Clear(frame)) => {
-                return self.shake(id, Heard::Frame(frame));
+            (Phase::Handshaking(_), Segment::Clear(frame)) => {
+                return self.advance_handshake(id, Heard::Frame(frame));
             }
             (Phase::Linked(_, reader), Segment::Data(payload)) => {
-                segment::unpack(payload, reader, &mut frames).unwrap()
+                segment::unpack(payload, reader, &mut frames).unwrap();
             }
             (Phase::Linked(..), Segment::Clear(close @ Frame::Close(_))) => frames.push(close),
             (_, segment) => panic!("{segment:?} is out of turn"),
@@ -137,35 +154,32 @@ impl World {
         Ok(())
     }
 
-    pub(super) fn tick(&mut self, id: SessionId) {
-        match self
-            .ends
-            .get_mut(&id)
-            .filter(|end| end.tick_at == self.now)
-            .map(|end| end.link().is_some())
-        {
-            Some(true) => self.drive(id, Input::Tick),
-            Some(false) => self.lose(id, "the handshake has timed out"),
-            None => {}
+    pub fn tick(&mut self, id: SessionId) {
+        let Some(endpoint) = self.endpoints.get_mut(&id) else { return };
+        if endpoint.next_tick_at != self.now {
+            // Another tick has replaced this one.
+            return;
+        }
+        if endpoint.link().is_some() {
+            self.drive(id, Input::Tick);
+        } else {
+            self.lose_connection(id, "the handshake has timed out");
         }
     }
 
-    /// Does nothing if the end has gone.
-    pub(super) fn drive(&mut self, id: SessionId, input: Input) {
-        let Some(clock) = self.ends.get(&id).map(|end| self.time_at(end.host)) else { return };
-        let now = clock.instant;
-        let Some(End { host, phase: Phase::Linked(link, _), tick_at, .. }) = self.ends.get_mut(&id)
-        else {
-            return;
-        };
+    /// Gives a link one input, and carries out its actions. Does nothing if the endpoint has
+    /// closed.
+    pub fn drive(&mut self, id: SessionId, input: Input) {
+        let Some(&Endpoint { host, .. }) = self.endpoints.get(&id) else { return };
+        let clock = self.time_at(host);
+        let link = self.endpoint_mut(id).link().expect("only a link asks for inputs");
         link.observe_clock(clock);
-        let (host, handled, due) =
-            (*host, link.handle(input, now), link.deadline(now) - self.start);
-        let (actions, mut frames) = (link.take_actions(), Vec::new());
-        if due < *tick_at || *tick_at <= self.now {
-            *tick_at = due.max(self.now);
-            self.at(due, Happening::Tick(id));
-        }
+        let result = link.handle(input, clock.instant);
+        let actions = link.take_actions();
+        let deadline = link.deadline(clock.instant);
+        self.schedule_tick(id, deadline - self.start);
+
+        let mut frames = Vec::new();
         for action in actions {
             match action {
                 Action::Send(frame) => frames.push(frame),
@@ -173,39 +187,57 @@ impl World {
                 Action::Exit(call) => self.call_exit(id, call),
             }
         }
-        self.send(id, frames, false);
-        if let Err(outcome) = handled {
-            self.close(id, outcome);
+        self.send(id, frames, Framing::Data);
+        if let Err(closed) = result {
+            self.close(id, closed);
         }
     }
 
-    pub(super) fn lose(&mut self, id: SessionId, why: &str) {
+    /// As in a real agent, a tick that is already scheduled stays if it comes early enough.
+    fn schedule_tick(&mut self, id: SessionId, due: Duration) {
+        let now = self.now;
+        let next_tick_at = &mut self.endpoint_mut(id).next_tick_at;
+        if due < *next_tick_at || *next_tick_at <= now {
+            *next_tick_at = due.max(now);
+            self.schedule_at(due, Event::Tick(id));
+        }
+    }
+
+    pub fn lose_connection(&mut self, id: SessionId, why: &str) {
         self.close(id, CloseKind::Lost.because(why).into());
     }
 
-    pub(super) fn end_with_host(&mut self, id: SessionId, how: Downfall) {
-        match how {
-            Downfall::StoreClosed => {
-                self.close(id, CloseKind::Fault.because("the store is closed").into())
-            }
-            Downfall::Kill | Downfall::PowerCut => {
-                self.ends.get_mut(&id).unwrap().line.is_mute |= how == Downfall::PowerCut;
-                self.close(id, Closed::Theirs(CloseKind::Lost.because("its process has gone")))
-            }
+    pub fn close_after_crash(&mut self, id: SessionId, crash: Crash) {
+        if crash == Crash::PowerCut {
+            self.endpoint_mut(id).outgoing.is_broken = true;
         }
+        let closed = match crash {
+            Crash::StoreClosed => CloseKind::Fault.because("the store is closed").into(),
+            // A dead process sends no close frame, and `Theirs` sends none.
+            Crash::Kill | Crash::PowerCut => {
+                Closed::Theirs(CloseKind::Lost.because("its process has gone"))
+            }
+        };
+        self.close(id, closed);
     }
 
-    fn close(&mut self, id: SessionId, outcome: Closed) {
-        let Some(end) = self.ends.get(&id) else { return };
-        let (has_spoken, is_clear) =
-            (!matches!(end.phase, Phase::Called), matches!(end.phase, Phase::Shaking(_)));
-        self.note(format_args!("{id:?} ends: {outcome:?}"));
-        if let (Closed::Ours(ending), true) = (&outcome, has_spoken) {
-            self.send(id, vec![Frame::Close(ending.clone())], is_clear);
+    /// Does nothing if the endpoint has already closed.
+    fn close(&mut self, id: SessionId, closed: Closed) {
+        let Some(endpoint) = self.endpoints.get(&id) else { return };
+        let framing = match endpoint.phase {
+            Phase::AwaitingHello => None,
+            Phase::Handshaking(_) => Some(Framing::Clear),
+            Phase::Linked(..) => Some(Framing::Data),
+        };
+        self.log(format_args!("{id:?} ends: {closed:?}"));
+        if let Closed::Ours(reason) = &closed
+            && let Some(framing) = framing
+        {
+            self.send(id, vec![Frame::Close(reason.clone())], framing);
         }
-        let end = self.ends.remove(&id).unwrap();
-        self.hang_up(&end.line);
-        self.request(end.host, id, Request::Close);
-        self.disconnected(&end, &outcome);
+        let endpoint = self.endpoints.remove(&id).unwrap();
+        self.close_stream(&endpoint.outgoing);
+        self.request(endpoint.host, id, Request::Close);
+        self.handle_disconnect(&endpoint, &closed);
     }
 }

@@ -1,55 +1,58 @@
-//! Message and retry exits that give every answer that a real one may, and take their time.
+//! Message and retry exits that give every reply that a real exit may, and take their time.
 
-use super::faults::Fault;
-use super::*;
-use xmitq_core::exit_call::{ExitCall, MessageVerdicts, Retry, Stop};
+use crate::faults::Fault;
+use crate::world::{Event, World};
+use xmitq_core::exit_call::{ExitCall, ExitReply, MessageVerdicts, Retry, Stop};
 use xmitq_core::message::Reason;
+use xmitq_manager::SessionId;
 
 impl World {
-    pub(super) fn call_exit(&mut self, id: SessionId, call: ExitCall) {
+    pub fn call_exit(&mut self, id: SessionId, call: ExitCall) {
         let reply = match call {
             ExitCall::Messages(batch) => {
-                self.ends.get_mut(&id).unwrap().screening = batch.into();
-                ExitReply::Messages(self.screen(id))
+                self.endpoint_mut(id).with_exit = batch.into();
+                ExitReply::Messages(self.run_message_exit(id))
             }
-            ExitCall::MoreMessages => ExitReply::Messages(self.screen(id)),
-            ExitCall::Retry(_) => {
-                let retry = if self.rng.u8(..4) == 0 {
-                    Retry::GiveUp
-                } else {
-                    Retry::After(self.delay(1..300))
-                };
-                ExitReply::Retry { retry, last_call: self.rng.u8(..10) == 0 }
-            }
-            call => unreachable!("{call:?}"),
+            ExitCall::MoreMessages => ExitReply::Messages(self.run_message_exit(id)),
+            ExitCall::Retry(_) => self.run_retry_exit(),
+            call => panic!("a link has made a call that belongs to the handshake: {call:?}"),
         };
-        let longest = if self.exit_fails(30) { 2000 } else { 5 };
-        self.soon(0..longest, Happening::Exit(id, reply));
+        let max_millis = if self.exit_misbehaves(30) { 2000 } else { 5 };
+        self.schedule_in(0..max_millis, Event::ExitReply(id, reply));
     }
 
-    fn exit_fails(&mut self, one_in: u32) -> bool {
-        self.plan.faults.contains(&Fault::Exits) && self.mishap(one_in)
+    fn exit_misbehaves(&mut self, one_in: u32) -> bool {
+        self.plan.has(Fault::Exits) && self.is_unlucky(one_in)
     }
 
-    /// A message may be rejected at one sight and passed at the next.
-    fn screen(&mut self, id: SessionId) -> MessageVerdicts {
-        let (mut verdicts, mut stop) = (Vec::new(), None);
-        while !self.ends[&id].screening.is_empty() && (verdicts.is_empty() || self.rng.u8(..8) > 0)
-        {
-            if self.exit_fails(30) {
-                let why = "the exit says so".to_owned();
-                stop = Some(if self.rng.bool() { Stop::Pause(why) } else { Stop::Close(why) });
+    fn run_retry_exit(&mut self) -> ExitReply {
+        let gives_up = self.rng.u8(..4) == 0;
+        let retry = if gives_up { Retry::GiveUp } else { Retry::After(self.random_delay(1..300)) };
+        ExitReply::Retry { retry, last_call: self.rng.u8(..10) == 0 }
+    }
+
+    /// Returns verdicts for some of the batch. The verdicts are random, so the exit may reject a
+    /// message on one connection and pass it on the next.
+    fn run_message_exit(&mut self, id: SessionId) -> MessageVerdicts {
+        let mut verdicts = Vec::new();
+        while !self.endpoints[&id].with_exit.is_empty() {
+            if !verdicts.is_empty() && self.rng.u8(..8) == 0 {
                 break;
             }
-            let message = self.ends.get_mut(&id).unwrap().screening.pop_front();
-            verdicts.push(match self.exit_fails(5) {
-                true => {
-                    self.ledger.reasons.push(Reason::RejectedByExit);
-                    Err(Box::new(Reason::RejectedByExit.because("the exit says so")))
-                }
-                false => Ok(message.filter(|_| self.rng.bool()).map(Box::new)),
-            });
+            if self.exit_misbehaves(30) {
+                let why = "the exit says so".to_owned();
+                let stop = if self.rng.bool() { Stop::Pause(why) } else { Stop::Close(why) };
+                return MessageVerdicts { verdicts, stop: Some(stop) };
+            }
+            let message = self.endpoint_mut(id).with_exit.pop_front().unwrap();
+            if self.exit_misbehaves(5) {
+                self.checker.allowed_reasons.push(Reason::RejectedByExit);
+                verdicts.push(Err(Box::new(Reason::RejectedByExit.because("the exit says so"))));
+            } else {
+                // Half of the messages come back as if the exit had changed them.
+                verdicts.push(Ok(self.rng.bool().then(|| Box::new(message))));
+            }
         }
-        MessageVerdicts { verdicts, stop }
+        MessageVerdicts { verdicts, stop: None }
     }
 }

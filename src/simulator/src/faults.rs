@@ -1,17 +1,15 @@
-//! What goes wrong during the storm, and what an operator does about it.
+//! What goes wrong during the fault phase.
 
-use super::host::{Downfall, random_id};
-use super::ledger::Excuse;
-use super::*;
+use crate::checker::Exemption;
+use crate::host::{Backup, Crash, random_id};
+use crate::messages::serial_of;
+use crate::world::{ChannelId, Event, HostId, World};
 use xmitq_channel::Input;
-use xmitq_core::message::{Name, Reason, StoreId};
-use xmitq_core::wire::admin::{Inhibits, Resolution};
-use xmitq_core::wire::command::Among;
+use xmitq_core::message::{Reason, StoreId};
+use xmitq_core::wire::admin::Resolution;
 use xmitq_manager::backup_marks;
+use xmitq_store::Batch;
 use xmitq_store::simulated::{Failure, Image};
-use xmitq_store::{Batch, Limit};
-
-const PUTS: Inhibits = Inhibits { puts: true, gets: false };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
@@ -28,43 +26,45 @@ pub enum Fault {
     Inhibit,
     Skip,
     Move,
-    /// With no cause: the partner's store is still there.
+    /// An operator resolves a channel with no cause, while the partner's store is still there.
     Resolve,
     Backup,
     Restore,
+    /// A store is replaced by a new, empty one.
     Recreate,
-    /// These three strike where messages are put, screened and read.
+    /// Producers put messages that may expire.
     Expiry,
+    /// Exits are slow, reject messages, pause, or close the channel.
     Exits,
+    /// Consumers die while they hold messages.
     Readers,
-    Mend,
+    /// An operator repairs everything. Every plan has this, so that the other faults come and go.
+    Repair,
 }
 
 impl Fault {
-    pub const ALL: [Self; 19] = {
-        use Fault::*;
-        [
-            Cut,
-            Stall,
-            Kill,
-            PowerCut,
-            FailedCommit,
-            SlowDisk,
-            FullDisk,
-            ClockJump,
-            Stop,
-            Inhibit,
-            Skip,
-            Move,
-            Resolve,
-            Backup,
-            Restore,
-            Recreate,
-            Expiry,
-            Exits,
-            Readers,
-        ]
-    };
+    /// A plan has a random choice of these.
+    pub const OPTIONAL: [Self; 19] = [
+        Self::Cut,
+        Self::Stall,
+        Self::Kill,
+        Self::PowerCut,
+        Self::FailedCommit,
+        Self::SlowDisk,
+        Self::FullDisk,
+        Self::ClockJump,
+        Self::Stop,
+        Self::Inhibit,
+        Self::Skip,
+        Self::Move,
+        Self::Resolve,
+        Self::Backup,
+        Self::Restore,
+        Self::Recreate,
+        Self::Expiry,
+        Self::Exits,
+        Self::Readers,
+    ];
 
     pub fn is_restore(self) -> bool {
         matches!(self, Self::Backup | Self::Restore | Self::Recreate)
@@ -72,163 +72,102 @@ impl Fault {
 }
 
 impl World {
-    pub(super) fn strike(&mut self) {
-        if !self.is_stormy() {
+    pub fn inject_random_fault(&mut self) {
+        if !self.is_fault_phase() {
             return;
         }
-        self.soon(1..self.plan.fault_gap, Happening::Fault);
+        self.schedule_in(1..self.plan.max_fault_gap_millis, Event::Fault);
         let fault = *self.rng.choice(&self.plan.faults).unwrap();
-        let (host, route) =
-            (self.rng.usize(..self.hosts.len()), self.rng.usize(..self.routes.len()));
-        self.note(format_args!("{fault:?}, at host {host} or route {route}"));
-        if self.inflict(fault, host, route).is_some() {
-            self.ledger.count(format!("fault {fault:?}"));
+        let host = self.rng.usize(..self.hosts.len());
+        let channel = self.rng.usize(..self.channels.len());
+        self.log(format_args!("{fault:?}, at host {host} or route {channel}"));
+        if self.inject(fault, host, channel).is_some() {
+            self.checker.count(format!("fault {fault:?}"));
         }
     }
 
-    /// None if it has found nothing to strike.
-    fn inflict(&mut self, fault: Fault, host: usize, route: usize) -> Option<()> {
-        let (end, is_up) = (self.rng.choice(self.ends.keys()).copied(), self.hosts[host].is_up());
+    /// Applies the fault to the host, the channel or a random endpoint, as its kind requires.
+    /// Returns `None` if there was nothing to apply it to.
+    fn inject(&mut self, fault: Fault, host: HostId, channel: ChannelId) -> Option<()> {
+        let endpoint = self.rng.choice(self.endpoints.keys()).copied();
+        let is_up = self.hosts[host].is_up();
         match fault {
-            Fault::Cut => self.ends.get_mut(&end?)?.line.fuse = Some(self.draw_fuse()),
-            Fault::Stall => self.stall(end?),
-            Fault::Kill if is_up => self.fall(host, Downfall::Kill),
-            Fault::PowerCut if is_up => self.fall(host, Downfall::PowerCut),
-            Fault::FailedCommit => self.doom(host),
-            Fault::SlowDisk => self.hosts[host].is_slow = true,
+            Fault::Cut => {
+                let cut = self.random_cut();
+                self.endpoint_mut(endpoint?).outgoing.planned_cut = Some(cut);
+            }
+            Fault::Stall => self.stall(endpoint?),
+            Fault::Kill | Fault::PowerCut | Fault::Restore | Fault::Recreate if !is_up => {
+                return None;
+            }
+            Fault::Kill => self.crash(host, Crash::Kill),
+            Fault::PowerCut => self.crash(host, Crash::PowerCut),
+            Fault::FailedCommit => self.fail_next_commit(host),
+            Fault::SlowDisk => self.hosts[host].has_slow_disk = true,
             Fault::FullDisk => self.hosts[host].disk.set_free_space(Some(0)),
             Fault::ClockJump => {
-                let reach = self.rng.choice([2000, 3_600_000])?;
-                self.hosts[host].clock =
-                    self.hosts[host].clock.strict_add_signed(self.rng.i64(-reach..reach))
+                let max_millis = self.rng.choice([2000, 3_600_000]).unwrap();
+                let clock = &mut self.hosts[host].wall_clock_at_start;
+                *clock = clock.strict_add_signed(self.rng.i64(-max_millis..max_millis));
             }
             Fault::Stop => {
-                let post = &mut self.routes[route].posts[self.rng.usize(..2)];
-                post.is_stopped = true;
-                let end = post.current?;
-                self.drive(end, Input::Stop("an operator has stopped it".into()));
+                let end = &mut self.channels[channel].ends[self.rng.usize(..2)];
+                end.is_stopped = true;
+                let endpoint = end.endpoint?;
+                self.drive(endpoint, Input::Stop("an operator has stopped it".into()));
             }
             Fault::Inhibit => {
-                let queue = self.rng.choice(self.queues(host))?;
-                self.open(host, Client::Operator, |reply| OperatorRequest::Inhibit {
-                    queue,
-                    which: PUTS,
-                    inhibited: true,
-                    reply,
-                })
+                let queue = self.rng.choice(self.hosts[host].queue_names())?;
+                self.set_puts_inhibited(host, queue, true);
             }
-            Fault::Skip if self.ends.get_mut(&end?)?.link()?.skip("an operator") => {
-                self.ledger.reasons.push(Reason::Skipped);
-                self.drive(end?, Input::Tick)
+            Fault::Skip => {
+                let endpoint = endpoint?;
+                if !self.endpoint_mut(endpoint).link()?.skip("an operator") {
+                    return None;
+                }
+                self.checker.allowed_reasons.push(Reason::Skipped);
+                self.drive(endpoint, Input::Tick);
             }
-            Fault::Move => self.move_some(route),
-            Fault::Resolve => self.resolve(route, Resolution::Resend),
+            Fault::Move => self.start_move(channel),
+            Fault::Resolve => self.resolve(channel, Resolution::Resend),
             Fault::Backup => self.back_up(host),
-            Fault::Restore if is_up => self.restore(host, self.hosts[host].backup.clone()?),
-            Fault::Recreate if is_up => {
-                let empty = Image::empty(StoreId(random_id(&mut self.rng)));
-                self.restore(host, (empty, 0))
+            Fault::Restore => self.restore(host, self.hosts[host].backup.clone()?),
+            Fault::Recreate => {
+                let image = Image::empty(StoreId(random_id(&mut self.rng)));
+                self.restore(host, Backup { image, history_len: 0 });
             }
-            Fault::Mend => self.mend(),
-            _ => return None,
+            Fault::Repair => self.repair_all(),
+            // Producers, exits and consumers inject these themselves.
+            Fault::Expiry | Fault::Exits | Fault::Readers => return None,
         }
         Some(())
     }
 
-    fn doom(&mut self, host: usize) {
+    fn fail_next_commit(&mut self, host: HostId) {
         let host = &mut self.hosts[host];
         host.disk.fail_next_commit(self.rng.choice([Failure::Write, Failure::Sync]));
-        host.doom =
-            self.rng.choice([Downfall::StoreClosed, Downfall::Kill, Downfall::PowerCut]).unwrap();
+        host.crash_on_failed_commit =
+            self.rng.choice([Crash::StoreClosed, Crash::Kill, Crash::PowerCut]).unwrap();
     }
 
-    fn queues(&self, host: usize) -> Vec<Name> {
-        self.hosts[host].config.queues.by_name.keys().cloned().collect()
-    }
-
-    fn transmission_queue(&self, route: usize) -> (usize, Name) {
-        let post = self.routes[route].sending();
-        (post.host, post.def.transmission_queue().unwrap().clone())
-    }
-
-    fn move_some(&mut self, route: usize) {
-        let ((host, queue), limit) =
-            (self.transmission_queue(route), Limit { messages: 8, bytes: 1 << 20 });
-        let address = queue.clone().into();
-        let browse = |reply| ClientRequest::Browse {
-            queue: address,
-            limit,
-            cursor: Default::default(),
-            among: Among::All,
-            reply,
-        };
-        self.open(host, Client::Mover(queue), browse);
-    }
-
-    fn resolve(&mut self, route: usize, resolution: Resolution) {
-        let (host, queue) = self.transmission_queue(route);
-        let excuse =
-            if resolution == Resolution::Discard { Excuse::Anything } else { Excuse::SecondFate };
-        self.ledger.excuse(self.hosts[host].serials(), excuse);
-        self.open(host, Client::Operator, |reply| OperatorRequest::Resolve {
-            queue,
-            resolution,
-            reply,
-        });
-    }
-
-    /// By the command, which marks the copy, or as a plain copy of the files.
-    fn back_up(&mut self, host: usize) {
+    /// Takes a backup with the command, which marks the copy, or as a plain copy of the files.
+    fn back_up(&mut self, host: HostId) {
         let host = &mut self.hosts[host];
         let mut image = host.disk.image();
         if self.rng.bool() {
             image.apply(&Batch { changes: backup_marks(), ..Batch::default() });
         }
-        host.backup = Some((image, host.disk.history().len()));
+        host.backup = Some(Backup { image, history_len: host.disk.history().len() });
     }
 
-    /// A restore forgets what came after the backup, and meets again what was in it.
-    fn restore(&mut self, index: usize, (image, since): (Image, usize)) {
-        self.fall(index, Downfall::Kill);
-        let host = &self.hosts[index];
-        self.ledger.has_restores = true;
-        self.ledger
-            .excuse(host.disk.history()[since..].iter().map(clients::serial_of), Excuse::Anything);
-        host.disk.overwrite(image);
-        self.ledger.excuse(host.serials(), Excuse::SecondFate);
-    }
-
-    pub(super) fn mend(&mut self) {
-        for index in 0..self.hosts.len() {
-            let host = &mut self.hosts[index];
-            host.is_slow = false;
-            host.disk.set_free_space(None);
-            // An operator waits for an answer, and does not outrun a slow disk.
-            let is_waiting = self
-                .clients
-                .values()
-                .any(|held| matches!(held, (at, Client::Operator) if *at == index));
-            if self.plan.faults.contains(&Fault::Inhibit) && !is_waiting {
-                for queue in self.queues(index) {
-                    self.open(index, Client::Operator, |reply| OperatorRequest::Inhibit {
-                        queue,
-                        which: PUTS,
-                        inhibited: false,
-                        reply,
-                    });
-                }
-            }
-            self.open(index, Client::Auditor { expects_empty: self.is_drained }, |reply| {
-                OperatorRequest::Summary { reply }
-            });
-        }
-        for route in 0..self.routes.len() {
-            self.routes[route].posts.iter_mut().for_each(|post| post.is_stopped = false);
-            if std::mem::take(&mut self.routes[route].is_blocked) {
-                let resolution =
-                    self.rng.choice([Resolution::Resend, Resolution::Discard]).unwrap();
-                self.resolve(route, resolution);
-            }
-        }
+    /// A restore loses the messages that came after the backup, and brings back those in it.
+    fn restore(&mut self, host: HostId, backup: Backup) {
+        self.crash(host, Crash::Kill);
+        let host = &self.hosts[host];
+        self.checker.has_restores = true;
+        let history = host.disk.history();
+        self.checker.exempt(history[backup.history_len..].iter().map(serial_of), Exemption::Any);
+        host.disk.overwrite(backup.image);
+        self.checker.exempt(host.stored_serials(), Exemption::SecondFate);
     }
 }

@@ -1,37 +1,52 @@
 //! One machine: its disk, its clock, and the turns of its store's thread.
 
-use super::*;
+use crate::checker::Violation;
+use crate::messages::serial_of;
+use crate::response::Output;
+use crate::world::{Event, HostId, World};
+use fastrand::Rng;
 use std::collections::VecDeque;
+use std::error::Error;
+use std::fmt;
 use std::sync::mpsc;
+use std::time::Duration;
 use xmitq_core::config::Config;
-use xmitq_core::message::StoreId;
-use xmitq_manager::{Manager, Now, ReceiverRequest, SenderRequest};
+use xmitq_core::message::{Name, StoreId};
+use xmitq_manager::{Manager, Now, ReceiverRequest, Request, SenderRequest, SessionId};
 use xmitq_store::simulated::{Disk, Image, SimulatedStore};
 
 pub struct Host {
     pub config: Config,
     pub disk: Disk,
-    /// Its wall clock at the start of the run.
-    pub clock: u64,
-    pub is_slow: bool,
-    /// It does not boot.
+    /// The wall clock at the start of the run, in milliseconds. A clock jump changes this.
+    pub wall_clock_at_start: u64,
+    pub has_slow_disk: bool,
+    /// A dead host does not boot.
     pub is_dead: bool,
-    /// What becomes of it when a commit fails.
-    pub doom: Downfall,
-    /// With the length of the disk's history at that time.
-    pub backup: Option<(Image, usize)>,
-    open: Option<(SimulatedStore, Manager)>,
+    pub crash_on_failed_commit: Crash,
+    pub backup: Option<Backup>,
+    /// This is `None` while the host is down.
+    running: Option<(SimulatedStore, Manager)>,
     inbox: VecDeque<(SessionId, Request)>,
-    /// Replies and events pass through this channel, which keeps them in one order.
+    /// Both replies and channel events pass through this, which keeps them in one order.
     pub outbox: mpsc::Sender<(SessionId, Output)>,
-    released: mpsc::Receiver<(SessionId, Output)>,
+    outbox_receiver: mpsc::Receiver<(SessionId, Output)>,
+    /// The time at which the disk finishes the last commit.
     busy_until: Duration,
-    turn_at: Option<Duration>,
+    next_turn_at: Option<Duration>,
 }
 
+#[derive(Clone)]
+pub struct Backup {
+    pub image: Image,
+    /// The length of the disk's history when the backup was taken.
+    pub history_len: usize,
+}
+
+/// The way in which a host goes down.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Downfall {
-    /// The process lives, and opens the store again.
+pub enum Crash {
+    /// The process survives, and opens the store again.
     StoreClosed,
     Kill,
     PowerCut,
@@ -43,154 +58,178 @@ pub fn random_id(rng: &mut Rng) -> [u8; 16] {
 
 impl Host {
     pub fn new(config: &str, rng: &mut Rng) -> Self {
-        let (config, disk) =
-            (Config::parse(config).unwrap(), Disk::new(Image::empty(StoreId(random_id(rng)))));
-        let (is_slow, backup, open, inbox, busy_until, turn_at) = Default::default();
-        let (clock, doom) = (1 << 40, Downfall::StoreClosed);
-        let (outbox, released) = mpsc::channel();
+        let (outbox, outbox_receiver) = mpsc::channel();
         Self {
-            config,
-            outbox,
-            released,
-            disk,
-            clock,
-            is_slow,
+            config: Config::parse(config).unwrap(),
+            disk: Disk::new(Image::empty(StoreId(random_id(rng)))),
+            wall_clock_at_start: 1 << 40,
+            has_slow_disk: false,
             is_dead: false,
-            doom,
-            backup,
-            open,
-            inbox,
-            busy_until,
-            turn_at,
+            crash_on_failed_commit: Crash::StoreClosed,
+            backup: None,
+            running: None,
+            inbox: VecDeque::new(),
+            outbox,
+            outbox_receiver,
+            busy_until: Duration::ZERO,
+            next_turn_at: None,
         }
     }
 
     pub fn is_up(&self) -> bool {
-        self.open.is_some()
+        self.running.is_some()
     }
 
-    /// Of the messages on its disk.
-    pub fn serials(&self) -> Vec<usize> {
-        self.disk.image().contents().map(clients::serial_of).collect()
+    pub fn queue_names(&self) -> Vec<Name> {
+        self.config.queues.by_name.keys().cloned().collect()
     }
 
-    /// As `agent::storage` does it.
-    fn turn(&mut self, now: Now, requests: usize) -> xmitq_store::Result<Vec<(SessionId, Output)>> {
-        let Some((store, manager)) = &mut self.open else { return Ok(Vec::new()) };
-        for (session, request) in self.inbox.drain(..requests.min(self.inbox.len())) {
+    /// Returns the serial numbers of the messages on the disk.
+    pub fn stored_serials(&self) -> Vec<usize> {
+        self.disk.image().contents().map(serial_of).collect()
+    }
+
+    /// Handles and commits waiting requests, in the same steps as a real agent's store thread.
+    fn handle_requests(
+        &mut self,
+        max_requests: usize,
+        now: Now,
+    ) -> xmitq_store::Result<Vec<(SessionId, Output)>> {
+        let (store, manager) = self.running.as_mut().expect("a crash cancels the next turn");
+        for (session, request) in self.inbox.drain(..max_requests.min(self.inbox.len())) {
             manager.handle(store, session, request, now)?;
         }
         manager.commit(store, now)?;
         let forward = |session, event| self.outbox.send((session, Output::Channel(event))).unwrap();
         manager.deliver(forward);
-        let mut outputs: Vec<_> = self.released.try_iter().collect();
+        let mut outputs: Vec<_> = self.outbox_receiver.try_iter().collect();
         manager.serve(store, now)?;
         manager.deliver(forward);
-        outputs.extend(self.released.try_iter());
+        outputs.extend(self.outbox_receiver.try_iter());
         Ok(outputs)
     }
 }
 
 impl World {
-    pub(super) fn time_at(&self, host: usize) -> Now {
-        Now { instant: self.instant(), wall: self.hosts[host].clock + self.now.as_millis() as u64 }
+    pub fn time_at(&self, host: HostId) -> Now {
+        let wall = self.hosts[host].wall_clock_at_start + self.now.as_millis() as u64;
+        Now { instant: self.instant(), wall }
     }
 
-    pub(super) fn boot(&mut self, index: usize) {
-        if self.hosts[index].is_dead {
-            return self.soon(100..200, Happening::Boot(index));
-        }
-        let (now, mut ids, host) = (self.time_at(index), self.rng.fork(), &mut self.hosts[index]);
-        let mut store = host.disk.open();
-        match Manager::open(
-            &mut store,
-            &host.config.queues,
-            Box::new(move || random_id(&mut ids)),
-            now,
-        ) {
-            Ok((manager, _)) => {
-                host.open = Some((store, manager));
-                self.note(format_args!("host {index} is up"));
-                match self.hosts[index].config.queues.cluster {
-                    Some(_) => self.follow(index, Vec::new()),
-                    None => self.subscribe(index),
-                }
-            }
-            Err(error) => self.commit_failed(index, &error),
-        }
-    }
-
-    /// A host that is down loses it.
-    pub(super) fn request(&mut self, host: usize, session: SessionId, request: Request) {
-        self.note(format_args!("{session:?} asks host {host} {}", brief(&request)));
-        if self.hosts[host].is_up() {
-            self.hosts[host].inbox.push_back((session, request));
-            self.wake(host, self.now);
-        }
-    }
-
-    fn wake(&mut self, index: usize, time: Duration) {
-        let host = &mut self.hosts[index];
-        let time = time.max(host.busy_until).max(self.now);
-        if host.turn_at.is_none_or(|planned| time < planned) {
-            host.turn_at = Some(time);
-            self.at(time, Happening::Turn(index));
-        }
-    }
-
-    /// Its answers come once the disk has taken its time, so a crash may fall before them.
-    pub(super) fn turn(&mut self, index: usize) {
-        if self.hosts[index].turn_at.take_if(|planned| *planned == self.now).is_none() {
+    pub fn boot(&mut self, id: HostId) {
+        if self.hosts[id].is_dead {
+            self.schedule_in(100..200, Event::Boot(id));
             return;
         }
-        let (now, requests) = (self.time_at(index), if self.mishap(4) { 1 } else { usize::MAX });
-        let events = match self.hosts[index].turn(now, requests) {
-            Ok(events) => events,
-            Err(error) => return self.commit_failed(index, &error),
+        let now = self.time_at(id);
+        let mut id_rng = self.rng.fork();
+        let new_id = Box::new(move || random_id(&mut id_rng));
+        let host = &mut self.hosts[id];
+        let mut store = host.disk.open();
+        match Manager::open(&mut store, &host.config.queues, new_id, now) {
+            Ok((manager, _)) => {
+                host.running = Some((store, manager));
+                self.log(format_args!("host {id} is up"));
+                if self.hosts[id].config.queues.cluster.is_some() {
+                    self.watch_contacts(id, Vec::new());
+                } else {
+                    self.subscribe(id);
+                }
+            }
+            Err(error) => self.handle_store_error(id, &error),
+        }
+    }
+
+    /// Queues a request for a host's next turn. A host that is down loses the request.
+    pub fn request(&mut self, host: HostId, session: SessionId, request: Request) {
+        self.log(format_args!("{session:?} asks host {host} {}", summarise(&request)));
+        if self.hosts[host].is_up() {
+            self.hosts[host].inbox.push_back((session, request));
+            self.schedule_turn(host, self.now);
+        }
+    }
+
+    fn schedule_turn(&mut self, id: HostId, time: Duration) {
+        let host = &mut self.hosts[id];
+        let time = time.max(host.busy_until).max(self.now);
+        if host.next_turn_at.is_none_or(|scheduled| time < scheduled) {
+            host.next_turn_at = Some(time);
+            self.schedule_at(time, Event::Turn(id));
+        }
+    }
+
+    /// The outputs of a turn are delivered once the disk has taken its time, so a crash may come
+    /// before them.
+    pub fn take_turn(&mut self, id: HostId) {
+        if self.hosts[id].next_turn_at != Some(self.now) {
+            // An earlier turn or a crash has cancelled this turn.
+            return;
+        }
+        self.hosts[id].next_turn_at = None;
+        let now = self.time_at(id);
+        let max_requests = if self.is_unlucky(4) { 1 } else { usize::MAX };
+        let outputs = match self.hosts[id].handle_requests(max_requests, now) {
+            Ok(outputs) => outputs,
+            Err(error) => return self.handle_store_error(id, &error),
         };
-        let done = self.now
-            + self.delay(0..if self.hosts[index].is_slow { 1500 } else { self.plan.commit });
-        events
-            .into_iter()
-            .for_each(|(session, event)| self.at(done, Happening::Answer(session, event.into())));
-        let host = &mut self.hosts[index];
-        host.busy_until = done;
-        let deadline = host.open.as_ref().and_then(|(_, manager)| manager.deadline(now.instant));
-        if let Some(due) = host.inbox.front().map(|_| now.instant).or(deadline) {
-            self.wake(index, due - self.start);
+
+        let max_millis =
+            if self.hosts[id].has_slow_disk { 1500 } else { self.plan.max_commit_millis };
+        let done_at = self.now + self.random_delay(0..max_millis);
+        for (session, output) in outputs {
+            self.schedule_at(done_at, Event::Deliver(session, Box::new(output)));
+        }
+
+        let host = &mut self.hosts[id];
+        host.busy_until = done_at;
+        let next_turn = if host.inbox.is_empty() {
+            host.running.as_ref().and_then(|(_, manager)| manager.deadline(now.instant))
+        } else {
+            Some(now.instant)
+        };
+        if let Some(due) = next_turn {
+            self.schedule_turn(id, due - self.start);
         }
     }
 
-    fn commit_failed(&mut self, host: usize, error: &dyn std::error::Error) {
-        if !error.to_string().ends_with("has failed") {
-            self.ledger.complain(Flaw::FalseAlarm, format!("host {host}: {error}"));
+    fn handle_store_error(&mut self, host: HostId, error: &dyn Error) {
+        let was_injected = error.to_string().ends_with("has failed");
+        if !was_injected {
+            self.checker.report(Violation::FalseAlarm, format!("host {host}: {error}"));
         }
-        self.fall(host, self.hosts[host].doom);
+        self.crash(host, self.hosts[host].crash_on_failed_commit);
     }
 
-    /// Call it once for each boot.
-    pub(super) fn fall(&mut self, index: usize, how: Downfall) {
-        self.note(format_args!("host {index} is down: {how:?}"));
-        let host = &mut self.hosts[index];
-        (host.open, host.turn_at, host.busy_until) = (None, None, self.now);
+    /// Takes a host down, and schedules its next boot. Call this at most once for each boot.
+    pub fn crash(&mut self, id: HostId, crash: Crash) {
+        self.log(format_args!("host {id} is down: {crash:?}"));
+        let host = &mut self.hosts[id];
+        host.running = None;
+        host.next_turn_at = None;
+        host.busy_until = self.now;
         host.inbox.clear();
-        if how == Downfall::PowerCut {
-            host.disk.cut_power(self.rng.usize(..=host.disk.unsynced()) * self.rng.usize(..2));
+        if crash == Crash::PowerCut {
+            // Half of the cuts lose every unsynced commit, and the others keep a random number.
+            let surviving = self.rng.usize(..=host.disk.unsynced()) * self.rng.usize(..2);
+            host.disk.cut_power(surviving);
         }
-        let ends: Vec<_> =
-            self.ends.iter().filter(|(_, end)| end.host == index).map(|(id, _)| *id).collect();
-        ends.into_iter().for_each(|end| self.end_with_host(end, how));
-        let clients: Vec<_> = self.clients.extract_if(.., |_, (host, _)| *host == index).collect();
+
+        let on_host = self.endpoints.iter().filter(|(_, endpoint)| endpoint.host == id);
+        let endpoints: Vec<_> = on_host.map(|(session, _)| *session).collect();
+        for endpoint in endpoints {
+            self.close_after_crash(endpoint, crash);
+        }
+        let clients: Vec<_> = self.clients.extract_if(.., |_, (host, _)| *host == id).collect();
         for (session, (_, client)) in clients {
-            self.client_hears(session, index, client, None);
+            self.resume_client(session, id, client, None);
         }
-        self.soon(1..800, Happening::Boot(index));
+        self.schedule_in(1..800, Event::Boot(id));
     }
 }
 
-/// Without the definitions that some requests carry.
-fn brief(request: &Request) -> impl std::fmt::Display {
-    std::fmt::from_fn(move |f| match request {
+/// Shows a request for the trace, without the channel definition that some requests carry.
+fn summarise(request: &Request) -> impl fmt::Display {
+    fmt::from_fn(move |f| match request {
         Request::Sender(SenderRequest::Open(_)) => f.write_str("Send"),
         Request::Receiver(ReceiverRequest::Open { resync, .. }) => write!(f, "Receive {resync:?}"),
         request => write!(f, "{request:?}"),

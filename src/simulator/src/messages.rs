@@ -1,67 +1,72 @@
-//! Programs that use transactions and subscriptions.
+//! The messages that simulated programs put, and the paths that they take to their readers.
 //!
-//! On each host a worker passes what comes to WORK on to IN. A host's publications reach another
-//! through a subscription in its file and a topic queue there, where two subscriptions want them: a
-//! durable one, and one in the file that has a selector.
+//! Each message has a serial number. Its whole content follows from that number and its
+//! [`MessageSpec`], so a reader can check that nothing was altered.
 
-use super::clients::Feed;
-use super::*;
-use xmitq_core::message::{Name, TopicPattern};
-use xmitq_core::wire::command::{Delivery, PutOptions, ReadFrom, Subscribe};
+use crate::world::HostId;
+use bytes::Bytes;
+use xmitq_core::message::report::{Excerpt, Kind};
+use xmitq_core::message::{Content, Headers, Id, Lane, Topic, Value};
 
-/// How a message gets to its reader.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Way {
-    Direct,
-    Worked,
-    Published,
-}
+pub const HOST_NAMES: [&str; 3] = ["A", "B", "C"];
 
+/// The selector of the subscription that fills the queue COPIES.
 pub const SELECTOR: &str = "serial % 3 > 0";
 
+/// Whether [`SELECTOR`] matches the message.
 pub fn is_selected(serial: usize) -> bool {
     !serial.is_multiple_of(3)
 }
 
-/// Those for the host that has this name.
-pub fn topic(host: &str) -> String {
-    format!("News/{host}")
+/// How a message gets to its reader.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Path {
+    /// It is put straight to a queue of the other host.
+    Direct,
+    /// It is put to WORK, and a worker passes it on to IN in a transaction.
+    ViaWorker,
+    /// It is published, and a configured subscription sends it to the other host's topic queue.
+    /// Two subscriptions there match it: a durable one, and a configured one with [`SELECTOR`].
+    Published,
 }
 
-pub fn subscription(host: &Name) -> ReadFrom {
-    let topic: TopicPattern = format!("+/{host}").parse().unwrap();
-    ReadFrom::Topic(Subscribe {
-        name: Some("fan".into()),
-        durable: true,
-        shared: true,
-        ..topic.into()
-    })
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct MessageSpec {
+    pub lane: Lane,
+    pub path: Path,
+    pub to: HostId,
 }
 
-impl World {
-    /// Before anything else is asked of the host, so that no publication comes too early.
-    pub(super) fn subscribe(&mut self, host: usize) {
-        let from = subscription(&self.hosts[host].config.name).into();
-        self.open(host, Client::Operator, |reply| ClientRequest::OpenReader {
-            reader: 0,
-            from,
-            user: String::new(),
-            reply,
-        });
-    }
+/// Returns the topic of the publications that are meant for a host.
+pub fn topic_for(host_name: &str) -> Topic {
+    format!("News/{host_name}").parse().unwrap()
 }
 
-/// What a reader of this feed does with the messages that it holds.
-pub fn commit(feed: Feed, got: Vec<Delivery>, reply: Reply<u64>) -> ClientRequest {
-    let leases = got.iter().map(|delivery| delivery.n).collect();
-    let put = |delivery: Delivery| {
-        let options = PutOptions { to: vec!["IN".parse().unwrap()], ..PutOptions::default() };
-        (options, vec![delivery.message.content.into()])
+pub fn content(serial: usize, spec: MessageSpec) -> Content {
+    let headers = Headers {
+        topic: (spec.path == Path::Published).then(|| topic_for(HOST_NAMES[spec.to])),
+        properties: vec![("serial".into(), Value::U64(serial as u64))],
+        id: Some(Id::U64(serial as u64)),
+        priority: spec.lane.priority,
+        persistent: spec.lane.persistent,
+        // With this report, a message that expires leaves a trace on the host where it expires.
+        report: Kind::Expiry.option(Excerpt::None),
+        reply_to: "REPORTS@HERE".parse().ok(),
+        ..Headers::default()
     };
-    ClientRequest::Commit {
-        rejected: Vec::new(),
-        puts: got.into_iter().filter(|_| feed == Feed::Work).map(put).collect(),
-        leases,
-        reply,
-    }
+    Content::new(&headers, &body(serial)).unwrap()
+}
+
+fn body(serial: usize) -> Vec<u8> {
+    const LENGTHS: [usize; 5] = [0, 1, 5, 20, 1500];
+    vec![serial as u8; LENGTHS[serial * serial % 7 % 5]]
+}
+
+/// Returns the serial number of a message, or of the message that a report is about.
+pub fn serial_of(encoded: &Bytes) -> usize {
+    let headers = Content::decode(encoded.clone()).unwrap().headers();
+    let Some(Id::U64(serial)) = headers.correlation_id.or(headers.id) else {
+        panic!("the message has no serial number")
+    };
+    serial as usize
 }

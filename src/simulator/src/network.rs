@@ -1,84 +1,109 @@
-//! One direction of a connection. As with TCP, what arrives is a prefix of what was sent.
+//! The network between two endpoints. As with TCP, what arrives is a prefix of what was sent.
 
-use super::faults::Fault;
-use super::*;
+use crate::faults::Fault;
+use crate::world::{Event, World};
+use std::time::Duration;
 use xmitq_core::wire::{Chunks, Frame, segment};
+use xmitq_manager::SessionId;
 
-pub struct Line {
+/// One direction of a connection.
+pub struct Stream {
     to: SessionId,
-    /// Nothing more arrives, not even its close.
-    pub is_mute: bool,
-    /// Nothing arrives before this.
-    pub clear_at: Duration,
-    /// It is cut after so many more frames.
-    pub fuse: Option<(usize, Cut)>,
+    /// Nothing more arrives, not even the close of the connection.
+    pub is_broken: bool,
+    /// Nothing that is sent now arrives before this time, which keeps the bytes in order.
+    earliest_arrival: Duration,
+    pub planned_cut: Option<PlannedCut>,
+}
+
+#[derive(Clone, Copy)]
+pub struct PlannedCut {
+    after_frames: usize,
+    kind: Cut,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum Cut {
+enum Cut {
     /// Both ends are told.
     Reset,
-    /// Neither is.
+    /// Neither end is told.
     HalfOpen,
-    /// The other direction goes on.
+    /// The other direction still works.
     OneWay,
-    /// This end is told at once. Its last words arrive much later, when a new connection may be up.
+    /// The sending endpoint is told at once. Its last frames arrive much later, when a new
+    /// connection may be up.
     Late,
 }
 
+/// How frames are put into segments.
+#[derive(Clone, Copy)]
+pub enum Framing {
+    /// Each frame has a segment of its own, as in the handshake.
+    Clear,
+    /// The frames form a byte stream, which is split into data segments.
+    Data,
+}
+
 impl World {
-    pub(super) fn lay_line(&mut self, to: SessionId) -> Line {
-        let fuse =
-            (self.plan.faults.contains(&Fault::Cut) && self.mishap(8)).then(|| self.draw_fuse());
-        Line { to, is_mute: false, clear_at: self.now, fuse }
+    pub fn new_stream(&mut self, to: SessionId) -> Stream {
+        let will_be_cut = self.plan.has(Fault::Cut) && self.is_unlucky(8);
+        let planned_cut = will_be_cut.then(|| self.random_cut());
+        Stream { to, is_broken: false, earliest_arrival: self.now, planned_cut }
     }
 
-    pub(super) fn draw_fuse(&mut self) -> (usize, Cut) {
-        (
-            self.rng.usize(..8),
-            self.rng.choice([Cut::Reset, Cut::HalfOpen, Cut::OneWay, Cut::Late]).unwrap(),
-        )
+    pub fn random_cut(&mut self) -> PlannedCut {
+        PlannedCut {
+            after_frames: self.rng.usize(..8),
+            kind: self.rng.choice([Cut::Reset, Cut::HalfOpen, Cut::OneWay, Cut::Late]).unwrap(),
+        }
     }
 
-    pub(super) fn send(&mut self, from: SessionId, frames: Vec<Frame>, is_clear: bool) {
+    pub fn send(&mut self, from: SessionId, frames: Vec<Frame>, framing: Framing) {
         if frames.is_empty() {
             return;
         }
-        self.note(format_args!("{from:?} sends {frames:?}"));
-        let (before, cut) = self.burn_fuse(from, frames.len());
-        let (early, late) = frames.split_at(before);
-        let (early, mut late) = (self.encode(early, is_clear), self.encode(late, is_clear));
-        self.carry(from, early);
-        let Some(cut) = cut else { return };
-        self.note(format_args!("{from:?} is cut after {before} of them: {cut:?}"));
-        self.ledger.count(format!("cut {cut:?}"));
-        if let Cut::Late = cut {
+        self.log(format_args!("{from:?} sends {frames:?}"));
+        let Some(PlannedCut { after_frames, kind }) = self.take_cut_within(from, frames.len())
+        else {
+            let bytes = self.encode(&frames, framing);
+            self.transmit(from, bytes);
+            return;
+        };
+        let before_cut = self.encode(&frames[..after_frames], framing);
+        let mut after_cut = self.encode(&frames[after_frames..], framing);
+        self.transmit(from, before_cut);
+        self.log(format_args!("{from:?} is cut after {after_frames} of them: {kind:?}"));
+        self.checker.count(format!("cut {kind:?}"));
+        if let Cut::Late = kind {
             self.stall(from);
         } else {
-            late.truncate(self.rng.usize(..late.len()) * self.rng.usize(..2));
+            // Half of the cuts fall between two frames, and the others at a random byte.
+            after_cut.truncate(self.rng.usize(..after_cut.len()) * self.rng.usize(..2));
         }
-        self.carry(from, late);
-        self.sever(from, cut);
+        self.transmit(from, after_cut);
+        self.cut(from, kind);
     }
 
-    /// How many of the frames come before the cut.
-    fn burn_fuse(&mut self, from: SessionId, frames: usize) -> (usize, Option<Cut>) {
-        let (is_stormy, fuse) =
-            (self.is_stormy(), &mut self.ends.get_mut(&from).unwrap().line.fuse);
-        match fuse.take().filter(|_| is_stormy) {
-            Some((left, cut)) if left < frames => return (left, Some(cut)),
-            unburnt => *fuse = unburnt.map(|(left, cut)| (left - frames, cut)),
+    /// Returns the stream's planned cut if it falls within the next `frames`, and otherwise counts
+    /// them off. A cut that is still planned when the fault phase ends is cancelled.
+    fn take_cut_within(&mut self, from: SessionId, frames: usize) -> Option<PlannedCut> {
+        let is_fault_phase = self.is_fault_phase();
+        let planned = &mut self.endpoint_mut(from).outgoing.planned_cut;
+        let cut = planned.take().filter(|_| is_fault_phase)?;
+        if cut.after_frames < frames {
+            return Some(cut);
         }
-        (frames, None)
+        *planned = Some(PlannedCut { after_frames: cut.after_frames - frames, ..cut });
+        None
     }
 
-    fn encode(&mut self, frames: &[Frame], is_clear: bool) -> Vec<u8> {
-        let (mut chunks, mut bytes) = (Chunks::default(), Vec::new());
+    fn encode(&mut self, frames: &[Frame], framing: Framing) -> Vec<u8> {
+        let mut chunks = Chunks::default();
+        let mut bytes = Vec::new();
         for frame in frames {
-            if is_clear {
-                segment::write_clear(frame, &mut bytes)
-            } else {
-                frame.encode(&mut chunks)
+            match framing {
+                Framing::Clear => segment::write_clear(frame, &mut bytes),
+                Framing::Data => frame.encode(&mut chunks),
             }
         }
         while !chunks.is_empty() {
@@ -87,40 +112,46 @@ impl World {
         bytes
     }
 
-    fn carry(&mut self, from: SessionId, mut bytes: Vec<u8>) {
-        while !bytes.is_empty() && !self.ends[&from].line.is_mute {
-            let rest = bytes.split_off(bytes.len().min(self.rng.usize(1..3000)));
-            let arrival = self.now + self.delay(0..self.plan.latency);
-            let line = &mut self.ends.get_mut(&from).unwrap().line;
-            line.clear_at = line.clear_at.max(arrival);
-            let (time, to) = (line.clear_at, line.to);
-            self.at(time, Happening::Bytes(to, std::mem::replace(&mut bytes, rest)));
+    /// Schedules the arrival of the bytes, in packets of random size.
+    fn transmit(&mut self, from: SessionId, mut bytes: Vec<u8>) {
+        while !bytes.is_empty() && !self.endpoints[&from].outgoing.is_broken {
+            let len = bytes.len().min(self.rng.usize(1..3000));
+            let packet = bytes.drain(..len).collect();
+            let arrival = self.now + self.random_delay(0..self.plan.max_latency_millis);
+            let stream = &mut self.endpoint_mut(from).outgoing;
+            stream.earliest_arrival = stream.earliest_arrival.max(arrival);
+            let Stream { earliest_arrival, to, .. } = *stream;
+            self.schedule_at(earliest_arrival, Event::Receive(to, packet));
         }
     }
 
-    pub(super) fn stall(&mut self, from: SessionId) {
-        let until = self.now + self.delay(100..3000);
-        let line = &mut self.ends.get_mut(&from).unwrap().line;
-        line.clear_at = line.clear_at.max(until);
+    pub fn stall(&mut self, from: SessionId) {
+        let until = self.now + self.random_delay(100..3000);
+        let stream = &mut self.endpoint_mut(from).outgoing;
+        stream.earliest_arrival = stream.earliest_arrival.max(until);
     }
 
-    fn sever(&mut self, from: SessionId, cut: Cut) {
-        let to = self.ends[&from].line.to;
-        let (muted, told): (&[_], &[_]) = match cut {
+    fn cut(&mut self, from: SessionId, kind: Cut) {
+        let to = self.endpoints[&from].outgoing.to;
+        let (broken, told): (&[_], &[_]) = match kind {
             Cut::Reset => (&[from, to], &[from, to]),
             Cut::HalfOpen => (&[from, to], &[]),
             Cut::OneWay => (&[from], &[]),
             Cut::Late => (&[from, to], &[from]),
         };
-        for id in muted {
-            self.ends.entry(*id).and_modify(|end| end.line.is_mute = true);
+        for id in broken {
+            if let Some(endpoint) = self.endpoints.get_mut(id) {
+                endpoint.outgoing.is_broken = true;
+            }
         }
-        told.iter().for_each(|&id| self.soon(0..self.plan.latency, Happening::Reset(id)));
+        for &id in told {
+            self.schedule_in(0..self.plan.max_latency_millis, Event::Reset(id));
+        }
     }
 
-    pub(super) fn hang_up(&mut self, line: &Line) {
-        if !line.is_mute {
-            self.at(line.clear_at, Happening::Reset(line.to));
+    pub fn close_stream(&mut self, stream: &Stream) {
+        if !stream.is_broken {
+            self.schedule_at(stream.earliest_arrival, Event::Reset(stream.to));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The replies that simulated clients get, as plain values that can be delayed and traced.
+//! The responses that simulated clients get, as plain values that can be delayed and traced.
 
 use std::sync::mpsc::Sender;
 use xmitq_core::config::Contact;
@@ -9,12 +9,12 @@ use xmitq_manager::{ChannelEvent, Checked, Reply, SessionId, Summary};
 /// What a host's queue manager has released for one session.
 #[derive(Debug)]
 pub enum Output {
-    Client(Answer),
+    Client(Response),
     Channel(ChannelEvent),
 }
 
 #[derive(Debug)]
-pub enum Answer {
+pub enum Response {
     Stored(Stored),
     Messages(Vec<Delivery>),
     Summary(Summary),
@@ -24,54 +24,54 @@ pub enum Answer {
     Refused(#[expect(dead_code, reason = "only the trace shows it")] Refusal),
 }
 
-/// Makes a reply that leaves its result in a host's outbox.
-pub fn reply_to<T: Into<Answer> + Send + 'static>(
+/// Makes a reply that puts its result in a host's outbox.
+pub fn reply_to<T: Into<Response> + Send + 'static>(
     outbox: Sender<(SessionId, Output)>,
     session: SessionId,
 ) -> Reply<T> {
     Reply::new(move |result: Checked<T>| {
-        let answer = result.map_or_else(Answer::Refused, T::into);
-        outbox.send((session, Output::Client(answer))).unwrap();
+        let response = result.map_or_else(Response::Refused, T::into);
+        outbox.send((session, Output::Client(response))).unwrap();
     })
 }
 
-impl From<Stored> for Answer {
+impl From<Stored> for Response {
     fn from(stored: Stored) -> Self {
         Self::Stored(stored)
     }
 }
 
-impl From<Vec<Delivery>> for Answer {
+impl From<Vec<Delivery>> for Response {
     fn from(messages: Vec<Delivery>) -> Self {
         Self::Messages(messages)
     }
 }
 
-impl From<Summary> for Answer {
+impl From<Summary> for Response {
     fn from(summary: Summary) -> Self {
         Self::Summary(summary)
     }
 }
 
-impl From<Vec<Contact>> for Answer {
+impl From<Vec<Contact>> for Response {
     fn from(contacts: Vec<Contact>) -> Self {
         Self::Contacts(contacts)
     }
 }
 
-impl From<()> for Answer {
+impl From<()> for Response {
     fn from((): ()) -> Self {
         Self::Done
     }
 }
 
-impl From<u64> for Answer {
+impl From<u64> for Response {
     fn from(_: u64) -> Self {
         Self::Done
     }
 }
 
-impl From<Vec<Checked>> for Answer {
+impl From<Vec<Checked>> for Response {
     fn from(_: Vec<Checked>) -> Self {
         Self::Done
     }

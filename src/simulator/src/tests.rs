@@ -1,62 +1,94 @@
-use super::faults::Fault;
-use super::*;
+//! The tests that run the simulator over many seeds, and that test the checker itself.
+
+use crate::checker::Violation;
+use crate::faults::Fault;
+use crate::run::{run, run_traced};
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use xmitq_manager::rules::{BROKEN, Rule};
 
-pub fn setting(name: &str) -> Option<u64> {
+pub fn env_number(name: &str) -> Option<u64> {
     std::env::var(name).ok().map(|number| number.parse().expect(name))
 }
 
-/// Runs them on every core, and returns the sum of their tallies.
-fn run_all(seeds: Range<u64>) -> BTreeMap<String, u64> {
-    let (next, found) =
-        (AtomicU64::new(seeds.start), Mutex::new((BTreeMap::new(), BTreeMap::new())));
+#[derive(Default)]
+struct Totals {
+    /// The first violation of each seed that has failed.
+    failures: BTreeMap<u64, String>,
+    counts: BTreeMap<String, u64>,
+}
+
+fn run_and_add(seed: u64, totals: &Mutex<Totals>) {
+    let result = std::panic::catch_unwind(|| run(seed));
+    let mut totals = totals.lock().unwrap();
+    let Ok(findings) = result else {
+        totals.failures.insert(seed, "it panics".to_owned());
+        return;
+    };
+    if let Some(violation) = findings.violations.first() {
+        totals.failures.insert(seed, format!("{violation:?}").chars().take(200).collect());
+    }
+    for (what, count) in findings.counts {
+        *totals.counts.entry(what).or_default() += count;
+    }
+}
+
+/// Runs this many seeds, on every core.
+fn run_seeds(seeds: u64) -> Totals {
+    let next_seed = AtomicU64::new(0);
+    let totals = Mutex::default();
     let work = || {
-        while let Some(seed) =
-            Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&seed| seed < seeds.end)
-        {
-            let verdict = std::panic::catch_unwind(|| run(seed, false));
-            let (failures, tally) = &mut *found.lock().unwrap();
-            let Ok(verdict) = verdict else {
-                failures.insert(seed, "it panics".to_owned());
-                continue;
-            };
-            failures.extend(
-                verdict.flaws.first().map(|flaw| (seed, format!("{:.200}", format!("{flaw:?}")))),
-            );
-            verdict
-                .tally
-                .into_iter()
-                .for_each(|(what, count)| *tally.entry(what).or_default() += count);
+        loop {
+            let seed = next_seed.fetch_add(1, Ordering::Relaxed);
+            if seed >= seeds {
+                break;
+            }
+            run_and_add(seed, &totals);
         }
     };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    std::thread::scope(|scope| (0..cores).for_each(|_| drop(scope.spawn(work))));
-    let (failures, tally) = found.into_inner().unwrap();
+    std::thread::scope(|scope| {
+        for _ in 0..cores {
+            scope.spawn(work);
+        }
+    });
+    totals.into_inner().unwrap()
+}
+
+/// `XMITQ_SEEDS` raises the number of seeds. `XMITQ_SEED` runs one seed alone, and prints its
+/// trace.
+#[test]
+fn the_promise_holds() {
+    match env_number("XMITQ_SEED") {
+        Some(seed) => replay(seed),
+        None => check_seeds(env_number("XMITQ_SEEDS").unwrap_or(0).max(400)),
+    }
+}
+
+fn replay(seed: u64) {
+    let (findings, trace) = run_traced(seed);
+    println!("{trace}");
+    assert_eq!(findings.violations, []);
+}
+
+/// Checks that no seed fails, and that the runs together have covered every fault and fate.
+fn check_seeds(seeds: u64) {
+    let Totals { failures, counts } = run_seeds(seeds);
     let first: Vec<_> = failures.iter().take(25).collect();
     assert!(
         failures.is_empty(),
         "{} seeds fail; XMITQ_SEED replays one: {first:#?}",
         failures.len()
     );
-    tally
-}
-
-/// `XMITQ_SEEDS` runs so many. `XMITQ_SEED` runs that one alone, and prints all that happens in it.
-#[test]
-fn the_promise_holds() {
-    if let Some(seed) = setting("XMITQ_SEED") {
-        let verdict = run(seed, true);
-        println!("{}", verdict.trace.unwrap());
-        return assert_eq!(verdict.flaws, []);
+    for (what, count) in &counts {
+        println!("{count:>10} {what}");
     }
-    let tally = run_all(0..setting("XMITQ_SEEDS").unwrap_or(0).max(400));
-    tally.iter().for_each(|(what, count)| println!("{count:>10} {what}"));
-    let struck = Fault::ALL
+    let injected_faults = Fault::OPTIONAL
         .into_iter()
-        .filter(|fault| !matches!(fault, Fault::Expiry | Fault::Exits | Fault::Readers));
-    let met = [
+        .filter(|fault| !matches!(fault, Fault::Expiry | Fault::Exits | Fault::Readers))
+        .map(|fault| format!("fault {fault:?}"));
+    let other_events = [
         "cut Late",
         "cut HalfOpen",
         "ending Blocked",
@@ -77,37 +109,37 @@ fn the_promise_holds() {
         "fate Dead(Skipped)",
         "fate Dead(AlreadyDelivered)",
     ];
-    for what in struck.map(|fault| format!("fault {fault:?}")).chain(met.map(String::from)) {
-        assert!(tally.contains_key(&what), "no run has met {what}");
+    for what in injected_faults.chain(other_events.map(String::from)) {
+        assert!(counts.contains_key(&what), "no run has met {what}");
     }
 }
 
 #[test]
 fn a_seed_replays_its_run() {
-    let traces: Vec<_> = [1, 2, 3, 1, 2, 3].map(|seed| run(seed, true).trace).into();
+    let traces = [1, 2, 3, 1, 2, 3].map(|seed| run_traced(seed).1);
     assert!(traces[..3] == traces[3..] && traces[0] != traces[1]);
 }
 
 #[test]
 fn each_broken_rule_is_caught() {
-    let harms = [
-        (Rule::SendOnlySynced, Flaw::Lost),
-        (Rule::PassOverNothing, Flaw::Lost),
-        (Rule::SettleWithMark, Flaw::Repeated),
-        (Rule::KeepUntilConfirmed, Flaw::Lost),
-        (Rule::ShutOutOld, Flaw::Repeated),
-        (Rule::HoldInDoubt, Flaw::TwoFates),
-        (Rule::CommitAsOne, Flaw::Lost),
+    let cases = [
+        (Rule::SendOnlySynced, Violation::Lost),
+        (Rule::PassOverNothing, Violation::Lost),
+        (Rule::SettleWithMark, Violation::Repeated),
+        (Rule::KeepUntilConfirmed, Violation::Lost),
+        (Rule::ShutOutOld, Violation::Repeated),
+        (Rule::HoldInDoubt, Violation::TwoFates),
+        (Rule::CommitAsOne, Violation::Lost),
     ];
-    for (rule, harm) in harms {
-        let shows = |seed, broken| {
-            BROKEN.set(broken);
-            run(seed, false).flaws.iter().any(|(flaw, _)| *flaw == harm)
+    for (rule, expected) in cases {
+        let is_caught = |seed, broken_rule| {
+            BROKEN.set(broken_rule);
+            run(seed).violations.iter().any(|(violation, _)| *violation == expected)
         };
         let seed = (0..5000)
-            .find(|&seed| shows(seed, Some(rule)))
-            .unwrap_or_else(|| panic!("{rule:?} is not missed"));
-        assert!(!shows(seed, None));
-        println!("without {rule:?}, seed {seed} shows {harm:?}");
+            .find(|&seed| is_caught(seed, Some(rule)))
+            .unwrap_or_else(|| panic!("no seed fails without {rule:?}"));
+        assert!(!is_caught(seed, None));
+        println!("without {rule:?}, seed {seed} shows {expected:?}");
     }
 }
