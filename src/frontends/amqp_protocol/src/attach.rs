@@ -18,6 +18,8 @@ use xmitq_core::config::{Permission, Target};
 use xmitq_core::message::{Address, Lane, Reason, Refusal, Topic};
 use xmitq_core::wire::command::{Among, MAX_READERS, ReadFrom};
 use xmitq_manager::{Checked, ClientRequest, OperatorRequest, Request};
+use xmitq_session::consume;
+use xmitq_session::put::{self, Destination};
 use xmitq_store::Limit;
 
 const OUTCOMES: [&str; 4] =
@@ -197,7 +199,7 @@ impl Connection {
                 }
             }
             _ => outlet.open(
-                self.host.user(),
+                self.host.principal(),
                 self.orders.sink.attach_reply(|()| AttachProgress::Readable),
             ),
         };
@@ -303,35 +305,36 @@ impl Connection {
             .any(|made| matches!(made, Node::Topic(own) if Topic::as_str(own) == topic))
     }
 
-    /// A connection needs no authority for what it has made itself.
+    pub(super) fn destination(&self, node: &Node) -> Destination {
+        let is_own = match node {
+            Node::Queue(address) => {
+                address.queue.dynamic_kind().is_some() && self.temporaries.contains(node)
+            }
+            Node::Topic(topic) => self.is_own_topic(topic.as_str()),
+        };
+        if is_own { Destination::OwnTemporary } else { Destination::Shared }
+    }
+
     pub(super) fn check_put(&self, node: &Node) -> Checked {
         node.check_reachable(&self.host.config().queues)?;
-        self.host.check(match node {
-            Node::Queue(address)
-                if address.queue.dynamic_kind().is_some() && self.temporaries.contains(node) =>
-            {
-                Permission::Look
-            }
-            Node::Queue(address) => Permission::Put(address),
-            Node::Topic(topic) if self.is_own_topic(topic.as_str()) => Permission::Look,
-            Node::Topic(topic) => {
-                return self.host.check(Permission::Publish(&topic.clone().into()));
-            }
+        let options = node.clone().into();
+        self.host.authorize(|principal, access| {
+            put::authorize(principal, access, &options, self.destination(node))
         })
     }
 
-    /// A subscription with a name could outlast the temporary topic that it is for.
     pub(super) fn check_get(&self, Wish { from, browses }: &Wish) -> Checked {
-        self.host.check(match from {
-            ReadFrom::Queue { .. } if *browses && self.host.is_operator() => Permission::Look,
-            ReadFrom::Queue { address, .. } if *browses => Permission::to_browse(address),
-            ReadFrom::Queue { address, .. } => Permission::to_get(address),
+        self.host.authorize(|principal, access| match from {
+            ReadFrom::Queue { address, .. } if *browses => {
+                consume::authorize_browse(principal, access, address, None)
+            }
+            // A subscription with a name could outlast the temporary topic that it is for.
             ReadFrom::Topic(asked)
                 if asked.name.is_none() && self.is_own_topic(asked.topic.as_str()) =>
             {
-                Permission::Look
+                principal.check(access, Permission::Look)
             }
-            ReadFrom::Topic(asked) => Permission::Subscribe(&asked.topic),
+            _ => consume::authorize_reader(principal, access, from),
         })
     }
 }

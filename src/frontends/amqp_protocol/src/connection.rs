@@ -7,6 +7,7 @@ use super::attach::Attaching;
 use super::completion::{Completed, Completion, CompletionSink};
 use super::error::{Error, Result, describe, fault, from_put};
 use super::frame::{self, Frame, Layer, MAX_FRAME, Output};
+use super::host::Host;
 use super::node::{Node, TOPIC_PREFIX};
 use super::orders::Orders;
 use super::parcel::Scales;
@@ -18,30 +19,14 @@ use fe2o3_amqp_types::definitions::{AmqpError, Fields};
 use fe2o3_amqp_types::performatives::{Close, Detach, Disposition, End, Open, Performative};
 use serde_amqp::Value;
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
-use xmitq_core::config::{Config, Permission};
-use xmitq_core::message::{Content, Context, Name};
-use xmitq_manager::{Checked, Now, Request, Seen};
+use xmitq_core::message::Name;
+use xmitq_manager::{Now, Request, Seen};
 
 const SOLE: &str = "sole-connection-for-container";
 const CAPABILITIES: [&str; 4] = [SOLE, "ANONYMOUS-RELAY", "DELAYED_DELIVERY", "SHARED-SUBS"];
 /// A client is not read while it leaves this much unread. Messages alone never take so much.
 const MAX_OUTPUT: usize = 4 << 20;
-
-/// The agent, as one client meets it.
-pub trait Host: Send {
-    fn user(&self) -> &str;
-    fn check(&self, right: Permission) -> Checked;
-    fn is_operator(&self) -> bool;
-    /// Of a message that it puts now.
-    fn context(&self) -> Context;
-    fn config(&self) -> Arc<Config>;
-    /// For a message of its own that is refused. Not every client waits to hear of that.
-    fn log(&self, refusal: &Error);
-    /// For each message that it puts or is sent.
-    fn count(&self, content: &Content);
-}
 
 /// What the agent says of itself in its open.
 pub struct Offer {

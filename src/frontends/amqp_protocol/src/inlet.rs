@@ -12,11 +12,11 @@ use fe2o3_amqp_types::definitions::{AmqpError, LinkError};
 use fe2o3_amqp_types::messaging::DeliveryState;
 use fe2o3_amqp_types::performatives::Transfer;
 use fe2o3_amqp_types::transaction::TransactionId;
-use xmitq_core::config::Permission;
 use xmitq_core::message::text::size;
-use xmitq_core::message::{Context, DedupeKey, Id, MAX_BODY, MAX_HEADERS, Reason, Value};
+use xmitq_core::message::{DedupeKey, MAX_BODY, MAX_HEADERS, Reason, Refusal, Value};
 use xmitq_core::wire::command::{Dedupe, NewMessage, PutOptions, Stored, TakenFrom};
 use xmitq_manager::{Checked, ClientRequest};
+use xmitq_session::{PutError, Stamper};
 
 pub const MAX_MESSAGE: usize = MAX_BODY + MAX_HEADERS;
 /// What a connection may have gathered, in messages that have come in part and in transactions.
@@ -198,64 +198,67 @@ impl Connection {
         Ok(())
     }
 
-    /// Gives it what is the agent's word: its context, its addresses, and an id if it has none.
+    /// Applies the rules that hold for every put, and encodes the message for the store.
     fn stamp(&self, mut draft: Draft, to: Node) -> Checked<(PutOptions, NewMessage)> {
-        self.check_put(&to)?;
-        let expiry = draft.lifetime(self.now.wall)?;
-        let delay = draft.delay(self.now.wall, self.is_qpid_jms)?;
-        if expiry.is_some() && expiry <= delay {
-            let why = "it would expire before its delay is over; give it a longer time to live";
-            return Err(Reason::Expired.because(why));
+        let queues = &self.host.config().queues;
+        to.check_reachable(queues)?;
+        let destination = self.destination(&to);
+        let mut options = PutOptions {
+            expiry: draft.lifetime(self.now.wall)?,
+            delay: draft.delay(self.now.wall, self.is_qpid_jms)?,
+            ..to.into()
+        };
+        if options.topic.is_some() {
+            options.publisher = self.names.to_vec();
         }
-        let mut options = PutOptions { expiry, delay, ..PutOptions::default() };
-        draft.headers.context = self.context(draft.user().as_deref())?;
-        let headers = &mut draft.headers;
-        match to {
-            Node::Queue(address) => {
-                (headers.addressed_to, options.to) = (Some(address.clone()), vec![address])
-            }
-            Node::Topic(topic) => {
-                (headers.topic, options.topic) = (Some(topic.clone()), Some(topic));
-                options.publisher = self.names.to_vec();
-            }
+        let principal = self.host.principal();
+        let mut stamper = Stamper::new(principal, queues, &options, destination, self.now.wall)
+            .map_err(|error| self.explain(error))?;
+        // A message's `user-id` is passed on as it is, so it must be true.
+        if let Some(claimed) = draft.user() {
+            stamper.claim_user(&claimed).map_err(|refusal| {
+                self.host.log_refusal(&refusal);
+                let detail = refusal.detail;
+                refusal
+                    .reason
+                    .because(format!("the message has the user-id {claimed:.100}, but {detail}"))
+            })?;
         }
-        headers.id.get_or_insert_with(|| Id::Uuid(uuid::Uuid::new_v4()));
-        headers.reply_to =
-            headers.reply_to.as_ref().map(|to| self.host.config().queues.reply_address(to));
-        let dedupe = self.dedupe(&draft)?;
+        let mut dedupe = self.dedupe(&draft)?;
+        stamper
+            .stamp(&mut draft.headers, dedupe.as_deref_mut())
+            .map_err(|error| self.explain(error))?;
         Ok((options, NewMessage { content: draft.finish()?, dedupe }))
     }
 
-    fn dedupe(&self, draft: &Draft) -> Checked<Option<Box<Dedupe>>> {
-        let invalid =
-            |why: &str| Reason::BadRequest.because(format!("{} {why}", DedupeKey::PROPERTY));
-        let key = match draft.headers.property(DedupeKey::PROPERTY) {
-            None | Some(Value::Null) => return Ok(None),
-            Some(Value::String(key)) if draft.headers.persistent => key,
-            Some(Value::String(_)) => {
-                return Err(invalid("would outlast this message; it must be durable"));
+    /// Words a broken rule in AMQP's terms.
+    fn explain(&self, error: PutError) -> Refusal {
+        match error {
+            PutError::ExpiresBeforeDelay => Reason::Expired
+                .because("it would expire before its delay is over; give it a longer time to live"),
+            PutError::DedupeKeyOutlastsMessage => {
+                invalid_dedupe_key("would outlast this message; it must be durable")
             }
-            Some(_) => return Err(invalid("must be a string")),
-        };
-        Ok(Some(Box::new(Dedupe {
-            key: key.parse().map_err(|why| invalid(&format!("is not valid: {why}")))?,
-            owner: Some(self.host.user().into()),
-            taken_from: draft.delivered_as(&self.host.config().name).map(TakenFrom::Delivery),
-        })))
+            PutError::Refused(refusal) => {
+                self.host.log_refusal(&refusal);
+                refusal
+            }
+        }
     }
 
-    /// A message's `user-id` is passed on as it is, so it must be true.
-    fn context(&self, claimed: Option<&str>) -> Checked<Context> {
-        let own = self.host.context();
-        let Some(claimed) = claimed.filter(|claimed| *claimed != self.host.user()) else {
-            return Ok(own);
+    fn dedupe(&self, draft: &Draft) -> Checked<Option<Box<Dedupe>>> {
+        let key = match draft.headers.property(DedupeKey::PROPERTY) {
+            None | Some(Value::Null) => return Ok(None),
+            Some(Value::String(key)) => key,
+            Some(_) => return Err(invalid_dedupe_key("must be a string")),
         };
-        self.host.check(Permission::Context).map_err(|refusal| {
-            refusal.reason.because(format!(
-                "the message has the user-id {claimed:.100}, but {}",
-                refusal.detail
-            ))
-        })?;
-        Ok(Context { user: Some(claimed.into()), ..own })
+        let key = key.parse().map_err(|why| invalid_dedupe_key(&format!("is not valid: {why}")))?;
+        let mut dedupe = Dedupe::new(key);
+        dedupe.taken_from = draft.delivered_as(&self.host.config().name).map(TakenFrom::Delivery);
+        Ok(Some(dedupe))
     }
+}
+
+fn invalid_dedupe_key(why: &str) -> Refusal {
+    Reason::BadRequest.because(format!("{} {why}", DedupeKey::PROPERTY))
 }

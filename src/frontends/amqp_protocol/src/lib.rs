@@ -9,6 +9,7 @@ mod error;
 pub mod frame;
 #[cfg(any(test, feature = "testing"))]
 pub mod fuzz;
+mod host;
 mod inlet;
 mod message;
 mod node;
@@ -23,7 +24,8 @@ mod transaction;
 mod unsettled;
 
 pub use completion::{Completion, CompletionSink};
-pub use connection::{Connection, Host, Offer, refuse_open, wants_to_be_sole};
+pub use connection::{Connection, Offer, refuse_open, wants_to_be_sole};
 pub use error::{Error, describe, fault, from_refusal, name_taken};
 pub use fe2o3_amqp_types::definitions::{AmqpError, ConnectionError};
 pub use fe2o3_amqp_types::performatives::{Open, Performative};
+pub use host::Host;

@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use xmitq_core::config::Queues;
 use xmitq_core::message::{Address, DynamicQueueKind, Name, Reason, Topic};
+use xmitq_core::wire::command::PutOptions;
 use xmitq_manager::Checked;
 
 pub const TOPIC_PREFIX: &str = "topic://";
@@ -65,6 +66,15 @@ impl Node {
             Self::Queue(_) => 0,
             Self::Topic(topic) if topic.as_str().starts_with(TEMPORARY_TOPICS) => 3,
             Self::Topic(_) => 1,
+        }
+    }
+}
+
+impl From<Node> for PutOptions {
+    fn from(node: Node) -> Self {
+        match node {
+            Node::Queue(address) => Self { to: vec![address], ..Self::default() },
+            Node::Topic(topic) => Self { topic: Some(topic), ..Self::default() },
         }
     }
 }

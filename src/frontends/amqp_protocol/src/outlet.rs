@@ -18,6 +18,7 @@ use std::time::Duration;
 use xmitq_core::message::{Name, Reason};
 use xmitq_core::wire::command::{Among, BATCH_BYTES, Cursor, Delivery, MAX_BATCH, ReadFrom};
 use xmitq_manager::{Checked, ClientRequest, Reply, Seen, holds_too_many};
+use xmitq_session::{Principal, consume};
 use xmitq_store::Limit;
 
 /// No more of a message is added to an output of this size.
@@ -89,14 +90,9 @@ impl Outlet {
         }
     }
 
-    pub fn open(&mut self, user: &str, reply: Reply<()>) -> ClientRequest {
+    pub fn open(&mut self, principal: &Principal, reply: Reply<()>) -> ClientRequest {
         self.is_open = true;
-        ClientRequest::OpenReader {
-            reader: self.number,
-            from: self.wish.from.clone().into(),
-            user: user.into(),
-            reply,
-        }
+        consume::open_reader(principal, self.number, self.wish.from.clone(), reply)
     }
 
     pub fn durable_name(&self) -> Option<String> {
@@ -334,7 +330,7 @@ impl Connection {
         }
         if !outlet.is_open && outlet.credit > 0 {
             let reply = self.orders.sink.reply(move |result| Completed::Opened(id, result));
-            let (wish, open) = (outlet.wish.clone(), outlet.open(self.host.user(), reply));
+            let (wish, open) = (outlet.wish.clone(), outlet.open(self.host.principal(), reply));
             match self.check_get(&wish) {
                 Ok(()) => self.orders.post(open),
                 Err(refusal) => return self.refuse_link(id, refusal),

@@ -160,12 +160,13 @@ impl Connection {
         Answer { link, delivery, transaction }: Answer,
         outcome: Result<Outcome>,
     ) {
-        let (id, outcome) = match (delivery, outcome.inspect_err(|error| self.host.log(error))) {
-            (Some(id), Ok(outcome)) => (id, outcome),
-            (Some(id), Err(error)) => (id, Outcome::Rejected(Rejected { error: Some(error) })),
-            (None, Ok(_)) => return,
-            (None, Err(error)) => return self.fail_link(link, error),
-        };
+        let (id, outcome) =
+            match (delivery, outcome.inspect_err(|error| self.host.log_rejected_message(error))) {
+                (Some(id), Ok(outcome)) => (id, outcome),
+                (Some(id), Err(error)) => (id, Outcome::Rejected(Rejected { error: Some(error) })),
+                (None, Ok(_)) => return,
+                (None, Err(error)) => return self.fail_link(link, error),
+            };
         let state = match transaction {
             Some(txn_id) => DeliveryState::TransactionalState(TransactionalState {
                 txn_id,

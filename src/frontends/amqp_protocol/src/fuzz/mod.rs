@@ -12,10 +12,11 @@ use super::{
 use bytes::BytesMut;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
-use xmitq_core::config::{Config, Permission};
-use xmitq_core::message::{Content, Context};
+use xmitq_core::config::Config;
+use xmitq_core::message::{Content, Refusal};
 use xmitq_manager::fuzz::{CONFIG, Rig};
-use xmitq_manager::{Checked, ClientRequest, Reply, Seen};
+use xmitq_manager::{ClientRequest, Reply, Seen};
+use xmitq_session::{LocalAccount, Principal};
 
 const SESSION: u64 = 99;
 /// A longer one reaches nothing new, and is slow.
@@ -34,30 +35,28 @@ pub fn specimens() -> Vec<Vec<u8>> {
     vec![[0].into_iter().chain(frames).collect(), [&[1], script::TOUR].concat()]
 }
 
-struct Anyone;
+/// Allows everything, so that no input ends early at a check of permission.
+struct Anyone(Principal);
+
+impl Default for Anyone {
+    fn default() -> Self {
+        let account = LocalAccount { id: Vec::new(), is_privileged: true };
+        Self(Principal::new("u".into(), "amqp", "fuzz".into()).with_account(account))
+    }
+}
 
 impl Host for Anyone {
-    fn user(&self) -> &str {
-        "u"
-    }
-
-    fn check(&self, _: Permission) -> Checked {
-        Ok(())
-    }
-
-    fn is_operator(&self) -> bool {
-        false
-    }
-
-    fn context(&self) -> Context {
-        Context::default()
+    fn principal(&self) -> &Principal {
+        &self.0
     }
 
     fn config(&self) -> Arc<Config> {
         CONFIG.clone()
     }
 
-    fn log(&self, _: &super::Error) {}
+    fn log_refusal(&self, _: &Refusal) {}
+
+    fn log_rejected_message(&self, _: &super::Error) {}
 
     fn count(&self, _: &Content) {}
 }
@@ -114,7 +113,7 @@ fn converse(parts: impl Iterator<Item = (Vec<u8>, bool)>) {
     let offer = Offer { manager: CONFIG.name.clone(), idle_timeout: Duration::from_secs(60) };
     let (sender, completions) = mpsc::channel();
     let sink = CompletionSink::new(move |completion| sender.send(completion).unwrap());
-    let connection = Connection::new(Box::new(Anyone), &offer, open, sink, rig.now);
+    let connection = Connection::new(Box::new(Anyone::default()), &offer, open, sink, rig.now);
     let mut pair = Pair {
         connection,
         rig,

@@ -1,0 +1,272 @@
+//! The `channel` commands: finding the channels that a name selects, and applying an action to each.
+
+use std::sync::Arc;
+use xmitq_core::config::{ChannelKey, Channels, Config};
+use xmitq_core::message::text::{count, suggestion};
+use xmitq_core::message::{Name, Reason};
+use xmitq_core::wire::admin::{ChannelAction, Resolution};
+use xmitq_manager::{Checked, OperatorRequest, StoppedChannels};
+use xmitq_runtime::Agent;
+use xmitq_runtime::channels::{
+    ChannelHandle, Operation, OperationResult, enrol, member_channels, route,
+};
+use xmitq_runtime::log::channel_span;
+
+/// A key with no partner selects every partner of the channel.
+pub(crate) async fn operate(
+    agent: &Arc<Agent>,
+    user: &str,
+    selected: ChannelKey,
+    action: ChannelAction,
+) -> Checked<Vec<OperationResult>> {
+    if let ChannelAction::Resolve(resolution) = action
+        && let Some(outcome) = resolve_stranded(agent, user, &selected, resolution).await?
+    {
+        return Ok(vec![Ok(Some(outcome))]);
+    }
+    if agent.snapshot().client_channel(&selected.name).is_some() {
+        start_or_stop_client_channel(agent, user, selected, action).await?;
+        return Ok(Vec::new());
+    }
+    let is_new_partner =
+        selected.partner.is_some() && agent.snapshot().channel(&selected).is_none();
+    let (key, channels) = select(agent, selected, action).await?;
+    let mut results = match action {
+        ChannelAction::Ping => {
+            for_each(channels, |channel| route::ping(agent.clone(), channel)).await
+        }
+        ChannelAction::Skip => {
+            log_command(&key, "skip", user);
+            for_each(channels, |channel| channel.operate(Operation::Skip { user: user.into() }))
+                .await
+        }
+        ChannelAction::Resolve(resolution) => {
+            log_command(&key, "resolve", user);
+            for_each(channels, |channel| channel.operate(Operation::Resolve(resolution))).await
+        }
+        ChannelAction::Stop => {
+            log_command(&key, "stop", user);
+            set_stopped(agent, &key, true).await?
+        }
+        ChannelAction::Start => {
+            check_stopped_channel_is_unedited(agent, &channels).await?;
+            log_command(&key, "start", user);
+            set_stopped(agent, &key, false).await?
+        }
+    };
+    if is_new_partner && let Some(partner) = &key.partner {
+        let hint = format!("no partner named {partner} has called so far; check the spelling");
+        results.push(Ok(Some(hint)));
+    }
+    Ok(results)
+}
+
+/// Resolves the messages in doubt that a changed or removed channel has left on its former queue.
+/// Returns `None` if there are none.
+async fn resolve_stranded(
+    agent: &Agent,
+    user: &str,
+    selected: &ChannelKey,
+    resolution: Resolution,
+) -> Checked<Option<String>> {
+    let mut stranded = agent.store.summary().await?.stranded;
+    stranded.retain(|queue| queue.is_meant_by(&selected.name, selected.partner.as_ref()));
+    let queue = match &stranded[..] {
+        [] => return Ok(None),
+        [only] => &only.queue,
+        [first, ..] => {
+            return Err(Reason::BadRequest.because(format!(
+                "{} has left messages in doubt on several queues; resolve each by its own name, \
+                 as in `xmitq channel resolve {}`",
+                selected.name, first.queue
+            )));
+        }
+    };
+    let request = |reply| OperatorRequest::Resolve { queue: queue.clone(), resolution, reply };
+    let resolved = count(agent.store.ask(request).await?, "message");
+    let outcome = match resolution {
+        Resolution::Resend => format!(
+            "released {resolved} in doubt on {queue}; `xmitq queue move {queue} --all` routes them \
+             again, or name another transmission queue after {queue}"
+        ),
+        Resolution::Discard => format!("discarded {resolved} in doubt on {queue}"),
+    };
+    tracing::warn!("{user} has {outcome}");
+    Ok(Some(outcome))
+}
+
+async fn start_or_stop_client_channel(
+    agent: &Agent,
+    user: &str,
+    key: ChannelKey,
+    action: ChannelAction,
+) -> Checked {
+    let name = &key.name;
+    let stops = action == ChannelAction::Stop;
+    if key.partner.is_some() || !(stops || action == ChannelAction::Start) {
+        return Err(Reason::WrongType.because(format!(
+            "{name} is a client channel, which is only started and stopped, for all its callers"
+        )));
+    }
+    let _lock = agent.start_stop_lock.lock().await;
+    if let Some(channel) = agent.snapshot().client_channel(name)
+        && channel.is_stopped()
+        && !stops
+    {
+        let is_edited = |in_file: &Channels| {
+            in_file.clients.iter().any(|new| new.def.name == *name && *new != channel.config)
+        };
+        check_unedited(agent, name, is_edited).await?;
+    }
+    log_command(&key, if stops { "stop" } else { "start" }, user);
+    record_stopped(agent, key.clone(), stops).await?;
+    match agent.snapshot().client_channel(name) {
+        Some(channel) if stops => channel.stop(agent),
+        Some(channel) => channel.start(agent).await,
+        // A reload has removed it meanwhile.
+        None => {}
+    }
+    Ok(())
+}
+
+/// Runs the operation on all the channels at once, and returns the results in order.
+async fn for_each<F>(
+    channels: Vec<ChannelHandle>,
+    operation: impl Fn(ChannelHandle) -> F,
+) -> Vec<OperationResult>
+where
+    F: Future<Output = OperationResult> + Send + 'static,
+{
+    let tasks: Vec<_> =
+        channels.into_iter().map(|channel| tokio::spawn(operation(channel))).collect();
+    let mut results = Vec::new();
+    for task in tasks {
+        // A task fails only if the agent is stopping.
+        if let Ok(result) = task.await {
+            results.push(result);
+        }
+    }
+    results
+}
+
+/// The channels are looked up only after the store has the change, so that a partner that has
+/// just connected for the first time is among them.
+async fn set_stopped(
+    agent: &Agent,
+    key: &ChannelKey,
+    stops: bool,
+) -> Checked<Vec<OperationResult>> {
+    let _lock = agent.start_stop_lock.lock().await;
+    let mut stopped = record_stopped(agent, key.clone(), stops).await?;
+    let snapshot = agent.snapshot();
+    if !stops
+        && key.partner.is_none()
+        && let Some(only) = snapshot.channel(key)
+    {
+        // Its one partner may have been stopped at a time when it was one of many.
+        let partner = Some(only.def().partner.clone());
+        stopped = record_stopped(agent, ChannelKey { partner, ..key.clone() }, false).await?;
+    }
+    let (affected, still_stopped): (Vec<_>, Vec<_>) = snapshot
+        .channels_named(&key.name)
+        .filter(|channel| key.partner.is_none() || channel.key == *key)
+        .cloned()
+        .partition(|channel| stopped.has(&channel.key) == stops);
+    let operation = || if stops { Operation::Stop } else { Operation::Start };
+    let mut results = for_each(affected, |channel| channel.operate(operation())).await;
+    for ChannelHandle { key, .. } in still_stopped {
+        results.push(Ok(Some(format!(
+            "{key} was stopped with --partner, and stays so until `xmitq channel start {}`",
+            key.arguments()
+        ))));
+    }
+    Ok(results)
+}
+
+async fn record_stopped(
+    agent: &Agent,
+    channel: ChannelKey,
+    stopped: bool,
+) -> Checked<StoppedChannels> {
+    agent.store.ask(|reply| OperatorRequest::SetStopped { channel, stopped, reply }).await
+}
+
+async fn check_stopped_channel_is_unedited(agent: &Agent, channels: &[ChannelHandle]) -> Checked {
+    let Some(stopped) = channels.iter().find(|channel| channel.status.is_stopped()) else {
+        return Ok(());
+    };
+    let def = stopped.def();
+    let is_edited =
+        |in_file: &Channels| in_file.find(&def.name, &def.partner).is_some_and(|new| new != def);
+    check_unedited(agent, &def.name, is_edited).await
+}
+
+/// An operator who has stopped a channel to add an exit must not have it start without that exit.
+/// A file that cannot be read is no reason to refuse the start.
+async fn check_unedited(
+    agent: &Agent,
+    name: &Name,
+    is_edited: impl Fn(&Channels) -> bool,
+) -> Checked {
+    let path = agent.config().path.clone();
+    if let Ok(Ok(in_file)) = tokio::task::spawn_blocking(move || Config::load(&path)).await
+        && is_edited(&in_file.channels)
+    {
+        return Err(Reason::BadRequest.because(format!(
+            "the definition of {name} has changed in the file; run `xmitq reload` first, or undo \
+             the change"
+        )));
+    }
+    Ok(())
+}
+
+/// Returns the key under which a stop is recorded, and the channels that it selects.
+async fn select(
+    agent: &Arc<Agent>,
+    ChannelKey { name, partner }: ChannelKey,
+    action: ChannelAction,
+) -> Checked<(ChannelKey, Vec<ChannelHandle>)> {
+    let snapshot = agent.snapshot();
+    let mut defs = snapshot.config.channels.one_of_each();
+    let to_members = member_channels(&snapshot.config, &snapshot.contacts);
+    defs.extend(to_members.into_iter().map(Arc::unwrap_or_clone));
+    let Some(def) = defs.iter().find(|def| def.name == name) else {
+        let hint = suggestion(name.as_str(), defs.iter().map(|def| def.name.as_str()));
+        let detail = format!("{} has no channel {name}{hint}", agent.name);
+        return Err(Reason::UnknownChannel.because(detail));
+    };
+    let is_start_or_stop = matches!(action, ChannelAction::Start | ChannelAction::Stop);
+
+    let Some(partner) = partner else {
+        if def.is_one_of_many && matches!(action, ChannelAction::Skip | ChannelAction::Resolve(_)) {
+            let detail = format!("{name} has many partners; name one with --partner");
+            return Err(Reason::BadRequest.because(detail));
+        }
+        let channels: Vec<_> = snapshot.channels_named(&name).cloned().collect();
+        if channels.is_empty() && !is_start_or_stop {
+            return Err(Reason::ChannelDown.because(format!("{name} has no partner yet")));
+        }
+        return Ok((ChannelKey { name, partner: None }, channels));
+    };
+
+    // The channel to a member of the cluster is not in the file.
+    let running = || Some(snapshot.channels_named(&name).next()?.def());
+    let def = snapshot.config.channels.find(&name, &partner).or_else(running);
+    let Some(def) = def.filter(|def| def.partner == partner) else {
+        let detail = format!("{name} on {} has no partner {partner}", agent.name);
+        return Err(Reason::UnknownChannel.because(detail));
+    };
+    let channel = match snapshot.channel(&def.key()) {
+        Some(channel) => channel.clone(),
+        // This lets an operator shut a partner out before it first connects.
+        None if is_start_or_stop => enrol(agent, def, None).await?,
+        None => {
+            return Err(Reason::ChannelDown.because(format!("{partner} has not called on {name}")));
+        }
+    };
+    Ok((channel.key.clone(), vec![channel]))
+}
+
+fn log_command(key: &ChannelKey, verb: &str, user: &str) {
+    channel_span(key).in_scope(|| tracing::info!("{verb} ordered by {user}"));
+}

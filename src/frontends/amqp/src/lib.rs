@@ -1,0 +1,51 @@
+//! The AMQP 1.0 front end: the sockets, TLS and clocks around [`xmitq_amqp_protocol`].
+
+mod containers;
+mod driver;
+mod handshake;
+
+use async_trait::async_trait;
+use containers::Containers;
+use std::sync::Arc;
+use tracing::Instrument;
+use xmitq_core::config::Protocol;
+use xmitq_core::message::text::duration;
+use xmitq_net::greet::TIMEOUT;
+use xmitq_runtime::listener::{ConnectionHandler, ConnectionLimiter, Incoming, ListenerService};
+use xmitq_runtime::log::listener_span;
+use xmitq_runtime::{Agent, Service};
+
+/// Returns the service that listens where `[amqp]` says.
+pub fn service() -> Arc<dyn Service> {
+    let frontend = Arc::new(AmqpFrontend::default());
+    Arc::new(ListenerService::new(Protocol::Amqp, frontend.connections.clone(), frontend))
+}
+
+/// The state that all AMQP connections share.
+#[derive(Default)]
+struct AmqpFrontend {
+    connections: Arc<ConnectionLimiter>,
+    containers: Containers,
+}
+
+#[async_trait]
+impl ConnectionHandler for AmqpFrontend {
+    async fn handshake(
+        self: Arc<Self>,
+        agent: Arc<Agent>,
+        incoming: Incoming,
+    ) -> Result<(), String> {
+        let from = incoming.from;
+        let opened = tokio::time::timeout(TIMEOUT, handshake::open(&agent, &self, incoming))
+            .await
+            .unwrap_or_else(|_| {
+                Err(format!("it has not opened its connection in {}", duration(TIMEOUT)))
+            })
+            .map_err(|why| format!("amqp: refused a caller from {from}: {why}"))?;
+        if let Some(opened) = opened {
+            let serve = driver::serve(agent, self.connections.clone(), opened);
+            tokio::spawn(serve.instrument(listener_span(Protocol::Amqp)));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,68 @@
+//! Reading commands from one client's connection, and writing replies to it.
+
+use std::io;
+use std::time::Duration;
+use xmitq_core::message::text::{clipped, duration};
+use xmitq_core::message::{Reason, Refusal};
+use xmitq_core::wire::command::{Command, Introduction, MAX_FRAME, Reply, VERSION};
+use xmitq_core::wire::{Chunks, WireError};
+use xmitq_net::frames::{self, Frames};
+use xmitq_net::greet::TIMEOUT;
+use xmitq_net::transport::Stream;
+
+/// A client can make the agent hold only this many bytes before it is authenticated.
+const MAX_HELLO: usize = 16 << 10;
+
+pub struct CommandStream {
+    stream: Box<dyn Stream>,
+    frames: Frames,
+    replies: Chunks,
+    /// A client on another host is dropped if it reads nothing for this long.
+    write_timeout: Option<Duration>,
+}
+
+impl CommandStream {
+    pub fn new(stream: Box<dyn Stream>, write_timeout: Option<Duration>) -> Self {
+        Self { stream, frames: Frames::new(MAX_HELLO), replies: Chunks::default(), write_timeout }
+    }
+
+    pub async fn read_hello(&mut self) -> Result<Introduction, Refusal> {
+        let problem = match tokio::time::timeout(TIMEOUT, self.next()).await {
+            Ok(Ok(Some(Command::Hello(hello)))) if hello.version == VERSION => {
+                self.frames.reader.allow(MAX_FRAME);
+                return Ok(Introduction { application: clipped(&hello.application), ..hello });
+            }
+            Ok(Ok(Some(Command::Hello(Introduction { version, .. })))) => format!(
+                "the client speaks version {version}, and the agent {VERSION}; use the agent's own xmitq"
+            ),
+            Ok(Ok(Some(_))) => "the first command must be a hello".into(),
+            Ok(Ok(None)) => "the connection ended before the client's hello".into(),
+            Ok(Err(refusal)) => return Err(refusal),
+            Err(_) => format!("the client has sent no hello in {}", duration(TIMEOUT)),
+        };
+        Err(Reason::BadRequest.because(problem))
+    }
+
+    /// Returns `None` once the client has closed its half. It is safe to cancel.
+    pub async fn next(&mut self) -> Result<Option<Command>, Refusal> {
+        let raw = self.frames.next(&mut self.stream).await;
+        let command = raw.and_then(|raw| Ok(raw.as_ref().map(Command::decode).transpose()?));
+        command.map_err(|error: WireError| {
+            Reason::BadRequest.because(format!("the client is not understood: {error}"))
+        })
+    }
+
+    pub fn push(&mut self, reply: &Reply) {
+        reply.encode(&mut self.replies);
+    }
+
+    pub async fn flush(&mut self) -> io::Result<()> {
+        frames::write(std::mem::take(&mut self.replies), &mut self.stream, self.write_timeout).await
+    }
+
+    /// Tells the client why the connection closes, if the client is still there.
+    pub async fn close(mut self, why: Refusal) {
+        self.push(&Reply::Closing(why));
+        let _ = self.flush().await;
+    }
+}

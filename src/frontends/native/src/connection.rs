@@ -1,0 +1,451 @@
+//! Carrying out one client's commands, and replying to them in order.
+
+use crate::command_stream::CommandStream;
+use crate::puts::{self, OVERHEAD, PutBuffer};
+use crate::readers::Readers;
+use std::sync::Arc;
+use std::time::Duration;
+use xmitq_core::config::Permission;
+use xmitq_core::message::{Reason, Refusal};
+use xmitq_core::wire::admin::AdminRequest;
+use xmitq_core::wire::command::{
+    BATCH_BYTES, Browse, Command, Delivery, MAX_BATCH, MAX_READERS, NewMessage, PutOptions,
+    ReadFrom, Reply, Stored,
+};
+use xmitq_manager::{Checked, ClientRequest, after_refusal};
+use xmitq_runtime::store::StoreSession;
+use xmitq_runtime::{Agent, TrafficCounter};
+use xmitq_session::{Pipeline, Principal, consume};
+use xmitq_store::Limit;
+
+/// A client is not read while this many of its requests wait for the store.
+const MAX_UNANSWERED: usize = 1024;
+
+pub struct Connection {
+    agent: Arc<Agent>,
+    principal: Principal,
+    traffic: Arc<TrafficCounter>,
+    /// This is dropped before `stream`, so a client that sees the close finds its session over.
+    session: StoreSession<StoreReply>,
+    stream: CommandStream,
+    /// Each note holds the replies that are ready, and only wait for that request's reply.
+    pipeline: Pipeline<Vec<Reply>>,
+    /// The number of replies in all those notes.
+    held_replies: usize,
+    /// The store has closed for this reason since the session began.
+    store_failure: Option<Refusal>,
+    put_buffer: PutBuffer,
+    /// The last put was refused before it reached the store, so a put that follows it must be too.
+    last_put_was_refused: bool,
+    /// This adds up the parts of a put until its last part is stored.
+    stored: Stored,
+    readers: Readers,
+    waiting_gets: usize,
+}
+
+enum StoreReply {
+    /// This answers the oldest request in the pipeline, and goes to the client as it is.
+    Ordered(Reply),
+    /// So does this, but the client has one reply for all the parts of a put.
+    PutPart { result: Checked<Stored>, is_last: bool },
+    /// A get may wait for ever, so its reply stands outside the order.
+    Got { reader: u32, result: Checked<Vec<Delivery>> },
+}
+
+/// Why a command has not been carried out.
+enum CommandError {
+    /// The client is told, and may go on.
+    Refused(Refusal),
+    /// The client is told, and the connection closes.
+    Fatal(Refusal),
+    /// The connection closes without a word, because the client has gone or the outcome of its
+    /// commands is unknown. Any refusal would tell it that nothing has changed.
+    Broken,
+}
+
+impl From<Refusal> for CommandError {
+    fn from(refusal: Refusal) -> Self {
+        if refusal.reason == Reason::StoreUnavailable {
+            Self::Fatal(refusal)
+        } else {
+            Self::Refused(refusal)
+        }
+    }
+}
+
+type CommandResult = Result<(), CommandError>;
+
+fn protocol_error(detail: &str) -> CommandResult {
+    Err(CommandError::Fatal(Reason::BadRequest.because(detail)))
+}
+
+impl Connection {
+    pub fn new(
+        agent: Arc<Agent>,
+        principal: Principal,
+        stream: CommandStream,
+        traffic: Arc<TrafficCounter>,
+    ) -> Self {
+        Self {
+            session: agent.store.session(),
+            agent,
+            principal,
+            traffic,
+            stream,
+            pipeline: Pipeline::new(MAX_UNANSWERED),
+            held_replies: 0,
+            store_failure: None,
+            put_buffer: PutBuffer::default(),
+            last_put_was_refused: false,
+            stored: Stored::default(),
+            readers: Readers::default(),
+            waiting_gets: 0,
+        }
+    }
+
+    /// Replies to the client's hello, and serves it until it leaves, the agent stops, or `revoked`
+    /// returns a reason to close.
+    pub async fn serve(mut self, revoked: impl Future<Output = Refusal>) {
+        let agent = self.agent.clone();
+        let mut must_close = std::pin::pin!(async {
+            tokio::select! {
+                () = agent.stopping() => {
+                    Reason::StoreUnavailable.because(format!("agent {} is stopping", agent.name))
+                }
+                why = revoked => why,
+            }
+        });
+        let mut reloads = agent.watch_snapshot();
+        self.reply(Reply::Done(0));
+        let last_words = loop {
+            // Replies that are ready together share a write.
+            if !self.session.has_event() && self.stream.flush().await.is_err() {
+                return;
+            }
+            let has_room = self.has_room();
+            let result = tokio::select! {
+                biased;
+                why = &mut must_close => break Some(why),
+                Ok(()) = reloads.changed() => {
+                    self.check_all_readers();
+                    Ok(())
+                }
+                reply = self.session.next(), if self.store_failure.is_none() => {
+                    self.on_store_reply(reply)
+                }
+                command = self.stream.next(), if has_room => match command {
+                    Ok(Some(command)) => self.handle(command).await,
+                    Ok(None) => break None,
+                    Err(why) => break Some(why),
+                },
+            };
+            match result {
+                Ok(()) => {}
+                Err(CommandError::Refused(refusal)) => {
+                    agent.log_refusal(&self.principal, &refusal);
+                    self.reply(Reply::Refused(refusal));
+                }
+                Err(CommandError::Fatal(why)) => break Some(why),
+                Err(CommandError::Broken) => {
+                    let _ = self.stream.flush().await;
+                    return;
+                }
+            }
+        };
+        // The client must learn of each change whether it was made.
+        if self.finish_requests().await.is_ok()
+            && let Some(why) = last_words
+        {
+            drop(self.session);
+            self.stream.close(why).await;
+        }
+    }
+
+    fn has_room(&self) -> bool {
+        self.pipeline.has_room()
+            && self.held_replies < MAX_UNANSWERED
+            && self.waiting_gets < 2 * MAX_READERS
+    }
+
+    async fn handle(&mut self, command: Command) -> CommandResult {
+        let request = match command {
+            Command::Hello(_) => return protocol_error("a connection has one hello"),
+            Command::Content(message) => {
+                return self.put_buffer.add(message).map_err(CommandError::Fatal);
+            }
+            Command::Put(options) => return self.put(*options).await,
+            Command::Stage(options) => return self.stage(*options).await,
+            Command::Commit(leases) => return self.commit(leases).await,
+            Command::Get { reader, max, wait } => return self.get(reader, max, wait),
+            Command::Browse(browse) => return self.browse(*browse).await,
+            Command::Order(request) => return self.admin(*request).await,
+            Command::Open(reader, from) => self.open_reader(reader, *from)?,
+            Command::Release { leases, were_seen } => {
+                let reply = self.ordered_reply(Reply::Done);
+                ClientRequest::Release { leases, seen: were_seen.into(), reply }
+            }
+            Command::Claim(reader) => {
+                ClientRequest::Claim { reader, reply: self.ordered_reply(|()| Reply::Done(0)) }
+            }
+            Command::Close(reader) => {
+                self.readers.close(reader);
+                let reply = self.ordered_reply(|()| Reply::Done(0));
+                ClientRequest::CloseReader { reader, reply }
+            }
+            Command::MakeTemporary => {
+                self.agent.authorize(&self.principal, Permission::Look)?;
+                ClientRequest::MakeTemporary { reply: self.ordered_reply(Reply::Made) }
+            }
+            Command::DeleteTemporary(queue) => {
+                ClientRequest::DeleteTemporary { queue, reply: self.ordered_reply(Reply::Done) }
+            }
+        };
+        self.submit(request, 0).await
+    }
+
+    async fn put(&mut self, mut options: PutOptions) -> CommandResult {
+        let PutBuffer { messages, staged, size, .. } = std::mem::take(&mut self.put_buffer);
+        if !staged.is_empty() {
+            return protocol_error("a put has come within a transaction");
+        }
+        if std::mem::replace(&mut self.last_put_was_refused, true) && options.follows {
+            return Err(after_refusal().into());
+        }
+        let messages = self.stamp(&options, messages).await?;
+        let copies = puts::count_copies(&self.agent, &options, messages.len()).await?;
+        let parts = if options.atomic { vec![messages] } else { puts::in_parts(messages, copies)? };
+        self.last_put_was_refused = false;
+
+        let part_count = parts.len();
+        for (index, messages) in parts.into_iter().enumerate() {
+            let is_first = index == 0;
+            let is_last = index + 1 == part_count;
+            let content_bytes = if is_first { size.bytes } else { 0 };
+            let bytes = content_bytes + messages.len() * copies * OVERHEAD;
+            let reply =
+                self.session.reply_as(move |result| StoreReply::PutPart { result, is_last });
+            let request = ClientRequest::Put { options: options.clone(), messages, reply };
+            // After a first part, the connection must not end as if nothing had changed.
+            let submitted = self.submit(request, bytes).await;
+            submitted.map_err(|error| if is_first { error } else { CommandError::Broken })?;
+            options.follows = true;
+        }
+        Ok(())
+    }
+
+    async fn stage(&mut self, options: PutOptions) -> CommandResult {
+        let messages = std::mem::take(&mut self.put_buffer.messages);
+        if messages.is_empty() {
+            return protocol_error("nothing has come to be staged");
+        }
+        let stamped = self.stamp(&options, messages).await;
+        self.put_buffer.stage(options, stamped);
+        Ok(())
+    }
+
+    async fn commit(&mut self, leases: Vec<u64>) -> CommandResult {
+        let PutBuffer { messages, staged, staging_refusal, size } =
+            std::mem::take(&mut self.put_buffer);
+        if !messages.is_empty() {
+            return protocol_error("a message has come that is not staged");
+        }
+        if let Some(refusal) = staging_refusal {
+            return Err(refusal.into());
+        }
+        let reply = self.ordered_reply(Reply::Done);
+        let request = ClientRequest::Commit { puts: staged, leases, rejected: Vec::new(), reply };
+        self.submit(request, size.bytes + size.messages * OVERHEAD).await
+    }
+
+    async fn stamp(
+        &mut self,
+        options: &PutOptions,
+        messages: Vec<NewMessage>,
+    ) -> Checked<Vec<NewMessage>> {
+        let stamped = puts::stamp(&self.agent, &self.principal, options, messages).await?;
+        for message in &stamped {
+            self.traffic.add(&message.content);
+        }
+        Ok(stamped)
+    }
+
+    async fn admin(&mut self, request: AdminRequest) -> CommandResult {
+        self.finish_requests().await?;
+        // Programs make these requests too, and rely on a refusal to mean that nothing has changed.
+        let deletes_messages =
+            matches!(request, AdminRequest::Unsubscribe { .. } | AdminRequest::DeleteRetained(_));
+        if deletes_messages {
+            self.check_store()?;
+        }
+        match xmitq_admin::handle(&self.agent, &self.principal, request).await {
+            Ok(response) => {
+                self.reply(Reply::Answer(response.into()));
+                Ok(())
+            }
+            Err(why) if deletes_messages && why.reason == Reason::StoreUnavailable => {
+                Err(CommandError::Broken)
+            }
+            Err(why) => Err(CommandError::Refused(why)),
+        }
+    }
+
+    /// A page may be large, so the client is not read again until it has been sent.
+    async fn browse(&mut self, mut browse: Browse) -> CommandResult {
+        let access = &self.agent.config().queues.access;
+        let request = consume::browse_request(&self.principal, access, &browse)?;
+        self.finish_requests().await?;
+        self.check_store()?;
+        let page = self.session.ask(request).await?;
+        let matches = xmitq_runtime::filter_page(&mut browse, page);
+        let next = matches.is_some().then_some(browse.cursor);
+        for delivery in matches.unwrap_or_default() {
+            self.stream.push(&Reply::Delivery(delivery.into()));
+        }
+        self.stream.push(&Reply::Browsed(next));
+        Ok(())
+    }
+
+    fn open_reader(&mut self, reader: u32, from: ReadFrom) -> Checked<ClientRequest> {
+        self.readers.open(reader, &from, &self.principal, &self.agent.config().queues.access)?;
+        let reply = self.ordered_reply(|()| Reply::Done(0));
+        Ok(consume::open_reader(&self.principal, reader, from, reply))
+    }
+
+    fn get(&mut self, reader: u32, max: usize, wait: Duration) -> CommandResult {
+        self.check_store()?;
+        if let Err(refusal) = self.check_reader(reader, &[]) {
+            self.stream.push(&Reply::Got(reader, Some(refusal)));
+            return Ok(());
+        }
+        self.waiting_gets += 1;
+        // All the gets that wait may be answered at once, so they share one batch's worth of memory.
+        let limit = Limit { messages: max.min(MAX_BATCH), bytes: BATCH_BYTES / self.waiting_gets };
+        let reply = self.session.reply_as(move |result| StoreReply::Got { reader, result });
+        self.pipeline.push_unordered(ClientRequest::Get { reader, limit, wait, reply });
+        self.send_requests();
+        Ok(())
+    }
+
+    fn check_all_readers(&mut self) {
+        for reader in self.readers.numbers() {
+            // The client is told in the reply to its get.
+            let _ = self.check_reader(reader, &[]);
+        }
+    }
+
+    /// If the user may no longer read, this closes the reader, and gives back `unsent` messages.
+    fn check_reader(&mut self, reader: u32, unsent: &[Delivery]) -> Checked {
+        let result =
+            self.readers.check(reader, &self.principal, &self.agent.config().queues.access);
+        if let Err(refusal) = &result {
+            self.agent.log_refusal(&self.principal, refusal);
+            let leases = unsent.iter().map(|delivery| delivery.n).collect();
+            self.pipeline.push_unordered(ClientRequest::Revoke { reader, leases });
+            self.send_requests();
+        }
+        result
+    }
+
+    fn check_store(&self) -> CommandResult {
+        match self.store_failure.clone().or_else(|| self.agent.store.failure()) {
+            Some(why) => Err(CommandError::Fatal(why)),
+            None => Ok(()),
+        }
+    }
+
+    /// Makes a reply for the queue manager whose success goes to the client as `to_client` makes it.
+    fn ordered_reply<T: Send + 'static>(
+        &self,
+        to_client: fn(T) -> Reply,
+    ) -> xmitq_manager::Reply<T> {
+        self.session.reply_as(move |result: Checked<T>| {
+            StoreReply::Ordered(result.map_or_else(Reply::Refused, to_client))
+        })
+    }
+
+    async fn submit(&mut self, request: ClientRequest, bytes: usize) -> CommandResult {
+        while !self.has_room() {
+            self.wait_for_store_reply().await?;
+        }
+        self.check_store()?;
+        self.pipeline.push(request, Vec::new(), bytes);
+        self.send_requests();
+        Ok(())
+    }
+
+    fn send_requests(&mut self) {
+        while let Some(request) = self.pipeline.next_request() {
+            self.session.send(request);
+        }
+    }
+
+    /// Replies to every command so far, except the gets.
+    async fn finish_requests(&mut self) -> CommandResult {
+        while !self.pipeline.is_idle() {
+            self.wait_for_store_reply().await?;
+        }
+        self.stream.flush().await.map_err(|_| CommandError::Broken)
+    }
+
+    async fn wait_for_store_reply(&mut self) -> CommandResult {
+        self.stream.flush().await.map_err(|_| CommandError::Broken)?;
+        let reply = self.session.next().await;
+        self.on_store_reply(reply)
+    }
+
+    fn on_store_reply(&mut self, reply: Checked<StoreReply>) -> CommandResult {
+        match reply {
+            Ok(StoreReply::Got { reader, result }) => self.on_got(reader, result),
+            Ok(StoreReply::Ordered(reply)) => self.complete_oldest(Some(reply)),
+            Ok(StoreReply::PutPart { result: Ok(part), is_last }) => {
+                self.stored.add(part);
+                let reply = is_last.then(|| Reply::Stored(std::mem::take(&mut self.stored)));
+                self.complete_oldest(reply);
+            }
+            Ok(StoreReply::PutPart { result: Err(why), .. }) => {
+                self.complete_oldest(Some(Reply::Refused(why)));
+            }
+            Err(_) if !self.pipeline.is_idle() => return Err(CommandError::Broken),
+            Err(why) if self.waiting_gets > 0 => return Err(CommandError::Fatal(why)),
+            // The client can still ask for the status.
+            Err(why) => self.store_failure = Some(why),
+        }
+        Ok(())
+    }
+
+    fn on_got(&mut self, reader: u32, result: Checked<Vec<Delivery>>) {
+        self.waiting_gets -= 1;
+        let allowed = self.check_reader(reader, result.as_deref().unwrap_or_default());
+        match allowed.and(result) {
+            Ok(deliveries) => {
+                for delivery in deliveries {
+                    self.traffic.add(&delivery.message.content);
+                    self.stream.push(&Reply::Delivery(delivery.into()));
+                }
+                self.stream.push(&Reply::Got(reader, None));
+            }
+            Err(refusal) => self.stream.push(&Reply::Got(reader, Some(refusal))),
+        }
+    }
+
+    /// Sends the reply to the oldest request, if it has one, and then the replies that waited for it.
+    fn complete_oldest(&mut self, reply: Option<Reply>) {
+        let held = self.pipeline.complete().expect("each ordered reply has a request");
+        self.held_replies -= held.len();
+        for reply in reply.iter().chain(&held) {
+            self.stream.push(reply);
+        }
+        self.send_requests();
+    }
+
+    /// Sends a reply that does not come from the store, after those that are still owed.
+    fn reply(&mut self, reply: Reply) {
+        match self.pipeline.grow_last_note(0) {
+            Some(held) => {
+                held.push(reply);
+                self.held_replies += 1;
+            }
+            None => self.stream.push(&reply),
+        }
+    }
+}

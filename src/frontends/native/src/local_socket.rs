@@ -1,0 +1,93 @@
+//! The socket in the data directory, for commands and programs on the agent's own host.
+
+use crate::command_stream::CommandStream;
+use crate::connection::Connection;
+use async_trait::async_trait;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+use xmitq_core::config::{Config, Permission};
+use xmitq_core::message::Reason;
+use xmitq_manager::Checked;
+use xmitq_platform::Account;
+use xmitq_platform::local::{self, Accepted, Listener};
+use xmitq_runtime::{Activation, Agent, AgentError, Reload, Service};
+use xmitq_session::{LocalAccount, Principal};
+
+/// An error of `accept`, such as running out of descriptors, would only repeat if tried at once.
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
+
+pub struct LocalSocket;
+
+#[async_trait]
+impl Service for LocalSocket {
+    async fn prepare_start(self: Arc<Self>, agent: &Arc<Agent>) -> Result<Activation, AgentError> {
+        let config = agent.config();
+        let bound = Listener::bind(&config.data_dir);
+        open_to_other_users(&config);
+        let path = local::path(&config.data_dir);
+        let listener = bound.map_err(|cause| AgentError::Socket { path, cause })?;
+        Ok(Activation::spawning(accept_all(listener, agent.clone())))
+    }
+
+    async fn prepare_reload(self: Arc<Self>, _: &Arc<Agent>, reload: &mut Reload) -> Activation {
+        let config = reload.config.clone();
+        Activation::new(async move { open_to_other_users(&config) })
+    }
+
+    fn clean_up(&self, agent: &Agent) {
+        // The next start removes the socket if this fails.
+        let _ = std::fs::remove_file(local::path(&agent.config().data_dir));
+    }
+}
+
+/// The data directory is private until `[[access]]` gives another user a reason to reach the socket.
+fn open_to_other_users(config: &Config) {
+    let dir = &config.data_dir;
+    if !config.queues.access.is_empty()
+        && let Err(error) = local::let_users_in(dir)
+    {
+        tracing::warn!("the users in [[access]] may be unable to reach {}: {error}", dir.display());
+    }
+}
+
+async fn accept_all(mut listener: Listener, agent: Arc<Agent>) {
+    loop {
+        match listener.accept().await {
+            Ok(stream) => {
+                tokio::spawn(serve(stream, agent.clone()));
+            }
+            Err(_) => tokio::time::sleep(ACCEPT_RETRY_DELAY).await,
+        }
+    }
+}
+
+/// Nobody reads the error, since it only means that the client has gone.
+async fn serve(mut stream: Accepted, agent: Arc<Agent>) -> io::Result<()> {
+    let _guard = agent.shutdown_guard();
+    let account = local::identify(&mut stream).await?;
+    let mut commands = CommandStream::new(Box::new(stream), None);
+    match authenticate(&agent, account, &mut commands).await {
+        Ok(principal) => {
+            let connection = Connection::new(agent, principal, commands, Arc::default());
+            connection.serve(std::future::pending()).await;
+        }
+        Err(refusal) => commands.close(refusal).await,
+    }
+    Ok(())
+}
+
+async fn authenticate(
+    agent: &Agent,
+    Account { name, id, is_privileged }: Account,
+    commands: &mut CommandStream,
+) -> Checked<Principal> {
+    let hello = commands.read_hello().await?;
+    if hello.user.is_some() || hello.password.is_some() {
+        return Err(Reason::BadRequest.because("the local socket takes no user and no password"));
+    }
+    let principal = Principal::new(name, local::APPLICATION_TYPE, hello.application)
+        .with_account(LocalAccount { id, is_privileged });
+    agent.authorize(&principal, Permission::Look)?;
+    Ok(principal)
+}

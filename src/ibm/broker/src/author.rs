@@ -1,0 +1,53 @@
+//! Who has put a command, and what the broker does for them.
+
+use serde::{Deserialize, Serialize};
+use xmitq_core::config::Permission;
+use xmitq_core::message::{Address, Context, Envelope, Name, Reason};
+use xmitq_manager::Checked;
+use xmitq_platform::local;
+use xmitq_runtime::Agent;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Author {
+    pub user: Option<String>,
+    /// The agent's own user or root, on its own host.
+    is_privileged: bool,
+    /// The agent that the command has come from.
+    partner: Option<Name>,
+}
+
+impl Author {
+    /// A partner can write any user in a context, so its commands have the user of its channel.
+    pub fn of(envelope: &Envelope, context: &Context) -> Self {
+        let partner = envelope.received_from.clone();
+        let is_privileged = partner.is_none()
+            && context.application_type.as_deref() == Some(local::APPLICATION_TYPE)
+            && context.accounting_token.as_deref().is_some_and(local::is_privileged);
+        let user = if partner.is_some() { &envelope.received_as } else { &context.user };
+        Self { user: user.clone(), is_privileged, partner }
+    }
+
+    pub fn check(&self, agent: &Agent, right: Permission) -> Checked {
+        match &self.user {
+            _ if self.is_privileged => Ok(()),
+            Some(user) => agent.config().queues.access.check(user, right),
+            None => Err(Reason::NotAuthorized.because(match &self.partner {
+                Some(partner) => format!(
+                    "a command from {partner} has no user; give its channel `user`, or \
+                     put_authority = \"message\" to believe the user that {partner} names"
+                ),
+                None => "the command's context names no user".into(),
+            })),
+        }
+    }
+
+    /// As with a report: back to the partner that it has come from, or where the user may go itself.
+    pub fn check_sending_to(&self, agent: &Agent, to: &Address) -> Checked {
+        if self.partner.is_some() && self.partner == to.manager {
+            return Ok(());
+        }
+        let reads =
+            if self.partner.is_some() { Permission::Get(to) } else { Permission::to_get(to) };
+        self.check(agent, reads).or_else(|_| self.check(agent, Permission::Put(to)))
+    }
+}

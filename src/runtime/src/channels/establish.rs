@@ -1,0 +1,65 @@
+//! From a socket, dialled or accepted, to an authenticated connection with a partner.
+
+use super::connection::Connection;
+use crate::Agent;
+use std::sync::Arc;
+use xmitq_core::config::{CertSubject, ChannelDef};
+use xmitq_core::wire::{CloseKind, CloseReason};
+use xmitq_handshake::{Closed, Opening, silence_timeout};
+use xmitq_net::exits::LoadedChannel;
+use xmitq_net::greet::{self, Established, TIMEOUT};
+use xmitq_net::transport::Transport;
+
+/// Tries each of the channel's addresses in turn. `opening` says whether this is only a probe.
+pub(super) async fn dial(
+    agent: Arc<Agent>,
+    loaded: Arc<LoadedChannel>,
+    opening: fn() -> Opening,
+) -> Result<Connection, CloseReason> {
+    let def = &loaded.def;
+    let tls = agent.snapshot().certificates.of(&def.name).filter(|_| def.tls).cloned();
+    let connector = tls.as_ref().map(|tls| &tls.connector);
+    greet::dial(def, connector, |transport| handshake(&agent, loaded.clone(), transport, opening()))
+        .await
+}
+
+pub(super) async fn handshake(
+    agent: &Agent,
+    loaded: Arc<LoadedChannel>,
+    transport: Transport,
+    opening: Opening,
+) -> Result<Connection, Closed> {
+    let needs_first_frame =
+        matches!(opening, Opening::Answer(_)) && loaded.plan.has_segment_exits();
+    let def = loaded.def.clone();
+    let tls_subject = transport.peer.identity.as_ref().map(|identity| &identity.bearer);
+    if let Some(reason) = tls_subject.and_then(|subject| refuse_if_user(agent, &def, subject)) {
+        transport.refuse(reason.clone()).await;
+        return Err(reason.into());
+    }
+    let Established { transport, terms, exits } =
+        greet::greet(&agent.name, agent.shutdown_guard(), loaded, transport, opening).await?;
+
+    // A security exit may have been given a certificate too.
+    let refusal = exits.site.bearer.get().and_then(|subject| refuse_if_user(agent, &def, subject));
+    let timeout = TIMEOUT.min(silence_timeout(terms.heartbeat));
+    let connection = Connection::open(transport, terms, exits);
+    if let Some(reason) = refusal {
+        connection.close(reason.clone());
+        return Err(reason.into());
+    }
+    if needs_first_frame { connection.wait_for_first_frame(timeout).await } else { Ok(connection) }
+}
+
+/// A certificate that states no role may be a user's. It is refused as one if a user has its name,
+/// and only a wildcard makes that name a partner.
+fn refuse_if_user(agent: &Agent, def: &ChannelDef, subject: &CertSubject) -> Option<CloseReason> {
+    let name = subject.names.first().filter(|_| def.is_by_wildcard && subject.role().is_none())?;
+    agent.config().queues.access.lists(name).then(|| {
+        CloseKind::Fault.because(format!(
+            "the certificate of {name:.100} states no role, and {} has a user of that name; if it \
+             is an agent, give it a new certificate, or name it as a partner of {}",
+            agent.name, def.name
+        ))
+    })
+}

@@ -1,0 +1,273 @@
+//! Reading and writing the frames of an open connection, through the send and receive exits.
+//!
+//! Each direction has a task of its own, which goes on while the channel waits for a commit or a
+//! message exit.
+
+use bytes::{Bytes, BytesMut};
+use tokio::io::{AsyncWriteExt, ReadHalf, WriteHalf};
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use xmitq_core::wire::segment::{self, Segment};
+use xmitq_core::wire::{Chunks, CloseKind, CloseReason, Frame, FrameReader, WireError};
+use xmitq_exit_host::Hook;
+use xmitq_handshake::Terms;
+use xmitq_net::exits::{Exits, Segments};
+use xmitq_net::transport::{self, LINGER, Stream, Transport, TransportError};
+
+/// One write, and one call of the exits, takes this many segments. Each of them may inflate, so the
+/// number is small.
+const BURST: usize = 4;
+/// A connection keeps only this much memory for reading while it waits between segments.
+const IDLE_BUFFER: usize = 2 << 10;
+const READS_AHEAD: usize = 16;
+
+#[derive(Debug)]
+pub(super) enum StreamError {
+    Transport(TransportError),
+    /// A send or receive exit closed the channel.
+    Exit(String),
+}
+
+impl StreamError {
+    pub fn into_close_reason(self, exits: &Exits) -> CloseReason {
+        let agent = &exits.manager;
+        let partner = &exits.kit.def.partner;
+        match self {
+            Self::Exit(why) => CloseKind::Fault.because(why),
+            Self::Transport(error @ TransportError::Io(_)) => {
+                CloseKind::Lost.because(format!("lost the connection to {partner}: {error}"))
+            }
+            Self::Transport(error) => CloseKind::Fault.because(format!(
+                "{agent} cannot understand {partner}: {error}; check that the send and receive \
+                 exits of the two ends match"
+            )),
+        }
+    }
+}
+
+impl<E: Into<TransportError>> From<E> for StreamError {
+    fn from(error: E) -> Self {
+        Self::Transport(error.into())
+    }
+}
+
+enum Outgoing {
+    Frames(Vec<Frame>),
+    /// This close bypasses the send exits.
+    ClearClose(CloseReason),
+}
+
+type ReadResult = Result<Vec<Frame>, StreamError>;
+
+/// Dropping the stream closes the connection at once.
+pub(super) struct FrameStream {
+    incoming: mpsc::Receiver<ReadResult>,
+    outgoing: mpsc::Sender<Outgoing>,
+    tasks: JoinSet<()>,
+}
+
+impl FrameStream {
+    pub fn open(transport: Transport, terms: &Terms, exits: &Exits) -> Self {
+        let (read, write) = tokio::io::split(transport.stream);
+        let (received, incoming) = mpsc::channel(READS_AHEAD);
+        // A partner that reads never lets more than a window's worth wait here.
+        let (outgoing, unsent) = mpsc::channel(terms.window.messages + 1024);
+        let frames = FrameReader::new(terms.max_frame(exits.kit.def.sends()));
+        let reader =
+            Reader { stream: read, buffer: transport.buffer, frames, exits: exits.segments() };
+        let writer =
+            Writer { stream: write, room: exits.room, exits: exits.segments(), out: Vec::new() };
+        let mut tasks = JoinSet::new();
+        tasks.spawn(reader.run(received.clone()));
+        tasks.spawn(writer.run(unsent, received));
+        Self { incoming, outgoing, tasks }
+    }
+
+    /// Waits for frames. An empty list means that a part of a frame has arrived.
+    pub async fn next(&mut self) -> ReadResult {
+        self.incoming
+            .recv()
+            .await
+            .unwrap_or_else(|| Err(std::io::Error::from(std::io::ErrorKind::UnexpectedEof).into()))
+    }
+
+    pub fn send(&self, frames: Vec<Frame>) -> Result<(), StreamError> {
+        match self.outgoing.try_send(Outgoing::Frames(frames)) {
+            Err(mpsc::error::TrySendError::Full(_)) => {
+                Err(std::io::Error::other("it does not read what it is sent").into())
+            }
+            // If the writer has ended, the reason is on its way to `next`.
+            _ => Ok(()),
+        }
+    }
+
+    /// Sends `reason`, if there is one, and gives the partner a moment to read it. Set `bypass_exits`
+    /// if the partner might not be able to read what has passed through the exits.
+    pub async fn close(self, reason: Option<CloseReason>, bypass_exits: bool) {
+        let Self { incoming, outgoing, mut tasks } = self;
+        let Some(reason) = reason else { return };
+        let _ = outgoing.try_send(if bypass_exits {
+            Outgoing::ClearClose(reason)
+        } else {
+            Outgoing::Frames(vec![Frame::Close(reason)])
+        });
+        drop((incoming, outgoing));
+        let _ = tokio::time::timeout(LINGER, async { while tasks.join_next().await.is_some() {} })
+            .await;
+    }
+}
+
+struct Reader {
+    stream: ReadHalf<Box<dyn Stream>>,
+    buffer: BytesMut,
+    frames: FrameReader,
+    exits: Option<Segments>,
+}
+
+impl Reader {
+    async fn run(mut self, received: mpsc::Sender<ReadResult>) {
+        if let Err(error) = self.read(&received).await {
+            let _ = received.send(Err(error)).await;
+        }
+        // Unread bytes would turn our close into a reset.
+        let _ = tokio::io::copy(&mut self.stream, &mut tokio::io::sink()).await;
+    }
+
+    async fn read(&mut self, received: &mpsc::Sender<ReadResult>) -> Result<(), StreamError> {
+        loop {
+            let mut frames = Vec::new();
+            let unpacked = self.unpack(&mut frames).await;
+            if received.send(Ok(frames)).await.is_err() {
+                return Ok(());
+            }
+            if unpacked? == BURST {
+                continue;
+            }
+            self.resize_buffer();
+            transport::fill(&mut self.stream, &mut self.buffer).await?;
+        }
+    }
+
+    /// Sizes the buffer for a burst of segments like the one that has begun, or shrinks it if none has.
+    fn resize_buffer(&mut self) {
+        // The length is capped because whatever follows a close has not been checked.
+        match segment::announced(&self.buffer).map(|len| len.min(segment::MAX_WHOLE)) {
+            Some(len) if self.buffer.capacity() < len => self.buffer.reserve(BURST * len),
+            Some(_) => {}
+            None => {
+                let partial =
+                    std::mem::replace(&mut self.buffer, BytesMut::with_capacity(IDLE_BUFFER));
+                self.buffer.extend_from_slice(&partial);
+            }
+        }
+    }
+
+    /// Decodes the segments in the buffer into `frames`, and returns how many data segments it took.
+    async fn unpack(&mut self, frames: &mut Vec<Frame>) -> Result<usize, StreamError> {
+        let mut payloads = Vec::new();
+        let last = loop {
+            if payloads.len() == BURST {
+                break Ok(None);
+            }
+            match segment::read(&mut self.buffer) {
+                Ok(Some(Segment::Data(payload))) => payloads.push(payload),
+                Ok(Some(Segment::Clear(close @ Frame::Close(_)))) => break Ok(Some(close)),
+                Ok(Some(Segment::Clear(_))) => break Err(WireError::BadSegment),
+                Ok(None) => break Ok(None),
+                Err(error) => break Err(error),
+            }
+        };
+        let taken = payloads.len();
+        let (payloads, close) = match &self.exits {
+            Some(exits) if !payloads.is_empty() => exits.run(Hook::Receive, payloads).await,
+            _ => (payloads, None),
+        };
+        for payload in payloads {
+            segment::unpack(payload, &mut self.frames, frames)?;
+        }
+        if let Some(why) = close {
+            return Err(StreamError::Exit(why));
+        }
+        frames.extend(last?);
+        Ok(taken)
+    }
+}
+
+struct Writer {
+    stream: WriteHalf<Box<dyn Stream>>,
+    /// A segment has this much room for frames, once the exits have reserved theirs.
+    room: usize,
+    exits: Option<Segments>,
+    out: Vec<u8>,
+}
+
+impl Writer {
+    /// A write that fails is not reported. The reader fails too, and may first read the reason.
+    async fn run(
+        mut self,
+        mut unsent: mpsc::Receiver<Outgoing>,
+        received: mpsc::Sender<ReadResult>,
+    ) {
+        let mut exits_failed = false;
+        while let Some(outgoing) = unsent.recv().await {
+            let written = match outgoing {
+                Outgoing::Frames(_) if exits_failed => continue,
+                Outgoing::Frames(frames) => self.write_frames(frames).await,
+                Outgoing::ClearClose(reason) => {
+                    segment::write_clear(&Frame::Close(reason), &mut self.out);
+                    self.write().await
+                }
+            };
+            if unsent.is_empty() {
+                self.out = Vec::new();
+            }
+            match written {
+                Ok(()) => {}
+                Err(StreamError::Transport(_)) => return,
+                Err(error @ StreamError::Exit(_)) => {
+                    exits_failed = true;
+                    let _ = received.send(Err(error)).await;
+                }
+            }
+        }
+        let _ = self.stream.shutdown().await;
+    }
+
+    async fn write_frames(&mut self, frames: Vec<Frame>) -> Result<(), StreamError> {
+        let mut chunks = Chunks::default();
+        for frame in frames {
+            frame.encode(&mut chunks);
+        }
+        while !chunks.is_empty() {
+            let close = self.pack(&mut chunks).await;
+            self.write().await?;
+            if let Some(why) = close {
+                return Err(StreamError::Exit(why));
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds a burst of segments to the output. Returns the reason if an exit closes the channel.
+    async fn pack(&mut self, chunks: &mut Chunks) -> Option<String> {
+        let mut batch = Vec::new();
+        for _ in 0..BURST {
+            match self.exits {
+                _ if chunks.is_empty() => break,
+                Some(_) => batch.push(Bytes::from(segment::pack(chunks, self.room))),
+                None => segment::pack_data(chunks, self.room, &mut self.out),
+            }
+        }
+        let (payloads, close) = self.exits.as_ref()?.run(Hook::Send, batch).await;
+        for payload in &payloads {
+            segment::write_data(payload, &mut self.out);
+        }
+        close
+    }
+
+    async fn write(&mut self) -> Result<(), StreamError> {
+        self.stream.write_all(&self.out).await?;
+        self.out.clear();
+        Ok(self.stream.flush().await?)
+    }
+}

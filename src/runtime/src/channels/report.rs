@@ -1,0 +1,107 @@
+//! The channels' rows and warnings in the status.
+
+use super::{ChannelHandle, PatternPlaceholder};
+use crate::Snapshot;
+use std::collections::BTreeMap;
+use xmitq_core::config::ChannelKey;
+use xmitq_core::message::Name;
+use xmitq_core::message::text::count;
+use xmitq_core::wire::status::{ChannelState, ChannelStatus, Status, StrandedStatus};
+use xmitq_manager::Summary;
+
+pub(super) fn add_channels(snapshot: &Snapshot, summary: &Summary, status: &mut Status) {
+    // This starts with every transmission queue that holds messages, and each channel takes its own.
+    let mut unread: BTreeMap<_, _> = summary
+        .queues
+        .iter()
+        .filter(|queue| queue.kind == "transmission" && queue.depth > 0)
+        .map(|queue| (queue.name.as_str(), queue.depth))
+        .collect();
+    let mut rows = Vec::new();
+    for channel in &snapshot.channels {
+        let depth =
+            channel.def().transmission_queue().and_then(|name| unread.remove(name.as_str()));
+        rows.push(channel_row(channel, summary, depth));
+    }
+    for placeholder in &snapshot.placeholders {
+        if snapshot.channels_named(placeholder.template.name()).next().is_none() {
+            rows.push(placeholder_row(placeholder, summary));
+        }
+    }
+    rows.extend(snapshot.client_channels.iter().map(|channel| channel.row()));
+    if status.standby.is_none() {
+        status.channels.append(&mut rows);
+    }
+
+    let warnings = &mut status.warnings;
+    warnings.extend(snapshot.channels.iter().filter_map(|channel| channel.status.fault_warning()));
+    warnings.extend(skew_warnings(snapshot));
+    for stranded in &summary.stranded {
+        unread.remove(stranded.queue.as_str());
+        warnings.push(stranded_warning(stranded));
+    }
+    // The channel to a member of the cluster is made a moment after its queue.
+    unread.retain(|queue, _| !queue.starts_with(Name::notices().as_str()));
+    for (queue, depth) in unread {
+        warnings.push(format!(
+            "{queue} holds {}, and no channel reads it; define a sender or a server",
+            count(depth, "message")
+        ));
+    }
+}
+
+/// `backlog` is the depth of the channel's transmission queue, unless that is empty.
+fn channel_row(channel: &ChannelHandle, summary: &Summary, backlog: Option<u64>) -> ChannelStatus {
+    let def = channel.def();
+    let mut row = channel.status.row();
+    if let Some(&in_doubt) = def.transmission_queue().and_then(|name| summary.in_doubt.get(name)) {
+        row.in_doubt = in_doubt;
+    }
+    // An idle server is healthy only while it has nothing to send.
+    if let Some(depth) = backlog
+        && row.state == ChannelState::Inactive
+        && !def.dials()
+    {
+        row.reason.get_or_insert(format!(
+            "waiting for {} to call for {}",
+            def.partner,
+            count(depth, "message")
+        ));
+    }
+    row
+}
+
+fn placeholder_row(placeholder: &PatternPlaceholder, summary: &Summary) -> ChannelStatus {
+    let name = placeholder.template.name();
+    let mut row = ChannelStatus {
+        partner: placeholder.template.partners(),
+        transmission_queue: None,
+        ..placeholder.status.row()
+    };
+    if summary.stops.has(&ChannelKey { name: name.clone(), partner: None }) {
+        row.state = ChannelState::Stopped;
+        row.reason = Some(format!(
+            "the channel was stopped by an operator; `xmitq channel start {name}` starts it"
+        ));
+    }
+    row
+}
+
+/// A partner usually has a channel in each direction, and one warning about its clock is enough.
+fn skew_warnings(snapshot: &Snapshot) -> impl Iterator<Item = String> {
+    let by_partner: BTreeMap<_, _> = snapshot
+        .channels
+        .iter()
+        .filter_map(|channel| Some((channel.def().partner.clone(), channel.status.skew_warning()?)))
+        .collect();
+    by_partner.into_values()
+}
+
+fn stranded_warning(StrandedStatus { queue, in_doubt, partner, .. }: &StrandedStatus) -> String {
+    let partner = partner.as_ref().map_or("their partner", Name::as_str);
+    format!(
+        "{queue} holds {} in doubt, and no channel reads it; give it a channel to {partner} again, \
+         which settles them, or decide with `xmitq channel resolve {queue}`",
+        count(*in_doubt, "message")
+    )
+}

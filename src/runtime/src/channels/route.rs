@@ -1,0 +1,157 @@
+//! Asking partners what would become of a message, for `xmitq route`, or only whether they
+//! respond, for `xmitq channel ping`.
+
+use super::{ChannelHandle, OperationResult, cluster, establish, load_channel};
+use crate::Agent;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use xmitq_core::config::Target;
+use xmitq_core::message::text::{duration, joined};
+use xmitq_core::message::{Address, DynamicQueueKind, Reason};
+use xmitq_core::wire::status::ChannelState;
+use xmitq_core::wire::{Probe, RouteStep};
+use xmitq_handshake::Opening;
+use xmitq_manager::{Checked, IncomingChannel, OperatorRequest, Route, TracedArrival};
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
+/// Each hop waits this much less than the one before, so that the last reports the silent partner.
+const TIMEOUT_CUT_PER_HOP: Duration = Duration::from_millis(400);
+
+/// Returns this agent's steps, each followed by the steps of the agents beyond it. `arrived_on` is
+/// the channel that the probe came on, unless it begins here.
+pub async fn trace(
+    agent: &Arc<Agent>,
+    probe: Probe,
+    arrived_on: Option<IncomingChannel>,
+) -> Vec<RouteStep> {
+    let Some(to) = probe.to.clone() else { return Vec::new() };
+    let hop = probe.trail.len();
+    let new_step = |destination: &Address, queue, stop| RouteStep {
+        hop,
+        manager: agent.name.clone(),
+        destination: destination.on(&agent.name),
+        queue,
+        channel: None,
+        share: None,
+        stop,
+    };
+    let from = arrived_on.map(|source| TracedArrival {
+        source,
+        author: probe.user.clone(),
+        hops: hop as u32,
+    });
+    let request = |reply| OperatorRequest::Trace { to: to.clone(), from, reply };
+    let routes = match agent.store.ask(request).await {
+        Ok(routes) => routes,
+        Err(refusal) => return vec![new_step(&to, None, Some(refusal))],
+    };
+    let mut steps = Vec::new();
+    for Route { target, share, obstacle } in routes {
+        let mut step = new_step(&target.destination(), Some(target.queue.clone()), obstacle);
+        step.share = share;
+        let mut further = Vec::new();
+        if step.stop.is_none() && target.onward.is_some() {
+            match trace_next_hop(agent, &probe, &target, &mut step).await {
+                Ok(steps) => further = steps,
+                Err(refusal) => step.stop = Some(refusal),
+            }
+        }
+        steps.push(step);
+        steps.append(&mut further);
+    }
+    steps
+}
+
+/// Names the channel in `step`, and returns the steps that its partner reports.
+async fn trace_next_hop(
+    agent: &Arc<Agent>,
+    probe: &Probe,
+    target: &Target,
+    step: &mut RouteStep,
+) -> Checked<Vec<RouteStep>> {
+    let queue = &target.queue;
+    let this_hop = (agent.name.clone(), target.destination());
+    if probe.trail.contains(&this_hop) {
+        let agents = probe.trail.iter().map(|(agent, _)| agent).chain([&agent.name]);
+        let path = joined(agents, " to ");
+        return Err(Reason::TooManyHops.because(format!("the route is a loop, from {path}")));
+    }
+    let would_wait =
+        |why: String| Reason::ChannelDown.because(format!("it would wait on {queue}: {why}"));
+    if queue.dynamic_kind() == Some(DynamicQueueKind::Cluster) {
+        cluster::wait_for_channel(agent, queue).await;
+    }
+    let snapshot = agent.snapshot();
+    let Some(channel) = snapshot.channel_reading(queue) else {
+        return Err(would_wait("no channel reads that queue".into()));
+    };
+    step.channel = Some(channel.key.name.clone());
+    let row = channel.status.row();
+    if let Some(reason) = row.reason {
+        return Err(would_wait(format!("{} is {}: {reason}", channel.key, row.state)));
+    }
+    let trail = probe.trail.iter().cloned().chain([this_hop]).collect();
+    let probe = Probe { to: target.onward.clone(), user: probe.user.clone(), trail };
+    let dials = row.state != ChannelState::Running && channel.def().dials();
+    send_probe(agent, channel, probe, dials).await.map_err(would_wait)
+}
+
+/// An end that can dial makes a new connection, which tests TLS and the security exits too.
+pub async fn ping(agent: Arc<Agent>, channel: ChannelHandle) -> OperationResult {
+    let def = channel.def();
+    let started = Instant::now();
+    let failed = |why| Reason::ChannelDown.because(format!("{}: {why}", channel.key));
+    send_probe(&agent, &channel, Probe::default(), def.dials()).await.map_err(failed)?;
+
+    let security = def.exits.security.iter().filter(|_| def.dials());
+    let exits = security.chain(def.exits.segment.iter().map(|(_, exit)| exit));
+    let layers = def.tls.then_some("TLS").into_iter().chain(exits.map(|exit| exit.name.as_str()));
+    let layers = joined(layers, ", ");
+    Ok(Some(format!(
+        "{} answered on {} in {}, over {} connection{}",
+        def.partner,
+        def.name,
+        duration(started.elapsed()),
+        if def.dials() { "a new" } else { "its open" },
+        if layers.is_empty() { String::new() } else { format!(", through {layers}") }
+    )))
+}
+
+/// Sends the probe over a new connection if it `dials`, and otherwise over the open one.
+async fn send_probe(
+    agent: &Arc<Agent>,
+    channel: &ChannelHandle,
+    probe: Probe,
+    dials: bool,
+) -> Result<Vec<RouteStep>, String> {
+    let def = channel.def();
+    let timeout = PROBE_TIMEOUT.saturating_sub(TIMEOUT_CUT_PER_HOP * probe.trail.len() as u32);
+    let probing = async {
+        if dials {
+            return dial_and_probe(agent, channel, probe).await;
+        }
+        channel.probe(probe).await.ok_or_else(|| {
+            if def.dials() {
+                "its connection ended".into()
+            } else {
+                format!("it is not connected, and only {} can call", def.partner)
+            }
+        })
+    };
+    let silent = |_| format!("{} has not answered in {}", def.partner, duration(timeout));
+    tokio::time::timeout(timeout, probing).await.map_err(silent)?
+}
+
+async fn dial_and_probe(
+    agent: &Arc<Agent>,
+    channel: &ChannelHandle,
+    probe: Probe,
+) -> Result<Vec<RouteStep>, String> {
+    let loaded = match channel.loaded().await {
+        Ok(loaded) => loaded,
+        Err(_) => load_channel(agent, channel.def()).await?,
+    };
+    let dialling = establish::dial(agent.clone(), loaded, || Opening::Probe);
+    let connection = dialling.await.map_err(|reason| reason.text)?;
+    connection.probe(probe).await.map_err(|reason| reason.text)
+}

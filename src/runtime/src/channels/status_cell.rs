@@ -1,0 +1,295 @@
+//! What the status says of one channel.
+//!
+//! Pauses are logged from here too, so that the log and the status cannot disagree.
+
+use crate::log::Throttle;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+use xmitq_channel::{Condition, Tally};
+use xmitq_core::config::ChannelDef;
+use xmitq_core::message::text::{clipped, duration, timestamp};
+use xmitq_core::wire::status::{ChannelState, ChannelStatus};
+use xmitq_net::exits::LoadedChannel;
+use xmitq_net::tls;
+use xmitq_platform::wall_clock;
+
+/// Channels correct for any skew, but certificates, logs and AMQP clients go by each host's clock.
+const LARGE_SKEW: Duration = Duration::from_secs(30);
+
+/// A channel's supervisor and connection write here, and the status reads it without waiting for
+/// either of them.
+pub struct ChannelStatusCell(Mutex<State>);
+
+struct State {
+    def: Arc<ChannelDef>,
+    loaded: Option<Arc<LoadedChannel>>,
+    channel_state: ChannelState,
+    since: u64,
+    reason: Option<String>,
+    next_retry: Option<Instant>,
+    user: Option<String>,
+    /// This says why the last peer that claimed to be the partner was refused.
+    refused_partner: Option<String>,
+    /// This says why the last peer that claimed nothing was refused. `refused_partner` hides it.
+    refused_stranger: Option<String>,
+    /// This ended the last connection. It is kept until a new connection has shown that it works.
+    fault: Option<String>,
+    last_connected: Option<Instant>,
+    reconnections: u64,
+    certificate_expiry: Option<u64>,
+    partner_clock_ahead_ms: i64,
+    totals: Tally,
+    /// The current connection last reported this, if there is a connection.
+    condition: Option<Condition>,
+    pause_log: Throttle,
+    has_logged_pause: bool,
+}
+
+impl ChannelStatusCell {
+    pub(super) fn new(def: Arc<ChannelDef>) -> Self {
+        Self(Mutex::new(State {
+            def,
+            loaded: None,
+            channel_state: ChannelState::Inactive,
+            since: wall_clock(),
+            reason: Some("the agent is starting".into()),
+            next_retry: None,
+            user: None,
+            refused_partner: None,
+            refused_stranger: None,
+            fault: None,
+            last_connected: None,
+            reconnections: 0,
+            certificate_expiry: None,
+            partner_clock_ahead_ms: 0,
+            totals: Tally::default(),
+            condition: None,
+            pause_log: Throttle::default(),
+            has_logged_pause: false,
+        }))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn def(&self) -> Arc<ChannelDef> {
+        self.lock().def.clone()
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.lock().channel_state == ChannelState::Stopped
+    }
+
+    pub(super) fn has_connected(&self) -> bool {
+        self.lock().last_connected.is_some()
+    }
+
+    pub(super) fn set_definition(&self, def: &Arc<ChannelDef>, loaded: Option<Arc<LoadedChannel>>) {
+        let mut state = self.lock();
+        state.def = def.clone();
+        state.loaded = loaded;
+        state.fault = None;
+    }
+
+    /// A channel that is only idle has no `reason`, and counts as healthy.
+    pub(super) fn set_disconnected(
+        &self,
+        channel_state: ChannelState,
+        reason: Option<String>,
+        next_retry: Option<Instant>,
+    ) {
+        let mut state = self.lock();
+        if reason.is_none() {
+            state.fault = None;
+        }
+        state.set(channel_state, reason);
+        state.next_retry = next_retry;
+        state.user = None;
+        state.condition = None;
+        state.has_logged_pause = false;
+    }
+
+    pub(super) fn set_connected(&self, user: Option<String>, certificate_expiry: Option<u64>) {
+        let mut state = self.lock();
+        if state.certificate_expiry != certificate_expiry {
+            state.certificate_expiry = certificate_expiry;
+            if let Some(warning) = state.expiry_warning() {
+                tracing::warn!("{warning}");
+            }
+        }
+        state.user = user;
+        state.next_retry = None;
+        state.refused_partner = None;
+        state.refused_stranger = None;
+        if state.last_connected.replace(Instant::now()).is_some() {
+            state.reconnections += 1;
+        }
+    }
+
+    pub(super) fn set_fault(&self, why: &str) {
+        self.lock().fault = Some(why.into());
+    }
+
+    pub(super) fn fault(&self) -> Option<String> {
+        self.lock().fault.clone()
+    }
+
+    /// Returns when the certificate that the partner last presented expires.
+    pub fn certificate_expiry(&self) -> Option<u64> {
+        self.lock().certificate_expiry
+    }
+
+    pub(crate) fn expiry_warning(&self) -> Option<String> {
+        self.lock().expiry_warning()
+    }
+
+    pub(super) fn skew_warning(&self) -> Option<String> {
+        self.lock().skew_warning()
+    }
+
+    /// Without this warning, a channel whose exit hangs on one message would look healthy for a
+    /// part of each attempt.
+    pub(super) fn fault_warning(&self) -> Option<String> {
+        let state = self.lock();
+        let why = state.fault.as_ref().filter(|_| state.condition.is_some())?;
+        let channel = state.def.key();
+        Some(format!("{channel} has moved nothing since its last connection failed: {why}"))
+    }
+
+    /// The refusal is shown beside the reason and never in place of it, since anyone can cause one.
+    pub(super) fn note_refused_partner(&self, why: &str) {
+        let mut state = self.lock();
+        if state.is_waiting() {
+            state.refused_partner = Some(with_time(why));
+        }
+    }
+
+    pub(super) fn note_refused_stranger(&self, why: &str) {
+        let mut state = self.lock();
+        if state.is_waiting() {
+            state.refused_stranger = Some(with_time(why));
+        }
+    }
+
+    /// Records what an open connection reports. `moved` is what it has moved since its last report.
+    pub(super) fn update(&self, condition: Condition, moved: Tally, partner_clock_ahead_ms: i64) {
+        let mut state = self.lock();
+        if condition != Condition::Resynchronising {
+            state.set_skew(partner_clock_ahead_ms);
+        }
+        state.totals.messages += moved.messages;
+        state.totals.bytes += moved.bytes;
+        if state.fault.is_some()
+            && (moved.messages > 0
+                || (condition == Condition::Running && state.would_have_paused()))
+        {
+            state.fault = None;
+        }
+        if state.condition.as_ref() != Some(&condition) {
+            state.set_condition(condition);
+        }
+    }
+
+    /// Returns the channel's row. Only the store knows `in_doubt`, so that is left at zero.
+    pub(super) fn row(&self) -> ChannelStatus {
+        let state = self.lock();
+        let def = &state.def;
+        let refusal = state.refused_partner.as_deref().or(state.refused_stranger.as_deref());
+        let refusal = refusal.filter(|_| state.is_waiting()).unwrap_or_default();
+        // Once the retry is due, it is under way, and no time is shown.
+        let until_retry =
+            state.next_retry.and_then(|due| due.checked_duration_since(Instant::now()));
+        ChannelStatus {
+            name: def.name.to_string(),
+            kind: def.channel_type.word().into(),
+            state: state.channel_state,
+            since: timestamp(state.since),
+            partner: def.partner.to_string(),
+            transmission_queue: def.transmission_queue().map(ToString::to_string),
+            user: state.user.clone(),
+            connections: None,
+            messages: state.totals.messages,
+            bytes: state.totals.bytes,
+            in_doubt: 0,
+            reconnections: state.reconnections,
+            next_retry_s: until_retry.map(|wait| wait.as_millis() as f64 / 1000.0),
+            reason: state.reason.clone().map(|reason| reason + refusal),
+            exits: state.loaded.as_ref().map(|loaded| loaded.plan.status()).unwrap_or_default(),
+        }
+    }
+}
+
+fn with_time(refusal: &str) -> String {
+    format!("; at {} the agent {}", timestamp(wall_clock()), clipped(refusal))
+}
+
+impl State {
+    fn is_waiting(&self) -> bool {
+        matches!(self.channel_state, ChannelState::Inactive | ChannelState::Retrying)
+    }
+
+    /// Says whether the connection is old enough that anything holding it up would show as a pause.
+    fn would_have_paused(&self) -> bool {
+        self.last_connected.is_some_and(|at| at.elapsed() > self.def.heartbeat * 3 / 2)
+    }
+
+    fn expiry_warning(&self) -> Option<String> {
+        let notice = tls::notice(self.certificate_expiry?)?;
+        let partner = &self.def.partner;
+        Some(format!("the certificate of the partner {partner} {notice}; have it renewed there"))
+    }
+
+    fn set_skew(&mut self, partner_clock_ahead_ms: i64) {
+        if self.partner_clock_ahead_ms == partner_clock_ahead_ms {
+            return;
+        }
+        let was_large = self.skew_warning().is_some();
+        self.partner_clock_ahead_ms = partner_clock_ahead_ms;
+        if !was_large && let Some(warning) = self.skew_warning() {
+            tracing::warn!("{warning}");
+        }
+    }
+
+    fn skew_warning(&self) -> Option<String> {
+        let ahead_ms = self.partner_clock_ahead_ms;
+        let skew = Duration::from_secs(ahead_ms.unsigned_abs().saturating_add(500) / 1000);
+        let direction = if ahead_ms > 0 { "ahead of" } else { "behind" };
+        (skew >= LARGE_SKEW).then(|| {
+            format!(
+                "the clock of {} is {} {direction} this host's; correct the clock that is wrong",
+                self.def.partner,
+                duration(skew)
+            )
+        })
+    }
+
+    fn set_condition(&mut self, condition: Condition) {
+        self.condition = Some(condition.clone());
+        match condition {
+            Condition::Resynchronising => {
+                let doing = format!("comparing progress with {}", self.def.partner);
+                self.set(ChannelState::Connecting, Some(doing));
+            }
+            Condition::Running => {
+                if std::mem::take(&mut self.has_logged_pause) {
+                    tracing::info!("running again");
+                }
+                self.set(ChannelState::Running, None);
+            }
+            Condition::Paused(why) => {
+                self.has_logged_pause |= self.pause_log.warn(&format!("paused: {why}"));
+                self.set(ChannelState::Paused, Some(why));
+            }
+            Condition::Stopping(why) => self.set(ChannelState::Stopping, Some(why)),
+        }
+    }
+
+    fn set(&mut self, channel_state: ChannelState, reason: Option<String>) {
+        if self.channel_state != channel_state {
+            self.channel_state = channel_state;
+            self.since = wall_clock();
+        }
+        self.reason = reason;
+    }
+}

@@ -1,0 +1,44 @@
+//! What a supervisor is asked to do, and what it publishes in return.
+
+use crate::channels::connection::{Connection, ConnectionCommand};
+use std::sync::Arc;
+use tokio::sync::oneshot;
+use xmitq_core::wire::CloseReason;
+use xmitq_core::wire::admin::Resolution;
+use xmitq_handshake::Closed;
+use xmitq_manager::Checked;
+use xmitq_net::exits::LoadedChannel;
+
+/// Says whether the channel takes a connection from its partner now.
+#[derive(Clone)]
+pub enum Admission {
+    /// The exits are being loaded, so a partner that connects must wait.
+    Pending,
+    Open(Arc<LoadedChannel>),
+    Closed(CloseReason),
+    /// The channel is closed, except that a requester's connection starts a sender.
+    AwaitingManualStart(CloseReason),
+}
+
+/// What an operator can do to one channel. Record a start or a stop in the store first.
+pub enum Operation {
+    Start,
+    Stop,
+    Skip { user: String },
+    Resolve(Resolution),
+}
+
+/// A success has a sentence for the operator, if there is anything to say.
+pub type OperationResult = Checked<Option<String>>;
+
+pub enum SupervisorCommand {
+    Operate(Operation, oneshot::Sender<OperationResult>),
+    /// This is dropped if there is no connection.
+    ToConnection(ConnectionCommand),
+    /// The partner has connected, and its handshake has ended in this way.
+    Accepted(Box<Result<Connection, Closed>>),
+    /// The sender is dropped once the old connection is settled.
+    Redefine(Arc<LoadedChannel>, oneshot::Sender<()>),
+    /// The sender is dropped once the supervisor has ended.
+    Remove(oneshot::Sender<()>),
+}

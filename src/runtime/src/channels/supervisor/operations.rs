@@ -1,0 +1,88 @@
+//! Carrying out an operator's start, stop, skip or resolve on one channel.
+
+use super::activity::{Activity, StopCause};
+use super::{Dial, Operation, OperationResult, Supervisor};
+use crate::channels::connection::ConnectionCommand;
+use tokio::sync::oneshot;
+use xmitq_channel::Skip;
+use xmitq_core::message::Reason;
+use xmitq_core::message::text::count;
+use xmitq_core::wire::admin::Resolution;
+use xmitq_manager::OperatorRequest;
+
+impl Supervisor {
+    pub(super) async fn operate(&mut self, operation: Operation) -> OperationResult {
+        match operation {
+            Operation::Stop => self.stop(StopCause::Operator).await,
+            Operation::Start if self.is_connected_or_trying() => {}
+            // A channel that is only waiting keeps the exits that it has loaded.
+            Operation::Start => self.start(self.loaded(), Dial::Now).await,
+            Operation::Skip { user } => return self.skip(user).await,
+            Operation::Resolve(resolution) => return self.resolve(resolution).await,
+        }
+        Ok(None)
+    }
+
+    fn is_connected_or_trying(&self) -> bool {
+        match self.activity {
+            Activity::Connected { .. } | Activity::Dialling(_) => true,
+            Activity::Listening => !self.def.dials(),
+            Activity::Stopped(_) | Activity::Idle(_) | Activity::WaitingToRetry(_) => false,
+        }
+    }
+
+    async fn skip(&mut self, user: String) -> OperationResult {
+        let dead_letters = self.agent.config().queues.set_aside.clone();
+        let (reply, was_paused) = oneshot::channel();
+        self.tell_connection(ConnectionCommand::Skip { user: user.clone(), reply });
+        if was_paused.await == Ok(true) {
+            return Ok(Some(format!("skipped one message; it is a dead letter on {dead_letters}")));
+        }
+        let Some((message, cause)) = self.failed_message.zip(self.status.fault()) else {
+            let row = self.status.row();
+            let reason = row.reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+            return Err(Reason::BadRequest.because(format!(
+                "no message holds up {} on {}; skip at the end that has paused on one, or whose \
+                 exit fails on one. It is {}{reason}",
+                self.def.key(),
+                self.agent.name,
+                row.state
+            )));
+        };
+        self.skip = Some(Skip::new(message, &user, &cause));
+        if matches!(self.activity, Activity::WaitingToRetry(_)) {
+            self.connect(Dial::Now).await;
+        }
+        Ok(Some(format!(
+            "the message that the exit fails on becomes a dead letter on {dead_letters} at the \
+             next connection"
+        )))
+    }
+
+    async fn resolve(&mut self, resolution: Resolution) -> OperationResult {
+        let Some(queue) = self.def.transmission_queue().cloned() else {
+            return Err(Reason::WrongType
+                .because("messages are in doubt only at the end that sends; resolve them there"));
+        };
+        if resolution == Resolution::Discard && !matches!(self.activity, Activity::Stopped(_)) {
+            return Err(Reason::InUse.because(format!(
+                "{} has not stopped, and settles what is in doubt by itself once it is connected; \
+                 if the partner's store is gone for good, stop the channel first",
+                self.def.key()
+            )));
+        }
+        let request = |reply| OperatorRequest::Resolve { queue, resolution, reply };
+        let resolved = count(self.agent.store.ask(request).await?, "message");
+        let outcome = match resolution {
+            Resolution::Resend => format!(
+                "{resolved} in doubt will be sent again, unless the store that has them comes back"
+            ),
+            Resolution::Discard => format!("discarded {resolved} in doubt"),
+        };
+        tracing::warn!("{outcome}");
+        if matches!(self.activity, Activity::Stopped(StopCause::Blocked)) {
+            self.start(None, Dial::Now).await;
+        }
+        Ok(Some(outcome))
+    }
+}

@@ -1,0 +1,65 @@
+//! Moving the whole store copy_store SQLite and PostgreSQL, for `xmitq store move`.
+
+use super::location;
+use crate::AgentError;
+use xmitq_core::config::{Config, ConfigError};
+use xmitq_core::message::StoreId;
+use xmitq_manager::OpenError;
+use xmitq_store::{CreationBan, Result, Store, StoreError};
+use xmitq_store_backends::postgres::{Contender, Database};
+use xmitq_store_backends::{DataDir, Durable, SqliteStore, moving};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum StoreKind {
+    Embedded,
+    Postgres,
+}
+
+/// Returns the store's id, and how many messages it holds. `progress` is called with the size
+/// of each page that has been copied.
+pub fn relocate(
+    config: &Config,
+    to: StoreKind,
+    progress: &mut dyn FnMut(u64),
+) -> std::result::Result<(StoreId, u64), AgentError> {
+    let remedy =
+        "add postgres = { env = \"DATABASE_URL\" } under [store]; a move either way needs it";
+    let unnamed = || ConfigError::new("the file names no database", remedy);
+    let database = location::database(config)?.ok_or_else(unnamed)?;
+    Ok(copy_store(config, database, to, progress).map_err(OpenError::from)?)
+}
+
+fn copy_store(
+    config: &Config,
+    database: Database,
+    to: StoreKind,
+    progress: &mut dyn FnMut(u64),
+) -> Result<(StoreId, u64)> {
+    if to == StoreKind::Postgres && !location::is_store_in(&config.data_dir)? {
+        let dir = config.data_dir.display();
+        return Err(StoreError::Moving(format!(
+            "{dir} holds no store, so there is nothing to move"
+        )));
+    }
+    let dir = DataDir::lock(&config.data_dir).map_err(still_running)?;
+    let ban = (to == StoreKind::Embedded).then_some(CreationBan::Moving);
+    let mut postgres = Contender::new(database).open(ban.as_ref()).map_err(still_running)?;
+    let mut embedded = SqliteStore::open(&dir)?;
+    for finding in embedded.take_findings() {
+        tracing::warn!("{finding}");
+    }
+    let [from, to]: [&mut dyn Durable; 2] = match to {
+        StoreKind::Postgres => [&mut embedded, &mut postgres],
+        StoreKind::Embedded => [&mut postgres, &mut embedded],
+    };
+    moving::relocate(from, to, progress)?;
+    Ok((to.id(), moving::messages(to)?))
+}
+
+fn still_running(error: StoreError) -> StoreError {
+    StoreError::Moving(match error {
+        StoreError::Locked(dir) => format!("an agent is using {}; stop it first", dir.display()),
+        StoreError::Taken(_) => format!("{error}; stop it and its standbys first"),
+        error => return error,
+    })
+}
