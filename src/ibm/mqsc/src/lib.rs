@@ -13,6 +13,7 @@ mod notes;
 mod object;
 mod rules;
 mod skipped;
+mod table;
 mod vocabulary;
 
 pub use notes::{Level, Note};
@@ -41,7 +42,8 @@ pub fn import(script: &str, answers: &Answers) -> Result<Imported, String> {
     let notes = notes::Notes::default();
     let estate = estate::Estate::run(script, &notes)
         .ok_or("the script has no command; if it is a dump, see whether dmpmqcfg has failed")?;
-    let config = convert::convert(&estate, answers, &notes)?.finish(&notes);
+    let tables = convert::convert(&estate, answers, &notes)?;
+    let config = document::render(&tables, &notes);
     Ok(Imported { config, notes: notes.sorted() })
 }
 

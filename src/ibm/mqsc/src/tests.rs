@@ -390,3 +390,33 @@ fn what_a_script_has_closed_or_taken_back_stays_so() {
         check(&format!("{first}\n{more}"), &[in_config], &[in_notes]);
     }
 }
+
+#[test]
+fn text_from_the_script_stays_inside_its_string_or_comment() {
+    let script = "DEF SUB('a\"b\\c') TOPICSTR('t') DEST(Q) DESCR('x\u{1b}[2J\u{2028}y') SELECTOR('a = ''name = \"?\"\t''')\n\
+        DEF QA(LOOP) TARGET(LOOP) DESCR('refused')\nDEF QL(Q)\nDEF TOPIC(T) TOPICSTR('a\"b')";
+    let answers = Answers { manager: "HUB".parse().ok(), ..Answers::default() };
+    let expected = r#"name = "HUB"
+
+# refused
+# [[queue]]
+# name = "LOOP"
+# type = "alias"
+# target = "LOOP"
+
+[[queue]]
+name = "Q"
+
+# x\u{1b}[2J\u{2028}y
+[[subscription]]
+name = "a\"b\\c"
+topic = "t"
+selector = "a = 'name = \"?\"\t'"
+queue = "Q"
+
+[[ibm.topic]]
+name = "T"
+topic = "a\"b"
+"#;
+    assert_eq!(import(script, &answers).unwrap().config, expected);
+}

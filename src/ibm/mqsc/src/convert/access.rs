@@ -2,10 +2,10 @@
 
 use super::queues::is_transmission;
 use super::{Converter, profile};
-use crate::document::Table;
 use crate::notes::Level;
 use crate::object::Object;
 use crate::rules::{Grant, Holder, Profile};
+use crate::table::{Heading, Table};
 use crate::vocabulary::Kind;
 use std::collections::{BTreeMap, BTreeSet};
 use xmitq_core::config::ibm::{BASE_TOPIC, CONTROL_QUEUE, DEFAULT_STREAM};
@@ -107,11 +107,12 @@ impl Converter<'_> {
                 format!("{label}: nothing is carried over of {all}, at {lines}: {why}"),
             );
         });
-        let (users, mut table) = (users.ok()?, Table::new("[[access]]", first, label.clone()));
-        table.one_or_more("user", &users);
+        let (users, mut table) =
+            (users.ok()?, Table::new(Heading::Repeated("access"), first, label.clone()));
+        table.set_one_or_more("user", &users);
         let gets = self.patterns(held, KEYS[1]);
         for key in KEYS {
-            table.texts(
+            table.set_strings(
                 key.0,
                 self.patterns(held, key)
                     .iter()
@@ -120,7 +121,7 @@ impl Converter<'_> {
         }
         let has_context = has_on_manager(held, "SETALL") == Some(true);
         if has_context {
-            table.raw("context", true);
+            table.set("context", true);
         }
         if has_on_manager(held, "CONNECT").is_none() {
             self.notes.add(first, Level::Security, format!("{label} has no record for the queue manager, and any [[access]] entry lets it connect"));

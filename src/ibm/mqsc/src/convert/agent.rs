@@ -2,9 +2,10 @@
 
 use super::Converter;
 use super::channels::Channels;
-use crate::document::{Table, UNKNOWN};
+use crate::document::UNKNOWN;
 use crate::notes::Level;
 use crate::object::Object;
+use crate::table::{Heading, Table};
 use crate::vocabulary::Kind;
 use xmitq_core::config::Endpoint;
 
@@ -15,16 +16,21 @@ impl Converter<'_> {
     pub(super) fn agent(&self, channels: &Channels) -> Vec<Table> {
         let (manager, mut top) = (
             &self.estate.manager,
-            Table::of("", &Object { name: self.name.clone(), ..self.estate.manager.clone() }),
+            Table::for_object(
+                Heading::Top,
+                &Object { name: self.name.clone(), ..self.estate.manager.clone() },
+            ),
         );
         manager.take("DESCR");
         self.listen(channels)
             .into_iter()
-            .for_each(|address| top.text("listen", &address.to_string()));
-        self.dead_letter_queue().into_iter().for_each(|name| top.text("dead_letter_queue", &name));
+            .for_each(|address| top.set_string("listen", &address.to_string()));
+        self.dead_letter_queue()
+            .into_iter()
+            .for_each(|name| top.set_string("dead_letter_queue", &name));
         self.default_transmission_queue()
             .into_iter()
-            .for_each(|name| top.text("default_transmission_queue", &name));
+            .for_each(|name| top.set_string("default_transmission_queue", &name));
         [top].into_iter().chain(channels.first_with_tls.map(|line| self.tls(line))).collect()
     }
 
@@ -99,7 +105,8 @@ impl Converter<'_> {
     }
 
     fn tls(&self, line: usize) -> Table {
-        let (mut table, manager) = (Table::new("[tls]", line, "TLS".into()), &self.estate.manager);
+        let (mut table, manager) =
+            (Table::new(Heading::Single("tls"), line, "TLS".into()), &self.estate.manager);
         let stem = if self.name == UNKNOWN {
             "agent".into()
         } else {
@@ -110,7 +117,7 @@ impl Converter<'_> {
             ("key", format!("{stem}.key")),
             ("ca", "ca.pem".into()),
         ] {
-            table.text(key, &format!("certs/{file}"));
+            table.set_string(key, &format!("certs/{file}"));
         }
         manager.take_all(&["SSLKEYR", "CERTLABL"]);
         let text = format!(

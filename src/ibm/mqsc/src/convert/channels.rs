@@ -3,14 +3,14 @@
 use super::Converter;
 use super::access::is_administrator;
 use super::admission::{Admission, Uses, cert_name};
-use crate::document::Table;
 use crate::notes::Level;
 use crate::object::Object;
+use crate::table::{Heading, Table};
 use crate::vocabulary::Kind;
 use xmitq_core::message::text::joined;
 use xmitq_ibm_structures::connection_name;
 
-pub const HEADING: &str = "[[channel]]";
+pub const HEADING: Heading = Heading::Repeated("channel");
 
 #[derive(Default)]
 pub struct Channels {
@@ -84,7 +84,8 @@ impl Converter<'_> {
         kind: &str,
         uses: &mut Uses,
     ) -> Result<Table, (Level, String)> {
-        let (sends, mut table) = (kind == "SDR" || kind == "SVR", Table::of(HEADING, channel));
+        let (sends, mut table) =
+            (kind == "SDR" || kind == "SVR", Table::for_object(HEADING, channel));
         let connect = (kind != "RCVR").then(|| channel.text("CONNAME")).flatten();
         let connect = connect.and_then(|it| connection_name::endpoints(&it)).unwrap_or_default();
         // A sender only ever sends to its own address, and a requester that is called back has called first.
@@ -99,18 +100,18 @@ impl Converter<'_> {
         }
         let types =
             [("SDR", "sender"), ("SVR", "server"), ("RCVR", "receiver"), ("RQSTR", "requester")];
-        types.iter().filter(|it| it.0 == kind).for_each(|it| table.text("type", it.1));
+        types.iter().filter(|it| it.0 == kind).for_each(|it| table.set_string("type", it.1));
         let has_tls = self.require_certificate(channel, &mut admission);
         let partners = self.partners(channel, kind, &mut admission);
-        table.one_or_more("partner", &partners);
-        table.one_or_more("connect", &connect);
+        table.set_one_or_more("partner", &partners);
+        table.set_one_or_more("connect", &connect);
         if sends {
             let queue = channel.text("XMITQ").filter(|queue| partners != [queue.clone()]);
-            queue.iter().for_each(|queue| table.text("transmission_queue", queue));
+            queue.iter().for_each(|queue| table.set_string("transmission_queue", queue));
         }
         match has_tls {
-            true => table.one_or_more("partner_cert_name", &admission.cert_names),
-            false => table.raw("tls", false),
+            true => table.set_one_or_more("partner_cert_name", &admission.cert_names),
+            false => table.set("tls", false),
         }
         self.start(channel, &admission, sends && !connect.is_empty(), &mut table);
         self.tune(channel, sends, !connect.is_empty(), &mut table);
@@ -211,9 +212,9 @@ impl Converter<'_> {
             self.say(channel, "", Level::Security, text);
         }
         if !admission.gaps.is_empty() || is_stopped(channel) {
-            table.text("start", "manual");
+            table.set_string("start", "manual");
         } else if sends_unasked && queue.is_some_and(|queue| queue.peek("TRIGGER") == "YES") {
-            table.text("start", "on_message");
+            table.set_string("start", "on_message");
         }
     }
 
@@ -229,7 +230,7 @@ impl Converter<'_> {
             None => {}
         }
         if channel.is("PUTAUT", "CTX") || channel.is("PUTAUT", "ALTMCA") {
-            table.text("put_authority", "message");
+            table.set_string("put_authority", "message");
             self.say(
                 channel,
                 "PUTAUT",
@@ -248,7 +249,7 @@ impl Converter<'_> {
     }
 
     pub(super) fn set_user(&self, channel: &Object, user: &str, table: &mut Table) {
-        table.text("user", user.trim());
+        table.set_string("user", user.trim());
         if !self.has_authorities(user) {
             self.say(
                 channel,

@@ -5,9 +5,9 @@ use super::access::is_administrator;
 use super::admission::{Admission, Uses};
 use super::channels::{HEADING, is_stopped};
 use super::queues::ENDLESS;
-use crate::document::Table;
 use crate::notes::Level;
 use crate::object::Object;
+use crate::table::{Heading, Table};
 use xmitq_core::message::text::joined;
 
 impl Converter<'_> {
@@ -18,12 +18,12 @@ impl Converter<'_> {
         uses: &mut Uses,
     ) -> Result<Table, (Level, String)> {
         let (mut table, mut admission) =
-            (Table::of(HEADING, channel), self.admission(channel, uses));
+            (Table::for_object(HEADING, channel), self.admission(channel, uses));
         let limit = channel.number("MAXINST").filter(|&limit| limit < ENDLESS);
         if admission.is_blocked || is_stopped(channel) || limit == Some(0) {
             return Err((Level::Security, "nobody may call it".into()));
         }
-        table.text("type", "client");
+        table.set_string("type", "client");
         self.listeners_tls(channel, &mut table);
         if !channel.peek("SSLCIPH").is_empty() && channel.text("SSLPEER").is_some() {
             admission.gaps.push("its SSLPEER picks callers".into());
@@ -42,7 +42,7 @@ impl Converter<'_> {
             _ => self.ask_for_credentials(channel, &admission),
         }
         limit.into_iter().for_each(|it| {
-            table.raw("max_connections", self.within(channel, "MAXINST", it, 1..=100_000))
+            table.set_number("max_connections", self.within(channel, "MAXINST", it, 1..=100_000))
         });
         self.heartbeat(channel, &mut table);
         channel.is("DISCINT", "0").then(|| channel.take("DISCINT"));
@@ -74,9 +74,9 @@ impl Converter<'_> {
         if is_stopped(channel) || channel.peek("MCAUSER").contains('*') {
             return Err((Level::Security, "nobody may call it".into()));
         }
-        let mut table = Table::new("[amqp]", channel.line, channel.label());
+        let mut table = Table::new(Heading::Single("amqp"), channel.line, channel.label());
         channel.take_all(&["CHLTYPE", "DESCR", "PORT", "MCAUSER"]);
-        table.text("listen", &format!("0.0.0.0:{}", channel.peek("PORT")));
+        table.set_string("listen", &format!("0.0.0.0:{}", channel.peek("PORT")));
         self.listeners_tls(channel, &mut table);
         let text = "it becomes [amqp], where each caller needs a certificate or a password, and neither MCAUSER nor CHLAUTH holds";
         self.say(channel, "", Level::Security, text);
@@ -86,8 +86,8 @@ impl Converter<'_> {
 
     fn listeners_tls(&self, channel: &Object, table: &mut Table) {
         match (self.has_tls(channel), channel.is("SSLCAUTH", "REQUIRED")) {
-            (false, _) => table.raw("tls", false),
-            (true, true) => table.raw("require_certificate", true),
+            (false, _) => table.set("tls", false),
+            (true, true) => table.set("require_certificate", true),
             (true, false) => {}
         }
     }

@@ -1,9 +1,10 @@
 //! A channel's exits.
 
 use super::Converter;
-use crate::document::{Table, quoted};
 use crate::notes::Level;
 use crate::object::Object;
+use crate::table::{Table, string_value};
+use toml_edit::{InlineTable, Value};
 use xmitq_exit_host::{is_built_in, name_of};
 
 impl Converter<'_> {
@@ -11,22 +12,22 @@ impl Converter<'_> {
     pub(super) fn exits(&self, channel: &Object, table: &mut Table) -> Result<(), String> {
         let kind = channel.peek("CHLTYPE");
         let (is_client, receives) = (kind == "SVRCONN", kind == "RCVR" || kind == "RQSTR");
-        self.list(channel, "SCY")?.into_iter().for_each(|exit| table.raw("security_exit", exit));
+        self.list(channel, "SCY")?.into_iter().for_each(|exit| table.set("security_exit", exit));
         if !is_client {
             // IBM's lists run as they are written, and ours run backwards on what arrives.
             let mut exits = self.list(channel, "MSG")?;
             receives.then(|| exits.reverse());
-            table.list("message_exits", exits);
+            table.set_array("message_exits", exits);
         }
-        table.list("send_exits", self.list(channel, "SEND")?);
-        table.list("receive_exits", self.list(channel, "RCV")?);
+        table.set_array("send_exits", self.list(channel, "SEND")?);
+        table.set_array("receive_exits", self.list(channel, "RCV")?);
         if receives {
-            self.list(channel, "MR")?.into_iter().for_each(|exit| table.raw("retry_exit", exit));
+            self.list(channel, "MR")?.into_iter().for_each(|exit| table.set("retry_exit", exit));
         }
         Ok(())
     }
 
-    fn list(&self, channel: &Object, prefix: &str) -> Result<Vec<String>, String> {
+    fn list(&self, channel: &Object, prefix: &str) -> Result<Vec<Value>, String> {
         let attribute = format!("{prefix}EXIT");
         let exits = channel.list(&attribute);
         let data = if exits.iter().all(|exit| exit.is_empty()) {
@@ -46,15 +47,14 @@ impl Converter<'_> {
             let text =
                 format!("build the source of {exit:.128} against mqi/include, as exits/{name}.so");
             self.say(channel, &attribute, Level::Task, text);
-            let data = data
-                .get(index)
-                .filter(|data| !data.is_empty())
-                .map(|data| format!(", data = {}", quoted(data)));
-            Ok(format!(
-                "{{ name = \"{name}\", abi = \"ibm\", function = {}{} }}",
-                quoted(function),
-                data.unwrap_or_default()
-            ))
+            let mut entry = InlineTable::new();
+            entry.insert("name", string_value(&name));
+            entry.insert("abi", string_value("ibm"));
+            entry.insert("function", string_value(function));
+            if let Some(data) = data.get(index).filter(|data| !data.is_empty()) {
+                entry.insert("data", string_value(data));
+            }
+            Ok(entry.into())
         };
         exits.iter().enumerate().filter(|(_, exit)| !exit.is_empty()).map(mention).collect()
     }

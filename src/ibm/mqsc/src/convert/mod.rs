@@ -13,11 +13,11 @@ mod topics;
 mod tuning;
 
 use super::Answers;
-use super::document::Document;
 use super::estate::Estate;
 use super::notes::{Level, Notes};
 use super::object::Object;
 use super::rules::Holder;
+use super::table::Table;
 use super::vocabulary::Kind;
 use std::cell::RefCell;
 use xmitq_core::message::text::{count, joined};
@@ -35,7 +35,7 @@ struct Converter<'a> {
     skipped: RefCell<Vec<(usize, String)>>,
 }
 
-pub fn convert(estate: &Estate, answers: &Answers, notes: &Notes) -> Result<Document, String> {
+pub fn convert(estate: &Estate, answers: &Answers, notes: &Notes) -> Result<Vec<Table>, String> {
     check(estate, answers)?;
     let name = partners::own_name(estate, answers, notes);
     let it = Converter { estate, answers, notes, name, skipped: RefCell::default() };
@@ -52,7 +52,7 @@ pub fn convert(estate: &Estate, answers: &Answers, notes: &Notes) -> Result<Docu
         access,
         ibm,
     ];
-    Ok(Document { tables: all.into_iter().flatten().collect() })
+    Ok(all.into_iter().flatten().collect())
 }
 
 fn check(estate: &Estate, Answers { partners, groups, .. }: &Answers) -> Result<(), String> {

@@ -1,14 +1,14 @@
 //! Queues.
 
 use super::Converter;
-use crate::document::Table;
 use crate::notes::Level;
 use crate::object::Object;
+use crate::table::{Heading, Table};
 use crate::vocabulary::Kind;
 use std::collections::BTreeMap;
 use xmitq_core::message::MAX_BODY;
 
-const HEADING: &str = "[[queue]]";
+const HEADING: Heading = Heading::Repeated("queue");
 /// IBM's highest number, which people write for no limit.
 pub const ENDLESS: u64 = 999_999_999;
 const OUR_MAX_MESSAGE_SIZE: u64 = 4 << 20;
@@ -18,7 +18,7 @@ pub fn max_message_size(table: &mut Table, bytes: Option<u64>) {
     let bytes = bytes
         .map(|bytes| bytes.clamp(1, MAX_BODY as u64))
         .filter(|&bytes| bytes != OUR_MAX_MESSAGE_SIZE);
-    bytes.into_iter().for_each(|bytes| table.size("max_message_size", bytes));
+    bytes.into_iter().for_each(|bytes| table.set_size("max_message_size", bytes));
 }
 
 pub fn is_transmission(queue: &Object) -> bool {
@@ -46,8 +46,8 @@ impl Converter<'_> {
                 && (is_transmission || is_ibms)
                 && name != dead_letter
             {
-                let mut table = Table::of(HEADING, &Object::new(Kind::Local, &name, line));
-                is_transmission.then(|| table.text("type", "transmission"));
+                let mut table = Table::for_object(HEADING, &Object::new(Kind::Local, &name, line));
+                is_transmission.then(|| table.set_string("type", "transmission"));
                 self.notes.add(
                     line,
                     Level::Remark,
@@ -94,7 +94,7 @@ impl Converter<'_> {
     }
 
     fn queue(&self, queue: &Object, dead_letter: &str) -> Option<Table> {
-        let mut table = Table::of(HEADING, queue);
+        let mut table = Table::for_object(HEADING, queue);
         let made = match queue.kind {
             Kind::Remote => self.remote(queue, &mut table),
             Kind::Alias => self.alias(queue, &mut table),
@@ -130,12 +130,12 @@ impl Converter<'_> {
     fn local(&self, queue: &Object, table: &mut Table, takes_dead_letters: bool) {
         let is_transmission = queue.is("USAGE", "XMITQ");
         if is_transmission {
-            table.text("type", "transmission");
+            table.set_string("type", "transmission");
             // They start its channel, which now starts by itself.
             queue.take_all(&["TRIGGER", "TRIGTYPE", "TRIGDATA", "INITQ", "PROCESS"]);
         }
         if let Some(depth) = queue.number("MAXDEPTH").filter(|&depth| depth < ENDLESS) {
-            table.raw("max_depth", depth.max(1));
+            table.set_number("max_depth", depth.max(1));
         }
         max_message_size(table, queue.number("MAXMSGL"));
         for attribute in ["MAXDEPTH", "MAXMSGL"].into_iter().filter(|name| queue.peek(name) == "0")
@@ -151,7 +151,7 @@ impl Converter<'_> {
             queue
                 .number("BOTHRESH")
                 .into_iter()
-                .for_each(|limit| table.raw("max_deliveries", limit));
+                .for_each(|limit| table.set_number("max_deliveries", limit));
             let not = queue
                 .text("BOQNAME")
                 .map(|name| format!(", and not to {name}"))
@@ -174,20 +174,20 @@ impl Converter<'_> {
         let manager = queue.text("RQMNAME").ok_or("it has no RQMNAME")?;
         match queue.text("RNAME") {
             Some(target) if manager == self.name => {
-                table.text("type", "alias");
-                table.text("target", &target);
+                table.set_string("type", "alias");
+                table.set_string("target", &target);
             }
             target => {
-                table.text("type", "remote");
-                target.iter().for_each(|target| table.text("remote_queue", target));
-                table.text("remote_manager", &manager);
+                table.set_string("type", "remote");
+                target.iter().for_each(|target| table.set_string("remote_queue", target));
+                table.set_string("remote_manager", &manager);
             }
         }
         let through = if manager == self.name { None } else { queue.text("XMITQ") };
         through
             .iter()
             .filter(|name| **name != manager)
-            .for_each(|name| table.text("transmission_queue", name));
+            .for_each(|name| table.set_string("transmission_queue", name));
         Ok(())
     }
 
@@ -207,8 +207,8 @@ impl Converter<'_> {
             }
             _ => {}
         }
-        table.text("type", "alias");
-        table.text("target", &target);
+        table.set_string("type", "alias");
+        table.set_string("target", &target);
         Ok(())
     }
 }

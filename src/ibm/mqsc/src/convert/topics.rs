@@ -1,9 +1,9 @@
 //! Subscriptions, and `[ibm]`: topic objects, model queues and the broker.
 
 use super::Converter;
-use crate::document::Table;
 use crate::notes::Level;
 use crate::object::Object;
+use crate::table::{Heading, Table};
 use crate::vocabulary::Kind;
 use xmitq_core::config::ibm::{BASE_TOPIC, CONTROL_QUEUE, DEFAULT_STREAM};
 
@@ -47,10 +47,16 @@ impl Converter<'_> {
             .chain(subscription.text("TOPICSTR"))
             .filter(|it| !it.is_empty())
             .collect();
-        let mut table = Table::of("[[subscription]]", subscription);
-        table.text("topic", &levels.join("/"));
-        subscription.text("SELECTOR").iter().for_each(|selector| table.text("selector", selector));
-        table.text("queue", &manager.map_or(queue.clone(), |manager| format!("{queue}@{manager}")));
+        let mut table = Table::for_object(Heading::Repeated("subscription"), subscription);
+        table.set_string("topic", &levels.join("/"));
+        subscription
+            .text("SELECTOR")
+            .iter()
+            .for_each(|selector| table.set_string("selector", selector));
+        table.set_string(
+            "queue",
+            &manager.map_or(queue.clone(), |manager| format!("{queue}@{manager}")),
+        );
         subscription.list_rest(self.notes);
         Ok(table)
     }
@@ -79,10 +85,14 @@ impl Converter<'_> {
     }
 
     pub(super) fn ibm(&self) -> Vec<Table> {
-        let mut table = Table::new("[ibm]", self.estate.manager.line_of("PSMODE"), "[ibm]".into());
+        let mut table = Table::new(
+            Heading::Single("ibm"),
+            self.estate.manager.line_of("PSMODE"),
+            "[ibm]".into(),
+        );
         if self.has_broker() {
-            table.raw("broker", true);
-            table.texts("streams", self.streams());
+            table.set("broker", true);
+            table.set_strings("streams", self.streams());
         } else if let Some(list) =
             self.estate.get(Kind::Namelist, STREAMS).filter(|_| !self.streams().is_empty())
         {
@@ -94,22 +104,23 @@ impl Converter<'_> {
             self.say(model, "", Level::Remark, "it makes queues named SYSTEM.TEMP.*, with no limits, which only their connection reads");
             model.list_rest(self.notes);
         }
-        table.texts("model_queues", models.iter().map(|model| &model.name));
+        table.set_strings("model_queues", models.iter().map(|model| &model.name));
         let topics = self
             .wanted(|kind| kind == Kind::Topic, |topic| topic.name == BASE_TOPIC)
             .into_iter()
             .filter_map(|topic| self.topic(topic));
-        table.has_keys().then_some(table).into_iter().chain(topics).collect()
+        (!table.is_empty()).then_some(table).into_iter().chain(topics).collect()
     }
 
     fn topic(&self, topic: &Object) -> Option<Table> {
-        let (mut table, text) = (Table::of("[[ibm.topic]]", topic), topic.text("TOPICSTR"));
+        let (mut table, text) =
+            (Table::for_object(Heading::Repeated("ibm.topic"), topic), topic.text("TOPICSTR"));
         for attribute in ["PUB", "SUB"].into_iter().filter(|name| topic.peek(name) == "ENABLED") {
             topic.take(attribute);
         }
         topic.list_rest(self.notes);
         match text {
-            Some(text) => table.text("topic", &text),
+            Some(text) => table.set_string("topic", &text),
             None if topic.name == BASE_TOPIC => return None,
             None => {
                 self.leave_out(topic, Level::Task, "it has no TOPICSTR");

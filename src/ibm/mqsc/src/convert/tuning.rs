@@ -2,9 +2,9 @@
 
 use super::Converter;
 use super::queues::{ENDLESS, max_message_size};
-use crate::document::Table;
 use crate::notes::Level;
 use crate::object::Object;
+use crate::table::Table;
 use std::time::Duration;
 use xmitq_core::message::text::joined;
 
@@ -25,13 +25,13 @@ impl Converter<'_> {
             if size == Some(0) { self.estate.manager.peek("MAXMSGL").parse().ok() } else { size },
         );
         if let Some(size) = tuning(channel, "BATCHSZ") {
-            table.raw("batch_size", self.within(channel, "BATCHSZ", size, 1..=4000));
+            table.set_number("batch_size", self.within(channel, "BATCHSZ", size, 1..=4000));
         }
         self.heartbeat(channel, table);
         let mut seconds = |key, name, least| {
             let chosen = tuning(channel, name)
                 .map(|it| self.within(channel, name, it, least..=DAY.as_secs()));
-            chosen.inspect(|&it| table.duration(key, Duration::from_secs(it)))
+            chosen.inspect(|&it| table.set_duration(key, Duration::from_secs(it)))
         };
         if sends && !channel.is("DISCINT", "0") {
             seconds("idle_disconnect", "DISCINT", 1);
@@ -47,12 +47,12 @@ impl Converter<'_> {
                 .or_else(|| channel.peek("MRRTY").parse().ok().filter(|_| has_exit))
                 .filter(|&it| it < ENDLESS)
                 .into_iter()
-                .for_each(|it| table.raw("put_retries", it));
+                .for_each(|it| table.set_number("put_retries", it));
             let interval = tuning(channel, "MRTMR")
                 .map(|it| self.within(channel, "MRTMR", it, 1..=DAY.as_secs() * 1000));
             interval
                 .into_iter()
-                .for_each(|it| table.duration("put_retry_interval", Duration::from_millis(it)));
+                .for_each(|it| table.set_duration("put_retry_interval", Duration::from_millis(it)));
         }
         let mut unchosen = TUNING
             .into_iter()
@@ -79,7 +79,7 @@ impl Converter<'_> {
                 Level::Remark,
                 "HBINT(0) is not carried over: there are always heartbeats",
             ),
-            Some(it) => table.duration(
+            Some(it) => table.set_duration(
                 "heartbeat",
                 Duration::from_secs(self.within(channel, "HBINT", it, 1..=DAY.as_secs())),
             ),
