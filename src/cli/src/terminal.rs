@@ -5,8 +5,11 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::task::Poll;
+use unicode_width::UnicodeWidthStr;
 use xmitq_core::message::text::printable;
 use xmitq_platform::{Signal, process};
+
+const COLUMN_GAP: usize = 2;
 
 /// A line of data. Unlike `println!`, it does not panic when the reader has gone.
 pub fn say(line: impl Display) -> Outcome {
@@ -18,18 +21,29 @@ pub fn note(line: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
 }
 
+/// Lays out rows under their headings, in columns that line up on a terminal.
 pub fn table<const N: usize>(
-    heads: [&str; N],
+    headings: [&str; N],
     rows: impl Iterator<Item = [String; N]>,
 ) -> Vec<String> {
-    let rows: Vec<_> = [heads.map(String::from)].into_iter().chain(rows).collect();
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
-    });
-    let line = |row: &[String; N]| {
-        row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
-    };
-    rows.iter().map(|row| line(row).trim_end().to_owned()).collect()
+    // Cells are measured as they will be printed, with their control characters escaped.
+    let rows: Vec<[String; N]> = std::iter::once(headings.map(String::from))
+        .chain(rows)
+        .map(|row| row.map(|cell| printable(&cell).into_owned()))
+        .collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    let mut lines = Vec::new();
+    for row in &rows {
+        let mut line = String::new();
+        for (cell, width) in row.iter().zip(widths) {
+            // `format!` would pad by the number of characters, not by the columns that they take.
+            line += cell;
+            line += &" ".repeat(width - cell.width() + COLUMN_GAP);
+        }
+        lines.push(line.trim_end().to_owned());
+    }
+    lines
 }
 
 /// Counts messages, if standard error is a terminal.
@@ -76,4 +90,18 @@ fn watch<const N: usize>(
         })
     };
     start().map(drop::<std::thread::JoinHandle<()>>).map_err(cannot("watch for Ctrl-C"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn columns_line_up_after_wide_combining_and_escaped_characters() {
+        let rows = [["東京支店", "1"], ["cafe\u{301}", "2"], ["a\tb", "3"], ["plain", ""]];
+        let lines = table(["NAME", "DEPTH"], rows.into_iter().map(|row| row.map(String::from)));
+        let expected =
+            ["NAME      DEPTH", "東京支店  1", "cafe\u{301}      2", "a\\tb      3", "plain"];
+        assert_eq!(lines, expected);
+    }
 }
