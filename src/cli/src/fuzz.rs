@@ -11,7 +11,7 @@ use xmitq_core::message::text::is_unprintable;
 use xmitq_core::message::{
     Address, AddressPattern, Charset, Context, Selector, Topic, TopicPattern,
 };
-use xmitq_mqsc::Answers;
+use xmitq_mqsc::ImportOptions;
 
 pub fn check(input: &[u8]) {
     let mut lines = Lines::new(input);
@@ -51,8 +51,8 @@ fn reads_back<T: FromStr + Display + Debug + PartialEq>(text: &str) {
 
 /// With a name, what it writes is always TOML.
 fn import(script: &str) {
-    let answers = Answers { manager: "QM".parse().ok(), ..Answers::default() };
-    let Ok(xmitq_mqsc::Imported { config, .. }) = xmitq_mqsc::import(script, &answers) else {
+    let options = ImportOptions { manager: "QM".parse().ok(), ..ImportOptions::default() };
+    let Ok(xmitq_mqsc::Imported { config, .. }) = xmitq_mqsc::import(script, &options) else {
         return;
     };
     assert!(config.parse::<toml::Table>().is_ok(), "{config}");

@@ -7,7 +7,7 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use xmitq_core::message::Name;
 use xmitq_core::message::text::{count, size};
-use xmitq_mqsc::{Answers, Imported, Level};
+use xmitq_mqsc::{ImportOptions, Imported, Level};
 
 const MAX_SCRIPT: u64 = 32 << 20;
 
@@ -39,17 +39,17 @@ fn group(text: &str) -> Result<(String, Vec<String>), &'static str> {
 }
 
 pub fn run(Args { file, name, partner, group }: Args) -> Outcome {
-    let mut answers = Answers { manager: name, ..Answers::default() };
+    let mut options = ImportOptions { manager: name, ..ImportOptions::default() };
     for (channel, name) in partner {
-        if answers.partners.insert(channel.clone(), name).is_some() {
+        if options.partners.insert(channel.clone(), name).is_some() {
             return Err(Code::Usage.because(format_args!("--partner names {channel} twice")));
         }
     }
     group
         .into_iter()
-        .for_each(|(name, users)| answers.groups.entry(name).or_default().extend(users));
+        .for_each(|(name, users)| options.groups.entry(name).or_default().extend(users));
     let Imported { config, notes } =
-        xmitq_mqsc::import(&read(&file)?, &answers).map_err(|why| Code::Usage.because(why))?;
+        xmitq_mqsc::import(&read(&file)?, &options).map_err(|why| Code::Usage.because(why))?;
     io::stdout().write_all(config.as_bytes()).map_err(cannot("write the output"))?;
     notes.iter().for_each(|it| {
         note(format_args!("{}:{}: {}: {}", file.display(), it.line, it.level, it.text))

@@ -1,4 +1,4 @@
-//! Gives the library its name, so that it is loaded once by whichever of its links it is found.
+//! Sets the library's soname, so that it is loaded only once whichever symbolic link leads to it.
 
 fn main() {
     if std::env::var("CARGO_CFG_TARGET_OS").is_ok_and(|system| system == "linux") {

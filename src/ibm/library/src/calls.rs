@@ -1,44 +1,57 @@
-//! The calls that take a connection.
+//! The entry points of the calls that take a connection handle.
 
-use crate::handles::with;
+use crate::handles::with_connection;
 use crate::memory::{Borrowed, bytes, number, write};
 use crate::report::run;
 use std::ffi::c_void;
-use xmitq_mqi_calls::*;
+use xmitq_ibm_structures::*;
+use xmitq_mqi_calls::{Connection, Outcome, VariableStrings, failed, warning};
 
 const MAX_SELECTORS: i32 = 256;
 
-type Out = *mut i32;
-type Any = *mut c_void;
+/// A PMQLONG, through which a call returns a number.
+type OutLong = *mut i32;
+/// A PMQVOID, which points to a structure or a buffer.
+type VoidPtr = *mut c_void;
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MQOPEN(
     hconn: i32,
-    od: Any,
+    od: VoidPtr,
     options: i32,
-    hobj: Out,
-    code: Out,
-    reason: Out,
+    hobj: OutLong,
+    code: OutLong,
+    reason: OutLong,
 ) {
-    // SAFETY: the crate's contract.
+    // SAFETY: the program's pointers are null or valid, by the crate's contract.
     unsafe {
         run("MQOPEN", code, reason, || {
             let hobj = number(hobj, MQRC_HOBJ_ERROR)?;
             hobj.set(MQHO_UNUSABLE_HOBJ);
-            let opened =
-                with_object(od, |od, strings| with(hconn, |it| it.open(od, strings, options)));
-            opened.map(|handle| hobj.set(handle))
+            let handle = with_object(od, |od, strings| {
+                with_connection(hconn, |connection| connection.open(od, strings, options))
+            })?;
+            hobj.set(handle);
+            Ok(())
         })
     }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MQCLOSE(hconn: i32, hobj: Out, options: i32, code: Out, reason: Out) {
-    // SAFETY: the crate's contract.
+pub unsafe extern "C" fn MQCLOSE(
+    hconn: i32,
+    hobj: OutLong,
+    options: i32,
+    code: OutLong,
+    reason: OutLong,
+) {
+    // SAFETY: the program's pointers are null or valid, by the crate's contract.
     unsafe {
         run("MQCLOSE", code, reason, || {
             let hobj = number(hobj, MQRC_HOBJ_ERROR)?;
-            with(hconn, |it| it.close(hobj.get(), options)).map(|()| hobj.set(MQHO_UNUSABLE_HOBJ))
+            with_connection(hconn, |connection| connection.close(hobj.get(), options))?;
+            hobj.set(MQHO_UNUSABLE_HOBJ);
+            Ok(())
         })
     }
 }
@@ -47,19 +60,22 @@ pub unsafe extern "C" fn MQCLOSE(hconn: i32, hobj: Out, options: i32, code: Out,
 pub unsafe extern "C" fn MQPUT(
     hconn: i32,
     hobj: i32,
-    md: Any,
-    pmo: Any,
+    md: VoidPtr,
+    pmo: VoidPtr,
     len: i32,
-    buffer: Any,
-    code: Out,
-    reason: Out,
+    buffer: VoidPtr,
+    code: OutLong,
+    reason: OutLong,
 ) {
-    // SAFETY: the crate's contract.
+    // SAFETY: the program's pointers are null or valid, by the crate's contract.
     unsafe {
         run("MQPUT", code, reason, || {
-            let (mut md, mut pmo, body) =
-                (descriptor(md)?, Borrowed::read(pmo)?, body(buffer, len)?);
-            with(hconn, |it| it.put(hobj, &mut md.value, &mut pmo.value, body))
+            let mut md = read_descriptor(md)?;
+            let mut pmo = Borrowed::read(pmo)?;
+            let body = read_body(buffer, len)?;
+            with_connection(hconn, |connection| {
+                connection.put(hobj, &mut md.value, &mut pmo.value, body)
+            })
         })
     }
 }
@@ -67,21 +83,24 @@ pub unsafe extern "C" fn MQPUT(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MQPUT1(
     hconn: i32,
-    od: Any,
-    md: Any,
-    pmo: Any,
+    od: VoidPtr,
+    md: VoidPtr,
+    pmo: VoidPtr,
     len: i32,
-    buffer: Any,
-    code: Out,
-    reason: Out,
+    buffer: VoidPtr,
+    code: OutLong,
+    reason: OutLong,
 ) {
-    // SAFETY: the crate's contract.
+    // SAFETY: the program's pointers are null or valid, by the crate's contract.
     unsafe {
         run("MQPUT1", code, reason, || {
-            let (mut md, mut pmo, body) =
-                (descriptor(md)?, Borrowed::read(pmo)?, body(buffer, len)?);
+            let mut md = read_descriptor(md)?;
+            let mut pmo = Borrowed::read(pmo)?;
+            let body = read_body(buffer, len)?;
             with_object(od, |od, strings| {
-                with(hconn, |it| it.put_one(od, strings, &mut md.value, &mut pmo.value, body))
+                with_connection(hconn, |connection| {
+                    connection.put_one(od, strings, &mut md.value, &mut pmo.value, body)
+                })
             })
         })
     }
@@ -91,24 +110,28 @@ pub unsafe extern "C" fn MQPUT1(
 pub unsafe extern "C" fn MQGET(
     hconn: i32,
     hobj: i32,
-    md: Any,
-    gmo: Any,
-    room: i32,
-    buffer: Any,
-    len: Out,
-    code: Out,
-    reason: Out,
+    md: VoidPtr,
+    gmo: VoidPtr,
+    capacity: i32,
+    buffer: VoidPtr,
+    len: OutLong,
+    code: OutLong,
+    reason: OutLong,
 ) {
-    // SAFETY: the crate's contract.
+    // SAFETY: the program's pointers are null or valid, by the crate's contract.
     unsafe {
         run("MQGET", code, reason, || {
-            let (mut md, mut gmo) = (descriptor(md)?, Borrowed::read(gmo)?);
-            let (size, len) = (check_buffer(buffer, room)?, number(len, MQRC_DATA_LENGTH_ERROR)?);
+            let mut md = read_descriptor(md)?;
+            let mut gmo = Borrowed::read(gmo)?;
+            let size = check_buffer(buffer, capacity)?;
+            let len = number(len, MQRC_DATA_LENGTH_ERROR)?;
             let deliver = |part: &[u8], whole| {
-                write(buffer, part, room);
+                write(buffer, part, capacity);
                 len.set(whole);
             };
-            with(hconn, |it| it.get(hobj, (&mut md.value, &mut gmo.value), size, deliver))
+            with_connection(hconn, |connection| {
+                connection.get(hobj, &mut md.value, &mut gmo.value, size, deliver)
+            })
         })
     }
 }
@@ -118,61 +141,76 @@ pub unsafe extern "C" fn MQINQ(
     hconn: i32,
     hobj: i32,
     count: i32,
-    selectors: Any,
-    number_room: i32,
-    numbers: Any,
-    text_room: i32,
-    text: Any,
-    code: Out,
-    reason: Out,
+    selectors: VoidPtr,
+    number_capacity: i32,
+    numbers: VoidPtr,
+    text_capacity: i32,
+    text: VoidPtr,
+    code: OutLong,
+    reason: OutLong,
 ) {
     let inquire = || {
         let problems = [
             (count < 0, MQRC_SELECTOR_COUNT_ERROR),
             (count > MAX_SELECTORS, MQRC_SELECTOR_LIMIT_EXCEEDED),
-            (number_room < 0, MQRC_INT_ATTR_COUNT_ERROR),
-            (number_room > 0 && numbers.is_null(), MQRC_INT_ATTRS_ARRAY_ERROR),
-            (text_room < 0, MQRC_CHAR_ATTR_LENGTH_ERROR),
-            (text_room > 0 && text.is_null(), MQRC_CHAR_ATTRS_ERROR),
+            (number_capacity < 0, MQRC_INT_ATTR_COUNT_ERROR),
+            (number_capacity > 0 && numbers.is_null(), MQRC_INT_ATTRS_ARRAY_ERROR),
+            (text_capacity < 0, MQRC_CHAR_ATTR_LENGTH_ERROR),
+            (text_capacity > 0 && text.is_null(), MQRC_CHAR_ATTRS_ERROR),
         ];
-        if let Some((_, reason)) = problems.into_iter().find(|problem| problem.0) {
+        if let Some((_, reason)) = problems.into_iter().find(|&(applies, _)| applies) {
             return Err(failed(reason, "a count or an array is not valid"));
         }
-        // SAFETY: the crate's contract.
+        // SAFETY: the program's pointers are null or valid, by the crate's contract.
         let selectors = unsafe { bytes(selectors, count * 4, MQRC_SELECTOR_ERROR) }?;
         let selectors: Vec<_> =
-            selectors.as_chunks().0.iter().map(|&it| i32::from_ne_bytes(it)).collect();
-        let (all_numbers, all_text, outcome) = with(hconn, |it| it.inquire(hobj, &selectors))?;
-        // SAFETY: the crate's contract.
-        unsafe { (write(numbers, &all_numbers, number_room), write(text, &all_text, text_room)) };
-        let fits = |len: usize, room: i32, reason| match len <= room as usize {
-            true => Ok(()),
-            false => {
-                Err(Failure { completion: MQCC_WARNING, ..failed(reason, "not all of it fits") })
-            }
-        };
+            selectors.as_chunks().0.iter().map(|&bytes| i32::from_ne_bytes(bytes)).collect();
+        let (all_numbers, all_text, outcome) =
+            with_connection(hconn, |connection| connection.inquire(hobj, &selectors))?;
+        // SAFETY: the program's pointers are null or valid, by the crate's contract.
+        unsafe {
+            write(numbers, &all_numbers, number_capacity);
+            write(text, &all_text, text_capacity);
+        }
         outcome?;
-        fits(all_numbers.len(), number_room, MQRC_INT_ATTR_COUNT_TOO_SMALL)?;
-        fits(all_text.len(), text_room, MQRC_CHAR_ATTRS_TOO_SHORT)
+        let too_small = |reason| Err(warning(reason, "not all of it fits"));
+        if all_numbers.len() > number_capacity as usize {
+            return too_small(MQRC_INT_ATTR_COUNT_TOO_SMALL);
+        }
+        if all_text.len() > text_capacity as usize {
+            return too_small(MQRC_CHAR_ATTRS_TOO_SHORT);
+        }
+        Ok(())
     };
-    // SAFETY: the crate's contract.
+    // SAFETY: the program's pointers are null or valid, by the crate's contract.
     unsafe { run("MQINQ", code, reason, inquire) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MQSUB(hconn: i32, sd: Any, hobj: Out, hsub: Out, code: Out, reason: Out) {
-    // SAFETY: the crate's contract.
+pub unsafe extern "C" fn MQSUB(
+    hconn: i32,
+    sd: VoidPtr,
+    hobj: OutLong,
+    hsub: OutLong,
+    code: OutLong,
+    reason: OutLong,
+) {
+    // SAFETY: the program's pointers are null or valid, by the crate's contract.
     unsafe {
         run("MQSUB", code, reason, || {
-            let (hobj, hsub) = (number(hobj, MQRC_HOBJ_ERROR)?, number(hsub, MQRC_HOBJ_ERROR)?);
-            let (mut sd, mut queue) = (Borrowed::<MQSD>::read(sd)?, hobj.get());
-            let mut strings = Strings {
+            let hobj = number(hobj, MQRC_HOBJ_ERROR)?;
+            let hsub = number(hsub, MQRC_HOBJ_ERROR)?;
+            let mut sd = Borrowed::<MQSD>::read(sd)?;
+            let mut queue = hobj.get();
+            let mut strings = VariableStrings {
                 object: sd.string(&sd.value.ObjectString, MQRC_OBJECT_STRING_ERROR)?,
                 selection: sd.string(&sd.value.SelectionString, MQRC_SELECTION_STRING_ERROR)?,
                 subscription: sd.string(&sd.value.SubName, MQRC_SUB_NAME_ERROR)?,
                 resolved: None,
             };
-            hsub.set(with(hconn, |it| it.subscribe(&mut sd.value, &mut strings, &mut queue))?);
+            hsub.set(with_connection(hconn, |connection| {
+                connection.subscribe(&mut sd.value, &mut strings, &mut queue)
+            })?);
             hobj.set(queue);
             sd.value.ResObjectString =
                 sd.write_string(sd.value.ResObjectString, strings.resolved.as_deref());
@@ -182,19 +220,19 @@ pub unsafe extern "C" fn MQSUB(hconn: i32, sd: Any, hobj: Out, hsub: Out, code: 
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MQCMIT(hconn: i32, code: Out, reason: Out) {
-    // SAFETY: the crate's contract.
-    unsafe { run("MQCMIT", code, reason, || with(hconn, Connection::commit)) }
+pub unsafe extern "C" fn MQCMIT(hconn: i32, code: OutLong, reason: OutLong) {
+    // SAFETY: the program's pointers are null or valid, by the crate's contract.
+    unsafe { run("MQCMIT", code, reason, || with_connection(hconn, Connection::commit)) }
 }
 
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn MQBACK(hconn: i32, code: Out, reason: Out) {
-    // SAFETY: the crate's contract.
-    unsafe { run("MQBACK", code, reason, || with(hconn, Connection::back_out)) }
+pub unsafe extern "C" fn MQBACK(hconn: i32, code: OutLong, reason: OutLong) {
+    // SAFETY: the program's pointers are null or valid, by the crate's contract.
+    unsafe { run("MQBACK", code, reason, || with_connection(hconn, Connection::back_out)) }
 }
 
-unsafe fn descriptor(address: Any) -> Outcome<Borrowed<MQMD>> {
-    // SAFETY: the crate's contract.
+unsafe fn read_descriptor(address: VoidPtr) -> Outcome<Borrowed<MQMD>> {
+    // SAFETY: the program's pointers are null or valid, by the crate's contract.
     let mut md = unsafe { Borrowed::<MQMD>::read(address) }?;
     if md.value.Version == 1 {
         md.value.clear_extension();
@@ -202,30 +240,32 @@ unsafe fn descriptor(address: Any) -> Outcome<Borrowed<MQMD>> {
     Ok(md)
 }
 
-/// Returns its length.
-fn check_buffer(buffer: Any, len: i32) -> Outcome<usize> {
+/// Checks a buffer's pointer and length, and returns the length.
+fn check_buffer(buffer: VoidPtr, len: i32) -> Outcome<usize> {
     match usize::try_from(len) {
         Ok(1..) if buffer.is_null() => Err(failed(MQRC_BUFFER_ERROR, "the buffer is NULL")),
         len => len.map_err(|_| failed(MQRC_BUFFER_LENGTH_ERROR, "the buffer's length is negative")),
     }
 }
 
-unsafe fn body<'a>(buffer: Any, len: i32) -> Outcome<&'a [u8]> {
-    // SAFETY: the crate's contract.
-    check_buffer(buffer, len).and_then(|_| unsafe { bytes(buffer, len, MQRC_BUFFER_ERROR) })
+unsafe fn read_body<'a>(buffer: VoidPtr, len: i32) -> Outcome<&'a [u8]> {
+    check_buffer(buffer, len)?;
+    // SAFETY: the program's buffer is valid for `len` bytes, by the crate's contract.
+    unsafe { bytes(buffer, len, MQRC_BUFFER_ERROR) }
 }
 
+/// Passes the program's MQOD and its strings to `call`, and then writes the resolved topic back.
 unsafe fn with_object<T>(
-    address: Any,
-    call: impl FnOnce(&mut MQOD, &mut Strings) -> Outcome<T>,
+    address: VoidPtr,
+    call: impl FnOnce(&mut MQOD, &mut VariableStrings) -> Outcome<T>,
 ) -> Outcome<T> {
-    // SAFETY: the crate's contract.
+    // SAFETY: the program's pointers are null or valid, by the crate's contract.
     unsafe {
         let mut od = Borrowed::<MQOD>::read(address)?;
-        let mut strings = Strings {
+        let mut strings = VariableStrings {
             object: od.string(&od.value.ObjectString, MQRC_OBJECT_STRING_ERROR)?,
             selection: od.string(&od.value.SelectionString, MQRC_SELECTION_STRING_ERROR)?,
-            ..Strings::default()
+            ..VariableStrings::default()
         };
         let outcome = call(&mut od.value, &mut strings);
         od.value.ResObjectString =

@@ -1,11 +1,12 @@
-//! MQCONN, MQCONNX and MQDISC.
+//! The entry points of MQCONN, MQCONNX and MQDISC.
 
 use crate::memory::{Borrowed, bytes, length_of, number, text};
 use crate::{handles, report};
 use std::ffi::{c_char, c_void};
-use xmitq_mqi_calls::*;
+use xmitq_ibm_structures::*;
+use xmitq_mqi_calls::{ConnectRequest, Connection, Outcome, failed, warning};
 
-const DEFINITION_LENGTHS: [i32; 12] = [
+const MQCD_LENGTHS: [i32; 12] = [
     MQCD_LENGTH_1,
     MQCD_LENGTH_2,
     MQCD_LENGTH_3,
@@ -27,9 +28,11 @@ pub unsafe extern "C" fn MQCONN(
     code: *mut i32,
     reason: *mut i32,
 ) {
-    // SAFETY: the crate's contract.
+    // SAFETY: the program's pointers are null or valid, by the crate's contract.
     unsafe {
-        report::run("MQCONN", code, reason, || connect(name, handle, || Ok(Request::default())))
+        report::run("MQCONN", code, reason, || {
+            connect(name, handle, || Ok(ConnectRequest::default()))
+        })
     }
 }
 
@@ -41,13 +44,13 @@ pub unsafe extern "C" fn MQCONNX(
     code: *mut i32,
     reason: *mut i32,
 ) {
-    // SAFETY: the crate's contract.
-    unsafe { report::run("MQCONNX", code, reason, || connect(name, handle, || request(cno))) }
+    // SAFETY: the program's pointers are null or valid, by the crate's contract.
+    unsafe { report::run("MQCONNX", code, reason, || connect(name, handle, || read_request(cno))) }
 }
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn MQDISC(handle: *mut i32, code: *mut i32, reason: *mut i32) {
-    // SAFETY: the crate's contract.
+    // SAFETY: the program's pointers are null or valid, by the crate's contract.
     unsafe {
         report::run("MQDISC", code, reason, || {
             let handle = number(handle, MQRC_HCONN_ERROR)?;
@@ -61,68 +64,74 @@ pub unsafe extern "C" fn MQDISC(handle: *mut i32, code: *mut i32, reason: *mut i
 unsafe fn connect(
     name: *const c_char,
     handle: *mut i32,
-    request: impl FnOnce() -> Outcome<Request>,
+    request: impl FnOnce() -> Outcome<ConnectRequest>,
 ) -> Outcome {
-    // SAFETY: the crate's contract.
-    let (handle, manager) = unsafe { (number(handle, MQRC_HCONN_ERROR)?, manager(name)) };
+    // SAFETY: the program's pointers are null or valid, by the crate's contract.
+    let (handle, manager) = unsafe { (number(handle, MQRC_HCONN_ERROR)?, read_manager_name(name)) };
     handle.set(MQHC_UNUSABLE_HCONN);
-    let request = Request { manager, ..request()? };
+    let request = ConnectRequest { manager, ..request()? };
     if let Some(existing) = handles::existing(&request) {
         handle.set(existing);
-        let already = failed(MQRC_ALREADY_CONNECTED, "this thread has that connection already");
-        return Err(Failure { completion: MQCC_WARNING, ..already });
+        return Err(warning(MQRC_ALREADY_CONNECTED, "this thread has that connection already"));
     }
-    Connection::connect(&request).map(|connection| handle.set(handles::add(&request, connection)))
+    let connection = Connection::connect(&request)?;
+    handle.set(handles::add(&request, connection));
+    Ok(())
 }
 
-/// It has 48 characters, unless a NUL ends it sooner.
-unsafe fn manager(name: *const c_char) -> String {
-    let places = if name.is_null() { 0..0 } else { 0..48 };
-    // SAFETY: the crate's contract, and nothing is read past a NUL.
-    let all =
-        places.map(|at| unsafe { name.cast::<u8>().add(at).read() }).take_while(|&byte| byte != 0);
-    String::from_utf8_lossy(&all.collect::<Vec<_>>()).trim_end().into()
+/// Reads a queue manager's name, which has 48 characters unless a NUL ends it sooner.
+unsafe fn read_manager_name(name: *const c_char) -> String {
+    if name.is_null() {
+        return String::new();
+    }
+    // SAFETY: the name is valid for 48 bytes or up to a NUL, and nothing past a NUL is read.
+    let bytes = (0..48).map(|index| unsafe { name.cast::<u8>().add(index).read() });
+    let bytes: Vec<u8> = bytes.take_while(|&byte| byte != 0).collect();
+    String::from_utf8_lossy(&bytes).trim_end().into()
 }
 
-unsafe fn request(address: *mut c_void) -> Outcome<Request> {
-    // SAFETY: the crate's contract.
+unsafe fn read_request(address: *mut c_void) -> Outcome<ConnectRequest> {
+    // SAFETY: `address` is the program's MQCNO, which the crate's contract makes valid or null.
     let borrowed = unsafe { Borrowed::<MQCNO>::read(address) }?;
-    let (cno, at) = (&borrowed.value, |pointer, offset| {
-        Some(borrowed.locate(pointer, offset)).filter(|it| !it.is_null())
-    });
-    if cno.CCDTUrlLength != 0 || at(cno.BalanceParmsPtr, cno.BalanceParmsOffset).is_some() {
+    let cno = &borrowed.value;
+    let locate = |pointer, offset| {
+        Some(borrowed.locate(pointer, offset)).filter(|address| !address.is_null())
+    };
+    if cno.CCDTUrlLength != 0 || locate(cno.BalanceParmsPtr, cno.BalanceParmsOffset).is_some() {
         return Err(failed(MQRC_CNO_ERROR, "a channel table and balancing are not supported"));
     }
-    // SAFETY: the crate's contract.
+    let mut request = ConnectRequest {
+        options: cno.Options,
+        application: cno.ApplName.unless_blank(),
+        ..ConnectRequest::default()
+    };
+    // SAFETY: the crate's contract covers the structures that the MQCNO points to.
     unsafe {
-        Ok(Request {
-            manager: String::new(),
-            options: cno.Options,
-            channel: at(cno.ClientConnPtr, cno.ClientConnOffset)
-                .map(|it| definition(it))
-                .transpose()?,
-            tls: at(cno.SSLConfigPtr, cno.SSLConfigOffset)
-                .map(|it| Borrowed::read(it).map(|it| it.value))
-                .transpose()?,
-            credentials: at(cno.SecurityParmsPtr, cno.SecurityParmsOffset)
-                .map_or(Ok(None), |it| credentials(it))?,
-            application: cno.ApplName.unless_blank(),
-        })
+        if let Some(address) = locate(cno.ClientConnPtr, cno.ClientConnOffset) {
+            request.channel = Some(read_channel_definition(address)?);
+        }
+        if let Some(address) = locate(cno.SSLConfigPtr, cno.SSLConfigOffset) {
+            request.tls = Some(Borrowed::read(address)?.value);
+        }
+        if let Some(address) = locate(cno.SecurityParmsPtr, cno.SecurityParmsOffset) {
+            request.credentials = read_credentials(address)?;
+        }
     }
+    Ok(request)
 }
 
-/// It has no id, and its version comes after its name.
-unsafe fn definition(address: *mut c_void) -> Outcome<MQCD> {
-    // SAFETY: the crate's contract.
+/// Reads an MQCD. Unlike the other structures it has no StrucId, and its Version follows its name.
+unsafe fn read_channel_definition(address: *mut c_void) -> Outcome<MQCD> {
+    // SAFETY: the program's pointers are null or valid, by the crate's contract.
     let read = |len| unsafe { bytes(address, len, MQRC_CD_ERROR) }.map(MQCD::from_prefix);
-    let len = length_of(&DEFINITION_LENGTHS, read(MQCD_LENGTH_1)?.Version);
+    let len = length_of(&MQCD_LENGTHS, read(MQCD_LENGTH_1)?.Version);
     read(len.ok_or_else(|| failed(MQRC_CD_ERROR, "its Version is not valid"))?)
 }
 
-unsafe fn credentials(address: *mut c_void) -> Outcome<Option<(String, String)>> {
-    // SAFETY: the crate's contract.
+unsafe fn read_credentials(address: *mut c_void) -> Outcome<Option<(String, String)>> {
+    // SAFETY: the program's pointers are null or valid, by the crate's contract.
     let borrowed = unsafe { Borrowed::<MQCSP>::read(address) }?;
-    // SAFETY: the crate's contract.
+    // SAFETY: the program's pointers are null or valid, by the crate's contract.
     let read = |pointer, offset, len| unsafe {
         text(borrowed.locate(pointer, offset), len, MQRC_CSP_ERROR)
     };

@@ -1,19 +1,22 @@
-//! The connections of this process, by their handles.
+//! Maps connection handles to the connections of this process.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, btree_map};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError};
 use std::thread::ThreadId;
-use xmitq_mqi_calls::*;
+use xmitq_ibm_structures::*;
+use xmitq_mqi_calls::{ConnectRequest, Connection, ConnectionKey, Failure, Outcome, failed};
 
 struct Entry {
-    /// The child of a fork has the entry, and not the connection's thread.
+    /// The process that connected. The child of a fork inherits the entry, but not the connection's
+    /// thread.
     process: u32,
-    /// None if it is meant to be shared.
+    /// The thread that owns the handle, unless it is shared between threads.
     thread: Option<ThreadId>,
     manager: String,
-    way: Way,
+    key: ConnectionKey,
+    /// Says whether a call waits while another thread uses the connection, instead of failing.
     blocks: bool,
-    /// None once it is disconnected.
+    /// MQDISC takes the connection out.
     connection: Mutex<Option<Connection>>,
 }
 
@@ -28,64 +31,72 @@ fn table() -> MutexGuard<'static, Table> {
     TABLE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn unknown() -> Failure {
+fn unknown_handle() -> Failure {
     failed(MQRC_HCONN_ERROR, "this process has no such connection")
 }
 
-/// The one that this thread already has for such a request.
-pub fn existing(request: &Request) -> Option<i32> {
-    let (process, thread) = (std::process::id(), Some(std::thread::current().id()));
-    let way = request.way();
-    let is_it = |entry: &Entry| {
-        (entry.process, entry.thread, &entry.way) == (process, thread, &way)
-            && request.takes(&entry.manager)
+/// Returns the handle that this thread already has for an equivalent request.
+pub fn existing(request: &ConnectRequest) -> Option<i32> {
+    if !request.is_for_thread() {
+        return None;
+    }
+    let process = std::process::id();
+    let thread = std::thread::current().id();
+    let key = request.key();
+    let is_match = |entry: &Entry| {
+        entry.process == process
+            && entry.thread == Some(thread)
+            && entry.key == key
+            && request.accepts(&entry.manager)
     };
-    table()
-        .entries
-        .iter()
-        .find(|(_, entry)| request.is_for_thread() && is_it(entry))
-        .map(|(handle, _)| *handle)
+    table().entries.iter().find(|(_, entry)| is_match(entry)).map(|(handle, _)| *handle)
 }
 
-pub fn add(request: &Request, connection: Connection) -> i32 {
+pub fn add(request: &ConnectRequest, connection: Connection) -> i32 {
     let entry = Entry {
         process: std::process::id(),
         thread: request.is_for_thread().then(|| std::thread::current().id()),
         manager: connection.manager().into(),
-        way: request.way(),
+        key: request.key(),
         blocks: request.options & MQCNO_HANDLE_SHARE_NO_BLOCK == 0,
         connection: Some(connection).into(),
     };
     let table = &mut *table();
     loop {
         table.last = table.last % i32::MAX + 1;
-        if let std::collections::btree_map::Entry::Vacant(free) = table.entries.entry(table.last) {
+        if let btree_map::Entry::Vacant(free) = table.entries.entry(table.last) {
             free.insert(entry.into());
             return table.last;
         }
     }
 }
 
-pub fn with<T>(handle: i32, call: impl FnOnce(&mut Connection) -> Outcome<T>) -> Outcome<T> {
-    let outcome = locked(handle, |connection| call(connection.as_mut().ok_or_else(unknown)?));
+pub fn with_connection<T>(
+    handle: i32,
+    call: impl FnOnce(&mut Connection) -> Outcome<T>,
+) -> Outcome<T> {
+    let outcome =
+        locked(handle, |connection| call(connection.as_mut().ok_or_else(unknown_handle)?));
     if outcome.as_ref().is_err_and(|failure| failure.reason == MQRC_CONNECTION_BROKEN) {
-        // So that the thread's next MQCONN makes a new one, even with no MQDISC.
+        // Disowning the handle lets the thread's next MQCONN reconnect, even without an MQDISC.
         let mut table = table();
-        let entry = table.entries.get_mut(&handle).and_then(Arc::get_mut);
-        entry.into_iter().for_each(|entry| entry.thread = None);
+        if let Some(entry) = table.entries.get_mut(&handle).and_then(Arc::get_mut) {
+            entry.thread = None;
+        }
     }
     outcome
 }
 
 pub fn remove(handle: i32) -> Outcome<Connection> {
-    let connection = locked(handle, |connection| connection.take().ok_or_else(unknown))?;
+    let connection = locked(handle, |connection| connection.take().ok_or_else(unknown_handle))?;
     table().entries.remove(&handle);
     Ok(connection)
 }
 
 fn locked<T>(handle: i32, call: impl FnOnce(&mut Option<Connection>) -> Outcome<T>) -> Outcome<T> {
     let entry = table().entries.get(&handle).cloned();
-    let entry = entry.filter(|entry| entry.process == std::process::id()).ok_or_else(unknown)?;
+    let entry =
+        entry.filter(|entry| entry.process == std::process::id()).ok_or_else(unknown_handle)?;
     let mut connection = match entry.connection.try_lock() {
         Err(TryLockError::WouldBlock) if !entry.blocks => {
             return Err(failed(MQRC_CALL_IN_PROGRESS, "another thread is using the connection"));

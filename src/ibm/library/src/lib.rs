@@ -1,8 +1,12 @@
-//! The C interface of `include/cmqc.h`. What the calls do is in the crate `xmitq`.
+//! The C interface that `mqi/include/cmqc.h` declares. The crate `xmitq-mqi-calls` implements the
+//! calls.
 //!
 //! # Safety
-//! Each pointer is null, or is valid for what the header and the lengths beside it say, and is not
-//! written by another thread during the call. Every `unsafe` block here rests on that.
+//!
+//! Every function here has the same contract with the calling program. Each pointer is null, or is
+//! valid for the type that the header declares and for the length that is passed beside it. No
+//! other thread writes to that memory during the call. Each `unsafe fn` of this crate requires the
+//! same of its pointers, and of the pointers and offsets inside the structures that they lead to.
 
 #![allow(non_snake_case, clippy::missing_safety_doc, clippy::too_many_arguments)]
 #![deny(clippy::undocumented_unsafe_blocks)]

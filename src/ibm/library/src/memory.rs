@@ -1,17 +1,20 @@
-//! Reading and writing what a program's pointers lead to.
+//! Reads and writes the memory that a program's pointers lead to.
 
+use std::cell::Cell;
 use std::ffi::{CStr, c_void};
 use std::ptr::with_exposed_provenance_mut;
-use xmitq_mqi_calls::*;
+use xmitq_ibm_structures::*;
+use xmitq_mqi_calls::{Outcome, failed};
 
-/// IBM's limit on a topic, a selector or a name, and more than any of ours.
+/// IBM's limit on a topic, a selector or a name. All of xmitq's own limits are lower.
 const MAX_STRING: usize = 10_240;
 
 /// A structure that begins with its id and its version.
 pub trait Versioned: Structure {
     const ID: &[u8; 4];
-    /// Of each version, from the first.
+    /// The length of each version, starting with version 1.
     const LENGTHS: &[i32];
+    /// The reason code for a structure that is missing or not valid.
     const REASON: i32;
 }
 
@@ -41,7 +44,8 @@ versioned! {
     ],
 }
 
-/// A copy of a program's structure. Dropping it writes back what has changed, as far as its version goes.
+/// A copy of a program's structure. Dropping it writes any changes back, but never beyond the
+/// length of the program's version.
 pub struct Borrowed<T: Structure> {
     pub value: T,
     address: *mut u8,
@@ -50,22 +54,25 @@ pub struct Borrowed<T: Structure> {
 
 impl<T: Versioned> Borrowed<T> {
     pub unsafe fn read(address: *mut c_void) -> Outcome<Self> {
-        let wrong = || {
+        let invalid = || {
             failed(T::REASON, "the structure is missing, or its StrucId or Version is not valid")
         };
-        // SAFETY: the crate's contract. Every version has these two fields.
+        // SAFETY: every version of the structure has these eight bytes, StrucId and Version.
         let start = unsafe { bytes(address, 8, T::REASON) }?;
-        let version =
-            start.strip_prefix(T::ID).and_then(|it| it.try_into().ok()).map(i32::from_ne_bytes);
-        let len = version.and_then(|it| length_of(T::LENGTHS, it)).ok_or_else(wrong)?;
-        // SAFETY: the crate's contract.
+        let version = start
+            .strip_prefix(T::ID)
+            .and_then(|bytes| bytes.try_into().ok())
+            .map(i32::from_ne_bytes);
+        let len = version.and_then(|version| length_of(T::LENGTHS, version)).ok_or_else(invalid)?;
+        // SAFETY: the structure is as long as its own Version says.
         let whole = unsafe { bytes(address, len, T::REASON) }?;
         Ok(Self { value: T::from_prefix(whole), address: address.cast(), len: whole.len() })
     }
 }
 
 impl<T: Structure> Borrowed<T> {
-    /// For a field that is given as a pointer, or else as an offset from this structure. Null if neither.
+    /// Resolves a field that is given as a pointer, or else as an offset from this structure.
+    /// Returns null if neither is set.
     pub fn locate(&self, pointer: Pointer, offset: i32) -> *mut c_void {
         match (pointer, offset) {
             (0, 0) => std::ptr::null_mut(),
@@ -79,7 +86,7 @@ impl<T: Structure> Borrowed<T> {
         let len = match field.VSLength {
             MQVS_NULL_TERMINATED if address.is_null() => 0,
             MQVS_NULL_TERMINATED => {
-                // SAFETY: the crate's contract, and the pointer is not null.
+                // SAFETY: the pointer is not null, and the program says that a NUL ends it.
                 descriptor::clamped(unsafe { CStr::from_ptr(address.cast()) }.count_bytes())
             }
             len => len,
@@ -87,17 +94,16 @@ impl<T: Structure> Borrowed<T> {
         if len != 0 && ![MQCCSI_APPL, MQCCSI_Q_MGR, descriptor::UTF_8].contains(&field.VSCCSID) {
             return Err(failed(reason, "only UTF-8 is supported as VSCCSID"));
         }
-        // SAFETY: the crate's contract.
+        // SAFETY: the program gives VSLength as the length of the string at this address.
         unsafe { text(address, len, reason) }
     }
 
-    /// Returns the field as it is to be.
+    /// Writes `text` into the field's buffer, and returns the field with its new length.
     pub unsafe fn write_string(&self, field: MQCHARV, text: Option<&str>) -> MQCHARV {
-        let (address, Some(text)) = (self.locate(field.VSPtr, field.VSOffset), text) else {
-            return field;
-        };
+        let Some(text) = text else { return field };
+        let address = self.locate(field.VSPtr, field.VSOffset);
         if !address.is_null() {
-            // SAFETY: the crate's contract.
+            // SAFETY: the program gives VSBufSize as the size of the buffer at this address.
             unsafe { write(address, text.as_bytes(), field.VSBufSize) };
         }
         MQCHARV { VSLength: descriptor::clamped(text.len()), ..field }
@@ -107,7 +113,8 @@ impl<T: Structure> Borrowed<T> {
 impl<T: Structure> Drop for Borrowed<T> {
     fn drop(&mut self) {
         let own = &self.value.as_bytes()[..self.len];
-        // SAFETY: so many bytes have been read from there.
+        // SAFETY: `read` has read this many bytes at this address, and the call has not returned
+        // yet.
         unsafe {
             if std::slice::from_raw_parts(self.address, self.len) != own {
                 self.address.copy_from_nonoverlapping(own.as_ptr(), self.len);
@@ -124,27 +131,27 @@ pub unsafe fn bytes<'a>(address: *const c_void, len: i32, reason: i32) -> Outcom
     match usize::try_from(len) {
         Ok(0) => Ok(&[]),
         Ok(len) if !address.is_null() => {
-            // SAFETY: the crate's contract, and the pointer is not null.
+            // SAFETY: the pointer is not null, so it is valid for `len` bytes.
             Ok(unsafe { std::slice::from_raw_parts(address.cast(), len) })
         }
         _ => Err(failed(reason, "a pointer is NULL, or a length is negative")),
     }
 }
 
-/// A last NUL is no part of it.
+/// Reads UTF-8 text, without any NULs at its end.
 pub unsafe fn text(address: *const c_void, len: i32, reason: i32) -> Outcome<String> {
-    // SAFETY: the crate's contract.
+    // SAFETY: this function's caller promises the same of `address` and `len`.
     let bytes = unsafe { bytes(address, len, reason) }?;
     let text = str::from_utf8(bytes).ok().filter(|text| text.len() <= MAX_STRING);
     let text = text.ok_or_else(|| failed(reason, "a string is too long, or is not UTF-8"))?;
     Ok(text.trim_end_matches('\0').into())
 }
 
-/// As much as there is `room` for.
-pub unsafe fn write<T: Copy>(address: *mut c_void, items: &[T], room: i32) {
-    let len = items.len().min(room.try_into().unwrap_or(0));
+/// Writes as many items as `capacity` allows.
+pub unsafe fn write<T: Copy>(address: *mut c_void, items: &[T], capacity: i32) {
+    let len = items.len().min(capacity.try_into().unwrap_or(0));
     if len > 0 {
-        // SAFETY: the crate's contract.
+        // SAFETY: `address` has room for `capacity` items, and `len` is no more than that.
         unsafe {
             address
                 .cast::<u8>()
@@ -153,10 +160,10 @@ pub unsafe fn write<T: Copy>(address: *mut c_void, items: &[T], room: i32) {
     }
 }
 
-/// For a number that a call reads or sets.
-pub unsafe fn number<'a>(address: *mut i32, reason: i32) -> Outcome<&'a Cell> {
-    // SAFETY: the crate's contract. A cell, since a program may pass one variable twice.
-    unsafe { address.cast::<Cell>().as_ref() }.ok_or_else(|| failed(reason, "a pointer is NULL"))
+/// Borrows a number that a call reads or sets. It is a cell because a program may pass the same
+/// variable twice.
+pub unsafe fn number<'a>(address: *mut i32, reason: i32) -> Outcome<&'a Cell<i32>> {
+    // SAFETY: the pointer is null or valid, and `Cell<i32>` has the layout of `i32`.
+    unsafe { address.cast::<Cell<i32>>().as_ref() }
+        .ok_or_else(|| failed(reason, "a pointer is NULL"))
 }
-
-pub type Cell = std::cell::Cell<i32>;

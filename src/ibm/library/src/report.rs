@@ -1,16 +1,17 @@
-//! What surrounds every call: its two codes, the log, and the guards.
+//! Wraps every call: it catches panics, sets the completion and reason codes, and logs failures.
 
 use std::cell::Cell;
 use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use xmitq_mqi_calls::*;
+use xmitq_ibm_structures::*;
+use xmitq_mqi_calls::{Failure, Outcome, failed};
 
 thread_local! {
     static IS_IN_EXIT: Cell<bool> = const { Cell::new(false) };
 }
 
-/// The host of exits calls this. An exit runs outside its channel's transaction, so what it put
-/// through a connection of its own would not be committed with its message.
+/// Forbids MQI calls on this thread. The host of exits calls it, because an exit runs outside its
+/// channel's transaction: what the exit put would not be committed with its message.
 #[unsafe(no_mangle)]
 pub extern "C" fn xmitq_mqi_forbid() {
     IS_IN_EXIT.set(true);
@@ -18,26 +19,38 @@ pub extern "C" fn xmitq_mqi_forbid() {
 
 /// Runs a call, and sets its completion code and its reason.
 pub unsafe fn run(name: &str, code: *mut i32, reason: *mut i32, call: impl FnOnce() -> Outcome) {
-    let outcome = match IS_IN_EXIT.get() {
-        true => Err(failed(MQRC_ENVIRONMENT_ERROR, "a channel exit cannot make MQI calls")),
-        false => catch_unwind(AssertUnwindSafe(call))
-            .unwrap_or_else(|_| Err(failed(MQRC_UNEXPECTED_ERROR, "xmitq has an internal error"))),
+    let outcome = if IS_IN_EXIT.get() {
+        Err(failed(MQRC_ENVIRONMENT_ERROR, "a channel exit cannot make MQI calls"))
+    } else {
+        catch_unwind(AssertUnwindSafe(call))
+            .unwrap_or_else(|_| Err(failed(MQRC_UNEXPECTED_ERROR, "xmitq has an internal error")))
     };
-    let codes = outcome.inspect_err(|failure| log(name, failure)).err();
-    let codes = codes.map_or((MQCC_OK, MQRC_NONE), |it| (it.completion, it.reason));
-    // SAFETY: the crate's contract.
+    let (completion_code, reason_code) = match outcome {
+        Ok(()) => (MQCC_OK, MQRC_NONE),
+        Err(failure) => {
+            log(name, &failure);
+            (failure.completion, failure.reason)
+        }
+    };
+    // SAFETY: each pointer is null or valid, and the two references do not live at the same time.
     unsafe {
-        code.as_mut().into_iter().for_each(|code| *code = codes.0);
-        reason.as_mut().into_iter().for_each(|reason| *reason = codes.1);
+        if let Some(code) = code.as_mut() {
+            *code = completion_code;
+        }
+        if let Some(reason) = reason.as_mut() {
+            *reason = reason_code;
+        }
     }
 }
 
 fn log(name: &str, failure: &Failure) {
-    let path =
-        std::env::var_os("XMITQ_MQI_LOG").filter(|_| failure.reason != MQRC_NO_MSG_AVAILABLE);
-    let file = path.map(|path| std::fs::File::options().create(true).append(true).open(path));
-    // The program is told the reason in any case.
-    if let Some(Ok(mut file)) = file {
+    if failure.reason == MQRC_NO_MSG_AVAILABLE {
+        return;
+    }
+    // A log that cannot be written is ignored, since the program gets the reason code anyway.
+    if let Some(path) = std::env::var_os("XMITQ_MQI_LOG")
+        && let Ok(mut file) = std::fs::File::options().create(true).append(true).open(path)
+    {
         let _ = file.write_all(format!("{name}: {failure}\n").as_bytes());
     }
 }

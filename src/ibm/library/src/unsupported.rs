@@ -1,7 +1,8 @@
-//! The calls that are only there to be linked against. Each fails, and says so.
+//! Exports the calls that xmitq lacks, so that programs link. Each fails with a reason code.
 
 use crate::report::run;
-use xmitq_mqi_calls::*;
+use xmitq_ibm_structures::MQRC_FUNCTION_NOT_SUPPORTED;
+use xmitq_mqi_calls::failed;
 
 /// Each `_` is an argument before the two codes: a number or a pointer, which is not read.
 macro_rules! unsupported {
@@ -9,7 +10,7 @@ macro_rules! unsupported {
         #[unsafe(no_mangle)]
         pub unsafe extern "C" fn $name($($before: usize,)* code: *mut i32, reason: *mut i32) {
             let refuse = || Err(failed(MQRC_FUNCTION_NOT_SUPPORTED, "xmitq does not support this call"));
-            // SAFETY: the crate's contract.
+            // SAFETY: the two codes are null or valid, by the crate's contract.
             unsafe { run(stringify!($name), code, reason, refuse) }
         }
     )*};

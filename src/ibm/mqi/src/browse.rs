@@ -1,33 +1,33 @@
-//! The browse cursor of an open queue.
+//! Keeps the browse cursor of an open queue, and finds the message to browse.
 
-use super::connection::{Line, garbled};
-use super::failure::{Failure, Outcome, failed};
-use super::get::{no_message, time_left};
-use super::open::{Object, Target};
+use crate::blocking::BlockingClient;
+use crate::failure::{Failure, Outcome, failed};
 use std::time::{Duration, Instant};
-use xmitq_core::message::{Filter, Lane};
+use xmitq_core::message::{Address, Filter, Lane};
 use xmitq_core::wire::command::{Among, Browse, Cursor, Delivery};
 use xmitq_ibm_structures::*;
 
-/// The agent has no browse that waits, so one that does asks so often.
+/// The agent cannot wait in a browse, so a browse with MQGMO_WAIT polls at this interval.
 const POLL: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
-pub struct Place {
+pub struct BrowseCursor {
     cursor: Cursor,
-    /// The message that was browsed last, and its id.
+    /// The lane, number and id of the message that was browsed last.
     last: Option<(Lane, u64, Option<String>)>,
 }
 
-impl Place {
-    pub fn pass(&mut self, Delivery { n, lane, message, .. }: &Delivery) {
+impl BrowseCursor {
+    /// Moves the cursor past a message.
+    pub fn advance(&mut self, Delivery { n, lane, message, .. }: &Delivery) {
         // The two lanes of a priority are browsed as one.
-        let before = Lane::all().filter(|other| other.priority == lane.priority);
-        before.for_each(|other| self.cursor[other.index()] = *n);
+        for other in Lane::all().filter(|other| other.priority == lane.priority) {
+            self.cursor[other.index()] = *n;
+        }
         self.last = Some((*lane, *n, message.content.headers().id.map(|id| id.to_string())));
     }
 
-    /// Its `n`, and a filter that it passes.
+    /// Returns the number of the message under the cursor, and a filter that matches it.
     pub fn under_cursor(&self) -> Outcome<(u64, Filter)> {
         let (_, n, id) = self.last.clone().ok_or_else(nothing_under_cursor)?;
         Ok((n, Filter { id, ..Filter::default() }))
@@ -38,38 +38,44 @@ pub fn nothing_under_cursor() -> Failure {
     failed(MQRC_NO_MSG_UNDER_CURSOR, "no message has been browsed, or it has gone")
 }
 
-/// Does not move the cursor past what it finds.
-pub fn look(
-    line: &Line,
-    object: &mut Object,
+/// Finds the message that the browse options ask for, without moving the cursor past it.
+pub fn find(
+    blocking: &BlockingClient,
+    address: &Address,
+    browse_cursor: &mut BrowseCursor,
     options: i32,
     filter: Filter,
     until: Option<Instant>,
 ) -> Outcome<Delivery> {
-    let Target::Queue { address, .. } = &object.target else { return Err(garbled()) };
     let first = |filter, cursor| {
         let browse = Browse { cursor, among: Among::Free, ..Browse::new(address.clone(), filter) };
-        let mut browser = xmitq_client::Browser::new(&line.client.link, browse);
-        line.wait(browser.next_page(1)).map(|mut page| page.pop())
+        let mut browser = xmitq_client::Browser::new(&blocking.client.link, browse);
+        blocking.wait(browser.next_page(1)).map(|mut page| page.pop())
     };
     if options & MQGMO_BROWSE_MSG_UNDER_CURSOR != 0 {
-        let (&(lane, n, _), mut cursor) = (
-            object.place.last.as_ref().ok_or_else(nothing_under_cursor)?,
-            Box::new([u64::MAX; Lane::COUNT]),
-        );
+        let &(lane, n, _) = browse_cursor.last.as_ref().ok_or_else(nothing_under_cursor)?;
+        let mut cursor = Box::new([u64::MAX; Lane::COUNT]);
         cursor[lane.index()] = n.saturating_sub(1);
-        return first(Filter::default(), cursor)?
-            .filter(|it| it.n == n)
-            .ok_or_else(nothing_under_cursor);
+        let found = first(Filter::default(), cursor)?;
+        return found.filter(|delivery| delivery.n == n).ok_or_else(nothing_under_cursor);
     }
     if options & MQGMO_BROWSE_FIRST != 0 {
-        object.place = Place::default();
+        *browse_cursor = BrowseCursor::default();
     }
     loop {
-        match (first(filter.clone(), object.place.cursor.clone())?, time_left(until)) {
+        match (first(filter.clone(), browse_cursor.cursor.clone())?, time_left(until)) {
             (Some(found), _) => return Ok(found),
             (None, Duration::ZERO) => return Err(no_message()),
             (None, left) => std::thread::sleep(left.min(POLL)),
         }
     }
+}
+
+pub fn no_message() -> Failure {
+    failed(MQRC_NO_MSG_AVAILABLE, "there is no such message")
+}
+
+/// Returns the time until a deadline, where `None` means no deadline.
+pub fn time_left(until: Option<Instant>) -> Duration {
+    until.map_or(Duration::MAX, |until| until.saturating_duration_since(Instant::now()))
 }

@@ -1,6 +1,7 @@
-//! From what a program gives MQCONN or MQCONNX, and its environment, to a client's settings.
+//! Turns the arguments of MQCONN or MQCONNX, and the environment, into a client's settings.
 
-use super::failure::{Outcome, check_options, failed, require};
+use crate::failure::{Outcome, check_options, failed, require};
+use std::ffi::OsString;
 use std::sync::Arc;
 use std::time::Duration;
 use xmitq_client::Settings;
@@ -8,62 +9,71 @@ use xmitq_core::config::{Location, Remote};
 use xmitq_ibm_structures::*;
 
 const BINDINGS: i32 = MQCNO_FASTPATH_BINDING | MQCNO_SHARED_BINDING | MQCNO_ISOLATED_BINDING;
-const PLACES: i32 = MQCNO_LOCAL_BINDING | MQCNO_CLIENT_BINDING;
+const LOCATIONS: i32 = MQCNO_LOCAL_BINDING | MQCNO_CLIENT_BINDING;
 const SHARING: i32 =
     MQCNO_HANDLE_SHARE_NONE | MQCNO_HANDLE_SHARE_BLOCK | MQCNO_HANDLE_SHARE_NO_BLOCK;
-/// Each asks for what is so in any case.
-const GRANTED: i32 = MQCNO_NO_CONV_SHARING
+/// These options ask for what xmitq does anyway.
+const ALWAYS_SATISFIED: i32 = MQCNO_NO_CONV_SHARING
     | MQCNO_ALL_CONVS_SHARE
     | MQCNO_RECONNECT_DISABLED
     | MQCNO_ACCOUNTING_MQI_DISABLED
     | MQCNO_ACCOUNTING_Q_DISABLED
     | MQCNO_ACTIVITY_TRACE_DISABLED;
 
+/// What a program passes to MQCONN or MQCONNX.
 #[derive(Default)]
-pub struct Request {
-    /// Empty, or with a first `*`, for whichever the file leads to.
+pub struct ConnectRequest {
+    /// A name that is empty or begins with `*` accepts whichever agent the configuration file leads
+    /// to.
     pub manager: String,
     pub options: i32,
     pub channel: Option<MQCD>,
     pub tls: Option<MQSCO>,
-    /// A user and its password.
+    /// The user's name and password.
     pub credentials: Option<(String, String)>,
     pub application: Option<String>,
 }
 
+/// Everything that decides where a request connects and as whom, except the queue manager's name.
 #[derive(PartialEq)]
-pub struct Way {
-    file: std::ffi::OsString,
+pub struct ConnectionKey {
+    file: OsString,
     channel: Option<[String; 3]>,
     user: Option<String>,
 }
 
-impl Request {
-    /// Whether its handle is the thread's own, which a second MQCONN returns again.
+impl ConnectRequest {
+    /// Returns whether the handle belongs to one thread, so that a second MQCONN returns it again.
     pub fn is_for_thread(&self) -> bool {
         self.options & (MQCNO_HANDLE_SHARE_BLOCK | MQCNO_HANDLE_SHARE_NO_BLOCK) == 0
     }
 
-    /// All that decides where it leads and as whom, but for the manager's name.
-    pub fn way(&self) -> Way {
+    pub fn key(&self) -> ConnectionKey {
         let channel = self.channel.as_ref().map(|cd| {
             [cd.ChannelName.get(), cd.ConnectionName.get(), cd.UserIdentifier.get()]
                 .map(String::from)
         });
-        Way { file: self.file(), channel, user: self.credentials.clone().map(|(user, _)| user) }
+        ConnectionKey {
+            file: self.config_file(),
+            channel,
+            user: self.credentials.clone().map(|(user, _)| user),
+        }
     }
 
-    pub fn takes(&self, manager: &str) -> bool {
+    /// Returns whether an agent of this name satisfies the request.
+    pub fn accepts(&self, manager: &str) -> bool {
         self.manager.is_empty() || self.manager.starts_with('*') || self.manager == manager
     }
 
-    pub(super) fn settings(&self) -> Outcome<Settings> {
+    pub(crate) fn settings(&self) -> Outcome<Settings> {
         check_options(
             self.options,
-            BINDINGS | PLACES | SHARING | GRANTED,
-            &[BINDINGS, PLACES, SHARING],
+            BINDINGS | LOCATIONS | SHARING | ALWAYS_SATISFIED,
+            &[BINDINGS, LOCATIONS, SHARING],
         )?;
-        self.tls.iter().try_for_each(check_tls)?;
+        if let Some(tls) = &self.tls {
+            check_tls(tls)?;
+        }
         let unknown = |why: xmitq_client::Error| {
             failed(
                 MQRC_Q_MGR_NAME_ERROR,
@@ -72,7 +82,7 @@ impl Request {
                 ),
             )
         };
-        let mut settings = Settings::load(self.file()).map_err(unknown)?;
+        let mut settings = Settings::load(self.config_file()).map_err(unknown)?;
         let channel = self.channel.as_ref().filter(|cd| !cd.ConnectionName.is_blank());
         match &mut settings.location {
             Location::Local(_) => {
@@ -82,15 +92,15 @@ impl Request {
                 require(is_local, MQRC_CHANNEL_CONFIG_ERROR, detail)?;
                 let detail =
                     "MQSERVER is set, and the file is an agent's; unset it, or name a client's";
-                let is_meant = server().is_none() || self.options & MQCNO_LOCAL_BINDING != 0;
-                require(is_meant, MQRC_CHANNEL_CONFIG_ERROR, detail)?;
+                let is_intended = mqserver().is_none() || self.options & MQCNO_LOCAL_BINDING != 0;
+                require(is_intended, MQRC_CHANNEL_CONFIG_ERROR, detail)?;
             }
             Location::Remote(remote) => {
                 let detail = "it has MQCNO_LOCAL_BINDING, and the file is a client's";
                 require(self.options & MQCNO_LOCAL_BINDING == 0, MQRC_OPTIONS_ERROR, detail)?;
                 match channel {
-                    Some(cd) => take_definition(remote, cd)?,
-                    None => take_variable(remote)?,
+                    Some(cd) => apply_channel_definition(remote, cd)?,
+                    None => apply_mqserver(remote)?,
                 }
             }
         }
@@ -100,10 +110,13 @@ impl Request {
             let refused = |why: xmitq_client::Error| failed(MQRC_NOT_AUTHORIZED, why.to_string());
             settings = settings.password(&user, &password).map_err(refused)?;
         }
-        Ok(self.application.iter().fold(settings, |settings, name| settings.application(name)))
+        if let Some(name) = &self.application {
+            settings = settings.application(name);
+        }
+        Ok(settings)
     }
 
-    fn file(&self) -> std::ffi::OsString {
+    fn config_file(&self) -> OsString {
         let name =
             self.manager.trim_start_matches('*').replace(|c: char| !c.is_ascii_alphanumeric(), "_");
         let set = |variable: &str| std::env::var_os(variable).filter(|path| !path.is_empty());
@@ -125,17 +138,17 @@ fn check_tls(options: &MQSCO) -> Outcome {
         options.FipsRequired,
         options.CertificateValPolicy,
     ];
-    let is_plain = texts == [true; 3]
+    let is_default = texts == [true; 3]
         && numbers == [0; 4]
         && options.EncryptionPolicySuiteB[0] <= MQ_SUITE_B_NONE;
     require(
-        is_plain,
+        is_default,
         MQRC_SCO_ERROR,
         "TLS is set in the client's file; leave MQSCO as MQSCO_DEFAULT",
     )
 }
 
-fn take_definition(remote: &mut Remote, cd: &MQCD) -> Outcome {
+fn apply_channel_definition(remote: &mut Remote, cd: &MQCD) -> Outcome {
     let has_exit =
         [cd.SecurityExit, cd.SendExit, cd.ReceiveExit].iter().any(|exit| !exit.is_blank())
             || cd.SendExitsDefined != 0
@@ -148,15 +161,16 @@ fn take_definition(remote: &mut Remote, cd: &MQCD) -> Outcome {
         MQRC_CD_ERROR,
         "SSLPeerNamePtr, CertificateLabel and LocalAddress are not supported",
     )?;
-    let compresses = cd.HdrCompList.iter().chain(&cd.MsgCompList).any(|&it| it > MQCOMPRESS_NONE);
+    let compresses =
+        cd.HdrCompList.iter().chain(&cd.MsgCompList).any(|&method| method > MQCOMPRESS_NONE);
     require(
         !compresses,
         MQRC_CD_ERROR,
         "to compress, name the exit `compress` in the client's file",
     )?;
-    let is_tight = (1..4 << 20).contains(&cd.MaxMsgLength);
+    let is_below_default = (1..4 << 20).contains(&cd.MaxMsgLength);
     require(
-        !is_tight,
+        !is_below_default,
         MQRC_CD_ERROR,
         "MaxMsgLength cannot be lowered; give the queue a max_message_size",
     )?;
@@ -167,19 +181,19 @@ fn take_definition(remote: &mut Remote, cd: &MQCD) -> Outcome {
         MQRC_SSL_INITIALIZATION_ERROR,
         detail,
     )?;
-    // MQCD_CLIENT_CONN_DEFAULT has 1.
+    // MQCD_CLIENT_CONN_DEFAULT sets 1, which therefore does not count as a choice.
     if let Ok(seconds @ 2..) = u64::try_from(cd.HeartbeatInterval) {
         Arc::make_mut(&mut remote.def).heartbeat = Duration::from_secs(seconds.min(86_400));
     }
     redirect(remote, &cd.ChannelName.get(), &cd.ConnectionName.get())
 }
 
-fn server() -> Option<String> {
-    std::env::var("MQSERVER").ok().filter(|it| !it.is_empty())
+fn mqserver() -> Option<String> {
+    std::env::var("MQSERVER").ok().filter(|server| !server.is_empty())
 }
 
-fn take_variable(remote: &mut Remote) -> Outcome {
-    let Some(server) = server() else {
+fn apply_mqserver(remote: &mut Remote) -> Outcome {
+    let Some(server) = mqserver() else {
         return Ok(());
     };
     match server.rsplitn(3, '/').collect::<Vec<_>>()[..] {
@@ -191,10 +205,10 @@ fn take_variable(remote: &mut Remote) -> Outcome {
 }
 
 fn redirect(remote: &mut Remote, channel: &str, addresses: &str) -> Outcome {
-    let (def, wrong) =
-        (Arc::make_mut(&mut remote.def), |why| failed(MQRC_CHANNEL_CONFIG_ERROR, why));
-    def.name = channel.parse().map_err(|_| wrong("the channel's name is not valid"))?;
+    let def = Arc::make_mut(&mut remote.def);
+    let invalid = |why| failed(MQRC_CHANNEL_CONFIG_ERROR, why);
+    def.name = channel.parse().map_err(|_| invalid("the channel's name is not valid"))?;
     def.connect = connection_name::endpoints(addresses)
-        .ok_or(wrong("the connection name is not HOST(PORT)"))?;
+        .ok_or(invalid("the connection name is not HOST(PORT)"))?;
     Ok(())
 }

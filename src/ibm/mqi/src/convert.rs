@@ -1,39 +1,44 @@
-//! MQGMO_CONVERT, for text and for the two headers that xmitq writes.
+//! Implements MQGMO_CONVERT for text, and for the two headers that xmitq writes.
 
-use super::failure::{Outcome, warning};
+use crate::failure::{Outcome, warning};
 use xmitq_core::message::Charset;
 use xmitq_ibm_structures::descriptor::{Form, UTF_8};
 use xmitq_ibm_structures::*;
 use zerocopy::IntoBytes;
 
-/// Headers before one body.
+/// The most headers that are converted in front of one body.
 const MAX_HEADERS: usize = 8;
 
-/// None if it is as it is wanted. After a warning, the program gets it unconverted.
-pub fn convert(form: Form, data: &[u8], asked: Form) -> Outcome<Option<(Form, Vec<u8>)>> {
-    let ccsid =
-        if [MQCCSI_Q_MGR, MQCCSI_APPL].contains(&asked.ccsid) { UTF_8 } else { asked.ccsid };
-    within(form, data, Form { ccsid, ..asked }, MAX_HEADERS)
+/// Converts data to the requested form. Returns `None` if it already has that form. An error is a
+/// warning, after which the program gets the data unconverted.
+pub fn convert(form: Form, data: &[u8], requested: Form) -> Outcome<Option<(Form, Vec<u8>)>> {
+    let ccsid = if [MQCCSI_Q_MGR, MQCCSI_APPL].contains(&requested.ccsid) {
+        UTF_8
+    } else {
+        requested.ccsid
+    };
+    convert_nested(form, data, Form { ccsid, ..requested }, MAX_HEADERS)
 }
 
-fn within(
+/// Converts data that may begin with up to `headers` more headers.
+fn convert_nested(
     form: Form,
     data: &[u8],
-    asked: Form,
+    requested: Form,
     headers: usize,
 ) -> Outcome<Option<(Form, Vec<u8>)>> {
-    let wanted = Form { format: form.format, ..asked };
-    let is_plain =
-        asked.encoding == MQENC_NATIVE && asked.charset().is_some_and(Charset::extends_ascii);
+    let target = Form { format: form.format, ..requested };
+    let can_convert_headers = requested.encoding == MQENC_NATIVE
+        && requested.charset().is_some_and(Charset::extends_ascii);
     let converted = match &*form.format.get() {
-        rfh::FORMAT if headers > 0 && is_plain => {
+        rfh::FORMAT if headers > 0 && can_convert_headers => {
             let (mut header, rest) =
                 rfh::Header::read(form, data).map_err(|why| warning(MQRC_FORMAT_ERROR, why.1))?;
-            let inner = within(header.form, rest, asked, headers - 1)?;
-            if inner.is_none() && form == wanted {
+            let inner = convert_nested(header.form, rest, requested, headers - 1)?;
+            if inner.is_none() && form == target {
                 return Ok(None);
             }
-            if asked.ccsid != UTF_8 && !rfh::text(&header.pairs).is_ascii() {
+            if requested.ccsid != UTF_8 && !rfh::text(&header.pairs).is_ascii() {
                 return Err(warning(
                     MQRC_NOT_CONVERTED,
                     "an MQRFH that is not ASCII is converted only to UTF-8",
@@ -44,31 +49,33 @@ fn within(
         }
         dead_letter::FORMAT
             if headers > 0
-                && is_plain
+                && can_convert_headers
                 && form.encoding == MQENC_NATIVE
                 && data.starts_with(b"DLH ") =>
         {
-            let (mut header, rest) =
-                (MQDLH::from_prefix(data), data.get(size_of::<MQDLH>()..).unwrap_or_default());
+            let mut header = MQDLH::from_prefix(data);
+            let rest = data.get(size_of::<MQDLH>()..).unwrap_or_default();
             let ccsid = if header.CodedCharSetId > 0 { header.CodedCharSetId } else { form.ccsid };
-            let own = Form { encoding: header.Encoding, ccsid, format: header.Format };
-            let (own, rest) = within(own, rest, asked, headers - 1)?.unwrap_or((own, rest.into()));
-            (header.Encoding, header.CodedCharSetId) = (own.encoding, own.ccsid);
+            let inner_form = Form { encoding: header.Encoding, ccsid, format: header.Format };
+            let (inner_form, rest) = convert_nested(inner_form, rest, requested, headers - 1)?
+                .unwrap_or((inner_form, rest.into()));
+            header.Encoding = inner_form.encoding;
+            header.CodedCharSetId = inner_form.ccsid;
             [header.as_bytes(), &rest].concat()
         }
-        _ if form == wanted => return Ok(None),
+        _ if form == target => return Ok(None),
         _ if data.is_empty() => Vec::new(),
-        descriptor::STRING => text(form, data, asked)?,
+        descriptor::STRING => convert_text(form, data, requested)?,
         _ => return Err(warning(MQRC_FORMAT_ERROR, "its Format cannot be converted")),
     };
-    Ok(Some((wanted, converted)))
+    Ok(Some((target, converted)))
 }
 
-fn text(form: Form, data: &[u8], asked: Form) -> Outcome<Vec<u8>> {
+fn convert_text(form: Form, data: &[u8], requested: Form) -> Outcome<Vec<u8>> {
     let from = form
         .charset()
         .ok_or_else(|| warning(MQRC_SOURCE_CCSID_ERROR, "its CodedCharSetId is not known"))?;
-    let to = asked
+    let to = requested
         .charset()
         .ok_or_else(|| warning(MQRC_TARGET_CCSID_ERROR, "that CodedCharSetId is not known"))?;
     let converted = if from == to {

@@ -1,18 +1,19 @@
-//! How a call ends, if not well.
+//! The warnings and failures with which an MQI call can end.
 
 use xmitq_client::Error;
 use xmitq_core::message::Reason;
+use xmitq_core::message::text::printable;
 use xmitq_ibm_structures::descriptor::BadField;
 use xmitq_ibm_structures::*;
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 
-/// After a warning, the call's results are there all the same.
+/// A completion code other than MQCC_OK. After a warning, the call's results are still valid.
 #[derive(Debug)]
 pub struct Failure {
     pub completion: i32,
     pub reason: i32,
-    /// For the log, since the MQI has only numbers.
+    /// An explanation for the log, since the MQI returns only numbers.
     pub detail: String,
 }
 
@@ -24,12 +25,12 @@ pub fn warning(reason: i32, detail: impl Into<String>) -> Failure {
     Failure { completion: MQCC_WARNING, ..failed(reason, detail) }
 }
 
-/// Fails unless it `holds`.
-pub fn require(holds: bool, reason: i32, detail: &str) -> Outcome {
-    if holds { Ok(()) } else { Err(failed(reason, detail)) }
+/// Fails with `reason` unless the condition holds.
+pub fn require(condition: bool, reason: i32, detail: &str) -> Outcome {
+    if condition { Ok(()) } else { Err(failed(reason, detail)) }
 }
 
-/// Refuses what is not `supported`, and two of any one group.
+/// Refuses options that are not `supported`, and more than one option from any of the `groups`.
 pub fn check_options(options: i32, supported: i32, groups: &[i32]) -> Outcome {
     if options & !supported != 0 {
         let detail = format!("the options {:#x} are not supported here", options & !supported);
@@ -44,9 +45,9 @@ pub fn check_options(options: i32, supported: i32, groups: &[i32]) -> Outcome {
 }
 
 impl Failure {
-    /// For a reason that has a more particular one in this call.
-    pub(super) fn or(self, general: i32, particular: i32) -> Self {
-        Self { reason: if self.reason == general { particular } else { self.reason }, ..self }
+    /// Replaces a general reason with the more specific one that this call has for it.
+    pub(crate) fn refine(self, general: i32, specific: i32) -> Self {
+        Self { reason: if self.reason == general { specific } else { self.reason }, ..self }
     }
 }
 
@@ -73,10 +74,13 @@ impl From<BadField> for Failure {
 
 impl std::fmt::Display for Failure {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let (name, detail) = (
-            reasons::name("MQRC_", self.reason),
-            xmitq_core::message::text::printable(&self.detail),
-        );
+        let name = reasons::name("MQRC_", self.reason);
+        let detail = printable(&self.detail);
         write!(f, "{} ({name}): {detail}", self.reason)
     }
+}
+
+/// Makes the failure for a reply of the wrong kind from the agent.
+pub fn garbled() -> Failure {
+    Error::garbled().into()
 }

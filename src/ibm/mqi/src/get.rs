@@ -1,10 +1,14 @@
-//! MQGET.
+//! Implements MQGET.
 
-use super::connection::Line;
-use super::failure::{Failure, Outcome, check_options, failed, require, warning};
-use super::open::{INPUT, Object, Target};
-use super::{Connection, browse, convert};
+use crate::blocking::BlockingClient;
+use crate::browse::{self, no_message, time_left};
+use crate::connection::Connection;
+use crate::convert;
+use crate::failure::{Failure, Outcome, check_options, failed, garbled, require, warning};
+use crate::object::{Object, Target};
+use crate::open::INPUT;
 use std::borrow::Cow;
+use std::future::poll_fn;
 use std::time::{Duration, Instant};
 use xmitq_client::inbox::Inbox;
 use xmitq_core::message::{Filter, Message};
@@ -16,48 +20,49 @@ use zerocopy::IntoBytes;
 
 const SYNCPOINTS: i32 = MQGMO_SYNCPOINT | MQGMO_NO_SYNCPOINT | MQGMO_SYNCPOINT_IF_PERSISTENT;
 const BROWSES: i32 = MQGMO_BROWSE_FIRST | MQGMO_BROWSE_NEXT | MQGMO_BROWSE_MSG_UNDER_CURSOR;
-/// Each asks for what is so in any case: no message is a segment, and no property is shown.
-const GRANTED: i32 = MQGMO_FAIL_IF_QUIESCING
+/// These options ask for what xmitq does anyway: it has no segments, and returns no properties.
+const ALWAYS_SATISFIED: i32 = MQGMO_FAIL_IF_QUIESCING
     | MQGMO_COMPLETE_MSG
     | MQGMO_ALL_SEGMENTS_AVAILABLE
     | MQGMO_NO_PROPERTIES;
-const OTHERS: i32 =
+const OTHER_OPTIONS: i32 =
     MQGMO_WAIT | MQGMO_MSG_UNDER_CURSOR | MQGMO_ACCEPT_TRUNCATED_MSG | MQGMO_CONVERT;
 
-/// A message as the program is to see it.
-struct Shown<'a> {
+/// A message in the form in which the program receives it.
+struct PresentedMessage<'a> {
     md: MQMD,
     data: Cow<'a, [u8]>,
     unconverted: Option<Failure>,
 }
 
 impl Connection {
-    /// `deliver` is given what fits in `room`, and the whole length.
+    /// Gets or browses one message. `deliver` is called with at most `capacity` bytes of it, and with
+    /// its full length.
     pub fn get(
         &mut self,
         handle: i32,
-        (md, gmo): (&mut MQMD, &mut MQGMO),
-        room: usize,
+        md: &mut MQMD,
+        gmo: &mut MQGMO,
+        capacity: usize,
         deliver: impl FnOnce(&[u8], i32),
     ) -> Outcome {
-        let (options, browses) = (gmo.Options, gmo.Options & BROWSES != 0);
+        let options = gmo.Options;
+        let browses = gmo.Options & BROWSES != 0;
         let delivery = self.find_message(handle, md, gmo)?;
-        let Shown { md: found, data, unconverted } = self.show(&delivery.message, md, options);
-        let is_taken = data.len() <= room || options & MQGMO_ACCEPT_TRUNCATED_MSG != 0;
+        let PresentedMessage { md: found, data, unconverted } =
+            self.present(&delivery.message, md, options);
+        let is_taken = data.len() <= capacity || options & MQGMO_ACCEPT_TRUNCATED_MSG != 0;
         let object = self.objects.get(handle)?;
         gmo.ResolvedQName = object.resolved().0;
         match (browses, is_taken) {
-            (true, true) => object.place.pass(&delivery),
+            (true, true) => object.browse_cursor.advance(&delivery),
             (true, false) => {}
             (false, true) => self.take(&delivery, options)?,
-            (false, false) => self
-                .line
-                .ask([Command::Release { leases: vec![delivery.n], were_seen: false }])
-                .map(drop)?,
+            (false, false) => self.blocking.release(vec![delivery.n], false)?,
         }
         self.objects.get(handle)?.context =
             (is_taken && !browses).then(|| delivery.message.content.headers().context);
-        let part = &data[..data.len().min(room)];
+        let part = &data[..data.len().min(capacity)];
         deliver(part, clamped(data.len()));
         *md = MQMD { Version: md.Version, ..found };
         describe_outcome(gmo, md, part.len());
@@ -74,7 +79,8 @@ impl Connection {
     }
 
     fn find_message(&mut self, handle: i32, md: &MQMD, gmo: &MQGMO) -> Outcome<Delivery> {
-        let (object, options) = (self.objects.get(handle)?, gmo.Options);
+        let object = self.objects.get(handle)?;
+        let options = gmo.Options;
         check_get_options(object, gmo)?;
         let until = match gmo.WaitInterval {
             _ if options & MQGMO_WAIT == 0 => Some(Instant::now()),
@@ -92,24 +98,35 @@ impl Connection {
         } else {
             gmo.MatchOptions
         };
-        let wanted = |option, field| {
+        let id_to_match = |option, field| {
             self.ids.read(field).filter(|_| matches & option != 0).map(|id| id.to_string())
         };
-        let (id, correlation_id) =
-            (wanted(MQMO_MATCH_MSG_ID, &md.MsgId), wanted(MQMO_MATCH_CORREL_ID, &md.CorrelId));
+        let id = id_to_match(MQMO_MATCH_MSG_ID, &md.MsgId);
+        let correlation_id = id_to_match(MQMO_MATCH_CORREL_ID, &md.CorrelId);
         let filter = Filter { id, correlation_id, selector: object.selector.clone(), topic: None };
         if options & BROWSES != 0 {
-            return browse::look(&self.line, object, options, filter, until);
+            let Target::Queue { address, .. } = &object.target else { return Err(garbled()) };
+            return browse::find(
+                &self.blocking,
+                address,
+                &mut object.browse_cursor,
+                options,
+                filter,
+                until,
+            );
         }
         self.work.check_room_for_get()?;
         if options & MQGMO_MSG_UNDER_CURSOR != 0 {
-            let (n, filter) = object.place.under_cursor()?;
-            let found = lease(&self.line, object, filter, Some(Instant::now()), |it| it.n == n)?;
+            let (n, filter) = object.browse_cursor.under_cursor()?;
+            let found = lease(&self.blocking, object, filter, Some(Instant::now()), |delivery| {
+                delivery.n == n
+            })?;
             return found.ok_or_else(browse::nothing_under_cursor);
         }
-        lease(&self.line, object, filter, until, |_| true)?.ok_or_else(no_message)
+        lease(&self.blocking, object, filter, until, |_| true)?.ok_or_else(no_message)
     }
 
+    /// Removes the message, or holds it until the commit if the get is under syncpoint.
     fn take(&mut self, delivery: &Delivery, options: i32) -> Outcome {
         let if_persistent =
             options & MQGMO_SYNCPOINT_IF_PERSISTENT != 0 && delivery.lane.persistent;
@@ -117,15 +134,16 @@ impl Connection {
             self.work.hold(delivery.n);
             return Ok(());
         }
-        self.line.ask([Command::Commit(vec![delivery.n])]).map(drop)
+        self.blocking.request([Command::Commit(vec![delivery.n])])?;
+        Ok(())
     }
 
-    fn show<'a>(
+    fn present<'a>(
         &mut self,
         Message { envelope, content }: &'a Message,
         asked: &MQMD,
         options: i32,
-    ) -> Shown<'a> {
+    ) -> PresentedMessage<'a> {
         let mut md =
             descriptor::describe(envelope, &content.headers(), &mut self.ids, wall_clock());
         let mut data = Cow::from(content.body());
@@ -140,25 +158,18 @@ impl Connection {
                     md.set_form(form);
                     data = converted.into();
                 }
-                outcome => unconverted = outcome.err(),
+                Ok(None) => {}
+                Err(warning) => unconverted = Some(warning),
             }
         }
-        Shown { md, data, unconverted }
+        PresentedMessage { md, data, unconverted }
     }
-}
-
-pub fn no_message() -> Failure {
-    failed(MQRC_NO_MSG_AVAILABLE, "there is no such message")
-}
-
-pub fn time_left(until: Option<Instant>) -> Duration {
-    until.map_or(Duration::MAX, |until| until.saturating_duration_since(Instant::now()))
 }
 
 fn check_get_options(object: &Object, gmo: &MQGMO) -> Outcome {
     let held = MQGMO_SYNCPOINT | MQGMO_SYNCPOINT_IF_PERSISTENT;
     let groups = [SYNCPOINTS, BROWSES | MQGMO_MSG_UNDER_CURSOR, BROWSES | held];
-    check_options(gmo.Options, SYNCPOINTS | BROWSES | GRANTED | OTHERS, &groups)?;
+    check_options(gmo.Options, SYNCPOINTS | BROWSES | ALWAYS_SATISFIED | OTHER_OPTIONS, &groups)?;
     let is_by_ids = gmo.MatchOptions & !(MQMO_MATCH_MSG_ID | MQMO_MATCH_CORREL_ID) == 0;
     require(is_by_ids, MQRC_MATCH_OPTIONS_ERROR, "only MsgId and CorrelId can be matched")?;
     require(gmo.MsgHandle == 0, MQRC_HMSG_ERROR, "message handles are not supported")?;
@@ -181,45 +192,48 @@ fn describe_outcome(gmo: &mut MQGMO, md: &MQMD, returned: usize) {
         MQMF_MSG_IN_GROUP => b'G',
         _ => b'L',
     };
-    (gmo.SegmentStatus, gmo.Segmentation, gmo.ReturnedLength) = (b' ', b' ', clamped(returned));
+    gmo.SegmentStatus = b' ';
+    gmo.Segmentation = b' ';
+    gmo.ReturnedLength = clamped(returned);
 }
 
-/// The first that passes both `filter` and `is_it`. Any before that are held only meanwhile.
+/// Leases the first message that matches both `filter` and `is_match`. Earlier messages are held
+/// only until it is found.
 fn lease(
-    line: &Line,
+    blocking: &BlockingClient,
     object: &mut Object,
     filter: Filter,
     until: Option<Instant>,
-    is_it: impl Fn(&Delivery) -> bool,
+    is_match: impl Fn(&Delivery) -> bool,
 ) -> Outcome<Option<Delivery>> {
-    let (mut own, mut passed, by_ids) =
-        (None, Vec::new(), Filter { selector: None, ..filter.clone() });
+    let mut filtered_reader = None;
+    let mut skipped = Vec::new();
+    let by_ids = Filter { selector: None, ..filter.clone() };
     let reader = match (&object.target, &mut object.reader) {
         (Target::Queue { address, .. }, _) if !by_ids.takes_all() => {
             let from = ReadFrom::Queue { address: address.clone(), filter };
-            own.insert(line.wait(Inbox::open(&line.client.link, from))?)
+            filtered_reader.insert(blocking.wait(Inbox::open(&blocking.client.link, from))?)
         }
         (_, Some(reader)) => reader,
         (_, None) => return Err(failed(MQRC_Q_DELETED, "its subscription has been closed")),
     };
     let found = loop {
-        let asked = reader.ask(1, time_left(until));
-        match asked
-            .and_then(|()| line.wait(std::future::poll_fn(|it| reader.poll_batch(it))))
-            .map(|mut got| got.pop())
-        {
-            Ok(Some(other)) if !(by_ids.takes(&other.message) && is_it(&other)) => {
-                passed.push(other.n)
+        let batch = reader
+            .ask(1, time_left(until))
+            .and_then(|()| blocking.wait(poll_fn(|context| reader.poll_batch(context))));
+        match batch.map(|mut batch| batch.pop()) {
+            Ok(Some(other)) if !(by_ids.takes(&other.message) && is_match(&other)) => {
+                skipped.push(other.n)
             }
             found => break found,
         }
     };
-    if !passed.is_empty() {
-        line.ask([Command::Release { leases: passed, were_seen: false }])?;
+    if !skipped.is_empty() {
+        blocking.release(skipped, false)?;
     }
     found.map_err(|why| {
         Failure::from(why)
-            .or(MQRC_UNKNOWN_OBJECT_NAME, MQRC_Q_DELETED)
-            .or(MQRC_NO_SUBSCRIPTION, MQRC_Q_DELETED)
+            .refine(MQRC_UNKNOWN_OBJECT_NAME, MQRC_Q_DELETED)
+            .refine(MQRC_NO_SUBSCRIPTION, MQRC_Q_DELETED)
     })
 }

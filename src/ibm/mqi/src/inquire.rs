@@ -1,30 +1,31 @@
-//! MQINQ.
+//! Implements MQINQ.
 
-use super::Connection;
-use super::connection::{MAX_OBJECTS, garbled};
-use super::failure::{Outcome, failed, require, warning};
-use super::open::Target;
+use crate::connection::Connection;
+use crate::failure::{Outcome, failed, garbled, require, warning};
+use crate::object::{MAX_OBJECTS, Target};
 use xmitq_core::message::{Address, MAX_BODY, Name};
 use xmitq_core::wire::command::MAX_LEASES;
 use xmitq_core::wire::inquiry::{AgentFacts, Facts, Inquiry, QueueFacts, Shape};
 use xmitq_ibm_structures::descriptor::{UTF_8, clamped};
 use xmitq_ibm_structures::*;
 
-/// IBM's highest depth, for a queue with no limit.
-const ENDLESS: i32 = 999_999_999;
+/// The highest depth that IBM MQ allows, which is reported for a queue with no limit.
+const UNLIMITED: i32 = 999_999_999;
 
+/// The value of an attribute. `None` means that a queue of this type lacks the attribute.
 enum Attribute {
     Number(Option<i32>),
-    /// With the length of its field. None, here too, for a queue of a type that lacks it.
+    /// The number is the length of the attribute's field.
     Text(usize, Option<String>),
 }
 
-fn name(name: Option<&Name>) -> Attribute {
+fn name_attribute(name: Option<&Name>) -> Attribute {
     Attribute::Text(48, Some(name.map(Name::to_string).unwrap_or_default()))
 }
 
 impl Connection {
-    /// Returns the numbers and the characters, and a warning if some do not apply.
+    /// Returns the integer attributes, the character attributes, and a warning if some do not
+    /// apply.
     pub fn inquire(
         &mut self,
         handle: i32,
@@ -36,20 +37,20 @@ impl Connection {
             MQRC_NOT_OPEN_FOR_INQUIRE,
             "it is not open for inquiries",
         )?;
-        let queue = if let Target::Queue { address, .. } = &object.target {
-            Some(address.clone())
-        } else {
-            None
+        let queue = match object.target.clone() {
+            Target::Queue { address, .. } => Some((self.queue_facts(&address, 0)?, address)),
+            _ => None,
         };
-        let queue = queue
-            .map(|address| Ok::<_, super::Failure>((self.queue_facts(&address, 0)?, address)))
-            .transpose()?;
-        let Facts::Agent(agent) = self.line.inquire(Inquiry::Agent)? else { return Err(garbled()) };
-        let (mut numbers, mut characters, mut all_apply) = (Vec::new(), Vec::new(), true);
+        let Facts::Agent(agent) = self.blocking.inquire(Inquiry::Agent)? else {
+            return Err(garbled());
+        };
+        let mut numbers = Vec::new();
+        let mut characters = Vec::new();
+        let mut all_apply = true;
         for &selector in selectors {
             let attribute = match &queue {
-                Some((facts, address)) => of_queue(selector, address, facts, &agent),
-                None => of_manager(selector, &agent),
+                Some((facts, address)) => queue_attribute(selector, address, facts, &agent),
+                None => manager_attribute(selector, &agent),
             };
             let unknown = || {
                 failed(
@@ -70,17 +71,22 @@ impl Connection {
                 }
             }
         }
-        let lacking =
-            || warning(MQRC_SELECTOR_NOT_FOR_TYPE, "a queue of this type lacks an attribute");
-        Ok((numbers, characters, all_apply.then_some(()).ok_or_else(lacking)))
+        let outcome = if all_apply {
+            Ok(())
+        } else {
+            Err(warning(MQRC_SELECTOR_NOT_FOR_TYPE, "a queue of this type lacks an attribute"))
+        };
+        Ok((numbers, characters, outcome))
     }
 }
 
-fn of_manager(selector: i32, agent: &AgentFacts) -> Option<Attribute> {
-    Some(Attribute::Number(Some(match selector {
-        MQCA_Q_MGR_NAME => return Some(name(Some(&agent.name))),
-        MQCA_DEAD_LETTER_Q_NAME => return Some(name(agent.dead_letter_queue.as_ref())),
-        MQCA_DEF_XMIT_Q_NAME => return Some(name(agent.default_transmission_queue.as_ref())),
+fn manager_attribute(selector: i32, agent: &AgentFacts) -> Option<Attribute> {
+    let number = match selector {
+        MQCA_Q_MGR_NAME => return Some(name_attribute(Some(&agent.name))),
+        MQCA_DEAD_LETTER_Q_NAME => return Some(name_attribute(agent.dead_letter_queue.as_ref())),
+        MQCA_DEF_XMIT_Q_NAME => {
+            return Some(name_attribute(agent.default_transmission_queue.as_ref()));
+        }
         MQCA_Q_MGR_DESC => return Some(Attribute::Text(64, Some(String::new()))),
         MQIA_CODED_CHAR_SET_ID => UTF_8,
         MQIA_MAX_MSG_LENGTH => clamped(MAX_BODY),
@@ -90,31 +96,34 @@ fn of_manager(selector: i32, agent: &AgentFacts) -> Option<Attribute> {
         MQIA_SYNCPOINT => MQSP_AVAILABLE,
         MQIA_DIST_LISTS => MQDL_NOT_SUPPORTED,
         _ => return None,
-    })))
+    };
+    Some(Attribute::Number(Some(number)))
 }
 
-fn of_queue(
+fn queue_attribute(
     selector: i32,
     address: &Address,
     facts: &QueueFacts,
     agent: &AgentFacts,
 ) -> Option<Attribute> {
     let QueueFacts { shape, resolved, status, max_message_size, max_deliveries, .. } = facts;
-    let (base, through) = match shape {
+    let (base, xmit_queue) = match shape {
         Shape::Alias(base) => (Some(base), None),
-        Shape::Remote(through) => (None, Some(through)),
+        Shape::Remote(xmit_queue) => (None, Some(xmit_queue)),
         _ => (None, None),
     };
-    let (is_local, is_remote) = (base.or(through).is_none(), through.is_some());
+    let is_local = base.or(xmit_queue).is_none();
+    let is_remote = xmit_queue.is_some();
     let local = |number: i32| Attribute::Number(is_local.then_some(number));
-    let only_if = |applies, it| if applies { name(it) } else { Attribute::Text(48, None) };
+    let only_if =
+        |applies, value| if applies { name_attribute(value) } else { Attribute::Text(48, None) };
     Some(match selector {
-        MQCA_Q_NAME => name(Some(&address.queue)),
+        MQCA_Q_NAME => name_attribute(Some(&address.queue)),
         MQCA_Q_DESC => Attribute::Text(64, Some(String::new())),
         MQCA_BASE_Q_NAME => only_if(base.is_some(), base),
         MQCA_REMOTE_Q_NAME => only_if(is_remote, Some(&resolved.queue)),
         MQCA_REMOTE_Q_MGR_NAME => only_if(is_remote, resolved.manager.as_ref()),
-        MQCA_XMIT_Q_NAME => only_if(is_remote, through),
+        MQCA_XMIT_Q_NAME => only_if(is_remote, xmit_queue),
         MQCA_BACKOUT_REQ_Q_NAME => {
             only_if(is_local, max_deliveries.and(agent.dead_letter_queue.as_ref()))
         }
@@ -125,7 +134,7 @@ fn of_queue(
         MQIA_DEF_PERSISTENCE => Attribute::Number(Some(MQPER_PERSISTENT)),
         MQIA_DEF_PRIORITY => Attribute::Number(Some(0)),
         MQIA_CURRENT_Q_DEPTH => local(clamped(status.depth)),
-        MQIA_MAX_Q_DEPTH => local(status.max_depth.map_or(ENDLESS, clamped)),
+        MQIA_MAX_Q_DEPTH => local(status.max_depth.map_or(UNLIMITED, clamped)),
         MQIA_MAX_MSG_LENGTH => local(clamped(*max_message_size)),
         MQIA_OPEN_INPUT_COUNT => local(clamped(status.consumers)),
         MQIA_BACKOUT_THRESHOLD => local(max_deliveries.map_or(0, clamped)),

@@ -1,10 +1,9 @@
-//! What the calls of the MQI do. `docs/mqi.md` is its manual.
+//! Implements the calls of the MQI in safe Rust. `docs/mqi.md` is the manual.
 //!
-//! The crate in `mqi/` gives these their C interface, and does all that needs a pointer. This is no
-//! part of the public Rust interface.
+//! The crate in `src/ibm/library` gives them their C interface, and does everything that needs a
+//! pointer. This crate is not part of xmitq's public Rust interface.
 
-#![allow(missing_docs)]
-
+mod blocking;
 mod browse;
 mod connect;
 mod connection;
@@ -12,22 +11,13 @@ mod convert;
 mod failure;
 mod get;
 mod inquire;
+mod object;
 mod open;
 mod put;
 mod subscribe;
 mod work;
 
-pub use connect::{Request, Way};
+pub use connect::{ConnectRequest, ConnectionKey};
 pub use connection::Connection;
-pub use failure::{Failure, Outcome, failed};
-pub use xmitq_ibm_structures::*;
-
-/// The texts that an MQOD or an MQSD points to.
-#[derive(Default)]
-pub struct Strings {
-    pub object: String,
-    pub selection: String,
-    pub subscription: String,
-    /// Is set to the whole topic.
-    pub resolved: Option<String>,
-}
+pub use failure::{Failure, Outcome, failed, warning};
+pub use object::VariableStrings;

@@ -1,13 +1,11 @@
-//! MQOPEN and MQCLOSE.
+//! Implements MQOPEN and MQCLOSE.
 
-use super::browse::Place;
-use super::connection::garbled;
-use super::failure::{Outcome, check_options, failed, require};
-use super::{Connection, Strings};
+use crate::connection::Connection;
+use crate::failure::{Failure, Outcome, check_options, failed, garbled, require};
+use crate::object::{Object, Target, VariableStrings};
 use std::sync::Arc;
-use xmitq_client::TemporaryQueue;
 use xmitq_client::inbox::Inbox;
-use xmitq_core::message::{Address, Context, Filter, Name, Selector, Topic};
+use xmitq_core::message::{Address, Filter, Name, Selector, Topic};
 use xmitq_core::wire::command::ReadFrom;
 use xmitq_core::wire::inquiry::{Facts, Inquiry, QueueFacts, Shape};
 use xmitq_ibm_structures::*;
@@ -18,94 +16,52 @@ pub const CONTEXTS: i32 = MQOO_PASS_IDENTITY_CONTEXT
     | MQOO_SET_IDENTITY_CONTEXT
     | MQOO_SET_ALL_CONTEXT;
 const USES: i32 = INPUT | MQOO_BROWSE | MQOO_OUTPUT | MQOO_INQUIRE;
-/// All of these hold for a name that leads to one place.
+/// A name that resolves to a single queue satisfies every one of these.
 const BINDINGS: i32 = MQOO_BIND_ON_OPEN | MQOO_BIND_NOT_FIXED | MQOO_BIND_ON_GROUP;
-/// Each asks for what is so in any case.
-const GRANTED: i32 = MQOO_FAIL_IF_QUIESCING | MQOO_NO_READ_AHEAD | MQOO_NO_MULTICAST;
+/// These options ask for what xmitq does anyway.
+const ALWAYS_SATISFIED: i32 = MQOO_FAIL_IF_QUIESCING | MQOO_NO_READ_AHEAD | MQOO_NO_MULTICAST;
 
-pub struct Object {
-    pub options: i32,
-    pub target: Target,
-    /// It counts as a reader for as long as it is open for input.
-    pub reader: Option<Inbox>,
-    pub selector: Option<Selector>,
-    pub place: Place,
-    /// Of the last message that was got, unless one has been browsed since.
-    pub context: Option<Context>,
-    /// The temporary queue that it has made, or that it delivers to.
-    pub temporary: Option<Arc<TemporaryQueue>>,
-}
-
-#[derive(Clone)]
-pub enum Target {
-    Manager,
-    Queue {
-        address: Address,
-        resolved: Address,
-    },
-    Topic(Topic),
-    /// Where a managed subscription's publications are got.
-    Managed,
-    Subscription {
-        durable_name: Option<String>,
-        managed: Option<i32>,
-    },
-}
-
-impl Object {
-    pub fn new(options: i32, target: Target) -> Self {
-        let (reader, selector, place, context, temporary) = Default::default();
-        Self { options, target, reader, selector, place, context, temporary }
-    }
-
-    pub fn has(&self, any_of: i32) -> bool {
-        self.options & any_of != 0
-    }
-
-    /// Its queue and its manager, for the fields of those names.
-    pub fn resolved(&self) -> (Text<48>, Text<48>) {
-        let Target::Queue { resolved, .. } = &self.target else {
-            return (Text::BLANK, Text::BLANK);
-        };
-        (Text::of(resolved.queue.as_str()), Text::of_any(resolved.manager.as_ref()))
-    }
-}
-
-pub fn selector(strings: &Strings) -> Outcome<Option<Selector>> {
+pub fn selector(strings: &VariableStrings) -> Outcome<Option<Selector>> {
     let text = Some(strings.selection.trim()).filter(|text| !text.is_empty());
     text.map(str::parse::<Selector>)
         .transpose()
         .map_err(|why| failed(MQRC_SELECTOR_SYNTAX_ERROR, why.to_string()))
 }
 
-fn name(field: &Text<48>, reason: i32) -> Outcome<Option<Name>> {
+fn parse_name(field: &Text<48>, reason: i32) -> Outcome<Option<Name>> {
     field.parse::<Name>().map_err(|why| failed(reason, why.to_string()))
 }
 
 impl Connection {
-    pub fn open(&mut self, od: &mut MQOD, strings: &mut Strings, options: i32) -> Outcome<i32> {
+    pub fn open(
+        &mut self,
+        od: &mut MQOD,
+        strings: &mut VariableStrings,
+        options: i32,
+    ) -> Outcome<i32> {
         self.objects.check_room(1)?;
         let object = self.find(od, strings, options)?;
         Ok(self.objects.add(object))
     }
 
-    pub(super) fn find(
+    /// Resolves the descriptor to an object, without giving it a handle.
+    pub(crate) fn find(
         &mut self,
         od: &mut MQOD,
-        strings: &mut Strings,
+        strings: &mut VariableStrings,
         options: i32,
     ) -> Outcome<Object> {
         check_options(
             options,
-            USES | CONTEXTS | BINDINGS | GRANTED | MQOO_SAVE_ALL_CONTEXT,
+            USES | CONTEXTS | BINDINGS | ALWAYS_SATISFIED | MQOO_SAVE_ALL_CONTEXT,
             &[INPUT, BINDINGS],
         )?;
         let needs = |these, one_of| options & these == 0 || options & one_of != 0;
-        let is_whole = options & USES != 0
+        let is_consistent = options & USES != 0
             && needs(CONTEXTS, MQOO_OUTPUT)
             && needs(MQOO_SAVE_ALL_CONTEXT, INPUT);
         require(
-            is_whole,
+            is_consistent,
             MQRC_OPTIONS_ERROR,
             "it is opened for nothing, or has a context option with no use",
         )?;
@@ -114,7 +70,7 @@ impl Connection {
             MQRC_RECS_PRESENT_ERROR,
             "a distribution list is an alias in xmitq.toml",
         )?;
-        let only = |uses: i32| {
+        let allow_only = |uses: i32| {
             require(
                 options & USES & !uses == 0,
                 MQRC_OPTION_NOT_VALID_FOR_TYPE,
@@ -122,23 +78,24 @@ impl Connection {
             )
         };
         if options & CONTEXTS != 0 {
-            self.line.inquire(Inquiry::Context)?;
+            self.blocking.inquire(Inquiry::Context)?;
         }
         let object = match od.ObjectType {
             MQOT_Q => self.find_queue(od, strings, options)?,
             MQOT_Q_MGR => {
                 let is_this = [od.ObjectName, od.ObjectQMgrName]
                     .iter()
-                    .all(|it| it.is_blank() || it.get() == self.manager());
+                    .all(|name| name.is_blank() || name.get() == self.manager());
                 require(
                     is_this,
                     MQRC_UNKNOWN_OBJECT_Q_MGR,
                     "only this queue manager can be opened",
                 )?;
-                only(MQOO_INQUIRE).map(|()| Object::new(options, Target::Manager))?
+                allow_only(MQOO_INQUIRE)?;
+                Object::new(options, Target::Manager)
             }
             MQOT_TOPIC => {
-                only(MQOO_OUTPUT)?;
+                allow_only(MQOO_OUTPUT)?;
                 let topic = self.topic(&od.ObjectName, strings, true)?.parse::<Topic>();
                 let topic =
                     topic.map_err(|why| failed(MQRC_TOPIC_STRING_ERROR, why.to_string()))?;
@@ -151,43 +108,52 @@ impl Connection {
                 ));
             }
         };
-        ((od.ResolvedQName, od.ResolvedQMgrName), od.ResolvedType) =
-            (object.resolved(), od.ObjectType);
+        (od.ResolvedQName, od.ResolvedQMgrName) = object.resolved();
+        od.ResolvedType = od.ObjectType;
         od.KnownDestCount =
             i32::from(od.ObjectType == MQOT_Q && od.ResolvedQMgrName.get() == self.manager());
         od.UnknownDestCount = i32::from(od.ObjectType == MQOT_Q) - od.KnownDestCount;
         Ok(object)
     }
 
-    /// The whole topic, which is also left in `strings`.
-    pub(super) fn topic(
+    /// Resolves a topic object and a topic string to the full topic, which is also stored in
+    /// `strings`.
+    pub(crate) fn topic(
         &self,
         object: &Text<48>,
-        strings: &mut Strings,
+        strings: &mut VariableStrings,
         publishes: bool,
     ) -> Outcome<String> {
-        let (object, text) = (name(object, MQRC_UNKNOWN_OBJECT_NAME)?, strings.object.clone());
-        let Facts::Topic(whole) = self.line.inquire(Inquiry::Topic { object, text, publishes })?
+        let object = parse_name(object, MQRC_UNKNOWN_OBJECT_NAME)?;
+        let text = strings.object.clone();
+        let Facts::Topic(whole) =
+            self.blocking.inquire(Inquiry::Topic { object, text, publishes })?
         else {
             return Err(garbled());
         };
         Ok(strings.resolved.insert(whole).clone())
     }
 
-    pub(super) fn queue_facts(&self, address: &Address, options: i32) -> Outcome<QueueFacts> {
-        let (puts, browses) = (options & MQOO_OUTPUT != 0, options & MQOO_BROWSE != 0);
-        match self.line.inquire(Inquiry::Queue { address: address.clone(), puts, browses }) {
+    pub(crate) fn queue_facts(&self, address: &Address, options: i32) -> Outcome<QueueFacts> {
+        let puts = options & MQOO_OUTPUT != 0;
+        let browses = options & MQOO_BROWSE != 0;
+        match self.blocking.inquire(Inquiry::Queue { address: address.clone(), puts, browses }) {
             Ok(Facts::Queue(facts)) => Ok(facts),
             Ok(_) => Err(garbled()),
-            Err(failure) => Err(failure.or(MQRC_Q_TYPE_ERROR, MQRC_OPTION_NOT_VALID_FOR_TYPE)),
+            Err(failure) => Err(failure.refine(MQRC_Q_TYPE_ERROR, MQRC_OPTION_NOT_VALID_FOR_TYPE)),
         }
     }
 
-    fn find_queue(&mut self, od: &mut MQOD, strings: &Strings, options: i32) -> Outcome<Object> {
-        let queue = name(&od.ObjectName, MQRC_UNKNOWN_OBJECT_NAME)?;
+    fn find_queue(
+        &mut self,
+        od: &mut MQOD,
+        strings: &VariableStrings,
+        options: i32,
+    ) -> Outcome<Object> {
+        let queue = parse_name(&od.ObjectName, MQRC_UNKNOWN_OBJECT_NAME)?;
         let queue = queue.ok_or_else(|| failed(MQRC_UNKNOWN_OBJECT_NAME, "ObjectName is blank"))?;
         let mut address =
-            Address { queue, manager: name(&od.ObjectQMgrName, MQRC_UNKNOWN_REMOTE_Q_MGR)? };
+            Address { queue, manager: parse_name(&od.ObjectQMgrName, MQRC_UNKNOWN_REMOTE_Q_MGR)? };
         let QueueFacts { shape, mut resolved, is_spread, .. } =
             self.queue_facts(&address, options)?;
         let is_bound = options & MQOO_OUTPUT != 0 && options & MQOO_BIND_ON_OPEN != 0;
@@ -198,29 +164,33 @@ impl Connection {
         if shape == Shape::Model {
             let detail = "the agent names a dynamic queue, so DynamicQName must end in *";
             require(od.DynamicQName.get().ends_with('*'), MQRC_DYNAMIC_Q_NAME_ERROR, detail)?;
-            let made =
-                temporary.insert(Arc::new(self.line.wait(self.line.client.temporary_queue())?));
-            address.queue = made.name().parse().map_err(|_| garbled())?;
+            let created = temporary
+                .insert(Arc::new(self.blocking.wait(self.blocking.client.temporary_queue())?));
+            address.queue = created.name().parse().map_err(|_| garbled())?;
             resolved = address.on(&self.agent.name);
-            (od.ObjectName, od.ObjectQMgrName) = (Text::of(made.name()), Text::of(self.manager()));
+            od.ObjectName = Text::of(created.name());
+            od.ObjectQMgrName = Text::of(self.manager());
         }
-        let is_here = resolved.manager.as_ref() == Some(&self.agent.name);
+        let is_local = resolved.manager.as_ref() == Some(&self.agent.name);
         let detail = "a remote queue is read on its own agent";
         require(
-            is_here || options & (INPUT | MQOO_BROWSE) == 0,
+            is_local || options & (INPUT | MQOO_BROWSE) == 0,
             MQRC_OPTION_NOT_VALID_FOR_TYPE,
             detail,
         )?;
         let selector = selector(strings)?;
-        let reader =
-            (options & INPUT != 0).then(|| self.read((&address, &resolved), &selector, options));
-        let (reader, target) = (reader.transpose()?, Target::Queue { address, resolved });
+        let mut reader = None;
+        if options & INPUT != 0 {
+            reader = Some(self.open_reader(&address, &resolved, &selector, options)?);
+        }
+        let target = Target::Queue { address, resolved };
         Ok(Object { reader, selector, temporary, ..Object::new(options, target) })
     }
 
-    fn read(
+    fn open_reader(
         &self,
-        (address, resolved): (&Address, &Address),
+        address: &Address,
+        resolved: &Address,
         selector: &Option<Selector>,
         options: i32,
     ) -> Outcome<Inbox> {
@@ -234,22 +204,22 @@ impl Connection {
             "another handle has it for itself alone",
         )?;
         let filter = Filter { selector: selector.clone(), ..Filter::default() };
-        let reader = self.line.wait(Inbox::open(
-            &self.line.client.link,
+        let reader = self.blocking.wait(Inbox::open(
+            &self.blocking.client.link,
             ReadFrom::Queue { address: address.clone(), filter },
         ));
         let reader = reader.map_err(|why| {
-            super::Failure::from(why).or(MQRC_Q_TYPE_ERROR, MQRC_OPTION_NOT_VALID_FOR_TYPE)
+            Failure::from(why).refine(MQRC_Q_TYPE_ERROR, MQRC_OPTION_NOT_VALID_FOR_TYPE)
         })?;
         if options & MQOO_INPUT_EXCLUSIVE != 0 {
-            self.line.wait(reader.claim())?;
+            self.blocking.wait(reader.claim())?;
         }
         Ok(reader)
     }
 
     pub fn close(&mut self, handle: i32, options: i32) -> Outcome {
         let all = MQCO_DELETE | MQCO_DELETE_PURGE | MQCO_KEEP_SUB | MQCO_REMOVE_SUB;
-        // Nothing is read ahead, so nothing is left to wait for.
+        // MQCO_QUIESCE is accepted because nothing is read ahead, so there is nothing to wait for.
         check_options(options, all | MQCO_QUIESCE, &[all])?;
         let object = self.objects.get(handle)?;
         let valid = match &object.target {
@@ -269,9 +239,9 @@ impl Connection {
                 queue.reader = None;
             }
             if let Some(name) = durable_name.filter(|_| options & MQCO_REMOVE_SUB != 0) {
-                self.line.wait(self.line.client.unsubscribe(&name))?;
+                self.blocking.wait(self.blocking.client.unsubscribe(&name))?;
             }
         }
-        self.line.catch_up()
+        self.blocking.catch_up()
     }
 }

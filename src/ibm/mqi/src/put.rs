@@ -1,9 +1,9 @@
-//! MQPUT and MQPUT1.
+//! Implements MQPUT and MQPUT1.
 
-use super::connection::garbled;
-use super::failure::{Outcome, check_options, failed, require, warning};
-use super::open::{CONTEXTS, Object, Target};
-use super::{Connection, Strings};
+use crate::connection::Connection;
+use crate::failure::{Outcome, check_options, failed, garbled, require, warning};
+use crate::object::{Object, Target, VariableStrings};
+use crate::open::CONTEXTS;
 use std::time::Duration;
 use xmitq_client::Error;
 use xmitq_core::message::{Content, Context, Envelope, Headers, Id, report};
@@ -13,24 +13,24 @@ use xmitq_ibm_structures::*;
 use xmitq_platform::wall_clock;
 
 const SYNCPOINTS: i32 = MQPMO_SYNCPOINT | MQPMO_NO_SYNCPOINT;
-/// The four that need an option of MQOPEN have the same bits as that.
+/// The four context options that need an MQOPEN option have the same bits as that option.
 const CONTEXT_CHOICES: i32 = CONTEXTS | MQPMO_DEFAULT_CONTEXT | MQPMO_NO_CONTEXT;
-/// The first only allows a put not to be waited for.
+/// MQPMO_ASYNC_RESPONSE permits an asynchronous put but does not require one.
 const RESPONSES: i32 = MQPMO_ASYNC_RESPONSE | MQPMO_SYNC_RESPONSE;
-const FOR_ANY: i32 = SYNCPOINTS
+const COMMON_OPTIONS: i32 = SYNCPOINTS
     | CONTEXT_CHOICES
     | RESPONSES
     | MQPMO_NEW_MSG_ID
     | MQPMO_NEW_CORREL_ID
     | MQPMO_FAIL_IF_QUIESCING;
-const FOR_TOPICS: i32 = MQPMO_RETAIN | MQPMO_SUPPRESS_REPLYTO | MQPMO_WARN_IF_NO_SUBS_MATCHED;
+const TOPIC_OPTIONS: i32 = MQPMO_RETAIN | MQPMO_SUPPRESS_REPLYTO | MQPMO_WARN_IF_NO_SUBS_MATCHED;
 const REPORTS: i32 = MQRO_COA_WITH_FULL_DATA
     | MQRO_COD_WITH_FULL_DATA
     | MQRO_EXPIRATION_WITH_FULL_DATA
     | MQRO_EXCEPTION_WITH_FULL_DATA
     | MQRO_PAN
     | MQRO_NAN;
-const REPORT_MANNERS: i32 =
+const REPORT_MODIFIERS: i32 =
     MQRO_PASS_MSG_ID | MQRO_PASS_CORREL_ID | MQRO_PASS_DISCARD_AND_EXPIRY | MQRO_DISCARD_MSG;
 const MAX_NUMBER: i32 = 999_999_999;
 
@@ -47,7 +47,7 @@ impl Connection {
     pub fn put_one(
         &mut self,
         od: &mut MQOD,
-        strings: &mut Strings,
+        strings: &mut VariableStrings,
         md: &mut MQMD,
         pmo: &mut MQPMO,
         body: &[u8],
@@ -61,8 +61,8 @@ impl Connection {
     fn put_to(&mut self, target: Target, md: &mut MQMD, pmo: &mut MQPMO, body: &[u8]) -> Outcome {
         let mut options = put_options(target, pmo)?;
         check_descriptor(md, options.topic.is_some())?;
-        let (mut given, is_too_high) =
-            (with_defaults(md, pmo.Options, &mut self.ids), md.Priority > 9);
+        let mut given = with_defaults(md, pmo.Options, &mut self.ids);
+        let is_too_high = md.Priority > 9;
         let mut headers = self.headers(&given, pmo, &mut options)?;
         options.expiry = descriptor::lifetime(md)?.map(Duration::from_millis);
         if pmo.Options & MQPMO_SUPPRESS_REPLYTO != 0 {
@@ -71,9 +71,11 @@ impl Connection {
         let content = Content::new(&headers, body)
             .map_err(|why| failed(MQRC_MSG_TOO_BIG_FOR_Q_MGR, why.to_string()))?;
         given.set_context(&self.context_of(headers.context, &options.context));
-        let is_heard = match pmo.Options & MQPMO_SYNCPOINT {
-            0 => self.put_now(content, options)?,
-            _ => self.put_at_commit(content, options).map(|()| true)?,
+        let has_recipient = if pmo.Options & MQPMO_SYNCPOINT == 0 {
+            self.put_now(content, options)?
+        } else {
+            self.put_at_commit(content, options)?;
+            true
         };
         *md = MQMD {
             Priority: md.Priority,
@@ -83,22 +85,26 @@ impl Connection {
         };
         pmo.KnownDestCount = i32::from(pmo.ResolvedQMgrName.get() == self.manager());
         pmo.UnknownDestCount = i32::from(!pmo.ResolvedQName.is_blank()) - pmo.KnownDestCount;
-        match (is_heard || pmo.Options & MQPMO_WARN_IF_NO_SUBS_MATCHED == 0, is_too_high) {
-            (false, _) => Err(warning(MQRC_NO_SUBS_MATCHED, "no subscription has wanted it")),
-            (_, true) => Err(warning(MQRC_PRIORITY_EXCEEDS_MAXIMUM, "it is put with priority 9")),
-            _ => Ok(()),
+        if !has_recipient && pmo.Options & MQPMO_WARN_IF_NO_SUBS_MATCHED != 0 {
+            return Err(warning(MQRC_NO_SUBS_MATCHED, "no subscription has wanted it"));
         }
+        if is_too_high {
+            return Err(warning(MQRC_PRIORITY_EXCEEDS_MAXIMUM, "it is put with priority 9"));
+        }
+        Ok(())
     }
 
-    /// Also chooses the context in `options`.
+    /// Converts the descriptor to headers, and sets the choice of context in `options`.
     fn headers(&mut self, md: &MQMD, pmo: &MQPMO, options: &mut PutOptions) -> Outcome<Headers> {
-        let (mut headers, mut md) = (Headers::default(), *md);
+        let mut headers = Headers::default();
+        let mut md = *md;
         let blank = descriptor::describe(&Envelope::default(), &headers, &mut self.ids, 0);
         let choice = pmo.Options & CONTEXT_CHOICES;
         if choice & (MQPMO_SET_IDENTITY_CONTEXT | MQPMO_SET_ALL_CONTEXT) == 0 {
             md.set_context(&Context::default());
         } else if choice == MQPMO_SET_IDENTITY_CONTEXT {
-            (md.PutDate, md.PutTime) = (Text::BLANK, Text::BLANK);
+            md.PutDate = Text::BLANK;
+            md.PutTime = Text::BLANK;
         }
         descriptor::apply(&blank, &md, &mut headers, &self.ids)?;
         options.context = match choice {
@@ -106,24 +112,30 @@ impl Connection {
                 ContextChoice::Set(ContextPart::Identity)
             }
             MQPMO_PASS_ALL_CONTEXT | MQPMO_SET_ALL_CONTEXT => ContextChoice::Set(ContextPart::All),
-            MQPMO_NO_CONTEXT => self.line.inquire(Inquiry::Context).map(|_| ContextChoice::None)?,
+            MQPMO_NO_CONTEXT => {
+                self.blocking.inquire(Inquiry::Context).map(|_| ContextChoice::None)?
+            }
             _ => ContextChoice::Default,
         };
-        // It is set and not passed, since a get outside syncpoint has already removed its message.
+        // The context is set rather than passed, because a get outside syncpoint has already
+        // removed its message.
         if choice & (MQPMO_PASS_IDENTITY_CONTEXT | MQPMO_PASS_ALL_CONTEXT) != 0 {
-            let from =
-                self.objects.get(pmo.Context).ok().filter(|it| it.has(MQOO_SAVE_ALL_CONTEXT));
+            let from = self
+                .objects
+                .get(pmo.Context)
+                .ok()
+                .filter(|object| object.has(MQOO_SAVE_ALL_CONTEXT));
             let from = from.ok_or_else(|| {
                 failed(MQRC_CONTEXT_HANDLE_ERROR, "Context is not open with MQOO_SAVE_ALL_CONTEXT")
             })?;
-            let lacking =
+            let missing =
                 || failed(MQRC_CONTEXT_NOT_AVAILABLE, "its last MQGET has removed no message");
-            headers.context = from.context.clone().ok_or_else(lacking)?;
+            headers.context = from.context.clone().ok_or_else(missing)?;
         }
         Ok(headers)
     }
 
-    /// What the agent makes of the context, but for the time, which is this host's.
+    /// Predicts the context that the agent will store. The put time comes from this host's clock.
     fn context_of(&self, given: Context, choice: &ContextChoice) -> Context {
         let own = Context {
             user: Some(self.agent.user.clone()),
@@ -140,21 +152,23 @@ impl Connection {
         }
     }
 
-    /// Says whether it has gone to any queue.
+    /// Returns whether the message reached any queue.
     fn put_now(&self, content: Content, options: PutOptions) -> Outcome<bool> {
-        let (Reply::Stored(stored), _) =
-            self.line.ask([Command::Content(content.into()), Command::Put(options.into())])?
+        let (Reply::Stored(stored), _) = self
+            .blocking
+            .request([Command::Content(content.into()), Command::Put(options.into())])?
         else {
             return Err(garbled());
         };
         stored.refusal.map_or(Ok(stored.unheard == 0), |why| Err(Error::refused(why).into()))
     }
 
-    /// Programs expect to hear of a full queue from the put, and not from the commit.
+    /// Checks for room now, because programs expect the put to report a full queue, not the commit.
     fn put_at_commit(&mut self, content: Content, options: PutOptions) -> Outcome {
         for to in options.to.iter().cloned() {
-            let (messages, body) = (self.work.puts_to(&to) + 1, content.body().len());
-            self.line.inquire(Inquiry::Room { to, messages, body })?;
+            let messages = self.work.puts_to(&to) + 1;
+            let body = content.body().len();
+            self.blocking.inquire(Inquiry::Room { to, messages, body })?;
         }
         self.work.put(content.into(), options)
     }
@@ -176,13 +190,17 @@ fn check_opened_for(object: &Object, options: i32) -> Outcome {
 }
 
 fn put_options(target: Target, pmo: &MQPMO) -> Outcome<PutOptions> {
-    let (mut options, mut supported) = (PutOptions::default(), FOR_ANY);
+    let mut options = PutOptions::default();
+    let mut supported = COMMON_OPTIONS;
     match target {
         Target::Queue { address, .. } => options.to.push(address),
-        Target::Topic(topic) => (options.topic, supported) = (Some(topic), FOR_ANY | FOR_TOPICS),
+        Target::Topic(topic) => {
+            options.topic = Some(topic);
+            supported |= TOPIC_OPTIONS;
+        }
         _ => return Err(garbled()),
     }
-    // Who wants a publication is known only at its commit.
+    // A publication's subscribers are known only at the commit, which is too late for the warning.
     let warns_early = MQPMO_SYNCPOINT | MQPMO_WARN_IF_NO_SUBS_MATCHED;
     check_options(pmo.Options, supported, &[SYNCPOINTS, CONTEXT_CHOICES, RESPONSES, warns_early])?;
     require(
@@ -206,25 +224,27 @@ fn put_options(target: Target, pmo: &MQPMO) -> Outcome<PutOptions> {
 fn check_descriptor(md: &MQMD, is_publication: bool) -> Outcome {
     require((1..=MAX_NUMBER).contains(&md.MsgType), MQRC_MSG_TYPE_ERROR, "MsgType is not valid")?;
     require((0..=MAX_NUMBER).contains(&md.Feedback), MQRC_FEEDBACK_ERROR, "Feedback is not valid")?;
-    let is_supported = md.Report & !(REPORTS | REPORT_MANNERS) == 0;
+    let is_supported = md.Report & !(REPORTS | REPORT_MODIFIERS) == 0;
     require(is_supported, MQRC_REPORT_OPTIONS_ERROR, "Report has an option that is not supported")?;
-    let asks_agent = report::is_wanted(md.Report.cast_unsigned());
+    let requests_agent_report = report::is_wanted(md.Report.cast_unsigned());
     require(
-        !(is_publication && asks_agent),
+        !(is_publication && requests_agent_report),
         MQRC_REPORT_OPTIONS_ERROR,
         "a publication cannot ask for reports",
     )?;
-    let wants_answer = md.MsgType == MQMT_REQUEST || md.Report & REPORTS != 0;
+    let needs_reply_queue = md.MsgType == MQMT_REQUEST || md.Report & REPORTS != 0;
     require(
-        !(wants_answer && md.ReplyToQ.is_blank()),
+        !(needs_reply_queue && md.ReplyToQ.is_blank()),
         MQRC_MISSING_REPLY_TO_Q,
         "a request or a report needs ReplyToQ",
     )
 }
 
-/// With its new ids, and with what a queue's defaults would say.
+/// Returns the descriptor with new ids where they are needed, and with the queue's defaults filled
+/// in.
 fn with_defaults(md: &MQMD, options: i32, ids: &mut Ids) -> MQMD {
-    let (mut md, mut new_id) = (*md, || ids.show(Some(&Id::Uuid(uuid::Uuid::new_v4()))));
+    let mut md = *md;
+    let mut new_id = || ids.show(Some(&Id::Uuid(uuid::Uuid::new_v4())));
     if md.MsgId == [0; 24] || options & MQPMO_NEW_MSG_ID != 0 {
         md.MsgId = new_id();
     }

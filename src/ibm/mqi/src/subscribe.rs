@@ -1,9 +1,9 @@
-//! MQSUB.
+//! Implements MQSUB.
 
-use super::connection::garbled;
-use super::failure::{Failure, Outcome, check_options, failed, require};
-use super::open::{Object, Target, selector};
-use super::{Connection, Strings};
+use crate::connection::Connection;
+use crate::failure::{Failure, Outcome, check_options, failed, garbled, require};
+use crate::object::{Object, Target, VariableStrings};
+use crate::open::selector;
 use xmitq_client::inbox::Inbox;
 use xmitq_core::config::check_subscription_name;
 use xmitq_core::message::{Address, TopicPattern};
@@ -13,62 +13,66 @@ use xmitq_ibm_structures::*;
 
 const ACTIONS: i32 = MQSO_CREATE | MQSO_RESUME | MQSO_ALTER;
 const CHOICES: i32 = MQSO_DURABLE | MQSO_MANAGED | MQSO_NEW_PUBLICATIONS_ONLY;
-/// Each asks for what is so in any case.
-const GRANTED: i32 = MQSO_FAIL_IF_QUIESCING
+/// These options ask for what xmitq does anyway.
+const ALWAYS_SATISFIED: i32 = MQSO_FAIL_IF_QUIESCING
     | MQSO_FIXED_USERID
     | MQSO_WILDCARD_TOPIC
     | MQSO_NO_MULTICAST
     | MQSO_NO_READ_AHEAD;
 
 impl Connection {
-    /// `queue` is where publications go. It is set if they are managed. Returns the subscription's handle.
+    /// Returns the subscription's handle. `queue` is the handle of the queue that publications go
+    /// to. For a managed subscription, this call sets it.
     pub fn subscribe(
         &mut self,
         sd: &mut MQSD,
-        strings: &mut Strings,
+        strings: &mut VariableStrings,
         queue: &mut i32,
     ) -> Outcome<i32> {
         check_descriptor(sd)?;
         self.objects.check_room(2)?;
-        let asked = match (self.known(sd, strings)?, sd.Options & ACTIONS) {
-            (None, actions) if actions & MQSO_CREATE != 0 => self.asked(sd, strings, *queue)?,
+        let requested = match (self.find_subscription(sd, strings)?, sd.Options & ACTIONS) {
+            (None, actions) if actions & MQSO_CREATE != 0 => {
+                self.requested_subscription(sd, strings, *queue)?
+            }
             (None, _) => return Err(failed(MQRC_NO_SUBSCRIPTION, "no subscription has that name")),
             (Some(_), MQSO_CREATE) => {
                 return Err(failed(MQRC_SUB_ALREADY_EXISTS, "a subscription has that name"));
             }
-            (Some(known), actions) if actions & MQSO_ALTER != 0 => {
-                check_same(known, &self.asked(sd, strings, *queue)?)?
+            (Some(existing), actions) if actions & MQSO_ALTER != 0 => {
+                check_same(existing, &self.requested_subscription(sd, strings, *queue)?)?
             }
-            (Some(known), _) => self.check_resumed(known, sd, *queue)?,
+            (Some(existing), _) => self.check_resumed(existing, sd, *queue)?,
         };
-        strings.resolved = Some(asked.topic.to_string());
-        let (is_managed, durable_name) =
-            (asked.queue.is_none(), asked.name.clone().filter(|_| asked.durable));
+        strings.resolved = Some(requested.topic.to_string());
+        let is_managed = requested.queue.is_none();
+        let durable_name = requested.name.clone().filter(|_| requested.durable);
         let reader = self
-            .line
-            .wait(Inbox::open(&self.line.client.link, ReadFrom::Topic(asked)))
+            .blocking
+            .wait(Inbox::open(&self.blocking.client.link, ReadFrom::Topic(requested)))
             .map_err(|why| {
                 Failure::from(why)
-                    .or(MQRC_OBJECT_IN_USE, MQRC_SUBSCRIPTION_IN_USE)
-                    .or(MQRC_Q_TYPE_ERROR, MQRC_INVALID_DESTINATION)
+                    .refine(MQRC_OBJECT_IN_USE, MQRC_SUBSCRIPTION_IN_USE)
+                    .refine(MQRC_Q_TYPE_ERROR, MQRC_INVALID_DESTINATION)
             });
-        let (mut reader, mut temporary) = (Some(reader?), None);
+        let mut reader = Some(reader?);
+        let mut temporary = None;
         if is_managed {
             let managed = Object::new(MQOO_INPUT_SHARED | MQOO_SAVE_ALL_CONTEXT, Target::Managed);
             *queue = self.objects.add(Object { reader: reader.take(), ..managed });
         } else if let Ok(object) = self.objects.get(*queue) {
             temporary.clone_from(&object.temporary);
         }
-        // Every publication matches this, whatever its own correlation id is.
+        // An id of zeros matches every publication, whatever its own correlation id is.
         sd.SubCorrelId = [0; 24];
         let target = Target::Subscription { durable_name, managed: is_managed.then_some(*queue) };
         Ok(self.objects.add(Object { reader, temporary, ..Object::new(0, target) }))
     }
 
-    fn known(
+    fn find_subscription(
         &self,
         sd: &MQSD,
-        Strings { subscription, .. }: &Strings,
+        VariableStrings { subscription, .. }: &VariableStrings,
     ) -> Outcome<Option<Subscribe>> {
         if subscription.is_empty()
             && sd.Options & MQSO_DURABLE == 0
@@ -77,13 +81,13 @@ impl Connection {
             return Ok(None);
         }
         check_subscription_name(subscription).map_err(|why| failed(MQRC_SUB_NAME_ERROR, why))?;
-        match self.line.inquire(Inquiry::Subscription(subscription.clone())) {
-            Ok(Facts::Subscription(known)) => Ok(Some(known)),
+        match self.blocking.inquire(Inquiry::Subscription(subscription.clone())) {
+            Ok(Facts::Subscription(existing)) => Ok(Some(existing)),
             Ok(_) => Err(garbled()),
             Err(failure) if failure.reason == MQRC_NO_SUBSCRIPTION => Ok(None),
             Err(failure) => Err(failure
-                .or(MQRC_NOT_AUTHORIZED, MQRC_IDENTITY_MISMATCH)
-                .or(MQRC_Q_TYPE_ERROR, MQRC_SUB_NAME_ERROR)),
+                .refine(MQRC_NOT_AUTHORIZED, MQRC_IDENTITY_MISMATCH)
+                .refine(MQRC_Q_TYPE_ERROR, MQRC_SUB_NAME_ERROR)),
         }
     }
 
@@ -96,27 +100,34 @@ impl Connection {
         Some(if is_temporary { address.queue.clone().into() } else { address.clone() })
     }
 
-    /// The program need not say where it delivers to, but may not expect another place.
-    fn check_resumed(&mut self, known: Subscribe, sd: &MQSD, queue: i32) -> Outcome<Subscribe> {
+    /// A program that resumes need not name the destination, but it may not name a different one.
+    fn check_resumed(&mut self, existing: Subscribe, sd: &MQSD, queue: i32) -> Outcome<Subscribe> {
         let is_same = match sd.Options & MQSO_MANAGED {
             0 => {
-                known.queue.is_none()
-                    || self.destination(queue).is_none_or(|to| known.queue == Some(to))
+                existing.queue.is_none()
+                    || self.destination(queue).is_none_or(|to| existing.queue == Some(to))
             }
-            _ => known.queue.is_none(),
+            _ => existing.queue.is_none(),
         };
-        require(is_same, MQRC_INVALID_DESTINATION, "the subscription delivers to another queue")
-            .map(|()| known)
+        require(is_same, MQRC_INVALID_DESTINATION, "the subscription delivers to another queue")?;
+        Ok(existing)
     }
 
-    fn asked(&mut self, sd: &MQSD, strings: &mut Strings, queue: i32) -> Outcome<Subscribe> {
+    fn requested_subscription(
+        &mut self,
+        sd: &MQSD,
+        strings: &mut VariableStrings,
+        queue: i32,
+    ) -> Outcome<Subscribe> {
         let topic = self.topic(&sd.ObjectName, strings, false)?.parse::<TopicPattern>();
         let topic = topic.map_err(|why| failed(MQRC_TOPIC_STRING_ERROR, why.to_string()))?;
-        let lacking =
+        let missing =
             || failed(MQRC_HOBJ_ERROR, "without MQSO_MANAGED, Hobj must be an open queue");
-        let queue = (sd.Options & MQSO_MANAGED == 0)
-            .then(|| self.destination(queue).ok_or_else(lacking))
-            .transpose()?;
+        let queue = if sd.Options & MQSO_MANAGED == 0 {
+            Some(self.destination(queue).ok_or_else(missing)?)
+        } else {
+            None
+        };
         Ok(Subscribe {
             name: Some(strings.subscription.clone()).filter(|name| !name.is_empty()),
             selector: selector(strings)?,
@@ -129,7 +140,7 @@ impl Connection {
 }
 
 fn check_descriptor(sd: &MQSD) -> Outcome {
-    check_options(sd.Options, ACTIONS | CHOICES | GRANTED, &[MQSO_RESUME | MQSO_ALTER])?;
+    check_options(sd.Options, ACTIONS | CHOICES | ALWAYS_SATISFIED, &[MQSO_RESUME | MQSO_ALTER])?;
     require(
         sd.Options & ACTIONS != 0,
         MQRC_OPTIONS_ERROR,
@@ -147,11 +158,12 @@ fn check_descriptor(sd: &MQSD) -> Outcome {
     require([0, 1].contains(&sd.SubLevel), MQRC_SD_ERROR, "SubLevel is not supported")
 }
 
-/// MQSO_ALTER is taken only if it changes nothing.
-fn check_same(known: Subscribe, asked: &Subscribe) -> Outcome<Subscribe> {
+/// MQSO_ALTER is accepted only if it changes nothing.
+fn check_same(existing: Subscribe, requested: &Subscribe) -> Outcome<Subscribe> {
     let detail = "a subscription cannot be changed; remove it, and make it again";
-    require(known.topic == asked.topic, MQRC_TOPIC_NOT_ALTERABLE, detail)?;
-    require(known.selector == asked.selector, MQRC_SELECTOR_NOT_ALTERABLE, detail)?;
-    require(known.durable == asked.durable, MQRC_DURABILITY_NOT_ALTERABLE, detail)?;
-    require(known.queue == asked.queue, MQRC_INVALID_DESTINATION, detail).map(|()| known)
+    require(existing.topic == requested.topic, MQRC_TOPIC_NOT_ALTERABLE, detail)?;
+    require(existing.selector == requested.selector, MQRC_SELECTOR_NOT_ALTERABLE, detail)?;
+    require(existing.durable == requested.durable, MQRC_DURABILITY_NOT_ALTERABLE, detail)?;
+    require(existing.queue == requested.queue, MQRC_INVALID_DESTINATION, detail)?;
+    Ok(existing)
 }

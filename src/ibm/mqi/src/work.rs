@@ -1,10 +1,10 @@
-//! The unit of work: MQCMIT and MQBACK.
+//! Implements the unit of work, with MQCMIT and MQBACK.
 //!
-//! Its puts wait in the program, and its gets are held at the agent. So whatever ends the connection
-//! backs it out.
+//! Puts wait in the program until the commit, and gets are held as leases at the agent. Anything
+//! that ends the connection therefore backs the unit of work out.
 
-use super::Connection;
-use super::failure::{Failure, Outcome, failed, require};
+use crate::connection::Connection;
+use crate::failure::{Failure, Outcome, failed, require};
 use std::collections::BTreeMap;
 use xmitq_core::message::Address;
 use xmitq_core::wire::command::MAX_LEASES;
@@ -12,7 +12,7 @@ use xmitq_core::wire::command::{Command, Gathered, NewMessage, PutOptions};
 use xmitq_ibm_structures::*;
 
 #[derive(Default)]
-pub struct Work {
+pub struct UnitOfWork {
     puts: Vec<Command>,
     size: Gathered,
     /// How many of the puts go to each queue.
@@ -20,7 +20,7 @@ pub struct Work {
     leases: Vec<u64>,
 }
 
-impl Work {
+impl UnitOfWork {
     pub fn is_empty(&self) -> bool {
         self.puts.is_empty() && self.leases.is_empty()
     }
@@ -31,7 +31,9 @@ impl Work {
 
     pub fn put(&mut self, message: NewMessage, options: PutOptions) -> Outcome {
         self.size.add(&message).map_err(|why| failed(MQRC_SYNCPOINT_LIMIT_REACHED, why.detail))?;
-        options.to.iter().for_each(|to| *self.counts.entry(to.clone()).or_default() += 1);
+        for to in &options.to {
+            *self.counts.entry(to.clone()).or_default() += 1;
+        }
         self.puts.extend([Command::Content(message), Command::Stage(options.into())]);
         Ok(())
     }
@@ -48,18 +50,19 @@ impl Work {
 
 impl Connection {
     pub fn commit(&mut self) -> Outcome {
-        let Work { puts, leases, .. } = std::mem::take(&mut self.work);
-        match self.line.ask(puts.into_iter().chain([Command::Commit(leases.clone())])) {
+        let UnitOfWork { puts, leases, .. } = std::mem::take(&mut self.work);
+        match self.blocking.request(puts.into_iter().chain([Command::Commit(leases.clone())])) {
             Err(failure) if failure.reason != MQRC_CONNECTION_BROKEN => {
                 self.work.leases = leases;
-                self.back_out().and(Err(Failure { reason: MQRC_BACKED_OUT, ..failure }))
+                self.back_out()?;
+                Err(Failure { reason: MQRC_BACKED_OUT, ..failure })
             }
             outcome => outcome.map(drop),
         }
     }
 
     pub fn back_out(&mut self) -> Outcome {
-        let Work { leases, .. } = std::mem::take(&mut self.work);
-        self.line.ask([Command::Release { leases, were_seen: true }]).map(drop)
+        let UnitOfWork { leases, .. } = std::mem::take(&mut self.work);
+        self.blocking.release(leases, true)
     }
 }

@@ -1,10 +1,10 @@
-//! From the words of a command to what it does, and to which object.
+//! Parses the words of a command into its verb, its object and its options.
 
-use super::lexer::{Mistake, Word};
-use super::object::Object;
-use super::vocabulary::Kind;
+use crate::lexer::{LineError, Word};
+use crate::object::Object;
+use crate::vocabulary::Kind;
 use xmitq_core::message::Name;
-use xmitq_core::message::text::suggestion;
+use xmitq_core::message::text::{joined, suggestion};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verb {
@@ -15,7 +15,7 @@ pub enum Verb {
     Start,
     Stop,
     End,
-    /// It acts on a running queue manager, and defines nothing.
+    /// Stands for any verb that acts on a running queue manager and defines nothing.
     Operate,
 }
 
@@ -32,8 +32,8 @@ const VERBS: &[(Verb, &str)] = &[
         "ARCHIVE BACKUP CLEAR DISPLAY DIS MOVE PING PURGE RECOVER REFRESH REF RESET RESOLVE RES RESUME RVERIFY SUSPEND",
     ),
 ];
-/// They say how a command is carried out, and are no attributes.
-const MANNERS: [&str; 9] = [
+/// These words say how a command is carried out. They are not attributes of its object.
+const COMMAND_OPTIONS: [&str; 9] = [
     "REPLACE",
     "NOREPLACE",
     "FORCE",
@@ -47,28 +47,24 @@ const MANNERS: [&str; 9] = [
 
 pub struct Command {
     pub verb: Verb,
-    /// Its first two words.
+    /// The command's first two words, by which notes refer to it.
     pub title: String,
-    /// With the attributes that the command gives. None if it is about no object that is defined.
+    /// The object, with the attributes that this command gives it. END and operating commands have
+    /// none.
     pub object: Option<Object>,
     pub replaces: bool,
     pub like: Option<String>,
-    /// Of a DELETE: the object's records stay.
+    /// DELETE has AUTHREC(NO), so the object's authority records stay.
     pub keeps_authorities: bool,
-    /// Of a DELETE: it means the CLNTCONN of that name.
+    /// DELETE has CHLTABLE(CLNTTBL), so it means the CLNTCONN channel of that name.
     pub is_for_client: bool,
 }
 
 impl Command {
-    /// There is at least one word.
-    pub fn read(line: usize, mut words: Vec<Word>) -> Result<Self, Mistake> {
-        let title = words
-            .iter()
-            .take(2)
-            .map(|word| format!("{:.20}", word.name))
-            .collect::<Vec<_>>()
-            .join(" ");
-        let verb = verb(&words.remove(0))?;
+    /// Parses a command. `words` must not be empty.
+    pub fn read(line: usize, mut words: Vec<Word>) -> Result<Self, LineError> {
+        let title = joined(words.iter().take(2).map(|word| format!("{:.20}", word.name)), " ");
+        let verb = parse_verb(&words.remove(0))?;
         let mut command = Self {
             verb,
             title,
@@ -81,17 +77,20 @@ impl Command {
         if matches!(verb, Verb::End | Verb::Operate) {
             return Ok(command);
         }
-        let second = (!words.is_empty()).then(|| words.remove(0));
-        let second = second.ok_or_else(|| (line, format!("{} names no object", command.title)))?;
-        let kind = Kind::read(&second.name).filter(|&kind| takes(verb, kind));
+        if words.is_empty() {
+            return Err((line, format!("{} names no object", command.title)));
+        }
+        let object_word = words.remove(0);
+        let kind = Kind::read(&object_word.name).filter(|&kind| applies_to(verb, kind));
         let kind =
             kind.ok_or_else(|| (line, format!("{} is no command of MQSC", command.title)))?;
-        let name =
-            name(verb, kind, &second).map_err(|why| (line, format!("{}: {why}", command.title)))?;
+        let name = object_name(verb, kind, &object_word)
+            .map_err(|why| (line, format!("{}: {why}", command.title)))?;
         let label = Object::new(kind, &name, line).label();
         let labelled = |(line, why)| (line, format!("{label}: {why}"));
-        let manners: Vec<_> = words.extract_if(.., |word| MANNERS.contains(&&*word.name)).collect();
-        command.take_manners(&manners).map_err(|why| labelled((line, why.into())))?;
+        let options: Vec<_> =
+            words.extract_if(.., |word| COMMAND_OPTIONS.contains(&&*word.name)).collect();
+        command.set_options(&options).map_err(|why| labelled((line, why.into())))?;
         if matches!(verb, Verb::Start | Verb::Stop | Verb::Delete) {
             words.retain(|word| {
                 matches!(kind, Kind::Listener | Kind::Authority)
@@ -102,20 +101,18 @@ impl Command {
         Ok(command)
     }
 
-    fn take_manners(&mut self, manners: &[Word]) -> Result<(), &'static str> {
-        let find = |name: &str| manners.iter().find(|word| word.name == name);
+    fn set_options(&mut self, options: &[Word]) -> Result<(), &'static str> {
+        let find = |name: &str| options.iter().find(|word| word.name == name);
         self.replaces = find("REPLACE").is_some();
         if self.replaces && find("NOREPLACE").is_some() {
             return Err("it has both REPLACE and NOREPLACE");
         }
-        let says = |name, value: &str| {
-            find(name)
-                .into_iter()
-                .flat_map(|word| word.values.iter().flatten())
-                .any(|it| it.text.eq_ignore_ascii_case(value))
+        let has_value = |name, value: &str| {
+            let values = find(name).and_then(|word| word.values.as_deref()).unwrap_or_default();
+            values.iter().any(|given| given.text.eq_ignore_ascii_case(value))
         };
-        (self.keeps_authorities, self.is_for_client) =
-            (says("AUTHREC", "NO"), says("CHLTABLE", "CLNTTBL"));
+        self.keeps_authorities = has_value("AUTHREC", "NO");
+        self.is_for_client = has_value("CHLTABLE", "CLNTTBL");
         self.like = match find("LIKE").map(|word| word.values.as_deref()) {
             None => None,
             Some(Some([other])) if self.verb == Verb::Define => Some(other.text.trim_end().into()),
@@ -125,26 +122,30 @@ impl Command {
     }
 }
 
-/// Whether the text begins as a command does, and not as the rest of one whose `+` is missing.
+/// Returns whether the text starts a command, rather than continuing one whose `+` is missing.
 pub fn has_verb(text: &str) -> bool {
     let first = text.split_whitespace().next().unwrap_or_default();
-    VERBS.iter().flat_map(|(_, words)| words.split(' ')).any(|it| it.eq_ignore_ascii_case(first))
+    VERBS
+        .iter()
+        .flat_map(|(_, words)| words.split(' '))
+        .any(|verb| verb.eq_ignore_ascii_case(first))
 }
 
-fn verb(Word { name, values, line }: &Word) -> Result<Verb, Mistake> {
+fn parse_verb(Word { name, values, line }: &Word) -> Result<Verb, LineError> {
     let known = VERBS
         .iter()
         .find(|(_, words)| values.is_none() && words.split(' ').any(|word| word == name));
     known.map(|(verb, _)| *verb).ok_or_else(|| {
-        let hint = match values.is_some() || MANNERS.contains(&&**name) {
-            true => "; if it goes on from the line before, end that line with +".into(),
-            false => suggestion(name, VERBS.iter().flat_map(|(_, words)| words.split(' '))),
+        let hint = if values.is_some() || COMMAND_OPTIONS.contains(&&**name) {
+            "; if it goes on from the line before, end that line with +".into()
+        } else {
+            suggestion(name, VERBS.iter().flat_map(|(_, words)| words.split(' ')))
         };
         (*line, format!("{name:.20} is no command{hint}"))
     })
 }
 
-fn takes(verb: Verb, kind: Kind) -> bool {
+fn applies_to(verb: Verb, kind: Kind) -> bool {
     match (verb, kind) {
         (_, Kind::Other(_)) | (Verb::Delete, Kind::Authority) => true,
         (_, Kind::ChannelRule | Kind::Authority) => verb == Verb::Set,
@@ -156,16 +157,16 @@ fn takes(verb: Verb, kind: Kind) -> bool {
     }
 }
 
-fn name(verb: Verb, kind: Kind, word: &Word) -> Result<String, String> {
+fn object_name(verb: Verb, kind: Kind, word: &Word) -> Result<String, String> {
     let name = match word.values.as_deref() {
         Some([name]) => name.text.trim_end().to_owned(),
         Some([_, _, ..]) => return Err("a name with a blank or a comma needs quotes".into()),
         _ => String::new(),
     };
-    let is_switch = matches!(verb, Verb::Start | Verb::Stop);
+    let is_start_or_stop = matches!(verb, Verb::Start | Verb::Stop);
     match kind {
         Kind::Manager | Kind::Authority | Kind::Other(_) => Ok(name),
-        Kind::Listener if is_switch => Ok(name),
+        Kind::Listener if is_start_or_stop => Ok(name),
         _ if name.is_empty() => Err("it needs a name in parentheses".into()),
         Kind::Subscription | Kind::ChannelRule => Ok(name),
         _ => name.parse::<Name>().map(|_| name).map_err(|why| why.to_string()),

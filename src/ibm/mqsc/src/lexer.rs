@@ -1,12 +1,12 @@
-//! From a script's lines to the words of its commands.
+//! Splits a script into statements, and each statement into words.
 
-/// IBM MQ takes half as much.
+/// The most characters in one command. IBM MQ allows half as many.
 const MAX_COMMAND: usize = 64 << 10;
 
-/// `NAME`, or `NAME(values)`.
+/// A word is `NAME` or `NAME(values)`.
 #[derive(Debug)]
 pub struct Word {
-    /// In upper case.
+    /// The name is in upper case.
     pub name: String,
     pub values: Option<Vec<Value>>,
     pub line: usize,
@@ -15,12 +15,12 @@ pub struct Word {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Value {
     pub text: String,
-    /// It had lower-case letters and no quotes, and is in upper case now.
+    /// The value had lower-case letters and no quotes, so it has been changed to upper case.
     pub is_folded: bool,
 }
 
-/// The line, and what is wrong there. It never quotes a value, which may be a password.
-pub type Mistake = (usize, String);
+/// A line number and what is wrong there. The text never quotes a value, which may be a password.
+pub type LineError = (usize, String);
 
 /// The characters of one command, each with its line.
 #[derive(Default)]
@@ -30,47 +30,52 @@ pub struct Statement {
     depth: usize,
 }
 
+/// How a line continues the one before it.
 #[derive(Clone, Copy, PartialEq)]
-enum Joint {
+enum Continuation {
     None,
-    /// After a `+`.
+    /// After a `+`, the command continues at the first character that is not blank.
     AtFirstWord,
-    /// After a `-`.
+    /// After a `-`, the command continues in the first column.
     AtFirstColumn,
 }
 
-/// Leaves out comments, and joins continued lines.
+/// Splits a script into commands, dropping comments and joining continued lines.
 pub fn statements(script: &str) -> Vec<Statement> {
-    let (mut all, mut open, mut joint) = (Vec::new(), Statement::default(), Joint::None);
-    // Files that have been joined have a byte-order mark in the middle, and DOS ends one with Ctrl-Z.
+    let mut statements = Vec::new();
+    let mut current = Statement::default();
+    let mut continuation = Continuation::None;
+    // Concatenated files have byte-order marks in the middle, and DOS ends a file with Ctrl-Z.
     let script = script.replace("\r\n", "\n").replace(['\u{feff}', '\u{1a}'], "");
     for (number, line) in (1..).zip(script.split(['\n', '\r'])) {
-        let is_within = open.is_quoted || open.depth > 0;
+        let is_inside_value = current.is_quoted || current.depth > 0;
         let start = line.trim_start();
-        if start.is_empty() || line.starts_with('*') || (start.starts_with('*') && !is_within) {
+        if start.is_empty() || line.starts_with('*') || (start.starts_with('*') && !is_inside_value)
+        {
             continue;
         }
-        let line = if joint == Joint::AtFirstColumn { line } else { start }.trim_end();
+        let line =
+            if continuation == Continuation::AtFirstColumn { line } else { start }.trim_end();
         let text;
-        (text, joint) = match (line.strip_suffix('+'), line.strip_suffix('-')) {
-            (Some(text), _) => (text, Joint::AtFirstWord),
-            (_, Some(text)) => (text, Joint::AtFirstColumn),
-            _ => (line, Joint::None),
+        (text, continuation) = match (line.strip_suffix('+'), line.strip_suffix('-')) {
+            (Some(text), _) => (text, Continuation::AtFirstWord),
+            (_, Some(text)) => (text, Continuation::AtFirstColumn),
+            _ => (line, Continuation::None),
         };
         for c in text.chars() {
             match c {
-                ';' if !open.is_quoted => all.push(std::mem::take(&mut open)),
-                '*' if open.chars.is_empty() => break,
-                c => open.push(c, number),
+                ';' if !current.is_quoted => statements.push(std::mem::take(&mut current)),
+                '*' if current.chars.is_empty() => break,
+                c => current.push(c, number),
             }
         }
-        if joint == Joint::None {
-            all.push(std::mem::take(&mut open));
+        if continuation == Continuation::None {
+            statements.push(std::mem::take(&mut current));
         }
     }
-    all.push(open);
-    all.retain(|statement| !statement.chars.is_empty());
-    all
+    statements.push(current);
+    statements.retain(|statement| !statement.chars.is_empty());
+    statements
 }
 
 fn is_separator(c: char) -> bool {
@@ -98,18 +103,23 @@ impl Statement {
         self.chars.iter().map(|(c, _)| c).collect()
     }
 
-    pub fn words(&self) -> Result<Vec<Word>, Mistake> {
+    pub fn words(&self) -> Result<Vec<Word>, LineError> {
         if self.chars.len() > MAX_COMMAND {
             return Err((self.line(), "the command has over 65,536 characters".into()));
         }
-        let (mut rest, mut words) = (Rest { chars: &self.chars, line: self.line() }, Vec::new());
-        while let Some(c) = rest.skip(is_separator) {
-            let (line, name) = (rest.line, rest.take(|c| c.is_ascii_alphanumeric()));
+        let mut scanner = Scanner { chars: &self.chars, line: self.line() };
+        let mut words = Vec::new();
+        while let Some(c) = scanner.skip(is_separator) {
+            let line = scanner.line;
+            let name = scanner.take_while(|c| c.is_ascii_alphanumeric());
             if name.is_empty() {
-                return Err((line, format!("{} stands where a keyword must{}", shown(c), hint(c))));
+                return Err((
+                    line,
+                    format!("{} stands where a keyword must{}", describe_char(c), hint(c)),
+                ));
             }
-            let has_values = rest.skip(char::is_whitespace) == Some('(');
-            let values = has_values.then(|| rest.values()).transpose();
+            let has_values = scanner.skip(char::is_whitespace) == Some('(');
+            let values = has_values.then(|| scanner.values()).transpose();
             let values = values.map_err(|why| (line, format!("{name:.20}: {why}")))?;
             words.push(Word { name: name.to_ascii_uppercase(), values, line });
         }
@@ -117,13 +127,14 @@ impl Statement {
     }
 }
 
-struct Rest<'a> {
+/// The characters of a statement that have not been read yet.
+struct Scanner<'a> {
     chars: &'a [(char, usize)],
-    /// Of the character that was last looked at.
+    /// The line of the character that was last peeked at.
     line: usize,
 }
 
-impl Rest<'_> {
+impl Scanner<'_> {
     fn peek(&mut self) -> Option<char> {
         let &(c, line) = self.chars.first()?;
         self.line = line;
@@ -134,14 +145,20 @@ impl Rest<'_> {
         self.chars.split_off_first().map(|first| first.0)
     }
 
-    fn take(&mut self, mut is_wanted: impl FnMut(char) -> bool) -> String {
-        std::iter::from_fn(|| self.peek().filter(|&c| is_wanted(c)).and_then(|_| self.next()))
-            .collect()
+    fn take_while(&mut self, mut accepts: impl FnMut(char) -> bool) -> String {
+        let mut text = String::new();
+        while let Some(c) = self.peek()
+            && accepts(c)
+        {
+            text.push(c);
+            self.next();
+        }
+        text
     }
 
-    /// Returns the character after them.
+    /// Skips the matching characters, and peeks at the next.
     fn skip(&mut self, is_skipped: fn(char) -> bool) -> Option<char> {
-        self.take(is_skipped);
+        self.take_while(is_skipped);
         self.peek()
     }
 
@@ -150,7 +167,10 @@ impl Rest<'_> {
         self.next();
         loop {
             match self.skip(is_separator).ok_or("a parenthesis is not closed")? {
-                ')' => return Ok(self.next().map(|_| values).unwrap_or_default()),
+                ')' => {
+                    self.next();
+                    return Ok(values);
+                }
                 '\'' => values.push(self.quoted()?),
                 _ => values.push(self.bare()?),
             }
@@ -161,16 +181,17 @@ impl Rest<'_> {
         let mut parts = Vec::new();
         while self.peek() == Some('\'') {
             self.next();
-            parts.push(self.take(|c| c != '\''));
+            parts.push(self.take_while(|c| c != '\''));
             self.next().ok_or("a quote is not closed")?;
         }
         Ok(Value { text: parts.join("'"), is_folded: false })
     }
 
-    /// `host(1414)` needs quotes in IBM MQ, and can mean nothing else without them.
+    /// Reads a value without quotes. IBM MQ needs quotes around `host(1414)`, but it is accepted
+    /// here because it can mean nothing else.
     fn bare(&mut self) -> Result<Value, String> {
         let mut depth = 0;
-        let text = self.take(|c| {
+        let text = self.take_while(|c| {
             depth += i32::from(c == '(') - i32::from(c == ')');
             depth >= 0 && !is_separator(c)
         });
@@ -179,7 +200,9 @@ impl Rest<'_> {
             Some('\'') => {
                 Err("a quote stands within a value; is a parenthesis before it not closed?".into())
             }
-            Some(c) => Err(format!("{} needs single quotes around its value{}", shown(c), hint(c))),
+            Some(c) => {
+                Err(format!("{} needs single quotes around its value{}", describe_char(c), hint(c)))
+            }
             None => Ok(Value {
                 is_folded: text.contains(char::is_lowercase),
                 text: text.to_uppercase(),
@@ -188,7 +211,7 @@ impl Rest<'_> {
     }
 }
 
-fn shown(c: char) -> String {
+fn describe_char(c: char) -> String {
     if c.is_ascii_graphic() {
         format!("the character {c}")
     } else {

@@ -1,13 +1,14 @@
-//! From an MQSC script to a configuration. `docs/from-ibm-mq.md` says what becomes of each command.
+//! Converts an MQSC script to a configuration. `docs/from-ibm-mq.md` says what becomes of each
+//! command.
 //!
-//! The script is run as IBM MQ would run it, into an estate of objects and rules. Each converter
-//! takes the attributes that it carries over, and whatever is left is listed, so nothing is dropped
-//! for want of a line here.
+//! The script is first run as IBM MQ would run it, which leaves a set of definitions: objects and
+//! rules. Each converter then *takes* the attributes that it carries over. Every attribute that was
+//! not taken is reported in a note, so nothing is dropped silently.
 
 mod command;
 mod convert;
+mod definitions;
 mod document;
-mod estate;
 mod lexer;
 mod notes;
 mod object;
@@ -21,28 +22,32 @@ pub use notes::{Level, Note};
 use std::collections::BTreeMap;
 use xmitq_core::message::Name;
 
-/// What a script cannot tell.
+/// Facts that a script does not contain, which the user may supply.
 #[derive(Default)]
-pub struct Answers {
+pub struct ImportOptions {
+    /// The name of the queue manager, which becomes the agent's name.
     pub manager: Option<Name>,
-    /// By channel.
+    /// Maps a channel's name to the name of its partner.
     pub partners: BTreeMap<String, Name>,
-    /// The users of each group.
+    /// Maps a group's name to its users.
     pub groups: BTreeMap<String, Vec<String>>,
 }
 
+/// The result of an import.
 pub struct Imported {
+    /// The text of the configuration file.
     pub config: String,
-    /// In the order of their lines.
+    /// The notes are sorted by their line in the script.
     pub notes: Vec<Note>,
 }
 
-/// Fails only if the script is empty, or an answer is about nothing in it.
-pub fn import(script: &str, answers: &Answers) -> Result<Imported, String> {
+/// Converts a script. It fails only if the script has no command, or an option names something that
+/// the script does not have. Bad commands are reported as notes.
+pub fn import(script: &str, options: &ImportOptions) -> Result<Imported, String> {
     let notes = notes::Notes::default();
-    let estate = estate::Estate::run(script, &notes)
+    let definitions = definitions::Definitions::run(script, &notes)
         .ok_or("the script has no command; if it is a dump, see whether dmpmqcfg has failed")?;
-    let tables = convert::convert(&estate, answers, &notes)?;
+    let tables = convert::convert(&definitions, options, &notes)?;
     let config = document::render(&tables, &notes);
     Ok(Imported { config, notes: notes.sorted() })
 }

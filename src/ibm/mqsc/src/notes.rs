@@ -1,4 +1,4 @@
-//! What the importer has to say about a script.
+//! The notes in which the importer reports errors, tasks and differences.
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
@@ -6,16 +6,17 @@ use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
-    /// A command that IBM MQ would refuse too. It has no effect.
+    /// IBM MQ would refuse this command too. It is skipped.
     Error,
-    /// About who may do what.
+    /// The note concerns who may do what.
     Security,
-    /// Needed before the configuration works.
+    /// The user must do something before the configuration works.
     Task,
-    /// Not carried over, or different now.
+    /// Something is not carried over, or now behaves differently.
     Remark,
 }
 
+/// A remark about one line of the script.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Note {
     pub line: usize,
@@ -23,6 +24,7 @@ pub struct Note {
     pub text: String,
 }
 
+/// Collects notes in order of their lines, without duplicates.
 #[derive(Default)]
 pub struct Notes(RefCell<BTreeSet<Note>>);
 

@@ -1,16 +1,17 @@
-//! An object with its attributes, each of which remembers its line and whether it is carried over.
+//! An MQSC object and its attributes, each of which records its line and whether it was carried
+//! over.
 
-use super::lexer::{Mistake, Value, Word};
-use super::notes::{Level, Notes};
-use super::vocabulary::{Kind, Meaning};
+use crate::lexer::{LineError, Value, Word};
+use crate::notes::{Level, Notes};
+use crate::vocabulary::{AttributeSpec, Kind};
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use xmitq_core::message::Name;
 use xmitq_core::message::text::{joined, suggestion};
 
-/// They stand alone, and have a twin that begins with NO.
+/// These attributes have no value. Each has an opposite that begins with NO.
 const FLAGS: [&str; 3] = ["TRIGGER", "SHARE", "HARDENBO"];
-/// Those that may have several values. Any other with a comma in it needs quotes.
+/// These attributes may have several values. Any other needs quotes around a comma.
 const LISTS: &str = "MSGEXIT MSGDATA SENDEXIT SENDDATA RCVEXIT RCVDATA COMPMSG COMPHDR NAMES SUITEB ADDRLIST \
     USERLIST PRINCIPAL GROUP AUTHADD AUTHRMV PROTOCOL CONNAME";
 
@@ -19,10 +20,10 @@ pub struct Object {
     pub kind: Kind,
     pub name: String,
     pub line: usize,
-    /// Its command's place in the script, since one line may have several.
+    /// The index of its command in the script, since one line may hold several commands.
     pub order: usize,
-    /// The line of its last START or STOP, and whether that was a START.
-    pub switched: Option<(usize, bool)>,
+    /// Says whether the last START or STOP for the object was a START, if there was either.
+    pub started: Option<bool>,
     pub attributes: BTreeMap<String, Attribute>,
 }
 
@@ -30,22 +31,22 @@ pub struct Object {
 pub struct Attribute {
     pub values: Vec<Value>,
     pub line: usize,
-    meaning: Meaning,
+    meaning: AttributeSpec,
     is_taken: Cell<bool>,
 }
 
 impl Attribute {
-    /// Also returns its usual name.
-    fn read(kind: Kind, Word { name, values, line }: Word) -> Result<(String, Self), Mistake> {
+    /// Parses a word, and returns the attribute with its canonical name.
+    fn read(kind: Kind, Word { name, values, line }: Word) -> Result<(String, Self), LineError> {
         let keyword = |text: &str| Some(vec![Value { text: text.into(), is_folded: false }]);
-        let (name, values) = match (name.strip_prefix("NO").filter(|it| FLAGS.contains(it)), values)
-        {
-            (Some(flag), None) => (flag.into(), keyword("NO")),
-            (_, None) if FLAGS.contains(&&*name) => (name, keyword("YES")),
-            (_, values) => (if name == "TARGQ" { "TARGET".into() } else { name }, values),
-        };
-        let meaning = kind.attribute(&name).ok_or_else(|| (line, unknown(kind, &name)))?;
-        let mut values = values.ok_or_else(|| (line, unknown(kind, &name)))?;
+        let (name, values) =
+            match (name.strip_prefix("NO").filter(|flag| FLAGS.contains(flag)), values) {
+                (Some(flag), None) => (flag.into(), keyword("NO")),
+                (_, None) if FLAGS.contains(&&*name) => (name, keyword("YES")),
+                (_, values) => (if name == "TARGQ" { "TARGET".into() } else { name }, values),
+            };
+        let meaning = kind.attribute(&name).ok_or_else(|| (line, explain_unknown(kind, &name)))?;
+        let mut values = values.ok_or_else(|| (line, explain_unknown(kind, &name)))?;
         if values.len() > 1
             && !meaning.name.is_empty()
             && !LISTS.split(' ').any(|list| list == name)
@@ -57,7 +58,7 @@ impl Attribute {
         }
         for value in &mut values {
             value.text.truncate(value.text.trim_end().len());
-            check(meaning, &mut value.text).map_err(|why| (line, format!("{name} {why}")))?;
+            normalize(meaning, &mut value.text).map_err(|why| (line, format!("{name} {why}")))?;
         }
         Ok((name, Self { values, line, meaning, is_taken: false.into() }))
     }
@@ -67,35 +68,36 @@ impl Attribute {
     }
 
     pub fn is_default(&self) -> bool {
-        let (text, default) = (self.text(), self.meaning.default());
-        // Dumps write an id of no value as zeros.
+        let text = self.text();
+        let default = self.meaning.default();
+        // A dump writes an empty id as zeros.
         text.eq_ignore_ascii_case(default)
             || (default.is_empty() && text.bytes().all(|byte| byte == b'0'))
     }
 }
 
 fn is_known(kind: Kind, name: &str) -> bool {
-    kind.attribute(name.strip_prefix("NO").filter(|it| FLAGS.contains(it)).unwrap_or(name))
+    kind.attribute(name.strip_prefix("NO").filter(|flag| FLAGS.contains(flag)).unwrap_or(name))
         .is_some()
 }
 
-fn unknown(kind: Kind, name: &str) -> String {
-    let known = kind.entries().map(|it| it.name);
+fn explain_unknown(kind: Kind, name: &str) -> String {
+    let known = kind.entries().map(|spec| spec.name);
     match name {
         "DEFINE" | "DEF" | "ALTER" | "SET" | "START" | "REFRESH" | "DELETE" => {
             format!(
                 "{name} begins a command, and the one before it has not ended; remove that one's last +"
             )
         }
-        _ if kind.entries().any(|it| it.name == name) => {
+        _ if kind.entries().any(|spec| spec.name == name) => {
             format!("{name} needs a value in parentheses")
         }
         _ => format!("{name:.20} is no attribute of {}{}", kind.word(), suggestion(name, known)),
     }
 }
 
-/// Brings a keyword or a number into its usual form.
-fn check(meaning: Meaning, text: &mut String) -> Result<(), String> {
+/// Validates a value, and rewrites a keyword or a number in its canonical form.
+fn normalize(meaning: AttributeSpec, text: &mut String) -> Result<(), String> {
     if let Some(keywords) = meaning.keywords() {
         let keywords = keywords.filter(|word| !word.is_empty());
         let known = keywords.clone().find(|word| word.eq_ignore_ascii_case(text.trim()));
@@ -111,21 +113,18 @@ fn check(meaning: Meaning, text: &mut String) -> Result<(), String> {
 
 impl Object {
     pub fn new(kind: Kind, name: &str, line: usize) -> Self {
-        Self {
-            kind,
-            name: name.into(),
-            line,
-            order: 0,
-            switched: None,
-            attributes: BTreeMap::new(),
-        }
+        Self { kind, name: name.into(), line, order: 0, started: None, attributes: BTreeMap::new() }
     }
 
-    /// What one command says of it.
-    pub fn read(kind: Kind, name: &str, line: usize, words: Vec<Word>) -> Result<Self, Mistake> {
+    /// Makes an object from the attributes that one command gives.
+    pub fn read(kind: Kind, name: &str, line: usize, words: Vec<Word>) -> Result<Self, LineError> {
         let mut object = Self::new(kind, name, line);
+        if matches!(kind, Kind::Other(_)) {
+            return Ok(object);
+        }
+        // A word after a secret may be the rest of that secret, so no error may quote it.
         let mut secret = None;
-        for word in words.into_iter().filter(|_| !matches!(kind, Kind::Other(_))) {
+        for word in words {
             if let Some(secret) = secret.filter(|_| !is_known(kind, &word.name)) {
                 return Err((
                     word.line,
@@ -150,7 +149,16 @@ impl Object {
         if self.name.is_empty() { word.into() } else { format!("{word}({:.60})", self.name) }
     }
 
-    pub fn is_ibms_own(&self) -> bool {
+    pub fn is_started(&self) -> bool {
+        self.started == Some(true)
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.started == Some(false)
+    }
+
+    /// Returns whether IBM MQ itself defines the object on every queue manager.
+    pub fn is_ibm_default(&self) -> bool {
         const FAMILIES: &str = "ADMIN AMQP AUTH AUTO BASE BROKER CHANNEL CHLAUTH CICS CLUSTER COMMAND DDELAY DEAD DEF \
             DEFAULT DOTNET DURABLE HIERARCHY INTER INTERNAL JMS MANAGED MQEXPLORER MQSC MQTT MQXR NDURABLE PENDING \
             PROTECTION QPUBSUB QSG REST RETAINED SELECTION";
@@ -159,56 +167,53 @@ impl Object {
         family.is_some_and(|family| FAMILIES.split(' ').any(|known| known == family))
     }
 
-    /// As the script has it, or else IBM's default. It does not count as carried over.
+    /// Returns the script's value, or else IBM's default, without taking the attribute.
     pub fn peek(&self, name: &str) -> String {
-        let default = || self.kind.attribute(name).map_or("", |it| it.default()).into();
+        let default = || self.kind.attribute(name).map_or("", |spec| spec.default()).into();
         self.attributes.get(name).map_or_else(default, Attribute::text)
     }
 
-    /// For what is carried over, or has had a note of its own.
+    /// Marks the attribute as carried over or explained, so that `note_untaken` skips it.
     pub fn take(&self, name: &str) -> Option<&Attribute> {
         self.attributes.get(name).inspect(|attribute| attribute.is_taken.set(true))
     }
 
     pub fn take_all(&self, names: &[&str]) {
-        names
-            .iter()
-            .filter_map(|name| self.attributes.get(*name))
-            .for_each(|it| it.is_taken.set(true));
+        for name in names {
+            self.take(name);
+        }
     }
 
-    /// Takes it. None if it is blank or not given.
-    pub fn text(&self, name: &str) -> Option<String> {
+    /// Takes the attribute, and returns its value unless that is blank or not given.
+    pub fn take_text(&self, name: &str) -> Option<String> {
         self.take(name).map(Attribute::text).filter(|text| !text.is_empty())
     }
 
-    /// Takes it.
-    pub fn number(&self, name: &str) -> Option<u64> {
-        self.text(name)?.parse().ok()
+    pub fn take_number(&self, name: &str) -> Option<u64> {
+        self.take_text(name)?.parse().ok()
     }
 
-    /// Takes it.
-    pub fn is(&self, name: &str, keyword: &str) -> bool {
+    /// Takes the attribute, and returns whether it has this keyword, explicitly or by default.
+    pub fn take_equals(&self, name: &str, keyword: &str) -> bool {
         self.take(name);
         self.peek(name) == keyword
     }
 
-    /// Takes it.
-    pub fn list(&self, name: &str) -> Vec<&str> {
-        self.take(name)
-            .into_iter()
-            .flat_map(|it| &it.values)
-            .map(|value| value.text.as_str())
-            .collect()
+    pub fn take_list(&self, name: &str) -> Vec<&str> {
+        let Some(attribute) = self.take(name) else { return Vec::new() };
+        attribute.values.iter().map(|value| value.text.as_str()).collect()
     }
 
     pub fn line_of(&self, name: &str) -> usize {
         self.attributes.get(name).map_or(self.line, |attribute| attribute.line)
     }
 
-    /// Lists each attribute that nothing has taken, unless it says only what IBM's default does.
-    pub fn list_rest(&self, notes: &Notes) {
-        let rest = self.attributes.iter().filter(|(_, it)| !it.is_taken.get() && !it.is_default());
+    /// Adds a note for each attribute that was not taken, unless it has IBM's default value.
+    pub fn note_untaken(&self, notes: &Notes) {
+        let rest = self
+            .attributes
+            .iter()
+            .filter(|(_, attribute)| !attribute.is_taken.get() && !attribute.is_default());
         for (name, attribute @ Attribute { line, meaning, .. }) in rest {
             let value = if meaning.is_secret() {
                 String::new()
@@ -223,15 +228,15 @@ impl Object {
         }
     }
 
-    /// Points out values that are probably not what their writer has meant.
-    pub fn list_doubts(&self, notes: &Notes) {
-        const CASED: &str = "MCAUSER PRINCIPAL GROUP CLNTUSER USERLIST TOPICSTR SCYEXIT MSGEXIT SENDEXIT RCVEXIT MREXIT \
+    /// Adds a note for each value that is probably not what its author meant.
+    pub fn note_suspicious_values(&self, notes: &Notes) {
+        const CASE_SENSITIVE: &str = "MCAUSER PRINCIPAL GROUP CLNTUSER USERLIST TOPICSTR SCYEXIT MSGEXIT SENDEXIT RCVEXIT MREXIT \
             SCYDATA MSGDATA SENDDATA RCVDATA MRDATA";
         for (name, Attribute { values, line, .. }) in
             self.attributes.iter().filter(|(name, _)| *name != "DESCR")
         {
             if values.iter().any(|value| value.is_folded)
-                && CASED.split(' ').any(|cased| cased == name)
+                && CASE_SENSITIVE.split(' ').any(|cased| cased == name)
             {
                 notes.add(
                     *line,

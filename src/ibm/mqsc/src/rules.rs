@@ -1,28 +1,30 @@
-//! The records that SET CHLAUTH and SET AUTHREC leave.
+//! Applies SET CHLAUTH and SET AUTHREC, and holds the records that they leave.
 
-use super::object::Object;
+use crate::object::Object;
 use std::collections::{BTreeMap, BTreeSet};
 
-const FOR_PROGRAMS: &str =
+const MQI_AUTHORITIES: &str =
     "ALTUSR BROWSE CONNECT GET INQ PUT SET PUB SUB RESUME PASSID PASSALL SETID SETALL";
-const FOR_OPERATORS: &str = "CHG CLR DLT DSP CTRL CTRLX";
-const FOR_OTHERS: &str = "CRT SYSTEM";
-/// What tells one channel rule from another, besides its profile.
+const ADMIN_AUTHORITIES: &str = "CHG CLR DLT DSP CTRL CTRLX";
+const OTHER_AUTHORITIES: &str = "CRT SYSTEM";
+/// Two channel rules are the same rule if they have the same profile and these attributes.
 const IDENTITY: [&str; 6] = ["TYPE", "ADDRESS", "QMNAME", "CLNTUSER", "SSLPEER", "SSLCERTI"];
 
 #[derive(Default)]
 pub struct Rules {
-    /// The name of each is its profile.
+    /// The CHLAUTH rules. The name of each is its profile.
     pub for_channels: Vec<Object>,
     pub authorities: BTreeMap<Holder, BTreeMap<Profile, Grant>>,
 }
 
+/// The user or group that an authority record is for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Holder {
     User(String),
     Group(String),
 }
 
+/// The objects that an authority record covers.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Profile {
     pub object_type: String,
@@ -32,51 +34,61 @@ pub struct Profile {
 #[derive(Default)]
 pub struct Grant {
     pub rights: BTreeSet<&'static str>,
-    /// Of each command that has had a part in it.
+    /// The lines of the commands that contributed to the grant.
     pub lines: Vec<usize>,
 }
 
 impl Rules {
     pub fn set_for_channels(&mut self, rule: Object) -> Result<(), String> {
-        let (action, rules) = (rule.peek("ACTION"), &mut self.for_channels);
-        let shares = |other: &Object, names: &[&str]| {
-            other.name == rule.name && names.iter().all(|it| given(other, it) == given(&rule, it))
+        let action = rule.peek("ACTION");
+        let rules = &mut self.for_channels;
+        let agrees_on = |other: &Object, names: &[&str]| {
+            other.name == rule.name
+                && names.iter().all(|name| first_value(other, name) == first_value(&rule, name))
         };
         if action == "REMOVEALL" {
-            rules.retain(|other| !shares(other, &["TYPE"]));
+            rules.retain(|other| !agrees_on(other, &["TYPE"]));
             return Ok(());
         }
         let list = check_rule(&rule, &action)?;
-        let known = rules.iter().position(|other| shares(other, &IDENTITY));
+        let known = rules.iter().position(|other| agrees_on(other, &IDENTITY));
         match (&*action, known, list) {
             ("REMOVE", None, _) => {}
             (_, None, _) => rules.push(rule),
             ("REPLACE", Some(at), _) => rules[at] = rule,
-            ("REMOVE", Some(at), None) => drop(rules.remove(at)),
+            ("REMOVE", Some(at), None) => {
+                rules.remove(at);
+            }
             (_, Some(at), None) => {
                 return Err(format!("line {} has set it; add ACTION(REPLACE)", rules[at].line));
             }
             (_, Some(at), Some(list)) => {
-                let listed =
-                    rule.attributes.get(list).map(|it| it.values.clone()).unwrap_or_default();
+                let listed = rule
+                    .attributes
+                    .get(list)
+                    .map(|attribute| attribute.values.clone())
+                    .unwrap_or_default();
                 if let Some(known) = rules[at].attributes.get_mut(list) {
                     known
                         .values
                         .retain(|value| listed.iter().all(|other| other.text != value.text));
                 }
-                rules.retain(|other| !shares(other, &IDENTITY) || !other.peek(list).is_empty());
-                // It stays a rule of its own, so that its line gets its own note.
-                rules.extend((action == "ADD").then_some(rule));
+                rules.retain(|other| !agrees_on(other, &IDENTITY) || !other.peek(list).is_empty());
+                // The addition stays a separate rule, so that its line gets its own note.
+                if action == "ADD" {
+                    rules.push(rule);
+                }
             }
         }
         Ok(())
     }
 
     pub fn set_authority(&mut self, record: &Object, deletes: bool) -> Result<(), String> {
-        let (object_type, pattern) = (record.peek("OBJTYPE"), record.peek("PROFILE"));
-        let users = record.list("PRINCIPAL").into_iter().map(|name| Holder::User(name.into()));
+        let object_type = record.peek("OBJTYPE");
+        let pattern = record.peek("PROFILE");
+        let users = record.take_list("PRINCIPAL").into_iter().map(|name| Holder::User(name.into()));
         let holders: Vec<_> = users
-            .chain(record.list("GROUP").into_iter().map(|name| Holder::Group(name.into())))
+            .chain(record.take_list("GROUP").into_iter().map(|name| Holder::Group(name.into())))
             .collect();
         let is_for_manager = object_type == "QMGR" && !pattern.eq_ignore_ascii_case("@class");
         if object_type.is_empty() || holders.is_empty() || (pattern.is_empty() && !is_for_manager) {
@@ -84,39 +96,47 @@ impl Rules {
         }
         let profile =
             Profile { object_type, pattern: if is_for_manager { "self".into() } else { pattern } };
-        let (added, removed) = (rights(record, "AUTHADD")?, rights(record, "AUTHRMV")?);
+        let added = rights(record, "AUTHADD")?;
+        let removed = rights(record, "AUTHRMV")?;
         for holder in holders {
-            let held = self.authorities.entry(holder).or_default();
+            let grants = self.authorities.entry(holder).or_default();
             if deletes {
-                held.remove(&profile);
+                grants.remove(&profile);
                 continue;
             }
-            let grant = held.entry(profile.clone()).or_default();
+            let grant = grants.entry(profile.clone()).or_default();
             grant.rights.extend(&added);
-            // AUTHRMV(ALL) is written to start afresh. Any other may be meant as an exception.
-            let starts_afresh =
-                record.list("AUTHRMV").iter().any(|it| it.eq_ignore_ascii_case("ALL"));
-            grant.rights.retain(|right| {
-                !removed.contains(right) || (starts_afresh && added.contains(right))
-            });
+            // People write AUTHRMV(ALL) to start from nothing, so AUTHADD wins over it. Any other
+            // AUTHRMV may be meant as an exception to AUTHADD.
+            let removes_all =
+                record.take_list("AUTHRMV").iter().any(|right| right.eq_ignore_ascii_case("ALL"));
+            grant
+                .rights
+                .retain(|right| !removed.contains(right) || (removes_all && added.contains(right)));
             grant.lines.push(record.line);
         }
         Ok(())
     }
 
-    /// For an object that is deleted.
+    /// Removes the authority records of an object that is deleted.
     pub fn forget(&mut self, object_type: &str, name: &str) {
         let profile = Profile { object_type: object_type.into(), pattern: name.into() };
-        self.authorities.values_mut().for_each(|held| drop(held.remove(&profile)));
+        for grants in self.authorities.values_mut() {
+            grants.remove(&profile);
+        }
     }
 }
 
-/// With no copy made, since each rule is compared with all before it.
-fn given<'a>(rule: &'a Object, name: &str) -> &'a str {
-    rule.attributes.get(name).and_then(|it| it.values.first()).map_or("", |value| &value.text)
+/// Borrows the value instead of copying it, because each rule is compared with all earlier rules.
+fn first_value<'a>(rule: &'a Object, name: &str) -> &'a str {
+    rule.attributes
+        .get(name)
+        .and_then(|attribute| attribute.values.first())
+        .map_or("", |value| &value.text)
 }
 
-/// Returns the name of its list, if it is of a type that has one.
+/// Checks that the rule has what its type needs, and returns the name of its list attribute, if
+/// any.
 fn check_rule(rule: &Object, action: &str) -> Result<Option<&'static str>, String> {
     let (needed, is_list) = match &*rule.peek("TYPE") {
         "BLOCKADDR" => ("ADDRLIST", true),
@@ -138,17 +158,21 @@ fn check_rule(rule: &Object, action: &str) -> Result<Option<&'static str>, Strin
     }
 }
 
+/// Expands the authorities in AUTHADD or AUTHRMV, including groups such as ALLMQI.
 fn rights(record: &Object, list: &str) -> Result<BTreeSet<&'static str>, String> {
-    let (mut rights, every) = (BTreeSet::new(), [FOR_PROGRAMS, FOR_OPERATORS, FOR_OTHERS]);
-    for word in record.list(list).into_iter().map(str::to_uppercase) {
+    let mut rights = BTreeSet::new();
+    let all_groups = [MQI_AUTHORITIES, ADMIN_AUTHORITIES, OTHER_AUTHORITIES];
+    for word in record.take_list(list).into_iter().map(str::to_uppercase) {
         let groups = match &*word {
             "NONE" => &[],
-            "ALL" => &every[..2],
-            "ALLMQI" => &every[..1],
-            "ALLADM" => &every[1..2],
+            "ALL" => &all_groups[..2],
+            "ALLMQI" => &all_groups[..1],
+            "ALLADM" => &all_groups[1..2],
             _ => {
-                let known =
-                    every.iter().flat_map(|group| group.split(' ')).find(|right| *right == word);
+                let known = all_groups
+                    .iter()
+                    .flat_map(|group| group.split(' '))
+                    .find(|right| *right == word);
                 rights.insert(
                     known.ok_or_else(|| format!("{list} has {word:.20}, which is no authority"))?,
                 );

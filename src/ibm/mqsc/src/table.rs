@@ -48,7 +48,7 @@ impl Table {
     /// Starts a table with the object's name and description.
     pub fn for_object(heading: Heading, object: &Object) -> Self {
         let mut table = Self::new(heading, object.line, object.label());
-        table.description = object.text("DESCR");
+        table.description = object.take_text("DESCR");
         table.set_string("name", &object.name);
         table
     }

@@ -1,18 +1,20 @@
+//! Tests the importer from script to configuration and notes.
+
 use super::*;
 use xmitq_core::config::Config;
 use xmitq_core::message::text::joined;
 
-/// The configuration, with `; ` between its lines and none blank, and the notes.
+/// Returns the configuration on one line, with `; ` for each line end, and the notes.
 fn imported(script: &str) -> (String, String) {
     let groups = script
         .contains("GROUP('staff')")
         .then(|| ("staff".into(), vec!["ann".into(), "bob".into()]));
-    let answers = Answers {
+    let options = ImportOptions {
         manager: "HUB".parse().ok(),
         groups: groups.into_iter().collect(),
-        ..Answers::default()
+        ..ImportOptions::default()
     };
-    let Imported { config, notes } = import(script, &answers).unwrap();
+    let Imported { config, notes } = import(script, &options).unwrap();
     Config::parse(&config.replace("\"?\"", "\"OTHER\"")).unwrap();
     let notes = notes.iter().map(|note| format!("{}: {}: {}", note.line, note.level, note.text));
     (
@@ -21,14 +23,14 @@ fn imported(script: &str) -> (String, String) {
     )
 }
 
-/// A part that begins with `!` must not be there.
+/// Asserts that each part is present. A part that begins with `!` must be absent.
 #[track_caller]
 fn check(script: &str, in_config: &[&str], in_notes: &[&str]) {
     let (config, notes) = imported(script);
     for (text, parts) in [(&config, in_config), (&notes, in_notes)] {
         for part in parts {
             let is_right =
-                part.strip_prefix('!').map_or(text.contains(part), |it| !text.contains(it));
+                part.strip_prefix('!').map_or(text.contains(part), |absent| !text.contains(absent));
             assert!(is_right, "{part}\n{config}\n{notes}");
         }
     }
@@ -313,7 +315,7 @@ fn the_name_comes_from_a_dump_or_from_the_channels_or_is_asked_for() {
         ("DEF QL(QM2) USAGE(XMITQ)\nDEF CHL(QM1.QM2) CHLTYPE(SVR) XMITQ(QM2)", "QM1"),
         ("DEF CHL(X.TO.Y) CHLTYPE(RCVR)\nDEF CHL(X.TO.Z) CHLTYPE(RCVR)", "?"),
     ] {
-        let config = import(script, &Answers::default()).unwrap().config;
+        let config = import(script, &ImportOptions::default()).unwrap().config;
         assert!(config.starts_with(&format!("name = \"{name}\"\n")), "{config}");
     }
 }
@@ -395,7 +397,7 @@ fn what_a_script_has_closed_or_taken_back_stays_so() {
 fn text_from_the_script_stays_inside_its_string_or_comment() {
     let script = "DEF SUB('a\"b\\c') TOPICSTR('t') DEST(Q) DESCR('x\u{1b}[2J\u{2028}y') SELECTOR('a = ''name = \"?\"\t''')\n\
         DEF QA(LOOP) TARGET(LOOP) DESCR('refused')\nDEF QL(Q)\nDEF TOPIC(T) TOPICSTR('a\"b')";
-    let answers = Answers { manager: "HUB".parse().ok(), ..Answers::default() };
+    let options = ImportOptions { manager: "HUB".parse().ok(), ..ImportOptions::default() };
     let expected = r#"name = "HUB"
 
 # refused
@@ -418,5 +420,5 @@ queue = "Q"
 name = "T"
 topic = "a\"b"
 "#;
-    assert_eq!(import(script, &answers).unwrap().config, expected);
+    assert_eq!(import(script, &options).unwrap().config, expected);
 }

@@ -1,9 +1,10 @@
-//! The objects and attributes of MQSC: what each may be, and why it is lost if no converter takes it.
+//! The object kinds and attributes of MQSC: their valid values, and why each may be lost.
 //!
-//! An attribute is written `NAME=DEFAULT`. A default with `|` lists every keyword that it takes, a
-//! first `#` marks a number, and `@` the name of an object. `!` marks what is never shown.
+//! An attribute is written `NAME=DEFAULT`. A default with `|` lists every valid keyword, the
+//! default first. A leading `#` marks a number, `@` the name of an object, and `!` a secret that is
+//! never printed.
 
-use super::notes::Level::{self, Remark, Security, Task};
+use crate::notes::Level::{self, Remark, Security, Task};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -20,11 +21,11 @@ pub enum Kind {
     AuthInfo,
     ChannelRule,
     Authority,
-    /// It has no equivalent, so its attributes are not looked at.
+    /// This kind has no equivalent, so its attributes are not read.
     Other(&'static str),
 }
 
-/// Each with its words, of which the first is the usual one.
+/// The words for each kind. The first is the canonical one.
 const KINDS: &[(Kind, &[&str])] = &[
     (Kind::Manager, &["QMGR"]),
     (Kind::Local, &["QLOCAL", "QL"]),
@@ -61,7 +62,7 @@ impl Kind {
         matches!(self, Self::Local | Self::Model | Self::Remote | Self::Alias)
     }
 
-    /// What DEFINE takes its defaults from.
+    /// Returns the name of the object from which DEFINE takes its defaults.
     pub fn template(self, subtype: &str) -> &'static str {
         match (self, subtype) {
             (Self::Local, _) => "SYSTEM.DEFAULT.LOCAL.QUEUE",
@@ -84,35 +85,36 @@ impl Kind {
         }
     }
 
-    /// None if it has no such attribute.
-    pub fn attribute(self, name: &str) -> Option<Meaning> {
+    /// Looks up an attribute. Returns `None` if this kind does not have it.
+    pub fn attribute(self, name: &str) -> Option<AttributeSpec> {
         let mut entries = self.entries();
-        let unknown = Meaning { name: "", spec: "!", level: Remark, why: NO_EQUIVALENT };
-        // Each release adds to those of the queue manager.
+        let unknown = AttributeSpec { name: "", spec: "!", level: Remark, why: NO_EQUIVALENT };
+        // New releases of IBM MQ add attributes to these kinds, so unknown ones are accepted.
         entries
-            .find(|it| it.name == name)
+            .find(|spec| spec.name == name)
             .or(matches!(self, Self::Manager | Self::AuthInfo).then_some(unknown))
     }
 
-    pub fn entries(self) -> impl Iterator<Item = Meaning> {
+    pub fn entries(self) -> impl Iterator<Item = AttributeSpec> {
         let groups =
             GROUPS.iter().filter(move |(kinds, ..)| kinds.is_empty() || kinds.contains(&self));
         groups.flat_map(|&(_, level, why, all)| {
             let entries = all.split_whitespace().filter_map(|entry| entry.split_once('='));
-            entries.map(move |(name, spec)| Meaning { name, spec, level, why })
+            entries.map(move |(name, spec)| AttributeSpec { name, spec, level, why })
         })
     }
 }
 
+/// One attribute of the table below, with the note to give if no converter takes it.
 #[derive(Clone, Copy, Debug)]
-pub struct Meaning {
+pub struct AttributeSpec {
     pub name: &'static str,
     spec: &'static str,
     pub level: Level,
     pub why: &'static str,
 }
 
-impl Meaning {
+impl AttributeSpec {
     pub fn default(&self) -> &'static str {
         self.spec.trim_start_matches(['#', '@', '!']).split('|').next().unwrap_or_default()
     }
@@ -135,19 +137,20 @@ impl Meaning {
 }
 
 const NO_EQUIVALENT: &str = "it has no equivalent";
-const NO_USE: &str = "it does not apply here";
+const NOT_APPLICABLE: &str = "it does not apply here";
 const CLUSTERS: &str = "clusters are not carried over; docs/clusters.md says what xmitq's own have";
-const WATCHING: &str = "status, metrics and alerts take the place of events and statistics";
+const MONITORING: &str = "status, metrics and alerts take the place of events and statistics";
 
 const QUEUES: &[Kind] = &[Kind::Local, Kind::Model, Kind::Remote, Kind::Alias];
 const STORED: &[Kind] = &[Kind::Local, Kind::Model];
 const CHANNEL: &[Kind] = &[Kind::Channel];
 const MANAGER: &[Kind] = &[Kind::Manager];
 
-/// With no kinds, a group is for all.
+/// Each group has its kinds, the level and text of its note, and its attributes. A group with no
+/// kinds applies to all kinds.
 const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
     (&[], Remark, NO_EQUIVALENT, "DESCR= CUSTOM= CMDSCOPE= QSGDISP=QMGR"),
-    (QUEUES, Remark, NO_USE, "PUT=ENABLED|DISABLED"),
+    (QUEUES, Remark, NOT_APPLICABLE, "PUT=ENABLED|DISABLED"),
     (QUEUES, Remark, CLUSTERS, "CLUSTER= CLUSNL= CLWLPRTY=#0 CLWLRANK=#0 DEFBIND=OPEN"),
     (
         QUEUES,
@@ -162,12 +165,12 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
         NO_EQUIVALENT,
         "DEFPRESP=SYNC SCOPE=QMGR OTELTRAC=QMGR OTELPCTL=QMGR CAPEXPRY=NOLIMIT",
     ),
-    (&[Kind::Local, Kind::Model, Kind::Alias], Remark, NO_USE, "GET=ENABLED|DISABLED"),
+    (&[Kind::Local, Kind::Model, Kind::Alias], Remark, NOT_APPLICABLE, "GET=ENABLED|DISABLED"),
     (&[Kind::Local, Kind::Model, Kind::Alias], Remark, NO_EQUIVALENT, "DEFREADA=NO PROPCTL=COMPAT"),
     (
         STORED,
         Remark,
-        NO_USE,
+        NOT_APPLICABLE,
         "USAGE=NORMAL|XMITQ MAXDEPTH=#5000 MAXMSGL=#4194304 BOTHRESH=#0 BOQNAME=@",
     ),
     (STORED, Remark, CLUSTERS, "CLWLUSEQ=QMGR CLCHNAME="),
@@ -188,7 +191,7 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
     (
         STORED,
         Remark,
-        WATCHING,
+        MONITORING,
         "ACCTQ=QMGR MONQ=QMGR STATQ=QMGR QDEPTHHI=#80 QDEPTHLO=#20 QDPHIEV=DISABLED QDPLOEV=DISABLED \
          QDPMAXEV=ENABLED QSVCIEV=NONE QSVCINT=#999999999",
     ),
@@ -201,12 +204,12 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
          STGCLASS=DEFAULT",
     ),
     (&[Kind::Model], Remark, "a dynamic queue ends with its connection", "DEFTYPE=TEMPDYN"),
-    (&[Kind::Remote], Remark, NO_USE, "RNAME=@ RQMNAME=@ XMITQ=@"),
-    (&[Kind::Alias], Remark, NO_USE, "TARGET=@ TARGTYPE=QUEUE|TOPIC"),
+    (&[Kind::Remote], Remark, NOT_APPLICABLE, "RNAME=@ RQMNAME=@ XMITQ=@"),
+    (&[Kind::Alias], Remark, NOT_APPLICABLE, "TARGET=@ TARGTYPE=QUEUE|TOPIC"),
     (
         CHANNEL,
         Remark,
-        NO_USE,
+        NOT_APPLICABLE,
         "CHLTYPE=|SDR|SVR|RCVR|RQSTR|SVRCONN|CLNTCONN|CLUSSDR|CLUSRCVR|AMQP|MQTT CONNAME= XMITQ=@ BATCHSZ=#50 \
          DISCINT=#6000 HBINT=#300 SHORTTMR=#60 LONGTMR=#1200 MRRTY=#10 MRTMR=#1000 MAXMSGL=#4194304 \
          MAXINST=#999999999 PORT=#5672 QMNAME= MSGEXIT= MSGDATA=! SENDEXIT= SENDDATA=! RCVEXIT= RCVDATA=! \
@@ -215,7 +218,7 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
     (
         CHANNEL,
         Security,
-        NO_USE,
+        NOT_APPLICABLE,
         "SSLCIPH= SSLCAUTH=REQUIRED|OPTIONAL SSLPEER= MCAUSER= PUTAUT=DEF|CTX|ONLYMCA|ALTMCA SCYEXIT= SCYDATA=!",
     ),
     (
@@ -254,7 +257,7 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
         "BATCHINT=#0 BATCHLIM=#5000 BATCHHB=#0 SEQWRAP=#999999999",
     ),
     (CHANNEL, Remark, CLUSTERS, "CLUSTER= CLUSNL= CLWLPRTY=#0 CLWLRANK=#0 CLWLWGHT=#50 NETPRTY=#0"),
-    (CHANNEL, Remark, WATCHING, "MONCHL=QMGR STATCHL=QMGR"),
+    (CHANNEL, Remark, MONITORING, "MONCHL=QMGR STATCHL=QMGR"),
     (
         CHANNEL,
         Remark,
@@ -316,8 +319,13 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
     ),
     (&[Kind::Namelist], Remark, NO_EQUIVALENT, "NAMES= NLTYPE="),
     (&[Kind::AuthInfo], Security, NO_EQUIVALENT, "CHCKCLNT=REQDADM|REQUIRED|OPTIONAL|NONE"),
-    (MANAGER, Remark, NO_USE, "DEADQ=@ DEFXMITQ=@ PSMODE=ENABLED|DISABLED|COMPAT"),
-    (MANAGER, Security, NO_USE, "CHLAUTH=ENABLED|DISABLED CONNAUTH=SYSTEM.DEFAULT.AUTHINFO.IDPWOS"),
+    (MANAGER, Remark, NOT_APPLICABLE, "DEADQ=@ DEFXMITQ=@ PSMODE=ENABLED|DISABLED|COMPAT"),
+    (
+        MANAGER,
+        Security,
+        NOT_APPLICABLE,
+        "CHLAUTH=ENABLED|DISABLED CONNAUTH=SYSTEM.DEFAULT.AUTHINFO.IDPWOS",
+    ),
     (
         MANAGER,
         Remark,
@@ -341,7 +349,7 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
     (
         MANAGER,
         Remark,
-        WATCHING,
+        MONITORING,
         "ACCTCONO=DISABLED ACCTINT=#1800 ACCTMQI=OFF ACCTQ=OFF ACTIVREC=MSG ACTVCONO=DISABLED ACTVTRC=OFF \
          AUTHOREV=DISABLED CHADEV=DISABLED CHLEV=DISABLED CMDEV=DISABLED CONFIGEV=DISABLED INHIBTEV=DISABLED \
          LOCALEV=DISABLED LOGGEREV=DISABLED MONACLS=QMGR MONCHL=OFF MONQ=OFF PERFMEV=DISABLED REMOTEEV=DISABLED \

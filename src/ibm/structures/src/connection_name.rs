@@ -1,9 +1,10 @@
-//! Addresses as IBM writes them: `host(port),host`.
+//! Parses connection names as IBM writes them: `host(port),host`.
 
 use xmitq_core::config::Endpoint;
 
 const DEFAULT_PORT: &str = "1414";
 
+/// Returns `None` if any address in the list is not valid.
 pub fn endpoints(text: &str) -> Option<Vec<Endpoint>> {
     let endpoint = |part: &str| {
         let (host, port) = match part.trim().split_once('(') {
@@ -11,7 +12,8 @@ pub fn endpoints(text: &str) -> Option<Vec<Endpoint>> {
             None => (part.trim(), DEFAULT_PORT),
         };
         let is_ipv6 = host.contains(':');
-        if is_ipv6 { format!("[{host}]:{port}") } else { format!("{host}:{port}") }.parse().ok()
+        let address = if is_ipv6 { format!("[{host}]:{port}") } else { format!("{host}:{port}") };
+        address.parse().ok()
     };
     text.split(',').map(endpoint).collect()
 }

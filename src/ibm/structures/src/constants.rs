@@ -1,4 +1,5 @@
-//! The numbers of `mqi/include` that xmitq acts on, under their own names. A test compares the two.
+//! The constants of `mqi/include` that xmitq uses, under IBM's names. A test compares them with the
+//! C headers.
 
 macro_rules! constants {
     ($($name:ident = $value:expr,)*) => {

@@ -1,14 +1,18 @@
-//! The header that IBM's programs expect before a dead letter's body.
+//! Builds the MQDLH header that IBM's programs expect before a dead letter's body.
 
-use super::descriptor::{Form, date_and_time};
-use super::*;
+use crate::constants::*;
+use crate::descriptor::{Form, date_and_time};
+use crate::structures::MQDLH;
+use crate::{Text, reasons};
 use xmitq_core::message::{Envelope, Name};
 
 pub const FORMAT: &str = "MQDEAD";
 
-/// None unless it is a dead letter. `form` is that of its body, and `manager` has it.
+/// Returns the header if the message is a dead letter. `form` describes its body, and `manager` is
+/// the agent that holds it.
 pub fn header(envelope: &Envelope, form: Form, manager: &Name) -> Option<MQDLH> {
-    let (dead, to) = (envelope.dead_letter.as_ref()?, envelope.destination.as_ref());
+    let dead = envelope.dead_letter.as_ref()?;
+    let to = envelope.destination.as_ref();
     let (date, time) = date_and_time(dead.time);
     Some(MQDLH {
         StrucId: Text::of("DLH"),

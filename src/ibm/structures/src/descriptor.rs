@@ -1,17 +1,22 @@
-//! A message as an MQMD, and an MQMD's changes as changes to the message.
+//! Converts a message's headers to an MQMD, and applies changes in an MQMD to the headers.
 //!
-//! An MQMD holds less than a message does. So only the fields that differ from what was shown are
-//! taken back, and a long id or name survives whoever leaves its field alone.
+//! An MQMD holds less than a message does. Only the fields that were changed are therefore read
+//! back, so that a long id or name survives a program or exit that leaves its field alone.
 
-use super::*;
+use crate::constants::*;
+use crate::structures::{MQMD, Structure};
+use crate::{Ids, Text, reasons};
 use std::time::UNIX_EPOCH;
 use xmitq_core::message::text::timestamp;
 use xmitq_core::message::{Address, BodyKind, Charset, Context, Envelope, Headers, Value};
 
+/// The CCSID of UTF-8.
 pub const UTF_8: i32 = 1208;
+/// The Format of a body that is text.
 pub const STRING: &str = "MQSTR";
 
-/// What only an MQMD has is kept in properties, under the names that IBM's JMS gives it.
+/// Fields that only an MQMD has are stored as properties, under the names that IBM's JMS gives
+/// them.
 const MESSAGE_TYPE: &str = "JMS_IBM_MsgType";
 const ENCODING: &str = "JMS_IBM_Encoding";
 const CHARACTER_SET: &str = "JMS_IBM_Character_Set";
@@ -25,7 +30,7 @@ const APPLICATION_TYPES: [(&str, i32); 6] = [
     ("amqp", MQAT_AMQP),
 ];
 
-/// A field that no message can have.
+/// A field of an MQMD has a value that no message can have.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{problem}")]
 pub struct BadField {
@@ -33,11 +38,12 @@ pub struct BadField {
     pub problem: &'static str,
 }
 
-fn bad(reason: i32, problem: &'static str) -> BadField {
+fn bad_field(reason: i32, problem: &'static str) -> BadField {
     BadField { reason, problem }
 }
 
-/// What a descriptor or a header says of the data that follows it.
+/// The Encoding, CodedCharSetId and Format with which a descriptor or header describes the data
+/// after it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Form {
     pub encoding: i32,
@@ -59,13 +65,13 @@ impl Form {
             _ => MQENC_NATIVE,
         };
         Self {
-            encoding: number(headers, ENCODING).unwrap_or(encoding),
-            ccsid: labelled.or(number(headers, CHARACTER_SET)).unwrap_or(UTF_8),
+            encoding: number_property(headers, ENCODING).unwrap_or(encoding),
+            ccsid: labelled.or(number_property(headers, CHARACTER_SET)).unwrap_or(UTF_8),
             format: Text::of_any(headers.format.as_deref().or(is_text.then_some(STRING))),
         }
     }
 
-    /// For a header of this format, as xmitq writes it.
+    /// Describes a header of this format that xmitq itself writes.
     pub fn native(format: &str) -> Self {
         Self { encoding: MQENC_NATIVE, ccsid: UTF_8, format: Text::of(format) }
     }
@@ -74,7 +80,8 @@ impl Form {
         self.format.get() == STRING
     }
 
-    /// The byte order of UTF-16 is that of integers.
+    /// Returns the character set, if it is known. UTF-16 takes its byte order from the integer
+    /// encoding.
     pub fn charset(&self) -> Option<Charset> {
         match Charset::of_ccsid(self.ccsid)? {
             Charset::UTF_16_BE if self.encoding & MQENC_INTEGER_MASK == MQENC_INTEGER_REVERSED => {
@@ -84,21 +91,29 @@ impl Form {
         }
     }
 
+    /// Stores the three fields in a message's headers.
     pub fn apply(self, headers: &mut Headers) {
         let is_default = [MQCCSI_Q_MGR, MQCCSI_INHERIT, UTF_8].contains(&self.ccsid);
-        let (ccsid, is_text) = ((!is_default).then_some(self.ccsid), self.is_text());
-        // A set that has several numbers keeps the one that it was put with.
+        let ccsid = (!is_default).then_some(self.ccsid);
+        let is_text = self.is_text();
+        // A character set with several CCSIDs keeps the one that it was put with.
         let label = |ccsid| match self.charset().filter(|charset| charset.ccsid() == ccsid) {
             Some(charset) => charset.to_string(),
             None => format!("CCSID {ccsid}"),
         };
-        // A label would have the exit `convert` take other data for text.
+        // Only text gets a label, because the exit `convert` treats any labelled body as text.
         headers.charset = ccsid.filter(|_| is_text).map(label);
-        set_number(headers, CHARACTER_SET, ccsid.filter(|_| !is_text));
-        set_number(headers, ENCODING, Some(self.encoding).filter(|&it| it != MQENC_NATIVE));
+        set_number_property(headers, CHARACTER_SET, ccsid.filter(|_| !is_text));
+        set_number_property(
+            headers,
+            ENCODING,
+            Some(self.encoding).filter(|&encoding| encoding != MQENC_NATIVE),
+        );
         headers.format = self.format.unless_blank().filter(|_| !is_text);
-        if is_text || headers.body_kind == BodyKind::TEXT {
-            headers.body_kind = if is_text { BodyKind::TEXT } else { BodyKind::BYTES };
+        if is_text {
+            headers.body_kind = BodyKind::TEXT;
+        } else if headers.body_kind == BodyKind::TEXT {
+            headers.body_kind = BodyKind::BYTES;
         }
     }
 }
@@ -109,14 +124,18 @@ impl MQMD {
     }
 
     pub fn set_form(&mut self, form: Form) {
-        (self.Encoding, self.CodedCharSetId, self.Format) =
-            (form.encoding, form.ccsid, form.format);
+        self.Encoding = form.encoding;
+        self.CodedCharSetId = form.ccsid;
+        self.Format = form.format;
     }
 
     /// Gives the fields of version 2 their initial values.
     pub fn clear_extension(&mut self) {
-        (self.GroupId, self.MsgSeqNumber, self.Offset) = ([0; 24], 1, 0);
-        (self.MsgFlags, self.OriginalLength) = (0, MQOL_UNDEFINED);
+        self.GroupId = [0; 24];
+        self.MsgSeqNumber = 1;
+        self.Offset = 0;
+        self.MsgFlags = 0;
+        self.OriginalLength = MQOL_UNDEFINED;
     }
 
     pub fn set_context(&mut self, context: &Context) {
@@ -126,7 +145,7 @@ impl MQMD {
         self.ApplIdentityData = Text::of_any(context.identity_data.as_ref());
         self.PutApplType = context.application_type.as_ref().map_or(MQAT_NO_CONTEXT, |word| {
             let known = APPLICATION_TYPES.iter().find(|(known, _)| known == word);
-            known.map(|known| known.1).or(word.parse().ok()).unwrap_or(MQAT_UNKNOWN)
+            known.map(|(_, number)| *number).or(word.parse().ok()).unwrap_or(MQAT_UNKNOWN)
         });
         self.PutApplName = Text::of_any(context.application.as_ref());
         (self.PutDate, self.PutTime) = date_and_time(context.put_time);
@@ -134,16 +153,19 @@ impl MQMD {
     }
 }
 
-/// `now` is in milliseconds since 1970.
+/// Builds the MQMD of a message. `now` is in milliseconds since 1970.
 pub fn describe(envelope: &Envelope, headers: &Headers, ids: &mut Ids, now: u64) -> MQMD {
     let mut md = MQMD::from_prefix(b"MD  ");
-    (md.Version, md.Report, md.MsgType) = (2, headers.report.cast_signed(), message_type(headers));
+    md.Version = 2;
+    md.Report = headers.report.cast_signed();
+    md.MsgType = message_type(headers);
     md.Expiry = envelope
         .expiry
         .map_or(MQEI_UNLIMITED, |end| clamped(end.saturating_sub(now).div_ceil(100).max(1)));
     md.Feedback = reasons::feedback_of(headers);
     md.set_form(Form::of(headers));
-    (md.Priority, md.Persistence) = (headers.priority.index() as i32, headers.persistent.into());
+    md.Priority = headers.priority.index() as i32;
+    md.Persistence = headers.persistent.into();
     md.MsgId = ids.show(headers.id.as_ref());
     md.CorrelId = ids.show(headers.correlation_id.as_ref());
     md.BackoutCount = clamped(envelope.deliveries);
@@ -160,123 +182,174 @@ pub fn describe(envelope: &Envelope, headers: &Headers, ids: &mut Ids, now: u64)
     md
 }
 
-/// Takes back all that `is` has changed since `was`, but the expiry, which [`lifetime`] reads.
-pub fn apply(was: &MQMD, is: &MQMD, headers: &mut Headers, ids: &Ids) -> Result<(), BadField> {
-    take(was.Report, is.Report, &mut headers.report, i32::cast_unsigned);
-    take(was.Feedback, is.Feedback, &mut headers.feedback, i32::cast_unsigned);
-    take(was.MsgId, is.MsgId, &mut headers.id, |id| ids.read(&id));
-    take(was.CorrelId, is.CorrelId, &mut headers.correlation_id, |id| ids.read(&id));
-    if was.form() != is.form() {
-        is.form().apply(headers);
+/// Applies the differences between two descriptors to the headers. The expiry is not a header, so
+/// read it with [`lifetime`].
+pub fn apply(
+    before: &MQMD,
+    after: &MQMD,
+    headers: &mut Headers,
+    ids: &Ids,
+) -> Result<(), BadField> {
+    apply_if_changed(before.Report, after.Report, &mut headers.report, i32::cast_unsigned);
+    apply_if_changed(before.Feedback, after.Feedback, &mut headers.feedback, i32::cast_unsigned);
+    apply_if_changed(before.MsgId, after.MsgId, &mut headers.id, |id| ids.read(&id));
+    apply_if_changed(before.CorrelId, after.CorrelId, &mut headers.correlation_id, |id| {
+        ids.read(&id)
+    });
+    if before.form() != after.form() {
+        after.form().apply(headers);
     }
-    let priority = u64::try_from(is.Priority).ok().and_then(|it| it.try_into().ok());
-    headers.priority = priority.ok_or(bad(MQRC_PRIORITY_ERROR, "Priority is not from 0 to 9"))?;
-    headers.persistent = match is.Persistence {
+    let priority = u64::try_from(after.Priority).ok().and_then(|number| number.try_into().ok());
+    headers.priority =
+        priority.ok_or(bad_field(MQRC_PRIORITY_ERROR, "Priority is not from 0 to 9"))?;
+    headers.persistent = match after.Persistence {
         MQPER_NOT_PERSISTENT => false,
         MQPER_PERSISTENT => true,
-        _ => return Err(bad(MQRC_PERSISTENCE_ERROR, "Persistence is not valid")),
+        _ => return Err(bad_field(MQRC_PERSISTENCE_ERROR, "Persistence is not valid")),
     };
-    if (was.ReplyToQ, was.ReplyToQMgr) != (is.ReplyToQ, is.ReplyToQMgr) {
-        let wrong = bad(MQRC_MD_ERROR, "ReplyToQ or ReplyToQMgr is not a valid name");
-        headers.reply_to = address(&is.ReplyToQ, &is.ReplyToQMgr).ok_or(wrong)?;
+    if (before.ReplyToQ, before.ReplyToQMgr) != (after.ReplyToQ, after.ReplyToQMgr) {
+        let invalid = bad_field(MQRC_MD_ERROR, "ReplyToQ or ReplyToQMgr is not a valid name");
+        headers.reply_to = address(&after.ReplyToQ, &after.ReplyToQMgr).ok_or(invalid)?;
     }
-    if message_type(headers) != is.MsgType {
-        set_number(headers, MESSAGE_TYPE, None);
-        let differs = message_type(headers) != is.MsgType;
-        set_number(headers, MESSAGE_TYPE, differs.then_some(is.MsgType));
+    if message_type(headers) != after.MsgType {
+        set_number_property(headers, MESSAGE_TYPE, None);
+        let differs = message_type(headers) != after.MsgType;
+        set_number_property(headers, MESSAGE_TYPE, differs.then_some(after.MsgType));
     }
-    apply_group(was, is, headers, ids)?;
-    apply_context(was, is, &mut headers.context)
+    apply_group(before, after, headers, ids)?;
+    apply_context(before, after, &mut headers.context)
 }
 
-/// In milliseconds. None if it has no end.
+/// Returns the Expiry in milliseconds, or `None` if it is unlimited.
 pub fn lifetime(md: &MQMD) -> Result<Option<u64>, BadField> {
     match md.Expiry {
         MQEI_UNLIMITED => Ok(None),
         tenths @ 1.. => Ok(Some(u64::from(tenths.cast_unsigned()) * 100)),
-        _ => Err(bad(MQRC_EXPIRY_ERROR, "Expiry is neither above zero nor MQEI_UNLIMITED")),
+        _ => Err(bad_field(MQRC_EXPIRY_ERROR, "Expiry is neither above zero nor MQEI_UNLIMITED")),
     }
 }
 
-/// None if a name is not valid, and Some(None) if the queue's is blank.
-pub fn address(queue: &Text<48>, manager: &Text<48>) -> Option<Option<Address>> {
-    let (queue, manager) = (queue.parse().ok()?, manager.parse().ok()?);
+/// Returns `None` if a name is not valid, and `Some(None)` if the queue's name is blank.
+pub(crate) fn address(queue: &Text<48>, manager: &Text<48>) -> Option<Option<Address>> {
+    let queue = queue.parse().ok()?;
+    let manager = manager.parse().ok()?;
     Some(queue.map(|queue| Address { queue, manager }))
 }
 
+/// Converts a count to an MQLONG, saturating at `i32::MAX`.
 pub fn clamped(number: impl TryInto<i32>) -> i32 {
     number.try_into().unwrap_or(i32::MAX)
 }
 
-/// In UTC, to a hundredth of a second.
-pub fn date_and_time(ms: Option<u64>) -> (Text<8>, Text<8>) {
+/// Formats milliseconds since 1970 as PutDate and PutTime: in UTC, to a hundredth of a second.
+pub(crate) fn date_and_time(ms: Option<u64>) -> (Text<8>, Text<8>) {
     let mut digits = ms.map(timestamp).unwrap_or_default();
     digits.retain(|c| c.is_ascii_digit());
     (Text::of(&digits), Text::of_any(digits.get(8..)))
 }
 
 fn put_time(md: &MQMD) -> Option<u64> {
-    let (date, time) = (md.PutDate.get(), md.PutTime.get());
-    let (year, month, day) = (date.get(..4)?, date.get(4..6)?, date.get(6..)?);
-    let (hour, minute, second) = (time.get(..2)?, time.get(2..4)?, time.get(4..6)?);
+    let date = md.PutDate.get();
+    let time = md.PutTime.get();
+    let year = date.get(..4)?;
+    let month = date.get(4..6)?;
+    let day = date.get(6..)?;
+    let hour = time.get(..2)?;
+    let minute = time.get(2..4)?;
+    let second = time.get(4..6)?;
     let text = format!("{year}-{month}-{day}T{hour}:{minute}:{second}.{}0Z", time.get(6..)?);
     let since = humantime::parse_rfc3339(&text).ok()?.duration_since(UNIX_EPOCH).ok()?;
     since.as_millis().try_into().ok()
 }
 
-fn take<F: PartialEq, T>(was: F, is: F, into: &mut T, read: impl FnOnce(F) -> T) {
-    if was != is {
-        *into = read(is);
+fn apply_if_changed<F: PartialEq, T>(before: F, after: F, into: &mut T, read: impl FnOnce(F) -> T) {
+    if before != after {
+        *into = read(after);
     }
 }
 
-fn apply_group(was: &MQMD, is: &MQMD, headers: &mut Headers, ids: &Ids) -> Result<(), BadField> {
+fn apply_group(
+    before: &MQMD,
+    after: &MQMD,
+    headers: &mut Headers,
+    ids: &Ids,
+) -> Result<(), BadField> {
     const IN_GROUP: i32 = MQMF_MSG_IN_GROUP | MQMF_LAST_MSG_IN_GROUP;
-    // Segmentation is only allowed by its flag, and is never needed.
-    if is.MsgFlags & !(IN_GROUP | MQMF_SEGMENTATION_ALLOWED) != 0 {
-        return Err(bad(MQRC_MSG_FLAGS_ERROR, "MsgFlags asks for a segment, or is not valid"));
+    // MQMF_SEGMENTATION_ALLOWED only permits segments and never requires them, so it is ignored.
+    if after.MsgFlags & !(IN_GROUP | MQMF_SEGMENTATION_ALLOWED) != 0 {
+        return Err(bad_field(
+            MQRC_MSG_FLAGS_ERROR,
+            "MsgFlags asks for a segment, or is not valid",
+        ));
     }
-    if is.Offset != 0 {
-        return Err(bad(MQRC_OFFSET_ERROR, "Offset is not zero, and there are no segments"));
+    if after.Offset != 0 {
+        return Err(bad_field(MQRC_OFFSET_ERROR, "Offset is not zero, and there are no segments"));
     }
     let group = |md: &MQMD| (md.MsgFlags & IN_GROUP != 0).then_some(md.GroupId);
-    take(group(was), group(is), &mut headers.group, |id| ids.read(&id?));
-    take(was.MsgFlags, is.MsgFlags, &mut headers.last_in_group, |it| {
-        it & MQMF_LAST_MSG_IN_GROUP != 0
+    apply_if_changed(group(before), group(after), &mut headers.group, |id| ids.read(&id?));
+    apply_if_changed(before.MsgFlags, after.MsgFlags, &mut headers.last_in_group, |flags| {
+        flags & MQMF_LAST_MSG_IN_GROUP != 0
     });
-    if was.MsgSeqNumber != is.MsgSeqNumber || (group(was).is_none() && group(is).is_some()) {
-        let sequence = u64::try_from(is.MsgSeqNumber).ok().filter(|&number| number > 0);
-        let wrong = bad(MQRC_MSG_SEQ_NUMBER_ERROR, "MsgSeqNumber is below 1");
-        headers.sequence = Some(sequence.ok_or(wrong)?);
+    if before.MsgSeqNumber != after.MsgSeqNumber
+        || (group(before).is_none() && group(after).is_some())
+    {
+        let sequence = u64::try_from(after.MsgSeqNumber).ok().filter(|&number| number > 0);
+        let invalid = bad_field(MQRC_MSG_SEQ_NUMBER_ERROR, "MsgSeqNumber is below 1");
+        headers.sequence = Some(sequence.ok_or(invalid)?);
     }
     Ok(())
 }
 
-fn apply_context(was: &MQMD, is: &MQMD, context: &mut Context) -> Result<(), BadField> {
-    take(was.UserIdentifier, is.UserIdentifier, &mut context.user, |it| it.unless_blank());
-    take(was.AccountingToken, is.AccountingToken, &mut context.accounting_token, |token| {
-        (token != [0; 32]).then(|| token.to_vec().into())
+fn apply_context(before: &MQMD, after: &MQMD, context: &mut Context) -> Result<(), BadField> {
+    apply_if_changed(before.UserIdentifier, after.UserIdentifier, &mut context.user, |field| {
+        field.unless_blank()
     });
-    take(was.ApplIdentityData, is.ApplIdentityData, &mut context.identity_data, |it| {
-        it.unless_blank()
+    apply_if_changed(
+        before.AccountingToken,
+        after.AccountingToken,
+        &mut context.accounting_token,
+        |token| (token != [0; 32]).then(|| token.to_vec().into()),
+    );
+    apply_if_changed(
+        before.ApplIdentityData,
+        after.ApplIdentityData,
+        &mut context.identity_data,
+        |field| field.unless_blank(),
+    );
+    apply_if_changed(
+        before.PutApplType,
+        after.PutApplType,
+        &mut context.application_type,
+        |number| {
+            let known = APPLICATION_TYPES.iter().find(|(_, known)| *known == number);
+            let name = known.map_or(number.to_string(), |(name, _)| name.to_string());
+            (number != MQAT_NO_CONTEXT).then_some(name)
+        },
+    );
+    apply_if_changed(before.PutApplName, after.PutApplName, &mut context.application, |field| {
+        field.unless_blank()
     });
-    take(was.PutApplType, is.PutApplType, &mut context.application_type, |number| {
-        let known = APPLICATION_TYPES.iter().find(|known| known.1 == number);
-        (number != MQAT_NO_CONTEXT).then(|| known.map_or(number.to_string(), |it| it.0.into()))
-    });
-    take(was.PutApplName, is.PutApplName, &mut context.application, |it| it.unless_blank());
-    take(was.ApplOriginData, is.ApplOriginData, &mut context.origin_data, |it| it.unless_blank());
-    if (was.PutDate, was.PutTime) != (is.PutDate, is.PutTime) {
-        context.put_time = put_time(is);
-        if context.put_time.is_none() && !(is.PutDate.is_blank() && is.PutTime.is_blank()) {
-            return Err(bad(MQRC_MD_ERROR, "PutDate and PutTime are not YYYYMMDD and HHMMSSTH"));
+    apply_if_changed(
+        before.ApplOriginData,
+        after.ApplOriginData,
+        &mut context.origin_data,
+        |field| field.unless_blank(),
+    );
+    if (before.PutDate, before.PutTime) != (after.PutDate, after.PutTime) {
+        context.put_time = put_time(after);
+        if context.put_time.is_none() && !(after.PutDate.is_blank() && after.PutTime.is_blank()) {
+            return Err(bad_field(
+                MQRC_MD_ERROR,
+                "PutDate and PutTime are not YYYYMMDD and HHMMSSTH",
+            ));
         }
     }
     Ok(())
 }
 
+/// Returns the MsgType that is stored in the headers, or else the one that they imply.
 pub fn message_type(headers: &Headers) -> i32 {
-    number(headers, MESSAGE_TYPE).unwrap_or(
+    number_property(headers, MESSAGE_TYPE).unwrap_or(
         match (headers.message_type.as_deref(), &headers.reply_to) {
             (Some("report"), _) => MQMT_REPORT,
             (_, Some(_)) => MQMT_REQUEST,
@@ -286,10 +359,10 @@ pub fn message_type(headers: &Headers) -> i32 {
 }
 
 pub fn set_message_type(headers: &mut Headers, number: Option<i32>) {
-    set_number(headers, MESSAGE_TYPE, number);
+    set_number_property(headers, MESSAGE_TYPE, number);
 }
 
-fn number(headers: &Headers, name: &str) -> Option<i32> {
+fn number_property(headers: &Headers, name: &str) -> Option<i32> {
     match *headers.property(name)? {
         Value::I32(number) => Some(number),
         Value::I64(number) => number.try_into().ok(),
@@ -297,7 +370,7 @@ fn number(headers: &Headers, name: &str) -> Option<i32> {
     }
 }
 
-fn set_number(headers: &mut Headers, name: &str, number: Option<i32>) {
+fn set_number_property(headers: &mut Headers, name: &str, number: Option<i32>) {
     match number {
         Some(number) => headers.set_property(name.into(), number.into()),
         None => headers.properties.retain(|(known, _)| known != name),

@@ -1,6 +1,7 @@
-//! Ids as 24 bytes, and back.
+//! Converts message ids to IBM's 24-byte fields, and back.
 //!
-//! Ids are compared by their text, so the bytes depend on that alone, and are the same in every process.
+//! Ids are compared by their text. The bytes therefore depend only on that text, and are the same
+//! in every process.
 
 use ring::digest::{SHA256, digest};
 use std::collections::{BTreeMap, VecDeque};
@@ -9,23 +10,24 @@ use xmitq_core::message::Id;
 
 pub type Field = [u8; 24];
 
-const UUID: &[u8; 8] = b"XMQ UUID";
-const DIGEST: &[u8; 8] = b"XMQ HASH";
-/// Bounds on what is remembered.
+const UUID_PREFIX: &[u8; 8] = b"XMQ UUID";
+const DIGEST_PREFIX: &[u8; 8] = b"XMQ HASH";
+/// These two limit the memory that [`Ids`] uses.
 const MAX_IDS: usize = 100_000;
 const MAX_BYTES: usize = 16 << 20;
 
-/// Remembers the latest ids that their bytes do not tell, so that one which is copied to another
-/// field or another message is restored.
+/// Remembers recent ids that cannot be recovered from their 24 bytes, so that an id which is copied
+/// to another field or message is restored.
 #[derive(Default)]
 pub struct Ids {
     known: BTreeMap<Field, Id>,
-    /// Each with the length of its text.
+    /// The remembered fields, oldest first, each with the length of its id's text.
     order: VecDeque<(Field, usize)>,
     bytes: usize,
 }
 
 impl Ids {
+    /// Returns the field for an id, or zeros for no id.
     pub fn show(&mut self, id: Option<&Id>) -> Field {
         let Some(id) = id else { return [0; 24] };
         let text = id.to_string();
@@ -44,7 +46,7 @@ impl Ids {
         field
     }
 
-    /// Zeros are no id.
+    /// Returns the id in a field, or `None` if the field is all zeros.
     pub fn read(&self, field: &Field) -> Option<Id> {
         from_field(field).map(|plain| self.known.get(field).cloned().unwrap_or(plain))
     }
@@ -53,12 +55,13 @@ impl Ids {
 fn to_field(text: &str) -> Field {
     let mut field = [0; 24];
     let uuid = Uuid::try_parse(text).ok().filter(|uuid| uuid.to_string() == text);
-    let bytes = hex::decode(text).ok().filter(|it| it.len() == 24 && hex::encode(it) == text);
+    let bytes =
+        hex::decode(text).ok().filter(|bytes| bytes.len() == 24 && hex::encode(bytes) == text);
     let bytes = match (uuid, bytes) {
-        (Some(uuid), _) => [UUID, &uuid.as_bytes()[..]].concat(),
+        (Some(uuid), _) => [UUID_PREFIX, &uuid.as_bytes()[..]].concat(),
         (_, Some(bytes)) => bytes,
-        _ if (1..=24).contains(&text.len()) && is_plain(text.as_bytes()) => text.into(),
-        _ => [DIGEST, &digest(&SHA256, text.as_bytes()).as_ref()[..16]].concat(),
+        _ if (1..=24).contains(&text.len()) && is_printable_ascii(text.as_bytes()) => text.into(),
+        _ => [DIGEST_PREFIX, &digest(&SHA256, text.as_bytes()).as_ref()[..16]].concat(),
     };
     field[..bytes.len()].copy_from_slice(&bytes);
     field
@@ -66,13 +69,13 @@ fn to_field(text: &str) -> Field {
 
 fn from_field(field: &Field) -> Option<Id> {
     let used = &field[..=field.iter().rposition(|&byte| byte != 0)?];
-    Some(match field.strip_prefix(UUID).and_then(|rest| Uuid::from_slice(rest).ok()) {
+    Some(match field.strip_prefix(UUID_PREFIX).and_then(|rest| Uuid::from_slice(rest).ok()) {
         Some(uuid) => Id::Uuid(uuid),
-        None if is_plain(used) => Id::String(String::from_utf8_lossy(used).into()),
+        None if is_printable_ascii(used) => Id::String(String::from_utf8_lossy(used).into()),
         None => Id::Bytes(field.to_vec().into()),
     })
 }
 
-fn is_plain(bytes: &[u8]) -> bool {
+fn is_printable_ascii(bytes: &[u8]) -> bool {
     bytes.iter().all(|byte| (b' '..=b'~').contains(byte))
 }

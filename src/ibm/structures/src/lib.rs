@@ -1,9 +1,7 @@
-//! IBM MQ's structures and numbers, and what they mean for a message.
+//! IBM MQ's structures and constants, and how they map to xmitq's messages.
 //!
-//! Three adapters share this: the host of IBM's exits, the MQI and the broker. The queue manager
-//! and the channels know nothing of it.
-
-#![allow(missing_docs, reason = "it is public only for the crate in mqi/")]
+//! Three adapters share this crate: the host of IBM's exits, the MQI and the broker. The queue
+//! manager and the channels do not depend on it.
 
 pub mod connection_name;
 mod constants;

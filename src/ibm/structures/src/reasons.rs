@@ -1,12 +1,13 @@
-//! xmitq's reasons as IBM's numbers.
+//! Maps xmitq's reasons to IBM's reason and feedback codes.
 
-use super::constants::NAMED;
-use super::*;
+use crate::constants::*;
 use xmitq_core::message::{Headers, Reason, Refusal, Value};
 
-/// A refusal is a word and a sentence, so the sentence carries an exit's own number.
+/// A refusal has no numeric field, so an exit's feedback code travels in its text, after this
+/// prefix.
 const WITH_FEEDBACK: &str = "it answered MQXCC_SUPPRESS_FUNCTION, with feedback ";
 
+/// Returns the MQRC or MQFB code that is closest to a reason.
 pub fn of(reason: &Reason) -> i32 {
     match reason {
         Reason::QueueFull => MQRC_Q_FULL,
@@ -32,19 +33,20 @@ pub fn of(reason: &Reason) -> i32 {
     }
 }
 
+/// Returns the code for a refusal, preferring the feedback code that an exit gave.
 pub fn of_refusal(why: &Refusal) -> i32 {
-    let feedback = why.detail.rsplit_once(WITH_FEEDBACK).and_then(|(_, it)| it.parse().ok());
+    let feedback = why.detail.rsplit_once(WITH_FEEDBACK).and_then(|(_, code)| code.parse().ok());
     feedback.filter(|_| why.reason == Reason::RejectedByExit).unwrap_or(of(&why.reason))
 }
 
-/// For a message that an exit has diverted.
+/// Makes the refusal for a message that an exit has diverted with MQXCC_SUPPRESS_FUNCTION.
 pub fn suppressed(feedback: i32) -> Refusal {
     let feedback = if feedback == 0 { MQFB_STOPPED_BY_MSG_EXIT } else { feedback };
     Reason::RejectedByExit.because(format!("{WITH_FEEDBACK}{feedback}"))
 }
 
-/// An exception report has its reason in properties.
-pub fn feedback_of(headers: &Headers) -> i32 {
+/// Returns a message's Feedback. An exception report has it in its properties.
+pub(crate) fn feedback_of(headers: &Headers) -> i32 {
     let text = |name| match headers.property(name) {
         Some(Value::String(text)) => text.as_str(),
         _ => "",
@@ -56,7 +58,7 @@ pub fn feedback_of(headers: &Headers) -> i32 {
     of_refusal(&reason.because(text("detail")))
 }
 
-/// The name of the constant with this prefix and number, or else the number.
+/// Returns the name of the constant with this prefix and value, or else the number as text.
 pub fn name(prefix: &str, number: i32) -> String {
     let known = NAMED.iter().find(|(name, known)| *known == number && name.starts_with(prefix));
     known.map_or(number.to_string(), |(name, _)| (*name).into())

@@ -1,33 +1,42 @@
-//! The structures of `mqi/include`, in their latest versions and under their own names, so that
-//! IBM's manuals explain them. A test compares the two. MQXQH stops short of its descriptor.
+//! The structures of `mqi/include`, in their latest versions.
+//!
+//! They keep IBM's names, so that IBM's manuals explain them. A test compares their layouts with
+//! the C headers. MQXQH omits the descriptor that is embedded at its end.
 
 #![allow(non_snake_case, clippy::upper_case_acronyms)]
 
-use super::Text;
+use crate::Text;
 use std::mem::offset_of;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-/// The layouts are those of 64-bit systems.
+/// A C pointer. The layouts are those of 64-bit systems.
 pub type Pointer = u64;
 
-/// Any bytes make one, and it has no padding that is not a field.
+/// A C structure for which any bytes are valid, and whose padding is declared as fields.
 pub trait Structure: FromBytes + IntoBytes + Immutable + Copy {
-    /// Each with its offset.
+    /// The name and offset of each field.
     const FIELDS: &[(&str, usize)];
 
-    /// An earlier version is a prefix of the latest. The fields that it lacks are zero.
+    /// Reads any version of the structure. An earlier version is a prefix of the latest, and the
+    /// fields that it lacks become zero.
     fn from_prefix(bytes: &[u8]) -> Self {
-        let (mut whole, len) = (Self::new_zeroed(), bytes.len().min(size_of::<Self>()));
+        let mut whole = Self::new_zeroed();
+        let len = bytes.len().min(size_of::<Self>());
         whole.as_mut_bytes()[..len].copy_from_slice(&bytes[..len]);
         whole
     }
 
+    /// Returns the names of the fields whose bytes differ.
     fn changed_fields(&self, other: &Self) -> Vec<&'static str> {
-        let ends = Self::FIELDS.iter().skip(1).map(|field| field.1).chain([size_of::<Self>()]);
-        let differs = |&(&(_, start), end): &(&(_, usize), usize)| {
-            self.as_bytes()[start..end] != other.as_bytes()[start..end]
-        };
-        Self::FIELDS.iter().zip(ends).filter(differs).map(|(field, _)| field.0).collect()
+        let ends =
+            Self::FIELDS.iter().skip(1).map(|&(_, offset)| offset).chain([size_of::<Self>()]);
+        let mut changed = Vec::new();
+        for (&(name, start), end) in Self::FIELDS.iter().zip(ends) {
+            if self.as_bytes()[start..end] != other.as_bytes()[start..end] {
+                changed.push(name);
+            }
+        }
+        changed
     }
 }
 

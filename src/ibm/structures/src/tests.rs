@@ -1,3 +1,5 @@
+//! Tests the layouts against the C headers, and the conversions by round trips.
+
 use super::descriptor::{Form, apply, describe};
 use super::*;
 use std::fmt::Write;
@@ -8,7 +10,9 @@ use xmitq_core::message::{Envelope, Headers, Id};
 fn the_numbers_and_layouts_are_those_of_the_headers() {
     let mut source = String::from("#include <cmqec.h>\n");
     let mut check = |what: String| writeln!(source, "_Static_assert({what}, \"{what}\");").unwrap();
-    constants::NAMED.iter().for_each(|(name, value)| check(format!("{name} == {value}")));
+    for (name, value) in constants::NAMED {
+        check(format!("{name} == {value}"));
+    }
     for &(name, size, fields) in structures::LAYOUTS {
         let end = if name == "MQXQH" {
             "offsetof(MQXQH, MsgDesc)".into()
@@ -44,7 +48,7 @@ fn any_24_bytes_come_back_from_their_id_in_another_process() {
 }
 
 #[test]
-fn an_id_that_does_not_fit_is_restored_by_whoever_has_shown_it() {
+fn an_id_that_is_too_long_is_restored_by_the_table_that_encoded_it() {
     let mut ids = Ids::default();
     let long = Id::from("ID:5c0e1a6e-8a2b-4c1f-9d55-0e6f1b7a9c11:1:1:1-42");
     for id in [long, 7.into(), vec![1, 2].into(), "é".into(), "".into(), b"text".repeat(6).into()]
@@ -57,22 +61,30 @@ fn an_id_that_does_not_fit_is_restored_by_whoever_has_shown_it() {
 
 #[test]
 fn a_descriptor_comes_back_from_its_message() {
-    let (mut ids, mut headers) = (Ids::default(), Headers::default());
-    let was = describe(&Envelope::default(), &headers, &mut ids, 0);
-    let mut is = MQMD { Report: 0x103, MsgType: 70_000, Feedback: 65_536, Priority: 9, ..was };
-    (is.MsgId, is.CorrelId, is.GroupId, is.AccountingToken) =
-        ([1; 24], [b'c'; 24], [3; 24], [4; 32]);
-    (is.MsgFlags, is.MsgSeqNumber, is.PutApplType) = (0x18, 2, 28);
-    (is.ReplyToQ, is.ReplyToQMgr, is.UserIdentifier) =
-        (Text::of("Q"), Text::of("M"), Text::of("u"));
-    (is.PutDate, is.PutTime) = (Text::of("20240229"), Text::of("23595999"));
+    let mut ids = Ids::default();
+    let mut headers = Headers::default();
+    let before = describe(&Envelope::default(), &headers, &mut ids, 0);
+    let mut after =
+        MQMD { Report: 0x103, MsgType: 70_000, Feedback: 65_536, Priority: 9, ..before };
+    after.MsgId = [1; 24];
+    after.CorrelId = [b'c'; 24];
+    after.GroupId = [3; 24];
+    after.AccountingToken = [4; 32];
+    after.MsgFlags = 0x18;
+    after.MsgSeqNumber = 2;
+    after.PutApplType = 28;
+    after.ReplyToQ = Text::of("Q");
+    after.ReplyToQMgr = Text::of("M");
+    after.UserIdentifier = Text::of("u");
+    after.PutDate = Text::of("20240229");
+    after.PutTime = Text::of("23595999");
     for (ccsid, format) in
         [(1208, "MQSTR"), (37, "MQSTR"), (4711, "MQSTR"), (500, "OWN"), (819, ""), (1200, "MQSTR")]
     {
-        is.set_form(Form { encoding: 273, ccsid, format: Text::of(format) });
-        apply(&was, &is, &mut headers, &ids).unwrap();
+        after.set_form(Form { encoding: 273, ccsid, format: Text::of(format) });
+        apply(&before, &after, &mut headers, &ids).unwrap();
         let back = describe(&Envelope::default(), &headers, &mut ids, 0);
-        assert_eq!(back.changed_fields(&is), [""; 0], "{ccsid}");
+        assert_eq!(back.changed_fields(&after), [""; 0], "{ccsid}");
     }
 }
 
@@ -82,8 +94,8 @@ fn names_and_values_are_quoted_as_they_are_read() {
     let expected = [("a", "b"), ("c d", "say \"hi\""), ("e", "")];
     assert_eq!(pairs, expected.map(|(name, value)| (name.into(), value.into())));
     assert_eq!(rfh::parse(&rfh::text(&pairs)).unwrap(), pairs);
-    for wrong in ["a", "a \"b", "a \"b\"c"] {
-        assert_eq!(rfh::parse(wrong).unwrap_err().0, MQRC_RFH_STRING_ERROR, "{wrong}");
+    for invalid in ["a", "a \"b", "a \"b\"c"] {
+        assert_eq!(rfh::parse(invalid).unwrap_err().0, MQRC_RFH_STRING_ERROR, "{invalid}");
     }
 }
 

@@ -1,10 +1,10 @@
-//! Text fields of a fixed length.
+//! The fixed-length text fields of IBM's structures.
 
 use std::borrow::Cow;
 use std::str::FromStr;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-/// Padded with blanks. A NUL ends it early.
+/// A field of `N` bytes that is padded with blanks. A NUL ends it early.
 #[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable)]
 #[repr(transparent)]
 pub struct Text<const N: usize>(pub [u8; N]);
@@ -12,17 +12,20 @@ pub struct Text<const N: usize>(pub [u8; N]);
 impl<const N: usize> Text<N> {
     pub const BLANK: Self = Self([b' '; N]);
 
-    /// As many whole characters as fit.
+    /// Makes a field of as many whole characters as there is room for.
     pub fn of(text: &str) -> Self {
-        let (mut field, len) = (Self::BLANK, text.floor_char_boundary(N));
+        let mut field = Self::BLANK;
+        let len = text.floor_char_boundary(N);
         field.0[..len].copy_from_slice(&text.as_bytes()[..len]);
         field
     }
 
+    /// Makes a field of the value, or a blank field for `None`.
     pub fn of_any(value: Option<impl ToString>) -> Self {
         value.map_or(Self::BLANK, |value| Self::of(&value.to_string()))
     }
 
+    /// Returns the text without its padding.
     pub fn get(&self) -> Cow<'_, str> {
         String::from_utf8_lossy(self.trimmed())
     }
@@ -35,7 +38,7 @@ impl<const N: usize> Text<N> {
         (!self.is_blank()).then(|| self.get().into())
     }
 
-    /// None if it is blank.
+    /// Parses the text, or returns `None` if the field is blank.
     pub fn parse<T: FromStr>(&self) -> Result<Option<T>, T::Err> {
         self.unless_blank().map(|text| text.parse()).transpose()
     }
@@ -45,7 +48,7 @@ impl<const N: usize> Text<N> {
     }
 }
 
-/// However it is padded.
+/// Fields are equal if their text is, however they are padded.
 impl<const N: usize> PartialEq for Text<N> {
     fn eq(&self, other: &Self) -> bool {
         self.trimmed() == other.trimmed()

@@ -1,4 +1,4 @@
-//! From SET AUTHREC to `[[access]]`.
+//! Converts SET AUTHREC records to `[[access]]` entries.
 
 use super::queues::is_transmission;
 use super::{Converter, profile};
@@ -12,9 +12,9 @@ use xmitq_core::config::ibm::{BASE_TOPIC, CONTROL_QUEUE, DEFAULT_STREAM};
 use xmitq_core::message::text::{count, joined};
 use xmitq_core::message::{AddressPattern, Name, Topic, TopicPattern};
 
-/// They administer IBM MQ, as the agent's own user administers the agent.
+/// These users administer IBM MQ, as the agent's own user administers the agent.
 const ADMINISTRATORS: [&str; 4] = ["mqm", "root", "MUSR_MQADMIN", "QMQM"];
-/// For each of our keys: its type of object, and IBM's authority.
+/// Each key of an entry, with IBM's object type and authority for it.
 const KEYS: [(&str, &str, &str); 5] = [
     ("put", "QUEUE", "PUT"),
     ("get", "QUEUE", "GET"),
@@ -25,7 +25,7 @@ const KEYS: [(&str, &str, &str); 5] = [
 
 const CONTEXTS: [&str; 4] = ["PASSID", "PASSALL", "SETID", "SETALL"];
 
-type Held = BTreeMap<Profile, Grant>;
+type Grants = BTreeMap<Profile, Grant>;
 
 pub fn is_administrator(user: &str) -> bool {
     ADMINISTRATORS
@@ -33,33 +33,41 @@ pub fn is_administrator(user: &str) -> bool {
         .any(|known| user.split('@').next().is_some_and(|user| known.eq_ignore_ascii_case(user)))
 }
 
-fn on<'a>(held: &'a Held, object_type: &'a str) -> impl Iterator<Item = (&'a str, &'a Grant)> {
-    let all = held.iter().filter(move |(profile, _)| profile.object_type == object_type);
+/// Returns the pattern and grant of each profile for this type of object.
+fn grants_on<'a>(
+    grants: &'a Grants,
+    object_type: &'a str,
+) -> impl Iterator<Item = (&'a str, &'a Grant)> {
+    let all = grants.iter().filter(move |(profile, _)| profile.object_type == object_type);
     all.map(|(profile, grant)| (profile.pattern.as_str(), grant))
 }
 
-fn exactly<'a>(held: &'a Held, object_type: &str, name: &str) -> Option<&'a Grant> {
-    held.get(&Profile { object_type: object_type.into(), pattern: name.into() })
+fn exact_grant<'a>(grants: &'a Grants, object_type: &str, name: &str) -> Option<&'a Grant> {
+    grants.get(&Profile { object_type: object_type.into(), pattern: name.into() })
 }
 
-/// Returns a test of a name. Only the most specific profile counts.
+/// Returns a test of whether `right` is granted on a name. Only the most specific profile counts.
 fn granting<'a>(
-    held: &'a Held,
+    grants: &'a Grants,
     object_type: &'a str,
     right: &'a str,
 ) -> impl Fn(&str) -> bool + 'a {
-    let mut generic: Vec<_> =
-        on(held, object_type).filter(|(it, _)| profile::plain_start(it) != *it).collect();
+    let mut generic: Vec<_> = grants_on(grants, object_type)
+        .filter(|(pattern, _)| profile::literal_prefix(pattern) != *pattern)
+        .collect();
     generic.sort_by_cached_key(|(pattern, _)| profile::specificity(pattern));
     move |name| {
-        let widely = || generic.iter().rfind(|(it, _)| profile::matches(it, name)).map(|it| it.1);
-        exactly(held, object_type, name)
-            .or_else(widely)
+        let generic_grant = || {
+            let best = generic.iter().rfind(|(pattern, _)| profile::matches(pattern, name));
+            best.map(|(_, grant)| *grant)
+        };
+        exact_grant(grants, object_type, name)
+            .or_else(generic_grant)
             .is_some_and(|grant| grant.rights.contains(right))
     }
 }
 
-/// ALL stands for those that mean something on the type.
+/// Returns whether the right means anything on this type of object. ALL grants only those that do.
 fn applies(right: &str, object_type: &str) -> bool {
     match right {
         "CONNECT" | "ALTUSR" | "SYSTEM" => object_type == "QMGR",
@@ -73,68 +81,78 @@ fn applies(right: &str, object_type: &str) -> bool {
     }
 }
 
-fn has_on_manager(held: &Held, right: &str) -> Option<bool> {
-    exactly(held, "QMGR", "self").map(|grant| grant.rights.contains(right))
+/// Returns `None` if there is no record for the queue manager.
+fn has_on_manager(grants: &Grants, right: &str) -> Option<bool> {
+    exact_grant(grants, "QMGR", "self").map(|grant| grant.rights.contains(right))
 }
 
 impl Converter<'_> {
     pub(super) fn access(&self) -> Vec<Table> {
-        let all = self.estate.rules.authorities.iter().filter(|(_, held)| !held.is_empty());
-        all.filter_map(|(holder, held)| self.entry(holder, held)).collect()
+        let all =
+            self.definitions.rules.authorities.iter().filter(|(_, grants)| !grants.is_empty());
+        all.filter_map(|(holder, grants)| self.entry(holder, grants)).collect()
     }
 
-    /// Whether an entry will name it.
+    /// Returns whether an `[[access]]` entry will name the user.
     pub(super) fn has_authorities(&self, user: &str) -> bool {
-        self.holders_of(user).next().is_some()
+        self.grants_of(user).next().is_some()
     }
 
-    fn holders_of(&self, user: &str) -> impl Iterator<Item = &Held> {
-        let groups =
-            self.answers.groups.iter().filter(move |(_, users)| users.iter().any(|it| it == user));
+    fn grants_of(&self, user: &str) -> impl Iterator<Item = &Grants> {
+        let groups = self
+            .options
+            .groups
+            .iter()
+            .filter(move |(_, users)| users.iter().any(|member| member == user));
         let holders =
             groups.map(|(name, _)| Holder::Group(name.clone())).chain([Holder::User(user.into())]);
-        holders.filter_map(|holder| self.estate.rules.authorities.get(&holder))
+        holders.filter_map(|holder| self.definitions.rules.authorities.get(&holder))
     }
 
-    fn entry(&self, holder: &Holder, held: &Held) -> Option<Table> {
-        let lines: BTreeSet<_> = held.values().flat_map(|grant| &grant.lines).collect();
-        let (first, label) = (**lines.first()?, label(holder));
-        let users = self.users(holder).inspect_err(|why| {
-            let (all, lines) = (count(lines.len(), "record"), joined(&lines, ", "));
-            self.notes.add(
-                first,
-                Level::Security,
-                format!("{label}: nothing is carried over of {all}, at {lines}: {why}"),
-            );
-        });
-        let (users, mut table) =
-            (users.ok()?, Table::new(Heading::Repeated("access"), first, label.clone()));
+    fn entry(&self, holder: &Holder, grants: &Grants) -> Option<Table> {
+        let lines: BTreeSet<_> = grants.values().flat_map(|grant| &grant.lines).collect();
+        let first = **lines.first()?;
+        let label = label(holder);
+        let users = match self.users(holder) {
+            Ok(users) => users,
+            Err(why) => {
+                let (all, lines) = (count(lines.len(), "record"), joined(&lines, ", "));
+                self.notes.add(
+                    first,
+                    Level::Security,
+                    format!("{label}: nothing is carried over of {all}, at {lines}: {why}"),
+                );
+                return None;
+            }
+        };
+        let mut table = Table::new(Heading::Repeated("access"), first, label.clone());
         table.set_one_or_more("user", &users);
-        let gets = self.patterns(held, KEYS[1]);
-        for key in KEYS {
-            table.set_strings(
-                key.0,
-                self.patterns(held, key)
-                    .iter()
-                    .filter(|it| key.0 != "browse" || !gets.contains(*it)),
-            );
+        for (key, object_type, right) in KEYS {
+            let mut patterns = self.patterns(grants, object_type, right);
+            if key == "browse" {
+                // Whoever may get from a queue may browse it too.
+                patterns = &patterns - &self.patterns(grants, "QUEUE", "GET");
+            }
+            table.set_strings(key, patterns);
         }
-        let has_context = has_on_manager(held, "SETALL") == Some(true);
+        let has_context = has_on_manager(grants, "SETALL") == Some(true);
         if has_context {
             table.set("context", true);
         }
-        if has_on_manager(held, "CONNECT").is_none() {
+        if has_on_manager(grants, "CONNECT").is_none() {
             self.notes.add(first, Level::Security, format!("{label} has no record for the queue manager, and any [[access]] entry lets it connect"));
         }
-        held.iter().for_each(|(profile, grant)| self.explain(&label, profile, grant, has_context));
+        for (profile, grant) in grants {
+            self.explain(&label, profile, grant, has_context);
+        }
         Some(table)
     }
 
-    /// Those who are to have its entry, or why nobody is.
+    /// Returns the users who get the holder's entry, or the reason why nobody does.
     fn users(&self, holder: &Holder) -> Result<Vec<String>, String> {
         let mut users = match holder {
-            Holder::Group(name) if self.answers.groups.contains_key(name) => {
-                self.answers.groups[name].clone()
+            Holder::Group(name) if self.options.groups.contains_key(name) => {
+                self.options.groups[name].clone()
             }
             Holder::User(name) | Holder::Group(name) if is_administrator(name) => {
                 return Err("the agent's own user and root may do everything on its host".into());
@@ -147,40 +165,41 @@ impl Converter<'_> {
             }
         };
         users.retain(|user| {
-            let said: Vec<_> =
-                self.holders_of(user).filter_map(|held| has_on_manager(held, "CONNECT")).collect();
-            said.is_empty() || said.contains(&true)
+            let may_connect: Vec<_> = self
+                .grants_of(user)
+                .filter_map(|grants| has_on_manager(grants, "CONNECT"))
+                .collect();
+            may_connect.is_empty() || may_connect.contains(&true)
         });
-        Some(users)
-            .filter(|users| !users.is_empty())
-            .ok_or("it may not connect to the queue manager".into())
+        if users.is_empty() {
+            return Err("it may not connect to the queue manager".into());
+        }
+        Ok(users)
     }
 
-    fn patterns(
-        &self,
-        held: &Held,
-        (_, object_type, right): (&str, &str, &str),
-    ) -> BTreeSet<String> {
-        let grants = granting(held, object_type, right);
+    /// Returns the patterns of the queues or topics on which `right` is granted.
+    fn patterns(&self, grants: &Grants, object_type: &str, right: &str) -> BTreeSet<String> {
+        let is_granted = granting(grants, object_type, right);
         if object_type == "TOPIC" {
-            let granted = self.topic_objects().into_iter().filter(|(name, _)| grants(name));
+            let granted = self.topic_objects().into_iter().filter(|(name, _)| is_granted(name));
             let patterns = granted
                 .map(|(_, topic)| if topic.is_empty() { "#".into() } else { format!("{topic}/#") });
-            return patterns.filter(|it| it.parse::<TopicPattern>().is_ok()).collect();
+            return patterns.filter(|pattern| pattern.parse::<TopicPattern>().is_ok()).collect();
         }
-        let whole = whole_patterns(held, right);
-        let mut patterns = whole.clone();
-        let is_covered = |name: &str| whole.iter().any(|it| xmitq_core::message::fits(it, name));
+        let generic = generic_patterns(grants, right);
+        let mut patterns = generic.clone();
+        let is_covered =
+            |name: &str| generic.iter().any(|pattern| xmitq_core::message::fits(pattern, name));
         let is_left_out = |name: &String| {
-            Object::new(Kind::Local, name, 0).is_ibms_own()
-                && self.estate.manager.peek("DEADQ") != *name
+            Object::new(Kind::Local, name, 0).is_ibm_default()
+                && self.definitions.manager.peek("DEADQ") != *name
         };
-        let plain = on(held, "QUEUE")
+        let plain = grants_on(grants, "QUEUE")
             .map(|(pattern, _)| pattern.to_owned())
             .filter(|name| name.parse::<Name>().is_ok() && !is_left_out(name));
-        for name in self.queue_names().into_iter().chain(plain).filter(|name| grants(name)) {
-            let pattern = match self.estate.get(Kind::Local, &name) {
-                // IBM MQ checks the queue for a put that names another queue manager.
+        for name in self.queue_names().into_iter().chain(plain).filter(|name| is_granted(name)) {
+            let pattern = match self.definitions.get(Kind::Local, &name) {
+                // For a put to another queue manager, IBM MQ checks the transmission queue.
                 Some(queue) if is_transmission(queue) && right == "PUT" => format!("*@{name}"),
                 Some(queue) if queue.kind == Kind::Model => continue,
                 _ if is_covered(&name) => continue,
@@ -188,7 +207,7 @@ impl Converter<'_> {
             };
             patterns.insert(pattern);
         }
-        let managers = on(held, "RQMNAME").filter(|(name, grant)| {
+        let managers = grants_on(grants, "RQMNAME").filter(|(name, grant)| {
             right == "PUT"
                 && grant.rights.contains(right)
                 && name.parse::<Name>().is_ok()
@@ -199,15 +218,18 @@ impl Converter<'_> {
     }
 
     fn queue_names(&self) -> Vec<String> {
-        let queues =
-            self.estate.all(Kind::is_queue).into_iter().filter(|queue| !queue.is_ibms_own());
+        let queues = self
+            .definitions
+            .all(Kind::is_queue)
+            .into_iter()
+            .filter(|queue| !queue.is_ibm_default());
         let brokers = [CONTROL_QUEUE, DEFAULT_STREAM].into_iter().filter(|_| self.has_broker());
         queues.map(|queue| queue.name.clone()).chain(brokers.map(String::from)).collect()
     }
 
     fn topic_objects(&self) -> Vec<(String, String)> {
         let defined = self
-            .estate
+            .definitions
             .all(|kind| kind == Kind::Topic)
             .into_iter()
             .filter(|topic| topic.peek("TOPICSTR").parse::<Topic>().is_ok());
@@ -217,7 +239,7 @@ impl Converter<'_> {
             .collect()
     }
 
-    /// Says what of one record is lost, or is now more or less than it was.
+    /// Adds a note on what one record loses or gains in the conversion.
     fn explain(
         &self,
         label: &str,
@@ -226,8 +248,8 @@ impl Converter<'_> {
         has_context: bool,
     ) {
         let has = |right| grant.rights.contains(right);
-        let is_generic = profile::plain_start(pattern) != pattern;
-        let knows_topic = || match self.estate.get(Kind::Topic, pattern) {
+        let is_generic = profile::literal_prefix(pattern) != pattern;
+        let knows_topic = || match self.definitions.get(Kind::Topic, pattern) {
             Some(topic) if topic.peek("TOPICSTR").parse::<Topic>().is_ok() => true,
             _ => self.topic_objects().iter().any(|(name, _)| profile::matches(pattern, name)),
         };
@@ -245,17 +267,33 @@ impl Converter<'_> {
             grant.rights.iter().filter(|right| !is_kept(right) && applies(right, object_type));
         let lost = joined(lost, ", ");
         let is_on_queue = object_type == "QUEUE";
-        let remarks = [
-            (!lost.is_empty()).then(|| format!("is not given {lost}; `admin` and `context` would give more")),
-            (object_type == "QMGR" && has("SETALL")).then(|| "has `context`, which holds for all its puts".into()),
-            (object_type == "QMGR" && has("CONNECT")).then(|| "may now see the status of all queues and channels".into()),
-            (is_on_queue && has("GET") && !has("BROWSE")).then(|| "may now browse what it may get".into()),
-            (is_on_queue && is_generic && (has("PUT") || has("GET") || has("BROWSE")))
-                .then(|| "is given the script's queues that match, or a pattern where one matches no more".into()),
-            grant.rights.is_empty().then(|| "is given nothing by this record; what a group of its has, or what it has on a topic above, still holds".into()),
-        ];
-        let remarks = joined(remarks.into_iter().flatten(), "; it ");
-        for &line in grant.lines.iter().filter(|_| !remarks.is_empty()) {
+        let mut remarks = Vec::new();
+        if !lost.is_empty() {
+            remarks.push(format!("is not given {lost}; `admin` and `context` would give more"));
+        }
+        if object_type == "QMGR" && has("SETALL") {
+            remarks.push("has `context`, which holds for all its puts".into());
+        }
+        if object_type == "QMGR" && has("CONNECT") {
+            remarks.push("may now see the status of all queues and channels".into());
+        }
+        if is_on_queue && has("GET") && !has("BROWSE") {
+            remarks.push("may now browse what it may get".into());
+        }
+        if is_on_queue && is_generic && (has("PUT") || has("GET") || has("BROWSE")) {
+            remarks.push(
+                "is given the script's queues that match, or a pattern where one matches no more"
+                    .into(),
+            );
+        }
+        if grant.rights.is_empty() {
+            remarks.push("is given nothing by this record; what a group of its has, or what it has on a topic above, still holds".into());
+        }
+        if remarks.is_empty() {
+            return;
+        }
+        let remarks = remarks.join("; it ");
+        for &line in &grant.lines {
             self.notes.add(
                 line,
                 Level::Security,
@@ -265,11 +303,13 @@ impl Converter<'_> {
     }
 }
 
-/// Those that also fit queues which are defined later, where no narrower profile takes the right away.
-fn whole_patterns(held: &Held, right: &str) -> BTreeSet<String> {
+/// Returns the patterns that can stay generic, and so also match queues that are defined later.
+/// That is safe only where no narrower profile takes the right away.
+fn generic_patterns(grants: &Grants, right: &str) -> BTreeSet<String> {
     let is_narrowed = |wide: &str| {
-        on(held, "QUEUE").any(|(other, grant)| {
-            let (ours, theirs) = (profile::plain_start(wide), profile::plain_start(other));
+        grants_on(grants, "QUEUE").any(|(other, grant)| {
+            let ours = profile::literal_prefix(wide);
+            let theirs = profile::literal_prefix(other);
             let overlaps =
                 theirs.starts_with(ours) || (theirs != other && ours.starts_with(theirs));
             let is_class = other.eq_ignore_ascii_case("@class");
@@ -279,10 +319,10 @@ fn whole_patterns(held: &Held, right: &str) -> BTreeSet<String> {
                 && profile::specificity(other) > profile::specificity(wide)
         })
     };
-    on(held, "QUEUE")
+    grants_on(grants, "QUEUE")
         .filter(|(_, grant)| grant.rights.contains(right))
         .filter_map(|(pattern, _)| profile::as_pattern(pattern).filter(|_| !is_narrowed(pattern)))
-        .filter(|it| it.parse::<AddressPattern>().is_ok())
+        .filter(|pattern| pattern.parse::<AddressPattern>().is_ok())
         .collect()
 }
 

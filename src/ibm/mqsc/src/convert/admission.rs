@@ -1,6 +1,6 @@
-//! Who may call a channel, by its own attributes and by SET CHLAUTH.
+//! Works out who may connect to a channel, from its attributes and the SET CHLAUTH rules.
 //!
-//! What has no equivalent closes the channel until an operator has looked at it.
+//! A restriction that has no equivalent keeps the channel closed until an operator has reviewed it.
 
 use super::Converter;
 use crate::notes::Level;
@@ -11,46 +11,47 @@ use xmitq_core::config::CertName;
 use xmitq_core::message::text::joined;
 use xmitq_core::message::{Pattern, fits};
 
+/// Who may connect to one channel, and as which user.
 #[derive(Default)]
 pub struct Admission {
-    /// Nobody may call.
+    /// Nobody may connect.
     pub is_blocked: bool,
-    /// Why it would let in more callers than it did, or give them more.
+    /// The reasons why the converted channel would admit more than the original, or grant more.
     pub gaps: Vec<String>,
-    /// Empty unless the rules name them.
+    /// The partners that the rules name, if they name any.
     pub partners: Vec<String>,
     pub cert_names: Vec<String>,
     pub user: Option<String>,
     pub needs_password: bool,
 }
 
-/// For the line of each rule, the channels that it has had a say on.
-pub type Uses = BTreeMap<usize, BTreeSet<String>>;
+/// Maps the line of each rule to the channels that the rule applied to.
+pub type RuleUses = BTreeMap<usize, BTreeSet<String>>;
 
 fn denies(rule: &Object) -> bool {
     rule.peek("TYPE").starts_with("BLOCK") || rule.peek("USERSRC") == "NOACCESS"
 }
 
-fn is_for_all(rule: &Object) -> bool {
+fn is_catch_all(rule: &Object) -> bool {
     let is_any = |name| rule.peek(name) == "*";
     match &*rule.peek("TYPE") {
         "ADDRESSMAP" => is_any("ADDRESS"),
-        "QMGRMAP" => is_any("QMNAME") && !is_tied(rule),
-        "USERMAP" => is_any("CLNTUSER") && !is_tied(rule),
+        "QMGRMAP" => is_any("QMNAME") && !checks_address_or_issuer(rule),
+        "USERMAP" => is_any("CLNTUSER") && !checks_address_or_issuer(rule),
         _ => false,
     }
 }
 
-/// To an address or an issuer, neither of which the agent checks.
-fn is_tied(rule: &Object) -> bool {
+/// Returns whether the rule depends on an address or an issuer, neither of which the agent checks.
+fn checks_address_or_issuer(rule: &Object) -> bool {
     !["", "*"].contains(&&*rule.peek("ADDRESS")) || !rule.peek("SSLCERTI").is_empty()
 }
 
-/// Of the rules that fit a caller, the one with the highest of these decides.
+/// Of the rules that match a connection, the one with the highest rank decides.
 fn rank(rule: &Object) -> (bool, usize, usize, Option<usize>) {
     let order = ["ADDRESSMAP", "QMGRMAP", "USERMAP", "SSLPEERMAP"]
         .iter()
-        .position(|it| *it == rule.peek("TYPE"));
+        .position(|kind| *kind == rule.peek("TYPE"));
     (
         !rule.name.contains('*'),
         rule.name.find('*').unwrap_or(0),
@@ -59,91 +60,102 @@ fn rank(rule: &Object) -> (bool, usize, usize, Option<usize>) {
     )
 }
 
-/// In the words of `partner_cert_name`, if it has only attributes that those know.
+/// Converts SSLPEER to a `partner_cert_name`. Returns `None` if it uses anything that has no
+/// equivalent.
 pub fn cert_name(peer: &str) -> Option<String> {
-    let part = |part: &str| match part
-        .split_once('=')
-        .map(|(key, value)| (key.trim().to_uppercase(), value))
-    {
-        Some((key, value)) if key == "E" || key == "MAIL" => Some(format!("Email={value}")),
-        Some((key, value)) if key == "S" || key == "SP" => Some(format!("ST={value}")),
-        // IBM's is that of the certificate, and ours that of its subject.
-        Some((key, _)) if key == "SERIALNUMBER" => None,
-        _ => Some(part.to_owned()),
+    let convert = |part: &str| {
+        let Some((key, value)) = part.split_once('=') else { return Some(part.to_owned()) };
+        match key.trim().to_uppercase().as_str() {
+            "E" | "MAIL" => Some(format!("Email={value}")),
+            "S" | "SP" => Some(format!("ST={value}")),
+            // IBM means the serial number of the certificate, and xmitq that of its subject.
+            "SERIALNUMBER" => None,
+            _ => Some(part.to_owned()),
+        }
     };
-    let parts: Vec<_> = peer.split(',').map(part).collect::<Option<_>>()?;
+    let parts: Vec<_> = peer.split(',').map(convert).collect::<Option<_>>()?;
     let name = parts.join(",").parse::<CertName>().ok().filter(|_| !peer.contains([';', '{']))?;
     matches!(name, CertName::Subject(_)).then(|| name.to_string())
 }
 
 impl Converter<'_> {
-    pub(super) fn admission(&self, channel: &Object, uses: &mut Uses) -> Admission {
+    pub(super) fn admission(&self, channel: &Object, uses: &mut RuleUses) -> Admission {
         let is_client = channel.peek("CHLTYPE") == "SVRCONN";
-        let mut admission = Admission { user: channel.text("MCAUSER"), ..Admission::default() };
+        let mut admission =
+            Admission { user: channel.take_text("MCAUSER"), ..Admission::default() };
         let mut rules = self.rules_for(channel, is_client);
         let blocks: Vec<_> =
             rules.extract_if(.., |rule| rule.peek("TYPE").starts_with("BLOCK")).collect();
-        let general =
-            rules.iter().copied().filter(|rule| is_for_all(rule)).max_by_key(|rule| rank(rule));
+        let catch_all =
+            rules.iter().copied().filter(|rule| is_catch_all(rule)).max_by_key(|rule| rank(rule));
         rules.retain(|rule| {
-            !is_for_all(rule) && general.is_none_or(|general| rank(rule) >= rank(general))
+            !is_catch_all(rule) && catch_all.is_none_or(|catch_all| rank(rule) >= rank(catch_all))
         });
-        for rule in rules.iter().chain(&blocks).chain(&general) {
+        for rule in rules.iter().chain(&blocks).chain(&catch_all) {
             uses.entry(rule.line).or_default().insert(channel.name.clone());
         }
         admission.needs_password = self.needs_password()
-            || rules.iter().chain(&general).any(|it| it.peek("CHCKCLNT") == "REQUIRED");
-        let own = admission.user.clone();
-        let user_by = |rule: &Object| {
-            if rule.peek("USERSRC") == "MAP" { Some(rule.peek("MCAUSER")) } else { own.clone() }
+            || rules.iter().chain(&catch_all).any(|rule| rule.peek("CHCKCLNT") == "REQUIRED");
+        let own_user = admission.user.clone();
+        let user_under = |rule: &Object| {
+            if rule.peek("USERSRC") == "MAP" {
+                Some(rule.peek("MCAUSER"))
+            } else {
+                own_user.clone()
+            }
         };
-        let is_open = !general.is_some_and(denies);
-        if let Some(general) = general.filter(|_| is_open) {
-            admission.user = user_by(general);
+        let is_open = !catch_all.is_some_and(denies);
+        if let Some(catch_all) = catch_all.filter(|_| is_open) {
+            admission.user = user_under(catch_all);
         }
         let (refusing, mut allowing): (Vec<_>, Vec<_>) =
             rules.into_iter().partition(|rule| denies(rule));
         // Where a rule names partners, it is safe to take them for the only ones.
-        let names_partner = |rule: &&Object| rule.peek("TYPE") == "QMGRMAP" && !is_tied(rule);
+        let names_partner =
+            |rule: &&Object| rule.peek("TYPE") == "QMGRMAP" && !checks_address_or_issuer(rule);
         if is_open
             && !allowing.iter().all(names_partner)
             && refusing.is_empty()
-            && allowing.iter().all(|rule| user_by(rule) == admission.user)
+            && allowing.iter().all(|rule| user_under(rule) == admission.user)
         {
             allowing.clear();
         }
         admission.is_blocked = !is_open && allowing.is_empty();
-        admission
-            .gaps
-            .extend(refusing.iter().map(|rule| format!("line {} refuses some callers", rule.line)));
-        // One is enough to close it, and a script may have thousands.
-        if let Some(skipped) = self.estate.skipped.iter().find(|it| it.may_concern(&channel.name)) {
+        for rule in &refusing {
+            admission.gaps.push(format!("line {} refuses some callers", rule.line));
+        }
+        // One skipped command is enough to close the channel, and a script may have thousands.
+        if let Some(skipped) =
+            self.definitions.skipped.iter().find(|skipped| skipped.may_concern(&channel.name))
+        {
             let gap = format!("line {}, which cannot be read, may refuse callers", skipped.line);
             admission.gaps.push(gap);
         }
-        admission.allow_only(&allowing, user_by);
-        blocks.iter().for_each(|rule| admission.block(rule));
-        // No user has such a name, so people give it to a channel to close it.
+        admission.allow_only(&allowing, user_under);
+        for rule in &blocks {
+            admission.block(rule);
+        }
+        // No real user has a `*` in its name, so people use such a name to close a channel.
         admission.is_blocked |= admission.user.as_ref().is_some_and(|user| user.contains('*'));
         admission
     }
 
     fn rules_for(&self, channel: &Object, is_client: bool) -> Vec<&Object> {
-        let is_enabled = self.estate.manager.is("CHLAUTH", "ENABLED");
-        let unfit: &[_] = if is_client { &["QMGRMAP"] } else { &["USERMAP", "BLOCKUSER"] };
+        let is_enabled = self.definitions.manager.take_equals("CHLAUTH", "ENABLED");
+        let inapplicable: &[_] = if is_client { &["QMGRMAP"] } else { &["USERMAP", "BLOCKUSER"] };
         let applies = |rule: &&Object| {
             let only_warns = denies(rule) && rule.peek("WARN") == "YES";
             is_enabled
                 && fits(&rule.name, &channel.name)
                 && !only_warns
-                && !unfit.contains(&&*rule.peek("TYPE"))
+                && !inapplicable.contains(&&*rule.peek("TYPE"))
         };
-        self.estate.rules.for_channels.iter().filter(applies).collect()
+        self.definitions.rules.for_channels.iter().filter(applies).collect()
     }
 
     fn needs_password(&self) -> bool {
-        let name = self.estate.manager.peek("CONNAUTH");
-        match self.estate.get(Kind::AuthInfo, &name) {
+        let name = self.definitions.manager.peek("CONNAUTH");
+        match self.definitions.get(Kind::AuthInfo, &name) {
             Some(source) if source.attributes.contains_key("CHCKCLNT") => {
                 source.peek("CHCKCLNT") == "REQUIRED"
             }
@@ -153,60 +165,65 @@ impl Converter<'_> {
         }
     }
 
-    /// Each rule gets a note, whatever has become of it.
-    pub(super) fn explain_rules(&self, uses: &Uses) {
-        for rule in &self.estate.rules.for_channels {
-            let fate = match uses.get(&rule.line) {
+    /// Adds a note for every rule, saying what became of it.
+    pub(super) fn explain_rules(&self, uses: &RuleUses) {
+        for rule in &self.definitions.rules.for_channels {
+            let outcome = match uses.get(&rule.line) {
                 Some(channels) if rule.peek("TYPE") == "BLOCKUSER" => format!(
                     "is not carried over: {:.200} may call {:.300} if you give them credentials and an [[access]] entry",
                     rule.peek("USERLIST"),
                     joined(channels, ", ")
                 ),
                 Some(channels) => format!("has a say on {:.300}; see the notes on each", joined(channels, ", ")),
-                None if self.estate.manager.peek("CHLAUTH") == "DISABLED" => "is not carried over: CHLAUTH is disabled".into(),
+                None if self.definitions.manager.peek("CHLAUTH") == "DISABLED" => "is not carried over: CHLAUTH is disabled".into(),
                 None if rule.peek("WARN") == "YES" => "is not carried over: it only warns".into(),
                 None => "decides nothing for the channels that are carried over, and will not hold for later ones".into(),
             };
             self.notes.add(
                 rule.line,
                 Level::Security,
-                format!("{} TYPE({}) {fate}", rule.label(), rule.peek("TYPE")),
+                format!("{} TYPE({}) {outcome}", rule.label(), rule.peek("TYPE")),
             );
         }
     }
 }
 
 impl Admission {
-    /// The rules held only when it was called back. `own` is its user when it has called.
-    pub fn for_requester(mut self, own: Option<String>) -> Self {
+    /// Adapts the admission to a requester, to which the rules applied only when its partner
+    /// connected back. `own` is the user of connections that the requester opens itself.
+    pub fn for_requester(mut self, own_user: Option<String>) -> Self {
         if self.is_blocked {
-            return Self { user: own, ..Self::default() };
+            return Self { user: own_user, ..Self::default() };
         }
-        if own.is_some() && own != self.user {
+        if own_user.is_some() && own_user != self.user {
             self.gaps.push("a rule gives it another user when it is called back".into());
         }
-        Self { user: own.or(self.user), gaps: self.gaps, ..Self::default() }
+        Self { user: own_user.or(self.user), gaps: self.gaps, ..Self::default() }
     }
 
-    fn allow_only(&mut self, rules: &[&Object], user_by: impl Fn(&Object) -> Option<String>) {
+    fn allow_only(&mut self, rules: &[&Object], user_under: impl Fn(&Object) -> Option<String>) {
         let Some(first) = rules.first() else { return };
-        self.user = user_by(first);
+        self.user = user_under(first);
         for rule in rules {
-            let (line, kind) = (rule.line, rule.peek("TYPE"));
-            let (partner, peer) = (rule.peek("QMNAME"), cert_name(&rule.peek("SSLPEER")));
+            let line = rule.line;
+            let kind = rule.peek("TYPE");
+            let partner = rule.peek("QMNAME");
+            let peer = cert_name(&rule.peek("SSLPEER"));
             match (&*kind, peer) {
                 ("QMGRMAP", _) if partner.parse::<Pattern>().is_ok() => {
-                    self.partners.extend(Some(partner).filter(|it| !self.partners.contains(it)))
+                    if !self.partners.contains(&partner) {
+                        self.partners.push(partner);
+                    }
                 }
                 ("SSLPEERMAP", Some(name)) => self.cert_names.push(name),
                 _ if kind == "ADDRESSMAP" => {}
                 _ => self.gaps.push(format!("line {line} picks callers by {kind}")),
             }
-            if is_tied(rule) {
+            if checks_address_or_issuer(rule) {
                 self.gaps
                     .push(format!("line {line} picks callers by their address or their issuer"));
             }
-            if user_by(rule) != self.user || kind != first.peek("TYPE") {
+            if user_under(rule) != self.user || kind != first.peek("TYPE") {
                 self.gaps
                     .push(format!("lines {} and {line} treat callers differently", first.line));
             }
@@ -219,7 +236,7 @@ impl Admission {
         };
         if rule.peek("TYPE") == "BLOCKADDR" {
             self.gaps.push(format!("line {} refuses some addresses", rule.line));
-        } else if rule.list("USERLIST").iter().any(is_own) {
+        } else if rule.take_list("USERLIST").iter().any(is_own) {
             self.gaps.push(format!("line {} refuses its user", rule.line));
         }
     }

@@ -1,4 +1,4 @@
-//! The keys at the top of the file, and `[tls]`.
+//! Writes the agent's own settings: the keys at the top of the file, and `[tls]`.
 
 use super::Converter;
 use super::channels::Channels;
@@ -14,75 +14,70 @@ const ANY_HOST: &str = "0.0.0.0";
 
 impl Converter<'_> {
     pub(super) fn agent(&self, channels: &Channels) -> Vec<Table> {
-        let (manager, mut top) = (
-            &self.estate.manager,
-            Table::for_object(
-                Heading::Top,
-                &Object { name: self.name.clone(), ..self.estate.manager.clone() },
-            ),
-        );
-        manager.take("DESCR");
-        self.listen(channels)
-            .into_iter()
-            .for_each(|address| top.set_string("listen", &address.to_string()));
-        self.dead_letter_queue()
-            .into_iter()
-            .for_each(|name| top.set_string("dead_letter_queue", &name));
-        self.default_transmission_queue()
-            .into_iter()
-            .for_each(|name| top.set_string("default_transmission_queue", &name));
-        [top].into_iter().chain(channels.first_with_tls.map(|line| self.tls(line))).collect()
+        let manager = &self.definitions.manager;
+        let mut top = Table::new(Heading::Top, manager.line, manager.label());
+        top.description = manager.take_text("DESCR");
+        top.set_string("name", &self.name);
+        if let Some(address) = self.listen(channels) {
+            top.set_string("listen", &address.to_string());
+        }
+        if let Some(name) = self.dead_letter_queue() {
+            top.set_string("dead_letter_queue", &name);
+        }
+        if let Some(name) = self.default_transmission_queue() {
+            top.set_string("default_transmission_queue", &name);
+        }
+        let mut tables = vec![top];
+        if let Some(line) = channels.first_with_tls {
+            tables.push(self.tls(line));
+        }
+        tables
     }
 
-    /// The script's, or one that keeps a queue called DLQ from becoming it.
+    /// Returns the script's dead-letter queue. Without one, it returns another name if that is
+    /// needed to keep an ordinary queue called DLQ from becoming the default.
     pub(super) fn dead_letter_queue(&self) -> Option<String> {
-        let manager = &self.estate.manager;
-        let is_fit = |name: &String| {
-            self.estate
+        let manager = &self.definitions.manager;
+        let is_usable = |name: &String| {
+            self.definitions
                 .get(Kind::Local, name)
-                .is_none_or(|it| it.kind == Kind::Local && it.peek("USAGE") == "NORMAL")
+                .is_none_or(|queue| queue.kind == Kind::Local && queue.peek("USAGE") == "NORMAL")
         };
-        let named = manager.text("DEADQ");
-        if named.as_ref().is_some_and(is_fit) {
+        let named = manager.take_text("DEADQ");
+        if named.as_ref().is_some_and(is_usable) {
             return named;
         }
         let other =
-            self.estate.get(Kind::Local, "DLQ").map(|_| "SYSTEM.DEAD.LETTER.QUEUE".to_owned());
-        let lack = if named.is_some() { "DEADQ is no local queue" } else { "it has no DEADQ" };
+            self.definitions.get(Kind::Local, "DLQ").map(|_| "SYSTEM.DEAD.LETTER.QUEUE".to_owned());
+        let problem = if named.is_some() { "DEADQ is no local queue" } else { "it has no DEADQ" };
         let name = other.as_deref().unwrap_or("DLQ");
         let text = format!(
-            "{lack}, so dead letters go to {name}; with `dead_letter_queue = false` a channel pauses instead"
+            "{problem}, so dead letters go to {name}; with `dead_letter_queue = false` a channel pauses instead"
         );
-        self.say(manager, "DEADQ", Level::Remark, text);
+        self.note(manager, "DEADQ", Level::Remark, text);
         other
     }
 
     fn listen(&self, channels: &Channels) -> Option<Endpoint> {
-        let is_used = |it: &Object| {
-            it.peek("PORT") != "0" || it.switched.is_some_and(|(_, is_started)| is_started)
-        };
-        let mut listeners = self.wanted(|kind| kind == Kind::Listener, is_used);
-        // One that is stopped comes last, and one that the script has made comes first.
-        listeners.sort_by_key(|it| {
-            (it.switched.is_some_and(|(_, is_started)| !is_started), it.is_ibms_own())
-        });
+        let is_used = |listener: &Object| listener.peek("PORT") != "0" || listener.is_started();
+        let mut listeners = self.select(|kind| kind == Kind::Listener, is_used);
+        // Stopped listeners come last, and the script's own come before IBM's.
+        listeners.sort_by_key(|listener| (listener.is_stopped(), listener.is_ibm_default()));
         let mut chosen = None;
         for listener in listeners {
             match (&chosen, address(listener)) {
                 (None, Some(address)) => {
                     chosen = Some(address);
                     listener.take_all(&["DESCR", "CONTROL"]);
-                    if listener.peek("CONTROL") == "MANUAL"
-                        || listener.switched.is_some_and(|(_, is_started)| !is_started)
-                    {
-                        self.say(
+                    if listener.peek("CONTROL") == "MANUAL" || listener.is_stopped() {
+                        self.note(
                             listener,
                             "CONTROL",
                             Level::Remark,
                             "the agent listens for as long as it runs",
                         );
                     }
-                    listener.list_rest(self.notes);
+                    listener.note_untaken(self.notes);
                 }
                 (Some(first), Some(_)) => self.leave_out(
                     listener,
@@ -96,17 +91,20 @@ impl Converter<'_> {
                 ),
             }
         }
-        let line = channels.first_to_answer.filter(|_| chosen.is_none());
-        chosen.or(line.map(|line| {
-            let text = format!("a channel waits for calls and there is no listener, so `listen` is {ANY_HOST}:{DEFAULT_PORT}");
-            self.notes.add(line, Level::Remark, text);
-            Endpoint { host: ANY_HOST.into(), port: DEFAULT_PORT }
-        }))
+        if chosen.is_some() {
+            return chosen;
+        }
+        let line = channels.first_accepting?;
+        let text = format!(
+            "a channel waits for calls and there is no listener, so `listen` is {ANY_HOST}:{DEFAULT_PORT}"
+        );
+        self.notes.add(line, Level::Remark, text);
+        Some(Endpoint { host: ANY_HOST.into(), port: DEFAULT_PORT })
     }
 
     fn tls(&self, line: usize) -> Table {
-        let (mut table, manager) =
-            (Table::new(Heading::Single("tls"), line, "TLS".into()), &self.estate.manager);
+        let mut table = Table::new(Heading::Single("tls"), line, "TLS".into());
+        let manager = &self.definitions.manager;
         let stem = if self.name == UNKNOWN {
             "agent".into()
         } else {
@@ -125,7 +123,7 @@ impl Converter<'_> {
              or make new ones as certs/README.md says"
         );
         self.notes.add(
-            manager.attributes.get("SSLKEYR").map_or(line, |it| it.line),
+            manager.attributes.get("SSLKEYR").map_or(line, |attribute| attribute.line),
             Level::Task,
             text,
         );
@@ -134,8 +132,9 @@ impl Converter<'_> {
 }
 
 fn address(listener: &Object) -> Option<Endpoint> {
-    let port = listener.number("PORT").filter(|&port| port != 0).unwrap_or(DEFAULT_PORT.into());
-    let host = listener.text("IPADDR").filter(|host| host != "*").unwrap_or(ANY_HOST.into());
+    let port =
+        listener.take_number("PORT").filter(|&port| port != 0).unwrap_or(DEFAULT_PORT.into());
+    let host = listener.take_text("IPADDR").filter(|host| host != "*").unwrap_or(ANY_HOST.into());
     let mut all = xmitq_ibm_structures::connection_name::endpoints(&format!("{host}({port})"))?;
     all.pop().filter(|_| listener.peek("TRPTYPE").eq_ignore_ascii_case("TCP"))
 }

@@ -1,8 +1,8 @@
-//! Channels, and the keys of those that move messages.
+//! Converts channels, and writes the keys of those that move messages between agents.
 
 use super::Converter;
 use super::access::is_administrator;
-use super::admission::{Admission, Uses, cert_name};
+use super::admission::{Admission, RuleUses, cert_name};
 use crate::notes::Level;
 use crate::object::Object;
 use crate::table::{Heading, Table};
@@ -16,31 +16,31 @@ pub const HEADING: Heading = Heading::Repeated("channel");
 pub struct Channels {
     pub tables: Vec<Table>,
     pub amqp: Option<Table>,
-    /// The lines of the first channels that need a port and certificates.
-    pub first_to_answer: Option<usize>,
+    /// The line of the first channel that accepts connections, and so needs a port.
+    pub first_accepting: Option<usize>,
+    /// The line of the first channel that needs certificates.
     pub first_with_tls: Option<usize>,
 }
 
-pub fn is_stopped(channel: &Object) -> bool {
-    channel.switched.is_some_and(|(_, is_started)| !is_started)
-}
+/// The table for a channel, or the level and text of a note on why it is left out.
+pub type Converted = Result<Table, (Level, String)>;
 
 impl Converter<'_> {
     pub(super) fn channels(&self) -> Channels {
-        let (mut all, mut uses) = (Channels::default(), Uses::new());
-        let is_needed = |it: &Object| {
-            it.name == "SYSTEM.DEF.AMQP" && it.switched.is_some_and(|(_, is_started)| is_started)
-        };
-        for channel in self.wanted(|kind| kind == Kind::Channel, is_needed) {
-            let kind = if channel.is_ibms_own() {
+        let mut converted = Channels::default();
+        let mut uses = RuleUses::new();
+        let is_needed =
+            |channel: &Object| channel.name == "SYSTEM.DEF.AMQP" && channel.is_started();
+        for channel in self.select(|kind| kind == Kind::Channel, is_needed) {
+            let kind = if channel.is_ibm_default() {
                 "AMQP".into()
             } else {
-                channel.text("CHLTYPE").unwrap_or_default()
+                channel.take_text("CHLTYPE").unwrap_or_default()
             };
             let table = match &*kind {
                 "SDR" | "SVR" | "RCVR" | "RQSTR" => self.message_channel(channel, &kind, &mut uses),
                 "SVRCONN" => self.client_channel(channel, &mut uses),
-                "AMQP" if all.amqp.is_none() => self.amqp(channel),
+                "AMQP" if converted.amqp.is_none() => self.amqp(channel),
                 "AMQP" => Err((Level::Remark, "an agent has one [amqp] listener".into())),
                 "CLNTCONN" => Err((
                     Level::Remark,
@@ -52,101 +52,113 @@ impl Converter<'_> {
                     "clusters are not carried over; write [cluster] by hand, as docs/clusters.md says".into(),
                 )),
             };
-            let Ok(table) = table.map_err(|(level, why)| self.leave_out(channel, level, why))
-            else {
-                continue;
+            let table = match table {
+                Ok(table) => table,
+                Err((level, why)) => {
+                    self.leave_out(channel, level, why);
+                    continue;
+                }
             };
-            channel.list_rest(self.notes);
-            all.first_with_tls = all
-                .first_with_tls
-                .or((!channel.peek("SSLCIPH").is_empty()).then_some(channel.line));
+            channel.note_untaken(self.notes);
+            if !channel.peek("SSLCIPH").is_empty() {
+                converted.first_with_tls.get_or_insert(channel.line);
+            }
             if kind == "AMQP" {
-                all.amqp = Some(table);
+                converted.amqp = Some(table);
                 continue;
             }
-            let dials =
+            let connects =
                 ["SDR", "SVR", "RQSTR"].contains(&&*kind) && !channel.peek("CONNAME").is_empty();
-            all.first_to_answer = all.first_to_answer.or((!dials).then_some(channel.line));
-            if all.tables.is_empty() {
+            if !connects {
+                converted.first_accepting.get_or_insert(channel.line);
+            }
+            if converted.tables.is_empty() {
                 let text = "xmitq does not speak IBM's wire protocol, so the other end of each channel must run xmitq too. \
                             Channels start with the agent, never give up calling, and wait for a full queue";
                 self.notes.add(channel.line, Level::Remark, text);
             }
-            all.tables.push(table);
+            converted.tables.push(table);
         }
         self.explain_rules(&uses);
-        all
+        converted
     }
 
-    fn message_channel(
-        &self,
-        channel: &Object,
-        kind: &str,
-        uses: &mut Uses,
-    ) -> Result<Table, (Level, String)> {
-        let (sends, mut table) =
-            (kind == "SDR" || kind == "SVR", Table::for_object(HEADING, channel));
-        let connect = (kind != "RCVR").then(|| channel.text("CONNAME")).flatten();
-        let connect = connect.and_then(|it| connection_name::endpoints(&it)).unwrap_or_default();
-        // A sender only ever sends to its own address, and a requester that is called back has called first.
+    fn message_channel(&self, channel: &Object, kind: &str, uses: &mut RuleUses) -> Converted {
+        let sends = kind == "SDR" || kind == "SVR";
+        let mut table = Table::for_object(HEADING, channel);
+        let connect = if kind == "RCVR" { None } else { channel.take_text("CONNAME") };
+        let connect =
+            connect.and_then(|text| connection_name::endpoints(&text)).unwrap_or_default();
+        // A sender only connects to its own address, so no rule applies to it. A partner connects
+        // back to a requester only after the requester has connected to it.
         let mut admission =
             if kind == "SDR" { Admission::default() } else { self.admission(channel, uses) };
         if kind == "RQSTR" {
-            admission = admission.for_requester(channel.text("MCAUSER"));
+            admission = admission.for_requester(channel.take_text("MCAUSER"));
         } else if admission.is_blocked && connect.is_empty() {
             return Err((Level::Security, "CHLAUTH or MCAUSER lets nobody call it".into()));
         } else if admission.is_blocked {
             admission.gaps.push("CHLAUTH lets nobody call it, and its partner now may".into());
         }
-        let types =
-            [("SDR", "sender"), ("SVR", "server"), ("RCVR", "receiver"), ("RQSTR", "requester")];
-        types.iter().filter(|it| it.0 == kind).for_each(|it| table.set_string("type", it.1));
+        let channel_type = match kind {
+            "SDR" => "sender",
+            "SVR" => "server",
+            "RCVR" => "receiver",
+            "RQSTR" => "requester",
+            _ => unreachable!("{kind} is not a message channel"),
+        };
+        table.set_string("type", channel_type);
         let has_tls = self.require_certificate(channel, &mut admission);
         let partners = self.partners(channel, kind, &mut admission);
         table.set_one_or_more("partner", &partners);
         table.set_one_or_more("connect", &connect);
-        if sends {
-            let queue = channel.text("XMITQ").filter(|queue| partners != [queue.clone()]);
-            queue.iter().for_each(|queue| table.set_string("transmission_queue", queue));
+        if sends
+            && let Some(queue) = channel.take_text("XMITQ")
+            && partners != [queue.clone()]
+        {
+            table.set_string("transmission_queue", &queue);
         }
-        match has_tls {
-            true => table.set_one_or_more("partner_cert_name", &admission.cert_names),
-            false => table.set("tls", false),
+        if has_tls {
+            table.set_one_or_more("partner_cert_name", &admission.cert_names);
+        } else {
+            table.set("tls", false);
         }
-        self.start(channel, &admission, sends && !connect.is_empty(), &mut table);
-        self.tune(channel, sends, !connect.is_empty(), &mut table);
+        self.set_start(channel, &admission, sends && !connect.is_empty(), &mut table);
+        self.set_tuning(channel, sends, !connect.is_empty(), &mut table);
         if !sends {
-            self.put_authority(channel, admission.user, &mut table);
+            self.set_put_authority(channel, admission.user, &mut table);
         }
-        self.exits(channel, &mut table).map_err(|why| (Level::Security, why))?;
+        self.set_exits(channel, &mut table).map_err(|why| (Level::Security, why))?;
         Ok(table)
     }
 
-    /// Says whether it has TLS.
-    pub(super) fn has_tls(&self, channel: &Object) -> bool {
-        let cipher = channel.text("SSLCIPH");
+    /// Returns whether the channel has TLS, and adds a note on what that means.
+    pub(super) fn note_tls(&self, channel: &Object) -> bool {
+        let cipher = channel.take_text("SSLCIPH");
         let text = match &cipher {
             Some(cipher) => format!("SSLCIPH({cipher:.48}) becomes TLS 1.3"),
             None => "it has no SSLCIPH, so it has `tls = false`: nothing is encrypted, and no name is proved".into(),
         };
-        self.say(channel, "SSLCIPH", Level::Security, text);
+        self.note(channel, "SSLCIPH", Level::Security, text);
         cipher.is_some()
     }
 
+    /// Adds the channel's SSLPEER to `admission`, and returns whether the channel has TLS.
     fn require_certificate(&self, channel: &Object, admission: &mut Admission) -> bool {
-        let has_tls = self.has_tls(channel);
-        if channel.is("SSLCAUTH", "OPTIONAL") && has_tls {
-            self.say(
+        let has_tls = self.note_tls(channel);
+        if channel.take_equals("SSLCAUTH", "OPTIONAL") && has_tls {
+            self.note(
                 channel,
                 "SSLCAUTH",
                 Level::Task,
                 "both ends of a message channel need a certificate",
             );
         }
-        match has_tls.then(|| channel.text("SSLPEER")).flatten().map(|peer| cert_name(&peer)) {
+        let peer = if has_tls { channel.take_text("SSLPEER") } else { None };
+        match peer.map(|peer| cert_name(&peer)) {
             Some(Some(name)) if admission.cert_names.is_empty() => {
                 admission.cert_names.push(name);
-                self.say(channel, "SSLPEER", Level::Security, "SSLPEER becomes `partner_cert_name`, which ignores letter case and the order of OU");
+                self.note(channel, "SSLPEER", Level::Security, "SSLPEER becomes `partner_cert_name`, which ignores letter case and the order of OU");
             }
             Some(_) => {
                 admission.gaps.push("its SSLPEER cannot be written as `partner_cert_name`".into())
@@ -163,23 +175,22 @@ impl Converter<'_> {
         let may_be_many = kind == "RCVR"
             && admission.gaps.is_empty()
             && admission.cert_names.is_empty()
-            && !is_stopped(channel);
+            && !channel.is_stopped();
         let is_one = matches!(&admission.partners[..], [only] if !only.contains('*'));
-        if let Some(given) = self.answers.partners.get(&channel.name) {
+        if let Some(given) = self.options.partners.get(&channel.name) {
             let is_allowed = admission
                 .partners
                 .iter()
                 .any(|pattern| xmitq_core::message::fits(pattern, given.as_str()));
-            admission.gaps.extend(
-                (!is_allowed && !admission.partners.is_empty())
-                    .then(|| format!("no rule lets {given} in")),
-            );
+            if !is_allowed && !admission.partners.is_empty() {
+                admission.gaps.push(format!("no rule lets {given} in"));
+            }
             return vec![given.to_string()];
         }
         if admission.partners.is_empty() {
             return vec![self.partner(channel, may_be_many)];
         }
-        self.say(
+        self.note(
             channel,
             "",
             Level::Security,
@@ -195,51 +206,56 @@ impl Converter<'_> {
         vec![self.partner(channel, false)]
     }
 
-    fn start(
+    fn set_start(
         &self,
         channel: &Object,
         admission: &Admission,
-        sends_unasked: bool,
+        sends_and_connects: bool,
         table: &mut Table,
     ) {
-        let queue = self.estate.get(Kind::Local, &channel.peek("XMITQ"));
+        let queue = self.definitions.get(Kind::Local, &channel.peek("XMITQ"));
         if !admission.gaps.is_empty() {
             let text = format!(
                 "it has start = \"manual\", since the agent cannot check all that was checked: {}. \
                  Use certificates or a firewall, and then remove that key",
                 joined(&admission.gaps, "; ")
             );
-            self.say(channel, "", Level::Security, text);
+            self.note(channel, "", Level::Security, text);
         }
-        if !admission.gaps.is_empty() || is_stopped(channel) {
+        if !admission.gaps.is_empty() || channel.is_stopped() {
             table.set_string("start", "manual");
-        } else if sends_unasked && queue.is_some_and(|queue| queue.peek("TRIGGER") == "YES") {
+        } else if sends_and_connects && queue.is_some_and(|queue| queue.peek("TRIGGER") == "YES") {
             table.set_string("start", "on_message");
         }
     }
 
-    fn put_authority(&self, channel: &Object, user: Option<String>, table: &mut Table) {
+    fn set_put_authority(&self, channel: &Object, user: Option<String>, table: &mut Table) {
         match user {
             Some(user) if is_administrator(&user) => {
                 let text = format!(
                     "its user, {user:.64}, is an administrator, so it has none, and may put to every local queue"
                 );
-                self.say(channel, "MCAUSER", Level::Security, text)
+                self.note(channel, "MCAUSER", Level::Security, text)
             }
             Some(user) => self.set_user(channel, &user, table),
             None => {}
         }
-        if channel.is("PUTAUT", "CTX") || channel.is("PUTAUT", "ALTMCA") {
+        if channel.take_equals("PUTAUT", "CTX") || channel.take_equals("PUTAUT", "ALTMCA") {
             table.set_string("put_authority", "message");
-            self.say(
+            self.note(
                 channel,
                 "PUTAUT",
                 Level::Security,
                 "the user of each message needs `put` in [[access]], even an administrator",
             );
         }
-        if self.estate.all(|kind| kind == Kind::Remote).iter().any(|queue| !queue.is_ibms_own()) {
-            self.say(
+        if self
+            .definitions
+            .all(|kind| kind == Kind::Remote)
+            .iter()
+            .any(|queue| !queue.is_ibm_default())
+        {
+            self.note(
                 channel,
                 "",
                 Level::Remark,
@@ -251,7 +267,7 @@ impl Converter<'_> {
     pub(super) fn set_user(&self, channel: &Object, user: &str, table: &mut Table) {
         table.set_string("user", user.trim());
         if !self.has_authorities(user) {
-            self.say(
+            self.note(
                 channel,
                 "MCAUSER",
                 Level::Task,

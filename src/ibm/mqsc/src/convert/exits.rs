@@ -1,4 +1,4 @@
-//! A channel's exits.
+//! Converts a channel's exits to entries for the host of IBM's exits.
 
 use super::Converter;
 use crate::notes::Level;
@@ -8,45 +8,52 @@ use toml_edit::{InlineTable, Value};
 use xmitq_exit_host::{is_built_in, name_of};
 
 impl Converter<'_> {
-    /// Fails if the channel would run without one of them.
-    pub(super) fn exits(&self, channel: &Object, table: &mut Table) -> Result<(), String> {
+    /// Sets the keys for all exits. It fails if the channel would otherwise run without one of
+    /// them.
+    pub(super) fn set_exits(&self, channel: &Object, table: &mut Table) -> Result<(), String> {
         let kind = channel.peek("CHLTYPE");
-        let (is_client, receives) = (kind == "SVRCONN", kind == "RCVR" || kind == "RQSTR");
-        self.list(channel, "SCY")?.into_iter().for_each(|exit| table.set("security_exit", exit));
+        let is_client = kind == "SVRCONN";
+        let receives = kind == "RCVR" || kind == "RQSTR";
+        if let Some(exit) = self.exit_entries(channel, "SCY")?.pop() {
+            table.set("security_exit", exit);
+        }
         if !is_client {
-            // IBM's lists run as they are written, and ours run backwards on what arrives.
-            let mut exits = self.list(channel, "MSG")?;
-            receives.then(|| exits.reverse());
+            // IBM runs exits in the order written, and xmitq runs them backwards at the receiver.
+            let mut exits = self.exit_entries(channel, "MSG")?;
+            if receives {
+                exits.reverse();
+            }
             table.set_array("message_exits", exits);
         }
-        table.set_array("send_exits", self.list(channel, "SEND")?);
-        table.set_array("receive_exits", self.list(channel, "RCV")?);
-        if receives {
-            self.list(channel, "MR")?.into_iter().for_each(|exit| table.set("retry_exit", exit));
+        table.set_array("send_exits", self.exit_entries(channel, "SEND")?);
+        table.set_array("receive_exits", self.exit_entries(channel, "RCV")?);
+        if receives && let Some(exit) = self.exit_entries(channel, "MR")?.pop() {
+            table.set("retry_exit", exit);
         }
         Ok(())
     }
 
-    fn list(&self, channel: &Object, prefix: &str) -> Result<Vec<Value>, String> {
+    /// Converts the attributes that begin with `prefix`, such as MSGEXIT and MSGDATA.
+    fn exit_entries(&self, channel: &Object, prefix: &str) -> Result<Vec<Value>, String> {
         let attribute = format!("{prefix}EXIT");
-        let exits = channel.list(&attribute);
+        let exits = channel.take_list(&attribute);
         let data = if exits.iter().all(|exit| exit.is_empty()) {
             Vec::new()
         } else {
-            channel.list(&format!("{prefix}DATA"))
+            channel.take_list(&format!("{prefix}DATA"))
         };
         if data.iter().skip(exits.len()).any(|data| !data.is_empty()) {
             let text = format!(
                 "{prefix}DATA has more values than there are exits, and the rest is left out"
             );
-            self.say(channel, &format!("{prefix}DATA"), Level::Remark, text);
+            self.note(channel, &format!("{prefix}DATA"), Level::Remark, text);
         }
-        let mention = |(index, exit): (usize, &&str)| {
+        let to_entry = |(index, exit): (usize, &&str)| {
             let (name, function) =
-                split(exit).ok_or_else(|| format!("{attribute} is not library(function)"))?;
+                split_exit(exit).ok_or_else(|| format!("{attribute} is not library(function)"))?;
             let text =
                 format!("build the source of {exit:.128} against mqi/include, as exits/{name}.so");
-            self.say(channel, &attribute, Level::Task, text);
+            self.note(channel, &attribute, Level::Task, text);
             let mut entry = InlineTable::new();
             entry.insert("name", string_value(&name));
             entry.insert("abi", string_value("ibm"));
@@ -56,17 +63,17 @@ impl Converter<'_> {
             }
             Ok(entry.into())
         };
-        exits.iter().enumerate().filter(|(_, exit)| !exit.is_empty()).map(mention).collect()
+        exits.iter().enumerate().filter(|(_, exit)| !exit.is_empty()).map(to_entry).collect()
     }
 }
 
-/// Returns a name that an exit may have here, and the function.
-fn split(exit: &str) -> Option<(String, &str)> {
+/// Splits `library(function)` into a valid exit name and the function.
+fn split_exit(exit: &str) -> Option<(String, &str)> {
     let (path, function) = exit.trim().strip_suffix(')')?.rsplit_once('(')?;
     let file = path.trim_end().rsplit(['/', '\\']).next()?;
     let stem = name_of(file).unwrap_or(file);
     let name = format!("{stem:.60}").replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
     let name = if is_built_in(&name) { name + "_ibm" } else { name };
-    Some((name, function.trim()))
-        .filter(|(name, function)| !name.is_empty() && !function.is_empty())
+    let function = function.trim();
+    (!name.is_empty() && !function.is_empty()).then_some((name, function))
 }

@@ -1,4 +1,4 @@
-//! From an estate to the tables of a configuration.
+//! Converts a script's definitions to the tables of a configuration.
 
 mod access;
 mod admission;
@@ -12,54 +12,61 @@ mod queues;
 mod topics;
 mod tuning;
 
-use super::Answers;
-use super::estate::Estate;
-use super::notes::{Level, Notes};
-use super::object::Object;
-use super::rules::Holder;
-use super::table::Table;
-use super::vocabulary::Kind;
+use crate::ImportOptions;
+use crate::definitions::Definitions;
+use crate::notes::{Level, Notes};
+use crate::object::Object;
+use crate::rules::Holder;
+use crate::table::Table;
+use crate::vocabulary::Kind;
 use std::cell::RefCell;
 use xmitq_core::message::text::{count, joined};
 
-/// So many of IBM's own objects are listed one by one. A dump has about a hundred.
-const FEW: usize = 10;
+/// Up to this many of IBM's own objects get a note each. A dump has about a hundred.
+const MAX_LISTED_SINGLY: usize = 10;
 
 struct Converter<'a> {
-    estate: &'a Estate,
-    answers: &'a Answers,
+    definitions: &'a Definitions,
+    options: &'a ImportOptions,
     notes: &'a Notes,
-    /// Of the agent, or `UNKNOWN`.
+    /// The agent's name, or `UNKNOWN`.
     name: String,
-    /// The lines of IBM's own objects that are left out, and what each is.
+    /// The line and label of each of IBM's own objects that is left out.
     skipped: RefCell<Vec<(usize, String)>>,
 }
 
-pub fn convert(estate: &Estate, answers: &Answers, notes: &Notes) -> Result<Vec<Table>, String> {
-    check(estate, answers)?;
-    let name = partners::own_name(estate, answers, notes);
-    let it = Converter { estate, answers, notes, name, skipped: RefCell::default() };
-    let (channels, subscriptions) = (it.channels(), it.subscriptions());
-    let (queues, ibm, access) = (it.queues(), it.ibm(), it.access());
-    let agent = it.agent(&channels);
-    it.list_rest();
-    let all = [
-        agent,
-        channels.amqp.into_iter().collect(),
-        queues,
-        channels.tables,
-        subscriptions,
-        access,
-        ibm,
-    ];
-    Ok(all.into_iter().flatten().collect())
+pub fn convert(
+    definitions: &Definitions,
+    options: &ImportOptions,
+    notes: &Notes,
+) -> Result<Vec<Table>, String> {
+    check_options(definitions, options)?;
+    let name = partners::own_name(definitions, options, notes);
+    let converter = Converter { definitions, options, notes, name, skipped: RefCell::default() };
+    let channels = converter.channels();
+    let subscriptions = converter.subscriptions();
+    let queues = converter.queues();
+    let ibm = converter.ibm();
+    let access = converter.access();
+    let mut tables = converter.agent(&channels);
+    // This comes last, because it reports whatever the steps above have not taken.
+    converter.note_remainder();
+    tables.extend(channels.amqp);
+    for group in [queues, channels.tables, subscriptions, access, ibm] {
+        tables.extend(group);
+    }
+    Ok(tables)
 }
 
-fn check(estate: &Estate, Answers { partners, groups, .. }: &Answers) -> Result<(), String> {
+/// Checks that each option names a channel or group that the script has.
+fn check_options(
+    definitions: &Definitions,
+    ImportOptions { partners, groups, .. }: &ImportOptions,
+) -> Result<(), String> {
     let has_partner =
         |channel: &Object| ["SDR", "SVR", "RCVR", "RQSTR"].contains(&&*channel.peek("CHLTYPE"));
     if let Some(name) =
-        partners.keys().find(|name| !estate.get(Kind::Channel, name).is_some_and(has_partner))
+        partners.keys().find(|name| !definitions.get(Kind::Channel, name).is_some_and(has_partner))
     {
         return Err(format!(
             "--partner names {name}, and the script defines no such message channel"
@@ -67,7 +74,7 @@ fn check(estate: &Estate, Answers { partners, groups, .. }: &Answers) -> Result<
     }
     match groups
         .keys()
-        .find(|name| !estate.rules.authorities.contains_key(&Holder::Group(name.to_string())))
+        .find(|name| !definitions.rules.authorities.contains_key(&Holder::Group(name.to_string())))
     {
         Some(name) => Err(format!(
             "--group names {name}, and no SET AUTHREC does; one without quotes is in upper case"
@@ -77,8 +84,8 @@ fn check(estate: &Estate, Answers { partners, groups, .. }: &Answers) -> Result<
 }
 
 impl<'a> Converter<'a> {
-    /// At the line of `attribute`, or of the object if it has none.
-    fn say(&self, object: &Object, attribute: &str, level: Level, text: impl std::fmt::Display) {
+    /// Adds a note at the line of `attribute`, or at the object's line if it lacks that attribute.
+    fn note(&self, object: &Object, attribute: &str, level: Level, text: impl std::fmt::Display) {
         self.notes.add(object.line_of(attribute), level, format!("{}: {text}", object.label()));
     }
 
@@ -90,55 +97,58 @@ impl<'a> Converter<'a> {
         );
     }
 
-    /// Those of a kind, but for IBM's own that nothing needs.
-    fn wanted(
+    /// Returns the objects of a kind. IBM's own objects are recorded as skipped instead, unless
+    /// they are needed.
+    fn select(
         &self,
         is_kind: impl Fn(Kind) -> bool,
         is_needed: impl Fn(&Object) -> bool,
     ) -> Vec<&'a Object> {
-        let mut all = self.estate.all(is_kind);
-        let skipped = all.extract_if(.., |object| object.is_ibms_own() && !is_needed(object));
+        let mut all = self.definitions.all(is_kind);
+        let skipped = all.extract_if(.., |object| object.is_ibm_default() && !is_needed(object));
         self.skipped.borrow_mut().extend(skipped.map(|object| (object.line, object.label())));
         all
     }
 
-    fn list_rest(&self) {
-        for list in self.wanted(|kind| kind == Kind::Namelist, |it| it.name == topics::STREAMS) {
+    fn note_remainder(&self) {
+        for list in self.select(|kind| kind == Kind::Namelist, |list| list.name == topics::STREAMS)
+        {
             if list.name != topics::STREAMS {
                 self.leave_out(list, Level::Remark, "a namelist has no equivalent");
             }
         }
-        self.estate.manager.take("CONNAUTH");
-        let named = self.estate.manager.peek("CONNAUTH");
-        for source in self.wanted(|kind| kind == Kind::AuthInfo, |it| it.name == named) {
+        self.definitions.manager.take("CONNAUTH");
+        let named = self.definitions.manager.peek("CONNAUTH");
+        for source in self.select(|kind| kind == Kind::AuthInfo, |source| source.name == named) {
             let why = "the agent checks passwords against `password_hash` in [[access]], and revocations against `crl` in [tls]";
             self.leave_out(source, Level::Security, why);
         }
-        if self.estate.manager.attributes.contains_key("CONNAUTH") {
+        if self.definitions.manager.attributes.contains_key("CONNAUTH") {
             let text = "CONNAUTH is not carried over: a password that a client gives is always checked, against `password_hash`";
-            self.say(&self.estate.manager, "CONNAUTH", Level::Security, text);
+            self.note(&self.definitions.manager, "CONNAUTH", Level::Security, text);
         }
-        self.estate.manager.list_rest(self.notes);
-        let (mut skipped, why) =
-            (self.skipped.take(), "what DEFINE takes from a default object is honoured");
+        self.definitions.manager.note_untaken(self.notes);
+        let mut skipped = self.skipped.take();
+        let why = "what DEFINE takes from a default object is honoured";
         skipped.sort();
-        match skipped.get(FEW) {
-            Some(_) => {
-                let (all, lines) =
-                    (count(skipped.len(), "object"), joined(skipped.iter().map(|it| it.0), ", "));
+        if skipped.len() > MAX_LISTED_SINGLY {
+            let (all, lines) = (
+                count(skipped.len(), "object"),
+                joined(skipped.iter().map(|(line, _)| line), ", "),
+            );
+            self.notes.add(
+                skipped[0].0,
+                Level::Remark,
+                format!("{all} of IBM MQ's own are left out, at lines {lines}; {why}"),
+            );
+        } else {
+            for (line, label) in skipped {
                 self.notes.add(
-                    skipped[0].0,
-                    Level::Remark,
-                    format!("{all} of IBM MQ's own are left out, at lines {lines}; {why}"),
-                );
-            }
-            None => skipped.iter().for_each(|(line, label)| {
-                self.notes.add(
-                    *line,
+                    line,
                     Level::Remark,
                     format!("{label} is IBM MQ's own, and is left out; {why}"),
-                )
-            }),
+                );
+            }
         }
     }
 }

@@ -1,40 +1,47 @@
-//! The generic profiles of SET AUTHREC.
+//! Matches and ranks the generic profiles of SET AUTHREC.
 
-/// `?` is one character, `*` any within a qualifier, and a qualifier that is `**` any number of them.
+/// Matches a name against a profile. `?` stands for one character, `*` for any characters within a
+/// qualifier, and the qualifier `**` for any number of qualifiers.
 pub fn matches(profile: &str, name: &str) -> bool {
-    if !name.starts_with(plain_start(profile).trim_end_matches('.')) {
+    if !name.starts_with(literal_prefix(profile).trim_end_matches('.')) {
         return false;
     }
     let (profile, name): (Vec<_>, Vec<_>) =
         (profile.split('.').collect(), name.split('.').collect());
-    let fits = |wanted: &&str, part: &&str| {
-        wildcard(wanted.as_bytes(), part.as_bytes(), |&it| it == b'*', |a, b| a == b || *a == b'?')
+    let part_matches = |qualifier: &&str, part: &&str| {
+        wildcard(
+            qualifier.as_bytes(),
+            part.as_bytes(),
+            |&byte| byte == b'*',
+            |a, b| a == b || *a == b'?',
+        )
     };
-    wildcard(&profile, &name, |&part| part == "**", fits)
+    wildcard(&profile, &name, |&part| part == "**", part_matches)
 }
 
-/// By a table of which prefixes match, so that no profile takes long.
+/// Tracks which prefixes of the text match, so that no profile takes exponential time.
 fn wildcard<T>(
     pattern: &[T],
     text: &[T],
     is_any: impl Fn(&T) -> bool,
-    fits: impl Fn(&T, &T) -> bool,
+    part_matches: impl Fn(&T, &T) -> bool,
 ) -> bool {
     let mut matched: Vec<_> = (0..=text.len()).map(|len| len == 0).collect();
     for part in pattern {
         let before = matched.clone();
         matched[0] &= is_any(part);
         for len in 1..=text.len() {
-            matched[len] = match is_any(part) {
-                true => before[len] || matched[len - 1],
-                false => before[len - 1] && fits(part, &text[len - 1]),
+            matched[len] = if is_any(part) {
+                before[len] || matched[len - 1]
+            } else {
+                before[len - 1] && part_matches(part, &text[len - 1])
             };
         }
     }
     matched[text.len()]
 }
 
-/// Of two profiles that match a name, the one with the higher of these decides alone.
+/// Of two profiles that match a name, only the one with the higher specificity counts.
 pub fn specificity(profile: &str) -> Vec<u8> {
     let marked = profile.replace("**", "\0");
     let rank =
@@ -43,14 +50,15 @@ pub fn specificity(profile: &str) -> Vec<u8> {
     marked.replace(".\0", "\0").bytes().map(rank).chain([3]).collect()
 }
 
-/// What comes before its first wildcard.
-pub fn plain_start(profile: &str) -> &str {
+/// Returns the part of the profile before its first wildcard.
+pub fn literal_prefix(profile: &str) -> &str {
     profile.split(['*', '?']).next().unwrap_or_default()
 }
 
-/// One of our patterns that matches no name that it does not, and all but perhaps one that it does.
+/// Converts `PREFIX.**` or `**` to an xmitq pattern. The pattern matches the same names, except for
+/// the bare `PREFIX`.
 pub fn as_pattern(profile: &str) -> Option<String> {
-    let start = plain_start(profile);
+    let start = literal_prefix(profile);
     (profile.strip_prefix(start) == Some("**") && (start.is_empty() || start.ends_with('.')))
         .then(|| format!("{start}*"))
 }

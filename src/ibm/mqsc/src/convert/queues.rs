@@ -1,4 +1,4 @@
-//! Queues.
+//! Converts local, remote and alias queues.
 
 use super::Converter;
 use crate::notes::Level;
@@ -9,16 +9,17 @@ use std::collections::BTreeMap;
 use xmitq_core::message::MAX_BODY;
 
 const HEADING: Heading = Heading::Repeated("queue");
-/// IBM's highest number, which people write for no limit.
-pub const ENDLESS: u64 = 999_999_999;
-const OUR_MAX_MESSAGE_SIZE: u64 = 4 << 20;
+/// The highest number that IBM MQ accepts, which people write to mean no limit.
+pub const UNLIMITED: u64 = 999_999_999;
+const DEFAULT_MAX_MESSAGE_SIZE: u64 = 4 << 20;
 
-/// Unless that is our default too.
-pub fn max_message_size(table: &mut Table, bytes: Option<u64>) {
-    let bytes = bytes
-        .map(|bytes| bytes.clamp(1, MAX_BODY as u64))
-        .filter(|&bytes| bytes != OUR_MAX_MESSAGE_SIZE);
-    bytes.into_iter().for_each(|bytes| table.set_size("max_message_size", bytes));
+/// Sets `max_message_size`, unless the size is xmitq's default.
+pub fn set_max_message_size(table: &mut Table, bytes: Option<u64>) {
+    let Some(bytes) = bytes else { return };
+    let bytes = bytes.clamp(1, MAX_BODY as u64);
+    if bytes != DEFAULT_MAX_MESSAGE_SIZE {
+        table.set_size("max_message_size", bytes);
+    }
 }
 
 pub fn is_transmission(queue: &Object) -> bool {
@@ -27,27 +28,29 @@ pub fn is_transmission(queue: &Object) -> bool {
 
 impl Converter<'_> {
     pub(super) fn queues(&self) -> Vec<Table> {
-        let (named, dead_letter) =
-            (self.named_queues(), self.dead_letter_queue().unwrap_or_default());
-        let all = self.wanted(
+        let referenced = self.referenced_queues();
+        let dead_letter = self.dead_letter_queue().unwrap_or_default();
+        let all = self.select(
             |kind| kind.is_queue() && kind != Kind::Model,
-            |it| named.contains_key(&it.name) || it.name == dead_letter,
+            |queue| referenced.contains_key(&queue.name) || queue.name == dead_letter,
         );
-        if let Some(first) = all.iter().find(|it| it.kind == Kind::Local) {
+        if let Some(first) = all.iter().find(|queue| queue.kind == Kind::Local) {
             let text = "where the script says nothing, a queue has no limit on its depth, and a program that leaves \
                         persistence to the queue puts persistent messages";
             self.notes.add(first.line, Level::Remark, text);
         }
         let mut tables: Vec<_> =
             all.into_iter().filter_map(|queue| self.queue(queue, &dead_letter)).collect();
-        for (name, (line, is_transmission)) in named {
-            let is_ibms = Object::new(Kind::Local, &name, line).is_ibms_own();
-            if self.estate.get(Kind::Local, &name).is_none()
+        for (name, (line, is_transmission)) in referenced {
+            let is_ibms = Object::new(Kind::Local, &name, line).is_ibm_default();
+            if self.definitions.get(Kind::Local, &name).is_none()
                 && (is_transmission || is_ibms)
                 && name != dead_letter
             {
                 let mut table = Table::for_object(HEADING, &Object::new(Kind::Local, &name, line));
-                is_transmission.then(|| table.set_string("type", "transmission"));
+                if is_transmission {
+                    table.set_string("type", "transmission");
+                }
                 self.notes.add(
                     line,
                     Level::Remark,
@@ -60,20 +63,25 @@ impl Converter<'_> {
     }
 
     pub(super) fn default_transmission_queue(&self) -> Option<String> {
-        let manager = &self.estate.manager;
-        let is_fit = |name: &String| self.estate.get(Kind::Local, name).is_none_or(is_transmission);
+        let manager = &self.definitions.manager;
+        let is_usable =
+            |name: &String| self.definitions.get(Kind::Local, name).is_none_or(is_transmission);
         let name =
-            Some(manager.peek("DEFXMITQ")).filter(|name| !name.is_empty() && is_fit(name))?;
+            Some(manager.peek("DEFXMITQ")).filter(|name| !name.is_empty() && is_usable(name))?;
         manager.take("DEFXMITQ").and(Some(name))
     }
 
-    /// Those that something else needs, each with the line of that, and whether as a transmission queue.
-    fn named_queues(&self) -> BTreeMap<String, (usize, bool)> {
-        let (mut named, default) = (BTreeMap::new(), self.default_transmission_queue());
-        named.extend(
-            default.clone().map(|name| (name, (self.estate.manager.line_of("DEFXMITQ"), true))),
-        );
-        for object in self.estate.all(|_| true).into_iter().filter(|it| !it.is_ibms_own()) {
+    /// Returns the queues that other objects refer to. Each has the line of the reference, and
+    /// whether it must be a transmission queue.
+    fn referenced_queues(&self) -> BTreeMap<String, (usize, bool)> {
+        let mut referenced = BTreeMap::new();
+        let default = self.default_transmission_queue();
+        if let Some(name) = &default {
+            referenced.insert(name.clone(), (self.definitions.manager.line_of("DEFXMITQ"), true));
+        }
+        for object in
+            self.definitions.all(|_| true).into_iter().filter(|object| !object.is_ibm_default())
+        {
             let is_remote = || ![self.name.as_str(), ""].contains(&&*object.peek("RQMNAME"));
             let (attribute, is_transmission) = match object.kind {
                 Kind::Channel if ["SDR", "SVR"].contains(&&*object.peek("CHLTYPE")) => {
@@ -85,17 +93,17 @@ impl Converter<'_> {
                 Kind::Subscription if object.peek("DESTCLAS") == "PROVIDED" => ("DEST", false),
                 _ => continue,
             };
-            let name = Some(object.peek(attribute)).filter(|name| !name.is_empty());
-            if let Some(name) = name {
-                named.entry(name).or_insert((object.line_of(attribute), is_transmission));
+            let name = object.peek(attribute);
+            if !name.is_empty() {
+                referenced.entry(name).or_insert((object.line_of(attribute), is_transmission));
             }
         }
-        named
+        referenced
     }
 
     fn queue(&self, queue: &Object, dead_letter: &str) -> Option<Table> {
         let mut table = Table::for_object(HEADING, queue);
-        let made = match queue.kind {
+        let converted = match queue.kind {
             Kind::Remote => self.remote(queue, &mut table),
             Kind::Alias => self.alias(queue, &mut table),
             _ => {
@@ -103,44 +111,47 @@ impl Converter<'_> {
                 Ok(())
             }
         };
-        if let Err(why) = made {
+        if let Err(why) = converted {
             self.leave_out(queue, Level::Task, why);
             return None;
         }
         for (attribute, option) in [("PUT", "--put"), ("GET", "--get")] {
-            if queue.is(attribute, "DISABLED") && attribute == "GET" && is_transmission(queue) {
-                self.say(
+            if queue.take_equals(attribute, "DISABLED")
+                && attribute == "GET"
+                && is_transmission(queue)
+            {
+                self.note(
                     queue,
                     attribute,
                     Level::Remark,
                     "GET(DISABLED) is not carried over; `xmitq channel stop` holds its messages",
                 );
-            } else if queue.is(attribute, "DISABLED") {
+            } else if queue.take_equals(attribute, "DISABLED") {
                 let text = format!(
                     "{attribute}(DISABLED) is no part of the file; run `xmitq queue inhibit {} {option}`",
                     queue.name
                 );
-                self.say(queue, attribute, Level::Task, text);
+                self.note(queue, attribute, Level::Task, text);
             }
         }
-        queue.list_rest(self.notes);
+        queue.note_untaken(self.notes);
         Some(table)
     }
 
     fn local(&self, queue: &Object, table: &mut Table, takes_dead_letters: bool) {
-        let is_transmission = queue.is("USAGE", "XMITQ");
+        let is_transmission = queue.take_equals("USAGE", "XMITQ");
         if is_transmission {
             table.set_string("type", "transmission");
-            // They start its channel, which now starts by itself.
+            // These attributes trigger the queue's channel, which now starts by itself.
             queue.take_all(&["TRIGGER", "TRIGTYPE", "TRIGDATA", "INITQ", "PROCESS"]);
         }
-        if let Some(depth) = queue.number("MAXDEPTH").filter(|&depth| depth < ENDLESS) {
+        if let Some(depth) = queue.take_number("MAXDEPTH").filter(|&depth| depth < UNLIMITED) {
             table.set_number("max_depth", depth.max(1));
         }
-        max_message_size(table, queue.number("MAXMSGL"));
+        set_max_message_size(table, queue.take_number("MAXMSGL"));
         for attribute in ["MAXDEPTH", "MAXMSGL"].into_iter().filter(|name| queue.peek(name) == "0")
         {
-            self.say(
+            self.note(
                 queue,
                 attribute,
                 Level::Remark,
@@ -148,57 +159,59 @@ impl Converter<'_> {
             );
         }
         if queue.peek("BOTHRESH") != "0" && !is_transmission && !takes_dead_letters {
-            queue
-                .number("BOTHRESH")
-                .into_iter()
-                .for_each(|limit| table.set_number("max_deliveries", limit));
-            let not = queue
-                .text("BOQNAME")
+            if let Some(limit) = queue.take_number("BOTHRESH") {
+                table.set_number("max_deliveries", limit);
+            }
+            let instead_of = queue
+                .take_text("BOQNAME")
                 .map(|name| format!(", and not to {name}"))
                 .unwrap_or_default();
-            self.say(
+            self.note(
                 queue,
                 "BOTHRESH",
                 Level::Remark,
                 format_args!(
-                    "at BOTHRESH the agent itself moves a message to the dead-letter queue{not}"
+                    "at BOTHRESH the agent itself moves a message to the dead-letter queue{instead_of}"
                 ),
             );
         }
         if queue.name.ends_with(".STREAM") && !self.streams().contains(&queue.name.as_str()) {
-            self.say(queue, "", Level::Remark, "if it is a stream of the broker, list it in `streams` in [ibm], with `broker = true`");
+            self.note(queue, "", Level::Remark, "if it is a stream of the broker, list it in `streams` in [ibm], with `broker = true`");
         }
     }
 
     fn remote(&self, queue: &Object, table: &mut Table) -> Result<(), String> {
-        let manager = queue.text("RQMNAME").ok_or("it has no RQMNAME")?;
-        match queue.text("RNAME") {
+        let manager = queue.take_text("RQMNAME").ok_or("it has no RQMNAME")?;
+        match queue.take_text("RNAME") {
             Some(target) if manager == self.name => {
                 table.set_string("type", "alias");
                 table.set_string("target", &target);
             }
             target => {
                 table.set_string("type", "remote");
-                target.iter().for_each(|target| table.set_string("remote_queue", target));
+                if let Some(target) = &target {
+                    table.set_string("remote_queue", target);
+                }
                 table.set_string("remote_manager", &manager);
             }
         }
-        let through = if manager == self.name { None } else { queue.text("XMITQ") };
-        through
-            .iter()
-            .filter(|name| **name != manager)
-            .for_each(|name| table.set_string("transmission_queue", name));
+        if manager != self.name
+            && let Some(name) = queue.take_text("XMITQ")
+            && name != manager
+        {
+            table.set_string("transmission_queue", &name);
+        }
         Ok(())
     }
 
     fn alias(&self, queue: &Object, table: &mut Table) -> Result<(), String> {
-        let target = queue.text("TARGET").ok_or("it has no TARGET")?;
-        if queue.is("TARGTYPE", "TOPIC") {
+        let target = queue.take_text("TARGET").ok_or("it has no TARGET")?;
+        if queue.take_equals("TARGTYPE", "TOPIC") {
             return Err(
                 "an alias cannot stand for a topic; have its programs open the topic".into()
             );
         }
-        match self.estate.get(Kind::Local, &target) {
+        match self.definitions.get(Kind::Local, &target) {
             None if !target.starts_with("SYSTEM.") => {
                 return Err(format!("the script does not define its target, {target}"));
             }

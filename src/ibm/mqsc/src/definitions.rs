@@ -1,23 +1,25 @@
-//! What a queue manager has once a script has run.
+//! Runs a script, and holds the objects and rules that it leaves defined.
 
-use super::command::{Command, Verb, has_verb};
-use super::lexer::{self, Mistake};
-use super::notes::{Level, Notes};
-use super::object::Object;
-use super::rules::Rules;
-use super::skipped::Skipped;
-use super::vocabulary::Kind;
+use crate::command::{Command, Verb, has_verb};
+use crate::lexer::{self, LineError};
+use crate::notes::{Level, Notes};
+use crate::object::Object;
+use crate::rules::Rules;
+use crate::skipped::Skipped;
+use crate::vocabulary::Kind;
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use xmitq_core::message::Name;
 use xmitq_ibm_structures::connection_name;
 
-pub struct Estate {
-    /// As a dump's comments give it.
+/// Everything that a queue manager would have after running the script.
+pub struct Definitions {
+    /// The queue manager's name, if the comments of a dump give it.
     pub name: Option<Name>,
     pub manager: Object,
     pub rules: Rules,
     pub skipped: Vec<Skipped>,
-    /// By the kind whose names they share, which for all queues is `Local`.
+    /// The key is a namespace and a name. All queues share the namespace `Kind::Local`.
     objects: BTreeMap<(Kind, String), Object>,
 }
 
@@ -33,30 +35,34 @@ fn name_in_comments(script: &str) -> Option<Name> {
     names.find_map(|name| name.trim().parse().ok())
 }
 
-impl Estate {
-    /// None if the script has no command.
+impl Definitions {
+    /// Runs each command in turn. Returns `None` if the script has no command.
     pub fn run(script: &str, notes: &Notes) -> Option<Self> {
-        let (manager, rules, objects) =
-            (Object::new(Kind::Manager, "", 1), Rules::default(), BTreeMap::new());
+        let manager = Object::new(Kind::Manager, "", 1);
+        let rules = Rules::default();
+        let objects = BTreeMap::new();
         let name = name_in_comments(script);
-        let mut estate = Self { name, manager, rules, skipped: Vec::new(), objects };
+        let mut definitions = Self { name, manager, rules, skipped: Vec::new(), objects };
         let mut last_command = String::new();
         let mut statements = lexer::statements(script).into_iter().peekable();
         statements.peek()?;
-        for (order, statement) in (&mut statements).enumerate() {
-            let (line, text) = (statement.line(), statement.text());
+        for (order, statement) in statements.by_ref().enumerate() {
+            let line = statement.line();
+            let text = statement.text();
             if has_verb(&text) {
                 last_command.clone_from(&text);
             }
-            let obeyed = match statement.words().and_then(|words| Command::read(line, words)) {
+            let applied = match statement.words().and_then(|words| Command::read(line, words)) {
                 Ok(Command { verb: Verb::End, .. }) => break,
-                command => command.and_then(|command| estate.obey((order, line), command, notes)),
+                command => {
+                    command.and_then(|command| definitions.apply(order, line, command, notes))
+                }
             };
-            if let Err((at, why)) = obeyed {
+            if let Err((at, why)) = applied {
                 let from = if at == line { String::new() } else { format!(" from line {line}") };
                 notes.add(at, Level::Error, format!("{why} (the command{from} is skipped)"));
                 let skipped = Skipped::of(line, &text).or_else(|| Skipped::of(line, &last_command));
-                estate.skipped.extend(skipped);
+                definitions.skipped.extend(skipped);
             }
         }
         for unread in statements {
@@ -66,33 +72,33 @@ impl Estate {
                 "this command comes after END, and is not read",
             );
         }
-        Some(estate)
+        Some(definitions)
     }
 
     pub fn get(&self, kind: Kind, name: &str) -> Option<&Object> {
         self.objects.get(&key(kind, name))
     }
 
-    /// In the order of the script.
-    pub fn all(&self, is_wanted: impl Fn(Kind) -> bool) -> Vec<&Object> {
-        let mut all: Vec<_> =
-            self.objects.values().filter(|object| is_wanted(object.kind)).collect();
+    /// Returns the objects of the matching kinds, in the order of the script.
+    pub fn all(&self, is_kind: impl Fn(Kind) -> bool) -> Vec<&Object> {
+        let mut all: Vec<_> = self.objects.values().filter(|object| is_kind(object.kind)).collect();
         all.sort_by_key(|object| object.order);
         all
     }
 
-    fn obey(
+    fn apply(
         &mut self,
-        (order, line): (usize, usize),
+        order: usize,
+        line: usize,
         mut command: Command,
         notes: &Notes,
-    ) -> Result<(), Mistake> {
+    ) -> Result<(), LineError> {
         let remark = |text: String| notes.add(line, Level::Remark, text);
         let Some(object) = command.object.take().map(|object| Object { order, ..object }) else {
             remark(format!("{} defines nothing, and is left out", command.title));
             return Ok(());
         };
-        object.list_doubts(notes);
+        object.note_suspicious_values(notes);
         let label = object.label();
         let mut outcome = Ok(());
         match (command.verb, object.kind) {
@@ -116,7 +122,7 @@ impl Estate {
                 }
             }
             (verb, _) => {
-                if let Err(why) = self.switch(object, verb == Verb::Start) {
+                if let Err(why) = self.start_or_stop(object, verb == Verb::Start) {
                     remark(format!("{label} {why}"));
                 }
             }
@@ -125,7 +131,7 @@ impl Estate {
     }
 
     fn define(&mut self, mut object: Object, command: &Command) -> Result<(), String> {
-        // A client's end may have the name of the server's.
+        // A CLNTCONN channel may have the same name as its SVRCONN channel.
         if object.kind == Kind::Channel && object.peek("CHLTYPE") == "CLNTCONN" {
             object.name += " (client)";
         }
@@ -138,23 +144,23 @@ impl Estate {
         }
         let subtype =
             object.peek(if object.kind == Kind::AuthInfo { "AUTHTYPE" } else { "CHLTYPE" });
-        let model = command.like.as_deref().unwrap_or(object.kind.template(&subtype));
-        match self.get(object.kind, model) {
-            Some(model) => {
-                check_type(model, &object)?;
-                let own = std::mem::replace(&mut object.attributes, model.attributes.clone());
+        let template = command.like.as_deref().unwrap_or(object.kind.template(&subtype));
+        match self.get(object.kind, template) {
+            Some(template) => {
+                check_type(template, &object)?;
+                let own = std::mem::replace(&mut object.attributes, template.attributes.clone());
                 object.attributes.remove("TOPICSTR");
                 object.attributes.extend(own);
             }
-            None if model.is_empty() || model.starts_with("SYSTEM.") => {}
+            None if template.is_empty() || template.starts_with("SYSTEM.") => {}
             None => {
-                return Err(format!("LIKE names {model:.48}, which the script has not defined"));
+                return Err(format!("LIKE names {template:.48}, which the script has not defined"));
             }
         }
-        self.keep(object)
+        self.insert(object)
     }
 
-    /// Says whether it was there.
+    /// Returns whether the object existed.
     fn delete(&mut self, Object { kind, name, .. }: &Object, command: &Command) -> bool {
         let object_type = if kind.is_queue() { "QUEUE" } else { kind.word() };
         if !command.keeps_authorities {
@@ -170,7 +176,7 @@ impl Estate {
         }
         let mut object = match self.get(change.kind, &change.name) {
             Some(known) => known.clone(),
-            None if change.is_ibms_own() => return self.keep(change),
+            None if change.is_ibm_default() => return self.insert(change),
             None => {
                 return Err(
                     "the script has not defined it, so its other attributes are not known".into()
@@ -179,25 +185,25 @@ impl Estate {
         };
         check_type(&object, &change)?;
         object.attributes.extend(change.attributes);
-        self.keep(object)
+        self.insert(object)
     }
 
-    fn switch(&mut self, object: Object, is_started: bool) -> Result<(), String> {
-        let (line, is_listener) = (object.line, object.kind == Kind::Listener);
+    fn start_or_stop(&mut self, object: Object, is_started: bool) -> Result<(), String> {
+        let is_listener = object.kind == Kind::Listener;
         let entry = self.objects.entry(key(object.kind, &object.name));
         let known = match entry {
-            std::collections::btree_map::Entry::Occupied(known) => known.into_mut(),
-            _ if (is_listener && object.name.is_empty()) || object.is_ibms_own() => {
+            Entry::Occupied(known) => known.into_mut(),
+            _ if (is_listener && object.name.is_empty()) || object.is_ibm_default() => {
                 entry.or_insert(object)
             }
             _ => return Err("is started or stopped, and the script has not defined it".into()),
         };
-        known.switched = Some((line, is_started));
+        known.started = Some(is_started);
         Ok(())
     }
 
-    fn keep(&mut self, object: Object) -> Result<(), String> {
-        if object.kind == Kind::Channel && !object.is_ibms_own() {
+    fn insert(&mut self, object: Object) -> Result<(), String> {
+        if object.kind == Kind::Channel && !object.is_ibm_default() {
             check_channel(&object)?;
         }
         self.objects.insert(key(object.kind, &object.name), object);
@@ -211,15 +217,18 @@ fn check_type(old: &Object, new: &Object) -> Result<(), String> {
         _ if old.kind != new.kind => {
             Err(format!("line {} has {}, of another type", old.line, old.label()))
         }
-        [was, is] if was != is && !was.is_empty() && !is.is_empty() => {
-            Err(format!("line {} has {} with CHLTYPE({was})", old.line, old.label()))
+        [old_type, new_type]
+            if old_type != new_type && !old_type.is_empty() && !new_type.is_empty() =>
+        {
+            Err(format!("line {} has {} with CHLTYPE({old_type})", old.line, old.label()))
         }
         _ => Ok(()),
     }
 }
 
 fn check_channel(channel: &Object) -> Result<(), String> {
-    let (kind, address) = (channel.peek("CHLTYPE"), channel.peek("CONNAME"));
+    let kind = channel.peek("CHLTYPE");
+    let address = channel.peek("CONNAME");
     let needed: &[_] = match &*kind {
         "" => &["CHLTYPE"],
         "SDR" => &["CONNAME", "XMITQ"],

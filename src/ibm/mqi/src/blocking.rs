@@ -1,0 +1,58 @@
+//! A blocking wrapper around the asynchronous client, since every MQI call blocks.
+
+use crate::failure::{Outcome, failed, garbled};
+use tokio::runtime::{Builder, Runtime};
+use xmitq_client::link::Answered;
+use xmitq_client::{Client, Settings};
+use xmitq_core::wire::admin::{AdminRequest, AdminResponse};
+use xmitq_core::wire::command::Command;
+use xmitq_core::wire::inquiry::{Facts, Inquiry};
+use xmitq_ibm_structures::*;
+
+pub struct BlockingClient {
+    pub client: Client,
+    /// The runtime's thread sends heartbeats between calls. It is not shared between connections,
+    /// so that the child of a fork can make a connection of its own.
+    runtime: Runtime,
+}
+
+impl BlockingClient {
+    pub fn connect(settings: &Settings) -> Outcome<Self> {
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(1)
+            .thread_name("xmitq")
+            .on_thread_start(xmitq_platform::process::leave_signals_to_others)
+            .enable_all()
+            .build()
+            .map_err(|why| failed(MQRC_RESOURCE_PROBLEM, why.to_string()))?;
+        let client = runtime.block_on(Client::connect(settings))?;
+        Ok(Self { client, runtime })
+    }
+
+    pub fn wait<T>(&self, work: impl Future<Output = T>) -> T {
+        self.runtime.block_on(work)
+    }
+
+    /// Sends the commands together, and waits for the reply.
+    pub fn request(&self, commands: impl IntoIterator<Item = Command>) -> Outcome<Answered> {
+        Ok(self.wait(self.client.link.ask(commands))?)
+    }
+
+    pub fn inquire(&self, inquiry: Inquiry) -> Outcome<Facts> {
+        match self.wait(self.client.order(AdminRequest::Inquire(inquiry)))? {
+            AdminResponse::Facts(facts) => Ok(*facts),
+            _ => Err(garbled()),
+        }
+    }
+
+    /// Waits until the agent has handled everything sent so far, such as the closing of a reader.
+    pub fn catch_up(&self) -> Outcome {
+        self.release(Vec::new(), false)
+    }
+
+    /// Returns leased messages to their queues. Those that `were_seen` count as delivered once more.
+    pub fn release(&self, leases: Vec<u64>, were_seen: bool) -> Outcome {
+        self.request([Command::Release { leases, were_seen }])?;
+        Ok(())
+    }
+}

@@ -1,0 +1,119 @@
+//! The objects that a connection has open, and the handles that refer to them.
+
+use crate::browse::BrowseCursor;
+use crate::failure::{Outcome, failed, require};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use xmitq_client::TemporaryQueue;
+use xmitq_client::inbox::Inbox;
+use xmitq_core::message::{Address, Context, Selector, Topic};
+use xmitq_core::wire::command::MAX_READERS;
+use xmitq_ibm_structures::*;
+
+/// The variable-length strings that an MQOD or an MQSD points to.
+#[derive(Default)]
+pub struct VariableStrings {
+    pub object: String,
+    pub selection: String,
+    pub subscription: String,
+    /// The call sets this to the full topic string.
+    pub resolved: Option<String>,
+}
+
+/// Each object may need a reader, and a get that matches ids needs one more.
+pub const MAX_OBJECTS: usize = MAX_READERS - 1;
+
+/// The open objects of one connection, by handle.
+#[derive(Default)]
+pub struct Objects {
+    by_handle: BTreeMap<i32, Object>,
+    last: i32,
+}
+
+impl Objects {
+    pub fn check_room(&self, more: usize) -> Outcome {
+        let detail = format!("a connection may have {MAX_OBJECTS} objects open");
+        require(self.by_handle.len() + more <= MAX_OBJECTS, MQRC_HANDLE_NOT_AVAILABLE, &detail)
+    }
+
+    pub fn add(&mut self, object: Object) -> i32 {
+        while self.last == 0 || self.by_handle.contains_key(&self.last) {
+            self.last = self.last % i32::MAX + 1;
+        }
+        let handle = self.last;
+        self.last = handle % i32::MAX + 1;
+        self.by_handle.insert(handle, object);
+        handle
+    }
+
+    pub fn get(&mut self, handle: i32) -> Outcome<&mut Object> {
+        self.by_handle
+            .get_mut(&handle)
+            .ok_or_else(|| failed(MQRC_HOBJ_ERROR, "no such object is open"))
+    }
+
+    pub fn remove(&mut self, handle: i32) -> Option<Object> {
+        self.by_handle.remove(&handle)
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Object> {
+        self.by_handle.values()
+    }
+}
+
+pub struct Object {
+    pub options: i32,
+    pub target: Target,
+    /// The object counts as a reader of its queue for as long as it is open for input.
+    pub reader: Option<Inbox>,
+    pub selector: Option<Selector>,
+    pub browse_cursor: BrowseCursor,
+    /// The context of the last message that was got, unless one has been browsed since.
+    pub context: Option<Context>,
+    /// Keeps alive the temporary queue that the object created, or that it delivers to.
+    pub temporary: Option<Arc<TemporaryQueue>>,
+}
+
+/// What an open object refers to.
+#[derive(Clone)]
+pub enum Target {
+    Manager,
+    Queue {
+        address: Address,
+        resolved: Address,
+    },
+    Topic(Topic),
+    /// The handle from which a managed subscription's publications are got.
+    Managed,
+    Subscription {
+        durable_name: Option<String>,
+        managed: Option<i32>,
+    },
+}
+
+impl Object {
+    pub fn new(options: i32, target: Target) -> Self {
+        Self {
+            options,
+            target,
+            reader: None,
+            selector: None,
+            browse_cursor: BrowseCursor::default(),
+            context: None,
+            temporary: None,
+        }
+    }
+
+    /// Returns whether the object was opened with any of these options.
+    pub fn has(&self, any_of: i32) -> bool {
+        self.options & any_of != 0
+    }
+
+    /// Returns the values for ResolvedQName and ResolvedQMgrName.
+    pub fn resolved(&self) -> (Text<48>, Text<48>) {
+        let Target::Queue { resolved, .. } = &self.target else {
+            return (Text::BLANK, Text::BLANK);
+        };
+        (Text::of(resolved.queue.as_str()), Text::of_any(resolved.manager.as_ref()))
+    }
+}
