@@ -1,4 +1,4 @@
-//! The certificates that `init` and `cert issue` make.
+//! Creates a certificate authority, and issues certificates from it.
 
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, Error, ExtendedKeyUsagePurpose,
@@ -11,18 +11,18 @@ use xmitq_core::message::Name;
 const CA_DAYS: u32 = 20 * 365;
 pub const AGENT_DAYS: u32 = 10 * 365;
 
-/// Both in PEM.
+/// A certificate and its private key, both in PEM.
 pub struct Credentials {
     pub certificate: String,
     pub key: String,
 }
 
-/// Whom a certificate is for.
+/// The agent or user that a certificate is for.
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
     pub name: &'a Name,
     role: CertRole,
-    /// Only AMQP and HTTP clients look at these.
+    /// Only AMQP and HTTP clients check these host names.
     hosts: &'a [String],
 }
 
@@ -39,9 +39,9 @@ impl<'a> Subject<'a> {
 pub struct Authority(Issuer<'static, KeyPair>);
 
 impl Authority {
-    /// Those of a new one.
+    /// Generates the credentials of a new CA.
     pub fn create() -> Result<Credentials, Error> {
-        // Two CAs of one name would be mistaken for each other.
+        // Two CAs with the same name would be mistaken for each other.
         let mut params = params(&format!("xmitq CA {:08x}", fastrand::u32(..)), CA_DAYS);
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
@@ -62,13 +62,15 @@ impl Authority {
         Issuer::from_ca_cert_der(&der[..].into(), key).map(Self).map_err(|error| error.to_string())
     }
 
-    /// An agent both dials and answers, so its certificate is for both. A user only dials.
+    /// An agent both opens and accepts connections, so its certificate is valid for a client and a
+    /// server. A user's is valid only for a client.
     pub fn issue(
         &self,
         Subject { name, role, hosts }: Subject,
         days: u32,
     ) -> Result<Credentials, Error> {
-        let (mut params, key) = (params(name.as_str(), days), KeyPair::generate()?);
+        let mut params = params(name.as_str(), days);
+        let key = KeyPair::generate()?;
         params.distinguished_name = DistinguishedName::new();
         params.distinguished_name.push(DnType::OrganizationalUnitName, role.unit());
         params.distinguished_name.push(DnType::CommonName, name.as_str());
@@ -88,11 +90,12 @@ impl Authority {
 }
 
 fn params(common_name: &str, days: u32) -> CertificateParams {
-    let (mut params, now) = (CertificateParams::default(), OffsetDateTime::now_utc());
+    let mut params = CertificateParams::default();
+    let now = OffsetDateTime::now_utc();
     params.distinguished_name = DistinguishedName::new();
     params.distinguished_name.push(DnType::CommonName, common_name);
-    // Valid from yesterday, for a host whose clock is behind.
-    (params.not_before, params.not_after) =
-        (now - Duration::DAY, now + Duration::days(days.into()));
+    // Validity starts yesterday, in case a host's clock is behind.
+    params.not_before = now - Duration::DAY;
+    params.not_after = now + Duration::days(days.into());
     params
 }

@@ -1,4 +1,4 @@
-//! How a command fails: a message, and an exit status that scripts rely on.
+//! How a command fails: with a message, and with an exit status that scripts rely on.
 
 use std::fmt::Display;
 use std::io::{self, Write};
@@ -12,8 +12,9 @@ use xmitq_manager::OpenError;
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 
+/// The exit statuses of a failed command, as `--help` lists them.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Code {
+pub enum ExitStatus {
     Failed = 1,
     Usage = 2,
     Unreachable = 3,
@@ -23,15 +24,15 @@ pub enum Code {
 
 #[derive(Debug)]
 pub struct Failure {
-    code: Code,
-    /// Fit for a terminal.
+    code: ExitStatus,
+    /// Control characters in the text are escaped already.
     text: String,
 }
 
-impl Code {
+impl ExitStatus {
     pub fn because(self, why: impl Display) -> Failure {
-        let lead = if self == Self::NoMessage { "" } else { "error: " };
-        Failure { code: self, text: format!("{lead}{}", printable(&why.to_string())) }
+        let prefix = if self == Self::NoMessage { "" } else { "error: " };
+        Failure { code: self, text: format!("{prefix}{}", printable(&why.to_string())) }
     }
 }
 
@@ -40,21 +41,21 @@ impl Failure {
         Self::from_reports(&errors.iter().map(ConfigError::report).collect::<Vec<_>>())
     }
 
-    /// Each is fit for a terminal already.
+    /// The reports must be safe to print already.
     pub fn from_reports(reports: &[String]) -> Self {
-        Self { code: Code::Usage, text: reports.join("\n\n") }
+        Self { code: ExitStatus::Usage, text: reports.join("\n\n") }
     }
 
-    /// Adds a line.
+    /// Adds a line to the message.
     pub fn and(self, note: impl Display) -> Self {
         Self { text: format!("{}\n{}", self.text, printable(&note.to_string())), ..self }
     }
 
-    pub fn with_code(self, code: Code) -> Self {
+    pub fn with_code(self, code: ExitStatus) -> Self {
         Self { code, ..self }
     }
 
-    /// Writes it to the log, and leaves only the status to be reported.
+    /// Writes the message to the log, which leaves only the status to report.
     pub fn logged(self) -> Self {
         tracing::error!("{}", self.text.strip_prefix("error: ").unwrap_or(&self.text));
         Self { text: String::new(), ..self }
@@ -62,7 +63,7 @@ impl Failure {
 
     pub fn report(self) -> ExitCode {
         if !self.text.is_empty() {
-            // With no standard error, the status is all that can be said.
+            // If standard error is closed, the status is all that can be reported.
             let _ = writeln!(io::stderr(), "{}", self.text);
         }
         ExitCode::from(self.code as u8)
@@ -77,18 +78,18 @@ impl From<ConfigError> for Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        match &error {
-            Error::Invalid(_) => Code::Usage,
+        let code = match &error {
+            Error::Invalid(_) => ExitStatus::Usage,
             Error::Refused { reason, .. }
                 if ![Reason::StoreUnavailable.as_str(), Reason::NotActive.as_str()]
                     .contains(&reason.as_str()) =>
             {
-                Code::Failed
+                ExitStatus::Failed
             }
-            Error::Unknown(_) => Code::Unknown,
-            _ => Code::Unreachable,
-        }
-        .because(error)
+            Error::Unknown(_) => ExitStatus::Unknown,
+            _ => ExitStatus::Unreachable,
+        };
+        code.because(error)
     }
 }
 
@@ -97,19 +98,19 @@ impl From<AgentError> for Failure {
         match error {
             AgentError::Config(error) => error.into(),
             AgentError::Store(OpenError::Renamed { .. } | OpenError::Undefined { .. }) => {
-                Code::Usage.because(error)
+                ExitStatus::Usage.because(error)
             }
-            _ => Code::Failed.because(error),
+            _ => ExitStatus::Failed.because(error),
         }
     }
 }
 
-/// For `map_err`: says what could not be done.
+/// Returns a function for `map_err` that makes the failure "cannot `what`: error".
 pub fn cannot<E: Display>(what: impl Display) -> impl FnOnce(E) -> Failure {
-    move |error| Code::Failed.because(format_args!("cannot {what}: {error}"))
+    move |error| ExitStatus::Failed.because(format_args!("cannot {what}: {error}"))
 }
 
-/// The agent's answer is not of the kind that was asked for.
+/// Makes the failure for a reply of the wrong kind from the agent.
 pub fn garbled() -> Failure {
     Error::garbled().into()
 }

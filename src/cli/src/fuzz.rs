@@ -1,12 +1,14 @@
-//! Any bytes, as what people write: a configuration, an argument, or lines to put. Each is refused
-//! in words that are safe to print, or read as something that can be used.
+//! A fuzz target that treats any bytes as a configuration, a script, an argument, or lines to put.
+//!
+//! Each must be refused with a message that is safe to print, or parsed into something usable.
 
-use super::lines::Lines;
-use super::*;
+use crate::agent_spec::AgentSpec;
+use crate::commands::messaging::{context_args, put};
+use crate::lines::Lines;
 use std::fmt::{Debug, Display};
 use std::path::Path;
 use std::str::FromStr;
-use xmitq_core::config::{CertName, Config, Endpoint};
+use xmitq_core::config::{CertName, Config, Endpoint, Location};
 use xmitq_core::message::text::is_unprintable;
 use xmitq_core::message::{
     Address, AddressPattern, Charset, Context, Selector, Topic, TopicPattern,
@@ -19,37 +21,37 @@ pub fn check(input: &[u8]) {
         assert!(!line.contains(&b'\n'));
     }
     let Ok(text) = str::from_utf8(input) else { return };
-    reads_back::<Address>(text);
-    reads_back::<Endpoint>(text);
-    reads_back::<Charset>(text);
-    reads_back::<Topic>(text);
-    reads_back::<TopicPattern>(text);
+    check_round_trip::<Address>(text);
+    check_round_trip::<Endpoint>(text);
+    check_round_trip::<Charset>(text);
+    check_round_trip::<Topic>(text);
+    check_round_trip::<TopicPattern>(text);
     match text.parse::<Selector>() {
         Ok(selector) => {
             _ = selector.takes(&Default::default(), &xmitq_core::message::fuzz::every_header())
         }
         Err(bad) => assert!(!bad.picture().contains(|c| c != '\n' && is_unprintable(c))),
     }
-    let _ = (text.parse::<AddressPattern>(), text.parse::<CertName>(), text.parse::<init::Site>());
+    let _ = (text.parse::<AddressPattern>(), text.parse::<CertName>(), text.parse::<AgentSpec>());
     let _ = (text.parse::<put::Destinations>(), xmitq_core::message::typed::property(text));
-    let _ = text
-        .split_once('=')
-        .map(|(field, value)| context::set(&mut Context::default(), field, value));
+    if let Some((field, value)) = text.split_once('=') {
+        let _ = context_args::set(&mut Context::default(), field, value);
+    }
     import(text);
-    // A path must not lead out of the folder that is not there, to this machine's files.
+    // A path in the text must not escape from the nonexistent folder to real files.
     if !text.contains(['/', '\\']) {
         configure(text);
         let _ = Location::from_text(Path::new("/dev/null/xmitq.toml"), text.into(), None);
     }
 }
 
-fn reads_back<T: FromStr + Display + Debug + PartialEq>(text: &str) {
+fn check_round_trip<T: FromStr + Display + Debug + PartialEq>(text: &str) {
     if let Ok(value) = text.parse::<T>() {
         assert_eq!(value.to_string().parse().ok(), Some(value));
     }
 }
 
-/// With a name, what it writes is always TOML.
+/// Given a name for the agent, the importer must always write valid TOML.
 fn import(script: &str) {
     let options = ImportOptions { manager: "QM".parse().ok(), ..ImportOptions::default() };
     let Ok(xmitq_mqsc::Imported { config, .. }) = xmitq_mqsc::import(script, &options) else {

@@ -1,12 +1,14 @@
-//! Reading input as one message for each line.
+//! Splits input into lines, each of which becomes one message.
 
 use std::io::{self, BufRead, BufReader, Read};
 use xmitq_core::message::MAX_BODY;
 use xmitq_core::message::text::size;
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
-/// A byte-order mark and a line end.
-const SLACK: usize = 5;
+/// The byte-order marks of UTF-16 and UTF-32.
+const WIDE_BOMS: [&[u8]; 3] = [b"\xff\xfe", b"\xfe\xff", b"\0\0\xfe\xff"];
+/// The bytes that a byte-order mark and a line end may add to a body.
+const MAX_OVERHEAD: usize = 5;
 
 pub struct Lines<R> {
     input: BufReader<R>,
@@ -35,28 +37,22 @@ impl<R: Read> Lines<R> {
         Self { input: BufReader::with_capacity(1 << 20, input), line: Vec::new(), number: 0 }
     }
 
-    /// Whether the next line might be some time coming.
+    /// Returns whether reading the next line may have to wait for more input.
     pub fn may_block(&self) -> bool {
         !self.input.buffer().contains(&b'\n')
     }
 
-    /// Without its line end, and without the mark that some editors put first.
+    /// Returns the next line, without its line end or a byte-order mark.
     pub fn next(&mut self) -> Result<Option<&[u8]>, BadLine> {
         self.line.clear();
         self.number += 1;
-        if (&mut self.input)
-            .take((MAX_BODY + SLACK + 1) as u64)
-            .read_until(b'\n', &mut self.line)?
-            == 0
-        {
+        let mut limited = (&mut self.input).take((MAX_BODY + MAX_OVERHEAD + 1) as u64);
+        if limited.read_until(b'\n', &mut self.line)? == 0 {
             return Ok(None);
         }
         let mut line = &self.line[..];
         if self.number == 1 {
-            if [&b"\xff\xfe"[..], b"\xfe\xff", b"\0\0\xfe\xff"]
-                .iter()
-                .any(|mark| line.starts_with(mark))
-            {
+            if WIDE_BOMS.iter().any(|mark| line.starts_with(mark)) {
                 return Err(BadLine::Wide);
             }
             line = line.strip_prefix(BOM).unwrap_or(line);
@@ -64,13 +60,13 @@ impl<R: Read> Lines<R> {
         let ended = line.strip_suffix(b"\n");
         line = ended.unwrap_or(line);
         line = line.strip_suffix(b"\r").unwrap_or(line);
-        match line {
-            _ if line.len() > MAX_BODY => Err(BadLine::TooLong(self.number)),
-            // All of the input is one line: a file whose lines end in CR alone.
-            _ if self.number == 1 && ended.is_none() && line.contains(&b'\r') => {
-                Err(BadLine::CarriageReturns)
-            }
-            _ => Ok(Some(line)),
+        if line.len() > MAX_BODY {
+            return Err(BadLine::TooLong(self.number));
         }
+        // If the whole input is one line with a CR in it, its lines end in CR alone.
+        if self.number == 1 && ended.is_none() && line.contains(&b'\r') {
+            return Err(BadLine::CarriageReturns);
+        }
+        Ok(Some(line))
     }
 }

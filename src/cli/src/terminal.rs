@@ -1,23 +1,23 @@
-//! Standard output and error, tables, progress, and Ctrl-C.
+//! Prints lines, tables and progress, with control characters escaped.
 
-use super::failure::{Outcome, cannot};
+use crate::failure::{Outcome, cannot};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
-use std::task::Poll;
+use std::io::{self, Write};
+use std::time::Duration;
 use unicode_width::UnicodeWidthStr;
-use xmitq_core::message::text::printable;
-use xmitq_platform::{Signal, process};
+use xmitq_core::message::text::{duration, printable};
 
 const COLUMN_GAP: usize = 2;
 
-/// A line of data. Unlike `println!`, it does not panic when the reader has gone.
-pub fn say(line: impl Display) -> Outcome {
+/// Prints a line of data to standard output. Unlike `println!`, it does not panic if the reader has
+/// gone.
+pub fn print_line(line: impl Display) -> Outcome {
     writeln!(io::stdout(), "{}", printable(&line.to_string())).map_err(cannot("write the output"))
 }
 
-/// A line for people.
-pub fn note(line: impl Display) {
+/// Prints a line for people to standard error.
+pub fn print_note(line: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
 }
 
@@ -46,50 +46,23 @@ pub fn table<const N: usize>(
     lines
 }
 
-/// Counts messages, if standard error is a terminal.
+/// Returns the word by which the command line names a value.
+pub fn value_name(value: impl clap::ValueEnum) -> String {
+    value.to_possible_value().expect("no value is skipped").get_name().into()
+}
+
+pub fn format_seconds(seconds: f64) -> String {
+    duration(Duration::try_from_secs_f64(seconds).unwrap_or_default())
+}
+
+/// Makes a counter of messages, which is drawn only if standard error is a terminal.
 pub fn progress(verb: &'static str) -> ProgressBar {
-    let style = ProgressStyle::with_template("{spinner} {msg} {human_pos} messages ({per_sec:0})");
-    let bar = ProgressBar::new_spinner().with_message(verb).with_finish(ProgressFinish::AndClear);
-    style.into_iter().fold(bar, ProgressBar::with_style)
-}
-
-/// Calls `wind_down` at the first Ctrl-C or SIGTERM. A second one ends the process.
-pub fn on_interrupt(wind_down: impl FnOnce() + Send + 'static) -> Outcome {
-    let mut wind_down = Some(wind_down);
-    watch([process::interrupt, process::terminate], move || match wind_down.take() {
-        Some(wind_down) => wind_down(),
-        None => std::process::exit(super::failure::Code::Unknown as i32),
-    })
-}
-
-/// Calls `wind_down` when the terminal is closed. With none, as under `nohup`, nothing changes.
-pub fn on_hangup(wind_down: impl FnMut() + Send + 'static) -> Outcome {
-    match io::stdin().is_terminal() || io::stdout().is_terminal() || io::stderr().is_terminal() {
-        true => watch([process::hangup], wind_down),
-        false => Ok(()),
-    }
-}
-
-fn watch<const N: usize>(
-    kinds: [fn() -> io::Result<Signal>; N],
-    mut heard: impl FnMut() + Send + 'static,
-) -> Outcome {
-    let start = || {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
-        let listen =
-            async { kinds.into_iter().map(|listen| listen()).collect::<io::Result<Vec<_>>>() };
-        let mut signals = runtime.block_on(listen)?;
-        std::thread::Builder::new().spawn(move || {
-            loop {
-                runtime.block_on(std::future::poll_fn(|context| {
-                    let has_come = signals.iter_mut().any(|it| it.has_come(context));
-                    if has_come { Poll::Ready(()) } else { Poll::Pending }
-                }));
-                heard();
-            }
-        })
-    };
-    start().map(drop::<std::thread::JoinHandle<()>>).map_err(cannot("watch for Ctrl-C"))
+    let style = ProgressStyle::with_template("{spinner} {msg} {human_pos} messages ({per_sec:0})")
+        .expect("the template is valid");
+    ProgressBar::new_spinner()
+        .with_message(verb)
+        .with_finish(ProgressFinish::AndClear)
+        .with_style(style)
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! The client, for commands that block and move many messages.
+//! A blocking wrapper around the client, for commands that move many messages.
 
 mod put;
 mod read;
@@ -28,14 +28,15 @@ struct Connection {
 }
 
 impl Drop for Connection {
-    /// So that the next command finds this one's subscription free, and exits get their last call.
+    /// Closes the connection properly, so that the next command finds this one's subscription free
+    /// and the exits get their last call.
     fn drop(&mut self) {
         let _ = self.runtime.block_on(async { timeout(LINGER, self.client.clone().close()).await });
     }
 }
 
 impl Client {
-    /// `application` goes into the context of what is put.
+    /// Connects to an agent. `application` goes into the context of each message that is put.
     pub fn connect(location: Location, application: &str) -> Result<Self> {
         let mut builder = match location {
             Location::Local(_) => Builder::new_current_thread(),
@@ -50,6 +51,7 @@ impl Client {
         Ok(Self(Arc::new(Connection { client, runtime })))
     }
 
+    /// Runs asynchronous code with the underlying client, and waits for it.
     pub fn with<T>(&self, call: impl AsyncFnOnce(&xmitq_client::Client) -> T) -> T {
         self.0.runtime.block_on(call(&self.0.client))
     }
@@ -58,13 +60,14 @@ impl Client {
         match self.with(async |client| timeout(PATIENCE, client.order(AdminRequest::Status)).await)
         {
             Ok(Ok(AdminResponse::Status(status))) => Ok(*status),
-            Ok(other) => other.and(Err(Error::garbled())),
+            Ok(Ok(_)) => Err(Error::garbled()),
+            Ok(Err(error)) => Err(error),
             Err(_) => Err(silent(PATIENCE)),
         }
     }
 
-    /// Returns once it has taken effect, however long that takes.
-    pub fn order(&self, order: AdminRequest) -> Result<AdminResponse> {
-        self.with(async |client| client.order(order).await)
+    /// Returns once the request has taken effect, however long that takes.
+    pub fn order(&self, request: AdminRequest) -> Result<AdminResponse> {
+        self.with(async |client| client.order(request).await)
     }
 }

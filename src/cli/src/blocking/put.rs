@@ -1,5 +1,7 @@
-//! Puts. In a stream of them, one thread sends without waiting while another counts the answers,
-//! so a slow source hears of a refusal at once, and a fast one shares its syncs.
+//! Puts single messages and streams of messages.
+//!
+//! In a stream, one thread sends without waiting while another counts the replies. A slow source
+//! thus learns of a refusal at once, and a fast one shares disk syncs between its messages.
 
 use super::{Client, Error, Result};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -9,37 +11,38 @@ use xmitq_core::wire::command::{
     BATCH_BYTES, Command, Gathered, MAX_BATCH, NewMessage, PutOptions, Reply, Stored,
 };
 
-/// Each put with the number of its messages, or why one was not sent.
+/// A put that awaits its reply, with its number of messages, or the reason why it was not sent.
 type Sent = Result<(Pending, u64)>;
-/// None once the stream has been cut short.
-type Outlet = Mutex<Option<mpsc::UnboundedSender<Sent>>>;
+/// Passes each put to the [`Receipts`]. It holds `None` once the stream has been closed.
+type SentQueue = Mutex<Option<mpsc::UnboundedSender<Sent>>>;
 
-/// Dropping it ends the stream. That sends what is left, unless the put is atomic: then nothing is
-/// stored without [`Putter::flush`].
+/// The sending half of a stream. Dropping it sends what is left and ends the stream. An atomic put,
+/// however, stores nothing without [`Putter::flush`].
 pub struct Putter {
     client: Client,
     options: PutOptions,
     batch: Vec<Command>,
     size: Gathered,
     has_sent: bool,
-    outlet: Arc<Outlet>,
+    sent_queue: Arc<SentQueue>,
 }
 
+/// The half of a stream that counts the replies.
 pub struct Receipts {
     sent: mpsc::UnboundedReceiver<Sent>,
     client: Client,
 }
 
-/// What is stored is always the first messages of the stream, with no gap.
+/// A stream has failed. The stored messages are always its first ones, with no gap.
 #[derive(Debug)]
 pub struct PutError {
     pub stored: u64,
-    /// How many after those may or may not be stored.
+    /// How many of the following messages may or may not be stored.
     pub unknown: u64,
     pub cause: Error,
 }
 
-async fn stored(pending: Pending) -> Result<Stored> {
+async fn await_stored(pending: Pending) -> Result<Stored> {
     if let Reply::Stored(stored) = pending.await?.0 { Ok(stored) } else { Err(Error::garbled()) }
 }
 
@@ -47,39 +50,43 @@ impl Client {
     /// Returns once the message is stored.
     pub fn put(&self, options: PutOptions, message: impl Into<NewMessage>) -> Result<Stored> {
         let commands = [Command::Content(message.into()), Command::Put(options.into())];
-        let mut stored = self.with(async |client| stored(client.link.ask(commands)).await)?;
+        let mut stored = self.with(async |client| await_stored(client.link.ask(commands)).await)?;
         stored.refusal.take().map_or(Ok(stored), |why| Err(Error::refused(why)))
     }
 
     pub fn into_putter(self, options: PutOptions) -> (Putter, Receipts) {
-        let (options, (outlet, sent)) =
-            (PutOptions { follows: true, ..options }, mpsc::unbounded_channel());
-        let (outlet, (batch, size, has_sent)) = (Arc::new(Some(outlet).into()), Default::default());
-        (
-            Putter { client: self.clone(), options, batch, size, has_sent, outlet },
-            Receipts { sent, client: self },
-        )
+        let (sent_queue, sent) = mpsc::unbounded_channel();
+        let putter = Putter {
+            client: self.clone(),
+            options: PutOptions { follows: true, ..options },
+            batch: Vec::new(),
+            size: Gathered::default(),
+            has_sent: false,
+            sent_queue: Arc::new(Mutex::new(Some(sent_queue))),
+        };
+        (putter, Receipts { sent, client: self })
     }
 }
 
 impl Putter {
-    /// False once the agent takes no more. The receipts say why.
+    /// Returns false once the agent accepts no more. The receipts say why.
     pub fn put(&mut self, message: NewMessage) -> bool {
         if let Err(refusal) = self.size.add(&message) {
-            let _ =
-                (self.options.atomic || self.flush()) && self.send(|| Err(Error::refused(refusal)));
+            if self.options.atomic || self.flush() {
+                self.send(|| Err(Error::refused(refusal)));
+            }
             self.closer()();
             return false;
         }
         self.batch.push(Command::Content(message));
-        self.options.atomic
-            || (self.size.messages < MAX_BATCH && self.size.bytes < BATCH_BYTES)
-            || self.flush()
+        let has_room = self.size.messages < MAX_BATCH && self.size.bytes < BATCH_BYTES;
+        if self.options.atomic || has_room { true } else { self.flush() }
     }
 
-    /// Sends what has gathered. Even with nothing, the agent checks the queue's name.
+    /// Sends the batch. Even an empty batch makes the agent check the queue's name.
     pub fn flush(&mut self) -> bool {
-        let (mut batch, size) = (std::mem::take(&mut self.batch), std::mem::take(&mut self.size));
+        let mut batch = std::mem::take(&mut self.batch);
+        let size = std::mem::take(&mut self.size);
         batch.push(Command::Put(self.options.clone().into()));
         self.has_sent = true;
         let (link, room) = self
@@ -88,16 +95,18 @@ impl Putter {
         self.send(|| Ok((link.ask_within(room, batch), size.messages as u64)))
     }
 
-    /// Under the lock, so that nothing is sent that the receipts do not hear of.
+    /// Sends while holding the lock, so that the receipts know of everything that is sent.
     fn send(&self, send: impl FnOnce() -> Sent) -> bool {
-        let outlet = self.outlet.lock().unwrap_or_else(PoisonError::into_inner);
-        outlet.as_ref().is_some_and(|outlet| !outlet.is_closed() && outlet.send(send()).is_ok())
+        let sent_queue = self.sent_queue.lock().unwrap_or_else(PoisonError::into_inner);
+        sent_queue
+            .as_ref()
+            .is_some_and(|sent_queue| !sent_queue.is_closed() && sent_queue.send(send()).is_ok())
     }
 
-    /// Gives a way to cut the stream short from any thread. The receipts stay exact.
+    /// Returns a function that closes the stream from any thread. The receipts stay exact.
     pub fn closer(&self) -> impl Fn() + Send + 'static + use<> {
-        let outlet = self.outlet.clone();
-        move || drop(outlet.lock().unwrap_or_else(PoisonError::into_inner).take())
+        let sent_queue = self.sent_queue.clone();
+        move || *sent_queue.lock().unwrap_or_else(PoisonError::into_inner) = None
     }
 }
 
@@ -113,7 +122,8 @@ impl Drop for Putter {
 impl Receipts {
     /// Waits for the end of the stream, and returns the totals.
     pub fn count(self, mut progress: impl FnMut(u64)) -> std::result::Result<Stored, PutError> {
-        let (Self { mut sent, client }, mut total) = (self, Stored::default());
+        let Self { mut sent, client } = self;
+        let mut total = Stored::default();
         client.with(async |client| {
             let (cause, mut unknown) = loop {
                 let next = tokio::select! {
@@ -122,7 +132,7 @@ impl Receipts {
                     why = client.link.ended() => Some(Err(why)),
                 };
                 let Some(next) = next else { return Ok(total) };
-                match answer(next).await {
+                match await_reply(next).await {
                     Ok(stored) => total.add(stored),
                     Err(failure) => break failure,
                 }
@@ -135,17 +145,18 @@ impl Receipts {
             while let Some(next) =
                 sent.recv().await.filter(|_| unknown > 0 || matches!(cause, Error::Unknown(_)))
             {
-                unknown += answer(next).await.err().map_or(0, |(_, unknown)| unknown);
+                unknown += await_reply(next).await.err().map_or(0, |(_, unknown)| unknown);
             }
             Err(PutError { stored: total.count, unknown, cause })
         })
     }
 }
 
-/// A failure comes with how many messages may have been stored all the same.
-async fn answer(sent: Sent) -> std::result::Result<Stored, (Error, u64)> {
+/// Awaits the reply to one put. A failure comes with the number of messages that may have been
+/// stored anyway.
+async fn await_reply(sent: Sent) -> std::result::Result<Stored, (Error, u64)> {
     let (pending, messages) = sent.map_err(|error| (error, 0))?;
-    stored(pending).await.map_err(|error| {
+    await_stored(pending).await.map_err(|error| {
         let unknown = if matches!(error, Error::Unknown(_)) { messages } else { 0 };
         (error, unknown)
     })

@@ -1,4 +1,4 @@
-//! Getting and browsing, a batch at a time.
+//! Gets and browses messages a batch at a time.
 
 use super::{Client, Result};
 use std::future::poll_fn;
@@ -11,10 +11,10 @@ use xmitq_core::wire::command::{Browse, Command, Delivery, MAX_BATCH, ReadFrom};
 /// that are not acknowledged return to their places when this is dropped.
 pub struct Reader {
     inbox: Inbox,
-    /// How many more are wanted.
+    /// How many more messages to get.
     count: u64,
     wait: Duration,
-    /// The most that it holds at once.
+    /// The most messages to hold at once.
     pub batch: usize,
     held: Vec<u64>,
     unconfirmed: u64,
@@ -22,12 +22,12 @@ pub struct Reader {
     client: Client,
 }
 
-/// How far whoever was handed a batch has got with it. Both count from its first message.
+/// How far the consumer of a batch has got. Both numbers count from the batch's first message.
 #[derive(Clone, Copy, Default)]
 pub struct Progress {
-    /// These may be removed.
+    /// This many messages may be removed.
     pub taken: usize,
-    /// Those of these that are not taken come again as redelivered.
+    /// This many may have been seen. Any that were seen but not taken come again as redelivered.
     pub seen: usize,
 }
 
@@ -37,12 +37,13 @@ pub struct Browser {
     client: Client,
 }
 
-fn batch(count: u64) -> usize {
+fn batch_size(count: u64) -> usize {
     count.min(MAX_BATCH as u64) as usize
 }
 
 impl Client {
-    /// It gets up to `count`, and waits up to `wait` whenever there is none.
+    /// Makes a reader that gets up to `count` messages, and waits up to `wait` whenever there is
+    /// none.
     pub fn into_reader(
         self,
         from: impl Into<ReadFrom>,
@@ -50,15 +51,14 @@ impl Client {
         wait: Duration,
     ) -> Result<Reader> {
         let inbox = self.with(async |client| Inbox::open(&client.link, from.into()).await)?;
-        let (held, unconfirmed, interrupted) = Default::default();
         Ok(Reader {
             inbox,
             count,
             wait,
             batch: MAX_BATCH,
-            held,
-            unconfirmed,
-            interrupted,
+            held: Vec::new(),
+            unconfirmed: 0,
+            interrupted: watch::Sender::new(false),
             client: self,
         })
     }
@@ -73,7 +73,7 @@ impl Client {
 }
 
 impl Reader {
-    /// Removes the last batch for good. An empty batch is the end.
+    /// Removes the previous batch for good, and returns the next. An empty batch means the end.
     pub fn next(&mut self) -> Result<Vec<Delivery>> {
         self.client.clone().with(async |_| self.advance().await)
     }
@@ -82,17 +82,21 @@ impl Reader {
         let held = std::mem::take(&mut self.held);
         self.unconfirmed = held.len() as u64;
         let removal = (!held.is_empty()).then(|| self.inbox.link.ask([Command::Commit(held)]));
-        let goes_on = self.count > 0 && !self.was_interrupted();
-        let asked = goes_on.then(|| self.inbox.ask(batch(self.count).min(self.batch), self.wait));
+        let wants_more = self.count > 0 && !self.was_interrupted();
+        let requested =
+            wants_more.then(|| self.inbox.ask(batch_size(self.count).min(self.batch), self.wait));
         if let Some(removal) = removal {
             removal.await?;
             self.unconfirmed = 0;
         }
-        let Some(()) = asked.transpose()? else { return Ok(Vec::new()) };
+        match requested {
+            Some(result) => result?,
+            None => return Ok(Vec::new()),
+        }
         let mut interrupted = self.interrupted.subscribe();
         let batch = tokio::select! {
             biased;
-            _ = interrupted.wait_for(|&is_so| is_so) => return Ok(Vec::new()),
+            _ = interrupted.wait_for(|&is_interrupted| is_interrupted) => return Ok(Vec::new()),
             batch = poll_fn(|context| self.inbox.poll_batch(context)) => batch?,
         };
         self.count = self.count.saturating_sub(batch.len() as u64);
@@ -100,7 +104,7 @@ impl Reader {
         Ok(batch)
     }
 
-    /// Ends with a part of the last batch done. Returns once the rest is in its place again.
+    /// Ends with only part of the last batch handled. Returns once the rest is back on the queue.
     pub fn finish_early(&mut self, progress: Progress) -> Result<()> {
         let mut taken = std::mem::take(&mut self.held);
         let unseen = taken.split_off(progress.seen);
@@ -112,15 +116,18 @@ impl Reader {
                 self.unconfirmed = 0;
             }
             client.link.ask([Command::Release { leases: seen, were_seen: true }]).await?;
-            client.link.ask([Command::Release { leases: unseen, were_seen: false }]).await.map(drop)
+            client.link.ask([Command::Release { leases: unseen, were_seen: false }]).await?;
+            Ok(())
         })
     }
 
-    /// Gives a way to end the reading from any thread. A batch that has been handed out
-    /// is still acknowledged, and no other is handed out.
+    /// Returns a function that ends the reading from any thread. A batch that has been handed out
+    /// is still acknowledged, but no other is handed out.
     pub fn interrupter(&self) -> impl FnOnce() + Send + 'static + use<> {
         let interrupted = self.interrupted.clone();
-        move || _ = interrupted.send_replace(true)
+        move || {
+            interrupted.send_replace(true);
+        }
     }
 
     pub fn wants_many(&self) -> bool {
@@ -131,17 +138,20 @@ impl Reader {
         *self.interrupted.borrow()
     }
 
-    /// After an error: how many of the messages that were handed out may come again.
+    /// Returns how many of the messages that were handed out may come again after an error.
     pub fn unconfirmed(&self) -> u64 {
         self.unconfirmed
     }
 }
 
 impl Browser {
-    /// An empty batch is the end.
+    /// Returns the next batch. An empty batch means the end.
     pub fn next(&mut self) -> Result<Vec<Delivery>> {
-        let Self { browser, count: count @ 1.., client } = self else { return Ok(Vec::new()) };
-        let page = client.with(async |_| browser.next_page(batch(*count)).await)?;
+        let Self { browser, count, client } = self;
+        if *count == 0 {
+            return Ok(Vec::new());
+        }
+        let page = client.with(async |_| browser.next_page(batch_size(*count)).await)?;
         *count = count.saturating_sub(page.len() as u64);
         Ok(page)
     }

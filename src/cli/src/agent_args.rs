@@ -1,0 +1,91 @@
+//! The global options that say which agent a command is for, and connecting to that agent.
+
+use crate::blocking::Client;
+use crate::failure::{ExitStatus, Failure, Outcome, garbled};
+use std::path::PathBuf;
+use xmitq_client::Error;
+use xmitq_core::config::{Call, Config, Location};
+use xmitq_core::message::Reason;
+use xmitq_core::wire::admin::{AdminRequest, AdminResponse};
+
+const DEFAULT_CONFIG: &str = "xmitq.toml";
+
+/// Which agent a command is about.
+#[derive(clap::Args)]
+pub struct AgentArgs {
+    /// The agent's configuration file, or a client's
+    #[arg(
+        short,
+        long,
+        global = true,
+        env = "XMITQ_CONFIG",
+        default_value = DEFAULT_CONFIG,
+        value_name = "FILE",
+        display_order = 100
+    )]
+    pub config: PathBuf,
+    /// Call the client channel of an agent on another host, with the certificates and the user of
+    /// that file [env: XMITQ_CONNECT]
+    #[arg(long, global = true, value_name = "[NAME=]HOST:PORT", display_order = 101)]
+    pub connect: Option<Call>,
+}
+
+impl AgentArgs {
+    /// Returns `--connect`, or else `XMITQ_CONNECT`. The variable is read here and not by clap, so
+    /// that it does not get in the way of commands that connect to no agent.
+    pub fn connect_override(&self) -> Outcome<Option<Call>> {
+        if self.connect.is_some() {
+            return Ok(self.connect.clone());
+        }
+        let text = std::env::var("XMITQ_CONNECT").unwrap_or_default();
+        if text.is_empty() {
+            return Ok(None);
+        }
+        let invalid =
+            |why| ExitStatus::Usage.because(format_args!("XMITQ_CONNECT is not valid: {why}"));
+        text.parse().map(Some).map_err(invalid)
+    }
+
+    pub fn locate(&self) -> Outcome<Location> {
+        Ok(Location::load(&self.config, self.connect_override()?.as_ref())?)
+    }
+
+    /// Returns the agent's folder of exit libraries, or `None` if there is no configuration here.
+    pub fn exits_dir(&self) -> Outcome<Option<PathBuf>> {
+        let is_named = self.config.as_os_str() != DEFAULT_CONFIG;
+        if !is_named && !self.config.exists() {
+            return Ok(None);
+        }
+        Ok(Some(Config::locate_exits(&self.config)?))
+    }
+
+    pub fn connect(&self, application: &str) -> Outcome<Client> {
+        Ok(Client::connect(self.locate()?, application)?)
+    }
+
+    /// Sends a request that changes something. If the agent is lost meanwhile, the failure says
+    /// that the outcome is unknown.
+    pub fn order(&self, request: AdminRequest) -> Outcome<AdminResponse> {
+        let is_cut_short = |error: &Error| {
+            matches!(error, Error::Unknown(_))
+                || error.reason() == Some(Reason::StoreUnavailable.as_str())
+        };
+        self.connect("xmitq")?.order(request).map_err(|error| {
+            if is_cut_short(&error) {
+                Failure::from(error)
+                    .and("some or all of it may have been done")
+                    .with_code(ExitStatus::Unknown)
+            } else {
+                error.into()
+            }
+        })
+    }
+
+    /// Sends a request that deletes something, and returns how many messages it deleted.
+    pub fn request_count(&self, request: AdminRequest) -> Outcome<u64> {
+        match self.order(request)? {
+            AdminResponse::Counted(count) => Ok(count),
+            _ => Err(garbled()),
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! `xmitq dlq list|replay|discard` deals with dead letters.
+
+use super::repair::{self, FilterArgs, RepairArgs};
+use crate::agent_args::AgentArgs;
+use crate::failure::{Outcome, garbled};
+use crate::terminal::{print_line, print_note};
+use xmitq_core::message::Address;
+use xmitq_core::message::text::{count, size, timestamp};
+use xmitq_core::wire::admin::{Remedy, Selection};
+use xmitq_core::wire::command::{Browse, Delivery};
+use xmitq_core::wire::json;
+
+#[derive(clap::Subcommand)]
+pub enum DlqCommand {
+    /// Show the dead letters, and why each is one
+    List {
+        #[command(flatten)]
+        filter: FilterArgs,
+        /// As `browse --json` does, with the bodies
+        #[arg(long)]
+        json: bool,
+    },
+    /// Send dead letters on to their destinations, through any exit that has not passed them
+    Replay {
+        #[command(flatten)]
+        args: RepairArgs,
+        /// To this queue instead
+        #[arg(long, value_name = "QUEUE")]
+        to: Option<Address>,
+        /// As they are: past the exits and the partner's authority, and even if encrypted, expired,
+        /// damaged or delivered already
+        #[arg(long)]
+        force: bool,
+    },
+    /// Delete dead letters
+    Discard(RepairArgs),
+}
+
+pub fn run(agent: &AgentArgs, command: DlqCommand) -> Outcome {
+    match command {
+        DlqCommand::List { filter, json } => list(agent, &filter.into(), json),
+        DlqCommand::Replay { args, to, force } => {
+            repair::run(agent, None, args, Remedy::Move { to, force }, "replay", "replayed")
+        }
+        DlqCommand::Discard(args) => {
+            repair::run(agent, None, args, Remedy::Discard, "discard", "discarded")
+        }
+    }
+}
+
+fn list(agent: &AgentArgs, selection: &Selection, as_json: bool) -> Outcome {
+    let client = agent.connect("xmitq dlq")?;
+    let queue: Address = client.status()?.dead_letter_queue.parse().map_err(|_| garbled())?;
+    let mut browser = client.into_browser(Browse::new(queue.clone(), Default::default()), u64::MAX);
+    let mut listed = 0;
+    while let page @ [_, ..] = &browser.next()?[..] {
+        for delivery in page.iter().filter(|delivery| selection.takes(&delivery.message)) {
+            listed += 1;
+            let lines = if as_json {
+                vec![json::line(&json::message(delivery))]
+            } else {
+                describe(delivery)
+            };
+            lines.iter().try_for_each(print_line)?;
+        }
+    }
+    print_note(format_args!("{} on {queue}", count(listed, "dead letter")));
+    Ok(())
+}
+
+fn describe(Delivery { message, .. }: &Delivery) -> Vec<String> {
+    let envelope = &message.envelope;
+    let size = size(message.content.body().len());
+    let id = message.content.headers().id.map_or("(no id)".into(), |id| id.to_string());
+    let from =
+        envelope.received_from.as_ref().map(|partner| format!(" by {partner}")).unwrap_or_default();
+    let Some(dead) = &envelope.dead_letter else {
+        return vec![format!("{id}  put here directly{from}, {size}")];
+    };
+    let facts = [
+        envelope.destination.as_ref().map(|destination| format!("for {destination}")),
+        envelope.received_from.as_ref().map(|partner| format!("from {partner}")),
+        Some(size),
+        dead.time.map(timestamp),
+    ];
+    let facts: Vec<_> = facts.into_iter().flatten().collect();
+    vec![
+        format!("{id}  {}  {}", dead.why.reason, facts.join(", ")),
+        format!("  {}", dead.why.detail),
+    ]
+}

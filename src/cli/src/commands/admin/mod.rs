@@ -1,0 +1,9 @@
+//! Commands that inspect and operate a running agent's channels, queues and cluster.
+
+pub mod channel;
+pub mod cluster;
+pub mod dlq;
+pub mod queue;
+mod repair;
+pub mod route;
+pub mod status;

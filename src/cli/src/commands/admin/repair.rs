@@ -1,0 +1,81 @@
+//! The code that `queue move|clear` and `dlq replay|discard` share: selecting messages, and
+//! reporting the outcome.
+
+use crate::agent_args::AgentArgs;
+use crate::failure::{ExitStatus, Outcome, garbled};
+use crate::terminal::print_line;
+use xmitq_core::message::text::count;
+use xmitq_core::message::typed::{reason, selector};
+use xmitq_core::message::{Name, Reason, Selector};
+use xmitq_core::wire::admin::{AdminRequest, AdminResponse, Remedy, Repair, Selection};
+
+#[derive(clap::Args)]
+pub struct FilterArgs {
+    /// The message with this id; may be repeated
+    #[arg(long)]
+    id: Vec<String>,
+    /// Dead letters with this reason, such as queue_full; may be repeated
+    #[arg(long, value_parser = reason)]
+    reason: Vec<Reason>,
+    /// Messages that this JMS selector takes
+    #[arg(long, value_parser = selector, allow_hyphen_values = true)]
+    selector: Option<Selector>,
+}
+
+impl From<FilterArgs> for Selection {
+    fn from(FilterArgs { id: ids, reason: reasons, selector }: FilterArgs) -> Self {
+        Self { ids, reasons, selector }
+    }
+}
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("which").args(["id", "reason", "selector", "all"]).required(true).multiple(true))]
+pub struct RepairArgs {
+    #[command(flatten)]
+    filter: FilterArgs,
+    /// Every message
+    #[arg(long, conflicts_with_all = ["id", "reason", "selector"])]
+    all: bool,
+    /// Say what would happen, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+/// Applies the remedy to a queue, or to the dead-letter queue if none is named. `verb` and
+/// `past_tense` describe it, as in "would move" and "moved".
+pub fn run(
+    agent: &AgentArgs,
+    queue: Option<Name>,
+    args: RepairArgs,
+    remedy: Remedy,
+    verb: &str,
+    past_tense: &str,
+) -> Outcome {
+    let dry_run = args.dry_run;
+    let selection = args.filter.into();
+    let AdminResponse::Repaired(outcome) =
+        agent.order(AdminRequest::Repair(Repair { queue, selection, remedy, dry_run }))?
+    else {
+        return Err(garbled());
+    };
+    let (done, left) = if dry_run {
+        (format!("would {verb}"), "would leave")
+    } else {
+        (past_tense.into(), "left")
+    };
+    print_line(format_args!("{done} {}", count(outcome.done, "message")))?;
+    let kept = outcome.left.iter().map(|(reason, (n, detail))| {
+        format!("{left} {}: {detail} ({reason})", count(*n, "message"))
+    });
+    let missing = outcome.missing.iter().map(|id| format!("found no message {id}"));
+    let mut problems = kept.chain(missing);
+    let code = if outcome.done == 0 && outcome.left.is_empty() {
+        ExitStatus::NoMessage
+    } else {
+        ExitStatus::Failed
+    };
+    match problems.next() {
+        Some(first) => Err(problems.fold(code.because(first), |failure, next| failure.and(next))),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,167 @@
+//! `xmitq status` shows an agent's queues, channels, listeners and subscriptions.
+
+use super::cluster;
+use crate::agent_args::AgentArgs;
+use crate::commands::messaging::subscription;
+use crate::failure::{ExitStatus, Outcome, cannot};
+use crate::terminal::{format_seconds, print_line, table};
+use std::io::{self, IsTerminal, Write};
+use std::time::Duration;
+use xmitq_core::message::text::{count, duration, size};
+use xmitq_core::wire::admin::Inhibits;
+use xmitq_core::wire::json;
+use xmitq_core::wire::status::{ChannelState, ChannelStatus, ListenerStatus, QueueStatus, Status};
+
+#[derive(clap::Args)]
+pub struct StatusArgs {
+    /// One JSON object
+    #[arg(long)]
+    json: bool,
+    /// Show it again every second
+    #[arg(long)]
+    watch: bool,
+    /// Exit with 1 if a channel is neither running nor idle, or there is a warning
+    #[arg(long, conflicts_with = "watch")]
+    check: bool,
+}
+
+pub fn run(agent: &AgentArgs, args: &StatusArgs) -> Outcome {
+    let client = agent.connect("xmitq status")?;
+    loop {
+        let status = client.status()?;
+        if args.watch && !args.json && io::stdout().is_terminal() {
+            io::stdout().write_all(b"\x1b[H\x1b[J").map_err(cannot("write the output"))?;
+        }
+        if args.json {
+            print_line(json::line(&status))?;
+        } else {
+            render(&status).iter().try_for_each(print_line)?;
+        }
+        if !args.watch {
+            return if args.check { check(&status) } else { Ok(()) };
+        }
+        std::thread::sleep(Duration::from_secs(1));
+    }
+}
+
+fn check(status: &Status) -> Outcome {
+    let unhealthy = status.channels.iter().filter(|channel| channel.reason.is_some());
+    let partner_suffix = |channel: &ChannelStatus| {
+        let is_shared =
+            status.channels.iter().filter(|other| other.name == channel.name).nth(1).is_some();
+        if is_shared { format!(" for {}", channel.partner) } else { String::new() }
+    };
+    let mut problems: Vec<_> = unhealthy
+        .map(|channel| format!("{} is {}{}", channel.name, channel.state, partner_suffix(channel)))
+        .collect();
+    problems.extend(status.listeners.iter().filter_map(|listener| listener.reason.clone()));
+    if !status.warnings.is_empty() {
+        problems.push(count(status.warnings.len(), "warning"));
+    }
+    if problems.is_empty() { Ok(()) } else { Err(ExitStatus::Failed.because(problems.join(", "))) }
+}
+
+fn render(status: &Status) -> Vec<String> {
+    let disk =
+        status.disk_free.map(|free| format!(", {} of disk free", size(free))).unwrap_or_default();
+    let role = match (&*status.store, &status.standby) {
+        (_, Some(_)) => ", standby",
+        ("postgres", None) if status.store_open => ", active on PostgreSQL",
+        _ => "",
+    };
+    let mut lines = vec![format!("{}{role}{disk}", status.name), String::new()];
+    let headings = ["QUEUE", "TYPE", "DEPTH", "OLDEST", "READERS", "INHIBITED"];
+    match &status.standby {
+        Some(why) => lines.push(why.clone()),
+        None => lines.extend(table(headings, status.queues.iter().map(queue_row))),
+    }
+    if !status.channels.is_empty() {
+        let headings =
+            ["CHANNEL", "TYPE", "PARTNER", "STATE", "SINCE", "MESSAGES", "BYTES", "IN DOUBT"];
+        lines.push(String::new());
+        let mut rows = table(headings, status.channels.iter().map(channel_row)).into_iter();
+        lines.extend(rows.next());
+        for (row, channel) in rows.zip(&status.channels) {
+            let is_idle = channel.state == ChannelState::Inactive;
+            let idle = || match channel.connections {
+                Some(connections) => Some(count(connections, "connection")),
+                None => is_idle.then(|| format!("idle{}", next_try(channel))),
+            };
+            let details = reason(channel)
+                .or_else(idle)
+                .into_iter()
+                .chain(channel.exits.iter().map(ToString::to_string));
+            lines.push(row);
+            lines.extend(details.map(|detail| format!("  {detail}")));
+        }
+    }
+    if let Some(cluster) = &status.cluster {
+        lines.push(String::new());
+        lines.extend(cluster::render(cluster));
+    }
+    if !status.listeners.is_empty() {
+        let headings = ["LISTENER", "ADDRESS", "TLS", "CONNECTIONS", "MESSAGES", "BYTES"];
+        lines.push(String::new());
+        lines.extend(table(headings, status.listeners.iter().map(listener_row)));
+        let reasons = status.listeners.iter().filter_map(|listener| listener.reason.as_ref());
+        lines.extend(reasons.map(|reason| format!("  {reason}")));
+    }
+    if !status.subscriptions.is_empty() {
+        lines.push(String::new());
+        lines.extend(subscription::render(&status.subscriptions));
+    }
+    if !status.warnings.is_empty() {
+        lines.push(String::new());
+    }
+    lines.extend(status.warnings.iter().map(|warning| format!("warning: {warning}")));
+    lines
+}
+
+pub fn reason(channel: &ChannelStatus) -> Option<String> {
+    channel.reason.as_ref().map(|reason| format!("{reason}{}", next_try(channel)))
+}
+
+fn next_try(channel: &ChannelStatus) -> String {
+    channel
+        .next_retry_s
+        .map(|left| format!(" (next try in {})", format_seconds(left)))
+        .unwrap_or_default()
+}
+
+fn queue_row(queue: &QueueStatus) -> [String; 6] {
+    let oldest = queue.oldest_age_s.map_or("-".into(), format_seconds);
+    [
+        queue.name.clone(),
+        queue.kind.clone(),
+        queue.depth.to_string(),
+        oldest,
+        queue.consumers.to_string(),
+        Inhibits { puts: queue.put_inhibited, gets: queue.get_inhibited }.to_string(),
+    ]
+}
+
+fn listener_row(listener: &ListenerStatus) -> [String; 6] {
+    [
+        listener.protocol.clone(),
+        listener.address.clone(),
+        if listener.tls { "yes" } else { "no" }.into(),
+        listener.connections.to_string(),
+        listener.messages.to_string(),
+        size(listener.bytes),
+    ]
+}
+
+fn channel_row(channel: &ChannelStatus) -> [String; 8] {
+    let since =
+        humantime::parse_rfc3339(&channel.since).ok().and_then(|since| since.elapsed().ok());
+    [
+        channel.name.clone(),
+        channel.kind.clone(),
+        channel.partner.clone(),
+        channel.state.to_string(),
+        format!("{} ago", duration(since.unwrap_or_default())),
+        channel.messages.to_string(),
+        size(channel.bytes),
+        channel.in_doubt.to_string(),
+    ]
+}

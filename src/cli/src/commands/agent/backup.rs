@@ -1,0 +1,23 @@
+//! `xmitq backup` makes the running agent copy its store into a new folder.
+
+use crate::agent_args::AgentArgs;
+use crate::failure::{ExitStatus, Outcome, cannot};
+use crate::terminal::print_note;
+use std::path::Path;
+use xmitq_core::config::Location;
+use xmitq_core::wire::admin::AdminRequest;
+
+pub fn run(agent: &AgentArgs, dir: &Path) -> Outcome {
+    if dir.is_relative() && matches!(agent.locate()?, Location::Remote(_)) {
+        return Err(ExitStatus::Usage
+            .because("the folder is on the agent's host, so give its whole path there"));
+    }
+    let absolute =
+        std::path::absolute(dir).map_err(cannot(format_args!("use {}", dir.display())))?;
+    agent.order(AdminRequest::Backup(absolute.into()))?;
+    print_note(format_args!(
+        "wrote {}; to restore it, stop the agent and put a copy in place of its data_dir",
+        dir.display()
+    ));
+    Ok(())
+}

@@ -1,0 +1,109 @@
+//! Measures how fast a backlog crosses the channel, directly or through a proxy that adds delay.
+
+use super::meters::{self, increase_per};
+use super::proxy::Proxy;
+use super::report::{Case, Figures, Unit};
+use super::setup::{BenchSetup, check_not_failing, connect};
+use super::workload::Workload;
+use crate::commands::evaluate::testbed::{AgentPair, AgentProcess, depth};
+use crate::failure::Outcome;
+use std::time::{Duration, Instant};
+use xmitq_core::message::text::duration;
+use xmitq_core::wire::status::Status;
+
+const SIZES: [usize; 3] = [256, 2 << 10, 64 << 10];
+
+pub fn workload(setup: &BenchSetup, size: usize) -> Workload {
+    setup.workload(size, 600_000, 1_000_000_000)
+}
+
+pub fn cases(setup: &BenchSetup) -> Vec<Vec<Case<'_>>> {
+    setup.sizes(&SIZES).into_iter().map(|size| vec![case(setup, workload(setup, size))]).collect()
+}
+
+pub fn case(setup: &BenchSetup, workload: Workload) -> Case<'_> {
+    Case::new("drain", workload, move || measure(setup.pair(workload)?, workload))
+}
+
+pub fn delayed_cases(setup: &BenchSetup, rtt: Duration) -> Vec<Case<'_>> {
+    let workload = workload(setup, SIZES[0]);
+    let case = |name: String, rtt: Duration| {
+        Case::new(name, workload, move || {
+            let pair = setup.pair(workload)?;
+            let _proxy = Proxy::insert(&pair, rtt)?;
+            measure(pair, workload)
+        })
+    };
+    vec![
+        case("no delay".into(), Duration::ZERO),
+        case(format!("{} round trip", duration(rtt)), rtt),
+    ]
+}
+
+/// Sends one message first, so that settings which block messages fail at once and with their
+/// cause.
+pub fn try_settings(setup: &BenchSetup, workload: Workload) -> Outcome {
+    let one = Workload { count: 1, ..workload };
+    if setup.has_own_keys() {
+        measure(setup.pair(one)?, one)?;
+    }
+    Ok(())
+}
+
+pub fn measure(mut pair: AgentPair, workload: Workload) -> Outcome<Figures> {
+    pair.london.start()?;
+    pair.paris.start()?;
+    let before = meters::written(pair.dir.path());
+    workload.load(&pair)?;
+    let written = increase_per(before, meters::written(pair.dir.path()), workload.payload());
+    let figures = meters::with_peaks(time_transfer(&pair, workload)?, meters::peaks(&pair));
+    let label = "bytes written to disk per byte of body, in the put";
+    let figures = figures.with("put_written", label, Unit::Ratio, written);
+    Ok(figures.with_changed_bodies(workload.verifier(1).finish_pair(&pair)?))
+}
+
+/// Starts the channel between two running agents, and times it until INBOX has synced every
+/// message.
+pub fn time_transfer(pair: &AgentPair, workload: Workload) -> Outcome<Figures> {
+    let requested_at = Instant::now();
+    let dir = pair.dir.path();
+    let written = meters::written(dir);
+    let busy = meters::machine_time();
+    let started = connect(pair)?;
+    let london = pair.london.client()?;
+    let mut last = 0;
+    let arrived = |status: &Status| {
+        let arrived = depth(status, "INBOX");
+        if std::mem::replace(&mut last, arrived) == arrived && arrived < workload.count {
+            let sender_status = london.status()?;
+            check_none_dead(&pair.paris, status)?;
+            check_none_dead(&pair.london, &sender_status)?;
+            check_not_failing(&sender_status)?;
+        }
+        Ok(arrived)
+    };
+    pair.paris.wait_for_count(workload.count, "messages stopped arriving", arrived)?;
+    let figures = Figures::of_rate(workload.count, workload.size, started.elapsed());
+    let busy = increase_per(busy, meters::machine_time(), workload.count as f64);
+    let written = increase_per(written, meters::written(dir), workload.payload());
+    Ok(figures
+        .time("connect_s", "to connect, before the clock starts", started - requested_at)
+        .with("cpu_s", "processor time of the machine for each message", Unit::Seconds, busy)
+        .with(
+            "drain_written",
+            "bytes written to disk per byte of body, in the drain",
+            Unit::Ratio,
+            written,
+        ))
+}
+
+/// Fails if there are dead letters, since a message that an exit rejected will never arrive.
+fn check_none_dead(agent: &AgentProcess, status: &Status) -> Outcome {
+    match depth(status, &status.dead_letter_queue) {
+        0 => Ok(()),
+        _ => Err(agent.failed(&format!(
+            "{} has made dead letters, and the exits and limits must pass every message",
+            status.name
+        ))),
+    }
+}

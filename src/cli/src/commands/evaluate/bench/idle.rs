@@ -1,0 +1,52 @@
+//! Measures two connected agents that have nothing to move, both when new and after work.
+
+use super::meters::{self, higher, increase_per};
+use super::report::{Case, Figures, Unit};
+use super::setup::{BenchSetup, start_all};
+use super::workload::Workload;
+use crate::commands::evaluate::testbed::check_interrupt;
+use crate::failure::Outcome;
+use std::time::{Duration, Instant};
+
+pub fn cases(setup: &BenchSetup, time: Duration) -> Vec<Case<'_>> {
+    let workload = setup.workload(2 << 10, 100_000, 250_000_000);
+    let case = |name, workload| Case::new(name, workload, move || measure(setup, workload, time));
+    vec![
+        case("idle from the start", Workload { count: 0, ..workload }),
+        case("idle after work", workload),
+    ]
+}
+
+/// Reports the higher figure of the two agents.
+fn measure(setup: &BenchSetup, workload: Workload, time: Duration) -> Outcome<Figures> {
+    let mut pair = setup.pair(workload)?;
+    start_all(&mut pair)?;
+    workload.load(&pair)?;
+    let changed = workload.verifier(1).finish_pair(&pair)?;
+    // Releasing disk space and memory counts as part of the work, so wait for it.
+    sleep_interruptibly(time / 6)?;
+    let before = pair.agents().map(meters::processor_time);
+    sleep_interruptibly(time)?;
+    let busy =
+        |end: usize| increase_per(before[end], meters::processor_time(pair.agents()[end]), 1.0);
+    let label = "processor time meanwhile, in steps of 10 ms";
+    Ok(Figures::default()
+        .time("seconds", "watched", time)
+        .with("cpu_s", label, Unit::Seconds, higher(busy(0), busy(1)))
+        .with(
+            "memory",
+            "memory",
+            Unit::Bytes,
+            higher(meters::memory(&pair.london), meters::memory(&pair.paris)),
+        )
+        .with_changed_bodies(changed))
+}
+
+fn sleep_interruptibly(time: Duration) -> Outcome {
+    let until = Instant::now() + time;
+    while let Some(left) = until.checked_duration_since(Instant::now()) {
+        check_interrupt()?;
+        std::thread::sleep(left.min(Duration::from_millis(100)));
+    }
+    Ok(())
+}

@@ -1,0 +1,277 @@
+//! `xmitq exit test` chooses which exit to try, as which kinds, and with which settings.
+
+use super::loopback::{self, ChannelEnd};
+use super::trial::{Sample, Trial};
+use crate::agent_args::AgentArgs;
+use crate::certificates::{Authority, Subject};
+use crate::commands::messaging::put;
+use crate::failure::{ExitStatus, Outcome, cannot};
+use crate::terminal::{print_line, value_name};
+use bytes::Bytes;
+use rustls::pki_types::CertificateDer;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+use toml::{Table, Value};
+use xmitq_core::config::{ConfigError, PEM_REMEDY, parse_pem, read_bytes};
+use xmitq_core::message::typed;
+use xmitq_core::message::{self, Charset, Headers, Name};
+use xmitq_exit_host::{Hook, Module};
+use xmitq_platform::library::SUFFIX;
+
+#[derive(clap::Args)]
+pub struct TestArgs {
+    /// A library's file, or the name of a built-in or of a library in the agent's exits_dir
+    exit: PathBuf,
+    /// A setting for both ends; repeat a key for a list
+    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
+    set: Vec<(String, String)>,
+    /// A setting for the sending end alone
+    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
+    sender: Vec<(String, String)>,
+    /// A setting for the receiving end alone
+    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
+    receiver: Vec<(String, String)>,
+    /// Try it only as this kind of exit [default: each that it offers]
+    #[arg(long, value_enum, ignore_case = true)]
+    kind: Option<ExitKind>,
+    /// Call this function with IBM MQ's interface; its `data` is a setting
+    #[arg(long, value_name = "NAME", requires = "kind")]
+    function: Option<String>,
+    /// The sample [default: a line of text, nothing, and 100 KB each of text and of noise]
+    #[arg(long)]
+    text: Option<String>,
+    /// Read the sample from this file
+    #[arg(long, conflicts_with = "text")]
+    file: Option<PathBuf>,
+    /// A property of the sample message, as for `put`; may be repeated
+    #[arg(long, value_name = "KEY=TEXT", value_parser = typed::property)]
+    property: Vec<(String, message::Value)>,
+    /// Label the sample message with this character set
+    #[arg(long)]
+    charset: Option<Charset>,
+    /// For an exit that is meant to change messages: show what the sending end makes of them
+    #[arg(long)]
+    one_way: bool,
+    /// Load the library into this process, as `isolate = false` does, such as for a debugger
+    #[arg(long)]
+    no_isolate: bool,
+    /// The longest that one call may take [default: 20s]
+    #[arg(long, conflicts_with = "no_isolate", value_parser = typed::duration)]
+    timeout: Option<Duration>,
+    /// A PEM file with the certificate that both ends are shown [default: new ones]
+    #[arg(long, value_name = "FILE")]
+    certificate: Option<PathBuf>,
+    /// The name of the sending agent
+    #[arg(long, value_name = "NAME", default_value = "LONDON")]
+    from: Name,
+    /// The name of the receiving agent
+    #[arg(long, value_name = "NAME", default_value = "PARIS")]
+    to: Name,
+}
+
+/// A place in a channel's definition.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+enum ExitKind {
+    Security,
+    /// Send and receive
+    Segment,
+    Message,
+    Retry,
+}
+
+impl ExitKind {
+    fn of(hook: Hook) -> Self {
+        match hook {
+            Hook::Security => Self::Security,
+            Hook::Send | Hook::Receive => Self::Segment,
+            Hook::Message => Self::Message,
+            Hook::Retry => Self::Retry,
+        }
+    }
+}
+
+fn setting(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=').ok_or("write KEY=VALUE")? {
+        ("name" | "isolate" | "timeout" | "abi" | "function", _) => {
+            Err("that key is the agent's; see --no-isolate, --timeout and --function")
+        }
+        (key, value) => Ok((key.into(), value.into())),
+    }
+}
+
+pub fn run(agent: &AgentArgs, args: &TestArgs) -> Outcome {
+    let (name, dir) = locate(agent, &args.exit, args.function.is_some())?;
+    let module = Module::find(&name, args.function.as_deref(), &dir, args.timeout)
+        .map_err(|error| ConfigError::new(format!("exit {name} {error}"), error.remedy()))?;
+    let kinds = args.kinds(&name, module.hooks())?;
+    let samples = args.samples()?;
+    if name == "audit"
+        && [&args.sender, &args.receiver].map(|own| args.settings(own).count()).contains(&0)
+    {
+        let why =
+            "exit audit would add to audit.jsonl, which may be an agent's; give --set file=FILE";
+        return Err(ExitStatus::Usage.because(why));
+    }
+    for &kind in &kinds {
+        let end = |own_name: &Name, partner: &Name, sends| {
+            let exits = args.config_line(&name, kind, sends, module.hooks());
+            ChannelEnd::new(own_name, partner, sends, &dir, &exits, &args.certificate_of(partner)?).map_err(|failure| {
+let kind = value_name(kind);
+let end = if sends { "sending" } else { "receiving" };
+                failure.and(format_args!(
+                    "that was as a {kind} exit at the {end} end; see --kind, --sender and --receiver"
+                ))
+            })
+        };
+        let mut sender = end(&args.from, &args.to, true)?;
+        let mut receiver = end(&args.to, &args.from, false)?;
+        let exits = [sender.plan.status(), receiver.plan.status()].concat();
+        if let Some(exit) = exits.first() {
+            print_line(exit)?;
+        }
+        let tokens = loopback::connect(&mut sender, &mut receiver)?;
+        let mut trial = Trial { sender, receiver, one_way: args.one_way };
+        match kind {
+            ExitKind::Security => trial.security(tokens),
+            ExitKind::Segment => samples.iter().try_for_each(|sample| trial.segments(sample)),
+            ExitKind::Message => samples.iter().try_for_each(|sample| trial.message(sample)),
+            ExitKind::Retry => trial.retry(&samples[0]),
+        }?;
+        trial.sender.end()?;
+        trial.receiver.end()?;
+    }
+    print_line("passed")
+}
+
+/// Returns the exit's name, and the folder to look in.
+fn locate(agent: &AgentArgs, exit: &Path, may_be_bare: bool) -> Outcome<(String, PathBuf)> {
+    let file = exit.file_name().unwrap_or_default().to_string_lossy();
+    if exit.as_os_str() == &*file && exit.extension().is_none() {
+        return Ok((file.into(), agent.exits_dir()?.unwrap_or(".".into())));
+    }
+    let bare = Some(&*file).filter(|_| may_be_bare);
+    let Some(name) = xmitq_exit_host::name_of(&file)
+        .or(bare)
+        .filter(|name| xmitq_core::config::is_exit_name(name))
+    else {
+        return Err(ExitStatus::Usage.because(format_args!(
+            "{} is not named as an exit's library is; build or copy it as NAME{SUFFIX}, where NAME has letters, digits, _ and -",
+            exit.display()
+        )));
+    };
+    exit.metadata().map_err(cannot(format_args!("read {}", exit.display())))?;
+    let dir = exit.parent().filter(|dir| !dir.as_os_str().is_empty());
+    Ok((name.into(), dir.unwrap_or(Path::new(".")).into()))
+}
+
+impl TestArgs {
+    fn kinds(&self, name: &str, hooks: &[Hook]) -> Outcome<Vec<ExitKind>> {
+        let mut kinds: Vec<_> = hooks.iter().map(|&hook| ExitKind::of(hook)).collect();
+        kinds.dedup();
+        kinds.retain(|&kind| self.kind.is_none_or(|chosen| chosen == kind));
+        let has = |chosen: &[ExitKind]| kinds.iter().any(|kind| chosen.contains(kind));
+        let problem = if kinds.is_empty() {
+            "has no hook of that kind; `xmitq exit list` shows what it offers"
+        } else if self.one_way && !has(&[ExitKind::Message]) {
+            "is not tried as a message exit, which --one-way is for"
+        } else if !self.sender.is_empty() && kinds == [ExitKind::Retry] {
+            "runs only at the receiving end, so --sender has no effect"
+        } else if (self.text.is_some() || self.file.is_some()) && kinds == [ExitKind::Security] {
+            "is tried as a security exit, which is given no sample"
+        } else if (self.charset.is_some() || !self.property.is_empty())
+            && !has(&[ExitKind::Message, ExitKind::Retry])
+        {
+            "is given no message, so --property and --charset have no effect"
+        } else {
+            return Ok(kinds);
+        };
+        Err(ExitStatus::Usage.because(format_args!("exit {name} {problem}")))
+    }
+
+    /// Returns the settings of one end, whose `own` settings override the shared ones.
+    fn settings<'a>(
+        &'a self,
+        own: &'a [(String, String)],
+    ) -> impl Iterator<Item = &'a (String, String)> {
+        self.set.iter().filter(|(key, _)| own.iter().all(|(own, _)| own != key)).chain(own)
+    }
+
+    /// Returns the line of one end's channel definition that names the exit.
+    fn config_line(&self, name: &str, kind: ExitKind, sends: bool, hooks: &[Hook]) -> String {
+        let key = match kind {
+            ExitKind::Security => "security_exit",
+            ExitKind::Segment if !hooks.contains(&Hook::Receive) => "send_exits",
+            ExitKind::Segment if !hooks.contains(&Hook::Send) => "receive_exits",
+            ExitKind::Segment => "send_receive_exits",
+            ExitKind::Message if sends || !self.one_way => "message_exits",
+            ExitKind::Retry if !sends => "retry_exit",
+            ExitKind::Message | ExitKind::Retry => return String::new(),
+        };
+        let own = if sends { &self.sender } else { &self.receiver };
+        let mut table = Table::from_iter([("name".into(), name.into())]);
+        for (key, value) in self.settings(own) {
+            if let Value::Array(values) = table.entry(key).or_insert(Value::Array(Vec::new())) {
+                values.push(value.as_str().into());
+            }
+        }
+        if let Some(function) = self.function.as_deref() {
+            table.extend([("abi".into(), "ibm".into()), ("function".into(), function.into())]);
+        }
+        if self.no_isolate {
+            table.insert("isolate".into(), false.into());
+        }
+        if let Some(limit) = self.timeout {
+            table.insert("timeout".into(), humantime::format_duration(limit).to_string().into());
+        }
+        format!("{key} = {}", Value::Table(table))
+    }
+
+    fn certificate_of(&self, name: &Name) -> Outcome<Bytes> {
+        let text = match &self.certificate {
+            Some(path) => {
+                read_bytes(path).map_err(cannot(format_args!("read {}", path.display())))?
+            }
+            None => {
+                let ca = Authority::create().map_err(cannot("make a CA"))?;
+                let issued = Authority::open(&ca)
+                    .map_err(cannot("use the CA"))?
+                    .issue(Subject::agent(name, &[]), 1);
+                issued.map_err(cannot("make a certificate"))?.certificate.into_bytes()
+            }
+        };
+        let chain: Vec<CertificateDer> = parse_pem(&text).ok_or_else(|| {
+            ExitStatus::Usage
+                .because(format_args!("--certificate holds no certificate; {PEM_REMEDY}"))
+        })?;
+        Ok(Bytes::copy_from_slice(&chain[0]))
+    }
+
+    fn samples(&self) -> Outcome<Vec<Sample>> {
+        let headers = Headers {
+            charset: self.charset.map(|charset| charset.to_string()),
+            properties: typed::distinct(&self.property)
+                .map_err(|why| ExitStatus::Usage.because(why))?,
+            ..Headers::default()
+        };
+        let sample = |label: &str, body: &[u8]| Sample::new(label, &headers, &self.to, body);
+        if let Some(text) = &self.text {
+            return Ok(vec![sample("the text", text.as_bytes())?]);
+        }
+        if let Some(path) = &self.file {
+            let file = std::fs::File::open(path)
+                .map_err(cannot(format_args!("read {}", path.display())))?;
+            return Ok(vec![sample("the file", &put::read_body(file)?)?]);
+        }
+        let line = "Order 1042: 3 crates of pears.\n";
+        let mut noise = vec![0; 100_000];
+        fastrand::Rng::with_seed(1).fill(&mut noise);
+        let text = line.repeat(noise.len().div_ceil(line.len()));
+        let bodies = [
+            ("a line", line.as_bytes()),
+            ("nothing", b""),
+            ("long text", text.as_bytes()),
+            ("noise", &noise),
+        ];
+        bodies.into_iter().map(|(label, body)| sample(label, body)).collect()
+    }
+}

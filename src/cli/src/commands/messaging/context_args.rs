@@ -1,0 +1,109 @@
+//! The options of `put` that choose a message's context.
+
+use crate::failure::{ExitStatus, Outcome};
+use xmitq_core::message::Context;
+use xmitq_core::wire::command::{ContextChoice, ContextPart};
+
+/// `get --exec` sets these environment variables to the lease and the id of the message that it
+/// holds.
+pub const LEASE: &str = "XMITQ_LEASE";
+pub const ID: &str = "XMITQ_ID";
+
+const IDENTITY: [&str; 3] = ["user", "accounting_token", "identity_data"];
+
+#[derive(clap::Args)]
+
+pub struct ContextArgs {
+    /// Where the context comes from; all but the default need the `context` authority
+    #[arg(long, value_enum, ignore_case = true, default_value = "default")]
+    context: ContextMode,
+    /// A field for set-identity or set-all, named as in `get --json`; may be repeated
+    #[arg(long, value_name = "FIELD=TEXT")]
+    set: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum ContextMode {
+    /// The agent fills it in
+    Default,
+    None,
+    /// The identity is what --set gives
+    SetIdentity,
+    /// The identity and the origin are what --set gives
+    SetAll,
+    /// The identity is that of the message that `get --exec` is running this for
+    PassIdentity,
+    /// And so is the origin
+    PassAll,
+}
+
+impl ContextArgs {
+    pub fn choice(&self) -> Outcome<ContextChoice> {
+        Ok(match self.context {
+            ContextMode::Default => ContextChoice::Default,
+            ContextMode::None => ContextChoice::None,
+            ContextMode::SetIdentity => ContextChoice::Set(ContextPart::Identity),
+            ContextMode::SetAll => ContextChoice::Set(ContextPart::All),
+            ContextMode::PassIdentity => pass(ContextPart::Identity)?,
+            ContextMode::PassAll => pass(ContextPart::All)?,
+        })
+    }
+
+    /// Returns the fields that `--set` gives.
+    pub fn given(&self) -> Outcome<Context> {
+        let mut context = Context::default();
+        for text in &self.set {
+            let invalid =
+                |why: &str| ExitStatus::Usage.because(format_args!("--set {text}: {why}"));
+            let (field, value) = text.split_once('=').ok_or_else(|| invalid("write FIELD=TEXT"))?;
+            set(&mut context, field, value).map_err(invalid)?;
+            match (self.context, IDENTITY.contains(&field)) {
+                (ContextMode::SetAll, _) | (ContextMode::SetIdentity, true) => {}
+                (_, true) => return Err(invalid("it needs --context set-identity or set-all")),
+                (_, false) => {
+                    return Err(invalid("it is part of the origin, and needs --context set-all"));
+                }
+            }
+        }
+        Ok(context)
+    }
+}
+
+pub fn set(context: &mut Context, field: &str, value: &str) -> Result<(), &'static str> {
+    match field {
+        "user" => context.user = Some(value.into()),
+        "accounting_token" => {
+            context.accounting_token =
+                Some(hex::decode(value).map_err(|_| "write it in hex")?.into())
+        }
+        "identity_data" => context.identity_data = Some(value.into()),
+        "put_application_type" => context.application_type = Some(value.into()),
+        "put_application" => context.application = Some(value.into()),
+        "put_time" => {
+            let time = humantime::parse_rfc3339(value)
+                .ok()
+                .and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
+            context.put_time =
+                Some(time.ok_or("write it in UTC, as in 2030-01-31T12:00:00Z")?.as_millis() as u64);
+        }
+        "origin_data" => context.origin_data = Some(value.into()),
+        _ => {
+            return Err(
+                "the fields are user, accounting_token, identity_data, put_application_type, put_application, put_time and origin_data",
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Returns the lease of the message that `get --exec` is running this command for.
+pub fn held_lease() -> Option<u64> {
+    std::env::var(LEASE).ok()?.parse().ok()
+}
+
+fn pass(part: ContextPart) -> Outcome<ContextChoice> {
+    let lease = held_lease().ok_or_else(|| {
+        ExitStatus::Usage.because("a context is passed from a message that is being got; run this in the command of `xmitq get --exec`")
+    })?;
+    Ok(ContextChoice::Pass { part, lease, id: std::env::var(ID).unwrap_or_default() })
+}

@@ -1,0 +1,75 @@
+//! `xmitq request` puts a message and waits for its reply.
+
+use super::get::{self, Drained};
+use super::header_args::HeaderArgs;
+use super::put::{self, InputArgs};
+use super::sink::{Format, Sink};
+use crate::agent_args::AgentArgs;
+use crate::failure::{ExitStatus, Failure, Outcome, cannot};
+use std::time::Duration;
+use xmitq_core::message::text::duration;
+use xmitq_core::message::{Address, Filter, Headers, Id, typed};
+use xmitq_core::wire::command::{PutOptions, ReadFrom};
+
+#[derive(clap::Args)]
+pub struct RequestArgs {
+    /// QUEUE or QUEUE@MANAGER
+    queue: Address,
+    #[command(flatten)]
+    input: InputArgs,
+    /// How long to wait for the reply
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = typed::duration)]
+    wait: Duration,
+    /// Write the reply as a JSON object
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    labels: HeaderArgs,
+}
+
+pub fn run(
+    agent: &AgentArgs,
+    RequestArgs { queue, input, wait, json, labels }: RequestArgs,
+) -> Outcome {
+    let headers = labels.headers(input.is_text())?;
+    let id = Id::Uuid(uuid::Uuid::new_v4());
+    let options = PutOptions { to: vec![queue.clone()], ..labels.options()? };
+    let body = put::read_body(input.open()?)?;
+    let client = agent.connect("xmitq request")?;
+    let sink = Sink::standard_output(if json { Format::Json } else { Format::Exact })?;
+    // A named reply queue may hold replies to other requests, so it is read by correlation id.
+    let (temporary, address, correlation_id) = match headers.reply_to.clone() {
+        Some(named) => (None, named, Some(id.to_string())),
+        None => {
+            let created = client.with(async |client| client.temporary_queue().await)?;
+            let address = created
+                .name()
+                .parse::<Address>()
+                .map_err(cannot(format_args!("use the name {}", created.name())))?;
+            (Some(created), address, None)
+        }
+    };
+    let content = put::content(
+        &Headers { id: Some(id.clone()), reply_to: Some(address.clone()), ..headers },
+        &body,
+    )?;
+    let from = ReadFrom::Queue { address, filter: Filter { correlation_id, ..Filter::default() } };
+    let reader = client.clone().into_reader(from, 1, wait)?;
+    client.put(options, content).map_err(|error| match error {
+        xmitq_client::Error::Unknown(_) => {
+            Failure::from(error).and("the request may or may not have been put")
+        }
+        error => error.into(),
+    })?;
+    let was_put = format!("request {id} was put to {queue}, and may yet be carried out");
+    let rest =
+        if temporary.is_some() { "the reply goes with its temporary queue" } else { get::ON_QUEUE };
+    match get::drain(reader, sink, rest, || {})
+        .map_err(|failure| failure.and(&was_put).with_code(ExitStatus::Unknown))?
+    {
+        Drained::Ended(0) => Err(ExitStatus::NoMessage
+            .because(format_args!("no reply in {}; {was_put}", duration(wait)))),
+        Drained::Interrupted(0) => Err(ExitStatus::Failed.because("interrupted").and(was_put)),
+        _ => Ok(()),
+    }
+}

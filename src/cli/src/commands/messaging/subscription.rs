@@ -1,0 +1,95 @@
+//! `xmitq subscription list|add|remove` manages subscriptions.
+
+use super::subscribe::{TopicArgs, parse_name};
+use crate::agent_args::AgentArgs;
+use crate::failure::Outcome;
+use crate::terminal::{format_seconds, print_line, print_note, table};
+use std::time::Duration;
+use xmitq_core::message::text::count;
+use xmitq_core::wire::admin::AdminRequest;
+use xmitq_core::wire::json;
+use xmitq_core::wire::status::SubscriptionStatus;
+
+#[derive(clap::Subcommand)]
+pub enum SubscriptionCommand {
+    /// Show every subscription, and what waits on it
+    List {
+        /// One JSON object for each, on a line of its own
+        #[arg(long)]
+        json: bool,
+    },
+    /// Make a durable subscription, unless it is there, and read nothing yet
+    Add {
+        #[arg(value_parser = parse_name)]
+        name: String,
+        #[command(flatten)]
+        topics: TopicArgs,
+        /// Let several subscribers share it
+        #[arg(long)]
+        shared: bool,
+    },
+    /// Remove a subscription, with whatever waits on it
+    Remove {
+        name: String,
+        /// Even if it has a reader
+        #[arg(long)]
+        force: bool,
+    },
+}
+
+pub fn run(agent: &AgentArgs, command: SubscriptionCommand) -> Outcome {
+    match command {
+        SubscriptionCommand::List { json } => {
+            let subscriptions = agent.connect("xmitq subscription")?.status()?.subscriptions;
+            let lines = if json {
+                subscriptions.iter().map(json::line).collect()
+            } else {
+                render(&subscriptions)
+            };
+            if subscriptions.is_empty() {
+                print_note("there are no subscriptions");
+            }
+            lines.iter().try_for_each(print_line)
+        }
+        SubscriptionCommand::Add { name, topics, shared } => {
+            let source = topics.into_source(Some(name.clone()), true, shared);
+            agent.connect("xmitq subscription")?.into_reader(source, 0, Duration::ZERO)?;
+            print_note(format_args!("{name} is collecting"));
+            Ok(())
+        }
+        SubscriptionCommand::Remove { name, force } => {
+            let lost =
+                agent.request_count(AdminRequest::Unsubscribe { name: name.clone(), force })?;
+            print_line(format_args!("removed {name}, and {}", count(lost, "message")))
+        }
+    }
+}
+
+/// Renders the table of subscriptions, or no lines if there are none.
+pub fn render(subscriptions: &[SubscriptionStatus]) -> Vec<String> {
+    let number = |number: Option<u64>| number.map_or("-".into(), |number| number.to_string());
+    let row = |subscription: &SubscriptionStatus| {
+        let owner =
+            subscription.user.clone().unwrap_or_else(|| format!("to {}", subscription.queue));
+        let topic = match &subscription.selector {
+            Some(selector) => format!("{} where {selector}", subscription.topic),
+            None => subscription.topic.clone(),
+        };
+        let oldest = subscription.oldest_age_s.map_or("-".into(), format_seconds);
+        [
+            subscription.name.clone(),
+            subscription.kind.clone(),
+            owner,
+            number(subscription.depth),
+            oldest,
+            number(subscription.consumers),
+            topic,
+        ]
+    };
+    let headings = ["SUBSCRIPTION", "TYPE", "FOR", "DEPTH", "OLDEST", "READERS", "TOPIC"];
+    if subscriptions.is_empty() {
+        Vec::new()
+    } else {
+        table(headings, subscriptions.iter().map(row))
+    }
+}
