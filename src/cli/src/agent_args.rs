@@ -1,7 +1,7 @@
 //! The global options that say which agent a command is for, and connecting to that agent.
 
 use crate::blocking::Client;
-use crate::failure::{ExitStatus, Failure, Outcome, garbled};
+use crate::failure::{ExitStatus, Failure, Outcome, unexpected_reply};
 use std::path::PathBuf;
 use xmitq_client::Error;
 use xmitq_core::config::{Call, Config, Location};
@@ -65,16 +65,16 @@ impl AgentArgs {
 
     /// Sends a request that changes something. If the agent is lost meanwhile, the failure says
     /// that the outcome is unknown.
-    pub fn order(&self, request: AdminRequest) -> Outcome<AdminResponse> {
+    pub fn request_change(&self, request: AdminRequest) -> Outcome<AdminResponse> {
         let is_cut_short = |error: &Error| {
             matches!(error, Error::Unknown(_))
                 || error.reason() == Some(Reason::StoreUnavailable.as_str())
         };
-        self.connect("xmitq")?.order(request).map_err(|error| {
+        self.connect("xmitq")?.admin_request(request).map_err(|error| {
             if is_cut_short(&error) {
                 Failure::from(error)
-                    .and("some or all of it may have been done")
-                    .with_code(ExitStatus::Unknown)
+                    .with_note("some or all of it may have been done")
+                    .with_status(ExitStatus::Unknown)
             } else {
                 error.into()
             }
@@ -83,9 +83,9 @@ impl AgentArgs {
 
     /// Sends a request that deletes something, and returns how many messages it deleted.
     pub fn request_count(&self, request: AdminRequest) -> Outcome<u64> {
-        match self.order(request)? {
+        match self.request_change(request)? {
             AdminResponse::Counted(count) => Ok(count),
-            _ => Err(garbled()),
+            _ => Err(unexpected_reply()),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! An agent as the command line names it, `NAME[=HOST:PORT]`, and the file names that follow from it.
+//! An agent as the command line names it, `NAME[=HOST:PORT]`, and the names of its files.
 
 use std::net::IpAddr;
 use std::str::FromStr;

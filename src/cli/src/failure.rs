@@ -24,7 +24,7 @@ pub enum ExitStatus {
 
 #[derive(Debug)]
 pub struct Failure {
-    code: ExitStatus,
+    status: ExitStatus,
     /// Control characters in the text are escaped already.
     text: String,
 }
@@ -32,7 +32,7 @@ pub struct Failure {
 impl ExitStatus {
     pub fn because(self, why: impl Display) -> Failure {
         let prefix = if self == Self::NoMessage { "" } else { "error: " };
-        Failure { code: self, text: format!("{prefix}{}", printable(&why.to_string())) }
+        Failure { status: self, text: format!("{prefix}{}", printable(&why.to_string())) }
     }
 }
 
@@ -43,16 +43,16 @@ impl Failure {
 
     /// The reports must be safe to print already.
     pub fn from_reports(reports: &[String]) -> Self {
-        Self { code: ExitStatus::Usage, text: reports.join("\n\n") }
+        Self { status: ExitStatus::Usage, text: reports.join("\n\n") }
     }
 
     /// Adds a line to the message.
-    pub fn and(self, note: impl Display) -> Self {
+    pub fn with_note(self, note: impl Display) -> Self {
         Self { text: format!("{}\n{}", self.text, printable(&note.to_string())), ..self }
     }
 
-    pub fn with_code(self, code: ExitStatus) -> Self {
-        Self { code, ..self }
+    pub fn with_status(self, code: ExitStatus) -> Self {
+        Self { status: code, ..self }
     }
 
     /// Writes the message to the log, which leaves only the status to report.
@@ -66,7 +66,7 @@ impl Failure {
             // If standard error is closed, the status is all that can be reported.
             let _ = writeln!(io::stderr(), "{}", self.text);
         }
-        ExitCode::from(self.code as u8)
+        ExitCode::from(self.status as u8)
     }
 }
 
@@ -111,6 +111,6 @@ pub fn cannot<E: Display>(what: impl Display) -> impl FnOnce(E) -> Failure {
 }
 
 /// Makes the failure for a reply of the wrong kind from the agent.
-pub fn garbled() -> Failure {
+pub fn unexpected_reply() -> Failure {
     Error::garbled().into()
 }

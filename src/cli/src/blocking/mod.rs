@@ -52,12 +52,13 @@ impl Client {
     }
 
     /// Runs asynchronous code with the underlying client, and waits for it.
-    pub fn with<T>(&self, call: impl AsyncFnOnce(&xmitq_client::Client) -> T) -> T {
+    pub fn block_on<T>(&self, call: impl AsyncFnOnce(&xmitq_client::Client) -> T) -> T {
         self.0.runtime.block_on(call(&self.0.client))
     }
 
     pub fn status(&self) -> Result<Status> {
-        match self.with(async |client| timeout(PATIENCE, client.order(AdminRequest::Status)).await)
+        match self
+            .block_on(async |client| timeout(PATIENCE, client.order(AdminRequest::Status)).await)
         {
             Ok(Ok(AdminResponse::Status(status))) => Ok(*status),
             Ok(Ok(_)) => Err(Error::garbled()),
@@ -67,7 +68,7 @@ impl Client {
     }
 
     /// Returns once the request has taken effect, however long that takes.
-    pub fn order(&self, request: AdminRequest) -> Result<AdminResponse> {
-        self.with(async |client| client.order(request).await)
+    pub fn admin_request(&self, request: AdminRequest) -> Result<AdminResponse> {
+        self.block_on(async |client| client.order(request).await)
     }
 }

@@ -50,7 +50,8 @@ impl Client {
     /// Returns once the message is stored.
     pub fn put(&self, options: PutOptions, message: impl Into<NewMessage>) -> Result<Stored> {
         let commands = [Command::Content(message.into()), Command::Put(options.into())];
-        let mut stored = self.with(async |client| await_stored(client.link.ask(commands)).await)?;
+        let mut stored =
+            self.block_on(async |client| await_stored(client.link.ask(commands)).await)?;
         stored.refusal.take().map_or(Ok(stored), |why| Err(Error::refused(why)))
     }
 
@@ -91,7 +92,7 @@ impl Putter {
         self.has_sent = true;
         let (link, room) = self
             .client
-            .with(async |client| (client.link.clone(), client.link.room(size.bytes).await));
+            .block_on(async |client| (client.link.clone(), client.link.room(size.bytes).await));
         self.send(|| Ok((link.ask_within(room, batch), size.messages as u64)))
     }
 
@@ -124,7 +125,7 @@ impl Receipts {
     pub fn count(self, mut progress: impl FnMut(u64)) -> std::result::Result<Stored, PutError> {
         let Self { mut sent, client } = self;
         let mut total = Stored::default();
-        client.with(async |client| {
+        client.block_on(async |client| {
             let (cause, mut unknown) = loop {
                 let next = tokio::select! {
                     biased;

@@ -7,15 +7,16 @@ use tokio::sync::watch;
 use xmitq_client::inbox::Inbox;
 use xmitq_core::wire::command::{Browse, Command, Delivery, MAX_BATCH, ReadFrom};
 
-/// Asking for a batch acknowledges the one before, in the same round trip. Messages
-/// that are not acknowledged return to their places when this is dropped.
+/// Gets messages from a queue or a subscription. Asking for a batch acknowledges the one before, in
+/// the same round trip. Messages that are not acknowledged return to their places when this is
+/// dropped.
 pub struct Reader {
     inbox: Inbox,
     /// How many more messages to get.
     count: u64,
     wait: Duration,
     /// The most messages to hold at once.
-    pub batch: usize,
+    pub max_batch: usize,
     held: Vec<u64>,
     unconfirmed: u64,
     interrupted: watch::Sender<bool>,
@@ -50,12 +51,12 @@ impl Client {
         count: u64,
         wait: Duration,
     ) -> Result<Reader> {
-        let inbox = self.with(async |client| Inbox::open(&client.link, from.into()).await)?;
+        let inbox = self.block_on(async |client| Inbox::open(&client.link, from.into()).await)?;
         Ok(Reader {
             inbox,
             count,
             wait,
-            batch: MAX_BATCH,
+            max_batch: MAX_BATCH,
             held: Vec::new(),
             unconfirmed: 0,
             interrupted: watch::Sender::new(false),
@@ -75,7 +76,7 @@ impl Client {
 impl Reader {
     /// Removes the previous batch for good, and returns the next. An empty batch means the end.
     pub fn next(&mut self) -> Result<Vec<Delivery>> {
-        self.client.clone().with(async |_| self.advance().await)
+        self.client.clone().block_on(async |_| self.advance().await)
     }
 
     async fn advance(&mut self) -> Result<Vec<Delivery>> {
@@ -83,8 +84,8 @@ impl Reader {
         self.unconfirmed = held.len() as u64;
         let removal = (!held.is_empty()).then(|| self.inbox.link.ask([Command::Commit(held)]));
         let wants_more = self.count > 0 && !self.was_interrupted();
-        let requested =
-            wants_more.then(|| self.inbox.ask(batch_size(self.count).min(self.batch), self.wait));
+        let requested = wants_more
+            .then(|| self.inbox.ask(batch_size(self.count).min(self.max_batch), self.wait));
         if let Some(removal) = removal {
             removal.await?;
             self.unconfirmed = 0;
@@ -110,7 +111,7 @@ impl Reader {
         let unseen = taken.split_off(progress.seen);
         let seen = taken.split_off(progress.taken);
         self.unconfirmed = taken.len() as u64;
-        self.client.with(async |client| {
+        self.client.block_on(async |client| {
             if !taken.is_empty() {
                 client.link.ask([Command::Commit(taken)]).await?;
                 self.unconfirmed = 0;
@@ -151,7 +152,7 @@ impl Browser {
         if *count == 0 {
             return Ok(Vec::new());
         }
-        let page = client.with(async |_| browser.next_page(batch_size(*count)).await)?;
+        let page = client.block_on(async |_| browser.next_page(batch_size(*count)).await)?;
         *count = count.saturating_sub(page.len() as u64);
         Ok(page)
     }

@@ -50,7 +50,7 @@ impl BlockingClient {
         self.release(Vec::new(), false)
     }
 
-    /// Returns leased messages to their queues. Those that `were_seen` count as delivered once more.
+    /// Returns leased messages to their queues. If they `were_seen`, that counts as a delivery.
     pub fn release(&self, leases: Vec<u64>, were_seen: bool) -> Outcome {
         self.request([Command::Release { leases, were_seen }])?;
         Ok(())

@@ -36,8 +36,8 @@ struct PresentedMessage<'a> {
 }
 
 impl Connection {
-    /// Gets or browses one message. `deliver` is called with at most `capacity` bytes of it, and with
-    /// its full length.
+    /// Gets or browses one message. `deliver` is called with at most `capacity` bytes of it, and
+    /// with its full length.
     pub fn get(
         &mut self,
         handle: i32,

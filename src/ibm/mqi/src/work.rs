@@ -57,7 +57,8 @@ impl Connection {
                 self.back_out()?;
                 Err(Failure { reason: MQRC_BACKED_OUT, ..failure })
             }
-            outcome => outcome.map(drop),
+            Err(failure) => Err(failure),
+            Ok(_) => Ok(()),
         }
     }
 

@@ -12,7 +12,7 @@ pub type Field = [u8; 24];
 
 const UUID_PREFIX: &[u8; 8] = b"XMQ UUID";
 const DIGEST_PREFIX: &[u8; 8] = b"XMQ HASH";
-/// These two limit the memory that [`Ids`] uses.
+/// These two limit the memory that the table uses.
 const MAX_IDS: usize = 100_000;
 const MAX_BYTES: usize = 16 << 20;
 

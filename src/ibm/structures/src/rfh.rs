@@ -52,7 +52,7 @@ impl Header {
         Ok((Self { pairs: parse(&text)?, form }, &data[len..]))
     }
 
-    /// Encodes the header in [`Form::native`], followed by `data`.
+    /// Encodes the header in the native encoding and UTF-8, followed by `data`.
     pub fn write(&self, data: &[u8]) -> Vec<u8> {
         let text = text(&self.pairs);
         // IBM's samples look for a NUL or a blank after the last value.

@@ -3,7 +3,7 @@
 use super::status;
 use crate::agent_args::AgentArgs;
 use crate::commands::messaging::sink::{Format, Output};
-use crate::failure::{ExitStatus, Failure, Outcome, garbled};
+use crate::failure::{ExitStatus, Failure, Outcome, unexpected_reply};
 use crate::terminal::{print_line, print_note};
 use std::collections::BTreeMap;
 use xmitq_core::message::Name;
@@ -65,14 +65,16 @@ pub fn run(agent: &AgentArgs, command: ChannelCommand) -> Outcome {
         partner: channel.partner.clone(),
         action,
     };
-    let AdminResponse::Operated(outcomes) = agent.order(request)? else { return Err(garbled()) };
+    let AdminResponse::Operated(outcomes) = agent.request_change(request)? else {
+        return Err(unexpected_reply());
+    };
     for reply in outcomes.iter().flatten().flatten() {
         if action == ChannelAction::Ping { print_line(reply)? } else { print_note(reply) }
     }
     let mut refusals = outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
     if let Some(first) = refusals.next() {
         return Err(refusals.fold(ExitStatus::Failed.because(first), |failure, next| {
-            failure.and(format_args!("error: {next}"))
+            failure.with_note(format_args!("error: {next}"))
         }));
     }
     if !was_stranded && !matches!(action, ChannelAction::Ping | ChannelAction::Skip) {
@@ -146,7 +148,7 @@ fn list_in_doubt(agent: &AgentArgs, channel: &ChannelArgs) -> Outcome {
         let browser = agent
             .connect("xmitq channel")?
             .into_browser(Browse { among: Among::InDoubt, ..browse }, u64::MAX);
-        listed += Output::new(Format::Json)?.show(browser)?;
+        listed += Output::new(Format::Json)?.write_all(browser)?;
     }
     match listed {
         // The first release did not record which channel had sent them.

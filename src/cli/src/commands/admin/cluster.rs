@@ -45,7 +45,7 @@ pub fn run(agent: &AgentArgs, command: ClusterCommand) -> Outcome {
         ClusterCommand::Drain(_) => (None, MemberState::Draining),
         ClusterCommand::Remove { member } => (member.clone(), MemberState::Removed),
     };
-    agent.order(AdminRequest::Cluster { member: member.clone(), standing })?;
+    agent.request_change(AdminRequest::Cluster { member: member.clone(), standing })?;
     if let ClusterCommand::Drain(DrainArgs { wait }) = command {
         return await_drained(agent, wait);
     }
@@ -65,7 +65,7 @@ fn await_drained(agent: &AgentArgs, wait: Duration) -> Outcome {
             left if began.elapsed() >= wait => {
                 let left =
                     left.map_or("the store does not answer".into(), |left| joined(left, ", "));
-                return Err(ExitStatus::Failed.because(format_args!("after {}, {left}", duration(wait))).and(
+                return Err(ExitStatus::Failed.because(format_args!("after {}, {left}", duration(wait))).with_note(
                     "the drain goes on; a message stays while it is in a group, is held by a reader, has no other host that is active and answers, or is news for a repository that is down",
                 ));
             }

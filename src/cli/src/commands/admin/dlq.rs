@@ -2,7 +2,7 @@
 
 use super::repair::{self, FilterArgs, RepairArgs};
 use crate::agent_args::AgentArgs;
-use crate::failure::{Outcome, garbled};
+use crate::failure::{Outcome, unexpected_reply};
 use crate::terminal::{print_line, print_note};
 use xmitq_core::message::Address;
 use xmitq_core::message::text::{count, size, timestamp};
@@ -50,7 +50,8 @@ pub fn run(agent: &AgentArgs, command: DlqCommand) -> Outcome {
 
 fn list(agent: &AgentArgs, selection: &Selection, as_json: bool) -> Outcome {
     let client = agent.connect("xmitq dlq")?;
-    let queue: Address = client.status()?.dead_letter_queue.parse().map_err(|_| garbled())?;
+    let queue: Address =
+        client.status()?.dead_letter_queue.parse().map_err(|_| unexpected_reply())?;
     let mut browser = client.into_browser(Browse::new(queue.clone(), Default::default()), u64::MAX);
     let mut listed = 0;
     while let page @ [_, ..] = &browser.next()?[..] {

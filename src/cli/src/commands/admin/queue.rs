@@ -63,7 +63,7 @@ fn set_inhibited(
     inhibited: bool,
 ) -> Outcome {
     let which = Inhibits { puts: put || !get, gets: get || !(put || inhibited) };
-    agent.order(AdminRequest::Inhibit { queue: queue.clone(), which, inhibited })?;
+    agent.request_change(AdminRequest::Inhibit { queue: queue.clone(), which, inhibited })?;
     print_note(format_args!(
         "{which} on {queue} are {}",
         if inhibited { "inhibited" } else { "allowed" }

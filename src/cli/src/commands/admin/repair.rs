@@ -2,7 +2,7 @@
 //! reporting the outcome.
 
 use crate::agent_args::AgentArgs;
-use crate::failure::{ExitStatus, Outcome, garbled};
+use crate::failure::{ExitStatus, Outcome, unexpected_reply};
 use crate::terminal::print_line;
 use xmitq_core::message::text::count;
 use xmitq_core::message::typed::{reason, selector};
@@ -54,9 +54,9 @@ pub fn run(
     let dry_run = args.dry_run;
     let selection = args.filter.into();
     let AdminResponse::Repaired(outcome) =
-        agent.order(AdminRequest::Repair(Repair { queue, selection, remedy, dry_run }))?
+        agent.request_change(AdminRequest::Repair(Repair { queue, selection, remedy, dry_run }))?
     else {
-        return Err(garbled());
+        return Err(unexpected_reply());
     };
     let (done, left) = if dry_run {
         (format!("would {verb}"), "would leave")
@@ -75,7 +75,9 @@ pub fn run(
         ExitStatus::Failed
     };
     match problems.next() {
-        Some(first) => Err(problems.fold(code.because(first), |failure, next| failure.and(next))),
+        Some(first) => {
+            Err(problems.fold(code.because(first), |failure, next| failure.with_note(next)))
+        }
         None => Ok(()),
     }
 }

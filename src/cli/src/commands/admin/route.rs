@@ -1,7 +1,7 @@
 //! `xmitq route` shows the path that a message would take, and where it would stop.
 
 use crate::agent_args::AgentArgs;
-use crate::failure::{ExitStatus, Outcome, garbled};
+use crate::failure::{ExitStatus, Outcome, unexpected_reply};
 use crate::terminal::print_line;
 use xmitq_core::message::Address;
 use xmitq_core::wire::RouteStep;
@@ -10,9 +10,9 @@ use xmitq_core::wire::json;
 
 pub fn run(agent: &AgentArgs, queue: Address, as_json: bool) -> Outcome {
     let AdminResponse::Route(steps) =
-        agent.connect("xmitq route")?.order(AdminRequest::Route(queue.clone()))?
+        agent.connect("xmitq route")?.admin_request(AdminRequest::Route(queue.clone()))?
     else {
-        return Err(garbled());
+        return Err(unexpected_reply());
     };
     steps
         .iter()

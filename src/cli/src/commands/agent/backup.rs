@@ -14,7 +14,7 @@ pub fn run(agent: &AgentArgs, dir: &Path) -> Outcome {
     }
     let absolute =
         std::path::absolute(dir).map_err(cannot(format_args!("use {}", dir.display())))?;
-    agent.order(AdminRequest::Backup(absolute.into()))?;
+    agent.request_change(AdminRequest::Backup(absolute.into()))?;
     print_note(format_args!(
         "wrote {}; to restore it, stop the agent and put a copy in place of its data_dir",
         dir.display()

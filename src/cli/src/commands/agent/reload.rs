@@ -1,24 +1,26 @@
 //! `xmitq reload` makes the running agent read its configuration again.
 
 use crate::agent_args::AgentArgs;
-use crate::failure::{Failure, Outcome, garbled};
+use crate::failure::{Failure, Outcome, unexpected_reply};
 use crate::terminal::{print_line, print_note};
 use xmitq_core::wire::admin::{AdminRequest, AdminResponse};
 
 pub fn run(agent: &AgentArgs, dry_run: bool) -> Outcome {
     const KEPT: &str = "nothing has changed: a running agent keeps the definitions, keys and libraries that it had";
     // A file too broken to say where the agent is fails here, and not in the agent.
-    agent.locate().map_err(|failure| failure.and(KEPT))?;
+    agent.locate().map_err(|failure| failure.with_note(KEPT))?;
     let moved = "if the agent does run and you have changed `data_dir`, write that as it was";
-    let client = agent.connect("xmitq reload").map_err(|failure| failure.and(moved))?;
-    let AdminResponse::Reloaded(reloaded) = client.order(AdminRequest::Reload { dry_run })? else {
-        return Err(garbled());
+    let client = agent.connect("xmitq reload").map_err(|failure| failure.with_note(moved))?;
+    let AdminResponse::Reloaded(reloaded) =
+        client.admin_request(AdminRequest::Reload { dry_run })?
+    else {
+        return Err(unexpected_reply());
     };
     for warning in &reloaded.warnings {
         print_note(format_args!("warning: {warning}"));
     }
     if !reloaded.errors.is_empty() {
-        return Err(Failure::from_reports(&reloaded.errors).and(KEPT));
+        return Err(Failure::from_reports(&reloaded.errors).with_note(KEPT));
     }
     reloaded.changes.iter().try_for_each(print_line)?;
     print_note(match (reloaded.changes.is_empty(), dry_run) {

@@ -34,7 +34,7 @@ pub fn run() -> Outcome {
 
     pair.london.start()?;
     let headers = Headers { persistent: true, ..Headers::default() };
-    pair.london.load("INBOX@PARIS", COUNT, |number| {
+    pair.london.put_stream("INBOX@PARIS", COUNT, |number| {
         Content::new(&headers, body(number).as_bytes()).map_err(cannot("make a message"))
     })?;
     print_line(format_args!(
@@ -89,6 +89,9 @@ fn verify(pair: &AgentPair, stamped: bool) -> Outcome {
 
 fn is_stamped(message: &Message) -> bool {
     let headers = message.content.headers();
-    let has_stamp = |key, manager| matches!(headers.property(key), Some(Value::String(stamp)) if stamp.starts_with(manager));
+    let has_stamp = |key, agent| match headers.property(key) {
+        Some(Value::String(stamp)) => stamp.starts_with(agent),
+        _ => false,
+    };
     has_stamp("sent_by", "LONDON/") && has_stamp("received_by", "PARIS/")
 }

@@ -3,7 +3,6 @@
 mod list;
 mod loopback;
 mod new;
-
 mod test;
 mod trial;
 

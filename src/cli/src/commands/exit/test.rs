@@ -115,13 +115,14 @@ pub fn run(agent: &AgentArgs, args: &TestArgs) -> Outcome {
     for &kind in &kinds {
         let end = |own_name: &Name, partner: &Name, sends| {
             let exits = args.config_line(&name, kind, sends, module.hooks());
-            ChannelEnd::new(own_name, partner, sends, &dir, &exits, &args.certificate_of(partner)?).map_err(|failure| {
-let kind = value_name(kind);
-let end = if sends { "sending" } else { "receiving" };
-                failure.and(format_args!(
-                    "that was as a {kind} exit at the {end} end; see --kind, --sender and --receiver"
-                ))
-            })
+            let certificate = args.certificate_of(partner)?;
+            let kind = value_name(kind);
+            let end = if sends { "sending" } else { "receiving" };
+            let hint = format!(
+                "that was as a {kind} exit at the {end} end; see --kind, --sender and --receiver"
+            );
+            ChannelEnd::new(own_name, partner, sends, &dir, &exits, &certificate)
+                .map_err(|failure| failure.with_note(hint))
         };
         let mut sender = end(&args.from, &args.to, true)?;
         let mut receiver = end(&args.to, &args.from, false)?;

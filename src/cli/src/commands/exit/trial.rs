@@ -82,7 +82,9 @@ impl Trial {
             (false, true) => format!("{on_the_way} on the way; the body came back the same"),
             (false, false) => {
                 let why = format!("{label} came back as {}", preview(body));
-                return Err(failed(why).and("if the exit is meant to change bodies, add --one-way"));
+                return Err(
+                    failed(why).with_note("if the exit is meant to change bodies, add --one-way")
+                );
             }
             (true, true) => "the body is unchanged".into(),
             (true, false) => format!("became {}", preview(body)),

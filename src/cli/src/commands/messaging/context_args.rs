@@ -50,7 +50,7 @@ impl ContextArgs {
     }
 
     /// Returns the fields that `--set` gives.
-    pub fn given(&self) -> Outcome<Context> {
+    pub fn fields(&self) -> Outcome<Context> {
         let mut context = Context::default();
         for text in &self.set {
             let invalid =

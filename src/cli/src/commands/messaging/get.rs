@@ -162,7 +162,7 @@ pub fn drain(
     rest: &str,
     ready: impl FnOnce(),
 ) -> Outcome<Drained> {
-    reader.batch = sink.batch();
+    reader.max_batch = sink.max_batch();
     // Dying between a write and its acknowledgement would repeat those messages.
     signals::on_interrupt(reader.interrupter())?;
     ready();
@@ -188,7 +188,8 @@ pub fn drain(
                 return Err(connection_lost(error, &reader));
             }
             let removed = count(written, "message");
-            handed.map_err(|failure| failure.and(format_args!("removed {removed}; {rest}")))?;
+            handed
+                .map_err(|failure| failure.with_note(format_args!("removed {removed}; {rest}")))?;
             break;
         }
         bar.set_position(written);
@@ -206,7 +207,7 @@ fn connection_lost(error: xmitq_client::Error, reader: &Reader) -> Failure {
         last => {
             let note =
                 format!("the last {} written may still be on the queue", count(last, "message"));
-            Failure::from(error).and(note).with_code(ExitStatus::Unknown)
+            Failure::from(error).with_note(note).with_status(ExitStatus::Unknown)
         }
     }
 }
@@ -214,5 +215,5 @@ fn connection_lost(error: xmitq_client::Error, reader: &Reader) -> Failure {
 pub fn browse(agent: &AgentArgs, args: BrowseArgs) -> Outcome {
     let browse = Browse::new(args.queue.clone(), args.filter());
     let browser = agent.connect("xmitq browse")?.into_browser(browse, args.amount.count(u64::MAX));
-    args.conclude(Drained::Ended(Output::new(args.amount.format())?.show(browser)?))
+    args.conclude(Drained::Ended(Output::new(args.amount.format())?.write_all(browser)?))
 }

@@ -73,7 +73,7 @@ impl HeaderArgs {
             },
             charset: self.charset.map(|charset| charset.to_string()),
             properties: distinct(&self.property).map_err(|why| ExitStatus::Usage.because(why))?,
-            context: self.context.given()?,
+            context: self.context.fields()?,
             ..Headers::default()
         })
     }

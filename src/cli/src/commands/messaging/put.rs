@@ -207,7 +207,7 @@ fn send(
     let stored = counted.map_err(|error| put_failure(error, args))?;
     let results: Outcome<Vec<u64>> = why_ended.try_iter().collect();
     let skipped: u64 = results
-        .map_err(|failure| failure.and(describe_progress(stored.count, 0, args)))?
+        .map_err(|failure| failure.with_note(describe_progress(stored.count, 0, args)))?
         .iter()
         .sum();
     print_summary(&stored, skipped, args, verb, destination);
@@ -245,12 +245,14 @@ fn print_summary(
 
 fn put_failure(PutError { stored, unknown, cause }: PutError, args: &StreamArgs) -> Failure {
     let is_lost = matches!(cause, xmitq_client::Error::Unknown(_));
-    let failure = Failure::from(cause).and(describe_progress(stored, unknown, args));
+    let failure = Failure::from(cause).with_note(describe_progress(stored, unknown, args));
     match (unknown, &args.dedupe_key) {
-        (0, _) if is_lost => failure.with_code(ExitStatus::Unreachable),
+        (0, _) if is_lost => failure.with_status(ExitStatus::Unreachable),
         (0, _) => failure,
-        (_, Some(_)) => failure.and("it is safe to run this again").with_code(ExitStatus::Unknown),
-        (_, None) => failure.with_code(ExitStatus::Unknown),
+        (_, Some(_)) => {
+            failure.with_note("it is safe to run this again").with_status(ExitStatus::Unknown)
+        }
+        (_, None) => failure.with_status(ExitStatus::Unknown),
     }
 }
 

@@ -41,7 +41,7 @@ pub fn run(
     let (temporary, address, correlation_id) = match headers.reply_to.clone() {
         Some(named) => (None, named, Some(id.to_string())),
         None => {
-            let created = client.with(async |client| client.temporary_queue().await)?;
+            let created = client.block_on(async |client| client.temporary_queue().await)?;
             let address = created
                 .name()
                 .parse::<Address>()
@@ -57,7 +57,7 @@ pub fn run(
     let reader = client.clone().into_reader(from, 1, wait)?;
     client.put(options, content).map_err(|error| match error {
         xmitq_client::Error::Unknown(_) => {
-            Failure::from(error).and("the request may or may not have been put")
+            Failure::from(error).with_note("the request may or may not have been put")
         }
         error => error.into(),
     })?;
@@ -65,11 +65,13 @@ pub fn run(
     let rest =
         if temporary.is_some() { "the reply goes with its temporary queue" } else { get::ON_QUEUE };
     match get::drain(reader, sink, rest, || {})
-        .map_err(|failure| failure.and(&was_put).with_code(ExitStatus::Unknown))?
+        .map_err(|failure| failure.with_note(&was_put).with_status(ExitStatus::Unknown))?
     {
         Drained::Ended(0) => Err(ExitStatus::NoMessage
             .because(format_args!("no reply in {}; {was_put}", duration(wait)))),
-        Drained::Interrupted(0) => Err(ExitStatus::Failed.because("interrupted").and(was_put)),
+        Drained::Interrupted(0) => {
+            Err(ExitStatus::Failed.because("interrupted").with_note(was_put))
+        }
         _ => Ok(()),
     }
 }

@@ -31,7 +31,10 @@ pub fn run(agent: &AgentArgs, command: RetainedCommand) -> Outcome {
             );
             let browser =
                 agent.connect("xmitq retained")?.into_browser(browse, amount.count(u64::MAX));
-            amount.conclude(Drained::Ended(Output::new(amount.format())?.show(browser)?), &pattern)
+            amount.conclude(
+                Drained::Ended(Output::new(amount.format())?.write_all(browser)?),
+                &pattern,
+            )
         }
         RetainedCommand::Delete { pattern } => {
             match agent.request_count(AdminRequest::DeleteRetained(pattern.clone()))? {

@@ -68,7 +68,7 @@ impl Sink {
     }
 
     /// Returns the most messages to hold at once.
-    pub fn batch(&self) -> usize {
+    pub fn max_batch(&self) -> usize {
         match self {
             Self::Output(_) | Self::Pipe(..) => usize::MAX,
             Self::Folder(..) | Self::Command { .. } => 1,
@@ -203,7 +203,7 @@ impl Output {
 
     /// Writes all that the browser finds, and returns the count. A reader that stops early, as
     /// `head` does, is not a failure.
-    pub fn show(mut self, mut browser: Browser) -> Outcome<u64> {
+    pub fn write_all(mut self, mut browser: Browser) -> Outcome<u64> {
         let mut written = 0;
         loop {
             let batch = browser.next()?;

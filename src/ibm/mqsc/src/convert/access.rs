@@ -116,7 +116,8 @@ impl Converter<'_> {
         let users = match self.users(holder) {
             Ok(users) => users,
             Err(why) => {
-                let (all, lines) = (count(lines.len(), "record"), joined(&lines, ", "));
+                let all = count(lines.len(), "record");
+                let lines = joined(&lines, ", ");
                 self.notes.add(
                     first,
                     Level::Security,

@@ -190,7 +190,7 @@ impl Converter<'_> {
 
 impl Admission {
     /// Adapts the admission to a requester, to which the rules applied only when its partner
-    /// connected back. `own` is the user of connections that the requester opens itself.
+    /// connected back. `own_user` is the user of connections that the requester opens itself.
     pub fn for_requester(mut self, own_user: Option<String>) -> Self {
         if self.is_blocked {
             return Self { user: own_user, ..Self::default() };

@@ -132,10 +132,8 @@ impl<'a> Converter<'a> {
         let why = "what DEFINE takes from a default object is honoured";
         skipped.sort();
         if skipped.len() > MAX_LISTED_SINGLY {
-            let (all, lines) = (
-                count(skipped.len(), "object"),
-                joined(skipped.iter().map(|(line, _)| line), ", "),
-            );
+            let all = count(skipped.len(), "object");
+            let lines = joined(skipped.iter().map(|(line, _)| line), ", ");
             self.notes.add(
                 skipped[0].0,
                 Level::Remark,

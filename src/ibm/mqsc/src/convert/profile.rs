@@ -6,8 +6,8 @@ pub fn matches(profile: &str, name: &str) -> bool {
     if !name.starts_with(literal_prefix(profile).trim_end_matches('.')) {
         return false;
     }
-    let (profile, name): (Vec<_>, Vec<_>) =
-        (profile.split('.').collect(), name.split('.').collect());
+    let profile: Vec<_> = profile.split('.').collect();
+    let name: Vec<_> = name.split('.').collect();
     let part_matches = |qualifier: &&str, part: &&str| {
         wildcard(
             qualifier.as_bytes(),

@@ -74,7 +74,9 @@ pub fn time_transfer(pair: &AgentPair, workload: Workload) -> Outcome<Figures> {
     let mut last = 0;
     let arrived = |status: &Status| {
         let arrived = depth(status, "INBOX");
-        if std::mem::replace(&mut last, arrived) == arrived && arrived < workload.count {
+        let has_stalled = arrived == last;
+        last = arrived;
+        if has_stalled && arrived < workload.count {
             let sender_status = london.status()?;
             check_none_dead(&pair.paris, status)?;
             check_none_dead(&pair.london, &sender_status)?;
@@ -101,7 +103,7 @@ pub fn time_transfer(pair: &AgentPair, workload: Workload) -> Outcome<Figures> {
 fn check_none_dead(agent: &AgentProcess, status: &Status) -> Outcome {
     match depth(status, &status.dead_letter_queue) {
         0 => Ok(()),
-        _ => Err(agent.failed(&format!(
+        _ => Err(agent.failure_with_log(&format!(
             "{} has made dead letters, and the exits and limits must pass every message",
             status.name
         ))),

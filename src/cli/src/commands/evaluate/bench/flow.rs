@@ -64,7 +64,7 @@ fn measure(setup: &BenchSetup, workload: Workload) -> Outcome<Figures> {
 fn put(pair: &AgentPair, workload: Workload, got: mpsc::Receiver<u64>) -> Outcome {
     let mut make = workload.maker(0);
     let mut allowed = MAX_LEAD_MESSAGES.min(MAX_LEAD_BYTES / workload.size as u64).max(2);
-    pair.london.load("INBOX@PARIS", workload.count, move |number| {
+    pair.london.put_stream("INBOX@PARIS", workload.count, move |number| {
         while number > allowed {
             allowed +=
                 got.recv().map_err(|_| ExitStatus::Failed.because("the getter has stopped"))?;

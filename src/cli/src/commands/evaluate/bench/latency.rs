@@ -84,7 +84,7 @@ pub fn time_messages(
             match arrivals.recv_timeout(Duration::from_secs(1)) {
                 Ok(arrived) => return Ok(arrived - started),
                 Err(mpsc::RecvTimeoutError::Timeout) => check_interrupt()?,
-                Err(_) => return Err(from.failed("a message did not arrive")),
+                Err(_) => return Err(from.failure_with_log("a message did not arrive")),
             }
         }
     };

@@ -28,7 +28,7 @@ fn measure(setup: &BenchSetup, workload: Workload) -> Outcome<Figures> {
     let mut make = workload.maker(0);
     pair.london.start()?;
     let started = Instant::now();
-    pair.london.load("INBOX", workload.count, |number| {
+    pair.london.put_stream("INBOX", workload.count, |number| {
         let plain = make(number)?;
         Content::new(&Headers { correlation_id: Some(id(number)), ..plain.headers() }, plain.body())
             .map_err(cannot("make a message"))
@@ -37,7 +37,7 @@ fn measure(setup: &BenchSetup, workload: Workload) -> Outcome<Figures> {
     pair.london.kill();
     pair.london.start()?;
     let times =
-        pair.london.client()?.with(async |client| get_some(client, workload.count).await)?;
+        pair.london.client()?.block_on(async |client| get_some(client, workload.count).await)?;
     let (found, removed): (Vec<_>, Vec<_>) = times.into_iter().unzip();
     Ok(Figures::default()
         .time("median_s", "median, until the message is in hand", percentile(&found, 50))

@@ -102,7 +102,7 @@ impl Shares {
 
 fn inhibit(agent: &AgentProcess, inhibited: bool) -> Outcome {
     let which = Inhibits { puts: true, gets: false };
-    agent.order(AdminRequest::Inhibit { queue: parse_name("INBOX")?, which, inhibited })
+    agent.admin_request(AdminRequest::Inhibit { queue: parse_name("INBOX")?, which, inhibited })
 }
 
 impl HubAndShops {
@@ -130,8 +130,12 @@ impl HubAndShops {
         for (stream, (spec, shop)) in (0..).zip(&mut self.shops) {
             shop.start()?;
             inhibit(shop, true)?;
-            shop.load("INBOX@HQ", workload.count, workload.maker(stream))?;
-            self.hub.load(&format!("INBOX@{}", spec.name), workload.count, workload.maker(0))?;
+            shop.put_stream("INBOX@HQ", workload.count, workload.maker(stream))?;
+            self.hub.put_stream(
+                &format!("INBOX@{}", spec.name),
+                workload.count,
+                workload.maker(0),
+            )?;
         }
         Ok(())
     }

@@ -61,7 +61,7 @@ fn with_cost(figures: Figures, rate: f64, ends: [SocketAddr; 2]) -> Outcome<Figu
 
 fn listen(agent: &AgentProcess, address: SocketAddr) -> Outcome {
     let http = format!("[http]\nlisten = \"{address}\"\ntls = false\nanonymous = \"monitor\"");
-    agent.edit(|text| format!("{text}\n{http}\n\n[[access]]\nuser = \"monitor\"\n"))
+    agent.edit_config(|text| format!("{text}\n{http}\n\n[[access]]\nuser = \"monitor\"\n"))
 }
 
 /// Polls until `ended` closes, and returns the rounds per second. A slow round does not delay the

@@ -25,7 +25,8 @@ impl Proxy {
     pub fn insert(pair: &AgentPair, rtt: Duration) -> Outcome<Self> {
         let proxy = Self::start(pair.address, rtt / 2).map_err(cannot("start a proxy"))?;
         let quoted = |address: SocketAddr| format!("\"{address}\"");
-        pair.london.edit(|text| text.replace(&quoted(pair.address), &quoted(proxy.address)))?;
+        pair.london
+            .edit_config(|text| text.replace(&quoted(pair.address), &quoted(proxy.address)))?;
         Ok(proxy)
     }
 
@@ -79,5 +80,6 @@ fn forward(mut from: TcpStream, mut to: TcpStream, delay: Duration) -> io::Resul
         });
         to.shutdown(Shutdown::Write)
     };
-    thread::Builder::new().spawn(write).map(drop)
+    thread::Builder::new().spawn(write)?;
+    Ok(())
 }

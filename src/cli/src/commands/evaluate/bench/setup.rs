@@ -167,7 +167,7 @@ impl BenchSetup {
         }
         let Some(dir) = &self.exits_dir else { return Ok(()) };
         let dir = toml::Value::from(&*dir.to_string_lossy());
-        agent.edit(|text| format!("exits_dir = {dir}\n{text}"))
+        agent.edit_config(|text| format!("exits_dir = {dir}\n{text}"))
     }
 }
 

@@ -26,7 +26,8 @@ pub fn cases(setup: &BenchSetup, most: u16) -> Vec<Case<'_>> {
 fn measure(setup: &BenchSetup, workload: Workload, subscribers: u16) -> Outcome<Figures> {
     xmitq_platform::process::raise_descriptor_limit();
     let mut pair = setup.pair(workload)?;
-    pair.london.edit(|text| format!("topics.max_message_size = {}\n{text}", workload.size))?;
+    pair.london
+        .edit_config(|text| format!("topics.max_message_size = {}\n{text}", workload.size))?;
     pair.london.start()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let times = runtime.map_err(cannot("make a runtime"))?.block_on(deliver(

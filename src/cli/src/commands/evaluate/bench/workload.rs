@@ -65,7 +65,7 @@ impl Workload {
     }
 
     pub fn load(self, pair: &AgentPair) -> Outcome {
-        pair.london.load("INBOX@PARIS", self.count, self.maker(0))
+        pair.london.put_stream("INBOX@PARIS", self.count, self.maker(0))
     }
 
     pub fn verifier(self, streams: u16) -> Verifier {

@@ -36,7 +36,7 @@ impl AgentProcess {
         Self { dir: folder.join(spec.folder()), process: None, database: None }
     }
 
-    pub fn edit(&self, change: impl FnOnce(String) -> String) -> Outcome {
+    pub fn edit_config(&self, change: impl FnOnce(String) -> String) -> Outcome {
         let path = self.dir.join("xmitq.toml");
         let edited = fs::read_to_string(&path).and_then(|text| fs::write(&path, change(text)));
         edited.map_err(cannot("write the configuration"))
@@ -45,7 +45,7 @@ impl AgentProcess {
     /// Adds keys to the table that has this name.
     pub fn add_keys(&self, name: &str, keys: &str) -> Outcome {
         let line = format!("name = \"{name}\"\n");
-        self.edit(|text| text.replacen(&line, &format!("{line}{keys}\n"), 1))
+        self.edit_config(|text| text.replacen(&line, &format!("{line}{keys}\n"), 1))
     }
 
     /// Gives the agent a new schema in the database whose URL is in this environment variable.
@@ -54,7 +54,7 @@ impl AgentProcess {
         let number = fastrand::u32(..);
         let keys =
             format!("postgres = {{ env = {variable} }}\nschema_prefix = \"bench_{number:08x}_\"");
-        self.edit(|text| format!("{text}\n[store]\n{keys}\n"))?;
+        self.edit_config(|text| format!("{text}\n[store]\n{keys}\n"))?;
         let database = xmitq_agent::database(&Config::load(&self.dir.join("xmitq.toml"))?)?;
         if let Some(database) = &database {
             database.doubts(None).map_err(cannot("use --postgres"))?;
@@ -84,7 +84,7 @@ impl AgentProcess {
         if output.status.success() {
             Ok(())
         } else {
-            Err(stderr.lines().fold(failed, Failure::and))
+            Err(stderr.lines().fold(failed, Failure::with_note))
         }
     }
 
@@ -102,7 +102,8 @@ impl AgentProcess {
         }
         self.process = Some(process);
         check_interrupt()?;
-        self.client().map(drop).map_err(|_| self.failed("an agent did not start"))
+        self.client().map_err(|_| self.failure_with_log("an agent did not start"))?;
+        Ok(())
     }
 
     /// Kills the agent without giving it a chance to finish anything.
@@ -125,13 +126,13 @@ impl AgentProcess {
         Ok(Client::connect(self.location(), "xmitq")?)
     }
 
-    pub fn order(&self, request: AdminRequest) -> Outcome {
-        self.client()?.order(request)?;
+    pub fn admin_request(&self, request: AdminRequest) -> Outcome {
+        self.client()?.admin_request(request)?;
         Ok(())
     }
 
     /// Puts `count` messages as one stream. `make` builds each from its number, starting at 1.
-    pub fn load(
+    pub fn put_stream(
         &self,
         to: &str,
         count: u64,
@@ -192,13 +193,18 @@ impl AgentProcess {
                     last_count = count;
                     last_change = Instant::now();
                 }
-                _ if last_change.elapsed() > TIMEOUT => return Err(self.failed(stall_message)),
+                _ if last_change.elapsed() > TIMEOUT => {
+                    return Err(self.failure_with_log(stall_message));
+                }
                 _ => {}
             }
             check_interrupt()?;
             // The status of a thousand channels is costly, so pause at least as long as it took.
-            let pause = if last_count == 0 { QUICK_POLL } else { POLL };
-            std::thread::sleep(pause.max(polled_at.elapsed() * u32::from(target > 1)));
+            let mut pause = if last_count == 0 { QUICK_POLL } else { POLL };
+            if target > 1 {
+                pause = pause.max(polled_at.elapsed());
+            }
+            std::thread::sleep(pause);
         }
     }
 
@@ -208,16 +214,18 @@ impl AgentProcess {
             let outward = status.queues.iter().filter(|queue| queue.kind == "transmission");
             outward.map(|queue| queue.depth).sum()
         };
+        // The wait needs a count that rises, so this one reaches its maximum when nothing is left.
         let progress = |status: &Status| Ok(u64::MAX - unsent(status));
-        self.wait_for_count(u64::MAX, "a transmission queue did not empty", progress).map(drop)
+        self.wait_for_count(u64::MAX, "a transmission queue did not empty", progress)?;
+        Ok(())
     }
 
     /// Makes a failure that includes the end of the agent's log.
-    pub fn failed(&self, what: &str) -> Failure {
+    pub fn failure_with_log(&self, what: &str) -> Failure {
         let log = fs::read_to_string(self.dir.join("log")).unwrap_or_default();
         let lines: Vec<_> = log.lines().collect();
         let last = lines[lines.len().saturating_sub(20)..].iter();
-        last.fold(ExitStatus::Failed.because(format_args!("{what}; its log:")), Failure::and)
+        last.fold(ExitStatus::Failed.because(format_args!("{what}; its log:")), Failure::with_note)
     }
 }
 

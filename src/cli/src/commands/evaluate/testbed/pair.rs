@@ -48,7 +48,7 @@ impl AgentPair {
     pub fn start_channel(&self) -> Outcome {
         let name = parse_name(CHANNEL)?;
         let action = ChannelAction::Start;
-        self.london.order(AdminRequest::Channel { name, partner: None, action })
+        self.london.admin_request(AdminRequest::Channel { name, partner: None, action })
     }
 
     /// Waits until INBOX holds at least `target`, and returns its depth.

@@ -21,10 +21,10 @@ pub struct InitArgs {
     /// Each agent, with the address at which it is reached. One with no address calls for both
     /// directions. With more than two, one has an address, and is the partner of all the others
     #[arg(value_name = "NAME[=HOST:PORT]", num_args = 2.., required = true)]
-    specs: Vec<AgentSpec>,
+    sites: Vec<AgentSpec>,
 }
 
-pub fn run(InitArgs { dir, specs }: &InitArgs) -> Outcome {
+pub fn run(InitArgs { dir, sites: specs }: &InitArgs) -> Outcome {
     write(dir, specs)?;
     let is_listed = |spec: &&AgentSpec| specs.len() == 2 || spec.address.is_some();
     for spec in specs.iter().filter(is_listed) {
