@@ -143,10 +143,14 @@ impl Receipts {
                 }
             };
             sent.close();
-            while let Some(next) =
-                sent.recv().await.filter(|_| unknown > 0 || matches!(cause, Error::Unknown(_)))
+            // After a refusal nothing more is stored. After a lost reply, the outcome of later puts
+            // may be unknown too.
+            while let Some(next) = sent.recv().await
+                && (unknown > 0 || matches!(cause, Error::Unknown(_)))
             {
-                unknown += await_reply(next).await.err().map_or(0, |(_, unknown)| unknown);
+                if let Err((_, messages)) = await_reply(next).await {
+                    unknown += messages;
+                }
             }
             Err(PutError { stored: total.count, unknown, cause })
         })

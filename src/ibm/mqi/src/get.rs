@@ -141,7 +141,7 @@ impl Connection {
     fn present<'a>(
         &mut self,
         Message { envelope, content }: &'a Message,
-        asked: &MQMD,
+        request_md: &MQMD,
         options: i32,
     ) -> PresentedMessage<'a> {
         let mut md =
@@ -153,7 +153,7 @@ impl Connection {
         }
         let mut unconverted = None;
         if options & MQGMO_CONVERT != 0 {
-            match convert::convert(md.form(), &data, asked.form()) {
+            match convert::convert(md.form(), &data, request_md.form()) {
                 Ok(Some((form, converted))) => {
                     md.set_form(form);
                     data = converted.into();

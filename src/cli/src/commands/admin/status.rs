@@ -76,24 +76,8 @@ fn render(status: &Status) -> Vec<String> {
         None => lines.extend(table(headings, status.queues.iter().map(queue_row))),
     }
     if !status.channels.is_empty() {
-        let headings =
-            ["CHANNEL", "TYPE", "PARTNER", "STATE", "SINCE", "MESSAGES", "BYTES", "IN DOUBT"];
         lines.push(String::new());
-        let mut rows = table(headings, status.channels.iter().map(channel_row)).into_iter();
-        lines.extend(rows.next());
-        for (row, channel) in rows.zip(&status.channels) {
-            let is_idle = channel.state == ChannelState::Inactive;
-            let idle = || match channel.connections {
-                Some(connections) => Some(count(connections, "connection")),
-                None => is_idle.then(|| format!("idle{}", next_try(channel))),
-            };
-            let details = reason(channel)
-                .or_else(idle)
-                .into_iter()
-                .chain(channel.exits.iter().map(ToString::to_string));
-            lines.push(row);
-            lines.extend(details.map(|detail| format!("  {detail}")));
-        }
+        lines.extend(render_channels(&status.channels));
     }
     if let Some(cluster) = &status.cluster {
         lines.push(String::new());
@@ -117,6 +101,30 @@ fn render(status: &Status) -> Vec<String> {
     lines
 }
 
+/// Renders the table of channels. Indented lines under a row give its reason and its exits.
+fn render_channels(channels: &[ChannelStatus]) -> Vec<String> {
+    let headings =
+        ["CHANNEL", "TYPE", "PARTNER", "STATE", "SINCE", "MESSAGES", "BYTES", "IN DOUBT"];
+    let mut lines = table(headings, channels.iter().map(channel_row));
+    let rows = lines.split_off(1);
+    for (row, channel) in rows.into_iter().zip(channels) {
+        lines.push(row);
+        if let Some(detail) = reason(channel).or_else(|| activity(channel)) {
+            lines.push(format!("  {detail}"));
+        }
+        lines.extend(channel.exits.iter().map(|exit| format!("  {exit}")));
+    }
+    lines
+}
+
+fn activity(channel: &ChannelStatus) -> Option<String> {
+    if let Some(connections) = channel.connections {
+        return Some(count(connections, "connection"));
+    }
+    (channel.state == ChannelState::Inactive).then(|| format!("idle{}", next_try(channel)))
+}
+
+/// Returns why the channel is unhealthy, and when it will try again.
 pub fn reason(channel: &ChannelStatus) -> Option<String> {
     channel.reason.as_ref().map(|reason| format!("{reason}{}", next_try(channel)))
 }

@@ -62,8 +62,8 @@ impl Sink {
     }
 
     pub fn folder(path: PathBuf, format: Format) -> Outcome<Self> {
-        let made = fs::create_dir_all(&path).and_then(|()| sync_directory(&path.join("..")));
-        made.map_err(cannot(format_args!("make the folder {}", path.display())))?;
+        let created = fs::create_dir_all(&path).and_then(|()| sync_directory(&path.join("..")));
+        created.map_err(cannot(format_args!("make the folder {}", path.display())))?;
         Ok(Self::Folder(path, format))
     }
 

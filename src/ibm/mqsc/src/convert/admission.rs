@@ -79,6 +79,7 @@ pub fn cert_name(peer: &str) -> Option<String> {
 }
 
 impl Converter<'_> {
+    /// Applies the CHLAUTH rules to a channel, and records in `uses` which rules had an effect.
     pub(super) fn admission(&self, channel: &Object, uses: &mut RuleUses) -> Admission {
         let is_client = channel.peek("CHLTYPE") == "SVRCONN";
         let mut admission =
@@ -86,6 +87,7 @@ impl Converter<'_> {
         let mut rules = self.rules_for(channel, is_client);
         let blocks: Vec<_> =
             rules.extract_if(.., |rule| rule.peek("TYPE").starts_with("BLOCK")).collect();
+        // The best rule that matches every connection hides all rules of a lower rank.
         let catch_all =
             rules.iter().copied().filter(|rule| is_catch_all(rule)).max_by_key(|rule| rank(rule));
         rules.retain(|rule| {
@@ -105,12 +107,14 @@ impl Converter<'_> {
             }
         };
         let is_open = !catch_all.is_some_and(denies);
-        if let Some(catch_all) = catch_all.filter(|_| is_open) {
+        if is_open && let Some(catch_all) = catch_all {
             admission.user = user_under(catch_all);
         }
         let (refusing, mut allowing): (Vec<_>, Vec<_>) =
             rules.into_iter().partition(|rule| denies(rule));
-        // Where a rule names partners, it is safe to take them for the only ones.
+        // On an open channel, rules that neither refuse anyone nor change the user can be ignored.
+        // Rules that name partners are kept, since it is safe to treat those partners as the only
+        // ones.
         let names_partner =
             |rule: &&Object| rule.peek("TYPE") == "QMGRMAP" && !checks_address_or_issuer(rule);
         if is_open
