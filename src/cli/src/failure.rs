@@ -3,12 +3,12 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
-use xmitq_agent::AgentError;
 use xmitq_client::Error;
 use xmitq_core::config::ConfigError;
 use xmitq_core::message::Reason;
 use xmitq_core::message::text::printable;
 use xmitq_manager::OpenError;
+use xmitq_runtime::AgentError;
 
 pub type Outcome<T = ()> = Result<T, Failure>;
 

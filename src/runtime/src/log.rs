@@ -27,14 +27,20 @@ pub fn start(format: Format, level: Level) {
         .init();
 }
 
-/// Puts the channel's name on every line that is logged within it.
+/// Starts the log of a command that is not the agent, but that loads exits or opens a store.
+pub fn start_default() {
+    start(Format::Text, Level::INFO);
+}
+
+/// Puts the channel's name on every line that is logged within it. The span has the level of an
+/// error so that no choice of level turns it off.
 pub fn channel_span(key: &ChannelKey) -> Span {
-    tracing::info_span!(parent: None, "channel", name = %key)
+    tracing::error_span!(parent: None, "channel", name = %key)
 }
 
 /// Does the same for a listener.
 pub fn listener_span(protocol: Protocol) -> Span {
-    tracing::info_span!(parent: None, "listener", name = %protocol)
+    tracing::error_span!(parent: None, "listener", name = %protocol)
 }
 
 impl<S, N> FormatEvent<S, N> for Format

@@ -48,18 +48,7 @@ enum Command {
     /// Validate the configuration, certificates and exits without starting
     Check,
     /// Run the agent in the foreground, until SIGTERM or Ctrl-C
-    Run {
-        /// How each line of the log, on standard error, is written
-        #[arg(
-            long,
-            value_enum,
-            ignore_case = true,
-            env = "XMITQ_LOG_FORMAT",
-            default_value = "text",
-            value_name = "FORMAT"
-        )]
-        log_format: xmitq_agent::log::Format,
-    },
+    Run(run::LogArgs),
     /// Have the running agent take up a changed file, certificates, keys and exit libraries
     Reload {
         /// Say what would change, and change nothing
@@ -177,7 +166,7 @@ impl Command {
             Self::Init(args) => init::run(&args),
             Self::Import(args) => import::run(args),
             Self::Check => check::run(agent),
-            Self::Run { log_format } => run::run(agent, log_format),
+            Self::Run(log) => run::run(agent, &log),
             Self::Reload { dry_run } => reload::run(agent, dry_run),
             Self::Put(args) => put::put(agent, *args),
             Self::Get(args) => get::get(agent, args),

@@ -3,8 +3,6 @@
 use crate::agent_args::AgentArgs;
 use crate::failure::{Failure, Outcome, cannot};
 use crate::terminal::{print_line, print_note};
-use xmitq_agent as agent;
-use xmitq_agent::log::Format;
 use xmitq_core::config::{Config, Location, Remote};
 use xmitq_core::message::Name;
 use xmitq_core::message::text::{count, joined};
@@ -14,8 +12,8 @@ pub fn run(args: &AgentArgs) -> Outcome {
         return check_client(args, &remote);
     }
     let config = Config::load(&args.config)?;
-    agent::log::start(Format::Text);
-    let findings = agent::check(&config);
+    xmitq_runtime::log::start_default();
+    let findings = xmitq_runtime::check::check(&config);
     findings.exits.iter().try_for_each(print_line)?;
     for warning in &findings.warnings {
         print_note(format_args!("warning: {warning}"));

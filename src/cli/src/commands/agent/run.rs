@@ -2,15 +2,79 @@
 
 use crate::agent_args::AgentArgs;
 use crate::failure::Outcome;
-use xmitq_agent as agent;
-use xmitq_agent::log::Format;
+use std::sync::Arc;
+use tracing::Level;
 use xmitq_core::config::Config;
+use xmitq_runtime::channels::{ChannelPort, ChannelService};
+use xmitq_runtime::{Service, log};
 
-/// With JSON logs, a failure is logged too, so that a log collector learns why the agent did not
-/// start.
-pub fn run(args: &AgentArgs, format: Format) -> Outcome {
-    agent::log::start(format);
-    serve(args).map_err(|failure| if format == Format::Json { failure.logged() } else { failure })
+/// Lists everything that an agent runs. Services are started, reloaded and reported in this order,
+/// so the channels exist before any port takes a connection for them.
+fn services() -> Vec<Arc<dyn Service>> {
+    let mut services: Vec<Arc<dyn Service>> = vec![
+        Arc::new(ChannelService),
+        Arc::new(ChannelPort::new(xmitq_native::RemoteClients)),
+        xmitq_amqp::service(),
+    ];
+    services.extend(xmitq_http::services());
+    services.push(Arc::new(xmitq_native::LocalSocket));
+    services.push(Arc::new(xmitq_broker::BrokerService));
+    services
+}
+
+#[derive(clap::Args)]
+pub struct LogArgs {
+    /// How each line of the log, on standard error, is written
+    #[arg(
+        long,
+        value_enum,
+        ignore_case = true,
+        env = "XMITQ_LOG_FORMAT",
+        default_value = "text",
+        value_name = "FORMAT"
+    )]
+    log_format: LogFormat,
+    /// The least severe events to log; debug follows each handshake and commit
+    #[arg(
+        long,
+        value_enum,
+        ignore_case = true,
+        env = "XMITQ_LOG_LEVEL",
+        default_value = "info",
+        value_name = "LEVEL"
+    )]
+    log_level: LogLevel,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, PartialEq)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+#[derive(clap::ValueEnum, Clone, Copy)]
+enum LogLevel {
+    Error,
+    Warn,
+    Info,
+    Debug,
+}
+
+pub fn run(args: &AgentArgs, log_args: &LogArgs) -> Outcome {
+    let format = match log_args.log_format {
+        LogFormat::Text => log::Format::Text,
+        LogFormat::Json => log::Format::Json,
+    };
+    let level = match log_args.log_level {
+        LogLevel::Error => Level::ERROR,
+        LogLevel::Warn => Level::WARN,
+        LogLevel::Info => Level::INFO,
+        LogLevel::Debug => Level::DEBUG,
+    };
+    log::start(format, level);
+    // A collector of JSON logs must also learn why the agent did not start.
+    serve(args)
+        .map_err(|failure| if format == log::Format::Json { failure.logged() } else { failure })
 }
 
 fn serve(args: &AgentArgs) -> Outcome {
@@ -22,7 +86,7 @@ fn serve(args: &AgentArgs) -> Outcome {
         std::process::abort()
     }));
     let name = config.name.clone();
-    agent::run(&args.config, config)?;
+    xmitq_runtime::run(config, services())?;
     tracing::info!("{name} has stopped");
     Ok(())
 }

@@ -3,9 +3,10 @@
 use crate::agent_args::AgentArgs;
 use crate::failure::Outcome;
 use crate::terminal::{print_note, progress};
-use xmitq_agent::{self as agent, StoreKind, log};
 use xmitq_core::config::Config;
 use xmitq_core::message::text::count;
+use xmitq_runtime::log;
+use xmitq_runtime::store::{StoreKind, relocate};
 
 #[derive(clap::Subcommand)]
 pub enum StoreCommand {
@@ -13,15 +14,27 @@ pub enum StoreCommand {
     Move {
         /// Where the store is to be
         #[arg(long, value_enum, ignore_case = true)]
-        to: StoreKind,
+        to: StoreKindArg,
     },
+}
+
+#[derive(clap::ValueEnum, Clone, Copy)]
+pub enum StoreKindArg {
+    /// The store in data_dir
+    Embedded,
+    /// The database that `postgres` in [store] names
+    Postgres,
 }
 
 pub fn run(args: &AgentArgs, StoreCommand::Move { to }: StoreCommand) -> Outcome {
     let config = Config::load(&args.config)?;
     let bar = progress("copied");
-    log::start(log::Format::Text);
-    let (id, messages) = agent::relocate(&config, to, &mut |more| bar.inc(more))?;
+    log::start_default();
+    let to = match to {
+        StoreKindArg::Embedded => StoreKind::Embedded,
+        StoreKindArg::Postgres => StoreKind::Postgres,
+    };
+    let (id, messages) = relocate(&config, to, &mut |more| bar.inc(more))?;
     drop(bar);
     let (place, next) = match to {
         StoreKind::Postgres => ("PostgreSQL".into(), "start the agent, and then its standbys"),

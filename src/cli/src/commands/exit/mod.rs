@@ -20,7 +20,7 @@ pub enum ExitCommand {
 }
 
 pub fn run(agent: &AgentArgs, command: ExitCommand) -> Outcome {
-    xmitq_agent::log::start(xmitq_agent::log::Format::Text);
+    xmitq_runtime::log::start_default();
     match command {
         ExitCommand::List(args) => list::run(agent, args),
         ExitCommand::New(args) => new::run(&args),

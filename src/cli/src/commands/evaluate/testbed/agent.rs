@@ -55,7 +55,8 @@ impl AgentProcess {
         let keys =
             format!("postgres = {{ env = {variable} }}\nschema_prefix = \"bench_{number:08x}_\"");
         self.edit_config(|text| format!("{text}\n[store]\n{keys}\n"))?;
-        let database = xmitq_agent::database(&Config::load(&self.dir.join("xmitq.toml"))?)?;
+        let database =
+            xmitq_runtime::store::database(&Config::load(&self.dir.join("xmitq.toml"))?)?;
         if let Some(database) = &database {
             database.doubts(None).map_err(cannot("use --postgres"))?;
         }
