@@ -1,6 +1,9 @@
-//! Errors that show the file, the line and the remedy.
+//! Errors in a configuration, which show the file, the line and the remedy.
 
 use crate::message::text::printable;
+use annotate_snippets::{
+    Annotation, AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet,
+};
 use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -8,9 +11,12 @@ use std::sync::Arc;
 use toml::Spanned;
 use toml::de::DeTable;
 
-/// How much of a long line is shown on either side of a fault.
-const QUOTED: usize = 160;
+/// How many bytes of a long line are quoted on either side of a fault.
+const MAX_QUOTED: usize = 160;
+/// A line that contains any of these may hold a password, so it is never quoted.
+const SIGNS_OF_SECRET: [&str; 3] = ["password", "$argon2", "postgres"];
 
+/// One configuration file, kept so that errors can quote it.
 pub(super) struct Source {
     path: PathBuf,
     text: String,
@@ -35,13 +41,13 @@ impl Source {
         Place { source: self.clone(), span }
     }
 
-    /// Paths in the file are relative to it.
+    /// Resolves a path that is written in the file, and so is relative to the file's directory.
     pub fn resolve(&self, path: &str) -> PathBuf {
         self.path.parent().unwrap_or(Path::new("")).join(path)
     }
 }
 
-/// A stretch of the configuration file.
+/// A span of a configuration file. It keeps the file's text, so an error can quote it later.
 #[derive(Clone)]
 pub struct Place {
     source: Arc<Source>,
@@ -49,43 +55,46 @@ pub struct Place {
 }
 
 impl Place {
+    /// Makes an error that points here.
     pub fn error(&self, problem: impl Into<String>, remedy: impl Into<String>) -> ConfigError {
         ConfigError { place: Some(self.clone()), ..ConfigError::new(problem, remedy) }
     }
 
+    /// Returns the number of the line, counting from 1.
     pub fn line(&self) -> usize {
         self.source.text.bytes().take(self.span.start).filter(|&byte| byte == b'\n').count() + 1
     }
 
-    /// The folder of the file.
+    /// Returns the directory that holds the file.
     pub fn directory(&self) -> PathBuf {
         self.source.resolve("")
     }
 
-    /// The line, with the place marked. No line of context, since a neighbour might hold a secret,
-    /// and none at all if this one may hold a password.
-    fn quote(&self) -> Option<String> {
+    /// Returns the line with this place marked, unless the line may hold a password. Neighbouring
+    /// lines are never shown, because they might hold a secret.
+    fn snippet(&self) -> Option<Snippet<'static, Annotation<'static>>> {
         let (before, after) = self.source.text.split_at_checked(self.span.start)?;
-        let before = before.rsplit(['\n', '\u{feff}']).next()?;
-        let before = &before[before.ceil_char_boundary(before.len().saturating_sub(QUOTED))..];
+        let before = before.rsplit(['\n', '\u{feff}']).next().unwrap_or_default();
         let after = after.lines().next().unwrap_or_default();
-        let after = &after[..after.floor_char_boundary(QUOTED)];
-        if ["password", "$argon2", "postgres"]
-            .iter()
-            .any(|it| [before, after].concat().to_lowercase().contains(it))
-        {
+        let whole_line = [before, after].concat().to_lowercase();
+        if SIGNS_OF_SECRET.iter().any(|sign| whole_line.contains(sign)) {
             return None;
         }
-        let marked = &after[..after.floor_char_boundary(self.span.len())];
-        let show = |text: &str| printable(&text.replace('\t', " ")).into_owned();
-        let (indent, marks) = (show(before).chars().count(), show(marked).chars().count().max(1));
-        Some(format!(
-            "   | {}{}\n   | {}{}\n",
-            show(before),
-            show(after),
-            " ".repeat(indent),
-            "^".repeat(marks)
-        ))
+
+        let before = &before[before.ceil_char_boundary(before.len().saturating_sub(MAX_QUOTED))..];
+        let after = &after[..after.floor_char_boundary(MAX_QUOTED)];
+        let (marked, after) = after.split_at(after.floor_char_boundary(self.span.len()));
+        // The renderer lets some control characters through, so they are escaped here.
+        let [before, marked, after] =
+            [before, marked, after].map(|part| printable(&part.replace('\t', " ")).into_owned());
+        let mark = AnnotationKind::Primary.span(before.len()..before.len() + marked.len());
+        let line = [before, marked, after].concat();
+        Some(Snippet::source(line).line_start(self.line()).annotation(mark))
+    }
+
+    fn origin(&self) -> Origin<'static> {
+        let path = printable(&self.source.path.to_string_lossy()).into_owned();
+        Origin::path(path).line(self.line())
     }
 }
 
@@ -95,12 +104,13 @@ impl fmt::Debug for Place {
     }
 }
 
+/// A mistake in a configuration, and how to fix it.
 #[derive(Debug)]
 pub struct ConfigError {
     pub problem: String,
     pub remedy: String,
     pub place: Option<Place>,
-    /// All that is wrong is that a file with `{partner}` in its path is not there.
+    /// The only problem is that a file with `{partner}` in its path does not exist.
     pub lacks_partners_file: bool,
 }
 
@@ -114,30 +124,37 @@ impl ConfigError {
         }
     }
 
-    /// For a line that holds a secret.
+    /// Moves the place into the text, so that a line that holds a secret is not quoted.
     pub fn without_quote(self) -> Self {
-        let at = self.place.map(|place| format!(" ({place:?})")).unwrap_or_default();
-        Self::new(self.problem + &at, self.remedy)
+        let place = self.place.map(|place| format!(" ({place:?})")).unwrap_or_default();
+        Self::new(self.problem + &place, self.remedy)
     }
 
-    /// Several lines for a terminal, with the faulty one quoted.
+    /// Renders the error on several lines that are safe for a terminal, quoting the faulty one.
     pub fn report(&self) -> String {
-        let place = self.place.as_ref().map_or(String::new(), |place| {
-            format!(
-                "  --> {}\n{}",
-                printable(&format!("{place:?}")),
-                place.quote().unwrap_or_default()
-            )
-        });
-        format!("error: {}\n{place}  help: {}", printable(&self.problem), printable(&self.remedy))
+        // Each part is a group of its own. Within one group the renderer would add a column number,
+        // which is wrong once a line has been cut or escaped, and more empty lines.
+        let group = |element: Element<'static>| Group::with_level(Level::ERROR).element(element);
+        let mut report =
+            vec![Group::with_title(Level::ERROR.secondary_title(printable(&self.problem)))];
+        if let Some(place) = &self.place {
+            report.push(group(place.origin().into()));
+            report.extend(place.snippet().map(|snippet| group(snippet.into())));
+        }
+        report.push(group(Level::HELP.message(printable(&self.remedy).into_owned()).into()));
+        // The snippet has been cut to length, so the renderer is given room for all of it.
+        Renderer::plain().term_width(u16::MAX.into()).render(&report)
     }
 }
 
-/// One line, for a log or a status.
+/// Writes the error on one line, for a log or a status.
 impl fmt::Display for ConfigError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}; {}", self.problem, self.remedy)?;
-        self.place.iter().try_for_each(|place| write!(f, " ({place:?})"))
+        if let Some(place) = &self.place {
+            write!(f, " ({place:?})")?;
+        }
+        Ok(())
     }
 }
 
