@@ -1,5 +1,6 @@
-//! `[[access]]` tables: what users other than the agent's own may do.
+//! Reads `[[access]]` tables, which say what users other than the agent's own may do.
 
+use super::key;
 use super::table::{Item, Table};
 use super::{ConfigError, PasswordHash};
 use crate::message::{
@@ -7,9 +8,7 @@ use crate::message::{
 };
 use std::collections::BTreeMap;
 
-pub(super) const KEYS: &[&str] =
-    &["user", "password_hash", "put", "get", "browse", "publish", "subscribe", "context", "admin"];
-
+/// The permissions of every user who has an `[[access]]` entry.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Access {
     manager: Name,
@@ -28,25 +27,28 @@ struct Grants {
     admin: bool,
 }
 
-/// Queues are as the caller names them, before any alias is resolved.
+/// Something that a user may be allowed to do. Queues are named as the client names them, before
+/// any alias is resolved.
 #[derive(Clone, Copy)]
 pub enum Permission<'a> {
     Put(&'a Address),
     Get(&'a Address),
-    /// Whoever may get has it too.
+    /// A user who may get from a queue may also browse it.
     Browse(&'a Address),
-    /// To every topic that the pattern matches.
+    /// The user may publish to every topic that the pattern matches.
     Publish(&'a TopicPattern),
     Subscribe(&'a TopicPattern),
+    /// The user may choose a message's context.
     Context,
     Admin,
-    /// Any entry gives it.
+    /// The user may use the agent at all. Any entry grants this.
     Look,
 }
 
 impl<'a> Permission<'a> {
+    /// Returns the permission that is needed to get from this queue.
     pub fn to_get(queue: &'a Address) -> Self {
-        // The queue manager lets none but its maker read a temporary queue.
+        // The queue manager lets only the creator of a temporary queue read it.
         if queue.queue.dynamic_kind() == Some(DynamicQueueKind::Temporary) {
             Self::Look
         } else {
@@ -54,6 +56,7 @@ impl<'a> Permission<'a> {
         }
     }
 
+    /// Returns the permission that is needed to browse this queue.
     pub fn to_browse(queue: &'a Address) -> Self {
         match queue.queue.dynamic_kind() {
             Some(
@@ -72,21 +75,21 @@ impl Access {
     pub(super) fn read(tables: &[Table], manager: &Name) -> Result<Self, ConfigError> {
         let mut by_user = BTreeMap::<String, Grants>::new();
         for table in tables {
-            for user in table.need("user", "user = \"app\"")?.list() {
+            for user in table.required(key::USER, "user = \"app\"")?.elements() {
                 let grants = by_user.entry(user_name(&user)?).or_default();
-                grants.put.extend(table.each("put", Item::parse)?);
-                grants.get.extend(table.each("get", Item::parse)?);
-                grants.browse.extend(table.each("browse", Item::parse)?);
-                grants.publish.extend(table.each("publish", Item::parse)?);
-                grants.subscribe.extend(table.each("subscribe", Item::parse)?);
-                if let Some(hash) = table.map("password_hash", Item::parse)?
+                grants.put.extend(table.list(key::PUT, Item::parse)?);
+                grants.get.extend(table.list(key::GET, Item::parse)?);
+                grants.browse.extend(table.list(key::BROWSE, Item::parse)?);
+                grants.publish.extend(table.list(key::PUBLISH, Item::parse)?);
+                grants.subscribe.extend(table.list(key::SUBSCRIBE, Item::parse)?);
+                if let Some(hash) = table.optional(key::PASSWORD_HASH, Item::parse)?
                     && grants.password.replace(hash).is_some()
                 {
                     let problem = format!("{} has two passwords", user.text()?);
-                    return Err(table.error_at("password_hash", problem, "remove one of them"));
+                    return Err(table.error_at(key::PASSWORD_HASH, problem, "remove one of them"));
                 }
-                grants.context |= table.map("context", Item::flag)?.unwrap_or(false);
-                grants.admin |= table.map("admin", Item::flag)?.unwrap_or(false);
+                grants.context |= table.flag(key::CONTEXT)?;
+                grants.admin |= table.flag(key::ADMIN)?;
             }
         }
         Ok(Self { manager: manager.clone(), by_user })
@@ -96,6 +99,7 @@ impl Access {
         self.by_user.is_empty()
     }
 
+    /// Whether any entry names this user.
     pub fn lists(&self, user: &str) -> bool {
         self.by_user.contains_key(user)
     }
@@ -104,27 +108,33 @@ impl Access {
         self.by_user.get(user)?.password.as_ref()
     }
 
-    pub fn check(&self, user: &str, right: Permission) -> Result<(), Refusal> {
-        let manager = &self.manager;
-        let any = |patterns: &[AddressPattern], address| {
-            patterns.iter().any(|pattern| pattern.matches(address, manager))
+    fn allows(&self, user: &str, permission: Permission) -> bool {
+        let Some(grants) = self.by_user.get(user) else { return false };
+        let matches = |patterns: &[AddressPattern], address| {
+            patterns.iter().any(|pattern| pattern.matches(address, &self.manager))
         };
-        let is_granted = self.by_user.get(user).is_some_and(|grants| match right {
-            Permission::Put(address) => any(&grants.put, address),
-            Permission::Get(address) => any(&grants.get, address),
+        let covers =
+            |patterns: &[TopicPattern], topic| patterns.iter().any(|pattern| pattern.covers(topic));
+        match permission {
+            Permission::Put(address) => matches(&grants.put, address),
+            Permission::Get(address) => matches(&grants.get, address),
             Permission::Browse(address) => {
-                any(&grants.get, address) || any(&grants.browse, address)
+                matches(&grants.get, address) || matches(&grants.browse, address)
             }
-            Permission::Publish(topic) => grants.publish.iter().any(|all| all.covers(topic)),
-            Permission::Subscribe(topic) => grants.subscribe.iter().any(|all| all.covers(topic)),
+            Permission::Publish(topic) => covers(&grants.publish, topic),
+            Permission::Subscribe(topic) => covers(&grants.subscribe, topic),
             Permission::Context => grants.context,
             Permission::Admin => grants.admin,
             Permission::Look => true,
-        });
-        if is_granted {
+        }
+    }
+
+    /// Refuses a user who lacks the permission, and says which entry would grant it.
+    pub fn check(&self, user: &str, permission: Permission) -> Result<(), Refusal> {
+        if self.allows(user, permission) {
             return Ok(());
         }
-        let (deed, grant) = match right {
+        let (action, grant) = match permission {
             Permission::Put(address) => (format!("put to {address}"), " with it in `put`"),
             Permission::Get(address) => (format!("get from {address}"), " with it in `get`"),
             Permission::Browse(address) => {
@@ -140,8 +150,9 @@ impl Access {
             Permission::Admin => ("operate the agent".into(), " with admin = true"),
             Permission::Look => ("use the agent".into(), ""),
         };
+        let manager = &self.manager;
         Err(Reason::NotAuthorized.because(format!(
-            "user {user:.100} may not {deed}; on {manager} that needs an [[access]] entry{grant}"
+            "user {user:.100} may not {action}; on {manager} that needs an [[access]] entry{grant}"
         )))
     }
 }

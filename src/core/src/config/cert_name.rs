@@ -1,4 +1,4 @@
-//! Whom a certificate names, and `partner_cert_name`.
+//! Reads the names in a certificate, and matches them against `partner_cert_name`.
 
 use crate::message::fits;
 use crate::message::text::{joined, timestamp};
@@ -10,7 +10,7 @@ use x509_parser::prelude::{ASN1Time, FromDer, GeneralName, X509Certificate};
 
 const ATTRIBUTES: [&str; 9] = ["CN", "O", "OU", "C", "ST", "L", "DC", "Email", "serialNumber"];
 
-/// What a certificate was issued for. It stands in the subject, as an organizational unit, so that
+/// What a certificate was issued for. The role is an organizational unit in the subject, so that
 /// any CA can write it and any tool shows it.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum CertRole {
@@ -19,6 +19,7 @@ pub enum CertRole {
 }
 
 impl CertRole {
+    /// Returns the organizational unit that states this role.
     pub fn unit(self) -> &'static str {
         match self {
             Self::Agent => "xmitq agent",
@@ -27,18 +28,20 @@ impl CertRole {
     }
 }
 
+/// The names that a certificate gives its holder.
 #[derive(Clone, Debug, Default)]
 pub struct CertSubject {
-    /// Its common names and DNS names. The first is its name as a user.
+    /// The common names and DNS names. The first is the holder's name as a user.
     pub names: Vec<String>,
-    /// Its DNS names, or its common names if it has none.
+    /// The DNS names, or the common names if there are no DNS names.
     pub hosts: Vec<String>,
+    /// The attributes of the subject, such as `("CN", "paris")`.
     pub subject: Vec<(String, String)>,
 }
 
 impl CertSubject {
-    /// The bearer of the first certificate. A CA's name constraints bind only DNS names, so under
-    /// such a CA a common name never stands for a host.
+    /// Reads the first certificate of a chain. A CA's name constraints bind only DNS names, so
+    /// under such a CA a common name never stands for a host.
     pub fn of_chain(chain: &[impl AsRef<[u8]>]) -> Self {
         let Some((own, issuers)) = chain.split_first() else { return Self::default() };
         let is_constrained = issuers.iter().any(|der| {
@@ -48,7 +51,7 @@ impl CertSubject {
         Self::read(own.as_ref(), !is_constrained)
     }
 
-    /// Empty if it cannot be read.
+    /// Reads one certificate. The result is empty if the certificate cannot be read.
     pub fn of(der: &[u8]) -> Self {
         Self::read(der, true)
     }
@@ -60,22 +63,23 @@ impl CertSubject {
             Some((key.to_owned(), attribute.as_str().ok()?.to_owned()))
         });
         let subject: Vec<_> = attributes.collect();
-        let common = subject.iter().filter(|(key, _)| key == "CN").map(|(_, name)| name.as_str());
-        let alternatives = certificate.subject_alternative_name().ok().flatten();
-        let alternatives = alternatives.iter().flat_map(|found| &found.value.general_names);
-        let dns = alternatives.filter_map(|name| match name {
-            GeneralName::DNSName(name) => Some(*name),
-            _ => None,
-        });
-        let common: Vec<_> = common.map(str::to_owned).collect();
-        let dns: Vec<_> = dns.map(str::to_owned).collect();
+        let common_names = subject.iter().filter(|(key, _)| key == "CN");
+        let common: Vec<_> = common_names.map(|(_, name)| name.clone()).collect();
+        let mut dns = Vec::new();
+        if let Ok(Some(alternatives)) = certificate.subject_alternative_name() {
+            for name in &alternatives.value.general_names {
+                if let GeneralName::DNSName(name) = name {
+                    dns.push((*name).to_owned());
+                }
+            }
+        }
         let mut names = [&common[..], &dns].concat();
         names.dedup();
         let hosts = if dns.is_empty() && may_common_name_be_host { common } else { dns };
         Self { names, hosts, subject }
     }
 
-    /// None for a certificate that states no role. One that states both is a user's.
+    /// Returns `None` for a certificate that states no role. One that states both is a user's.
     pub fn role(&self) -> Option<CertRole> {
         [CertRole::User, CertRole::Agent].into_iter().find(|role| {
             let is_unit = |(key, value): &(String, String)| {
@@ -85,7 +89,8 @@ impl CertSubject {
         })
     }
 
-    /// Whether this may be the agent `partner`. The error reads on from "the certificate".
+    /// Checks that the certificate may be that of the agent `partner`. The error continues a
+    /// sentence that begins "the certificate".
     pub fn check_agent(&self, partner: &str, accepted: &[CertName]) -> Result<(), String> {
         if self.role() == Some(CertRole::User) {
             return Err(format!("is that of the user [{}], and no agent's", self.names.join(", ")));
@@ -93,7 +98,8 @@ impl CertSubject {
         self.check_name(partner, accepted)
     }
 
-    /// With no `accepted`, it must bear `partner` exactly. The error says what it bears.
+    /// Checks that the certificate matches one of `accepted`, or has exactly the name `partner` if
+    /// that list is empty. The error says which names it has.
     pub fn check_name(&self, partner: &str, accepted: &[CertName]) -> Result<(), String> {
         match accepted {
             [] if self.names.iter().any(|name| name == partner) => Ok(()),
@@ -102,27 +108,32 @@ impl CertSubject {
             _ => Err(format!(
                 "bears the host name [{}] and the subject {}",
                 self.hosts.join(", "),
-                attributes(&self.subject)
+                format_subject(&self.subject)
             )),
         }
     }
 }
 
-/// Letter case does not matter in either, and `*` is any run of characters.
+/// One entry of `partner_cert_name`. Letter case does not matter, and `*` matches any run of
+/// characters.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum CertName {
     Host(String),
-    /// The subject has all of these, and may have more.
+    /// The subject must have all of these attributes, and may have more.
     Subject(Vec<(String, String)>),
 }
 
 impl CertName {
-    fn matches(&self, bearer: &CertSubject) -> bool {
-        let like = |wanted: &str, text: &str| fits(&wanted.to_lowercase(), &text.to_lowercase());
+    fn matches(&self, certificate: &CertSubject) -> bool {
+        let matches =
+            |pattern: &str, text: &str| fits(&pattern.to_lowercase(), &text.to_lowercase());
         match self {
-            Self::Host(host) => bearer.hosts.iter().any(|name| like(host, name)),
-            Self::Subject(all) => all.iter().all(|(key, wanted)| {
-                bearer.subject.iter().any(|(known, value)| known == key && like(wanted, value))
+            Self::Host(host) => certificate.hosts.iter().any(|name| matches(host, name)),
+            Self::Subject(attributes) => attributes.iter().all(|(key, pattern)| {
+                certificate
+                    .subject
+                    .iter()
+                    .any(|(known, value)| known == key && matches(pattern, value))
             }),
         }
     }
@@ -148,19 +159,15 @@ impl FromStr for CertName {
             let key = ATTRIBUTES.iter().find(|known| known.eq_ignore_ascii_case(key.trim()))?;
             Some((key.to_string(), value.trim().replace('\0', ",")))
         };
-        // A comma within a value is escaped, or in quotes as OpenSSL prints it.
-        let guard = |(index, part): (usize, &str)| {
-            part.replace(if index % 2 == 1 { "," } else { "\\," }, "\0")
-        };
-        let all: Option<_> = text
-            .split('"')
-            .enumerate()
-            .map(guard)
-            .collect::<String>()
-            .split(',')
-            .map(attribute)
-            .collect();
-        all.map(Self::Subject).ok_or(BadCertName)
+        // A comma within a value is escaped, or in quotes as OpenSSL prints it. Such commas are
+        // hidden as zeros while the text is split.
+        let mut hidden = String::new();
+        for (index, part) in text.split('"').enumerate() {
+            let is_quoted = index % 2 == 1;
+            hidden += &part.replace(if is_quoted { "," } else { "\\," }, "\0");
+        }
+        let attributes: Option<_> = hidden.split(',').map(attribute).collect();
+        attributes.map(Self::Subject).ok_or(BadCertName)
     }
 }
 
@@ -168,17 +175,20 @@ impl fmt::Display for CertName {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Host(host) => f.write_str(host),
-            Self::Subject(all) => f.write_str(&attributes(all)),
+            Self::Subject(attributes) => f.write_str(&format_subject(attributes)),
         }
     }
 }
 
-fn attributes(all: &[(String, String)]) -> String {
-    joined(all.iter().map(|(key, value)| format!("{key}={}", value.replace(',', "\\,"))), ", ")
+fn format_subject(attributes: &[(String, String)]) -> String {
+    joined(
+        attributes.iter().map(|(key, value)| format!("{key}={}", value.replace(',', "\\,"))),
+        ", ",
+    )
 }
 
-/// The subject, issuer and dates of a certificate that is refused. Whoever shows one chooses its
-/// names, so they are cut short.
+/// Describes the subject, issuer and dates of a refused certificate. The peer chooses those names,
+/// so they are cut short.
 pub fn describe_certificate(der: &[u8]) -> String {
     let Ok((_, certificate)) = X509Certificate::from_der(der) else { return "unreadable".into() };
     let date = |time: ASN1Time| timestamp(u64::try_from(time.timestamp()).unwrap_or(0) * 1000);

@@ -1,75 +1,37 @@
-//! One end of a channel with one partner, and the keys of `[[channel]]` that describe it.
+//! Reads the definition of one end of a channel from a `[[channel]]` table.
 
 use super::access::user_name;
+use super::key;
 use super::table::{Item, Table};
-use super::{CertName, ConfigError, DEFAULT_MAX_MESSAGE_SIZE, Endpoint, ExitDefs, exit};
+use super::{
+    CertName, ConfigError, DAY, DEFAULT_MAX_MESSAGE_SIZE, Endpoint, ExitDefs, NamedFile, TlsFiles,
+};
 use crate::message::{AddressPattern, MAX_BODY, Name};
 use std::fmt;
 use std::time::Duration;
 
-const COMMON_KEYS: &[&str] = &["name", "type", "tls", "heartbeat"];
-const PARTNER_KEYS: &[&str] = &[
-    "partner",
-    "partner_cert_name",
-    "listed_only",
-    "start",
-    "idle_disconnect",
-    "batch_size",
-    "window",
-    "max_message_size",
-];
-const CLIENT_KEYS: &[&str] = &["require_certificate", "max_connections"];
-const DIALLING_KEYS: &[&str] = &["connect", "reconnect_min", "reconnect_max"];
-const SENDING_KEYS: &[&str] = &["transmission_queue"];
-pub(super) const RECEIVING_KEYS: &[&str] =
-    &["allow_queues", "user", "put_authority", "put_retries", "put_retry_interval", "retry_exit"];
+const MAX_BATCH_SIZE: u64 = 4000;
 
-/// Those of both ends that `[cluster]` takes.
-pub(super) const CLUSTER_KEYS: &[&str] = &[
-    "tls",
-    "heartbeat",
-    "partner_cert_name",
-    "idle_disconnect",
-    "batch_size",
-    "window",
-    "max_message_size",
-    "reconnect_min",
-    "reconnect_max",
-];
-
-pub(super) fn keys() -> Vec<&'static str> {
-    [
-        COMMON_KEYS,
-        PARTNER_KEYS,
-        CLIENT_KEYS,
-        DIALLING_KEYS,
-        SENDING_KEYS,
-        RECEIVING_KEYS,
-        exit::KEYS,
-    ]
-    .concat()
-}
-
-const DAY: Duration = Duration::from_secs(24 * 3600);
-
+/// This agent's end of a channel with one partner. `docs/configuration.md` describes the keys.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ChannelDef {
     pub name: Name,
     pub channel_type: ChannelType,
     pub partner: Name,
-    /// Its table has other partners too, or may have.
+    /// The channel's table has other partners too, or may have.
     pub is_one_of_many: bool,
-    /// Nothing in the configuration names its partner: only a `*` admits that.
+    /// Nothing in the configuration names the partner. Only a `*` admits it.
     pub is_by_wildcard: bool,
-    /// It is made from `[cluster]`.
+    /// The channel is defined by `[cluster]`.
     pub is_clustered: bool,
     pub role: Role,
-    /// Tried in order. Empty unless this end dials, which need not be the end that sends.
+    /// The addresses to try, in order. The list is empty unless this end opens the connection,
+    /// which need not be the end that sends.
     pub connect: Vec<Endpoint>,
-    /// Whether the agent has a port for calls.
+    /// Whether the agent accepts connections from partners.
     pub listens: bool,
     pub tls: bool,
-    /// What the partner's certificate may bear in place of the partner's name.
+    /// The names that the partner's certificate may have in place of the partner's own.
     pub partner_cert_name: Vec<CertName>,
     pub start: Start,
     pub idle_disconnect: Option<Duration>,
@@ -79,7 +41,8 @@ pub struct ChannelDef {
     pub heartbeat: Duration,
     pub reconnect_min: Duration,
     pub reconnect_max: Duration,
-    /// None for every local queue but the dead-letter queue and the broker's.
+    /// The queues that the partner may put to. `None` allows every local queue but the dead-letter
+    /// queue and the broker's.
     pub allow_queues: Option<Vec<AddressPattern>>,
     pub user: Option<String>,
     pub put_authority: PutAuthority,
@@ -88,29 +51,35 @@ pub struct ChannelDef {
     pub exits: ExitDefs,
 }
 
-/// Tells a channel from all others of its agent.
+/// Identifies a channel among all those of its agent.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ChannelKey {
     pub name: Name,
-    /// Set if the definition has many.
+    /// This is set only if the channel's table has many partners.
     pub partner: Option<Name>,
 }
 
 impl fmt::Display for ChannelKey {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}", self.name)?;
-        self.partner.iter().try_for_each(|partner| write!(f, " ({partner})"))
+        if let Some(partner) = &self.partner {
+            write!(f, " ({partner})")?;
+        }
+        Ok(())
     }
 }
 
 impl ChannelKey {
-    /// A certificate's name ignores letter case, so a stopped partner could come back in another.
+    /// Compares the keys, ignoring the letter case of the partner. Certificate names ignore case,
+    /// so a stopped partner could otherwise come back under another spelling.
     pub fn is_like(&self, other: &Self) -> bool {
-        let partners = self.partner.as_ref().zip(other.partner.as_ref());
-        self.name == other.name && partners.map_or(self == other, |(a, b)| a.is_like(b))
+        match (&self.partner, &other.partner) {
+            (Some(ours), Some(theirs)) => self.name == other.name && ours.is_like(theirs),
+            _ => self == other,
+        }
     }
 
-    /// As a `channel` command takes it.
+    /// Returns the arguments that name this channel in an `xmitq channel` command.
     pub fn arguments(&self) -> String {
         let partner = self.partner.as_ref().map(|partner| format!(" --partner {partner}"));
         format!("{}{}", self.name, partner.unwrap_or_default())
@@ -123,11 +92,12 @@ pub enum ChannelType {
     Receiver,
     Server,
     Requester,
-    /// At the agent, and at the program that calls it.
+    /// Both ends of a client channel have this type: the agent's and the program's.
     Client,
 }
 
 impl ChannelType {
+    /// Returns the value of `type` in the configuration.
     pub fn word(self) -> &'static str {
         match self {
             Self::Sender => "sender",
@@ -138,26 +108,35 @@ impl ChannelType {
         }
     }
 
-    /// Also refuses the keys that the type has no use for.
+    /// Reads `type`, and refuses the keys that do not apply to that type.
     pub(super) fn read(table: &Table) -> Result<Self, ConfigError> {
         let all = [Self::Sender, Self::Receiver, Self::Server, Self::Requester, Self::Client];
         let example = "type = \"sender\", \"receiver\", \"server\", \"requester\" or \"client\"";
-        let kind = table.need("type", example)?.keyword(&all.map(|kind| (kind.word(), kind)))?;
+        let kind =
+            table.required(key::TYPE, example)?.keyword(&all.map(|kind| (kind.word(), kind)))?;
         if kind == Self::Client {
-            let mut others =
-                [PARTNER_KEYS, DIALLING_KEYS, SENDING_KEYS, RECEIVING_KEYS, &["message_exits"]]
-                    .concat();
-            others.retain(|key| *key != "user");
-            return table.forbid(&others, "a client channel").map(|()| kind);
+            let mut forbidden = [
+                key::PARTNER_CHANNEL_KEYS,
+                key::CONNECTING_END_KEYS,
+                key::SENDING_END_KEYS,
+                key::RECEIVING_END_KEYS,
+                &[key::MESSAGE_EXITS],
+            ]
+            .concat();
+            forbidden.retain(|&key| key != key::USER);
+            table.forbid(&forbidden, "a client channel")?;
+            return Ok(kind);
         }
         let what = format!("a {}", kind.word());
-        table.forbid(CLIENT_KEYS, &what)?;
-        table.forbid(if kind.sends() { RECEIVING_KEYS } else { SENDING_KEYS }, &what)?;
-        match kind {
-            Self::Sender => drop(table.need("connect", "connect = \"paris.example:1414\"")?),
-            Self::Receiver => table.forbid(DIALLING_KEYS, &what)?,
-            _ if table.get("connect").is_some() => {}
-            _ => table.forbid(DIALLING_KEYS, &format!("{what} with no `connect`"))?,
+        table.forbid(key::CLIENT_CHANNEL_KEYS, &what)?;
+        let other_end = if kind.sends() { key::RECEIVING_END_KEYS } else { key::SENDING_END_KEYS };
+        table.forbid(other_end, &what)?;
+        if kind == Self::Sender {
+            table.required(key::CONNECT, "connect = \"paris.example:1414\"")?;
+        } else if kind == Self::Receiver {
+            table.forbid(key::CONNECTING_END_KEYS, &what)?;
+        } else if !table.has(key::CONNECT) {
+            table.forbid(key::CONNECTING_END_KEYS, &format!("{what} with no `connect`"))?;
         }
         Ok(kind)
     }
@@ -174,24 +153,27 @@ pub enum Role {
     Receives,
 }
 
+/// When a channel starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
     Auto,
-    /// An end that dials does so when it has messages. One that answers expects no call before.
+    /// An end that connects does so when it has messages. An end that accepts expects no connection
+    /// until then.
     OnMessage,
     Manual,
 }
 
-/// Whose `[[access]]` an arriving message needs.
+/// Whose permissions in `[[access]]` an arriving message needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PutAuthority {
     Channel,
-    /// The user in its context, as well as the channel's.
+    /// It needs those of the user in its context, as well as those of the channel's user.
     Message,
 }
 
 impl ChannelDef {
-    /// The same for partners that differ only in letter case, of which a channel may have just one.
+    /// Returns a key that is the same for partners that differ only in letter case. A channel may
+    /// have just one of those.
     pub fn folded(&self) -> (Name, String) {
         (self.name.clone(), self.partner.as_str().to_ascii_lowercase())
     }
@@ -212,16 +194,19 @@ impl ChannelDef {
         self.role != Role::Receives
     }
 
+    /// Whether this end opens the connection.
     pub fn dials(&self) -> bool {
         !self.connect.is_empty()
     }
 
-    /// The lists in which `{partner}` may stand are left empty.
+    /// Reads a `[[channel]]` table. The lists that may contain `{partner}` are left empty, for a
+    /// `Template` to fill in.
     pub(super) fn read(table: &Table, partner: Name, listens: bool) -> Result<Self, ConfigError> {
-        let name = table.need("name", "name = \"LONDON.TO.PARIS\"")?.parse()?;
+        let name = table.required(key::NAME, "name = \"LONDON.TO.PARIS\"")?.parse()?;
         Self::read_as(table, name, ChannelType::read(table)?, partner, listens)
     }
 
+    /// Reads a table that does not give the channel's name and type itself.
     pub(super) fn read_as(
         table: &Table,
         name: Name,
@@ -229,11 +214,18 @@ impl ChannelDef {
         partner: Name,
         listens: bool,
     ) -> Result<Self, ConfigError> {
-        let queue = table.map("transmission_queue", Item::parse)?.unwrap_or(partner.clone());
-        let duration =
-            |key, min| table.map(key, |item| item.duration(Duration::from_millis(min)..=DAY));
-        let (reconnect_min, reconnect_max) =
-            reconnect_range(table, duration("reconnect_min", 10)?, duration("reconnect_max", 10)?)?;
+        let transmission_queue =
+            table.optional(key::TRANSMISSION_QUEUE, Item::parse)?.unwrap_or(partner.clone());
+        let role =
+            if channel_type.sends() { Role::Sends { transmission_queue } } else { Role::Receives };
+        let duration = |key, min_millis| {
+            table.optional(key, |item| item.duration(Duration::from_millis(min_millis)..=DAY))
+        };
+        let (reconnect_min, reconnect_max) = reconnect_range(
+            table,
+            duration(key::RECONNECT_MIN, 10)?,
+            duration(key::RECONNECT_MAX, 10)?,
+        )?;
         let starts =
             [("auto", Start::Auto), ("on_message", Start::OnMessage), ("manual", Start::Manual)];
         let authorities = [("channel", PutAuthority::Channel), ("message", PutAuthority::Message)];
@@ -245,39 +237,42 @@ impl ChannelDef {
             is_one_of_many: false,
             is_by_wildcard: false,
             is_clustered: false,
-            role: match channel_type.sends() {
-                true => Role::Sends { transmission_queue: queue },
-                false => Role::Receives,
-            },
-            connect: table.map("connect", |item| item.some(Item::parse))?.unwrap_or_default(),
+            role,
+            connect: table
+                .optional(key::CONNECT, |item| item.non_empty_list(Item::parse))?
+                .unwrap_or_default(),
             listens,
-            tls: table.map("tls", uses_tls)?.unwrap_or(true),
+            tls: table.optional(key::TLS, uses_tls)?.unwrap_or(true),
             partner_cert_name: Vec::new(),
-            start: table.map("start", |item| item.keyword(&starts))?.unwrap_or(Start::Auto),
-            idle_disconnect: duration("idle_disconnect", 100)?,
-            batch_size: table.map("batch_size", |item| item.count(1..=4000))?.unwrap_or(4000)
-                as usize,
-            window: table.map("window", |item| item.size(1024..=1 << 30))?.unwrap_or(16 << 20),
+            start: table.optional(key::START, |item| item.keyword(&starts))?.unwrap_or(Start::Auto),
+            idle_disconnect: duration(key::IDLE_DISCONNECT, 100)?,
+            batch_size: table
+                .optional(key::BATCH_SIZE, |item| item.count(1..=MAX_BATCH_SIZE))?
+                .unwrap_or(MAX_BATCH_SIZE) as usize,
+            window: table
+                .optional(key::WINDOW, |item| item.size(1024..=1 << 30))?
+                .unwrap_or(16 << 20),
             max_message_size: table
-                .map("max_message_size", |item| item.size(1..=MAX_BODY))?
+                .optional(key::MAX_MESSAGE_SIZE, |item| item.size(1..=MAX_BODY))?
                 .unwrap_or(DEFAULT_MAX_MESSAGE_SIZE),
-            heartbeat: duration("heartbeat", 100)?.unwrap_or(Duration::from_secs(10)),
+            heartbeat: duration(key::HEARTBEAT, 100)?.unwrap_or(Duration::from_secs(10)),
             reconnect_min,
             reconnect_max,
             allow_queues: None,
-            user: table.map("user", user_name)?,
+            user: table.optional(key::USER, user_name)?,
             put_authority: table
-                .map("put_authority", |item| item.keyword(&authorities))?
+                .optional(key::PUT_AUTHORITY, |item| item.keyword(&authorities))?
                 .unwrap_or(PutAuthority::Channel),
-            put_retries: table.map("put_retries", |item| item.count(0..=u32::MAX.into()))?,
-            put_retry_interval: duration("put_retry_interval", 1)?
+            put_retries: table
+                .optional(key::PUT_RETRIES, |item| item.count(0..=u32::MAX.into()))?,
+            put_retry_interval: duration(key::PUT_RETRY_INTERVAL, 1)?
                 .unwrap_or(Duration::from_secs(1)),
             exits: ExitDefs::read(table)?,
         })
     }
 }
 
-/// A default gives way to the bound that was written.
+/// Fills in the defaults. A default gives way to a bound that was written.
 fn reconnect_range(
     table: &Table,
     min: Option<Duration>,
@@ -286,10 +281,44 @@ fn reconnect_range(
     let min = min.unwrap_or(Duration::from_millis(500).min(max.unwrap_or(DAY)));
     let max = max.unwrap_or(Duration::from_secs(10).max(min));
     if min > max {
-        let place = table.need("reconnect_max", "")?.place();
-        return Err(
-            place.error("`reconnect_max` is below `reconnect_min`", "raise one or lower the other")
-        );
+        let problem = "`reconnect_max` is below `reconnect_min`";
+        return Err(table.error_at(key::RECONNECT_MAX, problem, "raise one or lower the other"));
     }
     Ok((min, max))
+}
+
+/// Returns the `tls` key if it is a table of files, and not just true or false.
+pub(super) fn own_tls_item<'t, 'a>(table: &'t Table<'a>) -> Option<&'t Item<'a>> {
+    table.get(key::TLS).filter(|item| item.value().is_table())
+}
+
+/// The agent's own settings, against which each channel's definition is checked.
+pub(super) struct AgentContext<'a> {
+    pub name: &'a Name,
+    pub listens: bool,
+    pub tls: Option<&'a TlsFiles>,
+}
+
+impl AgentContext<'_> {
+    pub fn revocation_lists(&self) -> &[NamedFile] {
+        self.tls.map_or(&[], |tls| &tls.crl)
+    }
+
+    /// Checks that the agent has the port and the certificates that the channel needs.
+    pub fn check(&self, def: &ChannelDef, table: &Table) -> Result<(), ConfigError> {
+        let name = &def.name;
+        if !def.dials() && !self.listens {
+            return Err(table.place().error(
+                format!("{name} waits for calls, but this agent does not listen"),
+                "add listen = \"0.0.0.0:1414\" at the top of the file",
+            ));
+        }
+        if def.tls && self.tls.is_none() && own_tls_item(table).is_none() {
+            return Err(table.place().error(
+                format!("{name} uses TLS, but there is no [tls] table"),
+                "add [tls] with cert, key and ca, or write tls = false on the channel at both ends",
+            ));
+        }
+        Ok(())
+    }
 }

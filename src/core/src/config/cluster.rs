@@ -1,55 +1,46 @@
-//! `[cluster]`: who this agent is in it. The keys of its channels are read with the other channels.
+//! Reads this agent's part in a cluster from `[cluster]`. The keys for the cluster's channels are
+//! read with the other channels.
 
+use super::key;
 use super::table::{Item, Table};
-use super::{ChannelDef, ConfigError, Endpoint, QueueDef, QueueKind, channel, exit, partners};
-use crate::message::{Name, Pattern};
+use super::{ConfigError, DAY, Endpoint, QueueDef, QueueKind};
+use crate::message::{MAX_BODY, Name, Pattern, matches_partner};
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::str::FromStr;
 use std::time::Duration;
 
 /// The most addresses of one member, and the most repositories.
 pub const MAX_ADDRESSES: usize = 8;
-pub const MAX_CLUSTERED: usize = 1000;
+/// The most queues that one member may offer to the cluster.
+pub const MAX_CLUSTER_QUEUES: usize = 1000;
 pub const MAX_WEIGHT: u64 = 1000;
-/// Leaves room for a member's name in that of a channel.
-const MAX_NAME: usize = 24;
-/// Holds any notice.
-const LEAST_MESSAGE_SIZE: usize = 256 << 10;
-
-const OWN_KEYS: &[&str] = &[
-    "name",
-    "address",
-    "repositories",
-    "members",
-    "reroute_after",
-    "max_depth",
-    "inbound_message_exits",
-];
-
-pub(super) fn keys() -> Vec<&'static str> {
-    [OWN_KEYS, channel::CLUSTER_KEYS, channel::RECEIVING_KEYS, exit::KEYS].concat()
-}
+/// This leaves room for a member's name in the name of a channel.
+const MAX_NAME_LEN: usize = 24;
+/// A message of this size holds any notice.
+const MIN_MESSAGE_SIZE: usize = 256 << 10;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ClusterDef {
     pub name: Name,
-    /// Where the others call this agent.
+    /// The addresses at which the other members connect to this agent.
     pub address: Vec<Endpoint>,
     pub repositories: BTreeMap<Name, Vec<Endpoint>>,
-    /// Who may be one. The repositories are among them.
+    /// The agents that may be members. The repositories are always among them.
     pub(super) members: Vec<Pattern>,
     pub reroute_after: Duration,
-    /// Of each transmission queue.
+    /// The definition of the transmission queue for each member.
     pub queue: QueueDef,
 }
 
-/// A member that there is a channel to.
+/// A member to which this agent has a channel.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Contact {
     pub member: Name,
     pub address: Vec<Endpoint>,
 }
 
+/// One entry of `repositories`.
 struct Repository(Name, Endpoint);
 
 impl FromStr for Repository {
@@ -66,24 +57,29 @@ impl FromStr for Repository {
 
 impl ClusterDef {
     pub(super) fn read(table: &Table, manager: &Name) -> Result<Self, ConfigError> {
-        let name: Name = table.need("name", "name = \"SHOPS\"")?.parse()?;
-        if name.as_str().len() > MAX_NAME {
-            let problem = format!("the name of a cluster has at most {MAX_NAME} characters");
-            return Err(table.error_at("name", problem, "shorten it"));
+        let name: Name = table.required(key::NAME, "name = \"SHOPS\"")?.parse()?;
+        if name.as_str().len() > MAX_NAME_LEN {
+            let problem = format!("the name of a cluster has at most {MAX_NAME_LEN} characters");
+            return Err(table.error_at(key::NAME, problem, "shorten it"));
         }
-        let address =
-            table.need("address", "address = \"london.example:1414\", where the others call")?;
-        let (address, repositories) = (few(address, callable)?, repositories(table, manager)?);
-        let members = table.map("members", |item| item.some(Item::parse))?;
-        let named = repositories.keys().map(Name::as_str);
-        let everyone = members.is_none().then_some("*");
-        let implied =
-            everyone.into_iter().chain(named.filter(|_| everyone.is_none())).flat_map(str::parse);
-        let time =
-            |item: &Item| item.duration(Duration::from_millis(100)..=Duration::from_secs(86_400));
+        let address = table
+            .required(key::ADDRESS, "address = \"london.example:1414\", where the others call")?;
+        let address = short_list(address, reachable_address)?;
+        let repositories = read_repositories(table, manager)?;
+        let pattern = |text: &str| text.parse().expect("a name or a star is a valid pattern");
+        let members = match table.optional(key::MEMBERS, |item| item.non_empty_list(Item::parse))? {
+            Some(mut members) => {
+                members.extend(repositories.keys().map(|name| pattern(name.as_str())));
+                members
+            }
+            None => vec![pattern("*")],
+        };
+        let time = |item: &Item| item.duration(Duration::from_millis(100)..=DAY);
         Ok(Self {
-            members: members.into_iter().flatten().chain(implied).collect(),
-            reroute_after: table.map("reroute_after", time)?.unwrap_or(Duration::from_secs(5)),
+            members,
+            reroute_after: table
+                .optional(key::REROUTE_AFTER, time)?
+                .unwrap_or(Duration::from_secs(5)),
             queue: transmission_queue(table)?,
             name,
             address,
@@ -91,76 +87,69 @@ impl ClusterDef {
         })
     }
 
+    /// Whether the agent of this name may be a member.
     pub fn takes(&self, member: &Name) -> bool {
-        partners::takes(&self.members, member)
+        matches_partner(&self.members, member)
     }
 
-    /// The one on which every other member sends to this one.
+    /// Returns the name of the channel on which all other members send to `member`.
     pub fn channel_to(&self, member: &Name) -> Name {
         self.name.dot(member)
     }
 
+    /// Whether the name has the form of one of the cluster's channels.
     pub fn has_channel(&self, channel: &Name) -> bool {
         channel.as_str().strip_prefix(self.name.as_str()).is_some_and(|rest| rest.starts_with('.'))
     }
 }
 
-fn few<T>(
+/// Reads a list of 1 to [`MAX_ADDRESSES`] entries.
+fn short_list<T>(
     item: &Item,
     read: impl Fn(&Item) -> Result<T, ConfigError>,
 ) -> Result<Vec<T>, ConfigError> {
-    let problem = format!("`{}` has more than {MAX_ADDRESSES} entries", item.key);
-    let all = Some(item.some(read)?).filter(|all| all.len() <= MAX_ADDRESSES);
-    all.ok_or_else(|| item.place().error(problem, "remove some"))
+    let list = item.non_empty_list(read)?;
+    if list.len() > MAX_ADDRESSES {
+        let problem = format!("`{}` has more than {MAX_ADDRESSES} entries", item.key);
+        return Err(item.place().error(problem, "remove some"));
+    }
+    Ok(list)
 }
 
-fn callable(item: &Item) -> Result<Endpoint, ConfigError> {
+fn reachable_address(item: &Item) -> Result<Endpoint, ConfigError> {
     let address: Endpoint = item.parse()?;
-    let is_any = address.host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_unspecified());
-    if is_any || address.port == 0 || address.host.len() > 255 {
+    let is_unspecified = address.host.parse::<IpAddr>().is_ok_and(|ip| ip.is_unspecified());
+    if is_unspecified || address.port == 0 || address.host.len() > 255 {
         let remedy = "write the host and port at which the other members reach this one";
         return Err(item.place().error(format!("nobody can call {address:.40}"), remedy));
     }
     Ok(address)
 }
 
-/// A name that comes again has another address.
-fn repositories(
+/// Reads `repositories`. A name that is repeated has several addresses.
+fn read_repositories(
     table: &Table,
     manager: &Name,
 ) -> Result<BTreeMap<Name, Vec<Endpoint>>, ConfigError> {
-    let item = table.need("repositories", "repositories = [\"HUB=hub.example:1414\"]")?;
-    let mut all = BTreeMap::<Name, Vec<_>>::new();
-    for Repository(name, address) in few(item, |item| item.parse())? {
-        if let Some(other) =
-            all.keys().chain([manager]).find(|it| it.is_like(&name) && **it != name)
-        {
+    let item = table.required(key::REPOSITORIES, "repositories = [\"HUB=hub.example:1414\"]")?;
+    let mut repositories = BTreeMap::<Name, Vec<_>>::new();
+    for Repository(name, address) in short_list(item, |item| item.parse())? {
+        let differs_only_in_case = |other: &&Name| other.is_like(&name) && **other != name;
+        if let Some(other) = repositories.keys().chain([manager]).find(differs_only_in_case) {
             let problem = format!("{name} and {other} differ only in letter case");
             return Err(item.place().error(problem, "spell each as its agent's `name` does"));
         }
-        all.entry(name).or_default().push(address);
+        repositories.entry(name).or_default().push(address);
     }
-    Ok(all)
+    Ok(repositories)
 }
 
 fn transmission_queue(table: &Table) -> Result<QueueDef, ConfigError> {
-    let size = |item: &Item| item.size(LEAST_MESSAGE_SIZE..=crate::message::MAX_BODY);
+    let size = |item: &Item| item.size(MIN_MESSAGE_SIZE..=MAX_BODY);
     Ok(QueueDef {
         kind: QueueKind::Transmission,
-        max_depth: table.map("max_depth", |item| item.count(1..=i64::MAX as u64))?,
-        max_message_size: table.map("max_message_size", size)?,
+        max_depth: table.optional(key::MAX_DEPTH, |item| item.count(1..=i64::MAX as u64))?,
+        max_message_size: table.optional(key::MAX_MESSAGE_SIZE, size)?,
         ..QueueDef::default()
     })
-}
-
-/// What all the sending ends have, from the receiving end as the table gives it.
-pub(super) fn sending(receiving: &ChannelDef) -> ChannelDef {
-    let mut def = ChannelDef {
-        channel_type: channel::ChannelType::Sender,
-        is_one_of_many: false,
-        user: None,
-        ..receiving.clone()
-    };
-    def.exits.retry = None;
-    def
 }

@@ -1,9 +1,9 @@
-//! The addresses at which agents listen and call.
+//! Parses the addresses at which agents listen and to which they connect.
 
 use std::fmt;
 use std::str::FromStr;
 
-/// `HOST:PORT`. The host is looked up when it is used.
+/// A `HOST:PORT`. The host is not looked up until it is used.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Endpoint {
     pub host: String,
@@ -41,6 +41,7 @@ impl fmt::Display for Endpoint {
     }
 }
 
+/// Whether the host is this machine, judging by its text alone.
 pub fn is_loopback(host: &str) -> bool {
-    host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|it| it.is_loopback())
+    host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())
 }

@@ -1,32 +1,29 @@
-//! The exits that a channel names.
+//! Reads the exits that a channel names.
 
+use super::key::{self, Key};
 use super::table::{Item, Table};
-use super::{ConfigError, NamedFile, Place, Setting, Settings};
+use super::{ConfigError, DAY, NamedFile, Place, Setting, Settings};
 use crate::message::Name;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 use toml::de::DeValue;
 
-pub(super) const KEYS: &[&str] =
-    &["security_exit", "message_exits", "send_receive_exits", "send_exits", "receive_exits"];
-
-const AGENT_KEYS: &[&str] = &["name", "isolate", "timeout", "abi", "function"];
-/// Kept for the agent, so that no exit comes to depend on it as a setting.
-const RESERVED: &str = "host";
-
 const MAX_CHAIN: usize = 32;
-const TIMEOUTS: std::ops::RangeInclusive<Duration> =
-    Duration::from_millis(10)..=Duration::from_secs(24 * 3600);
+const TIMEOUTS: RangeInclusive<Duration> = Duration::from_millis(10)..=DAY;
 
+/// All the exits of one end of a channel.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ExitDefs {
     pub security: Option<ExitDef>,
-    /// As written. The receiving end runs them backwards.
+    /// The message exits in the order written. The receiving end runs them backwards.
     pub message: Vec<ExitDef>,
-    /// Run forwards on what is sent and backwards on what is received.
+    /// The send and receive exits. They run forwards on what is sent and backwards on what is
+    /// received.
     pub segment: Vec<(Directions, ExitDef)>,
     pub retry: Option<ExitDef>,
 }
 
+/// The segments that a send or receive exit works on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Directions {
     Both,
@@ -34,18 +31,19 @@ pub enum Directions {
     Receive,
 }
 
+/// One exit, as the configuration names it.
 #[derive(Clone, Debug)]
 pub struct ExitDef {
     pub name: String,
     pub place: Place,
     pub isolate: Option<bool>,
     pub timeout: Option<Duration>,
-    /// If it has IBM's interface.
+    /// The entry point, for an exit that has IBM's interface.
     pub ibm_function: Option<String>,
     pub settings: Vec<Setting>,
 }
 
-/// Moving a line changes nothing.
+/// The place is left out, so that moving a line is not a change.
 impl PartialEq for ExitDef {
     fn eq(&self, other: &Self) -> bool {
         let Self { name, place: _, isolate, timeout, ibm_function, settings } = self;
@@ -56,30 +54,35 @@ impl PartialEq for ExitDef {
 
 impl ExitDefs {
     pub(super) fn read(table: &Table) -> Result<Self, ConfigError> {
-        let both = chain(table, "send_receive_exits")?;
-        let (send, receive) = (chain(table, "send_exits")?, chain(table, "receive_exits")?);
-        if let (Some(_), Some(one_way)) = (both.first(), send.first().or(receive.first())) {
+        let both = read_chain(table, key::SEND_RECEIVE_EXITS)?;
+        let send = read_chain(table, key::SEND_EXITS)?;
+        let receive = read_chain(table, key::RECEIVE_EXITS)?;
+        if !both.is_empty()
+            && let Some(one_way) = send.first().or(receive.first())
+        {
             return Err(one_way.place.error(
                 "`send_receive_exits` cannot be mixed with `send_exits` or `receive_exits`",
                 "the order would be unclear: use one list for both directions, or one for each",
             ));
         }
-        let segment = (both.into_iter().map(|def| (Directions::Both, def)))
-            .chain(send.into_iter().map(|def| (Directions::Send, def)))
-            .chain(receive.into_iter().rev().map(|def| (Directions::Receive, def)));
+        let mut segment = Vec::new();
+        segment.extend(both.into_iter().map(|def| (Directions::Both, def)));
+        segment.extend(send.into_iter().map(|def| (Directions::Send, def)));
+        segment.extend(receive.into_iter().rev().map(|def| (Directions::Receive, def)));
         Ok(Self {
-            security: table.map("security_exit", ExitDef::read)?,
-            message: chain(table, "message_exits")?,
-            segment: segment.collect(),
-            retry: table.map("retry_exit", ExitDef::read)?,
+            security: table.optional(key::SECURITY_EXIT, ExitDef::read)?,
+            message: read_chain(table, key::MESSAGE_EXITS)?,
+            segment,
+            retry: table.optional(key::RETRY_EXIT, ExitDef::read)?,
         })
     }
 
-    /// A certificate that `[tls]` revokes must not get in by way of the exit `pki`.
+    /// Passes the revocation lists of `[tls]` to the exit `pki`, so that a revoked certificate
+    /// cannot get in that way.
     pub(super) fn inherit_revocations(&mut self, lists: &[NamedFile]) {
         const KEY: &str = "crl_file";
         let pki = self.security.as_mut().filter(|exit| exit.name == "pki");
-        let Some((pki, first)) = pki.zip(lists.first()) else { return };
+        let (Some(pki), Some(first)) = (pki, lists.first()) else { return };
         let own = pki.settings.extract_if(.., |setting| setting.key == KEY).next();
         let mut setting = own.unwrap_or_else(|| Setting::empty(KEY, first.place.clone()));
         for list in lists {
@@ -88,7 +91,7 @@ impl ExitDefs {
         pki.settings.push(setting);
     }
 
-    /// Those that can be loaded without knowing the partner.
+    /// Returns the exits that can be loaded without knowing the partner.
     pub(super) fn for_any_partner(&self) -> Self {
         let is_general = |def: &ExitDef| !def.settings.iter().any(Setting::names_partner);
         let Self { security, mut message, mut segment, retry } = self.clone();
@@ -106,7 +109,7 @@ impl ExitDefs {
         self.message.iter().map(|def| def.name.clone()).collect()
     }
 
-    /// The names in `send_receive_exits`, which both ends must share.
+    /// Returns the names in `send_receive_exits`, which both ends must share.
     pub fn paired(&self) -> Vec<String> {
         let both = self.segment.iter().filter(|(directions, _)| *directions == Directions::Both);
         both.map(|(_, def)| def.name.clone()).collect()
@@ -118,8 +121,8 @@ pub fn is_exit_name(name: &str) -> bool {
     (1..=64).contains(&name.len()) && name.chars().all(allowed)
 }
 
-pub(super) fn chain(table: &Table, key: &str) -> Result<Vec<ExitDef>, ConfigError> {
-    let items = table.get(key).map(Item::list).unwrap_or_default();
+pub(super) fn read_chain(table: &Table, key: Key) -> Result<Vec<ExitDef>, ConfigError> {
+    let items = table.get(key).map(Item::elements).unwrap_or_default();
     if let Some(item) = items.get(MAX_CHAIN) {
         let problem = format!("`{key}` has more than {MAX_CHAIN} exits");
         return Err(item.place().error(problem, "join some of them into one"));
@@ -127,11 +130,13 @@ pub(super) fn chain(table: &Table, key: &str) -> Result<Vec<ExitDef>, ConfigErro
     items.iter().map(ExitDef::read).collect()
 }
 
-fn ibm_function(table: &Table) -> Result<Option<String>, ConfigError> {
-    if table.map("abi", |item| item.keyword(&[("xmitq", false), ("ibm", true)]))? == Some(true) {
-        return Ok(Some(table.need("function", "function = \"MsgExit\"")?.text()?.into()));
+fn read_ibm_function(table: &Table) -> Result<Option<String>, ConfigError> {
+    let is_ibm =
+        table.optional(key::ABI, |item| item.keyword(&[("xmitq", false), ("ibm", true)]))?;
+    if is_ibm == Some(true) {
+        return Ok(Some(table.required(key::FUNCTION, "function = \"MsgExit\"")?.text()?.into()));
     }
-    match ["function", "data"].iter().find_map(|key| table.get(key)) {
+    match table.first_of(key::IBM_EXIT_KEYS) {
         Some(item) => Err(item.key_place.error(
             format!("`{}` is only for an exit that was written for IBM MQ", item.key),
             "add abi = \"ibm\", or give the exit's setting another name",
@@ -144,32 +149,32 @@ impl ExitDef {
     fn read(item: &Item) -> Result<Self, ConfigError> {
         match item.value() {
             DeValue::String(_) => Self::named(item),
-            DeValue::Table(_) => Self::with_settings(&item.open_table()?),
+            DeValue::Table(_) => Self::with_settings(&item.table_with_any_keys()?),
             _ => Err(item.expected("one exit", "\"NAME\", or { name = \"NAME\", ... }")),
         }
     }
 
     fn with_settings(table: &Table) -> Result<Self, ConfigError> {
-        if let Some(item) = table.get(RESERVED) {
+        if let Some(item) = table.first_of(key::RESERVED_EXIT_KEYS) {
             return Err(item.key_place.error(
                 format!("`{}` is reserved for the agent, which does not support it", item.key),
                 "remove it, or give the exit's setting another name",
             ));
         }
-        let isolate = table.map("isolate", Item::flag)?;
-        if let (Some(false), Some(timeout)) = (isolate, table.get("timeout")) {
+        let isolate = table.optional(key::ISOLATE, Item::flag)?;
+        if let (Some(false), Some(timeout)) = (isolate, table.get(key::TIMEOUT)) {
             return Err(timeout.key_place.error(
                 "`timeout` cannot be kept with `isolate = false`: only a helper process can be cut off",
                 "remove one of the two",
             ));
         }
-        let settings = table.items.iter().filter(|item| !AGENT_KEYS.contains(&item.key.as_str()));
+        let settings = table.items.iter().filter(|item| !key::contains(key::EXIT_KEYS, &item.key));
         Ok(Self {
             isolate,
-            timeout: table.map("timeout", |item| item.duration(TIMEOUTS))?,
-            ibm_function: ibm_function(table)?,
+            timeout: table.optional(key::TIMEOUT, |item| item.duration(TIMEOUTS))?,
+            ibm_function: read_ibm_function(table)?,
             settings: settings.map(Setting::read).collect::<Result<_, _>>()?,
-            ..Self::named(table.need("name", "name = \"stamp\"")?)?
+            ..Self::named(table.required(key::NAME, "name = \"stamp\"")?)?
         })
     }
 
@@ -182,14 +187,13 @@ impl ExitDef {
                  a name has up to 64 letters, digits, _ and -",
             ));
         }
-        let (isolate, timeout, ibm_function, settings) = Default::default();
         Ok(Self {
             name: name.to_owned(),
             place: item.place(),
-            isolate,
-            timeout,
-            ibm_function,
-            settings,
+            isolate: None,
+            timeout: None,
+            ibm_function: None,
+            settings: Vec::new(),
         })
     }
 

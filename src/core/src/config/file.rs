@@ -1,32 +1,62 @@
-//! The text files that a configuration names: secrets, keys and certificates.
+//! Reads configuration files, and the secrets, keys and certificates that they name.
 
+use super::ConfigError;
+use crate::message::text::size;
 use rustls::pki_types::pem::{self, PemObject};
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-const MAX_FILE: u64 = 4 << 20;
+pub(super) const MAX_CONFIG_SIZE: u64 = 8 << 20;
+/// The limit for a secret, a key or a file of certificates.
+const MAX_NAMED_FILE_SIZE: u64 = 4 << 20;
 
+/// What to tell the user when [`parse_pem`] fails.
 pub const PEM_REMEDY: &str =
     "it must be whole, in PEM (text from -----BEGIN to -----END) and not DER, and have no password";
 
-/// Without a byte-order mark.
+pub(super) fn read_agent_config(path: &Path) -> Result<String, ConfigError> {
+    let remedy =
+        "name the agent's file with -c FILE or XMITQ_CONFIG, or make one with `xmitq init`";
+    read_config(path, remedy)
+}
+
+/// Reads a configuration file. `remedy` is shown if the file cannot be opened.
+pub(super) fn read_config(path: &Path, remedy: &str) -> Result<String, ConfigError> {
+    let mut text = String::new();
+    let name = path.display();
+    match File::open(path).and_then(|file| file.take(MAX_CONFIG_SIZE + 1).read_to_string(&mut text))
+    {
+        Ok(len) if len as u64 <= MAX_CONFIG_SIZE => Ok(text),
+        Ok(_) => Err(ConfigError::new(
+            format!("{name} is over {}", size(MAX_CONFIG_SIZE)),
+            "check that this is the agent's configuration file",
+        )),
+        Err(error) if error.kind() == io::ErrorKind::InvalidData => Err(ConfigError::new(
+            format!("{name} is not UTF-8 text"),
+            "save it with the encoding UTF-8",
+        )),
+        Err(error) => Err(ConfigError::new(format!("cannot read {name}: {error}"), remedy)),
+    }
+}
+
+/// Reads a file that a configuration names, and drops any byte-order mark.
 pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    if std::fs::File::open(path)?.take(MAX_FILE + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE {
-        return Err(io::Error::other(format!(
-            "it is over {}",
-            crate::message::text::size(MAX_FILE)
-        )));
+    let len = File::open(path)?.take(MAX_NAMED_FILE_SIZE + 1).read_to_end(&mut bytes)?;
+    if len as u64 > MAX_NAMED_FILE_SIZE {
+        return Err(io::Error::other(format!("it is over {}", size(MAX_NAMED_FILE_SIZE))));
     }
     Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
 }
 
+/// Reads a file as [`read_bytes`] does, and requires it to be UTF-8.
 pub fn read_text(path: &Path) -> io::Result<String> {
     io::read_to_string(&read_bytes(path)?[..])
 }
 
-/// Returns every block of the wanted kind, and at least one. What the parser says is not kept,
-/// since it may quote a key.
+/// Returns every PEM block of the kind `T`, or `None` if there is none or the file is damaged. The
+/// parser's error is dropped, because it may quote a key.
 ///
 /// Files get joined with no newline or with a byte-order mark between them, and the parser would
 /// pass over the second. So each block is cut out first, and none may be incomplete or binary.
@@ -49,7 +79,7 @@ pub fn parse_pem<T: PemObject>(bytes: &[u8]) -> Option<Vec<T>> {
     (!found.is_empty()).then_some(found)
 }
 
-/// What certificates and their keys are used through.
+/// Returns the cryptography with which all certificates and keys are used.
 #[allow(
     deprecated,
     reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone"

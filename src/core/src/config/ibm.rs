@@ -1,16 +1,16 @@
-//! `[ibm]`: the names that programs for IBM MQ rely on.
+//! Reads `[ibm]`, which defines the names that programs written for IBM MQ rely on.
 
+use super::key;
+use super::queue::definable_name;
 use super::table::{Item, Table};
 use super::{ConfigError, QueueKind, Queues};
 use crate::message::{Address, Name, Topic};
 use std::collections::{BTreeMap, BTreeSet};
 
-const KEYS: &[&str] = &["broker", "streams", "model_queues", "topic"];
-
 pub const CONTROL_QUEUE: &str = "SYSTEM.BROKER.CONTROL.QUEUE";
 pub const DEFAULT_STREAM: &str = "SYSTEM.BROKER.DEFAULT.STREAM";
-pub const DEFAULT_MODEL: &str = "SYSTEM.DEFAULT.MODEL.QUEUE";
-/// It stands for no level at all.
+const DEFAULT_MODEL: &str = "SYSTEM.DEFAULT.MODEL.QUEUE";
+/// The topic object that stands for the root of all topics.
 pub const BASE_TOPIC: &str = "SYSTEM.BASE.TOPIC";
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,84 +20,93 @@ pub struct IbmDefs {
     topics: BTreeMap<Name, Topic>,
 }
 
+/// The queues that the MQRFH publish/subscribe broker reads.
 #[derive(Clone, Debug, PartialEq)]
 pub struct BrokerDef {
     pub control: Name,
     pub default_stream: Name,
-    /// The default one too.
+    /// All the streams, including the default one.
     pub streams: BTreeSet<Name>,
 }
 
 impl IbmDefs {
     pub(super) fn read(root: &Table) -> Result<Self, ConfigError> {
-        let Some(table) = root.map("ibm", |item| item.table(KEYS))? else {
+        let Some(table) = root.optional(key::IBM, |item| item.table(key::IBM_KEYS))? else {
             return Ok(Self::default());
         };
         let mut topics = BTreeMap::new();
-        for topic in table.tables("topic", &["name", "topic"])? {
-            let name: Name = topic.need("name", "name = \"FRUIT\"")?.parse()?;
-            let text = topic.need("topic", "topic = \"Price/Fruit\"")?.parse()?;
+        for topic in table.tables(key::TOPIC, key::IBM_TOPIC_KEYS)? {
+            let name: Name = topic.required(key::NAME, "name = \"FRUIT\"")?.parse()?;
+            let text = topic.required(key::TOPIC, "topic = \"Price/Fruit\"")?.parse()?;
             if topics.insert(name.clone(), text).is_some() {
                 let problem = format!("topic {name} is defined twice");
-                return Err(topic.error_at("name", problem, "remove or rename one of the two"));
+                return Err(topic.error_at(key::NAME, problem, "remove or rename one of the two"));
             }
         }
-        let model_queues = table.each("model_queues", Item::parse)?.into_iter().collect();
+        let model_queues = table.list(key::MODEL_QUEUES, Item::parse)?.into_iter().collect();
         Ok(Self { broker: BrokerDef::read(&table)?, model_queues, topics })
     }
 
-    /// The broker's, which need no table of their own.
+    /// Returns the broker's queues, which need no `[[queue]]` table.
     pub fn queues(&self) -> impl Iterator<Item = &Name> {
         self.broker.iter().flat_map(|broker| broker.streams.iter().chain([&broker.control]))
     }
 
+    /// Checks that these names do not clash with the agent's queues.
     pub(super) fn check(&self, root: &Table, queues: &Queues) -> Result<(), ConfigError> {
-        let is_unfit = |name: &&Name| {
+        let is_unusable = |name: &&Name| {
             **name == queues.set_aside
                 || queues.by_name.get(name).is_some_and(|def| def.kind != QueueKind::Local)
         };
-        let problem = match (
-            self.queues().find(is_unfit),
-            self.model_queues.iter().find(|name| queues.by_name.contains_key(name)),
-        ) {
-            (Some(name), _) => {
-                format!("the broker reads {name}, which must be a local queue of its own")
-            }
-            (_, Some(name)) => format!("{name} is both a queue and in `model_queues`"),
-            _ => return Ok(()),
+        let is_defined = |name: &&Name| queues.by_name.contains_key(name);
+        let problem = if let Some(name) = self.queues().find(is_unusable) {
+            format!("the broker reads {name}, which must be a local queue of its own")
+        } else if let Some(name) = self.model_queues.iter().find(is_defined) {
+            format!("{name} is both a queue and in `model_queues`")
+        } else {
+            return Ok(());
         };
-        Err(root.error_at("ibm", problem, "remove or rename one of the two"))
+        Err(root.error_at(key::IBM, problem, "remove or rename one of the two"))
     }
 
+    /// Whether the address names a model queue on the agent `here`.
     pub fn is_model(&self, address: &Address, here: &Name) -> bool {
-        address.manager.iter().all(|manager| manager == here)
+        address.manager.as_ref().is_none_or(|manager| manager == here)
             && (address.queue.as_str() == DEFAULT_MODEL
                 || self.model_queues.contains(&address.queue))
     }
 
-    /// What a topic object stands for. Empty for the base.
+    /// Returns the topic that a topic object stands for. It is empty for the base topic.
     pub fn prefix(&self, object: &Name) -> Option<&str> {
         self.topics.get(object).map(Topic::as_str).or((object.as_str() == BASE_TOPIC).then_some(""))
     }
 
-    /// `text` as a part of that. None if there is no such object.
+    /// Appends `text` to the topic of a topic object. Returns `None` if there is no such object.
     pub fn under(&self, object: &Name, text: &str) -> Option<String> {
         let prefix = self.prefix(object)?;
-        Some([prefix, text].join(if prefix.is_empty() || text.is_empty() { "" } else { "/" }))
+        let separator = if prefix.is_empty() || text.is_empty() { "" } else { "/" };
+        Some(format!("{prefix}{separator}{text}"))
     }
 }
 
 impl BrokerDef {
     fn read(table: &Table) -> Result<Option<Self>, ConfigError> {
-        let mut streams = BTreeSet::from_iter(table.each("streams", super::queue::own_name)?);
-        if table.map("broker", Item::flag)? != Some(true) {
-            let idle =
-                table.error_at("streams", "nothing would read `streams`", "add broker = true");
-            return if streams.is_empty() { Ok(None) } else { Err(idle) };
+        let mut streams = BTreeSet::from_iter(table.list(key::STREAMS, definable_name)?);
+        if !table.flag(key::BROKER)? {
+            if streams.is_empty() {
+                return Ok(None);
+            }
+            let problem = "nothing would read `streams`";
+            return Err(table.error_at(key::STREAMS, problem, "add broker = true"));
         }
-        let (control, default_stream) = (Name::known(CONTROL_QUEUE), Name::known(DEFAULT_STREAM));
+        let control = Name::known(CONTROL_QUEUE);
+        let default_stream = Name::known(DEFAULT_STREAM);
         if streams.contains(&control) {
-            return Err(table.error_at("streams", format!("{control} is no stream"), "remove it"));
+            return Err(table.error_at(
+                key::STREAMS,
+                format!("{control} is no stream"),
+                "remove it",
+            ));
         }
         streams.insert(default_stream.clone());
         Ok(Some(Self { control, default_stream, streams }))

@@ -1,14 +1,12 @@
-//! `[amqp]` and `[http]`: ports on which programs call in protocols of their own.
+//! Reads `[amqp]` and `[http]`, the ports on which programs connect with those protocols.
 
 use super::access::user_name;
+use super::key::{self, Key};
 use super::table::{Item, Table};
-use super::{ConfigError, Endpoint, TlsFiles};
+use super::{ConfigError, DAY, Endpoint, TlsFiles};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
-
-const KEYS: &[&str] =
-    &["listen", "tls", "anonymous", "require_certificate", "max_connections", "idle_timeout"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Protocol {
@@ -19,11 +17,15 @@ pub enum Protocol {
 impl Protocol {
     pub const ALL: [Self; 2] = [Self::Amqp, Self::Http];
 
-    /// The name of its table.
+    /// Returns the name of the protocol's table.
     pub fn word(self) -> &'static str {
+        self.key().as_str()
+    }
+
+    fn key(self) -> Key {
         match self {
-            Self::Amqp => "amqp",
-            Self::Http => "http",
+            Self::Amqp => key::AMQP,
+            Self::Http => key::HTTP,
         }
     }
 
@@ -41,83 +43,106 @@ impl fmt::Display for Protocol {
     }
 }
 
+/// The settings of `[amqp]` or `[http]`.
 #[derive(Clone, Debug)]
 pub struct ListenerDef {
     pub protocol: Protocol,
     pub listen: Endpoint,
     pub tls: Option<TlsFiles>,
-    /// Who a caller with no credentials is.
+    /// The user that a client without credentials acts as.
     pub anonymous: Option<String>,
     pub require_certificate: bool,
     pub max_connections: u64,
     pub idle_timeout: Duration,
-    /// The names by which anonymous callers may reach `[http]` without TLS, in lower case.
+    /// The host names by which anonymous clients may reach `[http]` without TLS, in lower case.
     pub hosts: Vec<String>,
 }
 
-/// The files of `tls` are compared by what they hold, once they are loaded.
+/// The files of `tls` are left out. The agent compares their contents once it has loaded them.
 impl PartialEq for ListenerDef {
     fn eq(&self, other: &Self) -> bool {
-        let limits = |it: &Self| {
-            (it.tls.is_some(), it.require_certificate, it.max_connections, it.idle_timeout)
-        };
-        (&self.listen, &self.anonymous, &self.hosts, limits(self))
-            == (&other.listen, &other.anonymous, &other.hosts, limits(other))
+        let Self {
+            protocol: _,
+            listen,
+            tls,
+            anonymous,
+            require_certificate,
+            max_connections,
+            idle_timeout,
+            hosts,
+        } = self;
+        *listen == other.listen
+            && tls.is_some() == other.tls.is_some()
+            && *anonymous == other.anonymous
+            && *require_certificate == other.require_certificate
+            && *max_connections == other.max_connections
+            && *idle_timeout == other.idle_timeout
+            && *hosts == other.hosts
     }
 }
 
+/// An address that is in use, with the words that say what for.
+struct UsedAddress {
+    address: Endpoint,
+    purpose: String,
+}
+
 impl ListenerDef {
-    /// `partners` and `agents` are the agent's own `listen` and `[tls]`.
     pub(super) fn read_all(
         root: &Table,
-        partners: Option<&Endpoint>,
-        agents: Option<&TlsFiles>,
+        agent_listen: Option<&Endpoint>,
+        agent_tls: Option<&TlsFiles>,
     ) -> Result<BTreeMap<Protocol, Self>, ConfigError> {
-        let mut taken = Vec::from_iter(partners.map(|at| (at.clone(), "partners call".into())));
-        let mut all = BTreeMap::new();
-        for protocol in Protocol::ALL {
-            let Some(item) = root.get(protocol.word()) else { continue };
-            let def = Self::read(protocol, item, &taken, agents)?;
-            taken.push((def.listen.clone(), format!("[{protocol}] listens")));
-            all.insert(protocol, def);
+        let mut used = Vec::new();
+        if let Some(address) = agent_listen {
+            used.push(UsedAddress { address: address.clone(), purpose: "partners call".into() });
         }
-        Ok(all)
+        let mut listeners = BTreeMap::new();
+        for protocol in Protocol::ALL {
+            let Some(item) = root.get(protocol.key()) else { continue };
+            let def = Self::read(protocol, item, &used, agent_tls)?;
+            let purpose = format!("[{protocol}] listens");
+            used.push(UsedAddress { address: def.listen.clone(), purpose });
+            listeners.insert(protocol, def);
+        }
+        Ok(listeners)
     }
 
     fn read(
         protocol: Protocol,
         item: &Item,
-        taken: &[(Endpoint, String)],
-        agents: Option<&TlsFiles>,
+        used: &[UsedAddress],
+        agent_tls: Option<&TlsFiles>,
     ) -> Result<Self, ConfigError> {
-        let own_keys = if protocol == Protocol::Http { &["hosts"][..] } else { &[] };
-        let table = item.table(&[KEYS, own_keys].concat())?;
-        let listen = address(&table, protocol.usual_port(), taken)?;
-        let tls = match table.get("tls") {
-            Some(own) if own.value().is_table() => Some(TlsFiles::read(own, agents)?),
+        let own_keys = if protocol == Protocol::Http { key::HTTP_ONLY_KEYS } else { &[] };
+        let table = item.table(&[key::LISTENER_KEYS, own_keys].concat())?;
+        let listen = read_address(&table, protocol.usual_port(), used)?;
+        let tls = match table.get(key::TLS) {
+            Some(own) if own.value().is_table() => Some(TlsFiles::read(own, agent_tls)?),
             Some(flag) if !flag.flag()? => None,
-            _ => Some(agents.cloned().ok_or_else(|| {
+            _ => Some(agent_tls.cloned().ok_or_else(|| {
                 let problem = format!("[{}] uses TLS, but there is no [tls] table", item.key);
-                table.error_at("tls", problem, "add [tls] with cert, key and ca, or tls = false")
+                table.error_at(key::TLS, problem, "add [tls] with cert, key and ca, or tls = false")
             })?),
         };
-        let require_certificate = table.map("require_certificate", Item::flag)?.unwrap_or(false);
-        let anonymous = table.map("anonymous", user_name)?;
-        let clash = match (&tls, &anonymous) {
-            (None, _) => Some("with `tls = false`, no certificate is shown"),
-            (_, Some(_)) => Some("`anonymous` is for callers that have no certificate"),
-            _ => None,
-        };
-        if let Some(problem) = clash.filter(|_| require_certificate) {
-            return Err(table.error_at("require_certificate", problem, "remove one of the two"));
+        let require_certificate = table.flag(key::REQUIRE_CERTIFICATE)?;
+        let anonymous = table.optional(key::ANONYMOUS, user_name)?;
+        if require_certificate && (tls.is_none() || anonymous.is_some()) {
+            let problem = if tls.is_none() {
+                "with `tls = false`, no certificate is shown"
+            } else {
+                "`anonymous` is for callers that have no certificate"
+            };
+            return Err(table.error_at(key::REQUIRE_CERTIFICATE, problem, "remove one of the two"));
         }
-        let max_connections = table.map("max_connections", |item| item.count(1..=100_000))?;
-        let idle = Duration::from_secs(1)..=Duration::from_secs(24 * 3600);
-        let idle_timeout = table.map("idle_timeout", |item| item.duration(idle))?;
-        let hosts = table.each("hosts", host)?;
+        let max_connections =
+            table.optional(key::MAX_CONNECTIONS, |item| item.count(1..=100_000))?;
+        let idle_range = Duration::from_secs(1)..=DAY;
+        let idle_timeout = table.optional(key::IDLE_TIMEOUT, |item| item.duration(idle_range))?;
+        let hosts = table.list(key::HOSTS, read_host)?;
         if !hosts.is_empty() && (tls.is_some() || anonymous.is_none()) {
             let problem = "`hosts` applies only to anonymous callers without TLS";
-            return Err(table.error_at("hosts", problem, "remove it"));
+            return Err(table.error_at(key::HOSTS, problem, "remove it"));
         }
         Ok(Self {
             protocol,
@@ -132,26 +157,28 @@ impl ListenerDef {
     }
 }
 
-fn address(
+fn read_address(
     table: &Table,
-    usual: u16,
-    taken: &[(Endpoint, String)],
+    usual_port: u16,
+    used: &[UsedAddress],
 ) -> Result<Endpoint, ConfigError> {
-    let item = table.need("listen", &format!("listen = \"0.0.0.0:{usual}\""))?;
-    let wrong = |_| item.expected("HOST:PORT", &format!("\"0.0.0.0:{usual}\""));
-    let listen: Endpoint = item.text()?.parse().map_err(wrong)?;
-    match taken.iter().find(|(at, _)| *at == listen && at.port != 0) {
-        Some((_, by)) => Err(table.error_at(
-            "listen",
-            format!("{listen} is where {by}"),
-            format!("choose another port, such as {usual}"),
+    let example = format!("\"0.0.0.0:{usual_port}\"");
+    let item = table.required(key::LISTEN, &format!("listen = {example}"))?;
+    let listen: Endpoint =
+        item.text()?.parse().map_err(|_| item.expected("HOST:PORT", &example))?;
+    // Port 0 asks the system for any free port, so it never clashes.
+    match used.iter().find(|used| used.address == listen && listen.port != 0) {
+        Some(UsedAddress { purpose, .. }) => Err(table.error_at(
+            key::LISTEN,
+            format!("{listen} is where {purpose}"),
+            format!("choose another port, such as {usual_port}"),
         )),
         None => Ok(listen),
     }
 }
 
-fn host(item: &Item) -> Result<String, ConfigError> {
-    let wrong = |_| item.expected("a host's name, with no port and no *", "\"mq.example\"");
-    let named: Endpoint = format!("{}:0", item.text()?).parse().map_err(wrong)?;
-    Ok(named.host.to_lowercase())
+fn read_host(item: &Item) -> Result<String, ConfigError> {
+    let invalid = |_| item.expected("a host's name, with no port and no *", "\"mq.example\"");
+    let endpoint: Endpoint = format!("{}:0", item.text()?).parse().map_err(invalid)?;
+    Ok(endpoint.host.to_lowercase())
 }

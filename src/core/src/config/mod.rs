@@ -1,8 +1,10 @@
-//! One agent's TOML file, as plain validated data.
+//! Reads an agent's TOML file into plain, validated data. `key.rs` lists every key.
 
 mod access;
 mod cert_name;
+mod changes;
 mod channel;
+mod channels;
 mod client_channel;
 mod cluster;
 mod endpoint;
@@ -11,75 +13,61 @@ mod exit;
 mod file;
 pub mod ibm;
 mod include;
+mod key;
 mod listener;
 mod location;
-mod partners;
 mod password;
 mod queue;
+mod queues;
 mod revocation;
-mod route;
+pub mod routing;
 mod setting;
 mod store;
 mod table;
+mod template;
 mod tls;
 mod topics;
 
 pub use access::{Access, Permission};
 pub use cert_name::{CertName, CertRole, CertSubject, describe_certificate};
 pub use channel::{ChannelDef, ChannelKey, ChannelType, PutAuthority, Role, Start};
+pub use channels::Channels;
 pub use client_channel::ClientChannel;
-pub use cluster::{ClusterDef, Contact, MAX_ADDRESSES, MAX_CLUSTERED, MAX_WEIGHT};
+pub use cluster::{ClusterDef, Contact};
 pub use endpoint::{Endpoint, is_loopback};
 pub use error::{ConfigError, Place};
 pub use exit::{Directions, ExitDef, ExitDefs, is_exit_name};
 pub use file::{PEM_REMEDY, crypto_provider, parse_pem, read_bytes, read_text};
 pub use listener::{ListenerDef, Protocol};
 pub use location::{Call, Location, Remote};
-pub use partners::{Channels, Template};
 pub use password::PasswordHash;
-pub use queue::{DedupeScope, QueueDef, QueueKind, Queues};
+pub use queue::{DedupeScope, QueueDef, QueueKind};
+pub use queues::Queues;
 pub use revocation::newest_lists;
-pub use route::{Directory, MAX_TARGETS, Spread, Target};
+pub use routing::{Directory, MAX_TARGETS, Spread, Target};
 pub use setting::{Setting, Settings};
 pub use store::{PostgresDef, StoreDef};
+pub use template::Template;
 pub use tls::{ClientTls, NamedFile, TlsFiles};
 pub use topics::{TopicDefs, WhenFull, check_subscription_name};
 
-use crate::message::{AddressPattern, Name};
+pub(crate) use cluster::{MAX_ADDRESSES, MAX_CLUSTER_QUEUES, MAX_WEIGHT};
+
+use crate::message::Name;
+use channel::AgentContext;
 use error::Source;
+use key::Key;
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 use table::Table;
 
-const MAX_FILE: u64 = 8 << 20;
+const DAY: Duration = Duration::from_secs(24 * 3600);
 const DEFAULT_MAX_MESSAGE_SIZE: usize = 4 << 20;
-/// Stands for the name of a channel's partner.
-const PARTNER: &str = "{partner}";
+/// In a setting or a pattern, this stands for the name of the channel's partner.
+const PARTNER_PLACEHOLDER: &str = "{partner}";
 
-const KEYS: &[&str] = &[
-    "name",
-    "listen",
-    "data_dir",
-    "exits_dir",
-    "include",
-    "dead_letter_queue",
-    "default_transmission_queue",
-    "max_hops",
-    "dedupe_window",
-    "tls",
-    "queue",
-    "channel",
-    "access",
-    "topics",
-    "subscription",
-    "amqp",
-    "http",
-    "store",
-    "cluster",
-    "ibm",
-];
-
+/// The whole configuration of one agent, including the files that its own file includes.
 #[derive(Debug)]
 pub struct Config {
     /// The file that this was read from.
@@ -98,55 +86,62 @@ pub struct Config {
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
-        Self::from_text(path, read_main(path)?)
+        Self::from_text(path, file::read_agent_config(path)?)
     }
 
-    /// As if `text` were in the file at `path`.
+    /// Reads `text` as if it were the file at `path`.
     pub fn from_text(path: &Path, text: String) -> Result<Self, ConfigError> {
         with_root(path, text, |root| Self::read(root, path))
     }
 
-    /// Reads no further than the folder of the exits.
+    /// Reads only `exits_dir`, so that it works while the rest of the file has mistakes.
     pub fn locate_exits(path: &Path) -> Result<PathBuf, ConfigError> {
-        with_root(path, read_main(path)?, exits_dir)
+        with_root(path, file::read_agent_config(path)?, exits_dir)
     }
 
     fn read(root: &Table, path: &Path) -> Result<Self, ConfigError> {
         let sources = include::sources(root, path)?;
         let documents = sources.iter().map(Source::parse).collect::<Result<Vec<_>, _>>()?;
-        let included = sources.iter().zip(&documents);
-        let included =
-            included.map(|(source, document)| Table::root(source, document, include::KEYS));
-        let included = included.collect::<Result<Vec<_>, _>>()?;
-        let tables = |key, keys: &[&str]| {
-            let mut all = root.tables(key, keys)?;
+        let mut included = Vec::new();
+        for (source, document) in sources.iter().zip(&documents) {
+            included.push(Table::root(source, document, key::INCLUDED_FILE_KEYS)?);
+        }
+        let tables_of_all_files = |key: Key, keys: &[Key]| {
+            let mut tables = root.tables(key, keys)?;
             for file in &included {
-                all.extend(file.tables(key, keys)?);
+                tables.extend(file.tables(key, keys)?);
             }
-            Ok::<_, ConfigError>(all)
+            Ok::<_, ConfigError>(tables)
         };
-        let name = root.need("name", "name = \"LONDON\"")?.parse()?;
-        let listen = root.map("listen", |item| item.parse())?;
-        let tls = root.map("tls", |item| TlsFiles::read(item, None))?;
-        let access = Access::read(&tables("access", access::KEYS)?, &name)?;
-        let (ibm, defined) = (ibm::IbmDefs::read(root)?, tables("queue", &queue::keys())?);
-        let joining = root.map("cluster", |item| item.table(&cluster::keys()))?;
-        let cluster = joining.as_ref().map(|table| ClusterDef::read(table, &name)).transpose()?;
-        let mut queues = Queues::read(root, &defined, ibm.queues(), (&name, cluster), access)?;
+
+        let name = root.required(key::NAME, "name = \"LONDON\"")?.parse()?;
+        let listen = root.optional(key::LISTEN, |item| item.parse())?;
+        let tls = root.optional(key::TLS, |item| TlsFiles::read(item, None))?;
+        let access = Access::read(&tables_of_all_files(key::ACCESS, key::ACCESS_KEYS)?, &name)?;
+        let ibm = ibm::IbmDefs::read(root)?;
+
+        let queue_tables = tables_of_all_files(key::QUEUE, &key::queue_keys())?;
+        let cluster_table = root.optional(key::CLUSTER, |item| item.table(&key::cluster_keys()))?;
+        let cluster =
+            cluster_table.as_ref().map(|table| ClusterDef::read(table, &name)).transpose()?;
+        let mut queues = Queues::read(root, &queue_tables, ibm.queues(), &name, cluster, access)?;
         ibm.check(root, &queues)?;
-        queues.topics = TopicDefs::read(root, &tables("subscription", topics::KEYS)?, &queues)?;
-        let agent = partners::Agent { name: &name, listens: listen.is_some(), tls: tls.as_ref() };
-        let mut channels =
-            Channels::read(&tables("channel", &channel::keys())?, &agent, &mut queues)?;
-        if let Some((table, cluster)) = joining.as_ref().zip(queues.cluster.as_ref()) {
+        let subscription_tables = tables_of_all_files(key::SUBSCRIPTION, key::SUBSCRIPTION_KEYS)?;
+        queues.topics = TopicDefs::read(root, &subscription_tables, &queues)?;
+
+        let agent = AgentContext { name: &name, listens: listen.is_some(), tls: tls.as_ref() };
+        let channel_tables = tables_of_all_files(key::CHANNEL, &key::channel_keys())?;
+        let mut channels = Channels::read(&channel_tables, &agent, &mut queues)?;
+        if let (Some(table), Some(cluster)) = (&cluster_table, &queues.cluster) {
             channels.read_cluster(table, &agent, cluster)?;
         }
-        let (data_dir, exits_dir) = (data_dir(root)?, exits_dir(root)?);
+
+        let data_dir = data_dir(root)?;
+        let exits_dir = exits_dir(root)?;
         let listeners = ListenerDef::read_all(root, listen.as_ref(), tls.as_ref())?;
         let store = StoreDef::read(root)?;
-        let path = path.to_owned();
         Ok(Self {
-            path,
+            path: path.to_owned(),
             name,
             listen,
             data_dir,
@@ -161,6 +156,7 @@ impl Config {
     }
 }
 
+/// Parses an agent's file, and passes its top level to `read`.
 fn with_root<T>(
     path: &Path,
     text: String,
@@ -168,43 +164,19 @@ fn with_root<T>(
 ) -> Result<T, ConfigError> {
     let source = Source::new(path, text);
     let document = source.parse()?;
-    if location::is_clients(&document) {
+    if location::is_client_file(&document) {
         let problem = format!("{} is a client's file, and this needs an agent's", path.display());
         return Err(ConfigError::new(problem, "name that with -c FILE; it begins with `name`"));
     }
-    read(&Table::root(&source, &document, KEYS)?)
+    read(&Table::root(&source, &document, key::AGENT_FILE_KEYS)?)
 }
 
 fn data_dir(root: &Table) -> Result<PathBuf, ConfigError> {
-    root.path_or("data_dir", "data")
+    root.path_or(key::DATA_DIR, "data")
 }
 
 fn exits_dir(root: &Table) -> Result<PathBuf, ConfigError> {
-    root.path_or("exits_dir", "exits")
-}
-
-fn read_main(path: &Path) -> Result<String, ConfigError> {
-    read(path, "name the agent's file with -c FILE or XMITQ_CONFIG, or make one with `xmitq init`")
-}
-
-/// `remedy` is for a file that cannot be opened.
-fn read(path: &Path, remedy: &str) -> Result<String, ConfigError> {
-    let mut text = String::new();
-    let shown = path.display();
-    match std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_FILE + 1).read_to_string(&mut text))
-    {
-        Ok(len) if len as u64 <= MAX_FILE => Ok(text),
-        Ok(_) => Err(ConfigError::new(
-            format!("{shown} is over {}", crate::message::text::size(MAX_FILE)),
-            "check that this is the agent's configuration file",
-        )),
-        Err(error) if error.kind() == std::io::ErrorKind::InvalidData => Err(ConfigError::new(
-            format!("{shown} is not UTF-8 text"),
-            "save it with the encoding UTF-8",
-        )),
-        Err(error) => Err(ConfigError::new(format!("cannot read {shown}: {error}"), remedy)),
-    }
+    root.path_or(key::EXITS_DIR, "exits")
 }
 
 #[cfg(any(test, feature = "testing"))]

@@ -1,4 +1,4 @@
-//! The hashes that an agent knows passwords by.
+//! Hashes passwords, and checks them against their hashes.
 
 use argon2::Argon2;
 use argon2::password_hash::phc;
@@ -6,21 +6,22 @@ use argon2::password_hash::{PasswordHasher, PasswordVerifier};
 use std::fmt;
 use std::str::FromStr;
 
-/// Argon2, as a PHC string.
+/// An Argon2 hash, which is written as a PHC string. `Debug` hides it.
 #[derive(Clone, PartialEq)]
 pub struct PasswordHash(phc::PasswordHash);
 
 impl PasswordHash {
-    /// With a new salt.
+    /// Hashes a password with a new salt.
     pub fn new(password: &str) -> Result<Self, impl std::error::Error + use<>> {
         Argon2::default().hash_password(password.as_bytes()).map(Self)
     }
 
-    /// Takes tens of milliseconds, and 19 MiB.
+    /// Whether this is the hash of `password`. The check takes tens of milliseconds and 19 MiB.
     pub fn is_of(&self, password: &str) -> bool {
         Argon2::default().verify_password(password.as_bytes(), &self.0).is_ok()
     }
 
+    /// Returns the PHC string. There is no `Display`, so that a hash cannot be logged by accident.
     pub fn to_text(&self) -> String {
         self.0.to_string()
     }

@@ -1,32 +1,58 @@
-//! Choosing among revocation lists, for TLS and for the exit `pki` alike.
+//! Chooses among certificate revocation lists, for TLS and for the exit `pki` alike.
 
 use rustls::pki_types::CertificateRevocationListDer;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
+use x509_parser::num_bigint::BigUint;
 use x509_parser::oid_registry::{
     OID_X509_EXT_AUTHORITY_KEY_IDENTIFIER, OID_X509_EXT_ISSUER_DISTRIBUTION_POINT,
 };
-use x509_parser::prelude::{CertificateRevocationList, FromDer, X509Extension};
+use x509_parser::prelude::{CertificateRevocationList, FromDer};
 
-/// Only one list of a CA is consulted, so an older one beside it would hide what has been revoked since.
+/// What a revocation list covers, and how new it is.
+struct ListSummary {
+    /// The issuer, and the extensions that narrow down which of its certificates are covered.
+    scope: Vec<Vec<u8>>,
+    number: Option<BigUint>,
+    issued_at: i64,
+}
+
+impl ListSummary {
+    fn read(der: &[u8]) -> Option<Self> {
+        let (_, list) = CertificateRevocationList::from_der(der).ok()?;
+        let scope_oids =
+            [OID_X509_EXT_AUTHORITY_KEY_IDENTIFIER, OID_X509_EXT_ISSUER_DISTRIBUTION_POINT];
+        let mut scope = Vec::new();
+        for extension in list.extensions() {
+            if scope_oids.contains(&extension.oid) {
+                scope.push(extension.value.to_vec());
+            }
+        }
+        scope.push(list.issuer().as_raw().to_vec());
+        let number = list.crl_number().cloned();
+        Some(Self { scope, number, issued_at: list.last_update().timestamp() })
+    }
+}
+
+/// Keeps only the newest list for each scope. Only one list of a CA is consulted, so an older one
+/// would hide what has been revoked since. A list that cannot be read is kept.
 pub fn newest_lists(
     lists: Vec<CertificateRevocationListDer<'static>>,
 ) -> Vec<CertificateRevocationListDer<'static>> {
-    let describe = |der: &[u8]| {
-        let (_, list) = CertificateRevocationList::from_der(der).ok()?;
-        let is_scope = |extension: &&X509Extension| {
-            [OID_X509_EXT_AUTHORITY_KEY_IDENTIFIER, OID_X509_EXT_ISSUER_DISTRIBUTION_POINT]
-                .contains(&extension.oid)
-        };
-        let scope = list.extensions().iter().filter(is_scope).map(|extension| extension.value);
-        let scope: Vec<_> = scope.chain([list.issuer().as_raw()]).map(<[u8]>::to_vec).collect();
-        Some((scope, Reverse((list.crl_number().cloned(), list.last_update().timestamp()))))
-    };
-    let mut lists: Vec<_> = lists.into_iter().map(|list| (describe(&list), list)).collect();
-    lists.sort_by(|(a, _), (b, _)| {
-        a.as_ref().map(|(_, age)| age).cmp(&b.as_ref().map(|(_, age)| age))
-    });
+    let mut kept = Vec::new();
+    let mut readable = Vec::new();
+    for list in lists {
+        match ListSummary::read(&list) {
+            Some(summary) => readable.push((summary, list)),
+            None => kept.push(list),
+        }
+    }
+    readable.sort_by_key(|(summary, _)| Reverse((summary.number.clone(), summary.issued_at)));
     let mut seen = BTreeSet::new();
-    lists.retain(|(about, _)| about.as_ref().is_none_or(|(scope, _)| seen.insert(scope.clone())));
-    lists.into_iter().map(|(_, list)| list).collect()
+    for (summary, list) in readable {
+        if seen.insert(summary.scope) {
+            kept.push(list);
+        }
+    }
+    kept
 }

@@ -1,45 +1,50 @@
-//! The settings of an exit: as they are written, and as the exit sees them.
+//! Holds the settings of an exit, both as they are written and as the exit sees them.
 
+use super::key;
 use super::table::Item;
-use super::{ConfigError, PARTNER, Place};
+use super::{ConfigError, PARTNER_PLACEHOLDER, Place};
 use crate::message::Name;
 use serde::{Deserialize, Serialize};
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use toml::de::DeValue;
 
+/// One setting as it is written, before any secret has been fetched.
 #[derive(Clone, Debug)]
 pub struct Setting {
     pub key: String,
     pub place: Place,
-    values: Vec<Origin>,
+    values: Vec<ValueSource>,
 }
 
-/// Moving a line changes nothing.
+/// The place is left out, so that moving a line is not a change.
 impl PartialEq for Setting {
     fn eq(&self, other: &Self) -> bool {
-        (&self.key, &self.values) == (&other.key, &other.values)
+        let Self { key, place: _, values } = self;
+        *key == other.key && *values == other.values
     }
 }
 
+/// Where one value comes from. `Debug` hides it, because it may be a secret.
 #[derive(Clone, PartialEq)]
-enum Origin {
+enum ValueSource {
     Written(String),
     Env(String),
     File(String),
 }
 
-impl fmt::Debug for Origin {
+impl fmt::Debug for ValueSource {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("..")
     }
 }
 
-/// Settings as an exit sees them. There is no `Debug`, since any may be a secret.
+/// The settings as an exit sees them. There is no `Debug`, because any of them may be a secret.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Settings(pub Vec<(String, Vec<String>)>);
 
 impl Settings {
+    /// Returns the values of a setting, which are none if it is absent.
     pub fn get(&self, key: &str) -> &[String] {
         self.0.iter().find(|(known, _)| known == key).map_or(&[], |(_, values)| values)
     }
@@ -47,7 +52,7 @@ impl Settings {
 
 impl Setting {
     pub(super) fn read(item: &Item) -> Result<Self, ConfigError> {
-        let values = item.list().iter().map(Origin::read).collect::<Result<_, _>>()?;
+        let values = item.elements().iter().map(ValueSource::read).collect::<Result<_, _>>()?;
         Ok(Self { key: item.key.clone(), place: item.key_place.clone(), values })
     }
 
@@ -58,65 +63,65 @@ impl Setting {
     /// Adds a path that another table names, and that may be relative to another file.
     pub(super) fn push_path(&mut self, path: &Path) {
         let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-        self.values.push(Origin::Written(path.to_string_lossy().into()));
+        self.values.push(ValueSource::Written(path.to_string_lossy().into()));
     }
 
-    /// For each value, whether it is in the file itself, and so may be shown.
+    /// Tells for each value whether it is written in the file itself, and so may be shown.
     pub fn written(&self) -> impl Iterator<Item = bool> {
-        self.values.iter().map(|origin| matches!(origin, Origin::Written(_)))
+        self.values.iter().map(|source| matches!(source, ValueSource::Written(_)))
     }
 
     pub(super) fn names_partner(&self) -> bool {
-        self.values.iter().any(Origin::names_partner)
+        self.values.iter().any(ValueSource::names_partner)
     }
 
-    /// Whether value `index`, which led to `path`, names a file that just one partner lacks. A
-    /// missing folder would be every partner's.
+    /// Whether the value at `index`, which led to `path`, names a file that is missing for this
+    /// partner alone. A missing directory would affect every partner.
     pub fn lacks_partners_file(&self, index: usize, path: &Path) -> bool {
-        self.values.get(index).is_some_and(Origin::names_partner)
+        self.values.get(index).is_some_and(ValueSource::names_partner)
             && matches!(path.try_exists(), Ok(false))
             && path.parent().is_some_and(|folder| folder.join(".").is_dir())
     }
 
-    /// Reads the environment and the files that it points to.
+    /// Returns the values, reading any environment variables and files that they name.
     pub(super) fn resolve(&self, partner: &Name) -> Result<Vec<String>, ConfigError> {
-        let fail =
-            |problem: String, remedy| self.place.error(format!("`{}` {problem}", self.key), remedy);
-        let resolve = |(index, origin): (usize, &Origin)| match origin {
-            Origin::Written(text) => Ok(text.replace(PARTNER, partner.as_str())),
-            Origin::Env(name) => std::env::var(name).map_err(|_| {
+        (0..self.values.len()).map(|index| self.resolve_value(index, partner)).collect()
+    }
+
+    fn resolve_value(&self, index: usize, partner: &Name) -> Result<String, ConfigError> {
+        let key = &self.key;
+        let fill = |text: &str| text.replace(PARTNER_PLACEHOLDER, partner.as_str());
+        match &self.values[index] {
+            ValueSource::Written(text) => Ok(fill(text)),
+            ValueSource::Env(name) => std::env::var(name).map_err(|_| {
                 let problem = format!(
-                    "comes from the environment variable {name}, which is not set, or not UTF-8"
+                    "`{key}` comes from the environment variable {name}, which is not set, or not UTF-8"
                 );
-                fail(
-                    problem,
-                    "set it in the environment of the agent or program that reads this file",
-                )
+                let remedy = "set it in the environment of the agent or program that reads this file";
+                self.place.error(problem, remedy)
             }),
-            Origin::File(path) => {
-                let path: PathBuf =
-                    self.place.directory().join(path.replace(PARTNER, partner.as_str()));
-                super::read_text(&path).map(|text| text.trim().to_owned()).map_err(|error| {
+            ValueSource::File(path) => {
+                let path = self.place.directory().join(fill(path));
+                let text = super::read_text(&path).map_err(|error| {
                     let problem =
-                        format!("comes from {}, which cannot be read: {error}", path.display());
-                    ConfigError {
-                        lacks_partners_file: self.lacks_partners_file(index, &path),
-                        ..fail(problem, "it must be UTF-8 text that the agent's user may read")
-                    }
-                })
+                        format!("`{key}` comes from {}, which cannot be read: {error}", path.display());
+                    let remedy = "it must be UTF-8 text that the agent's user may read";
+                    let lacks_partners_file = self.lacks_partners_file(index, &path);
+                    ConfigError { lacks_partners_file, ..self.place.error(problem, remedy) }
+                })?;
+                Ok(text.trim().to_owned())
             }
-        };
-        self.values.iter().enumerate().map(resolve).collect()
+        }
     }
 }
 
-impl Origin {
+impl ValueSource {
     fn names_partner(&self) -> bool {
-        matches!(self, Self::Written(text) | Self::File(text) if text.contains(PARTNER))
+        matches!(self, Self::Written(text) | Self::File(text) if text.contains(PARTNER_PLACEHOLDER))
     }
 
     fn read(item: &Item) -> Result<Self, ConfigError> {
-        let wrong = || {
+        let invalid = || {
             item.expected(
                 "text, a number, true, false, a secret, or a list of these",
                 "{ env = \"TOKEN\" }",
@@ -124,18 +129,18 @@ impl Origin {
         };
         Ok(Self::Written(match item.value() {
             DeValue::String(text) => text.to_string(),
-            DeValue::Integer(_) => item.integer().ok_or_else(wrong)?.to_string(),
+            DeValue::Integer(_) => item.integer().ok_or_else(invalid)?.to_string(),
             DeValue::Float(number) => number.as_str().to_owned(),
             DeValue::Boolean(flag) => flag.to_string(),
             DeValue::Table(_) => {
-                let table = item.table(&["env", "file"])?;
-                return match (table.get("env"), table.get("file")) {
+                let table = item.table(key::SECRET_KEYS)?;
+                return match (table.get(key::ENV), table.get(key::FILE)) {
                     (Some(name), None) => Ok(Self::Env(name.text()?.to_owned())),
                     (None, Some(file)) => Ok(Self::File(file.text()?.to_owned())),
-                    _ => Err(wrong()),
+                    _ => Err(invalid()),
                 };
             }
-            DeValue::Datetime(_) | DeValue::Array(_) => return Err(wrong()),
+            DeValue::Datetime(_) | DeValue::Array(_) => return Err(invalid()),
         }))
     }
 }

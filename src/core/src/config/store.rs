@@ -1,19 +1,21 @@
-//! `[store]`.
+//! Reads `[store]`, which chooses between the embedded store and PostgreSQL.
 
+use super::key;
 use super::table::{Item, Table};
 use super::{ClientTls, ConfigError, Place, Setting};
 use crate::message::Name;
+use std::path::Path;
 use std::time::Duration;
 
-const KEYS: &[&str] = &["create", "postgres", "tls", "takeover_after", "schema_prefix"];
-/// With the longest name of an agent, it makes the longest name of a schema.
+/// With the longest name of an agent, this makes the longest name that a schema may have.
 const MAX_PREFIX: usize = 15;
 
 #[derive(Debug)]
 pub struct StoreDef {
-    /// Whether a store is made if there is none. By default one is made only at the first start.
+    /// Whether a store is created if there is none. By default that happens only at the first
+    /// start.
     pub create: Option<bool>,
-    /// None for the embedded store.
+    /// This is `None` for the embedded store.
     pub postgres: Option<PostgresDef>,
 }
 
@@ -22,20 +24,22 @@ pub struct PostgresDef {
     url: Setting,
     pub tls: Option<ClientTls>,
     pub takeover_after: Duration,
-    /// Stands before the agent's name.
+    /// The schema's name is this prefix followed by the agent's name.
     pub schema_prefix: String,
 }
 
 impl StoreDef {
     pub(super) fn read(root: &Table) -> Result<Self, ConfigError> {
-        let read = root.map("store", |item| Self::read_table(&item.table(KEYS)?));
+        let read =
+            root.optional(key::STORE, |item| Self::read_table(&item.table(key::STORE_KEYS)?));
         Ok(read?.unwrap_or(Self { create: None, postgres: None }))
     }
 
     fn read_table(table: &Table) -> Result<Self, ConfigError> {
-        let create = table.map("create", Item::flag)?;
-        let Some(url) = table.get("postgres") else {
-            let Some(item) = table.items.iter().find(|item| item.key != "create") else {
+        let create = table.optional(key::CREATE, Item::flag)?;
+        let Some(url) = table.get(key::POSTGRES) else {
+            let Some(item) = table.items.iter().find(|item| item.key != key::CREATE.as_str())
+            else {
                 return Ok(Self { create, postgres: None });
             };
             let problem = format!("`{}` does not apply to the embedded store", item.key);
@@ -47,51 +51,61 @@ impl StoreDef {
         let is_url = |item: &Item| {
             item.value().as_str().is_some_and(|text| text.contains("://") || text.contains('='))
         };
-        if url.open_table().is_ok_and(|secret| secret.items.iter().any(is_url)) {
+        if url.table_with_any_keys().is_ok_and(|secret| secret.items.iter().any(is_url)) {
             let problem = "`env` and `file` name where the URL is, and this is the URL itself";
             return Err(url.place().error(problem, "write postgres = { env = \"DATABASE_URL\" }"));
         }
         let time = |item: &Item| item.duration(Duration::from_secs(1)..=Duration::from_secs(600));
         let postgres = PostgresDef {
             url: Setting::read(url)?,
-            tls: table.map("tls", ClientTls::read)?,
-            takeover_after: table.map("takeover_after", time)?.unwrap_or(Duration::from_secs(3)),
-            schema_prefix: table.map("schema_prefix", prefix)?.unwrap_or("xmitq_").into(),
+            tls: table.optional(key::TLS, ClientTls::read)?,
+            takeover_after: table
+                .optional(key::TAKEOVER_AFTER, time)?
+                .unwrap_or(Duration::from_secs(3)),
+            schema_prefix: table
+                .optional(key::SCHEMA_PREFIX, read_prefix)?
+                .unwrap_or("xmitq_")
+                .into(),
         };
         Ok(Self { create, postgres: Some(postgres) })
     }
 }
 
-fn prefix<'a>(item: &Item<'a>) -> Result<&'a str, ConfigError> {
-    let is_plain = |text: &&str| {
-        text.len() <= MAX_PREFIX && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
-    };
-    let wrong = || item.expected(&format!("up to {MAX_PREFIX} letters, digits and _"), "\"test_\"");
-    Some(item.text()?).filter(is_plain).ok_or_else(wrong)
+fn read_prefix<'a>(item: &Item<'a>) -> Result<&'a str, ConfigError> {
+    let text = item.text()?;
+    if text.len() > MAX_PREFIX || !text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+        return Err(
+            item.expected(&format!("up to {MAX_PREFIX} letters, digits and _"), "\"test_\"")
+        );
+    }
+    Ok(text)
 }
 
 impl PostgresDef {
-    /// Reads the environment or the file that has it. It may hold a password.
+    /// Returns the URL, reading it from the environment or a file if need be. It may hold a
+    /// password.
     pub fn url(&self, manager: &Name) -> Result<String, ConfigError> {
         Ok(self.url.resolve(manager)?.concat())
     }
 
+    /// Returns where `postgres` is written.
     pub fn place(&self) -> &Place {
         &self.url.place
     }
 }
 
-/// Moving a line changes nothing.
+/// Places are left out, so that moving a line is not a change.
 impl PartialEq for PostgresDef {
     fn eq(&self, other: &Self) -> bool {
-        let files = |def: &Self| {
-            let all = def
-                .tls
-                .iter()
-                .flat_map(|tls| tls.own.iter().flatten().chain(&tls.ca).chain(&tls.crl));
-            all.map(|file| file.path.clone()).collect::<Vec<_>>()
-        };
-        (&self.url, self.takeover_after, &self.schema_prefix, files(self))
-            == (&other.url, other.takeover_after, &other.schema_prefix, files(other))
+        let Self { url, tls, takeover_after, schema_prefix } = self;
+        *url == other.url
+            && tls_paths(tls.as_ref()) == tls_paths(other.tls.as_ref())
+            && *takeover_after == other.takeover_after
+            && *schema_prefix == other.schema_prefix
     }
+}
+
+fn tls_paths(tls: Option<&ClientTls>) -> Vec<&Path> {
+    let Some(ClientTls { own, ca, crl }) = tls else { return Vec::new() };
+    own.iter().flatten().chain(ca).chain(crl).map(|file| file.path.as_path()).collect()
 }

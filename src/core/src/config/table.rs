@@ -1,8 +1,13 @@
-//! Typed reading of TOML tables, keeping the place of everything.
-//! Keys and keywords may be in any letter case.
+//! Reads typed values from TOML tables, and remembers where each was written.
+//!
+//! Serde is not used, because keys and keywords may be in any letter case, a lone value may stand
+//! for a list, and errors that are found long after parsing still need their line.
 
+use super::PARTNER_PLACEHOLDER;
 use super::error::{ConfigError, Place, Source};
-use crate::message::text::{self, nearest};
+use super::key::{self, Key};
+use crate::message::text::{self, joined, nearest};
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -14,6 +19,7 @@ use toml::de::{DeTable, DeValue};
 
 type Result<T> = std::result::Result<T, ConfigError>;
 
+/// A table, with its items in the order in which they are written.
 pub(super) struct Table<'a> {
     source: &'a Arc<Source>,
     place: Place,
@@ -24,27 +30,30 @@ pub(super) struct Table<'a> {
 #[derive(Clone)]
 pub(super) struct Item<'a> {
     source: &'a Arc<Source>,
+    /// The key in lower case.
     pub key: String,
     pub key_place: Place,
     value: &'a Spanned<DeValue<'a>>,
 }
 
 impl<'a> Table<'a> {
+    /// Returns the top level of a file, which may have only these keys.
     pub fn root(
         source: &'a Arc<Source>,
         document: &'a Spanned<DeTable<'a>>,
-        keys: &[&str],
+        keys: &[Key],
     ) -> Result<Self> {
-        Self::new(source, source.place(0..0), document.get_ref())?.only(keys)
+        Self::new(source, source.place(0..0), document.get_ref())?.refuse_unknown(keys)
     }
 
     fn new(source: &'a Arc<Source>, place: Place, table: &'a DeTable<'a>) -> Result<Self> {
         let mut pairs: Vec<_> = table.iter().collect();
         pairs.sort_by_key(|(key, _)| key.span().start);
-        let mut seen = std::collections::BTreeSet::new();
+        let mut seen = BTreeSet::new();
         let mut items = Vec::new();
         for (key, value) in pairs {
-            let (key_place, key) = (source.place(key.span()), key.get_ref().to_lowercase());
+            let key_place = source.place(key.span());
+            let key = key.get_ref().to_lowercase();
             if !seen.insert(key.clone()) {
                 let problem = format!("`{key}` is written in two different letter cases");
                 return Err(key_place.error(problem, "write it one way"));
@@ -54,52 +63,67 @@ impl<'a> Table<'a> {
         Ok(Self { source, place, items })
     }
 
-    fn only(self, keys: &[&str]) -> Result<Self> {
-        let Some(item) = self.items.iter().find(|item| !keys.contains(&item.key.as_str())) else {
-            return Ok(self);
-        };
-        let remedy = if keys == super::include::KEYS && super::KEYS.contains(&item.key.as_str()) {
-            "an included file holds only [[queue]], [[channel]], [[access]] and [[subscription]] tables".to_owned()
-        } else if belongs_at_top(&item.key, keys) {
-            "it belongs at the top of the file, above the first [table]".to_owned()
-        } else if let Some(near) = nearest(&item.key, keys.iter().copied()) {
-            format!("did you mean `{near}`?")
-        } else {
-            format!("the keys here are {}", keys.join(", "))
-        };
-        Err(item.key_place.error(format!("unknown key `{}`", item.key), remedy))
+    fn refuse_unknown(self, keys: &[Key]) -> Result<Self> {
+        match self.items.iter().find(|item| !key::contains(keys, &item.key)) {
+            Some(item) => {
+                let problem = format!("unknown key `{}`", item.key);
+                Err(item.key_place.error(problem, remedy_for_unknown(&item.key, keys)))
+            }
+            None => Ok(self),
+        }
     }
 
     pub fn place(&self) -> &Place {
         &self.place
     }
 
-    pub fn get(&self, key: &str) -> Option<&Item<'a>> {
-        self.items.iter().find(|item| item.key == key)
+    pub fn get(&self, key: Key) -> Option<&Item<'a>> {
+        self.items.iter().find(|item| item.key == key.as_str())
     }
 
-    pub fn need(&self, key: &str, example: &str) -> Result<&Item<'a>> {
+    pub fn has(&self, key: Key) -> bool {
+        self.get(key).is_some()
+    }
+
+    /// Returns the first of `keys` that the table has.
+    pub fn first_of(&self, keys: &[Key]) -> Option<&Item<'a>> {
+        keys.iter().find_map(|&key| self.get(key))
+    }
+
+    /// Returns a key that must be there. The error tells the user to add `example`.
+    pub fn required(&self, key: Key, example: &str) -> Result<&Item<'a>> {
         let missing = || self.place.error(format!("`{key}` is missing"), format!("add {example}"));
         self.get(key).ok_or_else(missing)
     }
 
-    pub fn map<T>(
+    /// Returns a key whose value has been read already, in order to point an error at it.
+    pub fn already_read(&self, key: Key) -> &Item<'a> {
+        self.get(key).expect("a value was read from this key")
+    }
+
+    /// Reads a key that may be absent.
+    pub fn optional<T>(
         &self,
-        key: &str,
+        key: Key,
         read: impl FnOnce(&Item<'a>) -> Result<T>,
     ) -> Result<Option<T>> {
         self.get(key).map(read).transpose()
     }
 
-    /// Each element of a list that may be absent.
-    pub fn each<T>(&self, key: &str, read: impl Fn(&Item<'a>) -> Result<T>) -> Result<Vec<T>> {
-        Ok(self.map(key, |item| item.each(read))?.unwrap_or_default())
+    /// Reads a key that is false if it is absent.
+    pub fn flag(&self, key: Key) -> Result<bool> {
+        Ok(self.optional(key, Item::flag)?.unwrap_or(false))
     }
 
-    /// At the key's value, or at the table if it has no such key.
+    /// Reads each element of a list that is empty if it is absent.
+    pub fn list<T>(&self, key: Key, read: impl Fn(&Item<'a>) -> Result<T>) -> Result<Vec<T>> {
+        Ok(self.optional(key, |item| item.list(read))?.unwrap_or_default())
+    }
+
+    /// Makes an error that points at the key's value, or at the table if it has no such key.
     pub fn error_at(
         &self,
-        key: &str,
+        key: Key,
         problem: impl Into<String>,
         remedy: impl Into<String>,
     ) -> ConfigError {
@@ -107,8 +131,8 @@ impl<'a> Table<'a> {
     }
 
     /// Refuses keys that would have no effect on `what`.
-    pub fn forbid(&self, keys: &[&str], what: &str) -> Result<()> {
-        match keys.iter().find_map(|key| self.get(key)) {
+    pub fn forbid(&self, keys: &[Key], what: &str) -> Result<()> {
+        match self.first_of(keys) {
             Some(item) => Err(item.key_place.error(
                 format!("`{}` does not apply to {what}", item.key),
                 "remove it, or change `type`",
@@ -117,20 +141,36 @@ impl<'a> Table<'a> {
         }
     }
 
-    pub fn path_or(&self, key: &str, default: &str) -> Result<PathBuf> {
-        Ok(self.map(key, Item::path)?.unwrap_or_else(|| self.source.resolve(default)))
+    pub fn path_or(&self, key: Key, default: &str) -> Result<PathBuf> {
+        Ok(self.optional(key, Item::path)?.unwrap_or_else(|| self.source.resolve(default)))
     }
 
-    /// The tables written as `[[key]]`.
-    pub fn tables(&self, key: &str, keys: &[&str]) -> Result<Vec<Table<'a>>> {
-        self.each(key, |item| item.table(keys))
+    /// Returns the tables written as `[[key]]`, each of which may have only `keys`.
+    pub fn tables(&self, key: Key, keys: &[Key]) -> Result<Vec<Table<'a>>> {
+        self.list(key, |item| item.table(keys))
+    }
+}
+
+/// Guesses what was meant by `word`, in a table that accepts only `keys`.
+fn remedy_for_unknown(word: &str, keys: &[Key]) -> String {
+    if keys == key::INCLUDED_FILE_KEYS && key::contains(key::AGENT_FILE_KEYS, word) {
+        "an included file holds only [[queue]], [[channel]], [[access]] and [[subscription]] tables"
+            .to_owned()
+    } else if belongs_at_top(word, keys) {
+        "it belongs at the top of the file, above the first [table]".to_owned()
+    } else if let Some(near) = nearest(word, keys.iter().map(|key| key.as_str())) {
+        format!("did you mean `{near}`?")
+    } else {
+        format!("the keys here are {}", joined(keys, ", "))
     }
 }
 
 /// Whether a key that is not among `keys` has probably slipped below a table's heading.
-fn belongs_at_top(key: &str, keys: &[&str]) -> bool {
-    let is_clients = keys == super::tls::KEYS && super::location::KEYS.contains(&key);
-    is_clients || (super::KEYS.contains(&key) && key != "name" && keys != super::location::KEYS)
+fn belongs_at_top(word: &str, keys: &[Key]) -> bool {
+    // `[tls]` is the only heading in a client's file.
+    let is_client_key = keys == key::TLS_KEYS && key::contains(key::CLIENT_FILE_KEYS, word);
+    let is_agent_key = key::contains(key::AGENT_FILE_KEYS, word) && word != key::NAME.as_str();
+    is_client_key || (is_agent_key && keys != key::CLIENT_FILE_KEYS)
 }
 
 impl<'a> Item<'a> {
@@ -142,6 +182,7 @@ impl<'a> Item<'a> {
         self.value.get_ref()
     }
 
+    /// Makes an error which says that the value must be `what`.
     pub fn expected(&self, what: &str, example: &str) -> ConfigError {
         let key = &self.key;
         self.place()
@@ -156,10 +197,10 @@ impl<'a> Item<'a> {
         self.text()?.parse().map_err(|why| self.invalid(why))
     }
 
-    /// Text that is a `T` once `{partner}` is filled in.
+    /// Reads text that must be a valid `T` once `{partner}` is filled in.
     pub fn template<T: FromStr<Err: Display>>(&self) -> Result<String> {
         let text = self.text()?;
-        text.replace(super::PARTNER, "P").parse::<T>().map_err(|why| self.invalid(why))?;
+        text.replace(PARTNER_PLACEHOLDER, "P").parse::<T>().map_err(|why| self.invalid(why))?;
         Ok(text.into())
     }
 
@@ -183,7 +224,8 @@ impl<'a> Item<'a> {
     }
 
     pub fn count(&self, range: RangeInclusive<u64>) -> Result<u64> {
-        let (min, max) = (range.start(), range.end());
+        let min = range.start();
+        let max = range.end();
         let count = self.integer().and_then(|n| u64::try_from(n).ok());
         count.filter(|count| range.contains(count)).ok_or_else(|| {
             self.expected(&format!("a whole number from {min} to {max}, without quotes"), "100")
@@ -197,7 +239,8 @@ impl<'a> Item<'a> {
         };
         let bytes = bytes.and_then(|bytes| usize::try_from(bytes).ok());
         bytes.filter(|bytes| range.contains(bytes)).ok_or_else(|| {
-            let (min, max) = (text::size(*range.start()), text::size(*range.end()));
+            let min = text::size(*range.start());
+            let max = text::size(*range.end());
             self.expected(&format!("a size from {min} to {max}"), "\"4MiB\"")
         })
     }
@@ -205,11 +248,13 @@ impl<'a> Item<'a> {
     pub fn duration(&self, range: RangeInclusive<Duration>) -> Result<Duration> {
         let duration = self.value().as_str().and_then(|text| humantime::parse_duration(text).ok());
         duration.filter(|duration| range.contains(duration)).ok_or_else(|| {
-            let (min, max) = (text::duration(*range.start()), text::duration(*range.end()));
+            let min = text::duration(*range.start());
+            let max = text::duration(*range.end());
             self.expected(&format!("a duration with its unit, from {min} to {max}"), "\"30s\"")
         })
     }
 
+    /// Reads one of `words`, and returns the value that goes with it.
     pub fn keyword<T: Copy>(&self, words: &[(&str, T)]) -> Result<T> {
         let text = self.text()?;
         let found = words.iter().find(|(word, _)| word.eq_ignore_ascii_case(text.trim()));
@@ -220,30 +265,32 @@ impl<'a> Item<'a> {
         })
     }
 
-    /// A list's elements. A lone value counts as a list of one.
-    pub fn list(&self) -> Vec<Item<'a>> {
+    /// Returns a list's elements. A lone value counts as a list of one.
+    pub fn elements(&self) -> Vec<Item<'a>> {
         match self.value().as_array() {
             Some(array) => array.iter().map(|value| Item { value, ..self.clone() }).collect(),
             None => vec![self.clone()],
         }
     }
 
-    pub fn each<T>(&self, read: impl Fn(&Item<'a>) -> Result<T>) -> Result<Vec<T>> {
-        self.list().iter().map(read).collect()
+    pub fn list<T>(&self, read: impl Fn(&Item<'a>) -> Result<T>) -> Result<Vec<T>> {
+        self.elements().iter().map(read).collect()
     }
 
-    /// As [`Item::each`], with at least one.
-    pub fn some<T>(&self, read: impl Fn(&Item<'a>) -> Result<T>) -> Result<Vec<T>> {
-        let all = Some(self.each(read)?).filter(|all| !all.is_empty());
-        all.ok_or_else(|| self.invalid("the list is empty; give at least one"))
+    pub fn non_empty_list<T>(&self, read: impl Fn(&Item<'a>) -> Result<T>) -> Result<Vec<T>> {
+        let list = self.list(read)?;
+        if list.is_empty() {
+            return Err(self.invalid("the list is empty; give at least one"));
+        }
+        Ok(list)
     }
 
-    pub fn table(&self, keys: &[&str]) -> Result<Table<'a>> {
-        self.open_table()?.only(keys)
+    /// Reads the value as a table that may have only these keys.
+    pub fn table(&self, keys: &[Key]) -> Result<Table<'a>> {
+        self.table_with_any_keys()?.refuse_unknown(keys)
     }
 
-    /// A table that may hold any keys.
-    pub fn open_table(&self) -> Result<Table<'a>> {
+    pub fn table_with_any_keys(&self) -> Result<Table<'a>> {
         let table = self.value().as_table().ok_or_else(|| self.expected("a table", "{ ... }"))?;
         Table::new(self.source, self.place(), table)
     }

@@ -1,5 +1,6 @@
+//! Tests of reading configurations, and of the errors that mistakes give.
+
 use super::*;
-use std::time::Duration;
 
 const GOOD: &str = r#"name = "LONDON"
 listen = "127.0.0.1:1414"
@@ -104,6 +105,76 @@ fn a_report_quotes_no_other_line_and_no_control_character() {
 }
 
 #[test]
+fn a_report_marks_the_fault_in_its_line() {
+    let report = Config::parse(&GOOD.replace("heartbeat", "hartbeat")).unwrap_err().report();
+    let expected = [
+        "error: unknown key `hartbeat`",
+        "  --> xmitq.toml:20",
+        "   |",
+        "20 | hartbeat = \"2s\"",
+        "   | ^^^^^^^^",
+        "   = help: did you mean `heartbeat`?",
+    ];
+    assert_eq!(report, expected.join("\n"));
+}
+
+#[test]
+fn a_report_hides_a_password_however_long_its_line() {
+    let line = format!("password_hash = \"{}sesame\" oops", "x".repeat(200));
+    let report = Config::parse(&format!("name = \"A\"\n{line}")).unwrap_err().report();
+    assert!(report.contains("xmitq.toml:2\n") && !report.contains("sesame"), "{report}");
+}
+
+#[test]
+fn a_reload_names_each_change() {
+    let old = Config::parse(GOOD).unwrap();
+    assert!(Config::parse(&format!("\n\n{GOOD}")).unwrap().changes_since(&old).is_empty());
+    let top = r#"exits_dir = "other"
+        dead_letter_queue = false
+        default_transmission_queue = "PARIS"
+        max_hops = 3
+        dedupe_window = "1h"
+        store = { create = true }
+        ibm = { model_queues = ["MODEL"] }
+        cluster = { name = "C", address = "h:1", repositories = "HUB=h:2", tls = false }
+        access = [{ user = "app" }]
+        topics = { warn_depth = 5 }
+        subscription = [{ name = "all", topic = "+", queue = "ORDERS" }]
+    "#;
+    let new = Config::parse(&format!("{top}{}", GOOD.replace("8MiB", "1MiB"))).unwrap();
+    let expected = [
+        "store: create = true, from the next start",
+        "ibm: changed",
+        "exits_dir: other",
+        "queue PARIS: its definition changed",
+        "queue SYSTEM.SET.ASIDE: added",
+        "queue DLQ: removed",
+        "dead_letter_queue: false",
+        "default_transmission_queue: changed",
+        "max_hops: changed",
+        "dedupe_window: changed",
+        "cluster: changed",
+        "access: changed",
+        "topics: changed",
+        "subscriptions: changed",
+    ];
+    assert_eq!(new.changes_since(&old), expected);
+    assert_eq!(new.first_change_needing_restart(&old), None);
+}
+
+#[test]
+fn the_store_the_name_and_the_data_directory_need_a_restart() {
+    let old = Config::parse("name = 'A'").unwrap();
+    for (text, key) in [
+        ("name = 'B'\nstore = { postgres = 'host=db' }", "[store]"),
+        ("name = 'B'\ndata_dir = 'd'", "name"),
+        ("name = 'A'\ndata_dir = 'd'", "data_dir"),
+    ] {
+        assert_eq!(Config::parse(text).unwrap().first_change_needing_restart(&old), Some(key));
+    }
+}
+
+#[test]
 fn deep_nesting_is_refused() {
     let error = Config::parse(&format!("name = {}", "[".repeat(100_000))).unwrap_err();
     assert!(error.problem.contains("not valid TOML"));
@@ -144,16 +215,16 @@ fn each_kind_of_name_resolves() {
     ];
     for (address, expected) in cases {
         let targets = queues.resolve(&address.parse().unwrap()).unwrap();
-        let shown =
+        let routes =
             targets.iter().map(|target| format!("{}:{}", target.queue, target.destination()));
-        assert_eq!(shown.collect::<Vec<_>>().join(" "), expected);
+        assert_eq!(routes.collect::<Vec<_>>().join(" "), expected);
     }
     let reply = |address: &str| queues.reply_address(&address.parse().unwrap()).to_string();
     assert_eq!([reply("IN"), reply("FAR"), reply("IN@OLD")], ["IN@HUB", "Q@BANK", "IN@OLD"]);
 }
 
 #[test]
-fn a_pattern_gives_a_server_its_queues_and_a_receiver_any_caller_that_fits() {
+fn a_pattern_gives_a_server_its_queues_and_a_receiver_any_partner_that_matches() {
     let channels = Config::parse(ROUTES).unwrap().channels;
     let known: Vec<_> = channels.known.iter().map(|def| def.key().to_string()).collect();
     assert_eq!(known, ["IN (A)", "OUT (S1)", "OUT (S2)"]);
@@ -220,8 +291,8 @@ fn mistakes_in_client_channels_and_subscriptions_are_named() {
     ];
     for (from, to, explanation) in mistakes {
         let error = Config::parse(&APPLICATIONS.replacen(from, to, 1)).unwrap_err();
-        let said = format!("{}; {}", error.problem, error.remedy);
-        assert!(said.contains(explanation) && !said.contains("secret"), "{to}: {said}");
+        let message = format!("{}; {}", error.problem, error.remedy);
+        assert!(message.contains(explanation) && !message.contains("secret"), "{to}: {message}");
     }
 }
 

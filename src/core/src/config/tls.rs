@@ -1,24 +1,24 @@
-//! `[tls]`, and a channel's own `tls` table.
+//! Reads `[tls]`, and the `tls` table of a channel, a listener or a client.
 
+use super::key;
 use super::table::{Item, Table};
 use super::{ConfigError, Place};
 use std::path::PathBuf;
 
-pub(super) const KEYS: &[&str] = &["cert", "key", "ca", "crl"];
-
+/// The TLS files of an agent.
 #[derive(Clone, Debug)]
 pub struct TlsFiles {
     pub cert: NamedFile,
     pub key: NamedFile,
-    /// At least one.
+    /// There is always at least one.
     pub ca: Vec<NamedFile>,
     pub crl: Vec<NamedFile>,
 }
 
-/// A program's, which need not have a certificate.
+/// The TLS files of a client, which need not have a certificate.
 #[derive(Clone, Debug)]
 pub struct ClientTls {
-    /// The certificate and its key.
+    /// The client's certificate and its key.
     pub own: Option<[NamedFile; 2]>,
     pub ca: Vec<NamedFile>,
     pub crl: Vec<NamedFile>,
@@ -38,24 +38,25 @@ impl NamedFile {
 }
 
 impl TlsFiles {
-    /// What the table leaves out is taken from `base`. A certificate and its key go together.
+    /// Takes what the table leaves out from `base`. A certificate and its key are taken together or
+    /// not at all.
     pub(super) fn read(item: &Item, base: Option<&Self>) -> Result<Self, ConfigError> {
-        let table = item.table(KEYS)?;
-        let lacks = |key| table.get(key).is_none();
-        let (cert, key) = match base.filter(|_| lacks("cert") && lacks("key")) {
+        let table = item.table(key::TLS_KEYS)?;
+        let lacks = |key| !table.has(key);
+        let (cert, key) = match base.filter(|_| lacks(key::CERT) && lacks(key::KEY)) {
             Some(base) => (base.cert.clone(), base.key.clone()),
             None => (
-                NamedFile::read(table.need("cert", "cert = \"certs/london.pem\"")?)?,
-                NamedFile::read(table.need("key", "key = \"certs/london.key\"")?)?,
+                NamedFile::read(table.required(key::CERT, "cert = \"certs/london.pem\"")?)?,
+                NamedFile::read(table.required(key::KEY, "key = \"certs/london.key\"")?)?,
             ),
         };
-        let ca = match base.filter(|_| lacks("ca")) {
+        let ca = match base.filter(|_| lacks(key::CA)) {
             Some(base) => base.ca.clone(),
-            None => authorities(&table)?,
+            None => read_ca_files(&table)?,
         };
-        let crl = match base.filter(|_| lacks("crl")) {
+        let crl = match base.filter(|_| lacks(key::CRL)) {
             Some(base) => base.crl.clone(),
-            None => table.each("crl", NamedFile::read)?,
+            None => table.list(key::CRL, NamedFile::read)?,
         };
         Ok(Self { cert, key, ca, crl })
     }
@@ -63,11 +64,15 @@ impl TlsFiles {
 
 impl ClientTls {
     pub(super) fn read(item: &Item) -> Result<Self, ConfigError> {
-        let table = item.table(KEYS)?;
-        if table.get("cert").or(table.get("key")).is_some() {
+        let table = item.table(key::TLS_KEYS)?;
+        if table.has(key::CERT) || table.has(key::KEY) {
             return TlsFiles::read(item, None).map(Self::from);
         }
-        Ok(Self { own: None, ca: authorities(&table)?, crl: table.each("crl", NamedFile::read)? })
+        Ok(Self {
+            own: None,
+            ca: read_ca_files(&table)?,
+            crl: table.list(key::CRL, NamedFile::read)?,
+        })
     }
 }
 
@@ -77,6 +82,6 @@ impl From<TlsFiles> for ClientTls {
     }
 }
 
-fn authorities(table: &Table) -> Result<Vec<NamedFile>, ConfigError> {
-    table.need("ca", "ca = \"certs/ca.pem\"")?.some(NamedFile::read)
+fn read_ca_files(table: &Table) -> Result<Vec<NamedFile>, ConfigError> {
+    table.required(key::CA, "ca = \"certs/ca.pem\"")?.non_empty_list(NamedFile::read)
 }

@@ -1,29 +1,18 @@
-//! `[topics]` and `[[subscription]]` tables.
+//! Reads `[topics]` and the `[[subscription]]` tables.
 
+use super::key;
 use super::table::{Item, Table};
-use super::{ConfigError, DedupeScope, QueueDef, Queues};
+use super::{ConfigError, DAY, DedupeScope, QueueDef, Queues};
 use crate::message::text::is_unprintable;
 use crate::message::{Address, Selector, TopicPattern};
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-const TOPICS_KEYS: &[&str] = &[
-    "max_depth",
-    "max_message_size",
-    "max_deliveries",
-    "when_full",
-    "dedupe_scope",
-    "warn_depth",
-    "warn_age",
-];
-pub(super) const KEYS: &[&str] = &["name", "topic", "selector", "queue", "when_full"];
-
-const MAX_NAME: usize = 256;
-
-const DAY: Duration = Duration::from_secs(24 * 3600);
+const MAX_NAME_LEN: usize = 256;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct TopicDefs {
-    /// Of each subscription that a program makes.
+    /// The definition of the queue of each subscription that a program creates.
     pub queue: QueueDef,
     pub when_full: WhenFull,
     pub dedupe_scope: DedupeScope,
@@ -46,16 +35,17 @@ impl Default for TopicDefs {
     }
 }
 
-/// What comes of a publication that one subscriber cannot take.
+/// What happens to a publication that one subscriber cannot take.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum WhenFull {
     /// Nobody gets it, and the publisher is told.
     #[default]
     Fail,
-    /// That subscriber's copy becomes one.
+    /// That subscriber's copy becomes a dead letter.
     DeadLetter,
 }
 
+/// A subscription that the configuration defines.
 #[derive(Clone, Debug, PartialEq)]
 pub struct SubscriptionDef {
     pub name: String,
@@ -65,12 +55,12 @@ pub struct SubscriptionDef {
     pub when_full: WhenFull,
 }
 
-/// The error says what a name must be.
+/// Checks the name of a subscription. The error says what a name must be.
 pub fn check_subscription_name(name: &str) -> Result<(), String> {
-    if (1..=MAX_NAME).contains(&name.len()) && !name.contains(is_unprintable) {
+    if (1..=MAX_NAME_LEN).contains(&name.len()) && !name.contains(is_unprintable) {
         return Ok(());
     }
-    Err(format!("a subscription's name has 1 to {MAX_NAME} bytes, and no control character"))
+    Err(format!("a subscription's name has 1 to {MAX_NAME_LEN} bytes, and no control character"))
 }
 
 impl TopicDefs {
@@ -80,21 +70,22 @@ impl TopicDefs {
         queues: &Queues,
     ) -> Result<Self, ConfigError> {
         let mut defs = Self::default();
-        if let Some(table) = root.map("topics", |item| item.table(TOPICS_KEYS))? {
+        if let Some(table) = root.optional(key::TOPICS, |item| item.table(key::TOPICS_KEYS))? {
             defs.queue = QueueDef::read_limits(&table)?;
-            defs.when_full = when_full(&table, defs.when_full)?;
+            defs.when_full = read_when_full(&table, defs.when_full)?;
             defs.dedupe_scope = DedupeScope::read(&table, "topic")?;
-            let depth = table.map("warn_depth", |item| item.count(1..=i64::MAX as u64))?;
+            let depth = table.optional(key::WARN_DEPTH, |item| item.count(1..=i64::MAX as u64))?;
             defs.warn_depth = depth.unwrap_or(defs.warn_depth);
             let ages = Duration::from_secs(1)..=DAY * 3650;
-            defs.warn_age = table.map("warn_age", |item| item.duration(ages))?.unwrap_or(DAY);
+            defs.warn_age =
+                table.optional(key::WARN_AGE, |item| item.duration(ages))?.unwrap_or(DAY);
         }
-        let mut names = std::collections::BTreeSet::new();
+        let mut names = BTreeSet::new();
         for table in tables {
             let def = SubscriptionDef::read(table, queues, defs.when_full)?;
             if !names.insert(def.name.clone()) {
                 let problem = format!("subscription {} is defined twice", def.name);
-                return Err(table.error_at("name", problem, "remove or rename one of the two"));
+                return Err(table.error_at(key::NAME, problem, "remove or rename one of the two"));
             }
             defs.subscriptions.push(def);
         }
@@ -102,30 +93,32 @@ impl TopicDefs {
     }
 }
 
-fn when_full(table: &Table, default: WhenFull) -> Result<WhenFull, ConfigError> {
+fn read_when_full(table: &Table, default: WhenFull) -> Result<WhenFull, ConfigError> {
     let words = [("fail", WhenFull::Fail), ("dead_letter", WhenFull::DeadLetter)];
-    Ok(table.map("when_full", |item| item.keyword(&words))?.unwrap_or(default))
+    Ok(table.optional(key::WHEN_FULL, |item| item.keyword(&words))?.unwrap_or(default))
 }
 
 impl SubscriptionDef {
     fn read(table: &Table, queues: &Queues, default: WhenFull) -> Result<Self, ConfigError> {
-        let name = table.need("name", "name = \"scores\"")?.text()?;
+        let name = table.required(key::NAME, "name = \"scores\"")?.text()?;
         check_subscription_name(name)
-            .map_err(|why| table.error_at("name", "`name` is not valid", why))?;
-        let queue = table.need("queue", "queue = \"SCORES\", or \"SCORES@PARIS\"")?.parse()?;
-        let wrong =
-            |problem, remedy: &str| table.error_at("queue", format!("{queue} {problem}"), remedy);
+            .map_err(|why| table.error_at(key::NAME, "`name` is not valid", why))?;
+        let queue =
+            table.required(key::QUEUE, "queue = \"SCORES\", or \"SCORES@PARIS\"")?.parse()?;
+        let bad_queue = |problem, remedy: &str| {
+            table.error_at(key::QUEUE, format!("{queue} {problem}"), remedy)
+        };
         let targets =
-            queues.resolve(&queue).map_err(|why| wrong("leads to no queue", &why.detail))?;
+            queues.resolve(&queue).map_err(|why| bad_queue("leads to no queue", &why.detail))?;
         if targets.iter().any(|target| target.publishes) {
             let remedy = "name a local queue, or a topic queue on another agent";
-            return Err(wrong("would publish it here again", remedy));
+            return Err(bad_queue("would publish it here again", remedy));
         }
         Ok(Self {
             name: name.into(),
-            topic: table.need("topic", "topic = \"Sport/#\"")?.parse()?,
-            selector: table.map("selector", Item::parse)?,
-            when_full: when_full(table, default)?,
+            topic: table.required(key::TOPIC, "topic = \"Sport/#\"")?.parse()?,
+            selector: table.optional(key::SELECTOR, Item::parse)?,
+            when_full: read_when_full(table, default)?,
             queue,
         })
     }

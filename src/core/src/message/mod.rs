@@ -36,6 +36,7 @@ pub use filter::Filter;
 pub use fingerprint::fingerprint;
 pub use headers::{BodyKind, Context, Headers, Priority};
 pub use name::{Address, DynamicQueueKind, Name};
+pub(crate) use pattern::matches_partner;
 pub use pattern::{AddressPattern, Pattern, fits};
 pub use place::{Lane, Position, QueueId, RunId, StoreId};
 pub use reason::{Reason, Refusal};

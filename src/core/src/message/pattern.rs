@@ -33,6 +33,17 @@ impl fmt::Display for Pattern {
     }
 }
 
+/// Whether a partner of this name matches any of the patterns.
+pub(crate) fn matches_partner(patterns: &[Pattern], partner: &Name) -> bool {
+    // A partner chooses its own name, and `{partner}` may put that in a path. So a `*` never
+    // matches a name that could lead out of a directory.
+    let is_safe_in_path = !partner.as_str().contains('/') && !partner.as_str().starts_with('.');
+    patterns
+        .iter()
+        .any(|pattern| pattern.matches(partner) && (is_safe_in_path || pattern.name().is_some()))
+}
+
+/// Whether `text` matches a pattern in which `*` stands for any run of characters.
 pub fn fits(pattern: &str, text: &str) -> bool {
     let mut parts = pattern.split('*');
     let Some(rest) = parts.next().and_then(|first| text.strip_prefix(first)) else { return false };

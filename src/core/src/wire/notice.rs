@@ -1,6 +1,6 @@
 //! What the members of a cluster tell each other, in the bodies of ordinary messages.
 
-use crate::config::{Endpoint, MAX_ADDRESSES, MAX_CLUSTERED, MAX_WEIGHT};
+use crate::config::{Endpoint, MAX_ADDRESSES, MAX_CLUSTER_QUEUES, MAX_WEIGHT};
 use crate::message::Name;
 use crate::message::fields::{self, Fields, Malformed, Unknown, WriteFields};
 use bytes::Bytes;
@@ -108,8 +108,8 @@ impl Advert {
             (addresses, _) if addresses > MAX_ADDRESSES => {
                 Err(Malformed::TooMany("addresses", MAX_ADDRESSES))
             }
-            (_, queues) if queues > MAX_CLUSTERED => {
-                Err(Malformed::TooMany("queues", MAX_CLUSTERED))
+            (_, queues) if queues > MAX_CLUSTER_QUEUES => {
+                Err(Malformed::TooMany("queues", MAX_CLUSTER_QUEUES))
             }
             _ => Ok(advert),
         }

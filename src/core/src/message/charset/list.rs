@@ -40,7 +40,12 @@ macro_rules! with_table {
 /// `generate.py NAME` and add a line here.
 pub(super) static CHARSETS: [Definition; 76] = [
     Definition { name: "UTF-8", ccsids: &[1208], aliases: &[], codec: Codec::Utf8 },
-    Definition { name: "UTF-16BE", ccsids: &[1200, 13488, 17584], aliases: &[], codec: Codec::Utf16Be },
+    Definition {
+        name: "UTF-16BE",
+        ccsids: &[1200, 13488, 17584],
+        aliases: &[],
+        codec: Codec::Utf16Be,
+    },
     Definition { name: "UTF-16LE", ccsids: &[1200], aliases: &[], codec: Codec::Utf16Le },
     with_table!(Ascii, "US-ASCII", [367], ["ascii"]),
     with_table!(Ascii, "ISO-8859-1", [819], ["latin1"]),

@@ -1,0 +1,230 @@
+//! Collects all the queues of an agent, and checks that their definitions agree with each other.
+
+use super::key;
+use super::queue::definable_name;
+use super::table::{Item, Table};
+use super::{
+    Access, ChannelDef, ClusterDef, ConfigError, DAY, MAX_CLUSTER_QUEUES, QueueDef, QueueKind,
+    TopicDefs,
+};
+use crate::message::text::nearest;
+use crate::message::{Address, MAX_BODY, Name};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+const DEFAULT_DEAD_LETTER_QUEUE: &str = "DLQ";
+/// Without a dead-letter queue, this holds the messages that can neither stay nor be dropped.
+const SET_ASIDE_QUEUE: &str = "SYSTEM.SET.ASIDE";
+
+/// The queues, and the other parts of the configuration that the queue manager works by.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Queues {
+    /// The name of this agent.
+    pub manager: Name,
+    pub by_name: BTreeMap<Name, QueueDef>,
+    pub dead_letter: Option<Name>,
+    /// The dead-letter queue, or a stand-in when there is none.
+    pub set_aside: Name,
+    /// The control queue and the streams of the MQRFH broker, if that is on.
+    pub broker: BTreeSet<Name>,
+    /// The transmission queue for every agent that has none of its own and no alias.
+    pub default_transmission: Option<Name>,
+    pub max_hops: u32,
+    /// How long a dedupe key outlasts its message.
+    pub dedupe_window: Duration,
+    pub access: Access,
+    pub topics: TopicDefs,
+    pub cluster: Option<ClusterDef>,
+}
+
+impl Queues {
+    /// Reads the `[[queue]]` tables. The queues in `broker` are local queues, which need no table.
+    pub(super) fn read<'a>(
+        root: &Table,
+        tables: &[Table],
+        broker: impl Iterator<Item = &'a Name>,
+        manager: &Name,
+        cluster: Option<ClusterDef>,
+        access: Access,
+    ) -> Result<Self, ConfigError> {
+        let mut by_name = BTreeMap::new();
+        let mut defined = Vec::new();
+        for table in tables {
+            let name = definable_name(table.required(key::NAME, "name = \"ORDERS\"")?)?;
+            if by_name.insert(name.clone(), QueueDef::read(table)?).is_some() {
+                let problem = format!("queue {name} is defined twice");
+                return Err(table.error_at(key::NAME, problem, "remove or rename one of the two"));
+            }
+            defined.push((name, table));
+        }
+        let broker: BTreeSet<_> = broker.cloned().collect();
+        for name in &broker {
+            by_name.entry(name.clone()).or_default();
+        }
+        let dead_letter = read_dead_letter_name(root)?;
+        let set_aside = dead_letter.clone().unwrap_or_else(|| Name::known(SET_ASIDE_QUEUE));
+        define_dead_letter_queue(&set_aside, by_name.entry(set_aside.clone()).or_default(), root)?;
+        let window = |item: &Item| item.duration(Duration::from_secs(1)..=DAY * 3650);
+        let queues = Self {
+            manager: manager.clone(),
+            by_name,
+            dead_letter,
+            set_aside,
+            broker,
+            default_transmission: root.optional(key::DEFAULT_TRANSMISSION_QUEUE, Item::parse)?,
+            max_hops: root.optional(key::MAX_HOPS, |item| item.count(1..=64))?.unwrap_or(16) as u32,
+            dedupe_window: root.optional(key::DEDUPE_WINDOW, window)?.unwrap_or(DAY),
+            access,
+            topics: TopicDefs::default(),
+            cluster,
+        };
+        queues.check_clustered(&defined)?;
+        if let Some(name) = &queues.default_transmission {
+            queues.check_transmission(name, root.already_read(key::DEFAULT_TRANSMISSION_QUEUE))?;
+        }
+        // Aliases come last, so that a mistake in a remote queue is blamed on that queue and not
+        // on an alias for it.
+        defined.sort_by_key(|(_, table)| table.has(key::TARGET));
+        for (name, table) in &defined {
+            queues.check_route(name, table)?;
+        }
+        Ok(queues)
+    }
+
+    fn check_clustered(&self, defined: &[(Name, &Table)]) -> Result<(), ConfigError> {
+        let clustered = defined.iter().filter(|(name, _)| self.by_name[name].weight.is_some());
+        for (index, (name, table)) in clustered.enumerate() {
+            let refuse = |reason: &str, remedy: &str| {
+                let problem = format!("{name} cannot be in a cluster: {reason}");
+                Err(table.error_at(key::CLUSTER, problem, remedy))
+            };
+            if self.cluster.is_none() {
+                return refuse("this agent is in none", "add [cluster], or remove this key");
+            }
+            if *name == self.set_aside {
+                return refuse("it takes this agent's dead letters", "remove this key");
+            }
+            if index >= MAX_CLUSTER_QUEUES {
+                let reason = format!("a member may offer {MAX_CLUSTER_QUEUES} queues");
+                return refuse(&reason, "remove this key from some");
+            }
+        }
+        Ok(())
+    }
+
+    /// Records which channel reads a transmission queue. Returns false if another does already.
+    pub(super) fn assign_channel(&mut self, name: &Name, channel: &ChannelDef) -> bool {
+        let def = self.by_name.get_mut(name).expect("`check_transmission` has found the queue");
+        // A message that is too big for the channel is then refused at the put, rather than
+        // accepted and dead-lettered.
+        def.max_message_size.get_or_insert(channel.max_message_size);
+        def.partner.replace(channel.partner.clone()).is_none()
+    }
+
+    /// Checks that an alias or a remote queue leads to a queue.
+    fn check_route(&self, name: &Name, table: &Table) -> Result<(), ConfigError> {
+        let (key, address) = match &self.by_name[name].kind {
+            QueueKind::Local | QueueKind::Transmission | QueueKind::Topic(_) => return Ok(()),
+            QueueKind::Alias(_) => (key::TARGET, name.clone().into()),
+            QueueKind::Remote { queue, manager, transmission_queue } => {
+                if *manager == self.manager {
+                    return check_own_alias(name, queue, table);
+                }
+                if let Some(transmission_queue) = transmission_queue {
+                    let item = table.already_read(key::TRANSMISSION_QUEUE);
+                    return self.check_transmission(transmission_queue, item);
+                }
+                let is_manager_defined = manager != name
+                    && self.by_name.get(manager).is_some_and(|def| def.kind.names_manager());
+                let has_fallback = self.default_transmission.is_some() || self.cluster.is_some();
+                if !is_manager_defined && !has_fallback {
+                    return self
+                        .check_transmission(manager, table.already_read(key::REMOTE_MANAGER));
+                }
+                let address = match queue {
+                    Some(_) => name.clone().into(),
+                    // Any queue's name will do to try an alias for a manager.
+                    None => Address::new(self.set_aside.clone(), name.clone()),
+                };
+                (key::REMOTE_MANAGER, address)
+            }
+        };
+        if let Err(refusal) = self.resolve(&address) {
+            return Err(table.error_at(key, format!("{name} leads to no queue"), refusal.detail));
+        }
+        Ok(())
+    }
+
+    /// Checks that `name` is a transmission queue. An error points at `item`.
+    pub(super) fn check_transmission(&self, name: &Name, item: &Item) -> Result<(), ConfigError> {
+        let (problem, remedy) = match self.by_name.get(name).map(|def| &def.kind) {
+            Some(QueueKind::Transmission) => return Ok(()),
+            Some(kind) => (
+                format!("{name} is {}, not a transmission queue", describe_kind(kind)),
+                format!("give {name} type = \"transmission\", or set `transmission_queue` here"),
+            ),
+            None => {
+                let known =
+                    self.by_name.iter().filter(|(_, def)| def.kind == QueueKind::Transmission);
+                let near = nearest(name.as_str(), known.map(|(name, _)| name.as_str()));
+                let hint =
+                    near.map(|near| format!("did you mean {near}? If not, ")).unwrap_or_default();
+                (
+                    format!("there is no transmission queue {name}"),
+                    format!(
+                        "{hint}add a [[queue]] with name = \"{name}\" and type = \"transmission\""
+                    ),
+                )
+            }
+        };
+        Err(item.place().error(problem, remedy))
+    }
+}
+
+fn describe_kind(kind: &QueueKind) -> String {
+    match kind {
+        QueueKind::Alias(_) => "an alias".into(),
+        kind => format!("a {} queue", kind.word()),
+    }
+}
+
+/// Checks a remote queue whose `remote_manager` is this agent.
+fn check_own_alias(name: &Name, queue: &Option<Name>, table: &Table) -> Result<(), ConfigError> {
+    if queue.is_some() {
+        let problem = format!("that is this agent, so {name} is not remote");
+        let remedy = "name the other agent, or give it type = \"alias\" and a `target`";
+        return Err(table.error_at(key::REMOTE_MANAGER, problem, remedy));
+    }
+    table.forbid(&[key::TRANSMISSION_QUEUE], "an alias for this agent")
+}
+
+/// Returns `None` if `dead_letter_queue` is false.
+fn read_dead_letter_name(root: &Table) -> Result<Option<Name>, ConfigError> {
+    let default = Name::known(DEFAULT_DEAD_LETTER_QUEUE);
+    let Some(item) = root.get(key::DEAD_LETTER_QUEUE) else { return Ok(Some(default)) };
+    match item.value().as_bool() {
+        Some(is_enabled) => Ok(is_enabled.then_some(default)),
+        None => definable_name(item).map(Some),
+    }
+}
+
+/// Checks that the queue can take dead letters, and lets it take any size unless it sets a limit.
+fn define_dead_letter_queue(
+    name: &Name,
+    def: &mut QueueDef,
+    root: &Table,
+) -> Result<(), ConfigError> {
+    let error =
+        |problem: &str, remedy: &str| root.error_at(key::DEAD_LETTER_QUEUE, problem, remedy);
+    if def.kind != QueueKind::Local {
+        let problem =
+            format!("{name} is {}, so it cannot take dead letters", describe_kind(&def.kind));
+        return Err(error(&problem, "name a local queue as `dead_letter_queue`"));
+    }
+    if def.max_deliveries.is_some() {
+        let problem = format!("{name} takes dead letters, so it has nowhere to move its own");
+        return Err(error(&problem, "remove its `max_deliveries`"));
+    }
+    def.max_message_size.get_or_insert(MAX_BODY);
+    Ok(())
+}
