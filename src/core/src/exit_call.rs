@@ -1,4 +1,4 @@
-//! What a channel asks of its exits, and what it hears back.
+//! Defines the requests that a channel makes of its exits, and their replies.
 
 use crate::message::{Message, Refusal};
 use bytes::Bytes;
@@ -7,17 +7,17 @@ use std::time::Duration;
 
 #[derive(Clone, Debug)]
 pub enum ExitCall {
-    /// Reply: `Ready`.
+    /// Starts the exits. The reply is `Ready`.
     Init,
-    /// Reply: `Ready`.
+    /// Tells the exits about a new connection. The reply is `Ready`.
     Connected(Partner),
-    Security {
-        turn: u32,
-        token: Bytes,
-    },
+    /// Asks the security exit for its next turn, given the partner's token.
+    Security { turn: u32, token: Bytes },
+    /// Passes a batch through the message exits.
     Messages(Vec<Message>),
-    /// Goes on with those of the last batch that have no verdict yet.
+    /// Continues with the messages of the last batch that have no verdict yet.
     MoreMessages,
+    /// Asks the retry exit what to do about a message that could not be put.
     Retry(Box<FailedDelivery>),
 }
 
@@ -30,18 +30,20 @@ pub enum ExitReply {
         retry: Retry,
         last_call: bool,
     },
-    /// In place of any of the above. Names the exit and its reason.
+    /// Any request may get this reply, which closes the connection. The text names the exit and its
+    /// reason.
     Close(String),
 }
 
-/// What the hellos have settled.
+/// What the exchange of hellos has established about the connection.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Partner {
     pub certificate: Option<Bytes>,
+    /// A hash that is unique to this connection, which a security exit can sign.
     pub binding: [u8; 32],
     pub segment_size: usize,
     pub has_security_exit: bool,
-    /// Of a segment, by the send exits after the one that is told.
+    /// How many bytes of a segment the send exits after this one have reserved.
     pub reserved_later: usize,
 }
 
@@ -53,8 +55,8 @@ pub enum SecurityStep {
 
 #[derive(Debug)]
 pub struct MessageVerdicts {
-    /// For each message in order: what it has become if it was changed, or its rejection.
-    /// They end early if the messages have grown much, or at a stop.
+    /// For each message in order, its new form if it was changed, or its rejection. The list ends
+    /// early if the messages have grown much, or at a stop.
     pub verdicts: Vec<Result<Option<Box<Message>>, Box<Refusal>>>,
     pub stop: Option<Stop>,
 }
@@ -63,7 +65,7 @@ pub struct MessageVerdicts {
 #[derive(Debug, PartialEq)]
 pub enum Stop {
     Close(String),
-    /// It may when the exits are asked again.
+    /// The message may go on when the exits are asked again.
     Pause(String),
 }
 
@@ -80,7 +82,7 @@ pub enum Retry {
     GiveUp,
 }
 
-/// What a client says of its user. There is no `Debug`, since it has a password.
+/// The user and password that a client presents. There is no `Debug`, because of the password.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Credentials {
     pub user: Option<String>,

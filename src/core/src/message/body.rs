@@ -1,33 +1,36 @@
-//! The six kinds of body that JMS has, to and from the bytes that an agent carries.
+//! Converts the six kinds of body that JMS has to and from the bytes that an agent carries.
 
 use super::amqp::{Item, code, read_value, write_list, write_map};
 use super::{BodyKind, Content, Headers, Value};
 use bytes::Bytes;
 use std::borrow::Cow;
 
-/// In a map or a stream.
+/// The most values that a map or a stream may have.
 pub const MAX_VALUES: usize = 100_000;
 
-/// What a message carries.
+/// The payload of a message, which is one of the six kinds that JMS has.
+///
+/// A `&str` or a `String` converts into [`Body::Text`], and a `Vec<u8>` into [`Body::Bytes`].
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Body {
-    /// Only headers and properties.
+    /// The message has only headers and properties.
     #[default]
     Empty,
-    /// UTF-8.
+    /// Text, which travels as UTF-8.
     Text(String),
-    /// Also what a body of another kind arrives as, if it cannot be read as that.
+    /// Uninterpreted bytes. A body of another kind also arrives as this if it cannot be decoded,
+    /// such as text in a character set other than UTF-8.
     Bytes(Bytes),
-    /// Up to 100,000 named values, in order.
+    /// Up to 100,000 named values, which keep their order. JMS calls this a `MapMessage`.
     Map(Vec<(String, Value)>),
-    /// Up to 100,000 values.
+    /// A sequence of up to 100,000 values. JMS calls this a `StreamMessage`.
     Stream(Vec<Value>),
-    /// A serialised object, which is never looked into.
+    /// A serialised object, such as that of a JMS `ObjectMessage`. xmitq never looks inside it.
     Object(Bytes),
 }
 
 impl Body {
-    /// None if it has too many values.
+    /// Returns the kind and the bytes of the body, or `None` if it has too many values.
     #[doc(hidden)]
     pub fn encode(&self) -> Option<(BodyKind, Cow<'_, [u8]>)> {
         let mut out = Vec::new();
@@ -48,11 +51,13 @@ impl Body {
         })
     }
 
+    /// Decodes the body of `content`, as its headers describe it.
     #[doc(hidden)]
     pub fn of(content: &Content, headers: &Headers) -> Self {
         let bytes = content.encoded().slice_ref(content.body());
-        let is_utf8 = headers.charset.as_ref().is_none_or(|set| set.eq_ignore_ascii_case("UTF-8"));
-        let read = match headers.body_kind {
+        let is_utf8 =
+            headers.charset.as_ref().is_none_or(|name| name.eq_ignore_ascii_case("UTF-8"));
+        let decoded = match headers.body_kind {
             BodyKind::EMPTY if bytes.is_empty() => Some(Self::Empty),
             BodyKind::TEXT if is_utf8 => str::from_utf8(&bytes).ok().map(Self::from),
             BodyKind::OBJECT => Some(Self::Object(bytes.clone())),
@@ -60,7 +65,7 @@ impl Body {
             BodyKind::STREAM => read_stream(&bytes),
             _ => None,
         };
-        read.unwrap_or(Self::Bytes(bytes))
+        decoded.unwrap_or(Self::Bytes(bytes))
     }
 }
 
@@ -72,7 +77,7 @@ fn read_map(bytes: &[u8]) -> Option<Body> {
     (items.len() <= MAX_VALUES).then_some(Body::Map(items))
 }
 
-/// It may be several lists, one after another.
+/// Reads a stream, which may be several lists, one after another.
 fn read_stream(mut bytes: &[u8]) -> Option<Body> {
     let mut values = Vec::new();
     while !bytes.is_empty() {

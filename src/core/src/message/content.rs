@@ -1,21 +1,24 @@
-//! The part of a message that hops forward byte for byte.
+//! Holds the part of a message that each hop forwards byte for byte.
 
 use super::fields::{self, Field, Malformed, WriteFields};
 use super::{Encoding, Headers, Lane, Reason, Refusal, text};
 use bytes::Bytes;
+use std::ops::Range;
 
 pub const MAX_BODY: usize = 100 << 20;
-/// All of the content that is not the body, properties included.
+/// The limit for all of the content but the body, including the properties.
 pub const MAX_HEADERS: usize = 256 << 10;
 pub const MAX_PROPERTIES: usize = 1000;
 
+/// The tag of the body, which is the last field.
 const BODY: u64 = 1;
 
-/// Headers and body, encoded. A value of this type always decodes.
+/// The encoded headers and body. It also keeps the few headers that a queue needs, so that they can
+/// be had without decoding.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Content {
     encoded: Bytes,
-    body: std::ops::Range<usize>,
+    body: Range<usize>,
     lane: Lane,
     report: u32,
     correlation: Option<u32>,
@@ -23,11 +26,12 @@ pub struct Content {
     encoding: Option<Encoding>,
 }
 
-/// What a correlation id is indexed by. Stores keep it, so it may never change.
+/// Returns the hash by which a correlation id is indexed. Stores keep it, so it may never change.
 pub fn correlation_tag(id: &str) -> u32 {
     crc32fast::hash(id.as_bytes())
 }
 
+/// The limit that a message exceeds.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Oversized {
     #[error("the body has {0} bytes, and no message can have more than {max}", max = text::size(MAX_BODY))]
@@ -62,22 +66,28 @@ impl Content {
         out.reserve_exact(body.len());
         out.extend_from_slice(body);
         let body = start..out.len();
-        Ok(Self::of(out.into(), body, headers))
+        Ok(Self::from_parts(out.into(), body, headers))
     }
 
     pub fn decode(encoded: Bytes) -> Result<Self, Malformed> {
         let (headers, body) = parse(&encoded, Headers::check)?;
         let start = body.as_ptr().addr() - encoded.as_ptr().addr();
         let body = start..start + body.len();
-        Ok(Self::of(encoded, body, &headers))
+        Ok(Self::from_parts(encoded, body, &headers))
     }
 
-    fn of(encoded: Bytes, body: std::ops::Range<usize>, headers: &Headers) -> Self {
+    fn from_parts(encoded: Bytes, body: Range<usize>, headers: &Headers) -> Self {
         let correlation =
             headers.correlation_id.as_ref().map(|id| correlation_tag(&id.to_string()));
-        let (lane, has_group) = (headers.lane(), headers.group.is_some());
-        let encoding = Encoding::of(headers);
-        Self { encoded, body, lane, report: headers.report, correlation, has_group, encoding }
+        Self {
+            encoded,
+            body,
+            lane: headers.lane(),
+            report: headers.report,
+            correlation,
+            has_group: headers.group.is_some(),
+            encoding: Encoding::of(headers),
+        }
     }
 
     pub fn encoded(&self) -> &Bytes {
@@ -88,9 +98,10 @@ impl Content {
         self.encoded
     }
 
-    /// Decoded on each call, since most messages pass without anyone looking.
+    /// Decodes the headers anew on each call. They are not kept, because most messages pass unread.
     pub fn headers(&self) -> Headers {
-        // Both constructors have shown that this parses.
+        // `new` accepts a `Value::Other` that claims a known type and has invalid data for it. A
+        // program that uses the client library can make one, so this must not panic.
         parse(&self.encoded, Headers::read).map(|(headers, _)| headers).unwrap_or_default()
     }
 
@@ -102,7 +113,7 @@ impl Content {
         self.lane
     }
 
-    /// The report options, without decoding the headers.
+    /// Returns the report options.
     pub fn report(&self) -> u32 {
         self.report
     }
@@ -115,13 +126,14 @@ impl Content {
         self.has_group
     }
 
-    /// What an exit has done to the body, if no exit has undone it yet.
+    /// Returns what an exit has done to the body, if no exit has undone it yet.
     pub fn encoding(&self) -> Option<Encoding> {
         self.encoding
     }
 }
 
-/// The body comes last, so the headers' limit holds before any of them takes memory.
+/// Passes each header field to `read`, and returns the headers and the body. The body comes last,
+/// so the limit for headers is enforced before any of them takes memory.
 fn parse(
     encoded: &Bytes,
     read: impl Fn(&mut Headers, &Field) -> Result<(), Malformed>,
@@ -131,7 +143,8 @@ fn parse(
     while let Some(field) = fields.next().transpose()? {
         let start = field.data.as_ptr().addr() - encoded.as_ptr().addr();
         let is_body = field.tag == BODY;
-        if start + if is_body { 0 } else { field.data.len() } > MAX_HEADERS {
+        let headers_len = if is_body { start } else { start + field.data.len() };
+        if headers_len > MAX_HEADERS {
             return Err(Malformed::TooLong("header part"));
         }
         if !is_body {

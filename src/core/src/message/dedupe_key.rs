@@ -4,7 +4,8 @@ use std::str::FromStr;
 
 const MAX_BYTES: usize = 1024;
 
-/// Every front end makes its keys through this type, so none can accept a key that another refuses.
+/// A valid dedupe key. Every front end makes its keys through this type, so none can accept a key
+/// that another refuses.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DedupeKey(String);
 

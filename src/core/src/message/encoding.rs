@@ -1,4 +1,5 @@
-//! The forms that message exits give a body, and that no reader can use until an exit undoes them.
+//! Names the forms that message exits give a body, which no reader can use until an exit undoes
+//! them.
 
 use super::{Headers, Reason, Value};
 
@@ -9,14 +10,15 @@ pub enum Encoding {
 }
 
 impl Encoding {
-    /// Encryption is applied last, so it is the form that must be undone first.
+    /// Returns the form that must be undone first. Encryption is applied last, so it takes
+    /// precedence.
     pub(super) fn of(headers: &Headers) -> Option<Self> {
         [Self::Encrypted, Self::Compressed]
             .into_iter()
             .find(|encoding| matches!(headers.property(encoding.property()), Some(Value::Bytes(_))))
     }
 
-    /// The property in which the exit leaves what it needs to undo its work.
+    /// Returns the property in which the exit leaves what it needs to undo its work.
     pub const fn property(self) -> &'static str {
         match self {
             Self::Compressed => "xmitq.compressed",
@@ -24,7 +26,7 @@ impl Encoding {
         }
     }
 
-    /// The built-in exit that applies it and undoes it.
+    /// Returns the built-in exit that applies this form and undoes it.
     pub fn exit(self) -> &'static str {
         match self {
             Self::Compressed => "compress",
@@ -32,6 +34,7 @@ impl Encoding {
         }
     }
 
+    /// Returns the reason for which a message in this form is refused.
     pub fn reason(self) -> Reason {
         match self {
             Self::Compressed => Reason::Compressed,

@@ -1,13 +1,13 @@
-//! The part of a message that changes from hop to hop.
+//! Defines and encodes the part of a message that changes from hop to hop.
 
 use super::fields::{self, Length, Malformed, Unknown, WriteFields};
 use super::{Address, Name, Reason, Refusal};
 use bytes::Bytes;
 
-/// The most that a partner may send as an envelope.
+/// The size of the largest envelope that a partner may send.
 pub const MAX_ENVELOPE: usize = 64 << 10;
-/// The highest `max_hops`.
-const MAX_TRAIL: usize = 64;
+/// The longest `published_at`, which is the highest `max_hops`.
+const MAX_PUBLISHED_AT: usize = 64;
 
 mod tag {
     pub const DESTINATION: u64 = 1;
@@ -20,55 +20,61 @@ mod tag {
     pub const DEAD_DETAIL: u64 = 8;
     pub const DEAD_CHANNEL: u64 = 9;
     pub const DEAD_EXIT: u64 = 10;
-    pub const DEAD_WAY: u64 = 11;
+    pub const DEAD_WAS_ARRIVING: u64 = 11;
     pub const DEAD_USER: u64 = 12;
     pub const DEAD_TIME: u64 = 13;
     pub const REPORTS_BARRED: u64 = 14;
     pub const RETENTION: u64 = 15;
     pub const PUBLISHED_AT: u64 = 16;
-    pub const AUTHORITY: u64 = 17;
+    pub const NEEDS_AUTHOR_PERMISSION: u64 = 17;
     pub const ANY_MEMBER: u64 = 18;
     pub const UNCOUNTED_DELIVERY: u64 = 19;
     pub const STAMP: u64 = 20;
     pub const RECEIVED_AS: u64 = 21;
 }
 
+/// What agents record about a message's journey.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Envelope {
-    /// Where the message is going, or where a dead letter was going. None once it is there.
+    /// Where the message is going, or where a dead letter was going. It is `None` once the message
+    /// has arrived.
     pub destination: Option<Address>,
-    /// Channels crossed.
+    /// The number of channels that the message has crossed.
     pub hops: u32,
-    /// Earlier gets from this queue that were not acknowledged.
+    /// The number of earlier gets from this queue that were not acknowledged.
     pub deliveries: u32,
     /// One of `deliveries` only marks the message as redelivered, and is not held against it.
     pub has_uncounted_delivery: bool,
-    /// Milliseconds since 1970.
+    /// When the message expires, in milliseconds since 1970.
     pub expiry: Option<u64>,
-    /// No reader gets it before this, in milliseconds since 1970. Channels do not wait for it.
+    /// No reader gets the message before this time, in milliseconds since 1970. Channels do not
+    /// wait for it.
     pub delivery_time: Option<u64>,
     /// The authenticated partner at the last hop.
     pub received_from: Option<Name>,
-    /// The user whose authority it had on that channel. Only an agent with a broker records this.
+    /// The user whose permissions the message had on that channel. Only an agent with a broker
+    /// records this.
     pub received_as: Option<String>,
-    /// A partner on the way had no authority over the reply queue, so reports must not go there.
+    /// A partner on the way had no permission for the reply queue, so reports must not go there.
     pub reports_barred: bool,
     pub dead_letter: Option<Box<DeadLetter>>,
     pub retention: Retention,
-    /// Of a publication on its way to another agent: those that have published it, so that none does twice.
+    /// For a publication on its way to another agent, the agents that have published it, so that
+    /// none does so twice.
     pub published_at: Vec<Name>,
     /// Identifies a publication that has left its first agent, whichever route it takes.
     pub stamp: Option<Stamp>,
-    /// From a message exit to the put at its own end, in place of the channel's `put_authority`.
-    /// A partner has no say in it.
+    /// Whether the put needs the permissions of the user in the message's context. A message exit
+    /// sets this to override the channel's `put_authority` at its own end. A partner cannot set it.
     pub needs_authors_authority: Option<bool>,
-    /// The cluster has chosen its destination, and may choose again while it waits here.
+    /// The cluster chose the destination, and may choose again while the message waits here.
     pub is_for_any_member: bool,
     pub unknown: Unknown,
 }
 
-/// Successive publications share a group, so that a receiver remembers many in one record. The
-/// token is partly random, so that a partner cannot claim the stamp of a publication still to come.
+/// Identifies a publication. Successive publications share a group, so that a receiver remembers
+/// many in one record. The token is partly random, so that a partner cannot claim the stamp of a
+/// publication still to come.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stamp {
     pub group: [u8; 16],
@@ -82,6 +88,7 @@ impl Stamp {
     }
 }
 
+/// How a publication relates to the retained publication of its topic.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Retention {
     #[default]
@@ -92,18 +99,19 @@ pub enum Retention {
     Retained = 2,
 }
 
+/// Why and where a message became a dead letter.
 #[derive(Clone, Debug, PartialEq)]
 pub struct DeadLetter {
     pub why: Refusal,
     /// The channel that gave up on the message, if one did.
     pub channel: Option<Name>,
-    /// It was arriving on that channel, and not leaving.
+    /// The message was arriving on that channel, and not leaving.
     pub was_arriving: bool,
-    /// That channel's message exits, if they have not passed it.
+    /// That channel's message exits, if the message has not passed them.
     pub exits: Vec<String>,
     /// That channel's user.
     pub user: Option<String>,
-    /// Milliseconds since 1970.
+    /// When the message became a dead letter, in milliseconds since 1970.
     pub time: Option<u64>,
 }
 
@@ -114,7 +122,8 @@ impl From<Refusal> for DeadLetter {
 }
 
 impl Envelope {
-    /// When the message is to be removed. A dead letter waits for an operator instead.
+    /// Returns when the message is to be removed. A dead letter never expires, because it waits for
+    /// an operator.
     pub fn lapses(&self) -> Option<u64> {
         self.expiry.filter(|_| self.dead_letter.is_none())
     }
@@ -123,7 +132,7 @@ impl Envelope {
         self.lapses().is_some_and(|time| time <= now)
     }
 
-    /// Its delivery time, if that is still to come. A dead letter has none.
+    /// Returns the delivery time, if that is still to come. A dead letter is never delayed.
     pub fn delayed_until(&self, now: u64) -> Option<u64> {
         self.delivery_time.filter(|&time| time > now && self.dead_letter.is_none())
     }
@@ -136,7 +145,7 @@ impl Envelope {
         }
     }
 
-    /// The deliveries that count towards `max_deliveries`.
+    /// Returns the deliveries that count towards `max_deliveries`.
     pub fn failed_deliveries(&self) -> u32 {
         self.deliveries.saturating_sub(self.has_uncounted_delivery.into())
     }
@@ -154,19 +163,21 @@ impl Envelope {
         out
     }
 
-    pub fn encoded_len(&self) -> usize {
+    pub(crate) fn encoded_len(&self) -> usize {
         let mut length = Length(0);
         self.write(&mut length);
         length.0
     }
 
-    pub fn write_field(&self, tag: u64, out: &mut Vec<u8>) {
+    pub(crate) fn write_field(&self, tag: u64, out: &mut Vec<u8>) {
         out.open_field(tag, self.encoded_len());
         self.write(out);
     }
 
     fn write(&self, out: &mut impl WriteFields) {
-        self.destination.iter().for_each(|address| address.write(tag::DESTINATION, out));
+        if let Some(address) = &self.destination {
+            address.write(tag::DESTINATION, out);
+        }
         out.nonzero(tag::HOPS, self.hops);
         out.nonzero(tag::DELIVERIES, self.deliveries);
         out.optional_number(tag::EXPIRY, self.expiry);
@@ -176,15 +187,19 @@ impl Envelope {
             out.field(tag::DEAD_REASON, dead.why.reason.as_str());
             out.field(tag::DEAD_DETAIL, &dead.why.detail);
             out.optional(tag::DEAD_CHANNEL, dead.channel.as_ref());
-            dead.exits.iter().for_each(|exit| out.field(tag::DEAD_EXIT, exit));
-            out.nonzero(tag::DEAD_WAY, dead.was_arriving);
+            for exit in &dead.exits {
+                out.field(tag::DEAD_EXIT, exit);
+            }
+            out.nonzero(tag::DEAD_WAS_ARRIVING, dead.was_arriving);
             out.optional(tag::DEAD_USER, dead.user.as_ref());
             out.optional_number(tag::DEAD_TIME, dead.time);
         }
         out.nonzero(tag::REPORTS_BARRED, self.reports_barred);
         out.nonzero(tag::RETENTION, self.retention as u8);
-        self.published_at.iter().for_each(|manager| out.field(tag::PUBLISHED_AT, manager));
-        out.optional_number(tag::AUTHORITY, self.needs_authors_authority);
+        for manager in &self.published_at {
+            out.field(tag::PUBLISHED_AT, manager);
+        }
+        out.optional_number(tag::NEEDS_AUTHOR_PERMISSION, self.needs_authors_authority);
         out.nonzero(tag::ANY_MEMBER, self.is_for_any_member);
         out.nonzero(tag::UNCOUNTED_DELIVERY, self.has_uncounted_delivery);
         out.optional(tag::STAMP, self.stamp.map(|stamp| [&stamp.group[..], &stamp.token].concat()));
@@ -204,24 +219,29 @@ impl Envelope {
                 tag::DELIVERY_TIME => envelope.delivery_time = Some(field.number()?),
                 tag::RECEIVED_FROM => envelope.received_from = Some(field.text()?),
                 tag::RECEIVED_AS => envelope.received_as = Some(field.text()?),
-                tag::DEAD_REASON => envelope.dead().why.reason = field.text()?,
-                tag::DEAD_DETAIL => envelope.dead().why.detail = field.text()?,
-                tag::DEAD_CHANNEL => envelope.dead().channel = Some(field.text()?),
-                tag::DEAD_EXIT => envelope.dead().exits.push(field.text()?),
-                tag::DEAD_WAY => envelope.dead().was_arriving = field.flag()?,
-                tag::DEAD_USER => envelope.dead().user = Some(field.text()?),
-                tag::DEAD_TIME => envelope.dead().time = Some(field.number()?),
+                tag::DEAD_REASON => envelope.dead_letter_mut().why.reason = field.text()?,
+                tag::DEAD_DETAIL => envelope.dead_letter_mut().why.detail = field.text()?,
+                tag::DEAD_CHANNEL => envelope.dead_letter_mut().channel = Some(field.text()?),
+                tag::DEAD_EXIT => envelope.dead_letter_mut().exits.push(field.text()?),
+                tag::DEAD_WAS_ARRIVING => envelope.dead_letter_mut().was_arriving = field.flag()?,
+                tag::DEAD_USER => envelope.dead_letter_mut().user = Some(field.text()?),
+                tag::DEAD_TIME => envelope.dead_letter_mut().time = Some(field.number()?),
                 tag::REPORTS_BARRED => envelope.reports_barred = field.flag()?,
                 tag::RETENTION => {
                     let known = [Retention::None, Retention::Asked, Retention::Retained];
                     envelope.retention =
                         *known.get(field.number::<usize>()?).ok_or(field.invalid())?
                 }
-                tag::PUBLISHED_AT if envelope.published_at.len() == MAX_TRAIL => {
-                    return Err(Malformed::TooMany("agents that have published it", MAX_TRAIL));
+                tag::PUBLISHED_AT if envelope.published_at.len() == MAX_PUBLISHED_AT => {
+                    return Err(Malformed::TooMany(
+                        "agents that have published it",
+                        MAX_PUBLISHED_AT,
+                    ));
                 }
                 tag::PUBLISHED_AT => envelope.published_at.push(field.text()?),
-                tag::AUTHORITY => envelope.needs_authors_authority = Some(field.flag()?),
+                tag::NEEDS_AUTHOR_PERMISSION => {
+                    envelope.needs_authors_authority = Some(field.flag()?)
+                }
                 tag::ANY_MEMBER => envelope.is_for_any_member = field.flag()?,
                 tag::UNCOUNTED_DELIVERY => envelope.has_uncounted_delivery = field.flag()?,
                 tag::STAMP => {
@@ -233,12 +253,14 @@ impl Envelope {
         Ok(envelope)
     }
 
-    fn dead(&mut self) -> &mut DeadLetter {
+    /// Returns the record of the dead letter, starting one if this is the first of its fields.
+    fn dead_letter_mut(&mut self) -> &mut DeadLetter {
         self.dead_letter.get_or_insert_with(|| Box::new(Reason::Damaged.because("").into()))
     }
 }
 
-/// Encodes or decodes envelopes. Most are the same as the one before, and then cost only a comparison.
+/// Encodes or decodes a series of envelopes. Most are the same as the one before, and then cost
+/// only a comparison.
 #[derive(Default)]
 pub struct Envelopes {
     last: Envelope,

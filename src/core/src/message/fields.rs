@@ -6,7 +6,7 @@
 use bytes::Bytes;
 use std::str::FromStr;
 
-/// Bytes that are not the encoding they were taken for.
+/// The reason why some bytes are not a valid encoding.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Malformed {
     #[error("a field is cut short")]
@@ -44,15 +44,18 @@ pub trait WriteFields {
         self.append(data);
     }
 
-    /// Big-endian, without leading zero bytes.
+    /// Writes a number big-endian, without leading zero bytes.
     fn number(&mut self, tag: u64, value: impl Into<u64>) {
         let value = value.into();
         self.field(tag, &value.to_be_bytes()[value.leading_zeros() as usize / 8..]);
     }
 
-    /// Leaves out zero, which is what a reader assumes.
+    /// Writes a number unless it is zero, which is what a reader assumes.
     fn nonzero(&mut self, tag: u64, value: impl Into<u64>) {
-        self.optional_number(tag, Some(value.into()).filter(|&value| value != 0));
+        let value = value.into();
+        if value != 0 {
+            self.number(tag, value);
+        }
     }
 
     fn optional(&mut self, tag: u64, data: Option<impl AsRef<[u8]>>) {
@@ -67,6 +70,7 @@ pub trait WriteFields {
         }
     }
 
+    /// Writes a field that holds other fields.
     fn nested(&mut self, tag: u64, write: impl FnOnce(&mut Vec<u8>)) {
         let mut inner = Vec::with_capacity(64);
         write(&mut inner);
@@ -81,7 +85,7 @@ impl WriteFields for Vec<u8> {
     }
 }
 
-/// Counts the bytes in place of keeping them.
+/// A writer that counts the bytes and does not keep them.
 pub struct Length(pub usize);
 
 impl WriteFields for Length {
@@ -139,6 +143,7 @@ impl<'a> Iterator for Fields<'a> {
     }
 }
 
+/// One field, borrowed from the bytes that are being read.
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
     pub tag: u64,
@@ -147,11 +152,12 @@ pub struct Field<'a> {
 }
 
 impl<'a> Field<'a> {
+    /// Returns the error which says that this field has an invalid value.
     pub fn invalid(&self) -> Malformed {
         Malformed::Invalid(self.tag)
     }
 
-    /// Shares the source's memory.
+    /// Returns the data without copying it, which keeps the whole source alive.
     pub fn bytes(&self) -> Bytes {
         self.source.slice_ref(self.data)
     }
@@ -172,7 +178,7 @@ impl<'a> Field<'a> {
         self.data.try_into().map_err(|_| self.invalid())
     }
 
-    /// UTF-8 text, as a `String` or any type that is parsed from one.
+    /// Reads UTF-8 text, as a `String` or as any type that is parsed from one.
     pub fn text<T: FromStr>(&self) -> Result<T, Malformed> {
         str::from_utf8(self.data).ok().and_then(|text| text.parse().ok()).ok_or(self.invalid())
     }
@@ -182,12 +188,12 @@ impl<'a> Field<'a> {
     }
 }
 
-/// Access by tag, for small structures where one scan for each field costs nothing.
+/// Gives access to fields by tag, for small structures where one scan for each field costs nothing.
 /// If a tag is repeated, the last one counts.
 pub struct Record<'a>(Vec<Field<'a>>);
 
 impl<'a> Record<'a> {
-    /// More fields than any structure has. It keeps a run of empty ones from taking memory.
+    /// This is more fields than any structure has. It keeps a run of empty ones from taking memory.
     const MAX_FIELDS: usize = 1 << 17;
 
     pub fn new(fields: Fields<'a>) -> Result<Self, Malformed> {
@@ -206,13 +212,30 @@ impl<'a> Record<'a> {
         self.all(tag).next_back()
     }
 
+    /// Returns a field that must be there. `what` names it in the error.
     pub fn need(&self, tag: u64, what: &'static str) -> Result<&Field<'a>, Malformed> {
         self.get(tag).ok_or(Malformed::Missing(what))
     }
 
-    /// Zero if absent.
+    /// Reads a number that is zero if it is absent.
     pub fn number<T: TryFrom<u64> + Default>(&self, tag: u64) -> Result<T, Malformed> {
         self.get(tag).map_or(Ok(T::default()), Field::number)
+    }
+
+    /// Reads a number that may be absent.
+    pub(crate) fn optional_number<T: TryFrom<u64>>(
+        &self,
+        tag: u64,
+    ) -> Result<Option<T>, Malformed> {
+        self.get(tag).map(Field::number).transpose()
+    }
+
+    /// Reads a field of fixed length that may be absent.
+    pub(crate) fn optional_array<const N: usize>(
+        &self,
+        tag: u64,
+    ) -> Result<Option<[u8; N]>, Malformed> {
+        self.get(tag).map(Field::array).transpose()
     }
 
     pub fn flag(&self, tag: u64) -> Result<bool, Malformed> {

@@ -1,6 +1,6 @@
-//! Which messages a reader wants.
+//! Decides which messages a reader wants.
 
-use super::{Headers, Id, Message, Selector, TopicPattern, correlation_tag};
+use super::{Id, Message, Selector, TopicPattern, correlation_tag};
 use serde::{Deserialize, Serialize};
 
 /// A message must pass each part that is set. Ids are compared as text, whatever their types.
@@ -18,6 +18,7 @@ impl Filter {
         matches!(self, Self { id: None, correlation_id: None, selector: None, topic: None })
     }
 
+    /// Whether the filter asks for a particular id or correlation id.
     pub fn goes_by_ids(&self) -> bool {
         self.id.is_some() || self.correlation_id.is_some()
     }
@@ -26,17 +27,24 @@ impl Filter {
         if self.takes_all() {
             return true;
         }
-        let headers @ Headers { id, correlation_id, topic, .. } = &message.content.headers();
-        let has = |wanted: &Option<String>, id: &Option<Id>| {
-            wanted.is_none() || *wanted == id.as_ref().map(Id::to_string)
+        let headers = message.content.headers();
+        let id_matches = |required: &Option<String>, id: &Option<Id>| {
+            required.is_none() || *required == id.as_ref().map(Id::to_string)
         };
-        has(&self.id, id)
-            && has(&self.correlation_id, correlation_id)
-            && (self.topic.iter()).all(|all| topic.as_ref().is_some_and(|topic| all.matches(topic)))
-            && self.selector.iter().all(|selector| selector.takes(&message.envelope, headers))
+        let topic_matches = |pattern: &TopicPattern| {
+            headers.topic.as_ref().is_some_and(|topic| pattern.matches(topic))
+        };
+        id_matches(&self.id, &headers.id)
+            && id_matches(&self.correlation_id, &headers.correlation_id)
+            && self.topic.as_ref().is_none_or(topic_matches)
+            && self
+                .selector
+                .as_ref()
+                .is_none_or(|selector| selector.takes(&message.envelope, &headers))
     }
 
-    /// What a store has indexed every message that it takes by.
+    /// Returns the correlation tag that every matching message has, so that a store can use its
+    /// index.
     pub fn tag(&self) -> Option<u32> {
         let selected = || self.selector.as_ref()?.correlation_id();
         self.correlation_id.as_deref().or_else(selected).map(correlation_tag)

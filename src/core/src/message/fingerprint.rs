@@ -32,7 +32,7 @@ const TRACE_PROPERTIES: [&str; 19] = [
 /// These are too short to match as prefixes.
 const SHORT_TRACE_PROPERTIES: [&str; 4] = ["b3", "baggage", "sw8", "sw8correlation"];
 
-/// Covers the body, the type and the application properties. It leaves out ids, times and trace
+/// Hashes the body, the type and the application properties. It leaves out ids, times and trace
 /// properties, which an honest retry may set anew.
 pub fn fingerprint(content: &Content) -> [u8; 16] {
     let headers = content.headers();
@@ -44,19 +44,19 @@ pub fn fingerprint(content: &Content) -> [u8; 16] {
     // Go, for one, writes the entries of a map in a different order each time.
     properties.sort_by_key(|(name, _)| name);
 
-    let mut labels = Vec::new();
-    labels.optional(1, headers.message_type.as_ref());
+    let mut metadata = Vec::new();
+    metadata.optional(1, headers.message_type.as_ref());
     for (name, value) in properties {
-        labels.field(2, name);
-        value.write(3, &mut labels);
+        metadata.field(2, name);
+        value.write(3, &mut metadata);
     }
     let is_structured =
         matches!(headers.body_kind, BodyKind::MAP | BodyKind::STREAM | BodyKind::VALUE);
     let structure = is_structured.then(|| Item::only(content.body())).flatten();
-    labels.number(4, structure.is_some());
+    metadata.number(4, structure.is_some());
 
     let mut hash = Context::new(&SHA256);
-    hash.update(&labels);
+    hash.update(&metadata);
     match structure {
         Some(item) => add_item(item, &mut hash),
         None => hash.update(content.body()),
@@ -74,7 +74,8 @@ fn is_trace_property(name: &str) -> bool {
         || SHORT_TRACE_PROPERTIES.contains(&name.as_str())
 }
 
-/// The order of a map's entries makes no difference. `Item::only` has bounded the nesting.
+/// Hashes a value so that the order of a map's entries makes no difference. `Item::only` has
+/// bounded the nesting.
 fn add_item(item: Item, hash: &mut Context) {
     if item.is(code::MAP) {
         let mut entries: Vec<_> = item.pairs().map(digest_of_entry).collect();

@@ -1,6 +1,10 @@
-//! Any bytes, as content and as an envelope. What is accepted must mean the same once written again.
+//! Fuzzes the decoding of contents and envelopes. Whatever is accepted must mean the same once it
+//! has been written again.
 
-use super::*;
+use super::{
+    Body, BodyKind, Content, Context, DeadLetter, Envelope, Headers, Id, Reason, Retention, Stamp,
+    Value,
+};
 use bytes::Bytes;
 
 pub fn check(input: &[u8]) {
@@ -11,16 +15,18 @@ pub fn check(input: &[u8]) {
     let Ok(content) = Content::decode(input) else { return };
     let headers = content.headers();
     assert_eq!((content.lane(), content.report()), (headers.lane(), headers.report));
-    [BodyKind::TEXT, BodyKind::MAP, BodyKind::STREAM].into_iter().for_each(|body_kind| {
-        drop(Body::of(&content, &Headers { body_kind, ..Headers::default() }))
-    });
-    // Compared as bytes, since a property may be NaN.
+    // Whatever kind a body claims to be, reading it must not panic.
+    for body_kind in [BodyKind::TEXT, BodyKind::MAP, BodyKind::STREAM] {
+        Body::of(&content, &Headers { body_kind, ..Headers::default() });
+    }
+    // The contents are compared as bytes, because a property may be NaN.
     let Ok(written) = Content::new(&headers, content.body()) else { return };
     let read = Content::decode(written.encoded().clone()).unwrap();
     assert_eq!(Content::new(&read.headers(), read.body()), Ok(written));
     assert_eq!(read.body(), content.body());
 }
 
+/// Returns valid inputs for a fuzzer to start from.
 pub fn specimens() -> Vec<Vec<u8>> {
     vec![
         Content::new(&every_header(), b"body").unwrap().encoded().to_vec(),

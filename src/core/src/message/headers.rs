@@ -1,4 +1,4 @@
-//! Everything in a message's content but the body.
+//! Defines and encodes everything in a message's content but the body.
 
 use super::fields::{Field, Malformed, Record, Unknown, WriteFields};
 use super::{Address, Id, Lane, Topic, Value};
@@ -38,14 +38,14 @@ mod tag {
     pub const PROPERTY_VALUE: u64 = 2;
 }
 
-/// 0 to 9. Higher goes first.
+/// A priority from 0 to 9. Messages with a higher one go first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Priority(u8);
 
 impl Priority {
     pub const COUNT: usize = 10;
 
-    /// Lowest first.
+    /// Returns every priority, lowest first.
     pub fn all() -> impl DoubleEndedIterator<Item = Priority> {
         (0..Self::COUNT as u8).map(Priority)
     }
@@ -56,7 +56,7 @@ impl Priority {
 }
 
 impl Default for Priority {
-    /// The default of JMS and AMQP.
+    /// Returns 4, which is the default of JMS and AMQP.
     fn default() -> Self {
         Self(4)
     }
@@ -76,8 +76,8 @@ impl From<Priority> for u64 {
     }
 }
 
-/// How to read the body. A number and not an enum, so that a later version's kinds
-/// survive a hop.
+/// How the body is to be read. This is a number and not an enum, so that the kinds of a later
+/// version survive a hop.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct BodyKind(pub u32);
 
@@ -88,29 +88,36 @@ impl BodyKind {
     pub const MAP: Self = Self(3);
     pub const STREAM: Self = Self(4);
     pub const OBJECT: Self = Self(5);
-    /// One value in AMQP's encoding, which fits no other kind.
+    /// The body is one value in AMQP's encoding, and is none of the other kinds.
     pub const VALUE: Self = Self(6);
 }
 
-/// Who put the message (identity), and from where and when (origin).
+/// Who put a message, from where and when.
+///
+/// As in IBM MQ, the context has two parts. The *identity* is `user`, `accounting_token` and
+/// `identity_data`, and the *origin* is the rest. The agent fills the context in at the put. Only a
+/// user who has `context = true` in `[[access]]`, or the agent's own user, may choose it instead.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Context {
-    /// Identity: the user that the agent authenticated.
+    /// The user that the agent authenticated.
     pub user: Option<String>,
-    /// Identity: for a user of the agent's host, its number.
+    /// For a user of the agent's host, a token that holds the user's number.
     pub accounting_token: Option<Bytes>,
-    /// Identity: free for applications.
+    /// More about the user, which applications may use as they like.
     pub identity_data: Option<String>,
-    /// Origin: `unix`, `client`, `amqp`, `http` or `manager`.
+    /// How the message was put: `unix`, `client`, `amqp`, `http`, or `manager` if the agent made
+    /// it.
     pub application_type: Option<String>,
-    /// Origin: what the program calls itself.
+    /// The name that the putting program gave itself.
     pub application: Option<String>,
-    /// Origin: the time of the put, in milliseconds since 1970.
+    /// The time of the put, in milliseconds since the start of 1970 in UTC.
     pub put_time: Option<u64>,
-    /// Origin: free for applications.
+    /// More about the origin, which applications may use as they like.
     pub origin_data: Option<String>,
 }
 
+/// The headers and properties of a message. They stay the same from hop to hop, unless an exit
+/// changes them.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Headers {
     pub id: Option<Id>,
@@ -119,28 +126,30 @@ pub struct Headers {
     pub persistent: bool,
     pub message_type: Option<String>,
     pub reply_to: Option<Address>,
-    /// Where the putter sent it, whatever hops and exits do with the destination.
+    /// Where the sender addressed the message, whatever hops and exits do with its destination.
     pub addressed_to: Option<Address>,
-    /// Of a publication, in place of `addressed_to`.
+    /// A publication has this in place of `addressed_to`.
     pub topic: Option<Topic>,
-    /// In place of `reply_to`.
+    /// A message has this in place of `reply_to` if replies are to be published.
     pub reply_topic: Option<Topic>,
     pub group: Option<Id>,
     pub sequence: Option<u64>,
     pub last_in_group: bool,
-    /// Bits that ask for [reports](super::report).
+    /// The option bits that ask for [reports](super::report).
     pub report: u32,
+    /// In a report, IBM MQ's number for what happened.
     pub feedback: u32,
-    /// In the order they were set.
+    /// The properties, in the order in which they were set.
     pub properties: Vec<(String, Value)>,
     pub body_kind: BodyKind,
     pub content_type: Option<String>,
+    /// IBM MQ's name for the format of the body, such as `MQSTR`.
     pub format: Option<String>,
     pub charset: Option<String>,
     pub context: Context,
-    /// When its sender says that it was made, in milliseconds since 1970.
+    /// When the sender says that it made the message, in milliseconds since 1970.
     pub created: Option<u64>,
-    /// Of a message that came by AMQP: what else is needed to give it back as it came.
+    /// For a message that came by AMQP, whatever else is needed to deliver it exactly as it came.
     pub amqp: Option<Bytes>,
     pub unknown: Unknown,
 }
@@ -150,7 +159,7 @@ impl Headers {
         Lane { priority: self.priority, persistent: self.persistent }
     }
 
-    /// JMS's: the sender's word, or else the agent's.
+    /// Returns `JMSTimestamp`: the time that the sender gave, or else the time of the put.
     pub fn timestamp(&self) -> Option<u64> {
         self.created.or(self.context.put_time)
     }
@@ -159,7 +168,7 @@ impl Headers {
         self.properties.iter().find(|(known, _)| known == name).map(|(_, value)| value)
     }
 
-    /// A property that is already there keeps its place.
+    /// Sets a property. One that is already there keeps its place in the order.
     pub fn set_property(&mut self, name: String, value: Value) {
         match self.properties.iter_mut().find(|(known, _)| *known == name) {
             Some(property) => property.1 = value,
@@ -174,13 +183,19 @@ impl Headers {
             (tag::GROUP, &self.group),
         ];
         for (tag, id) in ids {
-            id.iter().for_each(|id| id.write(tag, out));
+            if let Some(id) = id {
+                id.write(tag, out);
+            }
         }
         out.number(tag::PRIORITY, self.priority);
         out.nonzero(tag::PERSISTENT, self.persistent);
         out.optional(tag::TYPE, self.message_type.as_ref());
-        self.reply_to.iter().for_each(|address| address.write(tag::REPLY_TO, out));
-        self.addressed_to.iter().for_each(|address| address.write(tag::ADDRESSED_TO, out));
+        if let Some(address) = &self.reply_to {
+            address.write(tag::REPLY_TO, out);
+        }
+        if let Some(address) = &self.addressed_to {
+            address.write(tag::ADDRESSED_TO, out);
+        }
         out.optional_number(tag::SEQUENCE, self.sequence);
         out.nonzero(tag::LAST_IN_GROUP, self.last_in_group);
         out.nonzero(tag::REPORT, self.report);
@@ -203,20 +218,18 @@ impl Headers {
         self.unknown.write(out);
     }
 
-    /// Fails where [`Headers::read`] would, but does not keep what every put gets,
-    /// since most messages pass an agent unread.
+    /// Fails where [`Headers::read`] would, but does not keep the fields that every message has.
+    /// That saves allocations, because most messages pass an agent unread.
     pub(super) fn check(&mut self, field: &Field) -> Result<(), Malformed> {
-        match field.tag {
-            tag::ACCOUNTING_TOKEN | tag::AMQP => Ok(()),
+        let is_valid = match field.tag {
+            tag::ACCOUNTING_TOKEN | tag::AMQP => true,
             tag::USER | tag::APPLICATION_TYPE | tag::APPLICATION => {
-                str::from_utf8(field.data).map(drop).map_err(|_| field.invalid())
+                str::from_utf8(field.data).is_ok()
             }
-            tag::ADDRESSED_TO => {
-                let is_valid = str::from_utf8(field.data).is_ok_and(Address::is_valid);
-                is_valid.then_some(()).ok_or(field.invalid())
-            }
-            _ => self.read(field),
-        }
+            tag::ADDRESSED_TO => str::from_utf8(field.data).is_ok_and(Address::is_valid),
+            _ => return self.read(field),
+        };
+        if is_valid { Ok(()) } else { Err(field.invalid()) }
     }
 
     pub(super) fn read(&mut self, field: &Field) -> Result<(), Malformed> {
@@ -263,7 +276,7 @@ fn read_property(field: &Field) -> Result<(String, Value), Malformed> {
 }
 
 impl Context {
-    /// This identity, with the other's origin.
+    /// Combines this identity with the origin of another context.
     #[doc(hidden)]
     pub fn with_origin(self, origin: Self) -> Self {
         let Self { user, accounting_token, identity_data, .. } = self;

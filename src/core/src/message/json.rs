@@ -1,9 +1,10 @@
-//! The JSON that commands and the audit share. Scripts depend on these names.
+//! Builds the JSON that commands and the audit share. Scripts depend on these names.
 
 use super::Context;
 use super::text::{is_unprintable, timestamp};
 use serde_json::{Value as Json, json};
 
+/// Returns the value's text, or null if there is no value.
 pub fn shown(value: &Option<impl ToString>) -> Json {
     value.as_ref().map(ToString::to_string).into()
 }
@@ -20,7 +21,8 @@ pub fn context(context: &Context) -> Json {
     })
 }
 
-/// One line. JSON lets some characters through that could drive a terminal.
+/// Serializes a value on one line. It also escapes the characters that JSON allows but that could
+/// drive a terminal.
 pub fn line(json: &impl serde::Serialize) -> String {
     let text = serde_json::to_string(json).unwrap_or_default();
     if !text.contains(is_unprintable) {

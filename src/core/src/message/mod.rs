@@ -1,4 +1,4 @@
-//! What a message is, and its one encoding for the store and the wire.
+//! Defines what a message is, and the one encoding that it has in the store and on the wire.
 
 pub mod amqp;
 mod body;
@@ -17,7 +17,7 @@ pub mod json;
 pub mod media;
 mod name;
 mod pattern;
-mod place;
+mod position;
 mod reason;
 pub mod report;
 mod selector;
@@ -31,20 +31,21 @@ pub use charset::Charset;
 pub use content::{Content, MAX_BODY, MAX_HEADERS, MAX_PROPERTIES, Oversized, correlation_tag};
 pub use dedupe_key::DedupeKey;
 pub use encoding::Encoding;
-pub use envelope::{DeadLetter, Envelope, Envelopes, MAX_ENVELOPE, Retention, Stamp};
+pub(crate) use envelope::MAX_ENVELOPE;
+pub use envelope::{DeadLetter, Envelope, Envelopes, Retention, Stamp};
 pub use filter::Filter;
 pub use fingerprint::fingerprint;
 pub use headers::{BodyKind, Context, Headers, Priority};
 pub use name::{Address, DynamicQueueKind, Name};
 pub(crate) use pattern::matches_partner;
 pub use pattern::{AddressPattern, Pattern, fits};
-pub use place::{Lane, Position, QueueId, RunId, StoreId};
+pub use position::{Lane, Position, QueueId, RunId, StoreId};
 pub use reason::{Reason, Refusal};
 pub use selector::Selector;
 pub use topic::{Topic, TopicPattern};
 pub use value::{Id, Value};
 
-/// Cloning is cheap: the content is shared.
+/// A message. Cloning is cheap, because the content is shared.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Message {
     pub envelope: Envelope,
@@ -52,7 +53,7 @@ pub struct Message {
 }
 
 impl Message {
-    /// For an operator who has to find it.
+    /// Names the message by its id, so that an operator can find it.
     pub fn label(&self) -> Option<String> {
         let id = self.content.headers().id?.to_string();
         Some(format!("message {}", &id[..id.floor_char_boundary(100)]))

@@ -1,4 +1,4 @@
-//! Names of managers, queues and channels.
+//! Defines the names of agents, queues and channels, and the addresses that are made of them.
 
 use super::fields::WriteFields;
 use super::text::serde_as_text;
@@ -11,7 +11,7 @@ const MAX_LEN: usize = 48;
 serde_as_text!(Name);
 serde_as_text!(Address);
 
-/// Up to 48 of `A-Z a-z 0-9 . _ / % -`. Case matters.
+/// A name of up to 48 characters from `A-Z a-z 0-9 . _ / % -`. Case matters.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Name(Arc<str>);
 
@@ -30,7 +30,7 @@ pub enum BadName {
 pub enum DynamicQueueKind {
     Temporary,
     Subscription,
-    /// The one that holds the retained publications.
+    /// The one queue that holds the retained publications.
     Retained,
     /// The transmission queue for a member of the cluster.
     Cluster,
@@ -46,6 +46,7 @@ impl DynamicQueueKind {
         }
     }
 
+    /// Returns the type that the status shows for such a queue.
     pub fn word(self) -> &'static str {
         match self {
             Self::Temporary => "temporary",
@@ -55,28 +56,30 @@ impl DynamicQueueKind {
         }
     }
 
+    /// Makes the name of a new queue of this kind.
     pub fn name(self, random: [u8; 16]) -> Name {
         Name([self.prefix(), &hex::encode(random)].concat().into())
     }
 }
 
 impl Name {
+    /// Returns the name of the queue that holds the retained publications.
     pub fn retained() -> Self {
         Self(DynamicQueueKind::Retained.prefix().into())
     }
 
-    /// What the members of a cluster address their notices to. No queue has it.
+    /// Returns the name to which the members of a cluster address their notices. No queue has it.
     pub fn notices() -> Self {
         Self(DynamicQueueKind::Cluster.prefix().into())
     }
 
-    /// The transmission queue for this member of the cluster.
+    /// Returns the transmission queue for the cluster member of this name.
     pub fn cluster_queue(&self) -> Self {
         Self::notices().dot(self)
     }
 
-    /// The two with a dot between. If that is long, its end gives way to a hash. Only such a name
-    /// has the full length, so no other can be made to match it.
+    /// Joins two names with a dot. If the result is too long, a hash replaces its end. Only a
+    /// hashed name has the full length, so no other can be made to match it.
     pub fn dot(&self, other: &Self) -> Self {
         let mut whole = format!("{self}.{other}");
         if whole.len() >= MAX_LEN {
@@ -86,22 +89,24 @@ impl Name {
         Self(whole.into())
     }
 
-    /// What a program goes by in a handshake, since its user is known only afterwards.
+    /// Returns the name that a client uses in a handshake, because its user is known only
+    /// afterwards.
     pub fn client() -> Self {
         Self("client".into())
     }
 
-    /// The one that a program calls unless it names another.
+    /// Returns the channel on which a client connects unless it names another.
     pub fn client_channel() -> Self {
         Self("CLIENTS".into())
     }
 
-    /// For a name that is written in the program.
+    /// Makes a name from a constant, which must be valid.
     pub fn known(name: &'static str) -> Self {
         debug_assert_eq!(check(name), Ok(()));
         Self(name.into())
     }
 
+    /// Returns the kind of dynamic queue for which this name is reserved, if any.
     pub fn dynamic_kind(&self) -> Option<DynamicQueueKind> {
         let kinds = [
             DynamicQueueKind::Temporary,
@@ -116,7 +121,7 @@ impl Name {
         &self.0
     }
 
-    /// The same but for letter case.
+    /// Whether the names are the same, ignoring letter case.
     pub fn is_like(&self, other: &Self) -> bool {
         self.0.eq_ignore_ascii_case(&other.0)
     }
@@ -154,7 +159,7 @@ impl AsRef<[u8]> for Name {
     }
 }
 
-/// `QUEUE`, or `QUEUE@MANAGER`.
+/// A queue's address, which is written `QUEUE` or `QUEUE@MANAGER`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Address {
     pub queue: Name,
@@ -166,12 +171,12 @@ impl Address {
         Self { queue, manager: Some(manager) }
     }
 
-    /// Whether it would parse.
+    /// Whether `text` would parse. This allocates nothing.
     pub fn is_valid(text: &str) -> bool {
         text.splitn(2, '@').all(|name| check(name).is_ok())
     }
 
-    /// With `manager`, unless it names one.
+    /// Returns the address with `manager` filled in, unless it names one already.
     pub fn on(&self, manager: &Name) -> Self {
         Self::new(self.queue.clone(), self.manager.as_ref().unwrap_or(manager).clone())
     }
@@ -180,7 +185,9 @@ impl Address {
         let (at, manager) = self.manager.as_ref().map_or(("", ""), |name| ("@", name.as_str()));
         let parts = [self.queue.as_str(), at, manager];
         out.open_field(tag, parts.iter().map(|part| part.len()).sum());
-        parts.iter().for_each(|part| out.append(part.as_bytes()));
+        for part in parts {
+            out.append(part.as_bytes());
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Names in which `*` stands for any run of characters.
+//! Matches names against patterns in which `*` stands for any run of characters.
 
 use super::name::BadName;
 use super::{Address, Name};
@@ -13,7 +13,7 @@ impl Pattern {
         fits(&self.0, name.as_str())
     }
 
-    /// The one name that it matches, if it has no `*`.
+    /// Returns the one name that the pattern matches, if it has no `*`.
     pub fn name(&self) -> Option<Name> {
         self.0.parse().ok()
     }
@@ -46,13 +46,18 @@ pub(crate) fn matches_partner(patterns: &[Pattern], partner: &Name) -> bool {
 /// Whether `text` matches a pattern in which `*` stands for any run of characters.
 pub fn fits(pattern: &str, text: &str) -> bool {
     let mut parts = pattern.split('*');
-    let Some(rest) = parts.next().and_then(|first| text.strip_prefix(first)) else { return false };
-    let Some(last) = parts.next_back() else { return rest.is_empty() };
-    let rest = parts.try_fold(rest, |rest, part| Some(rest.split_once(part)?.1));
-    rest.is_some_and(|rest| rest.ends_with(last))
+    let prefix = parts.next().unwrap_or_default();
+    let Some(mut rest) = text.strip_prefix(prefix) else { return false };
+    let Some(suffix) = parts.next_back() else { return rest.is_empty() };
+    for part in parts {
+        let Some((_, after)) = rest.split_once(part) else { return false };
+        rest = after;
+    }
+    rest.ends_with(suffix)
 }
 
-/// `QUEUE`, which is on this manager alone, or `QUEUE@MANAGER`.
+/// A pattern for addresses. `QUEUE` matches only on this agent, and `QUEUE@MANAGER` on the agents
+/// that match.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AddressPattern {
     queue: Pattern,
@@ -60,11 +65,12 @@ pub struct AddressPattern {
 }
 
 impl AddressPattern {
-    /// The one queue of this manager that it matches, if it is written so.
+    /// Returns the one local queue that the pattern names, if it has no `*` and no `@`.
     pub fn local_name(&self) -> Option<Name> {
         self.queue.name().filter(|_| self.manager.is_none())
     }
 
+    /// Whether the pattern matches the address, as the agent `here` sees them both.
     pub fn matches(&self, address: &Address, here: &Name) -> bool {
         let manager = address.manager.as_ref().unwrap_or(here);
         self.queue.matches(&address.queue)

@@ -1,4 +1,4 @@
-//! Why something was refused, in a word for scripts and a sentence for people.
+//! Says why something was refused, in a word for scripts and a sentence for people.
 
 use super::text::serde_as_text;
 use serde::{Deserialize, Serialize};
@@ -8,7 +8,7 @@ use std::str::FromStr;
 
 macro_rules! reasons {
     ($($variant:ident $word:literal,)*) => {
-        /// The words are stable. They are what is stored, sent and printed.
+        /// Why something was refused. The words are stored, sent and printed, so they never change.
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum Reason {
             $($variant,)*
@@ -24,6 +24,7 @@ macro_rules! reasons {
                 }
             }
 
+            /// Returns a "did you mean" for a word that is not a known reason, or an empty string.
             pub fn suggestion(word: &str) -> String {
                 super::text::suggestion(word, [$($word,)*])
             }
@@ -85,6 +86,7 @@ impl Reason {
         matches!(self, Self::QueueFull | Self::DiskFull | Self::PutInhibited)
     }
 
+    /// Adds the sentence that explains the reason to a person.
     pub fn because(self, detail: impl Into<String>) -> Refusal {
         Refusal { reason: self, detail: detail.into() }
     }
@@ -96,6 +98,7 @@ impl fmt::Display for Reason {
     }
 }
 
+/// A reason, with a sentence that explains it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{detail} ({reason})")]
 pub struct Refusal {

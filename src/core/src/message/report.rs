@@ -1,22 +1,23 @@
-//! Reports: the messages in which a queue manager tells a putter what became of its message.
+//! Builds reports, the messages in which an agent tells a sender what became of its message.
 //!
 //! The option bits and the feedback numbers have IBM MQ's values, so that they need no mapping.
 
-use super::{Content, Context, Headers, Id, Name, Oversized, Refusal, Value};
+use super::{Content, Context, Headers, Id, Name, Oversized, Refusal};
 
 /// An undeliverable message is dropped, and does not become a dead letter.
 pub const DISCARD: u32 = 0x800_0000;
 /// A report has the original's id, and not a new one.
 const PASS_ID: u32 = 0x80;
-/// It has the original's correlation id as its own, and not the original's id.
+/// A report's correlation id is the original's correlation id, and not the original's id.
 const PASS_CORRELATION_ID: u32 = 0x40;
-/// It has what is left of the original's lifetime, and its wish to be discarded.
+/// A report inherits what is left of the original's lifetime, and its [`DISCARD`] option.
 const PASS_DISCARD_AND_EXPIRY: u32 = 0x4000;
-/// The lifetime of such a report about a message that has none left, in milliseconds.
-const GRACE: u64 = 60_000;
-/// How much of the body [`Excerpt::Start`] is.
-const START: usize = 100;
+/// The lifetime of such a report if the original has none left.
+const GRACE_MILLIS: u64 = 60_000;
+/// How many bytes of the body [`Excerpt::Start`] carries.
+const EXCERPT_LEN: usize = 100;
 
+/// The event that a report tells of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Arrival,
@@ -34,41 +35,64 @@ pub enum Excerpt {
 }
 
 impl Kind {
-    /// Its word, the lowest of its three option bits, and its feedback.
-    fn facts(self) -> (&'static str, u32, u32) {
+    fn word(self) -> &'static str {
         match self {
-            Self::Arrival => ("arrival", 8, 259),
-            Self::Delivery => ("delivery", 11, 260),
-            Self::Expiry => ("expiry", 21, 258),
-            Self::Exception => ("exception", 24, 0),
+            Self::Arrival => "arrival",
+            Self::Delivery => "delivery",
+            Self::Expiry => "expiry",
+            Self::Exception => "exception",
         }
     }
 
-    /// The option bits that ask for it.
-    pub fn option(self, excerpt: Excerpt) -> u32 {
-        (excerpt as u32) << self.facts().1
+    /// Returns the position of the lowest of this kind's three option bits.
+    fn option_shift(self) -> u32 {
+        match self {
+            Self::Arrival => 8,
+            Self::Delivery => 11,
+            Self::Expiry => 21,
+            Self::Exception => 24,
+        }
     }
 
-    /// None unless `options` ask for it.
+    fn feedback(self) -> u32 {
+        match self {
+            Self::Arrival => 259,
+            Self::Delivery => 260,
+            Self::Expiry => 258,
+            Self::Exception => 0,
+        }
+    }
+
+    /// Returns the option bits that ask for this kind of report.
+    pub fn option(self, excerpt: Excerpt) -> u32 {
+        (excerpt as u32) << self.option_shift()
+    }
+
+    /// Returns how much of the body the report carries, or `None` if `options` ask for no such
+    /// report.
     pub fn excerpt(self, options: u32) -> Option<Excerpt> {
         let is_asked = |&excerpt: &Excerpt| options & self.option(excerpt) == self.option(excerpt);
         [Excerpt::All, Excerpt::Start, Excerpt::None].into_iter().find(is_asked)
     }
 }
 
+/// Whether `options` ask for any kind of report.
 pub fn is_wanted(options: u32) -> bool {
     [Kind::Arrival, Kind::Delivery, Kind::Expiry, Kind::Exception]
         .iter()
         .any(|kind| kind.excerpt(options).is_some())
 }
 
-/// What a report or a response takes from the message that it is about. `new` is for its id.
-pub fn answer_to(about: &Headers, new: Id) -> Headers {
+/// Returns the headers that a report or a reply takes from the message that it is about. It gets
+/// `new_id` unless the original's id is to be passed on.
+pub fn answer_to(about: &Headers, new_id: Id) -> Headers {
     let passes = |option| about.report & option != 0;
+    let passed_id = if passes(PASS_ID) { about.id.clone() } else { None };
+    let correlation_id =
+        if passes(PASS_CORRELATION_ID) { &about.correlation_id } else { &about.id };
     Headers {
-        id: about.id.clone().filter(|_| passes(PASS_ID)).or(Some(new)),
-        correlation_id: if passes(PASS_CORRELATION_ID) { &about.correlation_id } else { &about.id }
-            .clone(),
+        id: Some(passed_id.unwrap_or(new_id)),
+        correlation_id: correlation_id.clone(),
         priority: about.priority,
         persistent: about.persistent,
         report: if passes(PASS_DISCARD_AND_EXPIRY) { about.report & DISCARD } else { 0 },
@@ -77,13 +101,13 @@ pub fn answer_to(about: &Headers, new: Id) -> Headers {
     }
 }
 
-/// When that ends, if the original has these options and this expiry.
+/// Returns when a report or a reply expires, given the original's options and expiry.
 pub fn expiry(options: u32, original: Option<u64>, now: u64) -> Option<u64> {
     let passed = original.filter(|_| options & PASS_DISCARD_AND_EXPIRY != 0);
-    passed.map(|end| if end > now { end } else { now + GRACE })
+    passed.map(|end| if end > now { end } else { now + GRACE_MILLIS })
 }
 
-/// What happened, and where.
+/// What happened to a message, and where.
 pub struct Report<'a> {
     pub kind: Kind,
     pub id: Id,
@@ -95,40 +119,44 @@ pub struct Report<'a> {
 }
 
 impl Report<'_> {
-    /// What it says is in properties, since a signature covers those and not the feedback.
+    /// Builds the report about `original`. The facts go in properties, because a signature covers
+    /// those and not the feedback.
     pub fn about(self, original: &Content, excerpt: Excerpt) -> Result<Content, Oversized> {
-        let ((word, _, feedback), about) = (self.kind.facts(), original.headers());
-        let said = [
-            ("report", Some(word.into())),
-            ("manager", Some(self.manager.to_string())),
-            ("queue", Some(self.queue)),
-            ("reason", self.why.map(|why| why.reason.to_string())),
-            ("detail", self.why.map(|why| why.detail.clone())),
+        let about = original.headers();
+        let mut properties = vec![
+            ("report".into(), self.kind.word().into()),
+            ("manager".into(), self.manager.as_str().into()),
+            ("queue".into(), self.queue.into()),
         ];
-        let property = |(name, text): (&str, Option<_>)| Some((name.into(), Value::String(text?)));
-        let answer = answer_to(&about, self.id);
+        if let Some(why) = self.why {
+            properties.push(("reason".into(), why.reason.as_str().into()));
+            properties.push(("detail".into(), why.detail.as_str().into()));
+        }
+        let reply = answer_to(&about, self.id);
         let mut headers = Headers {
             message_type: Some("report".into()),
-            feedback,
-            properties: said.into_iter().filter_map(property).collect(),
+            feedback: self.kind.feedback(),
+            properties,
             context: about.context.with_origin(Context {
                 application_type: Some("manager".into()),
                 application: Some(self.manager.to_string()),
                 put_time: Some(self.time),
                 ..Context::default()
             }),
-            ..answer
+            ..reply
         };
         let body = original.body();
         let body = match excerpt {
             Excerpt::None => &[],
-            Excerpt::Start => &body[..body.len().min(START)],
+            Excerpt::Start => &body[..body.len().min(EXCERPT_LEN)],
             Excerpt::All => body,
         };
-        // A part of a text may end in the middle of a character.
+        // Part of a text may end in the middle of a character, so only a whole body keeps its type.
         if body.len() == original.body().len() {
-            (headers.body_kind, headers.charset) = (about.body_kind, about.charset);
-            (headers.content_type, headers.format) = (about.content_type, about.format);
+            headers.body_kind = about.body_kind;
+            headers.charset = about.charset;
+            headers.content_type = about.content_type;
+            headers.format = about.format;
         }
         Content::new(&headers, body)
     }

@@ -1,3 +1,5 @@
+//! Tests of the encoding of messages, and of names and patterns.
+
 use super::fields::{Malformed, WriteFields};
 use super::fuzz::{every_header, full_envelope};
 use super::*;
@@ -117,7 +119,7 @@ fn names_follow_the_rules() {
 }
 
 #[test]
-fn control_characters_are_shown_not_obeyed() {
+fn control_characters_are_escaped() {
     assert_eq!(text::printable("é\n\x1b[2J\u{202e}"), "é\\n\\u{1b}[2J\\u{202e}");
 }
 

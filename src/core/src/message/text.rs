@@ -1,9 +1,9 @@
-//! Wording that every layer's messages share.
+//! Formats text for people, in the same way in every layer.
 
 use std::borrow::Cow;
 use std::time::Duration;
 
-/// Control characters, line separators, and those that reverse the text after them.
+/// Whether this is a control character, a line separator, or one that reverses the text after it.
 pub fn is_unprintable(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
@@ -14,9 +14,15 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(is_unprintable) {
         return text.into();
     }
-    let show =
-        |c: char| if is_unprintable(c) { c.escape_default().to_string() } else { c.to_string() };
-    text.chars().map(show).collect::<String>().into()
+    let mut escaped = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_unprintable(c) {
+            escaped.extend(c.escape_default());
+        } else {
+            escaped.push(c);
+        }
+    }
+    escaped.into()
 }
 
 /// Cuts a partner's or an exit's explanation to a length that is safe to store and send.
@@ -24,27 +30,28 @@ pub fn clipped(text: &str) -> String {
     text[..text.floor_char_boundary(1000)].to_owned()
 }
 
-/// The known word that `word` is most likely a slip for.
+/// Returns the known word of which `word` is most likely a misspelling.
 pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = clipped(word).to_lowercase();
     known
         .into_iter()
         .map(|candidate| (strsim::jaro_winkler(&word, &candidate.to_lowercase()), candidate))
-        .filter(|(likeness, _)| *likeness > 0.75)
+        .filter(|(similarity, _)| *similarity > 0.75)
         .max_by(|a, b| a.0.total_cmp(&b.0))
         .map(|(_, candidate)| candidate)
 }
 
-/// `"; did you mean X?"`, or nothing.
+/// Returns `"; did you mean X?"`, or an empty string if no known word is near.
 pub fn suggestion<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     nearest(word, known).map(|near| format!("; did you mean {near}?")).unwrap_or_default()
 }
 
+/// Removes what [`suggestion`] has added.
 pub fn without_suggestion(text: &str) -> &str {
     text.split_once("; did you mean ").map_or(text, |(before, _)| before)
 }
 
-/// `1 message`, `2 messages`.
+/// Counts a noun, as in `1 message` and `2 messages`.
 pub fn count(n: impl TryInto<u64>, noun: &str) -> String {
     match n.try_into().unwrap_or(u64::MAX) {
         1 => format!("1 {noun}"),
@@ -64,14 +71,14 @@ pub fn duration(duration: Duration) -> String {
     }
 }
 
-/// RFC 3339 in UTC, from milliseconds since 1970.
+/// Formats milliseconds since 1970 as RFC 3339, in UTC.
 pub fn timestamp(ms: u64) -> String {
     const END_OF_9999: u64 = 253_402_300_799_999;
     let time = std::time::UNIX_EPOCH + Duration::from_millis(ms.min(END_OF_9999));
     humantime::format_rfc3339_millis(time).to_string()
 }
 
-/// For a type that has `Display` and `FromStr`.
+/// Implements `Serialize` and `Deserialize` through a type's `Display` and `FromStr`.
 macro_rules! serde_as_text {
     ($type:ty) => {
         impl serde::Serialize for $type {

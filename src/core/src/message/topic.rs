@@ -1,4 +1,5 @@
-//! Topics, and the patterns that subscribers name them by. Both are compared byte for byte.
+//! Defines topics, and the patterns by which subscribers name them. Both are compared byte for
+//! byte.
 
 use super::text::{is_unprintable, serde_as_text};
 use std::fmt;
@@ -8,18 +9,19 @@ use std::sync::Arc;
 const MAX_LEN: usize = 1024;
 const MAX_LEVELS: usize = 64;
 
-/// As a whole level, it stands for one level.
+/// As a whole level of a pattern, this matches any one level.
 pub const ONE: &str = "+";
-/// As the whole last level, it stands for any number of levels, or none.
+/// As the whole last level of a pattern, this matches any number of levels, including none.
 pub const REST: &str = "#";
 
 serde_as_text!(Topic);
 serde_as_text!(TopicPattern);
 
-/// Levels with `/` between them.
+/// A topic, which is a series of levels separated by `/`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Topic(Arc<str>);
 
+/// A topic in which levels may be wildcards.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TopicPattern(Arc<str>);
 
@@ -34,7 +36,7 @@ pub enum BadTopic {
     #[error("a level that is + or # is a wildcard, and only a subscriber may use one")]
     Wildcard,
     #[error("# stands for all further levels, so it must be the last; + stands for one")]
-    EarlyRest,
+    HashNotLast,
 }
 
 fn check(text: &str) -> Result<(), BadTopic> {
@@ -54,6 +56,7 @@ impl Topic {
 }
 
 impl TopicPattern {
+    /// Returns the pattern that matches every topic.
     pub fn all() -> Self {
         Self(REST.into())
     }
@@ -66,7 +69,7 @@ impl TopicPattern {
         covers(&self.0, &topic.0)
     }
 
-    /// Whether it matches every topic that `other` does.
+    /// Whether this pattern matches every topic that `other` matches.
     pub fn covers(&self, other: &Self) -> bool {
         covers(&self.0, &other.0)
     }
@@ -107,7 +110,7 @@ impl FromStr for TopicPattern {
     fn from_str(text: &str) -> Result<Self, BadTopic> {
         check(text)?;
         let is_early = text.rsplit('/').skip(1).any(|level| level == REST);
-        if is_early { Err(BadTopic::EarlyRest) } else { Ok(Self(text.into())) }
+        if is_early { Err(BadTopic::HashNotLast) } else { Ok(Self(text.into())) }
     }
 }
 
@@ -166,6 +169,6 @@ mod tests {
         ] {
             assert_eq!(text.parse::<Topic>(), Err(why));
         }
-        assert_eq!("#/a".parse::<TopicPattern>(), Err(BadTopic::EarlyRest));
+        assert_eq!("#/a".parse::<TopicPattern>(), Err(BadTopic::HashNotLast));
     }
 }

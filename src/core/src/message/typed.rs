@@ -1,9 +1,10 @@
-//! What people type about messages, as an option of a command or a parameter of a URL.
+//! Parses what people type about messages, as an option of a command or a parameter of a URL.
 
 use super::{Priority, Reason, Selector, Value};
 use serde_json::Value as Json;
 use std::time::Duration;
 
+/// Parses a duration that is not zero.
 pub fn lifetime(text: &str) -> Result<Duration, String> {
     let lifetime = duration(text)?;
     if lifetime.as_millis() == 0 {
@@ -25,10 +26,11 @@ pub fn priority(text: &str) -> Result<Priority, &'static str> {
         .ok_or("a priority is a number from 0 to 9")
 }
 
+/// Parses `KEY=TEXT`, `KEY:=JSON` or `KEY:TYPE=VALUE`.
 pub fn property(text: &str) -> Result<(String, Value), String> {
     let (key, value) = text.split_once('=').ok_or("write KEY=TEXT or KEY:=JSON")?;
     let (key, value) = match key.rsplit_once(':') {
-        Some((key, kind)) => (key, of_type(kind, value)?),
+        Some((key, kind)) => (key, parse_typed(kind, value)?),
         None => (key, Value::String(value.into())),
     };
     match key {
@@ -40,6 +42,7 @@ pub fn property(text: &str) -> Result<(String, Value), String> {
     }
 }
 
+/// Returns the properties, unless one of them is given twice.
 pub fn distinct(properties: &[(String, Value)]) -> Result<Vec<(String, Value)>, String> {
     let mut seen = std::collections::BTreeSet::new();
     match properties.iter().find(|(key, _)| !seen.insert(key)) {
@@ -48,16 +51,16 @@ pub fn distinct(properties: &[(String, Value)]) -> Result<Vec<(String, Value)>, 
     }
 }
 
-fn of_type(kind: &str, text: &str) -> Result<Value, String> {
+fn parse_typed(kind: &str, text: &str) -> Result<Value, String> {
     let value = match &*kind.to_lowercase() {
-        "" => return from_json(text),
+        "" => return parse_json(text),
         "boolean" => text.to_lowercase().parse().ok().map(Value::Bool),
         "byte" => text.parse().ok().map(Value::I8),
         "short" => text.parse().ok().map(Value::I16),
         "int" => text.parse().ok().map(Value::I32),
         "long" => text.parse().ok().map(Value::I64),
-        "float" => text.parse().ok().filter(|it: &f32| it.is_finite()).map(Value::F32),
-        "double" => text.parse().ok().filter(|it: &f64| it.is_finite()).map(Value::F64),
+        "float" => text.parse().ok().filter(|number: &f32| number.is_finite()).map(Value::F32),
+        "double" => text.parse().ok().filter(|number: &f64| number.is_finite()).map(Value::F64),
         "string" => Some(Value::String(text.into())),
         _ => {
             return Err(format!(
@@ -69,18 +72,22 @@ fn of_type(kind: &str, text: &str) -> Result<Value, String> {
     value.ok_or_else(|| format!("the value is not of the type {kind}, or does not fit it"))
 }
 
-fn from_json(text: &str) -> Result<Value, String> {
-    let whole = !text.contains(['.', 'e', 'E']);
-    match serde_json::from_str(text)
-        .map_err(|error| format!("it is not JSON ({error}); for text, write KEY=TEXT"))?
-    {
+fn parse_json(text: &str) -> Result<Value, String> {
+    let json = serde_json::from_str(text)
+        .map_err(|error| format!("it is not JSON ({error}); for text, write KEY=TEXT"))?;
+    match json {
         Json::Null => Ok(Value::Null),
         Json::Bool(flag) => Ok(Value::Bool(flag)),
         Json::String(text) => Ok(Value::String(text)),
-        Json::Number(n) => (n.as_i64().map(Value::I64))
-            .or(n.as_u64().map(Value::U64))
-            .or(n.as_f64().filter(|_| !whole).map(Value::F64))
-            .ok_or("the number does not fit 64 bits; write it as text, KEY=TEXT".into()),
+        Json::Number(number) => {
+            // An integer that is too large is refused, rather than rounded to a float.
+            let is_float = text.contains(['.', 'e', 'E']);
+            let integer = number.as_i64().map(Value::I64).or(number.as_u64().map(Value::U64));
+            let float = number.as_f64().filter(|_| is_float).map(Value::F64);
+            integer
+                .or(float)
+                .ok_or("the number does not fit 64 bits; write it as text, KEY=TEXT".into())
+        }
         Json::Array(_) | Json::Object(_) => {
             Err("a property is one value, not a list or an object; write it as text, KEY=TEXT"
                 .into())
@@ -92,10 +99,10 @@ pub fn selector(text: &str) -> Result<Selector, String> {
     if text.trim().is_empty() {
         return Err("the selector is empty; leave it out to take every message".into());
     }
-    text.parse::<Selector>().map_err(|bad| bad.picture())
+    text.parse::<Selector>().map_err(|error| error.report())
 }
 
-/// A slip must not pass for a reason that no message has.
+/// Parses a known reason. A misspelling must not pass for a reason that no message has.
 pub fn reason(word: &str) -> Result<Reason, String> {
     match word.to_lowercase().parse() {
         Ok(Reason::Other(_)) => {

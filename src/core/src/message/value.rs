@@ -1,4 +1,4 @@
-//! Typed ids and property values. Each is encoded as a type byte, then its data.
+//! Defines typed ids and property values. Each is encoded as a type byte followed by its data.
 
 use super::fields::{Field, Malformed, WriteFields};
 use bytes::Bytes;
@@ -22,29 +22,46 @@ const BYTES: u8 = 13;
 const UUID: u8 = 14;
 const TIMESTAMP: u8 = 15;
 
-/// A property's value. It keeps the exact type that the putter gave it.
+/// The value of a property, or one value in a map or a stream.
+///
+/// It keeps the exact type that its sender gave it, across every hop. Booleans, signed integers,
+/// floats, strings and `Vec<u8>` convert into it.
 #[derive(Clone, Debug, PartialEq)]
-#[allow(missing_docs, reason = "each is named for its type")]
 pub enum Value {
+    /// No value. This is not the same as a property that is absent.
     Null,
+    /// True or false.
     Bool(bool),
+    /// A signed 8-bit integer, which is `byte` in JMS.
     I8(i8),
+    /// A signed 16-bit integer, which is `short` in JMS.
     I16(i16),
+    /// A signed 32-bit integer, which is `int` in JMS.
     I32(i32),
+    /// A signed 64-bit integer, which is `long` in JMS.
     I64(i64),
+    /// An unsigned 8-bit integer.
     U8(u8),
+    /// An unsigned 16-bit integer.
     U16(u16),
+    /// An unsigned 32-bit integer.
     U32(u32),
+    /// An unsigned 64-bit integer.
     U64(u64),
+    /// A 32-bit floating-point number, which is `float` in JMS.
     F32(f32),
+    /// A 64-bit floating-point number, which is `double` in JMS.
     F64(f64),
+    /// Unicode text.
     String(String),
+    /// Uninterpreted bytes.
     Bytes(Bytes),
+    /// A UUID.
     Uuid(Uuid),
-    /// Milliseconds since 1970.
+    /// A time, in milliseconds since the start of 1970 in UTC.
     Timestamp(i64),
-    /// A type that has no variant, carried as it came. Type 16 is one value as AMQP 1.0 encodes
-    /// it, such as a character or a list.
+    /// A value of a type that has no variant, as the number of the type and the bytes that came.
+    /// Type 16 holds one value as AMQP 1.0 encodes it, such as a character or a list.
     Other(u8, Bytes),
 }
 
@@ -121,13 +138,19 @@ from_types! { Value:
 }
 from_types! { Id: &str => String, String => String, u64 => U64, Vec<u8> => Bytes, }
 
-/// A message, correlation or group id. It keeps its type, and is compared with others by its text.
+/// The id of a message or of a group, or a correlation id.
+///
+/// It keeps its type across every hop, and `==` compares the type too. Filters and selectors
+/// compare only the text that `Display` gives, so for them `Id::U64(7)` matches the string `"7"`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[allow(missing_docs, reason = "each is named for its type")]
 pub enum Id {
+    /// A binary id, as IBM MQ's programs use. Its text is lower-case hexadecimal.
     Bytes(Bytes),
+    /// An id that is text.
     String(String),
+    /// A UUID. Its text is in lower case, with hyphens.
     Uuid(Uuid),
+    /// A number. Its text is decimal.
     U64(u64),
 }
 

@@ -1,4 +1,4 @@
-//! What a client says to its agent, on the local socket or over a client channel.
+//! The commands that a client sends to its agent, on the local socket or over a client channel.
 //!
 //! A client may send commands without waiting. `Content` and `Stage` have no reply. A `Get` is
 //! answered by a `Got` whenever it has messages, and every other command by one reply, in order.
@@ -27,12 +27,13 @@ pub const MAX_FRAME: usize = MAX_BODY + FRAME_ALLOWANCE;
 pub const MAX_BATCH: usize = 4000;
 /// No message is added to such a batch once it has reached this size.
 pub const BATCH_BYTES: usize = 4 << 20;
-/// The same two limits for a transaction or an atomic put.
+/// The most messages in a transaction or an atomic put.
 pub const MAX_PUT: usize = 100_000;
+/// No message is added to a transaction or an atomic put once it has reached this size.
 const PUT_BYTES: usize = MAX_BODY;
-/// Of one connection.
+/// The most readers that one connection may have open.
 pub const MAX_READERS: usize = 1024;
-/// Bounds what a client that never acknowledges can make the agent remember.
+/// This bounds what a client that never acknowledges can make the agent remember.
 pub const MAX_LEASES: usize = 1 << 16;
 
 const HELLO: u8 = 32;
@@ -41,7 +42,7 @@ const PUT: u8 = 34;
 const GET: u8 = 35;
 const COMMIT: u8 = 36;
 const BROWSE: u8 = 37;
-const ORDER: u8 = 38;
+const ADMIN: u8 = 38;
 const RELEASE: u8 = 39;
 const STAGE: u8 = 40;
 const OPEN: u8 = 41;
@@ -55,17 +56,20 @@ pub enum Command {
     Hello(Introduction),
     /// A message for the next `Put` or `Stage`.
     Content(NewMessage),
+    /// Stores the messages that have been sent as `Content`.
     Put(Box<PutOptions>),
-    /// As `Put`, for the next `Commit`.
+    /// Works like `Put`, but holds the messages until the next `Commit`.
     Stage(Box<PutOptions>),
-    /// Makes what is staged and removes these leased messages, all or nothing.
+    /// Stores the staged messages and removes these leased ones, all or nothing.
     Commit(Vec<u64>),
-    /// Messages that the program has not seen do not count as delivered.
+    /// Returns leased messages to their queues. Those that the program has not seen do not count as
+    /// delivered.
     Release {
         leases: Vec<u64>,
         were_seen: bool,
     },
-    /// A reader, under a number that the client chooses. It must be closed even if this is refused.
+    /// Opens a reader, under a number that the client chooses. It must be closed even if this is
+    /// refused.
     Open(u32, Box<ReadFrom>),
     /// Leases messages until they are removed or released, or the connection ends.
     Get {
@@ -73,15 +77,18 @@ pub enum Command {
         max: usize,
         wait: Duration,
     },
-    /// Makes an open reader the only one of its queue, but for those of its own connection.
+    /// Gives an open reader exclusive use of its queue. Other readers of the same connection may
+    /// still use it.
     Claim(u32),
     Close(u32),
     Browse(Box<Browse>),
     MakeTemporary,
     DeleteTemporary(Name),
+    /// An operator's request, or an inquiry.
     Order(Box<AdminRequest>),
 }
 
+/// The first command on a connection.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Introduction {
     pub version: u32,
@@ -90,6 +97,7 @@ pub struct Introduction {
     pub password: Option<Password>,
 }
 
+/// A password, which `Debug` hides.
 #[derive(Clone, PartialEq)]
 pub struct Password(pub String);
 
@@ -99,6 +107,7 @@ impl std::fmt::Debug for Password {
     }
 }
 
+/// A message that is about to be put.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NewMessage {
     pub content: Content,
@@ -106,11 +115,12 @@ pub struct NewMessage {
     pub dedupe: Option<Box<Dedupe>>,
 }
 
+/// What is needed to recognise a repeated put.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Dedupe {
     pub key: DedupeKey,
-    /// The agent fills this in, and a client has no say in it. It is None for root and the agent's
-    /// own user, who share their keys.
+    /// The user whose key this is. The agent fills it in, and a client cannot set it. It is `None`
+    /// for root and the agent's own user, who share their keys.
     pub owner: Option<String>,
     pub taken_from: Option<TakenFrom>,
 }
@@ -123,9 +133,9 @@ pub enum TakenFrom {
     Lease { n: u64, id: String },
     /// The put is a copy of the message with this `n`, which carried the same key.
     Delivery(u64),
-    /// An HTTP caller has named the lease that has this session.
+    /// An HTTP client has named the lease that has this session.
     Session(u64),
-    /// An HTTP caller has named no lease, and its user's leases have these sessions.
+    /// An HTTP client has named no lease, and its user's leases have these sessions.
     PerhapsSessions(Vec<u64>),
 }
 
@@ -143,7 +153,7 @@ impl Dedupe {
     }
 
     fn read(frame: &Record) -> Result<Option<Box<Self>>, Malformed> {
-        let lease = frame.get(3).map(|n| n.number()).transpose()?.zip(frame.text(4)?);
+        let lease = frame.optional_number(3)?.zip(frame.text(4)?);
         let taken_from = lease.map(|(n, id)| TakenFrom::Lease { n, id });
         Ok(frame.text(2)?.map(|key| Box::new(Self { key, owner: None, taken_from })))
     }
@@ -155,7 +165,7 @@ impl From<Content> for NewMessage {
     }
 }
 
-/// How much a client has sent that waits to be stored as one.
+/// Counts what a client has sent for one transaction or atomic put.
 #[derive(Default)]
 pub struct Gathered {
     pub messages: usize,
@@ -163,6 +173,7 @@ pub struct Gathered {
 }
 
 impl Gathered {
+    /// Counts one more message, or refuses it if a limit has been reached.
     pub fn add(&mut self, NewMessage { content, .. }: &NewMessage) -> Result<(), Refusal> {
         if self.messages >= MAX_PUT || self.bytes >= PUT_BYTES {
             return Err(Reason::TooBig.because(format!(
@@ -179,36 +190,38 @@ impl Gathered {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct PutOptions {
-    /// Each message goes to all of them, or to none.
+    /// Each message goes to all of these addresses, or to none.
     pub to: Vec<Address>,
-    /// In place of `to`.
+    /// A publication has this in place of `to`.
     pub topic: Option<Topic>,
     pub retain: bool,
-    /// Fail if the put before this did, so that a stream has no gaps.
+    /// The put fails if the one before it did, so that a stream has no gaps.
     pub follows: bool,
-    /// Store all of the messages, or none.
+    /// Either all of the messages are stored, or none is.
     pub atomic: bool,
     pub expiry: Option<Duration>,
-    /// No reader gets it for so long.
+    /// No reader gets the messages until this time has passed.
     pub delay: Option<Duration>,
     pub context: ContextChoice,
-    /// The names that the publisher goes by, for [`Subscribe::ignores`].
+    /// The names by which the publisher is known, for subscriptions that ignore their own
+    /// publications.
     #[serde(skip)]
     pub publisher: Vec<String>,
-    /// In a commit, a message that its queue refuses becomes a dead letter, and fails nothing.
+    /// In a commit, a message that its queue refuses becomes a dead letter, and the commit still
+    /// succeeds.
     #[serde(skip)]
     pub sets_aside: bool,
 }
 
-/// Where a message's context comes from. The agent fills in what this leaves.
+/// Where a message's context comes from. The agent fills in the rest.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum ContextChoice {
     #[default]
     Default,
     None,
-    /// From the content that the client sends.
+    /// It is taken from the content that the client sends.
     Set(ContextPart),
-    /// From a message that the same user holds, on any connection.
+    /// It is taken from a message that the same user has leased, on any connection.
     Pass {
         part: ContextPart,
         lease: u64,
@@ -222,6 +235,7 @@ pub enum ContextPart {
     All,
 }
 
+/// What a reader reads.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub enum ReadFrom {
@@ -235,30 +249,32 @@ impl From<Address> for ReadFrom {
     }
 }
 
+/// A request to create or resume a subscription.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Subscribe {
     pub topic: TopicPattern,
     pub selector: Option<Selector>,
-    /// A durable or shared one has one.
+    /// Only a durable or shared subscription has a name.
     pub name: Option<String>,
     pub durable: bool,
     pub shared: bool,
-    /// If it is made now, it does not begin with the retained publications.
+    /// If the subscription is created now, it does not begin with the retained publications.
     pub new_only: bool,
-    /// Publications go there, and not to its reader.
+    /// Publications go to this queue, and not to the subscription's reader.
     #[serde(default)]
     pub queue: Option<Address>,
-    /// Its user may do only what `[[access]]` lists, which is checked for each delivery to `queue`.
+    /// The user may do only what `[[access]]` lists, which is checked for each delivery to `queue`.
     #[serde(skip)]
     pub is_restricted: bool,
-    /// It takes nothing from the publisher of this name.
+    /// The subscription gets nothing from the publisher of this name.
     #[serde(skip)]
     pub ignores: Option<String>,
-    /// It takes the place of an unread one of its name and kind that asks for something else.
+    /// The subscription replaces one of the same name and kind that asks for something else, if
+    /// nobody is reading that.
     #[serde(skip)]
     pub replaces: bool,
-    /// A durable subscription with none lasts until it is removed.
+    /// A durable subscription without this lasts until it is removed.
     #[serde(skip)]
     pub expiry: Option<SubscriptionExpiry>,
 }
@@ -266,7 +282,7 @@ pub struct Subscribe {
 /// When a durable subscription ends by itself, if nobody reads it again.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct SubscriptionExpiry {
-    /// The timeout runs from the end of the last reader's connection, and not from its own end.
+    /// The timeout starts when the last reader's connection ends, and not when that reader closes.
     pub waits_for_connection: bool,
     pub timeout: Duration,
 }
@@ -289,7 +305,7 @@ impl From<TopicPattern> for Subscribe {
     }
 }
 
-/// One page, which may be empty though more follow.
+/// A request for one page of messages. A page may be empty even though more follow.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Browse {
@@ -300,11 +316,13 @@ pub struct Browse {
     pub among: Among,
 }
 
+/// Which messages a browse looks at.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Among {
     All,
     InDoubt,
-    /// Those that a get could have: neither held nor delayed, and none while gets are inhibited.
+    /// Only those that a get could return: neither leased nor delayed, and none while gets are
+    /// inhibited.
     Free,
 }
 
@@ -318,15 +336,15 @@ impl Browse {
 pub type Cursor = Box<[u64; Lane::COUNT]>;
 
 impl Command {
-    /// Whether it matters, once the connection has ended, if it was carried out.
+    /// Whether the command has effects that remain after the connection has ended.
     pub fn may_outlast_connection(&self) -> bool {
         match self {
             Self::Put(_) | Self::Commit(_) => true,
             Self::Open(_, from) => {
                 matches!(**from, ReadFrom::Topic(Subscribe { durable: true, .. }))
             }
-            Self::Order(order) => !matches!(
-                **order,
+            Self::Order(request) => !matches!(
+                **request,
                 AdminRequest::Status | AdminRequest::Route(_) | AdminRequest::Inquire(_)
             ),
             _ => false,
@@ -334,7 +352,11 @@ impl Command {
     }
 
     pub fn encode(&self, chunks: &mut Chunks) {
-        let numbers = |all: &[u64], out: &mut Vec<u8>| all.iter().for_each(|&n| out.number(1, n));
+        let write_leases = |leases: &[u64], out: &mut Vec<u8>| {
+            for &lease in leases {
+                out.number(1, lease);
+            }
+        };
         match self {
             Self::Hello(hello) => chunks.frame(HELLO, |out| {
                 out.number(1, hello.version);
@@ -352,9 +374,9 @@ impl Command {
             }
             Self::Put(options) => chunks.frame(PUT, |out| write_json(options, out)),
             Self::Stage(options) => chunks.frame(STAGE, |out| write_json(options, out)),
-            Self::Commit(leases) => chunks.frame(COMMIT, |out| numbers(leases, out)),
+            Self::Commit(leases) => chunks.frame(COMMIT, |out| write_leases(leases, out)),
             Self::Release { leases, were_seen } => chunks.frame(RELEASE, |out| {
-                numbers(leases, out);
+                write_leases(leases, out);
                 out.nonzero(2, *were_seen);
             }),
             Self::Open(reader, from) => chunks.frame(OPEN, |out| {
@@ -371,7 +393,7 @@ impl Command {
             Self::Browse(browse) => chunks.frame(BROWSE, |out| write_json(browse, out)),
             Self::MakeTemporary => chunks.frame(MAKE_TEMPORARY, |_| {}),
             Self::DeleteTemporary(name) => chunks.frame(DELETE_TEMPORARY, |out| out.field(1, name)),
-            Self::Order(order) => chunks.frame(ORDER, |out| write_json(order, out)),
+            Self::Order(request) => chunks.frame(ADMIN, |out| write_json(request, out)),
         }
     }
 
@@ -407,7 +429,7 @@ impl Command {
             BROWSE => Self::Browse(read_json(&frame)?),
             MAKE_TEMPORARY => Self::MakeTemporary,
             DELETE_TEMPORARY => Self::DeleteTemporary(frame.need(1, "queue")?.text()?),
-            ORDER => Self::Order(read_json(&frame)?),
+            ADMIN => Self::Order(read_json(&frame)?),
             kind => return Err(Malformed::UnknownKind(kind)),
         })
     }

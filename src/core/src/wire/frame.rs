@@ -1,13 +1,14 @@
-//! The frames of a channel.
+//! Defines and encodes the frames that the two ends of a channel exchange.
 
-use super::{Chunks, MAX_SEGMENT, Probe, RawFrame, RouteStep, read_json, write_json};
+use super::{
+    Chunks, CloseKind, CloseReason, MAX_SEGMENT, Probe, RawFrame, RouteStep, read_json, write_json,
+};
 use crate::message::fields::{self, Malformed, Record, WriteFields};
 use crate::message::text::clipped;
 use crate::message::{
     Content, Envelopes, Lane, MAX_ENVELOPE, Message, Position, Priority, QueueId, RunId, StoreId,
 };
 use bytes::Bytes;
-use std::fmt;
 
 const HELLO: u8 = 1;
 const TOKEN: u8 = 2;
@@ -26,18 +27,20 @@ const PROBE: u8 = 14;
 const TRACE: u8 = 15;
 const WINDOW: u8 = 16;
 /// A later version may send kinds from here up without asking. They are skipped.
-const OPTIONAL: u8 = 128;
+const FIRST_OPTIONAL: u8 = 128;
 const CLOCK: u8 = 129;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Frame {
     /// An encoded [`super::Hello`]. The binding covers these exact bytes.
     Hello(Bytes),
-    /// A turn of the security exchange.
+    /// One turn of the security exchange.
     Token(Bytes),
-    /// A turn of the security exchange: this end is content.
+    /// A turn of the security exchange in which this end says that it is satisfied.
     Accept,
+    /// The sending end asks for the marks with which it resolves the messages in doubt.
     Ask(ResyncRequest),
+    /// The receiving end's response to `Ask`.
     Marks(Marks),
     Message(Box<Transfer>),
     /// Each lane is settled and synced up to its `n`.
@@ -46,17 +49,18 @@ pub enum Frame {
     Heartbeat {
         progress: u64,
     },
+    /// The receiving end cannot take more messages for now, for this reason.
     Pause(String),
     Resume,
-    /// No more messages are to be sent, and those in flight settled or returned.
+    /// No more messages are to be sent, and those in flight are to be settled or returned.
     Finish(String),
-    /// Before the receiving end closes: it has stored nothing that it has not confirmed.
+    /// The receiving end is about to close, and has stored nothing that it has not confirmed.
     Return,
     Close(CloseReason),
-    /// From either end, and answered by the `Trace` of the same id.
+    /// Either end may send a probe. The `Trace` with the same id is the response.
     Probe(u64, Box<Probe>),
     Trace(u64, Vec<RouteStep>),
-    /// From the receiving end: how much of the agreed window to use from now on.
+    /// The receiving end says how much of the agreed window to use from now on.
     Window(Window),
     Clock(ClockReading),
 }
@@ -66,7 +70,7 @@ pub enum Frame {
 pub struct ClockReading {
     /// The wall clock of the end that sends this.
     pub wall: u64,
-    /// The age of its connection, which no change of the wall clock affects.
+    /// The age of that end's connection, which no change of the wall clock affects.
     pub age: u64,
     /// The `age` of the reading that this one answers.
     pub echo: Option<u64>,
@@ -81,34 +85,37 @@ pub struct Window {
 }
 
 impl Window {
-    /// Whether another message may follow those in flight. Its own size does not
-    /// count, so the largest always fits.
+    /// Whether another message may follow those in flight. Its own size does not count, so even the
+    /// largest message can be sent.
     pub fn admits(self, in_flight: Self) -> bool {
         in_flight.messages < self.messages && in_flight.bytes < self.bytes
     }
 
-    /// The lower of each.
+    /// Returns the lower of each limit.
     pub fn min(self, other: Self) -> Self {
         Self { messages: self.messages.min(other.messages), bytes: self.bytes.min(other.bytes) }
     }
 }
 
-/// Which marks the sending end needs. It names them, since a receiver keeps all for ever.
+/// The marks that the sending end needs. It names them, because a receiver keeps every mark for
+/// ever.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResyncRequest {
     pub store: StoreId,
     pub queue: QueueId,
     pub lanes: Vec<(Priority, RunId)>,
-    /// The run with which that store was opened. It tells two copies apart.
+    /// The run with which the sender's store was opened. It tells two copies of a store apart.
     pub opening: Option<RunId>,
     /// The store that last received from this queue, and how many messages it has confirmed.
     pub settled: Option<(StoreId, u64)>,
 }
 
+/// The marks that a [`ResyncRequest`] asked for.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Marks {
     pub store: StoreId,
     pub marks: Vec<Mark>,
+    /// The run with which the receiver's store was opened.
     pub opening: Option<RunId>,
     /// How many persistent messages of the sender's queue this store has settled.
     pub settled: Option<u64>,
@@ -121,6 +128,7 @@ pub struct Mark {
     pub position: Position,
 }
 
+/// A message on a channel, with its position in the sender's store.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Transfer {
     pub position: Position,
@@ -132,60 +140,9 @@ impl Transfer {
         self.message.content.lane()
     }
 
-    /// What it takes of the window. Both ends must reckon this alike.
+    /// Returns how many bytes of the window the message takes. Both ends must count this alike.
     pub fn size(&self) -> usize {
         self.message.envelope.encoded_len() + self.message.content.encoded().len()
-    }
-}
-
-/// Why a connection ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct CloseReason {
-    pub kind: CloseKind,
-    pub text: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CloseKind {
-    /// Something is wrong that a new connection may meet again.
-    Fault,
-    /// One end was stopped.
-    Stopped,
-    /// The link broke, fell silent or was replaced.
-    Lost,
-    /// An operator has to decide before messages can move.
-    Blocked,
-    /// Nothing has moved for `idle_disconnect`.
-    Idle,
-    /// A sender has hung up on a requester, and will call it.
-    CallingBack,
-}
-
-impl CloseKind {
-    pub fn because(self, text: impl Into<String>) -> CloseReason {
-        CloseReason { kind: self, text: text.into() }
-    }
-
-    fn code(self) -> u8 {
-        match self {
-            Self::Fault => 0,
-            Self::Stopped => 1,
-            Self::Lost => 2,
-            Self::Blocked => 3,
-            Self::Idle => 4,
-            Self::CallingBack => 5,
-        }
-    }
-
-    fn from_code(code: u64) -> Self {
-        let known = [Self::Stopped, Self::Lost, Self::Blocked, Self::Idle, Self::CallingBack];
-        known.into_iter().find(|kind| u64::from(kind.code()) == code).unwrap_or(Self::Fault)
-    }
-}
-
-impl fmt::Display for CloseReason {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.text)
     }
 }
 
@@ -217,7 +174,7 @@ impl Frame {
             Self::Hello(hello) => chunks.frame(HELLO, |out| out.extend_from_slice(hello)),
             Self::Token(token) => chunks.frame(TOKEN, |out| out.field(1, token)),
             Self::Accept => chunks.frame(ACCEPT, |_| {}),
-            Self::Ask(question) => chunks.frame(ASK, |out| write_question(question, out)),
+            Self::Ask(request) => chunks.frame(ASK, |out| write_resync_request(request, out)),
             Self::Marks(marks) => chunks.frame(MARKS, |out| write_marks(marks, out)),
             Self::Message(transfer) => {
                 let Transfer { position, message } = transfer.as_ref();
@@ -234,9 +191,9 @@ impl Frame {
             Self::Resume => chunks.frame(RESUME, |_| {}),
             Self::Finish(text) => chunks.frame(FINISH, |out| out.field(1, clipped(text))),
             Self::Return => chunks.frame(RETURN, |_| {}),
-            Self::Close(ending) => chunks.frame(CLOSE, |out| {
-                out.field(1, clipped(&ending.text));
-                out.number(2, ending.kind.code());
+            Self::Close(reason) => chunks.frame(CLOSE, |out| {
+                out.field(1, clipped(&reason.text));
+                out.number(2, reason.kind.code());
             }),
             Self::Probe(id, probe) => chunks.frame(PROBE, |out| {
                 write_json(probe, out);
@@ -259,15 +216,14 @@ impl Frame {
         }
     }
 
-    /// None for an optional frame of a later version.
+    /// Returns `None` for an optional frame of a later version.
     pub fn decode(raw: &RawFrame, envelopes: &mut Envelopes) -> Result<Option<Self>, Malformed> {
-        if raw.kind >= OPTIONAL && raw.kind != CLOCK {
+        if raw.kind >= FIRST_OPTIONAL && raw.kind != CLOCK {
             return Ok(None);
         }
         let frame = Record::new(fields::read(&raw.fields))?;
         let text = || frame.text::<String>(1).map(|text| clipped(&text.unwrap_or_default()));
-        let opening = |tag| frame.get(tag).map(|run| run.array().map(RunId)).transpose();
-        let number = |tag| frame.get(tag).map(|field| field.number()).transpose();
+
         Ok(Some(match raw.kind {
             HELLO => Self::Hello(raw.fields.clone()),
             TOKEN => Self::Token(frame.need(1, "token")?.bytes()),
@@ -276,18 +232,14 @@ impl Frame {
                 store: StoreId(frame.need(1, "store id")?.array()?),
                 queue: QueueId(frame.need(2, "queue id")?.array()?),
                 lanes: frame.list(3, read_lane_and_run)?,
-                opening: opening(4)?,
-                settled: frame
-                    .get(5)
-                    .map(|id| id.array().map(StoreId))
-                    .transpose()?
-                    .zip(number(6)?),
+                opening: frame.optional_array(4)?.map(RunId),
+                settled: frame.optional_array(5)?.map(StoreId).zip(frame.optional_number(6)?),
             }),
             MARKS => Self::Marks(Marks {
                 store: StoreId(frame.need(1, "store id")?.array()?),
                 marks: frame.list(2, read_mark)?,
-                opening: opening(3)?,
-                settled: number(4)?,
+                opening: frame.optional_array(3)?.map(RunId),
+                settled: frame.optional_number(4)?,
             }),
             MESSAGE => Self::Message(Box::new(read_transfer(&frame, raw.fields.len(), envelopes)?)),
             CONFIRM => Self::Confirm(
@@ -305,7 +257,7 @@ impl Frame {
             CLOCK => Self::Clock(ClockReading {
                 wall: frame.number(1)?,
                 age: frame.number(2)?,
-                echo: number(3)?,
+                echo: frame.optional_number(3)?,
                 wants_answer: frame.flag(4)?,
             }),
             kind => return Err(Malformed::UnknownKind(kind)),
@@ -313,17 +265,17 @@ impl Frame {
     }
 }
 
-fn write_question(question: &ResyncRequest, out: &mut Vec<u8>) {
-    out.field(1, question.store.0);
-    out.field(2, question.queue.0);
-    for (priority, run) in &question.lanes {
+fn write_resync_request(request: &ResyncRequest, out: &mut Vec<u8>) {
+    out.field(1, request.store.0);
+    out.field(2, request.queue.0);
+    for (priority, run) in &request.lanes {
         out.nested(3, |lane| {
             lane.number(1, *priority);
             lane.field(2, run.0);
         });
     }
-    out.optional(4, question.opening.map(|run| run.0));
-    if let Some((store, settled)) = question.settled {
+    out.optional(4, request.opening.map(|run| run.0));
+    if let Some((store, settled)) = request.settled {
         out.field(5, store.0);
         out.number(6, settled);
     }

@@ -1,5 +1,5 @@
-//! Any bytes, as what a partner, a client or an agent sends. However the reads fall, they must give
-//! the same frames, and those must mean the same once written again.
+//! Fuzzes the decoding of what a partner, a client or an agent sends. However the input is cut into
+//! reads, it must give the same frames, and those must mean the same once they are written again.
 
 use super::admin::{AdminRequest, AdminResponse};
 use super::command::{
@@ -7,8 +7,11 @@ use super::command::{
     Reply, Stored, Subscribe,
 };
 use super::notice::{Advert, MemberState, Notice, Offer};
-use super::segment::Segment;
-use super::*;
+use super::segment::{self, Segment};
+use super::{
+    Chunks, ClockReading, CloseKind, Frame, FrameReader, Hello, Mark, Marks, Probe, RawFrame,
+    ResyncRequest, RouteStep, Transfer, Window, WireError, command,
+};
 use crate::message::{
     Address, Content, Envelope, Filter, Headers, Lane, Message, Position, Priority, QueueId,
     Reason, RunId, StoreId,
@@ -23,15 +26,20 @@ pub fn check(input: &[u8]) {
     }
     let frames = from_wire(input, usize::MAX).ok();
     assert_eq!(from_wire(input, 7).ok(), frames);
-    frames.into_iter().flatten().for_each(check_frame);
-    let (mut reader, mut piece) = (FrameReader::new(1 << 20), Bytes::copy_from_slice(input));
+    for frame in frames.unwrap_or_default() {
+        check_frame(frame);
+    }
+    let mut reader = FrameReader::new(1 << 20);
+    let mut piece = Bytes::copy_from_slice(input);
     while let Ok(Some(raw)) = reader.next(&mut piece) {
-        Frame::decode(&raw, &mut Default::default()).into_iter().flatten().for_each(check_frame);
+        if let Ok(Some(frame)) = Frame::decode(&raw, &mut Default::default()) {
+            check_frame(frame);
+        }
         if let Ok(command) = Command::decode(&raw) {
-            assert_eq!(Command::decode(&written(|out| command.encode(out))), Ok(command));
+            assert_eq!(Command::decode(&raw_frame(|out| command.encode(out))), Ok(command));
         }
         if let Ok(reply) = Reply::decode(&raw) {
-            assert!(Reply::decode(&written(|out| reply.encode(out))).is_ok());
+            assert!(Reply::decode(&raw_frame(|out| reply.encode(out))).is_ok());
         }
     }
 }
@@ -47,13 +55,14 @@ fn check_frame(frame: Frame) {
 }
 
 pub fn encoded(write: impl FnOnce(&mut Chunks)) -> Vec<u8> {
-    let (mut chunks, mut out) = (Chunks::default(), Vec::new());
+    let mut chunks = Chunks::default();
+    let mut out = Vec::new();
     write(&mut chunks);
     chunks.fill(&mut out, usize::MAX);
     out
 }
 
-fn written(write: impl FnOnce(&mut Chunks)) -> RawFrame {
+fn raw_frame(write: impl FnOnce(&mut Chunks)) -> RawFrame {
     FrameReader::new(usize::MAX).next(&mut encoded(write).into()).unwrap().unwrap()
 }
 
@@ -70,6 +79,7 @@ pub fn notice() -> Vec<u8> {
     Notice::bodies(&name("C"), true, [&advert]).concat()
 }
 
+/// Returns valid inputs for a fuzzer to start from.
 pub fn specimens() -> Vec<Vec<u8>> {
     let mut all = streams();
     all.push(notice());
@@ -79,7 +89,9 @@ pub fn specimens() -> Vec<Vec<u8>> {
 fn streams() -> Vec<Vec<u8>> {
     let frames: Vec<_> = frames().into_iter().map(|(frame, _)| frame).collect();
     let mut clear = Vec::new();
-    frames[..3].iter().for_each(|frame| segment::write_clear(frame, &mut clear));
+    for frame in &frames[..3] {
+        segment::write_clear(frame, &mut clear);
+    }
     let mut all = vec![clear, to_wire(&frames, 100)];
     all.extend(frames.iter().map(|frame| encoded(|out| frame.encode(out))));
     all.extend(commands().iter().map(|command| encoded(|out| command.encode(out))));
@@ -88,11 +100,12 @@ fn streams() -> Vec<Vec<u8>> {
 }
 
 fn commands() -> Vec<Command> {
-    let (queue, content) =
-        (|| "Q".parse::<Address>().unwrap(), Content::new(&Headers::default(), b"hi").unwrap());
+    let queue = || "Q".parse::<Address>().unwrap();
+    let content = Content::new(&Headers::default(), b"hi").unwrap();
     let options =
         PutOptions { to: vec![queue()], expiry: Some(Duration::MAX), ..Default::default() };
-    let (user, password) = (Some("u".into()), Some(Password("p".into())));
+    let user = Some("u".into());
+    let password = Some(Password("p".into()));
     let filter =
         Filter { selector: "a = 1".parse().ok(), topic: "a/#".parse().ok(), ..Filter::default() };
     vec![
@@ -167,20 +180,23 @@ pub fn hello() -> Hello {
     }
 }
 
-/// Each frame with its bytes. Partners depend on these, so they may never change meaning.
+/// Returns each frame with its bytes. Partners depend on these, so they may never change meaning.
 pub fn frames() -> Vec<(Frame, String)> {
-    let (store, queue, run) = (StoreId([1; 16]), QueueId([2; 16]), RunId([3; 16]));
-    let (s, q, r) = (hex::encode(store.0), hex::encode(queue.0), hex::encode(run.0));
+    let store = StoreId([1; 16]);
+    let queue = QueueId([2; 16]);
+    let run = RunId([3; 16]);
+    let [s, q, r] = [store.0, queue.0, run.0].map(hex::encode);
     let priority = Priority::default();
     let marks = vec![Mark { priority, position: Position { run, n: 9 } }];
     let marks = Marks { store, marks, opening: Some(run), settled: None };
     let lanes = vec![(priority, run)];
-    let question = ResyncRequest { store, queue, lanes, opening: Some(run), settled: None };
+    let request = ResyncRequest { store, queue, lanes, opening: Some(run), settled: None };
     let hello_fields = "010101 020101 030141 040142 050143 060673656e646572 070101 \
                         080101 090102 0a0103 0b0104 0c0105 0d0178 0e20";
-    let (name, to) = (|text: &str| text.parse().unwrap(), || "Q@B".parse().unwrap());
+    let name = |text: &str| text.parse().unwrap();
+    let to = || "Q@B".parse().unwrap();
     let probe = Probe { to: Some(to()), user: Some("u".into()), trail: vec![(name("A"), to())] };
-    let stop = Some(crate::message::Reason::TooBig.because("d"));
+    let stop = Some(Reason::TooBig.because("d"));
     let step = RouteStep {
         share: None,
         hop: 1,
@@ -206,11 +222,11 @@ pub fn frames() -> Vec<(Frame, String)> {
         (Frame::Token("t".into()), "02 00000003 010174".into()),
         (Frame::Accept, "03 00000000".into()),
         (
-            Frame::Ask(question.clone()),
+            Frame::Ask(request.clone()),
             format!("04 0000004d 0110{s} 0210{q} 0315 010104 0210{r} 0410{r}"),
         ),
         (
-            Frame::Ask(ResyncRequest { settled: Some((store, 9)), ..question }),
+            Frame::Ask(ResyncRequest { settled: Some((store, 9)), ..request }),
             format!("04 00000062 0110{s} 0210{q} 0315 010104 0210{r} 0410{r} 0510{s} 060109"),
         ),
         (
@@ -254,18 +270,22 @@ pub fn frames() -> Vec<(Frame, String)> {
     ]
 }
 
-pub fn to_wire(frames: &[Frame], segment_size: usize) -> Vec<u8> {
-    let (mut chunks, mut wire) = (Chunks::default(), Vec::new());
-    frames.iter().for_each(|frame| frame.encode(&mut chunks));
+pub(super) fn to_wire(frames: &[Frame], segment_size: usize) -> Vec<u8> {
+    let mut chunks = Chunks::default();
+    for frame in frames {
+        frame.encode(&mut chunks);
+    }
+    let mut wire = Vec::new();
     while !chunks.is_empty() {
         segment::pack_data(&mut chunks, segment_size, &mut wire);
     }
     wire
 }
 
-pub fn from_wire(wire: &[u8], read_size: usize) -> Result<Vec<Frame>, WireError> {
-    let (mut input, mut reader, mut frames) =
-        (BytesMut::new(), FrameReader::new(1 << 20), Vec::new());
+pub(super) fn from_wire(wire: &[u8], read_size: usize) -> Result<Vec<Frame>, WireError> {
+    let mut input = BytesMut::new();
+    let mut reader = FrameReader::new(1 << 20);
+    let mut frames = Vec::new();
     for piece in wire.chunks(read_size) {
         input.extend_from_slice(piece);
         while let Some(segment) = segment::read(&mut input)? {

@@ -1,4 +1,4 @@
-//! The first frame from each end.
+//! Defines the first frame that each end of a channel sends.
 
 use crate::message::Name;
 use crate::message::fields::{self, Malformed, Record, WriteFields};
@@ -8,7 +8,8 @@ use std::time::Duration;
 
 pub const VERSION: u32 = 1;
 
-/// Says nothing of who dialled: the connection knows that, and either end may send.
+/// What one end says about itself. It does not say who opened the connection, because both ends
+/// know that, and either may be the one that sends messages.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hello {
     /// The protocol versions that this end speaks. The highest shared one is used.
@@ -29,9 +30,9 @@ pub struct Hello {
     pub paired_exits: Vec<String>,
     pub nonce: [u8; 32],
     pub idle_disconnect: Option<Duration>,
-    /// The caller wants probes answered, and no messages moved.
+    /// The connecting end wants only its probes answered, and no messages moved.
     pub is_probe: bool,
-    /// This end's agent has no port, so it cannot be called back.
+    /// This end's agent does not listen, so the partner cannot connect back to it.
     pub takes_no_calls: bool,
     pub has_security_exit: bool,
 }
@@ -51,7 +52,9 @@ impl Hello {
         out.number(10, self.window_bytes as u64);
         out.number(11, self.window_messages as u64);
         out.number(12, self.heartbeat.as_millis() as u64);
-        self.paired_exits.iter().for_each(|name| out.field(13, name));
+        for name in &self.paired_exits {
+            out.field(13, name);
+        }
         out.field(14, self.nonce);
         out.optional_number(15, self.idle_disconnect.map(|idle| idle.as_millis() as u64));
         out.nonzero(16, self.is_probe);
@@ -76,10 +79,7 @@ impl Hello {
             heartbeat: Duration::from_millis(hello.number(12)?),
             paired_exits: hello.all(13).map(|name| name.text()).collect::<Result<_, _>>()?,
             nonce: hello.need(14, "nonce")?.array()?,
-            idle_disconnect: hello
-                .get(15)
-                .map(|ms| ms.number().map(Duration::from_millis))
-                .transpose()?,
+            idle_disconnect: hello.optional_number(15)?.map(Duration::from_millis),
             is_probe: hello.flag(16)?,
             takes_no_calls: hello.flag(17)?,
             has_security_exit: hello.flag(18)?,

@@ -1,11 +1,13 @@
-//! What a program asks before it acts, for an interface that tells of a fault sooner than a commit does.
+//! The questions that a program asks before it acts. They serve interfaces that must report a fault
+//! sooner than a commit would.
 
 use super::command::Subscribe;
 use super::status::QueueStatus;
 use crate::message::{Address, Name};
 use serde::{Deserialize, Serialize};
 
-/// Each is refused as the deed that it asks about would be. It changes and reserves nothing.
+/// A question, which is refused if the action that it asks about would be. It changes and reserves
+/// nothing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Inquiry {
     Agent,
@@ -14,15 +16,15 @@ pub enum Inquiry {
         puts: bool,
         browses: bool,
     },
-    /// Whether a queue takes so many more messages, the last with a body of this size.
+    /// Asks whether a queue can take this many more messages, the last with a body of this size.
     Room {
         to: Address,
         messages: u64,
         body: usize,
     },
-    /// Whether the user may choose a message's context.
+    /// Asks whether the user may choose a message's context.
     Context,
-    /// `text` goes after the topic that `object` stands for.
+    /// Resolves a topic, which is `text` appended to the topic that `object` stands for.
     Topic {
         object: Option<Name>,
         text: String,
@@ -31,6 +33,7 @@ pub enum Inquiry {
     Subscription(String),
 }
 
+/// The response to an [`Inquiry`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Facts {
     Yes,
@@ -45,7 +48,7 @@ pub struct AgentFacts {
     pub name: Name,
     pub dead_letter_queue: Option<Name>,
     pub default_transmission_queue: Option<Name>,
-    /// What the caller's puts get in their context.
+    /// This field and the next two are what the client's puts get in their context.
     pub user: String,
     pub accounting_token: Option<Vec<u8>>,
     pub application_type: Option<String>,
@@ -56,22 +59,23 @@ pub struct QueueFacts {
     pub shape: Shape,
     /// The cluster chooses a host for each message.
     pub is_spread: bool,
-    /// Where a put leads, if that is one place.
+    /// Where a put leads, if it leads to one place.
     pub resolved: Address,
     pub status: QueueStatus,
     pub max_message_size: usize,
     pub max_deliveries: Option<u64>,
 }
 
+/// The type of a queue, as IBM's interface sees it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Shape {
     Local,
     Temporary,
     Transmission,
-    /// Opening it makes a temporary queue.
+    /// Opening the queue creates a temporary queue.
     Model,
-    /// With its first target.
+    /// An alias, with its first target.
     Alias(Name),
-    /// With its transmission queue.
+    /// A remote queue, with its transmission queue.
     Remote(Name),
 }

@@ -1,6 +1,8 @@
-//! Frames and segments, to and from bytes. `docs/protocol.md` is the specification.
+//! Encodes and decodes frames and segments. `docs/protocol.md` is the specification, and gives the
+//! numbers of the fields.
 
 pub mod admin;
+mod close;
 pub mod command;
 mod frame;
 #[cfg(any(test, feature = "testing"))]
@@ -15,9 +17,8 @@ pub mod segment;
 pub mod status;
 mod stream;
 
-pub use frame::{
-    ClockReading, CloseKind, CloseReason, Frame, Mark, Marks, ResyncRequest, Transfer, Window,
-};
+pub use close::{CloseKind, CloseReason};
+pub use frame::{ClockReading, Frame, Mark, Marks, ResyncRequest, Transfer, Window};
 pub use hello::{Hello, VERSION};
 pub use probe::{Probe, RouteStep};
 pub use stream::{Chunks, FrameReader, RawFrame};
@@ -27,10 +28,11 @@ use crate::message::{MAX_ENVELOPE, MAX_HEADERS};
 
 const MAX_SEGMENT: usize = 64 << 10;
 
-/// The most that any frame takes beyond a message's body.
+/// The most bytes that any frame takes beyond a message's body.
 pub const FRAME_ALLOWANCE: usize = 2 << 20;
 const _: () = assert!(FRAME_ALLOWANCE > 2 * (MAX_HEADERS + MAX_ENVELOPE));
 
+/// What is wrong with the bytes that a peer has sent.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum WireError {
     #[error("it does not speak xmitq's protocol: {0}")]
@@ -43,7 +45,8 @@ pub enum WireError {
     Malformed(#[from] Malformed),
 }
 
-/// As field 1. It is for what is rare, and has no content to pass on untouched.
+/// Writes a value as JSON in field 1. This is for frames that are rare, and have no content that
+/// must be passed on untouched.
 fn write_json(value: &impl serde::Serialize, out: &mut Vec<u8>) {
     out.optional(1, serde_json::to_vec(value).ok());
 }

@@ -1,4 +1,4 @@
-//! What the members of a cluster tell each other, in the bodies of ordinary messages.
+//! Encodes what the members of a cluster tell each other, in the bodies of ordinary messages.
 
 use crate::config::{Endpoint, MAX_ADDRESSES, MAX_CLUSTER_QUEUES, MAX_WEIGHT};
 use crate::message::Name;
@@ -7,32 +7,35 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Of one advertisement. A notice is closed once it has this much.
-pub const MAX_ADVERT: usize = 96 << 10;
+/// The size of the largest advertisement. No more are added to a notice once it has this size.
+const MAX_ADVERT: usize = 96 << 10;
 
+/// The body of one message between members.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Notice {
     pub cluster: Name,
-    /// Its sender wants all that the repository knows.
+    /// The sender asks for everything that the repository knows.
     pub asks: bool,
     pub adverts: Vec<Advert>,
 }
 
-/// All that a member says of itself.
+/// An advertisement, which is everything that a member says about itself.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Advert {
     pub member: Name,
-    /// Rises each time that the member joins. Zero for a repository that has not been heard from.
+    /// This rises each time that the member joins. It is zero for a repository that has sent
+    /// nothing yet.
     pub joined: u64,
     pub version: u64,
     pub standing: MemberState,
     pub address: Vec<Endpoint>,
-    /// Those whose word it takes.
+    /// The repositories that the member trusts.
     pub repositories: BTreeSet<Name>,
     pub queues: BTreeMap<Name, Offer>,
     pub unknown: Unknown,
 }
 
+/// The terms on which a member offers a queue to the cluster.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Offer {
     pub weight: u32,
@@ -44,7 +47,7 @@ pub struct Offer {
 pub enum MemberState {
     Active = 0,
     Suspended = 1,
-    /// Suspended, and hands what it holds to the others.
+    /// The member is suspended, and hands the messages that it holds to the others.
     Draining = 2,
     Removed = 3,
 }
@@ -56,13 +59,22 @@ impl std::fmt::Display for MemberState {
 }
 
 impl Advert {
+    /// Returns an advertisement that any real one from the member outranks.
     pub fn blank(member: Name, address: Vec<Endpoint>) -> Self {
-        let (joined, version, repositories, queues, unknown) = Default::default();
-        let standing = MemberState::Active;
-        Self { member, joined, version, standing, address, repositories, queues, unknown }
+        Self {
+            member,
+            joined: 0,
+            version: 0,
+            standing: MemberState::Active,
+            address,
+            repositories: BTreeSet::new(),
+            queues: BTreeMap::new(),
+            unknown: Unknown::default(),
+        }
     }
 
-    /// The higher holds. A removal outranks all that the member says until it joins again.
+    /// Of two advertisements, the one with the higher rank holds. A removal outranks everything
+    /// that the member says until it joins again.
     pub fn rank(&self) -> (u64, bool, u64) {
         (self.joined, self.standing == MemberState::Removed, self.version)
     }
@@ -72,8 +84,12 @@ impl Advert {
         out.nonzero(2, self.joined);
         out.nonzero(3, self.version);
         out.nonzero(4, self.standing as u8);
-        self.address.iter().for_each(|address| out.field(5, address.to_string()));
-        self.repositories.iter().for_each(|name| out.field(6, name));
+        for address in &self.address {
+            out.field(5, address.to_string());
+        }
+        for repository in &self.repositories {
+            out.field(6, repository);
+        }
         for (name, offer) in &self.queues {
             out.nested(7, |queue| {
                 queue.field(1, name);
@@ -88,36 +104,44 @@ impl Advert {
         if field.data.len() > MAX_ADVERT {
             return Err(Malformed::TooLong("advertisement"));
         }
-        let (mut advert, mut member) = (Self::blank(Name::notices(), Vec::new()), None);
+        // The name is a stand-in until the member's has been read.
+        let mut advert = Self::blank(Name::notices(), Vec::new());
+        let mut member = None;
         for field in field.nested() {
             let field = field?;
             match field.tag {
                 1 => member = Some(field.text()?),
                 2 => advert.joined = field.number()?,
                 3 => advert.version = field.number()?,
-                4 => advert.standing = standing(field.number()?),
+                4 => advert.standing = member_state(field.number()?),
                 5 => advert.address.push(field.text()?),
-                6 => drop(advert.repositories.insert(field.text()?)),
-                7 => advert.queues.extend([offer(field.nested())?]),
+                6 => {
+                    advert.repositories.insert(field.text()?);
+                }
+                7 => {
+                    let (queue, offer) = read_offer(field.nested())?;
+                    advert.queues.insert(queue, offer);
+                }
                 _ => advert.unknown.keep(&field),
             }
         }
         advert.member = member.ok_or(Malformed::Missing("member"))?;
-        match (advert.address.len(), advert.queues.len()) {
-            (0, _) => Err(Malformed::Missing("address")),
-            (addresses, _) if addresses > MAX_ADDRESSES => {
-                Err(Malformed::TooMany("addresses", MAX_ADDRESSES))
-            }
-            (_, queues) if queues > MAX_CLUSTER_QUEUES => {
-                Err(Malformed::TooMany("queues", MAX_CLUSTER_QUEUES))
-            }
-            _ => Ok(advert),
+        if advert.address.is_empty() {
+            return Err(Malformed::Missing("address"));
         }
+        if advert.address.len() > MAX_ADDRESSES {
+            return Err(Malformed::TooMany("addresses", MAX_ADDRESSES));
+        }
+        if advert.queues.len() > MAX_CLUSTER_QUEUES {
+            return Err(Malformed::TooMany("queues", MAX_CLUSTER_QUEUES));
+        }
+        Ok(advert)
     }
 }
 
-/// One of a later version is avoided, and no more.
-fn standing(number: u64) -> MemberState {
+/// Treats a state from a later version as suspended, so that the member is avoided but not
+/// forgotten.
+fn member_state(number: u64) -> MemberState {
     match number {
         0 => MemberState::Active,
         2 => MemberState::Draining,
@@ -126,9 +150,10 @@ fn standing(number: u64) -> MemberState {
     }
 }
 
-fn offer(fields: Fields) -> Result<(Name, Offer), Malformed> {
+fn read_offer(fields: Fields) -> Result<(Name, Offer), Malformed> {
     let queue = fields::Record::new(fields)?;
-    let (name, weight) = (queue.need(1, "queue")?.text::<Name>()?, queue.number::<u32>(2)?);
+    let name: Name = queue.need(1, "queue")?.text()?;
+    let weight: u32 = queue.number(2)?;
     if name.dynamic_kind().is_some() || !(1..=MAX_WEIGHT).contains(&weight.into()) {
         return Err(Malformed::Invalid(7));
     }
@@ -136,7 +161,8 @@ fn offer(fields: Fields) -> Result<(Name, Offer), Malformed> {
 }
 
 impl Notice {
-    /// The bodies of as many messages as it takes. Only the first asks.
+    /// Packs the advertisements into as many message bodies as they need. Only the first carries
+    /// the request for everything.
     pub fn bodies<'a>(
         cluster: &Name,
         asks: bool,
@@ -160,8 +186,10 @@ impl Notice {
         if body.len() > 3 * MAX_ADVERT {
             return Err(Malformed::TooLong("notice"));
         }
-        let (body, mut cluster, mut asks, mut adverts) =
-            (Bytes::copy_from_slice(body), None, false, Vec::new());
+        let body = Bytes::copy_from_slice(body);
+        let mut cluster = None;
+        let mut asks = false;
+        let mut adverts = Vec::new();
         for field in fields::read(&body) {
             let field = field?;
             match field.tag {

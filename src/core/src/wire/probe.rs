@@ -1,33 +1,35 @@
-//! The questions of `ping` and `route`, which agents put to each other. They move no message.
+//! The questions that agents put to each other for `ping` and `route`. They move no message.
 
 use crate::message::{Address, Name, Refusal};
 use serde::{Deserialize, Serialize};
 
+/// Asks what would become of a message.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Probe {
-    /// What would become of a message for this? None asks only for an answer.
+    /// The address of the message. `None` asks only for a response.
     pub to: Option<Address>,
-    /// Whose message it would be.
+    /// The user whose message it would be.
     pub user: Option<String>,
-    /// Each agent that it has left, with the address that it left for.
+    /// Each agent that the probe has left, with the address for which it left.
     pub trail: Vec<(Name, Address)>,
 }
 
 /// What one agent would do with a message. `route --json` prints these names.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RouteStep {
-    /// Channels crossed before.
+    /// How many channels the message has crossed before this step.
     pub hop: usize,
     pub manager: Name,
-    /// As that agent resolves it, if it can.
+    /// The address as that agent resolves it, if it can.
     pub destination: Address,
-    /// Where the message would be put.
+    /// The queue on which the message would be put.
     pub queue: Option<Name>,
-    /// What would take it on from there.
+    /// The channel that would take it on from there.
     pub channel: Option<Name>,
-    /// If the cluster chooses among several, the part of the messages that would go this way.
+    /// If the cluster chooses among several ways, the fraction of the messages that would go this
+    /// way.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub share: Option<f64>,
-    /// Why it would get no further.
+    /// Why the message would get no further.
     pub stop: Option<Refusal>,
 }

@@ -1,4 +1,4 @@
-//! What an agent says to its client. [`super::command`] has the rules.
+//! The replies that an agent sends to its client. [`super::command`] has the rules.
 
 use super::admin::AdminResponse;
 use super::command::Cursor;
@@ -10,47 +10,49 @@ const STORED: u8 = 64;
 const DELIVERY: u8 = 65;
 const DONE: u8 = 66;
 const GOT: u8 = 67;
-const ANSWER: u8 = 68;
+const ADMIN: u8 = 68;
 const CLOSING: u8 = 69;
 const REFUSED: u8 = 70;
 const BROWSED: u8 = 71;
-const MADE: u8 = 72;
+const CREATED: u8 = 72;
 
 #[derive(Clone, Debug)]
 pub enum Reply {
     Stored(Stored),
     /// A message of the next `Got` or `Browsed`.
     Delivery(Box<Delivery>),
-    /// For the reader with this number, with why its get has failed.
+    /// Ends a get of the reader with this number, and says why if it failed.
     Got(u32, Option<Refusal>),
-    /// With where to go on, unless that was the end.
+    /// Ends a page, with the cursor for the next page if there is one.
     Browsed(Option<Cursor>),
-    /// The command succeeded, for this many messages.
+    /// The command succeeded for this many messages.
     Done(u64),
+    /// A temporary queue of this name has been created.
     Made(Name),
     Answer(Box<AdminResponse>),
     /// The command has changed nothing.
     Refused(Refusal),
-    /// The last on its connection.
+    /// The agent is closing the connection, and sends nothing more.
     Closing(Refusal),
 }
 
+/// The outcome of a put.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Stored {
-    /// So many of the put's messages are stored, from the first on.
+    /// How many of the put's messages are stored, counting from the first.
     pub count: u64,
-    /// Of those, how many already were, by their dedupe keys.
+    /// How many of those had been stored before, as their dedupe keys show.
     pub repeated: u64,
     /// The id under which the last of those repeats was first stored, if the agent knows it.
     pub first_id: Option<Id>,
-    /// Publications that no subscription wanted.
+    /// How many publications no subscription matched.
     pub unheard: u64,
-    /// Why the next is not.
+    /// Why the next message was not stored.
     pub refusal: Option<Refusal>,
 }
 
 impl Stored {
-    /// The first refusal stands.
+    /// Adds the outcome of a later put. The first refusal is the one that is kept.
     pub fn add(&mut self, later: Self) {
         self.count += later.count;
         self.repeated += later.repeated;
@@ -60,12 +62,13 @@ impl Stored {
     }
 }
 
+/// A message that a get or a browse returns.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Delivery {
-    /// Names the lease, and moves a browser's cursor.
+    /// The `n` of the message's position. It names the lease, and moves a browser's cursor.
     pub n: u64,
     pub lane: Lane,
-    /// None unless it is on a transmission queue.
+    /// This is `None` unless the message is on a transmission queue.
     pub in_doubt: Option<bool>,
     pub message: Message,
 }
@@ -74,7 +77,9 @@ impl Reply {
     pub fn encode(&self, chunks: &mut Chunks) {
         match self {
             Self::Stored(stored) => chunks.frame(STORED, |out| {
-                stored.refusal.iter().for_each(|refusal| write_refusal(refusal, out));
+                if let Some(refusal) = &stored.refusal {
+                    write_refusal(refusal, out);
+                }
                 out.number(3, stored.count);
                 out.nonzero(4, stored.repeated);
                 out.nonzero(6, stored.unheard);
@@ -92,13 +97,15 @@ impl Reply {
                 chunks.frame_ending_in(DELIVERY, write, 5, delivery.message.content.encoded());
             }
             Self::Got(reader, refusal) => chunks.frame(GOT, |out| {
-                refusal.iter().for_each(|refusal| write_refusal(refusal, out));
+                if let Some(refusal) = refusal {
+                    write_refusal(refusal, out);
+                }
                 out.number(3, *reader);
             }),
             Self::Browsed(cursor) => chunks.frame(BROWSED, |out| write_json(cursor, out)),
             Self::Done(count) => chunks.frame(DONE, |out| out.number(1, *count)),
-            Self::Made(name) => chunks.frame(MADE, |out| out.field(1, name)),
-            Self::Answer(answer) => chunks.frame(ANSWER, |out| write_json(answer, out)),
+            Self::Made(name) => chunks.frame(CREATED, |out| out.field(1, name)),
+            Self::Answer(response) => chunks.frame(ADMIN, |out| write_json(response, out)),
             Self::Refused(refusal) => chunks.frame(REFUSED, |out| write_refusal(refusal, out)),
             Self::Closing(refusal) => chunks.frame(CLOSING, |out| write_refusal(refusal, out)),
         }
@@ -127,8 +134,8 @@ impl Reply {
             GOT => Self::Got(frame.number(3)?, read_refusal(&frame)?),
             BROWSED => Self::Browsed(read_json(&frame)?),
             DONE => Self::Done(frame.number(1)?),
-            MADE => Self::Made(frame.need(1, "queue")?.text()?),
-            ANSWER => Self::Answer(read_json(&frame)?),
+            CREATED => Self::Made(frame.need(1, "queue")?.text()?),
+            ADMIN => Self::Answer(read_json(&frame)?),
             REFUSED => Self::Refused(refusal()?),
             CLOSING => Self::Closing(refusal()?),
             kind => return Err(Malformed::UnknownKind(kind)),

@@ -1,19 +1,20 @@
-//! Segments: what goes on the connection, and what send and receive exits work on.
+//! Cuts the stream of frames into segments, which are what goes on the connection and what send and
+//! receive exits work on.
 
 use super::{Chunks, Frame, FrameReader, WireError};
 use crate::message::Envelopes;
 use bytes::{Buf, Bytes, BytesMut};
 
-const HEADER: usize = 8;
+const HEADER_LEN: usize = 8;
 const CLEAR: &[u8; 4] = b"XMQH";
 const DATA: &[u8; 4] = b"XMQD";
-/// Leads every payload, so that an exit can use a zero there as a mark of its own.
+/// This byte leads every payload, so that an exit can use a zero there as a mark of its own.
 const LEAD: u8 = 1;
 
 /// The largest payload that this version offers, and the limit for any clear segment.
 pub const MAX_SIZE: usize = super::MAX_SEGMENT;
-/// With its header.
-pub const MAX_WHOLE: usize = HEADER + MAX_SIZE;
+/// The size of the largest segment, including its header.
+pub const MAX_WHOLE: usize = HEADER_LEN + MAX_SIZE;
 /// The least room for frames that a segment must have.
 pub const MIN_SIZE: usize = 1024;
 
@@ -41,7 +42,7 @@ fn write(magic: &[u8; 4], payload: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(payload);
 }
 
-/// A payload with no frames yet.
+/// Returns a payload that has no frames yet.
 pub fn begin(capacity: usize) -> Vec<u8> {
     let mut payload = Vec::with_capacity(capacity);
     payload.push(LEAD);
@@ -81,46 +82,47 @@ pub fn unpack(
 
 /// Takes one whole segment from the front of `input`, if one is there.
 pub fn read(input: &mut BytesMut) -> Result<Option<Segment>, WireError> {
-    while let Some((clear, mut payload)) = split(input)? {
-        if !clear {
+    while let Some((is_clear, mut payload)) = take_payload(input)? {
+        if !is_clear {
             return Ok(Some(Segment::Data(payload)));
         }
         skip_lead(&mut payload)?;
-        let raw = FrameReader::new(MAX_SIZE).next(&mut payload)?.filter(|_| payload.is_empty());
-        if let Some(frame) =
-            Frame::decode(&raw.ok_or(WireError::BadSegment)?, &mut Envelopes::default())?
-        {
+        // A clear segment holds exactly one frame.
+        let raw = FrameReader::new(MAX_SIZE).next(&mut payload)?;
+        let raw = raw.filter(|_| payload.is_empty()).ok_or(WireError::BadSegment)?;
+        if let Some(frame) = Frame::decode(&raw, &mut Envelopes::default())? {
             return Ok(Some(Segment::Clear(frame)));
         }
     }
     Ok(None)
 }
 
-/// The whole length of the segment that `input` begins with, if that has come.
+/// Returns the whole length of the segment that `input` begins with, once its header has arrived.
 pub fn announced(input: &[u8]) -> Option<usize> {
-    Some(HEADER + input.get(4..HEADER)?.get_u32() as usize)
+    Some(HEADER_LEN + input.get(4..HEADER_LEN)?.get_u32() as usize)
 }
 
+/// Removes the byte that leads every payload, and fails if it is wrong.
 pub fn skip_lead(payload: &mut Bytes) -> Result<(), WireError> {
     if payload.try_get_u8().ok() == Some(LEAD) { Ok(()) } else { Err(WireError::BadSegment) }
 }
 
-/// Returns whether the segment is clear, and its payload.
-fn split(input: &mut BytesMut) -> Result<Option<(bool, Bytes)>, WireError> {
+/// Takes one segment, and returns whether it is clear and its payload.
+fn take_payload(input: &mut BytesMut) -> Result<Option<(bool, Bytes)>, WireError> {
     let start = &input[..input.len().min(4)];
     if !CLEAR.starts_with(start) && !DATA.starts_with(start) {
         return Err(WireError::Foreign(guess_protocol(input)));
     }
-    let Some(len) = announced(input).map(|whole| whole - HEADER) else { return Ok(None) };
+    let Some(len) = announced(input).map(|whole| whole - HEADER_LEN) else { return Ok(None) };
     if len > MAX_SIZE {
         return Err(WireError::TooLong { what: "segment", len, max: MAX_SIZE });
     }
-    if input.len() < HEADER + len {
+    if input.len() < HEADER_LEN + len {
         return Ok(None);
     }
-    let clear = input.starts_with(CLEAR);
-    input.advance(HEADER);
-    Ok(Some((clear, input.split_to(len).freeze())))
+    let is_clear = input.starts_with(CLEAR);
+    input.advance(HEADER_LEN);
+    Ok(Some((is_clear, input.split_to(len).freeze())))
 }
 
 /// Helps an operator find who has the wrong port.

@@ -1,29 +1,33 @@
-//! A stream of frames: each is a kind byte, a 32-bit length and tagged fields.
+//! Writes and reads a stream of frames. Each frame is a kind byte, a 32-bit length and tagged
+//! fields.
 
 use super::WireError;
 use crate::message::fields::WriteFields;
 use bytes::{Buf, Bytes};
 use std::collections::VecDeque;
 
-const HEADER: usize = 5;
+const HEADER_LEN: usize = 5;
 /// Below this, copying is cheaper than keeping a reference.
-const SHARE_FROM: usize = 1024;
-/// How far a frame's memory runs ahead of its bytes.
-const GROWTH: usize = 4;
+const MIN_SHARED_LEN: usize = 1024;
+/// A partial frame may take this many times the memory of the bytes that have arrived.
+const GROWTH_FACTOR: usize = 4;
 
-/// Encoded frames. Large contents are referred to, not copied.
+/// Encoded frames that wait to be sent. Large contents are referred to, not copied.
 #[derive(Default)]
 pub struct Chunks {
+    /// The bytes that come before `tail`.
     done: VecDeque<Bytes>,
+    /// The bytes that are still being appended to.
     tail: Vec<u8>,
 }
 
 impl Chunks {
+    /// Appends a frame whose fields `write` supplies.
     pub fn frame(&mut self, kind: u8, write: impl FnOnce(&mut Vec<u8>)) {
         self.frame_with(kind, 0, write);
     }
 
-    /// A frame whose last field is `data`.
+    /// Appends a frame whose last field is `data`, which is not copied if it is large.
     pub fn frame_ending_in(
         &mut self,
         kind: u8,
@@ -35,7 +39,7 @@ impl Chunks {
             write(out);
             out.open_field(tag, data.len());
         });
-        if data.len() < SHARE_FROM {
+        if data.len() < MIN_SHARED_LEN {
             self.tail.extend_from_slice(data);
         } else {
             self.close_tail();
@@ -43,6 +47,7 @@ impl Chunks {
         }
     }
 
+    /// Appends the start of a frame, to which the caller adds `following` more bytes.
     fn frame_with(&mut self, kind: u8, following: usize, write: impl FnOnce(&mut Vec<u8>)) {
         self.tail.extend_from_slice(&[kind, 0, 0, 0, 0]);
         let start = self.tail.len();
@@ -78,6 +83,7 @@ impl Chunks {
     }
 }
 
+/// A frame whose fields have not been decoded.
 #[derive(Debug, PartialEq)]
 pub struct RawFrame {
     pub kind: u8,
@@ -87,7 +93,7 @@ pub struct RawFrame {
 /// Finds frames in a stream that arrives in pieces of any size.
 pub struct FrameReader {
     max_len: usize,
-    /// The start of a frame that spans pieces, header included.
+    /// The start of a frame that spans pieces, including its header.
     partial: Vec<u8>,
 }
 
@@ -96,33 +102,39 @@ impl FrameReader {
         Self { max_len, partial: Vec::new() }
     }
 
+    /// Changes the limit on the length of a frame.
     pub fn allow(&mut self, max_len: usize) {
         self.max_len = max_len;
     }
 
-    /// Takes the next whole frame from `piece`, or all of it if it completes none.
+    /// Takes the next whole frame from `piece`. If `piece` completes no frame, all of it is kept
+    /// for later.
     pub fn next(&mut self, piece: &mut Bytes) -> Result<Option<RawFrame>, WireError> {
         if self.partial.is_empty()
             && let Some(size) = self.frame_size(piece)?.filter(|&size| size <= piece.len())
         {
             return Ok(Some(RawFrame::split(piece.split_to(size))));
         }
-        self.top_up(piece, HEADER);
+        self.top_up(piece, HEADER_LEN);
         let Some(size) = self.frame_size(&self.partial)? else { return Ok(None) };
         self.make_room(piece.len(), size);
         self.top_up(piece, size);
-        Ok((self.partial.len() == size)
-            .then(|| RawFrame::split(std::mem::take(&mut self.partial).into())))
+        if self.partial.len() < size {
+            return Ok(None);
+        }
+        Ok(Some(RawFrame::split(std::mem::take(&mut self.partial).into())))
     }
 
-    /// Memory follows the bytes that have come, so that a length alone takes little.
-    fn make_room(&mut self, coming: usize, size: usize) {
-        let needed = size.min(self.partial.len() + coming);
+    /// Reserves memory in proportion to the bytes that have arrived, so that announcing a length
+    /// takes little.
+    fn make_room(&mut self, arriving: usize, size: usize) {
+        let needed = size.min(self.partial.len() + arriving);
         if needed > self.partial.capacity() {
-            self.partial.reserve_exact(size.min(needed * GROWTH) - self.partial.len());
+            self.partial.reserve_exact(size.min(needed * GROWTH_FACTOR) - self.partial.len());
         }
     }
 
+    /// Moves bytes from `piece` until the partial frame has `size` of them.
     fn top_up(&mut self, piece: &mut Bytes, size: usize) {
         let taken = size.saturating_sub(self.partial.len()).min(piece.len());
         self.partial.extend_from_slice(&piece[..taken]);
@@ -130,12 +142,12 @@ impl FrameReader {
     }
 
     fn frame_size(&self, bytes: &[u8]) -> Result<Option<usize>, WireError> {
-        let Some([_kind, len @ ..]) = bytes.first_chunk::<HEADER>() else { return Ok(None) };
+        let Some([_kind, len @ ..]) = bytes.first_chunk::<HEADER_LEN>() else { return Ok(None) };
         match u32::from_be_bytes(*len) as usize {
             len if len > self.max_len => {
                 Err(WireError::TooLong { what: "frame", len, max: self.max_len })
             }
-            len => Ok(Some(HEADER + len)),
+            len => Ok(Some(HEADER_LEN + len)),
         }
     }
 }
@@ -143,7 +155,7 @@ impl FrameReader {
 impl RawFrame {
     fn split(mut frame: Bytes) -> Self {
         let kind = frame[0];
-        frame.advance(HEADER);
+        frame.advance(HEADER_LEN);
         Self { kind, fields: frame }
     }
 }

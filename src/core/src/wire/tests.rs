@@ -1,3 +1,5 @@
+//! Tests of the encoding of frames and segments.
+
 use super::fuzz::{frames as specimens, from_wire, hello, to_wire, transfer};
 use super::*;
 use crate::message::Content;

@@ -1,4 +1,4 @@
-//! The type system of AMQP 1.0, which is also how maps and streams are kept.
+//! Reads and writes the types of AMQP 1.0, in which maps and streams are also stored.
 //!
 //! Nothing here takes memory for what it reads, so it can vet bytes for a decoder that does.
 
@@ -6,10 +6,10 @@ mod value;
 
 pub use value::{ENCODED, read_value, write_compound, write_list, write_map, write_value};
 
-/// Lists, maps, arrays and described values within one another.
-pub const MAX_DEPTH: usize = 64;
+/// How deep lists, maps, arrays and described values may be nested.
+const MAX_DEPTH: usize = 64;
 /// An array's elements may take no bytes, so a count may exceed the length by this much.
-const MAX_WEIGHTLESS: usize = 1024;
+const MAX_EMPTY_ELEMENTS: usize = 1024;
 
 /// The format codes that mean more than a width.
 pub mod code {
@@ -23,7 +23,8 @@ pub mod code {
     pub const LIST: u8 = 0xc0;
     pub const MAP: u8 = 0xc1;
     pub const ARRAY: u8 = 0xe0;
-    /// Added to any of the last six, for a length of four bytes in place of one.
+    /// This bit turns any of the six codes above into the form whose length has four bytes, not
+    /// one.
     pub const LONG: u8 = 0x10;
 }
 
@@ -51,15 +52,15 @@ pub struct Item<'a> {
     pub data: &'a [u8],
 }
 
-fn split<'a>(input: &mut &'a [u8], len: usize) -> Result<&'a [u8]> {
+fn take_bytes<'a>(input: &mut &'a [u8], len: usize) -> Result<&'a [u8]> {
     input.split_off(..len).ok_or(Invalid::Length)
 }
 
-fn number(input: &mut &[u8], width: usize) -> Result<usize> {
-    Ok(split(input, width)?.iter().fold(0, |value, &byte| value << 8 | usize::from(byte)))
+fn take_number(input: &mut &[u8], width: usize) -> Result<usize> {
+    Ok(take_bytes(input, width)?.iter().fold(0, |value, &byte| value << 8 | usize::from(byte)))
 }
 
-/// Of the length, and of a compound's count.
+/// Returns how many bytes a value's length takes. A compound value's count takes as many.
 fn length_width(code: u8) -> usize {
     match code {
         ..code::BINARY => 0,
@@ -68,7 +69,7 @@ fn length_width(code: u8) -> usize {
     }
 }
 
-/// The data of a value whose code has been read, and is not that of a described one.
+/// Takes the data of a value whose code has been read. It must not be a described value.
 fn take_data<'a>(code: u8, input: &mut &'a [u8]) -> Result<&'a [u8]> {
     let len = match code {
         0x40..=0x45 => 0,
@@ -78,128 +79,148 @@ fn take_data<'a>(code: u8, input: &mut &'a [u8]) -> Result<&'a [u8]> {
         0x80..=0x84 => 8,
         0x94 | 0x98 => 16,
         0xa0 | 0xa1 | 0xa3 | 0xb0 | 0xb1 | 0xb3 | 0xc0 | 0xc1 | 0xd0 | 0xd1 | 0xe0 | 0xf0 => {
-            number(input, length_width(code))?
+            take_number(input, length_width(code))?
         }
         _ => return Err(Invalid::Code(code)),
     };
-    split(input, len)
+    take_bytes(input, len)
 }
 
 impl<'a> Item<'a> {
     pub const NULL: Self = Self { code: code::NULL, data: &[] };
 
-    /// The next value, without looking inside it.
+    /// Takes the next value, without looking inside it.
     pub fn take(input: &mut &'a [u8]) -> Result<Self> {
-        let code = number(input, 1)? as u8;
+        let code = take_number(input, 1)? as u8;
         if code != code::DESCRIBED {
             return Ok(Self { code, data: take_data(code, input)? });
         }
-        let (start, mut missing) = (*input, 2usize);
+        // A described value is a descriptor and a value, and either may be described itself.
+        // Counting them avoids recursion, which the input could make as deep as it liked.
+        let start = *input;
+        let mut missing = 2usize;
         while missing > 0 {
-            missing = match number(input, 1)? as u8 {
-                code::DESCRIBED => missing + 1,
-                code => take_data(code, input).map(|_| missing - 1)?,
-            };
+            match take_number(input, 1)? as u8 {
+                code::DESCRIBED => missing += 1,
+                code => {
+                    take_data(code, input)?;
+                    missing -= 1;
+                }
+            }
         }
         Ok(Self { code, data: &start[..start.len() - input.len()] })
     }
 
-    /// The next value, all of which is well formed and within the limits.
+    /// Takes the next value, and checks that all of it is well formed and within the limits.
     pub fn take_checked(input: &mut &'a [u8]) -> Result<Self> {
         let item = Self::take(input)?;
-        item.check(0, &mut (item.data.len() + MAX_WEIGHTLESS)).map(|()| item)
+        let mut allowance = item.data.len() + MAX_EMPTY_ELEMENTS;
+        item.check(0, &mut allowance)?;
+        Ok(item)
     }
 
-    /// As [`Item::take_checked`], if that is all there is.
+    /// Reads and checks a value that must fill the whole input.
     pub fn only(mut input: &'a [u8]) -> Option<Self> {
         Self::take_checked(&mut input).ok().filter(|_| input.is_empty())
     }
 
+    /// Checks the value and all within it. `allowance` is how many more inner values there may be.
     fn check(self, depth: usize, allowance: &mut usize) -> Result<()> {
         if self.is(code::STRING) || self.is(code::SYMBOL) {
-            return self.text().map(drop).ok_or(Invalid::Text);
+            return if self.text().is_some() { Ok(()) } else { Err(Invalid::Text) };
         }
         let Some(mut inner) = self.open()? else { return Ok(()) };
         if depth == MAX_DEPTH {
             return Err(Invalid::Depth);
         }
-        if self.is(code::MAP) && inner.left % 2 == 1 {
+        if self.is(code::MAP) && inner.remaining % 2 == 1 {
             return Err(Invalid::Shape("a map has a key with no value"));
         }
-        *allowance = allowance.checked_sub(inner.left).ok_or(Invalid::Length)?;
-        inner.descriptor.iter().try_for_each(|it| it.check(depth + 1, allowance))?;
+        *allowance = allowance.checked_sub(inner.remaining).ok_or(Invalid::Length)?;
+        if let Some(descriptor) = inner.descriptor {
+            descriptor.check(depth + 1, allowance)?;
+        }
         while let Some(item) = inner.try_next()? {
             item.check(depth + 1, allowance)?;
         }
         if inner.rest.is_empty() { Ok(()) } else { Err(Invalid::Length) }
     }
 
-    /// None if it has no values within it.
+    /// Starts reading the values within this one. Returns `None` for a simple value.
     fn open(self) -> Result<Option<Items<'a>>> {
         let mut inner = Items { rest: self.data, ..Items::default() };
-        inner.left = match self.code {
+        inner.remaining = match self.code {
             code::DESCRIBED => 2,
-            code::LIST.. => number(&mut inner.rest, length_width(self.code))?,
+            code::LIST.. => take_number(&mut inner.rest, length_width(self.code))?,
             _ => return Ok(None),
         };
         // Some clients write an empty array with no type.
-        if self.is(code::ARRAY) && (inner.left > 0 || !inner.rest.is_empty()) {
+        if self.is(code::ARRAY) && (inner.remaining > 0 || !inner.rest.is_empty()) {
             if let Some(rest) = inner.rest.strip_prefix(&[code::DESCRIBED]) {
                 inner.rest = rest;
                 inner.descriptor = Some(Self::take(&mut inner.rest)?);
             }
-            inner.code = Some(number(&mut inner.rest, 1)? as u8);
+            inner.code = Some(take_number(&mut inner.rest, 1)? as u8);
         }
         Ok(Some(inner))
     }
 
-    /// Those of a list or an array, a map's keys and values in turn, or a descriptor and its value.
-    /// They end early if it has not been checked, and is faulty.
+    /// Returns the elements of a list or an array, a map's keys and values in turn, or a descriptor
+    /// and its value. They end early if the value is faulty and has not been checked.
     pub fn items(self) -> Items<'a> {
         self.open().ok().flatten().unwrap_or_default()
     }
 
+    /// Returns the keys and values of a map.
     pub fn pairs(self) -> impl Iterator<Item = (Self, Self)> {
         let mut items = self.items();
         std::iter::from_fn(move || items.next().zip(items.next()))
     }
 
-    /// Whether it has this code, in the short or the long form.
+    /// Whether the value has this code, in its short or its long form.
     pub fn is(self, short: u8) -> bool {
         self.code & !code::LONG == short || (short, self.code) == (code::LIST, code::EMPTY_LIST)
     }
 
-    /// Whether it is an array of that type, with no descriptor.
+    /// Whether the value is an array of this type, with no descriptor.
     pub fn is_array_of(self, short: u8) -> bool {
         let Items { code, descriptor, .. } = self.items();
         descriptor.is_none() && code.is_some_and(|code| code & !code::LONG == short)
     }
 
-    /// Of a string or a symbol.
+    /// Returns the text of a string or a symbol.
     pub fn text(self) -> Option<&'a str> {
-        (self.is(code::STRING) || self.is(code::SYMBOL)).then(|| str::from_utf8(self.data).ok())?
+        if self.is(code::STRING) || self.is(code::SYMBOL) {
+            str::from_utf8(self.data).ok()
+        } else {
+            None
+        }
     }
 
-    /// Just as it was read.
+    /// Writes the value exactly as it was read.
     pub fn write(self, out: &mut Vec<u8>) {
         write_code(self.code, self.data.len(), out);
         out.extend_from_slice(self.data);
     }
 }
 
+/// An iterator over the values within a compound or described value.
 #[derive(Default)]
 pub struct Items<'a> {
     rest: &'a [u8],
-    left: usize,
-    /// These two are what all elements of an array share.
+    remaining: usize,
+    /// In an array, the code that all elements share.
     code: Option<u8>,
+    /// In an array, the descriptor that all elements share.
     descriptor: Option<Item<'a>>,
 }
 
 impl<'a> Items<'a> {
     fn try_next(&mut self) -> Result<Option<Item<'a>>> {
-        let Some(left) = self.left.checked_sub(1) else { return Ok(None) };
-        self.left = left;
+        if self.remaining == 0 {
+            return Ok(None);
+        }
+        self.remaining -= 1;
         Ok(Some(match self.code {
             Some(code) => Item { code, data: take_data(code, &mut self.rest)? },
             None => Item::take(&mut self.rest)?,
@@ -221,10 +242,11 @@ fn write_code(code: u8, len: usize, out: &mut Vec<u8>) {
 }
 
 /// Starts a binary, a string or a symbol, whose `len` bytes the caller appends.
-pub fn open_sized(short: u8, len: usize, out: &mut Vec<u8>) {
+fn open_sized(short: u8, len: usize, out: &mut Vec<u8>) {
     write_code(if len > 0xff { short | code::LONG } else { short }, len, out);
 }
 
+/// Writes a binary, a string or a symbol, given the short form of its code.
 pub fn write_sized(short: u8, data: impl AsRef<[u8]>, out: &mut Vec<u8>) {
     open_sized(short, data.as_ref().len(), out);
     out.extend_from_slice(data.as_ref());

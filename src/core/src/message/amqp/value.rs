@@ -1,4 +1,4 @@
-//! Between a [`Value`] and its encoding in AMQP.
+//! Converts between a [`Value`] and its encoding in AMQP. The numbers are AMQP's format codes.
 
 use super::{Item, code, write_code, write_sized};
 use crate::message::Value;
@@ -7,6 +7,7 @@ use bytes::Bytes;
 /// The type of a [`Value::Other`] whose data is one encoded value, of a type that has no variant.
 pub const ENCODED: u8 = 16;
 
+/// Converts an encoded value. One of a type that has no variant stays encoded, as [`ENCODED`].
 pub fn read_value(item: Item) -> Value {
     let bits = || item.data.iter().fold(0, |value, &byte| value << 8 | u128::from(byte));
     let known = match item.code {
@@ -37,7 +38,7 @@ pub fn read_value(item: Item) -> Value {
     })
 }
 
-/// In its shortest form.
+/// Writes a value in its shortest form.
 pub fn write_value(value: &Value, out: &mut Vec<u8>) {
     let mut fixed = |code, data: &[u8]| Item { code, data }.write(out);
     match *value {
@@ -78,11 +79,13 @@ pub fn write_map(pairs: &[(String, Value)], out: &mut Vec<u8>) {
 
 pub fn write_list(values: &[Value], out: &mut Vec<u8>) {
     let mut items = Vec::new();
-    values.iter().for_each(|value| write_value(value, &mut items));
+    for value in values {
+        write_value(value, &mut items);
+    }
     write_compound(code::LIST, values.len(), &items, out);
 }
 
-/// A list or a map of `count` items, which are encoded already. A map's keys count too.
+/// Writes a list or a map of `count` items, which are encoded already. A map's keys count too.
 pub fn write_compound(short: u8, count: usize, items: &[u8], out: &mut Vec<u8>) {
     let (code, width) = if items.len() < 0xff { (short, 1) } else { (short | code::LONG, 4) };
     write_code(code, width + items.len(), out);

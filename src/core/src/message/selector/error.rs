@@ -1,41 +1,56 @@
-//! Saying where a selector is wrong.
+//! Says where a selector is wrong.
 
 use crate::message::text::printable;
 use std::fmt;
 
-/// The byte at which it is wrong, and how.
-pub type Mistake = (usize, String);
+/// A mistake, and the byte of the selector at which it begins.
+pub struct SyntaxError {
+    at: usize,
+    problem: String,
+}
 
-/// Characters that are shown on each side of the place.
+impl SyntaxError {
+    pub fn new(at: usize, problem: impl Into<String>) -> Self {
+        Self { at, problem: problem.into() }
+    }
+}
+
+/// How many characters are shown on each side of the mistake.
 const CONTEXT: usize = 30;
 
+/// A mistake in a selector, with the text around it made safe for a terminal.
 #[derive(Clone, Debug, PartialEq)]
 pub struct BadSelector {
     problem: String,
-    /// From 1.
+    /// The position of the mistake, counting from 1.
     character: usize,
     before: String,
     after: String,
 }
 
 impl BadSelector {
-    pub(super) fn new(text: &str, at: usize, problem: String) -> Self {
-        let (before, after) = text.split_at(at);
-        let (passed, flat) =
-            (before.chars().count(), |c: char| if c.is_whitespace() { ' ' } else { c });
-        let before: String =
-            before.chars().skip(passed.saturating_sub(CONTEXT)).map(flat).collect();
-        let after: String = after.chars().take(CONTEXT).map(flat).collect();
-        let (before, after) = (printable(&before).into(), printable(&after).into());
-        Self { problem: printable(&problem).into(), character: passed + 1, before, after }
+    pub(super) fn new(text: &str, error: SyntaxError) -> Self {
+        let (before, after) = text.split_at(error.at);
+        let chars_before = before.chars().count();
+        Self {
+            problem: printable(&error.problem).into(),
+            character: chars_before + 1,
+            before: on_one_line(before.chars().skip(chars_before.saturating_sub(CONTEXT))),
+            after: on_one_line(after.chars().take(CONTEXT)),
+        }
     }
 
-    /// On three lines, with a mark under the place.
-    pub fn picture(&self) -> String {
+    /// Renders the error on three lines, with a mark under the mistake.
+    pub fn report(&self) -> String {
         let Self { problem, character, before, after } = self;
         let indent = " ".repeat(before.chars().count());
         format!("at character {character}: {problem}\n  {before}{after}\n  {indent}^")
     }
+}
+
+fn on_one_line(chars: impl Iterator<Item = char>) -> String {
+    let text: String = chars.map(|c| if c.is_whitespace() { ' ' } else { c }).collect();
+    printable(&text).into()
 }
 
 impl fmt::Display for BadSelector {

@@ -1,9 +1,10 @@
-//! What a selector makes of one message. A truth is None where JMS says unknown.
+//! Evaluates a selector for one message. A truth value is `None` where JMS says unknown.
 
 use super::tree::{Comparison, Expr, Header, Operand, Operator, Test};
 use crate::message::{Envelope, Headers, Id, Value};
 use std::borrow::Cow;
 
+/// The message for which a selector is evaluated.
 pub struct Subject<'a> {
     pub envelope: &'a Envelope,
     pub headers: &'a Headers,
@@ -21,43 +22,49 @@ impl<'a> Subject<'a> {
             Expr::Constant(constant) => return constant.clone(),
             Expr::Header(header) => return self.header(*header).unwrap_or(Operand::Null),
             Expr::Property(name) => {
-                return self.headers.property(name).map_or(Operand::Null, operand);
+                return self.headers.property(name).map_or(Operand::Null, to_operand);
             }
-            Expr::Sign { is_minus, of } => {
-                let sign = Operand::Whole(if *is_minus { -1 } else { 1 });
-                return calculate(sign, Operator::Multiply, self.value(of));
+            Expr::Sign { is_minus, operand } => {
+                let sign = Operand::Integer(if *is_minus { -1 } else { 1 });
+                return calculate(sign, Operator::Multiply, self.value(operand));
             }
             Expr::Arithmetic(first, rest) => {
-                let step =
-                    |left, (operator, right): &'a _| calculate(left, *operator, self.value(right));
-                return rest.iter().fold(self.value(first), step);
+                let mut result = self.value(first);
+                for (operator, right) in rest {
+                    result = calculate(result, *operator, self.value(right));
+                }
+                return result;
             }
-            Expr::Compare(how, sides) => {
-                compare(&self.value(&sides[0]), *how, &self.value(&sides[1]))
+            Expr::Compare(comparison, sides) => {
+                compare(&self.value(&sides[0]), *comparison, &self.value(&sides[1]))
             }
-            Expr::Test { of, is_negated, test } => self.test(&self.value(of), *is_negated, test),
+            Expr::Test { operand, is_negated, test } => {
+                self.test(&self.value(operand), *is_negated, test)
+            }
             Expr::Not(inner) => self.truth(inner).map(|truth| !truth),
-            Expr::All(parts) => decide(false, truths(parts)),
-            Expr::Any(parts) => decide(true, truths(parts)),
+            Expr::All(parts) => combine(false, truths(parts)),
+            Expr::Any(parts) => combine(true, truths(parts)),
         };
         truth.map_or(Operand::Null, Operand::Bool)
     }
 
-    /// BETWEEN and IN are the comparisons that they stand for.
+    /// Evaluates IS NULL, BETWEEN, IN or LIKE. BETWEEN and IN are evaluated as the comparisons that
+    /// they stand for.
     fn test(&self, value: &Operand, is_negated: bool, test: &'a Test) -> Option<bool> {
-        use Comparison::*;
-        let against =
-            |(how, other): (Comparison, &'a Expr)| compare(value, how, &self.value(other));
+        use Comparison::{AtLeast, AtMost, Equal, Greater, Less, Unequal};
+        let against = |(comparison, other): (Comparison, &'a Expr)| {
+            compare(value, comparison, &self.value(other))
+        };
         match (test, value) {
             (Test::Null, _) => Some((*value == Operand::Null) != is_negated),
             (_, Operand::Null) => None,
             (Test::Between(bounds), _) => {
                 let ways = if is_negated { [Less, Greater] } else { [AtLeast, AtMost] };
-                decide(is_negated, ways.into_iter().zip(&**bounds).map(against))
+                combine(is_negated, ways.into_iter().zip(&**bounds).map(against))
             }
             (Test::In(members), _) => {
-                let how = if is_negated { Unequal } else { Equal };
-                decide(!is_negated, members.iter().map(|member| against((how, member))))
+                let comparison = if is_negated { Unequal } else { Equal };
+                combine(!is_negated, members.iter().map(|member| against((comparison, member))))
             }
             (Test::Like(like), Operand::Text(text)) => Some(like.matches(text) != is_negated),
             (Test::Like(_), _) => Some(false),
@@ -67,32 +74,32 @@ impl<'a> Subject<'a> {
     fn header(&self, header: Header) -> Option<Operand<'a>> {
         let Self { envelope, headers } = self;
         let text = |text: &'a str| Operand::Text(text.into());
-        let (id, whole) =
-            (|id: &Id| Operand::Text(id.to_string().into()), |n: u64| Operand::Whole(n.into()));
+        let id = |id: &Id| Operand::Text(id.to_string().into());
+        let integer = |number: u64| Operand::Integer(number.into());
         Some(match header {
             Header::DeliveryMode if headers.persistent => text("PERSISTENT"),
             Header::DeliveryMode => text("NON_PERSISTENT"),
-            Header::Priority => whole(headers.priority.into()),
+            Header::Priority => integer(headers.priority.into()),
             Header::MessageId => {
                 let id = headers.id.as_ref()?.to_string();
                 Operand::Text(if id.starts_with("ID:") { id } else { format!("ID:{id}") }.into())
             }
-            Header::Timestamp => whole(headers.timestamp().unwrap_or(0)),
+            Header::Timestamp => integer(headers.timestamp().unwrap_or(0)),
             Header::CorrelationId => id(headers.correlation_id.as_ref()?),
             Header::Type => text(headers.message_type.as_ref()?),
-            Header::Expiration => whole(envelope.expiry.unwrap_or(0)),
+            Header::Expiration => integer(envelope.expiry.unwrap_or(0)),
             Header::Redelivered => Operand::Bool(envelope.deliveries > 0),
-            Header::DeliveryCount => whole(u64::from(envelope.deliveries) + 1),
+            Header::DeliveryCount => integer(u64::from(envelope.deliveries) + 1),
             Header::Group => id(headers.group.as_ref()?),
-            Header::Sequence => whole(headers.sequence?),
+            Header::Sequence => integer(headers.sequence?),
             Header::User => text(headers.context.user.as_ref()?),
             Header::Application => text(headers.context.application.as_ref()?),
         })
     }
 }
 
-/// OR if `decisive` is true, and AND if it is false.
-fn decide(decisive: bool, truths: impl Iterator<Item = Option<bool>>) -> Option<bool> {
+/// Combines truth values with OR if `decisive` is true, and with AND if it is false.
+fn combine(decisive: bool, truths: impl Iterator<Item = Option<bool>>) -> Option<bool> {
     let mut outcome = Some(!decisive);
     for truth in truths {
         match truth {
@@ -104,18 +111,18 @@ fn decide(decisive: bool, truths: impl Iterator<Item = Option<bool>>) -> Option<
     outcome
 }
 
-fn operand(value: &Value) -> Operand<'_> {
+fn to_operand(value: &Value) -> Operand<'_> {
     match value {
         Value::Null => Operand::Null,
         Value::Bool(v) => Operand::Bool(*v),
-        Value::I8(v) => Operand::Whole((*v).into()),
-        Value::I16(v) => Operand::Whole((*v).into()),
-        Value::I32(v) => Operand::Whole((*v).into()),
-        Value::I64(v) | Value::Timestamp(v) => Operand::Whole((*v).into()),
-        Value::U8(v) => Operand::Whole((*v).into()),
-        Value::U16(v) => Operand::Whole((*v).into()),
-        Value::U32(v) => Operand::Whole((*v).into()),
-        Value::U64(v) => Operand::Whole((*v).into()),
+        Value::I8(v) => Operand::Integer((*v).into()),
+        Value::I16(v) => Operand::Integer((*v).into()),
+        Value::I32(v) => Operand::Integer((*v).into()),
+        Value::I64(v) | Value::Timestamp(v) => Operand::Integer((*v).into()),
+        Value::U8(v) => Operand::Integer((*v).into()),
+        Value::U16(v) => Operand::Integer((*v).into()),
+        Value::U32(v) => Operand::Integer((*v).into()),
+        Value::U64(v) => Operand::Integer((*v).into()),
         Value::F32(v) => Operand::Float((*v).into()),
         Value::F64(v) => Operand::Float(*v),
         Value::String(v) => Operand::Text(v.into()),
@@ -124,38 +131,41 @@ fn operand(value: &Value) -> Operand<'_> {
     }
 }
 
-fn float(operand: &Operand) -> Option<f64> {
+fn to_float(operand: &Operand) -> Option<f64> {
     match *operand {
-        Operand::Whole(whole) => Some(whole as f64),
+        Operand::Integer(integer) => Some(integer as f64),
         Operand::Float(float) => Some(float),
         _ => None,
     }
 }
 
-fn compare(left: &Operand, how: Comparison, right: &Operand) -> Option<bool> {
-    let is_alike = std::mem::discriminant(left) == std::mem::discriminant(right);
-    let order = match (left, right, float(left).zip(float(right))) {
+fn compare(left: &Operand, comparison: Comparison, right: &Operand) -> Option<bool> {
+    let is_same_type = std::mem::discriminant(left) == std::mem::discriminant(right);
+    let order = match (left, right, to_float(left).zip(to_float(right))) {
         (Operand::Null, ..) | (_, Operand::Null, _) => return None,
-        (Operand::Whole(left), Operand::Whole(right), _) => left.partial_cmp(right),
+        (Operand::Integer(left), Operand::Integer(right), _) => left.partial_cmp(right),
         (.., Some((left, right))) => left.partial_cmp(&right),
-        _ if is_alike && !how.orders() => {
-            return Some((left == right) == (how == Comparison::Equal));
+        _ if is_same_type && !comparison.is_ordering() => {
+            return Some((left == right) == (comparison == Comparison::Equal));
         }
         _ => return Some(false),
     };
-    Some(order.map_or(how == Comparison::Unequal, |order| match how {
+    // A NaN is unequal to everything, and no other comparison with it holds.
+    let Some(order) = order else { return Some(comparison == Comparison::Unequal) };
+    Some(match comparison {
         Comparison::Equal => order.is_eq(),
         Comparison::Unequal => order.is_ne(),
         Comparison::Less => order.is_lt(),
         Comparison::AtMost => order.is_le(),
         Comparison::Greater => order.is_gt(),
         Comparison::AtLeast => order.is_ge(),
-    }))
+    })
 }
 
-/// Null unless both are numbers, and where the result is none or does not fit.
+/// Returns null unless both operands are numbers. It is also null for a division by zero, and for
+/// an integer result beyond 64 bits.
 fn calculate(left: Operand, operator: Operator, right: Operand) -> Operand<'static> {
-    if let (&Operand::Whole(left), &Operand::Whole(right)) = (&left, &right) {
+    if let (&Operand::Integer(left), &Operand::Integer(right)) = (&left, &right) {
         let result = match operator {
             Operator::Add => left.checked_add(right),
             Operator::Subtract => left.checked_sub(right),
@@ -164,10 +174,10 @@ fn calculate(left: Operand, operator: Operator, right: Operand) -> Operand<'stat
             Operator::Remainder => left.checked_rem(right),
         };
         return result
-            .filter(|&it| i64::try_from(it).is_ok())
-            .map_or(Operand::Null, Operand::Whole);
+            .filter(|&result| i64::try_from(result).is_ok())
+            .map_or(Operand::Null, Operand::Integer);
     }
-    let Some((left, right)) = float(&left).zip(float(&right)) else { return Operand::Null };
+    let Some((left, right)) = to_float(&left).zip(to_float(&right)) else { return Operand::Null };
     Operand::Float(match operator {
         Operator::Add => left + right,
         Operator::Subtract => left - right,

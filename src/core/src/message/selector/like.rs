@@ -1,21 +1,21 @@
-//! LIKE, in one pass over the value.
+//! Matches a LIKE pattern in one pass over the value.
 //!
-//! The `%` cut a pattern into pieces of fixed length. Taking each piece at its first place never
-//! loses a match, so nothing is tried twice.
+//! The `%` signs cut a pattern into pieces of fixed length. Matching each piece at its first
+//! occurrence never loses a match, so nothing is tried twice.
 
 use std::collections::BTreeMap;
 
-/// A piece then needs at most 16 words for each character of the value.
+/// The longest pattern. A search then updates at most 16 words for each character of the value.
 pub const MAX_LEN: usize = 1024;
 
-/// None stands for any one character.
+/// A part of a pattern that has no `%`. `None` stands for any one character.
 type Piece = Vec<Option<char>>;
 
 #[derive(Debug)]
 pub struct Like {
     start: Piece,
     middle: Vec<Finder>,
-    /// None if there is no `%`.
+    /// This is `None` if the pattern has no `%`.
     end: Option<Piece>,
 }
 
@@ -24,7 +24,9 @@ impl Like {
         if pattern.chars().count() > MAX_LEN {
             return Err(format!("a pattern may have {MAX_LEN} characters"));
         }
-        let (mut pieces, mut piece, mut rest) = (Vec::new(), Piece::new(), pattern.chars());
+        let mut pieces = Vec::new();
+        let mut piece = Piece::new();
+        let mut rest = pattern.chars();
         while let Some(next) = rest.next() {
             match next {
                 _ if Some(next) == escape => {
@@ -32,7 +34,8 @@ impl Like {
                     piece.push(Some(rest.next().ok_or(lone)?));
                 }
                 '%' => pieces.push(std::mem::take(&mut piece)),
-                _ => piece.push(Some(next).filter(|&next| next != '_')),
+                '_' => piece.push(None),
+                _ => piece.push(Some(next)),
             }
         }
         let Some((start, middle)) = pieces.split_first() else {
@@ -42,54 +45,60 @@ impl Like {
         Ok(Self { start: start.clone(), middle, end: Some(piece) })
     }
 
-    /// The characters that must be looked for, since they lie between two `%`.
-    pub fn sought(&self) -> usize {
+    /// Returns how many characters must be searched for, because they lie between two `%`.
+    pub fn searched_len(&self) -> usize {
         self.middle.iter().map(|finder| finder.len).sum()
     }
 
     pub fn matches(&self, value: &str) -> bool {
         let mut rest = value.chars();
-        let fits = |wanted: &Option<char>, found: Option<char>| {
-            found.is_some_and(|found| wanted.is_none_or(|wanted| wanted == found))
+        let accepts = |expected: &Option<char>, found: Option<char>| {
+            found.is_some_and(|found| expected.is_none_or(|expected| expected == found))
         };
-        if !self.start.iter().all(|wanted| fits(wanted, rest.next())) {
+        if !self.start.iter().all(|expected| accepts(expected, rest.next())) {
             return false;
         }
         let Some(end) = &self.end else { return rest.next().is_none() };
-        end.iter().rev().all(|wanted| fits(wanted, rest.next_back()))
-            && self.middle.iter().all(|finder| finder.pass(&mut rest))
+        end.iter().rev().all(|expected| accepts(expected, rest.next_back()))
+            && self.middle.iter().all(|finder| finder.skip_past(&mut rest))
     }
 }
 
-/// The Shift-And search: bit `i` of its state says that the last `i + 1` characters begin the piece.
+/// Finds a piece with the Shift-And search. Bit `i` of the state says that the last `i + 1`
+/// characters begin the piece.
 #[derive(Debug)]
 struct Finder {
     len: usize,
-    /// The places at which each character of the piece may stand, and any other.
-    places: BTreeMap<char, Vec<u64>>,
-    open_places: Vec<u64>,
+    /// For each character of the piece, a bit for each position at which it matches.
+    masks: BTreeMap<char, Vec<u64>>,
+    /// The positions at which any other character matches, which are those of `_`.
+    other_mask: Vec<u64>,
 }
 
 impl Finder {
     fn new(piece: &Piece) -> Self {
-        let places_of = |found: Option<char>| {
-            let fits = |wanted: &Option<char>| wanted.is_none() || *wanted == found;
+        let mask_for = |found: Option<char>| {
+            let accepts = |expected: &Option<char>| expected.is_none() || *expected == found;
             let word =
-                |part: &[_]| part.iter().rev().fold(0, |bits, c| bits << 1 | u64::from(fits(c)));
+                |part: &[_]| part.iter().rev().fold(0, |bits, c| bits << 1 | u64::from(accepts(c)));
             piece.chunks(64).map(word).collect()
         };
-        let places = piece.iter().flatten().map(|&c| (c, places_of(Some(c)))).collect();
-        Self { len: piece.len(), places, open_places: places_of(None) }
+        let masks = piece.iter().flatten().map(|&c| (c, mask_for(Some(c)))).collect();
+        Self { len: piece.len(), masks, other_mask: mask_for(None) }
     }
 
-    /// Takes characters up to the end of the piece's first place, if it has one.
-    fn pass(&self, text: &mut std::str::Chars) -> bool {
-        let (mut state, last) = ([0u64; MAX_LEN / 64], self.len - 1);
+    /// Consumes the text up to the end of the piece's first occurrence. Returns false if there is
+    /// none.
+    fn skip_past(&self, text: &mut std::str::Chars) -> bool {
+        let mut state = [0u64; MAX_LEN / 64];
+        let last = self.len - 1;
         text.any(|found| {
+            let mask = self.masks.get(&found).unwrap_or(&self.other_mask);
             let mut carry = 1;
-            let places = self.places.get(&found).unwrap_or(&self.open_places);
-            for (word, places) in state.iter_mut().zip(places) {
-                (*word, carry) = ((*word << 1 | carry) & places, *word >> 63);
+            for (word, mask_word) in state.iter_mut().zip(mask) {
+                let next_carry = *word >> 63;
+                *word = (*word << 1 | carry) & mask_word;
+                carry = next_carry;
             }
             state[last / 64] >> (last % 64) & 1 == 1
         })

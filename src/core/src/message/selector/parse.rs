@@ -1,15 +1,17 @@
-//! From tokens to a tree, with one function for each level of precedence.
+//! Builds a tree from tokens, with one function for each level of precedence.
 
-use super::error::Mistake;
+use super::error::SyntaxError;
 use super::like::{self, Like};
-use super::number::{BEYOND_LONG, TOO_LARGE};
+use super::number::{MIN_LONG_MAGNITUDE, TOO_LARGE};
 use super::token::Token;
 use super::tree::{Comparison, Expr, HEADERS, Header, Operand, Operator, Test};
 use crate::message::text::suggestion;
 
-/// Of brackets, signs and NOT. It bounds the stack of the parser and of the evaluator.
+/// How deep brackets, signs and NOT may be nested. This bounds the stack of the parser and of the
+/// evaluator.
 const MAX_DEPTH: usize = 32;
-/// Of the patterns that may read a whole value. It bounds how long a selector holds up the store.
+/// The most LIKE patterns that may each read a whole value. This bounds how long a selector holds
+/// up the store.
 const MAX_SEARCHES: usize = 32;
 const NO_ORDER: &str = "text has no order here; compare it with =, <> or LIKE";
 
@@ -26,37 +28,41 @@ const SUMS: [(&str, Operator); 2] = [("+", Operator::Add), ("-", Operator::Subtr
 const PRODUCTS: [(&str, Operator); 3] =
     [("*", Operator::Multiply), ("/", Operator::Divide), ("%", Operator::Remainder)];
 
-type Parsed<T = Expr> = Result<T, Mistake>;
+type Parsed<T = Expr> = Result<T, SyntaxError>;
 
 struct Parser {
-    /// The next one last.
+    /// The remaining tokens in reverse order, each with the byte at which it begins.
     tokens: Vec<(usize, Token)>,
     depth: usize,
-    /// For each pattern that searches, how many characters it seeks.
+    /// For each LIKE pattern that searches, how many characters it searches for.
     searches: Vec<usize>,
 }
 
-/// None if there is nothing but the end.
+/// Returns `None` for a selector that has no tokens.
 pub fn parse(mut tokens: Vec<(usize, Token)>) -> Parsed<Option<Expr>> {
     tokens.reverse();
     let mut parser = Parser { tokens, depth: 0, searches: Vec::new() };
     if *parser.peek() == Token::End {
         return Ok(None);
     }
-    let (start, tree) = (parser.at(), parser.any()?);
+    let start = parser.position();
+    let tree = parser.disjunction()?;
     match (parser.peek(), &tree) {
-        (Token::Mark(")"), _) => parser.wrong("this ) closes nothing"),
+        (Token::Reserved(")"), _) => parser.fail("this ) closes nothing"),
         (Token::End, Expr::Constant(Operand::Bool(_))) => Ok(Some(tree)),
         (Token::End, Expr::Constant(_) | Expr::Sign { .. } | Expr::Arithmetic(..)) => {
-            Err((start, "this is a value, and not a condition; compare it, as in PRICE > 5".into()))
+            Err(SyntaxError::new(
+                start,
+                "this is a value, and not a condition; compare it, as in PRICE > 5",
+            ))
         }
         (Token::End, _) => Ok(Some(tree)),
-        _ => parser.wrong("expected an operator, AND, OR or the end"),
+        _ => parser.fail("expected an operator, AND, OR or the end"),
     }
 }
 
 impl Parser {
-    fn at(&self) -> usize {
+    fn position(&self) -> usize {
         self.tokens.last().map_or(0, |(at, _)| *at)
     }
 
@@ -64,28 +70,32 @@ impl Parser {
         self.tokens.last().map_or(&Token::End, |(_, token)| token)
     }
 
-    fn wrong<T>(&self, problem: impl Into<String>) -> Parsed<T> {
-        Err((self.at(), problem.into()))
+    fn fail<T>(&self, problem: impl Into<String>) -> Parsed<T> {
+        Err(SyntaxError::new(self.position(), problem))
     }
 
-    fn eat(&mut self, mark: &'static str) -> bool {
-        self.tokens.pop_if(|(_, token)| *token == Token::Mark(mark)).is_some()
+    /// Consumes the next token if it is this symbol or keyword.
+    fn eat(&mut self, word: &'static str) -> bool {
+        self.tokens.pop_if(|(_, token)| *token == Token::Reserved(word)).is_some()
     }
 
-    fn eat_one_of<T: Copy>(&mut self, marks: &[(&'static str, T)]) -> Option<T> {
-        marks.iter().find(|(mark, _)| self.eat(mark)).map(|&(_, meaning)| meaning)
+    fn eat_one_of<T: Copy>(&mut self, words: &[(&'static str, T)]) -> Option<T> {
+        words.iter().find(|(word, _)| self.eat(word)).map(|&(_, meaning)| meaning)
     }
 
-    fn expect(&mut self, mark: &'static str, expected: &str) -> Parsed<()> {
-        if self.eat(mark) { Ok(()) } else { self.wrong(format!("expected {expected}")) }
+    fn expect(&mut self, word: &'static str, expected: &str) -> Parsed<()> {
+        if self.eat(word) { Ok(()) } else { self.fail(format!("expected {expected}")) }
     }
 
+    /// Parses one level deeper, within [`MAX_DEPTH`].
     fn nested(&mut self, parse: fn(&mut Self) -> Parsed) -> Parsed {
         if self.depth == MAX_DEPTH {
-            return self.wrong(format!("brackets, signs and NOT may nest {MAX_DEPTH} deep"));
+            return self.fail(format!("brackets, signs and NOT may nest {MAX_DEPTH} deep"));
         }
         self.depth += 1;
-        parse(self).inspect(|_| self.depth -= 1)
+        let expr = parse(self)?;
+        self.depth -= 1;
+        Ok(expr)
     }
 
     fn list(&mut self, between: &'static str, part: fn(&mut Self) -> Parsed) -> Parsed<Vec<Expr>> {
@@ -96,85 +106,101 @@ impl Parser {
         Ok(parts)
     }
 
-    fn any(&mut self) -> Parsed {
-        Ok(self.list("OR", Self::all)?.try_into().map_or_else(Expr::Any, |[only]: [_; 1]| only))
+    fn disjunction(&mut self) -> Parsed {
+        let mut parts = self.list("OR", Self::conjunction)?;
+        Ok(if parts.len() == 1 { parts.remove(0) } else { Expr::Any(parts) })
     }
 
-    fn all(&mut self) -> Parsed {
-        Ok(self.list("AND", Self::not)?.try_into().map_or_else(Expr::All, |[only]: [_; 1]| only))
+    fn conjunction(&mut self) -> Parsed {
+        let mut parts = self.list("AND", Self::negation)?;
+        Ok(if parts.len() == 1 { parts.remove(0) } else { Expr::All(parts) })
     }
 
-    fn not(&mut self) -> Parsed {
-        if self.eat("NOT") { Ok(Expr::Not(self.nested(Self::not)?.into())) } else { self.test() }
+    fn negation(&mut self) -> Parsed {
+        if self.eat("NOT") {
+            Ok(Expr::Not(self.nested(Self::negation)?.into()))
+        } else {
+            self.predicate()
+        }
     }
 
-    fn test(&mut self) -> Parsed {
-        let (left, at) = (self.sum()?, self.at());
+    fn predicate(&mut self) -> Parsed {
+        let mut left = self.sum()?;
+        let at = self.position();
         if let Some(comparison) = self.eat_one_of(&COMPARISONS) {
-            let (mut left, mut right) = (left, self.sum()?);
-            respell_id(&left, &mut right);
-            respell_id(&right, &mut left);
+            let mut right = self.sum()?;
+            strip_amqp_id_type(&left, &mut right);
+            strip_amqp_id_type(&right, &mut left);
             let sides = [left, right];
-            if comparison.orders() && sides.iter().any(is_text) {
-                return Err((at, NO_ORDER.into()));
+            if comparison.is_ordering() && sides.iter().any(is_text) {
+                return Err(SyntaxError::new(at, NO_ORDER));
             }
             return Ok(Expr::Compare(comparison, sides.into()));
         }
         let (has_is, is_negated) = (self.eat("IS"), self.eat("NOT"));
         let test = if has_is {
-            self.expect("NULL", "NULL or NOT NULL after IS").map(|()| Test::Null)?
+            self.expect("NULL", "NULL or NOT NULL after IS")?;
+            Test::Null
         } else if self.eat("BETWEEN") {
             let low = self.sum()?;
             self.expect("AND", "the AND of BETWEEN")?;
             let bounds = [low, self.sum()?];
             if is_text(&left) || bounds.iter().any(is_text) {
-                return Err((at, NO_ORDER.into()));
+                return Err(SyntaxError::new(at, NO_ORDER));
             }
             Test::Between(bounds.into())
         } else if self.eat("IN") {
-            self.members(&left)?
+            self.in_list(&left)?
         } else if self.eat("LIKE") {
             self.like()?
         } else if is_negated {
-            return self.wrong("expected BETWEEN, IN or LIKE after this NOT");
+            return self.fail("expected BETWEEN, IN or LIKE after this NOT");
         } else {
             return Ok(left);
         };
-        Ok(Expr::Test { of: left.into(), is_negated, test })
+        Ok(Expr::Test { operand: left.into(), is_negated, test })
     }
 
-    fn members(&mut self, of: &Expr) -> Parsed<Test> {
+    fn in_list(&mut self, operand: &Expr) -> Parsed<Test> {
         self.expect("(", "a list in brackets after IN")?;
         let mut members = self.list(",", Self::sum)?;
-        members.iter_mut().for_each(|member| respell_id(of, member));
-        self.expect(")", "a comma, or the ) that ends the list").map(|()| Test::In(members))
+        for member in &mut members {
+            strip_amqp_id_type(operand, member);
+        }
+        self.expect(")", "a comma, or the ) that ends the list")?;
+        Ok(Test::In(members))
     }
 
     fn like(&mut self) -> Parsed<Test> {
-        let (at, pattern) = (self.at(), self.text("a pattern in single quotes after LIKE")?);
+        let at = self.position();
+        let pattern = self.text("a pattern in single quotes after LIKE")?;
         let escape = if self.eat("ESCAPE") { Some(self.escape()?) } else { None };
-        let like = Like::new(&pattern, escape).map_err(|problem| (at, problem))?;
-        self.searches.extend(Some(like.sought()).filter(|&len| len > 0));
+        let like = Like::new(&pattern, escape).map_err(|problem| SyntaxError::new(at, problem))?;
+        if like.searched_len() > 0 {
+            self.searches.push(like.searched_len());
+        }
         if self.searches.len() > MAX_SEARCHES || self.searches.iter().sum::<usize>() > like::MAX_LEN
         {
             let problem = format!(
                 "a selector may have {MAX_SEARCHES} patterns with text between two %, and {} such characters in all",
                 like::MAX_LEN
             );
-            return Err((at, problem));
+            return Err(SyntaxError::new(at, problem));
         }
         Ok(Test::Like(like))
     }
 
     fn escape(&mut self) -> Parsed<char> {
-        let (at, text) = (self.at(), self.text("a character in single quotes after ESCAPE")?);
+        let at = self.position();
+        let text = self.text("a character in single quotes after ESCAPE")?;
         let escape = text.parse().ok().filter(|escape| !matches!(escape, '%' | '_'));
-        escape.ok_or((at, "the escape must be one character, and not % or _".into()))
+        escape
+            .ok_or_else(|| SyntaxError::new(at, "the escape must be one character, and not % or _"))
     }
 
     fn text(&mut self, expected: &str) -> Parsed<String> {
         let Token::Literal(Operand::Text(text)) = self.peek().clone() else {
-            return self.wrong(format!("expected {expected}"));
+            return self.fail(format!("expected {expected}"));
         };
         self.tokens.pop();
         Ok(text.into())
@@ -184,16 +210,21 @@ impl Parser {
         self.chain(&SUMS, |parser| parser.chain(&PRODUCTS, Self::signed))
     }
 
+    /// Parses parts that are joined by arithmetic operators of one precedence.
     fn chain(
         &mut self,
-        marks: &[(&'static str, Operator)],
+        words: &[(&'static str, Operator)],
         part: fn(&mut Self) -> Parsed,
     ) -> Parsed {
-        let (first, mut rest) = (part(self)?, Vec::new());
-        while let (at, Some(operator)) = (self.at(), self.eat_one_of(marks)) {
+        let first = part(self)?;
+        let mut rest = Vec::new();
+        while let (at, Some(operator)) = (self.position(), self.eat_one_of(words)) {
             let (_, next) = rest.push_mut((operator, part(self)?));
             if is_text(&first) || is_text(next) {
-                return Err((at, "arithmetic is for numbers, and does not join text".into()));
+                return Err(SyntaxError::new(
+                    at,
+                    "arithmetic is for numbers, and does not join text",
+                ));
             }
         }
         Ok(if rest.is_empty() { first } else { Expr::Arithmetic(first.into(), rest) })
@@ -203,59 +234,61 @@ impl Parser {
         let Some(is_minus) = self.eat_one_of(&[("+", false), ("-", true)]) else {
             return self.value();
         };
-        if is_minus && *self.peek() == Token::Literal(Operand::Whole(BEYOND_LONG)) {
+        if is_minus && *self.peek() == Token::Literal(Operand::Integer(MIN_LONG_MAGNITUDE)) {
             self.tokens.pop();
-            return Ok(Expr::Constant(Operand::Whole(-BEYOND_LONG)));
+            return Ok(Expr::Constant(Operand::Integer(-MIN_LONG_MAGNITUDE)));
         }
-        Ok(Expr::Sign { is_minus, of: self.nested(Self::signed)?.into() })
+        Ok(Expr::Sign { is_minus, operand: self.nested(Self::signed)?.into() })
     }
 
     fn value(&mut self) -> Parsed {
         if self.eat("(") {
-            let inner = self.nested(Self::any)?;
-            return self.expect(")", "an operator, or a ) for an earlier (").map(|()| inner);
+            let inner = self.nested(Self::disjunction)?;
+            self.expect(")", "an operator, or a ) for an earlier (")?;
+            return Ok(inner);
         }
         let value = match self.peek().clone() {
-            Token::Literal(Operand::Whole(BEYOND_LONG)) => return self.wrong(TOO_LARGE),
+            Token::Literal(Operand::Integer(MIN_LONG_MAGNITUDE)) => return self.fail(TOO_LARGE),
             Token::Literal(value) => Expr::Constant(value),
-            Token::Mark("TRUE") => Expr::Constant(Operand::Bool(true)),
-            Token::Mark("FALSE") => Expr::Constant(Operand::Bool(false)),
-            Token::Mark("NULL") => Expr::Constant(Operand::Null),
+            Token::Reserved("TRUE") => Expr::Constant(Operand::Bool(true)),
+            Token::Reserved("FALSE") => Expr::Constant(Operand::Bool(false)),
+            Token::Reserved("NULL") => Expr::Constant(Operand::Null),
             Token::QuotedName(name) => Expr::Property(name),
-            Token::Name(name) => self.named(name)?,
-            Token::Mark(_) | Token::End => return self.wrong("expected a name or a value"),
+            Token::Name(name) => self.header_or_property(name)?,
+            Token::Reserved(_) | Token::End => return self.fail("expected a name or a value"),
         };
         self.tokens.pop();
         Ok(value)
     }
 
-    fn named(&self, name: String) -> Parsed {
+    fn header_or_property(&self, name: String) -> Parsed {
         if let Some(&(_, header)) = HEADERS.iter().find(|(known, _)| *known == name) {
             return Ok(Expr::Header(header));
         }
         let has_text_next =
             matches!(&self.tokens[..], [.., (_, Token::Literal(Operand::Text(_))), _]);
         if has_text_next && ["XPATH", "XQUERY"].contains(&&*name.to_uppercase()) {
-            return self.wrong("a selector cannot look into the body; put the value in a property");
+            return self.fail("a selector cannot look into the body; put the value in a property");
         }
-        if matches!(&self.tokens[..], [.., (_, Token::Mark("(")), _]) {
-            return self.wrong("a selector has no functions; put the result in a property");
+        if matches!(&self.tokens[..], [.., (_, Token::Reserved("(")), _]) {
+            return self.fail("a selector has no functions; put the result in a property");
         }
-        // A slip in a header's name would otherwise be a property that no message has.
+        // A misspelt header would otherwise be a property that no message has.
         let is_miscased = || HEADERS.iter().any(|(known, _)| known.eq_ignore_ascii_case(&name));
         if name
             .strip_prefix("JMS")
             .is_some_and(|rest| !rest.starts_with(['X', '_']) || is_miscased())
         {
             let hint = suggestion(&name, HEADERS.map(|(known, _)| known));
-            return self.wrong(format!("{name:.40} is not a header that a selector can use{hint}"));
+            return self.fail(format!("{name:.40} is not a header that a selector can use{hint}"));
         }
         Ok(Expr::Property(name))
     }
 }
 
-/// JMS over AMQP writes an id with its type, as in `ID:AMQP_ULONG:7`. Here ids are compared without.
-fn respell_id(header: &Expr, constant: &mut Expr) {
+/// Removes the type from a constant that is compared with an id. JMS over AMQP writes an id with
+/// its type, as in `ID:AMQP_ULONG:7`, but here ids are compared without it.
+fn strip_amqp_id_type(header: &Expr, constant: &mut Expr) {
     let (
         Expr::Header(header @ (Header::MessageId | Header::CorrelationId)),
         Expr::Constant(Operand::Text(text)),

@@ -1,4 +1,4 @@
-//! Random selectors, judged by a slow evaluator that shares no code with the real one.
+//! Checks random selectors against a slow evaluator that shares no code with the real one.
 
 use super::tests::verdict;
 use crate::message::Value;
@@ -15,13 +15,18 @@ enum Plain {
     Text(String),
 }
 
-/// Its text, how tightly that binds, and its value.
+/// An expression, with the value that the reference evaluator gives it.
 #[derive(Clone, Debug)]
-struct Term(String, u8, Plain);
+struct Term {
+    text: String,
+    /// A higher number binds more tightly.
+    precedence: u8,
+    value: Plain,
+}
 
 use Plain::*;
 
-/// The message that every case is judged on.
+/// Returns the properties of the message for which every case is evaluated.
 fn properties() -> Vec<(&'static str, Value, Plain)> {
     vec![
         ("yes", Value::Bool(true), Bool(true)),
@@ -37,60 +42,61 @@ fn properties() -> Vec<(&'static str, Value, Plain)> {
     ]
 }
 
-fn compare(left: &Plain, how: &str, right: &Plain) -> Plain {
-    fn ordered<T: PartialOrd>(left: T, how: &str, right: T) -> Plain {
+fn compare(left: &Plain, operator: &str, right: &Plain) -> Plain {
+    fn ordered<T: PartialOrd>(left: T, operator: &str, right: T) -> Plain {
         let (lt, eq, gt) = (left < right, left == right, left > right);
-        Bool(if how == "<>" {
+        Bool(if operator == "<>" {
             !eq
         } else {
-            how.chars().any(|c| [(lt, '<'), (eq, '='), (gt, '>')].contains(&(true, c)))
+            operator.chars().any(|c| [(lt, '<'), (eq, '='), (gt, '>')].contains(&(true, c)))
         })
     }
     match (left, right) {
         (Null, _) | (_, Null) => Null,
-        (Long(a), Long(b)) => ordered(a, how, b),
-        (Long(a), Double(b)) => ordered(*a as f64, how, *b),
-        (Double(a), Long(b)) => ordered(*a, how, *b as f64),
-        (Double(a), Double(b)) => ordered(a, how, b),
-        (Text(a), Text(b)) if ["=", "<>"].contains(&how) => ordered(a, how, b),
-        (Bool(a), Bool(b)) if ["=", "<>"].contains(&how) => ordered(a, how, b),
+        (Long(a), Long(b)) => ordered(a, operator, b),
+        (Long(a), Double(b)) => ordered(*a as f64, operator, *b),
+        (Double(a), Long(b)) => ordered(*a, operator, *b as f64),
+        (Double(a), Double(b)) => ordered(a, operator, b),
+        (Text(a), Text(b)) if ["=", "<>"].contains(&operator) => ordered(a, operator, b),
+        (Bool(a), Bool(b)) if ["=", "<>"].contains(&operator) => ordered(a, operator, b),
         _ => Bool(false),
     }
 }
 
-fn calculate(left: &Plain, how: &str, right: &Plain) -> Plain {
-    match (left, how, right) {
+fn calculate(left: &Plain, operator: &str, right: &Plain) -> Plain {
+    match (left, operator, right) {
         (Long(_) | Double(_), "/" | "%", Long(0) | Double(0.0)) => Null,
         (Long(a), "+", Long(b)) => a.checked_add(*b).map_or(Null, Long),
         (Long(a), "-", Long(b)) => a.checked_sub(*b).map_or(Null, Long),
         (Long(a), "*", Long(b)) => a.checked_mul(*b).map_or(Null, Long),
         (Long(a), "/", Long(b)) => a.checked_div(*b).map_or(Null, Long),
         (Long(a), _, Long(b)) => Long(a.wrapping_rem(*b)),
-        (Long(a), _, Double(_)) => calculate(&Double(*a as f64), how, right),
-        (Double(_), _, Long(b)) => calculate(left, how, &Double(*b as f64)),
+        (Long(a), _, Double(_)) => calculate(&Double(*a as f64), operator, right),
+        (Double(_), _, Long(b)) => calculate(left, operator, &Double(*b as f64)),
         (Double(a), _, Double(b)) => {
-            Double([a + b, a - b, a * b, a / b, a % b]["+-*/%".find(how).unwrap()])
+            Double([a + b, a - b, a * b, a / b, a % b]["+-*/%".find(operator).unwrap()])
         }
         _ => Null,
     }
 }
 
 /// With unknown between false and true, AND is the least and OR the greatest.
-fn logic(left: &Plain, how: &str, right: &Plain) -> Plain {
+fn logic(left: &Plain, operator: &str, right: &Plain) -> Plain {
     let rank = |truth: &Plain| if let Bool(truth) = truth { 2 * usize::from(*truth) } else { 1 };
     let (left, right) = (rank(left), rank(right));
-    [Bool(false), Null, Bool(true)][if how == "AND" { left.min(right) } else { left.max(right) }]
-        .clone()
+    [Bool(false), Null, Bool(true)]
+        [if operator == "AND" { left.min(right) } else { left.max(right) }]
+    .clone()
 }
 
-/// The escape is `!`.
+/// Matches by backtracking, with `!` as the escape.
 fn like(pattern: &[char], text: &[char]) -> bool {
     match (pattern, text) {
         ([], _) => text.is_empty(),
         (['%', rest @ ..], _) => (0..=text.len()).any(|taken| like(rest, &text[taken..])),
-        (['!', wanted, rest @ ..], [found, text @ ..]) => wanted == found && like(rest, text),
-        ([wanted, rest @ ..], [found, text @ ..]) => {
-            ['_', *found].contains(wanted) && like(rest, text)
+        (['!', expected, rest @ ..], [found, text @ ..]) => expected == found && like(rest, text),
+        ([expected, rest @ ..], [found, text @ ..]) => {
+            ['_', *found].contains(expected) && like(rest, text)
         }
         _ => false,
     }
@@ -101,9 +107,13 @@ fn is_like(pattern: &str, text: &str) -> bool {
 }
 
 impl Term {
-    /// In brackets only where it must be, so that precedence is tested too.
-    fn at(&self, level: u8) -> String {
-        if self.1 < level { format!("({})", self.0) } else { self.0.clone() }
+    fn new(text: String, precedence: u8, value: Plain) -> Self {
+        Self { text, precedence, value }
+    }
+
+    /// Adds brackets only where they are needed, so that precedence is tested too.
+    fn text_at(&self, level: u8) -> String {
+        if self.precedence < level { format!("({})", self.text) } else { self.text.clone() }
     }
 }
 
@@ -122,7 +132,10 @@ fn leaf() -> impl Strategy<Value = Term> {
         ("1e308", Double(1e308)),
     ];
     select(
-        named.chain(written).map(|(text, plain)| Term(text.into(), 8, plain)).collect::<Vec<_>>(),
+        named
+            .chain(written)
+            .map(|(text, plain)| Term::new(text.into(), 8, plain))
+            .collect::<Vec<_>>(),
     )
 }
 
@@ -131,55 +144,59 @@ fn pattern() -> impl Strategy<Value = String> {
     prop::collection::vec(part, 0..7).prop_map(|parts| parts.concat())
 }
 
-fn binary(a: Term, how: &str, b: Term) -> Term {
-    let (level, value): (_, fn(&_, &_, &_) -> _) = match how {
+fn binary(a: Term, operator: &str, b: Term) -> Term {
+    let (level, value): (_, fn(&_, &_, &_) -> _) = match operator {
         "OR" => (1, logic),
         "AND" => (2, logic),
         "+" | "-" => (5, calculate),
         "*" | "/" | "%" => (6, calculate),
         _ => (4, compare),
     };
-    let left = a.at(if level == 4 { 5 } else { level });
-    Term(format!("{left} {how} {}", b.at(level + 1)), level, value(&a.2, how, &b.2))
+    let left = a.text_at(if level == 4 { 5 } else { level });
+    Term::new(
+        format!("{left} {operator} {}", b.text_at(level + 1)),
+        level,
+        value(&a.value, operator, &b.value),
+    )
 }
 
 fn test(a: Term, kind: u8, not: bool, [b, c]: [Term; 2], pattern: &str) -> Term {
-    let (word, pick) =
-        (if not { "NOT " } else { "" }, |plain, negated| if not { negated } else { plain });
+    let word = if not { "NOT " } else { "" };
+    let pick = |plain, negated| if not { negated } else { plain };
     let both = |first, join, second| {
-        logic(&compare(&a.2, first, &b.2), join, &compare(&a.2, second, &c.2))
+        logic(&compare(&a.value, first, &b.value), join, &compare(&a.value, second, &c.value))
     };
     let (text, value) = match kind {
-        0 => (format!("IS {word}NULL"), Bool((a.2 == Null) != not)),
+        0 => (format!("IS {word}NULL"), Bool((a.value == Null) != not)),
         1 => (
-            format!("{word}BETWEEN {} AND {}", b.at(5), c.at(5)),
+            format!("{word}BETWEEN {} AND {}", b.text_at(5), c.text_at(5)),
             both(pick(">=", "<"), pick("AND", "OR"), pick("<=", ">")),
         ),
         2 => (
-            format!("{word}IN ({}, {})", b.at(5), c.at(5)),
+            format!("{word}IN ({}, {})", b.text_at(5), c.text_at(5)),
             both(pick("=", "<>"), pick("OR", "AND"), pick("=", "<>")),
         ),
         _ => (
             format!("{word}LIKE '{pattern}' ESCAPE '!'"),
-            match &a.2 {
+            match &a.value {
                 Null => Null,
                 Text(text) => Bool(is_like(pattern, text) != not),
                 _ => Bool(false),
             },
         ),
     };
-    Term(format!("{} {text}", a.at(5)), 4, value)
+    Term::new(format!("{} {text}", a.text_at(5)), 4, value)
 }
 
 fn term() -> impl Strategy<Value = Term> {
     let operators =
         &["OR", "AND", "OR", "AND", "+", "-", "*", "/", "%", "=", "<>", "<", "<=", ">", ">="][..];
     leaf().prop_recursive(5, 40, 3, move |term| {
-        let not = |a: Term| Term(format!("NOT {}", a.at(3)), 3, if let Bool(a) = a.2 { Bool(!a) } else { Null });
-        let minus = |a: Term| Term(format!("-{}", a.at(7)), 7, calculate(&Long(-1), "*", &a.2));
+        let not = |a: Term| Term::new(format!("NOT {}", a.text_at(3)), 3, if let Bool(a) = a.value { Bool(!a) } else { Null });
+        let minus = |a: Term| Term::new(format!("-{}", a.text_at(7)), 7, calculate(&Long(-1), "*", &a.value));
         let tested = (term.clone(), 0..4u8, any::<bool>(), [term.clone(), term.clone()], pattern());
         prop_oneof![
-            6 => (term.clone(), select(operators), term.clone()).prop_map(|(a, how, b)| binary(a, how, b)),
+            6 => (term.clone(), select(operators), term.clone()).prop_map(|(a, operator, b)| binary(a, operator, b)),
             3 => tested.prop_map(|(a, kind, not, others, pattern)| test(a, kind, not, others, &pattern)),
             1 => term.clone().prop_map(not),
             1 => term.prop_map(minus),
@@ -191,9 +208,9 @@ proptest! {
     #![proptest_config(seeded(10_000))]
 
     #[test]
-    fn the_evaluator_agrees_with_the_reference(Term(text, _, value) in term()) {
+    fn the_evaluator_agrees_with_the_reference(Term { text, value, .. } in term()) {
         let properties: Vec<_> = properties().into_iter().map(|(name, value, _)| (name, value)).collect();
-        let asked = match value {
+        let selector = match value {
             Bool(truth) => {
                 prop_assert_eq!(verdict(&text, &properties), Some(truth));
                 return Ok(());
@@ -203,12 +220,12 @@ proptest! {
             Double(double) if double.is_finite() => format!("({text}) = {double:e}"),
             Double(_) | Text(_) => format!("({text}) IS NOT NULL"),
         };
-        prop_assert_eq!(verdict(&asked, &properties), Some(true));
+        prop_assert_eq!(verdict(&selector, &properties), Some(true));
     }
 
     #[test]
     fn like_agrees_with_the_reference(pattern in pattern(), text in "[abé%_!]{0,8}") {
-        let asked = format!("x LIKE '{pattern}' ESCAPE '!'");
-        prop_assert_eq!(verdict(&asked, &[("x", Value::String(text.clone()))]), Some(is_like(&pattern, &text)));
+        let selector = format!("x LIKE '{pattern}' ESCAPE '!'");
+        prop_assert_eq!(verdict(&selector, &[("x", Value::String(text.clone()))]), Some(is_like(&pattern, &text)));
     }
 }

@@ -1,18 +1,23 @@
+//! Tests of selectors, by example.
+
 use super::*;
 use crate::message::{Context, Id, Value};
 
-/// None for unknown, which neither the selector nor its negation takes.
-fn judge(text: &str, envelope: &Envelope, headers: &Headers) -> Option<bool> {
+/// Returns `None` for unknown, which neither the selector nor its negation matches.
+fn evaluate(text: &str, envelope: &Envelope, headers: &Headers) -> Option<bool> {
     let takes = |text: &str| text.parse::<Selector>().expect(text).takes(envelope, headers);
     match (takes(text), takes(&format!("NOT ({text})"))) {
         (false, false) => None,
-        (taken, negated) => Some(taken).inspect(|_| assert_ne!(taken, negated, "{text}")),
+        (taken, negated) => {
+            assert_ne!(taken, negated, "{text}");
+            Some(taken)
+        }
     }
 }
 
 pub fn verdict(text: &str, properties: &[(&str, Value)]) -> Option<bool> {
     let properties = properties.iter().map(|(name, value)| (name.to_string(), value.clone()));
-    judge(
+    evaluate(
         text,
         &Envelope::default(),
         &Headers { properties: properties.collect(), ..Headers::default() },
@@ -38,7 +43,9 @@ fn assert_all(expected: Option<bool>, selectors: &[&str]) {
         ("$a.größe", Value::I8(1)),
         ("odd \"name", Value::I8(1)),
     ];
-    selectors.iter().for_each(|text| assert_eq!(verdict(text, &properties), expected, "{text}"));
+    for text in selectors {
+        assert_eq!(verdict(text, &properties), expected, "{text}");
+    }
 }
 
 #[test]
@@ -146,7 +153,7 @@ fn headers_are_selected_by_their_jms_names() {
         AND JMSDeliveryMode = 'PERSISTENT' AND JMSXGroupID = 'g' AND JMSXGroupSeq = 5 AND JMSTimestamp = 6 \
         AND JMSXUserID = 'u' AND JMSXAppID = 'a' AND JMSExpiration = 7 AND JMSRedelivered AND JMSXDeliveryCount = 2";
     let envelope = Envelope { expiry: Some(7), deliveries: 1, ..Envelope::default() };
-    assert_eq!(judge(all, &envelope, &headers), Some(true));
+    assert_eq!(evaluate(all, &envelope, &headers), Some(true));
     let bare = "JMSDeliveryMode = 'NON_PERSISTENT' AND JMSType IS NULL AND NOT JMSRedelivered";
     assert_eq!(verdict(bare, &[]), Some(true));
     assert!(" \n".parse::<Selector>().unwrap().takes(&envelope, &headers));
@@ -154,11 +161,12 @@ fn headers_are_selected_by_their_jms_names() {
 
 #[test]
 fn an_id_may_be_written_as_qpid_jms_shows_it() {
-    let (id, correlation_id) = (Some(Id::Bytes(vec![0xab].into())), Some(Id::U64(7)));
+    let id = Some(Id::Bytes(vec![0xab].into()));
+    let correlation_id = Some(Id::U64(7));
     let both =
         "'ID:AMQP_BINARY:AB' = JMSMessageID AND JMSCorrelationID IN ('x', 'ID:AMQP_ULONG:7')";
     let headers = Headers { id, correlation_id, ..Headers::default() };
-    assert_eq!(judge(both, &Envelope::default(), &headers), Some(true));
+    assert_eq!(evaluate(both, &Envelope::default(), &headers), Some(true));
     let indexed: Selector = "JMSCorrelationID = 'ID:AMQP_ULONG:7'".parse().unwrap();
     assert_eq!(indexed.correlation_id(), Some("7"));
 }
@@ -174,16 +182,15 @@ fn only_a_correlation_id_that_is_required_is_looked_up() {
     }
 }
 
-/// Each has a `^` where the error must point.
+/// Each case has a `^` where the error must point.
 #[test]
 fn an_error_points_at_its_place() {
-    let (deep, long) = (format!("{}^(a", "(".repeat(33)), format!("{}^é", "é".repeat(MAX_LEN)));
-    let (signs, pattern) =
-        (format!("NOT {}^-1", "-".repeat(32)), format!("a LIKE ^'{}'", "_".repeat(1025)));
-    let (many, much) = (
-        format!("{}a LIKE ^'%b%'", "a LIKE 'b%' OR a LIKE '%b%' OR ".repeat(32)),
-        format!("a LIKE '%{0}%' OR a LIKE ^'%{0}b%'", "b".repeat(512)),
-    );
+    let deep = format!("{}^(a", "(".repeat(33));
+    let long = format!("{}^é", "é".repeat(MAX_LEN));
+    let signs = format!("NOT {}^-1", "-".repeat(32));
+    let pattern = format!("a LIKE ^'{}'", "_".repeat(1025));
+    let many = format!("{}a LIKE ^'%b%'", "a LIKE 'b%' OR a LIKE '%b%' OR ".repeat(32));
+    let much = format!("a LIKE '%{0}%' OR a LIKE ^'%{0}b%'", "b".repeat(512));
     for (marked, words) in [
         ("größe > ^", "expected a name or a value"),
         ("a = 1 ^b", "expected an operator"),
@@ -226,19 +233,19 @@ fn an_error_points_at_its_place() {
         (&much, "1024 such characters"),
     ] {
         let character = marked.chars().position(|c| c == '^').unwrap() + 1;
-        let said = marked.replace('^', "").parse::<Selector>().expect_err(marked).to_string();
+        let message = marked.replace('^', "").parse::<Selector>().expect_err(marked).to_string();
         assert!(
-            said.starts_with(&format!("at character {character},")) && said.contains(words),
-            "{marked}: {said}"
+            message.starts_with(&format!("at character {character},")) && message.contains(words),
+            "{marked}: {message}"
         );
     }
-    let picture = "a =\n\u{1b} 1".parse::<Selector>().unwrap_err().picture();
-    assert!(picture.ends_with("\n  a = \\u{1b} 1\n      ^"), "{picture}");
+    let report = "a =\n\u{1b} 1".parse::<Selector>().unwrap_err().report();
+    assert!(report.ends_with("\n  a = \\u{1b} 1\n      ^"), "{report}");
 }
 
 /// With backtracking the first would never end, and the chains would overflow the stack as trees.
 #[test]
-fn the_worst_selectors_are_judged() {
+fn the_worst_selectors_are_evaluated() {
     let value = [("x", Value::String("a".repeat(100_000)))];
     assert_eq!(verdict(&format!("x LIKE '{}b%'", "%a".repeat(500)), &value), Some(false));
     assert_eq!(verdict(&format!("x LIKE '%{}b%'", "a_".repeat(500)), &value), Some(false));

@@ -1,31 +1,33 @@
-//! From the text of a selector to its words, literals and symbols.
+//! Splits the text of a selector into words, literals and symbols.
 
-use super::error::Mistake;
+use super::error::SyntaxError;
 use super::number;
 use super::tree::Operand;
 
 const KEYWORDS: [&str; 11] =
     ["NOT", "AND", "OR", "BETWEEN", "LIKE", "IN", "IS", "ESCAPE", "NULL", "TRUE", "FALSE"];
-/// One that begins with another comes before it.
+/// A symbol that begins with another comes before it, so that the longest one matches.
 const SYMBOLS: [&str; 15] =
     ["<>", "<=", ">=", "!=", "<", ">", "=", "+", "-", "*", "/", "%", "(", ")", ","];
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Token {
     /// A symbol, or a keyword in capitals.
-    Mark(&'static str),
+    Reserved(&'static str),
     Name(String),
     QuotedName(String),
     Literal(Operand<'static>),
     End,
 }
 
-/// Each with the byte at which it begins. The last is [`Token::End`].
-pub fn split(text: &str) -> Result<Vec<(usize, Token)>, Mistake> {
-    let (mut tokens, mut rest) = (Vec::new(), text.trim_start());
+/// Returns each token with the byte at which it begins. The last is [`Token::End`].
+pub fn split(text: &str) -> Result<Vec<(usize, Token)>, SyntaxError> {
+    let mut tokens = Vec::new();
+    let mut rest = text.trim_start();
     while let Some(first) = rest.chars().next() {
         let at = text.len() - rest.len();
-        let (token, len) = token(first, rest).map_err(|problem| (at, problem))?;
+        let (token, len) =
+            read_token(first, rest).map_err(|problem| SyntaxError::new(at, problem))?;
         tokens.push((at, token));
         rest = rest[len..].trim_start();
     }
@@ -33,20 +35,22 @@ pub fn split(text: &str) -> Result<Vec<(usize, Token)>, Mistake> {
     Ok(tokens)
 }
 
-/// Also returns how many bytes it takes.
-fn token(first: char, text: &str) -> Result<(Token, usize), String> {
+/// Reads the token that `text` begins with. Also returns how many bytes it takes.
+fn read_token(first: char, text: &str) -> Result<(Token, usize), String> {
     let has_digit_next = text[first.len_utf8()..].starts_with(|c: char| c.is_ascii_digit());
     match first {
-        '\'' => quoted(text).map(|(text, len)| (Token::Literal(Operand::Text(text.into())), len)),
-        '"' => quoted(text).map(|(name, len)| (Token::QuotedName(name), len)),
-        '0' if text.starts_with("0x\"") || text.starts_with("0X\"") => bytes(text),
+        '\'' => {
+            read_quoted(text).map(|(text, len)| (Token::Literal(Operand::Text(text.into())), len))
+        }
+        '"' => read_quoted(text).map(|(name, len)| (Token::QuotedName(name), len)),
+        '0' if text.starts_with("0x\"") || text.starts_with("0X\"") => read_bytes(text),
         _ if first.is_ascii_digit() || (first == '.' && has_digit_next) => {
             number::read(text).map(|(number, len)| (Token::Literal(number), len))
         }
-        _ if first.is_alphabetic() || matches!(first, '_' | '$') => Ok(word(text)),
+        _ if first.is_alphabetic() || matches!(first, '_' | '$') => Ok(read_word(text)),
         _ if text.starts_with("==") => Err("write = to compare".into()),
         _ => match SYMBOLS.iter().find(|symbol| text.starts_with(**symbol)) {
-            Some(symbol) => Ok((Token::Mark(symbol), symbol.len())),
+            Some(symbol) => Ok((Token::Reserved(symbol), symbol.len())),
             None => Err(format!("{first} has no meaning here; {}", remedy(first))),
         },
     }
@@ -60,15 +64,20 @@ fn remedy(stray: char) -> &'static str {
     }
 }
 
-fn word(text: &str) -> (Token, usize) {
+fn read_word(text: &str) -> (Token, usize) {
     let is_part = |c: char| c.is_alphanumeric() || matches!(c, '_' | '$' | '.');
     let word = &text[..text.find(|c| !is_part(c)).unwrap_or(text.len())];
     let keyword = KEYWORDS.iter().find(|keyword| keyword.eq_ignore_ascii_case(word));
-    (keyword.map_or_else(|| Token::Name(word.into()), |keyword| Token::Mark(keyword)), word.len())
+    let token = match keyword {
+        Some(keyword) => Token::Reserved(keyword),
+        None => Token::Name(word.into()),
+    };
+    (token, word.len())
 }
 
-/// `text` begins with the quote, which is doubled to stand for itself.
-fn quoted(text: &str) -> Result<(String, usize), String> {
+/// Reads quoted text, in which the quote is doubled to stand for itself. `text` begins with the
+/// quote.
+fn read_quoted(text: &str) -> Result<(String, usize), String> {
     let (quote, mut rest) = text.split_at(1);
     let mut inner = String::new();
     loop {
@@ -84,8 +93,9 @@ fn quoted(text: &str) -> Result<(String, usize), String> {
     }
 }
 
-fn bytes(text: &str) -> Result<(Token, usize), String> {
-    let (digits, len) = quoted(&text[2..])?;
+/// Reads a literal such as `0x"2F00"`.
+fn read_bytes(text: &str) -> Result<(Token, usize), String> {
+    let (digits, len) = read_quoted(&text[2..])?;
     let bytes = hex::decode(digits).map_err(|_| "write bytes as pairs of hex digits")?;
     Ok((Token::Literal(Operand::Bytes(bytes.into())), 2 + len))
 }

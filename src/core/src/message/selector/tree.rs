@@ -1,4 +1,5 @@
-//! A parsed selector. Chains of one operator are lists, so only nesting makes the tree deep.
+//! Defines the tree of a parsed selector. Chains of one operator are lists, so only nesting makes
+//! the tree deep.
 
 use super::like::Like;
 use std::borrow::Cow;
@@ -10,13 +11,13 @@ pub enum Expr {
     Property(String),
     Sign {
         is_minus: bool,
-        of: Box<Expr>,
+        operand: Box<Expr>,
     },
     Arithmetic(Box<Expr>, Vec<(Operator, Expr)>),
     Compare(Comparison, Box<[Expr; 2]>),
-    /// Any other test of a value. Its negated form is not the same as NOT around it.
+    /// IS NULL, BETWEEN, IN or LIKE. The negated form is not the same as NOT around the plain form.
     Test {
-        of: Box<Expr>,
+        operand: Box<Expr>,
         is_negated: bool,
         test: Test,
     },
@@ -33,12 +34,13 @@ pub enum Test {
     Like(Like),
 }
 
+/// A value, as a selector sees it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Operand<'a> {
     Null,
     Bool(bool),
-    /// Wide enough for both `i64` and `u64`.
-    Whole(i128),
+    /// This is wide enough for both `i64` and `u64`.
+    Integer(i128),
     Float(f64),
     Text(Cow<'a, str>),
     Bytes(Cow<'a, [u8]>),
@@ -64,7 +66,8 @@ pub enum Comparison {
 }
 
 impl Comparison {
-    pub fn orders(self) -> bool {
+    /// Whether the comparison needs its operands to have an order, which only numbers do.
+    pub fn is_ordering(self) -> bool {
         !matches!(self, Self::Equal | Self::Unequal)
     }
 }

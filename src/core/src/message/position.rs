@@ -1,4 +1,5 @@
-//! Where a message sits in a store. Channels name messages by this, not by their ids.
+//! Says where a message sits in a store. Channels name messages by their positions, not by their
+//! ids.
 
 use super::Priority;
 use std::fmt;
@@ -10,7 +11,7 @@ macro_rules! random_id {
         pub struct $name(pub [u8; 16]);
 
         impl fmt::Display for $name {
-            /// Enough to tell two apart in a log.
+            /// Writes only the first four bytes, which are enough to tell two ids apart in a log.
             fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
                 f.write_str(&hex::encode(&self.0[..4]))
             }
@@ -19,20 +20,20 @@ macro_rules! random_id {
 }
 
 random_id! {
-    /// Made with a data directory.
+    /// Identifies a store. It is made along with the data directory.
     StoreId
 }
 random_id! {
-    /// Made each time a store is opened.
+    /// Identifies a run of a store. A new one is made each time the store is opened.
     RunId
 }
 random_id! {
-    /// Made with a queue, so that a new queue of an old name is a different queue.
+    /// Identifies a queue, so that a new queue with an old name is a different queue.
     QueueId
 }
 
-/// `n` counts arrivals in a store from 1 and goes on across runs. The run keeps
-/// positions unique even if a restore sets the counter back.
+/// The place of a message in its store. `n` counts arrivals from 1 and goes on across runs. The run
+/// keeps positions unique even if a restore sets the counter back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Position {
     pub run: RunId,
@@ -49,15 +50,17 @@ pub struct Lane {
 impl Lane {
     pub const COUNT: usize = 20;
 
-    /// In the order of [`Lane::index`].
+    /// Returns every lane, in the order of [`Lane::index`].
     pub fn all() -> impl Iterator<Item = Lane> {
         Priority::all().flat_map(Lane::pair)
     }
 
+    /// Returns the non-persistent and the persistent lane of a priority.
     pub fn pair(priority: Priority) -> [Lane; 2] {
         [false, true].map(|persistent| Lane { priority, persistent })
     }
 
+    /// Returns the persistent lane of a priority.
     pub fn durable(priority: Priority) -> Lane {
         Lane { priority, persistent: true }
     }
