@@ -83,7 +83,8 @@ impl Location {
     }
 }
 
-/// Only an agent has a name, and only a client has a partner outside any table.
+/// Tells a client's file from an agent's. Only an agent has a name, and only a client has a partner
+/// outside any table.
 pub(super) fn is_client_file(document: &toml::Spanned<toml::de::DeTable>) -> bool {
     let has = |key: Key| {
         document.get_ref().keys().any(|word| word.get_ref().eq_ignore_ascii_case(key.as_str()))

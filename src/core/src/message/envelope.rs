@@ -150,7 +150,8 @@ impl Envelope {
         self.deliveries.saturating_sub(self.has_uncounted_delivery.into())
     }
 
-    /// Restates the expiry and the delivery time for a clock that is `ahead` by so many milliseconds.
+    /// Restates the expiry and the delivery time for a clock that is `ahead` by so many
+    /// milliseconds.
     pub fn shift_times(&mut self, ahead: i64) {
         for time in [&mut self.expiry, &mut self.delivery_time].into_iter().flatten() {
             *time = time.saturating_add_signed(ahead);

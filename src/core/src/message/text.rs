@@ -8,8 +8,8 @@ pub fn is_unprintable(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Shows control characters as escapes, so that outside text cannot start a new
-/// log line or drive a terminal.
+/// Shows control characters as escapes, so that outside text cannot start a new log line or drive a
+/// terminal.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(is_unprintable) {
         return text.into();

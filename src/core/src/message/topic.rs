@@ -159,7 +159,8 @@ mod tests {
 
     #[test]
     fn what_is_no_topic_is_refused() {
-        let (long, deep) = ("é".repeat(513), "/".repeat(64));
+        let long = "é".repeat(513);
+        let deep = "/".repeat(64);
         for (text, why) in [
             ("", BadTopic::Empty),
             ("a/+", BadTopic::Wildcard),

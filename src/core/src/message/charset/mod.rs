@@ -123,7 +123,7 @@ impl FromStr for Charset {
             return Ok(charset);
         }
         let name = normalize(text);
-        // 1200 is big-endian to IBM and little-endian to Windows, so Windows' spellings are refused.
+        // 1200 is big-endian to IBM and little-endian to Windows, so `cp1200` is refused.
         let lower_case = text.to_lowercase();
         let is_windows_spelling = lower_case.starts_with("cp") || lower_case.starts_with("windows");
         let ccsid = name.parse().ok().filter(|&ccsid| ccsid != 1200 || !is_windows_spelling);

@@ -137,7 +137,8 @@ impl Parser {
             }
             return Ok(Expr::Compare(comparison, sides.into()));
         }
-        let (has_is, is_negated) = (self.eat("IS"), self.eat("NOT"));
+        let has_is = self.eat("IS");
+        let is_negated = self.eat("NOT");
         let test = if has_is {
             self.expect("NULL", "NULL or NOT NULL after IS")?;
             Test::Null
@@ -218,7 +219,9 @@ impl Parser {
     ) -> Parsed {
         let first = part(self)?;
         let mut rest = Vec::new();
-        while let (at, Some(operator)) = (self.position(), self.eat_one_of(words)) {
+        loop {
+            let at = self.position();
+            let Some(operator) = self.eat_one_of(words) else { break };
             let (_, next) = rest.push_mut((operator, part(self)?));
             if is_text(&first) || is_text(next) {
                 return Err(SyntaxError::new(

@@ -44,7 +44,9 @@ fn properties() -> Vec<(&'static str, Value, Plain)> {
 
 fn compare(left: &Plain, operator: &str, right: &Plain) -> Plain {
     fn ordered<T: PartialOrd>(left: T, operator: &str, right: T) -> Plain {
-        let (lt, eq, gt) = (left < right, left == right, left > right);
+        let lt = left < right;
+        let eq = left == right;
+        let gt = left > right;
         Bool(if operator == "<>" {
             !eq
         } else {
@@ -83,7 +85,8 @@ fn calculate(left: &Plain, operator: &str, right: &Plain) -> Plain {
 /// With unknown between false and true, AND is the least and OR the greatest.
 fn logic(left: &Plain, operator: &str, right: &Plain) -> Plain {
     let rank = |truth: &Plain| if let Bool(truth) = truth { 2 * usize::from(*truth) } else { 1 };
-    let (left, right) = (rank(left), rank(right));
+    let left = rank(left);
+    let right = rank(right);
     [Bool(false), Null, Bool(true)]
         [if operator == "AND" { left.min(right) } else { left.max(right) }]
     .clone()

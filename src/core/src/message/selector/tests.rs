@@ -239,7 +239,7 @@ fn an_error_points_at_its_place() {
             "{marked}: {message}"
         );
     }
-    let report = "a =\n\u{1b} 1".parse::<Selector>().unwrap_err().report();
+    let report = "a =\n\u{1b} 1".parse::<Selector>().unwrap_err().picture();
     assert!(report.ends_with("\n  a = \\u{1b} 1\n      ^"), "{report}");
 }
 
