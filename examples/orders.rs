@@ -1,6 +1,6 @@
 //! Puts a thousand orders without waiting for each, and then takes the large ones.
 //!
-//! `cargo run --example orders -- FILE`, where the file is an agent's or a client's.
+//! Run `cargo run --example orders -- FILE`, where FILE is an agent's or a client's `xmitq.toml`.
 
 use std::time::Duration;
 use xmitq::{Client, Error, Message, Settings, Source};

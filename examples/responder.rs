@@ -1,19 +1,20 @@
 //! Gives each request on REQUESTS exactly one reply, whatever crashes.
 //!
-//! `cargo run --example responder -- FILE`, and then `xmitq request REQUESTS hello`.
+//! Run `cargo run --example responder -- FILE`, and then `xmitq request REQUESTS hello`.
 
 use std::convert::Infallible;
 use std::time::Duration;
-use xmitq::{Client, Delivery, Destination, Error, Settings};
+use xmitq::{Client, Delivery, Destination, Error, Reason, Settings};
 
 const PAUSE: Duration = Duration::from_millis(250);
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Error> {
-    let settings = Settings::load(std::env::args().nth(1).unwrap_or("xmitq.toml".into()))?;
+    let file = std::env::args().nth(1).unwrap_or("xmitq.toml".into());
+    let settings = Settings::load(file)?;
     loop {
-        // Even an unknown outcome needs no care: either the reply was made and the request is
-        // gone, or the request comes again.
+        // Even an unknown outcome needs no special handling. Either the reply was put and the
+        // request removed, or neither happened and the request comes again.
         let Err(error) = serve(&settings).await;
         if let Error::Invalid(_) = error {
             return Err(error);
@@ -28,13 +29,15 @@ async fn serve(settings: &Settings) -> Result<Infallible, Error> {
     let mut requests = client.consumer("REQUESTS").await?;
     loop {
         let request = requests.receive().await?;
-        let is_temporary = matches!(&request.reply_to, Some(Destination::Queue(to)) if to.starts_with("SYSTEM.TEMP."));
-        match answer(&client, &request).await {
-            // Whoever asked has gone, with its queue.
-            Err(error) if is_temporary && error.reason() == Some("unknown_queue") => {
-                request.acknowledge().await?
+        match reply(&client, &request).await {
+            // The requester has disconnected, and its temporary queue has gone with it.
+            Err(error)
+                if error.refusal() == Some(Reason::UnknownQueue)
+                    && has_temporary_reply_queue(&request) =>
+            {
+                request.acknowledge().await?;
             }
-            // Dropping it gives it back, and at `max_deliveries` it becomes a dead letter.
+            // Dropping the request releases it, and at `max_deliveries` it becomes a dead letter.
             Err(error @ Error::Refused { .. }) => {
                 eprintln!("cannot reply: {error}");
                 tokio::time::sleep(PAUSE).await;
@@ -44,7 +47,12 @@ async fn serve(settings: &Settings) -> Result<Infallible, Error> {
     }
 }
 
-async fn answer(client: &Client, request: &Delivery) -> Result<(), Error> {
+fn has_temporary_reply_queue(request: &Delivery) -> bool {
+    matches!(&request.reply_to, Some(Destination::Queue(name)) if name.starts_with("SYSTEM.TEMP."))
+}
+
+/// Puts the reply and removes the request, in one transaction.
+async fn reply(client: &Client, request: &Delivery) -> Result<(), Error> {
     let mut transaction = client.transaction();
     if let Some(to) = &request.reply_to {
         let reply = request.reply(request.text().unwrap_or_default().to_uppercase());

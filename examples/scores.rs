@@ -1,6 +1,7 @@
-//! Prints what has been published under Sport/Soccer since it last ran, and then what comes.
+//! Prints what has been published under Sport/Soccer since it last ran, and then each new event.
 //!
-//! `cargo run --example scores -- FILE`, and then `xmitq publish Sport/Soccer/Event/ScoreUpdate 1-0`.
+//! Run `cargo run --example scores -- FILE`, and then
+//! `xmitq publish Sport/Soccer/Event/ScoreUpdate 1-0`.
 
 use xmitq::{Client, Destination, Error, Settings, Subscription};
 

@@ -19,10 +19,10 @@
 //! `examples/` has whole programs, and `docs/applications.md` the rules that they rely on. With
 //! `default-features = false`, the crate is this client alone, without the agent and SQLite.
 
-#![warn(missing_docs)]
+#![warn(missing_docs, missing_debug_implementations)]
 
 pub use xmitq_client::{
-    Browser, Client, Consumer, Delivery, Destination, Error, Message, Receipt, Received, Settings,
-    Source, Subscription, TemporaryQueue, Transaction,
+    Browser, Client, Consumer, Delivery, Destination, Error, Message, Reason, Receipt, Received,
+    Report, ReportBody, Settings, Source, Subscription, TemporaryQueue, Transaction,
 };
 pub use xmitq_core::message::{Body, Context, Id, Value};

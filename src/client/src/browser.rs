@@ -1,48 +1,54 @@
-//! Looking through a queue without taking from it.
+//! Reading a queue's messages without removing them.
 
-use super::Received;
-use super::error::{Error, Result};
-use super::link::Link;
+use crate::delivery::Received;
+use crate::error::{Error, Result};
+use crate::link::Link;
+use std::fmt;
 use xmitq_core::wire::command::{Browse, Command, Delivery, Reply};
 
-/// Shows messages in the order of their queue, those that others hold too.
+/// Returns messages in the order of their queue, including those that consumers hold.
 pub struct Browser {
     link: Link,
-    /// None after the end.
-    next: Option<Browse>,
+    /// The request for the next page, until the last page has been fetched.
+    next_request: Option<Browse>,
     page: std::vec::IntoIter<Delivery>,
 }
 
 impl Browser {
     #[doc(hidden)]
     pub fn new(link: &Link, browse: Browse) -> Self {
-        Self { link: link.clone(), next: Some(browse), page: Vec::new().into_iter() }
+        Self { link: link.clone(), next_request: Some(browse), page: Vec::new().into_iter() }
     }
 
-    /// None at the end of the queue.
+    /// Returns the next message, or `None` at the end of the queue.
     pub async fn next(&mut self) -> Result<Option<Received>> {
         if self.page.len() == 0 {
             self.page = self.next_page(usize::MAX).await?.into_iter();
         }
-        Ok(self.page.next().map(|delivery| Received::of(&delivery.message)))
+        Ok(self.page.next().map(|delivery| Received::from_wire(&delivery.message)))
     }
 
-    /// Empty only at the end.
+    /// Returns up to `max` messages. The page is empty only at the end of the queue.
     #[doc(hidden)]
     pub async fn next_page(&mut self, max: usize) -> Result<Vec<Delivery>> {
-        while let Some(browse) = &self.next {
-            let browse = Browse { max: browse.max.min(max), ..browse.clone() };
-            let (Reply::Browsed(cursor), page) =
-                self.link.ask([Command::Browse(browse.into())]).await?
-            else {
-                return Err(Error::garbled());
-            };
-            self.next =
-                self.next.take().zip(cursor).map(|(browse, cursor)| Browse { cursor, ..browse });
+        while let Some(request) = &mut self.next_request {
+            let limited = Browse { max: request.max.min(max), ..request.clone() };
+            let (reply, page) = self.link.ask([Command::Browse(limited.into())]).await?;
+            match reply {
+                Reply::Browsed(Some(cursor)) => request.cursor = cursor,
+                Reply::Browsed(None) => self.next_request = None,
+                _ => return Err(Error::garbled()),
+            }
             if !page.is_empty() {
                 return Ok(page);
             }
         }
         Ok(Vec::new())
+    }
+}
+
+impl fmt::Debug for Browser {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Browser").field("fetched", &self.page.len()).finish_non_exhaustive()
     }
 }

@@ -1,8 +1,8 @@
-//! From settings to a link that the agent has accepted.
+//! Opening a connection to an agent, through its local socket or a client channel.
 
-use super::error::{Error, Result};
-use super::link::{Link, Parting};
-use super::settings::{Settings, invalid};
+use crate::error::{Error, Result};
+use crate::link::{Link, TransportEnd};
+use crate::settings::Settings;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -16,14 +16,14 @@ use xmitq_core::message::text::duration;
 use xmitq_core::wire::command::{Command, Introduction, Password, VERSION};
 use xmitq_handshake::Opening;
 use xmitq_net::exits::LoadedChannel;
-use xmitq_net::greet::{self, TIMEOUT};
 use xmitq_net::transport::LINGER;
-use xmitq_net::{tls, tunnel};
+use xmitq_net::{greet, tls, tunnel};
 use xmitq_platform::local;
 
-/// For the answers that wait for no disk and no partner.
+/// How long to wait for a reply that depends on neither the disk nor a partner.
 pub const PATIENCE: Duration = Duration::from_secs(8);
 
+/// Returns the error for an agent that has not replied within `time`.
 pub fn silent(time: Duration) -> Error {
     Error::Unreachable(format!(
         "the agent has not answered in {}; it may be frozen, or starved of memory",
@@ -31,34 +31,39 @@ pub fn silent(time: Duration) -> Error {
     ))
 }
 
-pub async fn connect(Settings { location, application }: &Settings) -> Result<Link> {
+/// Connects, and returns once the agent has accepted the client's hello.
+pub(crate) async fn connect(settings: &Settings) -> Result<Link> {
     let mut hello = Introduction {
         version: VERSION,
-        application: application.clone(),
+        application: settings.application.clone(),
         user: None,
         password: None,
     };
-    let (link, patience) = match location {
-        Location::Local(data_dir) => {
-            let absent = |cause| Error::Unreachable(unreachable(&local::path(data_dir), &cause));
-            let stream = local::connect(data_dir).await.map_err(absent)?;
-            (Link::open(Box::new(stream), Box::pin(async { None })), PATIENCE)
-        }
+    let (link, hello_timeout) = match &settings.location {
+        Location::Local(data_dir) => (connect_local(data_dir).await?, PATIENCE),
         Location::Remote(remote) => {
-            let (link, Credentials { user, password }) = call(remote).await?;
-            (hello.user, hello.password) = (user, password.map(Password));
-            (link, TIMEOUT)
+            let (link, credentials) = connect_remote(remote).await?;
+            hello.user = credentials.user;
+            hello.password = credentials.password.map(Password);
+            (link, greet::TIMEOUT)
         }
     };
-    match timeout(patience, link.ask([Command::Hello(hello)])).await {
+    match timeout(hello_timeout, link.ask([Command::Hello(hello)])).await {
         Ok(Ok(_)) => Ok(link),
         Ok(Err(Error::Disconnected(why))) => Err(Error::Unreachable(why)),
         Ok(Err(error)) => Err(error),
-        Err(_) => Err(silent(patience)),
+        Err(_) => Err(silent(hello_timeout)),
     }
 }
 
-fn unreachable(socket: &Path, cause: &io::Error) -> String {
+async fn connect_local(data_dir: &Path) -> Result<Link> {
+    match local::connect(data_dir).await {
+        Ok(stream) => Ok(Link::open(Box::new(stream), Box::pin(async { None }))),
+        Err(cause) => Err(Error::Unreachable(explain_local(&local::path(data_dir), &cause))),
+    }
+}
+
+fn explain_local(socket: &Path, cause: &io::Error) -> String {
     let socket = socket.display();
     match cause.kind() {
         io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => {
@@ -74,49 +79,64 @@ fn unreachable(socket: &Path, cause: &io::Error) -> String {
     }
 }
 
-fn check_hidden(remote: &Remote, password: &Option<String>) -> Result<()> {
-    let seals = |(way, exit): &(_, xmitq_core::config::ExitDef)| {
-        *way != Directions::Receive && exit.name == "encrypt"
-    };
-    if password.is_some() && remote.tls.is_none() && !remote.def.exits.segment.iter().any(seals) {
+/// Refuses to send a password over a connection that neither TLS nor an exit encrypts.
+fn check_password_is_encrypted(remote: &Remote, password: Option<&str>) -> Result<()> {
+    let mut exits = remote.def.exits.segment.iter();
+    let has_encrypting_exit = exits
+        .any(|(directions, exit)| *directions != Directions::Receive && exit.name == "encrypt");
+    if password.is_some() && remote.tls.is_none() && !has_encrypting_exit {
         let why = "anyone on the path could read the password; remove `tls = false`, or add the exit `encrypt`";
         return Err(Error::Invalid(why.into()));
     }
     Ok(())
 }
 
-/// Reads the certificates and the exits.
+/// Loads the certificates and the exits that a client's file names, without connecting.
 pub async fn prepare(remote: &Remote) -> Result<(Option<TlsConnector>, Arc<LoadedChannel>)> {
-    check_hidden(remote, &remote.password)?;
-    let connector = remote.tls.as_ref().map(tls::connector).transpose().map_err(invalid)?;
-    let kit = LoadedChannel::load(remote.def.clone(), remote.exits_dir.clone()).await;
-    Ok((connector, kit.map_err(Error::Invalid)?))
+    check_password_is_encrypted(remote, remote.password.as_deref())?;
+    let connector = remote.tls.as_ref().map(tls::connector).transpose().map_err(Error::invalid)?;
+    let channel = LoadedChannel::load(remote.def.clone(), remote.exits_dir.clone()).await;
+    Ok((connector, channel.map_err(Error::Invalid)?))
 }
 
-/// Also returns what to say of the user.
-async fn call(remote: &Remote) -> Result<(Link, Credentials)> {
-    let ((connector, kit), name) = (prepare(remote).await?, Name::client());
-    let (work, mut all_work) = tokio::sync::mpsc::channel(1);
-    let shake =
-        |transport| greet::greet(&name, Some(work.clone()), kit.clone(), transport, Opening::Dial);
-    let greeted = greet::dial(&remote.def, connector.as_ref(), shake).await;
-    drop(work);
-    let exits_ended = async move { drop(timeout(LINGER, all_work.recv()).await) };
-    let (examiner, (stream, tunnel)) = match greeted {
-        Ok(greeted) => (greeted.exits.examiner(), tunnel::open(greeted, None)),
-        Err(ending) => {
+/// Opens a client channel. Also returns the credentials to send, which a security exit may have
+/// changed.
+async fn connect_remote(remote: &Remote) -> Result<(Link, Credentials)> {
+    let (connector, channel) = prepare(remote).await?;
+    let own_name = Name::client();
+
+    // Each exit thread holds a clone of the guard, so `recv` returns once all of them have ended.
+    let (guard, mut guards) = tokio::sync::mpsc::channel(1);
+    let handshake = |transport| {
+        greet::greet(&own_name, Some(guard.clone()), channel.clone(), transport, Opening::Dial)
+    };
+    let outcome = greet::dial(&remote.def, connector.as_ref(), handshake).await;
+    drop(guard);
+    let exits_ended = async move {
+        let _ = timeout(LINGER, guards.recv()).await;
+    };
+    let established = match outcome {
+        Ok(established) => established,
+        Err(reason) => {
             exits_ended.await;
-            return Err(Error::Unreachable(ending.text));
+            return Err(Error::Unreachable(reason.text));
         }
     };
-    let parting: Parting = Box::pin(async move {
-        let ending = tunnel.ending().await;
+
+    let credentials_exit = established.exits.examiner();
+    let (stream, tunnel) = tunnel::open(established, None);
+    let transport_end: TransportEnd = Box::pin(async move {
+        let reason = tunnel.ending().await;
         exits_ended.await;
-        ending.map(|ending| ending.text)
+        reason.map(|reason| reason.text)
     });
-    let link = Link::open(stream, parting);
-    let given = Credentials { user: remote.def.user.clone(), password: remote.password.clone() };
-    let Some(examiner) = examiner else { return Ok((link, given)) };
-    let (left, _) = examiner.ask(given).await.map_err(Error::Unreachable)?;
-    check_hidden(remote, &left.password).map(|()| (link, left))
+    let link = Link::open(stream, transport_end);
+
+    let mut credentials =
+        Credentials { user: remote.def.user.clone(), password: remote.password.clone() };
+    if let Some(exit) = credentials_exit {
+        (credentials, _) = exit.ask(credentials).await.map_err(Error::Unreachable)?;
+        check_password_is_encrypted(remote, credentials.password.as_deref())?;
+    }
+    Ok((link, credentials))
 }

@@ -1,9 +1,10 @@
 //! Getting one message after another.
 
-use super::Delivery;
-use super::error::Result;
-use super::inbox::Inbox;
+use crate::delivery::Delivery;
+use crate::error::Result;
+use crate::inbox::Inbox;
 use std::collections::VecDeque;
+use std::fmt;
 use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -14,69 +15,73 @@ use xmitq_core::wire::command;
 
 /// Reads a queue or a subscription until it is dropped.
 ///
-/// It remembers how far it has looked, and keeps each group that it has begun. It is also a
-/// [`Stream`](futures_core::Stream), which ends after an error. Its methods are safe to cancel.
+/// A consumer remembers how far it has searched its queue, and keeps each group that it has begun.
+/// It is also a [`Stream`](futures_core::Stream), which ends after an error. Its methods are safe
+/// to cancel.
 pub struct Consumer {
     fetched: VecDeque<command::Delivery>,
     inbox: Inbox,
     prefetch: usize,
-    /// A message has gone back, and must come again before those that are fetched.
-    returned: Arc<AtomicBool>,
+    /// Set when a delivery is released. That message must come again before the fetched ones.
+    has_released: Arc<AtomicBool>,
     has_failed: bool,
 }
 
 impl Consumer {
-    pub(super) fn new(inbox: Inbox) -> Self {
+    pub(crate) fn new(inbox: Inbox) -> Self {
         Self {
             fetched: VecDeque::new(),
             inbox,
             prefetch: 1,
-            returned: Arc::default(),
+            has_released: Arc::default(),
             has_failed: false,
         }
     }
 
-    /// Takes up to this many, from 1 to 4,000, in each round trip. That is faster than the default of
-    /// one, but other consumers cannot have them meanwhile.
+    /// Fetches up to this many messages, from 1 to 4,000, in each round trip. That is faster than
+    /// the default of one, but other consumers cannot have those messages meanwhile.
     pub fn prefetch(mut self, messages: usize) -> Self {
         self.prefetch = messages.clamp(1, command::MAX_BATCH);
         self
     }
 
-    /// The next message. None if there is none within `wait`, which may be zero.
+    /// Returns the next message, or `None` if none arrives within `wait`, which may be zero.
     pub async fn get(&mut self, wait: Duration) -> Result<Option<Delivery>> {
-        if self.inbox.asked > 0 {
-            // The get of a call that was cancelled may still wait, and may have been answered.
+        if self.inbox.has_pending_gets() {
+            // A cancelled call has left a get behind. A new get ends its wait, and any messages
+            // that it has already brought are kept.
             self.inbox.ask(0, Duration::ZERO)?;
-            poll_fn(|context| self.poll_answers(context)).await?;
+            poll_fn(|context| self.poll_pending_gets(context)).await?;
         }
-        if let Some(delivery) = self.take() {
+        if let Some(delivery) = self.take_next() {
             return Ok(Some(delivery));
         }
         self.inbox.ask(self.prefetch, wait)?;
-        poll_fn(|context| self.poll_answers(context)).await.map(|()| self.hand_out())
+        poll_fn(|context| self.poll_pending_gets(context)).await?;
+        Ok(self.pop_fetched())
     }
 
-    /// The next message, however long that takes.
+    /// Returns the next message, however long that takes.
     pub async fn receive(&mut self) -> Result<Delivery> {
         poll_fn(|context| self.poll_receive(context)).await
     }
 
-    /// Every get must have been answered, or its messages could not be given back.
-    fn take(&mut self) -> Option<Delivery> {
-        if self.returned.swap(false, Ordering::Acquire) {
-            self.inbox.link.give_back(self.fetched.drain(..));
+    /// Returns the next fetched message, unless a released one should come first. No get may be
+    /// pending, because its messages could not be released with the others.
+    fn take_next(&mut self) -> Option<Delivery> {
+        if self.has_released.swap(false, Ordering::Acquire) {
+            self.inbox.link.release_unseen(self.fetched.drain(..));
         }
-        self.hand_out()
+        self.pop_fetched()
     }
 
-    fn hand_out(&mut self) -> Option<Delivery> {
+    fn pop_fetched(&mut self) -> Option<Delivery> {
         let next = self.fetched.pop_front()?;
-        Some(Delivery::new(&next, self.inbox.link.clone(), self.returned.clone()))
+        Some(Delivery::new(&next, self.inbox.link.clone(), self.has_released.clone()))
     }
 
-    fn poll_answers(&mut self, context: &mut Context) -> Poll<Result<()>> {
-        while self.inbox.asked > 0 {
+    fn poll_pending_gets(&mut self, context: &mut Context) -> Poll<Result<()>> {
+        while self.inbox.has_pending_gets() {
             self.fetched.extend(ready!(self.inbox.poll_batch(context))?);
         }
         Poll::Ready(Ok(()))
@@ -84,8 +89,8 @@ impl Consumer {
 
     fn poll_receive(&mut self, context: &mut Context) -> Poll<Result<Delivery>> {
         loop {
-            ready!(self.poll_answers(context))?;
-            if let Some(delivery) = self.take() {
+            ready!(self.poll_pending_gets(context))?;
+            if let Some(delivery) = self.take_next() {
                 return Poll::Ready(Ok(delivery));
             }
             self.inbox.ask(self.prefetch, Duration::MAX)?;
@@ -106,8 +111,17 @@ impl futures_core::Stream for Consumer {
     }
 }
 
+impl fmt::Debug for Consumer {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Consumer")
+            .field("prefetch", &self.prefetch)
+            .field("fetched", &self.fetched.len())
+            .finish_non_exhaustive()
+    }
+}
+
 impl Drop for Consumer {
     fn drop(&mut self) {
-        self.inbox.link.give_back(self.fetched.drain(..));
+        self.inbox.link.release_unseen(self.fetched.drain(..));
     }
 }

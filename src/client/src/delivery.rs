@@ -1,8 +1,11 @@
-//! A message as a program receives it, and what it may do with one that it holds.
+//! A message as a program receives it, and the lease under which the program holds it.
 
-use super::error::Result;
-use super::link::Link;
-use super::{Destination, Message, Receipt};
+use crate::destination::Destination;
+use crate::error::Result;
+use crate::link::Link;
+use crate::message::Message;
+use crate::receipt::Receipt;
+use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,51 +13,56 @@ use std::time::{Duration, SystemTime};
 use xmitq_core::message::{self, Body, Context, Retention};
 use xmitq_core::wire::command::{self, Command, ContextChoice, ContextPart};
 
-/// A message, with what the agents have added. It dereferences to the [`Message`].
+/// A message with what the agents have added to it. It dereferences to the [`Message`].
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Received {
-    /// As it was put.
+    /// The message as it was put.
     pub message: Message,
-    /// As the putter named it. None if it went to several queues at once.
+    /// The destination as the sender named it, or `None` if the message went to several queues.
     pub destination: Option<Destination>,
-    /// When it was put.
+    /// When the message was put.
     pub timestamp: Option<SystemTime>,
-    /// When its lifetime ends.
+    /// When the message's lifetime ends.
     pub expiration: Option<SystemTime>,
-    /// Earlier gets that did not finish. A crash of the agent does not count as one.
+    /// When the message's delay ended or will end, if it was put with one.
+    pub delivery_time: Option<SystemTime>,
+    /// The number of earlier gets that did not finish. A crash of the agent does not count as one.
     pub delivery_count: u32,
-    /// Whether there has been such a get.
+    /// Whether there has been an earlier get that did not finish.
     pub redelivered: bool,
-    /// It was published before the subscription was made.
+    /// Whether this was published before the subscription was made.
     pub retained: bool,
-    /// Its user and application, among others.
+    /// The user and the application that put the message, among other details.
     pub context: Context,
 }
 
 impl Received {
-    pub(super) fn of(message::Message { envelope, content }: &message::Message) -> Self {
+    pub(crate) fn from_wire(message::Message { envelope, content }: &message::Message) -> Self {
         let mut headers = content.headers();
-        let time = |ms| SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(ms));
+        let time = |millis| SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(millis));
         let topic = headers.topic.as_ref().map(|topic| Destination::topic(topic.as_str()));
+        let queue = headers.addressed_to.as_ref().map(|to| Destination::Queue(to.to_string()));
         Self {
-            destination: topic
-                .or(headers.addressed_to.as_ref().map(|to| Destination::Queue(to.to_string()))),
+            destination: topic.or(queue),
             timestamp: headers.timestamp().and_then(time),
             expiration: envelope.expiry.and_then(time),
+            delivery_time: envelope.delivery_time.and_then(time),
             delivery_count: envelope.deliveries,
             redelivered: envelope.deliveries > 0,
             retained: envelope.retention == Retention::Retained,
             context: std::mem::take(&mut headers.context),
-            message: Message::of(Body::of(content, &headers), headers),
+            message: Message::from_parts(Body::of(content, &headers), headers),
         }
     }
 
-    /// A message with this one's priority and persistence, and its id as the correlation id.
+    /// Creates a reply. It has this message's priority and persistence, and this message's id as
+    /// its correlation id.
     pub fn reply(&self, body: impl Into<Body>) -> Message {
         let mut reply = Message::new(body);
-        (reply.correlation_id, reply.priority, reply.persistent) =
-            (self.id.clone(), self.priority, self.persistent);
+        reply.correlation_id = self.id.clone();
+        reply.priority = self.priority;
+        reply.persistent = self.persistent;
         reply
     }
 }
@@ -69,34 +77,41 @@ impl Deref for Received {
 
 /// A message that no other consumer sees while it is held. It dereferences to [`Received`].
 ///
-/// Acknowledge it, by itself or in a [`Transaction`](super::Transaction), to remove it. If it is
+/// Acknowledge it, by itself or in a [`Transaction`](crate::Transaction), to remove it. If it is
 /// dropped first, or the connection ends, it goes back to its place in the queue.
 pub struct Delivery {
     received: Received,
-    pub(super) lease: Arc<Lease>,
+    pub(crate) lease: Arc<Lease>,
 }
 
-pub(super) struct Lease {
+/// The connection's hold on one message. Dropping it releases the message, unless it is settled.
+pub(crate) struct Lease {
     pub link: Link,
     pub n: u64,
+    /// Whether the message has been acknowledged or released.
     pub is_settled: AtomicBool,
-    /// Tells its consumer that something has gone back.
-    returned: Arc<AtomicBool>,
+    /// Tells the consumer that one of its messages has gone back to the queue.
+    has_released: Arc<AtomicBool>,
 }
 
 impl Delivery {
-    pub(super) fn new(delivery: &command::Delivery, link: Link, returned: Arc<AtomicBool>) -> Self {
-        let lease = Lease { link, n: delivery.n, is_settled: false.into(), returned };
-        Self { received: Received::of(&delivery.message), lease: lease.into() }
+    pub(crate) fn new(
+        delivery: &command::Delivery,
+        link: Link,
+        has_released: Arc<AtomicBool>,
+    ) -> Self {
+        let lease = Lease { link, n: delivery.n, is_settled: false.into(), has_released };
+        Self { received: Received::from_wire(&delivery.message), lease: lease.into() }
     }
 
-    /// Removes it from its queue. That is on its way at once, and the receipt says when it is on disk.
+    /// Removes the message from its queue. The command is sent at once, and the receipt says when
+    /// the removal is on disk.
     pub fn acknowledge(self) -> Receipt<()> {
         self.lease.is_settled.store(true, Ordering::Relaxed);
         Receipt::new(self.lease.link.ask([Command::Commit(vec![self.lease.n])]))
     }
 
-    /// Gives it back, with its delivery count raised, and returns once it is in its place.
+    /// Puts the message back with its delivery count raised, and returns once it is in its place.
     pub async fn release(self) -> Result<()> {
         match self.lease.release() {
             Some(receipt) => receipt.await,
@@ -104,7 +119,7 @@ impl Delivery {
         }
     }
 
-    pub(super) fn pass(&self, part: ContextPart) -> ContextChoice {
+    pub(crate) fn pass_context_part(&self, part: ContextPart) -> ContextChoice {
         let id = self.id.as_ref().map(ToString::to_string).unwrap_or_default();
         ContextChoice::Pass { part, lease: self.lease.n, id }
     }
@@ -118,21 +133,21 @@ impl Deref for Delivery {
     }
 }
 
-impl std::fmt::Debug for Delivery {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+impl fmt::Debug for Delivery {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.received.fmt(f)
     }
 }
 
 impl Lease {
     fn release(&self) -> Option<Receipt<()>> {
-        (!self.is_settled.swap(true, Ordering::Relaxed)).then(|| {
-            let pending =
-                self.link.ask([Command::Release { leases: vec![self.n], were_seen: true }]);
-            // Only now, so that the get which this causes follows the release.
-            self.returned.store(true, Ordering::Release);
-            Receipt::new(pending)
-        })
+        if self.is_settled.swap(true, Ordering::Relaxed) {
+            return None;
+        }
+        let pending = self.link.ask([Command::Release { leases: vec![self.n], were_seen: true }]);
+        // This is set only now, so that the get which it causes is sent after the release.
+        self.has_released.store(true, Ordering::Release);
+        Some(Receipt::new(pending))
     }
 }
 

@@ -1,8 +1,11 @@
-//! How a call of the client fails.
+//! The client's errors.
 
+use crate::reason::Reason;
+use std::fmt::Display;
+use std::str::FromStr;
 use xmitq_core::message::Refusal;
 
-/// Only after [`Error::Unknown`] may a call that failed have changed anything.
+/// Why a call failed. A failed call has changed nothing, unless the error is [`Error::Unknown`].
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -12,27 +15,36 @@ pub enum Error {
     /// No connection could be made.
     #[error("{0}")]
     Unreachable(String),
-    /// The agent said no. The connection goes on.
+    /// The agent refused the call. [`Error::refusal`] gives the reason as an enum.
     #[error("{detail} ({reason})")]
     Refused {
         /// A stable word, such as `queue_full`, `unknown_queue` or `not_authorized`.
         reason: String,
-        /// The cause and the remedy, for people.
+        /// The cause and the remedy, for people to read.
         detail: String,
     },
     /// The connection has ended, and the call had no effect. Connect again.
     #[error("{0}")]
     Disconnected(String),
-    /// The connection ended before the answer came, so the call has taken effect wholly or not at
+    /// The connection ended before the reply came, so the call has taken effect wholly or not at
     /// all. The client never repeats it.
     #[error("{0}")]
     Unknown(String),
 }
 
 impl Error {
-    /// The word for why the agent refused, if it did.
+    /// Returns the word for why the agent refused, or `None` for any other error.
     pub fn reason(&self) -> Option<&str> {
         if let Self::Refused { reason, .. } = self { Some(reason) } else { None }
+    }
+
+    /// Returns why the agent refused, as an enum to match on, or `None` for any other error.
+    pub fn refusal(&self) -> Option<Reason> {
+        self.reason().map(Reason::from_word)
+    }
+
+    pub(crate) fn invalid(why: impl Display) -> Self {
+        Self::Invalid(why.to_string())
     }
 
     #[doc(hidden)]
@@ -40,6 +52,7 @@ impl Error {
         Self::Refused { reason: reason.to_string(), detail }
     }
 
+    /// Returns the error for a reply that cannot be decoded or does not match its command.
     #[doc(hidden)]
     pub fn garbled() -> Self {
         Self::Unknown("the agent's reply is not understood; use the agent's own xmitq".into())
@@ -48,7 +61,7 @@ impl Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// `what` is such as "topic".
-pub fn parse<T: std::str::FromStr<Err: std::fmt::Display>>(what: &str, text: &str) -> Result<T> {
+/// Parses an argument of a call. `what` names it in the error, as in "topic".
+pub(crate) fn parse<T: FromStr<Err: Display>>(what: &str, text: &str) -> Result<T> {
     text.parse().map_err(|why| Error::Invalid(format!("the {what} is not valid: {why}")))
 }

@@ -1,51 +1,69 @@
-//! One reader at the agent, and the batches that it sends.
+//! One reader at the agent, and the batches of messages that it sends.
 
-use super::error::{Error, Result};
-use super::link::{Batches, Link};
+use crate::error::{Error, Result};
+use crate::link::{Batches, Link};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 use xmitq_core::wire::command::{Command, Delivery, ReadFrom};
 
-/// Dropping it closes the reader, and gives back what has come and not been taken.
+/// The client's end of a reader. Dropping it closes the reader, and releases the messages that have
+/// arrived and have not been taken.
+#[derive(Debug)]
 pub struct Inbox {
+    /// The connection that the reader belongs to.
     pub link: Link,
-    number: u32,
+    reader: u32,
     batches: Batches,
-    /// Gets whose answers have not been taken.
-    pub asked: usize,
+    /// The number of gets whose batches have not been taken yet.
+    pending_gets: usize,
 }
 
 impl Inbox {
+    /// Opens a reader on a queue or a subscription.
     pub async fn open(link: &Link, from: ReadFrom) -> Result<Self> {
-        let (number, batches) = link.add_reader();
-        let inbox = Self { link: link.clone(), number, batches, asked: 0 };
-        link.ask([Command::Open(number, from.into())]).await.map(|_| inbox)
+        let (reader, batches) = link.add_reader();
+        // This is built first so that the reader is closed even if the call is cancelled.
+        let inbox = Self { link: link.clone(), reader, batches, pending_gets: 0 };
+        link.ask([Command::Open(reader, from.into())]).await?;
+        Ok(inbox)
     }
 
-    /// Keeps other connections from reading its queue.
+    /// Keeps other connections from reading the queue.
     pub async fn claim(&self) -> Result<()> {
-        self.link.ask([Command::Claim(self.number)]).await.map(drop)
+        self.link.ask([Command::Claim(self.reader)]).await?;
+        Ok(())
     }
 
-    /// An earlier get that still waits is answered first, with nothing.
+    /// Requests a batch of up to `max` messages. An earlier get that is still waiting first
+    /// receives an empty batch.
     pub fn ask(&mut self, max: usize, wait: Duration) -> Result<()> {
-        self.link.tell(&Command::Get { reader: self.number, max, wait }).map(|()| self.asked += 1)
+        self.link.send(&Command::Get { reader: self.reader, max, wait })?;
+        self.pending_gets += 1;
+        Ok(())
     }
 
+    /// Polls for the batch of the oldest pending get.
     pub fn poll_batch(&mut self, context: &mut Context) -> Poll<Result<Vec<Delivery>>> {
         let batch = ready!(self.batches.poll_recv(context));
-        self.asked = self.asked.saturating_sub(1);
+        self.pending_gets = self.pending_gets.saturating_sub(1);
         Poll::Ready(
             batch.unwrap_or_else(|| Err(Error::Disconnected("the connection has ended".into()))),
         )
+    }
+
+    pub(crate) fn has_pending_gets(&self) -> bool {
+        self.pending_gets > 0
     }
 }
 
 impl Drop for Inbox {
     fn drop(&mut self) {
-        self.link.remove_reader(self.number);
-        drop(self.link.ask([Command::Close(self.number)]));
-        self.link
-            .give_back(std::iter::from_fn(|| self.batches.try_recv().ok()).flatten().flatten());
+        self.link.remove_reader(self.reader);
+        drop(self.link.ask([Command::Close(self.reader)]));
+        let mut unseen = Vec::new();
+        while let Ok(batch) = self.batches.try_recv() {
+            unseen.extend(batch.unwrap_or_default());
+        }
+        self.link.release_unseen(unseen);
     }
 }

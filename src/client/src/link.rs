@@ -1,7 +1,10 @@
-//! One connection: a task that writes commands and reads replies, and the callers that wait for them.
+//! One connection to an agent: the task that writes commands and reads replies, and the state that
+//! it shares with the callers who wait for those replies.
 
-use super::error::{Error, Result};
+use crate::error::{Error, Result};
 use std::collections::{BTreeMap, VecDeque};
+use std::convert::Infallible;
+use std::fmt;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::{Context, Poll, ready};
@@ -13,55 +16,69 @@ use xmitq_core::wire::command::{Command, Delivery, MAX_FRAME, Reply};
 use xmitq_net::frames::{self, Frames};
 use xmitq_net::transport::Stream;
 
-/// Bytes of messages that are sent and not yet answered.
+/// The most bytes of messages that may have been sent without a reply yet.
 const WINDOW: usize = 16 << 20;
-/// What a put takes of that, at the least.
+/// What each put takes of the window besides its bytes, so that tiny messages are bounded too.
 const OVERHEAD: usize = 1024;
-const LOST: &str = "the agent went away or closed its store; its log may say why";
-const ABANDONED: &str = "the runtime of the connection has ended";
+const CONNECTION_LOST: &str = "the agent went away or closed its store; its log may say why";
+const RUNTIME_ENDED: &str = "the runtime of the connection has ended";
 
-/// Waits for whatever is under the stream to end, and says why it has, if it knows.
-pub type Parting = Pin<Box<dyn Future<Output = Option<String>> + Send>>;
-pub type Batches = mpsc::UnboundedReceiver<Result<Vec<Delivery>>>;
-/// With the messages that came before it.
+/// Waits for the transport under the stream to end, and returns the cause if it knows one.
+pub(crate) type TransportEnd = Pin<Box<dyn Future<Output = Option<String>> + Send>>;
+/// Receives the outcome of each get of one reader.
+pub(crate) type Batches = mpsc::UnboundedReceiver<Result<Vec<Delivery>>>;
+/// A reply, with the messages that the agent sent ahead of it.
 pub type Answered = (Reply, Vec<Delivery>);
 
-/// The connection closes when the last clone is dropped.
+/// A connection to an agent, which closes when the last clone is dropped.
 #[derive(Clone)]
-pub struct Link(Arc<Handle>);
+pub struct Link(Arc<CloseOnDrop>);
 
-struct Handle(Arc<Shared>);
+struct CloseOnDrop(Arc<Shared>);
 
-/// The task's share. Its runtime may drop it at any point, and no caller must then wait for ever.
-struct Running(Arc<Shared>);
+/// The task's handle on the shared state. The runtime may drop the task at any point, and dropping
+/// this then fails the pending calls, which would otherwise wait for ever.
+struct TaskGuard(Arc<Shared>);
 
 struct Shared {
     state: Mutex<State>,
-    has_work: Notify,
+    wake_writer: Notify,
     window: Arc<Semaphore>,
-    is_over: watch::Sender<bool>,
+    task_has_ended: watch::Sender<bool>,
 }
 
 #[derive(Default)]
 struct State {
     unsent: Chunks,
-    awaited: VecDeque<Awaited>,
+    /// The agent replies in the order of the commands.
+    waiters: VecDeque<Waiter>,
     readers: BTreeMap<u32, mpsc::UnboundedSender<Result<Vec<Delivery>>>>,
     last_reader: u32,
-    /// What each call fails with from now on.
-    ended: Option<Error>,
+    /// Once the connection is closing, every new call fails with this error.
+    closed: Option<Error>,
 }
 
-struct Awaited {
+/// A command that has no reply yet.
+struct Waiter {
     reply: oneshot::Sender<Result<Answered>>,
-    /// Its effect would outlast the connection.
-    lasts: bool,
-    _room: Option<OwnedSemaphorePermit>,
+    /// Whether the command's effect would outlast the connection, as a put's does.
+    has_lasting_effect: bool,
+    _window_permit: Option<OwnedSemaphorePermit>,
 }
 
-/// The reply to a command that is on its way, whether or not this is awaited.
+/// How the agent's side of the connection ended.
+enum Disconnect {
+    /// The agent closed the connection, and said why.
+    Closed(Refusal),
+    /// The connection broke, for this cause if one is known.
+    Broken(Option<String>),
+}
+
+/// The reply to a command. The command is sent whether or not this is awaited.
+#[derive(Debug)]
 pub struct Pending {
     reply: oneshot::Receiver<Result<Answered>>,
+    /// This keeps the connection open until the reply has come.
     _link: Link,
 }
 
@@ -69,55 +86,67 @@ impl Future for Pending {
     type Output = Result<Answered>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
-        let dropped = || Err(Error::Unknown(ABANDONED.into()));
-        Poll::Ready(ready!(Pin::new(&mut self.reply).poll(context)).unwrap_or_else(|_| dropped()))
+        let received = ready!(Pin::new(&mut self.reply).poll(context));
+        Poll::Ready(received.unwrap_or_else(|_| Err(Error::Unknown(RUNTIME_ENDED.into()))))
     }
 }
 
 impl Link {
-    pub fn open(stream: Box<dyn Stream>, parting: Parting) -> Self {
-        let (state, has_work, is_over) = Default::default();
-        let shared =
-            Arc::new(Shared { state, has_work, is_over, window: Semaphore::new(WINDOW).into() });
-        let running = Running(shared.clone());
-        tokio::spawn(async move { running.0.run(stream, parting).await });
-        Self(Arc::new(Handle(shared)))
+    pub(crate) fn open(stream: Box<dyn Stream>, transport_end: TransportEnd) -> Self {
+        let shared = Arc::new(Shared {
+            state: Mutex::default(),
+            wake_writer: Notify::new(),
+            window: Arc::new(Semaphore::new(WINDOW)),
+            task_has_ended: watch::Sender::new(false),
+        });
+        let guard = TaskGuard(shared.clone());
+        tokio::spawn(async move { guard.0.run(stream, transport_end).await });
+        Self(Arc::new(CloseOnDrop(shared)))
     }
 
-    pub fn is(&self, other: &Self) -> bool {
+    fn shared(&self) -> &Shared {
+        &self.0.0
+    }
+
+    pub(crate) fn is_same_connection(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    /// Only the last command may be one that has a reply, and it must be.
+    /// Sends the commands together. The last must be one that has a reply, and no other may be.
     pub fn ask(&self, commands: impl IntoIterator<Item = Command>) -> Pending {
         self.ask_within(None, commands)
     }
 
+    /// Sends the commands together, and holds their share of the window until the reply comes.
     pub fn ask_within(
         &self,
-        room: Option<OwnedSemaphorePermit>,
+        permit: Option<OwnedSemaphorePermit>,
         commands: impl IntoIterator<Item = Command>,
     ) -> Pending {
-        Pending { reply: self.0.0.ask(room, commands), _link: self.clone() }
+        Pending { reply: self.shared().request(permit, commands), _link: self.clone() }
     }
 
-    /// Waits until messages of this size may be sent.
+    /// Waits until the window has space for messages of this size, and reserves that space.
     pub async fn room(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
-        self.0.0.window.clone().acquire_many_owned((bytes + OVERHEAD).min(WINDOW) as u32).await.ok()
+        let permits = (bytes + OVERHEAD).min(WINDOW) as u32;
+        self.shared().window.clone().acquire_many_owned(permits).await.ok()
     }
 
-    /// For a get. It fails only if the connection has ended.
-    pub fn tell(&self, command: &Command) -> Result<()> {
-        let mut state = self.0.0.state();
-        state.ended.clone().map_or(Ok(()), Err)?;
+    /// Sends a get, whose reply goes to its reader. This fails only if the connection has ended.
+    pub(crate) fn send(&self, command: &Command) -> Result<()> {
+        let mut state = self.shared().state();
+        if let Some(error) = &state.closed {
+            return Err(error.clone());
+        }
         command.encode(&mut state.unsent);
-        self.0.0.has_work.notify_one();
+        self.shared().wake_writer.notify_one();
         Ok(())
     }
 
-    /// A number for a reader, and what its gets are answered with.
-    pub fn add_reader(&self) -> (u32, Batches) {
-        let (mut state, (sender, batches)) = (self.0.0.state(), mpsc::unbounded_channel());
+    /// Returns an unused reader number, and the channel on which that reader's batches arrive.
+    pub(crate) fn add_reader(&self) -> (u32, Batches) {
+        let (sender, batches) = mpsc::unbounded_channel();
+        let mut state = self.shared().state();
         let mut number = state.last_reader.wrapping_add(1);
         while state.readers.contains_key(&number) {
             number = number.wrapping_add(1);
@@ -127,37 +156,45 @@ impl Link {
         (number, batches)
     }
 
-    pub fn remove_reader(&self, number: u32) {
-        self.0.0.state().readers.remove(&number);
+    pub(crate) fn remove_reader(&self, number: u32) {
+        self.shared().state().readers.remove(&number);
     }
 
-    /// For messages that the program has not seen.
-    pub fn give_back(&self, unseen: impl IntoIterator<Item = Delivery>) {
-        self.0.0.give_back(unseen);
+    /// Releases messages that the program has not seen, without raising their delivery counts.
+    pub(crate) fn release_unseen(&self, unseen: impl IntoIterator<Item = Delivery>) {
+        self.shared().release_unseen(unseen);
     }
 
-    /// Commands that have been given are still sent, and answered.
-    pub fn close(&self) {
-        self.0.0.close();
+    /// Begins to close the connection. Earlier commands are still sent, and get their replies.
+    pub(crate) fn close(&self) {
+        self.shared().close();
     }
 
-    /// Waits for the connection to end, and returns why it has.
+    /// Waits for the connection to end, and returns the cause.
     pub async fn ended(&self) -> Error {
-        let _ = self.0.0.is_over.subscribe().wait_for(|&is_over| is_over).await;
-        self.0.0.state().ended.clone().unwrap_or(Error::Disconnected(LOST.into()))
+        let _ = self.shared().task_has_ended.subscribe().wait_for(|&has_ended| has_ended).await;
+        self.shared().state().closed.clone().unwrap_or(Error::Disconnected(CONNECTION_LOST.into()))
     }
 }
 
-impl Drop for Handle {
+/// The unsent commands are left out, because they may hold a password.
+impl fmt::Debug for Link {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let is_open = self.shared().state().closed.is_none();
+        f.debug_struct("Link").field("is_open", &is_open).finish_non_exhaustive()
+    }
+}
+
+impl Drop for CloseOnDrop {
     fn drop(&mut self) {
         self.0.close();
     }
 }
 
-impl Drop for Running {
+impl Drop for TaskGuard {
     fn drop(&mut self) {
-        self.0.end(Err(ABANDONED.into()));
-        self.0.is_over.send_replace(true);
+        self.0.fail_pending(Disconnect::Broken(Some(RUNTIME_ENDED.into())));
+        self.0.task_has_ended.send_replace(true);
     }
 }
 
@@ -166,55 +203,60 @@ impl Shared {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn ask(
+    fn request(
         &self,
-        room: Option<OwnedSemaphorePermit>,
+        permit: Option<OwnedSemaphorePermit>,
         commands: impl IntoIterator<Item = Command>,
     ) -> oneshot::Receiver<Result<Answered>> {
-        let (mut state, (reply, answer)) = (self.state(), oneshot::channel());
-        if let Some(error) = &state.ended {
+        let (reply, receiver) = oneshot::channel();
+        let mut state = self.state();
+        if let Some(error) = &state.closed {
             let _ = reply.send(Err(error.clone()));
-            return answer;
+            return receiver;
         }
-        let mut lasts = false;
+        // Only the last command has a reply, so only its effect counts.
+        let mut has_lasting_effect = false;
         for command in commands {
-            lasts = command.may_outlast_connection();
+            has_lasting_effect = command.may_outlast_connection();
             command.encode(&mut state.unsent);
         }
-        state.awaited.push_back(Awaited { reply, lasts, _room: room });
-        self.has_work.notify_one();
-        answer
+        state.waiters.push_back(Waiter { reply, has_lasting_effect, _window_permit: permit });
+        self.wake_writer.notify_one();
+        receiver
     }
 
-    fn give_back(&self, unseen: impl IntoIterator<Item = Delivery>) {
+    fn release_unseen(&self, unseen: impl IntoIterator<Item = Delivery>) {
         let leases: Vec<_> = unseen.into_iter().map(|delivery| delivery.n).collect();
         if !leases.is_empty() {
-            drop(self.ask(None, [Command::Release { leases, were_seen: false }]));
+            drop(self.request(None, [Command::Release { leases, were_seen: false }]));
         }
     }
 
     fn close(&self) {
-        self.state().ended.get_or_insert(Error::Disconnected("the client has been closed".into()));
-        self.has_work.notify_one();
+        self.state().closed.get_or_insert(Error::Disconnected("the client has been closed".into()));
+        self.wake_writer.notify_one();
     }
 
-    async fn run(&self, stream: Box<dyn Stream>, parting: Parting) {
-        let (heard, said) = tokio::io::split(stream);
-        let closing = tokio::select! {
-            closing = self.read(heard) => closing,
-            never = self.write(said) => match never {},
+    async fn run(&self, stream: Box<dyn Stream>, transport_end: TransportEnd) {
+        let (read_half, write_half) = tokio::io::split(stream);
+        let mut disconnect = tokio::select! {
+            disconnect = self.read_replies(read_half) => disconnect,
+            never = self.write_commands(write_half) => match never {},
         };
-        let cause = parting.await;
-        self.end(closing.map_err(|garbled| garbled.or(cause).unwrap_or(LOST.into())));
+        let transport_cause = transport_end.await;
+        if let Disconnect::Broken(None) = disconnect {
+            disconnect = Disconnect::Broken(transport_cause);
+        }
+        self.fail_pending(disconnect);
     }
 
-    /// If a write fails, the reading ends too, and may first find out why.
-    async fn write(&self, mut to: impl AsyncWrite + Unpin) -> std::convert::Infallible {
+    /// This never returns. After a failed write the reading ends too, and may first learn why.
+    async fn write_commands(&self, mut to: impl AsyncWrite + Unpin) -> Infallible {
         loop {
-            self.has_work.notified().await;
+            self.wake_writer.notified().await;
             let (unsent, is_last) = {
                 let mut state = self.state();
-                (std::mem::take(&mut state.unsent), state.ended.is_some())
+                (std::mem::take(&mut state.unsent), state.closed.is_some())
             };
             if frames::write(unsent, &mut to, None).await.is_err() || is_last {
                 let _ = to.shutdown().await;
@@ -223,61 +265,78 @@ impl Shared {
         }
     }
 
-    /// Returns why the agent has closed the connection. The error is for any other end.
-    async fn read(
-        &self,
-        mut from: impl AsyncRead + Unpin,
-    ) -> std::result::Result<Refusal, Option<String>> {
-        let (mut frames, mut deliveries) = (Frames::new(MAX_FRAME), Vec::new());
-        let garbled = || Some(Error::garbled().to_string());
+    /// Passes each reply to whoever waits for it, until the connection ends.
+    async fn read_replies(&self, mut from: impl AsyncRead + Unpin) -> Disconnect {
+        let protocol_error = || Disconnect::Broken(Some(Error::garbled().to_string()));
+        let mut frames = Frames::new(MAX_FRAME);
+        let mut deliveries = Vec::new();
         loop {
-            let raw = frames.next(&mut from).await.map_err(|_| garbled())?.ok_or(None)?;
-            let answer = match Reply::decode(&raw).map_err(|_| garbled())? {
-                Reply::Closing(why) => return Ok(why),
-                Reply::Delivery(delivery) => {
+            let frame = match frames.next(&mut from).await {
+                Ok(Some(frame)) => frame,
+                Ok(None) => return Disconnect::Broken(None),
+                Err(_) => return protocol_error(),
+            };
+            let outcome = match Reply::decode(&frame) {
+                Err(_) => return protocol_error(),
+                Ok(Reply::Closing(refusal)) => return Disconnect::Closed(refusal),
+                Ok(Reply::Delivery(delivery)) => {
                     deliveries.push(*delivery);
                     continue;
                 }
-                Reply::Got(reader, refusal) => {
-                    self.hand_over(
-                        reader,
-                        refusal.map_or(Ok(std::mem::take(&mut deliveries)), |why| {
-                            Err(Error::refused(why))
-                        }),
-                    );
+                Ok(Reply::Got(reader, refusal)) => {
+                    let batch = match refusal {
+                        Some(refusal) => Err(Error::refused(refusal)),
+                        None => Ok(std::mem::take(&mut deliveries)),
+                    };
+                    self.pass_to_reader(reader, batch);
                     continue;
                 }
-                Reply::Refused(refusal) => Err(Error::refused(refusal)),
-                reply => Ok((reply, std::mem::take(&mut deliveries))),
+                Ok(Reply::Refused(refusal)) => Err(Error::refused(refusal)),
+                Ok(reply) => Ok((reply, std::mem::take(&mut deliveries))),
             };
-            let awaited = self.state().awaited.pop_front().ok_or_else(garbled)?;
-            // Nobody need be waiting for it.
-            let _ = awaited.reply.send(answer);
+            let Some(waiter) = self.state().waiters.pop_front() else { return protocol_error() };
+            // The caller may have dropped its end, which is allowed.
+            let _ = waiter.reply.send(outcome);
         }
     }
 
-    fn hand_over(&self, reader: u32, got: Result<Vec<Delivery>>) {
-        let unwanted = match self.state().readers.get(&reader) {
-            Some(reader) => reader.send(got).err().map(|unsent| unsent.0),
-            None => Some(got),
+    /// Gives a batch to its reader, or releases its messages if the reader has been dropped.
+    fn pass_to_reader(&self, reader: u32, batch: Result<Vec<Delivery>>) {
+        let undelivered = match self.state().readers.get(&reader) {
+            Some(reader) => reader.send(batch).err().map(|unsent| unsent.0),
+            None => Some(batch),
         };
-        self.give_back(unwanted.into_iter().flatten().flatten());
+        if let Some(Ok(messages)) = undelivered {
+            self.release_unseen(messages);
+        }
     }
 
-    fn end(&self, closing: std::result::Result<Refusal, String>) {
-        let (error, if_lasting) = match closing {
-            Ok(why) if matches!(why.reason, Reason::StoreUnavailable | Reason::ChannelDown) => {
-                (Error::Disconnected(why.to_string()), None)
+    /// Fails every command and every reader that is still waiting.
+    fn fail_pending(&self, disconnect: Disconnect) {
+        // An agent that closes the connection first replies to every command that took effect. Only
+        // a broken connection leaves outcomes unknown.
+        let (error, unknown_outcome) = match disconnect {
+            Disconnect::Closed(refusal) => match refusal.reason {
+                Reason::StoreUnavailable | Reason::ChannelDown => {
+                    (Error::Disconnected(refusal.to_string()), None)
+                }
+                _ => (Error::refused(refusal), None),
+            },
+            Disconnect::Broken(cause) => {
+                let why = cause.unwrap_or(CONNECTION_LOST.into());
+                (Error::Disconnected(why.clone()), Some(Error::Unknown(why)))
             }
-            Ok(why) => (Error::refused(why), None),
-            Err(why) => (Error::Disconnected(why.clone()), Some(Error::Unknown(why))),
         };
         let mut state = self.state();
-        let error = state.ended.get_or_insert(error).clone();
-        for Awaited { reply, lasts, .. } in state.awaited.drain(..) {
-            let _ = reply.send(Err(if_lasting.clone().filter(|_| lasts).unwrap_or(error.clone())));
+        let error = state.closed.get_or_insert(error).clone();
+        for waiter in state.waiters.drain(..) {
+            let error = match &unknown_outcome {
+                Some(unknown) if waiter.has_lasting_effect => unknown,
+                _ => &error,
+            };
+            let _ = waiter.reply.send(Err(error.clone()));
         }
-        for (_, reader) in std::mem::take(&mut state.readers) {
+        for reader in std::mem::take(&mut state.readers).into_values() {
             let _ = reader.send(Err(error.clone()));
         }
         state.unsent = Chunks::default();

@@ -1,32 +1,34 @@
-//! The answer to something that is already on its way.
+//! The outcome of a put or an acknowledgement that has already been sent.
 
-use super::error::{Error, Result};
-use super::link::Pending;
+use crate::error::{Error, Result};
+use crate::link::Pending;
+use std::fmt;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 use xmitq_core::message::Id;
 use xmitq_core::wire::command::{Reply, Stored};
 
-/// Await it to learn the outcome. Dropping it does not undo or stop anything.
+/// A future that yields the outcome of a command that is already on its way. Dropping it does not
+/// undo or stop the command.
 #[must_use = "only the receipt tells whether it has succeeded"]
 pub struct Receipt<T> {
     pending: Pending,
+    /// What a success yields, unless the put was a repeat.
     value: T,
-    /// Turns the id under which a repeated message was first stored into the outcome.
-    of_first_id: fn(Id) -> T,
+    /// Gives what a repeated put yields, from the id under which its message was first stored.
+    value_of_repeat: fn(Id) -> T,
 }
 
 impl Receipt<Id> {
-    #[doc(hidden)]
-    pub fn for_put(pending: Pending, id: Id) -> Self {
-        Self { pending, value: id, of_first_id: |first| first }
+    pub(crate) fn for_put(pending: Pending, id: Id) -> Self {
+        Self { pending, value: id, value_of_repeat: |first_id| first_id }
     }
 }
 
 impl Receipt<()> {
     #[doc(hidden)]
     pub fn new(pending: Pending) -> Self {
-        Self { pending, value: (), of_first_id: drop }
+        Self { pending, value: (), value_of_repeat: |_| () }
     }
 }
 
@@ -34,11 +36,18 @@ impl<T: Clone + Unpin> Future for Receipt<T> {
     type Output = Result<T>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Result<T>> {
-        Poll::Ready(match ready!(Pin::new(&mut self.pending).poll(context))?.0 {
+        let (reply, _) = ready!(Pin::new(&mut self.pending).poll(context))?;
+        Poll::Ready(match reply {
             Reply::Stored(Stored { refusal: Some(refusal), .. }) => Err(Error::refused(refusal)),
-            Reply::Stored(Stored { first_id: Some(id), .. }) => Ok((self.of_first_id)(id)),
+            Reply::Stored(Stored { first_id: Some(id), .. }) => Ok((self.value_of_repeat)(id)),
             Reply::Stored(_) | Reply::Done(_) => Ok(self.value.clone()),
             _ => Err(Error::garbled()),
         })
+    }
+}
+
+impl<T> fmt::Debug for Receipt<T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Receipt").finish_non_exhaustive()
     }
 }

@@ -1,9 +1,10 @@
 //! Where a client finds its agent, and who it says it is.
 
-use super::error::{Error, Result};
+use crate::error::{Error, Result};
+use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
-use xmitq_core::config::{ConfigError, Location};
+use xmitq_core::config::Location;
 
 /// How to reach an agent.
 ///
@@ -30,19 +31,16 @@ pub struct Settings {
     pub application: String,
 }
 
-pub fn invalid(error: ConfigError) -> Error {
-    Error::Invalid(error.to_string())
-}
-
 impl Settings {
-    /// Reads an agent's file or a client's. Paths in it are relative to it.
+    /// Reads an agent's or a client's file. Paths in the file are relative to it.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        Location::load(path.as_ref(), None).map(Self::at).map_err(invalid)
+        Location::load(path.as_ref(), None).map(Self::at).map_err(Error::invalid)
     }
 
-    /// As [`Settings::load`], from the text of a file. Paths are relative to the current directory.
+    /// Reads the text of such a file. Paths in it are relative to the current directory.
     pub fn parse(text: &str) -> Result<Self> {
-        Location::from_text("settings".as_ref(), text.into(), None).map(Self::at).map_err(invalid)
+        let location = Location::from_text("settings".as_ref(), text.into(), None);
+        location.map(Self::at).map_err(Error::invalid)
     }
 
     #[doc(hidden)]
@@ -52,12 +50,13 @@ impl Settings {
         Self { location, application: application.to_string_lossy().into() }
     }
 
-    /// What the context of each message calls this program. The default is the name of its file.
+    /// Sets the application name in each message's context. The default is the program's file name.
     pub fn application(self, name: &str) -> Self {
         Self { application: name.into(), ..self }
     }
 
-    /// In place of the file's `user` and `password`. The local socket takes none.
+    /// Replaces the file's `user` and `password`. This fails for the local socket, which takes no
+    /// password.
     pub fn password(mut self, user: &str, password: &str) -> Result<Self> {
         let Location::Remote(remote) = &mut self.location else {
             let why = "an agent knows the users of its own host by their accounts, and takes no password there";
@@ -66,5 +65,26 @@ impl Settings {
         Arc::make_mut(&mut remote.def).user = Some(user.into());
         remote.password = Some(password.into());
         Ok(self)
+    }
+}
+
+/// This shows only where the agent is and who connects. The password is a secret, and the settings of
+/// the exits may hold keys.
+impl fmt::Debug for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let mut fields = f.debug_struct("Settings");
+        match &self.location {
+            Location::Local(data_dir) => fields.field("data_dir", data_dir),
+            Location::Remote(remote) => {
+                let connect: Vec<_> = remote.def.connect.iter().map(ToString::to_string).collect();
+                fields
+                    .field("connect", &connect)
+                    .field("partner", &remote.def.partner.as_str())
+                    .field("channel", &remote.def.name.as_str())
+                    .field("tls", &remote.tls.is_some())
+                    .field("user", &remote.def.user)
+            }
+        };
+        fields.field("application", &self.application).finish_non_exhaustive()
     }
 }

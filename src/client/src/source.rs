@@ -1,10 +1,10 @@
-//! What a consumer reads: some of a queue, or a subscription.
+//! What a consumer reads: some or all of a queue, or a subscription.
 
-use super::error::{Result, parse};
-use xmitq_core::message::{Address, Filter, Id};
+use crate::error::{Result, parse};
+use xmitq_core::message::{Address, Filter, Id, TopicPattern};
 use xmitq_core::wire::command::Subscribe;
 
-/// A queue, and which of its messages are wanted. A `&str` converts to all of a queue.
+/// A queue, and which of its messages to read. A `&str` converts to the whole of a queue.
 #[derive(Clone, Debug)]
 pub struct Source {
     queue: String,
@@ -13,29 +13,30 @@ pub struct Source {
 }
 
 impl Source {
-    /// All of this queue, which must be on the agent itself.
+    /// Selects all of this queue, which must be on the agent that the client is connected to.
     pub fn queue(name: &str) -> Self {
         Self { queue: name.into(), selector: None, ids: Filter::default() }
     }
 
-    /// Only what this JMS selector takes, such as `SYMBOL = 'AAPL' AND PRICE > 101.5`.
+    /// Selects only what matches this JMS selector, such as `SYMBOL = 'AAPL' AND PRICE > 101.5`.
     pub fn selector(self, selector: &str) -> Self {
         Self { selector: Some(selector.into()), ..self }
     }
 
-    /// Only the message with this id. The queue is searched from its head.
+    /// Selects only the message with this id. The queue is searched from its head.
     pub fn message_id(mut self, id: impl Into<Id>) -> Self {
         self.ids.id = Some(id.into().to_string());
         self
     }
 
-    /// Only messages with this correlation id. They are found by an index, however deep the queue is.
+    /// Selects only messages with this correlation id. An index finds them, however deep the queue
+    /// is.
     pub fn correlation_id(mut self, id: impl Into<Id>) -> Self {
         self.ids.correlation_id = Some(id.into().to_string());
         self
     }
 
-    pub(super) fn parse(self) -> Result<(Address, Filter)> {
+    pub(crate) fn parse(self) -> Result<(Address, Filter)> {
         let selector = self.selector.map(|text| parse("selector", &text)).transpose()?;
         Ok((parse("queue", &self.queue)?, Filter { selector, ..self.ids }))
     }
@@ -47,7 +48,8 @@ impl From<&str> for Source {
     }
 }
 
-/// The topics that a subscriber wants, and how its subscription lives. A `&str` converts to a plain one.
+/// The topics to subscribe to, and how long the subscription lasts. A `&str` converts to a plain
+/// subscription.
 #[derive(Clone, Debug)]
 pub struct Subscription {
     pattern: String,
@@ -59,37 +61,45 @@ pub struct Subscription {
 }
 
 impl Subscription {
-    /// A plain one, which ends with its consumer. In the pattern, `+` is one level and a last `#` any more.
+    /// Creates a plain subscription, which ends with its consumer. In the pattern, `+` matches one
+    /// level, and a final `#` matches any further levels.
     pub fn new(pattern: &str) -> Self {
-        let (selector, name, durable, shared, new_only) = Default::default();
-        Self { pattern: pattern.into(), selector, name, durable, shared, new_only }
+        Self {
+            pattern: pattern.into(),
+            selector: None,
+            name: None,
+            durable: false,
+            shared: false,
+            new_only: false,
+        }
     }
 
-    /// It keeps this name, and collects publications until it is removed, across restarts too.
+    /// Makes the subscription durable under this name. It collects publications until it is
+    /// removed, even across restarts.
     pub fn durable(self, name: &str) -> Self {
         Self { name: Some(name.into()), durable: true, ..self }
     }
 
-    /// Each publication goes to one of the consumers that give this name. It may be durable too,
-    /// and then has the name that was given last.
+    /// Shares the subscription, so that each publication goes to one of the consumers that give
+    /// this name. It may be durable too, and then has the name that was given last.
     pub fn shared(self, name: &str) -> Self {
         Self { name: Some(name.into()), shared: true, ..self }
     }
 
-    /// Only what this JMS selector takes.
+    /// Selects only the publications that match this JMS selector.
     pub fn selector(self, selector: &str) -> Self {
         Self { selector: Some(selector.into()), ..self }
     }
 
-    /// It does not begin with the retained publications.
+    /// Leaves out the retained publications, with which a subscription otherwise begins.
     pub fn new_only(self) -> Self {
         Self { new_only: true, ..self }
     }
 
-    pub(super) fn parse(self) -> Result<Subscribe> {
+    pub(crate) fn parse(self) -> Result<Subscribe> {
         let Self { pattern, selector, name, durable, shared, new_only } = self;
         let selector = selector.map(|text| parse("selector", &text)).transpose()?;
-        let topic: xmitq_core::message::TopicPattern = parse("pattern", &pattern)?;
+        let topic: TopicPattern = parse("pattern", &pattern)?;
         Ok(Subscribe { selector, name, durable, shared, new_only, ..topic.into() })
     }
 }

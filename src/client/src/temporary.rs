@@ -1,33 +1,35 @@
-//! Queues for replies.
+//! Temporary queues, which receive replies.
 
-use super::error::{Error, Result};
-use super::link::Link;
-use super::{Destination, Source};
+use crate::destination::Destination;
+use crate::error::{Error, Result};
+use crate::link::Link;
+use crate::source::Source;
 use xmitq_core::message::Name;
 use xmitq_core::wire::command::{Command, Reply};
 
 /// A queue that only its connection can read. It is deleted, with whatever it holds, when this is
 /// dropped or the connection ends. A reference converts to a [`Destination`] and to a [`Source`].
+#[derive(Debug)]
 pub struct TemporaryQueue {
     link: Link,
     name: Name,
 }
 
 impl TemporaryQueue {
-    #[doc(hidden)]
-    pub async fn make(link: &Link) -> Result<Self> {
-        let (made, link) = (link.ask([Command::MakeTemporary]), link.clone());
-        // In a task of its own, so that the queue is deleted even if this call is cancelled.
+    pub(crate) async fn create(link: &Link) -> Result<Self> {
+        let pending = link.ask([Command::MakeTemporary]);
+        let link = link.clone();
+        // A separate task takes the reply, so that the queue is deleted even if this call is cancelled.
         let task = tokio::spawn(async move {
-            match made.await?.0 {
-                Reply::Made(name) => Ok(Self { link, name }),
+            match pending.await? {
+                (Reply::Made(name), _) => Ok(Self { link, name }),
                 _ => Err(Error::garbled()),
             }
         });
-        task.await.map_err(|ended| Error::Disconnected(ended.to_string()))?
+        task.await.map_err(|error| Error::Disconnected(error.to_string()))?
     }
 
-    /// `SYSTEM.TEMP.` and 32 random hex digits.
+    /// Returns the queue's name, which is `SYSTEM.TEMP.` and 32 random hex digits.
     pub fn name(&self) -> &str {
         self.name.as_str()
     }

@@ -1,19 +1,22 @@
 //! Puts and acknowledgements that take effect together.
 
-use super::delivery::Lease;
-use super::error::{Error, Result};
-use super::link::Link;
-use super::message::Prepared;
-use super::{Delivery, Destination, Message, Receipt};
+use crate::delivery::{Delivery, Lease};
+use crate::destination::Destination;
+use crate::error::{Error, Result};
+use crate::link::Link;
+use crate::message::{Message, PreparedPut};
+use crate::receipt::Receipt;
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use xmitq_core::message::Id;
 use xmitq_core::wire::command::{Command, Gathered};
 
-/// Puts, publications and acknowledgements, on any queues and topics, that are all made or none is.
+/// Puts, publications and acknowledgements on any queues and topics, which all take effect or none
+/// does.
 ///
-/// Nothing is sent before [`Transaction::commit`], so dropping it is a rollback. It may have 100,000
-/// messages and 100 MiB.
+/// Nothing is sent before [`Transaction::commit`], so dropping a transaction rolls it back. It may
+/// have up to 100,000 messages and 100 MiB.
 #[must_use = "nothing is done without a commit"]
 pub struct Transaction {
     link: Link,
@@ -23,7 +26,7 @@ pub struct Transaction {
 }
 
 impl Transaction {
-    pub(super) fn new(link: &Link) -> Self {
+    pub(crate) fn new(link: &Link) -> Self {
         Self {
             link: link.clone(),
             commands: Vec::new(),
@@ -32,12 +35,12 @@ impl Transaction {
         }
     }
 
-    /// Adds a put or a publication, and returns the id that it will have unless it is a repeat by
-    /// its dedupe key, and so is not stored.
+    /// Adds a put or a publication, and returns the message's id. A message that its dedupe key
+    /// shows to be a repeat is not stored, so nothing has that id.
     pub fn put(&mut self, to: impl Into<Destination>, message: &Message) -> Result<Id> {
-        let Prepared { id, fresh, options } = message.prepare(to.into())?;
-        self.size.add(&fresh).map_err(|refusal| Error::Invalid(refusal.detail))?;
-        self.commands.extend([Command::Content(fresh), Command::Stage(options.into())]);
+        let PreparedPut { id, message, options } = message.prepare(to.into())?;
+        self.size.add(&message).map_err(|refusal| Error::Invalid(refusal.detail))?;
+        self.commands.extend([Command::Content(message), Command::Stage(options.into())]);
         Ok(id)
     }
 
@@ -46,23 +49,35 @@ impl Transaction {
         self.leases.push(delivery.lease.clone());
     }
 
-    /// Returns once all of it is on disk. If it is refused, nothing is done and the messages are still held.
+    /// Sends the transaction, and returns once all of it is on disk. If it is refused, nothing is
+    /// done and the messages are still held.
     pub async fn commit(mut self) -> Result<()> {
-        if !self.leases.iter().all(|lease| lease.link.is(&self.link)) {
+        if !self.leases.iter().all(|lease| lease.link.is_same_connection(&self.link)) {
             return Err(Error::Invalid(
                 "a message is acknowledged on the connection that it came on".into(),
             ));
         }
-        // The message may have come again since, and its lease would have the same number.
+        // A released message may have been delivered again, under the same lease number.
         if self.leases.iter().any(|lease| lease.is_settled.load(Ordering::Relaxed)) {
             return Err(Error::Invalid(
                 "a message has already been acknowledged or released".into(),
             ));
         }
         self.commands.push(Command::Commit(self.leases.iter().map(|lease| lease.n).collect()));
-        let room = self.link.room(self.size.bytes).await;
-        Receipt::new(self.link.ask_within(room, self.commands)).await?;
-        self.leases.iter().for_each(|lease| lease.is_settled.store(true, Ordering::Relaxed));
+        let permit = self.link.room(self.size.bytes).await;
+        Receipt::new(self.link.ask_within(permit, self.commands)).await?;
+        for lease in &self.leases {
+            lease.is_settled.store(true, Ordering::Relaxed);
+        }
         Ok(())
+    }
+}
+
+impl fmt::Debug for Transaction {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Transaction")
+            .field("puts", &self.size.messages)
+            .field("acknowledgements", &self.leases.len())
+            .finish_non_exhaustive()
     }
 }

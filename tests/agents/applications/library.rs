@@ -1,18 +1,22 @@
-//! The Rust client.
+//! Tests of the Rust client library against a real agent.
 
 use super::*;
 use futures_core::Stream;
 use rustix::process::Signal;
 use std::future::poll_fn;
 use std::pin::Pin;
-use xmitq::{Body, Context, Delivery, Destination, Error, Id, Message, Source, Value};
+use xmitq::{
+    Body, Context, Delivery, Destination, Error, Id, Message, Reason, Report, ReportBody, Source,
+    Subscription, Value,
+};
 
 async fn next(client: &Client, from: impl Into<Source>) -> Delivery {
     client.get(from, LONG).await.unwrap().unwrap()
 }
 
 async fn browse(client: &Client, from: impl Into<Source>) -> Vec<String> {
-    let (mut browser, mut texts) = (client.browse(from).unwrap(), Vec::new());
+    let mut browser = client.browse(from).unwrap();
+    let mut texts = Vec::new();
     while let Some(message) = browser.next().await.unwrap() {
         texts.push(message.text().unwrap().into());
     }
@@ -25,8 +29,14 @@ async fn put_all(client: &Client, to: &str, texts: &[&str]) {
     }
 }
 
+/// Returns the word for why the call was refused.
 fn reason<T>(outcome: Result<T, Error>) -> String {
     outcome.err().unwrap().reason().unwrap().into()
+}
+
+#[track_caller]
+fn assert_invalid<T: std::fmt::Debug>(outcome: Result<T, Error>, part: &str) {
+    assert!(matches!(&outcome, Err(Error::Invalid(why)) if why.contains(part)), "{outcome:?}");
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
@@ -42,13 +52,13 @@ async fn every_field_type_and_body_survives_a_hop_and_a_restart() {
         0.1.into(),
         "é".into(),
     ];
-    let named: Vec<_> =
+    let properties: Vec<_> =
         values.iter().zip(0..).map(|(value, n)| (format!("p{n}"), value.clone())).collect();
     let bodies = [
         Body::Empty,
         "".into(),
         vec![0xff].into(),
-        Body::Map(named.clone()),
+        Body::Map(properties.clone()),
         Body::Stream(values.into()),
         Body::Object("o".into()),
     ];
@@ -56,11 +66,14 @@ async fn every_field_type_and_body_survives_a_hop_and_a_restart() {
     let mut sent = Vec::new();
     for (body, n) in bodies.into_iter().zip(0..) {
         let mut message = Message::new(body);
-        (message.properties, message.priority, message.message_type) =
-            (named.clone(), 7, Some("t".into()));
-        (message.group, message.sequence, message.last_in_group) =
-            (Some("g".into()), Some(n), n == 5);
-        (message.correlation_id, message.lifetime) = (Some(n.into()), Some(LONG * 9));
+        message.properties = properties.clone();
+        message.priority = 7;
+        message.message_type = Some("t".into());
+        message.group = Some("g".into());
+        message.sequence = Some(n);
+        message.last_in_group = n == 5;
+        message.correlation_id = Some(n.into());
+        message.lifetime = Some(LONG * 9);
         message.reply_to =
             Some(if n == 0 { Destination::topic("a/b") } else { "INBOX@LONDON".into() });
         message.id = Some(client.put("INBOX@PARIS", &message).await.unwrap());
@@ -70,9 +83,9 @@ async fn every_field_type_and_body_survives_a_hop_and_a_restart() {
     pair.paris.await_depth("INBOX", 6);
     drop(next(&connect(&pair.paris).await, "INBOX").await.release().await);
     pair.paris.restart();
-    let shown = pair.paris.sh("browse INBOX --json").json();
+    let browsed = pair.paris.sh("browse INBOX --json").json();
     assert_eq!(
-        (&shown[3]["values"]["p3"], &shown[3]["property_types"]["p1"]),
+        (&browsed[3]["values"]["p3"], &browsed[3]["property_types"]["p1"]),
         (&3.into(), &"byte".into())
     );
     let mut consumer = connect(&pair.paris).await.consumer("INBOX").await.unwrap();
@@ -90,7 +103,9 @@ async fn every_field_type_and_body_survives_a_hop_and_a_restart() {
 async fn puts_are_pipelined_and_messages_are_found_by_their_ids() {
     let (mut london, app, _net) = served("");
     london.start();
-    let (client, mut receipts, mut ids) = (connect(&app).await, Vec::new(), Vec::new());
+    let client = connect(&app).await;
+    let mut receipts = Vec::new();
+    let mut ids = Vec::new();
     for n in 0..5000u64 {
         let mut message = Message::new(n.to_string());
         message.correlation_id = Some((n % 2500).into());
@@ -107,7 +122,8 @@ async fn puts_are_pipelined_and_messages_are_found_by_their_ids() {
         Some("4999")
     );
     let nines = Source::queue("INBOX").correlation_id("9");
-    let (first, second) = (next(&client, nines.clone()).await, next(&client, nines.clone()).await);
+    let first = next(&client, nines.clone()).await;
+    let second = next(&client, nines.clone()).await;
     assert_eq!((first.text(), second.text()), (Some("9"), Some("2509")));
     assert!(client.get(nines.clone(), NOW).await.unwrap().is_none());
     first.acknowledge().await.unwrap();
@@ -156,7 +172,8 @@ async fn a_released_message_comes_first_after_a_cancelled_wait() {
     assert!(tokio::time::timeout(NOW, consumer.receive()).await.is_err());
     put_all(&client, "INBOX", &["a", "b"]).await;
     drop(consumer.get(NOW).await.unwrap());
-    let (a, b) = (consumer.get(NOW).await.unwrap().unwrap(), next(&client, "INBOX").await);
+    let a = consumer.get(NOW).await.unwrap().unwrap();
+    let b = next(&client, "INBOX").await;
     assert_eq!((a.text(), b.text()), (Some("a"), Some("b")));
 
     assert!(tokio::time::timeout(NOW, consumer.receive()).await.is_err());
@@ -171,8 +188,8 @@ async fn a_waiting_get_follows_a_reload() {
     london.add_queue("ALIAS", "type = \"alias\"\ntarget = 'DLQ'");
     london.start();
     let client = connect(&app).await;
-    let (mut aliased, mut news) =
-        (client.consumer("ALIAS").await.unwrap(), client.subscribe("news").await.unwrap());
+    let mut aliased = client.consumer("ALIAS").await.unwrap();
+    let mut news = client.subscribe("news").await.unwrap();
     for consumer in [&mut aliased, &mut news] {
         assert!(tokio::time::timeout(NOW, consumer.receive()).await.is_err());
     }
@@ -214,15 +231,16 @@ async fn a_transaction_is_made_whole_or_not_at_all() {
     let client = connect(&app).await;
     let mut news = client.subscribe("news").await.unwrap();
     let mut context = Context::default();
-    (context.user, context.origin_data) = (Some("alice".into()), Some("o".into()));
+    context.user = Some("alice".into());
+    context.origin_data = Some("o".into());
     client.put("ONE", &Message::new("old").set_context(context.clone())).await.unwrap();
     let held = next(&client, "ONE").await;
     let transact = |puts: &[&str]| {
         let mut transaction = client.transaction();
         transaction.put(Destination::topic("news"), &Message::new("n")).unwrap();
-        puts.iter().for_each(|&to| {
-            drop(transaction.put(to, &Message::new("new").pass_context(&held)).unwrap())
-        });
+        for &to in puts {
+            transaction.put(to, &Message::new("new").pass_context(&held)).unwrap();
+        }
         transaction.acknowledge(&held);
         transaction
     };
@@ -247,7 +265,8 @@ async fn a_transaction_is_made_whole_or_not_at_all() {
 async fn a_temporary_queue_is_its_makers_and_ends_with_it() {
     let (mut london, app, _net) = served("");
     london.start();
-    let (maker, other) = (connect(&app).await, connect(&app).await);
+    let maker = connect(&app).await;
+    let other = connect(&app).await;
     london.signal(Signal::STOP);
     until("it is frozen", || london.process().is_stopped());
     assert!(tokio::time::timeout(NOW, maker.temporary_queue()).await.is_err());
@@ -294,11 +313,13 @@ async fn a_lost_reply_is_an_unknown_outcome() {
     london.start();
     let client = connect(&app).await;
     put_all(&client, "INBOX", &["a"]).await;
-    let (held, mut keyed) = (next(&client, "INBOX").await, Message::new("b"));
+    let held = next(&client, "INBOX").await;
+    let mut keyed = Message::new("b");
     keyed.dedupe_key = Some("k".into());
     london.signal(Signal::STOP);
     until("it is frozen", || london.process().is_stopped());
-    let (put, removal) = (client.send("INBOX", &keyed).await.unwrap(), held.acknowledge());
+    let put = client.send("INBOX", &keyed).await.unwrap();
+    let removal = held.acknowledge();
     london.kill();
     assert!(matches!((put.await, removal.await), (Err(Error::Unknown(_)), Err(Error::Unknown(_)))));
     london.start();
@@ -318,9 +339,10 @@ async fn a_group_stays_with_its_consumer_until_that_goes() {
     for group in ["a", "b"] {
         app.feed(&["put", "INBOX", "--lines", "--group", group], b"x\nx\nx\n").ok();
     }
-    let (one, other) = (connect(&app).await, connect(&app).await);
-    let (mut first, mut second) =
-        (one.consumer("INBOX").await.unwrap(), other.consumer("INBOX").await.unwrap());
+    let one = connect(&app).await;
+    let other = connect(&app).await;
+    let mut first = one.consumer("INBOX").await.unwrap();
+    let mut second = other.consumer("INBOX").await.unwrap();
     let place =
         |got: &Delivery| format!("{}{}", got.group.as_ref().unwrap(), got.sequence.unwrap());
     first.receive().await.unwrap().acknowledge().await.unwrap();
@@ -333,4 +355,142 @@ async fn a_group_stays_with_its_consumer_until_that_goes() {
     let _unfinished = first.receive().await.unwrap();
     one.close().await;
     assert_eq!(place(&second.receive().await.unwrap()), "a2");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_refusal_has_a_typed_reason_beside_its_word() {
+    let (mut london, app, _net) = served("");
+    london.add_queue("ONE", "max_depth = 1");
+    london.start();
+    let client = connect(&app).await;
+    put_all(&client, "ONE", &["a"]).await;
+    for (queue, typed, word) in [
+        ("ONE", Reason::QueueFull, "queue_full"),
+        ("NOWHERE", Reason::UnknownQueue, "unknown_queue"),
+    ] {
+        let error = client.put(queue, &Message::new("b")).await.unwrap_err();
+        assert_eq!(error.refusal(), Some(typed));
+        // Programs match the variant without `..`, so it must gain no field.
+        assert!(matches!(error, Error::Refused { reason, detail: _ } if reason == word));
+    }
+    assert_eq!(client.put("not a name", &Message::new("b")).await.unwrap_err().refusal(), None);
+    assert_eq!(Reason::from_word("from_a_later_version"), Reason::Other);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_delayed_message_waits_and_later_ones_pass_it() {
+    let (mut london, app, _net) = served("");
+    london.start();
+    let client = connect(&app).await;
+    let delayed = |text: &str, delay| {
+        let mut message = Message::new(text);
+        message.delay = Some(delay);
+        message
+    };
+    let short = Duration::from_millis(500);
+    let mut transaction = client.transaction();
+    transaction.put("INBOX", &delayed("much later", LONG * 9)).unwrap();
+    transaction.commit().await.unwrap();
+    let started = std::time::Instant::now();
+    client.put("INBOX", &delayed("soon", short)).await.unwrap();
+
+    let soon = next(&client, "INBOX").await;
+    assert_eq!((soon.text(), soon.delay), (Some("soon"), None));
+    // The agent's clock counts whole milliseconds.
+    assert!(started.elapsed() >= short - Duration::from_millis(10));
+    assert!(client.get("INBOX", NOW).await.unwrap().is_none());
+    let waiting = client.browse("INBOX").unwrap().next().await.unwrap().unwrap();
+    assert!(waiting.delivery_time.unwrap() > waiting.timestamp.unwrap() + LONG);
+
+    let mut doomed = delayed("never", LONG);
+    doomed.lifetime = Some(LONG);
+    assert_invalid(client.put("INBOX", &doomed).await, "expire before its delay");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn reports_reach_the_reply_queue_with_the_chosen_part_of_the_body() {
+    let (mut london, app, _net) = served("");
+    london.add_queue("REPORTS", "");
+    london.start();
+    let client = connect(&app).await;
+    let next_report = async |kind: &str, id: &Id| {
+        let report = next(&client, "REPORTS").await;
+        assert_eq!(report.property("report"), Some(&kind.into()));
+        assert_eq!(report.correlation_id.as_ref(), Some(id));
+        let body = report.body.clone();
+        report.acknowledge().await.unwrap();
+        body
+    };
+    let mut message = Message::new(vec![7; 150]);
+    message.reply_to = Some("REPORTS".into());
+    message.reports = vec![Report::Arrival, Report::Delivery];
+    for (part, len) in [(ReportBody::None, 0), (ReportBody::Start, 100), (ReportBody::All, 150)] {
+        message.report_body = part;
+        let id = client.put("INBOX", &message).await.unwrap();
+        assert_eq!(next_report("arrival", &id).await, vec![7; len].into());
+        let delivery = next(&client, "INBOX").await;
+        assert_eq!(delivery.reports, []);
+        delivery.acknowledge().await.unwrap();
+        assert_eq!(next_report("delivery", &id).await, vec![7; len].into());
+    }
+
+    message.reports = vec![Report::Expiry];
+    message.lifetime = Some(Duration::from_millis(1));
+    let id = client.put("INBOX", &message).await.unwrap();
+    next_report("expiry", &id).await;
+
+    assert_invalid(client.publish("news", &message).await, "a publication cannot");
+    for reply_to in [None, Some(Destination::topic("replies"))] {
+        message.reply_to = reply_to;
+        assert_invalid(client.put("INBOX", &message).await, "need a reply queue");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn an_undeliverable_message_is_reported_and_may_be_discarded() {
+    let (mut london, app, _net) = served("");
+    london.add_queue("ONCE", "max_deliveries = 1");
+    london.start();
+    let client = connect(&app).await;
+    for (discard, text) in [(true, "discarded"), (false, "kept")] {
+        let mut message = Message::new(text);
+        message.reply_to = Some("INBOX".into());
+        message.reports = vec![Report::Exception];
+        message.discard_undeliverable = discard;
+        let id = client.put("ONCE", &message).await.unwrap();
+        next(&client, "ONCE").await.release().await.unwrap();
+        let report = next(&client, Source::queue("INBOX").correlation_id(id)).await;
+        let Some(Value::String(word)) = report.property("reason") else { panic!("{report:?}") };
+        assert_eq!(Reason::from_word(word), Reason::TooManyDeliveries);
+    }
+    assert_eq!(browse(&client, "DLQ").await, ["kept"]);
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn every_type_has_debug_and_none_shows_a_password() {
+    let (mut london, app, _net) = served("");
+    let password = "open sesame";
+    // `served` ends the file with the entry of `app`, so this line joins that entry.
+    london.append(&london.feed(&["client", "password"], password.as_bytes()).text());
+    london.start();
+    let settings = settings(&app).password("app", password).unwrap();
+    let client = Client::connect(&settings).await.unwrap();
+    let receipt = client.send("INBOX", &Message::new("a")).await.unwrap();
+    let mut transaction = client.transaction();
+    transaction.put("INBOX", &Message::new("b")).unwrap();
+    let queue = client.temporary_queue().await.unwrap();
+    let text = format!(
+        "{settings:?} {client:?} {receipt:?} {transaction:?} {queue:?} {:?} {:?} {:?} {:?} {:?}",
+        client.consumer("INBOX").await.unwrap(),
+        client.browse("INBOX").unwrap(),
+        next(&client, "INBOX").await,
+        Source::queue("INBOX"),
+        Subscription::new("news"),
+    );
+    for part in
+        ["partner: \"LONDON\"", "user: Some(\"app\")", "is_open: true", "puts: 1", queue.name()]
+    {
+        assert!(text.contains(part), "{part} is not in {text}");
+    }
+    assert!(!text.contains(password), "{text}");
 }
