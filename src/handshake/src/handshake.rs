@@ -1,39 +1,50 @@
-//! From a new connection to an authenticated one: the hellos, then the security exits.
+//! The state machine that takes a new connection to an authenticated one.
 
-use super::{Closed, Peer, Terms, fault, terms, unasked, unexpected_frame, violation};
+use crate::close::{Closed, fault, unasked, unexpected_frame, violation};
+use crate::log;
+use crate::peer::Peer;
+use crate::terms::{self, Terms};
 use bytes::Bytes;
 use ring::digest;
+use std::net::SocketAddr;
 use xmitq_core::config::ChannelDef;
 use xmitq_core::exit_call::{ExitCall, ExitReply, Partner, SecurityStep};
 use xmitq_core::message::Name;
 use xmitq_core::wire::{CloseReason, Frame, Hello};
 
-/// Ends an exchange in which two exits pass tokens for ever.
+/// This ends an exchange in which two exits would pass tokens for ever.
 const MAX_TURNS: u32 = 32;
 
-/// The one thing that the handshake waits for.
+/// What the driver must do next. A handshake waits for one thing at a time.
 #[derive(Debug)]
 pub enum Next {
+    /// Read a frame from the peer.
     Frame,
+    /// Make this call to the exits.
     Exit(ExitCall),
+    /// Start to use the connection, because the handshake has succeeded.
     Done(Terms),
 }
 
+/// The outcome of what [`Next`] asked for.
 #[derive(Debug)]
 pub enum Heard {
     Frame(Frame),
     Exit(ExitReply),
 }
 
-/// How this end comes to the connection.
+/// How this end came to have the connection.
 pub enum Opening {
+    /// This end connected.
     Dial,
-    /// Dials for probes alone, beside any connection that moves messages.
+    /// This end connected only to send probes, beside any connection that moves messages.
     Probe,
-    /// With the caller's hello.
+    /// This end accepted the connection, and has read the peer's hello.
     Answer(Bytes),
 }
 
+/// One end of a handshake. It does no I/O: its driver sends the frames, and does what [`Next`]
+/// says.
 pub struct Handshake {
     ours: Hello,
     peer: Peer,
@@ -43,34 +54,38 @@ pub struct Handshake {
 }
 
 enum State {
-    /// The answering end already has the partner's hello.
-    Starting(Option<Greeting>),
+    /// The exits are starting. The accepting end already has the peer's hello.
+    Starting(Option<PeerHello>),
     AwaitingHello,
-    Connecting(Terms),
+    NotifyingExits(Terms),
     OurTurn(Exchange),
     TheirTurn(Exchange),
-    Over,
+    Done,
 }
 
-struct Greeting {
+/// The peer's hello, once it has been found to match ours.
+struct PeerHello {
     encoded: Bytes,
     has_security_exit: bool,
     terms: Terms,
 }
 
+/// The security exchange, in which the ends take turns until both accept in a row. The accepting
+/// end goes first.
 struct Exchange {
     terms: Terms,
     turns: u32,
-    /// The last turn, whoever took it, was an accept.
-    accepted: bool,
-    /// Our last token must be answered with one.
-    required: bool,
+    /// Whether the last turn, whichever end took it, was an accept.
+    last_turn_accepted: bool,
+    /// Whether the peer must reply to our last token with a token of its own.
+    requires_reply: bool,
 }
 
 type Step = Result<(State, Next), Closed>;
 
 impl Handshake {
-    /// Nothing runs for a peer that is not the partner.
+    /// Begins a handshake. The peer's certificate is checked first, so that no exit runs for a peer
+    /// that is not the partner.
     pub fn new(
         manager: &Name,
         def: &ChannelDef,
@@ -81,53 +96,60 @@ impl Handshake {
         peer.check(manager, def)?;
         let is_probe = matches!(opening, Opening::Probe);
         let ours = Hello { is_probe, ..terms::offer(manager, def, nonce) };
-        let hello = if let Opening::Answer(hello) = opening { Some(hello) } else { None };
+        let theirs = match opening {
+            Opening::Answer(encoded) => Some(PeerHello::read(&ours, encoded, false, peer.address)?),
+            Opening::Dial | Opening::Probe => None,
+        };
         let handshake = Self {
-            dialled: hello.is_none(),
-            state: State::Starting(
-                hello.map(|hello| Greeting::read(&ours, hello, false)).transpose()?,
-            ),
-            peer: peer.clone(),
-            outbox: Vec::new(),
             ours,
+            peer: peer.clone(),
+            dialled: theirs.is_none(),
+            state: State::Starting(theirs),
+            outbox: Vec::new(),
         };
         Ok((handshake, Next::Exit(ExitCall::Init)))
     }
 
-    /// To be sent, in the clear, before waiting for what comes next.
+    /// Returns the frames to send before waiting for what comes next. They do not pass through the
+    /// send exits.
     pub fn take_frames(&mut self) -> Vec<Frame> {
         std::mem::take(&mut self.outbox)
     }
 
-    pub fn advance(&mut self, heard: Heard) -> Result<Next, Closed> {
+    pub fn advance(&mut self, input: Heard) -> Result<Next, Closed> {
         let partner = &self.ours.partner;
-        let (state, next) = match (std::mem::replace(&mut self.state, State::Over), heard) {
-            (_, Heard::Frame(Frame::Close(ending))) => Err(Closed::said_by(partner, ending)),
+        let (state, next) = match (std::mem::replace(&mut self.state, State::Done), input) {
+            (_, Heard::Frame(Frame::Close(reason))) => Err(Closed::said_by(partner, reason)),
             (_, Heard::Exit(ExitReply::Close(why))) => Err(fault(why).into()),
-            (State::Starting(greeting), Heard::Exit(ExitReply::Ready)) => {
+            (State::Starting(theirs), Heard::Exit(ExitReply::Ready)) => {
+                log::sending_hello(self.peer.address, &self.ours);
                 self.outbox.push(Frame::Hello(self.ours.encode()));
-                Ok(greeting
-                    .map_or((State::AwaitingHello, Next::Frame), |greeting| self.connect(greeting)))
+                Ok(match theirs {
+                    Some(theirs) => self.notify_exits(theirs),
+                    None => (State::AwaitingHello, Next::Frame),
+                })
             }
-            (State::AwaitingHello, Heard::Frame(Frame::Hello(hello))) => {
-                Ok(self.connect(Greeting::read(&self.ours, hello, true)?))
+            (State::AwaitingHello, Heard::Frame(Frame::Hello(encoded))) => {
+                let theirs = PeerHello::read(&self.ours, encoded, true, self.peer.address)?;
+                Ok(self.notify_exits(theirs))
             }
-            (State::Connecting(terms), Heard::Exit(ExitReply::Ready)) => {
-                let exchange = Exchange { terms, turns: 0, accepted: false, required: false };
+            (State::NotifyingExits(terms), Heard::Exit(ExitReply::Ready)) => {
+                let exchange =
+                    Exchange { terms, turns: 0, last_turn_accepted: false, requires_reply: false };
                 if self.dialled {
                     Ok((State::TheirTurn(exchange), Next::Frame))
                 } else {
-                    self.ask_exit(exchange, Bytes::new())
+                    self.begin_our_turn(exchange, Bytes::new())
                 }
             }
             (State::OurTurn(exchange), Heard::Exit(ExitReply::Security(turn))) => {
-                self.take_turn(exchange, turn)
+                self.send_our_turn(exchange, turn)
             }
             (State::TheirTurn(exchange), Heard::Frame(Frame::Token(token))) => {
-                self.hear_turn(exchange, Some(token))
+                self.handle_their_turn(exchange, Some(token))
             }
             (State::TheirTurn(exchange), Heard::Frame(Frame::Accept)) => {
-                self.hear_turn(exchange, None)
+                self.handle_their_turn(exchange, None)
             }
             (_, Heard::Frame(frame)) => Err(unexpected_frame(partner, &frame).into()),
             (_, Heard::Exit(_)) => Err(unasked().into()),
@@ -136,28 +158,28 @@ impl Handshake {
         Ok(next)
     }
 
-    fn connect(&self, Greeting { encoded, has_security_exit, terms }: Greeting) -> (State, Next) {
+    /// Tells the exits what the hellos have settled.
+    fn notify_exits(&self, theirs: PeerHello) -> (State, Next) {
+        let PeerHello { encoded, has_security_exit, terms } = theirs;
+        let identity = self.peer.identity.as_ref();
         let partner = Partner {
-            certificate: self
-                .peer
-                .identity
-                .as_ref()
-                .and_then(|identity| identity.certificate.clone()),
+            certificate: identity.and_then(|identity| identity.certificate.clone()),
             binding: self.binding(encoded),
             segment_size: terms.segment_size,
             has_security_exit,
             reserved_later: 0,
         };
-        (State::Connecting(terms), Next::Exit(ExitCall::Connected(partner)))
+        (State::NotifyingExits(terms), Next::Exit(ExitCall::Connected(partner)))
     }
 
-    /// The same at both ends, unless something in between has changed a hello or ended TLS.
+    /// Returns a hash that is the same at both ends, unless something in between has changed a
+    /// hello or terminated TLS.
     fn binding(&self, theirs: Bytes) -> [u8; 32] {
         let ours = self.ours.encode();
-        let (dialler, answerer) = if self.dialled { (&ours, &theirs) } else { (&theirs, &ours) };
+        let (dialler, acceptor) = if self.dialled { (&ours, &theirs) } else { (&theirs, &ours) };
         let exporter = self.peer.identity.as_ref().map_or(&[][..], |identity| &identity.exporter);
         let mut hash = digest::Context::new(&digest::SHA256);
-        for part in [b"xmitq binding 1", &dialler[..], &answerer[..], exporter] {
+        for part in [b"xmitq binding 1", &dialler[..], &acceptor[..], exporter] {
             hash.update(&(part.len() as u32).to_be_bytes());
             hash.update(part);
         }
@@ -166,65 +188,77 @@ impl Handshake {
         binding
     }
 
-    /// `token` is None if the partner accepted.
-    fn hear_turn(&mut self, mut exchange: Exchange, token: Option<Bytes>) -> Step {
+    /// Handles the peer's token, or its accept if `token` is `None`.
+    fn handle_their_turn(&mut self, mut exchange: Exchange, token: Option<Bytes>) -> Step {
+        log::their_turn(self.peer.address, exchange.turns + 1, token.as_ref());
         let Hello { manager, partner, .. } = &self.ours;
-        if exchange.required && token.as_ref().is_none_or(Bytes::is_empty) {
+        if exchange.requires_reply && token.as_ref().is_none_or(Bytes::is_empty) {
             return Err(fault(format!(
                 "the security exit on {manager} required a reply, and {partner} gave none; \
                  check `security_exit` on {partner}"
             ))
             .into());
         }
-        if exchange.count(token.is_none())? {
-            return Ok((State::Over, Next::Done(exchange.terms)));
+        if exchange.count_turn(token.is_none())? {
+            return Ok((State::Done, Next::Done(exchange.terms)));
         }
-        self.ask_exit(exchange, token.unwrap_or_default())
+        self.begin_our_turn(exchange, token.unwrap_or_default())
     }
 
-    fn ask_exit(&mut self, exchange: Exchange, token: Bytes) -> Step {
+    /// Passes the peer's token to the security exit. An end without that exit always accepts.
+    fn begin_our_turn(&mut self, exchange: Exchange, token: Bytes) -> Step {
         if !self.ours.has_security_exit {
-            return self.take_turn(exchange, SecurityStep::Accept);
+            return self.send_our_turn(exchange, SecurityStep::Accept);
         }
         let call = ExitCall::Security { turn: exchange.turns + 1, token };
         Ok((State::OurTurn(exchange), Next::Exit(call)))
     }
 
-    fn take_turn(&mut self, mut exchange: Exchange, turn: SecurityStep) -> Step {
-        let done = exchange.count(turn == SecurityStep::Accept)?;
-        let (frame, required) = match turn {
-            SecurityStep::Accept => (Frame::Accept, false),
-            SecurityStep::Token { token, required } => (Frame::Token(token), required),
+    fn send_our_turn(&mut self, mut exchange: Exchange, turn: SecurityStep) -> Step {
+        let done = exchange.count_turn(turn == SecurityStep::Accept)?;
+        let (token, required) = match turn {
+            SecurityStep::Accept => (None, false),
+            SecurityStep::Token { token, required } => (Some(token), required),
         };
-        self.outbox.push(frame);
-        exchange.required = required;
+        log::our_turn(self.peer.address, exchange.turns, token.as_ref(), required);
+        self.outbox.push(token.map_or(Frame::Accept, Frame::Token));
+        exchange.requires_reply = required;
         Ok(if done {
-            (State::Over, Next::Done(exchange.terms))
+            (State::Done, Next::Done(exchange.terms))
         } else {
             (State::TheirTurn(exchange), Next::Frame)
         })
     }
 }
 
-impl Greeting {
-    fn read(ours: &Hello, encoded: Bytes, dialled: bool) -> Result<Self, CloseReason> {
+impl PeerHello {
+    fn read(
+        ours: &Hello,
+        encoded: Bytes,
+        dialled: bool,
+        from: SocketAddr,
+    ) -> Result<Self, CloseReason> {
         let theirs = Hello::decode(&encoded).map_err(|why| {
             violation(&ours.partner, format_args!("its hello cannot be read: {why}"))
         })?;
+        log::received_hello(from, &theirs);
         let terms = terms::agree(ours, &theirs, dialled)?;
+        log::agreed(from, &terms);
         Ok(Self { terms, has_security_exit: theirs.has_security_exit, encoded })
     }
 }
 
 impl Exchange {
     /// Counts a turn, and says whether both ends have now accepted in a row.
-    fn count(&mut self, accepts: bool) -> Result<bool, CloseReason> {
+    fn count_turn(&mut self, accepts: bool) -> Result<bool, CloseReason> {
         self.turns += 1;
         if self.turns > MAX_TURNS {
             return Err(fault(format!(
                 "the security exits did not agree in {MAX_TURNS} turns; check `security_exit` at both ends"
             )));
         }
-        Ok(std::mem::replace(&mut self.accepted, accepts) && accepts)
+        let both_accept = self.last_turn_accepted && accepts;
+        self.last_turn_accepted = accepts;
+        Ok(both_accept)
     }
 }

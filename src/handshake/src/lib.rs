@@ -1,12 +1,15 @@
-//! The opening of a connection, as a state machine: the hellos, and then the security exits.
+//! The opening of a connection, as a state machine: first the hellos, and then the security exits.
 //!
-//! It is apart from the two ends of a channel because a client needs it too, and must not need the
-//! queue manager.
+//! This is separate from the channel's state machines because a client needs it too, and a client
+//! must not depend on the queue manager.
 
-mod ending;
+mod close;
 mod handshake;
+mod log;
+mod peer;
 mod terms;
 
-pub use ending::{Closed, fault, silence_timeout, unasked, unexpected_frame, violation};
+pub use close::{Closed, fault, silence_timeout, unasked, unexpected_frame, violation};
 pub use handshake::{Handshake, Heard, Next, Opening};
-pub use terms::{Identity, Peer, Terms, agree, offer};
+pub use peer::{Identity, Peer};
+pub use terms::{Terms, offer};

@@ -1,62 +1,71 @@
-//! Commands and replies on a stream, which may be a local socket or a tunnel.
+//! Reading and writing a client's commands and replies, on a local socket or a tunnel.
 
-use super::transport;
+use crate::transport;
 use bytes::{Bytes, BytesMut};
 use std::io;
+use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use xmitq_core::wire::{Chunks, FrameReader, RawFrame, WireError};
 
-const BUFFER: usize = 256 << 10;
-/// A buffer with less room than this is replaced.
-const LEAST_ROOM: usize = 64 << 10;
+const BUFFER_SIZE: usize = 256 << 10;
+/// A buffer with less free space than this is replaced.
+const MIN_CAPACITY: usize = 64 << 10;
 
+/// Reads whole frames from a stream.
 pub struct Frames {
     pub reader: FrameReader,
     buffer: BytesMut,
-    piece: Bytes,
+    /// The bytes that have been read and not yet given to `reader`.
+    unparsed: Bytes,
 }
 
 impl Frames {
     pub fn new(max_len: usize) -> Self {
-        Self { reader: FrameReader::new(max_len), buffer: BytesMut::new(), piece: Bytes::new() }
+        Self { reader: FrameReader::new(max_len), buffer: BytesMut::new(), unparsed: Bytes::new() }
     }
 
-    /// None once the stream has ended, however it has. Safe to cancel.
+    /// Returns the next frame, or `None` once the stream has ended for any reason. This is safe to
+    /// cancel.
     pub async fn next(
         &mut self,
         from: &mut (impl AsyncRead + Unpin),
     ) -> Result<Option<RawFrame>, WireError> {
         loop {
-            if let Some(raw) = self.reader.next(&mut self.piece)? {
+            if let Some(raw) = self.reader.next(&mut self.unparsed)? {
                 return Ok(Some(raw));
             }
-            self.piece = Bytes::new();
-            if !self.buffer.try_reclaim(BUFFER) && self.buffer.capacity() < LEAST_ROOM {
-                self.buffer.reserve(BUFFER);
+            self.unparsed = Bytes::new();
+            if !self.buffer.try_reclaim(BUFFER_SIZE) && self.buffer.capacity() < MIN_CAPACITY {
+                self.buffer.reserve(BUFFER_SIZE);
             }
             if transport::fill(from, &mut self.buffer).await.is_err() {
                 return Ok(None);
             }
-            self.piece = self.buffer.split().freeze();
+            self.unparsed = self.buffer.split().freeze();
         }
     }
 }
 
-/// With `patience`, it fails once a part has taken that long.
+/// Writes all of the chunks. With `stall_timeout`, this fails if the stream takes no bytes for that
+/// long.
 pub async fn write(
     mut chunks: Chunks,
     to: &mut (impl AsyncWrite + Unpin),
-    patience: Option<std::time::Duration>,
+    stall_timeout: Option<Duration>,
 ) -> io::Result<()> {
     let mut out = Vec::new();
     while !chunks.is_empty() {
         out.clear();
-        chunks.fill(&mut out, BUFFER);
+        chunks.fill(&mut out, BUFFER_SIZE);
         let mut rest = &out[..];
-        while let Some(patience) = patience.filter(|_| !rest.is_empty()) {
-            tokio::time::timeout(patience, to.write_buf(&mut rest)).await??;
+        match stall_timeout {
+            None => to.write_all(rest).await?,
+            Some(limit) => {
+                while !rest.is_empty() {
+                    tokio::time::timeout(limit, to.write_buf(&mut rest)).await??;
+                }
+            }
         }
-        to.write_all(rest).await?;
     }
     Ok(())
 }

@@ -1,127 +1,146 @@
-//! Drives a handshake, at the end that dials or the end that answers.
+//! Connecting to a partner, and driving the handshake at either end of a connection.
 
-use super::ShutdownGuard;
-use super::exits::{Exits, LoadedChannel};
-use super::transport::{Transport, TransportError};
+use crate::ShutdownGuard;
+use crate::exits::{Exits, LoadedChannel};
+use crate::transport::{Transport, TransportError};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_rustls::TlsConnector;
-use xmitq_core::config::ChannelDef;
+use tracing::debug;
+use xmitq_core::config::{ChannelDef, Endpoint};
 use xmitq_core::message::Name;
 use xmitq_core::message::text::duration;
-use xmitq_core::wire::{CloseKind, CloseReason};
-use xmitq_handshake::{Closed, Handshake, Heard, Next, Opening, Terms};
+use xmitq_core::wire::CloseReason;
+use xmitq_handshake::{Closed, Handshake, Heard, Next, Opening, Terms, fault};
 
-/// For connecting, and again for the hellos and the security exits.
+/// The time limit for TCP and TLS together, and again for the hellos and the security exits.
 pub const TIMEOUT: Duration = Duration::from_secs(30);
-/// How long an address has to itself, before the next is called too.
+/// How long one address is tried alone, before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_secs(1);
 
-/// A connection whose hellos and security exits are done.
+/// A connection whose handshake has succeeded.
 pub struct Established {
     pub transport: Transport,
     pub terms: Terms,
     pub exits: Exits,
 }
 
-/// Tries each address in turn, until `greet` succeeds on one. One that does not finish TCP and
-/// TLS, as a dead host or a frozen agent does not, holds up the next only for a moment. Only one is
-/// greeted at a time, since two connections to one agent would replace each other.
+/// Tries the channel's addresses in order, until `handshake` succeeds on one.
+///
+/// An address that does not finish TCP and TLS, such as a dead host or a frozen agent, delays the
+/// next only briefly. Only one handshake runs at a time, because two connections to the same agent
+/// would replace each other.
 pub async fn dial<T, F: Future<Output = Result<T, Closed>>>(
     def: &ChannelDef,
     tls: Option<&TlsConnector>,
-    greet: impl Fn(Transport) -> F,
+    handshake: impl Fn(Transport) -> F,
 ) -> Result<T, CloseReason> {
-    let call = |index: usize| async move {
-        let endpoint = &def.connect[index];
-        (endpoint, timeout(TIMEOUT, Transport::dial(endpoint, def, tls)).await)
-    };
-    let (mut failures, mut calls, mut rest) =
-        (Vec::new(), FuturesUnordered::new(), 0..def.connect.len());
+    let mut untried = def.connect.iter();
+    let mut attempts = FuturesUnordered::new();
+    let mut failures = Vec::new();
     loop {
-        calls.extend(rest.next().map(call));
-        let (endpoint, called) = match timeout(HEAD_START, calls.next()).await {
-            Ok(Some(ended)) => ended,
-            Ok(None) => break,
+        if let Some(endpoint) = untried.next() {
+            attempts.push(async move { (endpoint, open_transport(endpoint, def, tls).await) });
+        }
+        let (endpoint, opened) = match timeout(HEAD_START, attempts.next()).await {
+            Ok(Some(attempt)) => attempt,
+            Ok(None) => return Err(fault(failures.join("; and "))),
             Err(_) => continue,
         };
-        let cannot =
-            |why: String| format!("cannot connect to {} at {endpoint}: {why}", def.partner);
-        failures.push(match called {
-            Ok(Ok(transport)) => match greet(transport).await {
+        let failure = match opened {
+            Ok(transport) => match handshake(transport).await {
                 Ok(connection) => return Ok(connection),
-                Err(outcome) if def.connect.len() == 1 => outcome.ending().to_string(),
-                Err(outcome) => format!("at {endpoint}, {}", outcome.ending()),
+                Err(closed) if def.connect.len() == 1 => closed.ending().to_string(),
+                Err(closed) => format!("at {endpoint}, {}", closed.ending()),
             },
-            Ok(Err(error)) => cannot(error.to_string()),
-            Err(_) => cannot(format!("it has not answered in {}", duration(TIMEOUT))),
-        });
+            Err(failure) => failure,
+        };
+        failures.push(failure);
     }
-    Err(CloseKind::Fault.because(failures.join("; and ")))
 }
 
+async fn open_transport(
+    endpoint: &Endpoint,
+    def: &ChannelDef,
+    tls: Option<&TlsConnector>,
+) -> Result<Transport, String> {
+    debug!("connecting to {} at {endpoint}", def.partner);
+    let why = match timeout(TIMEOUT, Transport::dial(endpoint, def, tls)).await {
+        Ok(Ok(transport)) => return Ok(transport),
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => format!("it has not answered in {}", duration(TIMEOUT)),
+    };
+    debug!("the connection to {endpoint} failed: {why}");
+    Err(format!("cannot connect to {} at {endpoint}: {why}", def.partner))
+}
+
+/// Starts the channel's exits, and runs the handshake. If this end refuses, it tells the peer why.
 pub async fn greet(
     manager: &Name,
-    work: ShutdownGuard,
-    kit: Arc<LoadedChannel>,
+    guard: ShutdownGuard,
+    channel: Arc<LoadedChannel>,
     mut transport: Transport,
     opening: Opening,
 ) -> Result<Established, Closed> {
-    let outcome = match begin(manager, work, kit, &transport, opening) {
+    let peer = transport.peer.address;
+    let closed = match start(manager, guard, channel, &transport, opening) {
         Ok((handshake, next, mut exits)) => {
-            match converse(handshake, next, &mut transport, &mut exits).await {
-                Ok(terms) => return Ok(Established { transport, terms, exits }),
-                Err(outcome) => {
-                    exits.end(&outcome.ending().text);
-                    outcome
+            match drive(handshake, next, &mut transport, &mut exits).await {
+                Ok(terms) => {
+                    debug!("the handshake with {peer} succeeded");
+                    return Ok(Established { transport, terms, exits });
+                }
+                Err(closed) => {
+                    exits.end(&closed.ending().text);
+                    closed
                 }
             }
         }
-        Err(ending) => ending.into(),
+        Err(reason) => Closed::Ours(reason),
     };
-    if let Closed::Ours(ending) = &outcome {
-        transport.refuse(ending.clone()).await;
+    debug!("the handshake with {peer} did not succeed: {}", closed.ending());
+    if let Closed::Ours(reason) = &closed {
+        transport.refuse(reason.clone()).await;
     }
-    Err(outcome)
+    Err(closed)
 }
 
-fn begin(
+fn start(
     manager: &Name,
-    work: ShutdownGuard,
-    kit: Arc<LoadedChannel>,
+    guard: ShutdownGuard,
+    channel: Arc<LoadedChannel>,
     transport: &Transport,
     opening: Opening,
 ) -> Result<(Handshake, Next, Exits), CloseReason> {
-    let cannot =
-        |why: String| CloseKind::Fault.because(format!("{manager} cannot open the channel: {why}"));
-    let (mut nonce, dialled) = ([0; 32], !matches!(opening, Opening::Answer(_)));
+    let cannot_open = |why: String| fault(format!("{manager} cannot open the channel: {why}"));
+    let dialled = !matches!(opening, Opening::Answer(_));
+    let mut nonce = [0; 32];
     getrandom::fill(&mut nonce)
-        .map_err(|error| cannot(format!("the system gives it no random bytes: {error}")))?;
-    let (handshake, next) = Handshake::new(manager, &kit.def, &transport.peer, opening, nonce)?;
-    let exits =
-        Exits::start(manager, work, kit, dialled, Some(transport.peer.address)).map_err(cannot)?;
+        .map_err(|error| cannot_open(format!("the system gives it no random bytes: {error}")))?;
+    let (handshake, next) = Handshake::new(manager, &channel.def, &transport.peer, opening, nonce)?;
+    let exits = Exits::start(manager, guard, channel, dialled, Some(transport.peer.address))
+        .map_err(cannot_open)?;
     Ok((handshake, next, exits))
 }
 
-async fn converse(
+/// Does what the state machine asks for, until it finishes or the time is up.
+async fn drive(
     mut handshake: Handshake,
     mut next: Next,
     transport: &mut Transport,
     exits: &mut Exits,
 ) -> Result<Terms, Closed> {
-    let (manager, def) = (exits.manager.clone(), exits.kit.def.clone());
-    let deadline = tokio::time::Instant::now() + TIMEOUT;
+    let manager = exits.manager.clone();
+    let partner = exits.kit.def.partner.clone();
     let failed = |why: String| {
-        Closed::from(
-            CloseKind::Fault
-                .because(format!("the handshake of {manager} with {} failed: {why}", def.partner)),
-        )
+        Closed::Ours(fault(format!("the handshake of {manager} with {partner} failed: {why}")))
     };
+    let deadline = Instant::now() + TIMEOUT;
     loop {
-        let slow = if matches!(next, Next::Exit(_)) { "an exit" } else { def.partner.as_str() };
+        let awaited = if matches!(next, Next::Exit(_)) { "an exit" } else { partner.as_str() };
         let step = async {
             transport.write_clear(&handshake.take_frames()).await?;
             Ok::<_, TransportError>(match next {
@@ -130,12 +149,12 @@ async fn converse(
                 Next::Done(terms) => Break(terms),
             })
         };
-        next = match tokio::time::timeout_at(deadline, step).await {
-            Ok(Ok(Continue(heard))) => handshake.advance(heard)?,
+        next = match timeout_at(deadline, step).await {
+            Ok(Ok(Continue(input))) => handshake.advance(input)?,
             Ok(Ok(Break(terms))) => return Ok(terms),
             Ok(Err(error)) => return Err(failed(error.to_string())),
             Err(_) => {
-                return Err(failed(format!("{slow} has not answered in {}", duration(TIMEOUT))));
+                return Err(failed(format!("{awaited} has not answered in {}", duration(TIMEOUT))));
             }
         };
     }

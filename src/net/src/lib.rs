@@ -1,4 +1,5 @@
-//! What agents and clients both need to reach another host: TCP, TLS, the handshake, and threads for exits.
+//! What agents and clients both need to reach another host: TCP, TLS, the handshake's driver, and
+//! the threads on which exits run.
 
 pub mod exits;
 pub mod frames;
@@ -6,6 +7,8 @@ pub mod greet;
 pub mod tls;
 pub mod transport;
 pub mod tunnel;
+mod worker;
 
-/// Held by whatever its owner should wait for before it exits.
+/// A token that a task or thread holds while it runs. The process waits for every clone to be
+/// dropped before it exits.
 pub type ShutdownGuard = Option<tokio::sync::mpsc::Sender<()>>;

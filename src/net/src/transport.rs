@@ -1,6 +1,6 @@
 //! A connection to another host, with or without TLS, before any exit sees it.
 
-use super::tls::{self, Certificates, PeerCertificate, Tls};
+use crate::tls::{self, Certificates, PeerCertificate, Tls};
 use bytes::BytesMut;
 use rustls::pki_types::ServerName;
 use std::net::SocketAddr;
@@ -11,30 +11,34 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::{LazyConfigAcceptor, TlsConnector};
+use tracing::debug;
 use xmitq_core::config::{ChannelDef, Endpoint};
 use xmitq_core::message::Name;
 use xmitq_core::wire::segment::{self, Segment};
 use xmitq_core::wire::{CloseReason, Frame, WireError};
-use xmitq_handshake::Peer;
+use xmitq_handshake::{Identity, Peer, fault};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a close waits for the other end to read it.
 pub const LINGER: Duration = Duration::from_secs(2);
+/// The first byte of every TLS connection.
 pub const TLS_HANDSHAKE: u8 = 0x16;
 
+/// A byte stream in both directions, such as TCP, TLS, a local socket or a tunnel.
 pub trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for T {}
 
+/// An open connection, and what is known of its peer.
 pub struct Transport {
     pub stream: Box<dyn Stream>,
-    /// Read, and not yet a whole segment.
+    /// The bytes that have been read and do not yet make a whole segment.
     pub buffer: BytesMut,
     pub peer: Peer,
-    /// What a caller was answered with.
+    /// The certificates with which this end accepted the connection.
     pub tls: Option<Arc<Tls>>,
 }
 
-/// Each speaks of the other end as "it".
+/// Why a connection failed. Each message refers to the other end as "it".
 #[derive(Debug, thiserror::Error)]
 pub enum TransportError {
     #[error("{}", explain(.0))]
@@ -49,14 +53,16 @@ pub enum TransportError {
     Tls(FailedHandshake),
 }
 
-/// A failure of TLS, with what it has shown of who the other end is.
+/// A failed TLS handshake, with what it revealed about the other end.
 #[derive(Debug)]
 pub struct FailedHandshake {
     error: io::Error,
+    /// The peer's certificate, if this end refused it.
     pub certificate: Option<Box<PeerCertificate>>,
-    /// The channel that a caller has asked for.
+    /// The channel that the connecting end asked for.
     pub channel: Option<Name>,
-    /// Other channels have certificates of their own, so a slip in that name may be the cause.
+    /// Whether other channels have certificates of their own, so that a mistake in the channel's
+    /// name may be the cause.
     has_other_certificates: bool,
 }
 
@@ -72,7 +78,9 @@ impl fmt::Display for FailedHandshake {
         if let Some(certificate) = &self.certificate {
             write!(f, "; the certificate is {}", certificate.description)?;
         }
-        if let Some(channel) = self.channel.as_ref().filter(|_| self.has_other_certificates) {
+        if let Some(channel) = &self.channel
+            && self.has_other_certificates
+        {
             write!(
                 f,
                 "; it asked for the channel {channel}, which has no `tls` table of its own here"
@@ -91,44 +99,54 @@ fn explain(error: &io::Error) -> String {
 }
 
 impl Transport {
-    pub async fn dial(
+    pub(crate) async fn dial(
         endpoint: &Endpoint,
         channel: &ChannelDef,
         tls: Option<&TlsConnector>,
     ) -> Result<Self, TransportError> {
         let tcp = connect(endpoint).await?;
-        let address = prepare(&tcp)?;
-        let Some(tls) = tls else { return Ok(Self::new(tcp, address, None)) };
+        let address = configure(&tcp)?;
+        debug!("connected to {address}");
+        let Some(tls) = tls else { return Ok(Self::opened(tcp, address, None)) };
         let name = ServerName::try_from(endpoint.host.clone()).unwrap_or(address.ip().into());
-        let connecting = tls.with_alpn(vec![tls::protocol(channel)]).connect(name, tcp);
+        let connecting = tls.with_alpn(vec![tls::alpn(channel)]).connect(name, tcp);
         let (connected, refused) = tls::handshake(connecting).await;
         let stream =
             connected.map_err(|error| TransportError::Tls(FailedHandshake::new(error, refused)))?;
         let identity = tls::identity(stream.get_ref().1);
-        Ok(Self::new(stream, address, identity))
+        Ok(Self::opened(stream, address, identity))
     }
 
-    /// One port serves channels with and without TLS. Each channel then insists on its own kind.
+    /// Completes an incoming connection, with TLS if the peer starts it. One port serves channels
+    /// with and without TLS, and the handshake later checks that the channel allows this kind.
     pub async fn accept(
         tcp: TcpStream,
         certificates: &Certificates,
     ) -> Result<Self, TransportError> {
-        let (address, mut first) = (prepare(&tcp)?, [0]);
+        let address = configure(&tcp)?;
+        debug!("accepted a connection from {address}");
+        let mut first = [0];
         tcp.peek(&mut first).await?;
         if first != [TLS_HANDSHAKE] {
-            return Ok(Self::new(tcp, address, None));
+            return Ok(Self::opened(tcp, address, None));
         }
         if certificates.is_empty() {
-            // Anything that is not TLS tells the caller what is wrong.
-            Self::new(tcp, address, None)
-                .refuse(xmitq_core::wire::CloseKind::Fault.because("no TLS here"))
-                .await;
+            debug!("{address} is starting TLS, and this agent has no certificates");
+            // Any reply that is not TLS lets the other end see what is wrong.
+            Self::new(tcp, address, None).refuse(fault("no TLS here")).await;
             return Err(TransportError::NoTls);
         }
         let start = LazyConfigAcceptor::new(Default::default(), tcp).await?;
-        let named = start.client_hello().alpn().into_iter().flatten().find_map(tls::channel);
-        let (channel, is_client) = named.map_or((None, false), |(name, is_so)| (Some(name), is_so));
-        let tls = certificates.for_caller(channel.as_ref()).ok_or(TransportError::NoTls)?;
+        let requested = start.client_hello().alpn().into_iter().flatten().find_map(tls::parse_alpn);
+        let (channel, is_client) = match requested {
+            Some((channel, is_client)) => (Some(channel), is_client),
+            None => (None, false),
+        };
+        match &channel {
+            Some(channel) => debug!("{address} is starting TLS for the channel {channel}"),
+            None => debug!("{address} is starting TLS without naming a channel"),
+        }
+        let tls = certificates.for_incoming(channel.as_ref()).ok_or(TransportError::NoTls)?;
         let server =
             if is_client && certificates.has_clients { &tls.for_clients } else { &tls.server };
         let (accepted, certificate) =
@@ -136,24 +154,41 @@ impl Transport {
         match accepted {
             Ok(stream) => {
                 let identity = tls::identity(stream.get_ref().1);
-                Ok(Self { tls: Some(tls.clone()), ..Self::new(stream, address, identity) })
+                Ok(Self { tls: Some(tls.clone()), ..Self::opened(stream, address, identity) })
             }
             Err((error, mut tcp)) => {
                 let _ = timeout(LINGER, linger(&mut tcp)).await;
-                let has_other_certificates =
-                    channel.as_ref().is_some_and(|channel| certificates.are_for_others(channel));
+                let has_other_certificates = channel
+                    .as_ref()
+                    .is_some_and(|channel| certificates.has_own_for_other_channels(channel));
                 let failure =
                     FailedHandshake { error, certificate, channel, has_other_certificates };
+                debug!("TLS with {address} failed: {failure}");
                 Err(TransportError::Tls(failure))
             }
         }
     }
 
-    fn new(
+    /// Logs what a new connection has proved about its peer, and wraps it.
+    fn opened(
         stream: impl Stream + 'static,
         address: SocketAddr,
-        identity: Option<xmitq_handshake::Identity>,
+        identity: Option<Identity>,
     ) -> Self {
+        match &identity {
+            None => debug!("the connection with {address} has no TLS"),
+            Some(Identity { certificate: None, .. }) => {
+                debug!("TLS with {address} is established, and the peer has no certificate");
+            }
+            Some(identity) => debug!(
+                "TLS with {address} is established, and the peer's certificate names [{}]",
+                identity.bearer.names.join(", ")
+            ),
+        }
+        Self::new(stream, address, identity)
+    }
+
+    fn new(stream: impl Stream + 'static, address: SocketAddr, identity: Option<Identity>) -> Self {
         Self {
             stream: Box::new(stream),
             buffer: BytesMut::with_capacity(1024),
@@ -162,6 +197,8 @@ impl Transport {
         }
     }
 
+    /// Reads a frame that has not passed through the send exits, as those of the handshake have
+    /// not.
     pub async fn read_clear(&mut self) -> Result<Frame, TransportError> {
         loop {
             match segment::read(&mut self.buffer)? {
@@ -172,24 +209,27 @@ impl Transport {
         }
     }
 
+    /// Writes frames without passing them through the send exits.
     pub async fn write_clear(&mut self, frames: &[Frame]) -> io::Result<()> {
         let mut out = Vec::new();
-        frames.iter().for_each(|frame| segment::write_clear(frame, &mut out));
+        for frame in frames {
+            segment::write_clear(frame, &mut out);
+        }
         self.stream.write_all(&out).await?;
         self.stream.flush().await
     }
 
-    /// Tells the other end why, if it is still listening.
-    pub async fn refuse(mut self, ending: CloseReason) {
-        let tell = async {
-            self.write_clear(&[Frame::Close(ending)]).await?;
+    /// Closes the connection, and tells the other end why if it is still reading.
+    pub async fn refuse(mut self, reason: CloseReason) {
+        let send_close = async {
+            self.write_clear(&[Frame::Close(reason)]).await?;
             linger(&mut self.stream).await
         };
-        let _ = timeout(LINGER, tell).await;
+        let _ = timeout(LINGER, send_close).await;
     }
 }
 
-/// Tries each address of the host, so that one that swallows calls does not hide the rest.
+/// Tries each address of the host in turn, so that one that drops packets does not hide the rest.
 async fn connect(endpoint: &Endpoint) -> io::Result<TcpStream> {
     let mut failure = io::Error::other("the host has no address");
     for address in tokio::net::lookup_host((endpoint.host.as_str(), endpoint.port)).await? {
@@ -206,17 +246,21 @@ async fn connect(endpoint: &Endpoint) -> io::Result<TcpStream> {
     Err(failure)
 }
 
-/// Waits for a caller's first byte. None if it hangs up first, as a load balancer's check does.
+/// Waits for the first byte of an incoming connection, without consuming it. Returns `None` if the
+/// peer disconnects first, as a load balancer's health check does.
 pub async fn first_byte(tcp: &TcpStream) -> Option<u8> {
     let mut first = [0];
     matches!(tcp.peek(&mut first).await, Ok(1)).then_some(first[0])
 }
 
-fn prepare(tcp: &TcpStream) -> io::Result<SocketAddr> {
+/// Turns off Nagle's algorithm, and returns the peer's address with any IPv4 mapping removed.
+fn configure(tcp: &TcpStream) -> io::Result<SocketAddr> {
     tcp.set_nodelay(true)?;
-    tcp.peer_addr().map(|address| SocketAddr::new(address.ip().to_canonical(), address.port()))
+    let address = tcp.peer_addr()?;
+    Ok(SocketAddr::new(address.ip().to_canonical(), address.port()))
 }
 
+/// Reads more bytes into the buffer. The end of the stream is an error.
 pub async fn fill(stream: &mut (impl AsyncRead + Unpin), buffer: &mut BytesMut) -> io::Result<()> {
     match stream.read_buf(buffer).await? {
         0 => Err(io::ErrorKind::UnexpectedEof.into()),
@@ -224,8 +268,10 @@ pub async fn fill(stream: &mut (impl AsyncRead + Unpin), buffer: &mut BytesMut) 
     }
 }
 
-/// Closing with bytes unread resets the connection, and that can take the last words with it.
+/// Stops writing, and discards what arrives until the peer closes. Closing with bytes unread would
+/// reset the connection, and the peer could then lose the last bytes sent to it.
 pub async fn linger(stream: &mut impl Stream) -> io::Result<()> {
     stream.shutdown().await?;
-    tokio::io::copy(stream, &mut tokio::io::sink()).await.map(drop)
+    tokio::io::copy(stream, &mut tokio::io::sink()).await?;
+    Ok(())
 }

@@ -1,10 +1,10 @@
-//! A client channel after its handshake: a stream of bytes each way, carried in segments through
-//! the send and receive exits. An empty segment is a heartbeat.
+//! A client channel after its handshake. It carries a stream of bytes in each direction, in
+//! segments that pass through the send and receive exits. An empty segment is a heartbeat.
 
-use super::ShutdownGuard;
-use super::exits::Segments;
-use super::greet::Established;
-use super::transport::{self, LINGER, Stream, TransportError};
+use crate::ShutdownGuard;
+use crate::exits::Segments;
+use crate::greet::Established;
+use crate::transport::{self, LINGER, Stream, TransportError};
 use bytes::{Bytes, BytesMut};
 use std::io::{self, ErrorKind};
 use std::pin::pin;
@@ -21,65 +21,72 @@ use xmitq_core::wire::{CloseKind, CloseReason, Frame, WireError};
 use xmitq_exit_host::Hook;
 use xmitq_handshake::{Closed, silence_timeout};
 
-const BUFFER: usize = 256 << 10;
+const BUFFER_SIZE: usize = 256 << 10;
 
 struct Tunnel {
     partner: Name,
     heartbeat: Duration,
-    room: usize,
+    payload_size: usize,
     exits: Option<Segments>,
 }
 
-/// The task of an open tunnel.
-pub struct Carrier {
+/// A handle on the task that runs an open tunnel.
+pub struct TunnelTask {
     task: JoinHandle<Option<CloseReason>>,
-    cut: oneshot::Sender<()>,
-    patience: Duration,
+    abort: oneshot::Sender<()>,
+    silence_timeout: Duration,
 }
 
-impl Carrier {
-    /// For when the stream has been dropped. Says why the tunnel has ended, unless an end just closed it.
+impl TunnelTask {
+    /// Waits for the tunnel to end, and returns why it did, or `None` if one end simply closed it.
+    /// Call this after dropping the stream.
     pub async fn ending(mut self) -> Option<CloseReason> {
-        // An end that has stopped reading would otherwise keep it for as long as it likes.
-        if let Ok(ended) = timeout(self.patience + LINGER, &mut self.task).await {
-            return ended.ok().flatten();
+        // Without a time limit, a peer that has stopped reading could keep the tunnel open for
+        // ever.
+        if let Ok(joined) = timeout(self.silence_timeout + LINGER, &mut self.task).await {
+            return joined.ok().flatten();
         }
-        let _ = self.cut.send(());
+        let _ = self.abort.send(());
         self.task.await.ok().flatten()
     }
 }
 
-/// The stream ends when the tunnel does.
-pub fn open(greeted: Established, work: ShutdownGuard) -> (Box<dyn Stream>, Carrier) {
-    let ((near, far), (cut, is_cut)) = (tokio::io::duplex(BUFFER), oneshot::channel());
-    let patience = silence_timeout(greeted.terms.heartbeat);
-    let task = tokio::spawn(run(greeted, far, is_cut, work).in_current_span());
-    (Box::new(near), Carrier { task, cut, patience })
+/// Starts a tunnel, and returns its stream and its task. The stream ends when the tunnel does.
+pub fn open(established: Established, guard: ShutdownGuard) -> (Box<dyn Stream>, TunnelTask) {
+    let (callers_end, tunnels_end) = tokio::io::duplex(BUFFER_SIZE);
+    let (abort, aborted) = oneshot::channel();
+    let silence_timeout = silence_timeout(established.terms.heartbeat);
+    let task = tokio::spawn(run(established, tunnels_end, aborted, guard).in_current_span());
+    (Box::new(callers_end), TunnelTask { task, abort, silence_timeout })
 }
 
 async fn run(
-    greeted: Established,
+    established: Established,
     inner: DuplexStream,
-    is_cut: oneshot::Receiver<()>,
-    _work: ShutdownGuard,
+    aborted: oneshot::Receiver<()>,
+    _guard: ShutdownGuard,
 ) -> Option<CloseReason> {
-    let Established { mut transport, terms, exits } = greeted;
+    let Established { mut transport, terms, exits } = established;
     let partner = exits.kit.def.partner.clone();
-    let tunnel =
-        Tunnel { partner, heartbeat: terms.heartbeat, room: exits.room, exits: exits.segments() };
-    let outcome = tokio::select! {
-        ended = tunnel.carry(&mut transport.stream, &mut transport.buffer, inner) => ended.err(),
-        Ok(()) = is_cut => {
+    let tunnel = Tunnel {
+        partner,
+        heartbeat: terms.heartbeat,
+        payload_size: exits.room,
+        exits: exits.segments(),
+    };
+    let closed = tokio::select! {
+        outcome = tunnel.carry(&mut transport.stream, &mut transport.buffer, inner) => outcome.err(),
+        Ok(()) = aborted => {
             Some(CloseKind::Lost.because(format!("{} has stopped reading", tunnel.partner)).into())
         }
     };
     drop(tunnel);
-    let ending = outcome.as_ref().map(|outcome| outcome.ending().clone());
-    exits.end(ending.as_ref().map_or("the connection was closed", |ending| &ending.text));
-    if let Some(Closed::Ours(ending @ CloseReason { kind: CloseKind::Fault, .. })) = outcome {
-        transport.refuse(ending).await;
+    let reason = closed.as_ref().map(|closed| closed.ending().clone());
+    exits.end(reason.as_ref().map_or("the connection was closed", |reason| &reason.text));
+    if let Some(Closed::Ours(fault @ CloseReason { kind: CloseKind::Fault, .. })) = closed {
+        transport.refuse(fault).await;
     }
-    ending
+    reason
 }
 
 impl Tunnel {
@@ -89,23 +96,26 @@ impl Tunnel {
         buffer: &mut BytesMut,
         inner: DuplexStream,
     ) -> Result<(), Closed> {
-        let ((heard, said), (to_say, to_hear)) = (tokio::io::split(outer), tokio::io::split(inner));
-        let (mut inward, mut outward) =
-            (pin!(self.inward(heard, buffer, to_hear)), pin!(self.outward(to_say, said)));
+        let (from_peer, to_peer) = tokio::io::split(outer);
+        let (from_caller, to_caller) = tokio::io::split(inner);
+        let mut receiving = pin!(self.receive(from_peer, buffer, to_caller));
+        let mut sending = pin!(self.send(from_caller, to_peer));
         tokio::select! {
-            ended = &mut inward => match ended {
-                Ok(()) => outward.await.or(Ok(())),
-                failed => failed,
-            },
-            ended = &mut outward => match ended {
-                Err(ending) if ending.ending().kind == CloseKind::Fault => Err(ending),
-                // The other end may have last words, which say more than a write that has failed.
-                ended => timeout(LINGER, inward).await.unwrap_or(Ok(())).and(ended),
+            received = &mut receiving => {
+                received?;
+                // The peer has finished, so it is no failure if it stops reading too.
+                let _ = sending.await;
+                Ok(())
+            }
+            sent = &mut sending => match sent {
+                Err(closed) if closed.ending().kind == CloseKind::Fault => Err(closed),
+                // The peer may have sent its reason for closing, which says more than a failed write.
+                _ => timeout(LINGER, receiving).await.unwrap_or(Ok(())).and(sent),
             },
         }
     }
 
-    async fn inward(
+    async fn receive(
         &self,
         mut from: impl AsyncRead + Unpin,
         buffer: &mut BytesMut,
@@ -114,14 +124,15 @@ impl Tunnel {
         while let Some(segment) = self.next_segment(&mut from, buffer).await? {
             let payload = match segment {
                 Segment::Data(payload) => payload,
-                Segment::Clear(Frame::Close(ending)) => {
-                    return Err(Closed::said_by(&self.partner, ending));
+                Segment::Clear(Frame::Close(reason)) => {
+                    return Err(Closed::said_by(&self.partner, reason));
                 }
-                Segment::Clear(_) => return Err(self.garbled(WireError::BadSegment)),
+                Segment::Clear(_) => return Err(self.protocol_error(WireError::BadSegment)),
             };
             for mut payload in self.through_exits(Hook::Receive, payload).await? {
-                segment::skip_lead(&mut payload).map_err(|error| self.garbled(error))?;
-                // If nobody listens, reading on keeps our close from becoming a reset.
+                segment::skip_lead(&mut payload).map_err(|error| self.protocol_error(error))?;
+                // Reading goes on even if the stream has been dropped, so that our close does not
+                // become a reset.
                 let _ = to.write_all(&payload).await;
             }
         }
@@ -135,7 +146,9 @@ impl Tunnel {
         buffer: &mut BytesMut,
     ) -> Result<Option<Segment>, Closed> {
         loop {
-            if let Some(segment) = segment::read(buffer).map_err(|error| self.garbled(error))? {
+            if let Some(segment) =
+                segment::read(buffer).map_err(|error| self.protocol_error(error))?
+            {
                 return Ok(Some(segment));
             }
             buffer.reserve(segment::announced(buffer).unwrap_or(1024).min(segment::MAX_WHOLE));
@@ -148,21 +161,26 @@ impl Tunnel {
         }
     }
 
-    async fn outward(
+    async fn send(
         &self,
         mut from: impl AsyncRead + Unpin,
         mut to: impl AsyncWrite + Unpin,
     ) -> Result<(), Closed> {
         loop {
-            let (mut payload, mut out) = (segment::begin(self.room), Vec::new());
-            let mut part = (&mut from).take(self.room as u64 - 1);
+            let mut payload = segment::begin(self.payload_size);
+            let mut out = Vec::new();
+            // One byte of the payload is its lead. If the read times out, the empty payload is sent as
+            // a heartbeat.
+            let mut part = (&mut from).take(self.payload_size as u64 - 1);
             if let Ok(Ok(0) | Err(_)) = timeout(self.heartbeat, part.read_buf(&mut payload)).await {
                 let _ = timeout(LINGER, to.shutdown()).await;
                 return Ok(());
             }
-            let payloads = self.through_exits(Hook::Send, payload.into()).await?;
-            payloads.iter().for_each(|payload| segment::write_data(payload, &mut out));
-            // It has no time limit. An end that is busy may stop reading, and still sends heartbeats.
+            for payload in self.through_exits(Hook::Send, payload.into()).await? {
+                segment::write_data(&payload, &mut out);
+            }
+            // This has no time limit, because a busy peer may stop reading while it still sends
+            // heartbeats.
             to.write_all(&out).await.and(to.flush().await).map_err(|error| self.lost(error))?;
         }
     }
@@ -185,7 +203,7 @@ impl Tunnel {
         CloseKind::Lost.because(format!("{} has been silent for {time}", self.partner)).into()
     }
 
-    fn garbled(&self, error: WireError) -> Closed {
+    fn protocol_error(&self, error: WireError) -> Closed {
         let why = format!(
             "{} is not understood: {error}; check that the send and receive exits of the two ends match",
             self.partner

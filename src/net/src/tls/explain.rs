@@ -1,10 +1,14 @@
-//! Failures of TLS in an operator's words.
+//! Explanations of TLS failures, in an operator's words.
 
 use rustls::{AlertDescription, CertificateError, Error};
 
-/// The cause and remedy of a failure, if it is one of TLS.
+/// Returns the cause and the remedy of an error, if it is a TLS error. The text refers to the other
+/// end as "it".
 pub fn explain(error: &std::io::Error) -> Option<String> {
-    use AlertDescription::*;
+    use AlertDescription::{
+        BadCertificate, CertificateExpired, CertificateRequired, CertificateRevoked,
+        CertificateUnknown, DecryptError, UnknownCA, UnsupportedCertificate,
+    };
     let error = error.get_ref()?.downcast_ref::<Error>()?;
     let advice = match error {
         Error::InvalidCertificate(

@@ -1,8 +1,8 @@
-//! From the files of a `tls` table to both ends of a handshake.
+//! Building the TLS configurations of both ends from the files of a `tls` table.
 
-use super::shown::Noting;
-use super::verify::AnyHost;
-use super::{Term, Tls};
+use super::refused::RecordingVerifier;
+use super::validity::Validity;
+use super::verify::{AnyCertificate, AnyHost};
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::ServerCertVerifier;
 use rustls::pki_types::pem::PemObject;
@@ -17,19 +17,76 @@ use xmitq_core::config::{self, ClientTls, ConfigError, NamedFile, TlsFiles};
 
 type Chain = Vec<CertificateDer<'static>>;
 
-/// Whom an end trusts.
+/// One `tls` table of an agent, loaded and ready for connections in either direction.
+pub struct Tls {
+    /// Accepts only peers that have a certificate.
+    pub server: Arc<ServerConfig>,
+    /// Also accepts peers without a certificate.
+    pub for_clients: Arc<ServerConfig>,
+    pub connector: TlsConnector,
+    pub(super) chain: Vec<CertificateDer<'static>>,
+    pub(super) ca_certificates: Vec<CertificateDer<'static>>,
+    pub(super) revocations: Vec<CertificateRevocationListDer<'static>>,
+    pub(super) files: TlsFiles,
+    pub(super) validities: Vec<Validity>,
+    /// Why this agent would refuse its own certificate. That need not be a mistake, because the
+    /// partners may trust other CAs.
+    pub(super) own_verification_error: Option<rustls::Error>,
+}
+
+/// The keys are not compared, because equal certificates have equal keys.
+impl PartialEq for Tls {
+    fn eq(&self, other: &Self) -> bool {
+        self.chain == other.chain && self.trusts_as(other)
+    }
+}
+
+impl Tls {
+    pub(super) fn load(files: &TlsFiles) -> Result<Self, ConfigError> {
+        let (chain, key) = read_credentials(&files.cert, &files.key)?;
+        let trust = Trust::load(&files.ca, &files.crl)?;
+        let blame = |error| credentials_error(&files.cert, &files.key, error);
+        let server = trust.server(chain.clone(), key.clone_key(), false).map_err(blame)?;
+        let for_clients = trust.server(chain.clone(), key.clone_key(), true).map_err(blame)?;
+        let client = build_client_config(trust.server_verifier.clone(), Some((chain.clone(), key)));
+        Ok(Self {
+            server,
+            for_clients,
+            connector: Arc::new(client.map_err(blame)?).into(),
+            own_verification_error: verification_error(&trust.server_verifier, &chain),
+            validities: Validity::of_all(
+                &chain,
+                &files.cert.path,
+                &trust.ca_certificates,
+                &trust.revocations,
+            ),
+            chain,
+            ca_certificates: trust.ca_certificates,
+            revocations: trust.revocations,
+            files: files.clone(),
+        })
+    }
+
+    /// Whether both have the same CAs and revocation lists.
+    pub fn trusts_as(&self, other: &Self) -> bool {
+        (&self.ca_certificates, &self.revocations) == (&other.ca_certificates, &other.revocations)
+    }
+}
+
+/// The CAs and revocation lists by which an end verifies its peers.
 struct Trust {
-    authorities: Chain,
+    ca_certificates: Chain,
     roots: Arc<RootCertStore>,
     revocations: Vec<CertificateRevocationListDer<'static>>,
-    answerers: Arc<AnyHost>,
+    server_verifier: Arc<AnyHost>,
 }
 
 impl Trust {
     fn load(ca: &[NamedFile], crl: &[NamedFile]) -> Result<Self, ConfigError> {
-        let ((authorities, roots), revocations) = (authorities(ca)?, revocations(crl)?);
+        let (ca_certificates, roots) = read_ca_certificates(ca)?;
+        let revocations = read_revocation_lists(crl)?;
         // A CA that has no list in `crl` has revoked nothing.
-        let answerers = WebPkiServerVerifier::builder_with_provider(
+        let server_verifier = WebPkiServerVerifier::builder_with_provider(
             roots.clone(),
             config::crypto_provider().into(),
         )
@@ -37,109 +94,99 @@ impl Trust {
         .allow_unknown_revocation_status()
         .build()
         .map_err(|error| unusable(&ca[0], error))?;
-        Ok(Self { authorities, roots, revocations, answerers: Arc::new(AnyHost(answerers)) })
-    }
-
-    fn client(
-        verifier: Arc<dyn ServerCertVerifier>,
-        own: Option<(Chain, PrivateKeyDer<'static>)>,
-    ) -> Result<ClientConfig, Error> {
-        let client = ClientConfig::builder_with_provider(config::crypto_provider().into())
-            .with_safe_default_protocol_versions()?
-            .dangerous()
-            .with_custom_certificate_verifier(verifier);
-        let mut client = match own {
-            Some((chain, key)) => client.with_client_auth_cert(chain, key)?,
-            None => client.with_no_client_auth(),
-        };
-        // Every connection shows its certificate anew, so that an expiry takes effect.
-        client.resumption = rustls::client::Resumption::disabled();
-        Ok(client)
+        Ok(Self {
+            ca_certificates,
+            roots,
+            revocations,
+            server_verifier: Arc::new(AnyHost(server_verifier)),
+        })
     }
 
     fn server(
         &self,
-        (chain, key): (Chain, PrivateKeyDer<'static>),
-        lets_anyone_in: bool,
+        chain: Chain,
+        key: PrivateKeyDer<'static>,
+        certificate_is_optional: bool,
     ) -> Result<Arc<ServerConfig>, Error> {
         let provider = Arc::new(config::crypto_provider());
-        let callers =
+        let verifier =
             WebPkiClientVerifier::builder_with_provider(self.roots.clone(), provider.clone())
                 .with_crls(self.revocations.clone())
                 .allow_unknown_revocation_status();
-        let callers = if lets_anyone_in { callers.allow_unauthenticated() } else { callers };
-        let callers = callers.build().map_err(|error| Error::General(error.to_string()))?;
+        let verifier =
+            if certificate_is_optional { verifier.allow_unauthenticated() } else { verifier };
+        let verifier = verifier.build().map_err(|error| Error::General(error.to_string()))?;
         let mut server = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
-            .with_client_cert_verifier(Arc::new(Noting(callers)))
+            .with_client_cert_verifier(Arc::new(RecordingVerifier(verifier)))
             .with_single_cert(chain, key)?;
         server.send_tls13_tickets = 0;
         Ok(Arc::new(server))
     }
 }
 
-fn credentials(
+fn build_client_config(
+    verifier: Arc<dyn ServerCertVerifier>,
+    own: Option<(Chain, PrivateKeyDer<'static>)>,
+) -> Result<ClientConfig, Error> {
+    let client = ClientConfig::builder_with_provider(config::crypto_provider().into())
+        .with_safe_default_protocol_versions()?
+        .dangerous()
+        .with_custom_certificate_verifier(verifier);
+    let mut client = match own {
+        Some((chain, key)) => client.with_client_auth_cert(chain, key)?,
+        None => client.with_no_client_auth(),
+    };
+    // Every connection presents its certificate again, so that an expiry takes effect.
+    client.resumption = rustls::client::Resumption::disabled();
+    Ok(client)
+}
+
+fn read_credentials(
     cert: &NamedFile,
     key: &NamedFile,
 ) -> Result<(Chain, PrivateKeyDer<'static>), ConfigError> {
-    Ok((read(cert, "certificate")?, read(key, "private key")?.swap_remove(0)))
+    let chain = read_pem(cert, "certificate")?;
+    let key = read_pem(key, "private key")?.swap_remove(0);
+    Ok((chain, key))
 }
 
-impl Tls {
-    pub(super) fn load(files: &TlsFiles) -> Result<Self, ConfigError> {
-        let ((chain, key), trust) =
-            (credentials(&files.cert, &files.key)?, Trust::load(&files.ca, &files.crl)?);
-        let (own, misfit) =
-            (|| (chain.clone(), key.clone_key()), |error| misfit(&files.cert, &files.key, error));
-        Ok(Self {
-            server: trust.server(own(), false).map_err(misfit)?,
-            for_clients: trust.server(own(), true).map_err(misfit)?,
-            connector: Arc::new(
-                Trust::client(trust.answerers.clone(), Some(own())).map_err(misfit)?,
-            )
-            .into(),
-            own_verdict: verdict(&trust.answerers, &chain),
-            terms: Term::of_all(&chain, &files.cert.path, &trust.authorities, &trust.revocations),
-            chain,
-            authorities: trust.authorities,
-            revocations: trust.revocations,
-            files: files.clone(),
-        })
-    }
-}
-
-/// For a program.
+/// Loads the connector with which a client reaches an agent.
 pub fn connector(tls: &ClientTls) -> Result<TlsConnector, ConfigError> {
-    Ok(Arc::new(client(tls, Trust::load(&tls.ca, &tls.crl)?.answerers)?).into())
+    let trust = Trust::load(&tls.ca, &tls.crl)?;
+    Ok(Arc::new(load_client_config(tls, trust.server_verifier)?).into())
 }
 
-/// A database has no name but that of its host, so its certificate must bear that.
+/// Loads the configuration for a database. A database has no name but its host's, so its
+/// certificate must contain that name.
 pub fn for_database(tls: &ClientTls) -> Result<ClientConfig, ConfigError> {
-    client(tls, Trust::load(&tls.ca, &tls.crl)?.answerers.0.clone())
+    let trust = Trust::load(&tls.ca, &tls.crl)?;
+    load_client_config(tls, trust.server_verifier.0.clone())
 }
 
-/// For a database with `sslmode=prefer`, where nothing says whose certificate to trust.
+/// Returns the configuration for a database with `sslmode=prefer`, where nothing says which
+/// certificates to trust.
 pub fn unverified() -> std::io::Result<ClientConfig> {
     let algorithms = config::crypto_provider().signature_verification_algorithms;
-    Trust::client(Arc::new(super::verify::AnyCertificate(algorithms)), None)
-        .map_err(std::io::Error::other)
+    build_client_config(Arc::new(AnyCertificate(algorithms)), None).map_err(std::io::Error::other)
 }
 
-fn client(
+fn load_client_config(
     ClientTls { own, ca, .. }: &ClientTls,
     verifier: Arc<dyn ServerCertVerifier>,
 ) -> Result<ClientConfig, ConfigError> {
     match own {
-        Some([cert, key]) => Trust::client(verifier, Some(credentials(cert, key)?))
-            .map_err(|error| misfit(cert, key, error)),
-        None => Trust::client(verifier, None).map_err(|error| unusable(&ca[0], error)),
+        Some([cert, key]) => build_client_config(verifier, Some(read_credentials(cert, key)?))
+            .map_err(|error| credentials_error(cert, key, error)),
+        None => build_client_config(verifier, None).map_err(|error| unusable(&ca[0], error)),
     }
 }
 
-fn authorities(files: &[NamedFile]) -> Result<(Chain, Arc<RootCertStore>), ConfigError> {
-    let (mut all, mut roots) = (Vec::new(), RootCertStore::empty());
+fn read_ca_certificates(files: &[NamedFile]) -> Result<(Chain, Arc<RootCertStore>), ConfigError> {
+    let mut all = Vec::new();
+    let mut roots = RootCertStore::empty();
     for file in files {
-        for root in read::<CertificateDer>(file, "certificate")? {
+        for root in read_pem::<CertificateDer>(file, "certificate")? {
             roots.add(root.clone()).map_err(|error| unusable(file, error))?;
             all.push(root);
         }
@@ -147,12 +194,12 @@ fn authorities(files: &[NamedFile]) -> Result<(Chain, Arc<RootCertStore>), Confi
     Ok((all, Arc::new(roots)))
 }
 
-fn revocations(
+fn read_revocation_lists(
     files: &[NamedFile],
 ) -> Result<Vec<CertificateRevocationListDer<'static>>, ConfigError> {
     let mut all = Vec::new();
     for file in files {
-        for list in read::<CertificateRevocationListDer>(file, "revocation list")? {
+        for list in read_pem::<CertificateRevocationListDer>(file, "revocation list")? {
             webpki::OwnedCertRevocationList::from_der(&list).map_err(|error| {
                 let remedy =
                     "it must be a complete list of version 2, with a number and a next update";
@@ -164,12 +211,13 @@ fn revocations(
     Ok(config::newest_lists(all))
 }
 
-fn verdict(verifier: &AnyHost, chain: &[CertificateDer]) -> Option<Error> {
-    let anyone = ServerName::from(std::net::Ipv4Addr::UNSPECIFIED);
-    verifier.verify_server_cert(&chain[0], &chain[1..], &anyone, &[], UnixTime::now()).err()
+fn verification_error(verifier: &AnyHost, chain: &[CertificateDer]) -> Option<Error> {
+    let any_host = ServerName::from(std::net::Ipv4Addr::UNSPECIFIED);
+    verifier.verify_server_cert(&chain[0], &chain[1..], &any_host, &[], UnixTime::now()).err()
 }
 
-fn misfit(cert: &NamedFile, key: &NamedFile, error: Error) -> ConfigError {
+/// Attributes an error to the certificate's file or the key's file.
+fn credentials_error(cert: &NamedFile, key: &NamedFile, error: Error) -> ConfigError {
     match error {
         Error::InconsistentKeys(_) => key.place.error(
             format!("{} is not the key of {}", key.path.display(), cert.path.display()),
@@ -180,16 +228,16 @@ fn misfit(cert: &NamedFile, key: &NamedFile, error: Error) -> ConfigError {
     }
 }
 
-/// Returns at least one.
-fn read<T: PemObject>(file: &NamedFile, what: &str) -> Result<Vec<T>, ConfigError> {
-    let shown = file.path.display();
+/// Reads the PEM objects of one kind from a file. It is an error if there are none.
+fn read_pem<T: PemObject>(file: &NamedFile, what: &str) -> Result<Vec<T>, ConfigError> {
+    let path = file.path.display();
     let text = config::read_bytes(&file.path).map_err(|error| {
         let remedy =
             "check the path, which is relative to this file, and that the agent's user may read it";
-        file.place.error(format!("cannot read the {what} {shown}: {error}"), remedy)
+        file.place.error(format!("cannot read the {what} {path}: {error}"), remedy)
     })?;
     config::parse_pem(&text).ok_or_else(|| {
-        file.place.error(format!("{shown} holds no readable {what}"), config::PEM_REMEDY)
+        file.place.error(format!("{path} holds no readable {what}"), config::PEM_REMEDY)
     })
 }
 

@@ -1,16 +1,13 @@
-//! Tracing the certificate of an end that answers.
+//! The verifiers with which a connecting end checks the accepting end's certificate.
 
+use super::refused::record_refused;
 use rustls::client::WebPkiServerVerifier;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{CertificateError, DigitallySignedStruct, Error};
 use std::sync::Arc;
 
-/// Agents are known by their names, not by the addresses at which they are reached.
-#[derive(Debug)]
-pub struct AnyHost(pub Arc<WebPkiServerVerifier>);
-
-/// Accepts any certificate whose key the other end holds. That keeps out only those who listen.
+/// Accepts any certificate whose key the other end holds. That protects only against eavesdropping.
 #[derive(Debug)]
 pub struct AnyCertificate(pub rustls::crypto::WebPkiSupportedAlgorithms);
 
@@ -35,7 +32,8 @@ impl ServerCertVerifier for AnyCertificate {
         Err(rustls::PeerIncompatible::Tls12NotOffered.into())
     }
 
-    /// It goes by the bare key, since a self-signed certificate is often of X.509 version 1.
+    /// This uses the raw key, because a self-signed certificate is often of X.509 version 1, which
+    /// the usual check refuses.
     fn verify_tls13_signature(
         &self,
         message: &[u8],
@@ -53,6 +51,11 @@ impl ServerCertVerifier for AnyCertificate {
     }
 }
 
+/// Verifies all but the host name. Agents are known by their own names, and not by the addresses at
+/// which they are reached.
+#[derive(Debug)]
+pub struct AnyHost(pub Arc<WebPkiServerVerifier>);
+
 impl ServerCertVerifier for AnyHost {
     fn verify_server_cert(
         &self,
@@ -69,7 +72,7 @@ impl ServerCertVerifier for AnyHost {
             Err(Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. })) => {
                 Ok(ServerCertVerified::assertion())
             }
-            verdict => verdict.inspect_err(|_| super::shown::note_refused(certificate)),
+            verdict => verdict.inspect_err(|_| record_refused(certificate)),
         }
     }
 

@@ -4,35 +4,39 @@ use std::time::Duration;
 use xmitq_core::message::Name;
 use xmitq_core::wire::{CloseKind, CloseReason, Frame};
 
-/// Why a connection is over, and who decided.
+/// Why a connection has ended, and which end decided that.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Closed {
-    /// The partner is to be told.
+    /// This end closed the connection, and must tell the partner why.
     Ours(CloseReason),
+    /// The partner closed the connection.
     Theirs(CloseReason),
 }
 
 impl Closed {
     pub fn ending(&self) -> &CloseReason {
-        let (Self::Ours(ending) | Self::Theirs(ending)) = self;
-        ending
+        let (Self::Ours(reason) | Self::Theirs(reason)) = self;
+        reason
     }
 
-    pub fn said_by(partner: &Name, ending: CloseReason) -> Self {
-        Self::Theirs(ending.kind.because(format!("{partner} says: {ending}")))
+    /// Wraps the reason that the partner sent, with the partner's name in front.
+    pub fn said_by(partner: &Name, reason: CloseReason) -> Self {
+        Self::Theirs(reason.kind.because(format!("{partner} says: {reason}")))
     }
 }
 
 impl From<CloseReason> for Closed {
-    fn from(ending: CloseReason) -> Self {
-        Self::Ours(ending)
+    fn from(reason: CloseReason) -> Self {
+        Self::Ours(reason)
     }
 }
 
+/// Returns a reason of the kind [`CloseKind::Fault`].
 pub fn fault(text: impl Into<String>) -> CloseReason {
     CloseKind::Fault.because(text)
 }
 
+/// Returns the fault for a partner that has broken the protocol.
 pub fn violation(partner: &Name, what: impl std::fmt::Display) -> CloseReason {
     fault(format!("{partner} broke the protocol: {what}"))
 }
@@ -41,12 +45,13 @@ pub fn unexpected_frame(partner: &Name, frame: &Frame) -> CloseReason {
     violation(partner, format_args!("its {} frame is out of turn", frame.name()))
 }
 
-/// The driver delivered an answer that nothing asked for.
+/// Returns the fault for a reply that the state machine had not requested, which is a bug in its
+/// driver.
 pub fn unasked() -> CloseReason {
     fault("internal error: an answer came that nothing had asked for")
 }
 
-/// How long a partner may be silent.
+/// Returns how long a partner may be silent before the connection counts as lost.
 pub fn silence_timeout(heartbeat: Duration) -> Duration {
     heartbeat * 5 / 2
 }

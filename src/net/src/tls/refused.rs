@@ -1,7 +1,7 @@
-//! Learning which certificate a failed handshake was about.
+//! Finding out which certificate a failed TLS handshake refused.
 //!
-//! The library's error does not carry the certificate, and wrapping the error would change the
-//! alert that tells the other end why. So the verifiers leave it with the task that is shaking hands.
+//! The library's error does not carry the certificate, and wrapping the error would change the alert
+//! that tells the other end why. So the verifiers record the certificate in a task-local variable.
 
 use rustls::client::danger::HandshakeSignatureValid;
 use rustls::pki_types::{CertificateDer, UnixTime};
@@ -14,31 +14,36 @@ tokio::task_local! {
     static REFUSED: OnceLock<Box<PeerCertificate>>;
 }
 
-/// A certificate that was refused. Nothing in it is proved.
+/// A certificate that was refused, so nothing in it can be trusted.
 #[derive(Clone, Debug)]
 pub struct PeerCertificate {
     pub bearer: CertSubject,
     pub description: String,
 }
 
-/// Runs a handshake, and also returns the certificate that it has refused, if any.
-pub async fn handshake<T>(shaking: impl Future<Output = T>) -> (T, Option<Box<PeerCertificate>>) {
-    let shake = async { (shaking.await, REFUSED.with(|refused| refused.get().cloned())) };
-    REFUSED.scope(OnceLock::new(), shake).await
+/// Runs a TLS handshake, and also returns the certificate that it refused, if any.
+pub async fn handshake<T>(future: impl Future<Output = T>) -> (T, Option<Box<PeerCertificate>>) {
+    let recording = async {
+        let outcome = future.await;
+        (outcome, REFUSED.with(|refused| refused.get().cloned()))
+    };
+    REFUSED.scope(OnceLock::new(), recording).await
 }
 
-/// Outside [`handshake`] this does nothing.
-pub(super) fn note_refused(der: &CertificateDer) {
-    let shown =
-        || PeerCertificate { bearer: CertSubject::of(der), description: describe_certificate(der) };
-    let _ = REFUSED.try_with(|refused| refused.set(shown().into()));
+/// Records a refused certificate. Outside [`handshake`] this does nothing.
+pub(super) fn record_refused(der: &CertificateDer) {
+    let _ = REFUSED.try_with(|refused| {
+        let description = describe_certificate(der);
+        refused.set(Box::new(PeerCertificate { bearer: CertSubject::of(der), description }))
+    });
 }
 
-/// Verifies a caller's certificate as the inner verifier does, and notes one that is refused.
+/// Verifies a connecting peer's certificate with the inner verifier, and records it if it is
+/// refused.
 #[derive(Debug)]
-pub(super) struct Noting(pub Arc<dyn ClientCertVerifier>);
+pub(super) struct RecordingVerifier(pub Arc<dyn ClientCertVerifier>);
 
-impl ClientCertVerifier for Noting {
+impl ClientCertVerifier for RecordingVerifier {
     fn client_auth_mandatory(&self) -> bool {
         self.0.client_auth_mandatory()
     }
@@ -54,7 +59,7 @@ impl ClientCertVerifier for Noting {
         now: UnixTime,
     ) -> Result<ClientCertVerified, Error> {
         let verdict = self.0.verify_client_cert(certificate, intermediates, now);
-        verdict.inspect_err(|_| note_refused(certificate))
+        verdict.inspect_err(|_| record_refused(certificate))
     }
 
     fn verify_tls12_signature(

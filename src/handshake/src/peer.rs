@@ -1,0 +1,76 @@
+//! Who is at the other end of a connection, and whether that may be the channel's partner.
+
+use crate::close::fault;
+use bytes::Bytes;
+use std::net::SocketAddr;
+use xmitq_core::config::{CertRole, CertSubject, ChannelDef, ChannelType};
+use xmitq_core::message::Name;
+use xmitq_core::message::text::joined;
+use xmitq_core::wire::CloseReason;
+
+/// What is known of the other end of a connection before it has sent anything.
+#[derive(Clone, Debug)]
+pub struct Peer {
+    pub address: SocketAddr,
+    /// This is `None` on a connection without TLS.
+    pub identity: Option<Identity>,
+}
+
+/// What TLS has proved about the other end.
+#[derive(Clone, Debug)]
+pub struct Identity {
+    /// The certificate in DER. Only a client may connect without one.
+    pub certificate: Option<Bytes>,
+    pub bearer: CertSubject,
+    /// A secret that TLS exports to both ends. It ties the security exits' proofs to this session.
+    pub exporter: [u8; 32],
+}
+
+impl Peer {
+    /// Checks that the peer uses TLS if and only if the channel does, and that its certificate names
+    /// the partner. The CA vouches for every agent that it has signed for, so only the name says
+    /// which agent this is.
+    pub fn check(&self, manager: &Name, def: &ChannelDef) -> Result<(), CloseReason> {
+        let channel = &def.name;
+        match (&self.identity, def.tls) {
+            (None, false) => Ok(()),
+            (None, true) => Err(fault(format!(
+                "{channel} requires TLS; remove `tls = false` at the end that calls"
+            ))),
+            (Some(_), false) => Err(fault(format!(
+                "{channel} has `tls = false` on {manager}; both ends must agree"
+            ))),
+            // A client's certificate names a user, whose permissions are looked up later.
+            (Some(_), true) if def.channel_type == ChannelType::Client && !def.dials() => Ok(()),
+            (Some(identity), true) => self.check_is_partner(&identity.bearer, manager, def),
+        }
+    }
+
+    fn check_is_partner(
+        &self,
+        subject: &CertSubject,
+        manager: &Name,
+        def: &ChannelDef,
+    ) -> Result<(), CloseReason> {
+        let ChannelDef { name: channel, partner, .. } = def;
+        let Err(mismatch) = subject.check_agent(partner.as_str(), &def.partner_cert_name) else {
+            return Ok(());
+        };
+        let ip = self.address.ip();
+        if subject.role() == Some(CertRole::User) {
+            return Err(fault(format!(
+                "the certificate from {ip} {mismatch}; {partner} needs one from `xmitq cert issue`"
+            )));
+        }
+        let (expected, name_keys) = match &def.partner_cert_name[..] {
+            [] => (partner.to_string(), "`partner` or `partner_cert_name`"),
+            names => (joined(names, " or "), "`partner_cert_name`"),
+        };
+        let address_keys =
+            if def.is_clustered { "`repositories`, each member's `address`" } else { "`connect`" };
+        Err(fault(format!(
+            "the certificate from {ip} {mismatch}, but {manager} expects {expected} on {channel}; \
+             check {name_keys}, {address_keys}, and which certificate that agent uses"
+        )))
+    }
+}
