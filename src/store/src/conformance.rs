@@ -1,29 +1,34 @@
-//! What every [`Store`] must do. An implementation's tests call [`suite`] with a way to open
-//! the same, at first empty, store again and again.
+//! The tests that every [`Store`] must pass. An implementation's tests call [`suite`] with a way to
+//! open the same store again and again. That store is empty at first.
 
-use super::*;
+use crate::{Batch, Change, Entry, Expiry, Head, LaneKey, Limit, Space, Span, Store, StoreError};
+use bytes::Bytes;
 use std::collections::BTreeMap;
+use xmitq_core::message::QueueId;
 
+/// A function that opens the store under test.
 pub type Open<'a> = &'a dyn Fn() -> Box<dyn Store>;
 
+/// Declares a test for each rule. The argument is a closure that sets up an empty store, and calls
+/// the rule with an [`Open`] for it. An attribute before the closure goes on every test.
 #[macro_export]
 macro_rules! conformance_suite {
-    (#[$mark:meta] $try:expr) => {
+    (#[$attribute:meta] $try:expr) => {
         $crate::conformance_suite!(
-            #[$mark]
+            #[$attribute]
             $try,
-            pages_obey_their_limits,
+            pages_keep_to_their_limits,
             expiries_come_soonest_first_and_go_with_their_entries,
             a_long_removal_takes_its_span_and_no_more,
             records_are_ordered_within_their_space,
             a_failed_batch_leaves_nothing_and_ends_the_store,
-            a_deposed_owner_commits_nothing,
+            a_superseded_owner_commits_nothing,
             entries_match_a_model
         );
     };
-    (#[$mark:meta] $try:expr, $($rule:ident),+) => {$(
+    (#[$attribute:meta] $try:expr, $($rule:ident),+) => {$(
         #[test]
-        #[$mark]
+        #[$attribute]
         fn $rule() {
             let try_rule: fn(fn($crate::conformance::Open)) = $try;
             try_rule($crate::conformance::$rule);
@@ -41,7 +46,7 @@ pub fn lane(queue: u8, index: u64) -> LaneKey {
     LaneKey { queue: QueueId([queue; 16]), lane: index.try_into().unwrap() }
 }
 
-/// A synced batch that adds these contents from `first` on.
+/// Returns a synced batch that adds these contents, at the positions from `first` on.
 pub fn adding(lane: LaneKey, first: u64, contents: Vec<Bytes>) -> Batch {
     let add = |(n, content)| Change::Add {
         lane,
@@ -55,12 +60,14 @@ pub fn adding(lane: LaneKey, first: u64, contents: Vec<Bytes>) -> Batch {
     Batch { changes: (first..).zip(0..contents.len()).map(add).collect(), contents, sync: true }
 }
 
+/// Returns a synced batch of changes that add no entries.
 pub fn changing(changes: Vec<Change>) -> Batch {
     Batch { contents: Vec::new(), changes, sync: true }
 }
 
-pub fn pages_obey_their_limits(open: Open) {
-    let (mut store, lane) = (open(), lane(1, 9));
+pub fn pages_keep_to_their_limits(open: Open) {
+    let mut store = open();
+    let lane = lane(1, 9);
     store.commit(&adding(lane, 1, vec![Bytes::from(vec![7; 100]); 5])).unwrap();
     let mut page = |span, messages, bytes| {
         let page = store.entries(lane, span, Limit { messages, bytes }).unwrap();
@@ -76,7 +83,8 @@ pub fn pages_obey_their_limits(open: Open) {
 }
 
 pub fn expiries_come_soonest_first_and_go_with_their_entries(open: Open) {
-    let (lane, times) = (lane(1, 9), [Some(30), None, Some(10), Some(20), Some(5)]);
+    let lane = lane(1, 9);
+    let times = [Some(30), None, Some(10), Some(20), Some(5)];
     let mut batch = adding(lane, 1, vec![Bytes::new(); 5]);
     for (change, time) in batch.changes.iter_mut().zip(times) {
         if let Change::Add { expiry, .. } = change {
@@ -94,7 +102,8 @@ pub fn expiries_come_soonest_first_and_go_with_their_entries(open: Open) {
 }
 
 pub fn a_long_removal_takes_its_span_and_no_more(open: Open) {
-    let (mut store, lane) = (open(), lane(1, 9));
+    let mut store = open();
+    let lane = lane(1, 9);
     store.commit(&adding(lane, 1, vec![Bytes::new(); 2500])).unwrap();
     let span = Span { after: 1, through: 2499 };
     store.commit(&changing(vec![Change::Remove { lane, span }])).unwrap();
@@ -109,11 +118,11 @@ pub fn records_are_ordered_within_their_space(open: Open) {
         key: key.into(),
         value: value.into(),
     };
-    let gone = Change::RemoveRecord { space: Space(1), key: b"c".into() };
+    let removal = Change::RemoveRecord { space: Space(1), key: b"c".into() };
     let changes =
         vec![set(1, b"b", b"old"), set(1, b"", b""), set(1, b"c", b"3"), set(2, b"a", b"4")];
     open().commit(&changing(changes)).unwrap();
-    open().commit(&changing(vec![set(1, b"b", b"new"), gone])).unwrap();
+    open().commit(&changing(vec![set(1, b"b", b"new"), removal])).unwrap();
     let mut store = open();
     let expected = [(vec![], Bytes::new()), (b"b".to_vec(), "new".into())];
     assert_eq!(store.records(Space(1), b"", 9).unwrap(), expected);
@@ -123,7 +132,8 @@ pub fn records_are_ordered_within_their_space(open: Open) {
 }
 
 pub fn a_failed_batch_leaves_nothing_and_ends_the_store(open: Open) {
-    let (mut store, lane) = (open(), lane(1, 9));
+    let mut store = open();
+    let lane = lane(1, 9);
     store.commit(&adding(lane, 2, vec!["kept".into()])).unwrap();
     assert!(store.commit(&adding(lane, 1, vec!["undone".into(), "clash".into()])).is_err());
     assert!(store.commit(&adding(lane, 3, vec!["later".into()])).is_err());
@@ -131,25 +141,39 @@ pub fn a_failed_batch_leaves_nothing_and_ends_the_store(open: Open) {
     assert_eq!(open().heads(lane, Span::after(0), 9).unwrap(), [Head { n: 2, arrived: 20 }]);
 }
 
-pub fn a_deposed_owner_commits_nothing(open: Open) {
-    let (mut old, mut new, lane) = (open(), open(), lane(1, 9));
+pub fn a_superseded_owner_commits_nothing(open: Open) {
+    let mut old = open();
+    let mut new = open();
+    let lane = lane(1, 9);
     assert_eq!(old.id(), new.id());
-    assert!(matches!(old.commit(&adding(lane, 1, vec!["x".into()])), Err(StoreError::Deposed)));
+    assert!(matches!(old.commit(&adding(lane, 1, vec!["x".into()])), Err(StoreError::Superseded)));
     new.commit(&adding(lane, 2, vec!["y".into()])).unwrap();
     assert_eq!(new.count(lane, Span::after(0)).unwrap(), 1);
 }
 
-type Model = BTreeMap<(LaneKey, u64), (Bytes, Bytes, u64, Option<u64>)>;
+/// What a store should hold, by lane and position.
+type Model = BTreeMap<(LaneKey, u64), ModelEntry>;
 
-/// Random batches, with shared content, tidying and reopening, against a plain map.
+#[derive(Clone)]
+struct ModelEntry {
+    envelope: Bytes,
+    content: Bytes,
+    arrived: u64,
+    expiry: Option<u64>,
+}
+
+/// Compares the store with a plain map after random batches, which include shared content, tidying
+/// and reopening.
 pub fn entries_match_a_model(open: Open) {
     let mut rng = fastrand::Rng::with_seed(1414);
     let lanes = [lane(1, 0), lane(1, 19), lane(2, 19)];
-    let (mut store, mut model, mut next_n) = (open(), Model::new(), 1);
+    let mut store = open();
+    let mut model = Model::new();
+    let mut next_n = 1;
     for _ in 0..300 {
         let batch = random_batch(&mut rng, &lanes, &mut next_n);
         store.commit(&batch).unwrap();
-        follow(&mut model, &batch);
+        apply_to_model(&mut model, &batch);
         match rng.u8(..8) {
             0 => while store.tidy().unwrap() {},
             1 => {
@@ -158,7 +182,8 @@ pub fn entries_match_a_model(open: Open) {
             }
             _ => {}
         }
-        let (lane, after) = (lanes[rng.usize(..3)], rng.u64(..next_n));
+        let lane = lanes[rng.usize(..3)];
+        let after = rng.u64(..next_n);
         compare(store.as_mut(), &model, lane, Span::after(0));
         compare(store.as_mut(), &model, lane, Span { after, through: after + rng.u64(1..200) });
     }
@@ -169,17 +194,18 @@ fn random_batch(rng: &mut fastrand::Rng, lanes: &[LaneKey], next_n: &mut u64) ->
     let mut batch = Batch { sync: rng.bool(), ..Batch::default() };
     for _ in 0..rng.u8(..10) {
         let reach = [3, 60, 900][rng.usize(..3)];
-        let (lane, known) = (lanes[rng.usize(..3)], rng.u64(next_n.saturating_sub(reach)..*next_n));
+        let lane = lanes[rng.usize(..3)];
+        let recent_n = rng.u64(next_n.saturating_sub(reach)..*next_n);
         let envelope = Bytes::from(vec![rng.u8(..); rng.usize(..4)]);
         let change = match rng.u8(..9) {
             8 => {
-                add_alike(rng, &mut batch, lane, next_n);
+                add_similar_entries(rng, &mut batch, lane, next_n);
                 continue;
             }
-            0 => Change::SetEnvelope { lane, n: known, envelope },
+            0 => Change::SetEnvelope { lane, n: recent_n, envelope },
             1..=3 => Change::Remove {
                 lane,
-                span: Span { after: known, through: known + rng.u64(..reach) },
+                span: Span { after: recent_n, through: recent_n + rng.u64(..reach) },
             },
             kind => {
                 if kind > 4 || batch.contents.is_empty() {
@@ -208,11 +234,19 @@ fn tag_of(n: u64) -> Option<u32> {
     [None, Some(0), Some(u32::MAX)][n as usize / 50 % 3]
 }
 
-/// As a channel brings them.
-fn add_alike(rng: &mut fastrand::Rng, batch: &mut Batch, lane: LaneKey, next_n: &mut u64) {
-    let (arrived, expiry) = (rng.u64(..2), rng.bool().then(|| rng.u64(..3)));
+/// Adds a run of entries that differ only in their contents, as those from a channel do.
+fn add_similar_entries(
+    rng: &mut fastrand::Rng,
+    batch: &mut Batch,
+    lane: LaneKey,
+    next_n: &mut u64,
+) {
+    let arrived = rng.u64(..2);
+    let expiry = rng.bool().then(|| rng.u64(..3));
     for _ in 0..rng.u16(..200) {
-        let (n, envelope, content) = (*next_n, "alike".into(), batch.contents.len());
+        let n = *next_n;
+        let envelope = "alike".into();
+        let content = batch.contents.len();
         batch.changes.push(Change::Add {
             lane,
             n,
@@ -227,15 +261,21 @@ fn add_alike(rng: &mut fastrand::Rng, batch: &mut Batch, lane: LaneKey, next_n: 
     }
 }
 
-fn follow(model: &mut Model, batch: &Batch) {
+fn apply_to_model(model: &mut Model, batch: &Batch) {
     for change in &batch.changes {
         match change {
             Change::Add { lane, n, envelope, content, arrived, expiry, .. } => {
                 let content = batch.contents[*content].clone();
-                model.insert((*lane, *n), (envelope.clone(), content, *arrived, *expiry));
+                let entry = ModelEntry {
+                    envelope: envelope.clone(),
+                    content,
+                    arrived: *arrived,
+                    expiry: *expiry,
+                };
+                model.insert((*lane, *n), entry);
             }
             Change::SetEnvelope { lane, n, envelope } => {
-                model.entry((*lane, *n)).and_modify(|entry| entry.0 = envelope.clone());
+                model.entry((*lane, *n)).and_modify(|entry| entry.envelope = envelope.clone());
             }
             Change::Remove { lane, span } => {
                 model.retain(|(key, n), _| key != lane || *n <= span.after || *n > span.through);
@@ -246,9 +286,11 @@ fn follow(model: &mut Model, batch: &Batch) {
 }
 
 fn compare(store: &mut dyn Store, model: &Model, lane: LaneKey, span: Span) {
-    let (mut entries, mut heads, mut expiries) = (Vec::new(), Vec::new(), Vec::new());
+    let mut entries = Vec::new();
+    let mut heads = Vec::new();
+    let mut expiries = Vec::new();
     for (&(_, n), row) in model.range((lane, span.after + 1)..=(lane, span.through)) {
-        let (envelope, content, arrived, expiry) = row.clone();
+        let ModelEntry { envelope, content, arrived, expiry } = row.clone();
         entries.push(Entry { n, envelope, content, damage: None });
         heads.push(Head { n, arrived });
         expiries.extend(expiry.map(|time| Expiry { n, time }));

@@ -1,20 +1,25 @@
-//! A store in memory, on a disk that can lose its power and fail its commits.
+//! A store in memory for tests, on a simulated disk that can lose its power and fail its commits.
 
-use super::*;
+use crate::{
+    Batch, CacheId, Change, Entry, Expiry, Finding, Head, LaneKey, Limit, Page, Result, Space,
+    Span, Store, StoreError,
+};
+use bytes::Bytes;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
+use xmitq_core::message::{Lane, QueueId, StoreId};
 
-/// Clones are the same disk.
+/// A simulated disk. Its clones all refer to the same disk.
 #[derive(Clone)]
 pub struct Disk(Rc<RefCell<State>>);
 
 struct State {
     epoch: u64,
     power_cuts: u8,
-    /// What reads see.
+    /// The data that reads see.
     cached: Image,
-    /// What outlasts a power cut.
+    /// The data that survives a power cut.
     synced: Image,
     unsynced: Vec<Batch>,
     failure: Option<Failure>,
@@ -27,12 +32,13 @@ struct State {
 /// How a commit fails.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Failure {
+    /// The batch is not written at all.
     Write,
     /// The batch is in the cache, and may or may not reach the disk.
     Sync,
 }
 
-/// All that a store holds.
+/// Everything that a store holds.
 #[derive(Clone)]
 pub struct Image {
     id: StoreId,
@@ -70,18 +76,26 @@ impl Image {
                 Change::SetRecord { space, key, value } => {
                     self.records.insert((space, key), value.into());
                 }
-                Change::RemoveRecord { space, key } => drop(self.records.remove(&(space, key))),
+                Change::RemoveRecord { space, key } => {
+                    self.records.remove(&(space, key));
+                }
             }
         }
+    }
+
+    pub fn contents(&self) -> impl Iterator<Item = &Bytes> {
+        self.entries.values().map(|row| &row.content)
     }
 
     fn rows(&self, lane: LaneKey, span: Span) -> impl Iterator<Item = (u64, &Row)> {
         self.entries.range(keys(lane, span)).map(|(&(_, n), row)| (n, row))
     }
 
-    fn clashes(&self, batch: &Batch) -> bool {
-        let is_known = |change: &Change| matches!(change, Change::Add { lane, n, .. } if self.entries.contains_key(&(*lane, *n)));
-        batch.changes.iter().any(is_known)
+    fn reuses_a_position(&self, batch: &Batch) -> bool {
+        batch.changes.iter().any(|change| match change {
+            Change::Add { lane, n, .. } => self.entries.contains_key(&(*lane, *n)),
+            _ => false,
+        })
     }
 }
 
@@ -92,31 +106,30 @@ fn keys(lane: LaneKey, span: Span) -> impl std::ops::RangeBounds<(LaneKey, u64)>
 
 impl State {
     fn sync(&mut self) {
-        self.unsynced.drain(..).for_each(|batch| self.synced.apply(&batch));
+        for batch in self.unsynced.drain(..) {
+            self.synced.apply(&batch);
+        }
     }
 }
 
 impl Disk {
     pub fn new(image: Image) -> Self {
-        let (epoch, unsynced, failure, free_space, history, entries_read) = Default::default();
-        let (cached, synced) = (image.clone(), image);
-        Self(Rc::new(
-            State {
-                epoch,
-                power_cuts: 0,
-                cached,
-                synced,
-                unsynced,
-                failure,
-                free_space,
-                history,
-                entries_read,
-            }
-            .into(),
-        ))
+        let state = State {
+            epoch: 0,
+            power_cuts: 0,
+            cached: image.clone(),
+            synced: image,
+            unsynced: Vec::new(),
+            failure: None,
+            free_space: None,
+            history: Vec::new(),
+            entries_read: 0,
+        };
+        Self(Rc::new(RefCell::new(state)))
     }
 
-    /// Syncs what an earlier owner has left in the cache, as a real store does.
+    /// Opens the store as its new owner. This first syncs what an earlier owner has left in the
+    /// cache, as a real store does.
     pub fn open(&self) -> SimulatedStore {
         let mut state = self.0.borrow_mut();
         state.sync();
@@ -129,19 +142,22 @@ impl Disk {
     }
 }
 
-/// What the simulator does to a disk, and learns from it.
+/// These methods let the simulator inject faults and inspect the disk.
 impl Disk {
-    /// Puts other data in place of all that is there.
+    /// Replaces all of the disk's data, as a restore does.
     pub fn overwrite(&self, image: Image) {
         let state = &mut *self.0.borrow_mut();
-        (state.cached, state.synced, state.unsynced) = (image.clone(), image, Vec::new());
+        state.cached = image.clone();
+        state.synced = image;
+        state.unsynced = Vec::new();
     }
 
+    /// Returns the number of batches that are not synced yet.
     pub fn unsynced(&self) -> usize {
         self.0.borrow().unsynced.len()
     }
 
-    /// Only so many of the unsynced batches have reached the disk.
+    /// Cuts the power when only the first `kept` unsynced batches have reached the disk.
     pub fn cut_power(&self, kept: usize) {
         let state = &mut *self.0.borrow_mut();
         state.power_cuts = state.power_cuts.wrapping_add(1);
@@ -167,12 +183,7 @@ impl Disk {
     }
 }
 
-impl Image {
-    pub fn contents(&self) -> impl Iterator<Item = &Bytes> {
-        self.entries.values().map(|row| &row.content)
-    }
-}
-
+/// One opening of a [`Disk`].
 pub struct SimulatedStore {
     disk: Disk,
     epoch: u64,
@@ -190,7 +201,8 @@ impl SimulatedStore {
 }
 
 fn page<'a>(rows: impl Iterator<Item = (u64, &'a Row)>, limit: Limit) -> Page {
-    let (mut entries, mut bytes) = (Vec::new(), 0);
+    let mut entries = Vec::new();
+    let mut bytes = 0;
     for (n, Row { envelope, content, .. }) in rows {
         bytes += content.len();
         if !entries.is_empty() && (entries.len() >= limit.messages || bytes > limit.bytes) {
@@ -221,9 +233,9 @@ impl Store for SimulatedStore {
             return Err(StoreError::Failed);
         }
         if state.epoch != self.epoch {
-            return Err(StoreError::Deposed);
+            return Err(StoreError::Superseded);
         }
-        if state.cached.clashes(batch) {
+        if state.cached.reuses_a_position(batch) {
             return Err(StoreError::Damaged("two entries have one position".into()));
         }
         let failure = state.failure.take();
@@ -307,7 +319,7 @@ impl Store for SimulatedStore {
 mod tests {
     use super::*;
 
-    conformance::suite!(|rule| {
+    crate::conformance::suite!(|rule| {
         let disk = Disk::new(Image::empty(StoreId([1; 16])));
         rule(&|| Box::new(disk.open()));
     });

@@ -1,60 +1,68 @@
 //! Copying one store into another, and moving it so that the two are never both in use.
 //!
-//! A store that is being filled, or has been left, bears a mark, and no agent opens it. A move that
-//! is cut short at any point is finished by running it again.
+//! A store that is being filled, or has been moved away, has a marker record, and no agent opens it.
+//! A move that is interrupted at any point is finished by running it again.
 
-use super::*;
+use crate::directory::DataDir;
+use crate::durable::{Durable, Metadata};
+use crate::sqlite::SqliteStore;
+use bytes::Bytes;
 use std::path::Path;
+use xmitq_core::message::text::count;
+use xmitq_store::{Batch, Change, Entry, LaneKey, Limit, Result, Space, Span, Store, StoreError};
 
-const MARKS: Space = Space(0);
-const MARK: &[u8] = b"move";
+const MARKER_SPACE: Space = Space(0);
+const MARKER_KEY: &[u8] = b"move";
+/// The most that is copied in one commit.
 const PAGE: Limit = Limit { messages: 4000, bytes: 8 << 20 };
-/// No content can begin with these. A damaged one gets them, since its new checksum will match.
-const SPOILER: [u8; 10] = [0xff; 10];
+/// No valid content begins with these bytes. A damaged content gets them in the copy, where its new
+/// checksum would otherwise hide the damage.
+const INVALID_PREFIX: [u8; 10] = [0xff; 10];
 
-/// Each has the random number of its move.
+/// The state of a store that no agent may open. Each variant has the random id of its move.
 #[derive(Clone, Copy, PartialEq)]
-enum Mark {
+enum Marker {
     Filling([u8; 16]),
-    Left([u8; 16]),
+    MovedAway([u8; 16]),
 }
 
-impl Mark {
+impl Marker {
     fn load(store: &mut dyn Store) -> Result<Option<Self>> {
-        let Some(value) = store.record(MARKS, MARK)? else { return Ok(None) };
+        let Some(value) = store.record(MARKER_SPACE, MARKER_KEY)? else { return Ok(None) };
         match value.split_last_chunk() {
-            Some(([0], number)) => Ok(Some(Self::Filling(*number))),
-            Some(([1], number)) => Ok(Some(Self::Left(*number))),
+            Some(([0], move_id)) => Ok(Some(Self::Filling(*move_id))),
+            Some(([1], move_id)) => Ok(Some(Self::MovedAway(*move_id))),
             _ => Err(StoreError::Damaged("the mark of a move cannot be read".into())),
         }
     }
 
     fn save(self, store: &mut dyn Store) -> Result<()> {
         let value = match self {
-            Self::Filling(number) => [&[0], &number[..]].concat(),
-            Self::Left(number) => [&[1], &number[..]].concat(),
+            Self::Filling(move_id) => [&[0], &move_id[..]].concat(),
+            Self::MovedAway(move_id) => [&[1], &move_id[..]].concat(),
         };
-        commit(store, vec![Change::SetRecord { space: MARKS, key: MARK.into(), value }])
+        commit(
+            store,
+            vec![Change::SetRecord { space: MARKER_SPACE, key: MARKER_KEY.into(), value }],
+        )
     }
 
-    fn erase() -> Change {
-        Change::RemoveRecord { space: MARKS, key: MARK.into() }
+    fn removal() -> Change {
+        Change::RemoveRecord { space: MARKER_SPACE, key: MARKER_KEY.into() }
     }
 
     fn refusal(self) -> StoreError {
-        StoreError::Moving(
-            match self {
-                Self::Filling(_) => {
-                    "the store is a copy that was cut short; run the `xmitq store move` \
-                                 or the backup that made it again"
-                }
-                Self::Left(_) => {
-                    "`xmitq store move` has taken the store elsewhere; add or remove \
-                              `postgres` in [store] to match, or move it back from the host that has it"
-                }
+        let why = match self {
+            Self::Filling(_) => {
+                "the store is a copy that was cut short; run the `xmitq store move` \
+                 or the backup that made it again"
             }
-            .into(),
-        )
+            Self::MovedAway(_) => {
+                "`xmitq store move` has taken the store elsewhere; add or remove \
+                 `postgres` in [store] to match, or move it back from the host that has it"
+            }
+        };
+        StoreError::Moving(why.into())
     }
 }
 
@@ -62,58 +70,65 @@ fn commit(store: &mut dyn Store, changes: Vec<Change>) -> Result<()> {
     store.commit(&Batch { contents: Vec::new(), changes, sync: true })
 }
 
-/// Whether an agent may use it.
+/// Fails if the store is an unfinished copy or has been moved away, so that no agent may use it.
 pub fn check_settled(store: &mut dyn Store) -> Result<()> {
-    Mark::load(store)?.map_or(Ok(()), |mark| Err(mark.refusal()))
+    match Marker::load(store)? {
+        Some(marker) => Err(marker.refusal()),
+        None => Ok(()),
+    }
 }
 
-/// It has been left, or no agent has ever used it.
+/// Whether the store has been moved away, or no agent has ever used it.
 pub fn is_vacant(store: &mut dyn Durable) -> Result<bool> {
-    Ok(matches!(Mark::load(store)?, Some(Mark::Left(_))) || store.spaces()?.is_empty())
+    Ok(matches!(Marker::load(store)?, Some(Marker::MovedAway(_))) || store.spaces()?.is_empty())
 }
 
-/// Leaves `from` empty and marked. `progress` hears of each page of entries that is copied.
+/// Moves a store, and leaves `from` empty with a marker. `progress` is called with the size of each
+/// page of entries that is copied.
 pub fn relocate(
     from: &mut dyn Durable,
     to: &mut dyn Durable,
     progress: &mut dyn FnMut(u64),
 ) -> Result<()> {
-    let is_same = from.id() == to.id();
-    match (Mark::load(from)?, Mark::load(to)?) {
-        (Some(Mark::Left(ours)), Some(Mark::Filling(theirs))) if ours == theirs => {}
-        (Some(Mark::Left(_)), None) if is_same => {}
-        (Some(mark), _) => return Err(mark.refusal()),
+    let has_same_id = from.id() == to.id();
+    match (Marker::load(from)?, Marker::load(to)?) {
+        // In these two cases an earlier run has copied everything, and only the last steps are left.
+        (Some(Marker::MovedAway(ours)), Some(Marker::Filling(theirs))) if ours == theirs => {}
+        (Some(Marker::MovedAway(_)), None) if has_same_id => {}
+        (Some(marker), _) => return Err(marker.refusal()),
         (None, _) if from.spaces()?.is_empty() => {
             return Err(StoreError::Moving(
                 "no agent has used the store, so there is nothing to move".into(),
             ));
         }
-        (None, None) if !to.spaces()?.is_empty() => return Err(occupied(to)?),
-        (None, Some(Mark::Filling(_))) if !is_same => return Err(occupied(to)?),
+        (None, None) if !to.spaces()?.is_empty() => return Err(occupied_error(to)?),
+        (None, Some(Marker::Filling(_))) if !has_same_id => return Err(occupied_error(to)?),
         (None, _) => {
-            let number = uuid::Uuid::new_v4().into_bytes();
-            fill(from, to, number, progress)?;
-            Mark::Left(number).save(from)?;
+            let move_id = uuid::Uuid::new_v4().into_bytes();
+            fill(from, to, move_id, progress)?;
+            Marker::MovedAway(move_id).save(from)?;
         }
     }
-    commit(to, vec![Mark::erase()])?;
+    commit(to, vec![Marker::removal()])?;
     clear(from)
 }
 
-fn occupied(store: &mut dyn Durable) -> Result<StoreError> {
+fn occupied_error(store: &mut dyn Durable) -> Result<StoreError> {
     Ok(StoreError::Moving(format!(
         "the destination has store {}, which holds {}, and a move overwrites nothing; run an agent on it to \
          get what you need, and then drop its schema or move its data directory away",
         store.id(),
-        xmitq_core::message::text::count(messages(store)?, "message")
+        count(messages(store)?, "message")
     )))
 }
 
+/// Counts the messages in all of the store's lanes.
 pub fn messages(store: &mut dyn Durable) -> Result<u64> {
     Ok(store.lanes()?.iter().map(|(_, depth)| depth).sum())
 }
 
-/// Writes a new embedded store, with `changes` made in it. One that is cut short does not open.
+/// Writes a copy as a new embedded store, and makes `changes` in it. A copy that is interrupted
+/// does not open.
 pub(super) fn back_up(from: &mut dyn Durable, to: &Path, mut changes: Vec<Change>) -> Result<()> {
     if std::fs::read_dir(to).is_ok_and(|mut entries| entries.next().is_some()) {
         return Err(StoreError::Occupied(to.into()));
@@ -121,28 +136,33 @@ pub(super) fn back_up(from: &mut dyn Durable, to: &Path, mut changes: Vec<Change
     let dir = DataDir::lock(to)?;
     let mut copy = SqliteStore::open(&dir)?;
     fill(from, &mut copy, uuid::Uuid::new_v4().into_bytes(), &mut |_| {})?;
-    changes.push(Mark::erase());
+    changes.push(Marker::removal());
     commit(&mut copy, changes)
 }
 
+/// Replaces the contents of `to` with a copy of `from`, and leaves `to` marked as being filled.
 fn fill(
     from: &mut dyn Durable,
     to: &mut dyn Durable,
-    number: [u8; 16],
+    move_id: [u8; 16],
     progress: &mut dyn FnMut(u64),
 ) -> Result<()> {
-    Mark::Left([0; 16]).save(to)?;
+    Marker::MovedAway([0; 16]).save(to)?;
     clear(to)?;
     to.set_id(from.id())?;
-    Mark::Filling(number).save(to)?;
-    each_page_of_records(from, |_, space, page| {
+    Marker::Filling(move_id).save(to)?;
+    for_each_record_page(from, |_, space, page| {
         let set = |(key, value): (_, Bytes)| Change::SetRecord { space, key, value: value.into() };
         commit(to, page.into_iter().map(set).collect())
     })?;
     let lanes = from.lanes()?;
-    lanes.iter().try_for_each(|&(lane, _)| copy_lane(from, to, lane, progress))?;
-    let differs = || StoreError::Damaged("a queue does not hold as many as its depth says".into());
-    (to.lanes()? == lanes).then_some(()).ok_or_else(differs)
+    for &(lane, _) in &lanes {
+        copy_lane(from, to, lane, progress)?;
+    }
+    if to.lanes()? != lanes {
+        return Err(StoreError::Damaged("a queue does not hold as many as its depth says".into()));
+    }
+    Ok(())
 }
 
 fn copy_lane(
@@ -154,15 +174,16 @@ fn copy_lane(
     let mut span = Span::after(0);
     loop {
         let entries = from.entries(lane, span, PAGE)?.entries;
-        let labels = from.labels(lane, span, entries.len())?;
+        let metadata = from.metadata(lane, span, entries.len())?;
         let Some(last) = entries.last() else { return Ok(()) };
         span.after = last.n;
         let mut batch = Batch { sync: true, ..Batch::default() };
-        for (entry, Labels { arrived, expiry, tag }) in entries.into_iter().zip(labels) {
-            let (Entry { n, envelope, .. }, content) = (entry.clone(), batch.contents.len());
+        for (entry, Metadata { arrived, expiry, tag }) in entries.into_iter().zip(metadata) {
+            let Entry { n, envelope, .. } = entry;
+            let content = batch.contents.len();
             batch.changes.push(Change::Add { lane, n, arrived, expiry, tag, envelope, content });
             batch.contents.push(match entry.damage {
-                Some(_) => [&SPOILER[..], &entry.content].concat().into(),
+                Some(_) => [&INVALID_PREFIX[..], &entry.content].concat().into(),
                 None => entry.content,
             });
         }
@@ -171,7 +192,7 @@ fn copy_lane(
     }
 }
 
-/// Of all but its mark.
+/// Removes every entry and record except the marker.
 fn clear(store: &mut dyn Durable) -> Result<()> {
     for (lane, _) in store.lanes()? {
         let mut after = 0;
@@ -180,27 +201,25 @@ fn clear(store: &mut dyn Durable) -> Result<()> {
             after = last.n;
         }
     }
-    each_page_of_records(store, |store, space, page| {
-        commit(
-            store,
-            page.into_iter().map(|(key, _)| Change::RemoveRecord { space, key }).collect(),
-        )
+    for_each_record_page(store, |store, space, page| {
+        let removals = page.into_iter().map(|(key, _)| Change::RemoveRecord { space, key });
+        commit(store, removals.collect())
     })?;
     while store.tidy()? {}
     Ok(())
 }
 
-fn each_page_of_records(
+fn for_each_record_page(
     store: &mut dyn Durable,
-    mut take: impl FnMut(&mut dyn Durable, Space, Vec<(Vec<u8>, Bytes)>) -> Result<()>,
+    mut visit: impl FnMut(&mut dyn Durable, Space, Vec<(Vec<u8>, Bytes)>) -> Result<()>,
 ) -> Result<()> {
-    for space in store.spaces()?.into_iter().filter(|space| *space != MARKS) {
+    for space in store.spaces()?.into_iter().filter(|space| *space != MARKER_SPACE) {
         let mut from = Vec::new();
         loop {
             let page = store.records(space, &from, PAGE.messages)?;
             let Some((last, _)) = page.last() else { break };
             from = [last, &[0][..]].concat();
-            take(store, space, page)?;
+            visit(store, space, page)?;
         }
     }
     Ok(())

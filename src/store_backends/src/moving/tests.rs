@@ -1,16 +1,23 @@
+//! Tests of moves between two embedded stores, including moves that are interrupted.
+
 use super::*;
+use crate::durable::Backup;
 use std::cell::Cell;
 use std::time::Duration;
+use xmitq_core::message::{Lane, QueueId, StoreId};
 use xmitq_store::conformance::{EVERYTHING, adding, changing, lane};
+use xmitq_store::{Expiry, Finding, Head, Page};
 
 fn open(dir: &tempfile::TempDir) -> SqliteStore {
     SqliteStore::open(&DataDir::lock(dir.path()).unwrap()).unwrap()
 }
 
 fn filled(dir: &tempfile::TempDir) -> SqliteStore {
-    let (mut store, mut batch) = (open(dir), adding(lane(1, 9), 5, vec!["a".into(), "b".into()]));
+    let mut store = open(dir);
+    let mut batch = adding(lane(1, 9), 5, vec!["a".into(), "b".into()]);
     if let Change::Add { expiry, tag, .. } = &mut batch.changes[1] {
-        (*expiry, *tag) = (Some(77), Some(8));
+        *expiry = Some(77);
+        *tag = Some(8);
     }
     batch.changes.push(Change::SetRecord { space: Space(3), key: "k".into(), value: "v".into() });
     store.commit(&batch).unwrap();
@@ -22,30 +29,31 @@ fn contents(store: &mut dyn Durable) -> String {
     let mut all = format!("{:?} {:?}", store.id(), store.records(Space(3), &[], 9).unwrap());
     for (lane, depth) in store.lanes().unwrap() {
         let entries = store.entries(lane, Span::after(0), EVERYTHING).unwrap();
-        all += &format!("{depth} {entries:?} {:?}", store.labels(lane, Span::after(0), 9).unwrap());
+        all +=
+            &format!("{depth} {entries:?} {:?}", store.metadata(lane, Span::after(0), 9).unwrap());
     }
     all
 }
 
-/// A store whose process dies after so many more writes, its own or those of another.
-struct Mortal<'a>(SqliteStore, &'a Cell<u32>);
+/// A store whose process crashes once the shared count of remaining writes is used up.
+struct CrashingStore<'a>(SqliteStore, &'a Cell<u32>);
 
-impl Mortal<'_> {
+impl CrashingStore<'_> {
     fn write(&mut self) -> Result<&mut SqliteStore> {
         self.1.set(self.1.get().checked_sub(1).ok_or(StoreError::Failed)?);
         Ok(&mut self.0)
     }
 }
 
-macro_rules! pass_on {
-    ($($name:ident($($argument:ident: $kind:ty),*) -> $answer:ty;)+) => {$(
-        fn $name(&mut self, $($argument: $kind),*) -> $answer {
+macro_rules! delegate {
+    ($($name:ident($($argument:ident: $kind:ty),*) -> $output:ty;)+) => {$(
+        fn $name(&mut self, $($argument: $kind),*) -> $output {
             self.0.$name($($argument),*)
         }
     )+};
 }
 
-impl Store for Mortal<'_> {
+impl Store for CrashingStore<'_> {
     fn id(&self) -> StoreId {
         self.0.id()
     }
@@ -54,7 +62,7 @@ impl Store for Mortal<'_> {
         self.write()?.commit(batch)
     }
 
-    pass_on! {
+    delegate! {
         take_findings() -> Vec<Finding>;
         depths(queue: QueueId) -> Result<Vec<(Lane, u64)>>;
         entries(lane: LaneKey, span: Span, limit: Limit) -> Result<Page>;
@@ -68,41 +76,49 @@ impl Store for Mortal<'_> {
     }
 }
 
-impl Durable for Mortal<'_> {
+impl Durable for CrashingStore<'_> {
     fn set_id(&mut self, id: StoreId) -> Result<()> {
         self.write()?.set_id(id)
     }
 
-    pass_on! {
+    delegate! {
         take_sync_time() -> Option<Duration>;
         empty_cache() -> Result<()>;
         begin_backup() -> Result<Backup>;
         lanes() -> Result<Vec<(LaneKey, u64)>>;
         spaces() -> Result<Vec<Space>>;
-        labels(lane: LaneKey, span: Span, limit: usize) -> Result<Vec<Labels>>;
+        metadata(lane: LaneKey, span: Span, limit: usize) -> Result<Vec<Metadata>>;
     }
 }
 
 #[test]
 fn a_move_that_is_cut_short_anywhere_leaves_one_store_at_most_and_can_be_finished() {
     for writes in 0.. {
-        let (dirs, left) = ([(); 2].map(|()| tempfile::tempdir().unwrap()), Cell::new(writes));
-        let (mut from, mut to) = (Mortal(filled(&dirs[0]), &left), Mortal(open(&dirs[1]), &left));
-        let (before, id) = (contents(&mut from), from.id());
+        let dirs = [(); 2].map(|()| tempfile::tempdir().unwrap());
+        let left = Cell::new(writes);
+        let mut from = CrashingStore(filled(&dirs[0]), &left);
+        let mut to = CrashingStore(open(&dirs[1]), &left);
+        let before = contents(&mut from);
+        let id = from.id();
         let is_done = relocate(&mut from, &mut to, &mut |_| {}).is_ok();
         drop((from, to));
         let [mut from, mut to] = dirs.each_ref().map(open);
-        let usable = [&mut from, &mut to].map(|it| {
-            (it.id() == id && check_settled(it).is_ok()).then(|| assert_eq!(contents(it), before))
-        });
-        assert!(usable.iter().flatten().count() <= 1);
+        let mut usable = 0;
+        for store in [&mut from, &mut to] {
+            if store.id() == id && check_settled(store).is_ok() {
+                assert_eq!(contents(store), before);
+                usable += 1;
+            }
+        }
+        assert!(usable <= 1);
         relocate(&mut from, &mut to, &mut |_| {}).unwrap();
         assert!(is_vacant(&mut from).unwrap() && from.lanes().unwrap().is_empty());
         relocate(&mut to, &mut from, &mut |_| {}).unwrap();
         assert_eq!((contents(&mut from), from.take_findings()), (before, vec![]));
         check_settled(&mut from).unwrap();
         if is_done {
-            return assert!(writes > 8);
+            assert!(writes > 8);
+            return;
         }
     }
 }
@@ -110,7 +126,8 @@ fn a_move_that_is_cut_short_anywhere_leaves_one_store_at_most_and_can_be_finishe
 #[test]
 fn a_move_overwrites_no_store_that_has_been_used() {
     let dirs = [(); 2].map(|()| tempfile::tempdir().unwrap());
-    let (mut from, mut to) = (filled(&dirs[0]), open(&dirs[1]));
+    let mut from = filled(&dirs[0]);
+    let mut to = open(&dirs[1]);
     let used = Change::SetRecord { space: Space(1), key: vec![], value: vec![] };
     to.commit(&changing(vec![used])).unwrap();
     assert!(relocate(&mut from, &mut to, &mut |_| {}).is_err());
@@ -127,8 +144,8 @@ fn a_store_that_was_never_used_does_not_take_the_place_of_one_that_has_left() {
 }
 
 #[test]
-fn a_spoilt_content_does_not_decode() {
+fn content_with_the_invalid_prefix_does_not_decode() {
     let content = xmitq_core::message::Content::new(&Default::default(), b"x").unwrap();
-    let spoilt = [&SPOILER[..], content.encoded()].concat();
-    assert!(xmitq_core::message::Content::decode(spoilt.into()).is_err());
+    let prefixed = [&INVALID_PREFIX[..], content.encoded()].concat();
+    assert!(xmitq_core::message::Content::decode(prefixed.into()).is_err());
 }

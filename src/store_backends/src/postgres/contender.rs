@@ -1,35 +1,46 @@
-//! An agent that wants the store, and gets it when no other has the lease.
+//! Competing for the store, which an agent gets when no other agent has the lease.
 
-use super::session::{Session, within};
-use super::*;
+use super::database::Database;
+use super::lease::Lease;
+use super::session::{Session, with_timeout};
+use super::store::PostgresStore;
+use super::{DATABASE_TIMEOUT, lease, open};
+use std::time::Instant;
+use xmitq_store::{CreationBan, Finding, Result, StoreError};
 
+/// An agent's attempts to open a shared store.
 pub struct Contender {
     db: Database,
+    /// The connection of the last attempt, which is kept while another agent has the lease.
     session: Option<Session>,
-    /// The database has been away, and the active agent may have lost its lease through no fault of its own.
-    was_cut_off: bool,
-    holds_back_until: Option<Instant>,
+    /// Whether the last attempt could not reach the database. The active agent may then have lost
+    /// its lease through no fault of its own.
+    was_unreachable: bool,
+    /// After such an outage, the active agent has until this time to take its lease again.
+    wait_until: Option<Instant>,
 }
 
 impl Contender {
     pub fn new(db: Database) -> Self {
-        Self { db, session: None, was_cut_off: false, holds_back_until: None }
+        Self { db, session: None, was_unreachable: false, wait_until: None }
     }
 
-    /// One try. After an error that [`StoreError::will_pass`], try again in [`POLL`].
+    /// Makes one attempt. After an error that is transient, wait for the poll interval and try
+    /// again.
     pub fn open(&mut self, ban: Option<&CreationBan>) -> Result<PostgresStore> {
         let db = self.db.clone();
-        let opened = db.block_on(async { open(&db, self.lease().await?, ban).await });
-        self.was_cut_off = matches!(opened, Err(StoreError::Unreachable(_)));
+        let opened = db.block_on(async { open_store(&db, self.take_lease().await?, ban).await });
+        self.was_unreachable = matches!(opened, Err(StoreError::Unreachable(_)));
         opened
     }
 
-    async fn lease(&mut self) -> Result<Lease> {
-        if self.was_cut_off {
-            drop(self.db.connect().await?);
-            self.holds_back_until = Some(Instant::now() + self.db.takeover_after());
+    async fn take_lease(&mut self) -> Result<Lease> {
+        if self.was_unreachable {
+            // The wait begins only once the database can be reached again.
+            self.db.connect().await?;
+            self.wait_until = Some(Instant::now() + self.db.takeover_after());
         }
-        if self.holds_back_until.is_some_and(|time| Instant::now() < time) {
+        if self.wait_until.is_some_and(|time| Instant::now() < time) {
             return Err(StoreError::HoldingBack);
         }
         let session = match self.session.take() {
@@ -37,26 +48,34 @@ impl Contender {
             None => lease::connect(&self.db).await?,
         };
         match lease::try_take(&self.db, &session).await {
-            Ok(holder) => Ok(Lease::keep(&self.db, session, holder)),
+            Ok(pid) => Ok(Lease::keep(&self.db, session, pid)),
             Err(error) => {
-                self.session = matches!(error, StoreError::Taken(_)).then_some(session);
+                if matches!(error, StoreError::Taken(_)) {
+                    self.session = Some(session);
+                }
                 Err(error)
             }
         }
     }
 }
 
-async fn open(db: &Database, lease: Lease, ban: Option<&CreationBan>) -> Result<PostgresStore> {
+async fn open_store(
+    db: &Database,
+    lease: Lease,
+    ban: Option<&CreationBan>,
+) -> Result<PostgresStore> {
     db.set_outage(Some("this agent is taking the store, which needs any synchronous replica too"));
-    let opened = within(PATIENCE, lease.guard(Link::open(db, &lease, ban))).await;
+    let opening = lease.guard(open::as_new_owner(db, &lease, ban));
+    let opened = with_timeout(DATABASE_TIMEOUT, opening).await;
     db.set_outage(None);
-    let (link, owner, doubts) = opened?;
-    let mut store = PostgresStore::new(db.clone(), link, Some(lease), owner);
-    store.findings.extend(doubts.into_iter().map(Finding::Unsafe));
-    if let Some(seen) = db.witnessed().filter(|it| it.id == owner.id && it.commits > owner.commits)
+    let (session, owner, warnings) = opened?;
+    let mut findings: Vec<_> = warnings.into_iter().map(Finding::Unsafe).collect();
+    if let Some(promised) = db.last_durable()
+        && promised.id == owner.id
+        && promised.commits > owner.commits
     {
-        store.findings.push(Finding::ForgottenCommits(seen.commits.abs_diff(owner.commits)));
+        findings.push(Finding::ForgottenCommits(promised.commits.abs_diff(owner.commits)));
     }
-    db.witness(owner);
-    Ok(store)
+    db.record_durable(owner);
+    Ok(PostgresStore::new(db.clone(), session, Some(lease), owner, findings))
 }

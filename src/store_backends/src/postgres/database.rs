@@ -1,35 +1,39 @@
 //! Where the database is, and what this process has seen of it.
 
 use super::login::{self, Encryption};
-use super::session::db_error;
-use super::session::{Session, within};
-use super::*;
+use super::schema::Owner;
+use super::session::{Session, get, with_timeout};
+use super::{DATABASE_TIMEOUT, schema, settings};
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 use tokio::runtime::{Handle, Runtime};
 use tokio_postgres::Config;
 use tokio_postgres::config::{Host, TargetSessionAttrs};
 use xmitq_core::message::Name;
+use xmitq_store::{CreationBan, Result, StoreError};
 
-/// For the whole log-in at one host, unless the URL has `connect_timeout`.
+/// The time limit for the whole login at one host, unless the URL has `connect_timeout`.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
-/// The first with `idle_session_timeout`.
+/// This is the first version that has `idle_session_timeout`.
 const OLDEST_VERSION: i32 = 14;
 
-const POOLED: &str = "it is behind a pooler in transaction mode, where other clients would share \
+const BEHIND_POOLER: &str = "it is behind a pooler in transaction mode, where other clients would share \
                       the agent's lock and settings, so connect to the server itself";
 
+/// The servers and the schema of one agent's store. Clones share what has been learned about them.
 #[derive(Clone)]
 pub struct Database(Arc<Shared>);
 
 struct Shared {
-    /// Each has one host. The library would wait for ever at one that accepts and says nothing.
+    /// Each of these has one host. Given several, the library would wait for ever at a host that
+    /// accepts the connection and then says nothing.
     servers: Vec<Config>,
     connect_timeout: Duration,
     encryption: Encryption,
     schema: String,
     takeover_after: Duration,
-    /// Its own, so that busy channels cannot hold up the lease's heartbeat.
+    /// A separate runtime keeps busy channels from delaying the lease's heartbeat.
     runtime: OwnRuntime,
     state: Mutex<State>,
 }
@@ -59,41 +63,55 @@ impl Drop for OwnRuntime {
 
 #[derive(Default)]
 struct State {
-    /// The index of the server that is called first.
-    server: usize,
+    /// The index of the server to try first.
+    preferred_server: usize,
     /// The indexes of the servers that have proved not to be poolers.
-    direct: BTreeSet<usize>,
+    direct_servers: BTreeSet<usize>,
     outage: Option<String>,
     has_seen_store: bool,
-    witnessed: Option<Owner>,
+    /// The last state of the table `store` that the database has promised to keep.
+    last_durable: Option<Owner>,
 }
 
-/// That of the host with this index, from all that the URL says.
-fn server(all: &Config, (index, host): (usize, &Host)) -> Config {
-    let mut one = Config::new();
+/// Extracts the configuration of one host from the URL.
+fn server_config(url: &Config, index: usize, host: &Host) -> Config {
+    let mut config = Config::new();
     match host {
-        Host::Tcp(name) => one.host(name),
+        Host::Tcp(name) => config.host(name),
         #[cfg(unix)]
-        Host::Unix(path) => one.host_path(path),
+        Host::Unix(path) => config.host_path(path),
     };
-    all.get_ports().get(index).or(all.get_ports().first()).map(|port| one.port(*port));
-    all.get_hostaddrs().get(index).map(|address| one.hostaddr(*address));
-    all.get_user().map(|user| one.user(user));
-    all.get_password().map(|password| one.password(password));
-    all.get_dbname().map(|name| one.dbname(name));
-    all.get_options().map(|options| one.options(options));
-    one.ssl_negotiation(all.get_ssl_negotiation())
-        .channel_binding(all.get_channel_binding())
+    if let Some(&port) = url.get_ports().get(index).or(url.get_ports().first()) {
+        config.port(port);
+    }
+    if let Some(&address) = url.get_hostaddrs().get(index) {
+        config.hostaddr(address);
+    }
+    if let Some(user) = url.get_user() {
+        config.user(user);
+    }
+    if let Some(password) = url.get_password() {
+        config.password(password);
+    }
+    if let Some(name) = url.get_dbname() {
+        config.dbname(name);
+    }
+    if let Some(options) = url.get_options() {
+        config.options(options);
+    }
+    config
+        .ssl_negotiation(url.get_ssl_negotiation())
+        .channel_binding(url.get_channel_binding())
         .target_session_attrs(TargetSessionAttrs::ReadWrite)
         .application_name(format!("xmitq process {}", std::process::id()))
-        .keepalives_idle(PATIENCE)
-        .keepalives_interval(PATIENCE / 2)
-        .tcp_user_timeout(3 * PATIENCE);
-    one
+        .keepalives_idle(DATABASE_TIMEOUT)
+        .keepalives_interval(DATABASE_TIMEOUT / 2)
+        .tcp_user_timeout(3 * DATABASE_TIMEOUT);
+    config
 }
 
 impl Database {
-    /// Calls nobody yet.
+    /// Describes the database without connecting. The schema's name is `prefix` and then `manager`.
     pub fn new(
         url: Config,
         encryption: Encryption,
@@ -102,10 +120,10 @@ impl Database {
     ) -> std::io::Result<Self> {
         let hosts = url.get_hosts().iter().enumerate();
         Ok(Self(Arc::new(Shared {
-            servers: hosts.map(|host| server(&url, host)).collect(),
+            servers: hosts.map(|(index, host)| server_config(&url, index, host)).collect(),
             connect_timeout: url.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT),
             encryption,
-            // Neither has a quote in it.
+            // Neither part can contain a quote.
             schema: format!("\"{prefix}{manager}\""),
             takeover_after,
             runtime: OwnRuntime::new()?,
@@ -113,7 +131,7 @@ impl Database {
         })))
     }
 
-    /// Quoted, as SQL takes it.
+    /// Returns the schema's name, quoted for SQL.
     pub(super) fn schema(&self) -> &str {
         &self.0.schema
     }
@@ -130,7 +148,7 @@ impl Database {
         self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Why the agent that has the store, or is taking it, is waiting for the database.
+    /// Returns why the agent is waiting for the database, if it has the store or is taking it.
     pub fn outage(&self) -> Option<String> {
         self.state().outage.clone()
     }
@@ -139,8 +157,9 @@ impl Database {
         self.state().outage = why.map(String::from);
     }
 
-    /// From then on, a new store would hide the loss of that one.
-    pub(super) fn see_store(&self) {
+    /// Records that the database has a store. From then on no new store is created, because that
+    /// would hide the loss of this one.
+    pub(super) fn set_store_seen(&self) {
         self.state().has_seen_store = true;
     }
 
@@ -148,85 +167,93 @@ impl Database {
         self.state().has_seen_store
     }
 
-    /// Notes what the database has promised to keep.
-    pub(super) fn witness(&self, owner: Owner) {
-        self.state().witnessed = Some(owner);
+    /// Records a state that the database has promised to keep.
+    pub(super) fn record_durable(&self, owner: Owner) {
+        self.state().last_durable = Some(owner);
     }
 
-    pub(super) fn witnessed(&self) -> Option<Owner> {
-        self.state().witnessed
+    pub(super) fn last_durable(&self) -> Option<Owner> {
+        self.state().last_durable
     }
 
-    /// What could lose acknowledged commits, by the server's settings, or keep the store from opening.
+    /// Returns warnings about server settings that could lose acknowledged commits, and about a
+    /// missing store that may not be created.
     pub fn doubts(&self, ban: Option<&CreationBan>) -> Result<Vec<String>> {
         self.block_on(async {
             let session = self.connect().await?;
-            let mut doubts = within(PATIENCE, settings::doubts(&session)).await?;
-            if let Some(ban) = ban
-                && !within(PATIENCE, schema::find(self, &session)).await?.has_store
-            {
-                doubts.push(schema::absent(self, ban).to_string());
+            let mut warnings = with_timeout(DATABASE_TIMEOUT, settings::warnings(&session)).await?;
+            if let Some(ban) = ban {
+                let found =
+                    with_timeout(DATABASE_TIMEOUT, schema::find(self.schema(), &session)).await?;
+                if !found.has_store {
+                    warnings.push(schema::no_store_error(self.schema(), ban).to_string());
+                }
             }
-            Ok(doubts)
+            Ok(warnings)
         })
     }
 
     /// Deletes the store, with all that is in it.
     pub fn destroy(&self) -> Result<()> {
         let sql = format!("DROP SCHEMA IF EXISTS {} CASCADE", self.schema());
-        self.block_on(async {
-            Ok(self.connect().await?.batch_execute(&sql).await.map_err(db_error)?)
-        })
+        self.block_on(async { self.connect().await?.batch_execute(&sql).await })
     }
 
-    /// To the first server that takes writes, beginning with the last that did.
+    /// Connects to the first server that accepts writes, beginning with the last one that did.
     pub(super) async fn connect(&self) -> Result<Session> {
-        let (servers, first, mut failures) = (&self.0.servers, self.state().server, Vec::new());
+        let servers = &self.0.servers;
+        let first = self.state().preferred_server;
+        let mut failures = Vec::new();
         for index in (first..servers.len()).chain(0..first) {
-            match within(self.0.connect_timeout, self.log_in(index)).await {
-                Ok(verdict) => {
-                    self.state().server = index;
-                    return verdict.map_err(StoreError::TurnedAway);
+            match with_timeout(self.0.connect_timeout, self.log_in(index)).await {
+                Ok(outcome) => {
+                    self.state().preferred_server = index;
+                    return outcome.map_err(StoreError::TurnedAway);
                 }
                 Err(error) => failures.push((index + 1, error)),
             }
         }
-        Err(sum_up(failures))
+        Err(combine_failures(failures))
     }
 
-    /// The inner error says why a server that takes writes will not do. No other will, then.
+    /// Logs in at one server. The inner error says why a server that accepts writes is unsuitable.
+    /// No other server is tried after that.
     async fn log_in(&self, index: usize) -> Result<std::result::Result<Session, String>> {
         let log_in = || login::log_in(&self.0.servers[index], &self.0.encryption);
         let session = log_in().await?;
-        // A role that has no connection to spare is examined at a later log-in.
-        let is_direct = self.state().direct.contains(&index);
+        // The check for a pooler needs a second connection. If the role has none to spare, the
+        // check is left to a later login.
+        let is_direct = self.state().direct_servers.contains(&index);
         if !is_direct && let Ok(second) = log_in().await {
             if login::are_pooled([&session, &second]).await? {
-                return Ok(Err(POOLED.into()));
+                return Ok(Err(BEHIND_POOLER.into()));
             }
-            self.state().direct.insert(index);
+            self.state().direct_servers.insert(index);
         }
         let sql = "SELECT current_setting('server_version_num')::int / 10000,
             has_schema_privilege(to_regnamespace($1), 'USAGE') IS NOT FALSE,
             set_config('search_path', $1, false)";
-        let row = session.query_one(sql, &[&self.0.schema]).await.map_err(db_error)?;
-        Ok(match (row.try_get(0).map_err(db_error)?, row.try_get(1).map_err(db_error)?) {
+        let row = session.query_one(sql, &[&self.0.schema]).await?;
+        let version: i32 = get(&row, 0)?;
+        let may_use_schema: bool = get(&row, 1)?;
+        Ok(match (version, may_use_schema) {
             (OLDEST_VERSION.., true) => Ok(session),
             (OLDEST_VERSION.., false) => Err(format!(
                 "the schema {} is another role's, and every agent of a name needs the same",
                 self.0.schema
             )),
-            (version, _) => Err(format!(
+            _ => Err(format!(
                 "it is PostgreSQL {version}, and xmitq needs {OLDEST_VERSION} or later"
             )),
         })
     }
 }
 
-/// Each failure has its host's place in the URL. While one host may yet come, it is worth waiting.
-fn sum_up(mut failures: Vec<(usize, StoreError)>) -> StoreError {
-    let may_come = failures.iter().any(|(_, error)| matches!(error, StoreError::Unreachable(_)));
-    if (failures.len() == 1 || !may_come)
+/// Combines the failures at several hosts, each with its host's position in the URL. The result is
+/// worth waiting out if any one host may recover.
+fn combine_failures(mut failures: Vec<(usize, StoreError)>) -> StoreError {
+    let may_recover = failures.iter().any(|(_, error)| matches!(error, StoreError::Unreachable(_)));
+    if (failures.len() == 1 || !may_recover)
         && let Some((_, error)) = failures.pop()
     {
         return error;

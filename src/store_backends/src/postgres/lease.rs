@@ -1,34 +1,37 @@
-//! Who is active: the agent whose connection holds an advisory lock.
+//! The lease, which decides the active agent: the one whose connection holds an advisory lock.
 //!
-//! The server ends that connection when the agent dies, or says nothing for `takeover_after`. So
-//! only the server's clock counts, and an idle agent writes nothing. The lease only settles who
-//! opens the store. It is the owner epoch that keeps a former owner from writing.
+//! The server ends that connection when the agent dies, or is silent for `takeover_after`. So only
+//! the server's clock counts, and an idle agent writes nothing. The lease only decides who opens the
+//! store. The owner epoch is what keeps a former owner from writing.
 
-use super::session::db_error;
-use super::session::{Session, within};
-use super::*;
+use super::POLL;
+use super::database::Database;
+use super::session::{Session, get, with_timeout};
 use ring::digest::{SHA256, digest};
 use tokio::sync::watch;
 use tokio::task::AbortHandle;
+use xmitq_store::{Result, StoreError};
 
-/// So many heartbeats fit in `takeover_after`.
-const BEATS: u32 = 6;
+/// This many heartbeats are sent in each `takeover_after`.
+const HEARTBEATS_PER_TIMEOUT: u32 = 6;
 
-/// The process in the server that has the lease.
+/// The server process whose connection holds the lease.
 #[derive(Clone, Copy)]
-pub struct Holder(i32);
+pub struct BackendPid(i32);
 
+/// A lease that this agent holds, and renews until this is dropped.
 pub struct Lease {
-    holder: Holder,
-    /// Why, once it is.
+    pid: BackendPid,
+    /// Once the lease is lost, this says why.
     lost: watch::Receiver<Option<String>>,
     heartbeat: AbortHandle,
 }
 
 #[derive(Clone, Copy)]
 enum Lock {
+    /// The active agent holds this lock.
     Lease,
-    /// Of the connection that commits.
+    /// The connection that commits holds this lock.
     Writer,
 }
 
@@ -39,7 +42,7 @@ impl Lock {
     }
 }
 
-/// The process that holds the lock with this key.
+/// Expands to a subquery for the process that holds the lock with this key.
 macro_rules! holder_of {
     ($key:literal) => {
         concat!(
@@ -52,18 +55,18 @@ macro_rules! holder_of {
     };
 }
 
-/// A connection that the server ends if it falls silent.
+/// Opens a connection that the server ends if it falls silent.
 pub async fn connect(db: &Database) -> Result<Session> {
     let session = db.connect().await?;
     let millis = db.takeover_after().as_millis();
     let sql = format!("SET idle_session_timeout = {millis}");
-    within(db.takeover_after(), async { Ok(session.batch_execute(&sql).await.map_err(db_error)?) })
-        .await?;
+    with_timeout(db.takeover_after(), session.batch_execute(&sql)).await?;
     Ok(session)
 }
 
-/// One simple query, since the server's timer does not run between the parts of any other.
-pub async fn try_take(db: &Database, session: &Session) -> Result<Holder> {
+/// Takes the lease, or fails with [`StoreError::Taken`]. This is one simple query, because the
+/// server's idle timer does not run between the parts of an extended query.
+pub async fn try_take(db: &Database, session: &Session) -> Result<BackendPid> {
     let sql = format!(
         concat!(
             "SELECT CASE WHEN pg_try_advisory_lock('{key}'::bigint) THEN pg_backend_pid() END, to_regclass('store'),
@@ -74,21 +77,18 @@ pub async fn try_take(db: &Database, session: &Session) -> Result<Holder> {
         ),
         key = Lock::Lease.key(db)
     );
-    let answer = within(db.takeover_after(), async {
-        Ok(session.simple_query(&sql).await.map_err(db_error)?)
-    });
-    let answer = answer.await?;
-    let column = |index: usize| {
-        answer.iter().find_map(|message| match message {
-            tokio_postgres::SimpleQueryMessage::Row(row) => row.try_get(index).ok()?,
-            _ => None,
-        })
-    };
-    column(1).inspect(|_| db.see_store());
-    let taken = || StoreError::Taken(column(2).unwrap_or("one that has just gone").into());
-    column(0).and_then(|pid| pid.parse().ok()).map(Holder).ok_or_else(taken)
+    let row = with_timeout(db.takeover_after(), session.simple_query_row(&sql)).await?;
+    let column = |index: usize| row.as_ref()?.try_get(index).ok()?;
+    let own_pid = column(0).and_then(|pid| pid.parse().ok());
+    let has_store = column(1).is_some();
+    let holder = column(2).unwrap_or("one that has just gone");
+    if has_store {
+        db.set_store_seen();
+    }
+    own_pid.map(BackendPid).ok_or_else(|| StoreError::Taken(holder.into()))
 }
 
+/// Ends the connection that holds the lease, as the server does when an agent is frozen.
 #[cfg(test)]
 pub async fn end(db: &Database) {
     let sql = concat!("SELECT pg_terminate_backend(", holder_of!("$1"), ", 1000)");
@@ -96,42 +96,42 @@ pub async fn end(db: &Database) {
 }
 
 impl Lease {
-    pub fn keep(db: &Database, session: Session, holder: Holder) -> Self {
-        let ((lose, lost), time) = (watch::channel(None), db.takeover_after());
+    /// Starts the heartbeat that keeps a lease which [`try_take`] has just taken.
+    pub fn keep(db: &Database, session: Session, pid: BackendPid) -> Self {
+        let (set_lost, lost) = watch::channel(None);
+        let time = db.takeover_after();
         let heartbeat = tokio::spawn(async move {
-            let beat = || {
-                within(time, async { Ok(session.batch_execute("SELECT").await.map_err(db_error)?) })
-            };
             let why = loop {
-                match beat().await {
-                    Ok(()) => tokio::time::sleep(time / BEATS).await,
+                match with_timeout(time, session.batch_execute("SELECT")).await {
+                    Ok(()) => tokio::time::sleep(time / HEARTBEATS_PER_TIMEOUT).await,
                     Err(StoreError::Unreachable(why)) => break why,
                     Err(error) => break error.to_string(),
                 }
             };
-            lose.send_replace(Some(why));
+            set_lost.send_replace(Some(why));
         });
-        Self { holder, lost, heartbeat: heartbeat.abort_handle() }
+        Self { pid, lost, heartbeat: heartbeat.abort_handle() }
     }
 
     pub fn is_lost(&self) -> bool {
         self.lost.borrow().is_some()
     }
 
-    /// Gives up on `work` as soon as the lease is lost.
+    /// Runs `work`, and gives up on it as soon as the lease is lost.
     pub async fn guard<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let mut lost = self.lost.clone();
         tokio::select! {
             biased;
             why = lost.wait_for(Option::is_some) => {
-                Err(StoreError::Unreachable(why.ok().and_then(|why| why.clone()).unwrap_or_default()))
+                let why = why.ok().and_then(|why| why.clone());
+                Err(StoreError::Unreachable(why.unwrap_or_default()))
             }
             outcome = work => outcome,
         }
     }
 
-    /// Ends the connection that committed before `session`, and waits until it has gone. It may
-    /// be that of a frozen agent, in the middle of a transaction.
+    /// Makes `session` the connection that commits. This ends the previous such connection and
+    /// waits until it has gone, because it may be a frozen agent's in the middle of a transaction.
     pub async fn become_writer(&self, db: &Database, session: &Session) -> Result<()> {
         let sql = concat!(
             "SELECT CASE WHEN $1 IS DISTINCT FROM ",
@@ -140,15 +140,11 @@ impl Lease {
             holder_of!("$3"),
             ") THEN false ELSE false END"
         );
-        let (lease, writer) = (Lock::Lease.key(db), Lock::Writer.key(db));
+        let lease = Lock::Lease.key(db);
+        let writer = Lock::Writer.key(db);
         loop {
-            match session
-                .query_one(sql, &[&self.holder.0, &lease, &writer])
-                .await
-                .map_err(db_error)?
-                .try_get(0)
-                .map_err(db_error)?
-            {
+            let row = session.query_one(sql, &[&self.pid.0, &lease, &writer]).await?;
+            match get(&row, 0)? {
                 Some(true) => return Ok(()),
                 Some(false) => tokio::time::sleep(POLL / 10).await,
                 None => return Err(StoreError::Unreachable("this agent's lease has ended".into())),

@@ -1,60 +1,62 @@
-//! Logging in at one server: with TLS or without, and not through a pooler.
+//! Logging in at one server, with or without TLS, and detecting a pooler.
 
-use super::session::Session;
-use super::session::db_error;
+use super::session::{Session, db_error};
 use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres::error::SqlState;
-use tokio_postgres::{Config, NoTls, SimpleQueryMessage};
+use tokio_postgres::{Config, NoTls};
 use tokio_postgres_rustls::MakeRustlsConnect;
 use xmitq_store::Result;
 
+/// Whether connections to the database use TLS.
 pub enum Encryption {
     Never,
-    /// As libpq's `sslmode=prefer`: TLS where it works, with whatever certificate is shown.
+    /// This is libpq's `sslmode=prefer`, which uses TLS where it works and accepts any certificate.
     Preferred(rustls::ClientConfig),
     Required(rustls::ClientConfig),
 }
 
 pub async fn log_in(server: &Config, encryption: &Encryption) -> Result<Session> {
-    let in_mode = |mode| server.clone().ssl_mode(mode).clone();
+    connect(server, encryption).await.map_err(db_error)
+}
+
+async fn connect(
+    server: &Config,
+    encryption: &Encryption,
+) -> std::result::Result<Session, tokio_postgres::Error> {
+    let with_mode = |mode| server.clone().ssl_mode(mode).clone();
     let is_over_tcp = matches!(server.get_hosts(), [Host::Tcp(_)]);
     match encryption {
         Encryption::Required(tls) => {
             let tls = MakeRustlsConnect::new(tls.clone());
-            return Ok(Session::new(
-                in_mode(SslMode::Require).connect(tls).await.map_err(db_error)?,
-            ));
+            return with_mode(SslMode::Require).connect(tls).await.map(Session::new);
         }
         Encryption::Preferred(tls) if is_over_tcp => {
-            match in_mode(SslMode::Prefer).connect(MakeRustlsConnect::new(tls.clone())).await {
+            let tls = MakeRustlsConnect::new(tls.clone());
+            match with_mode(SslMode::Prefer).connect(tls).await {
                 Err(error) if is_tls_unusable(&error) => {}
-                connected => return Ok(Session::new(connected.map_err(db_error)?)),
+                outcome => return outcome.map(Session::new),
             }
         }
         Encryption::Preferred(_) | Encryption::Never => {}
     }
-    Ok(Session::new(in_mode(SslMode::Disable).connect(NoTls).await.map_err(db_error)?))
+    with_mode(SslMode::Disable).connect(NoTls).await.map(Session::new)
 }
 
-/// The server has no TLS 1.3, or its `pg_hba.conf` admits this role only without TLS. The library
-/// tells the first only in words.
+/// Whether the server has no TLS 1.3, or its `pg_hba.conf` admits this role only without TLS. The
+/// library reveals the first only in the error's text.
 fn is_tls_unusable(error: &tokio_postgres::Error) -> bool {
     error.to_string().contains("TLS handshake")
         || error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
 }
 
-/// Whether two connections fail to keep a server process each, as behind a pooler that hands one
-/// out for each transaction. It sets nothing, since other clients of a pool would inherit that.
+/// Whether two connections fail to keep one server process each, as happens behind a pooler in
+/// transaction mode. This changes no setting, because other clients of the pool would inherit it.
 pub async fn are_pooled(sessions: [&Session; 2]) -> Result<bool> {
     let mut processes = [None, None];
     // This order catches both a pool that reuses its latest process and one that takes turns.
     for index in [0, 0, 1, 0, 1, 1, 0, 1] {
-        let answer =
-            sessions[index].simple_query("SELECT pg_backend_pid()").await.map_err(db_error)?;
-        let process = answer.iter().find_map(|message| match message {
-            SimpleQueryMessage::Row(row) => row.try_get(0).ok()?.map(str::to_owned),
-            _ => None,
-        });
+        let row = sessions[index].simple_query_row("SELECT pg_backend_pid()").await?;
+        let process = row.and_then(|row| row.try_get(0).ok()?.map(str::to_owned));
         if *processes[index].get_or_insert(process.clone()) != process {
             return Ok(true);
         }

@@ -1,12 +1,17 @@
 //! Reading entries and records, each in one round trip, and checking them against their CRCs.
 
+use super::prepared::PreparedSession;
 use super::schema::{lane_key, record_key, tag_key};
-use super::session::db_error;
-use super::*;
+use super::session::get;
+use crate::durable::Metadata;
+use crate::values::{checksum, to_i64};
+use bytes::Bytes;
 use tokio_postgres::Row;
+use xmitq_core::message::{Lane, QueueId};
+use xmitq_store::{Damage, Entry, Expiry, LaneKey, Limit, Page, Result, Space, Span, StoreError};
 
-/// The entries in a span whose `$by` is $1, within the limits $4 and $5. Sizes are summed first, so
-/// that no content beyond the page is touched.
+/// Expands to a query for the entries in a span whose column `$by` is $1, up to $4 messages and $5
+/// bytes. Sizes are summed first, so that no content beyond the page is read.
 macro_rules! page {
     ($by:literal) => {
         concat!(
@@ -50,36 +55,56 @@ pub const STATEMENTS: &[&str] =
 type Record = (Vec<u8>, Bytes);
 
 fn unsigned(row: &Row, column: usize) -> Result<u64> {
-    Ok(row.try_get::<_, i64>(column).map_err(db_error)?.max(0).cast_unsigned())
+    Ok(get::<i64>(row, column)?.max(0).cast_unsigned())
 }
 
 fn crc(row: &Row, column: usize) -> Result<u32> {
-    Ok(row.try_get::<_, i32>(column).map_err(db_error)?.cast_unsigned())
+    Ok(get::<i32>(row, column)?.cast_unsigned())
 }
 
 fn bytes(row: &Row, column: usize) -> Result<Bytes> {
-    Ok(Bytes::copy_from_slice(row.try_get(column).map_err(db_error)?))
+    Ok(Bytes::copy_from_slice(get(row, column)?))
 }
 
 fn damaged(what: &str) -> StoreError {
     StoreError::Damaged(what.into())
 }
 
-pub async fn entries(link: &Link, lane: LaneKey, span: Span, limit: Limit) -> Result<Page> {
-    page(link, ENTRIES, lane_key(lane), span, limit).await
+pub async fn entries(
+    session: &PreparedSession,
+    lane: LaneKey,
+    span: Span,
+    limit: Limit,
+) -> Result<Page> {
+    page(session, ENTRIES, lane_key(lane), span, limit).await
 }
 
-pub async fn tagged(link: &Link, of: (LaneKey, u32), span: Span, limit: Limit) -> Result<Page> {
-    page(link, TAGGED, tag_key(of.0, of.1), span, limit).await
+pub async fn tagged(
+    session: &PreparedSession,
+    lane: LaneKey,
+    tag: u32,
+    span: Span,
+    limit: Limit,
+) -> Result<Page> {
+    page(session, TAGGED, tag_key(lane, tag), span, limit).await
 }
 
-async fn page(link: &Link, sql: &str, key: Vec<u8>, span: Span, limit: Limit) -> Result<Page> {
-    let (messages, most) = (int(limit.messages).min(i64::MAX - 1), int(limit.bytes));
-    let rows =
-        link.query(sql, &[&key, &int(span.after), &int(span.through), &messages, &most]).await?;
-    let more = rows.first().map_or(Ok(false), |row| row.try_get(5)).map_err(db_error)?;
+async fn page(
+    session: &PreparedSession,
+    sql: &str,
+    key: Vec<u8>,
+    span: Span,
+    limit: Limit,
+) -> Result<Page> {
+    let messages = to_i64(limit.messages).min(i64::MAX - 1);
+    let max_bytes = to_i64(limit.bytes);
+    let rows = session
+        .query(sql, &[&key, &to_i64(span.after), &to_i64(span.through), &messages, &max_bytes])
+        .await?;
+    let more = rows.first().map_or(Ok(false), |row| get(row, 5))?;
     let entry = |row: Row| {
-        let (envelope, content) = (bytes(&row, 1)?, bytes(&row, 4)?);
+        let envelope = bytes(&row, 1)?;
+        let content = bytes(&row, 4)?;
         let found = [crc32fast::hash(&envelope), crc32fast::hash(&content)];
         let damage = (found != [crc(&row, 2)?, crc(&row, 3)?]).then_some(Damage::Checksum);
         Ok(Entry { n: unsigned(&row, 0)?, envelope, content, damage })
@@ -87,74 +112,101 @@ async fn page(link: &Link, sql: &str, key: Vec<u8>, span: Span, limit: Limit) ->
     Ok(Page { entries: rows.into_iter().map(entry).collect::<Result<_>>()?, more })
 }
 
-async fn list(link: &Link, sql: &str, lane: LaneKey, span: Span, limit: usize) -> Result<Vec<Row>> {
-    link.query(sql, &[&lane_key(lane), &int(span.after), &int(span.through), &int(limit)]).await
-}
-
-/// Each with its `n`.
-pub async fn labels(
-    link: &Link,
+async fn list(
+    session: &PreparedSession,
+    sql: &str,
     lane: LaneKey,
     span: Span,
     limit: usize,
-) -> Result<Vec<(u64, Labels)>> {
-    let labels = |row: &Row| {
-        let expiry = row.try_get::<_, Option<i64>>(2).map_err(db_error)?.map(i64::cast_unsigned);
-        let tag =
-            row.try_get::<_, Option<&[u8]>>(3).map_err(db_error)?.and_then(<[u8]>::last_chunk);
+) -> Result<Vec<Row>> {
+    session
+        .query(sql, &[&lane_key(lane), &to_i64(span.after), &to_i64(span.through), &to_i64(limit)])
+        .await
+}
+
+/// Returns the metadata of the first entries in the span, each with its `n`.
+pub async fn metadata(
+    session: &PreparedSession,
+    lane: LaneKey,
+    span: Span,
+    limit: usize,
+) -> Result<Vec<(u64, Metadata)>> {
+    let metadata = |row: &Row| {
+        let expiry = get::<Option<i64>>(row, 2)?.map(i64::cast_unsigned);
+        let tag = get::<Option<&[u8]>>(row, 3)?.and_then(<[u8]>::last_chunk);
         let tag = tag.copied().map(u32::from_be_bytes);
-        Ok((unsigned(row, 0)?, Labels { arrived: unsigned(row, 1)?, expiry, tag }))
+        Ok((unsigned(row, 0)?, Metadata { arrived: unsigned(row, 1)?, expiry, tag }))
     };
-    list(link, LABELS, lane, span, limit).await?.iter().map(labels).collect()
+    list(session, LABELS, lane, span, limit).await?.iter().map(metadata).collect()
 }
 
-pub async fn expiries(link: &Link, lane: LaneKey, span: Span, limit: usize) -> Result<Vec<Expiry>> {
+pub async fn expiries(
+    session: &PreparedSession,
+    lane: LaneKey,
+    span: Span,
+    limit: usize,
+) -> Result<Vec<Expiry>> {
     let expiry = |row: &Row| Ok(Expiry { n: unsigned(row, 0)?, time: unsigned(row, 1)? });
-    list(link, EXPIRIES, lane, span, limit).await?.iter().map(expiry).collect()
+    list(session, EXPIRIES, lane, span, limit).await?.iter().map(expiry).collect()
 }
 
-pub async fn count(link: &Link, lane: LaneKey, span: Span) -> Result<u64> {
-    let rows = link.query(COUNT, &[&lane_key(lane), &int(span.after), &int(span.through)]).await?;
+pub async fn count(session: &PreparedSession, lane: LaneKey, span: Span) -> Result<u64> {
+    let rows = session
+        .query(COUNT, &[&lane_key(lane), &to_i64(span.after), &to_i64(span.through)])
+        .await?;
     rows.first().map_or(Ok(0), |row| unsigned(row, 0))
 }
 
-/// Those of one queue, or of all.
-pub async fn lanes(link: &Link, queue: Option<QueueId>) -> Result<Vec<(LaneKey, u64)>> {
+/// Returns the lanes of one queue or of all queues, with their depths.
+pub async fn lanes(
+    session: &PreparedSession,
+    queue: Option<QueueId>,
+) -> Result<Vec<(LaneKey, u64)>> {
     let from = queue.map_or(Vec::new(), |queue| queue.0.into());
     let to = [&from[..], &[u8::MAX; 17]].concat();
     let lane = |row: &Row| {
-        let key = match row.try_get::<_, &[u8]>(0).map_err(db_error)?.split_first_chunk() {
-            Some((&queue, &[lane])) => Lane::try_from(u64::from(lane)).ok().zip(Some(queue)),
-            _ => None,
+        let invalid = || damaged("a lane's key is invalid");
+        let Some((&queue, &[lane])) = get::<&[u8]>(row, 0)?.split_first_chunk() else {
+            return Err(invalid());
         };
-        let (lane, queue) = key.ok_or_else(|| damaged("a lane's key is invalid"))?;
+        let lane = Lane::try_from(u64::from(lane)).map_err(|()| invalid())?;
         Ok((LaneKey { queue: QueueId(queue), lane }, unsigned(row, 1)?))
     };
-    link.query(LANES, &[&from, &to]).await?.iter().map(lane).collect()
+    session.query(LANES, &[&from, &to]).await?.iter().map(lane).collect()
 }
 
-/// With the key that it has in the table.
+/// Reads and checks a record. Its key is the one in the table, which begins with the space.
 fn record(row: &Row) -> Result<Record> {
-    let (key, value): (Vec<u8>, _) = (row.try_get(0).map_err(db_error)?, bytes(row, 1)?);
-    let is_intact = checksum(&key, &value) == crc(row, 2)? && key.len() >= size_of::<Space>();
-    is_intact.then_some((key, value)).ok_or_else(|| damaged("a record's checksum does not match"))
+    let key: Vec<u8> = get(row, 0)?;
+    let value = bytes(row, 1)?;
+    if checksum(&key, &value) != crc(row, 2)? || key.len() < size_of::<Space>() {
+        return Err(damaged("a record's checksum does not match"));
+    }
+    Ok((key, value))
 }
 
-pub async fn records(link: &Link, space: Space, from: &[u8], limit: usize) -> Result<Vec<Record>> {
-    let (from, to) = (record_key(space, from), record_key(Space(space.0 + 1), &[]));
-    let within = |(mut key, value): Record| (key.split_off(size_of::<Space>()), value);
-    let rows = link.query(RECORDS, &[&from, &to, &int(limit)]).await?;
-    rows.iter().map(|row| record(row).map(within)).collect()
+pub async fn records(
+    session: &PreparedSession,
+    space: Space,
+    from: &[u8],
+    limit: usize,
+) -> Result<Vec<Record>> {
+    let from = record_key(space, from);
+    let to = record_key(Space(space.0 + 1), &[]);
+    let without_space = |(mut key, value): Record| (key.split_off(size_of::<Space>()), value);
+    let rows = session.query(RECORDS, &[&from, &to, &to_i64(limit)]).await?;
+    rows.iter().map(|row| record(row).map(without_space)).collect()
 }
 
-pub async fn records_at(link: &Link, keys: &[Vec<u8>]) -> Result<Vec<Record>> {
-    link.query(RECORDS_AT, &[&keys]).await?.iter().map(record).collect()
+/// Returns those records that exist under these keys of the table.
+pub async fn records_at(session: &PreparedSession, keys: &[Vec<u8>]) -> Result<Vec<Record>> {
+    session.query(RECORDS_AT, &[&keys]).await?.iter().map(record).collect()
 }
 
-pub async fn spaces(link: &Link) -> Result<Vec<Space>> {
+pub async fn spaces(session: &PreparedSession) -> Result<Vec<Space>> {
     let space = |row: &Row| {
-        let number = row.try_get::<_, &[u8]>(0).map_err(db_error)?.try_into();
+        let number = get::<&[u8]>(row, 0)?.try_into();
         Ok(Space(u32::from_be_bytes(number.map_err(|_| damaged("a record's key is invalid"))?)))
     };
-    link.query(SPACES, &[]).await?.iter().map(space).collect()
+    session.query(SPACES, &[]).await?.iter().map(space).collect()
 }

@@ -1,13 +1,13 @@
 //! The tables, their keys, and the row that says who owns them.
 
-use super::session::Session;
-use super::session::db_error;
-use super::*;
+use super::session::{Session, get};
+use xmitq_core::message::StoreId;
+use xmitq_store::{CreationBan, LaneKey, Result, Space, StoreError};
 
-pub const FORMAT: i32 = 1;
+const FORMAT: i32 = 1;
 
-/// Contents are neither compressed nor moved out of their rows while they fit a page. Vacuum goes
-/// by the number of removals, since a queue's size says nothing of its traffic.
+/// Contents are not compressed, and stay in their rows while they fit in a page. Vacuum is
+/// triggered by the number of removals, because a queue's size says nothing about its traffic.
 const TABLES: &str = "
     CREATE TABLE store (
         id bytea NOT NULL, format int NOT NULL, epoch bigint NOT NULL, commits bigint NOT NULL);
@@ -27,9 +27,9 @@ const TABLES: &str = "
     ALTER TABLE entry ALTER content SET STORAGE EXTERNAL;
     ALTER TABLE shared ALTER content SET STORAGE EXTERNAL;";
 
-/// The table `store` has no primary key. Without this, a publication that covers it forbids every
-/// update. The change is left to a later opening if a backup is reading the table, or if the role
-/// does not own it.
+/// The table `store` has no primary key, so without this a logical replication publication that
+/// covers it would forbid every update. The change is left to a later opening if a backup is
+/// reading the table, or if the role does not own the table.
 const REPLICA_IDENTITY: &str = "DO $$ BEGIN
     IF (SELECT relreplident <> 'f' FROM pg_class WHERE oid = 'store'::regclass) THEN
         SET LOCAL lock_timeout = '500ms';
@@ -42,7 +42,7 @@ pub fn lane_key(LaneKey { queue, lane }: LaneKey) -> Vec<u8> {
     [&queue.0[..], &[lane.index() as u8]].concat()
 }
 
-/// It holds the lane, so that a search by tag has just one index to choose.
+/// The key contains the lane, so that a search by tag has only one index to choose.
 pub fn tag_key(lane: LaneKey, tag: u32) -> Vec<u8> {
     [lane_key(lane), tag.to_be_bytes().into()].concat()
 }
@@ -51,67 +51,72 @@ pub fn record_key(space: Space, key: &[u8]) -> Vec<u8> {
     [&space.0.to_be_bytes(), key].concat()
 }
 
+/// The one row of the table `store`.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Owner {
+    pub id: StoreId,
+    /// Each agent that opens the store raises this, and a commit with an older epoch fails.
+    pub epoch: i64,
+    pub commits: i64,
+}
+
+impl Owner {
+    pub fn after_commit(self) -> Self {
+        Self { commits: self.commits + 1, ..self }
+    }
+
+    /// Returns the error that explains why the database has `found` in place of this.
+    pub fn mismatch(self, found: Self) -> StoreError {
+        if found.epoch > self.epoch { StoreError::Superseded } else { StoreError::Behind }
+    }
+}
+
+/// What exists of a store.
 pub struct Found {
-    has_schema: bool,
+    pub has_schema: bool,
     pub has_store: bool,
 }
 
-pub async fn find(db: &Database, session: &Session) -> Result<Found> {
+pub async fn find(schema: &str, session: &Session) -> Result<Found> {
     let sql = "SELECT to_regnamespace($1) IS NOT NULL, to_regclass('store') IS NOT NULL";
-    let row = session.query_one(sql, &[&db.schema()]).await.map_err(db_error)?;
-    Ok(Found {
-        has_schema: row.try_get(0).map_err(db_error)?,
-        has_store: row.try_get(1).map_err(db_error)?,
-    })
+    let row = session.query_one(sql, &[&schema]).await?;
+    Ok(Found { has_schema: get(&row, 0)?, has_store: get(&row, 1)? })
 }
 
-pub fn absent(db: &Database, ban: &CreationBan) -> StoreError {
+pub fn no_store_error(schema: &str, ban: &CreationBan) -> StoreError {
     let remedy = format!("check `postgres` in [store], and the agent's `name`. {ban}");
-    StoreError::NotInDatabase(db.schema().into(), remedy)
+    StoreError::NotInDatabase(schema.into(), remedy)
 }
 
-/// Makes the tables if there are none, and refuses those of another format.
-pub async fn prepare(db: &Database, session: &Session, ban: Option<&CreationBan>) -> Result<()> {
-    match (find(db, session).await?, ban) {
-        (Found { has_store: true, .. }, _) => {}
-        _ if db.has_seen_store() => {
-            let remedy = "it had one before, so restore that, or restart this agent".into();
-            return Err(StoreError::NotInDatabase(db.schema().into(), remedy));
-        }
-        (_, Some(ban)) => return Err(absent(db, ban)),
-        (found, None) => create(session, db.schema(), found.has_schema).await?,
+/// Refuses a store of another format.
+pub async fn check_format(session: &Session) -> Result<()> {
+    let row = session.query_one("SELECT format FROM store", &[]).await?;
+    let found: i32 = get(&row, 0)?;
+    if found != FORMAT {
+        return Err(StoreError::Format { found: found.cast_unsigned(), known: FORMAT as u32 });
     }
-    db.see_store();
-    match session
-        .query_one("SELECT format FROM store", &[])
-        .await
-        .map_err(db_error)?
-        .try_get(0)
-        .map_err(db_error)?
-    {
-        FORMAT => Ok(session.batch_execute(REPLICA_IDENTITY).await.map_err(db_error)?),
-        found => Err(StoreError::Format { found: i32::cast_unsigned(found), known: FORMAT as u32 }),
-    }
+    Ok(())
 }
 
-/// A role that is given its schema need not be allowed to make one.
-async fn create(session: &Session, schema: &str, has_schema: bool) -> Result<()> {
+pub async fn set_replica_identity(session: &Session) -> Result<()> {
+    session.batch_execute(REPLICA_IDENTITY).await
+}
+
+/// Creates an empty store. The schema is created only if it is missing, because a role that is given
+/// its schema need not be allowed to create one.
+pub async fn create(session: &Session, schema: &str, has_schema: bool) -> Result<()> {
     let first = if has_schema { String::new() } else { format!("CREATE SCHEMA {schema};") };
     let id = uuid::Uuid::new_v4().simple();
     let row = format!("INSERT INTO store VALUES (decode('{id}', 'hex'), {FORMAT}, 0, 0)");
-    session.batch_execute(&format!("{first} {TABLES} {row}")).await.map_err(db_error)
+    session.batch_execute(&format!("{first} {TABLES} {row}")).await
 }
 
 async fn owner_from(session: &Session, sql: &str) -> Result<Owner> {
     let damaged = || StoreError::Damaged("the table `store` has no valid row".into());
-    let row = session.query_typed(sql, &[]).await.map_err(db_error)?.pop().ok_or_else(damaged)?;
+    let row = session.query_unprepared(sql).await?.pop().ok_or_else(damaged)?;
     session.check_replicated()?;
-    let id = row.try_get::<_, &[u8]>(0).map_err(db_error)?.try_into().map_err(|_| damaged())?;
-    Ok(Owner {
-        id: StoreId(id),
-        epoch: row.try_get(1).map_err(db_error)?,
-        commits: row.try_get(2).map_err(db_error)?,
-    })
+    let id = get::<&[u8]>(&row, 0)?.try_into().map_err(|_| damaged())?;
+    Ok(Owner { id: StoreId(id), epoch: get(&row, 1)?, commits: get(&row, 2)? })
 }
 
 pub async fn owner(session: &Session) -> Result<Owner> {
@@ -122,12 +127,9 @@ pub async fn raise_epoch(session: &Session) -> Result<Owner> {
     owner_from(session, "UPDATE store SET epoch = epoch + 1 RETURNING id, epoch, commits").await
 }
 
-/// A commit whose connection was ended is visible before a replica has it. Writing the row once
-/// more waits for the replica.
+/// Reads the owner after a reconnection. A commit whose connection was ended is visible before a
+/// replica has it, so this first writes the row again, which waits for the replica.
 pub async fn confirm(session: &Session, ours: Owner) -> Result<Owner> {
-    session
-        .execute("UPDATE store SET epoch = epoch WHERE epoch = $1", &[&ours.epoch])
-        .await
-        .map_err(db_error)?;
+    session.execute("UPDATE store SET epoch = epoch WHERE epoch = $1", &[&ours.epoch]).await?;
     owner(session).await
 }

@@ -1,8 +1,11 @@
 //! `tests/interop/test_postgres.py` starts a server, and runs these against it.
 
 use super::*;
+use crate::durable::Durable;
 use xmitq_store::conformance::{self, adding, lane};
+use xmitq_store::{Change, Finding, Span, Store, StoreError};
 
+/// Returns a function that gives a new handle on the same new schema at each call.
 fn database() -> impl Fn() -> Database {
     let name = uuid::Uuid::new_v4().simple().to_string().parse().unwrap();
     let url = std::env::var("XMITQ_TEST_POSTGRES").unwrap();
@@ -12,7 +15,8 @@ fn database() -> impl Fn() -> Database {
     }
 }
 
-/// Ends the lease of a store that is open, as the server does for one that is frozen.
+/// Opens the store. If it is already open, this ends that lease, as the server does for a frozen
+/// agent.
 fn seize(db: Database) -> PostgresStore {
     let mut contender = Contender::new(db.clone());
     loop {
@@ -38,17 +42,22 @@ fn execute(store: &PostgresStore, sql: &str) {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn the_epoch_alone_stops_an_owner_that_still_has_its_connections() {
-    let (database, lane) = (database(), lane(1, 9));
+    let database = database();
+    let lane = lane(1, 9);
     let mut store = seize(database());
     execute(&store, "UPDATE store SET epoch = epoch + 1");
-    assert!(matches!(store.commit(&adding(lane, 1, vec!["x".into()])), Err(StoreError::Deposed)));
+    assert!(matches!(
+        store.commit(&adding(lane, 1, vec!["x".into()])),
+        Err(StoreError::Superseded)
+    ));
     assert_eq!(seize(database()).lanes().unwrap(), []);
 }
 
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn reading_ahead_gives_what_reading_each_would() {
-    let (mut store, lane) = (seize(database()()), lane(1, 9));
+    let mut store = seize(database()());
+    let lane = lane(1, 9);
     store.commit(&adding(lane, 1, vec!["x".into(); 2500])).unwrap();
     for gone in [7, 1003] {
         let remove = Change::Remove { lane, span: Span::only(gone) };
@@ -65,7 +74,8 @@ fn reading_ahead_gives_what_reading_each_would() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_database_that_has_forgotten_commits_or_the_store_is_noticed() {
-    let (db, lane) = (database()(), lane(1, 9));
+    let db = database()();
+    let lane = lane(1, 9);
     let mut store = seize(db.clone());
     store.commit(&adding(lane, 1, vec!["x".into()])).unwrap();
     execute(&store, "UPDATE store SET commits = 0");
@@ -81,7 +91,8 @@ fn a_database_that_has_forgotten_commits_or_the_store_is_noticed() {
 
 #[tokio::test]
 async fn a_task_may_drop_the_last_handle_on_the_database() {
-    let (url, name) = ("host=localhost".parse().unwrap(), "A".parse().unwrap());
+    let url = "host=localhost".parse().unwrap();
+    let name = "A".parse().unwrap();
     let database = Database::new(url, Encryption::Never, ("", &name), Duration::ZERO).unwrap();
     assert!(tokio::spawn(async move { drop(database) }).await.is_ok());
 }

@@ -2,18 +2,22 @@
 //!
 //! No statement joins two tables, since a plan that was made while a queue was empty would scan it.
 
-use super::link::Parameters;
-use super::schema::{lane_key, record_key, tag_key};
-use super::session::db_error;
-use super::*;
+use super::prepared::PreparedSession;
+use super::schema::{Owner, lane_key, record_key, tag_key};
+use super::session::{Parameters, db_error};
+use crate::durable::Metadata;
+use crate::values::{checksum, to_i64};
+use bytes::Bytes;
 use futures_util::FutureExt;
 use std::collections::BTreeMap;
 use std::pin::Pin;
 use tokio_postgres::error::SqlState;
+use xmitq_store::{Batch, Change, LaneKey, Result, Span, StoreError};
 
 const BEGIN: &str = "BEGIN";
 const UNSYNCED: &str = "SET LOCAL synchronous_commit = off";
-/// It must fail for a former owner, and not just change nothing, since the commit is already on its way.
+/// This must fail for a former owner, because the commit has already been sent and changing nothing
+/// would not stop it. So a mismatch sets `commits` to NULL, which is not allowed.
 const FENCE: &str = "UPDATE store SET id = $3,
     commits = CASE WHEN epoch = $1 AND commits = $2 THEN commits + 1 END";
 const REMOVE: &str = "
@@ -29,16 +33,16 @@ const REMOVE: &str = "
         ON CONFLICT (lane) DO UPDATE SET depth = lane.depth + excluded.depth)
     INSERT INTO shared SELECT shared, -count(*), '' FROM gone WHERE shared IS NOT NULL GROUP BY shared
     ON CONFLICT (id) DO UPDATE SET entries = shared.entries + excluded.entries";
-const SWEEP: &str = "WITH contents AS (DELETE FROM shared WHERE entries = 0)
+const REMOVE_UNUSED: &str = "WITH contents AS (DELETE FROM shared WHERE entries = 0)
     DELETE FROM lane WHERE lane = ANY ($1) AND depth = 0";
 const SET_ENVELOPE: &str =
     "UPDATE entry SET envelope = $3, envelope_crc = $4 WHERE lane = $1 AND n = $2";
-const SHARE: &str = "INSERT INTO shared VALUES ($1, $2, $3)";
+const ADD_SHARED_CONTENT: &str = "INSERT INTO shared VALUES ($1, $2, $3)";
 const ADD: &str = "INSERT INTO entry SELECT
     unnest($1::bigint[]), unnest($2::bigint[]), unnest($3::bigint[]), unnest($4::bigint[]),
     unnest($5::int[]), unnest($6::int[]), unnest($7::int[]),
     unnest($8::bytea[]), unnest($9::bytea[]), unnest($10::bytea[]), unnest($11::bytea[])";
-const DEEPEN: &str = "INSERT INTO lane SELECT unnest($1::bytea[]), unnest($2::bigint[])
+const RAISE_DEPTHS: &str = "INSERT INTO lane SELECT unnest($1::bytea[]), unnest($2::bigint[])
     ON CONFLICT (lane) DO UPDATE SET depth = lane.depth + excluded.depth";
 const SET_RECORDS: &str = "
     INSERT INTO record SELECT unnest($1::bytea[]), unnest($2::int[]), unnest($3::bytea[])
@@ -51,44 +55,45 @@ pub const STATEMENTS: &[&str] = &[
     UNSYNCED,
     FENCE,
     REMOVE,
-    SWEEP,
+    REMOVE_UNUSED,
     SET_ENVELOPE,
-    SHARE,
+    ADD_SHARED_CONTENT,
     ADD,
-    DEEPEN,
+    RAISE_DEPTHS,
     SET_RECORDS,
     REMOVE_RECORDS,
     COMMIT,
 ];
 
-/// Of the entries in one statement. The server works on the first while the rest are on their way.
-const PART: usize = 256 << 10;
-/// About what an entry takes besides its content.
-const ENTRY: usize = 100;
+/// About how many bytes of entries go in one statement. The server works on the first statement
+/// while the rest are on their way.
+const PART_SIZE: usize = 256 << 10;
+/// About how many bytes an entry takes besides its envelope and content.
+const ENTRY_OVERHEAD: usize = 100;
 
-/// What a batch comes to, once its changes have been applied to each other. The spans and the
-/// envelopes are for the entries that were there before it.
+/// The net effect of a batch, once its changes have been applied to each other. `removed` and
+/// `envelopes` apply to the entries that existed before the batch.
 #[derive(Default)]
 pub struct Changes<'a> {
     sync: bool,
     removed: Vec<(LaneKey, Span)>,
     envelopes: BTreeMap<(LaneKey, u64), &'a [u8]>,
     added: BTreeMap<(LaneKey, u64), Added<'a>>,
-    /// By the index of each content: the `n` of its first entry, and how many it has.
+    /// For the index of each content, the `n` of its first entry and the number of its entries.
     uses: BTreeMap<usize, (u64, i64)>,
     contents: &'a [Bytes],
     crcs: Vec<i32>,
-    /// None to remove it.
+    /// A value of `None` removes the record.
     records: BTreeMap<Vec<u8>, Option<&'a [u8]>>,
 }
 
 struct Added<'a> {
-    labels: Labels,
+    metadata: Metadata,
     envelope: &'a [u8],
     content: usize,
 }
 
-type Pending<'a> = Pin<Box<dyn Future<Output = Result<()>> + 'a>>;
+type PendingStatement<'a> = Pin<Box<dyn Future<Output = Result<()>> + 'a>>;
 type Place = (LaneKey, u64);
 
 fn crc(bytes: &[u8]) -> i32 {
@@ -99,7 +104,9 @@ impl<'a> Changes<'a> {
     pub fn of(Batch { contents, changes, sync }: &'a Batch) -> Self {
         let crcs = contents.iter().map(|content| crc(content)).collect();
         let mut all = Self { sync: *sync, contents, crcs, ..Self::default() };
-        changes.iter().for_each(|change| all.apply(change));
+        for change in changes {
+            all.apply(change);
+        }
         for (&(_, n), added) in &all.added {
             all.uses.entry(added.content).or_insert((n, 0)).1 += 1;
         }
@@ -109,16 +116,18 @@ impl<'a> Changes<'a> {
     fn apply(&mut self, change: &'a Change) {
         match change {
             &Change::Add { lane, n, arrived, expiry, tag, ref envelope, content } => {
-                let labels = Labels { arrived, expiry, tag };
-                self.added.insert((lane, n), Added { labels, envelope, content });
+                let metadata = Metadata { arrived, expiry, tag };
+                self.added.insert((lane, n), Added { metadata, envelope, content });
             }
             Change::SetEnvelope { lane, n, envelope } => match self.added.get_mut(&(*lane, *n)) {
                 Some(added) => added.envelope = envelope,
-                None => drop(self.envelopes.insert((*lane, *n), envelope)),
+                None => {
+                    self.envelopes.insert((*lane, *n), envelope);
+                }
             },
             &Change::Remove { lane, span } if span.after < span.through => {
-                let within = (lane, span.after + 1)..=(lane, span.through);
-                self.added.extract_if(within, |_, _| true).for_each(drop);
+                let range = (lane, span.after + 1)..=(lane, span.through);
+                self.added.extract_if(range, |_, _| true).for_each(drop);
                 self.removed.push((lane, span));
             }
             Change::Remove { .. } => {}
@@ -131,42 +140,58 @@ impl<'a> Changes<'a> {
         }
     }
 
-    /// The id under which a content is kept apart, if several entries have it.
-    fn shared(&self, content: usize) -> Option<i64> {
-        self.uses.get(&content).filter(|(_, entries)| *entries > 1).map(|(n, _)| int(*n))
+    /// Returns the content's id in the table `shared`, if several entries have that content.
+    fn shared_id(&self, content: usize) -> Option<i64> {
+        self.uses.get(&content).filter(|(_, entries)| *entries > 1).map(|(n, _)| to_i64(*n))
     }
 
+    /// Splits the added entries into groups of about [`PART_SIZE`].
     fn parts(&self) -> Vec<Vec<(&Place, &Added<'a>)>> {
-        let (mut parts, mut bytes) = (Vec::<Vec<_>>::new(), PART);
+        let mut parts = Vec::new();
+        let mut part = Vec::new();
+        let mut bytes = 0;
         for (place, added) in &self.added {
-            if bytes >= PART {
-                bytes = 0;
-                parts.push(Vec::new());
+            part.push((place, added));
+            bytes += ENTRY_OVERHEAD + added.envelope.len();
+            if self.shared_id(added.content).is_none() {
+                bytes += self.contents[added.content].len();
             }
-            let own = self.shared(added.content).map_or(self.contents[added.content].len(), |_| 0);
-            bytes += ENTRY + added.envelope.len() + own;
-            parts.last_mut().into_iter().for_each(|part| part.push((place, added)));
+            if bytes >= PART_SIZE {
+                parts.push(std::mem::take(&mut part));
+                bytes = 0;
+            }
+        }
+        if !part.is_empty() {
+            parts.push(part);
         }
         parts
     }
 }
 
-async fn run(link: &Link, sql: &str, parameters: &Parameters<'_>) -> Result<()> {
-    link.query(sql, parameters).await.map(drop)
+async fn run(session: &PreparedSession, sql: &str, parameters: &Parameters<'_>) -> Result<()> {
+    session.query(sql, parameters).await.map(drop)
 }
 
-/// Takes the table `store` from the first owner to the second.
-pub async fn commit(link: &Link, owners: [Owner; 2], changes: &Changes<'_>) -> Result<()> {
-    let mut all: Vec<Pending> = vec![run(link, BEGIN, &[]).boxed_local()];
-    all.extend((!changes.sync).then(|| run(link, UNSYNCED, &[]).boxed_local()));
-    all.push(fence(link, owners).boxed_local());
-    all.extend(removals(link, changes));
-    all.extend(additions(link, changes));
-    all.extend(records(link, changes));
-    all.push(run(link, COMMIT, &[]).boxed_local());
+/// Commits the changes, and takes the table `store` from `before` to `after`.
+pub async fn commit(
+    session: &PreparedSession,
+    before: Owner,
+    after: Owner,
+    changes: &Changes<'_>,
+) -> Result<()> {
+    let mut all: Vec<PendingStatement> = vec![run(session, BEGIN, &[]).boxed_local()];
+    if !changes.sync {
+        all.push(run(session, UNSYNCED, &[]).boxed_local());
+    }
+    all.push(fence(session, before, after).boxed_local());
+    all.extend(removals(session, changes));
+    all.extend(additions(session, changes));
+    all.extend(records(session, changes));
+    all.push(run(session, COMMIT, &[]).boxed_local());
     let mut sent = Vec::new();
     for mut statement in all {
-        // One that cannot even be sent must keep the commit from being sent.
+        // The first poll sends the statement. If it cannot even be sent, the commit must not be
+        // sent either.
         match (&mut statement).now_or_never() {
             Some(outcome) => outcome?,
             None => sent.push(statement),
@@ -175,91 +200,112 @@ pub async fn commit(link: &Link, owners: [Owner; 2], changes: &Changes<'_>) -> R
     for statement in sent {
         statement.await?;
     }
-    link.session.check_replicated()
+    session.inner.check_replicated()
 }
 
-async fn fence(link: &Link, [before, after]: [Owner; 2]) -> Result<()> {
-    let (statement, id) = (link.statement(FENCE)?, &after.id.0[..]);
-    match link.session.execute(statement, &[&before.epoch, &before.commits, &id]).await {
+async fn fence(session: &PreparedSession, before: Owner, after: Owner) -> Result<()> {
+    let statement = session.statement(FENCE)?;
+    let id = &after.id.0[..];
+    match session.inner.client.execute(statement, &[&before.epoch, &before.commits, &id]).await {
         Err(error) if error.code() == Some(&SqlState::NOT_NULL_VIOLATION) => {
-            Err(StoreError::Deposed)
+            Err(StoreError::Superseded)
         }
-        outcome => Ok(outcome.map(drop).map_err(db_error)?),
+        Err(error) => Err(db_error(error)),
+        Ok(_) => Ok(()),
     }
 }
 
+/// Collects one column of the rows, as an array parameter for `unnest`.
 fn column<T, U>(rows: &[T], value: impl Fn(&T) -> U) -> Vec<U> {
     rows.iter().map(value).collect()
 }
 
-fn removals<'a>(link: &'a Link, changes: &'a Changes) -> Vec<Pending<'a>> {
-    let (mut all, spans) = (Vec::<Pending>::new(), &changes.removed);
+fn removals<'a>(session: &'a PreparedSession, changes: &'a Changes) -> Vec<PendingStatement<'a>> {
+    let mut all = Vec::<PendingStatement>::new();
+    let spans = &changes.removed;
     let lanes = || column(spans, |(lane, _)| lane_key(*lane));
     if !spans.is_empty() {
-        let after = column(spans, |(_, span)| int(span.after));
-        let through = column(spans, |(_, span)| int(span.through));
-        all.push(Box::pin(async move { run(link, REMOVE, &[&lanes(), &after, &through]).await }));
-        all.push(Box::pin(async move { run(link, SWEEP, &[&lanes()]).await }));
+        let after = column(spans, |(_, span)| to_i64(span.after));
+        let through = column(spans, |(_, span)| to_i64(span.through));
+        all.push(Box::pin(
+            async move { run(session, REMOVE, &[&lanes(), &after, &through]).await },
+        ));
+        all.push(Box::pin(async move { run(session, REMOVE_UNUSED, &[&lanes()]).await }));
     }
     for (&(lane, n), envelope) in &changes.envelopes {
         all.push(Box::pin(async move {
-            run(link, SET_ENVELOPE, &[&lane_key(lane), &int(n), envelope, &crc(envelope)]).await
+            run(session, SET_ENVELOPE, &[&lane_key(lane), &to_i64(n), envelope, &crc(envelope)])
+                .await
         }));
     }
     all
 }
 
-fn additions<'a>(link: &'a Link, changes: &'a Changes) -> Vec<Pending<'a>> {
-    let (mut all, mut depths) = (Vec::<Pending>::new(), BTreeMap::<_, i64>::new());
+fn additions<'a>(session: &'a PreparedSession, changes: &'a Changes) -> Vec<PendingStatement<'a>> {
+    let mut all = Vec::<PendingStatement>::new();
+    let mut depths = BTreeMap::<_, i64>::new();
     for (&index, (_, entries)) in &changes.uses {
-        if let (Some(id), content) = (changes.shared(index), &changes.contents[index][..]) {
-            all.push(Box::pin(async move { run(link, SHARE, &[&id, entries, &content]).await }));
+        if let Some(id) = changes.shared_id(index) {
+            let content = &changes.contents[index][..];
+            all.push(Box::pin(async move {
+                run(session, ADD_SHARED_CONTENT, &[&id, entries, &content]).await
+            }));
         }
     }
-    all.extend(changes.parts().into_iter().map(|part| add(link, changes, part).boxed_local()));
-    changes.added.keys().for_each(|(lane, _)| *depths.entry(*lane).or_default() += 1);
+    all.extend(changes.parts().into_iter().map(|part| add(session, changes, part).boxed_local()));
+    for (lane, _) in changes.added.keys() {
+        *depths.entry(*lane).or_default() += 1;
+    }
     if !depths.is_empty() {
-        let (lanes, more): (Vec<_>, Vec<_>) =
-            depths.into_iter().map(|(lane, more)| (lane_key(lane), more)).unzip();
-        all.push(Box::pin(async move { run(link, DEEPEN, &[&lanes, &more]).await }));
+        let (lanes, increase): (Vec<_>, Vec<_>) =
+            depths.into_iter().map(|(lane, increase)| (lane_key(lane), increase)).unzip();
+        all.push(Box::pin(async move { run(session, RAISE_DEPTHS, &[&lanes, &increase]).await }));
     }
     all
 }
 
-async fn add(link: &Link, changes: &Changes<'_>, part: Vec<(&Place, &Added<'_>)>) -> Result<()> {
+async fn add(
+    session: &PreparedSession,
+    changes: &Changes<'_>,
+    part: Vec<(&Place, &Added<'_>)>,
+) -> Result<()> {
     let content = |added: &Added| &changes.contents[added.content][..];
-    let own = |added: &Added| changes.shared(added.content).is_none().then(|| content(added));
+    let own = |added: &Added| changes.shared_id(added.content).is_none().then(|| content(added));
     let columns: &Parameters = &[
-        &column(&part, |((_, n), _)| int(*n)),
-        &column(&part, |(_, added)| int(added.labels.arrived)),
-        &column(&part, |(_, added)| added.labels.expiry.map(int)),
-        &column(&part, |(_, added)| changes.shared(added.content)),
+        &column(&part, |((_, n), _)| to_i64(*n)),
+        &column(&part, |(_, added)| to_i64(added.metadata.arrived)),
+        &column(&part, |(_, added)| added.metadata.expiry.map(to_i64)),
+        &column(&part, |(_, added)| changes.shared_id(added.content)),
         &column(&part, |(_, added)| i32::try_from(content(added).len()).unwrap_or(i32::MAX)),
         &column(&part, |(_, added)| changes.crcs[added.content]),
         &column(&part, |(_, added)| crc(added.envelope)),
         &column(&part, |((lane, _), _)| lane_key(*lane)),
-        &column(&part, |((lane, _), added)| added.labels.tag.map(|tag| tag_key(*lane, tag))),
+        &column(&part, |((lane, _), added)| added.metadata.tag.map(|tag| tag_key(*lane, tag))),
         &column(&part, |(_, added)| added.envelope),
         &column(&part, |(_, added)| own(added)),
     ];
-    run(link, ADD, columns).await
+    run(session, ADD, columns).await
 }
 
-fn records<'a>(link: &'a Link, changes: &'a Changes) -> Vec<Pending<'a>> {
-    let (mut all, mut set, mut gone) = (Vec::<Pending>::new(), Vec::new(), Vec::new());
+fn records<'a>(session: &'a PreparedSession, changes: &'a Changes) -> Vec<PendingStatement<'a>> {
+    let mut all = Vec::<PendingStatement>::new();
+    let mut set = Vec::new();
+    let mut removed = Vec::new();
     for (key, value) in &changes.records {
         match value {
             Some(value) => set.push((key, *value)),
-            None => gone.push(key),
+            None => removed.push(key),
         }
     }
     if !set.is_empty() {
         let crcs = column(&set, |(key, value)| checksum(key, value).cast_signed());
         let (keys, values): (Vec<_>, Vec<_>) = set.into_iter().unzip();
-        all.push(Box::pin(async move { run(link, SET_RECORDS, &[&keys, &crcs, &values]).await }));
+        all.push(Box::pin(
+            async move { run(session, SET_RECORDS, &[&keys, &crcs, &values]).await },
+        ));
     }
-    if !gone.is_empty() {
-        all.push(Box::pin(async move { run(link, REMOVE_RECORDS, &[&gone]).await }));
+    if !removed.is_empty() {
+        all.push(Box::pin(async move { run(session, REMOVE_RECORDS, &[&removed]).await }));
     }
     all
 }

@@ -5,10 +5,11 @@ use std::fs::File;
 use std::io::{self, IoSlice, Write};
 use std::thread;
 
-/// With fewer bytes, a second sync costs more than it saves.
+/// From this many bytes on, a first part is synced while the rest is written. With fewer, the
+/// second sync costs more than it saves.
 const OVERLAP_FROM: usize = 1 << 20;
 
-/// Returns the CRC-32 of each. With `sync`, they are on disk by then.
+/// Appends the contents, and returns the CRC-32 of each. With `sync`, they are on disk by then.
 pub fn write(file: &File, contents: &[Bytes], sync: bool) -> io::Result<Vec<u32>> {
     let is_long = contents.iter().map(Bytes::len).sum::<usize>() >= OVERLAP_FROM;
     let crcs = match contents.split_at(contents.len() / 3) {
@@ -17,10 +18,14 @@ pub fn write(file: &File, contents: &[Bytes], sync: bool) -> io::Result<Vec<u32>
         }
         _ => write_all(file, contents)?,
     };
-    if sync { file.sync_data().map(|()| crcs) } else { Ok(crcs) }
+    if sync {
+        file.sync_data()?;
+    }
+    Ok(crcs)
 }
 
-/// It is this thread that syncs: on a busy machine a new one may not run until this one waits.
+/// Writes on a new thread while this thread syncs. The roles are this way round because on a busy
+/// machine a new thread may not run until this one waits.
 fn write_during_a_sync(file: &File, contents: &[Bytes]) -> io::Result<Vec<u32>> {
     thread::scope(|scope| {
         let writer = thread::Builder::new().spawn_scoped(scope, || write_all(file, contents))?;
@@ -30,8 +35,9 @@ fn write_during_a_sync(file: &File, contents: &[Bytes]) -> io::Result<Vec<u32>> 
 }
 
 fn write_all(mut file: &File, contents: &[Bytes]) -> io::Result<Vec<u32>> {
-    let filled = contents.iter().filter(|content| !content.is_empty());
-    let mut slices = &mut filled.map(|content| IoSlice::new(content)).collect::<Vec<_>>()[..];
+    let not_empty = contents.iter().filter(|content| !content.is_empty());
+    let mut buffers: Vec<_> = not_empty.map(|content| IoSlice::new(content)).collect();
+    let mut slices = &mut buffers[..];
     while !slices.is_empty() {
         match file.write_vectored(slices) {
             Ok(0) => return Err(io::ErrorKind::WriteZero.into()),

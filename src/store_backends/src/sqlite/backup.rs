@@ -1,47 +1,63 @@
 //! Copying the store while it is in use.
 
-use super::db_error;
-use super::*;
-use rusqlite::OpenFlags;
+use super::error::DbResult;
+use super::files::ContentFiles;
+use super::witness::Witness;
+use super::{SqliteStore, read, vfs, write};
+use crate::directory;
+use crate::directory::{DataDir, io_error_at};
+use rusqlite::{Connection, OpenFlags};
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::Sender;
 use std::sync::{Arc, Weak};
+use xmitq_core::message::StoreId;
+use xmitq_platform::files::private;
+use xmitq_store::{Batch, Change, Finding, Result, StoreError};
 
-/// Can do its work on any thread. No content is deleted or written over while this lasts,
-/// so whatever moment the copy of the database shows, its content is there.
+/// A backup that has begun, and can be written on any thread. No content is deleted or overwritten
+/// while this exists, so the content is there for whatever moment the copy of the database shows.
 pub struct Backup {
     from: PathBuf,
     id: StoreId,
-    /// Open from the start, so that the database is not rebuilt under it.
+    /// This is open from the start, so that the database cannot be rebuilt meanwhile.
     original: Connection,
     findings: Sender<Finding>,
     _pin: Arc<()>,
-    /// Ends when the store is closed. One that has been opened again knows nothing of the pin.
-    opening: Weak<()>,
+    /// This dies when the store is closed. A reopened store does not know of the pin, and may
+    /// delete content that the backup needs.
+    open_token: Weak<()>,
 }
 
 impl SqliteStore {
-    pub fn backup(&self) -> Result<Backup> {
-        let original = vfs::open(&self.dir.join("store.db"), OpenFlags::SQLITE_OPEN_READ_ONLY)
-            .map_err(db_error)?;
-        original.execute_batch("PRAGMA schema_version").map_err(db_error)?;
-        let (from, findings, _pin) = (self.dir.clone(), self.findings.0.clone(), self.files.pin());
-        let opening = Arc::downgrade(&self.opening);
-        Ok(Backup { from, id: self.id, original, findings, _pin, opening })
+    /// Begins a backup, which [`Backup::write`] carries out.
+    pub(super) fn backup(&self) -> DbResult<Backup> {
+        let original = vfs::open(&self.dir.join("store.db"), OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        original.execute_batch("PRAGMA schema_version")?;
+        Ok(Backup {
+            from: self.dir.clone(),
+            id: self.id,
+            original,
+            findings: self.findings_sender.clone(),
+            _pin: self.files.pin(),
+            open_token: Arc::downgrade(&self.open_token),
+        })
     }
 }
 
 impl Backup {
-    /// `changes` are made in the copy alone. One that fails leaves the folder empty.
+    /// Writes the backup into an empty folder, and makes `changes` in the copy only. A failed
+    /// backup leaves the folder empty.
     pub fn write(self, to: &Path, changes: Vec<Change>) -> Result<()> {
         if fs::read_dir(to).is_ok_and(|mut entries| entries.next().is_some()) {
             return Err(StoreError::Occupied(to.into()));
         }
         let _lock = DataDir::lock(to)?;
-        let written = self.fill(to, changes);
-        if vfs::take_mended() {
-            let _ = self.findings.send(Finding::MendedPage);
+        let written = self.write_files(to, changes);
+        if vfs::take_repaired() {
+            let _ = self.findings.send(Finding::RepairedPage);
         }
         if written.is_err() {
             let _ = fs::remove_dir_all(to.join("content"));
@@ -49,27 +65,28 @@ impl Backup {
                 let _ = fs::remove_file(to.join(name));
             }
         }
-        written
+        Ok(written?)
     }
 
-    /// The database gets its name last, so a copy that was cut short does not open.
-    fn fill(&self, to: &Path, changes: Vec<Change>) -> Result<()> {
+    /// The database gets its final name last, so a copy that was interrupted does not open.
+    fn write_files(&self, to: &Path, changes: Vec<Change>) -> DbResult<()> {
         let witness = Witness::open(to)?;
         witness.write(self.id, 0)?;
         witness.sync()?;
-        let (partial, mut files) = (to.join("partial.db"), ContentFiles::open(to)?);
+        let partial = to.join("partial.db");
+        let mut files = ContentFiles::open(to)?;
         let copy = self.copy_database(&partial)?;
         let originals = ContentFiles::open(&self.from)?;
         for id in read::file_ids(&copy)? {
-            let live = erase::live_ranges(&copy, id)?.unwrap_or_default();
+            let live = read::live_ranges(&copy, id)?.unwrap_or_default();
             self.copy_file(originals.path(id), &files.path(id), &live)?;
         }
         directory::sync_directory(&to.join("content"))?;
         write::apply(&copy, &mut files, &Batch { changes, ..Batch::default() })?;
-        copy.close().map_err(|(_, error)| error).map_err(db_error)?;
+        copy.close().map_err(|(_, error)| error)?;
         directory::sync_file(&partial)?;
-        fs::rename(&partial, to.join("store.db")).map_err(at(partial))?;
-        directory::sync_directory(to)
+        fs::rename(&partial, to.join("store.db")).map_err(io_error_at(partial))?;
+        Ok(directory::sync_directory(to)?)
     }
 
     /// Copies only the `live` parts, so that removed messages stay behind.
@@ -83,7 +100,7 @@ impl Backup {
             }
             copy.sync_all()
         });
-        if self.opening.strong_count() == 0 {
+        if self.open_token.strong_count() == 0 {
             return Err(StoreError::Database("it was closed meanwhile; back up again".into()));
         }
         match copied {
@@ -95,13 +112,13 @@ impl Backup {
         }
     }
 
-    /// It copies rows and not pages, so nothing that was deleted comes along. That is one read transaction, which does not hold up the writer.
-    fn copy_database(&self, to: &Path) -> Result<Connection> {
-        directory::private().create_new(true).open(to).map_err(at(to))?;
-        let path = std::path::absolute(to).map_err(at(to))?;
+    /// Copies rows and not pages, so nothing that was deleted comes along. This is one read
+    /// transaction, which does not block the writer.
+    fn copy_database(&self, to: &Path) -> DbResult<Connection> {
+        private().create_new(true).open(to).map_err(io_error_at(to))?;
+        let path = std::path::absolute(to).map_err(io_error_at(to))?;
         self.original
-            .execute("VACUUM INTO CAST(? AS TEXT)", [path.as_os_str().as_encoded_bytes()])
-            .map_err(db_error)?;
-        vfs::open(to, OpenFlags::default()).map_err(db_error)
+            .execute("VACUUM INTO CAST(? AS TEXT)", [path.as_os_str().as_encoded_bytes()])?;
+        Ok(vfs::open(to, OpenFlags::default())?)
     }
 }

@@ -3,33 +3,35 @@
 //! SQLite clears the rows that it deletes. That leaves the content files, the old frames of the
 //! log, and the stale copies that SQLite leaves in a page when it moves rows.
 
-use super::db_error;
-use super::pack::Pack;
-use super::*;
-use std::collections::BTreeSet;
+use super::error::DbResult;
+use super::{SqliteStore, log, read, tidy};
+use crate::directory::io_error_at;
 use std::fs::File;
 use std::ops::Range;
+use std::path::Path;
 use xmitq_platform::files::FileExt;
 
-/// What is still to be overwritten.
+/// The state of the erasing, which works in passes over the store's files.
 pub struct Residue {
     /// Whether any message has been removed since the last pass began.
     pub is_new: bool,
-    /// The steps that are left of the pass under way, the next one last.
+    /// The remaining steps of the current pass, in reverse order.
     pass: Vec<Step>,
 }
 
 enum Step {
-    /// A removal that a power cut could undo must not lose its content.
+    /// Syncs the removals first, because one that a power cut could undo must keep its content.
     Sync,
+    /// Overwrites the gaps between the live contents of this file.
     File(i64),
-    /// Free pages from before SQLite was told to clear them.
+    /// Gives up free pages, which may date from before SQLite was told to clear them.
     FreePages,
+    /// Overwrites the old frames of the log.
     Log,
 }
 
 impl Residue {
-    /// An earlier run may have left any amount.
+    /// Returns the state at a start, when an earlier run may have left anything behind.
     pub fn unknown() -> Self {
         Self { is_new: true, pass: Vec::new() }
     }
@@ -40,7 +42,7 @@ impl Residue {
 }
 
 impl SqliteStore {
-    pub(super) fn erase_step(&mut self) -> Result<bool> {
+    pub(super) fn erase_step(&mut self) -> DbResult<bool> {
         self.reserve.adjust()?;
         // A backup still needs what has been removed since it began, and a full disk may have no
         // room even for overwriting.
@@ -48,7 +50,7 @@ impl SqliteStore {
             return Ok(false);
         }
         if self.residue.pass.is_empty() && std::mem::take(&mut self.residue.is_new) {
-            let files = self.files.take_holed().into_iter().map(Step::File);
+            let files = self.files.take_with_removals().into_iter().map(Step::File);
             let steps = [Step::Log, Step::FreePages].into_iter().chain(files).chain([Step::Sync]);
             self.residue.pass = steps.collect();
         }
@@ -56,75 +58,55 @@ impl SqliteStore {
             None => return Ok(false),
             Some(Step::Sync) => {
                 self.files.retire_if_unused();
-                self.transact(true, |_, _| Ok(()))?;
+                self.sync()?;
                 self.files.delete_spares()?;
             }
             Some(Step::File(id)) => self.erase_in_file(id)?,
             Some(Step::FreePages) => {
-                self.transact(true, |db, files| tidy::Chore::Vacuum.run(db, files))?;
+                self.transact(true, |db, files| tidy::TidyStep::Vacuum.run(db, files))?;
                 if tidy::free_pages(&self.db)? > 0 && !self.residue.is_new {
                     self.residue.pass.push(Step::FreePages);
                 }
             }
             Some(Step::Log) => {
                 self.restart_log()?;
-                let (path, end) = (self.dir.join("store.db-wal"), log::end(&self.db)?);
-                overwrite(&path, std::iter::once(end..u64::MAX)).map_err(at(path))?;
+                let path = self.dir.join("store.db-wal");
+                let end = log::end(&self.db)?;
+                overwrite(&path, std::iter::once(end..u64::MAX)).map_err(io_error_at(path))?;
             }
         }
         Ok(!self.residue.pass.is_empty())
     }
 
-    fn erase_in_file(&mut self, id: i64) -> Result<()> {
+    fn erase_in_file(&mut self, id: i64) -> DbResult<()> {
         // More may have been removed since the pass began.
-        if !self.syncing {
-            self.transact(true, |_, _| Ok(()))?;
+        if !self.is_synchronous {
+            self.sync()?;
         }
-        let Some(live) = live_ranges(&self.db, id)? else { return Ok(()) };
+        let Some(live) = read::live_ranges(&self.db, id)? else { return Ok(()) };
         let starts = [0].into_iter().chain(live.iter().map(|range| range.end));
         let ends = live.iter().map(|range| range.start).chain([u64::MAX]);
         let path = self.files.path(id);
-        // The messages that are left in it must still flow, and their readers hear of any damage.
-        match overwrite(&path, starts.zip(ends).map(|(start, end)| start..end)) {
-            Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
-                tracing::warn!("cannot erase the removed messages in {}: {error}", path.display());
-            }
-            _ => {}
+        // A failure is only logged, because the file's other messages must still be delivered.
+        // Their readers learn of any damage.
+        let gaps = starts.zip(ends).map(|(start, end)| start..end);
+        if let Err(error) = overwrite(&path, gaps)
+            && error.kind() != std::io::ErrorKind::NotFound
+        {
+            tracing::warn!("cannot erase the removed messages in {}: {error}", path.display());
         }
         Ok(())
     }
 }
 
-/// The parts of a content file that entries point to, in order and joined where they touch. None
-/// if the database no longer has the file.
-pub fn live_ranges(db: &Connection, file: i64) -> Result<Option<Vec<Range<u64>>>> {
-    let mut select = db
-        .prepare_cached(
-            "SELECT pack.* FROM file, pack WHERE file.id = ?1 AND pack.file = ?1
-         AND pack.lane IN (SELECT id FROM lane) AND pack.last BETWEEN file.first_n AND file.last_n",
-        )
-        .map_err(db_error)?;
-    let mut parts = BTreeSet::new();
-    for pack in select.query_map([file], Pack::read).map_err(db_error)? {
-        parts.extend(
-            pack.map_err(db_error)?.entries().map(|(_, content)| (content.at, content.end())),
-        );
-    }
-    let mut ranges: Vec<Range<u64>> = Vec::new();
-    for (start, end) in parts {
-        match ranges.last_mut() {
-            Some(last) if start <= last.end => last.end = last.end.max(end),
-            _ => ranges.push(start..end),
-        }
-    }
-    Ok((!ranges.is_empty()).then_some(ranges))
-}
-
-/// Fills the ranges with zeros, as far as the file goes. It writes only where there are none yet.
+/// Fills the ranges with zeros, up to the end of the file. Parts that are already zero are not
+/// written.
 fn overwrite(path: &Path, ranges: impl Iterator<Item = Range<u64>>) -> std::io::Result<()> {
     const CHUNK: u64 = 64 << 10;
     let file = File::options().read(true).write(true).open(path)?;
-    let (length, mut buffer, mut has_written) = (file.metadata()?.len(), Vec::new(), false);
+    let length = file.metadata()?.len();
+    let mut buffer = Vec::new();
+    let mut has_written = false;
     for range in ranges {
         let end = range.end.min(length);
         for start in (range.start..end).step_by(CHUNK as usize) {
@@ -138,18 +120,4 @@ fn overwrite(path: &Path, ranges: impl Iterator<Item = Range<u64>>) -> std::io::
         }
     }
     if has_written { file.sync_data() } else { Ok(()) }
-}
-
-/// Clears the unused middle of a page of the table `content`, the only one whose leaves begin with
-/// this byte. Pages without a header begin with a page number, and `max_page_count` keeps that lower.
-pub fn clear_unused_middle(page: &mut seal::Page) {
-    const TABLE_LEAF: u8 = 0x0d;
-    const HEADER: usize = 8;
-    let number = |at: usize| usize::from(u16::from_be_bytes([page[at], page[at + 1]]));
-    let (cells, first_cell) = (number(3), number(5));
-    if page[0] == TABLE_LEAF
-        && let Some(unused) = page.get_mut(HEADER + 2 * cells..first_cell)
-    {
-        unused.fill(0);
-    }
 }

@@ -1,68 +1,74 @@
 //! Writing the log back into the database.
 //!
-//! SQLite would do it by itself, but would ignore an error, and would leave the database half old and half
-//! new if it met a damaged page midway. A commit must also follow at once, which begins a new log: if an
-//! old one is cut short by damage, its first part is replayed over pages that are newer.
+//! SQLite would checkpoint by itself, but it would ignore an error, and a damaged page midway would
+//! leave the database half old and half new. A commit must also follow at once, because that begins a
+//! new log. If damage cut the old log short, its first part would be replayed over newer pages.
 
-use super::db_error;
+use super::error::DbResult;
 use super::seal::{self, FRAME_HEADER, Health, PAGE};
-use super::*;
+use crate::directory::io_error_at;
+use rusqlite::Connection;
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 use std::collections::BTreeSet;
 use std::fs::File;
+use std::path::Path;
 use xmitq_platform::files::FileExt;
+use xmitq_store::StoreError;
 
-const HEADER: u64 = 32;
-/// 8 MiB.
-const LONG: u32 = 512;
+const HEADER_SIZE: u64 = 32;
+/// A log with this many frames has 8 MiB, and is written back.
+const LONG_LOG_FRAMES: u32 = 512;
 
-fn frames(db: &Connection) -> Result<u32> {
-    let frames: i64 = db
-        .prepare_cached("PRAGMA wal_checkpoint(NOOP)")
-        .map_err(db_error)?
-        .query_row([], |row| row.get(1))
-        .map_err(db_error)?;
+fn frame_count(db: &Connection) -> DbResult<u32> {
+    let mut pragma = db.prepare_cached("PRAGMA wal_checkpoint(NOOP)")?;
+    let frames: i64 = pragma.query_row([], |row| row.get(1))?;
     Ok(frames.try_into().unwrap_or(0))
 }
 
-/// The offset after the last frame that counts. What follows is left from earlier logs.
-pub fn end(db: &Connection) -> Result<u64> {
-    Ok(offset(frames(db)?))
+/// Returns the offset after the last valid frame. What follows it is left from earlier logs.
+pub fn end(db: &Connection) -> DbResult<u64> {
+    Ok(offset(frame_count(db)?))
 }
 
 fn offset(frame: u32) -> u64 {
-    HEADER + u64::from(frame) * (FRAME_HEADER + PAGE) as u64
+    HEADER_SIZE + u64::from(frame) * (FRAME_HEADER + PAGE) as u64
 }
 
-pub fn is_long(db: &Connection) -> Result<bool> {
-    Ok(frames(db)? >= LONG)
+pub fn is_long(db: &Connection) -> DbResult<bool> {
+    Ok(frame_count(db)? >= LONG_LOG_FRAMES)
 }
 
-pub fn write_back(db: &Connection, dir: &Path) -> Result<()> {
-    let (path, frames) = (dir.join("store.db-wal"), frames(db)?);
-    match File::open(&path).and_then(|log| is_sound(&log, frames)) {
-        Ok(false) => Err(StoreError::BadLog),
-        // SQLite can still read a log that has been deleted, and so saves what is in it.
-        Err(error) if error.kind() != std::io::ErrorKind::NotFound => Err(at(path)(error)),
-        _ => {
-            Ok(db.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(())).map_err(db_error)?)
+/// Checks the seals in the log, and then writes it back.
+pub fn write_back(db: &Connection, dir: &Path) -> DbResult<()> {
+    let path = dir.join("store.db-wal");
+    let frames = frame_count(db)?;
+    match File::open(&path).and_then(|log| is_intact(&log, frames)) {
+        Ok(false) => Err(StoreError::BadLog.into()),
+        // A missing file is no error. SQLite can still read a log that has been deleted, and
+        // writing it back saves its contents.
+        Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+            Err(io_error_at(path)(error).into())
         }
+        _ => Ok(db.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))?),
     }
 }
 
-/// Has closing delete the log, unless it cannot be written back.
-pub fn finish(db: &Connection, dir: &Path) -> Result<()> {
+/// Writes the log back, and lets closing the database delete it.
+pub fn finish(db: &Connection, dir: &Path) -> DbResult<()> {
     write_back(db, dir)?;
-    db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false).map(drop).map_err(db_error)
+    db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+    Ok(())
 }
 
-/// Only the latest frame of each page is written back.
-fn is_sound(log: &File, frames: u32) -> std::io::Result<bool> {
-    let (mut seen, mut number, mut page) = (BTreeSet::new(), [0; 4], [0; PAGE]);
-    for at in (0..frames).rev().map(offset) {
-        log.read_exact_at(&mut number, at)?;
-        if seen.insert(number) {
-            log.read_exact_at(&mut page, at + FRAME_HEADER as u64)?;
+/// Checks the latest frame of each page, because only that frame is written back.
+fn is_intact(log: &File, frames: u32) -> std::io::Result<bool> {
+    let mut seen = BTreeSet::new();
+    let mut page_number = [0; 4];
+    let mut page = [0; PAGE];
+    for start in (0..frames).rev().map(offset) {
+        log.read_exact_at(&mut page_number, start)?;
+        if seen.insert(page_number) {
+            log.read_exact_at(&mut page, start + FRAME_HEADER as u64)?;
             if seal::check(&mut page, 0) == Health::Damaged {
                 return Ok(false);
             }

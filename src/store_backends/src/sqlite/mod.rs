@@ -4,9 +4,12 @@
 mod append;
 mod backup;
 mod erase;
+mod error;
 mod files;
+mod format;
 mod log;
 mod pack;
+mod query;
 mod read;
 mod rebuild;
 mod reserve;
@@ -18,40 +21,53 @@ mod vfs;
 mod witness;
 mod write;
 
-use super::*;
+use crate::directory;
+use crate::directory::{DataDir, io_error_at};
+use crate::durable::{Backup, Durable, Metadata};
+use bytes::Bytes;
+use error::{DbError, DbResult};
 use files::ContentFiles;
 use reserve::Reserve;
 use rusqlite::Connection;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::{Duration, Instant};
 use witness::Witness;
+use xmitq_core::message::{Lane, QueueId, StoreId};
+use xmitq_store::{
+    Batch, CacheId, Change, Expiry, Finding, Head, LaneKey, Limit, Page, Result, Space, Span,
+    Store, StoreError,
+};
 
+/// An open embedded store.
 pub struct SqliteStore {
     db: Connection,
     dir: PathBuf,
     files: ContentFiles,
     residue: erase::Residue,
     witness: Witness,
-    /// Is dropped after `db`.
+    /// This must be declared after `db`, so that it is dropped after the database is closed.
     reserve: Reserve,
-    /// Backups watch this, to learn whether the store has been closed under them.
-    opening: Arc<()>,
+    /// Backups hold a weak reference to this, to learn whether the store has been closed meanwhile.
+    open_token: Arc<()>,
     id: StoreId,
     epoch: i64,
-    /// From opening it, and from backups.
-    findings: (Sender<Finding>, Receiver<Finding>),
-    /// SQLite accepts commits after a failed sync. This store does not.
+    /// These come from opening the store, and from backups on other threads.
+    findings: Receiver<Finding>,
+    findings_sender: Sender<Finding>,
+    /// Set after a failed commit. SQLite would accept more commits after a failed sync, and this
+    /// store must not.
     failed: bool,
-    /// The setting that SQLite has now.
-    syncing: bool,
-    /// It is written back before the next commit, however short.
+    /// Whether SQLite's `synchronous` setting is currently FULL.
+    is_synchronous: bool,
+    /// Whether the log must be written back before the next commit, however short the log is.
     is_log_due: bool,
     sync_time: Option<Duration>,
 }
 
 impl SqliteStore {
+    /// Opens the store in the directory, and creates it if there is none.
     pub fn open(dir: &DataDir) -> Result<Self> {
         let is_full = || fs4::available_space(dir.path()).is_ok_and(|free| free < 1 << 20);
         Self::load(dir.path()).map_err(|error| match error {
@@ -61,100 +77,115 @@ impl SqliteStore {
     }
 
     fn load(dir: &Path) -> Result<Self> {
-        Reserve::give_up(dir);
+        Reserve::release(dir);
         let witness = Witness::open(dir)?;
-        let seen = witness.read();
+        let witnessed = witness.read();
         let mut files = ContentFiles::open(dir)?;
-        let db = schema::open(&dir.join("store.db"), seen.is_some() || files.any()?)?;
-        let (owner, reserve) = (schema::take_ownership(&db, dir)?, Reserve::open(dir)?);
+        let db = schema::open(&dir.join("store.db"), witnessed.is_some() || files.any()?)?;
+        let owner = schema::take_ownership(&db, dir)?;
+        let reserve = Reserve::open(dir)?;
 
-        let seen = seen.filter(|(id, _)| *id == owner.id).map(|(_, commits)| commits);
-        let lost_commits = seen.map_or(0, |commits| commits.saturating_sub(owner.commits));
-        files.sweep(&read::file_ids(&db)?, seen.is_some() && lost_commits == 0)?;
+        let witnessed_commits =
+            witnessed.filter(|(id, _)| *id == owner.id).map(|(_, commits)| commits);
+        let lost_commits =
+            witnessed_commits.map_or(0, |commits| commits.saturating_sub(owner.commits));
+        let is_complete = witnessed_commits.is_some() && lost_commits == 0;
+        files.sweep(&read::file_ids(&db)?, is_complete)?;
         // A loss stays visible until the next commit, in case this start goes no further.
         if lost_commits == 0 {
             witness.write(owner.id, owner.commits)?;
             witness.sync()?;
         }
         directory::sync_directory(dir)?;
-        let (id, epoch, dir, findings) = (owner.id, owner.epoch, dir.to_owned(), channel());
-        let _ = match (seen, lost_commits) {
-            (None, _) if owner.commits > 0 => findings.0.send(Finding::NoWitness),
-            (_, 0) => Ok(()),
-            (_, lost) => findings.0.send(Finding::LostCommits(lost)),
-        };
-        let (failed, syncing, is_log_due) = (false, true, false);
+
+        let (findings_sender, findings) = channel();
+        if witnessed_commits.is_none() && owner.commits > 0 {
+            let _ = findings_sender.send(Finding::NoWitness);
+        } else if lost_commits > 0 {
+            let _ = findings_sender.send(Finding::LostCommits(lost_commits));
+        }
         let mut store = Self {
             db,
-            dir,
+            dir: dir.to_owned(),
             files,
             residue: erase::Residue::unknown(),
             witness,
             reserve,
-            opening: Arc::default(),
-            id,
-            epoch,
+            open_token: Arc::default(),
+            id: owner.id,
+            epoch: owner.epoch,
             findings,
-            failed,
-            syncing,
-            is_log_due,
+            findings_sender,
+            failed: false,
+            is_synchronous: true,
+            is_log_due: false,
             sync_time: None,
         };
         if owner.commits == 0 {
-            // So that the database alone shows that there has been a witness.
-            store.transact(true, |_, _| Ok(()))?;
+            // With one commit, the database alone shows that there must be a witness file.
+            store.sync()?;
             store.restart_log()?;
         }
         Ok(store)
     }
 
-    /// Whether `dir` has a store, and `open` would not make one.
+    /// Whether `dir` has a store, so that [`SqliteStore::open`] would not create one.
     pub fn is_in(dir: &Path) -> std::io::Result<bool> {
         dir.join("store.db").try_exists()
     }
 
-    fn restart_log(&mut self) -> Result<()> {
-        self.is_log_due = true;
+    /// Makes an empty synced commit, which also syncs every commit before it.
+    fn sync(&mut self) -> DbResult<()> {
         self.transact(true, |_, _| Ok(()))
     }
 
-    /// Writing to a file that has been deleted succeeds, and is lost at the next start.
+    /// Writes the log back into the database, and begins a new log.
+    fn restart_log(&mut self) -> Result<()> {
+        self.is_log_due = true;
+        Ok(self.sync()?)
+    }
+
+    /// Checks that the database's files still exist. Writing to a deleted file succeeds, and the
+    /// data is lost at the next start.
     fn check_files_remain(&self) -> Result<()> {
-        let mut paths = ["store.db", "store.db-wal"].into_iter().map(|name| self.dir.join(name));
-        paths.try_for_each(|path| path.metadata().map(drop).map_err(at(path)))
+        for name in ["store.db", "store.db-wal"] {
+            let path = self.dir.join(name);
+            path.metadata().map_err(io_error_at(&path))?;
+        }
+        Ok(())
     }
 
     /// Runs `change` in a transaction that only the current owner can commit.
     fn transact<T>(
         &mut self,
         sync: bool,
-        change: impl FnOnce(&Connection, &mut ContentFiles) -> Result<T>,
-    ) -> Result<T> {
+        change: impl FnOnce(&Connection, &mut ContentFiles) -> DbResult<T>,
+    ) -> DbResult<T> {
         if std::mem::replace(&mut self.failed, true) {
-            return Err(StoreError::Failed);
+            return Err(StoreError::Failed.into());
         }
-        if std::mem::replace(&mut self.syncing, sync) != sync {
-            self.db
-                .pragma_update(None, "synchronous", if sync { "FULL" } else { "NORMAL" })
-                .map_err(db_error)?;
+        if std::mem::replace(&mut self.is_synchronous, sync) != sync {
+            self.db.pragma_update(None, "synchronous", if sync { "FULL" } else { "NORMAL" })?;
         }
         self.check_files_remain()?;
         self.reserve.adjust()?;
-        // On a full disk each commit needs the whole log. A backup would let only a part be written back.
+        // On a full disk the log cannot grow, so it is written back before each commit. That is
+        // skipped during a backup, whose read would let only a part be written back.
         let is_due = std::mem::take(&mut self.is_log_due)
             || !self.reserve.is_held()
             || log::is_long(&self.db)?;
         if is_due && !self.files.is_pinned() {
             log::write_back(&self.db, &self.dir)?;
         }
-        let transaction = self.db.transaction().map_err(db_error)?;
+        let transaction = self.db.transaction()?;
         let commits = schema::count_commit(&transaction, self.epoch)?;
         let result = change(&transaction, &mut self.files)?;
         if sync {
-            // Content first, so that no synced row points at bytes that a power cut can take.
+            // The content is synced first, so that no synced row points at bytes that a power cut
+            // can lose.
             self.files.sync()?;
         }
-        transaction.commit().map_err(db_error)?;
+        transaction.commit()?;
         if sync {
             self.witness.write(self.id, commits)?;
             self.files.clear_unused()?;
@@ -164,7 +195,7 @@ impl SqliteStore {
     }
 }
 
-/// A log that stays is recovered at the next opening.
+/// If the log cannot be written back here, the next opening recovers it.
 impl Drop for SqliteStore {
     fn drop(&mut self) {
         if !self.files.is_pinned() {
@@ -179,43 +210,44 @@ impl Store for SqliteStore {
     }
 
     fn take_findings(&mut self) -> Vec<Finding> {
-        self.findings
-            .1
-            .try_iter()
-            .chain(vfs::take_mended().then_some(Finding::MendedPage))
-            .collect()
+        let mut findings: Vec<_> = self.findings.try_iter().collect();
+        if vfs::take_repaired() {
+            findings.push(Finding::RepairedPage);
+        }
+        findings
     }
 
     fn commit(&mut self, batch: &Batch) -> Result<()> {
         let began = Instant::now();
         self.transact(batch.sync, |db, files| write::apply(db, files, batch))?;
-        self.residue.is_new |= batch.changes.iter().any(|it| matches!(it, Change::Remove { .. }));
+        self.residue.is_new |=
+            batch.changes.iter().any(|change| matches!(change, Change::Remove { .. }));
         self.sync_time = batch.sync.then(|| began.elapsed());
         Ok(())
     }
 
     fn depths(&mut self, queue: QueueId) -> Result<Vec<(Lane, u64)>> {
-        read::depths(&self.db, queue)
+        Ok(read::depths(&self.db, queue)?)
     }
 
     fn entries(&mut self, lane: LaneKey, span: Span, limit: Limit) -> Result<Page> {
-        read::entries(&self.db, &mut self.files, (lane, span), None, limit)
+        Ok(read::entries(&self.db, &mut self.files, lane, span, None, limit)?)
     }
 
     fn tagged(&mut self, lane: LaneKey, tag: u32, span: Span, limit: Limit) -> Result<Page> {
-        read::entries(&self.db, &mut self.files, (lane, span), Some(tag), limit)
+        Ok(read::entries(&self.db, &mut self.files, lane, span, Some(tag), limit)?)
     }
 
     fn heads(&mut self, lane: LaneKey, span: Span, limit: usize) -> Result<Vec<Head>> {
-        read::heads(&self.db, lane, span, limit)
+        Ok(read::heads(&self.db, lane, span, limit)?)
     }
 
     fn count(&mut self, lane: LaneKey, span: Span) -> Result<u64> {
-        read::count(&self.db, lane, span)
+        Ok(read::count(&self.db, lane, span)?)
     }
 
     fn expiries(&mut self, lane: LaneKey, span: Span, limit: usize) -> Result<Vec<Expiry>> {
-        read::expiries(&self.db, lane, span, limit)
+        Ok(read::expiries(&self.db, lane, span, limit)?)
     }
 
     fn records(
@@ -224,7 +256,7 @@ impl Store for SqliteStore {
         from: &[u8],
         limit: usize,
     ) -> Result<Vec<(Vec<u8>, Bytes)>> {
-        read::records(&self.db, space, from, limit)
+        Ok(read::records(&self.db, space, from, limit)?)
     }
 
     fn free_space(&mut self) -> Option<u64> {
@@ -239,16 +271,16 @@ impl Store for SqliteStore {
     fn tidy(&mut self) -> Result<bool> {
         self.files.retire_if_unused();
         self.files.delete_spares()?;
-        let Some(chore) = tidy::next(&self.db, &self.files, self.reserve.is_held())? else {
+        let Some(step) = tidy::next(&self.db, &self.files, self.reserve.is_held())? else {
             return Ok(false);
         };
-        if matches!(chore, tidy::Chore::Evacuate { file, .. } if !self.files.is_readable(file)) {
-            // Whoever wants its messages will be told. Tidying can wait.
+        if matches!(step, tidy::TidyStep::Evacuate { file, .. } if !self.files.is_readable(file)) {
+            // A reader of its messages gets the error, and tidying can wait.
             return Ok(false);
         }
-        self.transact(true, |db, files| chore.run(db, files))?;
+        self.transact(true, |db, files| step.run(db, files))?;
         self.files.delete_spares()?;
-        if let tidy::Chore::Vacuum = chore {
+        if let tidy::TidyStep::Vacuum = step {
             // The file shrinks only when the log is written back.
             self.restart_log()?;
         }
@@ -266,11 +298,12 @@ impl Durable for SqliteStore {
     }
 
     fn erase_residue(&mut self) -> Result<bool> {
-        self.erase_step()
+        Ok(self.erase_step()?)
     }
 
     fn empty_cache(&mut self) -> Result<()> {
-        self.db.execute_batch("PRAGMA shrink_memory").map_err(db_error)
+        self.db.execute_batch("PRAGMA shrink_memory").map_err(DbError::from)?;
+        Ok(())
     }
 
     fn begin_backup(&mut self) -> Result<Backup> {
@@ -288,31 +321,18 @@ impl Durable for SqliteStore {
     }
 
     fn spaces(&mut self) -> Result<Vec<Space>> {
-        read::spaces(&self.db)
+        Ok(read::spaces(&self.db)?)
     }
 
-    fn labels(&mut self, lane: LaneKey, span: Span, limit: usize) -> Result<Vec<Labels>> {
-        read::labels(&self.db, lane, span, limit)
+    fn metadata(&mut self, lane: LaneKey, span: Span, limit: usize) -> Result<Vec<Metadata>> {
+        Ok(read::metadata(&self.db, lane, span, limit)?)
     }
 
     fn set_id(&mut self, id: StoreId) -> Result<()> {
         self.id = id;
-        self.transact(true, |db, _| {
-            Ok(db.execute("UPDATE store SET id = ?", [id.0]).map(drop).map_err(db_error)?)
-        })
+        self.transact(true, |db, _| Ok(db.execute("UPDATE store SET id = ?", [id.0])?))?;
+        Ok(())
     }
-}
-
-fn db_error(error: rusqlite::Error) -> StoreError {
-    if is_bad_page(&error) { StoreError::BadPage } else { StoreError::Database(error.into()) }
-}
-
-fn is_bad_page(error: &rusqlite::Error) -> bool {
-    use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
-    error.sqlite_error().is_some_and(|error| {
-        matches!(error.code, DatabaseCorrupt | NotADatabase)
-            || error.extended_code.get() == rusqlite::ffi::SQLITE_IOERR_DATA
-    })
 }
 
 #[cfg(test)]

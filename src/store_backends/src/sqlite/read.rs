@@ -1,137 +1,126 @@
 //! Reading entries and records, and checking them against their CRCs.
 
-use super::db_error;
-use super::pack::{Pack, Stored, in_span, span_params};
-use super::*;
-use rusqlite::{OptionalExtension, Row, params, params_from_iter};
+use super::error::DbResult;
+use super::files::ContentFiles;
+use super::pack::{ContentLocation, Pack, in_span, span_params};
+use super::query::{all_rows, first_row, unsigned};
+use crate::durable::Metadata;
+use crate::values::{checksum, to_i64};
+use bytes::Bytes;
+use rusqlite::{Connection, params, params_from_iter};
 use std::collections::BTreeSet;
+use std::ops::Range;
+use xmitq_core::message::{Lane, QueueId};
+use xmitq_store::{Damage, Entry, Expiry, Head, LaneKey, Limit, Page, Space, Span, StoreError};
 
 const IN_ORDER: &str = concat!("SELECT * FROM pack", in_span!(), " ORDER BY last");
 const TAGGED: &str =
     concat!("SELECT * FROM pack INDEXED BY tagged", in_span!(), " AND tag = ?5 ORDER BY last");
 
-fn unsigned(row: &Row, column: usize) -> rusqlite::Result<u64> {
-    row.get::<_, i64>(column).map(|value| value.max(0) as u64)
+pub fn file_ids(db: &Connection) -> DbResult<BTreeSet<i64>> {
+    let ids = all_rows(db, "SELECT id FROM file", [], |row| row.get(0))?;
+    Ok(ids.into_iter().collect())
 }
 
-pub fn file_ids(db: &Connection) -> Result<BTreeSet<i64>> {
-    let mut select = db.prepare("SELECT id FROM file").map_err(db_error)?;
-    select
-        .query_map([], |row| row.get(0))
-        .map_err(db_error)?
-        .collect::<rusqlite::Result<_>>()
-        .map_err(db_error)
+pub fn queues(db: &Connection) -> DbResult<Vec<QueueId>> {
+    all_rows(db, "SELECT DISTINCT queue FROM lane ORDER BY queue", [], |row| {
+        row.get(0).map(QueueId)
+    })
 }
 
-pub fn queues(db: &Connection) -> Result<Vec<QueueId>> {
+pub fn spaces(db: &Connection) -> DbResult<Vec<Space>> {
+    all_rows(db, "SELECT DISTINCT space FROM record", [], |row| row.get(0).map(Space))
+}
+
+pub fn depths(db: &Connection, queue: QueueId) -> DbResult<Vec<(Lane, u64)>> {
     let mut select =
-        db.prepare("SELECT DISTINCT queue FROM lane ORDER BY queue").map_err(db_error)?;
-    select
-        .query_map([], |row| row.get(0).map(QueueId))
-        .map_err(db_error)?
-        .collect::<rusqlite::Result<_>>()
-        .map_err(db_error)
+        db.prepare_cached("SELECT lane, depth FROM lane WHERE queue = ? ORDER BY lane")?;
+    let mut rows = select.query([queue.0])?;
+    let mut depths = Vec::new();
+    while let Some(row) = rows.next()? {
+        let lane = Lane::try_from(unsigned(row, 0)?)
+            .map_err(|()| StoreError::Damaged("a lane's number is invalid".into()))?;
+        depths.push((lane, unsigned(row, 1)?));
+    }
+    Ok(depths)
 }
 
-pub fn spaces(db: &Connection) -> Result<Vec<Space>> {
-    let mut select = db.prepare("SELECT DISTINCT space FROM record").map_err(db_error)?;
-    select
-        .query_map([], |row| row.get(0).map(Space))
-        .map_err(db_error)?
-        .collect::<rusqlite::Result<_>>()
-        .map_err(db_error)
+/// Returns the id and the depth of a lane, if it has entries.
+pub fn lane(db: &Connection, key: LaneKey) -> DbResult<Option<(i64, i64)>> {
+    let sql = "SELECT id, depth FROM lane WHERE queue = ? AND lane = ?";
+    first_row(db, sql, (key.queue.0, to_i64(key.lane.index())), |row| row.try_into())
 }
 
-pub fn depths(db: &Connection, queue: QueueId) -> Result<Vec<(Lane, u64)>> {
-    let mut select = db
-        .prepare_cached("SELECT lane, depth FROM lane WHERE queue = ? ORDER BY lane")
-        .map_err(db_error)?;
-    let depth = |row: &Row| {
-        let lane = Lane::try_from(unsigned(row, 0).map_err(db_error)?);
-        Ok((
-            lane.map_err(|()| StoreError::Damaged("a lane's number is invalid".into()))?,
-            unsigned(row, 1).map_err(db_error)?,
-        ))
-    };
-    let rows = select.query([queue.0]).map_err(db_error)?;
-    rows.mapped(|row| Ok(depth(row))).map(|row| row.map_err(db_error)?).collect()
-}
-
-/// The id and the depth of a lane that has entries.
-pub fn lane(db: &Connection, key: LaneKey) -> Result<Option<(i64, i64)>> {
-    let mut select = db
-        .prepare_cached("SELECT id, depth FROM lane WHERE queue = ? AND lane = ?")
-        .map_err(db_error)?;
-    select
-        .query_row((key.queue.0, int(key.lane.index())), |row| row.try_into())
-        .optional()
-        .map_err(db_error)
-}
-
-/// Gives `take` what is in the span of each pack that `sql` selects, for as long as it says yes.
-fn each_pack(
+/// Calls `visit` with the part in the span of each pack that `sql` selects, until it returns false.
+fn for_each_pack(
     db: &Connection,
     sql: &str,
-    (key, span): (LaneKey, Span),
+    key: LaneKey,
+    span: Span,
     tag: Option<u32>,
-    mut take: impl FnMut(Pack) -> bool,
-) -> Result<()> {
+    mut visit: impl FnMut(Pack) -> bool,
+) -> DbResult<()> {
     let Some((lane, _)) = lane(db, key)? else { return Ok(()) };
-    let mut select = db.prepare_cached(sql).map_err(db_error)?;
-    let mut rows = select
-        .query(params_from_iter(span_params(lane, span).into_iter().chain(tag.map(i64::from))))
-        .map_err(db_error)?;
-    while let Some(row) = rows.next().map_err(db_error)?
-        && take(Pack::read(row).map_err(db_error)?.within(span))
-    {}
+    let mut select = db.prepare_cached(sql)?;
+    let params = span_params(lane, span).into_iter().chain(tag.map(i64::from));
+    let mut rows = select.query(params_from_iter(params))?;
+    while let Some(row) = rows.next()? {
+        if !visit(Pack::read(row)?.within(span)) {
+            break;
+        }
+    }
     Ok(())
 }
 
-/// The first `limit` entries, as `describe` has them.
+/// Returns what `describe` makes of each of the first `limit` entries.
 fn list<T>(
     db: &Connection,
     sql: &str,
-    place: (LaneKey, Span),
+    key: LaneKey,
+    span: Span,
     limit: usize,
     describe: impl Fn(&Pack, u64) -> T,
-) -> Result<Vec<T>> {
+) -> DbResult<Vec<T>> {
     let mut all = Vec::new();
-    each_pack(db, sql, place, None, |pack| {
+    for_each_pack(db, sql, key, span, None, |pack| {
         all.extend(pack.entries().take(limit - all.len()).map(|(n, _)| describe(&pack, n)));
         all.len() < limit
     })?;
     Ok(all)
 }
 
-pub fn heads(db: &Connection, key: LaneKey, span: Span, limit: usize) -> Result<Vec<Head>> {
-    list(db, IN_ORDER, (key, span), limit, |pack, n| Head { n, arrived: pack.labels.arrived })
+pub fn heads(db: &Connection, key: LaneKey, span: Span, limit: usize) -> DbResult<Vec<Head>> {
+    list(db, IN_ORDER, key, span, limit, |pack, n| Head { n, arrived: pack.metadata.arrived })
 }
 
-pub fn labels(db: &Connection, key: LaneKey, span: Span, limit: usize) -> Result<Vec<Labels>> {
-    list(db, IN_ORDER, (key, span), limit, |pack, _| pack.labels)
+pub fn metadata(
+    db: &Connection,
+    key: LaneKey,
+    span: Span,
+    limit: usize,
+) -> DbResult<Vec<Metadata>> {
+    list(db, IN_ORDER, key, span, limit, |pack, _| pack.metadata)
 }
 
-pub fn expiries(db: &Connection, key: LaneKey, span: Span, limit: usize) -> Result<Vec<Expiry>> {
+pub fn expiries(db: &Connection, key: LaneKey, span: Span, limit: usize) -> DbResult<Vec<Expiry>> {
     let sql = concat!(
         "SELECT * FROM pack INDEXED BY expiring",
         in_span!(),
         " AND expiry IS NOT NULL ORDER BY expiry, last"
     );
-    list(db, sql, (key, span), limit, |pack, n| Expiry {
+    list(db, sql, key, span, limit, |pack, n| Expiry {
         n,
-        time: pack.labels.expiry.unwrap_or_default(),
+        time: pack.metadata.expiry.unwrap_or_default(),
     })
 }
 
-pub fn count(db: &Connection, key: LaneKey, span: Span) -> Result<u64> {
+pub fn count(db: &Connection, key: LaneKey, span: Span) -> DbResult<u64> {
     let Some((lane, _)) = lane(db, key)? else { return Ok(0) };
-    let mut select = db
-        .prepare_cached(concat!(
-            "SELECT ifnull(sum(min(last, ?3) - max(last - length(parts) / 8, ?2)), 0) FROM pack",
-            in_span!()
-        ))
-        .map_err(db_error)?;
-    select.query_row(span_params(lane, span), |row| unsigned(row, 0)).map_err(db_error)
+    let sql = concat!(
+        "SELECT ifnull(sum(min(last, ?3) - max(last - length(parts) / 8, ?2)), 0) FROM pack",
+        in_span!()
+    );
+    Ok(db.prepare_cached(sql)?.query_row(span_params(lane, span), |row| unsigned(row, 0))?)
 }
 
 pub fn records(
@@ -139,30 +128,34 @@ pub fn records(
     space: Space,
     from: &[u8],
     limit: usize,
-) -> Result<Vec<(Vec<u8>, Bytes)>> {
+) -> DbResult<Vec<(Vec<u8>, Bytes)>> {
     let sql = "SELECT key, value, crc FROM record WHERE space = ? AND key >= ? ORDER BY key";
-    let record = |row: &Row| {
-        let (key, value): (Vec<u8>, Vec<u8>) =
-            (row.get(0).map_err(db_error)?, row.get(1).map_err(db_error)?);
-        if i64::from(checksum(&key, &value)) != row.get::<_, i64>(2).map_err(db_error)? {
-            return Err(StoreError::Damaged("a record's checksum does not match".into()));
+    let mut select = db.prepare_cached(sql)?;
+    let mut rows = select.query(params![space.0, from])?;
+    let mut records = Vec::new();
+    while records.len() < limit
+        && let Some(row) = rows.next()?
+    {
+        let key: Vec<u8> = row.get(0)?;
+        let value: Vec<u8> = row.get(1)?;
+        if i64::from(checksum(&key, &value)) != row.get::<_, i64>(2)? {
+            return Err(StoreError::Damaged("a record's checksum does not match".into()).into());
         }
-        Ok((key, value.into()))
-    };
-    let mut select = db.prepare_cached(sql).map_err(db_error)?;
-    let rows = select.query(params![space.0, from]).map_err(db_error)?;
-    rows.mapped(|row| Ok(record(row))).take(limit).map(|row| row.map_err(db_error)?).collect()
+        records.push((key, value.into()));
+    }
+    Ok(records)
 }
 
 /// An entry whose content has not been read yet.
-struct Pointer {
+struct UnreadEntry {
     n: u64,
-    content: Stored,
+    content: ContentLocation,
     envelope: Bytes,
     is_envelope_intact: bool,
 }
 
-impl Pointer {
+impl UnreadEntry {
+    /// Builds the entry from the content that was read, and notes any damage.
     fn check(&mut self, content: Bytes) -> Entry {
         let intact = self.is_envelope_intact && self.content.crc == crc32fast::hash(&content);
         let is_short = content.len() < self.content.size;
@@ -171,58 +164,85 @@ impl Pointer {
     }
 }
 
+/// Reads a page of entries, or of those with the tag. Contents that adjoin in a file are read
+/// together.
 pub fn entries(
     db: &Connection,
     files: &mut ContentFiles,
-    place: (LaneKey, Span),
+    key: LaneKey,
+    span: Span,
     tag: Option<u32>,
     limit: Limit,
-) -> Result<Page> {
-    // One snapshot for all the statements, so that its lock is taken once.
-    let _snapshot = db.unchecked_transaction().map_err(db_error)?;
-    let (mut pointers, more) = pointers(db, place, tag, limit)?;
-    let mut entries = Vec::with_capacity(pointers.len());
-    for neighbours in pointers.chunk_by_mut(|one, next| one.content.adjoins(next.content)) {
-        let (first, size) = (neighbours[0].content, neighbours.iter().map(|it| it.content.size));
+) -> DbResult<Page> {
+    // All of the statements share one snapshot, so that its lock is taken only once.
+    let _snapshot = db.unchecked_transaction()?;
+    let (mut unread, more) = unread_entries(db, key, span, tag, limit)?;
+    let mut entries = Vec::with_capacity(unread.len());
+    for neighbours in unread.chunk_by_mut(|one, next| one.content.adjoins(next.content)) {
+        let first = neighbours[0].content;
+        let size = neighbours.iter().map(|entry| entry.content.size).sum();
         let mut data = match first.file {
-            Some(file) => files.read(file, first.at, size.sum())?,
-            None => content_row(db, first.at)?,
+            Some(file) => files.read(file, first.offset, size)?,
+            None => content_row(db, first.offset)?,
         };
-        for pointer in neighbours {
-            entries.push(pointer.check(data.split_to(pointer.content.size.min(data.len()))));
+        for entry in neighbours {
+            let content = data.split_to(entry.content.size.min(data.len()));
+            entries.push(entry.check(content));
         }
     }
     Ok(Page { entries, more })
 }
 
-fn pointers(
+/// Finds the entries of a page, and whether the limit has cut it short.
+fn unread_entries(
     db: &Connection,
-    place: (LaneKey, Span),
+    key: LaneKey,
+    span: Span,
     tag: Option<u32>,
     limit: Limit,
-) -> Result<(Vec<Pointer>, bool)> {
-    let (mut pointers, mut bytes, mut more) = (Vec::new(), 0, false);
-    each_pack(db, if tag.is_some() { TAGGED } else { IN_ORDER }, place, tag, |pack| {
+) -> DbResult<(Vec<UnreadEntry>, bool)> {
+    let mut unread = Vec::new();
+    let mut bytes = 0;
+    let mut more = false;
+    let sql = if tag.is_some() { TAGGED } else { IN_ORDER };
+    for_each_pack(db, sql, key, span, tag, |pack| {
         let is_envelope_intact = pack.is_envelope_intact();
         for (n, content) in pack.entries() {
             bytes += content.size;
-            more =
-                !pointers.is_empty() && (pointers.len() >= limit.messages || bytes > limit.bytes);
+            more = !unread.is_empty() && (unread.len() >= limit.messages || bytes > limit.bytes);
             if more {
                 break;
             }
             let envelope = pack.envelope.clone();
-            pointers.push(Pointer { n, content, envelope, is_envelope_intact });
+            unread.push(UnreadEntry { n, content, envelope, is_envelope_intact });
         }
         !more
     })?;
-    Ok((pointers, more))
+    Ok((unread, more))
 }
 
-fn content_row(db: &Connection, id: u64) -> Result<Bytes> {
-    let mut select =
-        db.prepare_cached("SELECT data FROM content WHERE id = ?").map_err(db_error)?;
-    let data =
-        select.query_row([int(id)], |row| row.get::<_, Vec<u8>>(0)).optional().map_err(db_error)?;
+fn content_row(db: &Connection, id: u64) -> DbResult<Bytes> {
+    let sql = "SELECT data FROM content WHERE id = ?";
+    let data = first_row(db, sql, [to_i64(id)], |row| row.get::<_, Vec<u8>>(0))?;
     Ok(data.unwrap_or_default().into())
+}
+
+/// Returns the parts of a content file that entries point to, in order and joined where they touch.
+/// Returns `None` if the database no longer has the file.
+pub fn live_ranges(db: &Connection, file: i64) -> DbResult<Option<Vec<Range<u64>>>> {
+    let sql = "SELECT pack.* FROM file, pack WHERE file.id = ?1 AND pack.file = ?1
+         AND pack.lane IN (SELECT id FROM lane) AND pack.last BETWEEN file.first_n AND file.last_n";
+    let mut select = db.prepare_cached(sql)?;
+    let mut parts = BTreeSet::new();
+    for pack in select.query_map([file], Pack::read)? {
+        parts.extend(pack?.entries().map(|(_, content)| (content.offset, content.end())));
+    }
+    let mut ranges: Vec<Range<u64>> = Vec::new();
+    for (start, end) in parts {
+        match ranges.last_mut() {
+            Some(last) if start <= last.end => last.end = last.end.max(end),
+            _ => ranges.push(start..end),
+        }
+    }
+    Ok((!ranges.is_empty()).then_some(ranges))
 }

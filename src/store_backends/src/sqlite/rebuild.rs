@@ -1,33 +1,42 @@
 //! Copying the rows of a database that has a damaged page into a new one.
 //!
-//! SQLite is never left to write near such a page, since it could harm others. If the page held only
-//! content, an index or free space, a copy saves all but the messages whose content it held or led to.
+//! SQLite must never write near such a page, because it could damage others. If the page held only
+//! content, an index or free space, the copy saves every message but those whose content was in that
+//! page or was reached through it.
 
-use super::db_error;
-use super::*;
-use rusqlite::params_from_iter;
+use super::error::{DbResult, is_bad_page};
+use super::{SqliteStore, log, pack, reserve, schema, vfs, write};
+use crate::directory;
+use crate::directory::{DataDir, io_error_at};
+use crate::values::to_i64;
 use rusqlite::types::Value;
+use rusqlite::{Connection, params_from_iter};
 use std::fs;
+use std::path::{Path, PathBuf};
+use xmitq_store::{Finding, Result, StoreError};
 
-/// No checksum but the page's covers these whole, so each row must be read from sound pages.
-const VITAL: [&str; 5] = ["store", "lane", "pack", "file", "record"];
+/// Only the page's seal covers the whole of a row in these tables, so every row must come from an
+/// intact page.
+const VITAL_TABLES: [&str; 5] = ["store", "lane", "pack", "file", "record"];
 
 impl SqliteStore {
-    /// The store must be closed. If it fails, or is cut short, the old database stays in its place.
+    /// Rebuilds the database of a store that is closed. If this fails or is interrupted, the old
+    /// database stays in its place.
     pub fn rebuild(dir: &DataDir) -> Result<Finding> {
-        let (dir, path) = (dir.path(), dir.path().join("store.db"));
+        let dir = dir.path();
+        let path = dir.join("store.db");
         let new = dir.join("rebuilt.db");
-        let clear = || {
-            for end in ["", "-wal", "-shm"] {
-                let _ = fs::remove_file(dir.join(format!("rebuilt.db{end}")));
+        let remove_new_files = || {
+            for suffix in ["", "-wal", "-shm"] {
+                let _ = fs::remove_file(dir.join(format!("rebuilt.db{suffix}")));
             }
         };
-        clear();
-        check_room(dir, &path)?;
+        remove_new_files();
+        check_free_space(dir, &path)?;
         let rebuilt = copy(dir, &path, &new)
             .and_then(|unread| Ok(Finding::Rebuilt { unread, kept: replace(dir, &path, &new)? }));
-        clear();
-        rebuilt.map_err(|error| match error {
+        remove_new_files();
+        rebuilt.map_err(|error| match error.into() {
             StoreError::BadPage => StoreError::Damaged(
                 "its database is cut short, or a vital page is past mending".into(),
             ),
@@ -36,63 +45,64 @@ impl SqliteStore {
     }
 }
 
-fn check_room(dir: &Path, path: &Path) -> Result<()> {
-    let needed = path.metadata().map_err(at(path))?.len() + reserve::LOG;
-    match fs4::available_space(dir) {
-        // Rounded up, so that it reads the same each time.
-        Ok(free) if free < needed => {
-            Err(StoreError::NoRoomToRebuild(needed.next_multiple_of(16 << 20) >> 20))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Returns how many messages' content could not be read.
-fn copy(dir: &Path, from: &Path, to: &Path) -> Result<u64> {
-    let (old, new) = (schema::open(from, true)?, schema::open(to, false)?);
-    new.execute_batch("PRAGMA journal_mode = OFF; BEGIN; DELETE FROM store").map_err(db_error)?;
-    VITAL.iter().try_for_each(|table| copy_table(&old, &new, table))?;
-    let unread = vfs::reading_damage(|| copy_contents(&old, &new))?;
-    new.execute_batch("COMMIT").map_err(db_error)?;
-    new.close().map_err(|(_, error)| error).map_err(db_error)?;
-    directory::sync_file(to)?;
-    log::finish(&old, dir).map(|()| unread)
-}
-
-fn copy_table(old: &Connection, new: &Connection, table: &str) -> Result<()> {
-    let mut select = old.prepare(&format!("SELECT * FROM {table}")).map_err(db_error)?;
-    let columns = select.column_count();
-    let mut insert = new
-        .prepare(&format!("INSERT INTO {table} VALUES ({})", vec!["?"; columns].join(",")))
-        .map_err(db_error)?;
-    let mut rows = select.query([]).map_err(db_error)?;
-    while let Some(row) = rows.next().map_err(db_error)? {
-        let values: rusqlite::Result<Vec<Value>> = (0..columns).map(|at| row.get(at)).collect();
-        insert.execute(params_from_iter(values.map_err(db_error)?)).map_err(db_error)?;
+fn check_free_space(dir: &Path, path: &Path) -> Result<()> {
+    let needed = path.metadata().map_err(io_error_at(path))?.len() + reserve::LOG_SIZE;
+    if fs4::available_space(dir).is_ok_and(|free| free < needed) {
+        // The size is rounded up, so that the message is the same at each attempt.
+        return Err(StoreError::NoRoomToRebuild(needed.next_multiple_of(16 << 20) >> 20));
     }
     Ok(())
 }
 
-/// What is wrong or left out shows when its message is read, by the CRC in its entry.
-fn copy_contents(old: &Connection, new: &Connection) -> Result<u64> {
-    let mut wanted = new
-        .prepare("SELECT *, count(*) FROM pack WHERE file IS NULL GROUP BY at")
-        .map_err(db_error)?;
-    let mut select = old
-        .prepare("SELECT data FROM content WHERE id = ? AND length(data) = ?")
-        .map_err(db_error)?;
-    let (mut rows, mut unread) = (wanted.query([]).map_err(db_error)?, 0);
-    while let Some(row) = rows.next().map_err(db_error)? {
-        let Some((_, content)) = pack::Pack::read(row).map_err(db_error)?.entries().next() else {
+/// Copies the database, and returns the number of messages whose content could not be read.
+fn copy(dir: &Path, from: &Path, to: &Path) -> DbResult<u64> {
+    let old = schema::open(from, true)?;
+    let new = schema::open(to, false)?;
+    new.execute_batch("PRAGMA journal_mode = OFF; BEGIN; DELETE FROM store")?;
+    for table in VITAL_TABLES {
+        copy_table(&old, &new, table)?;
+    }
+    let unread = vfs::allowing_damage(|| copy_contents(&old, &new))?;
+    new.execute_batch("COMMIT")?;
+    new.close().map_err(|(_, error)| error)?;
+    directory::sync_file(to)?;
+    log::finish(&old, dir)?;
+    Ok(unread)
+}
+
+fn copy_table(old: &Connection, new: &Connection, table: &str) -> DbResult<()> {
+    let mut select = old.prepare(&format!("SELECT * FROM {table}"))?;
+    let columns = select.column_count();
+    let placeholders = vec!["?"; columns].join(",");
+    let mut insert = new.prepare(&format!("INSERT INTO {table} VALUES ({placeholders})"))?;
+    let mut rows = select.query([])?;
+    while let Some(row) = rows.next()? {
+        let values: rusqlite::Result<Vec<Value>> =
+            (0..columns).map(|column| row.get(column)).collect();
+        insert.execute(params_from_iter(values?))?;
+    }
+    Ok(())
+}
+
+/// Copies what can be read of the table `content`. Content that is wrong or missing is noticed when
+/// its message is read, by the CRC in its entry.
+fn copy_contents(old: &Connection, new: &Connection) -> DbResult<u64> {
+    let mut packs = new.prepare("SELECT *, count(*) FROM pack WHERE file IS NULL GROUP BY at")?;
+    let mut select = old.prepare("SELECT data FROM content WHERE id = ? AND length(data) = ?")?;
+    let mut rows = packs.query([])?;
+    let mut unread = 0;
+    while let Some(row) = rows.next()? {
+        let Some((_, content)) = pack::Pack::read(row)?.entries().next() else {
             continue;
         };
-        let (id, size, entries) =
-            (int(content.at), int(content.size), row.get("count(*)").map_err(db_error)?);
+        let id = to_i64(content.offset);
+        let size = to_i64(content.size);
+        let entries = row.get("count(*)")?;
         match select.query_row([id, size], |row| row.get::<_, Vec<u8>>(0)) {
             Ok(data) => write::insert_content(new, id, entries, &data)?,
-            // A disk that fails to answer may yet have it.
+            // After an I/O error the content may still be on the disk, so it is not given up.
             Err(error) if error.sqlite_error().is_some() && !is_bad_page(&error) => {
-                return Err(db_error(error));
+                return Err(error.into());
             }
             Err(_) => unread += entries as u64,
         }
@@ -100,14 +110,15 @@ fn copy_contents(old: &Connection, new: &Connection) -> Result<u64> {
     Ok(unread)
 }
 
-/// Returns where the old one is kept.
+/// Puts the new database in place of the old, and returns where the old one is kept.
 fn replace(dir: &Path, path: &Path, new: &Path) -> Result<PathBuf> {
-    // The last to close a database writes its log back and deletes it.
+    // The last connection to close a database writes its log back and deletes it.
     if dir.join("store.db-wal").exists() {
         return Err(StoreError::Database("a backup or another program has it open".into()));
     }
-    let kept = directory::orphan(path);
-    fs::hard_link(path, &kept).map_err(at(&kept))?;
-    fs::rename(new, path).map_err(at(path))?;
-    directory::sync_directory(dir).map(|()| kept)
+    let kept = directory::orphan_path(path);
+    fs::hard_link(path, &kept).map_err(io_error_at(&kept))?;
+    fs::rename(new, path).map_err(io_error_at(path))?;
+    directory::sync_directory(dir)?;
+    Ok(kept)
 }

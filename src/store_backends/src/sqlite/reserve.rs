@@ -1,67 +1,75 @@
 //! Disk space that the store holds, so that it can still remove messages when something else has
 //! filled the disk to its last byte.
 
-use super::*;
+use crate::directory::io_error_at;
 use std::fs::File;
+use std::path::{Path, PathBuf};
 use xmitq_platform::files::{hold_room, private};
+use xmitq_store::Result;
 
-/// The log keeps this much for good, and is written over.
-pub const LOG: u64 = 16 << 20;
-/// More than a checkpoint can add to the database.
-const SPARE: u64 = 10 << 20;
-/// This much is kept even then, for the files that a start makes.
-const STARTER: u64 = 256 << 10;
+/// The log always keeps this much space, which is overwritten.
+pub const LOG_SIZE: u64 = 16 << 20;
+/// The reserve is larger than what a checkpoint can add to the database.
+const SPARE_SIZE: u64 = 10 << 20;
+/// This much is kept even on a full disk, for the files that a start creates.
+const STARTUP_SIZE: u64 = 256 << 10;
 
 pub struct Reserve {
     dir: PathBuf,
-    /// Is given up when the disk fills. It has blocks but no length, so copies of it are empty.
+    /// The file whose space is released when the disk fills. It has blocks but no length, so copies
+    /// of it are empty.
     spare: File,
     is_held: bool,
 }
 
 impl Reserve {
-    /// Call it before the database is opened, which may need the room.
-    pub fn give_up(dir: &Path) {
+    /// Releases all of the space. Call this before the database is opened, which may need it.
+    pub fn release(dir: &Path) {
         let _ = private().truncate(true).open(dir.join("reserve"));
     }
 
     pub fn open(dir: &Path) -> Result<Self> {
         let path = dir.join("reserve");
-        let spare = private().create(true).truncate(true).open(&path).map_err(at(path))?;
-        hold_room(&spare, STARTER);
+        let spare = private().create(true).truncate(true).open(&path).map_err(io_error_at(path))?;
+        hold_room(&spare, STARTUP_SIZE);
         Ok(Self { dir: dir.into(), spare, is_held: false })
     }
 
+    /// Whether the whole reserve is held. It is not while the disk is full.
     pub fn is_held(&self) -> bool {
         self.is_held
     }
 
-    /// Call it once the log is there, and before each commit.
+    /// Takes or releases the reserve, depending on the free space. Call this before each commit,
+    /// once the log exists.
     pub fn adjust(&mut self) -> Result<()> {
         let free = fs4::available_space(&self.dir).unwrap_or(u64::MAX);
         if !self.is_held {
-            self.hold_log(LOG.min(free));
+            self.hold_log(LOG_SIZE.min(free));
         }
-        if !self.is_held && free > 4 * SPARE {
+        if !self.is_held && free > 4 * SPARE_SIZE {
             self.is_held = true;
-            hold_room(&self.spare, SPARE);
-        } else if self.is_held && free < SPARE {
+            hold_room(&self.spare, SPARE_SIZE);
+        } else if self.is_held && free < SPARE_SIZE {
             self.is_held = false;
-            self.spare.set_len(0).map_err(at(self.dir.join("reserve")))?;
-            hold_room(&self.spare, STARTER);
+            self.spare.set_len(0).map_err(io_error_at(self.dir.join("reserve")))?;
+            hold_room(&self.spare, STARTUP_SIZE);
         }
         Ok(())
     }
 
-    /// SQLite has no locks on this file that closing it could drop.
+    /// Allocates space for the log. Opening and closing the log is safe, because SQLite has no
+    /// locks on it that closing could drop.
     fn hold_log(&self, bytes: u64) {
-        private().open(self.dir.join("store.db-wal")).iter().for_each(|log| hold_room(log, bytes));
+        if let Ok(log) = private().open(self.dir.join("store.db-wal")) {
+            hold_room(&log, bytes);
+        }
     }
 }
 
 /// Closing the database deletes its log, and the next start needs that room again.
 impl Drop for Reserve {
     fn drop(&mut self) {
-        hold_room(&self.spare, LOG);
+        hold_room(&self.spare, LOG_SIZE);
     }
 }

@@ -1,13 +1,16 @@
-//! Creating and opening the database, and who owns it.
+//! Creating and opening the database, and recording which process owns it.
 
-use super::db_error;
-use super::*;
-use rusqlite::OptionalExtension;
+use super::error::DbResult;
+use super::format::{APPLICATION_ID, FORMAT};
+use super::{log, query, reserve, seal, vfs};
+use crate::directory::io_error_at;
+use crate::values::to_i64;
+use rusqlite::Connection;
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
-
-pub const FORMAT: u32 = 5;
-/// "XMQS"
-const APPLICATION_ID: u32 = 0x584d_5153;
+use std::path::Path;
+use xmitq_core::message::StoreId;
+use xmitq_platform::files::private;
+use xmitq_store::StoreError;
 
 const TABLES: &str = "
     CREATE TABLE store (
@@ -30,7 +33,8 @@ const TABLES: &str = "
         space INTEGER NOT NULL, key BLOB NOT NULL, crc INTEGER NOT NULL, value BLOB NOT NULL,
         PRIMARY KEY (space, key)) WITHOUT ROWID;";
 
-/// The first takes effect only on a new database. `erase.rs` relies on the limit of 3 TiB.
+/// `auto_vacuum` takes effect only on a new database. `vfs::clear_unused_middle` relies on
+/// `max_page_count`, which comes to 3 TiB.
 const SETTINGS: &str = "
     PRAGMA auto_vacuum = INCREMENTAL;
     PRAGMA journal_mode = WAL;
@@ -42,87 +46,79 @@ const SETTINGS: &str = "
     PRAGMA max_page_count = 201326592;
     PRAGMA cell_size_check = ON;";
 
-/// Whether this is the first page of a database that has no seals, which `open` will refuse.
-pub fn is_of_another_format(page: &seal::Page) -> bool {
-    page.starts_with(b"SQLite format 3\0") && page[20] == 0 && page[60..64] != FORMAT.to_be_bytes()
-}
-
-/// `expected` says that the directory shows signs of an earlier store.
-pub fn open(path: &Path, expected: bool) -> Result<Connection> {
+/// Opens the database, or creates it. `must_exist` says that the directory shows signs of an
+/// earlier store.
+pub fn open(path: &Path, must_exist: bool) -> DbResult<Connection> {
     // SQLite would throw away a log that it finds without its database.
-    if expected && path.metadata().map_or(0, |file| file.len()) == 0 {
-        return Err(StoreError::Missing(path.to_owned()));
+    if must_exist && path.metadata().map_or(0, |file| file.len()) == 0 {
+        return Err(StoreError::Missing(path.to_owned()).into());
     }
-    // SQLite gives its log the mode of the database. Closing a second descriptor would
-    // drop the locks of a store that is open, so one that exists is not touched.
+    // The file is created here to make it private, and SQLite gives its log the same mode. An
+    // existing file is not opened, because closing a second descriptor would drop the locks of an
+    // open store.
     if !path.exists() {
-        directory::private().create_new(true).open(path).map_err(at(path))?;
+        private().create_new(true).open(path).map_err(io_error_at(path))?;
     }
-    let db = vfs::open(path, Default::default()).map_err(db_error)?;
-    // Closing writes nothing, unless `log::finish` lets it.
-    db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true).map_err(db_error)?;
+    let db = vfs::open(path, Default::default())?;
+    // Closing writes nothing, unless `log::finish` allows it.
+    db.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     let pragma = |name| db.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
-    let is_new = match (
-        pragma("application_id").map_err(db_error)?,
-        pragma("user_version").map_err(db_error)?,
-    ) {
+    let is_new = match (pragma("application_id")?, pragma("user_version")?) {
         (APPLICATION_ID, FORMAT) => false,
-        (APPLICATION_ID, found) => return Err(StoreError::Format { found, known: FORMAT }),
-        _ if pragma("schema_version").map_err(db_error)? == 0 && !expected => true,
-        _ if expected => {
-            return Err(StoreError::Damaged("its header is not that of a store".into()));
+        (APPLICATION_ID, found) => return Err(StoreError::Format { found, known: FORMAT }.into()),
+        _ if pragma("schema_version")? == 0 && !must_exist => true,
+        _ if must_exist => {
+            return Err(StoreError::Damaged("its header is not that of a store".into()).into());
         }
-        _ => return Err(StoreError::Foreign(path.to_owned())),
+        _ => return Err(StoreError::Foreign(path.to_owned()).into()),
     };
     db.set_prepared_statement_cache_capacity(32);
     if is_new {
-        db.pragma_update(None, "page_size", int(seal::PAGE)).map_err(db_error)?;
+        db.pragma_update(None, "page_size", to_i64(seal::PAGE))?;
         vfs::make_room_for_seals(&db);
     }
-    db.execute_batch(SETTINGS).map_err(db_error)?;
-    db.pragma_update(None, "journal_size_limit", int(reserve::LOG)).map_err(db_error)?;
+    db.execute_batch(SETTINGS)?;
+    db.pragma_update(None, "journal_size_limit", to_i64(reserve::LOG_SIZE))?;
     if is_new {
         create(&db)?;
     }
     Ok(db)
 }
 
-fn create(db: &Connection) -> Result<()> {
-    let transaction = db.unchecked_transaction().map_err(db_error)?;
-    db.execute_batch(TABLES).map_err(db_error)?;
-    db.execute("INSERT INTO store VALUES (?, 0, 0)", [uuid::Uuid::new_v4().into_bytes()])
-        .map_err(db_error)?;
-    db.pragma_update(None, "application_id", APPLICATION_ID).map_err(db_error)?;
-    db.pragma_update(None, "user_version", FORMAT).map_err(db_error)?;
-    transaction.commit().map_err(db_error)
+fn create(db: &Connection) -> DbResult<()> {
+    let transaction = db.unchecked_transaction()?;
+    db.execute_batch(TABLES)?;
+    db.execute("INSERT INTO store VALUES (?, 0, 0)", [uuid::Uuid::new_v4().into_bytes()])?;
+    db.pragma_update(None, "application_id", APPLICATION_ID)?;
+    db.pragma_update(None, "user_version", FORMAT)?;
+    Ok(transaction.commit()?)
 }
 
+/// The one row of the table `store`.
 pub struct Owner {
     pub id: StoreId,
     pub epoch: i64,
     pub commits: u64,
 }
 
-/// A process that died may have left commits that are only in the page cache. They
-/// must be on disk before this process acts on them, so the log is written back.
-pub fn take_ownership(db: &Connection, dir: &Path) -> Result<Owner> {
+/// Raises the epoch, so that no earlier owner can commit. A process that died may have left commits
+/// that are only in the page cache. They must be on disk before this process acts on them, so the
+/// log is written back first.
+pub fn take_ownership(db: &Connection, dir: &Path) -> DbResult<Owner> {
     log::write_back(db, dir)?;
-    db.execute("UPDATE store SET epoch = epoch + 1", []).map_err(db_error)?;
-    Ok(db
-        .query_row("SELECT id, epoch, commits FROM store", [], |row| {
-            Ok(Owner {
-                id: StoreId(row.get(0)?),
-                epoch: row.get(1)?,
-                commits: row.get::<_, i64>(2)? as u64,
-            })
-        })
-        .map_err(db_error)?)
+    db.execute("UPDATE store SET epoch = epoch + 1", [])?;
+    let owner = db.query_row("SELECT id, epoch, commits FROM store", [], |row| {
+        let commits: i64 = row.get(2)?;
+        Ok(Owner { id: StoreId(row.get(0)?), epoch: row.get(1)?, commits: commits as u64 })
+    })?;
+    Ok(owner)
 }
 
-/// Returns the number of commits, this one included.
-pub fn count_commit(db: &Connection, epoch: i64) -> Result<u64> {
+/// Counts a commit, and returns the new total. This fails if another process has taken ownership.
+pub fn count_commit(db: &Connection, epoch: i64) -> DbResult<u64> {
     let sql = "UPDATE store SET commits = commits + 1 WHERE epoch = ? RETURNING commits";
-    let commits =
-        db.prepare_cached(sql).map_err(db_error)?.query_row([epoch], |row| row.get::<_, i64>(0));
-    commits.optional().map_err(db_error)?.map(|commits| commits as u64).ok_or(StoreError::Deposed)
+    match query::first_row(db, sql, [epoch], |row| row.get::<_, i64>(0))? {
+        Some(commits) => Ok(commits as u64),
+        None => Err(StoreError::Superseded.into()),
+    }
 }

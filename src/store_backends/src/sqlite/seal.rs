@@ -1,80 +1,91 @@
-//! The checksum at the end of every database page. SQLite has none of its own, and a flipped bit in a
-//! key or a count would make it pass over a message or a mark without a word.
+//! The seal, which is the checksum at the end of every database page. SQLite has no checksum of its
+//! own, and a flipped bit in a key or a count would make it silently skip a message or a mark.
 
+/// The size of a page.
 pub const PAGE: usize = 16384;
-/// What comes before each page in the log.
+/// The size of what comes before each page in the log.
 pub const FRAME_HEADER: usize = 24;
-/// In words of 8 bytes: the page's place, the parity, the CRC twice, and the balance.
+/// The size of a seal. Its five words of 8 bytes are the page's place, the parity, the CRC twice,
+/// and the balance.
 pub const SEAL: usize = 40;
+/// The offset of the seal's first word.
 const PLACE: usize = PAGE - SEAL;
-/// What the parity and the CRC cover.
+/// The number of bytes that the parity and the CRC cover.
 const BODY: usize = PLACE + 8;
+/// The offset of the seal's last word.
 const BALANCE: usize = PAGE - 8;
 
 pub type Page = [u8; PAGE];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Health {
-    Sound,
+    Intact,
     /// The damage was within one word, and the page is again as it was written.
-    Mended,
+    Repaired,
     Damaged,
 }
 
-/// `place` is the page's number in the database, and 0 in the log.
+/// Writes the page's seal. `place` is the page's number in the database, or 0 in the log.
 ///
 /// SQLite has summed the page for its log before it is sealed. The balance keeps that sum, so that any
 /// SQLite can still read the log and write it back.
 pub fn seal(page: &mut Page, place: u64) {
     let [a, b] = log_sum(&page[PLACE..]);
     page[PLACE..BODY].copy_from_slice(&place.to_be_bytes());
-    let marks = marks(&page[..BODY]);
-    page[BODY..BALANCE].copy_from_slice(marks.as_flattened());
+    let check_words = check_words(&page[..BODY]);
+    page[BODY..BALANCE].copy_from_slice(check_words.as_flattened());
     let [c, d] = log_sum(&page[PLACE..BALANCE]);
     let balance = [a.wrapping_sub(c).wrapping_sub(d), b.wrapping_sub(a).wrapping_sub(d)];
     page[BALANCE..].copy_from_slice(balance.map(u32::to_ne_bytes).as_flattened());
 }
 
+/// Checks a page against its seal, and repairs it if that is possible.
 pub fn check(page: &mut Page, place: u64) -> Health {
     let health = check_bytes(page);
-    // Another SQLite that writes the log back leaves the 0.
+    // A page that another SQLite has written back from the log still has the place 0.
     let is_in_place = [place, 0].iter().any(|place| page[PLACE..BODY] == place.to_be_bytes());
     if is_in_place { health } else { Health::Damaged }
 }
 
 fn check_bytes(page: &mut Page) -> Health {
     let (body, seal) = page.split_at_mut(BODY);
-    let (stored, found) = (&mut seal.as_chunks_mut().0[..3], marks(body));
+    let stored = &mut seal.as_chunks_mut().0[..3];
+    let found = check_words(body);
     if *stored == found {
-        return Health::Sound;
+        return Health::Intact;
     }
-    let is_right = |body: &[u8]| stored[1..].contains(&crc(body));
-    if is_right(body) || mend(body, parity(&stored[0]) ^ parity(&found[0]), is_right) {
-        stored.copy_from_slice(&marks(body));
-        Health::Mended
+    let matches_crc = |body: &[u8]| stored[1..].contains(&crc(body));
+    if matches_crc(body) || repair(body, parity(&stored[0]) ^ parity(&found[0]), matches_crc) {
+        stored.copy_from_slice(&check_words(body));
+        Health::Repaired
     } else if *page == [0; PAGE] {
         // A free page may never have been written.
-        Health::Sound
+        Health::Intact
     } else {
         Health::Damaged
     }
 }
 
-/// The parity says which bits are wrong, and the CRC in which word.
-fn mend(body: &mut [u8], wrong: u64, is_right: impl Fn(&[u8]) -> bool) -> bool {
-    let flip = |body: &mut [u8], at: usize| {
-        body[at..].iter_mut().zip(wrong.to_ne_bytes()).for_each(|(byte, wrong)| *byte ^= wrong)
-    };
-    (0..BODY).step_by(8).any(|at| {
-        flip(body, at);
-        is_right(body) || {
-            flip(body, at);
-            false
+/// Tries to repair one damaged word. The parity says which bits are wrong, and the CRC says in
+/// which word.
+fn repair(body: &mut [u8], wrong_bits: u64, matches_crc: impl Fn(&[u8]) -> bool) -> bool {
+    let flip = |body: &mut [u8], offset: usize| {
+        for (byte, bits) in body[offset..].iter_mut().zip(wrong_bits.to_ne_bytes()) {
+            *byte ^= bits;
         }
-    })
+    };
+    for offset in (0..BODY).step_by(8) {
+        flip(body, offset);
+        if matches_crc(body) {
+            return true;
+        }
+        flip(body, offset);
+    }
+    false
 }
 
-fn marks(body: &[u8]) -> [[u8; 8]; 3] {
+/// Returns the seal's parity and its two copies of the CRC.
+fn check_words(body: &[u8]) -> [[u8; 8]; 3] {
     let crc = crc(body);
     [parity(body).to_ne_bytes(), crc, crc]
 }
@@ -87,7 +98,7 @@ fn parity(bytes: &[u8]) -> u64 {
     bytes.as_chunks().0.iter().fold(0, |parity, word| parity ^ u64::from_ne_bytes(*word))
 }
 
-/// What these last bytes of a page add to the checksum of SQLite's log, which is linear.
+/// Returns what these last bytes of a page add to the checksum of SQLite's log, which is linear.
 fn log_sum(bytes: &[u8]) -> [u32; 2] {
     bytes.as_chunks().0.as_chunks().0.iter().fold([0, 0], |[a, b]: [u32; 2], &[x, y]| {
         let a = a.wrapping_add(b).wrapping_add(u32::from_ne_bytes(x));
@@ -118,18 +129,21 @@ mod tests {
         #![proptest_config(xmitq_testing::seeded(100))]
 
         #[test]
-        fn a_changed_word_is_mended(seed: u64, word in prop_oneof![0..PLACE / 8, PLACE / 8..BALANCE / 8], change in 1..=u64::MAX) {
+        fn a_changed_word_is_repaired(seed: u64, word in prop_oneof![0..PLACE / 8, PLACE / 8..BALANCE / 8], change in 1..=u64::MAX) {
             let mut page = sealed(seed);
-            prop_assert_eq!(check(&mut page, 7), Health::Sound);
-            page[word * 8..].iter_mut().zip(change.to_be_bytes()).for_each(|(byte, change)| *byte ^= change);
-            prop_assert_eq!(check(&mut page, 7), Health::Mended);
+            prop_assert_eq!(check(&mut page, 7), Health::Intact);
+            for (byte, bits) in page[word * 8..].iter_mut().zip(change.to_be_bytes()) {
+                *byte ^= bits;
+            }
+            prop_assert_eq!(check(&mut page, 7), Health::Repaired);
             prop_assert!(page == sealed(seed));
         }
 
         #[test]
         fn changes_that_cancel_in_the_parity_are_noticed(seed: u64, at in 0..BODY - 8) {
             let mut page = sealed(seed);
-            (page[at], page[at + 8]) = (!page[at], !page[at + 8]);
+            page[at] = !page[at];
+            page[at + 8] = !page[at + 8];
             prop_assert_eq!(check(&mut page, 7), Health::Damaged);
         }
     }

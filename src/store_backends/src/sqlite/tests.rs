@@ -1,7 +1,11 @@
+//! Tests of the embedded store, most of them about damage and disk space.
+
 use super::write::FILE_THRESHOLD;
 use super::*;
+use crate::values::to_i64;
 use std::fs;
 use xmitq_store::conformance::{self, EVERYTHING, adding, changing, lane};
+use xmitq_store::{Damage, Entry};
 
 struct Fixture {
     dir: DataDir,
@@ -32,10 +36,12 @@ conformance::suite!(|rule| {
     rule(&|| Box::new(fixture.open()));
 });
 
+/// Returns a content that is large enough to go to a file.
 fn bulk(fill: u8) -> Bytes {
     vec![fill; FILE_THRESHOLD].into()
 }
 
+/// Returns the damage of each entry in the usual lane.
 fn damage(store: &mut SqliteStore) -> Vec<Option<Damage>> {
     let page = store.entries(lane(1, 9), Span::after(0), EVERYTHING).unwrap();
     page.entries.iter().map(|entry| entry.damage).collect()
@@ -62,7 +68,8 @@ fn damage_is_pinned_to_its_entry() {
     store.db.execute("UPDATE content SET data = x'00' WHERE id = 4", []).unwrap();
     store.db.execute("UPDATE pack SET envelope = x'ff' WHERE last = 6", []).unwrap();
 
-    let (flipped, missing) = (Some(Damage::Checksum), Some(Damage::Missing));
+    let flipped = Some(Damage::Checksum);
+    let missing = Some(Damage::Missing);
     assert_eq!(damage(&mut store), [flipped, None, missing, flipped, None, flipped]);
     fs::remove_file(file).unwrap();
     assert_eq!(damage(&mut fixture.open())[..3], [missing; 3]);
@@ -80,7 +87,8 @@ fn a_damaged_record_is_an_error() {
 
 #[test]
 fn a_damaged_log_is_noticed_and_its_content_kept() {
-    let (live, crashed) = (Fixture::new(), Fixture::new());
+    let live = Fixture::new();
+    let crashed = Fixture::new();
     let mut store = live.open();
     store.commit(&adding(lane(1, 9), 1, vec!["first".into()])).unwrap();
     store.commit(&adding(lane(1, 9), 2, vec!["second".into()])).unwrap();
@@ -102,7 +110,8 @@ fn a_damaged_log_is_noticed_and_its_content_kept() {
     assert_eq!(crashed.content_files()[0].extension().unwrap(), "orphan");
 }
 
-/// Every kind of page: rows, overflow, the expiry index, records, files and free pages.
+/// Gives the database every kind of page: rows, overflow, the expiry index, records, files and free
+/// pages.
 fn fill(store: &mut SqliteStore) {
     let sizes =
         (0..900).map(|index| vec![index as u8; if index % 300 == 0 { 40_000 } else { 20 }].into());
@@ -124,10 +133,12 @@ fn fill(store: &mut SqliteStore) {
         .unwrap();
 }
 
-/// The entries, all else that a store can tell, and what it has found wrong.
+/// Returns the entries, a description of everything else in the store, and its findings.
 fn read_all(fixture: &Fixture) -> Result<(Vec<Entry>, String, Vec<Finding>)> {
-    vfs::take_mended();
-    let (mut store, lane, all) = (SqliteStore::open(&fixture.dir)?, lane(1, 9), Span::after(0));
+    vfs::take_repaired();
+    let mut store = SqliteStore::open(&fixture.dir)?;
+    let lane = lane(1, 9);
+    let all = Span::after(0);
     let rest = (
         store.depths(lane.queue)?,
         store.expiries(lane, all, 99)?,
@@ -137,47 +148,60 @@ fn read_all(fixture: &Fixture) -> Result<(Vec<Entry>, String, Vec<Finding>)> {
     Ok((store.entries(lane, all, EVERYTHING)?.entries, rest, store.take_findings()))
 }
 
+fn restore(files: &[(PathBuf, Vec<u8>)]) {
+    for (path, bytes) in files {
+        fs::write(path, bytes).unwrap();
+    }
+}
+
 #[test]
 fn no_damage_to_the_database_passes_in_silence() {
     let fixture = Fixture::new();
     fill(&mut fixture.open());
     let files = ["store.db", "commits"]
         .map(|name| (fixture.path(name), fs::read(fixture.path(name)).unwrap()));
-    let ((entries, rest, _), mut rng) =
-        (read_all(&fixture).unwrap(), fastrand::Rng::with_seed(1414));
-    let (pages, mut outcomes) = (files[0].1.len() / seal::PAGE, [0; 3]);
-    // The header, and then each page's own header and its cells.
-    let places = (0..pages)
-        .flat_map(|page| [0, 4, 9, 12_000, 16_300, 16_350].map(|at| page * seal::PAGE + at));
-    for (at, len) in (0..100).step_by(3).chain(places).flat_map(|at| [(at, 1), (at, 20)]) {
-        files.iter().for_each(|(path, bytes)| fs::write(path, bytes).unwrap());
+    let (entries, rest, _) = read_all(&fixture).unwrap();
+    let mut rng = fastrand::Rng::with_seed(1414);
+    let pages = files[0].1.len() / seal::PAGE;
+    let mut outcomes = [0; 3];
+    // Each page is damaged in its header, its cells and its seal. The database's header is damaged
+    // too.
+    let places = (0..pages).flat_map(|page| {
+        [0, 4, 9, 12_000, 16_300, 16_350].map(|offset| page * seal::PAGE + offset)
+    });
+    for (offset, len) in
+        (0..100).step_by(3).chain(places).flat_map(|offset| [(offset, 1), (offset, 20)])
+    {
+        restore(&files);
         fs::remove_file(fixture.path("store.db-wal")).ok();
         let mut damaged = files[0].1.clone();
-        damaged[at..at + len].iter_mut().for_each(|byte| *byte ^= rng.u8(1..));
+        for byte in &mut damaged[offset..offset + len] {
+            *byte ^= rng.u8(1..);
+        }
         fs::write(&files[0].0, &damaged).unwrap();
         let is_rebuilt = matches!(read_all(&fixture), Err(StoreError::BadPage));
-        files[1..].iter().for_each(|(path, bytes)| fs::write(path, bytes).unwrap());
+        restore(&files[1..]);
         fs::write(&files[0].0, &damaged).unwrap();
         fs::remove_file(fixture.path("store.db-wal")).ok();
         let rebuilt =
             if is_rebuilt { SqliteStore::rebuild(&fixture.dir).map(drop) } else { Ok(()) };
         match rebuilt.and_then(|()| read_all(&fixture)) {
             Ok((found, found_rest, findings)) => {
-                let harmed = found.iter().filter(|entry| entry.damage.is_some()).count();
+                let damaged_entries = found.iter().filter(|entry| entry.damage.is_some()).count();
                 assert!(
                     found.iter().zip(&entries).all(|(a, b)| a == b || a.damage.is_some()),
-                    "{at}+{len}"
+                    "{offset}+{len}"
                 );
-                assert!(found_rest == rest && found.len() == entries.len(), "{at}+{len}");
-                assert!(harmed == 0 || (len > 1 && is_rebuilt), "{at}+{len}");
-                outcomes[0] += usize::from(findings == [Finding::MendedPage]);
-                outcomes[1] += usize::from(harmed > 0);
+                assert!(found_rest == rest && found.len() == entries.len(), "{offset}+{len}");
+                assert!(damaged_entries == 0 || (len > 1 && is_rebuilt), "{offset}+{len}");
+                outcomes[0] += usize::from(findings == [Finding::RepairedPage]);
+                outcomes[1] += usize::from(damaged_entries > 0);
             }
             Err(error) => {
-                assert!(len > 1 || at < 100, "one byte at {at} is not mended: {error}");
+                assert!(len > 1 || offset < 100, "one byte at {offset} is not repaired: {error}");
                 assert!(
                     matches!(error, StoreError::Damaged(_) | StoreError::Format { .. }),
-                    "{at}+{len}: {error}"
+                    "{offset}+{len}: {error}"
                 );
                 outcomes[2] += 1;
             }
@@ -186,10 +210,11 @@ fn no_damage_to_the_database_passes_in_silence() {
     assert!(outcomes.iter().all(|&count| count > 10), "{outcomes:?}");
 }
 
-/// As an operator's `sqlite3` does when it has looked into the store of an agent that was killed.
+/// An operator's `sqlite3` does this when it opens the store of an agent that was killed.
 #[test]
 fn another_sqlite_may_write_the_log_back() {
-    let (live, crashed) = (Fixture::new(), Fixture::new());
+    let live = Fixture::new();
+    let crashed = Fixture::new();
     let mut store = live.open();
     store.commit(&adding(lane(1, 9), 1, vec!["a".into(), vec![7; 50_000].into()])).unwrap();
     for name in ["store.db", "store.db-wal", "commits"] {
@@ -206,19 +231,19 @@ fn another_sqlite_may_write_the_log_back() {
     assert_eq!((damage(&mut store), store.take_findings()), (vec![None; 2], vec![]));
 }
 
-/// Each frame of the log, in turn, as the place of damage past mending.
+/// Returns an offset in the middle of each frame of the log.
 fn frames_of(fixture: &Fixture) -> impl Iterator<Item = u64> + use<> {
-    let (frame, len) =
-        ((seal::FRAME_HEADER + seal::PAGE) as u64, fixture.path("store.db-wal").metadata());
+    let frame = (seal::FRAME_HEADER + seal::PAGE) as u64;
+    let len = fixture.path("store.db-wal").metadata();
     (32 + 9000..len.unwrap().len()).step_by(frame as usize)
 }
 
-fn spoil_log(fixture: &Fixture, at: u64) {
+fn damage_log(fixture: &Fixture, offset: u64) {
     let log = fs::File::options().write(true).open(fixture.path("store.db-wal")).unwrap();
-    std::os::unix::fs::FileExt::write_all_at(&log, &[0xa5; 64], at).unwrap();
+    std::os::unix::fs::FileExt::write_all_at(&log, &[0xa5; 64], offset).unwrap();
 }
 
-/// Three commits of 400 each, with the first written back.
+/// Makes three commits of 400 entries each, and writes only the first back from the log.
 fn with_a_log() -> (Fixture, SqliteStore) {
     let fixture = Fixture::new();
     let mut store = fixture.open();
@@ -231,8 +256,9 @@ fn with_a_log() -> (Fixture, SqliteStore) {
     (fixture, store)
 }
 
-/// It is as after some commit, and says so unless that is the last.
-fn assert_whole_or_honest(fixture: &Fixture) -> usize {
+/// Asserts that the store is as it was after some commit, and reports a loss unless that was the
+/// last commit. Returns the number of entries.
+fn assert_consistent_and_loss_reported(fixture: &Fixture) -> usize {
     let mut store = fixture.open();
     assert_eq!(
         store.db.query_row("PRAGMA integrity_check", [], |row| row.get(0)),
@@ -250,12 +276,12 @@ fn assert_whole_or_honest(fixture: &Fixture) -> usize {
 #[test]
 fn a_log_that_is_damaged_while_in_use_is_not_half_written_back() {
     let mut kept = std::collections::BTreeSet::new();
-    for (at, closes) in frames_of(&with_a_log().0).zip([true, false].into_iter().cycle()) {
+    for (offset, closes) in frames_of(&with_a_log().0).zip([true, false].into_iter().cycle()) {
         let (fixture, mut store) = with_a_log();
-        spoil_log(&fixture, at);
+        damage_log(&fixture, offset);
         let is_refused = !closes && matches!(store.restart_log(), Err(StoreError::BadLog));
         drop(store);
-        let len = assert_whole_or_honest(&fixture);
+        let len = assert_consistent_and_loss_reported(&fixture);
         assert!(closes || is_refused == (len < 1200));
         kept.insert(len);
     }
@@ -266,26 +292,27 @@ fn a_log_that_is_damaged_while_in_use_is_not_half_written_back() {
 fn damage_to_a_log_that_has_been_written_back_costs_nothing() {
     let (live, mut store) = with_a_log();
     store.restart_log().unwrap();
-    for at in frames_of(&live) {
+    for offset in frames_of(&live) {
         let crashed = Fixture::new();
         for name in ["store.db", "store.db-wal", "commits"] {
             fs::copy(live.path(name), crashed.path(name)).unwrap();
         }
-        spoil_log(&crashed, at);
-        assert_eq!(assert_whole_or_honest(&crashed), 1200);
+        damage_log(&crashed, offset);
+        assert_eq!(assert_consistent_and_loss_reported(&crashed), 1200);
     }
 }
 
 #[test]
 fn a_frame_that_a_crash_has_torn_is_no_damage() {
-    let (live, crashed) = (Fixture::new(), Fixture::new());
+    let live = Fixture::new();
+    let crashed = Fixture::new();
     let mut store = live.open();
     store.commit(&adding(lane(1, 9), 1, vec!["a".into()])).unwrap();
     for name in ["store.db", "commits"] {
         fs::copy(live.path(name), crashed.path(name)).unwrap();
     }
     let mut log = fs::read(live.path("store.db-wal")).unwrap();
-    // The header of one more frame, over an earlier page of which one word is new.
+    // This adds the header of one more frame, over an earlier page in which one word is new.
     log.extend_from_within(log.len() - seal::PAGE - 24..);
     *log.iter_mut().nth_back(1000).unwrap() ^= 1;
     fs::write(crashed.path("store.db-wal"), log).unwrap();
@@ -295,7 +322,8 @@ fn a_frame_that_a_crash_has_torn_is_no_damage() {
 
 #[test]
 fn a_format_without_seals_is_not_called_damaged() {
-    let (live, crashed) = (Fixture::new(), Fixture::new());
+    let live = Fixture::new();
+    let crashed = Fixture::new();
     let plain = Connection::open(live.path("store.db")).unwrap();
     let sql = "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; CREATE TABLE entry (n);
         PRAGMA application_id = 0x584d5153; PRAGMA user_version = 2;";
@@ -310,7 +338,7 @@ fn a_format_without_seals_is_not_called_damaged() {
 #[test]
 fn a_newer_format_is_refused_untouched() {
     let fixture = Fixture::new();
-    fixture.open().db.pragma_update(None, "user_version", schema::FORMAT + 1).unwrap();
+    fixture.open().db.pragma_update(None, "user_version", format::FORMAT + 1).unwrap();
     let read = || ["store.db", "commits"].map(|name| fs::read(fixture.path(name)).unwrap());
     let before = read();
     assert!(matches!(
@@ -382,8 +410,9 @@ fn no_content_file_goes_while_a_backup_is_under_way() {
 }
 
 #[test]
-fn like_entries_share_a_row_and_outlast_its_file() {
-    let (fixture, lane) = (Fixture::new(), lane(1, 9));
+fn similar_entries_share_a_row_and_outlast_its_file() {
+    let fixture = Fixture::new();
+    let lane = lane(1, 9);
     let mut store = fixture.open();
     let bodies = |first: u64| (first..first + 300).map(|n| Bytes::from(n.to_string()));
     for first in (1..7000).step_by(1000) {
@@ -391,7 +420,8 @@ fn like_entries_share_a_row_and_outlast_its_file() {
             adding(lane, first, bodies(first).chain([vec![0; 9 << 20].into()]).collect());
         for change in &mut batch.changes {
             if let Change::Add { arrived, envelope, .. } = change {
-                (*arrived, *envelope) = (7, "alike".into());
+                *arrived = 7;
+                *envelope = "alike".into();
             }
         }
         batch.changes.push(Change::Remove { lane, span: Span::only(first + 300) });
@@ -403,19 +433,22 @@ fn like_entries_share_a_row_and_outlast_its_file() {
     assert_eq!(fixture.content_files().len(), 5);
     let entries = store.entries(lane, Span::after(0), EVERYTHING).unwrap().entries;
     assert!(entries.iter().all(|entry| entry.damage.is_none()));
-    assert!(entries.into_iter().map(|it| it.content).eq((1..7000).step_by(1000).flat_map(bodies)));
+    assert!(
+        entries.into_iter().map(|entry| entry.content).eq((1..7000).step_by(1000).flat_map(bodies))
+    );
 }
 
 #[test]
 fn a_file_is_written_over_only_once_its_release_is_synced_and_no_backup_needs_it() {
     use std::os::unix::fs::MetadataExt;
-    let (fixture, lane) = (Fixture::new(), lane(1, 9));
+    let fixture = Fixture::new();
+    let lane = lane(1, 9);
     let mut store = fixture.open();
     let add = |store: &mut SqliteStore, n: u64| {
         store
             .commit(&adding(lane, n, vec![vec![n as u8; (10 << 20) - n as usize].into()]))
             .unwrap();
-        store.files.path(int(n)).metadata().unwrap().ino()
+        store.files.path(to_i64(n)).metadata().unwrap().ino()
     };
     let removal = |n| changing(vec![Change::Remove { lane, span: Span::only(n) }]);
     let [first, second, _] = [1, 2, 3].map(|n| add(&mut store, n));
@@ -429,7 +462,7 @@ fn a_file_is_written_over_only_once_its_release_is_synced_and_no_backup_needs_it
     assert_eq!(damage(&mut fixture.open()), [None; 4]);
 }
 
-/// The numbers of the bodies of which any part is in a file under `dir`.
+/// Returns the numbers of the bodies of which any part is in a file under `dir`.
 fn bodies_on_disk(dir: &Path) -> std::collections::BTreeSet<u64> {
     let mut found = std::collections::BTreeSet::new();
     for path in fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path()) {
@@ -437,10 +470,10 @@ fn bodies_on_disk(dir: &Path) -> std::collections::BTreeSet<u64> {
             found.extend(bodies_on_disk(&path));
         } else if !path.ends_with("store.db-shm") {
             let bytes = fs::read(path).unwrap();
-            let marks =
+            let markers =
                 bytes.windows(12).filter(|part| part.starts_with(b"<body") && part[11] == b'>');
             found.extend(
-                marks.filter_map(|part| str::from_utf8(&part[5..11]).ok()?.parse::<u64>().ok()),
+                markers.filter_map(|part| str::from_utf8(&part[5..11]).ok()?.parse::<u64>().ok()),
             );
         }
     }
@@ -450,14 +483,16 @@ fn bodies_on_disk(dir: &Path) -> std::collections::BTreeSet<u64> {
 #[test]
 fn removed_bodies_reach_no_backup_and_leave_the_files() {
     for seed in 0..3 {
-        let (fixture, mut random) = (Fixture::new(), fastrand::Rng::with_seed(seed));
+        let fixture = Fixture::new();
+        let mut random = fastrand::Rng::with_seed(seed);
         let mut store = fixture.open();
-        let (mut live, mut next) = (Vec::new(), 1);
+        let mut live = Vec::new();
+        let mut next = 1;
         for round in 0..4 {
             for _ in 0..40 {
-                let most = [3, 30, 300, 3000][random.usize(..4)];
+                let max_repeats = [3, 30, 300, 3000][random.usize(..4)];
                 let numbers = next..next + random.u64(1..30);
-                let body = |n| format!("<body{n:06}>").repeat(random.usize(2..=most)).into();
+                let body = |n| format!("<body{n:06}>").repeat(random.usize(2..=max_repeats)).into();
                 store
                     .commit(&adding(lane(1, 9), next, numbers.clone().map(body).collect()))
                     .unwrap();
@@ -470,10 +505,10 @@ fn removed_bodies_reach_no_backup_and_leave_the_files() {
                 let changes = some.iter().map(remove).collect();
                 store.commit(&Batch { changes, sync: random.bool(), ..Batch::default() }).unwrap();
             }
-            let wanted = live.iter().copied().collect();
+            let expected = live.iter().copied().collect();
             let copy = fixture.dir.path().with_file_name(format!("copy{round}"));
             store.backup().unwrap().write(&copy, Vec::new()).unwrap();
-            assert_eq!(bodies_on_disk(&copy), wanted, "in the backup, seed {seed}");
+            assert_eq!(bodies_on_disk(&copy), expected, "in the backup, seed {seed}");
             let mut restored = SqliteStore::open(&DataDir::lock(&copy).unwrap()).unwrap();
             assert_eq!(damage(&mut restored), vec![None; live.len()]);
 
@@ -482,7 +517,7 @@ fn removed_bodies_reach_no_backup_and_leave_the_files() {
                 store = fixture.open();
             }
             while store.erase_residue().unwrap() {}
-            assert_eq!(bodies_on_disk(fixture.dir.path()), wanted, "in the store, seed {seed}");
+            assert_eq!(bodies_on_disk(fixture.dir.path()), expected, "in the store, seed {seed}");
             assert_eq!(damage(&mut store), vec![None; live.len()]);
         }
     }

@@ -1,92 +1,96 @@
 //! Giving disk space back, in steps short enough not to hold up a commit.
 
-use super::db_error;
+use super::error::DbResult;
+use super::files::ContentFiles;
 use super::pack::Pack;
-use super::*;
-use rusqlite::OptionalExtension;
+use super::{query, write};
+use crate::values::to_i64;
+use rusqlite::Connection;
 use std::collections::BTreeMap;
+use xmitq_store::Span;
 
-/// The head of every busy queue is in a mostly empty file. Those soon go by themselves.
+/// This many mostly empty files are left alone. The head of every busy queue is in such a file,
+/// which soon empties by itself.
 const SPARSE_FILES_TOLERATED: i64 = 4;
 const FREE_PAGES_TOLERATED: i64 = 256;
 
 #[derive(Clone, Copy)]
-pub enum Chore {
-    /// Any synced commit lets unused files go.
+pub enum TidyStep {
+    /// Makes a synced commit, after which unused files can be deleted.
     Sync,
-    /// Move what is left in a mostly empty file into the database.
-    Evacuate {
-        file: i64,
-        first_n: i64,
-        last_n: i64,
-    },
+    /// Moves what is left in a mostly empty file into the database.
+    Evacuate { file: i64, first_n: i64, last_n: i64 },
+    /// Gives some of the database's free pages back.
     Vacuum,
 }
 
-/// An evacuation takes room before it gives any back.
-pub fn next(db: &Connection, files: &ContentFiles, has_room: bool) -> Result<Option<Chore>> {
+/// Chooses the next step. An evacuation needs free space, because it uses some before it frees any.
+pub fn next(
+    db: &Connection,
+    files: &ContentFiles,
+    has_free_space: bool,
+) -> DbResult<Option<TidyStep>> {
     if files.has_unused() {
-        return Ok(Some(Chore::Sync));
+        return Ok(Some(TidyStep::Sync));
     }
     let sql = "SELECT id, first_n, last_n FROM file WHERE live * 4 < size AND id IS NOT ?
         ORDER BY id DESC LIMIT 1 OFFSET ?";
-    let evacuation = db
-        .prepare_cached(sql)
-        .map_err(db_error)?
-        .query_row((files.active(), SPARSE_FILES_TOLERATED), |row| {
-            Ok(Chore::Evacuate { file: row.get(0)?, first_n: row.get(1)?, last_n: row.get(2)? })
-        });
-    let free_pages = free_pages(db)?;
-    Ok(evacuation
-        .optional()
-        .map_err(db_error)?
-        .filter(|_| has_room)
-        .or((free_pages > FREE_PAGES_TOLERATED).then_some(Chore::Vacuum)))
+    let evacuation = query::first_row(db, sql, (files.active(), SPARSE_FILES_TOLERATED), |row| {
+        Ok(TidyStep::Evacuate { file: row.get(0)?, first_n: row.get(1)?, last_n: row.get(2)? })
+    });
+    let needs_vacuum = free_pages(db)? > FREE_PAGES_TOLERATED;
+    Ok(match evacuation? {
+        Some(evacuation) if has_free_space => Some(evacuation),
+        _ => needs_vacuum.then_some(TidyStep::Vacuum),
+    })
 }
 
-pub fn free_pages(db: &Connection) -> Result<i64> {
-    db.pragma_query_value(None, "freelist_count", |row| row.get(0)).map_err(db_error)
+pub fn free_pages(db: &Connection) -> DbResult<i64> {
+    Ok(db.pragma_query_value(None, "freelist_count", |row| row.get(0))?)
 }
 
-impl Chore {
-    pub fn run(self, db: &Connection, files: &mut ContentFiles) -> Result<()> {
+impl TidyStep {
+    pub fn run(self, db: &Connection, files: &mut ContentFiles) -> DbResult<()> {
         match self {
             Self::Sync => Ok(()),
-            Self::Evacuate { file, first_n, last_n } => {
-                evacuate(db, files, file, [first_n, last_n])
+            Self::Evacuate { file, first_n, last_n } => evacuate(db, files, file, first_n, last_n),
+            Self::Vacuum => {
+                Ok(db.pragma(None, "incremental_vacuum", FREE_PAGES_TOLERATED, |_| Ok(()))?)
             }
-            Self::Vacuum => db
-                .pragma(None, "incremental_vacuum", FREE_PAGES_TOLERATED, |_| Ok(()))
-                .map_err(db_error),
         }
     }
 }
 
-/// Files are written in the order of `n`, so their entries are found without an index.
-/// Checksums are not recomputed: damage stays visible.
+/// Moves a file's live contents into the database. Files are written in the order of `n`, so their
+/// entries are found without an index. Checksums are not recomputed, so that damage stays visible.
 fn evacuate(
     db: &Connection,
     files: &mut ContentFiles,
     file: i64,
-    [first_n, last_n]: [i64; 2],
-) -> Result<()> {
-    let mut take_out = db.prepare(
+    first_n: i64,
+    last_n: i64,
+) -> DbResult<()> {
+    let sql =
         "DELETE FROM pack WHERE lane IN (SELECT id FROM lane) AND last BETWEEN ? AND ? AND file = ?
-         RETURNING *",
-    ).map_err(db_error)?;
-    let mut sharers: BTreeMap<(u64, usize), Vec<Pack>> = BTreeMap::new();
-    for pack in take_out.query_map([first_n, last_n, file], Pack::read).map_err(db_error)? {
-        let pack = pack.map_err(db_error)?;
+         RETURNING *";
+    let mut by_content: BTreeMap<(u64, usize), Vec<Pack>> = BTreeMap::new();
+    for pack in query::all_rows(db, sql, [first_n, last_n, file], Pack::read)? {
         for (n, content) in pack.entries() {
-            sharers.entry((content.at, content.size)).or_default().push(pack.within(Span::only(n)));
+            by_content
+                .entry((content.offset, content.size))
+                .or_default()
+                .push(pack.within(Span::only(n)));
         }
     }
-    for ((at, size), entries) in sharers {
+    for ((offset, size), entries) in by_content {
         let id = entries[0].span().through;
-        write::insert_content(db, int(id), int(entries.len()), &files.read(file, at, size)?)?;
-        entries.into_iter().try_for_each(|entry| entry.in_row(id).insert(db))?;
+        let data = files.read(file, offset, size)?;
+        write::insert_content(db, to_i64(id), to_i64(entries.len()), &data)?;
+        for entry in entries {
+            entry.in_row(id).insert(db)?;
+        }
     }
-    db.execute("DELETE FROM file WHERE id = ?", [file]).map_err(db_error)?;
+    db.execute("DELETE FROM file WHERE id = ?", [file])?;
     files.release(file);
     Ok(())
 }

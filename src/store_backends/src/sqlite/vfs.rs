@@ -1,5 +1,7 @@
-//! SQLite's own file layer, but each page is sealed as it is written and checked as it is read.
+//! A VFS that wraps SQLite's default one, to seal each page as it is written and check it as it is
+//! read.
 
+use super::format::is_of_another_format;
 use super::seal::{self, Health, PAGE, Page, SEAL};
 use rusqlite::ffi::*;
 use rusqlite::{Connection, OpenFlags};
@@ -14,20 +16,21 @@ const NAME: &CStr = c"xmitq";
 const FRAME: usize = seal::FRAME_HEADER + PAGE;
 
 thread_local! {
-    static HAS_MENDED: Cell<bool> = const { Cell::new(false) };
-    static READS_DAMAGE: Cell<bool> = const { Cell::new(false) };
+    static HAS_REPAIRED: Cell<bool> = const { Cell::new(false) };
+    static ALLOWS_DAMAGE: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Whether this thread's reads have mended a page since the last call.
-pub fn take_mended() -> bool {
-    HAS_MENDED.take()
+/// Returns whether this thread's reads have repaired a page since the last call.
+pub fn take_repaired() -> bool {
+    HAS_REPAIRED.take()
 }
 
-/// Gives `read` damaged pages as they are. It must check what it gets, and write nothing to that database.
-pub fn reading_damage<T>(read: impl FnOnce() -> T) -> T {
-    READS_DAMAGE.set(true);
+/// Runs `read` with damaged pages passed through as they are. It must check what it gets, and write
+/// nothing to that database.
+pub fn allowing_damage<T>(read: impl FnOnce() -> T) -> T {
+    ALLOWS_DAMAGE.set(true);
     let result = read();
-    READS_DAMAGE.set(false);
+    ALLOWS_DAMAGE.set(false);
     result
 }
 
@@ -37,7 +40,7 @@ pub fn open(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
     Connection::open_with_flags_and_vfs(path, flags, NAME)
 }
 
-/// Call it before a new database is first written.
+/// Reserves the end of each page for its seal. Call this before a new database is first written.
 pub fn make_room_for_seals(db: &Connection) {
     let mut bytes = SEAL as c_int;
     // SAFETY: the connection is open, and this operation takes a pointer to an int.
@@ -51,36 +54,40 @@ pub fn make_room_for_seals(db: &Connection) {
     }
 }
 
-/// Lies behind the system layer's own state in each file. The file's methods point to it.
+/// Our state for one file, which lies after the default VFS's own. The file's methods pointer
+/// points to this.
 #[repr(C)]
 struct Layer {
     methods: sqlite3_io_methods,
     system: sqlite3_io_methods,
     is_log: bool,
-    /// Where the frame after one that has just been mended begins.
-    after_mended: Cell<Option<i64>>,
+    /// If the last frame that was read has been repaired, this is the offset of the next frame.
+    after_repaired: Cell<Option<i64>>,
 }
 
 impl Layer {
+    /// Returns the place that the seal of the page at this offset must have.
     fn place(&self, offset: i64) -> u64 {
         if self.is_log { 0 } else { offset as u64 / PAGE as u64 + 1 }
     }
 
-    /// Only recovery reads whole frames. The log's end may be torn, so SQLite's checksum decides, and
-    /// a mended frame was really damaged only if SQLite goes on to the next.
+    /// Checks a whole frame, which only recovery reads. The log's end may be torn, so SQLite's own
+    /// checksum decides. A repaired frame was really damaged only if SQLite goes on to read the
+    /// next.
     fn check_frame(&self, page: &mut Page, offset: i64) {
-        let is_mended = seal::check(page, 0) == Health::Mended;
-        if self.after_mended.replace(is_mended.then_some(offset + FRAME as i64)) == Some(offset) {
-            HAS_MENDED.set(true);
+        let is_repaired = seal::check(page, 0) == Health::Repaired;
+        let next_frame = is_repaired.then_some(offset + FRAME as i64);
+        if self.after_repaired.replace(next_frame) == Some(offset) {
+            HAS_REPAIRED.set(true);
         }
     }
 
     fn is_usable(&self, page: &mut Page, offset: i64) -> bool {
         match seal::check(page, self.place(offset)) {
-            Health::Sound => {}
-            Health::Mended => HAS_MENDED.set(true),
+            Health::Intact => {}
+            Health::Repaired => HAS_REPAIRED.set(true),
             Health::Damaged => {
-                return READS_DAMAGE.get() || super::schema::is_of_another_format(page);
+                return ALLOWS_DAMAGE.get() || is_of_another_format(page);
             }
         }
         true
@@ -91,7 +98,7 @@ fn layer_offset(system: &sqlite3_vfs) -> usize {
     (system.szOsFile as usize).next_multiple_of(align_of::<Layer>())
 }
 
-/// If it fails, opening says that there is no such layer.
+/// Registers the VFS. If that fails, opening a database reports that there is no such VFS.
 fn register() {
     // SAFETY: the default layer is a static of SQLite's, and the copy is leaked, so both last for ever.
     // The system layer's methods do not use `pAppData`, except `xOpen`, which is given its own.
@@ -125,8 +132,8 @@ unsafe extern "C" fn open_file(
             .xOpen
             .map_or(SQLITE_CANTOPEN, |open| open(system, name, file, flags, granted));
         if code == SQLITE_OK && flags & (SQLITE_OPEN_MAIN_DB | SQLITE_OPEN_WAL) != 0 {
-            let (layer, system) =
-                (file.byte_add(layer_offset(&*system)).cast::<Layer>(), *(*file).pMethods);
+            let layer = file.byte_add(layer_offset(&*system)).cast::<Layer>();
+            let system = *(*file).pMethods;
             let methods = sqlite3_io_methods {
                 xRead: Some(read),
                 xWrite: Some(write),
@@ -134,7 +141,7 @@ unsafe extern "C" fn open_file(
                 ..system
             };
             let is_log = flags & SQLITE_OPEN_WAL != 0;
-            layer.write(Layer { methods, system, is_log, after_mended: Cell::default() });
+            layer.write(Layer { methods, system, is_log, after_repaired: Cell::default() });
             (*file).pMethods = layer.cast();
         }
         code
@@ -190,7 +197,7 @@ unsafe extern "C" fn write(
         if let Some(page) = &mut page {
             // SQLite has already summed a page that goes to the log, so that must stay as it is.
             if !layer(file).is_log {
-                super::erase::clear_unused_middle(page);
+                clear_unused_middle(page);
             }
             seal::seal(page, layer(file).place(offset));
         }
@@ -199,11 +206,27 @@ unsafe extern "C" fn write(
     }
 }
 
-/// SQLite would otherwise read parts of pages, which cannot be checked.
+/// Keeps SQLite from reading parts of pages, which cannot be checked.
 unsafe extern "C" fn characteristics(file: *mut sqlite3_file) -> c_int {
     // SAFETY: SQLite calls this on an open file that has our methods.
     unsafe {
-        layer(file).system.xDeviceCharacteristics.map_or(0, |ask| ask(file))
+        layer(file).system.xDeviceCharacteristics.map_or(0, |method| method(file))
             & !SQLITE_IOCAP_SUBPAGE_READ
+    }
+}
+
+/// Clears the unused middle of a leaf page of the table `content`, where SQLite leaves stale copies
+/// of rows. No other table's pages begin with `TABLE_LEAF`. A page without a header begins with a
+/// page number, whose first byte `max_page_count` keeps lower.
+fn clear_unused_middle(page: &mut Page) {
+    const TABLE_LEAF: u8 = 0x0d;
+    const HEADER: usize = 8;
+    let number = |offset: usize| usize::from(u16::from_be_bytes([page[offset], page[offset + 1]]));
+    let cells = number(3);
+    let first_cell = number(5);
+    if page[0] == TABLE_LEAF
+        && let Some(unused) = page.get_mut(HEADER + 2 * cells..first_cell)
+    {
+        unused.fill(0);
     }
 }

@@ -1,0 +1,18 @@
+//! The numbers in the database's header that identify a store and its format.
+
+use super::seal::Page;
+
+/// The database's `user_version`. `docs/store-format.md` describes this format.
+pub const FORMAT: u32 = 5;
+/// The database's `application_id`, which spells "XMQS".
+pub const APPLICATION_ID: u32 = 0x584d_5153;
+
+/// Whether this is the first page of a database in another format, which has no seals. Such a page
+/// is not damaged, and reading it lets the store name the format that it refuses.
+pub fn is_of_another_format(page: &Page) -> bool {
+    let reserved_bytes = page[20];
+    let user_version = &page[60..64];
+    page.starts_with(b"SQLite format 3\0")
+        && reserved_bytes == 0
+        && user_version != FORMAT.to_be_bytes()
+}
