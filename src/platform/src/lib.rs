@@ -1,5 +1,5 @@
-//! All that differs between Unix and Windows. The two folders offer the same names, and no other
-//! module asks which system it is on.
+//! Everything that differs between Unix and Windows. The two folders offer the same names, so no
+//! other crate needs to ask which system it is on.
 
 #![allow(unsafe_code)]
 
@@ -11,38 +11,44 @@ pub use system::{files, helper, library, local, output, process};
 
 use std::task::{Context, Poll};
 
-/// Who is at the other end of the local socket, as the system vouches.
+/// The user at the other end of the local socket, according to the operating system.
 pub struct Account {
     pub name: String,
-    /// What the system knows it by: a uid, or a SID.
+    /// The system's id for the user, which is a uid or a SID.
     pub id: Vec<u8>,
-    /// The agent's own user or an administrator, who could take the agent's files anyway.
+    /// Whether this is the agent's own user or an administrator, who could read the agent's files
+    /// anyway.
     pub is_privileged: bool,
 }
 
-/// How a helper's process came to its end.
+/// How a helper's process ended.
 pub enum End {
     Exited(i32),
-    /// Such as "SIGBUS".
+    /// The text names the cause, such as "SIGBUS".
     Crashed(String),
     Killed,
 }
 
-/// A signal that the process listens for. Making one needs a runtime.
+/// A signal that the process listens for. Creating one needs a Tokio runtime.
 pub struct Signal(Box<dyn FnMut(&mut Context) -> bool + Send>);
 
 impl Signal {
+    /// Returns whether the signal has arrived since the last call. If not, the task is woken when
+    /// it does.
     pub fn has_come(&mut self, context: &mut Context) -> bool {
         self.0(context)
     }
 
+    /// Waits for the signal.
     pub async fn next(&mut self) {
-        std::future::poll_fn(|it| if self.has_come(it) { Poll::Ready(()) } else { Poll::Pending })
-            .await
+        let poll = |context: &mut Context| {
+            if self.has_come(context) { Poll::Ready(()) } else { Poll::Pending }
+        };
+        std::future::poll_fn(poll).await
     }
 }
 
-/// Milliseconds since 1970.
+/// Returns the time in milliseconds since 1970.
 pub fn wall_clock() -> u64 {
     std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as u64)
 }

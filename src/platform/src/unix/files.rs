@@ -1,4 +1,4 @@
-//! Who may read a file, and what makes it durable.
+//! File permissions, syncing, and facts about the disk.
 
 use std::fs::{DirBuilder, File, OpenOptions, Permissions};
 use std::io;
@@ -6,18 +6,18 @@ pub use std::os::unix::fs::FileExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
-/// For reading and writing. A file that this creates is closed to other users, even where they
-/// may pass through its folder.
+/// Returns options for reading and writing. Other users cannot open a file that is created with
+/// them, even if they may pass through its folder.
 pub fn private() -> OpenOptions {
     File::options().read(true).write(true).mode(0o600).clone()
 }
 
-/// For a key, wherever it is.
+/// Creates a new file that only its owner can open, whatever folder it is in. Keys need this.
 pub fn create_private(path: &Path) -> io::Result<File> {
     private().create_new(true).open(path)
 }
 
-/// Others may read it, and not change it, whatever the umask allows.
+/// Creates a new file that others may read but never change, whatever the umask allows.
 pub fn create_public(path: &Path) -> io::Result<File> {
     private().mode(0o644).create_new(true).open(path)
 }
@@ -43,26 +43,28 @@ pub fn sync_directory(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }
 
-/// Takes room for a file without changing its length, if the file system can.
+/// Allocates disk space for a file without changing its length, if the file system can.
 #[cfg(target_os = "linux")]
 pub fn hold_room(file: &File, bytes: u64) {
     let _ = rustix::fs::fallocate(file, rustix::fs::FallocateFlags::KEEP_SIZE, 0, bytes);
 }
 
+/// This does nothing, because it is implemented only for Linux.
 #[cfg(not(target_os = "linux"))]
 pub fn hold_room(_: &File, _: u64) {}
 
-/// And not a pipe or a terminal.
+/// Whether this is a regular file, and not a pipe or a terminal.
 pub fn is_on_disk(file: &File) -> io::Result<bool> {
     Ok(file.metadata()?.is_file())
 }
 
+/// Whether the folder is on tmpfs.
 pub fn is_in_memory(dir: &Path) -> bool {
     const TMPFS: i128 = 0x0102_1994;
     rustix::fs::statfs(dir).is_ok_and(|disk| i128::from(disk.f_type) == TMPFS)
 }
 
-/// The major and minor number of the device that holds it.
+/// Returns the major and minor number of the device that holds the folder.
 pub fn device(dir: &Path) -> Option<(u32, u32)> {
     let device = dir.metadata().ok()?.dev();
     Some((rustix::fs::major(device as _), rustix::fs::minor(device as _)))

@@ -1,4 +1,5 @@
-//! A helper's process, from the agent's side and from its own.
+//! Starting and ending the helper process that isolates an exit library, on the agent's side and on
+//! the helper's.
 
 use crate::End;
 use rustix::event::{PollFd, PollFlags, poll};
@@ -12,10 +13,11 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
 use std::sync::Arc;
 
-/// The helper, and any process that it starts.
+/// The process group of the helper and of any process that it starts.
 pub struct Group(Pid);
 
-/// On Linux this is the running program, even after an upgrade has replaced its file.
+/// Returns a command that runs this program. On Linux that is the running code, even after an
+/// upgrade has replaced its file.
 pub fn this_program() -> io::Result<Command> {
     let is_linux = cfg!(target_os = "linux");
     let path = if is_linux { "/proc/self/exe".into() } else { std::env::current_exe()? };
@@ -28,12 +30,13 @@ pub fn socket_pair() -> io::Result<(Socket, Socket)> {
     Socket::pair()
 }
 
-/// Waits no longer than the socket's timeout.
+/// Reads from the socket, and waits no longer than the socket's timeout.
 pub fn receive(mut socket: &Socket, buffer: &mut [u8]) -> io::Result<usize> {
     socket.read(buffer)
 }
 
-/// A group of its own can be killed whole, and does not hear the terminal's Ctrl-C.
+/// Starts a helper, with the socket as its standard input. It gets its own process group, which can
+/// be killed as a whole and does not receive the terminal's Ctrl-C.
 pub fn spawn(mut command: Command, socket: Socket) -> io::Result<(Child, Group)> {
     let child = command.stdin(OwnedFd::from(socket)).process_group(0).spawn()?;
     let group = Group(Pid::from_child(&child));
@@ -41,7 +44,8 @@ pub fn spawn(mut command: Command, socket: Socket) -> io::Result<(Child, Group)>
 }
 
 impl Group {
-    /// Before the helper is waited for, since the number may be another's after that.
+    /// Kills the whole group. Call this before waiting for the helper, because after that another
+    /// process may get its number.
     pub fn kill(self) {
         let _ = process::kill_process_group(self.0, Signal::KILL);
     }
@@ -65,59 +69,65 @@ fn signal_name(raw: i32) -> String {
         (Signal::TRAP, "SIGTRAP"),
         (Signal::TERM, "SIGTERM"),
     ];
-    let known = names.iter().find(|(signal, _)| signal.as_raw() == raw);
-    known.map_or(format!("signal {raw}"), |(_, name)| (*name).into())
+    match names.iter().find(|(signal, _)| signal.as_raw() == raw) {
+        Some((_, name)) => name.to_string(),
+        None => format!("signal {raw}"),
+    }
 }
 
-/// Makes this process a helper. The agent's socket comes as standard input, and is moved away
-/// before the library can see it. If the agent dies, `tidy` runs and the whole group ends.
-pub fn join_agent(tidy: impl FnOnce() + Send + 'static) -> io::Result<Arc<Socket>> {
+/// Makes this process a helper, and returns its socket to the agent. The socket comes as standard
+/// input, and is moved away before the library can see it. If the agent dies, `clean_up` runs and
+/// the whole group is killed.
+pub fn join_agent(clean_up: impl FnOnce() + Send + 'static) -> io::Result<Arc<Socket>> {
     let socket = Arc::new(Socket::from(io::stdin().as_fd().try_clone_to_owned()?));
-    // Only then is the group all the helper's own to kill.
+    // The helper may kill its group only if it leads that group, as it does when an agent starts
+    // it.
     if socket.peer_addr().is_err() || process::getpgrp() != process::getpid() {
         return Err(io::Error::other("only an agent starts a helper"));
     }
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
-    print_by_lines();
-    leave_stopping_to_agent();
+    line_buffer_c_stdout();
+    disregard_stop_signals();
     let watched = socket.clone();
     // The system closes the agent's end however the agent dies, and this thread sees that
     // whatever a hook is doing.
     let watch = move || {
         let mut hangup = [PollFd::new(&*watched, PollFlags::HUP)];
         while poll(&mut hangup, None) == Err(rustix::io::Errno::INTR) {}
-        tidy();
+        clean_up();
         end_own_group()
     };
-    std::thread::Builder::new().name("watch".into()).spawn(watch).map(|_| socket)
+    std::thread::Builder::new().name("watch".into()).spawn(watch)?;
+    Ok(socket)
 }
 
 pub fn end_own_group() -> io::Result<()> {
     Ok(process::kill_current_process_group(Signal::KILL)?)
 }
 
-/// Has C pass on each line as it is printed. It would otherwise hold them until a page is
+/// Makes C write each line as it is printed. It would otherwise hold lines until its buffer is
 /// full, and lose them in a crash.
-fn print_by_lines() {
-    const LINES: c_int = 1;
+fn line_buffer_c_stdout() {
+    const LINE_BUFFERED: c_int = 1;
     unsafe extern "C" {
         #[cfg_attr(target_vendor = "apple", link_name = "__stdoutp")]
         static stdout: *mut c_void;
         fn setvbuf(stream: *mut c_void, buffer: *mut c_char, mode: c_int, size: usize) -> c_int;
     }
     // SAFETY: these are the C library's own signatures, and no exit has printed yet.
-    unsafe { setvbuf(stdout, std::ptr::null_mut(), LINES, 0) };
+    unsafe { setvbuf(stdout, std::ptr::null_mut(), LINE_BUFFERED, 0) };
 }
 
-/// A service manager signals every process of a service, while the agent still needs its helpers
-/// to settle. A handler, unlike ignoring the signal, is not passed on to what a library starts.
-fn leave_stopping_to_agent() {
-    extern "C" fn nothing(_: c_int) {}
+/// Keeps the helper running through signals to stop. A service manager signals every process of a
+/// service, while the agent still needs its helpers to finish its batches. Unlike an ignored
+/// signal, a handler is not inherited by programs that the library starts.
+fn disregard_stop_signals() {
+    extern "C" fn do_nothing(_: c_int) {}
     unsafe extern "C" {
         fn signal(number: c_int, handler: extern "C" fn(c_int)) -> usize;
     }
     for stop in [Signal::TERM, Signal::INT, Signal::HUP] {
         // SAFETY: this is the C library's own signature, and the handler touches nothing.
-        unsafe { signal(stop.as_raw(), nothing) };
+        unsafe { signal(stop.as_raw(), do_nothing) };
     }
 }

@@ -1,4 +1,4 @@
-//! Shared libraries.
+//! Loading shared libraries.
 
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use object::BinaryFormat;
@@ -6,15 +6,15 @@ use std::path::Path;
 
 pub const FORMAT: BinaryFormat =
     if cfg!(target_vendor = "apple") { BinaryFormat::MachO } else { BinaryFormat::Elf };
-/// Of an exit that is built with a C compiler.
+/// The suffix of an exit library that is built with a C compiler.
 pub const SUFFIX: &str = ".so";
 pub const CAN_BE_DELETED_IN_USE: bool = true;
 
-/// A symbol that is missing shows now, and not when a hook first needs it.
+/// Loads a library. A missing symbol is an error now, and not when a hook first needs it.
 ///
 /// # Safety
-/// This runs the library's initialisers.
+/// This runs the library's initialisers, which must be sound.
 pub unsafe fn open(path: &Path) -> Result<libloading::Library, libloading::Error> {
-    // SAFETY: the caller answers for the library.
+    // SAFETY: the caller guarantees that the initialisers are sound.
     unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) }.map(Into::into)
 }

@@ -7,9 +7,10 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use tokio::net::{UnixListener, UnixStream};
 
+/// The application type in the context of a message that is put through this socket.
 pub const APPLICATION_TYPE: &str = "unix";
 const NAME: &str = "xmitq.sock";
-/// A socket's address has room for little more.
+/// A socket's address has room for little more than this many bytes.
 #[cfg(target_os = "linux")]
 const MAX_PATH: usize = 100;
 
@@ -20,7 +21,7 @@ pub fn path(data_dir: &Path) -> PathBuf {
     data_dir.join(NAME)
 }
 
-/// Calls `open` with an address for the socket, however deep its folder is.
+/// Calls `open` with an address for the socket, even if the socket's path is too long to be one.
 fn with_address<T>(data_dir: &Path, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
     let path = path(data_dir);
     #[cfg(target_os = "linux")]
@@ -35,13 +36,15 @@ fn with_address<T>(data_dir: &Path, open: impl FnOnce(&Path) -> io::Result<T>) -
 }
 
 impl Listener {
-    /// The data directory is locked, so a socket that is there belongs to a dead agent.
+    /// Listens on the socket. The data directory is locked, so an existing socket is a dead agent's
+    /// and is replaced.
     pub fn bind(data_dir: &Path) -> io::Result<Self> {
         with_address(data_dir, |path| {
             let _ = fs::remove_file(path);
             let listener = UnixListener::bind(path)?;
-            // What each caller may do is decided from its identity.
-            fs::set_permissions(path, Permissions::from_mode(0o666)).map(|()| Self(listener))
+            // Anyone may connect. The client's account decides what it may do.
+            fs::set_permissions(path, Permissions::from_mode(0o666))?;
+            Ok(Self(listener))
         })
     }
 
@@ -50,13 +53,15 @@ impl Listener {
     }
 }
 
-/// Other users must pass through the data directory to reach the socket. They can read nothing in it.
+/// Lets other users pass through the data directory to reach the socket. They can read nothing in
+/// it.
 pub fn let_users_in(data_dir: &Path) -> io::Result<()> {
     let mode = data_dir.metadata()?.permissions().mode();
     fs::set_permissions(data_dir, Permissions::from_mode(mode | 0o011))
 }
 
-/// A user goes by its number if the system has no name for it.
+/// Returns the client's account. If the system has no name for the user, the uid serves as the
+/// name.
 pub async fn identify(stream: &mut Accepted) -> io::Result<Account> {
     let uid = stream.peer_cred()?.uid();
     let user = tokio::task::spawn_blocking(move || uzers::get_user_by_uid(uid)).await?;
@@ -67,12 +72,13 @@ pub async fn identify(stream: &mut Accepted) -> io::Result<Account> {
     })
 }
 
-/// For the `id` of an account.
+/// Whether this [`Account::id`] is root's or the agent's own user's.
 pub fn is_privileged(id: &[u8]) -> bool {
     [0, rustix::process::geteuid().as_raw()].iter().any(|uid| uid.to_be_bytes() == id)
 }
 
 pub async fn connect(data_dir: &Path) -> io::Result<UnixStream> {
     let stream = with_address(data_dir, |path| std::os::unix::net::UnixStream::connect(path))?;
-    stream.set_nonblocking(true).and(UnixStream::from_std(stream))
+    stream.set_nonblocking(true)?;
+    UnixStream::from_std(stream)
 }

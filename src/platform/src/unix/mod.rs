@@ -1,3 +1,5 @@
+//! The implementation for Unix.
+
 pub mod files;
 pub mod helper;
 pub mod library;

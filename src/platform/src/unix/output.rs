@@ -30,6 +30,7 @@ static NOTE_IF_CLOSED: extern "C" fn() = {
     note_if_closed
 };
 
+/// Returns standard output as a file. This fails if it was closed when the process started.
 pub fn standard_output() -> io::Result<File> {
     if WAS_CLOSED.load(Ordering::Relaxed) {
         return Err(io::Error::other("it is closed; to discard messages, write > /dev/null"));
@@ -44,37 +45,38 @@ pub fn is_pipe(file: &File) -> io::Result<bool> {
     Ok(cfg!(target_os = "linux") && (kind.is_fifo() || kind.is_socket()))
 }
 
-/// Whether anyone is still at the other end.
+/// Whether the other end is still open.
 pub fn has_reader(pipe: &File) -> io::Result<bool> {
-    Ok(wait_for_end(pipe, Duration::ZERO)?.is_empty())
+    Ok(poll_for_hangup(pipe, Duration::ZERO)?.is_empty())
 }
 
-/// Returns once the reader has taken all that was written, and fails if it goes away first, or if
-/// `gives_up` after so long. No system call waits for a pipe to be empty, so this looks again and
-/// again, ever less often.
-pub fn wait_until_read(pipe: &File, gives_up: impl Fn(Duration) -> bool) -> io::Result<()> {
+/// Waits until the reader has taken all that was written. This fails if the reader goes away first,
+/// or if `should_give_up` returns true for the time waited so far. No system call waits for a pipe
+/// to be empty, so this polls at growing intervals.
+pub fn wait_until_read(pipe: &File, should_give_up: impl Fn(Duration) -> bool) -> io::Result<()> {
     let started = Instant::now();
     while unread(pipe)? > 0 {
         let waited = started.elapsed();
         if waited < SPIN {
             std::thread::yield_now();
-        } else if gives_up(waited) {
+        } else if should_give_up(waited) {
             return Err(io::ErrorKind::Interrupted.into());
-        } else if !wait_for_end(pipe, (waited / 4).min(LONGEST_SLEEP))?.is_empty()
+        } else if !poll_for_hangup(pipe, (waited / 4).min(LONGEST_SLEEP))?.is_empty()
             && unread(pipe)? > 0
         {
             return Err(io::ErrorKind::BrokenPipe.into());
         }
     }
     // A socket that is closed with bytes unread drops them, and shows an error instead.
-    if is_socket(pipe)? && wait_for_end(pipe, Duration::ZERO)?.contains(PollFlags::ERR) {
+    if is_socket(pipe)? && poll_for_hangup(pipe, Duration::ZERO)?.contains(PollFlags::ERR) {
         return Err(io::ErrorKind::BrokenPipe.into());
     }
     Ok(())
 }
 
-/// The flags are empty if the reader is still there after the `timeout`, which is under a second.
-fn wait_for_end(pipe: &File, timeout: Duration) -> io::Result<PollFlags> {
+/// Waits up to `timeout`, which must be under a second, for the reader to go away. The flags are
+/// empty if it is still there.
+fn poll_for_hangup(pipe: &File, timeout: Duration) -> io::Result<PollFlags> {
     let timeout = Timespec { tv_sec: 0, tv_nsec: timeout.subsec_nanos().into() };
     let mut polled = [PollFd::new(pipe, PollFlags::empty())];
     rustix::io::retry_on_intr(|| poll(&mut polled, Some(&timeout)))?;
@@ -85,7 +87,7 @@ fn is_socket(file: &File) -> io::Result<bool> {
     Ok(file.metadata()?.file_type().is_socket())
 }
 
-/// How many of the bytes that were written are still waiting for the reader.
+/// Returns how many of the written bytes are still waiting for the reader.
 pub fn unread(pipe: &File) -> io::Result<usize> {
     let request = if is_socket(pipe)? { libc::TIOCOUTQ } else { libc::FIONREAD };
     let mut bytes: libc::c_int = 0;

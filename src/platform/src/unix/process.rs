@@ -1,4 +1,4 @@
-//! This process among others: signals, limits, the service manager and the shell.
+//! This process's signals and limits, its service manager, and the shell.
 
 use crate::Signal;
 use rustix::process::{self, Pid, Resource, Rlimit};
@@ -25,7 +25,7 @@ pub fn hangup() -> io::Result<Signal> {
     listen(SignalKind::hangup())
 }
 
-/// To systemd, if that has started this process.
+/// Tells systemd that the agent is ready, if systemd has started it.
 pub fn say_ready() -> io::Result<()> {
     sd_notify::notify(&[NotifyState::Ready])
 }
@@ -34,14 +34,16 @@ pub fn say_stopping() -> io::Result<()> {
     sd_notify::notify(&[NotifyState::Stopping])
 }
 
-/// The usual 1024 is soon used up by a crowd of callers, or by many partners.
+/// Raises the limit on open files as far as allowed. Many clients or partners soon use up the usual
+/// 1024.
 pub fn raise_descriptor_limit() {
     let maximum = process::getrlimit(Resource::Nofile).maximum;
     // If this fails, the agent runs within the limit that it was given.
     let _ = process::setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
-/// glibc keeps all that a busy time has freed, unless it is told otherwise.
+/// Returns freed memory to the system. Unless it is told to, glibc keeps all that was freed after a
+/// busy period.
 pub fn give_back_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     {
@@ -53,22 +55,25 @@ pub fn give_back_memory() {
     }
 }
 
-/// What the value of a variable must not hold.
+/// The characters that must not be in the value of an environment variable for [`shell`].
 pub const NOT_FOR_SHELL: &[char] = &['\0'];
 
+/// Returns a command that runs a line in the shell.
 pub fn shell(line: &OsStr) -> Command {
     let mut command = Command::new("/bin/sh");
     command.arg("-c").arg(line);
     command
 }
 
+/// Suspends or resumes another process.
 pub fn set_frozen(pid: u32, is_frozen: bool) -> io::Result<()> {
     let pid = pid.try_into().ok().and_then(Pid::from_raw).ok_or(io::ErrorKind::NotFound)?;
     let signal = if is_frozen { process::Signal::STOP } else { process::Signal::CONT };
     Ok(process::kill_process(pid, signal)?)
 }
 
-/// For a library's thread in another's program, which may count on where its signals arrive.
+/// Blocks all signals on this thread. A library's thread needs this in a program that may depend on
+/// which thread receives its signals.
 pub fn leave_signals_to_others() {
     let mut all = std::mem::MaybeUninit::uninit();
     // SAFETY: the first call fills the set, and the second changes only this thread's mask.
@@ -78,7 +83,7 @@ pub fn leave_signals_to_others() {
     }
 }
 
-/// Differs after each start of the system. Only Linux has one.
+/// Returns an id that changes at each boot. Only Linux has one.
 pub fn boot_id() -> Option<[u8; 16]> {
     let text = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
     text.trim().parse().ok().map(uuid::Uuid::into_bytes)

@@ -1,4 +1,4 @@
-//! Who may read a file, and what makes it durable.
+//! File permissions, syncing, and facts about the disk.
 
 use super::security::restrict;
 use std::fs::{File, OpenOptions};
@@ -10,7 +10,8 @@ use windows_sys::Win32::Storage::FileSystem::{
     FILE_FLAG_BACKUP_SEMANTICS, FILE_TYPE_DISK, GetFileType,
 };
 
-/// Unlike those of Unix, these move the file's cursor.
+/// Reading and writing at an offset. Unlike the Unix methods of the same names, these move the
+/// file's cursor.
 pub trait FileExt {
     fn read_exact_at(&self, bytes: &mut [u8], offset: u64) -> io::Result<()>;
     fn write_all_at(&self, bytes: &[u8], offset: u64) -> io::Result<()>;
@@ -26,12 +27,14 @@ impl FileExt for File {
     }
 }
 
-/// For reading and writing. A file that this creates is as private as its folder.
+/// Returns options for reading and writing. A file that is created with them is as private as its
+/// folder.
 pub fn private() -> OpenOptions {
     File::options().read(true).write(true).clone()
 }
 
-/// For a key, wherever it is. Nobody else can open it before its rights are set.
+/// Creates a new file that only this user, administrators and the system can open, whatever folder
+/// it is in. Nobody else can open it before its permissions are set.
 pub fn create_private(path: &Path) -> io::Result<File> {
     let file = private().create_new(true).share_mode(0).open(path)?;
     restrict(path, "").map(|()| file)
@@ -58,10 +61,12 @@ pub fn sync_directory(path: &Path) -> io::Result<()> {
     File::options().append(true).custom_flags(FILE_FLAG_BACKUP_SEMANTICS).open(path)?.sync_all()
 }
 
-/// NTFS gives such room up when the file is closed, which is when the store would need it.
+/// This does nothing. NTFS releases such space when the file is closed, which is when the store
+/// would need it.
 pub fn hold_room(_: &File, _: u64) {}
 
-/// And not a pipe or a terminal, which the metadata would call files too.
+/// Whether this is a regular file, and not a pipe or a terminal. The metadata would call those
+/// files too.
 pub fn is_on_disk(file: &File) -> io::Result<bool> {
     // SAFETY: the handle is open.
     Ok(unsafe { GetFileType(file.as_raw_handle()) } == FILE_TYPE_DISK)
@@ -75,7 +80,7 @@ pub fn device(_: &Path) -> Option<(u32, u32)> {
     None
 }
 
-/// Access lists are not examined.
+/// This is always false, because access lists are not examined.
 pub fn is_world_readable(_: &Path) -> bool {
     false
 }

@@ -1,11 +1,14 @@
-//! A helper's process, from the agent's side and from its own.
+//! Starting and ending the helper process that isolates an exit library, on the agent's side and on
+//! the helper's.
 
 use super::checked;
 use crate::End;
 use std::io::{self, Read, Write};
 pub use std::net::TcpStream as Socket;
 use std::net::{Ipv4Addr, TcpListener};
-use std::os::windows::io::*;
+use std::os::windows::io::{
+    AsRawHandle, AsRawSocket, FromRawSocket, HandleOrNull, OwnedHandle, RawSocket,
+};
 use std::os::windows::process::CommandExt;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::ptr::null;
@@ -19,60 +22,66 @@ use windows_sys::Win32::System::Diagnostics::Debug::{
 use windows_sys::Win32::System::JobObjects::*;
 use windows_sys::Win32::System::Threading::CREATE_NO_WINDOW;
 
-/// The helper, and any process that it starts. They end when this handle closes, and so with the
-/// agent, however that dies.
+/// The job object of the helper and of any process that it starts. They all end when this handle
+/// closes, so they end with the agent however it dies.
 pub struct Group(OwnedHandle);
 
+/// The bytes of the description from which another process can open a socket.
 #[repr(C, align(8))]
-struct Ticket([u8; size_of::<WSAPROTOCOL_INFOW>()]);
+struct ProtocolInfo([u8; size_of::<WSAPROTOCOL_INFOW>()]);
 
 pub fn this_program() -> io::Result<Command> {
     std::env::current_exe().map(Command::new)
 }
 
-/// Pipes have no timeouts, so this is a connection on the loopback address.
+/// Returns a connection on the loopback address, because pipes have no timeouts.
 pub fn socket_pair() -> io::Result<(Socket, Socket)> {
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
     let ours = Socket::connect(listener.local_addr()?)?;
     loop {
         let (theirs, from) = listener.accept()?;
-        // Another program may have called first.
+        // Another program may have connected first.
         if from == ours.local_addr()? {
-            return ours.set_nodelay(true).and(theirs.set_nodelay(true)).map(|()| (ours, theirs));
+            ours.set_nodelay(true)?;
+            theirs.set_nodelay(true)?;
+            return Ok((ours, theirs));
         }
     }
 }
 
-/// Waits no longer than the socket's timeout. A read that times out may lose bytes; a peek cannot.
+/// Reads from the socket, and waits no longer than the socket's timeout. It peeks first, because a
+/// read that times out may lose bytes.
 pub fn receive(mut socket: &Socket, buffer: &mut [u8]) -> io::Result<usize> {
     socket.peek(&mut [0]).and_then(|_| socket.read(buffer))
 }
 
-/// With a console of its own, it does not hear the terminal's Ctrl-C. It loads nothing until it
-/// is told to, and so starts nothing outside the group.
+/// Starts a helper. It gets its own console, so it does not receive the terminal's Ctrl-C. It loads
+/// nothing until it is told to, so it starts nothing before it has joined the group.
 pub fn spawn(mut command: Command, socket: Socket) -> io::Result<(Child, Group)> {
     let group = Group::new()?;
     let mut child = command.stdin(Stdio::piped()).creation_flags(CREATE_NO_WINDOW).spawn()?;
     // SAFETY: both handles are open.
     let joined =
         unsafe { AssignProcessToJobObject(group.0.as_raw_handle(), child.as_raw_handle()) };
-    checked(joined)
-        .and_then(|()| hand_over(&socket, &mut child))
-        .inspect_err(|_| drop(child.kill()))?;
+    if let Err(error) = checked(joined).and_then(|()| pass_socket(&socket, &mut child)) {
+        let _ = child.kill();
+        return Err(error);
+    }
     Ok((child, group))
 }
 
-/// A socket cannot be inherited. Windows describes it for one process, which reads that on its input.
-fn hand_over(socket: &Socket, to: &mut Child) -> io::Result<()> {
-    let mut ticket = Ticket([0; _]);
-    // SAFETY: the socket is open, and the ticket has the size and the alignment of a description.
+/// Passes the socket to the helper. A socket cannot be inherited, so Windows describes it for that
+/// one process, which reads the description from its standard input.
+fn pass_socket(socket: &Socket, to: &mut Child) -> io::Result<()> {
+    let mut info = ProtocolInfo([0; _]);
+    // SAFETY: the socket is open, and `info` has the size and the alignment of a WSAPROTOCOL_INFOW.
     if unsafe {
-        WSADuplicateSocketW(socket.as_raw_socket() as SOCKET, to.id(), (&raw mut ticket).cast())
+        WSADuplicateSocketW(socket.as_raw_socket() as SOCKET, to.id(), (&raw mut info).cast())
     } != 0
     {
         return Err(io::Error::last_os_error());
     }
-    to.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?.write_all(&ticket.0)
+    to.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?.write_all(&info.0)
 }
 
 impl Group {
@@ -82,7 +91,8 @@ impl Group {
         let job = OwnedHandle::try_from(job).map_err(|_| io::Error::last_os_error())?;
         let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
         limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE;
-        let (kind, len) = (JobObjectExtendedLimitInformation, size_of_val(&limits) as u32);
+        let kind = JobObjectExtendedLimitInformation;
+        let len = size_of_val(&limits) as u32;
         // SAFETY: the limits are of that kind and length.
         checked(unsafe {
             SetInformationJobObject(job.as_raw_handle(), kind, (&raw const limits).cast(), len)
@@ -106,31 +116,33 @@ pub fn end_of(status: ExitStatus) -> End {
     }
 }
 
-/// Makes this process a helper. If the agent dies, Windows ends the group with no time to tidy.
-pub fn join_agent(_tidy: impl FnOnce()) -> io::Result<Arc<Socket>> {
-    let (mut ticket, stranger) =
-        (Ticket([0; _]), || io::Error::other("only an agent starts a helper"));
-    io::stdin().read_exact(&mut ticket.0).map_err(|_| stranger())?;
-    let (any, flags) = (FROM_PROTOCOL_INFO, WSA_FLAG_OVERLAPPED | WSA_FLAG_NO_HANDLE_INHERIT);
+/// Makes this process a helper, and returns its socket to the agent. If the agent dies, Windows
+/// ends the group with no time to clean up.
+pub fn join_agent(_clean_up: impl FnOnce()) -> io::Result<Arc<Socket>> {
+    let mut info = ProtocolInfo([0; _]);
+    let not_from_agent = || io::Error::other("only an agent starts a helper");
+    io::stdin().read_exact(&mut info.0).map_err(|_| not_from_agent())?;
+    let any = FROM_PROTOCOL_INFO;
+    let flags = WSA_FLAG_OVERLAPPED | WSA_FLAG_NO_HANDLE_INHERIT;
     // SAFETY: Windows checks the description, and any socket that it makes of it is new.
     unsafe {
         // A crash must end the process, and not wait for a debugger or for someone to close a window.
         SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX);
         SetUnhandledExceptionFilter(Some(end_at_once));
         WSAStartup(0x0202, &mut WSADATA::default());
-        match WSASocketW(any, any, any, (&raw const ticket).cast(), 0, flags) {
-            INVALID_SOCKET => Err(stranger()),
+        match WSASocketW(any, any, any, (&raw const info).cast(), 0, flags) {
+            INVALID_SOCKET => Err(not_from_agent()),
             socket => Ok(Arc::new(Socket::from_raw_socket(socket as RawSocket))),
         }
     }
 }
 
-/// The process then ends with the exception's code.
+/// Ends the process with the code of an unhandled exception.
 extern "system" fn end_at_once(_: *const EXCEPTION_POINTERS) -> i32 {
     EXCEPTION_EXECUTE_HANDLER
 }
 
-/// The agent's [`Group`] does that.
+/// This does nothing, because the agent's [`Group`] ends the helper.
 pub fn end_own_group() -> io::Result<()> {
     Ok(())
 }

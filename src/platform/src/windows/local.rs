@@ -1,5 +1,5 @@
-//! The named pipe through which commands reach the agent. Its name is new at each start, so that
-//! nobody can take it first, and stands in a file in the data directory.
+//! The named pipe through which commands reach the agent. It gets a new name at each start, so that
+//! nobody can take the name first. A file in the data directory holds that name.
 
 use super::security::{self, Sid};
 use crate::Account;
@@ -16,14 +16,14 @@ use windows_sys::Win32::Security::SECURITY_ATTRIBUTES;
 use windows_sys::Win32::Storage::FileSystem::*;
 
 pub const APPLICATION_TYPE: &str = "windows";
-/// For a free instance of the pipe, and for the first byte on it.
-const PATIENCE: Duration = Duration::from_secs(8);
+/// How long to wait for a free instance of the pipe, and for the first byte on it.
+const PIPE_TIMEOUT: Duration = Duration::from_secs(8);
 
 pub type Accepted = NamedPipeServer;
 
 pub struct Listener {
     name: String,
-    /// Of the file, and so of the pipe.
+    /// The owner of the file, who must also own the pipe.
     owner: Sid,
     waiting: NamedPipeServer,
 }
@@ -36,8 +36,9 @@ fn pipe_name(id: &str) -> String {
     format!(r"\\.\pipe\xmitq-{id}")
 }
 
-/// Any user may read and write. None may add an instance, and so pass for the agent.
-fn instance(name: &str, owner: &Sid, is_first: bool) -> io::Result<NamedPipeServer> {
+/// Creates an instance of the pipe. Any user may read and write it. Other users may not add an
+/// instance, because they could then pose as the agent.
+fn create_instance(name: &str, owner: &Sid, is_first: bool) -> io::Result<NamedPipeServer> {
     let rights = FILE_GENERIC_READ | FILE_WRITE_DATA;
     let descriptor = security::descriptor(Some(owner), &format!("(A;;{rights:#x};;;AU)"))?;
     let mut attributes = SECURITY_ATTRIBUTES {
@@ -52,63 +53,72 @@ fn instance(name: &str, owner: &Sid, is_first: bool) -> io::Result<NamedPipeServ
 
 impl Listener {
     pub fn bind(data_dir: &Path) -> io::Result<Self> {
-        let (id, path) = (uuid::Uuid::new_v4().to_string(), path(data_dir));
+        let id = uuid::Uuid::new_v4().to_string();
+        let path = path(data_dir);
         let _ = fs::remove_file(&path);
         let mut file = File::create_new(&path)?;
-        let (name, owner) = (pipe_name(&id), Sid::owner_of(&file)?);
-        let waiting = instance(&name, &owner, true)?;
+        let name = pipe_name(&id);
+        let owner = Sid::owner_of(&file)?;
+        let waiting = create_instance(&name, &owner, true)?;
         security::restrict(&path, "(A;;FR;;;AU)")?;
         file.write_all(id.as_bytes()).map(|()| Self { name, owner, waiting })
     }
 
     pub async fn accept(&mut self) -> io::Result<Accepted> {
         let connected = self.waiting.connect().await;
-        let taken = std::mem::replace(&mut self.waiting, instance(&self.name, &self.owner, false)?);
+        let taken =
+            std::mem::replace(&mut self.waiting, create_instance(&self.name, &self.owner, false)?);
         connected.map(|()| taken)
     }
 }
 
-/// Windows lets users pass through folders that they cannot read.
+/// This does nothing, because Windows lets users pass through folders that they cannot read.
 pub fn let_users_in(_: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Windows names a caller only once something of it has been read, so each sends a byte first.
+/// Returns the client's account. Windows identifies a client only once something has been read from
+/// it, so each client sends a byte first.
 pub async fn identify(pipe: &mut Accepted) -> io::Result<Account> {
-    tokio::time::timeout(PATIENCE, pipe.read_u8()).await??;
+    tokio::time::timeout(PIPE_TIMEOUT, pipe.read_u8()).await??;
     let (sid, is_administrator) = security::client_of(&*pipe)?;
-    let (id, is_privileged) = (sid.bytes(), is_administrator || sid == Sid::own()?);
+    let id = sid.bytes();
+    let is_privileged = is_administrator || sid == Sid::own()?;
     let name = tokio::task::spawn_blocking(move || sid.name().unwrap_or(sid.text())).await?;
     Ok(Account { name, id, is_privileged })
 }
 
-/// For the `id` of an account. That does not tell an administrator.
+/// Whether this [`Account::id`] is the agent's own user's. The id does not show whether a user is
+/// an administrator.
 pub fn is_privileged(id: &[u8]) -> bool {
     Sid::own().is_ok_and(|own| own.bytes() == id)
 }
 
 pub async fn connect(data_dir: &Path) -> io::Result<NamedPipeClient> {
-    let (mut file, mut id, started) = (File::open(path(data_dir))?, String::new(), Instant::now());
+    let mut file = File::open(path(data_dir))?;
+    let mut id = String::new();
+    let started = Instant::now();
     file.read_to_string(&mut id)?;
     let mut pipe = loop {
         match open(&pipe_name(&id)) {
             Err(error)
                 if error.raw_os_error() == Some(ERROR_PIPE_BUSY as i32)
-                    && started.elapsed() < PATIENCE =>
+                    && started.elapsed() < PIPE_TIMEOUT =>
             {
                 tokio::time::sleep(Duration::from_millis(2)).await;
             }
             opened => break opened?,
         }
     };
-    // Anyone can make a pipe of the name that a dead agent has left.
+    // Anyone can create a pipe with the name that a dead agent has left behind.
     if Sid::owner_of(&pipe)? != Sid::owner_of(&file)? {
         return Err(io::Error::other("the pipe that it names is not the agent's"));
     }
     pipe.write_u8(0).await.map(|()| pipe)
 }
 
-/// The usual right to write includes that to add an instance, which callers do not have.
+/// Opens the pipe with the least access needed. The usual write access includes the right to add an
+/// instance, which clients do not have.
 fn open(name: &str) -> io::Result<NamedPipeClient> {
     let pipe = File::options()
         .access_mode(GENERIC_READ | FILE_WRITE_DATA)

@@ -1,3 +1,5 @@
+//! The implementation for Windows.
+
 pub mod files;
 pub mod helper;
 pub mod library;
@@ -8,7 +10,8 @@ mod security;
 
 use std::io;
 
-/// Most calls to Windows answer 0 for a failure, and keep its cause aside.
-fn checked(answer: i32) -> io::Result<()> {
-    if answer == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+/// Converts the result of a Windows call that returns 0 for a failure, and leaves the cause in
+/// `GetLastError`.
+fn checked(result: i32) -> io::Result<()> {
+    if result == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }

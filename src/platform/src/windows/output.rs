@@ -15,8 +15,8 @@ pub fn is_pipe(file: &File) -> io::Result<bool> {
     Ok(unsafe { GetFileType(file.as_raw_handle()) } == FILE_TYPE_PIPE)
 }
 
-/// Flushing a pipe returns once the reader has taken all that was written, and fails if the reader
-/// goes away first. That wait cannot be given up.
+/// Flushes the pipe, which returns once the reader has taken all that was written, and fails if the
+/// reader goes away first. That wait cannot be abandoned.
 pub fn wait_until_read(pipe: &File, _: impl Fn(std::time::Duration) -> bool) -> io::Result<()> {
     pipe.sync_all()
 }
@@ -25,7 +25,8 @@ pub fn has_reader(pipe: &File) -> io::Result<bool> {
     Ok(pipe.sync_all().is_ok())
 }
 
-/// Windows does not tell a writer how much is waiting, so all of it may have been read.
+/// This is always 0. Windows does not tell a writer how much is waiting, so all of it may have been
+/// read.
 pub fn unread(_: &File) -> io::Result<usize> {
     Ok(0)
 }

@@ -1,4 +1,4 @@
-//! This process among others: the console's events, and the shell.
+//! This process's console events, and the shell.
 
 use crate::Signal;
 use std::ffi::OsStr;
@@ -12,9 +12,11 @@ pub fn interrupt() -> io::Result<Signal> {
     Ok(Signal(Box::new(move |context| key.poll_recv(context).is_ready())))
 }
 
-/// Ctrl-Break, the closing of the window, or the shutting down of the host.
+/// Listens for Ctrl-Break, the closing of the window, and the shutdown of the host.
 pub fn terminate() -> io::Result<Signal> {
-    let (mut key, mut close, mut shutdown) = (ctrl_break()?, ctrl_close()?, ctrl_shutdown()?);
+    let mut key = ctrl_break()?;
+    let mut close = ctrl_close()?;
+    let mut shutdown = ctrl_shutdown()?;
     Ok(Signal(Box::new(move |context| {
         key.poll_recv(context).is_ready()
             || close.poll_recv(context).is_ready()
@@ -22,12 +24,12 @@ pub fn terminate() -> io::Result<Signal> {
     })))
 }
 
-/// Windows has none.
+/// Returns a signal that never arrives, because Windows has no hangup.
 pub fn hangup() -> io::Result<Signal> {
     Ok(Signal(Box::new(|_| false)))
 }
 
-/// The agent does not speak to the service control manager.
+/// This does nothing, because the agent does not use the service control manager.
 pub fn say_ready() -> io::Result<()> {
     Ok(())
 }
@@ -40,10 +42,12 @@ pub fn raise_descriptor_limit() {}
 
 pub fn give_back_memory() {}
 
-/// What the value of a variable must not hold. `cmd` puts values in before it reads a line, so these would act.
+/// The characters that must not be in the value of an environment variable for [`shell`]. `cmd`
+/// substitutes values before it parses a line, so these would take effect.
 pub const NOT_FOR_SHELL: &[char] = &['\0', '"', '&', '|', '<', '>', '^', '\r', '\n'];
 
-/// `cmd` has its own rules for quotes: with /S, it takes off the outer pair and nothing else.
+/// Returns a command that runs a line in `cmd`. With /S, `cmd` removes the outer pair of quotes and
+/// leaves the rest alone.
 pub fn shell(line: &OsStr) -> Command {
     let mut command = Command::new("cmd.exe");
     command.raw_arg("/D /S /C \"").raw_arg(line).raw_arg("\"");
@@ -54,7 +58,7 @@ pub fn set_frozen(_: u32, _: bool) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// No event of the console is given to a thread that is running.
+/// This does nothing, because console events never interrupt an existing thread.
 pub fn leave_signals_to_others() {}
 
 /// Windows has no id that is sure to differ after each start of the system.

@@ -13,7 +13,8 @@ use windows_sys::Win32::Security::*;
 use windows_sys::Win32::System::Pipes::ImpersonateNamedPipeClient;
 use windows_sys::Win32::System::Threading::*;
 
-/// Room for the longest, aligned as Windows wants it.
+/// A security identifier, in a buffer that is aligned as Windows requires and can hold the longest
+/// one.
 #[derive(Clone, Default, PartialEq)]
 pub struct Sid([u32; SECURITY_MAX_SID_SIZE as usize / 4]);
 
@@ -36,26 +37,29 @@ impl Sid {
     /// `sid` is valid.
     unsafe fn copy(sid: PSID) -> io::Result<Self> {
         let mut copy = Self::default();
-        // SAFETY: the copy has the room that is stated.
+        // SAFETY: the copy has the stated size.
         checked(unsafe { CopySid(SECURITY_MAX_SID_SIZE, copy.0.as_mut_ptr().cast(), sid) })?;
         Ok(copy)
     }
 
-    /// Only for calls that read it.
+    /// Returns a pointer that may be passed only to calls that read it.
     fn raw(&self) -> PSID {
         self.0.as_ptr().cast_mut().cast()
     }
 
     fn of_token(token: &OwnedHandle) -> io::Result<Self> {
-        let (mut user, mut len) = ([0usize; 32], 0);
-        let (to, room) = (user.as_mut_ptr().cast::<c_void>(), size_of_val(&user) as u32);
-        // SAFETY: the buffer has that room, and then starts with a TOKEN_USER that points into it.
+        let mut user = [0usize; 32];
+        let mut len = 0;
+        let to = user.as_mut_ptr().cast::<c_void>();
+        let capacity = size_of_val(&user) as u32;
+        // SAFETY: the buffer has that capacity, and then starts with a TOKEN_USER that points into it.
         unsafe {
-            checked(GetTokenInformation(token.as_raw_handle(), TokenUser, to, room, &mut len))?;
+            checked(GetTokenInformation(token.as_raw_handle(), TokenUser, to, capacity, &mut len))?;
             Self::copy((*to.cast::<TOKEN_USER>()).User.Sid)
         }
     }
 
+    /// Returns the SID of this process's user.
     pub fn own() -> io::Result<Self> {
         let mut token = null_mut();
         // SAFETY: on success, the token is a new handle.
@@ -66,8 +70,11 @@ impl Sid {
     }
 
     pub fn owner_of(object: impl AsHandle) -> io::Result<Self> {
-        let (object, what) = (object.as_handle().as_raw_handle(), OWNER_SECURITY_INFORMATION);
-        let (mut owner, mut all, none) = (null_mut(), Allocated(null_mut()), null_mut());
+        let object = object.as_handle().as_raw_handle();
+        let what = OWNER_SECURITY_INFORMATION;
+        let mut owner = null_mut();
+        let mut all = Allocated(null_mut());
+        let none = null_mut();
         // SAFETY: the handle is open, and the owner points into `all`, which outlives the copying.
         unsafe {
             match GetSecurityInfo(
@@ -93,19 +100,23 @@ impl Sid {
         bytes
     }
 
-    /// Such as S-1-5-18.
+    /// Returns the usual text form, such as S-1-5-18.
     pub fn text(&self) -> String {
-        let ([revision, count, ..], authority) = (self.0[0].to_le_bytes(), self.0[1].swap_bytes());
+        let [revision, count, ..] = self.0[0].to_le_bytes();
+        let authority = self.0[1].swap_bytes();
         let parts = self.0[2..].iter().take(count.into());
         parts.fold(format!("S-{revision}-{authority}"), |text, part| format!("{text}-{part}"))
     }
 
-    /// As DOMAIN\user. It may wait for a domain controller.
+    /// Looks up the account's name, as DOMAIN\user. This may wait for a domain controller.
     pub fn name(&self) -> Option<String> {
-        const ROOM: usize = 257;
-        let (mut user, mut domain, mut kind) = ([0; ROOM], [0; ROOM], 0);
-        let (mut user_len, mut domain_len) = (ROOM as u32, ROOM as u32);
-        // SAFETY: the SID is valid, and each buffer has the room that is stated.
+        const CAPACITY: usize = 257;
+        let mut user = [0; CAPACITY];
+        let mut domain = [0; CAPACITY];
+        let mut kind = 0;
+        let mut user_len = CAPACITY as u32;
+        let mut domain_len = CAPACITY as u32;
+        // SAFETY: the SID is valid, and each buffer has the stated size.
         let found = unsafe {
             LookupAccountSidW(
                 null(),
@@ -123,7 +134,8 @@ impl Sid {
     }
 }
 
-/// Whoever wrote what was last read from the pipe, and whether that is an administrator.
+/// Returns the user who wrote what was last read from the pipe, and whether that user is an
+/// administrator.
 pub fn client_of(pipe: impl AsHandle) -> io::Result<(Sid, bool)> {
     let mut token = null_mut();
     // SAFETY: the pipe is open, and on success the token is a new handle.
@@ -136,8 +148,10 @@ pub fn client_of(pipe: impl AsHandle) -> io::Result<(Sid, bool)> {
         }
         opened.map(|()| OwnedHandle::from_raw_handle(token))?
     };
-    let (mut group, mut len, mut is_member) = (Sid::default(), SECURITY_MAX_SID_SIZE, 0);
-    // SAFETY: the group has the room that is stated, and is valid once the first call has succeeded.
+    let mut group = Sid::default();
+    let mut len = SECURITY_MAX_SID_SIZE;
+    let mut is_member = 0;
+    // SAFETY: the group has the stated size, and is valid once the first call has succeeded.
     unsafe {
         let to = group.0.as_mut_ptr().cast();
         checked(CreateWellKnownSid(WinBuiltinAdministratorsSid, null_mut(), to, &mut len))?;
@@ -146,27 +160,30 @@ pub fn client_of(pipe: impl AsHandle) -> io::Result<(Sid, bool)> {
     Ok((Sid::of_token(&token)?, is_member != 0))
 }
 
-/// All rights to the system, administrators and this user, and `more` in the notation of SDDL.
+/// Builds a security descriptor that gives all rights to the system, administrators and this user.
+/// `more` has any further entries, in SDDL.
 pub fn descriptor(owner: Option<&Sid>, more: &str) -> io::Result<Allocated> {
-    let (own, owner) =
-        (Sid::own()?.text(), owner.map(|it| format!("O:{}", it.text())).unwrap_or_default());
+    let own = Sid::own()?.text();
+    let owner = owner.map(|sid| format!("O:{}", sid.text())).unwrap_or_default();
     let text = wide(format!("{owner}D:P(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)(A;OICI;FA;;;{own}){more}"));
-    let mut made = Allocated(null_mut());
+    let mut allocated = Allocated(null_mut());
     // SAFETY: the text ends with a zero.
     checked(unsafe {
         ConvertStringSecurityDescriptorToSecurityDescriptorW(
             text.as_ptr(),
             SDDL_REVISION_1,
-            &mut made.0,
+            &mut allocated.0,
             null_mut(),
         )
     })?;
-    Ok(made)
+    Ok(allocated)
 }
 
-/// Gives a new file or folder that [`descriptor`], in place of the rights that it has inherited.
+/// Gives a new file or folder the rights of [`descriptor`], in place of those that it has
+/// inherited.
 pub fn restrict(path: &Path, more: &str) -> io::Result<()> {
-    let (path, descriptor) = (wide(path), descriptor(None, more)?);
+    let path = wide(path);
+    let descriptor = descriptor(None, more)?;
     // SAFETY: the path ends with a zero, and the descriptor is valid.
     checked(unsafe { SetFileSecurityW(path.as_ptr(), DACL_SECURITY_INFORMATION, descriptor.0) })
 }
