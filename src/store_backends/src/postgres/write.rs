@@ -1,4 +1,4 @@
-//! A batch as one transaction, whose statements are all sent before the first answer is awaited.
+//! A batch as one transaction, whose statements are all sent before the first reply is awaited.
 //!
 //! No statement joins two tables, since a plan that was made while a queue was empty would scan it.
 

@@ -3,8 +3,7 @@
 
 use super::append;
 use super::pack::ContentLocation;
-use crate::directory;
-use crate::directory::io_error_at;
+use crate::directory::{self, io_error_at};
 use bytes::Bytes;
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -248,7 +247,10 @@ impl ContentFiles {
     }
 
     pub fn delete_spares(&mut self) -> Result<()> {
-        std::mem::take(&mut self.spares).into_iter().try_for_each(|id| self.delete(id))
+        for id in std::mem::take(&mut self.spares) {
+            self.delete(id)?;
+        }
+        Ok(())
     }
 
     fn delete(&mut self, id: i64) -> Result<()> {

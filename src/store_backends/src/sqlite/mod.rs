@@ -21,8 +21,7 @@ mod vfs;
 mod witness;
 mod write;
 
-use crate::directory;
-use crate::directory::{DataDir, io_error_at};
+use crate::directory::{self, DataDir, io_error_at};
 use crate::durable::{Backup, Durable, Metadata};
 use bytes::Bytes;
 use error::{DbError, DbResult};

@@ -6,8 +6,7 @@
 
 use super::error::{DbResult, is_bad_page};
 use super::{SqliteStore, log, pack, reserve, schema, vfs, write};
-use crate::directory;
-use crate::directory::{DataDir, io_error_at};
+use crate::directory::{self, DataDir, io_error_at};
 use crate::values::to_i64;
 use rusqlite::types::Value;
 use rusqlite::{Connection, params_from_iter};
