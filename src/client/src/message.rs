@@ -58,8 +58,9 @@ pub struct Message {
     pub reports: Vec<Report>,
     /// How much of the body each of those reports carries.
     pub report_body: ReportBody,
-    /// If the message cannot be delivered, it is dropped instead of becoming a dead letter. A
-    /// publication cannot ask for this.
+    /// If the message cannot be put at some hop, it is dropped instead of becoming a dead letter.
+    /// One that an exit rejects, or that reaches `max_deliveries`, is still kept. A publication
+    /// cannot ask for this.
     pub discard_undeliverable: bool,
     /// A key makes it safe to repeat a put after [`Error::Unknown`]. If this user has already put
     /// the same message with this key to the same destination, nothing is stored and the put returns

@@ -230,9 +230,8 @@ async fn a_transaction_is_made_whole_or_not_at_all() {
     london.start();
     let client = connect(&app).await;
     let mut news = client.subscribe("news").await.unwrap();
-    let mut context = Context::default();
-    context.user = Some("alice".into());
-    context.origin_data = Some("o".into());
+    let context =
+        Context { user: Some("alice".into()), origin_data: Some("o".into()), ..Context::default() };
     client.put("ONE", &Message::new("old").set_context(context.clone())).await.unwrap();
     let held = next(&client, "ONE").await;
     let transact = |puts: &[&str]| {
@@ -448,22 +447,19 @@ async fn reports_reach_the_reply_queue_with_the_chosen_part_of_the_body() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
 async fn an_undeliverable_message_is_reported_and_may_be_discarded() {
-    let (mut london, app, _net) = served("");
-    london.add_queue("ONCE", "max_deliveries = 1");
-    london.start();
-    let client = connect(&app).await;
+    let pair = Pair::new().started();
+    let client = connect(&pair.london).await;
     for (discard, text) in [(true, "discarded"), (false, "kept")] {
         let mut message = Message::new(text);
         message.reply_to = Some("INBOX".into());
         message.reports = vec![Report::Exception];
         message.discard_undeliverable = discard;
-        let id = client.put("ONCE", &message).await.unwrap();
-        next(&client, "ONCE").await.release().await.unwrap();
+        let id = client.put("NOWHERE@PARIS", &message).await.unwrap();
         let report = next(&client, Source::queue("INBOX").correlation_id(id)).await;
         let Some(Value::String(word)) = report.property("reason") else { panic!("{report:?}") };
-        assert_eq!(Reason::from_word(word), Reason::TooManyDeliveries);
+        assert_eq!(Reason::from_word(word), Reason::UnknownQueue);
     }
-    assert_eq!(browse(&client, "DLQ").await, ["kept"]);
+    assert_eq!(browse(&connect(&pair.paris).await, "DLQ").await, ["kept"]);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
