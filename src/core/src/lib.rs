@@ -5,4 +5,5 @@
 pub mod config;
 pub mod exit_call;
 pub mod message;
+pub mod throttle;
 pub mod wire;
