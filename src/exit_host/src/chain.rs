@@ -1,156 +1,215 @@
-//! Running a batch through a list of exits.
+//! Runs a batch of segments or messages through a list of exits.
 
-use super::*;
+use xmitq_core::exit_call::Stop;
 use xmitq_core::message::Refusal;
 use xmitq_core::message::text::clipped;
+use xmitq_exit_base::{
+    Answer, BatchAnswers, BatchItem, Exit, ExitContext, ExitSetup, Halt, Hook, Verdict,
+};
 
-/// An instance whose `init` is called. Dropping it calls its `end`.
-pub struct Running {
+/// An instance in a chain. Dropping it ends the instance.
+pub struct RunningExit {
     pub exit: Box<dyn Exit>,
-    /// Of each segment that is sent.
+    /// How many bytes the exit reserves in each segment that is sent.
     pub reserved: usize,
-    /// Such as "message exit stamp on PARIS".
+    /// What messages call the instance, such as "message exit stamp on PARIS".
     title: String,
-    /// The hooks that it is still called for.
+    /// The hooks that the instance is still called for.
     hooks: Vec<Hook>,
-    /// False for a built-in, so that no library can send past `encrypt` or deliver past `sign`.
     skippable: bool,
     ended: bool,
 }
 
-impl Running {
-    pub fn new(exit: Box<dyn Exit>, setup: &Setup, site: &ExitContext, skippable: bool) -> Self {
+impl RunningExit {
+    pub fn new(
+        exit: Box<dyn Exit>,
+        setup: &ExitSetup,
+        context: &ExitContext,
+        skippable: bool,
+    ) -> Self {
         Self {
             exit,
             reserved: 0,
-            title: format!("{} exit {} on {}", setup.kind(), setup.name, site.manager),
+            title: format!("{} exit {} on {}", setup.kind(), setup.name, context.manager),
             hooks: setup.hooks.clone(),
             skippable,
             ended: false,
         }
     }
 
-    pub fn has(&self, hook: Hook) -> bool {
+    pub fn has_hook(&self, hook: Hook) -> bool {
         self.hooks.contains(&hook)
     }
 
-    pub fn end(&mut self, why: &str) -> Result<(), String> {
-        if std::mem::replace(&mut self.ended, true) {
+    /// Ends the instance, unless it has already ended.
+    pub fn end(&mut self, reason: &str) -> Result<(), String> {
+        if self.ended {
             return Ok(());
         }
-        self.exit.end(why).map_err(|halt| self.blame(halt, None))
+        self.ended = true;
+        self.exit.end(reason).map_err(|halt| self.describe(halt, None))
     }
 
-    /// Words a halt for the operators of both ends. `label` names what it was given.
-    pub fn blame(&self, halt: Halt, label: Option<String>) -> String {
-        let what = match halt {
-            Halt::Close(why) => format!("closed the channel: {why}"),
-            Halt::Refuse(why) => format!("refused the connection: {why}"),
-            Halt::Pause(why) => format!("is waiting: {why}"),
-            Halt::Fault { what, .. } => what,
+    /// Describes a halt for the operators of both ends. `label` names the item that caused it.
+    pub fn describe(&self, halt: Halt, label: Option<String>) -> String {
+        let event = match halt {
+            Halt::Close(reason) => format!("closed the channel: {reason}"),
+            Halt::Refuse(reason) => format!("refused the connection: {reason}"),
+            Halt::Pause(reason) => format!("is waiting: {reason}"),
+            Halt::Fault { problem, .. } => problem,
         };
         let label = label.map(|label| format!(" ({label})")).unwrap_or_default();
-        format!("{} {}{label}", self.title, clipped(&what))
+        format!("{} {}{label}", self.title, clipped(&event))
     }
 }
 
-impl Drop for Running {
+impl Drop for RunningExit {
     fn drop(&mut self) {
-        self.end("the connection ended").unwrap_or_else(|fault| tracing::warn!("{fault}"));
+        if let Err(fault) = self.end("the connection ended") {
+            tracing::warn!("{fault}");
+        }
     }
 }
 
-/// An item on its way through a chain.
+/// A segment or a message on its way through a chain.
 pub struct Item<T> {
     pub value: T,
     pub changed: bool,
     pub rejection: Option<Refusal>,
-    skips: bool,
-    /// Later exits see it even if it is rejected, which it stays.
-    is_shown: bool,
+    /// Whether an exit has asked that the later exits be skipped.
+    skips_rest: bool,
+    /// Whether later exits see the item although it is rejected. It stays rejected.
+    continues_chain: bool,
 }
 
-/// What is left of a batch: stretches of items, each with the place in the chain at which it
-/// goes on, the first of them last. So no exit sees an item twice for having stopped early.
-pub struct Unfinished<T>(Vec<(usize, Vec<Item<T>>)>);
+impl<T> Item<T> {
+    fn new(value: T) -> Self {
+        Self { value, changed: false, rejection: None, skips_rest: false, continues_chain: false }
+    }
 
-impl<T> Unfinished<T> {
+    fn is_visible_to(&self, exit: &RunningExit) -> bool {
+        let is_dropped = self.rejection.is_some() && !self.continues_chain;
+        let is_skipped = self.skips_rest && exit.skippable;
+        !is_dropped && !is_skipped
+    }
+
+    fn apply(&mut self, answer: Answer<Verdict<T>>, exit_title: &str) {
+        match answer.value {
+            Verdict::Pass => {}
+            Verdict::Replace(value) => {
+                self.value = value;
+                self.changed = true;
+            }
+            Verdict::Reject(refusal) => {
+                let detail = format!("{exit_title}: {}", clipped(&refusal.detail));
+                self.rejection.get_or_insert(refusal.reason.because(detail));
+                self.continues_chain = answer.continue_chain;
+            }
+        }
+        self.skips_rest |= answer.skip_rest;
+    }
+}
+
+/// The items of a batch that have not been through the whole chain.
+///
+/// An exit may answer only the start of a batch. The rest then waits at that exit, so that the
+/// earlier exits do not see it twice.
+pub struct PendingItems<T> {
+    /// The last group holds the earliest items.
+    groups: Vec<Group<T>>,
+}
+
+/// Consecutive items that wait at the same exit.
+struct Group<T> {
+    /// The index in the chain of the exit that comes next.
+    next_exit: usize,
+    items: Vec<Item<T>>,
+}
+
+impl<T> PendingItems<T> {
     pub fn new(batch: Vec<T>) -> Self {
-        let fresh =
-            |value| Item { value, changed: false, rejection: None, skips: false, is_shown: false };
-        Self(vec![(0, batch.into_iter().map(fresh).collect())])
+        let items = batch.into_iter().map(Item::new).collect();
+        Self { groups: vec![Group { next_exit: 0, items }] }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.groups.is_empty()
     }
 }
 
-/// Takes the first stretch as far as every exit answers. Returns the items that are through.
-pub fn run<'a, T: Cargo>(
-    exits: impl Iterator<Item = &'a mut Running>,
+/// Runs the earliest pending items through the rest of the chain. Returns the items that reached
+/// the end, and why the next item did not, if an exit halted.
+pub fn run<'a, T: BatchItem>(
+    exits: impl Iterator<Item = &'a mut RunningExit>,
     hook: Hook,
-    unfinished: &mut Unfinished<T>,
-    call: impl Fn(&mut dyn Exit, Vec<T>) -> Answers<T>,
+    pending: &mut PendingItems<T>,
+    call: impl Fn(&mut dyn Exit, Vec<T>) -> BatchAnswers<T>,
 ) -> (Vec<Item<T>>, Option<Stop>) {
-    let ((from, mut items), mut stop) = (unfinished.0.pop().unwrap_or_default(), None);
-    for (place, running) in exits.enumerate().skip(from).filter(|(_, running)| running.has(hook)) {
-        let Some((index, halt)) = pass_through(running, hook, &mut items, &call) else { continue };
-        unfinished.0.push((place, items.split_off(index)));
-        // A pause at a later item will be met again. A close will not: that exit is done with.
-        if matches!(halt, Some(Stop::Close(_))) || !matches!(stop, Some(Stop::Close(_))) {
-            stop = halt;
+    let Some(Group { next_exit, mut items }) = pending.groups.pop() else {
+        return (Vec::new(), None);
+    };
+    let mut stop = None;
+    for (position, exit) in exits.enumerate().skip(next_exit) {
+        if !exit.has_hook(hook) {
+            continue;
+        }
+        let Some(cutoff) = run_exit(exit, hook, &mut items, &call) else { continue };
+        pending.groups.push(Group { next_exit: position, items: items.split_off(cutoff.index) });
+        // This cutoff is at an earlier item, so it replaces a pause, which will be met again.
+        // A close will not be met again, so only another close replaces it.
+        let is_close = |stop: &Option<Stop>| matches!(stop, Some(Stop::Close(_)));
+        if is_close(&cutoff.stop) || !is_close(&stop) {
+            stop = cutoff.stop;
         }
     }
     (items, stop)
 }
 
-/// Returns the first item that the exit has left for later, if any, and why.
-fn pass_through<T: Cargo>(
-    running: &mut Running,
-    hook: Hook,
-    items: &mut [Item<T>],
-    call: impl Fn(&mut dyn Exit, Vec<T>) -> Answers<T>,
-) -> Option<(usize, Option<Stop>)> {
-    let is_open = |item: &Item<T>| {
-        (item.rejection.is_none() || item.is_shown) && !(item.skips && running.skippable)
-    };
-    let open: Vec<usize> = (0..items.len()).filter(|&index| is_open(&items[index])).collect();
-    open.first()?;
-    let batch = open.iter().map(|&index| items[index].value.clone()).collect();
-    let answers = call(running.exit.as_mut(), batch);
-    let unanswered = open.get(answers.len());
-    for (&index, answer) in open.iter().zip(answers) {
-        let halt = match answer {
-            Ok(answer) => {
-                running.hooks.retain(|&kept| kept != hook || !answer.last_call);
-                items[index].apply(answer, &running.title);
-                continue;
-            }
-            Err(halt) => halt,
-        };
-        let (stop, culprit): (fn(String) -> Stop, _) = match halt {
-            Halt::Pause(_) => (Stop::Pause, Some(&index)),
-            Halt::Fault { item, .. } => (Stop::Close, item.and_then(|item| open.get(item))),
-            _ => (Stop::Close, Some(&index)),
-        };
-        let label = culprit.and_then(|&culprit| items[culprit].value.label());
-        return Some((index, Some(stop(running.blame(halt, label)))));
-    }
-    unanswered.filter(|_| running.has(hook)).map(|&index| (index, None))
+/// The point in a batch at which an exit stopped answering.
+struct Cutoff {
+    /// The index of the first item that has not passed the exit.
+    index: usize,
+    /// It is `None` if the exit only ended its answers early.
+    stop: Option<Stop>,
 }
 
-impl<T> Item<T> {
-    fn apply(&mut self, answer: Answer<Verdict<T>>, title: &str) {
-        match answer.value {
-            Verdict::Pass => {}
-            Verdict::Replace(value) => (self.value, self.changed) = (value, true),
-            Verdict::Reject(why) => {
-                let detail = format!("{title}: {}", clipped(&why.detail));
-                self.rejection.get_or_insert(why.reason.because(detail));
-                self.is_shown = answer.show_rest;
+/// Gives the items to one exit, and applies its answers. Returns `None` if all have passed it.
+fn run_exit<T: BatchItem>(
+    running: &mut RunningExit,
+    hook: Hook,
+    items: &mut [Item<T>],
+    call: impl Fn(&mut dyn Exit, Vec<T>) -> BatchAnswers<T>,
+) -> Option<Cutoff> {
+    let visible: Vec<usize> =
+        (0..items.len()).filter(|&index| items[index].is_visible_to(running)).collect();
+    if visible.is_empty() {
+        return None;
+    }
+    let batch = visible.iter().map(|&index| items[index].value.clone()).collect();
+    let answers = call(running.exit.as_mut(), batch);
+    let first_unanswered = visible.get(answers.len()).copied();
+    for (&index, answer) in visible.iter().zip(answers) {
+        match answer {
+            Ok(answer) => {
+                if answer.last_call {
+                    running.hooks.retain(|&other| other != hook);
+                }
+                items[index].apply(answer, &running.title);
+            }
+            Err(halt) => {
+                let culprit = match halt {
+                    Halt::Fault { item, .. } => item.and_then(|item| visible.get(item).copied()),
+                    Halt::Close(_) | Halt::Refuse(_) | Halt::Pause(_) => Some(index),
+                };
+                let label = culprit.and_then(|culprit| items[culprit].value.label());
+                let stop = if matches!(halt, Halt::Pause(_)) { Stop::Pause } else { Stop::Close };
+                return Some(Cutoff { index, stop: Some(stop(running.describe(halt, label))) });
             }
         }
-        self.skips |= answer.skip_rest;
     }
+    // After its last call, the exit lets the rest of the batch go by.
+    if !running.has_hook(hook) {
+        return None;
+    }
+    first_unanswered.map(|index| Cutoff { index, stop: None })
 }

@@ -1,4 +1,4 @@
-//! Checking that a secret on disk is not open to every user.
+//! Checks that a secret on disk is not open to every user.
 
 use xmitq_core::config::{ConfigError, NamedFile};
 

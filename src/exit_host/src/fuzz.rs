@@ -1,37 +1,47 @@
-//! Any bytes, as what exits are given: a partner's segment, message or token, a helper's answer, a key
-//! or a library. Nothing may get through a keyed exit but what its partner has sealed.
+//! The fuzz target for input to exits: a partner's segment, message or token, a helper's reply, a
+//! key or a library. Nothing may get through an exit with a key, except what its partner has sent.
 
-use super::builtin::rig::*;
-use super::helper::talk::Carried;
-use super::*;
+use crate::builtin::key::Key;
+use crate::fixtures::{
+    ChannelEnd, ED25519_PREFIX, KEY, X25519_PREFIX, keyed, message, private_pem, run_message,
+    run_segment,
+};
+use crate::{ControlExits, Hook};
+use bytes::Bytes;
 use std::sync::LazyLock;
-use xmitq_core::message::{Content, Headers};
+use xmitq_core::exit_call::{ExitCall, ExitReply, SecurityStep};
+use xmitq_core::message::{Content, Headers, Message};
+use xmitq_exit_base::helper::Packed;
+use xmitq_exit_base::library::object_file;
 
 const BODY: &[u8] = &[b'a'; 2000];
 
 #[derive(Clone, Copy)]
-enum Way {
+enum InputKind {
     Segments,
     Messages,
     Tokens,
 }
 
+/// The two ends of a channel that has one exit.
 struct Pair {
-    way: Way,
+    kind: InputKind,
     is_keyed: bool,
-    sender: End,
-    receiver: End,
+    sender: ChannelEnd,
+    receiver: ChannelEnd,
 }
 
 static PAIRS: LazyLock<Vec<Pair>> = LazyLock::new(|| {
-    let pair = |way, sender: &str, receiver: &str| {
-        let end = |sends, exit| match way {
-            Way::Segments => End::new(sends, &format!("send_receive_exits = [{exit}]")),
-            Way::Messages => End::new(sends, &format!("message_exits = [{exit}]")),
-            Way::Tokens => End::new(sends, &format!("security_exit = {exit}")),
+    let pair = |kind, sender: &str, receiver: &str| {
+        let end = |sends, exit| match kind {
+            InputKind::Segments => {
+                ChannelEnd::new(sends, &format!("send_receive_exits = [{exit}]"))
+            }
+            InputKind::Messages => ChannelEnd::new(sends, &format!("message_exits = [{exit}]")),
+            InputKind::Tokens => ChannelEnd::new(sends, &format!("security_exit = {exit}")),
         };
         Pair {
-            way,
+            kind,
             is_keyed: sender.contains("key_file"),
             sender: end(true, sender),
             receiver: end(false, receiver),
@@ -40,59 +50,67 @@ static PAIRS: LazyLock<Vec<Pair>> = LazyLock::new(|| {
     let mut all = Vec::new();
     for algorithm in ["deflate", "lz4", "zstd"] {
         let exit = format!("{{ name = 'compress', algorithm = '{algorithm}' }}");
-        all.extend([pair(Way::Segments, &exit, &exit), pair(Way::Messages, &exit, "'compress'")]);
+        all.extend([
+            pair(InputKind::Segments, &exit, &exit),
+            pair(InputKind::Messages, &exit, "'compress'"),
+        ]);
     }
-    let alike = [
-        (Way::Segments, keyed("encrypt", "secret")),
-        (Way::Messages, keyed("encrypt", "secret")),
-        (Way::Messages, keyed("encrypt", "x")),
-        (Way::Messages, keyed("sign", "secret")),
-        (Way::Messages, keyed("sign", "ed")),
-        (Way::Messages, "{ name = 'convert', from = 'UTF-8', to = 'ISO-8859-1' }".into()),
-        (Way::Tokens, keyed("auth", "secret")),
+    let symmetric = [
+        (InputKind::Segments, keyed("encrypt", "secret")),
+        (InputKind::Messages, keyed("encrypt", "secret")),
+        (InputKind::Messages, keyed("encrypt", "x")),
+        (InputKind::Messages, keyed("sign", "secret")),
+        (InputKind::Messages, keyed("sign", "ed")),
+        (InputKind::Messages, "{ name = 'convert', from = 'UTF-8', to = 'ISO-8859-1' }".into()),
+        (InputKind::Tokens, keyed("auth", "secret")),
         (
-            Way::Tokens,
+            InputKind::Tokens,
             "{ name = 'pki', cert_file = 'cert', key_file = 'ed', ca_file = 'cert' }".into(),
         ),
     ];
-    all.extend(alike.iter().map(|(way, exit)| pair(*way, exit, exit)));
+    all.extend(symmetric.iter().map(|(kind, exit)| pair(*kind, exit, exit)));
     all
 });
 
-/// The first byte chooses the exit.
+/// Runs one input. Its first byte chooses the exit, or else the parsers that need no exit.
 pub fn check(input: &[u8]) {
-    let Some((&which, input)) = input.split_first() else { return };
+    let Some((&selector, input)) = input.split_first() else { return };
     let bytes = Bytes::copy_from_slice(input);
-    let Some(Pair { way, is_keyed, sender, receiver }) = PAIRS.get(usize::from(which)) else {
-        let _ = (key::Key::parse(input), locate::inspect(input), Message::unpack(&bytes));
+    let Some(Pair { kind, is_keyed, sender, receiver }) = PAIRS.get(usize::from(selector)) else {
+        let _ = Key::parse(input);
+        let _ = object_file::check(input);
+        let _ = Message::unpack(&bytes);
         return;
     };
-    match way {
-        Way::Segments => {
-            if let Ok(opened) = pass(&mut receiver.segments(1), Hook::Receive, input) {
+    match kind {
+        InputKind::Segments => {
+            if let Ok(opened) = run_segment(&mut receiver.segments(1), Hook::Receive, input) {
                 assert!(opened.len() <= 65536 && (!is_keyed || opened == BODY));
             }
         }
-        Way::Messages => {
+        InputKind::Messages => {
             let Ok(content) = Content::decode(bytes) else { return };
             let call = ExitCall::Messages(vec![Message { content, ..message(b"") }]);
-            let ExitReply::Messages(screening) = receiver.control(1).call(call) else {
+            let ExitReply::Messages(reply) = receiver.control(1).call(call) else {
                 panic!("no verdict")
             };
-            for passed in screening.verdicts.into_iter().flatten().filter(|_| *is_keyed) {
-                assert_eq!(passed.unwrap().content.body(), BODY);
+            if *is_keyed {
+                for passed in reply.verdicts.into_iter().flatten() {
+                    assert_eq!(passed.unwrap().content.body(), BODY);
+                }
             }
         }
-        Way::Tokens => {
-            let mut answerer = receiver.control(1);
-            token(&mut answerer, Bytes::new());
-            assert_eq!(token(&mut answerer, bytes.clone()), None, "the challenge was new");
-            token(&mut sender.control(1), bytes);
+        InputKind::Tokens => {
+            let mut accepting = receiver.control(1);
+            security_turn(&mut accepting, Bytes::new());
+            assert_eq!(security_turn(&mut accepting, bytes.clone()), None, "the challenge was new");
+            security_turn(&mut sender.control(1), bytes);
         }
     }
 }
 
-fn token(exits: &mut ControlExits, token: Bytes) -> Option<Bytes> {
+/// Gives a token to the security exit. Returns its reply, or `None` if it refuses.
+fn security_turn(exits: &mut ControlExits, token: Bytes) -> Option<Bytes> {
     match exits.call(ExitCall::Security { turn: 1, token }) {
         ExitReply::Security(SecurityStep::Token { token, .. }) => Some(token),
         ExitReply::Close(_) => None,
@@ -100,28 +118,29 @@ fn token(exits: &mut ControlExits, token: Bytes) -> Option<Bytes> {
     }
 }
 
+/// Returns a valid input for each first byte, as seeds for the fuzzer.
 pub fn specimens() -> Vec<Vec<u8>> {
-    let sent = |Pair { way, sender, receiver, .. }: &Pair| match way {
-        Way::Segments => pass(&mut sender.segments(1), Hook::Send, BODY).unwrap(),
-        Way::Messages => {
-            screen(&mut sender.control(1), &message(BODY)).unwrap().content.into_encoded()
+    let sent = |Pair { kind, sender, receiver, .. }: &Pair| match kind {
+        InputKind::Segments => run_segment(&mut sender.segments(1), Hook::Send, BODY).unwrap(),
+        InputKind::Messages => {
+            run_message(&mut sender.control(1), &message(BODY)).unwrap().content.into_encoded()
         }
-        Way::Tokens => {
-            let challenge = token(&mut receiver.control(1), Bytes::new()).unwrap();
-            token(&mut sender.control(1), challenge).unwrap()
+        InputKind::Tokens => {
+            let challenge = security_turn(&mut receiver.control(1), Bytes::new()).unwrap();
+            security_turn(&mut sender.control(1), challenge).unwrap()
         }
     };
     let item =
         Message { content: Content::new(&Headers::default(), b"hi").unwrap(), ..message(b"") };
     let others = [
         KEY.into(),
-        private_pem(ED25519, KEY).into_bytes(),
-        private_pem(X25519, KEY).into_bytes(),
+        private_pem(ED25519_PREFIX, KEY).into_bytes(),
+        private_pem(X25519_PREFIX, KEY).into_bytes(),
         xmitq_core::wire::fuzz::encoded(|out| item.pack(out)).split_off(5),
         [&b"\x7fELF\x02\x01\x01"[..], &[0; 57]].concat(),
     ];
     let all = PAIRS.iter().map(|pair| sent(pair).to_vec()).chain(others);
-    all.zip(0..).map(|(bytes, which)| [vec![which], bytes].concat()).collect()
+    all.zip(0..).map(|(bytes, selector)| [vec![selector], bytes].concat()).collect()
 }
 
 #[test]

@@ -1,91 +1,121 @@
-//! Counting an exit's calls, time and failures, over all its connections.
+//! Counts an exit's calls, time and failures, over all its connections.
 
-use super::*;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use bytes::Bytes;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
+use xmitq_core::exit_call::{Credentials, FailedDelivery, Partner, Retry, SecurityStep};
+use xmitq_core::message::Message;
 use xmitq_core::wire::status::Effort;
+use xmitq_exit_base::{Answer, BatchAnswers, Exit, ExitResult, Halt, Hook, Verdict};
 
+/// The totals of one exit. Its clones share them.
 #[derive(Clone, Default)]
 pub struct Meter(Arc<Mutex<Effort>>);
 
 impl Meter {
     pub fn read(&self) -> Effort {
-        *self.effort()
+        *self.lock()
     }
 
-    pub fn watch(&self, exit: Box<dyn Exit>) -> Box<dyn Exit> {
-        Box::new(Metered { exit, meter: self.clone() })
+    /// Returns an exit that passes each call on to `exit`, and adds it to the totals.
+    pub fn wrap(&self, exit: Box<dyn Exit>) -> Box<dyn Exit> {
+        Box::new(MeteredExit { exit, meter: self.clone() })
     }
 
-    fn effort(&self) -> MutexGuard<'_, Effort> {
+    fn lock(&self) -> MutexGuard<'_, Effort> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Each outcome is one call: whether it rejected, or how it halted.
-    fn record<'a>(&self, began: Instant, outcomes: impl Iterator<Item = Result<bool, &'a Halt>>) {
-        let mut effort = self.effort();
-        effort.seconds += began.elapsed().as_secs_f64();
+    /// Adds one call for each outcome, and the time since `start`.
+    fn record(&self, start: Instant, outcomes: impl IntoIterator<Item = Outcome>) {
+        let mut totals = self.lock();
+        totals.seconds += start.elapsed().as_secs_f64();
         for outcome in outcomes {
-            effort.calls += 1;
+            totals.calls += 1;
             match outcome {
-                Ok(false) | Err(Halt::Pause(_)) => {}
-                Ok(true) | Err(Halt::Refuse(_)) => effort.rejections += 1,
-                Err(Halt::Close(_) | Halt::Fault { .. }) => effort.failures += 1,
+                Outcome::Normal => {}
+                Outcome::Rejection => totals.rejections += 1,
+                Outcome::Failure => totals.failures += 1,
             }
         }
     }
 }
 
-struct Metered {
+enum Outcome {
+    Normal,
+    Rejection,
+    Failure,
+}
+
+impl Outcome {
+    fn of_halt(halt: &Halt) -> Self {
+        match halt {
+            Halt::Pause(_) => Self::Normal,
+            Halt::Refuse(_) => Self::Rejection,
+            Halt::Close(_) | Halt::Fault { .. } => Self::Failure,
+        }
+    }
+}
+
+struct MeteredExit {
     exit: Box<dyn Exit>,
     meter: Meter,
 }
 
-impl Metered {
-    fn one<T>(&mut self, call: impl FnOnce(&mut dyn Exit) -> Answered<T>) -> Answered<T> {
-        let (began, answer) = (Instant::now(), call(self.exit.as_mut()));
-        self.meter.record(began, [answer.as_ref().map(|_| false)].into_iter());
-        answer
+impl MeteredExit {
+    fn measure<T>(&mut self, call: impl FnOnce(&mut dyn Exit) -> ExitResult<T>) -> ExitResult<T> {
+        let start = Instant::now();
+        let result = call(self.exit.as_mut());
+        self.meter.record(start, [result.as_ref().err().map_or(Outcome::Normal, Outcome::of_halt)]);
+        result
     }
 
-    fn batch<T>(&mut self, call: impl FnOnce(&mut dyn Exit) -> Answers<T>) -> Answers<T> {
-        let (began, answers) = (Instant::now(), call(self.exit.as_mut()));
-        let rejects = |answer: &Answer<_>| matches!(answer.value, Verdict::Reject(_));
-        self.meter.record(began, answers.iter().map(|answer| answer.as_ref().map(rejects)));
+    fn measure_batch<T>(
+        &mut self,
+        call: impl FnOnce(&mut dyn Exit) -> BatchAnswers<T>,
+    ) -> BatchAnswers<T> {
+        let start = Instant::now();
+        let answers = call(self.exit.as_mut());
+        let outcomes = answers.iter().map(|answer| match answer {
+            Ok(Answer { value: Verdict::Reject(_), .. }) => Outcome::Rejection,
+            Ok(_) => Outcome::Normal,
+            Err(halt) => Outcome::of_halt(halt),
+        });
+        self.meter.record(start, outcomes);
         answers
     }
 }
 
-impl Exit for Metered {
-    fn init(&mut self) -> Answered<usize> {
-        self.one(|exit| exit.init())
+impl Exit for MeteredExit {
+    fn init(&mut self) -> ExitResult<usize> {
+        self.measure(|exit| exit.init())
     }
 
-    fn connected(&mut self, partner: &Partner) -> Answered<()> {
-        self.one(|exit| exit.connected(partner))
+    fn connected(&mut self, partner: &Partner) -> ExitResult<()> {
+        self.measure(|exit| exit.connected(partner))
     }
 
-    fn end(&mut self, why: &str) -> Answered<()> {
-        self.one(|exit| exit.end(why))
+    fn end(&mut self, reason: &str) -> ExitResult<()> {
+        self.measure(|exit| exit.end(reason))
     }
 
-    fn security(&mut self, turn: u32, token: &[u8]) -> Answered<SecurityStep> {
-        self.one(|exit| exit.security(turn, token))
+    fn security(&mut self, turn: u32, token: &[u8]) -> ExitResult<SecurityStep> {
+        self.measure(|exit| exit.security(turn, token))
     }
 
-    fn credentials(&mut self, given: Credentials) -> Answered<Credentials> {
-        self.one(|exit| exit.credentials(given))
+    fn credentials(&mut self, given: Credentials) -> ExitResult<Credentials> {
+        self.measure(|exit| exit.credentials(given))
     }
 
-    fn segments(&mut self, hook: Hook, batch: Vec<Bytes>) -> Answers<Bytes> {
-        self.batch(|exit| exit.segments(hook, batch))
+    fn segments(&mut self, hook: Hook, batch: Vec<Bytes>) -> BatchAnswers<Bytes> {
+        self.measure_batch(|exit| exit.segments(hook, batch))
     }
 
-    fn messages(&mut self, batch: Vec<Message>) -> Answers<Message> {
-        self.batch(|exit| exit.messages(batch))
+    fn messages(&mut self, batch: Vec<Message>) -> BatchAnswers<Message> {
+        self.measure_batch(|exit| exit.messages(batch))
     }
 
-    fn retry(&mut self, failure: &FailedDelivery) -> Answered<Answer<Retry>> {
-        self.one(|exit| exit.retry(failure))
+    fn retry(&mut self, failure: &FailedDelivery) -> ExitResult<Answer<Retry>> {
+        self.measure(|exit| exit.retry(failure))
     }
 }

@@ -1,89 +1,57 @@
-//! From the names in a channel's definition to exits that are ready to start.
+//! Turns the names in a channel's definition into exits that are ready to start.
 
-use super::builtin::Options;
-use super::catalog::Source;
-use super::chain::Running;
-use super::helper::{DEFAULT_TIMEOUT, Isolated};
-use super::image::Image;
-use super::library;
-use super::loading::LoadError;
-use super::meter::Meter;
-use super::voice::Voice;
-use super::*;
+use crate::catalog::{self, Module};
+use crate::chain::RunningExit;
+use crate::exposure::key_exposure;
+use crate::meter::Meter;
 use std::path::Path;
-use xmitq_core::config::{ChannelDef, ConfigError, Directions, ExitDef, NamedFile, Place};
+use std::sync::Arc;
+use xmitq_core::config::{ChannelDef, ConfigError, Directions, ExitDef, Place};
 use xmitq_core::message::Name;
 use xmitq_core::message::text::nearest;
 use xmitq_core::wire::status::ExitStatus;
+use xmitq_exit_base::{EarlierExit, ExitContext, ExitSetup, ExitUse, Halt, Hook, PreparedExit};
 
-/// Every exit that a channel names, with its library, settings and keys read.
+/// Every exit that a channel names, with its library, settings and keys already read.
 pub struct ExitPlan {
-    pub(super) exits: Vec<Planned>,
-}
-
-#[derive(Clone)]
-pub(super) struct Planned {
-    module: Module,
-    setup: Setup,
-    maker: Maker,
-    isolated: bool,
-    /// The ids of its keys.
-    keys: Vec<String>,
-    /// Of the files that a built-in has read.
-    digest: Vec<u8>,
-    secret_files: Vec<NamedFile>,
-    place: Place,
-    meter: Meter,
-}
-
-/// An exit as a channel names it, with the hooks that it is named for.
-type Mention<'a> = (&'a ExitDef, &'static [Hook]);
-
-/// Each list is in the order that it runs for what leaves.
-pub(super) fn mentions(def: &ChannelDef) -> Vec<Mention<'_>> {
-    let named = &def.exits;
-    let segment_hooks = |directions| match directions {
-        Directions::Both => &[Hook::Send, Hook::Receive][..],
-        Directions::Send => &[Hook::Send],
-        Directions::Receive => &[Hook::Receive],
-    };
-    (named.security.iter().map(|exit| (exit, &[Hook::Security][..])))
-        .chain(named.message.iter().map(|exit| (exit, &[Hook::Message][..])))
-        .chain(named.retry.iter().map(|exit| (exit, &[Hook::Retry][..])))
-        .chain(named.segment.iter().map(|(directions, exit)| (exit, segment_hooks(*directions))))
-        .collect()
+    pub(crate) exits: Vec<PlannedExit>,
 }
 
 impl ExitPlan {
-    /// Fails with every exit that cannot be used, and never with none.
+    /// Loads a channel's exits. On failure there is an error for each exit that cannot be used.
     pub fn load(def: &ChannelDef, exits_dir: &Path) -> Result<Self, Vec<ConfigError>> {
-        let (plan, errors) = Self::load_some(def, exits_dir);
+        let (plan, errors) = Self::load_usable(def, exits_dir);
         if errors.is_empty() { Ok(plan) } else { Err(errors) }
     }
 
-    /// Loads and rehearses all that it can, so that one error does not hide another. Returns the
-    /// exits that load, and every error.
+    /// Loads and tries as many exits as it can, so that one error does not hide another. Returns
+    /// the exits that load, and every error.
     pub fn check(
         manager: &Name,
         def: &ChannelDef,
         exits_dir: &Path,
     ) -> (Vec<ExitStatus>, Vec<ConfigError>) {
-        let (plan, mut errors) = Self::load_some(def, exits_dir);
+        let (plan, mut errors) = Self::load_usable(def, exits_dir);
         errors.extend(plan.rehearse(manager, def));
         errors.extend(plan.exposed_keys());
         (plan.status(), errors)
     }
 
-    pub fn exposed_keys(&self) -> impl Iterator<Item = ConfigError> {
-        self.exits.iter().flat_map(|exit| &exit.secret_files).filter_map(crate::key_exposure)
-    }
-
-    fn load_some(def: &ChannelDef, exits_dir: &Path) -> (Self, Vec<ConfigError>) {
-        let (mentions, mut exits, mut errors) = (mentions(def), Vec::new(), Vec::new());
-        for (index, &(exit, hooks)) in mentions.iter().enumerate() {
-            let before = mentions[..index].iter().filter(|(_, theirs)| *theirs == hooks);
-            let before: Vec<_> = before.map(|(exit, _)| exit.name.as_str()).collect();
-            match Planned::load(def, (exit, hooks), &before, exits_dir) {
+    /// Returns a plan of the exits that load, and the errors of the others.
+    fn load_usable(def: &ChannelDef, exits_dir: &Path) -> (Self, Vec<ConfigError>) {
+        let named = exits_with_hooks(def);
+        let mut exits = Vec::new();
+        let mut errors = Vec::new();
+        for (index, &(exit, hooks)) in named.iter().enumerate() {
+            let earlier: Vec<_> = named[..index]
+                .iter()
+                .filter(|(_, other_hooks)| *other_hooks == hooks)
+                .map(|(other, _)| EarlierExit {
+                    name: &other.name,
+                    capabilities: catalog::capabilities(other),
+                })
+                .collect();
+            match PlannedExit::load(def, exit, hooks, &earlier, exits_dir) {
                 Ok(planned) => exits.push(planned),
                 Err(error) => errors.push(error),
             }
@@ -91,91 +59,123 @@ impl ExitPlan {
         (Self { exits }, errors)
     }
 
-    pub fn has_segment_exits(&self) -> bool {
-        self.exits.iter().any(Planned::is_for_segments)
+    /// Returns an error for each secret key that every user of the host can read.
+    pub fn exposed_keys(&self) -> impl Iterator<Item = ConfigError> {
+        self.exits.iter().flat_map(|exit| &exit.prepared.secret_files).filter_map(key_exposure)
     }
 
+    /// Returns whether the channel has a send or receive exit.
+    pub fn has_segment_exits(&self) -> bool {
+        self.exits.iter().any(PlannedExit::is_for_segments)
+    }
+
+    /// Returns whether the channel has a security, message or retry exit.
     pub fn has_control_exits(&self) -> bool {
-        !self.exits.iter().all(Planned::is_for_segments)
+        !self.exits.iter().all(PlannedExit::is_for_segments)
     }
 
     pub fn status(&self) -> Vec<ExitStatus> {
-        self.exits.iter().map(Planned::status).collect()
+        self.exits.iter().map(PlannedExit::status).collect()
     }
 
-    /// What has changed since `old`, which was loaded from an equal definition.
+    /// Describes what has changed since `old`, which was loaded from an equal definition.
     pub fn changes(&self, old: &Self) -> Vec<String> {
         self.exits.iter().zip(&old.exits).filter_map(|(new, old)| new.change(old)).collect()
     }
 
-    /// Starts and ends each library, which lets it find fault with its settings. That is done in
-    /// a helper even with `isolate = false`, so that trying a library is never a risk.
+    /// Starts and ends each library, so that it can check its own settings. That happens in a
+    /// helper even with `isolate = false`, so it is never a risk to the agent.
     pub fn rehearse(&self, manager: &Name, def: &ChannelDef) -> Vec<ConfigError> {
-        let site = ExitContext::new(manager, def, def.dials(), None);
-        let rehearse = |Planned { module, setup, maker, isolated, place, .. }: &Planned| {
-            let Source::Library { image, .. } = &module.0 else { return None };
-            let maker = if *isolated { maker } else { &in_helper(image, setup, DEFAULT_TIMEOUT) };
-            let mut exit = maker(&site);
-            let (started, ended) = (exit.init(), exit.end("the check is over"));
-            let fails = if started.is_err() { "does not start" } else { "does not end well" };
-            let (why, remedy) = match started.and(ended).err()? {
-                Halt::Fault { what, .. } => (format!("it {what}"), "try it with `xmitq exit test`"),
-                Halt::Close(why) | Halt::Refuse(why) | Halt::Pause(why) => {
-                    (why, "check its settings")
-                }
-            };
-            Some(place.error(format!("exit {} {fails}: {why}", setup.name), remedy))
-        };
-        self.exits.iter().filter_map(rehearse).collect()
+        let context = ExitContext::new(manager, def, def.dials(), None);
+        self.exits.iter().filter_map(|exit| exit.dry_run(&context).err()).collect()
     }
 }
 
-impl Planned {
-    /// `before` names the exits ahead of it in its list.
+/// Returns each exit of a channel with the hooks that it is named for. Each list of exits is in
+/// the order in which it runs for outgoing data.
+pub(crate) fn exits_with_hooks(def: &ChannelDef) -> Vec<(&ExitDef, &'static [Hook])> {
+    let exits = &def.exits;
+    let mut named = Vec::new();
+    named.extend(exits.security.iter().map(|exit| (exit, &[Hook::Security][..])));
+    named.extend(exits.message.iter().map(|exit| (exit, &[Hook::Message][..])));
+    named.extend(exits.retry.iter().map(|exit| (exit, &[Hook::Retry][..])));
+    for (directions, exit) in &exits.segment {
+        let hooks: &[Hook] = match directions {
+            Directions::Both => &[Hook::Send, Hook::Receive],
+            Directions::Send => &[Hook::Send],
+            Directions::Receive => &[Hook::Receive],
+        };
+        named.push((exit, hooks));
+    }
+    named
+}
+
+/// One exit in a plan.
+#[derive(Clone)]
+pub(crate) struct PlannedExit {
+    module: Module,
+    setup: ExitSetup,
+    prepared: PreparedExit,
+    /// Where the configuration names the exit.
+    place: Place,
+    meter: Meter,
+}
+
+impl PlannedExit {
     fn load(
         channel: &ChannelDef,
-        (def, hooks): Mention,
-        before: &[&str],
+        def: &ExitDef,
+        hooks: &[Hook],
+        earlier: &[EarlierExit],
         exits_dir: &Path,
     ) -> Result<Self, ConfigError> {
-        let module = Module::find(&def.name, def.ibm_function.as_deref(), exits_dir, def.timeout)
-            .map_err(|error| {
+        let module = Module::find(&def.name, def.ibm_function.as_deref(), exits_dir, def.timeout);
+        let module = module.map_err(|error| {
             def.place.error(format!("exit {} {error}", def.name), error.remedy())
         })?;
-        check_fit(def, hooks, &module)?;
+        check_hooks(def, hooks, &module)?;
+        check_setting_names(def, &module)?;
         let directory = def.place.directory().join(".");
-        let setup = Setup {
+        let setup = ExitSetup {
             name: def.name.clone(),
             hooks: hooks.to_vec(),
             settings: def.resolve_settings(&channel.partner)?,
             directory: std::path::absolute(&directory).unwrap_or(directory).into(),
-            ibm: def.ibm_function.as_ref().map(|it| library::Mention::new(channel, def, it)),
+            host_data: String::new(),
         };
-        if setup.ibm.is_some() {
-            check_ibm(def, &setup)?;
-        }
-        let isolated = module.file().is_some() && is_isolated(def)?;
-        let mut options = Options::new(def, &setup, channel.sends(), before);
-        let maker = match &module.0 {
-            Source::Builtin(builtin) => builtin.configure(&mut options)?,
-            Source::Library { image, .. } if isolated => {
-                in_helper(image, &setup, def.timeout.unwrap_or(DEFAULT_TIMEOUT))
-            }
-            Source::Library { image, .. } => in_agent(image, &setup),
-        };
-        let secret_files = std::mem::take(&mut options.secret_files);
-        let (keys, digest) = options.into_traces();
-        let (place, meter) = (def.place.clone(), Meter::default());
-        Ok(Self { module, setup, maker, isolated, keys, digest, secret_files, place, meter })
+        let prepared = module.prepare(&ExitUse { channel, def, setup: &setup, earlier })?;
+        Ok(Self { module, setup, prepared, place: def.place.clone(), meter: Meter::default() })
     }
 
     pub fn is_for_segments(&self) -> bool {
         self.setup.hooks.iter().any(|hook| matches!(hook, Hook::Send | Hook::Receive))
     }
 
-    pub fn start(&self, site: &Arc<ExitContext>) -> Running {
-        let exit = self.meter.watch((self.maker)(site));
-        Running::new(exit, &self.setup, site, self.module.file().is_some())
+    /// Creates the instance for a connection. The caller must then call its `init`.
+    pub fn instantiate(&self, context: &Arc<ExitContext>) -> RunningExit {
+        let exit = self.meter.wrap((self.prepared.factory)(context));
+        RunningExit::new(exit, &self.setup, context, self.prepared.skippable)
+    }
+
+    fn dry_run(&self, context: &Arc<ExitContext>) -> Result<(), ConfigError> {
+        let Some(factory) = &self.prepared.dry_run_factory else { return Ok(()) };
+        let mut exit = factory(context);
+        let started = exit.init();
+        let ended = exit.end("the check is over");
+        let (failure, halt) = match (started, ended) {
+            (Err(halt), _) => ("does not start", halt),
+            (Ok(_), Err(halt)) => ("does not end well", halt),
+            (Ok(_), Ok(())) => return Ok(()),
+        };
+        let (reason, remedy) = match halt {
+            Halt::Fault { problem, .. } => {
+                (format!("it {problem}"), "try it with `xmitq exit test`")
+            }
+            Halt::Close(reason) | Halt::Refuse(reason) | Halt::Pause(reason) => {
+                (reason, "check its settings")
+            }
+        };
+        Err(self.place.error(format!("exit {} {failure}: {reason}", self.setup.name), remedy))
     }
 
     fn status(&self) -> ExitStatus {
@@ -186,98 +186,55 @@ impl Planned {
             version: self.module.version().map(String::from),
             path: file.map(|(path, _)| path.display().to_string()),
             sha256: file.map(|(_, hash)| hash.into()),
-            isolated: self.isolated,
-            keys: self.keys.clone(),
+            isolated: self.prepared.isolated,
+            keys: self.prepared.key_ids.clone(),
             effort: self.meter.read(),
         }
     }
 
+    /// Describes the most important difference from `old`, if there is any.
     fn change(&self, old: &Self) -> Option<String> {
         let name = &self.setup.name;
-        match (old.module.file(), self.module.file()) {
-            (Some((_, was)), Some((_, is))) if was != is => {
-                Some(format!("the library of exit {name} ({} to {})", &was[..12], &is[..12]))
+        if let Some((old_path, old_hash)) = old.module.file()
+            && let Some((new_path, new_hash)) = self.module.file()
+        {
+            if old_hash != new_hash {
+                return Some(format!(
+                    "the library of exit {name} ({old_hash:.12} to {new_hash:.12})"
+                ));
             }
-            (Some((was, _)), Some((is, _))) if was != is => {
-                Some(format!("the file of exit {name}"))
+            if old_path != new_path {
+                return Some(format!("the file of exit {name}"));
             }
-            _ if self.keys != old.keys => Some(format!(
-                "the keys of exit {name} ([{}] to [{}])",
-                old.keys.join(", "),
-                self.keys.join(", ")
-            )),
-            _ if self.digest != old.digest || self.setup.settings.0 != old.setup.settings.0 => {
-                Some(format!("a file that exit {name} reads"))
-            }
-            _ => None,
         }
+        if self.prepared.key_ids != old.prepared.key_ids {
+            let old_keys = old.prepared.key_ids.join(", ");
+            let new_keys = self.prepared.key_ids.join(", ");
+            return Some(format!("the keys of exit {name} ([{old_keys}] to [{new_keys}])"));
+        }
+        let has_changed_file = self.prepared.files_digest != old.prepared.files_digest
+            || self.setup.settings.0 != old.setup.settings.0;
+        has_changed_file.then(|| format!("a file that exit {name} reads"))
     }
 }
 
-fn is_isolated(def: &ExitDef) -> Result<bool, ConfigError> {
-    if !helper::is_available() && (def.isolate == Some(true) || def.timeout.is_some()) {
-        let problem =
-            format!("exit {} cannot have a process of its own outside the xmitq command", def.name);
-        return Err(def.place.error(problem, "remove `isolate` and `timeout`"));
-    }
-    Ok(helper::is_available() && def.isolate != Some(false))
-}
-
-fn in_helper(image: &Arc<Image>, setup: &Setup, timeout: std::time::Duration) -> Maker {
-    let (image, setup) = (image.clone(), setup.clone());
-    Arc::new(move |site| match image.load_in_helper(&setup.name, timeout) {
-        Ok(helper) => Box::new(Isolated::new(helper, &setup, site)),
-        Err(error) => Box::new(error),
-    })
-}
-
-fn in_agent(image: &Arc<Image>, setup: &Setup) -> Maker {
-    let (image, setup) = (image.clone(), setup.clone());
-    Arc::new(move |site| {
-        let voice = Voice::logging(&setup.name);
-        let log = Box::new(move |level, text: &str| voice.say(level, text));
-        match image.load_in_agent(&setup.name).and_then(|loaded| loaded.start(&setup, site, log)) {
-            Ok(instance) => instance,
-            Err(error) => Box::new(error),
-        }
-    })
-}
-
-/// A library that loaded once and now does not is an exit that fails to start.
-impl Exit for LoadError {
-    fn init(&mut self) -> Answered<usize> {
-        Err(Halt::Fault { what: format!("{self}; {}", self.remedy()), item: None })
-    }
-}
-
-fn check_ibm(def: &ExitDef, setup: &Setup) -> Result<(), ConfigError> {
-    let (problem, remedy) = match setup.settings.get("data") {
-        [_, _, ..] => ("has a list as its `data`", "give it one text"),
-        [data] if data.len() > 32 => {
-            ("has over 32 bytes of `data`", "shorten it to what ExitData holds")
-        }
-        _ if size_of::<usize>() != 8 => {
-            ("has IBM's interface, which needs 64 bits", "use a 64-bit xmitq")
-        }
-        _ => return Ok(()),
+fn check_hooks(def: &ExitDef, hooks: &[Hook], module: &Module) -> Result<(), ConfigError> {
+    let Some(missing) = hooks.iter().find(|hook| !module.hooks().contains(hook)) else {
+        return Ok(());
     };
-    Err(def.place.error(format!("exit {} {problem}", def.name), remedy))
+    Err(def.place.error(
+        format!("exit {} has no {} hook", def.name, missing.word()),
+        "name it under the key for its kind of exit, which `xmitq exit list` shows",
+    ))
 }
 
-fn check_fit(def: &ExitDef, hooks: &[Hook], module: &Module) -> Result<(), ConfigError> {
-    if let Some(hook) = hooks.iter().find(|hook| !module.hooks().contains(hook)) {
-        return Err(def.place.error(
-            format!("exit {} has no {} hook", def.name, hook.word()),
-            "name it under the key for its kind of exit, which `xmitq exit list` shows",
-        ));
-    }
+fn check_setting_names(def: &ExitDef, module: &Module) -> Result<(), ConfigError> {
     let known = module.settings();
     let Some(unknown) = def.settings.iter().find(|setting| !known.contains(&&*setting.key)) else {
         return Ok(());
     };
-    let agents = if module.file().is_some() { &["isolate", "timeout"][..] } else { &[] };
-    let remedy = match nearest(&unknown.key, known.iter().chain(agents).copied()) {
-        Some(near) => format!("did you mean `{near}`?"),
+    let remedy = match nearest(&unknown.key, known.iter().chain(module.host_settings()).copied()) {
+        Some(suggestion) => format!("did you mean `{suggestion}`?"),
         None if known.is_empty() => "it takes no settings".into(),
         None => format!("it takes {}", known.join(", ")),
     };

@@ -1,34 +1,32 @@
-//! What a channel's exits allow, and is probably a mistake.
+//! Finds choices of exits that are allowed, but are probably mistakes.
 
-use super::Hook;
-use super::plan::mentions;
+use crate::catalog::has_capability;
+use crate::plan::exits_with_hooks;
 use xmitq_core::config::ChannelDef;
+use xmitq_exit_base::Capability::{Compresses, Encrypts, OverridesPutRetries};
+use xmitq_exit_base::Hook;
 
+/// Returns the warnings about a channel's exits. It loads none of them.
 pub fn warnings(def: &ChannelDef) -> Vec<String> {
-    let mentions = mentions(def);
-    let has = |name, hook| {
-        mentions.iter().any(|(exit, hooks)| exit.name == name && hooks.contains(&hook))
+    let exits = exits_with_hooks(def);
+    let has = |capability, hook| {
+        exits.iter().any(|(exit, hooks)| hooks.contains(&hook) && has_capability(exit, capability))
     };
-    let is_open = !(def.tls || (has("encrypt", Hook::Send) && has("encrypt", Hook::Receive)));
-    let hides_messages = has("encrypt", Hook::Message);
-    let doubts = [
-        (
-            is_open && !hides_messages,
-            "has `tls = false` and no `encrypt` exit in `send_receive_exits`, so anyone on the path can read and forge its messages",
-        ),
-        (
-            is_open && hides_messages,
-            "has `tls = false` and no `encrypt` exit in `send_receive_exits`, so anyone on the path can forge a confirmation, which deletes messages",
-        ),
-        (
-            hides_messages && (has("compress", Hook::Send) || has("compress", Hook::Receive)),
-            "compresses segments whose messages are already encrypted, which gains little; have `compress` only in `message_exits`, before `encrypt`",
-        ),
-        (
-            has("backoff", Hook::Retry) && def.put_retries.is_some(),
-            "has `put_retries`, which `backoff` overrides; give that `attempts` instead",
-        ),
-    ];
-    let found = doubts.into_iter().filter(|(holds, _)| *holds);
-    found.map(|(_, doubt)| format!("{} {doubt}", def.name)).collect()
+    let encrypts_segments = has(Encrypts, Hook::Send) && has(Encrypts, Hook::Receive);
+    let encrypts_messages = has(Encrypts, Hook::Message);
+    let mut problems = Vec::new();
+    if !def.tls && !encrypts_segments {
+        problems.push(if encrypts_messages {
+            "has `tls = false` and no `encrypt` exit in `send_receive_exits`, so anyone on the path can forge a confirmation, which deletes messages"
+        } else {
+            "has `tls = false` and no `encrypt` exit in `send_receive_exits`, so anyone on the path can read and forge its messages"
+        });
+    }
+    if encrypts_messages && (has(Compresses, Hook::Send) || has(Compresses, Hook::Receive)) {
+        problems.push("compresses segments whose messages are already encrypted, which gains little; have `compress` only in `message_exits`, before `encrypt`");
+    }
+    if has(OverridesPutRetries, Hook::Retry) && def.put_retries.is_some() {
+        problems.push("has `put_retries`, which `backoff` overrides; give that `attempts` instead");
+    }
+    problems.iter().map(|problem| format!("{} {problem}", def.name)).collect()
 }

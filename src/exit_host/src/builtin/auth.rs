@@ -1,40 +1,51 @@
-//! `auth`: both ends prove that they have a shared key.
+//! The exit `auth`, with which both ends prove that they have a shared key.
 
-use super::challenge::{Credentials, dialogues};
+use super::challenge::{Authenticator, dialogue_factory};
+use super::crypto;
+use super::declaration::BuiltIn;
 use super::key::KeyId;
 use super::keyring::Keyring;
-use super::*;
+use bytes::Bytes;
 use ring::hmac;
+use xmitq_exit_base::{ExitContext, Hook};
 
-pub const EXIT: Builtin = Builtin {
+pub const EXIT: BuiltIn = BuiltIn {
     name: Secrets::NAME,
     hooks: &[Hook::Security],
     settings: &["key_file", "key"],
-    read: |options| dialogues(Secrets(Keyring::secrets(options)?)),
+    capabilities: &[],
+    configure: |options| Ok(dialogue_factory(Secrets(Keyring::read_secrets(options)?))),
 };
 
 const LABEL: &str = "xmitq auth 1";
 
+/// A proof is the id of a secret, and then an HMAC of the transcript.
 struct Secrets(Keyring<[u8; 32]>);
 
-impl Credentials for Secrets {
+impl Authenticator for Secrets {
     const NAME: &str = "auth";
 
     fn prove(&self, transcript: &[u8]) -> Result<Vec<u8>, String> {
         let (id, secret) = &self.0.first;
-        Ok([&id.0, hmac::sign(&crypto::mac_key(secret, LABEL), transcript).as_ref()].concat())
+        let mac = hmac::sign(&crypto::mac_key(secret, LABEL), transcript);
+        Ok([&id.0, mac.as_ref()].concat())
     }
 
-    fn verify(&self, transcript: &[u8], proof: &Bytes, site: &ExitContext) -> Result<(), String> {
-        let partner = &site.partner;
-        let wrong = || {
+    fn verify(
+        &self,
+        transcript: &[u8],
+        proof: &Bytes,
+        context: &ExitContext,
+    ) -> Result<(), String> {
+        let partner = &context.partner;
+        let wrong_proof = || {
             format!(
                 "the proof of {partner} is wrong: it lacks the key that it names, or something on the way has changed the handshake"
             )
         };
-        let (id, mac) = proof.split_first_chunk().ok_or_else(wrong)?;
-        let secret =
-            self.0.find(KeyId(*id), site).map_err(|key| format!("{partner} uses {key}"))?;
-        hmac::verify(&crypto::mac_key(secret, LABEL), transcript, mac).map_err(|_| wrong())
+        let (id, mac) = proof.split_first_chunk().ok_or_else(wrong_proof)?;
+        let secret = self.0.find(KeyId(*id), context);
+        let secret = secret.map_err(|unknown| format!("{partner} uses {unknown}"))?;
+        hmac::verify(&crypto::mac_key(secret, LABEL), transcript, mac).map_err(|_| wrong_proof())
     }
 }

@@ -1,15 +1,21 @@
-//! `backoff`: retries a failed put at growing intervals.
+//! The exit `backoff`, which retries a failed put at growing intervals.
 
-use super::*;
+use super::declaration::{BuiltIn, factory};
+use super::options::{Configured, Options};
+use std::time::Duration;
+use xmitq_core::exit_call::{FailedDelivery, Retry};
+use xmitq_core::message::Reason;
+use xmitq_exit_base::{Answer, Capability, Exit, ExitFactory, ExitResult, Hook, MAX_DELAY};
 
-pub const EXIT: Builtin = Builtin {
+pub const EXIT: BuiltIn = BuiltIn {
     name: "backoff",
     hooks: &[Hook::Retry],
     settings: &["delay", "factor", "cap", "attempts", "reasons"],
-    read,
+    capabilities: &[Capability::OverridesPutRetries],
+    configure,
 };
 
-/// Those that a put at a receiver can fail for.
+/// The reasons for which a put at a receiver can fail.
 const REASONS: [Reason; 9] = [
     Reason::QueueFull,
     Reason::DiskFull,
@@ -27,50 +33,48 @@ struct Backoff {
     delay: Duration,
     factor: f64,
     cap: Duration,
-    attempts: Option<u32>,
-    /// If empty, those that pass by themselves.
+    max_attempts: Option<u32>,
+    /// The reasons that are retried. If the list is empty, the transient reasons are.
     reasons: Vec<Reason>,
 }
 
-fn read(options: &mut Options) -> Configured {
-    let (delay, cap) = (options.duration("delay")?, options.duration("cap")?);
-    // A default gives way to the one that was written.
+fn configure(options: &mut Options) -> Configured<ExitFactory> {
+    let delay = options.duration("delay")?;
+    let cap = options.duration("cap")?;
+    // If only one of the two is given, the default of the other is moved so that they agree.
     let delay = delay.unwrap_or(Duration::from_secs(1).min(cap.unwrap_or(MAX_DELAY)));
     let cap = cap.unwrap_or(Duration::from_secs(60).max(delay));
     if cap < delay {
         return Err(options.error("cap", "`cap` is below `delay`", "raise one or lower the other"));
     }
-    let factor = options.one("factor", ("a number from 1 to 100", "1.5"), |text| {
+    let factor = options.one("factor", "a number from 1 to 100", "1.5", |text| {
         text.parse().ok().filter(|factor| (1.0..=100.0).contains(factor))
     })?;
-    let attempts = options.one("attempts", ("a whole number from 1", "10"), |text| {
+    let max_attempts = options.one("attempts", "a whole number from 1", "10", |text| {
         text.parse().ok().filter(|&attempts| attempts > 0)
     })?;
-    let among = format!("among {}", REASONS.map(|reason| reason.to_string()).join(", "));
-    let reasons =
-        options.list("reasons", (&among, "[\"queue_full\", \"unknown_queue\"]"), |text| {
-            REASONS.into_iter().find(|reason| reason.as_str().eq_ignore_ascii_case(text))
-        })?;
-    let backoff = Backoff { delay, factor: factor.unwrap_or(2.0), cap, attempts, reasons };
-    maker(move |_| backoff.clone())
+    let expected = format!("among {}", REASONS.map(|reason| reason.to_string()).join(", "));
+    let example = "[\"queue_full\", \"unknown_queue\"]";
+    let reasons = options.list("reasons", &expected, example, |text| {
+        REASONS.into_iter().find(|reason| reason.as_str().eq_ignore_ascii_case(text))
+    })?;
+    let backoff = Backoff { delay, factor: factor.unwrap_or(2.0), cap, max_attempts, reasons };
+    Ok(factory(move |_| backoff.clone()))
 }
 
 impl Exit for Backoff {
-    fn retry(
-        &mut self,
-        FailedDelivery { why, attempts, .. }: &FailedDelivery,
-    ) -> Answered<Answer<Retry>> {
-        let wanted = match &self.reasons[..] {
-            [] => why.reason.is_transient(),
-            reasons => reasons.contains(&why.reason),
+    fn retry(&mut self, failure: &FailedDelivery) -> ExitResult<Answer<Retry>> {
+        let reason = &failure.why.reason;
+        let is_retried = if self.reasons.is_empty() {
+            reason.is_transient()
+        } else {
+            self.reasons.contains(reason)
         };
-        if !wanted || self.attempts.is_some_and(|max| *attempts > max) {
+        if !is_retried || self.max_attempts.is_some_and(|max| failure.attempts > max) {
             return Ok(Retry::GiveUp.into());
         }
-        let seconds = self.delay.as_secs_f64() * self.factor.powf(f64::from(*attempts) - 1.0);
-        Ok(Retry::After(
-            Duration::try_from_secs_f64(seconds).map_or(self.cap, |wait| wait.min(self.cap)),
-        )
-        .into())
+        let growth = self.factor.powf(f64::from(failure.attempts) - 1.0);
+        let delay = Duration::try_from_secs_f64(self.delay.as_secs_f64() * growth);
+        Ok(Retry::After(delay.unwrap_or(Duration::MAX).min(self.cap)).into())
     }
 }

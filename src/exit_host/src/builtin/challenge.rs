@@ -1,37 +1,47 @@
-//! The dialogue of `auth` and `pki`, in which each end proves itself to the other.
+//! The dialogue of `auth` and `pki`, in which each end proves its identity to the other.
 //!
-//! 1. The answering end sends a challenge.
-//! 2. The caller sends one of its own, and its proof.
-//! 3. The answering end verifies that, and only then sends its proof.
+//! 1. The accepting end sends a challenge.
+//! 2. The connecting end sends a challenge of its own, and its proof.
+//! 3. The accepting end verifies that proof, and only then sends its own proof.
 //!
-//! A proof covers both challenges, the binding and the prover's side. So it is of no use on
-//! another connection, through a relay that ends TLS, or sent back to where it came from.
+//! A proof covers both challenges, the connection's binding and the side that made the proof. So
+//! it is of no use on another connection, through a relay that ends TLS, or when it is sent back.
 
-use super::*;
+use super::crypto;
+use super::declaration::factory;
+use bytes::Bytes;
+use std::sync::Arc;
+use xmitq_core::exit_call::{Partner, SecurityStep};
+use xmitq_exit_base::{Exit, ExitContext, ExitFactory, ExitResult, Halt};
 
 type Challenge = [u8; 32];
+/// The challenge of the accepting end, and then that of the connecting end.
+type Challenges = [Challenge; 2];
 
-pub trait Credentials: Send + Sync + 'static {
+/// A way of making and checking proofs.
+pub trait Authenticator: Send + Sync + 'static {
     /// The exit's name.
     const NAME: &str;
 
     fn prove(&self, transcript: &[u8]) -> Result<Vec<u8>, String>;
-    fn verify(&self, transcript: &[u8], proof: &Bytes, site: &ExitContext) -> Result<(), String>;
+
+    fn verify(&self, transcript: &[u8], proof: &Bytes, context: &ExitContext)
+    -> Result<(), String>;
 }
 
-pub fn dialogues(credentials: impl Credentials) -> Configured {
-    let credentials = Arc::new(credentials);
-    maker(move |site| Dialogue {
-        credentials: credentials.clone(),
-        site: site.clone(),
+pub fn dialogue_factory(authenticator: impl Authenticator) -> ExitFactory {
+    let authenticator = Arc::new(authenticator);
+    factory(move |context| Dialogue {
+        authenticator: authenticator.clone(),
+        context: context.clone(),
         binding: [0; 32],
         state: State::Start,
     })
 }
 
-struct Dialogue<C> {
-    credentials: Arc<C>,
-    site: Arc<ExitContext>,
+struct Dialogue<A> {
+    authenticator: Arc<A>,
+    context: Arc<ExitContext>,
     binding: [u8; 32],
     state: State,
 }
@@ -39,79 +49,88 @@ struct Dialogue<C> {
 #[derive(Clone, Copy)]
 enum State {
     Start,
-    /// At the answering end.
-    Challenged(Challenge),
-    /// At the caller, with the answering end's challenge and its own.
-    Proved([Challenge; 2]),
-    Satisfied,
+    /// The accepting end has sent its challenge.
+    SentChallenge(Challenge),
+    /// The connecting end has sent its challenge and its proof.
+    SentProof(Challenges),
+    /// The partner's proof is verified.
+    Verified,
 }
 
-impl<C: Credentials> Dialogue<C> {
-    /// Leads each token, and tells one kind of exit from another.
+impl<A: Authenticator> Dialogue<A> {
+    /// Returns the text that begins each token, which tells one kind of exit from another.
     fn label() -> String {
-        format!("xmitq {} 1", C::NAME)
+        format!("xmitq {} 1", A::NAME)
     }
 
-    fn transcript(&self, by_dialler: bool, challenges: &[Challenge; 2]) -> Vec<u8> {
+    /// Returns the bytes that one end's proof covers.
+    fn transcript(&self, by_dialler: bool, challenges: &Challenges) -> Vec<u8> {
         let side = if by_dialler { " caller" } else { " answer" };
         [Self::label().as_bytes(), side.as_bytes(), &self.binding, challenges.as_flattened()]
             .concat()
     }
 
-    fn prove(&self, challenges: &[Challenge; 2]) -> Result<Vec<u8>, String> {
-        self.credentials.prove(&self.transcript(self.site.dialled, challenges))
+    fn prove(&self, challenges: &Challenges) -> Result<Vec<u8>, String> {
+        self.authenticator.prove(&self.transcript(self.context.dialled, challenges))
     }
 
-    fn verify(&self, challenges: &[Challenge; 2], proof: &[u8]) -> Result<(), String> {
-        let transcript = self.transcript(!self.site.dialled, challenges);
-        self.credentials.verify(&transcript, &Bytes::copy_from_slice(proof), &self.site)
+    fn verify(&self, challenges: &Challenges, proof: &[u8]) -> Result<(), String> {
+        let transcript = self.transcript(!self.context.dialled, challenges);
+        self.authenticator.verify(&transcript, &Bytes::copy_from_slice(proof), &self.context)
     }
 
-    /// Returns the next state, and the token to send unless this end accepts.
+    fn wrong_exit(&self) -> String {
+        let partner = &self.context.partner;
+        let name = A::NAME;
+        format!("{partner} did not answer as `{name}` does; its `security_exit` must be {name} too")
+    }
+
+    /// Returns the next state, and the reply to send. There is no reply if this end accepts.
     fn step(&self, token: &[u8]) -> Result<(State, Option<Vec<u8>>), String> {
-        let (partner, name) = (&self.site.partner, C::NAME);
-        let foreign = || {
-            format!(
-                "{partner} did not answer as `{name}` does; its `security_exit` must be {name} too"
-            )
-        };
-        let heard = || token.strip_prefix(Self::label().as_bytes()).ok_or_else(foreign);
-        Ok(match self.state {
-            State::Start if !self.site.dialled => {
+        let payload =
+            || token.strip_prefix(Self::label().as_bytes()).ok_or_else(|| self.wrong_exit());
+        match self.state {
+            State::Start if !self.context.dialled => {
                 let ours = crypto::random()?;
-                (State::Challenged(ours), Some(ours.to_vec()))
+                Ok((State::SentChallenge(ours), Some(ours.to_vec())))
             }
             State::Start => {
-                let both = [heard()?.try_into().map_err(|_| foreign())?, crypto::random()?];
-                (State::Proved(both), Some([&both[1][..], &self.prove(&both)?].concat()))
+                let theirs = payload()?.try_into().map_err(|_| self.wrong_exit())?;
+                let ours = crypto::random()?;
+                let challenges = [theirs, ours];
+                let reply = [&ours[..], &self.prove(&challenges)?].concat();
+                Ok((State::SentProof(challenges), Some(reply)))
             }
-            State::Challenged(ours) => {
-                let (theirs, proof) = heard()?.split_first_chunk().ok_or_else(foreign)?;
-                self.verify(&[ours, *theirs], proof)?;
-                (State::Satisfied, Some(self.prove(&[ours, *theirs])?))
+            State::SentChallenge(ours) => {
+                let (theirs, proof) =
+                    payload()?.split_first_chunk().ok_or_else(|| self.wrong_exit())?;
+                let challenges = [ours, *theirs];
+                self.verify(&challenges, proof)?;
+                Ok((State::Verified, Some(self.prove(&challenges)?)))
             }
-            State::Proved(both) => {
-                self.verify(&both, heard()?).map(|()| (State::Satisfied, None))?
+            State::SentProof(challenges) => {
+                self.verify(&challenges, payload()?)?;
+                Ok((State::Verified, None))
             }
-            State::Satisfied if token.is_empty() => (State::Satisfied, None),
-            State::Satisfied => return Err(foreign()),
-        })
+            State::Verified if token.is_empty() => Ok((State::Verified, None)),
+            State::Verified => Err(self.wrong_exit()),
+        }
     }
 }
 
-impl<C: Credentials> Exit for Dialogue<C> {
-    fn connected(&mut self, partner: &Partner) -> Answered<()> {
+impl<A: Authenticator> Exit for Dialogue<A> {
+    fn connected(&mut self, partner: &Partner) -> ExitResult<()> {
         self.binding = partner.binding;
         Ok(())
     }
 
-    fn security(&mut self, _: u32, token: &[u8]) -> Answered<SecurityStep> {
-        let reply;
-        (self.state, reply) = self.step(token).map_err(Halt::Refuse)?;
-        // An empty reply comes to `step`, which says more about it than the channel could.
-        Ok(reply.map_or(SecurityStep::Accept, |reply| SecurityStep::Token {
-            token: [Self::label().as_bytes(), &reply].concat().into(),
-            required: false,
-        }))
+    fn security(&mut self, _turn: u32, token: &[u8]) -> ExitResult<SecurityStep> {
+        let (state, reply) = self.step(token).map_err(Halt::Refuse)?;
+        self.state = state;
+        let Some(reply) = reply else { return Ok(SecurityStep::Accept) };
+        let token = [Self::label().as_bytes(), &reply].concat().into();
+        // No reply is required, so a missing reply reaches `step` as an empty token. The error from
+        // there is more helpful than the channel's would be.
+        Ok(SecurityStep::Token { token, required: false })
     }
 }

@@ -1,34 +1,45 @@
-//! `convert`: text bodies from one character set to another, by the system's converter.
+//! The exit `convert`, which converts text bodies from one character set to another.
 
-use super::*;
-use xmitq_core::message::{BodyKind, Charset};
+use super::declaration::{BuiltIn, factory};
+use super::options::{Configured, Options};
+use super::rewrite::{Rewriter, Rewritten, reject, rewritten};
+use xmitq_core::message::{BodyKind, Charset, Content, Message};
+use xmitq_exit_base::{Capability, ExitFactory, Hook};
 use xmitq_ibm_structures::descriptor::Form;
 
-pub const EXIT: Builtin =
-    Builtin { name: "convert", hooks: &[Hook::Message], settings: &["from", "to"], read };
+pub const EXIT: BuiltIn = BuiltIn {
+    name: "convert",
+    hooks: &[Hook::Message],
+    settings: &["from", "to"],
+    capabilities: &[],
+    configure,
+};
 
-fn read(options: &mut Options) -> Configured {
-    options.must_precede(&["compress", "encrypt", "sign"], "it must see the text as it is")?;
-    let (from, to) = (charset(options, "from")?, charset(options, "to")?);
-    let to = to.ok_or_else(|| {
-        options.error("to", "`to` is missing", "add to = \"UTF-8\", or another character set")
-    })?;
-    maker(move |_| Rewriter(move |message: &mut Message| convert(&message.content, from, to)))
+fn configure(options: &mut Options) -> Configured<ExitFactory> {
+    let later = [Capability::Compresses, Capability::Encrypts, Capability::Signs];
+    options.must_precede(&later, "it must see the text as it is")?;
+    let from = read_charset(options, "from")?;
+    let Some(to) = read_charset(options, "to")? else {
+        let remedy = "add to = \"UTF-8\", or another character set";
+        return Err(options.error("to", "`to` is missing", remedy));
+    };
+    Ok(factory(move |_| Rewriter(move |message: &mut Message| convert(&message.content, from, to))))
 }
 
-fn charset(options: &mut Options, key: &'static str) -> Configured<Option<Charset>> {
+fn read_charset(options: &mut Options, key: &'static str) -> Configured<Option<Charset>> {
     let expected = format!("one of {}", Charset::names());
-    let charset =
-        options.one(key, (&expected, "\"IBM037\""), |text| text.parse::<Charset>().ok())?;
-    match charset.filter(|&charset| charset.encode("A").is_none()) {
-        Some(lacking) => {
-            let remedy = "install the C library's extra character sets, such as the package glibc-gconv-extra";
-            Err(options.error(key, format!("this system cannot convert {lacking}"), remedy))
-        }
-        None => Ok(charset),
+    let charset = options.one(key, &expected, "\"IBM037\"", |text| text.parse::<Charset>().ok())?;
+    if let Some(charset) = charset
+        && charset.encode("A").is_none()
+    {
+        let remedy =
+            "install the C library's extra character sets, such as the package glibc-gconv-extra";
+        return Err(options.error(key, format!("this system cannot convert {charset}"), remedy));
     }
+    Ok(charset)
 }
 
+/// Converts a body that is text. `unlabelled` is the character set of a message that names none.
 fn convert(content: &Content, unlabelled: Option<Charset>, to: Charset) -> Rewritten {
     let mut headers = content.headers();
     // The body of a map, a stream or an object is a structure, and reading it as text destroys it.
@@ -62,11 +73,13 @@ fn convert(content: &Content, unlabelled: Option<Charset>, to: Charset) -> Rewri
             u32::from(culprit)
         ))
     })?;
-    (headers.charset, headers.body_kind) = (Some(to.to_string()), BodyKind::TEXT);
+    headers.charset = Some(to.to_string());
+    headers.body_kind = BodyKind::TEXT;
     rewritten(&headers, &body)
 }
 
-/// By halving. Also returns how many characters come before it.
+/// Finds the first character that `to` lacks, by binary search. Returns how many characters come
+/// before it, and the character.
 fn first_unmapped(mut text: &str, to: Charset) -> (usize, char) {
     let mut before = 0;
     loop {
@@ -75,10 +88,11 @@ fn first_unmapped(mut text: &str, to: Charset) -> (usize, char) {
         if chars.as_str().is_empty() {
             return (before, first);
         }
-        let (head, tail) =
-            text.split_at(text.floor_char_boundary(text.len() / 2).max(first.len_utf8()));
+        let middle = text.floor_char_boundary(text.len() / 2).max(first.len_utf8());
+        let (head, tail) = text.split_at(middle);
         if to.encode(head).is_some() {
-            (before, text) = (before + head.chars().count(), tail);
+            before += head.chars().count();
+            text = tail;
         } else {
             text = head;
         }

@@ -1,4 +1,4 @@
-//! Keys, and the text in which they are kept.
+//! Keys, and the text in which they are stored.
 
 use super::crypto;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -9,19 +9,15 @@ use x25519_dalek::{PublicKey, StaticSecret};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
+    /// One key that both ends have.
     Secret,
+    /// A pair for signing.
     Ed25519,
+    /// A pair for encrypting.
     X25519,
 }
 
-/// There is no `Debug`, so that none is ever printed.
-pub enum Key {
-    Secret([u8; 32]),
-    Ed25519 { public: [u8; 32], private: Option<Box<Ed25519KeyPair>> },
-    X25519 { public: [u8; 32], private: Option<StaticSecret> },
-}
-
-/// Names a key without giving it away. The two halves of a pair have the same.
+/// Names a key without giving it away. The two halves of a pair have the same id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct KeyId(pub [u8; 8]);
 
@@ -31,37 +27,57 @@ impl fmt::Display for KeyId {
     }
 }
 
-/// The text of the files of a new key.
+/// A new key, as the text of its files.
 pub struct NewKey {
     pub id: KeyId,
     pub private: String,
+    /// A shared secret has no public half.
     pub public: Option<String>,
 }
 
 impl Kind {
-    /// The DER that comes before the 32 bytes of a private and of a public key (RFC 8410).
-    fn der(self) -> ([u8; 16], [u8; 12]) {
-        let oid = if self == Self::Ed25519 { 112 } else { 110 };
-        (
-            [0x30, 46, 2, 1, 0, 0x30, 5, 6, 3, 43, 101, oid, 4, 34, 4, 32],
-            [0x30, 42, 0x30, 5, 6, 3, 43, 101, oid, 3, 33, 0],
-        )
-    }
-
+    /// Makes a random key of this kind.
     pub fn generate(self) -> Result<NewKey, String> {
         let bytes = crypto::random()?;
-        let pem = |label, prefix: &[u8], key: &[u8]| {
-            let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
-            pem::encode_config(&pem::Pem::new(label, [prefix, key].concat()), config)
-        };
         let private = match self {
             Self::Secret => hex::encode(bytes) + "\n",
-            _ => pem("PRIVATE KEY", &self.der().0, &bytes),
+            Self::Ed25519 | Self::X25519 => to_pem("PRIVATE KEY", &self.private_prefix(), &bytes),
         };
         let key = Key::parse(private.as_bytes()).ok_or("the new key cannot be read back")?;
-        let public = key.public().map(|public| pem("PUBLIC KEY", &self.der().1, public));
+        let public = key.public().map(|public| to_pem("PUBLIC KEY", &self.public_prefix(), public));
         Ok(NewKey { id: key.id(), private, public })
     }
+
+    /// Returns the DER that comes before the 32 bytes of a private key (RFC 8410).
+    fn private_prefix(self) -> [u8; 16] {
+        [0x30, 46, 2, 1, 0, 0x30, 5, 6, 3, 43, 101, self.oid_suffix(), 4, 34, 4, 32]
+    }
+
+    /// Returns the DER that comes before the 32 bytes of a public key (RFC 8410).
+    fn public_prefix(self) -> [u8; 12] {
+        [0x30, 42, 0x30, 5, 6, 3, 43, 101, self.oid_suffix(), 3, 33, 0]
+    }
+
+    /// Returns the last number in the algorithm's object identifier.
+    fn oid_suffix(self) -> u8 {
+        match self {
+            Self::Ed25519 => 112,
+            Self::X25519 => 110,
+            Self::Secret => unreachable!("a shared secret is not stored as DER"),
+        }
+    }
+}
+
+fn to_pem(label: &str, der_prefix: &[u8], key: &[u8]) -> String {
+    let config = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+    pem::encode_config(&pem::Pem::new(label, [der_prefix, key].concat()), config)
+}
+
+/// A key of any kind. It has no `Debug`, so that no key is ever printed.
+pub(crate) enum Key {
+    Secret([u8; 32]),
+    Ed25519 { public: [u8; 32], private: Option<Box<Ed25519KeyPair>> },
+    X25519 { public: [u8; 32], private: Option<StaticSecret> },
 }
 
 impl Key {
@@ -69,31 +85,56 @@ impl Key {
     pub fn parse(text: &[u8]) -> Option<Self> {
         let text = text.trim_ascii();
         if let Ok(der) = PrivatePkcs8KeyDer::from_pem_slice(text) {
-            return Self::private_half(der.secret_pkcs8_der());
+            return Self::from_private_der(der.secret_pkcs8_der());
         }
         if let Ok(der) = SubjectPublicKeyInfoDer::from_pem_slice(text) {
-            let half = |kind: Kind| der.strip_prefix(&kind.der().1)?.try_into().ok();
-            return (half(Kind::Ed25519).map(|public| Self::Ed25519 { public, private: None }))
-                .or(half(Kind::X25519).map(|public| Self::X25519 { public, private: None }));
+            return Self::from_public_der(&der);
         }
-        let bytes = hex::decode(text).or_else(|_| BASE64_STANDARD.decode(text));
-        bytes.ok()?.try_into().ok().map(Self::Secret)
+        let bytes = hex::decode(text).or_else(|_| BASE64_STANDARD.decode(text)).ok()?;
+        Some(Self::Secret(bytes.try_into().ok()?))
     }
 
-    fn private_half(der: &[u8]) -> Option<Self> {
+    fn from_private_der(der: &[u8]) -> Option<Self> {
         if let Ok(pair) = Ed25519KeyPair::from_pkcs8_maybe_unchecked(der) {
             let public = pair.public_key().as_ref().try_into().ok()?;
             return Some(Self::Ed25519 { public, private: Some(Box::new(pair)) });
         }
-        let bytes: [u8; 32] = der.strip_prefix(&Kind::X25519.der().0)?.try_into().ok()?;
+        let bytes: [u8; 32] = der.strip_prefix(&Kind::X25519.private_prefix())?.try_into().ok()?;
         let private = StaticSecret::from(bytes);
         Some(Self::X25519 { public: PublicKey::from(&private).to_bytes(), private: Some(private) })
+    }
+
+    fn from_public_der(der: &[u8]) -> Option<Self> {
+        if let Some(public) = der.strip_prefix(&Kind::Ed25519.public_prefix()) {
+            return Some(Self::Ed25519 { public: public.try_into().ok()?, private: None });
+        }
+        let public = der.strip_prefix(&Kind::X25519.public_prefix())?;
+        Some(Self::X25519 { public: public.try_into().ok()?, private: None })
     }
 
     fn public(&self) -> Option<&[u8; 32]> {
         match self {
             Self::Secret(_) => None,
             Self::Ed25519 { public, .. } | Self::X25519 { public, .. } => Some(public),
+        }
+    }
+
+    /// Returns whether this is a shared secret or the private half of a pair.
+    pub fn is_secret(&self) -> bool {
+        match self {
+            Self::Secret(_) => true,
+            Self::Ed25519 { private, .. } => private.is_some(),
+            Self::X25519 { private, .. } => private.is_some(),
+        }
+    }
+
+    pub fn describe(&self) -> &'static str {
+        match self {
+            Self::Secret(_) => "a shared secret",
+            Self::Ed25519 { private: Some(_), .. } => "a private Ed25519 key",
+            Self::Ed25519 { .. } => "a public Ed25519 key",
+            Self::X25519 { private: Some(_), .. } => "a private X25519 key",
+            Self::X25519 { .. } => "a public X25519 key",
         }
     }
 

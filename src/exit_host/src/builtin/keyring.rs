@@ -1,120 +1,135 @@
-//! The keys that a built-in is given. The first is used, and all are accepted.
+//! The keys that a built-in is given.
 
 use super::key::{Key, KeyId};
-use super::*;
+use super::options::{Configured, FileContents, Options, SettingValue};
+use super::rewrite::{RewriteError, reject};
+use xmitq_exit_base::{ExitContext, Halt};
 
+/// This end uses the first key, and accepts any of them from the partner. That lets an operator
+/// replace a key at one end at a time.
 pub struct Keyring<K> {
     pub first: (KeyId, K),
     others: Vec<(KeyId, K)>,
 }
 
-/// What an exit needs, for the error when it is given something else.
-pub struct Wanted {
-    /// Reads on from "it takes".
-    pub what: &'static str,
-    pub remedy: &'static str,
-}
-
-const SECRET: Wanted = Wanted {
-    what: "a shared secret",
-    remedy: "make one with `xmitq key new FILE`, and copy it to both ends",
-};
-
 impl Keyring<[u8; 32]> {
-    pub fn secrets(options: &mut Options) -> Configured<Self> {
-        Self::read(
-            options,
-            &SECRET,
-            |key| if let Key::Secret(key) = key { Some(key) } else { None },
-        )
-    }
-}
-
-impl<K> Keyring<K> {
-    /// `accept` turns a key into what the exit works with, if it can.
-    pub fn read(
-        options: &mut Options,
-        Wanted { what, remedy }: &Wanted,
-        accept: impl Fn(Key) -> Option<K>,
-    ) -> Configured<Self> {
-        if options.sends || !options.is_for_messages() {
-            options.refuse("unknown_key", "except on messages that arrive")?;
-        }
-        let (setting, sources) = sources(options)?;
-        let (mut keys, mut are_secret) = (Vec::new(), Vec::new());
-        for options::File { shown, bytes } in sources {
-            let wrong = |problem| options.error(setting, format!("{shown} {problem}"), remedy);
-            let key = Key::parse(&bytes).ok_or_else(|| {
-                wrong("holds no key of a kind that it takes: a secret is 32 bytes in hex or base64, and an Ed25519 or X25519 key is PEM with no password".into())
-            })?;
-            are_secret.push(!matches!(
-                key,
-                Key::Ed25519 { private: None, .. } | Key::X25519 { private: None, .. }
-            ));
-            let (id, holds) = (key.id(), describe(&key));
-            let key = accept(key)
-                .ok_or_else(|| wrong(format!("holds {holds}, and here it takes {what}")))?;
-            keys.push((id, key));
-        }
-        if setting == "key_file" {
-            options.hold_secrets(setting, |index| are_secret.get(index) == Some(&true));
-        }
-        options.key_ids = keys.iter().map(|(id, _)| id.to_string()).collect();
-        let mut keys = keys.into_iter();
-        let missing =
-            || options.error("", format!("`key_file` is missing; it takes {what}"), remedy);
-        Ok(Self { first: keys.next().ok_or_else(missing)?, others: keys.collect() })
-    }
-
-    fn all(&self) -> impl Iterator<Item = &(KeyId, K)> {
-        [&self.first].into_iter().chain(&self.others)
-    }
-
-    /// The error reads on from a verb, such as "it is signed with".
-    pub fn find(&self, id: KeyId, site: &ExitContext) -> Result<&K, String> {
-        self.all().find(|(known, _)| *known == id).map(|(_, key)| key).ok_or_else(|| {
-            let known: Vec<_> = self.all().map(|(id, _)| id.to_string()).collect();
-            let (manager, known) = (&site.manager, known.join(", "));
-            format!("the key {id}, which {manager} does not have (it has {known}); add it to `key_file` there, and run `xmitq reload`")
+    /// Reads keys that must all be shared secrets.
+    pub fn read_secrets(options: &mut Options) -> Configured<Self> {
+        let remedy = "make one with `xmitq key new FILE`, and copy it to both ends";
+        Self::read(options, "a shared secret", remedy, |key| match key {
+            Key::Secret(secret) => Some(secret),
+            Key::Ed25519 { .. } | Key::X25519 { .. } => None,
         })
     }
 }
 
-fn sources(options: &mut Options) -> Configured<(&'static str, Vec<options::File>)> {
-    if !options.is_given("key") {
-        let is_key =
-            |&(text, written): &(&str, bool)| written && Key::parse(text.as_bytes()).is_some();
-        if options.values("key_file").iter().any(is_key) {
-            let remedy = "put the key in a file, and give its path";
-            return Err(options
-                .error("key_file", "`key_file` holds a key itself", remedy)
-                .without_quote());
+impl<K> Keyring<K> {
+    /// Reads the setting `key` or `key_file`. `convert` turns a key into what the exit works with,
+    /// or refuses it. The error for a wrong key says that the exit takes `expected`.
+    pub fn read(
+        options: &mut Options,
+        expected: &str,
+        remedy: &str,
+        convert: impl Fn(Key) -> Option<K>,
+    ) -> Configured<Self> {
+        if options.sends || !options.is_for_messages() {
+            options.refuse("unknown_key", "except on messages that arrive")?;
         }
-        return Ok(("key_file", options.files("key_file")?));
+        let is_inline = options.is_given("key");
+        let setting = if is_inline { "key" } else { "key_file" };
+        let sources = if is_inline { inline_keys(options)? } else { key_files(options)? };
+        let mut keys = Vec::new();
+        let mut is_secret = Vec::new();
+        for FileContents { label, bytes } in sources {
+            let error =
+                |problem: &str| options.error(setting, format!("{label} {problem}"), remedy);
+            let Some(key) = Key::parse(&bytes) else {
+                return Err(error(
+                    "holds no key of a kind that it takes: a secret is 32 bytes in hex or base64, and an Ed25519 or X25519 key is PEM with no password",
+                ));
+            };
+            is_secret.push(key.is_secret());
+            let id = key.id();
+            let actual = key.describe();
+            let Some(key) = convert(key) else {
+                return Err(error(&format!("holds {actual}, and here it takes {expected}")));
+            };
+            keys.push((id, key));
+        }
+        if keys.is_empty() {
+            return Err(options.error(
+                "",
+                format!("`key_file` is missing; it takes {expected}"),
+                remedy,
+            ));
+        }
+        if !is_inline {
+            options.note_secret_files(setting, |index| is_secret[index]);
+        }
+        options.key_ids = keys.iter().map(|(id, _)| id.to_string()).collect();
+        let first = keys.remove(0);
+        Ok(Self { first, others: keys })
     }
+
+    fn all(&self) -> impl Iterator<Item = &(KeyId, K)> {
+        std::iter::once(&self.first).chain(&self.others)
+    }
+
+    /// Returns the key with an id. The error completes a phrase such as "it is signed with".
+    pub fn find(&self, id: KeyId, context: &ExitContext) -> Result<&K, String> {
+        if let Some((_, key)) = self.all().find(|(known, _)| *known == id) {
+            return Ok(key);
+        }
+        let manager = &context.manager;
+        let known = self.all().map(|(id, _)| id.to_string()).collect::<Vec<_>>().join(", ");
+        Err(format!(
+            "the key {id}, which {manager} does not have (it has {known}); add it to `key_file` there, and run `xmitq reload`"
+        ))
+    }
+}
+
+fn key_files(options: &mut Options) -> Configured<Vec<FileContents>> {
+    let is_key =
+        |value: &SettingValue| value.is_literal && Key::parse(value.text.as_bytes()).is_some();
+    if options.values("key_file").iter().any(is_key) {
+        let remedy = "put the key in a file, and give its path";
+        let error = options.error("key_file", "`key_file` holds a key itself", remedy);
+        return Err(error.without_quote());
+    }
+    options.files("key_file")
+}
+
+/// Returns the values of `key`, which must come from the environment or from files.
+fn inline_keys(options: &mut Options) -> Configured<Vec<FileContents>> {
     let values = options.values("key");
-    if values.iter().any(|&(_, written)| written) {
+    if values.iter().any(|value| value.is_literal) {
         let remedy = "write key = { env = \"NAME\" }, or key_file = \"path\"";
         let error = options.error("key", "`key` cannot be written in the configuration", remedy);
         return Err(error.without_quote());
     }
-    let source = |(text, _): (&str, _)| options::File { shown: "`key`".into(), bytes: text.into() };
-    Ok(("key", values.into_iter().map(source).collect()))
+    let contents =
+        |value: SettingValue| FileContents { label: "`key`".into(), bytes: value.text.into() };
+    Ok(values.into_iter().map(contents).collect())
 }
 
-fn describe(key: &Key) -> &'static str {
-    match key {
-        Key::Secret(_) => "a shared secret",
-        Key::Ed25519 { private: Some(_), .. } => "a private Ed25519 key",
-        Key::Ed25519 { .. } => "a public Ed25519 key",
-        Key::X25519 { private: Some(_), .. } => "a private X25519 key",
-        Key::X25519 { .. } => "a public X25519 key",
+/// What becomes of a message whose key is not in the ring.
+#[derive(Clone, Copy)]
+pub enum UnknownKey {
+    Pause,
+    Reject,
+}
+
+impl UnknownKey {
+    /// The default is to pause, so that a key that comes late does not turn a backlog into dead
+    /// letters.
+    pub fn read(options: &mut Options) -> Configured<Self> {
+        options.keyword("unknown_key", &[("pause", Self::Pause), ("reject", Self::Reject)])
     }
-}
 
-/// What becomes of a message whose key is not in the ring. Waiting is the default, so that a key
-/// that comes late does not turn a backlog into dead letters.
-pub fn unknown_key(options: &mut Options) -> Configured<fn(String) -> Objection> {
-    let pause: fn(String) -> Objection = |why| Objection::Halt(Halt::Pause(why));
-    options.keyword("unknown_key", &[("pause", pause), ("reject", reject)])
+    pub fn error(self, detail: String) -> RewriteError {
+        match self {
+            Self::Pause => RewriteError::Halt(Halt::Pause(detail)),
+            Self::Reject => reject(detail),
+        }
+    }
 }

@@ -1,30 +1,40 @@
-//! The exits that need no library. `docs/built-in-exits.md` gives their settings, and
+//! The host of the exits that need no library. `docs/built-in-exits.md` gives their settings, and
 //! `docs/protocol.md` their formats.
 
+// The exits.
 mod audit;
 mod auth;
 mod backoff;
-mod challenge;
 mod compress;
 mod convert;
-mod crypto;
 mod encrypt;
+mod pki;
+mod sign;
+
+// What they share.
+mod challenge;
+mod crypto;
+mod declaration;
 pub mod key;
 mod keyring;
 mod mark;
 mod options;
-mod pki;
-#[cfg(any(test, feature = "testing"))]
-pub(super) mod rig;
-mod sign;
+mod rewrite;
 
-pub(super) use options::Options;
+#[cfg(test)]
+mod tests;
 
-use super::*;
+use declaration::BuiltIn;
+use options::Options;
+use std::path::Path;
 use xmitq_core::config::ConfigError;
-use xmitq_core::message::{Content, Headers, Reason, Refusal};
+use xmitq_exit_base::{
+    Capability, Description, ExitHost, ExitModule, ExitQuery, ExitUse, LoadError, Location,
+    PreparedExit,
+};
 
-pub(super) static ALL: [Builtin; 8] = [
+/// Every built-in, in the order in which they are listed.
+static BUILT_INS: &[BuiltIn] = &[
     audit::EXIT,
     auth::EXIT,
     backoff::EXIT,
@@ -35,63 +45,71 @@ pub(super) static ALL: [Builtin; 8] = [
     sign::EXIT,
 ];
 
-pub(super) struct Builtin {
-    pub name: &'static str,
-    pub hooks: &'static [Hook],
-    pub settings: &'static [&'static str],
-    /// Reads the settings and keys once, so that a connection never meets a half-written file.
-    read: fn(&mut Options) -> Configured,
+pub fn is_built_in(name: &str) -> bool {
+    by_name(name).is_some()
 }
 
-type Configured<T = Maker> = Result<T, ConfigError>;
+pub fn names() -> impl Iterator<Item = &'static str> {
+    BUILT_INS.iter().map(|exit| exit.name)
+}
 
-impl Builtin {
-    pub fn configure(&self, options: &mut Options) -> Configured {
-        let maker = (self.read)(options)?;
-        options.check_all_used().map(|()| maker)
+/// Returns every built-in with its name.
+pub fn modules() -> impl Iterator<Item = (&'static str, Box<dyn ExitModule>)> {
+    BUILT_INS.iter().map(|exit| (exit.name, module(exit)))
+}
+
+fn by_name(name: &str) -> Option<&'static BuiltIn> {
+    BUILT_INS.iter().find(|exit| exit.name == name)
+}
+
+pub struct BuiltInHost;
+
+impl ExitHost for BuiltInHost {
+    fn find(&self, query: &ExitQuery) -> Result<Option<Location>, LoadError> {
+        if !is_built_in(&query.name) {
+            return Ok(None);
+        }
+        if query.ibm_function.is_some() {
+            return Err(LoadError::BuiltIn);
+        }
+        Ok(Some(Location::BuiltIn))
+    }
+
+    fn load(&self, query: &ExitQuery, _: Location) -> Result<Box<dyn ExitModule>, LoadError> {
+        Ok(module(by_name(&query.name).expect("`find` has found it")))
+    }
+
+    fn capabilities(&self, name: &str) -> &'static [Capability] {
+        by_name(name).map_or(&[], |exit| exit.capabilities)
     }
 }
 
-fn maker<E: Exit + 'static>(
-    make: impl Fn(&Arc<ExitContext>) -> E + Send + Sync + 'static,
-) -> Configured {
-    Ok(Arc::new(move |site| Box::new(make(site))))
+struct BuiltInModule {
+    exit: &'static BuiltIn,
+    description: Description,
 }
 
-/// Why a message does not go on.
-#[derive(Debug)]
-enum Objection {
-    Reject(Refusal),
-    Halt(Halt),
+fn module(exit: &'static BuiltIn) -> Box<dyn ExitModule> {
+    let description = Description {
+        version: Some(env!("CARGO_PKG_VERSION").into()),
+        settings: exit.settings.iter().map(|&key| key.into()).collect(),
+        hooks: exit.hooks.to_vec(),
+    };
+    Box::new(BuiltInModule { exit, description })
 }
 
-fn reject(why: impl Into<String>) -> Objection {
-    Objection::Reject(Reason::RejectedByExit.because(why))
-}
+impl ExitModule for BuiltInModule {
+    fn description(&self) -> &Description {
+        &self.description
+    }
 
-/// The new content of a message, if it changes.
-type Rewritten = Result<Option<Content>, Objection>;
+    fn file(&self) -> Option<(&Path, &str)> {
+        None
+    }
 
-fn rewritten(headers: &Headers, body: &[u8]) -> Rewritten {
-    Content::new(headers, body).map(Some).map_err(|oversized| Objection::Reject(oversized.into()))
-}
-
-/// A message exit that works on each message by itself. A change to the envelope counts only with
-/// new content.
-struct Rewriter<F>(F);
-
-impl<F: FnMut(&mut Message) -> Rewritten> Exit for Rewriter<F> {
-    fn messages(&mut self, batch: Vec<Message>) -> Answers<Message> {
-        each(batch, |mut message| {
-            Ok(Answer::from(match self.0(&mut message) {
-                Ok(None) => Verdict::Pass,
-                Ok(Some(content)) => Verdict::Replace(Message { content, ..message }),
-                Err(Objection::Reject(why)) => Verdict::Reject(why),
-                Err(Objection::Halt(halt)) => return Err(halt),
-            }))
-        })
+    fn prepare(&self, usage: &ExitUse) -> Result<PreparedExit, ConfigError> {
+        let mut options = Options::new(usage);
+        let factory = (self.exit.configure)(&mut options)?;
+        options.finish(factory)
     }
 }
-
-#[cfg(test)]
-mod tests;

@@ -1,201 +1,235 @@
-//! Reading a built-in's settings. No error shows a value, since any may be a secret.
+//! Reads the settings of a built-in. No error shows a value, because any value may be a secret.
 
-use super::Configured;
-use crate::{Hook, Setup};
-use ring::digest::{Context, SHA256};
+use ring::digest::{self, SHA256};
 use std::path::PathBuf;
 use std::time::Duration;
 use xmitq_core::config::{ConfigError, ExitDef, NamedFile, read_bytes};
+use xmitq_exit_base::{
+    Capability, EarlierExit, ExitFactory, ExitSetup, ExitUse, Hook, MAX_DELAY, PreparedExit,
+};
 
+pub type Configured<T> = Result<T, ConfigError>;
+
+/// The settings of one use of a built-in, and a record of what has been read from them.
 pub struct Options<'a> {
     def: &'a ExitDef,
-    setup: &'a Setup,
+    setup: &'a ExitSetup,
+    earlier: &'a [EarlierExit<'a>],
     /// Whether messages leave this end.
     pub sends: bool,
-    /// The names of the exits ahead of this one in its list.
-    pub before: &'a [&'a str],
-    used: Vec<&'static str>,
-    files: Context,
+    /// The ids of the keys that have been read, for the exit's status.
     pub key_ids: Vec<String>,
-    /// The files with private keys or shared secrets.
-    pub secret_files: Vec<NamedFile>,
+    used_settings: Vec<&'static str>,
+    files_digest: digest::Context,
+    secret_files: Vec<NamedFile>,
 }
 
-/// What a setting's file holds.
-pub struct File {
-    /// Its path, unless that came from a secret.
-    pub shown: String,
+/// One value of a setting.
+#[derive(Clone, Copy)]
+pub struct SettingValue<'a> {
+    pub text: &'a str,
+    /// Whether the text is written in the configuration. Text that comes from the environment or
+    /// from a file may be a secret, and is never shown.
+    pub is_literal: bool,
+}
+
+/// The contents of a file that a setting names.
+pub struct FileContents {
+    /// What errors call the file. It is the path, unless the path may be a secret.
+    pub label: String,
     pub bytes: Vec<u8>,
 }
 
 impl<'a> Options<'a> {
-    pub(crate) fn new(
-        def: &'a ExitDef,
-        setup: &'a Setup,
-        sends: bool,
-        before: &'a [&'a str],
-    ) -> Self {
-        let (used, key_ids, secret_files) = Default::default();
+    pub fn new(usage: &ExitUse<'a>) -> Self {
         Self {
-            def,
-            setup,
-            sends,
-            before,
-            used,
-            files: Context::new(&SHA256),
-            key_ids,
-            secret_files,
+            def: usage.def,
+            setup: usage.setup,
+            earlier: usage.earlier,
+            sends: usage.channel.sends(),
+            key_ids: Vec::new(),
+            used_settings: Vec::new(),
+            files_digest: digest::Context::new(&SHA256),
+            secret_files: Vec::new(),
         }
     }
 
-    /// The ids of the keys, and a digest of the files, that were read.
-    pub fn into_traces(self) -> (Vec<String>, Vec<u8>) {
-        (self.key_ids, self.files.finish().as_ref().to_vec())
+    /// Refuses any setting that was not read and so has no effect. Returns the prepared exit.
+    pub fn finish(self, factory: ExitFactory) -> Configured<PreparedExit> {
+        if self.def.isolate.is_some() || self.def.timeout.is_some() {
+            let problem = "`isolate` and `timeout` are for libraries, and it is built in";
+            return Err(self.error("", problem, "remove them"));
+        }
+        for setting in &self.def.settings {
+            if !self.used_settings.contains(&&*setting.key) {
+                self.refuse(&setting.key, "here")?;
+            }
+        }
+        Ok(PreparedExit {
+            key_ids: self.key_ids,
+            files_digest: self.files_digest.finish().as_ref().to_vec(),
+            secret_files: self.secret_files,
+            ..PreparedExit::new(factory)
+        })
     }
 
     pub fn is_for_messages(&self) -> bool {
         self.setup.hooks == [Hook::Message]
     }
 
-    /// At the setting if it is given, and else at the exit's name.
-    pub fn error(&self, key: &str, problem: impl AsRef<str>, remedy: &str) -> ConfigError {
-        let place = self.def.setting(key).map_or(&self.def.place, |setting| &setting.place);
-        place.error(format!("exit {}: {}", self.def.name, problem.as_ref()), remedy)
-    }
-
-    /// Whether it is given what leaves this end.
-    pub fn is_for_leaving(&self) -> bool {
+    /// Returns whether the exit is given segments or messages that leave this end.
+    pub fn is_for_outgoing(&self) -> bool {
         self.setup.hooks.contains(&Hook::Send) || (self.is_for_messages() && self.sends)
     }
 
-    /// Fails if the setting is given. `why` reads on from "has no effect".
-    pub fn refuse(&self, key: &str, why: &str) -> Configured<()> {
-        let error = || self.error(key, format!("`{key}` has no effect {why}"), "remove it");
-        if self.is_given(key) { Err(error()) } else { Ok(()) }
+    /// Returns how often this same exit appears earlier in its list.
+    pub fn earlier_uses(&self) -> usize {
+        self.earlier.iter().filter(|exit| exit.name == self.def.name).count()
     }
 
-    pub fn is_given(&self, key: &str) -> bool {
-        self.def.setting(key).is_some()
-    }
-
-    /// Each value, and whether it is written in the file itself.
-    pub fn values(&mut self, key: &'static str) -> Vec<(&'a str, bool)> {
-        self.used.push(key);
-        let written = self.def.setting(key).into_iter().flat_map(|setting| setting.written());
-        self.setup.settings.get(key).iter().map(String::as_str).zip(written).collect()
-    }
-
-    /// `expected` reads on from "must be", and `example` is a value in TOML.
-    pub fn list<T>(
-        &mut self,
-        key: &'static str,
-        (expected, example): (&str, &str),
-        parse: impl Fn(&str) -> Option<T>,
-    ) -> Configured<Vec<T>> {
-        let parsed = self.values(key).into_iter().map(|(text, _)| parse(text.trim()));
-        let parsed: Option<Vec<T>> = parsed.collect();
-        parsed.filter(|all| !all.is_empty() || !self.is_given(key)).ok_or_else(|| {
-            let problem = format!("`{key}` must be {expected}");
-            self.error(key, problem, &format!("for example {key} = {example}"))
-        })
-    }
-
-    pub fn one<T>(
-        &mut self,
-        key: &'static str,
-        expected: (&str, &str),
-        parse: impl Fn(&str) -> Option<T>,
-    ) -> Configured<Option<T>> {
-        let mut all = self.list(key, expected, parse)?;
-        if all.len() > 1 {
-            return Err(self.error(key, format!("`{key}` cannot be a list"), "give one value"));
-        }
-        Ok(all.pop())
-    }
-
-    /// The first word is the default.
-    pub fn keyword<T: Copy>(&mut self, key: &'static str, words: &[(&str, T)]) -> Configured<T> {
-        let quoted: Vec<_> = words.iter().map(|(word, _)| format!("\"{word}\"")).collect();
-        let find = |text: &str| words.iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
-        Ok(self.one(key, (&quoted.join(" or "), &quoted[0]), find)?.unwrap_or(&words[0]).1)
-    }
-
-    pub fn duration(&mut self, key: &'static str) -> Configured<Option<Duration>> {
-        let range = Duration::from_millis(1)..=crate::MAX_DELAY;
-        self.one(key, ("a duration with its unit, from 1 ms to a day", "\"30s\""), |text| {
-            humantime::parse_duration(text).ok().filter(|duration| range.contains(duration))
-        })
-    }
-
-    /// Paths are relative to the configuration.
-    pub fn path(&self, text: &str) -> PathBuf {
-        self.def.place.directory().join(text)
-    }
-
-    pub fn files(&mut self, key: &'static str) -> Configured<Vec<File>> {
-        let values = self.values(key);
-        let read = |(index, (text, written)): (usize, (&str, bool))| {
-            let path = self.path(text);
-            let shown = if written {
-                path.display().to_string()
-            } else {
-                format!("the file that `{key}` names")
-            };
-            let bytes = read_bytes(&path).map_err(|error| {
-                let remedy = if written {
-                    "check the path, which is relative to this file, and that the agent's user may read it"
-                } else {
-                    "`env` or `file` must yield a path here; to read a file itself, write just its path"
-                };
-                let setting = self.def.setting(key);
-                ConfigError {
-                    lacks_partners_file: setting.is_some_and(|it| it.lacks_partners_file(index, &path)),
-                    ..self.error(key, format!("cannot read {shown}: {error}"), remedy)
-                }
-            })?;
-            Ok(File { shown, bytes })
-        };
-        let files: Vec<File> =
-            values.into_iter().enumerate().map(read).collect::<Configured<_>>()?;
-        files.iter().for_each(|file| self.files.update(&file.bytes));
-        Ok(files)
-    }
-
-    /// Notes which files of a setting, by their index, others must not be able to read. A path
-    /// that comes from a secret cannot be shown, and is left out.
-    pub fn hold_secrets(&mut self, key: &'static str, is_secret: impl Fn(usize) -> bool) {
-        let Some(setting) = self.def.setting(key) else { return };
-        for (index, (text, is_written)) in self.values(key).into_iter().enumerate() {
-            if is_written && is_secret(index) {
-                let file = NamedFile { path: self.path(text), place: setting.place.clone() };
-                self.secret_files.push(file);
-            }
-        }
-    }
-
-    /// Refuses a place in the list behind any of these.
-    pub fn must_precede(&self, others: &[&str], why: &str) -> Configured<()> {
-        let Some(other) = others.iter().find(|other| self.before.contains(other)) else {
+    /// Fails if an earlier exit in the list has one of the capabilities.
+    pub fn must_precede(&self, capabilities: &[Capability], reason: &str) -> Configured<()> {
+        let earlier_with =
+            |capability| self.earlier.iter().find(|exit| exit.capabilities.contains(capability));
+        let Some(EarlierExit { name: other, .. }) = capabilities.iter().find_map(earlier_with)
+        else {
             return Ok(());
         };
         let name = &self.def.name;
         Err(self.def.place.error(
-            format!("`{name}` comes after `{other}`: {why}"),
+            format!("`{name}` comes after `{other}`: {reason}"),
             format!(
                 "put `{name}` before `{other}` at both ends; what arrives runs the list backwards"
             ),
         ))
     }
 
-    /// Refuses what would have no effect.
-    pub(super) fn check_all_used(&self) -> Configured<()> {
-        if self.def.isolate.is_some() || self.def.timeout.is_some() {
-            let problem = "`isolate` and `timeout` are for libraries, and it is built in";
-            return Err(self.error("", problem, "remove them"));
+    /// Returns an error that points at the setting if it is given, and else at the exit's name.
+    pub fn error(&self, key: &str, problem: impl AsRef<str>, remedy: &str) -> ConfigError {
+        let place = self.def.setting(key).map_or(&self.def.place, |setting| &setting.place);
+        place.error(format!("exit {}: {}", self.def.name, problem.as_ref()), remedy)
+    }
+
+    /// Fails if the setting is given. `circumstance` completes "it has no effect".
+    pub fn refuse(&self, key: &str, circumstance: &str) -> Configured<()> {
+        if self.is_given(key) {
+            let problem = format!("`{key}` has no effect {circumstance}");
+            return Err(self.error(key, problem, "remove it"));
         }
-        match self.def.settings.iter().find(|setting| !self.used.contains(&&*setting.key)) {
-            Some(unused) => self.refuse(&unused.key, "here"),
-            None => Ok(()),
+        Ok(())
+    }
+
+    pub fn is_given(&self, key: &str) -> bool {
+        self.def.setting(key).is_some()
+    }
+
+    /// Returns the values of a setting, and records that the setting is used.
+    pub fn values(&mut self, key: &'static str) -> Vec<SettingValue<'a>> {
+        self.used_settings.push(key);
+        let Some(setting) = self.def.setting(key) else { return Vec::new() };
+        let values = self.setup.settings.get(key).iter().zip(setting.written());
+        values.map(|(text, is_literal)| SettingValue { text, is_literal }).collect()
+    }
+
+    /// Parses each value of a setting. For the error, `expected` completes "it must be", and
+    /// `example` is a value in TOML.
+    pub fn list<T>(
+        &mut self,
+        key: &'static str,
+        expected: &str,
+        example: &str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Configured<Vec<T>> {
+        let parsed: Option<Vec<T>> =
+            self.values(key).into_iter().map(|value| parse(value.text.trim())).collect();
+        match parsed {
+            Some(values) if !values.is_empty() || !self.is_given(key) => Ok(values),
+            _ => {
+                let problem = format!("`{key}` must be {expected}");
+                Err(self.error(key, problem, &format!("for example {key} = {example}")))
+            }
+        }
+    }
+
+    /// Parses a setting that has at most one value. The arguments are those of [`Self::list`].
+    pub fn one<T>(
+        &mut self,
+        key: &'static str,
+        expected: &str,
+        example: &str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Configured<Option<T>> {
+        let mut values = self.list(key, expected, example, parse)?;
+        if values.len() > 1 {
+            return Err(self.error(key, format!("`{key}` cannot be a list"), "give one value"));
+        }
+        Ok(values.pop())
+    }
+
+    /// Parses a setting that is one of a few words. The first choice is the default.
+    pub fn keyword<T: Copy>(&mut self, key: &'static str, choices: &[(&str, T)]) -> Configured<T> {
+        let quoted: Vec<_> = choices.iter().map(|(word, _)| format!("\"{word}\"")).collect();
+        let find = |text: &str| choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
+        let chosen = self.one(key, &quoted.join(" or "), &quoted[0], find)?;
+        Ok(chosen.unwrap_or(&choices[0]).1)
+    }
+
+    pub fn duration(&mut self, key: &'static str) -> Configured<Option<Duration>> {
+        let range = Duration::from_millis(1)..=MAX_DELAY;
+        self.one(key, "a duration with its unit, from 1 ms to a day", "\"30s\"", |text| {
+            humantime::parse_duration(text).ok().filter(|duration| range.contains(duration))
+        })
+    }
+
+    /// Resolves a path, which is relative to the configuration.
+    pub fn path(&self, text: &str) -> PathBuf {
+        self.def.place.directory().join(text)
+    }
+
+    /// Reads the files that a setting names.
+    pub fn files(&mut self, key: &'static str) -> Configured<Vec<FileContents>> {
+        let mut files = Vec::new();
+        for (index, value) in self.values(key).into_iter().enumerate() {
+            let file = self.read_file(key, index, value)?;
+            self.files_digest.update(&file.bytes);
+            files.push(file);
+        }
+        Ok(files)
+    }
+
+    fn read_file(&self, key: &str, index: usize, value: SettingValue) -> Configured<FileContents> {
+        let path = self.path(value.text);
+        let label = if value.is_literal {
+            path.display().to_string()
+        } else {
+            format!("the file that `{key}` names")
+        };
+        let error = match read_bytes(&path) {
+            Ok(bytes) => return Ok(FileContents { label, bytes }),
+            Err(error) => error,
+        };
+        let remedy = if value.is_literal {
+            "check the path, which is relative to this file, and that the agent's user may read it"
+        } else {
+            "`env` or `file` must yield a path here; to read a file itself, write just its path"
+        };
+        let lacks_partners_file =
+            self.def.setting(key).is_some_and(|setting| setting.lacks_partners_file(index, &path));
+        Err(ConfigError {
+            lacks_partners_file,
+            ..self.error(key, format!("cannot read {label}: {error}"), remedy)
+        })
+    }
+
+    /// Records which files of a setting, by their index, other users must not be able to read.
+    /// A path that may itself be a secret is left out, because an error could not show it.
+    pub fn note_secret_files(&mut self, key: &'static str, is_secret: impl Fn(usize) -> bool) {
+        let Some(setting) = self.def.setting(key) else { return };
+        for (index, value) in self.values(key).into_iter().enumerate() {
+            if value.is_literal && is_secret(index) {
+                let file = NamedFile { path: self.path(value.text), place: setting.place.clone() };
+                self.secret_files.push(file);
+            }
         }
     }
 }

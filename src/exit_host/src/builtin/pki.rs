@@ -1,8 +1,10 @@
-//! `pki`: both ends show a certificate, and prove that they have its key.
+//! The exit `pki`, with which both ends present a certificate and prove that they have its key.
 
-use super::challenge::{Credentials, dialogues};
-use super::*;
-use rustls::SignatureScheme::{self, *};
+use super::challenge::{Authenticator, dialogue_factory};
+use super::declaration::BuiltIn;
+use super::options::{Configured, Options};
+use bytes::Bytes;
+use rustls::SignatureScheme;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{
@@ -16,18 +18,29 @@ use webpki::{
 use xmitq_core::config::{CertSubject, PEM_REMEDY, describe_certificate, newest_lists, parse_pem};
 use xmitq_core::message::fields::{self, Record, WriteFields};
 use xmitq_core::message::text::joined;
+use xmitq_exit_base::{Capability, ExitContext, ExitFactory, Hook, MAX_TOKEN};
 
-pub const EXIT: Builtin = Builtin {
+pub const EXIT: BuiltIn = BuiltIn {
     name: Certificates::NAME,
     hooks: &[Hook::Security],
     settings: &["cert_file", "key_file", "ca_file", "crl_file"],
-    read,
+    capabilities: &[Capability::VerifiesCertificate],
+    configure,
 };
 
-const SCHEMES: [SignatureScheme; 4] =
-    [ECDSA_NISTP256_SHA256, ECDSA_NISTP384_SHA384, ED25519, RSA_PSS_SHA256];
-/// Leaves room in a token for the rest.
+const SCHEMES: [SignatureScheme; 4] = [
+    SignatureScheme::ECDSA_NISTP256_SHA256,
+    SignatureScheme::ECDSA_NISTP384_SHA384,
+    SignatureScheme::ED25519,
+    SignatureScheme::RSA_PSS_SHA256,
+];
+/// The most bytes in a chain of certificates, which leaves room in a token for the signature.
 const MAX_CHAIN: usize = MAX_TOKEN - 4096;
+
+// The tags of the fields in a proof.
+const CERTIFICATE_TAG: u64 = 1;
+const SCHEME_TAG: u64 = 2;
+const SIGNATURE_TAG: u64 = 3;
 
 struct Certificates {
     own: CertifiedKey,
@@ -36,10 +49,10 @@ struct Certificates {
     provider: CryptoProvider,
 }
 
-fn read(options: &mut Options) -> Configured {
-    let chain: Vec<CertificateDer> = pem(options, "cert_file", "certificate")?;
-    let mut keys: Vec<PrivateKeyDer> = pem(options, "key_file", "private key")?;
-    let roots: Vec<CertificateDer> = pem(options, "ca_file", "certificate")?;
+fn configure(options: &mut Options) -> Configured<ExitFactory> {
+    let chain: Vec<CertificateDer> = read_pem(options, "cert_file", "certificate")?;
+    let mut keys: Vec<PrivateKeyDer> = read_pem(options, "key_file", "private key")?;
+    let roots: Vec<CertificateDer> = read_pem(options, "ca_file", "certificate")?;
     if keys.len() > 1 || chain.iter().map(|der| der.len()).sum::<usize>() > MAX_CHAIN {
         let remedy = "give one key and its chain; to rotate, list both CAs in `ca_file`";
         return Err(options.error("key_file", "it has too many keys or certificates", remedy));
@@ -47,139 +60,175 @@ fn read(options: &mut Options) -> Configured {
     let provider = xmitq_core::config::crypto_provider();
     let own = CertifiedKey::from_der(chain, keys.swap_remove(0), &provider).map_err(|error| {
         let problem = format!("`key_file` and `cert_file` do not make a pair: {error}");
-        options.error(
-            "key_file",
-            problem,
-            "name an X.509 version 3 certificate, and the key that it was made for",
-        )
+        let remedy = "name an X.509 version 3 certificate, and the key that it was made for";
+        options.error("key_file", problem, remedy)
     })?;
-    let anchor = |root| Ok(webpki::anchor_from_trusted_cert(root)?.to_owned());
-    let roots =
-        roots.iter().map(anchor).collect::<Result<_, webpki::Error>>().map_err(|error| {
-            options.error(
-                "ca_file",
-                format!("`ca_file` cannot be used: {error}"),
-                "it must hold X.509 certificates",
-            )
+    let trust_anchor = |root| -> Configured<_> {
+        let anchor = webpki::anchor_from_trusted_cert(root).map_err(|error| {
+            let problem = format!("`ca_file` cannot be used: {error}");
+            options.error("ca_file", problem, "it must hold X.509 certificates")
         })?;
-    options.hold_secrets("key_file", |_| true);
-    dialogues(Certificates { own, roots, revocations: revocations(options)?, provider })
+        Ok(anchor.to_owned())
+    };
+    let roots = roots.iter().map(trust_anchor).collect::<Configured<_>>()?;
+    options.note_secret_files("key_file", |_| true);
+    let revocations = read_revocations(options)?;
+    Ok(dialogue_factory(Certificates { own, roots, revocations, provider }))
 }
 
-/// The configuration adds the lists of `[tls]` to `crl_file`.
-fn revocations(options: &mut Options) -> Configured<Vec<CertRevocationList<'static>>> {
+/// Reads `crl_file`, to which the configuration has already added the lists of `[tls]`.
+fn read_revocations(options: &mut Options) -> Configured<Vec<CertRevocationList<'static>>> {
     const KEY: &str = "crl_file";
     if !options.is_given(KEY) {
         return Ok(Vec::new());
     }
-    let lists: Vec<CertificateRevocationListDer> = pem(options, KEY, "revocation list")?;
-    let read = |der: CertificateRevocationListDer| {
+    let lists: Vec<CertificateRevocationListDer> = read_pem(options, KEY, "revocation list")?;
+    let parse = |der: CertificateRevocationListDer| {
         OwnedCertRevocationList::from_der(&der).map(Into::into).map_err(|error| {
             let remedy = "it must be a complete list of version 2, with a number and a next update";
             options.error(KEY, format!("a revocation list cannot be used: {error}"), remedy)
         })
     };
-    newest_lists(lists).into_iter().map(read).collect()
+    newest_lists(lists).into_iter().map(parse).collect()
 }
 
-/// At least one.
-fn pem<T: PemObject>(options: &mut Options, key: &'static str, what: &str) -> Configured<Vec<T>> {
-    let mut all = Vec::new();
+/// Returns the objects in the files of a setting, and fails if there are none. Errors call such an
+/// object `noun`.
+fn read_pem<T: PemObject>(
+    options: &mut Options,
+    key: &'static str,
+    noun: &str,
+) -> Configured<Vec<T>> {
+    let mut objects = Vec::new();
     for file in options.files(key)? {
-        let problem = format!("{} holds no readable {what}", file.shown);
-        all.extend(parse_pem(&file.bytes).ok_or_else(|| options.error(key, problem, PEM_REMEDY))?);
+        let Some(parsed) = parse_pem(&file.bytes) else {
+            let problem = format!("{} holds no readable {noun}", file.label);
+            return Err(options.error(key, problem, PEM_REMEDY));
+        };
+        objects.extend(parsed);
     }
-    if all.is_empty() {
+    if objects.is_empty() {
         let remedy = "it takes `cert_file`, `key_file` and `ca_file`; those of [tls] will do";
         return Err(options.error(key, format!("`{key}` is missing"), remedy));
     }
-    Ok(all)
+    Ok(objects)
 }
 
-impl Credentials for Certificates {
+impl Authenticator for Certificates {
     const NAME: &str = "pki";
 
     fn prove(&self, transcript: &[u8]) -> Result<Vec<u8>, String> {
         let signer = self.own.key.choose_scheme(&SCHEMES).ok_or("its key is of an unknown kind")?;
         let mut proof = Vec::new();
-        self.own.cert.iter().for_each(|certificate| proof.field(1, certificate));
-        proof.number(2, u16::from(signer.scheme()));
-        proof.field(3, signer.sign(transcript).map_err(|error| error.to_string())?);
+        for certificate in &self.own.cert {
+            proof.field(CERTIFICATE_TAG, certificate);
+        }
+        proof.number(SCHEME_TAG, u16::from(signer.scheme()));
+        proof.field(SIGNATURE_TAG, signer.sign(transcript).map_err(|error| error.to_string())?);
         Ok(proof)
     }
 
-    fn verify(&self, transcript: &[u8], proof: &Bytes, site: &ExitContext) -> Result<(), String> {
-        let partner = &site.partner;
+    fn verify(
+        &self,
+        transcript: &[u8],
+        proof: &Bytes,
+        context: &ExitContext,
+    ) -> Result<(), String> {
+        let partner = &context.partner;
         let unreadable = || format!("the proof of {partner} cannot be read");
         let proof = Record::new(fields::read(proof)).map_err(|_| unreadable())?;
-        let chain: Vec<_> = proof.all(1).map(|field| CertificateDer::from(field.data)).collect();
+        let chain: Vec<_> =
+            proof.all(CERTIFICATE_TAG).map(|field| CertificateDer::from(field.data)).collect();
         let (first, intermediates) = chain.split_first().ok_or_else(unreadable)?;
         let certificate = EndEntityCert::try_from(first).map_err(|_| unreadable())?;
-        self.trace(&certificate, intermediates, site).map_err(|flaw| {
+        self.verify_chain(&certificate, intermediates, context).map_err(|flaw| {
             format!("the certificate of {partner} {flaw}; it is {}", describe_certificate(first))
         })?;
-        let bearer = CertSubject::of_chain(&chain);
-        let user = bearer.names.first().filter(|_| site.answers_clients());
-        user.map_or_else(|| bearer.check_agent(partner, &site.partner_cert_name), |_| Ok(()))
-            .map_err(|bears| {
-                let expected = joined(&site.partner_cert_name, " or ");
-                let expected = if expected.is_empty() { partner } else { &expected };
-                format!("the certificate {bears}, and not {expected}")
-            })?;
-        let scheme = SignatureScheme::from(proof.number::<u16>(2).map_err(|_| unreadable())?);
-        let signature = proof.get(3).ok_or_else(unreadable)?.data;
-        let mapping = self.provider.signature_verification_algorithms.mapping.iter();
-        let mut algorithms = mapping
-            .filter(|(known, _)| *known == scheme && SCHEMES.contains(known))
-            .flat_map(|(_, algorithms)| *algorithms);
-        if algorithms.any(|&algorithm| {
-            certificate.verify_signature(algorithm, transcript, signature).is_ok()
-        }) {
-            user.into_iter().for_each(|user| site.set_user(user.clone()));
-            site.bearer.get_or_init(|| bearer.clone());
-            return Ok(());
+
+        // A client's certificate names its user. An agent's certificate must name the partner.
+        let subject = CertSubject::of_chain(&chain);
+        let user = subject.names.first().filter(|_| context.accepts_clients());
+        if user.is_none() {
+            check_names_partner(&subject, context)?;
         }
-        Err(format!(
-            "the proof of {partner} is wrong: it lacks its certificate's key, or something on the way has changed the handshake"
-        ))
+
+        let scheme = proof.number::<u16>(SCHEME_TAG).map_err(|_| unreadable())?.into();
+        let signature = proof.get(SIGNATURE_TAG).ok_or_else(unreadable)?.data;
+        if !self.is_signed_by(&certificate, scheme, transcript, signature) {
+            return Err(format!(
+                "the proof of {partner} is wrong: it lacks its certificate's key, or something on the way has changed the handshake"
+            ));
+        }
+        if let Some(user) = user {
+            context.set_user(user.clone());
+        }
+        context.bearer.get_or_init(|| subject);
+        Ok(())
     }
 }
 
+fn check_names_partner(subject: &CertSubject, context: &ExitContext) -> Result<(), String> {
+    subject.check_agent(&context.partner, &context.partner_cert_name).map_err(|actual| {
+        let cert_names = joined(&context.partner_cert_name, " or ");
+        let expected = if cert_names.is_empty() { &context.partner } else { &cert_names };
+        format!("the certificate {actual}, and not {expected}")
+    })
+}
+
 impl Certificates {
-    /// The error reads on from "the certificate".
-    fn trace(
+    /// Checks that a trusted CA has issued the certificate. The error completes a sentence that
+    /// begins with "the certificate".
+    fn verify_chain(
         &self,
         certificate: &EndEntityCert,
         intermediates: &[CertificateDer],
-        site: &ExitContext,
+        context: &ExitContext,
     ) -> Result<(), String> {
-        use webpki::Error::*;
-        let usage = if site.dialled { KeyUsage::server_auth() } else { KeyUsage::client_auth() };
-        let (algorithms, now) =
-            (self.provider.signature_verification_algorithms.all, UnixTime::now());
+        use webpki::Error;
+        let usage = if context.dialled { KeyUsage::server_auth() } else { KeyUsage::client_auth() };
         let lists: Vec<_> = self.revocations.iter().collect();
-        // A CA that has no list has revoked nothing. There are no options without any list.
+        // A CA that has no list has revoked nothing. The builder fails if there is no list at all.
         let revocation = RevocationOptionsBuilder::new(&lists)
             .map(|builder| builder.with_status_policy(UnknownStatusPolicy::Allow).build());
-        let traced = certificate.verify_for_usage(
-            algorithms,
+        let verified = certificate.verify_for_usage(
+            self.provider.signature_verification_algorithms.all,
             &self.roots,
             intermediates,
-            now,
+            UnixTime::now(),
             usage,
             revocation.ok(),
             None,
         );
-        Err(match traced {
-            Ok(_) => return Ok(()),
-            Err(UnknownIssuer | InvalidSignatureForPublicKey) => {
-                "is not from a CA in `ca_file`".into()
+        match verified {
+            Ok(_) => Ok(()),
+            Err(Error::UnknownIssuer | Error::InvalidSignatureForPublicKey) => {
+                Err("is not from a CA in `ca_file`".into())
             }
-            Err(CertExpired { .. } | CertNotValidYet { .. }) => {
-                "has expired or is not yet valid; renew it, or compare the two clocks".into()
+            Err(Error::CertExpired { .. } | Error::CertNotValidYet { .. }) => {
+                Err("has expired or is not yet valid; renew it, or compare the two clocks".into())
             }
-            Err(CertRevoked) => "is revoked, so it needs a new one".into(),
-            Err(error) => format!("is not acceptable: {error}"),
-        })
+            Err(Error::CertRevoked) => Err("is revoked, so it needs a new one".into()),
+            Err(error) => Err(format!("is not acceptable: {error}")),
+        }
+    }
+
+    fn is_signed_by(
+        &self,
+        certificate: &EndEntityCert,
+        scheme: SignatureScheme,
+        transcript: &[u8],
+        signature: &[u8],
+    ) -> bool {
+        if !SCHEMES.contains(&scheme) {
+            return false;
+        }
+        let mapping = self.provider.signature_verification_algorithms.mapping;
+        mapping
+            .iter()
+            .filter(|(known, _)| *known == scheme)
+            .flat_map(|(_, algorithms)| *algorithms)
+            .any(|&algorithm| {
+                certificate.verify_signature(algorithm, transcript, signature).is_ok()
+            })
     }
 }

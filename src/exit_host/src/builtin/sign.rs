@@ -1,152 +1,200 @@
-//! `sign`: signs each message where it leaves, and verifies it where it arrives.
+//! The exit `sign`, which signs each message where it leaves, and verifies it where it arrives.
 
+use super::declaration::{BuiltIn, factory};
 use super::key::{Key, KeyId};
-use super::keyring::{self, Keyring, Wanted};
-use super::*;
+use super::keyring::{Keyring, UnknownKey};
+use super::options::{Configured, Options};
+use super::rewrite::{Rewriter, Rewritten, reject, rewritten};
+use super::{crypto, mark};
+use bytes::Bytes;
 use ring::hmac;
 use ring::signature::{ED25519, Ed25519KeyPair, UnparsedPublicKey};
-use xmitq_core::message::fields::WriteFields;
-use xmitq_core::message::{Address, Topic};
+use std::sync::Arc;
+use xmitq_core::message::fields::{Malformed, Record, WriteFields};
+use xmitq_core::message::{Address, Headers, Message, Topic};
+use xmitq_exit_base::{Capability, ExitContext, ExitFactory, Hook};
 
-pub const EXIT: Builtin = Builtin {
+pub const EXIT: BuiltIn = BuiltIn {
     name: "sign",
     hooks: &[Hook::Message],
     settings: &["key_file", "key", "unknown_key", "redirected"],
-    read: |options| if options.sends { signer(options) } else { verifier(options) },
+    capabilities: &[Capability::Signs],
+    configure: |options| {
+        if options.sends { configure_signer(options) } else { configure_verifier(options) }
+    },
 };
 
 const LABEL: &str = "xmitq sign 1";
-const PAIR: &str = "of an Ed25519 pair, the sender names the private file and the receiver its .pub; `xmitq key new FILE` makes a secret, and with `--kind ed25519` a pair";
+const KEY_REMEDY: &str = "of an Ed25519 pair, the sender names the private file and the receiver its .pub; `xmitq key new FILE` makes a secret, and with `--kind ed25519` a pair";
 
-/// The key decides the algorithm, so a message cannot choose a weaker one.
-enum Algorithm<K> {
+enum SigningKey {
     Hmac(hmac::Key),
-    Ed25519(K),
+    Ed25519(Box<Ed25519KeyPair>),
 }
 
-fn signer(options: &mut Options) -> Configured {
+/// The key decides the algorithm, so a message cannot choose a weaker algorithm.
+enum VerifyingKey {
+    Hmac(hmac::Key),
+    Ed25519([u8; 32]),
+}
+
+fn configure_signer(options: &mut Options) -> Configured<ExitFactory> {
     options.refuse("redirected", "at the end that signs")?;
-    let wanted = Wanted { what: "a shared secret or a private Ed25519 key", remedy: PAIR };
-    let keys = Arc::new(Keyring::read(options, &wanted, |key| match key {
-        Key::Secret(secret) => Some(Algorithm::Hmac(crypto::mac_key(&secret, LABEL))),
-        Key::Ed25519 { private, .. } => private.map(Algorithm::Ed25519),
+    let expected = "a shared secret or a private Ed25519 key";
+    let keys = Arc::new(Keyring::read(options, expected, KEY_REMEDY, |key| match key {
+        Key::Secret(secret) => Some(SigningKey::Hmac(crypto::mac_key(&secret, LABEL))),
+        Key::Ed25519 { private, .. } => private.map(SigningKey::Ed25519),
         Key::X25519 { .. } => None,
     })?);
-    maker(move |_| {
+    Ok(factory(move |_| {
         let keys = keys.clone();
-        Rewriter(move |message: &mut Message| sign(message, &keys.first))
-    })
+        Rewriter(move |message: &mut Message| sign(message, &keys))
+    }))
 }
 
-fn verifier(options: &mut Options) -> Configured {
-    let wanted = Wanted { what: "a shared secret or an Ed25519 key", remedy: PAIR };
-    let keys = Arc::new(Keyring::read(options, &wanted, |key| match key {
-        Key::Secret(secret) => Some(Algorithm::Hmac(crypto::mac_key(&secret, LABEL))),
-        Key::Ed25519 { public, .. } => Some(Algorithm::Ed25519(public)),
+fn configure_verifier(options: &mut Options) -> Configured<ExitFactory> {
+    let expected = "a shared secret or an Ed25519 key";
+    let keys = Keyring::read(options, expected, KEY_REMEDY, |key| match key {
+        Key::Secret(secret) => Some(VerifyingKey::Hmac(crypto::mac_key(&secret, LABEL))),
+        Key::Ed25519 { public, .. } => Some(VerifyingKey::Ed25519(public)),
         Key::X25519 { .. } => None,
-    })?);
-    let unknown_key = keyring::unknown_key(options)?;
-    let restores = options.keyword("redirected", &[("reject", false), ("restore", true)])?;
-    maker(move |site| {
-        let (keys, site) = (keys.clone(), site.clone());
-        Rewriter(move |message: &mut Message| {
-            verify(message, restores, |id| {
-                keys.find(id, &site).map_err(|key| unknown_key(format!("it is signed with {key}")))
-            })
-        })
-    })
+    })?;
+    let unknown_key = UnknownKey::read(options)?;
+    let restores_destination =
+        options.keyword("redirected", &[("reject", false), ("restore", true)])?;
+    let verifier = Arc::new(Verifier { keys, unknown_key, restores_destination });
+    Ok(factory(move |context| {
+        let verifier = verifier.clone();
+        let context = context.clone();
+        Rewriter(move |message: &mut Message| verifier.verify(message, &context))
+    }))
 }
 
-fn sign(
-    Message { envelope, content }: &Message,
-    (id, key): &(KeyId, Algorithm<Box<Ed25519KeyPair>>),
-) -> Rewritten {
-    let (mut headers, destination) = (content.headers(), envelope.destination.as_ref());
-    let form = form(*id, destination, &headers, content.body());
+fn sign(Message { envelope, content }: &Message, keys: &Keyring<SigningKey>) -> Rewritten {
+    let (id, key) = &keys.first;
+    let mut headers = content.headers();
+    let destination = envelope.destination.as_ref();
+    let signed = signed_bytes(*id, destination, &headers, content.body());
     mark::push(&mut headers, mark::SIGNATURE, |mark| {
         mark.field(1, id.0);
-        destination.iter().for_each(|destination| destination.write(2, mark));
+        if let Some(destination) = destination {
+            destination.write(2, mark);
+        }
         match key {
-            Algorithm::Hmac(key) => mark.field(3, hmac::sign(key, &form)),
-            Algorithm::Ed25519(pair) => mark.field(3, pair.sign(&form)),
+            SigningKey::Hmac(key) => mark.field(3, hmac::sign(key, &signed)),
+            SigningKey::Ed25519(pair) => mark.field(3, pair.sign(&signed)),
         }
     });
     rewritten(&headers, content.body())
 }
 
-/// With `restores`, the message goes where it was signed for, whatever a hop has made of that.
-fn verify<'a>(
-    Message { envelope, content }: &mut Message,
-    restores: bool,
-    find: impl FnOnce(KeyId) -> Result<&'a Algorithm<[u8; 32]>, Objection>,
-) -> Rewritten {
-    let mut headers = content.headers();
-    let mark = mark::pop(&mut headers, mark::SIGNATURE, |mark| {
-        Ok((
-            KeyId(mark.need(1, "key")?.array()?),
-            mark.text(2)?,
-            mark.need(3, "signature")?.bytes(),
-        ))
-    });
-    let (id, signed_for, signature) = mark?.ok_or_else(|| {
-        reject(match headers.property(mark::ENCRYPTED) {
-            Some(_) => "it is unsigned, or was signed before it was encrypted; both ends need the same order in `message_exits`",
-            None => "it is unsigned",
+/// The fields of the mark that [`sign`] adds.
+struct SignatureMark {
+    id: KeyId,
+    destination: Option<Address>,
+    signature: Bytes,
+}
+
+impl SignatureMark {
+    fn read(mark: &Record) -> Result<Self, Malformed> {
+        Ok(Self {
+            id: KeyId(mark.need(1, "key")?.array()?),
+            destination: mark.text(2)?,
+            signature: mark.need(3, "signature")?.bytes(),
         })
-    })?;
-    let form = form(id, signed_for.as_ref(), &headers, content.body());
-    let verified = match find(id)? {
-        Algorithm::Hmac(key) => hmac::verify(key, &form, &signature),
-        Algorithm::Ed25519(public) => {
-            UnparsedPublicKey::new(&ED25519, public).verify(&form, &signature)
-        }
-    };
-    verified.map_err(|_| {
-        reject(format!("it was altered: its signature by the key {id} does not match. An exit that comes after `sign` at one end only does that too"))
-    })?;
-    if restores {
-        envelope.destination = signed_for;
-    } else if signed_for != envelope.destination {
-        let shown = |address: &Option<Address>| {
-            address.as_ref().map_or("nowhere".into(), Address::to_string)
-        };
-        let (from, to) = (shown(&signed_for), shown(&envelope.destination));
-        return Err(reject(format!(
-            "it was redirected: it is signed for {from}, and bound for {to}"
-        )));
     }
-    rewritten(&headers, content.body())
 }
 
-/// What is signed. It is written out here, apart from how messages are encoded, so that a field
-/// that a later version adds cannot change it.
-fn form(key: KeyId, destination: Option<&Address>, headers: &Headers, body: &[u8]) -> Vec<u8> {
-    let mut form = Vec::with_capacity(256);
-    form.field(1, LABEL);
-    form.field(2, key.0);
+struct Verifier {
+    keys: Keyring<VerifyingKey>,
+    unknown_key: UnknownKey,
+    /// Whether a message that a hop has redirected goes to the destination that was signed. If
+    /// not, it is rejected.
+    restores_destination: bool,
+}
+
+impl Verifier {
+    fn verify(&self, message: &mut Message, context: &ExitContext) -> Rewritten {
+        let Message { envelope, content } = message;
+        let mut headers = content.headers();
+        let Some(SignatureMark { id, destination, signature }) =
+            mark::pop(&mut headers, mark::SIGNATURE, SignatureMark::read)?
+        else {
+            return Err(reject(if headers.property(mark::ENCRYPTED).is_some() {
+                "it is unsigned, or was signed before it was encrypted; both ends need the same order in `message_exits`"
+            } else {
+                "it is unsigned"
+            }));
+        };
+        let key = self.keys.find(id, context);
+        let key =
+            key.map_err(|unknown| self.unknown_key.error(format!("it is signed with {unknown}")))?;
+        let signed = signed_bytes(id, destination.as_ref(), &headers, content.body());
+        let verified = match key {
+            VerifyingKey::Hmac(key) => hmac::verify(key, &signed, &signature),
+            VerifyingKey::Ed25519(public) => {
+                UnparsedPublicKey::new(&ED25519, public).verify(&signed, &signature)
+            }
+        };
+        if verified.is_err() {
+            return Err(reject(format!(
+                "it was altered: its signature by the key {id} does not match. An exit that comes after `sign` at one end only does that too"
+            )));
+        }
+        if self.restores_destination {
+            envelope.destination = destination;
+        } else if destination != envelope.destination {
+            let name =
+                |address: Option<&Address>| address.map_or("nowhere".into(), Address::to_string);
+            let from = name(destination.as_ref());
+            let to = name(envelope.destination.as_ref());
+            return Err(reject(format!(
+                "it was redirected: it is signed for {from}, and bound for {to}"
+            )));
+        }
+        rewritten(&headers, content.body())
+    }
+}
+
+/// Returns the bytes that a signature covers. They do not use the encoding of messages, so that a
+/// field that a later version adds cannot change them.
+fn signed_bytes(
+    key: KeyId,
+    destination: Option<&Address>,
+    headers: &Headers,
+    body: &[u8],
+) -> Vec<u8> {
+    let mut out = Vec::with_capacity(256);
+    out.field(1, LABEL);
+    out.field(2, key.0);
     for (tag, id) in [(3, &headers.id), (4, &headers.correlation_id), (5, &headers.group)] {
-        id.iter().for_each(|id| id.write(tag, &mut form));
+        if let Some(id) = id {
+            id.write(tag, &mut out);
+        }
     }
-    let addresses = [destination, headers.addressed_to.as_ref(), headers.reply_to.as_ref()];
-    for (tag, address) in (6..).zip(addresses) {
-        address.iter().for_each(|address| address.write(tag, &mut form));
+    let addresses =
+        [(6, destination), (7, headers.addressed_to.as_ref()), (8, headers.reply_to.as_ref())];
+    for (tag, address) in addresses {
+        if let Some(address) = address {
+            address.write(tag, &mut out);
+        }
     }
-    let Headers { context, message_type, content_type, format, charset, .. } = headers;
-    for (tag, text) in (9..).zip([&context.user, message_type, content_type, format, charset]) {
-        form.optional(tag, text.as_ref());
-    }
-    form.number(14, headers.body_kind.0);
-    form.optional_number(15, headers.sequence);
-    form.number(16, headers.last_in_group);
+    out.optional(9, headers.context.user.as_ref());
+    out.optional(10, headers.message_type.as_ref());
+    out.optional(11, headers.content_type.as_ref());
+    out.optional(12, headers.format.as_ref());
+    out.optional(13, headers.charset.as_ref());
+    out.number(14, headers.body_kind.0);
+    out.optional_number(15, headers.sequence);
+    out.number(16, headers.last_in_group);
     for (name, value) in &headers.properties {
-        form.field(17, name);
-        value.write(18, &mut form);
+        out.field(17, name);
+        value.write(18, &mut out);
     }
-    form.field(19, crypto::sha256(body));
-    form.nonzero(20, headers.report);
-    for (tag, topic) in (21..).zip([&headers.topic, &headers.reply_topic]) {
-        form.optional(tag, topic.as_ref().map(Topic::as_str));
-    }
-    form.optional(23, headers.amqp.as_ref());
-    form
+    out.field(19, crypto::sha256(body));
+    out.nonzero(20, headers.report);
+    out.optional(21, headers.topic.as_ref().map(Topic::as_str));
+    out.optional(22, headers.reply_topic.as_ref().map(Topic::as_str));
+    out.optional(23, headers.amqp.as_ref());
+    out
 }

@@ -1,8 +1,8 @@
-//! The three algorithms behind one face. None keeps anything from one call to the next.
+//! One interface to the three algorithms. No call depends on the data of an earlier call.
 
 use flate2::{Compression, FlushCompress, FlushDecompress, Status};
 
-/// The numbers are those on the wire.
+/// The numbers are sent to the other end, so they never change.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Algorithm {
     Deflate = 1,
@@ -10,29 +10,38 @@ pub enum Algorithm {
     Zstd = 3,
 }
 
-/// Each context is made when it is first needed, since most ends use one of the four.
+const ALGORITHMS: [Algorithm; 3] = [Algorithm::Deflate, Algorithm::Lz4, Algorithm::Zstd];
+
+/// Each of the four contexts is made when it is first needed, since most ends use only one.
 pub struct Codec {
     pub algorithm: Algorithm,
     level: u8,
     deflater: Option<flate2::Compress>,
     inflater: Option<flate2::Decompress>,
-    packer: Option<zstd::bulk::Compressor<'static>>,
-    unpacker: Option<zstd::bulk::Decompressor<'static>>,
+    zstd_compressor: Option<zstd::bulk::Compressor<'static>>,
+    zstd_decompressor: Option<zstd::bulk::Decompressor<'static>>,
 }
 
 impl Codec {
     pub fn new(algorithm: Algorithm, level: u8) -> Self {
-        Self { algorithm, level, deflater: None, inflater: None, packer: None, unpacker: None }
+        Self {
+            algorithm,
+            level,
+            deflater: None,
+            inflater: None,
+            zstd_compressor: None,
+            zstd_decompressor: None,
+        }
     }
 
-    /// None unless the result is shorter than the data.
+    /// Returns `None` unless the result is shorter than the data.
     pub fn compress(&mut self, data: &[u8]) -> Option<Vec<u8>> {
-        let packed = match self.algorithm {
+        let compressed = match self.algorithm {
             Algorithm::Deflate => {
                 let level = Compression::new(self.level.into());
                 let deflater =
                     self.deflater.get_or_insert_with(|| flate2::Compress::new(level, false));
-                // With no spare capacity, it gives up as soon as it would not gain.
+                // With no spare capacity, the deflater gives up as soon as it cannot gain.
                 let mut out = Vec::with_capacity(data.len());
                 deflater.reset();
                 let status = deflater.compress_vec(data, &mut out, FlushCompress::Finish).ok()?;
@@ -40,21 +49,21 @@ impl Codec {
             }
             Algorithm::Lz4 => lz4_flex::block::compress(data),
             Algorithm::Zstd => {
-                if self.packer.is_none() {
-                    self.packer = zstd::bulk::Compressor::new(self.level.into()).ok();
+                if self.zstd_compressor.is_none() {
+                    self.zstd_compressor = zstd::bulk::Compressor::new(self.level.into()).ok();
                 }
-                self.packer.as_mut()?.compress(data).ok()?
+                self.zstd_compressor.as_mut()?.compress(data).ok()?
             }
         };
-        (packed.len() < data.len()).then_some(packed)
+        (compressed.len() < data.len()).then_some(compressed)
     }
 
-    /// Takes any algorithm, by its number. None if the data is damaged, or would be over `max`
-    /// bytes, more than which are never taken.
+    /// Decompresses with the algorithm that has `number`. Returns `None` if the data is damaged or
+    /// would be over `max` bytes. It never allocates more than that for the result.
     pub fn decompress(&mut self, number: u8, data: &[u8], max: usize) -> Option<Vec<u8>> {
-        let known = [Algorithm::Deflate, Algorithm::Lz4, Algorithm::Zstd];
+        let algorithm = ALGORITHMS.into_iter().find(|&algorithm| algorithm as u8 == number)?;
         let mut out = vec![0; max];
-        let len = match known.into_iter().find(|&known| known as u8 == number)? {
+        let len = match algorithm {
             Algorithm::Deflate => {
                 let inflater = self.inflater.get_or_insert_with(|| flate2::Decompress::new(false));
                 inflater.reset(false);
@@ -63,8 +72,8 @@ impl Codec {
             }
             Algorithm::Lz4 => lz4_flex::block::decompress_into(data, &mut out).ok()?,
             Algorithm::Zstd => {
-                let unpacker = self.unpacker.get_or_insert_default();
-                unpacker.decompress_to_buffer(data, &mut out[..]).ok()?
+                let zstd_decompressor = self.zstd_decompressor.get_or_insert_default();
+                zstd_decompressor.decompress_to_buffer(data, &mut out[..]).ok()?
             }
         };
         out.truncate(len);
@@ -77,8 +86,6 @@ mod tests {
     use super::*;
     use proptest::prelude::*;
 
-    const ALL: [Algorithm; 3] = [Algorithm::Deflate, Algorithm::Lz4, Algorithm::Zstd];
-
     proptest! {
         #![proptest_config(xmitq_testing::seeded(200))]
 
@@ -88,15 +95,15 @@ mod tests {
             repeats in 1..4usize,
         ) {
             let data = unit.repeat(repeats);
-            for algorithm in ALL {
+            for algorithm in ALGORITHMS {
                 let mut codec = Codec::new(algorithm, 2);
                 for _ in 0..2 {
-                    let packed = codec.compress(&data);
-                    prop_assert!(packed.is_some() || repeats == 1 || unit.len() < 200);
-                    let Some(packed) = packed else { continue };
-                    prop_assert!(packed.len() < data.len());
-                    let back = codec.decompress(algorithm as u8, &packed, data.len());
-                    prop_assert_eq!(back.as_ref(), Some(&data));
+                    let compressed = codec.compress(&data);
+                    prop_assert!(compressed.is_some() || repeats == 1 || unit.len() < 200);
+                    let Some(compressed) = compressed else { continue };
+                    prop_assert!(compressed.len() < data.len());
+                    let restored = codec.decompress(algorithm as u8, &compressed, data.len());
+                    prop_assert_eq!(restored.as_ref(), Some(&data));
                 }
             }
         }
@@ -110,14 +117,15 @@ mod tests {
 
     #[test]
     fn inflation_stops_at_the_cap() {
-        for algorithm in ALL {
+        for algorithm in ALGORITHMS {
             let mut codec = Codec::new(algorithm, 2);
-            let packed = codec.compress(&[7; 100_000]).unwrap();
-            let mut back = |packed, max| codec.decompress(algorithm as u8, packed, max);
-            assert!(packed.len() < 2000);
-            assert_eq!(back(&packed, 99_999), None);
-            assert_eq!(back(&packed[..packed.len() - 1], 100_000), None);
-            assert_eq!(back(&packed, 100_000), Some(vec![7; 100_000]));
+            let compressed = codec.compress(&[7; 100_000]).unwrap();
+            let mut decompress =
+                |compressed, max| codec.decompress(algorithm as u8, compressed, max);
+            assert!(compressed.len() < 2000);
+            assert_eq!(decompress(&compressed, 99_999), None);
+            assert_eq!(decompress(&compressed[..compressed.len() - 1], 100_000), None);
+            assert_eq!(decompress(&compressed, 100_000), Some(vec![7; 100_000]));
         }
     }
 }

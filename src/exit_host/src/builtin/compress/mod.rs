@@ -1,144 +1,163 @@
-//! `compress`: each segment, or each message's body, by itself.
+//! The exit `compress`, which compresses each segment, or the body of each message, by itself.
 
 mod codec;
 
-use super::*;
+use super::declaration::{BuiltIn, factory};
+use super::mark;
+use super::options::{Configured, Options};
+use super::rewrite::{RewriteError, Rewriter, Rewritten, reject, rewritten};
+use bytes::Bytes;
 use codec::{Algorithm, Codec};
-use xmitq_core::message::BodyKind;
+use xmitq_core::exit_call::Partner;
 use xmitq_core::message::fields::WriteFields;
 use xmitq_core::message::text::size;
+use xmitq_core::message::{BodyKind, Content, Message, Reason};
+use xmitq_exit_base::{
+    BatchAnswers, Capability, Exit, ExitFactory, ExitResult, Halt, Hook, Verdict, answer_each,
+};
 
-pub const EXIT: Builtin = Builtin {
+pub const EXIT: BuiltIn = BuiltIn {
     name: "compress",
     hooks: &[Hook::Send, Hook::Receive, Hook::Message],
     settings: &["algorithm", "level"],
-    read,
+    capabilities: &[Capability::Compresses],
+    configure,
 };
 
-/// In place of an algorithm's number: the data is as it was.
+/// This stands in place of an algorithm's number when the data is not compressed.
 const STORED: u8 = 0;
-/// About what the mark adds to a message.
-const MARK: usize = 40;
+/// The mark adds about this many bytes to a message, so a smaller gain is not worth having.
+const MARK_SIZE: usize = 40;
 
-fn read(options: &mut Options) -> Configured {
-    options.must_precede(&["encrypt"], "what is encrypted does not compress")?;
-    for key in EXIT.settings.iter().filter(|_| !options.is_for_leaving()) {
-        options.refuse(key, "on what arrives, which is read however it was compressed")?;
+fn configure(options: &mut Options) -> Configured<ExitFactory> {
+    options.must_precede(&[Capability::Encrypts], "what is encrypted does not compress")?;
+    if !options.is_for_outgoing() {
+        for key in EXIT.settings {
+            options.refuse(key, "on what arrives, which is read however it was compressed")?;
+        }
     }
     let algorithms =
         [("deflate", Algorithm::Deflate), ("lz4", Algorithm::Lz4), ("zstd", Algorithm::Zstd)];
     let algorithm = options.keyword("algorithm", &algorithms)?;
-    if matches!(algorithm, Algorithm::Lz4) {
-        options.refuse("level", "with lz4")?;
-    }
-    let mut level = |max| {
-        options.one("level", (&format!("a number from 1 to {max}"), "6"), |text| {
-            text.parse().ok().filter(|level| (1..=max).contains(level))
-        })
-    };
-    // Higher levels take several times as long for a few per cent.
+    // The defaults are low, because higher levels take several times as long for a few per cent.
     let level = match algorithm {
-        Algorithm::Deflate => level(9)?.unwrap_or(2),
-        Algorithm::Zstd => level(19)?.unwrap_or(1),
-        Algorithm::Lz4 => 0,
+        Algorithm::Deflate => read_level(options, 9)?.unwrap_or(2),
+        Algorithm::Zstd => read_level(options, 19)?.unwrap_or(1),
+        Algorithm::Lz4 => {
+            options.refuse("level", "with lz4")?;
+            0
+        }
     };
     if !options.is_for_messages() {
-        return maker(move |_| Segments { codec: Codec::new(algorithm, level), size: 0 });
+        return Ok(factory(move |_| SegmentCompressor {
+            codec: Codec::new(algorithm, level),
+            segment_size: 0,
+        }));
     }
-    maker(move |site| {
-        let (mut codec, site) = (Codec::new(algorithm, level), site.clone());
-        Rewriter(move |Message { content, .. }: &mut Message| {
-            if site.sends {
-                shrink(&mut codec, content)
+    Ok(factory(move |context| {
+        let mut codec = Codec::new(algorithm, level);
+        let context = context.clone();
+        Rewriter(move |message: &mut Message| {
+            if context.sends {
+                compress_body(&mut codec, &message.content)
             } else {
-                expand(&mut codec, content, &site)
+                decompress_body(&mut codec, &message.content, context.max_message_size)
             }
         })
+    }))
+}
+
+fn read_level(options: &mut Options, max: u8) -> Configured<Option<u8>> {
+    options.one("level", &format!("a number from 1 to {max}"), "6", |text| {
+        text.parse().ok().filter(|level| (1..=max).contains(level))
     })
 }
 
-struct Segments {
+/// Each segment that it sends begins with one byte: the algorithm's number, or [`STORED`].
+struct SegmentCompressor {
     codec: Codec,
-    size: usize,
+    segment_size: usize,
 }
 
-impl Segments {
-    fn shrink(&mut self, segment: &[u8]) -> Bytes {
+impl SegmentCompressor {
+    fn compress(&mut self, segment: &[u8]) -> Bytes {
         match self.codec.compress(segment) {
-            Some(packed) => [&[self.codec.algorithm as u8], &packed[..]].concat().into(),
+            Some(compressed) => [&[self.codec.algorithm as u8], &compressed[..]].concat().into(),
             None => [&[STORED], segment].concat().into(),
         }
     }
 
-    fn expand(&mut self, segment: &Bytes) -> Option<Bytes> {
-        match segment.split_first()? {
-            (&STORED, _) => Some(segment.slice(1..)),
-            (&number, packed) => self.codec.decompress(number, packed, self.size).map(Bytes::from),
+    fn decompress(&mut self, segment: &Bytes) -> Option<Bytes> {
+        let (&algorithm, data) = segment.split_first()?;
+        if algorithm == STORED {
+            return Some(segment.slice(1..));
         }
+        self.codec.decompress(algorithm, data, self.segment_size).map(Bytes::from)
     }
 }
 
-impl Exit for Segments {
-    fn init(&mut self) -> Answered<usize> {
+impl Exit for SegmentCompressor {
+    fn init(&mut self) -> ExitResult<usize> {
         Ok(1)
     }
 
-    fn connected(&mut self, partner: &Partner) -> Answered<()> {
-        self.size = partner.segment_size;
+    fn connected(&mut self, partner: &Partner) -> ExitResult<()> {
+        self.segment_size = partner.segment_size;
         Ok(())
     }
 
-    fn segments(&mut self, hook: Hook, batch: Vec<Bytes>) -> Answers<Bytes> {
+    fn segments(&mut self, hook: Hook, batch: Vec<Bytes>) -> BatchAnswers<Bytes> {
         let damaged = || Halt::Close("a segment is damaged, too long, or not from compress".into());
-        each(batch, |segment| {
+        answer_each(batch, |segment| {
             let output = if hook == Hook::Send {
-                self.shrink(&segment)
+                self.compress(&segment)
             } else {
-                self.expand(&segment).ok_or_else(damaged)?
+                self.decompress(&segment).ok_or_else(damaged)?
             };
             Ok(Verdict::Replace(output).into())
         })
     }
 }
 
-fn shrink(codec: &mut Codec, content: &Content) -> Rewritten {
-    let (mut headers, body) = (content.headers(), content.body());
-    let packed = codec.compress(body).filter(|packed| packed.len() + MARK < body.len());
-    let (number, packed) = match &packed {
-        Some(packed) => (codec.algorithm as u8, &packed[..]),
-        // The far end would take the mark that is there for this exit's.
+fn compress_body(codec: &mut Codec, content: &Content) -> Rewritten {
+    let mut headers = content.headers();
+    let body = content.body();
+    let compressed = codec.compress(body).filter(|data| data.len() + MARK_SIZE < body.len());
+    let (algorithm, data) = match &compressed {
+        Some(data) => (codec.algorithm as u8, &data[..]),
+        // Without a new mark, the other end would take the existing mark for this exit's.
         None if headers.property(mark::COMPRESSED).is_some() => (STORED, body),
         None => return Ok(None),
     };
-    let kind = std::mem::replace(&mut headers.body_kind, BodyKind::BYTES);
+    let body_kind = std::mem::replace(&mut headers.body_kind, BodyKind::BYTES);
     mark::push(&mut headers, mark::COMPRESSED, |mark| {
-        mark.number(1, number);
+        mark.number(1, algorithm);
         mark.number(2, body.len() as u64);
-        mark.number(3, kind.0);
+        mark.number(3, body_kind.0);
     });
-    rewritten(&headers, packed)
+    rewritten(&headers, data)
 }
 
-fn expand(codec: &mut Codec, content: &Content, site: &ExitContext) -> Rewritten {
-    let (mut headers, packed) = (content.headers(), content.body());
+fn decompress_body(codec: &mut Codec, content: &Content, max_len: usize) -> Rewritten {
+    let mut headers = content.headers();
     let mark = mark::pop(&mut headers, mark::COMPRESSED, |mark| {
         Ok((mark.number::<u8>(1)?, mark.number::<usize>(2)?, BodyKind(mark.number(3)?)))
-    });
-    let Some((number, len, kind)) = mark? else { return Ok(None) };
-    if len > site.max_message_size {
-        return Err(Objection::Reject(Reason::TooBig.because(format!(
+    })?;
+    let Some((algorithm, len, body_kind)) = mark else { return Ok(None) };
+    if len > max_len {
+        return Err(RewriteError::Reject(Reason::TooBig.because(format!(
             "the body would inflate to {len} bytes, and the channel's `max_message_size` is {}",
-            size(site.max_message_size)
+            size(max_len)
         ))));
     }
-    let body = if number == STORED {
-        Some(packed.to_vec())
+    let body = if algorithm == STORED {
+        Some(content.body().to_vec())
     } else {
-        codec.decompress(number, packed, len)
+        codec.decompress(algorithm, content.body(), len)
     };
-    let body = body
-        .filter(|body| body.len() == len)
-        .ok_or_else(|| reject("its compressed body is damaged"))?;
-    headers.body_kind = kind;
+    let Some(body) = body.filter(|body| body.len() == len) else {
+        return Err(reject("its compressed body is damaged"));
+    };
+    headers.body_kind = body_kind;
     rewritten(&headers, &body)
 }

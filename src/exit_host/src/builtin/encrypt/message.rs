@@ -1,83 +1,111 @@
-//! Messages. The body, its labels and the properties are hidden; what a hop routes by is not.
+//! Encrypts messages from end to end. The body, its format and the properties are hidden. The
+//! fields that a hop routes by are not.
 //!
 //! A sender makes a random session for each connection, and numbers its messages within it. Each
-//! message names its session, so it can be opened by itself, at any time and in any order. All
-//! that is added goes into the mark, so the body keeps its length and its place within limits.
+//! message names its session, so it can be decrypted by itself, at any time and in any order. All
+//! that is added goes into the mark, so the body keeps its length and stays within its limits.
 
-use super::crypto::{self, Cipher, TAG};
-use super::key::{Key, KeyId};
-use super::keyring::{self, Keyring, Wanted};
-use super::*;
-use std::collections::BTreeMap;
+use super::usage::KeyUsage;
+use crate::builtin::crypto::{self, Cipher, TAG_LEN};
+use crate::builtin::declaration::factory;
+use crate::builtin::key::{Key, KeyId};
+use crate::builtin::keyring::{Keyring, UnknownKey};
+use crate::builtin::mark;
+use crate::builtin::options::{Configured, Options};
+use crate::builtin::rewrite::{RewriteError, Rewriter, Rewritten, reject, rewritten};
+use bytes::Bytes;
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::swap;
+use std::sync::Arc;
 use x25519_dalek::{PublicKey, StaticSecret};
-use xmitq_core::message::fields::WriteFields;
+use xmitq_core::message::fields::{Malformed, Record, WriteFields};
+use xmitq_core::message::{Content, Headers, Message};
+use xmitq_exit_base::{ExitContext, ExitFactory, Halt};
 
 const LABEL: &[u8] = b"xmitq encrypt messages 1";
-/// Messages from many senders may be mixed after a hop.
+/// A receiver keeps the keys of this many sessions, since a hop may mix many senders' messages.
 const MAX_SESSIONS: usize = 1024;
 
-const PAIR: &str = "of an X25519 pair, the receiver names the private file and the sender its .pub; `xmitq key new FILE` makes a secret, and with `--kind x25519` a pair";
+const KEY_REMEDY: &str = "of an X25519 pair, the receiver names the private file and the sender its .pub; `xmitq key new FILE` makes a secret, and with `--kind x25519` a pair";
 
-/// Random bytes with a secret. With a key pair, a public key made for the occasion.
-type Session = [u8; 32];
+/// With a shared secret this is random bytes. With a key pair it is a public key made for the
+/// session.
+type SessionId = [u8; 32];
 
-enum Recipient {
+enum EncryptionKey {
     Secret([u8; 32]),
     Public([u8; 32]),
 }
 
-enum Identity {
+enum DecryptionKey {
     Secret([u8; 32]),
     Private { public: [u8; 32], private: StaticSecret },
 }
 
-pub fn read(options: &mut Options) -> Configured {
-    if options.sends {
-        let wanted = Wanted { what: "a shared secret or an X25519 key", remedy: PAIR };
-        let keys = Arc::new(Keyring::read(options, &wanted, |key| match key {
-            Key::Secret(secret) => Some(Recipient::Secret(secret)),
-            Key::X25519 { public, .. } => Some(Recipient::Public(public)),
-            Key::Ed25519 { .. } => None,
-        })?);
-        return maker(move |_| {
-            let mut sealer = Sealer { keys: keys.clone(), current: None };
-            Rewriter(move |message: &mut Message| sealer.seal(&message.content))
-        });
-    }
-    let wanted = Wanted { what: "a shared secret or a private X25519 key", remedy: PAIR };
-    let keys = Arc::new(Keyring::read(options, &wanted, |key| match key {
-        Key::Secret(secret) => Some(Identity::Secret(secret)),
-        Key::X25519 { public, private } => Some(Identity::Private { public, private: private? }),
-        Key::Ed25519 { .. } => None,
-    })?);
-    let unknown_key = keyring::unknown_key(options)?;
-    maker(move |site| {
-        let (keys, site, sessions) = (keys.clone(), site.clone(), BTreeMap::new());
-        let mut opener = Opener { keys, site, unknown_key, sessions };
-        Rewriter(move |message: &mut Message| opener.open(&message.content))
-    })
+pub fn configure(options: &mut Options) -> Configured<ExitFactory> {
+    if options.sends { configure_encryptor(options) } else { configure_decryptor(options) }
 }
 
-/// `recipient` is empty with a secret.
-fn cipher(shared: &[u8; 32], session: &Session, recipient: &[u8]) -> Cipher {
+fn configure_encryptor(options: &mut Options) -> Configured<ExitFactory> {
+    let expected = "a shared secret or an X25519 key";
+    let keys = Arc::new(Keyring::read(options, expected, KEY_REMEDY, |key| match key {
+        Key::Secret(secret) => Some(EncryptionKey::Secret(secret)),
+        Key::X25519 { public, .. } => Some(EncryptionKey::Public(public)),
+        Key::Ed25519 { .. } => None,
+    })?);
+    Ok(factory(move |_| {
+        let mut encryptor = Encryptor { keys: keys.clone(), session: None };
+        Rewriter(move |message: &mut Message| encryptor.encrypt(&message.content))
+    }))
+}
+
+fn configure_decryptor(options: &mut Options) -> Configured<ExitFactory> {
+    let expected = "a shared secret or a private X25519 key";
+    let keys = Arc::new(Keyring::read(options, expected, KEY_REMEDY, |key| match key {
+        Key::Secret(secret) => Some(DecryptionKey::Secret(secret)),
+        Key::X25519 { public, private } => {
+            Some(DecryptionKey::Private { public, private: private? })
+        }
+        Key::Ed25519 { .. } => None,
+    })?);
+    let unknown_key = UnknownKey::read(options)?;
+    Ok(factory(move |context| {
+        let mut decryptor = Decryptor {
+            keys: keys.clone(),
+            context: context.clone(),
+            unknown_key,
+            ciphers: BTreeMap::new(),
+        };
+        Rewriter(move |message: &mut Message| decryptor.decrypt(&message.content))
+    }))
+}
+
+/// Derives the cipher of a session. `recipient` is the receiver's public key, and is empty with a
+/// shared secret.
+fn session_cipher(shared: &[u8; 32], session: &SessionId, recipient: &[u8]) -> Cipher {
     Cipher::new(&crypto::derive(shared, session, &[LABEL, recipient]))
 }
 
-/// Ties the ciphertext to its message, so that two cannot be swapped. A hop that could ask for a
-/// report, or redirect one, could have the body sent back to it in the clear.
-fn associated(headers: &Headers) -> Vec<u8> {
+/// Returns the visible fields that no hop may change. The id ties the ciphertext to its message,
+/// so that two cannot be swapped. A hop that could ask for a report, or redirect a report, could
+/// have the body sent back to it unencrypted.
+fn associated_data(headers: &Headers) -> Vec<u8> {
     let mut data = Vec::new();
-    headers.id.iter().for_each(|id| id.write(1, &mut data));
+    if let Some(id) = &headers.id {
+        id.write(1, &mut data);
+    }
     if headers.report != 0 {
         data.number(2, headers.report);
-        headers.reply_to.iter().for_each(|address| address.write(3, &mut data));
+        if let Some(reply_to) = &headers.reply_to {
+            reply_to.write(3, &mut data);
+        }
     }
     data
 }
 
-/// Exchanges the parts of two sets of headers that are hidden.
+/// Exchanges the fields that encryption hides.
 fn swap_hidden(a: &mut Headers, b: &mut Headers) {
-    use std::mem::swap;
     swap(&mut a.properties, &mut b.properties);
     swap(&mut a.body_kind, &mut b.body_kind);
     swap(&mut a.content_type, &mut b.content_type);
@@ -86,117 +114,139 @@ fn swap_hidden(a: &mut Headers, b: &mut Headers) {
     swap(&mut a.amqp, &mut b.amqp);
 }
 
-struct Sealer {
-    keys: Arc<Keyring<Recipient>>,
-    current: Option<Current>,
+struct Encryptor {
+    keys: Arc<Keyring<EncryptionKey>>,
+    session: Option<Session>,
 }
 
-struct Current {
-    session: Session,
+struct Session {
+    id: SessionId,
     cipher: Cipher,
+    usage: KeyUsage,
+    /// The number of the last message.
     count: u64,
-    volume: u64,
 }
 
-impl Current {
-    fn new(recipient: &Recipient) -> Result<Self, String> {
+impl Session {
+    fn new(key: &EncryptionKey) -> Result<Self, String> {
         let random = crypto::random()?;
-        let (session, cipher) = match recipient {
-            Recipient::Secret(secret) => (random, cipher(secret, &random, &[])),
-            Recipient::Public(public) => {
+        let (id, cipher) = match key {
+            EncryptionKey::Secret(secret) => (random, session_cipher(secret, &random, &[])),
+            EncryptionKey::Public(public) => {
                 let private = StaticSecret::from(random);
-                let session = PublicKey::from(&private).to_bytes();
+                let id = PublicKey::from(&private).to_bytes();
                 let shared =
                     crypto::agree(&private, *public).ok_or("the public key is a weak one")?;
-                (session, cipher(&shared, &session, public))
+                (id, session_cipher(&shared, &id, public))
             }
         };
-        Ok(Self { session, cipher, count: 0, volume: 0 })
+        Ok(Self { id, cipher, usage: KeyUsage::default(), count: 0 })
     }
 }
 
-impl Sealer {
-    fn seal(&mut self, content: &Content) -> Rewritten {
-        let (id, recipient) = &self.keys.first;
-        self.current.take_if(|current| current.volume >= VOLUME);
-        let current = match &mut self.current {
-            Some(current) => current,
-            none => none
-                .insert(Current::new(recipient).map_err(|why| Objection::Halt(Halt::Close(why)))?),
+impl Encryptor {
+    fn encrypt(&mut self, content: &Content) -> Rewritten {
+        let (key_id, key) = &self.keys.first;
+        self.session.take_if(|session| session.usage.is_exhausted());
+        let session = match &mut self.session {
+            Some(session) => session,
+            None => {
+                let session = Session::new(key).map_err(Halt::Close).map_err(RewriteError::Halt)?;
+                self.session.insert(session)
+            }
         };
-        let (mut headers, mut hidden, body) =
-            (content.headers(), Headers::default(), content.body());
+        let mut headers = content.headers();
+        let mut hidden = Headers::default();
         swap_hidden(&mut headers, &mut hidden);
-        let inner =
-            Content::new(&hidden, body).map_err(|oversized| Objection::Reject(oversized.into()))?;
-        let mut sealed = Vec::from(inner.into_encoded());
-        (current.count, current.volume) =
-            (current.count + 1, current.volume + weight(sealed.len()));
-        let tag = current.cipher.seal(current.count, &associated(&headers), &mut sealed);
-        let (start, body) = sealed.split_at(sealed.len() - body.len());
+        let mut data = Vec::from(Content::new(&hidden, content.body())?.into_encoded());
+        session.count += 1;
+        session.usage.add(data.len());
+        let tag = session.cipher.seal(session.count, &associated_data(&headers), &mut data);
+        let (hidden_headers, body) = data.split_at(data.len() - content.body().len());
         mark::push(&mut headers, mark::ENCRYPTED, |mark| {
-            mark.field(1, id.0);
-            mark.field(2, current.session);
-            mark.number(3, current.count);
-            mark.field(4, start);
+            mark.field(1, key_id.0);
+            mark.field(2, session.id);
+            mark.number(3, session.count);
+            mark.field(4, hidden_headers);
             mark.field(5, tag);
         });
         rewritten(&headers, body)
     }
 }
 
-struct Opener {
-    keys: Arc<Keyring<Identity>>,
-    site: Arc<ExitContext>,
-    unknown_key: fn(String) -> Objection,
-    sessions: BTreeMap<(KeyId, Session), Cipher>,
+/// The fields of the mark that [`Encryptor::encrypt`] adds.
+struct EncryptionMark {
+    key_id: KeyId,
+    session: SessionId,
+    count: u64,
+    /// The part of the ciphertext that comes before the body.
+    hidden_headers: Bytes,
+    tag: [u8; TAG_LEN],
 }
 
-fn altered() -> Objection {
+impl EncryptionMark {
+    fn read(mark: &Record) -> Result<Self, Malformed> {
+        Ok(Self {
+            key_id: KeyId(mark.need(1, "key")?.array()?),
+            session: mark.need(2, "session")?.array()?,
+            count: mark.number(3)?,
+            hidden_headers: mark.need(4, "start")?.bytes(),
+            tag: mark.need(5, "tag")?.array()?,
+        })
+    }
+}
+
+struct Decryptor {
+    keys: Arc<Keyring<DecryptionKey>>,
+    context: Arc<ExitContext>,
+    unknown_key: UnknownKey,
+    ciphers: BTreeMap<(KeyId, SessionId), Cipher>,
+}
+
+fn altered() -> RewriteError {
     reject("it cannot be decrypted: it was altered after it was encrypted")
 }
 
-impl Opener {
-    fn cipher(&mut self, id: KeyId, session: Session) -> Result<&Cipher, Objection> {
-        if self.sessions.len() >= MAX_SESSIONS {
-            self.sessions.clear();
+impl Decryptor {
+    fn cipher(&mut self, key_id: KeyId, session: SessionId) -> Result<&Cipher, RewriteError> {
+        if self.ciphers.len() >= MAX_SESSIONS {
+            self.ciphers.clear();
         }
-        let entry = match self.sessions.entry((id, session)) {
-            std::collections::btree_map::Entry::Occupied(known) => return Ok(known.into_mut()),
-            std::collections::btree_map::Entry::Vacant(entry) => entry,
+        let entry = match self.ciphers.entry((key_id, session)) {
+            Entry::Occupied(known) => return Ok(known.into_mut()),
+            Entry::Vacant(entry) => entry,
         };
-        let key = self.keys.find(id, &self.site);
-        Ok(entry.insert(
-            match key.map_err(|key| (self.unknown_key)(format!("it is encrypted with {key}")))? {
-                Identity::Secret(secret) => cipher(secret, &session, &[]),
-                Identity::Private { public, private } => {
-                    cipher(&crypto::agree(private, session).ok_or_else(altered)?, &session, public)
-                }
-            },
-        ))
+        let key = self.keys.find(key_id, &self.context);
+        let key = key
+            .map_err(|unknown| self.unknown_key.error(format!("it is encrypted with {unknown}")))?;
+        let cipher = match key {
+            DecryptionKey::Secret(secret) => session_cipher(secret, &session, &[]),
+            DecryptionKey::Private { public, private } => {
+                let shared = crypto::agree(private, session).ok_or_else(altered)?;
+                session_cipher(&shared, &session, public)
+            }
+        };
+        Ok(entry.insert(cipher))
     }
 
-    fn open(&mut self, content: &Content) -> Rewritten {
+    fn decrypt(&mut self, content: &Content) -> Rewritten {
         let mut headers = content.headers();
-        let mark = mark::pop(&mut headers, mark::ENCRYPTED, |mark| {
-            let (id, session) =
-                (KeyId(mark.need(1, "key")?.array()?), mark.need(2, "session")?.array()?);
-            let sealed = [mark.need(4, "start")?.data, content.body()].concat();
-            Ok((id, session, mark.number(3)?, sealed, mark.need(5, "tag")?.array::<TAG>()?))
-        });
-        let (id, session, count, mut data, tag) =
-            mark?.ok_or_else(|| reject("it is not encrypted"))?;
-        self.cipher(id, session)?
-            .open(count, &associated(&headers), &mut data, &tag)
+        let Some(mark) = mark::pop(&mut headers, mark::ENCRYPTED, EncryptionMark::read)? else {
+            return Err(reject("it is not encrypted"));
+        };
+        let mut data = [&mark.hidden_headers, content.body()].concat();
+        let cipher = self.cipher(mark.key_id, mark.session)?;
+        cipher
+            .open(mark.count, &associated_data(&headers), &mut data, &mark.tag)
             .ok_or_else(altered)?;
         let inner = Content::decode(data.into()).map_err(|_| altered())?;
-        let mut added = inner.headers();
-        swap_hidden(&mut headers, &mut added);
-        // What hops have added stays, and overrides nothing.
-        let hidden: std::collections::BTreeSet<_> =
-            headers.properties.iter().map(|(name, _)| name).collect();
-        added.properties.retain(|(name, _)| !hidden.contains(name));
-        headers.properties.extend(added.properties);
+
+        // Properties that hops have added stay, but they never override a hidden property.
+        let mut added = std::mem::take(&mut headers.properties);
+        swap_hidden(&mut headers, &mut inner.headers());
+        let hidden: BTreeSet<_> = headers.properties.iter().map(|(name, _)| name).collect();
+        added.retain(|(name, _)| !hidden.contains(name));
+        headers.properties.extend(added);
         rewritten(&headers, inner.body())
     }
 }

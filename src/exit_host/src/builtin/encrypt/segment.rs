@@ -1,73 +1,88 @@
-//! Segments. The nonce is the segment's number, which is never sent, and each direction has its
-//! own key. So one that is changed, repeated, dropped or sent back cannot be opened.
+//! Encrypts the segments of one connection.
+//!
+//! The nonce is the segment's number, which is never sent, and each direction has its own key. So
+//! decryption fails if a segment is changed, repeated, dropped or sent back.
 
-use super::crypto::{self, Cipher, TAG};
-use super::key::KeyId;
-use super::keyring::Keyring;
-use super::*;
+use super::usage::KeyUsage;
+use crate::builtin::crypto::{self, Cipher, TAG_LEN};
+use crate::builtin::declaration::factory;
+use crate::builtin::key::KeyId;
+use crate::builtin::keyring::Keyring;
+use crate::builtin::options::{Configured, Options};
+use bytes::Bytes;
+use std::sync::Arc;
+use xmitq_core::exit_call::Partner;
+use xmitq_exit_base::{
+    BatchAnswers, Exit, ExitContext, ExitFactory, ExitResult, Halt, Hook, Verdict, answer_each,
+};
 
 const LABEL: &[u8] = b"xmitq encrypt segments 1";
 
-pub fn read(options: &mut Options) -> Configured {
-    let keys = Arc::new(Keyring::secrets(options)?);
-    let place = options.before.iter().filter(|&&name| name == EXIT.name).count() as u8;
-    maker(move |site| Segments {
+pub fn configure(options: &mut Options) -> Configured<ExitFactory> {
+    let keys = Arc::new(Keyring::read_secrets(options)?);
+    let layer = options.earlier_uses() as u8;
+    Ok(factory(move |context| SegmentCipher {
         keys: keys.clone(),
-        site: site.clone(),
-        place,
+        context: context.clone(),
+        layer,
         binding: None,
         sending: None,
         receiving: None,
-    })
+    }))
 }
 
-struct Segments {
+struct SegmentCipher {
     keys: Arc<Keyring<[u8; 32]>>,
-    site: Arc<ExitContext>,
-    /// Among the exits of this name in its list, which must not share a key and a nonce.
-    place: u8,
+    context: Arc<ExitContext>,
+    /// How many `encrypt` exits are ahead in the list. No two may share a key and a nonce.
+    layer: u8,
     binding: Option<[u8; 32]>,
-    /// Each begins with its first segment, which names the key.
+    /// Each stream is created for its first segment, which begins with the id of the key.
     sending: Option<Stream>,
     receiving: Option<Stream>,
 }
 
-/// One direction.
+/// The state of one direction.
 struct Stream {
     secret: [u8; 32],
     cipher: Cipher,
+    usage: KeyUsage,
+    /// The number of the next segment.
     count: u64,
-    volume: u64,
 }
 
 impl Stream {
-    fn cipher(secret: &[u8; 32], count: u64) -> Cipher {
-        Cipher::new(&crypto::derive(secret, &[], &[&count.to_be_bytes()]))
+    /// Returns a stream that continues at segment number `count`, with a new key.
+    fn new(secret: [u8; 32], count: u64) -> Self {
+        let cipher = Cipher::new(&crypto::derive(&secret, &[], &[&count.to_be_bytes()]));
+        Self { secret, cipher, usage: KeyUsage::default(), count }
     }
 
+    /// Counts a segment. Both ends count alike, so they change the key at the same segment.
     fn advance(&mut self, len: usize) {
-        (self.count, self.volume) = (self.count + 1, self.volume + weight(len));
-        if self.volume >= VOLUME {
-            (self.cipher, self.volume) = (Self::cipher(&self.secret, self.count), 0);
+        self.count += 1;
+        self.usage.add(len);
+        if self.usage.is_exhausted() {
+            *self = Self::new(self.secret, self.count);
         }
     }
 }
 
-impl Segments {
-    fn stream(&self, key: &[u8; 32], from_dialler: bool) -> Answered<Stream> {
+impl SegmentCipher {
+    fn new_stream(&self, key: &[u8; 32], from_dialler: bool) -> ExitResult<Stream> {
         let binding = self.binding.ok_or(Halt::Close("the connection has no binding".into()))?;
-        let secret = crypto::derive(key, &binding, &[LABEL, &[from_dialler.into(), self.place]]);
-        Ok(Stream { cipher: Stream::cipher(&secret, 0), secret, count: 0, volume: 0 })
+        let secret = crypto::derive(key, &binding, &[LABEL, &[from_dialler.into(), self.layer]]);
+        Ok(Stream::new(secret, 0))
     }
 
-    fn seal(&mut self, segment: &[u8]) -> Answered<Bytes> {
-        let mut out = Vec::with_capacity(size_of::<KeyId>() + segment.len() + TAG);
+    fn encrypt(&mut self, segment: &[u8]) -> ExitResult<Bytes> {
+        let mut out = Vec::with_capacity(size_of::<KeyId>() + segment.len() + TAG_LEN);
         let stream = match &mut self.sending {
             Some(stream) => stream,
             None => {
                 let (id, key) = &self.keys.first;
                 out.extend(id.0);
-                self.sending.insert(self.stream(key, self.site.dialled)?)
+                self.sending.insert(self.new_stream(key, self.context.dialled)?)
             }
         };
         let start = out.len();
@@ -78,8 +93,8 @@ impl Segments {
         Ok(out.into())
     }
 
-    fn open(&mut self, mut segment: &[u8]) -> Answered<Bytes> {
-        let partner = &self.site.partner;
+    fn decrypt(&mut self, mut segment: &[u8]) -> ExitResult<Bytes> {
+        let partner = &self.context.partner;
         let forged = |count: u64| {
             Halt::Close(format!(
                 "segment {} from {partner} fails authentication: something on the way has changed, repeated, dropped or reflected one",
@@ -89,39 +104,39 @@ impl Segments {
         let stream = match &mut self.receiving {
             Some(stream) => stream,
             None => {
-                let id;
-                (id, segment) = segment.split_first_chunk().ok_or_else(|| forged(0))?;
-                let key = self.keys.find(KeyId(*id), &self.site);
-                let key =
-                    key.map_err(|key| Halt::Close(format!("{partner} encrypts with {key}")))?;
-                self.receiving.insert(self.stream(key, !self.site.dialled)?)
+                let (id, rest) = segment.split_first_chunk().ok_or_else(|| forged(0))?;
+                segment = rest;
+                let key = self.keys.find(KeyId(*id), &self.context);
+                let key = key
+                    .map_err(|unknown| Halt::Close(format!("{partner} encrypts with {unknown}")))?;
+                self.receiving.insert(self.new_stream(key, !self.context.dialled)?)
             }
         };
-        let (sealed, tag) = segment.split_last_chunk().ok_or_else(|| forged(stream.count))?;
-        let mut plain = sealed.to_vec();
-        stream
-            .cipher
-            .open(stream.count, &[], &mut plain, tag)
-            .ok_or_else(|| forged(stream.count))?;
-        stream.advance(plain.len());
-        Ok(plain.into())
+        let (ciphertext, tag) = segment.split_last_chunk().ok_or_else(|| forged(stream.count))?;
+        let mut data = ciphertext.to_vec();
+        if stream.cipher.open(stream.count, &[], &mut data, tag).is_none() {
+            return Err(forged(stream.count));
+        }
+        stream.advance(data.len());
+        Ok(data.into())
     }
 }
 
-impl Exit for Segments {
-    fn init(&mut self) -> Answered<usize> {
-        Ok(size_of::<KeyId>() + TAG)
+impl Exit for SegmentCipher {
+    fn init(&mut self) -> ExitResult<usize> {
+        Ok(size_of::<KeyId>() + TAG_LEN)
     }
 
-    fn connected(&mut self, partner: &Partner) -> Answered<()> {
+    fn connected(&mut self, partner: &Partner) -> ExitResult<()> {
         self.binding = Some(partner.binding);
         Ok(())
     }
 
-    fn segments(&mut self, hook: Hook, batch: Vec<Bytes>) -> Answers<Bytes> {
-        each(batch, |segment| {
-            let output = if hook == Hook::Send { self.seal(&segment) } else { self.open(&segment) };
-            Ok(Verdict::Replace(output?).into())
+    fn segments(&mut self, hook: Hook, batch: Vec<Bytes>) -> BatchAnswers<Bytes> {
+        answer_each(batch, |segment| {
+            let output =
+                if hook == Hook::Send { self.encrypt(&segment)? } else { self.decrypt(&segment)? };
+            Ok(Verdict::Replace(output).into())
         })
     }
 }

@@ -1,3 +1,5 @@
+//! Tests of the built-ins as message exits.
+
 use super::*;
 use xmitq_core::message::BodyKind;
 
@@ -5,8 +7,8 @@ type Edit = fn(&mut Headers, &mut Vec<u8>);
 
 #[track_caller]
 fn assert_rejected(verdict: Result<Message, Refusal>, part: &str) {
-    let why = verdict.unwrap_err().detail;
-    assert!(why.contains(part), "{why}");
+    let detail = verdict.unwrap_err().detail;
+    assert!(detail.contains(part), "{detail}");
 }
 
 #[test]
@@ -28,38 +30,41 @@ fn a_signature_covers_what_it_promises() {
         |headers, _| headers.group = Some(Id::U64(1)),
         |headers, _| headers.sequence = Some(0),
         |headers, _| headers.properties[0].1 = Value::Bytes("12".into()),
-        |headers, _| drop(headers.properties.remove(0)),
+        |headers, _| {
+            headers.properties.remove(0);
+        },
         |headers, _| headers.set_property("added".into(), Value::Null),
     ];
     for exit in [keyed("sign", "secret"), keyed("sign", "ed")] {
-        let mut signed = through(true, &exit, &message(b"body")).unwrap();
+        let mut signed = run_exit(true, &exit, &message(b"body")).unwrap();
         signed.envelope.hops = 3;
-        assert_eq!(through(false, &exit, &signed).unwrap().content, message(b"body").content);
+        assert_eq!(run_exit(false, &exit, &signed).unwrap().content, message(b"body").content);
         for edit in covered {
-            assert_rejected(through(false, &exit, &edited(&signed, edit)), "it was altered");
+            assert_rejected(run_exit(false, &exit, &edited(&signed, edit)), "it was altered");
         }
-        assert_rejected(through(false, &exit, &message(b"body")), "it is unsigned");
+        assert_rejected(run_exit(false, &exit, &message(b"body")), "it is unsigned");
         signed.envelope.destination = "OTHER@B".parse().ok();
-        assert_rejected(through(false, &exit, &signed), "signed for Q@B, and bound for OTHER@B");
+        assert_rejected(run_exit(false, &exit, &signed), "signed for Q@B, and bound for OTHER@B");
     }
 }
 
 #[test]
 fn a_hop_cannot_ask_for_a_report_of_what_is_encrypted_nor_redirect_one() {
-    let (exit, ask): (_, Edit) = (keyed("encrypt", "secret"), |headers, _| headers.report = 0x700);
-    let sealed = through(true, &exit, &message(b"body")).unwrap();
-    assert_rejected(through(false, &exit, &edited(&sealed, ask)), "it was altered");
-    let sealed = through(true, &exit, &edited(&message(b"body"), ask)).unwrap();
-    assert_eq!(through(false, &exit, &sealed).unwrap().content.body(), b"body");
+    let exit = keyed("encrypt", "secret");
+    let ask_for_report: Edit = |headers, _| headers.report = 0x700;
+    let sealed = run_exit(true, &exit, &message(b"body")).unwrap();
+    assert_rejected(run_exit(false, &exit, &edited(&sealed, ask_for_report)), "it was altered");
+    let sealed = run_exit(true, &exit, &edited(&message(b"body"), ask_for_report)).unwrap();
+    assert_eq!(run_exit(false, &exit, &sealed).unwrap().content.body(), b"body");
     let redirected = edited(&sealed, |headers, _| headers.reply_to = "R@HOP".parse().ok());
-    assert_rejected(through(false, &exit, &redirected), "it was altered");
+    assert_rejected(run_exit(false, &exit, &redirected), "it was altered");
 }
 
 #[test]
 fn no_change_to_a_mark_gets_a_message_through() {
     for (exit, key) in [("sign", "secret"), ("sign", "ed"), ("encrypt", "secret"), ("encrypt", "x")]
     {
-        let marked = through(true, &keyed(exit, key), &message(b"body")).unwrap();
+        let marked = run_exit(true, &keyed(exit, key), &message(b"body")).unwrap();
         let list = format!(
             "message_exits = [{{ name = '{exit}', key_file = '{key}', unknown_key = 'reject' }}]"
         );
@@ -74,10 +79,10 @@ fn no_change_to_a_mark_gets_a_message_through() {
                 let changed = edited(&marked, |headers, _| {
                     headers.set_property(name.clone(), Value::Bytes(mark))
                 });
-                assert!(screen(&mut receiver, &changed).is_err(), "{exit} {key} {at}");
+                assert!(run_message(&mut receiver, &changed).is_err(), "{exit} {key} {at}");
             }
         }
-        assert_eq!(screen(&mut receiver, &marked), Ok(message(b"body")));
+        assert_eq!(run_message(&mut receiver, &marked), Ok(message(b"body")));
     }
 }
 
@@ -86,21 +91,24 @@ fn encryption_hides_body_and_properties_and_is_tied_to_its_message() {
     for exit in [keyed("encrypt", "secret"), keyed("encrypt", "x")] {
         let plain = message(b"the body");
         let mut sender = control(true, &format!("message_exits = [{exit}]"));
-        let [first, second] = [(); 2].map(|()| screen(&mut sender, &plain).unwrap());
+        let first = run_message(&mut sender, &plain).unwrap();
+        let second = run_message(&mut sender, &plain).unwrap();
         assert_ne!(first.content.body(), second.content.body());
         let stored = String::from_utf8_lossy(first.content.encoded());
         assert!(!stored.contains("the body") && !stored.contains("shop"));
         let edits: [Edit; 2] = [|_, body| body[0] ^= 1, |headers, _| headers.id = None];
         for edit in edits {
-            assert_rejected(through(false, &exit, &edited(&second, edit)), "cannot be decrypted");
+            assert_rejected(run_exit(false, &exit, &edited(&second, edit)), "cannot be decrypted");
         }
-        assert_rejected(through(false, &exit, &plain), "it is not encrypted");
+        assert_rejected(run_exit(false, &exit, &plain), "it is not encrypted");
 
         let stamped = edited(&second, |headers, _| {
-            ["shop", "hop"].iter().for_each(|&name| headers.set_property(name.into(), Value::Null));
+            for name in ["shop", "hop"] {
+                headers.set_property(name.into(), Value::Null);
+            }
         });
         let expected = edited(&plain, |headers, _| headers.set_property("hop".into(), Value::Null));
-        assert_eq!(through(false, &exit, &stamped), Ok(expected));
+        assert_eq!(run_exit(false, &exit, &stamped), Ok(expected));
     }
 }
 
@@ -108,28 +116,28 @@ fn encryption_hides_body_and_properties_and_is_tied_to_its_message() {
 fn an_exit_that_is_applied_twice_is_undone_in_turn() {
     for exit in ["'compress'".into(), keyed("sign", "ed"), keyed("encrypt", "x")] {
         let plain = message(&[b'a'; 1000]);
-        let once = through(true, &exit, &plain).unwrap();
-        let twice = through(true, &exit, &once).unwrap();
-        assert_eq!(through(false, &exit, &twice).as_ref(), Ok(&once));
-        assert_eq!(through(false, &exit, &once), Ok(plain));
+        let once = run_exit(true, &exit, &plain).unwrap();
+        let twice = run_exit(true, &exit, &once).unwrap();
+        assert_eq!(run_exit(false, &exit, &twice).as_ref(), Ok(&once));
+        assert_eq!(run_exit(false, &exit, &once), Ok(plain));
     }
 }
 
 #[test]
 fn a_body_inflates_no_further_than_the_channel_allows_or_than_it_said() {
-    let bomb = through(true, "'compress'", &message(&vec![0; (4 << 20) + 1])).unwrap();
-    assert_eq!(through(false, "'compress'", &bomb).unwrap_err().reason, Reason::TooBig);
-    let small = through(true, "'compress'", &message(&[0; 1000])).unwrap();
+    let bomb = run_exit(true, "'compress'", &message(&vec![0; (4 << 20) + 1])).unwrap();
+    assert_eq!(run_exit(false, "'compress'", &bomb).unwrap_err().reason, Reason::TooBig);
+    let small = run_exit(true, "'compress'", &message(&[0; 1000])).unwrap();
     let lying = edited(&small, |_, body| *body = bomb.content.body().to_vec());
-    assert_rejected(through(false, "'compress'", &lying), "its compressed body is damaged");
-    assert_eq!(through(true, "'compress'", &message(&noise(1000))), Ok(message(&noise(1000))));
+    assert_rejected(run_exit(false, "'compress'", &lying), "its compressed body is damaged");
+    assert_eq!(run_exit(true, "'compress'", &message(&noise(1000))), Ok(message(&noise(1000))));
 }
 
-fn text(text: &str) -> Message {
+fn text_message(text: &str) -> Message {
     edited(&message(text.as_bytes()), |headers, _| headers.body_kind = BodyKind::TEXT)
 }
 
-fn to(charset: &str) -> String {
+fn convert_to(charset: &str) -> String {
     format!("{{ name = 'convert', to = '{charset}' }}")
 }
 
@@ -143,35 +151,45 @@ fn text_is_converted_and_labelled() {
         ("", "IBM037", "IBM037", ""),
     ];
     for (plain, written, label, expected) in cases {
-        let converted = through(true, &to(written), &text(plain)).unwrap();
+        let converted = run_exit(true, &convert_to(written), &text_message(plain)).unwrap();
         assert_eq!(hex::encode(converted.content.body()), expected);
         assert_eq!(converted.content.headers().charset.as_deref(), Some(label));
-        let back = through(false, &to("utf8"), &converted).unwrap();
+        let back = run_exit(false, &convert_to("utf8"), &converted).unwrap();
         assert_eq!(back.content.body(), plain.as_bytes());
     }
-    assert_eq!(through(true, &to("IBM037"), &text("\u{feff}A")).unwrap().content.body(), b"\xc1");
-    assert_eq!(through(true, &to("IBM037"), &message(b"bytes")), Ok(message(b"bytes")));
+    assert_eq!(
+        run_exit(true, &convert_to("IBM037"), &text_message("\u{feff}A")).unwrap().content.body(),
+        b"\xc1"
+    );
+    assert_eq!(run_exit(true, &convert_to("IBM037"), &message(b"bytes")), Ok(message(b"bytes")));
 }
 
 #[test]
 fn text_that_cannot_be_converted_is_rejected() {
     assert_rejected(
-        through(true, &to("IBM037"), &text("5 € net")),
+        run_exit(true, &convert_to("IBM037"), &text_message("5 € net")),
         "character 3, U+20AC, has no mapping in IBM037",
     );
-    assert_rejected(through(true, &to("GBK"), &text("a\u{E0041}")), "character 2, U+E0041");
+    assert_rejected(
+        run_exit(true, &convert_to("GBK"), &text_message("a\u{E0041}")),
+        "character 2, U+E0041",
+    );
     let from_gbk = "{ name = 'convert', from = 'GBK', to = 'UTF-8' }";
-    assert_rejected(through(true, from_gbk, &message(b"\xb6")), "not valid GBK");
+    assert_rejected(run_exit(true, from_gbk, &message(b"\xb6")), "not valid GBK");
     for beyond_unicode in [&b"\xf8\x88\x80\x80\x80"[..], b"\xf4\x90\x80\x80", b"\xed\xa0\x80"] {
-        let labelled = edited(&text(""), |_, body| *body = beyond_unicode.into());
+        let labelled = edited(&text_message(""), |_, body| *body = beyond_unicode.into());
         for target in ["IBM037", "UTF-8"] {
-            assert_rejected(through(true, &to(target), &labelled), "not valid UTF-8");
+            assert_rejected(run_exit(true, &convert_to(target), &labelled), "not valid UTF-8");
         }
     }
-    let disguised = edited(&text("€"), |headers, _| {
+    let disguised = edited(&text_message("€"), |headers, _| {
         headers.set_property(mark::COMPRESSED.into(), Value::String("1".into()));
     });
-    assert_rejected(through(true, &to("IBM037"), &disguised), "no mapping");
-    let strange = edited(&text("a"), |headers, _| headers.charset = Some("GBK//IGNORE".into()));
-    assert_rejected(through(true, &to("UTF-8"), &strange), "is not one that can be converted");
+    assert_rejected(run_exit(true, &convert_to("IBM037"), &disguised), "no mapping");
+    let strange =
+        edited(&text_message("a"), |headers, _| headers.charset = Some("GBK//IGNORE".into()));
+    assert_rejected(
+        run_exit(true, &convert_to("UTF-8"), &strange),
+        "is not one that can be converted",
+    );
 }

@@ -1,30 +1,33 @@
-//! The built-ins in real chains, with no agent. `tests/agents/built_ins` has them on channels.
+//! Tests of the built-ins in real chains. `tests/agents/built_ins` tests them between agents.
 
 mod messages;
 mod segments;
 mod vectors;
 
-use super::rig::*;
-use super::*;
-use xmitq_core::message::{Id, Value};
+use super::{crypto, mark};
+use crate::fixtures::*;
+use crate::{ControlExits, Hook, SegmentExits};
+use xmitq_core::exit_call::{ExitCall, ExitReply, FailedDelivery, Partner, Retry, SecurityStep};
+use xmitq_core::message::{Content, Headers, Id, Message, Reason, Refusal, Value};
 
 fn control(sends: bool, exits: &str) -> ControlExits {
-    End::new(sends, exits).control(0)
+    ChannelEnd::new(sends, exits).control(0)
 }
 
 fn segments(dialled: bool, binding: u8, list: &str) -> SegmentExits {
-    End::new(dialled, &format!("send_receive_exits = [{list}]")).segments(binding)
+    ChannelEnd::new(dialled, &format!("send_receive_exits = [{list}]")).segments(binding)
 }
 
 fn edited(message: &Message, edit: impl FnOnce(&mut Headers, &mut Vec<u8>)) -> Message {
-    let (mut headers, mut body) = (message.content.headers(), message.content.body().to_vec());
+    let mut headers = message.content.headers();
+    let mut body = message.content.body().to_vec();
     edit(&mut headers, &mut body);
     Message { content: Content::new(&headers, &body).unwrap(), ..message.clone() }
 }
 
-/// Through one new instance.
-fn through(sends: bool, exit: &str, message: &Message) -> Result<Message, Refusal> {
-    screen(&mut control(sends, &format!("message_exits = [{exit}]")), message)
+/// Runs a message through a new instance of one exit.
+fn run_exit(sends: bool, exit: &str, message: &Message) -> Result<Message, Refusal> {
+    run_message(&mut control(sends, &format!("message_exits = [{exit}]")), message)
 }
 
 fn noise(len: usize) -> Vec<u8> {

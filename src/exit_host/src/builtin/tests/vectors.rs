@@ -1,12 +1,12 @@
-//! The primitives against their standards' vectors, and the formats against answers that were
-//! worked out apart from this code, with OpenSSL's primitives.
+//! Tests the primitives against their standards' vectors. The formats are tested against values
+//! that were computed without this code, with OpenSSL's primitives.
 
-use super::crypto::{self, Cipher};
-use super::key::Key;
 use super::*;
+use crate::builtin::crypto::Cipher;
+use crate::builtin::key::Key;
 use ring::{aead, hmac};
 
-/// Test cases 13 and 14 of the GCM specification, whose nonce is zero.
+/// These are test cases 13 and 14 of the GCM specification, whose nonce is zero.
 #[test]
 fn aes_256_gcm() {
     let cases = [
@@ -14,7 +14,8 @@ fn aes_256_gcm() {
         ("cea7403d4d606b6e074ec5d3baf39d18", "d0d1c8a799996bf0265b98b5d48ab919"),
     ];
     for (sealed, tag) in cases {
-        let (cipher, mut data) = (Cipher::new(&[0; 32]), vec![0; sealed.len() / 2]);
+        let cipher = Cipher::new(&[0; 32]);
+        let mut data = vec![0; sealed.len() / 2];
         let made = cipher.seal(0, &[], &mut data);
         assert_eq!((&*hex::encode(&data), &*hex::encode(made)), (sealed, tag));
         assert_eq!(cipher.open(0, &[], &mut data, &made), Some(()));
@@ -28,16 +29,18 @@ fn a_count_and_associated_data_are_as_ring_has_them() {
     let theirs =
         aead::LessSafeKey::new(aead::UnboundKey::new(&aead::AES_256_GCM, &[5; 32]).unwrap());
     let nonce = aead::Nonce::assume_unique_for_key([0, 0, 0, 0, 1, 2, 3, 4, 5, 6, 7, 8]);
-    let (mut ours, mut expected) = (noise(1001), noise(1001));
+    let mut ours = noise(1001);
+    let mut expected = noise(1001);
     theirs.seal_in_place_append_tag(nonce, aead::Aad::from(b"id"), &mut expected).unwrap();
     let tag = Cipher::new(&[5; 32]).seal(0x0102_0304_0506_0708, b"id", &mut ours);
     assert_eq!([&ours[..], &tag].concat(), expected);
 }
 
-/// RFC 5869, cases 1 and 3.
+/// These are cases 1 and 3 of RFC 5869.
 #[test]
 fn hkdf() {
-    let (salt, info) = (bytes("000102030405060708090a0b0c"), bytes("f0f1f2f3f4f5f6f7f8f9"));
+    let salt = from_hex("000102030405060708090a0b0c");
+    let info = from_hex("f0f1f2f3f4f5f6f7f8f9");
     assert_eq!(
         hex::encode(crypto::derive(&[0x0b; 22], &salt, &[&info[..3], &info[3..]])),
         "3cb25f25faacd57a90434f64d0362f2a2d2d0a90cf1a5a4c5db02d56ecc4c5bf"
@@ -48,7 +51,7 @@ fn hkdf() {
     );
 }
 
-/// RFC 4231, case 2, and the first example of FIPS 180.
+/// These are case 2 of RFC 4231, and the first example of FIPS 180.
 #[test]
 fn hmac_and_sha256() {
     let key = hmac::Key::new(crypto::mac_key(&[0; 32], "").algorithm(), b"Jefe");
@@ -62,12 +65,12 @@ fn hmac_and_sha256() {
     );
 }
 
-/// RFC 8032, section 7.1, test 1.
+/// This is test 1 in section 7.1 of RFC 8032.
 #[test]
 fn ed25519() {
     let seed = "9d61b19deffd5a60ba844af492ec2cc44449c5697b326919703bac031cae7f60";
     let Some(Key::Ed25519 { public, private: Some(pair) }) =
-        Key::parse(private_pem(ED25519, seed).as_bytes())
+        Key::parse(private_pem(ED25519_PREFIX, seed).as_bytes())
     else {
         panic!("not read as a private Ed25519 key");
     };
@@ -82,13 +85,13 @@ fn ed25519() {
     );
 }
 
-/// RFC 7748, section 6.1.
+/// This is the example in section 6.1 of RFC 7748.
 #[test]
 fn x25519() {
     let alice = "77076d0a7318a57d3c16c17251b26645df4c2f87ebc0992ab177fba51db92c2a";
-    let bob = bytes("de9edb7d7b7dc1b4d35b61c2ece435373f8343c85b78674dadfc7e146f882b4f");
+    let bob = from_hex("de9edb7d7b7dc1b4d35b61c2ece435373f8343c85b78674dadfc7e146f882b4f");
     let Some(Key::X25519 { public, private: Some(private) }) =
-        Key::parse(private_pem(X25519, alice).as_bytes())
+        Key::parse(private_pem(X25519_PREFIX, alice).as_bytes())
     else {
         panic!("not read as a private X25519 key");
     };
@@ -107,7 +110,8 @@ fn x25519() {
 fn the_format_of_encrypted_segments() {
     let mut exits = segments(true, 7, &keyed("encrypt", "secret"));
     assert_eq!(
-        [b"one", b"two"].map(|segment| hex::encode(pass(&mut exits, Hook::Send, segment).unwrap())),
+        [b"one", b"two"]
+            .map(|segment| hex::encode(run_segment(&mut exits, Hook::Send, segment).unwrap())),
         [
             "eebf2bf64dc05d040bb0456fd627cf924dc5176bdf12e10e31bdbe",
             "9374bdbff2dddba990c7ad08b7489534a8bbef"
@@ -131,9 +135,9 @@ fn the_format_of_signatures() {
         ),
     ];
     for (key, mark) in cases {
-        let signed = through(true, &keyed("sign", key), &message(b"body")).unwrap();
+        let signed = run_exit(true, &keyed("sign", key), &message(b"body")).unwrap();
         let headers = signed.content.headers();
-        assert_eq!(headers.property(mark::SIGNATURE), Some(&Value::Bytes(bytes(mark).into())));
+        assert_eq!(headers.property(mark::SIGNATURE), Some(&Value::Bytes(from_hex(mark).into())));
     }
 }
 
@@ -156,33 +160,34 @@ fn the_format_of_encrypted_messages() {
         ),
     ];
     for (key, mark, body) in cases {
-        let sealed = edited(&message(&bytes(body)), |headers, _| {
-            headers.properties = vec![(mark::ENCRYPTED.into(), Value::Bytes(bytes(mark).into()))];
+        let sealed = edited(&message(&from_hex(body)), |headers, _| {
+            headers.properties =
+                vec![(mark::ENCRYPTED.into(), Value::Bytes(from_hex(mark).into()))];
         });
-        assert_eq!(through(false, &keyed("encrypt", key), &sealed), Ok(message(b"body")));
+        assert_eq!(run_exit(false, &keyed("encrypt", key), &sealed), Ok(message(b"body")));
     }
 }
 
 #[test]
 fn the_format_of_a_proof_which_is_no_use_sent_back() {
-    let mut caller = control(true, &format!("security_exit = {}", keyed("auth", "secret")));
-    caller.call(ExitCall::Connected(Partner {
+    let mut exits = control(true, &format!("security_exit = {}", keyed("auth", "secret")));
+    exits.call(ExitCall::Connected(Partner {
         binding: [7; 32],
         segment_size: 1024,
         ..Partner::default()
     }));
-    let mut hear = |turn, token: &[u8]| {
-        caller.call(ExitCall::Security { turn, token: [b"xmitq auth 1", token].concat().into() })
+    let mut receive = |turn, token: &[u8]| {
+        exits.call(ExitCall::Security { turn, token: [b"xmitq auth 1", token].concat().into() })
     };
-    let ExitReply::Security(SecurityStep::Token { token, .. }) = hear(0, &[9; 32]) else {
+    let ExitReply::Security(SecurityStep::Token { token, .. }) = receive(0, &[9; 32]) else {
         panic!("no token")
     };
     let (challenge, proof) = token.strip_prefix(b"xmitq auth 1").unwrap().split_at(32);
-    let key = bytes("103cbeb99e665f644dd0ad44e8e0bf4fe83880cac244aac6fb42f17611289a2f");
+    let key = from_hex("103cbeb99e665f644dd0ad44e8e0bf4fe83880cac244aac6fb42f17611289a2f");
     let transcript = [&b"xmitq auth 1 caller"[..], &[7; 32], &[9; 32], challenge].concat();
     let mac = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key), &transcript);
-    assert_eq!(proof, [&bytes("eebf2bf64dc05d04"), mac.as_ref()].concat());
+    assert_eq!(proof, [&from_hex("eebf2bf64dc05d04"), mac.as_ref()].concat());
     assert!(
-        matches!(hear(1, proof), ExitReply::Close(why) if why.contains("the proof of B is wrong"))
+        matches!(receive(1, proof), ExitReply::Close(reason) if reason.contains("the proof of B is wrong"))
     );
 }

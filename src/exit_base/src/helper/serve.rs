@@ -1,0 +1,151 @@
+//! The helper process, which loads one library and runs one instance of it for the agent.
+
+use super::counter::{self, CounterWriter};
+use super::protocol::{self, HookCall, HookRequest, LoadRequest, Packed, SocketReader};
+use crate::exit::{BatchAnswers, ExitResult, ItemAnswer, Verdict, answer_each};
+use crate::library::{self, LibraryAbi, LoadedLibrary, LogFn};
+use bytes::Bytes;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use std::path::Path;
+use std::sync::Arc;
+use std::{fs, io};
+use xmitq_core::exit_call::FailedDelivery;
+use xmitq_core::message::Message;
+use xmitq_core::wire::{Chunks, RawFrame};
+use xmitq_platform::helper::{self, Socket};
+
+/// Runs this process as a helper until its instance ends. `copy` is the library that the agent has
+/// written for it, and `abis` are the interfaces that the agent may ask for.
+pub fn serve(copy: &Path, abis: &[&dyn LibraryAbi]) -> io::Result<()> {
+    let leftover = copy.to_owned();
+    let socket = helper::join_agent(move || remove_files(&leftover))?;
+    let counter = CounterWriter::open(&counter::path_beside(copy))?;
+    let mut server = Server { socket, reader: SocketReader::new(), counter };
+    let (LoadRequest { label }, _) = server.receive()?;
+    let loaded = library::load(copy, &label);
+    server.reply(Chunks::default(), &loaded.as_ref().map(|library| &library.description))?;
+    let Ok(library) = loaded else { return Ok(()) };
+    // An error means that the agent has gone. Returning could end this process before the thread
+    // that watches the agent has ended the rest of the process group.
+    server.run(&library, abis).or_else(|_| helper::end_own_group())
+}
+
+/// The files are still there only if the agent died while the library was loading.
+fn remove_files(copy: &Path) {
+    let _ = fs::remove_file(counter::path_beside(copy));
+    let _ = fs::remove_file(copy);
+    if let Some(folder) = copy.parent() {
+        let _ = fs::remove_dir(folder);
+    }
+}
+
+fn bad_request() -> io::Error {
+    io::ErrorKind::InvalidData.into()
+}
+
+struct Server {
+    socket: Arc<Socket>,
+    reader: SocketReader,
+    counter: CounterWriter,
+}
+
+impl Server {
+    fn run(mut self, library: &LoadedLibrary, abis: &[&dyn LibraryAbi]) -> io::Result<()> {
+        let (HookRequest { call, .. }, _) = self.receive()?;
+        let HookCall::Init { abi, setup, context } = call else { return Err(bad_request()) };
+        let abi = abis.iter().find(|known| known.name() == abi).ok_or_else(bad_request)?;
+        let mut instance = match abi.instantiate(library, &setup, &context, self.log_to_agent()) {
+            Ok(instance) => instance,
+            Err(error) => return self.call::<usize>(|| Err(error.to_fault())),
+        };
+        self.call(|| instance.init())?;
+        loop {
+            let (HookRequest { call, user }, items) = self.receive()?;
+            if let Some(user) = user {
+                context.set_user(user);
+            }
+            match call {
+                HookCall::Connected(partner) => self.call(|| instance.connected(&partner))?,
+                HookCall::Security { turn, token } => {
+                    self.call(|| Ok((instance.security(turn, &token)?, context.user())))?;
+                }
+                HookCall::Credentials(given) => {
+                    self.call(|| Ok((instance.credentials(given)?, context.user())))?;
+                }
+                HookCall::Segments(hook) => {
+                    self.call_batch(&items, |segment| instance.segment(hook, segment))?;
+                }
+                HookCall::Messages => {
+                    self.call_batch(&items, |message| instance.message(message))?;
+                }
+                HookCall::Retry { refusal, attempts } => {
+                    let message =
+                        items.first().and_then(Message::unpack).ok_or_else(bad_request)?;
+                    let failure = FailedDelivery { message, why: refusal, attempts };
+                    self.call(|| instance.retry(&failure))?;
+                }
+                HookCall::End(reason) => return self.call(|| instance.end(&reason)),
+                HookCall::Init { .. } => return Err(bad_request()),
+            }
+        }
+    }
+
+    fn log_to_agent(&self) -> LogFn {
+        let socket = self.socket.clone();
+        Box::new(move |level, text| {
+            // This fails only if the agent has gone, and then this process is about to end too.
+            let _ = protocol::send(&socket, Chunks::default(), protocol::LOG, &(level, text));
+        })
+    }
+
+    /// Returns the next request, and the packed items that came before it.
+    fn receive<T: DeserializeOwned>(&mut self) -> io::Result<(T, Vec<Bytes>)> {
+        let mut items = Vec::new();
+        loop {
+            match self.reader.next(&self.socket)? {
+                Some(RawFrame { kind: protocol::ITEM, fields }) => items.push(fields),
+                Some(request) => return Ok((serde_json::from_slice(&request.fields)?, items)),
+                None => {}
+            }
+        }
+    }
+
+    fn reply(&self, items: Chunks, reply: &impl Serialize) -> io::Result<()> {
+        protocol::send(&self.socket, items, protocol::CONTROL, reply)
+    }
+
+    /// Calls a hook once, and sends its result.
+    fn call<T: Serialize>(&self, hook: impl FnOnce() -> ExitResult<T>) -> io::Result<()> {
+        self.reply(Chunks::default(), &self.counter.count(hook))
+    }
+
+    /// Calls a hook for each item, and sends the answers. Only the items that changed go back.
+    fn call_batch<T: Packed>(
+        &self,
+        items: &[Bytes],
+        mut hook: impl FnMut(T) -> ItemAnswer<T>,
+    ) -> io::Result<()> {
+        let batch = items.iter().map(T::unpack).collect::<Option<_>>().ok_or_else(bad_request)?;
+        let mut replacements = Chunks::default();
+        let mut answers = BatchAnswers::new();
+        for answer in answer_each(batch, |item| self.counter.count(|| hook(item))) {
+            answers.push(answer.map(|answer| {
+                answer.with_value(detach_replacement(&answer.value, &mut replacements))
+            }));
+        }
+        self.reply(replacements, &answers)
+    }
+}
+
+/// Packs the replacement in a verdict, if there is one. Returns the verdict without it.
+fn detach_replacement<T: Packed>(verdict: &Verdict<T>, replacements: &mut Chunks) -> Verdict<()> {
+    match verdict {
+        Verdict::Pass => Verdict::Pass,
+        Verdict::Reject(refusal) => Verdict::Reject(refusal.clone()),
+        Verdict::Replace(item) => {
+            item.pack(replacements);
+            Verdict::Replace(())
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! What every kind of exit is built on.
+//!
+//! - [`Exit`] is one instance of an exit, on one connection. `exits/include/xmitq_exit.h` gives
+//!   the meaning of each call.
+//! - [`ExitHost`] finds and loads the exits of one kind. `xmitq-exit-host` has the list of hosts.
+//! - [`LibraryFile`] runs a shared library, in a [`helper`] process or in the agent. The hosts of
+//!   xmitq's C interface and of IBM's both use it.
+
+mod context;
+mod description;
+mod error;
+mod exit;
+pub mod helper;
+mod host;
+mod image;
+pub mod library;
+mod library_file;
+mod logger;
+
+pub use context::{ExitContext, ExitSetup};
+pub use description::{Capability, Description};
+pub use error::LoadError;
+pub use exit::{
+    Answer, BatchAnswers, BatchItem, Exit, ExitResult, Halt, Hook, ItemAnswer, MAX_DELAY,
+    MAX_TOKEN, Verdict, answer_each, not_offered,
+};
+pub use host::{
+    EarlierExit, ExitFactory, ExitHost, ExitModule, ExitQuery, ExitUse, Location, PreparedExit,
+};
+pub use library_file::LibraryFile;

@@ -1,0 +1,156 @@
+//! Finds, loads and starts the libraries that a channel names with `abi = "ibm"`.
+
+use crate::call::Function;
+use crate::channel_info::ChannelInfo;
+use crate::instance::Instance;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+use xmitq_core::config::{ConfigError, is_exit_name};
+use xmitq_exit_base::library::{
+    LibraryAbi, LibraryExit, LoadedLibrary, LogFn, locate, object_file,
+};
+use xmitq_exit_base::{
+    Description, ExitContext, ExitHost, ExitModule, ExitQuery, ExitSetup, ExitUse, Hook,
+    LibraryFile, LoadError, Location, PreparedExit,
+};
+
+/// IBM has every exit export this function. It identifies such a library, and is never called.
+const MARKER_FUNCTION: &str = "MQStart";
+/// The size of `ExitData` in an MQCXP.
+const MAX_DATA: usize = 32;
+
+/// The host of libraries with IBM's interface.
+pub struct IbmHost;
+
+impl ExitHost for IbmHost {
+    fn find(&self, query: &ExitQuery) -> Result<Option<Location>, LoadError> {
+        if query.ibm_function.is_none() {
+            return Ok(None);
+        }
+        let mut candidates = locate::candidates(&query.name, &query.dir);
+        // IBM's manuals build an exit with no suffix.
+        let without_suffix = query.dir.join(&query.name);
+        if without_suffix.is_file() {
+            candidates.push(without_suffix);
+        }
+        Ok(locate::choose(candidates, &query.dir)?.map(Location::File))
+    }
+
+    fn load(
+        &self,
+        query: &ExitQuery,
+        location: Location,
+    ) -> Result<Box<dyn ExitModule>, LoadError> {
+        let function = query.ibm_function.clone().expect("`find` requires a function");
+        let library = LibraryFile::read(query, location)?;
+        if !library.exported_functions().contains(&function) {
+            return Err(LoadError::NoFunction { function, exported: callable_functions(&library) });
+        }
+        // The exit says nothing of itself. Its place in the definition decides how it is called.
+        let description = Description {
+            version: None,
+            settings: vec!["data".into()],
+            hooks: vec![Hook::Security, Hook::Send, Hook::Receive, Hook::Message, Hook::Retry],
+        };
+        Ok(Box::new(IbmModule { library, function, description }))
+    }
+
+    fn fallback_queries(&self, dir: &Path) -> io::Result<Vec<ExitQuery>> {
+        let mut names = locate::exit_names(dir)?;
+        for file in locate::file_names(dir)? {
+            if is_exit_name(&file) && exports_marker(&dir.join(&file)) {
+                names.push(file);
+            }
+        }
+        let query = |name: &String| ExitQuery {
+            ibm_function: Some(MARKER_FUNCTION.into()),
+            ..ExitQuery::named(name, dir)
+        };
+        Ok(names.iter().map(query).collect())
+    }
+
+    fn library_abi(&self) -> Option<&dyn LibraryAbi> {
+        Some(&IbmAbi)
+    }
+}
+
+fn exports_marker(path: &Path) -> bool {
+    let bytes = object_file::read(path).unwrap_or_default();
+    object_file::exported_functions(&bytes).iter().any(|function| function == MARKER_FUNCTION)
+}
+
+/// Returns the exported functions that a definition could name.
+fn callable_functions(library: &LibraryFile) -> Vec<String> {
+    let mut functions = library.exported_functions();
+    functions.retain(|function| function != MARKER_FUNCTION);
+    functions
+}
+
+struct IbmModule {
+    library: LibraryFile,
+    function: String,
+    description: Description,
+}
+
+impl ExitModule for IbmModule {
+    fn description(&self) -> &Description {
+        &self.description
+    }
+
+    fn file(&self) -> Option<(&Path, &str)> {
+        Some((self.library.path(), self.library.hash()))
+    }
+
+    fn host_settings(&self) -> &'static [&'static str] {
+        LibraryFile::HOST_SETTINGS
+    }
+
+    fn entry_functions(&self) -> Option<Vec<String>> {
+        self.library.description().is_none().then(|| callable_functions(&self.library))
+    }
+
+    fn prepare(&self, usage: &ExitUse) -> Result<PreparedExit, ConfigError> {
+        check_usable(usage)?;
+        let info = ChannelInfo::new(usage.channel, usage.def, &self.function);
+        let host_data = serde_json::to_string(&info).expect("it holds only text and numbers");
+        self.library.prepare(&IbmAbi, usage.def, ExitSetup { host_data, ..usage.setup.clone() })
+    }
+}
+
+fn check_usable(ExitUse { def, setup, .. }: &ExitUse) -> Result<(), ConfigError> {
+    let (problem, remedy) = match setup.settings.get("data") {
+        [_, _, ..] => ("has a list as its `data`", "give it one text"),
+        [data] if data.len() > MAX_DATA => {
+            ("has over 32 bytes of `data`", "shorten it to what ExitData holds")
+        }
+        _ if size_of::<usize>() != 8 => {
+            ("has IBM's interface, which needs 64 bits", "use a 64-bit xmitq")
+        }
+        _ => return Ok(()),
+    };
+    Err(def.place.error(format!("exit {} {problem}", def.name), remedy))
+}
+
+struct IbmAbi;
+
+impl LibraryAbi for IbmAbi {
+    fn name(&self) -> &'static str {
+        "ibm"
+    }
+
+    fn instantiate(
+        &self,
+        library: &LoadedLibrary,
+        setup: &ExitSetup,
+        context: &Arc<ExitContext>,
+        log: LogFn,
+    ) -> Result<Box<dyn LibraryExit>, LoadError> {
+        let info: ChannelInfo =
+            serde_json::from_str(&setup.host_data).expect("`IbmModule::prepare` wrote it");
+        let Some(function) = Function::find(library, &info.function) else {
+            return Err(LoadError::NoFunction { function: info.function, exported: Vec::new() });
+        };
+        Ok(Box::new(Instance::new(function, &info, setup, context, log)))
+    }
+}
