@@ -2,8 +2,10 @@
 
 use std::ffi::{c_char, c_void};
 
+/// The version of the interface.
 pub const ABI: u32 = 1;
 
+// The answers that a hook may give.
 pub const PASS: u32 = 1;
 pub const REPLACE: u32 = 2;
 pub const REJECT: u32 = 3;
@@ -16,9 +18,11 @@ pub const SEND_AND_REQUIRE: u32 = 8;
 pub const RETRY: u32 = 9;
 pub const GIVE_UP: u32 = 10;
 
+// The flags that may be added to an answer.
 pub const SKIP_REST: u32 = 0x100;
 pub const LAST_CALL: u32 = 0x200;
 
+// The types of a value.
 pub const ABSENT: u32 = 0;
 pub const NULL: u32 = 1;
 pub const BOOL: u32 = 2;
@@ -38,6 +42,7 @@ pub const UUID: u32 = 15;
 pub const TIMESTAMP: u32 = 16;
 pub const AMQP: u32 = 17;
 
+// The fields of a message.
 pub const BODY: u32 = 1;
 pub const DESTINATION: u32 = 2;
 pub const ID: u32 = 3;
@@ -66,11 +71,13 @@ pub const PUT_TIME: u32 = 25;
 pub const ORIGIN_DATA: u32 = 26;
 pub const TOPIC: u32 = 27;
 
+// The kinds of exit.
 pub const SECURITY_EXIT: u32 = 1;
 pub const SEGMENT_EXIT: u32 = 2;
 pub const MESSAGE_EXIT: u32 = 3;
 pub const RETRY_EXIT: u32 = 4;
 
+// The levels of the log.
 pub const INFO: u32 = 1;
 pub const WARN: u32 = 2;
 pub const ERROR: u32 = 3;
@@ -153,7 +160,7 @@ pub struct Description {
     pub hooks: Hooks,
 }
 
-/// The rest of `xmitq_exit`.
+/// The members of `xmitq_exit` that follow its settings.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct Hooks {

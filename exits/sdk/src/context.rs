@@ -15,11 +15,11 @@ use std::str::FromStr;
 /// The connection, the exit's settings, and the agent's log.
 pub struct Context {
     instance: *mut abi::Instance,
-    /// Joined to the answer of this call.
+    /// The flags that are added to the answer of this call.
     flags: Cell<u32>,
 }
 
-/// C cannot be given a NUL within a text.
+/// Converts text for C. A NUL is escaped, because it would end the string.
 pub(crate) fn c_string(text: impl Display) -> CString {
     CString::new(text.to_string().replace('\0', "\\0")).unwrap_or_default()
 }
@@ -27,14 +27,14 @@ pub(crate) fn c_string(text: impl Display) -> CString {
 /// # Safety
 /// `text` is null, or a C string that outlives the result.
 pub(crate) unsafe fn text<'a>(text: *const c_char) -> Option<&'a str> {
-    // SAFETY: not null, and the caller promises the rest.
+    // SAFETY: the pointer is not null, and the caller promises the rest.
     (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) })?.to_str().ok()
 }
 
 /// # Safety
 /// Unless `len` is 0, `data` points to that many bytes, which outlive the result.
 pub(crate) unsafe fn bytes<'a>(data: *const u8, len: usize) -> &'a [u8] {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller promises that the bytes are there.
     if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(data, len) } }
 }
 
@@ -46,7 +46,7 @@ impl Context {
     }
 
     pub(crate) fn instance(&self) -> &abi::Instance {
-        // SAFETY: the module's contract.
+        // SAFETY: the instance outlives the hook, and so outlives `self`.
         unsafe { &*self.instance }
     }
 
@@ -55,34 +55,34 @@ impl Context {
         unsafe { &*self.instance().host }
     }
 
-    fn member(&self, member: impl FnOnce(&abi::Instance) -> *const c_char) -> &str {
-        // SAFETY: the module's contract.
+    fn text_member(&self, member: impl FnOnce(&abi::Instance) -> *const c_char) -> &str {
+        // SAFETY: the instance's texts last as long as the instance.
         unsafe { text(member(self.instance())) }.unwrap_or_default()
     }
 
     /// This agent's name.
     pub fn manager(&self) -> &str {
-        self.member(|instance| instance.manager)
+        self.text_member(|instance| instance.manager)
     }
 
     /// The partner's name. Only TLS or a security exit proves it.
     pub fn partner(&self) -> &str {
-        self.member(|instance| instance.partner)
+        self.text_member(|instance| instance.partner)
     }
 
     /// The channel's name.
     pub fn channel(&self) -> &str {
-        self.member(|instance| instance.channel)
+        self.text_member(|instance| instance.channel)
     }
 
     /// The channel's type at this end, such as `sender`.
     pub fn channel_type(&self) -> &str {
-        self.member(|instance| instance.channel_type)
+        self.text_member(|instance| instance.channel_type)
     }
 
     /// The configuration's folder, to which paths in settings are relative.
     pub fn directory(&self) -> &Path {
-        Path::new(self.member(|instance| instance.directory))
+        Path::new(self.text_member(|instance| instance.directory))
     }
 
     /// Whether messages leave this end.
@@ -90,7 +90,7 @@ impl Context {
         self.instance().sends != 0
     }
 
-    /// Whether this end made the connection.
+    /// Whether this end opened the connection.
     pub fn dialled(&self) -> bool {
         self.instance().dialled != 0
     }
@@ -100,45 +100,46 @@ impl Context {
         self.instance().checking != 0
     }
 
-    /// The partner's address. `None` when checking.
+    /// The partner's address. It is `None` when checking.
     pub fn address(&self) -> Option<SocketAddr> {
-        let ip: IpAddr = self.member(|instance| instance.address).parse().ok()?;
+        let ip: IpAddr = self.text_member(|instance| instance.address).parse().ok()?;
         Some(SocketAddr::new(ip, self.instance().port.try_into().ok()?))
     }
 
-    /// The partner's certificate in DER, from `connected` on. `None` without TLS.
+    /// The partner's certificate in DER, from `connected` on. It is `None` without TLS.
     pub fn certificate(&self) -> Option<&[u8]> {
         let abi::Instance { certificate, certificate_len, .. } = *self.instance();
-        // SAFETY: the module's contract.
+        // SAFETY: the certificate has that length, and lasts as long as the instance.
         (!certificate.is_null()).then(|| unsafe { bytes(certificate, certificate_len) })
     }
 
-    /// From `connected` on: a value that is equal at both ends, and new for each connection.
+    /// A value that is equal at both ends and new for each connection. It is set from
+    /// `connected` on.
     pub fn binding(&self) -> &[u8; 32] {
         &self.instance().binding
     }
 
-    /// From `connected` on: the most that a segment exit may return.
+    /// The most bytes that a segment exit may return. It is set from `connected` on.
     pub fn segment_size(&self) -> usize {
         self.instance().segment_size
     }
 
     /// The user that the security exit has set.
     pub fn user(&self) -> Option<&str> {
-        // SAFETY: the module's contract.
+        // SAFETY: the instance is the running hook's, and the text lasts until the hook returns.
         unsafe { text((self.host().user)(self.instance)) }
     }
 
-    /// Each value of a setting that is a list. A lone value is a list of one.
+    /// Returns each value of a setting that is a list. A lone value is a list of one.
     pub fn settings(&self, key: &str) -> impl Iterator<Item = &str> {
         let key = c_string(key);
         (0..).map_while(move |index| {
-            // SAFETY: the module's contract.
+            // SAFETY: the instance is the running hook's, and its settings outlive the hook.
             unsafe { text((self.host().setting)(self.instance, key.as_ptr(), index)) }
         })
     }
 
-    /// A setting, parsed. The error names the key and not the value, which may be a secret.
+    /// Parses a setting. The error names the key and not the value, which may be a secret.
     pub fn setting<T: FromStr>(&self, key: &str) -> crate::Result<Option<T>> {
         let mut values = self.settings(key);
         let parsed =
@@ -149,10 +150,10 @@ impl Context {
         })
     }
 
-    /// Fills the buffer with bytes that are fit for keys.
+    /// Fills the buffer with random bytes that are suitable for keys.
     pub fn random(&self, buffer: &mut [u8]) -> crate::Result {
         let (data, len) = (buffer.as_mut_ptr().cast(), buffer.len());
-        // SAFETY: the module's contract.
+        // SAFETY: the instance is the running hook's, and the buffer has `len` bytes.
         match unsafe { (self.host().random)(self.instance, data, len) } {
             0 => Ok(()),
             _ => Err("the system gives no random bytes".into()),
@@ -174,18 +175,19 @@ impl Context {
         self.log(abi::ERROR, line);
     }
 
-    /// For a segment or a message: the libraries after this one, at this end, do not see it.
+    /// Hides this segment or message from the later libraries at this end.
     pub fn skip_rest(&self) {
         self.flags.set(self.flags.get() | abi::SKIP_REST);
     }
 
-    /// For a segment, a message or a retry: this method is not called again on this connection.
+    /// Asks that the running segment, message or retry method is not called again on this
+    /// connection.
     pub fn last_call(&self) {
         self.flags.set(self.flags.get() | abi::LAST_CALL);
     }
 
     fn log(&self, level: u32, line: impl Display) {
-        // SAFETY: the module's contract.
+        // SAFETY: the instance is the running hook's, and the agent copies the text.
         unsafe { (self.host().log)(self.instance, level, c_string(line).as_ptr()) }
     }
 
@@ -195,31 +197,33 @@ impl Context {
 
     // The agent notes a failure of any of the following, and closes the channel for it.
 
-    pub(crate) fn because(&self, answer: u32, why: impl Display) -> u32 {
-        // SAFETY: the module's contract.
-        unsafe { (self.host().explain)(self.instance, c_string(why).as_ptr()) };
+    /// Gives the agent the reason for an answer, and returns that answer.
+    pub(crate) fn with_reason(&self, answer: u32, reason: impl Display) -> u32 {
+        // SAFETY: the instance is the running hook's, and the agent copies the text.
+        unsafe { (self.host().explain)(self.instance, c_string(reason).as_ptr()) };
         answer
     }
 
+    /// Gives the agent the output that goes with an answer, and returns that answer.
     pub(crate) fn with_output(&self, answer: u32, output: &[u8]) -> u32 {
-        // SAFETY: the module's contract.
+        // SAFETY: the instance is the running hook's, and the agent copies the bytes.
         unsafe { (self.host().output)(self.instance, output.as_ptr().cast(), output.len()) };
         answer
     }
 
     pub(crate) fn reserve(&self, bytes: usize) {
-        // SAFETY: the module's contract.
+        // SAFETY: the instance is the running hook's.
         unsafe { (self.host().reserve)(self.instance, bytes) };
     }
 
     pub(crate) fn set_user(&self, user: &str) {
-        // SAFETY: the module's contract.
+        // SAFETY: the instance is the running hook's, and the agent copies the text.
         unsafe { (self.host().set_user)(self.instance, c_string(user).as_ptr()) };
     }
 
     pub(crate) fn set_delay(&self, delay: std::time::Duration) {
         let milliseconds = delay.as_millis().try_into().unwrap_or(u64::MAX);
-        // SAFETY: the module's contract.
+        // SAFETY: the instance is the running hook's.
         unsafe { (self.host().set_delay)(self.instance, milliseconds) };
     }
 }

@@ -43,12 +43,13 @@ pub use message::{Field, Message, Value};
 
 use std::time::Duration;
 
-/// An error closes the channel.
+/// The result of an exit's method. An error closes the channel.
 pub type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-/// The life of an instance. There is one for each connection, and it stays on one thread.
+/// What every exit implements. There is one instance for each connection, and it stays on one
+/// thread.
 pub trait Exit: 'static {
-    /// The keys that it understands. Any other key in the configuration is an error.
+    /// Returns the keys that the exit accepts. Any other key in the configuration is an error.
     fn settings() -> &'static [&'static str]
     where
         Self: Sized,
@@ -70,10 +71,12 @@ pub trait Exit: 'static {
     fn end(&mut self, _context: &Context, _why: &str) {}
 }
 
-/// Named as `security_exit`, and exported as `security`.
+/// An exit that authenticates the partner. A channel names it as `security_exit`, and
+/// [`export!`] as `security`.
 pub trait SecurityExit: Exit {
-    /// The ends take turns from 1, and the one that answered the call has the odd ones. `token` is
-    /// empty in turn 1, and if the partner accepted or has no exit: never take that as proof.
+    /// The ends take turns from 1, and the end that accepted the connection has the odd turns.
+    /// `token` is empty in turn 1, and also if the partner accepted or has no exit. Never take an
+    /// empty token as proof.
     fn turn(&mut self, context: &Context, turn: u32, token: &[u8]) -> Result<Turn>;
 }
 
@@ -81,7 +84,7 @@ pub trait SecurityExit: Exit {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Turn {
-    /// This end is content. The exchange is over when both accept in a row.
+    /// This end accepts the partner. The exchange is over when both accept in a row.
     Accept,
     /// Accepts, and names the channel's user.
     AcceptAs(String),
@@ -93,10 +96,13 @@ pub enum Turn {
     Ask(Vec<u8>),
 }
 
-/// Named in `send_receive_exits`, and exported as `segment`. Each method returns what replaces
-/// the segment, or `None` to pass it. Together they must give back the same bytes.
+/// An exit that transforms the bytes of a connection. A channel names it in `send_receive_exits`,
+/// and [`export!`] as `segment`.
+///
+/// Each method returns what replaces the segment, or `None` to pass it. `receive` must restore the
+/// bytes that `send` was given.
 pub trait SegmentExit: Exit {
-    /// The most by which `send` makes a segment longer. Asked once, after `init`.
+    /// Returns the most bytes that `send` adds to a segment. It is called once, after `init`.
     fn growth(&self) -> usize {
         0
     }
@@ -108,9 +114,10 @@ pub trait SegmentExit: Exit {
     fn receive(&mut self, context: &Context, segment: &[u8]) -> Result<Option<Vec<u8>>>;
 }
 
-/// Named in `message_exits`, and exported as `message`.
+/// An exit that reads or changes messages. A channel names it in `message_exits`, and [`export!`]
+/// as `message`.
 pub trait MessageExit: Exit {
-    /// Called for each message. After a broken connection it may see one again.
+    /// Called for each message. After a broken connection it may see the same message again.
     fn message(&mut self, context: &Context, message: &mut Message) -> Result<Verdict>;
 }
 
@@ -126,7 +133,8 @@ pub enum Verdict {
     Pause(String),
 }
 
-/// Named as `retry_exit`, and exported as `retry`.
+/// An exit that decides whether a failed put is tried again. A channel names it as `retry_exit`,
+/// and [`export!`] as `retry`.
 pub trait RetryExit: Exit {
     /// Called for each failed put at the receiving end. Later messages wait.
     fn retry(&mut self, context: &Context, message: &Message, failure: &Failure) -> Result<Retry>;
@@ -136,11 +144,11 @@ pub trait RetryExit: Exit {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Failure<'a> {
-    /// Failed puts of this message on this connection, from 1.
+    /// How many puts of this message have failed on this connection, counting from 1.
     pub attempts: u32,
     /// A stable word, such as `queue_full`.
     pub reason: &'a str,
-    /// A sentence.
+    /// A sentence that explains the failure to a person.
     pub detail: &'a str,
 }
 

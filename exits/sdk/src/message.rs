@@ -8,8 +8,10 @@
 use crate::abi;
 use crate::context::{bytes, c_string, text};
 
-/// Changes take effect when the exit passes it. Setting a field that is read only, or to a value
-/// of the wrong type, closes the channel.
+/// A message that an exit may read and change.
+///
+/// Changes take effect when the exit passes the message. Setting a field that is read only, or to
+/// a value of the wrong type, closes the channel.
 pub struct Message {
     message: *const abi::Message,
     host: &'static abi::Host,
@@ -69,7 +71,7 @@ pub enum Value {
     Text(String),
     Bytes(Vec<u8>),
     Uuid([u8; 16]),
-    /// Milliseconds since 1970.
+    /// A time, in milliseconds since 1970.
     Timestamp(i64),
     /// A type that has no variant here, by its number, such as [`abi::AMQP`].
     Other(u32, Vec<u8>),
@@ -89,9 +91,9 @@ impl Message {
         Self { message, host }
     }
 
-    /// The body, without a copy.
+    /// Returns the body, without copying it.
     pub fn body(&self) -> &[u8] {
-        // SAFETY: the module's contract.
+        // SAFETY: the message is the running hook's, and its body lasts until the hook returns.
         unsafe {
             let body = (self.host.get)(self.message, abi::BODY);
             bytes(body.data.cast(), body.len)
@@ -103,15 +105,15 @@ impl Message {
         self.set_field(abi::BODY, with_data(abi::BYTES, body.as_ref()));
     }
 
-    /// A field, if the message has it.
+    /// Returns a field, if the message has it.
     pub fn get(&self, field: Field) -> Option<Value> {
-        // SAFETY: the module's contract.
-        unsafe { Value::copy((self.host.get)(self.message, field as u32)) }
+        // SAFETY: the message is the running hook's, and the value is copied at once.
+        unsafe { Value::from_abi((self.host.get)(self.message, field as u32)) }
     }
 
     /// Sets a field.
     pub fn set(&mut self, field: Field, value: impl Into<Value>) {
-        self.set_field(field as u32, value.into().lend());
+        self.set_field(field as u32, value.into().to_abi());
     }
 
     /// Removes a field.
@@ -119,21 +121,21 @@ impl Message {
         self.set_field(field as u32, ABSENT);
     }
 
-    /// A property, if the message has it.
+    /// Returns a property, if the message has it.
     pub fn property(&self, name: &str) -> Option<Value> {
-        // SAFETY: the module's contract.
-        unsafe { Value::copy((self.host.property)(self.message, c_string(name).as_ptr())) }
+        // SAFETY: the message is the running hook's, and the value is copied at once.
+        unsafe { Value::from_abi((self.host.property)(self.message, c_string(name).as_ptr())) }
     }
 
-    /// The names of the properties, in order.
+    /// Returns the names of the properties, in order.
     pub fn property_names(&self) -> impl Iterator<Item = &str> {
-        // SAFETY: the module's contract.
+        // SAFETY: the message is the running hook's, and the name lasts until the hook returns.
         (0..).map_while(|index| unsafe { text((self.host.property_name)(self.message, index)) })
     }
 
     /// Sets a property. One that is already there keeps its place.
     pub fn set_property(&mut self, name: &str, value: impl Into<Value>) {
-        self.change_property(name, value.into().lend());
+        self.change_property(name, value.into().to_abi());
     }
 
     /// Removes a property.
@@ -142,76 +144,77 @@ impl Message {
     }
 
     fn set_field(&mut self, field: u32, value: abi::Value) {
-        // SAFETY: the module's contract. Each caller keeps what `value` points to alive.
+        // SAFETY: the message is the running hook's, and the caller keeps `value` valid.
         unsafe { (self.host.set)(self.message, field, value) };
     }
 
     fn change_property(&mut self, name: &str, value: abi::Value) {
-        // SAFETY: as in `set_field`.
+        // SAFETY: the message is the running hook's, and the caller keeps `value` valid.
         unsafe { (self.host.set_property)(self.message, c_string(name).as_ptr(), value) };
     }
 }
 
 impl Value {
-    /// The text, if that is what it is.
+    /// Returns the text, if the value is text.
     pub fn as_text(&self) -> Option<&str> {
         if let Self::Text(text) = self { Some(text) } else { None }
     }
 
-    /// An integer of any type, if it fits.
+    /// Returns the value, if it is an integer of any type that an `i64` can hold.
     pub fn as_integer(&self) -> Option<i64> {
-        let abi::Value { kind, integer, .. } = self.lend();
+        let abi::Value { kind, integer, .. } = self.to_abi();
         let fits = (abi::I8..=abi::U32).contains(&kind) || (kind == abi::U64 && integer >= 0);
         fits.then_some(integer)
     }
 
-    /// The result points into `self`.
-    fn lend(&self) -> abi::Value {
+    /// Converts the value for the agent. The result points into `self`.
+    fn to_abi(&self) -> abi::Value {
         let integer = |kind, integer| abi::Value { kind, integer, ..ABSENT };
         match *self {
             Self::Null => integer(abi::NULL, 0),
-            Self::Bool(v) => integer(abi::BOOL, v.into()),
-            Self::I8(v) => integer(abi::I8, v.into()),
-            Self::I16(v) => integer(abi::I16, v.into()),
-            Self::I32(v) => integer(abi::I32, v.into()),
-            Self::I64(v) => integer(abi::I64, v),
-            Self::U8(v) => integer(abi::U8, v.into()),
-            Self::U16(v) => integer(abi::U16, v.into()),
-            Self::U32(v) => integer(abi::U32, v.into()),
-            Self::U64(v) => integer(abi::U64, v as i64),
-            Self::F32(v) => abi::Value { kind: abi::F32, real: v.into(), ..ABSENT },
+            Self::Bool(value) => integer(abi::BOOL, value.into()),
+            Self::I8(value) => integer(abi::I8, value.into()),
+            Self::I16(value) => integer(abi::I16, value.into()),
+            Self::I32(value) => integer(abi::I32, value.into()),
+            Self::I64(value) => integer(abi::I64, value),
+            Self::U8(value) => integer(abi::U8, value.into()),
+            Self::U16(value) => integer(abi::U16, value.into()),
+            Self::U32(value) => integer(abi::U32, value.into()),
+            Self::U64(value) => integer(abi::U64, value as i64),
+            Self::F32(value) => abi::Value { kind: abi::F32, real: value.into(), ..ABSENT },
             Self::F64(real) => abi::Value { kind: abi::F64, real, ..ABSENT },
-            Self::Text(ref v) => with_data(abi::TEXT, v.as_bytes()),
-            Self::Bytes(ref v) => with_data(abi::BYTES, v),
-            Self::Uuid(ref v) => with_data(abi::UUID, v),
-            Self::Timestamp(v) => integer(abi::TIMESTAMP, v),
-            Self::Other(kind, ref v) => with_data(kind, v),
+            Self::Text(ref value) => with_data(abi::TEXT, value.as_bytes()),
+            Self::Bytes(ref value) => with_data(abi::BYTES, value),
+            Self::Uuid(ref value) => with_data(abi::UUID, value),
+            Self::Timestamp(value) => integer(abi::TIMESTAMP, value),
+            Self::Other(kind, ref value) => with_data(kind, value),
         }
     }
 
     /// # Safety
     /// The agent has just returned `value`.
-    unsafe fn copy(value: abi::Value) -> Option<Self> {
-        // SAFETY: the caller's promise.
-        let (data, n) = (unsafe { bytes(value.data.cast(), value.len) }, value.integer);
+    unsafe fn from_abi(value: abi::Value) -> Option<Self> {
+        // SAFETY: the data of a value from the agent lasts until the hook returns.
+        let data = unsafe { bytes(value.data.cast(), value.len) };
+        let integer = value.integer;
         Some(match value.kind {
             abi::ABSENT => return None,
             abi::NULL => Self::Null,
-            abi::BOOL => Self::Bool(n != 0),
-            abi::I8 => Self::I8(n as i8),
-            abi::I16 => Self::I16(n as i16),
-            abi::I32 => Self::I32(n as i32),
-            abi::I64 => Self::I64(n),
-            abi::U8 => Self::U8(n as u8),
-            abi::U16 => Self::U16(n as u16),
-            abi::U32 => Self::U32(n as u32),
-            abi::U64 => Self::U64(n as u64),
+            abi::BOOL => Self::Bool(integer != 0),
+            abi::I8 => Self::I8(integer as i8),
+            abi::I16 => Self::I16(integer as i16),
+            abi::I32 => Self::I32(integer as i32),
+            abi::I64 => Self::I64(integer),
+            abi::U8 => Self::U8(integer as u8),
+            abi::U16 => Self::U16(integer as u16),
+            abi::U32 => Self::U32(integer as u32),
+            abi::U64 => Self::U64(integer as u64),
             abi::F32 => Self::F32(value.real as f32),
             abi::F64 => Self::F64(value.real),
             abi::TEXT => Self::Text(String::from_utf8_lossy(data).into()),
             abi::BYTES => Self::Bytes(data.into()),
             abi::UUID => Self::Uuid(data.try_into().ok()?),
-            abi::TIMESTAMP => Self::Timestamp(n),
+            abi::TIMESTAMP => Self::Timestamp(integer),
             kind => Self::Other(kind, data.into()),
         })
     }

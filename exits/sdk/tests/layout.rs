@@ -11,7 +11,7 @@ fn size_of_member<T, M>(_: fn(&T) -> &M) -> usize {
     size_of::<M>()
 }
 
-/// C expressions, each with the value that Rust gives it.
+/// Lists the C expressions for a struct's layout, each with the value that Rust gives it.
 macro_rules! layout {
     ($rust:ty, $c:literal, $($($member:ident).+),*) => {
         [
