@@ -28,6 +28,7 @@ mod http;
 mod ibm;
 mod limits;
 mod loading;
+mod logging;
 mod pairings;
 mod partners;
 mod pipes;

@@ -24,11 +24,13 @@ pub struct Agent {
     process: Option<Child>,
     /// Extra environment variables, which take effect at the next start.
     pub environment: Vec<(&'static str, OsString)>,
+    /// Extra arguments for `xmitq run`, which take effect at the next start.
+    pub run_args: Vec<&'static str>,
 }
 
 impl Agent {
     pub fn new(dir: PathBuf, port: u16) -> Self {
-        Self { dir, port, process: None, environment: Vec::new() }
+        Self { dir, port, process: None, environment: Vec::new(), run_args: Vec::new() }
     }
 
     /// Returns the name of the folder in upper case, which is how the tests name their agents.
@@ -175,8 +177,10 @@ impl Agent {
         let mut command = Command::new(env!("CARGO_BIN_EXE_xmitq"));
         let process = command
             .arg("run")
+            .args(&self.run_args)
             .current_dir(&self.dir)
             .env_remove("XMITQ_CONFIG")
+            .env_remove("XMITQ_LOG_LEVEL")
             .envs(self.environment.iter().cloned())
             .stderr(log)
             .spawn();
