@@ -1,6 +1,4 @@
 //! Limits how many lines one source may write to the log.
-//!
-//! A [`Throttle`] only decides. Its owner does the logging.
 
 use crate::message::text::count;
 use std::collections::VecDeque;
@@ -67,6 +65,21 @@ impl Throttle {
             recent: VecDeque::new(),
             suppressed: 0,
         }
+    }
+
+    /// Logs the line if it is admitted, and returns whether it was.
+    pub fn info(&mut self, line: &str) -> bool {
+        self.log(line, |line| tracing::info!("{line}"))
+    }
+
+    /// Like [`Throttle::info`], for a warning.
+    pub fn warn(&mut self, line: &str) -> bool {
+        self.log(line, |line| tracing::warn!("{line}"))
+    }
+
+    /// Like [`Throttle::info`], for an error.
+    pub fn error(&mut self, line: &str) -> bool {
+        self.log(line, |line| tracing::error!("{line}"))
     }
 
     /// Calls `write` if the line is admitted, and returns whether it was. After a gap, the line

@@ -1,6 +1,5 @@
 //! The state that every task of the agent shares.
 
-use crate::log::Throttle;
 use crate::passwords::Passwords;
 use crate::store::{AgentRole, StoreHandle};
 use crate::{Service, Snapshot};
@@ -9,6 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use tokio::sync::{mpsc, watch};
 use xmitq_core::config::{Config, PasswordHash, Permission};
 use xmitq_core::message::{Name, Reason, Refusal};
+use xmitq_core::throttle::Throttle;
 use xmitq_core::wire::command::Password;
 use xmitq_manager::Checked;
 use xmitq_net::ShutdownGuard;

@@ -1,14 +1,13 @@
 //! The log, which has one line for each event and goes to standard error.
 
 use std::fmt;
-use std::time::{Duration, Instant};
 use tracing::{Event, Level, Span, Subscriber};
 use tracing_subscriber::fmt::format::{Writer, debug_fn};
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields, FormattedFields};
 use tracing_subscriber::registry::LookupSpan;
 use xmitq_core::config::{ChannelKey, Protocol};
 use xmitq_core::message::json;
-use xmitq_core::message::text::{count, printable, timestamp};
+use xmitq_core::message::text::{printable, timestamp};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
@@ -72,60 +71,5 @@ where
         }
         line["message"] = text.into();
         writeln!(out, "{}", json::line(&line))
-    }
-}
-
-/// Keeps a trouble that repeats, or that outsiders can cause, from flooding the log.
-pub struct Throttle {
-    /// Each recent line, and when it was logged.
-    recent: Vec<(String, Instant)>,
-    held_back: u64,
-    max_lines: usize,
-    allows_repeats: bool,
-}
-
-impl Default for Throttle {
-    fn default() -> Self {
-        Self { recent: Vec::new(), held_back: 0, max_lines: 20, allows_repeats: false }
-    }
-}
-
-impl Throttle {
-    const PERIOD: Duration = Duration::from_secs(60);
-
-    /// For events that are news each time, such as a connection.
-    pub fn for_events() -> Self {
-        Self { max_lines: 120, allows_repeats: true, ..Self::default() }
-    }
-
-    pub fn info(&mut self, line: &str) -> bool {
-        self.log(line, |line| tracing::info!("{line}"))
-    }
-
-    /// Says whether the line was logged.
-    pub fn warn(&mut self, line: &str) -> bool {
-        self.log(line, |line| tracing::warn!("{line}"))
-    }
-
-    pub fn error(&mut self, line: &str) -> bool {
-        self.log(line, |line| tracing::error!("{line}"))
-    }
-
-    /// As [`Throttle::warn`], at any level.
-    pub fn log(&mut self, line: &str, write: impl FnOnce(&str)) -> bool {
-        self.recent.retain(|(_, logged)| logged.elapsed() < Self::PERIOD);
-        let is_repeat = !self.allows_repeats && self.recent.iter().any(|(known, _)| known == line);
-        if is_repeat || self.recent.len() >= self.max_lines {
-            self.held_back += 1;
-            return false;
-        }
-        self.recent.push((line.to_owned(), Instant::now()));
-        match std::mem::take(&mut self.held_back) {
-            0 => write(line),
-            held_back => {
-                write(&format!("{line} ({} not logged)", count(held_back, "similar line")))
-            }
-        }
-        true
     }
 }

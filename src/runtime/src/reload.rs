@@ -88,7 +88,7 @@ async fn try_reload(agent: &Arc<Agent>, dry_run: bool) -> Result<Reloaded, Reloa
 /// Reads the configuration and the certificates, and notes the changes that no service owns.
 fn read_files(old: Arc<Snapshot>) -> Result<Reload, ConfigError> {
     let config = Config::load(&old.config.path)?;
-    if let Some(key) = fixed_key_changed(&config, &old.config) {
+    if let Some(key) = config.first_change_needing_restart(&old.config) {
         let problem = format!("`{key}` cannot change while the agent runs");
         return Err(ConfigError::new(problem, "write it as it was, or restart the agent"));
     }
@@ -108,7 +108,7 @@ fn read_files(old: Arc<Snapshot>) -> Result<Reload, ConfigError> {
         changes.push("certificates: changed".into());
         warnings.extend(certificates.doubts(&config.name));
     }
-    changes.extend(changes_since(&config, &old.config));
+    changes.extend(config.changes_since(&old.config));
     warnings.extend(left_cluster_warning(&old.config, &config));
     Ok(Reload { changes, warnings, ..Reload::new(old, Arc::new(config), Arc::new(certificates)) })
 }
@@ -135,58 +135,4 @@ fn unchecked_queue_warning(old: &Config, new: &Config) -> Option<String> {
         "this agent cannot take over while {name} holds messages; make the same change on the \
          active one, which checks that"
     ))
-}
-
-// TEMP-BEGIN
-use xmitq_core::config::{Queues, TopicDefs};
-use xmitq_core::message::Name;
-fn fixed_key_changed(config: &Config, old: &Config) -> Option<&'static str> {
-    [
-        ("[store]", config.store.postgres == old.store.postgres),
-        ("name", config.name == old.name),
-        ("data_dir", config.data_dir == old.data_dir),
-    ]
-    .into_iter()
-    .find(|(_, same)| !same)
-    .map(|(key, _)| key)
-}
-fn changes_since(config: &Config, old: &Config) -> Vec<String> {
-    let mut lines = Vec::new();
-    if config.store.create != old.store.create {
-        let setting = config.store.create.map_or("is unset".into(), |it| format!("= {it}"));
-        lines.push(format!("store: create {setting}, from the next start"));
-    }
-    if config.ibm != old.ibm {
-        lines.push("ibm: changed".into());
-    }
-    if config.exits_dir != old.exits_dir {
-        lines.push(format!("exits_dir: {}", config.exits_dir.display()));
-    }
-    lines.extend(of_queues(&old.queues, &config.queues));
-    lines
-}
-fn of_queues(old: &Queues, new: &Queues) -> Vec<String> {
-    let differs = |(name, def)| match old.by_name.get(name) {
-        None => Some(format!("queue {name}: added")),
-        Some(was) => (was != def).then(|| format!("queue {name}: its definition changed")),
-    };
-    let gone = old.by_name.keys().filter(|name| !new.by_name.contains_key(name));
-    let dead_letter = (old.dead_letter != new.dead_letter).then(|| {
-        format!("dead_letter_queue: {}", new.dead_letter.as_ref().map_or("false", Name::as_str))
-    });
-    let settings = |topics: &TopicDefs| TopicDefs { subscriptions: Vec::new(), ..topics.clone() };
-    let others = [
-        ("default_transmission_queue", old.default_transmission == new.default_transmission),
-        ("max_hops", old.max_hops == new.max_hops),
-        ("dedupe_window", old.dedupe_window == new.dedupe_window),
-        ("cluster", old.cluster == new.cluster),
-        ("access", old.access == new.access),
-        ("topics", settings(&old.topics) == settings(&new.topics)),
-        ("subscriptions", old.topics.subscriptions == new.topics.subscriptions),
-    ];
-    (new.by_name.iter().filter_map(differs))
-        .chain(gone.map(|name| format!("queue {name}: removed")))
-        .chain(dead_letter)
-        .chain(others.iter().filter(|(_, same)| !same).map(|(key, _)| format!("{key}: changed")))
-        .collect()
 }

@@ -22,8 +22,8 @@ use std::time::Duration;
 use tokio::task::JoinSet;
 use xmitq_core::config::ibm::{BrokerDef, IbmDefs};
 use xmitq_core::message::{Context, Name};
+use xmitq_core::throttle::Throttle;
 use xmitq_platform::wall_clock;
-use xmitq_runtime::log::Throttle;
 use xmitq_runtime::{Activation, Agent, AgentError, Service};
 
 /// Before what has failed is tried again.

@@ -1,7 +1,7 @@
 //! The state of one client channel: its exits, its connections, and whether it accepts more.
 
 use super::load_channel;
-use crate::log::{Throttle, channel_span};
+use crate::log::channel_span;
 use crate::{Agent, TrafficCounter};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::watch;
@@ -9,6 +9,7 @@ use tracing::Instrument;
 use xmitq_core::config::ClientChannel;
 use xmitq_core::message::text::timestamp;
 use xmitq_core::message::{Reason, Refusal};
+use xmitq_core::throttle::Throttle;
 use xmitq_core::wire::status::{ChannelState, ChannelStatus};
 use xmitq_net::exits::LoadedChannel;
 use xmitq_platform::wall_clock;

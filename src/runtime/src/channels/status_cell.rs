@@ -2,12 +2,12 @@
 //!
 //! Pauses are logged from here too, so that the log and the status cannot disagree.
 
-use crate::log::Throttle;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use xmitq_channel::{Condition, Tally};
 use xmitq_core::config::ChannelDef;
 use xmitq_core::message::text::{clipped, duration, timestamp};
+use xmitq_core::throttle::Throttle;
 use xmitq_core::wire::status::{ChannelState, ChannelStatus};
 use xmitq_net::exits::LoadedChannel;
 use xmitq_net::tls;

@@ -1,9 +1,9 @@
 //! Counting the authenticated connections of a listener against its `max_connections`.
 
 use crate::TrafficCounter;
-use crate::log::Throttle;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use xmitq_core::config::ListenerDef;
+use xmitq_core::throttle::Throttle;
 use xmitq_core::wire::status::ListenerStatus;
 
 /// Limits a listener's connections, and the lines that they can add to the log.

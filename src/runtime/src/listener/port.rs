@@ -1,7 +1,6 @@
 //! Binding one port, and accepting connections on it.
 
 use super::handshake_limiter::{HandshakeLimiter, HandshakeProgress, MAX_HANDSHAKES};
-use crate::log::Throttle;
 use crate::{Activation, Agent, AgentError, Reload};
 use async_trait::async_trait;
 use std::io::ErrorKind;
@@ -11,6 +10,7 @@ use std::time::Duration;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{JoinHandle, JoinSet};
 use xmitq_core::config::{Config, Endpoint};
+use xmitq_core::throttle::Throttle;
 
 /// An error of `accept`, such as running out of descriptors, would only repeat if tried at once.
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
