@@ -1,57 +1,73 @@
-//! Noticing that the wall clock has been set.
+//! The time, and noticing that the wall clock has been set.
 
-use super::Now;
-use super::records::Leap;
-use std::time::Duration;
+use crate::records::ClockJump;
+use std::time::{Duration, Instant};
 use xmitq_core::message::text::duration;
 use xmitq_store::{Change, Result, Store};
 
-/// Milliseconds. Less than this is drift.
-const JUMP: u64 = 5000;
+/// A smaller difference between the two clocks is taken for drift.
+const MIN_JUMP_MS: u64 = 5000;
+/// The wall clock may jump, so a wait for one of its times is cut into steps of at most this.
+const MAX_WAIT_MS: u64 = 10_000;
 
+/// The time, as the driver read it. Timers use `instant` alone, so a wall clock may jump.
+#[derive(Clone, Copy, Debug)]
+pub struct Now {
+    pub instant: Instant,
+    /// Milliseconds since 1970.
+    pub wall: u64,
+}
+
+/// How long to wait before looking again at whether the wall clock has reached `due`.
+pub fn wait_until(due: u64, now: u64) -> Duration {
+    Duration::from_millis(due.saturating_sub(now).min(MAX_WAIT_MS))
+}
+
+/// Watches the wall clock, so that a jump forwards does not cut short what must be remembered.
 pub struct Clock {
     last: Now,
-    leap: Leap,
+    jump: ClockJump,
 }
 
 impl Clock {
     pub fn load(store: &mut dyn Store, now: Now) -> Result<Self> {
-        Ok(Self { last: now, leap: Leap::load(store)? })
+        Ok(Self { last: now, jump: ClockJump::load(store)? })
     }
 
-    /// The change keeps a jump in mind across a restart. `memory` is the longest span for [`Clock::ago`].
+    /// If the clock has jumped, returns the change that remembers the jump across a restart.
+    /// `memory` is the longest span that is ever given to [`Clock::ago`].
     pub fn observe(&mut self, now: Now, memory: Duration) -> Option<Change> {
         let last = std::mem::replace(&mut self.last, now);
         let expected = last.wall + (now.instant - last.instant).as_millis() as u64;
-        let by = now.wall.abs_diff(expected);
-        if by < JUMP {
+        let distance = now.wall.abs_diff(expected);
+        if distance < MIN_JUMP_MS {
             return None;
         }
-        let (way, expiry) =
-            if now.wall > expected { ("forwards", "sooner") } else { ("back", "later") };
-        let shown = duration(Duration::from_millis(by));
+        let is_forwards = now.wall > expected;
+        let (way, expiry) = if is_forwards { ("forwards", "sooner") } else { ("back", "later") };
+        let span = duration(Duration::from_millis(distance));
         tracing::warn!(
-            "the clock has jumped {way} by {shown}; messages with an expiry reach it that much {expiry}"
+            "the clock has jumped {way} by {span}; messages with an expiry reach it that much {expiry}"
         );
-        // A jump back makes up for as much of one forwards.
-        let earlier = self.leapt(expected, memory);
-        let by = if now.wall > expected {
-            earlier.saturating_add(by)
+        // A jump back cancels as much of an earlier jump forwards.
+        let earlier = self.jumped_within(expected, memory);
+        let by = if is_forwards {
+            earlier.saturating_add(distance)
         } else {
-            earlier.saturating_sub(by)
+            earlier.saturating_sub(distance)
         };
-        self.leap = Leap { by, to: now.wall };
-        Some(self.leap.save())
+        self.jump = ClockJump { by, to: now.wall };
+        Some(self.jump.save())
     }
 
-    /// A time of the wall clock that is really at least this long ago, however the clock was set since.
+    /// A time of the wall clock that is really at least this long ago, however the clock was set.
     pub fn ago(&self, span: Duration) -> u64 {
         let now = self.last.wall;
-        now.saturating_sub(span.as_millis() as u64).saturating_sub(self.leapt(now, span))
+        now.saturating_sub(span.as_millis() as u64).saturating_sub(self.jumped_within(now, span))
     }
 
-    /// How far it may have jumped forwards in the `span` before `now`.
-    fn leapt(&self, now: u64, span: Duration) -> u64 {
-        if now.abs_diff(self.leap.to) < span.as_millis() as u64 { self.leap.by } else { 0 }
+    /// How far the clock may have jumped forwards in the `span` before `now`.
+    fn jumped_within(&self, now: u64, span: Duration) -> u64 {
+        if now.abs_diff(self.jump.to) < span.as_millis() as u64 { self.jump.by } else { 0 }
     }
 }

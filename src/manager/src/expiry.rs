@@ -1,68 +1,70 @@
 //! Removing messages whose time is up, whether or not anyone reads their queue.
 
-use super::reading::{Item, read_one};
-use super::*;
-use xmitq_core::message::Message;
-use xmitq_core::message::report::Kind;
-use xmitq_core::message::text::count;
+use crate::queue::{Item, Queue};
+use crate::router::Router;
+use crate::senders::Senders;
+use xmitq_core::message::Lane;
+use xmitq_store::{Limit, Result, Span, Store, StoreError};
 
-/// Bounds on one step, so that no answer waits long behind it.
-const STEP: Limit = Limit { messages: 1000, bytes: 8 << 20 };
-/// Milliseconds from one sweep of a queue to the next. No reader sees an expired message meanwhile.
-const INTERVAL: u64 = 1000;
+/// The most that one sweep reads, so that no reply waits long behind it.
+const SWEEP_LIMIT: Limit = Limit { messages: 1000, bytes: 8 << 20 };
+/// The time from one sweep of a queue to the next. No reader sees an expired message meanwhile.
+const INTERVAL_MS: u64 = 1000;
 
-impl Manager {
-    /// Sweeps one queue that is due.
-    pub(super) fn sweep_expired(&mut self, store: &mut dyn Store) -> Result<()> {
-        let (now, mut left, mut expired) = (self.stage.wall(), STEP, Vec::new());
-        let Some(name) = self.stage.sweeps.take_due(now) else { return Ok(()) };
-        let Some(queue) = self.queues.get(&name) else { return Ok(()) };
-        for (lane, held) in Lane::all().zip(self.held_by_channel(queue)) {
-            let Some(span) = queue.occupied(lane, Span::after(held)) else { continue };
-            let leased = &queue.lane(lane).leased;
-            let soonest =
-                store.expiries(queue.key(lane), span, leased.len() + STEP.messages + 1)?;
-            for expiry in soonest.iter().filter(|expiry| !leased.contains(&expiry.n)) {
-                if expiry.time > now {
-                    self.stage.sweeps.advance(&name, expiry.time.max(now + INTERVAL));
-                    break;
-                }
-                if left.messages == 0 || left.bytes == 0 {
-                    self.stage.sweeps.advance(&name, now);
-                    break;
-                }
-                left.messages -= 1;
-                // One that cannot be read is left to its reader, who is told why.
-                let item = match read_one(store, queue, lane, expiry.n) {
-                    Err(StoreError::Unreadable { .. }) => continue,
-                    item => item?.filter(|item| item.damage.is_none()),
-                };
-                let size = item.as_ref().map_or(0, |item| item.message.content.encoded().len());
-                left.bytes = left.bytes.saturating_sub(size);
-                expired.extend(item);
+/// Sweeps one queue whose timer is due. Leases, and messages that a channel holds, are spared.
+pub fn sweep(store: &mut dyn Store, router: &mut Router, senders: &Senders) -> Result<()> {
+    let now = router.base.stage.wall();
+    let queues = &mut router.base.queues;
+    let Some(name) = queues.expiry_timers().take_due(now) else { return Ok(()) };
+    // A reload may have removed the queue.
+    let Some(queue) = queues.get(&name) else { return Ok(()) };
+    let (expired, next_sweep) = find_expired(store, queue, senders.held_through(queue), now)?;
+    if let Some(time) = next_sweep {
+        queues.expiry_timers().set(&name, time);
+    }
+    router.remove_expired(&name, expired);
+    Ok(())
+}
+
+/// Also returns when the queue must be swept again.
+fn find_expired(
+    store: &mut dyn Store,
+    queue: &Queue,
+    held_through: [u64; Lane::COUNT],
+    now: u64,
+) -> Result<(Vec<Item>, Option<u64>)> {
+    let mut budget = SWEEP_LIMIT;
+    let mut expired = Vec::new();
+    let mut due_times = Vec::new();
+    for (lane, held) in Lane::all().zip(held_through) {
+        let Some(span) = queue.occupied(lane, Span::after(held)) else { continue };
+        let leased = &queue.lane(lane).leased;
+        let soonest =
+            store.expiries(queue.key(lane), span, leased.len() + SWEEP_LIMIT.messages + 1)?;
+        for expiry in soonest.iter().filter(|expiry| !leased.contains(&expiry.n)) {
+            if expiry.time > now {
+                due_times.push(expiry.time.max(now + INTERVAL_MS));
+                break;
+            }
+            if budget.messages == 0 || budget.bytes == 0 {
+                due_times.push(now);
+                break;
+            }
+            budget.messages -= 1;
+            // A message that cannot be read is left to its reader, who is told why.
+            let item = match queue.read_one(store, lane, expiry.n) {
+                Err(StoreError::Unreadable { .. }) => continue,
+                item => item?,
+            };
+            if let Some(item) = item.filter(|item| item.damage.is_none()) {
+                budget.bytes = budget.bytes.saturating_sub(item.message.content.encoded().len());
+                expired.push(item);
             }
         }
-        if expired.is_empty() && left.messages == 0 {
-            self.stage.sweeps.set(&name, now + INTERVAL);
-        }
-        self.expire(&name, expired);
-        Ok(())
     }
-
-    /// The removals are synced before any later message is handed out.
-    pub(super) fn expire(&mut self, name: &Name, items: Vec<Item>) {
-        if items.is_empty() {
-            return;
-        }
-        tracing::info!("{} expired on {name}", count(items.len(), "message"));
-        for Item { lane, span, message, .. } in items {
-            self.remove(name, lane, span);
-            self.report_expiry(&message, name);
-        }
+    // A sweep that has met only unreadable messages would otherwise be repeated without a pause.
+    if expired.is_empty() && budget.messages == 0 {
+        return Ok((expired, Some(now + INTERVAL_MS)));
     }
-
-    pub(super) fn report_expiry(&mut self, Message { envelope, content }: &Message, on: &Name) {
-        let about = envelope.destination.clone().unwrap_or_else(|| on.clone().into());
-        self.report(Kind::Expiry, envelope, content, &about, None);
-    }
+    Ok((expired, due_times.into_iter().min()))
 }

@@ -1,12 +1,18 @@
-//! Any bytes, as a record of the store. The queue manager must refuse the store or work with it.
+//! Replaces one record of a store with any bytes. The queue manager must refuse that store or work
+//! with it.
 
-use super::*;
+use crate::{
+    Arrival, ChannelEvent, ClientRequest, Disposal, IncomingChannel, Manager, Now, OperatorRequest,
+    ReceiverEvent, ReceiverRequest, Reply, Request, SenderEvent, SenderRequest, SessionId,
+};
 use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
 use xmitq_core::config::{ChannelDef, Config};
 use xmitq_core::message::{Content, Headers, StoreId, TopicPattern};
-use xmitq_core::wire::admin::Resolution;
-use xmitq_core::wire::command::{Dedupe, NewMessage, PutOptions, Subscribe};
+use xmitq_core::wire::admin::{Inhibits, Resolution};
+use xmitq_core::wire::command::{Dedupe, NewMessage, PutOptions, ReadFrom, Subscribe};
 use xmitq_store::simulated::{Disk, Image, SimulatedStore};
+use xmitq_store::{Limit, Result, StoreError};
 
 /// The first channel sends to A, and the second receives from it.
 pub static CONFIG: LazyLock<Arc<Config>> = LazyLock::new(|| {
@@ -30,20 +36,24 @@ pub struct Rig {
 }
 
 impl Rig {
-    /// With three messages for A.
+    /// Makes an agent that holds three messages for A.
     pub fn loaded() -> Self {
         let mut rig = Self::open(Image::empty(StoreId([1; 16]))).unwrap();
-        (0..3).for_each(|key| rig.put(key).unwrap());
+        for key in 0..3 {
+            rig.put(key).unwrap();
+        }
         rig
     }
 
     fn open(image: Image) -> Option<Self> {
-        let (mut last, disk) = (image.records.len() as u8, Disk::new(image));
+        let mut last = image.records.len() as u8;
+        let disk = Disk::new(image);
         let random = Box::new(move || {
             last = last.wrapping_add(1);
             [last; 16]
         });
-        let (mut store, now) = (disk.open(), Now { instant: Instant::now(), wall: 1 << 40 });
+        let mut store = disk.open();
+        let now = Now { instant: Instant::now(), wall: 1 << 40 };
         let (manager, _) = Manager::open(&mut store, &CONFIG.queues, random, now).ok()?;
         Some(Self { now, disk, store, manager })
     }
@@ -53,12 +63,13 @@ impl Rig {
         self.ask_all(session, vec![request.into()])
     }
 
-    /// In one turn.
+    /// Like [`Rig::ask`], with all the requests in one turn.
     pub fn ask_all(&mut self, session: u64, requests: Vec<Request>) -> Result<Vec<ChannelEvent>> {
-        let (Self { store, manager, now, .. }, mut events) = (self, Vec::new());
-        requests
-            .into_iter()
-            .try_for_each(|it| manager.handle(store, SessionId(session), it, *now))?;
+        let Self { store, manager, now, .. } = self;
+        let mut events = Vec::new();
+        for request in requests {
+            manager.handle(store, SessionId(session), request, *now)?;
+        }
         for _ in 0..100 {
             manager.commit(store, *now)?;
             manager.serve(store, *now)?;
@@ -74,9 +85,9 @@ impl Rig {
         let content =
             Content::new(&Headers { persistent: true, ..Headers::default() }, b"hi").unwrap();
         let options = PutOptions { to: vec!["IN@A".parse().unwrap()], ..PutOptions::default() };
-        let fresh =
+        let message =
             NewMessage { content, dedupe: Some(Dedupe::new(key.to_string().parse().unwrap())) };
-        self.ask(0, ClientRequest::Put { options, messages: vec![fresh], reply: Reply::ignore() })
+        self.ask(0, ClientRequest::Put { options, messages: vec![message], reply: Reply::ignore() })
             .map(drop)
     }
 
@@ -110,7 +121,8 @@ impl Rig {
 
     /// Has B send to itself, which writes and reads every kind of record.
     fn exercise(&mut self) -> Result<()> {
-        [0, 9].into_iter().try_for_each(|key| self.put(key))?;
+        self.put(0)?;
+        self.put(9)?;
         self.publish()?;
         let source = IncomingChannel { def: channel(false), user: None };
         let mut events = self.ask(1, SenderRequest::Open(channel(true)))?;
@@ -177,7 +189,8 @@ static USED: LazyLock<Image> = LazyLock::new(|| {
 
 /// The first byte chooses the record, and the rest is its value.
 pub fn check(input: &[u8]) {
-    let (Some((&which, value)), mut image) = (input.split_first(), USED.clone()) else { return };
+    let Some((&which, value)) = input.split_first() else { return };
+    let mut image = USED.clone();
     let Some(record) = image.records.values_mut().nth(which.into()) else { return };
     *record = value.to_vec().into();
     if let Some(Err(error)) = Rig::open(image).map(|mut rig| rig.exercise()) {

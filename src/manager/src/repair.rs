@@ -1,128 +1,155 @@
 //! Moving and discarding messages that an operator has chosen.
 
-use super::put::Load;
-use super::*;
+use crate::outcome::Checked;
+use crate::queue_set::{Load, QueueSet};
+use crate::request::{Fix, SessionId};
+use crate::router::{Router, needs_plan};
+use crate::senders::Senders;
+use std::collections::BTreeMap;
+use xmitq_core::config::Target;
+use xmitq_core::message::{Lane, Message, Name, Reason, Refusal};
+use xmitq_store::{Result, Span, Store};
 
-/// What one repair has met so far.
+/// The refusal to touch a message that a channel may have sent.
+pub fn in_doubt() -> Refusal {
+    Reason::InDoubt.because(
+        "the partner may have it; its channel settles that by itself, or see `xmitq channel resolve`",
+    )
+}
+
+/// A repair comes in several requests, and lasts as long as its session.
 #[derive(Default)]
-pub struct Repairing {
-    /// Queues that have had no room. Later messages for them stay too, which keeps the order.
+pub struct Repairs(BTreeMap<SessionId, Repair>);
+
+impl Repairs {
+    pub fn of_session(&mut self, session: SessionId) -> &mut Repair {
+        self.0.entry(session).or_default()
+    }
+
+    pub fn close_session(&mut self, session: SessionId) {
+        self.0.remove(&session);
+    }
+}
+
+#[derive(Default)]
+pub struct Repair {
+    /// The queues that have had no room. Later messages for them stay too, which keeps the order.
     blocked: BTreeMap<Name, Refusal>,
-    /// What a dry run would have added.
+    /// How many messages a dry run would have added to each queue.
     planned: BTreeMap<Name, u64>,
 }
 
-pub fn in_doubt() -> Refusal {
-    Reason::InDoubt.because("the partner may have it; its channel settles that by itself, or see `xmitq channel resolve`")
-}
-
-impl Manager {
-    /// Each message leaves and arrives in one commit.
-    pub(super) fn repair(
+impl Repair {
+    /// Returns the outcome of each fix. A message leaves one queue and arrives on the next in one
+    /// commit.
+    pub fn apply(
         &mut self,
         store: &mut dyn Store,
-        session: SessionId,
-        name: &Name,
+        router: &mut Router,
+        senders: &Senders,
+        queue: &Name,
         fixes: Vec<Fix>,
         dry_run: bool,
     ) -> Result<Vec<Checked>> {
-        let mut state = self.repairs.remove(&session).unwrap_or_default();
+        let moves = fixes.iter().filter_map(|fix| fix.onto.as_ref());
+        router.dedupe.load_stamps(store, moves.map(|(message, _)| &message.envelope))?;
         let mut outcomes = Vec::new();
-        let moved = fixes.iter().filter_map(|fix| fix.onto.as_ref());
-        self.load_stamps(store, moved.map(|(message, _)| &message.envelope))?;
         for Fix { lane, n, onto } in fixes {
-            let mut outcome = self.check_free(store, name, lane, n)?;
-            if outcome.is_ok() {
-                outcome = onto.map_or(Ok(()), |onto| self.move_onto(&mut state, onto, dry_run));
+            let mut outcome = check_free(store, &router.base.queues, senders, queue, lane, n)?;
+            if outcome.is_ok()
+                && let Some((message, targets)) = onto
+            {
+                outcome = self.move_to(router, message, &targets, dry_run);
             }
             if outcome.is_ok() && !dry_run {
-                self.remove(name, lane, Span::only(n));
+                router.base.queues.remove(&mut router.base.stage, queue, lane, Span::only(n));
             }
             outcomes.push(outcome);
         }
-        self.repairs.insert(session, state);
         Ok(outcomes)
     }
 
-    /// It was chosen from an earlier reading, so it may have been taken since.
-    fn check_free(
-        &self,
-        store: &mut dyn Store,
-        name: &Name,
-        lane: Lane,
-        n: u64,
-    ) -> Result<Checked> {
-        let gone = || Err(Reason::InUse.because(format!("it has left {name} meanwhile")));
-        let Some(queue) = self.queues.get(name) else { return Ok(gone()) };
-        Ok(if outbound::count_in(store, queue, lane, Span::only(n))? == 0 {
-            gone()
-        } else if n <= self.doubt(queue)[lane.index()] {
-            Err(in_doubt())
-        } else if n <= self.held_by_channel(queue)[lane.index()] {
-            Err(Reason::InUse.because("its channel is about to send it; stop the channel first"))
-        } else if queue.lane(lane).leased.contains(&n) {
-            Err(Reason::InUse.because("a reader holds it"))
-        } else {
-            Ok(())
-        })
-    }
-
-    fn move_onto(
+    fn move_to(
         &mut self,
-        state: &mut Repairing,
-        (message, targets): (Message, Vec<Target>),
+        router: &mut Router,
+        message: Message,
+        targets: &[Target],
         dry_run: bool,
     ) -> Checked {
-        let names = targets.iter().map(|target| &target.queue);
-        if let Some(refusal) = names.clone().find_map(|name| state.blocked.get(name)) {
+        if let Some(refusal) = targets.iter().find_map(|target| self.blocked.get(&target.queue)) {
             return Err(refusal.clone());
         }
-        let moved = match dry_run {
-            true => self.try_arrival(&mut state.planned, &message, &targets),
-            false => self.arrive_again(message, &targets),
+        let outcome = if dry_run {
+            self.rehearse(router, &message, targets)
+        } else {
+            put_again(router, message, targets)
         };
-        if let Some(refusal) = moved.as_ref().err().filter(|refusal| refusal.reason.is_transient())
+        if let Err(refusal) = &outcome
+            && refusal.reason.is_transient()
         {
-            state.blocked.extend(names.map(|name| (name.clone(), refusal.clone())));
+            for target in targets {
+                self.blocked.insert(target.queue.clone(), refusal.clone());
+            }
         }
-        moved
+        outcome
     }
 
-    fn try_arrival(
-        &mut self,
-        planned: &mut BTreeMap<Name, u64>,
-        message: &Message,
-        targets: &[Target],
-    ) -> Checked {
-        self.plan_arrival(targets, &message.envelope, &message.content)?;
-        let load = Load::of([&message.content]);
-        let names = targets
-            .iter()
-            .filter(|target| !target.publishes && !target.is_open())
-            .map(|target| &target.queue);
-        for name in names.clone() {
-            self.admit_to(name, Load { messages: 1 + planned.get(name).unwrap_or(&0), ..load })?;
+    /// Checks that the targets could take the message, on top of the dry run's earlier ones.
+    fn rehearse(&mut self, router: &mut Router, message: &Message, targets: &[Target]) -> Checked {
+        router.plan_arrival(targets, &message.envelope, &message.content)?;
+        let fixed: Vec<_> =
+            targets.iter().filter(|target| !target.publishes && !target.is_open()).collect();
+        for target in &fixed {
+            let messages = 1 + self.planned.get(&target.queue).unwrap_or(&0);
+            router.admit_to(&target.queue, Load { messages, ..Load::of([&message.content]) })?;
         }
-        names.for_each(|name| *planned.entry(name.clone()).or_default() += 1);
+        for target in fixed {
+            *self.planned.entry(target.queue.clone()).or_default() += 1;
+        }
         Ok(())
     }
+}
 
-    fn arrive_again(
-        &mut self,
-        Message { mut envelope, content }: Message,
-        targets: &[Target],
-    ) -> Checked {
-        let had_arrived = match envelope.dead_letter.take() {
-            Some(dead) => {
-                matches!(dead.why.reason, Reason::TooManyDeliveries | Reason::RejectedByConsumer)
-            }
-            None => envelope.destination.is_none(),
-        };
-        (envelope.deliveries, envelope.hops) = (0, 0);
-        envelope.has_uncounted_delivery = false;
-        if !had_arrived || targets.iter().any(|target| target.publishes || target.is_open()) {
-            return self.place(targets, &envelope, &content);
+/// The operator chose the message from an earlier reading, so it may have been taken since.
+fn check_free(
+    store: &mut dyn Store,
+    queues: &QueueSet,
+    senders: &Senders,
+    name: &Name,
+    lane: Lane,
+    n: u64,
+) -> Result<Checked> {
+    let gone = || Err(Reason::InUse.because(format!("it has left {name} meanwhile")));
+    let Some(queue) = queues.get(name) else { return Ok(gone()) };
+    Ok(if queue.count(store, lane, Span::only(n))? == 0 {
+        gone()
+    } else if n <= senders.in_doubt_through(queue)[lane.index()] {
+        Err(in_doubt())
+    } else if n <= senders.held_through(queue)[lane.index()] {
+        Err(Reason::InUse.because("its channel is about to send it; stop the channel first"))
+    } else if queue.is_leased(lane, n) {
+        Err(Reason::InUse.because("a reader holds it"))
+    } else {
+        Ok(())
+    })
+}
+
+/// Puts the message afresh. Its arrival is reported only if it has not reached a queue before.
+fn put_again(router: &mut Router, message: Message, targets: &[Target]) -> Checked {
+    let Message { mut envelope, content } = message;
+    let had_arrived = match envelope.dead_letter.take() {
+        Some(dead) => {
+            matches!(dead.why.reason, Reason::TooManyDeliveries | Reason::RejectedByConsumer)
         }
-        self.admit(targets, Load::of([&content])).map(|()| self.enter(targets, &envelope, &content))
+        None => envelope.destination.is_none(),
+    };
+    envelope.deliveries = 0;
+    envelope.hops = 0;
+    envelope.has_uncounted_delivery = false;
+    if !had_arrived || needs_plan(targets) {
+        return router.place(targets, &envelope, &content);
     }
+    router.admit(targets, Load::of([&content]))?;
+    router.enqueue(targets, &envelope, &content);
+    Ok(())
 }

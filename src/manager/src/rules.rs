@@ -1,14 +1,21 @@
 //! The delivery rules of `docs/design.md`. The simulator breaks each in turn, to show that its
-//! checker would notice. Outside the unit tests, none can be broken.
+//! checker would notice. Outside the tests, none can be broken.
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rule {
+    /// A persistent message is sent only once it is synced.
     SendOnlySynced,
+    /// A lane is sent in order, and a message that stays behind holds up those after it.
     PassOverNothing,
+    /// A message and its mark are stored in one commit.
     SettleWithMark,
+    /// A message stays on its transmission queue until the partner confirms it.
     KeepUntilConfirmed,
+    /// A new connection shuts the old one out before the marks are read.
     ShutOutOld,
+    /// A message that may have been sent goes nowhere else.
     HoldInDoubt,
+    /// A transaction's puts and removals are all made, or none is.
     CommitAsOne,
 }
 

@@ -1,92 +1,77 @@
-//! The batch being gathered for the next commit, and the answers that wait for it.
+//! The batch being gathered for the next commit, and the replies that wait for it.
 
-use super::lanes::Queue;
-use super::lapse::Departures;
-use super::records::{self, KeyUse, LapsingTable, SeenStamps};
-use super::request::ReadyReply;
-use super::sweeps::Sweeps;
-use super::{ChannelEvent, Checked, Now, Reply, Rule, SessionId, until};
-use std::collections::{BTreeMap, BTreeSet};
+use crate::clock::Now;
+use crate::outcome::Checked;
+use crate::queue::Queue;
+use crate::records;
+use crate::request::{ChannelEvent, ReadyReply, Reply, SessionId};
+use crate::rules::Rule;
 use std::time::{Duration, Instant};
-use xmitq_core::message::{Content, Envelope, Envelopes, Lane, Name};
-use xmitq_store::{Batch, Change, Result, Span, Store};
+use xmitq_core::message::{Content, Envelope, Envelopes};
+use xmitq_store::{Batch, Change, LaneKey, Result, Span, Store};
 
 /// How long a change that nobody waits for may be left, in the hope of sharing a sync.
-const LAZY: Duration = Duration::from_millis(25);
+const LAZY_COMMIT_DELAY: Duration = Duration::from_millis(25);
 
 /// About what an entry takes besides its content, in memory and on disk.
-const ENTRY: usize = 128;
+const ENTRY_BYTES: usize = 128;
+
+pub struct Stage {
+    batch: Batch,
+    /// How many batches have been committed since the store was opened.
+    batch_number: u64,
+    /// About how much the batch adds to the store.
+    bytes: usize,
+    envelopes: Envelopes,
+    /// A reply rests on the batch, so none may leave before the commit.
+    must_commit: bool,
+    /// When the batch is committed, even if no reply rests on it.
+    commit_due: Option<Instant>,
+    /// Some work was cut short, and goes on in the next turn.
+    needs_turn: bool,
+    outputs: Vec<Output>,
+    /// The last `n` that has been given to a message.
+    last_n: u64,
+    /// The last `n` that the store has.
+    committed_n: u64,
+    now: Now,
+    free_space: Option<u64>,
+    free_space_read_at: Option<Instant>,
+}
 
 enum Output {
     Reply(ReadyReply),
     Event(SessionId, ChannelEvent),
 }
 
-pub struct Stage {
-    batch: Batch,
-    /// Of the batch, since the store was opened.
-    number: u64,
-    bytes: usize,
-    envelopes: Envelopes,
-    /// Transmission queues whose progress record is out of date.
-    progressed: BTreeSet<Name>,
-    /// Whoever changes either of these two tables must also call [`Stage::hurry`].
-    pub keys: LapsingTable<KeyUse>,
-    pub stamps: LapsingTable<SeenStamps>,
-    pub departures: Departures,
-    /// When a message of a queue may have expired, and when one's delay ends.
-    pub sweeps: Sweeps,
-    pub delays: Sweeps,
-    /// When a subscription that nobody reads is to end.
-    pub subscription_timeouts: Sweeps,
-    /// An answer rests on the batch.
-    urgent: bool,
-    due: Option<Instant>,
-    events: Vec<Output>,
-    /// The last `n` given out, and the last that the store has.
-    last_n: u64,
-    committed_n: u64,
-    now: Now,
-    free_space: Option<u64>,
-    free_space_read: Option<Instant>,
-}
-
 impl Stage {
     pub fn new(last_n: u64, now: Now) -> Self {
         Self {
             batch: Batch::default(),
-            number: 0,
+            batch_number: 0,
             bytes: 0,
             envelopes: Envelopes::default(),
-            progressed: BTreeSet::new(),
-            keys: LapsingTable::default(),
-            stamps: LapsingTable::default(),
-            departures: Departures::default(),
-            subscription_timeouts: Sweeps::default(),
-            sweeps: Sweeps::default(),
-            delays: Sweeps::default(),
-            urgent: false,
-            due: None,
-            events: Vec::new(),
+            must_commit: false,
+            commit_due: None,
+            needs_turn: true,
+            outputs: Vec::new(),
             last_n,
             committed_n: last_n,
             now,
             free_space: None,
-            free_space_read: None,
+            free_space_read_at: None,
         }
     }
 
-    /// The disk is asked once a turn.
+    /// Notes the time, and asks the disk for its free space once a turn.
     pub fn begin(&mut self, store: &mut dyn Store, now: Now) {
         self.now = now;
-        self.keys.forget_reads();
-        self.stamps.forget_reads();
-        if self.free_space_read.replace(now.instant) != Some(now.instant) {
+        if self.free_space_read_at.replace(now.instant) != Some(now.instant) {
             self.free_space = store.free_space();
         }
     }
 
-    /// What will be left once the batch is written.
+    /// The disk space that will be left once the batch is written.
     pub fn free_space(&self) -> Option<u64> {
         self.free_space.map(|free| free.saturating_sub(self.bytes as u64))
     }
@@ -103,8 +88,8 @@ impl Stage {
         self.bytes
     }
 
-    pub fn number(&self) -> u64 {
-        self.number
+    pub fn batch_number(&self) -> u64 {
+        self.batch_number
     }
 
     pub fn last_n(&self) -> u64 {
@@ -115,56 +100,62 @@ impl Stage {
         self.committed_n
     }
 
-    pub fn is_urgent(&self) -> bool {
-        self.urgent
+    pub fn must_commit(&self) -> bool {
+        self.must_commit
     }
 
-    pub fn due(&self) -> Option<Instant> {
-        self.due
+    pub fn commit_due(&self) -> Option<Instant> {
+        self.commit_due
     }
 
-    /// Holds back every answer until the batch is committed.
-    pub fn hurry(&mut self, sync: bool) {
-        self.urgent = true;
+    pub fn needs_turn(&self) -> bool {
+        self.needs_turn
+    }
+
+    /// Asks the driver for another turn at once, to go on with work that was cut short.
+    pub fn request_turn(&mut self) {
+        self.needs_turn = true;
+    }
+
+    pub fn clear_turn_request(&mut self) {
+        self.needs_turn = false;
+    }
+
+    /// Holds back every reply until the batch is committed, and with `sync`, until it is synced.
+    pub fn require_commit(&mut self, sync: bool) {
+        self.must_commit = true;
         self.batch.sync |= sync;
     }
 
-    /// Stages a change that is committed soon, or with whatever is hurried.
+    /// Has the batch committed soon, even if no reply rests on it.
+    pub fn commit_soon(&mut self) {
+        self.commit_due.get_or_insert(self.now.instant + LAZY_COMMIT_DELAY);
+    }
+
+    /// Stages a change that no reply has to wait for.
     pub fn push(&mut self, change: Change) {
-        self.due.get_or_insert(self.now.instant + LAZY);
+        self.commit_soon();
         self.batch.changes.push(change);
     }
 
+    /// Stages a change, and holds back every reply until it is synced.
     pub fn push_synced(&mut self, change: Change) {
         self.push(change);
-        self.hurry(true);
+        self.require_commit(true);
     }
 
-    pub fn progressed(&mut self, queue: &Queue) {
-        self.due.get_or_insert(self.now.instant + LAZY);
-        self.progressed.insert(queue.name.clone());
-    }
-
-    pub fn next_sweep(&self) -> Option<Instant> {
-        let timers = [&self.sweeps, &self.delays, &self.subscription_timeouts];
-        let next = timers.into_iter().filter_map(Sweeps::next).min()?;
-        Some(self.now.instant + until(next, self.now))
-    }
-
-    /// Stages a content that the following calls of [`Stage::add`] share.
-    pub fn content(&mut self, content: &Content) {
+    /// Stages a content that the following calls of [`Stage::push_entry`] share.
+    pub fn push_content(&mut self, content: &Content) {
         self.bytes += content.encoded().len();
         self.batch.contents.push(content.encoded().clone());
     }
 
-    /// Gives the content, which is the one staged last, a new position on the queue.
-    pub fn add(&mut self, queue: &mut Queue, content: &Content, envelope: &Envelope) {
+    /// Stages a new entry for the content that was staged last, and returns the entry's `n`.
+    pub fn push_entry(&mut self, queue: &Queue, content: &Content, envelope: &Envelope) -> u64 {
+        let content_index = self.batch.contents.len().checked_sub(1);
         let lane = content.lane();
         self.last_n += 1;
-        self.bytes += ENTRY;
-        queue.arrivals += 1;
-        let state = queue.lane_mut(lane);
-        (state.depth, state.newest) = (state.depth + 1, self.last_n);
+        self.bytes += ENTRY_BYTES;
         self.batch.changes.push(Change::Add {
             lane: queue.key(lane),
             n: self.last_n,
@@ -173,44 +164,43 @@ impl Stage {
             // Nobody gets from a transmission queue, so it is spared the index.
             tag: content.correlation_tag().filter(|_| !queue.is_transmission()),
             envelope: self.envelopes.encode(envelope),
-            content: self.batch.contents.len() - 1,
+            content: content_index.expect("a content is staged before its entries"),
         });
-        envelope.lapses().into_iter().for_each(|time| self.sweeps.advance(&queue.name, time));
         let is_exempt = queue.is_transmission() && Rule::SendOnlySynced.is_broken();
-        self.hurry(lane.persistent && !is_exempt);
+        self.require_commit(lane.persistent && !is_exempt);
+        self.last_n
     }
 
-    /// Stages the removal of the `count` messages in the span, without hurry.
-    pub fn remove(&mut self, queue: &mut Queue, lane: Lane, span: Span, count: u64) {
-        queue.departures += count;
-        self.departures.note(queue, lane, span);
-        let state = queue.lane_mut(lane);
-        state.depth = state.depth.saturating_sub(count);
-        let key = queue.key(lane);
-        match self.batch.changes.last_mut() {
-            Some(Change::Remove { lane, span: last })
-                if *lane == key && last.through == span.after =>
-            {
-                last.through = span.through;
-            }
-            _ => self.push(Change::Remove { lane: key, span }),
+    /// Stages the removal of a span, as part of the previous removal if the two touch.
+    pub fn push_removal(&mut self, lane: LaneKey, span: Span) {
+        if let Some(Change::Remove { lane: last_lane, span: last_span }) =
+            self.batch.changes.last_mut()
+            && *last_lane == lane
+            && last_span.through == span.after
+        {
+            last_span.through = span.through;
+        } else {
+            self.push(Change::Remove { lane, span });
         }
     }
 
+    /// Queues the reply to a client's or an operator's request.
     pub fn reply<T>(&mut self, reply: Reply<T>, result: Checked<T>) {
-        self.events.push(Output::Reply(reply.with_result(result)));
+        self.outputs.push(Output::Reply(reply.with_result(result)));
     }
 
+    /// Queues an event for one end of a channel.
     pub fn notify(&mut self, session: SessionId, event: impl Into<ChannelEvent>) {
-        self.events.push(Output::Event(session, event.into()));
+        self.outputs.push(Output::Event(session, event.into()));
     }
 
+    /// Gives out the replies and events unless they wait for a commit, and returns their number.
     pub fn deliver(&mut self, mut on_event: impl FnMut(SessionId, ChannelEvent)) -> usize {
-        if self.urgent {
+        if self.must_commit {
             return 0;
         }
-        let count = self.events.len();
-        for output in self.events.drain(..) {
+        let count = self.outputs.len();
+        for output in self.outputs.drain(..) {
             match output {
                 Output::Reply(reply) => reply.run(),
                 Output::Event(session, event) => on_event(session, event),
@@ -219,24 +209,42 @@ impl Stage {
         count
     }
 
-    pub fn commit(&mut self, store: &mut dyn Store, queues: &BTreeMap<Name, Queue>) -> Result<()> {
+    /// Commits the batch together with `last_changes`, which the parts have kept in memory so far.
+    pub fn commit(
+        &mut self,
+        store: &mut dyn Store,
+        last_changes: impl Iterator<Item = Change>,
+    ) -> Result<()> {
         let mut batch = std::mem::take(&mut self.batch);
-        let progressed = std::mem::take(&mut self.progressed);
-        let progressed = progressed.iter().filter_map(|name| queues.get(name));
-        batch.changes.extend(progressed.map(|queue| queue.progress.save(queue.id)));
-        batch.changes.extend(self.keys.take_changes());
-        batch.changes.extend(self.stamps.take_changes());
+        batch.changes.extend(last_changes);
         if self.last_n != self.committed_n {
             batch.changes.push(records::counter(self.last_n));
         }
         // Nobody waits for a lazy batch, and its sync is what frees disk space.
-        batch.sync |= !self.urgent;
+        batch.sync |= !self.must_commit;
         if !batch.changes.is_empty() {
+            tracing::debug!(
+                "commit {} begins: changes={} new_messages={} bytes={} sync={}",
+                self.batch_number,
+                batch.changes.len(),
+                self.last_n - self.committed_n,
+                self.bytes,
+                batch.sync,
+            );
             store.commit(&batch)?;
+            tracing::debug!(
+                "commit {} is done: last_n={} replies_released={}",
+                self.batch_number,
+                self.last_n,
+                self.outputs.len()
+            );
         }
-        (self.committed_n, self.bytes, self.urgent, self.due) = (self.last_n, 0, false, None);
-        self.number += 1;
-        self.free_space_read = None;
+        self.committed_n = self.last_n;
+        self.bytes = 0;
+        self.must_commit = false;
+        self.commit_due = None;
+        self.batch_number += 1;
+        self.free_space_read_at = None;
         Ok(())
     }
 }

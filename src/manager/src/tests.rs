@@ -1,12 +1,15 @@
 //! The delivery rules on a real store, with each crash placed between two chosen commits.
 
 use super::*;
-use crate::watched_store::Watched;
+use crate::queue_set::DISK_RESERVE;
+use crate::watched_store::WatchedStore;
 use proptest::prelude::*;
+use std::time::{Duration, Instant};
 use xmitq_core::config::Config;
-use xmitq_core::message::{Content, Headers, StoreId};
-use xmitq_core::wire::command::{Dedupe, NewMessage, PutOptions, Stored};
+use xmitq_core::message::{Address, Content, Headers, Lane, Name, Reason, Refusal, StoreId};
+use xmitq_core::wire::command::{Dedupe, NewMessage, PutOptions, ReadFrom, Stored};
 use xmitq_core::wire::{Mark, Marks, ResyncRequest, Transfer};
+use xmitq_store::Limit;
 use xmitq_store_backends::DataDir;
 
 const CLIENT: SessionId = SessionId(1);
@@ -14,11 +17,12 @@ const CHANNEL: SessionId = SessionId(2);
 const OTHER: SessionId = SessionId(3);
 
 struct Node {
-    open: Option<(Watched, Manager)>,
+    open: Option<(WatchedStore, Manager)>,
     dir: DataDir,
     _temporary: tempfile::TempDir,
-    /// Stands still, so that a lazy change is committed only along with another.
+    /// The time stands still, so that a lazy change is committed only along with another.
     now: Now,
+    last_reader: u32,
 }
 
 /// The first channel sends, and the second receives.
@@ -30,7 +34,7 @@ pub fn config() -> Config {
     Config::parse(text).unwrap()
 }
 
-fn send() -> SenderRequest {
+fn open_sender() -> SenderRequest {
     SenderRequest::Open(config().channels.known.remove(0))
 }
 
@@ -39,7 +43,7 @@ fn name(text: &str) -> Name {
 }
 
 /// Every message here is persistent, so no answer may rest on what a power cut could undo.
-fn deliver(store: &Watched, manager: &mut Manager, events: &mut Vec<ChannelEvent>) -> usize {
+fn deliver(store: &WatchedStore, manager: &mut Manager, events: &mut Vec<ChannelEvent>) -> usize {
     let answers = manager.deliver(|_, event| events.push(event));
     assert!(answers == 0 || !store.unsynced, "{answers} answers, with {events:?}");
     answers
@@ -48,9 +52,9 @@ fn deliver(store: &Watched, manager: &mut Manager, events: &mut Vec<ChannelEvent
 impl Node {
     fn new() -> Self {
         let temporary = tempfile::tempdir().unwrap();
-        let (dir, now) =
-            (DataDir::lock(temporary.path()).unwrap(), Now { instant: Instant::now(), wall: 0 });
-        let mut node = Self { open: None, dir, _temporary: temporary, now };
+        let dir = DataDir::lock(temporary.path()).unwrap();
+        let now = Now { instant: Instant::now(), wall: 0 };
+        let mut node = Self { open: None, dir, _temporary: temporary, now, last_reader: 0 };
         node.crash();
         node
     }
@@ -59,8 +63,8 @@ impl Node {
     fn crash(&mut self) {
         let config = config();
         self.open = None;
-        let (mut store, random) =
-            (Watched::open(&self.dir), Box::new(|| uuid::Uuid::new_v4().into_bytes()));
+        let mut store = WatchedStore::open(&self.dir);
+        let random = Box::new(|| uuid::Uuid::new_v4().into_bytes());
         let (manager, _) = Manager::open(&mut store, &config.queues, random, self.now).unwrap();
         self.open = Some((store, manager));
     }
@@ -117,13 +121,12 @@ impl Node {
         assert!(matches!(stored, Ok(Stored { count: 1, refusal: None, .. })));
     }
 
-    /// Returns the lease and the body of each.
+    /// Returns the lease and the one-byte body of each message.
     fn get(&mut self, session: SessionId, messages: usize) -> Vec<(u64, u8)> {
-        let (reader, limit) = (
-            self.open.as_ref().unwrap().1.last_reader.0 as u32,
-            Limit { messages, bytes: 1 << 20 },
-        );
-        let from = ReadFrom::from(xmitq_core::message::Address::from(name("IN"))).into();
+        self.last_reader += 1;
+        let reader = self.last_reader;
+        let limit = Limit { messages, bytes: 1 << 20 };
+        let from = ReadFrom::from(Address::from(name("IN"))).into();
         self.ask(session, |reply| ClientRequest::OpenReader {
             reader,
             from,
@@ -137,22 +140,24 @@ impl Node {
         got.iter().map(|delivery| (delivery.n, delivery.message.content.body()[0])).collect()
     }
 
-    fn report(&mut self) -> Summary {
+    fn summary(&mut self) -> Summary {
         self.ask(CLIENT, |reply| OperatorRequest::Summary { reply }).unwrap()
     }
 
     fn in_doubt(&mut self) -> u64 {
-        self.report().in_doubt[&name("X")]
+        self.summary().in_doubt[&name("X")]
     }
 
-    fn question(&mut self) -> ResyncRequest {
-        let SenderEvent::Opened(question) = self.ask_as_sender(CHANNEL, send()) else { panic!() };
-        question
+    fn resync_request(&mut self) -> ResyncRequest {
+        let SenderEvent::Opened(resync_request) = self.ask_as_sender(CHANNEL, open_sender()) else {
+            panic!()
+        };
+        resync_request
     }
 
     fn connect(&mut self, receiver: &mut Node) {
         let ReceiverEvent::Marks(marks) =
-            receiver.ask_as_receiver(CHANNEL, receive(self.question()))
+            receiver.ask_as_receiver(CHANNEL, open_receiver(self.resync_request()))
         else {
             panic!()
         };
@@ -162,15 +167,15 @@ impl Node {
         ));
     }
 
-    /// Nothing, if the fetch is left waiting.
+    /// Fetches messages and notes them as sent. Returns none if the fetch would wait.
     fn send(&mut self, messages: usize) -> Vec<Transfer> {
-        if !self.open.as_ref().unwrap().1.queues[&name("X")].has_unread() {
+        if !self.open.as_ref().unwrap().1.queue("X").has_unread() {
             return Vec::new();
         }
         let Some(ChannelEvent::Sender(SenderEvent::Fetched(transfers))) =
             self.turn(CHANNEL, SenderRequest::Fetch(Limit { messages, bytes: 1 << 20 }))
         else {
-            self.open.as_mut().unwrap().1.waiting.clear();
+            self.open.as_mut().unwrap().1.cancel_fetches();
             return Vec::new();
         };
         self.stage(CHANNEL, SenderRequest::Sent(places(&transfers)));
@@ -189,7 +194,7 @@ fn put(to: &str, priority: u64, body: u8, reply: Reply<Stored>) -> ClientRequest
     }
 }
 
-fn receive(resync: ResyncRequest) -> ReceiverRequest {
+fn open_receiver(resync: ResyncRequest) -> ReceiverRequest {
     ReceiverRequest::Open {
         source: IncomingChannel { def: config().channels.known.remove(1), user: None },
         resync,
@@ -215,8 +220,11 @@ fn bodies(got: Vec<(u64, u8)>) -> Vec<u8> {
 
 /// A sender with messages 1 to 3, connected to a receiver.
 fn loaded() -> (Node, Node) {
-    let (mut sender, mut receiver) = (Node::new(), Node::new());
-    (1..=3).for_each(|body| sender.put("IN@X", 4, body));
+    let mut sender = Node::new();
+    let mut receiver = Node::new();
+    for body in 1..=3 {
+        sender.put("IN@X", 4, body);
+    }
     sender.connect(&mut receiver);
     (sender, receiver)
 }
@@ -237,7 +245,7 @@ fn a_replaced_session_settles_nothing_more_and_its_staged_work_is_in_the_marks()
     receiver.stage(CHANNEL, settle(&transfers[..2]));
     sender.turn(CHANNEL, Request::Close);
     let ReceiverEvent::Marks(Marks { marks, .. }) =
-        receiver.ask_as_receiver(OTHER, receive(sender.question()))
+        receiver.ask_as_receiver(OTHER, open_receiver(sender.resync_request()))
     else {
         panic!()
     };
@@ -267,7 +275,7 @@ fn doubt_covers_what_may_have_been_sent_and_no_more() {
     sender.crash();
     sender.put("IN@X", 4, 4);
     assert_eq!(sender.in_doubt(), 3, "after a crash, all within the horizon");
-    sender.question();
+    sender.resync_request();
     let another = sender.ask_as_sender(
         CHANNEL,
         SenderRequest::Resynchronise(Marks {
@@ -284,15 +292,18 @@ fn doubt_covers_what_may_have_been_sent_and_no_more() {
 
 #[test]
 fn one_channel_at_a_time_reads_a_transmission_queue() {
-    let second = loaded().0.ask_as_sender(OTHER, send());
+    let second = loaded().0.ask_as_sender(OTHER, open_sender());
     assert!(matches!(second, SenderEvent::Refused(why) if why.reason == Reason::InUse));
 }
 
 #[test]
 fn leases_hide_messages_and_return_them_to_their_places() {
     let mut node = Node::new();
-    (1..=5).for_each(|body| node.put("IN", 4, body));
-    let (first, second) = (node.get(CLIENT, 2), node.get(OTHER, 2));
+    for body in 1..=5 {
+        node.put("IN", 4, body);
+    }
+    let first = node.get(CLIENT, 2);
+    let second = node.get(OTHER, 2);
     assert!(node.acknowledge(OTHER, first[0].0).is_err());
     node.acknowledge(OTHER, second[1].0).unwrap();
     node.turn(CLIENT, Request::Close);
@@ -305,10 +316,9 @@ fn leases_hide_messages_and_return_them_to_their_places() {
 fn a_nearly_full_disk_refuses_puts_and_arrivals_but_not_gets() {
     let (mut sender, mut receiver) = loaded();
     receiver.put("IN", 4, 9);
-    receiver.open.as_mut().unwrap().0.free_space = put::DISK_RESERVE - 1;
+    receiver.open.as_mut().unwrap().0.free_space = DISK_RESERVE - 1;
     receiver.now.instant += Duration::from_secs(1);
-    let full =
-        |refusal: Option<xmitq_core::message::Refusal>| refusal.unwrap().reason == Reason::DiskFull;
+    let full = |refusal: Option<Refusal>| refusal.unwrap().reason == Reason::DiskFull;
     let Ok(Stored { count: 0, refusal, .. }) = receiver.ask(CLIENT, |reply| put("IN", 4, 8, reply))
     else {
         panic!()
@@ -347,7 +357,7 @@ impl Node {
     }
 
     fn depth(&mut self, queue: &str) -> u64 {
-        self.report().queues.iter().find(|row| row.name == queue).unwrap().depth
+        self.summary().queues.iter().find(|row| row.name == queue).unwrap().depth
     }
 }
 
@@ -357,8 +367,11 @@ fn for_ten_seconds(options: &mut PutOptions, _: &mut NewMessage) {
 
 #[test]
 fn a_message_in_doubt_outlives_its_expiry_until_the_marks_are_known() {
-    let (mut sender, mut receiver) = (Node::new(), Node::new());
-    (0..3).for_each(|_| drop(sender.put_with("IN@X", for_ten_seconds)));
+    let mut sender = Node::new();
+    let mut receiver = Node::new();
+    for _ in 0..3 {
+        sender.put_with("IN@X", for_ten_seconds);
+    }
     sender.connect(&mut receiver);
     let sent = sender.send(2);
     receiver.ask_as_receiver(CHANNEL, settle(&sent[..1]));
@@ -371,10 +384,13 @@ fn a_message_in_doubt_outlives_its_expiry_until_the_marks_are_known() {
 
 #[test]
 fn expiry_holds_on_arrival_and_after_a_restart_and_spares_a_lease() {
-    let (mut sender, mut receiver) = (Node::new(), Node::new());
+    let mut sender = Node::new();
+    let mut receiver = Node::new();
     sender.put_with("IN@X", for_ten_seconds);
     sender.connect(&mut receiver);
-    (0..2).for_each(|_| drop(receiver.put_with("IN", for_ten_seconds)));
+    for _ in 0..2 {
+        receiver.put_with("IN", for_ten_seconds);
+    }
     receiver.crash();
     sender.turn(CHANNEL, Request::Close);
     sender.connect(&mut receiver);
@@ -395,17 +411,20 @@ fn expiry_holds_on_arrival_and_after_a_restart_and_spares_a_lease() {
 fn a_dedupe_key_lasts_while_its_message_waits_and_for_the_window_after() {
     let mut node = Node::new();
     let is_new = |node: &mut Node, to| {
-        node.put_with(to, |_, fresh| fresh.dedupe = Some(Dedupe::new("k".parse().unwrap())))
+        node.put_with(to, |_, message| message.dedupe = Some(Dedupe::new("k".parse().unwrap())))
             .repeated
             == 0
     };
     assert!(is_new(&mut node, "IN") && is_new(&mut node, "IN@X") && !is_new(&mut node, "IN@B"));
-    (0..3).for_each(|_| node.wait(600));
+    for _ in 0..3 {
+        node.wait(600);
+    }
     node.crash();
     assert!(!is_new(&mut node, "IN"));
     let lease = node.get(CLIENT, 9)[0].0;
     node.acknowledge(CLIENT, lease).unwrap();
-    [1, 59].into_iter().for_each(|seconds| node.wait(seconds));
+    node.wait(1);
+    node.wait(59);
     node.crash();
     assert!(!is_new(&mut node, "IN"));
     node.wait(2);
@@ -418,8 +437,10 @@ fn a_clock_that_jumps_does_not_change_the_life_of_a_dedupe_key() {
     for (before, after) in [(&[][..], DAY), (&[-DAY], DAY), (&[DAY, -DAY], 0)] {
         let mut node = Node::new();
         let is_new = |node: &mut Node| {
-            node.put_with("IN", |_, fresh| fresh.dedupe = Some(Dedupe::new("k".parse().unwrap())))
-                .repeated
+            node.put_with("IN", |_, message| {
+                message.dedupe = Some(Dedupe::new("k".parse().unwrap()))
+            })
+            .repeated
                 == 0
         };
         node.wait(200_000);
@@ -432,7 +453,8 @@ fn a_clock_that_jumps_does_not_change_the_life_of_a_dedupe_key() {
         node.acknowledge(CLIENT, lease).unwrap();
         node.wait(1);
         node.now.wall = node.now.wall.strict_add_signed(after);
-        [1, 55].into_iter().for_each(|seconds| node.wait(seconds));
+        node.wait(1);
+        node.wait(55);
         node.crash();
         node.wait(0);
         assert!(!is_new(&mut node));
@@ -465,9 +487,12 @@ proptest! {
 
     #[test]
     fn any_mix_of_breaks_and_crashes_delivers_once_and_in_order(steps in prop::collection::vec(step(), 0..60)) {
-        let (mut sender, mut receiver) = (Node::new(), Node::new());
+        let mut sender = Node::new();
+        let mut receiver = Node::new();
         sender.connect(&mut receiver);
-        let (mut put, mut on_the_line, mut settled) = (Vec::new(), Vec::new(), Vec::new());
+        let mut put = Vec::new();
+        let mut on_the_line = Vec::new();
+        let mut settled = Vec::new();
         let last = [Step::Break { sender_crashes: false, receiver_crashes: false }, Step::Send(99), Step::Settle(99), Step::Confirm(99)];
         for step in steps.into_iter().chain(last) {
             match step {
@@ -487,14 +512,15 @@ proptest! {
                     for (node, crashes) in [(&mut sender, sender_crashes), (&mut receiver, receiver_crashes)] {
                         if crashes { node.crash() } else { drop(node.turn(CHANNEL, Request::Close)) }
                     }
-                    (on_the_line, settled) = (Vec::new(), Vec::new());
+                    on_the_line.clear();
+                    settled.clear();
                     sender.connect(&mut receiver);
-                    prop_assert_eq!(sender.report().warnings, Vec::<String>::new());
+                    prop_assert_eq!(sender.summary().warnings, Vec::<String>::new());
                 }
             }
         }
         put.sort();
         prop_assert_eq!(bodies(receiver.get(CLIENT, 99)), put.iter().map(|(_, body)| *body).collect::<Vec<_>>());
-        prop_assert!(sender.report().queues.iter().all(|queue| queue.depth == 0));
+        prop_assert!(sender.summary().queues.iter().all(|queue| queue.depth == 0));
     }
 }

@@ -2,23 +2,23 @@
 
 use bytes::Bytes;
 use xmitq_core::message::{Lane, QueueId, StoreId};
-use xmitq_store::*;
+use xmitq_store::{Batch, Expiry, Finding, Head, LaneKey, Limit, Page, Result, Space, Span, Store};
 use xmitq_store_backends::{DataDir, SqliteStore};
 
-pub struct Watched {
+pub struct WatchedStore {
     store: SqliteStore,
     /// A power cut now could undo a commit.
     pub unsynced: bool,
     pub free_space: u64,
 }
 
-impl Watched {
+impl WatchedStore {
     pub fn open(dir: &DataDir) -> Self {
         Self { store: SqliteStore::open(dir).unwrap(), unsynced: false, free_space: u64::MAX }
     }
 }
 
-impl Store for Watched {
+impl Store for WatchedStore {
     fn id(&self) -> StoreId {
         self.store.id()
     }

@@ -88,7 +88,7 @@ impl Keeper {
                 ControlFlow::Break(closing) => break closing,
             };
             if let Some((manager, warning)) = earlier.take() {
-                open.manager.succeed(manager, warning);
+                open.manager.take_over_from(manager, warning);
             }
             let error = match open.serve(&self.inbox, &self.state.sync_times) {
                 Ok(closing) => break closing,

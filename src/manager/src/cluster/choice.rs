@@ -1,41 +1,58 @@
 //! Which host of a clustered queue a message goes to.
 
-use super::*;
-use crate::plan::Plan;
-use xmitq_core::config::Spread;
-use xmitq_core::message::{Address, Content, Envelope};
-use xmitq_core::wire::notice::Offer;
+use super::{Cluster, Member, pins};
+use crate::base::Base;
+use crate::outcome::Checked;
+use crate::queue::Queue;
+use crate::queue_set::QueueSet;
+use crate::records::cluster::Group;
+use crate::request::Route;
+use fastrand::Rng;
+use std::collections::BTreeMap;
+use xmitq_core::config::{Spread, Target};
+use xmitq_core::message::{Address, Content, Envelope, Name, Reason, Refusal};
+use xmitq_core::wire::notice::{MemberState, Offer};
 
 /// A made-up span of time, in which each host has as many evenly spaced turns as its weight.
 const CYCLE: u64 = 1 << 16;
 
+/// One member's instance of a clustered queue.
 pub struct Host {
-    pub member: Name,
+    member: Name,
     /// The queue itself, or the transmission queue that leads to it.
     queue: Name,
     is_here: bool,
-    pub weight: u32,
-    /// It is not active, or its queue takes no puts.
+    weight: u32,
+    /// The member is not active, or its queue takes no puts.
     is_withdrawn: bool,
     is_unreachable: bool,
-    /// Those that it has had, times [`CYCLE`]. It starts at random, or many members that each put a
-    /// few messages would all choose the same hosts.
+    /// The turns that the host has had, times [`CYCLE`]. This starts at random, or else many members
+    /// that each put a few messages would all choose the same hosts.
     turns: u64,
 }
 
-/// The lowest is chosen: not withdrawn, then reachable, then with room.
-type Rank = (bool, bool, bool);
+/// The lowest rank is chosen, so the order of the fields is that of their importance.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    is_withdrawn: bool,
+    is_unreachable: bool,
+    is_full: bool,
+}
+
+/// By how much each queue's depth will change, by puts that are admitted and not yet staged.
+type Growth = BTreeMap<Name, i64>;
 
 impl Host {
     pub(super) fn new(
         member: &Member,
-        (queue, offer): (&Name, Offer),
+        queue: &Name,
+        offer: Offer,
         is_here: bool,
         rng: &mut Rng,
     ) -> Self {
         Self {
             member: member.advert.member.clone(),
-            queue: if is_here { queue } else { &member.queue }.clone(),
+            queue: if is_here { queue.clone() } else { member.queue.clone() },
             is_here,
             weight: offer.weight,
             is_withdrawn: offer.put_inhibited || member.advert.standing != MemberState::Active,
@@ -44,38 +61,51 @@ impl Host {
         }
     }
 
+    pub fn member(&self) -> &Name {
+        &self.member
+    }
+
+    pub fn is_available(&self) -> bool {
+        !self.is_withdrawn && !self.is_unreachable
+    }
+
     fn next_turn(&self) -> u64 {
         self.turns / u64::from(self.weight)
     }
 
-    pub fn is_willing(&self) -> bool {
-        !self.is_withdrawn && !self.is_unreachable
-    }
-
-    fn rank(&self, queues: &BTreeMap<Name, Queue>, plan: Option<&Plan>) -> Rank {
-        let depth = |queue: &Queue| {
-            queue.depth().saturating_add_signed(plan.map_or(0, |it| it.growth(&queue.name)))
+    fn rank(&self, queues: &QueueSet, growth: Option<&Growth>) -> Rank {
+        let planned = growth.and_then(|growth| growth.get(&self.queue)).copied().unwrap_or(0);
+        let is_full = |queue: &Queue| {
+            queue
+                .def
+                .max_depth
+                .is_some_and(|max| queue.depth().saturating_add_signed(planned) >= max)
         };
-        let is_full = |queue: &Queue| queue.def.max_depth.is_some_and(|max| depth(queue) >= max);
-        (self.is_withdrawn, self.is_unreachable, queues.get(&self.queue).is_some_and(is_full))
+        Rank {
+            is_withdrawn: self.is_withdrawn,
+            is_unreachable: self.is_unreachable,
+            is_full: queues.get(&self.queue).is_some_and(is_full),
+        }
     }
 
+    /// What an open target becomes when this host is chosen.
     fn target(&self, open: &Target) -> Target {
         let onward = (!self.is_here).then(|| Address::new(open.queue.clone(), self.member.clone()));
         Target { queue: self.queue.clone(), onward, spread: Spread::Chosen, ..open.clone() }
     }
 }
 
-/// The indexes of those with the lowest rank.
-fn best(hosts: &[Host], queues: &BTreeMap<Name, Queue>, plan: Option<&Plan>) -> Vec<usize> {
-    let ranks: Vec<_> = hosts.iter().map(|host| host.rank(queues, plan)).collect();
+/// The indexes of the hosts with the lowest rank.
+fn best(hosts: &[Host], queues: &QueueSet, growth: Option<&Growth>) -> Vec<usize> {
+    let ranks: Vec<_> = hosts.iter().map(|host| host.rank(queues, growth)).collect();
     let lowest = ranks.iter().min();
     (0..hosts.len()).filter(|&index| Some(&ranks[index]) == lowest).collect()
 }
 
-/// One that is avoided loses its turns, and does not catch up afterwards.
-fn take_turn(hosts: &mut [Host], among: &[usize]) -> Option<usize> {
-    let chosen = among.iter().copied().min_by_key(|&index| hosts[index].next_turn())?;
+/// Picks the candidate whose turn is next. A host that is avoided loses its turns, and does not
+/// catch up afterwards.
+fn take_turn(hosts: &mut [Host], candidates: &[usize]) -> Option<usize> {
+    let chosen = candidates.iter().copied().min_by_key(|&index| hosts[index].next_turn())?;
     let now = hosts[chosen].next_turn();
     hosts[chosen].turns += CYCLE;
     for host in hosts {
@@ -86,64 +116,94 @@ fn take_turn(hosts: &mut [Host], among: &[usize]) -> Option<usize> {
     Some(chosen)
 }
 
-impl Manager {
-    /// Any other target stays as it is. With no message, nobody's turn is used up.
-    pub(crate) fn choose(
+/// Picks the candidate for a message group that has no pin.
+fn draw(group: Group, hosts: &[Host], candidates: &[usize]) -> Option<usize> {
+    let score = |index: usize| pins::score(group, &hosts[index].member, hosts[index].weight);
+    let scored = candidates.iter().map(|&index| (score(index), index));
+    scored.min_by(|(a, _), (b, _)| a.total_cmp(b)).map(|(_, index)| index)
+}
+
+impl Cluster {
+    pub fn hosts(&self, queue: &Name) -> &[Host] {
+        self.hosts.get(queue).map_or(&[], Vec::as_slice)
+    }
+
+    /// Chooses a host for an open target, and returns any other target as it is. With no message,
+    /// no host's turn is used up.
+    pub fn choose(
         &mut self,
+        base: &Base,
         target: &Target,
         content: Option<&Content>,
-        plan: Option<&Plan>,
+        growth: Option<&Growth>,
     ) -> Checked<Target> {
         if !target.is_open() {
             return Ok(target.clone());
         }
-        let Cluster { hosts, pins, .. } = &mut self.cluster;
-        let hosts = hosts.get_mut(&target.queue).map_or(&mut [][..], Vec::as_mut_slice);
-        // A group has no pin before its plan is carried out, so that must not sway its draw.
-        let among =
-            best(hosts, &self.queues, plan.filter(|_| !content.is_some_and(Content::has_group)));
-        let chosen = match content.map(|content| groups::of(&target.queue, content)) {
-            Some(Some((group, _))) => {
-                pins.host(group, hosts).or_else(|| groups::draw(group, hosts, &among))
-            }
-            Some(None) => take_turn(hosts, &among),
-            None => among.first().copied(),
+        let hosts = self.hosts.get_mut(&target.queue).map_or(&mut [][..], Vec::as_mut_slice);
+        // A group has no pin before its plan is carried out, so the plan must not sway its draw.
+        let growth = growth.filter(|_| !content.is_some_and(Content::has_group));
+        let candidates = best(hosts, &base.queues, growth);
+        let group = content.and_then(|content| pins::group_of(&target.queue, content));
+        let chosen = if let Some((group, _)) = group {
+            let member = self.pins.member_for(group);
+            let pinned = hosts.iter().position(|host| Some(&host.member) == member);
+            pinned.or_else(|| draw(group, hosts, &candidates))
+        } else if content.is_some() {
+            take_turn(hosts, &candidates)
+        } else {
+            candidates.first().copied()
         };
-        let chosen = chosen.map(|index| hosts[index].target(target));
-        chosen.ok_or_else(|| self.no_queue(&target.queue))
+        match chosen {
+            Some(index) => Ok(hosts[index].target(target)),
+            None => Err(base.catalog.no_queue(&target.queue)),
+        }
     }
 
-    /// Says in the envelope where the message goes, and keeps its group to that member.
-    pub(crate) fn address(&mut self, envelope: &mut Envelope, target: &Target, content: &Content) {
+    /// Writes into the envelope where the message goes, and pins its group to the chosen member.
+    pub fn address(
+        &mut self,
+        base: &mut Base,
+        envelope: &mut Envelope,
+        target: &Target,
+        content: &Content,
+    ) {
         let is_chosen = target.spread == Spread::Chosen;
         envelope.destination.clone_from(&target.onward);
         envelope.is_for_any_member = is_chosen && target.onward.is_some();
         if is_chosen && content.has_group() {
-            self.pin(target.destination().on(&self.name), content);
+            let Address { queue, manager } = target.destination();
+            let member = manager.unwrap_or_else(|| base.catalog.name().clone());
+            self.pins.pin(base, &queue, member, content);
         }
     }
 
-    /// Each host of an open target, with its part of the messages, and why it has none.
-    pub(crate) fn shares(&self, open: &Target) -> Vec<(Target, f64, Option<Refusal>)> {
-        let hosts = self.cluster.hosts.get(&open.queue).map_or(&[][..], Vec::as_slice);
-        let among = best(hosts, &self.queues, None);
-        let total: f64 = among.iter().map(|&index| f64::from(hosts[index].weight)).sum();
-        let share = |(index, host): (usize, &Host)| match among.contains(&index) {
-            true => (host.target(open), f64::from(host.weight) / total, None),
-            false => (host.target(open), 0.0, Some(self.why_avoided(host))),
+    /// Each host of an open target, with its share of the messages or the reason why it has none.
+    pub fn routes(&self, queues: &QueueSet, open: &Target) -> Vec<Route> {
+        let hosts = self.hosts(&open.queue);
+        let candidates = best(hosts, queues, None);
+        let total: f64 = candidates.iter().map(|&index| f64::from(hosts[index].weight)).sum();
+        let route = |(index, host): (usize, &Host)| {
+            let target = host.target(open);
+            if candidates.contains(&index) {
+                Route { target, share: Some(f64::from(host.weight) / total), obstacle: None }
+            } else {
+                Route { target, share: Some(0.0), obstacle: Some(self.why_avoided(host)) }
+            }
         };
-        hosts.iter().enumerate().map(share).collect()
+        hosts.iter().enumerate().map(route).collect()
     }
 
     fn why_avoided(&self, host: &Host) -> Refusal {
-        let (member, standing) = (&host.member, self.cluster.standing(&host.member));
-        match (standing.filter(|it| *it != MemberState::Active), host.rank(&self.queues, None)) {
-            (Some(standing), _) => Reason::PutInhibited.because(format!("{member} is {standing}")),
-            (_, (true, ..)) => {
-                Reason::PutInhibited.because(format!("puts are inhibited on {member}"))
-            }
-            (_, (_, true, _)) => Reason::ChannelDown.because(format!("{member} is unreachable")),
-            _ => Reason::QueueFull.because(format!("{} is full", host.queue)),
+        let member = &host.member;
+        if let Some(state) = self.state_of(member).filter(|state| *state != MemberState::Active) {
+            Reason::PutInhibited.because(format!("{member} is {state}"))
+        } else if host.is_withdrawn {
+            Reason::PutInhibited.because(format!("puts are inhibited on {member}"))
+        } else if host.is_unreachable {
+            Reason::ChannelDown.because(format!("{member} is unreachable"))
+        } else {
+            Reason::QueueFull.because(format!("{} is full", host.queue))
         }
     }
 }

@@ -1,179 +1,212 @@
-//! Joining, this member's own advertisement, and what an operator orders of a member.
+//! Joining a cluster, this member's own advertisement, and an operator's changes to members.
 
-use super::*;
-use crate::records::cluster as stored;
-use xmitq_core::config::QueueDef;
+use super::{Cluster, cluster_def};
+use crate::base::Base;
+use crate::catalog::Catalog;
+use crate::outcome::Checked;
+use crate::records::cluster::{self as records, Pin};
+use std::collections::BTreeMap;
+use xmitq_core::config::{Directory, QueueDef, Queues};
 use xmitq_core::message::text::{count, joined, suggestion};
-use xmitq_core::wire::notice::Offer;
+use xmitq_core::message::{Name, Reason};
+use xmitq_core::wire::notice::{Advert, MemberState, Offer};
+use xmitq_store::{Result, Store};
 
-impl Manager {
-    /// Reads what is known of the cluster in `definitions`, and forgets any other. Returns what its
-    /// transmission queues would be.
-    pub(crate) fn load_cluster(
+/// The clock helps a member whose store is new or restored to outrank what it said before.
+fn later_than(number: u64, now: u64) -> u64 {
+    number.saturating_add(1).max(now)
+}
+
+fn cluster_name(definitions: &Queues) -> Option<&Name> {
+    definitions.cluster.as_ref().map(|def| &def.name)
+}
+
+impl Cluster {
+    /// Whether both definitions name the same cluster, or neither names any.
+    pub fn is_same(old: &Queues, new: &Queues) -> bool {
+        cluster_name(old) == cluster_name(new)
+    }
+
+    /// Takes up the cluster of `definitions`, which are about to come into force. Returns the
+    /// transmission queues that its members may have.
+    pub fn define(
         &mut self,
         store: &mut dyn Store,
+        base: &mut Base,
         definitions: &Queues,
     ) -> Result<BTreeMap<Name, QueueDef>> {
-        let name = definitions.cluster.as_ref().map(|def| &def.name);
-        if self.cluster.members.is_empty() || !self.is_in_cluster_of(definitions) {
-            self.cluster = Cluster {
-                watchers: std::mem::take(&mut self.cluster.watchers),
-                ..Cluster::default()
-            };
-            for (cluster, advert, has_withdrawn) in stored::load_adverts(store)? {
-                match Some(&cluster) == name {
-                    true => {
-                        let member = self.cluster.keep(advert);
-                        (member.has_withdrawn, member.has_missed_news) = (has_withdrawn, true);
-                    }
-                    false => self.stage.push(stored::forget_member(&advert.member)),
-                }
-            }
-            self.load_pins(store)?;
+        if self.members.is_empty() || !Self::is_same(base.catalog.definitions(), definitions) {
+            self.load(store, base, cluster_name(definitions))?;
         }
-        let with_def =
-            |queue: &Name| Some((queue.clone(), definitions.cluster.as_ref()?.queue.clone()));
-        Ok(self.cluster.owners.keys().filter_map(with_def).collect())
+        let Some(def) = &definitions.cluster else { return Ok(BTreeMap::new()) };
+        Ok(self.members_by_queue.keys().map(|queue| (queue.clone(), def.queue.clone())).collect())
     }
 
-    pub(crate) fn is_in_cluster_of(&self, definitions: &Queues) -> bool {
-        let [old, new] =
-            [&self.definitions, definitions].map(|it| it.cluster.as_ref().map(|def| &def.name));
-        old == new
-    }
-
-    /// Brings this member's advertisement into step with its definitions and its inhibits.
-    pub(crate) fn advertise(&mut self) {
-        let Some(def) = self.definitions.cluster.clone() else { return };
-        for (name, address) in &def.repositories {
-            if !self.cluster.members.contains_key(name) && *name != self.name {
-                self.record(Advert::blank(name.clone(), address.clone()));
+    /// Reads what is stored about the named cluster, and forgets any other cluster.
+    fn load(&mut self, store: &mut dyn Store, base: &mut Base, name: Option<&Name>) -> Result<()> {
+        let contact_watchers = std::mem::take(&mut self.contact_watchers);
+        *self = Self { contact_watchers, have_hosts_changed: true, ..Self::default() };
+        base.catalog.set_directory(Directory::default());
+        for stored in records::load_members(store)? {
+            if Some(&stored.cluster) == name {
+                let member = self.update_member(stored.advert);
+                member.has_withdrawn = stored.has_withdrawn;
+                member.has_missed_news = true;
+            } else {
+                base.stage.push(records::forget_member(&stored.advert.member));
             }
         }
-        let offer = |(name, def): (&Name, &QueueDef)| {
-            Some((
-                name.clone(),
-                Offer { weight: def.weight?, put_inhibited: self.inhibits(name).puts },
-            ))
-        };
-        let (old, queues) =
-            (self.own_advert(), self.definitions.by_name.iter().filter_map(offer).collect());
-        let repositories = def.repositories.keys().cloned().collect();
-        let new = Advert { address: def.address, repositories, queues, ..old.clone() };
-        match new == old {
-            true => self.reindex(),
-            false => self.announce(new),
-        }
-        for name in def.repositories.keys().filter(|_| old.standing != MemberState::Removed) {
-            if *name != self.name {
-                self.make_cluster_queue(&name.cluster_queue());
+        for (group, pin) in Pin::load_all(store)? {
+            if self.members.contains_key(&pin.member) {
+                self.pins.insert(group, pin);
+            } else {
+                base.stage.push(Pin::forget(group));
             }
         }
-    }
-
-    pub(super) fn own_advert(&self) -> Advert {
-        let known = self.cluster.members.get(&self.name).map(|member| member.advert.clone());
-        known.unwrap_or_else(|| Advert::blank(self.name.clone(), Vec::new()))
-    }
-
-    /// The clock helps a member whose store is new or restored to outrank what it said before.
-    fn later_than(&self, number: u64) -> u64 {
-        number.saturating_add(1).max(self.stage.wall())
-    }
-
-    /// Gives this member's advertisement a new version, and sends it out.
-    pub(super) fn announce(&mut self, mut advert: Advert) {
-        let is_known_to_be_out =
-            [advert.standing, self.own_advert().standing] == [MemberState::Removed; 2];
-        advert.version = self.later_than(advert.version);
-        if advert.joined == 0 {
-            advert.joined = advert.version;
-        }
-        self.record(advert.clone());
-        self.reindex();
-        if !is_known_to_be_out {
-            self.spread_own(&advert);
-        }
-    }
-
-    pub(super) fn record(&mut self, advert: Advert) {
-        if let Some(def) = &self.definitions.cluster {
-            let Member { advert, has_withdrawn, .. } = self.cluster.keep(advert);
-            self.stage.push_synced(stored::advert(&def.name, advert, *has_withdrawn));
-        }
-    }
-
-    pub(crate) fn set_standing(&mut self, member: Option<Name>, standing: MemberState) -> Checked {
-        let Some(def) = &self.definitions.cluster else {
-            return Err(Reason::BadRequest
-                .because(format!("{} is in no cluster; add [cluster] to its file", self.name)));
-        };
-        let member = member.unwrap_or(self.name.clone());
-        if standing == MemberState::Removed && def.repositories.contains_key(&member) {
-            return Err(Reason::InUse.because(format!(
-                "{member} is a repository; first take it out of `repositories` on every member, and reload"
-            )));
-        }
-        match (member == self.name, standing) {
-            (true, _) => self.set_own_standing(standing),
-            (false, MemberState::Removed) if def.repositories.contains_key(&self.name) => {
-                self.remove_member(&member)
-            }
-            (false, _) => Err(Reason::NotAuthorized.because(format!(
-                "{} is no repository, and speaks only for itself; run this on {member}, or on {}",
-                self.name,
-                joined(def.repositories.keys(), " or ")
-            ))),
-        }
-    }
-
-    fn set_own_standing(&mut self, standing: MemberState) -> Checked {
-        let mut advert = self.own_advert();
-        let held = |name| self.queues.get(name).filter(|queue| queue.depth() > 0);
-        match (advert.standing, standing) {
-            (old, new) if old == new => return Ok(()),
-            (MemberState::Removed, MemberState::Active) => {
-                advert.joined = self.later_than(advert.joined)
-            }
-            (MemberState::Removed, _) => {
-                let detail = format!(
-                    "{} has been removed; `xmitq cluster resume` makes it join again",
-                    self.name
-                );
-                return Err(Reason::BadRequest.because(detail));
-            }
-            (_, MemberState::Removed) if let Some(queue) = advert.queues.keys().find_map(held) => {
-                return Err(Reason::InUse.because(format!(
-                    "{} holds {}; run `xmitq cluster drain` first, or get them",
-                    queue.name,
-                    count(queue.depth(), "message")
-                )));
-            }
-            _ => {}
-        }
-        self.announce(Advert { standing, ..advert });
-        self.advertise();
         Ok(())
     }
 
-    fn remove_member(&mut self, name: &Name) -> Checked {
-        let Some(member) = self.cluster.members.get(name).filter(|it| it.advert.joined > 0) else {
-            let hint =
-                suggestion(name.as_str(), self.cluster.directory.members.iter().map(Name::as_str));
+    /// Brings this member's advertisement into step with its definitions and its inhibits.
+    pub fn advertise(&mut self, base: &mut Base) {
+        let Some(def) = base.catalog.definitions().cluster.clone() else { return };
+        let own = base.catalog.name().clone();
+        for (name, address) in &def.repositories {
+            if !self.members.contains_key(name) && *name != own {
+                self.save_advert(base, Advert::blank(name.clone(), address.clone()));
+            }
+        }
+        let old = self.own_advert(&base.catalog);
+        let new = Advert {
+            address: def.address,
+            repositories: def.repositories.keys().cloned().collect(),
+            queues: offers(&base.catalog),
+            ..old.clone()
+        };
+        if new == old {
+            self.reindex(base);
+        } else {
+            self.announce(base, new);
+        }
+        if old.standing != MemberState::Removed {
+            for name in def.repositories.keys().filter(|name| **name != own) {
+                self.ensure_queue(base, &name.cluster_queue());
+            }
+        }
+    }
+
+    pub(super) fn own_advert(&self, catalog: &Catalog) -> Advert {
+        match self.members.get(catalog.name()) {
+            Some(member) => member.advert.clone(),
+            None => Advert::blank(catalog.name().clone(), Vec::new()),
+        }
+    }
+
+    /// Gives this member's advertisement a new version, and sends it out.
+    pub(super) fn announce(&mut self, base: &mut Base, mut advert: Advert) {
+        let stays_removed = advert.standing == MemberState::Removed && self.has_left(&base.catalog);
+        advert.version = later_than(advert.version, base.stage.wall());
+        if advert.joined == 0 {
+            advert.joined = advert.version;
+        }
+        self.save_advert(base, advert.clone());
+        self.reindex(base);
+        if !stays_removed {
+            self.send_own_advert(base, &advert);
+        }
+    }
+
+    pub(super) fn save_advert(&mut self, base: &mut Base, advert: Advert) {
+        let cluster = &cluster_def(&base.catalog).name;
+        let member = self.update_member(advert);
+        base.stage.push_synced(records::save_member(cluster, &member.advert, member.has_withdrawn));
+    }
+
+    /// Sets the state of the named member, or else of this agent.
+    pub fn set_member_state(
+        &mut self,
+        base: &mut Base,
+        member: Option<Name>,
+        state: MemberState,
+    ) -> Checked {
+        let own = base.catalog.name();
+        let Some(def) = &base.catalog.definitions().cluster else {
+            return Err(Reason::BadRequest
+                .because(format!("{own} is in no cluster; add [cluster] to its file")));
+        };
+        let member = member.unwrap_or_else(|| own.clone());
+        let is_removal = state == MemberState::Removed;
+        if is_removal && def.repositories.contains_key(&member) {
+            Err(Reason::InUse.because(format!(
+                "{member} is a repository; first take it out of `repositories` on every member, and reload"
+            )))
+        } else if member == *own {
+            self.set_own_state(base, state)
+        } else if is_removal && def.repositories.contains_key(own) {
+            self.remove_member(base, &member)
+        } else {
+            Err(Reason::NotAuthorized.because(format!(
+                "{own} is no repository, and speaks only for itself; run this on {member}, or on {}",
+                joined(def.repositories.keys(), " or ")
+            )))
+        }
+    }
+
+    fn set_own_state(&mut self, base: &mut Base, state: MemberState) -> Checked {
+        let mut advert = self.own_advert(&base.catalog);
+        if advert.standing == state {
+            return Ok(());
+        }
+        if advert.standing == MemberState::Removed {
+            if state != MemberState::Active {
+                return Err(Reason::BadRequest.because(format!(
+                    "{} has been removed; `xmitq cluster resume` makes it join again",
+                    base.catalog.name()
+                )));
+            }
+            advert.joined = later_than(advert.joined, base.stage.wall());
+        } else if state == MemberState::Removed
+            && let Some(queue) = advert.queues.keys().find(|queue| base.queues.depth(queue) > 0)
+        {
+            return Err(Reason::InUse.because(format!(
+                "{queue} holds {}; run `xmitq cluster drain` first, or get them",
+                count(base.queues.depth(queue), "message")
+            )));
+        }
+        self.announce(base, Advert { standing: state, ..advert });
+        self.advertise(base);
+        Ok(())
+    }
+
+    fn remove_member(&mut self, base: &mut Base, name: &Name) -> Checked {
+        let Some(member) = self.members.get(name).filter(|member| member.advert.joined > 0) else {
+            let known = base.catalog.directory().members.iter().map(Name::as_str);
+            let hint = suggestion(name.as_str(), known);
             return Err(Reason::UnknownManager
-                .because(format!("{} knows no member {name}{hint}", self.name)));
+                .because(format!("{} knows no member {name}{hint}", base.catalog.name())));
         };
         let advert = Advert {
             standing: MemberState::Removed,
             queues: BTreeMap::new(),
             ..member.advert.clone()
         };
-        self.record(advert.clone());
-        self.reindex();
-        self.pass_on(std::slice::from_ref(&advert), name);
-        if advert.repositories.contains(&self.name) {
-            self.notify(name, false, &[advert]);
+        self.save_advert(base, advert.clone());
+        self.reindex(base);
+        self.pass_on(base, std::slice::from_ref(&advert), name);
+        if advert.repositories.contains(base.catalog.name()) {
+            self.send_notice(base, name, false, &[advert]);
         }
         Ok(())
     }
+}
+
+/// The queues that this agent offers to the cluster.
+fn offers(catalog: &Catalog) -> BTreeMap<Name, Offer> {
+    let mut offers = BTreeMap::new();
+    for (name, def) in &catalog.definitions().by_name {
+        if let Some(weight) = def.weight {
+            offers
+                .insert(name.clone(), Offer { weight, put_inhibited: catalog.inhibits(name).puts });
+        }
+    }
+    offers
 }

@@ -1,187 +1,206 @@
 //! The agent as a member of a cluster. `docs/clusters.md` is the manual.
 //!
 //! Each member knows all the others, by [`notices`] that the repositories pass on. A put to a
-//! clustered queue is given a host ([`choice`], [`groups`]), and waits on a transmission queue that
-//! is made for that member. [`reroute`] takes it back if the member fails or withdraws.
+//! clustered queue is given a host ([`choice`], [`pins`]), and waits on a transmission queue that
+//! is made for that member. [`rounds`] notice if the member fails, and the `reroute` module then
+//! takes its messages back.
 
 mod choice;
-mod groups;
 mod membership;
 mod notices;
-mod reroute;
+mod pins;
+mod rounds;
 mod status;
 
-use super::*;
+pub use choice::Host;
+pub use rounds::NextRound;
+
+use crate::base::Base;
+use crate::catalog::Catalog;
+use crate::queue::Queue;
+use crate::request::{Reply, SessionId};
 use fastrand::Rng;
+use pins::Pins;
+use std::collections::BTreeMap;
+use std::time::Instant;
 use xmitq_core::config::{ClusterDef, Contact, Directory};
+use xmitq_core::message::{Name, QueueId};
 use xmitq_core::wire::notice::{Advert, MemberState};
 
+/// An agent that is in no cluster has no members here.
 #[derive(Default)]
 pub struct Cluster {
-    /// This agent too, and those that have been removed.
+    /// This includes this agent, and the members that have been removed.
     members: BTreeMap<Name, Member>,
-    /// Whose each transmission queue is.
-    owners: BTreeMap<Name, Name>,
-    pub directory: Directory,
-    /// By queue.
-    hosts: BTreeMap<Name, Vec<choice::Host>>,
-    pins: groups::Pins,
-    /// By queue. They begin again whenever the choice of hosts changes.
-    scans: BTreeMap<Name, reroute::Scan>,
-    /// Sessions that wait for the contacts to differ from these.
-    watchers: Vec<(SessionId, Vec<Contact>, Reply<Vec<Contact>>)>,
-    /// The members are looked over no sooner than this, and then only if that `is_due`.
+    /// The member that each cluster transmission queue leads to.
+    members_by_queue: BTreeMap<Name, Name>,
+    /// The hosts of each clustered queue.
+    hosts: BTreeMap<Name, Vec<Host>>,
+    /// `hosts` has been rebuilt since [`Cluster::take_hosts_changed`] was last called.
+    have_hosts_changed: bool,
+    pins: Pins,
+    contact_watchers: Vec<ContactWatcher>,
+    /// The next round comes no sooner than this.
     next_round: Option<Instant>,
-    is_due: bool,
+    /// The next round needs a turn of its own, if no request brings one.
+    is_round_needed: bool,
 }
 
 struct Member {
     advert: Advert,
+    /// The transmission queue for this member. It is made when it is first needed.
     queue: Name,
-    /// It has been removed, or the configuration no longer takes it.
+    /// The member has been removed, or the configuration no longer takes it.
     is_out: bool,
-    /// Since when messages have waited for it, with none confirmed.
+    /// Since when messages have waited for the member, with none confirmed.
     waiting_since: Option<Instant>,
     is_unreachable: bool,
-    /// It has taken a queue out of the cluster since messages were chosen for it.
+    /// The member has taken a queue out of the cluster since messages were chosen for it.
     has_withdrawn: bool,
-    /// At a repository: it is to be told all, once it answers.
+    /// If this agent is a repository, it must tell the member all once the member answers.
     has_missed_news: bool,
+}
+
+/// A session that waits for the contacts to differ from those that it knows.
+struct ContactWatcher {
+    session: SessionId,
+    known: Vec<Contact>,
+    reply: Reply<Vec<Contact>>,
 }
 
 impl Member {
     fn new(advert: Advert) -> Self {
-        let (queue, (is_out, waiting_since, is_unreachable)) =
-            (advert.member.cluster_queue(), Default::default());
         Self {
+            queue: advert.member.cluster_queue(),
             advert,
-            queue,
-            is_out,
-            waiting_since,
-            is_unreachable,
+            is_out: false,
+            waiting_since: None,
+            is_unreachable: false,
             has_withdrawn: false,
             has_missed_news: false,
         }
     }
+
+    /// A repository is reached at its configured address, whatever it advertises.
+    fn contact(&self, catalog: &Catalog) -> Contact {
+        let configured = cluster_def(catalog).repositories.get(&self.advert.member);
+        Contact {
+            member: self.advert.member.clone(),
+            address: configured.unwrap_or(&self.advert.address).clone(),
+        }
+    }
+}
+
+/// Returns `[cluster]`, for code that runs only in a cluster.
+#[track_caller]
+fn cluster_def(catalog: &Catalog) -> &ClusterDef {
+    catalog.definitions().cluster.as_ref().expect("only an agent in a cluster has members")
 }
 
 impl Cluster {
-    pub fn deadline(&self) -> Option<Instant> {
-        self.next_round.filter(|_| self.is_due)
+    pub fn is_member_queue(&self, queue: &Name) -> bool {
+        self.members_by_queue.contains_key(queue)
     }
 
-    /// Its channel is to go on calling, even with nothing to send, since nothing else would show
-    /// that the member is back.
+    /// Whether this is the queue of an unreachable member. Its channel must go on connecting, even
+    /// with nothing to send, since nothing else would show that the member is back.
     pub fn is_unreachable(&self, queue: &Name) -> bool {
-        let member = self.owners.get(queue).and_then(|name| self.members.get(name));
-        member.is_some_and(|member| member.is_unreachable)
+        self.member_for(queue).is_some_and(|member| member.is_unreachable)
     }
 
-    pub fn forget_session(&mut self, session: SessionId) {
-        self.watchers.retain(|(owner, ..)| *owner != session);
+    /// Whether this is the queue of a member that has been removed, and takes nothing more.
+    pub fn is_abandoned(&self, queue: &Name) -> bool {
+        self.member_for(queue).is_some_and(|member| member.is_out && member.is_unreachable)
     }
 
-    fn keep(&mut self, advert: Advert) -> &mut Member {
-        let member = self
-            .members
-            .entry(advert.member.clone())
-            .or_insert_with(|| Member::new(advert.clone()));
-        self.owners.insert(member.queue.clone(), advert.member.clone());
-        member.has_withdrawn |=
-            member.advert.queues.keys().any(|it| !advert.queues.contains_key(it));
-        member.advert = advert;
-        member
-    }
-
-    /// Call it after any change to a member.
-    fn index(&mut self, def: &ClusterDef, own: &Name, rng: &mut Rng) {
-        (self.directory, self.hosts, self.scans, self.next_round) = Default::default();
-        for (name, member) in &mut self.members {
-            let Advert { standing, joined, queues, .. } = &member.advert;
-            let is_unheard_of = *joined == 0 && !def.repositories.contains_key(name);
-            member.is_out = name != own
-                && (*standing == MemberState::Removed || is_unheard_of || !def.takes(name));
-            if member.is_out {
-                continue;
-            }
-            self.directory.members.insert(name.clone());
-            for (queue, offer) in queues {
-                self.directory.queues.insert(queue.clone());
-                let host = choice::Host::new(member, (queue, *offer), name == own, rng);
-                self.hosts.entry(queue.clone()).or_default().push(host);
-            }
-        }
-    }
-
-    /// Whether messages that were chosen for this member may now be better off elsewhere.
-    fn is_shunned(&self, Member { advert, is_out, has_withdrawn, .. }: &Member) -> bool {
-        let has_better = |hosts: &Vec<choice::Host>| {
-            let mut willing = hosts.iter().filter(|host| host.is_willing()).peekable();
-            willing.peek().is_some() && willing.all(|host| host.member != advert.member)
-        };
-        *is_out
-            || *has_withdrawn
-            || advert.queues.keys().filter_map(|it| self.hosts.get(it)).any(has_better)
-    }
-
-    fn standing(&self, member: &Name) -> Option<MemberState> {
-        Some(self.members.get(member)?.advert.standing)
-    }
-}
-
-/// The transmission queues whose channels are ready to send.
-fn connected_queues(outbound: &BTreeMap<SessionId, outbound::Outbound>) -> BTreeSet<&Name> {
-    outbound.values().filter(|it| it.resynchronised).map(|it| &it.queue).collect()
-}
-
-impl Manager {
-    fn has_left(&self) -> bool {
-        self.cluster.standing(&self.name) == Some(MemberState::Removed)
-    }
-
-    fn reindex(&mut self) {
-        if let Some(def) = &self.definitions.cluster {
-            let seed = u128::from_be_bytes((self.random)()) as u64;
-            self.cluster.index(def, &self.name, &mut Rng::with_seed(seed));
-        }
+    pub fn take_hosts_changed(&mut self) -> bool {
+        std::mem::take(&mut self.have_hosts_changed)
     }
 
     /// Makes the transmission queue of this name, if it is a member's and has not been made.
-    pub(super) fn make_cluster_queue(&mut self, name: &Name) {
-        let (Some(def), Some(_)) = (&self.definitions.cluster, self.cluster.owners.get(name))
-        else {
-            return;
-        };
-        if !self.queues.contains_key(name) {
-            let queue = Queue::new(
-                xmitq_core::message::QueueId((self.random)()),
-                name.clone(),
-                def.queue.clone(),
-            );
-            self.stage.push(records::StoredQueue::of(&queue).save());
-            self.queues.insert(name.clone(), queue);
-            self.cluster.next_round = None;
+    pub fn ensure_queue(&mut self, base: &mut Base, name: &Name) {
+        if self.is_member_queue(name) && !base.queues.contains(name) {
+            let def = cluster_def(&base.catalog).queue.clone();
+            let queue = Queue::new(QueueId(base.ids.random()), name.clone(), def);
+            base.queues.insert(&mut base.stage, queue);
+            self.next_round = None;
         }
     }
 
-    /// The member that this transmission queue is for has confirmed a message.
-    pub(super) fn heard_from_member(&mut self, queue: &Name) {
-        let name = self.cluster.owners.get(queue);
-        let Some(member) = name.and_then(|name| self.cluster.members.get_mut(name)) else { return };
+    /// Notes that a message from this transmission queue has been confirmed.
+    pub fn note_confirmation(&mut self, base: &mut Base, queue: &Name) {
+        let name = self.members_by_queue.get(queue);
+        let Some(member) = name.and_then(|name| self.members.get_mut(name)) else { return };
         member.waiting_since = None;
         if std::mem::take(&mut member.is_unreachable) {
             tracing::info!("cluster: {} answers again", member.advert.member);
-            self.reindex();
+            self.reindex(base);
         }
     }
 
-    pub(super) fn watch_contacts(
+    pub fn watch_contacts(
         &mut self,
         session: SessionId,
         known: Vec<Contact>,
         reply: Reply<Vec<Contact>>,
     ) {
-        self.cluster.watchers.push((session, known, reply));
-        self.cluster.next_round = None;
+        self.contact_watchers.push(ContactWatcher { session, known, reply });
+        self.next_round = None;
+    }
+
+    pub fn close_session(&mut self, session: SessionId) {
+        self.contact_watchers.retain(|watcher| watcher.session != session);
+    }
+
+    fn member_for(&self, queue: &Name) -> Option<&Member> {
+        self.members.get(self.members_by_queue.get(queue)?)
+    }
+
+    fn state_of(&self, member: &Name) -> Option<MemberState> {
+        Some(self.members.get(member)?.advert.standing)
+    }
+
+    /// Whether this agent has been removed from the cluster.
+    fn has_left(&self, catalog: &Catalog) -> bool {
+        self.state_of(catalog.name()) == Some(MemberState::Removed)
+    }
+
+    /// Adds the member or updates its advertisement, in memory only.
+    fn update_member(&mut self, advert: Advert) -> &mut Member {
+        let member = self
+            .members
+            .entry(advert.member.clone())
+            .or_insert_with(|| Member::new(advert.clone()));
+        self.members_by_queue.insert(member.queue.clone(), advert.member.clone());
+        member.has_withdrawn |=
+            member.advert.queues.keys().any(|queue| !advert.queues.contains_key(queue));
+        member.advert = advert;
+        member
+    }
+
+    /// Rebuilds the directory and the hosts. Call this after any change to a member.
+    fn reindex(&mut self, base: &mut Base) {
+        let mut rng = Rng::with_seed(u128::from_be_bytes(base.ids.random()) as u64);
+        let def = cluster_def(&base.catalog);
+        let mut directory = Directory::default();
+        self.hosts.clear();
+        self.have_hosts_changed = true;
+        self.next_round = None;
+        for (name, member) in &mut self.members {
+            let is_here = name == base.catalog.name();
+            let is_removed = member.advert.standing == MemberState::Removed;
+            let is_unknown = member.advert.joined == 0 && !def.repositories.contains_key(name);
+            member.is_out = !is_here && (is_removed || is_unknown || !def.takes(name));
+            if member.is_out {
+                continue;
+            }
+            directory.members.insert(name.clone());
+            for (queue, offer) in &member.advert.queues {
+                directory.queues.insert(queue.clone());
+                let host = Host::new(member, queue, *offer, is_here, &mut rng);
+                self.hosts.entry(queue.clone()).or_default().push(host);
+            }
+        }
+        base.catalog.set_directory(directory);
     }
 }

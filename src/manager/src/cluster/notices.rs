@@ -1,219 +1,274 @@
-//! Sending and hearing advertisements.
+//! Sending and receiving advertisements.
 //!
 //! A member tells its repositories of itself at each change and each connection. They answer with
 //! all that they know, and pass the news on to every member that names them.
 
-use super::*;
-use crate::records::cluster as stored;
-use xmitq_core::message::{Address, Content, Context, Envelope, Headers, Id, Priority};
-use xmitq_core::wire::notice::Notice;
+use super::{Cluster, Member, cluster_def};
+use crate::base::Base;
+use crate::catalog::Catalog;
+use crate::outcome::Checked;
+use crate::records::cluster as records;
+use std::collections::BTreeSet;
+use xmitq_core::config::ChannelDef;
+use xmitq_core::message::{Address, Content, Context, Envelope, Headers, Name, Priority, Reason};
+use xmitq_core::wire::notice::{Advert, MemberState, Notice};
 
-/// With those that have been removed. Every member keeps them all in memory.
+/// Every member keeps all members in memory, including those that have been removed.
 const MAX_MEMBERS: usize = 2000;
 
-impl Manager {
-    fn is_repository(&self, name: &Name) -> bool {
-        self.definitions.cluster.as_ref().is_some_and(|def| def.repositories.contains_key(name))
-    }
+fn is_repository(catalog: &Catalog, name: &Name) -> bool {
+    catalog.definitions().cluster.as_ref().is_some_and(|def| def.repositories.contains_key(name))
+}
 
-    /// Whatever the limits of its queue, and ahead of what else waits there.
-    pub(super) fn notify(&mut self, member: &Name, asks: bool, adverts: &[Advert]) {
-        let Some(def) = &self.definitions.cluster else { return };
-        let onward = Some(Address::new(Name::notices(), member.clone()));
-        let target = [Target { onward, ..Target::local(member.cluster_queue()) }];
-        for body in Notice::bodies(&def.name, asks, adverts) {
+impl Cluster {
+    /// Puts a notice on the member's transmission queue, whatever the limits of that queue, and
+    /// ahead of what else waits there. With `asks`, the member is to answer with all that it knows.
+    pub(super) fn send_notice(
+        &mut self,
+        base: &mut Base,
+        member: &Name,
+        asks: bool,
+        adverts: &[Advert],
+    ) {
+        let queue = member.cluster_queue();
+        let destination = Some(Address::new(Name::notices(), member.clone()));
+        let envelope = Envelope { destination, ..Envelope::default() };
+        for body in Notice::bodies(&cluster_def(&base.catalog).name, asks, adverts) {
             let headers = Headers {
-                id: Some(Id::Uuid(uuid::Builder::from_random_bytes((self.random)()).into_uuid())),
+                id: Some(base.ids.message_id()),
                 priority: Priority::all().next_back().unwrap_or_default(),
                 persistent: true,
                 message_type: Some("xmitq.cluster".into()),
                 context: Context {
                     application_type: Some("manager".into()),
-                    application: Some(self.name.to_string()),
-                    put_time: Some(self.stage.wall()),
+                    application: Some(base.catalog.name().to_string()),
+                    put_time: Some(base.stage.wall()),
                     ..Context::default()
                 },
                 ..Headers::default()
             };
-            // It is far from any limit of a message.
-            if let Ok(content) = Content::new(&headers, &body) {
-                self.enter(&target, &Envelope::default(), &content);
+            // Only an absurd advertisement from another member could come near a message's limit.
+            let Ok(content) = Content::new(&headers, &body) else { continue };
+            self.ensure_queue(base, &queue);
+            // A repository that has been removed may have given way to a new member.
+            if base.queues.contains(&queue) {
+                base.stage.push_content(&content);
+                base.queues.add(&mut base.stage, &queue, &content, &envelope);
             }
         }
     }
 
-    pub(super) fn spread_own(&mut self, advert: &Advert) {
-        let (own, adverts) = (&advert.member, std::slice::from_ref(advert));
-        for repository in advert.repositories.iter().filter(|name| *name != own) {
-            self.notify(repository, advert.standing != MemberState::Removed, adverts);
+    pub(super) fn send_own_advert(&mut self, base: &mut Base, advert: &Advert) {
+        let adverts = std::slice::from_ref(advert);
+        let asks = advert.standing != MemberState::Removed;
+        for repository in advert.repositories.iter().filter(|name| **name != advert.member) {
+            self.send_notice(base, repository, asks, adverts);
         }
-        self.pass_on(adverts, own);
+        self.pass_on(base, adverts, &advert.member);
     }
 
-    /// A repository may have lost its store since the last connection.
-    pub(crate) fn greet_member(&mut self, queue: &Name) {
-        if let Some(member) = self.cluster.owners.get(queue).cloned() {
-            self.ask_repository(&member);
-        }
-    }
-
-    /// After a change to `[cluster]`, which may take members that it has ignored.
-    pub(crate) fn ask_repositories(&mut self) {
-        self.own_advert().repositories.iter().for_each(|name| self.ask_repository(name));
-    }
-
-    fn ask_repository(&mut self, name: &Name) {
-        if self.is_repository(name) && *name != self.name && !self.has_left() {
-            self.notify(name, true, &[self.own_advert()]);
+    /// Call this when a transmission queue's channel is ready to send. If it leads to a repository,
+    /// that may have lost its store since the last connection.
+    pub fn greet(&mut self, base: &mut Base, queue: &Name) {
+        if let Some(member) = self.members_by_queue.get(queue).cloned() {
+            self.ask_if_repository(base, &member);
         }
     }
 
-    /// News does not pile up for a member that is unreachable. What waits for it already has its
-    /// channel call, after a restart too.
-    fn tell(&mut self, name: &Name, news: &[Advert]) {
-        let Some(member) = self.cluster.members.get_mut(name) else { return };
-        if member.is_unreachable && self.queues.get(&member.queue).is_some_and(|it| it.depth() > 0)
-        {
+    /// Call this after a change to `[cluster]`, which may now take members that it has ignored.
+    pub fn ask_repositories(&mut self, base: &mut Base) {
+        for name in &self.own_advert(&base.catalog).repositories {
+            self.ask_if_repository(base, name);
+        }
+    }
+
+    fn ask_if_repository(&mut self, base: &mut Base, name: &Name) {
+        let catalog = &base.catalog;
+        if is_repository(catalog, name) && name != catalog.name() && !self.has_left(catalog) {
+            let advert = self.own_advert(catalog);
+            self.send_notice(base, name, true, &[advert]);
+        }
+    }
+
+    /// News does not pile up for a member that is unreachable. What waits for the member already
+    /// makes its channel connect, after a restart too.
+    fn send_news(&mut self, base: &mut Base, name: &Name, news: &[Advert]) {
+        let member = self.members.get_mut(name).expect("news goes only to known members");
+        if member.is_unreachable && base.queues.depth(&member.queue) > 0 {
             member.has_missed_news = true;
         } else {
-            self.notify(name, false, news);
+            self.send_notice(base, name, false, news);
         }
     }
 
-    fn tell_all(&mut self, name: &Name) {
-        let Some(member) = self.cluster.members.get_mut(name) else { return };
+    fn send_all_adverts(&mut self, base: &mut Base, name: &Name) {
+        // A partner may ask without having been accepted as a member.
+        let Some(member) = self.members.get_mut(name) else { return };
         member.has_missed_news = false;
-        let all = self.cluster.members.values().filter(|it| it.advert.joined > 0);
-        let all = all.filter(|it| !it.is_out || it.advert.standing == MemberState::Removed);
-        self.tell(name, &all.map(|it| it.advert.clone()).collect::<Vec<_>>());
+        let is_news = |member: &&Member| {
+            member.advert.joined > 0
+                && (!member.is_out || member.advert.standing == MemberState::Removed)
+        };
+        let adverts: Vec<_> =
+            self.members.values().filter(is_news).map(|member| member.advert.clone()).collect();
+        self.send_news(base, name, &adverts);
     }
 
-    /// It waits for no confirmation, since what was waiting for a member may have left another way.
-    pub(super) fn tell_those_that_are_back(&mut self) {
-        if !self.is_repository(&self.name) {
+    /// Tells all to each connected member that has missed news. This waits for no confirmation,
+    /// since what was waiting for a member may have left another way.
+    pub(super) fn send_missed_news(&mut self, base: &mut Base, connected: &BTreeSet<&Name>) {
+        let own = base.catalog.name();
+        if !is_repository(&base.catalog, own) {
             return;
         }
-        let connected = connected_queues(&self.outbound);
         let is_back = |member: &&Member| {
             member.has_missed_news
                 && !member.is_unreachable
                 && connected.contains(&member.queue)
-                && member.advert.repositories.contains(&self.name)
+                && member.advert.repositories.contains(own)
         };
-        let back = self.cluster.members.values().filter(is_back);
-        for name in back.map(|it| it.advert.member.clone()).collect::<Vec<_>>() {
-            self.tell_all(&name);
+        let names: Vec<_> = self
+            .members
+            .values()
+            .filter(is_back)
+            .map(|member| member.advert.member.clone())
+            .collect();
+        for name in names {
+            self.send_all_adverts(base, &name);
         }
     }
 
-    /// If this is a repository, to all but the member that it has the news from.
-    pub(super) fn pass_on(&mut self, news: &[Advert], from: &Name) {
-        if !self.is_repository(&self.name) {
+    /// If this agent is a repository, passes the news to all its members but the one it came from.
+    pub(super) fn pass_on(&mut self, base: &mut Base, news: &[Advert], from: &Name) {
+        let own = base.catalog.name();
+        if !is_repository(&base.catalog, own) {
             return;
         }
-        let listens = |(name, member): &(&Name, &Member)| {
+        let listens = |&(name, member): &(&Name, &Member)| {
             !member.is_out
-                && member.advert.repositories.contains(&self.name)
-                && ![from, &self.name].contains(name)
+                && member.advert.repositories.contains(own)
+                && name != from
+                && name != own
         };
         let listeners: Vec<_> =
-            self.cluster.members.iter().filter(listens).map(|(name, _)| name.clone()).collect();
+            self.members.iter().filter(listens).map(|(name, _)| name.clone()).collect();
         for listener in listeners {
-            let of_others: Vec<_> =
-                news.iter().filter(|it| it.member != listener).cloned().collect();
-            self.tell(&listener, &of_others);
+            let about_others: Vec<_> =
+                news.iter().filter(|advert| advert.member != listener).cloned().collect();
+            self.send_news(base, &listener, &about_others);
         }
     }
 
-    /// Takes all of the notice or none, in the commit that settles its message.
-    pub(crate) fn hear_notice(&mut self, source: &IncomingChannel, content: &Content) -> Checked {
-        let (from, notice) = (&source.def.partner, self.check_notice(source, content)?);
+    /// Takes all of a notice or none, in the commit that settles its message.
+    pub fn receive_notice(
+        &mut self,
+        base: &mut Base,
+        channel: &ChannelDef,
+        content: &Content,
+    ) -> Checked {
+        let notice = check_notice(&base.catalog, channel, content)?;
         let mut news = Vec::new();
         for advert in notice.adverts {
-            let known = self.cluster.members.get(&advert.member).map(|it| it.advert.rank());
-            if known.is_some_and(|rank| rank >= advert.rank()) {
+            let known_rank = self.members.get(&advert.member).map(|member| member.advert.rank());
+            if known_rank.is_some_and(|rank| rank >= advert.rank()) {
                 continue;
             }
-            if advert.member == self.name {
-                self.hear_of_self(advert);
-            } else if known.is_some() || self.make_room_for(&advert.member) {
+            if advert.member == *base.catalog.name() {
+                self.receive_own_advert(base, &advert);
+            } else if known_rank.is_some() || self.make_room_for(base, &advert.member) {
                 tracing::info!("cluster: {} is {}", advert.member, advert.standing);
-                self.record(news.push_mut(advert).clone());
+                self.save_advert(base, advert.clone());
+                news.push(advert);
             }
         }
         if !news.is_empty() {
-            self.reindex();
-            self.pass_on(&news, from);
+            self.reindex(base);
+            self.pass_on(base, &news, &channel.partner);
         }
         if notice.asks {
-            self.tell_all(from);
+            self.send_all_adverts(base, &channel.partner);
         }
         Ok(())
     }
 
-    fn check_notice(&self, source: &IncomingChannel, content: &Content) -> Checked<Notice> {
-        let (from, own) = (&source.def.partner, &self.name);
-        let refuse = |detail: String| Err(Reason::NotAuthorized.because(detail));
-        let Some(def) =
-            self.definitions.cluster.as_ref().filter(|_| source.def.is_clustered && from != own)
-        else {
-            return refuse(format!(
-                "{own} takes a cluster's notices only on the channel of its [cluster]"
-            ));
+    /// Handles a repository's advertisement of this member that outranks this member's own.
+    fn receive_own_advert(&mut self, base: &mut Base, theirs: &Advert) {
+        let own = Advert {
+            joined: theirs.joined,
+            version: theirs.version,
+            ..self.own_advert(&base.catalog)
         };
-        let unreadable =
-            |why| Reason::BadRequest.because(format!("a notice from {from} cannot be read: {why}"));
-        let notice = Notice::decode(content.body()).map_err(unreadable)?;
-        match notice.adverts.iter().find(|advert| advert.member != *from) {
-            _ if notice.cluster != def.name => {
-                refuse(format!("{from} speaks of {}, and {own} is in {}", notice.cluster, def.name))
-            }
-            Some(Advert { member, .. }) if !self.is_repository(from) => refuse(format!(
-                "{from} may not speak for {member}, since it is not among the `repositories` of {own}"
-            )),
-            _ if notice.asks && !self.is_repository(own) => refuse(format!(
-                "{from} takes {own} for a repository, and the `repositories` of {own} do not name it"
-            )),
-            _ => Ok(notice),
-        }
-    }
-
-    /// A repository knows something later of this member than it does itself.
-    fn hear_of_self(&mut self, Advert { joined, version, standing, .. }: Advert) {
-        let own = Advert { joined, version, ..self.own_advert() };
-        if standing == MemberState::Removed {
-            tracing::warn!("cluster: {} has been removed", self.name);
-            self.record(Advert { standing, ..own });
-            self.reindex();
+        if theirs.standing == MemberState::Removed {
+            tracing::warn!("cluster: {} has been removed", base.catalog.name());
+            self.save_advert(base, Advert { standing: MemberState::Removed, ..own });
+            self.reindex(base);
         } else {
-            self.announce(own);
+            self.announce(base, own);
         }
     }
 
-    /// A member that has gone gives way to a new one, when that is needed.
-    fn make_room_for(&mut self, name: &Name) -> bool {
-        if !self.definitions.cluster.as_ref().is_some_and(|def| def.takes(name)) {
+    /// Returns whether a new member can be taken. If need be, a member that has gone gives way.
+    fn make_room_for(&mut self, base: &mut Base, name: &Name) -> bool {
+        if !cluster_def(&base.catalog).takes(name) {
             return false;
         }
-        let members = &self.cluster.members;
-        let twin = members.keys().find(|known| known.is_like(name));
-        if twin.is_none() && members.len() < MAX_MEMBERS {
+        let twin = self.members.keys().find(|known| known.is_like(name));
+        if twin.is_none() && self.members.len() < MAX_MEMBERS {
             return true;
         }
-        let has_gone = |(known, member): &(&Name, &Member)| {
+        let gives_way = |&(known, member): &(&Name, &Member)| {
             member.is_out
-                && !self.queues.contains_key(&member.queue)
-                && twin.is_none_or(|twin| twin == *known)
+                && !base.queues.contains(&member.queue)
+                && twin.is_none_or(|twin| twin == known)
         };
-        let Some(gone) = members.iter().find(has_gone).map(|(known, _)| known.clone()) else {
-            self.warn_once(&match twin {
+        let Some(gone) = self.members.iter().find(gives_way).map(|(known, _)| known.clone()) else {
+            base.warnings.warn_once(&match twin {
                 Some(twin) => format!("a member whose name differs only in letter case from {twin} is ignored; rename it"),
                 None => format!("the cluster has {MAX_MEMBERS} members, which is the limit, so others are ignored"),
             });
             return false;
         };
-        self.stage.push(stored::forget_member(&gone));
-        self.cluster.owners.remove(&gone.cluster_queue());
-        self.cluster.members.remove(&gone).is_some()
+        base.stage.push(records::forget_member(&gone));
+        self.members_by_queue.remove(&gone.cluster_queue());
+        self.members.remove(&gone);
+        true
     }
+}
+
+/// Decodes a notice, and checks that the channel's partner may say what it says.
+fn check_notice(catalog: &Catalog, channel: &ChannelDef, content: &Content) -> Checked<Notice> {
+    let from = &channel.partner;
+    let own = catalog.name();
+    let refuse = |detail: String| Err(Reason::NotAuthorized.because(detail));
+    let def = match &catalog.definitions().cluster {
+        Some(def) if channel.is_clustered && from != own => def,
+        _ => {
+            return refuse(format!(
+                "{own} takes a cluster's notices only on the channel of its [cluster]"
+            ));
+        }
+    };
+    let notice = Notice::decode(content.body()).map_err(|why| {
+        Reason::BadRequest.because(format!("a notice from {from} cannot be read: {why}"))
+    })?;
+    if notice.cluster != def.name {
+        return refuse(format!(
+            "{from} speaks of {}, and {own} is in {}",
+            notice.cluster, def.name
+        ));
+    }
+    if !is_repository(catalog, from)
+        && let Some(Advert { member, .. }) =
+            notice.adverts.iter().find(|advert| advert.member != *from)
+    {
+        return refuse(format!(
+            "{from} may not speak for {member}, since it is not among the `repositories` of {own}"
+        ));
+    }
+    if notice.asks && !is_repository(catalog, own) {
+        return refuse(format!(
+            "{from} takes {own} for a repository, and the `repositories` of {own} do not name it"
+        ));
+    }
+    Ok(notice)
 }

@@ -1,75 +1,78 @@
 //! The cluster's part of the status.
 
-use super::*;
+use super::{Cluster, Member, cluster_def};
+use crate::base::Base;
+use crate::catalog::Catalog;
+use xmitq_core::message::Name;
 use xmitq_core::message::text::{count, joined};
+use xmitq_core::wire::notice::MemberState;
 use xmitq_core::wire::status::{ClusterStatus, MemberStatus, OfferStatus};
 
-impl Manager {
-    pub(crate) fn cluster_status(&self) -> Option<ClusterStatus> {
-        let def = self.definitions.cluster.as_ref()?;
-        let is_shown = |member: &&Member| {
-            let name = &member.advert.member;
-            self.cluster.directory.members.contains(name) || self.queues.contains_key(&member.queue)
+impl Cluster {
+    pub fn status(&self, base: &Base) -> Option<ClusterStatus> {
+        let def = base.catalog.definitions().cluster.as_ref()?;
+        let is_listed = |member: &&Member| {
+            base.catalog.directory().members.contains(&member.advert.member)
+                || base.queues.contains(&member.queue)
         };
-        let members = self.cluster.members.values().filter(is_shown);
-        let members = members.map(|member| self.member_row(def, member)).collect();
-        Some(ClusterStatus { name: def.name.to_string(), members })
+        let members = self.members.values().filter(is_listed).map(|member| member.status(base));
+        Some(ClusterStatus { name: def.name.to_string(), members: members.collect() })
     }
 
-    fn member_row(&self, def: &ClusterDef, member: &Member) -> MemberStatus {
-        let (advert, queue) = (&member.advert, self.queues.get(&member.queue));
-        let repository = def.repositories.get(&advert.member);
-        let offers = advert.queues.iter().map(|(name, offer)| OfferStatus {
-            name: name.to_string(),
-            weight: offer.weight,
-            put_inhibited: offer.put_inhibited,
-        });
-        MemberStatus {
-            name: advert.member.to_string(),
-            address: repository
-                .unwrap_or(&advert.address)
-                .iter()
-                .map(ToString::to_string)
-                .collect(),
-            repository: repository.is_some(),
-            state: if member.is_out { MemberState::Removed } else { advert.standing },
-            unreachable: member.is_unreachable,
-            transmission_queue: queue.map(|queue| queue.name.to_string()),
-            waiting: queue.map_or(0, Queue::depth),
-            queues: offers.collect(),
+    pub fn warnings(&self, base: &Base) -> Vec<String> {
+        let mut warnings = Vec::from_iter(self.membership_warning(&base.catalog));
+        for (name, member) in &self.members {
+            let depth = base.queues.depth(&member.queue);
+            if member.is_unreachable && depth > 0 {
+                warnings.push(format!(
+                    "{name} is unreachable, and {} holds {} for it",
+                    member.queue,
+                    count(depth, "message")
+                ));
+            }
         }
+        warnings
     }
 
-    pub(crate) fn cluster_warnings(&self) -> impl Iterator<Item = String> {
-        let unreachable = self.cluster.members.iter().filter(|(_, member)| member.is_unreachable);
-        let stuck = unreachable.filter_map(|(name, member)| {
-            let depth = self.queues.get(&member.queue).map(Queue::depth).filter(|&it| it > 0)?;
-            Some(format!(
-                "{name} is unreachable, and {} holds {} for it",
-                member.queue,
-                count(depth, "message")
-            ))
-        });
-        self.membership_warning().into_iter().chain(stuck)
-    }
-
-    fn membership_warning(&self) -> Option<String> {
-        let (def, own) = (self.definitions.cluster.as_ref()?, &self.name);
-        if self.has_left() {
+    fn membership_warning(&self, catalog: &Catalog) -> Option<String> {
+        let def = catalog.definitions().cluster.as_ref()?;
+        let own = catalog.name();
+        if self.has_left(catalog) {
             return Some(format!(
                 "{own} has been removed from {}; take [cluster] out of its file, or join again with `xmitq cluster resume`",
                 def.name
             ));
         }
-        let is_unheard =
-            |name: &&Name| self.cluster.members.get(*name).is_some_and(|it| it.advert.joined == 0);
-        let unheard: Vec<_> = def.repositories.keys().filter(is_unheard).collect();
-        (!unheard.is_empty()).then(|| {
-            format!(
-                "nothing has been heard from the repository {}; it must name itself in `repositories`, and reach {own} at {}",
-                joined(unheard, " or "),
-                joined(&def.address, " or ")
-            )
-        })
+        let is_silent =
+            |name: &&Name| self.members.get(*name).is_some_and(|member| member.advert.joined == 0);
+        let silent: Vec<_> = def.repositories.keys().filter(is_silent).collect();
+        if silent.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "nothing has been heard from the repository {}; it must name itself in `repositories`, and reach {own} at {}",
+            joined(silent, " or "),
+            joined(&def.address, " or ")
+        ))
+    }
+}
+
+impl Member {
+    fn status(&self, base: &Base) -> MemberStatus {
+        let offers = self.advert.queues.iter().map(|(name, offer)| OfferStatus {
+            name: name.to_string(),
+            weight: offer.weight,
+            put_inhibited: offer.put_inhibited,
+        });
+        MemberStatus {
+            name: self.advert.member.to_string(),
+            address: self.contact(&base.catalog).address.iter().map(ToString::to_string).collect(),
+            repository: cluster_def(&base.catalog).repositories.contains_key(&self.advert.member),
+            state: if self.is_out { MemberState::Removed } else { self.advert.standing },
+            unreachable: self.is_unreachable,
+            transmission_queue: base.queues.contains(&self.queue).then(|| self.queue.to_string()),
+            waiting: base.queues.depth(&self.queue),
+            queues: offers.collect(),
+        }
     }
 }

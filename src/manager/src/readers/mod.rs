@@ -1,327 +1,318 @@
-//! The readers that sessions open, and their gets.
+//! The sessions of programs that read: their readers and temporary queues, their waiting [`gets`],
+//! and the messages that they hold as [`leases`].
 
 mod contents;
-mod delays;
-mod gaps;
-mod groups;
-mod search;
+mod gets;
+mod handouts;
+mod leases;
+#[cfg(test)]
+mod tests;
 
-pub use contents::Contents;
-pub use groups::Member;
-pub use search::{Audience, Found, ReaderId};
+pub use leases::{Lease, holds_too_many};
 
-use super::leases::Lease;
-use super::*;
+use crate::base::Base;
+use crate::outcome::Checked;
+use crate::queue::{Queue, ReaderId};
+use crate::request::SessionId;
+use crate::timers::Timers;
+use gets::WaitingGet;
+use handouts::Handouts;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use xmitq_core::message::{Address, DynamicQueueKind, Filter};
-use xmitq_core::wire::command::MAX_LEASES;
+use xmitq_core::config::QueueDef;
+use xmitq_core::message::{Address, DynamicQueueKind, Filter, Name, Reason, Refusal};
+use xmitq_core::wire::command::Among;
+use xmitq_store::{Result, Store};
 
-/// What a session of a program has.
-#[derive(Default)]
-pub struct Consumer {
-    pub user: String,
-    /// By the numbers that the session has given them.
-    readers: BTreeMap<u32, Handle>,
-    pub leases: BTreeMap<u64, Box<Lease>>,
-    pub temporaries: BTreeSet<Name>,
-    /// The queues of subscriptions whose timeouts begin when this session ends.
-    pub kept_subscriptions: BTreeSet<Name>,
+/// The most temporary queues that one session may have.
+const MAX_TEMPORARIES: usize = 1024;
+
+pub struct Readers {
+    sessions: BTreeMap<SessionId, Consumer>,
+    last_id: ReaderId,
+    /// The gets that have found nothing yet, oldest first. The queue of each is open.
+    waiting: Vec<WaitingGet>,
+    handouts: Handouts,
+    /// When the delay of a message on each queue ends.
+    delay_timers: Timers,
 }
 
-struct Handle {
+/// What one program's session has open and holds.
+#[derive(Default)]
+struct Consumer {
+    user: String,
+    /// The readers, by the numbers that the session has given them.
+    readers: BTreeMap<u32, OpenReader>,
+    /// The leases, by the `n` of their messages.
+    leases: BTreeMap<u64, Box<Lease>>,
+    temporaries: BTreeSet<Name>,
+}
+
+struct OpenReader {
     id: ReaderId,
-    /// None for a subscription.
+    /// The address is resolved again for each get. The reader of a subscription has none.
     address: Option<Address>,
+    /// The queue that the reader last joined. It may have been deleted since.
     queue: Name,
     filter: Arc<Filter>,
     is_waiting: bool,
 }
 
-/// Whom a get is for.
-pub struct Asker {
-    pub number: u32,
-    pub id: ReaderId,
-    /// The aliases that it came through, and the queue.
-    pub path: Vec<Name>,
-    reply: Reply<Vec<Delivery>>,
-}
+impl Readers {
+    pub fn new(store: &mut dyn Store) -> Self {
+        Self {
+            sessions: BTreeMap::new(),
+            last_id: ReaderId(0),
+            waiting: Vec::new(),
+            handouts: Handouts::new(store.cache_id()),
+            delay_timers: Timers::default(),
+        }
+    }
 
-impl Manager {
-    pub(super) fn check_new_reader(&self, session: SessionId, number: u32) -> Checked {
-        if self.consumers.get(&session).is_some_and(|it| it.readers.contains_key(&number)) {
+    /// Marks what readers may have seen before this start. Call this once the queues are open.
+    pub fn recall_handouts(
+        &self,
+        store: &mut dyn Store,
+        base: &mut Base,
+        is_restored: bool,
+    ) -> Result<()> {
+        self.handouts.recall(store, base, is_restored)
+    }
+
+    /// Stages the records of this turn's gets. That holds back every reply, so it comes last.
+    pub fn stage_handouts(&mut self, base: &mut Base) {
+        self.handouts.stage(&mut base.stage);
+    }
+
+    /// Call this before the last commit of an orderly stop.
+    pub fn shut_down(&mut self, base: &mut Base) {
+        for queue in base.queues.iter() {
+            self.handouts.forget_cache(queue.id, &mut base.stage);
+        }
+    }
+
+    pub fn check_unused(&self, session: SessionId, number: u32) -> Checked {
+        if self
+            .sessions
+            .get(&session)
+            .is_some_and(|consumer| consumer.readers.contains_key(&number))
+        {
             return Err(Reason::BadRequest.because("that consumer is open already"));
         }
         Ok(())
     }
 
-    pub(super) fn open_reader(
+    pub fn open_queue(
         &mut self,
+        base: &mut Base,
         session: SessionId,
-        (number, user): (u32, String),
+        number: u32,
+        user: String,
         address: Address,
         filter: Filter,
     ) -> Checked {
-        self.check_new_reader(session, number)?;
-        let (queue, _) = self.path_for_get(session, &address)?;
-        self.add_reader(session, (number, user), Some(address), queue, filter);
+        self.check_unused(session, number)?;
+        let name = self.find_queue(base, session, &address)?.0.name.clone();
+        self.add_reader(
+            base.queues.existing_mut(&name),
+            session,
+            number,
+            user,
+            Some(address),
+            filter,
+        );
         Ok(())
     }
 
-    pub(super) fn add_reader(
+    /// The caller must have called [`Readers::check_unused`].
+    pub fn open_subscription(
         &mut self,
+        queue: &mut Queue,
         session: SessionId,
-        (number, user): (u32, String),
+        number: u32,
+        user: String,
+    ) {
+        self.add_reader(queue, session, number, user, None, Filter::default());
+    }
+
+    fn add_reader(
+        &mut self,
+        queue: &mut Queue,
+        session: SessionId,
+        number: u32,
+        user: String,
         address: Option<Address>,
-        queue: Name,
         filter: Filter,
     ) {
-        self.last_reader.0 += 1;
-        let (id, filter) = (self.last_reader, Arc::new(filter));
-        self.queues.get_mut(&queue).into_iter().for_each(|queue| queue.join(id, session, &filter));
-        let consumer = self.consumers.entry(session).or_default();
+        self.last_id.0 += 1;
+        let id = self.last_id;
+        let filter = Arc::new(filter);
+        queue.join(id, session, &filter);
+        let consumer = self.sessions.entry(session).or_default();
         consumer.user = user;
-        consumer.readers.insert(number, Handle { id, address, queue, filter, is_waiting: false });
+        let reader =
+            OpenReader { id, address, queue: queue.name.clone(), filter, is_waiting: false };
+        consumer.readers.insert(number, reader);
     }
 
-    pub(super) fn claim(&mut self, session: SessionId, number: u32) -> Checked {
+    /// Keeps other sessions from opening the reader's queue.
+    pub fn claim(&mut self, base: &mut Base, session: SessionId, number: u32) -> Checked {
         let closed = || Reason::BadRequest.because("the claim is for no open consumer");
-        let handle = self.handle_of(session, number).ok_or_else(closed)?;
-        let (id, name) = (handle.id, handle.queue.clone());
-        let queue = self.queues.get_mut(&name).ok_or_else(closed)?;
-        if queue.readers() > 1 {
-            return Err(Reason::InUse.because(format!("{name} has another reader")));
+        let reader = self.reader_mut(session, number).ok_or_else(closed)?;
+        let queue = base.queues.get_mut(&reader.queue).ok_or_else(closed)?;
+        if queue.reader_count() > 1 {
+            return Err(Reason::InUse.because(format!("{} has another reader", queue.name)));
         }
-        queue.audience.claim = Some((session, id));
+        queue.make_exclusive(session, reader.id);
         Ok(())
     }
 
-    /// What it holds stays the session's.
-    pub(super) fn close_reader(&mut self, session: SessionId, number: u32) {
-        self.end_wait(session, number);
-        let handle = self.consumers.get_mut(&session).and_then(|it| it.readers.remove(&number));
-        if let Some(Handle { id, queue, .. }) = handle {
-            self.queues.get_mut(&queue).into_iter().for_each(|queue| queue.leave(id));
-            self.end_if_deserted(session, &queue);
+    /// Returns the queue that the reader has left, if it was open. The session keeps its leases.
+    pub fn close_reader(
+        &mut self,
+        base: &mut Base,
+        session: SessionId,
+        number: u32,
+    ) -> Option<Name> {
+        self.cancel_get(&mut base.stage, session, number);
+        let reader = self.sessions.get_mut(&session)?.readers.remove(&number)?;
+        if let Some(queue) = base.queues.get_mut(&reader.queue) {
+            queue.leave(reader.id);
         }
+        Some(reader.queue)
     }
 
-    pub(super) fn close_readers(&mut self, session: SessionId) {
-        let numbers = self.consumers.get(&session).map(|it| it.readers.keys().copied().collect());
+    /// Drops the session's waiting gets, and deletes its temporary queues. Returns the numbers of
+    /// its readers, which the caller must close before [`Readers::finish_closing`].
+    pub fn begin_closing(&mut self, base: &mut Base, session: SessionId) -> Vec<u32> {
+        self.waiting.retain(|get| get.session != session);
+        let Some(consumer) = self.sessions.get_mut(&session) else { return Vec::new() };
+        let numbers = consumer.readers.keys().copied().collect();
+        for name in std::mem::take(&mut consumer.temporaries) {
+            self.delete_queue(base, &name, &deleted(&name));
+        }
         numbers
-            .into_iter()
-            .flat_map(Vec::into_iter)
-            .for_each(|number| self.close_reader(session, number));
     }
 
-    pub(super) fn get(
-        &mut self,
-        session: SessionId,
-        number: u32,
-        limit: Limit,
-        until: Option<Instant>,
-        reply: Reply<Vec<Delivery>>,
-    ) {
-        self.end_wait(session, number);
-        match limit.messages {
-            0 => self.stage.reply(reply, Ok(Vec::new())),
-            _ => self.wait(session, number, limit, until, reply),
+    pub fn make_temporary(&mut self, base: &mut Base, session: SessionId) -> Checked<Name> {
+        let temporaries = &mut self.sessions.entry(session).or_default().temporaries;
+        if temporaries.len() >= MAX_TEMPORARIES {
+            let detail = format!("a connection may have {MAX_TEMPORARIES} temporary queues");
+            return Err(Reason::BadRequest.because(detail));
         }
+        let queue = base.queues.create_dynamic(
+            &mut base.stage,
+            &mut base.ids,
+            DynamicQueueKind::Temporary,
+            QueueDef::without_limits(),
+        );
+        queue.ends_with_run = true;
+        temporaries.insert(queue.name.clone());
+        Ok(queue.name.clone())
     }
 
-    fn wait(
+    /// Returns how many messages go with the queue.
+    pub fn delete_temporary(
         &mut self,
+        base: &mut Base,
         session: SessionId,
-        number: u32,
-        limit: Limit,
-        until: Option<Instant>,
-        reply: Reply<Vec<Delivery>>,
-    ) {
-        match self.waiter(session, number, limit) {
-            Ok((queue, id, path, limit)) => self.waiting.push(Waiter {
-                session,
-                queue,
-                asker: Some(Asker { number, id, path, reply }),
-                limit,
-                until,
-            }),
-            Err(refusal) => {
-                self.handle_of(session, number).into_iter().for_each(|it| it.is_waiting = false);
-                self.stage.reply(reply, Err(refusal))
-            }
+        name: &Name,
+    ) -> Checked<u64> {
+        if !self
+            .sessions
+            .get_mut(&session)
+            .is_some_and(|consumer| consumer.temporaries.remove(name))
+        {
+            return Err(
+                Reason::UnknownQueue.because(format!("this connection has not made {name}"))
+            );
         }
+        Ok(self.delete_queue(base, name, &deleted(name)))
     }
 
-    /// A reload may have changed what the address of a waiting get stands for.
-    pub(super) fn redirect_gets(&mut self) {
-        for waiter in std::mem::take(&mut self.waiting) {
-            match waiter.asker {
-                Some(asker) => {
-                    self.wait(waiter.session, asker.number, waiter.limit, waiter.until, asker.reply)
-                }
-                None => self.waiting.push(waiter),
-            }
-        }
+    /// Deletes the queue of a subscription that has ended, and returns how many messages go with it.
+    pub fn delete_subscription_queue(&mut self, base: &mut Base, name: &Name) -> u64 {
+        self.delete_queue(base, name, &subscription_removed())
     }
 
-    fn waiter(
-        &mut self,
-        session: SessionId,
-        number: u32,
-        limit: Limit,
-    ) -> Checked<(Name, ReaderId, Vec<Name>, Limit)> {
-        let Some(handle) = self.handle_of(session, number) else {
-            return Err(Reason::BadRequest.because("the get is for no open consumer"));
+    /// Gets that wait on the queue are refused with `why`.
+    fn delete_queue(&mut self, base: &mut Base, name: &Name, why: &Refusal) -> u64 {
+        let queue = base.queues.existing(name);
+        self.delay_timers.remove(name);
+        self.handouts.forget_cache(queue.id, &mut base.stage);
+        if queue.reader_count() > 0 {
+            self.refuse_gets_on(&mut base.stage, name, why);
+        }
+        base.queues.delete(&mut base.stage, name)
+    }
+
+    /// Refuses a temporary queue that another session has made.
+    pub fn check_owner(&self, session: SessionId, name: &Name) -> Checked {
+        let is_owner = || {
+            self.sessions.get(&session).is_some_and(|consumer| consumer.temporaries.contains(name))
         };
-        let (id, filter, former) = (handle.id, handle.filter.clone(), handle.queue.clone());
-        let (name, path) = match handle.address.clone() {
-            Some(address) => self.path_for_get(session, &address)?,
-            None => (former.clone(), Vec::new()),
-        };
-        self.check_get_allowed(&path)?;
-        if let Some(former) = self.queues.get_mut(&former).filter(|_| former != name) {
-            former.leave(id);
+        if name.dynamic_kind() == Some(DynamicQueueKind::Temporary) && !is_owner() {
+            let detail =
+                format!("{name} is temporary, and only the connection that made it reads it");
+            return Err(Reason::NotAuthorized.because(detail));
         }
-        let queue = self.queues.get_mut(&name).ok_or_else(topics::removed)?;
-        queue.join(id, session, &filter);
-        // A failed get counts against all that it held, so where that matters it holds one.
-        let limit =
-            if queue.def.max_deliveries.is_some() { Limit { messages: 1, ..limit } } else { limit };
-        if let Some(handle) = self.handle_of(session, number) {
-            (handle.queue, handle.is_waiting) = (name.clone(), true);
-        }
-        Ok((name, id, path, limit))
+        Ok(())
     }
 
-    fn handle_of(&mut self, session: SessionId, number: u32) -> Option<&mut Handle> {
-        self.consumers.get_mut(&session)?.readers.get_mut(&number)
+    /// Returns the queue that the session may browse at this address.
+    pub fn find_to_browse<'a>(
+        &self,
+        base: &'a Base,
+        session: SessionId,
+        address: &Address,
+        among: Among,
+    ) -> Checked<&'a Queue> {
+        let (queue, path) = base.queues.find_readable(&base.catalog, address)?;
+        // A program that looks among the free messages is reading. An operator sees all of them.
+        if among == Among::Free {
+            base.catalog.check_get_allowed(&path)?;
+        }
+        self.check_owner(session, &queue.name)?;
+        Ok(queue)
     }
 
-    fn path_for_get(&self, session: SessionId, address: &Address) -> Checked<(Name, Vec<Name>)> {
-        let path = self.path_to(address)?;
-        let queue = self.end_of(&path, address)?;
-        let name = queue.name.clone();
-        let why = match name.dynamic_kind() {
-            _ if queue.is_transmission() => format!(
+    fn reader_mut(&mut self, session: SessionId, number: u32) -> Option<&mut OpenReader> {
+        self.sessions.get_mut(&session)?.readers.get_mut(&number)
+    }
+
+    /// Returns the queue that the session may get from at this address, and the path to it.
+    fn find_queue<'a>(
+        &self,
+        base: &'a Base,
+        session: SessionId,
+        address: &Address,
+    ) -> Checked<(&'a Queue, Vec<Name>)> {
+        let (queue, path) = base.queues.find_readable(&base.catalog, address)?;
+        let name = &queue.name;
+        if queue.is_transmission() {
+            return Err(Reason::WrongType.because(format!(
                 "{name} is a transmission queue, and only its channel takes messages from it; \
                  `browse {name}` shows them"
-            ),
-            Some(DynamicQueueKind::Subscription | DynamicQueueKind::Retained) => {
-                format!("{name} is read only by subscribing")
-            }
-            _ if queue.audience.claim.is_some_and(|(owner, _)| owner != session) => {
-                let detail = format!("another program has opened {name} for itself alone");
-                return Err(Reason::InUse.because(detail));
-            }
-            _ => return self.check_maker(session, &name).map(|()| (name, path)),
-        };
-        Err(Reason::WrongType.because(why))
-    }
-
-    fn end_wait(&mut self, session: SessionId, number: u32) {
-        if self.handle_of(session, number).is_some_and(|handle| handle.is_waiting) {
-            let is_it = |waiter: &Waiter| {
-                waiter.session == session
-                    && waiter.asker.as_ref().is_some_and(|it| it.number == number)
-            };
-            self.dismiss(|_, waiter| is_it(waiter).then(|| Ok(Vec::new())));
+            )));
         }
-    }
-
-    /// Answers each get for which `answer` has one.
-    pub(super) fn dismiss(
-        &mut self,
-        answer: impl Fn(&Self, &Waiter) -> Option<Checked<Vec<Delivery>>>,
-    ) {
-        for waiter in std::mem::take(&mut self.waiting) {
-            match (&waiter.asker, answer(self, &waiter)) {
-                (Some(_), Some(answer)) => self.answer_get(waiter, answer),
-                _ => self.waiting.push(waiter),
-            }
+        if let Some(DynamicQueueKind::Subscription | DynamicQueueKind::Retained) =
+            name.dynamic_kind()
+        {
+            return Err(Reason::WrongType.because(format!("{name} is read only by subscribing")));
         }
-    }
-
-    pub(super) fn answer_get(&mut self, waiter: Waiter, answer: Checked<Vec<Delivery>>) {
-        let Waiter { session, asker: Some(Asker { number, reply, .. }), .. } = waiter else {
-            return;
-        };
-        self.handle_of(session, number).into_iter().for_each(|it| it.is_waiting = false);
-        self.stage.reply(reply, answer);
-    }
-
-    pub(super) fn end_delays(&mut self) {
-        let now = self.stage.wall();
-        while let Some(name) = self.stage.delays.take_due(now) {
-            let Some(queue) = self.queues.get_mut(&name) else { continue };
-            queue.end_delays(now);
-            queue.next_delay().into_iter().for_each(|time| self.stage.delays.set(&name, time));
+        if queue.is_closed_to(session) {
+            let detail = format!("another program has opened {name} for itself alone");
+            return Err(Reason::InUse.because(detail));
         }
-    }
-
-    /// Says whether the get is answered.
-    pub(super) fn serve_get(
-        &mut self,
-        store: &mut dyn Store,
-        waiter: &Waiter,
-        asker: &Asker,
-        contents: &mut Contents,
-    ) -> Result<Option<Checked<Vec<Delivery>>>> {
-        let mut answer = match self.lease(store, waiter, asker.id) {
-            Err(error @ StoreError::Unreadable { .. }) => Err(unreadable(&error)),
-            answer => answer?,
-        };
-        if answer.as_ref().is_ok_and(Vec::is_empty) {
-            let has_unread =
-                self.queues.get(&waiter.queue).is_some_and(|it| it.has_unread_for(asker.id));
-            self.unfinished |= has_unread;
-            if has_unread || waiter.until.is_none_or(|until| until > self.stage.instant()) {
-                return Ok(None);
-            }
-        }
-        answer.iter_mut().flatten().for_each(|got| contents.share(&mut got.message.content));
-        Ok(Some(answer))
-    }
-
-    fn lease(
-        &mut self,
-        store: &mut dyn Store,
-        waiter: &Waiter,
-        id: ReaderId,
-    ) -> Result<Checked<Vec<Delivery>>> {
-        // The store still has what has just been removed, and this reader's cursor may be before it.
-        let is_ready = |queue: &&mut Queue| {
-            queue.has_unread_for(id) && queue.shrunk_in != Some(self.stage.number())
-        };
-        let Some(queue) = self.queues.get_mut(&waiter.queue).filter(is_ready) else {
-            return Ok(Ok(Vec::new()));
-        };
-        let leases = &mut self.consumers.entry(waiter.session).or_default().leases;
-        let messages = waiter.limit.messages.min(MAX_LEASES - leases.len());
-        if messages == 0 {
-            return Ok(Err(holds_too_many()));
-        }
-        let times = (self.stage.wall(), self.stage.committed_n());
-        let Found { wanted, unfit } =
-            queue.search(store, id, Limit { messages, ..waiter.limit }, times)?;
-        queue
-            .next_delay()
-            .into_iter()
-            .for_each(|time| self.stage.delays.advance(&queue.name, time));
-        let outlasts_restart = queue.name.dynamic_kind() != Some(DynamicQueueKind::Temporary)
-            && !self.topics.is_plain_subscription(&queue.name);
-        let is_recorded = |item: &reading::Item| outlasts_restart && item.lane.persistent;
-        let recorded = wanted.iter().map(|(item, _)| item).filter(|item| is_recorded(item));
-        let handout =
-            self.handouts.begin(queue.id, recorded.map(|item| (item.lane, item.span)).collect());
-        let deliver = |(item, member): (reading::Item, _)| {
-            let (n, lane) = (item.n(), item.lane);
-            let handout = handout.filter(|_| is_recorded(&item));
-            leases.insert(n, Box::new(Lease::begin(queue, &item, id, member, handout)));
-            Delivery { n, lane, in_doubt: None, message: item.message }
-        };
-        let deliveries = wanted.into_iter().map(deliver).collect();
-        self.remove_unfit(store, &waiter.queue, unfit).map(|()| Ok(deliveries))
+        self.check_owner(session, name)?;
+        Ok((queue, path))
     }
 }
 
-#[cfg(test)]
-mod tests;
+fn deleted(name: &Name) -> Refusal {
+    Reason::UnknownQueue.because(format!("{name} has been deleted"))
+}
+
+fn subscription_removed() -> Refusal {
+    Reason::UnknownSubscription.because("the subscription has been removed")
+}

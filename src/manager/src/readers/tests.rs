@@ -1,11 +1,13 @@
 //! Readers of one queue, against a model that looks through the whole queue at each get.
 
-use super::*;
+use crate::{Checked, ClientRequest, Manager, Now, Reply, Seen, SessionId};
 use fastrand::Rng;
 use std::sync::mpsc;
+use std::time::{Duration, Instant};
 use xmitq_core::config::Config;
-use xmitq_core::message::{Content, Headers, Id, StoreId, Value};
-use xmitq_core::wire::command::{NewMessage, PutOptions};
+use xmitq_core::message::{Content, Filter, Headers, Id, StoreId, Value};
+use xmitq_core::wire::command::{Delivery, NewMessage, PutOptions, ReadFrom};
+use xmitq_store::Limit;
 use xmitq_store::simulated::{Disk, Image, SimulatedStore};
 
 struct Rig {
@@ -20,8 +22,10 @@ struct Rig {
 
 impl Rig {
     fn new() -> Self {
-        let (disk, mut ids) = (Disk::new(Image::empty(StoreId([1; 16]))), Rng::with_seed(0));
-        let (mut store, now) = (disk.open(), Now { instant: Instant::now(), wall: 1000 });
+        let disk = Disk::new(Image::empty(StoreId([1; 16])));
+        let mut ids = Rng::with_seed(0);
+        let mut store = disk.open();
+        let now = Now { instant: Instant::now(), wall: 1000 };
         let config = Config::parse("name = 'A'\nqueue = [{ name = 'Q' }]").unwrap();
         let random = Box::new(move || ids.u128(..).to_be_bytes());
         let (manager, _) = Manager::open(&mut store, &config.queues, random, now).unwrap();
@@ -66,14 +70,15 @@ impl Rig {
     ) -> Vec<u64> {
         let options =
             PutOptions { to: vec!["Q".parse().unwrap()], expiry, ..PutOptions::default() };
-        let fresh = all.into_iter().map(|headers| Content::new(&headers, b"").unwrap().into());
-        self.ask([put_request(options, fresh.collect())])
+        let messages = all.into_iter().map(|headers| Content::new(&headers, b"").unwrap().into());
+        self.ask([put_request(options, messages.collect())])
     }
 
-    /// Each with its delay in milliseconds.
+    /// Puts each message with its delay in milliseconds.
     fn put_delayed(&mut self, all: impl IntoIterator<Item = (Headers, Option<u64>)>) {
         self.ask(all.into_iter().map(|(headers, delay)| {
-            let (to, delay) = (vec!["Q".parse().unwrap()], delay.map(Duration::from_millis));
+            let to = vec!["Q".parse().unwrap()];
+            let delay = delay.map(Duration::from_millis);
             put_request(
                 PutOptions { to, delay, ..PutOptions::default() },
                 vec![Content::new(&headers, b"").unwrap().into()],
@@ -83,7 +88,7 @@ impl Rig {
 
     fn open(&mut self, reader: u32, selector: Option<&str>) {
         let filter =
-            Filter { selector: selector.map(|it| it.parse().unwrap()), ..Filter::default() };
+            Filter { selector: selector.map(|text| text.parse().unwrap()), ..Filter::default() };
         let from = ReadFrom::Queue { address: "Q".parse().unwrap(), filter }.into();
         self.ask([ClientRequest::OpenReader {
             reader,
@@ -101,12 +106,13 @@ fn a_deleted_queue_leaves_no_timer() {
     let reply = Reply::new(move |name| sender.send(name).unwrap());
     rig.ask([ClientRequest::MakeTemporary { reply }]);
     let name = made.try_recv().unwrap().unwrap();
-    let (to, expiry) = (vec![name.clone().into()], Some(Duration::from_secs(3600)));
-    let fresh = Content::new(&Headers::default(), b"").unwrap().into();
-    rig.ask([put_request(PutOptions { to, expiry, ..PutOptions::default() }, vec![fresh])]);
-    assert!(rig.manager.stage.next_sweep().is_some());
+    let to = vec![name.clone().into()];
+    let expiry = Some(Duration::from_secs(3600));
+    let message = Content::new(&Headers::default(), b"").unwrap().into();
+    rig.ask([put_request(PutOptions { to, expiry, ..PutOptions::default() }, vec![message])]);
+    assert!(rig.manager.next_wall_clock_timer().is_some());
     rig.ask([ClientRequest::DeleteTemporary { queue: name, reply: must_succeed() }]);
-    assert!(rig.manager.stage.next_sweep().is_none());
+    assert!(rig.manager.next_wall_clock_timer().is_none());
 }
 
 fn must_succeed<T: Send + 'static>() -> Reply<T> {
@@ -135,10 +141,10 @@ struct Entry {
     colour: u8,
     was_seen: bool,
     holder: Option<u32>,
-    /// In steps of the model's clock.
+    /// When the message's delay ends, by the model's clock.
     due: u64,
-    shunned_by: Vec<u32>,
-    /// Its holder has its group by it.
+    excluded_for: Vec<u32>,
+    /// The holder's claim on the group rests on this message.
     claims: bool,
 }
 
@@ -149,7 +155,7 @@ struct Model {
     now: u64,
     /// Each reader's place in `SELECTORS`, and whether it is open.
     readers: Vec<(usize, bool)>,
-    /// Group, reader, and whether it is ending. The oldest first.
+    /// Each claim's group and reader, and whether the claim is ending. The oldest comes first.
     claims: Vec<(Id, u32, bool)>,
 }
 
@@ -159,18 +165,18 @@ impl Model {
             [self.readers[reader as usize].0]
     }
 
-    /// With whether that reader has let it go.
+    /// The reader that has claimed the message's group, and whether it has excluded the message.
     fn owner(&self, entry: &Entry) -> Option<(u32, bool)> {
         let has_claim = |(group, owner, _): &&_| {
             entry.headers.group.as_ref() == Some(group) && self.wants(*owner, entry)
         };
         let owner = self.claims.iter().find(has_claim)?.1;
-        Some((owner, self.readers[owner as usize].1 && entry.shunned_by.contains(&owner)))
+        Some((owner, self.readers[owner as usize].1 && entry.excluded_for.contains(&owner)))
     }
 
     fn take(&mut self, reader: u32) -> Option<u64> {
         let is_free = |entry: &&Entry| {
-            let is_offered = entry.due <= self.now && !entry.shunned_by.contains(&reader);
+            let is_offered = entry.due <= self.now && !entry.excluded_for.contains(&reader);
             let is_allowed =
                 self.owner(entry).is_none_or(|(owner, is_let_go)| owner == reader || is_let_go);
             entry.holder.is_none() && is_offered && self.wants(reader, entry) && is_allowed
@@ -179,7 +185,7 @@ impl Model {
             .entries
             .iter()
             .filter(is_free)
-            .min_by_key(|it| (9 - it.headers.priority.index(), it.n))?
+            .min_by_key(|entry| (9 - entry.headers.priority.index(), entry.n))?
             .n;
         let at = self.entries.iter().position(|entry| entry.n == n)?;
         let is_let_go = self.owner(&self.entries[at]).is_some_and(|(_, is_so)| is_so);
@@ -198,9 +204,10 @@ impl Model {
         self.claims.retain_mut(|(group, reader, is_ending)| {
             *is_ending |= ends(group, *reader);
             !*is_ending
-                || self.entries.iter().any(|it| {
-                    it.claims
-                        && (it.headers.group.as_ref(), it.holder) == (Some(group), Some(*reader))
+                || self.entries.iter().any(|entry| {
+                    entry.claims
+                        && (entry.headers.group.as_ref(), entry.holder)
+                            == (Some(group), Some(*reader))
                 })
         });
     }
@@ -217,17 +224,15 @@ impl Model {
         let delay = (rng.u8(..4) == 0).then(|| rng.u64(..8));
         rig.put_delayed([(headers.clone(), delay)]);
         self.last_n += 1;
-        let (due, (was_seen, holder, shunned_by, claims)) =
-            (self.now + delay.unwrap_or(0), Default::default());
         self.entries.push(Entry {
             n: self.last_n,
             headers,
             colour,
-            was_seen,
-            holder,
-            due,
-            shunned_by,
-            claims,
+            was_seen: false,
+            holder: None,
+            due: self.now + delay.unwrap_or(0),
+            excluded_for: Vec::new(),
+            claims: false,
         });
     }
 
@@ -235,20 +240,21 @@ impl Model {
         let held: Vec<_> =
             (0..self.entries.len()).filter(|&at| self.entries[at].holder.is_some()).collect();
         let Some(at) = rng.choice(held) else { return };
-        let (leases, were_seen) = (vec![self.entries[at].n], rng.bool());
+        let leases = vec![self.entries[at].n];
+        let were_seen = rng.bool();
         if rng.u8(..3) == 0 {
             if rng.u8(..8) == 0 {
                 rig.ask([ClientRequest::Exclude { leases: leases.clone() }]);
                 let entry = &mut self.entries[at];
-                entry.shunned_by.extend(entry.holder);
+                entry.excluded_for.extend(entry.holder);
             }
             rig.ask([ClientRequest::Release {
                 leases,
                 seen: were_seen.into(),
                 reply: must_succeed(),
             }]);
-            (self.entries[at].holder, self.entries[at].was_seen) =
-                (None, were_seen || self.entries[at].was_seen);
+            self.entries[at].holder = None;
+            self.entries[at].was_seen |= were_seen;
             return self.end_claims(|_, _| false);
         }
         rig.ask([ClientRequest::acknowledge(leases, must_succeed())]);
@@ -261,8 +267,11 @@ impl Model {
     }
 
     fn step(&mut self, rig: &mut Rig, rng: &mut Rng) {
-        let open: Vec<u32> =
-            (0..).zip(&self.readers).filter(|(_, it)| it.1).map(|(number, _)| number).collect();
+        let open: Vec<u32> = (0..)
+            .zip(&self.readers)
+            .filter(|(_, (_, is_open))| *is_open)
+            .map(|(number, _)| number)
+            .collect();
         match (rng.u8(..40), rng.choice(&open).copied()) {
             (0..=2, _) if open.len() < 5 => {
                 let kind = rng.usize(..SELECTORS.len());
@@ -281,7 +290,10 @@ impl Model {
                 assert_eq!(got, expected);
             }
             (14..=25, _) => self.put(rig, rng),
-            (26, _) => (self.now, rig.now.wall) = (self.now + 1, rig.now.wall + 1),
+            (26, _) => {
+                self.now += 1;
+                rig.now.wall += 1;
+            }
             _ => self.settle(rig, rng),
         }
     }
@@ -290,8 +302,12 @@ impl Model {
 #[test]
 fn each_get_has_the_first_messages_that_are_wanted_free_and_in_no_group_of_another() {
     for seed in 0..150 {
-        let (mut rig, mut model, mut rng) = (Rig::new(), Model::default(), Rng::with_seed(seed));
-        (0..600).for_each(|_| model.step(&mut rig, &mut rng));
+        let mut rig = Rig::new();
+        let mut model = Model::default();
+        let mut rng = Rng::with_seed(seed);
+        for _ in 0..600 {
+            model.step(&mut rig, &mut rng);
+        }
     }
 }
 
@@ -299,9 +315,8 @@ fn each_get_has_the_first_messages_that_are_wanted_free_and_in_no_group_of_anoth
 fn a_selective_reader_reads_each_message_once_whatever_is_put_or_given_back() {
     let mut rig = Rig::new();
     rig.put((0..5000).map(|_| coloured(0)), None);
-    [(0, None), (1, Some("colour = 1"))]
-        .into_iter()
-        .for_each(|(number, selector)| rig.open(number, selector));
+    rig.open(0, None);
+    rig.open(1, Some("colour = 1"));
     assert_eq!(rig.get(1, 1, Duration::MAX), [0; 0]);
     let before = rig.disk.entries_read();
     for _ in 0..50 {
@@ -329,17 +344,21 @@ fn two_readers_that_meet_an_expired_message_remove_it_once() {
     let mut rig = Rig::new();
     rig.put([coloured(0)], Some(Duration::from_millis(1)));
     rig.put([coloured(0)], None);
-    (0..2).for_each(|number| rig.open(number, Some("colour = 1")));
+    for number in 0..2 {
+        rig.open(number, Some("colour = 1"));
+    }
     rig.now.wall += 1;
     rig.ask([0, 1].map(|reader| rig.get_request(reader, 1, Duration::ZERO)));
-    assert_eq!(rig.manager.queues[&"Q".parse().unwrap()].depth(), 1);
+    assert_eq!(rig.manager.queue("Q").depth(), 1);
 }
 
 #[test]
 fn a_reader_with_too_many_groups_gives_up_the_oldest() {
-    let (mut rig, member) =
-        (Rig::new(), |group| Headers { group: Some(Id::U64(group)), ..coloured(0) });
-    (0..2).for_each(|number| rig.open(number, None));
+    let mut rig = Rig::new();
+    let member = |group| Headers { group: Some(Id::U64(group)), ..coloured(0) };
+    for number in 0..2 {
+        rig.open(number, None);
+    }
     for first in (0..12_000).step_by(4000) {
         rig.put((first..first + 4000).map(member), None);
         let leases = rig.get(0, 4000, Duration::ZERO);
@@ -351,7 +370,8 @@ fn a_reader_with_too_many_groups_gives_up_the_oldest() {
 
 #[test]
 fn many_delayed_messages_each_come_at_their_time_and_are_seldom_read() {
-    let (mut rig, mut delays) = (Rig::new(), (0..20_000).map(|n| 1 + n / 100).collect::<Vec<_>>());
+    let mut rig = Rig::new();
+    let mut delays: Vec<_> = (0..20_000).map(|n| 1 + n / 100).collect();
     Rng::with_seed(1).shuffle(&mut delays);
     rig.put_delayed(delays.iter().map(|&delay| (coloured(0), Some(delay))));
     rig.open(0, None);

@@ -1,9 +1,19 @@
 //! The records of a cluster: what each member has said, and where each message group goes.
 
-use super::*;
+use super::{MEMBERS, PINS, load_all, remove, set};
+use xmitq_core::message::Name;
+use xmitq_core::message::fields::WriteFields;
 use xmitq_core::wire::notice::Advert;
+use xmitq_store::{Change, Result, Store};
 
-pub fn advert(cluster: &Name, advert: &Advert, has_withdrawn: bool) -> Change {
+pub struct StoredMember {
+    pub cluster: Name,
+    pub advert: Advert,
+    /// Messages may still wait for a queue that the member has taken out of the cluster.
+    pub has_withdrawn: bool,
+}
+
+pub fn save_member(cluster: &Name, advert: &Advert, has_withdrawn: bool) -> Change {
     set(MEMBERS, &advert.member, |out| {
         out.field(1, cluster);
         out.nested(2, |out| advert.write(out));
@@ -15,17 +25,21 @@ pub fn forget_member(member: &Name) -> Change {
     remove(MEMBERS, member)
 }
 
-/// Each with the name of its cluster, and whether messages may wait for a queue that it has withdrawn.
-pub fn load_adverts(store: &mut dyn Store) -> Result<Vec<(Name, Advert, bool)>> {
+pub fn load_members(store: &mut dyn Store) -> Result<Vec<StoredMember>> {
     load_all(store, MEMBERS, |record| {
         let advert = Advert::read(record.need(2, "advertisement")?)?;
-        Ok((record.need(1, "cluster")?.text()?, advert, record.flag(3)?))
+        Ok(StoredMember {
+            cluster: record.need(1, "cluster")?.text()?,
+            advert,
+            has_withdrawn: record.flag(3)?,
+        })
     })
 }
 
 /// A hash of a clustered queue's name and a group's id.
 pub type Group = [u8; 16];
 
+/// Holds a message group to one member.
 pub struct Pin {
     pub member: Name,
     /// About when the group last had a message, in milliseconds since 1970.

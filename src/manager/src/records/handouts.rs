@@ -1,11 +1,13 @@
 //! The records that say which messages readers may have seen.
 
-use super::*;
-use xmitq_core::message::Lane;
+use super::{HANDOUTS, load_all, remove, set};
+use xmitq_core::message::fields::{Malformed, WriteFields};
+use xmitq_core::message::{Lane, QueueId};
+use xmitq_store::{CacheId, Change, Result, Span, Store};
 
 /// Messages of one queue that have been handed to a reader.
 pub struct Handout {
-    /// Tells the records of one queue apart.
+    /// This tells the records of one queue apart.
     pub number: u64,
     pub queue: QueueId,
     pub spans: Vec<(Lane, Span)>,
@@ -13,7 +15,7 @@ pub struct Handout {
     pub cache: Option<CacheId>,
 }
 
-/// A lane, and the two ends of a span.
+/// Each span is stored as its lane and its two ends.
 const SPAN_BYTES: usize = 17;
 
 fn key(queue: QueueId, number: u64) -> Vec<u8> {

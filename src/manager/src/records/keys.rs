@@ -1,8 +1,12 @@
 //! The records of dedupe keys, and of the stamps of publications.
 
-use super::*;
-use xmitq_core::message::{Content, Id, fingerprint};
-use xmitq_store::LaneKey;
+use super::lapsing::{Key, Lapsing};
+use super::{
+    Decoded, KEYS, KEYS_LEFT, STAMPS, STAMPS_BY_TIME, WATCHES, decode, load, read_n, remove, set,
+};
+use xmitq_core::message::fields::{Malformed, Record, WriteFields};
+use xmitq_core::message::{Content, Id, QueueId, fingerprint};
+use xmitq_store::{Change, LaneKey, Result, Space, Span, Store};
 
 /// What is known of the messages that were stored under one dedupe key.
 #[derive(Clone)]
@@ -25,6 +29,7 @@ impl KeyUse {
     }
 }
 
+/// What is kept of the first message with a key, to tell a repeat from other data.
 #[derive(Clone)]
 pub enum FirstMessage {
     Described {
@@ -138,13 +143,13 @@ pub struct Watch {
     pub key: Key,
 }
 
-fn place(lane: LaneKey, n: u64) -> Vec<u8> {
+fn watch_key(lane: LaneKey, n: u64) -> Vec<u8> {
     [&lane.queue.0[..], &[lane.lane.index() as u8], &n.to_be_bytes()].concat()
 }
 
 impl Watch {
     pub fn save(&self) -> Change {
-        set(WATCHES, place(self.lane, self.n), |out| {
+        set(WATCHES, watch_key(self.lane, self.n), |out| {
             out.field(1, self.lane.queue.0);
             out.number(2, self.lane.lane);
             out.number(3, self.n);
@@ -153,12 +158,12 @@ impl Watch {
     }
 
     pub fn forget(&self) -> Change {
-        remove(WATCHES, place(self.lane, self.n))
+        remove(WATCHES, watch_key(self.lane, self.n))
     }
 
     /// The key of the message at this position, if it has one.
     pub fn key_at(store: &mut dyn Store, lane: LaneKey, n: u64) -> Result<Option<Key>> {
-        load(store, WATCHES, &place(lane, n), |record| record.need(4, "key")?.array())
+        load(store, WATCHES, &watch_key(lane, n), |record| record.need(4, "key")?.array())
     }
 
     /// Every lane that has a watch.
@@ -166,7 +171,7 @@ impl Watch {
         let mut lanes = Vec::new();
         let mut from = Vec::new();
         while let Some(first) = Self::page(store, &from, 1)?.pop() {
-            from = place(first.lane, u64::MAX);
+            from = watch_key(first.lane, u64::MAX);
             lanes.push(first.lane);
         }
         Ok(lanes)
@@ -180,7 +185,7 @@ impl Watch {
         limit: usize,
     ) -> Result<Vec<Self>> {
         let limit = usize::try_from(span.through - span.after).map_or(limit, |len| len.min(limit));
-        let mut page = Self::page(store, &place(lane, span.after + 1), limit)?;
+        let mut page = Self::page(store, &watch_key(lane, span.after + 1), limit)?;
         page.retain(|watch| watch.lane == lane && watch.n <= span.through);
         Ok(page)
     }
@@ -191,7 +196,7 @@ impl Watch {
             let lane = LaneKey { queue, lane: record.need(2, "lane")?.number()? };
             let watch = Self { lane, n: read_n(record, 3)?, key: record.need(4, "key")?.array()? };
             // Under another key it could never be removed, and would be swept for ever.
-            (place(lane, watch.n) == key).then_some(watch).ok_or(Malformed::Invalid(3))
+            (watch_key(lane, watch.n) == key).then_some(watch).ok_or(Malformed::Invalid(3))
         };
         let page = store.records(WATCHES, from, limit)?;
         page.iter().map(|(key, value)| decode(value, |record| read(key, record))).collect()

@@ -3,8 +3,10 @@
 //! Each kind has two spaces: the records by key, and an index of them by time. Changes wait in
 //! memory until the next commit, so that later requests of the same turn see them.
 
-use super::*;
-use std::collections::BTreeSet;
+use super::{Decoded, decode, load, remove, set};
+use std::collections::{BTreeMap, BTreeSet};
+use xmitq_core::message::fields::{Record, WriteFields};
+use xmitq_store::{Change, Result, Space, Store};
 
 pub type Key = [u8; 32];
 

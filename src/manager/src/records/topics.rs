@@ -1,11 +1,13 @@
 //! The records of durable subscriptions and retained publications.
 
-use super::*;
+use super::{RETAINED, SUBSCRIPTIONS, load_all, read_n, remove, set};
 use std::time::Duration;
-use xmitq_core::message::{Address, DynamicQueueKind, Lane, Selector, Topic, TopicPattern};
+use xmitq_core::message::fields::{Malformed, WriteFields};
+use xmitq_core::message::{Address, DynamicQueueKind, Lane, Name, Selector, Topic, TopicPattern};
 use xmitq_core::wire::command::SubscriptionExpiry;
+use xmitq_store::{Change, Result, Store};
 
-/// One that a program has made. Only a durable one is stored.
+/// A subscription that a program has made. Only a durable one is stored.
 pub struct Subscription {
     pub name: String,
     pub queue: Name,
@@ -14,22 +16,23 @@ pub struct Subscription {
     pub selector: Option<Selector>,
     pub durable: bool,
     pub shared: bool,
-    /// The publisher that it takes nothing from.
+    /// The subscription takes nothing from the publisher with this name.
     pub ignores: Option<String>,
-    /// Where its publications go, in place of `queue`.
+    /// If this is set, publications go here instead of to `queue`.
     pub target: Option<Address>,
-    /// Deliveries to `target` need its user to have the authority still.
+    /// The user's permissions are checked again for each delivery to `target`.
     pub is_restricted: bool,
     pub note: Option<Note>,
     pub expiry: Option<SubscriptionExpiry>,
 }
 
-/// From whoever keeps a subscription for another.
+/// What a part of the agent, such as the broker, stores with a subscription that it keeps for a
+/// program.
 #[derive(Clone, Debug)]
 pub struct Note {
-    /// Only its writer reads it.
+    /// The queue manager does not interpret this.
     pub text: String,
-    /// The parts of the subscription's pattern that it takes.
+    /// The subscription takes only those publications that also match one of these.
     pub topics: Vec<TopicPattern>,
 }
 
@@ -40,7 +43,7 @@ impl Note {
 }
 
 impl Subscription {
-    pub fn word(&self) -> &'static str {
+    pub fn kind(&self) -> &'static str {
         match (self.durable, self.shared) {
             (false, false) => "plain",
             (false, true) => "shared",
@@ -53,7 +56,7 @@ impl Subscription {
         load_all(store, SUBSCRIPTIONS, |record| {
             let queue = record
                 .text::<Name>(2)?
-                .filter(|it| it.dynamic_kind() == Some(DynamicQueueKind::Subscription));
+                .filter(|name| name.dynamic_kind() == Some(DynamicQueueKind::Subscription));
             let topics =
                 record.all(10).map(|field| field.text()).collect::<std::result::Result<_, _>>()?;
             let timeout = record.get(11).map(|ms| ms.number().map(Duration::from_millis));
@@ -85,7 +88,9 @@ impl Subscription {
             out.optional(5, self.selector.as_ref().map(Selector::to_string));
             out.nonzero(6, self.shared);
             out.optional(7, self.ignores.as_ref());
-            self.target.iter().for_each(|target| target.write(8, out));
+            if let Some(target) = &self.target {
+                target.write(8, out);
+            }
             out.nonzero(13, self.is_restricted);
             if let Some(expiry) = self.expiry {
                 out.number(11, expiry.timeout.as_millis() as u64);
@@ -93,7 +98,9 @@ impl Subscription {
             }
             if let Some(Note { text, topics }) = &self.note {
                 out.field(9, text);
-                topics.iter().for_each(|topic| out.field(10, topic.as_str()));
+                for topic in topics {
+                    out.field(10, topic.as_str());
+                }
             }
         })
     }
@@ -103,7 +110,7 @@ impl Subscription {
     }
 }
 
-/// No place removes the record.
+/// Stores the `n` and lane of a topic's retained publication. `None` removes the record.
 pub fn retained(topic: &Topic, place: Option<(u64, Lane)>) -> Change {
     let Some((n, lane)) = place else { return remove(RETAINED, topic.as_str()) };
     set(RETAINED, topic.as_str(), |out| {

@@ -112,7 +112,7 @@ impl ClientRequest {
     }
 }
 
-/// Whether a program has had a message that is given back.
+/// Whether a program has seen a message that is given back.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Seen {
     No,

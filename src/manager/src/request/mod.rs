@@ -10,11 +10,13 @@ mod reply;
 mod sender;
 
 pub use client::{ClientRequest, Seen};
-pub use operator::{Fix, OperatorRequest, Route, TracedArrival};
+pub use operator::{Fix, OperatorRequest, Route, Summary, TracedArrival};
 pub use receiver::{Arrival, Disposal, ReceiverEvent, ReceiverRequest, Settled};
 pub(crate) use reply::ReadyReply;
 pub use reply::Reply;
 pub use sender::{Rejected, SenderEvent, SenderRequest};
+
+use xmitq_core::message::Refusal;
 
 /// A session begins with its first request and ends with [`Request::Close`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -84,4 +86,11 @@ impl From<ReceiverEvent> for ChannelEvent {
     fn from(event: ReceiverEvent) -> Self {
         Self::Receiver(event)
     }
+}
+
+/// What has become of a message that a channel could not deliver, and why.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Undelivered {
+    DeadLetter(Refusal),
+    Dropped(Refusal),
 }

@@ -1,12 +1,15 @@
 //! The requests of operators, and of the parts of the agent that supervise it.
 
 use super::Reply;
-use crate::{Checked, IncomingChannel, StoppedChannels, Summary};
+use crate::outcome::Checked;
+use crate::permission::IncomingChannel;
+use crate::stops::StoppedChannels;
+use std::collections::BTreeMap;
 use xmitq_core::config::{ChannelKey, Contact, Directory, Queues, Target};
 use xmitq_core::message::{Address, Lane, Message, Name, Refusal};
 use xmitq_core::wire::admin::{Inhibits, Resolution};
 use xmitq_core::wire::notice::MemberState;
-use xmitq_core::wire::status::QueueStatus;
+use xmitq_core::wire::status::{ClusterStatus, QueueStatus, StrandedStatus, SubscriptionStatus};
 
 /// Each of these is handled once all earlier changes are committed.
 #[derive(Debug)]
@@ -86,6 +89,22 @@ pub enum OperatorRequest {
         dry_run: bool,
         reply: Reply<StoppedChannels>,
     },
+}
+
+/// The queue manager's part of the status.
+#[derive(Debug, Default)]
+pub struct Summary {
+    /// The last `n` that has been given to a message.
+    pub last_n: u64,
+    pub stops: StoppedChannels,
+    pub disk_free: Option<u64>,
+    pub queues: Vec<QueueStatus>,
+    pub subscriptions: Vec<SubscriptionStatus>,
+    /// How many messages are in doubt on each transmission queue.
+    pub in_doubt: BTreeMap<Name, u64>,
+    pub stranded: Vec<StrandedStatus>,
+    pub cluster: Option<ClusterStatus>,
+    pub warnings: Vec<String>,
 }
 
 /// A partner's message, as a probe describes it.

@@ -1,6 +1,7 @@
 //! What the receiving end of a channel asks of the queue manager, and what it is told.
 
-use crate::{IncomingChannel, Undelivered};
+use super::Undelivered;
+use crate::permission::IncomingChannel;
 use xmitq_core::message::{Message, Refusal};
 use xmitq_core::wire::{Marks, ResyncRequest, Transfer};
 

@@ -1,6 +1,6 @@
 //! The callback through which a request gets its result.
 
-use crate::Checked;
+use crate::outcome::Checked;
 use std::fmt;
 
 /// Receives the result of one request, once every change that the result rests on is committed.

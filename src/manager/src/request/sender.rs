@@ -1,6 +1,6 @@
 //! What the sending end of a channel asks of the queue manager, and what it is told.
 
-use crate::Undelivered;
+use super::Undelivered;
 use std::sync::Arc;
 use xmitq_core::config::ChannelDef;
 use xmitq_core::message::{Lane, Name, Refusal};

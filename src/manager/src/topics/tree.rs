@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use xmitq_core::message::topic::{ONE, REST};
 use xmitq_core::message::{Topic, TopicPattern};
 
+/// A set of patterns, each with a key, with one node for each level of a pattern.
 pub struct Tree<K> {
-    /// Those whose patterns end here.
+    /// The keys of the patterns that end at this node.
     here: BTreeSet<K>,
     by_level: BTreeMap<String, Tree<K>>,
 }
@@ -18,21 +19,23 @@ impl<K> Default for Tree<K> {
 
 impl<K: Ord> Tree<K> {
     pub fn insert(&mut self, pattern: &TopicPattern, key: K) {
-        let levels = pattern.as_str().split('/');
-        levels
-            .fold(self, |node, level| node.by_level.entry(level.into()).or_default())
-            .here
-            .insert(key);
+        let mut node = self;
+        for level in pattern.as_str().split('/') {
+            node = node.by_level.entry(level.into()).or_default();
+        }
+        node.here.insert(key);
     }
 
     pub fn remove(&mut self, pattern: &TopicPattern, key: &K) {
         self.prune(pattern.as_str().split('/'), key);
     }
 
-    /// Says whether nothing is left of this node.
+    /// Removes the key and the nodes that it leaves empty. Returns whether this node is empty too.
     fn prune(&mut self, mut levels: std::str::Split<char>, key: &K) -> bool {
         match levels.next() {
-            None => drop(self.here.remove(key)),
+            None => {
+                self.here.remove(key);
+            }
             Some(level) => {
                 if self.by_level.get_mut(level).is_some_and(|node| node.prune(levels, key)) {
                     self.by_level.remove(level);
@@ -43,11 +46,13 @@ impl<K: Ord> Tree<K> {
     }
 
     pub fn matches(&self, topic: &Topic) -> impl Iterator<Item = &K> + use<'_, K> {
-        let (mut reached, mut ends) = (vec![self], Vec::new());
+        let mut reached = vec![self];
+        let mut ends = Vec::new();
         for level in topic.as_str().split('/') {
             ends.extend(reached.iter().filter_map(|node| node.by_level.get(REST)));
-            let next =
-                reached.into_iter().flat_map(|node| [level, ONE].map(|it| node.by_level.get(it)));
+            let next = reached
+                .into_iter()
+                .flat_map(|node| [level, ONE].map(|child| node.by_level.get(child)));
             reached = next.flatten().collect();
         }
         ends.extend(reached.iter().filter_map(|node| node.by_level.get(REST)));
@@ -68,9 +73,12 @@ mod tests {
             patterns in prop::collection::vec("([ab+]?/){0,3}[ab+#]", 0..30),
             topic in "([ab]?/){0,3}[ab]",
         ) {
-            let (mut tree, topic) = (Tree::default(), topic.parse().unwrap());
-            let patterns: Vec<TopicPattern> = patterns.iter().map(|it| it.parse().unwrap()).collect();
-            patterns.iter().zip(0..).for_each(|(pattern, key)| tree.insert(pattern, key));
+            let mut tree = Tree::default();
+            let topic = topic.parse().unwrap();
+            let patterns: Vec<TopicPattern> = patterns.iter().map(|text| text.parse().unwrap()).collect();
+            for (pattern, key) in patterns.iter().zip(0..) {
+                tree.insert(pattern, key);
+            }
             for (pattern, key) in patterns.iter().zip(0..) {
                 let mut found: Vec<usize> = tree.matches(&topic).copied().collect();
                 found.sort();

@@ -1,0 +1,18 @@
+//! What nearly every part of the queue manager borrows.
+
+use crate::catalog::Catalog;
+use crate::clock::Clock;
+use crate::ids::Ids;
+use crate::queue_set::QueueSet;
+use crate::stage::Stage;
+use crate::warnings::Warnings;
+
+/// The lowest parts, bundled so that they take one parameter. Each keeps its own state private.
+pub struct Base {
+    pub catalog: Catalog,
+    pub queues: QueueSet,
+    pub stage: Stage,
+    pub clock: Clock,
+    pub ids: Ids,
+    pub warnings: Warnings,
+}

@@ -1,0 +1,243 @@
+//! The queue manager itself: it owns the parts, and takes them through each turn.
+//!
+//! The other files here hand each kind of request to the parts that it concerns.
+
+/// Lends out the parts that make up a [`Router`](crate::router::Router). A method could not do this,
+/// because it would borrow the whole manager while another of its parts is in use.
+macro_rules! router {
+    ($manager:expr) => {
+        $crate::router::Router {
+            base: &mut $manager.base,
+            cluster: &mut $manager.cluster,
+            topics: &$manager.topics,
+            dedupe: &mut $manager.dedupe,
+        }
+    };
+}
+
+mod channels;
+mod clients;
+mod open;
+mod operators;
+mod redefine;
+mod status;
+mod subscriptions;
+
+use crate::base::Base;
+use crate::clock::{Now, wait_until};
+use crate::cluster::Cluster;
+use crate::dedupe::{Dedupe, stamp_memory};
+use crate::expiry;
+use crate::openings::Openings;
+use crate::puts::RefusedPuts;
+use crate::readers::Readers;
+use crate::receivers::Receivers;
+use crate::repair::Repairs;
+use crate::request::{ChannelEvent, OperatorRequest, Request, SessionId};
+use crate::reroute::Rerouter;
+use crate::senders::Senders;
+use crate::stops::StoppedChannels;
+use crate::topics::Topics;
+use channels::ChannelRead;
+use clients::ClientRead;
+use operators::DepthWatcher;
+use std::collections::VecDeque;
+use std::time::Instant;
+use xmitq_core::config::Queues;
+use xmitq_store::{Result, Store};
+
+pub struct Manager {
+    base: Base,
+    cluster: Cluster,
+    topics: Topics,
+    dedupe: Dedupe,
+    readers: Readers,
+    senders: Senders,
+    receivers: Receivers,
+    openings: Openings,
+    stops: StoppedChannels,
+    refused_puts: RefusedPuts,
+    repairs: Repairs,
+    rerouter: Rerouter,
+    depth_watchers: Vec<DepthWatcher>,
+    deferred: VecDeque<(SessionId, Deferred)>,
+}
+
+/// A request that reads the store, and so must wait until every earlier change is committed.
+enum Deferred {
+    Client(ClientRead),
+    Channel(ChannelRead),
+    Operator(OperatorRequest),
+}
+
+impl Manager {
+    /// Stages what the request changes. Its reply waits for [`Manager::deliver`].
+    pub fn handle(
+        &mut self,
+        store: &mut dyn Store,
+        session: SessionId,
+        request: Request,
+        now: Now,
+    ) -> Result<()> {
+        self.begin(store, now);
+        match request {
+            Request::Client(request) => self.handle_client(store, session, request)?,
+            Request::Operator(request) => self.defer(session, Deferred::Operator(request)),
+            Request::Sender(request) => self.handle_sender(session, request),
+            Request::Receiver(request) => self.handle_receiver(store, session, request)?,
+            Request::Close => self.close_session(store, session)?,
+        }
+        Ok(())
+    }
+
+    /// Commits everything that is staged as one batch, unless all of it can wait.
+    pub fn commit(&mut self, store: &mut dyn Store, now: Now) -> Result<()> {
+        let is_due = self.base.stage.commit_due().is_some_and(|due| due <= now.instant);
+        if is_due || self.must_commit() {
+            self.flush(store)?;
+        }
+        Ok(())
+    }
+
+    /// Commits whatever is staged.
+    pub fn flush(&mut self, store: &mut dyn Store) -> Result<()> {
+        let last_changes = self.base.queues.take_changes().chain(self.dedupe.take_changes());
+        self.base.stage.commit(store, last_changes)
+    }
+
+    /// Makes the last commit of an orderly stop.
+    pub fn shut_down(&mut self, store: &mut dyn Store) -> Result<()> {
+        self.readers.shut_down(&mut self.base);
+        self.flush(store)
+    }
+
+    /// Answers the reads that can be answered, and does the work that is due. Call this after
+    /// [`Manager::commit`].
+    ///
+    /// Each step reads the store. So once one has staged a change that must be committed, the others
+    /// wait for the next turn.
+    pub fn serve(&mut self, store: &mut dyn Store, now: Now) -> Result<()> {
+        self.begin(store, now);
+        if let Some(jump) = self.base.clock.observe(now, stamp_memory(&self.base.catalog)) {
+            self.base.stage.push_synced(jump);
+        }
+        self.base.stage.clear_turn_request();
+        self.end_timed_out_subscriptions();
+        if self.must_commit() {
+            return Ok(());
+        }
+        self.readers.serve(store, &mut router!(self))?;
+        self.senders.serve(store, &mut router!(self))?;
+        self.serve_deferred(store)?;
+        self.serve_depth_watchers();
+        if !self.must_commit() {
+            self.dedupe.lapse(store, &mut self.base)?;
+        }
+        if !self.must_commit() {
+            expiry::sweep(store, &mut router!(self), &self.senders)?;
+        }
+        if !self.must_commit() {
+            self.rerouter.run_round(store, &mut router!(self), &self.senders)?;
+        }
+        self.base.warnings.collect_findings(store);
+        self.readers.stage_handouts(&mut self.base);
+        self.base.queues.purge(store, &mut self.base.stage)
+    }
+
+    /// Runs the replies and passes on the channels' events, in the order in which they were made,
+    /// unless they wait for a commit. Returns how many there were.
+    pub fn deliver(&mut self, on_event: impl FnMut(SessionId, ChannelEvent)) -> usize {
+        self.base.stage.deliver(on_event)
+    }
+
+    /// When the next turn is needed, if no request comes first.
+    pub fn deadline(&self, now: Instant) -> Option<Instant> {
+        if self.base.stage.needs_turn() || self.must_commit() || !self.deferred.is_empty() {
+            return Some(now);
+        }
+        let deadlines = [
+            self.base.stage.commit_due(),
+            self.next_wall_clock_timer(),
+            self.readers.deadline(),
+            self.dedupe.deadline(),
+            self.cluster.deadline(),
+        ];
+        deadlines.into_iter().flatten().min()
+    }
+
+    /// The definitions that are in force.
+    pub fn definitions(&self) -> &Queues {
+        self.base.catalog.definitions()
+    }
+
+    /// Whether any change waits for a commit.
+    pub fn has_staged(&self) -> bool {
+        self.base.stage.commit_due().is_some()
+    }
+
+    /// About how many bytes wait for the next commit.
+    pub fn staged_bytes(&self) -> usize {
+        self.base.stage.bytes()
+    }
+
+    fn begin(&mut self, store: &mut dyn Store, now: Now) {
+        self.base.stage.begin(store, now);
+        self.dedupe.forget_reads();
+    }
+
+    fn must_commit(&self) -> bool {
+        self.base.stage.must_commit()
+    }
+
+    fn defer(&mut self, session: SessionId, request: Deferred) {
+        self.deferred.push_back((session, request));
+    }
+
+    fn serve_deferred(&mut self, store: &mut dyn Store) -> Result<()> {
+        while !self.must_commit()
+            && let Some((session, request)) = self.deferred.pop_front()
+        {
+            match request {
+                Deferred::Client(read) => self.serve_client_read(store, session, read)?,
+                Deferred::Channel(read) => self.serve_channel_read(store, session, read)?,
+                Deferred::Operator(request) => self.handle_operator(store, session, request)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// When to look for the next expiry, end of a delay, or timeout of a subscription.
+    pub(crate) fn next_wall_clock_timer(&self) -> Option<Instant> {
+        let timers =
+            [self.base.queues.next_expiry(), self.readers.next_delay(), self.topics.next_timeout()];
+        let due = timers.into_iter().flatten().min()?;
+        Some(self.base.stage.instant() + wait_until(due, self.base.stage.wall()))
+    }
+
+    fn close_session(&mut self, store: &mut dyn Store, session: SessionId) -> Result<()> {
+        self.deferred.retain(|(owner, _)| *owner != session);
+        self.depth_watchers.retain(|watcher| watcher.session != session);
+        self.cluster.close_session(session);
+        self.refused_puts.close_session(session);
+        self.repairs.close_session(session);
+        self.receivers.close_session(&mut self.base, session);
+        self.senders.close_session(&mut self.base, session);
+        for number in self.readers.begin_closing(&mut self.base, session) {
+            self.close_reader(session, number);
+        }
+        self.readers.finish_closing(store, &mut router!(self), session)?;
+        self.topics.close_session(session, self.base.stage.wall());
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+impl Manager {
+    pub(crate) fn queue(&self, name: &str) -> &crate::queue::Queue {
+        self.base.queues.existing(&name.parse().unwrap())
+    }
+
+    pub(crate) fn cancel_fetches(&mut self) {
+        self.senders.cancel_fetches();
+    }
+}

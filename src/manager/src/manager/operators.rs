@@ -1,0 +1,134 @@
+//! Handling the requests of operators. Each comes here once all earlier changes are committed.
+
+use super::Manager;
+use crate::outcome::Checked;
+use crate::receivers::route_arrival;
+use crate::request::{OperatorRequest, Reply, Route, SessionId, TracedArrival};
+use xmitq_core::message::text::suggestion;
+use xmitq_core::message::{Address, Name, Reason};
+use xmitq_core::wire::admin::Inhibits;
+use xmitq_store::{Result, Store};
+
+/// A session that waits for a queue to reach a depth.
+pub struct DepthWatcher {
+    pub session: SessionId,
+    queue: Name,
+    at_least: u64,
+    reply: Reply<u64>,
+}
+
+impl Manager {
+    pub(super) fn handle_operator(
+        &mut self,
+        store: &mut dyn Store,
+        session: SessionId,
+        request: OperatorRequest,
+    ) -> Result<()> {
+        match request {
+            OperatorRequest::Summary { reply } => {
+                let summary = self.summary(store)?;
+                self.base.stage.reply(reply, Ok(summary));
+            }
+            OperatorRequest::QueueStatus { queue, reply } => {
+                let status = self.queue_status(&queue);
+                self.base.stage.reply(reply, status);
+            }
+            OperatorRequest::WatchDepth { queue, at_least, reply } => {
+                self.depth_watchers.push(DepthWatcher { session, queue, at_least, reply })
+            }
+            OperatorRequest::Trace { to, from, reply } => {
+                let routes = self.trace(&to, from);
+                self.base.stage.reply(reply, routes);
+            }
+            OperatorRequest::WatchContacts { known, reply } => {
+                self.cluster.watch_contacts(session, known, reply)
+            }
+            OperatorRequest::Directory { reply } => {
+                self.base.stage.reply(reply, Ok(self.base.catalog.directory().clone()))
+            }
+            OperatorRequest::SetMemberState { member, state, reply } => {
+                let outcome = self.cluster.set_member_state(&mut self.base, member, state);
+                self.base.stage.reply(reply, outcome);
+            }
+            OperatorRequest::StoppedChannels { reply } => {
+                self.base.stage.reply(reply, Ok(self.stops.clone()))
+            }
+            OperatorRequest::SetStopped { channel, stopped, reply } => {
+                for change in self.stops.set(channel, stopped) {
+                    self.base.stage.push_synced(change);
+                }
+                self.base.stage.reply(reply, Ok(self.stops.clone()));
+            }
+            OperatorRequest::Inhibit { queue, which, inhibited, reply } => {
+                let outcome = self.inhibit(queue, which, inhibited);
+                self.base.stage.reply(reply, outcome);
+            }
+            OperatorRequest::Repair { queue, fixes, dry_run, reply } => {
+                let repair = self.repairs.of_session(session);
+                let outcomes = repair.apply(
+                    store,
+                    &mut router!(self),
+                    &self.senders,
+                    &queue,
+                    fixes,
+                    dry_run,
+                )?;
+                self.base.stage.reply(reply, Ok(outcomes));
+            }
+            OperatorRequest::Resolve { queue, resolution, reply } => {
+                let resolved = self.senders.resolve(store, &mut self.base, &queue, resolution)?;
+                self.base.stage.reply(reply, resolved);
+            }
+            OperatorRequest::Redefine { definitions, dry_run, reply } => {
+                let outcome = self.redefine(store, *definitions, dry_run)?;
+                self.base.stage.reply(reply, outcome.map(|()| self.stops.clone()));
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn serve_depth_watchers(&mut self) {
+        for watcher in std::mem::take(&mut self.depth_watchers) {
+            let depth = self.depth_for_channel(&watcher.queue);
+            if depth >= watcher.at_least {
+                self.base.stage.reply(watcher.reply, Ok(depth));
+            } else {
+                self.depth_watchers.push(watcher);
+            }
+        }
+    }
+
+    fn trace(&mut self, to: &Address, from: Option<TracedArrival>) -> Checked<Vec<Route>> {
+        let catalog = &self.base.catalog;
+        let targets = match from {
+            Some(TracedArrival { source, author, hops }) => {
+                route_arrival(catalog, &source, to, author.as_deref(), hops)?
+            }
+            None => catalog.resolve(to)?,
+        };
+        Ok(router!(self).trace(targets))
+    }
+
+    fn inhibit(&mut self, name: Name, which: Inhibits, inhibited: bool) -> Checked {
+        let base = &mut self.base;
+        let defined = &base.catalog.definitions().by_name;
+        let Some(def) = defined.get(&name) else {
+            let hint = suggestion(name.as_str(), defined.keys().map(Name::as_str));
+            return Err(Reason::UnknownQueue
+                .because(format!("{} has no queue {name}{hint}", base.catalog.name())));
+        };
+        let found = base.queues.find_readable(&base.catalog, &name.clone().into());
+        let has_gets = found.is_ok_and(|(queue, _)| !queue.is_transmission());
+        if which.gets && inhibited && !has_gets {
+            return Err(Reason::WrongType.because(format!(
+                "`get` does not read {name}, whose type is {}; to hold its messages, stop their channel",
+                def.kind.word()
+            )));
+        }
+        base.catalog.set_inhibits(&mut base.stage, name, which, inhibited);
+        self.cluster.advertise(base);
+        self.readers.refuse_inhibited_gets(base);
+        base.queues.announce_room(&mut base.stage);
+        Ok(())
+    }
+}

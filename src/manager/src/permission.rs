@@ -1,0 +1,126 @@
+//! What a partner may put to.
+
+use crate::outcome::Checked;
+use std::borrow::Cow;
+use std::sync::Arc;
+use xmitq_core::config::{ChannelDef, Permission, PutAuthority, Queues, Spread, Target};
+use xmitq_core::message::text::without_suggestion;
+use xmitq_core::message::{Address, Content, Envelope, Reason, Refusal};
+
+/// The receiving end of a channel, with the user of its connection.
+#[derive(Clone, Debug)]
+pub struct IncomingChannel {
+    pub def: Arc<ChannelDef>,
+    pub user: Option<String>,
+}
+
+impl IncomingChannel {
+    /// Returns the channel with the `put_authority` that an exit has chosen for this message.
+    pub fn for_message(&self, envelope: &Envelope) -> Cow<'_, Self> {
+        let Some(by_author) = envelope.needs_authors_authority else { return Cow::Borrowed(self) };
+        let put_authority = if by_author { PutAuthority::Message } else { PutAuthority::Channel };
+        let def = Arc::new(ChannelDef { put_authority, ..ChannelDef::clone(&self.def) });
+        Cow::Owned(Self { def, user: self.user.clone() })
+    }
+
+    /// The user in the message's context, if the channel checks that user's permissions.
+    pub fn author(&self, content: &Content) -> Option<String> {
+        match self.def.put_authority {
+            PutAuthority::Message => content.headers().context.user,
+            PutAuthority::Channel => None,
+        }
+    }
+
+    /// Returns the targets if the partner may put to all of them. `resolved` is what `to` means
+    /// here. A partner is not told whether a queue exists unless it may put to that queue.
+    pub fn permit(
+        &self,
+        queues: &Queues,
+        to: &Address,
+        resolved: Checked<Vec<Target>>,
+        author: Option<&str>,
+    ) -> Checked<Vec<Target>> {
+        self.check_users(queues, to, author)?;
+        let mut targets = resolved.map_err(|refusal| match self.def.allow_queues {
+            Some(_) if !self.allow_queues_lists(queues, to) => self.refusal(queues, to),
+            None if refusal.reason == Reason::UnknownQueue => refusal,
+            _ => refusal.reason.because(without_suggestion(&refusal.detail)),
+        })?;
+        // The sender has chosen this member already, so the cluster does not choose again.
+        for target in targets.iter_mut().filter(|target| queues.by_name.contains_key(&target.queue))
+        {
+            target.spread = Spread::No;
+        }
+        let is_allowed = |target: &Target| match self.def.allow_queues {
+            Some(_) => self.allow_queues_lists(queues, &target.destination()),
+            // The agent trusts what is on its own queues: a dead letter says where to replay it,
+            // and the broker carries out commands.
+            None => {
+                let is_own =
+                    target.queue == queues.set_aside || queues.broker.contains(&target.queue);
+                target.onward.is_none() && !target.is_open() && !is_own
+            }
+        };
+        if targets.iter().all(is_allowed) { Ok(targets) } else { Err(self.refusal(queues, to)) }
+    }
+
+    /// A report can carry a body, so it may go only back to the partner, or where the partner may put.
+    pub(crate) fn may_report_to(
+        &self,
+        queues: &Queues,
+        to: &Address,
+        resolved: Checked<Vec<Target>>,
+        author: Option<&str>,
+    ) -> bool {
+        let partner = &self.def.partner;
+        let leads_back = |Target { queue, onward, .. }: &Target| {
+            let queue_partner = queues.by_name.get(queue).and_then(|def| def.partner.as_ref());
+            onward.is_some()
+                && (queue_partner.unwrap_or(queue) == partner || *queue == partner.cluster_queue())
+        };
+        match &resolved {
+            // Every agent on the way would take the bare name for one of its own queues.
+            _ if to.manager.is_none() => false,
+            Ok(targets) if targets.iter().all(leads_back) => true,
+            Ok(_) => self.permit(queues, to, resolved, author).is_ok(),
+            // A later hop may have the route.
+            Err(_) => to.manager.as_ref() == Some(partner) || self.allow_queues_lists(queues, to),
+        }
+    }
+
+    /// The user whose permissions a message has on this agent.
+    pub(crate) fn acting_user(&self, author: Option<&str>) -> Option<String> {
+        match self.def.put_authority {
+            PutAuthority::Channel => self.user.clone(),
+            PutAuthority::Message => author.map(str::to_owned),
+        }
+    }
+
+    fn check_users(&self, queues: &Queues, to: &Address, author: Option<&str>) -> Checked {
+        let access = &queues.access;
+        if let Some(user) = &self.user {
+            access.check(user, Permission::Put(to))?;
+        }
+        match (self.def.put_authority, author) {
+            (PutAuthority::Channel, _) => Ok(()),
+            (PutAuthority::Message, Some(author)) => access.check(author, Permission::Put(to)),
+            (PutAuthority::Message, None) => Err(Reason::NotAuthorized.because(format!(
+                "the message names no user, and {} on {} has put_authority = \"message\"",
+                self.def.name, queues.manager
+            ))),
+        }
+    }
+
+    fn allow_queues_lists(&self, queues: &Queues, address: &Address) -> bool {
+        let mut patterns = self.def.allow_queues.iter().flatten();
+        patterns.any(|pattern| pattern.matches(address, &queues.manager))
+    }
+
+    fn refusal(&self, queues: &Queues, address: &Address) -> Refusal {
+        let ChannelDef { name, partner, .. } = &*self.def;
+        Reason::NotAuthorized.because(format!(
+            "{partner} may not put to {address}; that needs `allow_queues` on {name} at {} to list it, or what it stands for",
+            queues.manager
+        ))
+    }
+}

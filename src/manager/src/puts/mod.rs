@@ -1,0 +1,219 @@
+//! The puts and transactions of programs.
+
+mod put_back;
+
+use crate::dedupe::{KeySpace, NewMessages, PendingKeys};
+use crate::outcome::{Checked, or_refuse};
+use crate::queue_set::Load;
+use crate::readers::Readers;
+use crate::request::SessionId;
+use crate::router::{Plan, Router, needs_plan};
+use crate::rules::Rule;
+use put_back::is_put_back;
+use std::collections::BTreeSet;
+use std::slice::Chunks;
+use std::time::Duration;
+use xmitq_core::config::Target;
+use xmitq_core::message::{Envelope, Message, Reason, Refusal, Retention};
+use xmitq_core::wire::command::{NewMessage, PutOptions, Stored};
+use xmitq_store::{Result, Store};
+
+/// The refusal of a put that follows one that was refused.
+pub fn after_refusal() -> Refusal {
+    Reason::BadRequest.because("an earlier message was refused")
+}
+
+/// Keeps a session's messages in order when one of its puts is refused.
+#[derive(Default)]
+pub struct RefusedPuts {
+    /// The sessions whose last put was refused.
+    sessions: BTreeSet<SessionId>,
+}
+
+impl RefusedPuts {
+    pub fn close_session(&mut self, session: SessionId) {
+        self.sessions.remove(&session);
+    }
+}
+
+/// Borrows what one session's put or transaction needs.
+pub struct Putter<'a> {
+    pub store: &'a mut dyn Store,
+    pub router: Router<'a>,
+    pub readers: &'a mut Readers,
+    pub session: SessionId,
+}
+
+impl Putter<'_> {
+    /// Stores messages in order until one is refused.
+    pub fn put(
+        &mut self,
+        refused: &mut RefusedPuts,
+        options: &PutOptions,
+        messages: &[NewMessage],
+    ) -> Result<Stored> {
+        self.router.dedupe.load_keys(
+            self.store,
+            &self.router.base.catalog,
+            [(options, messages)],
+        )?;
+        let mut stored = Stored::default();
+        stored.refusal = if options.follows && refused.sessions.contains(&self.session) {
+            Some(after_refusal())
+        } else {
+            self.put_in_order(options, messages, &mut stored)?.err()
+        };
+        if stored.refusal.is_some() {
+            refused.sessions.insert(self.session);
+        } else {
+            refused.sessions.remove(&self.session);
+        }
+        Ok(stored)
+    }
+
+    /// Adds what it stores to `stored`, even if it goes on to meet a refusal.
+    fn put_in_order(
+        &mut self,
+        options: &PutOptions,
+        messages: &[NewMessage],
+        stored: &mut Stored,
+    ) -> Result<Checked> {
+        if options.topic.is_none() {
+            let targets = or_refuse!(self.router.base.catalog.put_targets(options, messages.len()));
+            if !needs_plan(&targets) {
+                return self.put_directly(&targets, options, messages, stored);
+            }
+        }
+        for unit in atomic_units(options, messages) {
+            let mut plan = Plan::default();
+            stored.add(or_refuse!(self.plan_put(&mut plan, options, unit)?));
+            self.router.carry_out(plan);
+        }
+        Ok(Ok(()))
+    }
+
+    /// This is the fast path, for messages that all go to the same queues.
+    fn put_directly(
+        &mut self,
+        targets: &[Target],
+        options: &PutOptions,
+        messages: &[NewMessage],
+        stored: &mut Stored,
+    ) -> Result<Checked> {
+        let envelope = self.envelope_for(options);
+        let keys = KeySpace::of(&self.router.base.catalog, options, messages);
+        for unit in atomic_units(options, messages) {
+            let new =
+                or_refuse!(self.drop_repeats(keys.as_ref(), unit, &mut PendingKeys::new())?);
+            let router = &mut self.router;
+            if !new.messages.is_empty() {
+                let load = Load::of(new.messages.iter().map(|(content, _)| *content));
+                or_refuse!(router.admit(targets, load));
+            }
+            for (content, key) in new.messages {
+                let before = router.base.stage.last_n();
+                router.enqueue(targets, &envelope, content);
+                if let Some(key) = key {
+                    router.dedupe.remember_key(router.base, key, before, targets, content);
+                }
+                router.report_arrival(targets, &envelope, content);
+            }
+            stored.add(new.stored);
+        }
+        Ok(Ok(()))
+    }
+
+    /// Makes the puts and removes the leased messages, all or nothing. If it is refused, the session
+    /// still holds the leases.
+    pub fn commit(
+        &mut self,
+        puts: &[(PutOptions, Vec<NewMessage>)],
+        leases: &BTreeSet<u64>,
+        rejected: Vec<(u64, String)>,
+    ) -> Result<Checked> {
+        let all_puts = puts.iter().map(|(options, messages)| (options, &messages[..]));
+        self.router.dedupe.load_keys(self.store, &self.router.base.catalog, all_puts)?;
+        let mut plan = Plan::default();
+        for &n in leases {
+            let Some(lease) = self.readers.lease_of(self.session, n) else {
+                return Ok(Err(
+                    Reason::BadRequest.because("this connection does not hold that message")
+                ));
+            };
+            if !puts.is_empty() {
+                plan.count_removal(&lease.queue);
+            }
+        }
+        let mut undelivered = Vec::new();
+        for (options, messages) in puts {
+            let Err(refusal) = self.plan_put(&mut plan, options, messages)? else { continue };
+            if options.sets_aside {
+                undelivered.push((options, messages, refusal));
+                continue;
+            }
+            if Rule::CommitAsOne.is_broken() {
+                self.readers.acknowledge(self.store, &mut self.router, self.session, leases)?;
+            }
+            return Ok(Err(refusal));
+        }
+        self.readers.reject(self.store, &mut self.router, self.session, rejected)?;
+        self.readers.acknowledge(self.store, &mut self.router, self.session, leases)?;
+        self.router.carry_out(plan);
+        for (options, messages, why) in undelivered {
+            self.set_aside(options, messages, &why);
+        }
+        Ok(Ok(()))
+    }
+
+    fn set_aside(&mut self, options: &PutOptions, messages: &[NewMessage], why: &Refusal) {
+        let destination = options.to.first().map(|to| to.on(self.router.base.catalog.name()));
+        let envelope = Envelope { destination, ..self.envelope_for(options) };
+        for NewMessage { content, .. } in messages {
+            let message = Message { envelope: envelope.clone(), content: content.clone() };
+            self.router.set_aside(message, why.clone().into());
+        }
+    }
+
+    /// Returns what will have been stored. After a refusal, the plan still holds the messages that
+    /// came before the refused one.
+    fn plan_put(
+        &mut self,
+        plan: &mut Plan,
+        options: &PutOptions,
+        messages: &[NewMessage],
+    ) -> Result<Checked<Stored>> {
+        let keys = KeySpace::of(&self.router.base.catalog, options, messages);
+        let new = or_refuse!(self.drop_repeats(keys.as_ref(), messages, &mut plan.keys)?);
+        let envelope = self.envelope_for(options);
+        Ok(self.router.plan_put(plan, options, &envelope, new))
+    }
+
+    fn drop_repeats<'m>(
+        &mut self,
+        keys: Option<&KeySpace>,
+        messages: &'m [NewMessage],
+        pending: &mut PendingKeys,
+    ) -> Result<Checked<NewMessages<'m>>> {
+        self.router.dedupe.drop_repeats(keys, messages, pending, |put| {
+            is_put_back(self.store, &self.router.base.queues, self.readers, self.session, put)
+        })
+    }
+
+    fn envelope_for(&self, options: &PutOptions) -> Envelope {
+        let now = self.router.base.stage.wall();
+        let after = |span: Duration| {
+            u64::try_from(span.as_millis()).unwrap_or(u64::MAX).saturating_add(now)
+        };
+        Envelope {
+            expiry: options.expiry.map(after),
+            delivery_time: options.delay.map(after),
+            retention: if options.retain { Retention::Asked } else { Retention::None },
+            ..Envelope::default()
+        }
+    }
+}
+
+/// Splits a put into the runs of messages that are stored all together, or not at all.
+fn atomic_units<'a>(options: &PutOptions, messages: &'a [NewMessage]) -> Chunks<'a, NewMessage> {
+    messages.chunks(if options.atomic { messages.len().max(1) } else { 1 })
+}

@@ -1,0 +1,82 @@
+//! Whether a queue and the disk have room for more messages.
+
+use super::QueueSet;
+use crate::catalog::Catalog;
+use crate::outcome::Checked;
+use crate::stage::Stage;
+use xmitq_core::message::text::size;
+use xmitq_core::message::{Content, Name, Reason};
+
+/// Puts are refused below this much free disk, because gets and channels need some
+/// room to make more.
+pub const DISK_RESERVE: u64 = 64 << 20;
+/// Dead letters may use some of the reserve, but not what the store needs to remove messages.
+pub const DEAD_LETTER_RESERVE: u64 = 16 << 20;
+
+/// What each target of a put has to take.
+#[derive(Clone, Copy)]
+pub struct Load {
+    pub messages: u64,
+    pub largest_body: usize,
+    pub bytes: u64,
+}
+
+impl Load {
+    pub const ONE_EMPTY_MESSAGE: Self = Self { messages: 1, largest_body: 0, bytes: 0 };
+
+    pub fn of<'a>(contents: impl IntoIterator<Item = &'a Content>) -> Self {
+        let mut load = Self { messages: 0, largest_body: 0, bytes: 0 };
+        for content in contents {
+            load.messages += 1;
+            load.largest_body = load.largest_body.max(content.body().len());
+            load.bytes += content.encoded().len() as u64;
+        }
+        load
+    }
+
+    /// Checks that storing this would leave [`DISK_RESERVE`] free.
+    pub fn check_disk(self, catalog: &Catalog, stage: &Stage) -> Checked {
+        if stage.free_space().is_some_and(|free| free < DISK_RESERVE + self.bytes) {
+            return Err(Reason::DiskFull.because(format!(
+                "the disk of {} is nearly full; a put must leave {} free",
+                catalog.name(),
+                size(DISK_RESERVE)
+            )));
+        }
+        Ok(())
+    }
+}
+
+impl QueueSet {
+    /// Checks that the queue is open, and that the load is within its limits.
+    pub fn admit(&mut self, catalog: &Catalog, name: &Name, load: Load) -> Checked {
+        let manager = catalog.name();
+        let queue = self.get_mut(name).ok_or_else(|| catalog.no_queue(name))?;
+        let max_size = queue.def.max_message_size();
+        if load.largest_body > max_size {
+            let place = if queue.is_transmission() {
+                "both ends of its channel, and on the queue that it is for"
+            } else {
+                "the queue"
+            };
+            return Err(Reason::TooBig.because(format!(
+                "the message has {} bytes, and {name} on {manager} takes up to {}; \
+                 raise `max_message_size` on {place}",
+                load.largest_body,
+                size(max_size),
+            )));
+        }
+        if let Some(max) = queue.def.max_depth
+            && queue.depth() + load.messages > max
+        {
+            queue.has_refused_put = true;
+            return Err(Reason::QueueFull.because(match load.messages {
+                1 => format!("{name} on {manager} is full at its `max_depth` of {max}"),
+                more => format!(
+                    "{name} on {manager} has no room for {more} more within its `max_depth` of {max}"
+                ),
+            }));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,143 @@
+//! What becomes of one message from a partner: it is put, made a dead letter, or dropped.
+
+use crate::catalog::Catalog;
+use crate::outcome::Checked;
+use crate::permission::IncomingChannel;
+use crate::queue_set::Load;
+use crate::request::{Arrival, Disposal, Undelivered};
+use crate::router::Router;
+use xmitq_core::config::Target;
+use xmitq_core::message::{Address, Content, DeadLetter, Envelope, Message, Name, Reason, report};
+
+/// Returns None if the message has been delivered. With `divert`, a failure that waiting cannot
+/// fix makes a dead letter.
+pub fn dispose(
+    router: &mut Router,
+    source: &IncomingChannel,
+    arrival: &Arrival,
+    divert: bool,
+) -> Checked<Option<Undelivered>> {
+    let message = &arrival.transfer.message;
+    let content = &message.content;
+    let source = &*source.for_message(&message.envelope);
+    let author = source.author(content);
+    let envelope = local_envelope(&router.base.catalog, source, message, author.as_deref());
+    let (why, exits) = match &arrival.disposal {
+        Disposal::Reject(why) => (*why.clone(), source.def.exits.message_names()),
+        Disposal::Skip(why) => (*why.clone(), Vec::new()),
+        Disposal::Deliver | Disposal::DeliverOrDeadLetter => {
+            if envelope.has_lapsed(router.base.stage.wall()) {
+                router.check_disk(Load::of([content]))?;
+                router.report_expiry(
+                    &Message { envelope, content: content.clone() },
+                    &source.def.name,
+                );
+                let why = Reason::Expired.because("its time was up on arrival");
+                return Ok(Some(Undelivered::Dropped(why)));
+            }
+            let Err(why) = put(router, source, &envelope, content, author.as_deref()) else {
+                return Ok(None);
+            };
+            let gives_up = arrival.disposal == Disposal::DeliverOrDeadLetter
+                || (divert && !why.reason.is_transient());
+            if !gives_up {
+                return Err(why);
+            }
+            (why, Vec::new())
+        }
+    };
+
+    router.check_disk(Load::of([content]))?;
+    let mut dead = DeadLetter {
+        channel: Some(source.def.name.clone()),
+        was_arriving: true,
+        exits,
+        user: source.user.clone(),
+        ..why.into()
+    };
+    let kept = if content.encoding().is_some() {
+        // A replay must be able to run the exits from the first, once the missing one is added.
+        dead.exits = source.def.exits.message_names();
+        let arrived = arrival.as_arrived.as_deref().unwrap_or(message);
+        let envelope = local_envelope(&router.base.catalog, source, arrived, author.as_deref());
+        Message { envelope, content: arrived.content.clone() }
+    } else {
+        // A replay must check the permissions of the same user.
+        let needs_authors_authority = message.envelope.needs_authors_authority;
+        Message {
+            envelope: Envelope { needs_authors_authority, ..envelope },
+            content: content.clone(),
+        }
+    };
+    router.give_up(kept, dead).map(Some)
+}
+
+/// The targets of a partner's message that has crossed `hops` channels.
+pub fn route_arrival(
+    catalog: &Catalog,
+    source: &IncomingChannel,
+    to: &Address,
+    author: Option<&str>,
+    hops: u32,
+) -> Checked<Vec<Target>> {
+    let targets = source.permit(catalog.definitions(), to, catalog.resolve(to), author)?;
+    let max = catalog.definitions().max_hops;
+    if hops >= max && targets.iter().any(|target| target.onward.is_some() || target.is_open()) {
+        return Err(Reason::TooManyHops.because(format!(
+            "the message has crossed {hops} channels, and {} has `max_hops` = {max}; \
+             `xmitq route {to}` shows if its route is a loop",
+            catalog.name()
+        )));
+    }
+    Ok(targets)
+}
+
+/// Makes the envelope that the message has on this agent. What the partner says of deliveries and
+/// dead letters is about its own queues, so that is left out.
+fn local_envelope(
+    catalog: &Catalog,
+    source: &IncomingChannel,
+    message: &Message,
+    author: Option<&str>,
+) -> Envelope {
+    let Message { envelope, content } = message;
+    let definitions = catalog.definitions();
+    let report_to =
+        if report::is_wanted(content.report()) { content.headers().reply_to } else { None };
+    let is_barred = report_to
+        .is_some_and(|to| !source.may_report_to(definitions, &to, catalog.resolve(&to), author));
+    // Only the broker asks on whose behalf a message came.
+    let received_as = if definitions.broker.is_empty() { None } else { source.acting_user(author) };
+    Envelope {
+        hops: envelope.hops.saturating_add(1),
+        deliveries: 0,
+        has_uncounted_delivery: false,
+        received_from: Some(source.def.partner.clone()),
+        received_as,
+        reports_barred: envelope.reports_barred || is_barred,
+        dead_letter: None,
+        needs_authors_authority: None,
+        is_for_any_member: false,
+        ..envelope.clone()
+    }
+}
+
+fn put(
+    router: &mut Router,
+    source: &IncomingChannel,
+    envelope: &Envelope,
+    content: &Content,
+    author: Option<&str>,
+) -> Checked {
+    let Some(destination) = &envelope.destination else {
+        return Err(Reason::UnknownQueue.because("the message names no destination"));
+    };
+    let catalog = &router.base.catalog;
+    if destination.queue == Name::notices() && destination.manager.as_ref() == Some(catalog.name())
+    {
+        return router.cluster.receive_notice(router.base, &source.def, content);
+    }
+    let targets = route_arrival(catalog, source, destination, author, envelope.hops)?;
+    catalog.definitions().check_readable(content, &targets)?;
+    router.place(&targets, envelope, content)
+}

@@ -1,0 +1,190 @@
+//! The queue manager's side of receiving channels: delivery rules 3 and 5 of `docs/design.md`.
+
+mod arrivals;
+
+pub use arrivals::route_arrival;
+
+use crate::base::Base;
+use crate::openings::Openings;
+use crate::permission::IncomingChannel;
+use crate::records::Origin;
+use crate::request::{Arrival, ReceiverEvent, SessionId, Settled};
+use crate::router::Router;
+use crate::rules::Rule;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use xmitq_core::message::text::count;
+use xmitq_core::message::{Position, Priority, QueueId, Reason, RunId};
+use xmitq_core::wire::{Marks, ResyncRequest};
+use xmitq_store::{Result, Store};
+
+#[derive(Default)]
+pub struct Receivers {
+    /// A session that has been replaced is not listed, though its requests may still come.
+    sessions: BTreeMap<SessionId, Receiver>,
+}
+
+struct Receiver {
+    source: IncomingChannel,
+    origin: Origin,
+    /// The work of earlier sessions is committed, and the partner has been told the marks.
+    has_reported_marks: bool,
+    /// The marks that this session has read or raised.
+    marks: BTreeMap<(Priority, RunId), u64>,
+    /// How many persistent messages from this origin have been settled in all.
+    settled: u64,
+}
+
+impl Receivers {
+    /// Shuts out any session that receives from the same partner and transmission queue.
+    pub fn open(
+        &mut self,
+        base: &mut Base,
+        session: SessionId,
+        source: IncomingChannel,
+        queue: QueueId,
+    ) {
+        let origin = Origin { partner: source.def.partner.clone(), queue };
+        let is_replaced =
+            |receiver: &Receiver| receiver.origin == origin && !Rule::ShutOutOld.is_broken();
+        for (old, _) in self.sessions.extract_if(.., |_, receiver| is_replaced(receiver)) {
+            base.queues.set_waiting_for_room(old, false);
+            base.stage.notify(old, ReceiverEvent::Replaced);
+        }
+        let receiver = Receiver {
+            source,
+            origin,
+            has_reported_marks: false,
+            marks: BTreeMap::new(),
+            settled: 0,
+        };
+        self.sessions.insert(session, receiver);
+    }
+
+    /// Call this once all that was staged before [`Receivers::open`] is committed.
+    pub fn report_marks(
+        &mut self,
+        store: &mut dyn Store,
+        base: &mut Base,
+        openings: &Openings,
+        session: SessionId,
+        request: &ResyncRequest,
+    ) -> Result<ReceiverEvent> {
+        let Some(receiver) = self.sessions.get_mut(&session) else {
+            return Ok(ReceiverEvent::Replaced);
+        };
+        let channel = receiver.source.def.key();
+        let mut marks = Vec::new();
+        for &(priority, run) in &request.lanes {
+            marks.extend(receiver.origin.load_mark(store, priority, run)?);
+        }
+        let settled = receiver.origin.load_settled(store)?;
+        receiver.settled = settled;
+        receiver.has_reported_marks = true;
+        tracing::debug!(
+            "{channel}: reporting marks: asked={} found={} settled_in_all={settled}",
+            request.lanes.len(),
+            marks.len()
+        );
+        if let Some((confirmed_by, confirmed)) = request.settled
+            && confirmed_by == store.id()
+            && confirmed > settled
+        {
+            base.warnings.warn_unless_full(&format!(
+                "{channel}: this store has forgotten at least {} that it confirmed to {}, as after a \
+                 restore; they cannot be sent again",
+                count(confirmed - settled, "message"),
+                receiver.origin.partner,
+            ));
+        }
+        Ok(ReceiverEvent::Marks(Marks {
+            store: store.id(),
+            marks,
+            opening: Some(openings.own()),
+            settled: Some(settled),
+        }))
+    }
+
+    /// Settles messages in order until one fails. The messages and their marks go into one batch.
+    pub fn settle(
+        &mut self,
+        store: &mut dyn Store,
+        router: &mut Router,
+        session: SessionId,
+        mut arrivals: Vec<Arrival>,
+        divert: bool,
+    ) -> Result<ReceiverEvent> {
+        let Some(receiver) = self.sessions.get_mut(&session) else {
+            return Ok(ReceiverEvent::Replaced);
+        };
+        if !receiver.has_reported_marks {
+            return Ok(ReceiverEvent::Refused(
+                Reason::BadRequest.because("the marks have not been reported yet"),
+            ));
+        }
+        router.dedupe.load_stamps(
+            store,
+            arrivals.iter().map(|arrival| &arrival.transfer.message.envelope),
+        )?;
+
+        let mut settled = Settled::default();
+        let mut raised_marks = BTreeMap::new();
+        let mut has_met_repeat = false;
+        for arrival in &arrivals {
+            let lane = arrival.transfer.lane();
+            let Position { run, n } = arrival.transfer.position;
+            if lane.persistent && n <= *receiver.mark(store, lane.priority, run)? {
+                has_met_repeat = true;
+                break;
+            }
+            match arrivals::dispose(router, &receiver.source, arrival, divert) {
+                Ok(undelivered) => settled.undelivered.extend(undelivered),
+                Err(failure) => {
+                    settled.failure = Some(failure);
+                    break;
+                }
+            }
+            settled.count += 1;
+            if lane.persistent && !Rule::SettleWithMark.is_broken() {
+                *receiver.mark(store, lane.priority, run)? = n;
+                raised_marks.insert((lane.priority, run), n);
+                receiver.settled += 1;
+            }
+        }
+
+        let base = &mut *router.base;
+        if !raised_marks.is_empty() {
+            base.stage.push(receiver.origin.save_settled(receiver.settled));
+        }
+        for ((priority, run), n) in raised_marks {
+            base.stage.push_synced(receiver.origin.save_mark(priority, run, n));
+        }
+        base.queues.set_waiting_for_room(session, settled.failure.is_some());
+        if has_met_repeat {
+            return Ok(ReceiverEvent::Refused(
+                Reason::AlreadyDelivered
+                    .because("the partner sent a message that is already settled"),
+            ));
+        }
+        settled.rest = arrivals.split_off(settled.count);
+        Ok(ReceiverEvent::Settled(settled))
+    }
+
+    pub fn close_session(&mut self, base: &mut Base, session: SessionId) {
+        self.sessions.remove(&session);
+        base.queues.set_waiting_for_room(session, false);
+    }
+}
+
+impl Receiver {
+    /// The `n` of the last message of this run and priority that has been settled, or zero.
+    fn mark(&mut self, store: &mut dyn Store, priority: Priority, run: RunId) -> Result<&mut u64> {
+        Ok(match self.marks.entry((priority, run)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => {
+                let stored = self.origin.load_mark(store, priority, run)?;
+                unknown.insert(stored.map_or(0, |mark| mark.position.n))
+            }
+        })
+    }
+}

@@ -1,0 +1,108 @@
+//! What becomes of messages that are undeliverable, damaged or expired.
+
+use super::Router;
+use crate::outcome::Checked;
+use crate::queue::Item;
+use crate::queue_set::{DEAD_LETTER_RESERVE, Load};
+use crate::request::Undelivered;
+use xmitq_core::message::text::{count, timestamp};
+use xmitq_core::message::{DeadLetter, Message, Name, Reason, report};
+use xmitq_store::{Result, Span, Store};
+
+impl Router<'_> {
+    /// Makes the message a dead letter, or drops it if it asks for that. Fails if the dead-letter
+    /// queue cannot take it, unless an operator has skipped it.
+    pub fn give_up(&mut self, message: Message, dead: DeadLetter) -> Checked<Undelivered> {
+        let why = dead.why.clone();
+        // A message that an exit has stopped may be forged, and so may its request to be discarded.
+        let is_suspect = matches!(why.reason, Reason::RejectedByExit | Reason::Skipped);
+        // A message that only lacks an exit here is delivered as soon as that is added.
+        let lacks_exit = matches!(why.reason, Reason::Encrypted | Reason::Compressed);
+        if message.content.report() & report::DISCARD != 0 && !is_suspect && !lacks_exit {
+            self.report_exception(&message, &dead);
+            return Ok(Undelivered::Dropped(why));
+        }
+        if why.reason != Reason::Skipped
+            && let Err(cause) = self.admit_dead_letter(Load::of([&message.content]))
+        {
+            let detail = format!("{why}, and it cannot become a dead letter: {cause}");
+            return Err(Reason::NoDeadLetterQueue.because(detail));
+        }
+        self.report_exception(&message, &dead);
+        self.set_aside(message, dead);
+        Ok(Undelivered::DeadLetter(why))
+    }
+
+    /// The error is a phrase that says why the dead-letter queue cannot take the load.
+    pub(super) fn admit_dead_letter(&mut self, load: Load) -> std::result::Result<(), String> {
+        let manager = self.base.catalog.name();
+        let Some(queue) = self.base.catalog.definitions().dead_letter.clone() else {
+            return Err(format!("{manager} has `dead_letter_queue = false`"));
+        };
+        if self.base.stage.free_space().is_some_and(|free| free < DEAD_LETTER_RESERVE + load.bytes)
+        {
+            return Err(format!("the disk of {manager} is full"));
+        }
+        self.admit_to(&queue, load).map_err(|refusal| refusal.detail)
+    }
+
+    /// Makes a dead letter whatever the limits, for a message that can neither stay nor wait.
+    pub fn set_aside(&mut self, mut message: Message, dead: DeadLetter) {
+        let base = &mut *self.base;
+        let time = Some(base.stage.wall());
+        message.envelope.dead_letter = Some(Box::new(DeadLetter { time, ..dead }));
+        let queue = &base.catalog.definitions().set_aside;
+        base.stage.push_content(&message.content);
+        base.queues.add(&mut base.stage, queue, &message.content, &message.envelope);
+    }
+
+    /// Takes a message off its queue and sets it aside, in one commit.
+    pub fn move_aside(&mut self, from: &Name, item: Item, dead: DeadLetter) {
+        self.base.queues.remove(&mut self.base.stage, from, item.lane, item.span);
+        self.set_aside(item.message, dead);
+    }
+
+    /// Sets the damaged messages aside, and removes the others as expired.
+    pub fn remove_unusable(
+        &mut self,
+        store: &mut dyn Store,
+        name: &Name,
+        items: Vec<Item>,
+    ) -> Result<()> {
+        let mut damaged = Vec::new();
+        let mut expired = Vec::new();
+        for mut item in items {
+            let Some(mut damage) = item.damage.take() else {
+                expired.push(item);
+                continue;
+            };
+            // When a damaged message came may be all that is left to know it by.
+            let lane = self.base.queues.existing(name).key(item.lane);
+            if let Some(head) = store.heads(lane, Span::only(item.n()), 1)?.pop() {
+                damage.detail += &format!("; it came at {}", timestamp(head.arrived));
+            }
+            damaged.push((item, *damage));
+        }
+        if let Some((_, first)) = damaged.first() {
+            let all = count(damaged.len(), "damaged message");
+            let aside = &self.base.catalog.definitions().set_aside;
+            tracing::error!("moved what is left of {all} to {aside}; the first: {}", first.detail);
+        }
+        for (item, damage) in damaged {
+            self.move_aside(name, item, damage.into());
+        }
+        self.remove_expired(name, expired);
+        Ok(())
+    }
+
+    /// The removals are synced before any later message is handed out.
+    pub fn remove_expired(&mut self, name: &Name, items: Vec<Item>) {
+        if !items.is_empty() {
+            tracing::info!("{} expired on {name}", count(items.len(), "message"));
+        }
+        for item in items {
+            self.base.queues.remove(&mut self.base.stage, name, item.lane, item.span);
+            self.report_expiry(&item.message, name);
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The reports that a message may ask for: of its arrival, delivery, expiry or failure.
+
+use super::Router;
+use crate::queue_set::Load;
+use xmitq_core::config::Target;
+use xmitq_core::message::report::{self, Excerpt, Kind, Report};
+use xmitq_core::message::{Address, Content, DeadLetter, Envelope, Message, Name, Reason, Refusal};
+
+impl Router<'_> {
+    /// Reports the arrival on each target that is the message's last stop.
+    pub fn report_arrival(&mut self, targets: &[Target], envelope: &Envelope, content: &Content) {
+        if content.report() == 0 {
+            return;
+        }
+        for target in targets.iter().filter(|target| target.onward.is_none()) {
+            self.report(Kind::Arrival, envelope, content, &target.queue.clone().into(), None);
+        }
+    }
+
+    pub fn report_delivery(&mut self, message: &Message, queue: &Name) {
+        self.report(
+            Kind::Delivery,
+            &message.envelope,
+            &message.content,
+            &queue.clone().into(),
+            None,
+        );
+    }
+
+    /// The report names the message's destination, or else `place`, where it has expired.
+    pub fn report_expiry(&mut self, message: &Message, place: &Name) {
+        let about = message.envelope.destination.clone().unwrap_or_else(|| place.clone().into());
+        self.report(Kind::Expiry, &message.envelope, &message.content, &about, None);
+    }
+
+    pub fn report_exception(&mut self, message: &Message, dead: &DeadLetter) {
+        let Message { envelope, content } = message;
+        if let Some(destination) = &envelope.destination {
+            self.report(Kind::Exception, envelope, content, destination, Some(dead));
+        }
+    }
+
+    /// Stages the report, if the message has asked for it, in the commit of what it tells of.
+    fn report(
+        &mut self,
+        kind: Kind,
+        envelope: &Envelope,
+        content: &Content,
+        about: &Address,
+        dead: Option<&DeadLetter>,
+    ) {
+        let Some(excerpt) = kind.excerpt(content.report()) else { return };
+        let Some(reply_to) = content.headers().reply_to else { return };
+        let manager = self.base.catalog.name();
+        let now = self.base.stage.wall();
+        let report = Report {
+            kind,
+            id: self.base.ids.message_id(),
+            manager,
+            queue: about.on(manager).to_string(),
+            why: dead.map(|dead| &dead.why),
+            time: now,
+        };
+        // A body must not get past an exit, or past a partner's permissions, inside a report.
+        let must_hide_body = envelope.reports_barred
+            || content.encoding().is_some()
+            || dead.is_some_and(|dead| !dead.exits.is_empty());
+        let excerpt = if must_hide_body { Excerpt::None } else { excerpt };
+        let expiry = report::expiry(content.report(), envelope.expiry, now);
+        match report.about(content, excerpt) {
+            Ok(content) => {
+                let report =
+                    Message { envelope: Envelope { expiry, ..Envelope::default() }, content };
+                self.send_report(report, reply_to, envelope.reports_barred);
+            }
+            Err(oversized) => tracing::warn!("a report to {reply_to} cannot be made: {oversized}"),
+        }
+    }
+
+    /// A report that cannot be put becomes a dead letter, so that it never holds up the original.
+    fn send_report(&mut self, mut report: Message, to: Address, is_barred: bool) {
+        let resolved = self.base.catalog.resolve(&to);
+        let why = if is_barred {
+            if self.admit_dead_letter(Load::of([&report.content])).is_err() {
+                self.base.warnings.warn_once(
+                    "reports that a partner asked for without authority have been dropped, as \
+                     they cannot become dead letters",
+                );
+                return;
+            }
+            barred(&to, resolved.err())
+        } else {
+            let placed = resolved
+                .and_then(|targets| self.place(&targets, &report.envelope, &report.content));
+            let Err(why) = placed else { return };
+            why
+        };
+        report.envelope.destination = Some(to);
+        self.set_aside(report, why.into());
+    }
+}
+
+/// A barred report has this reason even with no route, so that a route added later does not let a
+/// replay deliver it.
+fn barred(to: &Address, no_route: Option<Refusal>) -> Refusal {
+    let partner = "a partner that its original came through";
+    Reason::NotAuthorized.because(match no_route {
+        None => format!("this is a report for {to}, and {partner} may not put there"),
+        Some(why) => format!(
+            "this is a report for {to}, which had no route, so nothing shows that {partner} may put there: {}",
+            why.detail
+        ),
+    })
+}

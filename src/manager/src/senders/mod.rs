@@ -1,0 +1,364 @@
+//! The queue manager's side of sending channels: delivery rules 1, 2, 4 and 6 of `docs/design.md`.
+
+mod resync;
+
+use crate::base::Base;
+use crate::ids::Ids;
+use crate::outcome::{Checked, refuse_unreadable};
+use crate::queue::{Item, Page, Queue};
+use crate::records::Runs;
+use crate::request::{Rejected, SenderEvent, SessionId};
+use crate::router::Router;
+use crate::rules::Rule;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use xmitq_core::config::ChannelDef;
+use xmitq_core::message::text::count;
+use xmitq_core::message::{DeadLetter, Lane, Name, Priority, Reason, Refusal, RunId};
+use xmitq_core::wire::Transfer;
+use xmitq_core::wire::admin::Resolution;
+use xmitq_store::{Change, Limit, Result, Span, Store};
+
+/// How far a horizon is synced ahead. Further would save syncs, and leave more unsent
+/// messages in doubt after a crash.
+const HORIZON_STRIDE: u64 = 4096;
+
+pub struct Senders {
+    /// A reload ends a session here without telling its channel, so requests may come from a
+    /// session that is not listed. The queue of each listed session is open.
+    sessions: BTreeMap<SessionId, Sender>,
+    /// The fetches that have found nothing yet, oldest first.
+    waiting: Vec<(SessionId, Limit)>,
+    runs: Runs,
+}
+
+struct Sender {
+    def: Arc<ChannelDef>,
+    queue: Name,
+    phase: Phase,
+    /// For each lane, the messages that the channel holds.
+    fetched: [VecDeque<u64>; Lane::COUNT],
+    /// For each lane, the last `n` sent on this connection.
+    sent: [u64; Lane::COUNT],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Phase {
+    AwaitingMarks,
+    /// The marks have been accepted, and messages that the partner has had are being set aside.
+    SettingAside,
+    Streaming,
+}
+
+impl Sender {
+    /// Removes the lane's fetched messages up to `n`, and returns how many there were.
+    fn remove_through(&mut self, base: &mut Base, lane: Lane, n: u64) -> u64 {
+        let fetched = &mut self.fetched[lane.index()];
+        let removed = fetched.drain(..fetched.partition_point(|&held| held <= n)).len() as u64;
+        if removed > 0 {
+            let floor = &mut base.queues.existing_mut(&self.queue).lane_mut(lane).floor;
+            let span = Span { after: std::mem::replace(floor, n), through: n };
+            base.queues.remove_lazily(&mut base.stage, &self.queue, lane, span, removed);
+        }
+        removed
+    }
+
+    fn remove_fetched(&mut self, base: &mut Base, transfer: &Transfer) {
+        let lane = transfer.lane();
+        let n = transfer.position.n;
+        let fetched = &mut self.fetched[lane.index()];
+        let Ok(index) = fetched.binary_search(&n) else {
+            assert!(
+                Rule::PassOverNothing.is_broken(),
+                "a confirmation has overtaken a rejected message"
+            );
+            return;
+        };
+        fetched.remove(index);
+        base.queues.remove(&mut base.stage, &self.queue, lane, Span::only(n));
+    }
+}
+
+/// A reload can remove a transmission queue while its channel's requests are on their way.
+fn no_transmission_queue() -> Refusal {
+    Reason::BadRequest.because("the channel's transmission queue is not open")
+}
+
+impl Senders {
+    /// Also returns the change that starts a new run.
+    pub fn load(store: &mut dyn Store, ids: &mut Ids, last_n: u64) -> Result<(Self, Change)> {
+        let (runs, new_run) = Runs::open(store, RunId(ids.random()), last_n)?;
+        Ok((Self { sessions: BTreeMap::new(), waiting: Vec::new(), runs }, new_run))
+    }
+
+    pub fn current_run(&self) -> RunId {
+        self.runs.current()
+    }
+
+    pub fn has_sender(&self, queue: &Name) -> bool {
+        self.sender_on(queue).is_some()
+    }
+
+    /// The transmission queues whose channels are ready to send.
+    pub fn streaming_queues(&self) -> BTreeSet<&Name> {
+        let streaming = self.sessions.values().filter(|sender| sender.phase == Phase::Streaming);
+        streaming.map(|sender| &sender.queue).collect()
+    }
+
+    fn sender_on(&self, queue: &Name) -> Option<&Sender> {
+        self.sessions.values().find(|sender| sender.queue == *queue)
+    }
+
+    fn streaming_on(&self, queue: &Name) -> Option<&Sender> {
+        self.sender_on(queue).filter(|sender| sender.phase == Phase::Streaming)
+    }
+
+    /// For each lane, the `n` up to which what is still queued is in doubt.
+    pub fn in_doubt_through(&self, queue: &Queue) -> [u64; Lane::COUNT] {
+        if let Some(sender) = self.streaming_on(&queue.name) {
+            return sender.sent;
+        }
+        let mut through = [0; Lane::COUNT];
+        if !queue.progress.resolved && !Rule::HoldInDoubt.is_broken() {
+            for priority in Priority::all() {
+                through[Lane::durable(priority).index()] = queue.progress.horizon[priority.index()];
+            }
+        }
+        through
+    }
+
+    /// Like [`Senders::in_doubt_through`], but including what a channel has fetched and not yet sent.
+    pub fn held_through(&self, queue: &Queue) -> [u64; Lane::COUNT] {
+        match self.streaming_on(&queue.name) {
+            Some(_) => queue.lanes.each_ref().map(|lane| lane.cursor),
+            None => self.in_doubt_through(queue),
+        }
+    }
+
+    pub fn count_in_doubt(&self, store: &mut dyn Store, queue: &Queue) -> Result<u64> {
+        let lanes = Lane::all().zip(self.in_doubt_through(queue));
+        lanes.map(|(lane, through)| queue.count(store, lane, Span { after: 0, through })).sum()
+    }
+
+    /// Ends the doubt on a queue as an operator has decided, and returns how many were in doubt.
+    pub fn resolve(
+        &self,
+        store: &mut dyn Store,
+        base: &mut Base,
+        name: &Name,
+        resolution: Resolution,
+    ) -> Result<Checked<u64>> {
+        if let Some(sender) = self.sender_on(name) {
+            return Ok(Err(Reason::InUse.because(format!(
+                "{} is connected, and settles what is in doubt by itself; if its partner is gone, stop it first",
+                sender.def.key()
+            ))));
+        }
+        let Some(queue) = base.queues.get(name) else { return Ok(Err(no_transmission_queue())) };
+        let mut resolved = 0;
+        for (lane, through) in Lane::all().zip(self.in_doubt_through(queue)) {
+            let span = Span { after: 0, through };
+            let count = base.queues.existing(name).count(store, lane, span)?;
+            if count > 0 && resolution == Resolution::Discard {
+                base.queues.remove_lazily(&mut base.stage, name, lane, span, count);
+            }
+            resolved += count;
+        }
+        base.queues.progress_mut(&mut base.stage, name).resolved = true;
+        commit_new_doubt(base, name);
+        Ok(Ok(resolved))
+    }
+
+    /// [`Senders::serve`] answers the fetch once there are messages.
+    pub fn fetch(&mut self, base: &mut Base, session: SessionId, limit: Limit) {
+        let Some(sender) = self.sessions.get(&session) else {
+            return base.stage.notify(session, SenderEvent::Refused(no_transmission_queue()));
+        };
+        assert_eq!(sender.phase, Phase::Streaming, "a channel resynchronises before it fetches");
+        self.waiting.push((session, limit));
+    }
+
+    #[cfg(test)]
+    pub fn cancel_fetches(&mut self) {
+        self.waiting.clear();
+    }
+
+    /// Answers each waiting fetch that finds messages.
+    pub fn serve(&mut self, store: &mut dyn Store, router: &mut Router) -> Result<()> {
+        for (session, limit) in std::mem::take(&mut self.waiting) {
+            let fetched = self.try_fetch(store, router, session, limit);
+            match fetched.map(Ok).or_else(refuse_unreadable)? {
+                Ok(transfers) if transfers.is_empty() => self.waiting.push((session, limit)),
+                Ok(transfers) => router.base.stage.notify(session, SenderEvent::Fetched(transfers)),
+                Err(refusal) => router.base.stage.notify(session, SenderEvent::Refused(refusal)),
+            }
+        }
+        Ok(())
+    }
+
+    fn try_fetch(
+        &mut self,
+        store: &mut dyn Store,
+        router: &mut Router,
+        session: SessionId,
+        limit: Limit,
+    ) -> Result<Vec<Transfer>> {
+        let sender = self.sessions.get_mut(&session).expect("a fetch ends with its session");
+        let name = &sender.queue;
+        if !router.base.queues.existing(name).has_unread() {
+            return Ok(Vec::new());
+        }
+        let items = take_unread(store, router, name, limit)?;
+        let base = &mut *router.base;
+        let queue = base.queues.existing(name);
+        if items.is_empty() && queue.has_unread() {
+            base.stage.request_turn();
+        }
+
+        let mut horizons = queue.progress.horizon;
+        for item in &items {
+            let horizon = &mut horizons[item.lane.priority.index()];
+            if item.lane.persistent && item.n() > *horizon {
+                *horizon = item.n() + HORIZON_STRIDE;
+            }
+            sender.fetched[item.lane.index()].push_back(item.n());
+        }
+        if horizons != queue.progress.horizon {
+            base.queues.progress_mut(&mut base.stage, name).horizon = horizons;
+            base.stage.require_commit(true);
+        }
+        let transfer =
+            |item: Item| Transfer { position: self.runs.position(item.n()), message: item.message };
+        Ok(items.into_iter().map(transfer).collect())
+    }
+
+    /// Notes that each lane is about to be sent up to its `n`.
+    pub fn sent(&mut self, router: &mut Router, session: SessionId, lanes: &[(Lane, u64)]) {
+        let Some(sender) = self.sessions.get_mut(&session) else { return };
+        for &(lane, n) in lanes {
+            sender.sent[lane.index()] = n;
+        }
+        if Rule::KeepUntilConfirmed.is_broken() {
+            self.confirmed(router, session, lanes);
+        }
+    }
+
+    /// Removes what the partner has settled. The removal may wait for a later commit: if it is lost,
+    /// the partner's marks repeat it.
+    pub fn confirmed(&mut self, router: &mut Router, session: SessionId, lanes: &[(Lane, u64)]) {
+        let Some(sender) = self.sessions.get_mut(&session) else { return };
+        let base = &mut *router.base;
+        for &(lane, n) in lanes {
+            let removed = sender.remove_through(base, lane, n);
+            if lane.persistent {
+                let progress = base.queues.progress_mut(&mut base.stage, &sender.queue);
+                progress.settled = progress.settled.map(|settled| settled.saturating_add(removed));
+                progress.confirmed[lane.priority.index()] = Some(self.runs.position(n));
+            }
+        }
+        // A channel that forwards may be waiting for this room.
+        if std::mem::take(&mut base.queues.existing_mut(&sender.queue).has_refused_put) {
+            base.queues.announce_room(&mut base.stage);
+        }
+        router.cluster.note_confirmation(base, &sender.queue);
+    }
+
+    /// Makes dead letters of fetched messages, in order until one fails.
+    pub fn dead_letter(
+        &mut self,
+        router: &mut Router,
+        session: SessionId,
+        mut rejected: Vec<Rejected>,
+    ) -> SenderEvent {
+        let Some(sender) = self.sessions.get_mut(&session) else {
+            return SenderEvent::Refused(no_transmission_queue());
+        };
+        let mut done = Vec::new();
+        let mut failure = None;
+        for Rejected { transfer, why } in &rejected {
+            let dead = DeadLetter {
+                channel: Some(sender.def.name.clone()),
+                exits: sender.def.exits.message_names(),
+                ..why.clone().into()
+            };
+            match router.give_up(transfer.message.clone(), dead) {
+                Ok(undelivered) => done.push(undelivered),
+                Err(refusal) => {
+                    failure = Some(refusal);
+                    break;
+                }
+            }
+            sender.remove_fetched(router.base, transfer);
+        }
+        let rest = rejected.split_off(done.len());
+        SenderEvent::DeadLettered { done, rest, failure }
+    }
+
+    /// Ends the session that sends from a queue which a reload removes. Its channel is told nothing,
+    /// since the same reload ends or redefines the channel.
+    pub fn close_queue(&mut self, base: &mut Base, queue: &Name) {
+        if let Some((&session, _)) = self.sessions.iter().find(|(_, sender)| sender.queue == *queue)
+        {
+            self.close_session(base, session);
+        }
+    }
+
+    /// Only a resynchronised connection knows all that may have been sent, so only its end pulls
+    /// the horizon back.
+    pub fn close_session(&mut self, base: &mut Base, session: SessionId) {
+        self.waiting.retain(|(owner, _)| *owner != session);
+        let Some(mut sender) = self.sessions.remove(&session) else { return };
+        if sender.phase != Phase::Streaming {
+            return;
+        }
+        let mut dropped = 0;
+        for (lane, sent) in Lane::all().zip(sender.sent) {
+            if lane.persistent {
+                let progress = base.queues.progress_mut(&mut base.stage, &sender.queue);
+                progress.horizon[lane.priority.index()] = sent;
+            } else {
+                dropped += sender.remove_through(base, lane, sent);
+            }
+        }
+        base.queues.existing_mut(&sender.queue).dropped += dropped;
+        commit_new_doubt(base, &sender.queue);
+        if dropped > 0 {
+            tracing::warn!(
+                "{}: {} may be lost: sent but unconfirmed, and not sent again",
+                sender.def.key(),
+                count(dropped, "non-persistent message")
+            );
+        }
+    }
+}
+
+/// Syncs a change to what is in doubt on a queue. Messages that are no longer in doubt may have
+/// expired meanwhile, so the queue is swept too.
+fn commit_new_doubt(base: &mut Base, queue: &Name) {
+    base.queues.expiry_timers().bring_forward(queue, 0);
+    base.stage.require_commit(true);
+}
+
+/// Reads the next messages for a channel. On the way, damaged ones are set aside and expired ones
+/// removed, and no answer leaves before that is synced.
+fn take_unread(
+    store: &mut dyn Store,
+    router: &mut Router,
+    name: &Name,
+    limit: Limit,
+) -> Result<Vec<Item>> {
+    let Base { queues, stage, .. } = &mut *router.base;
+    let queue = queues.existing_mut(name);
+    let Page { mut items, exhausted } =
+        queue.read(store, |lane| Span::after(queue.lane(lane).cursor), limit)?;
+    for item in &items {
+        queue.lane_mut(item.lane).cursor = item.n();
+    }
+    for lane in exhausted {
+        let lane = queue.lane_mut(lane);
+        lane.cursor = lane.cursor.max(lane.newest.min(stage.committed_n()));
+    }
+    let unusable = items.extract_if(.., |item| item.is_unusable(stage.wall())).collect();
+    router.remove_unusable(store, name, unusable)?;
+    Ok(items)
+}

@@ -1,0 +1,351 @@
+//! Bringing a transmission queue into step with the partner's marks, by the table in
+//! `docs/design.md`.
+
+use super::{Phase, Sender, Senders, commit_new_doubt, no_transmission_queue};
+use crate::base::Base;
+use crate::openings::Openings;
+use crate::outcome::{Checked, or_refuse};
+use crate::queue::Queue;
+use crate::records::Progress;
+use crate::request::SessionId;
+use crate::router::Router;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use xmitq_core::config::{ChannelDef, ChannelKey};
+use xmitq_core::message::text::count;
+use xmitq_core::message::{DeadLetter, Lane, Name, Position, Priority, Reason, RunId};
+use xmitq_core::wire::{Mark, Marks, ResyncRequest};
+use xmitq_store::{Limit, Result, Span, Store};
+
+/// How much one turn sets aside.
+const PAGE: Limit = Limit { messages: 4000, bytes: 8 << 20 };
+const EMPTY_SPAN: Span = Span { after: 0, through: 0 };
+
+/// A mark, and the positions here that it covers.
+struct Covered {
+    mark: Mark,
+    lane: Lane,
+    span: Span,
+    /// The mark is past the last `n` that its run gave out.
+    is_beyond_run: bool,
+}
+
+impl Senders {
+    /// Makes the session the only reader of its channel's transmission queue, and returns what to
+    /// ask the partner.
+    pub fn open(
+        &mut self,
+        store: &mut dyn Store,
+        base: &Base,
+        openings: &Openings,
+        session: SessionId,
+        def: Arc<ChannelDef>,
+    ) -> Result<Checked<ResyncRequest>> {
+        let name = def.transmission_queue().expect("a channel that sends has a transmission queue");
+        if let Some(other) = self.sender_on(name) {
+            return Ok(Err(Reason::InUse.because(format!("{} is reading {name}", other.def.name))));
+        }
+        let Some(queue) = base.queues.get(name).filter(|queue| queue.is_transmission()) else {
+            return Ok(Err(no_transmission_queue()));
+        };
+        let mut lanes = BTreeSet::new();
+        for priority in Priority::all() {
+            for run in self.runs_to_ask(store, queue, priority)? {
+                lanes.insert((priority, run));
+            }
+        }
+        tracing::debug!(
+            "{}: asking for the partner's marks: queue={name} depth={} lanes={}",
+            def.key(),
+            queue.depth(),
+            lanes.len()
+        );
+        let sender = Sender {
+            def,
+            queue: queue.name.clone(),
+            phase: Phase::AwaitingMarks,
+            fetched: Default::default(),
+            sent: [0; Lane::COUNT],
+        };
+        self.sessions.insert(session, sender);
+        Ok(Ok(ResyncRequest {
+            store: store.id(),
+            queue: queue.id,
+            lanes: lanes.into_iter().collect(),
+            opening: Some(openings.own()),
+            settled: queue.progress.partner.zip(queue.progress.settled),
+        }))
+    }
+
+    /// The current run, the run that was last confirmed, and those that have messages in the lane.
+    fn runs_to_ask(
+        &self,
+        store: &mut dyn Store,
+        queue: &Queue,
+        priority: Priority,
+    ) -> Result<Vec<RunId>> {
+        let lane = Lane::durable(priority);
+        let mut runs = vec![self.runs.current()];
+        runs.extend(queue.progress.confirmed[priority.index()].map(|position| position.run));
+        let mut after = 0;
+        while let Some(span) = queue.occupied(lane, Span::after(after)) {
+            let Some(head) = store.heads(queue.key(lane), span, 1)?.pop() else { break };
+            runs.push(self.runs.position(head.n).run);
+            after = self.runs.end_of(head.n);
+        }
+        Ok(runs)
+    }
+
+    /// Applies the partner's marks, and returns how many messages the partner already had. Returns
+    /// None if it must be called again after the next commit.
+    pub fn resynchronise(
+        &mut self,
+        store: &mut dyn Store,
+        router: &mut Router,
+        openings: &mut Openings,
+        session: SessionId,
+        marks: &Marks,
+    ) -> Result<Checked<Option<u64>>> {
+        let Some(sender) = self.sessions.get(&session) else {
+            return Ok(Err(no_transmission_queue()));
+        };
+        assert_ne!(sender.phase, Phase::Streaming, "a connection resynchronises only once");
+        let def = sender.def.clone();
+        let name = sender.queue.clone();
+        if sender.phase == Phase::AwaitingMarks {
+            or_refuse!(openings.observe(&def, marks.store, marks.opening));
+            or_refuse!(self.accept_marks(store, router.base, &def, &name, marks)?);
+            self.set_phase(session, Phase::SettingAside);
+        }
+        let covered = self.cover(&marks.marks, router.base.stage.last_n());
+        if set_aside_delivered(store, router, &def, &name, &covered)? {
+            return Ok(Ok(None));
+        }
+        let removed = remove_settled(store, router.base, &name, &covered, marks.settled)?;
+        tracing::debug!(
+            "{}: resynchronised: already_settled={removed} left_to_send={}",
+            def.key(),
+            router.base.queues.depth(&name)
+        );
+        self.set_phase(session, Phase::Streaming);
+        router.cluster.greet(router.base, &name);
+        Ok(Ok(Some(removed)))
+    }
+
+    fn set_phase(&mut self, session: SessionId, phase: Phase) {
+        self.sessions.get_mut(&session).expect("the session has just been found").phase = phase;
+    }
+
+    /// Finds the row of the table, and makes the store that answered the queue's partner.
+    fn accept_marks(
+        &mut self,
+        store: &mut dyn Store,
+        base: &mut Base,
+        def: &ChannelDef,
+        name: &Name,
+        marks: &Marks,
+    ) -> Result<Checked> {
+        let channel = def.key();
+        let partner = marks.store;
+        let queue = base.queues.existing(name);
+        let former_partner = queue.progress.partner.filter(|&known| known != partner);
+        if let Some(known) = former_partner {
+            let in_doubt = self.count_in_doubt(store, queue)?;
+            if in_doubt > 0 {
+                return Ok(Err(Reason::InDoubt.because(format!(
+                    "the partner now has store {partner}, but {} may have reached its former store {known}; \
+                     bring that store back and start the channel, or decide with `xmitq channel resolve {}`",
+                    count(in_doubt, "message"),
+                    channel.arguments()
+                ))));
+            }
+            tracing::warn!(
+                "{channel}: the partner now has store {partner}, not {known}; nothing was in doubt"
+            );
+        }
+        let is_same_partner = former_partner.is_none();
+        let mut progress =
+            if is_same_partner { queue.progress.clone() } else { Progress::default() };
+        let covered = self.cover(&marks.marks, base.stage.last_n());
+        let went_backwards = went_backwards(store, queue, &progress, &covered, is_same_partner)?;
+        let partner_forgot = partner_forgot(&progress, &marks.marks);
+        tracing::debug!(
+            "{channel}: comparing the partner's marks: store={partner} marks={} \
+             same_partner={is_same_partner} partner_forgot={partner_forgot} \
+             went_backwards={went_backwards} restored={}",
+            marks.marks.len(),
+            progress.restored,
+        );
+        if partner_forgot {
+            let forgotten = match progress.settled.zip(marks.settled) {
+                Some((ours, theirs)) if ours > theirs => {
+                    format!("at least {}", count(ours - theirs, "message"))
+                }
+                _ => "messages".into(),
+            };
+            base.warnings.warn(&format!(
+                "{channel}: the partner has forgotten {forgotten} that it confirmed, as after a restore; \
+                 they are no longer here and cannot be sent again"
+            ));
+        }
+        if went_backwards || progress.restored {
+            self.step_past_marks(base, &channel, progress.restored);
+            progress.doubt_all(base.stage.last_n());
+        }
+        progress.partner = Some(partner);
+        progress.sent_by =
+            Some(ChannelKey { name: def.name.clone(), partner: Some(def.partner.clone()) });
+        *base.queues.progress_mut(&mut base.stage, name) = progress;
+        Ok(Ok(()))
+    }
+
+    /// Returns what each mark covers, in the order of the runs. The mark of a run that is unknown
+    /// here covers nothing.
+    fn cover(&self, marks: &[Mark], last_n: u64) -> Vec<Covered> {
+        let spans = self.runs.spans(last_n);
+        let cover = |&mark: &Mark| {
+            let run = spans.get(&mark.position.run).copied().unwrap_or(EMPTY_SPAN);
+            Covered {
+                mark,
+                lane: Lane::durable(mark.priority),
+                span: Span { through: run.through.min(mark.position.n), ..run },
+                is_beyond_run: mark.position.n > run.through,
+            }
+        };
+        let mut covered: Vec<_> = marks.iter().map(cover).collect();
+        covered.sort_by_key(|covered| covered.span.after);
+        covered
+    }
+
+    /// Starts a new run, so that no mark of the partner can cover a message that is put from now on.
+    fn step_past_marks(&mut self, base: &mut Base, channel: &ChannelKey, is_backup: bool) {
+        let new_run = self.runs.start(RunId(base.ids.random()), base.stage.last_n());
+        base.stage.push_synced(new_run);
+        let cause = if is_backup {
+            "this store is from a backup"
+        } else {
+            "the partner has settled more than this store remembers sending, as after a restore"
+        };
+        base.warnings.warn(&format!(
+            "{channel}: {cause}; messages that the partner has had and that are still here go to {} \
+             as already_delivered",
+            base.catalog.definitions().set_aside
+        ));
+    }
+}
+
+/// After a restore, a position at or below a mark may name another message than the one that was
+/// delivered, so such a message is neither sent nor dropped. This sets a page of them aside, and
+/// returns whether there were any.
+fn set_aside_delivered(
+    store: &mut dyn Store,
+    router: &mut Router,
+    def: &ChannelDef,
+    name: &Name,
+    covered: &[Covered],
+) -> Result<bool> {
+    let queue = router.base.queues.existing(name);
+    if !queue.progress.restored {
+        return Ok(false);
+    }
+    for &Covered { lane, span, .. } in covered {
+        let span_of = |other| if other == lane { span } else { EMPTY_SPAN };
+        let items = queue.read(store, span_of, PAGE)?.items;
+        if items.is_empty() {
+            continue;
+        }
+        tracing::debug!(
+            "{}: setting aside what the marks cover: messages={}",
+            def.key(),
+            items.len()
+        );
+        let why = Reason::AlreadyDelivered
+            .because("the partner had settled it before this store went backwards");
+        let dead = DeadLetter { channel: Some(def.name.clone()), ..why.into() };
+        for item in items {
+            router.move_aside(name, item, dead.clone());
+        }
+        return Ok(true);
+    }
+    Ok(false)
+}
+
+/// Removes what the partner has settled, and has the rest read from the start. Returns how many
+/// messages are removed.
+fn remove_settled(
+    store: &mut dyn Store,
+    base: &mut Base,
+    name: &Name,
+    covered: &[Covered],
+    settled_in_all: Option<u64>,
+) -> Result<u64> {
+    let mut removed = 0;
+    for &Covered { lane, span, .. } in covered {
+        let count = base.queues.existing(name).count(store, lane, span)?;
+        if count > 0 {
+            base.queues.remove_lazily(&mut base.stage, name, lane, span, count);
+            removed += count;
+        }
+    }
+    for lane in &mut base.queues.existing_mut(name).lanes {
+        lane.cursor = lane.floor;
+    }
+    let progress = base.queues.progress_mut(&mut base.stage, name);
+    if std::mem::take(&mut progress.restored) {
+        // The horizon only stood for not knowing, and now the marks are known.
+        progress.horizon = Default::default();
+    }
+    progress.confirmed = latest_marks(covered);
+    progress.resolved = false;
+    progress.settled = settled_in_all;
+    commit_new_doubt(base, name);
+    Ok(removed)
+}
+
+/// Whether a mark shows that more was sent than this store knows of. With another partner store
+/// than last time, only a queued message under a mark can show that.
+fn went_backwards(
+    store: &mut dyn Store,
+    queue: &Queue,
+    before: &Progress,
+    covered: &[Covered],
+    is_same_partner: bool,
+) -> Result<bool> {
+    for Covered { mark, lane, span, is_beyond_run } in covered {
+        let horizon = before.horizon[mark.priority.index()];
+        let confirmed = before.confirmed[mark.priority.index()];
+        let expected = horizon.max(confirmed.map_or(0, |position| position.n));
+        let is_surprising = *is_beyond_run || (is_same_partner && mark.position.n > expected);
+        if is_surprising && confirmed != Some(mark.position) {
+            return Ok(true);
+        }
+        let never_sent = Span { after: span.after.max(horizon), ..*span };
+        if queue.count(store, *lane, never_sent)? > 0 {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Whether the partner has confirmed a position that its marks no longer reach.
+fn partner_forgot(before: &Progress, marks: &[Mark]) -> bool {
+    let is_marked = |priority: Priority, position: Position| {
+        marks.iter().any(|mark| {
+            mark.priority == priority
+                && mark.position.run == position.run
+                && mark.position.n >= position.n
+        })
+    };
+    let mut confirmed = Priority::all().zip(before.confirmed);
+    confirmed
+        .any(|(priority, position)| position.is_some_and(|position| !is_marked(priority, position)))
+}
+
+/// For each priority, the mark of the latest run.
+fn latest_marks(covered: &[Covered]) -> [Option<Position>; Priority::COUNT] {
+    let mut latest = [None; Priority::COUNT];
+    for Covered { mark, .. } in covered {
+        latest[mark.priority.index()] = Some(mark.position);
+    }
+    latest
+}
