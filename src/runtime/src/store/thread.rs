@@ -76,7 +76,7 @@ impl StoreThread {
                 },
             };
             if let Some((manager, warning)) = predecessor.take() {
-                store.manager.succeed(manager, warning);
+                store.manager.take_over_from(manager, warning);
             }
             let error = match store.serve(&self.commands, &self.state.sync_times) {
                 Ok(closed) => break closed,
