@@ -9,12 +9,12 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked
+RUN cargo build --profile dist --locked
 
 # Exits are shared libraries, so the image needs a C library to load them with.
 FROM debian:bookworm-slim
 RUN useradd --uid 1414 --user-group xmitq && install -d -o xmitq -g xmitq -m 711 /var/lib/xmitq
-COPY --from=build /source/target/release/xmitq /usr/bin/xmitq
+COPY --from=build /source/target/dist/xmitq /usr/bin/xmitq
 USER xmitq
 ENV XMITQ_CONFIG=/etc/xmitq/xmitq.toml XMITQ_LOG_FORMAT=json
 VOLUME /var/lib/xmitq

@@ -187,7 +187,7 @@ class Load:
 
 
 def test_the_store_conforms(server):
-    command = ["cargo", "test", "--workspace", "--lib", "store::postgres", "--", "--ignored"]
+    command = ["cargo", "test", "--workspace", "--lib", "postgres::", "--", "--ignored"]
     settings = os.environ | {"XMITQ_TEST_POSTGRES": server.url}
     done = subprocess.run(command, cwd=PROJECT, env=settings, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

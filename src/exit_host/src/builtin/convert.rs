@@ -28,15 +28,7 @@ fn configure(options: &mut Options) -> Configured<ExitFactory> {
 
 fn read_charset(options: &mut Options, key: &'static str) -> Configured<Option<Charset>> {
     let expected = format!("one of {}", Charset::names());
-    let charset = options.one(key, &expected, "\"IBM037\"", |text| text.parse::<Charset>().ok())?;
-    if let Some(charset) = charset
-        && charset.encode("A").is_none()
-    {
-        let remedy =
-            "install the C library's extra character sets, such as the package glibc-gconv-extra";
-        return Err(options.error(key, format!("this system cannot convert {charset}"), remedy));
-    }
-    Ok(charset)
+    options.one(key, &expected, "\"IBM037\"", |text| text.parse::<Charset>().ok())
 }
 
 /// Converts a body that is text. `unlabelled` is the character set of a message that names none.
