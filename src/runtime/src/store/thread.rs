@@ -6,12 +6,12 @@ use super::now;
 use super::open_store::OpenStore;
 use super::state::{AgentRole, StoreState};
 use crate::AgentError;
-use crate::log::Throttle;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender};
 use std::time::{Duration, Instant};
 use xmitq_core::config::Queues;
+use xmitq_core::throttle::Throttle;
 use xmitq_manager::{Manager, OpenError, StoppedChannels};
 use xmitq_store::StoreError;
 use xmitq_store_backends::postgres::POLL;
@@ -76,7 +76,7 @@ impl StoreThread {
                 },
             };
             if let Some((manager, warning)) = predecessor.take() {
-                store.manager.succeed(manager, warning);
+                store.manager.take_over_from(manager, warning);
             }
             let error = match store.serve(&self.commands, &self.state.sync_times) {
                 Ok(closed) => break closed,
