@@ -1,2 +1,2 @@
 #![no_main]
-xmitq_fuzz::drive!(xmitq_amqp_protocol::fuzz);
+xmitq_fuzz::drive!(xmitq_amqp_protocol::fuzz::connection);

@@ -1,38 +1,48 @@
-//! The container ids of those who are connected by AMQP.
+//! Tracks which container ids are in use, so that a client can ask to be the only one with its id.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
-use xmitq_amqp_protocol::{Error, name_taken};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use xmitq_amqp_protocol::{Error, container_id_in_use};
 
-/// For each id: how many have it, and whether one of them must be alone.
 #[derive(Clone, Default)]
-pub struct Containers(Arc<Mutex<BTreeMap<String, (u64, bool)>>>);
+pub struct ContainerIds(Arc<Mutex<BTreeMap<String, Usage>>>);
 
-/// One connection's hold on its id.
-pub struct Hold {
-    containers: Containers,
+struct Usage {
+    connections: u64,
+    /// The connection that has the id has asked to be the only one.
+    is_exclusive: bool,
+}
+
+/// Keeps one connection's container id registered until it is dropped.
+pub struct ContainerIdGuard {
+    ids: ContainerIds,
     id: String,
 }
 
-impl Containers {
-    pub fn hold(&self, id: &str, is_sole: bool) -> Result<Hold, Error> {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let (holders, is_exclusive) = all.entry(id.into()).or_insert((0, is_sole));
-        if *holders > 0 && (*is_exclusive || is_sole) {
-            return Err(name_taken(id));
+impl ContainerIds {
+    /// Fails if the id is in use, and either this connection or the other wants it exclusively.
+    pub fn register(&self, id: &str, is_exclusive: bool) -> Result<ContainerIdGuard, Error> {
+        let mut ids = self.lock();
+        let usage = ids.entry(id.into()).or_insert(Usage { connections: 0, is_exclusive });
+        if usage.connections > 0 && (usage.is_exclusive || is_exclusive) {
+            return Err(container_id_in_use(id));
         }
-        *holders += 1;
-        Ok(Hold { containers: self.clone(), id: id.into() })
+        usage.connections += 1;
+        Ok(ContainerIdGuard { ids: self.clone(), id: id.into() })
+    }
+
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Usage>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Drop for Hold {
+impl Drop for ContainerIdGuard {
     fn drop(&mut self) {
-        let mut all = self.containers.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((holders, _)) = all.get_mut(&self.id) {
-            *holders -= 1;
-            if *holders == 0 {
-                all.remove(&self.id);
+        let mut ids = self.ids.lock();
+        if let Some(usage) = ids.get_mut(&self.id) {
+            usage.connections -= 1;
+            if usage.connections == 0 {
+                ids.remove(&self.id);
             }
         }
     }

@@ -1,118 +1,108 @@
-//! Carrying an open connection's bytes and requests, and keeping its time.
+//! Runs an open connection: moves its bytes and its requests, and keeps its timers.
 
-use crate::handshake::{Line, Opened};
+use crate::handshake::{AcceptedClient, Admission};
+use crate::host::AgentHost;
+use crate::socket::{BufferedSocket, describe_io_error};
 use bytes::BytesMut;
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, ReadHalf, WriteHalf};
 use xmitq_amqp_protocol::{
-    AmqpError, Completion, CompletionSink, Connection, ConnectionError, Error, Host, describe,
-    fault,
+    AmqpError, Completion, CompletionSink, Connection, ConnectionError, Open, amqp_error,
 };
-use xmitq_core::config::Config;
 use xmitq_core::message::text::duration;
-use xmitq_core::message::{Content, Refusal};
 use xmitq_manager::Checked;
-use xmitq_net::transport::{LINGER, Stream, TransportError, linger};
+use xmitq_net::transport::{LINGER, Stream, linger};
 use xmitq_runtime::listener::{ConnectionLimiter, ConnectionSecurity};
 use xmitq_runtime::store::{StoreSession, now};
 use xmitq_runtime::{Agent, LARGE_BODY};
-use xmitq_session::Principal;
 
-const READ_SIZE: usize = 64 << 10;
-
-struct AgentHost {
-    agent: Arc<Agent>,
-    connections: Arc<ConnectionLimiter>,
-    principal: Principal,
-}
-
-impl Host for AgentHost {
-    fn principal(&self) -> &Principal {
-        &self.principal
-    }
-
-    fn config(&self) -> Arc<Config> {
-        self.agent.config()
-    }
-
-    fn log_refusal(&self, refusal: &Refusal) {
-        self.agent.log_refusal(&self.principal, refusal);
-    }
-
-    fn log_rejected_message(&self, error: &Error) {
-        let user = self.principal.user();
-        let line = format!("refused a message of user {user:.100}: {}", describe(error));
-        self.connections.log_refusal(&line);
-    }
-
-    fn count(&self, content: &Content) {
-        self.connections.traffic.add(content);
-    }
-}
+const MIN_READ_SIZE: usize = 512;
+const MAX_READ_SIZE: usize = 64 << 10;
 
 struct ConnectionDriver<'a> {
     agent: &'a Agent,
     connection: Connection,
     session: StoreSession<Completion>,
     security: ConnectionSecurity,
-    buffer: BytesMut,
+    input: BytesMut,
     idle_timeout: Duration,
-    heartbeat: Option<Duration>,
-    heard: Instant,
-    written: Instant,
-    /// TLS may hold bytes that it has taken.
+    heartbeat_interval: Option<Duration>,
+    last_read: Instant,
+    last_write: Instant,
+    /// TLS may still hold bytes that it has accepted for writing.
     needs_flush: bool,
-    is_broken: bool,
+    is_socket_broken: bool,
 }
 
-pub async fn serve(agent: Arc<Agent>, connections: Arc<ConnectionLimiter>, opened: Opened) {
-    let (heartbeat, _work) = (opened.heartbeat(), agent.shutdown_guard());
-    let Opened { line: Line { stream, buffer }, principal, security, open, offer, permit } = opened;
+/// Serves a client until its connection has ended.
+pub async fn serve(agent: Arc<Agent>, connections: Arc<ConnectionLimiter>, client: AcceptedClient) {
+    let _shutdown_guard = agent.shutdown_guard();
+    let AcceptedClient { socket, security, settings, admission } = client;
+    let BufferedSocket { stream, buffer } = socket;
+    let Admission { open, principal, permit, container_id } = admission;
     let who = format!("user {:.100} from {}", principal.user(), security.from);
     connections.log_event(&format!("{who} has connected as {:.100}", open.container_id));
-    let host =
-        Box::new(AgentHost { agent: agent.clone(), connections: connections.clone(), principal });
+    let host = AgentHost { agent: agent.clone(), connections: connections.clone(), principal };
     let session = agent.store.session();
     let sink = CompletionSink::new(session.event_sink());
     let mut driver = ConnectionDriver {
         agent: &agent,
-        connection: Connection::new(host, &offer, open, sink, now()),
+        heartbeat_interval: heartbeat_interval(&open),
+        connection: Connection::new(Box::new(host), &settings, open, sink, now()),
         session,
         security,
-        buffer,
-        idle_timeout: offer.idle_timeout,
-        heartbeat,
-        heard: Instant::now(),
-        written: Instant::now(),
+        input: buffer,
+        idle_timeout: settings.idle_timeout,
+        last_read: Instant::now(),
+        last_write: Instant::now(),
         needs_flush: false,
-        is_broken: false,
+        is_socket_broken: false,
     };
     let (mut reader, mut writer) = tokio::io::split(stream);
     driver.run(&mut reader, &mut writer).await;
-    // A client that has seen the close finds its messages back, and its name free.
+
+    // The `close` is written last. So a client that has seen it, and connects again, finds its
+    // messages back on their queues and its container id free.
     let ConnectionDriver { mut connection, session, .. } = driver;
     drop(session);
     agent.store.wait_for_earlier_requests().await;
     drop(permit);
-    if let Some(trouble) = connection.trouble() {
-        connections.log_event(&format!("the connection of {who} ended: {trouble}"));
+    drop(container_id);
+    if let Some(failure) = connection.failure() {
+        connections.log_event(&format!("the connection of {who} ended: {failure}"));
     }
     let mut stream = reader.unsplit(writer);
-    let last_words = async {
+    let write_close = async {
         stream.write_all(connection.output().pending()).await?;
         linger(&mut stream).await
     };
-    let _ = tokio::time::timeout(LINGER, last_words).await;
+    let _ = tokio::time::timeout(LINGER, write_close).await;
 }
 
-/// Returns how much it has written. With nothing to write, it flushes.
-async fn write(writer: &mut WriteHalf<Box<dyn Stream>>, bytes: &[u8]) -> io::Result<usize> {
-    match bytes {
-        [] => writer.flush().await.map(|()| 0),
-        _ => writer.write(bytes).await,
+/// Returns how long the agent may be silent, which is half of the client's idle timeout.
+fn heartbeat_interval(open: &Open) -> Option<Duration> {
+    let timeout_ms = open.idle_time_out.filter(|&ms| ms > 0)?;
+    Some(Duration::from_millis(timeout_ms.into()) / 2)
+}
+
+/// Returns how many bytes were written. If there are none to write, it flushes.
+async fn write_or_flush(
+    writer: &mut WriteHalf<Box<dyn Stream>>,
+    bytes: &[u8],
+) -> io::Result<usize> {
+    if bytes.is_empty() {
+        writer.flush().await?;
+        return Ok(0);
     }
+    writer.write(bytes).await
+}
+
+/// Slow work first hands this thread's other tasks to another thread, so that they do not wait.
+fn run_work(may_be_slow: bool, work: impl FnOnce()) {
+    if may_be_slow { tokio::task::block_in_place(work) } else { work() }
 }
 
 impl ConnectionDriver<'_> {
@@ -122,134 +112,135 @@ impl ConnectionDriver<'_> {
         writer: &mut WriteHalf<Box<dyn Stream>>,
     ) {
         let agent = self.agent;
-        let (mut reloads, mut stopping) =
-            (agent.watch_snapshot(), std::pin::pin!(agent.stopping()));
-        let (mut timer, mut is_stopping) =
-            (std::pin::pin!(tokio::time::sleep(Duration::ZERO)), false);
-        // One may have come during the handshake.
+        let mut reloads = agent.watch_snapshot();
+        // A reload may have come during the handshake.
         reloads.mark_changed();
+        let mut stopping = pin!(agent.stopping());
+        let mut is_stopping = false;
+        let mut timer = pin!(tokio::time::sleep(Duration::ZERO));
         loop {
-            self.work();
-            if self.connection.is_over() {
+            self.advance_connection();
+            if self.connection.is_closed() {
                 return;
             }
-            // A timer that is early does no harm, and setting it for each frame is costly.
-            let due = self.deadline().into();
-            if timer.is_elapsed() || due < timer.deadline() {
-                timer.as_mut().reset(due);
+            // A timer that fires early does no harm, and resetting it for each frame is costly.
+            let deadline = self.deadline().into();
+            if timer.is_elapsed() || deadline < timer.deadline() {
+                timer.as_mut().reset(deadline);
             }
-            let reads = self.connection.wants_input();
+            let wants_read = self.connection.wants_input();
             let output = self.connection.output().pending();
-            let writes = !self.is_broken && (self.needs_flush || !output.is_empty());
+            let wants_write = !self.is_socket_broken && (self.needs_flush || !output.is_empty());
             tokio::select! {
                 biased;
                 () = &mut stopping, if !is_stopping => {
                     is_stopping = true;
-                    self.dismiss(format!("agent {} is stopping", agent.name));
+                    self.close_without_blame(format!("agent {} is stopping", agent.name));
                 }
-                Ok(()) = reloads.changed() => self.reloaded(),
-                () = &mut timer => self.keep_time(),
-                written = write(writer, output), if writes => self.wrote(written),
-                event = self.session.next() => self.hear(event),
-                read = reader.read_buf(&mut self.buffer), if reads => self.read(read),
+                Ok(()) = reloads.changed() => self.handle_reload(),
+                () = &mut timer => self.handle_timer(),
+                result = write_or_flush(writer, output), if wants_write => self.handle_write(result),
+                result = self.session.next() => self.handle_completions(result),
+                result = reader.read_buf(&mut self.input), if wants_read => self.handle_read(result),
             }
         }
     }
 
-    fn work(&mut self) {
-        // A batch of short messages may take as much as one long one.
-        let is_long = self.connection.partial_bytes() > LARGE_BODY
+    fn advance_connection(&mut self) {
+        // A batch of small messages may take as much memory as one large message.
+        let may_be_slow = self.connection.partial_bytes() > LARGE_BODY
             || self.connection.waiting_bytes() > 2 * LARGE_BODY;
-        let mut work = || {
-            self.connection.receive(&mut self.buffer, now());
+        run_work(may_be_slow, || {
+            self.connection.receive(&mut self.input, now());
             self.connection.advance(now());
-        };
-        if is_long {
-            tokio::task::block_in_place(work)
-        } else {
-            work()
-        }
+        });
         while let Some(request) = self.connection.next_request() {
             self.session.send(request);
         }
+        // Time in which the agent does not read must not count as the client's silence.
         if self.connection.is_busy() {
-            self.heard = Instant::now();
+            self.last_read = Instant::now();
         }
     }
 
-    fn hear(&mut self, first: Checked<Completion>) {
-        let first = match first {
-            Ok(first) => first,
-            Err(why) => {
-                return self
-                    .connection
-                    .abort(fault(ConnectionError::ConnectionForced, why.to_string()));
+    /// Handles this completion, and all others that have arrived.
+    fn handle_completions(&mut self, first: Checked<Completion>) {
+        match first {
+            Ok(completion) => self.complete(completion),
+            Err(refusal) => {
+                let error = amqp_error(ConnectionError::ConnectionForced, refusal.to_string());
+                self.connection.abort(error);
+                return;
             }
-        };
-        for event in [first].into_iter().chain(std::iter::from_fn(|| self.session.try_next())) {
-            // A browser's selector may take long.
-            let is_long = event.may_be_slow();
-            let hear = || self.connection.complete(event, now());
-            if is_long { tokio::task::block_in_place(hear) } else { hear() }
+        }
+        while let Some(completion) = self.session.try_next() {
+            self.complete(completion);
         }
     }
 
-    fn read(&mut self, read: io::Result<usize>) {
-        match read {
-            Ok(0) => self.lose("it went away without closing".into()),
+    fn complete(&mut self, completion: Completion) {
+        run_work(completion.may_be_slow(), || self.connection.complete(completion, now()));
+    }
+
+    fn handle_read(&mut self, result: io::Result<usize>) {
+        match result {
+            Ok(0) => self.handle_broken_socket("it went away without closing".into()),
             Ok(len) => {
-                self.heard = Instant::now();
-                // A quiet client keeps a small buffer.
-                self.buffer.reserve(READ_SIZE.min(len * 2).max(512));
+                self.last_read = Instant::now();
+                // The buffer grows with the reads, so that a quiet client keeps a small one.
+                self.input.reserve((len * 2).clamp(MIN_READ_SIZE, MAX_READ_SIZE));
             }
-            Err(error) => self.lose(TransportError::from(error).to_string()),
+            Err(error) => self.handle_broken_socket(describe_io_error(error)),
         }
     }
 
-    fn wrote(&mut self, written: io::Result<usize>) {
-        match written {
+    fn handle_write(&mut self, result: io::Result<usize>) {
+        match result {
             Ok(len) => {
                 self.connection.output().advance(len);
-                (self.needs_flush, self.written) =
-                    (len > 0 && self.security.uses_tls(), Instant::now());
+                self.needs_flush = len > 0 && self.security.uses_tls();
+                self.last_write = Instant::now();
             }
-            Err(error) => self.lose(TransportError::from(error).to_string()),
+            Err(error) => self.handle_broken_socket(describe_io_error(error)),
         }
     }
 
-    fn lose(&mut self, why: String) {
-        self.is_broken = true;
-        self.connection.close(fault(ConnectionError::ConnectionForced, why));
+    fn handle_broken_socket(&mut self, why: String) {
+        self.is_socket_broken = true;
+        self.connection.close(amqp_error(ConnectionError::ConnectionForced, why));
     }
 
-    fn dismiss(&mut self, why: String) {
-        self.connection.dismiss(fault(ConnectionError::ConnectionForced, why));
+    fn close_without_blame(&mut self, why: String) {
+        self.connection.close_without_blame(amqp_error(ConnectionError::ConnectionForced, why));
     }
 
-    fn reloaded(&mut self) {
+    fn handle_reload(&mut self) {
         match self.security.invalidating_change(&self.agent.snapshot()) {
-            Some(change) => self.dismiss(format!("a reload of {} has {change}", self.agent.name)),
-            None => self.connection.check_links(),
+            Some(change) => {
+                self.close_without_blame(format!("a reload of {} has {change}", self.agent.name));
+            }
+            None => self.connection.reauthorize_links(),
         }
     }
 
     fn deadline(&self) -> Instant {
-        let others = [self.heartbeat.map(|pause| self.written + pause), self.connection.deadline()];
-        others.into_iter().flatten().fold(self.heard + self.idle_timeout, Instant::min)
+        let idle = self.last_read + self.idle_timeout;
+        let heartbeat = self.heartbeat_interval.map(|interval| self.last_write + interval);
+        [heartbeat, self.connection.deadline()].into_iter().flatten().fold(idle, Instant::min)
     }
 
-    fn keep_time(&mut self) {
-        if self.heard.elapsed() >= self.idle_timeout && !self.connection.is_busy() {
+    fn handle_timer(&mut self) {
+        if self.last_read.elapsed() >= self.idle_timeout && !self.connection.is_busy() {
             let why = format!(
                 "the client has been silent for {}, which is the `idle_timeout`",
                 duration(self.idle_timeout)
             );
-            self.connection.close(fault(AmqpError::ResourceLimitExceeded, why));
+            self.connection.close(amqp_error(AmqpError::ResourceLimitExceeded, why));
         }
-        if self.heartbeat.is_some_and(|pause| self.written.elapsed() >= pause) {
-            self.written = Instant::now();
+        if self.heartbeat_interval.is_some_and(|interval| self.last_write.elapsed() >= interval) {
+            self.last_write = Instant::now();
             if self.connection.output().pending().is_empty() {
-                self.connection.output().heartbeat();
+                self.connection.output().send_heartbeat();
             }
         }
     }

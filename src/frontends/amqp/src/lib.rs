@@ -1,11 +1,14 @@
 //! The AMQP 1.0 front end: the sockets, TLS and clocks around [`xmitq_amqp_protocol`].
 
+mod authenticate;
 mod containers;
 mod driver;
 mod handshake;
+mod host;
+mod socket;
 
 use async_trait::async_trait;
-use containers::Containers;
+use containers::ContainerIds;
 use std::sync::Arc;
 use tracing::Instrument;
 use xmitq_core::config::Protocol;
@@ -25,7 +28,7 @@ pub fn service() -> Arc<dyn Service> {
 #[derive(Default)]
 struct AmqpFrontend {
     connections: Arc<ConnectionLimiter>,
-    containers: Containers,
+    container_ids: ContainerIds,
 }
 
 #[async_trait]
@@ -36,14 +39,15 @@ impl ConnectionHandler for AmqpFrontend {
         incoming: Incoming,
     ) -> Result<(), String> {
         let from = incoming.from;
-        let opened = tokio::time::timeout(TIMEOUT, handshake::open(&agent, &self, incoming))
+        let handshake = handshake::accept(&agent, &self.connections, &self.container_ids, incoming);
+        let client = tokio::time::timeout(TIMEOUT, handshake)
             .await
             .unwrap_or_else(|_| {
                 Err(format!("it has not opened its connection in {}", duration(TIMEOUT)))
             })
             .map_err(|why| format!("amqp: refused a caller from {from}: {why}"))?;
-        if let Some(opened) = opened {
-            let serve = driver::serve(agent, self.connections.clone(), opened);
+        if let Some(client) = client {
+            let serve = driver::serve(agent, self.connections.clone(), client);
             tokio::spawn(serve.instrument(listener_span(Protocol::Amqp)));
         }
         Ok(())

@@ -1,357 +1,327 @@
-//! Attaching a link: finding or making its node, and checking that the user may use it.
+//! Attaching a link: finding or creating its node, and replying to the client.
+//!
+//! An attach takes one or more steps. Each step either finishes it or makes a request to the queue
+//! manager, whose result starts the next step.
 
-use super::completion::AttachProgress;
-use super::connection::{Connection, Pending};
-use super::error::{Error, Result, fault, from_refusal};
-use super::inlet::{Inlet, Intake, MAX_MESSAGE};
-use super::node::Node;
-use super::outlet::Outlet;
-use super::session::{End, Link, LinkId, MAX_LINKS};
-use super::terminus::{self, Subscriber, Wish};
+use crate::completion::AttachProgress;
+use crate::connection::{Connection, PendingReply};
+use crate::delivery::LinkId;
+use crate::error::{Error, Result, amqp_error, from_refusal};
+use crate::link::{Endpoint, Link};
+use crate::node::Node;
+use crate::receiver::{MAX_MESSAGE_SIZE, ReceiverLink, TargetSpec};
+use crate::sender::SenderLink;
+use crate::session::MAX_LINKS;
+use crate::terminus::{self, Capabilities, SourceSpec};
 use fe2o3_amqp_types::definitions::{
     AmqpError, ReceiverSettleMode, Role, SenderSettleMode, SessionError,
 };
-use fe2o3_amqp_types::messaging::{self, Modified, Outcome, TargetArchetype, TerminusExpiryPolicy};
+use fe2o3_amqp_types::messaging::{
+    Modified, Outcome, Target, TargetArchetype, TerminusDurability, TerminusExpiryPolicy,
+};
 use fe2o3_amqp_types::performatives::{Attach, Performative};
 use fe2o3_amqp_types::transaction::TxnCapability;
-use xmitq_core::config::{Permission, Target};
-use xmitq_core::message::{Address, Lane, Reason, Refusal, Topic};
-use xmitq_core::wire::command::{Among, MAX_READERS, ReadFrom};
-use xmitq_manager::{Checked, ClientRequest, OperatorRequest, Request};
-use xmitq_session::consume;
-use xmitq_session::put::{self, Destination};
+use xmitq_core::message::{Address, Lane, Reason};
+use xmitq_core::wire::command::{Among, ReadFrom};
+use xmitq_manager::{Checked, ClientRequest, OperatorRequest, Request, Route};
 use xmitq_store::Limit;
 
-const OUTCOMES: [&str; 4] =
+const SUPPORTED_OUTCOMES: [&str; 4] =
     ["amqp:accepted:list", "amqp:rejected:list", "amqp:released:list", "amqp:modified:list"];
+const COORDINATOR_CAPABILITIES: [TxnCapability; 3] = [
+    TxnCapability::LocalTransactions,
+    TxnCapability::MultiTxnsPerSsn,
+    TxnCapability::MultiSsnsPerTxn,
+];
 
-pub struct Attaching {
+/// An `attach` that the agent has not replied to yet.
+pub struct PendingAttach {
     id: LinkId,
-    /// The client's, which is turned into the reply.
+    /// The client's frame is edited until it describes what the agent grants.
     frame: Attach,
     link: Link,
 }
 
-/// Whether a step has left the link ready, or asked the queue manager.
+/// What follows one step of an attach.
 enum Step {
     Ready,
-    Ask(Request),
+    Request(Request),
 }
 
-impl Attaching {
-    fn receives(&self) -> bool {
+impl PendingAttach {
+    fn agent_sends(&self) -> bool {
         self.frame.role == Role::Receiver
     }
 
-    fn target(&mut self) -> Option<&mut messaging::Target> {
+    fn target_mut(&mut self) -> Option<&mut Target> {
         match self.frame.target.as_deref_mut()? {
             TargetArchetype::Target(target) => Some(target),
             TargetArchetype::Coordinator(_) => None,
         }
     }
 
-    fn take_in(&mut self, intake: Intake) {
-        self.link.end = End::In(Inlet::new(intake, self.frame.initial_delivery_count.unwrap_or(0)));
+    /// Returns the capabilities of the terminus, if it asks the agent to create its node.
+    fn dynamic_node_capabilities(&mut self) -> Option<&Capabilities> {
+        if self.agent_sends() {
+            let source = self.frame.source.as_ref()?;
+            source.dynamic.then_some(&source.capabilities)
+        } else {
+            let target = self.target_mut()?;
+            target.dynamic.then_some(&target.capabilities)
+        }
     }
 
-    /// The reply names it, with no promise but that it ends with the link.
-    fn adopt(&mut self, node: Node) {
-        let (address, ends) = (Some(node.to_string()), TerminusExpiryPolicy::LinkDetach);
-        self.link.made = Some(node);
-        if let (Role::Receiver, Some(it)) = (&self.frame.role, &mut self.frame.source) {
-            (it.address, it.expiry_policy, it.dynamic_node_properties) = (address, ends, None);
-            it.durable = Default::default();
-        } else if let Some(it) = self.target() {
-            (it.address, it.expiry_policy, it.dynamic_node_properties) = (address, ends, None);
-            it.durable = Default::default();
+    /// Names the node in the reply, which promises only that the node ends with the link.
+    fn set_dynamic_node(&mut self, node: Node) {
+        let address = Some(node.to_string());
+        self.link.dynamic_node = Some(node);
+        if self.agent_sends()
+            && let Some(source) = &mut self.frame.source
+        {
+            source.address = address;
+            source.expiry_policy = TerminusExpiryPolicy::LinkDetach;
+            source.dynamic_node_properties = None;
+            source.durable = TerminusDurability::None;
+        } else if let Some(target) = self.target_mut() {
+            target.address = address;
+            target.expiry_policy = TerminusExpiryPolicy::LinkDetach;
+            target.dynamic_node_properties = None;
+            target.durable = TerminusDurability::None;
         }
     }
 }
 
 impl Connection {
-    pub(super) fn attach(&mut self, channel: u16, frame: Attach) -> Result {
-        self.session(channel)?;
+    pub(crate) fn handle_attach(&mut self, channel: u16, frame: Attach) -> Result {
+        self.sessions.require(channel)?;
         let id = LinkId { channel, handle: frame.handle.0 };
         if self.links.contains_key(&id) {
-            return Err(fault(
-                SessionError::HandleInUse,
-                format!("handle {} is in use", id.handle),
-            ));
+            let why = format!("handle {} is in use", id.handle);
+            return Err(amqp_error(SessionError::HandleInUse, why));
         }
         if self.links.len() >= MAX_LINKS {
-            return Err(fault(
-                AmqpError::ResourceLimitExceeded,
-                format!("a connection may have {MAX_LINKS} links"),
-            ));
+            let why = format!("a connection may have {MAX_LINKS} links");
+            return Err(amqp_error(AmqpError::ResourceLimitExceeded, why));
         }
-        let mut attaching = Attaching { id, frame, link: Link { end: End::Detached, made: None } };
-        let step = self.first_step(&mut attaching);
-        self.take_step(attaching.into(), step);
+        let mut attach = Box::new(PendingAttach { id, frame, link: Link::detached() });
+        let step = self.first_step(&mut attach);
+        self.take_step(attach, step);
         Ok(())
     }
 
-    fn first_step(&mut self, attaching: &mut Attaching) -> Result<Step> {
-        let dynamic = match (attaching.receives(), &attaching.frame.source) {
-            (true, None) => {
-                let is_global = terminus::has(&attaching.frame.desired_capabilities, "global");
-                let name = self.subscriber(&attaching.frame.name).subscription(is_global, true);
-                let user = self.host.user().into();
-                let reply = self
-                    .orders
-                    .sink
-                    .attach_reply(|found| AttachProgress::Subscription(Box::new(found)));
-                return Ok(Step::Ask(ClientRequest::FindSubscription { name, user, reply }.into()));
-            }
-            (true, Some(source)) => {
-                source.dynamic.then(|| terminus::is_topic(&source.capabilities))
-            }
-            (false, _) => attaching
-                .target()
-                .filter(|it| it.dynamic)
-                .map(|it| terminus::is_topic(&it.capabilities)),
+    fn first_step(&mut self, attach: &mut PendingAttach) -> Result<Step> {
+        let Some(capabilities) = attach.dynamic_node_capabilities() else {
+            return self.open_endpoint(attach);
         };
-        match dynamic {
-            Some(true) => self.use_made(
-                attaching,
-                Node::Topic(Node::temporary_topic(&self.host.config().name).map_err(from_refusal)?),
-            ),
-            Some(false) => {
-                let reply = self.orders.sink.attach_reply(AttachProgress::TemporaryQueue);
-                Ok(Step::Ask(ClientRequest::MakeTemporary { reply }.into()))
-            }
-            None => self.use_address(attaching),
+        if terminus::is_topic(capabilities) {
+            let node = Node::new_temporary_topic(&self.host.config().name).map_err(from_refusal)?;
+            self.open_dynamic_endpoint(attach, node)
+        } else {
+            let reply = self.requests.sink.attach_reply(AttachProgress::TemporaryQueue);
+            Ok(Step::Request(ClientRequest::MakeTemporary { reply }.into()))
         }
     }
 
-    fn use_made(&mut self, attaching: &mut Attaching, node: Node) -> Result<Step> {
-        self.temporaries.push(node.clone());
-        attaching.adopt(node);
-        self.use_address(attaching)
+    /// A consumer that gives no source asks for the durable subscription with its link's name.
+    fn find_subscription(&self, frame: &Attach) -> Step {
+        let is_global = terminus::has_capability(&frame.desired_capabilities, "global");
+        let name = self.client.subscription_name(&frame.name, is_global, true);
+        let user = self.host.user().into();
+        let reply =
+            self.requests.sink.attach_reply(|found| AttachProgress::Subscription(Box::new(found)));
+        Step::Request(ClientRequest::FindSubscription { name, user, reply }.into())
     }
 
-    fn use_address(&mut self, attaching: &mut Attaching) -> Result<Step> {
-        if attaching.receives() { self.open_outlet(attaching) } else { self.open_inlet(attaching) }
+    fn open_dynamic_endpoint(&mut self, attach: &mut PendingAttach, node: Node) -> Result<Step> {
+        self.temporary_nodes.insert(node.clone());
+        attach.set_dynamic_node(node);
+        self.open_endpoint(attach)
     }
 
-    fn subscriber<'a>(&'a self, link: &'a str) -> Subscriber<'a> {
-        Subscriber { link, container: &self.container, names: &self.names }
+    fn open_endpoint(&mut self, attach: &mut PendingAttach) -> Result<Step> {
+        if attach.agent_sends() { self.open_sender(attach) } else { self.open_receiver(attach) }
     }
 
-    fn open_inlet(&mut self, attaching: &mut Attaching) -> Result<Step> {
-        let (intake, step) = match attaching.frame.target.as_deref_mut() {
-            None => return Err(fault(AmqpError::InvalidField, "a link that sends needs a target")),
-            Some(TargetArchetype::Coordinator(coordinator)) => {
-                let own = [
-                    TxnCapability::LocalTransactions,
-                    TxnCapability::MultiTxnsPerSsn,
-                    TxnCapability::MultiSsnsPerTxn,
-                ];
-                coordinator.capabilities = Some(Vec::from(own).into());
-                (Intake::Coordinator, Step::Ready)
-            }
-            Some(TargetArchetype::Target(target)) => {
-                target.capabilities = terminus::understood(target.capabilities.take());
-                match target.address.as_deref().filter(|address| !address.is_empty()) {
-                    None => (Intake::Relay, Step::Ready),
-                    Some(address) => {
-                        let node = Node::parse(address, terminus::is_topic(&target.capabilities))
-                            .map_err(from_refusal)?;
-                        self.check_put(&node).map_err(from_refusal)?;
-                        let step = match &node {
-                            Node::Queue(to) => {
-                                let reply = self.orders.sink.attach_reply(AttachProgress::Routes);
-                                Step::Ask(
-                                    OperatorRequest::Trace { to: to.clone(), from: None, reply }
-                                        .into(),
-                                )
-                            }
-                            Node::Topic(_) => Step::Ready,
-                        };
-                        (Intake::To(node), step)
-                    }
-                }
-            }
+    fn open_receiver(&mut self, attach: &mut PendingAttach) -> Result<Step> {
+        let target = self.negotiate_target(&mut attach.frame)?;
+        let step = if let TargetSpec::Node(Node::Queue(address)) = &target {
+            let reply = self.requests.sink.attach_reply(AttachProgress::Routes);
+            Step::Request(OperatorRequest::Trace { to: address.clone(), from: None, reply }.into())
+        } else {
+            Step::Ready
         };
-        attaching.take_in(intake);
+        let delivery_count = attach.frame.initial_delivery_count.unwrap_or(0);
+        attach.link.endpoint = Endpoint::Receiver(ReceiverLink::new(target, delivery_count));
         Ok(step)
     }
 
-    fn open_outlet(&mut self, attaching: &mut Attaching) -> Result<Step> {
-        let Attach { name, source, .. } = &mut attaching.frame;
-        let Some(source) = source.as_deref_mut() else { return Ok(Step::Ready) };
-        let (address, is_topic) = (
-            source.address.as_deref().unwrap_or_default(),
-            terminus::is_topic(&source.capabilities),
-        );
-        let node = Node::parse(address, is_topic).map_err(from_refusal)?;
-        let wish = self.subscriber(name).wish(source, node)?;
-        self.check_get(&wish).map_err(from_refusal)?;
-        let mut outlet = self.new_outlet(&attaching.frame, wish)?;
-        let request = match &outlet.wish {
-            // From beyond the end, which only shows whether it may be browsed.
-            Wish { from: ReadFrom::Queue { address, .. }, browses: true } => {
+    /// Reads and authorizes the frame's target, and leaves in it only what the agent supports.
+    fn negotiate_target(&self, frame: &mut Attach) -> Result<TargetSpec> {
+        match frame.target.as_deref_mut() {
+            None => Err(amqp_error(AmqpError::InvalidField, "a link that sends needs a target")),
+            Some(TargetArchetype::Coordinator(coordinator)) => {
+                coordinator.capabilities = Some(Vec::from(COORDINATOR_CAPABILITIES).into());
+                Ok(TargetSpec::Coordinator)
+            }
+            Some(TargetArchetype::Target(target)) => {
+                target.capabilities = terminus::supported_capabilities(target.capabilities.take());
+                let address = target.address.as_deref().unwrap_or_default();
+                if address.is_empty() {
+                    return Ok(TargetSpec::AnonymousRelay);
+                }
+                let is_topic = terminus::is_topic(&target.capabilities);
+                let node = Node::parse(address, is_topic).map_err(from_refusal)?;
+                self.authorize_target(&node).map_err(from_refusal)?;
+                Ok(TargetSpec::Node(node))
+            }
+        }
+    }
+
+    fn open_sender(&mut self, attach: &mut PendingAttach) -> Result<Step> {
+        let Attach { name, source, .. } = &mut attach.frame;
+        let Some(source) = source else { return Ok(self.find_subscription(&attach.frame)) };
+        let source = SourceSpec::negotiate(source, name, &self.client)?;
+        self.authorize_source(&source).map_err(from_refusal)?;
+        let mut sender = self.new_sender(&attach.frame, source)?;
+        let request = match &sender.source {
+            // Browsing from beyond the end returns nothing, but shows whether browsing is possible.
+            SourceSpec { from: ReadFrom::Queue { address, .. }, is_browser: true } => {
                 ClientRequest::Browse {
                     queue: address.clone(),
                     limit: Limit { messages: 1, bytes: 1 },
                     cursor: Box::new([u64::MAX; Lane::COUNT]),
                     among: Among::All,
-                    reply: self.orders.sink.attach_reply(|_| AttachProgress::Readable),
+                    reply: self.requests.sink.attach_reply(|_| AttachProgress::Readable),
                 }
             }
-            _ => outlet.open(
-                self.host.principal(),
-                self.orders.sink.attach_reply(|()| AttachProgress::Readable),
-            ),
+            _ => {
+                let reply = self.requests.sink.attach_reply(|()| AttachProgress::Readable);
+                sender.open_reader(self.host.principal(), reply)
+            }
         };
-        attaching.link.end = End::Out(outlet);
-        Ok(Step::Ask(request.into()))
+        attach.link.endpoint = Endpoint::Sender(sender);
+        Ok(Step::Request(request.into()))
     }
 
-    fn new_outlet(&mut self, frame: &Attach, wish: Wish) -> Result<Box<Outlet>> {
-        self.last_reader = self.last_reader.wrapping_add(1);
-        if self.readers.len() >= MAX_READERS || self.readers.contains_key(&self.last_reader) {
-            return Err(fault(
-                AmqpError::ResourceLimitExceeded,
-                format!("a connection may have {MAX_READERS} consumers"),
-            ));
-        }
-        let settles = match frame.snd_settle_mode {
+    fn new_sender(&mut self, frame: &Attach, source: SourceSpec) -> Result<Box<SenderLink>> {
+        let reader = self.readers.next_number()?;
+        let sends_settled = match frame.snd_settle_mode {
             SenderSettleMode::Settled => true,
-            SenderSettleMode::Mixed => wish.browses,
+            SenderSettleMode::Mixed => source.is_browser,
             SenderSettleMode::Unsettled => false,
         };
-        let manager = self.host.config().name.clone();
-        Ok(Outlet::new(self.last_reader, wish, manager, settles, frame.max_message_size).into())
+        let agent = self.host.config().name.clone();
+        Ok(Box::new(SenderLink::new(reader, source, agent, sends_settled, frame.max_message_size)))
     }
 
-    pub(super) fn go_on_attaching(&mut self, progress: Checked<AttachProgress>) {
-        let Some(Pending::Attach(mut attaching)) =
-            self.pending.take_if(|it| matches!(it, Pending::Attach(_)))
-        else {
+    pub(crate) fn continue_attach(&mut self, progress: Checked<AttachProgress>) {
+        let is_attach = |pending: &mut PendingReply| matches!(pending, PendingReply::Attach(_));
+        let Some(PendingReply::Attach(mut attach)) = self.pending_reply.take_if(is_attach) else {
+            // The connection began to close while the request was unanswered.
             return;
         };
-        let step = progress.map_err(from_refusal).and_then(|progress| match progress {
+        let step = match progress {
+            Ok(progress) => self.next_step(&mut attach, progress),
+            Err(refusal) => Err(from_refusal(refusal)),
+        };
+        self.take_step(attach, step);
+    }
+
+    fn next_step(&mut self, attach: &mut PendingAttach, progress: AttachProgress) -> Result<Step> {
+        match progress {
             AttachProgress::TemporaryQueue(name) => {
-                // With its manager, so that it serves for replies from any agent.
-                self.use_made(
-                    &mut attaching,
-                    Node::Queue(Address::new(name, self.host.config().name.clone())),
-                )
+                // The address names this agent, so that replies find the queue from any agent.
+                let address = Address::new(name, self.host.config().name.clone());
+                self.open_dynamic_endpoint(attach, Node::Queue(address))
             }
-            AttachProgress::Routes(ways) => {
-                let taken = ways.into_iter().filter(|route| route.share != Some(0.0));
-                lasting_obstacle(taken.map(|route| (route.target, route.obstacle)).collect())
-                    .map_or(Ok(Step::Ready), |it| Err(from_refusal(it)))
+            AttachProgress::Routes(routes) => {
+                check_routes(routes).map_err(from_refusal)?;
+                Ok(Step::Ready)
             }
-            // It is opened only with the first credit, since most such links come to delete it.
-            AttachProgress::Subscription(known) => {
-                attaching.frame.source = Some(terminus::source_of(&known).into());
-                let wish = Wish { from: ReadFrom::Topic(*known), browses: false };
-                attaching.link.end = End::Out(self.new_outlet(&attaching.frame, wish)?);
+            // The reader is opened only with the first credit, because most such links are attached
+            // just to delete the subscription.
+            AttachProgress::Subscription(subscription) => {
+                attach.frame.source = Some(terminus::subscription_source(&subscription).into());
+                let source = SourceSpec { from: ReadFrom::Topic(*subscription), is_browser: false };
+                attach.link.endpoint = Endpoint::Sender(self.new_sender(&attach.frame, source)?);
                 Ok(Step::Ready)
             }
             AttachProgress::Readable => Ok(Step::Ready),
-        });
-        self.take_step(attaching, step);
-    }
-
-    fn take_step(&mut self, attaching: Box<Attaching>, step: Result<Step>) {
-        match step {
-            Ok(Step::Ask(request)) => {
-                self.orders.post(request);
-                self.pending = Some(Pending::Attach(attaching));
-            }
-            Ok(Step::Ready) => self.grant(*attaching),
-            Err(error) => self.deny(*attaching, error),
         }
     }
 
-    fn grant(&mut self, Attaching { id, mut frame, link }: Attaching) {
-        if let (End::Out(outlet), Some(source)) = (&link.end, &mut frame.source) {
-            self.readers.insert(outlet.number, id);
-            let failed = Modified {
+    fn take_step(&mut self, attach: Box<PendingAttach>, step: Result<Step>) {
+        match step {
+            Ok(Step::Request(request)) => {
+                self.requests.push(request);
+                self.pending_reply = Some(PendingReply::Attach(attach));
+            }
+            Ok(Step::Ready) => self.accept_attach(*attach),
+            Err(error) => self.refuse_attach(*attach, error),
+        }
+    }
+
+    fn accept_attach(&mut self, PendingAttach { id, mut frame, link }: PendingAttach) {
+        if let Some(sender) = link.sender()
+            && let Some(source) = &mut frame.source
+        {
+            self.readers.insert(sender.reader, id);
+            source.default_outcome = Some(Outcome::Modified(Modified {
                 delivery_failed: Some(true),
                 undeliverable_here: None,
                 message_annotations: None,
-            };
-            source.default_outcome = Some(Outcome::Modified(failed));
-            source.outcomes = Some(Vec::from(OUTCOMES.map(Into::into)).into());
-            source.capabilities = terminus::understood(source.capabilities.take());
+            }));
+            source.outcomes = Some(Vec::from(SUPPORTED_OUTCOMES.map(Into::into)).into());
+            source.capabilities = terminus::supported_capabilities(source.capabilities.take());
         }
-        let wants_credit = matches!(link.end, End::In(_));
+        let client_needs_credit = link.receiver().is_some();
         self.links.insert(id, link);
-        self.send(id.channel, reply(frame));
-        if wants_credit {
-            self.send_flow(id.channel, Some(id.handle));
+        self.writer.send(id.channel, into_reply(frame));
+        if client_needs_credit {
+            self.send_link_flow(id);
         }
     }
 
-    /// A link is refused by attaching it with no node, and detaching it at once.
-    fn deny(&mut self, Attaching { id, mut frame, link }: Attaching, error: Error) {
-        link.made.into_iter().for_each(|made| self.delete_made(made));
-        self.links.insert(id, Link { end: End::Detached, made: None });
-        if frame.role == Role::Receiver {
-            frame.source = None
+    /// AMQP refuses a link by attaching it with no terminus, and detaching it at once.
+    fn refuse_attach(&mut self, mut attach: PendingAttach, error: Error) {
+        if attach.agent_sends() {
+            attach.frame.source = None;
         } else {
-            frame.target = None
+            attach.frame.target = None;
         }
-        self.send(id.channel, reply(frame));
+        let PendingAttach { id, frame, link } = attach;
+        if let Some(node) = link.dynamic_node {
+            self.delete_dynamic_node(node);
+        }
+        self.links.insert(id, Link::detached());
+        self.writer.send(id.channel, into_reply(frame));
         self.send_detach(id, true, error);
     }
-
-    fn is_own_topic(&self, topic: &str) -> bool {
-        self.temporaries
-            .iter()
-            .any(|made| matches!(made, Node::Topic(own) if Topic::as_str(own) == topic))
-    }
-
-    pub(super) fn destination(&self, node: &Node) -> Destination {
-        let is_own = match node {
-            Node::Queue(address) => {
-                address.queue.dynamic_kind().is_some() && self.temporaries.contains(node)
-            }
-            Node::Topic(topic) => self.is_own_topic(topic.as_str()),
-        };
-        if is_own { Destination::OwnTemporary } else { Destination::Shared }
-    }
-
-    pub(super) fn check_put(&self, node: &Node) -> Checked {
-        node.check_reachable(&self.host.config().queues)?;
-        let options = node.clone().into();
-        self.host.authorize(|principal, access| {
-            put::authorize(principal, access, &options, self.destination(node))
-        })
-    }
-
-    pub(super) fn check_get(&self, Wish { from, browses }: &Wish) -> Checked {
-        self.host.authorize(|principal, access| match from {
-            ReadFrom::Queue { address, .. } if *browses => {
-                consume::authorize_browse(principal, access, address, None)
-            }
-            // A subscription with a name could outlast the temporary topic that it is for.
-            ReadFrom::Topic(asked)
-                if asked.name.is_none() && self.is_own_topic(asked.topic.as_str()) =>
-            {
-                principal.check(access, Permission::Look)
-            }
-            _ => consume::authorize_reader(principal, access, from),
-        })
-    }
 }
 
-/// A queue that is full or inhibited may take the first message all the same.
-fn lasting_obstacle(targets: Vec<(Target, Option<Refusal>)>) -> Option<Refusal> {
-    targets.into_iter().find_map(|(target, obstacle)| match target.publishes {
-        true => Some(
-            Reason::WrongType
-                .because(format!("{} is a topic queue; send to a topic", target.queue)),
-        ),
-        false => obstacle.filter(|refusal| !refusal.reason.is_transient()),
-    })
+/// Refuses a target only for a lasting reason. A queue that is full or inhibited now may still
+/// accept the link's first message.
+fn check_routes(routes: Vec<Route>) -> Checked {
+    for Route { target, share, obstacle } in routes {
+        if share == Some(0.0) {
+            continue;
+        }
+        if target.publishes {
+            let why = format!("{} is a topic queue; send to a topic", target.queue);
+            return Err(Reason::WrongType.because(why));
+        }
+        if let Some(refusal) = obstacle
+            && !refusal.reason.is_transient()
+        {
+            return Err(refusal);
+        }
+    }
+    Ok(())
 }
 
-/// No delivery is resumed: one that was unsettled when its link ended is a new one on the next.
-fn reply(frame: Attach) -> Performative {
+/// Turns the client's `attach` into the agent's. No delivery is resumed: one that was unsettled when
+/// its link ended is a new delivery on the next link.
+fn into_reply(frame: Attach) -> Performative {
     let agent_sends = frame.role == Role::Receiver;
     Performative::Attach(Attach {
         role: if agent_sends { Role::Sender } else { Role::Receiver },
@@ -363,7 +333,7 @@ fn reply(frame: Attach) -> Performative {
         unsettled: None,
         incomplete_unsettled: false,
         initial_delivery_count: agent_sends.then_some(0),
-        max_message_size: (!agent_sends).then_some(MAX_MESSAGE as u64),
+        max_message_size: (!agent_sends).then_some(MAX_MESSAGE_SIZE as u64),
         offered_capabilities: None,
         desired_capabilities: None,
         properties: None,

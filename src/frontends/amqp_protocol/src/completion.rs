@@ -1,44 +1,54 @@
 //! The queue manager's replies, on their way back to the connection that asked.
 
-use super::parcel::Parcel;
-use super::session::{Answer, LinkId};
-use super::transaction::Discharging;
+use crate::budget::PendingDelivery;
+use crate::delivery::{IncomingDelivery, LinkId};
+use crate::transaction::PendingCommit;
 use std::sync::Arc;
 use xmitq_core::message::Name;
 use xmitq_core::wire::command::{Delivery, Subscribe};
 use xmitq_manager::{Checked, Reply, Route};
 
 /// The result of one request, which the driver passes to
-/// [`Connection::complete`](super::Connection::complete).
-pub struct Completion(pub(super) Completed);
+/// [`Connection::complete`](crate::Connection::complete).
+pub struct Completion(pub(crate) Completed);
 
 impl Completion {
-    /// Whether completing it may take long, because a browser's selector runs over a page.
+    /// Says whether completing it may take long, because a browser's selector runs over a page.
     pub fn may_be_slow(&self) -> bool {
-        matches!(&self.0, Completed::Page(_, Ok(page)) if !page.is_empty())
+        matches!(&self.0, Completed::Browse(_, Ok(page)) if !page.is_empty())
     }
 }
 
-/// A result, together with what it is for.
+/// The result of a request, with what is needed to act on it. Each variant is named for its request.
 pub enum Completed {
-    /// A get has ended, for the reader with this number. Only these come out of order.
-    Got(u32, Checked<Vec<Delivery>>),
+    /// Only gets complete out of order.
+    Get {
+        reader: u32,
+        result: Checked<Vec<Delivery>>,
+    },
     /// The result does not matter.
     Ignored,
-    /// A step of the attach that is under way has ended.
+    /// One step of the pending attach has ended.
     Attach(Checked<AttachProgress>),
-    Unsubscribed(Checked<u64>),
-    Put(Answer, Checked),
-    /// Messages have been removed or given back.
-    Settled(Checked<u64>),
-    Discharged(Box<Discharging>, Checked<u64>),
-    Opened(LinkId, Checked),
-    Page(LinkId, Checked<Vec<Delivery>>),
+    Unsubscribe(Checked<u64>),
+    Put(IncomingDelivery, Checked),
+    /// Leased messages have been removed or released.
+    Settle(Checked<u64>),
+    Commit(Box<PendingCommit>, Checked<u64>),
+    OpenReader(LinkId, Checked),
+    Browse(LinkId, Checked<Vec<Delivery>>),
     /// The messages have been removed, and may now be sent as settled.
-    Removed(LinkId, Vec<Parcel>, Checked<u64>),
+    Remove(LinkId, Vec<PendingDelivery>, Checked<u64>),
 }
 
-/// What the queue manager has found or made for a link that is being attached.
+impl Completed {
+    /// Says whether the connection may now hold fewer leases than before.
+    pub fn ends_leases(&self) -> bool {
+        matches!(self, Self::Settle(_) | Self::Commit(..) | Self::Remove(..))
+    }
+}
+
+/// What the queue manager has found or created for a link that is being attached.
 pub enum AttachProgress {
     TemporaryQueue(Name),
     Routes(Vec<Route>),
@@ -57,7 +67,8 @@ impl CompletionSink {
         Self(Arc::new(send))
     }
 
-    pub(super) fn reply<T: Send + 'static>(
+    /// Returns the reply for a request. `wrap` says what its result is for.
+    pub(crate) fn reply<T: Send + 'static>(
         &self,
         wrap: impl FnOnce(Checked<T>) -> Completed + Send + 'static,
     ) -> Reply<T> {
@@ -65,7 +76,7 @@ impl CompletionSink {
         Reply::new(move |result| send(Completion(wrap(result))))
     }
 
-    pub(super) fn attach_reply<T: Send + 'static>(
+    pub(crate) fn attach_reply<T: Send + 'static>(
         &self,
         wrap: fn(T) -> AttachProgress,
     ) -> Reply<T> {

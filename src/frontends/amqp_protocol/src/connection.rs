@@ -1,231 +1,199 @@
-//! One client, from its open to its close.
+//! One client's connection, from its `open` to its `close`.
 //!
-//! Its driver gives it bytes with [`Connection::receive`] and the queue manager's answers with
-//! [`Connection::complete`], then calls [`Connection::advance`], and passes on its requests and its output.
+//! This file has the entry points, and dispatches each frame and each completion. The handlers are
+//! in further `impl Connection` blocks, with one file for each job.
 
-use super::attach::Attaching;
-use super::completion::{Completed, Completion, CompletionSink};
-use super::error::{Error, Result, describe, fault, from_put};
-use super::frame::{self, Frame, Layer, MAX_FRAME, Output};
-use super::host::Host;
-use super::node::{Node, TOPIC_PREFIX};
-use super::orders::Orders;
-use super::parcel::Scales;
-use super::session::{Link, LinkId, MAX_SESSIONS, Session};
-use super::terminus;
-use super::transaction::Transactions;
+use crate::attach::PendingAttach;
+use crate::budget::MemoryBudget;
+use crate::client::ClientIdentity;
+use crate::completion::{Completed, Completion, CompletionSink};
+use crate::delivery::LinkId;
+use crate::error::{Error, Result, amqp_error, describe, from_put_refusal};
+use crate::frame::{self, Frame, Layer, MAX_FRAME_SIZE};
+use crate::host::Host;
+use crate::link::{Link, Readers};
+use crate::node::TemporaryNodes;
+use crate::open::OpenSettings;
+use crate::output::{FrameWriter, Output};
+use crate::requests::{DeferredDisposition, RequestQueue};
+use crate::schedule::SenderSchedule;
+use crate::session::Sessions;
+use crate::transaction::Transactions;
 use bytes::BytesMut;
-use fe2o3_amqp_types::definitions::{AmqpError, Fields};
-use fe2o3_amqp_types::performatives::{Close, Detach, Disposition, End, Open, Performative};
-use serde_amqp::Value;
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::{Duration, Instant};
-use xmitq_core::message::Name;
+use fe2o3_amqp_types::definitions::AmqpError;
+use fe2o3_amqp_types::performatives::{Close, Detach, End, Open, Performative};
+use std::collections::BTreeMap;
+use std::time::Instant;
 use xmitq_manager::{Now, Request, Seen};
 
-const SOLE: &str = "sole-connection-for-container";
-const CAPABILITIES: [&str; 4] = [SOLE, "ANONYMOUS-RELAY", "DELAYED_DELIVERY", "SHARED-SUBS"];
-/// A client is not read while it leaves this much unread. Messages alone never take so much.
-const MAX_OUTPUT: usize = 4 << 20;
+/// A client is not read while it leaves this many bytes unread. Transfers alone never fill this.
+const MAX_OUTPUT_BYTES: usize = 4 << 20;
 
-/// What the agent says of itself in its open.
-pub struct Offer {
-    pub manager: Name,
-    pub idle_timeout: Duration,
-}
-
-/// A frame whose reply waits for the queue manager. No other is read meanwhile, so no channel or
-/// handle changes hands while a request about it is out.
-pub enum Pending {
-    Attach(Box<Attaching>),
-    /// With no reply if the agent has detached first.
-    Detach(u16, Option<Detach>),
-    End(u16),
+/// A frame whose reply waits for the queue manager. No other frame is read meanwhile, so a channel
+/// or handle cannot be reused while a request about it is unanswered.
+pub enum PendingReply {
+    Attach(Box<PendingAttach>),
+    /// There is no `reply` if the agent detached the link first.
+    Detach {
+        channel: u16,
+        reply: Option<Detach>,
+    },
+    End {
+        channel: u16,
+    },
     Close(Option<Error>),
 }
 
+/// The state of one open connection.
+///
+/// Its driver repeats these steps until [`Connection::is_closed`]:
+///
+/// 1. Pass the client's bytes to [`Connection::receive`], and the results of requests to
+///    [`Connection::complete`].
+/// 2. Call [`Connection::advance`].
+/// 3. Send each [`Connection::next_request`] to the queue manager, and write
+///    [`Connection::output`] to the client.
 pub struct Connection {
-    pub(super) host: Box<dyn Host>,
-    /// What JMS calls the client id.
-    pub(super) container: String,
-    /// For subscriptions that leave out its own publications: its name, and that of all with its client id.
-    pub(super) names: [String; 2],
-    pub(super) is_qpid_jms: bool,
-    pub(super) now: Now,
-    pub(super) out: Output,
-    /// Like outcomes of successive deliveries, which share a frame.
-    pub(super) answers: Option<(u16, Disposition)>,
-    pub(super) orders: Orders,
-    pub(super) pending: Option<Pending>,
-    pub(super) sessions: BTreeMap<u16, Session>,
-    pub(super) links: BTreeMap<LinkId, Link>,
-    /// By the numbers that the queue manager knows them by.
-    pub(super) readers: BTreeMap<u32, LinkId>,
-    pub(super) last_reader: u32,
-    /// Outlets that may have work.
-    pub(super) stirred: BTreeSet<LinkId>,
-    /// Those that wait for the client to settle some messages.
-    pub(super) starved: BTreeSet<LinkId>,
-    /// Those that have found nothing and cannot wait for more, and when they look again.
-    pub(super) resting: (BTreeSet<LinkId>, Option<Instant>),
-    pub(super) scales: Scales,
-    /// A reload came while a link was being attached.
-    pub(super) is_check_due: bool,
-    pub(super) temporaries: Vec<Node>,
-    pub(super) transactions: Transactions,
-    /// Bytes of messages that have come in part.
-    pub(super) partial_bytes: usize,
-    /// Why it has ended, if not in good order.
-    trouble: Option<String>,
-    is_over: bool,
-}
-
-pub fn wants_to_be_sole(open: &Open) -> bool {
-    terminus::has(&open.desired_capabilities, SOLE)
-}
-
-fn own_open(offer: &Offer, more: Option<(&str, Value)>) -> Performative {
-    let properties = [
-        ("product", "xmitq"),
-        ("version", env!("CARGO_PKG_VERSION")),
-        ("topic-prefix", TOPIC_PREFIX),
-    ];
-    let properties = properties.into_iter().map(|(key, text)| (key, text.into())).chain(more);
-    Performative::Open(Open {
-        container_id: offer.manager.to_string(),
-        hostname: None,
-        max_frame_size: (MAX_FRAME as u32).into(),
-        channel_max: (MAX_SESSIONS - 1).into(),
-        // AMQP asks for half of the real limit.
-        idle_time_out: u32::try_from(offer.idle_timeout.as_millis() / 2).ok(),
-        outgoing_locales: None,
-        incoming_locales: None,
-        offered_capabilities: Some(Vec::from(CAPABILITIES.map(Into::into)).into()),
-        desired_capabilities: None,
-        properties: Some(Fields::from_iter(properties.map(|(key, value)| (key.into(), value)))),
-    })
-}
-
-/// Only a connection that is open can be closed with a reason.
-pub fn refuse_open(offer: &Offer, error: Error, out: &mut Output) {
-    out.send(0, own_open(offer, Some(("amqp:connection-establishment-failed", true.into()))));
-    out.send(0, Performative::Close(Close { error: Some(error) }));
+    pub(crate) host: Box<dyn Host>,
+    pub(crate) client: ClientIdentity,
+    pub(crate) now: Now,
+    pub(crate) writer: FrameWriter,
+    pub(crate) requests: RequestQueue,
+    pub(crate) pending_reply: Option<PendingReply>,
+    pub(crate) sessions: Sessions,
+    pub(crate) links: BTreeMap<LinkId, Link>,
+    pub(crate) readers: Readers,
+    pub(crate) schedule: SenderSchedule,
+    pub(crate) budget: MemoryBudget,
+    pub(crate) temporary_nodes: TemporaryNodes,
+    pub(crate) transactions: Transactions,
+    /// The total size of the client's messages that have arrived only in part.
+    pub(crate) partial_bytes: usize,
+    /// A reload came while a link was being attached, so the links must be checked again.
+    pub(crate) is_reauthorization_due: bool,
+    failure: Option<String>,
+    is_closed: bool,
 }
 
 impl Connection {
+    /// Accepts the client's `open`, and writes the agent's.
     pub fn new(
         host: Box<dyn Host>,
-        offer: &Offer,
+        settings: &OpenSettings,
         open: Open,
         sink: CompletionSink,
         now: Now,
     ) -> Self {
-        let mut out = Output::new(open.max_frame_size.0 as usize);
-        out.send(0, own_open(offer, None));
+        let mut writer = FrameWriter::new(open.max_frame_size.0 as usize);
+        writer.send(0, Performative::Open(settings.to_open()));
         Self {
             host,
-            names: [uuid::Uuid::new_v4().to_string(), format!("client {}", open.container_id)],
-            is_qpid_jms: open
-                .properties
-                .is_some_and(|all| all.get("product") == Some(&"QpidJMS".into())),
-            container: open.container_id,
+            client: ClientIdentity::new(open),
             now,
-            out,
-            answers: None,
-            orders: Orders::new(sink),
-            pending: None,
-            sessions: BTreeMap::new(),
+            writer,
+            requests: RequestQueue::new(sink),
+            pending_reply: None,
+            sessions: Sessions::default(),
             links: BTreeMap::new(),
-            readers: BTreeMap::new(),
-            last_reader: 0,
-            stirred: BTreeSet::new(),
-            starved: BTreeSet::new(),
-            resting: Default::default(),
-            scales: Scales::default(),
-            is_check_due: false,
-            temporaries: Vec::new(),
+            readers: Readers::default(),
+            schedule: SenderSchedule::default(),
+            budget: MemoryBudget::default(),
+            temporary_nodes: TemporaryNodes::default(),
             transactions: Transactions::default(),
             partial_bytes: 0,
-            trouble: None,
-            is_over: false,
+            is_reauthorization_due: false,
+            failure: None,
+            is_closed: false,
         }
     }
 
-    /// Whether it would take another frame.
+    /// Says whether the connection would handle another frame now.
     pub fn wants_input(&self) -> bool {
-        !self.is_over && !self.is_busy() && self.out.pending().len() < MAX_OUTPUT
+        !self.is_closed && !self.is_busy() && self.writer.output.pending().len() < MAX_OUTPUT_BYTES
     }
 
-    /// Whether it is the agent that keeps the client waiting.
+    /// Says whether the agent is keeping the client waiting.
     pub fn is_busy(&self) -> bool {
-        self.pending.is_some() || !self.orders.has_room()
+        self.pending_reply.is_some() || !self.requests.has_room()
     }
 
-    /// Whether it has sent its close.
-    pub fn is_over(&self) -> bool {
-        self.is_over
+    /// Says whether the agent's `close` is in the output.
+    pub fn is_closed(&self) -> bool {
+        self.is_closed
     }
 
-    pub fn trouble(&self) -> Option<&str> {
-        self.trouble.as_deref()
+    /// Returns why the connection ended, unless it ended cleanly.
+    pub fn failure(&self) -> Option<&str> {
+        self.failure.as_deref()
     }
 
+    /// Returns the total size of the client's messages that have arrived only in part.
     pub fn partial_bytes(&self) -> usize {
         self.partial_bytes
     }
 
-    /// Of the messages that have yet to be encoded for the client.
+    /// Returns the total size of the messages that have yet to be encoded for the client.
     pub fn waiting_bytes(&self) -> usize {
-        self.scales.waiting()
+        self.budget.waiting_bytes()
     }
 
+    /// Returns the bytes that wait to be written to the client.
     pub fn output(&mut self) -> &mut Output {
-        &mut self.out
+        &mut self.writer.output
     }
 
+    /// Takes the next request that may go to the queue manager now.
     pub fn next_request(&mut self) -> Option<Request> {
-        self.orders.next_request(self.now.instant, self.pending.is_some())
+        let is_urgent = self.pending_reply.is_some();
+        self.requests.next_request(self.now.instant, is_urgent)
     }
 
-    /// When [`Connection::advance`] is needed, if nothing comes first.
+    /// Returns when [`Connection::advance`] must be called if nothing else happens first.
     pub fn deadline(&self) -> Option<Instant> {
-        self.resting.1.into_iter().chain(self.orders.deadline()).min()
+        [self.schedule.deadline(), self.requests.deadline()].into_iter().flatten().min()
     }
 
-    /// Takes from the buffer as many frames as it can act on now.
+    /// Takes from the buffer as many frames as can be handled now.
     pub fn receive(&mut self, buffer: &mut BytesMut, now: Now) {
         self.now = now;
         while self.wants_input() {
-            let outcome = match frame::read(buffer, Layer::Amqp, MAX_FRAME) {
-                Ok(Some(frame)) => self.obey(frame),
+            let result = match frame::read(buffer, Layer::Amqp, MAX_FRAME_SIZE) {
+                Ok(Some(frame)) => self.handle_frame(frame),
                 Ok(None) => return,
                 Err(error) => Err(error),
             };
-            outcome.unwrap_or_else(|error| self.close(error));
-            self.reply_if_ready();
+            if let Err(error) = result {
+                self.close(error);
+            }
+            self.send_pending_reply();
         }
     }
 
-    fn obey(&mut self, Frame { channel, body }: Frame) -> Result {
+    /// An error from here closes the whole connection.
+    fn handle_frame(&mut self, Frame { channel, body }: Frame) -> Result {
         if body.is_empty() {
             return Ok(());
         }
         let (performative, payload) = frame::decode(&body)?;
         match performative {
             Performative::Open(_) => {
-                Err(fault(AmqpError::IllegalState, "the connection is open already"))
+                Err(amqp_error(AmqpError::IllegalState, "the connection is open already"))
             }
-            Performative::Begin(begin) => self.begin(channel, &begin),
-            Performative::Attach(attach) => self.attach(channel, attach),
-            Performative::Flow(flow) => self.flow(channel, &flow),
-            Performative::Transfer(transfer) => self.transfer(channel, transfer, payload),
-            Performative::Disposition(disposition) => self.dispose(channel, disposition),
-            Performative::Detach(detach) => self.detach(channel, &detach),
-            Performative::End(end) => self.end(channel, end.error.is_some()),
+            Performative::Begin(begin) => {
+                let reply = self.sessions.begin(channel, &begin)?;
+                self.writer.send(channel, Performative::Begin(reply));
+                Ok(())
+            }
+            Performative::Attach(attach) => self.handle_attach(channel, attach),
+            Performative::Flow(flow) => self.handle_flow(channel, &flow),
+            Performative::Transfer(transfer) => self.handle_transfer(channel, transfer, payload),
+            Performative::Disposition(disposition) => self.handle_disposition(channel, disposition),
+            Performative::Detach(detach) => self.handle_detach(channel, &detach),
+            Performative::End(end) => self.handle_end(channel, &end),
             Performative::Close(Close { error }) => {
-                self.trouble = error.as_ref().map(|error| format!("it said: {}", describe(error)));
+                self.failure = error.as_ref().map(|error| format!("it said: {}", describe(error)));
                 self.end_links(.., Seen::from(error.is_some()));
-                self.pending = Some(Pending::Close(None));
+                self.pending_reply = Some(PendingReply::Close(None));
                 Ok(())
             }
         }
@@ -233,112 +201,114 @@ impl Connection {
 
     /// Closes once every request is answered, so that the client learns what has been stored.
     pub fn close(&mut self, error: Error) {
-        self.close_with(error, Seen::Yes);
+        self.start_closing(error, Seen::Yes);
     }
 
-    /// The same, for a cause that is none of the client's, nor of the messages that it holds.
-    pub fn dismiss(&mut self, error: Error) {
-        self.close_with(error, Seen::Perhaps);
+    /// Closes like [`Connection::close`], for a cause that lies neither with the client nor with
+    /// the messages that it holds. None of them is counted as a failed delivery.
+    pub fn close_without_blame(&mut self, error: Error) {
+        self.start_closing(error, Seen::Perhaps);
     }
 
-    fn close_with(&mut self, error: Error, seen: Seen) {
-        if !self.is_over && !matches!(self.pending, Some(Pending::Close(_))) {
-            self.trouble = Some(describe(&error));
-            self.end_links(.., seen);
-            self.pending = Some(Pending::Close(Some(error)));
-            self.reply_if_ready();
+    fn start_closing(&mut self, error: Error, seen: Seen) {
+        if self.is_closed || matches!(self.pending_reply, Some(PendingReply::Close(_))) {
+            return;
         }
+        self.failure = Some(describe(&error));
+        self.end_links(.., seen);
+        self.pending_reply = Some(PendingReply::Close(Some(error)));
+        self.send_pending_reply();
     }
 
-    /// For when no more answers will come.
+    /// Closes at once. This is for when the queue manager will answer no more requests.
     pub fn abort(&mut self, error: Error) {
-        self.orders = Orders::new(self.orders.sink.clone());
-        self.trouble = Some(describe(&error));
-        self.pending = Some(Pending::Close(Some(error)));
-        self.reply_if_ready();
+        self.requests.abandon_all();
+        self.failure = Some(describe(&error));
+        self.pending_reply = Some(PendingReply::Close(Some(error)));
+        self.send_pending_reply();
     }
 
-    /// Takes the result of a request. The driver passes these in the order in which the sink got them.
+    /// Takes the result of a request. Results must come in the order in which the sink got them.
     pub fn complete(&mut self, Completion(completed): Completion, now: Now) {
         self.now = now;
-        let dispositions = if matches!(completed, Completed::Got(..)) {
-            Some(Vec::new())
-        } else {
-            self.orders.answered()
-        };
-        if let Some(dispositions) = dispositions {
-            self.resume(completed, dispositions);
+        if matches!(completed, Completed::Get { .. }) {
+            self.handle_completion(completed, Vec::new());
+        } else if let Some(deferred) = self.requests.complete_oldest() {
+            self.handle_completion(completed, deferred);
         }
-        self.reply_if_ready();
+        self.send_pending_reply();
     }
 
-    fn resume(&mut self, completed: Completed, dispositions: Vec<(u16, Disposition)>) {
-        if matches!(
-            completed,
-            Completed::Settled(_) | Completed::Discharged(..) | Completed::Removed(..)
-        ) {
-            self.stirred.append(&mut self.starved);
+    fn handle_completion(&mut self, completed: Completed, deferred: Vec<DeferredDisposition>) {
+        if completed.ends_leases() {
+            self.schedule.wake_after_settlement();
         }
         match completed {
-            Completed::Got(reader, got) => self.got(reader, got),
-            Completed::Ignored | Completed::Unsubscribed(Ok(_)) | Completed::Opened(_, Ok(())) => {}
-            Completed::Attach(progress) => self.go_on_attaching(progress),
-            Completed::Unsubscribed(Err(refusal)) => self.refuse_detach(refusal),
-            Completed::Put(answer, Ok(())) => self.accept(answer),
-            Completed::Put(answer, Err(refusal)) => self.answer(answer, Err(from_put(refusal))),
-            Completed::Discharged(discharging, result) => {
-                self.committed(*discharging, result.err())
+            Completed::Get { reader, result } => self.complete_get(reader, result),
+            Completed::Ignored
+            | Completed::Unsubscribe(Ok(_))
+            | Completed::OpenReader(_, Ok(())) => {}
+            Completed::Attach(progress) => self.continue_attach(progress),
+            Completed::Unsubscribe(Err(refusal)) => self.report_failed_unsubscribe(refusal),
+            Completed::Put(delivery, Ok(())) => self.accept(delivery),
+            Completed::Put(delivery, Err(refusal)) => {
+                self.reject(delivery, from_put_refusal(refusal));
             }
-            Completed::Page(link, Ok(page)) => self.browsed(link, page),
-            Completed::Removed(link, parcels, Ok(_)) => self.removed(link, parcels),
-            Completed::Opened(link, Err(refusal))
-            | Completed::Page(link, Err(refusal))
-            | Completed::Removed(link, _, Err(refusal)) => self.refuse_link(link, refusal),
-            Completed::Settled(Ok(_)) => {
-                for (channel, frame) in dispositions {
-                    self.send(channel, Performative::Disposition(frame));
+            Completed::Commit(commit, result) => self.complete_commit(*commit, result.err()),
+            Completed::Browse(link, Ok(page)) => self.complete_browse(link, page),
+            Completed::Remove(link, deliveries, Ok(_)) => self.complete_removal(link, deliveries),
+            Completed::OpenReader(link, Err(refusal))
+            | Completed::Browse(link, Err(refusal))
+            | Completed::Remove(link, _, Err(refusal)) => self.refuse_link(link, refusal),
+            Completed::Settle(Ok(_)) => {
+                for DeferredDisposition { channel, disposition } in deferred {
+                    self.writer.send(channel, Performative::Disposition(disposition));
                 }
             }
-            Completed::Settled(Err(refusal)) => {
-                self.close(fault(AmqpError::InternalError, refusal.to_string()))
+            Completed::Settle(Err(refusal)) => {
+                self.close(amqp_error(AmqpError::InternalError, refusal.to_string()));
             }
         }
     }
 
-    fn reply_if_ready(&mut self) {
-        let is_ready =
-            |pending: &mut Pending| !matches!(pending, Pending::Attach(_)) && self.orders.is_idle();
-        match self.pending.take_if(is_ready) {
-            Some(Pending::Detach(channel, Some(detach))) => {
-                self.send(channel, Performative::Detach(detach))
+    /// Replies to a `detach`, `end` or `close` if no request is left unanswered.
+    fn send_pending_reply(&mut self) {
+        if !self.requests.is_idle() {
+            return;
+        }
+        match self.pending_reply.take() {
+            // An attach is replied to by its own last step.
+            attach @ Some(PendingReply::Attach(_)) => self.pending_reply = attach,
+            Some(PendingReply::Detach { channel, reply: Some(detach) }) => {
+                self.writer.send(channel, Performative::Detach(detach));
             }
-            Some(Pending::End(channel)) => {
-                self.sessions.remove(&channel);
-                self.send(channel, Performative::End(End { error: None }))
+            Some(PendingReply::End { channel }) => {
+                self.sessions.remove(channel);
+                self.writer.send(channel, Performative::End(End { error: None }));
             }
-            Some(Pending::Close(error)) if !self.is_over => {
-                self.send(0, Performative::Close(Close { error }));
-                self.is_over = true;
+            Some(PendingReply::Close(error)) if !self.is_closed => {
+                self.writer.send(0, Performative::Close(Close { error }));
+                self.is_closed = true;
             }
-            _ => {}
+            Some(PendingReply::Detach { reply: None, .. } | PendingReply::Close(_)) | None => {}
         }
     }
 
-    /// Sends what may be sent, and asks for more.
+    /// Writes the outcomes and messages that can be sent now, and requests more messages.
     pub fn advance(&mut self, now: Now) {
         self.now = now;
-        self.flush_answers();
-        if self.is_check_due && self.pending.is_none() {
-            self.check_links();
+        self.writer.flush_outcomes();
+        if self.is_reauthorization_due && self.pending_reply.is_none() {
+            self.reauthorize_links();
         }
-        if self.resting.1.take_if(|due| *due <= now.instant).is_some() {
-            self.stirred.append(&mut self.resting.0);
+        self.schedule.wake_due_polls(now.instant);
+        if self.pending_reply.is_none() && !self.is_closed {
+            for link in self.schedule.take_runnable() {
+                self.run_sender(link);
+            }
         }
-        if self.pending.is_none() && !self.is_over {
-            std::mem::take(&mut self.stirred).into_iter().for_each(|link| self.serve(link));
-        }
-        if self.out.has_failed {
-            self.close(fault(
+        if self.writer.output.has_dropped_frame() {
+            self.close(amqp_error(
                 AmqpError::FrameSizeTooSmall,
                 "a reply does not fit the client's max-frame-size; raise that",
             ));

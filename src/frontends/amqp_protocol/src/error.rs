@@ -1,4 +1,4 @@
-//! Errors as AMQP names them.
+//! Building AMQP's errors, above all from the queue manager's refusals.
 
 use fe2o3_amqp_types::definitions::{self, AmqpError, ErrorCondition, Fields, LinkError};
 use serde_amqp::Value;
@@ -10,11 +10,15 @@ pub use definitions::Error;
 
 pub type Result<T = ()> = std::result::Result<T, Error>;
 
-pub fn fault(condition: impl Into<ErrorCondition>, description: impl AsRef<str>) -> Error {
+/// A refusal's detail is cut to this length, so that clipping never removes the reason after it.
+const MAX_DETAIL_BYTES: usize = 900;
+
+/// Creates an error. A long description is clipped.
+pub fn amqp_error(condition: impl Into<ErrorCondition>, description: impl AsRef<str>) -> Error {
     Error::new(condition, clipped(description.as_ref()), None)
 }
 
-/// The stable reason ends the description, and is in the error's `info`.
+/// Converts a refusal. Its stable reason ends the description, and is also in the error's `info`.
 pub fn from_refusal(Refusal { reason, detail }: Refusal) -> Error {
     let condition = match reason {
         Reason::UnknownQueue | Reason::UnknownManager | Reason::UnknownSubscription => {
@@ -30,13 +34,13 @@ pub fn from_refusal(Refusal { reason, detail }: Refusal) -> Error {
         }
         _ => AmqpError::InternalError,
     };
-    let error =
-        fault(condition, format!("{} ({reason})", &detail[..detail.floor_char_boundary(900)]));
+    let detail = &detail[..detail.floor_char_boundary(MAX_DETAIL_BYTES)];
+    let error = amqp_error(condition, format!("{detail} ({reason})"));
     with_info(error, "reason", reason.as_str().into())
 }
 
-/// For a refusal of one message.
-pub fn from_put(refusal: Refusal) -> Error {
+/// Converts the refusal of one message, for which AMQP has a more exact condition if it is too big.
+pub fn from_put_refusal(refusal: Refusal) -> Error {
     let is_too_big = refusal.reason == Reason::TooBig;
     let mut error = from_refusal(refusal);
     if is_too_big {
@@ -45,17 +49,17 @@ pub fn from_put(refusal: Refusal) -> Error {
     error
 }
 
-pub fn undecodable(what: &str, why: Invalid) -> Error {
-    fault(AmqpError::DecodeError, format!("the {what} cannot be read: {why}"))
+pub fn decode_error(what: &str, why: Invalid) -> Error {
+    amqp_error(AmqpError::DecodeError, format!("the {what} cannot be read: {why}"))
 }
 
-/// What JMS knows as an invalid client id.
-pub fn name_taken(container: &str) -> Error {
+/// Returns the error that JMS reports as an invalid client id.
+pub fn container_id_in_use(container_id: &str) -> Error {
     let why = format!(
-        "another connection has the client id {container:.200}; close it, or choose another"
+        "another connection has the client id {container_id:.200}; close it, or choose another"
     );
     with_info(
-        fault(AmqpError::InvalidField, why),
+        amqp_error(AmqpError::InvalidField, why),
         "invalid-field",
         Value::Symbol("container-id".into()),
     )
@@ -66,16 +70,14 @@ fn with_info(mut error: Error, key: &str, value: Value) -> Error {
     error
 }
 
-/// For a log or a dead letter.
+/// Returns an error as one line, for a log or a dead letter.
 pub fn describe(error: &Error) -> String {
     let condition = match serde_amqp::to_value(&error.condition) {
         Ok(Value::Symbol(name)) => name.0,
         _ => String::new(),
     };
-    clipped(
-        &error
-            .description
-            .as_ref()
-            .map_or(condition.clone(), |text| format!("{text} [{condition}]")),
-    )
+    match &error.description {
+        Some(description) => clipped(&format!("{description} [{condition}]")),
+        None => clipped(&condition),
+    }
 }

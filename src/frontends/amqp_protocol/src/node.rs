@@ -1,4 +1,4 @@
-//! What an address names.
+//! Nodes, which are the queues and topics that AMQP addresses name.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,12 +6,13 @@ use xmitq_core::config::Queues;
 use xmitq_core::message::{Address, DynamicQueueKind, Name, Reason, Topic};
 use xmitq_core::wire::command::PutOptions;
 use xmitq_manager::Checked;
+use xmitq_session::put::Destination;
 
 pub const TOPIC_PREFIX: &str = "topic://";
 const QUEUE_PREFIX: &str = "queue://";
-const TEMPORARY_TOPICS: &str = "SYSTEM.TEMP/";
+const TEMPORARY_TOPIC_PREFIX: &str = "SYSTEM.TEMP/";
 
-/// `T` is a topic, or a pattern of topics.
+/// A queue or a topic. In a link's source, `T` is a pattern of topics.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Node<T = Topic> {
     Queue(Address),
@@ -19,53 +20,68 @@ pub enum Node<T = Topic> {
 }
 
 impl<T: FromStr<Err: fmt::Display>> Node<T> {
-    /// `is_topic` is what the client has said besides, and decides only if the address does not.
-    pub fn parse(text: &str, is_topic: bool) -> Checked<Self> {
-        let queue =
-            text.strip_prefix(QUEUE_PREFIX).map(|rest| rest.strip_prefix('/').unwrap_or(rest));
-        let topic =
-            text.strip_prefix(TOPIC_PREFIX).or((is_topic && queue.is_none()).then_some(text));
-        let node = match topic {
-            Some(topic) => topic.parse().map(Self::Topic).map_err(|why| why.to_string()),
-            None => (queue.unwrap_or(text).parse().map(Self::Queue))
-                .map_err(|why| format!("{why}; write QUEUE, QUEUE@MANAGER or {TOPIC_PREFIX}TOPIC")),
+    /// Parses an address. `is_topic` is what the client's capabilities or annotations say, and
+    /// decides only if the address has no prefix.
+    pub fn parse(address: &str, is_topic: bool) -> Checked<Self> {
+        let node = if let Some(topic) = address.strip_prefix(TOPIC_PREFIX) {
+            Self::parse_topic(topic)
+        } else if let Some(queue) = address.strip_prefix(QUEUE_PREFIX) {
+            Self::parse_queue(queue.strip_prefix('/').unwrap_or(queue))
+        } else if is_topic {
+            Self::parse_topic(address)
+        } else {
+            Self::parse_queue(address)
         };
         node.map_err(|why| {
-            Reason::UnknownQueue.because(format!("\"{text:.200}\" is no address: {why}"))
+            Reason::UnknownQueue.because(format!("\"{address:.200}\" is no address: {why}"))
         })
+    }
+
+    fn parse_topic(text: &str) -> Result<Self, String> {
+        text.parse().map(Self::Topic).map_err(|why| why.to_string())
+    }
+
+    fn parse_queue(text: &str) -> Result<Self, String> {
+        text.parse()
+            .map(Self::Queue)
+            .map_err(|why| format!("{why}; write QUEUE, QUEUE@MANAGER or {TOPIC_PREFIX}TOPIC"))
     }
 }
 
 impl Node {
-    pub fn temporary_topic(manager: &Name) -> Checked<Topic> {
-        let name = format!("{TEMPORARY_TOPICS}{}@{manager}", uuid::Uuid::new_v4().simple());
-        name.parse().map_err(|_| Reason::BadRequest.because("no temporary topic can be made"))
+    /// Makes up a temporary topic. Its name ends with that of the agent that created it.
+    pub fn new_temporary_topic(agent: &Name) -> Checked<Self> {
+        let name = format!("{TEMPORARY_TOPIC_PREFIX}{}@{agent}", uuid::Uuid::new_v4().simple());
+        name.parse()
+            .map(Self::Topic)
+            .map_err(|_| Reason::BadRequest.because("no temporary topic can be made"))
     }
 
-    /// A reply to another agent's temporary topic would vanish, unless a subscription takes it there.
+    /// Refuses another agent's temporary topic, unless a subscription forwards publications there.
+    /// A reply to it would otherwise vanish.
     pub fn check_reachable(&self, queues: &Queues) -> Checked {
         let Self::Topic(topic) = self else { return Ok(()) };
-        let is_forwarded = || queues.topics.subscriptions.iter().any(|it| it.topic.matches(topic));
-        match topic.as_str().strip_prefix(TEMPORARY_TOPICS).and_then(|rest| rest.split_once('@')) {
-            Some((_, home)) if home != queues.manager.as_str() && !is_forwarded() => Err(Reason::UnknownQueue.because(format!(
-                "{topic} is a temporary topic of {home}, and nothing on {} sends it there; ask for replies on a temporary queue",
-                queues.manager
-            ))),
-            _ => Ok(()),
+        let Some(name) = topic.as_str().strip_prefix(TEMPORARY_TOPIC_PREFIX) else { return Ok(()) };
+        let Some((_, owner)) = name.split_once('@') else { return Ok(()) };
+        let subscriptions = &queues.topics.subscriptions;
+        if owner == queues.manager.as_str()
+            || subscriptions.iter().any(|subscription| subscription.topic.matches(topic))
+        {
+            return Ok(());
         }
+        Err(Reason::UnknownQueue.because(format!(
+            "{topic} is a temporary topic of {owner}, and nothing on {} sends it there; \
+             ask for replies on a temporary queue",
+            queues.manager
+        )))
     }
 
-    /// The number by which JMS knows its kind.
-    pub fn jms_kind(&self) -> i8 {
+    pub fn is_temporary(&self) -> bool {
         match self {
-            Self::Queue(address)
-                if address.queue.dynamic_kind() == Some(DynamicQueueKind::Temporary) =>
-            {
-                2
+            Self::Queue(address) => {
+                address.queue.dynamic_kind() == Some(DynamicQueueKind::Temporary)
             }
-            Self::Queue(_) => 0,
-            Self::Topic(topic) if topic.as_str().starts_with(TEMPORARY_TOPICS) => 3,
-            Self::Topic(_) => 1,
+            Self::Topic(topic) => topic.as_str().starts_with(TEMPORARY_TOPIC_PREFIX),
         }
     }
 }
@@ -85,5 +101,32 @@ impl<T: fmt::Display> fmt::Display for Node<T> {
             Self::Queue(address) => address.fmt(f),
             Self::Topic(topic) => write!(f, "{TOPIC_PREFIX}{topic}"),
         }
+    }
+}
+
+/// The temporary nodes that one connection has created. It may use them without a permission.
+#[derive(Default)]
+pub struct TemporaryNodes(Vec<Node>);
+
+impl TemporaryNodes {
+    pub fn insert(&mut self, node: Node) {
+        self.0.push(node);
+    }
+
+    pub fn remove(&mut self, node: &Node) {
+        self.0.retain(|own| own != node);
+    }
+
+    pub fn has_topic(&self, topic: &str) -> bool {
+        self.0.iter().any(|node| matches!(node, Node::Topic(own) if own.as_str() == topic))
+    }
+
+    /// Tells the rules for a put whether the node is one of these.
+    pub fn classify(&self, node: &Node) -> Destination {
+        let is_own = match node {
+            Node::Queue(address) => address.queue.dynamic_kind().is_some() && self.0.contains(node),
+            Node::Topic(topic) => self.has_topic(topic.as_str()),
+        };
+        if is_own { Destination::OwnTemporary } else { Destination::Shared }
     }
 }

@@ -1,7 +1,8 @@
-//! The frames with which a client says who it is.
+//! The SASL frames, with which a client says who it is.
 
-use super::error::Result;
-use super::frame::{self, Frame, Layer, Output};
+use crate::error::Result;
+use crate::frame::{self, Frame, Layer};
+use crate::output::Output;
 use fe2o3_amqp_types::sasl::{
     SaslChallenge, SaslCode, SaslInit, SaslMechanisms, SaslOutcome, SaslResponse,
 };
@@ -14,11 +15,19 @@ pub enum Mechanism {
     Anonymous,
 }
 
-/// `acts_as` is empty unless the client names the user that it wants to be.
-pub enum Claim {
-    Certificate { acts_as: String },
-    Password { acts_as: String, user: String, password: Password },
-    Nobody,
+/// What a client presents to prove who it is. The `authorization_id` is the user that it asks to
+/// act as, and is empty if it names none.
+pub enum Credentials {
+    Certificate { authorization_id: String },
+    Password { authorization_id: String, user: String, password: Password },
+    Anonymous,
+}
+
+/// The content of a client's `sasl-init`.
+pub struct Init {
+    /// This is `None` if the client chose a mechanism that was not offered.
+    pub mechanism: Option<Mechanism>,
+    pub initial_response: Option<Vec<u8>>,
 }
 
 impl Mechanism {
@@ -30,51 +39,53 @@ impl Mechanism {
         }
     }
 
-    /// None if the response is not one of this mechanism.
-    pub fn claim(self, response: &[u8]) -> Option<Claim> {
-        let parts = || {
-            str::from_utf8(response)
-                .ok()
-                .map(|text| text.splitn(4, '\0').map(String::from).collect::<Vec<_>>())
-        };
-        Some(match self {
-            Self::Anonymous => Claim::Nobody,
+    /// Returns the credentials in a response, or `None` if it is not valid for this mechanism.
+    pub fn parse_response(self, response: &[u8]) -> Option<Credentials> {
+        match self {
+            Self::Anonymous => Some(Credentials::Anonymous),
             Self::External => {
-                let [acts_as] = parts()?.try_into().ok()?;
-                Claim::Certificate { acts_as }
+                let [authorization_id] = split_at_nul(response)?;
+                Some(Credentials::Certificate { authorization_id })
             }
             Self::Plain => {
-                let [acts_as, user, password] = parts()?.try_into().ok()?;
-                Claim::Password { acts_as, user, password: Password(password) }
+                let [authorization_id, user, password] = split_at_nul(response)?;
+                Some(Credentials::Password { authorization_id, user, password: Password(password) })
             }
-        })
+        }
     }
 }
 
-pub fn offer(mechanisms: &[Mechanism], out: &mut Output) {
-    let names: Vec<_> = mechanisms.iter().map(|it| it.name().into()).collect();
-    out.write(Layer::Sasl, 0, &SaslMechanisms { sasl_server_mechanisms: names.into() }, &[]);
+/// Returns the parts of a response, if it is text with exactly `N` of them.
+fn split_at_nul<const N: usize>(response: &[u8]) -> Option<[String; N]> {
+    let text = str::from_utf8(response).ok()?;
+    let parts: Vec<_> = text.splitn(N + 1, '\0').map(String::from).collect();
+    parts.try_into().ok()
 }
 
-/// The mechanism, if it is one of those offered, and the first response, if it has come along.
-pub fn read_choice(
-    frame: &Frame,
-    offered: &[Mechanism],
-) -> Result<(Option<Mechanism>, Option<Vec<u8>>)> {
+pub fn write_mechanisms(mechanisms: &[Mechanism], output: &mut Output) {
+    let names: Vec<_> = mechanisms.iter().map(|mechanism| mechanism.name().into()).collect();
+    output.write(Layer::Sasl, 0, &SaslMechanisms { sasl_server_mechanisms: names.into() }, &[]);
+}
+
+pub fn read_init(frame: &Frame, offered: &[Mechanism]) -> Result<Init> {
     let (init, _) = frame::decode::<SaslInit>(&frame.body)?;
-    let chosen = offered.iter().find(|it| it.name().eq_ignore_ascii_case(init.mechanism.as_str()));
-    Ok((chosen.copied(), init.initial_response.map(|it| it.into_vec())))
+    let chosen = init.mechanism.as_str();
+    let mechanism = offered.iter().find(|mechanism| mechanism.name().eq_ignore_ascii_case(chosen));
+    let initial_response = init.initial_response.map(|response| response.into_vec());
+    Ok(Init { mechanism: mechanism.copied(), initial_response })
 }
 
-pub fn ask_for_response(out: &mut Output) {
-    out.write(Layer::Sasl, 0, &SaslChallenge { challenge: Default::default() }, &[]);
+/// Writes an empty challenge, which asks for the response that the `sasl-init` left out.
+pub fn write_challenge(output: &mut Output) {
+    output.write(Layer::Sasl, 0, &SaslChallenge { challenge: Default::default() }, &[]);
 }
 
 pub fn read_response(frame: &Frame) -> Result<Vec<u8>> {
-    frame::decode::<SaslResponse>(&frame.body).map(|(it, _)| it.response.into_vec())
+    let (SaslResponse { response }, _) = frame::decode(&frame.body)?;
+    Ok(response.into_vec())
 }
 
-pub fn conclude(is_known: bool, out: &mut Output) {
-    let code = if is_known { SaslCode::Ok } else { SaslCode::Auth };
-    out.write(Layer::Sasl, 0, &SaslOutcome { code, additional_data: None }, &[]);
+pub fn write_outcome(is_authenticated: bool, output: &mut Output) {
+    let code = if is_authenticated { SaslCode::Ok } else { SaslCode::Auth };
+    output.write(Layer::Sasl, 0, &SaslOutcome { code, additional_data: None }, &[]);
 }

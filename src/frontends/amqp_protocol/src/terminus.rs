@@ -1,93 +1,92 @@
-//! What a client asks for in the source or the target of a link.
+//! Reading what a client asks for in a link's terminus, which is its source or its target.
 
-use super::error::{Result, fault, from_refusal};
-use super::node::Node;
+use crate::client::ClientIdentity;
+use crate::error::{Result, amqp_error, from_refusal};
+use crate::node::Node;
 use fe2o3_amqp_types::definitions::AmqpError;
 use fe2o3_amqp_types::messaging::{
-    DistributionMode, Source, TerminusDurability, TerminusExpiryPolicy,
+    DistributionMode, FilterSet, Source, TerminusDurability, TerminusExpiryPolicy,
 };
 use serde_amqp::Value;
+use serde_amqp::described::Described;
 use serde_amqp::descriptor::Descriptor;
 use serde_amqp::primitives::{Array, Symbol};
 use std::time::Duration;
-use xmitq_core::message::{Filter, Selector, TopicPattern};
+use xmitq_core::message::{Filter, Reason, Selector, TopicPattern};
 use xmitq_core::wire::command::{ReadFrom, Subscribe, SubscriptionExpiry};
 
-const SELECTOR: (u64, &str) = (0x468C_0000_0004, "apache.org:selector-filter:string");
-const NO_LOCAL: (u64, &str) = (0x468C_0000_0003, "apache.org:no-local-filter:list");
+const SUPPORTED_CAPABILITIES: [&str; 6] =
+    ["queue", "topic", "temporary-queue", "temporary-topic", "shared", "global"];
+
+const SELECTOR: FilterType =
+    FilterType { code: 0x468C_0000_0004, name: "apache.org:selector-filter:string" };
+const NO_LOCAL: FilterType =
+    FilterType { code: 0x468C_0000_0003, name: "apache.org:no-local-filter:list" };
 
 pub type Capabilities = Option<Array<Symbol>>;
 
-pub fn has(capabilities: &Capabilities, name: &str) -> bool {
-    capabilities.iter().flat_map(|all| &all.0).any(|it| it.as_str() == name)
+pub fn has_capability(capabilities: &Capabilities, name: &str) -> bool {
+    let Some(Array(symbols)) = capabilities else { return false };
+    symbols.iter().any(|symbol| symbol.as_str() == name)
 }
 
 pub fn is_topic(capabilities: &Capabilities) -> bool {
-    has(capabilities, "topic") || has(capabilities, "temporary-topic")
+    has_capability(capabilities, "topic") || has_capability(capabilities, "temporary-topic")
 }
 
-/// Those of them that mean something here.
-pub fn understood(capabilities: Capabilities) -> Capabilities {
-    let mut all = capabilities?.0;
-    let known = ["queue", "topic", "temporary-queue", "temporary-topic", "shared", "global"];
-    all.retain(|it| known.contains(&it.as_str()));
-    (!all.is_empty()).then(|| all.into())
+/// Returns those of the client's capabilities that mean something to the agent.
+pub fn supported_capabilities(capabilities: Capabilities) -> Capabilities {
+    let Array(mut symbols) = capabilities?;
+    symbols.retain(|symbol| SUPPORTED_CAPABILITIES.contains(&symbol.as_str()));
+    (!symbols.is_empty()).then(|| symbols.into())
 }
 
-/// What a link reads.
+/// Where the messages of a sender link come from.
 #[derive(Clone)]
-pub struct Wish {
+pub struct SourceSpec {
     pub from: ReadFrom,
-    pub browses: bool,
+    /// A browser is sent copies, and the messages stay on their queue.
+    pub is_browser: bool,
 }
 
-/// How the client is known.
-pub struct Subscriber<'a> {
-    pub link: &'a str,
-    pub container: &'a str,
-    /// As a publisher: its connection, and its client id.
-    pub names: &'a [String; 2],
-}
-
-impl Subscriber<'_> {
-    /// The name of the link up to any `|`, after the client id unless it is global. JMS keeps the names
-    /// of shared subscriptions that are not durable apart from the others.
-    pub fn subscription(&self, is_global: bool, is_durable: bool) -> String {
-        let name = self.link.split('|').next().unwrap_or_default();
-        match (is_global, is_durable) {
-            (true, true) => name.into(),
-            (true, false) => format!("|{name}|shared"),
-            (false, true) => format!("{}|{name}", self.container),
-            (false, false) => format!("{}|{name}|shared", self.container),
-        }
-    }
-
-    /// Leaves in the source only what will hold.
-    pub fn wish(&self, source: &mut Source, node: Node<TopicPattern>) -> Result<Wish> {
-        let (selector, no_local) = filters(source, matches!(node, Node::Topic(_)))?;
+impl SourceSpec {
+    /// Reads a client's source, and leaves in it only what the agent will honour.
+    pub fn negotiate(
+        source: &mut Source,
+        link_name: &str,
+        client: &ClientIdentity,
+    ) -> Result<Self> {
+        let address = source.address.as_deref().unwrap_or_default();
+        let node = Node::<TopicPattern>::parse(address, is_topic(&source.capabilities))
+            .map_err(from_refusal)?;
+        let Filters { selector, no_local } =
+            negotiate_filters(source, matches!(node, Node::Topic(_)))?;
         let topic = match node {
             Node::Topic(topic) => topic,
             Node::Queue(address) => {
                 let filter = Filter { selector, ..Filter::default() };
-                let browses = source.distribution_mode == Some(DistributionMode::Copy);
-                return Ok(Wish { from: ReadFrom::Queue { address, filter }, browses });
+                let is_browser = source.distribution_mode == Some(DistributionMode::Copy);
+                return Ok(Self { from: ReadFrom::Queue { address, filter }, is_browser });
             }
         };
         let durable = source.durable != TerminusDurability::None;
-        let (shared, is_global) =
-            (has(&source.capabilities, "shared"), has(&source.capabilities, "global"));
-        if !shared && durable && self.link.contains('|') {
-            return Err(fault(
-                AmqpError::InvalidField,
-                "the name of a durable subscription cannot contain |",
-            ));
+        let shared = has_capability(&source.capabilities, "shared");
+        let is_global = has_capability(&source.capabilities, "global");
+        if !shared && durable && link_name.contains('|') {
+            let why = "the name of a durable subscription cannot contain |";
+            return Err(amqp_error(AmqpError::InvalidField, why));
         }
-        let expiry = expiry_of(source).filter(|_| durable);
-        (source.expiry_policy, source.timeout) =
-            if durable { expiry_fields(expiry) } else { (TerminusExpiryPolicy::LinkDetach, 0) };
-        let asked = Subscribe {
-            name: (durable || shared).then(|| self.subscription(is_global, durable)),
-            ignores: no_local.then(|| self.names[usize::from(durable)].clone()),
+        let expiry = if durable { read_expiry(source) } else { None };
+        if durable {
+            write_expiry(expiry, source);
+        } else {
+            source.expiry_policy = TerminusExpiryPolicy::LinkDetach;
+            source.timeout = 0;
+        }
+        let has_name = durable || shared;
+        let subscription = Subscribe {
+            name: has_name.then(|| client.subscription_name(link_name, is_global, durable)),
+            ignores: no_local.then(|| client.no_local_publisher(durable).into()),
             selector,
             durable,
             shared,
@@ -95,13 +94,13 @@ impl Subscriber<'_> {
             expiry,
             ..topic.into()
         };
-        Ok(Wish { from: ReadFrom::Topic(asked), browses: false })
+        Ok(Self { from: ReadFrom::Topic(subscription), is_browser: false })
     }
 }
 
-/// `session-end` is what a client sends if it chooses no policy. Ending a durable subscription for
-/// that would lose the messages of every client that asks only for durability.
-fn expiry_of(source: &Source) -> Option<SubscriptionExpiry> {
+/// Returns when a durable subscription ends. A client that chooses no policy sends `session-end`.
+/// Honouring that would lose the messages of every client that asks only for durability.
+fn read_expiry(source: &Source) -> Option<SubscriptionExpiry> {
     let waits_for_connection = match source.expiry_policy {
         TerminusExpiryPolicy::LinkDetach => false,
         TerminusExpiryPolicy::ConnectionClose => true,
@@ -111,83 +110,108 @@ fn expiry_of(source: &Source) -> Option<SubscriptionExpiry> {
     Some(SubscriptionExpiry { waits_for_connection, timeout })
 }
 
-/// The `expiry-policy` and the `timeout` that describe a durable subscription.
-fn expiry_fields(expiry: Option<SubscriptionExpiry>) -> (TerminusExpiryPolicy, u32) {
-    let Some(expiry) = expiry else { return (TerminusExpiryPolicy::Never, 0) };
-    let policy = match expiry.waits_for_connection {
-        true => TerminusExpiryPolicy::ConnectionClose,
-        false => TerminusExpiryPolicy::LinkDetach,
+/// Sets the `expiry-policy` and the `timeout` that describe a durable subscription.
+fn write_expiry(expiry: Option<SubscriptionExpiry>, source: &mut Source) {
+    let Some(expiry) = expiry else {
+        source.expiry_policy = TerminusExpiryPolicy::Never;
+        source.timeout = 0;
+        return;
     };
-    (policy, expiry.timeout.as_secs().try_into().unwrap_or(u32::MAX))
+    source.expiry_policy = if expiry.waits_for_connection {
+        TerminusExpiryPolicy::ConnectionClose
+    } else {
+        TerminusExpiryPolicy::LinkDetach
+    };
+    source.timeout = expiry.timeout.as_secs().try_into().unwrap_or(u32::MAX);
 }
 
-/// The selector, and whether no-local is asked for. An unknown filter is refused, since few clients
-/// would notice that it was left out.
-fn filters(source: &mut Source, is_topic: bool) -> Result<(Option<Selector>, bool)> {
-    let (mut selector, mut no_local, mut held) = (None, false, Vec::new());
-    for (name, filter) in source.filter.take().into_iter().flatten() {
-        let kind = |(code, symbol): (u64, &str)| match &filter {
-            Value::Described(it) if it.descriptor == Descriptor::Code(code) => Some(&it.value),
-            Value::Described(it) if it.descriptor == Descriptor::Name(symbol.into()) => {
-                Some(&it.value)
-            }
-            _ => None,
+/// The numeric and the symbolic descriptor of a filter. A client may use either.
+struct FilterType {
+    code: u64,
+    name: &'static str,
+}
+
+impl FilterType {
+    /// Returns the value of a filter, if the filter is of this type.
+    fn value_of<'a>(&self, filter: &'a Value) -> Option<&'a Value> {
+        let Value::Described(described) = filter else { return None };
+        let is_this_type = match &described.descriptor {
+            Descriptor::Code(code) => *code == self.code,
+            Descriptor::Name(name) => name.as_str() == self.name,
         };
-        match (kind(SELECTOR), kind(NO_LOCAL)) {
-            (Some(Value::String(text)), _) if selector.is_none() => {
-                selector = Some(parse_selector(text)?)
-            }
-            (_, Some(_)) if is_topic => no_local = true,
-            // JMS gives it no meaning on a queue, and passes it all the same.
-            (_, Some(_)) => continue,
-            _ if filter == Value::Null => continue,
-            _ => {
-                let why = format!(
-                    "the filter {:.100} is not supported; a link may have one {} and {}",
-                    name.as_str(),
-                    SELECTOR.1,
-                    NO_LOCAL.1
-                );
-                return Err(fault(AmqpError::NotImplemented, why));
-            }
-        }
-        held.push((name, filter));
+        is_this_type.then_some(&described.value)
     }
-    source.filter = (!held.is_empty()).then(|| held.into_iter().collect());
-    Ok((selector, no_local))
+
+    fn with_value(&self, text: String) -> Value {
+        let described = Described { descriptor: Descriptor::Code(self.code), value: text.into() };
+        Value::Described(described.into())
+    }
+}
+
+#[derive(Default)]
+struct Filters {
+    selector: Option<Selector>,
+    no_local: bool,
+}
+
+/// Reads the source's filters, and leaves in it those that apply. An unknown filter is refused,
+/// because few clients would notice that the reply leaves it out.
+fn negotiate_filters(source: &mut Source, is_topic: bool) -> Result<Filters> {
+    let mut filters = Filters::default();
+    let mut applied = FilterSet::new();
+    for (name, filter) in source.filter.take().unwrap_or_default() {
+        if let Some(Value::String(text)) = SELECTOR.value_of(&filter)
+            && filters.selector.is_none()
+        {
+            filters.selector = Some(parse_selector(text)?);
+            applied.insert(name, filter);
+        } else if NO_LOCAL.value_of(&filter).is_some() {
+            // JMS gives `no-local` no meaning on a queue, but sends it all the same.
+            if is_topic {
+                filters.no_local = true;
+                applied.insert(name, filter);
+            }
+        } else if filter != Value::Null {
+            let why = format!(
+                "the filter {:.100} is not supported; a link may have one {} and {}",
+                name.as_str(),
+                SELECTOR.name,
+                NO_LOCAL.name
+            );
+            return Err(amqp_error(AmqpError::NotImplemented, why));
+        }
+    }
+    source.filter = (!applied.is_empty()).then_some(applied);
+    Ok(filters)
 }
 
 fn parse_selector(text: &str) -> Result<Selector> {
     text.parse().map_err(|why| {
-        from_refusal(
-            xmitq_core::message::Reason::BadRequest
-                .because(format!("the selector is not valid: {why}")),
-        )
+        from_refusal(Reason::BadRequest.because(format!("the selector is not valid: {why}")))
     })
 }
 
-/// Of a durable subscription that a client has asked for by its name alone.
-pub fn source_of(known: &Subscribe) -> Source {
-    let described = |name: &str, (code, _): (u64, &str), text: String| {
-        let filter = serde_amqp::described::Described {
-            descriptor: Descriptor::Code(code),
-            value: text.into(),
-        };
-        (Symbol::from(name), Value::Described(filter.into()))
-    };
-    let selector =
-        known.selector.iter().map(|it| described("jms-selector", SELECTOR, it.to_string()));
-    let no_local = known.ignores.iter().map(|_| described("no-local", NO_LOCAL, String::new()));
-    let capabilities = ["topic"].into_iter().chain(known.shared.then_some("shared"));
-    let (expiry_policy, timeout) = expiry_fields(known.expiry);
-    Source {
-        address: Some(Node::Topic(&known.topic).to_string()),
-        durable: TerminusDurability::UnsettledState,
-        expiry_policy,
-        timeout,
-        distribution_mode: Some(DistributionMode::Copy),
-        filter: Some(selector.chain(no_local).collect()),
-        capabilities: Some(capabilities.map(Symbol::from).collect::<Vec<_>>().into()),
-        ..Source::default()
+/// Describes a durable subscription to a client that has asked for it by name alone.
+pub fn subscription_source(subscription: &Subscribe) -> Source {
+    let mut filters = FilterSet::new();
+    if let Some(selector) = &subscription.selector {
+        filters.insert("jms-selector".into(), SELECTOR.with_value(selector.to_string()));
     }
+    if subscription.ignores.is_some() {
+        filters.insert("no-local".into(), NO_LOCAL.with_value(String::new()));
+    }
+    let mut capabilities = vec![Symbol::from("topic")];
+    if subscription.shared {
+        capabilities.push("shared".into());
+    }
+    let mut source = Source {
+        address: Some(Node::Topic(&subscription.topic).to_string()),
+        durable: TerminusDurability::UnsettledState,
+        distribution_mode: Some(DistributionMode::Copy),
+        filter: Some(filters),
+        capabilities: Some(capabilities.into()),
+        ..Source::default()
+    };
+    write_expiry(subscription.expiry, &mut source);
+    source
 }

@@ -1,60 +1,56 @@
-//! The leased messages that one session has been sent, by their delivery ids.
+//! The leased messages that one session has been sent and has not settled, by delivery id.
 
+use crate::delivery::DeliveryRange;
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::RangeInclusive;
 
-const MAX_FORGOTTEN: usize = 65_536;
+const MAX_RECLAIMED: usize = 65_536;
 
 #[derive(Default)]
 pub struct Unsettled {
-    open: BTreeMap<u32, Sent>,
-    /// A transaction has their outcomes, and the client has not settled them.
-    enlisted: BTreeMap<u32, Sent>,
-    /// They went back with their links, so an outcome comes too late for them.
-    forgotten: BTreeSet<u32>,
-    /// For each link, the latest delivery that the client has given an outcome.
+    /// The client has given these no outcome yet.
+    awaiting_outcome: BTreeMap<u32, SentDelivery>,
+    /// A transaction holds the outcomes of these, and the client has not settled them.
+    enlisted: BTreeMap<u32, SentDelivery>,
+    /// These went back to their queues when their links ended, so an outcome comes too late.
+    reclaimed: BTreeSet<u32>,
+    /// For each link's handle, this has the latest delivery that the client has given an outcome.
     latest_outcome: BTreeMap<u32, u32>,
 }
 
 #[derive(Clone, Copy)]
-pub struct Sent {
+pub struct SentDelivery {
     pub id: u32,
     pub handle: u32,
     pub lease: u64,
-    /// A transaction that had it was rolled back, so it counts as delivered however it goes back.
-    pub has_failed: bool,
+    /// A delivery that was in a rolled-back transaction counts as failed however it is released.
+    pub was_rolled_back: bool,
 }
 
-/// From the first id to the last, which may wrap around.
-fn ranges((first, last): (u32, u32)) -> impl Iterator<Item = RangeInclusive<u32>> {
-    let wraps = first > last;
-    [Some(first..=if wraps { u32::MAX } else { last }), wraps.then_some(0..=last)]
-        .into_iter()
-        .flatten()
-}
-
-/// Delivery ids wrap around.
+/// Compares delivery ids, which wrap around.
 fn is_later(id: u32, other: u32) -> bool {
     id.wrapping_sub(other).cast_signed() > 0
 }
 
 impl Unsettled {
     pub fn add(&mut self, id: u32, handle: u32, lease: u64) {
-        self.forgotten.remove(&id);
-        self.open.insert(id, Sent { id, handle, lease, has_failed: false });
+        self.reclaimed.remove(&id);
+        self.awaiting_outcome
+            .insert(id, SentDelivery { id, handle, lease, was_rolled_back: false });
     }
 
     pub fn is_oldest(&self, id: u32) -> bool {
-        self.open.first_key_value().is_some_and(|(&first, _)| first == id)
+        self.awaiting_outcome.first_key_value().is_some_and(|(&first, _)| first == id)
     }
 
-    /// Those that have no outcome yet.
-    pub fn take(&mut self, ids: (u32, u32), is_settled: bool) -> Vec<Sent> {
+    /// Records that the client has given these deliveries an outcome, and returns those that had
+    /// none before.
+    pub fn take(&mut self, ids: DeliveryRange, is_settled: bool) -> Vec<SentDelivery> {
         let mut taken = Vec::new();
-        for range in ranges(ids) {
-            taken.extend(self.open.extract_if(range.clone(), |_, _| true).map(|(_, sent)| sent));
+        for segment in ids.segments() {
+            let extracted = self.awaiting_outcome.extract_if(segment.clone(), |_, _| true);
+            taken.extend(extracted.map(|(_, sent)| sent));
             if is_settled {
-                self.enlisted.extract_if(range, |_, _| true).for_each(drop);
+                self.enlisted.extract_if(segment, |_, _| true).for_each(drop);
             }
         }
         for sent in &taken {
@@ -66,49 +62,54 @@ impl Unsettled {
         taken
     }
 
-    /// Whether the client had dealt with every earlier message of the link, and with none after.
-    /// A client that has done all its work leaves the messages that it has prefetched like that.
-    pub fn follows_finished_work(&self, sent: &Sent) -> bool {
+    /// Says whether the client gave an outcome to an earlier delivery of the link, and to no later
+    /// one. A client that has done all its work leaves its prefetched messages like that.
+    pub fn follows_finished_work(&self, sent: &SentDelivery) -> bool {
         self.latest_outcome.get(&sent.handle).is_some_and(|&latest| is_later(sent.id, latest))
     }
 
-    /// Call it once the link has ended, since a new link may be given the same handle.
+    /// Call this once the link has ended, because a new link may be given the same handle.
     pub fn forget_outcomes(&mut self, handle: u32) {
         self.latest_outcome.remove(&handle);
     }
 
-    pub fn enlist(&mut self, all: &[Sent]) {
-        self.enlisted.extend(all.iter().map(|&sent| (sent.id, sent)));
+    pub fn enlist(&mut self, deliveries: &[SentDelivery]) {
+        self.enlisted.extend(deliveries.iter().map(|&sent| (sent.id, sent)));
     }
 
-    /// Says whether it was still unsettled. Its id may since have gone to another, in a new session.
-    pub fn discharge(&mut self, Sent { id, lease, .. }: Sent) -> bool {
-        self.enlisted.extract_if(id..=id, |_, sent| sent.lease == lease).next().is_some()
-    }
-
-    /// Says whether it is the client's again.
-    pub fn roll_back(&mut self, sent: Sent) -> bool {
-        let is_unsettled = self.discharge(sent);
-        self.open.extend(is_unsettled.then_some((sent.id, Sent { has_failed: true, ..sent })));
+    /// Removes an enlisted delivery, and says whether it was still unsettled. The lease is compared
+    /// too, because a new session on the same channel may have reused the id.
+    pub fn discharge(&mut self, sent: SentDelivery) -> bool {
+        let is_unsettled = self.enlisted.get(&sent.id).is_some_and(|held| held.lease == sent.lease);
+        if is_unsettled {
+            self.enlisted.remove(&sent.id);
+        }
         is_unsettled
     }
 
-    /// Returns those of the link that no transaction has.
-    pub fn end_link(&mut self, handle: u32) -> Vec<Sent> {
-        self.enlisted.retain(|_, sent| sent.handle != handle);
-        let ended: Vec<_> = self
-            .open
-            .extract_if(.., |_, sent| sent.handle == handle)
-            .map(|(_, sent)| sent)
-            .collect();
-        self.forgotten.extend(ended.iter().map(|sent| sent.id));
-        while self.forgotten.len() > MAX_FORGOTTEN {
-            self.forgotten.pop_first();
+    /// Has an enlisted delivery wait for an outcome again, and says whether it was still unsettled.
+    pub fn roll_back(&mut self, sent: SentDelivery) -> bool {
+        let is_unsettled = self.discharge(sent);
+        if is_unsettled {
+            self.awaiting_outcome.insert(sent.id, SentDelivery { was_rolled_back: true, ..sent });
         }
-        ended
+        is_unsettled
     }
 
-    pub fn has_forgotten(&self, ids: (u32, u32)) -> bool {
-        ranges(ids).any(|range| self.forgotten.range(range).next().is_some())
+    /// Removes a link's deliveries, and returns those that are in no transaction.
+    pub fn end_link(&mut self, handle: u32) -> Vec<SentDelivery> {
+        self.enlisted.retain(|_, sent| sent.handle != handle);
+        let extracted = self.awaiting_outcome.extract_if(.., |_, sent| sent.handle == handle);
+        let deliveries: Vec<_> = extracted.map(|(_, sent)| sent).collect();
+        self.reclaimed.extend(deliveries.iter().map(|sent| sent.id));
+        while self.reclaimed.len() > MAX_RECLAIMED {
+            self.reclaimed.pop_first();
+        }
+        deliveries
+    }
+
+    /// Says whether any of these deliveries went back to its queue when its link ended.
+    pub fn has_reclaimed(&self, ids: DeliveryRange) -> bool {
+        ids.segments().any(|segment| self.reclaimed.range(segment).next().is_some())
     }
 }

@@ -1,65 +1,93 @@
-//! What a message that came by AMQP keeps of its first form. `docs/protocol.md` has the format.
+//! What a message that came by AMQP keeps of its original form. `docs/protocol.md` has the format.
 
+use super::sections::{Section, SectionKind};
 use bytes::Bytes;
 use xmitq_core::message::BodyKind;
 use xmitq_core::message::fields::{self, Malformed, Record, WriteFields};
 
-/// A section that it did not have is empty. A partner may have written any of this, so it is checked
-/// before it is sent.
+mod tag {
+    pub const ANNOTATIONS: u64 = 1;
+    pub const PROPERTIES: u64 = 2;
+    pub const APPLICATION_PROPERTIES: u64 = 3;
+    pub const FOOTER: u64 = 4;
+    pub const REPLY_TO: u64 = 5;
+    pub const CHARSET: u64 = 6;
+    pub const BODY_KIND: u64 = 7;
+    pub const BODY_PREFIX: u64 = 8;
+    pub const BODY_LENGTH: u64 = 9;
+}
+
+/// A section that the message did not have is empty here. A partner may have written any of this,
+/// so it is checked before it is sent.
 #[derive(Default)]
 pub struct Remainder<'a> {
     pub annotations: &'a [u8],
     pub properties: &'a [u8],
-    /// Also empty if it is just what would be written for the message's properties.
-    pub application: &'a [u8],
+    /// This is also empty if encoding the message's properties gives the same bytes.
+    pub application_properties: &'a [u8],
     pub footer: &'a [u8],
-    /// For each section of the body: its start, and how many bytes of the message's body follow that.
-    pub body: Vec<(&'a [u8], usize)>,
-    /// These three are as the agent understood them, and show whether an exit has changed them.
+    /// Each body section has its prefix here, and how many bytes of the stored body follow that.
+    pub body_sections: Vec<(&'a [u8], usize)>,
+    /// The last three fields are as the agent understood them when the message came. They show
+    /// whether an exit has changed the headers since.
     pub reply_to: &'a [u8],
     pub body_kind: BodyKind,
     pub charset: &'a [u8],
 }
 
 impl<'a> Remainder<'a> {
+    /// Returns one of the sections that are kept whole, if it is there and is well formed.
+    pub fn section(&self, kind: SectionKind) -> Option<Section<'a>> {
+        let bytes = match kind {
+            SectionKind::MessageAnnotations => self.annotations,
+            SectionKind::Properties => self.properties,
+            SectionKind::ApplicationProperties => self.application_properties,
+            SectionKind::Footer => self.footer,
+            _ => return None,
+        };
+        Section::only(kind, bytes)
+    }
+
     pub fn encode(&self) -> Bytes {
         let parts = [
-            self.annotations,
-            self.properties,
-            self.application,
-            self.footer,
-            self.reply_to,
-            self.charset,
+            (tag::ANNOTATIONS, self.annotations),
+            (tag::PROPERTIES, self.properties),
+            (tag::APPLICATION_PROPERTIES, self.application_properties),
+            (tag::FOOTER, self.footer),
+            (tag::REPLY_TO, self.reply_to),
+            (tag::CHARSET, self.charset),
         ];
-        let mut out = Vec::with_capacity(32 + parts.iter().map(|part| part.len()).sum::<usize>());
-        (1..)
-            .zip(parts)
-            .filter(|(_, part)| !part.is_empty())
-            .for_each(|(tag, part)| out.field(tag, part));
-        out.nonzero(7, self.body_kind.0);
-        for (start, len) in &self.body {
-            out.field(8, start);
-            out.number(9, *len as u64);
+        let parts_len: usize = parts.iter().map(|(_, part)| part.len()).sum();
+        let mut out = Vec::with_capacity(32 + parts_len);
+        for (tag, part) in parts {
+            if !part.is_empty() {
+                out.field(tag, part);
+            }
+        }
+        out.nonzero(tag::BODY_KIND, self.body_kind.0);
+        for (prefix, len) in &self.body_sections {
+            out.field(tag::BODY_PREFIX, prefix);
+            out.number(tag::BODY_LENGTH, *len as u64);
         }
         out.into()
     }
 
     pub fn decode(encoded: &'a Bytes) -> Result<Self, Malformed> {
         let record = Record::new(fields::read(encoded))?;
-        let [annotations, properties, application, footer, reply_to, charset] =
-            [1, 2, 3, 4, 5, 6].map(|tag| record.get(tag).map_or(&[][..], |field| field.data));
-        let body =
-            record.all(8).zip(record.all(9)).map(|(start, len)| Ok((start.data, len.number()?)));
-        let (body, body_kind) = (body.collect::<Result<_, _>>()?, BodyKind(record.number(7)?));
+        let part = |tag| record.get(tag).map_or(&[][..], |field| field.data);
+        let mut body_sections = Vec::new();
+        for (prefix, len) in record.all(tag::BODY_PREFIX).zip(record.all(tag::BODY_LENGTH)) {
+            body_sections.push((prefix.data, len.number()?));
+        }
         Ok(Self {
-            annotations,
-            properties,
-            application,
-            footer,
-            body,
-            reply_to,
-            body_kind,
-            charset,
+            annotations: part(tag::ANNOTATIONS),
+            properties: part(tag::PROPERTIES),
+            application_properties: part(tag::APPLICATION_PROPERTIES),
+            footer: part(tag::FOOTER),
+            body_sections,
+            reply_to: part(tag::REPLY_TO),
+            body_kind: BodyKind(record.number(tag::BODY_KIND)?),
+            charset: part(tag::CHARSET),
         })
     }
 }

@@ -1,26 +1,27 @@
-use super::*;
-use xmitq_core::message::amqp::code;
-use xmitq_core::message::{Body, BodyKind, Content, Envelope, Message, Value};
-use xmitq_testing::seeded;
+use super::{DecodedMessage, Sections, encode};
 use proptest::prelude::*;
 use proptest::sample::select;
+use xmitq_core::message::amqp::code;
+use xmitq_core::message::{Body, BodyKind, Content, Envelope, Headers, Message, Value};
+use xmitq_testing::seeded;
 
 fn bytes(hex: &str) -> Vec<u8> {
     hex::decode(hex.replace(' ', "")).unwrap()
 }
 
 fn stored(hex: &str) -> Content {
-    Draft::read(&bytes(hex)).unwrap().finish().unwrap()
+    DecodedMessage::decode(&bytes(hex)).unwrap().into_content().unwrap()
 }
 
-/// The bare message and the footer, in hex.
+/// Returns the bare message and the footer that a consumer is sent, in hex.
 fn sent(headers: &Headers, body: &[u8]) -> String {
     let message =
         Message { envelope: Envelope::default(), content: Content::new(headers, body).unwrap() };
-    let written = write(&message, None, 0);
-    hex::encode(&written[Sections::split(&written).unwrap().annotated_len()..])
+    let written = encode(&message, None, 0);
+    hex::encode(&written[Sections::split(&written).unwrap().bare_message_offset()..])
 }
 
+/// Encodes a value of variable size, in its long form or, if it fits, in its short form.
 fn sized(short: u8, is_long: bool, count: Option<usize>, data: &[u8]) -> Vec<u8> {
     let (code, skipped) =
         if is_long || data.len() > 250 { (short | code::LONG, 0) } else { (short, 3) };
@@ -50,7 +51,7 @@ fn binary() -> impl Strategy<Value = Vec<u8>> {
     any::<(bool, Vec<u8>)>().prop_map(|(is_long, data)| sized(code::BINARY, is_long, None, &data))
 }
 
-/// Every type, in each of its encodings.
+/// Generates every type, in each of its encodings.
 fn value() -> BoxedStrategy<Vec<u8>> {
     let widths = [
         (0x40u8, 0x45, 0),
@@ -80,11 +81,11 @@ fn value() -> BoxedStrategy<Vec<u8>> {
 
 fn sections(
     kind: u8,
-    most: usize,
+    max_count: usize,
     of: impl Strategy<Value = Vec<u8>>,
 ) -> impl Strategy<Value = Vec<u8>> {
     let descriptor = select(vec![vec![0, 0x53, kind], vec![0, 0x80, 0, 0, 0, 0, 0, 0, 0, kind]]);
-    prop::collection::vec((descriptor, of).prop_map(|(a, b)| [a, b].concat()), 0..=most)
+    prop::collection::vec((descriptor, of).prop_map(|(a, b)| [a, b].concat()), 0..=max_count)
         .prop_map(|all| all.concat())
 }
 
@@ -105,15 +106,16 @@ proptest! {
 
     #[test]
     fn whatever_a_partner_has_made_of_a_message_it_is_sent_well_formed(
-        kept in any::<[u8; 2]>(), kind in 0..8u32, body in prop_oneof![value(), any::<Vec<u8>>()], raw in any::<Vec<u8>>(),
+        damage in any::<[u8; 2]>(), kind in 0..8u32, body in prop_oneof![value(), any::<Vec<u8>>()], raw in any::<Vec<u8>>(),
     ) {
         let mut headers = stored("005373c003015307 005377a10168 005378c10100").headers();
         let mut amqp = headers.amqp.unwrap().to_vec();
-        let at = usize::from(kept[0]) % amqp.len();
-        amqp[at] = kept[1];
-        (headers.amqp, headers.body_kind) = (Some(amqp.into()), BodyKind(kind));
+        let at = usize::from(damage[0]) % amqp.len();
+        amqp[at] = damage[1];
+        headers.amqp = Some(amqp.into());
+        headers.body_kind = BodyKind(kind);
         headers.properties.push(("p".into(), Value::Other(16, raw.into())));
-        prop_assert!(Draft::read(&bytes(&sent(&headers, &body))).is_ok());
+        prop_assert!(DecodedMessage::decode(&bytes(&sent(&headers, &body))).is_ok());
     }
 }
 
@@ -140,8 +142,8 @@ fn each_body_is_stored_as_what_it_is() {
 
 #[test]
 fn what_an_exit_changes_is_sent_and_the_rest_stays() {
-    let (properties, application) =
-        ("005373 c00a04 5307 40 a10151 a10173", "005374 c10702 a10170 a30171");
+    let properties = "005373 c00a04 5307 40 a10151 a10173";
+    let application = "005374 c10702 a10170 a30171";
     let content = stored(&format!("{properties} {application} 005377 b10000000168"));
     let expect = |change: fn(&mut Headers), body: &[u8], parts: [&str; 3]| {
         let mut headers = content.headers();
@@ -150,11 +152,17 @@ fn what_an_exit_changes_is_sent_and_the_rest_stays() {
     };
     expect(|_| {}, b"H", [properties, application, "005377 b10000000148"]);
     expect(|_| {}, b"hi", [properties, application, "005377 a1026869"]);
-    expect(|it| it.body_kind = BodyKind::BYTES, b"h", [properties, application, "005375 a00168"]);
-    expect(|it| it.properties.clear(), b"h", [properties, "", "005377 b10000000168"]);
+    expect(
+        |headers| headers.body_kind = BodyKind::BYTES,
+        b"h",
+        [properties, application, "005375 a00168"],
+    );
+    expect(|headers| headers.properties.clear(), b"h", [properties, "", "005377 b10000000168"]);
     let changed = "005373 c0150d 5307 40 a10151 a10174 a10152 4040404040404040";
-    let change =
-        |it: &mut Headers| (it.message_type, it.reply_to) = (Some("t".into()), "R".parse().ok());
+    let change = |headers: &mut Headers| {
+        headers.message_type = Some("t".into());
+        headers.reply_to = "R".parse().ok();
+    };
     expect(change, b"h", [changed, application, "005377 b10000000168"]);
 }
 
@@ -179,6 +187,6 @@ fn sections_out_of_place_are_refused() {
         "005375 a000 005373 45",
         "005374 c103024040",
     ] {
-        assert!(Draft::read(&bytes(hex)).is_err(), "{hex}");
+        assert!(DecodedMessage::decode(&bytes(hex)).is_err(), "{hex}");
     }
 }
