@@ -1,4 +1,4 @@
-//! Who has put a command, and what the broker does for them.
+//! Who has put a command, and what the broker may do on their behalf.
 
 use serde::{Deserialize, Serialize};
 use xmitq_core::config::Permission;
@@ -7,12 +7,13 @@ use xmitq_manager::Checked;
 use xmitq_platform::local;
 use xmitq_runtime::Agent;
 
+/// This is stored in a registration, so its field names are part of the store's format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Author {
     pub user: Option<String>,
-    /// The agent's own user or root, on its own host.
+    /// The agent's own user and root need no permission, if they put from the agent's host.
     is_privileged: bool,
-    /// The agent that the command has come from.
+    /// This is the agent that the command came from, if it came over a channel.
     partner: Option<Name>,
 }
 
@@ -27,10 +28,10 @@ impl Author {
         Self { user: user.clone(), is_privileged, partner }
     }
 
-    pub fn check(&self, agent: &Agent, right: Permission) -> Checked {
+    pub fn check(&self, agent: &Agent, permission: Permission) -> Checked {
         match &self.user {
             _ if self.is_privileged => Ok(()),
-            Some(user) => agent.config().queues.access.check(user, right),
+            Some(user) => agent.config().queues.access.check(user, permission),
             None => Err(Reason::NotAuthorized.because(match &self.partner {
                 Some(partner) => format!(
                     "a command from {partner} has no user; give its channel `user`, or \
@@ -41,13 +42,13 @@ impl Author {
         }
     }
 
-    /// As with a report: back to the partner that it has come from, or where the user may go itself.
-    pub fn check_sending_to(&self, agent: &Agent, to: &Address) -> Checked {
+    /// Checks that the broker may put to a queue for this author. As with a report, the queue must be
+    /// on the partner that the command came from, or be one that the user may get from or put to.
+    pub fn check_destination(&self, agent: &Agent, to: &Address) -> Checked {
         if self.partner.is_some() && self.partner == to.manager {
             return Ok(());
         }
-        let reads =
-            if self.partner.is_some() { Permission::Get(to) } else { Permission::to_get(to) };
-        self.check(agent, reads).or_else(|_| self.check(agent, Permission::Put(to)))
+        let get = if self.partner.is_some() { Permission::Get(to) } else { Permission::to_get(to) };
+        self.check(agent, get).or_else(|_| self.check(agent, Permission::Put(to)))
     }
 }

@@ -1,23 +1,31 @@
-//! From the names and values of an MQRFH to a command.
+//! Parsing the names and values of an MQRFH into a command.
 
-use super::glob::Glob;
-use xmitq_core::message::{Name, Reason, Refusal};
-use xmitq_ibm_structures::rfh::{BadHeader, Pairs};
-use xmitq_ibm_structures::*;
+use crate::error::CommandError;
+use crate::glob::Glob;
+use xmitq_core::message::Name;
+use xmitq_ibm_structures::rfh::Pairs;
+use xmitq_ibm_structures::{
+    MQRC_RFH_COMMAND_ERROR, MQRC_RFH_DUPLICATE_PARM, MQRC_RFH_PARM_ERROR, MQRC_RFH_PARM_MISSING,
+    MQRCCF_DEL_OPTIONS_ERROR, MQRCCF_PUB_OPTIONS_ERROR, MQRCCF_Q_MGR_NAME_ERROR,
+    MQRCCF_Q_NAME_ERROR, MQRCCF_REG_OPTIONS_ERROR, MQRCCF_STREAM_ERROR, MQRCCF_TOPIC_ERROR,
+};
 
+/// IBM reserves the names with this prefix for the broker.
+const RESERVED_PREFIX: &str = "MQPS";
 pub const COMMAND: &str = "MQPSCommand";
 pub const TOPIC: &str = "MQPSTopic";
-pub const STREAM: &str = "MQPSStreamName";
+pub const STREAM_NAME: &str = "MQPSStreamName";
 pub const PUBLICATION_OPTIONS: &str = "MQPSPubOpts";
 const REGISTRATION_OPTIONS: &str = "MQPSRegOpts";
 const DELETION_OPTIONS: &str = "MQPSDelOpts";
-const QUEUE: &str = "MQPSQName";
-const MANAGER: &str = "MQPSQMgrName";
+const QUEUE_NAME: &str = "MQPSQName";
+const MANAGER_NAME: &str = "MQPSQMgrName";
 
-/// In one command, and in one registration.
+/// A command may have this many topics, and so may a registration.
 pub const MAX_TOPICS: usize = 256;
-pub const PERSISTENCES: [&str; 4] = ["NonPers", "Pers", "PersAsPub", "PersAsQueue"];
+const PERSISTENCE_OPTIONS: [&str; 4] = ["NonPers", "Pers", "PersAsPub", "PersAsQueue"];
 
+/// A value of `MQPSCommand`. Each variant is spelled as in the MQRFH, and parsing relies on that.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verb {
     RegPub,
@@ -35,79 +43,60 @@ pub struct Command {
     pub stream: Option<Name>,
     pub queue: Option<Name>,
     pub manager: Option<Name>,
-    /// What a publisher sends on to its subscribers.
-    pub carried: Pairs,
+    /// A publisher sends these on to its subscribers.
+    pub publisher_pairs: Pairs,
     options: Vec<&'static str>,
 }
 
-/// Why a command has failed.
-#[derive(Debug)]
-pub struct Fault {
-    /// A warning if the command has taken effect in part.
-    pub completion: i32,
-    pub reason: i32,
-    pub detail: String,
-    /// The name and the value that are to blame.
-    pub culprit: Option<(String, String)>,
-}
-
-impl Fault {
-    pub fn new(reason: i32, detail: impl Into<String>) -> Self {
-        Self { completion: MQCC_FAILED, reason, detail: detail.into(), culprit: None }
-    }
-
-    pub fn at(self, name: &str, value: impl Into<String>) -> Self {
-        Self { culprit: Some((name.into(), value.into())), ..self }
-    }
-}
-
-impl From<BadHeader> for Fault {
-    fn from(BadHeader(reason, detail): BadHeader) -> Self {
-        Self::new(reason, detail)
-    }
-}
-
-impl From<Refusal> for Fault {
-    fn from(why: Refusal) -> Self {
-        let is_barred = why.reason == Reason::NotAuthorized;
-        Self::new(
-            if is_barred { MQRCCF_NOT_AUTHORIZED } else { reasons::of(&why.reason) },
-            why.detail,
-        )
-    }
-}
-
-/// Whether a publisher may send this name on.
-pub fn is_carried(name: &str) -> bool {
-    !name.starts_with("MQPS")
+/// Says whether a publisher may send this name on to its subscribers.
+pub fn is_publisher_name(name: &str) -> bool {
+    !name.starts_with(RESERVED_PREFIX)
         || ["MQPSIntData", "MQPSStringData", "MQPSSeqNum", "MQPSPubTime"].contains(&name)
 }
 
 impl Verb {
-    fn read(word: &str) -> Option<Self> {
-        let all = [Self::RegPub, Self::DeregPub, Self::Publish, Self::DeletePub];
-        let all = all.into_iter().chain([Self::RegSub, Self::DeregSub, Self::ReqUpdate]);
-        all.into_iter().find(|verb| format!("{verb:?}") == word)
+    const ALL: [Self; 7] = [
+        Self::RegPub,
+        Self::DeregPub,
+        Self::Publish,
+        Self::DeletePub,
+        Self::RegSub,
+        Self::DeregSub,
+        Self::ReqUpdate,
+    ];
+
+    fn parse(word: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|verb| format!("{verb:?}") == word)
     }
 
     pub fn is_for_stream(self) -> bool {
         matches!(self, Self::Publish | Self::DeletePub)
     }
 
-    /// The options that are supported under this name, and the reason for any other.
-    fn options(self, name: &str) -> Option<(&'static [&'static str], i32)> {
-        let registration: &[_] = match (self, name) {
+    /// Returns the options that are supported under this name, and the reason code for any other.
+    /// Returns `None` if the command takes no options under this name.
+    fn supported_options(self, name: &str) -> Option<(&'static [&'static str], i32)> {
+        match (self, name) {
             (Self::Publish, PUBLICATION_OPTIONS) => {
-                let words = &["CorrelAsId", "NoReg", "OtherSubsOnly", "RetainPub"];
-                return Some((words, MQRCCF_PUB_OPTIONS_ERROR));
+                let options = &["CorrelAsId", "NoReg", "OtherSubsOnly", "RetainPub"];
+                Some((options, MQRCCF_PUB_OPTIONS_ERROR))
             }
-            (Self::DeletePub, DELETION_OPTIONS) => return Some((&[], MQRCCF_DEL_OPTIONS_ERROR)),
-            (Self::DeletePub, _) => return None,
-            (Self::RegPub | Self::Publish, _) => &["Anon", "CorrelAsId"],
-            (Self::DeregPub, _) => &["CorrelAsId", "DeregAll"],
-            (Self::DeregSub, _) => &["CorrelAsId", "DeregAll", "VariableUserId"],
-            (Self::ReqUpdate, _) => &["CorrelAsId", "VariableUserId"],
-            (Self::RegSub, _) => &[
+            (Self::DeletePub, DELETION_OPTIONS) => Some((&[], MQRCCF_DEL_OPTIONS_ERROR)),
+            (_, REGISTRATION_OPTIONS) => {
+                Some((self.registration_options()?, MQRCCF_REG_OPTIONS_ERROR))
+            }
+            _ => None,
+        }
+    }
+
+    fn registration_options(self) -> Option<&'static [&'static str]> {
+        Some(match self {
+            Self::DeletePub => return None,
+            Self::RegPub | Self::Publish => &["Anon", "CorrelAsId"],
+            Self::DeregPub => &["CorrelAsId", "DeregAll"],
+            Self::DeregSub => &["CorrelAsId", "DeregAll", "VariableUserId"],
+            Self::ReqUpdate => &["CorrelAsId", "VariableUserId"],
+            Self::RegSub => &[
                 "Anon",
                 "CorrelAsId",
                 "DupsOK",
@@ -122,92 +111,136 @@ impl Verb {
                 "PubOnReqOnly",
                 "VariableUserId",
             ],
-        };
-        (name == REGISTRATION_OPTIONS).then_some((registration, MQRCCF_REG_OPTIONS_ERROR))
+        })
     }
 }
 
 impl Command {
-    pub fn read(mut pairs: Pairs) -> Result<Self, Fault> {
-        let first = pairs.iter().position(|(name, _)| name.starts_with("MQPS"));
-        let (name, word) = first.map(|at| pairs.remove(at)).unwrap_or_default();
-        let Some(verb) = Verb::read(&word).filter(|_| name == COMMAND) else {
+    pub fn parse(mut pairs: Pairs) -> Result<Self, CommandError> {
+        let first = pairs.iter().position(|(name, _)| name.starts_with(RESERVED_PREFIX));
+        let (name, word) = first.map(|index| pairs.remove(index)).unwrap_or_default();
+        let Some(verb) = Verb::parse(&word).filter(|_| name == COMMAND) else {
             let detail = "its first MQPS name must be MQPSCommand, with a command as its value";
-            return Err(Fault::new(MQRC_RFH_COMMAND_ERROR, detail));
+            return Err(CommandError::new(MQRC_RFH_COMMAND_ERROR, detail));
         };
-        let (topics, stream, queue, manager, carried, options) = Default::default();
-        let mut command = Self { verb, topics, stream, queue, manager, carried, options };
+        let mut command = Self {
+            verb,
+            topics: Vec::new(),
+            stream: None,
+            queue: None,
+            manager: None,
+            publisher_pairs: Pairs::new(),
+            options: Vec::new(),
+        };
         for (name, value) in pairs {
-            command.take(&name, &value).map_err(|fault| fault.at(&name, value))?;
+            command.add_pair(&name, &value).map_err(|error| error.with_parameter(&name, value))?;
         }
-        command.check().map(|()| command)
+        command.validate()?;
+        Ok(command)
     }
 
-    pub fn has(&self, option: &str) -> bool {
+    pub fn has_option(&self, option: &str) -> bool {
         self.options.contains(&option)
     }
 
-    fn take(&mut self, name: &str, value: &str) -> Result<(), Fault> {
-        let once = |into: &mut Option<Name>, reason| {
-            let parsed =
-                value.trim_end().parse().map_err(|why| Fault::new(reason, format!("{why}")))?;
-            let twice = |_| Err(Fault::new(MQRC_RFH_DUPLICATE_PARM, "it is given twice"));
-            into.replace(parsed).map_or(Ok(()), twice)
+    fn add_pair(&mut self, name: &str, value: &str) -> Result<(), CommandError> {
+        let is_publisher_pair = match self.verb {
+            Verb::Publish => is_publisher_name(name),
+            _ => !name.starts_with(RESERVED_PREFIX),
         };
         match name {
-            TOPIC if self.topics.len() == MAX_TOPICS => {
-                return Err(Fault::new(
-                    MQRCCF_TOPIC_ERROR,
-                    format!("a command may have {MAX_TOPICS} topics"),
-                ));
+            TOPIC => self.add_topic(value),
+            STREAM_NAME => set_name_once(&mut self.stream, value, MQRCCF_STREAM_ERROR),
+            // A blank name counts as none.
+            QUEUE_NAME | MANAGER_NAME if value.trim_end().is_empty() => Ok(()),
+            QUEUE_NAME => set_name_once(&mut self.queue, value, MQRCCF_Q_NAME_ERROR),
+            MANAGER_NAME => set_name_once(&mut self.manager, value, MQRCCF_Q_MGR_NAME_ERROR),
+            COMMAND => Err(given_twice()),
+            _ if is_publisher_pair => {
+                self.publisher_pairs.push((name.into(), value.into()));
+                Ok(())
             }
-            TOPIC => {
-                let glob = Glob::try_from(value.to_owned())
-                    .map_err(|why| Fault::new(MQRCCF_TOPIC_ERROR, why))?;
-                self.topics.extend(Some(glob).filter(|glob| !self.topics.contains(glob)));
-            }
-            STREAM => once(&mut self.stream, MQRCCF_STREAM_ERROR)?,
-            QUEUE | MANAGER if value.trim_end().is_empty() => {}
-            QUEUE => once(&mut self.queue, MQRCCF_Q_NAME_ERROR)?,
-            MANAGER => once(&mut self.manager, MQRCCF_Q_MGR_NAME_ERROR)?,
-            COMMAND => return Err(Fault::new(MQRC_RFH_DUPLICATE_PARM, "it is given twice")),
-            _ if is_carried(name) && (self.verb == Verb::Publish || !name.starts_with("MQPS")) => {
-                self.carried.push((name.into(), value.into()));
-            }
-            _ => self.take_option(name, value)?,
+            _ => self.add_option(name, value),
+        }
+    }
+
+    fn add_topic(&mut self, value: &str) -> Result<(), CommandError> {
+        if self.topics.len() == MAX_TOPICS {
+            let detail = format!("a command may have {MAX_TOPICS} topics");
+            return Err(CommandError::new(MQRCCF_TOPIC_ERROR, detail));
+        }
+        let glob = Glob::try_from(value.to_owned())
+            .map_err(|why| CommandError::new(MQRCCF_TOPIC_ERROR, why))?;
+        if !self.topics.contains(&glob) {
+            self.topics.push(glob);
         }
         Ok(())
     }
 
-    fn take_option(&mut self, name: &str, value: &str) -> Result<(), Fault> {
-        let unsupported =
-            |reason| Fault::new(reason, format!("{:?} does not support it", self.verb));
-        let (words, reason) =
-            self.verb.options(name).ok_or_else(|| unsupported(MQRC_RFH_PARM_ERROR))?;
-        let word = words.iter().chain(&["None"]).find(|word| **word == value);
-        let word = word.ok_or_else(|| unsupported(reason))?;
-        self.options.extend(Some(word).filter(|word| !self.has(word)));
+    fn add_option(&mut self, name: &str, value: &str) -> Result<(), CommandError> {
+        let unsupported = |reason_code| {
+            CommandError::new(reason_code, format!("{:?} does not support it", self.verb))
+        };
+        let Some((supported, reason_code)) = self.verb.supported_options(name) else {
+            return Err(unsupported(MQRC_RFH_PARM_ERROR));
+        };
+        if value == "None" {
+            return Ok(());
+        }
+        let Some(option) = supported.iter().find(|option| **option == value) else {
+            return Err(unsupported(reason_code));
+        };
+        if !self.has_option(option) {
+            self.options.push(option);
+        }
         Ok(())
     }
 
-    fn check(&self) -> Result<(), Fault> {
-        let names_one = matches!(self.verb, Verb::RegPub | Verb::Publish);
-        let wildcard = self.topics.iter().find(|glob| names_one && glob.topic().is_none());
-        let (reason, detail) = match (self.topics.len(), self.has("DeregAll"), wildcard) {
-            (_, _, Some(glob)) => {
-                let detail = "a publisher's topic has no wildcard; write %* for *, and %? for ?";
-                return Err(Fault::new(MQRCCF_TOPIC_ERROR, detail).at(TOPIC, glob.clone()));
-            }
-            (0, false, _) => (MQRC_RFH_PARM_MISSING, "it has no MQPSTopic"),
-            (1.., true, _) => (MQRCCF_REG_OPTIONS_ERROR, "DeregAll takes no MQPSTopic"),
-            (2.., ..) if self.verb == Verb::ReqUpdate => {
-                (MQRC_RFH_DUPLICATE_PARM, "ReqUpdate takes one MQPSTopic")
-            }
-            _ if PERSISTENCES.iter().filter(|option| self.has(option)).count() > 1 => {
-                (MQRCCF_REG_OPTIONS_ERROR, "it has two options for persistence")
-            }
-            _ => return Ok(()),
-        };
-        Err(Fault::new(reason, detail))
+    /// Checks the rules that involve more than one name.
+    fn validate(&self) -> Result<(), CommandError> {
+        if matches!(self.verb, Verb::RegPub | Verb::Publish)
+            && let Some(glob) = self.topics.iter().find(|glob| glob.exact_topic().is_none())
+        {
+            let detail = "a publisher's topic has no wildcard; write %* for *, and %? for ?";
+            let error = CommandError::new(MQRCCF_TOPIC_ERROR, detail);
+            return Err(error.with_parameter(TOPIC, glob.clone()));
+        }
+        let deregisters_all = self.has_option("DeregAll");
+        if self.topics.is_empty() && !deregisters_all {
+            return Err(CommandError::new(MQRC_RFH_PARM_MISSING, "it has no MQPSTopic"));
+        }
+        if !self.topics.is_empty() && deregisters_all {
+            return Err(CommandError::new(MQRCCF_REG_OPTIONS_ERROR, "DeregAll takes no MQPSTopic"));
+        }
+        if self.verb == Verb::ReqUpdate && self.topics.len() > 1 {
+            return Err(CommandError::new(
+                MQRC_RFH_DUPLICATE_PARM,
+                "ReqUpdate takes one MQPSTopic",
+            ));
+        }
+        if PERSISTENCE_OPTIONS.iter().filter(|option| self.has_option(option)).count() > 1 {
+            let detail = "it has two options for persistence";
+            return Err(CommandError::new(MQRCCF_REG_OPTIONS_ERROR, detail));
+        }
+        Ok(())
     }
+}
+
+/// `reason_code` is the one for a value that is not a valid name.
+fn set_name_once(
+    field: &mut Option<Name>,
+    value: &str,
+    reason_code: i32,
+) -> Result<(), CommandError> {
+    let parsed = value.trim_end().parse::<Name>();
+    let name = parsed.map_err(|why| CommandError::new(reason_code, why.to_string()))?;
+    if field.is_some() {
+        return Err(given_twice());
+    }
+    *field = Some(name);
+    Ok(())
+}
+
+fn given_twice() -> CommandError {
+    CommandError::new(MQRC_RFH_DUPLICATE_PARM, "it is given twice")
 }

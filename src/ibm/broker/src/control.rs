@@ -1,223 +1,252 @@
-//! The commands that are put to the control queue.
+//! Handling the commands that are put to the control queue.
 
-use super::command::{Fault, MAX_TOPICS, STREAM, TOPIC, Verb};
-use super::desk::{Halt, Obeyed, Order};
-use super::forward::Forwarder;
-use super::glob::{self, Glob};
-use super::registration::{Identity, Interest, Registration};
-use super::{Broker, publication};
+use crate::author::Author;
+use crate::broker::Broker;
+use crate::command::{MAX_TOPICS, STREAM_NAME, TOPIC, Verb};
+use crate::error::{CommandError, HandlerError};
+use crate::forwarder::Forwarder;
+use crate::glob::{self, Glob};
+use crate::registration::{Identity, Interest, Registration};
+use crate::request::Request;
+use crate::unit_of_work::Put;
+use crate::{publication, retained};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use xmitq_core::config::Permission;
-use xmitq_core::message::{Reason, Topic};
+use xmitq_core::message::{Address, Reason, Topic};
 use xmitq_core::wire::command::Delivery;
-use xmitq_ibm_structures::*;
-use xmitq_manager::{Checked, ClientRequest};
+use xmitq_ibm_structures::{
+    MQRCCF_DUPLICATE_IDENTITY, MQRCCF_NO_RETAINED_MSG, MQRCCF_NOT_REGISTERED,
+    MQRCCF_Q_MGR_NAME_ERROR, MQRCCF_Q_NAME_ERROR, MQRCCF_TOPIC_ERROR, MQRCCF_UNKNOWN_STREAM,
+};
+use xmitq_manager::Checked;
 
-pub struct Control {
+pub struct ControlHandler {
     broker: Arc<Broker>,
-    /// By the names of their subscriptions.
+    /// The key is the name of the forwarder's subscription.
     forwarders: BTreeMap<String, Forwarder>,
-    /// The subscriber of the last command. It rests until that is committed, so that what is
-    /// published meanwhile comes after what was retained.
-    resting: Option<String>,
+    /// This names the subscription of the last command. Its forwarder is paused until the command
+    /// is committed, so that new publications come after the retained ones.
+    paused: Option<String>,
 }
 
-impl Control {
+impl ControlHandler {
+    /// Starts a forwarder for every stored registration.
     pub async fn start(broker: &Arc<Broker>) -> Checked<Self> {
-        let mut control =
-            Self { broker: broker.clone(), forwarders: BTreeMap::new(), resting: None };
-        control.forward(None).await.map(|()| control)
+        let mut handler =
+            Self { broker: broker.clone(), forwarders: BTreeMap::new(), paused: None };
+        handler.start_forwarders(None).await?;
+        Ok(handler)
     }
 
-    /// After each commit.
-    pub async fn resume(&mut self) -> Checked {
+    /// Resumes the forwarder that the committed command had paused.
+    pub async fn after_commit(&mut self) -> Checked {
         self.forwarders.retain(|_, forwarder| !forwarder.has_ended());
-        match self.resting.take() {
-            Some(name) => self.forward(Some(name)).await,
+        match self.paused.take() {
+            Some(name) => self.start_forwarders(Some(name)).await,
             None => Ok(()),
         }
     }
 
-    async fn forward(&mut self, name: Option<String>) -> Checked {
-        for registration in Registration::load(&self.broker, name).await? {
-            let name = registration.identity.name();
+    async fn start_forwarders(&mut self, only: Option<String>) -> Checked {
+        for registration in Registration::load(&self.broker, only).await? {
+            let name = registration.identity.subscription_name();
             self.forwarders.insert(name, Forwarder::start(self.broker.clone(), registration));
         }
         Ok(())
     }
 
-    pub async fn obey(&mut self, order: &Order<'_>) -> Obeyed {
-        let (broker, verb) = (self.broker.clone(), order.command.verb);
-        let stream = order.command.stream.as_ref().unwrap_or(&broker.def.default_stream);
+    /// Returns what must be put in the commit that removes the command.
+    pub async fn handle(&mut self, request: &Request<'_>) -> Result<Vec<Put>, HandlerError> {
+        let broker = self.broker.clone();
+        let verb = request.command.verb;
+        let stream = request.command.stream.as_ref().unwrap_or(&broker.def.default_stream);
         if !broker.def.streams.contains(stream) {
-            let fault = Fault::new(MQRCCF_UNKNOWN_STREAM, "`streams` in [ibm] does not list it");
-            return Err(fault.at(STREAM, stream.as_str()).into());
+            let error =
+                CommandError::new(MQRCCF_UNKNOWN_STREAM, "`streams` in [ibm] does not list it");
+            return Err(error.with_parameter(STREAM_NAME, stream.as_str()).into());
         }
-        let identity = Identity::of(&broker, order, stream)?;
+        let identity = Identity::of(&broker, request, stream)?;
         let globs = match verb {
             // A publisher needs no registration, so there is nothing to record.
             Verb::RegPub | Verb::DeregPub => {
-                order.permitted_topics(&broker, stream, |topics| Permission::Publish(topics))?;
+                request.authorized_topics(&broker, stream, |topics| Permission::Publish(topics))?;
                 return Ok(Vec::new());
             }
-            Verb::DeregSub => order.topics(&broker, stream),
-            _ => order.permitted_topics(&broker, stream, |topics| Permission::Subscribe(topics))?,
+            Verb::DeregSub => request.topics(&broker, stream),
+            _ => request
+                .authorized_topics(&broker, stream, |topics| Permission::Subscribe(topics))?,
         };
-        let registration = self.rest(identity, order).await?;
+        self.pause_forwarder(identity.subscription_name()).await;
+        let registration = load_or_create(&broker, identity, &request.author).await?;
         match verb {
-            Verb::RegSub => register(&broker, registration, order, globs).await,
+            Verb::RegSub => register(&broker, registration, request, globs).await,
             Verb::DeregSub => deregister(&broker, registration, &globs).await,
-            _ => update(&broker, &registration, &globs).await,
+            _ => request_update(&broker, &registration, &globs).await,
         }
     }
 
-    /// What has been published so far is delivered first, as the subscriber has asked for it so far.
-    async fn rest(
-        &mut self,
-        identity: Identity,
-        Order { author, .. }: &Order<'_>,
-    ) -> Result<Registration, Halt> {
-        let name = self.resting.insert(identity.name()).clone();
-        if let Some(forwarder) = self.forwarders.remove(&name) {
+    /// What has been published so far is delivered first, under the registration as it was.
+    async fn pause_forwarder(&mut self, name: String) {
+        let forwarder = self.forwarders.remove(&name);
+        self.paused = Some(name);
+        if let Some(forwarder) = forwarder {
             forwarder.finish().await;
         }
-        let Some(mut known) = Registration::load(&self.broker, Some(name)).await?.pop() else {
-            let (owner, author) = (author.user.clone().unwrap_or_default(), author.clone());
-            return Ok(Registration {
-                identity,
-                owner,
-                author,
-                is_open: false,
-                interests: Vec::new(),
-            });
-        };
-        known.drop_expired();
-        if known.author != *author {
-            if !known.is_open {
-                let detail = "another user, or one at another agent, has registered that queue, without VariableUserId";
-                return Err(Fault::new(MQRCCF_DUPLICATE_IDENTITY, detail).into());
-            }
-            let covers = known.interests.iter().filter_map(|interest| interest.topic.cover());
-            covers
-                .into_iter()
-                .try_for_each(|it| author.check(&self.broker.agent, Permission::Subscribe(&it)))?;
-        }
-        Ok(known)
     }
+}
+
+/// Returns the subscriber's registration if the author may use it, or a new one if there is none.
+async fn load_or_create(
+    broker: &Broker,
+    identity: Identity,
+    author: &Author,
+) -> Result<Registration, HandlerError> {
+    let stored = Registration::load(broker, Some(identity.subscription_name())).await?.pop();
+    let Some(mut registration) = stored else { return Ok(Registration::new(identity, author)) };
+    registration.remove_expired();
+    if registration.author != *author {
+        if !registration.allows_other_users {
+            let detail = "another user, or one at another agent, has registered that queue, \
+                          without VariableUserId";
+            return Err(CommandError::new(MQRCCF_DUPLICATE_IDENTITY, detail).into());
+        }
+        for pattern in registration.patterns() {
+            author.check(&broker.agent, Permission::Subscribe(&pattern))?;
+        }
+    }
+    Ok(registration)
 }
 
 async fn register(
     broker: &Broker,
     mut registration: Registration,
-    order: &Order<'_>,
+    request: &Request<'_>,
     mut globs: Vec<Glob>,
-) -> Obeyed {
-    let command = &order.command;
-    check_queue(broker, &registration.identity, order).await?;
-    if command.has("NoAlter") {
-        // After a crash, the command may meet what it has registered itself.
-        let is_older =
-            |glob: &Glob, known: &Interest| known.topic == *glob && known.since != order.n;
-        globs.retain(|glob| !registration.interests.iter().any(|known| is_older(glob, known)));
+) -> Result<Vec<Put>, HandlerError> {
+    let command = &request.command;
+    check_subscriber_queue(broker, &registration.identity.queue, &request.author).await?;
+    let interests = &mut registration.interests;
+    if command.has_option("NoAlter") {
+        // After a crash the command runs again, and must not be stopped by its own earlier work.
+        globs.retain(|glob| {
+            !interests.iter().any(|interest| interest.topic == *glob && interest.since != request.n)
+        });
         if globs.is_empty() {
             return Ok(Vec::new());
         }
     }
     for glob in &globs {
-        let old = registration.interests.extract_if(.., |known| known.topic == *glob).last();
-        registration.interests.push(Interest::new(
-            glob.clone(),
-            order,
-            old.map_or(order.n, |it| it.since),
-        ));
+        let replaced = interests.extract_if(.., |interest| interest.topic == *glob).last();
+        let since = replaced.map_or(request.n, |interest| interest.since);
+        interests.push(Interest::new(glob.clone(), request, since));
     }
-    glob::check_effort(registration.interests.iter().map(|it| &it.topic))
-        .map_err(|why| Fault::new(MQRCCF_TOPIC_ERROR, why))?;
-    if registration.interests.len() > MAX_TOPICS {
-        return Err(Fault::new(
-            MQRCCF_TOPIC_ERROR,
-            format!("a subscriber may have {MAX_TOPICS} topics"),
-        )
-        .into());
+    glob::check_cost(interests.iter().map(|interest| &interest.topic))
+        .map_err(|why| CommandError::new(MQRCCF_TOPIC_ERROR, why))?;
+    if interests.len() > MAX_TOPICS {
+        let detail = format!("a subscriber may have {MAX_TOPICS} topics");
+        return Err(CommandError::new(MQRCCF_TOPIC_ERROR, detail).into());
     }
-    (registration.author, registration.is_open) =
-        (order.author.clone(), command.has("VariableUserId"));
-    let last = registration.save(broker).await?;
-    if command.has("NewPubsOnly") || command.has("PubOnReqOnly") {
+    registration.author = request.author.clone();
+    registration.allows_other_users = command.has_option("VariableUserId");
+    let last_n = registration.save(broker).await?;
+    if command.has_option("NewPubsOnly") || command.has_option("PubOnReqOnly") {
         return Ok(Vec::new());
     }
-    // Later ones come through the subscription.
-    copies(broker, &registration, &globs, last).await.map_err(|halt| match halt {
-        Halt::Failed(fault) => Fault { completion: MQCC_WARNING, ..fault }.into(),
-        halt => halt,
-    })
-}
-
-async fn check_queue(
-    broker: &Broker,
-    Identity { queue, .. }: &Identity,
-    order: &Order<'_>,
-) -> Result<(), Halt> {
-    order.author.check_sending_to(&broker.agent, queue)?;
-    let reason = match broker
-        .agent
-        .store
-        .ask(|reply| ClientRequest::CheckPut { to: queue.clone(), messages: 1, body: 0, reply })
-        .await
-    {
-        Err(why) if why.reason == Reason::StoreUnavailable => return Err(why.into()),
-        Err(why) if why.reason == Reason::UnknownManager => {
-            Some((MQRCCF_Q_MGR_NAME_ERROR, why.detail))
-        }
-        Err(why) if !why.reason.is_transient() => Some((MQRCCF_Q_NAME_ERROR, why.detail)),
-        _ if broker.names.queues().any(|own| *own == queue.queue) => {
-            Some((MQRCCF_Q_NAME_ERROR, format!("{queue} is a broker's own queue")))
-        }
-        _ => None,
-    };
-    reason.map_or(Ok(()), |(reason, detail)| Err(Fault::new(reason, detail).into()))
-}
-
-async fn deregister(broker: &Broker, mut registration: Registration, globs: &[Glob]) -> Obeyed {
-    let is_known = |glob: &&Glob| registration.interests.iter().any(|known| known.topic == **glob);
-    let unknown = globs.iter().find(|glob| !is_known(glob));
-    if registration.interests.is_empty() || unknown.is_some() {
-        let fault = Fault::new(MQRCCF_NOT_REGISTERED, "the subscriber is not registered so");
-        return Err(unknown
-            .into_iter()
-            .fold(fault, |fault, glob| fault.at(TOPIC, glob.clone()))
-            .into());
+    // Publications after `last_n` come through the subscription.
+    match copy_retained(broker, &registration, &globs, last_n).await {
+        // The subscriber is registered by now, so the command has succeeded in part.
+        Err(HandlerError::Command(error)) => Err(error.into_warning().into()),
+        result => result,
     }
-    // There are no globs with DeregAll.
-    registration.interests.retain(|known| !globs.is_empty() && !globs.contains(&known.topic));
+}
+
+/// A queue that is only full or inhibited is accepted, because publications can wait for it.
+async fn check_subscriber_queue(
+    broker: &Broker,
+    queue: &Address,
+    author: &Author,
+) -> Result<(), HandlerError> {
+    author.check_destination(&broker.agent, queue)?;
+    if let Err(refusal) = broker.check_put(queue, 0).await {
+        if refusal.reason == Reason::StoreUnavailable {
+            return Err(HandlerError::StoreUnavailable(refusal));
+        }
+        if refusal.reason == Reason::UnknownManager {
+            return Err(CommandError::new(MQRCCF_Q_MGR_NAME_ERROR, refusal.detail).into());
+        }
+        if !refusal.reason.is_transient() {
+            return Err(CommandError::new(MQRCCF_Q_NAME_ERROR, refusal.detail).into());
+        }
+    }
+    if broker.ibm.queues().any(|own| *own == queue.queue) {
+        let detail = format!("{queue} is a broker's own queue");
+        return Err(CommandError::new(MQRCCF_Q_NAME_ERROR, detail).into());
+    }
+    Ok(())
+}
+
+async fn deregister(
+    broker: &Broker,
+    mut registration: Registration,
+    globs: &[Glob],
+) -> Result<Vec<Put>, HandlerError> {
+    let interests = &mut registration.interests;
+    let not_registered =
+        || CommandError::new(MQRCCF_NOT_REGISTERED, "the subscriber is not registered so");
+    for glob in globs {
+        if !interests.iter().any(|interest| interest.topic == *glob) {
+            return Err(not_registered().with_parameter(TOPIC, glob.clone()).into());
+        }
+    }
+    if interests.is_empty() {
+        return Err(not_registered().into());
+    }
+    // Only a command with `DeregAll` has no topics.
+    if globs.is_empty() {
+        interests.clear();
+    } else {
+        interests.retain(|interest| !globs.contains(&interest.topic));
+    }
     registration.save(broker).await?;
     Ok(Vec::new())
 }
 
-async fn update(broker: &Broker, registration: &Registration, globs: &[Glob]) -> Obeyed {
-    let overlaps =
-        |glob: &Glob| registration.interests.iter().any(|known| known.topic.overlaps(glob));
-    if !globs.iter().any(overlaps) {
-        return Err(Fault::new(
-            MQRCCF_NOT_REGISTERED,
-            "the subscriber is not registered for that topic",
-        )
-        .into());
+async fn request_update(
+    broker: &Broker,
+    registration: &Registration,
+    globs: &[Glob],
+) -> Result<Vec<Put>, HandlerError> {
+    let is_registered =
+        |glob| registration.interests.iter().any(|interest| interest.topic.may_overlap(glob));
+    if !globs.iter().any(is_registered) {
+        let detail = "the subscriber is not registered for that topic";
+        return Err(CommandError::new(MQRCCF_NOT_REGISTERED, detail).into());
     }
-    let puts = copies(broker, registration, globs, u64::MAX).await?;
-    let none = || Fault::new(MQRCCF_NO_RETAINED_MSG, "nothing is retained for that topic").into();
-    Some(puts).filter(|puts| !puts.is_empty()).ok_or_else(none)
+    let puts = copy_retained(broker, registration, globs, u64::MAX).await?;
+    if puts.is_empty() {
+        let detail = "nothing is retained for that topic";
+        return Err(CommandError::new(MQRCCF_NO_RETAINED_MSG, detail).into());
+    }
+    Ok(puts)
 }
 
-/// Of the retained publications up to `last` that match both a glob and an interest.
-async fn copies(broker: &Broker, registration: &Registration, globs: &[Glob], last: u64) -> Obeyed {
+/// Copies for a subscriber the retained publications up to `last_n` that match both a glob and one
+/// of its interests.
+async fn copy_retained(
+    broker: &Broker,
+    registration: &Registration,
+    globs: &[Glob],
+    last_n: u64,
+) -> Result<Vec<Put>, HandlerError> {
     let copy = |topic: Topic, Delivery { n, message, .. }| {
-        // The latest interest is the one that has asked.
-        let interest = registration.interests_in(&topic).last().filter(|_| n <= last);
-        let put = interest.map(|it| publication::wrap(broker, (registration, it), &message, true));
+        // The newest interest is the one that asked, so its options apply.
+        let interest = registration.interests_matching(&topic).last().filter(|_| n <= last_n);
+        let put = interest.map(|interest| {
+            publication::for_subscriber(broker, registration, interest, &message, true)
+        });
         (put, message.content.encoded().len())
     };
-    let all = publication::retained(broker, &registration.identity.stream, globs, copy).await?;
-    Ok(all.into_iter().flatten().collect::<Checked<_>>()?)
+    let copies = retained::collect(broker, &registration.identity.stream, globs, copy).await?;
+    Ok(copies.into_iter().flatten().collect::<Checked<_>>()?)
 }

@@ -1,133 +1,184 @@
-//! Topics as MQRFH has them: `*` is any run of characters, `?` is one, and `%` makes the next plain.
+//! Topics as an MQRFH writes them: `*` matches any run of characters, `?` matches one, and `%`
+//! escapes the next.
 
 use serde::{Deserialize, Serialize};
 use xmitq_core::message::topic::{ONE, REST};
 use xmitq_core::message::{Topic, TopicPattern};
 
-const MAX_TAILS: usize = 4096;
+const MAX_CHARS_AFTER_STAR: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
-pub struct Glob(Vec<Part>);
+pub struct Glob(Vec<Token>);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Part {
-    Plain(char),
-    One,
-    Any,
+enum Token {
+    Literal(char),
+    AnyChar,
+    Star,
 }
 
 impl TryFrom<String> for Glob {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, &'static str> {
-        let (mut chars, mut parts) = (text.chars(), Vec::new());
+        let mut chars = text.chars();
+        let mut tokens = Vec::new();
         while let Some(c) = chars.next() {
-            parts.push(match c {
-                '*' => Part::Any,
-                '?' => Part::One,
-                '%' => {
-                    let next = chars.next().filter(|&next| is_special(next));
-                    Part::Plain(next.ok_or("a % may stand only before *, ? or %")?)
-                }
-                c => Part::Plain(c),
+            tokens.push(match c {
+                '*' => Token::Star,
+                '?' => Token::AnyChar,
+                '%' => match chars.next() {
+                    Some(escaped) if is_special(escaped) => Token::Literal(escaped),
+                    _ => return Err("a % may stand only before *, ? or %"),
+                },
+                c => Token::Literal(c),
             });
         }
-        let unfit =
-            "it is empty or too long, or has a control character, or a level that is + or #";
-        text.parse::<Topic>().map(|_| Self(parts)).map_err(|_| unfit)
+        if text.parse::<Topic>().is_err() {
+            return Err(
+                "it is empty or too long, or has a control character, or a level that is + or #",
+            );
+        }
+        Ok(Self(tokens))
     }
 }
 
 impl From<Glob> for String {
-    fn from(Glob(parts): Glob) -> Self {
-        let write = |part| match part {
-            Part::Plain(c) => escaped(c.encode_utf8(&mut [0; 4])),
-            Part::One => "?".into(),
-            Part::Any => "*".into(),
-        };
-        parts.into_iter().map(write).collect()
+    fn from(Glob(tokens): Glob) -> Self {
+        let mut text = String::new();
+        for token in tokens {
+            match token {
+                Token::Literal(c) => push_escaped(c, &mut text),
+                Token::AnyChar => text.push('?'),
+                Token::Star => text.push('*'),
+            }
+        }
+        text
     }
 }
 
-/// Each character after a `*` may be compared with each of a topic.
-pub fn check_effort<'a>(globs: impl IntoIterator<Item = &'a Glob>) -> Result<(), String> {
-    let tail = |glob: &Glob| glob.0.iter().skip_while(|&&part| part != Part::Any).skip(1).count();
-    let is_light = globs.into_iter().map(tail).sum::<usize>() <= MAX_TAILS;
-    is_light
-        .then_some(())
-        .ok_or_else(|| format!("the topics have over {MAX_TAILS} characters after a *"))
+/// Limits the time that matching takes. Each character after a `*` may have to be compared with
+/// each character of a topic.
+pub fn check_cost<'a>(globs: impl IntoIterator<Item = &'a Glob>) -> Result<(), String> {
+    let cost: usize = globs.into_iter().map(Glob::len_after_first_star).sum();
+    if cost > MAX_CHARS_AFTER_STAR {
+        return Err(format!("the topics have over {MAX_CHARS_AFTER_STAR} characters after a *"));
+    }
+    Ok(())
 }
 
 fn is_special(c: char) -> bool {
     matches!(c, '*' | '?' | '%')
 }
 
-pub fn escaped(topic: &str) -> String {
-    topic.chars().flat_map(|c| is_special(c).then_some('%').into_iter().chain([c])).collect()
+fn push_escaped(c: char, text: &mut String) {
+    if is_special(c) {
+        text.push('%');
+    }
+    text.push(c);
+}
+
+/// Returns the text of the glob that matches only this topic.
+pub fn escape(topic: &str) -> String {
+    let mut text = String::new();
+    for c in topic.chars() {
+        push_escaped(c, &mut text);
+    }
+    text
 }
 
 impl Glob {
-    /// With plain text before it.
-    pub fn after(&self, prefix: &str) -> Self {
-        Self(prefix.chars().map(Part::Plain).chain(self.0.iter().copied()).collect())
+    /// No character of the prefix is taken as a wildcard.
+    pub fn with_prefix(&self, prefix: &str) -> Self {
+        Self(prefix.chars().map(Token::Literal).chain(self.0.iter().copied()).collect())
     }
 
-    /// The one topic that it matches, if it has no wildcard.
-    pub fn topic(&self) -> Option<Topic> {
-        let start = self.plain_start();
-        (start.chars().count() == self.0.len()).then(|| start.parse().ok())?
+    /// Returns the one topic that the glob matches, if it has no wildcard.
+    pub fn exact_topic(&self) -> Option<Topic> {
+        let literal = self.literal_prefix();
+        if literal.chars().count() == self.0.len() { literal.parse().ok() } else { None }
     }
 
-    /// The narrowest pattern that matches all that this does.
-    pub fn cover(&self) -> Option<TopicPattern> {
-        let start = self.plain_start();
-        let levels = &start[..start.rfind('/').map_or(0, |slash| slash + 1)];
-        self.topic().map(Into::into).or_else(|| format!("{levels}{REST}").parse().ok())
+    /// Returns the narrowest of the agent's own patterns that matches all that the glob does.
+    pub fn covering_pattern(&self) -> Option<TopicPattern> {
+        if let Some(topic) = self.exact_topic() {
+            return Some(topic.into());
+        }
+        let literal = self.literal_prefix();
+        let whole_levels = &literal[..literal.rfind('/').map_or(0, |slash| slash + 1)];
+        format!("{whole_levels}{REST}").parse().ok()
     }
 
     pub fn matches(&self, topic: &Topic) -> bool {
-        let text: Vec<_> = topic.as_str().chars().collect();
-        // Only the latest `*` need ever take more, so this is quadratic at the worst.
-        let (mut part, mut at, mut resume) = (0, 0, None);
-        while at < text.len() {
-            match (self.0.get(part), resume) {
-                (Some(Part::Any), _) => (part, resume) = (part + 1, Some((part + 1, at))),
-                (Some(&it), _) if it == Part::One || it == Part::Plain(text[at]) => {
-                    (part, at) = (part + 1, at + 1)
+        let chars: Vec<_> = topic.as_str().chars().collect();
+        let mut token_index = 0;
+        let mut char_index = 0;
+        // After a mismatch, only the latest `*` need take one more character, so the worst case is
+        // quadratic. This holds the token after that `*`, and the first character it has not taken.
+        let mut backtrack = None;
+        while let Some(&c) = chars.get(char_index) {
+            match self.0.get(token_index) {
+                Some(Token::Star) => {
+                    token_index += 1;
+                    backtrack = Some((token_index, char_index));
                 }
-                (_, Some((after, from))) => {
-                    (part, at, resume) = (after, from + 1, Some((after, from + 1)))
+                Some(&token) if token == Token::AnyChar || token == Token::Literal(c) => {
+                    token_index += 1;
+                    char_index += 1;
                 }
-                (_, None) => return false,
+                _ => {
+                    let Some((after_star, untaken)) = backtrack else { return false };
+                    token_index = after_star;
+                    char_index = untaken + 1;
+                    backtrack = Some((token_index, char_index));
+                }
             }
         }
-        self.0[part..].iter().all(|&part| part == Part::Any)
+        self.0[token_index..].iter().all(|&token| token == Token::Star)
     }
 
-    /// False only if no topic can match both.
-    pub fn overlaps(&self, other: &Self) -> bool {
-        match (self.topic(), other.topic()) {
+    /// Returns false only if no topic can match both globs.
+    pub fn may_overlap(&self, other: &Self) -> bool {
+        match (self.exact_topic(), other.exact_topic()) {
             (Some(topic), _) => other.matches(&topic),
             (_, Some(topic)) => self.matches(&topic),
-            _ => self.plain_start().chars().zip(other.plain_start().chars()).all(|(a, b)| a == b),
+            (None, None) => {
+                let own = self.literal_prefix();
+                let others = other.literal_prefix();
+                own.starts_with(&others) || others.starts_with(&own)
+            }
         }
     }
 
-    fn plain_start(&self) -> String {
-        self.0
-            .iter()
-            .map_while(|part| if let Part::Plain(c) = part { Some(c) } else { None })
-            .collect()
+    /// Returns the text before the first wildcard.
+    fn literal_prefix(&self) -> String {
+        let literal = |token: &Token| match *token {
+            Token::Literal(c) => Some(c),
+            Token::AnyChar | Token::Star => None,
+        };
+        self.0.iter().map_while(literal).collect()
+    }
+
+    fn len_after_first_star(&self) -> usize {
+        self.0.iter().skip_while(|&&token| token != Token::Star).skip(1).count()
     }
 }
 
-/// The narrowest pattern that covers both.
-pub fn common(a: TopicPattern, b: TopicPattern) -> TopicPattern {
-    let pairs = a.as_str().split('/').zip(b.as_str().split('/'));
-    let agent = pairs.take_while(|(a, b)| a == b && ![ONE, REST].contains(a)).map(|pair| pair.0);
-    let wider = agent.chain([REST]).collect::<Vec<_>>().join("/");
-    if a == b { a } else { wider.parse().unwrap_or_else(|_| TopicPattern::all()) }
+/// Returns the narrowest pattern that covers both.
+pub fn common_pattern(a: TopicPattern, b: TopicPattern) -> TopicPattern {
+    if a == b {
+        return a;
+    }
+    let mut levels = Vec::new();
+    for (level, other) in a.as_str().split('/').zip(b.as_str().split('/')) {
+        if level != other || level == ONE || level == REST {
+            break;
+        }
+        levels.push(level);
+    }
+    levels.push(REST);
+    levels.join("/").parse().unwrap_or_else(|_| TopicPattern::all())
 }
 
 #[cfg(test)]
@@ -138,38 +189,43 @@ mod tests {
         text.to_owned().try_into().unwrap()
     }
 
-    fn by_definition(parts: &[Part], text: &[char]) -> bool {
-        match parts.split_first() {
+    fn matches_by_definition(tokens: &[Token], text: &[char]) -> bool {
+        match tokens.split_first() {
             None => text.is_empty(),
-            Some((Part::Any, rest)) => (0..=text.len()).any(|n| by_definition(rest, &text[n..])),
-            Some((part, rest)) => text.split_first().is_some_and(|(&c, text)| {
-                [Part::One, Part::Plain(c)].contains(part) && by_definition(rest, text)
+            Some((Token::Star, rest)) => {
+                (0..=text.len()).any(|n| matches_by_definition(rest, &text[n..]))
+            }
+            Some((token, rest)) => text.split_first().is_some_and(|(&c, text)| {
+                [Token::AnyChar, Token::Literal(c)].contains(token)
+                    && matches_by_definition(rest, text)
             }),
         }
     }
 
     #[test]
-    fn a_glob_matches_by_its_definition_and_within_its_cover() {
-        let (mut random, mut matched) = (fastrand::Rng::with_seed(1), 0);
+    fn a_glob_matches_by_its_definition_and_within_its_covering_pattern() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut matched = 0;
         for _ in 0..50_000 {
             let mut pick = |from: &[&str]| -> String {
                 (0..random.usize(1..6)).map(|_| *random.choice(from).unwrap()).collect()
             };
-            let (text, topic) =
-                (pick(&["a", "é", "/", "*", "?", "%*"]), pick(&["a", "é", "/", "*"]));
-            let (one, other) = (glob(&text), glob(&pick(&["a", "/", "*"])));
+            let text = pick(&["a", "é", "/", "*", "?", "%*"]);
+            let topic = pick(&["a", "é", "/", "*"]);
+            let one = glob(&text);
+            let other = glob(&pick(&["a", "/", "*"]));
             assert_eq!(String::from(one.clone()), text);
-            let expected = by_definition(&one.0, &topic.chars().collect::<Vec<_>>());
-            let (topic, covers) =
-                (topic.parse().unwrap(), [&one, &other].map(|it| it.cover().unwrap()));
+            let expected = matches_by_definition(&one.0, &topic.chars().collect::<Vec<_>>());
+            let topic = topic.parse().unwrap();
+            let patterns = [&one, &other].map(|glob| glob.covering_pattern().unwrap());
             assert_eq!(one.matches(&topic), expected, "{text} {topic}");
-            assert!(!expected || covers[0].matches(&topic), "{text} {topic}");
-            let both = common(covers[0].clone(), covers[1].clone());
-            assert!(covers.iter().all(|cover| both.covers(cover)), "{covers:?}");
+            assert!(!expected || patterns[0].matches(&topic), "{text} {topic}");
+            let both = common_pattern(patterns[0].clone(), patterns[1].clone());
+            assert!(patterns.iter().all(|pattern| both.covers(pattern)), "{patterns:?}");
             matched += u32::from(expected);
         }
         assert!(matched > 1000);
-        assert_eq!(glob("Sport/Soccer/*").cover().unwrap().as_str(), "Sport/Soccer/#");
+        assert_eq!(glob("Sport/Soccer/*").covering_pattern().unwrap().as_str(), "Sport/Soccer/#");
         assert!(["100%", "a/#", ""].iter().all(|text| Glob::try_from(text.to_string()).is_err()));
     }
 }

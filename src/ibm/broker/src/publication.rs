@@ -1,73 +1,85 @@
-//! A publication as every client has it, and with the MQRFH that the broker's clients have.
+//! Converting between an ordinary publication and one with the MQRFH that the broker's clients use.
 
-use super::Broker;
-use super::command::{self, Fault};
-use super::desk::Order;
-use super::glob::{self, Glob};
-use super::intake::{Put, put_to};
-use super::registration::{Interest, Registration};
+use crate::broker::Broker;
+use crate::command::{COMMAND, PUBLICATION_OPTIONS, STREAM_NAME, TOPIC, is_publisher_name};
+use crate::error::CommandError;
+use crate::glob;
+use crate::registration::{Interest, Registration};
+use crate::request::Request;
+use crate::unit_of_work::{Put, put_to};
 use xmitq_core::config::Permission;
-use xmitq_core::message::{
-    Content, Headers, Id, MAX_BODY, Message, Name, Reason, Refusal, Topic, Value,
-};
-use xmitq_core::wire::command::{Among, BATCH_BYTES, Cursor, Delivery, MAX_BATCH};
+use xmitq_core::message::{Content, Headers, Id, Message, Name, Reason, Refusal, Topic, Value};
 use xmitq_ibm_structures::descriptor::{self, Form};
-use xmitq_ibm_structures::rfh;
-use xmitq_manager::{Checked, ClientRequest};
-use xmitq_store::Limit;
+use xmitq_ibm_structures::rfh::{self, Pairs};
+use xmitq_manager::Checked;
 
-/// The property with the names and values that a publisher sends on.
-const CARRIED: &str = "MQRFH";
+/// This property holds the names and values that a publisher sends on to its subscribers.
+const PUBLISHER_PAIRS_PROPERTY: &str = "MQRFH";
 
-/// What a `Publish` gives to one of its topics.
-pub fn unwrap(order: &Order, stream: &Name, topic: &Topic) -> Result<Content, Fault> {
-    let (topic, (form, data)) = (Some(topic.clone()), order.data);
-    let mut headers =
-        Headers { topic, report: 0, reply_to: None, addressed_to: None, ..order.headers.clone() };
+/// Returns the publication that a `Publish` makes for one of its topics. It has no MQRFH, so that
+/// any client can read it.
+pub fn from_request(
+    request: &Request,
+    stream: &Name,
+    topic: &Topic,
+) -> Result<Content, CommandError> {
+    let mut headers = Headers {
+        topic: Some(topic.clone()),
+        report: 0,
+        reply_to: None,
+        addressed_to: None,
+        ..request.headers.clone()
+    };
     descriptor::set_message_type(&mut headers, None);
-    form.apply(&mut headers);
-    headers.set_property(command::STREAM.into(), stream.as_str().into());
-    if !order.command.carried.is_empty() {
-        headers.set_property(CARRIED.into(), rfh::text(&order.command.carried).into());
+    request.data_form.apply(&mut headers);
+    headers.set_property(STREAM_NAME.into(), stream.as_str().into());
+    let pairs = &request.command.publisher_pairs;
+    if !pairs.is_empty() {
+        headers.set_property(PUBLISHER_PAIRS_PROPERTY.into(), rfh::text(pairs).into());
     }
-    Ok(Content::new(&headers, data).map_err(Refusal::from)?)
+    Ok(Content::new(&headers, request.data).map_err(Refusal::from)?)
 }
 
-/// Its topic, if it belongs to this stream. What other clients publish belongs to all.
-pub fn topic_in<'a>(headers: &'a Headers, stream: &Name) -> Option<&'a Topic> {
-    let is_others = |value: &Value| *value != stream.as_str().into();
-    headers.topic.as_ref().filter(|_| !headers.property(command::STREAM).is_some_and(is_others))
+/// Returns a publication's topic, unless it belongs to another stream. What other clients publish
+/// names no stream, and belongs to all.
+pub fn topic_in_stream<'a>(headers: &'a Headers, stream: &Name) -> Option<&'a Topic> {
+    match headers.property(STREAM_NAME) {
+        Some(named) if *named != stream.as_str().into() => None,
+        _ => headers.topic.as_ref(),
+    }
 }
 
-/// The copy for a subscriber. `is_retained` if it was published before it was asked for.
-pub fn wrap(
+/// Returns the put of a subscriber's copy. `is_retained` says that the message was published before
+/// the subscriber asked for it.
+pub fn for_subscriber(
     broker: &Broker,
-    (registration, interest): (&Registration, &Interest),
-    Message { envelope, content }: &Message,
+    registration: &Registration,
+    interest: &Interest,
+    message: &Message,
     is_retained: bool,
 ) -> Checked<Put> {
-    let (published, identity) = (content.headers(), &registration.identity);
-    let topic = published
-        .topic
-        .clone()
-        .ok_or_else(|| Reason::BadRequest.because("the message is no publication"))?;
-    // A reload may have taken the authority away.
-    registration.author.check(&broker.agent, Permission::Subscribe(&topic.clone().into()))?;
-    registration.author.check_sending_to(&broker.agent, &identity.queue)?;
-    let shown =
-        topic.as_str().strip_prefix(&broker.prefix(&identity.stream)).unwrap_or(topic.as_str());
-    let pairs = [
-        Some((command::COMMAND, "Publish".into())),
-        (is_retained && interest.is_told_if_retained)
-            .then(|| (command::PUBLICATION_OPTIONS, "IsRetainedPub".into())),
-        interest.is_told_stream.then(|| (command::STREAM, identity.stream.to_string())),
-        Some((command::TOPIC, glob::escaped(shown))),
-    ];
-    let pairs = pairs.into_iter().flatten().map(|(name, value)| (name.into(), value));
-    let header = rfh::Header {
-        pairs: pairs.chain(carried(&published)).collect(),
-        form: Form::of(&published),
+    let Registration { identity, author, .. } = registration;
+    let published = message.content.headers();
+    let Some(topic) = &published.topic else {
+        return Err(Reason::BadRequest.because("the message is no publication"));
     };
+    // A reload may have taken these permissions away since the registration.
+    author.check(&broker.agent, Permission::Subscribe(&topic.clone().into()))?;
+    author.check_destination(&broker.agent, &identity.queue)?;
+
+    let mut pairs: Pairs = vec![(COMMAND.into(), "Publish".into())];
+    if is_retained && interest.informs_if_retained {
+        pairs.push((PUBLICATION_OPTIONS.into(), "IsRetainedPub".into()));
+    }
+    if interest.includes_stream_name {
+        pairs.push((STREAM_NAME.into(), identity.stream.to_string()));
+    }
+    let prefix = broker.topic_prefix(&identity.stream);
+    let unprefixed_topic = topic.as_str().strip_prefix(&prefix).unwrap_or(topic.as_str());
+    pairs.push((TOPIC.into(), glob::escape(unprefixed_topic)));
+    pairs.extend(publisher_pairs(&published));
+    let header = rfh::Header { pairs, form: Form::of(&published) };
+
     let mut headers = Headers {
         id: Some(Id::Uuid(uuid::Uuid::new_v4())),
         correlation_id: identity.correlation_id().or(published.id),
@@ -75,62 +87,22 @@ pub fn wrap(
         persistent: interest.persistent.unwrap_or(published.persistent),
         addressed_to: Some(identity.queue.clone()),
         properties: published.properties,
-        context: broker.context(registration.author.user.clone()),
+        context: broker.context(author.user.clone()),
         ..Headers::default()
     };
-    headers.properties.retain(|(name, _)| name != CARRIED);
+    headers.properties.retain(|(name, _)| name != PUBLISHER_PAIRS_PROPERTY);
     descriptor::set_message_type(&mut headers, None);
     Form::native(rfh::FORMAT).apply(&mut headers);
-    Ok(put_to(
-        &identity.queue,
-        Content::new(&headers, &header.write(content.body()))?,
-        envelope.expiry,
-    ))
+    let content = Content::new(&headers, &header.write(message.content.body()))?;
+    Ok(put_to(&identity.queue, content, message.envelope.expiry))
 }
 
-/// Any client can set the property, so it may say no more than a publisher may.
-fn carried(headers: &Headers) -> impl Iterator<Item = (String, String)> {
-    let text = if let Some(Value::String(text)) = headers.property(CARRIED) { text } else { "" };
-    rfh::parse(text).unwrap_or_default().into_iter().filter(|(name, _)| command::is_carried(name))
-}
-
-/// What `keep` makes of each retained publication of a stream that a glob matches, the oldest first.
-pub async fn retained<T>(
-    broker: &Broker,
-    stream: &Name,
-    globs: &[Glob],
-    keep: impl Fn(Topic, Delivery) -> (T, usize),
-) -> Checked<Vec<T>> {
-    let (mut cursor, mut kept, mut bytes) = (Cursor::default(), Vec::new(), 0);
-    loop {
-        let (queue, limit) =
-            (Name::retained().into(), Limit { messages: MAX_BATCH, bytes: BATCH_BYTES });
-        let browse = |reply| ClientRequest::Browse {
-            queue,
-            limit,
-            cursor: cursor.clone(),
-            among: Among::All,
-            reply,
-        };
-        let page = broker.agent.store.ask(browse).await?;
-        if page.is_empty() {
-            kept.sort_by_key(|(n, _)| *n);
-            return Ok(kept.into_iter().map(|(_, it)| it).collect());
-        }
-        for delivery in page {
-            tokio::task::yield_now().await;
-            let (n, headers) = (delivery.n, delivery.message.content.headers());
-            cursor[delivery.lane.index()] = n;
-            let topic =
-                topic_in(&headers, stream).filter(|it| globs.iter().any(|glob| glob.matches(it)));
-            if let Some((it, size)) = topic.map(|topic| keep(topic.clone(), delivery)) {
-                kept.push((n, it));
-                bytes += size;
-            }
-        }
-        if bytes > MAX_BODY {
-            return Err(Reason::TooBig
-                .because("the retained publications take over 100 MiB; narrow the topic"));
-        }
-    }
+/// Any client can set the property, so names that a publisher may not send are left out.
+fn publisher_pairs(headers: &Headers) -> Pairs {
+    let Some(Value::String(text)) = headers.property(PUBLISHER_PAIRS_PROPERTY) else {
+        return Pairs::new();
+    };
+    let mut pairs = rfh::parse(text).unwrap_or_default();
+    pairs.retain(|(name, _)| is_publisher_name(name));
+    pairs
 }

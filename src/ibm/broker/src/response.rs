@@ -1,55 +1,64 @@
-//! What a command's sender is told.
+//! Reporting the outcome of a command: in a response, in the log, or as a dead letter.
 
-use super::Broker;
-use super::author::Author;
-use super::command::Fault;
-use super::intake::{Put, Work, put_to};
+use crate::author::Author;
+use crate::broker::Broker;
+use crate::error::CommandError;
+use crate::unit_of_work::{Put, UnitOfWork, put_to};
 use xmitq_core::message::text::clipped;
-use xmitq_core::message::{Content, Headers, Id, Message, Reason, report};
-use xmitq_core::wire::command::{Delivery, PutOptions};
+use xmitq_core::message::{Content, Envelope, Headers, Id, Reason, report};
+use xmitq_core::wire::command::Delivery;
 use xmitq_ibm_structures::descriptor::{self, Form};
-use xmitq_ibm_structures::*;
-use xmitq_manager::{Checked, ClientRequest};
+use xmitq_ibm_structures::{
+    MQCC_FAILED, MQCC_OK, MQCC_WARNING, MQMT_REPLY, MQMT_REQUEST, MQRC_NONE, MQRO_NAN, MQRO_PAN,
+    reasons, rfh,
+};
+use xmitq_manager::Checked;
 use xmitq_platform::wall_clock;
 
-/// Adds what comes of a command to `work`. A failure that nobody is told of becomes a dead letter,
-/// and so does any other response that its queue refuses.
-pub async fn conclude(
+/// Adds any response to `work`, and logs any error. A failed command that gets no response becomes a
+/// dead letter, unless it asks to be discarded.
+pub async fn report_outcome(
     broker: &Broker,
-    work: &mut Work,
-    Delivery { n, message, .. }: &Delivery,
-    outcome: Result<Vec<Put>, Fault>,
+    work: &mut UnitOfWork,
+    command: &Delivery,
+    error: Option<&CommandError>,
 ) -> Checked {
-    let (headers, fault) =
-        (message.content.headers(), outcome.map(|puts| work.puts.extend(puts)).err());
-    let has_failed = fault.as_ref().is_some_and(|fault| fault.completion == MQCC_FAILED);
-    let mut is_told = false;
-    if is_wanted(&headers, fault.as_ref()) {
-        let response = match respond(broker, message, &headers, fault.as_ref()) {
-            Ok(response) if has_failed => vet(broker, &response).await.map(|()| response),
+    let headers = command.message.content.headers();
+    let has_failed = error.is_some_and(|error| error.completion_code == MQCC_FAILED);
+    let mut has_response = false;
+    if wants_response(&headers, error) {
+        let response = match build_response(broker, &command.message.envelope, &headers, error) {
+            // If a failure cannot be reported, the dead letter must be the command itself.
+            Ok(response) if has_failed => {
+                check_accepted(broker, &response).await.map(|()| response)
+            }
             response => response,
         };
         match response {
-            Ok((options, messages)) => {
-                work.puts.push((PutOptions { sets_aside: true, ..options }, messages));
-                is_told = true;
+            Ok((mut options, messages)) => {
+                // A response that its queue refuses becomes a dead letter, and the commit goes on.
+                options.sets_aside = true;
+                work.puts.push((options, messages));
+                has_response = true;
             }
-            Err(why) if why.reason == Reason::StoreUnavailable => return Err(why),
-            Err(why) => broker.warn(format_args!("a response cannot be put: {why}")),
+            Err(refusal) if refusal.reason == Reason::StoreUnavailable => return Err(refusal),
+            Err(refusal) => broker.warn(format_args!("a response cannot be put: {refusal}")),
         }
     }
-    if let Some(fault) = fault {
-        let why = explain(&fault);
-        broker.warn(&why);
-        if !is_told && has_failed && headers.report & report::DISCARD == 0 {
-            work.rejected.push((*n, why));
+    if let Some(error) = error {
+        let description = describe(error);
+        broker.warn(&description);
+        let asks_for_discard = headers.report & report::DISCARD != 0;
+        if has_failed && !has_response && !asks_for_discard {
+            work.rejected.push((command.n, description));
         }
     }
     Ok(())
 }
 
-fn is_wanted(command: &Headers, fault: Option<&Fault>) -> bool {
-    let options = match fault.map(|fault| fault.completion) {
+/// A request always wants a response. Any other message asks for one with its report options.
+fn wants_response(command: &Headers, error: Option<&CommandError>) -> bool {
+    let options = match error.map(|error| error.completion_code) {
         None => MQRO_PAN,
         Some(MQCC_WARNING) => MQRO_PAN | MQRO_NAN,
         Some(_) => MQRO_NAN,
@@ -57,45 +66,47 @@ fn is_wanted(command: &Headers, fault: Option<&Fault>) -> bool {
     descriptor::message_type(command) == MQMT_REQUEST || command.report.cast_signed() & options != 0
 }
 
-fn explain(Fault { reason, detail, culprit, .. }: &Fault) -> String {
-    let at = culprit.as_ref().map(|(name, value)| format!(" at {name:.100} {value:.200}"));
-    let reason = reasons::name("MQRC", *reason);
-    clipped(&format!("a command has failed with {reason}{}: {detail}", at.unwrap_or_default()))
+fn describe(error: &CommandError) -> String {
+    let reason = reasons::name("MQRC", error.reason_code);
+    let location = match &error.parameter {
+        Some((name, value)) => format!(" at {name:.100} {value:.200}"),
+        None => String::new(),
+    };
+    clipped(&format!("a command has failed with {reason}{location}: {}", error.detail))
 }
 
-async fn vet(broker: &Broker, (options, messages): &Put) -> Checked {
-    for (to, message) in options.to.iter().zip(messages) {
-        let body = message.content.body().len();
-        broker
-            .agent
-            .store
-            .ask(|reply| ClientRequest::CheckPut { to: to.clone(), messages: 1, body, reply })
-            .await?;
+async fn check_accepted(broker: &Broker, (options, messages): &Put) -> Checked {
+    for (queue, message) in options.to.iter().zip(messages) {
+        broker.check_put(queue, message.content.body().len()).await?;
     }
     Ok(())
 }
 
-fn respond(
+fn build_response(
     broker: &Broker,
-    Message { envelope, .. }: &Message,
+    envelope: &Envelope,
     command: &Headers,
-    fault: Option<&Fault>,
+    error: Option<&CommandError>,
 ) -> Checked<Put> {
-    let lacking = || Reason::BadRequest.because("its command has no ReplyToQ");
-    let to = command.reply_to.as_ref().ok_or_else(lacking)?;
-    Author::of(envelope, &command.context).check_sending_to(&broker.agent, to)?;
-    let (completion, reason) = fault.map_or((MQCC_OK, MQRC_NONE), |it| (it.completion, it.reason));
+    let Some(reply_to) = &command.reply_to else {
+        return Err(Reason::BadRequest.because("its command has no ReplyToQ"));
+    };
+    Author::of(envelope, &command.context).check_destination(&broker.agent, reply_to)?;
+    let completion_code = error.map_or(MQCC_OK, |error| error.completion_code);
+    let reason_code = error.map_or(MQRC_NONE, |error| error.reason_code);
     let mut pairs = vec![
-        ("MQPSCompCode".into(), completion.to_string()),
-        ("MQPSReason".into(), reason.to_string()),
-        ("MQPSReasonText".into(), reasons::name("MQRC", reason)),
+        ("MQPSCompCode".into(), completion_code.to_string()),
+        ("MQPSReason".into(), reason_code.to_string()),
+        ("MQPSReasonText".into(), reasons::name("MQRC", reason_code)),
     ];
-    pairs.extend(fault.and_then(|fault| fault.culprit.clone()));
     let mut headers = report::answer_to(command, Id::Uuid(uuid::Uuid::new_v4()));
     headers.context = broker.context(command.context.user.clone());
-    headers.properties.extend(fault.map(|fault| ("detail".into(), clipped(&fault.detail).into())));
+    if let Some(error) = error {
+        pairs.extend(error.parameter.clone());
+        headers.properties.push(("detail".into(), clipped(&error.detail).into()));
+    }
     descriptor::set_message_type(&mut headers, Some(MQMT_REPLY));
     Form::native(rfh::FORMAT).apply(&mut headers);
     let content = Content::new(&headers, &rfh::Header::alone(pairs).write(&[]))?;
-    Ok(put_to(to, content, report::expiry(command.report, envelope.expiry, wall_clock())))
+    Ok(put_to(reply_to, content, report::expiry(command.report, envelope.expiry, wall_clock())))
 }

@@ -1,0 +1,72 @@
+//! A command, together with what the broker needs from the message that carried it.
+
+use crate::author::Author;
+use crate::broker::{APPLICATION_TYPE, Broker};
+use crate::command::Command;
+use crate::error::CommandError;
+use crate::glob::{self, Glob};
+use xmitq_core::config::Permission;
+use xmitq_core::message::{Headers, Message, Name, TopicPattern};
+use xmitq_core::wire::command::Delivery;
+use xmitq_ibm_structures::descriptor::Form;
+use xmitq_ibm_structures::{MQRCCF_INCORRECT_Q, MQRCCF_TOPIC_ERROR, rfh};
+
+pub struct Request<'a> {
+    pub command: Command,
+    /// The store numbers all messages in order, so this tells publications before the command from
+    /// those after it.
+    pub n: u64,
+    pub author: Author,
+    pub headers: Headers,
+    pub expiry: Option<u64>,
+    /// This is what follows the MQRFH in the message's body.
+    pub data: &'a [u8],
+    pub data_form: Form,
+}
+
+impl<'a> Request<'a> {
+    pub fn parse(delivery: &'a Delivery) -> Result<Self, CommandError> {
+        let Message { envelope, content } = &delivery.message;
+        let headers = content.headers();
+        if headers.context.application_type.as_deref() == Some(APPLICATION_TYPE) {
+            let detail = "a broker has made it, and it could go round for ever";
+            return Err(CommandError::new(MQRCCF_INCORRECT_Q, detail));
+        }
+        let (header, data) = rfh::Header::read(Form::of(&headers), content.body())?;
+        Ok(Self {
+            command: Command::parse(header.pairs)?,
+            n: delivery.n,
+            author: Author::of(envelope, &headers.context),
+            headers,
+            expiry: envelope.expiry,
+            data,
+            data_form: header.form,
+        })
+    }
+
+    /// Returns the command's topics as other clients name them, with the stream's prefix.
+    pub fn topics(&self, broker: &Broker, stream: &Name) -> Vec<Glob> {
+        let prefix = broker.topic_prefix(stream);
+        self.command.topics.iter().map(|glob| glob.with_prefix(&prefix)).collect()
+    }
+
+    /// Returns [`Request::topics`], if the author has the permission for all that each may match.
+    pub fn authorized_topics(
+        &self,
+        broker: &Broker,
+        stream: &Name,
+        permission: fn(&TopicPattern) -> Permission,
+    ) -> Result<Vec<Glob>, CommandError> {
+        let globs = self.topics(broker, stream);
+        glob::check_cost(&globs).map_err(|why| CommandError::new(MQRCCF_TOPIC_ERROR, why))?;
+        for glob in &globs {
+            // The prefix may have made the topic too long to be read back from a registration.
+            let reparsed = Glob::try_from(String::from(glob.clone())).ok();
+            let Some(pattern) = reparsed.and_then(|glob| glob.covering_pattern()) else {
+                return Err(CommandError::new(MQRCCF_TOPIC_ERROR, "a topic is too long"));
+            };
+            self.author.check(&broker.agent, permission(&pattern))?;
+        }
+        Ok(globs)
+    }
+}

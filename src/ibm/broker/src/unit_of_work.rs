@@ -1,0 +1,26 @@
+//! What the broker collects for one commit.
+
+use std::time::Duration;
+use xmitq_core::message::{Address, Content};
+use xmitq_core::wire::command::{NewMessage, PutOptions};
+use xmitq_platform::wall_clock;
+
+pub type Put = (PutOptions, Vec<NewMessage>);
+
+/// Either all of this is done, or none of it.
+#[derive(Default)]
+pub struct UnitOfWork {
+    pub puts: Vec<Put>,
+    /// These leased messages become dead letters, each with its reason.
+    pub rejected: Vec<(u64, String)>,
+}
+
+/// Returns the time that is left until `expiry`, which is in milliseconds since 1970.
+pub fn time_until(expiry: u64) -> Duration {
+    Duration::from_millis(expiry.saturating_sub(wall_clock()))
+}
+
+pub fn put_to(queue: &Address, content: Content, expiry: Option<u64>) -> Put {
+    let expiry = expiry.map(time_until);
+    (PutOptions { to: vec![queue.clone()], expiry, ..PutOptions::default() }, vec![content.into()])
+}
