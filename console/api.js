@@ -1,21 +1,29 @@
-// Calls to the agent. A password is kept only here, so it goes when the page does.
+// Sends requests to the agent. The password is kept only in memory, so closing the page forgets it.
 
-const PATIENCE_MS = { GET: 8000, POST: 120000 };
+const TIMEOUT_MS = { GET: 8000, POST: 120000 };
 
 /** @type {string | undefined} */
 let authorization;
 
-export class Refusal extends Error {
-  /** @param {number} status 0 if the agent has not answered. @param {string} detail */
+export class ApiError extends Error {
+  /**
+   * @param {number} status The HTTP status, or 0 if the agent has not responded.
+   * @param {string} detail
+   */
   constructor(status, detail) {
     super(detail);
     this.status = status;
   }
 }
 
-/** @param {string} user @param {string} password */
+/**
+ * @param {string} user
+ * @param {string} password
+ */
 export function signIn(user, password) {
-  authorization = `Basic ${btoa(String.fromCharCode(...new TextEncoder().encode(`${user}:${password}`)))}`;
+  // `btoa` takes one character for each byte, so the text is encoded as UTF-8 first.
+  const bytes = new TextEncoder().encode(`${user}:${password}`);
+  authorization = `Basic ${btoa(String.fromCharCode(...bytes))}`;
 }
 
 export function signOut() {
@@ -24,36 +32,56 @@ export function signOut() {
 
 export const isSignedIn = () => authorization !== undefined;
 
-/** @param {string} path @param {Params} [params] */
-export const get = (path, params) => call("GET", path, params);
+/**
+ * @param {string} path
+ * @param {Params} [params]
+ */
+export const get = (path, params) => request("GET", path, params);
 
-/** @param {string} path @param {Params} [params] */
-export const post = (path, params) => call("POST", path, params);
+/**
+ * @param {string} path
+ * @param {Params} [params]
+ */
+export const post = (path, params) => request("POST", path, params);
 
-/** @param {"GET" | "POST"} method @param {string} path @param {Params} params @returns {Promise<any>} */
-async function call(method, path, params = {}) {
-  const given = Object.entries(params).filter(([, value]) => value !== undefined && value !== "");
-  const query = new URLSearchParams(given.map(([name, value]) => [name, String(value)]));
-  const headers = { "xmitq-console": "1", ...(authorization && { authorization }) };
-  let response, answer;
-  try {
-    response = await fetch(`v1/${path}?${query}`, { method, headers, signal: AbortSignal.timeout(PATIENCE_MS[method]) });
-    answer = JSON.parse(await response.text(), exactly);
-  } catch {
-    const doubt = method === "POST" ? ", so it is not known whether this was done" : "";
-    throw new Refusal(0, `the agent does not answer${doubt}`);
+/**
+ * Returns the JSON of the response, or throws an `ApiError`. Empty parameters are left out.
+ * @param {"GET" | "POST"} method
+ * @param {string} path
+ * @param {Params} params
+ * @returns {Promise<any>}
+ */
+async function request(method, path, params = {}) {
+  const query = new URLSearchParams();
+  for (const [name, value] of Object.entries(params)) {
+    if (value !== undefined && value !== "") query.append(name, String(value));
   }
-  if (!response.ok) throw new Refusal(response.status, answer.detail);
-  return answer;
+  // With `xmitq-console`, a 401 response does not make the browser show its own sign-in dialog.
+  const headers = { "xmitq-console": "1", ...(authorization && { authorization }) };
+  let response;
+  let body;
+  try {
+    const signal = AbortSignal.timeout(TIMEOUT_MS[method]);
+    response = await fetch(`v1/${path}?${query}`, { method, headers, signal });
+    body = JSON.parse(await response.text(), keepLargeIntegers);
+  } catch {
+    const caveat = method === "POST" ? ", so it is not known whether this was done" : "";
+    throw new ApiError(0, `the agent does not answer${caveat}`);
+  }
+  if (!response.ok) throw new ApiError(response.status, body.detail);
+  return body;
 }
 
 /**
- * A property may be a number that JavaScript would round.
- * @param {string} _ @param {unknown} value @param {{ source?: string }} [context]
+ * Keeps an integer as text if JavaScript would round it. A message's property may be that large.
+ * @param {string} _
+ * @param {unknown} value
+ * @param {{ source?: string }} [context]
  */
-function exactly(_, value, context) {
-  return Number.isInteger(value) && !Number.isSafeInteger(value) ? (context?.source ?? value) : value;
+function keepLargeIntegers(_, value, context) {
+  const isRounded = Number.isInteger(value) && !Number.isSafeInteger(value);
+  return isRounded ? (context?.source ?? value) : value;
 }
 
 /** @param {unknown} error */
-export const explain = (error) => (error instanceof Error ? error.message : String(error));
+export const errorText = (error) => (error instanceof Error ? error.message : String(error));

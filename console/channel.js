@@ -1,73 +1,78 @@
-// One channel: its state, its exits, and what can be done to it.
+// The page of one channel, with its state, its exits and the buttons that control it.
 
-import { button, onlyLooks } from "./actions.js";
+import { actionButton, readOnlyNote } from "./actions.js";
 import { post } from "./api.js";
+import { channelBadge } from "./badges.js";
 import { chart } from "./chart.js";
-import { facts, h, prose, section, table } from "./dom.js";
-import { health, isShared, keyOf, queueLink, queueNamed, stateWord, why } from "./model.js";
-import { clock, duration, number, size } from "./words.js";
+import { definitionList, h, inlineCode, section, table } from "./dom.js";
+import { duration, localTime, number, size } from "./format.js";
+import { channelKey, findQueue, hasOtherPartners, health, queueLink, reasonText } from "./model.js";
 
-const STOP = "No messages move until it is started again, even after a restart. They wait on their queues.";
+const STOP_WARNING =
+  "No messages move until it is started again, even after a restart. They wait on their queues.";
 
-/** @param {Channel} channel */
-export const badge = (channel) => h(`span.badge.${health(channel)}`, {}, stateWord(channel));
-
-/** @param {string} name @param {string} partner @returns {View} */
+/**
+ * @param {string} name
+ * @param {string} partner
+ * @returns {View}
+ */
 export function channelView(name, partner) {
   return {
     title: name,
-    draw(picture) {
-      const channel = picture.status.channels.find((it) => it.name === name && it.partner === partner);
-      return channel ? page(picture, channel) : [h("h1", {}, name), h("p.empty.card", {}, `There is no such channel for ${partner}.`)];
+    draw(snapshot) {
+      const channel = snapshot.status.channels.find(
+        (channel) => channel.name === name && channel.partner === partner,
+      );
+      if (channel) return channelPage(snapshot, channel);
+      return [h("h1", {}, name), h("p.empty.card", {}, `There is no such channel for ${partner}.`)];
     },
   };
 }
 
-/** @param {Picture} picture @param {Channel} channel */
-function page(picture, channel) {
-  const { status, user } = picture;
-  const [queue, key, reason] = [queueNamed(status, channel.transmission_queue), keyOf(channel), why(channel)];
+/**
+ * @param {Snapshot} snapshot
+ * @param {Channel} channel
+ */
+function channelPage(snapshot, channel) {
+  const { status, user } = snapshot;
+  const queue = findQueue(status, channel.transmission_queue);
+  const reason = reasonText(channel);
+  const controls = user.admin ? h("div.buttons", {}, buttons(status, channel)) : readOnlyNote(user);
+  const details = definitionList({
+    Type: channel.type,
+    Partner: channel.partner,
+    "In this state since": localTime(channel.since),
+    "Transmission queue": queue && h("a", { href: queueLink(status, queue.name) }, queue.name),
+    User: channel.user,
+    Connections: channel.connections !== null && number(channel.connections),
+    Messages: number(channel.messages),
+    Bytes: size(channel.bytes),
+    "In doubt": queue && number(channel.in_doubt),
+    Reconnections: channel.connections === null && number(channel.reconnections),
+  });
+  const charts = [
+    chart("Messages moved", snapshot, "moved", channelKey(channel)),
+    queue && chart("Waiting to be sent", snapshot, "depths", queue.name, queue.depth),
+  ];
   return [
-    h("div.heading", {}, h("h1", {}, channel.name), badge(channel), user.admin ? h("div.buttons", {}, buttons(status, channel)) : onlyLooks(user)),
-    reason && h(`p.reason.card.${health(channel)}`, {}, prose(reason)),
-    h("div.card", {}, facts({
-      Type: channel.type,
-      Partner: channel.partner,
-      "In this state since": clock(channel.since),
-      "Transmission queue": queue && h("a", { href: queueLink(status, queue.name) }, queue.name),
-      User: channel.user,
-      Connections: channel.connections !== null && number(channel.connections),
-      Messages: number(channel.messages),
-      Bytes: size(channel.bytes),
-      "In doubt": queue && number(channel.in_doubt),
-      Reconnections: channel.connections === null && number(channel.reconnections),
-    })),
-    h(
-      "div.charts",
-      {},
-      chart("Messages moved", picture, "moved", key),
-      queue && chart("Waiting to be sent", picture, "depths", queue.name, queue.depth),
-    ),
-    section("Exits", channel.exits.length > 0 ? exits(channel.exits) : h("p.empty.card", {}, "No exit is loaded for this channel.")),
+    h("div.heading", {}, h("h1", {}, channel.name), channelBadge(channel), controls),
+    reason && h(`p.reason.card.${health(channel)}`, {}, inlineCode(reason)),
+    h("div.card", {}, details),
+    h("div.charts", {}, charts),
+    section("Exits", exitTable(channel.exits)),
   ];
 }
 
-/** @param {Exit[]} all */
-function exits(all) {
-  /** @param {Exit} exit */
-  const source = ({ path, version, sha256, isolated, keys }) => {
-    const notes = path
-      ? [version && `version ${version}`, `SHA-256 ${sha256?.slice(0, 12)}`, !isolated && "not isolated"]
-      : [keys.length > 0 && `keys ${keys.join(", ")}`];
-    return h("div", {}, path ?? "built in", h("div.note", {}, notes.filter(Boolean).join(" · ")));
-  };
+/** @param {Exit[]} exits */
+function exitTable(exits) {
+  if (exits.length === 0) return h("p.empty.card", {}, "No exit is loaded for this channel.");
   return table(
     ["Exit", "Kind", "Code", "#Calls", "#Time per call", "#Rejections", "#Failures"],
-    all.map((exit, at) => [
-      String(at),
+    exits.map((exit, index) => [
+      String(index),
       h("strong", {}, exit.name),
       exit.kind,
-      source(exit),
+      exitSource(exit),
       number(exit.calls),
       exit.calls > 0 ? duration(exit.seconds / exit.calls) : "–",
       number(exit.rejections),
@@ -76,34 +81,82 @@ function exits(all) {
   );
 }
 
-/** Some rows stand for all callers, or for a pattern that none has matched. @param {Channel} channel */
-const partnerOf = ({ type, partner }) => (type === "client" || /[*, ]/.test(partner) ? undefined : partner);
-
-/** @param {Channel} channel @param {string} action @param {string} [partner] @returns {Promise<string>} */
-async function order({ name }, action, partner) {
-  return (await post(`channels/${encodeURIComponent(name)}/${action}`, { partner })).notes.join("; ");
+/** @param {Exit} exit */
+function exitSource({ path, version, sha256, isolated, keys }) {
+  const notes = path
+    ? [
+        version && `version ${version}`,
+        `SHA-256 ${sha256?.slice(0, 12)}`,
+        !isolated && "not isolated",
+      ]
+    : [keys.length > 0 && `keys ${keys.join(", ")}`];
+  return h("div", {}, path ?? "built in", h("div.note", {}, notes.filter(Boolean).join(" · ")));
 }
 
-/** @param {Status} status @param {Channel} channel */
+/**
+ * Returns the partner to name in a command. There is none if the status entry stands for all
+ * clients, or for a pattern that no partner has matched yet.
+ * @param {Channel} channel
+ */
+function singlePartner({ type, partner }) {
+  return type === "client" || /[*, ]/.test(partner) ? undefined : partner;
+}
+
+/**
+ * Sends a command, and returns the agent's notes on it, which may be empty.
+ * @param {Channel} channel
+ * @param {string} action
+ * @param {string} [partner] If this is left out, the command applies to all partners.
+ */
+async function sendCommand({ name }, action, partner) {
+  /** @type {Notes} */
+  const { notes } = await post(`channels/${encodeURIComponent(name)}/${action}`, { partner });
+  return notes.join("; ");
+}
+
+/**
+ * @param {Status} status
+ * @param {Channel} channel
+ */
 function buttons(status, channel) {
-  const [partner, shared] = [partnerOf(channel), isShared(status, channel)];
-  const subject = shared ? `${channel.name} for ${channel.partner}` : channel.name;
+  const { name } = channel;
+  const partner = singlePartner(channel);
+  const isShared = hasOtherPartners(status, channel);
+  const subject = isShared ? `${name} for ${channel.partner}` : name;
   const isStopped = channel.state === "stopped";
-  // The only partner of a pattern may have been stopped by its own name, or by the channel's.
-  const start = async () => ((shared || (await order(channel, "start"))) && order(channel, "start", partner)) || "";
-  const started = async () => (await start()) || `Started ${subject}.`;
-  // A pattern may have only one partner so far. The button then names the channel, and stops it for all.
-  const stopped = async () => (await order(channel, "stop", shared ? partner : undefined)) || `Stopped ${subject}.`;
-  const allStopped = async () => (await order(channel, "stop")) || `Stopped ${channel.name} for all partners.`;
-  const hasUnstopped = status.channels.some((it) => it.name === channel.name && it.state !== "stopped");
-  const all = async () => (await order(channel, "start")) || `Started ${channel.name} for all partners.`;
-  return [
-    channel.state === "retrying" && button({ label: "Retry now", subject, run: started }),
-    partner && button({ label: "Ping", subject, run: () => order(channel, "ping", partner) }),
-    isStopped && shared && button({ label: "Start for all partners", subject: channel.name, run: all }),
-    hasUnstopped && shared && button({ label: "Stop for all partners", subject: channel.name, warning: () => STOP, run: allStopped }),
-    isStopped
-      ? button({ label: "Start", place: "switch", subject, run: started })
-      : button({ label: "Stop", place: "switch", subject, warning: () => STOP, run: stopped }),
-  ];
+  const areAllStopped = status.channels.every(
+    (other) => other.name !== name || other.state === "stopped",
+  );
+
+  const start = async () => {
+    // The only partner of a pattern may have been stopped by the channel's name or by its own. So
+    // the channel is started first, and then the partner too if the agent has anything to note.
+    if (!isShared && !(await sendCommand(channel, "start"))) return `Started ${subject}.`;
+    return (await sendCommand(channel, "start", partner)) || `Started ${subject}.`;
+  };
+  const stop = async () => {
+    // A pattern may have only one partner so far. The button then names just the channel, so it
+    // stops the channel for all partners.
+    const notes = await sendCommand(channel, "stop", isShared ? partner : undefined);
+    return notes || `Stopped ${subject}.`;
+  };
+  const startAll = async () =>
+    (await sendCommand(channel, "start")) || `Started ${name} for all partners.`;
+  const stopAll = async () =>
+    (await sendCommand(channel, "stop")) || `Stopped ${name} for all partners.`;
+  const ping = () => sendCommand(channel, "ping", partner);
+  const warning = () => STOP_WARNING;
+
+  const actions = [];
+  if (channel.state === "retrying") actions.push({ label: "Retry now", subject, run: start });
+  if (partner) actions.push({ label: "Ping", subject, run: ping });
+  if (isShared && isStopped) {
+    actions.push({ label: "Start for all partners", subject: name, run: startAll });
+  }
+  if (isShared && !areAllStopped) {
+    actions.push({ label: "Stop for all partners", subject: name, warning, run: stopAll });
+  }
+  if (isStopped) actions.push({ label: "Start", slot: "switch", subject, run: start });
+  else actions.push({ label: "Stop", slot: "switch", subject, warning, run: stop });
+  return actions.map(actionButton);
 }

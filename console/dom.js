@@ -1,64 +1,75 @@
-// Making elements, and bringing the page up to date without disturbing whoever is using it.
-// Every string becomes a text node or an attribute's value; nothing here parses markup.
+// Builds elements, and updates the page without disturbing the person who is using it.
+// Every string becomes a text node or an attribute's value, so nothing is ever parsed as markup.
 
-const SVG = new Set(["svg", "path"]);
+const SVG_TAGS = new Set(["svg", "path"]);
 const HANDLERS = /** @type {const} */ (["onclick", "onsubmit", "oninput"]);
-// Control characters, and those that would reorder the text around them.
+// This matches control characters, and those that would reorder the text around them.
 const UNPRINTABLE = /(?![\t\n]|\r\n)[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu;
 
-/** @typedef {Record<string, string | boolean | undefined | ((event: Event) => unknown)>} Attributes */
+/**
+ * @typedef {Record<string, string | boolean | undefined | ((event: Event) => unknown)>} Attributes
+ */
 
 /**
- * @param {string} name A tag, and any classes: "p.note.small".
- * @param {Attributes} attributes `data-key` says which element stays which as the page changes.
+ * Creates an element.
+ * @param {string} selector A tag and any classes, such as "p.note.small".
+ * @param {Attributes} attributes `data-key` identifies the element from one redraw to the next.
  * @param {...Child} children
  * @returns {Element}
  */
-export function h(name, attributes = {}, ...children) {
-  const [tag, ...classes] = name.split(".");
-  const element = SVG.has(tag)
+export function h(selector, attributes = {}, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = SVG_TAGS.has(tag)
     ? document.createElementNS("http://www.w3.org/2000/svg", tag)
     : document.createElement(tag);
-  classes.filter(Boolean).forEach((name) => element.classList.add(name));
-  for (const [key, value] of Object.entries(attributes)) {
-    if (typeof value === "function") Object.assign(element, { [key]: value });
-    else if (value === true) element.setAttribute(key, "");
-    else if (typeof value === "string") element.setAttribute(key, value);
+  for (const name of classes) {
+    if (name) element.classList.add(name);
   }
-  element.append(...nodes(children));
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") Object.assign(element, { [name]: value });
+    else if (value === true) element.setAttribute(name, "");
+    else if (typeof value === "string") element.setAttribute(name, value);
+  }
+  element.append(...toNodes(children));
   return element;
 }
 
-/** @param {Child} child @returns {Node[]} */
-function nodes(child) {
-  if (Array.isArray(child)) return child.flatMap(nodes);
+/**
+ * @param {Child} child
+ * @returns {Node[]}
+ */
+function toNodes(child) {
+  if (Array.isArray(child)) return child.flatMap(toNodes);
   if (!child) return [];
   if (typeof child !== "string") return [child];
   return [new Text(child.replace(UNPRINTABLE, (c) => `\\u{${c.charCodeAt(0).toString(16)}}`))];
 }
 
 /** @param {string} id */
-export function part(id) {
+export function byId(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
 }
 
-/** Has the page drawn anew. */
+/** Asks main.js to draw the page again. */
 export function redraw() {
   dispatchEvent(new Event("redraw"));
 }
 
 /**
- * Keeps the nodes that are still wanted, and with them the focus, the selection and what is typed.
- * @param {Element} parent @param {Child} content
+ * Gives `parent` new content. Matching nodes are reused, which keeps the focus, the selection and
+ * any text that has been typed.
+ * @param {Element} parent
+ * @param {Child} content
  */
 export function patch(parent, content) {
   /** @type {Map<string, Node[]>} */
-  const spare = new Map();
+  const unused = new Map();
   for (const node of parent.childNodes) {
-    spare.set(identity(node), [...(spare.get(identity(node)) ?? []), node]);
+    const key = nodeKey(node);
+    unused.set(key, [...(unused.get(key) ?? []), node]);
   }
-  const wanted = nodes(content).map((node) => renew(spare.get(identity(node))?.shift(), node));
-  [...spare.values()].flat().forEach((node) => parent.removeChild(node));
+  const wanted = toNodes(content).map((node) => reuse(unused.get(nodeKey(node))?.shift(), node));
+  for (const node of [...unused.values()].flat()) parent.removeChild(node);
   let next = /** @type {Node | null} */ (parent.firstChild);
   for (const node of wanted) {
     if (node === next) next = node.nextSibling;
@@ -66,59 +77,80 @@ export function patch(parent, content) {
   }
 }
 
-/** @param {Node} node */
-function identity(node) {
+/**
+ * Returns the key by which an old node is matched with a new one.
+ * @param {Node} node
+ */
+function nodeKey(node) {
   if (!(node instanceof Element)) return node.nodeName;
   return `${node.nodeName} ${node.getAttribute("data-key") ?? node.classList[0]}`;
 }
 
-/** @param {Node | undefined} old @param {Node} fresh */
-function renew(old, fresh) {
+/**
+ * Updates `old` to look like `fresh` and returns it. With no `old`, it returns `fresh`.
+ * @param {Node | undefined} old
+ * @param {Node} fresh
+ */
+function reuse(old, fresh) {
   if (!old) return fresh;
   if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
   if (!(old instanceof Element && fresh instanceof Element)) return old;
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
     const value = fresh.getAttribute(name);
-    // What the reader has unfolded stays so.
+    // A <details> element that the user has opened stays open.
     if (name === "open" || value === old.getAttribute(name)) continue;
     if (value === null) old.removeAttribute(name);
     else old.setAttribute(name, value);
   }
-  HANDLERS.forEach((name) => Reflect.set(old, name, Reflect.get(fresh, name)));
+  for (const name of HANDLERS) Reflect.set(old, name, Reflect.get(fresh, name));
   patch(old, [...fresh.childNodes]);
   return old;
 }
 
-/** @param {string} title @param {...Child} content */
+/**
+ * @param {string} title
+ * @param {...Child} content
+ */
 export function section(title, ...content) {
   return h("section", { "data-key": title, "aria-label": title }, h("h2", {}, title), content);
 }
 
-/** Leaves out those that have no value. @param {Record<string, Child>} all */
-export function facts(all) {
-  const known = Object.entries(all).filter(([, value]) => value);
-  return h("dl.facts", {}, known.map(([name, value]) => h("div", { "data-key": name }, h("dt", {}, name), h("dd", {}, value))));
+/**
+ * Lists labels with their values. An entry with no value is left out.
+ * @param {Record<string, Child>} entries
+ */
+export function definitionList(entries) {
+  const items = Object.entries(entries)
+    .filter(([, value]) => value)
+    .map(([label, value]) =>
+      h("div", { "data-key": label }, h("dt", {}, label), h("dd", {}, value)),
+    );
+  return h("dl.facts", {}, items);
 }
 
 /**
- * On a narrow screen, each row becomes a card with the heads as labels.
- * @param {string[]} heads One that starts with # is that of a column of numbers.
- * @param {[string, ...Child[]][]} rows Each is a key, and its cells.
+ * Builds a table. On a narrow screen, each row becomes a card with the headings as labels.
+ * @param {string[]} headings A heading that starts with # marks a column of numbers.
+ * @param {[string, ...Child[]][]} rows Each row is a key followed by its cells.
  */
-export function table(heads, rows) {
-  const labels = heads.map((head) => head.replace("#", ""));
-  const style = heads.map((head) => (head.startsWith("#") ? ".number" : ""));
-  /** @param {Child} cell @param {number} at */
-  const cell = (cell, at) => h(`td${style[at]}`, { "data-label": labels[at] }, cell);
-  return h(
-    "table.card",
-    {},
-    h("thead", {}, h("tr", {}, labels.map((label, at) => h(`th${style[at]}`, { scope: "col" }, label)))),
-    h("tbody", {}, rows.map(([key, ...cells]) => h("tr", { "data-key": key }, cells.map(cell)))),
-  );
+export function table(headings, rows) {
+  const labels = headings.map((heading) => heading.replace("#", ""));
+  const classes = headings.map((heading) => (heading.startsWith("#") ? ".number" : ""));
+  /**
+   * @param {Child} content
+   * @param {number} column
+   */
+  const cell = (content, column) =>
+    h(`td${classes[column]}`, { "data-label": labels[column] }, content);
+  const head = labels.map((label, column) => h(`th${classes[column]}`, { scope: "col" }, label));
+  const body = rows.map(([key, ...cells]) => h("tr", { "data-key": key }, cells.map(cell)));
+  return h("table.card", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body));
 }
 
-/** The agent writes commands and keys between backticks. @param {string} text */
-export function prose(text) {
-  return text.split(/`([^`]+)`/).map((piece, at) => (at % 2 ? h("code", {}, piece) : piece));
+/**
+ * Shows text between backticks as code. The agent writes commands and config keys that way.
+ * @param {string} text
+ */
+export function inlineCode(text) {
+  return text.split(/`([^`]+)`/).map((piece, index) => (index % 2 ? h("code", {}, piece) : piece));
 }

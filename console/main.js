@@ -1,141 +1,213 @@
-// The frame of every page: which view is shown, signing in, and keeping in touch with the agent.
+// The console's entry point. It chooses the view, signs the user in, and polls the agent.
 
-import { forget } from "./actions.js";
-import { Refusal, explain, isSignedIn, signIn, signOut } from "./api.js";
+import { clearOutcome } from "./actions.js";
+import { ApiError, errorText, isSignedIn, signIn, signOut } from "./api.js";
 import { channelView } from "./channel.js";
-import { h, part, patch, prose } from "./dom.js";
-import { queueNamed, read, troubles } from "./model.js";
+import { deadLettersView } from "./dead-letters.js";
+import { byId, h, inlineCode, patch } from "./dom.js";
+import { localTime, number, size } from "./format.js";
+import { alerts, fetchSnapshot, findQueue } from "./model.js";
 import { overview } from "./overview.js";
-import { deadLettersView, queueView } from "./queue.js";
-import { clock, number, size } from "./words.js";
+import { queueView } from "./queue.js";
 
 const POLL_MS = 2000;
 
-/** @type {Picture | undefined} */
-let picture;
-let view = chosenView();
-/** When the picture was read. */
-let time = 0;
-/** Why it could not be read again. */
-let silence = "";
-/** While the form for signing in is shown, what it says. @type {string | undefined} */
-let challenge;
-let hasAnonymous = false;
-let polls = 0;
-let timer = 0;
+let view = viewFromLocation();
+/** @type {Snapshot | undefined} */
+let snapshot;
+let snapshotTime = 0;
+/** Why the last poll failed. It is empty if the poll succeeded. */
+let pollError = "";
+/**
+ * The error on the sign-in form, which may be empty. The form is hidden while this is undefined.
+ * @type {string | undefined}
+ */
+let signInMessage;
+let allowsAnonymous = false;
+let latestPoll = 0;
+let pollTimer = 0;
 
 /** @returns {View} */
-function chosenView() {
+function viewFromLocation() {
   try {
     const [, kind, name, partner] = location.hash.split("/").map(decodeURIComponent);
     if (kind === "channel" && name && partner) return channelView(name, partner);
     if (kind === "queue" && name) return queueView(name);
     if (kind === "dead-letters") return deadLettersView();
   } catch {
-    // An address that was mistyped leads to the first page.
+    // A malformed address leads to the overview.
   }
   return overview();
 }
 
-/** A later poll overtakes an earlier one. */
+/** Fetches a snapshot, draws it, and schedules the next poll. */
 async function poll() {
-  const turn = ++polls;
-  clearTimeout(timer);
-  if (challenge !== undefined) return;
-  const [fresh, error] = await read(picture).then((fresh) => [fresh], (error) => [undefined, error]);
-  if (turn !== polls) return;
-  if (error instanceof Refusal && [401, 403].includes(error.status)) {
-    return askWho(isSignedIn() || error.status === 403 ? error.message : "");
+  const thisPoll = ++latestPoll;
+  clearTimeout(pollTimer);
+  if (signInMessage !== undefined) return;
+  let fetched;
+  let error;
+  try {
+    fetched = await fetchSnapshot(snapshot);
+  } catch (caught) {
+    error = caught;
   }
-  const isNew = fresh && (!picture || silence);
-  silence = fresh ? "" : explain(error);
-  if (fresh) [picture, time] = [fresh, Date.now()];
-  hasAnonymous ||= Boolean(fresh?.user.anonymous);
-  if (isNew) view.refresh?.();
+  // A poll that has started in the meantime replaces this one.
+  if (thisPoll !== latestPoll) return;
+  if (error instanceof ApiError && [401, 403].includes(error.status)) {
+    resetSession(isSignedIn() || error.status === 403 ? error.message : "");
+    return;
+  }
+  if (fetched) {
+    const wasOutOfContact = !snapshot || pollError !== "";
+    snapshot = fetched;
+    snapshotTime = Date.now();
+    pollError = "";
+    allowsAnonymous ||= fetched.user.anonymous;
+    if (wasOutOfContact) view.refresh?.();
+  } else {
+    pollError = errorText(error);
+  }
   draw();
-  timer = setTimeout(poll, POLL_MS);
+  pollTimer = setTimeout(poll, POLL_MS);
 }
 
-/** Nothing that one user was shown stays for the next. @param {string | undefined} text */
-function askWho(text) {
+/**
+ * Signs out, and clears everything that the user was shown so that the next user cannot see it.
+ * @param {string | undefined} message The text for the sign-in form. If it is undefined, the
+ *   console first tries to continue without a password.
+ */
+function resetSession(message) {
   signOut();
-  forget();
-  [challenge, picture, silence, view] = [text, undefined, "", chosenView()];
+  clearOutcome();
+  signInMessage = message;
+  snapshot = undefined;
+  pollError = "";
+  view = viewFromLocation();
   draw();
-  part("user")?.focus();
+  byId("user")?.focus();
   poll();
 }
 
 function draw() {
-  const count = picture ? troubles(picture.status).length : 0;
-  const lead = silence ? "(no contact) " : count > 0 ? `(${count}) ` : "";
-  document.title = picture ? `${lead}${view.title} · ${picture.status.name}` : "xmitq";
-  const brand = h("a.brand", { href: "#/" }, h("img", { src: "console/icon.svg", alt: "" }), picture?.status.name ?? "xmitq");
-  patch(part("bar"), [brand, picture && bar(picture, count)]);
-  const age = picture ? ` What is shown is from ${clock(time)}.` : "";
-  patch(part("page"), [
-    challenge !== undefined && signInForm(challenge),
-    silence && h("p.reason.card.down", { role: "alert" }, h("strong", {}, "No contact: "), `${silence}.${age} Trying again.`),
-    picture && h(`div.view.${silence ? "stale" : ""}`, { "data-key": location.hash }, view.draw(picture)),
+  const alertCount = snapshot ? alerts(snapshot.status).length : 0;
+  document.title = documentTitle(alertCount);
+  const icon = h("img", { src: "console/icon.svg", alt: "" });
+  const brand = h("a.brand", { href: "#/" }, icon, snapshot?.status.name ?? "xmitq");
+  patch(byId("bar"), [brand, snapshot && topBar(snapshot, alertCount)]);
+  const staleClass = pollError ? "stale" : "";
+  patch(byId("page"), [
+    signInMessage !== undefined && signInForm(signInMessage),
+    pollError && noContactNotice(),
+    snapshot && h(`div.view.${staleClass}`, { "data-key": location.hash }, view.draw(snapshot)),
   ]);
 }
 
-/** @param {Picture} picture @param {number} count */
-function bar({ status, user }, count) {
-  const dead = queueNamed(status, status.dead_letter_queue)?.depth ?? 0;
-  /** @param {string} title @param {string} href @param {Child} [more] */
-  const tab = (title, href, more) => h("a", { href, "aria-current": view.title === title && "page" }, title, more);
-  const [health, verdict] = silence ? ["down", "No contact"] : count > 0 ? ["slow", `${count} to look at`] : status.standby ? ["idle", "Standby"] : ["well", "All is well"];
-  const [change, next] = isSignedIn() ? ["Sign out", undefined] : ["Sign in", ""];
+/** @param {number} alertCount */
+function documentTitle(alertCount) {
+  if (!snapshot) return "xmitq";
+  const title = `${view.title} · ${snapshot.status.name}`;
+  if (pollError) return `(no contact) ${title}`;
+  return alertCount > 0 ? `(${alertCount}) ${title}` : title;
+}
+
+function noContactNotice() {
+  const age = snapshot ? ` What is shown is from ${localTime(snapshotTime)}.` : "";
+  const text = `${pollError}.${age} Trying again.`;
+  return h("p.reason.card.down", { role: "alert" }, h("strong", {}, "No contact: "), text);
+}
+
+/**
+ * @param {Snapshot} snapshot
+ * @param {number} alertCount
+ */
+function topBar({ status, user }, alertCount) {
+  const deadLetters = findQueue(status, status.dead_letter_queue)?.depth ?? 0;
+  const deadLetterCount = deadLetters > 0 && h("span.count", {}, number(deadLetters));
+  const diskFree = status.disk_free !== null && `${size(status.disk_free)} of disk free · `;
+  const sessionButton = isSignedIn()
+    ? h("button", { type: "button", onclick: () => resetSession(undefined) }, "Sign out")
+    : h("button", { type: "button", onclick: () => resetSession("") }, "Sign in");
+  const { health, text } = overallHealth(status, alertCount);
   return [
-    h(`span.badge.${health}`, { role: "status" }, verdict),
-    h("nav", {}, tab("Overview", "#/"), tab("Dead letters", "#/dead-letters", dead > 0 && h("span.count", {}, number(dead)))),
-    h(
-      "div.who",
-      {},
-      h("span.note", {}, status.disk_free !== null && `${size(status.disk_free)} of disk free · `, user.user),
-      h("button", { type: "button", onclick: () => askWho(next) }, change),
-    ),
+    h(`span.badge.${health}`, { role: "status" }, text),
+    h("nav", {}, tab("Overview", "#/"), tab("Dead letters", "#/dead-letters", deadLetterCount)),
+    h("div.who", {}, h("span.note", {}, diskFree, user.user), sessionButton),
   ];
 }
 
-/** @param {string} refusal */
-function signInForm(refusal) {
+/**
+ * @param {Status} status
+ * @param {number} alertCount
+ */
+function overallHealth(status, alertCount) {
+  if (pollError) return { health: "down", text: "No contact" };
+  if (alertCount > 0) return { health: "slow", text: `${alertCount} to look at` };
+  if (status.standby) return { health: "idle", text: "Standby" };
+  return { health: "well", text: "All is well" };
+}
+
+/**
+ * @param {string} title
+ * @param {string} href
+ * @param {Child} [suffix]
+ */
+function tab(title, href, suffix) {
+  return h("a", { href, "aria-current": view.title === title && "page" }, title, suffix);
+}
+
+/** @param {string} message */
+function signInForm(message) {
   /** @param {Event} event */
   const onsubmit = (event) => {
     event.preventDefault();
     const form = new FormData(/** @type {HTMLFormElement} */ (event.target));
     signIn(String(form.get("user")).trim(), String(form.get("password")));
-    challenge = undefined;
+    signInMessage = undefined;
     poll();
   };
+  const user = h("input", {
+    id: "user",
+    name: "user",
+    autocomplete: "username",
+    autocapitalize: "none",
+    required: true,
+  });
+  const password = h("input", {
+    name: "password",
+    type: "password",
+    autocomplete: "current-password",
+    required: true,
+  });
   return h(
     "form.entry.card",
     { onsubmit },
     h("h1", {}, "Sign in"),
-    h("label", {}, "User", h("input", { id: "user", name: "user", autocomplete: "username", autocapitalize: "none", required: true })),
-    h("label", {}, "Password", h("input", { name: "password", type: "password", autocomplete: "current-password", required: true })),
-    refusal && h("p.reason.down", { role: "alert" }, prose(refusal)),
+    h("label", {}, "User", user),
+    h("label", {}, "Password", password),
+    message && h("p.reason.down", { role: "alert" }, inlineCode(message)),
     h("button.primary", {}, "Sign in"),
-    hasAnonymous && h("a.note", { href: "." }, "Go on without a password"),
+    allowsAnonymous && h("a.note", { href: "." }, "Go on without a password"),
   );
 }
 
 addEventListener("hashchange", () => {
-  view = chosenView();
-  forget();
+  view = viewFromLocation();
+  clearOutcome();
   draw();
-  if (picture) view.refresh?.();
-  part("page").focus({ preventScroll: true });
+  if (snapshot) view.refresh?.();
+  byId("page").focus({ preventScroll: true });
   scrollTo(0, 0);
 });
 addEventListener("acted", async () => {
   await Promise.all([view.refresh?.(), poll()]);
-  // The button may have gone with its message.
-  if (document.activeElement === document.body) part("page").focus({ preventScroll: true });
+  // The button that had the focus may have been removed along with its message.
+  if (document.activeElement === document.body) byId("page").focus({ preventScroll: true });
 });
 addEventListener("redraw", draw);
-// A browser slows the timers of a tab that is hidden.
-document.addEventListener("visibilitychange", () => document.hidden || poll());
+// A browser slows the timers of a hidden tab, so the page may be stale when it is shown again.
+document.addEventListener("visibilitychange", () => {
+  if (!document.hidden) poll();
+});
 draw();
 poll();

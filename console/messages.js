@@ -1,25 +1,29 @@
-// Browsing: a page of messages, which stays as it is until the reader asks for another.
+// Browses a queue. A page of messages stays as it is until the user asks for another.
 
-import { explain, get } from "./api.js";
-import { facts, h, prose, redraw } from "./dom.js";
-import { clock, number, size } from "./words.js";
+import { errorText, get } from "./api.js";
+import { definitionList, h, inlineCode, redraw } from "./dom.js";
+import { localTime, number, size } from "./format.js";
 
-const PAGE = 25;
+const PAGE_SIZE = 25;
 const MAX_BODY = 16 * 1024;
-const PREVIEW = 160;
+const PREVIEW_LENGTH = 160;
 
-/** @typedef {(message: Message) => Child} Buttons */
+/** @typedef {(message: Message) => Child} DrawButtons */
 
-export class Browser {
-  /** What is in the field, whether or not the page shown was chosen by it. */
-  typed = "";
+export class MessageBrowser {
+  /** The text in the selector field, which may not have been submitted yet. */
+  typedSelector = "";
+  /** The selector that chose the page that is shown. */
   #selector = "";
-  /** Of the pages up to this one. @type {string[]} */
+  /**
+   * The cursor of each page after the first, up to the one that is shown.
+   * @type {string[]}
+   */
   #cursors = [];
-  /** @type {{ messages: Message[], next: string | null, time: number } | undefined} */
+  /** @type {(Page & { time: number }) | undefined} */
   #page;
   #error = "";
-  #loads = 0;
+  #latestLoad = 0;
   #path;
 
   /** @param {string} path */
@@ -28,119 +32,191 @@ export class Browser {
   }
 
   async load() {
-    const [turn, params] = [++this.#loads, { limit: PAGE, max_body: MAX_BODY, selector: this.#selector, cursor: this.#cursors.at(-1) }];
-    const [page, error] = await get(this.#path, params).then((page) => [page, ""], (error) => [undefined, explain(error)]);
-    if (turn !== this.#loads) return;
-    [this.#page, this.#error] = [page && { ...page, time: Date.now() }, error];
+    const thisLoad = ++this.#latestLoad;
+    const params = {
+      limit: PAGE_SIZE,
+      max_body: MAX_BODY,
+      selector: this.#selector,
+      cursor: this.#cursors.at(-1),
+    };
+    let page;
+    let error = "";
+    try {
+      page = await get(this.#path, params);
+    } catch (caught) {
+      error = errorText(caught);
+    }
+    // A load that has started in the meantime replaces this one.
+    if (thisLoad !== this.#latestLoad) return;
+    this.#page = page && { ...page, time: Date.now() };
+    this.#error = error;
     redraw();
   }
 
-  /** Shows the first page of what the field selects. */
-  browse() {
-    this.#selector = this.typed;
-    return this.#turn([]);
+  /** Shows the first page of the messages that match the typed selector. */
+  applySelector() {
+    this.#selector = this.typedSelector;
+    return this.#goTo([]);
   }
 
   /** @param {string[]} cursors */
-  #turn(cursors) {
+  #goTo(cursors) {
     this.#cursors = cursors;
     return this.load();
   }
 
-  /** @param {Queue | undefined} queue @param {Buttons} buttons */
-  draw(queue, buttons) {
+  /**
+   * @param {Queue | undefined} queue
+   * @param {DrawButtons} drawButtons
+   */
+  draw(queue, drawButtons) {
     /** @param {Event} event */
     const onsubmit = (event) => {
       event.preventDefault();
-      return this.browse();
+      return this.applySelector();
     };
     /** @param {Event} event */
     const oninput = (event) => {
-      this.typed = /** @type {HTMLInputElement} */ (event.target).value.trim();
+      this.typedSelector = /** @type {HTMLInputElement} */ (event.target).value.trim();
       redraw();
     };
-    const input = { oninput, name: "selector", "aria-label": "Selector", placeholder: "Selector, such as shop = 12", spellcheck: "false" };
+    const input = h("input", {
+      oninput,
+      name: "selector",
+      "aria-label": "Selector",
+      placeholder: "Selector, such as shop = 12",
+      spellcheck: "false",
+    });
     return [
-      h("form.find", { onsubmit }, h("input", input), h("button", {}, "Browse")),
-      this.#error && h("p.reason.card.down", { role: "alert" }, prose(this.#error)),
-      this.#listing(queue?.depth ?? 0, buttons),
+      h("form.find", { onsubmit }, input, h("button", {}, "Browse")),
+      this.#error && h("p.reason.card.down", { role: "alert" }, inlineCode(this.#error)),
+      this.#drawPage(queue?.depth ?? 0, drawButtons),
     ];
   }
 
-  /** @param {number} depth @param {Buttons} buttons */
-  #listing(depth, buttons) {
+  /**
+   * @param {number} depth
+   * @param {DrawButtons} drawButtons
+   */
+  #drawPage(depth, drawButtons) {
     if (!this.#page) return [];
     const { messages, next, time } = this.#page;
-    const none = next ? "None in this part of the queue." : this.#cursors.length > 0 ? "There are no more." : this.#selector ? "None matches." : "There were none.";
+    const cards = messages.map((message) => messageCard(message, drawButtons));
+    const goBack = () => this.#goTo(this.#cursors.slice(0, -1));
     return [
-      messages.length > 0 ? h("ul.stack", {}, messages.map((it) => message(it, buttons))) : h("p.empty.card", {}, none),
+      cards.length > 0 ? h("ul.stack", {}, cards) : h("p.empty.card", {}, this.#whyEmpty()),
       h(
         "div.paging",
         {},
-        h("span.note", {}, `As at ${clock(time)}. The queue now holds ${number(depth)}.`),
-        this.#cursors.length > 0 && h("button", { "data-key": "back", onclick: () => this.#turn(this.#cursors.slice(0, -1)) }, "Previous"),
-        next && h("button", { "data-key": "on", onclick: () => this.#turn([...this.#cursors, next]) }, "Next"),
+        h("span.note", {}, `As at ${localTime(time)}. The queue now holds ${number(depth)}.`),
+        this.#cursors.length > 0 &&
+          h("button", { "data-key": "back", onclick: goBack }, "Previous"),
+        next &&
+          h(
+            "button",
+            { "data-key": "on", onclick: () => this.#goTo([...this.#cursors, next]) },
+            "Next",
+          ),
       ),
     ];
   }
+
+  #whyEmpty() {
+    if (this.#page?.next) return "None in this part of the queue.";
+    if (this.#cursors.length > 0) return "There are no more.";
+    return this.#selector ? "None matches." : "There were none.";
+  }
 }
 
-/** @param {Message} it @param {Buttons} buttons */
-function message(it, buttons) {
-  const [dead, text] = [it.dead_letter, bodyOf(it)];
-  const time = dead?.time ?? it.context.put_time;
-  const destination = dead ? [dead.queue, dead.manager].filter(Boolean).join("@") : it.destination;
-  const notes = [destination && `for ${destination}`, it.received_from && `from ${it.received_from}`, size(it.size), time && clock(time)];
+/**
+ * @param {Message} message
+ * @param {DrawButtons} drawButtons
+ */
+function messageCard(message, drawButtons) {
+  const { dead_letter, delivery_time, properties } = message;
+  const text = bodyText(message);
+  const isDelayed = delivery_time && Date.parse(delivery_time) > Date.now();
+  const truncationNote = `These are the first ${size(MAX_BODY)}; \`xmitq browse\` writes it all.`;
   return h(
     "li.message.card",
-    { "data-key": it.id ?? "" },
+    { "data-key": message.id ?? "" },
     h(
       "div.about",
       {},
-      dead && h("span.badge.slow", {}, dead.reason),
-      it.delivery_time && Date.parse(it.delivery_time) > Date.now() && h("span.badge.idle", {}, `delayed until ${clock(it.delivery_time)}`),
-      it.in_doubt && h("span.badge.slow", {}, "in doubt"),
-      h("span.note", {}, notes.filter(Boolean).join(" · ")),
-      h("div.buttons", {}, buttons(it)),
+      dead_letter && h("span.badge.slow", {}, dead_letter.reason),
+      isDelayed && h("span.badge.idle", {}, `delayed until ${localTime(delivery_time)}`),
+      message.in_doubt && h("span.badge.slow", {}, "in doubt"),
+      h("span.note", {}, summaryLine(message)),
+      h("div.buttons", {}, drawButtons(message)),
     ),
-    dead && h("p", {}, prose(dead.detail)),
+    dead_letter && h("p", {}, inlineCode(dead_letter.detail)),
     h(
       "details",
       {},
-      h("summary", {}, text.slice(0, PREVIEW).trim() || "(blank)"),
+      h("summary", {}, text.slice(0, PREVIEW_LENGTH).trim() || "(blank)"),
       h("pre", { tabindex: "0" }, text),
-      it.truncated && h("p.note", {}, prose(`These are the first ${size(MAX_BODY)}; \`xmitq browse\` writes it all.`)),
-      headers(it),
-      Object.keys(it.properties).length > 0 && [h("h3", {}, "Properties"), properties(it.properties)],
+      message.truncated && h("p.note", {}, inlineCode(truncationNote)),
+      headerList(message),
+      Object.keys(properties).length > 0 && [h("h3", {}, "Properties"), propertyList(properties)],
     ),
   );
 }
 
-/** @param {Message} it */
-function bodyOf({ body, body_base64, values, truncated }) {
-  if (values !== undefined && !truncated) return JSON.stringify(values, null, 2);
-  return body ?? [...atob(body_base64 ?? "")].map((byte) => byte.charCodeAt(0).toString(16).padStart(2, "0")).join(" ");
+/**
+ * Says where a message is going, where it came from, its size and its time.
+ * @param {Message} message
+ */
+function summaryLine(message) {
+  const { dead_letter, received_from } = message;
+  const time = dead_letter?.time ?? message.context.put_time;
+  const destination = dead_letter
+    ? [dead_letter.queue, dead_letter.manager].filter(Boolean).join("@")
+    : message.destination;
+  const parts = [
+    destination && `for ${destination}`,
+    received_from && `from ${received_from}`,
+    size(message.size),
+    time && localTime(time),
+  ];
+  return parts.filter(Boolean).join(" · ");
 }
 
-/** @param {Message} it */
-function headers(it) {
-  return facts({
-    Id: it.id,
-    "Correlation id": it.correlation_id,
-    "Reply to": it.reply_to,
-    Topic: it.topic,
-    "Content type": it.content_type,
-    Priority: String(it.priority),
-    Persistent: it.persistent ? "yes" : "no",
-    Deliveries: number(it.delivery_count),
-    Expires: it.expiry && clock(it.expiry),
-    "Put by": [it.context.user, it.context.put_application].filter(Boolean).join(", with "),
-    Channel: it.dead_letter?.channel,
+/**
+ * Shows a structured body as JSON, text as it is, and anything else in hexadecimal.
+ * @param {Message} message
+ */
+function bodyText({ body, body_base64, values, truncated }) {
+  if (values !== undefined && !truncated) return JSON.stringify(values, null, 2);
+  if (body !== undefined) return body;
+  const bytes = [...atob(body_base64 ?? "")];
+  return bytes.map((byte) => byte.charCodeAt(0).toString(16).padStart(2, "0")).join(" ");
+}
+
+/** @param {Message} message */
+function headerList(message) {
+  return definitionList({
+    Id: message.id,
+    "Correlation id": message.correlation_id,
+    "Reply to": message.reply_to,
+    Topic: message.topic,
+    "Content type": message.content_type,
+    Priority: String(message.priority),
+    Persistent: message.persistent ? "yes" : "no",
+    Deliveries: number(message.delivery_count),
+    Expires: message.expiry && localTime(message.expiry),
+    "Put by": [message.context.user, message.context.put_application]
+      .filter(Boolean)
+      .join(", with "),
+    Channel: message.dead_letter?.channel,
   });
 }
 
-/** @param {Record<string, unknown>} all */
-function properties(all) {
-  const shown = Object.entries(all).map(([name, value]) => [name, typeof value === "string" && value ? value : JSON.stringify(value)]);
-  return facts(Object.fromEntries(shown));
+/** @param {Record<string, unknown>} properties */
+function propertyList(properties) {
+  // An empty string is shown in quotes, since `definitionList` would leave it out.
+  const entries = Object.entries(properties).map(([name, value]) => [
+    name,
+    typeof value === "string" && value ? value : JSON.stringify(value),
+  ]);
+  return definitionList(Object.fromEntries(entries));
 }

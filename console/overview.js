@@ -1,126 +1,220 @@
-// The first page: what needs attention, the routes, and the queues.
+// The first page: what needs attention, the cluster, the routes, the queues and the listeners.
 
+import { queueBadges } from "./badges.js";
 import { sparkline } from "./chart.js";
-import { h, prose, redraw, section, table } from "./dom.js";
-import { hindrances, holdsMessages, latest, queueLink, troubles } from "./model.js";
-import { routes } from "./routes.js";
-import { duration, number, rate } from "./words.js";
+import { h, inlineCode, redraw, section, table } from "./dom.js";
+import { duration, number, rate } from "./format.js";
+import { alerts, holdsMessages, latestValue, queueLink } from "./model.js";
+import { routeDiagram } from "./routes.js";
 
-/** Of each list, so that a hub's page stays quick. The search reaches the others. */
+/** The most rows in each list, so that a hub's page stays fast. The search finds the others. */
 const MAX_ROWS = 50;
-const MAX_TROUBLES = 8;
+const MAX_ALERTS = 8;
+/** The most queues that are named for one cluster member. */
 const MAX_OFFERS = 6;
 
 /** @returns {View} */
 export function overview() {
-  let sought = "";
+  let search = "";
   /** @param {Event} event */
-  const seek = (event) => {
-    sought = /** @type {HTMLInputElement} */ (event.target).value.trim().toLowerCase();
+  const oninput = (event) => {
+    search = /** @type {HTMLInputElement} */ (event.target).value.trim().toLowerCase();
     redraw();
   };
-  /** @param {...string} names */
-  const matches = (...names) => names.some((name) => name.toLowerCase().includes(sought));
   return {
     title: "Overview",
-    draw(picture) {
-      const { status } = picture;
-      const channels = status.channels.filter((it) => matches(it.name, it.partner));
-      const subscribed = status.subscriptions.filter((it) => matches(it.name, it.topic));
-      const known = (status.cluster?.members ?? []).filter((it) => matches(it.name, ...it.queues.map((queue) => queue.name)));
-      const search = { type: "search", placeholder: "Find a channel or a queue", "aria-label": "Find a channel or a queue", oninput: seek };
+    draw(snapshot) {
+      const { status } = snapshot;
+      const hint = "Find a channel or a queue";
+      const input = h("input", { type: "search", placeholder: hint, "aria-label": hint, oninput });
       return [
-        h("div.heading", {}, h("h1", {}, "Overview"), h("input", search)),
+        h("div.heading", {}, h("h1", {}, "Overview"), input),
         status.standby && h("p.reason.card.idle", {}, h("strong", {}, "Standby: "), status.standby),
-        attention(status),
-        list(`Cluster ${status.cluster?.name}`, known, (it) => it.unreachable || it.state !== "active", (some) => members(status, some)),
-        list("Routes", channels, (it) => Boolean(it.reason), (some) => routes(picture, some)),
-        list("Queues", status.queues.filter((it) => matches(it.name)), (it) => it.depth > 0, (some) => queues(picture, some)),
-        list("Subscriptions", subscribed, (it) => Boolean(it.depth), subscriptions),
-        list("Listeners", status.listeners.filter((it) => matches(it.protocol)), () => true, listeners),
+        alertSection(status),
+        listSections(snapshot, search),
       ];
     },
   };
 }
 
 /**
- * @template T
- * @param {string} title @param {T[]} all @param {(item: T) => boolean} matters @param {(some: T[]) => Child} draw
+ * @param {Snapshot} snapshot
+ * @param {string} search The text in the search field, in lower case.
  */
-function list(title, all, matters, draw) {
-  const kept = new Set([...new Set([...all.filter(matters), ...all])].slice(0, MAX_ROWS));
-  const rest = all.length > kept.size && h("p.note", {}, `${number(all.length - kept.size)} more; the search finds them.`);
-  return all.length > 0 && section(title, draw(all.filter((item) => kept.has(item))), rest);
+function listSections(snapshot, search) {
+  const { status } = snapshot;
+  /** @param {...string} names */
+  const matches = (...names) => names.some((name) => name.toLowerCase().includes(search));
+  const members = status.cluster?.members ?? [];
+  return [
+    listSection({
+      title: `Cluster ${status.cluster?.name}`,
+      items: members.filter(({ name, queues }) =>
+        matches(name, ...queues.map((queue) => queue.name)),
+      ),
+      isImportant: (member) => member.unreachable || member.state !== "active",
+      draw: (shown) => memberTable(status, shown),
+    }),
+    listSection({
+      title: "Routes",
+      items: status.channels.filter(({ name, partner }) => matches(name, partner)),
+      isImportant: (channel) => Boolean(channel.reason),
+      draw: (shown) => routeDiagram(snapshot, shown),
+    }),
+    listSection({
+      title: "Queues",
+      items: status.queues.filter(({ name }) => matches(name)),
+      isImportant: (queue) => queue.depth > 0,
+      draw: (shown) => queueTable(snapshot, shown),
+    }),
+    listSection({
+      title: "Subscriptions",
+      items: status.subscriptions.filter(({ name, topic }) => matches(name, topic)),
+      isImportant: (subscription) => Boolean(subscription.depth),
+      draw: subscriptionTable,
+    }),
+    listSection({
+      title: "Listeners",
+      items: status.listeners.filter(({ protocol }) => matches(protocol)),
+      isImportant: () => true,
+      draw: listenerTable,
+    }),
+  ];
+}
+
+/**
+ * Draws up to `MAX_ROWS` items in their given order. Important items are the last to be left out.
+ * @template T
+ * @param {object} list
+ * @param {string} list.title
+ * @param {T[]} list.items
+ * @param {(item: T) => boolean} list.isImportant
+ * @param {(shown: T[]) => Child} list.draw
+ */
+function listSection({ title, items, isImportant, draw }) {
+  if (items.length === 0) return null;
+  const byImportance = new Set([...items.filter(isImportant), ...items]);
+  const kept = new Set([...byImportance].slice(0, MAX_ROWS));
+  const hidden = items.length - kept.size;
+  const note = hidden > 0 && h("p.note", {}, `${number(hidden)} more; the search finds them.`);
+  return section(title, draw(items.filter((item) => kept.has(item))), note);
 }
 
 /** @param {Status} status */
-function attention(status) {
-  const all = troubles(status);
-  const items = all.slice(0, MAX_TROUBLES).map(({ key, health, title, text, link }) =>
-    h(`li.reason.card.${health}`, { "data-key": key }, h(link ? "a" : "strong", { href: link }, title), text && h("p", {}, prose(text))),
-  );
-  const rest = all.length > items.length && h("p.note", {}, prose(`${number(all.length - items.length)} more; \`xmitq status\` lists them all.`));
-  return all.length > 0 && section("Needs attention", h("ul.stack", {}, items), rest);
+function alertSection(status) {
+  const all = alerts(status);
+  if (all.length === 0) return null;
+  const items = all
+    .slice(0, MAX_ALERTS)
+    .map(({ key, health, title, text, link }) =>
+      h(
+        `li.reason.card.${health}`,
+        { "data-key": key },
+        h(link ? "a" : "strong", { href: link }, title),
+        text && h("p", {}, inlineCode(text)),
+      ),
+    );
+  const hidden = all.length - items.length;
+  const note =
+    hidden > 0 &&
+    h("p.note", {}, inlineCode(`${number(hidden)} more; \`xmitq status\` lists them all.`));
+  return section("Needs attention", h("ul.stack", {}, items), note);
 }
 
-/** @param {Picture} picture @param {Queue[]} some */
-function queues(picture, some) {
+/**
+ * @param {Snapshot} snapshot
+ * @param {Queue[]} queues
+ */
+function queueTable(snapshot, queues) {
   /** @param {Queue} queue */
-  const figures = (queue) => [
+  const statistics = (queue) => [
     number(queue.depth),
-    sparkline(picture, "depths", queue.name),
-    rate(latest(picture, "arrivals", queue.name)),
+    sparkline(snapshot, "depths", queue.name),
+    rate(latestValue(snapshot, "arrivals", queue.name)),
     queue.oldest_age_s === null ? "–" : duration(Math.ceil(queue.oldest_age_s)),
     number(queue.consumers),
   ];
   return table(
     ["Queue", "Type", "#Depth", "Depth over time", "#Arriving", "#Oldest", "#Readers"],
-    some.map((queue) => [
+    queues.map((queue) => [
       queue.name,
-      [h("a", { href: queueLink(picture.status, queue.name) }, queue.name), hindrances(queue).map((word) => h("span.badge.slow", {}, word))],
+      [h("a", { href: queueLink(snapshot.status, queue.name) }, queue.name), queueBadges(queue)],
       queue.type,
-      ...(holdsMessages(queue) ? figures(queue) : Array(5).fill("")),
+      ...(holdsMessages(queue) ? statistics(queue) : Array(5).fill("")),
     ]),
   );
 }
 
-/** @param {Status} status @param {Member[]} some */
-function members(status, some) {
-  /** @param {Member} member */
-  const offers = ({ queues }) => [
-    ...queues.slice(0, MAX_OFFERS).map((it) => `${it.name} (${it.weight}${it.put_inhibited ? ", inhibited" : ""})`),
-    ...(queues.length > MAX_OFFERS ? [`${queues.length - MAX_OFFERS} more`] : []),
-  ];
-  /** @param {Member} member */
-  const role = ({ name, repository }) => [name === status.name && "this agent", repository && "repository"].filter(Boolean).join(", ");
+/**
+ * @param {Status} status
+ * @param {Member[]} members
+ */
+function memberTable(status, members) {
   return table(
     ["Member", "State", "Address", "Queues (weight)", "#Waiting"],
-    some.map((it) => [
-      it.name,
-      [it.name, " ", h("span.note", {}, role(it))],
-      [
-        !(it.unreachable && it.state === "active") && h(`span.badge.${it.state === "active" ? "well" : "slow"}`, {}, it.state),
-        it.unreachable && h("span.badge.down", {}, "unreachable"),
-      ],
-      it.address.join(", "),
-      offers(it).join(", "),
-      it.transmission_queue ? h("a", { href: queueLink(status, it.transmission_queue) }, number(it.waiting)) : "–",
+    members.map((member) => [
+      member.name,
+      [member.name, " ", h("span.note", {}, memberRoles(status, member))],
+      memberBadges(member),
+      member.address.join(", "),
+      offeredQueues(member),
+      member.transmission_queue
+        ? h("a", { href: queueLink(status, member.transmission_queue) }, number(member.waiting))
+        : "–",
     ]),
   );
 }
 
-/** @param {Subscription[]} some */
-function subscriptions(some) {
+/**
+ * @param {Status} status
+ * @param {Member} member
+ */
+function memberRoles(status, { name, repository }) {
+  const roles = [name === status.name && "this agent", repository && "repository"];
+  return roles.filter(Boolean).join(", ");
+}
+
+/** @param {Member} member */
+function memberBadges({ state, unreachable }) {
+  const unreachableBadge = unreachable && h("span.badge.down", {}, "unreachable");
+  if (state === "active") return unreachableBadge || h("span.badge.well", {}, state);
+  return [h("span.badge.slow", {}, state), unreachableBadge];
+}
+
+/** @param {Member} member */
+function offeredQueues({ queues }) {
+  const offers = queues
+    .slice(0, MAX_OFFERS)
+    .map((queue) => `${queue.name} (${queue.weight}${queue.put_inhibited ? ", inhibited" : ""})`);
+  if (queues.length > MAX_OFFERS) offers.push(`${queues.length - MAX_OFFERS} more`);
+  return offers.join(", ");
+}
+
+/** @param {Subscription[]} subscriptions */
+function subscriptionTable(subscriptions) {
   return table(
     ["Subscription", "Type", "Topic", "#Depth"],
-    some.map((it) => [`${it.name} ${it.queue}`, it.name, it.type, it.topic, it.depth === null ? `to ${it.queue}` : number(it.depth)]),
+    subscriptions.map(({ name, type, topic, queue, depth }) => [
+      `${name} ${queue}`,
+      name,
+      type,
+      topic,
+      depth === null ? `to ${queue}` : number(depth),
+    ]),
   );
 }
 
-/** @param {Listener[]} some */
-function listeners(some) {
+/** @param {Listener[]} listeners */
+function listenerTable(listeners) {
   return table(
     ["Listener", "Address", "TLS", "#Connections", "#Messages"],
-    some.map((it) => [it.protocol, it.protocol.toUpperCase(), it.address, it.tls ? "yes" : "no", number(it.connections), number(it.messages)]),
+    listeners.map(({ protocol, address, tls, connections, messages }) => [
+      protocol,
+      protocol.toUpperCase(),
+      address,
+      tls ? "yes" : "no",
+      number(connections),
+      number(messages),
+    ]),
   );
 }

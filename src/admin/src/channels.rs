@@ -70,7 +70,7 @@ async fn resolve_stranded(
     resolution: Resolution,
 ) -> Checked<Option<String>> {
     let mut stranded = agent.store.summary().await?.stranded;
-    stranded.retain(|queue| queue.is_meant_by(&selected.name, selected.partner.as_ref()));
+    stranded.retain(|queue| queue.is_selected_by(&selected.name, selected.partner.as_ref()));
     let queue = match &stranded[..] {
         [] => return Ok(None),
         [only] => &only.queue,

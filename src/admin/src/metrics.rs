@@ -9,7 +9,8 @@ use prometheus_client::registry::Registry;
 use std::collections::BTreeMap;
 use std::fmt;
 use xmitq_core::wire::status::{
-    ChannelState, ChannelStatus, Effort, ListenerStatus, QueueStatus, Status, SubscriptionStatus,
+    ChannelState, ChannelStatus, ExitCounters, ListenerStatus, QueueStatus, Status,
+    SubscriptionStatus,
 };
 use xmitq_runtime::{Agent, Snapshot};
 
@@ -70,7 +71,7 @@ const IN_DOUBT: &[Metric<ChannelStatus>] = &[
 ];
 
 #[rustfmt::skip]
-const EXIT: &[Metric<Effort>] = &[
+const EXIT: &[Metric<ExitCounters>] = &[
     ("exit_calls", Counter, "Calls of the exit.", |row| number(row.calls)),
     ("exit_seconds", Counter, "Time that the channel has waited for the exit.", |row| Some(row.seconds)),
     ("exit_failures", Counter, "Calls in which the exit crashed, hung or closed the channel.", |row| number(row.failures)),
@@ -186,7 +187,7 @@ fn write_channels(out: &mut DescriptorEncoder, status: &Status) -> fmt::Result {
         row.exits.iter().zip(&places).map(|(exit, place)| {
             (
                 labels(row, &[("exit", &exit.name), ("kind", &exit.kind), ("place", place)]),
-                &exit.effort,
+                &exit.counters,
             )
         })
     });

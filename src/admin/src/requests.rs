@@ -49,8 +49,8 @@ pub async fn handle(
             operator()?.inhibit(queue, which, inhibited).await?;
             AdminResponse::Done
         }
-        AdminRequest::Cluster { member, standing } => {
-            operator()?.set_member_state(member, standing).await?;
+        AdminRequest::Cluster { member, state } => {
+            operator()?.set_member_state(member, state).await?;
             AdminResponse::Done
         }
         AdminRequest::Backup(to) => {

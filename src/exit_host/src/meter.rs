@@ -5,15 +5,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 use xmitq_core::exit_call::{Credentials, FailedDelivery, Partner, Retry, SecurityStep};
 use xmitq_core::message::Message;
-use xmitq_core::wire::status::Effort;
+use xmitq_core::wire::status::ExitCounters;
 use xmitq_exit_base::{Answer, BatchAnswers, Exit, ExitResult, Halt, Hook, Verdict};
 
 /// The totals of one exit. Its clones share them.
 #[derive(Clone, Default)]
-pub struct Meter(Arc<Mutex<Effort>>);
+pub struct Meter(Arc<Mutex<ExitCounters>>);
 
 impl Meter {
-    pub fn read(&self) -> Effort {
+    pub fn read(&self) -> ExitCounters {
         *self.lock()
     }
 
@@ -22,7 +22,7 @@ impl Meter {
         Box::new(MeteredExit { exit, meter: self.clone() })
     }
 
-    fn lock(&self) -> MutexGuard<'_, Effort> {
+    fn lock(&self) -> MutexGuard<'_, ExitCounters> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

@@ -188,7 +188,7 @@ impl PlannedExit {
             sha256: file.map(|(_, hash)| hash.into()),
             isolated: self.prepared.isolated,
             keys: self.prepared.key_ids.clone(),
-            effort: self.meter.read(),
+            counters: self.meter.read(),
         }
     }
 

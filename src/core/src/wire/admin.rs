@@ -1,4 +1,6 @@
-//! What an operator orders, and what comes of it.
+//! The requests that an operator sends to a running agent, and their responses.
+//!
+//! They travel as JSON, so the names of the fields and variants are part of the protocol.
 
 use super::RouteStep;
 use super::inquiry::{Facts, Inquiry};
@@ -17,44 +19,46 @@ pub enum AdminRequest {
     Reload {
         dry_run: bool,
     },
-    /// With no `partner`, for all of them.
+    /// Acts on a channel. With no `partner`, it acts for all of the channel's partners.
     Channel {
         name: Name,
         partner: Option<Name>,
         action: ChannelAction,
     },
-    /// Sets what `which` names to `inhibited`.
+    /// Inhibits or allows the operations that `which` selects, and leaves the others as they are.
     Inhibit {
         queue: Name,
         which: Inhibits,
         inhibited: bool,
     },
     Repair(Repair),
+    /// Traces the route that a message to this address would take.
     Route(Address),
-    /// To an absolute path.
+    /// Writes a backup of the store. The path must be absolute.
     Backup(OsString),
-    /// With `force`, even if it has a reader.
+    /// Deletes a subscription. With `force`, it does so even if the subscription has a reader.
     Unsubscribe {
         name: String,
         force: bool,
     },
     DeleteRetained(TopicPattern),
     Inquire(Inquiry),
-    /// With no `member`, of this agent.
+    /// Sets the state of a cluster member. With no `member`, it sets this agent's state.
     Cluster {
         member: Option<Name>,
-        standing: MemberState,
+        #[serde(rename = "standing")]
+        state: MemberState,
     },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum AdminResponse {
     Done,
-    /// The messages that have been deleted.
+    /// How many messages were deleted.
     Counted(u64),
     Status(Box<Status>),
     Reloaded(Reloaded),
-    /// For each channel that was meant, what has been done, if that needs saying.
+    /// One result for each selected channel. A success may have a note for the operator.
     Operated(Vec<Result<Option<String>, Refusal>>),
     Repaired(Repaired),
     Route(Vec<RouteStep>),
@@ -66,6 +70,7 @@ pub enum ChannelAction {
     Start,
     Stop,
     Ping,
+    /// Makes a dead letter of the message that blocks the channel.
     Skip,
     Resolve(Resolution),
 }
@@ -77,6 +82,7 @@ pub enum Resolution {
     Discard,
 }
 
+/// The operations on a queue that can be inhibited.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Inhibits {
     pub puts: bool,
@@ -90,26 +96,29 @@ impl fmt::Display for Inhibits {
     }
 }
 
+/// A request to move or discard some of the messages on a queue.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Repair {
-    /// None for the dead-letter queue.
+    /// The queue to take the messages from. `None` means the dead-letter queue.
     pub queue: Option<Name>,
     pub selection: Selection,
     pub remedy: Remedy,
     pub dry_run: bool,
 }
 
+/// What a repair does with the selected messages.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Remedy {
     Discard,
-    /// With no `to`, each goes to its own destination.
+    /// Moves the messages to `to`. With no `to`, each goes to its own destination.
     Move {
         to: Option<Address>,
         force: bool,
     },
 }
 
-/// A message must be in each list that is not empty, and pass the selector.
+/// The messages that a repair applies to. A message must be in each list that is not empty, and
+/// must match the selector.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Selection {
     pub ids: Vec<String>,
@@ -122,20 +131,22 @@ impl Selection {
         let reason = message.envelope.dead_letter.as_ref().map(|dead| &dead.why.reason);
         let has_id =
             || message.content.headers().id.is_some_and(|id| self.ids.contains(&id.to_string()));
+        let matches_selector =
+            |selector: &Selector| selector.takes(&message.envelope, &message.content.headers());
         (self.reasons.is_empty() || reason.is_some_and(|reason| self.reasons.contains(reason)))
             && (self.ids.is_empty() || has_id())
-            && self
-                .selector
-                .iter()
-                .all(|it| it.takes(&message.envelope, &message.content.headers()))
+            && self.selector.as_ref().is_none_or(matches_selector)
     }
 }
 
+/// What a repair has done, or would do in a dry run.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Repaired {
+    /// How many messages were moved or discarded.
     pub done: u64,
-    /// Those that were chosen and stay where they were: how many, and the detail of the first.
+    /// The selected messages that stayed where they were. Each reason has a count, and the detail
+    /// of its first message.
     pub left: BTreeMap<Reason, (u64, String)>,
-    /// Ids that were asked for and not found.
+    /// The requested ids that no message has.
     pub missing: Vec<String>,
 }

@@ -9,7 +9,6 @@ mod frame;
 pub mod fuzz;
 mod hello;
 pub mod inquiry;
-pub mod json;
 pub mod notice;
 mod probe;
 mod reply;

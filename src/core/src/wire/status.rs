@@ -1,30 +1,47 @@
-//! What `status --json` prints. Scripts depend on these names.
+//! The status of an agent, as `status --json` prints it and `GET /v1/status` returns it.
+//!
+//! Scripts depend on the field names. The doc comments of the types that derive `ToSchema` are
+//! copied to `docs/openapi.json`, so they are written for users of the API.
 
 use super::notice::MemberState;
 use crate::message::Name;
 use serde::{Deserialize, Serialize};
+use std::fmt;
 
+/// The state of an agent at one moment.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Status {
     pub name: String,
-    /// `embedded` or `postgres`.
+    #[cfg_attr(feature = "openapi", schema(schema_with = store_schema))]
     pub store: String,
-    /// If not, there are no queues here, and `standby` or a warning says why.
+    /// While the store is not open, `queues` is empty, and `standby` or a warning says why.
     pub store_open: bool,
-    /// Which agent of this name is active, if this one is well and waits to take over.
+    /// Which agent of this name is active, if this one is healthy and waits to take over.
     pub standby: Option<String>,
+    /// The free space on the disk, in bytes.
     pub disk_free: Option<u64>,
-    /// Or its stand-in.
+    /// The dead-letter queue, or the queue that stands in for it if none is configured.
     pub dead_letter_queue: String,
     pub queues: Vec<QueueStatus>,
     pub channels: Vec<ChannelStatus>,
     pub subscriptions: Vec<SubscriptionStatus>,
     pub listeners: Vec<ListenerStatus>,
     pub cluster: Option<ClusterStatus>,
+    /// Transmission queues that have messages in doubt, and no channel to settle them.
     #[serde(default)]
+    #[cfg_attr(feature = "openapi", schema(required = true))]
     pub stranded: Vec<StrandedStatus>,
-    /// What needs attention and belongs to no channel.
+    /// Problems that need attention and belong to no channel.
     pub warnings: Vec<String>,
+}
+
+/// Describes [`Status::store`], which is a string with two possible values.
+#[cfg(feature = "openapi")]
+fn store_schema() -> utoipa::openapi::ObjectBuilder {
+    utoipa::openapi::ObjectBuilder::new()
+        .schema_type(utoipa::openapi::Type::String)
+        .enum_values(Some(["embedded", "postgres"]))
 }
 
 impl Status {
@@ -35,6 +52,7 @@ impl Status {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Queue))]
 pub struct QueueStatus {
     pub name: String,
     #[serde(rename = "type")]
@@ -45,33 +63,42 @@ pub struct QueueStatus {
     pub put_inhibited: bool,
     pub get_inhibited: bool,
     pub max_depth: Option<u64>,
-    /// Messages that have come and gone since the store was opened.
+    /// How many messages have arrived since the store was opened.
     pub arrivals: u64,
+    /// How many messages have left since the store was opened.
     pub departures: u64,
-    /// Non-persistent messages that the last restart, or a broken connection since, has cost.
+    /// Non-persistent messages lost to the last restart, or to a broken connection since.
     #[serde(default)]
+    #[cfg_attr(feature = "openapi", schema(required = true))]
     pub dropped: u64,
 }
 
 /// A transmission queue that has messages in doubt, and no channel to settle them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = StrandedQueue))]
 pub struct StrandedStatus {
+    #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub queue: Name,
     pub in_doubt: u64,
-    /// The channel that sent them and its partner, if the store has those on record.
+    /// The channel that sent the messages, if the store has it on record.
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
     pub channel: Option<Name>,
+    /// The partner of that channel, if the store has it on record.
+    #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
     pub partner: Option<Name>,
 }
 
 impl StrandedStatus {
-    /// `channel resolve` takes the name of the former channel, or that of the queue.
-    pub fn is_meant_by(&self, name: &Name, partner: Option<&Name>) -> bool {
+    /// Returns whether the arguments of `channel resolve` select this queue. The command accepts
+    /// the name of the former channel, or the name of the queue.
+    pub fn is_selected_by(&self, name: &Name, partner: Option<&Name>) -> bool {
         (self.queue == *name || self.channel.as_ref() == Some(name))
             && partner.is_none_or(|partner| self.partner.as_ref() == Some(partner))
     }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Subscription))]
 pub struct SubscriptionStatus {
     pub name: String,
     #[serde(rename = "type")]
@@ -79,7 +106,7 @@ pub struct SubscriptionStatus {
     pub topic: String,
     pub selector: Option<String>,
     pub queue: String,
-    /// From here on, none for one that the file defines.
+    /// This field and those after it are null for a subscription that the config file defines.
     pub user: Option<String>,
     pub depth: Option<u64>,
     pub oldest_age_s: Option<f64>,
@@ -87,27 +114,32 @@ pub struct SubscriptionStatus {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Cluster))]
 pub struct ClusterStatus {
     pub name: String,
-    /// This agent is among them. Another that has been removed is, while messages wait for it.
+    /// The list includes this agent. A removed member stays listed while messages wait for it.
     pub members: Vec<MemberStatus>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Member))]
 pub struct MemberStatus {
     pub name: String,
     pub address: Vec<String>,
     pub repository: bool,
     pub state: MemberState,
-    /// Messages have waited for it for `reroute_after`, and it has not answered since.
+    /// Whether messages have waited `reroute_after` for this member, with no response since.
     pub unreachable: bool,
-    /// None until there has been a message for it.
+    /// This is null until there has been a message for the member.
     pub transmission_queue: Option<String>,
+    /// How many messages wait to be sent to the member.
     pub waiting: u64,
     pub queues: Vec<OfferStatus>,
 }
 
+/// A queue that a member offers to its cluster.
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Offer))]
 pub struct OfferStatus {
     pub name: String,
     pub weight: u32,
@@ -115,81 +147,87 @@ pub struct OfferStatus {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Channel))]
 pub struct ChannelStatus {
     pub name: String,
     #[serde(rename = "type")]
     pub kind: String,
     pub state: ChannelState,
+    /// When the channel entered its state.
+    #[cfg_attr(feature = "openapi", schema(format = DateTime))]
     pub since: String,
     pub partner: String,
     pub transmission_queue: Option<String>,
-    /// Of this connection, as the security exit or the definition has set it.
+    /// The user of the current connection, as set by the security exit or the definition.
     pub user: Option<String>,
-    /// Of a client channel.
+    /// How many clients are connected. This is null unless it is a client channel.
     pub connections: Option<u64>,
-    /// Confirmed or settled since the agent started.
+    /// How many messages have been confirmed or settled since the agent started.
     pub messages: u64,
     pub bytes: u64,
     pub in_doubt: u64,
-    /// Connections after the first, since the agent started.
+    /// How many connections have followed the first since the agent started.
     pub reconnections: u64,
     pub next_retry_s: Option<f64>,
-    /// Why no messages move. None when the channel is well.
+    /// Why no messages move. This is null when the channel is healthy.
     pub reason: Option<String>,
-    /// Those that are loaded, and that the next connection uses if there is none.
+    /// The exits that are loaded. If the channel is not connected, its next connection uses these.
     pub exits: Vec<ExitStatus>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Listener))]
 pub struct ListenerStatus {
     pub protocol: String,
     pub address: String,
     pub tls: bool,
     pub connections: u64,
-    /// Sent and received since the agent started.
+    /// How many messages have been sent and received since the agent started.
     pub messages: u64,
     pub bytes: u64,
-    /// Why it turns callers away. None when it is well.
+    /// Why the listener refuses connections. This is null when it is healthy.
     pub reason: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Exit))]
 pub struct ExitStatus {
     pub name: String,
     pub kind: String,
     pub version: Option<String>,
-    /// None for a built-in.
+    /// The file that the exit was loaded from. This is null for a built-in exit.
     pub path: Option<String>,
-    /// Of the code that runs, whatever the file holds now.
+    /// The hash of the code that is running, even if the file has changed since.
     pub sha256: Option<String>,
     pub isolated: bool,
-    /// The ids of a built-in's keys, the one that it uses first.
+    /// The ids of a built-in exit's keys, starting with the key in use.
     pub keys: Vec<String>,
     #[serde(flatten)]
-    pub effort: Effort,
+    pub counters: ExitCounters,
 }
 
 /// What an exit has done since it was loaded.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Effort {
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct ExitCounters {
     pub calls: u64,
     pub seconds: f64,
-    /// It crashed, hung or closed the channel.
+    /// How many times the exit crashed, hung or closed the channel.
     pub failures: u64,
-    /// Of messages and of connections.
+    /// How many messages and connections the exit has rejected.
     pub rejections: u64,
 }
 
-impl std::fmt::Display for ExitStatus {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+impl fmt::Display for ExitStatus {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} exit {}: ", self.kind, self.name)?;
         let (Some(path), Some(hash)) = (&self.path, &self.sha256) else {
             let keys = if self.keys.is_empty() { "" } else { ", keys " };
             return write!(f, "built in{keys}{}", self.keys.join(", "));
         };
         let version = self.version.as_ref().map(|version| format!(", version {version}"));
-        let place = if self.isolated { "" } else { ", not isolated" };
-        write!(f, "{path}{}, SHA-256 {hash:.12}{place}", version.unwrap_or_default())
+        let isolation = if self.isolated { "" } else { ", not isolated" };
+        write!(f, "{path}{}, SHA-256 {hash:.12}{isolation}", version.unwrap_or_default())
     }
 }
 
@@ -198,11 +236,13 @@ impl std::fmt::Display for ExitStatus {
 pub struct Reloaded {
     pub changes: Vec<String>,
     pub warnings: Vec<String>,
-    /// If there are any, nothing has changed. Each has several lines, fit for a terminal.
+    /// If there are any errors, nothing has changed. Each error is laid out for a terminal, on
+    /// several lines.
     pub errors: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "lowercase")]
 pub enum ChannelState {
     Inactive,
@@ -215,10 +255,15 @@ pub enum ChannelState {
 }
 
 impl ChannelState {
-    pub const ALL: [Self; 7] = {
-        use ChannelState::*;
-        [Inactive, Connecting, Running, Paused, Retrying, Stopping, Stopped]
-    };
+    pub const ALL: [Self; 7] = [
+        Self::Inactive,
+        Self::Connecting,
+        Self::Running,
+        Self::Paused,
+        Self::Retrying,
+        Self::Stopping,
+        Self::Stopped,
+    ];
 
     pub fn word(self) -> &'static str {
         match self {
@@ -233,8 +278,8 @@ impl ChannelState {
     }
 }
 
-impl std::fmt::Display for ChannelState {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+impl fmt::Display for ChannelState {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.pad(self.word())
     }
 }

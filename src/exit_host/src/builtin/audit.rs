@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use xmitq_core::message::Message;
-use xmitq_core::message::json::{self, shown};
+use xmitq_core::message::json::{self, ContextJson, to_text};
 use xmitq_core::message::text::timestamp;
 use xmitq_exit_base::{
     BatchAnswers, Exit, ExitContext, ExitFactory, Halt, Hook, Verdict, answer_each,
@@ -55,15 +55,15 @@ impl Audit {
         json::line(&serde_json::json!({
             "time": time,
             "event": if context.sends { "send" } else { "receive" },
-            "id": shown(&headers.id),
-            "correlation_id": shown(&headers.correlation_id),
-            "context": json::context(&headers.context),
+            "id": to_text(&headers.id),
+            "correlation_id": to_text(&headers.correlation_id),
+            "context": ContextJson::from(&headers.context),
             "route": {
                 "manager": context.manager,
                 "channel": context.channel,
                 "partner": context.partner,
-                "addressed_to": shown(&headers.addressed_to),
-                "destination": shown(&envelope.destination),
+                "addressed_to": to_text(&headers.addressed_to),
+                "destination": to_text(&envelope.destination),
                 "hops": envelope.hops,
             },
             "size": content.body().len(),

@@ -1,62 +1,71 @@
-//! Reading messages without removing them.
+//! Reads messages without removing them.
 
-use super::call::Call;
-use super::params::{self, Params};
-use super::problem::Answered;
-use super::shown::{Shown, bytes, with_messages};
-use serde_json::json;
+use crate::messages::{LazyMessage, MAX_MESSAGES, json_response, total_size};
+use crate::problem::ApiResult;
+use crate::request::ApiRequest;
+use serde::Serialize;
 use xmitq_core::message::text::joined;
-use xmitq_core::message::{Address, Filter, MAX_BODY, typed};
+use xmitq_core::message::{Address, MAX_BODY};
 use xmitq_core::wire::command::{BATCH_BYTES, Browse, Cursor};
 use xmitq_session::consume;
 
-/// In one response.
-pub const MAX_MESSAGES: usize = 1000;
-/// Of the store's pages. A selector that takes little of a long queue is answered in steps.
-const MAX_PAGES: usize = 25;
+pub const DEFAULT_LIMIT: usize = 100;
+/// The most pages that one request reads from the store. If a selector matches little of a long
+/// queue, the search is spread over several requests.
+const MAX_STORE_PAGES: usize = 25;
 
-pub async fn queue(call: Call) -> Answered {
-    let queue = call.params.in_path("queue", str::parse)?;
-    page(call, queue).await
+/// One page of a queue's messages.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
+pub struct Page {
+    /// The next page's `cursor`, or null at the end of the queue. An earlier page may be empty.
+    next: Option<String>,
+    #[cfg_attr(test, schema(value_type = Vec<crate::messages::Message>))]
+    messages: Vec<LazyMessage>,
 }
 
-pub async fn dead_letters(call: Call) -> Answered {
-    let queue = call.agent.config().queues.set_aside.clone();
-    page(call, queue.into()).await
+pub async fn queue(request: ApiRequest) -> ApiResult {
+    let queue = request.params.path("queue", str::parse)?;
+    read_page(request, queue).await
 }
 
-pub fn filter(params: &mut Params) -> Answered<Filter> {
-    Ok(Filter {
-        id: params.one("id", params::text)?,
-        correlation_id: params.one("correlation_id", params::text)?,
-        selector: params.one("selector", typed::selector)?,
-        topic: None,
-    })
+pub async fn dead_letters(request: ApiRequest) -> ApiResult {
+    let queue = request.agent.config().queues.set_aside.clone();
+    read_page(request, queue.into()).await
 }
 
-async fn page(mut call: Call, queue: Address) -> Answered {
-    let limit = call.params.number("limit", 1..=MAX_MESSAGES)?.unwrap_or(100);
-    let max_body = call.params.number("max_body", 0..=MAX_BODY)?.unwrap_or(MAX_BODY);
-    let cursor = call.params.one("cursor", read_cursor)?.unwrap_or_default();
-    let mut browse = Browse { cursor, ..Browse::new(queue, filter(&mut call.params)?) };
-    call.params.finish()?;
-    let (mut found, mut is_end) = (Vec::new(), false);
-    for _ in 0..MAX_PAGES {
-        browse.max = limit - found.len();
-        let request =
-            consume::browse_request(&call.principal, &call.agent.config().queues.access, &browse)?;
-        let page = xmitq_runtime::filter_page(&mut browse, call.agent.store.ask(request).await?);
-        is_end = page.is_none();
-        found.extend(page.into_iter().flatten().map(|it| Shown::of(it, max_body)));
-        if is_end || found.len() >= limit || bytes(&found) >= BATCH_BYTES {
+async fn read_page(mut request: ApiRequest, queue: Address) -> ApiResult {
+    let params = &mut request.params;
+    let limit = params.number("limit", 1..=MAX_MESSAGES)?.unwrap_or(DEFAULT_LIMIT);
+    let max_body = params.number("max_body", 0..=MAX_BODY)?.unwrap_or(MAX_BODY);
+    let cursor = params.optional("cursor", parse_cursor)?.unwrap_or_default();
+    let mut browse = Browse { cursor, ..Browse::new(queue, params.filter()?) };
+    params.finish()?;
+
+    let agent = &request.agent;
+    let mut messages = Vec::new();
+    let mut is_at_end = false;
+    for _ in 0..MAX_STORE_PAGES {
+        browse.max = limit - messages.len();
+        let store_request =
+            consume::browse_request(&request.principal, &agent.config().queues.access, &browse)?;
+        let unfiltered = agent.store.ask(store_request).await?;
+        let Some(deliveries) = xmitq_runtime::filter_page(&mut browse, unfiltered) else {
+            is_at_end = true;
+            break;
+        };
+        messages
+            .extend(deliveries.into_iter().map(|delivery| LazyMessage::new(delivery, max_body)));
+        if messages.len() >= limit || total_size(&messages) >= BATCH_BYTES {
             break;
         }
     }
-    let next = (!is_end).then(|| joined(*browse.cursor, "."));
-    Ok(with_messages(json!({ "next": next }), found))
+    let next = (!is_at_end).then(|| joined(*browse.cursor, "."));
+    let page = Page { next, messages };
+    Ok(json_response(&page, &page.messages))
 }
 
-fn read_cursor(text: &str) -> Result<Cursor, &'static str> {
-    let numbers: Option<Vec<u64>> = text.split('.').map(|n| n.parse().ok()).collect();
-    numbers.and_then(|all| all.try_into().ok()).ok_or("give the `next` of the page before")
+fn parse_cursor(text: &str) -> Result<Cursor, &'static str> {
+    let numbers: Option<Vec<u64>> = text.split('.').map(|number| number.parse().ok()).collect();
+    numbers.and_then(|numbers| numbers.try_into().ok()).ok_or("give the `next` of the page before")
 }

@@ -1,9 +1,12 @@
-//! One HTTP connection. It counts among the strangers of the port until a request shows who it is,
-//! so callers with no credentials cannot use up `max_connections`.
+//! Accepts and serves one HTTP connection.
+//!
+//! A connection counts as a pending handshake until one of its requests is authenticated, so
+//! clients with no credentials cannot use up `max_connections`.
 
-use super::guard;
-use super::problem::Problem;
-use crate::HttpFrontend;
+use crate::cross_site;
+use crate::problem::Problem;
+use crate::state::HttpState;
+use axum::Router;
 use axum::http::header::AUTHORIZATION;
 use axum::http::{Request, StatusCode};
 use hyper::server::conn::http1;
@@ -17,162 +20,204 @@ use std::time::Duration;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::sync::Notify;
+use tokio::time::timeout;
 use tokio_io_timeout::TimeoutStream;
 use tracing::Instrument;
 use xmitq_core::config::{ListenerDef, Protocol};
 use xmitq_core::message::text::duration;
 use xmitq_net::greet::TIMEOUT;
 use xmitq_net::transport::{LINGER, Stream, TLS_HANDSHAKE, TransportError, first_byte, linger};
-use xmitq_runtime::Agent;
-use xmitq_runtime::Snapshot;
-use xmitq_runtime::listener::ConnectionSecurity;
-use xmitq_runtime::listener::HandshakeProgress;
-use xmitq_runtime::listener::Incoming;
-use xmitq_runtime::listener::Permit;
+use xmitq_runtime::listener::{ConnectionSecurity, HandshakeProgress, Incoming, Permit};
 use xmitq_runtime::log::listener_span;
+use xmitq_runtime::{Agent, Snapshot};
 
-/// Of a request's line and headers together.
+/// The most bytes that a request's line and headers may take together.
 const MAX_HEAD: usize = 64 << 10;
 
+/// The response to a client that sends plain HTTP to a listener with TLS.
 const NEEDS_TLS: &str = "HTTP/1.1 400 Bad Request\r\ncontent-type: application/json\r\nconnection: close\r\n\r\n\
     {\"reason\":\"bad_request\",\"detail\":\"this port uses TLS; call https://\"}";
 
-pub struct Peer {
+/// What the requests of one connection share. Each request has it among its extensions.
+pub struct Connection {
     pub agent: Arc<Agent>,
-    pub http: Arc<HttpFrontend>,
+    pub state: Arc<HttpState>,
     pub security: ConnectionSecurity,
-    seat: OnceLock<Permit>,
+    /// The connection's place under `max_connections`, once it has been admitted.
+    permit: OnceLock<Permit>,
     admitted: Notify,
 }
 
-impl Peer {
-    pub fn flaw(&self, current: &Snapshot) -> Option<String> {
-        let change = self.security.invalidating_change(current)?;
+impl Connection {
+    /// Returns the reason for the client if a reload has made this connection invalid.
+    pub fn why_invalid(&self, snapshot: &Snapshot) -> Option<String> {
+        let change = self.security.invalidating_change(snapshot)?;
         Some(format!("a reload of {} has {change}; connect again", self.agent.name))
     }
 
-    /// Requests of one connection come one at a time.
-    pub fn admit(&self, def: &ListenerDef) -> Result<(), String> {
-        if self.seat.get().is_none() {
-            let _ = self.seat.set(self.http.connections.try_acquire(def)?);
+    /// Counts the connection against `max_connections`, unless it already counts.
+    pub fn admit(&self, listener: &ListenerDef) -> Result<(), String> {
+        if self.permit.get().is_none() {
+            let permit = self.state.connections.try_acquire(listener)?;
+            // A connection handles one request at a time, so the permit is still unset.
+            let _ = self.permit.set(permit);
             self.admitted.notify_one();
         }
         Ok(())
     }
+
+    /// Waits until the agent stops, or a reload makes the connection invalid.
+    async fn must_close(&self) {
+        let mut reloads = self.agent.watch_snapshot();
+        tokio::select! {
+            () = self.agent.stopping() => {}
+            _ = reloads.wait_for(|snapshot| self.why_invalid(snapshot).is_some()) => {}
+        }
+    }
 }
 
-/// Returns once the caller is known, or has gone. The error is for the log.
+/// Serves a new connection until it is admitted or ends. An admitted connection continues in a
+/// task of its own. The error is a line for the log.
 pub async fn accept(
     agent: Arc<Agent>,
-    http: Arc<HttpFrontend>,
+    state: Arc<HttpState>,
+    router: Router,
     Incoming { tcp, from, progress }: Incoming,
 ) -> Result<(), String> {
-    let current = agent.snapshot();
-    let Some(def) = current.config.listeners.get(&Protocol::Http) else { return Ok(()) };
-    let mut security = ConnectionSecurity::new(Protocol::Http, from, &current);
-    let late = |_| format!("it has not finished its handshake in {}", duration(TIMEOUT));
-    let opened = tokio::time::timeout(TIMEOUT, open(tcp, def, &mut security, &progress));
-    let opened = opened.await.map_err(late).flatten();
-    let opened = opened.map_err(|why| format!("http: refused a caller from {from}: {why}"))?;
-    let Some(stream) = opened else { return Ok(()) };
-    let peer =
-        Arc::new(Peer { agent, http, security, seat: OnceLock::new(), admitted: Notify::new() });
-    let span = listener_span(Protocol::Http);
-    let mut serving =
-        Box::pin(serve(stream, peer.clone(), from, def.idle_timeout).instrument(span));
-    drop(current);
+    let snapshot = agent.snapshot();
+    // A reload may have removed the listener since it accepted the connection.
+    let Some(listener) = snapshot.config.listeners.get(&Protocol::Http) else { return Ok(()) };
+    let mut security = ConnectionSecurity::new(Protocol::Http, from, &snapshot);
+    let opened = timeout(TIMEOUT, open_stream(tcp, listener, &mut security, &progress)).await;
+    let opened = opened.unwrap_or_else(|_| {
+        Err(format!("it has not finished its handshake in {}", duration(TIMEOUT)))
+    });
+    let stream = match opened {
+        Ok(Some(stream)) => stream,
+        Ok(None) => return Ok(()),
+        Err(why) => return Err(format!("http: refused a caller from {from}: {why}")),
+    };
+    let connection = Arc::new(Connection {
+        agent,
+        state,
+        security,
+        permit: OnceLock::new(),
+        admitted: Notify::new(),
+    });
+    let serving = serve(stream, connection.clone(), router, from, listener.idle_timeout);
+    let mut serving = Box::pin(serving.instrument(listener_span(Protocol::Http)));
+    drop(snapshot);
     tokio::select! {
         () = &mut serving => {}
-        () = peer.admitted.notified() => drop(tokio::spawn(serving)),
+        () = connection.admitted.notified() => {
+            tokio::spawn(serving);
+        }
     }
     Ok(())
 }
 
-/// None for a caller that says nothing, as browsers and probes of a port often do.
-async fn open(
+/// Completes the TLS handshake, if the listener has TLS.
+///
+/// Returns `None` if the client sends nothing, which is common for browsers and port probes.
+async fn open_stream(
     tcp: TcpStream,
-    def: &ListenerDef,
+    listener: &ListenerDef,
     security: &mut ConnectionSecurity,
     progress: &HandshakeProgress,
 ) -> Result<Option<Box<dyn Stream>>, String> {
-    let Ok(Some(first)) =
-        tokio::time::timeout(def.idle_timeout.min(TIMEOUT / 2), first_byte(&tcp)).await
-    else {
+    let first_byte_timeout = listener.idle_timeout.min(TIMEOUT / 2);
+    let Ok(Some(first)) = timeout(first_byte_timeout, first_byte(&tcp)).await else {
         return Ok(None);
     };
     tcp.set_nodelay(true).map_err(|error| TransportError::from(error).to_string())?;
     progress.advance();
-    let (words, why, mut tcp) = match (security.uses_tls(), first == TLS_HANDSHAKE) {
-        (true, false) => {
-            let why = "it uses no TLS; have it call https://, or write tls = false in [http]";
-            (NEEDS_TLS, why.into(), tcp)
+    let client_uses_tls = first == TLS_HANDSHAKE;
+    if security.uses_tls() && !client_uses_tls {
+        refuse(tcp, NEEDS_TLS).await;
+        return Err("it uses no TLS; have it call https://, or write tls = false in [http]".into());
+    }
+    if client_uses_tls && !security.uses_tls() {
+        refuse(tcp, "").await;
+        return Err("it uses TLS, and [http] has tls = false".into());
+    }
+    match security.accept_tls(tcp, listener).await {
+        Ok(stream) => Ok(Some(stream)),
+        Err((why, tcp)) => {
+            refuse(tcp, "").await;
+            Err(why)
         }
-        (false, true) => ("", "it uses TLS, and [http] has tls = false".into(), tcp),
-        _ => match security.accept_tls(tcp, def).await {
-            Ok(stream) => return Ok(Some(stream)),
-            Err((why, tcp)) => ("", why, tcp),
-        },
-    };
-    let part = async { tcp.write_all(words.as_bytes()).await.and(linger(&mut tcp).await) };
-    let _ = tokio::time::timeout(LINGER, part).await;
-    Err(why)
+    }
 }
 
-async fn serve(stream: Box<dyn Stream>, peer: Arc<Peer>, from: IpAddr, idle_timeout: Duration) {
-    let (agent, mut stream) = (peer.agent.clone(), TimeoutStream::new(stream));
+/// Sends `response`, and gives the client a moment to read it before the connection closes.
+async fn refuse(mut tcp: TcpStream, response: &str) {
+    let closing = async {
+        let _ = tcp.write_all(response.as_bytes()).await;
+        linger(&mut tcp).await
+    };
+    let _ = timeout(LINGER, closing).await;
+}
+
+async fn serve(
+    stream: Box<dyn Stream>,
+    connection: Arc<Connection>,
+    router: Router,
+    from: IpAddr,
+    idle_timeout: Duration,
+) {
+    let agent = connection.agent.clone();
+    let mut stream = TimeoutStream::new(stream);
     stream.set_write_timeout(Some(idle_timeout));
-    let (mut stream, work) = (Box::pin(stream), agent.shutdown_guard());
-    let router = TowerToHyperService::new(peer.http.router());
+    let mut stream = Box::pin(stream);
+    let shutdown_guard = agent.shutdown_guard();
+
+    let router = TowerToHyperService::new(router);
     let service = service_fn(|mut request: Request<hyper::body::Incoming>| {
         let has_password = request.headers().contains_key(AUTHORIZATION);
-        request.extensions_mut().insert(peer.clone());
-        let (response, http) = (router.call(request), peer.http.clone());
+        request.extensions_mut().insert(connection.clone());
+        let response = router.call(request);
+        let state = connection.state.clone();
         async move {
             response.await.map(|mut response| {
-                guard::harden(response.headers_mut());
-                log_refusal(&http, from, has_password, response.extensions().get());
+                cross_site::add_security_headers(response.headers_mut());
+                if let Some(problem) = response.extensions().get() {
+                    log_refusal(&state, from, has_password, problem);
+                }
                 response
             })
         }
     });
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(idle_timeout).max_buf_size(MAX_HEAD);
-    let ended = {
-        let mut connection = pin!(builder.serve_connection(TokioIo::new(&mut stream), service));
+    let result = {
+        let mut serving = pin!(builder.serve_connection(TokioIo::new(&mut stream), service));
         tokio::select! {
-            ended = &mut connection => ended,
-            () = dismissed(&peer) => {
-                connection.as_mut().graceful_shutdown();
-                connection.await
+            result = &mut serving => result,
+            () = connection.must_close() => {
+                serving.as_mut().graceful_shutdown();
+                serving.await
             }
         }
     };
-    // Otherwise one that hangs up and calls again could leave any number of puts for a slow store.
-    if ended.is_err() && peer.seat.get().is_some() {
+
+    // The permit is kept until the store has caught up. Otherwise a client that disconnects and
+    // connects again could pile up any number of puts in front of a slow store.
+    if result.is_err() && connection.permit.get().is_some() {
         agent.store.wait_for_earlier_requests().await;
     }
-    drop((peer, work));
-    // A body that was refused unread may still be coming.
-    let _ = tokio::time::timeout(LINGER, linger(&mut stream)).await;
+    drop(connection);
+    drop(shutdown_guard);
+    // A body that was refused unread may still be arriving.
+    let _ = timeout(LINGER, linger(&mut stream)).await;
 }
 
-async fn dismissed(peer: &Peer) {
-    let mut reloads = peer.agent.watch_snapshot();
-    let flawed = async { drop(reloads.wait_for(|current| peer.flaw(current).is_some()).await) };
-    tokio::select! {
-        () = peer.agent.stopping() => {}
-        () = flawed => {}
-    }
-}
-
-/// The operator is the one who can grant an authority. A first request with no password is how many
-/// clients begin, and no news.
-fn log_refusal(http: &HttpFrontend, from: IpAddr, has_password: bool, problem: Option<&Problem>) {
-    let is_news = |problem: &&Problem| {
-        problem.status == StatusCode::FORBIDDEN
-            || (problem.status == StatusCode::UNAUTHORIZED && has_password)
-    };
-    if let Some(Problem { why, .. }) = problem.filter(is_news) {
-        http.connections.log_refusal(&format!("refused a caller from {from}: {}", why.detail));
+/// Logs a wrong password or a missing permission, since only the operator can grant access.
+///
+/// Many clients send their first request with no password, so that 401 is not logged.
+fn log_refusal(state: &HttpState, from: IpAddr, has_password: bool, problem: &Problem) {
+    let is_wrong_password = problem.status == StatusCode::UNAUTHORIZED && has_password;
+    if is_wrong_password || problem.status == StatusCode::FORBIDDEN {
+        let detail = &problem.refusal.detail;
+        state.connections.log_refusal(&format!("refused a caller from {from}: {detail}"));
     }
 }

@@ -1,54 +1,92 @@
-//! The last hour of depths and rates, so that a console that has just been opened can show how a
-//! trouble began. It is kept in memory, and only while there is an `[http]`.
+//! Samples the depths and rates of the last hour.
+//!
+//! With them, a console that has just been opened can show how a problem began. The samples are
+//! kept in memory, and are taken only while there is an `[http]`.
 
 use async_trait::async_trait;
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use xmitq_core::config::Protocol;
-use xmitq_core::message::text::joined;
 use xmitq_core::wire::status::Status;
 use xmitq_platform::wall_clock;
-use xmitq_runtime::{Activation, Agent, AgentError, Service};
+use xmitq_runtime::{Activation, Agent, AgentError, Service, Snapshot};
 
 const INTERVAL: Duration = Duration::from_secs(5);
-const SAMPLES: usize = 720;
-/// Of each kind in one sample, so that a hub's history stays small. The largest are kept.
-const MAX_FIGURES: usize = 100;
+const MAX_SAMPLES: usize = 720;
+/// The most figures of each kind in one sample, so that a hub's history stays small. The largest
+/// are kept.
+pub const MAX_FIGURES: usize = 100;
 
-/// Each sample with its time, as JSON.
 #[derive(Default)]
-pub struct History(Mutex<VecDeque<(u64, Box<str>)>>);
+pub struct History(Mutex<VecDeque<StoredSample>>);
 
+/// A sample is kept as JSON text, which takes far less memory than its maps.
+struct StoredSample {
+    time: u64,
+    json: Arc<RawValue>,
+}
+
+#[derive(Serialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
+pub struct Samples {
+    /// The seconds from one sample to the next.
+    interval_s: u64,
+    #[cfg_attr(test, schema(value_type = Vec<Sample>))]
+    samples: Vec<Arc<RawValue>>,
+}
+
+/// The depths and rates at one moment.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
+struct Sample {
+    /// Milliseconds since 1970.
+    time: u64,
+    /// Depths, by queue.
+    depths: BTreeMap<String, f64>,
+    /// Messages a second, by queue.
+    arrivals: BTreeMap<String, f64>,
+    /// Messages a second, by channel and partner, with a space between.
+    moved: BTreeMap<String, f64>,
+    /// Whether only zeros are left out.
+    complete: bool,
+}
+
+/// A number for each queue, or for each channel and partner.
 type Figures = BTreeMap<String, f64>;
 
-/// The counts that rates are made from.
-struct Counts {
-    at: Instant,
+/// The running totals that rates are calculated from.
+struct Counters {
+    read_at: Instant,
     arrivals: Figures,
     moved: Figures,
 }
 
 impl History {
-    fn samples(&self) -> MutexGuard<'_, VecDeque<(u64, Box<str>)>> {
+    fn lock(&self) -> MutexGuard<'_, VecDeque<StoredSample>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn json(&self, after: u64) -> String {
-        let samples = self.samples();
-        let later = samples.iter().filter(|(time, _)| *time > after).map(|(_, sample)| sample);
-        format!(r#"{{"interval_s":{},"samples":[{}]}}"#, INTERVAL.as_secs(), joined(later, ","))
+    /// Returns the samples that are later than `time`, oldest first.
+    pub fn samples_after(&self, time: u64) -> Samples {
+        let stored = self.lock();
+        let later = stored.iter().filter(|sample| sample.time > time);
+        let samples = later.map(|sample| sample.json.clone()).collect();
+        Samples { interval_s: INTERVAL.as_secs(), samples }
     }
 
-    fn add(&self, time: u64, sample: &Value) {
-        let mut samples = self.samples();
+    fn add(&self, time: u64, sample: &impl Serialize) {
+        // Serializing fails only for a map whose keys are not text, and a sample has none.
+        let Ok(json) = to_raw_value(sample) else { return };
+        let mut samples = self.lock();
         // The clock may have been set back.
-        samples.retain(|(earlier, _)| *earlier < time);
-        if samples.len() == SAMPLES {
+        samples.retain(|sample| sample.time < time);
+        if samples.len() == MAX_SAMPLES {
             samples.pop_front();
         }
-        samples.push_back((time, sample.to_string().into()));
+        samples.push_back(StoredSample { time, json: json.into() });
     }
 }
 
@@ -60,68 +98,74 @@ impl Service for History {
 }
 
 async fn keep_sampling(history: Arc<History>, agent: Arc<Agent>) {
-    let (mut reloads, mut last) = (agent.watch_snapshot(), None::<Counts>);
-    while reloads.wait_for(|it| it.config.listeners.contains_key(&Protocol::Http)).await.is_ok() {
+    let has_http =
+        |snapshot: &Arc<Snapshot>| snapshot.config.listeners.contains_key(&Protocol::Http);
+    let mut reloads = agent.watch_snapshot();
+    let mut previous = None;
+    while reloads.wait_for(has_http).await.is_ok() {
         let status = xmitq_admin::status(&agent).await;
-        let (counts, time) = (Counts::of(&status), wall_clock());
         if status.store_open {
-            let before = last.as_ref().unwrap_or(&counts);
-            history.add(time, &sample(time, &status, before, &counts));
-            last = Some(counts);
+            let current = Counters::new(&status);
+            let before = previous.as_ref().unwrap_or(&current);
+            let sample = Sample::new(wall_clock(), &status, before, &current);
+            history.add(sample.time, &sample);
+            previous = Some(current);
         }
         tokio::time::sleep(INTERVAL).await;
     }
 }
 
-impl Counts {
-    fn of(Status { queues, channels, .. }: &Status) -> Self {
-        let moved =
-            channels.iter().map(|it| (format!("{} {}", it.name, it.partner), it.messages as f64));
-        let arrivals = queues.iter().map(|it| (it.name.clone(), it.arrivals as f64));
-        Self { at: Instant::now(), arrivals: arrivals.collect(), moved: moved.collect() }
+impl Counters {
+    fn new(Status { queues, channels, .. }: &Status) -> Self {
+        let arrivals = queues.iter().map(|queue| (queue.name.clone(), queue.arrivals as f64));
+        let moved = channels.iter().map(|channel| {
+            (format!("{} {}", channel.name, channel.partner), channel.messages as f64)
+        });
+        Self { read_at: Instant::now(), arrivals: arrivals.collect(), moved: moved.collect() }
     }
 }
 
-fn sample(time: u64, status: &Status, before: &Counts, now: &Counts) -> Value {
-    let seconds = (now.at - before.at).as_secs_f64().max(1.0);
-    let depths = status.queues.iter().map(|it| (it.name.clone(), it.depth as f64)).collect();
-    let all = [
-        depths,
-        rates(&before.arrivals, &now.arrivals, seconds),
-        rates(&before.moved, &now.moved, seconds),
-    ];
-    let [depths, arrivals, moved] = all.map(largest);
-    let complete = depths.1 && arrivals.1 && moved.1;
-    json!({ "time": time, "depths": depths.0, "arrivals": arrivals.0, "moved": moved.0, "complete": complete })
+impl Sample {
+    fn new(time: u64, status: &Status, before: &Counters, now: &Counters) -> Self {
+        let seconds = (now.read_at - before.read_at).as_secs_f64().max(1.0);
+        let depths = status.queues.iter().map(|queue| (queue.name.clone(), queue.depth as f64));
+        let (depths, has_all_depths) = largest(depths.collect());
+        let (arrivals, has_all_arrivals) = largest(rates(&before.arrivals, &now.arrivals, seconds));
+        let (moved, has_all_moved) = largest(rates(&before.moved, &now.moved, seconds));
+        let complete = has_all_depths && has_all_arrivals && has_all_moved;
+        Self { time, depths, arrivals, moved, complete }
+    }
 }
 
-/// A count that has fallen has begun again.
+/// Returns how much each counter has grown per second, to two decimal places.
 fn rates(before: &Figures, now: &Figures, seconds: f64) -> Figures {
-    let rate = |(name, &count): (&String, &f64)| {
-        let added = count - before.get(name).filter(|&&was| was <= count).unwrap_or(&0.0);
-        (name.clone(), (added / seconds * 100.0).round() / 100.0)
-    };
-    now.iter().map(rate).collect()
+    let mut rates = Figures::new();
+    for (name, &count) in now {
+        // A counter that has fallen has started again from zero.
+        let start = before.get(name).copied().filter(|&earlier| earlier <= count).unwrap_or(0.0);
+        rates.insert(name.clone(), ((count - start) / seconds * 100.0).round() / 100.0);
+    }
+    rates
 }
 
-/// Without the zeros, and with whether those are all that is left out.
+/// Returns the [`MAX_FIGURES`] largest figures above zero, and whether only zeros were left out.
 fn largest(figures: Figures) -> (Figures, bool) {
-    let mut all: Vec<_> = figures.into_iter().filter(|(_, figure)| *figure > 0.0).collect();
-    all.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let is_whole = all.len() <= MAX_FIGURES;
-    (all.into_iter().take(MAX_FIGURES).collect(), is_whole)
+    let mut positive: Vec<_> = figures.into_iter().filter(|(_, figure)| *figure > 0.0).collect();
+    positive.sort_by(|(_, a), (_, b)| b.total_cmp(a));
+    let is_complete = positive.len() <= MAX_FIGURES;
+    (positive.into_iter().take(MAX_FIGURES).collect(), is_complete)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn figures(all: &[(&str, f64)]) -> Figures {
-        all.iter().map(|&(name, figure)| (name.into(), figure)).collect()
+    fn figures(pairs: &[(&str, f64)]) -> Figures {
+        pairs.iter().map(|&(name, figure)| (name.into(), figure)).collect()
     }
 
     #[test]
-    fn a_count_that_begins_again_gives_no_negative_rate() {
+    fn a_counter_that_starts_again_gives_no_negative_rate() {
         let before = figures(&[("steady", 10.0), ("reset", 500.0), ("gone", 1.0)]);
         let now = figures(&[("steady", 60.0), ("reset", 5.0), ("new", 1.0)]);
         assert_eq!(
@@ -134,13 +178,16 @@ mod tests {
     fn memory_is_bounded_and_a_sample_says_when_it_is_partial() {
         let many = |count: usize| (0..=count).map(|n| (n.to_string(), n as f64)).collect();
         assert!(largest(many(MAX_FIGURES)).1);
-        let (kept, is_whole) = largest(many(MAX_FIGURES + 1));
-        assert!(!is_whole && kept.len() == MAX_FIGURES && !kept.contains_key("1"));
+        let (kept, is_complete) = largest(many(MAX_FIGURES + 1));
+        assert!(!is_complete && kept.len() == MAX_FIGURES && !kept.contains_key("1"));
 
         let history = History::default();
-        (1..=1000).for_each(|time| history.add(time, &time.into()));
-        assert_eq!(history.samples().len(), SAMPLES);
-        history.add(999, &0.into());
-        assert_eq!(history.json(997), r#"{"interval_s":5,"samples":[998,0]}"#);
+        for time in 1..=1000 {
+            history.add(time, &time);
+        }
+        assert_eq!(history.lock().len(), MAX_SAMPLES);
+        history.add(999, &0);
+        let json = serde_json::to_string(&history.samples_after(997)).unwrap();
+        assert_eq!(json, r#"{"interval_s":5,"samples":[998,0]}"#);
     }
 }

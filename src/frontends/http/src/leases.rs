@@ -1,8 +1,9 @@
-//! Messages that callers hold between requests. Each lease is a task that owns a session of the store,
-//! so whatever ends it gives the messages back.
+//! Keeps the messages that clients hold between requests.
+//!
+//! Each lease is a task that owns a session of the store, so whatever ends the task gives the
+//! messages back.
 
-use super::problem::{Answered, Problem};
-use crate::HttpFrontend;
+use crate::problem::{ApiResult, Problem};
 use axum::http::StatusCode;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -19,168 +20,189 @@ use xmitq_runtime::store::StoreSession;
 use xmitq_session::Principal;
 
 const MAX_PER_USER: usize = 10_000;
-/// So many acknowledgements are remembered, for callers that did not hear the answer.
+/// How many acknowledged leases are remembered, so that a client that missed the response can
+/// acknowledge again.
 const MAX_REMEMBERED: usize = 10_000;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Action {
+#[derive(Clone, Copy)]
+pub enum LeaseAction {
     Acknowledge,
     Release,
     Renew,
 }
 
-type Order = (Action, oneshot::Sender<Checked>);
+/// The leases of all users.
+#[derive(Default)]
+pub struct Leases(Mutex<LeaseTable>);
 
 #[derive(Default)]
-pub struct Leases(Mutex<State>);
-
-#[derive(Default)]
-struct State {
-    by_user: BTreeMap<String, BTreeMap<Uuid, Holder>>,
+struct LeaseTable {
+    by_user: BTreeMap<String, BTreeMap<Uuid, LeaseHandle>>,
+    /// The tokens of the acknowledged leases, newest first.
     acknowledged: VecDeque<Uuid>,
 }
 
-/// The task of a lease.
+/// The way to reach the task of a lease.
 #[derive(Clone)]
-struct Holder {
-    orders: mpsc::UnboundedSender<Order>,
+struct LeaseHandle {
+    commands: mpsc::UnboundedSender<LeaseCommand>,
     session: SessionId,
+}
+
+struct LeaseCommand {
+    action: LeaseAction,
+    reply: oneshot::Sender<Checked>,
 }
 
 /// The only event of this session is the reply to its one get.
 pub type LeaseSession = StoreSession<Checked<Vec<Delivery>>>;
 
+/// The messages of one get, which stay hidden from other readers while `session` is open.
 pub struct Lease {
     pub session: LeaseSession,
-    /// Of the messages.
-    pub numbers: Vec<u64>,
+    pub message_numbers: Vec<u64>,
+    /// How long the lease lasts from its start, and from each renewal.
     pub term: Duration,
     pub holder: Principal,
     pub queue: Address,
 }
 
 impl Leases {
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn lock(&self) -> MutexGuard<'_, LeaseTable> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn check_room(&self, user: &str) -> Answered<()> {
-        if self.state().by_user.get(user).is_none_or(|held| held.len() < MAX_PER_USER) {
+    /// Fails if the user may not take another lease.
+    pub fn check_limit(&self, user: &str) -> ApiResult<()> {
+        if self.lock().by_user.get(user).is_none_or(|held| held.len() < MAX_PER_USER) {
             return Ok(());
         }
         let detail = format!("a user may hold {MAX_PER_USER} leases; acknowledge or release some");
-        Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "too_many_leases", detail).passing())
+        Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "too_many_leases", detail).retryable())
     }
 
-    /// What the user's leases say of whether its put is giving a message back. `named` is the lease
-    /// that the put has named, if any.
-    pub fn evidence(&self, user: &str, named: Option<Uuid>) -> Answered<Option<TakenFrom>> {
-        let state = self.state();
-        let held = state.by_user.get(user);
-        let Some(token) = named else {
-            let sessions = held.map(|held| held.values().map(|holder| holder.session.0).collect());
+    /// Returns the sessions whose message a put with a dedupe key may be putting back.
+    ///
+    /// If the put names a lease with `token`, that is the one. Otherwise it may be any lease that
+    /// the user holds.
+    pub fn taken_from(&self, user: &str, token: Option<Uuid>) -> ApiResult<Option<TakenFrom>> {
+        let table = self.lock();
+        let held = table.by_user.get(user);
+        let Some(token) = token else {
+            let sessions = held.map(|held| held.values().map(|handle| handle.session.0).collect());
             return Ok(sessions.map(TakenFrom::PerhapsSessions));
         };
-        let holder = held.and_then(|held| held.get(&token)).ok_or_else(|| {
+        let Some(handle) = held.and_then(|held| held.get(&token)) else {
             let detail = format!("{user:.100} holds no such lease, so nothing is put back");
-            Problem::new(StatusCode::NOT_FOUND, "unknown_lease", detail)
-        })?;
-        Ok(Some(TakenFrom::Session(holder.session.0)))
+            return Err(unknown_lease(detail));
+        };
+        Ok(Some(TakenFrom::Session(handle.session.0)))
     }
 
-    pub async fn act(&self, user: &str, token: Uuid, action: Action) -> Answered<()> {
-        let (reply, answer) = oneshot::channel();
-        let holder = self.state().by_user.get(user).and_then(|held| held.get(&token).cloned());
-        let _ = holder.map(move |holder| holder.orders.send((action, reply)));
-        if let Ok(outcome) = answer.await {
-            return outcome.map_err(Problem::after_change);
+    /// Acknowledges, releases or renews one of the user's leases.
+    pub async fn apply(&self, user: &str, token: Uuid, action: LeaseAction) -> ApiResult<()> {
+        let handle = self.lock().by_user.get(user).and_then(|held| held.get(&token).cloned());
+        if let Some(handle) = handle {
+            let (reply, response) = oneshot::channel();
+            // If the lease ends first, the command is dropped and no response comes.
+            let _ = handle.commands.send(LeaseCommand { action, reply });
+            if let Ok(result) = response.await {
+                return result.map_err(Problem::from_attempted_change);
+            }
         }
-        let detail = match (self.state().acknowledged.contains(&token), action) {
-            (true, Action::Acknowledge) => return Ok(()),
-            (true, _) => "that lease has been acknowledged, and its messages are gone".into(),
-            (false, _) => format!(
+        if !self.lock().acknowledged.contains(&token) {
+            return Err(unknown_lease(format!(
                 "{user:.100} holds no such lease: it ran out, was released or revoked, or the agent or its \
                  store was restarted; unless it had been acknowledged, its messages are back on their queue"
-            ),
-        };
-        Err(Problem::new(StatusCode::NOT_FOUND, "unknown_lease", detail))
+            )));
+        }
+        match action {
+            LeaseAction::Acknowledge => Ok(()),
+            LeaseAction::Release | LeaseAction::Renew => {
+                Err(unknown_lease("that lease has been acknowledged, and its messages are gone"))
+            }
+        }
     }
 
-    fn end(&self, user: &str, token: Uuid, is_acknowledged: bool) {
-        let mut state = self.state();
-        let held = state.by_user.entry(user.into()).or_default();
-        held.remove(&token);
-        if held.is_empty() {
-            state.by_user.remove(user);
+    fn remove(&self, user: &str, token: Uuid, is_acknowledged: bool) {
+        let mut table = self.lock();
+        if let Some(held) = table.by_user.get_mut(user) {
+            held.remove(&token);
+            if held.is_empty() {
+                table.by_user.remove(user);
+            }
         }
         if is_acknowledged {
-            state.acknowledged.truncate(MAX_REMEMBERED - 1);
-            state.acknowledged.push_front(token);
+            table.acknowledged.truncate(MAX_REMEMBERED - 1);
+            table.acknowledged.push_front(token);
         }
     }
 }
 
 impl Lease {
-    /// Returns what names it.
-    pub fn begin(mut self, agent: Arc<Agent>, http: Arc<HttpFrontend>) -> Uuid {
+    /// Starts the task of the lease, and returns the token that identifies it.
+    pub fn start(mut self, agent: Arc<Agent>, leases: Arc<Leases>) -> Uuid {
         let user = self.holder.user().to_owned();
-        let (token, (sender, mut orders)) = (Uuid::new_v4(), mpsc::unbounded_channel());
-        let holder = Holder { orders: sender, session: self.session.id() };
-        http.leases.state().by_user.entry(user.clone()).or_default().insert(token, holder);
-        let work = agent.shutdown_guard();
+        let token = Uuid::new_v4();
+        let (sender, mut commands) = mpsc::unbounded_channel();
+        let handle = LeaseHandle { commands: sender, session: self.session.id() };
+        leases.lock().by_user.entry(user.clone()).or_default().insert(token, handle);
+        let shutdown_guard = agent.shutdown_guard();
         tokio::spawn(async move {
-            let is_acknowledged = self.last(&agent, &mut orders).await;
-            // Before the orders that still wait are dropped, so that a repeat finds it.
-            http.leases.end(&user, token, is_acknowledged);
-            drop((self, orders, work));
+            let is_acknowledged = self.run(&agent, &mut commands).await;
+            // The table is updated before the waiting commands are dropped, so that a repeated
+            // acknowledgement among them finds the first one on record.
+            leases.remove(&user, token, is_acknowledged);
+            drop(self);
+            drop(commands);
+            drop(shutdown_guard);
         });
         token
     }
 
-    /// Says whether it has ended with an acknowledgement.
-    async fn last(&mut self, agent: &Agent, orders: &mut mpsc::UnboundedReceiver<Order>) -> bool {
-        let (mut end, mut reloads) = (Instant::now() + self.term, agent.watch_snapshot());
+    /// Handles commands until the lease ends. Returns whether it ended with an acknowledgement.
+    async fn run(
+        &mut self,
+        agent: &Agent,
+        commands: &mut mpsc::UnboundedReceiver<LeaseCommand>,
+    ) -> bool {
+        let mut deadline = Instant::now() + self.term;
+        let mut reloads = agent.watch_snapshot();
+        // A reload may have happened since the request checked the permission.
         reloads.mark_changed();
         loop {
-            let (action, reply) = tokio::select! {
+            let LeaseCommand { action, reply } = tokio::select! {
                 biased;
                 () = self.session.closed() => return false,
-                Ok(()) = reloads.changed() => match agent.authorize(&self.holder, Permission::to_get(&self.queue)) {
-                    Ok(()) => continue,
-                    Err(_) => break,
-                },
-                Some(order) = orders.recv() => order,
-                () = tokio::time::sleep_until(end) => return false,
+                Ok(()) = reloads.changed() => {
+                    if agent.authorize(&self.holder, Permission::to_get(&self.queue)).is_err() {
+                        break;
+                    }
+                    continue;
+                }
+                Some(command) = commands.recv() => command,
+                () = tokio::time::sleep_until(deadline) => return false,
                 () = agent.stopping() => break,
             };
-            let outcome = match action {
-                Action::Renew => {
-                    end = Instant::now() + self.term;
-                    Ok(())
+            match action {
+                LeaseAction::Renew => {
+                    deadline = Instant::now() + self.term;
+                    let _ = reply.send(Ok(()));
                 }
-                Action::Release => {
-                    let leases = self.numbers.clone();
-                    self.session
-                        .ask(|reply| ClientRequest::Release { leases, seen: Seen::Yes, reply })
-                        .await
-                        .map(drop)
+                LeaseAction::Release => {
+                    let _ = reply.send(self.release().await);
+                    return false;
                 }
-                Action::Acknowledge => {
-                    let leases = self.numbers.clone();
-                    self.session
-                        .ask(|reply| ClientRequest::acknowledge(leases, reply))
-                        .await
-                        .map(drop)
+                LeaseAction::Acknowledge => {
+                    let result = self.acknowledge().await;
+                    let is_acknowledged = result.is_ok();
+                    let _ = reply.send(result);
+                    return is_acknowledged;
                 }
-            };
-            let is_done = outcome.is_ok();
-            let _ = reply.send(outcome);
-            if action != Action::Renew {
-                return is_done && action == Action::Acknowledge;
             }
         }
-        // Its holder is not to blame.
-        let leases = self.numbers.clone();
+        // The agent has ended the lease, so this delivery does not count against the messages.
+        let leases = self.message_numbers.clone();
         self.session.send(ClientRequest::Release {
             leases,
             seen: Seen::Perhaps,
@@ -188,4 +210,20 @@ impl Lease {
         });
         false
     }
+
+    async fn release(&mut self) -> Checked {
+        let leases = self.message_numbers.clone();
+        self.session.ask(|reply| ClientRequest::Release { leases, seen: Seen::Yes, reply }).await?;
+        Ok(())
+    }
+
+    async fn acknowledge(&mut self) -> Checked {
+        let leases = self.message_numbers.clone();
+        self.session.ask(|reply| ClientRequest::acknowledge(leases, reply)).await?;
+        Ok(())
+    }
+}
+
+fn unknown_lease(detail: impl Into<String>) -> Problem {
+    Problem::new(StatusCode::NOT_FOUND, "unknown_lease", detail)
 }

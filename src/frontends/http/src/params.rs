@@ -1,123 +1,156 @@
-//! The parameters of a request. One that no handler asks for is an error, so that a slip in
-//! `dry_run` or `selector` does not widen what is done.
+//! Reads the parameters in a request's path and query.
+//!
+//! A parameter that the handler does not ask for is an error, so that a misspelled `dry_run` or
+//! `selector` cannot make a request do more than was meant.
 
-use super::problem::{Answered, Problem};
+use crate::problem::{ApiResult, Problem};
 use axum::extract::{FromRequestParts, Query, RawPathParams};
 use axum::http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use axum::http::request::Parts;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::time::Duration;
-use xmitq_core::message::text::duration;
+use xmitq_core::message::text::{duration, joined};
+use xmitq_core::message::{Filter, typed};
 
 pub struct Params {
     path: RawPathParams,
-    query: Vec<(String, String)>,
+    /// The query parameters that the handler has not read yet.
+    unread: Vec<(String, String)>,
+    /// The names that the handler has asked for, which an error lists.
     known: Vec<&'static str>,
     has_body: bool,
 }
 
 impl Params {
-    pub async fn of(parts: &mut Parts) -> Answered<Self> {
-        let path = RawPathParams::from_request_parts(parts, &()).await;
-        let path = path.map_err(|_| Problem::bad("the path is not UTF-8; a % is written %25"))?;
-        let Query(query) =
-            Query::try_from_uri(&parts.uri).map_err(|it| Problem::bad(it.body_text()))?;
+    pub async fn from_request(parts: &mut Parts) -> ApiResult<Self> {
+        let path = RawPathParams::from_request_parts(parts, &())
+            .await
+            .map_err(|_| Problem::bad_request("the path is not UTF-8; a % is written %25"))?;
+        let Query(unread) = Query::try_from_uri(&parts.uri)
+            .map_err(|rejection| Problem::bad_request(rejection.body_text()))?;
         let has_body = parts.headers.contains_key(TRANSFER_ENCODING)
             || parts.headers.get(CONTENT_LENGTH).is_some_and(|length| length != "0");
-        Ok(Self { path, query, known: Vec::new(), has_body })
+        Ok(Self { path, unread, known: Vec::new(), has_body })
     }
 
-    pub fn in_path<T, E: Display>(
+    /// Parses the part of the path that the route calls `name`.
+    pub fn path<T, E: Display>(
         &self,
         name: &str,
-        read: impl Fn(&str) -> Result<T, E>,
-    ) -> Answered<T> {
-        let text = self.path.iter().find(|(key, _)| *key == name).ok_or_else(Problem::no_route)?.1;
-        read(text)
-            .map_err(|why| Problem::bad(format!("the {name} in the path is not valid: {why}")))
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> ApiResult<T> {
+        let found = self.path.iter().find(|(key, _)| *key == name);
+        let (_, text) = found.ok_or_else(Problem::unknown_path)?;
+        parse(text).map_err(|why| {
+            Problem::bad_request(format!("the {name} in the path is not valid: {why}"))
+        })
     }
 
-    /// The part of the path that says what is to be done.
-    pub fn action<T: Copy>(&self, actions: &[(&str, T)]) -> Answered<T> {
-        self.in_path("action", |text| word(text, actions)).map_err(|_| Problem::no_route())
+    /// Looks up the `{action}` part of the path. An unknown action is an unknown path.
+    pub fn action<T: Copy>(&self, actions: &[(&str, T)]) -> ApiResult<T> {
+        self.path("action", |text| parse_choice(text, actions)).map_err(|_| Problem::unknown_path())
     }
 
-    pub fn all<T, E: Display>(
+    /// Reads a query parameter that may be given any number of times.
+    pub fn repeated<T, E: Display>(
         &mut self,
         name: &'static str,
-        read: impl Fn(&str) -> Result<T, E>,
-    ) -> Answered<Vec<T>> {
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> ApiResult<Vec<T>> {
         self.known.push(name);
-        let wrong = |why| Problem::bad(format!("the parameter {name} is not valid: {why}"));
-        let given = self.query.extract_if(.., |(key, _)| key == name);
-        given.map(|(_, text)| read(&text).map_err(wrong)).collect()
+        let invalid =
+            |why| Problem::bad_request(format!("the parameter {name} is not valid: {why}"));
+        let given = self.unread.extract_if(.., |(key, _)| key == name);
+        given.map(|(_, text)| parse(&text).map_err(invalid)).collect()
     }
 
-    pub fn one<T, E: Display>(
+    /// Reads a query parameter that may be given at most once.
+    pub fn optional<T, E: Display>(
         &mut self,
         name: &'static str,
-        read: impl Fn(&str) -> Result<T, E>,
-    ) -> Answered<Option<T>> {
-        match self.all(name, read)? {
-            all if all.len() > 1 => {
-                Err(Problem::bad(format!("the parameter {name} is given twice")))
-            }
-            mut all => Ok(all.pop()),
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> ApiResult<Option<T>> {
+        let mut values = self.repeated(name, parse)?;
+        if values.len() > 1 {
+            return Err(Problem::bad_request(format!("the parameter {name} is given twice")));
         }
+        Ok(values.pop())
     }
 
-    pub fn flag(&mut self, name: &'static str) -> Answered<bool> {
-        Ok(self.one(name, boolean)?.unwrap_or(false))
+    /// Reads a boolean that is false by default.
+    pub fn flag(&mut self, name: &'static str) -> ApiResult<bool> {
+        Ok(self.optional(name, parse_bool)?.unwrap_or(false))
     }
 
     pub fn number(
         &mut self,
         name: &'static str,
         range: RangeInclusive<usize>,
-    ) -> Answered<Option<usize>> {
-        let wrong = || format!("write a whole number from {} to {}", range.start(), range.end());
-        self.one(name, |text| text.parse().ok().filter(|n| range.contains(n)).ok_or_else(wrong))
+    ) -> ApiResult<Option<usize>> {
+        self.optional(name, |text| match text.parse() {
+            Ok(number) if range.contains(&number) => Ok(number),
+            _ => Err(format!("write a whole number from {} to {}", range.start(), range.end())),
+        })
     }
 
     pub fn duration(
         &mut self,
         name: &'static str,
         range: RangeInclusive<Duration>,
-    ) -> Answered<Option<Duration>> {
-        let (least, most) = (duration(*range.start()), duration(*range.end()));
-        let wrong = || format!("write a duration from {least} to {most}, such as 30s");
-        let read =
-            |text: &str| humantime::parse_duration(text).ok().filter(|it| range.contains(it));
-        self.one(name, |text| read(text).ok_or_else(wrong))
+    ) -> ApiResult<Option<Duration>> {
+        self.optional(name, |text| match humantime::parse_duration(text) {
+            Ok(value) if range.contains(&value) => Ok(value),
+            _ => Err(format!(
+                "write a duration from {} to {}, such as 30s",
+                duration(*range.start()),
+                duration(*range.end())
+            )),
+        })
     }
 
-    /// For a request whose body is a message.
-    pub fn finish_with_body(&self) -> Answered<()> {
-        let Some((name, _)) = self.query.first() else { return Ok(()) };
-        let known = if self.known.is_empty() { "none".into() } else { self.known.join(", ") };
-        Err(Problem::bad(format!("this request has no parameter {name:.100}; it takes {known}")))
+    /// Reads the parameters that choose which messages to browse or get.
+    pub fn filter(&mut self) -> ApiResult<Filter> {
+        Ok(Filter {
+            id: self.optional("id", parse_text)?,
+            correlation_id: self.optional("correlation_id", parse_text)?,
+            selector: self.optional("selector", typed::selector)?,
+            topic: None,
+        })
     }
 
-    pub fn finish(&self) -> Answered<()> {
+    /// Fails if the request has a body, or a parameter that the handler has not read.
+    pub fn finish(&self) -> ApiResult<()> {
         if self.has_body {
-            return Err(Problem::bad("this request takes no body; its parameters go in the URL"));
+            let detail = "this request takes no body; its parameters go in the URL";
+            return Err(Problem::bad_request(detail));
         }
-        self.finish_with_body()
+        self.finish_allowing_body()
+    }
+
+    /// Fails if the request has a parameter that the handler has not read.
+    pub fn finish_allowing_body(&self) -> ApiResult<()> {
+        let Some((name, _)) = self.unread.first() else { return Ok(()) };
+        let known = if self.known.is_empty() { "none".into() } else { self.known.join(", ") };
+        let detail = format!("this request has no parameter {name:.100}; it takes {known}");
+        Err(Problem::bad_request(detail))
     }
 }
 
-pub fn word<T: Copy>(text: &str, words: &[(&str, T)]) -> Result<T, String> {
-    let found = words.iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
-    let all = || words.iter().map(|(word, _)| *word).collect::<Vec<_>>().join(" or ");
-    found.map(|(_, value)| *value).ok_or_else(|| format!("write {}", all()))
+/// Returns the value whose name is `text`, in any letter case.
+pub fn parse_choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
+    match choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)) {
+        Some((_, value)) => Ok(*value),
+        None => Err(format!("write {}", joined(choices.iter().map(|(name, _)| name), " or "))),
+    }
 }
 
-pub fn boolean(text: &str) -> Result<bool, String> {
-    word(text, &[("true", true), ("false", false)])
+pub fn parse_bool(text: &str) -> Result<bool, String> {
+    parse_choice(text, &[("true", true), ("false", false)])
 }
 
-pub fn text(text: &str) -> Result<String, &'static str> {
+/// Accepts any text that is not empty.
+pub fn parse_text(text: &str) -> Result<String, &'static str> {
     if text.is_empty() {
         Err("it is empty; leave it out, or give it a value")
     } else {

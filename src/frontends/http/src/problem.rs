@@ -4,96 +4,111 @@ use axum::Json;
 use axum::http::header::RETRY_AFTER;
 use axum::http::{HeaderName, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use serde::Serialize;
 use xmitq_core::message::{Reason, Refusal};
 
-pub type Answered<T = Response> = Result<T, Problem>;
+pub type ApiResult<T = Response> = Result<T, Problem>;
 
+/// Why a request has failed, with all that its response needs.
 #[derive(Clone)]
 pub struct Problem {
     pub status: StatusCode,
-    pub why: Refusal,
-    /// The same request may succeed later.
-    may_pass: bool,
+    pub refusal: Refusal,
+    /// Whether the same request may succeed later. If so, the response has `Retry-After`.
+    is_retryable: bool,
     header: Option<(HeaderName, &'static str)>,
 }
 
+/// Why a request has failed.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema), schema(as = Problem))]
+pub struct ProblemBody<'a> {
+    /// A stable word, such as queue_full. Later versions may add words.
+    reason: &'a str,
+    /// For people: the cause, and the remedy.
+    detail: &'a str,
+}
+
 impl Problem {
-    /// For a reason that only HTTP has.
+    /// Returns a problem with a reason that only HTTP has. The others come from a [`Refusal`].
     pub fn new(status: StatusCode, reason: &str, detail: impl Into<String>) -> Self {
-        Self {
-            status,
-            why: Reason::Other(reason.into()).because(detail),
-            may_pass: false,
-            header: None,
-        }
+        let refusal = Reason::Other(reason.into()).because(detail);
+        Self { status, refusal, is_retryable: false, header: None }
     }
 
-    pub fn bad(detail: impl Into<String>) -> Self {
+    pub fn bad_request(detail: impl Into<String>) -> Self {
         Reason::BadRequest.because(detail).into()
     }
 
-    pub fn no_route() -> Self {
+    pub fn unknown_path() -> Self {
         let detail = "there is no such path; /openapi.json lists them, and a / in the name of a \
                       queue or a channel is written %2F";
         Self::new(StatusCode::NOT_FOUND, "unknown_path", detail)
     }
 
-    /// Nothing has been done, and the same request may succeed in a moment.
+    /// Says that nothing has been done, and that the same request may succeed in a moment.
     pub fn unavailable(detail: impl Into<String>) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", detail).passing()
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", detail).retryable()
     }
 
-    /// For a request that the store has been given. Its failure does not mean that nothing changed.
-    pub fn after_change(why: Refusal) -> Self {
-        if why.reason != Reason::StoreUnavailable {
-            return why.into();
+    /// Converts the failure of a change that was already handed to the store. If the store itself
+    /// has failed, the change may still have been made.
+    pub fn from_attempted_change(refusal: Refusal) -> Self {
+        if refusal.reason != Reason::StoreUnavailable {
+            return refusal.into();
         }
-        let detail = format!("it is not known whether this was done: {}", why.detail);
+        let detail = format!("it is not known whether this was done: {}", refusal.detail);
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "outcome_unknown", detail)
     }
 
-    pub fn passing(self) -> Self {
-        Self { may_pass: true, ..self }
+    pub fn retryable(self) -> Self {
+        Self { is_retryable: true, ..self }
     }
 
     pub fn with_status(self, status: StatusCode) -> Self {
         Self { status, ..self }
     }
 
-    pub fn with(self, name: HeaderName, value: &'static str) -> Self {
+    pub fn with_header(self, name: HeaderName, value: &'static str) -> Self {
         Self { header: Some((name, value)), ..self }
     }
 }
 
 impl From<Refusal> for Problem {
-    fn from(why: Refusal) -> Self {
-        use Reason::*;
-        let status = match why.reason {
-            BadRequest => StatusCode::BAD_REQUEST,
-            NotAuthorized => StatusCode::FORBIDDEN,
-            UnknownQueue | UnknownManager | UnknownChannel => StatusCode::NOT_FOUND,
-            TooBig => StatusCode::PAYLOAD_TOO_LARGE,
-            KeyReused => StatusCode::UNPROCESSABLE_ENTITY,
-            QueueFull => StatusCode::TOO_MANY_REQUESTS,
-            StoreUnavailable | NotActive | Unreadable => StatusCode::SERVICE_UNAVAILABLE,
-            DiskFull => StatusCode::INSUFFICIENT_STORAGE,
+    fn from(refusal: Refusal) -> Self {
+        let status = match refusal.reason {
+            Reason::BadRequest => StatusCode::BAD_REQUEST,
+            Reason::NotAuthorized => StatusCode::FORBIDDEN,
+            Reason::UnknownQueue | Reason::UnknownManager | Reason::UnknownChannel => {
+                StatusCode::NOT_FOUND
+            }
+            Reason::TooBig => StatusCode::PAYLOAD_TOO_LARGE,
+            Reason::KeyReused => StatusCode::UNPROCESSABLE_ENTITY,
+            Reason::QueueFull => StatusCode::TOO_MANY_REQUESTS,
+            Reason::StoreUnavailable | Reason::NotActive | Reason::Unreadable => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
+            Reason::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
             _ => StatusCode::CONFLICT,
         };
-        let may_pass =
-            why.reason.is_transient() || matches!(why.reason, StoreUnavailable | GetInhibited);
-        Self { status, why, may_pass, header: None }
+        let is_retryable = refusal.reason.is_transient()
+            || matches!(refusal.reason, Reason::StoreUnavailable | Reason::GetInhibited);
+        Self { status, refusal, is_retryable, header: None }
     }
 }
 
-/// The response keeps the problem, for the log.
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let mut response = (self.status, Json(&self.why)).into_response();
-        let headers =
-            self.header.clone().into_iter().chain(self.may_pass.then_some((RETRY_AFTER, "1")));
-        response
-            .headers_mut()
-            .extend(headers.map(|(name, it)| (name, HeaderValue::from_static(it))));
+        let Refusal { reason, detail } = &self.refusal;
+        let body = ProblemBody { reason: reason.as_str(), detail };
+        let mut response = (self.status, Json(body)).into_response();
+        if let Some((name, value)) = &self.header {
+            response.headers_mut().insert(name, HeaderValue::from_static(value));
+        }
+        if self.is_retryable {
+            response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"));
+        }
+        // The connection looks for the problem here, and decides whether to log it.
         response.extensions_mut().insert(self);
         response
     }

@@ -1,15 +1,16 @@
-//! Putting and publishing the body of a request.
+//! Puts or publishes the body of a request.
 
-use super::call::Call;
-use super::params::{self, Params};
-use super::problem::{Answered, Problem};
+use crate::params::{Params, parse_bool, parse_text};
+use crate::problem::{ApiResult, Problem};
+use crate::request::ApiRequest;
 use axum::Json;
 use axum::body::{Body, HttpBody};
 use axum::http::header::CONTENT_TYPE;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use http_body_util::BodyExt;
-use serde_json::json;
+use serde::Serialize;
+use std::time::Duration;
 use xmitq_core::config::{Permission, Queues};
 use xmitq_core::message::text::{duration, size};
 use xmitq_core::message::{
@@ -22,84 +23,120 @@ use xmitq_runtime::LARGE_BODY;
 use xmitq_session::Stamper;
 use xmitq_session::put::{Destination, check_times};
 
-pub async fn put(call: Call, head: HeaderMap, body: Body) -> Answered {
-    let to: Address = call.params.in_path("queue", str::parse)?;
-    call.check(Permission::Put(&to))?;
-    let limit = largest_body(&call.agent.config().queues, &to)?;
-    store(call, PutOptions { to: vec![to], ..PutOptions::default() }, &head, body, limit).await
+/// The result of a put or a publication.
+#[derive(Serialize)]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
+pub struct Receipt {
+    /// For a repeat, the id of the first message; null if version 0.1.0 stored the key.
+    id: Option<String>,
+    /// Whether the dedupe key had been seen before, so that nothing new was stored.
+    repeated: bool,
+    /// Whether a subscription has taken the publication.
+    #[serde(rename = "heard", skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(test, schema(nullable = false))]
+    has_subscriber: Option<bool>,
 }
 
-/// The topic's slashes may be written as they are.
-pub async fn publish(mut call: Call, head: HeaderMap, body: Body) -> Answered {
-    let path = call.params.in_path("topic", params::text)?;
-    let topic = path.strip_suffix("/messages").ok_or_else(Problem::no_route)?.parse::<Topic>();
-    let topic = topic.map_err(|why| Problem::bad(format!("the topic is not valid: {why}")))?;
-    call.check(Permission::Publish(&topic.clone().into()))?;
-    let (topic, retain) = (Some(topic), call.params.flag("retain")?);
-    let limit = call.agent.config().queues.topics.queue.max_message_size();
-    let limit = (limit, "[topics]".into());
-    store(call, PutOptions { topic, retain, ..PutOptions::default() }, &head, body, limit).await
+/// The largest body that a destination accepts. It is found before the body is read, so that a body
+/// that would be refused is not read.
+struct BodyLimit {
+    bytes: usize,
+    /// The queue or config table that sets the limit.
+    set_by: String,
 }
 
-/// The largest body, and what has that limit.
-type Limit = (usize, String);
+pub async fn put(request: ApiRequest, http_headers: HeaderMap, body: Body) -> ApiResult {
+    let destination: Address = request.params.path("queue", str::parse)?;
+    request.authorize(Permission::Put(&destination))?;
+    let limit = body_limit(&request.agent.config().queues, &destination)?;
+    let options = PutOptions { to: vec![destination], ..PutOptions::default() };
+    store(request, options, &http_headers, body, limit).await
+}
 
-/// So that a body that would be refused is not read.
-fn largest_body(queues: &Queues, to: &Address) -> Answered<Limit> {
-    let targets = queues.resolve(to)?;
+pub async fn publish(mut request: ApiRequest, http_headers: HeaderMap, body: Body) -> ApiResult {
+    // A topic's slashes need no escaping, so the route captures the whole rest of the path.
+    let path = request.params.path("topic", parse_text)?;
+    let topic = path.strip_suffix("/messages").ok_or_else(Problem::unknown_path)?;
+    let topic: Topic = topic
+        .parse()
+        .map_err(|why| Problem::bad_request(format!("the topic is not valid: {why}")))?;
+    request.authorize(Permission::Publish(&topic.clone().into()))?;
+    let retain = request.params.flag("retain")?;
+    let bytes = request.agent.config().queues.topics.queue.max_message_size();
+    let limit = BodyLimit { bytes, set_by: "[topics]".into() };
+    let options = PutOptions { topic: Some(topic), retain, ..PutOptions::default() };
+    store(request, options, &http_headers, body, limit).await
+}
+
+/// Returns the lowest limit among the queues that `destination` leads to.
+fn body_limit(queues: &Queues, destination: &Address) -> ApiResult<BodyLimit> {
+    let targets = queues.resolve(destination)?;
     let defs = targets.iter().filter_map(|target| queues.by_name.get_key_value(&target.queue));
-    let least = defs.map(|(name, def)| (def.max_message_size(), name)).min();
-    Ok(least.map_or((MAX_BODY, to.to_string()), |(limit, name)| (limit, name.to_string())))
+    Ok(match defs.map(|(name, def)| (def.max_message_size(), name)).min() {
+        Some((bytes, name)) => BodyLimit { bytes, set_by: name.to_string() },
+        None => BodyLimit { bytes: MAX_BODY, set_by: destination.to_string() },
+    })
 }
 
+/// Reads the rest of the request, and stores its message.
 async fn store(
-    mut call: Call,
-    options: PutOptions,
-    head: &HeaderMap,
+    mut request: ApiRequest,
+    mut options: PutOptions,
+    http_headers: &HeaderMap,
     body: Body,
-    limit: Limit,
-) -> Answered {
-    let (options, mut headers) =
-        (with_times(options, &mut call.params)?, labels(&mut call.params, head)?);
-    let lease = call.params.one("lease", str::parse)?;
-    call.params.finish_with_body()?;
-    let mut dedupe = dedupe(head)?;
-    let body = read(body, limit, &call).await?;
+    limit: BodyLimit,
+) -> ApiResult {
+    let params = &mut request.params;
+    options.expiry = params.optional("expiry", typed::lifetime)?;
+    options.delay = params.optional("delay", typed::duration)?;
+    check_times(&options).map_err(Refusal::from)?;
+    check_not_encoded(http_headers)?;
+    let mut headers = message_headers(params, http_headers)?;
+    let lease = params.optional("lease", str::parse)?;
+    params.finish_allowing_body()?;
+    let mut dedupe = dedupe_key(http_headers)?;
+    let body = read_body(body, limit, request.idle_timeout).await?;
     if let Some(dedupe) = &mut dedupe {
-        dedupe.taken_from = call.http.leases.evidence(call.principal.user(), lease)?;
+        dedupe.taken_from = request.state.leases.taken_from(request.principal.user(), lease)?;
     } else if lease.is_some() {
-        return Err(Problem::bad("`lease` has no effect without the header Idempotency-Key"));
+        let detail = "`lease` has no effect without the header Idempotency-Key";
+        return Err(Problem::bad_request(detail));
     }
-    call.check(Permission::Look)?;
-    let queues = &call.agent.config().queues;
-    let stamper =
-        Stamper::new(&call.principal, queues, &options, Destination::Shared, wall_clock());
-    let stamped = stamper.and_then(|stamper| stamper.stamp(&mut headers, dedupe.as_deref_mut()));
-    stamped.map_err(Refusal::from)?;
-    let encode = || Content::new(&headers, &body).map_err(Refusal::from);
-    let content =
-        if body.len() > LARGE_BODY { tokio::task::block_in_place(encode) } else { encode() }?;
-    drop(body);
-    call.check_store()?;
+
+    // A reload may have happened while the body arrived.
+    request.authorize(Permission::Look)?;
+    let queues = &request.agent.config().queues;
+    Stamper::new(&request.principal, queues, &options, Destination::Shared, wall_clock())
+        .and_then(|stamper| stamper.stamp(&mut headers, dedupe.as_deref_mut()))
+        .map_err(Refusal::from)?;
+    let content = encode(&headers, body)?;
+
+    request.check_store()?;
     let is_publication = options.topic.is_some();
     let messages = vec![NewMessage { content: content.clone(), dedupe }];
-    let request = |reply| ClientRequest::Put { options, messages, reply };
-    let stored = call.agent.store.ask(request).await.map_err(Problem::after_change)?;
-    let status = outcome(&stored, headers.persistent)?;
+    let put = |reply| ClientRequest::Put { options, messages, reply };
+    let stored = request.agent.store.ask(put).await.map_err(Problem::from_attempted_change)?;
+    let status = status_code(&stored, headers.persistent)?;
     let is_new = stored.repeated == 0;
-    let id = if is_new { content.headers().id } else { stored.first_id.clone() };
-    let id = id.map(|id| id.to_string());
-    let mut receipt = json!({ "id": id, "repeated": !is_new });
     if is_new {
-        call.http.connections.traffic.add(&content);
+        request.state.connections.traffic.add(&content);
     }
-    if is_new && is_publication {
-        receipt["heard"] = (stored.unheard == 0).into();
-    }
+    let id = if is_new { content.headers().id } else { stored.first_id };
+    let receipt = Receipt {
+        id: id.map(|id| id.to_string()),
+        repeated: !is_new,
+        has_subscriber: (is_new && is_publication).then_some(stored.unheard == 0),
+    };
     Ok((status, Json(receipt)).into_response())
 }
 
-fn outcome(stored: &Stored, is_persistent: bool) -> Answered<StatusCode> {
+/// Takes the body by value, so that it is freed before the request waits for the store.
+fn encode(headers: &Headers, body: Vec<u8>) -> Result<Content, Refusal> {
+    let encode = || Content::new(headers, &body).map_err(Refusal::from);
+    if body.len() > LARGE_BODY { tokio::task::block_in_place(encode) } else { encode() }
+}
+
+fn status_code(stored: &Stored, is_persistent: bool) -> ApiResult<StatusCode> {
     match stored {
         Stored { refusal: Some(refusal), .. } => Err(refusal.clone().into()),
         Stored { repeated: 1.., .. } => Ok(StatusCode::OK),
@@ -108,33 +145,30 @@ fn outcome(stored: &Stored, is_persistent: bool) -> Answered<StatusCode> {
     }
 }
 
-fn with_times(options: PutOptions, params: &mut Params) -> Answered<PutOptions> {
-    let expiry = params.one("expiry", typed::lifetime)?;
-    let delay = params.one("delay", typed::duration)?;
-    let options = PutOptions { expiry, delay, ..options };
-    check_times(&options).map_err(Refusal::from)?;
-    Ok(options)
-}
-
-fn labels(params: &mut Params, head: &HeaderMap) -> Answered<Headers> {
-    for (name, plain) in [("Content-Encoding", "identity"), ("Transfer-Encoding", "chunked")] {
-        if header(head, name)?.is_some_and(|coding| !coding.eq_ignore_ascii_case(plain)) {
-            return Err(Problem::bad(format!(
-                "a body is stored as it comes; send it with no {name} but {plain}"
+fn check_not_encoded(http_headers: &HeaderMap) -> ApiResult<()> {
+    for (name, allowed) in [("Content-Encoding", "identity"), ("Transfer-Encoding", "chunked")] {
+        let coding = single_header(http_headers, name)?;
+        if coding.is_some_and(|coding| !coding.eq_ignore_ascii_case(allowed)) {
+            return Err(Problem::bad_request(format!(
+                "a body is stored as it comes; send it with no {name} but {allowed}"
             )));
         }
     }
-    let content_type = header(head, CONTENT_TYPE.as_str())?;
-    let text_type = content_type.filter(|it| media::is_text(it));
+    Ok(())
+}
+
+fn message_headers(params: &mut Params, http_headers: &HeaderMap) -> ApiResult<Headers> {
+    let content_type = single_header(http_headers, CONTENT_TYPE.as_str())?;
+    let text_type = content_type.filter(|content_type| media::is_text(content_type));
     Ok(Headers {
-        priority: params.one("priority", typed::priority)?.unwrap_or_default(),
-        persistent: params.one("persistent", params::boolean)?.unwrap_or(true),
-        correlation_id: params.one("correlation_id", params::text)?.map(Id::String),
-        reply_to: params.one("reply_to", str::parse)?,
-        message_type: params.one("type", params::text)?,
-        group: params.one("group", params::text)?.map(Id::String),
-        properties: typed::distinct(&params.all("property", typed::property)?)
-            .map_err(Problem::bad)?,
+        priority: params.optional("priority", typed::priority)?.unwrap_or_default(),
+        persistent: params.optional("persistent", parse_bool)?.unwrap_or(true),
+        correlation_id: params.optional("correlation_id", parse_text)?.map(Id::String),
+        reply_to: params.optional("reply_to", str::parse)?,
+        message_type: params.optional("type", parse_text)?,
+        group: params.optional("group", parse_text)?.map(Id::String),
+        properties: typed::distinct(&params.repeated("property", typed::property)?)
+            .map_err(Problem::bad_request)?,
         body_kind: if text_type.is_some() { BodyKind::TEXT } else { BodyKind::BYTES },
         charset: text_type.and_then(media::charset),
         content_type: content_type.map(String::from),
@@ -142,43 +176,52 @@ fn labels(params: &mut Params, head: &HeaderMap) -> Answered<Headers> {
     })
 }
 
-fn header<'a>(head: &'a HeaderMap, name: &str) -> Answered<Option<&'a str>> {
-    let mut given = head.get_all(name).iter().map(|value| str::from_utf8(value.as_bytes()));
-    match (given.next().transpose(), given.next()) {
-        (Ok(text), None) => Ok(text),
-        _ => Err(Problem::bad(format!("the header {name} must be given once, in UTF-8"))),
+/// Returns the value of a header that may appear at most once.
+fn single_header<'a>(http_headers: &'a HeaderMap, name: &str) -> ApiResult<Option<&'a str>> {
+    let mut values = http_headers.get_all(name).iter();
+    let Some(value) = values.next() else { return Ok(None) };
+    match str::from_utf8(value.as_bytes()) {
+        Ok(text) if values.next().is_none() => Ok(Some(text)),
+        _ => Err(Problem::bad_request(format!("the header {name} must be given once, in UTF-8"))),
     }
 }
 
-/// Some clients write the key in quotes.
-fn dedupe(head: &HeaderMap) -> Answered<Option<Box<Dedupe>>> {
-    let Some(key) = header(head, "idempotency-key")? else { return Ok(None) };
-    let key = key.strip_prefix('"').and_then(|it| it.strip_suffix('"')).unwrap_or(key);
-    let invalid = |why| Problem::bad(format!("the header Idempotency-Key is not valid: {why}"));
-    Ok(Some(Dedupe::new(key.parse().map_err(invalid)?)))
+fn dedupe_key(http_headers: &HeaderMap) -> ApiResult<Option<Box<Dedupe>>> {
+    let Some(key) = single_header(http_headers, "idempotency-key")? else { return Ok(None) };
+    // Some clients write the key in quotes.
+    let key = key.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(key);
+    let key = key.parse().map_err(|why| {
+        Problem::bad_request(format!("the header Idempotency-Key is not valid: {why}"))
+    })?;
+    Ok(Some(Dedupe::new(key)))
 }
 
-async fn read(mut body: Body, (limit, place): Limit, call: &Call) -> Answered<Vec<u8>> {
+/// Reads the whole body. It stops as soon as the body is known to exceed the limit.
+async fn read_body(mut body: Body, limit: BodyLimit, idle_timeout: Duration) -> ApiResult<Vec<u8>> {
     let stalled = |_| {
-        let detail = format!("no more of the body has come for {}", duration(call.idle_timeout));
-        Problem::bad(detail).with_status(StatusCode::REQUEST_TIMEOUT)
+        let detail = format!("no more of the body has come for {}", duration(idle_timeout));
+        Problem::bad_request(detail).with_status(StatusCode::REQUEST_TIMEOUT)
     };
     let mut bytes = Vec::new();
-    while body.size_hint().lower().saturating_add(bytes.len() as u64) <= limit as u64 {
-        match tokio::time::timeout(call.idle_timeout, body.frame()).await.map_err(stalled)? {
-            Some(Ok(frame)) => bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data)),
+    while body.size_hint().lower().saturating_add(bytes.len() as u64) <= limit.bytes as u64 {
+        match tokio::time::timeout(idle_timeout, body.frame()).await.map_err(stalled)? {
+            Some(Ok(frame)) => {
+                if let Some(data) = frame.data_ref() {
+                    bytes.extend_from_slice(data);
+                }
+            }
             Some(Err(_)) => {
-                return Err(Problem::bad("the body is cut short, or its chunks are malformed"));
+                let detail = "the body is cut short, or its chunks are malformed";
+                return Err(Problem::bad_request(detail));
             }
             None => return Ok(bytes),
         }
     }
-    let remedy = if limit < MAX_BODY {
+    let remedy = if limit.bytes < MAX_BODY {
         "; raise `max_message_size` there, or on its channel if it is a transmission queue"
     } else {
         ""
     };
-    Err(Reason::TooBig
-        .because(format!("{place} takes a body of up to {}{remedy}", size(limit)))
-        .into())
+    let detail = format!("{} takes a body of up to {}{remedy}", limit.set_by, size(limit.bytes));
+    Err(Reason::TooBig.because(detail).into())
 }

@@ -126,7 +126,7 @@ fn channel_statuses(
 fn stranded_queues(agent: &AgentArgs, channel: &ChannelArgs) -> Outcome<Vec<Name>> {
     let stranded = agent.connect("xmitq channel")?.status()?.stranded.into_iter();
     let matching =
-        stranded.filter(|entry| entry.is_meant_by(&channel.name, channel.partner.as_ref()));
+        stranded.filter(|entry| entry.is_selected_by(&channel.name, channel.partner.as_ref()));
     Ok(matching.map(|entry| entry.queue).collect())
 }
 

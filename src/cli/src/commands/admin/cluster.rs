@@ -39,20 +39,18 @@ pub struct DrainArgs {
 }
 
 pub fn run(agent: &AgentArgs, command: ClusterCommand) -> Outcome {
-    let (member, standing) = match &command {
+    let (member, state) = match &command {
         ClusterCommand::Suspend => (None, MemberState::Suspended),
         ClusterCommand::Resume => (None, MemberState::Active),
         ClusterCommand::Drain(_) => (None, MemberState::Draining),
         ClusterCommand::Remove { member } => (member.clone(), MemberState::Removed),
     };
-    agent.request_change(AdminRequest::Cluster { member: member.clone(), standing })?;
+    agent.request_change(AdminRequest::Cluster { member: member.clone(), state })?;
     if let ClusterCommand::Drain(DrainArgs { wait }) = command {
         return await_drained(agent, wait);
     }
     let who = member.map_or("this member".into(), |name| name.to_string());
-    print_note(format_args!(
-        "{who} is {standing}; the others learn of it through the repositories"
-    ));
+    print_note(format_args!("{who} is {state}; the others learn of it through the repositories"));
     Ok(())
 }
 

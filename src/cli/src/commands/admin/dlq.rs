@@ -5,10 +5,10 @@ use crate::agent_args::AgentArgs;
 use crate::failure::{Outcome, unexpected_reply};
 use crate::terminal::{print_line, print_note};
 use xmitq_core::message::Address;
+use xmitq_core::message::json::{self, MessageJson};
 use xmitq_core::message::text::{count, size, timestamp};
 use xmitq_core::wire::admin::{Remedy, Selection};
 use xmitq_core::wire::command::{Browse, Delivery};
-use xmitq_core::wire::json;
 
 #[derive(clap::Subcommand)]
 pub enum DlqCommand {
@@ -58,7 +58,7 @@ fn list(agent: &AgentArgs, selection: &Selection, as_json: bool) -> Outcome {
         for delivery in page.iter().filter(|delivery| selection.takes(&delivery.message)) {
             listed += 1;
             let lines = if as_json {
-                vec![json::line(&json::message(delivery))]
+                vec![json::line(&MessageJson::new(&delivery.message, delivery.in_doubt))]
             } else {
                 describe(delivery)
             };

@@ -4,9 +4,9 @@ use crate::agent_args::AgentArgs;
 use crate::failure::{ExitStatus, Outcome, unexpected_reply};
 use crate::terminal::print_line;
 use xmitq_core::message::Address;
+use xmitq_core::message::json;
 use xmitq_core::wire::RouteStep;
 use xmitq_core::wire::admin::{AdminRequest, AdminResponse};
-use xmitq_core::wire::json;
 
 pub fn run(agent: &AgentArgs, queue: Address, as_json: bool) -> Outcome {
     let AdminResponse::Route(steps) =

@@ -7,9 +7,9 @@ use crate::failure::{ExitStatus, Outcome, cannot};
 use crate::terminal::{format_seconds, print_line, table};
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
+use xmitq_core::message::json;
 use xmitq_core::message::text::{count, duration, size};
 use xmitq_core::wire::admin::Inhibits;
-use xmitq_core::wire::json;
 use xmitq_core::wire::status::{ChannelState, ChannelStatus, ListenerStatus, QueueStatus, Status};
 
 #[derive(clap::Args)]

@@ -4,7 +4,7 @@ use crate::agent_args::AgentArgs;
 use crate::failure::{Outcome, cannot};
 use crate::terminal::{print_line, print_note, table};
 use std::path::PathBuf;
-use xmitq_core::wire::json;
+use xmitq_core::message::json;
 use xmitq_exit_host::Module;
 
 #[derive(clap::Args)]

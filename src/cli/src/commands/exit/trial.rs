@@ -4,14 +4,13 @@ use super::loopback::{ChannelEnd, failed};
 use crate::failure::{ExitStatus, Outcome};
 use crate::terminal::print_line;
 use bytes::Bytes;
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 use xmitq_core::exit_call::{ExitCall, ExitReply, FailedDelivery, MessageVerdicts, Retry, Stop};
+use xmitq_core::message::json::MessageJson;
 use xmitq_core::message::text::{count, duration, size};
 use xmitq_core::message::{
     Address, BodyKind, Content, Envelope, Headers, Id, Message, Name, Reason, Refusal,
 };
-use xmitq_core::wire::command::Delivery;
-use xmitq_core::wire::json;
 use xmitq_exit_host::Hook;
 
 const ATTEMPTS: u32 = 8;
@@ -203,13 +202,9 @@ fn differences(before: &Message, after: &Message) -> String {
 }
 
 fn fields(message: &Message) -> Vec<(String, Json)> {
-    let delivery = Delivery {
-        n: 0,
-        lane: message.content.lane(),
-        in_doubt: Some(false),
-        message: message.clone(),
+    let Json::Object(all) = json!(MessageJson::new(message, Some(false))) else {
+        return Vec::new();
     };
-    let Json::Object(all) = json::message(&delivery) else { return Vec::new() };
     let flatten = |(name, value): (String, Json)| match value {
         Json::Object(inner) => {
             inner.into_iter().map(|(key, value)| (format!("{name}.{key}"), value)).collect()

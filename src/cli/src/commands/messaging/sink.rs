@@ -11,9 +11,9 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use xmitq_core::message::Reason;
+use xmitq_core::message::json::{self, MessageJson};
 use xmitq_core::message::text::printable;
 use xmitq_core::wire::command::Delivery;
-use xmitq_core::wire::json;
 use xmitq_platform::files::{is_on_disk, sync_directory};
 use xmitq_platform::output::{is_pipe, standard_output};
 use xmitq_platform::process::{NOT_FOR_SHELL, shell};
@@ -34,7 +34,11 @@ impl Format {
         match self {
             Self::Exact => to.write_all(body),
             Self::Lines => to.write_all(body).and_then(|()| to.write_all(b"\n")),
-            Self::Json => writeln!(to, "{}", json::line(&json::message(delivery))),
+            Self::Json => writeln!(
+                to,
+                "{}",
+                json::line(&MessageJson::new(&delivery.message, delivery.in_doubt))
+            ),
         }
     }
 }

@@ -5,9 +5,9 @@ use crate::agent_args::AgentArgs;
 use crate::failure::Outcome;
 use crate::terminal::{format_seconds, print_line, print_note, table};
 use std::time::Duration;
+use xmitq_core::message::json;
 use xmitq_core::message::text::count;
 use xmitq_core::wire::admin::AdminRequest;
-use xmitq_core::wire::json;
 use xmitq_core::wire::status::SubscriptionStatus;
 
 #[derive(clap::Subcommand)]

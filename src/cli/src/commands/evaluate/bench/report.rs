@@ -5,8 +5,8 @@ use crate::failure::Outcome;
 use crate::terminal::print_line;
 use serde_json::json;
 use std::time::Duration;
+use xmitq_core::message::json;
 use xmitq_core::message::text::{count, size};
-use xmitq_core::wire::json;
 
 /// Cases that have this figure are compared with the first of them.
 const RATE: &str = "messages_per_s";

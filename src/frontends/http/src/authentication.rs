@@ -1,0 +1,95 @@
+//! Finds out which user a request comes from.
+
+use crate::connection::Connection;
+use crate::cross_site;
+use crate::problem::{ApiResult, Problem};
+use axum::http::header::{AUTHORIZATION, WWW_AUTHENTICATE};
+use axum::http::{HeaderMap, StatusCode};
+use headers::authorization::Basic;
+use headers::{Authorization, HeaderMapExt};
+use xmitq_core::config::{ListenerDef, PasswordHash};
+use xmitq_core::message::Reason;
+use xmitq_core::wire::command::Password;
+
+/// Returns the user and, if the request has a password, the hash that the password matched.
+///
+/// A password takes precedence over a certificate, as it does for AMQP.
+pub async fn authenticate(
+    headers: &HeaderMap,
+    Connection { agent, security, .. }: &Connection,
+    listener: &ListenerDef,
+) -> ApiResult<(String, Option<PasswordHash>)> {
+    if headers.contains_key(AUTHORIZATION) {
+        let Some(credentials) = basic_credentials(headers) else {
+            let detail = "the header Authorization must be Basic, with a user and a password";
+            return Err(challenge(headers, detail));
+        };
+        let user = credentials.username();
+        let password = Password(credentials.password().into());
+        return match agent.check_password(security.from, user, password).await {
+            Ok(hash) => Ok((user.into(), Some(hash))),
+            Err(refusal) => Err(challenge(headers, &refusal.detail)),
+        };
+    }
+    if let Some(user) = &security.certificate_user {
+        return Ok((user.clone(), None));
+    }
+    if let Some(user) = &listener.anonymous {
+        cross_site::check_host(headers, listener)?;
+        return Ok((user.clone(), None));
+    }
+    let detail = "give a user and a password, or a certificate; [http] has no `anonymous`";
+    Err(challenge(headers, detail))
+}
+
+fn basic_credentials(headers: &HeaderMap) -> Option<Authorization<Basic>> {
+    headers.typed_get()
+}
+
+/// Returns the 401 response that asks for credentials.
+fn challenge(headers: &HeaderMap, detail: &str) -> Problem {
+    // The console has its own sign-in form. A Basic challenge would make the browser cover that
+    // form with a dialog.
+    let scheme = if headers.contains_key("xmitq-console") {
+        "Console"
+    } else {
+        "Basic realm=\"xmitq\", charset=\"UTF-8\""
+    };
+    let problem = Problem::from(Reason::NotAuthorized.because(detail));
+    problem.with_status(StatusCode::UNAUTHORIZED).with_header(WWW_AUTHENTICATE, scheme)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use axum::http::HeaderValue;
+
+    fn parse(header: &'static str) -> Option<Authorization<Basic>> {
+        let headers = HeaderMap::from_iter([(AUTHORIZATION, HeaderValue::from_static(header))]);
+        basic_credentials(&headers)
+    }
+
+    #[test]
+    fn the_scheme_has_any_case_and_the_password_may_contain_a_colon() {
+        for header in ["Basic YW5uOmE6Yg==", "bASIC YW5uOmE6Yg==", "Basic   YW5uOmE6Yg=="] {
+            assert_eq!(parse(header), Some(Authorization::basic("ann", "a:b")), "{header}");
+        }
+        assert_eq!(parse("Basic Og=="), Some(Authorization::basic("", "")));
+    }
+
+    #[test]
+    fn malformed_credentials_are_refused() {
+        for (fault, header) in [
+            ("no credentials", "Basic "),
+            ("no scheme", "YW5uOmE6Yg=="),
+            ("another scheme", "Bearer YW5uOmE6Yg=="),
+            ("no space", "Basic\tYW5uOmE6Yg=="),
+            ("no padding", "Basic YW5uOmE6Yg"),
+            ("not base64", "Basic ann:a"),
+            ("no colon", "Basic YW5u"),
+            ("not UTF-8", "Basic /zph"),
+        ] {
+            assert_eq!(parse(header), None, "{fault}");
+        }
+    }
+}

@@ -1,0 +1,217 @@
+//! Describes the parameters of the API. Their limits are the constants that the handlers use.
+
+use crate::messages::MAX_MESSAGES;
+use crate::{admin, browse, get};
+use humantime::format_duration;
+use serde_json::json;
+use std::time::Duration;
+use utoipa::openapi::path::{ParameterBuilder, ParameterIn};
+use utoipa::openapi::schema::{ArrayBuilder, KnownFormat, ObjectBuilder, SchemaFormat, Type};
+use utoipa::openapi::{RefOr, Required, Schema};
+use xmitq_core::message::MAX_BODY;
+
+/// The pattern for the name of a queue, a channel or an agent.
+const NAME: &str = "[A-Za-z0-9._/%-]{1,48}";
+
+pub fn put() -> Vec<ParameterBuilder> {
+    let lease = query(
+        "lease",
+        uuid(),
+        "With a dedupe key: the lease whose message this request puts back.",
+    );
+    [queue(), dedupe_key(), lease].into_iter().chain(message_options()).collect()
+}
+
+pub fn publish() -> Vec<ParameterBuilder> {
+    let topic = path("topic", text(), "The topic. Its slashes need no escaping.", "Sport/Tennis");
+    let retain = query("retain", boolean(), "Keep the publication for later subscribers.");
+    [topic, retain, dedupe_key()].into_iter().chain(message_options()).collect()
+}
+
+pub fn browse() -> Vec<ParameterBuilder> {
+    [queue()].into_iter().chain(page()).collect()
+}
+
+pub fn page() -> Vec<ParameterBuilder> {
+    let paging = [
+        query("limit", limit(browse::DEFAULT_LIMIT), "The most messages on a page."),
+        query("max_body", integer(0, MAX_BODY), "Longer bodies are cut to this many bytes."),
+        query("cursor", string(), "The `next` of the previous page."),
+    ];
+    paging.into_iter().chain(filter()).collect()
+}
+
+pub fn create_lease() -> Vec<ParameterBuilder> {
+    let wait = format!(
+        "How long to wait for the first message, up to {}.",
+        format_duration(get::MAX_WAIT)
+    );
+    let term = format!(
+        "How long the messages are held, from {} to {}.",
+        format_duration(*get::TERM_RANGE.start()),
+        format_duration(*get::TERM_RANGE.end())
+    );
+    let options = [
+        queue(),
+        query("limit", limit(get::DEFAULT_LIMIT), "The most messages to hold."),
+        query("wait", time_span(Duration::ZERO), &wait),
+        query("lease", time_span(get::DEFAULT_TERM), &term),
+    ];
+    options.into_iter().chain(filter()).collect()
+}
+
+pub fn update_lease() -> Vec<ParameterBuilder> {
+    let example = "0b0e4c2e-7d55-4f0e-9a3c-5f6f0a1d2b3c";
+    vec![path("lease", uuid(), "The `lease` that came with the messages.", example)]
+}
+
+pub fn channel() -> Vec<ParameterBuilder> {
+    vec![
+        path("channel", name(), "The channel's name.", "LONDON.TO.PARIS"),
+        query("partner", name(), "One of the channel's partners, if it has many."),
+    ]
+}
+
+pub fn resolve_channel() -> Vec<ParameterBuilder> {
+    let choices = string().enum_values(Some(admin::RESOLUTIONS.map(|(name, _)| name)));
+    let description = "To resend may repeat messages, and to discard may lose them.";
+    let mut parameters = channel();
+    parameters.push(query("resolution", choices, description).required(Required::True));
+    parameters
+}
+
+pub fn discard_dead_letters() -> Vec<ParameterBuilder> {
+    vec![
+        query("id", list(text()), "Only dead letters with one of these ids."),
+        query("reason", list(text()), "Only dead letters with one of these reasons."),
+        selector(),
+        query(
+            "all",
+            boolean(),
+            "Select every dead letter. Required if no other parameter selects.",
+        ),
+        query("dry_run", boolean(), "Count the dead letters, and change nothing."),
+    ]
+}
+
+pub fn replay_dead_letters() -> Vec<ParameterBuilder> {
+    let mut parameters = discard_dead_letters();
+    parameters.extend([
+        query("to", address(), "Send them to this queue instead."),
+        query(
+            "force",
+            boolean(),
+            "Send them as they are, bypassing the exits and the partner's permissions.",
+        ),
+    ]);
+    parameters
+}
+
+pub fn history() -> Vec<ParameterBuilder> {
+    let int64 = SchemaFormat::KnownFormat(KnownFormat::Int64);
+    let time = of_type(Type::Integer).format(Some(int64)).minimum(Some(0));
+    vec![query("after", time, "Only samples with a later `time`.")]
+}
+
+// Parameters that several operations share.
+
+fn queue() -> ParameterBuilder {
+    path("queue", address(), "QUEUE, or QUEUE@MANAGER.", "INBOX")
+}
+
+fn dedupe_key() -> ParameterBuilder {
+    let description = "The dedupe key, which belongs to the user. A repeat with the same body and \
+                       properties is not stored again.";
+    query("Idempotency-Key", text(), description).parameter_in(ParameterIn::Header)
+}
+
+fn message_options() -> Vec<ParameterBuilder> {
+    let persistent = boolean().default(Some(json!(true)));
+    let properties = list(string().pattern(Some("^[^=]+=.*$")));
+    vec![
+        query("priority", integer(0, 9), "Messages of priority 9 are delivered first."),
+        query("persistent", persistent, "If false, the message is lost when the agent stops."),
+        query("correlation_id", text(), "The message's correlation id."),
+        query("reply_to", address(), "Where replies go."),
+        query("type", text(), "The message's type."),
+        query("group", text(), "The message's group."),
+        query("property", properties, "KEY=TEXT, KEY:=JSON or KEY:TYPE=VALUE."),
+        query("expiry", string(), "How long the message lives, such as 1h."),
+        query("delay", string(), "How long the message is hidden from readers, such as 10m."),
+    ]
+}
+
+fn filter() -> Vec<ParameterBuilder> {
+    vec![
+        query("id", text(), "Only the message with this id."),
+        query("correlation_id", text(), "Only messages with this correlation id."),
+        selector(),
+    ]
+}
+
+fn selector() -> ParameterBuilder {
+    query("selector", string(), "Only messages that match, such as shop = 12.")
+}
+
+fn query(name: &str, schema: impl Into<RefOr<Schema>>, description: &str) -> ParameterBuilder {
+    ParameterBuilder::new()
+        .name(name)
+        .parameter_in(ParameterIn::Query)
+        .description(Some(description))
+        .schema(Some(schema))
+}
+
+fn path(name: &str, schema: ObjectBuilder, description: &str, example: &str) -> ParameterBuilder {
+    query(name, schema, description)
+        .parameter_in(ParameterIn::Path)
+        .required(Required::True)
+        .example(Some(json!(example)))
+}
+
+// The schemas of the parameters' values.
+
+fn of_type(schema_type: Type) -> ObjectBuilder {
+    ObjectBuilder::new().schema_type(schema_type)
+}
+
+pub fn string() -> ObjectBuilder {
+    of_type(Type::String)
+}
+
+/// A string that must not be empty.
+fn text() -> ObjectBuilder {
+    string().min_length(Some(1))
+}
+
+fn name() -> ObjectBuilder {
+    string().pattern(Some(format!("^{NAME}$")))
+}
+
+fn address() -> ObjectBuilder {
+    string().pattern(Some(format!("^{NAME}(@{NAME})?$")))
+}
+
+fn uuid() -> ObjectBuilder {
+    string().format(Some(SchemaFormat::Custom("uuid".into())))
+}
+
+fn time_span(default: Duration) -> ObjectBuilder {
+    string().default(Some(json!(format_duration(default).to_string())))
+}
+
+fn boolean() -> ObjectBuilder {
+    of_type(Type::Boolean)
+}
+
+fn integer(minimum: usize, maximum: usize) -> ObjectBuilder {
+    of_type(Type::Integer).minimum(Some(minimum)).maximum(Some(maximum))
+}
+
+fn limit(default: usize) -> ObjectBuilder {
+    integer(1, MAX_MESSAGES).default(Some(json!(default)))
+}
+
+/// A parameter that may be given several times.
+fn list(item: ObjectBuilder) -> ArrayBuilder {
+    ArrayBuilder::new().items(item)
+}
