@@ -209,7 +209,7 @@ type Offer = {
 
 /** One page of a queue's messages. */
 type Page = {
-  /** The `cursor` for the next page, or null at the end of the queue. A page before the end may be empty. */
+  /** The next page's `cursor`, or null at the end of the queue. An earlier page may be empty. */
   next: string | null;
   messages: Array<Message>;
 };
