@@ -20,7 +20,7 @@ groups:
         labels: { severity: critical }
         annotations: { summary: "{{ $labels.instance }} has less than 1 GB of disk left." }
 
-      # A channel mends most faults by itself, so this waits, and wakes nobody.
+      # A channel fixes most faults by itself, so this waits, and wakes nobody.
       - alert: XmitqChannelUnwell
         expr: xmitq_channel_well == 0
         for: 10m

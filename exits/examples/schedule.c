@@ -4,7 +4,7 @@
  *     retry_exit = { name = "schedule", delays_ms = [1000, 5000, 60000] }
  *
  * A put that fails for lack of room is tried again after each delay in turn, and then
- * becomes a dead letter. Waiting mends no other failure, so those give up at once.
+ * becomes a dead letter. Waiting fixes no other failure, so those give up at once.
  */
 #include "xmitq_exit.h"
 

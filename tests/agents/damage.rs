@@ -161,7 +161,7 @@ fn a_page_that_is_read_only_at_the_start_is_reported_too() {
     let mut pair = with_three_messages("middle", Agent::stop);
     flip_bits(&data_file(&pair, "store.db"), [3 * PAGE_SIZE + 4]);
     pair.london.start();
-    assert_warns(&pair, "has been mended");
+    assert_warns(&pair, "has been repaired");
 }
 
 #[test]
@@ -181,7 +181,7 @@ fn a_flipped_byte_in_every_page_of_the_database_is_repaired_and_reported() {
     flip_bits(&file, (0..pages).map(place));
     let pair = pair.started();
     pair.assert_delivered("before\nmiddle\nafter\n");
-    assert_warns(&pair, "has been mended, and nothing was lost");
+    assert_warns(&pair, "has been repaired, and nothing was lost");
 }
 
 #[test]
@@ -219,7 +219,7 @@ fn a_flipped_byte_in_a_page_of_the_log_is_repaired() {
     flip_bits(&log, [find(&log, "middle")]);
     let pair = pair.started();
     pair.assert_delivered("before\nmiddle\nafter\n");
-    assert_warns(&pair, "has been mended");
+    assert_warns(&pair, "has been repaired");
 }
 
 #[test]

@@ -227,7 +227,7 @@ async fn select(
     action: ChannelAction,
 ) -> Checked<(ChannelKey, Vec<ChannelHandle>)> {
     let snapshot = agent.snapshot();
-    let mut defs = snapshot.config.channels.one_of_each();
+    let mut defs = snapshot.config.channels.one_per_name();
     let to_members = member_channels(&snapshot.config, &snapshot.contacts);
     defs.extend(to_members.into_iter().map(Arc::unwrap_or_clone));
     let Some(def) = defs.iter().find(|def| def.name == name) else {
@@ -238,7 +238,9 @@ async fn select(
     let is_start_or_stop = matches!(action, ChannelAction::Start | ChannelAction::Stop);
 
     let Some(partner) = partner else {
-        if def.is_one_of_many && matches!(action, ChannelAction::Skip | ChannelAction::Resolve(_)) {
+        if def.has_other_partners
+            && matches!(action, ChannelAction::Skip | ChannelAction::Resolve(_))
+        {
             let detail = format!("{name} has many partners; name one with --partner");
             return Err(Reason::BadRequest.because(detail));
         }

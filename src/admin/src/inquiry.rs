@@ -1,8 +1,9 @@
 //! Answering what a program asks about queues, topics and the agent. The MQI needs these facts.
 
-use xmitq_core::config::{Permission, QueueDef, QueueKind, Target};
+use xmitq_core::config::{Permission, QueueDef, QueueKind};
 use xmitq_core::message::{Address, DynamicQueueKind, Name, Reason, Topic, TopicPattern};
-use xmitq_core::wire::inquiry::{AgentFacts, Facts, Inquiry, QueueFacts, Shape};
+use xmitq_core::routing::Target;
+use xmitq_core::wire::inquiry::{AgentInfo, Inquiry, InquiryResponse, QueueInfo, QueueType};
 use xmitq_manager::{Checked, ClientRequest, OperatorRequest};
 use xmitq_platform::wall_clock;
 use xmitq_runtime::Agent;
@@ -12,10 +13,10 @@ pub(crate) async fn answer(
     agent: &Agent,
     principal: &Principal,
     inquiry: Inquiry,
-) -> Checked<Facts> {
-    agent.authorize(principal, Permission::Look)?;
+) -> Checked<InquiryResponse> {
+    agent.authorize(principal, Permission::UseAgent)?;
     match inquiry {
-        Inquiry::Agent => Ok(Facts::Agent(agent_facts(agent, principal))),
+        Inquiry::Agent => Ok(InquiryResponse::Agent(agent_facts(agent, principal))),
         Inquiry::Queue { address, puts, browses } => {
             // Opening a model makes a temporary queue, for which no permission is needed.
             let is_model = agent.config().ibm.is_model(&address, &agent.name);
@@ -25,36 +26,36 @@ pub(crate) async fn answer(
             if browses && !is_model {
                 agent.authorize(principal, Permission::to_browse(&address))?;
             }
-            queue_facts(agent, &address, puts).await.map(Facts::Queue)
+            queue_facts(agent, &address, puts).await.map(InquiryResponse::Queue)
         }
         Inquiry::Room { to, messages, body } => {
             agent.authorize(principal, Permission::Put(&to))?;
             agent.store.ask(|reply| ClientRequest::CheckPut { to, messages, body, reply }).await?;
-            Ok(Facts::Yes)
+            Ok(InquiryResponse::Yes)
         }
         Inquiry::Context => {
             agent.authorize(principal, Permission::Context)?;
-            Ok(Facts::Yes)
+            Ok(InquiryResponse::Yes)
         }
         Inquiry::Topic { object, text, publishes } => {
             let full_topic = full_topic(agent, object, text)?;
             if publishes && let Ok(topic) = full_topic.parse::<Topic>() {
                 agent.authorize(principal, Permission::Publish(&TopicPattern::from(topic)))?;
             }
-            Ok(Facts::Topic(full_topic))
+            Ok(InquiryResponse::Topic(full_topic))
         }
         Inquiry::Subscription(name) => {
             let user = principal.user().into();
             let request = |reply| ClientRequest::FindSubscription { name, user, reply };
-            agent.store.ask(request).await.map(Facts::Subscription)
+            agent.store.ask(request).await.map(InquiryResponse::Subscription)
         }
     }
 }
 
-fn agent_facts(agent: &Agent, principal: &Principal) -> AgentFacts {
+fn agent_facts(agent: &Agent, principal: &Principal) -> AgentInfo {
     let queues = &agent.config().queues;
     let context = principal.context(wall_clock());
-    AgentFacts {
+    AgentInfo {
         name: agent.name.clone(),
         dead_letter_queue: queues.dead_letter.clone(),
         default_transmission_queue: queues.default_transmission.clone(),
@@ -72,36 +73,36 @@ fn full_topic(agent: &Agent, object: Option<Name>, text: String) -> Checked<Stri
     })
 }
 
-async fn queue_facts(agent: &Agent, address: &Address, puts: bool) -> Checked<QueueFacts> {
+async fn queue_facts(agent: &Agent, address: &Address, puts: bool) -> Checked<QueueInfo> {
     let config = agent.config();
     let name = &address.queue;
     let is_here = address.manager.as_ref().is_none_or(|manager| *manager == agent.name);
     let unlimited = QueueDef::without_limits();
     let def = config.queues.by_name.get(name).filter(|_| is_here).unwrap_or(&unlimited);
-    let mut facts = QueueFacts {
-        shape: Shape::Model,
+    let mut info = QueueInfo {
+        queue_type: QueueType::Model,
         is_spread: false,
-        resolved: address.on(&agent.name),
+        resolved: address.or_manager(&agent.name),
         status: Default::default(),
         max_message_size: def.max_message_size(),
         max_deliveries: def.max_deliveries,
     };
     if config.ibm.is_model(address, &agent.name) {
-        return Ok(facts);
+        return Ok(info);
     }
     if def.kind == QueueKind::Transmission && !puts {
-        facts.shape = Shape::Transmission;
+        info.queue_type = QueueType::Transmission;
     } else {
         let targets = config.queues.resolve(address)?;
         let first = targets
             .first()
             .ok_or_else(|| Reason::UnknownQueue.because(format!("{address} leads to no queue")))?;
-        facts.shape = shape(name, def, first);
-        facts.is_spread = targets.iter().any(Target::is_open);
-        if first.is_open() && !config.queues.by_name.contains_key(&first.queue) {
-            facts.resolved = first.destination();
+        info.queue_type = queue_type(name, def, first);
+        info.is_spread = targets.iter().any(Target::needs_host);
+        if first.needs_host() && !config.queues.by_name.contains_key(&first.queue) {
+            info.resolved = first.destination();
         } else if targets.len() == 1 {
-            facts.resolved = first.destination().on(&agent.name);
+            info.resolved = first.destination().or_manager(&agent.name);
         }
         if config.queues.cluster.is_some() {
             // Only the queue manager knows whether the cluster has that name.
@@ -109,22 +110,22 @@ async fn queue_facts(agent: &Agent, address: &Address, puts: bool) -> Checked<Qu
             agent.store.ask(|reply| OperatorRequest::Trace { to, from: None, reply }).await?;
         }
     }
-    if is_here || facts.resolved.manager.as_ref() == Some(&agent.name) {
+    if is_here || info.resolved.manager.as_ref() == Some(&agent.name) {
         let queue = name.clone();
-        facts.status =
+        info.status =
             agent.store.ask(|reply| OperatorRequest::QueueStatus { queue, reply }).await?;
     }
-    Ok(facts)
+    Ok(info)
 }
 
-fn shape(name: &Name, def: &QueueDef, first_target: &Target) -> Shape {
+fn queue_type(name: &Name, def: &QueueDef, first_target: &Target) -> QueueType {
     if let QueueKind::Alias(targets) = &def.kind {
-        Shape::Alias(targets.first().map_or(name, |target| &target.queue).clone())
+        QueueType::Alias(targets.first().map_or(name, |target| &target.queue).clone())
     } else if first_target.onward.is_some() {
-        Shape::Remote(first_target.queue.clone())
+        QueueType::Remote(first_target.queue.clone())
     } else if name.dynamic_kind() == Some(DynamicQueueKind::Temporary) {
-        Shape::Temporary
+        QueueType::Temporary
     } else {
-        Shape::Local
+        QueueType::Local
     }
 }

@@ -119,7 +119,7 @@ struct Scrape {
 /// If two certificates share a role and a name, the earlier expiry counts.
 fn expiries(snapshot: &Snapshot) -> BTreeMap<(&'static str, String), u64> {
     let own =
-        snapshot.certificates.terms().map(|term| ((term.role(), term.name.clone()), term.end));
+        snapshot.certificates.validities().map(|term| ((term.role(), term.name.clone()), term.end));
     let partners = snapshot.channels.iter().filter_map(|channel| {
         Some((("partner", channel.def().partner.to_string()), channel.status.certificate_expiry()?))
     });
@@ -174,7 +174,7 @@ fn write_channels(out: &mut DescriptorEncoder, status: &Status) -> fmt::Result {
     let states = status.channels.iter().flat_map(|row| {
         ChannelState::ALL.map(|state| {
             (
-                labels(row, &[("state", state.word())]),
+                labels(row, &[("state", state.as_str())]),
                 if state == row.state { &true } else { &false },
             )
         })

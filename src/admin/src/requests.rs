@@ -22,11 +22,11 @@ pub async fn handle(
     Ok(match request {
         // Any user may make these requests, within the limits of its other permissions.
         AdminRequest::Status => {
-            agent.authorize(principal, Permission::Look)?;
+            agent.authorize(principal, Permission::UseAgent)?;
             AdminResponse::Status(status(agent).await.into())
         }
         AdminRequest::Inquire(asked) => {
-            AdminResponse::Facts(inquiry::answer(agent, principal, asked).await?.into())
+            AdminResponse::Inquiry(inquiry::answer(agent, principal, asked).await?.into())
         }
         AdminRequest::Route(to) => AdminResponse::Route(trace_route(agent, principal, to).await?),
         AdminRequest::Unsubscribe { name, force } => {
@@ -84,7 +84,7 @@ async fn unsubscribe(
     name: String,
     force: bool,
 ) -> Checked<u64> {
-    agent.authorize(principal, Permission::Look)?;
+    agent.authorize(principal, Permission::UseAgent)?;
     require_active(agent)?;
     let is_operator = agent.authorize(principal, Permission::Admin).is_ok();
     let user = (!is_operator).then(|| principal.user().into());

@@ -16,7 +16,9 @@ use xmitq_core::wire::{
     ClockReading, CloseKind, Frame, FrameReader, Hello, Mark, Marks, ResyncRequest, Transfer,
     Window,
 };
-use xmitq_handshake::{Closed, Handshake, Heard, Next, Opening, Peer, Terms, unasked};
+use xmitq_handshake::{
+    Closed, Handshake, HandshakeInput, Next, Opening, Peer, Terms, unrequested_reply,
+};
 use xmitq_manager::fuzz::{Rig, channel};
 use xmitq_manager::{OperatorRequest, Reply, Request};
 
@@ -34,7 +36,7 @@ pub fn check(input: &[u8]) {
     });
     let Some(terms) = run_handshake(sends, &mut frames) else { return };
     if let Err(Closed::Ours(reason)) = run_link(sends, terms, frames, frame_gap) {
-        assert_ne!(reason, unasked());
+        assert_ne!(reason, unrequested_reply());
     }
 }
 
@@ -43,11 +45,11 @@ fn run_handshake(sends: bool, frames: &mut impl Iterator<Item = Frame>) -> Optio
     let name = "B".parse().unwrap();
     let peer = Peer { address: "192.0.2.1:1".parse().unwrap(), identity: None };
     let (mut handshake, mut next) =
-        Handshake::new(&name, &channel(sends), &peer, Opening::Answer(hello), [0; 32]).ok()?;
+        Handshake::new(&name, &channel(sends), &peer, Opening::Accept(hello), [0; 32]).ok()?;
     loop {
         let input = match next {
-            Next::Frame => Heard::Frame(frames.next()?),
-            Next::Exit(_) => Heard::Exit(ExitReply::Ready),
+            Next::Frame => HandshakeInput::Frame(frames.next()?),
+            Next::Exit(_) => HandshakeInput::Exit(ExitReply::Ready),
             Next::Done(terms) => return Some(terms),
         };
         next = handshake.advance(input).ok()?;
@@ -102,7 +104,7 @@ pub fn specimens() -> Vec<Vec<u8>> {
     };
     let plain = Envelope { destination: "IN@B".parse().ok(), ..Envelope::default() };
     let mut messages_arrive = vec![
-        Frame::Ask(ResyncRequest {
+        Frame::Resync(ResyncRequest {
             store,
             queue: QueueId([2; 16]),
             lanes: vec![(priority, run)],

@@ -17,7 +17,7 @@ use xmitq_core::exit_call::{ExitReply, MessageVerdicts};
 use xmitq_core::message::Position;
 use xmitq_core::message::text::duration;
 use xmitq_core::wire::{CloseKind, CloseReason, Frame};
-use xmitq_handshake::{Closed, Terms, fault, unasked};
+use xmitq_handshake::{Closed, Terms, fault, unrequested_reply};
 use xmitq_manager::{ChannelEvent, Now};
 
 /// A stop waits this long for the messages in flight. The next connection settles the rest.
@@ -260,7 +260,7 @@ impl Link {
                 Input::Queue(ChannelEvent::Sender(_) | ChannelEvent::Receiver(_))
                 | Input::Exit(ExitReply::Ready | ExitReply::Security(_) | ExitReply::Retry { .. }),
                 _,
-            ) => return Err(unasked().into()),
+            ) => return Err(unrequested_reply().into()),
         }
         Ok(())
     }
@@ -287,7 +287,7 @@ impl Link {
                 // A link that was closing anyway already has the real reason.
                 return Err(match self.closing.take() {
                     Some(closing) => Closed::Theirs(closing.reason),
-                    None => Closed::said_by(partner, their_reason),
+                    None => Closed::by_partner(partner, their_reason),
                 });
             }
             frame => self.role.end_mut().handle_frame(frame, &mut self.out, now)?,

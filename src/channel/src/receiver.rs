@@ -148,7 +148,7 @@ impl Receiver {
         *last_n = message.n;
         self.unsettled_bytes += message.size;
         self.unsettled.push_back(message);
-        transfer.message.envelope.needs_authors_authority = None;
+        transfer.message.envelope.needs_author_permission = None;
         self.exit_stage.push(transfer);
         Ok(())
     }
@@ -329,7 +329,7 @@ impl End for Receiver {
         now: Instant,
     ) -> Result<(), CloseReason> {
         match frame {
-            Frame::Ask(resync) if self.phase == Phase::AwaitingResyncRequest => {
+            Frame::Resync(resync) if self.phase == Phase::AwaitingResyncRequest => {
                 tracing::debug!(
                     "{} asked for the marks for {}",
                     self.def.partner,

@@ -108,7 +108,7 @@ impl Sender {
                     log::resync_request(&request)
                 );
                 self.phase = Phase::AwaitingMarks;
-                out.send(Frame::Ask(request));
+                out.send(Frame::Resync(request));
             }
             SenderEvent::Resynchronised { removed } => {
                 tracing::debug!("resynchronised with {partner}");

@@ -15,7 +15,7 @@ use xmitq_core::message::{
     Value,
 };
 use xmitq_core::wire::{Frame, Hello, Marks, ResyncRequest, Transfer, Window};
-use xmitq_handshake::{Handshake, Heard, Next, Opening, Peer, Terms};
+use xmitq_handshake::{Handshake, HandshakeInput, Next, Opening, Peer, Terms};
 use xmitq_manager::{
     Arrival, ChannelEvent, Disposal, ReceiverEvent, ReceiverRequest, Request, SenderEvent,
     SenderRequest, Settled,
@@ -46,11 +46,11 @@ fn run_handshake(
 ) -> Vec<(Terms, [u8; 32])> {
     let (mut first, _) =
         Handshake::new(&connecting.0, &connecting.1, &peer(), Opening::Dial, [1; 32]).unwrap();
-    let next = first.advance(Heard::Exit(ExitReply::Ready)).unwrap();
+    let next = first.advance(HandshakeInput::Exit(ExitReply::Ready)).unwrap();
     let Some(Frame::Hello(hello)) = first.take_frames().pop() else { panic!("no hello") };
     let mut ends = [
         (first, next),
-        Handshake::new(&accepting.0, &accepting.1, &peer(), Opening::Answer(hello), [2; 32])
+        Handshake::new(&accepting.0, &accepting.1, &peer(), Opening::Accept(hello), [2; 32])
             .unwrap(),
     ];
     let mut inboxes = [vec![], vec![]];
@@ -62,9 +62,11 @@ fn run_handshake(
                 if let ExitCall::Connected(partner) = call {
                     bindings[side] = partner.binding;
                 }
-                Heard::Exit(ExitReply::Ready)
+                HandshakeInput::Exit(ExitReply::Ready)
             }
-            Next::Frame if !inboxes[side].is_empty() => Heard::Frame(inboxes[side].remove(0)),
+            Next::Frame if !inboxes[side].is_empty() => {
+                HandshakeInput::Frame(inboxes[side].remove(0))
+            }
             _ => continue,
         };
         *next = handshake.advance(input).unwrap();
@@ -105,7 +107,7 @@ fn a_hello_that_does_not_match_is_explained() {
     ];
     for (hello, explanation) in cases {
         let refusal =
-            Handshake::new(&receiver, &receives, &peer(), Opening::Answer(hello.encode()), [0; 32])
+            Handshake::new(&receiver, &receives, &peer(), Opening::Accept(hello.encode()), [0; 32])
                 .err()
                 .unwrap();
         assert!(refusal.text.contains(explanation), "{refusal}");
@@ -182,7 +184,7 @@ impl TestLink {
             end.frame(Frame::Marks(marks)).unwrap();
             end.event(SenderEvent::Resynchronised { removed: 0 });
         } else {
-            end.frame(Frame::Ask(request)).unwrap();
+            end.frame(Frame::Resync(request)).unwrap();
             end.event(ReceiverEvent::Marks(marks));
         }
         assert_eq!(end.link.condition(), Condition::Running);
@@ -190,7 +192,7 @@ impl TestLink {
     }
 
     fn handle(&mut self, input: Input) -> Result<Vec<Action>, String> {
-        self.link.handle(input, self.now).map_err(|outcome| outcome.ending().to_string())?;
+        self.link.handle(input, self.now).map_err(|outcome| outcome.reason().to_string())?;
         Ok(self.link.take_actions())
     }
 

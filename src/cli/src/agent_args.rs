@@ -4,7 +4,7 @@ use crate::blocking::Client;
 use crate::failure::{ExitStatus, Failure, Outcome, unexpected_reply};
 use std::path::PathBuf;
 use xmitq_client::Error;
-use xmitq_core::config::{Call, Config, Location};
+use xmitq_core::config::{Config, ConnectTarget, Location};
 use xmitq_core::message::Reason;
 use xmitq_core::wire::admin::{AdminRequest, AdminResponse};
 
@@ -27,13 +27,13 @@ pub struct AgentArgs {
     /// Call the client channel of an agent on another host, with the certificates and the user of
     /// that file [env: XMITQ_CONNECT]
     #[arg(long, global = true, value_name = "[NAME=]HOST:PORT", display_order = 101)]
-    pub connect: Option<Call>,
+    pub connect: Option<ConnectTarget>,
 }
 
 impl AgentArgs {
     /// Returns `--connect`, or else `XMITQ_CONNECT`. The variable is read here and not by clap, so
     /// that it does not get in the way of commands that connect to no agent.
-    pub fn connect_override(&self) -> Outcome<Option<Call>> {
+    pub fn connect_override(&self) -> Outcome<Option<ConnectTarget>> {
         if self.connect.is_some() {
             return Ok(self.connect.clone());
         }

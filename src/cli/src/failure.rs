@@ -112,5 +112,5 @@ pub fn cannot<E: Display>(what: impl Display) -> impl FnOnce(E) -> Failure {
 
 /// Makes the failure for a reply of the wrong kind from the agent.
 pub fn unexpected_reply() -> Failure {
-    Error::garbled().into()
+    Error::unexpected_reply().into()
 }

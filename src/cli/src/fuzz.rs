@@ -28,12 +28,12 @@ pub fn check(input: &[u8]) {
     check_round_trip::<TopicPattern>(text);
     match text.parse::<Selector>() {
         Ok(selector) => {
-            _ = selector.takes(&Default::default(), &xmitq_core::message::fuzz::every_header())
+            _ = selector.matches(&Default::default(), &xmitq_core::message::fuzz::every_header())
         }
-        Err(bad) => assert!(!bad.picture().contains(|c| c != '\n' && is_unprintable(c))),
+        Err(bad) => assert!(!bad.render().contains(|c| c != '\n' && is_unprintable(c))),
     }
     let _ = (text.parse::<AddressPattern>(), text.parse::<CertName>(), text.parse::<AgentSpec>());
-    let _ = (text.parse::<put::Destinations>(), xmitq_core::message::typed::property(text));
+    let _ = (text.parse::<put::Destinations>(), xmitq_core::message::user_input::property(text));
     if let Some((field, value)) = text.split_once('=') {
         let _ = context_args::set(&mut Context::default(), field, value);
     }
@@ -71,13 +71,13 @@ fn configure(text: &str) {
                 let is_stored = || config.queues.by_name[&target.queue].kind.holds_messages();
                 assert!(
                     target.publishes
-                        || target.is_open()
+                        || target.needs_host()
                         || target.queue.dynamic_kind().is_some()
                         || is_stored()
                 );
             }
         }
-        for def in config.channels.one_of_each() {
+        for def in config.channels.one_per_name() {
             assert!(
                 config.channels.find(&def.name, name).is_none_or(|found| found.name == def.name)
             );

@@ -35,9 +35,9 @@ impl Browser {
             let limited = Browse { max: request.max.min(max), ..request.clone() };
             let (reply, page) = self.link.ask([Command::Browse(limited.into())]).await?;
             match reply {
-                Reply::Browsed(Some(cursor)) => request.cursor = cursor,
-                Reply::Browsed(None) => self.next_request = None,
-                _ => return Err(Error::garbled()),
+                Reply::BrowseDone(Some(cursor)) => request.cursor = cursor,
+                Reply::BrowseDone(None) => self.next_request = None,
+                _ => return Err(Error::unexpected_reply()),
             }
             if !page.is_empty() {
                 return Ok(page);

@@ -17,7 +17,7 @@ use crate::transaction::Transaction;
 use std::time::Duration;
 use xmitq_core::message::{Filter, Id, Name};
 use xmitq_core::wire::admin::{AdminRequest, AdminResponse};
-use xmitq_core::wire::command::{Browse, Command, Gathered, ReadFrom, Reply};
+use xmitq_core::wire::command::{Browse, Command, PutSize, ReadFrom, Reply};
 
 /// A connection to an agent. Clones share it, and any number of tasks may use it at once.
 ///
@@ -55,9 +55,9 @@ impl Client {
     /// waits only while 16 MiB of earlier messages have no reply yet.
     pub async fn send(&self, to: impl Into<Destination>, message: &Message) -> Result<Receipt<Id>> {
         let PreparedPut { id, message, options } = message.prepare(to.into())?;
-        let mut size = Gathered::default();
+        let mut size = PutSize::default();
         size.add(&message).map_err(|refusal| Error::Invalid(refusal.detail))?;
-        let permit = self.link.room(size.bytes).await;
+        let permit = self.link.reserve(size.bytes).await;
         let commands = [Command::Content(message), Command::Put(options.into())];
         Ok(Receipt::for_put(self.link.ask_within(permit, commands), id))
     }
@@ -150,18 +150,18 @@ impl Client {
 
     /// Sends an operator's request, and returns the agent's response.
     #[doc(hidden)]
-    pub async fn order(&self, request: AdminRequest) -> Result<AdminResponse> {
-        match self.link.ask([Command::Order(request.into())]).await? {
-            (Reply::Answer(response), _) => Ok(*response),
-            _ => Err(Error::garbled()),
+    pub async fn admin_request(&self, request: AdminRequest) -> Result<AdminResponse> {
+        match self.link.ask([Command::Admin(request.into())]).await? {
+            (Reply::Admin(response), _) => Ok(*response),
+            _ => Err(Error::unexpected_reply()),
         }
     }
 
     /// Sends a request whose response is a number of messages.
     async fn request_count(&self, request: AdminRequest) -> Result<u64> {
-        match self.order(request).await? {
+        match self.admin_request(request).await? {
             AdminResponse::Counted(count) => Ok(count),
-            _ => Err(Error::garbled()),
+            _ => Err(Error::unexpected_reply()),
         }
     }
 }

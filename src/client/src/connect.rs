@@ -13,18 +13,18 @@ use xmitq_core::config::{Directions, Location, Remote};
 use xmitq_core::exit_call::Credentials;
 use xmitq_core::message::Name;
 use xmitq_core::message::text::duration;
-use xmitq_core::wire::command::{Command, Introduction, Password, VERSION};
+use xmitq_core::wire::command::{ClientHello, Command, Password, VERSION};
 use xmitq_handshake::Opening;
 use xmitq_net::exits::LoadedChannel;
 use xmitq_net::transport::LINGER;
-use xmitq_net::{greet, tls, tunnel};
+use xmitq_net::{handshake, tls, tunnel};
 use xmitq_platform::local;
 
 /// How long to wait for a reply that depends on neither the disk nor a partner.
-pub const PATIENCE: Duration = Duration::from_secs(8);
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
 
 /// Returns the error for an agent that has not replied within `time`.
-pub fn silent(time: Duration) -> Error {
+pub fn no_reply_error(time: Duration) -> Error {
     Error::Unreachable(format!(
         "the agent has not answered in {}; it may be frozen, or starved of memory",
         duration(time)
@@ -33,26 +33,26 @@ pub fn silent(time: Duration) -> Error {
 
 /// Connects, and returns once the agent has accepted the client's hello.
 pub(crate) async fn connect(settings: &Settings) -> Result<Link> {
-    let mut hello = Introduction {
+    let mut hello = ClientHello {
         version: VERSION,
         application: settings.application.clone(),
         user: None,
         password: None,
     };
     let (link, hello_timeout) = match &settings.location {
-        Location::Local(data_dir) => (connect_local(data_dir).await?, PATIENCE),
+        Location::Local(data_dir) => (connect_local(data_dir).await?, CONNECT_TIMEOUT),
         Location::Remote(remote) => {
             let (link, credentials) = connect_remote(remote).await?;
             hello.user = credentials.user;
             hello.password = credentials.password.map(Password);
-            (link, greet::TIMEOUT)
+            (link, handshake::TIMEOUT)
         }
     };
     match timeout(hello_timeout, link.ask([Command::Hello(hello)])).await {
         Ok(Ok(_)) => Ok(link),
         Ok(Err(Error::Disconnected(why))) => Err(Error::Unreachable(why)),
         Ok(Err(error)) => Err(error),
-        Err(_) => Err(silent(hello_timeout)),
+        Err(_) => Err(no_reply_error(hello_timeout)),
     }
 }
 
@@ -108,9 +108,9 @@ async fn connect_remote(remote: &Remote) -> Result<(Link, Credentials)> {
     // Each exit thread holds a clone of the guard, so `recv` returns once all of them have ended.
     let (guard, mut guards) = tokio::sync::mpsc::channel(1);
     let handshake = |transport| {
-        greet::greet(&own_name, Some(guard.clone()), channel.clone(), transport, Opening::Dial)
+        handshake::run(&own_name, Some(guard.clone()), channel.clone(), transport, Opening::Dial)
     };
-    let outcome = greet::dial(&remote.def, connector.as_ref(), handshake).await;
+    let outcome = handshake::dial(&remote.def, connector.as_ref(), handshake).await;
     drop(guard);
     let exits_ended = async move {
         let _ = timeout(LINGER, guards.recv()).await;
@@ -123,10 +123,10 @@ async fn connect_remote(remote: &Remote) -> Result<(Link, Credentials)> {
         }
     };
 
-    let credentials_exit = established.exits.examiner();
+    let credentials_exit = established.exits.credentials_exit();
     let (stream, tunnel) = tunnel::open(established, None);
     let transport_end: TransportEnd = Box::pin(async move {
-        let reason = tunnel.ending().await;
+        let reason = tunnel.close_reason().await;
         exits_ended.await;
         reason.map(|reason| reason.text)
     });

@@ -54,7 +54,7 @@ impl Error {
 
     /// Returns the error for a reply that cannot be decoded or does not match its command.
     #[doc(hidden)]
-    pub fn garbled() -> Self {
+    pub fn unexpected_reply() -> Self {
         Self::Unknown("the agent's reply is not understood; use the agent's own xmitq".into())
     }
 }

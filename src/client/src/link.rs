@@ -127,7 +127,7 @@ impl Link {
     }
 
     /// Waits until the window has space for messages of this size, and reserves that space.
-    pub async fn room(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+    pub async fn reserve(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
         let permits = (bytes + OVERHEAD).min(WINDOW) as u32;
         self.shared().window.clone().acquire_many_owned(permits).await.ok()
     }
@@ -267,7 +267,7 @@ impl Shared {
 
     /// Passes each reply to whoever waits for it, until the connection ends.
     async fn read_replies(&self, mut from: impl AsyncRead + Unpin) -> Disconnect {
-        let protocol_error = || Disconnect::Broken(Some(Error::garbled().to_string()));
+        let protocol_error = || Disconnect::Broken(Some(Error::unexpected_reply().to_string()));
         let mut frames = Frames::new(MAX_FRAME);
         let mut deliveries = Vec::new();
         loop {
@@ -283,7 +283,7 @@ impl Shared {
                     deliveries.push(*delivery);
                     continue;
                 }
-                Ok(Reply::Got(reader, refusal)) => {
+                Ok(Reply::GetDone(reader, refusal)) => {
                     let batch = match refusal {
                         Some(refusal) => Err(Error::refused(refusal)),
                         None => Ok(std::mem::take(&mut deliveries)),

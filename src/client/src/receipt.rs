@@ -41,7 +41,7 @@ impl<T: Clone + Unpin> Future for Receipt<T> {
             Reply::Stored(Stored { refusal: Some(refusal), .. }) => Err(Error::refused(refusal)),
             Reply::Stored(Stored { first_id: Some(id), .. }) => Ok((self.value_of_repeat)(id)),
             Reply::Stored(_) | Reply::Done(_) => Ok(self.value.clone()),
-            _ => Err(Error::garbled()),
+            _ => Err(Error::unexpected_reply()),
         })
     }
 }

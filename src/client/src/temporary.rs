@@ -22,8 +22,8 @@ impl TemporaryQueue {
         // A separate task takes the reply, so that the queue is deleted even if this call is cancelled.
         let task = tokio::spawn(async move {
             match pending.await? {
-                (Reply::Made(name), _) => Ok(Self { link, name }),
-                _ => Err(Error::garbled()),
+                (Reply::TemporaryCreated(name), _) => Ok(Self { link, name }),
+                _ => Err(Error::unexpected_reply()),
             }
         });
         task.await.map_err(|error| Error::Disconnected(error.to_string()))?

@@ -10,7 +10,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use xmitq_core::message::Id;
-use xmitq_core::wire::command::{Command, Gathered};
+use xmitq_core::wire::command::{Command, PutSize};
 
 /// Puts, publications and acknowledgements on any queues and topics, which all take effect or none
 /// does.
@@ -21,7 +21,7 @@ use xmitq_core::wire::command::{Command, Gathered};
 pub struct Transaction {
     link: Link,
     commands: Vec<Command>,
-    size: Gathered,
+    size: PutSize,
     leases: Vec<Arc<Lease>>,
 }
 
@@ -30,7 +30,7 @@ impl Transaction {
         Self {
             link: link.clone(),
             commands: Vec::new(),
-            size: Gathered::default(),
+            size: PutSize::default(),
             leases: Vec::new(),
         }
     }
@@ -64,7 +64,7 @@ impl Transaction {
             ));
         }
         self.commands.push(Command::Commit(self.leases.iter().map(|lease| lease.n).collect()));
-        let permit = self.link.room(self.size.bytes).await;
+        let permit = self.link.reserve(self.size.bytes).await;
         Receipt::new(self.link.ask_within(permit, self.commands)).await?;
         for lease in &self.leases {
             lease.is_settled.store(true, Ordering::Relaxed);

@@ -28,7 +28,7 @@ pub struct ExitSetup {
 impl ExitSetup {
     /// Returns the kind of exit as messages name it, such as "message" or "send/receive".
     pub fn kind(&self) -> String {
-        joined(self.hooks.iter().map(|hook| hook.word()), "/")
+        joined(self.hooks.iter().map(|hook| hook.as_str()), "/")
     }
 }
 
@@ -53,7 +53,7 @@ pub struct ExitContext {
     user: Mutex<Option<String>>,
     /// The subject of the partner's certificate, once a security exit has verified it.
     #[serde(skip)]
-    pub bearer: OnceLock<CertSubject>,
+    pub subject: OnceLock<CertSubject>,
     #[serde(skip)]
     disconnected_at: OnceLock<Instant>,
 }
@@ -70,21 +70,21 @@ impl ExitContext {
             partner: def.partner.to_string(),
             partner_cert_name: def.partner_cert_name.clone(),
             channel: def.name.to_string(),
-            channel_type: def.channel_type.word().into(),
+            channel_type: def.channel_type.as_str().into(),
             sends: def.sends(),
             dialled,
             address,
             put_retry_interval: def.put_retry_interval,
             max_message_size: def.max_message_size,
             user: def.user.clone().into(),
-            bearer: OnceLock::new(),
+            subject: OnceLock::new(),
             disconnected_at: OnceLock::new(),
         })
     }
 
     /// Returns whether this is the agent's end of a client channel.
     pub fn accepts_clients(&self) -> bool {
-        self.channel_type == ChannelType::Client.word() && !self.dialled
+        self.channel_type == ChannelType::Client.as_str() && !self.dialled
     }
 
     /// Records that the connection has ended. From now on, a helper that hangs is soon killed.

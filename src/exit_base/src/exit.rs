@@ -70,7 +70,7 @@ pub enum Hook {
 
 impl Hook {
     /// Returns the name that messages and listings use.
-    pub fn word(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Security => "security",
             Self::Send => "send",
@@ -102,7 +102,7 @@ pub type ExitResult<T> = Result<T, Halt>;
 
 /// Returns the halt for a call of a hook that the exit lacks.
 pub fn not_offered(hook: Hook) -> Halt {
-    Halt::Close(format!("it has no {} hook", hook.word()))
+    Halt::Close(format!("it has no {} hook", hook.as_str()))
 }
 
 /// What becomes of one segment or message. Only a message can be rejected.

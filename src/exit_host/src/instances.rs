@@ -176,7 +176,7 @@ impl ExitInstances {
         call: impl FnOnce(&mut dyn Exit) -> ExitResult<T>,
     ) -> Result<T, String> {
         let Some(running) = self.running.iter_mut().find(|running| running.has_hook(hook)) else {
-            return Err(format!("the channel has no {} exit", hook.word()));
+            return Err(format!("the channel has no {} exit", hook.as_str()));
         };
         call(running.exit.as_mut())
             .map_err(|halt| running.describe(halt, message.and_then(Message::label)))

@@ -223,7 +223,7 @@ fn check_hooks(def: &ExitDef, hooks: &[Hook], module: &Module) -> Result<(), Con
         return Ok(());
     };
     Err(def.place.error(
-        format!("exit {} has no {} hook", def.name, missing.word()),
+        format!("exit {} has no {} hook", def.name, missing.as_str()),
         "name it under the key for its kind of exit, which `xmitq exit list` shows",
     ))
 }

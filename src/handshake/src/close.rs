@@ -14,13 +14,13 @@ pub enum Closed {
 }
 
 impl Closed {
-    pub fn ending(&self) -> &CloseReason {
+    pub fn reason(&self) -> &CloseReason {
         let (Self::Ours(reason) | Self::Theirs(reason)) = self;
         reason
     }
 
     /// Wraps the reason that the partner sent, with the partner's name in front.
-    pub fn said_by(partner: &Name, reason: CloseReason) -> Self {
+    pub fn by_partner(partner: &Name, reason: CloseReason) -> Self {
         Self::Theirs(reason.kind.because(format!("{partner} says: {reason}")))
     }
 }
@@ -47,7 +47,7 @@ pub fn unexpected_frame(partner: &Name, frame: &Frame) -> CloseReason {
 
 /// Returns the fault for a reply that the state machine had not requested, which is a bug in its
 /// driver.
-pub fn unasked() -> CloseReason {
+pub fn unrequested_reply() -> CloseReason {
     fault("internal error: an answer came that nothing had asked for")
 }
 

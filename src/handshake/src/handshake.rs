@@ -1,6 +1,6 @@
 //! The state machine that takes a new connection to an authenticated one.
 
-use crate::close::{Closed, fault, unasked, unexpected_frame, violation};
+use crate::close::{Closed, fault, unexpected_frame, unrequested_reply, violation};
 use crate::log;
 use crate::peer::Peer;
 use crate::terms::{self, Terms};
@@ -28,7 +28,7 @@ pub enum Next {
 
 /// The outcome of what [`Next`] asked for.
 #[derive(Debug)]
-pub enum Heard {
+pub enum HandshakeInput {
     Frame(Frame),
     Exit(ExitReply),
 }
@@ -40,7 +40,7 @@ pub enum Opening {
     /// This end connected only to send probes, beside any connection that moves messages.
     Probe,
     /// This end accepted the connection, and has read the peer's hello.
-    Answer(Bytes),
+    Accept(Bytes),
 }
 
 /// One end of a handshake. It does no I/O: its driver sends the frames, and does what [`Next`]
@@ -97,7 +97,7 @@ impl Handshake {
         let is_probe = matches!(opening, Opening::Probe);
         let ours = Hello { is_probe, ..terms::offer(manager, def, nonce) };
         let theirs = match opening {
-            Opening::Answer(encoded) => Some(PeerHello::read(&ours, encoded, false, peer.address)?),
+            Opening::Accept(encoded) => Some(PeerHello::read(&ours, encoded, false, peer.address)?),
             Opening::Dial | Opening::Probe => None,
         };
         let handshake = Self {
@@ -116,12 +116,14 @@ impl Handshake {
         std::mem::take(&mut self.outbox)
     }
 
-    pub fn advance(&mut self, input: Heard) -> Result<Next, Closed> {
+    pub fn advance(&mut self, input: HandshakeInput) -> Result<Next, Closed> {
         let partner = &self.ours.partner;
         let (state, next) = match (std::mem::replace(&mut self.state, State::Done), input) {
-            (_, Heard::Frame(Frame::Close(reason))) => Err(Closed::said_by(partner, reason)),
-            (_, Heard::Exit(ExitReply::Close(why))) => Err(fault(why).into()),
-            (State::Starting(theirs), Heard::Exit(ExitReply::Ready)) => {
+            (_, HandshakeInput::Frame(Frame::Close(reason))) => {
+                Err(Closed::by_partner(partner, reason))
+            }
+            (_, HandshakeInput::Exit(ExitReply::Close(why))) => Err(fault(why).into()),
+            (State::Starting(theirs), HandshakeInput::Exit(ExitReply::Ready)) => {
                 log::sending_hello(self.peer.address, &self.ours);
                 self.outbox.push(Frame::Hello(self.ours.encode()));
                 Ok(match theirs {
@@ -129,11 +131,11 @@ impl Handshake {
                     None => (State::AwaitingHello, Next::Frame),
                 })
             }
-            (State::AwaitingHello, Heard::Frame(Frame::Hello(encoded))) => {
+            (State::AwaitingHello, HandshakeInput::Frame(Frame::Hello(encoded))) => {
                 let theirs = PeerHello::read(&self.ours, encoded, true, self.peer.address)?;
                 Ok(self.notify_exits(theirs))
             }
-            (State::NotifyingExits(terms), Heard::Exit(ExitReply::Ready)) => {
+            (State::NotifyingExits(terms), HandshakeInput::Exit(ExitReply::Ready)) => {
                 let exchange =
                     Exchange { terms, turns: 0, last_turn_accepted: false, requires_reply: false };
                 if self.dialled {
@@ -142,17 +144,17 @@ impl Handshake {
                     self.begin_our_turn(exchange, Bytes::new())
                 }
             }
-            (State::OurTurn(exchange), Heard::Exit(ExitReply::Security(turn))) => {
+            (State::OurTurn(exchange), HandshakeInput::Exit(ExitReply::Security(turn))) => {
                 self.send_our_turn(exchange, turn)
             }
-            (State::TheirTurn(exchange), Heard::Frame(Frame::Token(token))) => {
+            (State::TheirTurn(exchange), HandshakeInput::Frame(Frame::Token(token))) => {
                 self.handle_their_turn(exchange, Some(token))
             }
-            (State::TheirTurn(exchange), Heard::Frame(Frame::Accept)) => {
+            (State::TheirTurn(exchange), HandshakeInput::Frame(Frame::Accept)) => {
                 self.handle_their_turn(exchange, None)
             }
-            (_, Heard::Frame(frame)) => Err(unexpected_frame(partner, &frame).into()),
-            (_, Heard::Exit(_)) => Err(unasked().into()),
+            (_, HandshakeInput::Frame(frame)) => Err(unexpected_frame(partner, &frame).into()),
+            (_, HandshakeInput::Exit(_)) => Err(unrequested_reply().into()),
         }?;
         self.state = state;
         Ok(next)

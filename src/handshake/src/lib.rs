@@ -9,7 +9,7 @@ mod log;
 mod peer;
 mod terms;
 
-pub use close::{Closed, fault, silence_timeout, unasked, unexpected_frame, violation};
-pub use handshake::{Handshake, Heard, Next, Opening};
+pub use close::{Closed, fault, silence_timeout, unexpected_frame, unrequested_reply, violation};
+pub use handshake::{Handshake, HandshakeInput, Next, Opening};
 pub use peer::{Identity, Peer};
 pub use terms::{Terms, offer};

@@ -21,7 +21,7 @@ pub struct Peer {
 pub struct Identity {
     /// The certificate in DER. Only a client may connect without one.
     pub certificate: Option<Bytes>,
-    pub bearer: CertSubject,
+    pub subject: CertSubject,
     /// A secret that TLS exports to both ends. It ties the security exits' proofs to this session.
     pub exporter: [u8; 32],
 }
@@ -42,7 +42,7 @@ impl Peer {
             ))),
             // A client's certificate names a user, whose permissions are looked up later.
             (Some(_), true) if def.channel_type == ChannelType::Client && !def.dials() => Ok(()),
-            (Some(identity), true) => self.check_is_partner(&identity.bearer, manager, def),
+            (Some(identity), true) => self.check_is_partner(&identity.subject, manager, def),
         }
     }
 

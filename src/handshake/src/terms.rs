@@ -39,7 +39,7 @@ pub fn offer(manager: &Name, def: &ChannelDef, nonce: [u8; 32]) -> Hello {
         manager: manager.clone(),
         partner: def.partner.clone(),
         channel: def.name.clone(),
-        channel_type: def.channel_type.word().into(),
+        channel_type: def.channel_type.as_str().into(),
         sends: def.sends(),
         max_message_size: def.max_message_size,
         segment_size: if has_ibm_exit { IBM_SEGMENT_SIZE } else { segment::MAX_SIZE },
@@ -85,7 +85,7 @@ pub(crate) fn agree(ours: &Hello, theirs: &Hello, dialled: bool) -> Result<Terms
 
 /// Describes the problem if a sender would have to connect back to a requester that does not listen.
 fn cannot_connect_back(dialler: &Hello, acceptor: &Hello) -> Option<String> {
-    let connects_back = acceptor.channel_type == ChannelType::Sender.word();
+    let connects_back = acceptor.channel_type == ChannelType::Sender.as_str();
     (connects_back && dialler.takes_no_calls).then(|| {
         format!(
             "{} is a sender on {}, which calls a requester back, but {} has no `listen`; \
@@ -101,7 +101,7 @@ fn mismatch(ours: &Hello, theirs: &Hello) -> Option<String> {
     let us = &ours.manager;
     let them = &theirs.manager;
     let channel = &ours.channel;
-    let is_client = |hello: &Hello| hello.channel_type == ChannelType::Client.word();
+    let is_client = |hello: &Hello| hello.channel_type == ChannelType::Client.as_str();
     Some(if !theirs.versions.contains(&VERSION) {
         let from = theirs.versions.start();
         let to = theirs.versions.end();

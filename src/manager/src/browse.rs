@@ -2,7 +2,7 @@
 
 use crate::queue::{Item, Queue};
 use xmitq_core::message::Lane;
-use xmitq_core::wire::command::{Among, Delivery};
+use xmitq_core::wire::command::{BrowseScope, Delivery};
 use xmitq_store::{Limit, Result, Span, Store};
 
 /// Returns the next page after `cursor`, which is empty only at the end of the queue. A message that
@@ -10,7 +10,7 @@ use xmitq_store::{Limit, Result, Span, Store};
 pub fn browse(
     store: &mut dyn Store,
     queue: &Queue,
-    among: Among,
+    scope: BrowseScope,
     in_doubt_through: [u64; Lane::COUNT],
     mut cursor: [u64; Lane::COUNT],
     limit: Limit,
@@ -20,12 +20,12 @@ pub fn browse(
         let envelope = &item.message.envelope;
         let is_free =
             !queue.is_leased(item.lane, item.n()) && envelope.delayed_until(now).is_none();
-        if among == Among::Free && !is_free {
+        if scope == BrowseScope::Free && !is_free {
             return None;
         }
         let in_doubt =
             queue.is_transmission().then(|| item.n() <= in_doubt_through[item.lane.index()]);
-        if envelope.has_lapsed(now) && in_doubt != Some(true) {
+        if envelope.has_expired(now) && in_doubt != Some(true) {
             return None;
         }
         Some(Delivery { n: item.n(), lane: item.lane, in_doubt, message: item.message })
@@ -33,7 +33,7 @@ pub fn browse(
     loop {
         let span_of = |lane: Lane| Span {
             after: cursor[lane.index()],
-            through: if among == Among::InDoubt {
+            through: if scope == BrowseScope::InDoubt {
                 in_doubt_through[lane.index()]
             } else {
                 u64::MAX

@@ -3,9 +3,10 @@
 use crate::outcome::Checked;
 use std::borrow::Cow;
 use std::sync::Arc;
-use xmitq_core::config::{ChannelDef, Permission, PutAuthority, Queues, Spread, Target};
+use xmitq_core::config::{ChannelDef, Permission, PutAuthority, Queues};
 use xmitq_core::message::text::without_suggestion;
 use xmitq_core::message::{Address, Content, Envelope, Reason, Refusal};
+use xmitq_core::routing::{HostChoice, Target};
 
 /// The receiving end of a channel, with the user of its connection.
 #[derive(Clone, Debug)]
@@ -17,7 +18,7 @@ pub struct IncomingChannel {
 impl IncomingChannel {
     /// Returns the channel with the `put_authority` that an exit has chosen for this message.
     pub fn for_message(&self, envelope: &Envelope) -> Cow<'_, Self> {
-        let Some(by_author) = envelope.needs_authors_authority else { return Cow::Borrowed(self) };
+        let Some(by_author) = envelope.needs_author_permission else { return Cow::Borrowed(self) };
         let put_authority = if by_author { PutAuthority::Message } else { PutAuthority::Channel };
         let def = Arc::new(ChannelDef { put_authority, ..ChannelDef::clone(&self.def) });
         Cow::Owned(Self { def, user: self.user.clone() })
@@ -49,7 +50,7 @@ impl IncomingChannel {
         // The sender has chosen this member already, so the cluster does not choose again.
         for target in targets.iter_mut().filter(|target| queues.by_name.contains_key(&target.queue))
         {
-            target.spread = Spread::No;
+            target.host_choice = HostChoice::Fixed;
         }
         let is_allowed = |target: &Target| match self.def.allow_queues {
             Some(_) => self.allow_queues_lists(queues, &target.destination()),
@@ -58,7 +59,7 @@ impl IncomingChannel {
             None => {
                 let is_own =
                     target.queue == queues.set_aside || queues.broker.contains(&target.queue);
-                target.onward.is_none() && !target.is_open() && !is_own
+                target.onward.is_none() && !target.needs_host() && !is_own
             }
         };
         if targets.iter().all(is_allowed) { Ok(targets) } else { Err(self.refusal(queues, to)) }

@@ -6,8 +6,8 @@ use crate::request::{Fix, SessionId};
 use crate::router::{Router, needs_plan};
 use crate::senders::Senders;
 use std::collections::BTreeMap;
-use xmitq_core::config::Target;
 use xmitq_core::message::{Lane, Message, Name, Reason, Refusal};
+use xmitq_core::routing::Target;
 use xmitq_store::{Result, Span, Store};
 
 /// The refusal to touch a message that a channel may have sent.
@@ -98,7 +98,7 @@ impl Repair {
     fn rehearse(&mut self, router: &mut Router, message: &Message, targets: &[Target]) -> Checked {
         router.plan_arrival(targets, &message.envelope, &message.content)?;
         let fixed: Vec<_> =
-            targets.iter().filter(|target| !target.publishes && !target.is_open()).collect();
+            targets.iter().filter(|target| !target.publishes && !target.needs_host()).collect();
         for target in &fixed {
             let messages = 1 + self.planned.get(&target.queue).unwrap_or(&0);
             router.admit_to(&target.queue, Load { messages, ..Load::of([&message.content]) })?;

@@ -9,9 +9,9 @@ use crate::router::Router;
 use crate::rules::Rule;
 use crate::senders::Senders;
 use std::collections::{BTreeMap, BTreeSet};
-use xmitq_core::config::{Spread, Target};
 use xmitq_core::message::text::count;
 use xmitq_core::message::{DeadLetter, Envelope, Lane, Message, Name, Reason};
+use xmitq_core::routing::{HostChoice, Target};
 use xmitq_store::{Limit, Result, Span, Store, StoreError};
 
 /// How much of one queue a round reads.
@@ -139,7 +139,8 @@ fn reroute(
 ) -> Decision {
     let Message { envelope, content } = &item.message;
     let base = &*router.base;
-    let to = envelope.destination.clone().unwrap_or(from.clone().into()).on(base.catalog.name());
+    let to =
+        envelope.destination.clone().unwrap_or(from.clone().into()).or_manager(base.catalog.name());
     if to.queue == Name::notices() {
         // Nobody is harmed if a notice has arrived after all, so it is dropped even in doubt.
         return if is_abandoned { Decision::Leaves } else { Decision::Stays };
@@ -161,7 +162,8 @@ fn reroute(
     let may_move = (may_leave_local_queue || envelope.is_for_any_member) && !hosts.is_empty();
     let has_better_host = hosts.iter().any(Host::is_available) || current_host.is_none();
     if may_move && !stays_with_host && has_better_host {
-        let any_host = Target { spread: Spread::Open, ..Target::local(to.queue.clone()) };
+        let any_host =
+            Target { host_choice: HostChoice::Pending, ..Target::local(to.queue.clone()) };
         match router.place(&[any_host], &Envelope { deliveries: 0, ..envelope.clone() }, content) {
             Ok(()) => return Decision::Leaves,
             Err(why) if why.reason.is_transient() => return Decision::TryLater,

@@ -7,7 +7,7 @@ use crate::records;
 use crate::request::{ChannelEvent, ReadyReply, Reply, SessionId};
 use crate::rules::Rule;
 use std::time::{Duration, Instant};
-use xmitq_core::message::{Content, Envelope, Envelopes};
+use xmitq_core::message::{Content, Envelope, EnvelopeCodec};
 use xmitq_store::{Batch, Change, LaneKey, Result, Span, Store};
 
 /// How long a change that nobody waits for may be left, in the hope of sharing a sync.
@@ -22,7 +22,7 @@ pub struct Stage {
     batch_number: u64,
     /// About how much the batch adds to the store.
     bytes: usize,
-    envelopes: Envelopes,
+    envelopes: EnvelopeCodec,
     /// A reply rests on the batch, so none may leave before the commit.
     must_commit: bool,
     /// When the batch is committed, even if no reply rests on it.
@@ -50,7 +50,7 @@ impl Stage {
             batch: Batch::default(),
             batch_number: 0,
             bytes: 0,
-            envelopes: Envelopes::default(),
+            envelopes: EnvelopeCodec::default(),
             must_commit: false,
             commit_due: None,
             needs_turn: true,
@@ -160,7 +160,7 @@ impl Stage {
             lane: queue.key(lane),
             n: self.last_n,
             arrived: self.now.wall,
-            expiry: envelope.lapses(),
+            expiry: envelope.expires_at(),
             // Nobody gets from a transmission queue, so it is spared the index.
             tag: content.correlation_tag().filter(|_| !queue.is_transmission()),
             envelope: self.envelopes.encode(envelope),

@@ -14,7 +14,7 @@ impl StoppedChannels {
     /// Whether the channel is stopped, either for this partner or for all.
     pub fn has(&self, key: &ChannelKey) -> bool {
         let for_partner =
-            self.0.iter().find(|(known, _)| known.is_like(key)).map(|(_, stopped)| stopped);
+            self.0.iter().find(|(known, _)| known.eq_ignore_case(key)).map(|(_, stopped)| stopped);
         let all = ChannelKey { name: key.name.clone(), partner: None };
         for_partner.or(self.0.get(&all)).is_some_and(|&stopped| stopped)
     }
@@ -32,7 +32,7 @@ impl StoppedChannels {
     /// through a stop and a start of all partners.
     pub(crate) fn set(&mut self, key: ChannelKey, stopped: bool) -> Vec<Change> {
         let is_overridden = |known: &ChannelKey, was_stopped: &mut bool| {
-            known.is_like(&key)
+            known.eq_ignore_case(&key)
                 || (known.name == key.name && key.partner.is_none() && !*was_stopped)
         };
         let overridden = self.0.extract_if(.., is_overridden);

@@ -53,7 +53,7 @@ impl LoadedChannel {
         if alive.filter(|busy| busy.exceeds(self.def.heartbeat)).count() >= MAX_STUCK {
             let names: Vec<_> = self.plan.status().into_iter().map(|exit| exit.name).collect();
             return Err(format!(
-                "exit {} still hangs in {MAX_STUCK} earlier calls; mend it, and reload",
+                "exit {} still hangs in {MAX_STUCK} earlier calls; fix it, and reload",
                 names.join(" or ")
             ));
         }
@@ -67,8 +67,8 @@ impl LoadedChannel {
 /// The running exits of one connection. A channel without exits has no threads.
 pub struct Exits {
     pub manager: Name,
-    pub kit: Arc<LoadedChannel>,
-    pub site: Arc<ExitContext>,
+    pub channel: Arc<LoadedChannel>,
+    pub context: Arc<ExitContext>,
     /// The thread of the security, message and retry exits.
     control: Option<Worker<ControlExits>>,
     /// The thread of the send and receive exits.
@@ -100,14 +100,7 @@ impl Exits {
             let make = move || SegmentExits::new(&loaded.plan, context);
             segments = Some(channel.spawn("segment exits", guard, make)?);
         }
-        Ok(Self {
-            manager: manager.clone(),
-            kit: channel,
-            site: context,
-            control,
-            segments,
-            room: 0,
-        })
+        Ok(Self { manager: manager.clone(), channel, context, control, segments, room: 0 })
     }
 
     /// Makes a call of the handshake, which goes to both threads.
@@ -141,10 +134,10 @@ impl Exits {
 
     /// Returns a handle on the security exit if it has IBM's interface. Only that interface has a
     /// call for a client's credentials.
-    pub fn examiner(&self) -> Option<CredentialsExit> {
-        let security_exit = self.kit.def.exits.security.as_ref()?;
+    pub fn credentials_exit(&self) -> Option<CredentialsExit> {
+        let security_exit = self.channel.def.exits.security.as_ref()?;
         security_exit.ibm_function.as_ref()?;
-        Some(CredentialsExit { worker: self.control.clone()?, context: self.site.clone() })
+        Some(CredentialsExit { worker: self.control.clone()?, context: self.context.clone() })
     }
 
     pub fn segments(&self) -> Option<Segments> {
@@ -153,11 +146,12 @@ impl Exits {
 
     /// Describes a send or receive exit that hangs, if there is one. Heartbeats pass through those
     /// exits, so a hung exit makes the partner seem silent.
-    pub fn stall(&self, heartbeat: Duration) -> Option<String> {
+    pub fn describe_hang(&self, heartbeat: Duration) -> Option<String> {
         if !self.segments.as_ref()?.busy.exceeds(heartbeat) {
             return None;
         }
-        let names = joined(self.kit.def.exits.segment.iter().map(|(_, exit)| &exit.name), " or ");
+        let names =
+            joined(self.channel.def.exits.segment.iter().map(|(_, exit)| &exit.name), " or ");
         let manager = &self.manager;
         let limit = duration(heartbeat);
         Some(format!("send/receive exit {names} on {manager} has not answered for over {limit}"))
@@ -184,7 +178,7 @@ fn log_faults(faults: Vec<String>) {
 
 impl Drop for Exits {
     fn drop(&mut self) {
-        self.site.disconnect();
+        self.context.disconnect();
     }
 }
 

@@ -3,7 +3,7 @@
 
 pub mod exits;
 pub mod frames;
-pub mod greet;
+pub mod handshake;
 pub mod tls;
 pub mod transport;
 pub mod tunnel;

@@ -182,7 +182,7 @@ impl Transport {
             }
             Some(identity) => debug!(
                 "TLS with {address} is established, and the peer's certificate names [{}]",
-                identity.bearer.names.join(", ")
+                identity.subject.names.join(", ")
             ),
         }
         Self::new(stream, address, identity)

@@ -3,7 +3,7 @@
 
 use crate::ShutdownGuard;
 use crate::exits::Segments;
-use crate::greet::Established;
+use crate::handshake::Established;
 use crate::transport::{self, LINGER, Stream, TransportError};
 use bytes::{Bytes, BytesMut};
 use std::io::{self, ErrorKind};
@@ -40,7 +40,7 @@ pub struct TunnelTask {
 impl TunnelTask {
     /// Waits for the tunnel to end, and returns why it did, or `None` if one end simply closed it.
     /// Call this after dropping the stream.
-    pub async fn ending(mut self) -> Option<CloseReason> {
+    pub async fn close_reason(mut self) -> Option<CloseReason> {
         // Without a time limit, a peer that has stopped reading could keep the tunnel open for
         // ever.
         if let Ok(joined) = timeout(self.silence_timeout + LINGER, &mut self.task).await {
@@ -67,7 +67,7 @@ async fn run(
     _guard: ShutdownGuard,
 ) -> Option<CloseReason> {
     let Established { mut transport, terms, exits } = established;
-    let partner = exits.kit.def.partner.clone();
+    let partner = exits.channel.def.partner.clone();
     let tunnel = Tunnel {
         partner,
         heartbeat: terms.heartbeat,
@@ -81,7 +81,7 @@ async fn run(
         }
     };
     drop(tunnel);
-    let reason = closed.as_ref().map(|closed| closed.ending().clone());
+    let reason = closed.as_ref().map(|closed| closed.reason().clone());
     exits.end(reason.as_ref().map_or("the connection was closed", |reason| &reason.text));
     if let Some(Closed::Ours(fault @ CloseReason { kind: CloseKind::Fault, .. })) = closed {
         transport.refuse(fault).await;
@@ -108,7 +108,7 @@ impl Tunnel {
                 Ok(())
             }
             sent = &mut sending => match sent {
-                Err(closed) if closed.ending().kind == CloseKind::Fault => Err(closed),
+                Err(closed) if closed.reason().kind == CloseKind::Fault => Err(closed),
                 // The peer may have sent its reason for closing, which says more than a failed write.
                 _ => timeout(LINGER, receiving).await.unwrap_or(Ok(())).and(sent),
             },
@@ -125,7 +125,7 @@ impl Tunnel {
             let payload = match segment {
                 Segment::Data(payload) => payload,
                 Segment::Clear(Frame::Close(reason)) => {
-                    return Err(Closed::said_by(&self.partner, reason));
+                    return Err(Closed::by_partner(&self.partner, reason));
                 }
                 Segment::Clear(_) => return Err(self.protocol_error(WireError::BadSegment)),
             };

@@ -8,7 +8,7 @@ pub const LARGE_BODY: usize = 4 << 20;
 
 /// Does as [`consume::filter_page`], and moves other tasks off this thread while a filter runs.
 pub fn filter_page(browse: &mut Browse, page: Vec<Delivery>) -> Option<Vec<Delivery>> {
-    if browse.filter.takes_all() {
+    if browse.filter.matches_all() {
         consume::filter_page(browse, page)
     } else {
         tokio::task::block_in_place(|| consume::filter_page(browse, page))

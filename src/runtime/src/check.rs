@@ -42,9 +42,9 @@ fn check_database(config: &Config, findings: &mut Findings) {
         Err(AgentError::Config(error)) => return findings.errors.push(error),
         Err(error) => return findings.warnings.push(error.to_string()),
     };
-    match database.doubts(store::creation_ban(config).as_ref()) {
+    match database.warnings(store::creation_ban(config).as_ref()) {
         Ok(warnings) => findings.warnings.extend(warnings),
-        Err(error @ StoreError::TurnedAway(_)) => {
+        Err(error @ StoreError::Rejected(_)) => {
             let remedy = "it needs a direct connection, a role that may log in, its password, a \
                           database that exists, and with `tls` the server's CA";
             findings.errors.push(ConfigError::new(error.to_string(), remedy));
@@ -56,10 +56,10 @@ fn check_database(config: &Config, findings: &mut Findings) {
 fn check_certificates(config: &Config, findings: &mut Findings) {
     match Certificates::load(config) {
         Ok(certificates) => {
-            let flaws = certificates.flaws(config, &Certificates::default());
-            findings.errors.extend(flaws.into_iter().map(|(flaw, _)| flaw));
-            findings.warnings.extend(certificates.doubts(&config.name));
-            findings.warnings.extend(certificates.expiries());
+            let errors = certificates.errors(config, &Certificates::default());
+            findings.errors.extend(errors.into_iter().map(|(error, _)| error));
+            findings.warnings.extend(certificates.warnings(&config.name));
+            findings.warnings.extend(certificates.expiry_warnings());
         }
         Err(error) => findings.errors.push(error),
     }
@@ -124,7 +124,7 @@ pub(crate) fn listener_warnings(def: &ListenerDef, access: &Access) -> Vec<Strin
             def.listen
         ));
     }
-    if let Some(user) = def.anonymous.as_ref().filter(|user| !access.lists(user)) {
+    if let Some(user) = def.anonymous.as_ref().filter(|user| !access.has_user(user)) {
         warnings.push(format!(
             "[{protocol}] has anonymous = \"{user}\", who has no [[access]] entry, so such callers \
              are refused"
@@ -141,7 +141,7 @@ pub(crate) fn channel_warnings(def: &ChannelDef, queues: &Queues) -> Vec<String>
     let mut warnings = xmitq_exit_host::warnings(def);
     if let Some(user) = &def.user
         && def.exits.security.is_none()
-        && !queues.access.lists(user)
+        && !queues.access.has_user(user)
     {
         warnings.push(format!(
             "{name} has the user {user}, who has no [[access]] entry, so it can put nothing"

@@ -94,19 +94,19 @@ fn read_files(old: Arc<Snapshot>) -> Result<Reload, ConfigError> {
     }
     let certificates = Certificates::load(&config)?;
     let mut warnings = Vec::new();
-    for (flaw, was_there_before) in certificates.flaws(&config, &old.certificates) {
+    for (flaw, was_there_before) in certificates.errors(&config, &old.certificates) {
         if !was_there_before {
             return Err(flaw);
         }
         warnings.push(flaw.to_string());
     }
-    warnings.extend(certificates.expiries());
+    warnings.extend(certificates.expiry_warnings());
     warnings.extend(check::exposed_keys(&config).iter().map(ToString::to_string));
 
     let mut changes = Vec::new();
     if certificates != *old.certificates {
         changes.push("certificates: changed".into());
-        warnings.extend(certificates.doubts(&config.name));
+        warnings.extend(certificates.warnings(&config.name));
     }
     changes.extend(config.changes_since(&old.config));
     warnings.extend(left_cluster_warning(&old.config, &config));

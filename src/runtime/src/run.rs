@@ -52,7 +52,7 @@ async fn serve(
     tokio::spawn(remind_of_certificates(agent.clone()));
     tokio::spawn(follow_role(agent.clone(), store_roles));
     tokio::spawn(reload_on_hangup(agent.clone(), hangup));
-    if let Err(error) = process::say_ready() {
+    if let Err(error) = process::notify_ready() {
         tracing::warn!("cannot tell the service manager that the agent is ready: {error}");
     }
 
@@ -62,7 +62,7 @@ async fn serve(
     }
     tracing::info!("{} is stopping", agent.name);
     // The service manager learns of the stop anyway when the process ends.
-    let _ = process::say_stopping();
+    let _ = process::notify_stopping();
     stop.send_replace(true);
     drop(guard);
     tokio::select! {
@@ -87,7 +87,7 @@ async fn start_services(agent: &Arc<Agent>) -> Result<(), AgentError> {
         tracing::info!("{line}");
     }
     let Snapshot { config, certificates, .. } = &*agent.snapshot();
-    let mut warnings = certificates.doubts(&config.name);
+    let mut warnings = certificates.warnings(&config.name);
     warnings.extend(check::exposed_keys(config).iter().map(ToString::to_string));
     warnings.extend(check::config_warnings(config));
     for warning in warnings {

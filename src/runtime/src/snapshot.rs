@@ -64,10 +64,10 @@ impl Snapshot {
 
     /// Returns what is wrong with this agent's certificates, and with its partners'.
     pub fn certificate_warnings(&self) -> Vec<String> {
-        let flaws = self.certificates.flaws(&self.config, &Certificates::default());
-        let flaws = flaws.iter().map(|(flaw, _)| flaw.to_string());
+        let errors = self.certificates.errors(&self.config, &Certificates::default());
+        let errors = errors.iter().map(|(error, _)| error.to_string());
         let partners: BTreeSet<_> =
             self.channels.iter().filter_map(|channel| channel.status.expiry_warning()).collect();
-        flaws.chain(self.certificates.expiries()).chain(partners).collect()
+        errors.chain(self.certificates.expiry_warnings()).chain(partners).collect()
     }
 }

@@ -64,11 +64,11 @@ pub fn browse_request(
     access: &Access,
     browse: &Browse,
 ) -> Checked<impl FnOnce(Reply<Vec<Delivery>>) -> ClientRequest + use<>> {
-    let Browse { queue, filter, max, cursor, among } = browse.clone();
+    let Browse { queue, filter, max, cursor, scope } = browse.clone();
     authorize_browse(principal, access, &queue, filter.topic.as_ref())?;
-    let messages = if filter.takes_all() { max.clamp(1, MAX_BATCH) } else { MAX_BATCH };
+    let messages = if filter.matches_all() { max.clamp(1, MAX_BATCH) } else { MAX_BATCH };
     let limit = Limit { messages, bytes: BATCH_BYTES };
-    Ok(move |reply| ClientRequest::Browse { queue, limit, cursor, among, reply })
+    Ok(move |reply| ClientRequest::Browse { queue, limit, cursor, scope, reply })
 }
 
 /// Returns the messages of a page that pass the browse's filter, and moves its cursor. Returns
@@ -83,7 +83,7 @@ pub fn filter_page(browse: &mut Browse, page: Vec<Delivery>) -> Option<Vec<Deliv
     let mut matches = Vec::new();
     for delivery in page {
         browse.cursor[delivery.lane.index()] = delivery.n;
-        if browse.filter.takes(&delivery.message) {
+        if browse.filter.matches(&delivery.message) {
             matches.push(delivery);
         }
         if matches.len() >= browse.max.clamp(1, MAX_BATCH) {

@@ -51,7 +51,7 @@ pub fn authorize(
     destination: Destination,
 ) -> Checked {
     if destination == Destination::OwnTemporary {
-        return principal.check(access, Permission::Look);
+        return principal.check(access, Permission::UseAgent);
     }
     for address in &options.to {
         principal.check(access, Permission::Put(address))?;

@@ -97,7 +97,7 @@ impl World {
     /// Records why a connection has closed, and arranges the next one.
     pub fn handle_disconnect(&mut self, endpoint: &Endpoint, closed: &Closed) {
         let channel = &mut self.channels[endpoint.channel];
-        let reason = closed.ending();
+        let reason = closed.reason();
         if let Closed::Ours(_) = closed {
             self.checker.record_close(reason);
             channel.is_blocked |= reason.kind == CloseKind::Blocked;

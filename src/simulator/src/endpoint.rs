@@ -11,7 +11,7 @@ use xmitq_core::exit_call::ExitReply;
 use xmitq_core::message::Message;
 use xmitq_core::wire::segment::{self, Segment};
 use xmitq_core::wire::{CloseKind, Frame, FrameReader};
-use xmitq_handshake::{Closed, Handshake, Heard, Next, Opening, Peer, Terms};
+use xmitq_handshake::{Closed, Handshake, HandshakeInput, Next, Opening, Peer, Terms};
 use xmitq_manager::{Request, SessionId};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -91,10 +91,10 @@ impl World {
         let peer = Peer { address: "192.0.2.1:1".parse().unwrap(), identity: None };
         let (handshake, _) = Handshake::new(name, def, &peer, opening, [self.rng.u8(..); 32])?;
         self.endpoint_mut(id).phase = Phase::Handshaking(Box::new(handshake));
-        self.advance_handshake(id, Heard::Exit(ExitReply::Ready))
+        self.advance_handshake(id, HandshakeInput::Exit(ExitReply::Ready))
     }
 
-    fn advance_handshake(&mut self, id: SessionId, input: Heard) -> Result<(), Closed> {
+    fn advance_handshake(&mut self, id: SessionId, input: HandshakeInput) -> Result<(), Closed> {
         let Phase::Handshaking(handshake) = &mut self.endpoint_mut(id).phase else {
             panic!("{id:?} is not in its handshake")
         };
@@ -103,7 +103,7 @@ impl World {
         self.send(id, frames, Framing::Clear);
         match next {
             Next::Frame => Ok(()),
-            Next::Exit(_) => self.advance_handshake(id, Heard::Exit(ExitReply::Ready)),
+            Next::Exit(_) => self.advance_handshake(id, HandshakeInput::Exit(ExitReply::Ready)),
             Next::Done(terms) => self.start_link(id, terms),
         }
     }
@@ -139,10 +139,10 @@ impl World {
         let mut frames = Vec::new();
         match (&mut self.endpoint_mut(id).phase, segment) {
             (Phase::AwaitingHello, Segment::Clear(Frame::Hello(hello))) => {
-                return self.start_handshake(id, Opening::Answer(hello));
+                return self.start_handshake(id, Opening::Accept(hello));
             }
             (Phase::Handshaking(_), Segment::Clear(frame)) => {
-                return self.advance_handshake(id, Heard::Frame(frame));
+                return self.advance_handshake(id, HandshakeInput::Frame(frame));
             }
             (Phase::Linked(_, reader), Segment::Data(payload)) => {
                 segment::unpack(payload, reader, &mut frames).unwrap();

@@ -6,7 +6,7 @@ use crate::faults::Fault;
 use crate::world::{ChannelId, HostId, World};
 use xmitq_core::message::Name;
 use xmitq_core::wire::admin::{Inhibits, Resolution};
-use xmitq_core::wire::command::{Among, Delivery};
+use xmitq_core::wire::command::{BrowseScope, Delivery};
 use xmitq_manager::{ClientRequest, Fix, OperatorRequest, SessionId, Summary};
 use xmitq_store::Limit;
 
@@ -25,7 +25,7 @@ impl World {
             queue: address,
             limit: Limit { messages: 8, bytes: 1 << 20 },
             cursor: Default::default(),
-            among: Among::All,
+            scope: BrowseScope::All,
             reply,
         });
     }

@@ -28,7 +28,7 @@ pub enum Finding {
          if its log was harmed too, messages put or got just before may be missing or repeated"
     )]
     NoWitness,
-    #[error("a damaged page of the store has been mended, and nothing was lost; check the disk")]
+    #[error("a damaged page of the store has been repaired, and nothing was lost; check the disk")]
     RepairedPage,
     #[error(
         "the database had a damaged page, and has been rebuilt; {} could not be read, and those and any other \
@@ -59,7 +59,7 @@ pub enum StoreError {
     Copy { from: PathBuf, to: PathBuf, cause: std::io::Error },
     /// The one error after which the store may still be used.
     #[error(
-        "cannot read {}: {cause}; mend that, or move the file away to give up on its messages",
+        "cannot read {}: {cause}; fix that, or move the file away to give up on its messages",
         path.display()
     )]
     /// This is the only error after which the store may still be used.
@@ -110,12 +110,12 @@ pub enum StoreError {
     #[error("the database cannot be reached: {0}")]
     Unreachable(String),
     #[error("the database turns this agent away: {0}; check `postgres` in [store]")]
-    TurnedAway(String),
+    Rejected(String),
     #[error("the database is back, and the agent that was active has the first turn")]
-    HoldingBack,
+    BackingOff,
     /// The text describes the active agent.
     #[error("another agent of this name is active: {0}")]
-    Taken(String),
+    HeldByOther(String),
     /// The fields are the schema and the remedy.
     #[error("the database has no store in its schema {0}; {1}")]
     NotInDatabase(String, String),
@@ -139,7 +139,7 @@ pub enum CreationBan {
 
 impl StoreError {
     /// Whether an agent on a shared store should wait for this error to clear.
-    pub fn will_pass(&self) -> bool {
-        matches!(self, Self::Taken(_) | Self::Unreachable(_) | Self::HoldingBack)
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::HeldByOther(_) | Self::Unreachable(_) | Self::BackingOff)
     }
 }

@@ -10,8 +10,8 @@ use mover::Mover;
 use std::collections::BTreeSet;
 use xmitq_core::message::text::{count, joined};
 use xmitq_core::message::{Address, Name, Reason, Refusal};
-use xmitq_core::wire::admin::{Remedy, Repair, Repaired};
-use xmitq_core::wire::command::{Among, BATCH_BYTES, Cursor, Delivery, MAX_BATCH};
+use xmitq_core::wire::admin::{Repair, RepairAction, Repaired};
+use xmitq_core::wire::command::{BATCH_BYTES, BrowseScope, Cursor, Delivery, MAX_BATCH};
 use xmitq_manager::{Checked, ClientRequest, Fix, OperatorRequest};
 use xmitq_runtime::Agent;
 use xmitq_runtime::store::StoreSession;
@@ -40,7 +40,7 @@ pub(crate) async fn run(agent: &Agent, user: &str, repair: Repair) -> Checked<Re
     {
         return Err(Reason::WrongType.because(format!(
             "{queue} has type {}, and holds no messages; name the queue that does",
-            def.kind.word()
+            def.kind.as_str()
         )));
     }
     let session = agent.store.session();
@@ -77,7 +77,7 @@ impl Repairer<'_> {
             for delivery in page {
                 let is_new = delivery.n > last_n;
                 cursor[delivery.lane.index()] = if is_new { u64::MAX } else { delivery.n };
-                if is_new || !selection.takes(&delivery.message) {
+                if is_new || !selection.matches(&delivery.message) {
                     continue;
                 }
                 if !missing_ids.is_empty()
@@ -93,18 +93,20 @@ impl Repairer<'_> {
 
     async fn read_page(&mut self, cursor: Cursor) -> Checked<Vec<Delivery>> {
         let queue = self.queue.clone().into();
-        let among = Among::All;
+        let scope = BrowseScope::All;
         self.session
-            .ask(|reply| ClientRequest::Browse { queue, limit: PAGE, cursor, among, reply })
+            .ask(|reply| ClientRequest::Browse { queue, limit: PAGE, cursor, scope, reply })
             .await
     }
 
     async fn add(&mut self, Delivery { n, lane, message, in_doubt }: Delivery) -> Checked {
-        let onto = match &self.repair.remedy {
+        let onto = match &self.repair.action {
             _ if in_doubt == Some(true) => Err(xmitq_manager::in_doubt()),
-            Remedy::Discard => Ok(None),
-            Remedy::Move { to, force: true } => self.mover.force(message, to.as_ref()).map(Some),
-            Remedy::Move { to, force: false } => {
+            RepairAction::Discard => Ok(None),
+            RepairAction::Move { to, force: true } => {
+                self.mover.force(message, to.as_ref()).map(Some)
+            }
+            RepairAction::Move { to, force: false } => {
                 self.mover.prepare(message, to.as_ref()).await.map(Some)
             }
         };
@@ -142,12 +144,12 @@ impl Repairer<'_> {
     }
 
     fn log(&self, user: &str, failure: Option<&Refusal>) {
-        let Repair { selection, remedy, .. } = self.repair;
+        let Repair { selection, action, .. } = self.repair;
         let queue = &self.queue;
         let done = count(self.outcome.done, "message");
-        let action = match remedy {
-            Remedy::Discard => format!("discarded {done} from {queue}"),
-            Remedy::Move { to, force } => format!(
+        let action = match action {
+            RepairAction::Discard => format!("discarded {done} from {queue}"),
+            RepairAction::Move { to, force } => format!(
                 "moved {done} from {queue} to {}{}",
                 to.as_ref().map_or("their destinations".into(), Address::to_string),
                 if *force { " by force" } else { "" }

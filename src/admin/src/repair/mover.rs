@@ -2,8 +2,9 @@
 
 use super::exit_replay::ExitReplayer;
 use std::sync::Arc;
-use xmitq_core::config::{ChannelDef, Directory, QueueKind, Queues, Target};
+use xmitq_core::config::{ChannelDef, QueueKind, Queues};
 use xmitq_core::message::{Address, DeadLetter, DynamicQueueKind, Encoding, Message, Name, Reason};
+use xmitq_core::routing::{Directory, Target};
 use xmitq_manager::{Checked, IncomingChannel};
 use xmitq_platform::wall_clock;
 use xmitq_runtime::{Agent, Snapshot};
@@ -73,7 +74,7 @@ impl<'a> Mover<'a> {
         let unreadable = self.queues().check_readable(&message.content, &targets).err()?;
         let channels = &self.snapshot.config.channels;
         let def = channels
-            .one_of_each()
+            .one_per_name()
             .into_iter()
             .filter_map(|def| channels.find(&def.name, partner))
             .find(|def| receives_from(def, partner) && can_decode(def, encoding))?;
@@ -107,7 +108,7 @@ impl<'a> Mover<'a> {
             targets = channel.permit(self.queues(), destination, targets, author.as_deref());
         }
         let targets = targets?;
-        message.envelope.needs_authors_authority = None;
+        message.envelope.needs_author_permission = None;
         let has_skipped_exits = needs_exits && self.exits.is_none();
         if !has_skipped_exits {
             self.queues().check_readable(&message.content, &targets)?;
@@ -153,7 +154,7 @@ impl<'a> Mover<'a> {
         };
         let targets = match (to, message.envelope.destination.as_ref()) {
             (Some(to), Some(destination)) if is_transmission_queue(to) => {
-                let onward = Some(destination.on(&queues.manager));
+                let onward = Some(destination.or_manager(&queues.manager));
                 vec![Target { onward, ..Target::local(to.queue.clone()) }]
             }
             // No name resolves to a subscription's queue, since only the agent may put to one.

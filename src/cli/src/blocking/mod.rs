@@ -9,7 +9,7 @@ pub use read::{Browser, Progress, Reader};
 use std::sync::Arc;
 use tokio::runtime::{Builder, Runtime};
 use tokio::time::timeout;
-use xmitq_client::connect::{PATIENCE, silent};
+use xmitq_client::connect::{CONNECT_TIMEOUT, no_reply_error};
 use xmitq_client::{Error, Settings};
 use xmitq_core::config::Location;
 use xmitq_core::wire::admin::{AdminRequest, AdminResponse};
@@ -57,18 +57,18 @@ impl Client {
     }
 
     pub fn status(&self) -> Result<Status> {
-        match self
-            .block_on(async |client| timeout(PATIENCE, client.order(AdminRequest::Status)).await)
-        {
+        match self.block_on(async |client| {
+            timeout(CONNECT_TIMEOUT, client.admin_request(AdminRequest::Status)).await
+        }) {
             Ok(Ok(AdminResponse::Status(status))) => Ok(*status),
-            Ok(Ok(_)) => Err(Error::garbled()),
+            Ok(Ok(_)) => Err(Error::unexpected_reply()),
             Ok(Err(error)) => Err(error),
-            Err(_) => Err(silent(PATIENCE)),
+            Err(_) => Err(no_reply_error(CONNECT_TIMEOUT)),
         }
     }
 
     /// Returns once the request has taken effect, however long that takes.
     pub fn admin_request(&self, request: AdminRequest) -> Result<AdminResponse> {
-        self.block_on(async |client| client.order(request).await)
+        self.block_on(async |client| client.admin_request(request).await)
     }
 }

@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use tokio::sync::mpsc;
 use xmitq_client::link::Pending;
 use xmitq_core::wire::command::{
-    BATCH_BYTES, Command, Gathered, MAX_BATCH, NewMessage, PutOptions, Reply, Stored,
+    BATCH_BYTES, Command, MAX_BATCH, NewMessage, PutOptions, PutSize, Reply, Stored,
 };
 
 /// A put that awaits its reply, with its number of messages, or the reason why it was not sent.
@@ -22,7 +22,7 @@ pub struct Putter {
     client: Client,
     options: PutOptions,
     batch: Vec<Command>,
-    size: Gathered,
+    size: PutSize,
     has_sent: bool,
     sent_queue: Arc<SentQueue>,
 }
@@ -43,7 +43,11 @@ pub struct PutError {
 }
 
 async fn await_stored(pending: Pending) -> Result<Stored> {
-    if let Reply::Stored(stored) = pending.await?.0 { Ok(stored) } else { Err(Error::garbled()) }
+    if let Reply::Stored(stored) = pending.await?.0 {
+        Ok(stored)
+    } else {
+        Err(Error::unexpected_reply())
+    }
 }
 
 impl Client {
@@ -61,7 +65,7 @@ impl Client {
             client: self.clone(),
             options: PutOptions { follows: true, ..options },
             batch: Vec::new(),
-            size: Gathered::default(),
+            size: PutSize::default(),
             has_sent: false,
             sent_queue: Arc::new(Mutex::new(Some(sent_queue))),
         };
@@ -92,7 +96,7 @@ impl Putter {
         self.has_sent = true;
         let (link, room) = self
             .client
-            .block_on(async |client| (client.link.clone(), client.link.room(size.bytes).await));
+            .block_on(async |client| (client.link.clone(), client.link.reserve(size.bytes).await));
         self.send(|| Ok((link.ask_within(room, batch), size.messages as u64)))
     }
 

@@ -42,7 +42,7 @@ pub enum Permission<'a> {
     Context,
     Admin,
     /// The user may use the agent at all. Any entry grants this.
-    Look,
+    UseAgent,
 }
 
 impl<'a> Permission<'a> {
@@ -50,7 +50,7 @@ impl<'a> Permission<'a> {
     pub fn to_get(queue: &'a Address) -> Self {
         // The queue manager lets only the creator of a temporary queue read it.
         if queue.queue.dynamic_kind() == Some(DynamicQueueKind::Temporary) {
-            Self::Look
+            Self::UseAgent
         } else {
             Self::Get(queue)
         }
@@ -64,7 +64,7 @@ impl<'a> Permission<'a> {
                 | DynamicQueueKind::Retained
                 | DynamicQueueKind::Cluster,
             ) => Self::Admin,
-            Some(DynamicQueueKind::Temporary) => Self::Look,
+            Some(DynamicQueueKind::Temporary) => Self::UseAgent,
             None => Self::Browse(queue),
         }
     }
@@ -100,7 +100,7 @@ impl Access {
     }
 
     /// Whether any entry names this user.
-    pub fn lists(&self, user: &str) -> bool {
+    pub fn has_user(&self, user: &str) -> bool {
         self.by_user.contains_key(user)
     }
 
@@ -125,7 +125,7 @@ impl Access {
             Permission::Subscribe(topic) => covers(&grants.subscribe, topic),
             Permission::Context => grants.context,
             Permission::Admin => grants.admin,
-            Permission::Look => true,
+            Permission::UseAgent => true,
         }
     }
 
@@ -148,7 +148,7 @@ impl Access {
             }
             Permission::Context => ("choose a message's context".into(), " with context = true"),
             Permission::Admin => ("operate the agent".into(), " with admin = true"),
-            Permission::Look => ("use the agent".into(), ""),
+            Permission::UseAgent => ("use the agent".into(), ""),
         };
         let manager = &self.manager;
         Err(Reason::NotAuthorized.because(format!(

@@ -1,6 +1,6 @@
 //! Reads the names in a certificate, and matches them against `partner_cert_name`.
 
-use crate::message::fits;
+use crate::message::matches_glob;
 use crate::message::text::{joined, timestamp};
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -126,7 +126,7 @@ pub enum CertName {
 impl CertName {
     fn matches(&self, certificate: &CertSubject) -> bool {
         let matches =
-            |pattern: &str, text: &str| fits(&pattern.to_lowercase(), &text.to_lowercase());
+            |pattern: &str, text: &str| matches_glob(&pattern.to_lowercase(), &text.to_lowercase());
         match self {
             Self::Host(host) => certificate.hosts.iter().any(|name| matches(host, name)),
             Self::Subject(attributes) => attributes.iter().all(|(key, pattern)| {

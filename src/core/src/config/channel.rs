@@ -19,7 +19,7 @@ pub struct ChannelDef {
     pub channel_type: ChannelType,
     pub partner: Name,
     /// The channel's table has other partners too, or may have.
-    pub is_one_of_many: bool,
+    pub has_other_partners: bool,
     /// Nothing in the configuration names the partner. Only a `*` admits it.
     pub is_by_wildcard: bool,
     /// The channel is defined by `[cluster]`.
@@ -72,9 +72,9 @@ impl fmt::Display for ChannelKey {
 impl ChannelKey {
     /// Compares the keys, ignoring the letter case of the partner. Certificate names ignore case,
     /// so a stopped partner could otherwise come back under another spelling.
-    pub fn is_like(&self, other: &Self) -> bool {
+    pub fn eq_ignore_case(&self, other: &Self) -> bool {
         match (&self.partner, &other.partner) {
-            (Some(ours), Some(theirs)) => self.name == other.name && ours.is_like(theirs),
+            (Some(ours), Some(theirs)) => self.name == other.name && ours.eq_ignore_case(theirs),
             _ => self == other,
         }
     }
@@ -98,7 +98,7 @@ pub enum ChannelType {
 
 impl ChannelType {
     /// Returns the value of `type` in the configuration.
-    pub fn word(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Sender => "sender",
             Self::Receiver => "receiver",
@@ -113,7 +113,7 @@ impl ChannelType {
         let all = [Self::Sender, Self::Receiver, Self::Server, Self::Requester, Self::Client];
         let example = "type = \"sender\", \"receiver\", \"server\", \"requester\" or \"client\"";
         let kind =
-            table.required(key::TYPE, example)?.keyword(&all.map(|kind| (kind.word(), kind)))?;
+            table.required(key::TYPE, example)?.keyword(&all.map(|kind| (kind.as_str(), kind)))?;
         if kind == Self::Client {
             let mut forbidden = [
                 key::PARTNER_CHANNEL_KEYS,
@@ -127,7 +127,7 @@ impl ChannelType {
             table.forbid(&forbidden, "a client channel")?;
             return Ok(kind);
         }
-        let what = format!("a {}", kind.word());
+        let what = format!("a {}", kind.as_str());
         table.forbid(key::CLIENT_CHANNEL_KEYS, &what)?;
         let other_end = if kind.sends() { key::RECEIVING_END_KEYS } else { key::SENDING_END_KEYS };
         table.forbid(other_end, &what)?;
@@ -174,12 +174,12 @@ pub enum PutAuthority {
 impl ChannelDef {
     /// Returns a key that is the same for partners that differ only in letter case. A channel may
     /// have just one of those.
-    pub fn folded(&self) -> (Name, String) {
+    pub fn case_folded(&self) -> (Name, String) {
         (self.name.clone(), self.partner.as_str().to_ascii_lowercase())
     }
 
     pub fn key(&self) -> ChannelKey {
-        let partner = self.is_one_of_many.then(|| self.partner.clone());
+        let partner = self.has_other_partners.then(|| self.partner.clone());
         ChannelKey { name: self.name.clone(), partner }
     }
 
@@ -234,7 +234,7 @@ impl ChannelDef {
             name,
             channel_type,
             partner,
-            is_one_of_many: false,
+            has_other_partners: false,
             is_by_wildcard: false,
             is_clustered: false,
             role,

@@ -79,7 +79,7 @@ impl Channels {
             }
         }
         for (template, table) in wildcard_servers {
-            for partner in unread.iter().filter(|name| template.takes(name)) {
+            for partner in unread.iter().filter(|name| template.admits(name)) {
                 channels.add(template.def(partner), table, queues)?;
             }
         }
@@ -93,7 +93,7 @@ impl Channels {
         cluster: &ClusterDef,
     ) -> Result<(), ConfigError> {
         if let Some(ChannelDef { name, .. }) =
-            self.one_of_each().iter().find(|def| cluster.has_channel(&def.name))
+            self.one_per_name().iter().find(|def| cluster.has_channel(&def.name))
         {
             let problem = format!("the channel {name} begins as those of the cluster do");
             return Err(table.error_at(key::NAME, problem, "rename the channel or the cluster"));
@@ -140,7 +140,7 @@ impl Channels {
         table: &Table,
         queues: &mut Queues,
     ) -> Result<(), ConfigError> {
-        if let Some(other) = self.spellings.insert(def.folded(), def.partner.clone()) {
+        if let Some(other) = self.spellings.insert(def.case_folded(), def.partner.clone()) {
             let ChannelDef { name, partner, .. } = &def;
             let problem = format!(
                 "{name} has the partners {other} and {partner}, which differ only in letter case"
@@ -172,12 +172,12 @@ impl Channels {
     /// no partners but the known ones.
     pub fn find(&self, name: &Name, partner: &Name) -> Option<Arc<ChannelDef>> {
         let is_match = |def: &&Arc<ChannelDef>| {
-            def.name == *name && (!def.is_one_of_many || def.partner == *partner)
+            def.name == *name && (!def.has_other_partners || def.partner == *partner)
         };
         if let Some(def) = self.known.iter().find(is_match) {
             return Some(def.clone());
         }
-        let template = self.template(name).filter(|template| template.takes(partner))?;
+        let template = self.template(name).filter(|template| template.admits(partner))?;
         let is_admitted = !template.is_listed_only || self.listed.contains(partner);
         (is_admitted && !template.common.sends()).then(|| Arc::new(template.def(partner)))
     }
@@ -188,7 +188,7 @@ impl Channels {
     }
 
     /// Returns one definition for each channel name, for checks that do not depend on the partner.
-    pub fn one_of_each(&self) -> Vec<ChannelDef> {
+    pub fn one_per_name(&self) -> Vec<ChannelDef> {
         let mut names = BTreeSet::new();
         let known = self.known.iter().map(Arc::as_ref);
         let templates = self.open.iter().map(|template| &template.common);

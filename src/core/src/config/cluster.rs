@@ -88,13 +88,13 @@ impl ClusterDef {
     }
 
     /// Whether the agent of this name may be a member.
-    pub fn takes(&self, member: &Name) -> bool {
+    pub fn admits(&self, member: &Name) -> bool {
         matches_partner(&self.members, member)
     }
 
     /// Returns the name of the channel on which all other members send to `member`.
     pub fn channel_to(&self, member: &Name) -> Name {
-        self.name.dot(member)
+        self.name.join(member)
     }
 
     /// Whether the name has the form of one of the cluster's channels.
@@ -134,7 +134,7 @@ fn read_repositories(
     let item = table.required(key::REPOSITORIES, "repositories = [\"HUB=hub.example:1414\"]")?;
     let mut repositories = BTreeMap::<Name, Vec<_>>::new();
     for Repository(name, address) in short_list(item, |item| item.parse())? {
-        let differs_only_in_case = |other: &&Name| other.is_like(&name) && **other != name;
+        let differs_only_in_case = |other: &&Name| other.eq_ignore_case(&name) && **other != name;
         if let Some(other) = repositories.keys().chain([manager]).find(differs_only_in_case) {
             let problem = format!("{name} and {other} differ only in letter case");
             return Err(item.place().error(problem, "spell each as its agent's `name` does"));

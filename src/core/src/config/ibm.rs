@@ -99,8 +99,8 @@ impl BrokerDef {
             let problem = "nothing would read `streams`";
             return Err(table.error_at(key::STREAMS, problem, "add broker = true"));
         }
-        let control = Name::known(CONTROL_QUEUE);
-        let default_stream = Name::known(DEFAULT_STREAM);
+        let control = Name::from_static(CONTROL_QUEUE);
+        let default_stream = Name::from_static(DEFAULT_STREAM);
         if streams.contains(&control) {
             return Err(table.error_at(
                 key::STREAMS,

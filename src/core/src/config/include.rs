@@ -5,7 +5,7 @@ use super::error::Source;
 use super::file::{MAX_CONFIG_SIZE, read_config};
 use super::key;
 use super::table::{Item, Table};
-use crate::message::fits;
+use crate::message::matches_glob;
 use crate::message::text::size;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -53,7 +53,7 @@ fn expand_pattern(item: &Item) -> Result<Vec<PathBuf>, ConfigError> {
         item.place().error(problem, "make it; a * may stand only in the name of the file")
     })?;
     // Editors leave hidden files beside the one that they have open.
-    let is_match = |name: &str| !name.starts_with('.') && fits(pattern, name);
+    let is_match = |name: &str| !name.starts_with('.') && matches_glob(pattern, name);
     let matching = names.iter().filter(|name| is_match(&name.to_string_lossy()));
     Ok(matching.map(|name| folder.join(name)).collect())
 }

@@ -18,7 +18,7 @@ impl Protocol {
     pub const ALL: [Self; 2] = [Self::Amqp, Self::Http];
 
     /// Returns the name of the protocol's table.
-    pub fn word(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         self.key().as_str()
     }
 
@@ -39,7 +39,7 @@ impl Protocol {
 
 impl fmt::Display for Protocol {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(self.word())
+        f.write_str(self.as_str())
     }
 }
 

@@ -32,12 +32,12 @@ pub struct Remote {
 /// The value of `--connect`, which is `[NAME=]HOST:PORT`. It replaces a file's `partner` and
 /// `connect`.
 #[derive(Clone)]
-pub struct Call {
+pub struct ConnectTarget {
     partner: Option<Name>,
     endpoint: Endpoint,
 }
 
-impl FromStr for Call {
+impl FromStr for ConnectTarget {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -55,7 +55,7 @@ impl FromStr for Call {
 impl Location {
     /// Reads a client's file or an agent's. It reads as little of an agent's file as it can, so
     /// that commands still reach a running agent while its definitions are being edited.
-    pub fn load(path: &Path, connect_to: Option<&Call>) -> Result<Self, ConfigError> {
+    pub fn load(path: &Path, connect_to: Option<&ConnectTarget>) -> Result<Self, ConfigError> {
         let remedy = "name a client's file with -c FILE; `xmitq client new` makes one";
         let text = match connect_to {
             Some(_) => file::read_config(path, remedy)?,
@@ -68,7 +68,7 @@ impl Location {
     pub fn from_text(
         path: &Path,
         text: String,
-        connect_to: Option<&Call>,
+        connect_to: Option<&ConnectTarget>,
     ) -> Result<Self, ConfigError> {
         let source = Source::new(path, text);
         let document = source.parse()?;
@@ -96,7 +96,7 @@ impl Remote {
     /// Reads the settings. An agent's file contributes only its certificates.
     fn read(
         root: &Table,
-        connect_to: Option<&Call>,
+        connect_to: Option<&ConnectTarget>,
         is_client_file: bool,
     ) -> Result<Self, ConfigError> {
         let channel =
@@ -136,7 +136,7 @@ fn read_password(item: &Item, root: &Table, def: &ChannelDef) -> Result<String, 
     Ok(password.clone())
 }
 
-impl fmt::Display for Call {
+impl fmt::Display for ConnectTarget {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         if let Some(partner) = &self.partner {
             write!(f, "{partner}=")?;

@@ -17,7 +17,7 @@ impl PasswordHash {
     }
 
     /// Whether this is the hash of `password`. The check takes tens of milliseconds and 19 MiB.
-    pub fn is_of(&self, password: &str) -> bool {
+    pub fn verify(&self, password: &str) -> bool {
         Argon2::default().verify_password(password.as_bytes(), &self.0).is_ok()
     }
 

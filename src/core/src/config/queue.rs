@@ -60,7 +60,7 @@ pub enum QueueKind {
 
 impl QueueKind {
     /// Returns the value of `type` in the configuration.
-    pub fn word(&self) -> &'static str {
+    pub fn as_str(&self) -> &'static str {
         match self {
             Self::Local => "local",
             Self::Transmission => "transmission",

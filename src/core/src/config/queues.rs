@@ -62,7 +62,7 @@ impl Queues {
             by_name.entry(name.clone()).or_default();
         }
         let dead_letter = read_dead_letter_name(root)?;
-        let set_aside = dead_letter.clone().unwrap_or_else(|| Name::known(SET_ASIDE_QUEUE));
+        let set_aside = dead_letter.clone().unwrap_or_else(|| Name::from_static(SET_ASIDE_QUEUE));
         define_dead_letter_queue(&set_aside, by_name.entry(set_aside.clone()).or_default(), root)?;
         let window = |item: &Item| item.duration(Duration::from_secs(1)..=DAY * 3650);
         let queues = Self {
@@ -184,7 +184,7 @@ impl Queues {
 fn describe_kind(kind: &QueueKind) -> String {
     match kind {
         QueueKind::Alias(_) => "an alias".into(),
-        kind => format!("a {} queue", kind.word()),
+        kind => format!("a {} queue", kind.as_str()),
     }
 }
 
@@ -200,7 +200,7 @@ fn check_own_alias(name: &Name, queue: &Option<Name>, table: &Table) -> Result<(
 
 /// Returns `None` if `dead_letter_queue` is false.
 fn read_dead_letter_name(root: &Table) -> Result<Option<Name>, ConfigError> {
-    let default = Name::known(DEFAULT_DEAD_LETTER_QUEUE);
+    let default = Name::from_static(DEFAULT_DEAD_LETTER_QUEUE);
     let Some(item) = root.get(key::DEAD_LETTER_QUEUE) else { return Ok(Some(default)) };
     match item.value().as_bool() {
         Some(is_enabled) => Ok(is_enabled.then_some(default)),

@@ -33,7 +33,7 @@ impl Template {
     }
 
     /// Whether the table names this partner, or has a pattern that matches it.
-    pub fn takes(&self, partner: &Name) -> bool {
+    pub fn admits(&self, partner: &Name) -> bool {
         matches_partner(&self.partners, partner)
     }
 
@@ -56,7 +56,7 @@ impl Template {
             .map(|patterns| patterns.iter().flat_map(|pattern| fill(pattern).parse()).collect());
         let needs_queue = self.is_listed_only || (def.sends() && !def.is_clustered);
         def.is_by_wildcard = !needs_queue && self.named_partners().all(|named| named != *partner);
-        if def.is_one_of_many && def.sends() {
+        if def.has_other_partners && def.sends() {
             def.role = Role::Sends { transmission_queue: partner.clone() };
         }
         def
@@ -67,10 +67,11 @@ impl Template {
             table.required(key::PARTNER, "partner = \"PARIS\", the name of the other agent")?;
         let partners: Vec<Pattern> = item.non_empty_list(Item::parse)?;
         let only_partner = partners[0].name().filter(|_| partners.len() == 1);
-        let is_one_of_many = only_partner.is_none();
+        let has_other_partners = only_partner.is_none();
         // With many partners, the agent's own name is a stand-in until one is filled in.
         let partner = only_partner.unwrap_or(agent.name.clone());
-        let def = ChannelDef { is_one_of_many, ..ChannelDef::read(table, partner, agent.listens)? };
+        let def =
+            ChannelDef { has_other_partners, ..ChannelDef::read(table, partner, agent.listens)? };
         Self::new(def, partners, table, agent)
     }
 
@@ -83,8 +84,12 @@ impl Template {
         let name = cluster.channel_to(agent.name);
         let stand_in = agent.name.clone();
         let def = ChannelDef::read_as(table, name, ChannelType::Receiver, stand_in, agent.listens)?;
-        let def =
-            ChannelDef { is_one_of_many: true, is_clustered: true, start: Start::OnMessage, ..def };
+        let def = ChannelDef {
+            has_other_partners: true,
+            is_clustered: true,
+            start: Start::OnMessage,
+            ..def
+        };
         let mut other_members = cluster.members.clone();
         other_members.retain(|member| member.name().as_ref() != Some(agent.name));
         let mut receiving = Self::new(def, other_members, table, agent)?;
@@ -92,7 +97,7 @@ impl Template {
         let mut sending = receiving.clone();
         sending.allow_queues = None;
         sending.common.channel_type = ChannelType::Sender;
-        sending.common.is_one_of_many = false;
+        sending.common.has_other_partners = false;
         sending.common.user = None;
         sending.common.exits.retry = None;
 
@@ -133,7 +138,7 @@ impl Template {
             let problem = "`listed_only` is only for a receiver with a * in `partner`";
             return Err(table.error_at(key::LISTED_ONLY, problem, "remove this key"));
         }
-        if !self.common.is_one_of_many {
+        if !self.common.has_other_partners {
             return Ok(());
         }
         if self.common.dials() {

@@ -66,7 +66,7 @@ pub struct Envelope {
     pub stamp: Option<Stamp>,
     /// Whether the put needs the permissions of the user in the message's context. A message exit
     /// sets this to override the channel's `put_authority` at its own end. A partner cannot set it.
-    pub needs_authors_authority: Option<bool>,
+    pub needs_author_permission: Option<bool>,
     /// The cluster chose the destination, and may choose again while the message waits here.
     pub is_for_any_member: bool,
     pub unknown: Unknown,
@@ -124,12 +124,12 @@ impl From<Refusal> for DeadLetter {
 impl Envelope {
     /// Returns when the message is to be removed. A dead letter never expires, because it waits for
     /// an operator.
-    pub fn lapses(&self) -> Option<u64> {
+    pub fn expires_at(&self) -> Option<u64> {
         self.expiry.filter(|_| self.dead_letter.is_none())
     }
 
-    pub fn has_lapsed(&self, now: u64) -> bool {
-        self.lapses().is_some_and(|time| time <= now)
+    pub fn has_expired(&self, now: u64) -> bool {
+        self.expires_at().is_some_and(|time| time <= now)
     }
 
     /// Returns the delivery time, if that is still to come. A dead letter is never delayed.
@@ -200,7 +200,7 @@ impl Envelope {
         for manager in &self.published_at {
             out.field(tag::PUBLISHED_AT, manager);
         }
-        out.optional_number(tag::NEEDS_AUTHOR_PERMISSION, self.needs_authors_authority);
+        out.optional_number(tag::NEEDS_AUTHOR_PERMISSION, self.needs_author_permission);
         out.nonzero(tag::ANY_MEMBER, self.is_for_any_member);
         out.nonzero(tag::UNCOUNTED_DELIVERY, self.has_uncounted_delivery);
         out.optional(tag::STAMP, self.stamp.map(|stamp| [&stamp.group[..], &stamp.token].concat()));
@@ -241,7 +241,7 @@ impl Envelope {
                 }
                 tag::PUBLISHED_AT => envelope.published_at.push(field.text()?),
                 tag::NEEDS_AUTHOR_PERMISSION => {
-                    envelope.needs_authors_authority = Some(field.flag()?)
+                    envelope.needs_author_permission = Some(field.flag()?)
                 }
                 tag::ANY_MEMBER => envelope.is_for_any_member = field.flag()?,
                 tag::UNCOUNTED_DELIVERY => envelope.has_uncounted_delivery = field.flag()?,
@@ -263,12 +263,12 @@ impl Envelope {
 /// Encodes or decodes a series of envelopes. Most are the same as the one before, and then cost
 /// only a comparison.
 #[derive(Default)]
-pub struct Envelopes {
+pub struct EnvelopeCodec {
     last: Envelope,
     encoded: Bytes,
 }
 
-impl Envelopes {
+impl EnvelopeCodec {
     pub fn encode(&mut self, envelope: &Envelope) -> Bytes {
         if *envelope != self.last {
             *self = Self { last: envelope.clone(), encoded: envelope.encode().into() };

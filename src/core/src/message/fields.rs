@@ -213,7 +213,7 @@ impl<'a> Record<'a> {
     }
 
     /// Returns a field that must be there. `what` names it in the error.
-    pub fn need(&self, tag: u64, what: &'static str) -> Result<&Field<'a>, Malformed> {
+    pub fn required(&self, tag: u64, what: &'static str) -> Result<&Field<'a>, Malformed> {
         self.get(tag).ok_or(Malformed::Missing(what))
     }
 

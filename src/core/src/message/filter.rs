@@ -14,17 +14,17 @@ pub struct Filter {
 }
 
 impl Filter {
-    pub fn takes_all(&self) -> bool {
+    pub fn matches_all(&self) -> bool {
         matches!(self, Self { id: None, correlation_id: None, selector: None, topic: None })
     }
 
     /// Whether the filter asks for a particular id or correlation id.
-    pub fn goes_by_ids(&self) -> bool {
+    pub fn selects_by_id(&self) -> bool {
         self.id.is_some() || self.correlation_id.is_some()
     }
 
-    pub fn takes(&self, message: &Message) -> bool {
-        if self.takes_all() {
+    pub fn matches(&self, message: &Message) -> bool {
+        if self.matches_all() {
             return true;
         }
         let headers = message.content.headers();
@@ -40,7 +40,7 @@ impl Filter {
             && self
                 .selector
                 .as_ref()
-                .is_none_or(|selector| selector.takes(&message.envelope, &headers))
+                .is_none_or(|selector| selector.matches(&message.envelope, &headers))
     }
 
     /// Returns the correlation tag that every matching message has, so that a store can use its

@@ -74,7 +74,7 @@ pub fn full_envelope() -> Envelope {
     let why = Reason::TooBig.because("d");
     Envelope {
         retention: Retention::Asked,
-        needs_authors_authority: None,
+        needs_author_permission: None,
         is_for_any_member: false,
         has_uncounted_delivery: true,
         stamp: Some(Stamp { group: [5; 16], token: [6; 4] }),

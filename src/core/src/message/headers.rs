@@ -271,8 +271,8 @@ impl Headers {
 
 fn read_property(field: &Field) -> Result<(String, Value), Malformed> {
     let property = Record::new(field.nested())?;
-    let name = property.need(tag::PROPERTY_NAME, "name of a property")?.text()?;
-    Ok((name, Value::read(property.need(tag::PROPERTY_VALUE, "value of a property")?)?))
+    let name = property.required(tag::PROPERTY_NAME, "name of a property")?.text()?;
+    Ok((name, Value::read(property.required(tag::PROPERTY_VALUE, "value of a property")?)?))
 }
 
 impl Context {

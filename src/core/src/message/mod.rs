@@ -23,7 +23,7 @@ pub mod report;
 mod selector;
 pub mod text;
 pub mod topic;
-pub mod typed;
+pub mod user_input;
 mod value;
 
 pub use body::{Body, MAX_VALUES};
@@ -32,13 +32,13 @@ pub use content::{Content, MAX_BODY, MAX_HEADERS, MAX_PROPERTIES, Oversized, cor
 pub use dedupe_key::DedupeKey;
 pub use encoding::Encoding;
 pub(crate) use envelope::MAX_ENVELOPE;
-pub use envelope::{DeadLetter, Envelope, Envelopes, Retention, Stamp};
+pub use envelope::{DeadLetter, Envelope, EnvelopeCodec, Retention, Stamp};
 pub use filter::Filter;
 pub use fingerprint::fingerprint;
 pub use headers::{BodyKind, Context, Headers, Priority};
 pub use name::{Address, DynamicQueueKind, Name};
 pub(crate) use pattern::matches_partner;
-pub use pattern::{AddressPattern, Pattern, fits};
+pub use pattern::{AddressPattern, Pattern, matches_glob};
 pub use position::{Lane, Position, QueueId, RunId, StoreId};
 pub use reason::{Reason, Refusal};
 pub use selector::Selector;

@@ -47,7 +47,7 @@ impl DynamicQueueKind {
     }
 
     /// Returns the type that the status shows for such a queue.
-    pub fn word(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Temporary => "temporary",
             Self::Subscription => "subscription",
@@ -75,12 +75,12 @@ impl Name {
 
     /// Returns the transmission queue for the cluster member of this name.
     pub fn cluster_queue(&self) -> Self {
-        Self::notices().dot(self)
+        Self::notices().join(self)
     }
 
     /// Joins two names with a dot. If the result is too long, a hash replaces its end. Only a
     /// hashed name has the full length, so no other can be made to match it.
-    pub fn dot(&self, other: &Self) -> Self {
+    pub fn join(&self, other: &Self) -> Self {
         let mut whole = format!("{self}.{other}");
         if whole.len() >= MAX_LEN {
             let hash = ring::digest::digest(&ring::digest::SHA256, whole.as_bytes());
@@ -101,7 +101,7 @@ impl Name {
     }
 
     /// Makes a name from a constant, which must be valid.
-    pub fn known(name: &'static str) -> Self {
+    pub fn from_static(name: &'static str) -> Self {
         debug_assert_eq!(check(name), Ok(()));
         Self(name.into())
     }
@@ -122,7 +122,7 @@ impl Name {
     }
 
     /// Whether the names are the same, ignoring letter case.
-    pub fn is_like(&self, other: &Self) -> bool {
+    pub fn eq_ignore_case(&self, other: &Self) -> bool {
         self.0.eq_ignore_ascii_case(&other.0)
     }
 }
@@ -177,7 +177,7 @@ impl Address {
     }
 
     /// Returns the address with `manager` filled in, unless it names one already.
-    pub fn on(&self, manager: &Name) -> Self {
+    pub fn or_manager(&self, manager: &Name) -> Self {
         Self::new(self.queue.clone(), self.manager.as_ref().unwrap_or(manager).clone())
     }
 

@@ -10,7 +10,7 @@ pub struct Pattern(String);
 
 impl Pattern {
     pub fn matches(&self, name: &Name) -> bool {
-        fits(&self.0, name.as_str())
+        matches_glob(&self.0, name.as_str())
     }
 
     /// Returns the one name that the pattern matches, if it has no `*`.
@@ -44,7 +44,7 @@ pub(crate) fn matches_partner(patterns: &[Pattern], partner: &Name) -> bool {
 }
 
 /// Whether `text` matches a pattern in which `*` stands for any run of characters.
-pub fn fits(pattern: &str, text: &str) -> bool {
+pub fn matches_glob(pattern: &str, text: &str) -> bool {
     let mut parts = pattern.split('*');
     let prefix = parts.next().unwrap_or_default();
     let Some(mut rest) = text.strip_prefix(prefix) else { return false };

@@ -35,7 +35,7 @@ pub enum Excerpt {
 }
 
 impl Kind {
-    fn word(self) -> &'static str {
+    fn as_str(self) -> &'static str {
         match self {
             Self::Arrival => "arrival",
             Self::Delivery => "delivery",
@@ -85,7 +85,7 @@ pub fn is_wanted(options: u32) -> bool {
 
 /// Returns the headers that a report or a reply takes from the message that it is about. It gets
 /// `new_id` unless the original's id is to be passed on.
-pub fn answer_to(about: &Headers, new_id: Id) -> Headers {
+pub fn response_headers(about: &Headers, new_id: Id) -> Headers {
     let passes = |option| about.report & option != 0;
     let passed_id = if passes(PASS_ID) { about.id.clone() } else { None };
     let correlation_id =
@@ -124,7 +124,7 @@ impl Report<'_> {
     pub fn about(self, original: &Content, excerpt: Excerpt) -> Result<Content, Oversized> {
         let about = original.headers();
         let mut properties = vec![
-            ("report".into(), self.kind.word().into()),
+            ("report".into(), self.kind.as_str().into()),
             ("manager".into(), self.manager.as_str().into()),
             ("queue".into(), self.queue.into()),
         ];
@@ -132,7 +132,7 @@ impl Report<'_> {
             properties.push(("reason".into(), why.reason.as_str().into()));
             properties.push(("detail".into(), why.detail.as_str().into()));
         }
-        let reply = answer_to(&about, self.id);
+        let reply = response_headers(&about, self.id);
         let mut headers = Headers {
             message_type: Some("report".into()),
             feedback: self.kind.feedback(),

@@ -3,7 +3,7 @@
 //! They travel as JSON, so the names of the fields and variants are part of the protocol.
 
 use super::RouteStep;
-use super::inquiry::{Facts, Inquiry};
+use super::inquiry::{Inquiry, InquiryResponse};
 use super::notice::MemberState;
 use super::status::{Reloaded, Status};
 use crate::message::text::joined;
@@ -62,7 +62,8 @@ pub enum AdminResponse {
     Operated(Vec<Result<Option<String>, Refusal>>),
     Repaired(Repaired),
     Route(Vec<RouteStep>),
-    Facts(Box<Facts>),
+    #[serde(rename = "Facts")]
+    Inquiry(Box<InquiryResponse>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -102,13 +103,14 @@ pub struct Repair {
     /// The queue to take the messages from. `None` means the dead-letter queue.
     pub queue: Option<Name>,
     pub selection: Selection,
-    pub remedy: Remedy,
+    #[serde(rename = "remedy")]
+    pub action: RepairAction,
     pub dry_run: bool,
 }
 
 /// What a repair does with the selected messages.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Remedy {
+pub enum RepairAction {
     Discard,
     /// Moves the messages to `to`. With no `to`, each goes to its own destination.
     Move {
@@ -127,12 +129,12 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub fn takes(&self, message: &Message) -> bool {
+    pub fn matches(&self, message: &Message) -> bool {
         let reason = message.envelope.dead_letter.as_ref().map(|dead| &dead.why.reason);
         let has_id =
             || message.content.headers().id.is_some_and(|id| self.ids.contains(&id.to_string()));
         let matches_selector =
-            |selector: &Selector| selector.takes(&message.envelope, &message.content.headers());
+            |selector: &Selector| selector.matches(&message.envelope, &message.content.headers());
         (self.reasons.is_empty() || reason.is_some_and(|reason| self.reasons.contains(reason)))
             && (self.ids.is_empty() || has_id())
             && self.selector.as_ref().is_none_or(matches_selector)

@@ -1,7 +1,7 @@
 //! The commands that a client sends to its agent, on the local socket or over a client channel.
 //!
 //! A client may send commands without waiting. `Content` and `Stage` have no reply. A `Get` is
-//! answered by a `Got` whenever it has messages, and every other command by one reply, in order.
+//! answered by a `GetDone` whenever it has messages, and every other command by one reply, in order.
 //! Messages are frames of their own, ahead of the frame that acts on them, so that no frame grows
 //! with their number.
 //!
@@ -53,7 +53,7 @@ const CLAIM: u8 = 45;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Command {
-    Hello(Introduction),
+    Hello(ClientHello),
     /// A message for the next `Put` or `Stage`.
     Content(NewMessage),
     /// Stores the messages that have been sent as `Content`.
@@ -85,12 +85,12 @@ pub enum Command {
     MakeTemporary,
     DeleteTemporary(Name),
     /// An operator's request, or an inquiry.
-    Order(Box<AdminRequest>),
+    Admin(Box<AdminRequest>),
 }
 
 /// The first command on a connection.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Introduction {
+pub struct ClientHello {
     pub version: u32,
     pub application: String,
     pub user: Option<String>,
@@ -167,12 +167,12 @@ impl From<Content> for NewMessage {
 
 /// Counts what a client has sent for one transaction or atomic put.
 #[derive(Default)]
-pub struct Gathered {
+pub struct PutSize {
     pub messages: usize,
     pub bytes: usize,
 }
 
-impl Gathered {
+impl PutSize {
     /// Counts one more message, or refuses it if a limit has been reached.
     pub fn add(&mut self, NewMessage { content, .. }: &NewMessage) -> Result<(), Refusal> {
         if self.messages >= MAX_PUT || self.bytes >= PUT_BYTES {
@@ -210,7 +210,7 @@ pub struct PutOptions {
     /// In a commit, a message that its queue refuses becomes a dead letter, and the commit still
     /// succeeds.
     #[serde(skip)]
-    pub sets_aside: bool,
+    pub dead_letter_if_refused: bool,
 }
 
 /// Where a message's context comes from. The agent fills in the rest.
@@ -313,12 +313,13 @@ pub struct Browse {
     pub filter: Filter,
     pub max: usize,
     pub cursor: Cursor,
-    pub among: Among,
+    #[serde(rename = "among")]
+    pub scope: BrowseScope,
 }
 
 /// Which messages a browse looks at.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Among {
+pub enum BrowseScope {
     All,
     InDoubt,
     /// Only those that a get could return: neither leased nor delayed, and none while gets are
@@ -328,7 +329,7 @@ pub enum Among {
 
 impl Browse {
     pub fn new(queue: Address, filter: Filter) -> Self {
-        Self { queue, filter, max: MAX_BATCH, cursor: Cursor::default(), among: Among::All }
+        Self { queue, filter, max: MAX_BATCH, cursor: Cursor::default(), scope: BrowseScope::All }
     }
 }
 
@@ -343,7 +344,7 @@ impl Command {
             Self::Open(_, from) => {
                 matches!(**from, ReadFrom::Topic(Subscribe { durable: true, .. }))
             }
-            Self::Order(request) => !matches!(
+            Self::Admin(request) => !matches!(
                 **request,
                 AdminRequest::Status | AdminRequest::Route(_) | AdminRequest::Inquire(_)
             ),
@@ -393,7 +394,7 @@ impl Command {
             Self::Browse(browse) => chunks.frame(BROWSE, |out| write_json(browse, out)),
             Self::MakeTemporary => chunks.frame(MAKE_TEMPORARY, |_| {}),
             Self::DeleteTemporary(name) => chunks.frame(DELETE_TEMPORARY, |out| out.field(1, name)),
-            Self::Order(request) => chunks.frame(ADMIN, |out| write_json(request, out)),
+            Self::Admin(request) => chunks.frame(ADMIN, |out| write_json(request, out)),
         }
     }
 
@@ -404,14 +405,14 @@ impl Command {
         let frame = Record::new(fields::read(&raw.fields))?;
         let leases = || frame.all(1).map(|n| n.number()).collect::<Result<Vec<u64>, _>>();
         Ok(match raw.kind {
-            HELLO => Self::Hello(Introduction {
+            HELLO => Self::Hello(ClientHello {
                 version: frame.number(1)?,
                 application: frame.text(2)?.unwrap_or_default(),
                 user: frame.text(3)?,
                 password: frame.text(4)?.map(Password),
             }),
             CONTENT => Self::Content(NewMessage {
-                content: Content::decode(frame.need(1, "content")?.bytes())?,
+                content: Content::decode(frame.required(1, "content")?.bytes())?,
                 dedupe: Dedupe::read(&frame)?,
             }),
             PUT => Self::Put(read_json(&frame)?),
@@ -428,8 +429,8 @@ impl Command {
             CLOSE => Self::Close(frame.number(1)?),
             BROWSE => Self::Browse(read_json(&frame)?),
             MAKE_TEMPORARY => Self::MakeTemporary,
-            DELETE_TEMPORARY => Self::DeleteTemporary(frame.need(1, "queue")?.text()?),
-            ADMIN => Self::Order(read_json(&frame)?),
+            DELETE_TEMPORARY => Self::DeleteTemporary(frame.required(1, "queue")?.text()?),
+            ADMIN => Self::Admin(read_json(&frame)?),
             kind => return Err(Malformed::UnknownKind(kind)),
         })
     }

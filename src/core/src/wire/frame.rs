@@ -6,14 +6,15 @@ use super::{
 use crate::message::fields::{self, Malformed, Record, WriteFields};
 use crate::message::text::clipped;
 use crate::message::{
-    Content, Envelopes, Lane, MAX_ENVELOPE, Message, Position, Priority, QueueId, RunId, StoreId,
+    Content, EnvelopeCodec, Lane, MAX_ENVELOPE, Message, Position, Priority, QueueId, RunId,
+    StoreId,
 };
 use bytes::Bytes;
 
 const HELLO: u8 = 1;
 const TOKEN: u8 = 2;
 const ACCEPT: u8 = 3;
-const ASK: u8 = 4;
+const RESYNC: u8 = 4;
 const MARKS: u8 = 5;
 const MESSAGE: u8 = 6;
 const CONFIRM: u8 = 7;
@@ -39,8 +40,8 @@ pub enum Frame {
     /// A turn of the security exchange in which this end says that it is satisfied.
     Accept,
     /// The sending end asks for the marks with which it resolves the messages in doubt.
-    Ask(ResyncRequest),
-    /// The receiving end's response to `Ask`.
+    Resync(ResyncRequest),
+    /// The receiving end's response to `Resync`.
     Marks(Marks),
     Message(Box<Transfer>),
     /// Each lane is settled and synced up to its `n`.
@@ -152,7 +153,7 @@ impl Frame {
             Self::Hello(_) => "hello",
             Self::Token(_) => "token",
             Self::Accept => "accept",
-            Self::Ask(_) => "ask",
+            Self::Resync(_) => "resync",
             Self::Marks(_) => "marks",
             Self::Message(_) => "message",
             Self::Confirm(_) => "confirm",
@@ -174,7 +175,7 @@ impl Frame {
             Self::Hello(hello) => chunks.frame(HELLO, |out| out.extend_from_slice(hello)),
             Self::Token(token) => chunks.frame(TOKEN, |out| out.field(1, token)),
             Self::Accept => chunks.frame(ACCEPT, |_| {}),
-            Self::Ask(request) => chunks.frame(ASK, |out| write_resync_request(request, out)),
+            Self::Resync(request) => chunks.frame(RESYNC, |out| write_resync_request(request, out)),
             Self::Marks(marks) => chunks.frame(MARKS, |out| write_marks(marks, out)),
             Self::Message(transfer) => {
                 let Transfer { position, message } = transfer.as_ref();
@@ -217,7 +218,7 @@ impl Frame {
     }
 
     /// Returns `None` for an optional frame of a later version.
-    pub fn decode(raw: &RawFrame, envelopes: &mut Envelopes) -> Result<Option<Self>, Malformed> {
+    pub fn decode(raw: &RawFrame, codec: &mut EnvelopeCodec) -> Result<Option<Self>, Malformed> {
         if raw.kind >= FIRST_OPTIONAL && raw.kind != CLOCK {
             return Ok(None);
         }
@@ -226,24 +227,24 @@ impl Frame {
 
         Ok(Some(match raw.kind {
             HELLO => Self::Hello(raw.fields.clone()),
-            TOKEN => Self::Token(frame.need(1, "token")?.bytes()),
+            TOKEN => Self::Token(frame.required(1, "token")?.bytes()),
             ACCEPT => Self::Accept,
-            ASK => Self::Ask(ResyncRequest {
-                store: StoreId(frame.need(1, "store id")?.array()?),
-                queue: QueueId(frame.need(2, "queue id")?.array()?),
+            RESYNC => Self::Resync(ResyncRequest {
+                store: StoreId(frame.required(1, "store id")?.array()?),
+                queue: QueueId(frame.required(2, "queue id")?.array()?),
                 lanes: frame.list(3, read_lane_and_run)?,
                 opening: frame.optional_array(4)?.map(RunId),
                 settled: frame.optional_array(5)?.map(StoreId).zip(frame.optional_number(6)?),
             }),
             MARKS => Self::Marks(Marks {
-                store: StoreId(frame.need(1, "store id")?.array()?),
+                store: StoreId(frame.required(1, "store id")?.array()?),
                 marks: frame.list(2, read_mark)?,
                 opening: frame.optional_array(3)?.map(RunId),
                 settled: frame.optional_number(4)?,
             }),
-            MESSAGE => Self::Message(Box::new(read_transfer(&frame, raw.fields.len(), envelopes)?)),
+            MESSAGE => Self::Message(Box::new(read_transfer(&frame, raw.fields.len(), codec)?)),
             CONFIRM => Self::Confirm(
-                frame.list(1, |lane| Ok((lane.need(1, "lane")?.number()?, lane.number(2)?)))?,
+                frame.list(1, |lane| Ok((lane.required(1, "lane")?.number()?, lane.number(2)?)))?,
             ),
             HEARTBEAT => Self::Heartbeat { progress: frame.number(1)? },
             PAUSE => Self::Pause(text()?),
@@ -304,7 +305,7 @@ fn write_confirm(lanes: &[(Lane, u64)], out: &mut Vec<u8>) {
 }
 
 fn read_lane_and_run(record: &Record) -> Result<(Priority, RunId), Malformed> {
-    Ok((record.need(1, "priority")?.number()?, RunId(record.need(2, "run")?.array()?)))
+    Ok((record.required(1, "priority")?.number()?, RunId(record.required(2, "run")?.array()?)))
 }
 
 fn read_mark(record: &Record) -> Result<Mark, Malformed> {
@@ -315,21 +316,21 @@ fn read_mark(record: &Record) -> Result<Mark, Malformed> {
 fn read_transfer(
     frame: &Record,
     frame_len: usize,
-    envelopes: &mut Envelopes,
+    codec: &mut EnvelopeCodec,
 ) -> Result<Transfer, Malformed> {
-    let envelope = frame.need(3, "envelope")?;
+    let envelope = frame.required(3, "envelope")?;
     if envelope.data.len() > MAX_ENVELOPE {
         return Err(Malformed::TooLong("envelope"));
     }
     // A shared content keeps all that was read with it alive, and the window counts none
     // of that. Only a frame that is longer than a segment has memory of its own.
-    let content = frame.need(4, "content")?;
+    let content = frame.required(4, "content")?;
     let fills_own_memory =
         content.data.len() > MAX_SEGMENT && frame_len - content.data.len() <= MAX_SEGMENT;
     let content =
         if fills_own_memory { content.bytes() } else { Bytes::copy_from_slice(content.data) };
     let message =
-        Message { envelope: envelopes.decode(envelope.data)?, content: Content::decode(content)? };
-    let position = Position { run: RunId(frame.need(1, "run")?.array()?), n: frame.number(2)? };
+        Message { envelope: codec.decode(envelope.data)?, content: Content::decode(content)? };
+    let position = Position { run: RunId(frame.required(1, "run")?.array()?), n: frame.number(2)? };
     Ok(Transfer { position, message })
 }

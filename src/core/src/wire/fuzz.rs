@@ -3,7 +3,7 @@
 
 use super::admin::{AdminRequest, AdminResponse};
 use super::command::{
-    Browse, Command, Dedupe, Delivery, Introduction, NewMessage, Password, PutOptions, ReadFrom,
+    Browse, ClientHello, Command, Dedupe, Delivery, NewMessage, Password, PutOptions, ReadFrom,
     Reply, Stored, Subscribe,
 };
 use super::notice::{Advert, MemberState, Notice, Offer};
@@ -71,7 +71,7 @@ pub fn notice() -> Vec<u8> {
     let advert = Advert {
         joined: 2,
         version: 3,
-        standing: MemberState::Draining,
+        state: MemberState::Draining,
         repositories: [name("R")].into(),
         queues: [(name("Q"), Offer { weight: 4, put_inhibited: true })].into(),
         ..Advert::blank(name("M"), vec!["h:1".parse().unwrap()])
@@ -109,7 +109,7 @@ fn commands() -> Vec<Command> {
     let filter =
         Filter { selector: "a = 1".parse().ok(), topic: "a/#".parse().ok(), ..Filter::default() };
     vec![
-        Command::Hello(Introduction {
+        Command::Hello(ClientHello {
             version: command::VERSION,
             application: "a".into(),
             user,
@@ -127,7 +127,7 @@ fn commands() -> Vec<Command> {
         Command::Browse(Browse::new(queue(), filter).into()),
         Command::MakeTemporary,
         Command::DeleteTemporary(queue().queue),
-        Command::Order(AdminRequest::Route(queue()).into()),
+        Command::Admin(AdminRequest::Route(queue()).into()),
     ]
 }
 
@@ -142,10 +142,10 @@ fn replies() -> Vec<Reply> {
             ..Stored::default()
         }),
         Reply::Delivery(Box::new(delivery)),
-        Reply::Got(1, None),
-        Reply::Browsed(Some(Default::default())),
+        Reply::GetDone(1, None),
+        Reply::BrowseDone(Some(Default::default())),
         Reply::Closing(Reason::ChannelDown.because("d")),
-        Reply::Answer(Box::new(AdminResponse::Operated(vec![Ok(None)]))),
+        Reply::Admin(Box::new(AdminResponse::Operated(vec![Ok(None)]))),
     ]
 }
 
@@ -222,11 +222,11 @@ pub fn frames() -> Vec<(Frame, String)> {
         (Frame::Token("t".into()), "02 00000003 010174".into()),
         (Frame::Accept, "03 00000000".into()),
         (
-            Frame::Ask(request.clone()),
+            Frame::Resync(request.clone()),
             format!("04 0000004d 0110{s} 0210{q} 0315 010104 0210{r} 0410{r}"),
         ),
         (
-            Frame::Ask(ResyncRequest { settled: Some((store, 9)), ..request }),
+            Frame::Resync(ResyncRequest { settled: Some((store, 9)), ..request }),
             format!("04 00000062 0110{s} 0210{q} 0315 010104 0210{r} 0410{r} 0510{s} 060109"),
         ),
         (

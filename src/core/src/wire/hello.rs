@@ -67,10 +67,10 @@ impl Hello {
         let hello = Record::new(fields::read(encoded))?;
         Ok(Self {
             versions: hello.number(1)?..=hello.number(2)?,
-            manager: hello.need(3, "manager's name")?.text()?,
-            partner: hello.need(4, "partner's name")?.text()?,
-            channel: hello.need(5, "channel's name")?.text()?,
-            channel_type: hello.need(6, "channel's type")?.text()?,
+            manager: hello.required(3, "manager's name")?.text()?,
+            partner: hello.required(4, "partner's name")?.text()?,
+            channel: hello.required(5, "channel's name")?.text()?,
+            channel_type: hello.required(6, "channel's type")?.text()?,
             sends: hello.flag(7)?,
             max_message_size: hello.number(8)?,
             segment_size: hello.number(9)?,
@@ -78,7 +78,7 @@ impl Hello {
             window_messages: hello.number(11)?,
             heartbeat: Duration::from_millis(hello.number(12)?),
             paired_exits: hello.all(13).map(|name| name.text()).collect::<Result<_, _>>()?,
-            nonce: hello.need(14, "nonce")?.array()?,
+            nonce: hello.required(14, "nonce")?.array()?,
             idle_disconnect: hello.optional_number(15)?.map(Duration::from_millis),
             is_probe: hello.flag(16)?,
             takes_no_calls: hello.flag(17)?,

@@ -35,16 +35,16 @@ pub enum Inquiry {
 
 /// The response to an [`Inquiry`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Facts {
+pub enum InquiryResponse {
     Yes,
-    Agent(AgentFacts),
-    Queue(QueueFacts),
+    Agent(AgentInfo),
+    Queue(QueueInfo),
     Topic(String),
     Subscription(Subscribe),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct AgentFacts {
+pub struct AgentInfo {
     pub name: Name,
     pub dead_letter_queue: Option<Name>,
     pub default_transmission_queue: Option<Name>,
@@ -55,8 +55,9 @@ pub struct AgentFacts {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct QueueFacts {
-    pub shape: Shape,
+pub struct QueueInfo {
+    #[serde(rename = "shape")]
+    pub queue_type: QueueType,
     /// The cluster chooses a host for each message.
     pub is_spread: bool,
     /// Where a put leads, if it leads to one place.
@@ -68,7 +69,7 @@ pub struct QueueFacts {
 
 /// The type of a queue, as IBM's interface sees it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Shape {
+pub enum QueueType {
     Local,
     Temporary,
     Transmission,

@@ -51,7 +51,7 @@ fn write_json(value: &impl serde::Serialize, out: &mut Vec<u8>) {
 }
 
 fn read_json<T: serde::de::DeserializeOwned>(frame: &Record) -> Result<T, Malformed> {
-    let json = frame.need(1, "JSON")?;
+    let json = frame.required(1, "JSON")?;
     serde_json::from_slice(json.data).map_err(|_| json.invalid())
 }
 

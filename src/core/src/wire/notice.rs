@@ -27,7 +27,7 @@ pub struct Advert {
     /// nothing yet.
     pub joined: u64,
     pub version: u64,
-    pub standing: MemberState,
+    pub state: MemberState,
     pub address: Vec<Endpoint>,
     /// The repositories that the member trusts.
     pub repositories: BTreeSet<Name>,
@@ -66,7 +66,7 @@ impl Advert {
             member,
             joined: 0,
             version: 0,
-            standing: MemberState::Active,
+            state: MemberState::Active,
             address,
             repositories: BTreeSet::new(),
             queues: BTreeMap::new(),
@@ -77,14 +77,14 @@ impl Advert {
     /// Of two advertisements, the one with the higher rank holds. A removal outranks everything
     /// that the member says until it joins again.
     pub fn rank(&self) -> (u64, bool, u64) {
-        (self.joined, self.standing == MemberState::Removed, self.version)
+        (self.joined, self.state == MemberState::Removed, self.version)
     }
 
     pub fn write(&self, out: &mut Vec<u8>) {
         out.field(1, &self.member);
         out.nonzero(2, self.joined);
         out.nonzero(3, self.version);
-        out.nonzero(4, self.standing as u8);
+        out.nonzero(4, self.state as u8);
         for address in &self.address {
             out.field(5, address.to_string());
         }
@@ -114,7 +114,7 @@ impl Advert {
                 1 => member = Some(field.text()?),
                 2 => advert.joined = field.number()?,
                 3 => advert.version = field.number()?,
-                4 => advert.standing = member_state(field.number()?),
+                4 => advert.state = member_state(field.number()?),
                 5 => advert.address.push(field.text()?),
                 6 => {
                     advert.repositories.insert(field.text()?);
@@ -153,7 +153,7 @@ fn member_state(number: u64) -> MemberState {
 
 fn read_offer(fields: Fields) -> Result<(Name, Offer), Malformed> {
     let queue = fields::Record::new(fields)?;
-    let name: Name = queue.need(1, "queue")?.text()?;
+    let name: Name = queue.required(1, "queue")?.text()?;
     let weight: u32 = queue.number(2)?;
     if name.dynamic_kind().is_some() || !(1..=MAX_WEIGHT).contains(&weight.into()) {
         return Err(Malformed::Invalid(7));

@@ -19,17 +19,17 @@ const CREATED: u8 = 72;
 #[derive(Clone, Debug)]
 pub enum Reply {
     Stored(Stored),
-    /// A message of the next `Got` or `Browsed`.
+    /// A message of the next `GetDone` or `BrowseDone`.
     Delivery(Box<Delivery>),
     /// Ends a get of the reader with this number, and says why if it failed.
-    Got(u32, Option<Refusal>),
+    GetDone(u32, Option<Refusal>),
     /// Ends a page, with the cursor for the next page if there is one.
-    Browsed(Option<Cursor>),
+    BrowseDone(Option<Cursor>),
     /// The command succeeded for this many messages.
     Done(u64),
     /// A temporary queue of this name has been created.
-    Made(Name),
-    Answer(Box<AdminResponse>),
+    TemporaryCreated(Name),
+    Admin(Box<AdminResponse>),
     /// The command has changed nothing.
     Refused(Refusal),
     /// The agent is closing the connection, and sends nothing more.
@@ -46,7 +46,7 @@ pub struct Stored {
     /// The id under which the last of those repeats was first stored, if the agent knows it.
     pub first_id: Option<Id>,
     /// How many publications no subscription matched.
-    pub unheard: u64,
+    pub unmatched: u64,
     /// Why the next message was not stored.
     pub refusal: Option<Refusal>,
 }
@@ -57,7 +57,7 @@ impl Stored {
         self.count += later.count;
         self.repeated += later.repeated;
         self.first_id = later.first_id.or(self.first_id.take());
-        self.unheard += later.unheard;
+        self.unmatched += later.unmatched;
         self.refusal = self.refusal.take().or(later.refusal);
     }
 }
@@ -82,7 +82,7 @@ impl Reply {
                 }
                 out.number(3, stored.count);
                 out.nonzero(4, stored.repeated);
-                out.nonzero(6, stored.unheard);
+                out.nonzero(6, stored.unmatched);
                 if let Some(id) = &stored.first_id {
                     id.write(7, out);
                 }
@@ -96,16 +96,16 @@ impl Reply {
                 };
                 chunks.frame_ending_in(DELIVERY, write, 5, delivery.message.content.encoded());
             }
-            Self::Got(reader, refusal) => chunks.frame(GOT, |out| {
+            Self::GetDone(reader, refusal) => chunks.frame(GOT, |out| {
                 if let Some(refusal) = refusal {
                     write_refusal(refusal, out);
                 }
                 out.number(3, *reader);
             }),
-            Self::Browsed(cursor) => chunks.frame(BROWSED, |out| write_json(cursor, out)),
+            Self::BrowseDone(cursor) => chunks.frame(BROWSED, |out| write_json(cursor, out)),
             Self::Done(count) => chunks.frame(DONE, |out| out.number(1, *count)),
-            Self::Made(name) => chunks.frame(CREATED, |out| out.field(1, name)),
-            Self::Answer(response) => chunks.frame(ADMIN, |out| write_json(response, out)),
+            Self::TemporaryCreated(name) => chunks.frame(CREATED, |out| out.field(1, name)),
+            Self::Admin(response) => chunks.frame(ADMIN, |out| write_json(response, out)),
             Self::Refused(refusal) => chunks.frame(REFUSED, |out| write_refusal(refusal, out)),
             Self::Closing(refusal) => chunks.frame(CLOSING, |out| write_refusal(refusal, out)),
         }
@@ -119,23 +119,23 @@ impl Reply {
                 count: frame.number(3)?,
                 repeated: frame.number(4)?,
                 first_id: frame.get(7).map(Id::read).transpose()?,
-                unheard: frame.number(6)?,
+                unmatched: frame.number(6)?,
                 refusal: read_refusal(&frame)?,
             }),
             DELIVERY => Self::Delivery(Box::new(Delivery {
                 n: frame.number(1)?,
-                lane: frame.need(2, "lane")?.number()?,
+                lane: frame.required(2, "lane")?.number()?,
                 in_doubt: frame.get(3).map(|field| field.flag()).transpose()?,
                 message: Message {
-                    envelope: Envelope::decode(&frame.need(4, "envelope")?.bytes())?,
-                    content: Content::decode(frame.need(5, "content")?.bytes())?,
+                    envelope: Envelope::decode(&frame.required(4, "envelope")?.bytes())?,
+                    content: Content::decode(frame.required(5, "content")?.bytes())?,
                 },
             })),
-            GOT => Self::Got(frame.number(3)?, read_refusal(&frame)?),
-            BROWSED => Self::Browsed(read_json(&frame)?),
+            GOT => Self::GetDone(frame.number(3)?, read_refusal(&frame)?),
+            BROWSED => Self::BrowseDone(read_json(&frame)?),
             DONE => Self::Done(frame.number(1)?),
-            CREATED => Self::Made(frame.need(1, "queue")?.text()?),
-            ADMIN => Self::Answer(read_json(&frame)?),
+            CREATED => Self::TemporaryCreated(frame.required(1, "queue")?.text()?),
+            ADMIN => Self::Admin(read_json(&frame)?),
             REFUSED => Self::Refused(refusal()?),
             CLOSING => Self::Closing(refusal()?),
             kind => return Err(Malformed::UnknownKind(kind)),

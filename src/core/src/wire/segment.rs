@@ -2,7 +2,7 @@
 //! receive exits work on.
 
 use super::{Chunks, Frame, FrameReader, WireError};
-use crate::message::Envelopes;
+use crate::message::EnvelopeCodec;
 use bytes::{Buf, Bytes, BytesMut};
 
 const HEADER_LEN: usize = 8;
@@ -73,9 +73,9 @@ pub fn unpack(
     frames: &mut Vec<Frame>,
 ) -> Result<(), WireError> {
     skip_lead(&mut payload)?;
-    let mut envelopes = Envelopes::default();
+    let mut codec = EnvelopeCodec::default();
     while let Some(raw) = reader.next(&mut payload)? {
-        frames.extend(Frame::decode(&raw, &mut envelopes)?);
+        frames.extend(Frame::decode(&raw, &mut codec)?);
     }
     Ok(())
 }
@@ -90,7 +90,7 @@ pub fn read(input: &mut BytesMut) -> Result<Option<Segment>, WireError> {
         // A clear segment holds exactly one frame.
         let raw = FrameReader::new(MAX_SIZE).next(&mut payload)?;
         let raw = raw.filter(|_| payload.is_empty()).ok_or(WireError::BadSegment)?;
-        if let Some(frame) = Frame::decode(&raw, &mut Envelopes::default())? {
+        if let Some(frame) = Frame::decode(&raw, &mut EnvelopeCodec::default())? {
             return Ok(Some(Segment::Clear(frame)));
         }
     }

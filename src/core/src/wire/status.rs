@@ -265,7 +265,7 @@ impl ChannelState {
         Self::Stopped,
     ];
 
-    pub fn word(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Inactive => "inactive",
             Self::Connecting => "connecting",
@@ -280,6 +280,6 @@ impl ChannelState {
 
 impl fmt::Display for ChannelState {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.pad(self.word())
+        f.pad(self.as_str())
     }
 }

@@ -80,7 +80,7 @@ impl IsolatedExit {
     }
 
     fn fail_for_damage(&mut self, hook: Hook) -> Halt {
-        self.fail(format!("{DAMAGED_REPLY} in its {} hook", hook.word()), None)
+        self.fail(format!("{DAMAGED_REPLY} in its {} hook", hook.as_str()), None)
     }
 
     fn adopt_user(&self, user: Option<String>) {
@@ -97,7 +97,7 @@ impl IsolatedExit {
         batch: &[T],
         may_replace: impl Fn(&T, &T) -> bool,
     ) -> BatchAnswers<T> {
-        let (answers, replacements) = match self.call_with_items(hook.word(), call, batch) {
+        let (answers, replacements) = match self.call_with_items(hook.as_str(), call, batch) {
             Ok(reply) => reply,
             Err(halt) => return vec![Err(halt)],
         };

@@ -5,7 +5,7 @@ use super::options::{Configured, Options};
 use super::rewrite::{Rewriter, Rewritten, reject, rewritten};
 use xmitq_core::message::{BodyKind, Charset, Content, Message};
 use xmitq_exit_base::{Capability, ExitFactory, Hook};
-use xmitq_ibm_structures::descriptor::Form;
+use xmitq_ibm_structures::descriptor::DataFormat;
 
 pub const EXIT: BuiltIn = BuiltIn {
     name: "convert",
@@ -46,7 +46,7 @@ fn convert(content: &Content, unlabelled: Option<Charset>, to: Charset) -> Rewri
         && headers.content_type.is_none();
     let from = match (&headers.charset, unlabelled) {
         // Under a CCSID, the byte order of UTF-16 is in the message's descriptor.
-        (Some(label), _) => Form::of(&headers).charset().ok_or_else(|| {
+        (Some(label), _) => DataFormat::of(&headers).charset().ok_or_else(|| {
             reject(format!("its character set, {label}, is not one that can be converted"))
         })?,
         (None, _) if is_amqp_string => Charset::UTF_8,

@@ -162,7 +162,7 @@ impl Authenticator for Certificates {
         if let Some(user) = user {
             context.set_user(user.clone());
         }
-        context.bearer.get_or_init(|| subject);
+        context.subject.get_or_init(|| subject);
         Ok(())
     }
 }

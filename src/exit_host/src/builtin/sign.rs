@@ -98,9 +98,9 @@ struct SignatureMark {
 impl SignatureMark {
     fn read(mark: &Record) -> Result<Self, Malformed> {
         Ok(Self {
-            id: KeyId(mark.need(1, "key")?.array()?),
+            id: KeyId(mark.required(1, "key")?.array()?),
             destination: mark.text(2)?,
-            signature: mark.need(3, "signature")?.bytes(),
+            signature: mark.required(3, "signature")?.bytes(),
         })
     }
 }

@@ -213,7 +213,7 @@ impl LibraryExit for Instance {
         // SAFETY: the instance and the segment outlive the call.
         let call = |instance| unsafe { function(instance, segment.as_ptr(), segment.len()) };
         let mut result = self.call(state, call);
-        let verdict = match result.check(hook.word(), &[PASS, REPLACE], SKIP_REST | LAST_CALL)? {
+        let verdict = match result.check(hook.as_str(), &[PASS, REPLACE], SKIP_REST | LAST_CALL)? {
             REPLACE => Verdict::Replace(result.take_output()),
             _ => Verdict::Pass,
         };

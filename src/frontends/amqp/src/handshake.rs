@@ -117,9 +117,9 @@ fn admit(
     user: AuthenticatedUser,
     open: Open,
 ) -> Result<Admission, Error> {
-    let principal = Principal::new(user.name, Protocol::Amqp.word(), open.container_id.clone())
+    let principal = Principal::new(user.name, Protocol::Amqp.as_str(), open.container_id.clone())
         .with_password(user.password);
-    agent.authorize(&principal, Permission::Look).map_err(from_refusal)?;
+    agent.authorize(&principal, Permission::UseAgent).map_err(from_refusal)?;
     if let Some(why) = agent.why_not_accepting() {
         return Err(amqp_error(AmqpError::IllegalState, why));
     }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use tracing::Instrument;
 use xmitq_core::config::Protocol;
 use xmitq_core::message::text::duration;
-use xmitq_net::greet::TIMEOUT;
+use xmitq_net::handshake::TIMEOUT;
 use xmitq_runtime::listener::{ConnectionHandler, ConnectionLimiter, Incoming, ListenerService};
 use xmitq_runtime::log::listener_span;
 use xmitq_runtime::{Agent, Service};

@@ -22,7 +22,7 @@ use fe2o3_amqp_types::messaging::{
 use fe2o3_amqp_types::performatives::{Attach, Performative};
 use fe2o3_amqp_types::transaction::TxnCapability;
 use xmitq_core::message::{Address, Lane, Reason};
-use xmitq_core::wire::command::{Among, ReadFrom};
+use xmitq_core::wire::command::{BrowseScope, ReadFrom};
 use xmitq_manager::{Checked, ClientRequest, OperatorRequest, Request, Route};
 use xmitq_store::Limit;
 
@@ -190,7 +190,7 @@ impl Connection {
                     queue: address.clone(),
                     limit: Limit { messages: 1, bytes: 1 },
                     cursor: Box::new([u64::MAX; Lane::COUNT]),
-                    among: Among::All,
+                    scope: BrowseScope::All,
                     reply: self.requests.sink.attach_reply(|_| AttachProgress::Readable),
                 }
             }

@@ -27,7 +27,7 @@ impl Connection {
                 if subscription.name.is_none()
                     && self.temporary_nodes.has_topic(subscription.topic.as_str()) =>
             {
-                principal.check(access, Permission::Look)
+                principal.check(access, Permission::UseAgent)
             }
             from => consume::authorize_reader(principal, access, from),
         })

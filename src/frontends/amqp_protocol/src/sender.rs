@@ -16,7 +16,7 @@ use fe2o3_amqp_types::performatives::{Flow, Transfer};
 use std::collections::VecDeque;
 use std::time::Duration;
 use xmitq_core::message::{Message, Name};
-use xmitq_core::wire::command::{Among, Cursor, Delivery, MAX_BATCH, ReadFrom};
+use xmitq_core::wire::command::{BrowseScope, Cursor, Delivery, MAX_BATCH, ReadFrom};
 use xmitq_manager::{ClientRequest, Reply};
 use xmitq_session::{Principal, consume};
 use xmitq_store::Limit;
@@ -144,12 +144,12 @@ impl SenderLink {
             ReadFrom::Queue { address, filter } if self.source.is_browser => {
                 self.fetch = FetchState::Probing;
                 let messages =
-                    if filter.takes_all() { count } else { count.max(MIN_FILTERED_PAGE) };
+                    if filter.matches_all() { count } else { count.max(MIN_FILTERED_PAGE) };
                 Some(ClientRequest::Browse {
                     queue: address.clone(),
                     limit: Limit { messages, bytes },
                     cursor: self.browse_cursor.clone(),
-                    among: Among::All,
+                    scope: BrowseScope::All,
                     reply: sink.reply(move |page| Completed::Browse(id, page)),
                 })
             }
@@ -230,7 +230,7 @@ impl SenderLink {
         for delivery in page {
             let Delivery { lane, n, .. } = delivery;
             let message = &delivery.message;
-            if filter.takes(message) && message.envelope.delayed_until(now).is_none() {
+            if filter.matches(message) && message.envelope.delayed_until(now).is_none() {
                 match self.prepare(delivery, budget, now) {
                     Ok(pending) if self.queued.len() < self.credit as usize => {
                         self.queued.push_back(pending);

@@ -10,7 +10,7 @@ use fe2o3_amqp_types::definitions::AmqpError;
 use fe2o3_amqp_types::transaction::{TransactionError, TransactionId};
 use std::collections::BTreeMap;
 use xmitq_core::message::text::size;
-use xmitq_core::wire::command::{Gathered, NewMessage, PutOptions};
+use xmitq_core::wire::command::{NewMessage, PutOptions, PutSize};
 
 const MAX_OPEN: usize = 1024;
 
@@ -25,7 +25,7 @@ pub struct Transaction {
     /// The transaction is rolled back if the link that declared it ends.
     coordinator: LinkId,
     pub puts: Vec<(PutOptions, Vec<NewMessage>)>,
-    size: Gathered,
+    size: PutSize,
     pub outcomes: Vec<EnlistedOutcome>,
     /// This is why the transaction cannot commit. A client need not wait for its sends, so it may
     /// not know that one was refused.
@@ -67,7 +67,7 @@ impl Transactions {
         let transaction = Transaction {
             coordinator,
             puts: Vec::new(),
-            size: Gathered::default(),
+            size: PutSize::default(),
             outcomes: Vec::new(),
             rollback_cause: None,
         };

@@ -7,8 +7,8 @@ use axum::Json;
 use serde::Serialize;
 use xmitq_core::config::ChannelKey;
 use xmitq_core::message::text::joined;
-use xmitq_core::message::{Reason, typed};
-use xmitq_core::wire::admin::{ChannelAction, Remedy, Repair, Resolution, Selection};
+use xmitq_core::message::{Reason, user_input};
+use xmitq_core::wire::admin::{ChannelAction, Repair, RepairAction, Resolution, Selection};
 
 /// `resolve` has no action here, because its action depends on the parameter `resolution`.
 pub const CHANNEL_ACTIONS: [(&str, Option<ChannelAction>); 5] = [
@@ -97,17 +97,18 @@ fn resolution(params: &mut Params) -> ApiResult<Resolution> {
 
 pub async fn repair_dead_letters(mut request: ApiRequest) -> ApiResult<Json<RepairResponse>> {
     let params = &mut request.params;
-    let remedy = match params.action(&DEAD_LETTER_ACTIONS)? {
-        DeadLetterAction::Replay => {
-            Remedy::Move { to: params.optional("to", str::parse)?, force: params.flag("force")? }
-        }
-        DeadLetterAction::Discard => Remedy::Discard,
+    let action = match params.action(&DEAD_LETTER_ACTIONS)? {
+        DeadLetterAction::Replay => RepairAction::Move {
+            to: params.optional("to", str::parse)?,
+            force: params.flag("force")?,
+        },
+        DeadLetterAction::Discard => RepairAction::Discard,
     };
     let dry_run = params.flag("dry_run")?;
     let selection = Selection {
         ids: params.repeated("id", parse_text)?,
-        reasons: params.repeated("reason", typed::reason)?,
-        selector: params.optional("selector", typed::selector)?,
+        reasons: params.repeated("reason", user_input::reason)?,
+        selector: params.optional("selector", user_input::selector)?,
     };
     let selects_all = params.flag("all")?;
     // This comes first so that a misspelled parameter is reported as such.
@@ -118,7 +119,7 @@ pub async fn repair_dead_letters(mut request: ApiRequest) -> ApiResult<Json<Repa
         ));
     }
 
-    let repair = Repair { queue: None, selection, remedy, dry_run };
+    let repair = Repair { queue: None, selection, action, dry_run };
     let report =
         request.run_as_operator(async move |operator| operator.repair(repair).await).await?;
     let left = report

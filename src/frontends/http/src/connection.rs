@@ -25,7 +25,7 @@ use tokio_io_timeout::TimeoutStream;
 use tracing::Instrument;
 use xmitq_core::config::{ListenerDef, Protocol};
 use xmitq_core::message::text::duration;
-use xmitq_net::greet::TIMEOUT;
+use xmitq_net::handshake::TIMEOUT;
 use xmitq_net::transport::{LINGER, Stream, TLS_HANDSHAKE, TransportError, first_byte, linger};
 use xmitq_runtime::listener::{ConnectionSecurity, HandshakeProgress, Incoming, Permit};
 use xmitq_runtime::log::listener_span;

@@ -118,7 +118,7 @@ pub async fn routes(request: ApiRequest) -> ApiResult<Json<Routes>> {
             continue;
         }
         let Ok(targets) = queues.resolve(&name.clone().into()) else { continue };
-        for target in targets.iter().filter(|target| !target.publishes && !target.is_open()) {
+        for target in targets.iter().filter(|target| !target.publishes && !target.needs_host()) {
             routes.push(Route {
                 name: name.to_string(),
                 queue: target.queue.to_string(),

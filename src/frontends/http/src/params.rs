@@ -11,7 +11,7 @@ use std::fmt::Display;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 use xmitq_core::message::text::{duration, joined};
-use xmitq_core::message::{Filter, typed};
+use xmitq_core::message::{Filter, user_input};
 
 pub struct Params {
     path: RawPathParams,
@@ -114,7 +114,7 @@ impl Params {
         Ok(Filter {
             id: self.optional("id", parse_text)?,
             correlation_id: self.optional("correlation_id", parse_text)?,
-            selector: self.optional("selector", typed::selector)?,
+            selector: self.optional("selector", user_input::selector)?,
             topic: None,
         })
     }

@@ -14,7 +14,7 @@ use std::time::Duration;
 use xmitq_core::config::{Permission, Queues};
 use xmitq_core::message::text::{duration, size};
 use xmitq_core::message::{
-    Address, BodyKind, Content, Headers, Id, MAX_BODY, Reason, Refusal, Topic, media, typed,
+    Address, BodyKind, Content, Headers, Id, MAX_BODY, Reason, Refusal, Topic, media, user_input,
 };
 use xmitq_core::wire::command::{Dedupe, NewMessage, PutOptions, Stored};
 use xmitq_manager::ClientRequest;
@@ -87,8 +87,8 @@ async fn store(
     limit: BodyLimit,
 ) -> ApiResult {
     let params = &mut request.params;
-    options.expiry = params.optional("expiry", typed::lifetime)?;
-    options.delay = params.optional("delay", typed::duration)?;
+    options.expiry = params.optional("expiry", user_input::lifetime)?;
+    options.delay = params.optional("delay", user_input::duration)?;
     check_times(&options).map_err(Refusal::from)?;
     check_not_encoded(http_headers)?;
     let mut headers = message_headers(params, http_headers)?;
@@ -104,7 +104,7 @@ async fn store(
     }
 
     // A reload may have happened while the body arrived.
-    request.authorize(Permission::Look)?;
+    request.authorize(Permission::UseAgent)?;
     let queues = &request.agent.config().queues;
     Stamper::new(&request.principal, queues, &options, Destination::Shared, wall_clock())
         .and_then(|stamper| stamper.stamp(&mut headers, dedupe.as_deref_mut()))
@@ -125,7 +125,7 @@ async fn store(
     let receipt = Receipt {
         id: id.map(|id| id.to_string()),
         repeated: !is_new,
-        has_subscriber: (is_new && is_publication).then_some(stored.unheard == 0),
+        has_subscriber: (is_new && is_publication).then_some(stored.unmatched == 0),
     };
     Ok((status, Json(receipt)).into_response())
 }
@@ -161,13 +161,13 @@ fn message_headers(params: &mut Params, http_headers: &HeaderMap) -> ApiResult<H
     let content_type = single_header(http_headers, CONTENT_TYPE.as_str())?;
     let text_type = content_type.filter(|content_type| media::is_text(content_type));
     Ok(Headers {
-        priority: params.optional("priority", typed::priority)?.unwrap_or_default(),
+        priority: params.optional("priority", user_input::priority)?.unwrap_or_default(),
         persistent: params.optional("persistent", parse_bool)?.unwrap_or(true),
         correlation_id: params.optional("correlation_id", parse_text)?.map(Id::String),
         reply_to: params.optional("reply_to", str::parse)?,
         message_type: params.optional("type", parse_text)?,
         group: params.optional("group", parse_text)?.map(Id::String),
-        properties: typed::distinct(&params.repeated("property", typed::property)?)
+        properties: user_input::distinct(&params.repeated("property", user_input::property)?)
             .map_err(Problem::bad_request)?,
         body_kind: if text_type.is_some() { BodyKind::TEXT } else { BodyKind::BYTES },
         charset: text_type.and_then(media::charset),

@@ -50,8 +50,8 @@ impl FromRequestParts<()> for ApiRequest {
         let user_agent = parts.headers.get(USER_AGENT).and_then(|value| value.to_str().ok());
         let program = format!("{:.100}", user_agent.unwrap_or("http"));
         let principal =
-            Principal::new(user, Protocol::Http.word(), program).with_password(password);
-        agent.authorize(&principal, Permission::Look)?;
+            Principal::new(user, Protocol::Http.as_str(), program).with_password(password);
+        agent.authorize(&principal, Permission::UseAgent)?;
 
         // These two paths report that the listener is full, so they must work while it is.
         let ignores_limit = matches!(parts.uri.path(), "/metrics" | "/v1/status");

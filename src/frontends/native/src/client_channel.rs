@@ -10,12 +10,12 @@ use tracing::Instrument;
 use xmitq_core::config::{ClientChannel, Permission};
 use xmitq_core::exit_call::Credentials;
 use xmitq_core::message::Reason;
-use xmitq_core::wire::command::{Introduction, Password};
+use xmitq_core::wire::command::{ClientHello, Password};
 use xmitq_core::wire::{CloseKind, CloseReason};
 use xmitq_handshake::{Opening, silence_timeout};
 use xmitq_manager::Checked;
 use xmitq_net::exits::{CredentialsExit, LoadedChannel};
-use xmitq_net::greet::greet;
+use xmitq_net::handshake;
 use xmitq_net::transport::Transport;
 use xmitq_net::tunnel;
 use xmitq_runtime::Agent;
@@ -52,19 +52,20 @@ impl ClientChannelHandler for RemoteClients {
                 return Err(reason.text);
             }
         };
-        let opening = Opening::Answer(hello);
-        let established = greet(&agent.name, agent.shutdown_guard(), loaded, transport, opening)
-            .await
-            .map_err(|closed| closed.ending().to_string())?;
+        let opening = Opening::Accept(hello);
+        let established =
+            handshake::run(&agent.name, agent.shutdown_guard(), loaded, transport, opening)
+                .await
+                .map_err(|closed| closed.reason().to_string())?;
         let peer = established.transport.peer.clone();
         let write_timeout = silence_timeout(established.terms.heartbeat);
         let evidence = Evidence {
             from: peer.address.ip(),
-            user_from_exit: established.exits.site.user(),
+            user_from_exit: established.exits.context.user(),
             user_from_certificate: peer
                 .identity
-                .and_then(|identity| identity.bearer.names.into_iter().next()),
-            credentials_exit: established.exits.examiner(),
+                .and_then(|identity| identity.subject.names.into_iter().next()),
+            credentials_exit: established.exits.credentials_exit(),
         };
 
         let (stream, tunnel) = tunnel::open(established, agent.shutdown_guard());
@@ -74,7 +75,10 @@ impl ClientChannelHandler for RemoteClients {
                 Ok(authenticated) => authenticated,
                 Err(refusal) => {
                     commands.close(refusal.clone()).await;
-                    return Err(tunnel.ending().await.map_or(refusal.detail, |reason| reason.text));
+                    return Err(tunnel
+                        .close_reason()
+                        .await
+                        .map_or(refusal.detail, |reason| reason.text));
                 }
             };
 
@@ -85,7 +89,7 @@ impl ClientChannelHandler for RemoteClients {
         let serve = async move {
             connection.serve(permit.revoked()).await;
             drop(permit);
-            if let Some(reason) = tunnel.ending().await {
+            if let Some(reason) = tunnel.close_reason().await {
                 channel.log(&format!("the connection of {who} ended: {reason}"));
             }
         };
@@ -103,7 +107,7 @@ async fn admit(
     let ClientChannel { def, require_certificate, .. } = &channel.config;
     transport.peer.check(&agent.name, def)?;
     if transport.tls.is_some()
-        && transport.tls.as_ref() != agent.snapshot().certificates.of(&def.name)
+        && transport.tls.as_ref() != agent.snapshot().certificates.for_channel(&def.name)
     {
         let why = format!("{} has other certificates than the call was answered with", def.name);
         return Err(CloseKind::Fault.because(why));
@@ -130,7 +134,7 @@ async fn authenticate(
     mut evidence: Evidence,
 ) -> Checked<(Principal, ClientPermit)> {
     let refuse = |why: String| Reason::NotAuthorized.because(why);
-    let Introduction { application, user, password, .. } = commands.read_hello().await?;
+    let ClientHello { application, user, password, .. } = commands.read_hello().await?;
     let mut credentials = Credentials { user, password: password.map(|password| password.0) };
     if let Some(exit) = evidence.credentials_exit {
         (credentials, evidence.user_from_exit) = exit.ask(credentials).await.map_err(refuse)?;
@@ -165,6 +169,6 @@ async fn authenticate(
         )));
     }
     let principal = Principal::new(user, "client", application).with_password(password_hash);
-    agent.authorize(&principal, Permission::Look)?;
+    agent.authorize(&principal, Permission::UseAgent)?;
     Ok((principal, channel.try_acquire()?))
 }

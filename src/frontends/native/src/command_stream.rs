@@ -4,10 +4,10 @@ use std::io;
 use std::time::Duration;
 use xmitq_core::message::text::{clipped, duration};
 use xmitq_core::message::{Reason, Refusal};
-use xmitq_core::wire::command::{Command, Introduction, MAX_FRAME, Reply, VERSION};
+use xmitq_core::wire::command::{ClientHello, Command, MAX_FRAME, Reply, VERSION};
 use xmitq_core::wire::{Chunks, WireError};
 use xmitq_net::frames::{self, Frames};
-use xmitq_net::greet::TIMEOUT;
+use xmitq_net::handshake::TIMEOUT;
 use xmitq_net::transport::Stream;
 
 /// A client can make the agent hold only this many bytes before it is authenticated.
@@ -26,13 +26,13 @@ impl CommandStream {
         Self { stream, frames: Frames::new(MAX_HELLO), replies: Chunks::default(), write_timeout }
     }
 
-    pub async fn read_hello(&mut self) -> Result<Introduction, Refusal> {
+    pub async fn read_hello(&mut self) -> Result<ClientHello, Refusal> {
         let problem = match tokio::time::timeout(TIMEOUT, self.next()).await {
             Ok(Ok(Some(Command::Hello(hello)))) if hello.version == VERSION => {
                 self.frames.reader.allow(MAX_FRAME);
-                return Ok(Introduction { application: clipped(&hello.application), ..hello });
+                return Ok(ClientHello { application: clipped(&hello.application), ..hello });
             }
-            Ok(Ok(Some(Command::Hello(Introduction { version, .. })))) => format!(
+            Ok(Ok(Some(Command::Hello(ClientHello { version, .. })))) => format!(
                 "the client speaks version {version}, and the agent {VERSION}; use the agent's own xmitq"
             ),
             Ok(Ok(Some(_))) => "the first command must be a hello".into(),

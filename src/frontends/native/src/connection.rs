@@ -49,7 +49,7 @@ enum StoreReply {
     /// So does this, but the client has one reply for all the parts of a put.
     PutPart { result: Checked<Stored>, is_last: bool },
     /// A get may wait for ever, so its reply stands outside the order.
-    Got { reader: u32, result: Checked<Vec<Delivery>> },
+    GetDone { reader: u32, result: Checked<Vec<Delivery>> },
 }
 
 /// Why a command has not been carried out.
@@ -178,7 +178,7 @@ impl Connection {
             Command::Commit(leases) => return self.commit(leases).await,
             Command::Get { reader, max, wait } => return self.get(reader, max, wait),
             Command::Browse(browse) => return self.browse(*browse).await,
-            Command::Order(request) => return self.admin(*request).await,
+            Command::Admin(request) => return self.admin(*request).await,
             Command::Open(reader, from) => self.open_reader(reader, *from)?,
             Command::Release { leases, were_seen } => {
                 let reply = self.ordered_reply(Reply::Done);
@@ -193,8 +193,8 @@ impl Connection {
                 ClientRequest::CloseReader { reader, reply }
             }
             Command::MakeTemporary => {
-                self.agent.authorize(&self.principal, Permission::Look)?;
-                ClientRequest::MakeTemporary { reply: self.ordered_reply(Reply::Made) }
+                self.agent.authorize(&self.principal, Permission::UseAgent)?;
+                ClientRequest::MakeTemporary { reply: self.ordered_reply(Reply::TemporaryCreated) }
             }
             Command::DeleteTemporary(queue) => {
                 ClientRequest::DeleteTemporary { queue, reply: self.ordered_reply(Reply::Done) }
@@ -279,7 +279,7 @@ impl Connection {
         }
         match xmitq_admin::handle(&self.agent, &self.principal, request).await {
             Ok(response) => {
-                self.reply(Reply::Answer(response.into()));
+                self.reply(Reply::Admin(response.into()));
                 Ok(())
             }
             Err(why) if deletes_messages && why.reason == Reason::StoreUnavailable => {
@@ -301,7 +301,7 @@ impl Connection {
         for delivery in matches.unwrap_or_default() {
             self.stream.push(&Reply::Delivery(delivery.into()));
         }
-        self.stream.push(&Reply::Browsed(next));
+        self.stream.push(&Reply::BrowseDone(next));
         Ok(())
     }
 
@@ -314,13 +314,13 @@ impl Connection {
     fn get(&mut self, reader: u32, max: usize, wait: Duration) -> CommandResult {
         self.check_store()?;
         if let Err(refusal) = self.check_reader(reader, &[]) {
-            self.stream.push(&Reply::Got(reader, Some(refusal)));
+            self.stream.push(&Reply::GetDone(reader, Some(refusal)));
             return Ok(());
         }
         self.waiting_gets += 1;
         // All the gets that wait may be answered at once, so they share one batch's worth of memory.
         let limit = Limit { messages: max.min(MAX_BATCH), bytes: BATCH_BYTES / self.waiting_gets };
-        let reply = self.session.reply_as(move |result| StoreReply::Got { reader, result });
+        let reply = self.session.reply_as(move |result| StoreReply::GetDone { reader, result });
         self.pipeline.push_unordered(ClientRequest::Get { reader, limit, wait, reply });
         self.send_requests();
         Ok(())
@@ -395,7 +395,7 @@ impl Connection {
 
     fn on_store_reply(&mut self, reply: Checked<StoreReply>) -> CommandResult {
         match reply {
-            Ok(StoreReply::Got { reader, result }) => self.on_got(reader, result),
+            Ok(StoreReply::GetDone { reader, result }) => self.on_got(reader, result),
             Ok(StoreReply::Ordered(reply)) => self.complete_oldest(Some(reply)),
             Ok(StoreReply::PutPart { result: Ok(part), is_last }) => {
                 self.stored.add(part);
@@ -422,9 +422,9 @@ impl Connection {
                     self.traffic.add(&delivery.message.content);
                     self.stream.push(&Reply::Delivery(delivery.into()));
                 }
-                self.stream.push(&Reply::Got(reader, None));
+                self.stream.push(&Reply::GetDone(reader, None));
             }
-            Err(refusal) => self.stream.push(&Reply::Got(reader, Some(refusal))),
+            Err(refusal) => self.stream.push(&Reply::GetDone(reader, Some(refusal))),
         }
     }
 

@@ -45,7 +45,7 @@ impl Service for LocalSocket {
 fn open_to_other_users(config: &Config) {
     let dir = &config.data_dir;
     if !config.queues.access.is_empty()
-        && let Err(error) = local::let_users_in(dir)
+        && let Err(error) = local::allow_other_users(dir)
     {
         tracing::warn!("the users in [[access]] may be unable to reach {}: {error}", dir.display());
     }
@@ -88,6 +88,6 @@ async fn authenticate(
     }
     let principal = Principal::new(name, local::APPLICATION_TYPE, hello.application)
         .with_account(LocalAccount { id, is_privileged });
-    agent.authorize(&principal, Permission::Look)?;
+    agent.authorize(&principal, Permission::UseAgent)?;
     Ok(principal)
 }

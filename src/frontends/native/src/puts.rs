@@ -3,10 +3,10 @@
 //! A client first sends messages, and then a command that says what to do with them: put them, or
 //! stage them for the next commit.
 
-use xmitq_core::config::MAX_TARGETS;
 use xmitq_core::message::{Reason, Refusal};
+use xmitq_core::routing::MAX_TARGETS;
 use xmitq_core::wire::command::{
-    ContextChoice, Gathered, MAX_BATCH, MAX_PUT, NewMessage, PutOptions,
+    ContextChoice, MAX_BATCH, MAX_PUT, NewMessage, PutOptions, PutSize,
 };
 use xmitq_manager::{Checked, ClientRequest};
 use xmitq_platform::wall_clock;
@@ -29,7 +29,7 @@ pub struct PutBuffer {
     /// Staging has no reply, so its first refusal is kept for the commit.
     pub staging_refusal: Option<Refusal>,
     /// This counts both `messages` and `staged`.
-    pub size: Gathered,
+    pub size: PutSize,
 }
 
 impl PutBuffer {

@@ -9,7 +9,7 @@ use crate::request::Request;
 use crate::unit_of_work::{Put, put_to};
 use xmitq_core::config::Permission;
 use xmitq_core::message::{Content, Headers, Id, Message, Name, Reason, Refusal, Topic, Value};
-use xmitq_ibm_structures::descriptor::{self, Form};
+use xmitq_ibm_structures::descriptor::{self, DataFormat};
 use xmitq_ibm_structures::rfh::{self, Pairs};
 use xmitq_manager::Checked;
 
@@ -78,7 +78,7 @@ pub fn for_subscriber(
     let unprefixed_topic = topic.as_str().strip_prefix(&prefix).unwrap_or(topic.as_str());
     pairs.push((TOPIC.into(), glob::escape(unprefixed_topic)));
     pairs.extend(publisher_pairs(&published));
-    let header = rfh::Header { pairs, form: Form::of(&published) };
+    let header = rfh::Header { pairs, form: DataFormat::of(&published) };
 
     let mut headers = Headers {
         id: Some(Id::Uuid(uuid::Uuid::new_v4())),
@@ -92,7 +92,7 @@ pub fn for_subscriber(
     };
     headers.properties.retain(|(name, _)| name != PUBLISHER_PAIRS_PROPERTY);
     descriptor::set_message_type(&mut headers, None);
-    Form::native(rfh::FORMAT).apply(&mut headers);
+    DataFormat::native(rfh::FORMAT).apply(&mut headers);
     let content = Content::new(&headers, &header.write(message.content.body()))?;
     Ok(put_to(&identity.queue, content, message.envelope.expiry))
 }

@@ -8,7 +8,7 @@ use crate::glob::{self, Glob};
 use xmitq_core::config::Permission;
 use xmitq_core::message::{Headers, Message, Name, TopicPattern};
 use xmitq_core::wire::command::Delivery;
-use xmitq_ibm_structures::descriptor::Form;
+use xmitq_ibm_structures::descriptor::DataFormat;
 use xmitq_ibm_structures::{MQRCCF_INCORRECT_Q, MQRCCF_TOPIC_ERROR, rfh};
 
 pub struct Request<'a> {
@@ -21,7 +21,7 @@ pub struct Request<'a> {
     pub expiry: Option<u64>,
     /// This is what follows the MQRFH in the message's body.
     pub data: &'a [u8],
-    pub data_form: Form,
+    pub data_form: DataFormat,
 }
 
 impl<'a> Request<'a> {
@@ -32,7 +32,7 @@ impl<'a> Request<'a> {
             let detail = "a broker has made it, and it could go round for ever";
             return Err(CommandError::new(MQRCCF_INCORRECT_Q, detail));
         }
-        let (header, data) = rfh::Header::read(Form::of(&headers), content.body())?;
+        let (header, data) = rfh::Header::read(DataFormat::of(&headers), content.body())?;
         Ok(Self {
             command: Command::parse(header.pairs)?,
             n: delivery.n,

@@ -7,7 +7,7 @@ use crate::unit_of_work::{Put, UnitOfWork, put_to};
 use xmitq_core::message::text::clipped;
 use xmitq_core::message::{Content, Envelope, Headers, Id, Reason, report};
 use xmitq_core::wire::command::Delivery;
-use xmitq_ibm_structures::descriptor::{self, Form};
+use xmitq_ibm_structures::descriptor::{self, DataFormat};
 use xmitq_ibm_structures::{
     MQCC_FAILED, MQCC_OK, MQCC_WARNING, MQMT_REPLY, MQMT_REQUEST, MQRC_NONE, MQRO_NAN, MQRO_PAN,
     reasons, rfh,
@@ -37,7 +37,7 @@ pub async fn report_outcome(
         match response {
             Ok((mut options, messages)) => {
                 // A response that its queue refuses becomes a dead letter, and the commit goes on.
-                options.sets_aside = true;
+                options.dead_letter_if_refused = true;
                 work.puts.push((options, messages));
                 has_response = true;
             }
@@ -99,14 +99,14 @@ fn build_response(
         ("MQPSReason".into(), reason_code.to_string()),
         ("MQPSReasonText".into(), reasons::name("MQRC", reason_code)),
     ];
-    let mut headers = report::answer_to(command, Id::Uuid(uuid::Uuid::new_v4()));
+    let mut headers = report::response_headers(command, Id::Uuid(uuid::Uuid::new_v4()));
     headers.context = broker.context(command.context.user.clone());
     if let Some(error) = error {
         pairs.extend(error.parameter.clone());
         headers.properties.push(("detail".into(), clipped(&error.detail).into()));
     }
     descriptor::set_message_type(&mut headers, Some(MQMT_REPLY));
-    Form::native(rfh::FORMAT).apply(&mut headers);
+    DataFormat::native(rfh::FORMAT).apply(&mut headers);
     let content = Content::new(&headers, &rfh::Header::alone(pairs).write(&[]))?;
     Ok(put_to(reply_to, content, report::expiry(command.report, envelope.expiry, wall_clock())))
 }

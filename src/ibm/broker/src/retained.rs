@@ -4,7 +4,7 @@ use crate::broker::Broker;
 use crate::glob::Glob;
 use crate::publication::topic_in_stream;
 use xmitq_core::message::{MAX_BODY, Name, Reason, Topic};
-use xmitq_core::wire::command::{Among, BATCH_BYTES, Cursor, Delivery, MAX_BATCH};
+use xmitq_core::wire::command::{BATCH_BYTES, BrowseScope, Cursor, Delivery, MAX_BATCH};
 use xmitq_manager::{Checked, ClientRequest};
 use xmitq_store::Limit;
 
@@ -50,6 +50,7 @@ pub async fn collect<T>(
 async fn browse(broker: &Broker, cursor: Cursor) -> Checked<Vec<Delivery>> {
     let queue = Name::retained().into();
     let limit = Limit { messages: MAX_BATCH, bytes: BATCH_BYTES };
-    let request = |reply| ClientRequest::Browse { queue, limit, cursor, among: Among::All, reply };
+    let request =
+        |reply| ClientRequest::Browse { queue, limit, cursor, scope: BrowseScope::All, reply };
     broker.agent.store.ask(request).await
 }

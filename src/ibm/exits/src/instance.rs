@@ -18,7 +18,7 @@ use xmitq_exit_base::{
     Verdict, answer_each, not_offered,
 };
 use xmitq_ibm_structures::descriptor::clamped;
-use xmitq_ibm_structures::transmission::{self, Shown, Unfit};
+use xmitq_ibm_structures::transmission::{self, BadOutput, ShownHeaders};
 use xmitq_ibm_structures::*;
 use xmitq_platform::wall_clock;
 
@@ -178,7 +178,7 @@ impl Exit for Instance {
         if state.is_suppressed {
             return Ok(self.retry_policy.without_exit(failure));
         }
-        let view = Shown::new(&failure.message, &mut self.ids, wall_clock());
+        let view = ShownHeaders::new(&failure.message, &mut self.ids, wall_clock());
         let data = [&view.header[..], failure.message.content.body()];
         let result = state.call(MQXR_RETRY, &mut self.definition, &data, 0, |parameters| {
             parameters.HeaderLength = view.header.len() as i32;
@@ -219,7 +219,7 @@ impl LibraryExit for Instance {
             return Ok(Answer::last(Verdict::Pass));
         }
         let now = wall_clock();
-        let view = Shown::new(&message, &mut self.ids, now);
+        let view = ShownHeaders::new(&message, &mut self.ids, now);
         let data = [&view.header[..], message.content.body()];
         let capacity = transmission::MAX_LEN + self.context.max_message_size;
         let result = state.call(MQXR_MSG, &mut self.definition, &data, capacity, |parameters| {
@@ -233,13 +233,13 @@ impl LibraryExit for Instance {
         let output = state.output(&result, usize::MAX)?;
         let mut changed = match view.read(message.clone(), output, &self.ids, now) {
             Ok(changed) => changed,
-            Err(Unfit::Oversized(oversized)) => {
+            Err(BadOutput::Oversized(oversized)) => {
                 return Ok(result.to_answer(Verdict::Reject(oversized.into())));
             }
-            Err(Unfit::Broken(problem)) => return Err(Halt::Close(format!("it {problem}"))),
+            Err(BadOutput::Broken(problem)) => return Err(Halt::Close(format!("it {problem}"))),
         };
         if let Some(as_author) = puts_as_author(&result, &self.context)? {
-            changed.get_or_insert(message).envelope.needs_authors_authority = Some(as_author);
+            changed.get_or_insert(message).envelope.needs_author_permission = Some(as_author);
         }
         Ok(result.to_answer(changed.map_or(Verdict::Pass, Verdict::Replace)))
     }

@@ -27,11 +27,12 @@ enum State {
 
 impl Dialogue {
     pub fn new(context: &ExitContext) -> Self {
-        let is_requester = context.dialled && context.channel_type == ChannelType::Requester.word();
+        let is_requester =
+            context.dialled && context.channel_type == ChannelType::Requester.as_str();
         let first_reason = if is_requester { MQXR_SEC_MSG } else { MQXR_INIT_SEC };
         Self {
             partner_has_exit: false,
-            is_client_channel: context.channel_type == ChannelType::Client.word(),
+            is_client_channel: context.channel_type == ChannelType::Client.as_str(),
             state: State::Silent { first_reason },
         }
     }

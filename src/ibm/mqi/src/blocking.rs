@@ -1,12 +1,12 @@
 //! A blocking wrapper around the asynchronous client, since every MQI call blocks.
 
-use crate::failure::{Outcome, failed, garbled};
+use crate::failure::{Outcome, failed, unexpected_reply};
 use tokio::runtime::{Builder, Runtime};
 use xmitq_client::link::Answered;
 use xmitq_client::{Client, Settings};
 use xmitq_core::wire::admin::{AdminRequest, AdminResponse};
 use xmitq_core::wire::command::Command;
-use xmitq_core::wire::inquiry::{Facts, Inquiry};
+use xmitq_core::wire::inquiry::{Inquiry, InquiryResponse};
 use xmitq_ibm_structures::*;
 
 pub struct BlockingClient {
@@ -38,10 +38,10 @@ impl BlockingClient {
         Ok(self.wait(self.client.link.ask(commands))?)
     }
 
-    pub fn inquire(&self, inquiry: Inquiry) -> Outcome<Facts> {
-        match self.wait(self.client.order(AdminRequest::Inquire(inquiry)))? {
-            AdminResponse::Facts(facts) => Ok(*facts),
-            _ => Err(garbled()),
+    pub fn inquire(&self, inquiry: Inquiry) -> Outcome<InquiryResponse> {
+        match self.wait(self.client.admin_request(AdminRequest::Inquire(inquiry)))? {
+            AdminResponse::Inquiry(info) => Ok(*info),
+            _ => Err(unexpected_reply()),
         }
     }
 

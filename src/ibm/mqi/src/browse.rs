@@ -4,7 +4,7 @@ use crate::blocking::BlockingClient;
 use crate::failure::{Failure, Outcome, failed};
 use std::time::{Duration, Instant};
 use xmitq_core::message::{Address, Filter, Lane};
-use xmitq_core::wire::command::{Among, Browse, Cursor, Delivery};
+use xmitq_core::wire::command::{Browse, BrowseScope, Cursor, Delivery};
 use xmitq_ibm_structures::*;
 
 /// The agent cannot wait in a browse, so a browse with MQGMO_WAIT polls at this interval.
@@ -48,7 +48,8 @@ pub fn find(
     until: Option<Instant>,
 ) -> Outcome<Delivery> {
     let first = |filter, cursor| {
-        let browse = Browse { cursor, among: Among::Free, ..Browse::new(address.clone(), filter) };
+        let browse =
+            Browse { cursor, scope: BrowseScope::Free, ..Browse::new(address.clone(), filter) };
         let mut browser = xmitq_client::Browser::new(&blocking.client.link, browse);
         blocking.wait(browser.next_page(1)).map(|mut page| page.pop())
     };

@@ -2,16 +2,16 @@
 
 use crate::blocking::BlockingClient;
 use crate::connect::ConnectRequest;
-use crate::failure::{Failure, Outcome, garbled, require};
+use crate::failure::{Failure, Outcome, require, unexpected_reply};
 use crate::object::Objects;
 use crate::work::UnitOfWork;
-use xmitq_core::wire::inquiry::{AgentFacts, Facts, Inquiry};
+use xmitq_core::wire::inquiry::{AgentInfo, Inquiry, InquiryResponse};
 use xmitq_ibm_structures::*;
 
 /// The state behind a connection handle. Each MQI call is a method, in the file named after the
 /// call.
 pub struct Connection {
-    pub(crate) agent: AgentFacts,
+    pub(crate) agent: AgentInfo,
     pub(crate) application: String,
     pub(crate) ids: Ids,
     pub(crate) work: UnitOfWork,
@@ -23,7 +23,9 @@ impl Connection {
     pub fn connect(request: &ConnectRequest) -> Outcome<Self> {
         let settings = request.settings()?;
         let blocking = BlockingClient::connect(&settings)?;
-        let Facts::Agent(agent) = blocking.inquire(Inquiry::Agent)? else { return Err(garbled()) };
+        let InquiryResponse::Agent(agent) = blocking.inquire(Inquiry::Agent)? else {
+            return Err(unexpected_reply());
+        };
         let detail = format!("the file leads to {}, and not to {}", agent.name, request.manager);
         require(request.accepts(agent.name.as_str()), MQRC_Q_MGR_NAME_ERROR, &detail)?;
         Ok(Self {

@@ -2,7 +2,7 @@
 
 use crate::failure::{Outcome, warning};
 use xmitq_core::message::Charset;
-use xmitq_ibm_structures::descriptor::{Form, UTF_8};
+use xmitq_ibm_structures::descriptor::{DataFormat, UTF_8};
 use xmitq_ibm_structures::*;
 use zerocopy::IntoBytes;
 
@@ -11,23 +11,27 @@ const MAX_HEADERS: usize = 8;
 
 /// Converts data to the requested form. Returns `None` if it already has that form. An error is a
 /// warning, after which the program gets the data unconverted.
-pub fn convert(form: Form, data: &[u8], requested: Form) -> Outcome<Option<(Form, Vec<u8>)>> {
+pub fn convert(
+    form: DataFormat,
+    data: &[u8],
+    requested: DataFormat,
+) -> Outcome<Option<(DataFormat, Vec<u8>)>> {
     let ccsid = if [MQCCSI_Q_MGR, MQCCSI_APPL].contains(&requested.ccsid) {
         UTF_8
     } else {
         requested.ccsid
     };
-    convert_nested(form, data, Form { ccsid, ..requested }, MAX_HEADERS)
+    convert_nested(form, data, DataFormat { ccsid, ..requested }, MAX_HEADERS)
 }
 
 /// Converts data that may begin with up to `headers` more headers.
 fn convert_nested(
-    form: Form,
+    form: DataFormat,
     data: &[u8],
-    requested: Form,
+    requested: DataFormat,
     headers: usize,
-) -> Outcome<Option<(Form, Vec<u8>)>> {
-    let target = Form { format: form.format, ..requested };
+) -> Outcome<Option<(DataFormat, Vec<u8>)>> {
+    let target = DataFormat { format: form.format, ..requested };
     let can_convert_headers = requested.encoding == MQENC_NATIVE
         && requested.charset().is_some_and(Charset::extends_ascii);
     let converted = match &*form.format.get() {
@@ -56,7 +60,7 @@ fn convert_nested(
             let mut header = MQDLH::from_prefix(data);
             let rest = data.get(size_of::<MQDLH>()..).unwrap_or_default();
             let ccsid = if header.CodedCharSetId > 0 { header.CodedCharSetId } else { form.ccsid };
-            let inner_form = Form { encoding: header.Encoding, ccsid, format: header.Format };
+            let inner_form = DataFormat { encoding: header.Encoding, ccsid, format: header.Format };
             let (inner_form, rest) = convert_nested(inner_form, rest, requested, headers - 1)?
                 .unwrap_or((inner_form, rest.into()));
             header.Encoding = inner_form.encoding;
@@ -71,7 +75,7 @@ fn convert_nested(
     Ok(Some((target, converted)))
 }
 
-fn convert_text(form: Form, data: &[u8], requested: Form) -> Outcome<Vec<u8>> {
+fn convert_text(form: DataFormat, data: &[u8], requested: DataFormat) -> Outcome<Vec<u8>> {
     let from = form
         .charset()
         .ok_or_else(|| warning(MQRC_SOURCE_CCSID_ERROR, "its CodedCharSetId is not known"))?;

@@ -81,6 +81,6 @@ impl std::fmt::Display for Failure {
 }
 
 /// Makes the failure for a reply of the wrong kind from the agent.
-pub fn garbled() -> Failure {
-    Error::garbled().into()
+pub fn unexpected_reply() -> Failure {
+    Error::unexpected_reply().into()
 }

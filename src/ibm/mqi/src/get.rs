@@ -4,7 +4,7 @@ use crate::blocking::BlockingClient;
 use crate::browse::{self, no_message, time_left};
 use crate::connection::Connection;
 use crate::convert;
-use crate::failure::{Failure, Outcome, check_options, failed, garbled, require, warning};
+use crate::failure::{Failure, Outcome, check_options, failed, require, unexpected_reply, warning};
 use crate::object::{Object, Target};
 use crate::open::INPUT;
 use std::borrow::Cow;
@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use xmitq_client::inbox::Inbox;
 use xmitq_core::message::{Filter, Message};
 use xmitq_core::wire::command::{Command, Delivery, ReadFrom};
-use xmitq_ibm_structures::descriptor::{Form, clamped};
+use xmitq_ibm_structures::descriptor::{DataFormat, clamped};
 use xmitq_ibm_structures::*;
 use xmitq_platform::wall_clock;
 use zerocopy::IntoBytes;
@@ -105,7 +105,9 @@ impl Connection {
         let correlation_id = id_to_match(MQMO_MATCH_CORREL_ID, &md.CorrelId);
         let filter = Filter { id, correlation_id, selector: object.selector.clone(), topic: None };
         if options & BROWSES != 0 {
-            let Target::Queue { address, .. } = &object.target else { return Err(garbled()) };
+            let Target::Queue { address, .. } = &object.target else {
+                return Err(unexpected_reply());
+            };
             return browse::find(
                 &self.blocking,
                 address,
@@ -148,7 +150,7 @@ impl Connection {
             descriptor::describe(envelope, &content.headers(), &mut self.ids, wall_clock());
         let mut data = Cow::from(content.body());
         if let Some(header) = dead_letter::header(envelope, md.form(), &self.agent.name) {
-            md.set_form(Form::native(dead_letter::FORMAT));
+            md.set_form(DataFormat::native(dead_letter::FORMAT));
             data = [header.as_bytes(), &data].concat().into();
         }
         let mut unconverted = None;
@@ -210,7 +212,7 @@ fn lease(
     let mut skipped = Vec::new();
     let by_ids = Filter { selector: None, ..filter.clone() };
     let reader = match (&object.target, &mut object.reader) {
-        (Target::Queue { address, .. }, _) if !by_ids.takes_all() => {
+        (Target::Queue { address, .. }, _) if !by_ids.matches_all() => {
             let from = ReadFrom::Queue { address: address.clone(), filter };
             filtered_reader.insert(blocking.wait(Inbox::open(&blocking.client.link, from))?)
         }
@@ -222,7 +224,7 @@ fn lease(
             .ask(1, time_left(until))
             .and_then(|()| blocking.wait(poll_fn(|context| reader.poll_batch(context))));
         match batch.map(|mut batch| batch.pop()) {
-            Ok(Some(other)) if !(by_ids.takes(&other.message) && is_match(&other)) => {
+            Ok(Some(other)) if !(by_ids.matches(&other.message) && is_match(&other)) => {
                 skipped.push(other.n)
             }
             found => break found,

@@ -1,11 +1,11 @@
 //! Implements MQINQ.
 
 use crate::connection::Connection;
-use crate::failure::{Outcome, failed, garbled, require, warning};
+use crate::failure::{Outcome, failed, require, unexpected_reply, warning};
 use crate::object::{MAX_OBJECTS, Target};
 use xmitq_core::message::{Address, MAX_BODY, Name};
 use xmitq_core::wire::command::MAX_LEASES;
-use xmitq_core::wire::inquiry::{AgentFacts, Facts, Inquiry, QueueFacts, Shape};
+use xmitq_core::wire::inquiry::{AgentInfo, Inquiry, InquiryResponse, QueueInfo, QueueType};
 use xmitq_ibm_structures::descriptor::{UTF_8, clamped};
 use xmitq_ibm_structures::*;
 
@@ -41,15 +41,15 @@ impl Connection {
             Target::Queue { address, .. } => Some((self.queue_facts(&address, 0)?, address)),
             _ => None,
         };
-        let Facts::Agent(agent) = self.blocking.inquire(Inquiry::Agent)? else {
-            return Err(garbled());
+        let InquiryResponse::Agent(agent) = self.blocking.inquire(Inquiry::Agent)? else {
+            return Err(unexpected_reply());
         };
         let mut numbers = Vec::new();
         let mut characters = Vec::new();
         let mut all_apply = true;
         for &selector in selectors {
             let attribute = match &queue {
-                Some((facts, address)) => queue_attribute(selector, address, facts, &agent),
+                Some((info, address)) => queue_attribute(selector, address, info, &agent),
                 None => manager_attribute(selector, &agent),
             };
             let unknown = || {
@@ -80,7 +80,7 @@ impl Connection {
     }
 }
 
-fn manager_attribute(selector: i32, agent: &AgentFacts) -> Option<Attribute> {
+fn manager_attribute(selector: i32, agent: &AgentInfo) -> Option<Attribute> {
     let number = match selector {
         MQCA_Q_MGR_NAME => return Some(name_attribute(Some(&agent.name))),
         MQCA_DEAD_LETTER_Q_NAME => return Some(name_attribute(agent.dead_letter_queue.as_ref())),
@@ -103,13 +103,13 @@ fn manager_attribute(selector: i32, agent: &AgentFacts) -> Option<Attribute> {
 fn queue_attribute(
     selector: i32,
     address: &Address,
-    facts: &QueueFacts,
-    agent: &AgentFacts,
+    info: &QueueInfo,
+    agent: &AgentInfo,
 ) -> Option<Attribute> {
-    let QueueFacts { shape, resolved, status, max_message_size, max_deliveries, .. } = facts;
-    let (base, xmit_queue) = match shape {
-        Shape::Alias(base) => (Some(base), None),
-        Shape::Remote(xmit_queue) => (None, Some(xmit_queue)),
+    let QueueInfo { queue_type, resolved, status, max_message_size, max_deliveries, .. } = info;
+    let (base, xmit_queue) = match queue_type {
+        QueueType::Alias(base) => (Some(base), None),
+        QueueType::Remote(xmit_queue) => (None, Some(xmit_queue)),
         _ => (None, None),
     };
     let is_local = base.or(xmit_queue).is_none();
@@ -138,10 +138,14 @@ fn queue_attribute(
         MQIA_MAX_MSG_LENGTH => local(clamped(*max_message_size)),
         MQIA_OPEN_INPUT_COUNT => local(clamped(status.consumers)),
         MQIA_BACKOUT_THRESHOLD => local(max_deliveries.map_or(0, clamped)),
-        MQIA_USAGE => {
-            local(if *shape == Shape::Transmission { MQUS_TRANSMISSION } else { MQUS_NORMAL })
+        MQIA_USAGE => local(if *queue_type == QueueType::Transmission {
+            MQUS_TRANSMISSION
+        } else {
+            MQUS_NORMAL
+        }),
+        MQIA_DEFINITION_TYPE if *queue_type == QueueType::Temporary => {
+            local(MQQDT_TEMPORARY_DYNAMIC)
         }
-        MQIA_DEFINITION_TYPE if *shape == Shape::Temporary => local(MQQDT_TEMPORARY_DYNAMIC),
         MQIA_DEFINITION_TYPE => local(MQQDT_PREDEFINED),
         MQIA_SHAREABILITY => local(MQQA_SHAREABLE),
         MQIA_DEF_INPUT_OPEN_OPTION => local(MQOO_INPUT_SHARED),

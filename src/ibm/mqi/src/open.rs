@@ -1,13 +1,13 @@
 //! Implements MQOPEN and MQCLOSE.
 
 use crate::connection::Connection;
-use crate::failure::{Failure, Outcome, check_options, failed, garbled, require};
+use crate::failure::{Failure, Outcome, check_options, failed, require, unexpected_reply};
 use crate::object::{Object, Target, VariableStrings};
 use std::sync::Arc;
 use xmitq_client::inbox::Inbox;
 use xmitq_core::message::{Address, Filter, Name, Selector, Topic};
 use xmitq_core::wire::command::ReadFrom;
-use xmitq_core::wire::inquiry::{Facts, Inquiry, QueueFacts, Shape};
+use xmitq_core::wire::inquiry::{Inquiry, InquiryResponse, QueueInfo, QueueType};
 use xmitq_ibm_structures::*;
 
 pub const INPUT: i32 = MQOO_INPUT_AS_Q_DEF | MQOO_INPUT_SHARED | MQOO_INPUT_EXCLUSIVE;
@@ -126,20 +126,20 @@ impl Connection {
     ) -> Outcome<String> {
         let object = parse_name(object, MQRC_UNKNOWN_OBJECT_NAME)?;
         let text = strings.object.clone();
-        let Facts::Topic(whole) =
+        let InquiryResponse::Topic(whole) =
             self.blocking.inquire(Inquiry::Topic { object, text, publishes })?
         else {
-            return Err(garbled());
+            return Err(unexpected_reply());
         };
         Ok(strings.resolved.insert(whole).clone())
     }
 
-    pub(crate) fn queue_facts(&self, address: &Address, options: i32) -> Outcome<QueueFacts> {
+    pub(crate) fn queue_facts(&self, address: &Address, options: i32) -> Outcome<QueueInfo> {
         let puts = options & MQOO_OUTPUT != 0;
         let browses = options & MQOO_BROWSE != 0;
         match self.blocking.inquire(Inquiry::Queue { address: address.clone(), puts, browses }) {
-            Ok(Facts::Queue(facts)) => Ok(facts),
-            Ok(_) => Err(garbled()),
+            Ok(InquiryResponse::Queue(info)) => Ok(info),
+            Ok(_) => Err(unexpected_reply()),
             Err(failure) => Err(failure.refine(MQRC_Q_TYPE_ERROR, MQRC_OPTION_NOT_VALID_FOR_TYPE)),
         }
     }
@@ -154,20 +154,20 @@ impl Connection {
         let queue = queue.ok_or_else(|| failed(MQRC_UNKNOWN_OBJECT_NAME, "ObjectName is blank"))?;
         let mut address =
             Address { queue, manager: parse_name(&od.ObjectQMgrName, MQRC_UNKNOWN_REMOTE_Q_MGR)? };
-        let QueueFacts { shape, mut resolved, is_spread, .. } =
+        let QueueInfo { queue_type, mut resolved, is_spread, .. } =
             self.queue_facts(&address, options)?;
         let is_bound = options & MQOO_OUTPUT != 0 && options & MQOO_BIND_ON_OPEN != 0;
         let detail =
             "the cluster chooses a host for each message or group; name one in ObjectQMgrName";
         require(!(is_spread && is_bound), MQRC_OPTION_NOT_VALID_FOR_TYPE, detail)?;
         let mut temporary = None;
-        if shape == Shape::Model {
+        if queue_type == QueueType::Model {
             let detail = "the agent names a dynamic queue, so DynamicQName must end in *";
             require(od.DynamicQName.get().ends_with('*'), MQRC_DYNAMIC_Q_NAME_ERROR, detail)?;
             let created = temporary
                 .insert(Arc::new(self.blocking.wait(self.blocking.client.temporary_queue())?));
-            address.queue = created.name().parse().map_err(|_| garbled())?;
-            resolved = address.on(&self.agent.name);
+            address.queue = created.name().parse().map_err(|_| unexpected_reply())?;
+            resolved = address.or_manager(&self.agent.name);
             od.ObjectName = Text::of(created.name());
             od.ObjectQMgrName = Text::of(self.manager());
         }

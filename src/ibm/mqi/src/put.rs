@@ -1,7 +1,7 @@
 //! Implements MQPUT and MQPUT1.
 
 use crate::connection::Connection;
-use crate::failure::{Outcome, check_options, failed, garbled, require, warning};
+use crate::failure::{Outcome, check_options, failed, require, unexpected_reply, warning};
 use crate::object::{Object, Target, VariableStrings};
 use crate::open::CONTEXTS;
 use std::time::Duration;
@@ -158,9 +158,9 @@ impl Connection {
             .blocking
             .request([Command::Content(content.into()), Command::Put(options.into())])?
         else {
-            return Err(garbled());
+            return Err(unexpected_reply());
         };
-        stored.refusal.map_or(Ok(stored.unheard == 0), |why| Err(Error::refused(why).into()))
+        stored.refusal.map_or(Ok(stored.unmatched == 0), |why| Err(Error::refused(why).into()))
     }
 
     /// Checks for room now, because programs expect the put to report a full queue, not the commit.
@@ -198,7 +198,7 @@ fn put_options(target: Target, pmo: &MQPMO) -> Outcome<PutOptions> {
             options.topic = Some(topic);
             supported |= TOPIC_OPTIONS;
         }
-        _ => return Err(garbled()),
+        _ => return Err(unexpected_reply()),
     }
     // A publication's subscribers are known only at the commit, which is too late for the warning.
     let warns_early = MQPMO_SYNCPOINT | MQPMO_WARN_IF_NO_SUBS_MATCHED;

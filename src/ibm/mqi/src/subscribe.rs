@@ -1,14 +1,14 @@
 //! Implements MQSUB.
 
 use crate::connection::Connection;
-use crate::failure::{Failure, Outcome, check_options, failed, garbled, require};
+use crate::failure::{Failure, Outcome, check_options, failed, require, unexpected_reply};
 use crate::object::{Object, Target, VariableStrings};
 use crate::open::selector;
 use xmitq_client::inbox::Inbox;
 use xmitq_core::config::check_subscription_name;
 use xmitq_core::message::{Address, TopicPattern};
 use xmitq_core::wire::command::{ReadFrom, Subscribe};
-use xmitq_core::wire::inquiry::{Facts, Inquiry};
+use xmitq_core::wire::inquiry::{Inquiry, InquiryResponse};
 use xmitq_ibm_structures::*;
 
 const ACTIONS: i32 = MQSO_CREATE | MQSO_RESUME | MQSO_ALTER;
@@ -82,8 +82,8 @@ impl Connection {
         }
         check_subscription_name(subscription).map_err(|why| failed(MQRC_SUB_NAME_ERROR, why))?;
         match self.blocking.inquire(Inquiry::Subscription(subscription.clone())) {
-            Ok(Facts::Subscription(existing)) => Ok(Some(existing)),
-            Ok(_) => Err(garbled()),
+            Ok(InquiryResponse::Subscription(existing)) => Ok(Some(existing)),
+            Ok(_) => Err(unexpected_reply()),
             Err(failure) if failure.reason == MQRC_NO_SUBSCRIPTION => Ok(None),
             Err(failure) => Err(failure
                 .refine(MQRC_NOT_AUTHORIZED, MQRC_IDENTITY_MISMATCH)

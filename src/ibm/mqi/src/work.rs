@@ -8,13 +8,13 @@ use crate::failure::{Failure, Outcome, failed, require};
 use std::collections::BTreeMap;
 use xmitq_core::message::Address;
 use xmitq_core::wire::command::MAX_LEASES;
-use xmitq_core::wire::command::{Command, Gathered, NewMessage, PutOptions};
+use xmitq_core::wire::command::{Command, NewMessage, PutOptions, PutSize};
 use xmitq_ibm_structures::*;
 
 #[derive(Default)]
 pub struct UnitOfWork {
     puts: Vec<Command>,
-    size: Gathered,
+    size: PutSize,
     /// How many of the puts go to each queue.
     counts: BTreeMap<Address, u64>,
     leases: Vec<u64>,

@@ -162,7 +162,7 @@ impl Definitions {
 
     /// Returns whether the object existed.
     fn delete(&mut self, Object { kind, name, .. }: &Object, command: &Command) -> bool {
-        let object_type = if kind.is_queue() { "QUEUE" } else { kind.word() };
+        let object_type = if kind.is_queue() { "QUEUE" } else { kind.as_str() };
         if !command.keeps_authorities {
             self.rules.forget(object_type, name);
         }

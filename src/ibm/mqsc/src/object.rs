@@ -92,7 +92,7 @@ fn explain_unknown(kind: Kind, name: &str) -> String {
         _ if kind.entries().any(|spec| spec.name == name) => {
             format!("{name} needs a value in parentheses")
         }
-        _ => format!("{name:.20} is no attribute of {}{}", kind.word(), suggestion(name, known)),
+        _ => format!("{name:.20} is no attribute of {}{}", kind.as_str(), suggestion(name, known)),
     }
 }
 
@@ -145,7 +145,7 @@ impl Object {
     }
 
     pub fn label(&self) -> String {
-        let word = self.kind.word();
+        let word = self.kind.as_str();
         if self.name.is_empty() { word.into() } else { format!("{word}({:.60})", self.name) }
     }
 

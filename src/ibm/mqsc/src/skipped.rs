@@ -1,6 +1,6 @@
 //! Records commands that could not be read, and that may have been meant to restrict a channel.
 
-use xmitq_core::message::fits;
+use xmitq_core::message::matches_glob;
 
 pub struct Skipped {
     pub line: usize,
@@ -35,6 +35,6 @@ impl Skipped {
     }
 
     pub fn may_concern(&self, channel: &str) -> bool {
-        self.profile.as_ref().is_none_or(|profile| fits(profile, &channel.to_uppercase()))
+        self.profile.as_ref().is_none_or(|profile| matches_glob(profile, &channel.to_uppercase()))
     }
 }

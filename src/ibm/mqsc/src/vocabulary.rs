@@ -51,7 +51,7 @@ impl Kind {
         known.or_else(|| OTHERS.split(' ').find(|other| *other == word).map(Self::Other))
     }
 
-    pub fn word(self) -> &'static str {
+    pub fn as_str(self) -> &'static str {
         match self {
             Self::Other(word) => word,
             _ => KINDS.iter().find(|(kind, _)| *kind == self).map_or("", |(_, words)| words[0]),

@@ -45,13 +45,13 @@ fn bad_field(reason: i32, problem: &'static str) -> BadField {
 /// The Encoding, CodedCharSetId and Format with which a descriptor or header describes the data
 /// after it.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Form {
+pub struct DataFormat {
     pub encoding: i32,
     pub ccsid: i32,
     pub format: Text<8>,
 }
 
-impl Form {
+impl DataFormat {
     pub fn of(headers: &Headers) -> Self {
         let is_text = headers.body_kind == BodyKind::TEXT;
         let label = headers.charset.as_deref();
@@ -119,11 +119,11 @@ impl Form {
 }
 
 impl MQMD {
-    pub fn form(&self) -> Form {
-        Form { encoding: self.Encoding, ccsid: self.CodedCharSetId, format: self.Format }
+    pub fn form(&self) -> DataFormat {
+        DataFormat { encoding: self.Encoding, ccsid: self.CodedCharSetId, format: self.Format }
     }
 
-    pub fn set_form(&mut self, form: Form) {
+    pub fn set_form(&mut self, form: DataFormat) {
         self.Encoding = form.encoding;
         self.CodedCharSetId = form.ccsid;
         self.Format = form.format;
@@ -163,7 +163,7 @@ pub fn describe(envelope: &Envelope, headers: &Headers, ids: &mut Ids, now: u64)
         .expiry
         .map_or(MQEI_UNLIMITED, |end| clamped(end.saturating_sub(now).div_ceil(100).max(1)));
     md.Feedback = reasons::feedback_of(headers);
-    md.set_form(Form::of(headers));
+    md.set_form(DataFormat::of(headers));
     md.Priority = headers.priority.index() as i32;
     md.Persistence = headers.persistent.into();
     md.MsgId = ids.show(headers.id.as_ref());

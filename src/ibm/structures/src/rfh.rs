@@ -2,7 +2,7 @@
 
 use crate::Text;
 use crate::constants::*;
-use crate::descriptor::{Form, UTF_8, clamped};
+use crate::descriptor::{DataFormat, UTF_8, clamped};
 use crate::structures::{MQRFH, Structure};
 use zerocopy::IntoBytes;
 
@@ -16,7 +16,7 @@ pub type Pairs = Vec<(String, String)>;
 pub struct Header {
     pub pairs: Pairs,
     /// Describes the data that follows the header.
-    pub form: Form,
+    pub form: DataFormat,
 }
 
 /// IBM's reason code for an invalid header, and an explanation.
@@ -25,7 +25,7 @@ pub struct BadHeader(pub i32, pub &'static str);
 
 impl Header {
     /// Returns the header and the data after it. `form` is what the descriptor says of `data`.
-    pub fn read(form: Form, data: &[u8]) -> Result<(Self, &[u8]), BadHeader> {
+    pub fn read(form: DataFormat, data: &[u8]) -> Result<(Self, &[u8]), BadHeader> {
         let invalid = |why| BadHeader(MQRC_RFH_ERROR, why);
         if form.format.get() != FORMAT {
             return Err(invalid("its Format is not MQHRF; the broker does not read MQRFH2 or PCF"));
@@ -48,7 +48,7 @@ impl Header {
             ccsid => ccsid,
         };
         let format = Text::of(&decode(&fixed.Format.0)?);
-        let form = Form { encoding: number(fixed.Encoding), ccsid, format };
+        let form = DataFormat { encoding: number(fixed.Encoding), ccsid, format };
         Ok((Self { pairs: parse(&text)?, form }, &data[len..]))
     }
 
@@ -74,7 +74,10 @@ impl Header {
 
     /// Makes a header that has no data after it.
     pub fn alone(pairs: Pairs) -> Self {
-        Self { pairs, form: Form { encoding: MQENC_NATIVE, ccsid: UTF_8, format: Text::BLANK } }
+        Self {
+            pairs,
+            form: DataFormat { encoding: MQENC_NATIVE, ccsid: UTF_8, format: Text::BLANK },
+        }
     }
 }
 

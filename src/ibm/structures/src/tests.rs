@@ -1,6 +1,6 @@
 //! Tests the layouts against the C headers, and the conversions by round trips.
 
-use super::descriptor::{Form, apply, describe};
+use super::descriptor::{DataFormat, apply, describe};
 use super::*;
 use std::fmt::Write;
 use std::process::Command;
@@ -81,7 +81,7 @@ fn a_descriptor_comes_back_from_its_message() {
     for (ccsid, format) in
         [(1208, "MQSTR"), (37, "MQSTR"), (4711, "MQSTR"), (500, "OWN"), (819, ""), (1200, "MQSTR")]
     {
-        after.set_form(Form { encoding: 273, ccsid, format: Text::of(format) });
+        after.set_form(DataFormat { encoding: 273, ccsid, format: Text::of(format) });
         apply(&before, &after, &mut headers, &ids).unwrap();
         let back = describe(&Envelope::default(), &headers, &mut ids, 0);
         assert_eq!(back.changed_fields(&after), [""; 0], "{ccsid}");
@@ -105,9 +105,9 @@ fn a_mainframes_header_is_read_and_no_damage_to_it_panics() {
         |text| "IBM500".parse::<xmitq_core::message::Charset>().unwrap().encode(text).unwrap();
     let numbers = [1, 36, 785, -2].map(i32::to_be_bytes).concat();
     let data = [ebcdic("RFH "), numbers, ebcdic("MQSTR   \0\0\0\0a b body")].concat();
-    let form = Form { encoding: 785, ccsid: 500, format: Text::of("MQHRF") };
+    let form = DataFormat { encoding: 785, ccsid: 500, format: Text::of("MQHRF") };
     let (header, body) = rfh::Header::read(form, &data).unwrap();
-    assert_eq!(header.form, Form { format: Text::of("MQSTR"), ..form });
+    assert_eq!(header.form, DataFormat { format: Text::of("MQSTR"), ..form });
     assert_eq!((header.pairs, body), (vec![("a".into(), "b".into())], &ebcdic("body")[..]));
     for at in 0..data.len() {
         assert_eq!(rfh::Header::read(form, &data[..at]).is_ok(), at >= 36);

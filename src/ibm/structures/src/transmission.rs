@@ -3,7 +3,7 @@
 //! They get an MQXQH, then an MQMDE if the message is in a group, and then the body.
 
 use crate::constants::*;
-use crate::descriptor::{self, Form};
+use crate::descriptor::{self, DataFormat};
 use crate::structures::{MQMD, MQMDE, MQXQH, Structure};
 use crate::{Ids, Text};
 use xmitq_core::message::{Content, Headers, Message, Oversized};
@@ -16,21 +16,21 @@ pub const MAX_LEN: usize = MQXQH_LEN + size_of::<MQMDE>();
 
 /// Why an exit's output is not a valid message.
 #[derive(Debug)]
-pub enum Unfit {
+pub enum BadOutput {
     /// The text completes a sentence that begins "the exit has".
     Broken(String),
     Oversized(Oversized),
 }
 
 /// The headers that an exit was given, kept so that its output can be compared with them.
-pub struct Shown {
+pub struct ShownHeaders {
     pub header: Vec<u8>,
     headers: Headers,
     transmission: MQXQH,
     descriptor: MQMD,
 }
 
-impl Shown {
+impl ShownHeaders {
     pub fn new(Message { envelope, content }: &Message, ids: &mut Ids, now: u64) -> Self {
         let headers = content.headers();
         let to = envelope.destination.as_ref();
@@ -44,7 +44,7 @@ impl Shown {
         let mut first = MQMD { Version: 1, ..descriptor };
         let extension = extension(&descriptor);
         if extension.is_some() {
-            first.set_form(Form::native(MQMDE_FORMAT));
+            first.set_form(DataFormat::native(MQMDE_FORMAT));
         }
         let mut header = [transmission.as_bytes(), first.as_bytes()].concat();
         header.truncate(MQXQH_LEN);
@@ -61,17 +61,19 @@ impl Shown {
         output: &[u8],
         ids: &Ids,
         now: u64,
-    ) -> Result<Option<Message>, Unfit> {
+    ) -> Result<Option<Message>, BadOutput> {
         if output.strip_prefix(&self.header[..]) == Some(message.content.body()) {
             return Ok(None);
         }
         let (transmission, after, body) = split(output)?;
         let before = &self.descriptor;
         let lane = self.headers.lane();
-        let invalid = |why| Unfit::Broken(format!("left an MQMD in which {why}"));
+        let invalid = |why| BadOutput::Broken(format!("left an MQMD in which {why}"));
         descriptor::apply(before, &after, &mut self.headers, ids).map_err(invalid)?;
         if self.headers.lane() != lane {
-            return Err(Unfit::Broken("changed Priority or Persistence, which no exit may".into()));
+            return Err(BadOutput::Broken(
+                "changed Priority or Persistence, which no exit may".into(),
+            ));
         }
         if before.Expiry != after.Expiry {
             message.envelope.expiry =
@@ -79,10 +81,11 @@ impl Shown {
         }
         if transmission != self.transmission {
             let to = descriptor::address(&transmission.RemoteQName, &transmission.RemoteQMgrName);
-            let invalid = || Unfit::Broken("left no valid RemoteQName or RemoteQMgrName".into());
+            let invalid =
+                || BadOutput::Broken("left no valid RemoteQName or RemoteQMgrName".into());
             message.envelope.destination = Some(to.flatten().ok_or_else(invalid)?);
         }
-        message.content = Content::new(&self.headers, body).map_err(Unfit::Oversized)?;
+        message.content = Content::new(&self.headers, body).map_err(BadOutput::Oversized)?;
         Ok(Some(message))
     }
 }
@@ -106,18 +109,23 @@ fn extension(md: &MQMD) -> Option<MQMDE> {
     })
 }
 
-fn split(output: &[u8]) -> Result<(MQXQH, MQMD, &[u8]), Unfit> {
+fn split(output: &[u8]) -> Result<(MQXQH, MQMD, &[u8]), BadOutput> {
     let whole =
         output.split_at_checked(MQXQH_LEN).filter(|(header, _)| header.starts_with(b"XQH "));
-    let (header, mut body) = whole.ok_or(Unfit::Broken("left no MQXQH before the body".into()))?;
+    let (header, mut body) =
+        whole.ok_or(BadOutput::Broken("left no MQXQH before the body".into()))?;
     let mut md = MQMD::from_prefix(&header[size_of::<MQXQH>()..]);
     md.clear_extension();
     if md.Format.get() == MQMDE_FORMAT {
         let extension =
             body.split_off(..size_of::<MQMDE>()).filter(|bytes| bytes.starts_with(b"MDE "));
-        let missing = || Unfit::Broken("left the Format MQHMDE, and no MQMDE".into());
+        let missing = || BadOutput::Broken("left the Format MQHMDE, and no MQMDE".into());
         let mde = MQMDE::from_prefix(extension.ok_or_else(missing)?);
-        md.set_form(Form { encoding: mde.Encoding, ccsid: mde.CodedCharSetId, format: mde.Format });
+        md.set_form(DataFormat {
+            encoding: mde.Encoding,
+            ccsid: mde.CodedCharSetId,
+            format: mde.Format,
+        });
         md.GroupId = mde.GroupId;
         md.MsgSeqNumber = mde.MsgSeqNumber;
         md.Offset = mde.Offset;

@@ -9,8 +9,8 @@ use crate::records::cluster::Group;
 use crate::request::Route;
 use fastrand::Rng;
 use std::collections::BTreeMap;
-use xmitq_core::config::{Spread, Target};
 use xmitq_core::message::{Address, Content, Envelope, Name, Reason, Refusal};
+use xmitq_core::routing::{HostChoice, Target};
 use xmitq_core::wire::notice::{MemberState, Offer};
 
 /// A made-up span of time, in which each host has as many evenly spaced turns as its weight.
@@ -55,7 +55,7 @@ impl Host {
             queue: if is_here { queue.clone() } else { member.queue.clone() },
             is_here,
             weight: offer.weight,
-            is_withdrawn: offer.put_inhibited || member.advert.standing != MemberState::Active,
+            is_withdrawn: offer.put_inhibited || member.advert.state != MemberState::Active,
             is_unreachable: member.is_unreachable,
             turns: rng.u64(..CYCLE),
         }
@@ -91,7 +91,12 @@ impl Host {
     /// What an open target becomes when this host is chosen.
     fn target(&self, open: &Target) -> Target {
         let onward = (!self.is_here).then(|| Address::new(open.queue.clone(), self.member.clone()));
-        Target { queue: self.queue.clone(), onward, spread: Spread::Chosen, ..open.clone() }
+        Target {
+            queue: self.queue.clone(),
+            onward,
+            host_choice: HostChoice::Chosen,
+            ..open.clone()
+        }
     }
 }
 
@@ -137,7 +142,7 @@ impl Cluster {
         content: Option<&Content>,
         growth: Option<&Growth>,
     ) -> Checked<Target> {
-        if !target.is_open() {
+        if !target.needs_host() {
             return Ok(target.clone());
         }
         let hosts = self.hosts.get_mut(&target.queue).map_or(&mut [][..], Vec::as_mut_slice);
@@ -168,7 +173,7 @@ impl Cluster {
         target: &Target,
         content: &Content,
     ) {
-        let is_chosen = target.spread == Spread::Chosen;
+        let is_chosen = target.host_choice == HostChoice::Chosen;
         envelope.destination.clone_from(&target.onward);
         envelope.is_for_any_member = is_chosen && target.onward.is_some();
         if is_chosen && content.has_group() {

@@ -6,9 +6,10 @@ use crate::catalog::Catalog;
 use crate::outcome::Checked;
 use crate::records::cluster::{self as records, Pin};
 use std::collections::BTreeMap;
-use xmitq_core::config::{Directory, QueueDef, Queues};
+use xmitq_core::config::{QueueDef, Queues};
 use xmitq_core::message::text::{count, joined, suggestion};
 use xmitq_core::message::{Name, Reason};
+use xmitq_core::routing::Directory;
 use xmitq_core::wire::notice::{Advert, MemberState, Offer};
 use xmitq_store::{Result, Store};
 
@@ -87,7 +88,7 @@ impl Cluster {
         } else {
             self.announce(base, new);
         }
-        if old.standing != MemberState::Removed {
+        if old.state != MemberState::Removed {
             for name in def.repositories.keys().filter(|name| **name != own) {
                 self.ensure_queue(base, &name.cluster_queue());
             }
@@ -103,7 +104,7 @@ impl Cluster {
 
     /// Gives this member's advertisement a new version, and sends it out.
     pub(super) fn announce(&mut self, base: &mut Base, mut advert: Advert) {
-        let stays_removed = advert.standing == MemberState::Removed && self.has_left(&base.catalog);
+        let stays_removed = advert.state == MemberState::Removed && self.has_left(&base.catalog);
         advert.version = later_than(advert.version, base.stage.wall());
         if advert.joined == 0 {
             advert.joined = advert.version;
@@ -153,10 +154,10 @@ impl Cluster {
 
     fn set_own_state(&mut self, base: &mut Base, state: MemberState) -> Checked {
         let mut advert = self.own_advert(&base.catalog);
-        if advert.standing == state {
+        if advert.state == state {
             return Ok(());
         }
-        if advert.standing == MemberState::Removed {
+        if advert.state == MemberState::Removed {
             if state != MemberState::Active {
                 return Err(Reason::BadRequest.because(format!(
                     "{} has been removed; `xmitq cluster resume` makes it join again",
@@ -172,7 +173,7 @@ impl Cluster {
                 count(base.queues.depth(queue), "message")
             )));
         }
-        self.announce(base, Advert { standing: state, ..advert });
+        self.announce(base, Advert { state: state, ..advert });
         self.advertise(base);
         Ok(())
     }
@@ -185,7 +186,7 @@ impl Cluster {
                 .because(format!("{} knows no member {name}{hint}", base.catalog.name())));
         };
         let advert = Advert {
-            standing: MemberState::Removed,
+            state: MemberState::Removed,
             queues: BTreeMap::new(),
             ..member.advert.clone()
         };

@@ -23,8 +23,9 @@ use fastrand::Rng;
 use pins::Pins;
 use std::collections::BTreeMap;
 use std::time::Instant;
-use xmitq_core::config::{ClusterDef, Contact, Directory};
+use xmitq_core::config::{ClusterDef, Contact};
 use xmitq_core::message::{Name, QueueId};
+use xmitq_core::routing::Directory;
 use xmitq_core::wire::notice::{Advert, MemberState};
 
 /// An agent that is in no cluster has no members here.
@@ -157,7 +158,7 @@ impl Cluster {
     }
 
     fn state_of(&self, member: &Name) -> Option<MemberState> {
-        Some(self.members.get(member)?.advert.standing)
+        Some(self.members.get(member)?.advert.state)
     }
 
     /// Whether this agent has been removed from the cluster.
@@ -188,9 +189,9 @@ impl Cluster {
         self.next_round = None;
         for (name, member) in &mut self.members {
             let is_here = name == base.catalog.name();
-            let is_removed = member.advert.standing == MemberState::Removed;
+            let is_removed = member.advert.state == MemberState::Removed;
             let is_unknown = member.advert.joined == 0 && !def.repositories.contains_key(name);
-            member.is_out = !is_here && (is_removed || is_unknown || !def.takes(name));
+            member.is_out = !is_here && (is_removed || is_unknown || !def.admits(name));
             if member.is_out {
                 continue;
             }

@@ -60,7 +60,7 @@ impl Cluster {
 
     pub(super) fn send_own_advert(&mut self, base: &mut Base, advert: &Advert) {
         let adverts = std::slice::from_ref(advert);
-        let asks = advert.standing != MemberState::Removed;
+        let asks = advert.state != MemberState::Removed;
         for repository in advert.repositories.iter().filter(|name| **name != advert.member) {
             self.send_notice(base, repository, asks, adverts);
         }
@@ -107,7 +107,7 @@ impl Cluster {
         member.has_missed_news = false;
         let is_news = |member: &&Member| {
             member.advert.joined > 0
-                && (!member.is_out || member.advert.standing == MemberState::Removed)
+                && (!member.is_out || member.advert.state == MemberState::Removed)
         };
         let adverts: Vec<_> =
             self.members.values().filter(is_news).map(|member| member.advert.clone()).collect();
@@ -176,7 +176,7 @@ impl Cluster {
             if advert.member == *base.catalog.name() {
                 self.receive_own_advert(base, &advert);
             } else if known_rank.is_some() || self.make_room_for(base, &advert.member) {
-                tracing::info!("cluster: {} is {}", advert.member, advert.standing);
+                tracing::info!("cluster: {} is {}", advert.member, advert.state);
                 self.save_advert(base, advert.clone());
                 news.push(advert);
             }
@@ -198,9 +198,9 @@ impl Cluster {
             version: theirs.version,
             ..self.own_advert(&base.catalog)
         };
-        if theirs.standing == MemberState::Removed {
+        if theirs.state == MemberState::Removed {
             tracing::warn!("cluster: {} has been removed", base.catalog.name());
-            self.save_advert(base, Advert { standing: MemberState::Removed, ..own });
+            self.save_advert(base, Advert { state: MemberState::Removed, ..own });
             self.reindex(base);
         } else {
             self.announce(base, own);
@@ -209,10 +209,10 @@ impl Cluster {
 
     /// Returns whether a new member can be taken. If need be, a member that has gone gives way.
     fn make_room_for(&mut self, base: &mut Base, name: &Name) -> bool {
-        if !cluster_def(&base.catalog).takes(name) {
+        if !cluster_def(&base.catalog).admits(name) {
             return false;
         }
-        let twin = self.members.keys().find(|known| known.is_like(name));
+        let twin = self.members.keys().find(|known| known.eq_ignore_case(name));
         if twin.is_none() && self.members.len() < MAX_MEMBERS {
             return true;
         }

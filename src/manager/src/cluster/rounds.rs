@@ -113,7 +113,7 @@ impl Cluster {
             }
         }
         if let Some(own) = self.members.get(base.catalog.name())
-            && matches!(own.advert.standing, MemberState::Draining | MemberState::Removed)
+            && matches!(own.advert.state, MemberState::Draining | MemberState::Removed)
         {
             queues.extend(own.advert.queues.keys().filter(|queue| holds_messages(queue)).cloned());
         }

@@ -6,9 +6,10 @@ use crate::catalog::Catalog;
 use crate::outcome::{Checked, or_refuse};
 use crate::records::{FirstMessage, Key, KeyUse, Watch};
 use std::collections::{BTreeMap, BTreeSet};
-use xmitq_core::config::{DedupeScope, Target};
+use xmitq_core::config::DedupeScope;
 use xmitq_core::message::fields::WriteFields;
 use xmitq_core::message::{Content, Name, Reason, Refusal, Topic};
+use xmitq_core::routing::Target;
 use xmitq_core::wire::command::{self, NewMessage, PutOptions, Stored, TakenFrom};
 use xmitq_store::{Result, Span, Store};
 
@@ -55,7 +56,8 @@ impl KeySpace {
         if messages.iter().all(|message| message.dedupe.is_none()) {
             return None;
         }
-        let addresses: BTreeSet<_> = options.to.iter().map(|to| to.on(catalog.name())).collect();
+        let addresses: BTreeSet<_> =
+            options.to.iter().map(|to| to.or_manager(catalog.name())).collect();
         let mut destinations = Vec::new();
         for address in &addresses {
             address.write(2, &mut destinations);
@@ -69,7 +71,7 @@ impl KeySpace {
     }
 
     /// The first is where a new key is stored. The second is where it would be under the other
-    /// scope: a key keeps the meaning that it was stored with until it lapses.
+    /// scope: a key keeps the meaning that it was stored with until it is forgotten.
     fn keys(&self, dedupe: &command::Dedupe) -> [Key; 2] {
         let mut encoded = Vec::new();
         encoded.field(1, dedupe.key.as_str());
@@ -197,7 +199,7 @@ impl Dedupe {
         }
         if key_use.watches == 0 {
             key_use.left = Some(base.stage.wall());
-            self.lapse_soon(base.stage.instant());
+            self.forget_soon(base.stage.instant());
         }
         self.keys.set(key, Some(key_use));
         base.stage.require_commit(true);

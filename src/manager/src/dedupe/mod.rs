@@ -1,37 +1,37 @@
 //! Recognising repeats: a put by its dedupe key ([`keys`]), and a publication by its stamp
-//! ([`stamps`]). Both are all on disk, so any number take no memory. [`lapse`] forgets them.
+//! ([`stamps`]). Both are all on disk, so any number take no memory. [`forget`] removes old ones.
 
+mod forget;
 mod keys;
-mod lapse;
 mod stamps;
 
 pub use keys::{KeyClaim, KeySpace, KnownPut, NewMessages, PendingKeys};
 pub use stamps::stamp_memory;
 
-use crate::records::{Key, KeyUse, LapsingTable, SeenStamps};
+use crate::records::{AgingTable, Key, KeyUse, SeenStamps};
 use ring::digest;
 use std::time::Instant;
 use xmitq_store::Change;
 
 pub struct Dedupe {
     /// Whoever changes either table must also require a commit, or the change may wait for ever.
-    keys: LapsingTable<KeyUse>,
-    stamps: LapsingTable<SeenStamps>,
+    keys: AgingTable<KeyUse>,
+    stamps: AgingTable<SeenStamps>,
     /// The group from which this agent is giving out stamps.
     stamp_group: [u8; 16],
     next_stamp_index: u8,
     /// When the tables are next looked over for records to forget.
-    lapse_due: Option<Instant>,
+    forget_due: Option<Instant>,
 }
 
 impl Dedupe {
     pub fn new(now: Instant) -> Self {
         Self {
-            keys: LapsingTable::default(),
-            stamps: LapsingTable::default(),
+            keys: AgingTable::default(),
+            stamps: AgingTable::default(),
             stamp_group: [0; 16],
             next_stamp_index: 0,
-            lapse_due: Some(now),
+            forget_due: Some(now),
         }
     }
 

@@ -62,7 +62,7 @@ impl Dedupe {
             let last_seen = stage.wall().next_multiple_of(HOUR_MS);
             self.stamps.set(key, Some(SeenStamps { tokens, last_seen }));
             stage.require_commit(false);
-            self.lapse_soon(stage.instant());
+            self.forget_soon(stage.instant());
         }
     }
 }

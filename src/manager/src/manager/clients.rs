@@ -7,7 +7,7 @@ use crate::puts::Putter;
 use crate::request::{ClientRequest, Reply, Seen, SessionId};
 use std::collections::BTreeSet;
 use xmitq_core::message::{Address, Context};
-use xmitq_core::wire::command::{Among, Cursor, Delivery, ReadFrom, Subscribe};
+use xmitq_core::wire::command::{BrowseScope, Cursor, Delivery, ReadFrom, Subscribe};
 use xmitq_store::{Limit, Result, Store};
 
 /// A program's request that waits for the commit. These are the ones for which
@@ -29,7 +29,7 @@ pub enum ClientRead {
         queue: Address,
         limit: Limit,
         cursor: Cursor,
-        among: Among,
+        scope: BrowseScope,
         reply: Reply<Vec<Delivery>>,
     },
     CheckPut {
@@ -142,8 +142,8 @@ impl Manager {
             ClientRequest::ContextOf { lease, id, user, reply } => {
                 self.defer_client(session, ClientRead::ContextOf { lease, id, user, reply })
             }
-            ClientRequest::Browse { queue, limit, cursor, among, reply } => self
-                .defer_client(session, ClientRead::Browse { queue, limit, cursor, among, reply }),
+            ClientRequest::Browse { queue, limit, cursor, scope, reply } => self
+                .defer_client(session, ClientRead::Browse { queue, limit, cursor, scope, reply }),
             ClientRequest::CheckPut { to, messages, body, reply } => {
                 self.defer_client(session, ClientRead::CheckPut { to, messages, body, reply })
             }
@@ -170,12 +170,12 @@ impl Manager {
                 let context = self.readers.context_of(store, &self.base, lease, &id, &user);
                 self.base.stage.reply(reply, context.or_else(refuse_unreadable)?);
             }
-            ClientRead::Browse { queue, limit, cursor, among, reply } => {
-                let page = match self.readers.find_to_browse(&self.base, session, &queue, among) {
+            ClientRead::Browse { queue, limit, cursor, scope, reply } => {
+                let page = match self.readers.find_to_browse(&self.base, session, &queue, scope) {
                     Ok(queue) => {
                         let in_doubt = self.senders.in_doubt_through(queue);
                         let now = self.base.stage.wall();
-                        browse(store, queue, among, in_doubt, *cursor, limit, now).map(Ok)
+                        browse(store, queue, scope, in_doubt, *cursor, limit, now).map(Ok)
                     }
                     Err(refusal) => Ok(Err(refusal)),
                 };

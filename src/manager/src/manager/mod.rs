@@ -131,7 +131,7 @@ impl Manager {
         self.serve_deferred(store)?;
         self.serve_depth_watchers();
         if !self.must_commit() {
-            self.dedupe.lapse(store, &mut self.base)?;
+            self.dedupe.forget_expired(store, &mut self.base)?;
         }
         if !self.must_commit() {
             expiry::sweep(store, &mut router!(self), &self.senders)?;

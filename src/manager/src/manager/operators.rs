@@ -122,7 +122,7 @@ impl Manager {
         if which.gets && inhibited && !has_gets {
             return Err(Reason::WrongType.because(format!(
                 "`get` does not read {name}, whose type is {}; to hold its messages, stop their channel",
-                def.kind.word()
+                def.kind.as_str()
             )));
         }
         base.catalog.set_inhibits(&mut base.stage, name, which, inhibited);

@@ -46,7 +46,7 @@ impl Manager {
 
         let old = self.base.catalog.replace_definitions(definitions);
         if self.definitions().dedupe_window != old.dedupe_window {
-            self.dedupe.lapse_soon(self.base.stage.instant());
+            self.dedupe.forget_soon(self.base.stage.instant());
         }
         self.cluster.advertise(&mut self.base);
         if self.definitions().cluster != old.cluster {
@@ -76,7 +76,7 @@ impl Manager {
             if queue.depth() > 0 {
                 return Err(OpenError::Undefined {
                     name,
-                    kind: queue.def.kind.word().into(),
+                    kind: queue.def.kind.as_str().into(),
                     depth: queue.depth(),
                 });
             }

@@ -57,8 +57,8 @@ impl Manager {
                 // Subscriptions have rows of their own.
                 Some(DynamicQueueKind::Subscription) => continue,
                 Some(DynamicQueueKind::Retained) if queue.depth() == 0 => continue,
-                Some(kind) => kind.word(),
-                None => queue.def.kind.word(),
+                Some(kind) => kind.as_str(),
+                None => queue.def.kind.as_str(),
             };
             let oldest_age_s = queue.oldest_age(store, self.base.stage.wall())?;
             rows.push(QueueStatus {
@@ -70,7 +70,7 @@ impl Manager {
         for (name, def) in
             self.definitions().by_name.iter().filter(|(_, def)| !def.kind.holds_messages())
         {
-            rows.push(QueueStatus { kind: def.kind.word().into(), ..self.row(name) });
+            rows.push(QueueStatus { kind: def.kind.as_str().into(), ..self.row(name) });
         }
         rows.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(rows)

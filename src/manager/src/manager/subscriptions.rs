@@ -4,9 +4,9 @@ use super::Manager;
 use crate::outcome::{Checked, or_refuse};
 use crate::queue_set::Load;
 use crate::request::SessionId;
-use xmitq_core::config::Target;
 use xmitq_core::message::text::count;
 use xmitq_core::message::{DynamicQueueKind, Message, Name, Reason};
+use xmitq_core::routing::Target;
 use xmitq_core::wire::command::Subscribe;
 use xmitq_store::{Result, Store};
 

@@ -13,8 +13,8 @@ use put_back::is_put_back;
 use std::collections::BTreeSet;
 use std::slice::Chunks;
 use std::time::Duration;
-use xmitq_core::config::Target;
 use xmitq_core::message::{Envelope, Message, Reason, Refusal, Retention};
+use xmitq_core::routing::Target;
 use xmitq_core::wire::command::{NewMessage, PutOptions, Stored};
 use xmitq_store::{Result, Store};
 
@@ -147,7 +147,7 @@ impl Putter<'_> {
         let mut undelivered = Vec::new();
         for (options, messages) in puts {
             let Err(refusal) = self.plan_put(&mut plan, options, messages)? else { continue };
-            if options.sets_aside {
+            if options.dead_letter_if_refused {
                 undelivered.push((options, messages, refusal));
                 continue;
             }
@@ -166,7 +166,8 @@ impl Putter<'_> {
     }
 
     fn set_aside(&mut self, options: &PutOptions, messages: &[NewMessage], why: &Refusal) {
-        let destination = options.to.first().map(|to| to.on(self.router.base.catalog.name()));
+        let destination =
+            options.to.first().map(|to| to.or_manager(self.router.base.catalog.name()));
         let envelope = Envelope { destination, ..self.envelope_for(options) };
         for NewMessage { content, .. } in messages {
             let message = Message { envelope: envelope.clone(), content: content.clone() };

@@ -68,7 +68,7 @@ impl Groups {
     /// The reader whose claim covers the message.
     pub fn owner(&self, member: GroupMember, message: &Message) -> Option<ReaderId> {
         let claims = self.claims.get(&member.group)?;
-        claims.iter().find(|claim| claim.filter.takes(message)).map(|claim| claim.reader)
+        claims.iter().find(|claim| claim.filter.matches(message)).map(|claim| claim.reader)
     }
 
     /// Returns the other reader that the message is kept for, if there is one. A program needs a
@@ -81,10 +81,10 @@ impl Groups {
         span: Span,
     ) -> Option<ReaderId> {
         let claims = self.claims.get_mut(&member.group)?;
-        let claim = claims.iter_mut().find(|claim| claim.filter.takes(message))?;
+        let claim = claims.iter_mut().find(|claim| claim.filter.matches(message))?;
         let is_own = claim.reader == claimant.reader
             || (claim.session == claimant.session
-                && (claimant.filter.goes_by_ids() || claim.filter.goes_by_ids()));
+                && (claimant.filter.selects_by_id() || claim.filter.selects_by_id()));
         if is_own {
             return None;
         }

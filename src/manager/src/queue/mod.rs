@@ -87,7 +87,7 @@ impl Queue {
     }
 
     pub fn record(&self) -> StoredQueue {
-        StoredQueue { name: self.name.clone(), id: self.id, kind: self.def.kind.word().into() }
+        StoredQueue { name: self.name.clone(), id: self.id, kind: self.def.kind.as_str().into() }
     }
 
     pub fn key(&self, lane: Lane) -> LaneKey {

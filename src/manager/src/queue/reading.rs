@@ -3,7 +3,7 @@
 use super::Queue;
 use xmitq_core::message::fields::Malformed;
 use xmitq_core::message::{
-    Content, Envelope, Envelopes, Headers, Lane, MAX_BODY, Message, Priority, Reason, Refusal,
+    Content, Envelope, EnvelopeCodec, Headers, Lane, MAX_BODY, Message, Priority, Reason, Refusal,
 };
 use xmitq_store::{Entry, Limit, Result, Span, Store, StoreError};
 
@@ -24,7 +24,7 @@ impl Item {
 
     /// Whether the message is damaged or has expired.
     pub fn is_unusable(&self, now: u64) -> bool {
-        self.damage.is_some() || self.message.envelope.has_lapsed(now)
+        self.damage.is_some() || self.message.envelope.has_expired(now)
     }
 
     fn new(
@@ -32,12 +32,12 @@ impl Item {
         lane: Lane,
         after: u64,
         entry: Entry,
-        envelopes: &mut Envelopes,
+        codec: &mut EnvelopeCodec,
     ) -> Result<Self> {
         let span = Span { after, through: entry.n };
         let decoded = match entry.damage {
             Some(damage) => Err(damage.to_string()),
-            None => decode(&entry, envelopes).map_err(|malformed| malformed.to_string()),
+            None => decode(&entry, codec).map_err(|malformed| malformed.to_string()),
         };
         match decoded {
             Ok(mut message) => {
@@ -56,9 +56,9 @@ impl Item {
     }
 }
 
-fn decode(entry: &Entry, envelopes: &mut Envelopes) -> std::result::Result<Message, Malformed> {
+fn decode(entry: &Entry, codec: &mut EnvelopeCodec) -> std::result::Result<Message, Malformed> {
     Ok(Message {
-        envelope: envelopes.decode(&entry.envelope)?,
+        envelope: codec.decode(&entry.envelope)?,
         content: Content::decode(entry.content.clone())?,
     })
 }
@@ -107,7 +107,7 @@ impl Queue {
         let span = Span::only(n);
         let mut page = store.entries(self.key(lane), span, Limit { messages: 1, bytes: 1 })?;
         let Some(entry) = page.entries.pop() else { return Ok(None) };
-        Item::new(self, lane, span.after, entry, &mut Envelopes::default()).map(Some)
+        Item::new(self, lane, span.after, entry, &mut EnvelopeCodec::default()).map(Some)
     }
 
     /// Reads the given span of each lane, and stops at the first message that reaches the limit.
@@ -166,13 +166,13 @@ impl Queue {
                 None => store.entries(self.key(lane), span, limit)?,
             };
             let mut previous = span.after;
-            let mut envelopes = Envelopes::default();
+            let mut codec = EnvelopeCodec::default();
             items.reserve(page.entries.len());
             for entry in page.entries {
                 // Other messages may lie between two that have the tag.
                 let after = if tag.is_some() { Span::only(entry.n).after } else { previous };
                 previous = entry.n;
-                items.push(Item::new(self, lane, after, entry, &mut envelopes)?);
+                items.push(Item::new(self, lane, after, entry, &mut codec)?);
             }
             if page.more {
                 reach = reach.min(previous);

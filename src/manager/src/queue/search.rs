@@ -95,7 +95,7 @@ impl Queue {
         self.readers.by_id.entry(id).or_insert_with(|| Reader {
             session,
             filter: filter.clone(),
-            cursors: (!filter.takes_all()).then(Box::default),
+            cursors: (!filter.matches_all()).then(Box::default),
             gaps: Gaps::default(),
             excluded: BTreeSet::new(),
         });
@@ -269,7 +269,7 @@ impl Search<'_> {
             self.found.unusable.push(item);
             return;
         }
-        if self.reader.excluded.contains(&item.n()) || !self.reader.filter.takes(&item.message) {
+        if self.reader.excluded.contains(&item.n()) || !self.reader.filter.matches(&item.message) {
             return;
         }
         match item.message.envelope.delayed_until(self.now) {

@@ -4,9 +4,9 @@ use super::QueueSet;
 use crate::catalog::Catalog;
 use crate::outcome::Checked;
 use crate::queue::Queue;
-use xmitq_core::config::Target;
 use xmitq_core::message::text::joined;
 use xmitq_core::message::{Address, Name, Reason};
+use xmitq_core::routing::Target;
 
 impl QueueSet {
     /// Returns the queue, and the path to it: the aliases on the way, and then the queue's name.
@@ -29,7 +29,7 @@ impl QueueSet {
             [Target { queue, publishes: true, .. }] => {
                 return Err(catalog.takes_only_publications(queue));
             }
-            [target] if target.is_open() && !self.contains(&target.queue) => {
+            [target] if target.needs_host() && !self.contains(&target.queue) => {
                 format!("{} is on other members of the cluster, and is read there", target.queue)
             }
             [Target { queue, onward: None, via, .. }] => {

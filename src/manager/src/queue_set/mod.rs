@@ -178,7 +178,7 @@ impl QueueSet {
         let lane = queue.lane_mut(content.lane());
         lane.depth += 1;
         lane.newest = n;
-        if let Some(time) = envelope.lapses() {
+        if let Some(time) = envelope.expires_at() {
             self.expiry_timers.bring_forward(name, time);
         }
     }

@@ -73,7 +73,7 @@ impl QueueSet {
             self.discard(stage, stored, depths.iter().map(|(lane, _)| *lane).collect());
             return Ok(());
         }
-        if persistent > 0 && def.is_none_or(|def| def.kind.word() != stored.kind) {
+        if persistent > 0 && def.is_none_or(|def| def.kind.as_str() != stored.kind) {
             return Err(OpenError::Undefined {
                 name: stored.name,
                 kind: stored.kind,

@@ -243,7 +243,7 @@ impl Readers {
                 });
                 stage.require_commit(lease.lane.persistent);
             }
-            if let Some(time) = lease.envelope.lapses() {
+            if let Some(time) = lease.envelope.expires_at() {
                 queues.expiry_timers().bring_forward(&lease.queue, time);
             }
         }

@@ -21,7 +21,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use xmitq_core::config::QueueDef;
 use xmitq_core::message::{Address, DynamicQueueKind, Filter, Name, Reason, Refusal};
-use xmitq_core::wire::command::Among;
+use xmitq_core::wire::command::BrowseScope;
 use xmitq_store::{Result, Store};
 
 /// The most temporary queues that one session may have.
@@ -265,11 +265,11 @@ impl Readers {
         base: &'a Base,
         session: SessionId,
         address: &Address,
-        among: Among,
+        scope: BrowseScope,
     ) -> Checked<&'a Queue> {
         let (queue, path) = base.queues.find_readable(&base.catalog, address)?;
         // A program that looks among the free messages is reading. An operator sees all of them.
-        if among == Among::Free {
+        if scope == BrowseScope::Free {
             base.catalog.check_get_allowed(&path)?;
         }
         self.check_owner(session, &queue.name)?;

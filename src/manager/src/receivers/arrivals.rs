@@ -6,8 +6,8 @@ use crate::permission::IncomingChannel;
 use crate::queue_set::Load;
 use crate::request::{Arrival, Disposal, Undelivered};
 use crate::router::Router;
-use xmitq_core::config::Target;
 use xmitq_core::message::{Address, Content, DeadLetter, Envelope, Message, Name, Reason, report};
+use xmitq_core::routing::Target;
 
 /// Returns None if the message has been delivered. With `divert`, a failure that waiting cannot
 /// fix makes a dead letter.
@@ -26,7 +26,7 @@ pub fn dispose(
         Disposal::Reject(why) => (*why.clone(), source.def.exits.message_names()),
         Disposal::Skip(why) => (*why.clone(), Vec::new()),
         Disposal::Deliver | Disposal::DeliverOrDeadLetter => {
-            if envelope.has_lapsed(router.base.stage.wall()) {
+            if envelope.has_expired(router.base.stage.wall()) {
                 router.check_disk(Load::of([content]))?;
                 router.report_expiry(
                     &Message { envelope, content: content.clone() },
@@ -63,9 +63,9 @@ pub fn dispose(
         Message { envelope, content: arrived.content.clone() }
     } else {
         // A replay must check the permissions of the same user.
-        let needs_authors_authority = message.envelope.needs_authors_authority;
+        let needs_author_permission = message.envelope.needs_author_permission;
         Message {
-            envelope: Envelope { needs_authors_authority, ..envelope },
+            envelope: Envelope { needs_author_permission, ..envelope },
             content: content.clone(),
         }
     };
@@ -82,7 +82,7 @@ pub fn route_arrival(
 ) -> Checked<Vec<Target>> {
     let targets = source.permit(catalog.definitions(), to, catalog.resolve(to), author)?;
     let max = catalog.definitions().max_hops;
-    if hops >= max && targets.iter().any(|target| target.onward.is_some() || target.is_open()) {
+    if hops >= max && targets.iter().any(|target| target.onward.is_some() || target.needs_host()) {
         return Err(Reason::TooManyHops.because(format!(
             "the message has crossed {hops} channels, and {} has `max_hops` = {max}; \
              `xmitq route {to}` shows if its route is a loop",
@@ -116,7 +116,7 @@ fn local_envelope(
         received_as,
         reports_barred: envelope.reports_barred || is_barred,
         dead_letter: None,
-        needs_authors_authority: None,
+        needs_author_permission: None,
         is_for_any_member: false,
         ..envelope.clone()
     }

@@ -27,9 +27,9 @@ pub fn forget_member(member: &Name) -> Change {
 
 pub fn load_members(store: &mut dyn Store) -> Result<Vec<StoredMember>> {
     load_all(store, MEMBERS, |record| {
-        let advert = Advert::read(record.need(2, "advertisement")?)?;
+        let advert = Advert::read(record.required(2, "advertisement")?)?;
         Ok(StoredMember {
-            cluster: record.need(1, "cluster")?.text()?,
+            cluster: record.required(1, "cluster")?.text()?,
             advert,
             has_withdrawn: record.flag(3)?,
         })
@@ -49,8 +49,9 @@ pub struct Pin {
 impl Pin {
     pub fn load_all(store: &mut dyn Store) -> Result<Vec<(Group, Self)>> {
         load_all(store, PINS, |record| {
-            let pin = Self { member: record.need(2, "member")?.text()?, used: record.number(3)? };
-            Ok((record.need(1, "group")?.array()?, pin))
+            let pin =
+                Self { member: record.required(2, "member")?.text()?, used: record.number(3)? };
+            Ok((record.required(1, "group")?.array()?, pin))
         })
     }
 

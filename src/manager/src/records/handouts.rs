@@ -43,9 +43,9 @@ impl Handout {
 
     pub fn load_all(store: &mut dyn Store) -> Result<Vec<Self>> {
         load_all(store, HANDOUTS, |record| {
-            let (spans, _) = record.need(3, "spans")?.data.as_chunks::<SPAN_BYTES>();
+            let (spans, _) = record.required(3, "spans")?.data.as_chunks::<SPAN_BYTES>();
             Ok(Self {
-                queue: QueueId(record.need(1, "queue")?.array()?),
+                queue: QueueId(record.required(1, "queue")?.array()?),
                 number: record.number(2)?,
                 spans: spans
                     .iter()

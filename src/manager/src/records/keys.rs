@@ -1,6 +1,6 @@
 //! The records of dedupe keys, and of the stamps of publications.
 
-use super::lapsing::{Key, Lapsing};
+use super::aging::{Aging, Key};
 use super::{
     Decoded, KEYS, KEYS_LEFT, STAMPS, STAMPS_BY_TIME, WATCHES, decode, load, read_n, remove, set,
 };
@@ -60,7 +60,7 @@ impl FirstMessage {
     }
 }
 
-impl Lapsing for KeyUse {
+impl Aging for KeyUse {
     const RECORDS: Space = KEYS;
     const BY_TIME: Space = KEYS_LEFT;
 
@@ -105,7 +105,7 @@ impl Lapsing for KeyUse {
     }
 
     /// The first release noted that a message had left in the index alone.
-    fn lapses_by(&self, indexed_time: u64) -> bool {
+    fn is_indexed_at(&self, indexed_time: u64) -> bool {
         self.left.map_or(self.latest_after == u64::MAX, |left| left == indexed_time)
     }
 }
@@ -117,12 +117,12 @@ pub struct SeenStamps {
     pub last_seen: u64,
 }
 
-impl Lapsing for SeenStamps {
+impl Aging for SeenStamps {
     const RECORDS: Space = STAMPS;
     const BY_TIME: Space = STAMPS_BY_TIME;
 
     fn read(record: &Record) -> Decoded<Self> {
-        let (tokens, _) = record.need(1, "tokens")?.data.as_chunks();
+        let (tokens, _) = record.required(1, "tokens")?.data.as_chunks();
         Ok(Self { tokens: tokens.to_vec(), last_seen: record.number(2)? })
     }
 
@@ -163,7 +163,7 @@ impl Watch {
 
     /// The key of the message at this position, if it has one.
     pub fn key_at(store: &mut dyn Store, lane: LaneKey, n: u64) -> Result<Option<Key>> {
-        load(store, WATCHES, &watch_key(lane, n), |record| record.need(4, "key")?.array())
+        load(store, WATCHES, &watch_key(lane, n), |record| record.required(4, "key")?.array())
     }
 
     /// Every lane that has a watch.
@@ -192,9 +192,10 @@ impl Watch {
 
     fn page(store: &mut dyn Store, from: &[u8], limit: usize) -> Result<Vec<Self>> {
         let read = |key: &[u8], record: &Record| {
-            let queue = QueueId(record.need(1, "queue")?.array()?);
-            let lane = LaneKey { queue, lane: record.need(2, "lane")?.number()? };
-            let watch = Self { lane, n: read_n(record, 3)?, key: record.need(4, "key")?.array()? };
+            let queue = QueueId(record.required(1, "queue")?.array()?);
+            let lane = LaneKey { queue, lane: record.required(2, "lane")?.number()? };
+            let watch =
+                Self { lane, n: read_n(record, 3)?, key: record.required(4, "key")?.array()? };
             // Under another key it could never be removed, and would be swept for ever.
             (watch_key(lane, watch.n) == key).then_some(watch).ok_or(Malformed::Invalid(3))
         };

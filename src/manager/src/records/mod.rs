@@ -10,18 +10,18 @@ use xmitq_core::message::{Name, QueueId};
 use xmitq_core::wire::admin::Inhibits;
 use xmitq_store::{Change, Result, Space, Store, StoreError};
 
+mod aging;
 pub mod cluster;
 mod handouts;
 mod keys;
-mod lapsing;
 mod marks;
 mod progress;
 mod runs;
 mod topics;
 
+pub use aging::{AgingTable, Key};
 pub use handouts::Handout;
 pub use keys::{FirstMessage, KeyUse, SeenStamps, Watch};
-pub use lapsing::{Key, LapsingTable};
 pub use marks::Origin;
 pub use progress::Progress;
 pub use runs::Runs;
@@ -105,7 +105,7 @@ pub fn agent_name(name: &Name) -> Change {
 }
 
 pub fn load_agent_name(store: &mut dyn Store) -> Result<Option<Name>> {
-    load(store, MANAGER, NAME, |record| record.need(1, "name")?.text())
+    load(store, MANAGER, NAME, |record| record.required(1, "name")?.text())
 }
 
 pub fn counter(last_n: u64) -> Change {
@@ -162,7 +162,8 @@ pub fn stop(ChannelKey { name, partner }: &ChannelKey, stopped: Option<bool>) ->
 
 pub fn load_stops(store: &mut dyn Store) -> Result<BTreeMap<ChannelKey, bool>> {
     let all = load_all(store, STOPPED, |record| {
-        let key = ChannelKey { name: record.need(1, "channel")?.text()?, partner: record.text(2)? };
+        let key =
+            ChannelKey { name: record.required(1, "channel")?.text()?, partner: record.text(2)? };
         Ok((key, !record.flag(3)?))
     })?;
     Ok(all.into_iter().collect())
@@ -182,7 +183,7 @@ pub fn inhibits(queue: &Name, inhibits: Inhibits) -> Change {
 pub fn load_inhibits(store: &mut dyn Store) -> Result<BTreeMap<Name, Inhibits>> {
     let all = load_all(store, INHIBITED, |record| {
         let inhibits = Inhibits { puts: record.flag(2)?, gets: record.flag(3)? };
-        Ok((record.need(1, "queue")?.text()?, inhibits))
+        Ok((record.required(1, "queue")?.text()?, inhibits))
     })?;
     Ok(all.into_iter().collect())
 }
@@ -197,9 +198,9 @@ impl StoredQueue {
     pub fn load_all(store: &mut dyn Store) -> Result<Vec<Self>> {
         load_all(store, QUEUES, |record| {
             Ok(Self {
-                name: record.need(1, "name")?.text()?,
-                id: QueueId(record.need(2, "id")?.array()?),
-                kind: record.need(3, "type")?.text()?,
+                name: record.required(1, "name")?.text()?,
+                id: QueueId(record.required(2, "id")?.array()?),
+                kind: record.required(3, "type")?.text()?,
             })
         })
     }

@@ -53,7 +53,7 @@ impl Progress {
         };
         for lane in record.all(2) {
             let lane = Record::new(lane.nested())?;
-            let index = lane.need(1, "priority")?.number::<Priority>()?.index();
+            let index = lane.required(1, "priority")?.number::<Priority>()?.index();
             progress.horizon[index] = lane.number(2)?;
             if let Some(run) = lane.get(3) {
                 progress.confirmed[index] =

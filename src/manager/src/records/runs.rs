@@ -17,7 +17,7 @@ impl Runs {
     /// Loads the earlier runs and starts `run`.
     pub fn open(store: &mut dyn Store, run: RunId, last_n: u64) -> Result<(Self, Change)> {
         let earlier = load_all(store, RUNS, |record| {
-            Ok((read_n(record, 1)?, RunId(record.need(2, "run")?.array()?)))
+            Ok((read_n(record, 1)?, RunId(record.required(2, "run")?.array()?)))
         })?;
         let mut runs = Self { by_start: earlier.into_iter().collect(), current: run };
         let change = runs.start(run, last_n);

@@ -64,10 +64,10 @@ impl Subscription {
             let expiry = |timeout| SubscriptionExpiry { waits_for_connection, timeout };
             Ok(Self {
                 expiry: timeout.transpose()?.map(expiry),
-                name: record.need(1, "name")?.text()?,
+                name: record.required(1, "name")?.text()?,
                 queue: queue.ok_or(Malformed::Invalid(2))?,
-                user: record.need(3, "user")?.text()?,
-                topic: record.need(4, "topic")?.text()?,
+                user: record.required(3, "user")?.text()?,
+                topic: record.required(4, "topic")?.text()?,
                 selector: record.text(5)?,
                 durable: true,
                 shared: record.flag(6)?,
@@ -123,8 +123,8 @@ pub fn retained(topic: &Topic, place: Option<(u64, Lane)>) -> Change {
 pub fn load_retained(store: &mut dyn Store) -> Result<Vec<(Topic, (u64, Lane))>> {
     load_all(store, RETAINED, |record| {
         Ok((
-            record.need(1, "topic")?.text()?,
-            (read_n(record, 2)?, record.need(3, "lane")?.number()?),
+            record.required(1, "topic")?.text()?,
+            (read_n(record, 2)?, record.required(3, "lane")?.number()?),
         ))
     })
 }

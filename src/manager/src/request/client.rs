@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 use xmitq_core::message::{Address, Context, Name, Selector, Topic, TopicPattern};
 use xmitq_core::wire::command::{
-    Among, Cursor, Delivery, NewMessage, PutOptions, ReadFrom, Stored, Subscribe,
+    BrowseScope, Cursor, Delivery, NewMessage, PutOptions, ReadFrom, Stored, Subscribe,
 };
 use xmitq_store::Limit;
 
@@ -73,7 +73,7 @@ pub enum ClientRequest {
         queue: Address,
         limit: Limit,
         cursor: Cursor,
-        among: Among,
+        scope: BrowseScope,
         reply: Reply<Vec<Delivery>>,
     },
     /// Checks that a put of so many messages would be taken, the last with a body of this size.

@@ -19,8 +19,8 @@ use crate::queue_set::Load;
 use crate::request::Route;
 use crate::topics::Topics;
 use std::collections::BTreeMap;
-use xmitq_core::config::Target;
 use xmitq_core::message::{Address, Content, Envelope, MAX_BODY, Name, Refusal};
+use xmitq_core::routing::Target;
 
 /// Borrows the parts that have a say in where a message goes. It has no state of its own.
 pub struct Router<'a> {
@@ -32,7 +32,7 @@ pub struct Router<'a> {
 
 /// Whether the queues that get a message depend on the message, so that its put needs a [`Plan`].
 pub fn needs_plan(targets: &[Target]) -> bool {
-    targets.iter().any(|target| target.publishes || target.is_open())
+    targets.iter().any(|target| target.publishes || target.needs_host())
 }
 
 impl Router<'_> {
@@ -62,7 +62,7 @@ impl Router<'_> {
                 *copies += 1;
                 load.messages *= *copies;
             }
-            if target.is_open() {
+            if target.needs_host() {
                 let chosen = self.cluster.choose(self.base, target, None, None)?;
                 self.admit_to(&chosen.queue, load)?;
             } else {
@@ -91,7 +91,7 @@ impl Router<'_> {
         let mut envelope = envelope.clone();
         self.base.stage.push_content(content);
         for target in targets {
-            let chosen = target.is_open().then(|| {
+            let chosen = target.needs_host().then(|| {
                 let chosen = self.cluster.choose(self.base, target, Some(content), None);
                 chosen.expect("admission has found a host for the queue")
             });
@@ -115,7 +115,7 @@ impl Router<'_> {
     pub fn trace(&mut self, targets: Vec<Target>) -> Vec<Route> {
         let mut routes = Vec::new();
         for target in targets {
-            if target.is_open() {
+            if target.needs_host() {
                 for mut route in self.cluster.routes(&self.base.queues, &target) {
                     route.obstacle = route.obstacle.or_else(|| self.obstacle(&route.target));
                     routes.push(route);

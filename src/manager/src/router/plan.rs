@@ -8,8 +8,8 @@ use crate::dedupe::{KeyClaim, NewMessages, PendingKeys};
 use crate::outcome::Checked;
 use crate::queue_set::Load;
 use std::collections::{BTreeMap, BTreeSet};
-use xmitq_core::config::Target;
 use xmitq_core::message::{Content, Envelope, Name, Reason, Topic};
+use xmitq_core::routing::Target;
 use xmitq_core::wire::command::{PutOptions, Stored};
 
 #[derive(Default)]
@@ -65,7 +65,7 @@ impl Router<'_> {
         for (content, key) in new.messages {
             let put = self.plan_message(plan, &targets, publisher, envelope, content)?;
             if put.publication.as_ref().is_some_and(Publication::has_no_subscriber) {
-                stored.unheard += 1;
+                stored.unmatched += 1;
             }
             plan.puts.push(PlannedPut { key, ..put });
         }

@@ -4,12 +4,13 @@ use super::{Plan, Router};
 use crate::outcome::Checked;
 use crate::queue_set::Load;
 use crate::topics::{Subscriber, SubscriberCopy};
-use xmitq_core::config::{Target, WhenFull};
+use xmitq_core::config::WhenFull;
 use xmitq_core::message::text::{count, size};
 use xmitq_core::message::{
     Address, Content, DeadLetter, Envelope, Filter, MAX_BODY, Message, Name, Reason, Refusal,
     Retention, Selector, Topic,
 };
+use xmitq_core::routing::Target;
 use xmitq_core::wire::command::Subscribe;
 use xmitq_store::{Result, Store};
 
@@ -41,7 +42,7 @@ impl Router<'_> {
         let headers = content.headers();
         let topic =
             headers.topic.clone().ok_or_else(|| Reason::BadRequest.because("it has no topic"))?;
-        let selects = |selector: &Selector| selector.takes(envelope, &headers);
+        let selects = |selector: &Selector| selector.matches(envelope, &headers);
         let mut copies = Vec::new();
         for copy in self.topics.copies(self.base, &topic, publisher, selects)? {
             match self.plan_subscriber_copy(plan, &copy, envelope, content) {
@@ -220,7 +221,7 @@ impl Router<'_> {
             }
             if item.is_unusable(self.base.stage.wall()) {
                 unusable.push(item);
-            } else if filter.takes(&item.message) {
+            } else if filter.matches(&item.message) {
                 selected.push(item.message);
             }
         }

@@ -2,9 +2,9 @@
 
 use super::Router;
 use crate::queue_set::Load;
-use xmitq_core::config::Target;
 use xmitq_core::message::report::{self, Excerpt, Kind, Report};
 use xmitq_core::message::{Address, Content, DeadLetter, Envelope, Message, Name, Reason, Refusal};
+use xmitq_core::routing::Target;
 
 impl Router<'_> {
     /// Reports the arrival on each target that is the message's last stop.
@@ -57,7 +57,7 @@ impl Router<'_> {
             kind,
             id: self.base.ids.message_id(),
             manager,
-            queue: about.on(manager).to_string(),
+            queue: about.or_manager(manager).to_string(),
             why: dead.map(|dead| &dead.why),
             time: now,
         };

@@ -6,8 +6,9 @@ use crate::catalog::Catalog;
 use crate::outcome::Checked;
 use crate::records::Subscription;
 use std::collections::BTreeSet;
-use xmitq_core::config::{Permission, Target, WhenFull};
+use xmitq_core::config::{Permission, WhenFull};
 use xmitq_core::message::{Address, DynamicQueueKind, Name, Refusal, Selector, Topic};
+use xmitq_core::routing::Target;
 
 pub struct SubscriberCopy {
     pub subscriber: Subscriber,
@@ -77,7 +78,7 @@ impl Topics {
                 continue;
             };
             let undeliverable = |why| {
-                let target = Target { onward: Some(to.on(catalog.name())), ..own_queue };
+                let target = Target { onward: Some(to.or_manager(catalog.name())), ..own_queue };
                 SubscriberCopy { undeliverable: Some(why), ..copy(target) }
             };
             if let Err(why) = check_subscriber(catalog, subscription, topic, to) {

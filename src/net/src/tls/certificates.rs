@@ -42,7 +42,7 @@ impl Certificates {
     }
 
     /// Returns the certificates that a channel uses.
-    pub fn of(&self, channel: &Name) -> Option<&Arc<Tls>> {
+    pub fn for_channel(&self, channel: &Name) -> Option<&Arc<Tls>> {
         let channel = match &self.cluster {
             Some((cluster, receiving)) if cluster.has_channel(channel) => receiving,
             _ => channel,
@@ -53,7 +53,7 @@ impl Certificates {
     /// Returns the certificates for an incoming connection. One that names no known channel gets
     /// any of them, so that it can be told what is wrong.
     pub(crate) fn for_incoming(&self, channel: Option<&Name>) -> Option<&Arc<Tls>> {
-        channel.and_then(|name| self.of(name)).or(self.by_channel.values().next())
+        channel.and_then(|name| self.for_channel(name)).or(self.by_channel.values().next())
     }
 
     /// Whether other channels have their own certificates and this one does not. A mistake in its
@@ -70,11 +70,11 @@ impl Certificates {
 
     /// Returns why partners would refuse these certificates. Each error comes with whether `old`
     /// has the same certificates.
-    pub fn flaws(&self, config: &Config, old: &Self) -> Vec<(ConfigError, bool)> {
-        let defs = config.channels.one_of_each();
+    pub fn errors(&self, config: &Config, old: &Self) -> Vec<(ConfigError, bool)> {
+        let defs = config.channels.one_per_name();
         let mut errors = Vec::new();
         for (key, tls) in &self.by_channel {
-            let uses = |name| self.of(name).is_some_and(|used| Arc::ptr_eq(used, tls));
+            let uses = |name| self.for_channel(name).is_some_and(|used| Arc::ptr_eq(used, tls));
             let channels: Vec<_> = defs.iter().filter(|def| def.tls && uses(&def.name)).collect();
             if let Some(error) = tls.find_error(&config.name, &channels) {
                 errors.push((error, old.by_channel.get(key) == Some(tls)));
@@ -84,7 +84,7 @@ impl Certificates {
     }
 
     /// Returns warnings about what works only if the partners are set up for it.
-    pub fn doubts(&self, manager: &Name) -> BTreeSet<String> {
+    pub fn warnings(&self, manager: &Name) -> BTreeSet<String> {
         let about_own = self.by_channel.values().flat_map(|tls| tls.warnings(manager));
         let about_lists = self.all().flat_map(|tls| tls.unknown_issuer_warnings());
         about_own.chain(about_lists).collect()
@@ -92,12 +92,12 @@ impl Certificates {
 
     /// Returns a warning for each certificate that expires soon, and each revocation list that is
     /// stale.
-    pub fn expiries(&self) -> BTreeSet<String> {
-        self.terms().filter_map(Validity::warning).collect()
+    pub fn expiry_warnings(&self) -> BTreeSet<String> {
+        self.validities().filter_map(Validity::warning).collect()
     }
 
     /// Returns the validity of every certificate and revocation list.
-    pub fn terms(&self) -> impl Iterator<Item = &Validity> {
+    pub fn validities(&self) -> impl Iterator<Item = &Validity> {
         self.all().flat_map(|tls| &tls.validities)
     }
 

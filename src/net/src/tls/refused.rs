@@ -17,7 +17,7 @@ tokio::task_local! {
 /// A certificate that was refused, so nothing in it can be trusted.
 #[derive(Clone, Debug)]
 pub struct PeerCertificate {
-    pub bearer: CertSubject,
+    pub subject: CertSubject,
     pub description: String,
 }
 
@@ -34,7 +34,7 @@ pub async fn handshake<T>(future: impl Future<Output = T>) -> (T, Option<Box<Pee
 pub(super) fn record_refused(der: &CertificateDer) {
     let _ = REFUSED.try_with(|refused| {
         let description = describe_certificate(der);
-        refused.set(Box::new(PeerCertificate { bearer: CertSubject::of(der), description }))
+        refused.set(Box::new(PeerCertificate { subject: CertSubject::of(der), description }))
     });
 }
 

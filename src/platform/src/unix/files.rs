@@ -45,13 +45,13 @@ pub fn sync_directory(path: &Path) -> io::Result<()> {
 
 /// Allocates disk space for a file without changing its length, if the file system can.
 #[cfg(target_os = "linux")]
-pub fn hold_room(file: &File, bytes: u64) {
+pub fn preallocate(file: &File, bytes: u64) {
     let _ = rustix::fs::fallocate(file, rustix::fs::FallocateFlags::KEEP_SIZE, 0, bytes);
 }
 
 /// This does nothing, because it is implemented only for Linux.
 #[cfg(not(target_os = "linux"))]
-pub fn hold_room(_: &File, _: u64) {}
+pub fn preallocate(_: &File, _: u64) {}
 
 /// Whether this is a regular file, and not a pipe or a terminal.
 pub fn is_on_disk(file: &File) -> io::Result<bool> {

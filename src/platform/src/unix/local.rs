@@ -55,7 +55,7 @@ impl Listener {
 
 /// Lets other users pass through the data directory to reach the socket. They can read nothing in
 /// it.
-pub fn let_users_in(data_dir: &Path) -> io::Result<()> {
+pub fn allow_other_users(data_dir: &Path) -> io::Result<()> {
     let mode = data_dir.metadata()?.permissions().mode();
     fs::set_permissions(data_dir, Permissions::from_mode(mode | 0o011))
 }

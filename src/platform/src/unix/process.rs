@@ -26,11 +26,11 @@ pub fn hangup() -> io::Result<Signal> {
 }
 
 /// Tells systemd that the agent is ready, if systemd has started it.
-pub fn say_ready() -> io::Result<()> {
+pub fn notify_ready() -> io::Result<()> {
     sd_notify::notify(&[NotifyState::Ready])
 }
 
-pub fn say_stopping() -> io::Result<()> {
+pub fn notify_stopping() -> io::Result<()> {
     sd_notify::notify(&[NotifyState::Stopping])
 }
 
@@ -44,7 +44,7 @@ pub fn raise_descriptor_limit() {
 
 /// Returns freed memory to the system. Unless it is told to, glibc keeps all that was freed after a
 /// busy period.
-pub fn give_back_memory() {
+pub fn release_free_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     {
         // SAFETY: this is its signature. It takes any value, locks what it works on, and touches only free blocks.

@@ -63,7 +63,7 @@ pub fn sync_directory(path: &Path) -> io::Result<()> {
 
 /// This does nothing. NTFS releases such space when the file is closed, which is when the store
 /// would need it.
-pub fn hold_room(_: &File, _: u64) {}
+pub fn preallocate(_: &File, _: u64) {}
 
 /// Whether this is a regular file, and not a pipe or a terminal. The metadata would call those
 /// files too.

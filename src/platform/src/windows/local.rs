@@ -73,7 +73,7 @@ impl Listener {
 }
 
 /// This does nothing, because Windows lets users pass through folders that they cannot read.
-pub fn let_users_in(_: &Path) -> io::Result<()> {
+pub fn allow_other_users(_: &Path) -> io::Result<()> {
     Ok(())
 }
 

@@ -30,17 +30,17 @@ pub fn hangup() -> io::Result<Signal> {
 }
 
 /// This does nothing, because the agent does not use the service control manager.
-pub fn say_ready() -> io::Result<()> {
+pub fn notify_ready() -> io::Result<()> {
     Ok(())
 }
 
-pub fn say_stopping() -> io::Result<()> {
+pub fn notify_stopping() -> io::Result<()> {
     Ok(())
 }
 
 pub fn raise_descriptor_limit() {}
 
-pub fn give_back_memory() {}
+pub fn release_free_memory() {}
 
 /// The characters that must not be in the value of an environment variable for [`shell`]. `cmd`
 /// substitutes values before it parses a line, so these would take effect.

@@ -19,7 +19,7 @@ use xmitq_core::message::text::{duration, suggestion};
 use xmitq_core::wire::{CloseKind, CloseReason, Frame, Hello};
 use xmitq_handshake::Opening;
 use xmitq_net::exits::LoadedChannel;
-use xmitq_net::greet::TIMEOUT;
+use xmitq_net::handshake::TIMEOUT;
 use xmitq_net::transport::{Transport, TransportError, first_byte};
 
 /// A peer that only probes has this long from its hello to its close.
@@ -140,7 +140,7 @@ impl Acceptor {
             }
         };
         let span = channel_span(&def.key());
-        let opening = Opening::Answer(encoded_hello);
+        let opening = Opening::Accept(encoded_hello);
         match snapshot.channel(&def.key()) {
             Some(channel) => {
                 accept_known(agent, channel, transport, opening).instrument(span).await
@@ -182,7 +182,7 @@ fn find_channel(
     let config = &snapshot.config;
     let identity = transport.peer.identity.as_ref();
     let has_tls_without_certificate = identity.is_some_and(|peer| peer.certificate.is_none());
-    if has_tls_without_certificate || hello.channel_type == ChannelType::Client.word() {
+    if has_tls_without_certificate || hello.channel_type == ChannelType::Client.as_str() {
         return Err(format!(
             "{} has no client channel {name}; check the client's `channel`, or define one there \
              with type = \"client\"",
@@ -206,7 +206,7 @@ fn explain_unknown_channel(hello: &Hello, snapshot: &Snapshot, transport: &Trans
     let Hello { channel: name, manager: peer, .. } = hello;
     let channels = &snapshot.config.channels;
     let agent = &snapshot.config.name;
-    if channels.template(name).is_some_and(|template| template.takes(peer)) {
+    if channels.template(name).is_some_and(|template| template.admits(peer)) {
         return format!(
             "{agent} has no transmission queue {peer} for {name}, so that is no partner; define \
              one there, and reload"
@@ -218,7 +218,7 @@ fn explain_unknown_channel(hello: &Hello, snapshot: &Snapshot, transport: &Trans
         );
     }
     let peers_channels: Vec<_> = channels
-        .one_of_each()
+        .one_per_name()
         .iter()
         .filter_map(|def| channels.find(&def.name, peer))
         .filter(|def| def.tls && transport.peer.check(agent, def).is_ok())
@@ -286,7 +286,7 @@ async fn accept_new(
         }
     };
     let handshake = establish::handshake(agent, loaded.clone(), transport, opening);
-    let connection = handshake.await.map_err(|closed| closed.ending().to_string())?;
+    let connection = handshake.await.map_err(|closed| closed.reason().to_string())?;
     if connection.is_probe() {
         serve_probes(agent, connection).await;
         return Ok(());
@@ -330,5 +330,6 @@ async fn serve_probes(agent: &Arc<Agent>, connection: Connection) {
 /// Says whether the connection was accepted with the certificates that the channel has now. If it
 /// was not, the peer may have been trusted through a CA that a reload has just removed.
 fn has_current_tls(snapshot: &Snapshot, def: &ChannelDef, transport: &Transport) -> bool {
-    transport.tls.is_none() || transport.tls.as_ref() == snapshot.certificates.of(&def.name)
+    transport.tls.is_none()
+        || transport.tls.as_ref() == snapshot.certificates.for_channel(&def.name)
 }

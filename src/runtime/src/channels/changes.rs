@@ -33,9 +33,9 @@ pub(super) fn definitions<'a>(
     known_partners: impl Iterator<Item = (&'a Name, &'a Name)>,
 ) -> Vec<Arc<ChannelDef>> {
     let mut defs = config.channels.known.clone();
-    let mut keys: BTreeSet<_> = defs.iter().map(|def| def.folded()).collect();
+    let mut keys: BTreeSet<_> = defs.iter().map(|def| def.case_folded()).collect();
     let matched = known_partners.filter_map(|(name, partner)| config.channels.find(name, partner));
-    defs.extend(matched.filter(|def| keys.insert(def.folded())));
+    defs.extend(matched.filter(|def| keys.insert(def.case_folded())));
     defs
 }
 
@@ -146,7 +146,8 @@ impl Comparison {
             compared => compared?,
         };
         let Reload { old, config, certificates, changes, warnings, .. } = &mut self.reload;
-        let has_new_tls = def.tls && old.certificates.of(&def.name) != certificates.of(&def.name);
+        let has_new_tls = def.tls
+            && old.certificates.for_channel(&def.name) != certificates.for_channel(&def.name);
         if differences.is_empty() && has_new_tls && was_running {
             differences.push("its certificates changed".into());
         }
@@ -222,7 +223,7 @@ impl Comparison {
 
 /// A server keeps a partner for as long as it has that partner's queue, even without its key.
 fn add_removal_hint(mut error: ConfigError, def: &ChannelDef) -> ConfigError {
-    if error.lacks_partners_file && def.is_one_of_many && def.sends() {
+    if error.lacks_partners_file && def.has_other_partners && def.sends() {
         error.remedy +=
             &format!("; if {} is to go, remove its transmission queue too", def.partner);
     }

@@ -182,7 +182,7 @@ impl ClientChannelState {
         };
         ChannelStatus {
             name: self.config.def.name.to_string(),
-            kind: self.config.def.channel_type.word().into(),
+            kind: self.config.def.channel_type.as_str().into(),
             state: channel_state,
             since: timestamp(state.since),
             partner: "*".into(),

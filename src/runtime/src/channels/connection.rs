@@ -58,7 +58,10 @@ impl Connection {
     pub fn open(transport: Transport, terms: Terms, exits: Exits) -> Self {
         let peer = transport.peer.clone();
         let stream = FrameStream::open(transport, &terms, &exits);
-        if exits.kit.plan.has_segment_exits() && exits.site.dialled && !exits.kit.def.sends() {
+        if exits.channel.plan.has_segment_exits()
+            && exits.context.dialled
+            && !exits.channel.def.sends()
+        {
             // A receiving end has nothing to say yet, but its partner may wait for a first frame.
             let _ = stream.send(vec![Frame::Heartbeat { progress: 0 }]);
         }
@@ -87,8 +90,8 @@ impl Connection {
                         return Ok(steps);
                     }
                     Frame::Close(reason) => {
-                        let closed = Closed::said_by(&self.exits.kit.def.partner, reason);
-                        return Err(closed.ending().clone());
+                        let closed = Closed::by_partner(&self.exits.channel.def.partner, reason);
+                        return Err(closed.reason().clone());
                     }
                     _ => {}
                 }
@@ -118,13 +121,13 @@ impl Connection {
     }
 
     fn incoming_channel(&self) -> IncomingChannel {
-        IncomingChannel { def: self.exits.kit.def.clone(), user: self.exits.site.user() }
+        IncomingChannel { def: self.exits.channel.def.clone(), user: self.exits.context.user() }
     }
 
     /// Waits for the peer's first frame to pass the receive exits. Those may be all that tells the
     /// partner from a stranger, who must not displace a connection that works.
     pub async fn wait_for_first_frame(mut self, timeout: Duration) -> Result<Self, Closed> {
-        let partner = self.exits.kit.def.partner.clone();
+        let partner = self.exits.channel.def.partner.clone();
         let receive = async {
             while self.early_frames.is_empty() {
                 self.early_frames = self.stream.next().await?;
@@ -133,13 +136,15 @@ impl Connection {
         };
         let closed = match tokio::time::timeout(timeout, receive).await {
             Ok(Ok(())) => match self.early_frames.first() {
-                Some(Frame::Close(reason)) => Closed::said_by(&partner, reason.clone()),
+                Some(Frame::Close(reason)) => Closed::by_partner(&partner, reason.clone()),
                 _ => return Ok(self),
             },
             Ok(Err(error)) => error.into_close_reason(&self.exits).into(),
             Err(_) => {
                 let silent = format!("{partner} has been silent for {}", duration(timeout));
-                CloseKind::Fault.because(self.exits.stall(timeout / 2).unwrap_or(silent)).into()
+                CloseKind::Fault
+                    .because(self.exits.describe_hang(timeout / 2).unwrap_or(silent))
+                    .into()
             }
         };
         tokio::spawn(shut_down(self.stream, self.exits, closed.clone(), true));
@@ -158,9 +163,9 @@ impl Connection {
         let probes = Probes::new(agent.clone(), self.incoming_channel());
         let Self { stream, terms, exits, early_frames, .. } = self;
         let heartbeat = terms.heartbeat;
-        let def = exits.kit.def.clone();
+        let def = exits.channel.def.clone();
         let pool = agent.window_pool.clone();
-        let mut link = Link::new(def.clone(), exits.site.user(), terms, pool, Instant::now());
+        let mut link = Link::new(def.clone(), exits.context.user(), terms, pool, Instant::now());
         link.skip_on_sight(skip);
         let (exit_reply_sender, exit_replies) = unbounded_channel();
         let mut driver = Driver {
@@ -179,12 +184,12 @@ impl Connection {
         let Driver { link, stream, exits, has_moved_messages, is_garbled, .. } = driver;
 
         // The partner's silence is this end's fault if one of its own exits has hung.
-        if closed.ending().kind == CloseKind::Lost
-            && let Some(why) = exits.stall(heartbeat)
+        if closed.reason().kind == CloseKind::Lost
+            && let Some(why) = exits.describe_hang(heartbeat)
         {
             closed = CloseKind::Fault.because(why).into();
         }
-        let ended_normally = match closed.ending().kind {
+        let ended_normally = match closed.reason().kind {
             CloseKind::Lost | CloseKind::Stopped => true,
             // Only the sending end can know that no message waits.
             CloseKind::Idle => matches!(closed, Closed::Ours(_)) == def.sends(),
@@ -211,7 +216,7 @@ async fn shut_down(stream: FrameStream, exits: Exits, closed: Closed, bypass_exi
         Closed::Theirs(_) => None,
     };
     stream.close(own_reason, bypass_exits).await;
-    exits.end(&closed.ending().text);
+    exits.end(&closed.reason().text);
 }
 
 struct Driver {

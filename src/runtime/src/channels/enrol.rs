@@ -54,7 +54,7 @@ async fn add_channel(
 /// Two partners may not differ only in letter case. If the other spelling has never connected and
 /// is not in the file, an operator mistyped it in a command, so it gives way.
 async fn remove_other_spelling(snapshot: &mut Snapshot, def: &ChannelDef) -> Checked {
-    let is_similar = |other: &&ChannelHandle| other.def().partner.is_like(&def.partner);
+    let is_similar = |other: &&ChannelHandle| other.def().partner.eq_ignore_case(&def.partner);
     let Some(other) = snapshot.channels_named(&def.name).find(is_similar).cloned() else {
         return Ok(());
     };

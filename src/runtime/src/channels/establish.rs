@@ -7,7 +7,7 @@ use xmitq_core::config::{CertSubject, ChannelDef};
 use xmitq_core::wire::{CloseKind, CloseReason};
 use xmitq_handshake::{Closed, Opening, silence_timeout};
 use xmitq_net::exits::LoadedChannel;
-use xmitq_net::greet::{self, Established, TIMEOUT};
+use xmitq_net::handshake::{self, Established, TIMEOUT};
 use xmitq_net::transport::Transport;
 
 /// Tries each of the channel's addresses in turn. `opening` says whether this is only a probe.
@@ -17,10 +17,12 @@ pub(super) async fn dial(
     opening: fn() -> Opening,
 ) -> Result<Connection, CloseReason> {
     let def = &loaded.def;
-    let tls = agent.snapshot().certificates.of(&def.name).filter(|_| def.tls).cloned();
+    let tls = agent.snapshot().certificates.for_channel(&def.name).filter(|_| def.tls).cloned();
     let connector = tls.as_ref().map(|tls| &tls.connector);
-    greet::dial(def, connector, |transport| handshake(&agent, loaded.clone(), transport, opening()))
-        .await
+    handshake::dial(def, connector, |transport| {
+        handshake(&agent, loaded.clone(), transport, opening())
+    })
+    .await
 }
 
 pub(super) async fn handshake(
@@ -30,18 +32,19 @@ pub(super) async fn handshake(
     opening: Opening,
 ) -> Result<Connection, Closed> {
     let needs_first_frame =
-        matches!(opening, Opening::Answer(_)) && loaded.plan.has_segment_exits();
+        matches!(opening, Opening::Accept(_)) && loaded.plan.has_segment_exits();
     let def = loaded.def.clone();
-    let tls_subject = transport.peer.identity.as_ref().map(|identity| &identity.bearer);
+    let tls_subject = transport.peer.identity.as_ref().map(|identity| &identity.subject);
     if let Some(reason) = tls_subject.and_then(|subject| refuse_if_user(agent, &def, subject)) {
         transport.refuse(reason.clone()).await;
         return Err(reason.into());
     }
     let Established { transport, terms, exits } =
-        greet::greet(&agent.name, agent.shutdown_guard(), loaded, transport, opening).await?;
+        handshake::run(&agent.name, agent.shutdown_guard(), loaded, transport, opening).await?;
 
     // A security exit may have been given a certificate too.
-    let refusal = exits.site.bearer.get().and_then(|subject| refuse_if_user(agent, &def, subject));
+    let refusal =
+        exits.context.subject.get().and_then(|subject| refuse_if_user(agent, &def, subject));
     let timeout = TIMEOUT.min(silence_timeout(terms.heartbeat));
     let connection = Connection::open(transport, terms, exits);
     if let Some(reason) = refusal {
@@ -55,7 +58,7 @@ pub(super) async fn handshake(
 /// and only a wildcard makes that name a partner.
 fn refuse_if_user(agent: &Agent, def: &ChannelDef, subject: &CertSubject) -> Option<CloseReason> {
     let name = subject.names.first().filter(|_| def.is_by_wildcard && subject.role().is_none())?;
-    agent.config().queues.access.lists(name).then(|| {
+    agent.config().queues.access.has_user(name).then(|| {
         CloseKind::Fault.because(format!(
             "the certificate of {name:.100} states no role, and {} has a user of that name; if it \
              is an agent, give it a new certificate, or name it as a partner of {}",

@@ -31,7 +31,7 @@ pub(super) enum StreamError {
 impl StreamError {
     pub fn into_close_reason(self, exits: &Exits) -> CloseReason {
         let agent = &exits.manager;
-        let partner = &exits.kit.def.partner;
+        let partner = &exits.channel.def.partner;
         match self {
             Self::Exit(why) => CloseKind::Fault.because(why),
             Self::Transport(error @ TransportError::Io(_)) => {
@@ -72,7 +72,7 @@ impl FrameStream {
         let (received, incoming) = mpsc::channel(READS_AHEAD);
         // A partner that reads never lets more than a window's worth wait here.
         let (outgoing, unsent) = mpsc::channel(terms.window.messages + 1024);
-        let frames = FrameReader::new(terms.max_frame(exits.kit.def.sends()));
+        let frames = FrameReader::new(terms.max_frame(exits.channel.def.sends()));
         let reader =
             Reader { stream: read, buffer: transport.buffer, frames, exits: exits.segments() };
         let writer =

@@ -25,7 +25,7 @@ impl PeerClaims {
 
     pub fn from_error(error: TransportError) -> Self {
         let TransportError::Tls(failure) = error else { return Self::default() };
-        let certificate = failure.certificate.map(|certificate| certificate.bearer);
+        let certificate = failure.certificate.map(|certificate| certificate.subject);
         Self { channel: failure.channel, agent: None, certificate }
     }
 
@@ -51,7 +51,7 @@ impl PeerClaims {
             subject.check_name(def.partner.as_str(), &def.partner_cert_name).is_ok()
         };
         self.agent.as_ref() == Some(&def.partner)
-            || (self.channel.as_ref() == Some(&def.name) && !def.is_one_of_many)
+            || (self.channel.as_ref() == Some(&def.name) && !def.has_other_partners)
             || (self.certificate.as_ref().is_some_and(names_partner) && !def.dials())
     }
 }

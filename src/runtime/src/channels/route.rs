@@ -5,9 +5,9 @@ use super::{ChannelHandle, OperationResult, cluster, establish, load_channel};
 use crate::Agent;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use xmitq_core::config::Target;
 use xmitq_core::message::text::{duration, joined};
 use xmitq_core::message::{Address, DynamicQueueKind, Reason};
+use xmitq_core::routing::Target;
 use xmitq_core::wire::status::ChannelState;
 use xmitq_core::wire::{Probe, RouteStep};
 use xmitq_handshake::Opening;
@@ -29,7 +29,7 @@ pub async fn trace(
     let new_step = |destination: &Address, queue, stop| RouteStep {
         hop,
         manager: agent.name.clone(),
-        destination: destination.on(&agent.name),
+        destination: destination.or_manager(&agent.name),
         queue,
         channel: None,
         share: None,

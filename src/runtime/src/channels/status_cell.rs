@@ -202,7 +202,7 @@ impl ChannelStatusCell {
             state.next_retry.and_then(|due| due.checked_duration_since(Instant::now()));
         ChannelStatus {
             name: def.name.to_string(),
-            kind: def.channel_type.word().into(),
+            kind: def.channel_type.as_str().into(),
             state: state.channel_state,
             since: timestamp(state.since),
             partner: def.partner.to_string(),

@@ -55,7 +55,7 @@ impl ConnectionSecurity {
             && identity.certificate.is_some()
         {
             self.has_certificate = true;
-            self.certificate_user = identity.bearer.names.into_iter().next();
+            self.certificate_user = identity.subject.names.into_iter().next();
         }
         Ok(Box::new(stream))
     }

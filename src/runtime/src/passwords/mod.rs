@@ -78,7 +78,7 @@ impl Passwords {
 async fn verify(password: String, stored: Option<PasswordHash>) -> Option<PasswordHash> {
     let _turn = HASHING.acquire().await;
     let verify = move || match stored {
-        Some(hash) => hash.is_of(&password).then_some(hash),
+        Some(hash) => hash.verify(&password).then_some(hash),
         // Hashing anyway makes an unknown user take as long as a known one.
         None => PasswordHash::new(&password).ok().and(None),
     };

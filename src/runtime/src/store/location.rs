@@ -51,7 +51,7 @@ impl StoreLocation {
     pub fn open(&mut self) -> Result<Box<dyn Durable + Send>> {
         let opened = self.open_store();
         // A standby has a store as well, though another agent is using it.
-        if matches!(opened, Ok(_) | Err(StoreError::Taken(_)))
+        if matches!(opened, Ok(_) | Err(StoreError::HeldByOther(_)))
             && let Some(Err(warning)) = self.marker.take().map(|marker| marker.write())
             && !self.is_create_set
         {
@@ -136,13 +136,18 @@ pub fn database(config: &Config) -> std::result::Result<Option<Database>, AgentE
     let Some(def) = &config.store.postgres else { return Ok(None) };
     let address = address(def, config)?;
     let tls = def.tls.as_ref().map(tls::for_database);
-    let schema = (&*def.schema_prefix, &config.name);
     let encryption = match tls.transpose()? {
         Some(verified) => Encryption::Required(verified),
         None if address.get_ssl_mode() == SslMode::Disable => Encryption::Never,
         None => Encryption::Preferred(tls::unverified()?),
     };
-    Ok(Some(Database::new(address, encryption, schema, def.takeover_after)?))
+    Ok(Some(Database::new(
+        address,
+        encryption,
+        &*def.schema_prefix,
+        &config.name,
+        def.takeover_after,
+    )?))
 }
 
 /// Parses the database's URL. The parser's own error is not shown, since it may quote the password.

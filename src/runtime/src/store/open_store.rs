@@ -157,7 +157,7 @@ impl OpenStore {
         }
         if self.idle_at.take_if(|due| *due <= now).is_some() {
             self.store.empty_cache()?;
-            xmitq_platform::process::give_back_memory();
+            xmitq_platform::process::release_free_memory();
             self.erase_at = Some(now);
         }
         if self.erase_at.take_if(|due| *due <= now).is_some() && self.store.erase_residue()? {

@@ -59,7 +59,7 @@ fn copy_store(
 fn still_running(error: StoreError) -> StoreError {
     StoreError::Moving(match error {
         StoreError::Locked(dir) => format!("an agent is using {}; stop it first", dir.display()),
-        StoreError::Taken(_) => format!("{error}; stop it and its standbys first"),
+        StoreError::HeldByOther(_) => format!("{error}; stop it and its standbys first"),
         error => return error,
     })
 }

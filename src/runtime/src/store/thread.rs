@@ -47,7 +47,7 @@ pub(super) fn start(
 }
 
 fn is_transient(error: &OpenError) -> bool {
-    matches!(error, OpenError::Store(error) if error.will_pass())
+    matches!(error, OpenError::Store(error) if error.is_transient())
 }
 
 struct StoreThread {
@@ -140,7 +140,7 @@ impl StoreThread {
     /// The log is throttled, since damage may close the store again each time that it is opened.
     fn record_failure(&mut self, error: &OpenError) {
         let name = &self.queues.manager;
-        let is_standby = matches!(error, OpenError::Store(StoreError::Taken(_)));
+        let is_standby = matches!(error, OpenError::Store(StoreError::HeldByOther(_)));
         let failure = if is_standby {
             format!("this agent is a standby for {name}, since {error}")
         } else {

@@ -41,7 +41,7 @@ impl Contender {
             self.wait_until = Some(Instant::now() + self.db.takeover_after());
         }
         if self.wait_until.is_some_and(|time| Instant::now() < time) {
-            return Err(StoreError::HoldingBack);
+            return Err(StoreError::BackingOff);
         }
         let session = match self.session.take() {
             Some(session) => session,
@@ -50,7 +50,7 @@ impl Contender {
         match lease::try_take(&self.db, &session).await {
             Ok(pid) => Ok(Lease::keep(&self.db, session, pid)),
             Err(error) => {
-                if matches!(error, StoreError::Taken(_)) {
+                if matches!(error, StoreError::HeldByOther(_)) {
                     self.session = Some(session);
                 }
                 Err(error)

@@ -115,7 +115,8 @@ impl Database {
     pub fn new(
         url: Config,
         encryption: Encryption,
-        (prefix, manager): (&str, &Name),
+        prefix: &str,
+        manager: &Name,
         takeover_after: Duration,
     ) -> std::io::Result<Self> {
         let hosts = url.get_hosts().iter().enumerate();
@@ -178,7 +179,7 @@ impl Database {
 
     /// Returns warnings about server settings that could lose acknowledged commits, and about a
     /// missing store that may not be created.
-    pub fn doubts(&self, ban: Option<&CreationBan>) -> Result<Vec<String>> {
+    pub fn warnings(&self, ban: Option<&CreationBan>) -> Result<Vec<String>> {
         self.block_on(async {
             let session = self.connect().await?;
             let mut warnings = with_timeout(DATABASE_TIMEOUT, settings::warnings(&session)).await?;
@@ -208,7 +209,7 @@ impl Database {
             match with_timeout(self.0.connect_timeout, self.log_in(index)).await {
                 Ok(outcome) => {
                     self.state().preferred_server = index;
-                    return outcome.map_err(StoreError::TurnedAway);
+                    return outcome.map_err(StoreError::Rejected);
                 }
                 Err(error) => failures.push((index + 1, error)),
             }

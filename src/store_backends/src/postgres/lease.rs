@@ -64,7 +64,7 @@ pub async fn connect(db: &Database) -> Result<Session> {
     Ok(session)
 }
 
-/// Takes the lease, or fails with [`StoreError::Taken`]. This is one simple query, because the
+/// Takes the lease, or fails with [`StoreError::HeldByOther`]. This is one simple query, because the
 /// server's idle timer does not run between the parts of an extended query.
 pub async fn try_take(db: &Database, session: &Session) -> Result<BackendPid> {
     let sql = format!(
@@ -85,7 +85,7 @@ pub async fn try_take(db: &Database, session: &Session) -> Result<BackendPid> {
     if has_store {
         db.set_store_seen();
     }
-    own_pid.map(BackendPid).ok_or_else(|| StoreError::Taken(holder.into()))
+    own_pid.map(BackendPid).ok_or_else(|| StoreError::HeldByOther(holder.into()))
 }
 
 /// Ends the connection that holds the lease, as the server does when an agent is frozen.

@@ -134,7 +134,7 @@ pub fn db_error(error: tokio_postgres::Error) -> StoreError {
         let permanent =
             ["invalid configuration", "invalid peer certificate", "does not support TLS"];
         return if permanent.iter().any(|words| why.contains(words)) {
-            StoreError::TurnedAway(why)
+            StoreError::Rejected(why)
         } else {
             StoreError::Unreachable(why)
         };
@@ -144,7 +144,7 @@ pub fn db_error(error: tokio_postgres::Error) -> StoreError {
     let is_about_login = code.code().starts_with("28")
         || [SqlState::UNDEFINED_DATABASE, SqlState::INSUFFICIENT_PRIVILEGE].contains(code);
     match from_server.parsed_severity() {
-        _ if is_about_login => StoreError::TurnedAway(message),
+        _ if is_about_login => StoreError::Rejected(message),
         Some(Severity::Fatal | Severity::Panic) => StoreError::Unreachable(message),
         _ => StoreError::Database(message.into()),
     }

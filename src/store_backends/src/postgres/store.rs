@@ -112,7 +112,7 @@ impl PostgresStore {
             let resuming = async { tokio::time::timeout_at(deadline.into(), self.resume()).await };
             match db.block_on(resuming) {
                 Ok(Err(StoreError::Unreachable(cause))) => why = cause,
-                Ok(Err(taken @ StoreError::Taken(_))) => why = taken.to_string(),
+                Ok(Err(taken @ StoreError::HeldByOther(_))) => why = taken.to_string(),
                 Ok(outcome) => break outcome,
                 Err(_) => {}
             }

@@ -10,7 +10,7 @@ fn database() -> impl Fn() -> Database {
     let name = uuid::Uuid::new_v4().simple().to_string().parse().unwrap();
     let url = std::env::var("XMITQ_TEST_POSTGRES").unwrap();
     move || {
-        Database::new(url.parse().unwrap(), Encryption::Never, ("", &name), Duration::from_secs(60))
+        Database::new(url.parse().unwrap(), Encryption::Never, "", &name, Duration::from_secs(60))
             .unwrap()
     }
 }
@@ -21,7 +21,7 @@ fn seize(db: Database) -> PostgresStore {
     let mut contender = Contender::new(db.clone());
     loop {
         match contender.open(None) {
-            Err(StoreError::Taken(_)) => db.block_on(lease::end(&db)),
+            Err(StoreError::HeldByOther(_)) => db.block_on(lease::end(&db)),
             opened => return opened.unwrap(),
         }
     }
@@ -85,7 +85,7 @@ fn a_database_that_has_forgotten_commits_or_the_store_is_noticed() {
     drop(store);
     let mut contender = Contender::new(db);
     let mut tries = std::iter::repeat_with(|| contender.open(None).err().unwrap());
-    let error = tries.find(|error| !matches!(error, StoreError::Taken(_)));
+    let error = tries.find(|error| !matches!(error, StoreError::HeldByOther(_)));
     assert!(matches!(error, Some(StoreError::NotInDatabase(..))));
 }
 
@@ -93,6 +93,6 @@ fn a_database_that_has_forgotten_commits_or_the_store_is_noticed() {
 async fn a_task_may_drop_the_last_handle_on_the_database() {
     let url = "host=localhost".parse().unwrap();
     let name = "A".parse().unwrap();
-    let database = Database::new(url, Encryption::Never, ("", &name), Duration::ZERO).unwrap();
+    let database = Database::new(url, Encryption::Never, "", &name, Duration::ZERO).unwrap();
     assert!(tokio::spawn(async move { drop(database) }).await.is_ok());
 }

@@ -4,7 +4,7 @@
 use crate::directory::io_error_at;
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use xmitq_platform::files::{hold_room, private};
+use xmitq_platform::files::{preallocate, private};
 use xmitq_store::Result;
 
 /// The log always keeps this much space, which is overwritten.
@@ -31,7 +31,7 @@ impl Reserve {
     pub fn open(dir: &Path) -> Result<Self> {
         let path = dir.join("reserve");
         let spare = private().create(true).truncate(true).open(&path).map_err(io_error_at(path))?;
-        hold_room(&spare, STARTUP_SIZE);
+        preallocate(&spare, STARTUP_SIZE);
         Ok(Self { dir: dir.into(), spare, is_held: false })
     }
 
@@ -49,11 +49,11 @@ impl Reserve {
         }
         if !self.is_held && free > 4 * SPARE_SIZE {
             self.is_held = true;
-            hold_room(&self.spare, SPARE_SIZE);
+            preallocate(&self.spare, SPARE_SIZE);
         } else if self.is_held && free < SPARE_SIZE {
             self.is_held = false;
             self.spare.set_len(0).map_err(io_error_at(self.dir.join("reserve")))?;
-            hold_room(&self.spare, STARTUP_SIZE);
+            preallocate(&self.spare, STARTUP_SIZE);
         }
         Ok(())
     }
@@ -62,7 +62,7 @@ impl Reserve {
     /// locks on it that closing could drop.
     fn hold_log(&self, bytes: u64) {
         if let Ok(log) = private().open(self.dir.join("store.db-wal")) {
-            hold_room(&log, bytes);
+            preallocate(&log, bytes);
         }
     }
 }
@@ -70,6 +70,6 @@ impl Reserve {
 /// Closing the database deletes its log, and the next start needs that room again.
 impl Drop for Reserve {
     fn drop(&mut self) {
-        hold_room(&self.spare, LOG_SIZE);
+        preallocate(&self.spare, LOG_SIZE);
     }
 }

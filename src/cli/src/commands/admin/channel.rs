@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 use xmitq_core::message::Name;
 use xmitq_core::message::text::{count, joined, suggestion};
 use xmitq_core::wire::admin::{AdminRequest, AdminResponse, ChannelAction, Resolution};
-use xmitq_core::wire::command::{Among, Browse};
+use xmitq_core::wire::command::{Browse, BrowseScope};
 use xmitq_core::wire::status::ChannelStatus;
 
 #[derive(clap::Subcommand)]
@@ -147,7 +147,7 @@ fn list_in_doubt(agent: &AgentArgs, channel: &ChannelArgs) -> Outcome {
         let browse = Browse::new(queue.clone().into(), Default::default());
         let browser = agent
             .connect("xmitq channel")?
-            .into_browser(Browse { among: Among::InDoubt, ..browse }, u64::MAX);
+            .into_browser(Browse { scope: BrowseScope::InDoubt, ..browse }, u64::MAX);
         listed += Output::new(Format::Json)?.write_all(browser)?;
     }
     match listed {

@@ -7,7 +7,7 @@ use crate::terminal::{print_line, print_note};
 use xmitq_core::message::Address;
 use xmitq_core::message::json::{self, MessageJson};
 use xmitq_core::message::text::{count, size, timestamp};
-use xmitq_core::wire::admin::{Remedy, Selection};
+use xmitq_core::wire::admin::{RepairAction, Selection};
 use xmitq_core::wire::command::{Browse, Delivery};
 
 #[derive(clap::Subcommand)]
@@ -40,10 +40,10 @@ pub fn run(agent: &AgentArgs, command: DlqCommand) -> Outcome {
     match command {
         DlqCommand::List { filter, json } => list(agent, &filter.into(), json),
         DlqCommand::Replay { args, to, force } => {
-            repair::run(agent, None, args, Remedy::Move { to, force }, "replay", "replayed")
+            repair::run(agent, None, args, RepairAction::Move { to, force }, "replay", "replayed")
         }
         DlqCommand::Discard(args) => {
-            repair::run(agent, None, args, Remedy::Discard, "discard", "discarded")
+            repair::run(agent, None, args, RepairAction::Discard, "discard", "discarded")
         }
     }
 }
@@ -55,7 +55,7 @@ fn list(agent: &AgentArgs, selection: &Selection, as_json: bool) -> Outcome {
     let mut browser = client.into_browser(Browse::new(queue.clone(), Default::default()), u64::MAX);
     let mut listed = 0;
     while let page @ [_, ..] = &browser.next()?[..] {
-        for delivery in page.iter().filter(|delivery| selection.takes(&delivery.message)) {
+        for delivery in page.iter().filter(|delivery| selection.matches(&delivery.message)) {
             listed += 1;
             let lines = if as_json {
                 vec![json::line(&MessageJson::new(&delivery.message, delivery.in_doubt))]

@@ -5,7 +5,7 @@ use crate::agent_args::AgentArgs;
 use crate::failure::Outcome;
 use crate::terminal::print_note;
 use xmitq_core::message::{Address, Name};
-use xmitq_core::wire::admin::{AdminRequest, Inhibits, Remedy};
+use xmitq_core::wire::admin::{AdminRequest, Inhibits, RepairAction};
 
 #[derive(clap::Subcommand)]
 pub enum QueueCommand {
@@ -47,10 +47,10 @@ pub struct InhibitArgs {
 pub fn run(agent: &AgentArgs, command: QueueCommand) -> Outcome {
     match command {
         QueueCommand::Move { from, to, args, force } => {
-            repair::run(agent, Some(from), args, Remedy::Move { to, force }, "move", "moved")
+            repair::run(agent, Some(from), args, RepairAction::Move { to, force }, "move", "moved")
         }
         QueueCommand::Clear { queue, args } => {
-            repair::run(agent, Some(queue), args, Remedy::Discard, "delete", "deleted")
+            repair::run(agent, Some(queue), args, RepairAction::Discard, "delete", "deleted")
         }
         QueueCommand::Inhibit(args) => set_inhibited(agent, args, true),
         QueueCommand::Allow(args) => set_inhibited(agent, args, false),

@@ -5,9 +5,9 @@ use crate::agent_args::AgentArgs;
 use crate::failure::{ExitStatus, Outcome, unexpected_reply};
 use crate::terminal::print_line;
 use xmitq_core::message::text::count;
-use xmitq_core::message::typed::{reason, selector};
+use xmitq_core::message::user_input::{reason, selector};
 use xmitq_core::message::{Name, Reason, Selector};
-use xmitq_core::wire::admin::{AdminRequest, AdminResponse, Remedy, Repair, Selection};
+use xmitq_core::wire::admin::{AdminRequest, AdminResponse, Repair, RepairAction, Selection};
 
 #[derive(clap::Args)]
 pub struct FilterArgs {
@@ -41,20 +41,20 @@ pub struct RepairArgs {
     dry_run: bool,
 }
 
-/// Applies the remedy to a queue, or to the dead-letter queue if none is named. `verb` and
+/// Applies the action to a queue, or to the dead-letter queue if none is named. `verb` and
 /// `past_tense` describe it, as in "would move" and "moved".
 pub fn run(
     agent: &AgentArgs,
     queue: Option<Name>,
     args: RepairArgs,
-    remedy: Remedy,
+    action: RepairAction,
     verb: &str,
     past_tense: &str,
 ) -> Outcome {
     let dry_run = args.dry_run;
     let selection = args.filter.into();
     let AdminResponse::Repaired(outcome) =
-        agent.request_change(AdminRequest::Repair(Repair { queue, selection, remedy, dry_run }))?
+        agent.request_change(AdminRequest::Repair(Repair { queue, selection, action, dry_run }))?
     else {
         return Err(unexpected_reply());
     };

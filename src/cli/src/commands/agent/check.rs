@@ -22,7 +22,7 @@ pub fn run(args: &AgentArgs) -> Outcome {
         return Err(Failure::from_errors(&findings.errors));
     }
     let queues = count(config.queues.by_name.len(), "queue");
-    let channels = count(config.channels.one_of_each().len(), "channel");
+    let channels = count(config.channels.one_per_name().len(), "channel");
     print_line(format_args!(
         "{} is valid: agent {}, {queues}, {channels}",
         args.config.display(),

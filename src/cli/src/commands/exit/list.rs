@@ -72,7 +72,7 @@ impl Entry {
             name,
             kinds: match functions {
                 Some(_) => vec!["ibm"],
-                None => module.hooks().iter().map(|hook| hook.word()).collect(),
+                None => module.hooks().iter().map(|hook| hook.as_str()).collect(),
             },
             functions,
             version: module.version().map(String::from),

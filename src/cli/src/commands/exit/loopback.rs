@@ -12,7 +12,7 @@ use xmitq_core::exit_call::{ExitCall, ExitReply};
 use xmitq_core::message::Name;
 use xmitq_core::wire::Frame;
 use xmitq_exit_host::{ControlExits, ExitContext, ExitPlan, SegmentExits};
-use xmitq_handshake::{Handshake, Heard, Identity, Next, Opening, Peer};
+use xmitq_handshake::{Handshake, HandshakeInput, Identity, Next, Opening, Peer};
 
 const CLOSE_REASON: &str = "the test is over";
 
@@ -62,7 +62,7 @@ impl ChannelEnd {
         let names = vec![partner.to_string()];
         let identity = Some(Identity {
             certificate: Some(certificate),
-            bearer: CertSubject { names, ..CertSubject::default() },
+            subject: CertSubject { names, ..CertSubject::default() },
             exporter: [0; 32],
         });
         let peer = Peer { address: ([127, 0, 0, 1], 1414).into(), identity };
@@ -115,13 +115,13 @@ impl ChannelEnd {
     ) -> Outcome<VecDeque<Frame>> {
         loop {
             let input = match &pending.next {
-                Next::Exit(call) => Some(Heard::Exit(self.call(call.clone()))),
-                Next::Frame => incoming.pop_front().map(Heard::Frame),
+                Next::Exit(call) => Some(HandshakeInput::Exit(self.call(call.clone()))),
+                Next::Frame => incoming.pop_front().map(HandshakeInput::Frame),
                 Next::Done(_) => None,
             };
             let Some(input) = input else { return Ok(pending.handshake.take_frames().into()) };
             pending.next =
-                pending.handshake.advance(input).map_err(|outcome| failed(outcome.ending()))?;
+                pending.handshake.advance(input).map_err(|outcome| failed(outcome.reason()))?;
         }
     }
 }
@@ -138,7 +138,7 @@ pub fn connect(sender: &mut ChannelEnd, receiver: &mut ChannelEnd) -> Outcome<us
     let Some(Frame::Hello(hello)) = frames.pop_front() else {
         return Err(failed("no hello was sent"));
     };
-    let mut accepting = receiver.begin(Opening::Answer(hello))?;
+    let mut accepting = receiver.begin(Opening::Accept(hello))?;
     let mut tokens = 0;
     let mut turns = [(receiver, &mut accepting), (sender, &mut connecting)];
     loop {

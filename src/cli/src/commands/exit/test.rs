@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use toml::{Table, Value};
 use xmitq_core::config::{ConfigError, PEM_REMEDY, parse_pem, read_bytes};
-use xmitq_core::message::typed;
+use xmitq_core::message::user_input;
 use xmitq_core::message::{self, Charset, Headers, Name};
 use xmitq_exit_host::{Hook, Module};
 use xmitq_platform::library::SUFFIX;
@@ -44,7 +44,7 @@ pub struct TestArgs {
     #[arg(long, conflicts_with = "text")]
     file: Option<PathBuf>,
     /// A property of the sample message, as for `put`; may be repeated
-    #[arg(long, value_name = "KEY=TEXT", value_parser = typed::property)]
+    #[arg(long, value_name = "KEY=TEXT", value_parser = user_input::property)]
     property: Vec<(String, message::Value)>,
     /// Label the sample message with this character set
     #[arg(long)]
@@ -56,7 +56,7 @@ pub struct TestArgs {
     #[arg(long)]
     no_isolate: bool,
     /// The longest that one call may take [default: 20s]
-    #[arg(long, conflicts_with = "no_isolate", value_parser = typed::duration)]
+    #[arg(long, conflicts_with = "no_isolate", value_parser = user_input::duration)]
     timeout: Option<Duration>,
     /// A PEM file with the certificate that both ends are shown [default: new ones]
     #[arg(long, value_name = "FILE")]
@@ -250,7 +250,7 @@ impl TestArgs {
     fn samples(&self) -> Outcome<Vec<Sample>> {
         let headers = Headers {
             charset: self.charset.map(|charset| charset.to_string()),
-            properties: typed::distinct(&self.property)
+            properties: user_input::distinct(&self.property)
                 .map_err(|why| ExitStatus::Usage.because(why))?,
             ..Headers::default()
         };

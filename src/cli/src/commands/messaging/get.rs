@@ -12,7 +12,7 @@ use std::fmt::Display;
 use std::path::PathBuf;
 use std::time::Duration;
 use xmitq_core::message::text::count;
-use xmitq_core::message::typed::{self, selector};
+use xmitq_core::message::user_input::{self, selector};
 use xmitq_core::message::{Address, Filter, Selector};
 use xmitq_core::wire::command::{Browse, ReadFrom};
 
@@ -59,7 +59,7 @@ pub struct AmountArgs {
 #[derive(clap::Args)]
 pub struct SinkArgs {
     /// Wait this long, such as 5s, whenever there is no message [default: get does not wait, and subscribe does for ever]
-    #[arg(long, value_name = "DURATION", value_parser = typed::duration)]
+    #[arg(long, value_name = "DURATION", value_parser = user_input::duration)]
     pub wait: Option<Duration>,
     /// Give each message to this shell command on its standard input, and remove it if that succeeds
     #[arg(long, value_name = "CMD", value_parser = parse_command)]
@@ -88,7 +88,7 @@ impl BrowseArgs {
     }
 
     fn conclude(&self, drained: Drained) -> Outcome {
-        let qualifier = if self.filter().takes_all() { "" } else { " that matches" };
+        let qualifier = if self.filter().matches_all() { "" } else { " that matches" };
         self.amount.conclude(drained, format_args!("{}{qualifier}", self.queue))
     }
 }

@@ -3,7 +3,7 @@
 use super::context_args::ContextArgs;
 use crate::failure::{ExitStatus, Outcome};
 use std::time::Duration;
-use xmitq_core::message::typed::{distinct, duration, lifetime, priority, property};
+use xmitq_core::message::user_input::{distinct, duration, lifetime, priority, property};
 use xmitq_core::message::{Address, BodyKind, Charset, Headers, Id, Priority, Value};
 use xmitq_core::wire::command::PutOptions;
 

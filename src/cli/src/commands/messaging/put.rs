@@ -211,14 +211,14 @@ fn send(
         .iter()
         .sum();
     print_summary(&stored, skipped, args, verb, destination);
-    if is_retained && stored.unheard > 0 {
+    if is_retained && stored.unmatched > 0 {
         print_note("the latest is retained for later subscribers");
     }
     Ok(())
 }
 
 fn print_summary(
-    &Stored { count: total, repeated, ref first_id, unheard, .. }: &Stored,
+    &Stored { count: total, repeated, ref first_id, unmatched, .. }: &Stored,
     skipped: u64,
     args: &StreamArgs,
     verb: &str,
@@ -228,7 +228,7 @@ fn print_summary(
         let parts = [
             Some(format!("{verb} {} to {to}", count(total - repeated, "message"))),
             (repeated > 0).then(|| format!("{repeated} had been put before, by the dedupe key")),
-            (unheard > 0).then(|| format!("no subscription wanted {unheard} of them")),
+            (unmatched > 0).then(|| format!("no subscription wanted {unmatched} of them")),
             (skipped > 0).then(|| format!("skipped {}", count(skipped, "empty line"))),
         ];
         print_note(joined(parts.into_iter().flatten(), "; "));
@@ -238,7 +238,7 @@ fn print_summary(
             "it had been put before, by the dedupe key, and is not stored again{}",
             printable(&first)
         ));
-    } else if unheard > 0 {
+    } else if unmatched > 0 {
         print_note(format_args!("no subscription to {to} wanted it"));
     }
 }

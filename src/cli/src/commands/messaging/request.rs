@@ -8,7 +8,7 @@ use crate::agent_args::AgentArgs;
 use crate::failure::{ExitStatus, Failure, Outcome, cannot};
 use std::time::Duration;
 use xmitq_core::message::text::duration;
-use xmitq_core::message::{Address, Filter, Headers, Id, typed};
+use xmitq_core::message::{Address, Filter, Headers, Id, user_input};
 use xmitq_core::wire::command::{PutOptions, ReadFrom};
 
 #[derive(clap::Args)]
@@ -18,7 +18,7 @@ pub struct RequestArgs {
     #[command(flatten)]
     input: InputArgs,
     /// How long to wait for the reply
-    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = typed::duration)]
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = user_input::duration)]
     wait: Duration,
     /// Write the reply as a JSON object
     #[arg(long)]

@@ -7,7 +7,7 @@ use crate::terminal::print_note;
 use std::time::Duration;
 use xmitq_core::config::check_subscription_name;
 
-use xmitq_core::message::typed::selector;
+use xmitq_core::message::user_input::selector;
 use xmitq_core::message::{Selector, TopicPattern};
 use xmitq_core::wire::command::{ReadFrom, Subscribe};
 

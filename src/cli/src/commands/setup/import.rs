@@ -62,7 +62,7 @@ pub fn run(ImportArgs { file, name, partner, group }: ImportArgs) -> Outcome {
     match total(Level::Error) {
         0 => Ok(()),
         bad => Err(ExitStatus::Failed.because(format_args!(
-            "{} skipped; mend the script, and import it again",
+            "{} skipped; fix the script, and import it again",
             count(bad, "bad command")
         ))),
     }

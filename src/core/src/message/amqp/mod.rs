@@ -39,7 +39,7 @@ pub enum Invalid {
     #[error("values are nested over {MAX_DEPTH} deep, which is the limit")]
     Depth,
     #[error("{0}")]
-    Shape(&'static str),
+    QueueType(&'static str),
 }
 
 type Result<T> = std::result::Result<T, Invalid>;
@@ -134,7 +134,7 @@ impl<'a> Item<'a> {
             return Err(Invalid::Depth);
         }
         if self.is(code::MAP) && inner.remaining % 2 == 1 {
-            return Err(Invalid::Shape("a map has a key with no value"));
+            return Err(Invalid::QueueType("a map has a key with no value"));
         }
         *allowance = allowance.checked_sub(inner.remaining).ok_or(Invalid::Length)?;
         if let Some(descriptor) = inner.descriptor {
@@ -269,7 +269,7 @@ mod tests {
             ("c0 00", Invalid::Length),
             ("c0 03 01 40 40", Invalid::Length),
             ("c0 04 01 a1 01 ff", Invalid::Text),
-            ("c1 02 01 40", Invalid::Shape("a map has a key with no value")),
+            ("c1 02 01 40", Invalid::QueueType("a map has a key with no value")),
             ("e0 02 01 00", Invalid::Length),
             ("57 00", Invalid::Code(0x57)),
             (&format!("{} {}", "00".repeat(100_000), "40".repeat(100_001)), Invalid::Depth),

@@ -41,7 +41,7 @@ impl BadSelector {
     }
 
     /// Renders the error on three lines, with a mark under the mistake.
-    pub fn picture(&self) -> String {
+    pub fn render(&self) -> String {
         let Self { problem, character, before, after } = self;
         let indent = " ".repeat(before.chars().count());
         format!("at character {character}: {problem}\n  {before}{after}\n  {indent}^")

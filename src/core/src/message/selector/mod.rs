@@ -32,7 +32,7 @@ pub struct Selector {
 
 impl Selector {
     /// Whether the selector is true for a message. An unknown result does not match.
-    pub fn takes(&self, envelope: &Envelope, headers: &Headers) -> bool {
+    pub fn matches(&self, envelope: &Envelope, headers: &Headers) -> bool {
         let subject = evaluate::Subject { envelope, headers };
         self.tree.as_ref().is_none_or(|tree| subject.truth(tree) == Some(true))
     }

@@ -5,7 +5,7 @@ use crate::message::{Context, Id, Value};
 
 /// Returns `None` for unknown, which neither the selector nor its negation matches.
 fn evaluate(text: &str, envelope: &Envelope, headers: &Headers) -> Option<bool> {
-    let takes = |text: &str| text.parse::<Selector>().expect(text).takes(envelope, headers);
+    let takes = |text: &str| text.parse::<Selector>().expect(text).matches(envelope, headers);
     match (takes(text), takes(&format!("NOT ({text})"))) {
         (false, false) => None,
         (taken, negated) => {
@@ -156,7 +156,7 @@ fn headers_are_selected_by_their_jms_names() {
     assert_eq!(evaluate(all, &envelope, &headers), Some(true));
     let bare = "JMSDeliveryMode = 'NON_PERSISTENT' AND JMSType IS NULL AND NOT JMSRedelivered";
     assert_eq!(verdict(bare, &[]), Some(true));
-    assert!(" \n".parse::<Selector>().unwrap().takes(&envelope, &headers));
+    assert!(" \n".parse::<Selector>().unwrap().matches(&envelope, &headers));
 }
 
 #[test]
@@ -239,7 +239,7 @@ fn an_error_points_at_its_place() {
             "{marked}: {message}"
         );
     }
-    let report = "a =\n\u{1b} 1".parse::<Selector>().unwrap_err().picture();
+    let report = "a =\n\u{1b} 1".parse::<Selector>().unwrap_err().render();
     assert!(report.ends_with("\n  a = \\u{1b} 1\n      ^"), "{report}");
 }
 

@@ -187,11 +187,11 @@ struct EncryptionMark {
 impl EncryptionMark {
     fn read(mark: &Record) -> Result<Self, Malformed> {
         Ok(Self {
-            key_id: KeyId(mark.need(1, "key")?.array()?),
-            session: mark.need(2, "session")?.array()?,
+            key_id: KeyId(mark.required(1, "key")?.array()?),
+            session: mark.required(2, "session")?.array()?,
             count: mark.number(3)?,
-            hidden_headers: mark.need(4, "start")?.bytes(),
-            tag: mark.need(5, "tag")?.array()?,
+            hidden_headers: mark.required(4, "start")?.bytes(),
+            tag: mark.required(5, "tag")?.array()?,
         })
     }
 }

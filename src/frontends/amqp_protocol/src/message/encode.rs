@@ -87,7 +87,7 @@ impl<'a> Encoder<'a> {
     }
 
     fn write_header(&mut self, now: u64) {
-        let expiry = self.envelope.lapses();
+        let expiry = self.envelope.expires_at();
         let ttl = expiry.and_then(|expiry| u32::try_from(expiry.saturating_sub(now).max(1)).ok());
         // A message that was only prefetched leaves no trace, so the agent cannot tell a client
         // that it is the first to acquire one.
@@ -185,7 +185,7 @@ impl<'a> Encoder<'a> {
             field::CORRELATION_ID => headers.correlation_id.clone().map(Value::from),
             // This field is a symbol, and a symbol must be ASCII.
             field::CONTENT_TYPE => self.content_type().filter(|name| name.is_ascii()).map(text),
-            field::ABSOLUTE_EXPIRY_TIME => self.envelope.lapses().map(timestamp),
+            field::ABSOLUTE_EXPIRY_TIME => self.envelope.expires_at().map(timestamp),
             field::CREATION_TIME => headers.timestamp().map(timestamp),
             field::GROUP_ID => headers.group.as_ref().map(text),
             field::GROUP_SEQUENCE => headers.sequence?.try_into().ok().map(Value::U32),

@@ -189,8 +189,9 @@ impl Converter<'_> {
         }
         let generic = generic_patterns(grants, right);
         let mut patterns = generic.clone();
-        let is_covered =
-            |name: &str| generic.iter().any(|pattern| xmitq_core::message::fits(pattern, name));
+        let is_covered = |name: &str| {
+            generic.iter().any(|pattern| xmitq_core::message::matches_glob(pattern, name))
+        };
         let is_left_out = |name: &String| {
             Object::new(Kind::Local, name, 0).is_ibm_default()
                 && self.definitions.manager.peek("DEADQ") != *name

@@ -9,7 +9,7 @@ use crate::vocabulary::Kind;
 use std::collections::{BTreeMap, BTreeSet};
 use xmitq_core::config::CertName;
 use xmitq_core::message::text::joined;
-use xmitq_core::message::{Pattern, fits};
+use xmitq_core::message::{Pattern, matches_glob};
 
 /// Who may connect to one channel, and as which user.
 #[derive(Default)]
@@ -150,7 +150,7 @@ impl Converter<'_> {
         let applies = |rule: &&Object| {
             let only_warns = denies(rule) && rule.peek("WARN") == "YES";
             is_enabled
-                && fits(&rule.name, &channel.name)
+                && matches_glob(&rule.name, &channel.name)
                 && !only_warns
                 && !inapplicable.contains(&&*rule.peek("TYPE"))
         };

@@ -181,7 +181,7 @@ impl Converter<'_> {
             let is_allowed = admission
                 .partners
                 .iter()
-                .any(|pattern| xmitq_core::message::fits(pattern, given.as_str()));
+                .any(|pattern| xmitq_core::message::matches_glob(pattern, given.as_str()));
             if !is_allowed && !admission.partners.is_empty() {
                 admission.gaps.push(format!("no rule lets {given} in"));
             }

@@ -149,7 +149,7 @@ impl Supervisor {
             Ok(connection) => connection,
             // A handshake that fails must not disturb a connection that works.
             Err(closed) => {
-                let why = format!("a call failed: {}", closed.ending());
+                let why = format!("a call failed: {}", closed.reason());
                 if matches!(self.activity, Activity::Listening) {
                     self.listen(Some(&why));
                 }
@@ -164,7 +164,7 @@ impl Supervisor {
             {
                 self.call_back(connection).await;
             }
-            Admission::Open(loaded) if Arc::ptr_eq(&loaded, &connection.exits.kit) => {
+            Admission::Open(loaded) if Arc::ptr_eq(&loaded, &connection.exits.channel) => {
                 self.run_connection(connection).await;
             }
             Admission::Closed(reason) | Admission::AwaitingManualStart(reason) => {
@@ -353,7 +353,7 @@ impl Supervisor {
         self.disconnect(ConnectionCommand::Close(reason)).await;
 
         let peer = &connection.peer;
-        let user = connection.exits.site.user();
+        let user = connection.exits.context.user();
         let security = if peer.identity.is_some() { "TLS" } else { "no TLS" };
         let as_user = user.as_ref().map(|user| format!(", user {user}")).unwrap_or_default();
         let line =
@@ -364,7 +364,7 @@ impl Supervisor {
         let certificate = peer.identity.as_ref().and_then(|identity| identity.certificate.as_ref());
         self.status.set_connected(user, certificate.and_then(|der| tls::expiry(der)));
 
-        let dialled = connection.exits.site.dialled;
+        let dialled = connection.exits.context.dialled;
         let (commands, receiver) = mpsc::unbounded_channel();
         let running =
             connection.run(self.agent.clone(), self.status.clone(), self.skip.clone(), receiver);
@@ -377,7 +377,7 @@ impl Supervisor {
             self.backoff.reset();
             self.skip = None;
         }
-        let CloseReason { kind, text } = end.closed.ending().clone();
+        let CloseReason { kind, text } = end.closed.reason().clone();
         if kind == CloseKind::Fault {
             self.status.set_fault(&text);
         }

@@ -58,7 +58,7 @@ impl AgentProcess {
         let database =
             xmitq_runtime::store::database(&Config::load(&self.dir.join("xmitq.toml"))?)?;
         if let Some(database) = &database {
-            database.doubts(None).map_err(cannot("use --postgres"))?;
+            database.warnings(None).map_err(cannot("use --postgres"))?;
         }
         self.database = database;
         Ok(())

@@ -99,7 +99,7 @@ pub fn selector(text: &str) -> Result<Selector, String> {
     if text.trim().is_empty() {
         return Err("the selector is empty; leave it out to take every message".into());
     }
-    text.parse::<Selector>().map_err(|error| error.picture())
+    text.parse::<Selector>().map_err(|error| error.render())
 }
 
 /// Parses a known reason. A misspelling must not pass for a reason that no message has.

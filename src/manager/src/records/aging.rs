@@ -10,7 +10,7 @@ use xmitq_store::{Change, Result, Space, Store};
 
 pub type Key = [u8; 32];
 
-pub trait Lapsing: Sized {
+pub trait Aging: Sized {
     const RECORDS: Space;
     const BY_TIME: Space;
 
@@ -22,25 +22,25 @@ pub trait Lapsing: Sized {
     fn unused_since(&self) -> Option<u64>;
 
     /// An entry of the index is out of date if the record has been used again since.
-    fn lapses_by(&self, indexed_time: u64) -> bool {
+    fn is_indexed_at(&self, indexed_time: u64) -> bool {
         self.unused_since() == Some(indexed_time)
     }
 }
 
-pub struct LapsingTable<T> {
+pub struct AgingTable<T> {
     /// What has been read or written since the last commit. None means that there is no record.
     loaded: BTreeMap<Key, Option<T>>,
     changed: BTreeSet<Key>,
-    lapsed_entries: Vec<Change>,
+    expired_entries: Vec<Change>,
 }
 
-impl<T> Default for LapsingTable<T> {
+impl<T> Default for AgingTable<T> {
     fn default() -> Self {
-        Self { loaded: BTreeMap::new(), changed: BTreeSet::new(), lapsed_entries: Vec::new() }
+        Self { loaded: BTreeMap::new(), changed: BTreeSet::new(), expired_entries: Vec::new() }
     }
 }
 
-impl<T: Lapsing> LapsingTable<T> {
+impl<T: Aging> AgingTable<T> {
     /// Reads the records together, which takes one round trip to a database on another host.
     pub fn load(&mut self, store: &mut dyn Store, keys: impl Iterator<Item = Key>) -> Result<()> {
         let missing: BTreeSet<_> = keys.filter(|key| !self.loaded.contains_key(key)).collect();
@@ -54,7 +54,7 @@ impl<T: Lapsing> LapsingTable<T> {
         Ok(())
     }
 
-    /// The key must have been given to [`LapsingTable::load`] while handling the same request.
+    /// The key must have been given to [`AgingTable::load`] while handling the same request.
     pub fn get(&self, key: &Key) -> Option<&T> {
         self.loaded.get(key)?.as_ref()
     }
@@ -72,11 +72,11 @@ impl<T: Lapsing> LapsingTable<T> {
     }
 
     pub fn has_changes(&self) -> bool {
-        !self.changed.is_empty() || !self.lapsed_entries.is_empty()
+        !self.changed.is_empty() || !self.expired_entries.is_empty()
     }
 
     pub fn take_changes(&mut self) -> Vec<Change> {
-        let Self { loaded, changed, lapsed_entries: mut changes } = std::mem::take(self);
+        let Self { loaded, changed, expired_entries: mut changes } = std::mem::take(self);
         for (key, record) in loaded.into_iter().filter(|(key, _)| changed.contains(key)) {
             let Some(record) = record else {
                 changes.push(remove(T::RECORDS, key));
@@ -95,7 +95,7 @@ impl<T: Lapsing> LapsingTable<T> {
 
     /// Forgets up to `limit` records that have been unused since `cutoff` or earlier. Returns a
     /// time before which no other has been unused, or None if the index has no more.
-    pub fn lapse(
+    pub fn forget_expired(
         &mut self,
         store: &mut dyn Store,
         cutoff: u64,
@@ -111,10 +111,10 @@ impl<T: Lapsing> LapsingTable<T> {
         let next = later.first().map(|entry| entry.time).or((due.len() == limit).then_some(cutoff));
         self.load(store, due.iter().map(|entry| entry.key))?;
         for entry in due {
-            if self.get(&entry.key).is_some_and(|record| record.lapses_by(entry.time)) {
+            if self.get(&entry.key).is_some_and(|record| record.is_indexed_at(entry.time)) {
                 self.set(entry.key, None);
             }
-            self.lapsed_entries.push(remove(T::BY_TIME, entry.stored_as));
+            self.expired_entries.push(remove(T::BY_TIME, entry.stored_as));
         }
         Ok(next)
     }
@@ -122,8 +122,9 @@ impl<T: Lapsing> LapsingTable<T> {
     fn index(store: &mut dyn Store, limit: usize) -> Result<Vec<IndexEntry>> {
         let mut entries = Vec::new();
         for (stored_as, value) in store.records(T::BY_TIME, &[], limit)? {
-            let (time, key) =
-                decode(&value, |record| Ok((record.number(1)?, record.need(2, "key")?.array()?)))?;
+            let (time, key) = decode(&value, |record| {
+                Ok((record.number(1)?, record.required(2, "key")?.array()?))
+            })?;
             entries.push(IndexEntry { stored_as, time, key });
         }
         Ok(entries)

@@ -14,7 +14,7 @@ use xmitq_core::config::{ChannelDef, Endpoint};
 use xmitq_core::message::Name;
 use xmitq_core::message::text::duration;
 use xmitq_core::wire::CloseReason;
-use xmitq_handshake::{Closed, Handshake, Heard, Next, Opening, Terms, fault};
+use xmitq_handshake::{Closed, Handshake, HandshakeInput, Next, Opening, Terms, fault};
 
 /// The time limit for TCP and TLS together, and again for the hellos and the security exits.
 pub const TIMEOUT: Duration = Duration::from_secs(30);
@@ -53,8 +53,8 @@ pub async fn dial<T, F: Future<Output = Result<T, Closed>>>(
         let failure = match opened {
             Ok(transport) => match handshake(transport).await {
                 Ok(connection) => return Ok(connection),
-                Err(closed) if def.connect.len() == 1 => closed.ending().to_string(),
-                Err(closed) => format!("at {endpoint}, {}", closed.ending()),
+                Err(closed) if def.connect.len() == 1 => closed.reason().to_string(),
+                Err(closed) => format!("at {endpoint}, {}", closed.reason()),
             },
             Err(failure) => failure,
         };
@@ -78,7 +78,7 @@ async fn open_transport(
 }
 
 /// Starts the channel's exits, and runs the handshake. If this end refuses, it tells the peer why.
-pub async fn greet(
+pub async fn run(
     manager: &Name,
     guard: ShutdownGuard,
     channel: Arc<LoadedChannel>,
@@ -94,14 +94,14 @@ pub async fn greet(
                     return Ok(Established { transport, terms, exits });
                 }
                 Err(closed) => {
-                    exits.end(&closed.ending().text);
+                    exits.end(&closed.reason().text);
                     closed
                 }
             }
         }
         Err(reason) => Closed::Ours(reason),
     };
-    debug!("the handshake with {peer} did not succeed: {}", closed.ending());
+    debug!("the handshake with {peer} did not succeed: {}", closed.reason());
     if let Closed::Ours(reason) = &closed {
         transport.refuse(reason.clone()).await;
     }
@@ -116,7 +116,7 @@ fn start(
     opening: Opening,
 ) -> Result<(Handshake, Next, Exits), CloseReason> {
     let cannot_open = |why: String| fault(format!("{manager} cannot open the channel: {why}"));
-    let dialled = !matches!(opening, Opening::Answer(_));
+    let dialled = !matches!(opening, Opening::Accept(_));
     let mut nonce = [0; 32];
     getrandom::fill(&mut nonce)
         .map_err(|error| cannot_open(format!("the system gives it no random bytes: {error}")))?;
@@ -134,7 +134,7 @@ async fn drive(
     exits: &mut Exits,
 ) -> Result<Terms, Closed> {
     let manager = exits.manager.clone();
-    let partner = exits.kit.def.partner.clone();
+    let partner = exits.channel.def.partner.clone();
     let failed = |why: String| {
         Closed::Ours(fault(format!("the handshake of {manager} with {partner} failed: {why}")))
     };
@@ -144,8 +144,8 @@ async fn drive(
         let step = async {
             transport.write_clear(&handshake.take_frames()).await?;
             Ok::<_, TransportError>(match next {
-                Next::Frame => Continue(Heard::Frame(transport.read_clear().await?)),
-                Next::Exit(call) => Continue(Heard::Exit(exits.call(call).await)),
+                Next::Frame => Continue(HandshakeInput::Frame(transport.read_clear().await?)),
+                Next::Exit(call) => Continue(HandshakeInput::Exit(exits.call(call).await)),
                 Next::Done(terms) => Break(terms),
             })
         };

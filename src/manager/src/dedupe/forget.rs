@@ -20,7 +20,7 @@ const INTERVAL: Duration = Duration::from_millis(500);
 
 impl Dedupe {
     pub fn deadline(&self) -> Option<Instant> {
-        self.lapse_due
+        self.forget_due
     }
 
     /// Has every watch checked once, since the spans that were noted before a restart are lost.
@@ -41,18 +41,18 @@ impl Dedupe {
         Ok(())
     }
 
-    pub fn lapse_soon(&mut self, now: Instant) {
+    pub fn forget_soon(&mut self, now: Instant) {
         let soon = now + INTERVAL;
-        self.lapse_due = Some(self.lapse_due.map_or(soon, |due| due.min(soon)));
+        self.forget_due = Some(self.forget_due.map_or(soon, |due| due.min(soon)));
     }
 
     /// Takes one step, if one is due, and plans the next.
-    pub fn lapse(&mut self, store: &mut dyn Store, base: &mut Base) -> Result<()> {
+    pub fn forget_expired(&mut self, store: &mut dyn Store, base: &mut Base) -> Result<()> {
         let now = base.stage.instant();
         if !base.queues.departures().is_empty() {
-            self.lapse_soon(now);
+            self.forget_soon(now);
         }
-        if self.lapse_due.is_none_or(|due| due > now) {
+        if self.forget_due.is_none_or(|due| due > now) {
             return Ok(());
         }
 
@@ -65,15 +65,15 @@ impl Dedupe {
         self.end_watches(store, &mut base.stage, ended)?;
 
         let cutoff = base.clock.ago(base.catalog.definitions().dedupe_window);
-        let oldest_key = self.keys.lapse(store, cutoff, RECORDS_PER_STEP)?;
+        let oldest_key = self.keys.forget_expired(store, cutoff, RECORDS_PER_STEP)?;
         let wait_for_keys = oldest_key.map(|time| wait_to_lapse(time, cutoff));
 
         let cutoff = base.clock.ago(stamp_memory(&base.catalog));
-        let oldest_stamp = self.stamps.lapse(store, cutoff, RECORDS_PER_STEP)?;
+        let oldest_stamp = self.stamps.forget_expired(store, cutoff, RECORDS_PER_STEP)?;
         let wait_for_stamps = oldest_stamp.map(|time| wait_to_lapse(time, cutoff));
 
         let waits = [wait_for_watches, wait_for_keys, wait_for_stamps];
-        self.lapse_due = waits.into_iter().flatten().min().map(|wait| now + wait);
+        self.forget_due = waits.into_iter().flatten().min().map(|wait| now + wait);
         if self.keys.has_changes() || self.stamps.has_changes() {
             base.stage.require_commit(false);
         }

@@ -24,16 +24,16 @@ pub struct Target {
     pub onward: Option<Address>,
     /// The aliases and remote queues that led here.
     pub via: Vec<Name>,
-    pub spread: Spread,
+    pub host_choice: HostChoice,
 }
 
 /// Whether the cluster chooses where a message goes.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Spread {
+pub enum HostChoice {
     /// The address alone decides.
-    No,
+    Fixed,
     /// `queue` is a name in the cluster, and a host has yet to be chosen for each message.
-    Open,
+    Pending,
     /// The cluster has chosen this target.
     Chosen,
 }
@@ -47,7 +47,13 @@ pub struct Directory {
 
 impl Target {
     pub fn local(queue: Name) -> Self {
-        Self { queue, publishes: false, onward: None, via: Vec::new(), spread: Spread::No }
+        Self {
+            queue,
+            publishes: false,
+            onward: None,
+            via: Vec::new(),
+            host_choice: HostChoice::Fixed,
+        }
     }
 
     /// Keeps the first target for each destination.
@@ -60,8 +66,8 @@ impl Target {
     }
 
     /// Whether the cluster has yet to choose a host.
-    pub fn is_open(&self) -> bool {
-        self.spread == Spread::Open
+    pub fn needs_host(&self) -> bool {
+        self.host_choice == HostChoice::Pending
     }
 
     /// Returns the address at which the message ends up.
@@ -94,7 +100,7 @@ impl Queues {
         let Some(encoding) = content.encoding() else { return Ok(()) };
         let needs_plain_body = |target: &&Target| match self.by_name.get(&target.queue) {
             Some(def) => !def.allow_encoded,
-            None => !target.is_open(),
+            None => !target.needs_host(),
         };
         let mut final_targets = targets.iter().filter(|target| target.onward.is_none());
         let Some(Target { queue, .. }) = final_targets.find(needs_plain_body) else {
@@ -115,7 +121,7 @@ impl Queues {
             (None, Some(QueueKind::Remote { queue: Some(queue), manager, .. })) => {
                 Address::new(queue.clone(), manager.clone())
             }
-            _ => address.on(&self.manager),
+            _ => address.or_manager(&self.manager),
         }
     }
 
@@ -150,14 +156,16 @@ impl Resolver<'_> {
         match manager {
             Some(manager) if *manager != self.queues.manager => self.resolve_remote(queue, manager),
             // The cluster may choose another host even though this agent has the queue too.
-            None if is_offered() => self.add_target(queue, None, Spread::Open),
+            None if is_offered() => self.add_target(queue, None, HostChoice::Pending),
             _ => self.resolve_local(queue),
         }
     }
 
     fn resolve_local(&mut self, name: &Name) -> Result<(), Refusal> {
         match self.queues.kind(name) {
-            Some(QueueKind::Local | QueueKind::Topic(_)) => self.add_target(name, None, Spread::No),
+            Some(QueueKind::Local | QueueKind::Topic(_)) => {
+                self.add_target(name, None, HostChoice::Fixed)
+            }
             Some(QueueKind::Alias(targets)) => self.through(name, |resolver| {
                 targets.iter().try_for_each(|target| resolver.resolve(target))
             }),
@@ -174,9 +182,9 @@ impl Resolver<'_> {
             }
             // Only the queue manager knows whether a temporary queue still exists.
             None if name.dynamic_kind() == Some(DynamicQueueKind::Temporary) => {
-                self.add_target(name, None, Spread::No)
+                self.add_target(name, None, HostChoice::Fixed)
             }
-            None if self.is_cluster_queue(name) => self.add_target(name, None, Spread::Open),
+            None if self.is_cluster_queue(name) => self.add_target(name, None, HostChoice::Pending),
             None => Err(Reason::UnknownQueue.because(format!(
                 "{} has no queue {name}{}",
                 self.queues.manager,
@@ -238,14 +246,14 @@ impl Resolver<'_> {
     }
 
     fn transmit(&mut self, transmission_queue: &Name, onward: Address) -> Result<(), Refusal> {
-        self.add_target(transmission_queue, Some(onward), Spread::No)
+        self.add_target(transmission_queue, Some(onward), HostChoice::Fixed)
     }
 
     fn add_target(
         &mut self,
         queue: &Name,
         onward: Option<Address>,
-        spread: Spread,
+        host_choice: HostChoice,
     ) -> Result<(), Refusal> {
         if self.targets.len() == MAX_TARGETS {
             let detail = format!("a list may have up to {MAX_TARGETS} queues");
@@ -258,7 +266,7 @@ impl Resolver<'_> {
         }
         let publishes = matches!(self.queues.kind(queue), Some(QueueKind::Topic(_)));
         let via = self.via.clone();
-        self.targets.push(Target { queue: queue.clone(), publishes, onward, via, spread });
+        self.targets.push(Target { queue: queue.clone(), publishes, onward, via, host_choice });
         Ok(())
     }
 
