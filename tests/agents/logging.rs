@@ -27,6 +27,8 @@ const RECEIVER_STEPS: &[&str] = &[
     "LONDON.TO.PARIS: LONDON asked for the marks",
     "LONDON.TO.PARIS: reporting the marks",
     "LONDON.TO.PARIS: settling 1 message",
+    " new_messages=1 ",
+    " is done: ",
     "LONDON.TO.PARIS: settled 1 message; confirming up to ",
 ];
 
@@ -61,7 +63,7 @@ fn assert_debug_steps(log: &str, steps: &[&str]) {
 }
 
 #[test]
-fn the_debug_level_follows_a_handshake_and_a_batch() {
+fn the_debug_level_follows_a_handshake_and_a_commit() {
     let [sender_log, receiver_log] = logs_of_one_transfer(&["--log-level", "debug"]);
     assert_debug_steps(&sender_log, SENDER_STEPS);
     assert_debug_steps(&receiver_log, RECEIVER_STEPS);

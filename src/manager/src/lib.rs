@@ -9,16 +9,19 @@
 //! queue's messages of one priority and persistence, in the order of their `n`.
 //!
 //! [`Manager`] owns the parts below and dispatches to them. Each part keeps its state to itself,
-//! and uses no part from a row below its own.
+//! and uses only parts from its own row and the rows below.
 //!
 //! | Modules | Job |
 //! |---|---|
-//! | `request`, `records`, `queue` | The requests, the stored formats, and one queue in memory |
-//! | `stage`, `catalog`, `queue_set` | The next commit, names, and all queues; `base` bundles these |
-//! | `cluster`, `topics`, `dedupe` | Cluster members, subscriptions, and the memory of repeats |
-//! | `router` | Admitting a message and putting it on its queues, with reports and dead letters |
+//! | `puts`, `browse`, `repair`, `expiry`, `reroute` | Work that also looks at the sessions below |
 //! | `readers`, `senders`, `receivers` | The sessions of programs and of the two channel ends |
-//! | `puts`, `browse`, `repair`, `expiry`, `reroute` | Work that looks at those sessions too |
+//! | `router` | Admitting a message and putting it on its queues, with reports and dead letters |
+//! | `cluster`, `topics`, `dedupe` | Cluster members, subscriptions, and the memory of repeats |
+//! | `stage`, `catalog`, `queue_set` | The next commit, what each name means, and all queues |
+//! | `request`, `records`, `queue` | The requests, the stored formats, and one queue in memory |
+//!
+//! `base` bundles `stage`, `catalog` and `queue_set`, which nearly every part borrows. The other
+//! modules are small helpers, and each begins by saying what it is for.
 
 mod base;
 mod browse;
@@ -61,10 +64,10 @@ pub use ids::Random;
 pub use manager::Manager;
 pub use outcome::{Checked, OpenError};
 pub use permission::IncomingChannel;
-pub use puts::after_refusal;
-pub use readers::holds_too_many;
-pub use records::{Note, backup_marks};
-pub use repair::in_doubt;
+pub use puts::follow_on_refusal;
+pub use readers::too_many_leases_refusal;
+pub use records::{Note, backup_label_changes};
+pub use repair::in_doubt_refusal;
 pub use request::{
     Arrival, ChannelEvent, ClientRequest, Disposal, Fix, OperatorRequest, ReceiverEvent,
     ReceiverRequest, Rejected, Reply, Request, Route, Seen, SenderEvent, SenderRequest, SessionId,

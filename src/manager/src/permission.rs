@@ -16,7 +16,8 @@ pub struct IncomingChannel {
 }
 
 impl IncomingChannel {
-    /// Returns the channel with the `put_authority` that an exit has chosen for this message.
+    /// Returns the channel with the `put_authority` that an exit has chosen for this message, or
+    /// unchanged if no exit has chosen one.
     pub fn for_message(&self, envelope: &Envelope) -> Cow<'_, Self> {
         let Some(by_author) = envelope.needs_author_permission else { return Cow::Borrowed(self) };
         let put_authority = if by_author { PutAuthority::Message } else { PutAuthority::Channel };
@@ -34,7 +35,8 @@ impl IncomingChannel {
 
     /// Returns the targets if the partner may put to all of them. `resolved` is what `to` means
     /// here. A partner is not told whether a queue exists unless it may put to that queue.
-    pub fn permit(
+    /// A target that is one of this agent's queues is fixed to this agent.
+    pub fn authorize_targets(
         &self,
         queues: &Queues,
         to: &Address,
@@ -43,17 +45,17 @@ impl IncomingChannel {
     ) -> Checked<Vec<Target>> {
         self.check_users(queues, to, author)?;
         let mut targets = resolved.map_err(|refusal| match self.def.allow_queues {
-            Some(_) if !self.allow_queues_lists(queues, to) => self.refusal(queues, to),
+            Some(_) if !self.is_in_allow_queues(queues, to) => self.refusal(queues, to),
             None if refusal.reason == Reason::UnknownQueue => refusal,
             _ => refusal.reason.because(without_suggestion(&refusal.detail)),
         })?;
-        // The sender has chosen this member already, so the cluster does not choose again.
+        // The sender has already chosen this cluster member as the host.
         for target in targets.iter_mut().filter(|target| queues.by_name.contains_key(&target.queue))
         {
             target.host_choice = HostChoice::Fixed;
         }
         let is_allowed = |target: &Target| match self.def.allow_queues {
-            Some(_) => self.allow_queues_lists(queues, &target.destination()),
+            Some(_) => self.is_in_allow_queues(queues, &target.destination()),
             // The agent trusts what is on its own queues: a dead letter says where to replay it,
             // and the broker carries out commands.
             None => {
@@ -80,12 +82,12 @@ impl IncomingChannel {
                 && (queue_partner.unwrap_or(queue) == partner || *queue == partner.cluster_queue())
         };
         match &resolved {
-            // Every agent on the way would take the bare name for one of its own queues.
+            // A reply address with no manager would resolve to a local queue at each hop.
             _ if to.manager.is_none() => false,
             Ok(targets) if targets.iter().all(leads_back) => true,
-            Ok(_) => self.permit(queues, to, resolved, author).is_ok(),
+            Ok(_) => self.authorize_targets(queues, to, resolved, author).is_ok(),
             // A later hop may have the route.
-            Err(_) => to.manager.as_ref() == Some(partner) || self.allow_queues_lists(queues, to),
+            Err(_) => to.manager.as_ref() == Some(partner) || self.is_in_allow_queues(queues, to),
         }
     }
 
@@ -112,7 +114,7 @@ impl IncomingChannel {
         }
     }
 
-    fn allow_queues_lists(&self, queues: &Queues, address: &Address) -> bool {
+    fn is_in_allow_queues(&self, queues: &Queues, address: &Address) -> bool {
         let mut patterns = self.def.allow_queues.iter().flatten();
         patterns.any(|pattern| pattern.matches(address, &queues.manager))
     }

@@ -11,7 +11,7 @@ use xmitq_core::routing::Target;
 use xmitq_store::{Result, Span, Store};
 
 /// The refusal to touch a message that a channel may have sent.
-pub fn in_doubt() -> Refusal {
+pub fn in_doubt_refusal() -> Refusal {
     Reason::InDoubt.because(
         "the partner may have it; its channel settles that by itself, or see `xmitq channel resolve`",
     )
@@ -124,7 +124,7 @@ fn check_free(
     Ok(if queue.count(store, lane, Span::only(n))? == 0 {
         gone()
     } else if n <= senders.in_doubt_through(queue)[lane.index()] {
-        Err(in_doubt())
+        Err(in_doubt_refusal())
     } else if n <= senders.held_through(queue)[lane.index()] {
         Err(Reason::InUse.because("its channel is about to send it; stop the channel first"))
     } else if queue.is_leased(lane, n) {

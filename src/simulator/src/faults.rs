@@ -7,7 +7,7 @@ use crate::world::{ChannelId, Event, HostId, World};
 use xmitq_channel::Input;
 use xmitq_core::message::{Reason, StoreId};
 use xmitq_core::wire::admin::Resolution;
-use xmitq_manager::backup_marks;
+use xmitq_manager::backup_label_changes;
 use xmitq_store::Batch;
 use xmitq_store::simulated::{Failure, Image};
 
@@ -155,7 +155,7 @@ impl World {
         let host = &mut self.hosts[host];
         let mut image = host.disk.image();
         if self.rng.bool() {
-            image.apply(&Batch { changes: backup_marks(), ..Batch::default() });
+            image.apply(&Batch { changes: backup_label_changes(), ..Batch::default() });
         }
         host.backup = Some(Backup { image, history_len: host.disk.history().len() });
     }

@@ -101,7 +101,7 @@ impl Repairer<'_> {
 
     async fn add(&mut self, Delivery { n, lane, message, in_doubt }: Delivery) -> Checked {
         let onto = match &self.repair.action {
-            _ if in_doubt == Some(true) => Err(xmitq_manager::in_doubt()),
+            _ if in_doubt == Some(true) => Err(xmitq_manager::in_doubt_refusal()),
             RepairAction::Discard => Ok(None),
             RepairAction::Move { to, force: true } => {
                 self.mover.force(message, to.as_ref()).map(Some)

@@ -105,7 +105,8 @@ impl<'a> Mover<'a> {
             let channel = channel?;
             let channel = channel.for_message(&message.envelope);
             let author = channel.author(&message.content);
-            targets = channel.permit(self.queues(), destination, targets, author.as_deref());
+            targets =
+                channel.authorize_targets(self.queues(), destination, targets, author.as_deref());
         }
         let targets = targets?;
         message.envelope.needs_author_permission = None;

@@ -15,6 +15,7 @@ pub enum Protocol {
 }
 
 impl Protocol {
+    /// Only the protocols in this list have their tables read and their ports opened.
     pub const ALL: [Self; 2] = [Self::Amqp, Self::Http];
 
     /// Returns the name of the protocol's table.

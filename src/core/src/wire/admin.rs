@@ -51,6 +51,40 @@ pub enum AdminRequest {
     },
 }
 
+impl AdminRequest {
+    /// Whether the request changes nothing, so that it is safe to repeat if its reply is lost.
+    pub fn is_read_only(&self) -> bool {
+        match self {
+            Self::Status | Self::Route(_) | Self::Inquire(_) => true,
+            Self::Reload { .. }
+            | Self::Channel { .. }
+            | Self::Inhibit { .. }
+            | Self::Repair(_)
+            | Self::Backup(_)
+            | Self::Unsubscribe { .. }
+            | Self::DeleteRetained(_)
+            | Self::Cluster { .. } => false,
+        }
+    }
+
+    /// Whether this is a deletion that programs ask for through the client library. They rely on a
+    /// refusal to mean that nothing has changed.
+    pub fn is_deletion_by_program(&self) -> bool {
+        match self {
+            Self::Unsubscribe { .. } | Self::DeleteRetained(_) => true,
+            Self::Status
+            | Self::Reload { .. }
+            | Self::Channel { .. }
+            | Self::Inhibit { .. }
+            | Self::Repair(_)
+            | Self::Route(_)
+            | Self::Backup(_)
+            | Self::Inquire(_)
+            | Self::Cluster { .. } => false,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum AdminResponse {
     Done,

@@ -344,10 +344,7 @@ impl Command {
             Self::Open(_, from) => {
                 matches!(**from, ReadFrom::Topic(Subscribe { durable: true, .. }))
             }
-            Self::Admin(request) => !matches!(
-                **request,
-                AdminRequest::Status | AdminRequest::Route(_) | AdminRequest::Inquire(_)
-            ),
+            Self::Admin(request) => !request.is_read_only(),
             _ => false,
         }
     }

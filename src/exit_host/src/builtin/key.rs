@@ -120,7 +120,7 @@ impl Key {
     }
 
     /// Returns whether this is a shared secret or the private half of a pair.
-    pub fn is_secret(&self) -> bool {
+    pub fn is_confidential(&self) -> bool {
         match self {
             Self::Secret(_) => true,
             Self::Ed25519 { private, .. } => private.is_some(),

@@ -39,7 +39,7 @@ impl<K> Keyring<K> {
         let setting = if is_inline { "key" } else { "key_file" };
         let sources = if is_inline { inline_keys(options)? } else { key_files(options)? };
         let mut keys = Vec::new();
-        let mut is_secret = Vec::new();
+        let mut is_confidential = Vec::new();
         for FileContents { label, bytes } in sources {
             let error =
                 |problem: &str| options.error(setting, format!("{label} {problem}"), remedy);
@@ -48,7 +48,7 @@ impl<K> Keyring<K> {
                     "holds no key of a kind that it takes: a secret is 32 bytes in hex or base64, and an Ed25519 or X25519 key is PEM with no password",
                 ));
             };
-            is_secret.push(key.is_secret());
+            is_confidential.push(key.is_confidential());
             let id = key.id();
             let actual = key.describe();
             let Some(key) = convert(key) else {
@@ -64,7 +64,7 @@ impl<K> Keyring<K> {
             ));
         }
         if !is_inline {
-            options.note_secret_files(setting, |index| is_secret[index]);
+            options.note_secret_files(setting, |index| is_confidential[index]);
         }
         options.key_ids = keys.iter().map(|(id, _)| id.to_string()).collect();
         let first = keys.remove(0);

@@ -223,10 +223,14 @@ impl<'a> Options<'a> {
 
     /// Records which files of a setting, by their index, other users must not be able to read.
     /// A path that may itself be a secret is left out, because an error could not show it.
-    pub fn note_secret_files(&mut self, key: &'static str, is_secret: impl Fn(usize) -> bool) {
+    pub fn note_secret_files(
+        &mut self,
+        key: &'static str,
+        is_confidential: impl Fn(usize) -> bool,
+    ) {
         let Some(setting) = self.def.setting(key) else { return };
         for (index, value) in self.values(key).into_iter().enumerate() {
-            if value.is_literal && is_secret(index) {
+            if value.is_literal && is_confidential(index) {
                 let file = NamedFile { path: self.path(value.text), place: setting.place.clone() };
                 self.secret_files.push(file);
             }

@@ -13,7 +13,7 @@ use crate::sender::{FetchState, SenderLink};
 use fe2o3_amqp_types::performatives::Performative;
 use xmitq_core::message::{Reason, Refusal};
 use xmitq_core::wire::command::{BATCH_BYTES, Delivery};
-use xmitq_manager::{Checked, ClientRequest, Seen, holds_too_many};
+use xmitq_manager::{Checked, ClientRequest, Seen, too_many_leases_refusal};
 
 /// No transfer is added to an output that holds this much.
 const MAX_TRANSFER_BACKLOG: usize = 256 << 10;
@@ -173,7 +173,7 @@ impl Connection {
                 sender.fetch = FetchState::FoundNothing;
             }
             self.schedule.wake(id);
-        } else if refusal != holds_too_many() {
+        } else if refusal != too_many_leases_refusal() {
             self.refuse_link(id, refusal);
         } else if is_idle {
             self.schedule.await_settlement(id);

@@ -12,7 +12,7 @@ use xmitq_core::wire::command::{
     BATCH_BYTES, Browse, Command, Delivery, MAX_BATCH, MAX_READERS, NewMessage, PutOptions,
     ReadFrom, Reply, Stored,
 };
-use xmitq_manager::{Checked, ClientRequest, after_refusal};
+use xmitq_manager::{Checked, ClientRequest, follow_on_refusal};
 use xmitq_runtime::store::StoreSession;
 use xmitq_runtime::{Agent, TrafficCounter};
 use xmitq_session::{Pipeline, Principal, consume};
@@ -209,7 +209,7 @@ impl Connection {
             return protocol_error("a put has come within a transaction");
         }
         if std::mem::replace(&mut self.last_put_was_refused, true) && options.follows {
-            return Err(after_refusal().into());
+            return Err(follow_on_refusal().into());
         }
         let messages = self.stamp(&options, messages).await?;
         let copies = puts::count_copies(&self.agent, &options, messages.len()).await?;
@@ -271,9 +271,7 @@ impl Connection {
 
     async fn admin(&mut self, request: AdminRequest) -> CommandResult {
         self.finish_requests().await?;
-        // Programs make these requests too, and rely on a refusal to mean that nothing has changed.
-        let deletes_messages =
-            matches!(request, AdminRequest::Unsubscribe { .. } | AdminRequest::DeleteRetained(_));
+        let deletes_messages = request.is_deletion_by_program();
         if deletes_messages {
             self.check_store()?;
         }

@@ -6,7 +6,7 @@ use crate::error::CommandError;
 use crate::glob;
 use crate::registration::{Interest, Registration};
 use crate::request::Request;
-use crate::unit_of_work::{Put, put_to};
+use crate::unit_of_work::{Put, new_put};
 use xmitq_core::config::Permission;
 use xmitq_core::message::{Content, Headers, Id, Message, Name, Reason, Refusal, Topic, Value};
 use xmitq_ibm_structures::descriptor::{self, DataFormat};
@@ -94,7 +94,7 @@ pub fn for_subscriber(
     descriptor::set_message_type(&mut headers, None);
     DataFormat::native(rfh::FORMAT).apply(&mut headers);
     let content = Content::new(&headers, &header.write(message.content.body()))?;
-    Ok(put_to(&identity.queue, content, message.envelope.expiry))
+    Ok(new_put(&identity.queue, content, message.envelope.expiry))
 }
 
 /// Any client can set the property, so names that a publisher may not send are left out.

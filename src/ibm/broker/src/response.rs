@@ -3,7 +3,7 @@
 use crate::author::Author;
 use crate::broker::Broker;
 use crate::error::CommandError;
-use crate::unit_of_work::{Put, UnitOfWork, put_to};
+use crate::unit_of_work::{Put, UnitOfWork, new_put};
 use xmitq_core::message::text::clipped;
 use xmitq_core::message::{Content, Envelope, Headers, Id, Reason, report};
 use xmitq_core::wire::command::Delivery;
@@ -108,5 +108,5 @@ fn build_response(
     descriptor::set_message_type(&mut headers, Some(MQMT_REPLY));
     DataFormat::native(rfh::FORMAT).apply(&mut headers);
     let content = Content::new(&headers, &rfh::Header::alone(pairs).write(&[]))?;
-    Ok(put_to(reply_to, content, report::expiry(command.report, envelope.expiry, wall_clock())))
+    Ok(new_put(reply_to, content, report::expiry(command.report, envelope.expiry, wall_clock())))
 }

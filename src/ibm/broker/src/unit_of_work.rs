@@ -11,7 +11,7 @@ pub type Put = (PutOptions, Vec<NewMessage>);
 #[derive(Default)]
 pub struct UnitOfWork {
     pub puts: Vec<Put>,
-    /// These leased messages become dead letters, each with its reason.
+    /// These leased messages become dead letters, each given by its `n` and its reason.
     pub rejected: Vec<(u64, String)>,
 }
 
@@ -20,7 +20,7 @@ pub fn time_until(expiry: u64) -> Duration {
     Duration::from_millis(expiry.saturating_sub(wall_clock()))
 }
 
-pub fn put_to(queue: &Address, content: Content, expiry: Option<u64>) -> Put {
-    let expiry = expiry.map(time_until);
+pub fn new_put(queue: &Address, content: Content, expires_at: Option<u64>) -> Put {
+    let expiry = expires_at.map(time_until);
     (PutOptions { to: vec![queue.clone()], expiry, ..PutOptions::default() }, vec![content.into()])
 }

@@ -37,7 +37,7 @@ fn unknown_handle() -> Failure {
 
 /// Returns the handle that this thread already has for an equivalent request.
 pub fn existing(request: &ConnectRequest) -> Option<i32> {
-    if !request.is_for_thread() {
+    if !request.is_thread_bound() {
         return None;
     }
     let process = std::process::id();
@@ -55,7 +55,7 @@ pub fn existing(request: &ConnectRequest) -> Option<i32> {
 pub fn add(request: &ConnectRequest, connection: Connection) -> i32 {
     let entry = Entry {
         process: std::process::id(),
-        thread: request.is_for_thread().then(|| std::thread::current().id()),
+        thread: request.is_thread_bound().then(|| std::thread::current().id()),
         manager: connection.manager().into(),
         key: request.key(),
         blocks: request.options & MQCNO_HANDLE_SHARE_NO_BLOCK == 0,

@@ -38,13 +38,14 @@ pub struct ConnectRequest {
 #[derive(PartialEq)]
 pub struct ConnectionKey {
     file: OsString,
+    /// The channel's name, connection name and user, if the request has an MQCD.
     channel: Option<[String; 3]>,
     user: Option<String>,
 }
 
 impl ConnectRequest {
     /// Returns whether the handle belongs to one thread, so that a second MQCONN returns it again.
-    pub fn is_for_thread(&self) -> bool {
+    pub fn is_thread_bound(&self) -> bool {
         self.options & (MQCNO_HANDLE_SHARE_BLOCK | MQCNO_HANDLE_SHARE_NO_BLOCK) == 0
     }
 
@@ -86,14 +87,13 @@ impl ConnectRequest {
         let channel = self.channel.as_ref().filter(|cd| !cd.ConnectionName.is_blank());
         match &mut settings.location {
             Location::Local(_) => {
-                let detail =
-                    "it asks for a client channel, and the file is an agent's; name a client's";
+                let detail = "it asks for a client channel, and the file is an agent's; set XMITQ_CONFIG to a client's file";
                 let is_local = channel.is_none() && self.options & MQCNO_CLIENT_BINDING == 0;
                 require(is_local, MQRC_CHANNEL_CONFIG_ERROR, detail)?;
-                let detail =
-                    "MQSERVER is set, and the file is an agent's; unset it, or name a client's";
-                let is_intended = mqserver().is_none() || self.options & MQCNO_LOCAL_BINDING != 0;
-                require(is_intended, MQRC_CHANNEL_CONFIG_ERROR, detail)?;
+                let detail = "MQSERVER is set, and the file is an agent's; unset it, or set XMITQ_CONFIG to a client's file";
+                let mqserver_allows_local =
+                    mqserver().is_none() || self.options & MQCNO_LOCAL_BINDING != 0;
+                require(mqserver_allows_local, MQRC_CHANNEL_CONFIG_ERROR, detail)?;
             }
             Location::Remote(remote) => {
                 let detail = "it has MQCNO_LOCAL_BINDING, and the file is a client's";
@@ -104,9 +104,9 @@ impl ConnectRequest {
                 }
             }
         }
-        let in_definition = channel
+        let mqcd_credentials = channel
             .and_then(|cd| Some((cd.UserIdentifier.unless_blank()?, cd.Password.get().into())));
-        if let Some((user, password)) = self.credentials.clone().or(in_definition) {
+        if let Some((user, password)) = self.credentials.clone().or(mqcd_credentials) {
             let refused = |why: xmitq_client::Error| failed(MQRC_NOT_AUTHORIZED, why.to_string());
             settings = settings.password(&user, &password).map_err(refused)?;
         }
@@ -127,19 +127,19 @@ impl ConnectRequest {
 }
 
 fn check_tls(options: &MQSCO) -> Outcome {
-    let texts = [
+    let are_blank = [
         options.KeyRepository.is_blank(),
         options.CryptoHardware.is_blank(),
         options.CertificateLabel.is_blank(),
     ];
-    let numbers = [
+    let must_be_zero = [
         options.AuthInfoRecCount,
         options.KeyResetCount,
         options.FipsRequired,
         options.CertificateValPolicy,
     ];
-    let is_default = texts == [true; 3]
-        && numbers == [0; 4]
+    let is_default = are_blank == [true; 3]
+        && must_be_zero == [0; 4]
         && options.EncryptionPolicySuiteB[0] <= MQ_SUITE_B_NONE;
     require(
         is_default,
@@ -154,10 +154,10 @@ fn apply_channel_definition(remote: &mut Remote, cd: &MQCD) -> Outcome {
             || cd.SendExitsDefined != 0
             || cd.ReceiveExitsDefined != 0;
     require(!has_exit, MQRC_CD_ERROR, "exits are named in the client's file, and not in MQCD")?;
-    let has_more =
+    let has_unsupported_fields =
         cd.SSLPeerNameLength != 0 || !cd.CertificateLabel.is_blank() || !cd.LocalAddress.is_blank();
     require(
-        !has_more,
+        !has_unsupported_fields,
         MQRC_CD_ERROR,
         "SSLPeerNamePtr, CertificateLabel and LocalAddress are not supported",
     )?;
@@ -185,7 +185,7 @@ fn apply_channel_definition(remote: &mut Remote, cd: &MQCD) -> Outcome {
     if let Ok(seconds @ 2..) = u64::try_from(cd.HeartbeatInterval) {
         Arc::make_mut(&mut remote.def).heartbeat = Duration::from_secs(seconds.min(86_400));
     }
-    redirect(remote, &cd.ChannelName.get(), &cd.ConnectionName.get())
+    set_channel_and_addresses(remote, &cd.ChannelName.get(), &cd.ConnectionName.get())
 }
 
 fn mqserver() -> Option<String> {
@@ -198,13 +198,13 @@ fn apply_mqserver(remote: &mut Remote) -> Outcome {
     };
     match server.rsplitn(3, '/').collect::<Vec<_>>()[..] {
         [address, transport, channel] if transport.eq_ignore_ascii_case("TCP") => {
-            redirect(remote, channel, address)
+            set_channel_and_addresses(remote, channel, address)
         }
         _ => Err(failed(MQRC_CHANNEL_CONFIG_ERROR, "MQSERVER is not CHANNEL/TCP/HOST(PORT)")),
     }
 }
 
-fn redirect(remote: &mut Remote, channel: &str, addresses: &str) -> Outcome {
+fn set_channel_and_addresses(remote: &mut Remote, channel: &str, addresses: &str) -> Outcome {
     let def = Arc::make_mut(&mut remote.def);
     let invalid = |why| failed(MQRC_CHANNEL_CONFIG_ERROR, why);
     def.name = channel.parse().map_err(|_| invalid("the channel's name is not valid"))?;

@@ -119,7 +119,7 @@ impl Manager {
     /// The original went on after the backup, and may have sent any of its messages. Returns
     /// whether the store is a backup that has not run before.
     fn doubt_all_if_restored(&mut self, store: &mut dyn Store) -> xmitq_store::Result<bool> {
-        let Some(change) = records::take_backup_mark(store)? else { return Ok(false) };
+        let Some(change) = records::take_backup_label(store)? else { return Ok(false) };
         let base = &mut self.base;
         base.stage.push(change);
         for queue in base.queues.iter_mut().filter(|queue| queue.is_transmission()) {

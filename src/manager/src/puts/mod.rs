@@ -19,7 +19,7 @@ use xmitq_core::wire::command::{NewMessage, PutOptions, Stored};
 use xmitq_store::{Result, Store};
 
 /// The refusal of a put that follows one that was refused.
-pub fn after_refusal() -> Refusal {
+pub fn follow_on_refusal() -> Refusal {
     Reason::BadRequest.because("an earlier message was refused")
 }
 
@@ -59,7 +59,7 @@ impl Putter<'_> {
         )?;
         let mut stored = Stored::default();
         stored.refusal = if options.follows && refused.sessions.contains(&self.session) {
-            Some(after_refusal())
+            Some(follow_on_refusal())
         } else {
             self.put_in_order(options, messages, &mut stored)?.err()
         };

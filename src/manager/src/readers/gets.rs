@@ -1,7 +1,7 @@
 //! Gets, from when they are asked until they have leased messages or run out of time.
 
 use super::contents::SharedContents;
-use super::leases::{Lease, holds_too_many};
+use super::leases::{Lease, too_many_leases_refusal};
 use super::{Readers, subscription_removed};
 use crate::base::Base;
 use crate::outcome::{Checked, refuse_unreadable};
@@ -196,7 +196,7 @@ impl Readers {
         let consumer = self.sessions.get_mut(&get.session).expect("a get ends with its session");
         let messages = get.limit.messages.min(MAX_LEASES - consumer.leases.len());
         if messages == 0 {
-            return Ok(Err(holds_too_many()));
+            return Ok(Err(too_many_leases_refusal()));
         }
         let limit = Limit { messages, ..get.limit };
         let Found { matches, unusable } =

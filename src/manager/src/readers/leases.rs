@@ -35,7 +35,7 @@ pub struct Lease {
 }
 
 /// The refusal of a get by a session that holds as many messages as it may.
-pub fn holds_too_many() -> Refusal {
+pub fn too_many_leases_refusal() -> Refusal {
     Reason::BadRequest.because(format!(
         "a connection may hold {MAX_LEASES} messages; acknowledge or release some"
     ))

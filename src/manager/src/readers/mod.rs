@@ -8,7 +8,7 @@ mod leases;
 #[cfg(test)]
 mod tests;
 
-pub use leases::{Lease, holds_too_many};
+pub use leases::{Lease, too_many_leases_refusal};
 
 use crate::base::Base;
 use crate::outcome::Checked;

@@ -80,7 +80,8 @@ pub fn route_arrival(
     author: Option<&str>,
     hops: u32,
 ) -> Checked<Vec<Target>> {
-    let targets = source.permit(catalog.definitions(), to, catalog.resolve(to), author)?;
+    let targets =
+        source.authorize_targets(catalog.definitions(), to, catalog.resolve(to), author)?;
     let max = catalog.definitions().max_hops;
     if hops >= max && targets.iter().any(|target| target.onward.is_some() || target.needs_host()) {
         return Err(Reason::TooManyHops.because(format!(

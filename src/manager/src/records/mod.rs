@@ -140,12 +140,12 @@ impl ClockJump {
 }
 
 /// The changes to make to a backup, by which it is told from its original.
-pub fn backup_marks() -> Vec<Change> {
+pub fn backup_label_changes() -> Vec<Change> {
     vec![set(MANAGER, BACKUP, |_| {})]
 }
 
 /// If the store is a backup that has not run yet, returns the change that removes its mark.
-pub fn take_backup_mark(store: &mut dyn Store) -> Result<Option<Change>> {
+pub fn take_backup_label(store: &mut dyn Store) -> Result<Option<Change>> {
     Ok(store.record(MANAGER, BACKUP)?.map(|_| remove(MANAGER, BACKUP)))
 }
 

@@ -1,7 +1,7 @@
 //! Starting and ending the helper process that isolates an exit library, on the agent's side and on
 //! the helper's.
 
-use super::checked;
+use super::bool_result;
 use crate::End;
 use std::io::{self, Read, Write};
 pub use std::net::TcpStream as Socket;
@@ -63,7 +63,7 @@ pub fn spawn(mut command: Command, socket: Socket) -> io::Result<(Child, Group)>
     // SAFETY: both handles are open.
     let joined =
         unsafe { AssignProcessToJobObject(group.0.as_raw_handle(), child.as_raw_handle()) };
-    if let Err(error) = checked(joined).and_then(|()| pass_socket(&socket, &mut child)) {
+    if let Err(error) = bool_result(joined).and_then(|()| pass_socket(&socket, &mut child)) {
         let _ = child.kill();
         return Err(error);
     }
@@ -94,7 +94,7 @@ impl Group {
         let kind = JobObjectExtendedLimitInformation;
         let len = size_of_val(&limits) as u32;
         // SAFETY: the limits are of that kind and length.
-        checked(unsafe {
+        bool_result(unsafe {
             SetInformationJobObject(job.as_raw_handle(), kind, (&raw const limits).cast(), len)
         })?;
         Ok(Self(job))

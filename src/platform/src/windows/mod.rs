@@ -12,6 +12,6 @@ use std::io;
 
 /// Converts the result of a Windows call that returns 0 for a failure, and leaves the cause in
 /// `GetLastError`.
-fn checked(result: i32) -> io::Result<()> {
+fn bool_result(result: i32) -> io::Result<()> {
     if result == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }

@@ -1,6 +1,6 @@
 //! Accounts, owners and access lists.
 
-use super::checked;
+use super::bool_result;
 use std::ffi::{OsStr, c_void};
 use std::io;
 use std::os::windows::ffi::OsStrExt;
@@ -38,7 +38,7 @@ impl Sid {
     unsafe fn copy(sid: PSID) -> io::Result<Self> {
         let mut copy = Self::default();
         // SAFETY: the copy has the stated size.
-        checked(unsafe { CopySid(SECURITY_MAX_SID_SIZE, copy.0.as_mut_ptr().cast(), sid) })?;
+        bool_result(unsafe { CopySid(SECURITY_MAX_SID_SIZE, copy.0.as_mut_ptr().cast(), sid) })?;
         Ok(copy)
     }
 
@@ -54,7 +54,13 @@ impl Sid {
         let capacity = size_of_val(&user) as u32;
         // SAFETY: the buffer has that capacity, and then starts with a TOKEN_USER that points into it.
         unsafe {
-            checked(GetTokenInformation(token.as_raw_handle(), TokenUser, to, capacity, &mut len))?;
+            bool_result(GetTokenInformation(
+                token.as_raw_handle(),
+                TokenUser,
+                to,
+                capacity,
+                &mut len,
+            ))?;
             Self::copy((*to.cast::<TOKEN_USER>()).User.Sid)
         }
     }
@@ -64,7 +70,7 @@ impl Sid {
         let mut token = null_mut();
         // SAFETY: on success, the token is a new handle.
         Self::of_token(&unsafe {
-            checked(OpenProcessToken(GetCurrentProcess(), TOKEN_QUERY, &mut token))?;
+            bool_result(OpenProcessToken(GetCurrentProcess(), TOKEN_QUERY, &mut token))?;
             OwnedHandle::from_raw_handle(token)
         })
     }
@@ -128,7 +134,7 @@ impl Sid {
                 &mut kind,
             )
         };
-        checked(found).ok()?;
+        bool_result(found).ok()?;
         let text = |part: &[u16], len: u32| String::from_utf16(part.get(..len as usize)?).ok();
         Some(format!("{}\\{}", text(&domain, domain_len)?, text(&user, user_len)?))
     }
@@ -140,8 +146,8 @@ pub fn client_of(pipe: impl AsHandle) -> io::Result<(Sid, bool)> {
     let mut token = null_mut();
     // SAFETY: the pipe is open, and on success the token is a new handle.
     let token = unsafe {
-        checked(ImpersonateNamedPipeClient(pipe.as_handle().as_raw_handle()))?;
-        let opened = checked(OpenThreadToken(GetCurrentThread(), TOKEN_QUERY, 1, &mut token));
+        bool_result(ImpersonateNamedPipeClient(pipe.as_handle().as_raw_handle()))?;
+        let opened = bool_result(OpenThreadToken(GetCurrentThread(), TOKEN_QUERY, 1, &mut token));
         // A thread that stayed another user would do the agent's work as that user.
         if RevertToSelf() == 0 {
             std::process::abort();
@@ -154,8 +160,8 @@ pub fn client_of(pipe: impl AsHandle) -> io::Result<(Sid, bool)> {
     // SAFETY: the group has the stated size, and is valid once the first call has succeeded.
     unsafe {
         let to = group.0.as_mut_ptr().cast();
-        checked(CreateWellKnownSid(WinBuiltinAdministratorsSid, null_mut(), to, &mut len))?;
-        checked(CheckTokenMembership(token.as_raw_handle(), group.raw(), &mut is_member))?;
+        bool_result(CreateWellKnownSid(WinBuiltinAdministratorsSid, null_mut(), to, &mut len))?;
+        bool_result(CheckTokenMembership(token.as_raw_handle(), group.raw(), &mut is_member))?;
     }
     Ok((Sid::of_token(&token)?, is_member != 0))
 }
@@ -168,7 +174,7 @@ pub fn descriptor(owner: Option<&Sid>, more: &str) -> io::Result<Allocated> {
     let text = wide(format!("{owner}D:P(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)(A;OICI;FA;;;{own}){more}"));
     let mut allocated = Allocated(null_mut());
     // SAFETY: the text ends with a zero.
-    checked(unsafe {
+    bool_result(unsafe {
         ConvertStringSecurityDescriptorToSecurityDescriptorW(
             text.as_ptr(),
             SDDL_REVISION_1,
@@ -185,5 +191,5 @@ pub fn restrict(path: &Path, more: &str) -> io::Result<()> {
     let path = wide(path);
     let descriptor = descriptor(None, more)?;
     // SAFETY: the path ends with a zero, and the descriptor is valid.
-    checked(unsafe { SetFileSecurityW(path.as_ptr(), DACL_SECURITY_INFORMATION, descriptor.0) })
+    bool_result(unsafe { SetFileSecurityW(path.as_ptr(), DACL_SECURITY_INFORMATION, descriptor.0) })
 }

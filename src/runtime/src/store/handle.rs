@@ -18,7 +18,7 @@ use xmitq_core::message::text::duration;
 use xmitq_core::message::{Reason, Refusal};
 use xmitq_manager::{
     ChannelEvent, Checked, OpenError, OperatorRequest, Reply, Request, SessionId, StoppedChannels,
-    Summary, backup_marks,
+    Summary, backup_label_changes,
 };
 use xmitq_store::StoreError;
 
@@ -133,7 +133,7 @@ impl StoreHandle {
         self.send(StoreCommand::BeginBackup(reply));
         let backup = begun.await.map_err(|_| self.closed_refusal())?;
         let failed = |why: String| Reason::BackupFailed.because(why);
-        let writing = tokio::task::spawn_blocking(move || backup?(&to, backup_marks()));
+        let writing = tokio::task::spawn_blocking(move || backup?(&to, backup_label_changes()));
         match writing.await.map_err(|error| failed(error.to_string()))? {
             Err(error @ StoreError::BadPage) => {
                 self.send(StoreCommand::ReportBadPage);

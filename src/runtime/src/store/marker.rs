@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use xmitq_core::config::Config;
 use xmitq_platform::files;
 
-/// Names the one folder to use, where the usual ones cannot be written.
+/// This variable names the folder for the marker, and overrides the usual folders.
 const STATE_DIR_VARIABLE: &str = "XMITQ_STATE_DIR";
 
 const EXPLANATION: &str = "\
@@ -19,20 +19,20 @@ To begin again with an empty store, delete this file.
 pub struct Marker {
     /// The file may be at any of these paths, in order of preference.
     paths: Vec<PathBuf>,
-    /// Only this many of the paths may be written to.
-    writable: usize,
+    /// The first this many paths may be written to. The rest are only searched.
+    writable_count: usize,
 }
 
 impl Marker {
     pub fn for_agent(config: &Config) -> Self {
-        // An agent that was started without the variable has left its file in a usual place.
+        // The usual folders are still searched, in case an earlier start lacked the variable.
         let chosen = std::env::var_os(STATE_DIR_VARIABLE).filter(|dir| !dir.is_empty());
         let usual = usual_folders(&config.path);
-        let writable = if chosen.is_some() { 1 } else { usual.len() };
+        let writable_count = if chosen.is_some() { 1 } else { usual.len() };
         let folders: Vec<_> = chosen.map(PathBuf::from).into_iter().chain(usual).collect();
-        // A name may have a slash, and never has a plus.
+        // An agent's name may contain `/` but never `+`, so the replacement is unambiguous.
         let file = format!("xmitq-{}.started", config.name.as_str().replace('/', "+"));
-        Self { paths: folders.iter().map(|folder| folder.join(&file)).collect(), writable }
+        Self { paths: folders.iter().map(|folder| folder.join(&file)).collect(), writable_count }
     }
 
     pub fn find(&self) -> Option<&Path> {
@@ -45,7 +45,7 @@ impl Marker {
             return Ok(());
         }
         let mut failures = Vec::new();
-        for path in self.paths.iter().take(self.writable) {
+        for path in self.paths.iter().take(self.writable_count) {
             match write_durably(path) {
                 Ok(()) => return Ok(()),
                 Err(error) => failures.push(format!("{}: {error}", path.display())),
@@ -60,7 +60,7 @@ impl Marker {
     }
 }
 
-/// Beside the configuration is best, since an agent that can read the one can read the other.
+/// The configuration's folder comes first, since it must be mounted for the agent to start.
 /// Agents share the user's state folder, so each configuration has its own part of that.
 fn usual_folders(config_file: &Path) -> Vec<PathBuf> {
     let config_file = std::path::absolute(config_file).unwrap_or_else(|_| config_file.into());

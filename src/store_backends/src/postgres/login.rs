@@ -16,10 +16,10 @@ pub enum Encryption {
 }
 
 pub async fn log_in(server: &Config, encryption: &Encryption) -> Result<Session> {
-    connect(server, encryption).await.map_err(db_error)
+    try_log_in(server, encryption).await.map_err(db_error)
 }
 
-async fn connect(
+async fn try_log_in(
     server: &Config,
     encryption: &Encryption,
 ) -> std::result::Result<Session, tokio_postgres::Error> {
@@ -42,8 +42,8 @@ async fn connect(
     with_mode(SslMode::Disable).connect(NoTls).await.map(Session::new)
 }
 
-/// Whether the server has no TLS 1.3, or its `pg_hba.conf` admits this role only without TLS. The
-/// library reveals the first only in the error's text.
+/// Whether the TLS handshake failed, as it does if the server lacks TLS 1.3, or `pg_hba.conf` admits
+/// this role only without TLS. The library reveals a failed handshake only in the error's text.
 fn is_tls_unusable(error: &tokio_postgres::Error) -> bool {
     error.to_string().contains("TLS handshake")
         || error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)

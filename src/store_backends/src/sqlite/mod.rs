@@ -177,7 +177,7 @@ impl SqliteStore {
             log::write_back(&self.db, &self.dir)?;
         }
         let transaction = self.db.transaction()?;
-        let commits = schema::count_commit(&transaction, self.epoch)?;
+        let commits = schema::record_commit_if_owner(&transaction, self.epoch)?;
         let result = change(&transaction, &mut self.files)?;
         if sync {
             // The content is synced first, so that no synced row points at bytes that a power cut

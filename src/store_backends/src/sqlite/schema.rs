@@ -12,6 +12,7 @@ use xmitq_core::message::StoreId;
 use xmitq_platform::files::private;
 use xmitq_store::StoreError;
 
+/// `docs/store-format.md` explains each table and column.
 const TABLES: &str = "
     CREATE TABLE store (
         id BLOB PRIMARY KEY, epoch INTEGER NOT NULL, commits INTEGER NOT NULL) WITHOUT ROWID;
@@ -33,8 +34,8 @@ const TABLES: &str = "
         space INTEGER NOT NULL, key BLOB NOT NULL, crc INTEGER NOT NULL, value BLOB NOT NULL,
         PRIMARY KEY (space, key)) WITHOUT ROWID;";
 
-/// `auto_vacuum` takes effect only on a new database. `vfs::clear_unused_middle` relies on
-/// `max_page_count`, which comes to 3 TiB.
+/// `auto_vacuum` takes effect only on a new database. `max_page_count` comes to 3 TiB, and keeps
+/// page numbers small enough for `vfs::clear_unused_middle` to tell the kinds of page apart.
 const SETTINGS: &str = "
     PRAGMA auto_vacuum = INCREMENTAL;
     PRAGMA journal_mode = WAL;
@@ -95,7 +96,8 @@ fn create(db: &Connection) -> DbResult<()> {
 }
 
 /// The one row of the table `store`.
-pub struct Owner {
+pub struct StoreRow {
+    /// The store's id, which is the same for every owner.
     pub id: StoreId,
     pub epoch: i64,
     pub commits: u64,
@@ -104,18 +106,18 @@ pub struct Owner {
 /// Raises the epoch, so that no earlier owner can commit. A process that died may have left commits
 /// that are only in the page cache. They must be on disk before this process acts on them, so the
 /// log is written back first.
-pub fn take_ownership(db: &Connection, dir: &Path) -> DbResult<Owner> {
+pub fn take_ownership(db: &Connection, dir: &Path) -> DbResult<StoreRow> {
     log::write_back(db, dir)?;
     db.execute("UPDATE store SET epoch = epoch + 1", [])?;
-    let owner = db.query_row("SELECT id, epoch, commits FROM store", [], |row| {
+    let row = db.query_row("SELECT id, epoch, commits FROM store", [], |row| {
         let commits: i64 = row.get(2)?;
-        Ok(Owner { id: StoreId(row.get(0)?), epoch: row.get(1)?, commits: commits as u64 })
+        Ok(StoreRow { id: StoreId(row.get(0)?), epoch: row.get(1)?, commits: commits as u64 })
     })?;
-    Ok(owner)
+    Ok(row)
 }
 
 /// Counts a commit, and returns the new total. This fails if another process has taken ownership.
-pub fn count_commit(db: &Connection, epoch: i64) -> DbResult<u64> {
+pub fn record_commit_if_owner(db: &Connection, epoch: i64) -> DbResult<u64> {
     let sql = "UPDATE store SET commits = commits + 1 WHERE epoch = ? RETURNING commits";
     match query::first_row(db, sql, [epoch], |row| row.get::<_, i64>(0))? {
         Some(commits) => Ok(commits as u64),

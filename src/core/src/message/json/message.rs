@@ -61,6 +61,7 @@ pub struct MessageJson<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(nullable = false))]
     content_type: Option<String>,
+    /// IBM MQ's name for the format of the body, such as `MQSTR`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(nullable = false))]
     format: Option<String>,
@@ -70,12 +71,14 @@ pub struct MessageJson<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(nullable = false))]
     group: Option<String>,
+    /// The message's number within its group.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(nullable = false))]
     sequence: Option<u64>,
     /// Whether the message ends its group.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     last_in_group: bool,
+    /// In a report, IBM MQ's number for what happened.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(nullable = false))]
     feedback: Option<u32>,
@@ -85,6 +88,7 @@ pub struct MessageJson<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(nullable = false, format = DateTime))]
     delivery_time: Option<String>,
+    /// When the sender says that it made the message. The agent sets `put_time` in the context.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(nullable = false, format = DateTime))]
     created: Option<String>,
@@ -106,7 +110,7 @@ pub struct MessageJson<'a> {
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Context))]
 pub struct ContextJson {
     user: Option<String>,
-    /// The token is written in hexadecimal.
+    /// The accounting token, in hexadecimal.
     accounting_token: Option<String>,
     identity_data: Option<String>,
     put_application_type: Option<String>,
@@ -142,12 +146,13 @@ struct DeadLetterJson {
     channel: Option<String>,
     #[cfg_attr(feature = "openapi", schema(format = DateTime))]
     time: Option<String>,
-    /// The channel's message exits, if they have not passed the message.
+    /// The channel's message exits, if the message has yet to go through them.
     exits: Vec<String>,
 }
 
 impl<'a> MessageJson<'a> {
-    /// `in_doubt` is `None` unless the message is on a transmission queue.
+    /// `in_doubt` is `None` unless the message is on a transmission queue. Only such a message
+    /// shows its `destination`.
     pub fn new(message: &'a Message, in_doubt: Option<bool>) -> Self {
         let headers = message.content.headers();
         let envelope = &message.envelope;
