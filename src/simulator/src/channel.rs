@@ -16,7 +16,7 @@ use xmitq_manager::{OperatorRequest, SessionId};
 pub struct Channel {
     /// The sending end, and then the receiving end.
     pub ends: [ChannelEnd; 2],
-    /// The channel waits for `channel resolve`.
+    /// The channel does not connect until an operator runs `channel resolve`.
     pub is_blocked: bool,
     backoff: Backoff,
 }
@@ -85,7 +85,8 @@ impl World {
     }
 
     /// Makes a new connection the current one. A real agent always closes the older connection. At
-    /// the receiving end the queue manager must not depend on that, so it is sometimes left open.
+    /// the receiving end the queue manager must not depend on that, so the older connection is
+    /// sometimes left open.
     pub fn replace_endpoint(&mut self, channel: ChannelId, side: Side, new: SessionId) {
         if let Some(old) = self.channels[channel].ends[side as usize].endpoint.replace(new)
             && (side == Side::Sending || self.rng.bool())

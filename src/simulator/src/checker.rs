@@ -1,4 +1,4 @@
-//! The checker, which holds a run against the delivery promise.
+//! The checker, which tests whether a run has kept the delivery promise.
 //!
 //! It knows only what the clients were told, and what an operator has knowingly put at risk.
 
@@ -46,6 +46,7 @@ pub enum Fate {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Location {
     pub host: HostId,
+    /// The message's number in that host's store.
     pub n: u64,
 }
 
@@ -189,8 +190,8 @@ impl Checker {
         }
     }
 
-    /// Checks why a connection has closed. Most faults cannot occur here, because two copies of a
-    /// store never run at once, and both ends keep to the protocol.
+    /// Checks why a connection has closed. Most causes of `CloseKind::Fault` cannot occur here,
+    /// because two copies of a store never run at once, and both ends keep to the protocol.
     pub fn record_close(&mut self, reason: &CloseReason) {
         let CloseReason { kind, text } = reason;
         self.count(format!("ending {kind:?}"));
@@ -295,7 +296,7 @@ impl MessageRecord {
         }
     }
 
-    /// Whether the way in which the message was put allows this fate.
+    /// Says whether the way in which the message was put allows this fate.
     fn allows(&self, seen: &Observation) -> bool {
         let may_be_stored = self.outcomes.iter().any(|&outcome| outcome != Outcome::Refused);
         let is_possible = match seen.fate {

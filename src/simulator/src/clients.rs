@@ -16,7 +16,8 @@ pub enum Client {
     Producer(Put),
     /// A consumer that is opening its reader.
     OpeningReader(Source),
-    /// A consumer that is getting messages, or is committing the ones that it has `leased`.
+    /// A consumer that is getting messages, or is committing the ones that it has `leased`. Each of
+    /// those is a serial number with its location.
     Consumer {
         source: Source,
         leased: Vec<(usize, Location)>,
@@ -61,7 +62,7 @@ impl World {
     ) {
         self.clients.insert(session, (host, client));
         let reply = response::reply_to(self.hosts[host].outbox.clone(), session);
-        self.request(host, session, request(reply).into());
+        self.send_request(host, session, request(reply).into());
     }
 
     /// Gives a client its response, which is `None` if its agent has gone. The session is closed
@@ -101,7 +102,7 @@ impl World {
             (Client::Mover(_) | Client::Command | Client::Auditor { .. }, _) => {}
         }
         if !self.clients.contains_key(&session) {
-            self.request(host, session, Request::Close);
+            self.send_request(host, session, Request::Close);
         }
     }
 }

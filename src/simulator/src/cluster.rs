@@ -32,7 +32,8 @@ const MESSAGES_PER_PUT: usize = 6;
 pub struct ClusterScenario {
     messages_put: usize,
     summaries: BTreeMap<HostId, Summary>,
-    /// The puts whose outcome is not known. Their dedupe keys make it safe to repeat them.
+    /// The host and the serial numbers of each put whose outcome is not known. Dedupe keys make it
+    /// safe to repeat these puts.
     unknown_puts: Vec<(HostId, Range<usize>)>,
     uses_groups: bool,
 }
@@ -171,7 +172,8 @@ impl World {
         }
     }
 
-    /// Runs until every live member knows the outcome of its puts, and its status passes the test.
+    /// Runs until every live member knows the outcome of its puts, and its status satisfies
+    /// `passes`.
     fn run_until(&mut self, what: &str, passes: impl Fn(&Summary) -> bool) {
         for _ in 0..120 {
             for (host, serials) in std::mem::take(&mut self.cluster.unknown_puts) {
@@ -197,7 +199,7 @@ impl World {
     }
 
     /// Returns the headers of the scenario's messages on a host's disk.
-    fn work_on(&self, host: HostId) -> Vec<Headers> {
+    fn work_messages_on(&self, host: HostId) -> Vec<Headers> {
         let image = self.hosts[host].disk.image();
         let all = image.contents().map(|encoded| Content::decode(encoded.clone()).unwrap());
         all.filter(|content| content.body() == b"work").map(|content| content.headers()).collect()
@@ -211,7 +213,7 @@ impl World {
     }
 }
 
-/// Whether a member has nothing left to send, and no warnings.
+/// Says whether a member has nothing left to send, and no warnings.
 fn is_quiet(summary: &Summary) -> bool {
     let mut members = summary.cluster.iter().flat_map(|cluster| &cluster.members);
     members.all(|member| member.waiting == 0) && summary.warnings.is_empty()
@@ -228,7 +230,7 @@ fn share_the_load(world: &mut World) -> f64 {
     let total_weight: usize = QUEUE_HOSTS.map(weight).sum();
     let load_per_weight = world.cluster.messages_put as f64 / total_weight as f64;
     let error = |host| {
-        let load = world.work_on(host).len() as f64;
+        let load = world.work_messages_on(host).len() as f64;
         (load / weight(host) as f64 / load_per_weight - 1.0).abs()
     };
     QUEUE_HOSTS.map(error).fold(0.0, f64::max)
@@ -264,7 +266,8 @@ fn lose_a_host(world: &mut World) -> u64 {
         if QUEUE_HOSTS.contains(&host) {
             continue;
         }
-        let kept = world.work_on(host).iter().filter(|headers| headers.group.is_none()).count();
+        let kept =
+            world.work_messages_on(host).iter().filter(|headers| headers.group.is_none()).count();
         let in_doubt = summary.in_doubt[&victims_queue];
         assert!(
             kept as u64 <= in_doubt,
@@ -285,7 +288,7 @@ fn count_violations(world: &World) -> (usize, usize) {
     let mut copies = vec![0; world.cluster.messages_put];
     let mut hosts_by_group = BTreeMap::<_, BTreeSet<_>>::new();
     for host in QUEUE_HOSTS {
-        for Headers { id, group, .. } in world.work_on(host) {
+        for Headers { id, group, .. } in world.work_messages_on(host) {
             let Some(Id::U64(serial)) = id else { panic!("the message has no serial number") };
             copies[serial as usize] += 1;
             if let Some(group) = group {

@@ -29,7 +29,7 @@ pub struct Endpoint {
     pub side: Side,
     pub outgoing: Stream,
     /// The message exit has been given these messages, and has not yet returned their verdicts.
-    pub with_exit: VecDeque<Message>,
+    pub awaiting_verdict: VecDeque<Message>,
     phase: Phase,
     /// Bytes that have arrived and do not yet form a whole segment.
     received: BytesMut,
@@ -75,7 +75,7 @@ impl World {
             channel,
             side,
             outgoing: self.new_stream(peer),
-            with_exit: VecDeque::new(),
+            awaiting_verdict: VecDeque::new(),
             phase: Phase::AwaitingHello,
             received: BytesMut::new(),
             next_tick_at,
@@ -183,7 +183,7 @@ impl World {
         for action in actions {
             match action {
                 Action::Send(frame) => frames.push(frame),
-                Action::Queue(request) => self.request(host, id, request),
+                Action::Queue(request) => self.send_request(host, id, request),
                 Action::Exit(call) => self.call_exit(id, call),
             }
         }
@@ -213,7 +213,7 @@ impl World {
         }
         let closed = match crash {
             Crash::StoreClosed => CloseKind::Fault.because("the store is closed").into(),
-            // A dead process sends no close frame, and `Theirs` sends none.
+            // A dead process sends no close frame, and `close` sends none for `Closed::Theirs`.
             Crash::Kill | Crash::PowerCut => {
                 Closed::Theirs(CloseKind::Lost.because("its process has gone"))
             }
@@ -237,7 +237,7 @@ impl World {
         }
         let endpoint = self.endpoints.remove(&id).unwrap();
         self.close_stream(&endpoint.outgoing);
-        self.request(endpoint.host, id, Request::Close);
+        self.send_request(endpoint.host, id, Request::Close);
         self.handle_disconnect(&endpoint, &closed);
     }
 }

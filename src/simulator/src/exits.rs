@@ -10,7 +10,7 @@ impl World {
     pub fn call_exit(&mut self, id: SessionId, call: ExitCall) {
         let reply = match call {
             ExitCall::Messages(batch) => {
-                self.endpoint_mut(id).with_exit = batch.into();
+                self.endpoint_mut(id).awaiting_verdict = batch.into();
                 ExitReply::Messages(self.run_message_exit(id))
             }
             ExitCall::MoreMessages => ExitReply::Messages(self.run_message_exit(id)),
@@ -35,7 +35,7 @@ impl World {
     /// message on one connection and pass it on the next.
     fn run_message_exit(&mut self, id: SessionId) -> MessageVerdicts {
         let mut verdicts = Vec::new();
-        while !self.endpoints[&id].with_exit.is_empty() {
+        while !self.endpoints[&id].awaiting_verdict.is_empty() {
             if !verdicts.is_empty() && self.rng.u8(..8) == 0 {
                 break;
             }
@@ -44,7 +44,7 @@ impl World {
                 let stop = if self.rng.bool() { Stop::Pause(why) } else { Stop::Close(why) };
                 return MessageVerdicts { verdicts, stop: Some(stop) };
             }
-            let message = self.endpoint_mut(id).with_exit.pop_front().unwrap();
+            let message = self.endpoint_mut(id).awaiting_verdict.pop_front().unwrap();
             if self.exit_misbehaves(5) {
                 self.checker.allowed_reasons.push(Reason::RejectedByExit);
                 verdicts.push(Err(Box::new(Reason::RejectedByExit.because("the exit says so"))));

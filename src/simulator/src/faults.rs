@@ -150,7 +150,8 @@ impl World {
             self.rng.choice([Crash::StoreClosed, Crash::Kill, Crash::PowerCut]).unwrap();
     }
 
-    /// Takes a backup with the command, which marks the copy, or as a plain copy of the files.
+    /// Takes a backup in one of two ways: as the backup command does, which labels the copy, or as
+    /// a plain copy of the files.
     fn back_up(&mut self, host: HostId) {
         let host = &mut self.hosts[host];
         let mut image = host.disk.image();
@@ -160,7 +161,8 @@ impl World {
         host.backup = Some(Backup { image, history_len: host.disk.history().len() });
     }
 
-    /// A restore loses the messages that came after the backup, and brings back those in it.
+    /// A restore loses the messages that came after the backup, and brings back the messages in the
+    /// backup.
     fn restore(&mut self, host: HostId, backup: Backup) {
         self.crash(host, Crash::Kill);
         let host = &self.hosts[host];

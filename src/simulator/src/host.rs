@@ -28,7 +28,7 @@ pub struct Host {
     /// This is `None` while the host is down.
     running: Option<(SimulatedStore, Manager)>,
     inbox: VecDeque<(SessionId, Request)>,
-    /// Both replies and channel events pass through this, which keeps them in one order.
+    /// Replies and channel events share this queue, so that they stay in order.
     pub outbox: mpsc::Sender<(SessionId, Output)>,
     outbox_receiver: mpsc::Receiver<(SessionId, Output)>,
     /// The time at which the disk finishes the last commit.
@@ -141,7 +141,7 @@ impl World {
     }
 
     /// Queues a request for a host's next turn. A host that is down loses the request.
-    pub fn request(&mut self, host: HostId, session: SessionId, request: Request) {
+    pub fn send_request(&mut self, host: HostId, session: SessionId, request: Request) {
         self.log(format_args!("{session:?} asks host {host} {}", summarise(&request)));
         if self.hosts[host].is_up() {
             self.hosts[host].inbox.push_back((session, request));
@@ -158,8 +158,8 @@ impl World {
         }
     }
 
-    /// The outputs of a turn are delivered once the disk has taken its time, so a crash may come
-    /// before them.
+    /// Runs one turn of a host's store thread. Its outputs are delivered only after a simulated
+    /// disk delay, so a crash may come before them.
     pub fn take_turn(&mut self, id: HostId) {
         if self.hosts[id].next_turn_at != Some(self.now) {
             // An earlier turn or a crash has cancelled this turn.

@@ -13,7 +13,7 @@ pub const HOST_NAMES: [&str; 3] = ["A", "B", "C"];
 /// The selector of the subscription that fills the queue COPIES.
 pub const SELECTOR: &str = "serial % 3 > 0";
 
-/// Whether [`SELECTOR`] matches the message.
+/// Says whether [`SELECTOR`] matches the message.
 pub fn is_selected(serial: usize) -> bool {
     !serial.is_multiple_of(3)
 }

@@ -30,8 +30,8 @@ enum Cut {
     HalfOpen,
     /// The other direction still works.
     OneWay,
-    /// The sending endpoint is told at once. Its last frames arrive much later, when a new
-    /// connection may be up.
+    /// Only the endpoint that writes to this stream is told, and at once. Its last frames arrive
+    /// much later, when a new connection may be up.
     Late,
 }
 
@@ -84,16 +84,17 @@ impl World {
         self.cut(from, kind);
     }
 
-    /// Returns the stream's planned cut if it falls within the next `frames`, and otherwise counts
-    /// them off. A cut that is still planned when the fault phase ends is cancelled.
-    fn take_cut_within(&mut self, from: SessionId, frames: usize) -> Option<PlannedCut> {
+    /// Returns the stream's planned cut if it falls within the next `frame_count` frames. Otherwise
+    /// the cut comes that many frames closer. A cut that is still planned when the fault phase ends
+    /// is cancelled.
+    fn take_cut_within(&mut self, from: SessionId, frame_count: usize) -> Option<PlannedCut> {
         let is_fault_phase = self.is_fault_phase();
         let planned = &mut self.endpoint_mut(from).outgoing.planned_cut;
         let cut = planned.take().filter(|_| is_fault_phase)?;
-        if cut.after_frames < frames {
+        if cut.after_frames < frame_count {
             return Some(cut);
         }
-        *planned = Some(PlannedCut { after_frames: cut.after_frames - frames, ..cut });
+        *planned = Some(PlannedCut { after_frames: cut.after_frames - frame_count, ..cut });
         None
     }
 

@@ -17,7 +17,8 @@ pub struct Plan {
     pub channels: Vec<(HostId, HostId)>,
     /// The text of each host's configuration file.
     pub configs: Vec<String>,
-    /// A run has only some kinds of fault, because frequent ones would hide those that need time.
+    /// A run has only some kinds of fault, because frequent faults would hide the bugs that need
+    /// time to show.
     pub faults: Vec<Fault>,
     /// The end of the fault phase.
     pub faults_until: Duration,
@@ -27,7 +28,7 @@ pub struct Plan {
     pub max_latency_millis: u64,
     pub max_commit_millis: u64,
     /// The number of priorities that producers use.
-    pub priorities: u64,
+    pub priority_count: u64,
 }
 
 impl Plan {
@@ -42,7 +43,7 @@ impl Plan {
             max_get_gap_millis: pick(rng, &[5, 50, 400]),
             max_latency_millis: pick(rng, &[1, 20, 150]),
             max_commit_millis: pick(rng, &[1, 10, 60, 250]),
-            priorities: pick(rng, &[1, 1, 3]),
+            priority_count: pick(rng, &[1, 1, 3]),
             channels,
         }
     }
@@ -101,9 +102,9 @@ fn random_faults(rng: &mut Rng) -> Vec<Fault> {
 }
 
 fn random_configs(channels: &[(HostId, HostId)], rng: &mut Rng) -> Vec<String> {
-    let hosts = channels.iter().map(|&(from, to)| from.max(to) + 1).max().unwrap();
+    let host_count = channels.iter().map(|&(from, to)| from.max(to) + 1).max().unwrap();
     let mut configs: Vec<_> =
-        HOST_NAMES[..hosts].iter().map(|name| agent_config(name, rng)).collect();
+        HOST_NAMES[..host_count].iter().map(|name| agent_config(name, rng)).collect();
     for &(from, to) in channels {
         let [sending, receiving] = channel_tables(HOST_NAMES[from], HOST_NAMES[to], rng);
         configs[from]

@@ -69,7 +69,7 @@ impl World {
         let serials = first..first + self.rng.usize(1..5);
         let mut messages = Vec::new();
         for serial in serials.clone() {
-            let priority = self.rng.u64(..self.plan.priorities).try_into().unwrap();
+            let priority = self.rng.u64(..self.plan.priority_count).try_into().unwrap();
             let lane = Lane { priority, persistent: has_dedupe_keys || self.rng.u8(..8) > 0 };
             let spec = MessageSpec { lane, path, to };
             self.checker.add_message(from, spec, may_expire, queue != "NOWHERE");

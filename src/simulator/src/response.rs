@@ -6,7 +6,7 @@ use xmitq_core::message::Refusal;
 use xmitq_core::wire::command::{Delivery, Stored};
 use xmitq_manager::{ChannelEvent, Checked, Reply, SessionId, Summary};
 
-/// What a host's queue manager has released for one session.
+/// A reply or an event that a host's queue manager has produced for one session.
 #[derive(Debug)]
 pub enum Output {
     Client(Response),

@@ -17,7 +17,7 @@ pub fn run(seed: u64) -> Findings {
     simulate(seed, false).checker.finish()
 }
 
-/// Also returns the log of every step.
+/// Runs a seed like [`run`], and also returns the log of every step.
 pub fn run_traced(seed: u64) -> (Findings, String) {
     let world = simulate(seed, true);
     (world.checker.finish(), world.trace.unwrap())
@@ -64,15 +64,16 @@ fn set_up(seed: u64, is_traced: bool) -> World {
 }
 
 impl World {
-    /// Runs throughout the healthy phase. It notes whether messages still move, and repairs all
-    /// that an operator would. Once the disks are empty, each host's status must say so too.
+    /// Runs throughout the healthy phase. It notes whether messages still move, and makes the
+    /// repairs that an operator would make. Once the disks are empty, each host's status must say
+    /// so too.
     pub fn inspect(&mut self) {
-        let contents: Vec<_> = self.hosts.iter().map(Host::stored_serials).collect();
+        let stored_serials: Vec<_> = self.hosts.iter().map(Host::stored_serials).collect();
         self.is_drained = !self.is_producing()
             && self.hosts.iter().all(Host::is_up)
-            && contents.iter().all(Vec::is_empty);
-        if contents != self.last_contents {
-            self.last_contents = contents;
+            && stored_serials.iter().all(Vec::is_empty);
+        if stored_serials != self.last_stored_serials {
+            self.last_stored_serials = stored_serials;
             self.last_progress_at = self.now;
         }
         self.repair_all();

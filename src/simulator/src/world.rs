@@ -41,8 +41,8 @@ pub struct World {
     pub clients: BTreeMap<SessionId, (HostId, Client)>,
     pub checker: Checker,
     /// The serial numbers on each host's disk at the last inspection.
-    pub last_contents: Vec<Vec<usize>>,
-    /// The last time that an inspection found `last_contents` changed.
+    pub last_stored_serials: Vec<Vec<usize>>,
+    /// The last time that an inspection found `last_stored_serials` changed.
     pub last_progress_at: Duration,
     pub is_drained: bool,
     pub cluster: ClusterScenario,
@@ -86,7 +86,7 @@ impl World {
             endpoints: BTreeMap::new(),
             clients: BTreeMap::new(),
             checker: Checker::default(),
-            last_contents: Vec::new(),
+            last_stored_serials: Vec::new(),
             last_progress_at: plan.faults_until,
             is_drained: false,
             cluster: ClusterScenario::default(),

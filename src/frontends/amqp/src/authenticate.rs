@@ -17,7 +17,7 @@ const CREDENTIALS_HINT: &str =
 
 pub struct AuthenticatedUser {
     pub name: String,
-    /// The client's password matched this hash, if it gave one.
+    /// The hash that the client's password matched, if the client gave a password.
     pub password: Option<PasswordHash>,
 }
 

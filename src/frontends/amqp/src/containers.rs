@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use xmitq_amqp_protocol::{Error, container_id_in_use};
+use xmitq_amqp_protocol::{Error, container_id_in_use_error};
 
 #[derive(Clone, Default)]
 pub struct ContainerIds(Arc<Mutex<BTreeMap<String, Usage>>>);
 
 struct Usage {
-    connections: u64,
+    connection_count: u64,
     /// The connection that has the id has asked to be the only one.
     is_exclusive: bool,
 }
@@ -23,11 +23,11 @@ impl ContainerIds {
     /// Fails if the id is in use, and either this connection or the other wants it exclusively.
     pub fn register(&self, id: &str, is_exclusive: bool) -> Result<ContainerIdGuard, Error> {
         let mut ids = self.lock();
-        let usage = ids.entry(id.into()).or_insert(Usage { connections: 0, is_exclusive });
-        if usage.connections > 0 && (usage.is_exclusive || is_exclusive) {
-            return Err(container_id_in_use(id));
+        let usage = ids.entry(id.into()).or_insert(Usage { connection_count: 0, is_exclusive });
+        if usage.connection_count > 0 && (usage.is_exclusive || is_exclusive) {
+            return Err(container_id_in_use_error(id));
         }
-        usage.connections += 1;
+        usage.connection_count += 1;
         Ok(ContainerIdGuard { ids: self.clone(), id: id.into() })
     }
 
@@ -40,8 +40,8 @@ impl Drop for ContainerIdGuard {
     fn drop(&mut self) {
         let mut ids = self.ids.lock();
         if let Some(usage) = ids.get_mut(&self.id) {
-            usage.connections -= 1;
-            if usage.connections == 0 {
+            usage.connection_count -= 1;
+            if usage.connection_count == 0 {
                 ids.remove(&self.id);
             }
         }

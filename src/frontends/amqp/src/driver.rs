@@ -88,7 +88,7 @@ fn heartbeat_interval(open: &Open) -> Option<Duration> {
     Some(Duration::from_millis(timeout_ms.into()) / 2)
 }
 
-/// Returns how many bytes were written. If there are none to write, it flushes.
+/// Returns how many bytes were written. If `bytes` is empty, flushes the writer instead.
 async fn write_or_flush(
     writer: &mut WriteHalf<Box<dyn Stream>>,
     bytes: &[u8],
@@ -100,7 +100,8 @@ async fn write_or_flush(
     writer.write(bytes).await
 }
 
-/// Slow work first hands this thread's other tasks to another thread, so that they do not wait.
+/// Runs `work`. If it may be slow, this thread's other tasks first move to another thread, so that
+/// they do not wait.
 fn run_work(may_be_slow: bool, work: impl FnOnce()) {
     if may_be_slow { tokio::task::block_in_place(work) } else { work() }
 }

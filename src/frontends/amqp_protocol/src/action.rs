@@ -23,7 +23,8 @@ impl OutcomeAction {
     pub const FAILED_DELIVERY: Self =
         Self::Release { delivery_failed: true, undeliverable_here: false };
 
-    /// Returns the action for a state that `user` has given, or `None` if that is not an outcome.
+    /// Returns the action for a state that `user` has given, or `None` if the state is not an
+    /// outcome.
     pub fn for_state(state: &DeliveryState, user: &str) -> Option<Self> {
         match state {
             DeliveryState::Accepted(_) => Some(Self::Remove),

@@ -1,7 +1,7 @@
 //! Attaching a link: finding or creating its node, and replying to the client.
 //!
-//! An attach takes one or more steps. Each step either finishes it or makes a request to the queue
-//! manager, whose result starts the next step.
+//! An attach takes one or more steps. Each step either finishes the attach or makes a request to
+//! the queue manager, whose result starts the next step.
 
 use crate::completion::AttachProgress;
 use crate::connection::{Connection, PendingReply};
@@ -71,7 +71,8 @@ impl PendingAttach {
         }
     }
 
-    /// Names the node in the reply, which promises only that the node ends with the link.
+    /// Puts the node's address in the reply. Whatever lifetime the client asked for, the reply says
+    /// that the node ends with the link.
     fn set_dynamic_node(&mut self, node: Node) {
         let address = Some(node.to_string());
         self.link.dynamic_node = Some(node);
@@ -104,12 +105,12 @@ impl Connection {
             return Err(amqp_error(AmqpError::ResourceLimitExceeded, why));
         }
         let mut attach = Box::new(PendingAttach { id, frame, link: Link::detached() });
-        let step = self.first_step(&mut attach);
-        self.take_step(attach, step);
+        let step = self.first_attach_step(&mut attach);
+        self.take_attach_step(attach, step);
         Ok(())
     }
 
-    fn first_step(&mut self, attach: &mut PendingAttach) -> Result<Step> {
+    fn first_attach_step(&mut self, attach: &mut PendingAttach) -> Result<Step> {
         let Some(capabilities) = attach.dynamic_node_capabilities() else {
             return self.open_endpoint(attach);
         };
@@ -221,13 +222,17 @@ impl Connection {
             return;
         };
         let step = match progress {
-            Ok(progress) => self.next_step(&mut attach, progress),
+            Ok(progress) => self.next_attach_step(&mut attach, progress),
             Err(refusal) => Err(from_refusal(refusal)),
         };
-        self.take_step(attach, step);
+        self.take_attach_step(attach, step);
     }
 
-    fn next_step(&mut self, attach: &mut PendingAttach, progress: AttachProgress) -> Result<Step> {
+    fn next_attach_step(
+        &mut self,
+        attach: &mut PendingAttach,
+        progress: AttachProgress,
+    ) -> Result<Step> {
         match progress {
             AttachProgress::TemporaryQueue(name) => {
                 // The address names this agent, so that replies find the queue from any agent.
@@ -250,7 +255,7 @@ impl Connection {
         }
     }
 
-    fn take_step(&mut self, attach: Box<PendingAttach>, step: Result<Step>) {
+    fn take_attach_step(&mut self, attach: Box<PendingAttach>, step: Result<Step>) {
         match step {
             Ok(Step::Request(request)) => {
                 self.requests.push(request);
@@ -319,8 +324,8 @@ fn check_routes(routes: Vec<Route>) -> Checked {
     Ok(())
 }
 
-/// Turns the client's `attach` into the agent's. No delivery is resumed: one that was unsettled when
-/// its link ended is a new delivery on the next link.
+/// Turns the client's `attach` into the agent's. No delivery is resumed: one that was unsettled
+/// when its link ended is a new delivery on the next link.
 fn into_reply(frame: Attach) -> Performative {
     let agent_sends = frame.role == Role::Receiver;
     Performative::Attach(Attach {

@@ -22,7 +22,8 @@ impl Connection {
             ReadFrom::Queue { address, .. } if source.is_browser => {
                 consume::authorize_browse(principal, access, address, None)
             }
-            // A named subscription is not exempt, because it could outlast the temporary topic.
+            // A connection needs no further permission to subscribe to its own temporary topic. A
+            // named subscription does need it, because it could outlast the topic.
             ReadFrom::Topic(subscription)
                 if subscription.name.is_none()
                     && self.temporary_nodes.has_topic(subscription.topic.as_str()) =>

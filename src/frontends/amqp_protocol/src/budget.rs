@@ -81,7 +81,7 @@ impl MemoryBudget {
             || self.sending.load(Ordering::Relaxed) < MAX_SENDING_BYTES
     }
 
-    /// Encodes a message, and counts it as being sent and no longer as waiting.
+    /// Encodes a message, and moves it from the `waiting` total to the `sending` total.
     pub fn encode(&self, delivery: PendingDelivery, now: u64) -> EncodedDelivery {
         let unsent = Bytes::from(message::encode(&delivery.message, Some(&delivery.position), now));
         EncodedDelivery { _reservation: Reservation::new(&self.sending, unsent.len()), unsent }

@@ -30,14 +30,14 @@ impl ClientIdentity {
     }
 
     /// Returns the publisher that a `no-local` subscription leaves out. A durable subscription
-    /// outlives its connection, so it goes by the container id.
+    /// outlives its connection, so it identifies the publisher by the container id.
     pub fn no_local_publisher(&self, is_durable: bool) -> &str {
         if is_durable { &self.container_publisher } else { &self.connection_publisher }
     }
 
-    /// Returns the name of a link's subscription. That is the link's name up to any `|`, after the
-    /// container id unless the subscription is global. JMS keeps the names of shared subscriptions
-    /// that are not durable apart from the others.
+    /// Returns the name of a link's subscription. It is the link's name up to any `|`, prefixed
+    /// with the container id unless the subscription is global. A name that is not durable ends in
+    /// `|shared`, because JMS gives such subscriptions a namespace of their own.
     pub fn subscription_name(&self, link_name: &str, is_global: bool, is_durable: bool) -> String {
         let name = link_name.split('|').next().unwrap_or_default();
         match (is_global, is_durable) {

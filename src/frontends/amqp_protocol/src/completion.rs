@@ -19,7 +19,8 @@ impl Completion {
     }
 }
 
-/// The result of a request, with what is needed to act on it. Each variant is named for its request.
+/// The result of a request, with what is needed to act on it. Each variant is named for its
+/// request.
 pub enum Completed {
     /// Only gets complete out of order.
     Get {

@@ -26,7 +26,8 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 use xmitq_manager::{Now, Request, Seen};
 
-/// A client is not read while it leaves this many bytes unread. Transfers alone never fill this.
+/// The agent stops reading from a client while this many bytes wait to be written to it. Transfers
+/// alone never reach this limit, because they stop at `MAX_TRANSFER_BACKLOG`.
 const MAX_OUTPUT_BYTES: usize = 4 << 20;
 
 /// A frame whose reply waits for the queue manager. No other frame is read meanwhile, so a channel
@@ -112,7 +113,7 @@ impl Connection {
         !self.is_closed && !self.is_busy() && self.writer.output.pending().len() < MAX_OUTPUT_BYTES
     }
 
-    /// Says whether the agent is keeping the client waiting.
+    /// Says whether the client's next frame must wait for the queue manager's replies.
     pub fn is_busy(&self) -> bool {
         self.pending_reply.is_some() || !self.requests.has_room()
     }
@@ -205,7 +206,7 @@ impl Connection {
     }
 
     /// Closes like [`Connection::close`], for a cause that lies neither with the client nor with
-    /// the messages that it holds. None of them is counted as a failed delivery.
+    /// the messages that it holds. None of those messages is counted as a failed delivery.
     pub fn close_without_blame(&mut self, error: Error) {
         self.start_closing(error, Seen::Perhaps);
     }

@@ -109,16 +109,19 @@ impl Connection {
                 self.apply_outcome(&action, &[sent]);
             }
             let session = self.sessions.get_mut(channel);
-            let was_unsettled = session.is_some_and(|session| session.unsettled.discharge(sent));
+            let was_unsettled =
+                session.is_some_and(|session| session.unsettled.remove_enlisted(sent));
             if was_unsettled {
-                let settle = DeliveryRange::single(sent.id).settle(Role::Sender, action.to_state());
+                let settle =
+                    DeliveryRange::single(sent.id).to_disposition(Role::Sender, action.to_state());
                 self.writer.send(channel, Performative::Disposition(settle));
             }
         }
         self.accept(discharge);
     }
 
-    /// Messages that the client has settled go back to their queues. It holds the others again.
+    /// Undoes a transaction's outcomes. Messages that the client has settled go back to their
+    /// queues. The others stay with the client, and wait for a new outcome.
     fn roll_back(&mut self, outcomes: Vec<EnlistedOutcome>) {
         let mut leases = Vec::new();
         for EnlistedOutcome { channel, sent, .. } in outcomes {
@@ -160,7 +163,7 @@ impl Connection {
     /// Settles a `discharge` once the messages of its rollback are on their queues again.
     fn settle_after_rollback(&mut self, discharge: &IncomingDelivery, state: DeliveryState) {
         if let Some(id) = discharge.unsettled_id {
-            let disposition = DeliveryRange::single(id).settle(Role::Receiver, state);
+            let disposition = DeliveryRange::single(id).to_disposition(Role::Receiver, state);
             self.requests.defer_disposition(discharge.link.channel, disposition);
         }
     }

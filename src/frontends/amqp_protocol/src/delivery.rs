@@ -51,8 +51,8 @@ impl DeliveryRange {
         segments.into_iter().flatten()
     }
 
-    /// Returns the frame that settles these deliveries. `role` is the agent's on their links.
-    pub fn settle(self, role: Role, state: DeliveryState) -> Disposition {
+    /// Returns the frame that settles these deliveries. `role` is the agent's role on their links.
+    pub fn to_disposition(self, role: Role, state: DeliveryState) -> Disposition {
         let Self { first, last } = self;
         let last = (last != first).then_some(last);
         Disposition { role, first, last, settled: true, state: Some(state), batchable: false }

@@ -4,7 +4,7 @@ use crate::completion::Completed;
 use crate::connection::{Connection, PendingReply};
 use crate::delivery::LinkId;
 use crate::error::{Error, Result, from_refusal};
-use crate::link::{Endpoint, Link, unattached_handle};
+use crate::link::{Endpoint, Link, unattached_handle_error};
 use crate::node::Node;
 use crate::receiver::TargetSpec;
 use crate::sender::SenderLink;
@@ -17,7 +17,7 @@ impl Connection {
     /// Closing a durable subscription's link deletes the subscription. Merely detaching keeps it.
     pub(crate) fn handle_detach(&mut self, channel: u16, detach: &Detach) -> Result {
         let id = LinkId { channel, handle: detach.handle.0 };
-        let link = self.links.remove(&id).ok_or_else(|| unattached_handle(id))?;
+        let link = self.links.remove(&id).ok_or_else(|| unattached_handle_error(id))?;
         let subscription =
             link.sender().and_then(SenderLink::durable_subscription).map(String::from);
         let reply = (!link.is_detached()).then(|| Detach { error: None, ..detach.clone() });
@@ -116,7 +116,8 @@ impl Connection {
         self.release(rest, if seen == Seen::Yes { Seen::Perhaps } else { seen });
     }
 
-    /// Frees all that a link holds, except the messages that the client was sent and may yet settle.
+    /// Frees all that a link holds, except the messages that the client was sent and may yet
+    /// settle.
     fn tear_down(&mut self, id: LinkId, link: Link) {
         self.close_reader(&link);
         self.schedule.stop_awaiting_settlement(id);

@@ -1,4 +1,4 @@
-//! Building AMQP's errors, above all from the queue manager's refusals.
+//! Building AMQP's errors, mostly from the queue manager's refusals.
 
 use fe2o3_amqp_types::definitions::{self, AmqpError, ErrorCondition, Fields, LinkError};
 use serde_amqp::Value;
@@ -39,7 +39,8 @@ pub fn from_refusal(Refusal { reason, detail }: Refusal) -> Error {
     with_info(error, "reason", reason.as_str().into())
 }
 
-/// Converts the refusal of one message, for which AMQP has a more exact condition if it is too big.
+/// Converts the refusal of a put. A message that is too big gets AMQP's more exact condition,
+/// `message-size-exceeded`.
 pub fn from_put_refusal(refusal: Refusal) -> Error {
     let is_too_big = refusal.reason == Reason::TooBig;
     let mut error = from_refusal(refusal);
@@ -54,7 +55,7 @@ pub fn decode_error(what: &str, why: Invalid) -> Error {
 }
 
 /// Returns the error that JMS reports as an invalid client id.
-pub fn container_id_in_use(container_id: &str) -> Error {
+pub fn container_id_in_use_error(container_id: &str) -> Error {
     let why = format!(
         "another connection has the client id {container_id:.200}; close it, or choose another"
     );

@@ -3,7 +3,7 @@
 use crate::connection::Connection;
 use crate::delivery::LinkId;
 use crate::error::{Result, amqp_error};
-use crate::link::{Endpoint, unattached_handle};
+use crate::link::{Endpoint, unattached_handle_error};
 use crate::session::remaining_allowance;
 use fe2o3_amqp_types::definitions::AmqpError;
 use fe2o3_amqp_types::performatives::{Flow, Performative};
@@ -23,9 +23,9 @@ impl Connection {
             return Ok(());
         };
         let id = LinkId { channel, handle: handle.0 };
-        let link = self.links.get_mut(&id).ok_or_else(|| unattached_handle(id))?;
+        let link = self.links.get_mut(&id).ok_or_else(|| unattached_handle_error(id))?;
         match &mut link.endpoint {
-            Endpoint::Sender(_) if names_transaction(flow) => {
+            Endpoint::Sender(_) if has_transaction_id(flow) => {
                 let why =
                     "acquiring within a transaction is not supported; settle within one instead";
                 self.fail_link(id, amqp_error(AmqpError::NotImplemented, why));
@@ -61,7 +61,7 @@ impl Connection {
     }
 }
 
-fn names_transaction(flow: &Flow) -> bool {
+fn has_transaction_id(flow: &Flow) -> bool {
     let Some(properties) = &flow.properties else { return false };
     properties.keys().any(|key| key.as_str() == "txn-id")
 }

@@ -89,9 +89,10 @@ pub fn decode<T: DeserializeOwned>(bytes: &Bytes) -> Result<(T, Bytes)> {
 
 /// Encodes a value again without the arrays that `serde_amqp` misreads.
 ///
-/// It loses its place in an empty array and in an array of compound values, and would then read
-/// other values than were checked. The protocol's own arrays all hold symbols. So an empty array
-/// becomes null, which means the same there, and an array of anything but symbols becomes a list.
+/// `serde_amqp` loses its place in an empty array and in an array of compound values, and would
+/// then read values that differ from the checked ones. The protocol's own arrays all hold symbols.
+/// So an empty array becomes null, which means the same there, and an array of anything but symbols
+/// becomes a list.
 pub(crate) fn normalize_arrays(item: Item) -> Vec<u8> {
     let mut out = Vec::with_capacity(item.data.len() + 5);
     write_normalized(item, &mut out);

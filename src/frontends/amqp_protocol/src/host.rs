@@ -30,7 +30,8 @@ impl dyn Host {
         self.principal().user()
     }
 
-    /// Makes one of the session layer's checks under the current configuration, and logs a refusal.
+    /// Runs one of `xmitq_session`'s permission checks under the current configuration, and logs a
+    /// refusal.
     pub(crate) fn authorize(&self, check: impl FnOnce(&Principal, &Access) -> Checked) -> Checked {
         let result = check(self.principal(), &self.config().queues.access);
         result.inspect_err(|refusal| self.log_refusal(refusal))

@@ -51,7 +51,7 @@ mod unsettled;
 
 pub use completion::{Completion, CompletionSink};
 pub use connection::Connection;
-pub use error::{Error, amqp_error, container_id_in_use, describe, from_refusal};
+pub use error::{Error, amqp_error, container_id_in_use_error, describe, from_refusal};
 pub use fe2o3_amqp_types::definitions::{AmqpError, ConnectionError};
 pub use fe2o3_amqp_types::performatives::{Open, Performative};
 pub use host::Host;

@@ -54,7 +54,7 @@ impl Link {
     }
 }
 
-pub fn unattached_handle(id: LinkId) -> Error {
+pub fn unattached_handle_error(id: LinkId) -> Error {
     let why = format!("no link is attached with handle {}", id.handle);
     amqp_error(SessionError::UnattachedHandle, why)
 }

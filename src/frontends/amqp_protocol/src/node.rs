@@ -49,7 +49,7 @@ impl<T: FromStr<Err: fmt::Display>> Node<T> {
 }
 
 impl Node {
-    /// Makes up a temporary topic. Its name ends with that of the agent that created it.
+    /// Returns a new temporary topic. Its name is random, and ends with `@` and the agent's name.
     pub fn new_temporary_topic(agent: &Name) -> Checked<Self> {
         let name = format!("{TEMPORARY_TOPIC_PREFIX}{}@{agent}", uuid::Uuid::new_v4().simple());
         name.parse()
@@ -121,7 +121,7 @@ impl TemporaryNodes {
         self.0.iter().any(|node| matches!(node, Node::Topic(own) if own.as_str() == topic))
     }
 
-    /// Tells the rules for a put whether the node is one of these.
+    /// Says whether the node is one of this connection's own, for the permission check of a put.
     pub fn classify(&self, node: &Node) -> Destination {
         let is_own = match node {
             Node::Queue(address) => address.queue.dynamic_kind().is_some() && self.0.contains(node),

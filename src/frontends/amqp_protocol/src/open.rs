@@ -52,7 +52,8 @@ pub fn wants_sole_connection(open: &Open) -> bool {
     has_capability(&open.desired_capabilities, SOLE_CONNECTION)
 }
 
-/// Writes an `open` and then a `close`, because only an open connection can be closed with a reason.
+/// Writes an `open` and then a `close`, because only an open connection can be closed with a
+/// reason.
 pub fn refuse_open(settings: &OpenSettings, error: Error, output: &mut Output) {
     let mut open = settings.to_open();
     let properties = open.properties.get_or_insert_default();

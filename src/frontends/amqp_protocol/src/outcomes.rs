@@ -30,7 +30,7 @@ impl Connection {
             action = OutcomeAction::FAILED_DELIVERY;
         }
         let ids = DeliveryRange { first, last: last.unwrap_or(first) };
-        let deliveries = session.unsettled.take(ids, settled);
+        let deliveries = session.unsettled.record_outcome(ids, settled);
         if let Some(DeliveryState::TransactionalState(state)) = &state {
             if !settled {
                 session.unsettled.enlist(&deliveries);
@@ -52,7 +52,7 @@ impl Connection {
         }
         self.apply_outcome(&action, &deliveries);
         if !settled && let Some(state) = state {
-            self.requests.defer_disposition(channel, ids.settle(Role::Sender, state));
+            self.requests.defer_disposition(channel, ids.to_disposition(Role::Sender, state));
         }
         Ok(())
     }
@@ -93,9 +93,9 @@ impl Connection {
     }
 }
 
-/// Qpid JMS releases a message whose listener has thrown, though JMS counts that as a delivery.
-/// Otherwise it releases only what it has prefetched: after a rollback, or behind a message that it
-/// still holds.
+/// Qpid JMS releases a message whose listener has thrown an exception, though JMS counts that as a
+/// delivery. Otherwise Qpid JMS releases only what it has prefetched: after a rollback, or behind a
+/// message that it still holds.
 fn has_jms_listener_thrown(session: &Session, id: u32, state: Option<&DeliveryState>) -> bool {
     matches!(state, Some(DeliveryState::Released(_)))
         && !session.has_declared_transaction

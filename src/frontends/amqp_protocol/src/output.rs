@@ -152,7 +152,7 @@ impl FrameWriter {
             return;
         }
         self.flush_outcomes();
-        let disposition = DeliveryRange::single(delivery_id).settle(Role::Receiver, state);
+        let disposition = DeliveryRange::single(delivery_id).to_disposition(Role::Receiver, state);
         self.held_outcomes = Some((channel, disposition));
     }
 

@@ -23,8 +23,9 @@ impl Connection {
     ) -> Result {
         let mut decoded =
             DecodedMessage::decode(payload).map_err(|why| decode_error("message", why))?;
-        // Most clients leave `durable` unset unless told, and take `accepted` to mean that the
-        // message is safe. Only JMS's NON_PERSISTENT, or asking for no outcome, is a choice.
+        // Most clients leave `durable` unset by default, yet take `accepted` to mean that the
+        // message is safe. So an unset `durable` is honoured only from Qpid JMS, where it means
+        // NON_PERSISTENT, or from a client that asks for no outcome.
         decoded.headers.persistent |= delivery.unsettled_id.is_some() && !self.client.is_qpid_jms;
         let node = match target {
             Some(node) => node,
@@ -33,7 +34,8 @@ impl Connection {
         let (options, message) = self.stamp(decoded, node).map_err(from_put_refusal)?;
         self.host.count_message(&message.content);
         if let Some(transaction) = &delivery.transaction {
-            // A client that waits for its send learns of a wrong address now, and not at the commit.
+            // A client that waits for its send learns of a wrong address now, and not at the
+            // commit.
             let queues = &self.host.config().queues;
             for address in &options.to {
                 queues.resolve(address).map_err(from_refusal)?;
@@ -83,13 +85,13 @@ impl Connection {
         Ok((options, NewMessage { content: decoded.into_content()?, dedupe }))
     }
 
-    /// Words a broken rule in AMQP's terms.
+    /// Converts a put's error to a refusal in AMQP's terms, and logs a `PutError::Refused`.
     fn explain_put_error(&self, error: PutError) -> Refusal {
         match error {
             PutError::ExpiresBeforeDelay => Reason::Expired
                 .because("it would expire before its delay is over; give it a longer time to live"),
             PutError::DedupeKeyOutlastsMessage => {
-                invalid_dedupe_key("would outlast this message; it must be durable")
+                dedupe_key_refusal("would outlast this message; it must be durable")
             }
             PutError::Refused(refusal) => {
                 self.host.log_refusal(&refusal);
@@ -102,11 +104,12 @@ impl Connection {
         let key = match decoded.headers.property(DedupeKey::PROPERTY) {
             None | Some(Value::Null) => return Ok(None),
             Some(Value::String(key)) => key,
-            Some(_) => return Err(invalid_dedupe_key("must be a string")),
+            Some(_) => return Err(dedupe_key_refusal("must be a string")),
         };
-        let key = key.parse().map_err(|why| invalid_dedupe_key(&format!("is not valid: {why}")))?;
+        let key = key.parse().map_err(|why| dedupe_key_refusal(&format!("is not valid: {why}")))?;
         let mut dedupe = Dedupe::new(key);
-        dedupe.taken_from = decoded.delivered_as(&self.host.config().name).map(TakenFrom::Delivery);
+        dedupe.taken_from =
+            decoded.delivered_message_number(&self.host.config().name).map(TakenFrom::Delivery);
         Ok(Some(dedupe))
     }
 }
@@ -118,6 +121,6 @@ fn relay_target(decoded: &DecodedMessage) -> Checked<Node> {
     })
 }
 
-fn invalid_dedupe_key(why: &str) -> Refusal {
+fn dedupe_key_refusal(why: &str) -> Refusal {
     Reason::BadRequest.because(format!("{} {why}", DedupeKey::PROPERTY))
 }

@@ -3,7 +3,7 @@
 use crate::connection::Connection;
 use crate::delivery::{IncomingDelivery, LinkId};
 use crate::error::{Error, Result, amqp_error};
-use crate::link::{Endpoint, unattached_handle};
+use crate::link::{Endpoint, unattached_handle_error};
 use crate::receiver::{MAX_BUFFERED_BYTES, MAX_MESSAGE_SIZE, PartialMessage, TargetSpec};
 use bytes::Bytes;
 use fe2o3_amqp_types::definitions::{AmqpError, LinkError};
@@ -23,7 +23,7 @@ impl Connection {
         let session = self.sessions.require(channel)?;
         session.next_incoming_id = session.next_incoming_id.wrapping_add(1);
         let id = LinkId { channel, handle: transfer.handle.0 };
-        let link = self.links.get_mut(&id).ok_or_else(|| unattached_handle(id))?;
+        let link = self.links.get_mut(&id).ok_or_else(|| unattached_handle_error(id))?;
         let receiver = match &mut link.endpoint {
             Endpoint::Receiver(receiver) => receiver,
             Endpoint::Sender(_) => {
@@ -46,7 +46,7 @@ impl Connection {
         if transfer.aborted {
             // The client has withdrawn the message, so what has arrived of it is dropped.
         } else if is_too_large {
-            let error = message_size_exceeded();
+            let error = message_too_large_error();
             self.fail_transaction_of(&message.delivery, &error);
             self.fail_link(id, error);
         } else if transfer.more {
@@ -121,7 +121,7 @@ impl Connection {
     }
 }
 
-fn message_size_exceeded() -> Error {
+fn message_too_large_error() -> Error {
     let why = format!(
         "a message may have {}, and those that a connection has sent in part {}",
         size(MAX_BODY),

@@ -9,8 +9,8 @@ use xmitq_session::Pipeline;
 /// A client is not read while this many of its requests wait for the store.
 const MAX_UNANSWERED: usize = 2048;
 
-/// Acknowledgements that nobody waits for are collected for this long. Clients send each by itself,
-/// and a sync for every few would take much of the store's time.
+/// Acknowledgements that nobody waits for are collected for this long. Clients send them one at a
+/// time, and a disk sync for every few messages would take much of the store's time.
 const ACKNOWLEDGEMENT_DELAY: Duration = Duration::from_millis(5);
 
 /// A `disposition` that must not reach the client before the store has done what it reports.
@@ -107,7 +107,7 @@ impl RequestQueue {
         self.pipeline.push(release, Purpose::Settlement(Vec::new()), 0);
     }
 
-    /// Has the frame sent once every request made so far has been answered.
+    /// Holds the frame back until every request made so far has been answered.
     pub fn defer_disposition(&mut self, channel: u16, disposition: Disposition) {
         if !self.last_is_settlement() {
             // Releasing nothing gives the frame a reply to wait for.
@@ -126,7 +126,8 @@ impl RequestQueue {
         self.acknowledgements_due
     }
 
-    /// Says whether the only unsent request is an acknowledgement that the client does not wait for.
+    /// Says whether the only unsent request is an acknowledgement that the client does not wait
+    /// for.
     fn has_only_acknowledgements(&self) -> bool {
         let Some(Purpose::Settlement(deferred)) = self.pipeline.last_note() else { return false };
         let unsent = self.pipeline.unsent();

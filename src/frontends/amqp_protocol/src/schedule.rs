@@ -19,7 +19,7 @@ pub struct SenderSchedule {
 }
 
 impl SenderSchedule {
-    /// Has the link run at the connection's next `advance`.
+    /// Schedules the link to run at the connection's next `advance`.
     pub fn wake(&mut self, link: LinkId) {
         self.runnable.insert(link);
     }
@@ -44,7 +44,7 @@ impl SenderSchedule {
         self.runnable.append(&mut self.awaiting_settlement);
     }
 
-    /// Has the link run at the next poll. All of a connection's links share one timer.
+    /// Schedules the link to run at the next poll. All of a connection's links share one timer.
     pub fn poll_later(&mut self, link: LinkId, now: Instant) {
         self.polling.insert(link);
         self.next_poll.get_or_insert(now + POLL_INTERVAL);

@@ -55,8 +55,9 @@ pub enum FetchState {
     Waiting,
     /// A request that does not wait was made after the latest `flow`. An empty reply ends a drain.
     Probing,
+    /// The `Probing` request found no messages, or gets are inhibited. A drain may end.
     FoundNothing,
-    /// A get for no messages has told the waiting get to stop. Each of the two has a reply.
+    /// A get for zero messages has been sent to cancel the waiting get. Both gets have a reply.
     Cancelling {
         replies_due: u8,
     },
@@ -108,7 +109,7 @@ impl SenderLink {
             self.credit = remaining_allowance(credit, flow.delivery_count, self.delivery_count);
         }
         self.is_draining = flow.drain;
-        // A message may have arrived between an earlier look and this frame, so that look cannot
+        // A message may have arrived between an earlier fetch and this frame, so that fetch cannot
         // end a drain.
         self.fetch = match self.fetch {
             FetchState::Probing => FetchState::Waiting,

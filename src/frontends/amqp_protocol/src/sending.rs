@@ -26,7 +26,7 @@ impl Connection {
         self.write_transfers(id);
         let Some(sender) = self.sender_mut(id) else { return };
         if sender.has_frames_to_send() {
-            // It waits for the session's window, the socket or the memory budget.
+            // The link waits for the session's window, the socket or the memory budget.
             self.schedule.wake(id);
             return;
         }
@@ -58,7 +58,8 @@ impl Connection {
             self.writer.output.write(Layer::Amqp, id.channel, &transfer, &payload);
             session.next_outgoing_id = session.next_outgoing_id.wrapping_add(1);
             session.remote_incoming_window -= 1;
-            // The client rhea widens its window only after a frame that is not part of a message.
+            // The JavaScript client `rhea` widens its window only after a frame that is not part of
+            // a message.
             if session.remote_incoming_window == 0 && sender.is_mid_message() {
                 self.writer.send(id.channel, Performative::Flow(session.to_flow()));
             }

@@ -42,8 +42,9 @@ impl Session {
     }
 }
 
-/// Returns what is left of a window or of link credit. The client granted it when it had counted
-/// `counted_by_client` of the `sent` frames or deliveries, so those in flight use some of it up.
+/// Returns what is left of a window or of link credit. When the client made the grant, it had seen
+/// only `counted_by_client` of the `sent` frames or deliveries. The others were in flight, and
+/// count against the grant.
 pub fn remaining_allowance(granted: u32, counted_by_client: Option<u32>, sent: u32) -> u32 {
     let in_flight = sent.wrapping_sub(counted_by_client.unwrap_or(0));
     granted.saturating_sub(in_flight)

@@ -46,7 +46,7 @@ pub struct PendingCommit {
     pub outcomes: Vec<EnlistedOutcome>,
 }
 
-fn unknown_transaction() -> Error {
+fn unknown_transaction_error() -> Error {
     amqp_error(TransactionError::UnknownId, "this connection has no such transaction")
 }
 
@@ -81,7 +81,7 @@ impl Transactions {
         options: PutOptions,
         message: NewMessage,
     ) -> Result {
-        let transaction = self.open.get_mut(id).ok_or_else(unknown_transaction)?;
+        let transaction = self.open.get_mut(id).ok_or_else(unknown_transaction_error)?;
         let bytes = buffered_size(&message);
         if self.buffered_bytes + bytes > MAX_BUFFERED_BYTES {
             let why = format!(
@@ -106,7 +106,7 @@ impl Transactions {
         deliveries: &[SentDelivery],
         action: &OutcomeAction,
     ) -> Result {
-        let transaction = self.open.get_mut(id).ok_or_else(unknown_transaction)?;
+        let transaction = self.open.get_mut(id).ok_or_else(unknown_transaction_error)?;
         for &sent in deliveries {
             transaction.outcomes.push(EnlistedOutcome { channel, sent, action: action.clone() });
         }
@@ -127,7 +127,7 @@ impl Transactions {
     }
 
     pub fn take(&mut self, id: &TransactionId) -> Result<Transaction> {
-        let transaction = self.open.remove(id).ok_or_else(unknown_transaction)?;
+        let transaction = self.open.remove(id).ok_or_else(unknown_transaction_error)?;
         self.buffered_bytes -= transaction.buffered_bytes();
         Ok(transaction)
     }

@@ -13,7 +13,7 @@ pub struct Unsettled {
     enlisted: BTreeMap<u32, SentDelivery>,
     /// These went back to their queues when their links ended, so an outcome comes too late.
     reclaimed: BTreeSet<u32>,
-    /// For each link's handle, this has the latest delivery that the client has given an outcome.
+    /// Maps each link's handle to the id of its latest delivery that has been given an outcome.
     latest_outcome: BTreeMap<u32, u32>,
 }
 
@@ -26,7 +26,7 @@ pub struct SentDelivery {
     pub was_rolled_back: bool,
 }
 
-/// Compares delivery ids, which wrap around.
+/// Says whether `id` comes after `other`. Delivery ids wrap around.
 fn is_later(id: u32, other: u32) -> bool {
     id.wrapping_sub(other).cast_signed() > 0
 }
@@ -44,7 +44,7 @@ impl Unsettled {
 
     /// Records that the client has given these deliveries an outcome, and returns those that had
     /// none before.
-    pub fn take(&mut self, ids: DeliveryRange, is_settled: bool) -> Vec<SentDelivery> {
+    pub fn record_outcome(&mut self, ids: DeliveryRange, is_settled: bool) -> Vec<SentDelivery> {
         let mut taken = Vec::new();
         for segment in ids.segments() {
             let extracted = self.awaiting_outcome.extract_if(segment.clone(), |_, _| true);
@@ -63,7 +63,7 @@ impl Unsettled {
     }
 
     /// Says whether the client gave an outcome to an earlier delivery of the link, and to no later
-    /// one. A client that has done all its work leaves its prefetched messages like that.
+    /// one. That is the case when a client has finished its work, and has only prefetched `sent`.
     pub fn follows_finished_work(&self, sent: &SentDelivery) -> bool {
         self.latest_outcome.get(&sent.handle).is_some_and(|&latest| is_later(sent.id, latest))
     }
@@ -73,13 +73,15 @@ impl Unsettled {
         self.latest_outcome.remove(&handle);
     }
 
+    /// Records that a transaction holds the outcomes of these deliveries, which are still
+    /// unsettled.
     pub fn enlist(&mut self, deliveries: &[SentDelivery]) {
         self.enlisted.extend(deliveries.iter().map(|&sent| (sent.id, sent)));
     }
 
     /// Removes an enlisted delivery, and says whether it was still unsettled. The lease is compared
     /// too, because a new session on the same channel may have reused the id.
-    pub fn discharge(&mut self, sent: SentDelivery) -> bool {
+    pub fn remove_enlisted(&mut self, sent: SentDelivery) -> bool {
         let is_unsettled = self.enlisted.get(&sent.id).is_some_and(|held| held.lease == sent.lease);
         if is_unsettled {
             self.enlisted.remove(&sent.id);
@@ -87,9 +89,10 @@ impl Unsettled {
         is_unsettled
     }
 
-    /// Has an enlisted delivery wait for an outcome again, and says whether it was still unsettled.
+    /// Makes an enlisted delivery wait for an outcome again, and says whether it was still
+    /// unsettled.
     pub fn roll_back(&mut self, sent: SentDelivery) -> bool {
-        let is_unsettled = self.discharge(sent);
+        let is_unsettled = self.remove_enlisted(sent);
         if is_unsettled {
             self.awaiting_outcome.insert(sent.id, SentDelivery { was_rolled_back: true, ..sent });
         }

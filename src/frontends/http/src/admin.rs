@@ -66,7 +66,7 @@ pub async fn operate_channel(mut request: ApiRequest) -> ApiResult<Json<Notes>> 
     let params = &mut request.params;
     let action = match params.action(&CHANNEL_ACTIONS)? {
         Some(action) => action,
-        None => ChannelAction::Resolve(resolution(params)?),
+        None => ChannelAction::Resolve(read_resolution(params)?),
     };
     let channel = ChannelKey {
         name: params.path("channel", str::parse)?,
@@ -90,7 +90,7 @@ pub async fn operate_channel(mut request: ApiRequest) -> ApiResult<Json<Notes>> 
     Ok(Json(Notes { notes }))
 }
 
-fn resolution(params: &mut Params) -> ApiResult<Resolution> {
+fn read_resolution(params: &mut Params) -> ApiResult<Resolution> {
     let resolution = params.optional("resolution", |text| parse_choice(text, &RESOLUTIONS))?;
     resolution.ok_or_else(|| Problem::bad_request("give resolution=resend or resolution=discard"))
 }
@@ -111,7 +111,8 @@ pub async fn repair_dead_letters(mut request: ApiRequest) -> ApiResult<Json<Repa
         selector: params.optional("selector", user_input::selector)?,
     };
     let selects_all = params.flag("all")?;
-    // This comes first so that a misspelled parameter is reported as such.
+    // Unknown parameters are checked before the selection, so that a misspelled parameter is
+    // reported as such.
     params.finish()?;
     if selects_all != (selection == Selection::default()) {
         return Err(Problem::bad_request(

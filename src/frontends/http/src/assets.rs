@@ -13,20 +13,20 @@ static CONSOLE: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../../console");
 pub const OPENAPI_JSON: &str = include_str!("../../../../docs/openapi.json");
 
 pub fn router() -> Router {
-    let description = serve(mime::APPLICATION_JSON, OPENAPI_JSON.as_bytes());
+    let description = static_route(mime::APPLICATION_JSON, OPENAPI_JSON.as_bytes());
     let mut router = Router::new().route("/openapi.json", description);
     for file in CONSOLE.files() {
         if file.path() == Path::new("index.html") {
-            router = router.route("/", serve(mime::TEXT_HTML_UTF_8, file.contents()));
+            router = router.route("/", static_route(mime::TEXT_HTML_UTF_8, file.contents()));
         } else if let Some(media_type) = media_type(file.path()) {
             let path = format!("/console/{}", file.path().display());
-            router = router.route(&path, serve(media_type, file.contents()));
+            router = router.route(&path, static_route(media_type, file.contents()));
         }
     }
     router
 }
 
-fn serve(media_type: Mime, contents: &'static [u8]) -> MethodRouter {
+fn static_route(media_type: Mime, contents: &'static [u8]) -> MethodRouter {
     get(async move || ([(CONTENT_TYPE, media_type.to_string())], contents))
 }
 
@@ -35,7 +35,8 @@ fn media_type(path: &Path) -> Option<Mime> {
     match path.extension()?.to_str()? {
         "css" => Some(mime::TEXT_CSS_UTF_8),
         "svg" => Some(mime::IMAGE_SVG),
-        // The crate's constants for JavaScript either lack the charset or name an obsolete type.
+        // The `mime` crate's constants for JavaScript either lack the charset or name an obsolete
+        // type.
         "js" => "text/javascript; charset=utf-8".parse().ok(),
         _ => None,
     }

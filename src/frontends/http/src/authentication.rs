@@ -22,13 +22,13 @@ pub async fn authenticate(
     if headers.contains_key(AUTHORIZATION) {
         let Some(credentials) = basic_credentials(headers) else {
             let detail = "the header Authorization must be Basic, with a user and a password";
-            return Err(challenge(headers, detail));
+            return Err(unauthorized_problem(headers, detail));
         };
         let user = credentials.username();
         let password = Password(credentials.password().into());
         return match agent.check_password(security.from, user, password).await {
             Ok(hash) => Ok((user.into(), Some(hash))),
-            Err(refusal) => Err(challenge(headers, &refusal.detail)),
+            Err(refusal) => Err(unauthorized_problem(headers, &refusal.detail)),
         };
     }
     if let Some(user) = &security.certificate_user {
@@ -39,7 +39,7 @@ pub async fn authenticate(
         return Ok((user.clone(), None));
     }
     let detail = "give a user and a password, or a certificate; [http] has no `anonymous`";
-    Err(challenge(headers, detail))
+    Err(unauthorized_problem(headers, detail))
 }
 
 fn basic_credentials(headers: &HeaderMap) -> Option<Authorization<Basic>> {
@@ -47,7 +47,7 @@ fn basic_credentials(headers: &HeaderMap) -> Option<Authorization<Basic>> {
 }
 
 /// Returns the 401 response that asks for credentials.
-fn challenge(headers: &HeaderMap, detail: &str) -> Problem {
+fn unauthorized_problem(headers: &HeaderMap, detail: &str) -> Problem {
     // The console has its own sign-in form. A Basic challenge would make the browser cover that
     // form with a dialog.
     let scheme = if headers.contains_key("xmitq-console") {

@@ -49,7 +49,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// Returns the reason for the client if a reload has made this connection invalid.
+    /// If a reload has made this connection invalid, returns the explanation for the client.
     pub fn why_invalid(&self, snapshot: &Snapshot) -> Option<String> {
         let change = self.security.invalidating_change(snapshot)?;
         Some(format!("a reload of {} has {change}; connect again", self.agent.name))
@@ -67,7 +67,7 @@ impl Connection {
     }
 
     /// Waits until the agent stops, or a reload makes the connection invalid.
-    async fn must_close(&self) {
+    async fn wait_for_stop_or_invalidation(&self) {
         let mut reloads = self.agent.watch_snapshot();
         tokio::select! {
             () = self.agent.stopping() => {}
@@ -193,7 +193,7 @@ async fn serve(
         let mut serving = pin!(builder.serve_connection(TokioIo::new(&mut stream), service));
         tokio::select! {
             result = &mut serving => result,
-            () = connection.must_close() => {
+            () = connection.wait_for_stop_or_invalidation() => {
                 serving.as_mut().graceful_shutdown();
                 serving.await
             }
@@ -207,7 +207,8 @@ async fn serve(
     }
     drop(connection);
     drop(shutdown_guard);
-    // A body that was refused unread may still be arriving.
+    // The client may still be sending the body of a refused request. Lingering lets it read the
+    // response.
     let _ = timeout(LINGER, linger(&mut stream)).await;
 }
 

@@ -1,7 +1,7 @@
 //! Samples the depths and rates of the last hour.
 //!
-//! With them, a console that has just been opened can show how a problem began. The samples are
-//! kept in memory, and are taken only while there is an `[http]`.
+//! With the samples, a console that has just been opened can show how a problem began. The samples
+//! are kept in memory, and are taken only while the configuration has an `[http]`.
 
 use async_trait::async_trait;
 use serde::Serialize;

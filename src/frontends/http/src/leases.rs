@@ -81,10 +81,11 @@ impl Leases {
         Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "too_many_leases", detail).retryable())
     }
 
-    /// Returns the sessions whose message a put with a dedupe key may be putting back.
+    /// A put with a dedupe key may be putting back a leased message. Returns the sessions that may
+    /// hold that lease.
     ///
-    /// If the put names a lease with `token`, that is the one. Otherwise it may be any lease that
-    /// the user holds.
+    /// If the put names a lease with `token`, only that lease's session counts. Otherwise the
+    /// session of every lease that the user holds does.
     pub fn taken_from(&self, user: &str, token: Option<Uuid>) -> ApiResult<Option<TakenFrom>> {
         let table = self.lock();
         let held = table.by_user.get(user);
@@ -94,7 +95,7 @@ impl Leases {
         };
         let Some(handle) = held.and_then(|held| held.get(&token)) else {
             let detail = format!("{user:.100} holds no such lease, so nothing is put back");
-            return Err(unknown_lease(detail));
+            return Err(unknown_lease_problem(detail));
         };
         Ok(Some(TakenFrom::Session(handle.session.0)))
     }
@@ -111,16 +112,16 @@ impl Leases {
             }
         }
         if !self.lock().acknowledged.contains(&token) {
-            return Err(unknown_lease(format!(
+            return Err(unknown_lease_problem(format!(
                 "{user:.100} holds no such lease: it ran out, was released or revoked, or the agent or its \
                  store was restarted; unless it had been acknowledged, its messages are back on their queue"
             )));
         }
         match action {
             LeaseAction::Acknowledge => Ok(()),
-            LeaseAction::Release | LeaseAction::Renew => {
-                Err(unknown_lease("that lease has been acknowledged, and its messages are gone"))
-            }
+            LeaseAction::Release | LeaseAction::Renew => Err(unknown_lease_problem(
+                "that lease has been acknowledged, and its messages are gone",
+            )),
         }
     }
 
@@ -151,7 +152,7 @@ impl Lease {
         tokio::spawn(async move {
             let is_acknowledged = self.run(&agent, &mut commands).await;
             // The table is updated before the waiting commands are dropped, so that a repeated
-            // acknowledgement among them finds the first one on record.
+            // acknowledgement among them finds that the lease has been acknowledged.
             leases.remove(&user, token, is_acknowledged);
             drop(self);
             drop(commands);
@@ -224,6 +225,6 @@ impl Lease {
     }
 }
 
-fn unknown_lease(detail: impl Into<String>) -> Problem {
+fn unknown_lease_problem(detail: impl Into<String>) -> Problem {
     Problem::new(StatusCode::NOT_FOUND, "unknown_lease", detail)
 }

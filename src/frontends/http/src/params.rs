@@ -17,7 +17,7 @@ pub struct Params {
     path: RawPathParams,
     /// The query parameters that the handler has not read yet.
     unread: Vec<(String, String)>,
-    /// The names that the handler has asked for, which an error lists.
+    /// The names that the handler has asked for. The error for an unknown parameter lists them.
     known: Vec<&'static str>,
     has_body: bool,
 }

@@ -50,7 +50,7 @@ pub async fn put(request: ApiRequest, http_headers: HeaderMap, body: Body) -> Ap
     request.authorize(Permission::Put(&destination))?;
     let limit = body_limit(&request.agent.config().queues, &destination)?;
     let options = PutOptions { to: vec![destination], ..PutOptions::default() };
-    store(request, options, &http_headers, body, limit).await
+    store_message(request, options, &http_headers, body, limit).await
 }
 
 pub async fn publish(mut request: ApiRequest, http_headers: HeaderMap, body: Body) -> ApiResult {
@@ -65,7 +65,7 @@ pub async fn publish(mut request: ApiRequest, http_headers: HeaderMap, body: Bod
     let bytes = request.agent.config().queues.topics.queue.max_message_size();
     let limit = BodyLimit { bytes, set_by: "[topics]".into() };
     let options = PutOptions { topic: Some(topic), retain, ..PutOptions::default() };
-    store(request, options, &http_headers, body, limit).await
+    store_message(request, options, &http_headers, body, limit).await
 }
 
 /// Returns the lowest limit among the queues that `destination` leads to.
@@ -79,7 +79,7 @@ fn body_limit(queues: &Queues, destination: &Address) -> ApiResult<BodyLimit> {
 }
 
 /// Reads the rest of the request, and stores its message.
-async fn store(
+async fn store_message(
     mut request: ApiRequest,
     mut options: PutOptions,
     http_headers: &HeaderMap,
@@ -198,13 +198,13 @@ fn dedupe_key(http_headers: &HeaderMap) -> ApiResult<Option<Box<Dedupe>>> {
 
 /// Reads the whole body. It stops as soon as the body is known to exceed the limit.
 async fn read_body(mut body: Body, limit: BodyLimit, idle_timeout: Duration) -> ApiResult<Vec<u8>> {
-    let stalled = |_| {
+    let timeout_problem = |_| {
         let detail = format!("no more of the body has come for {}", duration(idle_timeout));
         Problem::bad_request(detail).with_status(StatusCode::REQUEST_TIMEOUT)
     };
     let mut bytes = Vec::new();
     while body.size_hint().lower().saturating_add(bytes.len() as u64) <= limit.bytes as u64 {
-        match tokio::time::timeout(idle_timeout, body.frame()).await.map_err(stalled)? {
+        match tokio::time::timeout(idle_timeout, body.frame()).await.map_err(timeout_problem)? {
             Some(Ok(frame)) => {
                 if let Some(data) = frame.data_ref() {
                     bytes.extend_from_slice(data);

@@ -38,10 +38,10 @@ impl FromRequestParts<()> for ApiRequest {
         let agent = connection.agent.clone();
         let snapshot = agent.snapshot();
         if let Some(why) = connection.why_invalid(&snapshot) {
-            return Err(reconnect(why));
+            return Err(reconnect_problem(why));
         }
         let Some(listener) = snapshot.config.listeners.get(&Protocol::Http) else {
-            return Err(reconnect(String::new()));
+            return Err(reconnect_problem(String::new()));
         };
         cross_site::check_origin(parts)?;
 
@@ -58,7 +58,7 @@ impl FromRequestParts<()> for ApiRequest {
         if let Err(why) = connection.admit(listener)
             && !ignores_limit
         {
-            return Err(reconnect(why));
+            return Err(reconnect_problem(why));
         }
         Ok(Self {
             agent,
@@ -80,7 +80,7 @@ impl ApiRequest {
     pub fn authorize(&self, permission: Permission) -> ApiResult<()> {
         let snapshot = self.agent.snapshot();
         if let Some(why) = self.connection.why_invalid(&snapshot) {
-            return Err(reconnect(why));
+            return Err(reconnect_problem(why));
         }
         let listener = snapshot.config.listeners.get(&Protocol::Http);
         let anonymous_user = listener.and_then(|listener| listener.anonymous.as_deref());
@@ -99,7 +99,7 @@ impl ApiRequest {
         }
     }
 
-    /// Runs an operator's command, which is carried through even if the client disconnects.
+    /// Runs an operator's command, which runs to its end even if the client disconnects.
     pub async fn run_as_operator<T: Send + 'static, F>(
         self,
         command: impl FnOnce(Operator) -> F,
@@ -117,6 +117,6 @@ impl ApiRequest {
 }
 
 /// Returns a 503 response that closes the connection, so that the client opens a new one.
-fn reconnect(why: String) -> Problem {
+fn reconnect_problem(why: String) -> Problem {
     Problem::unavailable(why).with_header(CONNECTION, "close")
 }

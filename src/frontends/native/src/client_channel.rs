@@ -28,7 +28,7 @@ use xmitq_session::Principal;
 pub struct RemoteClients;
 
 /// What the channel's handshake has established about the client, before its first command.
-struct Evidence {
+struct HandshakeFacts {
     from: IpAddr,
     user_from_exit: Option<String>,
     user_from_certificate: Option<String>,
@@ -59,7 +59,7 @@ impl ClientChannelHandler for RemoteClients {
                 .map_err(|closed| closed.reason().to_string())?;
         let peer = established.transport.peer.clone();
         let write_timeout = silence_timeout(established.terms.heartbeat);
-        let evidence = Evidence {
+        let facts = HandshakeFacts {
             from: peer.address.ip(),
             user_from_exit: established.exits.context.user(),
             user_from_certificate: peer
@@ -71,7 +71,7 @@ impl ClientChannelHandler for RemoteClients {
         let (stream, tunnel) = tunnel::open(established, agent.shutdown_guard());
         let mut commands = CommandStream::new(stream, Some(write_timeout));
         let (principal, mut permit) =
-            match authenticate(agent, &channel, &mut commands, evidence).await {
+            match authenticate(agent, &channel, &mut commands, facts).await {
                 Ok(authenticated) => authenticated,
                 Err(refusal) => {
                     commands.close(refusal.clone()).await;
@@ -98,7 +98,7 @@ impl ClientChannelHandler for RemoteClients {
     }
 }
 
-/// Makes the checks that come before the handshake, and returns the exits to make it with.
+/// Makes the checks that come before the handshake, and returns the channel with its exits loaded.
 async fn admit(
     agent: &Agent,
     channel: &ClientChannelState,
@@ -131,15 +131,15 @@ async fn authenticate(
     agent: &Agent,
     channel: &Arc<ClientChannelState>,
     commands: &mut CommandStream,
-    mut evidence: Evidence,
+    mut facts: HandshakeFacts,
 ) -> Checked<(Principal, ClientPermit)> {
     let refuse = |why: String| Reason::NotAuthorized.because(why);
     let ClientHello { application, user, password, .. } = commands.read_hello().await?;
     let mut credentials = Credentials { user, password: password.map(|password| password.0) };
-    if let Some(exit) = evidence.credentials_exit {
-        (credentials, evidence.user_from_exit) = exit.ask(credentials).await.map_err(refuse)?;
+    if let Some(exit) = facts.credentials_exit {
+        (credentials, facts.user_from_exit) = exit.ask(credentials).await.map_err(refuse)?;
         // The exit has judged the credentials, which need not be those of the user that it names.
-        if evidence.user_from_exit.is_some() {
+        if facts.user_from_exit.is_some() {
             credentials = Credentials::default();
         }
     }
@@ -148,13 +148,13 @@ async fn authenticate(
     let mut password_hash = None;
     if let Some(password) = credentials.password {
         let user = claimed_user.as_deref().unwrap_or_default();
-        password_hash = Some(agent.check_password(evidence.from, user, Password(password)).await?);
+        password_hash = Some(agent.check_password(facts.from, user, Password(password)).await?);
     }
     let user_from_password = claimed_user.clone().filter(|_| password_hash.is_some());
-    let user = evidence
+    let user = facts
         .user_from_exit
         .or(user_from_password)
-        .or(evidence.user_from_certificate)
+        .or(facts.user_from_certificate)
         .or(channel.config.user.clone());
     let Some(user) = user else {
         return Err(refuse(format!(

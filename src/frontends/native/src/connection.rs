@@ -1,7 +1,7 @@
 //! Carrying out one client's commands, and replying to them in order.
 
 use crate::command_stream::CommandStream;
-use crate::puts::{self, OVERHEAD, PutBuffer};
+use crate::puts::{self, MESSAGE_OVERHEAD, PutBuffer};
 use crate::readers::Readers;
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,14 +28,16 @@ pub struct Connection {
     /// This is dropped before `stream`, so a client that sees the close finds its session over.
     session: StoreSession<StoreReply>,
     stream: CommandStream,
-    /// Each note holds the replies that are ready, and only wait for that request's reply.
+    /// Each request's note holds the later replies that are ready, but must follow the reply to
+    /// that request.
     pipeline: Pipeline<Vec<Reply>>,
-    /// The number of replies in all those notes.
-    held_replies: usize,
+    /// The number of replies in all the notes of `pipeline`.
+    held_reply_count: usize,
     /// The store has closed for this reason since the session began.
     store_failure: Option<Refusal>,
     put_buffer: PutBuffer,
-    /// The last put was refused before it reached the store, so a put that follows it must be too.
+    /// The last put was refused before it reached the store, so a put with `follows` must be
+    /// refused too.
     last_put_was_refused: bool,
     /// This adds up the parts of a put until its last part is stored.
     stored: Stored,
@@ -46,9 +48,10 @@ pub struct Connection {
 enum StoreReply {
     /// This answers the oldest request in the pipeline, and goes to the client as it is.
     Ordered(Reply),
-    /// So does this, but the client has one reply for all the parts of a put.
+    /// This also answers the oldest request, but the client gets one reply for all the parts of a
+    /// put.
     PutPart { result: Checked<Stored>, is_last: bool },
-    /// A get may wait for ever, so its reply stands outside the order.
+    /// A get may wait for ever, so its reply may come out of order.
     GetDone { reader: u32, result: Checked<Vec<Delivery>> },
 }
 
@@ -58,8 +61,8 @@ enum CommandError {
     Refused(Refusal),
     /// The client is told, and the connection closes.
     Fatal(Refusal),
-    /// The connection closes without a word, because the client has gone or the outcome of its
-    /// commands is unknown. Any refusal would tell it that nothing has changed.
+    /// The connection closes with no reply, because the client has gone or the outcome of its
+    /// commands is unknown. A refusal would wrongly tell the client that nothing has changed.
     Broken,
 }
 
@@ -93,7 +96,7 @@ impl Connection {
             traffic,
             stream,
             pipeline: Pipeline::new(MAX_UNANSWERED),
-            held_replies: 0,
+            held_reply_count: 0,
             store_failure: None,
             put_buffer: PutBuffer::default(),
             last_put_was_refused: false,
@@ -117,7 +120,7 @@ impl Connection {
         });
         let mut reloads = agent.watch_snapshot();
         self.reply(Reply::Done(0));
-        let last_words = loop {
+        let closing_refusal = loop {
             // Replies that are ready together share a write.
             if !self.session.has_event() && self.stream.flush().await.is_err() {
                 return;
@@ -127,7 +130,7 @@ impl Connection {
                 biased;
                 why = &mut must_close => break Some(why),
                 Ok(()) = reloads.changed() => {
-                    self.check_all_readers();
+                    self.reauthorize_readers();
                     Ok(())
                 }
                 reply = self.session.next(), if self.store_failure.is_none() => {
@@ -152,9 +155,9 @@ impl Connection {
                 }
             }
         };
-        // The client must learn of each change whether it was made.
+        // Before the connection closes, the client must learn whether each change was made.
         if self.finish_requests().await.is_ok()
-            && let Some(why) = last_words
+            && let Some(why) = closing_refusal
         {
             drop(self.session);
             self.stream.close(why).await;
@@ -163,7 +166,7 @@ impl Connection {
 
     fn has_room(&self) -> bool {
         self.pipeline.has_room()
-            && self.held_replies < MAX_UNANSWERED
+            && self.held_reply_count < MAX_UNANSWERED
             && self.waiting_gets < 2 * MAX_READERS
     }
 
@@ -213,7 +216,8 @@ impl Connection {
         }
         let messages = self.stamp(&options, messages).await?;
         let copies = puts::count_copies(&self.agent, &options, messages.len()).await?;
-        let parts = if options.atomic { vec![messages] } else { puts::in_parts(messages, copies)? };
+        let parts =
+            if options.atomic { vec![messages] } else { puts::split_into_parts(messages, copies)? };
         self.last_put_was_refused = false;
 
         let part_count = parts.len();
@@ -221,11 +225,12 @@ impl Connection {
             let is_first = index == 0;
             let is_last = index + 1 == part_count;
             let content_bytes = if is_first { size.bytes } else { 0 };
-            let bytes = content_bytes + messages.len() * copies * OVERHEAD;
+            let bytes = content_bytes + messages.len() * copies * MESSAGE_OVERHEAD;
             let reply =
                 self.session.reply_as(move |result| StoreReply::PutPart { result, is_last });
             let request = ClientRequest::Put { options: options.clone(), messages, reply };
-            // After a first part, the connection must not end as if nothing had changed.
+            // Once the first part is submitted, a refusal would wrongly tell the client that
+            // nothing was stored.
             let submitted = self.submit(request, bytes).await;
             submitted.map_err(|error| if is_first { error } else { CommandError::Broken })?;
             options.follows = true;
@@ -254,7 +259,7 @@ impl Connection {
         }
         let reply = self.ordered_reply(Reply::Done);
         let request = ClientRequest::Commit { puts: staged, leases, rejected: Vec::new(), reply };
-        self.submit(request, size.bytes + size.messages * OVERHEAD).await
+        self.submit(request, size.bytes + size.messages * MESSAGE_OVERHEAD).await
     }
 
     async fn stamp(
@@ -311,12 +316,13 @@ impl Connection {
 
     fn get(&mut self, reader: u32, max: usize, wait: Duration) -> CommandResult {
         self.check_store()?;
-        if let Err(refusal) = self.check_reader(reader, &[]) {
+        if let Err(refusal) = self.reauthorize_reader(reader, &[]) {
             self.stream.push(&Reply::GetDone(reader, Some(refusal)));
             return Ok(());
         }
         self.waiting_gets += 1;
-        // All the gets that wait may be answered at once, so they share one batch's worth of memory.
+        // All the gets that wait may be answered at once, so they share one batch's worth of
+        // memory.
         let limit = Limit { messages: max.min(MAX_BATCH), bytes: BATCH_BYTES / self.waiting_gets };
         let reply = self.session.reply_as(move |result| StoreReply::GetDone { reader, result });
         self.pipeline.push_unordered(ClientRequest::Get { reader, limit, wait, reply });
@@ -324,17 +330,17 @@ impl Connection {
         Ok(())
     }
 
-    fn check_all_readers(&mut self) {
+    fn reauthorize_readers(&mut self) {
         for reader in self.readers.numbers() {
             // The client is told in the reply to its get.
-            let _ = self.check_reader(reader, &[]);
+            let _ = self.reauthorize_reader(reader, &[]);
         }
     }
 
     /// If the user may no longer read, this closes the reader, and gives back `unsent` messages.
-    fn check_reader(&mut self, reader: u32, unsent: &[Delivery]) -> Checked {
+    fn reauthorize_reader(&mut self, reader: u32, unsent: &[Delivery]) -> Checked {
         let result =
-            self.readers.check(reader, &self.principal, &self.agent.config().queues.access);
+            self.readers.reauthorize(reader, &self.principal, &self.agent.config().queues.access);
         if let Err(refusal) = &result {
             self.agent.log_refusal(&self.principal, refusal);
             let leases = unsent.iter().map(|delivery| delivery.n).collect();
@@ -351,7 +357,8 @@ impl Connection {
         }
     }
 
-    /// Makes a reply for the queue manager whose success goes to the client as `to_client` makes it.
+    /// Returns the reply for an ordered request. `to_client` converts a successful result to the
+    /// reply that the client gets.
     fn ordered_reply<T: Send + 'static>(
         &self,
         to_client: fn(T) -> Reply,
@@ -393,7 +400,7 @@ impl Connection {
 
     fn on_store_reply(&mut self, reply: Checked<StoreReply>) -> CommandResult {
         match reply {
-            Ok(StoreReply::GetDone { reader, result }) => self.on_got(reader, result),
+            Ok(StoreReply::GetDone { reader, result }) => self.on_get_done(reader, result),
             Ok(StoreReply::Ordered(reply)) => self.complete_oldest(Some(reply)),
             Ok(StoreReply::PutPart { result: Ok(part), is_last }) => {
                 self.stored.add(part);
@@ -411,9 +418,9 @@ impl Connection {
         Ok(())
     }
 
-    fn on_got(&mut self, reader: u32, result: Checked<Vec<Delivery>>) {
+    fn on_get_done(&mut self, reader: u32, result: Checked<Vec<Delivery>>) {
         self.waiting_gets -= 1;
-        let allowed = self.check_reader(reader, result.as_deref().unwrap_or_default());
+        let allowed = self.reauthorize_reader(reader, result.as_deref().unwrap_or_default());
         match allowed.and(result) {
             Ok(deliveries) => {
                 for delivery in deliveries {
@@ -426,10 +433,11 @@ impl Connection {
         }
     }
 
-    /// Sends the reply to the oldest request, if it has one, and then the replies that waited for it.
+    /// Sends the oldest request's reply, if there is one, and then the replies that were held
+    /// behind it.
     fn complete_oldest(&mut self, reply: Option<Reply>) {
         let held = self.pipeline.complete().expect("each ordered reply has a request");
-        self.held_replies -= held.len();
+        self.held_reply_count -= held.len();
         for reply in reply.iter().chain(&held) {
             self.stream.push(reply);
         }
@@ -441,7 +449,7 @@ impl Connection {
         match self.pipeline.grow_last_note(0) {
             Some(held) => {
                 held.push(reply);
-                self.held_replies += 1;
+                self.held_reply_count += 1;
             }
             None => self.stream.push(&reply),
         }

@@ -41,7 +41,8 @@ impl Service for LocalSocket {
     }
 }
 
-/// The data directory is private until `[[access]]` gives another user a reason to reach the socket.
+/// Lets other users reach the socket if the configuration has an `[[access]]` table. Until then,
+/// the data directory is private.
 fn open_to_other_users(config: &Config) {
     let dir = &config.data_dir;
     if !config.queues.access.is_empty()

@@ -14,10 +14,11 @@ use xmitq_runtime::{Agent, LARGE_BODY};
 use xmitq_session::put::Destination;
 use xmitq_session::{Principal, Stamper};
 
-/// A staged message takes about this many bytes besides its content, for each queue that it goes on.
-pub const OVERHEAD: usize = 400;
+/// Until it is committed, a message takes about this many bytes besides its content, for each queue
+/// that it goes on.
+pub const MESSAGE_OVERHEAD: usize = 400;
 /// This many publications may go to the store together, however many subscribers they have.
-const ALWAYS_ONE_PART: usize = MAX_PUT / MAX_TARGETS;
+const MAX_UNSPLIT_PUBLICATIONS: usize = MAX_PUT / MAX_TARGETS;
 
 /// What a client has sent since its last put or commit.
 #[derive(Default)]
@@ -40,7 +41,7 @@ impl PutBuffer {
     }
 
     pub fn stage(&mut self, options: PutOptions, stamped: Checked<Vec<NewMessage>>) {
-        self.size.bytes += options.to.len().saturating_sub(1) * OVERHEAD;
+        self.size.bytes += options.to.len().saturating_sub(1) * MESSAGE_OVERHEAD;
         match stamped {
             // Stamping has given the messages their context.
             Ok(messages) => {
@@ -74,9 +75,13 @@ pub async fn stamp(
 }
 
 /// Estimates on how many queues each message of a put will go.
-pub async fn count_copies(agent: &Agent, options: &PutOptions, messages: usize) -> Checked<usize> {
+pub async fn count_copies(
+    agent: &Agent,
+    options: &PutOptions,
+    message_count: usize,
+) -> Checked<usize> {
     if let Some(topic) = options.topic.clone()
-        && messages > ALWAYS_ONE_PART
+        && message_count > MAX_UNSPLIT_PUBLICATIONS
     {
         let request = |reply| ClientRequest::CountSubscribers { topic, reply };
         return Ok(agent.store.ask(request).await? as usize);
@@ -86,17 +91,18 @@ pub async fn count_copies(agent: &Agent, options: &PutOptions, messages: usize) 
     Ok(targets.take(MAX_TARGETS).count())
 }
 
-/// A long list makes many `copies` of each message, so its put goes to the store in parts. A put of
-/// nothing is one part, since its address is still checked.
-pub fn in_parts<T>(messages: Vec<T>, copies: usize) -> Checked<Vec<Vec<T>>> {
+/// Splits a put so that no part makes more than `MAX_PUT` copies. Each message is copied to
+/// `copies` queues. A put with no messages is one empty part, since its address must still be
+/// checked.
+pub fn split_into_parts<T>(messages: Vec<T>, copies: usize) -> Checked<Vec<Vec<T>>> {
     if messages.len() > MAX_BATCH {
         let detail = format!("a put that is not atomic may have {MAX_BATCH} messages; split it");
         return Err(Reason::TooBig.because(detail));
     }
     let part_size = MAX_PUT / copies.clamp(1, MAX_PUT);
-    let parts = messages.len().div_ceil(part_size).max(1);
+    let part_count = messages.len().div_ceil(part_size).max(1);
     let mut messages = messages.into_iter();
-    Ok((0..parts).map(|_| messages.by_ref().take(part_size).collect()).collect())
+    Ok((0..part_count).map(|_| messages.by_ref().take(part_size).collect()).collect())
 }
 
 #[cfg(test)]
@@ -106,10 +112,10 @@ mod tests {
     #[test]
     fn the_parts_of_a_put_keep_its_order_and_take_no_more_room_than_it_did() {
         let all = |count: usize| (0..count).collect::<Vec<_>>();
-        let parts = in_parts(all(MAX_BATCH - 1), MAX_TARGETS).unwrap();
+        let parts = split_into_parts(all(MAX_BATCH - 1), MAX_TARGETS).unwrap();
         assert_eq!(parts.concat(), all(MAX_BATCH - 1));
         assert!(parts.iter().all(|part| part.capacity() * MAX_TARGETS <= MAX_PUT));
-        assert_eq!(in_parts(all(0), 0).unwrap(), [all(0)]);
-        assert_eq!(in_parts(all(MAX_BATCH + 1), 1).unwrap_err().reason, Reason::TooBig);
+        assert_eq!(split_into_parts(all(0), 0).unwrap(), [all(0)]);
+        assert_eq!(split_into_parts(all(MAX_BATCH + 1), 1).unwrap_err().reason, Reason::TooBig);
     }
 }

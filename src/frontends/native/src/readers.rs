@@ -39,8 +39,9 @@ impl Readers {
         self.0.keys().copied().collect()
     }
 
-    /// A reader that has been refused once stays refused, since the queue manager has closed it.
-    pub fn check(&mut self, number: u32, principal: &Principal, access: &Access) -> Checked {
+    /// Checks a reader's permission again, and records a refusal. A reader that has been refused
+    /// once stays refused, since the queue manager has closed it.
+    pub fn reauthorize(&mut self, number: u32, principal: &Principal, access: &Access) -> Checked {
         // The queue manager refuses a number that is not open.
         let Some(reader) = self.0.get_mut(&number) else { return Ok(()) };
         let from = reader.as_ref().map_err(Clone::clone)?;

@@ -18,7 +18,8 @@ pub const SAMPLE: &[u8] = &[
     1, 2, 5, 1, 1, 4, 2, 7, 1, 0, 6, 11, 1, 4, 6, 7, 1, 9, 2, 1, 1, 10, 0, 0, 1,
 ];
 
-/// Handles 0 and 1 are producers, this one is the coordinator's, and the others are consumers.
+/// The handle of the coordinator's link. Handles 0 and 1 are producers, and the others are
+/// consumers.
 const COORDINATOR_HANDLE: u8 = 5;
 
 mod descriptor {
@@ -144,7 +145,7 @@ fn flow(handle: u8, options: u8) -> Vec<u8> {
 #[derive(Default)]
 struct Client {
     is_attached: [bool; 8],
-    deliveries: u32,
+    delivery_count: u32,
     transactions_declared: u8,
 }
 
@@ -181,10 +182,10 @@ impl Client {
         let settled = value(options >> 5 == 7);
         let more = value(options == 64);
         let aborted = value(options == 65);
-        self.deliveries += 1;
+        self.delivery_count += 1;
         let fields = [
             uint(handle),
-            uint(self.deliveries),
+            uint(self.delivery_count),
             value(vec![0]),
             uint(0u8),
             settled,

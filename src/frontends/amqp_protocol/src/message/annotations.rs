@@ -9,7 +9,8 @@ pub const DEAD_LETTER_DETAIL: &str = "x-opt-dead-letter-detail";
 pub const DEAD_LETTER_QUEUE: &str = "x-opt-dead-letter-queue";
 pub const RETAINED: &str = "x-opt-retained";
 /// Says where a message with a dedupe key was delivered from. If a consumer sends that message
-/// again, this shows that it is putting the message back and is not repeating a put.
+/// again, the annotation shows that the consumer is putting the message back, and is not repeating
+/// a put.
 pub const POSITION: &str = "x-opt-xmitq-position";
 
 /// The value is a [`JmsMessageType`].
@@ -40,7 +41,7 @@ pub enum JmsDestinationType {
 }
 
 impl JmsDestinationType {
-    pub fn of(node: &Node) -> Self {
+    pub fn from_node(node: &Node) -> Self {
         match (node, node.is_temporary()) {
             (Node::Queue(_), false) => Self::Queue,
             (Node::Topic(_), false) => Self::Topic,

@@ -43,8 +43,8 @@ fn classify_data(content_type: &str, jms_type: Option<u64>) -> BodyKind {
     }
 }
 
-/// Splits a body section into its prefix and its part of the stored body. Text and bytes are stored
-/// without their AMQP encoding, and every other value with it.
+/// Splits a body section into its prefix, which goes in the remainder, and its part of the stored
+/// body. Text and bytes are stored without their AMQP encoding, and every other value with it.
 pub fn split_section<'a>(section: &Section<'a>) -> (&'a [u8], &'a [u8]) {
     let Section { bytes, value, encoded_value, .. } = *section;
     let is_raw = value == Item::NULL || value.is(code::STRING) || value.is(code::BINARY);
@@ -52,7 +52,7 @@ pub fn split_section<'a>(section: &Section<'a>) -> (&'a [u8], &'a [u8]) {
     bytes.split_at(bytes.len() - stored_len)
 }
 
-/// Says whether any text in the body is UTF-8, which is the default.
+/// Says whether the body's charset is UTF-8, which is the default.
 pub fn is_utf8(headers: &Headers) -> bool {
     headers.charset.as_ref().is_none_or(|name| name.parse().ok() == Some(Charset::UTF_8))
 }
@@ -60,7 +60,7 @@ pub fn is_utf8(headers: &Headers) -> bool {
 /// How a stored body is sent if it did not come by AMQP, or has been changed since.
 pub struct BodyEncoding {
     section: SectionKind,
-    /// The body is written as a value of this type. There is none if it is encoded already.
+    /// The body is written as a value of this type. This is `None` if the body is encoded already.
     type_code: Option<u8>,
     pub jms_type: Option<JmsMessageType>,
 }

@@ -58,7 +58,7 @@ impl<'a> DecodedMessage<'a> {
         pairs.find(|(key, _)| key.data == name.as_bytes()).map(|(_, value)| value)
     }
 
-    /// Parses the address in a field. JMS says in an annotation whether that is a topic.
+    /// Parses the address in a field. JMS says in an annotation whether the address is a topic.
     fn node(&self, index: usize, type_annotation: &str) -> Option<Checked<Node>> {
         let address = self.properties[index].text()?;
         let jms_type = self.annotation(type_annotation).and_then(read_unsigned);
@@ -75,14 +75,16 @@ impl<'a> DecodedMessage<'a> {
         (!user_id.is_empty()).then(|| String::from_utf8_lossy(user_id))
     }
 
-    /// If this is a copy of a message that `agent` delivered, returns the `n` of that message.
-    pub fn delivered_as(&self, agent: &Name) -> Option<u64> {
+    /// If this is a copy of a message that `agent` delivered, returns that message's number in the
+    /// agent's store.
+    pub fn delivered_message_number(&self, agent: &Name) -> Option<u64> {
         let (n, from) = self.annotation(POSITION)?.text()?.split_once('@')?;
         n.parse().ok().filter(|_| from == agent.as_str())
     }
 
-    /// Returns the shorter of `ttl` and the time until `absolute-expiry-time`. The latter is measured
-    /// from any `creation-time`, which is by the same clock, so a client's wrong clock does no harm.
+    /// Returns the shorter of `ttl` and the time until `absolute-expiry-time`. That time is
+    /// measured from `creation-time` if the message has one. Both come from the client's clock, so
+    /// it does no harm if that clock is wrong.
     pub fn time_to_live(&self, now: u64) -> Checked<Option<Duration>> {
         let [_durable, _priority, ttl] = list_fields(self.sections.value(SectionKind::Header));
         let start = self.headers.created.unwrap_or(now);
@@ -101,9 +103,9 @@ impl<'a> DecodedMessage<'a> {
         Ok(shorter.map(Duration::from_millis))
     }
 
-    /// Returns how long the message must be held back. JMS sets a delivery time by adding a delay to
-    /// the time of the send, so for JMS that is measured from `creation-time`. For any other client
-    /// it is measured from `now`.
+    /// Returns how long the message must be held back. JMS sets a delivery time by adding a delay
+    /// to the time of the send, so for JMS the delay is measured from `creation-time`. For any
+    /// other client it is measured from `now`.
     pub fn delay(&self, now: u64, is_jms: bool) -> Checked<Option<Duration>> {
         let start = self.headers.created.filter(|_| is_jms).unwrap_or(now);
         let delivery_time = self.time_annotation(DELIVERY_TIME)?;
@@ -118,7 +120,7 @@ impl<'a> DecodedMessage<'a> {
         let Some(item) = self.annotation(name) else { return Ok(None) };
         match read_value(item) {
             Value::Null => Ok(None),
-            // JavaScript and Python programs easily arrive at a fraction.
+            // JavaScript and Python programs often compute a time as a floating-point number.
             Value::F64(ms) if ms.is_finite() => Ok(Some(ms as u64)),
             Value::I8(..0) | Value::I16(..0) | Value::I32(..0) | Value::I64(..0) => Ok(None),
             _ => read_unsigned(item).map(Some).ok_or_else(|| {

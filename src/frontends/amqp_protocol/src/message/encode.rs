@@ -6,7 +6,7 @@ use super::annotations::{
 };
 use super::body::{BodyEncoding, JAVA_OBJECT, is_utf8};
 use super::properties::{
-    PropertyFields, field, read_properties, reply_to_node, reply_to_text, to_node,
+    PropertyFields, destination_node, field, read_properties, reply_to_node, reply_to_text,
 };
 use super::remainder::Remainder;
 use super::sections::{
@@ -66,12 +66,12 @@ fn text(text: impl ToString) -> Value {
 }
 
 fn jms_destination_type(node: Node) -> Value {
-    Value::I8(JmsDestinationType::of(&node) as i8)
+    Value::I8(JmsDestinationType::from_node(&node) as i8)
 }
 
 impl<'a> Encoder<'a> {
     /// Returns a section as the producer sent it, if the remainder has it and it is well formed.
-    fn original(&self, kind: SectionKind) -> Option<Section<'a>> {
+    fn original_section(&self, kind: SectionKind) -> Option<Section<'a>> {
         self.remainder.as_ref()?.section(kind)
     }
 
@@ -126,7 +126,8 @@ impl<'a> Encoder<'a> {
             annotations.push((JMS_REPLY_TO, reply_to_node(self.headers).map(jms_destination_type)));
         }
         if self.remainder.is_none() {
-            annotations.push((JMS_DESTINATION, to_node(self.headers).map(jms_destination_type)));
+            annotations
+                .push((JMS_DESTINATION, destination_node(self.headers).map(jms_destination_type)));
             annotations.push((DELIVERY_TIME, envelope.delivery_time.map(timestamp)));
         }
         annotations
@@ -136,7 +137,7 @@ impl<'a> Encoder<'a> {
         let agent_annotations = self.agent_annotations();
         let mut items = Vec::with_capacity(80);
         let mut count = 0;
-        if let Some(original) = self.original(SectionKind::MessageAnnotations) {
+        if let Some(original) = self.original_section(SectionKind::MessageAnnotations) {
             for (key, value) in original.value.pairs() {
                 if agent_annotations.iter().all(|(name, _)| name.as_bytes() != key.data) {
                     key.write(&mut items);
@@ -179,7 +180,7 @@ impl<'a> Encoder<'a> {
         match index {
             field::MESSAGE_ID => headers.id.clone().map(Value::from),
             field::USER_ID => headers.context.user.clone().map(|user| user.into_bytes().into()),
-            field::TO => to_node(headers).map(text),
+            field::TO => destination_node(headers).map(text),
             field::SUBJECT => headers.message_type.as_ref().map(text),
             field::REPLY_TO => reply_to_node(headers).map(text),
             field::CORRELATION_ID => headers.correlation_id.clone().map(Value::from),
@@ -214,7 +215,7 @@ impl<'a> Encoder<'a> {
     }
 
     fn write_properties(&mut self) {
-        let section = self.original(SectionKind::Properties);
+        let section = self.original_section(SectionKind::Properties);
         let original = list_fields(section.map_or(Item::NULL, |section| section.value));
         let changed = self.changed_fields(&original);
         if !changed.contains(&true) {
@@ -243,7 +244,7 @@ impl<'a> Encoder<'a> {
     fn write_application_properties(&mut self) {
         let current = encode_application_properties(&self.headers.properties);
         // The encodings are compared, and not the values, because NaN does not equal itself.
-        if let Some(original) = self.original(SectionKind::ApplicationProperties)
+        if let Some(original) = self.original_section(SectionKind::ApplicationProperties)
             && let Ok(properties) = read_application_properties(original.value)
             && encode_application_properties(&properties) == current
         {
@@ -255,7 +256,7 @@ impl<'a> Encoder<'a> {
 
     fn write_body(&mut self) {
         let start = self.out.len();
-        if !self.try_original_body_sections() {
+        if !self.try_write_original_body_sections() {
             self.out.truncate(start);
             BodyEncoding::choose(self.headers, self.body).write(self.body, &mut self.out);
         }
@@ -263,7 +264,7 @@ impl<'a> Encoder<'a> {
 
     /// Writes the body in the sections that it came in, and says whether it still fits them. If it
     /// does not, the caller must discard what has been written.
-    fn try_original_body_sections(&mut self) -> bool {
+    fn try_write_original_body_sections(&mut self) -> bool {
         let Some(remainder) = &self.remainder else { return false };
         if !self.has_original_body_type() {
             return false;
@@ -280,7 +281,7 @@ impl<'a> Encoder<'a> {
     }
 
     fn write_footer(&mut self) {
-        if let Some(footer) = self.original(SectionKind::Footer) {
+        if let Some(footer) = self.original_section(SectionKind::Footer) {
             self.out.extend_from_slice(footer.bytes);
         }
     }

@@ -41,7 +41,7 @@ pub fn read_properties(properties: &PropertyFields) -> Headers {
 }
 
 /// Returns where the message was sent.
-pub fn to_node(headers: &Headers) -> Option<Node> {
+pub fn destination_node(headers: &Headers) -> Option<Node> {
     match &headers.topic {
         Some(topic) => Some(Node::Topic(topic.clone())),
         None => headers.addressed_to.clone().map(Node::Queue),

@@ -26,10 +26,11 @@ pub struct Remainder<'a> {
     /// This is also empty if encoding the message's properties gives the same bytes.
     pub application_properties: &'a [u8],
     pub footer: &'a [u8],
-    /// Each body section has its prefix here, and how many bytes of the stored body follow that.
+    /// For each body section, this has its prefix, and the number of bytes of the stored body that
+    /// follow the prefix.
     pub body_sections: Vec<(&'a [u8], usize)>,
-    /// The last three fields are as the agent understood them when the message came. They show
-    /// whether an exit has changed the headers since.
+    /// `reply_to`, `body_kind` and `charset` are the headers as they were when the message arrived.
+    /// They show whether an exit has changed the headers since.
     pub reply_to: &'a [u8],
     pub body_kind: BodyKind,
     pub charset: &'a [u8],

@@ -176,7 +176,8 @@ pub fn read_milliseconds(item: Item) -> Option<u64> {
     read_unsigned(item).filter(|&milliseconds| milliseconds > 0)
 }
 
-/// Reads at most one property more than a message may have, which is enough to have it refused.
+/// Reads the application properties. It stops at one more than `MAX_PROPERTIES`, which is enough
+/// for the message to be refused.
 pub fn read_application_properties(map: Item) -> Result<Vec<(String, Value)>, Invalid> {
     let mut properties = Vec::new();
     for (name, value) in map.pairs().take(MAX_PROPERTIES + 1) {
