@@ -62,7 +62,8 @@ impl Client {
         Ok(Receipt::for_put(self.link.ask_within(permit, commands), id))
     }
 
-    /// Gets one message, or `None` if none arrives within `wait`. A [`Consumer`] is faster for many.
+    /// Gets one message, or `None` if none arrives within `wait`. A [`Consumer`] is faster for
+    /// many.
     pub async fn get(&self, from: impl Into<Source>, wait: Duration) -> Result<Option<Delivery>> {
         self.consumer(from).await?.get(wait).await
     }
@@ -127,7 +128,8 @@ impl Client {
 
     /// Removes a durable subscription that has no consumer. Returns how many messages it held.
     pub async fn unsubscribe(&self, name: &str) -> Result<u64> {
-        self.request_count(AdminRequest::Unsubscribe { name: name.into(), force: false }).await
+        self.request_message_count(AdminRequest::Unsubscribe { name: name.into(), force: false })
+            .await
     }
 
     /// Browses the retained publications of the topics that match.
@@ -138,7 +140,7 @@ impl Client {
 
     /// Deletes the retained publications of the topics that match, and returns how many there were.
     pub async fn delete_retained(&self, pattern: &str) -> Result<u64> {
-        self.request_count(AdminRequest::DeleteRetained(parse("pattern", pattern)?)).await
+        self.request_message_count(AdminRequest::DeleteRetained(parse("pattern", pattern)?)).await
     }
 
     /// Ends the connection for all its clones and consumers. Returns once every command that was
@@ -158,7 +160,7 @@ impl Client {
     }
 
     /// Sends a request whose response is a number of messages.
-    async fn request_count(&self, request: AdminRequest) -> Result<u64> {
+    async fn request_message_count(&self, request: AdminRequest) -> Result<u64> {
         match self.admin_request(request).await? {
             AdminResponse::Counted(count) => Ok(count),
             _ => Err(Error::unexpected_reply()),

@@ -59,11 +59,13 @@ pub(crate) async fn connect(settings: &Settings) -> Result<Link> {
 async fn connect_local(data_dir: &Path) -> Result<Link> {
     match local::connect(data_dir).await {
         Ok(stream) => Ok(Link::open(Box::new(stream), Box::pin(async { None }))),
-        Err(cause) => Err(Error::Unreachable(explain_local(&local::path(data_dir), &cause))),
+        Err(cause) => {
+            Err(Error::Unreachable(explain_local_failure(&local::path(data_dir), &cause)))
+        }
     }
 }
 
-fn explain_local(socket: &Path, cause: &io::Error) -> String {
+fn explain_local_failure(socket: &Path, cause: &io::Error) -> String {
     let socket = socket.display();
     match cause.kind() {
         io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => {

@@ -22,7 +22,8 @@ pub struct Consumer {
     fetched: VecDeque<command::Delivery>,
     inbox: Inbox,
     prefetch: usize,
-    /// Set when a delivery is released. That message must come again before the fetched ones.
+    /// This is set when a delivery is released. That message must be delivered again before the
+    /// fetched messages.
     has_released: Arc<AtomicBool>,
     has_failed: bool,
 }
@@ -48,12 +49,12 @@ impl Consumer {
     /// Returns the next message, or `None` if none arrives within `wait`, which may be zero.
     pub async fn get(&mut self, wait: Duration) -> Result<Option<Delivery>> {
         if self.inbox.has_pending_gets() {
-            // A cancelled call has left a get behind. A new get ends its wait, and any messages
-            // that it has already brought are kept.
+            // A cancelled call has left a get pending. A get for zero messages makes the agent end
+            // that earlier get. Any messages that have already arrived are kept.
             self.inbox.ask(0, Duration::ZERO)?;
             poll_fn(|context| self.poll_pending_gets(context)).await?;
         }
-        if let Some(delivery) = self.take_next() {
+        if let Some(delivery) = self.take_next_in_order() {
             return Ok(Some(delivery));
         }
         self.inbox.ask(self.prefetch, wait)?;
@@ -66,9 +67,10 @@ impl Consumer {
         poll_fn(|context| self.poll_receive(context)).await
     }
 
-    /// Returns the next fetched message, unless a released one should come first. No get may be
+    /// Returns the next fetched message. If a delivery has been released, that message must come
+    /// first, so this releases all the fetched messages too and returns `None`. No get may be
     /// pending, because its messages could not be released with the others.
-    fn take_next(&mut self) -> Option<Delivery> {
+    fn take_next_in_order(&mut self) -> Option<Delivery> {
         if self.has_released.swap(false, Ordering::Acquire) {
             self.inbox.link.release_unseen(self.fetched.drain(..));
         }
@@ -90,7 +92,7 @@ impl Consumer {
     fn poll_receive(&mut self, context: &mut Context) -> Poll<Result<Delivery>> {
         loop {
             ready!(self.poll_pending_gets(context))?;
-            if let Some(delivery) = self.take_next() {
+            if let Some(delivery) = self.take_next_in_order() {
                 return Poll::Ready(Ok(delivery));
             }
             self.inbox.ask(self.prefetch, Duration::MAX)?;

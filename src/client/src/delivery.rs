@@ -87,7 +87,7 @@ pub struct Delivery {
 /// The connection's hold on one message. Dropping it releases the message, unless it is settled.
 pub(crate) struct Lease {
     pub link: Link,
-    pub n: u64,
+    pub number: u64,
     /// Whether the message has been acknowledged or released.
     pub is_settled: AtomicBool,
     /// Tells the consumer that one of its messages has gone back to the queue.
@@ -100,7 +100,7 @@ impl Delivery {
         link: Link,
         has_released: Arc<AtomicBool>,
     ) -> Self {
-        let lease = Lease { link, n: delivery.n, is_settled: false.into(), has_released };
+        let lease = Lease { link, number: delivery.n, is_settled: false.into(), has_released };
         Self { received: Received::from_wire(&delivery.message), lease: lease.into() }
     }
 
@@ -108,7 +108,7 @@ impl Delivery {
     /// the removal is on disk.
     pub fn acknowledge(self) -> Receipt<()> {
         self.lease.is_settled.store(true, Ordering::Relaxed);
-        Receipt::new(self.lease.link.ask([Command::Commit(vec![self.lease.n])]))
+        Receipt::new(self.lease.link.ask([Command::Commit(vec![self.lease.number])]))
     }
 
     /// Puts the message back with its delivery count raised, and returns once it is in its place.
@@ -119,9 +119,9 @@ impl Delivery {
         }
     }
 
-    pub(crate) fn pass_context_part(&self, part: ContextPart) -> ContextChoice {
+    pub(crate) fn choice_to_pass_context(&self, part: ContextPart) -> ContextChoice {
         let id = self.id.as_ref().map(ToString::to_string).unwrap_or_default();
-        ContextChoice::Pass { part, lease: self.lease.n, id }
+        ContextChoice::Pass { part, lease: self.lease.number, id }
     }
 }
 
@@ -144,8 +144,10 @@ impl Lease {
         if self.is_settled.swap(true, Ordering::Relaxed) {
             return None;
         }
-        let pending = self.link.ask([Command::Release { leases: vec![self.n], were_seen: true }]);
-        // This is set only now, so that the get which it causes is sent after the release.
+        let pending =
+            self.link.ask([Command::Release { leases: vec![self.number], were_seen: true }]);
+        // The flag makes the consumer send a new get. Setting it last keeps that get behind the
+        // release.
         self.has_released.store(true, Ordering::Release);
         Some(Receipt::new(pending))
     }

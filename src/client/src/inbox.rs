@@ -22,7 +22,8 @@ impl Inbox {
     /// Opens a reader on a queue or a subscription.
     pub async fn open(link: &Link, from: ReadFrom) -> Result<Self> {
         let (reader, batches) = link.add_reader();
-        // This is built first so that the reader is closed even if the call is cancelled.
+        // The inbox is built before the request, so that its `Drop` closes the reader even if this
+        // call is cancelled.
         let inbox = Self { link: link.clone(), reader, batches, pending_gets: 0 };
         link.ask([Command::Open(reader, from.into())]).await?;
         Ok(inbox)
@@ -37,7 +38,7 @@ impl Inbox {
     /// Requests a batch of up to `max` messages. An earlier get that is still waiting first
     /// receives an empty batch.
     pub fn ask(&mut self, max: usize, wait: Duration) -> Result<()> {
-        self.link.send(&Command::Get { reader: self.reader, max, wait })?;
+        self.link.send_get(&Command::Get { reader: self.reader, max, wait })?;
         self.pending_gets += 1;
         Ok(())
     }

@@ -18,8 +18,9 @@ use xmitq_net::transport::Stream;
 
 /// The most bytes of messages that may have been sent without a reply yet.
 const WINDOW: usize = 16 << 20;
-/// What each put takes of the window besides its bytes, so that tiny messages are bounded too.
-const OVERHEAD: usize = 1024;
+/// The bytes of the window that each put takes in addition to its messages. This limits the number
+/// of tiny puts in flight too.
+const PUT_OVERHEAD: usize = 1024;
 const CONNECTION_LOST: &str = "the agent went away or closed its store; its log may say why";
 const RUNTIME_ENDED: &str = "the runtime of the connection has ended";
 
@@ -50,9 +51,11 @@ struct Shared {
 #[derive(Default)]
 struct State {
     unsent: Chunks,
-    /// The agent replies in the order of the commands.
+    /// The commands that have no reply yet, oldest first. The agent replies in the same order.
     waiters: VecDeque<Waiter>,
+    /// The channel for the batches of each open reader, by reader number.
     readers: BTreeMap<u32, mpsc::UnboundedSender<Result<Vec<Delivery>>>>,
+    /// The reader number that was given out most recently.
     last_reader: u32,
     /// Once the connection is closing, every new call fails with this error.
     closed: Option<Error>,
@@ -112,7 +115,8 @@ impl Link {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    /// Sends the commands together. The last must be one that has a reply, and no other may be.
+    /// Sends the commands together. The last command must have a reply, and the others must have
+    /// none.
     pub fn ask(&self, commands: impl IntoIterator<Item = Command>) -> Pending {
         self.ask_within(None, commands)
     }
@@ -128,12 +132,12 @@ impl Link {
 
     /// Waits until the window has space for messages of this size, and reserves that space.
     pub async fn reserve(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
-        let permits = (bytes + OVERHEAD).min(WINDOW) as u32;
+        let permits = (bytes + PUT_OVERHEAD).min(WINDOW) as u32;
         self.shared().window.clone().acquire_many_owned(permits).await.ok()
     }
 
     /// Sends a get, whose reply goes to its reader. This fails only if the connection has ended.
-    pub(crate) fn send(&self, command: &Command) -> Result<()> {
+    pub(crate) fn send_get(&self, command: &Command) -> Result<()> {
         let mut state = self.shared().state();
         if let Some(error) = &state.closed {
             return Err(error.clone());
@@ -250,15 +254,16 @@ impl Shared {
         self.fail_pending(disconnect);
     }
 
-    /// This never returns. After a failed write the reading ends too, and may first learn why.
+    /// This never returns. After a failed write, `read_replies` ends the connection, because it may
+    /// still receive the agent's reason for closing.
     async fn write_commands(&self, mut to: impl AsyncWrite + Unpin) -> Infallible {
         loop {
             self.wake_writer.notified().await;
-            let (unsent, is_last) = {
+            let (unsent, is_closing) = {
                 let mut state = self.state();
                 (std::mem::take(&mut state.unsent), state.closed.is_some())
             };
-            if frames::write(unsent, &mut to, None).await.is_err() || is_last {
+            if frames::write(unsent, &mut to, None).await.is_err() || is_closing {
                 let _ = to.shutdown().await;
                 return std::future::pending().await;
             }

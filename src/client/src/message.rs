@@ -63,8 +63,9 @@ pub struct Message {
     /// cannot ask for this.
     pub discard_undeliverable: bool,
     /// A key makes it safe to repeat a put after [`Error::Unknown`]. If this user has already put
-    /// the same message with this key to the same destination, nothing is stored and the put returns
-    /// the first message's id. A different message under the same key is refused as `key_reused`.
+    /// the same message with this key to the same destination, nothing is stored and the put
+    /// returns the first message's id. A different message under the same key is refused as
+    /// `key_reused`.
     pub dedupe_key: Option<String>,
     /// A publication with this set becomes the retained publication of its topic.
     pub retain: bool,
@@ -108,13 +109,13 @@ impl Message {
     /// Copies the identity of a message that is still held when this one is put. This needs the
     /// `context` permission.
     pub fn pass_identity(self, from: &Delivery) -> Self {
-        Self { context_choice: from.pass_context_part(ContextPart::Identity), ..self }
+        Self { context_choice: from.choice_to_pass_context(ContextPart::Identity), ..self }
     }
 
     /// Copies both the identity and the origin of a message that is still held when this one is
     /// put. This needs the `context` permission.
     pub fn pass_context(self, from: &Delivery) -> Self {
-        Self { context_choice: from.pass_context_part(ContextPart::All), ..self }
+        Self { context_choice: from.choice_to_pass_context(ContextPart::All), ..self }
     }
 
     /// Sets the identity to the one in `context`. This needs the `context` permission.

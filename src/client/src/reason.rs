@@ -2,8 +2,8 @@
 
 use xmitq_core::message::Reason as WireReason;
 
-/// Declares [`Reason`] and its conversion. The conversion's match is exhaustive, so the agent cannot
-/// gain a reason that is missing here.
+/// Declares [`Reason`] and its conversion. The conversion's match is exhaustive, so the agent
+/// cannot gain a reason that is missing here.
 macro_rules! reasons {
     ($($(#[$doc:meta])* $variant:ident,)*) => {
         /// Why an agent refused a call, or made a message a dead letter.
@@ -88,7 +88,8 @@ reasons! {
     Unreadable,
     /// The message would become a dead letter, and no dead-letter queue can take it.
     NoDeadLetterQueue,
-    /// Something else is using the queue, subscription or message, or a limit on users is reached.
+    /// Something else is using the queue, subscription or message, or a limit on concurrent use is
+    /// reached.
     InUse,
     /// The message has been sent, and the partner may already have it.
     InDoubt,

@@ -13,9 +13,9 @@ use xmitq_core::wire::command::{Reply, Stored};
 #[must_use = "only the receipt tells whether it has succeeded"]
 pub struct Receipt<T> {
     pending: Pending,
-    /// What a success yields, unless the put was a repeat.
+    /// The result on success, unless a dedupe key shows that the put was a repeat.
     value: T,
-    /// Gives what a repeated put yields, from the id under which its message was first stored.
+    /// Makes the result of a repeated put from the id under which its message was first stored.
     value_of_repeat: fn(Id) -> T,
 }
 

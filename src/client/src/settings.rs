@@ -37,7 +37,8 @@ impl Settings {
         Location::load(path.as_ref(), None).map(Self::at).map_err(Error::invalid)
     }
 
-    /// Reads the text of such a file. Paths in it are relative to the current directory.
+    /// Parses the text of an agent's or a client's file. Paths in it are relative to the current
+    /// directory.
     pub fn parse(text: &str) -> Result<Self> {
         let location = Location::from_text("settings".as_ref(), text.into(), None);
         location.map(Self::at).map_err(Error::invalid)
@@ -68,8 +69,8 @@ impl Settings {
     }
 }
 
-/// This shows only where the agent is and who connects. The password is a secret, and the settings of
-/// the exits may hold keys.
+/// This shows only where the agent is and who connects. The password is a secret, and the settings
+/// of the exits may hold keys.
 impl fmt::Debug for Settings {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let mut fields = f.debug_struct("Settings");

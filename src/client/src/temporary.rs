@@ -19,7 +19,8 @@ impl TemporaryQueue {
     pub(crate) async fn create(link: &Link) -> Result<Self> {
         let pending = link.ask([Command::MakeTemporary]);
         let link = link.clone();
-        // A separate task takes the reply, so that the queue is deleted even if this call is cancelled.
+        // A separate task takes the reply, so that the queue is deleted even if this call is
+        // cancelled.
         let task = tokio::spawn(async move {
             match pending.await? {
                 (Reply::TemporaryCreated(name), _) => Ok(Self { link, name }),

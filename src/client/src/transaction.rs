@@ -35,8 +35,9 @@ impl Transaction {
         }
     }
 
-    /// Adds a put or a publication, and returns the message's id. A message that its dedupe key
-    /// shows to be a repeat is not stored, so nothing has that id.
+    /// Adds a put or a publication, and returns the message's id. If the dedupe key shows that the
+    /// message is a repeat, it is not stored again, so the returned id may belong to no stored
+    /// message.
     pub fn put(&mut self, to: impl Into<Destination>, message: &Message) -> Result<Id> {
         let PreparedPut { id, message, options } = message.prepare(to.into())?;
         self.size.add(&message).map_err(|refusal| Error::Invalid(refusal.detail))?;
@@ -63,7 +64,7 @@ impl Transaction {
                 "a message has already been acknowledged or released".into(),
             ));
         }
-        self.commands.push(Command::Commit(self.leases.iter().map(|lease| lease.n).collect()));
+        self.commands.push(Command::Commit(self.leases.iter().map(|lease| lease.number).collect()));
         let permit = self.link.reserve(self.size.bytes).await;
         Receipt::new(self.link.ask_within(permit, self.commands)).await?;
         for lease in &self.leases {

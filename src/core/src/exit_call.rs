@@ -28,6 +28,7 @@ pub enum ExitReply {
     Messages(MessageVerdicts),
     Retry {
         retry: Retry,
+        /// The retry exit has asked not to be called again.
         last_call: bool,
     },
     /// Any request may get this reply, which closes the connection. The text names the exit and its
@@ -50,13 +51,17 @@ pub struct Partner {
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub enum SecurityStep {
     Accept,
-    Token { token: Bytes, required: bool },
+    /// Sends a token to the partner. With `required`, the partner must reply to it.
+    Token {
+        token: Bytes,
+        required: bool,
+    },
 }
 
 #[derive(Debug)]
 pub struct MessageVerdicts {
     /// For each message in order, its new form if it was changed, or its rejection. The list ends
-    /// early if the messages have grown much, or at a stop.
+    /// early if the exits have made the messages much larger, or if `stop` is set.
     pub verdicts: Vec<Result<Option<Box<Message>>, Box<Refusal>>>,
     pub stop: Option<Stop>,
 }

@@ -77,7 +77,7 @@ impl Target {
 }
 
 impl Queues {
-    /// Returns at least one target. A distribution list may lead to the same one twice. In a
+    /// Returns at least one target. A distribution list may lead to the same target twice. In a
     /// cluster, a name that is not defined here is assumed to be the cluster's, because only the
     /// queue manager knows those names.
     pub fn resolve(&self, address: &Address) -> Result<Vec<Target>, Refusal> {
@@ -94,8 +94,8 @@ impl Queues {
         Resolver::run(self, Some(directory), address).map(Target::distinct)
     }
 
-    /// Refuses a message that would reach a reader here still encrypted or compressed. One that is
-    /// only passing through may be meant for an exit further on.
+    /// Refuses a message that would reach a reader here still encrypted or compressed. A message
+    /// that is only passing through is accepted, because an exit at a later hop may decode it.
     pub fn check_readable(&self, content: &Content, targets: &[Target]) -> Result<(), Refusal> {
         let Some(encoding) = content.encoding() else { return Ok(()) };
         let needs_plain_body = |target: &&Target| match self.by_name.get(&target.queue) {
@@ -166,7 +166,7 @@ impl Resolver<'_> {
             Some(QueueKind::Local | QueueKind::Topic(_)) => {
                 self.add_target(name, None, HostChoice::Fixed)
             }
-            Some(QueueKind::Alias(targets)) => self.through(name, |resolver| {
+            Some(QueueKind::Alias(targets)) => self.follow_definition(name, |resolver| {
                 targets.iter().try_for_each(|target| resolver.resolve(target))
             }),
             Some(QueueKind::Remote { queue: Some(queue), manager, transmission_queue }) => {
@@ -188,7 +188,7 @@ impl Resolver<'_> {
             None => Err(Reason::UnknownQueue.because(format!(
                 "{} has no queue {name}{}",
                 self.queues.manager,
-                self.hint(name, false)
+                self.unknown_name_hint(name, false)
             ))),
         }
     }
@@ -197,17 +197,19 @@ impl Resolver<'_> {
     fn resolve_remote(&mut self, queue: &Name, name: &Name) -> Result<(), Refusal> {
         let address = Address::new(queue.clone(), name.clone());
         match (self.queues.kind(name), &self.queues.default_transmission) {
-            (Some(QueueKind::Transmission), _) => self.transmit(name, address),
+            (Some(QueueKind::Transmission), _) => self.add_transmission_target(name, address),
             (Some(QueueKind::Remote { queue: None, manager, transmission_queue }), _) => {
                 let address = Address::new(queue.clone(), manager.clone());
                 self.follow_remote_queue(name, address, transmission_queue.as_ref())
             }
-            _ if self.is_cluster_member(name) => self.transmit(&name.cluster_queue(), address),
-            (_, Some(default)) => self.transmit(default, address),
+            _ if self.is_cluster_member(name) => {
+                self.add_transmission_target(&name.cluster_queue(), address)
+            }
+            (_, Some(default)) => self.add_transmission_target(default, address),
             (_, None) => Err(Reason::UnknownManager.because(format!(
                 "{} has no transmission queue {name}, so it has no route to {address}{}",
                 self.queues.manager,
-                self.hint(name, true)
+                self.unknown_name_hint(name, true)
             ))),
         }
     }
@@ -219,21 +221,23 @@ impl Resolver<'_> {
         address: Address,
         transmission_queue: Option<&Name>,
     ) -> Result<(), Refusal> {
-        self.through(name, |resolver| match transmission_queue {
-            Some(transmission_queue) => resolver.transmit(transmission_queue, address),
+        self.follow_definition(name, |resolver| match transmission_queue {
+            Some(transmission_queue) => {
+                resolver.add_transmission_target(transmission_queue, address)
+            }
             None => resolver.resolve(&address),
         })
     }
 
     /// Runs `step` with `name` added to `via`, unless that makes a circle or too long a chain.
-    fn through(
+    fn follow_definition(
         &mut self,
         name: &Name,
         step: impl FnOnce(&mut Self) -> Result<(), Refusal>,
     ) -> Result<(), Refusal> {
-        let is_endless = self.via.contains(name) || self.via.len() == MAX_ALIASES;
+        let is_circular_or_too_deep = self.via.contains(name) || self.via.len() == MAX_ALIASES;
         self.via.push(name.clone());
-        if is_endless {
+        if is_circular_or_too_deep {
             return Err(Reason::TooManyHops.because(format!(
                 "the definitions on {} go in a circle, or over {MAX_ALIASES} deep: {}",
                 self.queues.manager,
@@ -245,7 +249,11 @@ impl Resolver<'_> {
         Ok(())
     }
 
-    fn transmit(&mut self, transmission_queue: &Name, onward: Address) -> Result<(), Refusal> {
+    fn add_transmission_target(
+        &mut self,
+        transmission_queue: &Name,
+        onward: Address,
+    ) -> Result<(), Refusal> {
         self.add_target(transmission_queue, Some(onward), HostChoice::Fixed)
     }
 
@@ -287,7 +295,7 @@ impl Resolver<'_> {
     }
 
     /// Returns the end of the message about an unknown queue or manager, with any likely spelling.
-    fn hint(&self, name: &Name, is_manager: bool) -> String {
+    fn unknown_name_hint(&self, name: &Name, is_manager: bool) -> String {
         let mut candidates = Vec::new();
         for (known, def) in &self.queues.by_name {
             if def.kind.names_manager() == is_manager && !self.via.contains(known) {

@@ -40,12 +40,14 @@ impl Default for Throttle {
 }
 
 impl Throttle {
-    /// Admits 20 different lines in any minute. A repeated fault says nothing new.
+    /// Admits 20 different lines in any minute. A line that repeats within that minute is
+    /// suppressed.
     pub fn for_faults() -> Self {
         Self { allows_repeats: false, ..Self::new(20, MINUTE, Window::Sliding) }
     }
 
-    /// Admits 120 lines in any minute. An event such as a connection is news even if it repeats.
+    /// Admits 120 lines in any minute. Repeats are admitted, because each event, such as a
+    /// connection, is worth recording.
     pub fn for_events() -> Self {
         Self::new(120, MINUTE, Window::Sliding)
     }

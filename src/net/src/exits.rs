@@ -15,13 +15,15 @@ use xmitq_core::message::text::{duration, joined};
 use xmitq_exit_host::{ControlExits, ExitContext, ExitPlan, Hook, SegmentExits};
 
 /// The most threads of one channel that may be stuck in an exit. Such a thread cannot be ended, so
-/// without a limit each new connection would leave one more.
+/// without a limit each new connection would leak another thread.
 const MAX_STUCK: usize = 4;
 
 /// A channel's definition with its exits loaded. Each connection starts its own exits from this.
 pub struct LoadedChannel {
     pub def: Arc<ChannelDef>,
     pub plan: ExitPlan,
+    /// For each exit thread of this channel, when its current job began. This reveals stuck
+    /// threads.
     threads: Mutex<Vec<Weak<BusySince>>>,
 }
 
@@ -103,7 +105,8 @@ impl Exits {
         Ok(Self { manager: manager.clone(), channel, context, control, segments, room: 0 })
     }
 
-    /// Makes a call of the handshake, which goes to both threads.
+    /// Calls the exits during the handshake. `Init` and `Connected` go to the send and receive
+    /// exits first, and every call goes to the control exits.
     pub async fn call(&mut self, call: ExitCall) -> ExitReply {
         if let Err(why) = self.prepare_segments(&call).await {
             return ExitReply::Close(why);

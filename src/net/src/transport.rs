@@ -118,7 +118,8 @@ impl Transport {
     }
 
     /// Completes an incoming connection, with TLS if the peer starts it. One port serves channels
-    /// with and without TLS, and the handshake later checks that the channel allows this kind.
+    /// with and without TLS, and the handshake later checks the connection against the channel's
+    /// `tls` setting.
     pub async fn accept(
         tcp: TcpStream,
         certificates: &Certificates,
@@ -197,8 +198,7 @@ impl Transport {
         }
     }
 
-    /// Reads a frame that has not passed through the send exits, as those of the handshake have
-    /// not.
+    /// Reads a frame that bypasses the send and receive exits, as the frames of the handshake do.
     pub async fn read_clear(&mut self) -> Result<Frame, TransportError> {
         loop {
             match segment::read(&mut self.buffer)? {
@@ -229,7 +229,8 @@ impl Transport {
     }
 }
 
-/// Tries each address of the host in turn, so that one that drops packets does not hide the rest.
+/// Tries each address of the host in turn, with a time limit, so that an address that drops packets
+/// does not keep the others from being tried.
 async fn connect(endpoint: &Endpoint) -> io::Result<TcpStream> {
     let mut failure = io::Error::other("the host has no address");
     for address in tokio::net::lookup_host((endpoint.host.as_str(), endpoint.port)).await? {

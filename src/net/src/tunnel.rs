@@ -62,7 +62,7 @@ pub fn open(established: Established, guard: ShutdownGuard) -> (Box<dyn Stream>,
 
 async fn run(
     established: Established,
-    inner: DuplexStream,
+    caller_stream: DuplexStream,
     aborted: oneshot::Receiver<()>,
     _guard: ShutdownGuard,
 ) -> Option<CloseReason> {
@@ -75,7 +75,7 @@ async fn run(
         exits: exits.segments(),
     };
     let closed = tokio::select! {
-        outcome = tunnel.carry(&mut transport.stream, &mut transport.buffer, inner) => outcome.err(),
+        outcome = tunnel.relay(&mut transport.stream, &mut transport.buffer, caller_stream) => outcome.err(),
         Ok(()) = aborted => {
             Some(CloseKind::Lost.because(format!("{} has stopped reading", tunnel.partner)).into())
         }
@@ -90,26 +90,27 @@ async fn run(
 }
 
 impl Tunnel {
-    async fn carry(
+    async fn relay(
         &self,
-        outer: impl Stream,
+        peer_stream: impl Stream,
         buffer: &mut BytesMut,
-        inner: DuplexStream,
+        caller_stream: DuplexStream,
     ) -> Result<(), Closed> {
-        let (from_peer, to_peer) = tokio::io::split(outer);
-        let (from_caller, to_caller) = tokio::io::split(inner);
+        let (from_peer, to_peer) = tokio::io::split(peer_stream);
+        let (from_caller, to_caller) = tokio::io::split(caller_stream);
         let mut receiving = pin!(self.receive(from_peer, buffer, to_caller));
         let mut sending = pin!(self.send(from_caller, to_peer));
         tokio::select! {
             received = &mut receiving => {
                 received?;
-                // The peer has finished, so it is no failure if it stops reading too.
+                // The peer has finished sending, so a failure to write to it is not an error.
                 let _ = sending.await;
                 Ok(())
             }
             sent = &mut sending => match sent {
                 Err(closed) if closed.reason().kind == CloseKind::Fault => Err(closed),
-                // The peer may have sent its reason for closing, which says more than a failed write.
+                // The peer may have sent its reason for closing, which says more than a failed
+                // write.
                 _ => timeout(LINGER, receiving).await.unwrap_or(Ok(())).and(sent),
             },
         }
@@ -155,8 +156,8 @@ impl Tunnel {
             match timeout(silence_timeout(self.heartbeat), transport::fill(from, buffer)).await {
                 Ok(Ok(())) => {}
                 Ok(Err(error)) if error.kind() == ErrorKind::UnexpectedEof => return Ok(None),
-                Ok(Err(error)) => return Err(self.lost(error)),
-                Err(_) => return Err(self.silent()),
+                Ok(Err(error)) => return Err(self.connection_lost_error(error)),
+                Err(_) => return Err(self.silence_error()),
             }
         }
     }
@@ -169,8 +170,8 @@ impl Tunnel {
         loop {
             let mut payload = segment::begin(self.payload_size);
             let mut out = Vec::new();
-            // One byte of the payload is its lead. If the read times out, the empty payload is sent as
-            // a heartbeat.
+            // The lead byte takes one byte of the payload. If the read times out, the empty payload
+            // is sent as a heartbeat.
             let mut part = (&mut from).take(self.payload_size as u64 - 1);
             if let Ok(Ok(0) | Err(_)) = timeout(self.heartbeat, part.read_buf(&mut payload)).await {
                 let _ = timeout(LINGER, to.shutdown()).await;
@@ -181,7 +182,10 @@ impl Tunnel {
             }
             // This has no time limit, because a busy peer may stop reading while it still sends
             // heartbeats.
-            to.write_all(&out).await.and(to.flush().await).map_err(|error| self.lost(error))?;
+            to.write_all(&out)
+                .await
+                .and(to.flush().await)
+                .map_err(|error| self.connection_lost_error(error))?;
         }
     }
 
@@ -193,12 +197,12 @@ impl Tunnel {
         }
     }
 
-    fn lost(&self, error: io::Error) -> Closed {
+    fn connection_lost_error(&self, error: io::Error) -> Closed {
         let why = format!("lost the connection to {}: {}", self.partner, TransportError::Io(error));
         CloseKind::Lost.because(why).into()
     }
 
-    fn silent(&self) -> Closed {
+    fn silence_error(&self) -> Closed {
         let time = duration(silence_timeout(self.heartbeat));
         CloseKind::Lost.because(format!("{} has been silent for {time}", self.partner)).into()
     }

@@ -61,7 +61,7 @@ impl<T: 'static> Worker<T> {
                 job(&mut owned);
                 busy.set(None);
             }
-            // Dropping `owned` calls each exit's end hook, which may hang like any other.
+            // Dropping `owned` calls each exit's end hook, which may hang like any other hook.
             busy.set(Some(Instant::now()));
         })?;
         Ok(worker)

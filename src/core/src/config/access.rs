@@ -71,12 +71,12 @@ impl<'a> Permission<'a> {
 }
 
 impl Access {
-    /// Several entries for one user add up.
+    /// Reads the tables. A user with several entries gets the permissions of all of them.
     pub(super) fn read(tables: &[Table], manager: &Name) -> Result<Self, ConfigError> {
         let mut by_user = BTreeMap::<String, Grants>::new();
         for table in tables {
             for user in table.required(key::USER, "user = \"app\"")?.elements() {
-                let grants = by_user.entry(user_name(&user)?).or_default();
+                let grants = by_user.entry(read_user_name(&user)?).or_default();
                 grants.put.extend(table.list(key::PUT, Item::parse)?);
                 grants.get.extend(table.list(key::GET, Item::parse)?);
                 grants.browse.extend(table.list(key::BROWSE, Item::parse)?);
@@ -157,7 +157,7 @@ impl Access {
     }
 }
 
-pub(super) fn user_name(item: &Item) -> Result<String, ConfigError> {
+pub(super) fn read_user_name(item: &Item) -> Result<String, ConfigError> {
     match item.text()? {
         name if name.is_empty() || name.contains('*') || name.trim() != name => {
             Err(item.expected("a user's name, with no * and no space around it", "\"app\""))

@@ -31,7 +31,7 @@ impl CertRole {
 /// The names that a certificate gives its holder.
 #[derive(Clone, Debug, Default)]
 pub struct CertSubject {
-    /// The common names and DNS names. The first is the holder's name as a user.
+    /// The common names and DNS names. If the holder is a client, the first is its user name.
     pub names: Vec<String>,
     /// The DNS names, or the common names if there are no DNS names.
     pub hosts: Vec<String>,
@@ -40,8 +40,8 @@ pub struct CertSubject {
 }
 
 impl CertSubject {
-    /// Reads the first certificate of a chain. A CA's name constraints bind only DNS names, so
-    /// under such a CA a common name never stands for a host.
+    /// Reads the first certificate of a chain. Name constraints restrict DNS names but not common
+    /// names. So if an issuer has such constraints, a common name is never accepted as a host name.
     pub fn of_chain(chain: &[impl AsRef<[u8]>]) -> Self {
         let Some((own, issuers)) = chain.split_first() else { return Self::default() };
         let is_constrained = issuers.iter().any(|der| {
@@ -56,7 +56,7 @@ impl CertSubject {
         Self::read(der, true)
     }
 
-    fn read(der: &[u8], may_common_name_be_host: bool) -> Self {
+    fn read(der: &[u8], common_name_may_be_host: bool) -> Self {
         let Ok((_, certificate)) = X509Certificate::from_der(der) else { return Self::default() };
         let attributes = certificate.subject().iter_attributes().filter_map(|attribute| {
             let key = oid2abbrev(attribute.attr_type(), oid_registry()).ok()?;
@@ -75,11 +75,12 @@ impl CertSubject {
         }
         let mut names = [&common[..], &dns].concat();
         names.dedup();
-        let hosts = if dns.is_empty() && may_common_name_be_host { common } else { dns };
+        let hosts = if dns.is_empty() && common_name_may_be_host { common } else { dns };
         Self { names, hosts, subject }
     }
 
-    /// Returns `None` for a certificate that states no role. One that states both is a user's.
+    /// Returns `None` for a certificate that states no role. A certificate that states both roles
+    /// counts as a user's.
     pub fn role(&self) -> Option<CertRole> {
         [CertRole::User, CertRole::Agent].into_iter().find(|role| {
             let is_unit = |(key, value): &(String, String)| {
@@ -89,7 +90,7 @@ impl CertSubject {
         })
     }
 
-    /// Checks that the certificate may be that of the agent `partner`. The error continues a
+    /// Checks that the certificate is acceptable for the agent `partner`. The error continues a
     /// sentence that begins "the certificate".
     pub fn check_agent(&self, partner: &str, accepted: &[CertName]) -> Result<(), String> {
         if self.role() == Some(CertRole::User) {
@@ -160,13 +161,13 @@ impl FromStr for CertName {
             Some((key.to_string(), value.trim().replace('\0', ",")))
         };
         // A comma within a value is escaped, or in quotes as OpenSSL prints it. Such commas are
-        // hidden as zeros while the text is split.
-        let mut hidden = String::new();
+        // replaced by NUL characters while the text is split.
+        let mut masked = String::new();
         for (index, part) in text.split('"').enumerate() {
             let is_quoted = index % 2 == 1;
-            hidden += &part.replace(if is_quoted { "," } else { "\\," }, "\0");
+            masked += &part.replace(if is_quoted { "," } else { "\\," }, "\0");
         }
-        let attributes: Option<_> = hidden.split(',').map(attribute).collect();
+        let attributes: Option<_> = masked.split(',').map(attribute).collect();
         attributes.map(Self::Subject).ok_or(BadCertName)
     }
 }

@@ -30,7 +30,8 @@ impl Config {
             ibm,
             exits_dir,
             queues,
-            // `first_change_needing_restart` compares these, all but `create`.
+            // `first_change_needing_restart` compares these, except `create`, which is compared
+            // below.
             store: StoreDef { create, postgres: _ },
             name: _,
             data_dir: _,

@@ -1,6 +1,6 @@
 //! Reads the definition of one end of a channel from a `[[channel]]` table.
 
-use super::access::user_name;
+use super::access::read_user_name;
 use super::key;
 use super::table::{Item, Table};
 use super::{
@@ -18,7 +18,7 @@ pub struct ChannelDef {
     pub name: Name,
     pub channel_type: ChannelType,
     pub partner: Name,
-    /// The channel's table has other partners too, or may have.
+    /// The channel's table lists several partners, or has a `*` in `partner`.
     pub has_other_partners: bool,
     /// Nothing in the configuration names the partner. Only a `*` admits it.
     pub is_by_wildcard: bool,
@@ -129,8 +129,9 @@ impl ChannelType {
         }
         let what = format!("a {}", kind.as_str());
         table.forbid(key::CLIENT_CHANNEL_KEYS, &what)?;
-        let other_end = if kind.sends() { key::RECEIVING_END_KEYS } else { key::SENDING_END_KEYS };
-        table.forbid(other_end, &what)?;
+        let other_end_keys =
+            if kind.sends() { key::RECEIVING_END_KEYS } else { key::SENDING_END_KEYS };
+        table.forbid(other_end_keys, &what)?;
         if kind == Self::Sender {
             table.required(key::CONNECT, "connect = \"paris.example:1414\"")?;
         } else if kind == Self::Receiver {
@@ -167,13 +168,14 @@ pub enum Start {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PutAuthority {
     Channel,
-    /// It needs those of the user in its context, as well as those of the channel's user.
+    /// The message needs the permissions of the user in its context, as well as those of the
+    /// channel's user.
     Message,
 }
 
 impl ChannelDef {
     /// Returns a key that is the same for partners that differ only in letter case. A channel may
-    /// have just one of those.
+    /// not have two such partners.
     pub fn case_folded(&self) -> (Name, String) {
         (self.name.clone(), self.partner.as_str().to_ascii_lowercase())
     }
@@ -259,7 +261,7 @@ impl ChannelDef {
             reconnect_min,
             reconnect_max,
             allow_queues: None,
-            user: table.optional(key::USER, user_name)?,
+            user: table.optional(key::USER, read_user_name)?,
             put_authority: table
                 .optional(key::PUT_AUTHORITY, |item| item.keyword(&authorities))?
                 .unwrap_or(PutAuthority::Channel),
@@ -272,7 +274,8 @@ impl ChannelDef {
     }
 }
 
-/// Fills in the defaults. A default gives way to a bound that was written.
+/// Returns `reconnect_min` and `reconnect_max`, with defaults filled in. If only one is configured,
+/// the default of the other is adjusted so that the minimum is not above the maximum.
 fn reconnect_range(
     table: &Table,
     min: Option<Duration>,

@@ -25,12 +25,13 @@ pub struct Channels {
     pub open: Vec<Template>,
     pub clients: Vec<ClientChannel>,
     /// The template for the channels that send to members of the cluster.
-    to_members: Option<(ClusterDef, Template)>,
+    sender_to_members: Option<(ClusterDef, Template)>,
     /// The files of each channel that has a `tls` table of its own.
     pub own_tls: BTreeMap<Name, TlsFiles>,
     /// The names of the transmission queues, which are the partners that `listed_only` admits.
-    listed: BTreeSet<Name>,
-    /// How each partner in `known` is spelled, by its name in lower case.
+    listed_partners: BTreeSet<Name>,
+    /// How each partner in `known` is spelled, keyed by the channel's name and the partner's name
+    /// in lower case.
     spellings: BTreeMap<(Name, String), Name>,
 }
 
@@ -69,17 +70,17 @@ impl Channels {
         }
 
         // A server with a `*` reads each matching transmission queue that no other channel reads.
-        let mut unread = Vec::new();
+        let mut unassigned_queues = Vec::new();
         for (name, def) in &queues.by_name {
             if def.kind == QueueKind::Transmission {
-                channels.listed.insert(name.clone());
+                channels.listed_partners.insert(name.clone());
                 if def.partner.is_none() && name != agent.name {
-                    unread.push(name.clone());
+                    unassigned_queues.push(name.clone());
                 }
             }
         }
         for (template, table) in wildcard_servers {
-            for partner in unread.iter().filter(|name| template.admits(name)) {
+            for partner in unassigned_queues.iter().filter(|name| template.admits(name)) {
                 channels.add(template.def(partner), table, queues)?;
             }
         }
@@ -103,14 +104,15 @@ impl Channels {
             self.own_tls.insert(receiving.name().clone(), TlsFiles::read(item, agent.tls)?);
         }
         self.open.push(receiving);
-        self.to_members = Some((cluster.clone(), sending));
+        self.sender_to_members = Some((cluster.clone(), sending));
         Ok(())
     }
 
     /// Returns the channel that sends to a member, or `None` outside a cluster. The channel to a
-    /// repository stays connected, so that news arrives and a fault shows.
+    /// repository stays connected, so that notices are not delayed and a connection failure is
+    /// noticed early.
     pub fn to_member(&self, Contact { member, address }: &Contact) -> Option<Arc<ChannelDef>> {
-        let (cluster, template) = self.to_members.as_ref()?;
+        let (cluster, template) = self.sender_to_members.as_ref()?;
         let def = template.def(member);
         let is_repository = cluster.repositories.contains_key(member);
         let idle_disconnect = def.idle_disconnect.unwrap_or(CLUSTER_IDLE_DISCONNECT);
@@ -126,7 +128,7 @@ impl Channels {
 
     /// Returns definitions with which the templates can be checked before they have a partner.
     pub fn samples(&self) -> Vec<ChannelDef> {
-        let sending = self.to_members.iter().map(|(cluster, template)| ChannelDef {
+        let sending = self.sender_to_members.iter().map(|(cluster, template)| ChannelDef {
             role: Role::Sends { transmission_queue: Name::notices() },
             connect: cluster.address.clone(),
             ..template.sample()
@@ -168,8 +170,8 @@ impl Channels {
         Ok(())
     }
 
-    /// Finds a channel's definition. `partner` matters only if the channel has many. A server has
-    /// no partners but the known ones.
+    /// Finds a channel's definition. `partner` matters only if the channel has many partners. A
+    /// server accepts only the partners in `known`, because each needs a transmission queue.
     pub fn find(&self, name: &Name, partner: &Name) -> Option<Arc<ChannelDef>> {
         let is_match = |def: &&Arc<ChannelDef>| {
             def.name == *name && (!def.has_other_partners || def.partner == *partner)
@@ -178,7 +180,7 @@ impl Channels {
             return Some(def.clone());
         }
         let template = self.template(name).filter(|template| template.admits(partner))?;
-        let is_admitted = !template.is_listed_only || self.listed.contains(partner);
+        let is_admitted = !template.is_listed_only || self.listed_partners.contains(partner);
         (is_admitted && !template.common.sends()).then(|| Arc::new(template.def(partner)))
     }
 

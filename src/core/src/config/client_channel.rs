@@ -10,7 +10,7 @@ use std::sync::Arc;
 /// The agent's end of a channel on which programs connect.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ClientChannel {
-    /// Its `user` is always `None`, so a connection that has a user got it from the security exit.
+    /// `def.user` is always `None`, so a connection that has a user got it from the security exit.
     pub def: Arc<ChannelDef>,
     /// The user that a client without credentials acts as.
     pub user: Option<String>,

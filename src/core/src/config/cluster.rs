@@ -15,9 +15,9 @@ pub const MAX_ADDRESSES: usize = 8;
 /// The most queues that one member may offer to the cluster.
 pub const MAX_CLUSTER_QUEUES: usize = 1000;
 pub const MAX_WEIGHT: u64 = 1000;
-/// This leaves room for a member's name in the name of a channel.
+/// The longest name of a cluster. This leaves room for a member's name in the name of a channel.
 const MAX_NAME_LEN: usize = 24;
-/// A message of this size holds any notice.
+/// The lowest `max_message_size` for a cluster. Any notice fits in a message of this size.
 const MIN_MESSAGE_SIZE: usize = 256 << 10;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -64,7 +64,7 @@ impl ClusterDef {
         }
         let address = table
             .required(key::ADDRESS, "address = \"london.example:1414\", where the others call")?;
-        let address = short_list(address, reachable_address)?;
+        let address = read_short_list(address, read_reachable_address)?;
         let repositories = read_repositories(table, manager)?;
         let pattern = |text: &str| text.parse().expect("a name or a star is a valid pattern");
         let members = match table.optional(key::MEMBERS, |item| item.non_empty_list(Item::parse))? {
@@ -74,13 +74,13 @@ impl ClusterDef {
             }
             None => vec![pattern("*")],
         };
-        let time = |item: &Item| item.duration(Duration::from_millis(100)..=DAY);
+        let read_duration = |item: &Item| item.duration(Duration::from_millis(100)..=DAY);
         Ok(Self {
             members,
             reroute_after: table
-                .optional(key::REROUTE_AFTER, time)?
+                .optional(key::REROUTE_AFTER, read_duration)?
                 .unwrap_or(Duration::from_secs(5)),
-            queue: transmission_queue(table)?,
+            queue: read_transmission_queue(table)?,
             name,
             address,
             repositories,
@@ -104,7 +104,7 @@ impl ClusterDef {
 }
 
 /// Reads a list of 1 to [`MAX_ADDRESSES`] entries.
-fn short_list<T>(
+fn read_short_list<T>(
     item: &Item,
     read: impl Fn(&Item) -> Result<T, ConfigError>,
 ) -> Result<Vec<T>, ConfigError> {
@@ -116,7 +116,7 @@ fn short_list<T>(
     Ok(list)
 }
 
-fn reachable_address(item: &Item) -> Result<Endpoint, ConfigError> {
+fn read_reachable_address(item: &Item) -> Result<Endpoint, ConfigError> {
     let address: Endpoint = item.parse()?;
     let is_unspecified = address.host.parse::<IpAddr>().is_ok_and(|ip| ip.is_unspecified());
     if is_unspecified || address.port == 0 || address.host.len() > 255 {
@@ -133,7 +133,7 @@ fn read_repositories(
 ) -> Result<BTreeMap<Name, Vec<Endpoint>>, ConfigError> {
     let item = table.required(key::REPOSITORIES, "repositories = [\"HUB=hub.example:1414\"]")?;
     let mut repositories = BTreeMap::<Name, Vec<_>>::new();
-    for Repository(name, address) in short_list(item, |item| item.parse())? {
+    for Repository(name, address) in read_short_list(item, |item| item.parse())? {
         let differs_only_in_case = |other: &&Name| other.eq_ignore_case(&name) && **other != name;
         if let Some(other) = repositories.keys().chain([manager]).find(differs_only_in_case) {
             let problem = format!("{name} and {other} differ only in letter case");
@@ -144,7 +144,7 @@ fn read_repositories(
     Ok(repositories)
 }
 
-fn transmission_queue(table: &Table) -> Result<QueueDef, ConfigError> {
+fn read_transmission_queue(table: &Table) -> Result<QueueDef, ConfigError> {
     let size = |item: &Item| item.size(MIN_MESSAGE_SIZE..=MAX_BODY);
     Ok(QueueDef {
         kind: QueueKind::Transmission,

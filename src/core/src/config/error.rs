@@ -12,7 +12,7 @@ use toml::Spanned;
 use toml::de::DeTable;
 
 /// How many bytes of a long line are quoted on either side of a fault.
-const MAX_QUOTED: usize = 160;
+const MAX_QUOTED_BYTES: usize = 160;
 /// A line that contains any of these may hold a password, so it is never quoted.
 const SIGNS_OF_SECRET: [&str; 3] = ["password", "$argon2", "postgres"];
 
@@ -81,8 +81,9 @@ impl Place {
             return None;
         }
 
-        let before = &before[before.ceil_char_boundary(before.len().saturating_sub(MAX_QUOTED))..];
-        let after = &after[..after.floor_char_boundary(MAX_QUOTED)];
+        let before =
+            &before[before.ceil_char_boundary(before.len().saturating_sub(MAX_QUOTED_BYTES))..];
+        let after = &after[..after.floor_char_boundary(MAX_QUOTED_BYTES)];
         let (marked, after) = after.split_at(after.floor_char_boundary(self.span.len()));
         // The renderer lets some control characters through, so they are escaped here.
         let [before, marked, after] =

@@ -9,7 +9,7 @@ use std::time::Duration;
 use toml::de::DeValue;
 
 const MAX_CHAIN: usize = 32;
-const TIMEOUTS: RangeInclusive<Duration> = Duration::from_millis(10)..=DAY;
+const TIMEOUT_RANGE: RangeInclusive<Duration> = Duration::from_millis(10)..=DAY;
 
 /// All the exits of one end of a channel.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -43,7 +43,7 @@ pub struct ExitDef {
     pub settings: Vec<Setting>,
 }
 
-/// The place is left out, so that moving a line is not a change.
+/// `place` is not compared, so that a reload does not treat a moved line as a change.
 impl PartialEq for ExitDef {
     fn eq(&self, other: &Self) -> bool {
         let Self { name, place: _, isolate, timeout, ibm_function, settings } = self;
@@ -77,8 +77,8 @@ impl ExitDefs {
         })
     }
 
-    /// Passes the revocation lists of `[tls]` to the exit `pki`, so that a revoked certificate
-    /// cannot get in that way.
+    /// Passes the revocation lists of `[tls]` to the exit `pki`, so that the exit refuses revoked
+    /// certificates too.
     pub(super) fn inherit_revocations(&mut self, lists: &[NamedFile]) {
         const KEY: &str = "crl_file";
         let pki = self.security.as_mut().filter(|exit| exit.name == "pki");
@@ -93,15 +93,15 @@ impl ExitDefs {
 
     /// Returns the exits that can be loaded without knowing the partner.
     pub(super) fn for_any_partner(&self) -> Self {
-        let is_general = |def: &ExitDef| !def.settings.iter().any(Setting::names_partner);
+        let suits_any_partner = |def: &ExitDef| !def.settings.iter().any(Setting::names_partner);
         let Self { security, mut message, mut segment, retry } = self.clone();
-        message.retain(is_general);
-        segment.retain(|(_, def)| is_general(def));
+        message.retain(suits_any_partner);
+        segment.retain(|(_, def)| suits_any_partner(def));
         Self {
-            security: security.filter(is_general),
+            security: security.filter(suits_any_partner),
             message,
             segment,
-            retry: retry.filter(is_general),
+            retry: retry.filter(suits_any_partner),
         }
     }
 
@@ -171,7 +171,7 @@ impl ExitDef {
         let settings = table.items.iter().filter(|item| !key::contains(key::EXIT_KEYS, &item.key));
         Ok(Self {
             isolate,
-            timeout: table.optional(key::TIMEOUT, |item| item.duration(TIMEOUTS))?,
+            timeout: table.optional(key::TIMEOUT, |item| item.duration(TIMEOUT_RANGE))?,
             ibm_function: read_ibm_function(table)?,
             settings: settings.map(Setting::read).collect::<Result<_, _>>()?,
             ..Self::named(table.required(key::NAME, "name = \"stamp\"")?)?

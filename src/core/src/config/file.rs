@@ -58,8 +58,9 @@ pub fn read_text(path: &Path) -> io::Result<String> {
 /// Returns every PEM block of the kind `T`, or `None` if there is none or the file is damaged. The
 /// parser's error is dropped, because it may quote a key.
 ///
-/// Files get joined with no newline or with a byte-order mark between them, and the parser would
-/// pass over the second. So each block is cut out first, and none may be incomplete or binary.
+/// People concatenate PEM files with no newline or with a byte-order mark between them, and the
+/// parser would silently skip the second file. So each block is parsed separately. A file with an
+/// incomplete block or with binary data counts as damaged.
 pub fn parse_pem<T: PemObject>(bytes: &[u8]) -> Option<Vec<T>> {
     const BEGIN: &str = "-----BEGIN";
     let text = String::from_utf8_lossy(bytes);

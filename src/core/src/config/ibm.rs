@@ -1,7 +1,7 @@
 //! Reads `[ibm]`, which defines the names that programs written for IBM MQ rely on.
 
 use super::key;
-use super::queue::definable_name;
+use super::queue::read_definable_name;
 use super::table::{Item, Table};
 use super::{ConfigError, QueueKind, Queues};
 use crate::message::{Address, Name, Topic};
@@ -91,7 +91,7 @@ impl IbmDefs {
 
 impl BrokerDef {
     fn read(table: &Table) -> Result<Option<Self>, ConfigError> {
-        let mut streams = BTreeSet::from_iter(table.list(key::STREAMS, definable_name)?);
+        let mut streams = BTreeSet::from_iter(table.list(key::STREAMS, read_definable_name)?);
         if !table.flag(key::BROKER)? {
             if streams.is_empty() {
                 return Ok(None);

@@ -38,7 +38,8 @@ pub(super) fn sources(root: &Table, main: &Path) -> Result<Vec<Arc<Source>>, Con
     Ok(sources)
 }
 
-/// A pattern may match nothing, but its folder must be there: it may be a disk that is not mounted.
+/// A pattern may match nothing, but its folder must exist, because a missing folder may mean that a
+/// disk is not mounted.
 fn expand_pattern(item: &Item) -> Result<Vec<PathBuf>, ConfigError> {
     let path = item.path()?;
     let folder = path.parent().unwrap_or(&path);

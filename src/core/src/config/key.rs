@@ -1,8 +1,8 @@
 //! Every key of the configuration, and the tables that accept it.
 //!
-//! A key is spelled once, in the first list that has it. That defines the constant with which it is
-//! read, and a table can be read with nothing else. So no key can be read without also being
-//! accepted somewhere and offered as a suggestion.
+//! A key is spelled once, in the first list that has it. That entry defines a `Key` constant, and a
+//! table can be read only with such a constant. So no key can be read without also being accepted
+//! somewhere and offered as a suggestion.
 
 use std::fmt;
 

@@ -1,6 +1,6 @@
 //! Reads `[amqp]` and `[http]`, the ports on which programs connect with those protocols.
 
-use super::access::user_name;
+use super::access::read_user_name;
 use super::key::{self, Key};
 use super::table::{Item, Table};
 use super::{ConfigError, DAY, Endpoint, TlsFiles};
@@ -59,7 +59,8 @@ pub struct ListenerDef {
     pub hosts: Vec<String>,
 }
 
-/// The files of `tls` are left out. The agent compares their contents once it has loaded them.
+/// The files of `tls` are not compared here. The agent compares their contents once it has loaded
+/// them.
 impl PartialEq for ListenerDef {
     fn eq(&self, other: &Self) -> bool {
         let Self {
@@ -82,7 +83,7 @@ impl PartialEq for ListenerDef {
     }
 }
 
-/// An address that is in use, with the words that say what for.
+/// An address that is in use, with a description of its use for error messages.
 struct UsedAddress {
     address: Endpoint,
     purpose: String,
@@ -127,7 +128,7 @@ impl ListenerDef {
             })?),
         };
         let require_certificate = table.flag(key::REQUIRE_CERTIFICATE)?;
-        let anonymous = table.optional(key::ANONYMOUS, user_name)?;
+        let anonymous = table.optional(key::ANONYMOUS, read_user_name)?;
         if require_certificate && (tls.is_none() || anonymous.is_some()) {
             let problem = if tls.is_none() {
                 "with `tls = false`, no certificate is shown"

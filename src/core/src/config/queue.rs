@@ -213,7 +213,7 @@ fn read_topic(table: &Table) -> Result<QueueKind, ConfigError> {
 }
 
 /// Reads a queue's name, and refuses those that the agent keeps for its dynamic queues.
-pub(super) fn definable_name(item: &Item) -> Result<Name, ConfigError> {
+pub(super) fn read_definable_name(item: &Item) -> Result<Name, ConfigError> {
     match item.parse::<Name>()? {
         name if name.dynamic_kind().is_some() => Err(item.place().error(
             format!("{name} is kept for a queue that the agent makes"),

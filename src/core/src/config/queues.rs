@@ -1,7 +1,7 @@
 //! Collects all the queues of an agent, and checks that their definitions agree with each other.
 
 use super::key;
-use super::queue::definable_name;
+use super::queue::read_definable_name;
 use super::table::{Item, Table};
 use super::{
     Access, ChannelDef, ClusterDef, ConfigError, DAY, MAX_CLUSTER_QUEUES, QueueDef, QueueKind,
@@ -16,7 +16,7 @@ const DEFAULT_DEAD_LETTER_QUEUE: &str = "DLQ";
 /// Without a dead-letter queue, this holds the messages that can neither stay nor be dropped.
 const SET_ASIDE_QUEUE: &str = "SYSTEM.SET.ASIDE";
 
-/// The queues, and the other parts of the configuration that the queue manager works by.
+/// The queues, and the other parts of the configuration that the queue manager uses.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Queues {
     /// The name of this agent.
@@ -50,7 +50,7 @@ impl Queues {
         let mut by_name = BTreeMap::new();
         let mut defined = Vec::new();
         for table in tables {
-            let name = definable_name(table.required(key::NAME, "name = \"ORDERS\"")?)?;
+            let name = read_definable_name(table.required(key::NAME, "name = \"ORDERS\"")?)?;
             if by_name.insert(name.clone(), QueueDef::read(table)?).is_some() {
                 let problem = format!("queue {name} is defined twice");
                 return Err(table.error_at(key::NAME, problem, "remove or rename one of the two"));
@@ -63,7 +63,7 @@ impl Queues {
         }
         let dead_letter = read_dead_letter_name(root)?;
         let set_aside = dead_letter.clone().unwrap_or_else(|| Name::from_static(SET_ASIDE_QUEUE));
-        define_dead_letter_queue(&set_aside, by_name.entry(set_aside.clone()).or_default(), root)?;
+        prepare_dead_letter_queue(&set_aside, by_name.entry(set_aside.clone()).or_default(), root)?;
         let window = |item: &Item| item.duration(Duration::from_secs(1)..=DAY * 3650);
         let queues = Self {
             manager: manager.clone(),
@@ -112,7 +112,8 @@ impl Queues {
         Ok(())
     }
 
-    /// Records which channel reads a transmission queue. Returns false if another does already.
+    /// Records which channel reads a transmission queue. Returns false if another channel already
+    /// reads it.
     pub(super) fn assign_channel(&mut self, name: &Name, channel: &ChannelDef) -> bool {
         let def = self.by_name.get_mut(name).expect("`check_transmission` has found the queue");
         // A message that is too big for the channel is then refused at the put, rather than
@@ -143,7 +144,8 @@ impl Queues {
                 }
                 let address = match queue {
                     Some(_) => name.clone().into(),
-                    // Any queue's name will do to try an alias for a manager.
+                    // An alias for an agent is checked by resolving an address on that agent. The
+                    // name of the queue in that address does not matter.
                     None => Address::new(self.set_aside.clone(), name.clone()),
                 };
                 (key::REMOTE_MANAGER, address)
@@ -204,12 +206,12 @@ fn read_dead_letter_name(root: &Table) -> Result<Option<Name>, ConfigError> {
     let Some(item) = root.get(key::DEAD_LETTER_QUEUE) else { return Ok(Some(default)) };
     match item.value().as_bool() {
         Some(is_enabled) => Ok(is_enabled.then_some(default)),
-        None => definable_name(item).map(Some),
+        None => read_definable_name(item).map(Some),
     }
 }
 
 /// Checks that the queue can take dead letters, and lets it take any size unless it sets a limit.
-fn define_dead_letter_queue(
+fn prepare_dead_letter_queue(
     name: &Name,
     def: &mut QueueDef,
     root: &Table,

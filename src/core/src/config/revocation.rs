@@ -34,8 +34,8 @@ impl ListSummary {
     }
 }
 
-/// Keeps only the newest list for each scope. Only one list of a CA is consulted, so an older one
-/// would hide what has been revoked since. A list that cannot be read is kept.
+/// Keeps only the newest list for each scope. The verifier consults only one list for each CA, so
+/// an older list would hide later revocations. A list that cannot be read is kept.
 pub fn newest_lists(
     lists: Vec<CertificateRevocationListDer<'static>>,
 ) -> Vec<CertificateRevocationListDer<'static>> {

@@ -17,7 +17,7 @@ pub struct Setting {
     values: Vec<ValueSource>,
 }
 
-/// The place is left out, so that moving a line is not a change.
+/// `place` is not compared, so that a reload does not treat a moved line as a change.
 impl PartialEq for Setting {
     fn eq(&self, other: &Self) -> bool {
         let Self { key, place: _, values } = self;
@@ -44,7 +44,7 @@ impl fmt::Debug for ValueSource {
 pub struct Settings(pub Vec<(String, Vec<String>)>);
 
 impl Settings {
-    /// Returns the values of a setting, which are none if it is absent.
+    /// Returns the values of a setting. The list is empty if the setting is absent.
     pub fn get(&self, key: &str) -> &[String] {
         self.0.iter().find(|(known, _)| known == key).map_or(&[], |(_, values)| values)
     }

@@ -7,7 +7,8 @@ use crate::message::Name;
 use std::path::Path;
 use std::time::Duration;
 
-/// With the longest name of an agent, this makes the longest name that a schema may have.
+/// The longest `schema_prefix`. PostgreSQL allows 63 bytes in a schema's name, and the agent's name
+/// may take 48 of them.
 const MAX_PREFIX: usize = 15;
 
 #[derive(Debug)]
@@ -55,12 +56,13 @@ impl StoreDef {
             let problem = "`env` and `file` name where the URL is, and this is the URL itself";
             return Err(url.place().error(problem, "write postgres = { env = \"DATABASE_URL\" }"));
         }
-        let time = |item: &Item| item.duration(Duration::from_secs(1)..=Duration::from_secs(600));
+        let read_duration =
+            |item: &Item| item.duration(Duration::from_secs(1)..=Duration::from_secs(600));
         let postgres = PostgresDef {
             url: Setting::read(url)?,
             tls: table.optional(key::TLS, ClientTls::read)?,
             takeover_after: table
-                .optional(key::TAKEOVER_AFTER, time)?
+                .optional(key::TAKEOVER_AFTER, read_duration)?
                 .unwrap_or(Duration::from_secs(3)),
             schema_prefix: table
                 .optional(key::SCHEMA_PREFIX, read_prefix)?
@@ -94,7 +96,7 @@ impl PostgresDef {
     }
 }
 
-/// Places are left out, so that moving a line is not a change.
+/// Places are not compared, so that a reload does not treat a moved line as a change.
 impl PartialEq for PostgresDef {
     fn eq(&self, other: &Self) -> bool {
         let Self { url, tls, takeover_after, schema_prefix } = self;

@@ -194,17 +194,19 @@ impl<'a> Item<'a> {
     }
 
     pub fn parse<T: FromStr<Err: Display>>(&self) -> Result<T> {
-        self.text()?.parse().map_err(|why| self.invalid(why))
+        self.text()?.parse().map_err(|why| self.invalid_value_error(why))
     }
 
     /// Reads text that must be a valid `T` once `{partner}` is filled in.
     pub fn template<T: FromStr<Err: Display>>(&self) -> Result<String> {
         let text = self.text()?;
-        text.replace(PARTNER_PLACEHOLDER, "P").parse::<T>().map_err(|why| self.invalid(why))?;
+        text.replace(PARTNER_PLACEHOLDER, "P")
+            .parse::<T>()
+            .map_err(|why| self.invalid_value_error(why))?;
         Ok(text.into())
     }
 
-    fn invalid(&self, why: impl Display) -> ConfigError {
+    fn invalid_value_error(&self, why: impl Display) -> ConfigError {
         self.place().error(format!("`{}` is not valid", self.key), why.to_string())
     }
 
@@ -280,7 +282,7 @@ impl<'a> Item<'a> {
     pub fn non_empty_list<T>(&self, read: impl Fn(&Item<'a>) -> Result<T>) -> Result<Vec<T>> {
         let list = self.list(read)?;
         if list.is_empty() {
-            return Err(self.invalid("the list is empty; give at least one"));
+            return Err(self.invalid_value_error("the list is empty; give at least one"));
         }
         Ok(list)
     }

@@ -1,4 +1,4 @@
-//! Makes a definition for each partner from a `[[channel]]` table, which may have many.
+//! Makes a definition for each partner from a `[[channel]]` table, which may have many partners.
 
 use super::channel::AgentContext;
 use super::key;
@@ -27,7 +27,7 @@ impl Template {
         &self.common.name
     }
 
-    /// Returns the value of `partner`, for a message.
+    /// Returns the value of `partner` as text, to show to an operator.
     pub fn partners(&self) -> String {
         joined(&self.partners, ",")
     }
@@ -49,7 +49,8 @@ impl Template {
         let fill = |text: &String| text.replace(PARTNER_PLACEHOLDER, partner.as_str());
         def.partner_cert_name =
             self.cert_names.iter().flat_map(|name| fill(name).parse()).collect();
-        // A pattern that a long name makes too long could match no queue.
+        // A long partner name can make a pattern too long to parse. Such a pattern could match no
+        // queue, so it is dropped.
         def.allow_queues = self
             .allow_queues
             .as_ref()
@@ -101,7 +102,8 @@ impl Template {
         sending.common.user = None;
         sending.common.exits.retry = None;
 
-        // The sender decides, so that it can stay connected to a repository.
+        // Only the sending end disconnects when idle, so that a channel to a repository can stay
+        // connected.
         receiving.common.idle_disconnect = None;
         if table.has(key::INBOUND_MESSAGE_EXITS) {
             receiving.common.exits.message = exit::read_chain(table, key::INBOUND_MESSAGE_EXITS)?;

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 pub struct TlsFiles {
     pub cert: NamedFile,
     pub key: NamedFile,
-    /// There is always at least one.
+    /// The files of the trusted CAs. The list is never empty.
     pub ca: Vec<NamedFile>,
     pub crl: Vec<NamedFile>,
 }

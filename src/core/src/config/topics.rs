@@ -16,7 +16,8 @@ pub struct TopicDefs {
     pub queue: QueueDef,
     pub when_full: WhenFull,
     pub dedupe_scope: DedupeScope,
-    /// The status warns of a durable subscription with no reader once it reaches either of these.
+    /// The status warns of a durable subscription with no reader once it reaches `warn_depth` or
+    /// `warn_age`.
     pub warn_depth: u64,
     pub warn_age: Duration,
     pub subscriptions: Vec<SubscriptionDef>,
@@ -105,14 +106,14 @@ impl SubscriptionDef {
             .map_err(|why| table.error_at(key::NAME, "`name` is not valid", why))?;
         let queue =
             table.required(key::QUEUE, "queue = \"SCORES\", or \"SCORES@PARIS\"")?.parse()?;
-        let bad_queue = |problem, remedy: &str| {
+        let queue_error = |problem, remedy: &str| {
             table.error_at(key::QUEUE, format!("{queue} {problem}"), remedy)
         };
         let targets =
-            queues.resolve(&queue).map_err(|why| bad_queue("leads to no queue", &why.detail))?;
+            queues.resolve(&queue).map_err(|why| queue_error("leads to no queue", &why.detail))?;
         if targets.iter().any(|target| target.publishes) {
             let remedy = "name a local queue, or a topic queue on another agent";
-            return Err(bad_queue("would publish it here again", remedy));
+            return Err(queue_error("would publish it here again", remedy));
         }
         Ok(Self {
             name: name.into(),

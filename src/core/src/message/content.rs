@@ -14,7 +14,7 @@ pub const MAX_PROPERTIES: usize = 1000;
 const BODY: u64 = 1;
 
 /// The encoded headers and body. It also keeps the few headers that a queue needs, so that they can
-/// be had without decoding.
+/// be read without decoding.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Content {
     encoded: Bytes,
@@ -86,7 +86,7 @@ impl Content {
             report: headers.report,
             correlation,
             has_group: headers.group.is_some(),
-            encoding: Encoding::of(headers),
+            encoding: Encoding::from_headers(headers),
         }
     }
 
@@ -100,8 +100,9 @@ impl Content {
 
     /// Decodes the headers anew on each call. They are not kept, because most messages pass unread.
     pub fn headers(&self) -> Headers {
-        // `new` accepts a `Value::Other` that claims a known type and has invalid data for it. A
-        // program that uses the client library can make one, so this must not panic.
+        // Parsing can fail, because `new` accepts a `Value::Other` that claims a known type and has
+        // invalid data for it. A program that uses the client library can make such a value, so
+        // this must not panic.
         parse(&self.encoded, Headers::read).map(|(headers, _)| headers).unwrap_or_default()
     }
 

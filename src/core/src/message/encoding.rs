@@ -12,7 +12,7 @@ pub enum Encoding {
 impl Encoding {
     /// Returns the form that must be undone first. Encryption is applied last, so it takes
     /// precedence.
-    pub(super) fn of(headers: &Headers) -> Option<Self> {
+    pub(super) fn from_headers(headers: &Headers) -> Option<Self> {
         [Self::Encrypted, Self::Compressed]
             .into_iter()
             .find(|encoding| matches!(headers.property(encoding.property()), Some(Value::Bytes(_))))

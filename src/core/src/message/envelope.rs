@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 /// The size of the largest envelope that a partner may send.
 pub const MAX_ENVELOPE: usize = 64 << 10;
-/// The longest `published_at`, which is the highest `max_hops`.
+/// The most entries in `published_at`. This equals the highest allowed `max_hops`.
 const MAX_PUBLISHED_AT: usize = 64;
 
 mod tag {
@@ -43,7 +43,8 @@ pub struct Envelope {
     pub hops: u32,
     /// The number of earlier gets from this queue that were not acknowledged.
     pub deliveries: u32,
-    /// One of `deliveries` only marks the message as redelivered, and is not held against it.
+    /// One of `deliveries` only marks the message as redelivered, and does not count towards
+    /// `max_deliveries`.
     pub has_uncounted_delivery: bool,
     /// When the message expires, in milliseconds since 1970.
     pub expiry: Option<u64>,
@@ -150,11 +151,11 @@ impl Envelope {
         self.deliveries.saturating_sub(self.has_uncounted_delivery.into())
     }
 
-    /// Restates the expiry and the delivery time for a clock that is `ahead` by so many
-    /// milliseconds.
-    pub fn shift_times(&mut self, ahead: i64) {
+    /// Converts the expiry and the delivery time to a clock that is `ahead_millis` ahead of this
+    /// one.
+    pub fn shift_times(&mut self, ahead_millis: i64) {
         for time in [&mut self.expiry, &mut self.delivery_time].into_iter().flatten() {
-            *time = time.saturating_add_signed(ahead);
+            *time = time.saturating_add_signed(ahead_millis);
         }
     }
 

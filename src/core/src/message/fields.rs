@@ -129,7 +129,7 @@ impl<'a> Fields<'a> {
 impl<'a> Iterator for Fields<'a> {
     type Item = Result<Field<'a>, Malformed>;
 
-    // Left to the compiler, the calls show in the rate of small messages.
+    // Without forced inlining, these calls measurably lower the throughput of small messages.
     #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         if self.rest.is_empty() {
@@ -193,7 +193,8 @@ impl<'a> Field<'a> {
 pub struct Record<'a>(Vec<Field<'a>>);
 
 impl<'a> Record<'a> {
-    /// This is more fields than any structure has. It keeps a run of empty ones from taking memory.
+    /// This is more fields than any structure has. The limit keeps a long run of empty fields from
+    /// using much memory.
     const MAX_FIELDS: usize = 1 << 17;
 
     pub fn new(fields: Fields<'a>) -> Result<Self, Malformed> {

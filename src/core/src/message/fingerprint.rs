@@ -33,7 +33,7 @@ const TRACE_PROPERTIES: [&str; 19] = [
 const SHORT_TRACE_PROPERTIES: [&str; 4] = ["b3", "baggage", "sw8", "sw8correlation"];
 
 /// Hashes the body, the type and the application properties. It leaves out ids, times and trace
-/// properties, which an honest retry may set anew.
+/// properties, which may differ when a program retries the same put.
 pub fn fingerprint(content: &Content) -> [u8; 16] {
     let headers = content.headers();
     let mut properties: Vec<_> = headers
@@ -41,7 +41,7 @@ pub fn fingerprint(content: &Content) -> [u8; 16] {
         .iter()
         .filter(|(name, _)| name != DedupeKey::PROPERTY && !is_trace_property(name))
         .collect();
-    // Go, for one, writes the entries of a map in a different order each time.
+    // Some clients, such as those in Go, write the entries of a map in a different order each time.
     properties.sort_by_key(|(name, _)| name);
 
     let mut metadata = Vec::new();
@@ -58,7 +58,7 @@ pub fn fingerprint(content: &Content) -> [u8; 16] {
     let mut hash = Context::new(&SHA256);
     hash.update(&metadata);
     match structure {
-        Some(item) => add_item(item, &mut hash),
+        Some(item) => hash_item(item, &mut hash),
         None => hash.update(content.body()),
     }
     let mut fingerprint = [0; 16];
@@ -76,7 +76,7 @@ fn is_trace_property(name: &str) -> bool {
 
 /// Hashes a value so that the order of a map's entries makes no difference. `Item::only` has
 /// bounded the nesting.
-fn add_item(item: Item, hash: &mut Context) {
+fn hash_item(item: Item, hash: &mut Context) {
     if item.is(code::MAP) {
         let mut entries: Vec<_> = item.pairs().map(digest_of_entry).collect();
         entries.sort_by(|a, b| a.as_ref().cmp(b.as_ref()));
@@ -89,7 +89,7 @@ fn add_item(item: Item, hash: &mut Context) {
         hash.update(&[code::LIST]);
         hash.update(&(item.items().count() as u64).to_be_bytes());
         for element in item.items() {
-            add_item(element, hash);
+            hash_item(element, hash);
         }
     } else {
         hash.update(&[item.code]);
@@ -100,8 +100,8 @@ fn add_item(item: Item, hash: &mut Context) {
 
 fn digest_of_entry((key, value): (Item, Item)) -> Digest {
     let mut hash = Context::new(&SHA256);
-    add_item(key, &mut hash);
-    add_item(value, &mut hash);
+    hash_item(key, &mut hash);
+    hash_item(value, &mut hash);
     hash.finish()
 }
 

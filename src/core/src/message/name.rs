@@ -78,8 +78,9 @@ impl Name {
         Self::notices().join(self)
     }
 
-    /// Joins two names with a dot. If the result is too long, a hash replaces its end. Only a
-    /// hashed name has the full length, so no other can be made to match it.
+    /// Joins two names with a dot. If the result is too long, a hash replaces its end. Only hashed
+    /// results have the full `MAX_LEN` characters, so a result without a hash can never equal a
+    /// hashed one.
     pub fn join(&self, other: &Self) -> Self {
         let mut whole = format!("{self}.{other}");
         if whole.len() >= MAX_LEN {

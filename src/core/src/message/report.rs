@@ -12,7 +12,8 @@ const PASS_ID: u32 = 0x80;
 const PASS_CORRELATION_ID: u32 = 0x40;
 /// A report inherits what is left of the original's lifetime, and its [`DISCARD`] option.
 const PASS_DISCARD_AND_EXPIRY: u32 = 0x4000;
-/// The lifetime of such a report if the original has none left.
+/// The lifetime of a report that inherits the original's lifetime, if the original has already
+/// expired.
 const GRACE_MILLIS: u64 = 60_000;
 /// How many bytes of the body [`Excerpt::Start`] carries.
 const EXCERPT_LEN: usize = 100;
@@ -85,18 +86,18 @@ pub fn is_wanted(options: u32) -> bool {
 
 /// Returns the headers that a report or a reply takes from the message that it is about. It gets
 /// `new_id` unless the original's id is to be passed on.
-pub fn response_headers(about: &Headers, new_id: Id) -> Headers {
-    let passes = |option| about.report & option != 0;
-    let passed_id = if passes(PASS_ID) { about.id.clone() } else { None };
+pub fn response_headers(original: &Headers, new_id: Id) -> Headers {
+    let passes = |option| original.report & option != 0;
+    let passed_id = if passes(PASS_ID) { original.id.clone() } else { None };
     let correlation_id =
-        if passes(PASS_CORRELATION_ID) { &about.correlation_id } else { &about.id };
+        if passes(PASS_CORRELATION_ID) { &original.correlation_id } else { &original.id };
     Headers {
         id: Some(passed_id.unwrap_or(new_id)),
         correlation_id: correlation_id.clone(),
-        priority: about.priority,
-        persistent: about.persistent,
-        report: if passes(PASS_DISCARD_AND_EXPIRY) { about.report & DISCARD } else { 0 },
-        addressed_to: about.reply_to.clone(),
+        priority: original.priority,
+        persistent: original.persistent,
+        report: if passes(PASS_DISCARD_AND_EXPIRY) { original.report & DISCARD } else { 0 },
+        addressed_to: original.reply_to.clone(),
         ..Headers::default()
     }
 }
@@ -119,10 +120,10 @@ pub struct Report<'a> {
 }
 
 impl Report<'_> {
-    /// Builds the report about `original`. The facts go in properties, because a signature covers
-    /// those and not the feedback.
+    /// Builds the report about `original`. The facts go in properties, because a message's
+    /// signature covers its properties but not its `feedback` header.
     pub fn about(self, original: &Content, excerpt: Excerpt) -> Result<Content, Oversized> {
-        let about = original.headers();
+        let original_headers = original.headers();
         let mut properties = vec![
             ("report".into(), self.kind.as_str().into()),
             ("manager".into(), self.manager.as_str().into()),
@@ -132,12 +133,12 @@ impl Report<'_> {
             properties.push(("reason".into(), why.reason.as_str().into()));
             properties.push(("detail".into(), why.detail.as_str().into()));
         }
-        let reply = response_headers(&about, self.id);
+        let reply = response_headers(&original_headers, self.id);
         let mut headers = Headers {
             message_type: Some("report".into()),
             feedback: self.kind.feedback(),
             properties,
-            context: about.context.with_origin(Context {
+            context: original_headers.context.with_origin(Context {
                 application_type: Some("manager".into()),
                 application: Some(self.manager.to_string()),
                 put_time: Some(self.time),
@@ -153,10 +154,10 @@ impl Report<'_> {
         };
         // Part of a text may end in the middle of a character, so only a whole body keeps its type.
         if body.len() == original.body().len() {
-            headers.body_kind = about.body_kind;
-            headers.charset = about.charset;
-            headers.content_type = about.content_type;
-            headers.format = about.format;
+            headers.body_kind = original_headers.body_kind;
+            headers.charset = original_headers.charset;
+            headers.content_type = original_headers.content_type;
+            headers.format = original_headers.format;
         }
         Content::new(&headers, body)
     }

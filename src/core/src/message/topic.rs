@@ -109,8 +109,8 @@ impl FromStr for TopicPattern {
 
     fn from_str(text: &str) -> Result<Self, BadTopic> {
         check(text)?;
-        let is_early = text.rsplit('/').skip(1).any(|level| level == REST);
-        if is_early { Err(BadTopic::HashNotLast) } else { Ok(Self(text.into())) }
+        let has_hash_before_end = text.rsplit('/').skip(1).any(|level| level == REST);
+        if has_hash_before_end { Err(BadTopic::HashNotLast) } else { Ok(Self(text.into())) }
     }
 }
 

@@ -102,7 +102,8 @@ pub fn selector(text: &str) -> Result<Selector, String> {
     text.parse::<Selector>().map_err(|error| error.render())
 }
 
-/// Parses a known reason. A misspelling must not pass for a reason that no message has.
+/// Parses a known reason. An unknown word is an error, because a misspelling would otherwise
+/// silently match no message.
 pub fn reason(word: &str) -> Result<Reason, String> {
     match word.to_lowercase().parse() {
         Ok(Reason::Other(_)) => {

@@ -1,9 +1,9 @@
 //! The commands that a client sends to its agent, on the local socket or over a client channel.
 //!
 //! A client may send commands without waiting. `Content` and `Stage` have no reply. A `Get` is
-//! answered by a `GetDone` whenever it has messages, and every other command by one reply, in order.
-//! Messages are frames of their own, ahead of the frame that acts on them, so that no frame grows
-//! with their number.
+//! answered by a `GetDone` whenever it has messages, and every other command by one reply, in
+//! order. Messages are frames of their own, ahead of the frame that acts on them, so that no frame
+//! grows with their number.
 //!
 //! After `Closing`, no unanswered command has changed anything. If the connection ends in any other
 //! way, their outcome is unknown.
@@ -25,7 +25,7 @@ pub const VERSION: u32 = 4;
 pub const MAX_FRAME: usize = MAX_BODY + FRAME_ALLOWANCE;
 /// The most messages in one get or browse, and in one put of a stream.
 pub const MAX_BATCH: usize = 4000;
-/// No message is added to such a batch once it has reached this size.
+/// No message is added to a get, a browse or one put of a stream once it has reached this size.
 pub const BATCH_BYTES: usize = 4 << 20;
 /// The most messages in a transaction or an atomic put.
 pub const MAX_PUT: usize = 100_000;
@@ -33,7 +33,8 @@ pub const MAX_PUT: usize = 100_000;
 const PUT_BYTES: usize = MAX_BODY;
 /// The most readers that one connection may have open.
 pub const MAX_READERS: usize = 1024;
-/// This bounds what a client that never acknowledges can make the agent remember.
+/// The most leases that one connection may hold. This bounds what a client that never acknowledges
+/// can make the agent remember.
 pub const MAX_LEASES: usize = 1 << 16;
 
 const HELLO: u8 = 32;
@@ -60,7 +61,8 @@ pub enum Command {
     Put(Box<PutOptions>),
     /// Works like `Put`, but holds the messages until the next `Commit`.
     Stage(Box<PutOptions>),
-    /// Stores the staged messages and removes these leased ones, all or nothing.
+    /// Stores the staged messages and removes the messages with these lease numbers, all or
+    /// nothing.
     Commit(Vec<u64>),
     /// Returns leased messages to their queues. Those that the program has not seen do not count as
     /// delivered.
@@ -68,8 +70,8 @@ pub enum Command {
         leases: Vec<u64>,
         were_seen: bool,
     },
-    /// Opens a reader, under a number that the client chooses. It must be closed even if this is
-    /// refused.
+    /// Opens a reader, under a number that the client chooses. The reader must be closed even if
+    /// this command is refused.
     Open(u32, Box<ReadFrom>),
     /// Leases messages until they are removed or released, or the connection ends.
     Get {
@@ -77,8 +79,8 @@ pub enum Command {
         max: usize,
         wait: Duration,
     },
-    /// Gives an open reader exclusive use of its queue. Other readers of the same connection may
-    /// still use it.
+    /// Gives the open reader with this number exclusive use of its queue. Other readers of the same
+    /// connection may still use it.
     Claim(u32),
     Close(u32),
     Browse(Box<Browse>),
@@ -111,7 +113,8 @@ impl std::fmt::Debug for Password {
 #[derive(Clone, Debug, PartialEq)]
 pub struct NewMessage {
     pub content: Content,
-    /// The message is not stored if it repeats one with the same key and destination.
+    /// The message is not stored if it repeats an earlier message with the same key and
+    /// destination.
     pub dedupe: Option<Box<Dedupe>>,
 }
 
@@ -270,8 +273,8 @@ pub struct Subscribe {
     /// The subscription gets nothing from the publisher of this name.
     #[serde(skip)]
     pub ignores: Option<String>,
-    /// The subscription replaces one of the same name and kind that asks for something else, if
-    /// nobody is reading that.
+    /// The subscription replaces an existing one that has the same name and kind but different
+    /// settings, if the old subscription has no reader.
     #[serde(skip)]
     pub replaces: bool,
     /// A durable subscription without this lasts until it is removed.
@@ -333,7 +336,8 @@ impl Browse {
     }
 }
 
-/// For each lane, the last `n` that a browser has passed.
+/// For each lane, the `n` of the last position that a browser has passed. The index is
+/// [`Lane::index`].
 pub type Cursor = Box<[u64; Lane::COUNT]>;
 
 impl Command {

@@ -27,7 +27,8 @@ const RETURN: u8 = 13;
 const PROBE: u8 = 14;
 const TRACE: u8 = 15;
 const WINDOW: u8 = 16;
-/// A later version may send kinds from here up without asking. They are skipped.
+/// A later version may send frames of this kind or higher without negotiating them. A receiver
+/// skips those that it does not know.
 const FIRST_OPTIONAL: u8 = 128;
 const CLOCK: u8 = 129;
 
@@ -44,7 +45,8 @@ pub enum Frame {
     /// The receiving end's response to `Resync`.
     Marks(Marks),
     Message(Box<Transfer>),
-    /// Each lane is settled and synced up to its `n`.
+    /// The receiving end has settled and synced each of these lanes, up to the position with the
+    /// given `n`.
     Confirm(Vec<(Lane, u64)>),
     /// `progress` rises whenever part of a message arrives.
     Heartbeat {
@@ -98,8 +100,8 @@ impl Window {
     }
 }
 
-/// The marks that the sending end needs. It names them, because a receiver keeps every mark for
-/// ever.
+/// The marks that the sending end needs. The request lists them, because a receiver keeps every
+/// mark for ever and should not send them all.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResyncRequest {
     pub store: StoreId,
@@ -322,13 +324,14 @@ fn read_transfer(
     if envelope.data.len() > MAX_ENVELOPE {
         return Err(Malformed::TooLong("envelope"));
     }
-    // A shared content keeps all that was read with it alive, and the window counts none
-    // of that. Only a frame that is longer than a segment has memory of its own.
+    // A content that is not copied keeps its whole read buffer alive, and the window does not count
+    // that memory. So the content is copied unless it is longer than a segment and makes up most of
+    // its frame. Such a frame has a buffer of its own.
     let content = frame.required(4, "content")?;
-    let fills_own_memory =
+    let fills_own_buffer =
         content.data.len() > MAX_SEGMENT && frame_len - content.data.len() <= MAX_SEGMENT;
     let content =
-        if fills_own_memory { content.bytes() } else { Bytes::copy_from_slice(content.data) };
+        if fills_own_buffer { content.bytes() } else { Bytes::copy_from_slice(content.data) };
     let message =
         Message { envelope: codec.decode(envelope.data)?, content: Content::decode(content)? };
     let position = Position { run: RunId(frame.required(1, "run")?.array()?), n: frame.number(2)? };

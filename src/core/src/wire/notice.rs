@@ -7,7 +7,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// The size of the largest advertisement. No more are added to a notice once it has this size.
+/// The size of the largest advertisement. No more advertisements are added to a notice once the
+/// notice has this size.
 const MAX_ADVERT: usize = 96 << 10;
 
 /// The body of one message between members.
@@ -74,8 +75,9 @@ impl Advert {
         }
     }
 
-    /// Of two advertisements, the one with the higher rank holds. A removal outranks everything
-    /// that the member says until it joins again.
+    /// Returns `(joined, is_removed, version)`. Of two advertisements for one member, the one with
+    /// the higher rank wins. A removal outranks everything that the member says until it joins
+    /// again.
     pub fn rank(&self) -> (u64, bool, u64) {
         (self.joined, self.state == MemberState::Removed, self.version)
     }
@@ -105,7 +107,7 @@ impl Advert {
         if field.data.len() > MAX_ADVERT {
             return Err(Malformed::TooLong("advertisement"));
         }
-        // The name is a stand-in until the member's has been read.
+        // `Name::notices()` is only a placeholder until the member's name has been read.
         let mut advert = Self::blank(Name::notices(), Vec::new());
         let mut member = None;
         for field in field.nested() {

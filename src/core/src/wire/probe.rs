@@ -10,7 +10,7 @@ pub struct Probe {
     pub to: Option<Address>,
     /// The user whose message it would be.
     pub user: Option<String>,
-    /// Each agent that the probe has left, with the address for which it left.
+    /// Each agent that has forwarded the probe, with the address to which it forwarded it.
     pub trail: Vec<(Name, Address)>,
 }
 

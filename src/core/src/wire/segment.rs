@@ -8,7 +8,8 @@ use bytes::{Buf, Bytes, BytesMut};
 const HEADER_LEN: usize = 8;
 const CLEAR: &[u8; 4] = b"XMQH";
 const DATA: &[u8; 4] = b"XMQD";
-/// This byte leads every payload, so that an exit can use a zero there as a mark of its own.
+/// Every payload begins with this byte. It is not zero, so an exit can begin a payload with zero as
+/// a marker of its own.
 const LEAD: u8 = 1;
 
 /// The largest payload that this version offers, and the limit for any clear segment.
@@ -125,19 +126,20 @@ fn take_payload(input: &mut BytesMut) -> Result<Option<(bool, Bytes)>, WireError
     Ok(Some((is_clear, input.split_to(len).freeze())))
 }
 
-/// Helps an operator find who has the wrong port.
+/// Guesses which protocol the peer speaks, to help an operator find what is connecting to the wrong
+/// port.
 fn guess_protocol(start: &[u8]) -> &'static str {
-    let any =
+    let starts_with_any =
         |prefixes: &[&str]| prefixes.iter().any(|prefix| start.starts_with(prefix.as_bytes()));
-    if any(&["GET ", "POST", "PUT ", "HEAD", "OPTI", "HTTP", "PRI "]) {
+    if starts_with_any(&["GET ", "POST", "PUT ", "HEAD", "OPTI", "HTTP", "PRI "]) {
         "it looks like HTTP"
-    } else if any(&["TSH"]) {
+    } else if starts_with_any(&["TSH"]) {
         "it looks like IBM MQ, whose wire protocol xmitq does not speak"
-    } else if any(&["SSH-"]) {
+    } else if starts_with_any(&["SSH-"]) {
         "it looks like SSH"
-    } else if any(&["AMQP"]) {
+    } else if starts_with_any(&["AMQP"]) {
         "it looks like AMQP"
-    } else if any(&["\x15\x03", "\x16\x03"]) {
+    } else if starts_with_any(&["\x15\x03", "\x16\x03"]) {
         "it looks like TLS, so check `tls` at both ends"
     } else {
         "its bytes do not start a segment"

@@ -7,7 +7,7 @@ use bytes::{Buf, Bytes};
 use std::collections::VecDeque;
 
 const HEADER_LEN: usize = 5;
-/// Below this, copying is cheaper than keeping a reference.
+/// Data shorter than this is copied, which is cheaper than keeping a reference.
 const MIN_SHARED_LEN: usize = 1024;
 /// A partial frame may take this many times the memory of the bytes that have arrived.
 const GROWTH_FACTOR: usize = 4;
@@ -16,7 +16,7 @@ const GROWTH_FACTOR: usize = 4;
 #[derive(Default)]
 pub struct Chunks {
     /// The bytes that come before `tail`.
-    done: VecDeque<Bytes>,
+    finished: VecDeque<Bytes>,
     /// The bytes that are still being appended to.
     tail: Vec<u8>,
 }
@@ -43,41 +43,41 @@ impl Chunks {
             self.tail.extend_from_slice(data);
         } else {
             self.close_tail();
-            self.done.push_back(data.clone());
+            self.finished.push_back(data.clone());
         }
     }
 
-    /// Appends the start of a frame, to which the caller adds `following` more bytes.
-    fn frame_with(&mut self, kind: u8, following: usize, write: impl FnOnce(&mut Vec<u8>)) {
+    /// Appends the start of a frame, to which the caller adds `following_len` more bytes.
+    fn frame_with(&mut self, kind: u8, following_len: usize, write: impl FnOnce(&mut Vec<u8>)) {
         self.tail.extend_from_slice(&[kind, 0, 0, 0, 0]);
         let start = self.tail.len();
         write(&mut self.tail);
-        let len = (self.tail.len() - start + following) as u32;
+        let len = (self.tail.len() - start + following_len) as u32;
         self.tail[start - 4..start].copy_from_slice(&len.to_be_bytes());
     }
 
     fn close_tail(&mut self) {
         if !self.tail.is_empty() {
-            self.done.push_back(Bytes::copy_from_slice(&self.tail));
+            self.finished.push_back(Bytes::copy_from_slice(&self.tail));
             self.tail.clear();
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.done.is_empty() && self.tail.is_empty()
+        self.finished.is_empty() && self.tail.is_empty()
     }
 
     /// Moves bytes to `out` until it is `len` long or none are left.
     pub fn fill(&mut self, out: &mut Vec<u8>, len: usize) {
         if !self.tail.is_empty() {
-            self.done.push_back(std::mem::take(&mut self.tail).into());
+            self.finished.push_back(std::mem::take(&mut self.tail).into());
         }
-        while let Some(chunk) = self.done.front_mut().filter(|_| out.len() < len) {
+        while let Some(chunk) = self.finished.front_mut().filter(|_| out.len() < len) {
             let taken = chunk.len().min(len - out.len());
             out.extend_from_slice(&chunk[..taken]);
             chunk.advance(taken);
             if chunk.is_empty() {
-                self.done.pop_front();
+                self.finished.pop_front();
             }
         }
     }
@@ -125,10 +125,10 @@ impl FrameReader {
         Ok(Some(RawFrame::split(std::mem::take(&mut self.partial).into())))
     }
 
-    /// Reserves memory in proportion to the bytes that have arrived, so that announcing a length
-    /// takes little.
-    fn make_room(&mut self, arriving: usize, size: usize) {
-        let needed = size.min(self.partial.len() + arriving);
+    /// Reserves memory in proportion to the bytes that have arrived, so that a peer cannot use up
+    /// memory just by announcing a long frame.
+    fn make_room(&mut self, arriving_len: usize, size: usize) {
+        let needed = size.min(self.partial.len() + arriving_len);
         if needed > self.partial.capacity() {
             self.partial.reserve_exact(size.min(needed * GROWTH_FACTOR) - self.partial.len());
         }

@@ -50,8 +50,9 @@ impl Certificates {
         self.by_channel.get(&Some(channel.clone())).or(self.by_channel.get(&None))
     }
 
-    /// Returns the certificates for an incoming connection. One that names no known channel gets
-    /// any of them, so that it can be told what is wrong.
+    /// Returns the certificates for an incoming connection. A connection that names no known
+    /// channel gets the first certificates that the agent has, so that TLS can complete and the
+    /// peer can be told what is wrong.
     pub(crate) fn for_incoming(&self, channel: Option<&Name>) -> Option<&Arc<Tls>> {
         channel.and_then(|name| self.for_channel(name)).or(self.by_channel.values().next())
     }
@@ -68,8 +69,8 @@ impl Certificates {
         self.by_channel.is_empty()
     }
 
-    /// Returns why partners would refuse these certificates. Each error comes with whether `old`
-    /// has the same certificates.
+    /// Returns why partners would refuse these certificates. The `bool` with each error is true if
+    /// `old` has the same certificates for that `tls` table.
     pub fn errors(&self, config: &Config, old: &Self) -> Vec<(ConfigError, bool)> {
         let defs = config.channels.one_per_name();
         let mut errors = Vec::new();
@@ -83,7 +84,8 @@ impl Certificates {
         errors
     }
 
-    /// Returns warnings about what works only if the partners are set up for it.
+    /// Returns warnings about certificates that partners may refuse, depending on how those
+    /// partners are configured.
     pub fn warnings(&self, manager: &Name) -> BTreeSet<String> {
         let about_own = self.by_channel.values().flat_map(|tls| tls.warnings(manager));
         let about_lists = self.all().flat_map(|tls| tls.unknown_issuer_warnings());

@@ -56,7 +56,8 @@ impl Tls {
         Some(place.error(problem, "renew it, or correct this host's clock"))
     }
 
-    /// Returns warnings about what works only if the partners are set up for it.
+    /// Returns warnings about certificates that partners may refuse, depending on how those
+    /// partners are configured.
     pub(super) fn warnings(&self, manager: &Name) -> Vec<String> {
         let cert = self.files.cert.path.display();
         let ca = self.files.ca[0].path.display();

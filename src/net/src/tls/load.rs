@@ -45,16 +45,20 @@ impl Tls {
     pub(super) fn load(files: &TlsFiles) -> Result<Self, ConfigError> {
         let (chain, key) = read_credentials(&files.cert, &files.key)?;
         let trust = Trust::load(&files.ca, &files.crl)?;
-        let blame = |error| credentials_error(&files.cert, &files.key, error);
-        let server = trust.server(chain.clone(), key.clone_key(), false).map_err(blame)?;
-        let for_clients = trust.server(chain.clone(), key.clone_key(), true).map_err(blame)?;
+        let to_config_error = |error| credentials_error(&files.cert, &files.key, error);
+        let server = trust
+            .build_server_config(chain.clone(), key.clone_key(), false)
+            .map_err(to_config_error)?;
+        let for_clients = trust
+            .build_server_config(chain.clone(), key.clone_key(), true)
+            .map_err(to_config_error)?;
         let client = build_client_config(trust.server_verifier.clone(), Some((chain.clone(), key)));
         Ok(Self {
             server,
             for_clients,
-            connector: Arc::new(client.map_err(blame)?).into(),
+            connector: Arc::new(client.map_err(to_config_error)?).into(),
             own_verification_error: verification_error(&trust.server_verifier, &chain),
-            validities: Validity::of_all(
+            validities: Validity::read_all(
                 &chain,
                 &files.cert.path,
                 &trust.ca_certificates,
@@ -93,7 +97,7 @@ impl Trust {
         .with_crls(revocations.clone())
         .allow_unknown_revocation_status()
         .build()
-        .map_err(|error| unusable(&ca[0], error))?;
+        .map_err(|error| unusable_file_error(&ca[0], error))?;
         Ok(Self {
             ca_certificates,
             roots,
@@ -102,7 +106,7 @@ impl Trust {
         })
     }
 
-    fn server(
+    fn build_server_config(
         &self,
         chain: Chain,
         key: PrivateKeyDer<'static>,
@@ -157,8 +161,8 @@ pub fn connector(tls: &ClientTls) -> Result<TlsConnector, ConfigError> {
     Ok(Arc::new(load_client_config(tls, trust.server_verifier)?).into())
 }
 
-/// Loads the configuration for a database. A database has no name but its host's, so its
-/// certificate must contain that name.
+/// Loads the configuration for a database. Unlike an agent, a database is known only by its host
+/// name, so its certificate must contain that name.
 pub fn for_database(tls: &ClientTls) -> Result<ClientConfig, ConfigError> {
     let trust = Trust::load(&tls.ca, &tls.crl)?;
     load_client_config(tls, trust.server_verifier.0.clone())
@@ -178,7 +182,9 @@ fn load_client_config(
     match own {
         Some([cert, key]) => build_client_config(verifier, Some(read_credentials(cert, key)?))
             .map_err(|error| credentials_error(cert, key, error)),
-        None => build_client_config(verifier, None).map_err(|error| unusable(&ca[0], error)),
+        None => {
+            build_client_config(verifier, None).map_err(|error| unusable_file_error(&ca[0], error))
+        }
     }
 }
 
@@ -187,7 +193,7 @@ fn read_ca_certificates(files: &[NamedFile]) -> Result<(Chain, Arc<RootCertStore
     let mut roots = RootCertStore::empty();
     for file in files {
         for root in read_pem::<CertificateDer>(file, "certificate")? {
-            roots.add(root.clone()).map_err(|error| unusable(file, error))?;
+            roots.add(root.clone()).map_err(|error| unusable_file_error(file, error))?;
             all.push(root);
         }
     }
@@ -223,8 +229,8 @@ fn credentials_error(cert: &NamedFile, key: &NamedFile, error: Error) -> ConfigE
             format!("{} is not the key of {}", key.path.display(), cert.path.display()),
             "name the key that the certificate was made for, and put that certificate first in its file",
         ),
-        Error::InvalidCertificate(_) => unusable(cert, error),
-        _ => unusable(key, error),
+        Error::InvalidCertificate(_) => unusable_file_error(cert, error),
+        _ => unusable_file_error(key, error),
     }
 }
 
@@ -241,7 +247,7 @@ fn read_pem<T: PemObject>(file: &NamedFile, what: &str) -> Result<Vec<T>, Config
     })
 }
 
-fn unusable(file: &NamedFile, error: impl std::fmt::Display) -> ConfigError {
+fn unusable_file_error(file: &NamedFile, error: impl std::fmt::Display) -> ConfigError {
     let remedy = "certificates must be X.509 version 3, with an ECDSA, Ed25519 or RSA key";
     file.place.error(format!("{} cannot be used: {error}", file.path.display()), remedy)
 }

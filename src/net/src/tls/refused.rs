@@ -1,7 +1,8 @@
 //! Finding out which certificate a failed TLS handshake refused.
 //!
-//! The library's error does not carry the certificate, and wrapping the error would change the alert
-//! that tells the other end why. So the verifiers record the certificate in a task-local variable.
+//! The library's error does not carry the certificate, and wrapping the error would change the
+//! alert that tells the other end why. So the verifiers record the certificate in a task-local
+//! variable.
 
 use rustls::client::danger::HandshakeSignatureValid;
 use rustls::pki_types::{CertificateDer, UnixTime};

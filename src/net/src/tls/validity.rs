@@ -9,7 +9,7 @@ use xmitq_core::message::text::{count, timestamp};
 use xmitq_platform::wall_clock;
 
 const DAY_MS: u64 = 24 * 3600 * 1000;
-const WARNING_PERIOD: u64 = 30 * DAY_MS;
+const WARNING_PERIOD_MS: u64 = 30 * DAY_MS;
 
 fn milliseconds(time: ASN1Time) -> u64 {
     u64::try_from(time.timestamp()).unwrap_or(0) * 1000
@@ -25,9 +25,9 @@ pub fn expiry(certificate: &[u8]) -> Option<u64> {
 pub fn notice(expiry: u64) -> Option<String> {
     let when = timestamp(expiry);
     match expiry.checked_sub(wall_clock()) {
-        Some(left) if left > WARNING_PERIOD => None,
-        Some(left) => {
-            Some(format!("expires in {}, at {when}", count(left.div_ceil(DAY_MS), "day")))
+        Some(millis_left) if millis_left > WARNING_PERIOD_MS => None,
+        Some(millis_left) => {
+            Some(format!("expires in {}, at {when}", count(millis_left.div_ceil(DAY_MS), "day")))
         }
         None => Some(format!("expired at {when}")),
     }
@@ -51,7 +51,7 @@ enum Document {
 }
 
 impl Validity {
-    pub(super) fn of_all(
+    pub(super) fn read_all(
         chain: &[CertificateDer],
         file: &Path,
         ca_certificates: &[CertificateDer],

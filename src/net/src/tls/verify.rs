@@ -66,8 +66,8 @@ impl ServerCertVerifier for AnyHost {
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
         use CertificateError::{NotValidForName, NotValidForNameContext};
-        // The host is compared last, once the chain, the dates and the revocation lists have passed.
-        // The tests of each of those would fail if that changed.
+        // rustls compares the host name last, once the chain, the dates and the revocation lists
+        // have passed. If rustls changed that order, the tests for those three checks would fail.
         match self.0.verify_server_cert(certificate, intermediates, host, ocsp, now) {
             Err(Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. })) => {
                 Ok(ServerCertVerified::assertion())

@@ -1,6 +1,7 @@
 //! Reads and writes the types of AMQP 1.0, in which maps and streams are also stored.
 //!
-//! Nothing here takes memory for what it reads, so it can vet bytes for a decoder that does.
+//! Reading allocates no memory, so this module can validate untrusted bytes before a decoder that
+//! allocates sees them.
 
 mod value;
 
@@ -11,7 +12,7 @@ const MAX_DEPTH: usize = 64;
 /// An array's elements may take no bytes, so a count may exceed the length by this much.
 const MAX_EMPTY_ELEMENTS: usize = 1024;
 
-/// The format codes that mean more than a width.
+/// The format codes that callers refer to by name. The parser needs only the width of the others.
 pub mod code {
     pub const DESCRIBED: u8 = 0x00;
     pub const NULL: u8 = 0x40;
@@ -98,13 +99,13 @@ impl<'a> Item<'a> {
         // A described value is a descriptor and a value, and either may be described itself.
         // Counting them avoids recursion, which the input could make as deep as it liked.
         let start = *input;
-        let mut missing = 2usize;
-        while missing > 0 {
+        let mut values_left = 2usize;
+        while values_left > 0 {
             match take_number(input, 1)? as u8 {
-                code::DESCRIBED => missing += 1,
+                code::DESCRIBED => values_left += 1,
                 code => {
                     take_data(code, input)?;
-                    missing -= 1;
+                    values_left -= 1;
                 }
             }
         }
@@ -114,8 +115,8 @@ impl<'a> Item<'a> {
     /// Takes the next value, and checks that all of it is well formed and within the limits.
     pub fn take_checked(input: &mut &'a [u8]) -> Result<Self> {
         let item = Self::take(input)?;
-        let mut allowance = item.data.len() + MAX_EMPTY_ELEMENTS;
-        item.check(0, &mut allowance)?;
+        let mut values_allowed = item.data.len() + MAX_EMPTY_ELEMENTS;
+        item.check(0, &mut values_allowed)?;
         Ok(item)
     }
 
@@ -124,30 +125,31 @@ impl<'a> Item<'a> {
         Self::take_checked(&mut input).ok().filter(|_| input.is_empty())
     }
 
-    /// Checks the value and all within it. `allowance` is how many more inner values there may be.
-    fn check(self, depth: usize, allowance: &mut usize) -> Result<()> {
+    /// Checks the value and all within it. `values_allowed` is how many more inner values there may
+    /// be.
+    fn check(self, depth: usize, values_allowed: &mut usize) -> Result<()> {
         if self.is(code::STRING) || self.is(code::SYMBOL) {
             return if self.text().is_some() { Ok(()) } else { Err(Invalid::Text) };
         }
-        let Some(mut inner) = self.open()? else { return Ok(()) };
+        let Some(mut inner) = self.inner_items()? else { return Ok(()) };
         if depth == MAX_DEPTH {
             return Err(Invalid::Depth);
         }
         if self.is(code::MAP) && inner.remaining % 2 == 1 {
             return Err(Invalid::QueueType("a map has a key with no value"));
         }
-        *allowance = allowance.checked_sub(inner.remaining).ok_or(Invalid::Length)?;
+        *values_allowed = values_allowed.checked_sub(inner.remaining).ok_or(Invalid::Length)?;
         if let Some(descriptor) = inner.descriptor {
-            descriptor.check(depth + 1, allowance)?;
+            descriptor.check(depth + 1, values_allowed)?;
         }
         while let Some(item) = inner.try_next()? {
-            item.check(depth + 1, allowance)?;
+            item.check(depth + 1, values_allowed)?;
         }
         if inner.rest.is_empty() { Ok(()) } else { Err(Invalid::Length) }
     }
 
     /// Starts reading the values within this one. Returns `None` for a simple value.
-    fn open(self) -> Result<Option<Items<'a>>> {
+    fn inner_items(self) -> Result<Option<Items<'a>>> {
         let mut inner = Items { rest: self.data, ..Items::default() };
         inner.remaining = match self.code {
             code::DESCRIBED => 2,
@@ -166,9 +168,9 @@ impl<'a> Item<'a> {
     }
 
     /// Returns the elements of a list or an array, a map's keys and values in turn, or a descriptor
-    /// and its value. They end early if the value is faulty and has not been checked.
+    /// and its value. If the value is malformed and has not been checked, the iterator ends early.
     pub fn items(self) -> Items<'a> {
-        self.open().ok().flatten().unwrap_or_default()
+        self.inner_items().ok().flatten().unwrap_or_default()
     }
 
     /// Returns the keys and values of a map.
@@ -178,14 +180,15 @@ impl<'a> Item<'a> {
     }
 
     /// Whether the value has this code, in its short or its long form.
-    pub fn is(self, short: u8) -> bool {
-        self.code & !code::LONG == short || (short, self.code) == (code::LIST, code::EMPTY_LIST)
+    pub fn is(self, short_code: u8) -> bool {
+        self.code & !code::LONG == short_code
+            || (short_code, self.code) == (code::LIST, code::EMPTY_LIST)
     }
 
     /// Whether the value is an array of this type, with no descriptor.
-    pub fn is_array_of(self, short: u8) -> bool {
+    pub fn is_array_of(self, short_code: u8) -> bool {
         let Items { code, descriptor, .. } = self.items();
-        descriptor.is_none() && code.is_some_and(|code| code & !code::LONG == short)
+        descriptor.is_none() && code.is_some_and(|code| code & !code::LONG == short_code)
     }
 
     /// Returns the text of a string or a symbol.
@@ -242,13 +245,13 @@ fn write_code(code: u8, len: usize, out: &mut Vec<u8>) {
 }
 
 /// Starts a binary, a string or a symbol, whose `len` bytes the caller appends.
-fn open_sized(short: u8, len: usize, out: &mut Vec<u8>) {
-    write_code(if len > 0xff { short | code::LONG } else { short }, len, out);
+fn write_sized_header(short_code: u8, len: usize, out: &mut Vec<u8>) {
+    write_code(if len > 0xff { short_code | code::LONG } else { short_code }, len, out);
 }
 
 /// Writes a binary, a string or a symbol, given the short form of its code.
-pub fn write_sized(short: u8, data: impl AsRef<[u8]>, out: &mut Vec<u8>) {
-    open_sized(short, data.as_ref().len(), out);
+pub fn write_sized(short_code: u8, data: impl AsRef<[u8]>, out: &mut Vec<u8>) {
+    write_sized_header(short_code, data.as_ref().len(), out);
     out.extend_from_slice(data.as_ref());
 }
 

@@ -7,7 +7,8 @@ use bytes::Bytes;
 /// The type of a [`Value::Other`] whose data is one encoded value, of a type that has no variant.
 pub const ENCODED: u8 = 16;
 
-/// Converts an encoded value. One of a type that has no variant stays encoded, as [`ENCODED`].
+/// Converts an encoded value. If [`Value`] has no variant for its type, the value stays encoded, as
+/// [`ENCODED`].
 pub fn read_value(item: Item) -> Value {
     let bits = || item.data.iter().fold(0, |value, &byte| value << 8 | u128::from(byte));
     let known = match item.code {
@@ -86,8 +87,9 @@ pub fn write_list(values: &[Value], out: &mut Vec<u8>) {
 }
 
 /// Writes a list or a map of `count` items, which are encoded already. A map's keys count too.
-pub fn write_compound(short: u8, count: usize, items: &[u8], out: &mut Vec<u8>) {
-    let (code, width) = if items.len() < 0xff { (short, 1) } else { (short | code::LONG, 4) };
+pub fn write_compound(short_code: u8, count: usize, items: &[u8], out: &mut Vec<u8>) {
+    let (code, width) =
+        if items.len() < 0xff { (short_code, 1) } else { (short_code | code::LONG, 4) };
     write_code(code, width + items.len(), out);
     out.extend_from_slice(&(count as u32).to_be_bytes()[4 - width..]);
     out.extend_from_slice(items);

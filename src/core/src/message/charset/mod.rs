@@ -50,7 +50,8 @@ impl Charset {
     }
 
     /// Decodes a body that is about to be encoded as `to`. Lines of EBCDIC end with NL, which other
-    /// systems do not take for a line end, so it becomes LF on the way to them, as in IBM MQ.
+    /// systems do not treat as a line end. So NL becomes LF unless `to` is EBCDIC too, as in IBM
+    /// MQ.
     pub fn decode_for(self, bytes: &[u8], to: Self) -> Option<String> {
         let text = self.decode(bytes)?;
         Some(if self.is_ebcdic() && !to.is_ebcdic() { text.replace(NEXT_LINE, "\n") } else { text })
@@ -72,7 +73,8 @@ impl Charset {
         Some(text)
     }
 
-    /// Returns `None` if the set lacks one of the characters. None is dropped or approximated.
+    /// Returns `None` if the set lacks one of the characters. No character is dropped or
+    /// approximated.
     pub fn encode(self, text: &str) -> Option<Vec<u8>> {
         match &self.definition().codec {
             Codec::Utf8 => Some(text.into()),

@@ -23,7 +23,7 @@ const FIRST_FOUR_BYTE: u32 = 1 << 24;
 const FOUR_BYTE_SHAPE: [RangeInclusive<u8>; 4] =
     [0x81..=0xfe, 0x30..=0x39, 0x81..=0xfe, 0x30..=0x39];
 
-const GENERATED: &str = "generate.py writes only well-formed tables";
+const TABLES_ARE_WELL_FORMED: &str = "generate.py writes only well-formed tables";
 
 /// The text of a table, which is parsed when it is first used.
 pub(super) struct TableFile {
@@ -43,7 +43,9 @@ impl TableFile {
 
 /// Both directions of one character set. Codes are held as numbers; see [`code_number`].
 pub(super) struct Table {
+    /// The character of each code, for decoding.
     characters: NumberMap,
+    /// The code of each character, for encoding.
     codes: NumberMap,
     /// The few codes that stand for two characters.
     pairs: Vec<(u32, [char; 2])>,
@@ -68,12 +70,13 @@ impl Table {
     }
 
     fn add_line(&mut self, line: &str) {
-        let number = |digits| u32::from_str_radix(digits, 16).expect(GENERATED);
-        let character = |digits| char::from_u32(number(digits)).expect(GENERATED);
+        let number = |digits| u32::from_str_radix(digits, 16).expect(TABLES_ARE_WELL_FORMED);
+        let character = |digits| char::from_u32(number(digits)).expect(TABLES_ARE_WELL_FORMED);
         let mut words = line.split(' ');
-        let bytes = hex::decode(words.next().expect(GENERATED)).expect(GENERATED);
+        let bytes =
+            hex::decode(words.next().expect(TABLES_ARE_WELL_FORMED)).expect(TABLES_ARE_WELL_FORMED);
         let can_encode = words.next() == Some("=");
-        let mut code = code_number(&bytes).expect(GENERATED);
+        let mut code = code_number(&bytes).expect(TABLES_ARE_WELL_FORMED);
         for word in words {
             if let Some((first, second)) = word.split_once('+') {
                 self.pairs.push((code, [character(first), character(second)]));
@@ -131,7 +134,7 @@ impl Table {
     fn decode_one(&self, bytes: &[u8], text: &mut String) -> bool {
         let Some(code) = code_number(bytes) else { return false };
         if let Some(character) = self.characters.get(code) {
-            text.push(char::from_u32(character).expect(GENERATED));
+            text.push(char::from_u32(character).expect(TABLES_ARE_WELL_FORMED));
         } else if let Some((_, pair)) = self.pairs.iter().find(|(known, _)| *known == code) {
             text.extend(pair);
         } else {

@@ -16,7 +16,7 @@ pub fn to_text(value: &Option<impl ToString>) -> Option<String> {
 }
 
 /// Returns whether the body holds at most [`MAX_NODES`] values, nested ones included.
-fn has_few_values(mut body: &[u8]) -> bool {
+fn is_within_node_limit(mut body: &[u8]) -> bool {
     fn count_down(item: Item, left: usize) -> Option<usize> {
         item.items().try_fold(left.checked_sub(1)?, |left, inner| count_down(inner, left))
     }
@@ -29,7 +29,7 @@ fn has_few_values(mut body: &[u8]) -> bool {
 pub fn body_values(content: &Content, headers: &Headers) -> Json {
     let has_values =
         matches!(headers.body_kind, BodyKind::VALUE | BodyKind::MAP | BodyKind::STREAM);
-    if !has_values || !has_few_values(content.body()) {
+    if !has_values || !is_within_node_limit(content.body()) {
         return Json::Null;
     }
     if headers.body_kind == BodyKind::VALUE {

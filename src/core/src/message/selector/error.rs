@@ -16,7 +16,7 @@ impl SyntaxError {
 }
 
 /// How many characters are shown on each side of the mistake.
-const CONTEXT: usize = 30;
+const CONTEXT_CHARS: usize = 30;
 
 /// A mistake in a selector, with the text around it made safe for a terminal.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,8 +35,8 @@ impl BadSelector {
         Self {
             problem: printable(&error.problem).into(),
             character: chars_before + 1,
-            before: on_one_line(before.chars().skip(chars_before.saturating_sub(CONTEXT))),
-            after: on_one_line(after.chars().take(CONTEXT)),
+            before: on_one_line(before.chars().skip(chars_before.saturating_sub(CONTEXT_CHARS))),
+            after: on_one_line(after.chars().take(CONTEXT_CHARS)),
         }
     }
 

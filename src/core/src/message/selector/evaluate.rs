@@ -52,19 +52,22 @@ impl<'a> Subject<'a> {
     /// they stand for.
     fn test(&self, value: &Operand, is_negated: bool, test: &'a Test) -> Option<bool> {
         use Comparison::{AtLeast, AtMost, Equal, Greater, Less, Unequal};
-        let against = |(comparison, other): (Comparison, &'a Expr)| {
+        let compare_with = |(comparison, other): (Comparison, &'a Expr)| {
             compare(value, comparison, &self.value(other))
         };
         match (test, value) {
             (Test::Null, _) => Some((*value == Operand::Null) != is_negated),
             (_, Operand::Null) => None,
             (Test::Between(bounds), _) => {
-                let ways = if is_negated { [Less, Greater] } else { [AtLeast, AtMost] };
-                combine(is_negated, ways.into_iter().zip(&**bounds).map(against))
+                let comparisons = if is_negated { [Less, Greater] } else { [AtLeast, AtMost] };
+                combine(is_negated, comparisons.into_iter().zip(&**bounds).map(compare_with))
             }
             (Test::In(members), _) => {
                 let comparison = if is_negated { Unequal } else { Equal };
-                combine(!is_negated, members.iter().map(|member| against((comparison, member))))
+                combine(
+                    !is_negated,
+                    members.iter().map(|member| compare_with((comparison, member))),
+                )
             }
             (Test::Like(like), Operand::Text(text)) => Some(like.matches(text) != is_negated),
             (Test::Like(_), _) => Some(false),

@@ -5,7 +5,8 @@
 
 use std::collections::BTreeMap;
 
-/// The longest pattern. A search then updates at most 16 words for each character of the value.
+/// The longest pattern. A search then updates at most 16 64-bit words for each character of the
+/// value.
 pub const MAX_LEN: usize = 1024;
 
 /// A part of a pattern that has no `%`. `None` stands for any one character.
@@ -30,8 +31,9 @@ impl Like {
         while let Some(next) = rest.next() {
             match next {
                 _ if Some(next) == escape => {
-                    let lone = "the pattern ends in its escape; double that to match it";
-                    piece.push(Some(rest.next().ok_or(lone)?));
+                    let trailing_escape_error =
+                        "the pattern ends in its escape; double that to match it";
+                    piece.push(Some(rest.next().ok_or(trailing_escape_error)?));
                 }
                 '%' => pieces.push(std::mem::take(&mut piece)),
                 '_' => piece.push(None),
@@ -64,8 +66,8 @@ impl Like {
     }
 }
 
-/// Finds a piece with the Shift-And search. Bit `i` of the state says that the last `i + 1`
-/// characters begin the piece.
+/// Finds a piece with the Shift-And search. Bit `i` of the state is set if the last `i + 1`
+/// characters of the text match the start of the piece.
 #[derive(Debug)]
 struct Finder {
     len: usize,

@@ -11,12 +11,12 @@ pub fn read(text: &str) -> Result<(Operand<'static>, usize), String> {
     let is_hex = text.starts_with("0x") || text.starts_with("0X");
     let exponent = if is_hex { 'p' } else { 'e' };
     let mut last = ' ';
-    let ends = |c: char| {
+    let ends_number = |c: char| {
         let is_sign = matches!(c, '+' | '-') && last.eq_ignore_ascii_case(&exponent);
         last = c;
         !(c.is_alphanumeric() || matches!(c, '.' | '_') || is_sign)
     };
-    let written = &text[..text.find(ends).unwrap_or(text.len())];
+    let written = &text[..text.find(ends_number).unwrap_or(text.len())];
     let plain = written.replace('_', "").to_ascii_lowercase();
     let is_float = plain.contains(['.', exponent]) || (!is_hex && plain.ends_with(['f', 'd']));
     let number = if written.ends_with('_') {

@@ -13,7 +13,7 @@ const MAX_DEPTH: usize = 32;
 /// The most LIKE patterns that may each read a whole value. This bounds how long a selector holds
 /// up the store.
 const MAX_SEARCHES: usize = 32;
-const NO_ORDER: &str = "text has no order here; compare it with =, <> or LIKE";
+const TEXT_HAS_NO_ORDER: &str = "text has no order here; compare it with =, <> or LIKE";
 
 const COMPARISONS: [(&str, Comparison); 7] = [
     ("=", Comparison::Equal),
@@ -35,13 +35,13 @@ struct Parser {
     tokens: Vec<(usize, Token)>,
     depth: usize,
     /// For each LIKE pattern that searches, how many characters it searches for.
-    searches: Vec<usize>,
+    searched_lens: Vec<usize>,
 }
 
 /// Returns `None` for a selector that has no tokens.
 pub fn parse(mut tokens: Vec<(usize, Token)>) -> Parsed<Option<Expr>> {
     tokens.reverse();
-    let mut parser = Parser { tokens, depth: 0, searches: Vec::new() };
+    let mut parser = Parser { tokens, depth: 0, searched_lens: Vec::new() };
     if *parser.peek() == Token::End {
         return Ok(None);
     }
@@ -133,7 +133,7 @@ impl Parser {
             strip_amqp_id_type(&right, &mut left);
             let sides = [left, right];
             if comparison.is_ordering() && sides.iter().any(is_text) {
-                return Err(SyntaxError::new(at, NO_ORDER));
+                return Err(SyntaxError::new(at, TEXT_HAS_NO_ORDER));
             }
             return Ok(Expr::Compare(comparison, sides.into()));
         }
@@ -147,7 +147,7 @@ impl Parser {
             self.expect("AND", "the AND of BETWEEN")?;
             let bounds = [low, self.sum()?];
             if is_text(&left) || bounds.iter().any(is_text) {
-                return Err(SyntaxError::new(at, NO_ORDER));
+                return Err(SyntaxError::new(at, TEXT_HAS_NO_ORDER));
             }
             Test::Between(bounds.into())
         } else if self.eat("IN") {
@@ -178,9 +178,10 @@ impl Parser {
         let escape = if self.eat("ESCAPE") { Some(self.escape()?) } else { None };
         let like = Like::new(&pattern, escape).map_err(|problem| SyntaxError::new(at, problem))?;
         if like.searched_len() > 0 {
-            self.searches.push(like.searched_len());
+            self.searched_lens.push(like.searched_len());
         }
-        if self.searches.len() > MAX_SEARCHES || self.searches.iter().sum::<usize>() > like::MAX_LEN
+        if self.searched_lens.len() > MAX_SEARCHES
+            || self.searched_lens.iter().sum::<usize>() > like::MAX_LEN
         {
             let problem = format!(
                 "a selector may have {MAX_SEARCHES} patterns with text between two %, and {} such characters in all",
@@ -304,8 +305,8 @@ fn strip_amqp_id_type(header: &Expr, constant: &mut Expr) {
         Some(("STRING" | "NO_PREFIX", id)) => id.into(),
         _ => return,
     };
-    let has_prefix = matches!(header, Header::MessageId) && !id.starts_with("ID:");
-    *text = if has_prefix { format!("ID:{id}") } else { id }.into();
+    let needs_prefix = matches!(header, Header::MessageId) && !id.starts_with("ID:");
+    *text = if needs_prefix { format!("ID:{id}") } else { id }.into();
 }
 
 fn is_text(expr: &Expr) -> bool {

@@ -6,7 +6,7 @@ use super::tree::Operand;
 
 const KEYWORDS: [&str; 11] =
     ["NOT", "AND", "OR", "BETWEEN", "LIKE", "IN", "IS", "ESCAPE", "NULL", "TRUE", "FALSE"];
-/// A symbol that begins with another comes before it, so that the longest one matches.
+/// Longer symbols come first, so that `<=` is not read as `<`.
 const SYMBOLS: [&str; 15] =
     ["<>", "<=", ">=", "!=", "<", ">", "=", "+", "-", "*", "/", "%", "(", ")", ","];
 
