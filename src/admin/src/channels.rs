@@ -33,16 +33,16 @@ pub(crate) async fn operate(
     let (key, channels) = select(agent, selected, action).await?;
     let mut results = match action {
         ChannelAction::Ping => {
-            for_each(channels, |channel| route::ping(agent.clone(), channel)).await
+            run_on_all(channels, |channel| route::ping(agent.clone(), channel)).await
         }
         ChannelAction::Skip => {
             log_command(&key, "skip", user);
-            for_each(channels, |channel| channel.operate(Operation::Skip { user: user.into() }))
+            run_on_all(channels, |channel| channel.operate(Operation::Skip { user: user.into() }))
                 .await
         }
         ChannelAction::Resolve(resolution) => {
             log_command(&key, "resolve", user);
-            for_each(channels, |channel| channel.operate(Operation::Resolve(resolution))).await
+            run_on_all(channels, |channel| channel.operate(Operation::Resolve(resolution))).await
         }
         ChannelAction::Stop => {
             log_command(&key, "stop", user);
@@ -102,8 +102,8 @@ async fn start_or_stop_client_channel(
     action: ChannelAction,
 ) -> Checked {
     let name = &key.name;
-    let stops = action == ChannelAction::Stop;
-    if key.partner.is_some() || !(stops || action == ChannelAction::Start) {
+    let should_stop = action == ChannelAction::Stop;
+    if key.partner.is_some() || !(should_stop || action == ChannelAction::Start) {
         return Err(Reason::WrongType.because(format!(
             "{name} is a client channel, which is only started and stopped, for all its callers"
         )));
@@ -111,17 +111,17 @@ async fn start_or_stop_client_channel(
     let _lock = agent.start_stop_lock.lock().await;
     if let Some(channel) = agent.snapshot().client_channel(name)
         && channel.is_stopped()
-        && !stops
+        && !should_stop
     {
         let is_edited = |in_file: &Channels| {
             in_file.clients.iter().any(|new| new.def.name == *name && *new != channel.config)
         };
         check_unedited(agent, name, is_edited).await?;
     }
-    log_command(&key, if stops { "stop" } else { "start" }, user);
-    record_stopped(agent, key.clone(), stops).await?;
+    log_command(&key, if should_stop { "stop" } else { "start" }, user);
+    record_stopped(agent, key.clone(), should_stop).await?;
     match agent.snapshot().client_channel(name) {
-        Some(channel) if stops => channel.stop(agent),
+        Some(channel) if should_stop => channel.stop(agent),
         Some(channel) => channel.start(agent).await,
         // A reload has removed it meanwhile.
         None => {}
@@ -130,7 +130,7 @@ async fn start_or_stop_client_channel(
 }
 
 /// Runs the operation on all the channels at once, and returns the results in order.
-async fn for_each<F>(
+async fn run_on_all<F>(
     channels: Vec<ChannelHandle>,
     operation: impl Fn(ChannelHandle) -> F,
 ) -> Vec<OperationResult>
@@ -154,16 +154,16 @@ where
 async fn set_stopped(
     agent: &Agent,
     key: &ChannelKey,
-    stops: bool,
+    should_stop: bool,
 ) -> Checked<Vec<OperationResult>> {
     let _lock = agent.start_stop_lock.lock().await;
-    let mut stopped = record_stopped(agent, key.clone(), stops).await?;
+    let mut stopped = record_stopped(agent, key.clone(), should_stop).await?;
     let snapshot = agent.snapshot();
-    if !stops
+    if !should_stop
         && key.partner.is_none()
         && let Some(only) = snapshot.channel(key)
     {
-        // Its one partner may have been stopped at a time when it was one of many.
+        // The channel's only partner may have been stopped by name, when there were many partners.
         let partner = Some(only.def().partner.clone());
         stopped = record_stopped(agent, ChannelKey { partner, ..key.clone() }, false).await?;
     }
@@ -171,9 +171,9 @@ async fn set_stopped(
         .channels_named(&key.name)
         .filter(|channel| key.partner.is_none() || channel.key == *key)
         .cloned()
-        .partition(|channel| stopped.has(&channel.key) == stops);
-    let operation = || if stops { Operation::Stop } else { Operation::Start };
-    let mut results = for_each(affected, |channel| channel.operate(operation())).await;
+        .partition(|channel| stopped.has(&channel.key) == should_stop);
+    let operation = || if should_stop { Operation::Stop } else { Operation::Start };
+    let mut results = run_on_all(affected, |channel| channel.operate(operation())).await;
     for ChannelHandle { key, .. } in still_stopped {
         results.push(Ok(Some(format!(
             "{key} was stopped with --partner, and stays so until `xmitq channel start {}`",

@@ -64,7 +64,7 @@ const CHANNEL: &[Metric<ChannelStatus>] = &[
     ("channel_connections", Gauge, "Programs that are connected to the client channel.", |row| number(row.connections?)),
 ];
 
-/// This is apart from the others, since only an open store knows it.
+/// This is separate from `CHANNEL`, since the count is known only while the store is open.
 #[rustfmt::skip]
 const IN_DOUBT: &[Metric<ChannelStatus>] = &[
     ("channel_in_doubt", Gauge, "Messages that were sent and are not confirmed.", |row| number(row.in_doubt)),
@@ -112,7 +112,7 @@ pub async fn render(agent: &Agent) -> String {
 #[derive(Debug)]
 struct Scrape {
     status: Status,
-    /// This has when each certificate expires, by its role and name.
+    /// This maps each certificate's role and name to its expiry, in milliseconds since 1970.
     expiries: BTreeMap<(&'static str, String), u64>,
 }
 
@@ -181,8 +181,8 @@ fn write_channels(out: &mut DescriptorEncoder, status: &Status) -> fmt::Result {
     });
     write(out, STATE, states)?;
     // One exit may appear twice in a list, so its place is a label too.
-    let most = status.channels.iter().map(|row| row.exits.len()).max().unwrap_or(0);
-    let places: Vec<_> = (1..=most).map(|place| place.to_string()).collect();
+    let max_exit_count = status.channels.iter().map(|row| row.exits.len()).max().unwrap_or(0);
+    let places: Vec<_> = (1..=max_exit_count).map(|place| place.to_string()).collect();
     let exits = status.channels.iter().flat_map(|row| {
         row.exits.iter().zip(&places).map(|(exit, place)| {
             (

@@ -82,7 +82,7 @@ impl AgentArgs {
     }
 
     /// Sends a request that deletes something, and returns how many messages it deleted.
-    pub fn request_count(&self, request: AdminRequest) -> Outcome<u64> {
+    pub fn request_deletion(&self, request: AdminRequest) -> Outcome<u64> {
         match self.request_change(request)? {
             AdminResponse::Counted(count) => Ok(count),
             _ => Err(unexpected_reply()),

@@ -40,7 +40,7 @@ pub fn check(input: &[u8]) {
     import(text);
     // A path in the text must not escape from the nonexistent folder to real files.
     if !text.contains(['/', '\\']) {
-        configure(text);
+        check_configuration(text);
         let _ = Location::from_text(Path::new("/dev/null/xmitq.toml"), text.into(), None);
     }
 }
@@ -60,7 +60,7 @@ fn import(script: &str) {
     assert!(config.parse::<toml::Table>().is_ok(), "{config}");
 }
 
-fn configure(text: &str) {
+fn check_configuration(text: &str) {
     let config = match Config::from_text(Path::new("/dev/null/xmitq.toml"), text.into()) {
         Ok(config) => config,
         Err(error) => return assert!(!error.report().contains(|c| c != '\n' && is_unprintable(c))),

@@ -57,14 +57,14 @@ impl<R: Read> Lines<R> {
             }
             line = line.strip_prefix(BOM).unwrap_or(line);
         }
-        let ended = line.strip_suffix(b"\n");
-        line = ended.unwrap_or(line);
+        let without_newline = line.strip_suffix(b"\n");
+        line = without_newline.unwrap_or(line);
         line = line.strip_suffix(b"\r").unwrap_or(line);
         if line.len() > MAX_BODY {
             return Err(BadLine::TooLong(self.number));
         }
         // If the whole input is one line with a CR in it, its lines end in CR alone.
-        if self.number == 1 && ended.is_none() && line.contains(&b'\r') {
+        if self.number == 1 && without_newline.is_none() && line.contains(&b'\r') {
             return Err(BadLine::CarriageReturns);
         }
         Ok(Some(line))

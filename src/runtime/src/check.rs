@@ -98,13 +98,13 @@ pub(crate) fn exposed_keys(config: &Config) -> Vec<ConfigError> {
 
 /// Returns a warning for each setting that is valid, but is probably a mistake.
 pub(crate) fn config_warnings(config: &Config) -> Vec<String> {
-    let of_channels: BTreeSet<_> =
+    let channel_warning_set: BTreeSet<_> =
         all_channels(config).flat_map(|def| channel_warnings(&def, &config.queues)).collect();
-    let mut warnings = Vec::from_iter(of_channels);
+    let mut warnings = Vec::from_iter(channel_warning_set);
     for def in config.listeners.values() {
         warnings.extend(listener_warnings(def, &config.queues.access));
     }
-    if store::is_unverified(config) {
+    if store::is_database_unverified(config) {
         warnings.push(
             "[store] has no `tls`, so nothing checks who the database is, and messages cross the \
              network in the clear unless it offers TLS 1.3"
@@ -163,7 +163,7 @@ pub(crate) fn channel_warnings(def: &ChannelDef, queues: &Queues) -> Vec<String>
     warnings
 }
 
-/// A mistake in one table is found again for each partner of that table.
+/// Duplicates arise because a mistake in one channel's table is found again for each partner.
 pub(crate) fn remove_duplicates(errors: &mut Vec<ConfigError>) {
     let mut seen = BTreeSet::new();
     errors.retain(|error| seen.insert(error.to_string()));

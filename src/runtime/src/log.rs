@@ -37,7 +37,7 @@ pub fn channel_span(key: &ChannelKey) -> Span {
     tracing::error_span!(parent: None, "channel", name = %key)
 }
 
-/// Does the same for a listener.
+/// Does as [`channel_span`], with the name of a listener's protocol.
 pub fn listener_span(protocol: Protocol) -> Span {
     tracing::error_span!(parent: None, "listener", name = %protocol)
 }

@@ -30,14 +30,14 @@ pub trait Service: Send + Sync {
         Activation::none()
     }
 
-    /// Is called when a standby has become the active agent, before other tasks learn of that.
+    /// This is called when a standby has become the active agent, before other tasks learn of that.
     async fn take_over(&self, _agent: &Agent, _stopped: &StoppedChannels) {}
 
     /// Adds this service's rows and warnings to the status. `summary` is empty if the store is
     /// closed.
     fn report(&self, _agent: &Agent, _summary: &Summary, _status: &mut Status) {}
 
-    /// Is called last of all, to remove what would outlast the process.
+    /// This is called last of all, to remove what would outlast the process.
     fn clean_up(&self, _agent: &Agent) {}
 }
 
@@ -96,7 +96,8 @@ pub struct Reload {
     pub warnings: Vec<String>,
     /// Any mistake in the configuration makes the reload fail.
     pub errors: Vec<ConfigError>,
-    /// So does any other failure, such as a port that is in use.
+    /// This is a failure outside the configuration, such as a port that is in use. It also makes
+    /// the reload fail.
     pub failure: Option<String>,
 }
 

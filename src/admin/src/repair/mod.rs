@@ -26,7 +26,7 @@ struct Repairer<'a> {
     queue: Name,
     session: StoreSession,
     mover: Mover<'a>,
-    /// These have not been given to the queue manager yet.
+    /// These fixes have not been given to the queue manager yet.
     pending: Vec<Fix>,
     pending_bytes: usize,
     outcome: Repaired,
@@ -117,7 +117,7 @@ impl Repairer<'_> {
                 }
                 self.pending.push(Fix { lane, n, onto });
             }
-            Err(refusal) => self.count_left(refusal),
+            Err(refusal) => self.record_left_behind(refusal),
         }
         if self.pending_bytes > MAX_PENDING_BYTES { self.submit().await } else { Ok(()) }
     }
@@ -131,14 +131,14 @@ impl Repairer<'_> {
         for result in self.session.ask(request).await? {
             match result {
                 Ok(()) => self.outcome.done += 1,
-                Err(refusal) => self.count_left(refusal),
+                Err(refusal) => self.record_left_behind(refusal),
             }
         }
         Ok(())
     }
 
     /// The operator is shown the first detail for each reason, with a count.
-    fn count_left(&mut self, Refusal { reason, detail }: Refusal) {
+    fn record_left_behind(&mut self, Refusal { reason, detail }: Refusal) {
         let (messages, _) = self.outcome.left.entry(reason).or_insert((0, detail));
         *messages += 1;
     }

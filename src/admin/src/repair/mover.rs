@@ -17,7 +17,8 @@ pub(super) struct Mover<'a> {
     directory: Directory,
     /// The messages are on this queue now.
     queue: Name,
-    /// A dry run has none, since an exit may write files. The exits are then assumed to pass.
+    /// This is `None` in a dry run, since an exit may write files. The exits are then assumed to
+    /// pass.
     exits: Option<ExitReplayer>,
 }
 
@@ -54,7 +55,7 @@ impl<'a> Mover<'a> {
         let targets = self.targets(&message, to)?;
         if let Some(dead) = &dead_letter {
             for target in &targets {
-                check_pending_exits_remain(dead, &self.exits_on_the_way(target))?;
+                check_pending_exits_remain(dead, &self.outgoing_message_exits(target))?;
             }
         }
         self.queues().check_readable(&message.content, &targets)?;
@@ -141,7 +142,7 @@ impl<'a> Mover<'a> {
             && self.targets(message, to).is_ok_and(has_local)
     }
 
-    fn exits_on_the_way(&self, target: &Target) -> Vec<String> {
+    fn outgoing_message_exits(&self, target: &Target) -> Vec<String> {
         let channel = self.snapshot.channel_reading(&target.queue);
         channel.map(|channel| channel.def().exits.message_names()).unwrap_or_default()
     }
@@ -198,14 +199,16 @@ fn is_for_subscriber(Message { envelope, content }: &Message, agent: &Name) -> b
 
 /// Refuses a message that would do harm if it were delivered now.
 fn check_movable(Message { envelope, .. }: &Message, to: Option<&Address>) -> Checked {
-    let needs_force =
+    let force_required_refusal =
         |reason: Reason, why| Err(reason.because(format!("{why}, so only --force moves it")));
     if let Some(dead) = &envelope.dead_letter {
         match dead.why.reason {
             Reason::AlreadyDelivered => {
-                return needs_force(Reason::AlreadyDelivered, "the partner has had it");
+                return force_required_refusal(Reason::AlreadyDelivered, "the partner has had it");
             }
-            Reason::Damaged => return needs_force(Reason::Damaged, "it is not what was put"),
+            Reason::Damaged => {
+                return force_required_refusal(Reason::Damaged, "it is not what was put");
+            }
             Reason::NotAuthorized if !dead.was_arriving && to.is_none() => {
                 return Err(Reason::NotAuthorized.because(
                     "it is a report that was made without the partner's authority, so only --to \
@@ -216,7 +219,7 @@ fn check_movable(Message { envelope, .. }: &Message, to: Option<&Address>) -> Ch
         }
     }
     if envelope.expiry.is_some_and(|time| time <= wall_clock()) {
-        return needs_force(Reason::Expired, "it has expired");
+        return force_required_refusal(Reason::Expired, "it has expired");
     }
     Ok(())
 }

@@ -28,8 +28,8 @@ struct Connection {
 }
 
 impl Drop for Connection {
-    /// Closes the connection properly, so that the next command finds this one's subscription free
-    /// and the exits get their last call.
+    /// Closes the connection properly, so that the next command finds this command's subscription
+    /// free and the exits get their last call.
     fn drop(&mut self) {
         let _ = self.runtime.block_on(async { timeout(LINGER, self.client.clone().close()).await });
     }

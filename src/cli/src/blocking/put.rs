@@ -125,7 +125,8 @@ impl Drop for Putter {
 }
 
 impl Receipts {
-    /// Waits for the end of the stream, and returns the totals.
+    /// Waits for the end of the stream, and returns the totals. `progress` is called with the
+    /// number of messages stored so far.
     pub fn count(self, mut progress: impl FnMut(u64)) -> std::result::Result<Stored, PutError> {
         let Self { mut sent, client } = self;
         let mut total = Stored::default();

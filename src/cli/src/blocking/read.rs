@@ -17,6 +17,7 @@ pub struct Reader {
     wait: Duration,
     /// The most messages to hold at once.
     pub max_batch: usize,
+    /// These are the leases of the batch that was last handed out.
     held: Vec<u64>,
     unconfirmed: u64,
     interrupted: watch::Sender<bool>,

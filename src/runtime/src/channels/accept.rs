@@ -303,7 +303,7 @@ async fn accept_new(
     }
 }
 
-/// The error has what to tell the partner, and what to log.
+/// The error is a pair: the reason to give the partner, and the line to log.
 async fn load_for_new_partner(
     agent: &Agent,
     def: &Arc<ChannelDef>,

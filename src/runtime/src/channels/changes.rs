@@ -98,8 +98,8 @@ impl Comparison {
         let mut defs = definitions(&config, partners);
         defs.extend(super::member_channels(&config, &old.contacts));
         for def in defs {
-            let is_same = old.channel(&def.key()).is_some_and(|channel| channel.def() == def);
-            let errors = self.compare_channel(&def, is_same).err().unwrap_or_default();
+            let is_same_def = old.channel(&def.key()).is_some_and(|channel| channel.def() == def);
+            let errors = self.compare_channel(&def, is_same_def).err().unwrap_or_default();
             if !errors.is_empty() && self.is_partner_removed(&def, &errors) {
                 let why = joined(errors, "; and ");
                 self.reload.warnings.push(format!("{} is shut out: {why}", def.key()));
@@ -113,11 +113,11 @@ impl Comparison {
         }
 
         for client in &config.channels.clients {
-            let is_same = old
+            let is_same_def = old
                 .client_channel(&client.def.name)
                 .is_some_and(|channel| channel.config == *client);
             removed.remove(&client.def.key());
-            if let Err(errors) = self.compare_channel(&client.def, is_same) {
+            if let Err(errors) = self.compare_channel(&client.def, is_same_def) {
                 self.reload.errors.extend(errors);
             }
         }
@@ -126,19 +126,19 @@ impl Comparison {
         self
     }
 
-    /// `is_same` says that the definition has not changed, though the files that it names may have.
+    /// `is_same_def` says that the definition is unchanged, though its files may have changed.
     fn compare_channel(
         &mut self,
         def: &Arc<ChannelDef>,
-        is_same: bool,
+        is_same_def: bool,
     ) -> Result<(), Vec<ConfigError>> {
         let key = def.key();
         let _span = channel_span(&key).entered();
         let old_state = self.old_states.get(&key);
         let was_running = matches!(old_state, Some(OldState::Running(_)));
-        let (plan, mut differences) = match self.load_and_compare(def, is_same, old_state) {
+        let (plan, mut differences) = match self.load_and_compare(def, is_same_def, old_state) {
             // A channel that does not run anyway must not stand in the way of the others.
-            Err(errors) if is_same && old_state.is_some() && !was_running => {
+            Err(errors) if is_same_def && old_state.is_some() && !was_running => {
                 let warnings = errors.iter().map(|error| format!("{key} cannot start: {error}"));
                 self.reload.warnings.extend(warnings);
                 return Ok(());
@@ -163,14 +163,14 @@ impl Comparison {
     fn load_and_compare(
         &self,
         def: &ChannelDef,
-        is_same: bool,
+        is_same_def: bool,
         old_state: Option<&OldState>,
     ) -> Result<(ExitPlan, Vec<String>), Vec<ConfigError>> {
         let config = &self.reload.config;
         let plan = ExitPlan::load(def, &config.exits_dir)?;
         let differences = match old_state {
             None => vec!["added".into()],
-            Some(_) if !is_same => vec!["its definition changed".into()],
+            Some(_) if !is_same_def => vec!["its definition changed".into()],
             Some(OldState::Running(old)) => {
                 plan.changes(&old.plan).iter().map(|what| format!("{what} changed")).collect()
             }
@@ -187,7 +187,7 @@ impl Comparison {
     }
 
     /// Deleting the key file of a partner that only a pattern names is a way to remove that
-    /// partner, so it is no mistake.
+    /// partner, so the missing file is not an error.
     fn is_partner_removed(&self, def: &Arc<ChannelDef>, errors: &[ConfigError]) -> bool {
         let channels = &self.reload.config.channels;
         let old_patterns = &self.reload.old.config.channels.open;

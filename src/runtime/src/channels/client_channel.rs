@@ -23,7 +23,7 @@ pub struct ClientChannelState {
     /// This is held while the exits load, so that many clients at once load them only once.
     loading: tokio::sync::Mutex<()>,
     /// Each value tells the open connections why they must end.
-    closures: watch::Sender<String>,
+    close_reasons: watch::Sender<String>,
 }
 
 struct State {
@@ -31,6 +31,7 @@ struct State {
     /// This is `None` until loading has been tried.
     last_load: Option<LoadResult>,
     connections: u64,
+    /// This is when the state last changed, in milliseconds since 1970.
     since: u64,
     log: Throttle,
 }
@@ -38,7 +39,7 @@ struct State {
 /// A connection counts towards `max_connections` until its permit is dropped.
 pub struct ClientPermit {
     channel: Arc<ClientChannelState>,
-    closures: watch::Receiver<String>,
+    close_reasons: watch::Receiver<String>,
 }
 
 impl ClientChannelState {
@@ -61,7 +62,7 @@ impl ClientChannelState {
             traffic: Arc::default(),
             state: Mutex::new(state),
             loading: tokio::sync::Mutex::default(),
-            closures: watch::Sender::default(),
+            close_reasons: watch::Sender::default(),
         });
         if is_stopped {
             channel.stop(agent);
@@ -130,7 +131,7 @@ impl ClientChannelState {
         state.why_closed = Some(why.clone());
         state.last_load = None;
         state.since = wall_clock();
-        self.closures.send_replace(why);
+        self.close_reasons.send_replace(why);
     }
 
     pub async fn start(&self, agent: &Agent) {
@@ -143,10 +144,10 @@ impl ClientChannelState {
 
     /// Says why a client would be refused now, if it would.
     pub fn why_not_accepting(&self) -> Option<String> {
-        self.obstacle(&self.state())
+        self.refusal_reason(&self.state())
     }
 
-    fn obstacle(&self, state: &State) -> Option<String> {
+    fn refusal_reason(&self, state: &State) -> Option<String> {
         let ClientChannel { def, max_connections: max, .. } = &self.config;
         let full = || format!("{} has its `max_connections` of {max}", def.name);
         state.why_closed.clone().or_else(|| (state.connections >= *max).then(full))
@@ -154,14 +155,14 @@ impl ClientChannelState {
 
     pub fn try_acquire(self: &Arc<Self>) -> Result<ClientPermit, Refusal> {
         let mut state = self.state();
-        if let Some(why) = self.obstacle(&state) {
+        if let Some(why) = self.refusal_reason(&state) {
             return Err(Reason::ChannelDown.because(why));
         }
         state.connections += 1;
         if state.connections == 1 {
             state.since = wall_clock();
         }
-        Ok(ClientPermit { channel: self.clone(), closures: self.closures.subscribe() })
+        Ok(ClientPermit { channel: self.clone(), close_reasons: self.close_reasons.subscribe() })
     }
 
     pub(super) fn row(&self) -> ChannelStatus {
@@ -194,7 +195,7 @@ impl ClientChannelState {
             in_doubt: 0,
             reconnections: 0,
             next_retry_s: None,
-            reason: self.obstacle(&state).or(fault),
+            reason: self.refusal_reason(&state).or(fault),
             exits,
         }
     }
@@ -204,8 +205,8 @@ impl ClientPermit {
     /// Waits until the channel is stopped or replaced, and returns what to tell the client.
     pub async fn revoked(&mut self) -> Refusal {
         // This cannot fail, since the permit keeps the sender alive.
-        let _ = self.closures.changed().await;
-        Reason::ChannelDown.because(&*self.closures.borrow())
+        let _ = self.close_reasons.changed().await;
+        Reason::ChannelDown.because(&*self.close_reasons.borrow())
     }
 }
 

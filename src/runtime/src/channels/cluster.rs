@@ -21,10 +21,11 @@ pub fn member_channels(config: &Config, contacts: &[Contact]) -> Vec<Arc<Channel
 
 pub(super) async fn follow_members(agent: Arc<Agent>) {
     let mut snapshots = agent.watch_snapshot();
-    let has_work = |snapshot: &Arc<Snapshot>| {
+    let involves_cluster = |snapshot: &Arc<Snapshot>| {
         snapshot.config.queues.cluster.is_some() || !snapshot.contacts.is_empty()
     };
-    while let Ok(known) = snapshots.wait_for(has_work).await.map(|now| now.contacts.clone()) {
+    while let Ok(known) = snapshots.wait_for(involves_cluster).await.map(|now| now.contacts.clone())
+    {
         if follow_next_change(&agent, known).await.is_err() {
             tokio::time::sleep(RETRY_WHILE_STORE_IS_CLOSED).await;
         }
@@ -63,7 +64,7 @@ async fn update_channels(agent: Arc<Agent>, contacts: Vec<Contact>) -> Checked {
     Ok(())
 }
 
-/// Waits briefly for the channel of a transmission queue that has just been made to connect or fail.
+/// Waits briefly until the channel of a newly created transmission queue has connected or failed.
 pub(super) async fn wait_for_channel(agent: &Agent, queue: &Name) {
     let has_settled = |channel: &ChannelHandle| {
         let row = channel.status.row();

@@ -272,7 +272,8 @@ impl Driver {
         }
     }
 
-    /// The link's actions are carried out even if it has closed, since it may have last words.
+    /// The link's actions are carried out even if it has closed, since it may have final frames or
+    /// requests to send.
     fn step(&mut self, input: Input, now: Instant) -> Result<(), Closed> {
         let handled = self.link.handle(input, now);
         self.carry_out_actions()?;

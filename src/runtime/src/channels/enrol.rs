@@ -13,7 +13,8 @@ use xmitq_net::exits::LoadedChannel;
 const MAX_PARTNERS: usize = 10_000;
 
 /// Returns the partner's channel, which is started if it does not exist. Exits that are already
-/// loaded come with the configuration that they were loaded under, and are used if that still holds.
+/// loaded come with the configuration that they were loaded under, and are used only if that
+/// configuration is still in force.
 pub async fn enrol(
     agent: &Arc<Agent>,
     def: Arc<ChannelDef>,
@@ -52,7 +53,7 @@ async fn add_channel(
 }
 
 /// Two partners may not differ only in letter case. If the other spelling has never connected and
-/// is not in the file, an operator mistyped it in a command, so it gives way.
+/// is not in the file, an operator mistyped it in a command, so its channel is removed.
 async fn remove_other_spelling(snapshot: &mut Snapshot, def: &ChannelDef) -> Checked {
     let is_similar = |other: &&ChannelHandle| other.def().partner.eq_ignore_case(&def.partner);
     let Some(other) = snapshot.channels_named(&def.name).find(is_similar).cloned() else {

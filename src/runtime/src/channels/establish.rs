@@ -35,7 +35,9 @@ pub(super) async fn handshake(
         matches!(opening, Opening::Accept(_)) && loaded.plan.has_segment_exits();
     let def = loaded.def.clone();
     let tls_subject = transport.peer.identity.as_ref().map(|identity| &identity.subject);
-    if let Some(reason) = tls_subject.and_then(|subject| refuse_if_user(agent, &def, subject)) {
+    if let Some(reason) =
+        tls_subject.and_then(|subject| user_certificate_refusal(agent, &def, subject))
+    {
         transport.refuse(reason.clone()).await;
         return Err(reason.into());
     }
@@ -43,8 +45,11 @@ pub(super) async fn handshake(
         handshake::run(&agent.name, agent.shutdown_guard(), loaded, transport, opening).await?;
 
     // A security exit may have been given a certificate too.
-    let refusal =
-        exits.context.subject.get().and_then(|subject| refuse_if_user(agent, &def, subject));
+    let refusal = exits
+        .context
+        .subject
+        .get()
+        .and_then(|subject| user_certificate_refusal(agent, &def, subject));
     let timeout = TIMEOUT.min(silence_timeout(terms.heartbeat));
     let connection = Connection::open(transport, terms, exits);
     if let Some(reason) = refusal {
@@ -54,9 +59,13 @@ pub(super) async fn handshake(
     if needs_first_frame { connection.wait_for_first_frame(timeout).await } else { Ok(connection) }
 }
 
-/// A certificate that states no role may be a user's. It is refused as one if a user has its name,
-/// and only a wildcard makes that name a partner.
-fn refuse_if_user(agent: &Agent, def: &ChannelDef, subject: &CertSubject) -> Option<CloseReason> {
+/// A certificate that states no role may be a user's. Returns a refusal if a user has the
+/// certificate's name, and that name is a partner only because it matches a wildcard.
+fn user_certificate_refusal(
+    agent: &Agent,
+    def: &ChannelDef,
+    subject: &CertSubject,
+) -> Option<CloseReason> {
     let name = subject.names.first().filter(|_| def.is_by_wildcard && subject.role().is_none())?;
     agent.config().queues.access.has_user(name).then(|| {
         CloseKind::Fault.because(format!(

@@ -14,11 +14,11 @@ use xmitq_handshake::Terms;
 use xmitq_net::exits::{Exits, Segments};
 use xmitq_net::transport::{self, LINGER, Stream, Transport, TransportError};
 
-/// One write, and one call of the exits, takes this many segments. Each of them may inflate, so the
-/// number is small.
-const BURST: usize = 4;
+/// One write, and one call of the exits, takes this many segments. Each segment may grow when it is
+/// decompressed, so the number is small.
+const SEGMENTS_PER_BURST: usize = 4;
 /// A connection keeps only this much memory for reading while it waits between segments.
-const IDLE_BUFFER: usize = 2 << 10;
+const IDLE_BUFFER_BYTES: usize = 2 << 10;
 const READS_AHEAD: usize = 16;
 
 #[derive(Debug)]
@@ -140,7 +140,7 @@ impl Reader {
             if received.send(Ok(frames)).await.is_err() {
                 return Ok(());
             }
-            if unpacked? == BURST {
+            if unpacked? == SEGMENTS_PER_BURST {
                 continue;
             }
             self.resize_buffer();
@@ -148,15 +148,18 @@ impl Reader {
         }
     }
 
-    /// Sizes the buffer for a burst of segments like the one that has begun, or shrinks it if none has.
+    /// If a segment has partly arrived, makes room for a burst of segments of its size. Otherwise
+    /// shrinks the buffer.
     fn resize_buffer(&mut self) {
         // The length is capped because whatever follows a close has not been checked.
         match segment::announced(&self.buffer).map(|len| len.min(segment::MAX_WHOLE)) {
-            Some(len) if self.buffer.capacity() < len => self.buffer.reserve(BURST * len),
+            Some(len) if self.buffer.capacity() < len => {
+                self.buffer.reserve(SEGMENTS_PER_BURST * len)
+            }
             Some(_) => {}
             None => {
                 let partial =
-                    std::mem::replace(&mut self.buffer, BytesMut::with_capacity(IDLE_BUFFER));
+                    std::mem::replace(&mut self.buffer, BytesMut::with_capacity(IDLE_BUFFER_BYTES));
                 self.buffer.extend_from_slice(&partial);
             }
         }
@@ -166,7 +169,7 @@ impl Reader {
     async fn unpack(&mut self, frames: &mut Vec<Frame>) -> Result<usize, StreamError> {
         let mut payloads = Vec::new();
         let last = loop {
-            if payloads.len() == BURST {
+            if payloads.len() == SEGMENTS_PER_BURST {
                 break Ok(None);
             }
             match segment::read(&mut self.buffer) {
@@ -202,7 +205,8 @@ struct Writer {
 }
 
 impl Writer {
-    /// A write that fails is not reported. The reader fails too, and may first read the reason.
+    /// A write that fails is not reported. The reader will fail too, and may first receive the
+    /// partner's reason for closing.
     async fn run(
         mut self,
         mut unsent: mpsc::Receiver<Outgoing>,
@@ -251,7 +255,7 @@ impl Writer {
     /// Adds a burst of segments to the output. Returns the reason if an exit closes the channel.
     async fn pack(&mut self, chunks: &mut Chunks) -> Option<String> {
         let mut batch = Vec::new();
-        for _ in 0..BURST {
+        for _ in 0..SEGMENTS_PER_BURST {
             match self.exits {
                 _ if chunks.is_empty() => break,
                 Some(_) => batch.push(Bytes::from(segment::pack(chunks, self.room))),

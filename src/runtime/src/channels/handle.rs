@@ -39,7 +39,7 @@ impl ChannelHandle {
         let (commands, command_receiver) = mpsc::channel(16);
         let (admission_sender, admission) = watch::channel(Admission::Pending);
         let supervisor = Supervisor::new(agent.clone(), def, status.clone(), admission_sender);
-        let is_stopped = supervisor.is_among(stopped);
+        let is_stopped = supervisor.is_stopped_in(stopped);
         let task = supervisor.run(command_receiver, loaded, is_stopped);
         tokio::spawn(task.instrument(channel_span(&key)));
         Self { key, status, admission, commands }

@@ -14,7 +14,8 @@ pub async fn load_channel(
     LoadedChannel::load(def, agent.config().exits_dir.clone()).await
 }
 
-/// Returns what a peer is told if loading fails. The real error names this host's files.
+/// Returns what a peer is told if loading fails. The real error is withheld, since it names this
+/// host's files.
 pub fn load_failure_for_partner(agent: &Agent, def: &ChannelDef) -> CloseReason {
     CloseKind::Fault.because(format!(
         "{} does not run on {} for {}, because an exit cannot be loaded; the log there says why",

@@ -12,9 +12,10 @@ use xmitq_manager::IncomingChannel;
 
 /// While this many of a partner's probes are being traced, further ones get no reply.
 const MAX_INCOMING: usize = 32;
-// A reply must fit in one frame. It has the first steps, and then only those that stop a message.
+// A reply must fit in one frame. It keeps the first `MAX_STEPS` steps, and after those only steps
+// at which a message would stop.
 const MAX_STEPS: usize = 1000;
-const MAX_FURTHER_STOPS: usize = 200;
+const MAX_EXTRA_STOPPING_STEPS: usize = 200;
 
 pub(super) struct Probes {
     agent: Arc<Agent>,
@@ -79,7 +80,8 @@ impl Probes {
 
 fn shorten(mut steps: Vec<RouteStep>) -> Vec<RouteStep> {
     let rest = steps.split_off(steps.len().min(MAX_STEPS));
-    steps.extend(rest.into_iter().filter(|step| step.stop.is_some()).take(MAX_FURTHER_STOPS));
+    steps
+        .extend(rest.into_iter().filter(|step| step.stop.is_some()).take(MAX_EXTRA_STOPPING_STEPS));
     for stop in steps.iter_mut().filter_map(|step| step.stop.as_mut()) {
         stop.detail = clipped(&printable(&stop.detail));
     }

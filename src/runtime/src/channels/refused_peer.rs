@@ -32,10 +32,10 @@ impl PeerClaims {
     /// Adds `why` to the rows of the channels that the peer may have meant.
     pub fn show_refusal(&self, why: &str, snapshot: &Snapshot) {
         if self.channel.is_none() && self.agent.is_none() && self.certificate.is_none() {
-            return show_stranger(why, snapshot);
+            return show_stranger_refusal(why, snapshot);
         }
         for channel in &snapshot.channels {
-            if self.may_mean(&channel.def()) {
+            if self.could_be_for_channel(&channel.def()) {
                 channel.status.note_refused_partner(why);
             }
         }
@@ -46,7 +46,7 @@ impl PeerClaims {
         }
     }
 
-    fn may_mean(&self, def: &ChannelDef) -> bool {
+    fn could_be_for_channel(&self, def: &ChannelDef) -> bool {
         let names_partner = |subject: &CertSubject| {
             subject.check_name(def.partner.as_str(), &def.partner_cert_name).is_ok()
         };
@@ -58,7 +58,7 @@ impl PeerClaims {
 
 /// A peer that claims nothing could be anyone, so it is mentioned only if just one partner is
 /// expected to connect.
-fn show_stranger(why: &str, snapshot: &Snapshot) {
+fn show_stranger_refusal(why: &str, snapshot: &Snapshot) {
     let accepting: Vec<_> =
         snapshot.channels.iter().filter(|channel| !channel.def().dials()).collect();
     let has_one_partner = snapshot.placeholders.is_empty()

@@ -10,7 +10,8 @@ use xmitq_core::wire::status::{ChannelState, ChannelStatus, Status, StrandedStat
 use xmitq_manager::Summary;
 
 pub(super) fn add_channels(snapshot: &Snapshot, summary: &Summary, status: &mut Status) {
-    // This starts with every transmission queue that holds messages, and each channel takes its own.
+    // This starts with every transmission queue that holds messages, and each channel then removes
+    // the queue that it reads.
     let mut unread: BTreeMap<_, _> = summary
         .queues
         .iter()

@@ -14,7 +14,8 @@ use xmitq_handshake::Opening;
 use xmitq_manager::{Checked, IncomingChannel, OperatorRequest, Route, TracedArrival};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
-/// Each hop waits this much less than the one before, so that the last reports the silent partner.
+/// Each hop waits this much less than the hop before. The agent next to a silent partner thus times
+/// out first, and reports that partner.
 const TIMEOUT_CUT_PER_HOP: Duration = Duration::from_millis(400);
 
 /// Returns this agent's steps, each followed by the steps of the agents beyond it. `arrived_on` is
@@ -117,7 +118,7 @@ pub async fn ping(agent: Arc<Agent>, channel: ChannelHandle) -> OperationResult 
     )))
 }
 
-/// Sends the probe over a new connection if it `dials`, and otherwise over the open one.
+/// Sends the probe over a new connection if `dials` is set, and otherwise over the open one.
 async fn send_probe(
     agent: &Arc<Agent>,
     channel: &ChannelHandle,

@@ -13,7 +13,8 @@ use xmitq_net::exits::LoadedChannel;
 use xmitq_net::tls;
 use xmitq_platform::wall_clock;
 
-/// Channels correct for any skew, but certificates, logs and AMQP clients go by each host's clock.
+/// A clock skew this large gets a warning. Channels correct for any skew, but certificates, logs
+/// and AMQP clients go by each host's clock.
 const LARGE_SKEW: Duration = Duration::from_secs(30);
 
 /// A channel's supervisor and connection write here, and the status reads it without waiting for
@@ -24,22 +25,25 @@ struct State {
     def: Arc<ChannelDef>,
     loaded: Option<Arc<LoadedChannel>>,
     channel_state: ChannelState,
+    /// This is when the state last changed, in milliseconds since 1970.
     since: u64,
     reason: Option<String>,
     next_retry: Option<Instant>,
     user: Option<String>,
     /// This says why the last peer that claimed to be the partner was refused.
     refused_partner: Option<String>,
-    /// This says why the last peer that claimed nothing was refused. `refused_partner` hides it.
+    /// This says why the last peer that claimed nothing was refused. The status shows it only if
+    /// `refused_partner` is `None`.
     refused_stranger: Option<String>,
-    /// This ended the last connection. It is kept until a new connection has shown that it works.
+    /// This is the fault that ended the last connection. It is kept until a new connection has
+    /// shown that it works.
     fault: Option<String>,
     last_connected: Option<Instant>,
     reconnections: u64,
     certificate_expiry: Option<u64>,
     partner_clock_ahead_ms: i64,
     totals: Tally,
-    /// The current connection last reported this, if there is a connection.
+    /// This is the condition that the current connection last reported, if there is a connection.
     condition: Option<Condition>,
     pause_log: Throttle,
     has_logged_pause: bool,
@@ -135,7 +139,8 @@ impl ChannelStatusCell {
         self.lock().fault.clone()
     }
 
-    /// Returns when the certificate that the partner last presented expires.
+    /// Returns when the certificate that the partner last presented expires, in milliseconds since
+    /// 1970.
     pub fn certificate_expiry(&self) -> Option<u64> {
         self.lock().certificate_expiry
     }
@@ -161,14 +166,14 @@ impl ChannelStatusCell {
     pub(super) fn note_refused_partner(&self, why: &str) {
         let mut state = self.lock();
         if state.is_waiting() {
-            state.refused_partner = Some(with_time(why));
+            state.refused_partner = Some(refusal_suffix(why));
         }
     }
 
     pub(super) fn note_refused_stranger(&self, why: &str) {
         let mut state = self.lock();
         if state.is_waiting() {
-            state.refused_stranger = Some(with_time(why));
+            state.refused_stranger = Some(refusal_suffix(why));
         }
     }
 
@@ -182,7 +187,7 @@ impl ChannelStatusCell {
         state.totals.bytes += moved.bytes;
         if state.fault.is_some()
             && (moved.messages > 0
-                || (condition == Condition::Running && state.would_have_paused()))
+                || (condition == Condition::Running && state.is_old_enough_to_show_pause()))
         {
             state.fault = None;
         }
@@ -220,7 +225,7 @@ impl ChannelStatusCell {
     }
 }
 
-fn with_time(refusal: &str) -> String {
+fn refusal_suffix(refusal: &str) -> String {
     format!("; at {} the agent {}", timestamp(wall_clock()), clipped(refusal))
 }
 
@@ -230,7 +235,7 @@ impl State {
     }
 
     /// Says whether the connection is old enough that anything holding it up would show as a pause.
-    fn would_have_paused(&self) -> bool {
+    fn is_old_enough_to_show_pause(&self) -> bool {
         self.last_connected.is_some_and(|at| at.elapsed() > self.def.heartbeat * 3 / 2)
     }
 

@@ -57,8 +57,9 @@ impl HandshakeLimiter {
     }
 }
 
-/// Takes the most crowded stage, then the address with most handshakes at that stage, and then the
-/// oldest of those. So a flood displaces its own, however long a partner's handshake takes.
+/// Returns the index of the handshake to abort, given the stage and address of each. It takes the
+/// most crowded stage, then the address with most handshakes at that stage, and then the oldest of
+/// those. So a flood displaces its own handshakes, however long a partner's handshake takes.
 fn choose_victim(handshakes: &[(u8, IpAddr)]) -> Option<usize> {
     let mut per_stage = BTreeMap::<u8, usize>::new();
     let mut per_stage_and_address = BTreeMap::<(u8, IpAddr), usize>::new();

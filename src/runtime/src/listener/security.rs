@@ -60,8 +60,8 @@ impl ConnectionSecurity {
         Ok(Box::new(stream))
     }
 
-    /// Says what a reload has done that must end this connection, if anything. A new certificate
-    /// of the agent's own ends no connection.
+    /// Describes the change in a reload that must end this connection, if there is one. Replacing
+    /// the agent's own certificate ends no connection.
     pub fn invalidating_change(&self, snapshot: &Snapshot) -> Option<String> {
         let Some(def) = snapshot.config.listeners.get(&self.protocol) else {
             return Some(format!("removed [{}]", self.protocol));
@@ -84,7 +84,8 @@ impl ConnectionSecurity {
     }
 }
 
-/// The usual explanation is for channels, and would send the operator to the log of a partner.
+/// Explains a client's failed TLS handshake. The usual explanation is written for channels, and
+/// would send the operator to the log of a partner.
 fn explain(error: io::Error, refused: Option<Box<PeerCertificate>>, protocol: Protocol) -> String {
     match error.get_ref().and_then(|cause| cause.downcast_ref()) {
         Some(rustls::Error::AlertReceived(alert)) => format!(

@@ -1,9 +1,9 @@
 //! Slowing down wrong passwords, without locking anyone out.
 //!
-//! Every attempt needs a slot in two buckets: one for its address and user, and one for its address.
-//! A right password frees its slots at once. A wrong one keeps them until its turn, and turns come
-//! at a fixed rate. So a client waits for a guesser only if they share a bucket that is full, and
-//! then they are served in the order that they came.
+//! Every attempt needs a slot in two buckets: one for its address and user, and one for its
+//! address. A right password frees its slots at once. Wrong passwords queue up to free theirs, at a
+//! fixed rate. So a client waits for a guesser only if they share a bucket that is full, and then
+//! they are served in the order that they came.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv6Addr};
@@ -31,7 +31,8 @@ struct Bucket {
     limiter: Arc<LoginLimiter>,
     key: BucketKey,
     slots: Arc<Semaphore>,
-    /// The one attempt of this bucket that waits for its hash to be computed holds this lock.
+    /// An attempt holds this lock while it waits for its hash, so that the bucket has only one
+    /// attempt in the hashing queue.
     hashing: tokio::sync::Mutex<()>,
     interval: Duration,
     last_turn: Mutex<Instant>,

@@ -8,7 +8,7 @@ use xmitq_store::StoreError;
 use xmitq_store_backends::Backup;
 
 /// The queue of commands is unbounded. Each connection limits what it has outstanding, and keeps
-/// its permit until the thread has read all of that.
+/// its permit until the thread has read all of its commands.
 pub(super) enum StoreCommand {
     OpenSession(SessionId, SessionEnd),
     Request(SessionId, Request),

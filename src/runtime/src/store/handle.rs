@@ -22,9 +22,9 @@ use xmitq_manager::{
 };
 use xmitq_store::StoreError;
 
-/// A store that hangs must not take the status with it.
+/// Queries such as the status give up after this long, so that they do not hang with the store.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
-/// Nor may it be left a pile of queries that have timed out.
+/// This limit keeps queries that have timed out from piling up while the store hangs.
 const MAX_TIMED_QUERIES: usize = 16;
 /// A stop waits this long for a database that hangs in a commit.
 const STOP_TIMEOUT: Duration = Duration::from_secs(15);

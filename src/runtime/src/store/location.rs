@@ -15,9 +15,9 @@ pub struct StoreLocation {
     dir: DataDir,
     contender: Option<Contender>,
     creation_ban: Option<CreationBan>,
-    /// The marker is taken out of here when it is written.
+    /// This becomes `None` at the first attempt to write the marker, so there is only one attempt.
     marker: Option<Marker>,
-    /// If `create` is set, nothing depends on the marker.
+    /// If `create` is set in `[store]`, nothing depends on the marker.
     is_create_set: bool,
     has_opened: bool,
     /// A rebuild has failed on this damage, so another would too.
@@ -30,7 +30,7 @@ impl StoreLocation {
         check_present(config)?;
         let dir = DataDir::lock(&config.data_dir)?;
         if database.is_some() {
-            check_none_embedded(&dir)?;
+            check_no_embedded_store(&dir)?;
         }
         Ok(Self {
             dir,
@@ -120,7 +120,7 @@ pub fn is_store_in(dir: &Path) -> Result<bool> {
 }
 
 /// An agent on PostgreSQL would silently leave the messages of an embedded store behind.
-fn check_none_embedded(dir: &DataDir) -> Result<()> {
+fn check_no_embedded_store(dir: &DataDir) -> Result<()> {
     if !is_store_in(dir.path())? || moving::is_vacant(&mut SqliteStore::open(dir)?)? {
         return Ok(());
     }
@@ -179,7 +179,7 @@ fn address(
 }
 
 /// Says whether messages would cross a network to a database that has not proved who it is.
-pub fn is_unverified(config: &Config) -> bool {
+pub fn is_database_unverified(config: &Config) -> bool {
     let is_remote =
         |host: &Host| matches!(host, Host::Tcp(host) if !xmitq_core::config::is_loopback(host));
     let def = config.store.postgres.as_ref().filter(|def| def.tls.is_none());

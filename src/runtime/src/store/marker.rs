@@ -19,7 +19,7 @@ To begin again with an empty store, delete this file.
 pub struct Marker {
     /// The file may be at any of these paths, in order of preference.
     paths: Vec<PathBuf>,
-    /// The first this many paths may be written to. The rest are only searched.
+    /// This many paths, from the start of `paths`, may be written to. The rest are only searched.
     writable_count: usize,
 }
 
@@ -60,8 +60,8 @@ impl Marker {
     }
 }
 
-/// The configuration's folder comes first, since it must be mounted for the agent to start.
-/// Agents share the user's state folder, so each configuration has its own part of that.
+/// The configuration's folder comes first, since it must be mounted for the agent to start. Agents
+/// share the user's state folder, so each configuration has its own subfolder there.
 fn usual_folders(config_file: &Path) -> Vec<PathBuf> {
     let config_file = std::path::absolute(config_file).unwrap_or_else(|_| config_file.into());
     let part = format!("{:08x}", crc32fast::hash(config_file.as_os_str().as_encoded_bytes()));

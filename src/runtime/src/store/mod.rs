@@ -15,7 +15,7 @@ mod thread;
 
 pub use handle::StoreHandle;
 pub use location::database;
-pub(crate) use location::{check_present, creation_ban, is_unverified};
+pub(crate) use location::{check_present, creation_ban, is_database_unverified};
 pub use relocate::{StoreKind, relocate};
 pub use session::StoreSession;
 pub use state::AgentRole;

@@ -22,7 +22,8 @@ const TIDY_AFTER: Duration = Duration::from_secs(1);
 const STEP_INTERVAL: Duration = Duration::from_millis(20);
 /// A store is idle after this long with no write. By then connections have freed their buffers.
 const IDLE_AFTER: Duration = Duration::from_secs(3);
-/// The bodies of removed messages are erased once the store is idle, or after this if it never is.
+/// The bodies of removed messages are erased once the store is idle, or after this long if the
+/// store stays busy.
 const ERASE_WITHIN: Duration = Duration::from_secs(60);
 /// Whatever a stop has not erased in this time waits for the next start.
 const ERASE_AT_STOP: Duration = Duration::from_secs(2);
@@ -152,8 +153,8 @@ impl OpenStore {
 
     fn do_housekeeping(&mut self, now: Instant) -> Result<(), StoreError> {
         if self.tidy_at.is_some_and(|due| due <= now) {
-            let has_more = self.store.tidy()?;
-            self.tidy_at = has_more.then(|| Instant::now() + STEP_INTERVAL);
+            let has_more_to_tidy = self.store.tidy()?;
+            self.tidy_at = has_more_to_tidy.then(|| Instant::now() + STEP_INTERVAL);
         }
         if self.idle_at.take_if(|due| *due <= now).is_some() {
             self.store.empty_cache()?;

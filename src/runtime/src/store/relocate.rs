@@ -1,4 +1,4 @@
-//! Moving the whole store copy_store SQLite and PostgreSQL, for `xmitq store move`.
+//! Moving the whole store between SQLite and PostgreSQL, for `xmitq store move`.
 
 use super::location;
 use crate::AgentError;
@@ -24,8 +24,8 @@ pub fn relocate(
 ) -> std::result::Result<(StoreId, u64), AgentError> {
     let remedy =
         "add postgres = { env = \"DATABASE_URL\" } under [store]; a move either way needs it";
-    let unnamed = || ConfigError::new("the file names no database", remedy);
-    let database = location::database(config)?.ok_or_else(unnamed)?;
+    let no_database_error = || ConfigError::new("the file names no database", remedy);
+    let database = location::database(config)?.ok_or_else(no_database_error)?;
     Ok(copy_store(config, database, to, progress).map_err(OpenError::from)?)
 }
 
@@ -41,9 +41,9 @@ fn copy_store(
             "{dir} holds no store, so there is nothing to move"
         )));
     }
-    let dir = DataDir::lock(&config.data_dir).map_err(still_running)?;
+    let dir = DataDir::lock(&config.data_dir).map_err(explain_store_in_use)?;
     let ban = (to == StoreKind::Embedded).then_some(CreationBan::Moving);
-    let mut postgres = Contender::new(database).open(ban.as_ref()).map_err(still_running)?;
+    let mut postgres = Contender::new(database).open(ban.as_ref()).map_err(explain_store_in_use)?;
     let mut embedded = SqliteStore::open(&dir)?;
     for finding in embedded.take_findings() {
         tracing::warn!("{finding}");
@@ -56,7 +56,7 @@ fn copy_store(
     Ok((to.id(), moving::messages(to)?))
 }
 
-fn still_running(error: StoreError) -> StoreError {
+fn explain_store_in_use(error: StoreError) -> StoreError {
     StoreError::Moving(match error {
         StoreError::Locked(dir) => format!("an agent is using {}; stop it first", dir.display()),
         StoreError::HeldByOther(_) => format!("{error}; stop it and its standbys first"),

@@ -41,7 +41,8 @@ impl<E> StoreSession<E> {
         let (event_sender, events) = unbounded_channel();
         let end =
             SessionEnd { _alive: alive_sender, channel_events: channel_events(&event_sender) };
-        // The thread of a closed store may be stuck on a database that does not answer.
+        // The thread of a closed store may be stuck on a database that does not answer. So `end` is
+        // dropped here instead, which makes the session fail at once.
         if store.failure().is_none() {
             store.send(StoreCommand::OpenSession(id, end));
         }

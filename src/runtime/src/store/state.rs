@@ -33,7 +33,7 @@ impl AgentRole {
 
 pub(super) struct StoreState {
     pub role: watch::Sender<AgentRole>,
-    /// The embedded store has no database.
+    /// This is the PostgreSQL database, or `None` with the embedded store.
     pub database: Option<Database>,
     pub sync_times: Histogram,
     failure: Mutex<Option<String>>,

@@ -142,16 +142,17 @@ fn list_in_doubt(agent: &AgentArgs, channel: &ChannelArgs) -> Outcome {
             })?);
         }
     }
-    let mut listed = 0;
+    let mut listed_count = 0;
     for queue in &queues {
         let browse = Browse::new(queue.clone().into(), Default::default());
         let browser = agent
             .connect("xmitq channel")?
             .into_browser(Browse { scope: BrowseScope::InDoubt, ..browse }, u64::MAX);
-        listed += Output::new(Format::Json)?.write_all(browser)?;
+        listed_count += Output::new(Format::Json)?.write_all(browser)?;
     }
-    match listed {
-        // The first release did not record which channel had sent them.
+    match listed_count {
+        // The first release of xmitq did not record which channel had sent a message in doubt, so a
+        // stranded queue may match no channel's name.
         0 => match &agent.connect("xmitq channel")?.status()?.stranded[..] {
             [] => print_note("nothing is in doubt"),
             [first, ..] => print_note(format_args!(
@@ -160,17 +161,17 @@ fn list_in_doubt(agent: &AgentArgs, channel: &ChannelArgs) -> Outcome {
                 first.queue
             )),
         },
-        listed if is_stranded => print_note(format_args!(
+        listed_count if is_stranded => print_note(format_args!(
             "{} in doubt on {}, which no channel reads any more. A channel from there to the same \
              partner finds out by itself which have arrived. Use --resend or --discard only if you \
              cannot define one",
-            count(listed, "message"),
+            count(listed_count, "message"),
             joined(&queues, " and ")
         )),
-        listed => print_note(format_args!(
+        listed_count => print_note(format_args!(
             "{} in doubt, which may or may not have arrived. The channel finds out by itself when it \
              reaches the same partner store. Use --resend or --discard only if that store is gone for good",
-            count(listed, "message")
+            count(listed_count, "message")
         )),
     }
     Ok(())

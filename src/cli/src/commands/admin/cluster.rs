@@ -13,7 +13,7 @@ use xmitq_core::wire::status::{ClusterStatus, MemberStatus, OfferStatus, Status}
 
 const POLL: Duration = Duration::from_millis(100);
 /// The most queues that the status lists for one member.
-const MAX_QUEUES: usize = 6;
+const MAX_LISTED_QUEUES: usize = 6;
 
 #[derive(clap::Subcommand)]
 pub enum ClusterCommand {
@@ -58,7 +58,7 @@ fn await_drained(agent: &AgentArgs, wait: Duration) -> Outcome {
     let client = agent.connect("xmitq cluster")?;
     let began = Instant::now();
     loop {
-        match undrained(&client.status()?) {
+        match describe_undrained_queues(&client.status()?) {
             Some(left) if left.is_empty() => break,
             left if began.elapsed() >= wait => {
                 let left =
@@ -77,7 +77,8 @@ fn await_drained(agent: &AgentArgs, wait: Duration) -> Outcome {
 }
 
 /// Describes what the member's clustered queues and the cluster's transmission queues still hold.
-fn undrained(status: &Status) -> Option<Vec<String>> {
+/// Returns `None` if the status has no cluster, as when the store does not answer.
+fn describe_undrained_queues(status: &Status) -> Option<Vec<String>> {
     let members = &status.cluster.as_ref()?.members;
     let own = members.iter().filter(|member| member.name == status.name);
     let offered = own.flat_map(|member| &member.queues).map(|offer| &offer.name);
@@ -99,7 +100,7 @@ pub fn render(cluster: &ClusterStatus) -> Vec<String> {
 }
 
 fn row(member: &MemberStatus) -> [String; 5] {
-    let words =
+    let flags =
         [member.unreachable.then_some("unreachable"), member.repository.then_some("repository")];
     let state = member.state.to_string();
     let offer = |offer: &OfferStatus| {
@@ -113,14 +114,14 @@ fn row(member: &MemberStatus) -> [String; 5] {
     let more = member
         .queues
         .len()
-        .checked_sub(MAX_QUEUES)
+        .checked_sub(MAX_LISTED_QUEUES)
         .filter(|&more| more > 0)
         .map(|more| format!("{more} more"));
     [
         member.name.clone(),
-        joined([&*state].into_iter().chain(words.into_iter().flatten()), ", "),
+        joined([&*state].into_iter().chain(flags.into_iter().flatten()), ", "),
         member.address.join(", "),
         member.waiting.to_string(),
-        joined(member.queues.iter().take(MAX_QUEUES).map(offer).chain(more), ", "),
+        joined(member.queues.iter().take(MAX_LISTED_QUEUES).map(offer).chain(more), ", "),
     ]
 }

@@ -53,10 +53,10 @@ fn list(agent: &AgentArgs, selection: &Selection, as_json: bool) -> Outcome {
     let queue: Address =
         client.status()?.dead_letter_queue.parse().map_err(|_| unexpected_reply())?;
     let mut browser = client.into_browser(Browse::new(queue.clone(), Default::default()), u64::MAX);
-    let mut listed = 0;
+    let mut listed_count = 0;
     while let page @ [_, ..] = &browser.next()?[..] {
         for delivery in page.iter().filter(|delivery| selection.matches(&delivery.message)) {
-            listed += 1;
+            listed_count += 1;
             let lines = if as_json {
                 vec![json::line(&MessageJson::new(&delivery.message, delivery.in_doubt))]
             } else {
@@ -65,7 +65,7 @@ fn list(agent: &AgentArgs, selection: &Selection, as_json: bool) -> Outcome {
             lines.iter().try_for_each(print_line)?;
         }
     }
-    print_note(format_args!("{} on {queue}", count(listed, "dead letter")));
+    print_note(format_args!("{} on {queue}", count(listed_count, "dead letter")));
     Ok(())
 }
 

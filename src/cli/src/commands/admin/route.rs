@@ -17,8 +17,8 @@ pub fn run(agent: &AgentArgs, queue: Address, as_json: bool) -> Outcome {
     steps
         .iter()
         .try_for_each(|step| print_line(if as_json { json::line(step) } else { describe(step) }))?;
-    let mut taken = steps.iter().filter(|step| step.share != Some(0.0));
-    match taken.find_map(|step| Some((&step.manager, &step.stop.as_ref()?.reason))) {
+    let mut possible_steps = steps.iter().filter(|step| step.share != Some(0.0));
+    match possible_steps.find_map(|step| Some((&step.manager, &step.stop.as_ref()?.reason))) {
         Some((manager, reason)) => Err(ExitStatus::Failed
             .because(format_args!("a message for {queue} would stop at {manager} ({reason})"))),
         None => Ok(()),

@@ -6,11 +6,13 @@ use crate::terminal::{print_line, print_note};
 use xmitq_core::wire::admin::{AdminRequest, AdminResponse};
 
 pub fn run(agent: &AgentArgs, dry_run: bool) -> Outcome {
-    const KEPT: &str = "nothing has changed: a running agent keeps the definitions, keys and libraries that it had";
+    const UNCHANGED_NOTE: &str = "nothing has changed: a running agent keeps the definitions, keys and libraries that it had";
     // A file too broken to say where the agent is fails here, and not in the agent.
-    agent.locate().map_err(|failure| failure.with_note(KEPT))?;
-    let moved = "if the agent does run and you have changed `data_dir`, write that as it was";
-    let client = agent.connect("xmitq reload").map_err(|failure| failure.with_note(moved))?;
+    agent.locate().map_err(|failure| failure.with_note(UNCHANGED_NOTE))?;
+    let data_dir_hint =
+        "if the agent does run and you have changed `data_dir`, write that as it was";
+    let client =
+        agent.connect("xmitq reload").map_err(|failure| failure.with_note(data_dir_hint))?;
     let AdminResponse::Reloaded(reloaded) =
         client.admin_request(AdminRequest::Reload { dry_run })?
     else {
@@ -20,7 +22,7 @@ pub fn run(agent: &AgentArgs, dry_run: bool) -> Outcome {
         print_note(format_args!("warning: {warning}"));
     }
     if !reloaded.errors.is_empty() {
-        return Err(Failure::from_reports(&reloaded.errors).with_note(KEPT));
+        return Err(Failure::from_reports(&reloaded.errors).with_note(UNCHANGED_NOTE));
     }
     reloaded.changes.iter().try_for_each(print_line)?;
     print_note(match (reloaded.changes.is_empty(), dry_run) {

@@ -41,7 +41,7 @@ pub fn run(agent: &AgentArgs, ListArgs { dir, json }: ListArgs) -> Outcome {
         .map_err(cannot(format_args!("read {}", folder.display())))?;
     let entry = |(name, module): (String, Result<Module, xmitq_exit_host::LoadError>)| match module
     {
-        Ok(module) => Entry::of(name, &module),
+        Ok(module) => Entry::from_module(name, &module),
         Err(error) => {
             Entry { name, error: Some(format!("{error}; {}", error.remedy())), ..Entry::default() }
         }
@@ -66,7 +66,7 @@ pub fn run(agent: &AgentArgs, ListArgs { dir, json }: ListArgs) -> Outcome {
 }
 
 impl Entry {
-    fn of(name: String, module: &Module) -> Self {
+    fn from_module(name: String, module: &Module) -> Self {
         let functions = module.ibm_functions();
         Self {
             name,

@@ -80,7 +80,7 @@ enum ExitKind {
 }
 
 impl ExitKind {
-    fn of(hook: Hook) -> Self {
+    fn from_hook(hook: Hook) -> Self {
         match hook {
             Hook::Security => Self::Security,
             Hook::Send | Hook::Receive => Self::Segment,
@@ -145,12 +145,12 @@ pub fn run(agent: &AgentArgs, args: &TestArgs) -> Outcome {
 }
 
 /// Returns the exit's name, and the folder to look in.
-fn locate(agent: &AgentArgs, exit: &Path, may_be_bare: bool) -> Outcome<(String, PathBuf)> {
+fn locate(agent: &AgentArgs, exit: &Path, allows_no_suffix: bool) -> Outcome<(String, PathBuf)> {
     let file = exit.file_name().unwrap_or_default().to_string_lossy();
     if exit.as_os_str() == &*file && exit.extension().is_none() {
         return Ok((file.into(), agent.exits_dir()?.unwrap_or(".".into())));
     }
-    let bare = Some(&*file).filter(|_| may_be_bare);
+    let bare = Some(&*file).filter(|_| allows_no_suffix);
     let Some(name) = xmitq_exit_host::name_of(&file)
         .or(bare)
         .filter(|name| xmitq_core::config::is_exit_name(name))
@@ -167,7 +167,7 @@ fn locate(agent: &AgentArgs, exit: &Path, may_be_bare: bool) -> Outcome<(String,
 
 impl TestArgs {
     fn kinds(&self, name: &str, hooks: &[Hook]) -> Outcome<Vec<ExitKind>> {
-        let mut kinds: Vec<_> = hooks.iter().map(|&hook| ExitKind::of(hook)).collect();
+        let mut kinds: Vec<_> = hooks.iter().map(|&hook| ExitKind::from_hook(hook)).collect();
         kinds.dedup();
         kinds.retain(|&kind| self.kind.is_none_or(|chosen| chosen == kind));
         let has = |chosen: &[ExitKind]| kinds.iter().any(|kind| chosen.contains(kind));

@@ -192,8 +192,8 @@ fn preview(body: &[u8]) -> String {
 
 /// Describes the changes to everything but the body, with the field names of `get --json`.
 fn differences(before: &Message, after: &Message) -> String {
-    let before = fields(before);
-    let after = fields(after);
+    let before = json_fields(before);
+    let after = json_fields(after);
     let set = after.iter().filter(|field| !before.contains(field));
     let gone = before.iter().filter(|(name, _)| after.iter().all(|(kept, _)| kept != name));
     (set.map(|(name, value)| format!("; {name} = {value}")))
@@ -201,7 +201,7 @@ fn differences(before: &Message, after: &Message) -> String {
         .collect()
 }
 
-fn fields(message: &Message) -> Vec<(String, Json)> {
+fn json_fields(message: &Message) -> Vec<(String, Json)> {
     let Json::Object(all) = json!(MessageJson::new(message, Some(false))) else {
         return Vec::new();
     };

@@ -6,10 +6,10 @@ use xmitq_core::wire::command::{ContextChoice, ContextPart};
 
 /// `get --exec` sets these environment variables to the lease and the id of the message that it
 /// holds.
-pub const LEASE: &str = "XMITQ_LEASE";
-pub const ID: &str = "XMITQ_ID";
+pub const LEASE_VARIABLE: &str = "XMITQ_LEASE";
+pub const ID_VARIABLE: &str = "XMITQ_ID";
 
-const IDENTITY: [&str; 3] = ["user", "accounting_token", "identity_data"];
+const IDENTITY_FIELDS: [&str; 3] = ["user", "accounting_token", "identity_data"];
 
 #[derive(clap::Args)]
 
@@ -57,7 +57,7 @@ impl ContextArgs {
                 |why: &str| ExitStatus::Usage.because(format_args!("--set {text}: {why}"));
             let (field, value) = text.split_once('=').ok_or_else(|| invalid("write FIELD=TEXT"))?;
             set(&mut context, field, value).map_err(invalid)?;
-            match (self.context, IDENTITY.contains(&field)) {
+            match (self.context, IDENTITY_FIELDS.contains(&field)) {
                 (ContextMode::SetAll, _) | (ContextMode::SetIdentity, true) => {}
                 (_, true) => return Err(invalid("it needs --context set-identity or set-all")),
                 (_, false) => {
@@ -98,12 +98,12 @@ pub fn set(context: &mut Context, field: &str, value: &str) -> Result<(), &'stat
 
 /// Returns the lease of the message that `get --exec` is running this command for.
 pub fn held_lease() -> Option<u64> {
-    std::env::var(LEASE).ok()?.parse().ok()
+    std::env::var(LEASE_VARIABLE).ok()?.parse().ok()
 }
 
 fn pass(part: ContextPart) -> Outcome<ContextChoice> {
     let lease = held_lease().ok_or_else(|| {
         ExitStatus::Usage.because("a context is passed from a message that is being got; run this in the command of `xmitq get --exec`")
     })?;
-    Ok(ContextChoice::Pass { part, lease, id: std::env::var(ID).unwrap_or_default() })
+    Ok(ContextChoice::Pass { part, lease, id: std::env::var(ID_VARIABLE).unwrap_or_default() })
 }

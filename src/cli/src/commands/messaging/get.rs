@@ -149,10 +149,11 @@ pub fn get(agent: &AgentArgs, GetArgs { args, handling }: GetArgs) -> Outcome {
     let from = ReadFrom::Queue { address: args.queue.clone(), filter: args.filter() };
     let reader =
         client.into_reader(from, args.amount.count(1), handling.wait.unwrap_or_default())?;
-    args.conclude(drain(reader, sink, ON_QUEUE, || {})?)
+    args.conclude(drain(reader, sink, REST_ON_QUEUE_NOTE, || {})?)
 }
 
-pub const ON_QUEUE: &str = "the rest are still on the queue, or past its `max_deliveries`";
+pub const REST_ON_QUEUE_NOTE: &str =
+    "the rest are still on the queue, or past its `max_deliveries`";
 
 /// Hands each message to the sink, and then removes it. `ready` is called once Ctrl-C is safe.
 /// `rest` tells the user what becomes of the other messages if the sink fails.

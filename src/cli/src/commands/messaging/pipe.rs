@@ -50,19 +50,19 @@ impl Pipe {
             }
             // The last message goes alone, so that none is left in question at the end.
             let rest = &batch[progress.seen..];
-            let most =
+            let max_count =
                 if is_stopping { 1 } else { self.messages_per_write.min(rest.len() - 1).max(1) };
             let mut count = 0;
             buffer.clear();
-            while count < most && buffer.len() < MAX_BYTES_PER_WRITE {
+            while count < max_count && buffer.len() < MAX_BYTES_PER_WRITE {
                 format(&rest[count], &mut buffer)?;
                 count += 1;
             }
             let started = Instant::now();
             let mut written = 0;
-            let gives_up = |waited| waited > GRACE && is_interrupted();
+            let should_give_up = |waited| waited > GRACE && is_interrupted();
             let handed = self.write(&buffer, &mut written);
-            if let Err(error) = handed.and_then(|()| wait_until_read(&self.file, gives_up)) {
+            if let Err(error) = handed.and_then(|()| wait_until_read(&self.file, should_give_up)) {
                 let has_begun = written > unread(&self.file).unwrap_or(0);
                 if has_begun {
                     progress.taken = progress.seen;

@@ -244,10 +244,10 @@ fn print_summary(
 }
 
 fn put_failure(PutError { stored, unknown, cause }: PutError, args: &StreamArgs) -> Failure {
-    let is_lost = matches!(cause, xmitq_client::Error::Unknown(_));
+    let is_connection_lost = matches!(cause, xmitq_client::Error::Unknown(_));
     let failure = Failure::from(cause).with_note(describe_progress(stored, unknown, args));
     match (unknown, &args.dedupe_key) {
-        (0, _) if is_lost => failure.with_status(ExitStatus::Unreachable),
+        (0, _) if is_connection_lost => failure.with_status(ExitStatus::Unreachable),
         (0, _) => failure,
         (_, Some(_)) => {
             failure.with_note("it is safe to run this again").with_status(ExitStatus::Unknown)
@@ -298,9 +298,9 @@ fn put_whole(
 }
 
 /// Under `get --exec`, the put may be returning the message that is being got, so the agent is told
-/// which one that is.
+/// which message that is.
 fn dedupe(key: DedupeKey) -> Box<Dedupe> {
-    let id = std::env::var(context_args::ID).unwrap_or_default();
+    let id = std::env::var(context_args::ID_VARIABLE).unwrap_or_default();
     let taken_from = context_args::held_lease().map(|n| TakenFrom::Lease { n, id });
     Box::new(Dedupe { key, owner: None, taken_from })
 }

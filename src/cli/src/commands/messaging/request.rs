@@ -62,8 +62,11 @@ pub fn run(
         error => error.into(),
     })?;
     let was_put = format!("request {id} was put to {queue}, and may yet be carried out");
-    let rest =
-        if temporary.is_some() { "the reply goes with its temporary queue" } else { get::ON_QUEUE };
+    let rest = if temporary.is_some() {
+        "the reply goes with its temporary queue"
+    } else {
+        get::REST_ON_QUEUE_NOTE
+    };
     match get::drain(reader, sink, rest, || {})
         .map_err(|failure| failure.with_note(&was_put).with_status(ExitStatus::Unknown))?
     {

@@ -37,7 +37,7 @@ pub fn run(agent: &AgentArgs, command: RetainedCommand) -> Outcome {
             )
         }
         RetainedCommand::Delete { pattern } => {
-            match agent.request_count(AdminRequest::DeleteRetained(pattern.clone()))? {
+            match agent.request_deletion(AdminRequest::DeleteRetained(pattern.clone()))? {
                 0 => Err(ExitStatus::NoMessage
                     .because(format_args!("nothing is retained for {pattern}"))),
                 deleted => {

@@ -18,8 +18,8 @@ use xmitq_platform::files::{is_on_disk, sync_directory};
 use xmitq_platform::output::{is_pipe, standard_output};
 use xmitq_platform::process::{NOT_FOR_SHELL, shell};
 
-/// A longer value is left out of a command's environment, which has a limit.
-const MAX_VARIABLE: usize = 4096;
+/// A longer value is left out of a command's environment, whose size is limited.
+const MAX_VARIABLE_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
@@ -47,7 +47,7 @@ pub enum Sink {
     Output(Output),
     Pipe(Pipe, Format),
     Folder(PathBuf, Format),
-    /// `environment` leads any `xmitq` in the command to the same agent.
+    /// `environment` makes any `xmitq` in the command connect to the same agent.
     Command {
         line: OsString,
         environment: Vec<(&'static str, OsString)>,
@@ -155,7 +155,9 @@ fn execute(
     let mut command = shell(line);
     command.envs(environment.iter().cloned()).stdin(Stdio::piped());
     for (name, value) in variables(delivery) {
-        match value.filter(|value| value.len() <= MAX_VARIABLE && !value.contains(NOT_FOR_SHELL)) {
+        match value
+            .filter(|value| value.len() <= MAX_VARIABLE_BYTES && !value.contains(NOT_FOR_SHELL))
+        {
             Some(value) => command.env(name, value),
             None => command.env_remove(name),
         };
@@ -178,8 +180,8 @@ fn variables(Delivery { n, message, .. }: &Delivery) -> [(&'static str, Option<S
     let headers = message.content.headers();
     let envelope = &message.envelope;
     [
-        (context_args::LEASE, Some(n.to_string())),
-        (context_args::ID, headers.id.map(|id| id.to_string())),
+        (context_args::LEASE_VARIABLE, Some(n.to_string())),
+        (context_args::ID_VARIABLE, headers.id.map(|id| id.to_string())),
         ("XMITQ_CORRELATION_ID", headers.correlation_id.map(|id| id.to_string())),
         ("XMITQ_REPLY_TO", headers.reply_to.map(|to| to.to_string())),
         ("XMITQ_TOPIC", headers.topic.map(|topic| topic.to_string())),

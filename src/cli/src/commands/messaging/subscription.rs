@@ -59,7 +59,7 @@ pub fn run(agent: &AgentArgs, command: SubscriptionCommand) -> Outcome {
         }
         SubscriptionCommand::Remove { name, force } => {
             let lost =
-                agent.request_count(AdminRequest::Unsubscribe { name: name.clone(), force })?;
+                agent.request_deletion(AdminRequest::Unsubscribe { name: name.clone(), force })?;
             print_line(format_args!("removed {name}, and {}", count(lost, "message")))
         }
     }

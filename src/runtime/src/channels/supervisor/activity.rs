@@ -12,11 +12,11 @@ type BoxedFuture<T> = Pin<Box<dyn Future<Output = T> + Send + Sync>>;
 
 pub(super) enum Activity {
     Stopped(StopCause),
-    /// It waits for the partner to connect.
+    /// The supervisor waits for the partner to connect.
     Listening,
-    /// It waits until there is a message to send.
+    /// The supervisor waits until there is a message to send.
     Idle(BoxedFuture<()>),
-    /// It tries again at this time.
+    /// The supervisor tries again at this time.
     WaitingToRetry(Instant),
     Dialling(BoxedFuture<Result<Connection, CloseReason>>),
     Connected {

@@ -33,12 +33,12 @@ pub type OperationResult = Checked<Option<String>>;
 
 pub enum SupervisorCommand {
     Operate(Operation, oneshot::Sender<OperationResult>),
-    /// This is dropped if there is no connection.
+    /// The command is passed to the open connection, or dropped if there is none.
     ToConnection(ConnectionCommand),
-    /// The partner has connected, and its handshake has ended in this way.
+    /// The partner has connected, and this is the result of its handshake.
     Accepted(Box<Result<Connection, Closed>>),
-    /// The sender is dropped once the old connection is settled.
+    /// The reply's sender is dropped once the old connection is settled.
     Redefine(Arc<LoadedChannel>, oneshot::Sender<()>),
-    /// The sender is dropped once the supervisor has ended.
+    /// The reply's sender is dropped once the supervisor has ended.
     Remove(oneshot::Sender<()>),
 }

@@ -78,8 +78,9 @@ impl Supervisor {
         }
     }
 
-    /// The partner is always part of the key, in case it was stopped as one of many.
-    pub fn is_among(&self, stopped: &StoppedChannels) -> bool {
+    /// Says whether an operator has stopped this channel. The key always includes the partner,
+    /// since the stop may date from a time when the channel had many partners.
+    pub fn is_stopped_in(&self, stopped: &StoppedChannels) -> bool {
         let partner = Some(self.def.partner.clone());
         stopped.has(&ChannelKey { name: self.def.name.clone(), partner })
     }
@@ -117,7 +118,7 @@ impl Supervisor {
 
     async fn follow_role(&mut self) {
         let role = self.roles.borrow_and_update().clone();
-        let is_stopped = role.stopped_channels().is_some_and(|stopped| self.is_among(stopped));
+        let is_stopped = role.stopped_channels().is_some_and(|stopped| self.is_stopped_in(stopped));
         self.reset(None, is_stopped).await;
     }
 
@@ -176,7 +177,8 @@ impl Supervisor {
         }
     }
 
-    /// A sender's messages leave only for the address in `connect`, whoever has asked for them.
+    /// A sender's messages leave only for the address in `connect`, whoever has asked for them. So
+    /// the sender closes the requester's connection, and dials that address itself.
     async fn call_back(&mut self, requester: Connection) {
         let why = format!("{} is calling back", self.agent.name);
         requester.close(CloseKind::CallingBack.because(&why));
@@ -190,7 +192,8 @@ impl Supervisor {
         }
     }
 
-    /// A stopped channel stays stopped, unless the cause was `start = "manual"` and that has gone.
+    /// A stopped channel stays stopped, unless the cause was `start = "manual"` and the new
+    /// definition no longer has that setting.
     async fn redefine(&mut self, loaded: Arc<LoadedChannel>) {
         self.def = loaded.def.clone();
         if let Activity::Stopped(cause) = self.activity
@@ -253,7 +256,7 @@ impl Supervisor {
         }
         if self.def.start == Start::OnMessage
             && dial == Dial::IfMessagesWait
-            && !self.has_messages_at_depth(0).await
+            && !self.wait_for_depth(0).await
         {
             return self.go_idle(false, Duration::ZERO);
         }
@@ -267,7 +270,7 @@ impl Supervisor {
 
     /// Waits until the transmission queue holds `at_least` messages, and says whether it holds any.
     /// If it cannot tell, it says yes, so that no message is left waiting.
-    fn has_messages_at_depth(&self, at_least: u64) -> impl Future<Output = bool> + use<> {
+    fn wait_for_depth(&self, at_least: u64) -> impl Future<Output = bool> + use<> {
         let store = self.agent.store.clone();
         let queue = self.def.transmission_queue().cloned();
         async move {
@@ -326,7 +329,7 @@ impl Supervisor {
             Some(due) => Activity::WaitingToRetry(due),
             None if self.def.dials() && self.def.sends() => {
                 let pause = tokio::time::sleep(min_pause);
-                let message = self.has_messages_at_depth(1);
+                let message = self.wait_for_depth(1);
                 Activity::Idle(Box::pin(async {
                     tokio::join!(pause, message);
                 }))
@@ -410,8 +413,8 @@ impl Supervisor {
         } else {
             self.connection_log.warn(&why);
         }
-        // A partner that stops cleanly need not connect until it has a message. Nor need a member
-        // of a cluster that has died, and it may never have another message.
+        // A partner that stops cleanly need not connect until it has a message. The same goes for a
+        // cluster member that has died, which may never have another message.
         let is_expected =
             kind == CloseKind::Stopped || (kind == CloseKind::Lost && self.def.is_clustered);
         let is_healthy = is_expected && self.def.start == Start::OnMessage && !self.def.sends();

@@ -43,6 +43,7 @@ fn measure(setup: &BenchSetup, workload: Workload) -> Outcome<Figures> {
         .with_changed_bodies(changed))
 }
 
+/// Kills and starts the agent. Returns the time to start, and the slowest time of `xmitq status`.
 fn restart(agent: &mut AgentProcess) -> Outcome<(Duration, Duration)> {
     agent.kill();
     let start = timed(|| agent.start())?;

@@ -34,10 +34,10 @@ fn measure(setup: &BenchSetup, workload: Workload, callers: u16) -> Outcome<Figu
         let threads: Vec<_> = (0..).zip(clients).map(start).collect();
         threads.into_iter().try_for_each(join)
     })?;
-    // Wait for the channel, or the clients would seem faster for having used its share of the
-    // machine.
+    // Wait for the channel, or the clients would seem faster for having used the channel's share of
+    // the machine.
     pair.wait_for_arrivals(all.count)?;
-    let figures = Figures::of_rate(all.count, all.size, started.elapsed());
+    let figures = Figures::from_rate(all.count, all.size, started.elapsed());
     let written = increase_per(written, meters::written(pair.dir.path()), all.payload());
     let label = "bytes written to disk per byte of body, at both ends";
     let figures = figures.with("written", label, Unit::Ratio, written);

@@ -42,9 +42,9 @@ pub fn delayed_cases(setup: &BenchSetup, rtt: Duration) -> Vec<Case<'_>> {
 
 /// Sends one message first, so that settings which block messages fail at once and with their
 /// cause.
-pub fn try_settings(setup: &BenchSetup, workload: Workload) -> Outcome {
+pub fn check_settings(setup: &BenchSetup, workload: Workload) -> Outcome {
     let one = Workload { count: 1, ..workload };
-    if setup.has_own_keys() {
+    if setup.has_user_keys() {
         measure(setup.pair(one)?, one)?;
     }
     Ok(())
@@ -68,29 +68,29 @@ pub fn time_transfer(pair: &AgentPair, workload: Workload) -> Outcome<Figures> {
     let requested_at = Instant::now();
     let dir = pair.dir.path();
     let written = meters::written(dir);
-    let busy = meters::machine_time();
+    let cpu_time = meters::machine_time();
     let started = connect(pair)?;
     let london = pair.london.client()?;
-    let mut last = 0;
+    let mut previously_arrived = 0;
     let arrived = |status: &Status| {
         let arrived = depth(status, "INBOX");
-        let has_stalled = arrived == last;
-        last = arrived;
+        let has_stalled = arrived == previously_arrived;
+        previously_arrived = arrived;
         if has_stalled && arrived < workload.count {
             let sender_status = london.status()?;
-            check_none_dead(&pair.paris, status)?;
-            check_none_dead(&pair.london, &sender_status)?;
+            check_no_dead_letters(&pair.paris, status)?;
+            check_no_dead_letters(&pair.london, &sender_status)?;
             check_not_failing(&sender_status)?;
         }
         Ok(arrived)
     };
     pair.paris.wait_for_count(workload.count, "messages stopped arriving", arrived)?;
-    let figures = Figures::of_rate(workload.count, workload.size, started.elapsed());
-    let busy = increase_per(busy, meters::machine_time(), workload.count as f64);
+    let figures = Figures::from_rate(workload.count, workload.size, started.elapsed());
+    let cpu_time = increase_per(cpu_time, meters::machine_time(), workload.count as f64);
     let written = increase_per(written, meters::written(dir), workload.payload());
     Ok(figures
         .time("connect_s", "to connect, before the clock starts", started - requested_at)
-        .with("cpu_s", "processor time of the machine for each message", Unit::Seconds, busy)
+        .with("cpu_s", "processor time of the machine for each message", Unit::Seconds, cpu_time)
         .with(
             "drain_written",
             "bytes written to disk per byte of body, in the drain",
@@ -100,7 +100,7 @@ pub fn time_transfer(pair: &AgentPair, workload: Workload) -> Outcome<Figures> {
 }
 
 /// Fails if there are dead letters, since a message that an exit rejected will never arrive.
-fn check_none_dead(agent: &AgentProcess, status: &Status) -> Outcome {
+fn check_no_dead_letters(agent: &AgentProcess, status: &Status) -> Outcome {
     match depth(status, &status.dead_letter_queue) {
         0 => Ok(()),
         _ => Err(agent.failure_with_log(&format!(

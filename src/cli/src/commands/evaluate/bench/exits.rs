@@ -11,7 +11,7 @@ const PASS: &str = include_str!("../../../../../../exits/examples/pass.c");
 
 /// Each case has a name and the line for both ends. `A|B` means A at the sender and B at the
 /// receiver.
-const ARRANGEMENTS: [(&str, &str); 16] = [
+const EXIT_CASES: [(&str, &str); 16] = [
     ("compress, deflate", "send_receive_exits = ['compress']"),
     ("compress, lz4", "send_receive_exits = [{ name = 'compress', algorithm = 'lz4' }]"),
     ("compress, zstd", "send_receive_exits = [{ name = 'compress', algorithm = 'zstd' }]"),
@@ -45,17 +45,17 @@ const ARRANGEMENTS: [(&str, &str); 16] = [
 
 pub fn cases(setup: &BenchSetup) -> Vec<Case<'_>> {
     let workload = Workload { is_text: true, ..setup.workload(2 << 10, 100_000, 250_000_000) };
-    let arranged = |(name, line): (&str, &'static str)| {
+    let exit_case = |(name, line): (&str, &'static str)| {
         let workload = Workload { may_change: false, ..workload };
         Case::new(name, workload, move || drain::measure(pair(setup, workload, line)?, workload))
     };
-    let mut cases = vec![arranged(("no exit", ""))];
-    if setup.has_own_keys() {
+    let mut cases = vec![exit_case(("no exit", ""))];
+    if setup.has_user_keys() {
         cases.push(Case::new("as set", workload, move || {
             drain::measure(setup.pair(workload)?, workload)
         }));
     } else {
-        cases.extend(ARRANGEMENTS.map(arranged));
+        cases.extend(EXIT_CASES.map(exit_case));
     }
     cases
 }
@@ -63,7 +63,8 @@ pub fn cases(setup: &BenchSetup) -> Vec<Case<'_>> {
 fn pair(setup: &BenchSetup, workload: Workload, line: &str) -> Outcome<AgentPair> {
     let words = || line.split(' ').map(|word| word.split_once('|').unwrap_or((word, word)));
     let (sending, receiving): (Vec<_>, Vec<_>) = words().unzip();
-    let pair = setup.with_only(&sending.join(" "), &receiving.join(" "))?.pair(workload)?;
+    let pair =
+        setup.with_keys_replaced(&sending.join(" "), &receiving.join(" "))?.pair(workload)?;
     for kind in ["secret", "ed25519", "x25519"].into_iter().filter(|kind| line.contains(kind)) {
         pair.london.run(&["key", "new", &format!("../{kind}.key"), "--kind", kind])?;
     }

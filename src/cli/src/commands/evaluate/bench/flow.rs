@@ -30,7 +30,7 @@ fn measure(setup: &BenchSetup, workload: Workload) -> Outcome<Figures> {
     let mut pair = setup.pair(workload)?;
     start_all(&mut pair)?;
     let written = meters::written(pair.dir.path());
-    let busy = meters::machine_time();
+    let cpu_time = meters::machine_time();
     let mut verifier = workload.verifier(1);
     let started = Instant::now();
     let (report, got) = mpsc::channel();
@@ -47,11 +47,11 @@ fn measure(setup: &BenchSetup, workload: Workload) -> Outcome<Figures> {
         };
         get(report).and(join(putting))
     })?;
-    let figures = Figures::of_rate(workload.count, workload.size, started.elapsed());
-    let busy = increase_per(busy, meters::machine_time(), workload.count as f64);
+    let figures = Figures::from_rate(workload.count, workload.size, started.elapsed());
+    let cpu_time = increase_per(cpu_time, meters::machine_time(), workload.count as f64);
     let written = increase_per(written, meters::written(pair.dir.path()), workload.payload());
     let figures = meters::with_peaks(figures, meters::peaks(&pair))
-        .with("cpu_s", "processor time of the machine for each message", Unit::Seconds, busy)
+        .with("cpu_s", "processor time of the machine for each message", Unit::Seconds, cpu_time)
         .with(
             "written",
             "bytes written to disk per byte of body, at both ends",
@@ -63,10 +63,11 @@ fn measure(setup: &BenchSetup, workload: Workload) -> Outcome<Figures> {
 
 fn put(pair: &AgentPair, workload: Workload, got: mpsc::Receiver<u64>) -> Outcome {
     let mut make = workload.maker(0);
-    let mut allowed = MAX_LEAD_MESSAGES.min(MAX_LEAD_BYTES / workload.size as u64).max(2);
+    let mut highest_allowed_number =
+        MAX_LEAD_MESSAGES.min(MAX_LEAD_BYTES / workload.size as u64).max(2);
     pair.london.put_stream("INBOX@PARIS", workload.count, move |number| {
-        while number > allowed {
-            allowed +=
+        while number > highest_allowed_number {
+            highest_allowed_number +=
                 got.recv().map_err(|_| ExitStatus::Failed.because("the getter has stopped"))?;
         }
         make(number)

@@ -27,12 +27,12 @@ fn measure(setup: &BenchSetup, workload: Workload, time: Duration) -> Outcome<Fi
     sleep_interruptibly(time / 6)?;
     let before = pair.agents().map(meters::processor_time);
     sleep_interruptibly(time)?;
-    let busy =
+    let cpu_time_used =
         |end: usize| increase_per(before[end], meters::processor_time(pair.agents()[end]), 1.0);
     let label = "processor time meanwhile, in steps of 10 ms";
     Ok(Figures::default()
         .time("seconds", "watched", time)
-        .with("cpu_s", label, Unit::Seconds, higher(busy(0), busy(1)))
+        .with("cpu_s", label, Unit::Seconds, higher(cpu_time_used(0), cpu_time_used(1)))
         .with(
             "memory",
             "memory",

@@ -62,6 +62,7 @@ fn measure(setup: &BenchSetup, workload: Workload) -> Outcome<Figures> {
         .with_changed_bodies(changed))
 }
 
+/// Returns the time to put, transfer and get the workload, and how many bodies the exits changed.
 fn move_all(pair: &AgentPair, workload: Workload) -> Outcome<(Duration, u64)> {
     let started = Instant::now();
     workload.load(pair)?;

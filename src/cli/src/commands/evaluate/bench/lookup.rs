@@ -37,7 +37,7 @@ fn measure(setup: &BenchSetup, workload: Workload) -> Outcome<Figures> {
     pair.london.kill();
     pair.london.start()?;
     let times =
-        pair.london.client()?.block_on(async |client| get_some(client, workload.count).await)?;
+        pair.london.client()?.block_on(async |client| time_gets(client, workload.count).await)?;
     let (found, removed): (Vec<_>, Vec<_>) = times.into_iter().unzip();
     Ok(Figures::default()
         .time("median_s", "median, until the message is in hand", percentile(&found, 50))
@@ -49,7 +49,7 @@ fn measure(setup: &BenchSetup, workload: Workload) -> Outcome<Figures> {
 
 /// Gets messages from all over the queue in random order. Returns the time to find each, and the
 /// time until it was removed.
-async fn get_some(client: &Client, depth: u64) -> Outcome<Vec<(Duration, Duration)>> {
+async fn time_gets(client: &Client, depth: u64) -> Outcome<Vec<(Duration, Duration)>> {
     let mut random = fastrand::Rng::with_seed(depth);
     let mut times = Vec::new();
     let mut numbers = random.choose_multiple(1..=depth, GETS.min(depth) as usize);

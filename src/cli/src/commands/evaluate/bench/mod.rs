@@ -64,7 +64,7 @@ pub fn run(args: &BenchArgs) -> Outcome {
     ));
     let measure = |cases: &Vec<Case>| {
         if let Some(case) = cases.last() {
-            drain::try_settings(&setup, case.workload)?;
+            drain::check_settings(&setup, case.workload)?;
         }
         report::compare(&value_name(args.measure), cases, args.runs, args.json)
     };

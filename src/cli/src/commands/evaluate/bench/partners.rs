@@ -20,7 +20,7 @@ use xmitq_platform::process::set_frozen;
 const OUTWARD: &str = "FROM.HQ";
 const INWARD: &str = "TO.HQ";
 /// The disk space that each store reserves.
-const DISK_FOR_EACH: u64 = 30_000_000;
+const DISK_PER_STORE: u64 = 30_000_000;
 
 struct HubAndShops {
     hub: AgentProcess,
@@ -38,16 +38,16 @@ pub fn cases(setup: &BenchSetup, partners: u16) -> Vec<Case<'_>> {
 }
 
 fn measure(setup: &BenchSetup, workload: Workload, partners: u16) -> Outcome<Figures> {
-    setup.check_room(u64::from(partners) * (DISK_FOR_EACH + 3 * workload.disk()))?;
+    setup.check_room(u64::from(partners) * (DISK_PER_STORE + 3 * workload.disk()))?;
     let mut network = HubAndShops::create(setup, workload, partners)?;
     network.load(workload)?;
     let HubAndShops { hub, shops, .. } = &network;
     let all = workload.count * u64::from(partners);
-    let paused = |status: &Status| {
+    let paused_count = |status: &Status| {
         Ok(status.channels.iter().filter(|channel| channel.state == ChannelState::Paused).count()
             as u64)
     };
-    hub.wait_for_count(2 * u64::from(partners), "not all partners connected", paused)?;
+    hub.wait_for_count(2 * u64::from(partners), "not all partners connected", paused_count)?;
     let started = network.release()?;
     let mut shares = [None, None];
     let moved = |status: &Status| {
@@ -58,7 +58,7 @@ fn measure(setup: &BenchSetup, workload: Workload, partners: u16) -> Outcome<Fig
         Ok(moved.iter().flatten().sum())
     };
     hub.wait_for_count(2 * all, "messages stopped moving", moved)?;
-    let mut figures = Figures::of_rate(2 * all, workload.size, started.elapsed());
+    let mut figures = Figures::from_rate(2 * all, workload.size, started.elapsed());
     for (shares, way) in shares.into_iter().zip(["outward", "inward"]) {
         let Some(shares) = shares else { continue };
         let label = |who| format!("times the mean, for the {who} partner, halfway {way}");
@@ -115,12 +115,12 @@ impl HubAndShops {
         let dir = testbed::folder(&setup.dir, &specs)?;
         let hub = AgentProcess::new(dir.path(), &hub);
         setup.configure(&hub, Some(OUTWARD), Some(INWARD), workload)?;
-        let equipped = |spec: AgentSpec| {
+        let configure_shop = |spec: AgentSpec| {
             let shop = AgentProcess::new(dir.path(), &spec);
             setup.configure(&shop, Some(INWARD), Some(OUTWARD), workload)?;
             Ok((spec, shop))
         };
-        let shops = specs.into_iter().skip(1).map(equipped).collect::<Outcome<_>>()?;
+        let shops = specs.into_iter().skip(1).map(configure_shop).collect::<Outcome<_>>()?;
         Ok(Self { hub, shops, _dir: dir })
     }
 

@@ -28,8 +28,8 @@ fn measure(setup: &BenchSetup, workload: Workload, paths: &[&str]) -> Outcome<Fi
     // These ports stay reserved while the channel's ports are chosen.
     let ports = [free_port()?, free_port()?];
     let mut pair = setup.pair(workload)?;
-    let ends = ports.map(|(address, _held)| address);
-    for (agent, address) in pair.agents().into_iter().zip(ends) {
+    let http_addresses = ports.map(|(address, _held)| address);
+    for (agent, address) in pair.agents().into_iter().zip(http_addresses) {
         listen(agent, address)?;
     }
     pair.london.start()?;
@@ -37,22 +37,32 @@ fn measure(setup: &BenchSetup, workload: Workload, paths: &[&str]) -> Outcome<Fi
     workload.load(&pair)?;
     let (running, ended) = mpsc::channel();
     let (figures, rounds) = std::thread::scope(|scope| {
-        let monitor = scope.spawn(move || poll(ends, paths, &ended));
+        let monitor = scope.spawn(move || poll(http_addresses, paths, &ended));
         let figures = drain::time_transfer(&pair, workload);
         drop(running);
         (figures, join(monitor))
     });
     let figures = figures?;
     let rounds = rounds.map_err(cannot("poll the agents"))?;
-    let figures = if paths.is_empty() { figures } else { with_cost(figures, rounds, ends)? };
+    let figures = if paths.is_empty() {
+        figures
+    } else {
+        with_polling_cost(figures, rounds, http_addresses)?
+    };
     Ok(figures.with_changed_bodies(workload.verifier(1).finish_pair(&pair)?))
 }
 
-/// Times polling alone too, because drains vary by more than it costs.
-fn with_cost(figures: Figures, rate: f64, ends: [SocketAddr; 2]) -> Outcome<Figures> {
+/// Also times polling with no drain, because drains vary by more than polling costs.
+fn with_polling_cost(
+    figures: Figures,
+    rate: f64,
+    http_addresses: [SocketAddr; 2],
+) -> Outcome<Figures> {
     const ROUNDS: u32 = 500;
     let before = meters::machine_time();
-    (0..ROUNDS).try_for_each(|_| round(ends, &PATHS)).map_err(cannot("poll the agents"))?;
+    (0..ROUNDS)
+        .try_for_each(|_| poll_once(http_addresses, &PATHS))
+        .map_err(cannot("poll the agents"))?;
     let each = increase_per(before, meters::machine_time(), ROUNDS.into());
     Ok(figures
         .with("polls_per_s", "rounds a second, of both paths at both ends", Unit::Ratio, rate)
@@ -66,11 +76,11 @@ fn listen(agent: &AgentProcess, address: SocketAddr) -> Outcome {
 
 /// Polls until `ended` closes, and returns the rounds per second. A slow round does not delay the
 /// next.
-fn poll(ends: [SocketAddr; 2], paths: &[&str], ended: &Receiver<()>) -> io::Result<f64> {
+fn poll(http_addresses: [SocketAddr; 2], paths: &[&str], ended: &Receiver<()>) -> io::Result<f64> {
     let started = Instant::now();
     let mut rounds = 0;
     loop {
-        round(ends, paths)?;
+        poll_once(http_addresses, paths)?;
         rounds += 1;
         let pause = (INTERVAL * rounds).saturating_sub(started.elapsed());
         if ended.recv_timeout(pause) != Err(RecvTimeoutError::Timeout) {
@@ -79,10 +89,10 @@ fn poll(ends: [SocketAddr; 2], paths: &[&str], ended: &Receiver<()>) -> io::Resu
     }
 }
 
-fn round(ends: [SocketAddr; 2], paths: &[&str]) -> io::Result<()> {
-    for end in ends {
+fn poll_once(http_addresses: [SocketAddr; 2], paths: &[&str]) -> io::Result<()> {
+    for address in http_addresses {
         for path in paths {
-            fetch(end, path)?;
+            fetch(address, path)?;
         }
     }
     Ok(())

@@ -53,7 +53,7 @@ struct Figure {
 pub struct Figures(Vec<Figure>);
 
 impl Figures {
-    pub fn of_rate(messages: u64, size: usize, time: Duration) -> Self {
+    pub fn from_rate(messages: u64, size: usize, time: Duration) -> Self {
         let rate = messages as f64 / time.as_secs_f64();
         Self::default()
             .with(RATE, "messages a second", Unit::Whole, rate)

@@ -82,12 +82,12 @@ impl BenchSetup {
         })
     }
 
-    pub fn has_own_keys(&self) -> bool {
+    pub fn has_user_keys(&self) -> bool {
         self.keys.iter().any(|keys| !keys.is_empty())
     }
 
     /// Returns a copy with these lines in place of the user's.
-    pub fn with_only(&self, sending: &str, receiving: &str) -> Outcome<Self> {
+    pub fn with_keys_replaced(&self, sending: &str, receiving: &str) -> Outcome<Self> {
         Ok(Self {
             keys: [parse_keys([sending])?, parse_keys([receiving])?],
             exits_dir: None,
@@ -182,7 +182,7 @@ pub fn start_all(pair: &mut AgentPair) -> Outcome {
 /// Starts the channel, and returns the last moment at which it was seen not to be running.
 pub fn connect(pair: &AgentPair) -> Outcome<Instant> {
     let london = pair.london.client()?;
-    let mut waiting = Instant::now();
+    let mut last_seen_down = Instant::now();
     pair.start_channel()?;
     let runs = |status: &Status| {
         let polled_at = Instant::now();
@@ -192,12 +192,12 @@ pub fn connect(pair: &AgentPair) -> Outcome<Instant> {
         });
         if !is_up {
             check_not_failing(&london.status()?)?;
-            waiting = polled_at;
+            last_seen_down = polled_at;
         }
         Ok(is_up.into())
     };
     pair.paris.wait_for_count(1, "the channel did not start", runs)?;
-    Ok(waiting)
+    Ok(last_seen_down)
 }
 
 /// Fails if the channel is retrying, since with wrong settings it would retry for ever.

@@ -22,10 +22,12 @@ pub struct Workload {
 }
 
 impl Workload {
+    /// Returns the total bytes of the bodies in one stream.
     pub fn payload(self) -> f64 {
         self.count as f64 * self.size as f64
     }
 
+    /// Returns the approximate bytes that one stream takes in a store.
     pub fn disk(self) -> u64 {
         self.count * (self.size as u64 + OVERHEAD)
     }
@@ -112,6 +114,7 @@ impl Verifier {
         self.finish(&pair.paris)
     }
 
+    /// Fails unless every message has arrived. Returns how many bodies the exits changed.
     pub fn verdict(&self) -> Outcome<u64> {
         match self.arrived.iter().find(|&&arrived| arrived != self.workload.count) {
             Some(arrived) => Err(ExitStatus::Failed

@@ -215,7 +215,7 @@ impl AgentProcess {
             let outward = status.queues.iter().filter(|queue| queue.kind == "transmission");
             outward.map(|queue| queue.depth).sum()
         };
-        // The wait needs a count that rises, so this one reaches its maximum when nothing is left.
+        // The wait needs a count that rises, so this count reaches `u64::MAX` when nothing is left.
         let progress = |status: &Status| Ok(u64::MAX - unsent(status));
         self.wait_for_count(u64::MAX, "a transmission queue did not empty", progress)?;
         Ok(())

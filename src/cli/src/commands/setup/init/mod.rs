@@ -49,7 +49,8 @@ pub fn run(InitArgs { dir, sites: specs }: &InitArgs) -> Outcome {
 
 /// Writes the CA and each agent's folder. It overwrites nothing.
 pub fn write(dir: &Path, specs: &[AgentSpec]) -> Outcome {
-    let hub = check(dir, specs).map_err(|problem| ExitStatus::Usage.because(problem))?;
+    let hub =
+        check_and_find_hub(dir, specs).map_err(|problem| ExitStatus::Usage.because(problem))?;
     let ca = Authority::create().map_err(cannot("make the CA"))?;
     create(&dir.join("ca.key"), &ca.key, PRIVATE)?;
     create(&dir.join("ca.pem"), &ca.certificate, PUBLIC)?;
@@ -76,7 +77,7 @@ pub fn write(dir: &Path, specs: &[AgentSpec]) -> Outcome {
 }
 
 /// Checks that the agents can be written, and returns the first that has an address.
-fn check<'a>(dir: &Path, specs: &'a [AgentSpec]) -> Result<&'a AgentSpec, String> {
+fn check_and_find_hub<'a>(dir: &Path, specs: &'a [AgentSpec]) -> Result<&'a AgentSpec, String> {
     let reachable: Vec<_> = specs.iter().filter(|spec| spec.address.is_some()).collect();
     let hub = *reachable
         .first()

@@ -107,7 +107,8 @@ ca = "certs/ca.pem"
     )
 }
 
-/// Listens on all of the host's addresses, since the one that partners use may belong to a router.
+/// Listens on all of the host's addresses, since the address that partners use may belong to a
+/// router.
 fn listen(address: &Endpoint) -> Endpoint {
     let host = match address.host.parse::<IpAddr>() {
         Ok(ip) if ip.is_loopback() => &address.host,
