@@ -18,8 +18,9 @@ pub struct Author {
 }
 
 impl Author {
-    /// A partner can write any user in a context, so its commands have the user of its channel.
-    pub fn of(envelope: &Envelope, context: &Context) -> Self {
+    /// Identifies the author of a command. A partner can write any user in a message's context, so
+    /// a command from a partner gets the user of the channel that received it.
+    pub fn from_message(envelope: &Envelope, context: &Context) -> Self {
         let partner = envelope.received_from.clone();
         let is_privileged = partner.is_none()
             && context.application_type.as_deref() == Some(local::APPLICATION_TYPE)
@@ -42,8 +43,9 @@ impl Author {
         }
     }
 
-    /// Checks that the broker may put to a queue for this author. As with a report, the queue must be
-    /// on the partner that the command came from, or be one that the user may get from or put to.
+    /// Checks that the broker may put to a queue for this author. As with a report, the queue must
+    /// be on the partner that the command came from, or be a queue that the user may get from or
+    /// put to.
     pub fn check_destination(&self, agent: &Agent, to: &Address) -> Checked {
         if self.partner.is_some() && self.partner == to.manager {
             return Ok(());

@@ -10,7 +10,7 @@ use xmitq_manager::{Checked, ClientRequest};
 use xmitq_platform::wall_clock;
 use xmitq_runtime::Agent;
 
-/// A task waits this long before it tries again what has failed.
+/// A task waits this long before it retries an operation that has failed.
 pub const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// Every message that the broker puts has this in its context.
 pub const APPLICATION_TYPE: &str = "broker";
@@ -33,7 +33,8 @@ impl Broker {
         warnings.warn(&format!("broker: {what}"));
     }
 
-    /// Returns what other clients see before each topic of a stream. It is empty, or ends with `/`.
+    /// Returns the prefix that a stream's topics have for clients that do not use the broker. The
+    /// prefix is empty, or ends with `/`.
     pub fn topic_prefix(&self, stream: &Name) -> String {
         match self.ibm.prefix(stream) {
             Some(prefix) if !prefix.is_empty() => format!("{prefix}/"),

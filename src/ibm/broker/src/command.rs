@@ -21,7 +21,7 @@ const DELETION_OPTIONS: &str = "MQPSDelOpts";
 const QUEUE_NAME: &str = "MQPSQName";
 const MANAGER_NAME: &str = "MQPSQMgrName";
 
-/// A command may have this many topics, and so may a registration.
+/// The most topics that a command or a registration may have.
 pub const MAX_TOPICS: usize = 256;
 const PERSISTENCE_OPTIONS: [&str; 4] = ["NonPers", "Pers", "PersAsPub", "PersAsQueue"];
 
@@ -43,13 +43,13 @@ pub struct Command {
     pub stream: Option<Name>,
     pub queue: Option<Name>,
     pub manager: Option<Name>,
-    /// A publisher sends these on to its subscribers.
+    /// The names and values that a publisher sends on to its subscribers.
     pub publisher_pairs: Pairs,
     options: Vec<&'static str>,
 }
 
 /// Says whether a publisher may send this name on to its subscribers.
-pub fn is_publisher_name(name: &str) -> bool {
+pub fn is_publisher_pair_name(name: &str) -> bool {
     !name.starts_with(RESERVED_PREFIX)
         || ["MQPSIntData", "MQPSStringData", "MQPSSeqNum", "MQPSPubTime"].contains(&name)
 }
@@ -145,7 +145,7 @@ impl Command {
 
     fn add_pair(&mut self, name: &str, value: &str) -> Result<(), CommandError> {
         let is_publisher_pair = match self.verb {
-            Verb::Publish => is_publisher_name(name),
+            Verb::Publish => is_publisher_pair_name(name),
             _ => !name.starts_with(RESERVED_PREFIX),
         };
         match name {
@@ -155,7 +155,7 @@ impl Command {
             QUEUE_NAME | MANAGER_NAME if value.trim_end().is_empty() => Ok(()),
             QUEUE_NAME => set_name_once(&mut self.queue, value, MQRCCF_Q_NAME_ERROR),
             MANAGER_NAME => set_name_once(&mut self.manager, value, MQRCCF_Q_MGR_NAME_ERROR),
-            COMMAND => Err(given_twice()),
+            COMMAND => Err(duplicate_parameter_error()),
             _ if is_publisher_pair => {
                 self.publisher_pairs.push((name.into(), value.into()));
                 Ok(())
@@ -226,7 +226,8 @@ impl Command {
     }
 }
 
-/// `reason_code` is the one for a value that is not a valid name.
+/// Sets `field`, and fails if it is already set. `reason_code` is reported if the value is not a
+/// valid name.
 fn set_name_once(
     field: &mut Option<Name>,
     value: &str,
@@ -235,12 +236,12 @@ fn set_name_once(
     let parsed = value.trim_end().parse::<Name>();
     let name = parsed.map_err(|why| CommandError::new(reason_code, why.to_string()))?;
     if field.is_some() {
-        return Err(given_twice());
+        return Err(duplicate_parameter_error());
     }
     *field = Some(name);
     Ok(())
 }
 
-fn given_twice() -> CommandError {
+fn duplicate_parameter_error() -> CommandError {
     CommandError::new(MQRC_RFH_DUPLICATE_PARM, "it is given twice")
 }

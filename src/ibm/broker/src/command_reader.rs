@@ -59,7 +59,7 @@ impl CommandReader {
             if let Err(refusal) = self.consumer.commit(work, handled).await {
                 match handled {
                     [only] if !self.should_retry(&refusal) => self.fail(only, refusal).await?,
-                    _ => return self.retry_later(batch, count, &refusal).await,
+                    _ => return self.release_for_retry(batch, count, &refusal).await,
                 }
             }
             batch = rest;
@@ -70,8 +70,9 @@ impl CommandReader {
         Ok(())
     }
 
-    /// Handles as many leading commands as can share a commit, and returns their work and number.
-    /// Publications share one. Any other command changes the store at once, so it has its own.
+    /// Handles as many leading commands as can share a commit, and returns their work and their
+    /// count. `Publish` commands share a commit. Any other command changes the store at once, so it
+    /// gets a commit of its own.
     async fn prepare_commit(&mut self, batch: &[Delivery]) -> Checked<(UnitOfWork, usize)> {
         let mut work = UnitOfWork::default();
         let mut count = 0;
@@ -116,23 +117,24 @@ impl CommandReader {
         Err(CommandError::new(MQRCCF_INCORRECT_Q, detail).into())
     }
 
-    /// A stream waits out a transient refusal, to keep its order. The control queue does not,
-    /// because one subscriber's full queue must not hold up the commands of all.
+    /// A stream retries after a transient refusal, to keep its publications in order. The control
+    /// queue retries only if the store is unavailable, because one subscriber's full queue must not
+    /// hold up everyone's commands.
     fn should_retry(&self, refusal: &Refusal) -> bool {
         refusal.reason == Reason::StoreUnavailable
             || (self.control.is_none() && refusal.reason.is_transient())
     }
 
-    /// Releases the batch. If several commands shared the refused commit, they are tried again at
-    /// once, starting with one alone.
-    async fn retry_later(
+    /// Releases the batch. If several commands shared the refused commit, they are retried at once,
+    /// starting with a batch of one. A single command is retried after a delay.
+    async fn release_for_retry(
         &mut self,
         batch: &[Delivery],
-        tried: usize,
+        tried_count: usize,
         refusal: &Refusal,
     ) -> Checked {
         self.consumer.release(batch).await?;
-        if tried == 1 {
+        if tried_count == 1 {
             self.broker.warn(format_args!("{} waits: {refusal}", self.queue));
             tokio::time::sleep(RETRY_DELAY).await;
         }

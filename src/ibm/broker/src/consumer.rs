@@ -14,8 +14,8 @@ const READER: u32 = 0;
 
 pub struct Consumer {
     session: StoreSession<Checked<Vec<Delivery>>>,
-    /// This drops to one after a release, so that the message which caused it is found. Each commit
-    /// raises it again.
+    /// The most messages in the next batch. It drops to 1 after a release, to isolate the message
+    /// that caused the refusal. Each commit raises it again.
     batch_size: usize,
 }
 
@@ -54,7 +54,8 @@ impl Consumer {
         batch
     }
 
-    /// Commits the work, and removes the messages with it. After a refusal they are still leased.
+    /// Commits the work, and removes the `consumed` messages in the same commit. After a refusal,
+    /// those messages are still leased.
     pub async fn commit(&mut self, work: UnitOfWork, consumed: &[Delivery]) -> Checked {
         let UnitOfWork { puts, rejected } = work;
         let leases = leases(consumed);

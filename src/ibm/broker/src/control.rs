@@ -25,16 +25,16 @@ pub struct ControlHandler {
     broker: Arc<Broker>,
     /// The key is the name of the forwarder's subscription.
     forwarders: BTreeMap<String, Forwarder>,
-    /// This names the subscription of the last command. Its forwarder is paused until the command
-    /// is committed, so that new publications come after the retained ones.
-    paused: Option<String>,
+    /// The subscription that the last command was for. Its forwarder is paused until the command is
+    /// committed, so that new publications come after the retained ones.
+    paused_subscription: Option<String>,
 }
 
 impl ControlHandler {
     /// Starts a forwarder for every stored registration.
     pub async fn start(broker: &Arc<Broker>) -> Checked<Self> {
         let mut handler =
-            Self { broker: broker.clone(), forwarders: BTreeMap::new(), paused: None };
+            Self { broker: broker.clone(), forwarders: BTreeMap::new(), paused_subscription: None };
         handler.start_forwarders(None).await?;
         Ok(handler)
     }
@@ -42,7 +42,7 @@ impl ControlHandler {
     /// Resumes the forwarder that the committed command had paused.
     pub async fn after_commit(&mut self) -> Checked {
         self.forwarders.retain(|_, forwarder| !forwarder.has_ended());
-        match self.paused.take() {
+        match self.paused_subscription.take() {
             Some(name) => self.start_forwarders(Some(name)).await,
             None => Ok(()),
         }
@@ -66,7 +66,7 @@ impl ControlHandler {
                 CommandError::new(MQRCCF_UNKNOWN_STREAM, "`streams` in [ibm] does not list it");
             return Err(error.with_parameter(STREAM_NAME, stream.as_str()).into());
         }
-        let identity = Identity::of(&broker, request, stream)?;
+        let identity = Identity::from_request(&broker, request, stream)?;
         let globs = match verb {
             // A publisher needs no registration, so there is nothing to record.
             Verb::RegPub | Verb::DeregPub => {
@@ -86,10 +86,11 @@ impl ControlHandler {
         }
     }
 
-    /// What has been published so far is delivered first, under the registration as it was.
+    /// Stops a subscription's forwarder. The forwarder first delivers its backlog under the old
+    /// registration, before the command changes that registration.
     async fn pause_forwarder(&mut self, name: String) {
         let forwarder = self.forwarders.remove(&name);
-        self.paused = Some(name);
+        self.paused_subscription = Some(name);
         if let Some(forwarder) = forwarder {
             forwarder.finish().await;
         }
@@ -240,10 +241,11 @@ async fn copy_retained(
     last_n: u64,
 ) -> Result<Vec<Put>, HandlerError> {
     let copy = |topic: Topic, Delivery { n, message, .. }| {
-        // The newest interest is the one that asked, so its options apply.
+        // The newest matching interest is the one that asked for the retained publications, so its
+        // options apply.
         let interest = registration.interests_matching(&topic).last().filter(|_| n <= last_n);
         let put = interest.map(|interest| {
-            publication::for_subscriber(broker, registration, interest, &message, true)
+            publication::put_for_subscriber(broker, registration, interest, &message, true)
         });
         (put, message.content.encoded().len())
     };

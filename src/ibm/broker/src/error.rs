@@ -39,7 +39,7 @@ impl From<Refusal> for CommandError {
     fn from(refusal: Refusal) -> Self {
         let reason_code = match refusal.reason {
             Reason::NotAuthorized => MQRCCF_NOT_AUTHORIZED,
-            _ => reasons::of(&refusal.reason),
+            _ => reasons::code_for(&refusal.reason),
         };
         Self::new(reason_code, refusal.detail)
     }

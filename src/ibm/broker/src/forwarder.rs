@@ -1,4 +1,4 @@
-//! Moving what a subscriber's subscription collects to the subscriber's own queue.
+//! Moves publications from a subscriber's subscription to the subscriber's own queue.
 
 use crate::broker::{Broker, RETRY_DELAY};
 use crate::consumer::Consumer;
@@ -58,11 +58,12 @@ impl ForwarderTask {
             }
             let name = self.registration.identity.subscription_name();
             self.broker.warn(format_args!("subscription {name} waits: {refusal}"));
-            is_last_try = tokio::time::timeout(RETRY_DELAY, self.told_to_finish()).await.is_ok();
+            is_last_try =
+                tokio::time::timeout(RETRY_DELAY, self.wait_for_finish_signal()).await.is_ok();
         }
     }
 
-    async fn told_to_finish(&mut self) {
+    async fn wait_for_finish_signal(&mut self) {
         let _ = self.finish_signal.changed().await;
     }
 
@@ -81,7 +82,7 @@ impl ForwarderTask {
             let batch = if drain_deadline.is_some() {
                 consumer.get(Duration::ZERO).await?
             } else {
-                consumer.get_until(self.time_until_refresh(), self.told_to_finish()).await?
+                consumer.get_until(self.time_until_refresh(), self.wait_for_finish_signal()).await?
             };
             if !batch.is_empty() {
                 self.deliver(&mut consumer, &batch).await?;
@@ -136,8 +137,8 @@ impl ForwarderTask {
         };
         let Err(refusal) = result else { return Ok(()) };
         match batch {
-            // Only this refusal makes a dead letter. Any other would stop the next publication as
-            // well, and an operator can fix its cause.
+            // Only `TooBig` makes a dead letter. Any other refusal would stop the next publication
+            // as well, and an operator can fix its cause.
             [only] if refusal.reason == Reason::TooBig => {
                 let rejected = vec![(only.n, format!("the broker cannot deliver it: {refusal}"))];
                 consumer.commit(UnitOfWork { rejected, ..UnitOfWork::default() }, batch).await
@@ -146,7 +147,8 @@ impl ForwarderTask {
                 consumer.release(batch).await?;
                 Err(refusal)
             }
-            // The next get takes one publication, which shows whether that one is the cause.
+            // After a release, the next get takes a single publication, which helps to isolate the
+            // cause of the refusal.
             _ => consumer.release(batch).await,
         }
     }
@@ -168,7 +170,7 @@ impl ForwarderTask {
                 .interests_matching(topic)
                 .find(|interest| !interest.is_on_request && interest.since < *n);
             if let Some(interest) = interest {
-                let put = publication::for_subscriber(
+                let put = publication::put_for_subscriber(
                     &self.broker,
                     registration,
                     interest,

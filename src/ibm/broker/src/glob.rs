@@ -89,7 +89,7 @@ pub fn escape(topic: &str) -> String {
 }
 
 impl Glob {
-    /// No character of the prefix is taken as a wildcard.
+    /// Returns the glob with `prefix` before it. No character of the prefix is taken as a wildcard.
     pub fn with_prefix(&self, prefix: &str) -> Self {
         Self(prefix.chars().map(Token::Literal).chain(self.0.iter().copied()).collect())
     }
@@ -100,7 +100,7 @@ impl Glob {
         if literal.chars().count() == self.0.len() { literal.parse().ok() } else { None }
     }
 
-    /// Returns the narrowest of the agent's own patterns that matches all that the glob does.
+    /// Returns the narrowest `TopicPattern` that matches every topic that the glob matches.
     pub fn covering_pattern(&self) -> Option<TopicPattern> {
         if let Some(topic) = self.exact_topic() {
             return Some(topic.into());
@@ -144,9 +144,9 @@ impl Glob {
             (Some(topic), _) => other.matches(&topic),
             (_, Some(topic)) => self.matches(&topic),
             (None, None) => {
-                let own = self.literal_prefix();
-                let others = other.literal_prefix();
-                own.starts_with(&others) || others.starts_with(&own)
+                let own_prefix = self.literal_prefix();
+                let other_prefix = other.literal_prefix();
+                own_prefix.starts_with(&other_prefix) || other_prefix.starts_with(&own_prefix)
             }
         }
     }

@@ -1,7 +1,7 @@
 //! Converting between an ordinary publication and one with the MQRFH that the broker's clients use.
 
 use crate::broker::Broker;
-use crate::command::{COMMAND, PUBLICATION_OPTIONS, STREAM_NAME, TOPIC, is_publisher_name};
+use crate::command::{COMMAND, PUBLICATION_OPTIONS, STREAM_NAME, TOPIC, is_publisher_pair_name};
 use crate::error::CommandError;
 use crate::glob;
 use crate::registration::{Interest, Registration};
@@ -31,7 +31,7 @@ pub fn from_request(
         ..request.headers.clone()
     };
     descriptor::set_message_type(&mut headers, None);
-    request.data_form.apply(&mut headers);
+    request.data_format.apply(&mut headers);
     headers.set_property(STREAM_NAME.into(), stream.as_str().into());
     let pairs = &request.command.publisher_pairs;
     if !pairs.is_empty() {
@@ -40,8 +40,8 @@ pub fn from_request(
     Ok(Content::new(&headers, request.data).map_err(Refusal::from)?)
 }
 
-/// Returns a publication's topic, unless it belongs to another stream. What other clients publish
-/// names no stream, and belongs to all.
+/// Returns a publication's topic, unless the publication belongs to another stream. A publication
+/// that did not come through the broker names no stream, and belongs to every stream.
 pub fn topic_in_stream<'a>(headers: &'a Headers, stream: &Name) -> Option<&'a Topic> {
     match headers.property(STREAM_NAME) {
         Some(named) if *named != stream.as_str().into() => None,
@@ -51,7 +51,7 @@ pub fn topic_in_stream<'a>(headers: &'a Headers, stream: &Name) -> Option<&'a To
 
 /// Returns the put of a subscriber's copy. `is_retained` says that the message was published before
 /// the subscriber asked for it.
-pub fn for_subscriber(
+pub fn put_for_subscriber(
     broker: &Broker,
     registration: &Registration,
     interest: &Interest,
@@ -78,7 +78,7 @@ pub fn for_subscriber(
     let unprefixed_topic = topic.as_str().strip_prefix(&prefix).unwrap_or(topic.as_str());
     pairs.push((TOPIC.into(), glob::escape(unprefixed_topic)));
     pairs.extend(publisher_pairs(&published));
-    let header = rfh::Header { pairs, form: DataFormat::of(&published) };
+    let header = rfh::Header { pairs, data_format: DataFormat::of(&published) };
 
     let mut headers = Headers {
         id: Some(Id::Uuid(uuid::Uuid::new_v4())),
@@ -97,12 +97,13 @@ pub fn for_subscriber(
     Ok(new_put(&identity.queue, content, message.envelope.expiry))
 }
 
-/// Any client can set the property, so names that a publisher may not send are left out.
+/// Returns the names and values that the publisher sent on. Any client can set the property that
+/// holds them, so names that a publisher may not send are left out.
 fn publisher_pairs(headers: &Headers) -> Pairs {
     let Some(Value::String(text)) = headers.property(PUBLISHER_PAIRS_PROPERTY) else {
         return Pairs::new();
     };
     let mut pairs = rfh::parse(text).unwrap_or_default();
-    pairs.retain(|(name, _)| is_publisher_name(name));
+    pairs.retain(|(name, _)| is_publisher_pair_name(name));
     pairs
 }

@@ -27,7 +27,7 @@ pub struct Registration {
     pub interests: Vec<Interest>,
 }
 
-/// What tells one subscriber or publisher from another.
+/// Identifies a subscriber or a publisher.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Identity {
     pub stream: Name,
@@ -49,7 +49,7 @@ pub struct Interest {
     pub informs_if_retained: bool,
     /// If this is `None`, each copy is as persistent as its publication.
     pub persistent: Option<bool>,
-    /// This is in milliseconds since 1970.
+    /// When the interest expires, in milliseconds since 1970.
     pub expiry: Option<u64>,
     /// This is the `n` of the command that first registered the topic. Publications with a lower
     /// `n` are not forwarded.
@@ -58,7 +58,11 @@ pub struct Interest {
 
 impl Identity {
     /// Returns the identity that a command gives. Its queue defaults to the reply queue.
-    pub fn of(broker: &Broker, request: &Request, stream: &Name) -> Result<Self, CommandError> {
+    pub fn from_request(
+        broker: &Broker,
+        request: &Request,
+        stream: &Name,
+    ) -> Result<Self, CommandError> {
         let Request { command, headers, .. } = request;
         let reply_to = headers.reply_to.as_ref();
         let Some(queue) = command.queue.as_ref().or(reply_to.map(|to| &to.queue)) else {
@@ -69,7 +73,7 @@ impl Identity {
         let queue = Address::new(queue.clone(), manager.unwrap_or(&broker.agent.name).clone());
         let correlation = match (command.has_option("CorrelAsId"), &headers.correlation_id) {
             (false, _) => None,
-            (true, Some(id)) => Some(hex::encode(Ids::default().show(Some(id)))),
+            (true, Some(id)) => Some(hex::encode(Ids::default().encode(Some(id)))),
             (true, None) => {
                 let detail = "CorrelAsId needs a CorrelId";
                 return Err(CommandError::new(MQRCCF_CORREL_ID_ERROR, detail));
@@ -88,7 +92,7 @@ impl Identity {
 
     pub fn correlation_id(&self) -> Option<Id> {
         let bytes = hex::decode(self.correlation.as_ref()?).ok()?;
-        Ids::default().read(&bytes.try_into().ok()?)
+        Ids::default().decode(&bytes.try_into().ok()?)
     }
 }
 

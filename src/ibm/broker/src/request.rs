@@ -13,15 +13,16 @@ use xmitq_ibm_structures::{MQRCCF_INCORRECT_Q, MQRCCF_TOPIC_ERROR, rfh};
 
 pub struct Request<'a> {
     pub command: Command,
-    /// The store numbers all messages in order, so this tells publications before the command from
-    /// those after it.
+    /// The number of the command's message. The store numbers all messages in order, so this number
+    /// separates the publications before the command from those after it.
     pub n: u64,
     pub author: Author,
     pub headers: Headers,
+    /// When the command's message expires, in milliseconds since 1970.
     pub expiry: Option<u64>,
     /// This is what follows the MQRFH in the message's body.
     pub data: &'a [u8],
-    pub data_form: DataFormat,
+    pub data_format: DataFormat,
 }
 
 impl<'a> Request<'a> {
@@ -36,11 +37,11 @@ impl<'a> Request<'a> {
         Ok(Self {
             command: Command::parse(header.pairs)?,
             n: delivery.n,
-            author: Author::of(envelope, &headers.context),
+            author: Author::from_message(envelope, &headers.context),
             headers,
             expiry: envelope.expiry,
             data,
-            data_form: header.form,
+            data_format: header.data_format,
         })
     }
 
@@ -50,7 +51,8 @@ impl<'a> Request<'a> {
         self.command.topics.iter().map(|glob| glob.with_prefix(&prefix)).collect()
     }
 
-    /// Returns [`Request::topics`], if the author has the permission for all that each may match.
+    /// Returns [`Request::topics`], if the author has `permission` for every topic that they may
+    /// match.
     pub fn authorized_topics(
         &self,
         broker: &Broker,

@@ -15,8 +15,8 @@ use xmitq_ibm_structures::{
 use xmitq_manager::Checked;
 use xmitq_platform::wall_clock;
 
-/// Adds any response to `work`, and logs any error. A failed command that gets no response becomes a
-/// dead letter, unless it asks to be discarded.
+/// Adds any response to `work`, and logs any error. A failed command that gets no response becomes
+/// a dead letter, unless it asks to be discarded.
 pub async fn report_outcome(
     broker: &Broker,
     work: &mut UnitOfWork,
@@ -28,7 +28,8 @@ pub async fn report_outcome(
     let mut has_response = false;
     if wants_response(&headers, error) {
         let response = match build_response(broker, &command.message.envelope, &headers, error) {
-            // If a failure cannot be reported, the dead letter must be the command itself.
+            // Check first that the reply queue accepts the response. If a failure cannot be
+            // reported, the command must become the dead letter, and not its response.
             Ok(response) if has_failed => {
                 check_accepted(broker, &response).await.map(|()| response)
             }
@@ -91,7 +92,7 @@ fn build_response(
     let Some(reply_to) = &command.reply_to else {
         return Err(Reason::BadRequest.because("its command has no ReplyToQ"));
     };
-    Author::of(envelope, &command.context).check_destination(&broker.agent, reply_to)?;
+    Author::from_message(envelope, &command.context).check_destination(&broker.agent, reply_to)?;
     let completion_code = error.map_or(MQCC_OK, |error| error.completion_code);
     let reason_code = error.map_or(MQRC_NONE, |error| error.reason_code);
     let mut pairs = vec![
@@ -107,6 +108,6 @@ fn build_response(
     }
     descriptor::set_message_type(&mut headers, Some(MQMT_REPLY));
     DataFormat::native(rfh::FORMAT).apply(&mut headers);
-    let content = Content::new(&headers, &rfh::Header::alone(pairs).write(&[]))?;
+    let content = Content::new(&headers, &rfh::Header::without_data(pairs).write(&[]))?;
     Ok(new_put(reply_to, content, report::expiry(command.report, envelope.expiry, wall_clock())))
 }

@@ -9,7 +9,8 @@ use xmitq_manager::{Checked, ClientRequest};
 use xmitq_store::Limit;
 
 /// Converts each retained publication of the stream that a glob matches, and returns the results
-/// with the oldest first. `convert` also returns how many bytes count towards the limit on them.
+/// with the oldest first. `convert` also returns each result's size in bytes. The call fails if
+/// those sizes add up to more than `MAX_BODY`.
 pub async fn collect<T>(
     broker: &Broker,
     stream: &Name,

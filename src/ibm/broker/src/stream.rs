@@ -54,7 +54,7 @@ fn publish(
     // A subscription is not given the publications that have its own name as their publisher.
     let mut publisher = Vec::new();
     if request.command.has_option("OtherSubsOnly") {
-        publisher.push(Identity::of(broker, request, stream)?.subscription_name());
+        publisher.push(Identity::from_request(broker, request, stream)?.subscription_name());
     }
     let mut puts = Vec::new();
     for topic in globs.iter().filter_map(Glob::exact_topic) {

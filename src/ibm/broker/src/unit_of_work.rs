@@ -7,7 +7,7 @@ use xmitq_platform::wall_clock;
 
 pub type Put = (PutOptions, Vec<NewMessage>);
 
-/// Either all of this is done, or none of it.
+/// The puts and dead letters of one commit. Either all of them take effect, or none does.
 #[derive(Default)]
 pub struct UnitOfWork {
     pub puts: Vec<Put>,

@@ -1,4 +1,4 @@
-//! Calls an exit's function with IBM's seven arguments, and keeps what lasts between calls.
+//! Calls an exit's function with IBM's seven arguments, and keeps its state between calls.
 
 use crate::definition::Definition;
 use crate::entry_points;
@@ -34,7 +34,8 @@ pub struct Function {
 
 impl Function {
     pub fn find(library: &LoadedLibrary, name: &str) -> Option<Self> {
-        // SAFETY: the configuration vouches that it is a channel exit. The library stays loaded.
+        // SAFETY: the configuration promises that the symbol is a channel exit. The library stays
+        // loaded.
         let entry = unsafe { library.handle.get(name.as_bytes()) }.ok()?;
         // SAFETY: xmitq's MQI defines the symbol with this type. The library stays loaded.
         let forbid_mqi = unsafe { library.handle.get(b"xmitq_mqi_forbid") }.ok();
@@ -42,7 +43,7 @@ impl Function {
     }
 }
 
-/// An exit as it is called for one hook. To IBM's interface each hook is a separate exit, with its
+/// The state of an exit for one hook. IBM's interface treats each hook as a separate exit, with its
 /// own parameters and buffers.
 pub struct HookState {
     pub hook: Hook,
@@ -72,8 +73,8 @@ impl HookState {
                 Hook::Receive => MQXT_CHANNEL_RCV_EXIT,
                 Hook::Retry => MQXT_CHANNEL_MSG_RETRY_EXIT,
             },
-            ExitData: Text::of(data),
-            PartnerName: Text::of(partner),
+            ExitData: Text::new(data),
+            PartnerName: Text::new(partner),
             ExitNumber: number,
             SSLCertUserid: Text::BLANK,
             Hconn: MQHC_UNUSABLE_HCONN,
@@ -96,7 +97,8 @@ impl HookState {
         }
     }
 
-    /// Records what the hellos have settled. `issuer` is that of the partner's certificate.
+    /// Records what the handshake has negotiated. `issuer` is the issuer of the partner's
+    /// certificate.
     pub fn connected(&mut self, max_segment: usize, issuer: LentText) {
         self.template.MaxSegmentLength = clamped(max_segment);
         (self.template.SSLRemCertIssNamePtr, self.template.SSLRemCertIssNameLength) = issuer;
@@ -144,8 +146,8 @@ impl HookState {
     }
 
     fn fill_buffer(&mut self, data: &[&[u8]], capacity: usize) {
-        // A security exit may send its whole buffer, so nothing old may be left in that. New zeros
-        // take no memory until they are touched.
+        // A security exit may send its whole buffer, so that buffer must hold no data from an
+        // earlier call. A new zeroed buffer takes no memory until it is touched.
         if self.agent_buffer.len() < capacity + PADDING || self.hook == Hook::Security {
             self.agent_buffer = vec![0; capacity + PADDING];
         }
@@ -172,12 +174,14 @@ impl HookState {
         if self.exit_buffer.is_null() {
             return Err(Halt::Close("it chose its own buffer, and ExitBufferAddr is NULL".into()));
         }
-        // SAFETY: the exit has said that so many bytes are there. They stay until its next call.
+        // SAFETY: the exit has promised that its buffer holds `len` bytes. They stay valid until
+        // the next call of the exit.
         Ok(unsafe { std::slice::from_raw_parts(self.exit_buffer.cast(), len) })
     }
 }
 
-/// Ends a child process that returns from the exit, which would otherwise reply a second time.
+/// Ends this process if it is a child that the exit has forked. Otherwise both the parent and the
+/// child would reply to the call.
 fn end_if_forked(parent: u32) {
     unsafe extern "C" {
         safe fn _exit(status: c_int) -> !;
@@ -187,7 +191,7 @@ fn end_if_forked(parent: u32) {
     }
 }
 
-/// What one call has left in its arguments.
+/// The values that the exit has left in the arguments of one call.
 pub struct CallResult {
     pub parameters: MQCXP,
     /// The `ExitReason` of the call.
@@ -209,16 +213,20 @@ impl CallResult {
 
     /// Returns the response if it is one of `allowed`. Any other response closes the channel.
     pub fn check(&self, allowed: &[i32]) -> ExitResult<i32> {
-        if allowed.contains(&self.response()) { Ok(self.response()) } else { Err(self.to_close()) }
+        if allowed.contains(&self.response()) {
+            Ok(self.response())
+        } else {
+            Err(self.to_close_halt())
+        }
     }
 
     /// Returns the halt for a security exit that does not accept the partner.
-    pub fn to_refuse(&self) -> Halt {
+    pub fn to_refuse_halt(&self) -> Halt {
         Halt::Refuse(self.explanation())
     }
 
     /// Returns the halt for a response that closes the channel, on purpose or by mistake.
-    pub fn to_close(&self) -> Halt {
+    pub fn to_close_halt(&self) -> Halt {
         let remark = match self.response() {
             MQXCC_CLOSE_CHANNEL | MQXCC_FAILED => "",
             MQXCC_SUPPRESS_FUNCTION if self.reason == MQXR_INIT => "",

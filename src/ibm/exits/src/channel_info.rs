@@ -12,7 +12,8 @@ use zerocopy::IntoBytes;
 /// IBM's number for a count that has no limit.
 const UNLIMITED: i32 = 999_999_999;
 
-/// A channel, and the place of one exit in it. It is plain data, so that a helper can have a copy.
+/// Describes a channel, and the place of one exit in it. It is plain data, so that it can be sent
+/// to a helper process.
 #[derive(Serialize, Deserialize)]
 pub struct ChannelInfo {
     /// The function that the definition names.
@@ -35,7 +36,7 @@ pub struct ListedExit {
 }
 
 impl ChannelInfo {
-    /// `this` must be one of the exits in `channel`, and not a copy of it.
+    /// `this` must be a reference into `channel`, and not a copy, because it is matched by address.
     pub fn new(channel: &ChannelDef, this: &ExitDef, function: &str) -> Self {
         let mut exits = Vec::new();
         for (hook, exit) in exits_in_order(channel) {
@@ -72,7 +73,10 @@ impl ChannelInfo {
     /// Returns the name and the data of a hook's first exit. Both are blank if it has none.
     pub fn first_exit(&self, hook: Hook) -> (Text<128>, Text<32>) {
         let first = self.exits_of(hook).next();
-        (Text::of_any(first.map(|exit| &exit.name)), Text::of_any(first.map(|exit| &exit.data)))
+        (
+            Text::from_option(first.map(|exit| &exit.name)),
+            Text::from_option(first.map(|exit| &exit.data)),
+        )
     }
 }
 
@@ -104,14 +108,14 @@ fn to_mqcd(channel: &ChannelDef) -> MQCD {
     let addresses =
         channel.connect.iter().map(|address| format!("{}({})", address.host, address.port));
     let mut cd = MQCD {
-        ChannelName: Text::of(channel.name.as_str()),
+        ChannelName: Text::new(channel.name.as_str()),
         Version: MQCD_CURRENT_VERSION,
         StrucLength: MQCD_CURRENT_LENGTH,
         ChannelType: channel_type(channel),
         TransportType: MQXPT_TCP,
         MCAType: MQMCAT_THREAD,
-        XmitQName: Text::of_any(channel.transmission_queue()),
-        ConnectionName: Text::of(&joined(addresses, ",")),
+        XmitQName: Text::from_option(channel.transmission_queue()),
+        ConnectionName: Text::new(&joined(addresses, ",")),
         BatchSize: clamped(channel.batch_size),
         MaxMsgLength: clamped(channel.max_message_size),
         DiscInterval: channel.idle_disconnect.map_or(0, seconds),
@@ -133,9 +137,9 @@ fn to_mqcd(channel: &ChannelDef) -> MQCD {
         UseDLQ: MQUSEDLQ_YES,
         ExitNameLength: MQ_EXIT_NAME_LENGTH,
         ExitDataLength: MQ_EXIT_DATA_LENGTH,
-        SSLCipherSpec: Text::of_any(channel.tls.then_some("ANY_TLS13")),
-        // These are blank and not zero. Exits take a field that begins with NUL for one that they
-        // may write any length into.
+        SSLCipherSpec: Text::from_option(channel.tls.then_some("ANY_TLS13")),
+        // These fields are filled with blanks, not zeros. Exits assume that they may write text of
+        // any length into a field that begins with NUL.
         Desc: Text::BLANK,
         MCAName: Text::BLANK,
         ModeName: Text::BLANK,

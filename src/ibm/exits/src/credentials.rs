@@ -39,7 +39,8 @@ pub fn read(address: Pointer) -> ExitResult<Option<Credentials>> {
     if address == 0 {
         return Ok(None);
     }
-    // SAFETY: the MQCSP is the agent's own or the exit's, and every version has so many bytes.
+    // SAFETY: the MQCSP is the agent's own or the exit's, and every version has at least
+    // `MQCSP_LENGTH_1` bytes.
     let first_version = unsafe {
         std::slice::from_raw_parts(
             with_exposed_provenance(address as usize),
@@ -54,7 +55,7 @@ pub fn read(address: Pointer) -> ExitResult<Option<Credentials>> {
         } else {
             pointer
         };
-        // SAFETY: the exit has said that so many bytes are there.
+        // SAFETY: the exit has promised that `start` points to `len` bytes.
         unsafe { text_at(start, len, "user or password") }
     };
     match csp.AuthenticationType {

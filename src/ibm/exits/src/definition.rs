@@ -26,12 +26,12 @@ impl Definition {
         let mut cd = info.mqcd();
         let mut texts = LentTexts::default();
         let long_user = context.user().unwrap_or_default();
-        let short_user = Text::of(&long_user);
-        cd.QMgrName = Text::of(&context.manager);
+        let short_user = Text::new(&long_user);
+        cd.QMgrName = Text::new(&context.manager);
         if !context.dialled {
-            cd.ConnectionName = Text::of_any(context.address.map(|address| address.ip()));
+            cd.ConnectionName = Text::from_option(context.address.map(|address| address.ip()));
         }
-        cd.ShortConnectionName = Text::of(&cd.ConnectionName.get());
+        cd.ShortConnectionName = Text::new(&cd.ConnectionName.get());
         cd.MCAUserIdentifier = short_user;
         (cd.LongMCAUserIdPtr, cd.LongMCAUserIdLength) = texts.lend(long_user.clone().into());
         (cd.SecurityExit, cd.SecurityUserData) = info.first_exit(Hook::Security);
@@ -67,11 +67,11 @@ impl Definition {
         self.texts.lend(distinguished_name(certificate.issuer()))
     }
 
-    /// Puts a client's credentials in the MQCD, where exits from before the MQCSP look for them.
+    /// Puts a client's credentials in the MQCD, where exits that predate the MQCSP look for them.
     pub fn set_credentials(&mut self, Credentials { user, password }: &Credentials) {
         let mut cd = self.read();
-        cd.RemoteUserIdentifier = Text::of_any(user.as_ref());
-        cd.RemotePassword = Text::of_any(password.as_ref());
+        cd.RemoteUserIdentifier = Text::from_option(user.as_ref());
+        cd.RemotePassword = Text::from_option(password.as_ref());
         (cd.LongRemoteUserIdPtr, cd.LongRemoteUserIdLength) =
             self.texts.lend(user.clone().unwrap_or_default().into());
         self.mqcd.write(cd);
@@ -81,7 +81,8 @@ impl Definition {
     /// has changed both fields, the long field wins.
     pub fn take_changed_user(&mut self) -> ExitResult<Option<String>> {
         let cd = self.read();
-        // SAFETY: it is the agent's own text, or the exit has said that so many bytes are there.
+        // SAFETY: the pointer is to the agent's own text, or the exit has promised that it is valid
+        // for `LongMCAUserIdLength` bytes.
         let long =
             unsafe { text_at(cd.LongMCAUserIdPtr, cd.LongMCAUserIdLength, "LongMCAUserId") }?;
         let long = long.trim_end();
@@ -109,8 +110,8 @@ fn lend_exit_list(
     if count == 0 {
         return (0, 0, 0);
     }
-    let names = info.exits_of(hook).flat_map(|exit| Text::<128>::of(&exit.name).0).collect();
-    let data = info.exits_of(hook).flat_map(|exit| Text::<32>::of(&exit.data).0).collect();
+    let names = info.exits_of(hook).flat_map(|exit| Text::<128>::new(&exit.name).0).collect();
+    let data = info.exits_of(hook).flat_map(|exit| Text::<32>::new(&exit.data).0).collect();
     (clamped(count), texts.lend(names).0, texts.lend(data).0)
 }
 

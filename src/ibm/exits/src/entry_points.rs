@@ -1,5 +1,6 @@
-//! The MQI as an exit finds it in `pEntryPoints`. An exit runs outside the channel's transaction,
-//! so what it put there could not be committed with its message, and every call fails.
+//! The table of MQI calls that an exit finds in `pEntryPoints`. Every call fails, because an exit
+//! runs outside the channel's transaction, so its puts could not be committed with the channel's
+//! message.
 
 use xmitq_ibm_structures::{MQCC_FAILED, MQRC_ENVIRONMENT_ERROR, Pointer};
 
@@ -14,7 +15,7 @@ struct Table {
     calls: [*const (); 30],
 }
 
-// SAFETY: it points only to functions, and nothing writes to it.
+// SAFETY: the table points only to functions, and nothing writes to the table.
 unsafe impl Sync for Table {}
 
 /// Makes a function that always fails. It takes one `_` for each argument that comes before the

@@ -15,7 +15,8 @@ use xmitq_exit_base::{
     LibraryFile, LoadError, Location, PreparedExit,
 };
 
-/// IBM has every exit export this function. It identifies such a library, and is never called.
+/// IBM requires every exit library to export this function. xmitq uses it to recognize such a
+/// library, and never calls it.
 const MARKER_FUNCTION: &str = "MQStart";
 /// The size of `ExitData` in an MQCXP.
 const MAX_DATA: usize = 32;
@@ -29,7 +30,7 @@ impl ExitHost for IbmHost {
             return Ok(None);
         }
         let mut candidates = locate::candidates(&query.name, &query.dir);
-        // IBM's manuals build an exit with no suffix.
+        // IBM's manuals build an exit as a file whose name has no suffix.
         let without_suffix = query.dir.join(&query.name);
         if without_suffix.is_file() {
             candidates.push(without_suffix);
@@ -47,7 +48,8 @@ impl ExitHost for IbmHost {
         if !library.exported_functions().contains(&function) {
             return Err(LoadError::NoFunction { function, exported: callable_functions(&library) });
         }
-        // The exit says nothing of itself. Its place in the definition decides how it is called.
+        // An IBM exit does not describe itself, so it is offered for every hook. Its place in the
+        // channel's definition decides how it is called.
         let description = Description {
             version: None,
             settings: vec!["data".into()],

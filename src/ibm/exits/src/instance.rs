@@ -1,4 +1,5 @@
-//! One instance of an exit, which turns each of xmitq's hooks into the matching call of IBM's.
+//! One instance of an exit. It turns each of xmitq's hooks into the matching call of IBM's
+//! interface.
 
 use crate::call::{CallResult, Function, HookState};
 use crate::channel_info::ChannelInfo;
@@ -18,15 +19,16 @@ use xmitq_exit_base::{
     Verdict, answer_each, not_offered,
 };
 use xmitq_ibm_structures::descriptor::clamped;
-use xmitq_ibm_structures::transmission::{self, BadOutput, ShownHeaders};
+use xmitq_ibm_structures::transmission::{self, BadOutput, PresentedHeaders};
 use xmitq_ibm_structures::*;
 use xmitq_platform::wall_clock;
 
-/// Send and receive exits expect a prefix before each segment: these bytes, and the whole length.
+/// Send and receive exits expect a prefix before each segment: these bytes, and then the length of
+/// the segment with its prefix.
 const EYECATCHER: &[u8; 4] = b"TSH ";
 const PREFIX_LEN: usize = 8;
-/// The least room in the buffer for a call that has no segment or message.
-const SMALL_BUFFER: usize = 4000;
+/// The minimum size of the agent's buffer in a call that has no segment or message.
+const MIN_BUFFER_LEN: usize = 4000;
 
 pub struct Instance {
     hooks: Vec<HookState>,
@@ -36,7 +38,7 @@ pub struct Instance {
     ids: Ids,
     /// The longest segment, with its prefix.
     max_segment: usize,
-    /// How much of a segment is kept for the send exits after this exit.
+    /// The number of bytes of a segment that are reserved for the send exits after this exit.
     reserved_later: usize,
     dialogue: Dialogue,
     retry_policy: RetryPolicy,
@@ -97,7 +99,7 @@ impl Exit for Instance {
         let before = self.definition.read();
         let mut reserved = 0;
         for state in &mut self.hooks {
-            let result = state.call(MQXR_INIT, &mut self.definition, &[], SMALL_BUFFER, |_| {});
+            let result = state.call(MQXR_INIT, &mut self.definition, &[], MIN_BUFFER_LEN, |_| {});
             match result.response() {
                 MQXCC_OK if state.hook == Hook::Send => {
                     reserved = usize::try_from(result.parameters.ExitSpace)
@@ -105,7 +107,7 @@ impl Exit for Instance {
                 }
                 MQXCC_OK => {}
                 MQXCC_SUPPRESS_EXIT if state.hook != Hook::Security => state.is_suppressed = true,
-                _ => return Err(result.to_close()),
+                _ => return Err(result.to_close_halt()),
             }
         }
         self.warn_of_ignored_changes(&before);
@@ -125,7 +127,7 @@ impl Exit for Instance {
 
     fn end(&mut self, _reason: &str) -> ExitResult<()> {
         for state in self.hooks.iter_mut().rev().filter(|state| state.has_been_called) {
-            state.call(MQXR_TERM, &mut self.definition, &[], SMALL_BUFFER, |_| {});
+            state.call(MQXR_TERM, &mut self.definition, &[], MIN_BUFFER_LEN, |_| {});
         }
         Ok(())
     }
@@ -135,7 +137,7 @@ impl Exit for Instance {
             Some(reason) => {
                 let state = state_of(&mut self.hooks, Hook::Security)?;
                 let result =
-                    state.call(reason, &mut self.definition, &[token], SMALL_BUFFER, |_| {});
+                    state.call(reason, &mut self.definition, &[token], MIN_BUFFER_LEN, |_| {});
                 self.dialogue.send(security::read_step(&result, state)?)
             }
             None => SecurityStep::Accept,
@@ -151,9 +153,9 @@ impl Exit for Instance {
         }
         let state = state_of(&mut self.hooks, Hook::Security)?;
         let adjust = |parameters: &mut MQCXP| parameters.SecurityParms = address;
-        let result = state.call(MQXR_SEC_PARMS, &mut self.definition, &[], SMALL_BUFFER, adjust);
+        let result = state.call(MQXR_SEC_PARMS, &mut self.definition, &[], MIN_BUFFER_LEN, adjust);
         if result.check(&[MQXCC_OK, MQXCC_SUPPRESS_FUNCTION])? == MQXCC_SUPPRESS_FUNCTION {
-            return Err(result.to_refuse());
+            return Err(result.to_refuse_halt());
         }
         self.adopt_user()?;
         if let Some(credentials) = credentials::read(result.parameters.SecurityParms)? {
@@ -176,15 +178,15 @@ impl Exit for Instance {
     fn retry(&mut self, failure: &FailedDelivery) -> ExitResult<Answer<Retry>> {
         let state = state_of(&mut self.hooks, Hook::Retry)?;
         if state.is_suppressed {
-            return Ok(self.retry_policy.without_exit(failure));
+            return Ok(self.retry_policy.decide_without_exit(failure));
         }
-        let view = ShownHeaders::new(&failure.message, &mut self.ids, wall_clock());
-        let data = [&view.header[..], failure.message.content.body()];
+        let presented = PresentedHeaders::new(&failure.message, &mut self.ids, wall_clock());
+        let data = [&presented.header[..], failure.message.content.body()];
         let result = state.call(MQXR_RETRY, &mut self.definition, &data, 0, |parameters| {
-            parameters.HeaderLength = view.header.len() as i32;
+            parameters.HeaderLength = presented.header.len() as i32;
             parameters.MsgRetryCount = clamped(failure.attempts.saturating_sub(1));
             parameters.MsgRetryInterval = self.retry_policy.interval_ms(failure);
-            parameters.MsgRetryReason = reasons::of_refusal(&failure.why);
+            parameters.MsgRetryReason = reasons::code_for_refusal(&failure.why);
         });
         self.retry_policy.interpret(&result, failure)
     }
@@ -219,19 +221,19 @@ impl LibraryExit for Instance {
             return Ok(Answer::last(Verdict::Pass));
         }
         let now = wall_clock();
-        let view = ShownHeaders::new(&message, &mut self.ids, now);
-        let data = [&view.header[..], message.content.body()];
-        let capacity = transmission::MAX_LEN + self.context.max_message_size;
+        let presented = PresentedHeaders::new(&message, &mut self.ids, now);
+        let data = [&presented.header[..], message.content.body()];
+        let capacity = transmission::MAX_HEADER_LEN + self.context.max_message_size;
         let result = state.call(MQXR_MSG, &mut self.definition, &data, capacity, |parameters| {
-            parameters.HeaderLength = view.header.len() as i32;
+            parameters.HeaderLength = presented.header.len() as i32;
         });
         let response = result.check(&[MQXCC_OK, MQXCC_SUPPRESS_EXIT, MQXCC_SUPPRESS_FUNCTION])?;
         if response == MQXCC_SUPPRESS_FUNCTION {
-            let refusal = reasons::suppressed(result.parameters.Feedback);
+            let refusal = reasons::suppression_refusal(result.parameters.Feedback);
             return Ok(result.to_answer(Verdict::Reject(refusal)));
         }
         let output = state.output(&result, usize::MAX)?;
-        let mut changed = match view.read(message.clone(), output, &self.ids, now) {
+        let mut changed = match presented.apply_output(message.clone(), output, &self.ids, now) {
             Ok(changed) => changed,
             Err(BadOutput::Oversized(oversized)) => {
                 return Ok(result.to_answer(Verdict::Reject(oversized.into())));

@@ -55,7 +55,7 @@ impl LentTexts {
     }
 }
 
-/// Copies a text from the exit, up to its first NUL. The error calls the text `field`.
+/// Copies a text from the exit, up to its first NUL. `field` names the text in an error.
 ///
 /// # Safety
 /// `address` is null, or points to `len` bytes.

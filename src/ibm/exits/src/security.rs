@@ -1,7 +1,7 @@
 //! Maps IBM's security dialogue to the turns of xmitq's handshake.
 //!
-//! In both, the end that accepted the connection has the first turn. xmitq's accept is what IBM
-//! calls a null response.
+//! In both protocols, the end that accepted the connection has the first turn.
+//! `SecurityStep::Accept` is what IBM calls a null response.
 
 use crate::call::{CallResult, HookState};
 use xmitq_core::config::ChannelType;
@@ -17,9 +17,10 @@ pub struct Dialogue {
 
 #[derive(Clone, Copy)]
 enum State {
-    /// No token has passed. The exit's first call has this reason.
-    Silent { first_reason: i32 },
-    /// This end sent the first token, and has the last word.
+    /// No token has been sent or received. `first_reason` is the `ExitReason` of the exit's first
+    /// call.
+    NotStarted { first_reason: i32 },
+    /// This end sent the first token, so its exit is called for every reply, even a null response.
     Leading,
     /// This end received the first token.
     Following { awaits_reply: bool },
@@ -33,7 +34,7 @@ impl Dialogue {
         Self {
             partner_has_exit: false,
             is_client_channel: context.channel_type == ChannelType::Client.as_str(),
-            state: State::Silent { first_reason },
+            state: State::NotStarted { first_reason },
         }
     }
 
@@ -41,10 +42,10 @@ impl Dialogue {
     /// with which to call the exit, or `None` if the exit has finished.
     pub fn receive(&mut self, token: &[u8]) -> Option<i32> {
         match self.state {
-            State::Silent { first_reason } if token.is_empty() => return Some(first_reason),
+            State::NotStarted { first_reason } if token.is_empty() => return Some(first_reason),
             State::Following { awaits_reply: false } if token.is_empty() => return None,
             State::Leading => {}
-            State::Silent { .. } | State::Following { .. } => {
+            State::NotStarted { .. } | State::Following { .. } => {
                 self.state = State::Following { awaits_reply: false };
             }
         }
@@ -59,7 +60,7 @@ impl Dialogue {
         let SecurityStep::Token { token, required } = step else { return step };
         self.state = match self.state {
             State::Following { .. } => State::Following { awaits_reply: required },
-            State::Silent { .. } | State::Leading => State::Leading,
+            State::NotStarted { .. } | State::Leading => State::Leading,
         };
         let required = required && (self.is_client_channel || !self.partner_has_exit);
         SecurityStep::Token { token, required }
@@ -70,13 +71,13 @@ impl Dialogue {
 pub fn read_step(result: &CallResult, state: &HookState) -> ExitResult<SecurityStep> {
     match result.response() {
         MQXCC_OK => Ok(SecurityStep::Accept),
-        MQXCC_SUPPRESS_FUNCTION => Err(result.to_refuse()),
+        MQXCC_SUPPRESS_FUNCTION => Err(result.to_refuse_halt()),
         response @ (MQXCC_SEND_SEC_MSG | MQXCC_SEND_AND_REQUEST_SEC_MSG) => {
             Ok(SecurityStep::Token {
                 token: state.output(result, MAX_TOKEN)?.to_vec().into(),
                 required: response == MQXCC_SEND_AND_REQUEST_SEC_MSG,
             })
         }
-        _ => Err(result.to_close()),
+        _ => Err(result.to_close_halt()),
     }
 }

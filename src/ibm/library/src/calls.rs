@@ -1,7 +1,7 @@
 //! The entry points of the calls that take a connection handle.
 
 use crate::handles::with_connection;
-use crate::memory::{Borrowed, bytes, number, write};
+use crate::memory::{Borrowed, borrow_number, bytes, write};
 use crate::report::run;
 use std::ffi::c_void;
 use xmitq_ibm_structures::*;
@@ -26,7 +26,7 @@ pub unsafe extern "C" fn MQOPEN(
     // SAFETY: the program's pointers are null or valid, by the crate's contract.
     unsafe {
         run("MQOPEN", code, reason, || {
-            let hobj = number(hobj, MQRC_HOBJ_ERROR)?;
+            let hobj = borrow_number(hobj, MQRC_HOBJ_ERROR)?;
             hobj.set(MQHO_UNUSABLE_HOBJ);
             let handle = with_object(od, |od, strings| {
                 with_connection(hconn, |connection| connection.open(od, strings, options))
@@ -48,7 +48,7 @@ pub unsafe extern "C" fn MQCLOSE(
     // SAFETY: the program's pointers are null or valid, by the crate's contract.
     unsafe {
         run("MQCLOSE", code, reason, || {
-            let hobj = number(hobj, MQRC_HOBJ_ERROR)?;
+            let hobj = borrow_number(hobj, MQRC_HOBJ_ERROR)?;
             with_connection(hconn, |connection| connection.close(hobj.get(), options))?;
             hobj.set(MQHO_UNUSABLE_HOBJ);
             Ok(())
@@ -124,10 +124,10 @@ pub unsafe extern "C" fn MQGET(
             let mut md = read_descriptor(md)?;
             let mut gmo = Borrowed::read(gmo)?;
             let size = check_buffer(buffer, capacity)?;
-            let len = number(len, MQRC_DATA_LENGTH_ERROR)?;
-            let deliver = |part: &[u8], whole| {
+            let len = borrow_number(len, MQRC_DATA_LENGTH_ERROR)?;
+            let deliver = |part: &[u8], full_len| {
                 write(buffer, part, capacity);
-                len.set(whole);
+                len.set(full_len);
             };
             with_connection(hconn, |connection| {
                 connection.get(hobj, &mut md.value, &mut gmo.value, size, deliver)
@@ -150,7 +150,7 @@ pub unsafe extern "C" fn MQINQ(
     reason: OutLong,
 ) {
     let inquire = || {
-        let problems = [
+        let checks = [
             (count < 0, MQRC_SELECTOR_COUNT_ERROR),
             (count > MAX_SELECTORS, MQRC_SELECTOR_LIMIT_EXCEEDED),
             (number_capacity < 0, MQRC_INT_ATTR_COUNT_ERROR),
@@ -158,7 +158,7 @@ pub unsafe extern "C" fn MQINQ(
             (text_capacity < 0, MQRC_CHAR_ATTR_LENGTH_ERROR),
             (text_capacity > 0 && text.is_null(), MQRC_CHAR_ATTRS_ERROR),
         ];
-        if let Some((_, reason)) = problems.into_iter().find(|&(applies, _)| applies) {
+        if let Some((_, reason)) = checks.into_iter().find(|&(applies, _)| applies) {
             return Err(failed(reason, "a count or an array is not valid"));
         }
         // SAFETY: the program's pointers are null or valid, by the crate's contract.
@@ -198,8 +198,8 @@ pub unsafe extern "C" fn MQSUB(
     // SAFETY: the program's pointers are null or valid, by the crate's contract.
     unsafe {
         run("MQSUB", code, reason, || {
-            let hobj = number(hobj, MQRC_HOBJ_ERROR)?;
-            let hsub = number(hsub, MQRC_HOBJ_ERROR)?;
+            let hobj = borrow_number(hobj, MQRC_HOBJ_ERROR)?;
+            let hsub = borrow_number(hsub, MQRC_HOBJ_ERROR)?;
             let mut sd = Borrowed::<MQSD>::read(sd)?;
             let mut queue = hobj.get();
             let mut strings = VariableStrings {

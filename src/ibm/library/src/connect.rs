@@ -1,6 +1,6 @@
 //! The entry points of MQCONN, MQCONNX and MQDISC.
 
-use crate::memory::{Borrowed, bytes, length_of, number, text};
+use crate::memory::{Borrowed, borrow_number, bytes, text, version_length};
 use crate::{handles, report};
 use std::ffi::{c_char, c_void};
 use xmitq_ibm_structures::*;
@@ -53,7 +53,7 @@ pub unsafe extern "C" fn MQDISC(handle: *mut i32, code: *mut i32, reason: *mut i
     // SAFETY: the program's pointers are null or valid, by the crate's contract.
     unsafe {
         report::run("MQDISC", code, reason, || {
-            let handle = number(handle, MQRC_HCONN_ERROR)?;
+            let handle = borrow_number(handle, MQRC_HCONN_ERROR)?;
             let connection = handles::remove(handle.get())?;
             handle.set(MQHC_UNUSABLE_HCONN);
             connection.disconnect()
@@ -67,7 +67,8 @@ unsafe fn connect(
     request: impl FnOnce() -> Outcome<ConnectRequest>,
 ) -> Outcome {
     // SAFETY: the program's pointers are null or valid, by the crate's contract.
-    let (handle, manager) = unsafe { (number(handle, MQRC_HCONN_ERROR)?, read_manager_name(name)) };
+    let (handle, manager) =
+        unsafe { (borrow_number(handle, MQRC_HCONN_ERROR)?, read_manager_name(name)) };
     handle.set(MQHC_UNUSABLE_HCONN);
     let request = ConnectRequest { manager, ..request()? };
     if let Some(existing) = handles::existing(&request) {
@@ -124,10 +125,11 @@ unsafe fn read_request(address: *mut c_void) -> Outcome<ConnectRequest> {
 unsafe fn read_channel_definition(address: *mut c_void) -> Outcome<MQCD> {
     // SAFETY: the program's pointers are null or valid, by the crate's contract.
     let read = |len| unsafe { bytes(address, len, MQRC_CD_ERROR) }.map(MQCD::from_prefix);
-    let len = length_of(&MQCD_LENGTHS, read(MQCD_LENGTH_1)?.Version);
+    let len = version_length(&MQCD_LENGTHS, read(MQCD_LENGTH_1)?.Version);
     read(len.ok_or_else(|| failed(MQRC_CD_ERROR, "its Version is not valid"))?)
 }
 
+/// Returns the user and the password in an MQCSP, or `None` if it names no user.
 unsafe fn read_credentials(address: *mut c_void) -> Outcome<Option<(String, String)>> {
     // SAFETY: the program's pointers are null or valid, by the crate's contract.
     let borrowed = unsafe { Borrowed::<MQCSP>::read(address) }?;

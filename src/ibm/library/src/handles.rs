@@ -15,17 +15,17 @@ struct Entry {
     manager: String,
     key: ConnectionKey,
     /// Says whether a call waits while another thread uses the connection, instead of failing.
-    blocks: bool,
-    /// MQDISC takes the connection out.
+    waits_if_busy: bool,
+    /// This is `None` once MQDISC has taken the connection.
     connection: Mutex<Option<Connection>>,
 }
 
 struct Table {
     entries: BTreeMap<i32, Arc<Entry>>,
-    last: i32,
+    last_handle: i32,
 }
 
-static TABLE: Mutex<Table> = Mutex::new(Table { entries: BTreeMap::new(), last: 0 });
+static TABLE: Mutex<Table> = Mutex::new(Table { entries: BTreeMap::new(), last_handle: 0 });
 
 fn table() -> MutexGuard<'static, Table> {
     TABLE.lock().unwrap_or_else(PoisonError::into_inner)
@@ -58,15 +58,15 @@ pub fn add(request: &ConnectRequest, connection: Connection) -> i32 {
         thread: request.is_thread_bound().then(|| std::thread::current().id()),
         manager: connection.manager().into(),
         key: request.key(),
-        blocks: request.options & MQCNO_HANDLE_SHARE_NO_BLOCK == 0,
+        waits_if_busy: request.options & MQCNO_HANDLE_SHARE_NO_BLOCK == 0,
         connection: Some(connection).into(),
     };
     let table = &mut *table();
     loop {
-        table.last = table.last % i32::MAX + 1;
-        if let btree_map::Entry::Vacant(free) = table.entries.entry(table.last) {
+        table.last_handle = table.last_handle % i32::MAX + 1;
+        if let btree_map::Entry::Vacant(free) = table.entries.entry(table.last_handle) {
             free.insert(entry.into());
-            return table.last;
+            return table.last_handle;
         }
     }
 }
@@ -75,8 +75,9 @@ pub fn with_connection<T>(
     handle: i32,
     call: impl FnOnce(&mut Connection) -> Outcome<T>,
 ) -> Outcome<T> {
-    let outcome =
-        locked(handle, |connection| call(connection.as_mut().ok_or_else(unknown_handle)?));
+    let outcome = with_locked_slot(handle, |connection| {
+        call(connection.as_mut().ok_or_else(unknown_handle)?)
+    });
     if outcome.as_ref().is_err_and(|failure| failure.reason == MQRC_CONNECTION_BROKEN) {
         // Disowning the handle lets the thread's next MQCONN reconnect, even without an MQDISC.
         let mut table = table();
@@ -88,17 +89,21 @@ pub fn with_connection<T>(
 }
 
 pub fn remove(handle: i32) -> Outcome<Connection> {
-    let connection = locked(handle, |connection| connection.take().ok_or_else(unknown_handle))?;
+    let connection =
+        with_locked_slot(handle, |connection| connection.take().ok_or_else(unknown_handle))?;
     table().entries.remove(&handle);
     Ok(connection)
 }
 
-fn locked<T>(handle: i32, call: impl FnOnce(&mut Option<Connection>) -> Outcome<T>) -> Outcome<T> {
+fn with_locked_slot<T>(
+    handle: i32,
+    call: impl FnOnce(&mut Option<Connection>) -> Outcome<T>,
+) -> Outcome<T> {
     let entry = table().entries.get(&handle).cloned();
     let entry =
         entry.filter(|entry| entry.process == std::process::id()).ok_or_else(unknown_handle)?;
     let mut connection = match entry.connection.try_lock() {
-        Err(TryLockError::WouldBlock) if !entry.blocks => {
+        Err(TryLockError::WouldBlock) if !entry.waits_if_busy => {
             return Err(failed(MQRC_CALL_IN_PROGRESS, "another thread is using the connection"));
         }
         Ok(connection) => connection,

@@ -63,7 +63,8 @@ impl<T: Versioned> Borrowed<T> {
             .strip_prefix(T::ID)
             .and_then(|bytes| bytes.try_into().ok())
             .map(i32::from_ne_bytes);
-        let len = version.and_then(|version| length_of(T::LENGTHS, version)).ok_or_else(invalid)?;
+        let len =
+            version.and_then(|version| version_length(T::LENGTHS, version)).ok_or_else(invalid)?;
         // SAFETY: the structure is as long as its own Version says.
         let whole = unsafe { bytes(address, len, T::REASON) }?;
         Ok(Self { value: T::from_prefix(whole), address: address.cast(), len: whole.len() })
@@ -123,7 +124,7 @@ impl<T: Structure> Drop for Borrowed<T> {
     }
 }
 
-pub fn length_of(lengths: &[i32], version: i32) -> Option<i32> {
+pub fn version_length(lengths: &[i32], version: i32) -> Option<i32> {
     lengths.get(usize::try_from(version).ok()?.checked_sub(1)?).copied()
 }
 
@@ -140,7 +141,7 @@ pub unsafe fn bytes<'a>(address: *const c_void, len: i32, reason: i32) -> Outcom
 
 /// Reads UTF-8 text, without any NULs at its end.
 pub unsafe fn text(address: *const c_void, len: i32, reason: i32) -> Outcome<String> {
-    // SAFETY: this function's caller promises the same of `address` and `len`.
+    // SAFETY: the caller promises that `address` is null or valid for `len` bytes.
     let bytes = unsafe { bytes(address, len, reason) }?;
     let text = str::from_utf8(bytes).ok().filter(|text| text.len() <= MAX_STRING);
     let text = text.ok_or_else(|| failed(reason, "a string is too long, or is not UTF-8"))?;
@@ -160,9 +161,9 @@ pub unsafe fn write<T: Copy>(address: *mut c_void, items: &[T], capacity: i32) {
     }
 }
 
-/// Borrows a number that a call reads or sets. It is a cell because a program may pass the same
-/// variable twice.
-pub unsafe fn number<'a>(address: *mut i32, reason: i32) -> Outcome<&'a Cell<i32>> {
+/// Borrows a number that a call reads or sets. The result is a `Cell` because a program may pass
+/// the same variable for two arguments.
+pub unsafe fn borrow_number<'a>(address: *mut i32, reason: i32) -> Outcome<&'a Cell<i32>> {
     // SAFETY: the pointer is null or valid, and `Cell<i32>` has the layout of `i32`.
     unsafe { address.cast::<Cell<i32>>().as_ref() }
         .ok_or_else(|| failed(reason, "a pointer is NULL"))

@@ -10,8 +10,8 @@ thread_local! {
     static IS_IN_EXIT: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Forbids MQI calls on this thread. The host of exits calls it, because an exit runs outside its
-/// channel's transaction: what the exit put would not be committed with its message.
+/// Forbids MQI calls on this thread. The exit host calls this function because an exit runs outside
+/// its channel's transaction, so the exit's puts would not be committed with the channel's message.
 #[unsafe(no_mangle)]
 pub extern "C" fn xmitq_mqi_forbid() {
     IS_IN_EXIT.set(true);

@@ -8,7 +8,7 @@ use xmitq_core::wire::command::{Browse, BrowseScope, Cursor, Delivery};
 use xmitq_ibm_structures::*;
 
 /// The agent cannot wait in a browse, so a browse with MQGMO_WAIT polls at this interval.
-const POLL: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
 pub struct BrowseCursor {
@@ -20,7 +20,7 @@ pub struct BrowseCursor {
 impl BrowseCursor {
     /// Moves the cursor past a message.
     pub fn advance(&mut self, Delivery { n, lane, message, .. }: &Delivery) {
-        // The two lanes of a priority are browsed as one.
+        // The persistent and nonpersistent lanes of a priority are browsed as one sequence.
         for other in Lane::all().filter(|other| other.priority == lane.priority) {
             self.cursor[other.index()] = *n;
         }
@@ -29,12 +29,12 @@ impl BrowseCursor {
 
     /// Returns the number of the message under the cursor, and a filter that matches it.
     pub fn under_cursor(&self) -> Outcome<(u64, Filter)> {
-        let (_, n, id) = self.last.clone().ok_or_else(nothing_under_cursor)?;
+        let (_, n, id) = self.last.clone().ok_or_else(empty_cursor_failure)?;
         Ok((n, Filter { id, ..Filter::default() }))
     }
 }
 
-pub fn nothing_under_cursor() -> Failure {
+pub fn empty_cursor_failure() -> Failure {
     failed(MQRC_NO_MSG_UNDER_CURSOR, "no message has been browsed, or it has gone")
 }
 
@@ -45,38 +45,38 @@ pub fn find(
     browse_cursor: &mut BrowseCursor,
     options: i32,
     filter: Filter,
-    until: Option<Instant>,
+    deadline: Option<Instant>,
 ) -> Outcome<Delivery> {
-    let first = |filter, cursor| {
+    let browse_one = |filter, cursor| {
         let browse =
             Browse { cursor, scope: BrowseScope::Free, ..Browse::new(address.clone(), filter) };
         let mut browser = xmitq_client::Browser::new(&blocking.client.link, browse);
         blocking.wait(browser.next_page(1)).map(|mut page| page.pop())
     };
     if options & MQGMO_BROWSE_MSG_UNDER_CURSOR != 0 {
-        let &(lane, n, _) = browse_cursor.last.as_ref().ok_or_else(nothing_under_cursor)?;
+        let &(lane, n, _) = browse_cursor.last.as_ref().ok_or_else(empty_cursor_failure)?;
         let mut cursor = Box::new([u64::MAX; Lane::COUNT]);
         cursor[lane.index()] = n.saturating_sub(1);
-        let found = first(Filter::default(), cursor)?;
-        return found.filter(|delivery| delivery.n == n).ok_or_else(nothing_under_cursor);
+        let found = browse_one(Filter::default(), cursor)?;
+        return found.filter(|delivery| delivery.n == n).ok_or_else(empty_cursor_failure);
     }
     if options & MQGMO_BROWSE_FIRST != 0 {
         *browse_cursor = BrowseCursor::default();
     }
     loop {
-        match (first(filter.clone(), browse_cursor.cursor.clone())?, time_left(until)) {
+        match (browse_one(filter.clone(), browse_cursor.cursor.clone())?, time_left(deadline)) {
             (Some(found), _) => return Ok(found),
-            (None, Duration::ZERO) => return Err(no_message()),
-            (None, left) => std::thread::sleep(left.min(POLL)),
+            (None, Duration::ZERO) => return Err(no_message_failure()),
+            (None, left) => std::thread::sleep(left.min(POLL_INTERVAL)),
         }
     }
 }
 
-pub fn no_message() -> Failure {
+pub fn no_message_failure() -> Failure {
     failed(MQRC_NO_MSG_AVAILABLE, "there is no such message")
 }
 
 /// Returns the time until a deadline, where `None` means no deadline.
-pub fn time_left(until: Option<Instant>) -> Duration {
-    until.map_or(Duration::MAX, |until| until.saturating_duration_since(Instant::now()))
+pub fn time_left(deadline: Option<Instant>) -> Duration {
+    deadline.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()))
 }

@@ -119,9 +119,9 @@ impl ConnectRequest {
     fn config_file(&self) -> OsString {
         let name =
             self.manager.trim_start_matches('*').replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        let set = |variable: &str| std::env::var_os(variable).filter(|path| !path.is_empty());
-        set(&format!("XMITQ_CONFIG_{name}"))
-            .or_else(|| set("XMITQ_CONFIG"))
+        let path_from = |variable: &str| std::env::var_os(variable).filter(|path| !path.is_empty());
+        path_from(&format!("XMITQ_CONFIG_{name}"))
+            .or_else(|| path_from("XMITQ_CONFIG"))
             .unwrap_or("xmitq.toml".into())
     }
 }

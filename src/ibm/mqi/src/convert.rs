@@ -9,10 +9,10 @@ use zerocopy::IntoBytes;
 /// The most headers that are converted in front of one body.
 const MAX_HEADERS: usize = 8;
 
-/// Converts data to the requested form. Returns `None` if it already has that form. An error is a
-/// warning, after which the program gets the data unconverted.
+/// Converts data to the requested format. Returns `None` if the data already has that format. An
+/// error is a warning, after which the program gets the data unconverted.
 pub fn convert(
-    form: DataFormat,
+    data_format: DataFormat,
     data: &[u8],
     requested: DataFormat,
 ) -> Outcome<Option<(DataFormat, Vec<u8>)>> {
@@ -21,25 +21,25 @@ pub fn convert(
     } else {
         requested.ccsid
     };
-    convert_nested(form, data, DataFormat { ccsid, ..requested }, MAX_HEADERS)
+    convert_nested(data_format, data, DataFormat { ccsid, ..requested }, MAX_HEADERS)
 }
 
-/// Converts data that may begin with up to `headers` more headers.
+/// Converts data that may begin with up to `headers_left` more headers.
 fn convert_nested(
-    form: DataFormat,
+    data_format: DataFormat,
     data: &[u8],
     requested: DataFormat,
-    headers: usize,
+    headers_left: usize,
 ) -> Outcome<Option<(DataFormat, Vec<u8>)>> {
-    let target = DataFormat { format: form.format, ..requested };
+    let target = DataFormat { format: data_format.format, ..requested };
     let can_convert_headers = requested.encoding == MQENC_NATIVE
         && requested.charset().is_some_and(Charset::extends_ascii);
-    let converted = match &*form.format.get() {
-        rfh::FORMAT if headers > 0 && can_convert_headers => {
-            let (mut header, rest) =
-                rfh::Header::read(form, data).map_err(|why| warning(MQRC_FORMAT_ERROR, why.1))?;
-            let inner = convert_nested(header.form, rest, requested, headers - 1)?;
-            if inner.is_none() && form == target {
+    let converted = match &*data_format.format.get() {
+        rfh::FORMAT if headers_left > 0 && can_convert_headers => {
+            let (mut header, rest) = rfh::Header::read(data_format, data)
+                .map_err(|why| warning(MQRC_FORMAT_ERROR, why.1))?;
+            let inner = convert_nested(header.data_format, rest, requested, headers_left - 1)?;
+            if inner.is_none() && data_format == target {
                 return Ok(None);
             }
             if requested.ccsid != UTF_8 && !rfh::text(&header.pairs).is_ascii() {
@@ -48,35 +48,38 @@ fn convert_nested(
                     "an MQRFH that is not ASCII is converted only to UTF-8",
                 ));
             }
-            header.form = inner.as_ref().map_or(header.form, |inner| inner.0);
+            header.data_format = inner.as_ref().map_or(header.data_format, |inner| inner.0);
             header.write(inner.as_ref().map_or(rest, |inner| &inner.1))
         }
         dead_letter::FORMAT
-            if headers > 0
+            if headers_left > 0
                 && can_convert_headers
-                && form.encoding == MQENC_NATIVE
+                && data_format.encoding == MQENC_NATIVE
                 && data.starts_with(b"DLH ") =>
         {
             let mut header = MQDLH::from_prefix(data);
             let rest = data.get(size_of::<MQDLH>()..).unwrap_or_default();
-            let ccsid = if header.CodedCharSetId > 0 { header.CodedCharSetId } else { form.ccsid };
-            let inner_form = DataFormat { encoding: header.Encoding, ccsid, format: header.Format };
-            let (inner_form, rest) = convert_nested(inner_form, rest, requested, headers - 1)?
-                .unwrap_or((inner_form, rest.into()));
-            header.Encoding = inner_form.encoding;
-            header.CodedCharSetId = inner_form.ccsid;
+            let ccsid =
+                if header.CodedCharSetId > 0 { header.CodedCharSetId } else { data_format.ccsid };
+            let inner_format =
+                DataFormat { encoding: header.Encoding, ccsid, format: header.Format };
+            let (inner_format, rest) =
+                convert_nested(inner_format, rest, requested, headers_left - 1)?
+                    .unwrap_or((inner_format, rest.into()));
+            header.Encoding = inner_format.encoding;
+            header.CodedCharSetId = inner_format.ccsid;
             [header.as_bytes(), &rest].concat()
         }
-        _ if form == target => return Ok(None),
+        _ if data_format == target => return Ok(None),
         _ if data.is_empty() => Vec::new(),
-        descriptor::STRING => convert_text(form, data, requested)?,
+        descriptor::STRING => convert_text(data_format, data, requested)?,
         _ => return Err(warning(MQRC_FORMAT_ERROR, "its Format cannot be converted")),
     };
     Ok(Some((target, converted)))
 }
 
-fn convert_text(form: DataFormat, data: &[u8], requested: DataFormat) -> Outcome<Vec<u8>> {
-    let from = form
+fn convert_text(data_format: DataFormat, data: &[u8], requested: DataFormat) -> Outcome<Vec<u8>> {
+    let from = data_format
         .charset()
         .ok_or_else(|| warning(MQRC_SOURCE_CCSID_ERROR, "its CodedCharSetId is not known"))?;
     let to = requested

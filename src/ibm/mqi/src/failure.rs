@@ -56,7 +56,7 @@ impl From<Error> for Failure {
         let reason = match &error {
             Error::Refused { reason, .. } => {
                 let Ok(reason) = reason.parse::<Reason>();
-                reasons::of(&reason)
+                reasons::code_for(&reason)
             }
             Error::Unreachable(_) => MQRC_Q_MGR_NOT_AVAILABLE,
             Error::Invalid(_) => MQRC_CHANNEL_CONFIG_ERROR,

@@ -1,7 +1,7 @@
 //! Implements MQGET.
 
 use crate::blocking::BlockingClient;
-use crate::browse::{self, no_message, time_left};
+use crate::browse::{self, no_message_failure, time_left};
 use crate::connection::Connection;
 use crate::convert;
 use crate::failure::{Failure, Outcome, check_options, failed, require, unexpected_reply, warning};
@@ -32,7 +32,7 @@ const OTHER_OPTIONS: i32 =
 struct PresentedMessage<'a> {
     md: MQMD,
     data: Cow<'a, [u8]>,
-    unconverted: Option<Failure>,
+    conversion_warning: Option<Failure>,
 }
 
 impl Connection {
@@ -49,11 +49,11 @@ impl Connection {
         let options = gmo.Options;
         let browses = gmo.Options & BROWSES != 0;
         let delivery = self.find_message(handle, md, gmo)?;
-        let PresentedMessage { md: found, data, unconverted } =
+        let PresentedMessage { md: found, data, conversion_warning } =
             self.present(&delivery.message, md, options);
         let is_taken = data.len() <= capacity || options & MQGMO_ACCEPT_TRUNCATED_MSG != 0;
         let object = self.objects.get(handle)?;
-        gmo.ResolvedQName = object.resolved().0;
+        gmo.ResolvedQName = object.resolved_names().0;
         match (browses, is_taken) {
             (true, true) => object.browse_cursor.advance(&delivery),
             (true, false) => {}
@@ -65,7 +65,7 @@ impl Connection {
         let part = &data[..data.len().min(capacity)];
         deliver(part, clamped(data.len()));
         *md = MQMD { Version: md.Version, ..found };
-        describe_outcome(gmo, md, part.len());
+        set_gmo_outputs(gmo, md, part.len());
         match (part.len() < data.len(), is_taken) {
             (true, true) => {
                 Err(warning(MQRC_TRUNCATED_MSG_ACCEPTED, "the buffer holds only a part"))
@@ -74,7 +74,7 @@ impl Connection {
                 MQRC_TRUNCATED_MSG_FAILED,
                 "the buffer is too small, and the message stays",
             )),
-            (false, _) => unconverted.map_or(Ok(()), Err),
+            (false, _) => conversion_warning.map_or(Ok(()), Err),
         }
     }
 
@@ -82,7 +82,7 @@ impl Connection {
         let object = self.objects.get(handle)?;
         let options = gmo.Options;
         check_get_options(object, gmo)?;
-        let until = match gmo.WaitInterval {
+        let deadline = match gmo.WaitInterval {
             _ if options & MQGMO_WAIT == 0 => Some(Instant::now()),
             MQWI_UNLIMITED => None,
             ms @ 0.. => Some(Instant::now() + Duration::from_millis(ms.cast_unsigned().into())),
@@ -93,13 +93,13 @@ impl Connection {
                 ));
             }
         };
-        let matches = if gmo.Version < 2 {
+        let match_options = if gmo.Version < 2 {
             MQMO_MATCH_MSG_ID | MQMO_MATCH_CORREL_ID
         } else {
             gmo.MatchOptions
         };
         let id_to_match = |option, field| {
-            self.ids.read(field).filter(|_| matches & option != 0).map(|id| id.to_string())
+            self.ids.decode(field).filter(|_| match_options & option != 0).map(|id| id.to_string())
         };
         let id = id_to_match(MQMO_MATCH_MSG_ID, &md.MsgId);
         let correlation_id = id_to_match(MQMO_MATCH_CORREL_ID, &md.CorrelId);
@@ -114,7 +114,7 @@ impl Connection {
                 &mut object.browse_cursor,
                 options,
                 filter,
-                until,
+                deadline,
             );
         }
         self.work.check_room_for_get()?;
@@ -123,9 +123,9 @@ impl Connection {
             let found = lease(&self.blocking, object, filter, Some(Instant::now()), |delivery| {
                 delivery.n == n
             })?;
-            return found.ok_or_else(browse::nothing_under_cursor);
+            return found.ok_or_else(browse::empty_cursor_failure);
         }
-        lease(&self.blocking, object, filter, until, |_| true)?.ok_or_else(no_message)
+        lease(&self.blocking, object, filter, deadline, |_| true)?.ok_or_else(no_message_failure)
     }
 
     /// Removes the message, or holds it until the commit if the get is under syncpoint.
@@ -149,46 +149,46 @@ impl Connection {
         let mut md =
             descriptor::describe(envelope, &content.headers(), &mut self.ids, wall_clock());
         let mut data = Cow::from(content.body());
-        if let Some(header) = dead_letter::header(envelope, md.form(), &self.agent.name) {
-            md.set_form(DataFormat::native(dead_letter::FORMAT));
+        if let Some(header) = dead_letter::header(envelope, md.data_format(), &self.agent.name) {
+            md.set_data_format(DataFormat::native(dead_letter::FORMAT));
             data = [header.as_bytes(), &data].concat().into();
         }
-        let mut unconverted = None;
+        let mut conversion_warning = None;
         if options & MQGMO_CONVERT != 0 {
-            match convert::convert(md.form(), &data, request_md.form()) {
-                Ok(Some((form, converted))) => {
-                    md.set_form(form);
+            match convert::convert(md.data_format(), &data, request_md.data_format()) {
+                Ok(Some((data_format, converted))) => {
+                    md.set_data_format(data_format);
                     data = converted.into();
                 }
                 Ok(None) => {}
-                Err(warning) => unconverted = Some(warning),
+                Err(warning) => conversion_warning = Some(warning),
             }
         }
-        PresentedMessage { md, data, unconverted }
+        PresentedMessage { md, data, conversion_warning }
     }
 }
 
 fn check_get_options(object: &Object, gmo: &MQGMO) -> Outcome {
-    let held = MQGMO_SYNCPOINT | MQGMO_SYNCPOINT_IF_PERSISTENT;
-    let groups = [SYNCPOINTS, BROWSES | MQGMO_MSG_UNDER_CURSOR, BROWSES | held];
+    let under_syncpoint = MQGMO_SYNCPOINT | MQGMO_SYNCPOINT_IF_PERSISTENT;
+    let groups = [SYNCPOINTS, BROWSES | MQGMO_MSG_UNDER_CURSOR, BROWSES | under_syncpoint];
     check_options(gmo.Options, SYNCPOINTS | BROWSES | ALWAYS_SATISFIED | OTHER_OPTIONS, &groups)?;
-    let is_by_ids = gmo.MatchOptions & !(MQMO_MATCH_MSG_ID | MQMO_MATCH_CORREL_ID) == 0;
-    require(is_by_ids, MQRC_MATCH_OPTIONS_ERROR, "only MsgId and CorrelId can be matched")?;
+    let matches_only_ids = gmo.MatchOptions & !(MQMO_MATCH_MSG_ID | MQMO_MATCH_CORREL_ID) == 0;
+    require(matches_only_ids, MQRC_MATCH_OPTIONS_ERROR, "only MsgId and CorrelId can be matched")?;
     require(gmo.MsgHandle == 0, MQRC_HMSG_ERROR, "message handles are not supported")?;
     let needs_cursor = gmo.Options & (BROWSES | MQGMO_MSG_UNDER_CURSOR) != 0;
     require(
-        !needs_cursor || object.has(MQOO_BROWSE),
+        !needs_cursor || object.has_option(MQOO_BROWSE),
         MQRC_NOT_OPEN_FOR_BROWSE,
         "it is not open for browsing",
     )?;
     require(
-        gmo.Options & BROWSES != 0 || object.has(INPUT),
+        gmo.Options & BROWSES != 0 || object.has_option(INPUT),
         MQRC_NOT_OPEN_FOR_INPUT,
         "it is not open for input",
     )
 }
 
-fn describe_outcome(gmo: &mut MQGMO, md: &MQMD, returned: usize) {
+fn set_gmo_outputs(gmo: &mut MQGMO, md: &MQMD, returned_len: usize) {
     gmo.GroupStatus = match md.MsgFlags {
         0 => b' ',
         MQMF_MSG_IN_GROUP => b'G',
@@ -196,16 +196,16 @@ fn describe_outcome(gmo: &mut MQGMO, md: &MQMD, returned: usize) {
     };
     gmo.SegmentStatus = b' ';
     gmo.Segmentation = b' ';
-    gmo.ReturnedLength = clamped(returned);
+    gmo.ReturnedLength = clamped(returned_len);
 }
 
-/// Leases the first message that matches both `filter` and `is_match`. Earlier messages are held
-/// only until it is found.
+/// Leases the first message that matches both `filter` and `is_match`. Earlier messages that do not
+/// match stay leased during the search, and are then released.
 fn lease(
     blocking: &BlockingClient,
     object: &mut Object,
     filter: Filter,
-    until: Option<Instant>,
+    deadline: Option<Instant>,
     is_match: impl Fn(&Delivery) -> bool,
 ) -> Outcome<Option<Delivery>> {
     let mut filtered_reader = None;
@@ -221,7 +221,7 @@ fn lease(
     };
     let found = loop {
         let batch = reader
-            .ask(1, time_left(until))
+            .ask(1, time_left(deadline))
             .and_then(|()| blocking.wait(poll_fn(|context| reader.poll_batch(context))));
         match batch.map(|mut batch| batch.pop()) {
             Ok(Some(other)) if !(by_ids.matches(&other.message) && is_match(&other)) => {

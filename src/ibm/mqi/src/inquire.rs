@@ -15,7 +15,7 @@ const UNLIMITED: i32 = 999_999_999;
 /// The value of an attribute. `None` means that a queue of this type lacks the attribute.
 enum Attribute {
     Number(Option<i32>),
-    /// The number is the length of the attribute's field.
+    /// The `usize` is the length of the attribute's field, to which the text is padded.
     Text(usize, Option<String>),
 }
 
@@ -33,12 +33,12 @@ impl Connection {
     ) -> Outcome<(Vec<i32>, Vec<u8>, Outcome)> {
         let object = self.objects.get(handle)?;
         require(
-            object.has(MQOO_INQUIRE),
+            object.has_option(MQOO_INQUIRE),
             MQRC_NOT_OPEN_FOR_INQUIRE,
             "it is not open for inquiries",
         )?;
         let queue = match object.target.clone() {
-            Target::Queue { address, .. } => Some((self.queue_facts(&address, 0)?, address)),
+            Target::Queue { address, .. } => Some((self.queue_info(&address, 0)?, address)),
             _ => None,
         };
         let InquiryResponse::Agent(agent) = self.blocking.inquire(Inquiry::Agent)? else {

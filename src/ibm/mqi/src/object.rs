@@ -27,21 +27,21 @@ pub const MAX_OBJECTS: usize = MAX_READERS - 1;
 #[derive(Default)]
 pub struct Objects {
     by_handle: BTreeMap<i32, Object>,
-    last: i32,
+    next_handle: i32,
 }
 
 impl Objects {
-    pub fn check_room(&self, more: usize) -> Outcome {
+    pub fn check_room(&self, count: usize) -> Outcome {
         let detail = format!("a connection may have {MAX_OBJECTS} objects open");
-        require(self.by_handle.len() + more <= MAX_OBJECTS, MQRC_HANDLE_NOT_AVAILABLE, &detail)
+        require(self.by_handle.len() + count <= MAX_OBJECTS, MQRC_HANDLE_NOT_AVAILABLE, &detail)
     }
 
     pub fn add(&mut self, object: Object) -> i32 {
-        while self.last == 0 || self.by_handle.contains_key(&self.last) {
-            self.last = self.last % i32::MAX + 1;
+        while self.next_handle == 0 || self.by_handle.contains_key(&self.next_handle) {
+            self.next_handle = self.next_handle % i32::MAX + 1;
         }
-        let handle = self.last;
-        self.last = handle % i32::MAX + 1;
+        let handle = self.next_handle;
+        self.next_handle = handle % i32::MAX + 1;
         self.by_handle.insert(handle, object);
         handle
     }
@@ -87,6 +87,7 @@ pub enum Target {
     Managed,
     Subscription {
         durable_name: Option<String>,
+        /// The handle of the `Target::Managed` object, if the subscription is managed.
         managed: Option<i32>,
     },
 }
@@ -105,15 +106,15 @@ impl Object {
     }
 
     /// Returns whether the object was opened with any of these options.
-    pub fn has(&self, any_of: i32) -> bool {
+    pub fn has_option(&self, any_of: i32) -> bool {
         self.options & any_of != 0
     }
 
     /// Returns the values for ResolvedQName and ResolvedQMgrName.
-    pub fn resolved(&self) -> (Text<48>, Text<48>) {
+    pub fn resolved_names(&self) -> (Text<48>, Text<48>) {
         let Target::Queue { resolved, .. } = &self.target else {
             return (Text::BLANK, Text::BLANK);
         };
-        (Text::of(resolved.queue.as_str()), Text::of_any(resolved.manager.as_ref()))
+        (Text::new(resolved.queue.as_str()), Text::from_option(resolved.manager.as_ref()))
     }
 }

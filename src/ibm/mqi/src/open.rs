@@ -15,8 +15,8 @@ pub const CONTEXTS: i32 = MQOO_PASS_IDENTITY_CONTEXT
     | MQOO_PASS_ALL_CONTEXT
     | MQOO_SET_IDENTITY_CONTEXT
     | MQOO_SET_ALL_CONTEXT;
-const USES: i32 = INPUT | MQOO_BROWSE | MQOO_OUTPUT | MQOO_INQUIRE;
-/// A name that resolves to a single queue satisfies every one of these.
+const ACCESS_MODES: i32 = INPUT | MQOO_BROWSE | MQOO_OUTPUT | MQOO_INQUIRE;
+/// A name that resolves to a single queue satisfies each of these binding options.
 const BINDINGS: i32 = MQOO_BIND_ON_OPEN | MQOO_BIND_NOT_FIXED | MQOO_BIND_ON_GROUP;
 /// These options ask for what xmitq does anyway.
 const ALWAYS_SATISFIED: i32 = MQOO_FAIL_IF_QUIESCING | MQOO_NO_READ_AHEAD | MQOO_NO_MULTICAST;
@@ -40,12 +40,12 @@ impl Connection {
         options: i32,
     ) -> Outcome<i32> {
         self.objects.check_room(1)?;
-        let object = self.find(od, strings, options)?;
+        let object = self.resolve_object(od, strings, options)?;
         Ok(self.objects.add(object))
     }
 
     /// Resolves the descriptor to an object, without giving it a handle.
-    pub(crate) fn find(
+    pub(crate) fn resolve_object(
         &mut self,
         od: &mut MQOD,
         strings: &mut VariableStrings,
@@ -53,11 +53,12 @@ impl Connection {
     ) -> Outcome<Object> {
         check_options(
             options,
-            USES | CONTEXTS | BINDINGS | ALWAYS_SATISFIED | MQOO_SAVE_ALL_CONTEXT,
+            ACCESS_MODES | CONTEXTS | BINDINGS | ALWAYS_SATISFIED | MQOO_SAVE_ALL_CONTEXT,
             &[INPUT, BINDINGS],
         )?;
-        let needs = |these, one_of| options & these == 0 || options & one_of != 0;
-        let is_consistent = options & USES != 0
+        let needs =
+            |dependent, prerequisites| options & dependent == 0 || options & prerequisites != 0;
+        let is_consistent = options & ACCESS_MODES != 0
             && needs(CONTEXTS, MQOO_OUTPUT)
             && needs(MQOO_SAVE_ALL_CONTEXT, INPUT);
         require(
@@ -72,22 +73,23 @@ impl Connection {
         )?;
         let allow_only = |uses: i32| {
             require(
-                options & USES & !uses == 0,
+                options & ACCESS_MODES & !uses == 0,
                 MQRC_OPTION_NOT_VALID_FOR_TYPE,
                 "it has no such use",
             )
         };
         if options & CONTEXTS != 0 {
+            // The inquiry fails unless the user may choose a message's context.
             self.blocking.inquire(Inquiry::Context)?;
         }
         let object = match od.ObjectType {
-            MQOT_Q => self.find_queue(od, strings, options)?,
+            MQOT_Q => self.open_queue(od, strings, options)?,
             MQOT_Q_MGR => {
-                let is_this = [od.ObjectName, od.ObjectQMgrName]
+                let is_this_manager = [od.ObjectName, od.ObjectQMgrName]
                     .iter()
                     .all(|name| name.is_blank() || name.get() == self.manager());
                 require(
-                    is_this,
+                    is_this_manager,
                     MQRC_UNKNOWN_OBJECT_Q_MGR,
                     "only this queue manager can be opened",
                 )?;
@@ -96,7 +98,7 @@ impl Connection {
             }
             MQOT_TOPIC => {
                 allow_only(MQOO_OUTPUT)?;
-                let topic = self.topic(&od.ObjectName, strings, true)?.parse::<Topic>();
+                let topic = self.resolve_topic(&od.ObjectName, strings, true)?.parse::<Topic>();
                 let topic =
                     topic.map_err(|why| failed(MQRC_TOPIC_STRING_ERROR, why.to_string()))?;
                 Object::new(options, Target::Topic(topic))
@@ -108,7 +110,7 @@ impl Connection {
                 ));
             }
         };
-        (od.ResolvedQName, od.ResolvedQMgrName) = object.resolved();
+        (od.ResolvedQName, od.ResolvedQMgrName) = object.resolved_names();
         od.ResolvedType = od.ObjectType;
         od.KnownDestCount =
             i32::from(od.ObjectType == MQOT_Q && od.ResolvedQMgrName.get() == self.manager());
@@ -118,7 +120,7 @@ impl Connection {
 
     /// Resolves a topic object and a topic string to the full topic, which is also stored in
     /// `strings`.
-    pub(crate) fn topic(
+    pub(crate) fn resolve_topic(
         &self,
         object: &Text<48>,
         strings: &mut VariableStrings,
@@ -126,15 +128,15 @@ impl Connection {
     ) -> Outcome<String> {
         let object = parse_name(object, MQRC_UNKNOWN_OBJECT_NAME)?;
         let text = strings.object.clone();
-        let InquiryResponse::Topic(whole) =
+        let InquiryResponse::Topic(full_topic) =
             self.blocking.inquire(Inquiry::Topic { object, text, publishes })?
         else {
             return Err(unexpected_reply());
         };
-        Ok(strings.resolved.insert(whole).clone())
+        Ok(strings.resolved.insert(full_topic).clone())
     }
 
-    pub(crate) fn queue_facts(&self, address: &Address, options: i32) -> Outcome<QueueInfo> {
+    pub(crate) fn queue_info(&self, address: &Address, options: i32) -> Outcome<QueueInfo> {
         let puts = options & MQOO_OUTPUT != 0;
         let browses = options & MQOO_BROWSE != 0;
         match self.blocking.inquire(Inquiry::Queue { address: address.clone(), puts, browses }) {
@@ -144,7 +146,7 @@ impl Connection {
         }
     }
 
-    fn find_queue(
+    fn open_queue(
         &mut self,
         od: &mut MQOD,
         strings: &VariableStrings,
@@ -155,7 +157,7 @@ impl Connection {
         let mut address =
             Address { queue, manager: parse_name(&od.ObjectQMgrName, MQRC_UNKNOWN_REMOTE_Q_MGR)? };
         let QueueInfo { queue_type, mut resolved, is_spread, .. } =
-            self.queue_facts(&address, options)?;
+            self.queue_info(&address, options)?;
         let is_bound = options & MQOO_OUTPUT != 0 && options & MQOO_BIND_ON_OPEN != 0;
         let detail =
             "the cluster chooses a host for each message or group; name one in ObjectQMgrName";
@@ -168,8 +170,8 @@ impl Connection {
                 .insert(Arc::new(self.blocking.wait(self.blocking.client.temporary_queue())?));
             address.queue = created.name().parse().map_err(|_| unexpected_reply())?;
             resolved = address.or_manager(&self.agent.name);
-            od.ObjectName = Text::of(created.name());
-            od.ObjectQMgrName = Text::of(self.manager());
+            od.ObjectName = Text::new(created.name());
+            od.ObjectQMgrName = Text::new(self.manager());
         }
         let is_local = resolved.manager.as_ref() == Some(&self.agent.name);
         let detail = "a remote queue is read on its own agent";
@@ -195,7 +197,7 @@ impl Connection {
         options: i32,
     ) -> Outcome<Inbox> {
         let has_claimed = |object: &Object| {
-            object.has(MQOO_INPUT_EXCLUSIVE)
+            object.has_option(MQOO_INPUT_EXCLUSIVE)
                 && matches!(&object.target, Target::Queue { resolved: own, .. } if own == resolved)
         };
         require(
@@ -222,14 +224,14 @@ impl Connection {
         // MQCO_QUIESCE is accepted because nothing is read ahead, so there is nothing to wait for.
         check_options(options, all | MQCO_QUIESCE, &[all])?;
         let object = self.objects.get(handle)?;
-        let valid = match &object.target {
+        let valid_options = match &object.target {
             Target::Queue { .. } if object.temporary.is_some() => MQCO_DELETE | MQCO_DELETE_PURGE,
             Target::Subscription { durable_name: Some(_), .. } => MQCO_KEEP_SUB | MQCO_REMOVE_SUB,
             Target::Subscription { .. } => MQCO_REMOVE_SUB,
             _ => 0,
         };
         require(
-            options & all & !valid == 0,
+            options & all & !valid_options == 0,
             MQRC_OPTION_NOT_VALID_FOR_TYPE,
             "the option does not apply to this object",
         )?;

@@ -13,7 +13,8 @@ use xmitq_ibm_structures::*;
 use xmitq_platform::wall_clock;
 
 const SYNCPOINTS: i32 = MQPMO_SYNCPOINT | MQPMO_NO_SYNCPOINT;
-/// The four context options that need an MQOPEN option have the same bits as that option.
+/// Each of the four MQPMO options in `CONTEXTS` has the same bit as the MQOO option of the same
+/// name.
 const CONTEXT_CHOICES: i32 = CONTEXTS | MQPMO_DEFAULT_CONTEXT | MQPMO_NO_CONTEXT;
 /// MQPMO_ASYNC_RESPONSE permits an asynchronous put but does not require one.
 const RESPONSES: i32 = MQPMO_ASYNC_RESPONSE | MQPMO_SYNC_RESPONSE;
@@ -32,14 +33,19 @@ const REPORTS: i32 = MQRO_COA_WITH_FULL_DATA
     | MQRO_NAN;
 const REPORT_MODIFIERS: i32 =
     MQRO_PASS_MSG_ID | MQRO_PASS_CORREL_ID | MQRO_PASS_DISCARD_AND_EXPIRY | MQRO_DISCARD_MSG;
+/// The highest valid MsgType or Feedback.
 const MAX_NUMBER: i32 = 999_999_999;
 
 impl Connection {
     pub fn put(&mut self, handle: i32, md: &mut MQMD, pmo: &mut MQPMO, body: &[u8]) -> Outcome {
         let object = self.objects.get(handle)?;
-        require(object.has(MQOO_OUTPUT), MQRC_NOT_OPEN_FOR_OUTPUT, "it is not open for output")?;
+        require(
+            object.has_option(MQOO_OUTPUT),
+            MQRC_NOT_OPEN_FOR_OUTPUT,
+            "it is not open for output",
+        )?;
         check_opened_for(object, pmo.Options)?;
-        (pmo.ResolvedQName, pmo.ResolvedQMgrName) = object.resolved();
+        (pmo.ResolvedQName, pmo.ResolvedQMgrName) = object.resolved_names();
         let target = object.target.clone();
         self.put_to(target, md, pmo, body)
     }
@@ -52,9 +58,9 @@ impl Connection {
         pmo: &mut MQPMO,
         body: &[u8],
     ) -> Outcome {
-        let object = self.find(od, strings, MQOO_OUTPUT | (pmo.Options & CONTEXTS))?;
+        let object = self.resolve_object(od, strings, MQOO_OUTPUT | (pmo.Options & CONTEXTS))?;
         require(object.temporary.is_none(), MQRC_Q_TYPE_ERROR, "MQPUT1 cannot name a model queue")?;
-        (pmo.ResolvedQName, pmo.ResolvedQMgrName) = object.resolved();
+        (pmo.ResolvedQName, pmo.ResolvedQMgrName) = object.resolved_names();
         self.put_to(object.target, md, pmo, body)
     }
 
@@ -62,15 +68,15 @@ impl Connection {
         let mut options = put_options(target, pmo)?;
         check_descriptor(md, options.topic.is_some())?;
         let mut given = with_defaults(md, pmo.Options, &mut self.ids);
-        let is_too_high = md.Priority > 9;
+        let is_priority_too_high = md.Priority > 9;
         let mut headers = self.headers(&given, pmo, &mut options)?;
-        options.expiry = descriptor::lifetime(md)?.map(Duration::from_millis);
+        options.expiry = descriptor::lifetime_ms(md)?.map(Duration::from_millis);
         if pmo.Options & MQPMO_SUPPRESS_REPLYTO != 0 {
             headers.reply_to = None;
         }
         let content = Content::new(&headers, body)
             .map_err(|why| failed(MQRC_MSG_TOO_BIG_FOR_Q_MGR, why.to_string()))?;
-        given.set_context(&self.context_of(headers.context, &options.context));
+        given.set_context(&self.predict_context(headers.context, &options.context));
         let has_recipient = if pmo.Options & MQPMO_SYNCPOINT == 0 {
             self.put_now(content, options)?
         } else {
@@ -88,7 +94,7 @@ impl Connection {
         if !has_recipient && pmo.Options & MQPMO_WARN_IF_NO_SUBS_MATCHED != 0 {
             return Err(warning(MQRC_NO_SUBS_MATCHED, "no subscription has wanted it"));
         }
-        if is_too_high {
+        if is_priority_too_high {
             return Err(warning(MQRC_PRIORITY_EXCEEDS_MAXIMUM, "it is put with priority 9"));
         }
         Ok(())
@@ -117,14 +123,15 @@ impl Connection {
             }
             _ => ContextChoice::Default,
         };
-        // The context is set rather than passed, because a get outside syncpoint has already
-        // removed its message.
+        // To pass context, the library sends its saved copy as `ContextChoice::Set`. The agent
+        // cannot copy the context itself, because a get outside syncpoint has already removed its
+        // message.
         if choice & (MQPMO_PASS_IDENTITY_CONTEXT | MQPMO_PASS_ALL_CONTEXT) != 0 {
             let from = self
                 .objects
                 .get(pmo.Context)
                 .ok()
-                .filter(|object| object.has(MQOO_SAVE_ALL_CONTEXT));
+                .filter(|object| object.has_option(MQOO_SAVE_ALL_CONTEXT));
             let from = from.ok_or_else(|| {
                 failed(MQRC_CONTEXT_HANDLE_ERROR, "Context is not open with MQOO_SAVE_ALL_CONTEXT")
             })?;
@@ -136,7 +143,7 @@ impl Connection {
     }
 
     /// Predicts the context that the agent will store. The put time comes from this host's clock.
-    fn context_of(&self, given: Context, choice: &ContextChoice) -> Context {
+    fn predict_context(&self, given: Context, choice: &ContextChoice) -> Context {
         let own = Context {
             user: Some(self.agent.user.clone()),
             accounting_token: self.agent.accounting_token.clone().map(Into::into),
@@ -166,7 +173,7 @@ impl Connection {
     /// Checks for room now, because programs expect the put to report a full queue, not the commit.
     fn put_at_commit(&mut self, content: Content, options: PutOptions) -> Outcome {
         for to in options.to.iter().cloned() {
-            let messages = self.work.puts_to(&to) + 1;
+            let messages = self.work.put_count_for(&to) + 1;
             let body = content.body().len();
             self.blocking.inquire(Inquiry::Room { to, messages, body })?;
         }
@@ -186,7 +193,11 @@ fn check_opened_for(object: &Object, options: i32) -> Outcome {
         MQPMO_SET_ALL_CONTEXT => (MQOO_SET_ALL_CONTEXT, MQRC_NOT_OPEN_FOR_SET_ALL),
         _ => return Ok(()),
     };
-    require(object.has(opened_with), reason, "it has not been opened for that choice of context")
+    require(
+        object.has_option(opened_with),
+        reason,
+        "it has not been opened for that choice of context",
+    )
 }
 
 fn put_options(target: Target, pmo: &MQPMO) -> Outcome<PutOptions> {
@@ -201,8 +212,12 @@ fn put_options(target: Target, pmo: &MQPMO) -> Outcome<PutOptions> {
         _ => return Err(unexpected_reply()),
     }
     // A publication's subscribers are known only at the commit, which is too late for the warning.
-    let warns_early = MQPMO_SYNCPOINT | MQPMO_WARN_IF_NO_SUBS_MATCHED;
-    check_options(pmo.Options, supported, &[SYNCPOINTS, CONTEXT_CHOICES, RESPONSES, warns_early])?;
+    let syncpoint_or_warning = MQPMO_SYNCPOINT | MQPMO_WARN_IF_NO_SUBS_MATCHED;
+    check_options(
+        pmo.Options,
+        supported,
+        &[SYNCPOINTS, CONTEXT_CHOICES, RESPONSES, syncpoint_or_warning],
+    )?;
     require(
         pmo.RecsPresent == 0,
         MQRC_RECS_PRESENT_ERROR,
@@ -244,7 +259,7 @@ fn check_descriptor(md: &MQMD, is_publication: bool) -> Outcome {
 /// in.
 fn with_defaults(md: &MQMD, options: i32, ids: &mut Ids) -> MQMD {
     let mut md = *md;
-    let mut new_id = || ids.show(Some(&Id::Uuid(uuid::Uuid::new_v4())));
+    let mut new_id = || ids.encode(Some(&Id::Uuid(uuid::Uuid::new_v4())));
     if md.MsgId == [0; 24] || options & MQPMO_NEW_MSG_ID != 0 {
         md.MsgId = new_id();
     }

@@ -40,7 +40,7 @@ impl Connection {
                 return Err(failed(MQRC_SUB_ALREADY_EXISTS, "a subscription has that name"));
             }
             (Some(existing), actions) if actions & MQSO_ALTER != 0 => {
-                check_same(existing, &self.requested_subscription(sd, strings, *queue)?)?
+                check_unaltered(existing, &self.requested_subscription(sd, strings, *queue)?)?
             }
             (Some(existing), _) => self.check_resumed(existing, sd, *queue)?,
         };
@@ -63,7 +63,8 @@ impl Connection {
         } else if let Ok(object) = self.objects.get(*queue) {
             temporary.clone_from(&object.temporary);
         }
-        // An id of zeros matches every publication, whatever its own correlation id is.
+        // A program passes SubCorrelId to MQGET as the CorrelId. Zeros match every publication,
+        // whatever its own correlation id is.
         sd.SubCorrelId = [0; 24];
         let target = Target::Subscription { durable_name, managed: is_managed.then_some(*queue) };
         Ok(self.objects.add(Object { reader, temporary, ..Object::new(0, target) }))
@@ -119,7 +120,7 @@ impl Connection {
         strings: &mut VariableStrings,
         queue: i32,
     ) -> Outcome<Subscribe> {
-        let topic = self.topic(&sd.ObjectName, strings, false)?.parse::<TopicPattern>();
+        let topic = self.resolve_topic(&sd.ObjectName, strings, false)?.parse::<TopicPattern>();
         let topic = topic.map_err(|why| failed(MQRC_TOPIC_STRING_ERROR, why.to_string()))?;
         let missing =
             || failed(MQRC_HOBJ_ERROR, "without MQSO_MANAGED, Hobj must be an open queue");
@@ -159,7 +160,7 @@ fn check_descriptor(sd: &MQSD) -> Outcome {
 }
 
 /// MQSO_ALTER is accepted only if it changes nothing.
-fn check_same(existing: Subscribe, requested: &Subscribe) -> Outcome<Subscribe> {
+fn check_unaltered(existing: Subscribe, requested: &Subscribe) -> Outcome<Subscribe> {
     let detail = "a subscription cannot be changed; remove it, and make it again";
     require(existing.topic == requested.topic, MQRC_TOPIC_NOT_ALTERABLE, detail)?;
     require(existing.selector == requested.selector, MQRC_SELECTOR_NOT_ALTERABLE, detail)?;

@@ -25,7 +25,7 @@ impl UnitOfWork {
         self.puts.is_empty() && self.leases.is_empty()
     }
 
-    pub fn puts_to(&self, queue: &Address) -> u64 {
+    pub fn put_count_for(&self, queue: &Address) -> u64 {
         self.counts.get(queue).copied().unwrap_or(0)
     }
 

@@ -61,7 +61,8 @@ impl Definitions {
             if let Err((at, why)) = applied {
                 let from = if at == line { String::new() } else { format!(" from line {line}") };
                 notes.add(at, Level::Error, format!("{why} (the command{from} is skipped)"));
-                let skipped = Skipped::of(line, &text).or_else(|| Skipped::of(line, &last_command));
+                let skipped = Skipped::from_command(line, &text)
+                    .or_else(|| Skipped::from_command(line, &last_command));
                 definitions.skipped.extend(skipped);
             }
         }
@@ -109,7 +110,7 @@ impl Definitions {
             (_, Kind::Other(_)) | (Verb::Start | Verb::Stop, Kind::Manager) => {
                 remark(format!("{} is not carried over: {label} has no equivalent", command.title));
             }
-            (_, Kind::ChannelRule) => outcome = self.rules.set_for_channels(object),
+            (_, Kind::ChannelRule) => outcome = self.rules.set_channel_rule(object),
             (verb, Kind::Authority) => {
                 outcome = self.rules.set_authority(&object, verb == Verb::Delete)
             }
@@ -164,7 +165,7 @@ impl Definitions {
     fn delete(&mut self, Object { kind, name, .. }: &Object, command: &Command) -> bool {
         let object_type = if kind.is_queue() { "QUEUE" } else { kind.as_str() };
         if !command.keeps_authorities {
-            self.rules.forget(object_type, name);
+            self.rules.remove_authorities(object_type, name);
         }
         let name = if command.is_for_client { format!("{name} (client)") } else { name.clone() };
         self.objects.remove(&key(*kind, &name)).is_some()

@@ -34,7 +34,7 @@ impl<'a> Section<'a> {
     }
 }
 
-/// Renders the tables. Each that the agent would refuse is commented out, with a note on why.
+/// Renders the tables. A table that the agent would refuse is commented out, with a note on why.
 pub fn render(tables: &[Table], notes: &Notes) -> String {
     let mut sections: Vec<_> = tables.iter().map(|table| Section::new(table, false)).collect();
     for _ in 0..MAX_COMMENTED_OUT {

@@ -1,7 +1,7 @@
 //! Splits a script into statements, and each statement into words.
 
 /// The most characters in one command. IBM MQ allows half as many.
-const MAX_COMMAND: usize = 64 << 10;
+const MAX_COMMAND_CHARS: usize = 64 << 10;
 
 /// A word is `NAME` or `NAME(values)`.
 #[derive(Debug)]
@@ -27,7 +27,7 @@ pub type LineError = (usize, String);
 pub struct Statement {
     chars: Vec<(char, usize)>,
     is_quoted: bool,
-    depth: usize,
+    paren_depth: usize,
 }
 
 /// How a line continues the one before it.
@@ -48,7 +48,7 @@ pub fn statements(script: &str) -> Vec<Statement> {
     // Concatenated files have byte-order marks in the middle, and DOS ends a file with Ctrl-Z.
     let script = script.replace("\r\n", "\n").replace(['\u{feff}', '\u{1a}'], "");
     for (number, line) in (1..).zip(script.split(['\n', '\r'])) {
-        let is_inside_value = current.is_quoted || current.depth > 0;
+        let is_inside_value = current.is_quoted || current.paren_depth > 0;
         let start = line.trim_start();
         if start.is_empty() || line.starts_with('*') || (start.starts_with('*') && !is_inside_value)
         {
@@ -86,11 +86,11 @@ impl Statement {
     fn push(&mut self, c: char, line: usize) {
         match c {
             '\'' => self.is_quoted = !self.is_quoted,
-            '(' if !self.is_quoted => self.depth += 1,
-            ')' if !self.is_quoted => self.depth = self.depth.saturating_sub(1),
+            '(' if !self.is_quoted => self.paren_depth += 1,
+            ')' if !self.is_quoted => self.paren_depth = self.paren_depth.saturating_sub(1),
             _ => {}
         }
-        if self.chars.len() <= MAX_COMMAND && !(self.chars.is_empty() && is_separator(c)) {
+        if self.chars.len() <= MAX_COMMAND_CHARS && !(self.chars.is_empty() && is_separator(c)) {
             self.chars.push((c, line));
         }
     }
@@ -104,7 +104,7 @@ impl Statement {
     }
 
     pub fn words(&self) -> Result<Vec<Word>, LineError> {
-        if self.chars.len() > MAX_COMMAND {
+        if self.chars.len() > MAX_COMMAND_CHARS {
             return Err((self.line(), "the command has over 65,536 characters".into()));
         }
         let mut scanner = Scanner { chars: &self.chars, line: self.line() };
@@ -190,10 +190,10 @@ impl Scanner<'_> {
     /// Reads a value without quotes. IBM MQ needs quotes around `host(1414)`, but it is accepted
     /// here because it can mean nothing else.
     fn bare(&mut self) -> Result<Value, String> {
-        let mut depth = 0;
+        let mut paren_depth = 0;
         let text = self.take_while(|c| {
-            depth += i32::from(c == '(') - i32::from(c == ')');
-            depth >= 0 && !is_separator(c)
+            paren_depth += i32::from(c == '(') - i32::from(c == ')');
+            paren_depth >= 0 && !is_separator(c)
         });
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "./_%*-:@?()#=\\".contains(c);
         match text.chars().find(|&c| !is_plain(c)) {

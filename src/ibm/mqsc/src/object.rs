@@ -10,9 +10,9 @@ use xmitq_core::message::Name;
 use xmitq_core::message::text::{joined, suggestion};
 
 /// These attributes have no value. Each has an opposite that begins with NO.
-const FLAGS: [&str; 3] = ["TRIGGER", "SHARE", "HARDENBO"];
+const FLAG_ATTRIBUTES: [&str; 3] = ["TRIGGER", "SHARE", "HARDENBO"];
 /// These attributes may have several values. Any other needs quotes around a comma.
-const LISTS: &str = "MSGEXIT MSGDATA SENDEXIT SENDDATA RCVEXIT RCVDATA COMPMSG COMPHDR NAMES SUITEB ADDRLIST \
+const LIST_ATTRIBUTES: &str = "MSGEXIT MSGDATA SENDEXIT SENDDATA RCVEXIT RCVDATA COMPMSG COMPHDR NAMES SUITEB ADDRLIST \
     USERLIST PRINCIPAL GROUP AUTHADD AUTHRMV PROTOCOL CONNAME";
 
 #[derive(Clone, Debug)]
@@ -20,7 +20,8 @@ pub struct Object {
     pub kind: Kind,
     pub name: String,
     pub line: usize,
-    /// The index of its command in the script, since one line may hold several commands.
+    /// The index of the object's command in the script. `line` cannot give the order, since one
+    /// line may hold several commands.
     pub order: usize,
     /// Says whether the last START or STOP for the object was a START, if there was either.
     pub started: Option<bool>,
@@ -31,7 +32,7 @@ pub struct Object {
 pub struct Attribute {
     pub values: Vec<Value>,
     pub line: usize,
-    meaning: AttributeSpec,
+    spec: AttributeSpec,
     is_taken: Cell<bool>,
 }
 
@@ -40,16 +41,16 @@ impl Attribute {
     fn read(kind: Kind, Word { name, values, line }: Word) -> Result<(String, Self), LineError> {
         let keyword = |text: &str| Some(vec![Value { text: text.into(), is_folded: false }]);
         let (name, values) =
-            match (name.strip_prefix("NO").filter(|flag| FLAGS.contains(flag)), values) {
+            match (name.strip_prefix("NO").filter(|flag| FLAG_ATTRIBUTES.contains(flag)), values) {
                 (Some(flag), None) => (flag.into(), keyword("NO")),
-                (_, None) if FLAGS.contains(&&*name) => (name, keyword("YES")),
+                (_, None) if FLAG_ATTRIBUTES.contains(&&*name) => (name, keyword("YES")),
                 (_, values) => (if name == "TARGQ" { "TARGET".into() } else { name }, values),
             };
-        let meaning = kind.attribute(&name).ok_or_else(|| (line, explain_unknown(kind, &name)))?;
+        let spec = kind.attribute(&name).ok_or_else(|| (line, explain_unknown(kind, &name)))?;
         let mut values = values.ok_or_else(|| (line, explain_unknown(kind, &name)))?;
         if values.len() > 1
-            && !meaning.name.is_empty()
-            && !LISTS.split(' ').any(|list| list == name)
+            && !spec.name.is_empty()
+            && !LIST_ATTRIBUTES.split(' ').any(|list| list == name)
         {
             return Err((
                 line,
@@ -58,9 +59,9 @@ impl Attribute {
         }
         for value in &mut values {
             value.text.truncate(value.text.trim_end().len());
-            normalize(meaning, &mut value.text).map_err(|why| (line, format!("{name} {why}")))?;
+            normalize(spec, &mut value.text).map_err(|why| (line, format!("{name} {why}")))?;
         }
-        Ok((name, Self { values, line, meaning, is_taken: false.into() }))
+        Ok((name, Self { values, line, spec, is_taken: false.into() }))
     }
 
     pub fn text(&self) -> String {
@@ -69,7 +70,7 @@ impl Attribute {
 
     pub fn is_default(&self) -> bool {
         let text = self.text();
-        let default = self.meaning.default();
+        let default = self.spec.default();
         // A dump writes an empty id as zeros.
         text.eq_ignore_ascii_case(default)
             || (default.is_empty() && text.bytes().all(|byte| byte == b'0'))
@@ -77,8 +78,10 @@ impl Attribute {
 }
 
 fn is_known(kind: Kind, name: &str) -> bool {
-    kind.attribute(name.strip_prefix("NO").filter(|flag| FLAGS.contains(flag)).unwrap_or(name))
-        .is_some()
+    kind.attribute(
+        name.strip_prefix("NO").filter(|flag| FLAG_ATTRIBUTES.contains(flag)).unwrap_or(name),
+    )
+    .is_some()
 }
 
 fn explain_unknown(kind: Kind, name: &str) -> String {
@@ -97,15 +100,15 @@ fn explain_unknown(kind: Kind, name: &str) -> String {
 }
 
 /// Validates a value, and rewrites a keyword or a number in its canonical form.
-fn normalize(meaning: AttributeSpec, text: &mut String) -> Result<(), String> {
-    if let Some(keywords) = meaning.keywords() {
+fn normalize(spec: AttributeSpec, text: &mut String) -> Result<(), String> {
+    if let Some(keywords) = spec.keywords() {
         let keywords = keywords.filter(|word| !word.is_empty());
         let known = keywords.clone().find(|word| word.eq_ignore_ascii_case(text.trim()));
         *text = known.ok_or_else(|| format!("takes {}", joined(keywords, ", ")))?.into();
-    } else if meaning.is_number() {
+    } else if spec.is_number() {
         let number = text.trim().parse::<u32>().ok().filter(|&number| number <= 999_999_999);
         *text = number.ok_or("takes a number from 0 to 999999999")?.to_string();
-    } else if meaning.is_name() && !text.is_empty() {
+    } else if spec.is_name() && !text.is_empty() {
         text.parse::<Name>().map_err(|why| format!("is not valid: {why}"))?;
     }
     Ok(())
@@ -122,7 +125,8 @@ impl Object {
         if matches!(kind, Kind::Other(_)) {
             return Ok(object);
         }
-        // A word after a secret may be the rest of that secret, so no error may quote it.
+        // A word after a secret may be the rest of that secret, so no error may quote the word.
+        // `secret` holds the name of the previous attribute, if its value is a secret.
         let mut secret = None;
         for word in words {
             if let Some(secret) = secret.filter(|_| !is_known(kind, &word.name)) {
@@ -135,8 +139,8 @@ impl Object {
             }
             let (name, attribute) = Attribute::read(kind, word)?;
             let line = attribute.line;
-            secret = Some(attribute.meaning.name)
-                .filter(|name| !name.is_empty() && attribute.meaning.is_secret());
+            secret = Some(attribute.spec.name)
+                .filter(|name| !name.is_empty() && attribute.spec.is_secret());
             if object.attributes.insert(name.clone(), attribute).is_some() {
                 return Err((line, format!("{name} is given twice")));
             }
@@ -214,16 +218,16 @@ impl Object {
             .attributes
             .iter()
             .filter(|(_, attribute)| !attribute.is_taken.get() && !attribute.is_default());
-        for (name, attribute @ Attribute { line, meaning, .. }) in rest {
-            let value = if meaning.is_secret() {
+        for (name, attribute @ Attribute { line, spec, .. }) in rest {
+            let value = if spec.is_secret() {
                 String::new()
             } else {
                 format!("({:.100})", attribute.text())
             };
             notes.add(
                 *line,
-                meaning.level,
-                format!("{}: {name}{value} is not carried over: {}", self.label(), meaning.why),
+                spec.level,
+                format!("{}: {name}{value} is not carried over: {}", self.label(), spec.why),
             );
         }
     }

@@ -7,13 +7,15 @@ const MQI_AUTHORITIES: &str =
     "ALTUSR BROWSE CONNECT GET INQ PUT SET PUB SUB RESUME PASSID PASSALL SETID SETALL";
 const ADMIN_AUTHORITIES: &str = "CHG CLR DLT DSP CTRL CTRLX";
 const OTHER_AUTHORITIES: &str = "CRT SYSTEM";
-/// Two channel rules are the same rule if they have the same profile and these attributes.
-const IDENTITY: [&str; 6] = ["TYPE", "ADDRESS", "QMNAME", "CLNTUSER", "SSLPEER", "SSLCERTI"];
+/// Two channel rules are the same rule if they have the same profile, and the same values for these
+/// attributes.
+const IDENTITY_ATTRIBUTES: [&str; 6] =
+    ["TYPE", "ADDRESS", "QMNAME", "CLNTUSER", "SSLPEER", "SSLCERTI"];
 
 #[derive(Default)]
 pub struct Rules {
     /// The CHLAUTH rules. The name of each is its profile.
-    pub for_channels: Vec<Object>,
+    pub channel_rules: Vec<Object>,
     pub authorities: BTreeMap<Holder, BTreeMap<Profile, Grant>>,
 }
 
@@ -39,9 +41,9 @@ pub struct Grant {
 }
 
 impl Rules {
-    pub fn set_for_channels(&mut self, rule: Object) -> Result<(), String> {
+    pub fn set_channel_rule(&mut self, rule: Object) -> Result<(), String> {
         let action = rule.peek("ACTION");
-        let rules = &mut self.for_channels;
+        let rules = &mut self.channel_rules;
         let agrees_on = |other: &Object, names: &[&str]| {
             other.name == rule.name
                 && names.iter().all(|name| first_value(other, name) == first_value(&rule, name))
@@ -51,7 +53,7 @@ impl Rules {
             return Ok(());
         }
         let list = check_rule(&rule, &action)?;
-        let known = rules.iter().position(|other| agrees_on(other, &IDENTITY));
+        let known = rules.iter().position(|other| agrees_on(other, &IDENTITY_ATTRIBUTES));
         match (&*action, known, list) {
             ("REMOVE", None, _) => {}
             (_, None, _) => rules.push(rule),
@@ -73,7 +75,9 @@ impl Rules {
                         .values
                         .retain(|value| listed.iter().all(|other| other.text != value.text));
                 }
-                rules.retain(|other| !agrees_on(other, &IDENTITY) || !other.peek(list).is_empty());
+                rules.retain(|other| {
+                    !agrees_on(other, &IDENTITY_ATTRIBUTES) || !other.peek(list).is_empty()
+                });
                 // The addition stays a separate rule, so that its line gets its own note.
                 if action == "ADD" {
                     rules.push(rule);
@@ -119,7 +123,7 @@ impl Rules {
     }
 
     /// Removes the authority records of an object that is deleted.
-    pub fn forget(&mut self, object_type: &str, name: &str) {
+    pub fn remove_authorities(&mut self, object_type: &str, name: &str) {
         let profile = Profile { object_type: object_type.into(), pattern: name.into() };
         for grants in self.authorities.values_mut() {
             grants.remove(&profile);
@@ -127,7 +131,8 @@ impl Rules {
     }
 }
 
-/// Borrows the value instead of copying it, because each rule is compared with all earlier rules.
+/// Returns an attribute's first value, or an empty string. Unlike `Object::peek`, it does not copy
+/// the value, because each rule is compared with all earlier rules.
 fn first_value<'a>(rule: &'a Object, name: &str) -> &'a str {
     rule.attributes
         .get(name)
@@ -147,10 +152,10 @@ fn check_rule(rule: &Object, action: &str) -> Result<Option<&'static str>, Strin
         "ADDRESSMAP" => ("ADDRESS", false),
         _ => ("TYPE", false),
     };
-    let maps = !is_list && action != "REMOVE" && rule.peek("USERSRC") == "MAP";
+    let maps_user = !is_list && action != "REMOVE" && rule.peek("USERSRC") == "MAP";
     match [needed]
         .into_iter()
-        .chain(maps.then_some("MCAUSER"))
+        .chain(maps_user.then_some("MCAUSER"))
         .find(|name| rule.peek(name).is_empty())
     {
         Some(name) => Err(format!("it needs {name}")),

@@ -4,13 +4,14 @@ use xmitq_core::message::matches_glob;
 
 pub struct Skipped {
     pub line: usize,
-    /// The name or profile of the channels that the command was about, if that can be told.
+    /// The name or profile of the channels that the command was about. `None` means that the
+    /// command may concern any channel.
     profile: Option<String>,
 }
 
 impl Skipped {
     /// Examines the command as it was written. Returns `None` if it cannot concern a channel.
-    pub fn of(line: usize, text: &str) -> Option<Self> {
+    pub fn from_command(line: usize, text: &str) -> Option<Self> {
         let text = text.to_uppercase();
         let (head, rest) = text.split_once('(').unwrap_or((&text, ""));
         let words: Vec<_> = head.split_whitespace().collect();

@@ -33,8 +33,9 @@ pub struct Table {
 
 /// Makes a string value that is written in double quotes, on one line.
 ///
-/// Left to itself, `toml_edit` writes some text unescaped in single or triple quotes. Text from the
-/// script could then span lines, or look like a key to the search for unknown names.
+/// By default, `toml_edit` writes some text unescaped in single or triple quotes. Text from the
+/// script could then span lines, or be mistaken for a key when `document::first_error` replaces
+/// unknown names.
 pub fn string_value(text: &str) -> Value {
     let quoted = TomlStringBuilder::new(text).as_basic().to_toml_value();
     quoted.parse().expect("toml_writer writes valid strings")

@@ -42,13 +42,13 @@ const KINDS: &[(Kind, &[&str])] = &[
     (Kind::Authority, &["AUTHREC"]),
     (Kind::Other("PROCESS"), &["PROCESS", "PRO"]),
 ];
-const OTHERS: &str = "ARCHIVE BUFFPOOL CFSTRUCT CHINIT CMDSERV COMMINFO CONN LOG MAXSMSGS POLICY PSID SECURITY \
+const OTHER_KINDS: &str = "ARCHIVE BUFFPOOL CFSTRUCT CHINIT CMDSERV COMMINFO CONN LOG MAXSMSGS POLICY PSID SECURITY \
     SERVICE SMDS SMDSCONN STGCLASS SYSTEM TRACE";
 
 impl Kind {
     pub fn read(word: &str) -> Option<Self> {
         let known = KINDS.iter().find(|(_, words)| words.contains(&word)).map(|(kind, _)| *kind);
-        known.or_else(|| OTHERS.split(' ').find(|other| *other == word).map(Self::Other))
+        known.or_else(|| OTHER_KINDS.split(' ').find(|other| *other == word).map(Self::Other))
     }
 
     pub fn as_str(self) -> &'static str {
@@ -142,7 +142,7 @@ const CLUSTERS: &str = "clusters are not carried over; docs/clusters.md says wha
 const MONITORING: &str = "status, metrics and alerts take the place of events and statistics";
 
 const QUEUES: &[Kind] = &[Kind::Local, Kind::Model, Kind::Remote, Kind::Alias];
-const STORED: &[Kind] = &[Kind::Local, Kind::Model];
+const LOCAL_OR_MODEL: &[Kind] = &[Kind::Local, Kind::Model];
 const CHANNEL: &[Kind] = &[Kind::Channel];
 const MANAGER: &[Kind] = &[Kind::Manager];
 
@@ -168,36 +168,41 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
     (&[Kind::Local, Kind::Model, Kind::Alias], Remark, NOT_APPLICABLE, "GET=ENABLED|DISABLED"),
     (&[Kind::Local, Kind::Model, Kind::Alias], Remark, NO_EQUIVALENT, "DEFREADA=NO PROPCTL=COMPAT"),
     (
-        STORED,
+        LOCAL_OR_MODEL,
         Remark,
         NOT_APPLICABLE,
         "USAGE=NORMAL|XMITQ MAXDEPTH=#5000 MAXMSGL=#4194304 BOTHRESH=#0 BOQNAME=@",
     ),
-    (STORED, Remark, CLUSTERS, "CLWLUSEQ=QMGR CLCHNAME="),
+    (LOCAL_OR_MODEL, Remark, CLUSTERS, "CLWLUSEQ=QMGR CLCHNAME="),
     (
-        STORED,
+        LOCAL_OR_MODEL,
         Remark,
         "no program is triggered; run `xmitq get QUEUE --wait 1h --exec COMMAND`, or keep the program waiting",
         "TRIGGER=NO|YES TRIGTYPE=FIRST TRIGDPTH=#1 TRIGMPRI=#0 TRIGDATA= INITQ= PROCESS=",
     ),
     (
-        STORED,
+        LOCAL_OR_MODEL,
         Remark,
         "any number of programs may read, unless one opens it for itself",
         "SHARE=YES|NO DEFSOPT=SHARED",
     ),
-    (STORED, Remark, "messages are got by priority", "MSGDLVSQ=PRIORITY|FIFO"),
-    (STORED, Remark, "an alias with a list of targets makes copies", "STREAMQ= STRMQOS=BESTEF"),
+    (LOCAL_OR_MODEL, Remark, "messages are got by priority", "MSGDLVSQ=PRIORITY|FIFO"),
     (
-        STORED,
+        LOCAL_OR_MODEL,
+        Remark,
+        "an alias with a list of targets makes copies",
+        "STREAMQ= STRMQOS=BESTEF",
+    ),
+    (
+        LOCAL_OR_MODEL,
         Remark,
         MONITORING,
         "ACCTQ=QMGR MONQ=QMGR STATQ=QMGR QDEPTHHI=#80 QDEPTHLO=#20 QDPHIEV=DISABLED QDPLOEV=DISABLED \
          QDPMAXEV=ENABLED QSVCIEV=NONE QSVCINT=#999999999",
     ),
-    (STORED, Remark, "only persistent messages outlast a restart", "NPMCLASS=NORMAL"),
+    (LOCAL_OR_MODEL, Remark, "only persistent messages outlast a restart", "NPMCLASS=NORMAL"),
     (
-        STORED,
+        LOCAL_OR_MODEL,
         Remark,
         NO_EQUIVALENT,
         "HARDENBO=YES|NO DISTL=NO RETINTVL=#999999999 IMGRCOVQ=QMGR MAXFSIZE=DEFAULT CFSTRUCT= INDXTYPE=NONE \

@@ -8,23 +8,23 @@ use xmitq_core::message::{Envelope, Name};
 
 pub const FORMAT: &str = "MQDEAD";
 
-/// Returns the header if the message is a dead letter. `form` describes its body, and `manager` is
-/// the agent that holds it.
-pub fn header(envelope: &Envelope, form: DataFormat, manager: &Name) -> Option<MQDLH> {
+/// Returns the header if the message is a dead letter. `data_format` describes the message's body,
+/// and `manager` is the agent that holds the message.
+pub fn header(envelope: &Envelope, data_format: DataFormat, manager: &Name) -> Option<MQDLH> {
     let dead = envelope.dead_letter.as_ref()?;
     let to = envelope.destination.as_ref();
     let (date, time) = date_and_time(dead.time);
     Some(MQDLH {
-        StrucId: Text::of("DLH"),
+        StrucId: Text::new("DLH"),
         Version: 1,
-        Reason: reasons::of_refusal(&dead.why),
-        DestQName: Text::of_any(to.map(|to| &to.queue)),
-        DestQMgrName: Text::of_any(to.and_then(|to| to.or_manager(manager).manager)),
-        Encoding: form.encoding,
-        CodedCharSetId: form.ccsid,
-        Format: form.format,
+        Reason: reasons::code_for_refusal(&dead.why),
+        DestQName: Text::from_option(to.map(|to| &to.queue)),
+        DestQMgrName: Text::from_option(to.and_then(|to| to.or_manager(manager).manager)),
+        Encoding: data_format.encoding,
+        CodedCharSetId: data_format.ccsid,
+        Format: data_format.format,
         PutApplType: MQAT_QMGR,
-        PutApplName: Text::of(manager.as_str()),
+        PutApplName: Text::new(manager.as_str()),
         PutDate: date,
         PutTime: time,
     })

@@ -57,7 +57,7 @@ impl DataFormat {
         let label = headers.charset.as_deref();
         let by_number = label.and_then(|label| label.strip_prefix("CCSID ")?.parse().ok());
         let by_name = label.filter(|_| by_number.is_none()).and_then(|label| label.parse().ok());
-        let labelled =
+        let label_ccsid =
             label.map(|_| by_number.or(by_name.map(Charset::ccsid)).unwrap_or(MQCCSI_EMBEDDED));
         let encoding = match by_name {
             Some(Charset::UTF_16_BE) => MQENC_NORMAL,
@@ -66,14 +66,14 @@ impl DataFormat {
         };
         Self {
             encoding: number_property(headers, ENCODING).unwrap_or(encoding),
-            ccsid: labelled.or(number_property(headers, CHARACTER_SET)).unwrap_or(UTF_8),
-            format: Text::of_any(headers.format.as_deref().or(is_text.then_some(STRING))),
+            ccsid: label_ccsid.or(number_property(headers, CHARACTER_SET)).unwrap_or(UTF_8),
+            format: Text::from_option(headers.format.as_deref().or(is_text.then_some(STRING))),
         }
     }
 
     /// Describes a header of this format that xmitq itself writes.
     pub fn native(format: &str) -> Self {
-        Self { encoding: MQENC_NATIVE, ccsid: UTF_8, format: Text::of(format) }
+        Self { encoding: MQENC_NATIVE, ccsid: UTF_8, format: Text::new(format) }
     }
 
     pub fn is_text(&self) -> bool {
@@ -96,7 +96,8 @@ impl DataFormat {
         let is_default = [MQCCSI_Q_MGR, MQCCSI_INHERIT, UTF_8].contains(&self.ccsid);
         let ccsid = (!is_default).then_some(self.ccsid);
         let is_text = self.is_text();
-        // A character set with several CCSIDs keeps the one that it was put with.
+        // Several CCSIDs may mean the same character set. The label is the set's name only if that
+        // name maps back to this CCSID, so the message keeps the CCSID that it was put with.
         let label = |ccsid| match self.charset().filter(|charset| charset.ccsid() == ccsid) {
             Some(charset) => charset.to_string(),
             None => format!("CCSID {ccsid}"),
@@ -119,14 +120,14 @@ impl DataFormat {
 }
 
 impl MQMD {
-    pub fn form(&self) -> DataFormat {
+    pub fn data_format(&self) -> DataFormat {
         DataFormat { encoding: self.Encoding, ccsid: self.CodedCharSetId, format: self.Format }
     }
 
-    pub fn set_form(&mut self, form: DataFormat) {
-        self.Encoding = form.encoding;
-        self.CodedCharSetId = form.ccsid;
-        self.Format = form.format;
+    pub fn set_data_format(&mut self, data_format: DataFormat) {
+        self.Encoding = data_format.encoding;
+        self.CodedCharSetId = data_format.ccsid;
+        self.Format = data_format.format;
     }
 
     /// Gives the fields of version 2 their initial values.
@@ -141,15 +142,15 @@ impl MQMD {
     pub fn set_context(&mut self, context: &Context) {
         let token = context.accounting_token.as_deref().unwrap_or_default();
         self.AccountingToken = std::array::from_fn(|at| token.get(at).copied().unwrap_or(0));
-        self.UserIdentifier = Text::of_any(context.user.as_ref());
-        self.ApplIdentityData = Text::of_any(context.identity_data.as_ref());
+        self.UserIdentifier = Text::from_option(context.user.as_ref());
+        self.ApplIdentityData = Text::from_option(context.identity_data.as_ref());
         self.PutApplType = context.application_type.as_ref().map_or(MQAT_NO_CONTEXT, |word| {
             let known = APPLICATION_TYPES.iter().find(|(known, _)| known == word);
             known.map(|(_, number)| *number).or(word.parse().ok()).unwrap_or(MQAT_UNKNOWN)
         });
-        self.PutApplName = Text::of_any(context.application.as_ref());
+        self.PutApplName = Text::from_option(context.application.as_ref());
         (self.PutDate, self.PutTime) = date_and_time(context.put_time);
-        self.ApplOriginData = Text::of_any(context.origin_data.as_ref());
+        self.ApplOriginData = Text::from_option(context.origin_data.as_ref());
     }
 }
 
@@ -163,19 +164,20 @@ pub fn describe(envelope: &Envelope, headers: &Headers, ids: &mut Ids, now: u64)
         .expiry
         .map_or(MQEI_UNLIMITED, |end| clamped(end.saturating_sub(now).div_ceil(100).max(1)));
     md.Feedback = reasons::feedback_of(headers);
-    md.set_form(DataFormat::of(headers));
+    md.set_data_format(DataFormat::of(headers));
     md.Priority = headers.priority.index() as i32;
     md.Persistence = headers.persistent.into();
-    md.MsgId = ids.show(headers.id.as_ref());
-    md.CorrelId = ids.show(headers.correlation_id.as_ref());
+    md.MsgId = ids.encode(headers.id.as_ref());
+    md.CorrelId = ids.encode(headers.correlation_id.as_ref());
     md.BackoutCount = clamped(envelope.deliveries);
-    md.ReplyToQ = Text::of_any(headers.reply_to.as_ref().map(|to| &to.queue));
-    md.ReplyToQMgr = Text::of_any(headers.reply_to.as_ref().and_then(|to| to.manager.as_ref()));
+    md.ReplyToQ = Text::from_option(headers.reply_to.as_ref().map(|to| &to.queue));
+    md.ReplyToQMgr =
+        Text::from_option(headers.reply_to.as_ref().and_then(|to| to.manager.as_ref()));
     md.set_context(&headers.context);
     md.clear_extension();
     md.MsgSeqNumber = headers.sequence.map_or(1, clamped);
     if headers.group.is_some() {
-        md.GroupId = ids.show(headers.group.as_ref());
+        md.GroupId = ids.encode(headers.group.as_ref());
         md.MsgFlags =
             MQMF_MSG_IN_GROUP | (i32::from(headers.last_in_group) * MQMF_LAST_MSG_IN_GROUP);
     }
@@ -183,7 +185,7 @@ pub fn describe(envelope: &Envelope, headers: &Headers, ids: &mut Ids, now: u64)
 }
 
 /// Applies the differences between two descriptors to the headers. The expiry is not a header, so
-/// read it with [`lifetime`].
+/// read it with [`lifetime_ms`].
 pub fn apply(
     before: &MQMD,
     after: &MQMD,
@@ -192,12 +194,12 @@ pub fn apply(
 ) -> Result<(), BadField> {
     apply_if_changed(before.Report, after.Report, &mut headers.report, i32::cast_unsigned);
     apply_if_changed(before.Feedback, after.Feedback, &mut headers.feedback, i32::cast_unsigned);
-    apply_if_changed(before.MsgId, after.MsgId, &mut headers.id, |id| ids.read(&id));
+    apply_if_changed(before.MsgId, after.MsgId, &mut headers.id, |id| ids.decode(&id));
     apply_if_changed(before.CorrelId, after.CorrelId, &mut headers.correlation_id, |id| {
-        ids.read(&id)
+        ids.decode(&id)
     });
-    if before.form() != after.form() {
-        after.form().apply(headers);
+    if before.data_format() != after.data_format() {
+        after.data_format().apply(headers);
     }
     let priority = u64::try_from(after.Priority).ok().and_then(|number| number.try_into().ok());
     headers.priority =
@@ -221,7 +223,7 @@ pub fn apply(
 }
 
 /// Returns the Expiry in milliseconds, or `None` if it is unlimited.
-pub fn lifetime(md: &MQMD) -> Result<Option<u64>, BadField> {
+pub fn lifetime_ms(md: &MQMD) -> Result<Option<u64>, BadField> {
     match md.Expiry {
         MQEI_UNLIMITED => Ok(None),
         tenths @ 1.. => Ok(Some(u64::from(tenths.cast_unsigned()) * 100)),
@@ -245,7 +247,7 @@ pub fn clamped(number: impl TryInto<i32>) -> i32 {
 pub(crate) fn date_and_time(ms: Option<u64>) -> (Text<8>, Text<8>) {
     let mut digits = ms.map(timestamp).unwrap_or_default();
     digits.retain(|c| c.is_ascii_digit());
-    (Text::of(&digits), Text::of_any(digits.get(8..)))
+    (Text::new(&digits), Text::from_option(digits.get(8..)))
 }
 
 fn put_time(md: &MQMD) -> Option<u64> {
@@ -286,7 +288,7 @@ fn apply_group(
         return Err(bad_field(MQRC_OFFSET_ERROR, "Offset is not zero, and there are no segments"));
     }
     let group = |md: &MQMD| (md.MsgFlags & IN_GROUP != 0).then_some(md.GroupId);
-    apply_if_changed(group(before), group(after), &mut headers.group, |id| ids.read(&id?));
+    apply_if_changed(group(before), group(after), &mut headers.group, |id| ids.decode(&id?));
     apply_if_changed(before.MsgFlags, after.MsgFlags, &mut headers.last_in_group, |flags| {
         flags & MQMF_LAST_MSG_IN_GROUP != 0
     });

@@ -1,7 +1,7 @@
 //! Converts message ids to IBM's 24-byte fields, and back.
 //!
-//! Ids are compared by their text. The bytes therefore depend only on that text, and are the same
-//! in every process.
+//! Ids are compared by their text. A field's bytes therefore depend only on that text, and are the
+//! same in every process.
 
 use ring::digest::{SHA256, digest};
 use std::collections::{BTreeMap, VecDeque};
@@ -12,7 +12,7 @@ pub type Field = [u8; 24];
 
 const UUID_PREFIX: &[u8; 8] = b"XMQ UUID";
 const DIGEST_PREFIX: &[u8; 8] = b"XMQ HASH";
-/// These two limit the memory that the table uses.
+/// `MAX_IDS` and `MAX_BYTES` limit the memory that an `Ids` table uses.
 const MAX_IDS: usize = 100_000;
 const MAX_BYTES: usize = 16 << 20;
 
@@ -23,12 +23,13 @@ pub struct Ids {
     known: BTreeMap<Field, Id>,
     /// The remembered fields, oldest first, each with the length of its id's text.
     order: VecDeque<(Field, usize)>,
+    /// The sum of the lengths in `order`.
     bytes: usize,
 }
 
 impl Ids {
     /// Returns the field for an id, or zeros for no id.
-    pub fn show(&mut self, id: Option<&Id>) -> Field {
+    pub fn encode(&mut self, id: Option<&Id>) -> Field {
         let Some(id) = id else { return [0; 24] };
         let text = id.to_string();
         let field = to_field(&text);
@@ -47,7 +48,7 @@ impl Ids {
     }
 
     /// Returns the id in a field, or `None` if the field is all zeros.
-    pub fn read(&self, field: &Field) -> Option<Id> {
+    pub fn decode(&self, field: &Field) -> Option<Id> {
         from_field(field).map(|plain| self.known.get(field).cloned().unwrap_or(plain))
     }
 }

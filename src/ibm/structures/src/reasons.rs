@@ -8,7 +8,7 @@ use xmitq_core::message::{Headers, Reason, Refusal, Value};
 const WITH_FEEDBACK: &str = "it answered MQXCC_SUPPRESS_FUNCTION, with feedback ";
 
 /// Returns the MQRC or MQFB code that is closest to a reason.
-pub fn of(reason: &Reason) -> i32 {
+pub fn code_for(reason: &Reason) -> i32 {
     match reason {
         Reason::QueueFull => MQRC_Q_FULL,
         Reason::DiskFull => MQRC_Q_SPACE_NOT_AVAILABLE,
@@ -34,18 +34,19 @@ pub fn of(reason: &Reason) -> i32 {
 }
 
 /// Returns the code for a refusal, preferring the feedback code that an exit gave.
-pub fn of_refusal(why: &Refusal) -> i32 {
+pub fn code_for_refusal(why: &Refusal) -> i32 {
     let feedback = why.detail.rsplit_once(WITH_FEEDBACK).and_then(|(_, code)| code.parse().ok());
-    feedback.filter(|_| why.reason == Reason::RejectedByExit).unwrap_or(of(&why.reason))
+    feedback.filter(|_| why.reason == Reason::RejectedByExit).unwrap_or(code_for(&why.reason))
 }
 
 /// Makes the refusal for a message that an exit has diverted with MQXCC_SUPPRESS_FUNCTION.
-pub fn suppressed(feedback: i32) -> Refusal {
+pub fn suppression_refusal(feedback: i32) -> Refusal {
     let feedback = if feedback == 0 { MQFB_STOPPED_BY_MSG_EXIT } else { feedback };
     Reason::RejectedByExit.because(format!("{WITH_FEEDBACK}{feedback}"))
 }
 
-/// Returns a message's Feedback. An exception report has it in its properties.
+/// Returns a message's Feedback. For an exception report that has none, the code is derived from
+/// the properties `reason` and `detail`.
 pub(crate) fn feedback_of(headers: &Headers) -> i32 {
     let text = |name| match headers.property(name) {
         Some(Value::String(text)) => text.as_str(),
@@ -55,7 +56,7 @@ pub(crate) fn feedback_of(headers: &Headers) -> i32 {
         return headers.feedback.cast_signed();
     }
     let Ok(reason) = text("reason").parse::<Reason>();
-    of_refusal(&reason.because(text("detail")))
+    code_for_refusal(&reason.because(text("detail")))
 }
 
 /// Returns the name of the constant with this prefix and value, or else the number as text.

@@ -16,7 +16,7 @@ pub type Pairs = Vec<(String, String)>;
 pub struct Header {
     pub pairs: Pairs,
     /// Describes the data that follows the header.
-    pub form: DataFormat,
+    pub data_format: DataFormat,
 }
 
 /// IBM's reason code for an invalid header, and an explanation.
@@ -24,16 +24,18 @@ pub struct Header {
 pub struct BadHeader(pub i32, pub &'static str);
 
 impl Header {
-    /// Returns the header and the data after it. `form` is what the descriptor says of `data`.
-    pub fn read(form: DataFormat, data: &[u8]) -> Result<(Self, &[u8]), BadHeader> {
+    /// Returns the header and the data after it. `data_format` is the format of `data`, as given by
+    /// the descriptor or header before it.
+    pub fn read(data_format: DataFormat, data: &[u8]) -> Result<(Self, &[u8]), BadHeader> {
         let invalid = |why| BadHeader(MQRC_RFH_ERROR, why);
-        if form.format.get() != FORMAT {
+        if data_format.format.get() != FORMAT {
             return Err(invalid("its Format is not MQHRF; the broker does not read MQRFH2 or PCF"));
         }
-        let charset = form.charset().ok_or(invalid("its CodedCharSetId cannot be converted"))?;
+        let charset =
+            data_format.charset().ok_or(invalid("its CodedCharSetId cannot be converted"))?;
         let decode =
             |bytes| charset.decode(bytes).ok_or(invalid("its text is not in its CodedCharSetId"));
-        let is_swapped = (form.encoding ^ MQENC_NATIVE) & MQENC_INTEGER_MASK != 0;
+        let is_swapped = (data_format.encoding ^ MQENC_NATIVE) & MQENC_INTEGER_MASK != 0;
         let number = |value: i32| if is_swapped { value.swap_bytes() } else { value };
         let fixed = MQRFH::from_prefix(data);
         if decode(&fixed.StrucId.0)? != "RFH " || number(fixed.Version) != 1 {
@@ -44,12 +46,12 @@ impl Header {
         let text = text.ok_or(invalid("its StrucLength is not within the message and 64 KiB"))?;
         let text = decode(text.split(|&byte| byte == 0).next().unwrap_or_default())?;
         let ccsid = match number(fixed.CodedCharSetId) {
-            MQCCSI_Q_MGR | MQCCSI_INHERIT => form.ccsid,
+            MQCCSI_Q_MGR | MQCCSI_INHERIT => data_format.ccsid,
             ccsid => ccsid,
         };
-        let format = Text::of(&decode(&fixed.Format.0)?);
-        let form = DataFormat { encoding: number(fixed.Encoding), ccsid, format };
-        Ok((Self { pairs: parse(&text)?, form }, &data[len..]))
+        let format = Text::new(&decode(&fixed.Format.0)?);
+        let data_format = DataFormat { encoding: number(fixed.Encoding), ccsid, format };
+        Ok((Self { pairs: parse(&text)?, data_format }, &data[len..]))
     }
 
     /// Encodes the header in the native encoding and UTF-8, followed by `data`.
@@ -58,12 +60,12 @@ impl Header {
         // IBM's samples look for a NUL or a blank after the last value.
         let len = size_of::<MQRFH>() + (text.len() + 1).next_multiple_of(4);
         let fixed = MQRFH {
-            StrucId: Text::of("RFH"),
+            StrucId: Text::new("RFH"),
             Version: 1,
             StrucLength: clamped(len),
-            Encoding: self.form.encoding,
-            CodedCharSetId: self.form.ccsid,
-            Format: self.form.format,
+            Encoding: self.data_format.encoding,
+            CodedCharSetId: self.data_format.ccsid,
+            Format: self.data_format.format,
             Flags: 0,
         };
         let mut out = [fixed.as_bytes(), text.as_bytes()].concat();
@@ -73,10 +75,10 @@ impl Header {
     }
 
     /// Makes a header that has no data after it.
-    pub fn alone(pairs: Pairs) -> Self {
+    pub fn without_data(pairs: Pairs) -> Self {
         Self {
             pairs,
-            form: DataFormat { encoding: MQENC_NATIVE, ccsid: UTF_8, format: Text::BLANK },
+            data_format: DataFormat { encoding: MQENC_NATIVE, ccsid: UTF_8, format: Text::BLANK },
         }
     }
 }

@@ -42,8 +42,8 @@ fn any_24_bytes_come_back_from_their_id_in_another_process() {
         if round % 5 == 0 {
             field[..8].copy_from_slice(random.choice([b"XMQ UUID", b"XMQ HASH"]).unwrap());
         }
-        let id = Ids::default().read(&field);
-        assert_eq!(Ids::default().show(id.as_ref()), field, "{id:?}");
+        let id = Ids::default().decode(&field);
+        assert_eq!(Ids::default().encode(id.as_ref()), field, "{id:?}");
     }
 }
 
@@ -53,10 +53,10 @@ fn an_id_that_is_too_long_is_restored_by_the_table_that_encoded_it() {
     let long = Id::from("ID:5c0e1a6e-8a2b-4c1f-9d55-0e6f1b7a9c11:1:1:1-42");
     for id in [long, 7.into(), vec![1, 2].into(), "é".into(), "".into(), b"text".repeat(6).into()]
     {
-        let field = ids.show(Some(&id));
-        assert_eq!(ids.read(&field), Some(id));
+        let field = ids.encode(Some(&id));
+        assert_eq!(ids.decode(&field), Some(id));
     }
-    assert_eq!(ids.read(&[0; 24]), None);
+    assert_eq!(ids.decode(&[0; 24]), None);
 }
 
 #[test]
@@ -73,15 +73,15 @@ fn a_descriptor_comes_back_from_its_message() {
     after.MsgFlags = 0x18;
     after.MsgSeqNumber = 2;
     after.PutApplType = 28;
-    after.ReplyToQ = Text::of("Q");
-    after.ReplyToQMgr = Text::of("M");
-    after.UserIdentifier = Text::of("u");
-    after.PutDate = Text::of("20240229");
-    after.PutTime = Text::of("23595999");
+    after.ReplyToQ = Text::new("Q");
+    after.ReplyToQMgr = Text::new("M");
+    after.UserIdentifier = Text::new("u");
+    after.PutDate = Text::new("20240229");
+    after.PutTime = Text::new("23595999");
     for (ccsid, format) in
         [(1208, "MQSTR"), (37, "MQSTR"), (4711, "MQSTR"), (500, "OWN"), (819, ""), (1200, "MQSTR")]
     {
-        after.set_form(DataFormat { encoding: 273, ccsid, format: Text::of(format) });
+        after.set_data_format(DataFormat { encoding: 273, ccsid, format: Text::new(format) });
         apply(&before, &after, &mut headers, &ids).unwrap();
         let back = describe(&Envelope::default(), &headers, &mut ids, 0);
         assert_eq!(back.changed_fields(&after), [""; 0], "{ccsid}");
@@ -105,14 +105,14 @@ fn a_mainframes_header_is_read_and_no_damage_to_it_panics() {
         |text| "IBM500".parse::<xmitq_core::message::Charset>().unwrap().encode(text).unwrap();
     let numbers = [1, 36, 785, -2].map(i32::to_be_bytes).concat();
     let data = [ebcdic("RFH "), numbers, ebcdic("MQSTR   \0\0\0\0a b body")].concat();
-    let form = DataFormat { encoding: 785, ccsid: 500, format: Text::of("MQHRF") };
-    let (header, body) = rfh::Header::read(form, &data).unwrap();
-    assert_eq!(header.form, DataFormat { format: Text::of("MQSTR"), ..form });
+    let data_format = DataFormat { encoding: 785, ccsid: 500, format: Text::new("MQHRF") };
+    let (header, body) = rfh::Header::read(data_format, &data).unwrap();
+    assert_eq!(header.data_format, DataFormat { format: Text::new("MQSTR"), ..data_format });
     assert_eq!((header.pairs, body), (vec![("a".into(), "b".into())], &ebcdic("body")[..]));
     for at in 0..data.len() {
-        assert_eq!(rfh::Header::read(form, &data[..at]).is_ok(), at >= 36);
+        assert_eq!(rfh::Header::read(data_format, &data[..at]).is_ok(), at >= 36);
         let mut damaged = data.clone();
         damaged[at] ^= 0xff;
-        assert!(rfh::Header::read(form, &damaged).is_err() || at >= 12);
+        assert!(rfh::Header::read(data_format, &damaged).is_err() || at >= 12);
     }
 }

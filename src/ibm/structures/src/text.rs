@@ -12,8 +12,8 @@ pub struct Text<const N: usize>(pub [u8; N]);
 impl<const N: usize> Text<N> {
     pub const BLANK: Self = Self([b' '; N]);
 
-    /// Makes a field of as many whole characters as there is room for.
-    pub fn of(text: &str) -> Self {
+    /// Makes a field that holds the text. Text that is too long is cut at a character boundary.
+    pub fn new(text: &str) -> Self {
         let mut field = Self::BLANK;
         let len = text.floor_char_boundary(N);
         field.0[..len].copy_from_slice(&text.as_bytes()[..len]);
@@ -21,8 +21,8 @@ impl<const N: usize> Text<N> {
     }
 
     /// Makes a field of the value, or a blank field for `None`.
-    pub fn of_any(value: Option<impl ToString>) -> Self {
-        value.map_or(Self::BLANK, |value| Self::of(&value.to_string()))
+    pub fn from_option(value: Option<impl ToString>) -> Self {
+        value.map_or(Self::BLANK, |value| Self::new(&value.to_string()))
     }
 
     /// Returns the text without its padding.

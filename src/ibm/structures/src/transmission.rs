@@ -1,6 +1,6 @@
 //! Presents a message as IBM's message and retry exits expect it, and reads their output back.
 //!
-//! They get an MQXQH, then an MQMDE if the message is in a group, and then the body.
+//! Such an exit gets an MQXQH, then an MQMDE if the message is in a group, and then the body.
 
 use crate::constants::*;
 use crate::descriptor::{self, DataFormat};
@@ -12,41 +12,42 @@ use zerocopy::IntoBytes;
 const MQMDE_FORMAT: &str = "MQHMDE";
 const MQXQH_LEN: usize = MQXQH_LENGTH_1 as usize;
 /// The most bytes of headers that come before the body.
-pub const MAX_LEN: usize = MQXQH_LEN + size_of::<MQMDE>();
+pub const MAX_HEADER_LEN: usize = MQXQH_LEN + size_of::<MQMDE>();
 
 /// Why an exit's output is not a valid message.
 #[derive(Debug)]
 pub enum BadOutput {
-    /// The text completes a sentence that begins "the exit has".
+    /// The text says what the exit did, without a subject: "left no MQXQH before the body".
     Broken(String),
     Oversized(Oversized),
 }
 
 /// The headers that an exit was given, kept so that its output can be compared with them.
-pub struct ShownHeaders {
+pub struct PresentedHeaders {
+    /// The bytes that the exit gets before the body: the MQXQH, and any MQMDE.
     pub header: Vec<u8>,
     headers: Headers,
     transmission: MQXQH,
     descriptor: MQMD,
 }
 
-impl ShownHeaders {
+impl PresentedHeaders {
     pub fn new(Message { envelope, content }: &Message, ids: &mut Ids, now: u64) -> Self {
         let headers = content.headers();
         let to = envelope.destination.as_ref();
         let descriptor = descriptor::describe(envelope, &headers, ids, now);
         let transmission = MQXQH {
-            StrucId: Text::of("XQH"),
+            StrucId: Text::new("XQH"),
             Version: 1,
-            RemoteQName: Text::of_any(to.map(|to| &to.queue)),
-            RemoteQMgrName: Text::of_any(to.and_then(|to| to.manager.as_ref())),
+            RemoteQName: Text::from_option(to.map(|to| &to.queue)),
+            RemoteQMgrName: Text::from_option(to.and_then(|to| to.manager.as_ref())),
         };
-        let mut first = MQMD { Version: 1, ..descriptor };
+        let mut embedded_md = MQMD { Version: 1, ..descriptor };
         let extension = extension(&descriptor);
         if extension.is_some() {
-            first.set_form(DataFormat::native(MQMDE_FORMAT));
+            embedded_md.set_data_format(DataFormat::native(MQMDE_FORMAT));
         }
-        let mut header = [transmission.as_bytes(), first.as_bytes()].concat();
+        let mut header = [transmission.as_bytes(), embedded_md.as_bytes()].concat();
         header.truncate(MQXQH_LEN);
         if let Some(extension) = extension {
             header.extend(extension.as_bytes());
@@ -55,7 +56,7 @@ impl ShownHeaders {
     }
 
     /// Applies the exit's `output` to the original message. Returns `None` if nothing changed.
-    pub fn read(
+    pub fn apply_output(
         mut self,
         mut message: Message,
         output: &[u8],
@@ -77,7 +78,7 @@ impl ShownHeaders {
         }
         if before.Expiry != after.Expiry {
             message.envelope.expiry =
-                descriptor::lifetime(&after).map_err(invalid)?.map(|ms| now + ms);
+                descriptor::lifetime_ms(&after).map_err(invalid)?.map(|ms| now + ms);
         }
         if transmission != self.transmission {
             let to = descriptor::address(&transmission.RemoteQName, &transmission.RemoteQMgrName);
@@ -94,7 +95,7 @@ impl ShownHeaders {
 /// its own first bytes are never mistaken for the extension.
 fn extension(md: &MQMD) -> Option<MQMDE> {
     (md.MsgFlags != 0 || md.MsgSeqNumber != 1 || md.Format.get() == MQMDE_FORMAT).then(|| MQMDE {
-        StrucId: Text::of("MDE"),
+        StrucId: Text::new("MDE"),
         Version: 2,
         StrucLength: size_of::<MQMDE>() as i32,
         Encoding: md.Encoding,
@@ -121,7 +122,7 @@ fn split(output: &[u8]) -> Result<(MQXQH, MQMD, &[u8]), BadOutput> {
             body.split_off(..size_of::<MQMDE>()).filter(|bytes| bytes.starts_with(b"MDE "));
         let missing = || BadOutput::Broken("left the Format MQHMDE, and no MQMDE".into());
         let mde = MQMDE::from_prefix(extension.ok_or_else(missing)?);
-        md.set_form(DataFormat {
+        md.set_data_format(DataFormat {
             encoding: mde.Encoding,
             ccsid: mde.CodedCharSetId,
             format: mde.Format,

@@ -12,10 +12,10 @@ use xmitq_core::config::ibm::{BASE_TOPIC, CONTROL_QUEUE, DEFAULT_STREAM};
 use xmitq_core::message::text::{count, joined};
 use xmitq_core::message::{AddressPattern, Name, Topic, TopicPattern};
 
-/// These users administer IBM MQ, as the agent's own user administers the agent.
+/// These users administer IBM MQ, just as the user who runs the agent administers xmitq.
 const ADMINISTRATORS: [&str; 4] = ["mqm", "root", "MUSR_MQADMIN", "QMQM"];
-/// Each key of an entry, with IBM's object type and authority for it.
-const KEYS: [(&str, &str, &str); 5] = [
+/// Each permission key of an `[[access]]` entry, with IBM's object type and authority for that key.
+const PERMISSION_KEYS: [(&str, &str, &str); 5] = [
     ("put", "QUEUE", "PUT"),
     ("get", "QUEUE", "GET"),
     ("browse", "QUEUE", "BROWSE"),
@@ -23,7 +23,7 @@ const KEYS: [(&str, &str, &str); 5] = [
     ("subscribe", "TOPIC", "SUB"),
 ];
 
-const CONTEXTS: [&str; 4] = ["PASSID", "PASSALL", "SETID", "SETALL"];
+const CONTEXT_RIGHTS: [&str; 4] = ["PASSID", "PASSALL", "SETID", "SETALL"];
 
 type Grants = BTreeMap<Profile, Grant>;
 
@@ -47,7 +47,7 @@ fn exact_grant<'a>(grants: &'a Grants, object_type: &str, name: &str) -> Option<
 }
 
 /// Returns a test of whether `right` is granted on a name. Only the most specific profile counts.
-fn granting<'a>(
+fn grant_checker<'a>(
     grants: &'a Grants,
     object_type: &'a str,
     right: &'a str,
@@ -67,21 +67,23 @@ fn granting<'a>(
     }
 }
 
-/// Returns whether the right means anything on this type of object. ALL grants only those that do.
+/// Returns whether the right means anything on this type of object. The authority ALL grants only
+/// the rights that do.
 fn applies(right: &str, object_type: &str) -> bool {
     match right {
         "CONNECT" | "ALTUSR" | "SYSTEM" => object_type == "QMGR",
         "PUT" | "GET" | "BROWSE" => ["QUEUE", "RQMNAME"].contains(&object_type),
         "PUB" | "SUB" | "RESUME" => object_type == "TOPIC",
         "CTRL" | "CTRLX" => object_type != "QUEUE",
-        _ if CONTEXTS.contains(&right) => {
+        _ if CONTEXT_RIGHTS.contains(&right) => {
             ["QMGR", "QUEUE", "TOPIC", "RQMNAME"].contains(&object_type)
         }
         _ => true,
     }
 }
 
-/// Returns `None` if there is no record for the queue manager.
+/// Returns whether `right` is granted on the queue manager, or `None` if there is no record for the
+/// queue manager.
 fn has_on_manager(grants: &Grants, right: &str) -> Option<bool> {
     exact_grant(grants, "QMGR", "self").map(|grant| grant.rights.contains(right))
 }
@@ -128,7 +130,7 @@ impl Converter<'_> {
         };
         let mut table = Table::new(Heading::Repeated("access"), first, label.clone());
         table.set_one_or_more("user", &users);
-        for (key, object_type, right) in KEYS {
+        for (key, object_type, right) in PERMISSION_KEYS {
             let mut patterns = self.patterns(grants, object_type, right);
             if key == "browse" {
                 // Whoever may get from a queue may browse it too.
@@ -144,7 +146,7 @@ impl Converter<'_> {
             self.notes.add(first, Level::Security, format!("{label} has no record for the queue manager, and any [[access]] entry lets it connect"));
         }
         for (profile, grant) in grants {
-            self.explain(&label, profile, grant, has_context);
+            self.explain_grant(&label, profile, grant, has_context);
         }
         Some(table)
     }
@@ -180,7 +182,7 @@ impl Converter<'_> {
 
     /// Returns the patterns of the queues or topics on which `right` is granted.
     fn patterns(&self, grants: &Grants, object_type: &str, right: &str) -> BTreeSet<String> {
-        let is_granted = granting(grants, object_type, right);
+        let is_granted = grant_checker(grants, object_type, right);
         if object_type == "TOPIC" {
             let granted = self.topic_objects().into_iter().filter(|(name, _)| is_granted(name));
             let patterns = granted
@@ -225,10 +227,12 @@ impl Converter<'_> {
             .all(Kind::is_queue)
             .into_iter()
             .filter(|queue| !queue.is_ibm_default());
-        let brokers = [CONTROL_QUEUE, DEFAULT_STREAM].into_iter().filter(|_| self.has_broker());
-        queues.map(|queue| queue.name.clone()).chain(brokers.map(String::from)).collect()
+        let broker_queues =
+            [CONTROL_QUEUE, DEFAULT_STREAM].into_iter().filter(|_| self.has_broker());
+        queues.map(|queue| queue.name.clone()).chain(broker_queues.map(String::from)).collect()
     }
 
+    /// Returns the name and the topic string of each valid topic object, including the base topic.
     fn topic_objects(&self) -> Vec<(String, String)> {
         let defined = self
             .definitions
@@ -242,7 +246,7 @@ impl Converter<'_> {
     }
 
     /// Adds a note on what one record loses or gains in the conversion.
-    fn explain(
+    fn explain_grant(
         &self,
         label: &str,
         Profile { object_type, pattern }: &Profile,
@@ -251,20 +255,21 @@ impl Converter<'_> {
     ) {
         let has = |right| grant.rights.contains(right);
         let is_generic = profile::literal_prefix(pattern) != pattern;
-        let knows_topic = || match self.definitions.get(Kind::Topic, pattern) {
+        let matches_known_topic = || match self.definitions.get(Kind::Topic, pattern) {
             Some(topic) if topic.peek("TOPICSTR").parse::<Topic>().is_ok() => true,
             _ => self.topic_objects().iter().any(|(name, _)| profile::matches(pattern, name)),
         };
-        // Any entry allows what INQ and DSP do.
+        // Every `[[access]]` entry allows what INQ and DSP allow, so those rights count as kept.
         let kept: &[_] = match &**object_type {
             _ if pattern.eq_ignore_ascii_case("@class") => &[],
             "QUEUE" => &["PUT", "GET", "BROWSE", "INQ", "DSP"],
-            "TOPIC" if knows_topic() => &["PUB", "SUB", "RESUME", "INQ", "DSP"],
+            "TOPIC" if matches_known_topic() => &["PUB", "SUB", "RESUME", "INQ", "DSP"],
             "QMGR" => &["CONNECT", "INQ", "DSP"],
             "RQMNAME" if !is_generic && *pattern != self.name => &["PUT"],
             _ => &[],
         };
-        let is_kept = |right| kept.contains(right) || (has_context && CONTEXTS.contains(right));
+        let is_kept =
+            |right| kept.contains(right) || (has_context && CONTEXT_RIGHTS.contains(right));
         let lost =
             grant.rights.iter().filter(|right| !is_kept(right) && applies(right, object_type));
         let lost = joined(lost, ", ");

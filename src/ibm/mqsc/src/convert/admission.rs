@@ -47,7 +47,9 @@ fn checks_address_or_issuer(rule: &Object) -> bool {
     !["", "*"].contains(&&*rule.peek("ADDRESS")) || !rule.peek("SSLCERTI").is_empty()
 }
 
-/// Of the rules that match a connection, the one with the highest rank decides.
+/// Of the rules that match a connection, the rule with the highest rank decides. A rank compares,
+/// in order: whether the profile has no `*`, the position of its first `*`, its number of literal
+/// characters, and the rule's type.
 fn rank(rule: &Object) -> (bool, usize, usize, Option<usize>) {
     let order = ["ADDRESSMAP", "QMGRMAP", "USERMAP", "SSLPEERMAP"]
         .iter()
@@ -68,7 +70,8 @@ pub fn cert_name(peer: &str) -> Option<String> {
         match key.trim().to_uppercase().as_str() {
             "E" | "MAIL" => Some(format!("Email={value}")),
             "S" | "SP" => Some(format!("ST={value}")),
-            // IBM means the serial number of the certificate, and xmitq that of its subject.
+            // To IBM this is the certificate's serial number, but to xmitq it is an attribute of
+            // the subject.
             "SERIALNUMBER" => None,
             _ => Some(part.to_owned()),
         }
@@ -99,7 +102,7 @@ impl Converter<'_> {
         admission.needs_password = self.needs_password()
             || rules.iter().chain(&catch_all).any(|rule| rule.peek("CHCKCLNT") == "REQUIRED");
         let own_user = admission.user.clone();
-        let user_under = |rule: &Object| {
+        let user_for_rule = |rule: &Object| {
             if rule.peek("USERSRC") == "MAP" {
                 Some(rule.peek("MCAUSER"))
             } else {
@@ -108,7 +111,7 @@ impl Converter<'_> {
         };
         let is_open = !catch_all.is_some_and(denies);
         if is_open && let Some(catch_all) = catch_all {
-            admission.user = user_under(catch_all);
+            admission.user = user_for_rule(catch_all);
         }
         let (refusing, mut allowing): (Vec<_>, Vec<_>) =
             rules.into_iter().partition(|rule| denies(rule));
@@ -120,7 +123,7 @@ impl Converter<'_> {
         if is_open
             && !allowing.iter().all(names_partner)
             && refusing.is_empty()
-            && allowing.iter().all(|rule| user_under(rule) == admission.user)
+            && allowing.iter().all(|rule| user_for_rule(rule) == admission.user)
         {
             allowing.clear();
         }
@@ -135,9 +138,9 @@ impl Converter<'_> {
             let gap = format!("line {}, which cannot be read, may refuse callers", skipped.line);
             admission.gaps.push(gap);
         }
-        admission.allow_only(&allowing, user_under);
+        admission.apply_allowing_rules(&allowing, user_for_rule);
         for rule in &blocks {
-            admission.block(rule);
+            admission.apply_block_rule(rule);
         }
         // No real user has a `*` in its name, so people use such a name to close a channel.
         admission.is_blocked |= admission.user.as_ref().is_some_and(|user| user.contains('*'));
@@ -154,7 +157,7 @@ impl Converter<'_> {
                 && !only_warns
                 && !inapplicable.contains(&&*rule.peek("TYPE"))
         };
-        self.definitions.rules.for_channels.iter().filter(applies).collect()
+        self.definitions.rules.channel_rules.iter().filter(applies).collect()
     }
 
     fn needs_password(&self) -> bool {
@@ -163,7 +166,8 @@ impl Converter<'_> {
             Some(source) if source.attributes.contains_key("CHCKCLNT") => {
                 source.peek("CHCKCLNT") == "REQUIRED"
             }
-            // Only the operating system's check lets a client leave its password out by default.
+            // By default, LDAP (IDPWLDAP) requires a password, and the operating system's check
+            // (IDPWOS) does not.
             Some(source) => source.peek("AUTHTYPE") == "IDPWLDAP" || name.ends_with(".IDPWLDAP"),
             None => !name.is_empty() && name != Kind::AuthInfo.template(""),
         }
@@ -171,7 +175,7 @@ impl Converter<'_> {
 
     /// Adds a note for every rule, saying what became of it.
     pub(super) fn explain_rules(&self, uses: &RuleUses) {
-        for rule in &self.definitions.rules.for_channels {
+        for rule in &self.definitions.rules.channel_rules {
             let outcome = match uses.get(&rule.line) {
                 Some(channels) if rule.peek("TYPE") == "BLOCKUSER" => format!(
                     "is not carried over: {:.200} may call {:.300} if you give them credentials and an [[access]] entry",
@@ -205,9 +209,13 @@ impl Admission {
         Self { user: own_user.or(self.user), gaps: self.gaps, ..Self::default() }
     }
 
-    fn allow_only(&mut self, rules: &[&Object], user_under: impl Fn(&Object) -> Option<String>) {
+    fn apply_allowing_rules(
+        &mut self,
+        rules: &[&Object],
+        user_for_rule: impl Fn(&Object) -> Option<String>,
+    ) {
         let Some(first) = rules.first() else { return };
-        self.user = user_under(first);
+        self.user = user_for_rule(first);
         for rule in rules {
             let line = rule.line;
             let kind = rule.peek("TYPE");
@@ -227,20 +235,20 @@ impl Admission {
                 self.gaps
                     .push(format!("line {line} picks callers by their address or their issuer"));
             }
-            if user_under(rule) != self.user || kind != first.peek("TYPE") {
+            if user_for_rule(rule) != self.user || kind != first.peek("TYPE") {
                 self.gaps
                     .push(format!("lines {} and {line} treat callers differently", first.line));
             }
         }
     }
 
-    fn block(&mut self, rule: &Object) {
-        let is_own = |blocked: &&str| {
+    fn apply_block_rule(&mut self, rule: &Object) {
+        let is_channel_user = |blocked: &&str| {
             self.user.as_ref().is_some_and(|user| user.eq_ignore_ascii_case(blocked))
         };
         if rule.peek("TYPE") == "BLOCKADDR" {
             self.gaps.push(format!("line {} refuses some addresses", rule.line));
-        } else if rule.take_list("USERLIST").iter().any(is_own) {
+        } else if rule.take_list("USERLIST").iter().any(is_channel_user) {
             self.gaps.push(format!("line {} refuses its user", rule.line));
         }
     }

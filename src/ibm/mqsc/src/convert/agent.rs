@@ -28,14 +28,15 @@ impl Converter<'_> {
             top.set_string("default_transmission_queue", &name);
         }
         let mut tables = vec![top];
-        if let Some(line) = channels.first_with_tls {
+        if let Some(line) = channels.first_tls_line {
             tables.push(self.tls(line));
         }
         tables
     }
 
-    /// Returns the script's dead-letter queue. Without one, it returns another name if that is
-    /// needed to keep an ordinary queue called DLQ from becoming the default.
+    /// Returns the script's dead-letter queue. If the script has no usable DEADQ but defines a
+    /// queue called DLQ, returns IBM's usual name instead, so that xmitq's default does not send
+    /// dead letters to that ordinary queue.
     pub(super) fn dead_letter_queue(&self) -> Option<String> {
         let manager = &self.definitions.manager;
         let is_usable = |name: &String| {
@@ -47,15 +48,15 @@ impl Converter<'_> {
         if named.as_ref().is_some_and(is_usable) {
             return named;
         }
-        let other =
+        let fallback =
             self.definitions.get(Kind::Local, "DLQ").map(|_| "SYSTEM.DEAD.LETTER.QUEUE".to_owned());
         let problem = if named.is_some() { "DEADQ is no local queue" } else { "it has no DEADQ" };
-        let name = other.as_deref().unwrap_or("DLQ");
+        let name = fallback.as_deref().unwrap_or("DLQ");
         let text = format!(
             "{problem}, so dead letters go to {name}; with `dead_letter_queue = false` a channel pauses instead"
         );
         self.note(manager, "DEADQ", Level::Remark, text);
-        other
+        fallback
     }
 
     fn listen(&self, channels: &Channels) -> Option<Endpoint> {
@@ -94,7 +95,7 @@ impl Converter<'_> {
         if chosen.is_some() {
             return chosen;
         }
-        let line = channels.first_accepting?;
+        let line = channels.first_accepting_line?;
         let text = format!(
             "a channel waits for calls and there is no listener, so `listen` is {ANY_HOST}:{DEFAULT_PORT}"
         );

@@ -17,9 +17,9 @@ pub struct Channels {
     pub tables: Vec<Table>,
     pub amqp: Option<Table>,
     /// The line of the first channel that accepts connections, and so needs a port.
-    pub first_accepting: Option<usize>,
+    pub first_accepting_line: Option<usize>,
     /// The line of the first channel that needs certificates.
-    pub first_with_tls: Option<usize>,
+    pub first_tls_line: Option<usize>,
 }
 
 /// The table for a channel, or the level and text of a note on why it is left out.
@@ -61,7 +61,7 @@ impl Converter<'_> {
             };
             channel.note_untaken(self.notes);
             if !channel.peek("SSLCIPH").is_empty() {
-                converted.first_with_tls.get_or_insert(channel.line);
+                converted.first_tls_line.get_or_insert(channel.line);
             }
             if kind == "AMQP" {
                 converted.amqp = Some(table);
@@ -70,7 +70,7 @@ impl Converter<'_> {
             let connects =
                 ["SDR", "SVR", "RQSTR"].contains(&&*kind) && !channel.peek("CONNAME").is_empty();
             if !connects {
-                converted.first_accepting.get_or_insert(channel.line);
+                converted.first_accepting_line.get_or_insert(channel.line);
             }
             if converted.tables.is_empty() {
                 let text = "xmitq does not speak IBM's wire protocol, so the other end of each channel must run xmitq too. \
@@ -108,7 +108,7 @@ impl Converter<'_> {
             _ => unreachable!("{kind} is not a message channel"),
         };
         table.set_string("type", channel_type);
-        let has_tls = self.require_certificate(channel, &mut admission);
+        let has_tls = self.apply_tls_attributes(channel, &mut admission);
         let partners = self.partners(channel, kind, &mut admission);
         table.set_one_or_more("partner", &partners);
         table.set_one_or_more("connect", &connect);
@@ -144,7 +144,7 @@ impl Converter<'_> {
     }
 
     /// Adds the channel's SSLPEER to `admission`, and returns whether the channel has TLS.
-    fn require_certificate(&self, channel: &Object, admission: &mut Admission) -> bool {
+    fn apply_tls_attributes(&self, channel: &Object, admission: &mut Admission) -> bool {
         let has_tls = self.note_tls(channel);
         if channel.take_equals("SSLCAUTH", "OPTIONAL") && has_tls {
             self.note(
@@ -176,7 +176,7 @@ impl Converter<'_> {
             && admission.gaps.is_empty()
             && admission.cert_names.is_empty()
             && !channel.is_stopped();
-        let is_one = matches!(&admission.partners[..], [only] if !only.contains('*'));
+        let names_one_partner = matches!(&admission.partners[..], [only] if !only.contains('*'));
         if let Some(given) = self.options.partners.get(&channel.name) {
             let is_allowed = admission
                 .partners
@@ -188,7 +188,7 @@ impl Converter<'_> {
             return vec![given.to_string()];
         }
         if admission.partners.is_empty() {
-            return vec![self.partner(channel, may_be_many)];
+            return vec![self.guess_partner(channel, may_be_many)];
         }
         self.note(
             channel,
@@ -199,11 +199,11 @@ impl Converter<'_> {
                 joined(&admission.partners, ", ")
             ),
         );
-        if is_one || may_be_many {
+        if names_one_partner || may_be_many {
             return admission.partners.clone();
         }
         admission.gaps.push("it can have only one of those partners".into());
-        vec![self.partner(channel, false)]
+        vec![self.guess_partner(channel, false)]
     }
 
     fn set_start(

@@ -22,8 +22,9 @@ use crate::vocabulary::Kind;
 use std::cell::RefCell;
 use xmitq_core::message::text::{count, joined};
 
-/// Up to this many of IBM's own objects get a note each. A dump has about a hundred.
-const MAX_LISTED_SINGLY: usize = 10;
+/// Up to this many of IBM's own objects get a note each. More than that share one note, since a
+/// dump has about a hundred.
+const MAX_INDIVIDUAL_NOTES: usize = 10;
 
 struct Converter<'a> {
     definitions: &'a Definitions,
@@ -32,7 +33,7 @@ struct Converter<'a> {
     /// The agent's name, or `UNKNOWN`.
     name: String,
     /// The line and label of each of IBM's own objects that is left out.
-    skipped: RefCell<Vec<(usize, String)>>,
+    omitted_defaults: RefCell<Vec<(usize, String)>>,
 }
 
 pub fn convert(
@@ -42,7 +43,8 @@ pub fn convert(
 ) -> Result<Vec<Table>, String> {
     check_options(definitions, options)?;
     let name = partners::own_name(definitions, options, notes);
-    let converter = Converter { definitions, options, notes, name, skipped: RefCell::default() };
+    let converter =
+        Converter { definitions, options, notes, name, omitted_defaults: RefCell::default() };
     let channels = converter.channels();
     let subscriptions = converter.subscriptions();
     let queues = converter.queues();
@@ -63,10 +65,11 @@ fn check_options(
     definitions: &Definitions,
     ImportOptions { partners, groups, .. }: &ImportOptions,
 ) -> Result<(), String> {
-    let has_partner =
+    let is_message_channel =
         |channel: &Object| ["SDR", "SVR", "RCVR", "RQSTR"].contains(&&*channel.peek("CHLTYPE"));
-    if let Some(name) =
-        partners.keys().find(|name| !definitions.get(Kind::Channel, name).is_some_and(has_partner))
+    if let Some(name) = partners
+        .keys()
+        .find(|name| !definitions.get(Kind::Channel, name).is_some_and(is_message_channel))
     {
         return Err(format!(
             "--partner names {name}, and the script defines no such message channel"
@@ -97,23 +100,27 @@ impl<'a> Converter<'a> {
         );
     }
 
-    /// Returns the objects of a kind. IBM's own objects are recorded as skipped instead, unless
-    /// they are needed.
+    /// Returns the objects of a kind. IBM's own objects are recorded in `omitted_defaults` instead,
+    /// unless they are needed.
     fn select(
         &self,
         is_kind: impl Fn(Kind) -> bool,
         is_needed: impl Fn(&Object) -> bool,
     ) -> Vec<&'a Object> {
         let mut all = self.definitions.all(is_kind);
-        let skipped = all.extract_if(.., |object| object.is_ibm_default() && !is_needed(object));
-        self.skipped.borrow_mut().extend(skipped.map(|object| (object.line, object.label())));
+        let omitted_defaults =
+            all.extract_if(.., |object| object.is_ibm_default() && !is_needed(object));
+        self.omitted_defaults
+            .borrow_mut()
+            .extend(omitted_defaults.map(|object| (object.line, object.label())));
         all
     }
 
     fn note_remainder(&self) {
-        for list in self.select(|kind| kind == Kind::Namelist, |list| list.name == topics::STREAMS)
+        for list in
+            self.select(|kind| kind == Kind::Namelist, |list| list.name == topics::STREAMS_NAMELIST)
         {
-            if list.name != topics::STREAMS {
+            if list.name != topics::STREAMS_NAMELIST {
                 self.leave_out(list, Level::Remark, "a namelist has no equivalent");
             }
         }
@@ -128,19 +135,19 @@ impl<'a> Converter<'a> {
             self.note(&self.definitions.manager, "CONNAUTH", Level::Security, text);
         }
         self.definitions.manager.note_untaken(self.notes);
-        let mut skipped = self.skipped.take();
+        let mut omitted_defaults = self.omitted_defaults.take();
         let why = "what DEFINE takes from a default object is honoured";
-        skipped.sort();
-        if skipped.len() > MAX_LISTED_SINGLY {
-            let all = count(skipped.len(), "object");
-            let lines = joined(skipped.iter().map(|(line, _)| line), ", ");
+        omitted_defaults.sort();
+        if omitted_defaults.len() > MAX_INDIVIDUAL_NOTES {
+            let all = count(omitted_defaults.len(), "object");
+            let lines = joined(omitted_defaults.iter().map(|(line, _)| line), ", ");
             self.notes.add(
-                skipped[0].0,
+                omitted_defaults[0].0,
                 Level::Remark,
                 format!("{all} of IBM MQ's own are left out, at lines {lines}; {why}"),
             );
         } else {
-            for (line, label) in skipped {
+            for (line, label) in omitted_defaults {
                 self.notes.add(
                     line,
                     Level::Remark,

@@ -1,7 +1,7 @@
 //! Guesses the names that a script does not give: the agent's own, and its partners'.
 //!
-//! Both ends check both names, so a wrong guess admits nobody. The channel reports whom it
-//! expected.
+//! Both ends of a channel check both names, so a wrong guess admits nobody. The channel then
+//! reports which name it expected.
 
 use super::Converter;
 use super::queues::is_transmission;
@@ -18,7 +18,7 @@ use xmitq_core::message::Name;
 /// The first four are explicit enough to trust without other evidence.
 const SEPARATORS: [&str; 6] = [".TO.", "_TO_", ".to.", "_to_", ".", "_"];
 
-/// Returns `None` if the channel is not a message channel.
+/// Returns whether the channel sends messages, or `None` if it is not a message channel.
 fn sends(channel: &Object) -> Option<bool> {
     match &*channel.peek("CHLTYPE") {
         "SDR" | "SVR" => Some(true),
@@ -89,9 +89,9 @@ pub fn own_name(definitions: &Definitions, options: &ImportOptions, notes: &Note
 }
 
 impl Converter<'_> {
-    /// Guesses a channel's partner. With `may_be_any`, a receiver accepts any partner, as IBM's
-    /// does, unless its name clearly gives one.
-    pub(super) fn partner(&self, channel: &Object, may_be_any: bool) -> String {
+    /// Guesses a channel's partner. With `may_be_any`, a receiver accepts any partner, as in IBM
+    /// MQ, unless the channel's name clearly identifies the partner.
+    pub(super) fn guess_partner(&self, channel: &Object, may_be_any: bool) -> String {
         let others = other_managers(self.definitions);
         let named = possible_ends(channel, &SEPARATORS)
             .find(|(own, _)| *own == self.name)
@@ -99,7 +99,7 @@ impl Converter<'_> {
         let remedy = format!("--partner {}=NAME", channel.name);
         let guess = match sends(channel) {
             Some(true) => self
-                .next_hop(&channel.peek("XMITQ"), channel)
+                .guess_next_hop(&channel.peek("XMITQ"), channel)
                 .or(named)
                 .or(Some(channel.peek("XMITQ"))),
             _ if may_be_any => named.filter(|name| others.contains(name)).or(Some("*".into())),
@@ -131,7 +131,7 @@ impl Converter<'_> {
     }
 
     /// Guesses the next hop from the remote queues that use a transmission queue.
-    fn next_hop(&self, transmission: &str, channel: &Object) -> Option<String> {
+    fn guess_next_hop(&self, transmission: &str, channel: &Object) -> Option<String> {
         let uses_queue = |queue: &&Object| {
             let xmit_queue = queue.peek("XMITQ");
             xmit_queue == transmission

@@ -9,29 +9,30 @@ pub fn matches(profile: &str, name: &str) -> bool {
     let profile: Vec<_> = profile.split('.').collect();
     let name: Vec<_> = name.split('.').collect();
     let part_matches = |qualifier: &&str, part: &&str| {
-        wildcard(
+        matches_with_wildcards(
             qualifier.as_bytes(),
             part.as_bytes(),
             |&byte| byte == b'*',
             |a, b| a == b || *a == b'?',
         )
     };
-    wildcard(&profile, &name, |&part| part == "**", part_matches)
+    matches_with_wildcards(&profile, &name, |&part| part == "**", part_matches)
 }
 
-/// Tracks which prefixes of the text match, so that no profile takes exponential time.
-fn wildcard<T>(
+/// Matches `text` against `pattern`, in which a wildcard stands for any run of items. It tracks
+/// which prefixes of the text match, so that no profile takes exponential time.
+fn matches_with_wildcards<T>(
     pattern: &[T],
     text: &[T],
-    is_any: impl Fn(&T) -> bool,
+    is_wildcard: impl Fn(&T) -> bool,
     part_matches: impl Fn(&T, &T) -> bool,
 ) -> bool {
     let mut matched: Vec<_> = (0..=text.len()).map(|len| len == 0).collect();
     for part in pattern {
         let before = matched.clone();
-        matched[0] &= is_any(part);
+        matched[0] &= is_wildcard(part);
         for len in 1..=text.len() {
-            matched[len] = if is_any(part) {
+            matched[len] = if is_wildcard(part) {
                 before[len] || matched[len - 1]
             } else {
                 before[len - 1] && part_matches(part, &text[len - 1])
@@ -41,7 +42,8 @@ fn wildcard<T>(
     matched[text.len()]
 }
 
-/// Of two profiles that match a name, only the one with the higher specificity counts.
+/// Returns a sort key with a rank for each character: `**` is lowest, then `*`, `?` and a literal.
+/// Of two profiles that match a name, only the profile with the higher key counts.
 pub fn specificity(profile: &str) -> Vec<u8> {
     let marked = profile.replace("**", "\0");
     let rank =

@@ -42,9 +42,9 @@ impl Converter<'_> {
         let mut tables: Vec<_> =
             all.into_iter().filter_map(|queue| self.queue(queue, &dead_letter)).collect();
         for (name, (line, is_transmission)) in referenced {
-            let is_ibms = Object::new(Kind::Local, &name, line).is_ibm_default();
+            let is_ibm_queue = Object::new(Kind::Local, &name, line).is_ibm_default();
             if self.definitions.get(Kind::Local, &name).is_none()
-                && (is_transmission || is_ibms)
+                && (is_transmission || is_ibm_queue)
                 && name != dead_letter
             {
                 let mut table = Table::for_object(HEADING, &Object::new(Kind::Local, &name, line));

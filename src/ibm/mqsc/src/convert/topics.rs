@@ -7,7 +7,7 @@ use crate::table::{Heading, Table};
 use crate::vocabulary::Kind;
 use xmitq_core::config::ibm::{BASE_TOPIC, CONTROL_QUEUE, DEFAULT_STREAM};
 
-pub const STREAMS: &str = "SYSTEM.QPUBSUB.QUEUE.NAMELIST";
+pub const STREAMS_NAMELIST: &str = "SYSTEM.QPUBSUB.QUEUE.NAMELIST";
 
 impl Converter<'_> {
     pub(super) fn subscriptions(&self) -> Vec<Table> {
@@ -67,15 +67,15 @@ impl Converter<'_> {
     pub(super) fn streams(&self) -> Vec<&str> {
         let mut streams = self
             .definitions
-            .get(Kind::Namelist, STREAMS)
+            .get(Kind::Namelist, STREAMS_NAMELIST)
             .map(|list| list.take_list("NAMES"))
             .unwrap_or_default();
         streams.retain(|name| !name.is_empty() && !name.starts_with("SYSTEM.BROKER."));
         streams
     }
 
-    /// IBM's broker runs unless it is switched off. xmitq's is enabled only if the script mentions
-    /// it.
+    /// IBM's broker runs unless it is switched off. xmitq's broker is enabled only if the script
+    /// also mentions PSMODE, a queue of the broker or a stream.
     pub(super) fn has_broker(&self) -> bool {
         let manager = &self.definitions.manager;
         let has_queue = [CONTROL_QUEUE, DEFAULT_STREAM]
@@ -96,8 +96,10 @@ impl Converter<'_> {
         if self.has_broker() {
             table.set("broker", true);
             table.set_strings("streams", self.streams());
-        } else if let Some(list) =
-            self.definitions.get(Kind::Namelist, STREAMS).filter(|_| !self.streams().is_empty())
+        } else if let Some(list) = self
+            .definitions
+            .get(Kind::Namelist, STREAMS_NAMELIST)
+            .filter(|_| !self.streams().is_empty())
         {
             self.leave_out(list, Level::Remark, "PSMODE switches the broker off");
         }

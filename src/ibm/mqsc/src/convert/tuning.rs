@@ -9,11 +9,13 @@ use std::time::Duration;
 use xmitq_core::message::text::joined;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
-/// If these have IBM's defaults, nobody chose them, and xmitq's defaults suit its channels better.
-const TUNING: [&str; 7] = ["BATCHSZ", "HBINT", "DISCINT", "SHORTTMR", "LONGTMR", "MRRTY", "MRTMR"];
+/// Where one of these attributes has IBM's default value, presumably nobody chose it. xmitq's own
+/// default is then used, because it suits xmitq's channels better.
+const TUNING_ATTRIBUTES: [&str; 7] =
+    ["BATCHSZ", "HBINT", "DISCINT", "SHORTTMR", "LONGTMR", "MRRTY", "MRTMR"];
 
 /// Takes the attribute, and returns its value if that differs from IBM's default.
-fn take_chosen(channel: &Object, name: &str) -> Option<u64> {
+fn take_non_default(channel: &Object, name: &str) -> Option<u64> {
     channel
         .take_number(name)
         .filter(|_| channel.attributes.get(name).is_some_and(|attribute| !attribute.is_default()))
@@ -36,14 +38,15 @@ impl Converter<'_> {
                 size
             },
         );
-        if let Some(size) = take_chosen(channel, "BATCHSZ") {
+        if let Some(size) = take_non_default(channel, "BATCHSZ") {
             table
                 .set_number("batch_size", self.clamp_with_note(channel, "BATCHSZ", size, 1..=4000));
         }
         self.set_heartbeat(channel, table);
-        let mut set_seconds = |key, name, least| {
-            let chosen = take_chosen(channel, name)
-                .map(|seconds| self.clamp_with_note(channel, name, seconds, least..=DAY.as_secs()));
+        let mut set_seconds = |key, name, min_seconds| {
+            let chosen = take_non_default(channel, name).map(|seconds| {
+                self.clamp_with_note(channel, name, seconds, min_seconds..=DAY.as_secs())
+            });
             if let Some(seconds) = chosen {
                 table.set_duration(key, Duration::from_secs(seconds));
             }
@@ -57,9 +60,10 @@ impl Converter<'_> {
             set_seconds("reconnect_max", "LONGTMR", shortest.unwrap_or(1));
         }
         if !sends {
-            // A retry exit reads the count, and would never give up without one.
+            // A retry exit reads the retry count from the channel, and would never give up if the
+            // count were unlimited.
             let has_exit = !channel.peek("MREXIT").is_empty();
-            let mut retries = take_chosen(channel, "MRRTY");
+            let mut retries = take_non_default(channel, "MRRTY");
             if retries.is_none() && has_exit {
                 retries = channel.peek("MRRTY").parse().ok();
             }
@@ -68,13 +72,13 @@ impl Converter<'_> {
             {
                 table.set_number("put_retries", retries);
             }
-            if let Some(millis) = take_chosen(channel, "MRTMR") {
+            if let Some(millis) = take_non_default(channel, "MRTMR") {
                 let millis =
                     self.clamp_with_note(channel, "MRTMR", millis, 1..=DAY.as_secs() * 1000);
                 table.set_duration("put_retry_interval", Duration::from_millis(millis));
             }
         }
-        let mut at_default = TUNING
+        let mut at_default = TUNING_ATTRIBUTES
             .into_iter()
             .filter(|name| {
                 channel.attributes.get(*name).is_some_and(|attribute| attribute.is_default())
@@ -94,7 +98,7 @@ impl Converter<'_> {
     }
 
     pub(super) fn set_heartbeat(&self, channel: &Object, table: &mut Table) {
-        match take_chosen(channel, "HBINT") {
+        match take_non_default(channel, "HBINT") {
             Some(0) => self.note(
                 channel,
                 "HBINT",
