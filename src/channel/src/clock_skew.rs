@@ -21,7 +21,8 @@ pub struct ClockSkew {
     /// The latest time that was observed on this host.
     now: Option<Now>,
     last_request_at: Option<Instant>,
-    /// This is `None` until the partner has replied, which the first release never does.
+    /// This is `None` until the partner has replied, which an agent of the first release never
+    /// does.
     partner_ahead_millis: Option<i64>,
 }
 
@@ -30,7 +31,8 @@ impl ClockSkew {
         Self { opened_at, is_sender, now: None, last_request_at: None, partner_ahead_millis: None }
     }
 
-    /// The result is negative if the partner's clock is behind, and zero within the tolerance.
+    /// Returns how far the partner's clock is ahead. The result is negative if the partner's clock
+    /// is behind, and zero within the tolerance.
     pub fn partner_ahead_millis(&self) -> i64 {
         self.partner_ahead_millis.filter(|&ahead| exceeds_tolerance(ahead)).unwrap_or(0)
     }

@@ -2,7 +2,7 @@
 
 use crate::delay::{Delay, DelayCause};
 use crate::output::Output;
-use crate::refusals::skipped;
+use crate::refusals::skipped_refusal;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 use xmitq_core::config::ChannelDef;
@@ -52,7 +52,7 @@ pub struct Skip {
 impl Skip {
     /// `cause` says how the message held up the channel.
     pub fn new(position: Position, operator: &str, cause: &str) -> Self {
-        Self { position, why: skipped(operator, cause) }
+        Self { position, why: skipped_refusal(operator, cause) }
     }
 }
 
@@ -166,7 +166,11 @@ impl MessageExitStage {
     ) {
         let is_due = self.call_started.is_none() && self.retry_at().is_none_or(|due| due <= now);
         let has_work = !self.with_exits.is_empty() || !self.waiting.is_empty();
-        if !is_due || !has_work || !self.done.is_empty() || exceeds(passed, max_passed_bytes) {
+        if !is_due
+            || !has_work
+            || !self.done.is_empty()
+            || total_size_exceeds(passed, max_passed_bytes)
+        {
             return;
         }
         if self.with_exits.is_empty() {
@@ -203,9 +207,9 @@ impl MessageExitStage {
         if self.is_closed {
             return None;
         }
-        let finished = reply.verdicts.len().min(self.with_exits.len());
-        self.adjust_batch_size(finished, now - started);
-        for (original, verdict) in self.with_exits.drain(..finished).zip(reply.verdicts) {
+        let finished_count = reply.verdicts.len().min(self.with_exits.len());
+        self.adjust_batch_size(finished_count, now - started);
+        for (original, verdict) in self.with_exits.drain(..finished_count).zip(reply.verdicts) {
             self.done.push_back(Processed { original, verdict });
         }
         self.pause = None;
@@ -215,7 +219,8 @@ impl MessageExitStage {
                 None
             }
             Stop::Close(why) => {
-                // Each connection begins with a batch of one, so the culprit is soon alone.
+                // Each connection begins with a batch of one, so after a reconnection the message
+                // at fault is soon the only one in its batch.
                 if self.with_exits.len() == 1 {
                     self.culprit = Some(self.with_exits[0].position);
                 }
@@ -226,9 +231,9 @@ impl MessageExitStage {
     }
 
     /// Sizes the next batch by the speed of the last call, but lets it grow at most fourfold.
-    fn adjust_batch_size(&mut self, finished: usize, elapsed: Duration) {
+    fn adjust_batch_size(&mut self, finished_count: usize, elapsed: Duration) {
         let elapsed = elapsed.max(Duration::from_micros(1));
-        let ideal = finished as f64 * TARGET_CALL_TIME.div_duration_f64(elapsed);
+        let ideal = finished_count as f64 * TARGET_CALL_TIME.div_duration_f64(elapsed);
         let max = self.max_batch_size.min(self.batch_size * 4);
         self.batch_size = (ideal as usize).clamp(1, max);
     }
@@ -243,7 +248,7 @@ impl MessageExitStage {
 }
 
 /// Whether the messages together take more than `max_bytes`.
-fn exceeds<'a>(messages: impl Iterator<Item = &'a Transfer>, max_bytes: usize) -> bool {
+fn total_size_exceeds<'a>(messages: impl Iterator<Item = &'a Transfer>, max_bytes: usize) -> bool {
     let mut bytes = 0;
     for transfer in messages {
         bytes += transfer.message.content.encoded().len();

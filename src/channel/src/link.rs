@@ -94,7 +94,7 @@ impl Role {
 struct Closing {
     reason: CloseReason,
     /// Only a stop sets a deadline. When an exit closes the channel, the messages ahead of the one
-    /// that it failed on may take their time.
+    /// that it failed on have no time limit.
     deadline: Option<Instant>,
 }
 
@@ -407,11 +407,11 @@ impl Link {
         let Some(Closing { reason, deadline }) = &self.closing else { return Ok(()) };
         let is_out_of_time = deadline.is_some_and(|deadline| deadline <= now);
         let is_time_short = deadline.is_some_and(|deadline| deadline - RETURN_PERIOD <= now);
-        let must_return = self.our_pause.is_some() || is_time_short;
+        let must_return_messages = self.our_pause.is_some() || is_time_short;
         let (is_settled, is_stuck) = match &mut self.role {
             Role::Sender(sender) => (sender.is_settled(), self.their_pause.is_some()),
             // Once a receiver has stopped storing, the end of its pause changes nothing.
-            Role::Receiver(receiver) if must_return || receiver.is_returning() => {
+            Role::Receiver(receiver) if must_return_messages || receiver.is_returning() => {
                 receiver.stop_storing();
                 (!receiver.is_storing(), true)
             }

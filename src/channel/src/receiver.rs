@@ -73,7 +73,8 @@ struct FailedPut {
     why: Refusal,
     /// The time of the first failure.
     since: Instant,
-    /// The number of failures. Attempts that were made early, because of room, do not count.
+    /// The number of failures. Attempts that were made early, because a queue announced room, do
+    /// not count.
     attempts: u32,
     next_attempt_at: Instant,
     /// The wait that the retry exit last asked for.
@@ -283,7 +284,7 @@ impl Receiver {
             && let Some(first) = self.ready.front_mut()
             && let Some(operator) = failed_put.skipped_by.take()
         {
-            let skipped = |cause: &Refusal| Box::new(refusals::skipped(&operator, cause));
+            let skipped = |cause: &Refusal| Box::new(refusals::skipped_refusal(&operator, cause));
             first.disposal = match &first.disposal {
                 Disposal::Reject(why) => Disposal::Reject(skipped(why)),
                 _ => Disposal::Skip(skipped(&failed_put.why)),
@@ -418,7 +419,8 @@ impl End for Receiver {
 
     fn skip(&mut self, operator: &str) -> bool {
         match &mut self.failed_put {
-            // A full disk is no message's fault.
+            // Skipping a message would not help, because the full disk would hold up the next one
+            // too.
             Some(failed_put) if failed_put.why.reason == Reason::DiskFull => false,
             Some(failed_put) => {
                 failed_put.skipped_by = Some(operator.into());

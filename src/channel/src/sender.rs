@@ -293,7 +293,7 @@ impl Sender {
             if let Some(operator) = self.skipped_by.take()
                 && let Some(first) = rest.first_mut()
             {
-                first.why = refusals::skipped(&operator, &first.why);
+                first.why = refusals::skipped_refusal(&operator, &first.why);
             }
             self.move_rejects(rest, Some(failure), out, now);
         }

@@ -12,7 +12,7 @@ use xmitq_core::exit_call::{ExitCall, ExitReply, Partner, SecurityStep};
 use xmitq_core::message::Name;
 use xmitq_core::wire::{CloseReason, Frame, Hello};
 
-/// This ends an exchange in which two exits would pass tokens for ever.
+/// This limit keeps two security exits from exchanging tokens for ever.
 const MAX_TURNS: u32 = 32;
 
 /// What the driver must do next. A handshake waits for one thing at a time.
@@ -201,7 +201,7 @@ impl Handshake {
             ))
             .into());
         }
-        if exchange.count_turn(token.is_none())? {
+        if exchange.record_turn(token.is_none())? {
             return Ok((State::Done, Next::Done(exchange.terms)));
         }
         self.begin_our_turn(exchange, token.unwrap_or_default())
@@ -217,7 +217,7 @@ impl Handshake {
     }
 
     fn send_our_turn(&mut self, mut exchange: Exchange, turn: SecurityStep) -> Step {
-        let done = exchange.count_turn(turn == SecurityStep::Accept)?;
+        let done = exchange.record_turn(turn == SecurityStep::Accept)?;
         let (token, required) = match turn {
             SecurityStep::Accept => (None, false),
             SecurityStep::Token { token, required } => (Some(token), required),
@@ -252,7 +252,7 @@ impl PeerHello {
 
 impl Exchange {
     /// Counts a turn, and says whether both ends have now accepted in a row.
-    fn count_turn(&mut self, accepts: bool) -> Result<bool, CloseReason> {
+    fn record_turn(&mut self, accepts: bool) -> Result<bool, CloseReason> {
         self.turns += 1;
         if self.turns > MAX_TURNS {
             return Err(fault(format!(

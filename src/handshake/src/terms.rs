@@ -58,7 +58,8 @@ pub fn offer(manager: &Name, def: &ChannelDef, nonce: [u8; 32]) -> Hello {
 /// Checks that the two hellos match, and returns the terms that follow from them.
 pub(crate) fn agree(ours: &Hello, theirs: &Hello, dialled: bool) -> Result<Terms, CloseReason> {
     let (dialler, acceptor) = if dialled { (ours, theirs) } else { (theirs, ours) };
-    if let Some(problem) = mismatch(ours, theirs).or_else(|| cannot_connect_back(dialler, acceptor))
+    if let Some(problem) =
+        mismatch(ours, theirs).or_else(|| connect_back_problem(dialler, acceptor))
     {
         return Err(fault(problem));
     }
@@ -84,7 +85,7 @@ pub(crate) fn agree(ours: &Hello, theirs: &Hello, dialled: bool) -> Result<Terms
 }
 
 /// Describes the problem if a sender would have to connect back to a requester that does not listen.
-fn cannot_connect_back(dialler: &Hello, acceptor: &Hello) -> Option<String> {
+fn connect_back_problem(dialler: &Hello, acceptor: &Hello) -> Option<String> {
     let connects_back = acceptor.channel_type == ChannelType::Sender.as_str();
     (connects_back && dialler.takes_no_calls).then(|| {
         format!(

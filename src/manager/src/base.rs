@@ -7,7 +7,8 @@ use crate::queue_set::QueueSet;
 use crate::stage::Stage;
 use crate::warnings::Warnings;
 
-/// The lowest parts, bundled so that they take one parameter. Each keeps its own state private.
+/// This bundles the lowest layer of parts, so that a function can take them as one parameter. Each
+/// part keeps its own state private.
 pub struct Base {
     pub catalog: Catalog,
     pub queues: QueueSet,

@@ -12,7 +12,8 @@ use xmitq_core::wire::admin::Inhibits;
 use xmitq_core::wire::command::PutOptions;
 use xmitq_store::{Result, Store};
 
-/// The most messages, times their queues, in one atomic put. This bounds the memory of its commit.
+/// One atomic put may make this many entries, counting one for each message on each queue. This
+/// bounds the memory of its commit.
 pub const MAX_ENTRIES: usize = 500_000;
 
 pub struct Catalog {
@@ -55,7 +56,8 @@ impl Catalog {
         self.directory = directory;
     }
 
-    /// The queues that each get a message for this address. They all take it, or none does.
+    /// Returns the queues that each get a copy of a message for this address. Either all of them
+    /// take the message, or none does.
     pub fn resolve(&self, address: &Address) -> Checked<Vec<Target>> {
         self.definitions.resolve_in(&self.directory, address)
     }
@@ -83,7 +85,7 @@ impl Catalog {
             }
         }
         match targets.iter().find(|target| target.publishes) {
-            Some(target) => Err(self.takes_only_publications(&target.queue)),
+            Some(target) => Err(self.topic_queue_refusal(&target.queue)),
             None => Ok(Target::distinct(targets)),
         }
     }
@@ -105,11 +107,11 @@ impl Catalog {
                 self.name,
                 joined(patterns, ", ")
             ))),
-            None => Err(self.takes_only_publications(name)),
+            None => Err(self.topic_queue_refusal(name)),
         }
     }
 
-    pub fn takes_only_publications(&self, name: &Name) -> Refusal {
+    pub fn topic_queue_refusal(&self, name: &Name) -> Refusal {
         Reason::WrongType.because(format!(
             "{name} on {} is a topic queue, which passes on what another agent's subscription \
              sends it; use `xmitq publish` and `xmitq subscribe`",
@@ -117,7 +119,7 @@ impl Catalog {
         ))
     }
 
-    pub fn no_queue(&self, name: &Name) -> Refusal {
+    pub fn unknown_queue_refusal(&self, name: &Name) -> Refusal {
         let cause = match name.dynamic_kind() {
             Some(DynamicQueueKind::Temporary) => {
                 "; it was temporary, and its maker has deleted it or gone"
@@ -133,7 +135,7 @@ impl Catalog {
         self.inhibits.get(name).copied().unwrap_or_default()
     }
 
-    /// Inhibits or allows the operations in `which`, and leaves the other as it is.
+    /// Inhibits or allows the operations in `which`, and leaves any other operation unchanged.
     pub fn set_inhibits(
         &mut self,
         stage: &mut Stage,
@@ -148,7 +150,7 @@ impl Catalog {
         if which.gets {
             inhibits.gets = inhibited;
         }
-        stage.push_synced(records::inhibits(&name, inhibits));
+        stage.push_synced(records::save_inhibits(&name, inhibits));
         self.inhibits.insert(name, inhibits);
     }
 
@@ -158,13 +160,13 @@ impl Catalog {
         let undefined =
             self.inhibits.extract_if(.., |name, _| !definitions.by_name.contains_key(name));
         for (name, _) in undefined {
-            stage.push(records::inhibits(&name, Inhibits::default()));
+            stage.push(records::save_inhibits(&name, Inhibits::default()));
         }
     }
 
     pub fn check_put_allowed(&self, name: &Name) -> Checked {
         if self.inhibits(name).puts {
-            return Err(self.inhibited(Reason::PutInhibited, "puts", name));
+            return Err(self.inhibited_refusal(Reason::PutInhibited, "puts", name));
         }
         Ok(())
     }
@@ -177,12 +179,12 @@ impl Catalog {
     /// `path` holds the aliases on the way, and then the queue.
     pub fn check_get_allowed(&self, path: &[Name]) -> Checked {
         match path.iter().find(|name| self.inhibits(name).gets) {
-            Some(name) => Err(self.inhibited(Reason::GetInhibited, "gets", name)),
+            Some(name) => Err(self.inhibited_refusal(Reason::GetInhibited, "gets", name)),
             None => Ok(()),
         }
     }
 
-    fn inhibited(&self, reason: Reason, what: &str, name: &Name) -> Refusal {
+    fn inhibited_refusal(&self, reason: Reason, what: &str, name: &Name) -> Refusal {
         reason.because(format!(
             "an operator has inhibited {what} on {name} at {}; `xmitq queue allow {name}` there lifts that",
             self.name

@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 use xmitq_core::message::text::duration;
 use xmitq_store::{Change, Result, Store};
 
-/// A smaller difference between the two clocks is taken for drift.
+/// A smaller difference between the wall clock and the monotonic clock counts as drift.
 const MIN_JUMP_MS: u64 = 5000;
-/// The wall clock may jump, so a wait for one of its times is cut into steps of at most this.
+/// The wall clock may jump, so a wait for a wall-clock time is cut into steps of at most this
+/// length.
 const MAX_WAIT_MS: u64 = 10_000;
 
 /// The time, as the driver read it. Timers use `instant` alone, so a wall clock may jump.
@@ -19,11 +20,12 @@ pub struct Now {
 }
 
 /// How long to wait before looking again at whether the wall clock has reached `due`.
-pub fn wait_until(due: u64, now: u64) -> Duration {
+pub fn wait_before_recheck(due: u64, now: u64) -> Duration {
     Duration::from_millis(due.saturating_sub(now).min(MAX_WAIT_MS))
 }
 
-/// Watches the wall clock, so that a jump forwards does not cut short what must be remembered.
+/// Watches the wall clock, so that a jump forwards does not make dedupe keys, stamps or pins expire
+/// early.
 pub struct Clock {
     last: Now,
     jump: ClockJump,
@@ -35,8 +37,8 @@ impl Clock {
     }
 
     /// If the clock has jumped, returns the change that remembers the jump across a restart.
-    /// `memory` is the longest span that is ever given to [`Clock::ago`].
-    pub fn observe(&mut self, now: Now, memory: Duration) -> Option<Change> {
+    /// `longest_span` is the longest span that is ever given to [`Clock::ago`].
+    pub fn observe(&mut self, now: Now, longest_span: Duration) -> Option<Change> {
         let last = std::mem::replace(&mut self.last, now);
         let expected = last.wall + (now.instant - last.instant).as_millis() as u64;
         let distance = now.wall.abs_diff(expected);
@@ -50,7 +52,7 @@ impl Clock {
             "the clock has jumped {way} by {span}; messages with an expiry reach it that much {expiry}"
         );
         // A jump back cancels as much of an earlier jump forwards.
-        let earlier = self.jumped_within(expected, memory);
+        let earlier = self.jumped_within(expected, longest_span);
         let by = if is_forwards {
             earlier.saturating_add(distance)
         } else {
@@ -60,7 +62,7 @@ impl Clock {
         Some(self.jump.save())
     }
 
-    /// A time of the wall clock that is really at least this long ago, however the clock was set.
+    /// Returns a wall-clock time that is really at least `span` ago, even if the clock has jumped.
     pub fn ago(&self, span: Duration) -> u64 {
         let now = self.last.wall;
         now.saturating_sub(span.as_millis() as u64).saturating_sub(self.jumped_within(now, span))

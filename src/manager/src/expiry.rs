@@ -26,7 +26,7 @@ pub fn sweep(store: &mut dyn Store, router: &mut Router, senders: &Senders) -> R
     Ok(())
 }
 
-/// Also returns when the queue must be swept again.
+/// Returns the expired messages, and the wall-clock time at which to sweep the queue again.
 fn find_expired(
     store: &mut dyn Store,
     queue: &Queue,

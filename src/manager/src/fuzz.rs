@@ -181,7 +181,7 @@ impl Rig {
     }
 }
 
-static USED: LazyLock<Image> = LazyLock::new(|| {
+static EXERCISED_IMAGE: LazyLock<Image> = LazyLock::new(|| {
     let mut rig = Rig::loaded();
     rig.exercise().unwrap();
     rig.disk.image()
@@ -190,7 +190,7 @@ static USED: LazyLock<Image> = LazyLock::new(|| {
 /// The first byte chooses the record, and the rest is its value.
 pub fn check(input: &[u8]) {
     let Some((&which, value)) = input.split_first() else { return };
-    let mut image = USED.clone();
+    let mut image = EXERCISED_IMAGE.clone();
     let Some(record) = image.records.values_mut().nth(which.into()) else { return };
     *record = value.to_vec().into();
     if let Some(Err(error)) = Rig::open(image).map(|mut rig| rig.exercise()) {
@@ -199,7 +199,12 @@ pub fn check(input: &[u8]) {
 }
 
 pub fn specimens() -> Vec<Vec<u8>> {
-    USED.records.values().zip(0..).map(|(value, which)| [&[which], &value[..]].concat()).collect()
+    EXERCISED_IMAGE
+        .records
+        .values()
+        .zip(0..)
+        .map(|(value, which)| [&[which], &value[..]].concat())
+        .collect()
 }
 
 #[test]

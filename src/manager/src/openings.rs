@@ -11,19 +11,19 @@ use xmitq_core::config::{ChannelDef, ChannelKey};
 use xmitq_core::message::{Reason, RunId, StoreId};
 
 /// How many earlier openings are remembered for each channel.
-const REMEMBERED: usize = 8;
+const MAX_REMEMBERED: usize = 8;
 
 pub struct Openings {
     own: RunId,
     /// The partner's recent openings on each channel, with the latest last.
-    by_channel: BTreeMap<ChannelKey, Vec<Seen>>,
+    by_channel: BTreeMap<ChannelKey, Vec<SeenOpening>>,
 }
 
-struct Seen {
+struct SeenOpening {
     store: StoreId,
     opening: RunId,
     /// How often this opening has connected again after another one.
-    returns: u32,
+    return_count: u32,
 }
 
 impl Openings {
@@ -46,8 +46,8 @@ impl Openings {
             return Ok(());
         }
         let earlier = recent.extract_if(.., |seen| seen.opening == opening).next();
-        let returns = earlier.map_or(0, |seen| seen.returns.saturating_add(1));
-        if returns >= 2 && recent.last().is_some_and(|seen| seen.returns >= 2) {
+        let return_count = earlier.map_or(0, |seen| seen.return_count.saturating_add(1));
+        if return_count >= 2 && recent.last().is_some_and(|seen| seen.return_count >= 2) {
             self.by_channel.remove(&key);
             return Err(Reason::TwoCopies.because(format!(
                 "two copies of store {store} are running as {}, and keep replacing each other; \
@@ -56,8 +56,8 @@ impl Openings {
                 key.arguments()
             )));
         }
-        recent.drain(..recent.len().saturating_sub(REMEMBERED));
-        recent.push(Seen { store, opening, returns });
+        recent.drain(..recent.len().saturating_sub(MAX_REMEMBERED));
+        recent.push(SeenOpening { store, opening, return_count });
         Ok(())
     }
 }

@@ -27,8 +27,8 @@ pub enum OpenError {
     Undefined { name: Name, kind: String, depth: u64 },
 }
 
-/// Turns a failure to read messages into a refusal. The cause may pass, so the messages stay where
-/// they are, and only their reader is stopped.
+/// Turns a failure to read messages into a refusal. The cause may be temporary, so the messages
+/// stay where they are, and only their reader is stopped.
 pub fn refuse_unreadable<T>(error: StoreError) -> xmitq_store::Result<Checked<T>> {
     match error {
         StoreError::Unreadable { .. } => Ok(Err(Reason::Unreadable.because(error.to_string()))),

@@ -1,4 +1,4 @@
-//! What a partner may put to.
+//! Checking which queues a partner may put to.
 
 use crate::outcome::Checked;
 use std::borrow::Cow;
@@ -45,7 +45,7 @@ impl IncomingChannel {
     ) -> Checked<Vec<Target>> {
         self.check_users(queues, to, author)?;
         let mut targets = resolved.map_err(|refusal| match self.def.allow_queues {
-            Some(_) if !self.is_in_allow_queues(queues, to) => self.refusal(queues, to),
+            Some(_) if !self.is_in_allow_queues(queues, to) => self.not_allowed_refusal(queues, to),
             None if refusal.reason == Reason::UnknownQueue => refusal,
             _ => refusal.reason.because(without_suggestion(&refusal.detail)),
         })?;
@@ -64,7 +64,11 @@ impl IncomingChannel {
                 target.onward.is_none() && !target.needs_host() && !is_own
             }
         };
-        if targets.iter().all(is_allowed) { Ok(targets) } else { Err(self.refusal(queues, to)) }
+        if targets.iter().all(is_allowed) {
+            Ok(targets)
+        } else {
+            Err(self.not_allowed_refusal(queues, to))
+        }
     }
 
     /// A report can carry a body, so it may go only back to the partner, or where the partner may put.
@@ -119,7 +123,7 @@ impl IncomingChannel {
         patterns.any(|pattern| pattern.matches(address, &queues.manager))
     }
 
-    fn refusal(&self, queues: &Queues, address: &Address) -> Refusal {
+    fn not_allowed_refusal(&self, queues: &Queues, address: &Address) -> Refusal {
         let ChannelDef { name, partner, .. } = &*self.def;
         Reason::NotAuthorized.because(format!(
             "{partner} may not put to {address}; that needs `allow_queues` on {name} at {} to list it, or what it stands for",

@@ -22,7 +22,7 @@ pub fn in_doubt_refusal() -> Refusal {
 pub struct Repairs(BTreeMap<SessionId, Repair>);
 
 impl Repairs {
-    pub fn of_session(&mut self, session: SessionId) -> &mut Repair {
+    pub fn for_session(&mut self, session: SessionId) -> &mut Repair {
         self.0.entry(session).or_default()
     }
 
@@ -33,7 +33,8 @@ impl Repairs {
 
 #[derive(Default)]
 pub struct Repair {
-    /// The queues that have had no room. Later messages for them stay too, which keeps the order.
+    /// The queues that have had no room. Later messages for those queues are refused too, which
+    /// keeps the order.
     blocked: BTreeMap<Name, Refusal>,
     /// How many messages a dry run would have added to each queue.
     planned: BTreeMap<Name, u64>,
@@ -80,7 +81,7 @@ impl Repair {
             return Err(refusal.clone());
         }
         let outcome = if dry_run {
-            self.rehearse(router, &message, targets)
+            self.check_dry_run_move(router, &message, targets)
         } else {
             put_again(router, message, targets)
         };
@@ -95,13 +96,21 @@ impl Repair {
     }
 
     /// Checks that the targets could take the message, on top of the dry run's earlier ones.
-    fn rehearse(&mut self, router: &mut Router, message: &Message, targets: &[Target]) -> Checked {
+    fn check_dry_run_move(
+        &mut self,
+        router: &mut Router,
+        message: &Message,
+        targets: &[Target],
+    ) -> Checked {
         router.plan_arrival(targets, &message.envelope, &message.content)?;
         let fixed: Vec<_> =
             targets.iter().filter(|target| !target.publishes && !target.needs_host()).collect();
         for target in &fixed {
             let messages = 1 + self.planned.get(&target.queue).unwrap_or(&0);
-            router.admit_to(&target.queue, Load { messages, ..Load::of([&message.content]) })?;
+            router.admit_to(
+                &target.queue,
+                Load { messages, ..Load::from_contents([&message.content]) },
+            )?;
         }
         for target in fixed {
             *self.planned.entry(target.queue.clone()).or_default() += 1;
@@ -110,7 +119,8 @@ impl Repair {
     }
 }
 
-/// The operator chose the message from an earlier reading, so it may have been taken since.
+/// Checks that the message is still queued, and that no channel or reader holds it. The operator
+/// chose it from an earlier browse, so it may have been taken since.
 fn check_free(
     store: &mut dyn Store,
     queues: &QueueSet,
@@ -149,7 +159,7 @@ fn put_again(router: &mut Router, message: Message, targets: &[Target]) -> Check
     if !had_arrived || needs_plan(targets) {
         return router.place(targets, &envelope, &content);
     }
-    router.admit(targets, Load::of([&content]))?;
+    router.admit(targets, Load::from_contents([&content]))?;
     router.enqueue(targets, &envelope, &content);
     Ok(())
 }

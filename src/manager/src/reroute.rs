@@ -1,4 +1,5 @@
-//! Taking back the messages that wait for a cluster member which has failed, drains or has left.
+//! Taking back the messages that wait for a cluster member which has failed, is draining or has
+//! left.
 //!
 //! A message leaves its queue and arrives on the next in one commit. One that its channel may have
 //! sent is never touched: that is delivery rule 6.
@@ -26,7 +27,8 @@ pub struct Rerouter {
 #[derive(Default)]
 struct Scan {
     cursor: [u64; Lane::COUNT],
-    /// What the queue's channel held. If it lets go of some, the scan must start again.
+    /// For each lane, the `n` up to which the queue's channel held messages. If the channel
+    /// releases any, the scan must start again.
     held_through: [u64; Lane::COUNT],
     is_abandoned: bool,
 }
@@ -90,7 +92,7 @@ impl Rerouter {
             Span::after(start[lane.index()].max(skipped))
         };
         let items = match queue.read(store, span_of, PAGE) {
-            // The queue's reader is told why.
+            // The queue's channel or reader meets the same error, and reports it.
             Err(StoreError::Unreadable { .. }) => Vec::new(),
             page => page?.items,
         };
@@ -129,7 +131,8 @@ impl Rerouter {
     }
 }
 
-/// `is_held` says that the queue's channel has fetched the message, or may have sent it.
+/// Decides what happens to one message, and stages any new copy of it. The caller removes the
+/// original. `is_held` says that the queue's channel has fetched the message, or may have sent it.
 fn reroute(
     router: &mut Router,
     from: &Name,

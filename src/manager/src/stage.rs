@@ -13,7 +13,7 @@ use xmitq_store::{Batch, Change, LaneKey, Result, Span, Store};
 /// How long a change that nobody waits for may be left, in the hope of sharing a sync.
 const LAZY_COMMIT_DELAY: Duration = Duration::from_millis(25);
 
-/// About what an entry takes besides its content, in memory and on disk.
+/// An entry takes about this many bytes besides its content, in memory and on disk.
 const ENTRY_BYTES: usize = 128;
 
 pub struct Stage {
@@ -76,6 +76,7 @@ impl Stage {
         self.free_space.map(|free| free.saturating_sub(self.bytes as u64))
     }
 
+    /// Returns the wall-clock time of this turn, in milliseconds since 1970.
     pub fn wall(&self) -> u64 {
         self.now.wall
     }
@@ -218,7 +219,7 @@ impl Stage {
         let mut batch = std::mem::take(&mut self.batch);
         batch.changes.extend(last_changes);
         if self.last_n != self.committed_n {
-            batch.changes.push(records::counter(self.last_n));
+            batch.changes.push(records::save_counter(self.last_n));
         }
         // Nobody waits for a lazy batch, and its sync is what frees disk space.
         batch.sync |= !self.must_commit;

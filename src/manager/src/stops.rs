@@ -36,9 +36,10 @@ impl StoppedChannels {
                 || (known.name == key.name && key.partner.is_none() && !*was_stopped)
         };
         let overridden = self.0.extract_if(.., is_overridden);
-        let mut changes: Vec<_> = overridden.map(|(old, _)| records::stop(&old, None)).collect();
+        let mut changes: Vec<_> =
+            overridden.map(|(old, _)| records::save_stop(&old, None)).collect();
         if stopped || self.has(&key) {
-            changes.push(records::stop(&key, Some(stopped)));
+            changes.push(records::save_stop(&key, Some(stopped)));
             self.0.insert(key, stopped);
         }
         changes

@@ -6,7 +6,8 @@ use xmitq_core::message::Name;
 #[derive(Default)]
 pub struct Timers {
     by_queue: BTreeMap<Name, u64>,
-    /// Each subscription may have a timer, and every turn asks for the first.
+    /// This index keeps finding the first timer cheap. Every turn asks for it, and each
+    /// subscription may have a timer.
     by_time: BTreeSet<(u64, Name)>,
 }
 

@@ -24,7 +24,7 @@ impl Warnings {
     }
 
     /// Like [`Warnings::warn_once`], for a warning whose text a partner can vary.
-    pub fn warn_unless_full(&mut self, warning: &str) {
+    pub fn warn_once_within_limit(&mut self, warning: &str) {
         if self.0.len() < MAX_FROM_PARTNERS {
             self.warn_once(warning);
         }

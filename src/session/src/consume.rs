@@ -1,4 +1,4 @@
-//! What getting, subscribing and browsing need.
+//! The permission checks and requests for getting, subscribing and browsing.
 
 use crate::Principal;
 use xmitq_core::config::{Access, Permission};
@@ -18,7 +18,8 @@ pub fn authorize_reader(principal: &Principal, access: &Access, from: &ReadFrom)
     };
     principal.check(access, Permission::Subscribe(&subscription.topic))?;
     match &subscription.queue {
-        // The queue manager lets a subscription deliver to no temporary queue but the client's own.
+        // The queue manager checks that a temporary queue is the client's own, so such a queue
+        // needs no permission here.
         Some(queue) if !is_local_temporary(queue) => {
             principal.check(access, Permission::Put(queue))
         }

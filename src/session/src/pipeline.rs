@@ -17,6 +17,7 @@ pub struct Pipeline<T> {
     unanswered: VecDeque<Entry<T>>,
     bytes: usize,
     max_requests: usize,
+    /// A request that may be overtaken has been sent, and its reply has not come yet.
     is_blocked: bool,
 }
 

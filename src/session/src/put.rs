@@ -1,4 +1,5 @@
-//! What a put needs, and what the agent writes into each message whatever the client has said.
+//! The checks that a put must pass, and what the agent writes into each message whatever the client
+//! has said.
 
 use crate::Principal;
 use xmitq_core::config::{Access, Permission, Queues};
@@ -35,7 +36,7 @@ impl From<PutError> for Refusal {
     }
 }
 
-/// Says whose destination a put goes to.
+/// Says whether a put's destination belongs to the connection that makes the put.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Destination {
     Shared,
@@ -70,8 +71,8 @@ pub fn check_times(options: &PutOptions) -> Result<(), PutError> {
     }
 }
 
-/// Gives the messages of one put their ids, context and addresses. Making one checks the put as a
-/// whole, so no message can be stamped for a put that is not allowed.
+/// Gives the messages of one put their ids, context and addresses. Creating a stamper checks the
+/// put as a whole, so no message can be stamped for a put that is not allowed.
 pub struct Stamper<'a> {
     principal: &'a Principal,
     queues: &'a Queues,
@@ -112,7 +113,7 @@ impl<'a> Stamper<'a> {
 
     pub fn pass_context(&mut self, passed: Context) {
         if let ContextChoice::Pass { part, .. } = self.options.context {
-            self.context = combine(passed, part, &self.context);
+            self.context = combine_contexts(passed, part, &self.context);
         }
     }
 
@@ -152,10 +153,11 @@ impl<'a> Stamper<'a> {
         Ok(stamped)
     }
 
-    /// `given` is what the client has written in the message.
+    /// Returns a message's context. `given` is what the client has written in the message, and
+    /// `spare` is the previous message's context, which is reused to save a clone.
     fn context_for(&self, given: Context, spare: Option<Context>) -> Context {
         match self.options.context {
-            ContextChoice::Set(part) => combine(given, part, &self.context),
+            ContextChoice::Set(part) => combine_contexts(given, part, &self.context),
             _ => spare.unwrap_or_else(|| self.context.clone()),
         }
     }
@@ -202,7 +204,7 @@ impl<'a> Stamper<'a> {
     }
 }
 
-fn combine(given: Context, part: ContextPart, own: &Context) -> Context {
+fn combine_contexts(given: Context, part: ContextPart, own: &Context) -> Context {
     match part {
         ContextPart::Identity => given.with_origin(own.clone()),
         ContextPart::All => given,

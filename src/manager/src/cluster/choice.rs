@@ -1,4 +1,4 @@
-//! Which host of a clustered queue a message goes to.
+//! Choosing the host of a clustered queue that a message goes to.
 
 use super::{Cluster, Member, pins};
 use crate::base::Base;
@@ -13,7 +13,8 @@ use xmitq_core::message::{Address, Content, Envelope, Name, Reason, Refusal};
 use xmitq_core::routing::{HostChoice, Target};
 use xmitq_core::wire::notice::{MemberState, Offer};
 
-/// A made-up span of time, in which each host has as many evenly spaced turns as its weight.
+/// Hosts are chosen by weighted round robin in virtual time. In one cycle of this length, each host
+/// has as many evenly spaced turns as its weight.
 const CYCLE: u64 = 1 << 16;
 
 /// One member's instance of a clustered queue.
@@ -31,7 +32,8 @@ pub struct Host {
     turns: u64,
 }
 
-/// The lowest rank is chosen, so the order of the fields is that of their importance.
+/// The host with the lowest rank is chosen. Ranks are compared field by field, so the most
+/// important field comes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Rank {
     is_withdrawn: bool,
@@ -88,20 +90,21 @@ impl Host {
         }
     }
 
-    /// What an open target becomes when this host is chosen.
-    fn target(&self, open: &Target) -> Target {
-        let onward = (!self.is_here).then(|| Address::new(open.queue.clone(), self.member.clone()));
+    /// Returns what `pending`, a target that still needs a host, becomes if this host is chosen.
+    fn target(&self, pending: &Target) -> Target {
+        let onward =
+            (!self.is_here).then(|| Address::new(pending.queue.clone(), self.member.clone()));
         Target {
             queue: self.queue.clone(),
             onward,
             host_choice: HostChoice::Chosen,
-            ..open.clone()
+            ..pending.clone()
         }
     }
 }
 
 /// The indexes of the hosts with the lowest rank.
-fn best(hosts: &[Host], queues: &QueueSet, growth: Option<&Growth>) -> Vec<usize> {
+fn best_ranked(hosts: &[Host], queues: &QueueSet, growth: Option<&Growth>) -> Vec<usize> {
     let ranks: Vec<_> = hosts.iter().map(|host| host.rank(queues, growth)).collect();
     let lowest = ranks.iter().min();
     (0..hosts.len()).filter(|&index| Some(&ranks[index]) == lowest).collect()
@@ -122,7 +125,7 @@ fn take_turn(hosts: &mut [Host], candidates: &[usize]) -> Option<usize> {
 }
 
 /// Picks the candidate for a message group that has no pin.
-fn draw(group: Group, hosts: &[Host], candidates: &[usize]) -> Option<usize> {
+fn pick_for_group(group: Group, hosts: &[Host], candidates: &[usize]) -> Option<usize> {
     let score = |index: usize| pins::score(group, &hosts[index].member, hosts[index].weight);
     let scored = candidates.iter().map(|&index| (score(index), index));
     scored.min_by(|(a, _), (b, _)| a.total_cmp(b)).map(|(_, index)| index)
@@ -133,8 +136,8 @@ impl Cluster {
         self.hosts.get(queue).map_or(&[], Vec::as_slice)
     }
 
-    /// Chooses a host for an open target, and returns any other target as it is. With no message,
-    /// no host's turn is used up.
+    /// Chooses a host for a target that needs one, and returns any other target unchanged. If
+    /// `content` is `None`, no host's turn is used up.
     pub fn choose(
         &mut self,
         base: &Base,
@@ -146,14 +149,15 @@ impl Cluster {
             return Ok(target.clone());
         }
         let hosts = self.hosts.get_mut(&target.queue).map_or(&mut [][..], Vec::as_mut_slice);
-        // A group has no pin before its plan is carried out, so the plan must not sway its draw.
+        // A group is pinned only when its plan is carried out. Until then, the plan's growth is
+        // ignored, so that all messages of the group get the same host.
         let growth = growth.filter(|_| !content.is_some_and(Content::has_group));
-        let candidates = best(hosts, &base.queues, growth);
+        let candidates = best_ranked(hosts, &base.queues, growth);
         let group = content.and_then(|content| pins::group_of(&target.queue, content));
         let chosen = if let Some((group, _)) = group {
             let member = self.pins.member_for(group);
             let pinned = hosts.iter().position(|host| Some(&host.member) == member);
-            pinned.or_else(|| draw(group, hosts, &candidates))
+            pinned.or_else(|| pick_for_group(group, hosts, &candidates))
         } else if content.is_some() {
             take_turn(hosts, &candidates)
         } else {
@@ -161,12 +165,12 @@ impl Cluster {
         };
         match chosen {
             Some(index) => Ok(hosts[index].target(target)),
-            None => Err(base.catalog.no_queue(&target.queue)),
+            None => Err(base.catalog.unknown_queue_refusal(&target.queue)),
         }
     }
 
     /// Writes into the envelope where the message goes, and pins its group to the chosen member.
-    pub fn address(
+    pub fn address_and_pin(
         &mut self,
         base: &mut Base,
         envelope: &mut Envelope,
@@ -183,13 +187,14 @@ impl Cluster {
         }
     }
 
-    /// Each host of an open target, with its share of the messages or the reason why it has none.
-    pub fn routes(&self, queues: &QueueSet, open: &Target) -> Vec<Route> {
-        let hosts = self.hosts(&open.queue);
-        let candidates = best(hosts, queues, None);
+    /// Returns each host that a pending target could get, with its share of the messages or the
+    /// reason why it gets none.
+    pub fn routes(&self, queues: &QueueSet, pending: &Target) -> Vec<Route> {
+        let hosts = self.hosts(&pending.queue);
+        let candidates = best_ranked(hosts, queues, None);
         let total: f64 = candidates.iter().map(|&index| f64::from(hosts[index].weight)).sum();
         let route = |(index, host): (usize, &Host)| {
-            let target = host.target(open);
+            let target = host.target(pending);
             if candidates.contains(&index) {
                 Route { target, share: Some(f64::from(host.weight) / total), obstacle: None }
             } else {

@@ -13,7 +13,8 @@ use xmitq_core::routing::Directory;
 use xmitq_core::wire::notice::{Advert, MemberState, Offer};
 use xmitq_store::{Result, Store};
 
-/// The clock helps a member whose store is new or restored to outrank what it said before.
+/// Returns a number above `number` and no lower than the time `now`. Using the time lets a member
+/// whose store is new or restored outrank its earlier advertisements.
 fn later_than(number: u64, now: u64) -> u64 {
     number.saturating_add(1).max(now)
 }
@@ -24,11 +25,11 @@ fn cluster_name(definitions: &Queues) -> Option<&Name> {
 
 impl Cluster {
     /// Whether both definitions name the same cluster, or neither names any.
-    pub fn is_same(old: &Queues, new: &Queues) -> bool {
+    pub fn is_same_cluster(old: &Queues, new: &Queues) -> bool {
         cluster_name(old) == cluster_name(new)
     }
 
-    /// Takes up the cluster of `definitions`, which are about to come into force. Returns the
+    /// Loads the cluster of `definitions`, which are about to come into force. Returns the
     /// transmission queues that its members may have.
     pub fn define(
         &mut self,
@@ -36,7 +37,9 @@ impl Cluster {
         base: &mut Base,
         definitions: &Queues,
     ) -> Result<BTreeMap<Name, QueueDef>> {
-        if self.members.is_empty() || !Self::is_same(base.catalog.definitions(), definitions) {
+        if self.members.is_empty()
+            || !Self::is_same_cluster(base.catalog.definitions(), definitions)
+        {
             self.load(store, base, cluster_name(definitions))?;
         }
         let Some(def) = &definitions.cluster else { return Ok(BTreeMap::new()) };
@@ -51,7 +54,7 @@ impl Cluster {
         for stored in records::load_members(store)? {
             if Some(&stored.cluster) == name {
                 let member = self.update_member(stored.advert);
-                member.has_withdrawn = stored.has_withdrawn;
+                member.has_withdrawn_queue = stored.has_withdrawn_queue;
                 member.has_missed_news = true;
             } else {
                 base.stage.push(records::forget_member(&stored.advert.member));
@@ -119,7 +122,11 @@ impl Cluster {
     pub(super) fn save_advert(&mut self, base: &mut Base, advert: Advert) {
         let cluster = &cluster_def(&base.catalog).name;
         let member = self.update_member(advert);
-        base.stage.push_synced(records::save_member(cluster, &member.advert, member.has_withdrawn));
+        base.stage.push_synced(records::save_member(
+            cluster,
+            &member.advert,
+            member.has_withdrawn_queue,
+        ));
     }
 
     /// Sets the state of the named member, or else of this agent.
@@ -192,7 +199,7 @@ impl Cluster {
         };
         self.save_advert(base, advert.clone());
         self.reindex(base);
-        self.pass_on(base, std::slice::from_ref(&advert), name);
+        self.forward_news(base, std::slice::from_ref(&advert), name);
         if advert.repositories.contains(base.catalog.name()) {
             self.send_notice(base, name, false, &[advert]);
         }

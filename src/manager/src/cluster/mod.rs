@@ -43,7 +43,7 @@ pub struct Cluster {
     contact_watchers: Vec<ContactWatcher>,
     /// The next round comes no sooner than this.
     next_round: Option<Instant>,
-    /// The next round needs a turn of its own, if no request brings one.
+    /// The driver must run a turn at `next_round`, even if no request has come by then.
     is_round_needed: bool,
 }
 
@@ -51,14 +51,15 @@ struct Member {
     advert: Advert,
     /// The transmission queue for this member. It is made when it is first needed.
     queue: Name,
-    /// The member has been removed, or the configuration no longer takes it.
-    is_out: bool,
-    /// Since when messages have waited for the member, with none confirmed.
+    /// The member has been removed, or the configuration no longer admits it.
+    is_excluded: bool,
+    /// Messages have waited for the member since this time, and none has been confirmed.
     waiting_since: Option<Instant>,
     is_unreachable: bool,
     /// The member has taken a queue out of the cluster since messages were chosen for it.
-    has_withdrawn: bool,
-    /// If this agent is a repository, it must tell the member all once the member answers.
+    has_withdrawn_queue: bool,
+    /// If this agent is a repository, it must send the member all advertisements once the member is
+    /// reachable.
     has_missed_news: bool,
 }
 
@@ -74,10 +75,10 @@ impl Member {
         Self {
             queue: advert.member.cluster_queue(),
             advert,
-            is_out: false,
+            is_excluded: false,
             waiting_since: None,
             is_unreachable: false,
-            has_withdrawn: false,
+            has_withdrawn_queue: false,
             has_missed_news: false,
         }
     }
@@ -109,9 +110,9 @@ impl Cluster {
         self.member_for(queue).is_some_and(|member| member.is_unreachable)
     }
 
-    /// Whether this is the queue of a member that has been removed, and takes nothing more.
+    /// Whether this is the queue of a member that has been removed, and is also unreachable.
     pub fn is_abandoned(&self, queue: &Name) -> bool {
-        self.member_for(queue).is_some_and(|member| member.is_out && member.is_unreachable)
+        self.member_for(queue).is_some_and(|member| member.is_excluded && member.is_unreachable)
     }
 
     pub fn take_hosts_changed(&mut self) -> bool {
@@ -173,7 +174,7 @@ impl Cluster {
             .entry(advert.member.clone())
             .or_insert_with(|| Member::new(advert.clone()));
         self.members_by_queue.insert(member.queue.clone(), advert.member.clone());
-        member.has_withdrawn |=
+        member.has_withdrawn_queue |=
             member.advert.queues.keys().any(|queue| !advert.queues.contains_key(queue));
         member.advert = advert;
         member
@@ -191,8 +192,8 @@ impl Cluster {
             let is_here = name == base.catalog.name();
             let is_removed = member.advert.state == MemberState::Removed;
             let is_unknown = member.advert.joined == 0 && !def.repositories.contains_key(name);
-            member.is_out = !is_here && (is_removed || is_unknown || !def.admits(name));
-            if member.is_out {
+            member.is_excluded = !is_here && (is_removed || is_unknown || !def.admits(name));
+            if member.is_excluded {
                 continue;
             }
             directory.members.insert(name.clone());

@@ -21,19 +21,19 @@ fn is_repository(catalog: &Catalog, name: &Name) -> bool {
 }
 
 impl Cluster {
-    /// Puts a notice on the member's transmission queue, whatever the limits of that queue, and
-    /// ahead of what else waits there. With `asks`, the member is to answer with all that it knows.
+    /// Puts a notice on the member's transmission queue, whatever the limits of that queue, and at
+    /// the highest priority. With `asks_for_all`, the member is to answer with all that it knows.
     pub(super) fn send_notice(
         &mut self,
         base: &mut Base,
         member: &Name,
-        asks: bool,
+        asks_for_all: bool,
         adverts: &[Advert],
     ) {
         let queue = member.cluster_queue();
         let destination = Some(Address::new(Name::notices(), member.clone()));
         let envelope = Envelope { destination, ..Envelope::default() };
-        for body in Notice::bodies(&cluster_def(&base.catalog).name, asks, adverts) {
+        for body in Notice::bodies(&cluster_def(&base.catalog).name, asks_for_all, adverts) {
             let headers = Headers {
                 id: Some(base.ids.message_id()),
                 priority: Priority::all().next_back().unwrap_or_default(),
@@ -50,7 +50,7 @@ impl Cluster {
             // Only an absurd advertisement from another member could come near a message's limit.
             let Ok(content) = Content::new(&headers, &body) else { continue };
             self.ensure_queue(base, &queue);
-            // A repository that has been removed may have given way to a new member.
+            // A removed repository may have been evicted for a new member, and then has no queue.
             if base.queues.contains(&queue) {
                 base.stage.push_content(&content);
                 base.queues.add(&mut base.stage, &queue, &content, &envelope);
@@ -60,22 +60,24 @@ impl Cluster {
 
     pub(super) fn send_own_advert(&mut self, base: &mut Base, advert: &Advert) {
         let adverts = std::slice::from_ref(advert);
-        let asks = advert.state != MemberState::Removed;
+        let asks_for_all = advert.state != MemberState::Removed;
         for repository in advert.repositories.iter().filter(|name| **name != advert.member) {
-            self.send_notice(base, repository, asks, adverts);
+            self.send_notice(base, repository, asks_for_all, adverts);
         }
-        self.pass_on(base, adverts, &advert.member);
+        self.forward_news(base, adverts, &advert.member);
     }
 
-    /// Call this when a transmission queue's channel is ready to send. If it leads to a repository,
-    /// that may have lost its store since the last connection.
+    /// Call this when a transmission queue's channel is ready to send. If the queue leads to a
+    /// repository, this agent advertises itself again, because the repository may have lost its
+    /// store since the last connection.
     pub fn greet(&mut self, base: &mut Base, queue: &Name) {
         if let Some(member) = self.members_by_queue.get(queue).cloned() {
             self.ask_if_repository(base, &member);
         }
     }
 
-    /// Call this after a change to `[cluster]`, which may now take members that it has ignored.
+    /// Call this after a change to `[cluster]`, which may now admit members whose advertisements
+    /// were ignored.
     pub fn ask_repositories(&mut self, base: &mut Base) {
         for name in &self.own_advert(&base.catalog).repositories {
             self.ask_if_repository(base, name);
@@ -90,8 +92,9 @@ impl Cluster {
         }
     }
 
-    /// News does not pile up for a member that is unreachable. What waits for the member already
-    /// makes its channel connect, after a restart too.
+    /// Sends the news, unless the member is unreachable and messages already wait for it. Those
+    /// messages make its channel connect, even after a restart, and the member is then sent all
+    /// that it has missed.
     fn send_news(&mut self, base: &mut Base, name: &Name, news: &[Advert]) {
         let member = self.members.get_mut(name).expect("news goes only to known members");
         if member.is_unreachable && base.queues.depth(&member.queue) > 0 {
@@ -107,15 +110,16 @@ impl Cluster {
         member.has_missed_news = false;
         let is_news = |member: &&Member| {
             member.advert.joined > 0
-                && (!member.is_out || member.advert.state == MemberState::Removed)
+                && (!member.is_excluded || member.advert.state == MemberState::Removed)
         };
         let adverts: Vec<_> =
             self.members.values().filter(is_news).map(|member| member.advert.clone()).collect();
         self.send_news(base, name, &adverts);
     }
 
-    /// Tells all to each connected member that has missed news. This waits for no confirmation,
-    /// since what was waiting for a member may have left another way.
+    /// Sends all advertisements to each connected member that has missed news. This does not wait
+    /// for a confirmation, since the messages that waited for the member may have left the queue
+    /// unsent.
     pub(super) fn send_missed_news(&mut self, base: &mut Base, connected: &BTreeSet<&Name>) {
         let own = base.catalog.name();
         if !is_repository(&base.catalog, own) {
@@ -139,13 +143,13 @@ impl Cluster {
     }
 
     /// If this agent is a repository, passes the news to all its members but the one it came from.
-    pub(super) fn pass_on(&mut self, base: &mut Base, news: &[Advert], from: &Name) {
+    pub(super) fn forward_news(&mut self, base: &mut Base, news: &[Advert], from: &Name) {
         let own = base.catalog.name();
         if !is_repository(&base.catalog, own) {
             return;
         }
         let listens = |&(name, member): &(&Name, &Member)| {
-            !member.is_out
+            !member.is_excluded
                 && member.advert.repositories.contains(own)
                 && name != from
                 && name != own
@@ -159,7 +163,7 @@ impl Cluster {
         }
     }
 
-    /// Takes all of a notice or none, in the commit that settles its message.
+    /// Applies a whole notice or refuses it, in the commit that settles its message.
     pub fn receive_notice(
         &mut self,
         base: &mut Base,
@@ -183,7 +187,7 @@ impl Cluster {
         }
         if !news.is_empty() {
             self.reindex(base);
-            self.pass_on(base, &news, &channel.partner);
+            self.forward_news(base, &news, &channel.partner);
         }
         if notice.asks {
             self.send_all_adverts(base, &channel.partner);
@@ -207,7 +211,8 @@ impl Cluster {
         }
     }
 
-    /// Returns whether a new member can be taken. If need be, a member that has gone gives way.
+    /// Returns whether a new member can be added. If the list is full, or has a name that differs
+    /// only in letter case, an excluded member is evicted where that makes room.
     fn make_room_for(&mut self, base: &mut Base, name: &Name) -> bool {
         if !cluster_def(&base.catalog).admits(name) {
             return false;
@@ -216,21 +221,22 @@ impl Cluster {
         if twin.is_none() && self.members.len() < MAX_MEMBERS {
             return true;
         }
-        let gives_way = |&(known, member): &(&Name, &Member)| {
-            member.is_out
+        let is_evictable = |&(known, member): &(&Name, &Member)| {
+            member.is_excluded
                 && !base.queues.contains(&member.queue)
                 && twin.is_none_or(|twin| twin == known)
         };
-        let Some(gone) = self.members.iter().find(gives_way).map(|(known, _)| known.clone()) else {
+        let Some(evicted) = self.members.iter().find(is_evictable).map(|(known, _)| known.clone())
+        else {
             base.warnings.warn_once(&match twin {
                 Some(twin) => format!("a member whose name differs only in letter case from {twin} is ignored; rename it"),
                 None => format!("the cluster has {MAX_MEMBERS} members, which is the limit, so others are ignored"),
             });
             return false;
         };
-        base.stage.push(records::forget_member(&gone));
-        self.members_by_queue.remove(&gone.cluster_queue());
-        self.members.remove(&gone);
+        base.stage.push(records::forget_member(&evicted));
+        self.members_by_queue.remove(&evicted.cluster_queue());
+        self.members.remove(&evicted);
         true
     }
 }

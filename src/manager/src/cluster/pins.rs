@@ -11,7 +11,7 @@ use std::time::Duration;
 use xmitq_core::message::fields::WriteFields;
 use xmitq_core::message::{Content, Name};
 
-/// All pins are in memory. Beyond this many, the one that has been unused for longest goes.
+/// All pins are in memory. Beyond this many, the least recently used pin is dropped.
 const MAX_PINS: usize = 100_000;
 /// Without a limit, a group that never ends would keep its member from draining for ever.
 const LIFETIME_MS: u64 = 24 * 3_600_000;
@@ -21,6 +21,7 @@ const REFRESH_MS: u64 = 3_600_000;
 #[derive(Default)]
 pub struct Pins {
     by_group: BTreeMap<Group, Pin>,
+    /// This holds each pin's `last_used` time and its group, so the oldest pin is first.
     by_last_use: BTreeSet<(u64, Group)>,
 }
 
@@ -56,7 +57,7 @@ impl Pins {
     /// Adds or replaces a pin, in memory only.
     pub fn insert(&mut self, group: Group, pin: Pin) {
         self.remove(group);
-        self.by_last_use.insert((pin.used, group));
+        self.by_last_use.insert((pin.last_used, group));
         self.by_group.insert(group, pin);
     }
 
@@ -71,9 +72,10 @@ impl Pins {
             return;
         }
         let now = base.stage.wall();
-        let is_current = |pin: &Pin| pin.member == member && now.abs_diff(pin.used) < REFRESH_MS;
+        let is_current =
+            |pin: &Pin| pin.member == member && now.abs_diff(pin.last_used) < REFRESH_MS;
         if !self.by_group.get(&group).is_some_and(is_current) {
-            let pin = Pin { member, used: now };
+            let pin = Pin { member, last_used: now };
             base.stage.push(pin.save(group));
             self.insert(group, pin);
             self.forget_old(base);
@@ -82,8 +84,8 @@ impl Pins {
 
     pub fn forget_old(&mut self, base: &mut Base) {
         let cutoff = base.clock.ago(Duration::from_millis(LIFETIME_MS + REFRESH_MS));
-        while let Some(&(used, group)) = self.by_last_use.first()
-            && (used < cutoff || self.by_last_use.len() > MAX_PINS)
+        while let Some(&(last_used, group)) = self.by_last_use.first()
+            && (last_used < cutoff || self.by_last_use.len() > MAX_PINS)
         {
             self.remove(group);
             base.stage.push(Pin::forget(group));
@@ -92,6 +94,8 @@ impl Pins {
 
     /// Returns whether the group had a pin.
     fn remove(&mut self, group: Group) -> bool {
-        self.by_group.remove(&group).is_some_and(|pin| self.by_last_use.remove(&(pin.used, group)))
+        self.by_group
+            .remove(&group)
+            .is_some_and(|pin| self.by_last_use.remove(&(pin.last_used, group)))
     }
 }

@@ -24,8 +24,8 @@ impl Cluster {
         self.next_round.filter(|_| self.is_round_needed)
     }
 
-    /// Returns whether a round may begin. If it is too soon, one is planned, since this turn may
-    /// have changed something.
+    /// Returns whether a round may begin. If it is too soon, a later round is scheduled, since this
+    /// turn may have changed something.
     pub fn begin_round(&mut self, now: Instant) -> bool {
         let is_too_soon = self.next_round.is_some_and(|time| now < time);
         if is_too_soon {
@@ -40,7 +40,8 @@ impl Cluster {
     }
 
     /// Brings the members' state up to date. `connected` holds the transmission queues whose
-    /// channels are ready to send, and `has_sender` also holds for those that are resynchronising.
+    /// channels are ready to send, and `has_sender` is true for those queues and for any whose
+    /// channel is resynchronising.
     pub fn check_members(
         &mut self,
         base: &mut Base,
@@ -64,7 +65,7 @@ impl Cluster {
             let depth = base.queues.get(&member.queue).map(Queue::depth);
             if depth.unwrap_or(0) == 0 {
                 member.waiting_since = None;
-                member.has_withdrawn = false;
+                member.has_withdrawn_queue = false;
                 member.is_unreachable &= depth.is_some() && !connected.contains(&member.queue);
             } else if now >= *member.waiting_since.get_or_insert(now) + def.reroute_after {
                 member.is_unreachable = true;
@@ -92,7 +93,7 @@ impl Cluster {
         let has_left = self.has_left(&base.catalog);
         for member in self.members.values() {
             let Some(queue) = base.queues.get(&member.queue) else { continue };
-            if queue.depth() > 0 || !(has_left || member.is_out) {
+            if queue.depth() > 0 || !(has_left || member.is_excluded) {
                 contacts.push(member.contact(&base.catalog));
             } else if !has_sender(&member.queue) {
                 base.queues.delete(&mut base.stage, &member.queue);
@@ -131,6 +132,8 @@ impl Cluster {
                 .peekable();
             available.peek().is_some() && available.all(|host| *host != member.advert.member)
         };
-        member.is_out || member.has_withdrawn || member.advert.queues.keys().any(has_better_host)
+        member.is_excluded
+            || member.has_withdrawn_queue
+            || member.advert.queues.keys().any(has_better_host)
     }
 }

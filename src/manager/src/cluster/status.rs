@@ -68,7 +68,7 @@ impl Member {
             name: self.advert.member.to_string(),
             address: self.contact(&base.catalog).address.iter().map(ToString::to_string).collect(),
             repository: cluster_def(&base.catalog).repositories.contains_key(&self.advert.member),
-            state: if self.is_out { MemberState::Removed } else { self.advert.state },
+            state: if self.is_excluded { MemberState::Removed } else { self.advert.state },
             unreachable: self.is_unreachable,
             transmission_queue: base.queues.contains(&self.queue).then(|| self.queue.to_string()),
             waiting: base.queues.depth(&self.queue),

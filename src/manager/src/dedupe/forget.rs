@@ -4,9 +4,9 @@
 //! without being read, so the spans are noted, and their watches are looked up here afterwards.
 //! When the last watch of a key ends, the key begins to age.
 
-use super::{Dedupe, stamp_memory};
+use super::{Dedupe, stamp_retention};
 use crate::base::Base;
-use crate::clock::wait_until;
+use crate::clock::wait_before_recheck;
 use crate::queue_set::QueueSet;
 use crate::records::{KeyUse, Watch};
 use crate::stage::Stage;
@@ -23,7 +23,7 @@ impl Dedupe {
         self.forget_due
     }
 
-    /// Has every watch checked once, since the spans that were noted before a restart are lost.
+    /// Schedules a check of every watch, since the spans that were noted before a restart are lost.
     pub fn recheck_watches(store: &mut dyn Store, base: &mut Base) -> Result<()> {
         let through = base.stage.last_n();
         let lanes = Watch::lanes(store)?;
@@ -66,11 +66,11 @@ impl Dedupe {
 
         let cutoff = base.clock.ago(base.catalog.definitions().dedupe_window);
         let oldest_key = self.keys.forget_expired(store, cutoff, RECORDS_PER_STEP)?;
-        let wait_for_keys = oldest_key.map(|time| wait_to_lapse(time, cutoff));
+        let wait_for_keys = oldest_key.map(|time| wait_before_forgetting(time, cutoff));
 
-        let cutoff = base.clock.ago(stamp_memory(&base.catalog));
+        let cutoff = base.clock.ago(stamp_retention(&base.catalog));
         let oldest_stamp = self.stamps.forget_expired(store, cutoff, RECORDS_PER_STEP)?;
-        let wait_for_stamps = oldest_stamp.map(|time| wait_to_lapse(time, cutoff));
+        let wait_for_stamps = oldest_stamp.map(|time| wait_before_forgetting(time, cutoff));
 
         let waits = [wait_for_watches, wait_for_keys, wait_for_stamps];
         self.forget_due = waits.into_iter().flatten().min().map(|wait| now + wait);
@@ -92,9 +92,9 @@ impl Dedupe {
             stage.require_commit(false);
             // Both are stored records, so damage can leave a watch without its key.
             if let Some(key_use) = self.keys.get(&watch.key) {
-                let watches = key_use.watches.saturating_sub(1);
-                let left = (watches == 0).then_some(stage.wall());
-                self.keys.set(watch.key, Some(KeyUse { watches, left, ..key_use.clone() }));
+                let watch_count = key_use.watch_count.saturating_sub(1);
+                let left_at = (watch_count == 0).then_some(stage.wall());
+                self.keys.set(watch.key, Some(KeyUse { watch_count, left_at, ..key_use.clone() }));
             }
         }
         Ok(())
@@ -102,8 +102,8 @@ impl Dedupe {
 }
 
 /// How long to wait for the cutoff to reach a record that was last used at `time`.
-fn wait_to_lapse(time: u64, cutoff: u64) -> Duration {
-    if time <= cutoff { Duration::ZERO } else { wait_until(time, cutoff).max(INTERVAL) }
+fn wait_before_forgetting(time: u64, cutoff: u64) -> Duration {
+    if time <= cutoff { Duration::ZERO } else { wait_before_recheck(time, cutoff).max(INTERVAL) }
 }
 
 /// Finds the watches whose messages have left, in as many spans as one step allows.

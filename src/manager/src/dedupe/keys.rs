@@ -26,13 +26,13 @@ pub struct KnownPut<'a> {
     pub key: Key,
     pub key_use: &'a KeyUse,
     pub content: &'a Content,
-    /// Where the program says that it has the message from.
+    /// Where the program says that it got the message, if it is passing on one that it has read.
     pub taken_from: Option<&'a TakenFrom>,
     /// The queues of this agent that the message would go on.
     pub queues: &'a BTreeSet<Name>,
 }
 
-/// The record that a message will be entered in when it is stored.
+/// The dedupe record to write for a message once the message is stored.
 pub struct KeyClaim {
     key: Key,
     first: FirstMessage,
@@ -52,7 +52,11 @@ pub struct KeySpace {
 
 impl KeySpace {
     /// Returns None if no message has a key, which spares most puts all the work of this module.
-    pub fn of(catalog: &Catalog, options: &PutOptions, messages: &[NewMessage]) -> Option<Self> {
+    pub fn for_put(
+        catalog: &Catalog,
+        options: &PutOptions,
+        messages: &[NewMessage],
+    ) -> Option<Self> {
         if messages.iter().all(|message| message.dedupe.is_none()) {
             return None;
         }
@@ -70,8 +74,9 @@ impl KeySpace {
         Some(Self { destinations, queues, scope })
     }
 
-    /// The first is where a new key is stored. The second is where it would be under the other
-    /// scope: a key keeps the meaning that it was stored with until it is forgotten.
+    /// Returns two record keys: first for the current scope, under which a new key is stored, and
+    /// then for the other scope. Both are looked up, because a key keeps the scope that it was
+    /// stored with until it is forgotten.
     fn keys(&self, dedupe: &command::Dedupe) -> [Key; 2] {
         let mut encoded = Vec::new();
         encoded.field(1, dedupe.key.as_str());
@@ -112,7 +117,7 @@ impl Dedupe {
     ) -> Result<()> {
         let mut keys = Vec::new();
         for (options, messages) in puts {
-            if let Some(space) = KeySpace::of(catalog, options, messages) {
+            if let Some(space) = KeySpace::for_put(catalog, options, messages) {
                 let keyed = messages.iter().filter_map(|message| message.dedupe.as_ref());
                 keys.extend(keyed.flat_map(|dedupe| space.keys(dedupe)));
             }
@@ -150,13 +155,13 @@ impl Dedupe {
             } else if let Some(first) = pending.get(&keys[0]) {
                 first
             } else {
-                let first = FirstMessage::of(content);
+                let first = FirstMessage::from_content(content);
                 pending.insert(keys[0], first.clone());
                 new.messages.push((content, Some(KeyClaim { key: keys[0], first })));
                 continue;
             };
             if !first.is_repeated_by(content) {
-                return Ok(Err(key_reused()));
+                return Ok(Err(key_reused_refusal()));
             }
             new.stored.repeated += 1;
             new.stored.first_id = first.id().cloned();
@@ -164,7 +169,7 @@ impl Dedupe {
         Ok(Ok(new))
     }
 
-    /// Call this once the message's copies are staged, with the last `n` from before them. A
+    /// Call this once the message's copies are staged. `after` is the last `n` from before them. A
     /// publication has no `targets`, and its key ages from the start.
     pub fn remember_key(
         &mut self,
@@ -178,15 +183,15 @@ impl Dedupe {
         let earlier = self.keys.get(&key);
         let mut key_use = KeyUse {
             first,
-            watches: earlier
-                .filter(|earlier| earlier.left.is_none())
-                .map_or(0, |earlier| earlier.watches),
+            watch_count: earlier
+                .filter(|earlier| earlier.left_at.is_none())
+                .map_or(0, |earlier| earlier.watch_count),
             positions: Span {
                 after: earlier.map_or(after, |earlier| earlier.positions.after),
                 through: base.stage.last_n(),
             },
             latest_after: after,
-            left: None,
+            left_at: None,
         };
         let lane = content.lane();
         let names: BTreeSet<_> = targets.iter().map(|target| &target.queue).collect();
@@ -195,10 +200,10 @@ impl Dedupe {
             let n = queue.lane(lane).newest;
             queue.lane_mut(lane).newest_keyed = n;
             base.stage.push(Watch { n, lane: queue.key(lane), key }.save());
-            key_use.watches += 1;
+            key_use.watch_count += 1;
         }
-        if key_use.watches == 0 {
-            key_use.left = Some(base.stage.wall());
+        if key_use.watch_count == 0 {
+            key_use.left_at = Some(base.stage.wall());
             self.forget_soon(base.stage.instant());
         }
         self.keys.set(key, Some(key_use));
@@ -206,7 +211,7 @@ impl Dedupe {
     }
 }
 
-fn key_reused() -> Refusal {
+fn key_reused_refusal() -> Refusal {
     Reason::KeyReused.because(
         "a message with another body, type or properties was put with this dedupe key, so this \
          one is not stored; give new data a new key",

@@ -1,12 +1,13 @@
 //! Recognising repeats: a put by its dedupe key ([`keys`]), and a publication by its stamp
-//! ([`stamps`]). Both are all on disk, so any number take no memory. [`forget`] removes old ones.
+//! ([`stamps`]). Keys and stamps are kept on disk, so memory does not grow with their number.
+//! [`forget`] removes old ones.
 
 mod forget;
 mod keys;
 mod stamps;
 
 pub use keys::{KeyClaim, KeySpace, KnownPut, NewMessages, PendingKeys};
-pub use stamps::stamp_memory;
+pub use stamps::stamp_retention;
 
 use crate::records::{AgingTable, Key, KeyUse, SeenStamps};
 use ring::digest;

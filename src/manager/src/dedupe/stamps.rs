@@ -14,13 +14,14 @@ use xmitq_store::{Result, Store};
 
 /// The slower of two routes may be down for a long weekend.
 const MIN_MEMORY: Duration = Duration::from_secs(7 * 24 * 3600);
-/// An honest agent gives out 256 tokens in a group. This bounds what any other can make us store.
+/// An honest agent gives out 256 tokens in a group. This bounds what a faulty or hostile agent can
+/// make this one store.
 const MAX_TOKENS: usize = 1024;
-/// Each new time of last use adds an entry to the index, so that time is rounded up to this.
+/// Each new time of last use adds an entry to the index, so that time is rounded up to the hour.
 const HOUR_MS: u64 = 3_600_000;
 
 /// How long a stamp is remembered.
-pub fn stamp_memory(catalog: &Catalog) -> Duration {
+pub fn stamp_retention(catalog: &Catalog) -> Duration {
     catalog.definitions().dedupe_window.max(MIN_MEMORY)
 }
 

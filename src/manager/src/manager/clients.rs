@@ -10,8 +10,8 @@ use xmitq_core::message::{Address, Context};
 use xmitq_core::wire::command::{BrowseScope, Cursor, Delivery, ReadFrom, Subscribe};
 use xmitq_store::{Limit, Result, Store};
 
-/// A program's request that waits for the commit. These are the ones for which
-/// [`ClientRequest::may_be_overtaken`] holds.
+/// A program's request that waits for the commit. [`ClientRequest::may_be_overtaken`] is true for
+/// exactly these requests.
 pub enum ClientRead {
     Subscribe {
         reader: u32,
@@ -189,7 +189,7 @@ impl Manager {
         Ok(())
     }
 
-    /// A subscription that is not durable ends with its last reader.
+    /// Closes a reader. A subscription that is not durable ends with its last reader.
     pub(super) fn close_reader(&mut self, session: SessionId, number: u32) {
         if let Some(queue) = self.readers.close_reader(&mut self.base, session, number)
             && self.topics.reader_left(&self.base, session, &queue)

@@ -24,9 +24,9 @@ mod status;
 mod subscriptions;
 
 use crate::base::Base;
-use crate::clock::{Now, wait_until};
+use crate::clock::{Now, wait_before_recheck};
 use crate::cluster::Cluster;
-use crate::dedupe::{Dedupe, stamp_memory};
+use crate::dedupe::{Dedupe, stamp_retention};
 use crate::expiry;
 use crate::openings::Openings;
 use crate::puts::RefusedPuts;
@@ -118,7 +118,7 @@ impl Manager {
     /// wait for the next turn.
     pub fn serve(&mut self, store: &mut dyn Store, now: Now) -> Result<()> {
         self.begin(store, now);
-        if let Some(jump) = self.base.clock.observe(now, stamp_memory(&self.base.catalog)) {
+        if let Some(jump) = self.base.clock.observe(now, stamp_retention(&self.base.catalog)) {
             self.base.stage.push_synced(jump);
         }
         self.base.stage.clear_turn_request();
@@ -211,7 +211,7 @@ impl Manager {
         let timers =
             [self.base.queues.next_expiry(), self.readers.next_delay(), self.topics.next_timeout()];
         let due = timers.into_iter().flatten().min()?;
-        Some(self.base.stage.instant() + wait_until(due, self.base.stage.wall()))
+        Some(self.base.stage.instant() + wait_before_recheck(due, self.base.stage.wall()))
     }
 
     fn close_session(&mut self, store: &mut dyn Store, session: SessionId) -> Result<()> {

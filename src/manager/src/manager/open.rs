@@ -23,8 +23,8 @@ use xmitq_core::message::DynamicQueueKind;
 use xmitq_store::Store;
 
 impl Manager {
-    /// Also returns the channels that an operator has stopped. A new run is synced before this
-    /// returns.
+    /// Opens the queue manager, and returns it with the channels that an operator has stopped. A
+    /// new run is synced before this returns.
     pub fn open(
         store: &mut dyn Store,
         definitions: &Queues,
@@ -32,14 +32,15 @@ impl Manager {
         now: Now,
     ) -> Result<(Self, StoppedChannels), OpenError> {
         let mut manager = Self::load(store, definitions, random, now)?;
-        // The first commit ends the store's memory of what it found while it was opened.
+        // The store forgets the damage that it found while opening at its first commit, so the
+        // findings are collected now.
         manager.base.warnings.collect_findings(store);
         manager.open_queues(store, definitions)?;
         let is_restored = manager.doubt_all_if_restored(store)?;
         manager.readers.recall_handouts(store, &mut manager.base, is_restored)?;
         Dedupe::recheck_watches(store, &mut manager.base)?;
         manager.topics.start_all_timeouts(now.wall);
-        manager.claim_name(store)?;
+        manager.check_and_save_name(store)?;
         manager.cluster.advertise(&mut manager.base);
         manager.flush(store)?;
         manager.base.warnings.collect_findings(store);
@@ -47,8 +48,8 @@ impl Manager {
         Ok((manager, stops))
     }
 
-    /// Takes over the warnings of the manager that had the store before that failed. `warning`
-    /// tells of the failure.
+    /// Takes over the warnings of the `earlier` manager, whose store has failed. `warning`
+    /// describes the failure.
     pub fn take_over_from(&mut self, earlier: Self, warning: Option<String>) {
         self.base.warnings.merge(earlier.base.warnings);
         if let Some(warning) = warning {
@@ -116,10 +117,11 @@ impl Manager {
         base.queues.open_all(store, &mut base.stage, &mut base.ids, defs, member_queues)
     }
 
-    /// The original went on after the backup, and may have sent any of its messages. Returns
-    /// whether the store is a backup that has not run before.
+    /// If the store is a backup that has not run before, puts all its transmission messages in
+    /// doubt and returns true. The original store kept running after the backup, and may have sent
+    /// any of them.
     fn doubt_all_if_restored(&mut self, store: &mut dyn Store) -> xmitq_store::Result<bool> {
-        let Some(change) = records::take_backup_label(store)? else { return Ok(false) };
+        let Some(change) = records::backup_label_removal(store)? else { return Ok(false) };
         let base = &mut self.base;
         base.stage.push(change);
         for queue in base.queues.iter_mut().filter(|queue| queue.is_transmission()) {
@@ -138,8 +140,9 @@ impl Manager {
         Ok(true)
     }
 
-    /// Partners keep their marks under the agent's name, so only an empty store may be renamed.
-    fn claim_name(&mut self, store: &mut dyn Store) -> Result<(), OpenError> {
+    /// Stores the agent's name. Partners keep their marks under that name, so only an empty store
+    /// may be renamed.
+    fn check_and_save_name(&mut self, store: &mut dyn Store) -> Result<(), OpenError> {
         let base = &mut self.base;
         let name = base.catalog.name();
         if let Some(stored) = records::load_agent_name(store)?.filter(|stored| stored != name) {
@@ -150,7 +153,7 @@ impl Manager {
                 queue.progress = Progress::default();
             }
         }
-        base.stage.push(records::agent_name(name));
+        base.stage.push(records::save_agent_name(name));
         Ok(())
     }
 }

@@ -64,7 +64,7 @@ impl Manager {
                 self.base.stage.reply(reply, outcome);
             }
             OperatorRequest::Repair { queue, fixes, dry_run, reply } => {
-                let repair = self.repairs.of_session(session);
+                let repair = self.repairs.for_session(session);
                 let outcomes = repair.apply(
                     store,
                     &mut router!(self),

@@ -59,7 +59,7 @@ impl Manager {
 
     /// The queues that the definitions remove or give another type. All of them must be empty.
     fn queues_to_close(&self, definitions: &Queues) -> Result<Vec<Name>, OpenError> {
-        let leaves_cluster = !Cluster::is_same(self.definitions(), definitions);
+        let leaves_cluster = !Cluster::is_same_cluster(self.definitions(), definitions);
         let mut closing = Vec::new();
         for queue in self.base.queues.iter() {
             let must_close = match queue.name.dynamic_kind() {

@@ -36,7 +36,7 @@ impl Manager {
         })
     }
 
-    /// Leaves out the queue's type and the age of its oldest message.
+    /// Returns one queue's status, without the queue's type and the age of its oldest message.
     pub(super) fn queue_status(&self, name: &Name) -> Checked<QueueStatus> {
         let catalog = &self.base.catalog;
         if let Some(queue) = self.base.queues.get(name) {
@@ -46,7 +46,7 @@ impl Manager {
         {
             Ok(self.row(name))
         } else {
-            Err(catalog.no_queue(name))
+            Err(catalog.unknown_queue_refusal(name))
         }
     }
 
@@ -123,7 +123,8 @@ impl Manager {
     }
 }
 
-/// Only a connection settles doubt, so a queue that has lost its channel needs an operator.
+/// Returns a row if the queue has messages in doubt but no channel. No connection can settle those
+/// messages, so an operator must.
 fn stranded_row(queue: &Queue, in_doubt: u64) -> Option<StrandedStatus> {
     let has_channel = queue.def.partner.is_some() || queue.name.dynamic_kind().is_some();
     let sent_by = queue.progress.sent_by.as_ref();

@@ -59,8 +59,10 @@ impl Manager {
             );
         }
         if !retained.is_empty() {
-            router!(self)
-                .admit(&targets, Load::of(retained.iter().map(|message| &message.content)))?;
+            router!(self).admit(
+                &targets,
+                Load::from_contents(retained.iter().map(|message| &message.content)),
+            )?;
         }
         Ok(Some(targets))
     }

@@ -18,7 +18,7 @@ use xmitq_core::routing::Target;
 use xmitq_core::wire::command::{NewMessage, PutOptions, Stored};
 use xmitq_store::{Result, Store};
 
-/// The refusal of a put that follows one that was refused.
+/// Returns the refusal for a put that continues an earlier, refused put.
 pub fn follow_on_refusal() -> Refusal {
     Reason::BadRequest.because("an earlier message was refused")
 }
@@ -101,13 +101,13 @@ impl Putter<'_> {
         stored: &mut Stored,
     ) -> Result<Checked> {
         let envelope = self.envelope_for(options);
-        let keys = KeySpace::of(&self.router.base.catalog, options, messages);
+        let keys = KeySpace::for_put(&self.router.base.catalog, options, messages);
         for unit in atomic_units(options, messages) {
             let new =
                 or_refuse!(self.drop_repeats(keys.as_ref(), unit, &mut PendingKeys::new())?);
             let router = &mut self.router;
             if !new.messages.is_empty() {
-                let load = Load::of(new.messages.iter().map(|(content, _)| *content));
+                let load = Load::from_contents(new.messages.iter().map(|(content, _)| *content));
                 or_refuse!(router.admit(targets, load));
             }
             for (content, key) in new.messages {
@@ -183,7 +183,7 @@ impl Putter<'_> {
         options: &PutOptions,
         messages: &[NewMessage],
     ) -> Result<Checked<Stored>> {
-        let keys = KeySpace::of(&self.router.base.catalog, options, messages);
+        let keys = KeySpace::for_put(&self.router.base.catalog, options, messages);
         let new = or_refuse!(self.drop_repeats(keys.as_ref(), messages, &mut plan.keys)?);
         let envelope = self.envelope_for(options);
         Ok(self.router.plan_put(plan, options, &envelope, new))

@@ -13,7 +13,8 @@ use xmitq_core::message::Reason;
 use xmitq_core::wire::command::TakenFrom;
 use xmitq_store::{Result, Store};
 
-/// Refuses the put if the two cases cannot be told apart, since either guess could do harm.
+/// Returns whether the put comes from a consumer that is putting the message back. Refuses the put
+/// if the two cases cannot be told apart, since either guess could do harm.
 pub fn is_put_back(
     store: &mut dyn Store,
     queues: &QueueSet,
@@ -24,7 +25,8 @@ pub fn is_put_back(
     let mut search = LeaseSearch { store, queues, readers, put };
     let is_put_back = match put.taken_from {
         None => false,
-        // A program that forwards a message twice copies one that is older than its first put.
+        // If the delivered message is older than the key's latest put, the program is forwarding it
+        // a second time, which is a repeat.
         Some(TakenFrom::Delivery(n)) => *n > put.key_use.latest_after,
         Some(TakenFrom::Lease { n, id }) => search.is_named_lease(*n, id)?,
         Some(TakenFrom::Session(holder)) => search.is_held_by(SessionId(*holder))?,
@@ -67,8 +69,9 @@ impl LeaseSearch<'_> {
         Ok(false)
     }
 
-    /// A command that fails after its put is run again, and must not put the message back twice.
-    /// It may also be putting to another agent, where `n` is some other message.
+    /// Whether the lease that the put names holds its original. A command that fails after its put
+    /// may be run again, and must not put the message back twice. The lease may also be from
+    /// another agent, in which case `n` names an unrelated message here.
     fn is_named_lease(&mut self, n: u64, id: &str) -> Result<bool> {
         let Some(lease) = self.readers.find_lease(n) else { return Ok(false) };
         if self.put.key_use.has_put_after(n) {
@@ -82,8 +85,9 @@ impl LeaseSearch<'_> {
         self.is_original(lease, crc32fast::hash(self.put.content.body()))
     }
 
-    /// A message that has been moved, as to the dead-letter queue and back, is no longer watched.
-    /// It is then known by its body, and by being put to the queue that it belongs on.
+    /// Whether the leased message is the original of the put. A message that has been moved, as to
+    /// the dead-letter queue and back, is no longer watched. It is then known by its body, and by
+    /// being put to the queue that it belongs on.
     fn is_original(&mut self, lease: &Lease, body_checksum: u32) -> Result<bool> {
         let is_alike = lease.body_checksum == body_checksum
             && self.put.queues.contains(lease.intended_queue());

@@ -1,11 +1,12 @@
-//! The messages of one queue that readers have passed over because their delivery time is to come.
+//! The messages of one queue that readers have passed over because their delivery time is in the
+//! future.
 
 use std::collections::BTreeMap;
 use xmitq_core::message::Lane;
 use xmitq_store::Span;
 
-/// Of the messages beyond so many, only the stretch that they lie in is kept, and it is read again
-/// when the first of them is due.
+/// This many delayed messages are tracked one by one. For the rest, each lane keeps only a span
+/// that covers them all, and that span is read again when the first of them is due.
 const MAX_KNOWN: usize = 16_384;
 
 #[derive(Default)]

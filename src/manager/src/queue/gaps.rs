@@ -1,10 +1,11 @@
-//! The stretches behind a reader's cursor in which a message may be waiting for it.
+//! The spans behind a reader's cursor in which a message may be waiting for it.
 
 use std::collections::{BTreeMap, VecDeque};
 use xmitq_core::message::Lane;
 use xmitq_store::Span;
 
-/// Beyond so many gaps in one lane, neighbours are joined, and the reader reads what lies between.
+/// If a lane has more gaps than this, neighbours are joined, and the reader reads what lies
+/// between.
 const MAX_GAPS: usize = 1024;
 
 /// The gaps of each lane are in order, and none touches another.

@@ -14,16 +14,16 @@ use xmitq_store::Span;
 /// A reader with more claims gives up the groups that it has not seen for longest.
 const MAX_CLAIMS: usize = 10_000;
 
-/// Where a message stands in its group.
+/// The group that a message belongs to, and whether the message is the group's last.
 #[derive(Clone, Copy)]
-pub struct GroupMember {
+pub struct GroupMembership {
     /// A hash of the group's id. Two groups with one hash would merely share a reader.
     group: u64,
     is_last: bool,
 }
 
-impl GroupMember {
-    pub fn of(content: &Content) -> Option<Self> {
+impl GroupMembership {
+    pub fn from_content(content: &Content) -> Option<Self> {
         if !content.has_group() {
             return None;
         }
@@ -47,7 +47,8 @@ pub struct Groups {
     /// The claims on each group, oldest first.
     claims: BTreeMap<u64, Vec<Claim>>,
     by_reader: BTreeMap<ReaderId, BTreeSet<u64>>,
-    /// Where other readers were kept from messages by claims that have ended.
+    /// These spans hold messages that were withheld from other readers by claims that have now
+    /// ended.
     freed: Vec<(Lane, Span)>,
 }
 
@@ -56,18 +57,19 @@ struct Claim {
     session: SessionId,
     filter: Arc<Filter>,
     /// How many messages of the group the reader holds.
-    held: usize,
+    held_count: usize,
     /// The claim ends as soon as the reader holds none.
     is_ending: bool,
+    /// The `n` of the last message that the reader took from the group.
     last_n: u64,
-    /// Where the claim has kept other readers from messages.
+    /// For each lane, this span covers the messages that the claim has withheld from other readers.
     withheld: BTreeMap<Lane, Span>,
 }
 
 impl Groups {
     /// The reader whose claim covers the message.
-    pub fn owner(&self, member: GroupMember, message: &Message) -> Option<ReaderId> {
-        let claims = self.claims.get(&member.group)?;
+    pub fn owner(&self, membership: GroupMembership, message: &Message) -> Option<ReaderId> {
+        let claims = self.claims.get(&membership.group)?;
         claims.iter().find(|claim| claim.filter.matches(message)).map(|claim| claim.reader)
     }
 
@@ -75,12 +77,12 @@ impl Groups {
     /// reader for each get by an id, so such a reader and the program's others never block each other.
     pub fn withhold(
         &mut self,
-        member: GroupMember,
+        membership: GroupMembership,
         claimant: Claimant,
         message: &Message,
         span: Span,
     ) -> Option<ReaderId> {
-        let claims = self.claims.get_mut(&member.group)?;
+        let claims = self.claims.get_mut(&membership.group)?;
         let claim = claims.iter_mut().find(|claim| claim.filter.matches(message))?;
         let is_own = claim.reader == claimant.reader
             || (claim.session == claimant.session
@@ -94,33 +96,33 @@ impl Groups {
     }
 
     /// Notes that the reader has taken the message at `n`, which makes or renews its claim.
-    pub fn take(&mut self, member: GroupMember, claimant: Claimant, n: u64) {
-        if let Some(claim) = self.claim_mut(member.group, claimant.reader) {
-            claim.held += 1;
+    pub fn take(&mut self, membership: GroupMembership, claimant: Claimant, n: u64) {
+        if let Some(claim) = self.claim_mut(membership.group, claimant.reader) {
+            claim.held_count += 1;
             claim.is_ending = false;
             claim.last_n = n;
             return;
         }
-        self.claims.entry(member.group).or_default().push(Claim {
+        self.claims.entry(membership.group).or_default().push(Claim {
             reader: claimant.reader,
             session: claimant.session,
             filter: claimant.filter.clone(),
-            held: 1,
+            held_count: 1,
             is_ending: false,
             last_n: n,
             withheld: BTreeMap::new(),
         });
-        self.by_reader.entry(claimant.reader).or_default().insert(member.group);
+        self.by_reader.entry(claimant.reader).or_default().insert(membership.group);
     }
 
     /// Notes that the reader no longer holds a message that it has taken.
-    pub fn settle(&mut self, member: GroupMember, reader: ReaderId, is_finished: bool) {
+    pub fn settle(&mut self, membership: GroupMembership, reader: ReaderId, is_finished: bool) {
         let claim = self
-            .claim_mut(member.group, reader)
+            .claim_mut(membership.group, reader)
             .expect("a claim lasts while its reader holds a message");
-        claim.held -= 1;
-        claim.is_ending |= member.is_last && is_finished;
-        self.remove_ended(member.group);
+        claim.held_count -= 1;
+        claim.is_ending |= membership.is_last && is_finished;
+        self.remove_ended(membership.group);
     }
 
     pub fn leave(&mut self, reader: ReaderId) {
@@ -135,12 +137,12 @@ impl Groups {
         else {
             return;
         };
-        let if_idle = |&group: &u64| {
+        let last_use_if_idle = |&group: &u64| {
             let claim = self.claims.get(&group)?.iter().find(|claim| claim.reader == reader)?;
-            (claim.held == 0).then_some((claim.last_n, group))
+            (claim.held_count == 0).then_some((claim.last_n, group))
         };
         let excess = groups.len() - MAX_CLAIMS / 2;
-        let idle_by_age: BTreeSet<_> = groups.iter().filter_map(if_idle).collect();
+        let idle_by_age: BTreeSet<_> = groups.iter().filter_map(last_use_if_idle).collect();
         for (_, group) in idle_by_age.into_iter().take(excess) {
             self.end(group, reader);
         }
@@ -163,7 +165,7 @@ impl Groups {
 
     fn remove_ended(&mut self, group: u64) {
         let claims = self.claims.get_mut(&group).expect("the caller has just found a claim");
-        for ended in claims.extract_if(.., |claim| claim.is_ending && claim.held == 0) {
+        for ended in claims.extract_if(.., |claim| claim.is_ending && claim.held_count == 0) {
             self.freed.extend(ended.withheld);
             // The reader may have left already.
             if let Some(groups) = self.by_reader.get_mut(&ended.reader) {

@@ -7,7 +7,7 @@ mod groups;
 mod reading;
 mod search;
 
-pub use groups::GroupMember;
+pub use groups::GroupMembership;
 pub use reading::{Item, Page};
 pub use search::Found;
 
@@ -18,7 +18,7 @@ use xmitq_core::config::{QueueDef, QueueKind};
 use xmitq_core::message::{DynamicQueueKind, Lane, Name, QueueId};
 use xmitq_store::{LaneKey, Span};
 
-/// Identifies a reader among all that have been opened since the store was.
+/// Identifies a reader uniquely, until the store is next opened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ReaderId(pub u64);
 
@@ -48,16 +48,18 @@ pub struct Queue {
 pub struct LaneState {
     /// The number of messages, counting staged changes and leased messages.
     pub depth: u64,
-    /// Everything up to here is gone, though the store may not have been told yet.
+    /// Every message up to this `n` has been removed, though the removal may not be committed yet.
     pub floor: u64,
-    /// Everything up to here has been seen by the queue's channel, or by a reader with no filter.
+    /// Every message up to this `n` has been seen by the queue's channel, or by a reader with no
+    /// filter.
     pub cursor: u64,
-    /// No message is beyond this.
+    /// No message has a higher `n` than this.
     pub newest: u64,
-    /// No message with a dedupe key is beyond this.
+    /// No message with a dedupe key has a higher `n` than this.
     pub newest_keyed: u64,
     pub leased: BTreeSet<u64>,
-    /// Readers may have seen these before the store was opened. They are in order, and disjoint.
+    /// Readers may have seen the messages in these spans before the store was opened. The spans are
+    /// in order, and disjoint.
     pub handed_out: Vec<Span>,
 }
 
@@ -110,7 +112,8 @@ impl Queue {
         self.def.kind == QueueKind::Transmission
     }
 
-    /// Programs are given copies of the retained publications, and never those on their queue.
+    /// Programs are given copies of the retained publications, and never read the queue that holds
+    /// the originals.
     pub fn is_read_by_programs(&self) -> bool {
         !self.is_transmission() && self.name.dynamic_kind() != Some(DynamicQueueKind::Retained)
     }

@@ -147,8 +147,9 @@ impl Queue {
         Ok(page)
     }
 
-    /// Merges the two lanes of a priority, as far as both pages are known to reach. With a tag, it
-    /// reads only the entries that have the tag. Also returns whether both spans were read whole.
+    /// Reads a page from each of the two lanes of a priority, and merges them up to the `n` through
+    /// which both pages are complete. With a tag, it reads only the entries that have the tag. Also
+    /// returns whether both spans were read whole.
     pub(super) fn read_priority(
         &self,
         store: &mut dyn Store,
@@ -158,7 +159,7 @@ impl Queue {
         limit: Limit,
     ) -> Result<(Vec<Item>, bool)> {
         let mut items = Vec::new();
-        let mut reach = u64::MAX;
+        let mut complete_through = u64::MAX;
         for lane in Lane::pair(priority) {
             let Some(span) = self.occupied(lane, span_of(lane)) else { continue };
             let page = match tag {
@@ -175,11 +176,11 @@ impl Queue {
                 items.push(Item::new(self, lane, after, entry, &mut codec)?);
             }
             if page.more {
-                reach = reach.min(previous);
+                complete_through = complete_through.min(previous);
             }
         }
         items.sort_by_key(Item::n);
-        items.truncate(items.partition_point(|item| item.n() <= reach));
-        Ok((items, reach == u64::MAX))
+        items.truncate(items.partition_point(|item| item.n() <= complete_through));
+        Ok((items, complete_through == u64::MAX))
     }
 }

@@ -5,7 +5,7 @@
 
 use super::delays::Delays;
 use super::gaps::Gaps;
-use super::groups::{Claimant, GroupMember, Groups};
+use super::groups::{Claimant, GroupMembership, Groups};
 use super::reading::Item;
 use super::{Queue, ReaderId};
 use crate::request::SessionId;
@@ -14,10 +14,11 @@ use std::sync::Arc;
 use xmitq_core::message::{Filter, Lane, Priority};
 use xmitq_store::{Limit, Result, Span, Store, StoreError};
 
-/// These two bound one step, so that no reply waits long behind a search through a deep queue.
-const STEP: Limit = Limit { messages: 1000, bytes: 4 << 20 };
+/// This and [`MAX_READS`] bound one step of a search, so that no reply waits long behind a search
+/// through a deep queue.
+const STEP_LIMIT: Limit = Limit { messages: 1000, bytes: 4 << 20 };
 const MAX_READS: usize = 32;
-/// Beyond so many, a reader may again be given the oldest message that it has excluded.
+/// If a reader excludes more messages than this, the oldest may be given to it again.
 const MAX_EXCLUDED: usize = 65_536;
 
 /// The programs that read one queue.
@@ -44,7 +45,7 @@ struct Reader {
 
 #[derive(Default)]
 pub struct Found {
-    pub matches: Vec<(Item, Option<GroupMember>)>,
+    pub matches: Vec<(Item, Option<GroupMembership>)>,
     /// The damaged and expired messages that the search has come across.
     pub unusable: Vec<Item>,
 }
@@ -123,8 +124,13 @@ impl Queue {
     }
 
     /// Notes that the reader no longer holds a message of a group.
-    pub fn settle_member(&mut self, member: GroupMember, id: ReaderId, is_finished: bool) {
-        self.readers.groups.settle(member, id, is_finished);
+    pub fn settle_group_message(
+        &mut self,
+        membership: GroupMembership,
+        id: ReaderId,
+        is_finished: bool,
+    ) {
+        self.readers.groups.settle(membership, id, is_finished);
         self.offer_freed();
     }
 
@@ -207,7 +213,8 @@ impl Search<'_> {
             let (items, is_whole) =
                 self.queue.read_priority(store, priority, span_of, tag, page)?;
             let bytes: usize = items.iter().map(|item| item.message.content.encoded().len()).sum();
-            let has_read_enough = items.len() >= STEP.messages || bytes * 4 >= STEP.bytes;
+            let has_read_enough =
+                items.len() >= STEP_LIMIT.messages || bytes * 4 >= STEP_LIMIT.bytes;
             for item in items {
                 if !self.has_room() {
                     return Ok(());
@@ -216,7 +223,7 @@ impl Search<'_> {
             }
             if is_whole {
                 for lane in Lane::pair(priority) {
-                    self.pass(lane, span_of(lane).through.min(committed_n));
+                    self.advance_past(lane, span_of(lane).through.min(committed_n));
                 }
             }
             if has_read_enough || (!is_whole && !self.found.matches.is_empty()) {
@@ -224,12 +231,12 @@ impl Search<'_> {
             }
             if !is_whole {
                 // Few are read at first, since the first may well match.
-                page.messages = STEP.messages.min(page.messages * 4);
+                page.messages = STEP_LIMIT.messages.min(page.messages * 4);
                 reads += 1;
             } else if spans[0].through == u64::MAX {
                 priorities.next();
             } else {
-                // That was only a gap, so the priority has more.
+                // This read covered only a gap, so the priority may have more messages.
                 reads += 1;
             }
         }
@@ -240,7 +247,8 @@ impl Search<'_> {
         self.room.messages > 0 && self.room.bytes > 0
     }
 
-    /// The two spans end together, so that the two lanes are merged in order.
+    /// Returns the next span to read in each of the priority's lanes, the non-persistent lane
+    /// first. The two spans end at the same `n`, so that the two lanes are merged in order.
     fn next_spans(&self, priority: Priority) -> [Span; 2] {
         let spans = Lane::pair(priority).map(|lane| self.reader.next_span(self.queue, lane));
         let through = spans[0].through.min(spans[1].through);
@@ -248,7 +256,7 @@ impl Search<'_> {
     }
 
     /// Moves the reader's cursor and gaps past `n`.
-    fn pass(&mut self, lane: Lane, n: u64) {
+    fn advance_past(&mut self, lane: Lane, n: u64) {
         let cursor = match &mut self.reader.cursors {
             Some(own) => &mut own[lane.index()],
             None => {
@@ -261,7 +269,7 @@ impl Search<'_> {
     }
 
     fn examine(&mut self, item: Item) {
-        self.pass(item.lane, item.n());
+        self.advance_past(item.lane, item.n());
         if self.queue.is_leased(item.lane, item.n()) {
             return;
         }
@@ -281,19 +289,22 @@ impl Search<'_> {
     /// Takes the message, unless another reader has claimed its group.
     fn take_unless_withheld(&mut self, item: Item) {
         let QueueReaders { by_id, groups, .. } = &mut self.queue.readers;
-        // What the group's reader has excluded is free for any other, who gains no claim by it.
+        // Any other reader may take a message that the group's owner has excluded, but does not
+        // claim the group by taking it.
         let has_excluded = |owner: ReaderId| {
             by_id.get(&owner).is_some_and(|owner| owner.excluded.contains(&item.n()))
         };
-        let member = GroupMember::of(&item.message.content)
-            .filter(|&member| !groups.owner(member, &item.message).is_some_and(has_excluded));
-        if let Some(member) = member {
+        let membership =
+            GroupMembership::from_content(&item.message.content).filter(|&membership| {
+                !groups.owner(membership, &item.message).is_some_and(has_excluded)
+            });
+        if let Some(membership) = membership {
             let claimant = Claimant {
                 reader: self.id,
                 session: self.reader.session,
                 filter: &self.reader.filter,
             };
-            if let Some(owner) = groups.withhold(member, claimant, &item.message, item.span) {
+            if let Some(owner) = groups.withhold(membership, claimant, &item.message, item.span) {
                 // If both readers share the lane's cursor, it has now passed the owner's message.
                 if let Some(owner) = by_id.get_mut(&owner)
                     && owner.cursors.is_none()
@@ -303,10 +314,10 @@ impl Search<'_> {
                 }
                 return;
             }
-            groups.take(member, claimant, item.n());
+            groups.take(membership, claimant, item.n());
         }
         self.room.messages -= 1;
         self.room.bytes = self.room.bytes.saturating_sub(item.message.content.encoded().len());
-        self.found.matches.push((item, member));
+        self.found.matches.push((item, membership));
     }
 }

@@ -7,13 +7,13 @@ use crate::stage::Stage;
 use xmitq_core::message::text::size;
 use xmitq_core::message::{Content, Name, Reason};
 
-/// Puts are refused below this much free disk, because gets and channels need some
-/// room to make more.
+/// Puts are refused below this much free disk, because gets and channels need some disk space to
+/// remove messages.
 pub const DISK_RESERVE: u64 = 64 << 20;
 /// Dead letters may use some of the reserve, but not what the store needs to remove messages.
 pub const DEAD_LETTER_RESERVE: u64 = 16 << 20;
 
-/// What each target of a put has to take.
+/// The number and size of the messages that a put adds to each of its targets.
 #[derive(Clone, Copy)]
 pub struct Load {
     pub messages: u64,
@@ -24,7 +24,7 @@ pub struct Load {
 impl Load {
     pub const ONE_EMPTY_MESSAGE: Self = Self { messages: 1, largest_body: 0, bytes: 0 };
 
-    pub fn of<'a>(contents: impl IntoIterator<Item = &'a Content>) -> Self {
+    pub fn from_contents<'a>(contents: impl IntoIterator<Item = &'a Content>) -> Self {
         let mut load = Self { messages: 0, largest_body: 0, bytes: 0 };
         for content in contents {
             load.messages += 1;
@@ -51,7 +51,7 @@ impl QueueSet {
     /// Checks that the queue is open, and that the load is within its limits.
     pub fn admit(&mut self, catalog: &Catalog, name: &Name, load: Load) -> Checked {
         let manager = catalog.name();
-        let queue = self.get_mut(name).ok_or_else(|| catalog.no_queue(name))?;
+        let queue = self.get_mut(name).ok_or_else(|| catalog.unknown_queue_refusal(name))?;
         let max_size = queue.def.max_message_size();
         if load.largest_body > max_size {
             let place = if queue.is_transmission() {

@@ -17,7 +17,7 @@ impl QueueSet {
     ) -> Checked<(&Queue, Vec<Name>)> {
         let path = self.path_to(catalog, address)?;
         let queue = path.last().and_then(|name| self.get(name));
-        Ok((queue.ok_or_else(|| catalog.no_queue(&address.queue))?, path))
+        Ok((queue.ok_or_else(|| catalog.unknown_queue_refusal(&address.queue))?, path))
     }
 
     fn path_to(&self, catalog: &Catalog, address: &Address) -> Checked<Vec<Name>> {
@@ -27,7 +27,7 @@ impl QueueSet {
         }
         let detail = match &catalog.resolve(address)?[..] {
             [Target { queue, publishes: true, .. }] => {
-                return Err(catalog.takes_only_publications(queue));
+                return Err(catalog.topic_queue_refusal(queue));
             }
             [target] if target.needs_host() && !self.contains(&target.queue) => {
                 format!("{} is on other members of the cluster, and is read there", target.queue)

@@ -134,7 +134,7 @@ impl QueueSet {
         queue.depth()
     }
 
-    /// Has a queue's record purged, after the entries in these lanes.
+    /// Schedules the purge of the entries in these lanes, and then of the queue's record.
     fn discard(&mut self, stage: &mut Stage, stored: StoredQueue, lanes: Vec<Lane>) {
         if lanes.is_empty() {
             for change in stored.forget() {
@@ -266,7 +266,8 @@ impl QueueSet {
     }
 }
 
-/// Going on would acknowledge a message that is not stored, or lose count of one that is.
+/// Panics, because continuing would acknowledge a message that is not stored, or lose count of one
+/// that is.
 #[track_caller]
 fn not_open(name: &Name) -> ! {
     panic!("the queue {name} is in use, but is not open")

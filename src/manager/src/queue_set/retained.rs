@@ -50,7 +50,7 @@ impl RetainedIndex {
     pub(super) fn forget(&mut self, stage: &mut Stage, n: u64) {
         if let Some(topic) = self.topics_by_n.remove(&n) {
             self.places.remove(&topic);
-            stage.push(records::retained(&topic, None));
+            stage.push(records::save_retained(&topic, None));
         }
     }
 }
@@ -74,7 +74,7 @@ impl QueueSet {
         let n = stage.last_n();
         let lane = content.lane();
         if lane.persistent {
-            stage.push(records::retained(&topic, Some((n, lane))));
+            stage.push(records::save_retained(&topic, Some((n, lane))));
         }
         self.retained.insert(topic, n, lane);
     }

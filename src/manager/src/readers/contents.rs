@@ -2,7 +2,7 @@
 
 use xmitq_core::message::Content;
 
-/// A shorter content takes little more memory than its reader does.
+/// A shorter content is not worth sharing, since it takes little more memory than its reader does.
 const MIN_SHARED_BYTES: usize = 16 << 10;
 
 /// The long contents that have been handed out in one turn.

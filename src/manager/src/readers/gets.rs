@@ -2,7 +2,7 @@
 
 use super::contents::SharedContents;
 use super::leases::{Lease, too_many_leases_refusal};
-use super::{Readers, subscription_removed};
+use super::{Readers, subscription_removed_refusal};
 use crate::base::Base;
 use crate::outcome::{Checked, refuse_unreadable};
 use crate::queue::{Found, Item, ReaderId};
@@ -52,7 +52,8 @@ impl Readers {
             Ok(source) => source,
             Err(refusal) => return base.stage.reply(reply, Err(refusal)),
         };
-        // A failed get counts against all that it held, so where that matters it holds one message.
+        // A failed get counts as a failed delivery of every message that it held. So on a queue
+        // with `max_deliveries`, a get takes only one message.
         let counts_deliveries = base.queues.existing(&source.queue).def.max_deliveries.is_some();
         let limit = if counts_deliveries { Limit { messages: 1, ..limit } } else { limit };
         self.waiting.push(WaitingGet { session, number, source, limit, deadline, reply });
@@ -76,7 +77,7 @@ impl Readers {
         {
             former.leave(reader.id);
         }
-        let queue = base.queues.get_mut(&name).ok_or_else(subscription_removed)?;
+        let queue = base.queues.get_mut(&name).ok_or_else(subscription_removed_refusal)?;
         queue.join(reader.id, session, &reader.filter);
 
         let reader = self.reader_mut(session, number).expect("the reader has just been found");
@@ -210,9 +211,9 @@ impl Readers {
         let lasting = matches.iter().map(|(item, _)| item).filter(|item| outlasts_restart(item));
         let handout =
             self.handouts.begin(queue.id, lasting.map(|item| (item.lane, item.span)).collect());
-        let lease = |(item, member): (Item, _)| {
+        let lease = |(item, membership): (Item, _)| {
             let handout = handout.filter(|_| outlasts_restart(&item));
-            let lease = Lease::begin(queue, &item, reader, member, handout);
+            let lease = Lease::begin(queue, &item, reader, membership, handout);
             consumer.leases.insert(item.n(), Box::new(lease));
             Delivery { n: item.n(), lane: item.lane, in_doubt: None, message: item.message }
         };

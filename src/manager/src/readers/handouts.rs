@@ -15,16 +15,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use xmitq_core::message::{Lane, QueueId};
 use xmitq_store::{CacheId, Result, Span, Store};
 
-/// The number of a queue's record of all that was handed out before this start.
-const EARLIER: u64 = 0;
+/// The record with this number covers all that a queue handed out before this start.
+const EARLIER_RUNS_RECORD: u64 = 0;
 /// The number of the record that names the cache.
-const CACHE: u64 = 1;
+const CACHE_RECORD: u64 = 1;
 
 pub struct Handouts {
     /// The cache that holds the store's unsynced commits, if the store can name it.
     cache: Option<CacheId>,
     /// The queues that have a record that names the cache.
-    cache_named: BTreeSet<QueueId>,
+    queues_with_cache_record: BTreeSet<QueueId>,
     last_number: u64,
     /// For each record of a get: its queue, and how many of its messages are still held.
     held: BTreeMap<u64, (QueueId, usize)>,
@@ -35,14 +35,15 @@ impl Handouts {
     pub fn new(cache: Option<CacheId>) -> Self {
         Self {
             cache,
-            cache_named: BTreeSet::new(),
-            last_number: CACHE,
+            queues_with_cache_record: BTreeSet::new(),
+            last_number: CACHE_RECORD,
             held: BTreeMap::new(),
             unstaged: Vec::new(),
         }
     }
 
-    /// Returns the number that each of these leases gives to [`Handouts::end_lease`].
+    /// Begins a record of the leased messages, if there are any, and returns its number. Pass that
+    /// number to [`Handouts::end_lease`] as each lease ends.
     pub fn begin(&mut self, queue: QueueId, leased: Vec<(Lane, Span)>) -> Option<u64> {
         if leased.is_empty() {
             return None;
@@ -70,8 +71,9 @@ impl Handouts {
             let queue = handout.queue;
             stage.push(handout.save());
             stage.require_commit(self.cache.is_none());
-            if self.cache.is_some() && self.cache_named.insert(queue) {
-                let named = Handout { number: CACHE, queue, spans: Vec::new(), cache: self.cache };
+            if self.cache.is_some() && self.queues_with_cache_record.insert(queue) {
+                let named =
+                    Handout { number: CACHE_RECORD, queue, spans: Vec::new(), cache: self.cache };
                 stage.push_synced(named.save());
             }
         }
@@ -79,13 +81,13 @@ impl Handouts {
 
     /// Call this when the queue is deleted, or before the last commit of an orderly stop.
     pub fn forget_cache(&mut self, queue: QueueId, stage: &mut Stage) {
-        if self.cache_named.remove(&queue) {
-            stage.push_synced(Handout::forget(queue, CACHE));
+        if self.queues_with_cache_record.remove(&queue) {
+            stage.push_synced(Handout::forget(queue, CACHE_RECORD));
         }
     }
 
-    /// Gathers the records of earlier runs into one for each queue. The original of a backup went
-    /// on without it, so any message of a restored store may have been delivered.
+    /// Gathers the records of earlier runs into one for each queue. The original store kept running
+    /// after a backup was made, so any message of a restored store may have been delivered.
     pub fn recall(&self, store: &mut dyn Store, base: &mut Base, is_restored: bool) -> Result<()> {
         let all = Span { after: 0, through: base.stage.last_n() };
         let whole_queue = || Lane::all().filter(|lane| lane.persistent).map(|lane| (lane, all));
@@ -108,7 +110,8 @@ impl Handouts {
                 queue.lane_mut(lane).handed_out.push(span);
             }
             if !spans.is_empty() {
-                let earlier = Handout { number: EARLIER, queue: queue.id, spans, cache: None };
+                let earlier =
+                    Handout { number: EARLIER_RUNS_RECORD, queue: queue.id, spans, cache: None };
                 base.stage.push(earlier.save());
             }
         }

@@ -6,7 +6,7 @@
 use super::Readers;
 use crate::base::Base;
 use crate::outcome::Checked;
-use crate::queue::{GroupMember, Item, Queue, ReaderId};
+use crate::queue::{GroupMembership, Item, Queue, ReaderId};
 use crate::queue_set::QueueSet;
 use crate::request::{Seen, SessionId};
 use crate::router::Router;
@@ -29,7 +29,7 @@ pub struct Lease {
     envelope: Envelope,
     wants_report: bool,
     reader: ReaderId,
-    member: Option<GroupMember>,
+    membership: Option<GroupMembership>,
     /// The number of the record that marks the message as redelivered after a crash.
     handout: Option<u64>,
 }
@@ -46,7 +46,7 @@ impl Lease {
         queue: &mut Queue,
         item: &Item,
         reader: ReaderId,
-        member: Option<GroupMember>,
+        membership: Option<GroupMembership>,
         handout: Option<u64>,
     ) -> Self {
         let Message { envelope, content } = &item.message;
@@ -60,7 +60,7 @@ impl Lease {
             wants_report: envelope.dead_letter.is_none()
                 && Kind::Delivery.excerpt(content.report()).is_some(),
             reader,
-            member,
+            membership,
             handout,
         }
     }
@@ -82,11 +82,11 @@ impl Lease {
         Ok(item.filter(|item| item.damage.is_none()).map(|item| item.message))
     }
 
-    /// `is_finished` says that the message leaves the queue.
+    /// Ends the lease. `is_finished` says that the message leaves the queue.
     fn end(&self, queue: &mut Queue, is_finished: bool) {
         queue.lane_mut(self.lane).leased.remove(&self.n());
-        if let Some(member) = self.member {
-            queue.settle_member(member, self.reader, is_finished);
+        if let Some(membership) = self.membership {
+            queue.settle_group_message(membership, self.reader, is_finished);
         }
     }
 
@@ -104,7 +104,7 @@ impl Lease {
         self.move_aside(store, router, why.into())
     }
 
-    /// Returns whether the message could be read, and so has been moved.
+    /// Makes the message a dead letter. Returns false, and moves nothing, if it cannot be read.
     fn move_aside(
         &self,
         store: &mut dyn Store,

@@ -79,7 +79,8 @@ impl Readers {
         self.handouts.recall(store, base, is_restored)
     }
 
-    /// Stages the records of this turn's gets. That holds back every reply, so it comes last.
+    /// Stages the records of this turn's gets. Staging them holds back every reply, so call this
+    /// late in the turn.
     pub fn stage_handouts(&mut self, base: &mut Base) {
         self.handouts.stage(&mut base.stage);
     }
@@ -189,7 +190,7 @@ impl Readers {
         let Some(consumer) = self.sessions.get_mut(&session) else { return Vec::new() };
         let numbers = consumer.readers.keys().copied().collect();
         for name in std::mem::take(&mut consumer.temporaries) {
-            self.delete_queue(base, &name, &deleted(&name));
+            self.delete_queue(base, &name, &queue_deleted_refusal(&name));
         }
         numbers
     }
@@ -227,12 +228,12 @@ impl Readers {
                 Reason::UnknownQueue.because(format!("this connection has not made {name}"))
             );
         }
-        Ok(self.delete_queue(base, name, &deleted(name)))
+        Ok(self.delete_queue(base, name, &queue_deleted_refusal(name)))
     }
 
     /// Deletes the queue of a subscription that has ended, and returns how many messages go with it.
     pub fn delete_subscription_queue(&mut self, base: &mut Base, name: &Name) -> u64 {
-        self.delete_queue(base, name, &subscription_removed())
+        self.delete_queue(base, name, &subscription_removed_refusal())
     }
 
     /// Gets that wait on the queue are refused with `why`.
@@ -309,10 +310,10 @@ impl Readers {
     }
 }
 
-fn deleted(name: &Name) -> Refusal {
+fn queue_deleted_refusal(name: &Name) -> Refusal {
     Reason::UnknownQueue.because(format!("{name} has been deleted"))
 }
 
-fn subscription_removed() -> Refusal {
+fn subscription_removed_refusal() -> Refusal {
     Reason::UnknownSubscription.because("the subscription has been removed")
 }

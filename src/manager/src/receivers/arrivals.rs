@@ -9,8 +9,8 @@ use crate::router::Router;
 use xmitq_core::message::{Address, Content, DeadLetter, Envelope, Message, Name, Reason, report};
 use xmitq_core::routing::Target;
 
-/// Returns None if the message has been delivered. With `divert`, a failure that waiting cannot
-/// fix makes a dead letter.
+/// Puts the message, makes it a dead letter or drops it. Returns None if it has been delivered.
+/// With `divert`, a failure that waiting cannot fix makes a dead letter.
 pub fn dispose(
     router: &mut Router,
     source: &IncomingChannel,
@@ -27,7 +27,7 @@ pub fn dispose(
         Disposal::Skip(why) => (*why.clone(), Vec::new()),
         Disposal::Deliver | Disposal::DeliverOrDeadLetter => {
             if envelope.has_expired(router.base.stage.wall()) {
-                router.check_disk(Load::of([content]))?;
+                router.check_disk(Load::from_contents([content]))?;
                 router.report_expiry(
                     &Message { envelope, content: content.clone() },
                     &source.def.name,
@@ -47,7 +47,7 @@ pub fn dispose(
         }
     };
 
-    router.check_disk(Load::of([content]))?;
+    router.check_disk(Load::from_contents([content]))?;
     let mut dead = DeadLetter {
         channel: Some(source.def.name.clone()),
         was_arriving: true,
@@ -56,7 +56,7 @@ pub fn dispose(
         ..why.into()
     };
     let kept = if content.encoding().is_some() {
-        // A replay must be able to run the exits from the first, once the missing one is added.
+        // A replay must be able to run all the exits again, once the missing exit is added.
         dead.exits = source.def.exits.message_names();
         let arrived = arrival.as_arrived.as_deref().unwrap_or(message);
         let envelope = local_envelope(&router.base.catalog, source, arrived, author.as_deref());

@@ -90,7 +90,7 @@ impl Receivers {
             && confirmed_by == store.id()
             && confirmed > settled
         {
-            base.warnings.warn_unless_full(&format!(
+            base.warnings.warn_once_within_limit(&format!(
                 "{channel}: this store has forgotten at least {} that it confirmed to {}, as after a \
                  restore; they cannot be sent again",
                 count(confirmed - settled, "message"),
@@ -129,12 +129,12 @@ impl Receivers {
 
         let mut settled = Settled::default();
         let mut raised_marks = BTreeMap::new();
-        let mut has_met_repeat = false;
+        let mut is_already_settled = false;
         for arrival in &arrivals {
             let lane = arrival.transfer.lane();
             let Position { run, n } = arrival.transfer.position;
-            if lane.persistent && n <= *receiver.mark(store, lane.priority, run)? {
-                has_met_repeat = true;
+            if lane.persistent && n <= *receiver.mark_mut(store, lane.priority, run)? {
+                is_already_settled = true;
                 break;
             }
             match arrivals::dispose(router, &receiver.source, arrival, divert) {
@@ -146,7 +146,7 @@ impl Receivers {
             }
             settled.count += 1;
             if lane.persistent && !Rule::SettleWithMark.is_broken() {
-                *receiver.mark(store, lane.priority, run)? = n;
+                *receiver.mark_mut(store, lane.priority, run)? = n;
                 raised_marks.insert((lane.priority, run), n);
                 receiver.settled += 1;
             }
@@ -160,7 +160,7 @@ impl Receivers {
             base.stage.push_synced(receiver.origin.save_mark(priority, run, n));
         }
         base.queues.set_waiting_for_room(session, settled.failure.is_some());
-        if has_met_repeat {
+        if is_already_settled {
             return Ok(ReceiverEvent::Refused(
                 Reason::AlreadyDelivered
                     .because("the partner sent a message that is already settled"),
@@ -178,7 +178,12 @@ impl Receivers {
 
 impl Receiver {
     /// The `n` of the last message of this run and priority that has been settled, or zero.
-    fn mark(&mut self, store: &mut dyn Store, priority: Priority, run: RunId) -> Result<&mut u64> {
+    fn mark_mut(
+        &mut self,
+        store: &mut dyn Store,
+        priority: Priority,
+        run: RunId,
+    ) -> Result<&mut u64> {
         Ok(match self.marks.entry((priority, run)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unknown) => {

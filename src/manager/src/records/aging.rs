@@ -64,7 +64,8 @@ impl<T: Aging> AgingTable<T> {
         self.changed.insert(key);
     }
 
-    /// Requests that only read would otherwise fill the memory, since no commit follows them.
+    /// Drops the cached records, unless some have changed. Requests that only read would otherwise
+    /// fill the memory, since no commit follows them.
     pub fn forget_reads(&mut self) {
         if self.changed.is_empty() {
             self.loaded.clear();
@@ -94,14 +95,14 @@ impl<T: Aging> AgingTable<T> {
     }
 
     /// Forgets up to `limit` records that have been unused since `cutoff` or earlier. Returns a
-    /// time before which no other has been unused, or None if the index has no more.
+    /// lower bound on the last use of the records that remain in the index, or None if none remain.
     pub fn forget_expired(
         &mut self,
         store: &mut dyn Store,
         cutoff: u64,
         limit: usize,
     ) -> Result<Option<u64>> {
-        // Most looks find nothing that is due, so the first entry is read alone.
+        // Most calls find nothing that is due, so the first entry is read alone.
         match Self::index(store, 1)?.pop() {
             Some(first) if first.time <= cutoff => {}
             first => return Ok(first.map(|first| first.time)),
@@ -114,25 +115,25 @@ impl<T: Aging> AgingTable<T> {
             if self.get(&entry.key).is_some_and(|record| record.is_indexed_at(entry.time)) {
                 self.set(entry.key, None);
             }
-            self.expired_entries.push(remove(T::BY_TIME, entry.stored_as));
+            self.expired_entries.push(remove(T::BY_TIME, entry.index_key));
         }
         Ok(next)
     }
 
     fn index(store: &mut dyn Store, limit: usize) -> Result<Vec<IndexEntry>> {
         let mut entries = Vec::new();
-        for (stored_as, value) in store.records(T::BY_TIME, &[], limit)? {
+        for (index_key, value) in store.records(T::BY_TIME, &[], limit)? {
             let (time, key) = decode(&value, |record| {
                 Ok((record.number(1)?, record.required(2, "key")?.array()?))
             })?;
-            entries.push(IndexEntry { stored_as, time, key });
+            entries.push(IndexEntry { index_key, time, key });
         }
         Ok(entries)
     }
 }
 
 struct IndexEntry {
-    stored_as: Vec<u8>,
+    index_key: Vec<u8>,
     time: u64,
     key: Key,
 }

@@ -10,14 +10,14 @@ pub struct StoredMember {
     pub cluster: Name,
     pub advert: Advert,
     /// Messages may still wait for a queue that the member has taken out of the cluster.
-    pub has_withdrawn: bool,
+    pub has_withdrawn_queue: bool,
 }
 
-pub fn save_member(cluster: &Name, advert: &Advert, has_withdrawn: bool) -> Change {
+pub fn save_member(cluster: &Name, advert: &Advert, has_withdrawn_queue: bool) -> Change {
     set(MEMBERS, &advert.member, |out| {
         out.field(1, cluster);
         out.nested(2, |out| advert.write(out));
-        out.nonzero(3, has_withdrawn);
+        out.nonzero(3, has_withdrawn_queue);
     })
 }
 
@@ -31,7 +31,7 @@ pub fn load_members(store: &mut dyn Store) -> Result<Vec<StoredMember>> {
         Ok(StoredMember {
             cluster: record.required(1, "cluster")?.text()?,
             advert,
-            has_withdrawn: record.flag(3)?,
+            has_withdrawn_queue: record.flag(3)?,
         })
     })
 }
@@ -43,14 +43,16 @@ pub type Group = [u8; 16];
 pub struct Pin {
     pub member: Name,
     /// About when the group last had a message, in milliseconds since 1970.
-    pub used: u64,
+    pub last_used: u64,
 }
 
 impl Pin {
     pub fn load_all(store: &mut dyn Store) -> Result<Vec<(Group, Self)>> {
         load_all(store, PINS, |record| {
-            let pin =
-                Self { member: record.required(2, "member")?.text()?, used: record.number(3)? };
+            let pin = Self {
+                member: record.required(2, "member")?.text()?,
+                last_used: record.number(3)?,
+            };
             Ok((record.required(1, "group")?.array()?, pin))
         })
     }
@@ -59,7 +61,7 @@ impl Pin {
         set(PINS, group, |out| {
             out.field(1, group);
             out.field(2, &self.member);
-            out.number(3, self.used);
+            out.number(3, self.last_used);
         })
     }
 

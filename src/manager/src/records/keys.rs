@@ -13,13 +13,13 @@ use xmitq_store::{Change, LaneKey, Result, Space, Span, Store};
 pub struct KeyUse {
     pub first: FirstMessage,
     /// How many copies may still be on their queues. Each has a [`Watch`].
-    pub watches: u64,
+    pub watch_count: u64,
     /// Every copy has its `n` in this span, those that were put back included.
     pub positions: Span,
     /// The copies of the latest put have the positions after this one.
     pub latest_after: u64,
     /// When the last copy was found to have left.
-    pub left: Option<u64>,
+    pub left_at: Option<u64>,
 }
 
 impl KeyUse {
@@ -41,7 +41,7 @@ pub enum FirstMessage {
 }
 
 impl FirstMessage {
-    pub fn of(content: &Content) -> Self {
+    pub fn from_content(content: &Content) -> Self {
         Self::Described { fingerprint: fingerprint(content), id: content.headers().id }
     }
 
@@ -76,10 +76,10 @@ impl Aging for KeyUse {
         let position = |tag| record.get(tag).map_or(Ok(u64::MAX), |field| field.number());
         Ok(Self {
             first,
-            watches: record.number(2)?,
+            watch_count: record.number(2)?,
             positions: Span { after: record.number(5)?, through: position(6)? },
             latest_after: position(7)?,
-            left: record.get(8).map(|field| field.number()).transpose()?,
+            left_at: record.get(8).map(|field| field.number()).transpose()?,
         })
     }
 
@@ -93,20 +93,21 @@ impl Aging for KeyUse {
                 }
             }
         }
-        out.nonzero(2, self.watches);
+        out.nonzero(2, self.watch_count);
         out.nonzero(5, self.positions.after);
         out.number(6, self.positions.through);
         out.number(7, self.latest_after);
-        out.optional_number(8, self.left);
+        out.optional_number(8, self.left_at);
     }
 
     fn unused_since(&self) -> Option<u64> {
-        self.left
+        self.left_at
     }
 
-    /// The first release noted that a message had left in the index alone.
+    /// The first release stored the time at which a message left only in the index, so any index
+    /// entry is valid for its records.
     fn is_indexed_at(&self, indexed_time: u64) -> bool {
-        self.left.map_or(self.latest_after == u64::MAX, |left| left == indexed_time)
+        self.left_at.map_or(self.latest_after == u64::MAX, |left_at| left_at == indexed_time)
     }
 }
 
@@ -196,7 +197,8 @@ impl Watch {
             let lane = LaneKey { queue, lane: record.required(2, "lane")?.number()? };
             let watch =
                 Self { lane, n: read_n(record, 3)?, key: record.required(4, "key")?.array()? };
-            // Under another key it could never be removed, and would be swept for ever.
+            // A watch that is stored under the wrong key could never be removed, and would be swept
+            // for ever.
             (watch_key(lane, watch.n) == key).then_some(watch).ok_or(Malformed::Invalid(3))
         };
         let page = store.records(WATCHES, from, limit)?;

@@ -25,7 +25,7 @@ pub use keys::{FirstMessage, KeyUse, SeenStamps, Watch};
 pub use marks::Origin;
 pub use progress::Progress;
 pub use runs::Runs;
-pub use topics::{Note, Subscription, load_retained, retained};
+pub use topics::{Note, Subscription, load_retained, save_retained};
 
 const MANAGER: Space = Space(1);
 const RUNS: Space = Space(2);
@@ -50,7 +50,7 @@ const COUNTER: &[u8] = b"counter";
 const CLOCK_JUMP: &[u8] = b"leap";
 const BACKUP: &[u8] = b"backup";
 
-/// No store counts this far, so a record that says so is wrong.
+/// No store counts this far, so a record with such an `n` is damaged.
 const MAX_N: u64 = 1 << 62;
 
 type Decoded<T> = std::result::Result<T, Malformed>;
@@ -100,7 +100,7 @@ fn load_all<T>(
     }
 }
 
-pub fn agent_name(name: &Name) -> Change {
+pub fn save_agent_name(name: &Name) -> Change {
     set(MANAGER, NAME, |out| out.field(1, name))
 }
 
@@ -108,7 +108,7 @@ pub fn load_agent_name(store: &mut dyn Store) -> Result<Option<Name>> {
     load(store, MANAGER, NAME, |record| record.required(1, "name")?.text())
 }
 
-pub fn counter(last_n: u64) -> Change {
+pub fn save_counter(last_n: u64) -> Change {
     set(MANAGER, COUNTER, |out| out.number(1, last_n))
 }
 
@@ -139,18 +139,18 @@ impl ClockJump {
     }
 }
 
-/// The changes to make to a backup, by which it is told from its original.
+/// Returns the changes that label a store as a backup, so that it can be told from its original.
 pub fn backup_label_changes() -> Vec<Change> {
     vec![set(MANAGER, BACKUP, |_| {})]
 }
 
-/// If the store is a backup that has not run yet, returns the change that removes its mark.
-pub fn take_backup_label(store: &mut dyn Store) -> Result<Option<Change>> {
+/// If the store is a backup that has not run yet, returns the change that removes its label.
+pub fn backup_label_removal(store: &mut dyn Store) -> Result<Option<Change>> {
     Ok(store.record(MANAGER, BACKUP)?.map(|_| remove(MANAGER, BACKUP)))
 }
 
 /// Stores whether a channel is stopped. `None` removes the setting.
-pub fn stop(ChannelKey { name, partner }: &ChannelKey, stopped: Option<bool>) -> Change {
+pub fn save_stop(ChannelKey { name, partner }: &ChannelKey, stopped: Option<bool>) -> Change {
     let key = partner.as_ref().map_or(name.to_string(), |partner| format!("{name}\0{partner}"));
     let Some(stopped) = stopped else { return remove(STOPPED, key) };
     set(STOPPED, key, |out| {
@@ -169,7 +169,7 @@ pub fn load_stops(store: &mut dyn Store) -> Result<BTreeMap<ChannelKey, bool>> {
     Ok(all.into_iter().collect())
 }
 
-pub fn inhibits(queue: &Name, inhibits: Inhibits) -> Change {
+pub fn save_inhibits(queue: &Name, inhibits: Inhibits) -> Change {
     if inhibits == Inhibits::default() {
         return remove(INHIBITED, queue);
     }

@@ -10,14 +10,15 @@ use xmitq_store::{Change, Result, Store};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Progress {
     pub partner: Option<StoreId>,
-    /// The highest `n` that may have been sent.
+    /// For each priority, the highest `n` that may have been sent.
     pub horizon: [u64; Priority::COUNT],
-    /// The last position that the partner confirmed.
+    /// For each priority, the last position that the partner confirmed.
     pub confirmed: [Option<Position>; Priority::COUNT],
     /// An operator has resolved the doubt. The horizon still holds for `partner`, in
     /// case that store comes back after all.
     pub resolved: bool,
-    /// The store has gone backwards, and what the partner has had is not all set aside yet.
+    /// The store has been restored from an older copy, and the messages that the partner already
+    /// has are not all set aside yet.
     pub restored: bool,
     /// How many messages of this queue the partner has settled in all, if it keeps count.
     pub settled: Option<u64>,

@@ -111,7 +111,7 @@ impl Subscription {
 }
 
 /// Stores the `n` and lane of a topic's retained publication. `None` removes the record.
-pub fn retained(topic: &Topic, place: Option<(u64, Lane)>) -> Change {
+pub fn save_retained(topic: &Topic, place: Option<(u64, Lane)>) -> Change {
     let Some((n, lane)) = place else { return remove(RETAINED, topic.as_str()) };
     set(RETAINED, topic.as_str(), |out| {
         out.field(1, topic.as_str());

@@ -22,7 +22,7 @@ pub enum ClientRequest {
     Commit {
         puts: Vec<(PutOptions, Vec<NewMessage>)>,
         leases: Vec<u64>,
-        /// These of the leases become dead letters, each with its reader's reason.
+        /// These leases, each given as its `n` and its reader's reason, become dead letters.
         rejected: Vec<(u64, String)>,
         reply: Reply<u64>,
     },
@@ -76,7 +76,7 @@ pub enum ClientRequest {
         scope: BrowseScope,
         reply: Reply<Vec<Delivery>>,
     },
-    /// Checks that a put of so many messages would be taken, the last with a body of this size.
+    /// Checks that a put of `messages` messages would be accepted, the largest with `body` bytes.
     CheckPut { to: Address, messages: u64, body: usize, reply: Reply<()> },
 }
 

@@ -37,7 +37,8 @@ pub enum SenderEvent {
         removed: u64,
     },
     Fetched(Vec<Transfer>),
-    /// The messages in `rest` are still on the transmission queue, because of `failure`.
+    /// `done` says what became of each message that has left. The messages in `rest` are still on
+    /// the transmission queue, because of `failure`.
     DeadLettered {
         done: Vec<Undelivered>,
         rest: Vec<Rejected>,

@@ -23,7 +23,7 @@ impl Router<'_> {
             return Ok(Undelivered::Dropped(why));
         }
         if why.reason != Reason::Skipped
-            && let Err(cause) = self.admit_dead_letter(Load::of([&message.content]))
+            && let Err(cause) = self.admit_dead_letter(Load::from_contents([&message.content]))
         {
             let detail = format!("{why}, and it cannot become a dead letter: {cause}");
             return Err(Reason::NoDeadLetterQueue.because(detail));
@@ -33,7 +33,8 @@ impl Router<'_> {
         Ok(Undelivered::DeadLetter(why))
     }
 
-    /// The error is a phrase that says why the dead-letter queue cannot take the load.
+    /// Checks that the dead-letter queue can take the load. The error is a phrase that says why
+    /// not.
     pub(super) fn admit_dead_letter(&mut self, load: Load) -> std::result::Result<(), String> {
         let manager = self.base.catalog.name();
         let Some(queue) = self.base.catalog.definitions().dead_letter.clone() else {
@@ -76,7 +77,7 @@ impl Router<'_> {
                 expired.push(item);
                 continue;
             };
-            // When a damaged message came may be all that is left to know it by.
+            // The time of arrival may be the only way left to identify a damaged message.
             let lane = self.base.queues.existing(name).key(item.lane);
             if let Some(head) = store.heads(lane, Span::only(item.n()), 1)?.pop() {
                 damage.detail += &format!("; it came at {}", timestamp(head.arrived));
@@ -95,7 +96,8 @@ impl Router<'_> {
         Ok(())
     }
 
-    /// The removals are synced before any later message is handed out.
+    /// Removes and reports expired messages. The removals are synced before any later message is
+    /// handed out.
     pub fn remove_expired(&mut self, name: &Name, items: Vec<Item>) {
         if !items.is_empty() {
             tracing::info!("{} expired on {name}", count(items.len(), "message"));

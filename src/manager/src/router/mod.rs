@@ -42,7 +42,7 @@ impl Router<'_> {
             let plan = self.plan_arrival(targets, envelope, content)?;
             self.carry_out(plan);
         } else {
-            self.admit(targets, Load::of([content]))?;
+            self.admit(targets, Load::from_contents([content]))?;
             self.enqueue(targets, envelope, content);
             self.report_arrival(targets, envelope, content);
         }
@@ -96,22 +96,25 @@ impl Router<'_> {
                 chosen.expect("admission has found a host for the queue")
             });
             let target = chosen.as_ref().unwrap_or(target);
-            self.cluster.address(self.base, &mut envelope, target, content);
+            self.cluster.address_and_pin(self.base, &mut envelope, target, content);
             self.cluster.ensure_queue(self.base, &target.queue);
             self.base.queues.add(&mut self.base.stage, &target.queue, content, &envelope);
         }
     }
 
-    /// Checks that a program's put of so many messages would be taken, the last with this body size.
+    /// Checks that a program's put of `messages` messages would be accepted, the largest with
+    /// `body` bytes.
     pub fn check_put(&mut self, to: &Address, messages: u64, body: usize) -> Checked {
         let targets = self.base.catalog.resolve_for_put(std::slice::from_ref(to), 1)?;
-        // Both numbers come from a client, and are multiplied and added to.
+        // Both numbers come from a client, so they are capped to keep later arithmetic from
+        // overflowing.
         let messages = messages.min(MAX_ENTRIES as u64);
         let body = body.min(MAX_BODY + 1);
         self.admit(&targets, Load { messages, largest_body: body, bytes: body as u64 })
     }
 
-    /// Each queue that a message for these targets could go on, with what would keep it off now.
+    /// Returns each queue that a message for these targets could go on, with any reason why that
+    /// queue would not get it now.
     pub fn trace(&mut self, targets: Vec<Target>) -> Vec<Route> {
         let mut routes = Vec::new();
         for target in targets {

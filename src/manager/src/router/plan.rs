@@ -43,10 +43,10 @@ impl Plan {
         self.entries += 1;
     }
 
-    /// What the queue has to take if the plan gets one more message for it.
+    /// Returns the plan's net load on the queue, with `content` added as one more message.
     pub(super) fn load_with(&self, queue: &Name, content: &Content) -> Load {
         let messages = self.growth.get(queue).copied().unwrap_or(0) + 1;
-        Load { messages: messages.max(0).cast_unsigned(), ..Load::of([content]) }
+        Load { messages: messages.max(0).cast_unsigned(), ..Load::from_contents([content]) }
     }
 }
 
@@ -85,7 +85,8 @@ impl Router<'_> {
         Ok(plan)
     }
 
-    /// For a program's publication, `publisher` holds the names that the program goes by.
+    /// Admits one message to the plan. For a program's publication, `publisher` holds the names
+    /// that the program goes by.
     fn plan_message(
         &mut self,
         plan: &mut Plan,

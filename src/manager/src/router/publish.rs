@@ -48,7 +48,7 @@ impl Router<'_> {
             match self.plan_subscriber_copy(plan, &copy, envelope, content) {
                 Ok(chosen) => copies.push((chosen, None)),
                 Err(cause) => {
-                    let why = self.plan_dead_copy(plan, &copy, cause, content)?;
+                    let why = self.plan_dead_letter_copy(plan, &copy, cause, content)?;
                     copies.push((copy.target, Some(Box::new(why))));
                 }
             }
@@ -96,7 +96,7 @@ impl Router<'_> {
 
     /// Admits a refused copy as a dead letter, and returns the dead letter's reason. Refuses the
     /// whole publication if the subscription says so, or if the dead-letter queue cannot take it.
-    fn plan_dead_copy(
+    fn plan_dead_letter_copy(
         &mut self,
         plan: &mut Plan,
         copy: &SubscriberCopy,
@@ -174,9 +174,9 @@ impl Router<'_> {
             } else {
                 local_envelope.clone()
             };
-            self.cluster.address(self.base, &mut copy_envelope, &target, content);
+            self.cluster.address_and_pin(self.base, &mut copy_envelope, &target, content);
             let queue = match refusal {
-                Some(why) => self.mark_dead(&mut copy_envelope, target.queue, *why),
+                Some(why) => self.mark_as_dead_letter(&mut copy_envelope, target.queue, *why),
                 None => target.queue,
             };
             self.base.queues.add(&mut self.base.stage, &queue, content, &copy_envelope);
@@ -187,7 +187,7 @@ impl Router<'_> {
     }
 
     /// Marks a copy for `queue` as a dead letter, and returns the queue that it now goes on.
-    fn mark_dead(&self, envelope: &mut Envelope, queue: Name, why: Refusal) -> Name {
+    fn mark_as_dead_letter(&self, envelope: &mut Envelope, queue: Name, why: Refusal) -> Name {
         let catalog = &self.base.catalog;
         envelope.destination.get_or_insert(Address::new(queue, catalog.name().clone()));
         envelope.published_at.truncate(catalog.definitions().max_hops as usize);
@@ -217,7 +217,7 @@ impl Router<'_> {
             bytes += item.message.content.encoded().len();
             if bytes > MAX_BODY {
                 let excess = format!("take over {}", size(MAX_BODY));
-                return Ok(Err(Reason::TooBig.because(too_much_retained(options, &excess))));
+                return Ok(Err(Reason::TooBig.because(too_much_retained_detail(options, &excess))));
             }
             if item.is_unusable(self.base.stage.wall()) {
                 unusable.push(item);
@@ -231,17 +231,17 @@ impl Router<'_> {
         {
             let excess =
                 format!("are over the {} of `max_depth` in [topics]", count(max, "message"));
-            return Ok(Err(Reason::QueueFull.because(too_much_retained(options, &excess))));
+            return Ok(Err(Reason::QueueFull.because(too_much_retained_detail(options, &excess))));
         }
         if selected.is_empty() {
             return Ok(Ok(selected));
         }
-        let load = Load::of(selected.iter().map(|message| &message.content));
+        let load = Load::from_contents(selected.iter().map(|message| &message.content));
         Ok(self.check_disk(load).map(|()| selected))
     }
 }
 
-fn too_much_retained(options: &Subscribe, excess: &str) -> String {
+fn too_much_retained_detail(options: &Subscribe, excess: &str) -> String {
     format!(
         "the retained publications of {} {excess}; narrow the pattern, or ask for new ones only",
         options.topic

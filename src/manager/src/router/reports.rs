@@ -40,7 +40,8 @@ impl Router<'_> {
         }
     }
 
-    /// Stages the report, if the message has asked for it, in the commit of what it tells of.
+    /// Stages the report, if the message has asked for it, in the same commit as the event that it
+    /// reports.
     fn report(
         &mut self,
         kind: Kind,
@@ -81,14 +82,14 @@ impl Router<'_> {
     fn send_report(&mut self, mut report: Message, to: Address, is_barred: bool) {
         let resolved = self.base.catalog.resolve(&to);
         let why = if is_barred {
-            if self.admit_dead_letter(Load::of([&report.content])).is_err() {
+            if self.admit_dead_letter(Load::from_contents([&report.content])).is_err() {
                 self.base.warnings.warn_once(
                     "reports that a partner asked for without authority have been dropped, as \
                      they cannot become dead letters",
                 );
                 return;
             }
-            barred(&to, resolved.err())
+            barred_report_refusal(&to, resolved.err())
         } else {
             let placed = resolved
                 .and_then(|targets| self.place(&targets, &report.envelope, &report.content));
@@ -100,9 +101,9 @@ impl Router<'_> {
     }
 }
 
-/// A barred report has this reason even with no route, so that a route added later does not let a
-/// replay deliver it.
-fn barred(to: &Address, no_route: Option<Refusal>) -> Refusal {
+/// Returns the refusal for a barred report. Its reason is `NotAuthorized` even if there is no
+/// route, so that a route added later does not let a replay deliver it.
+fn barred_report_refusal(to: &Address, no_route: Option<Refusal>) -> Refusal {
     let partner = "a partner that its original came through";
     Reason::NotAuthorized.because(match no_route {
         None => format!("this is a report for {to}, and {partner} may not put there"),

@@ -19,7 +19,7 @@ use xmitq_core::wire::Transfer;
 use xmitq_core::wire::admin::Resolution;
 use xmitq_store::{Change, Limit, Result, Span, Store};
 
-/// How far a horizon is synced ahead. Further would save syncs, and leave more unsent
+/// A horizon is synced this far ahead. A longer stride would save syncs, but leave more unsent
 /// messages in doubt after a crash.
 const HORIZON_STRIDE: u64 = 4096;
 
@@ -36,7 +36,7 @@ struct Sender {
     def: Arc<ChannelDef>,
     queue: Name,
     phase: Phase,
-    /// For each lane, the messages that the channel holds.
+    /// For each lane, the `n` of each message that the channel holds.
     fetched: [VecDeque<u64>; Lane::COUNT],
     /// For each lane, the last `n` sent on this connection.
     sent: [u64; Lane::COUNT],
@@ -80,12 +80,12 @@ impl Sender {
 }
 
 /// A reload can remove a transmission queue while its channel's requests are on their way.
-fn no_transmission_queue() -> Refusal {
+fn no_transmission_queue_refusal() -> Refusal {
     Reason::BadRequest.because("the channel's transmission queue is not open")
 }
 
 impl Senders {
-    /// Also returns the change that starts a new run.
+    /// Loads the runs, and returns the senders with the change that starts a new run.
     pub fn load(store: &mut dyn Store, ids: &mut Ids, last_n: u64) -> Result<(Self, Change)> {
         let (runs, new_run) = Runs::open(store, RunId(ids.random()), last_n)?;
         Ok((Self { sessions: BTreeMap::new(), waiting: Vec::new(), runs }, new_run))
@@ -154,7 +154,9 @@ impl Senders {
                 sender.def.key()
             ))));
         }
-        let Some(queue) = base.queues.get(name) else { return Ok(Err(no_transmission_queue())) };
+        let Some(queue) = base.queues.get(name) else {
+            return Ok(Err(no_transmission_queue_refusal()));
+        };
         let mut resolved = 0;
         for (lane, through) in Lane::all().zip(self.in_doubt_through(queue)) {
             let span = Span { after: 0, through };
@@ -165,14 +167,16 @@ impl Senders {
             resolved += count;
         }
         base.queues.progress_mut(&mut base.stage, name).resolved = true;
-        commit_new_doubt(base, name);
+        sync_doubt_change(base, name);
         Ok(Ok(resolved))
     }
 
     /// [`Senders::serve`] answers the fetch once there are messages.
     pub fn fetch(&mut self, base: &mut Base, session: SessionId, limit: Limit) {
         let Some(sender) = self.sessions.get(&session) else {
-            return base.stage.notify(session, SenderEvent::Refused(no_transmission_queue()));
+            return base
+                .stage
+                .notify(session, SenderEvent::Refused(no_transmission_queue_refusal()));
         };
         assert_eq!(sender.phase, Phase::Streaming, "a channel resynchronises before it fetches");
         self.waiting.push((session, limit));
@@ -271,7 +275,7 @@ impl Senders {
         mut rejected: Vec<Rejected>,
     ) -> SenderEvent {
         let Some(sender) = self.sessions.get_mut(&session) else {
-            return SenderEvent::Refused(no_transmission_queue());
+            return SenderEvent::Refused(no_transmission_queue_refusal());
         };
         let mut done = Vec::new();
         let mut failure = None;
@@ -303,8 +307,8 @@ impl Senders {
         }
     }
 
-    /// Only a resynchronised connection knows all that may have been sent, so only its end pulls
-    /// the horizon back.
+    /// Ends a session. Only a resynchronised connection knows all that may have been sent, so the
+    /// horizon is pulled back only when such a connection closes.
     pub fn close_session(&mut self, base: &mut Base, session: SessionId) {
         self.waiting.retain(|(owner, _)| *owner != session);
         let Some(mut sender) = self.sessions.remove(&session) else { return };
@@ -321,7 +325,7 @@ impl Senders {
             }
         }
         base.queues.existing_mut(&sender.queue).dropped += dropped;
-        commit_new_doubt(base, &sender.queue);
+        sync_doubt_change(base, &sender.queue);
         if dropped > 0 {
             tracing::warn!(
                 "{}: {} may be lost: sent but unconfirmed, and not sent again",
@@ -334,7 +338,7 @@ impl Senders {
 
 /// Syncs a change to what is in doubt on a queue. Messages that are no longer in doubt may have
 /// expired meanwhile, so the queue is swept too.
-fn commit_new_doubt(base: &mut Base, queue: &Name) {
+fn sync_doubt_change(base: &mut Base, queue: &Name) {
     base.queues.expiry_timers().bring_forward(queue, 0);
     base.stage.require_commit(true);
 }

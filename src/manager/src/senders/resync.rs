@@ -1,7 +1,7 @@
 //! Bringing a transmission queue into step with the partner's marks, by the table in
 //! `docs/design.md`.
 
-use super::{Phase, Sender, Senders, commit_new_doubt, no_transmission_queue};
+use super::{Phase, Sender, Senders, no_transmission_queue_refusal, sync_doubt_change};
 use crate::base::Base;
 use crate::openings::Openings;
 use crate::outcome::{Checked, or_refuse};
@@ -46,7 +46,7 @@ impl Senders {
             return Ok(Err(Reason::InUse.because(format!("{} is reading {name}", other.def.name))));
         }
         let Some(queue) = base.queues.get(name).filter(|queue| queue.is_transmission()) else {
-            return Ok(Err(no_transmission_queue()));
+            return Ok(Err(no_transmission_queue_refusal()));
         };
         let mut lanes = BTreeSet::new();
         for priority in Priority::all() {
@@ -107,7 +107,7 @@ impl Senders {
         marks: &Marks,
     ) -> Result<Checked<Option<u64>>> {
         let Some(sender) = self.sessions.get(&session) else {
-            return Ok(Err(no_transmission_queue()));
+            return Ok(Err(no_transmission_queue_refusal()));
         };
         assert_ne!(sender.phase, Phase::Streaming, "a connection resynchronises only once");
         let def = sender.def.clone();
@@ -117,7 +117,7 @@ impl Senders {
             or_refuse!(self.accept_marks(store, router.base, &def, &name, marks)?);
             self.set_phase(session, Phase::SettingAside);
         }
-        let covered = self.cover(&marks.marks, router.base.stage.last_n());
+        let covered = self.coverage(&marks.marks, router.base.stage.last_n());
         if set_aside_delivered(store, router, &def, &name, &covered)? {
             return Ok(Ok(None));
         }
@@ -136,7 +136,8 @@ impl Senders {
         self.sessions.get_mut(&session).expect("the session has just been found").phase = phase;
     }
 
-    /// Finds the row of the table, and makes the store that answered the queue's partner.
+    /// Decides which case of the resynchronisation table in `docs/design.md` applies. Unless that
+    /// case is a refusal, records the store that sent the marks as the queue's partner.
     fn accept_marks(
         &mut self,
         store: &mut dyn Store,
@@ -166,7 +167,7 @@ impl Senders {
         let is_same_partner = former_partner.is_none();
         let mut progress =
             if is_same_partner { queue.progress.clone() } else { Progress::default() };
-        let covered = self.cover(&marks.marks, base.stage.last_n());
+        let covered = self.coverage(&marks.marks, base.stage.last_n());
         let went_backwards = went_backwards(store, queue, &progress, &covered, is_same_partner)?;
         let partner_forgot = partner_forgot(&progress, &marks.marks);
         tracing::debug!(
@@ -189,7 +190,7 @@ impl Senders {
             ));
         }
         if went_backwards || progress.restored {
-            self.step_past_marks(base, &channel, progress.restored);
+            self.start_run_after_restore(base, &channel, progress.restored);
             progress.doubt_all(base.stage.last_n());
         }
         progress.partner = Some(partner);
@@ -201,9 +202,9 @@ impl Senders {
 
     /// Returns what each mark covers, in the order of the runs. The mark of a run that is unknown
     /// here covers nothing.
-    fn cover(&self, marks: &[Mark], last_n: u64) -> Vec<Covered> {
+    fn coverage(&self, marks: &[Mark], last_n: u64) -> Vec<Covered> {
         let spans = self.runs.spans(last_n);
-        let cover = |&mark: &Mark| {
+        let coverage = |&mark: &Mark| {
             let run = spans.get(&mark.position.run).copied().unwrap_or(EMPTY_SPAN);
             Covered {
                 mark,
@@ -212,13 +213,13 @@ impl Senders {
                 is_beyond_run: mark.position.n > run.through,
             }
         };
-        let mut covered: Vec<_> = marks.iter().map(cover).collect();
+        let mut covered: Vec<_> = marks.iter().map(coverage).collect();
         covered.sort_by_key(|covered| covered.span.after);
         covered
     }
 
     /// Starts a new run, so that no mark of the partner can cover a message that is put from now on.
-    fn step_past_marks(&mut self, base: &mut Base, channel: &ChannelKey, is_backup: bool) {
+    fn start_run_after_restore(&mut self, base: &mut Base, channel: &ChannelKey, is_backup: bool) {
         let new_run = self.runs.start(RunId(base.ids.random()), base.stage.last_n());
         base.stage.push_synced(new_run);
         let cause = if is_backup {
@@ -292,18 +293,20 @@ fn remove_settled(
     }
     let progress = base.queues.progress_mut(&mut base.stage, name);
     if std::mem::take(&mut progress.restored) {
-        // The horizon only stood for not knowing, and now the marks are known.
+        // The horizon was raised only because the restored store could not know what had been sent.
+        // The marks have now settled that.
         progress.horizon = Default::default();
     }
     progress.confirmed = latest_marks(covered);
     progress.resolved = false;
     progress.settled = settled_in_all;
-    commit_new_doubt(base, name);
+    sync_doubt_change(base, name);
     Ok(removed)
 }
 
-/// Whether a mark shows that more was sent than this store knows of. With another partner store
-/// than last time, only a queued message under a mark can show that.
+/// Whether a mark shows that more was sent than this store knows of. If the partner's store has
+/// changed, a mark is not compared with the horizon directly, since the horizon was for the former
+/// store.
 fn went_backwards(
     store: &mut dyn Store,
     queue: &Queue,

@@ -59,11 +59,11 @@ impl Topics {
         // Damaged records can leave a pattern in the tree after its subscription has ended.
         for subscription in self.dynamic.matches(topic).filter_map(|queue| self.by_queue.get(queue))
         {
-            let is_taken =
+            let wants_publication =
                 subscription.ignores.as_ref().is_none_or(|name| !publisher.contains(name))
                     && subscription.note.as_ref().is_none_or(|note| note.wants(topic))
                     && subscription.selector.as_ref().is_none_or(&selects);
-            if !is_taken {
+            if !wants_publication {
                 continue;
             }
             let copy = |target| SubscriberCopy {

@@ -50,7 +50,7 @@ impl Topics {
         Ok(topics)
     }
 
-    /// Takes up the subscriptions of the configuration file. Returns the queues that publishing
+    /// Indexes the subscriptions of the configuration file. Returns the queues that publishing
     /// needs besides the defined ones.
     pub fn define(&mut self, definitions: &Queues) -> Vec<(Name, QueueDef)> {
         self.defined = Tree::default();
@@ -84,7 +84,7 @@ impl Topics {
             // A subscription goes on collecting even if the file has since taken its name.
             if let Some(known) = self.named(name) {
                 let has_reader = has_reader(&base.queues, known);
-                if !has_reader && is_replaced(known, options, user) {
+                if !has_reader && should_replace(known, options, user) {
                     return Ok(None);
                 }
                 check_join(known, options, user, has_reader)?;
@@ -179,8 +179,9 @@ impl Topics {
         }
     }
 
-    /// Makes a durable subscription that a part of the agent keeps for somebody, or changes one and
-    /// keeps its messages. It takes nothing from a publisher that goes by its name.
+    /// Makes a durable subscription that a part of the agent, such as the broker, keeps for a
+    /// program, or changes one and keeps its messages. The subscription ignores any publisher that
+    /// has the subscription's name.
     pub fn set_note(
         &mut self,
         base: &mut Base,
@@ -262,22 +263,22 @@ fn check_not_defined(catalog: &Catalog, name: &str) -> Checked {
 }
 
 /// A subscription is replaced only for a program that asks for that, since its messages are lost.
-fn is_replaced(known: &Subscription, options: &Subscribe, user: &str) -> bool {
+fn should_replace(known: &Subscription, options: &Subscribe, user: &str) -> bool {
     options.replaces
         && known.user == user
         && is_same_kind(known, options)
-        && !takes_the_same(known, options)
+        && !has_same_settings(known, options)
 }
 
 fn check_join(known: &Subscription, options: &Subscribe, user: &str, has_reader: bool) -> Checked {
     let Subscription { name, topic, .. } = known;
     check_owner(known, user)?;
-    if options.replaces && !takes_the_same(known, options) && has_reader {
+    if options.replaces && !has_same_settings(known, options) && has_reader {
         return Err(Reason::InUse.because(format!(
             "subscription {name} has a reader, so it cannot be changed; ask for the same"
         )));
     }
-    if !takes_the_same(known, options) || !is_same_kind(known, options) {
+    if !has_same_settings(known, options) || !is_same_kind(known, options) {
         let selector = match &known.selector {
             Some(selector) => format!("the selector {selector}"),
             None => "no selector".into(),
@@ -305,7 +306,7 @@ fn is_same_kind(known: &Subscription, options: &Subscribe) -> bool {
     known.durable == options.durable && known.shared == options.shared
 }
 
-fn takes_the_same(known: &Subscription, options: &Subscribe) -> bool {
+fn has_same_settings(known: &Subscription, options: &Subscribe) -> bool {
     known.topic == options.topic
         && known.selector == options.selector
         && known.ignores == options.ignores

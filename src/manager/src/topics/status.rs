@@ -42,8 +42,8 @@ impl Topics {
         Ok(rows)
     }
 
-    /// A durable subscription has no limit by default, so one whose subscriber has gone for good
-    /// would fill the disk.
+    /// Warns of durable subscriptions that nobody reads. A durable subscription has no limit by
+    /// default, so one whose subscriber has gone for good would fill the disk.
     pub fn abandoned_warning(&self, base: &Base, rows: &[SubscriptionStatus]) -> Option<String> {
         let limits = &base.catalog.definitions().topics;
         let age =

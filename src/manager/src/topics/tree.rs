@@ -7,13 +7,13 @@ use xmitq_core::message::{Topic, TopicPattern};
 /// A set of patterns, each with a key, with one node for each level of a pattern.
 pub struct Tree<K> {
     /// The keys of the patterns that end at this node.
-    here: BTreeSet<K>,
+    keys: BTreeSet<K>,
     by_level: BTreeMap<String, Tree<K>>,
 }
 
 impl<K> Default for Tree<K> {
     fn default() -> Self {
-        Self { here: BTreeSet::new(), by_level: BTreeMap::new() }
+        Self { keys: BTreeSet::new(), by_level: BTreeMap::new() }
     }
 }
 
@@ -23,7 +23,7 @@ impl<K: Ord> Tree<K> {
         for level in pattern.as_str().split('/') {
             node = node.by_level.entry(level.into()).or_default();
         }
-        node.here.insert(key);
+        node.keys.insert(key);
     }
 
     pub fn remove(&mut self, pattern: &TopicPattern, key: &K) {
@@ -34,7 +34,7 @@ impl<K: Ord> Tree<K> {
     fn prune(&mut self, mut levels: std::str::Split<char>, key: &K) -> bool {
         match levels.next() {
             None => {
-                self.here.remove(key);
+                self.keys.remove(key);
             }
             Some(level) => {
                 if self.by_level.get_mut(level).is_some_and(|node| node.prune(levels, key)) {
@@ -42,7 +42,7 @@ impl<K: Ord> Tree<K> {
                 }
             }
         }
-        self.here.is_empty() && self.by_level.is_empty()
+        self.keys.is_empty() && self.by_level.is_empty()
     }
 
     pub fn matches(&self, topic: &Topic) -> impl Iterator<Item = &K> + use<'_, K> {
@@ -56,7 +56,7 @@ impl<K: Ord> Tree<K> {
             reached = next.flatten().collect();
         }
         ends.extend(reached.iter().filter_map(|node| node.by_level.get(REST)));
-        ends.into_iter().chain(reached).flat_map(|node| &node.here)
+        ends.into_iter().chain(reached).flat_map(|node| &node.keys)
     }
 }
 
