@@ -7,7 +7,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use xmitq_platform::library::SUFFIX;
 
-/// Each text is the rest of a sentence that begins with "exit NAME".
+/// Why an exit cannot be loaded. Each text is the rest of a sentence that begins with "exit NAME".
 #[derive(Debug, Serialize, Deserialize, thiserror::Error)]
 pub enum LoadError {
     #[error("is missing: it is not built in, and {dir} has no {}", file_names(name))]

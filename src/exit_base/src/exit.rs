@@ -22,7 +22,7 @@ pub trait Exit {
         Ok(0)
     }
 
-    /// Tells the instance what the two hellos have settled.
+    /// Tells the instance what the two ends have agreed in the handshake.
     fn connected(&mut self, _partner: &Partner) -> ExitResult<()> {
         Ok(())
     }
@@ -117,7 +117,8 @@ pub enum Verdict<T> {
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub struct Answer<T> {
     pub value: T,
-    /// The later exits that may be skipped do not see this item.
+    /// Later exits do not see this item, except those that cannot be skipped, such as the
+    /// built-ins.
     pub skip_rest: bool,
     /// The later exits see this item even if it is rejected.
     pub continue_chain: bool,

@@ -5,7 +5,7 @@
 //! 1. [`ExitHost::find`] says where the exit with a given name is.
 //! 2. [`ExitHost::load`] reads it, and gives an [`ExitModule`] that describes it.
 //! 3. [`ExitModule::prepare`] checks one use of it in a channel, and gives a [`PreparedExit`].
-//! 4. The [`ExitFactory`] in that creates an [`Exit`] for each connection.
+//! 4. The prepared exit's [`ExitFactory`] creates an [`Exit`] for each connection.
 
 use crate::context::{ExitContext, ExitSetup};
 use crate::description::{Capability, Description};

@@ -61,7 +61,8 @@ impl Image {
     }
 }
 
-/// Loads a library into this process, unless it is there already. Errors call it `label`.
+/// Loads a library into this process, unless it is there already. Errors refer to the library as
+/// `label`.
 fn load_once(hash: &str, bytes: &[u8], label: &str) -> Result<LoadedLibrary, LoadError> {
     let mut loaded = lock(&LOADED);
     if let Some(library) = loaded.get(hash) {

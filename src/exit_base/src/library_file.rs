@@ -62,10 +62,11 @@ impl LibraryFile {
         let isolated = is_isolated(def)?;
         let launcher = Launcher { image: self.image.clone(), abi, setup };
         // A dry run is in a helper even with `isolate = false`, so that it is never a risk.
-        let in_helper = launcher.clone().in_helper(def.timeout.unwrap_or(DEFAULT_TIMEOUT));
-        let factory = if isolated { in_helper.clone() } else { launcher.in_agent() };
+        let helper_factory =
+            launcher.clone().helper_factory(def.timeout.unwrap_or(DEFAULT_TIMEOUT));
+        let factory = if isolated { helper_factory.clone() } else { launcher.agent_factory() };
         Ok(PreparedExit {
-            dry_run_factory: Some(in_helper),
+            dry_run_factory: Some(helper_factory),
             isolated,
             skippable: true,
             ..PreparedExit::new(factory)
@@ -94,14 +95,14 @@ struct Launcher {
 }
 
 impl Launcher {
-    fn in_helper(self, timeout: Duration) -> ExitFactory {
+    fn helper_factory(self, timeout: Duration) -> ExitFactory {
         Arc::new(move |context| match self.image.load_in_helper(&self.setup.name, timeout) {
             Ok(helper) => Box::new(IsolatedExit::new(helper, self.abi, &self.setup, context)),
             Err(error) => Box::new(FailedExit(error)),
         })
     }
 
-    fn in_agent(self) -> ExitFactory {
+    fn agent_factory(self) -> ExitFactory {
         Arc::new(move |context| {
             self.start_in_agent(context).unwrap_or_else(|error| Box::new(FailedExit(error)))
         })

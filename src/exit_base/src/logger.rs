@@ -17,7 +17,7 @@ impl ExitLogger {
     }
 
     /// Returns a logger for an exit's standard output and standard error.
-    pub fn for_printed(name: &str) -> Self {
+    pub fn for_printed_output(name: &str) -> Self {
         Self::new(&format!("{name} printed"))
     }
 

@@ -15,7 +15,7 @@ use xmitq_exit_base::{
 };
 use xmitq_ibm_exits::IbmHost;
 
-/// Every kind of exit. The order decides only which error is reported if several hosts have one.
+/// Every kind of exit. The order decides only which error is reported if several hosts fail.
 static HOSTS: &[&dyn ExitHost] = &[&NativeHost, &IbmHost, &BuiltInHost];
 
 /// A loaded exit of any kind.
@@ -81,14 +81,14 @@ fn find_host<'a>(
     for &host in hosts {
         let Some(location) = host.find(query)? else { continue };
         if let Some((_, first)) = found {
-            return Err(conflict(first, location));
+            return Err(conflict_error(first, location));
         }
         found = Some((host, location));
     }
-    found.ok_or_else(|| missing(hosts, query))
+    found.ok_or_else(|| missing_error(hosts, query))
 }
 
-fn conflict(first: Location, second: Location) -> LoadError {
+fn conflict_error(first: Location, second: Location) -> LoadError {
     match (first, second) {
         (Location::File(first), Location::File(second)) => LoadError::Ambiguous(first, second),
         (Location::File(path), Location::BuiltIn) | (Location::BuiltIn, Location::File(path)) => {
@@ -98,7 +98,7 @@ fn conflict(first: Location, second: Location) -> LoadError {
     }
 }
 
-fn missing(hosts: &[&dyn ExitHost], ExitQuery { name, dir, .. }: &ExitQuery) -> LoadError {
+fn missing_error(hosts: &[&dyn ExitHost], ExitQuery { name, dir, .. }: &ExitQuery) -> LoadError {
     let mut known: BTreeSet<String> = builtin::names().map(String::from).collect();
     for host in hosts {
         known.extend(host.names(dir).unwrap_or_default());

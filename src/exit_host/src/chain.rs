@@ -11,8 +11,8 @@ use xmitq_exit_base::{
 pub struct RunningExit {
     pub exit: Box<dyn Exit>,
     /// How many bytes the exit reserves in each segment that is sent.
-    pub reserved: usize,
-    /// What messages call the instance, such as "message exit stamp on PARIS".
+    pub reserved_bytes: usize,
+    /// The name of the instance in errors and in the log, such as "message exit stamp on PARIS".
     title: String,
     /// The hooks that the instance is still called for.
     hooks: Vec<Hook>,
@@ -29,7 +29,7 @@ impl RunningExit {
     ) -> Self {
         Self {
             exit,
-            reserved: 0,
+            reserved_bytes: 0,
             title: format!("{} exit {} on {}", setup.kind(), setup.name, context.manager),
             hooks: setup.hooks.clone(),
             skippable,
@@ -47,11 +47,11 @@ impl RunningExit {
             return Ok(());
         }
         self.ended = true;
-        self.exit.end(reason).map_err(|halt| self.describe(halt, None))
+        self.exit.end(reason).map_err(|halt| self.describe_halt(halt, None))
     }
 
     /// Describes a halt for the operators of both ends. `label` names the item that caused it.
-    pub fn describe(&self, halt: Halt, label: Option<String>) -> String {
+    pub fn describe_halt(&self, halt: Halt, label: Option<String>) -> String {
         let event = match halt {
             Halt::Close(reason) => format!("closed the channel: {reason}"),
             Halt::Refuse(reason) => format!("refused the connection: {reason}"),
@@ -155,8 +155,9 @@ pub fn run<'a, T: BatchItem>(
         }
         let Some(cutoff) = run_exit(exit, hook, &mut items, &call) else { continue };
         pending.groups.push(Group { next_exit: position, items: items.split_off(cutoff.index) });
-        // This cutoff is at an earlier item, so it replaces a pause, which will be met again.
-        // A close will not be met again, so only another close replaces it.
+        // This cutoff is at an earlier item than any cutoff before it. Its stop replaces a pause,
+        // because the exit that paused will be asked again. A close would be lost that way, so only
+        // another close replaces a close.
         let is_close = |stop: &Option<Stop>| matches!(stop, Some(Stop::Close(_)));
         if is_close(&cutoff.stop) || !is_close(&stop) {
             stop = cutoff.stop;
@@ -169,7 +170,7 @@ pub fn run<'a, T: BatchItem>(
 struct Cutoff {
     /// The index of the first item that has not passed the exit.
     index: usize,
-    /// It is `None` if the exit only ended its answers early.
+    /// This is `None` if the exit only ended its answers early.
     stop: Option<Stop>,
 }
 
@@ -203,7 +204,10 @@ fn run_exit<T: BatchItem>(
                 };
                 let label = culprit.and_then(|culprit| items[culprit].value.label());
                 let stop = if matches!(halt, Halt::Pause(_)) { Stop::Pause } else { Stop::Close };
-                return Some(Cutoff { index, stop: Some(stop(running.describe(halt, label))) });
+                return Some(Cutoff {
+                    index,
+                    stop: Some(stop(running.describe_halt(halt, label))),
+                });
             }
         }
     }

@@ -91,7 +91,7 @@ impl SegmentExits {
 
     /// Tells the exits about the partner. Returns how much of a segment they leave for frames.
     pub fn connected(&mut self, partner: &Partner) -> Result<usize, String> {
-        let reserved = self.instances.reserved();
+        let reserved = self.instances.reserved_bytes();
         let size = partner.segment_size;
         let room = size.saturating_sub(reserved);
         if room < MIN_SIZE {
@@ -136,33 +136,38 @@ struct ExitInstances {
 }
 
 impl ExitInstances {
-    fn new(plan: &ExitPlan, context: Arc<ExitContext>, belongs: fn(&PlannedExit) -> bool) -> Self {
-        let planned = plan.exits.iter().filter(|exit| belongs(exit)).cloned().collect();
+    fn new(
+        plan: &ExitPlan,
+        context: Arc<ExitContext>,
+        is_in_group: fn(&PlannedExit) -> bool,
+    ) -> Self {
+        let planned = plan.exits.iter().filter(|exit| is_in_group(exit)).cloned().collect();
         Self { context, planned, running: Vec::new(), ended: false }
     }
 
     fn init(&mut self) -> Result<(), String> {
         for planned in self.planned.drain(..) {
-            // It joins the list first, so that it is ended with the others even if `init` fails.
+            // The instance joins the list first, so that it is ended with the others even if `init`
+            // fails.
             let running = self.running.push_mut(planned.instantiate(&self.context));
-            let reserved = running.exit.init().map_err(|halt| running.describe(halt, None))?;
+            let reserved = running.exit.init().map_err(|halt| running.describe_halt(halt, None))?;
             if running.has_hook(Hook::Send) {
-                running.reserved = reserved;
+                running.reserved_bytes = reserved;
             }
         }
         Ok(())
     }
 
     /// Returns how many bytes the send exits reserve in each segment.
-    fn reserved(&self) -> usize {
-        self.running.iter().map(|running| running.reserved).fold(0, usize::saturating_add)
+    fn reserved_bytes(&self) -> usize {
+        self.running.iter().map(|running| running.reserved_bytes).fold(0, usize::saturating_add)
     }
 
     fn connected(&mut self, partner: &Partner) -> Result<(), String> {
-        let mut partner = Partner { reserved_later: self.reserved(), ..partner.clone() };
+        let mut partner = Partner { reserved_later: self.reserved_bytes(), ..partner.clone() };
         for running in &mut self.running {
-            partner.reserved_later = partner.reserved_later.saturating_sub(running.reserved);
-            running.exit.connected(&partner).map_err(|halt| running.describe(halt, None))?;
+            partner.reserved_later = partner.reserved_later.saturating_sub(running.reserved_bytes);
+            running.exit.connected(&partner).map_err(|halt| running.describe_halt(halt, None))?;
         }
         Ok(())
     }
@@ -179,10 +184,11 @@ impl ExitInstances {
             return Err(format!("the channel has no {} exit", hook.as_str()));
         };
         call(running.exit.as_mut())
-            .map_err(|halt| running.describe(halt, message.and_then(Message::label)))
+            .map_err(|halt| running.describe_halt(halt, message.and_then(Message::label)))
     }
 
-    /// Outgoing data runs through the list forwards, and incoming data backwards.
+    /// Runs pending items through the chain. Outgoing data runs through the list forwards, and
+    /// incoming data backwards.
     fn run<T: BatchItem>(
         &mut self,
         hook: Hook,
@@ -190,7 +196,7 @@ impl ExitInstances {
         pending: &mut PendingItems<T>,
         call: impl Fn(&mut dyn Exit, Vec<T>) -> BatchAnswers<T>,
     ) -> (Vec<Item<T>>, Option<Stop>) {
-        // The list is empty once it has ended, and an empty chain would pass everything.
+        // The list is empty once the exits have ended, and an empty chain would pass everything.
         if self.ended {
             return (Vec::new(), Some(Stop::Close("the exits have ended".into())));
         }

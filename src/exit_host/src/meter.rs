@@ -48,7 +48,7 @@ enum Outcome {
 }
 
 impl Outcome {
-    fn of_halt(halt: &Halt) -> Self {
+    fn from_halt(halt: &Halt) -> Self {
         match halt {
             Halt::Pause(_) => Self::Normal,
             Halt::Refuse(_) => Self::Rejection,
@@ -66,7 +66,8 @@ impl MeteredExit {
     fn measure<T>(&mut self, call: impl FnOnce(&mut dyn Exit) -> ExitResult<T>) -> ExitResult<T> {
         let start = Instant::now();
         let result = call(self.exit.as_mut());
-        self.meter.record(start, [result.as_ref().err().map_or(Outcome::Normal, Outcome::of_halt)]);
+        self.meter
+            .record(start, [result.as_ref().err().map_or(Outcome::Normal, Outcome::from_halt)]);
         result
     }
 
@@ -79,7 +80,7 @@ impl MeteredExit {
         let outcomes = answers.iter().map(|answer| match answer {
             Ok(Answer { value: Verdict::Reject(_), .. }) => Outcome::Rejection,
             Ok(_) => Outcome::Normal,
-            Err(halt) => Outcome::of_halt(halt),
+            Err(halt) => Outcome::from_halt(halt),
         });
         self.meter.record(start, outcomes);
         answers

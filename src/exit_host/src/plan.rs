@@ -80,7 +80,11 @@ impl ExitPlan {
 
     /// Describes what has changed since `old`, which was loaded from an equal definition.
     pub fn changes(&self, old: &Self) -> Vec<String> {
-        self.exits.iter().zip(&old.exits).filter_map(|(new, old)| new.change(old)).collect()
+        self.exits
+            .iter()
+            .zip(&old.exits)
+            .filter_map(|(new, old)| new.describe_change(old))
+            .collect()
     }
 
     /// Starts and ends each library, so that it can check its own settings. That happens in a
@@ -193,7 +197,7 @@ impl PlannedExit {
     }
 
     /// Describes the most important difference from `old`, if there is any.
-    fn change(&self, old: &Self) -> Option<String> {
+    fn describe_change(&self, old: &Self) -> Option<String> {
         let name = &self.setup.name;
         if let Some((old_path, old_hash)) = old.module.file()
             && let Some((new_path, new_hash)) = self.module.file()

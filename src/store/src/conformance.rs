@@ -193,9 +193,9 @@ pub fn entries_match_a_model(open: Open) {
 fn random_batch(rng: &mut fastrand::Rng, lanes: &[LaneKey], next_n: &mut u64) -> Batch {
     let mut batch = Batch { sync: rng.bool(), ..Batch::default() };
     for _ in 0..rng.u8(..10) {
-        let reach = [3, 60, 900][rng.usize(..3)];
+        let max_distance = [3, 60, 900][rng.usize(..3)];
         let lane = lanes[rng.usize(..3)];
-        let recent_n = rng.u64(next_n.saturating_sub(reach)..*next_n);
+        let recent_n = rng.u64(next_n.saturating_sub(max_distance)..*next_n);
         let envelope = Bytes::from(vec![rng.u8(..); rng.usize(..4)]);
         let change = match rng.u8(..9) {
             8 => {
@@ -205,7 +205,7 @@ fn random_batch(rng: &mut fastrand::Rng, lanes: &[LaneKey], next_n: &mut u64) ->
             0 => Change::SetEnvelope { lane, n: recent_n, envelope },
             1..=3 => Change::Remove {
                 lane,
-                span: Span { after: recent_n, through: recent_n + rng.u64(..reach) },
+                span: Span { after: recent_n, through: recent_n + rng.u64(..max_distance) },
             },
             kind => {
                 if kind > 4 || batch.contents.is_empty() {

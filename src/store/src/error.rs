@@ -57,12 +57,11 @@ pub enum StoreError {
     Io { path: PathBuf, cause: std::io::Error },
     #[error("cannot copy {} to {}: {cause}", from.display(), to.display())]
     Copy { from: PathBuf, to: PathBuf, cause: std::io::Error },
-    /// The one error after which the store may still be used.
+    /// This is the only error after which the store may still be used.
     #[error(
         "cannot read {}: {cause}; fix that, or move the file away to give up on its messages",
         path.display()
     )]
-    /// This is the only error after which the store may still be used.
     Unreadable { path: PathBuf, cause: std::io::Error },
     #[error("the database failed: {0}")]
     Database(Box<dyn std::error::Error + Send + Sync>),
@@ -98,7 +97,7 @@ pub enum StoreError {
         "a page of the database is damaged, and rebuilding it needs {0} MiB of free disk; make room"
     )]
     NoRoomToRebuild(u64),
-    /// The next opening keeps the commits that came before the damaged page.
+    /// When the store is next opened, it keeps the commits that came before the damaged page.
     #[error("a page of the database's log is damaged")]
     BadLog,
     #[error("{} is not empty, and a backup overwrites nothing; name a new folder", .0.display())]
@@ -121,6 +120,7 @@ pub enum StoreError {
     NotInDatabase(String, String),
     #[error("the database no longer has all that was written to it")]
     Behind,
+    /// The text says why a move is refused, or why a move has made this store unusable.
     #[error("{0}")]
     Moving(String),
 }

@@ -30,7 +30,8 @@ pub trait Store {
     /// entries.
     fn depths(&mut self, queue: QueueId) -> Result<Vec<(Lane, u64)>>;
 
-    /// Returns the first entries in the span. The very first is returned whatever its size.
+    /// Returns the first entries in the span. The first entry is returned even if it exceeds the
+    /// limit.
     fn entries(&mut self, lane: LaneKey, span: Span, limit: Limit) -> Result<Page>;
 
     /// Does what [`Store::entries`] does, for only the entries that were added with this tag. This
@@ -57,8 +58,8 @@ pub trait Store {
     /// Does one short step of giving disk space back, and returns whether more steps are left.
     fn tidy(&mut self) -> Result<bool>;
 
-    /// Identifies the cache in which unsynced commits wait, if the store can. If a later opening
-    /// finds the same cache, none of those commits has been lost.
+    /// Identifies the cache in which unsynced commits wait, if the store can. If the store is
+    /// opened again and finds the same cache, none of those commits has been lost.
     fn cache_id(&self) -> Option<CacheId> {
         None
     }
@@ -136,7 +137,7 @@ pub enum Change {
     Add {
         lane: LaneKey,
         n: u64,
-        /// This and `expiry` are in milliseconds since 1970.
+        /// `arrived` and `expiry` are in milliseconds since 1970.
         arrived: u64,
         expiry: Option<u64>,
         /// A number by which [`Store::tagged`] finds the entry.

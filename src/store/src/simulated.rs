@@ -15,6 +15,7 @@ use xmitq_core::message::{Lane, QueueId, StoreId};
 pub struct Disk(Rc<RefCell<State>>);
 
 struct State {
+    /// Each `open` raises this number, and a store with an older epoch cannot commit.
     epoch: u64,
     power_cuts: u8,
     /// The data that reads see.
@@ -71,7 +72,7 @@ impl Image {
                     self.entries.entry((lane, n)).and_modify(|row| row.envelope = envelope);
                 }
                 Change::Remove { lane, span } => {
-                    self.entries.extract_if(keys(lane, span), |_, _| true).for_each(drop)
+                    self.entries.extract_if(key_range(lane, span), |_, _| true).for_each(drop)
                 }
                 Change::SetRecord { space, key, value } => {
                     self.records.insert((space, key), value.into());
@@ -88,7 +89,7 @@ impl Image {
     }
 
     fn rows(&self, lane: LaneKey, span: Span) -> impl Iterator<Item = (u64, &Row)> {
-        self.entries.range(keys(lane, span)).map(|(&(_, n), row)| (n, row))
+        self.entries.range(key_range(lane, span)).map(|(&(_, n), row)| (n, row))
     }
 
     fn reuses_a_position(&self, batch: &Batch) -> bool {
@@ -99,7 +100,7 @@ impl Image {
     }
 }
 
-fn keys(lane: LaneKey, span: Span) -> impl std::ops::RangeBounds<(LaneKey, u64)> {
+fn key_range(lane: LaneKey, span: Span) -> impl std::ops::RangeBounds<(LaneKey, u64)> {
     use std::ops::Bound::{Excluded, Included};
     (Excluded((lane, span.after)), Included((lane, span.through.max(span.after))))
 }
@@ -183,7 +184,7 @@ impl Disk {
     }
 }
 
-/// One opening of a [`Disk`].
+/// The store that one call of [`Disk::open`] returns.
 pub struct SimulatedStore {
     disk: Disk,
     epoch: u64,

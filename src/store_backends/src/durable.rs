@@ -19,13 +19,14 @@ pub struct Metadata {
 
 /// A store that keeps its data on disk or in a database, and can be backed up and moved.
 pub trait Durable: Store {
-    /// Returns how long the last commit took, if it was synced. Each time is returned only once.
+    /// Returns how long the last commit took, if it was synced. A second call returns `None` until
+    /// the next synced commit.
     fn take_sync_time(&mut self) -> Option<Duration>;
 
     /// Frees the memory that the store uses for caching.
     fn empty_cache(&mut self) -> Result<()>;
 
-    /// Fails if another process may own the store by now. If that can happen while nothing is
+    /// Fails if another process may own the store by now. If ownership can be lost while nothing is
     /// written, this returns how soon to check again.
     fn check_ownership(&mut self) -> Result<Option<Duration>> {
         Ok(None)

@@ -15,8 +15,8 @@ const MARKER_SPACE: Space = Space(0);
 const MARKER_KEY: &[u8] = b"move";
 /// The most that is copied in one commit.
 const PAGE: Limit = Limit { messages: 4000, bytes: 8 << 20 };
-/// No valid content begins with these bytes. A damaged content gets them in the copy, where its new
-/// checksum would otherwise hide the damage.
+/// No valid content begins with these bytes. They are put before a damaged content in the copy,
+/// because its new checksum would otherwise hide the damage.
 const INVALID_PREFIX: [u8; 10] = [0xff; 10];
 
 /// The state of a store that no agent may open. Each variant has the random id of its move.
@@ -47,7 +47,7 @@ impl Marker {
         )
     }
 
-    fn removal() -> Change {
+    fn removal_change() -> Change {
         Change::RemoveRecord { space: MARKER_SPACE, key: MARKER_KEY.into() }
     }
 
@@ -83,8 +83,8 @@ pub fn is_vacant(store: &mut dyn Durable) -> Result<bool> {
     Ok(matches!(Marker::load(store)?, Some(Marker::MovedAway(_))) || store.spaces()?.is_empty())
 }
 
-/// Moves a store, and leaves `from` empty with a marker. `progress` is called with the size of each
-/// page of entries that is copied.
+/// Moves a store, and leaves `from` empty with a marker. `progress` is called with the number of
+/// entries in each page that is copied.
 pub fn relocate(
     from: &mut dyn Durable,
     to: &mut dyn Durable,
@@ -109,7 +109,7 @@ pub fn relocate(
             Marker::MovedAway(move_id).save(from)?;
         }
     }
-    commit(to, vec![Marker::removal()])?;
+    commit(to, vec![Marker::removal_change()])?;
     clear(from)
 }
 
@@ -136,7 +136,7 @@ pub(super) fn back_up(from: &mut dyn Durable, to: &Path, mut changes: Vec<Change
     let dir = DataDir::lock(to)?;
     let mut copy = SqliteStore::open(&dir)?;
     fill(from, &mut copy, uuid::Uuid::new_v4().into_bytes(), &mut |_| {})?;
-    changes.push(Marker::removal());
+    changes.push(Marker::removal_change());
     commit(&mut copy, changes)
 }
 
@@ -147,6 +147,8 @@ fn fill(
     move_id: [u8; 16],
     progress: &mut dyn FnMut(u64),
 ) -> Result<()> {
+    // No agent may open `to` while it is half cleared. A `Filling` marker is not used yet, because
+    // a repeated move accepts that marker only if the two stores have the same id.
     Marker::MovedAway([0; 16]).save(to)?;
     clear(to)?;
     to.set_id(from.id())?;
@@ -218,6 +220,7 @@ fn for_each_record_page(
         loop {
             let page = store.records(space, &from, PAGE.messages)?;
             let Some((last, _)) = page.last() else { break };
+            // Appending a zero byte gives the smallest key that comes after `last`.
             from = [last, &[0][..]].concat();
             visit(store, space, page)?;
         }

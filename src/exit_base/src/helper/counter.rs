@@ -46,7 +46,7 @@ impl CounterWriter {
     }
 
     /// Runs one call of a hook, and counts its start and its end.
-    pub fn count<T>(&self, call: impl FnOnce() -> T) -> T {
+    pub fn count_call<T>(&self, call: impl FnOnce() -> T) -> T {
         self.increment();
         let result = call();
         self.increment();

@@ -61,9 +61,9 @@ impl IsolatedExit {
         };
         let request = HookRequest { call, user: self.context.user() };
         let reply = helper.request(&request, packed, items.len(), timeouts);
-        reply.map_err(|HelperFailure { problem, call }| {
-            let when = if call.is_some() { "in" } else { "outside a call of" };
-            self.fail(format!("{problem} {when} its {hook_name} hook"), call)
+        reply.map_err(|HelperFailure { problem, call_index }| {
+            let when = if call_index.is_some() { "in" } else { "outside a call of" };
+            self.fail(format!("{problem} {when} its {hook_name} hook"), call_index)
         })
     }
 
@@ -79,7 +79,7 @@ impl IsolatedExit {
         halt
     }
 
-    fn fail_for_damage(&mut self, hook: Hook) -> Halt {
+    fn fail_for_damaged_reply(&mut self, hook: Hook) -> Halt {
         self.fail(format!("{DAMAGED_REPLY} in its {} hook", hook.as_str()), None)
     }
 
@@ -89,7 +89,8 @@ impl IsolatedExit {
         }
     }
 
-    /// `may_replace` says whether its second argument is a valid replacement for its first.
+    /// Calls a hook for a batch. `may_replace` says whether its second argument is a valid
+    /// replacement for its first.
     fn call_batch<T: Packed>(
         &mut self,
         hook: Hook,
@@ -102,12 +103,12 @@ impl IsolatedExit {
             Err(halt) => return vec![Err(halt)],
         };
         attach_replacements(hook, batch, answers, &replacements, may_replace)
-            .unwrap_or_else(|| vec![Err(self.fail_for_damage(hook))])
+            .unwrap_or_else(|| vec![Err(self.fail_for_damaged_reply(hook))])
     }
 }
 
-/// Joins a helper's answers with the replacements, which it sends apart from them. Returns `None`
-/// if the reply is not one that a sound helper could have sent.
+/// Joins a helper's answers with the replacements, which it sends separately. Returns `None` if the
+/// reply is not one that a healthy helper could have sent.
 fn attach_replacements<T: Packed>(
     hook: Hook,
     batch: &[T],
@@ -172,7 +173,7 @@ impl Exit for IsolatedExit {
         let call = HookCall::Security { turn, token: Bytes::copy_from_slice(token) };
         let (step, user) = self.call("security", call)?;
         if matches!(&step, SecurityStep::Token { token, .. } if token.len() > MAX_TOKEN) {
-            return Err(self.fail_for_damage(Hook::Security));
+            return Err(self.fail_for_damaged_reply(Hook::Security));
         }
         self.adopt_user(user);
         Ok(step)
@@ -200,7 +201,7 @@ impl Exit for IsolatedExit {
             self.call_with_items("retry", call, std::slice::from_ref(&failure.message))?;
         let answer = answer?;
         if matches!(answer.value, Retry::After(delay) if delay > MAX_DELAY) {
-            return Err(self.fail_for_damage(Hook::Retry));
+            return Err(self.fail_for_damaged_reply(Hook::Retry));
         }
         Ok(answer)
     }

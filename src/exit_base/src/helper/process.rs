@@ -51,13 +51,13 @@ pub struct Helper {
 pub struct HelperFailure {
     /// The rest of a sentence about the exit, such as "crashed with SIGSEGV".
     pub problem: String,
-    /// Which of the request's calls of a hook was running, if any was.
-    pub call: Option<usize>,
+    /// The index, within the request, of the hook call that was running, if any was.
+    pub call_index: Option<usize>,
 }
 
 impl Helper {
-    /// Starts a helper and has it load a library. Errors call the library `label`. Also returns
-    /// the library's description, if it has xmitq's own interface.
+    /// Starts a helper and has it load a library. Errors refer to the library as `label`. Also
+    /// returns the library's description, if it has xmitq's own interface.
     pub fn start(
         name: &str,
         bytes: &[u8],
@@ -113,12 +113,15 @@ impl Helper {
             .and_then(|()| self.receive_reply(count_before, max_items, timeouts));
         reply.map_err(|error| {
             let problem = self.kill_and_explain(&error);
+            // The counter moves twice for each call, so an odd difference means that a call was
+            // running.
             let steps = self.counter.read().wrapping_sub(count_before);
-            HelperFailure { problem, call: (steps % 2 == 1).then_some(steps as usize / 2) }
+            HelperFailure { problem, call_index: (steps % 2 == 1).then_some(steps as usize / 2) }
         })
     }
 
-    /// The timeout applies to each call of a hook, so it starts again whenever the counter moves.
+    /// Waits for the reply and its items. The timeout applies to each call of a hook, so it starts
+    /// again whenever the counter moves.
     fn receive_reply<R: DeserializeOwned>(
         &mut self,
         mut last_count: u64,
@@ -146,7 +149,9 @@ impl Helper {
                     if count != last_count {
                         last_count = count;
                         last_progress = Instant::now();
-                    } else if let Some(problem) = timeouts.exceeded(last_progress, count % 2 == 1) {
+                    } else if let Some(problem) =
+                        timeouts.describe_exceeded(last_progress, count % 2 == 1)
+                    {
                         return Err(io::Error::new(ErrorKind::TimedOut, problem));
                     }
                 }
@@ -161,7 +166,8 @@ impl Helper {
         let _ = self.receive_reply::<()>(self.counter.read(), 0, timeouts);
     }
 
-    /// A helper that had already died keeps the status that it died with.
+    /// Kills the helper and its group, and returns its exit status. A helper that had already died
+    /// keeps the status that it died with.
     fn kill(&mut self) -> Option<ExitStatus> {
         if let Some(group) = self.group.take() {
             group.kill();
@@ -200,10 +206,10 @@ fn log_output(name: &str, output: PipeReader) -> io::Result<mpsc::Receiver<()>> 
     let span = tracing::Span::current();
     let (sender, receiver) = mpsc::channel();
     std::thread::Builder::new().name("exit output".into()).spawn(move || {
-        // It is dropped last, after the logger has reported the lines that it suppressed.
+        // The sender is dropped last, after the logger has reported the lines that it suppressed.
         let _sender = sender;
         let _span = span.entered();
-        let logger = ExitLogger::for_printed(&name);
+        let logger = ExitLogger::for_printed_output(&name);
         let mut output = BufReader::new(output);
         let mut line = Vec::new();
         while let Ok(1..) = output.by_ref().take(MAX_LINE).read_until(b'\n', &mut line) {

@@ -29,7 +29,7 @@ const BUFFER_SIZE: usize = 256 << 10;
 /// The first request. The reply is the library's description, or why it cannot be loaded.
 #[derive(Serialize, Deserialize)]
 pub struct LoadRequest {
-    /// What errors call the library.
+    /// The name of the library in error messages.
     pub label: String,
 }
 

@@ -31,7 +31,8 @@ pub fn serve(copy: &Path, abis: &[&dyn LibraryAbi]) -> io::Result<()> {
     server.run(&library, abis).or_else(|_| helper::end_own_group())
 }
 
-/// The files are still there only if the agent died while the library was loading.
+/// Deletes the copy of the library, the counter and their folder. They are still there only if the
+/// agent died while the library was loading.
 fn remove_files(copy: &Path) {
     let _ = fs::remove_file(counter::path_beside(copy));
     let _ = fs::remove_file(copy);
@@ -55,7 +56,7 @@ impl Server {
         let (HookRequest { call, .. }, _) = self.receive()?;
         let HookCall::Init { abi, setup, context } = call else { return Err(bad_request()) };
         let abi = abis.iter().find(|known| known.name() == abi).ok_or_else(bad_request)?;
-        let mut instance = match abi.instantiate(library, &setup, &context, self.log_to_agent()) {
+        let mut instance = match abi.instantiate(library, &setup, &context, self.agent_log_fn()) {
             Ok(instance) => instance,
             Err(error) => return self.call::<usize>(|| Err(error.to_fault())),
         };
@@ -91,7 +92,7 @@ impl Server {
         }
     }
 
-    fn log_to_agent(&self) -> LogFn {
+    fn agent_log_fn(&self) -> LogFn {
         let socket = self.socket.clone();
         Box::new(move |level, text| {
             // This fails only if the agent has gone, and then this process is about to end too.
@@ -117,7 +118,7 @@ impl Server {
 
     /// Calls a hook once, and sends its result.
     fn call<T: Serialize>(&self, hook: impl FnOnce() -> ExitResult<T>) -> io::Result<()> {
-        self.reply(Chunks::default(), &self.counter.count(hook))
+        self.reply(Chunks::default(), &self.counter.count_call(hook))
     }
 
     /// Calls a hook for each item, and sends the answers. Only the items that changed go back.
@@ -129,7 +130,7 @@ impl Server {
         let batch = items.iter().map(T::unpack).collect::<Option<_>>().ok_or_else(bad_request)?;
         let mut replacements = Chunks::default();
         let mut answers = BatchAnswers::new();
-        for answer in answer_each(batch, |item| self.counter.count(|| hook(item))) {
+        for answer in answer_each(batch, |item| self.counter.count_call(|| hook(item))) {
             answers.push(answer.map(|answer| {
                 answer.with_value(detach_replacement(&answer.value, &mut replacements))
             }));

@@ -7,8 +7,9 @@ use xmitq_core::message::text::duration;
 /// The default limit for one call. It is shorter than the limit for a handshake and the default
 /// limit for heartbeats, so that a hang is blamed on the exit and not on the partner.
 pub const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
-/// Starting a process or being scheduled may take longer than a quick exit's `timeout`.
-const MIN_BETWEEN_CALLS: Duration = Duration::from_secs(5);
+/// The lowest limit for a helper that is not inside a hook. Starting a process or being scheduled
+/// may take longer than a quick exit's `timeout`.
+const MIN_LIMIT_BETWEEN_CALLS: Duration = Duration::from_secs(5);
 /// The limit once the connection has ended.
 const AFTER_DISCONNECT: Duration = Duration::from_secs(3);
 
@@ -34,11 +35,11 @@ impl<'a> Timeouts<'a> {
 
     /// Returns the limit for a helper that is not inside a hook.
     pub fn between_calls(self) -> Duration {
-        self.configured.clamp(MIN_BETWEEN_CALLS, DEFAULT_TIMEOUT)
+        self.configured.clamp(MIN_LIMIT_BETWEEN_CALLS, DEFAULT_TIMEOUT)
     }
 
     /// Describes the limit that a helper has exceeded, if it has exceeded any.
-    pub fn exceeded(self, last_progress: Instant, in_call: bool) -> Option<String> {
+    pub fn describe_exceeded(self, last_progress: Instant, in_call: bool) -> Option<String> {
         let limit = if in_call { self.per_call } else { self.between_calls() };
         if last_progress.elapsed() > limit {
             let setting = if limit == self.configured { "its `timeout` of " } else { "" };

@@ -16,10 +16,11 @@ use xmitq_exit::abi;
 use xmitq_platform::{files, library};
 
 const MAX_SETTINGS: usize = 1000;
-/// The oldest libraries describe themselves in two numbers and ten pointers. This never changes.
-const FIRST_DESCRIPTION_SIZE: usize = 8 + 10 * size_of::<usize>();
+/// The size of the description in the first version of the interface, which has two numbers and ten
+/// pointers. This must not grow when members are added, or older libraries would be refused.
+const MIN_DESCRIPTION_SIZE: usize = 8 + 10 * size_of::<usize>();
 /// The ways in which the loaders of different systems say that a dependency is missing.
-const MISSING_DEPENDENCY: [&str; 5] =
+const MISSING_DEPENDENCY_PHRASES: [&str; 5] =
     ["No such file", "undefined symbol", "not found", "not loaded", "not be found"];
 
 /// A library in this process. It is never unloaded, because it may have left threads or
@@ -66,7 +67,7 @@ fn open(copy: &Path, label: &str) -> Result<libloading::Library, LoadError> {
     handle.map_err(|error| {
         let text = std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
         let text = text.replace(&*copy.to_string_lossy(), label);
-        if MISSING_DEPENDENCY.iter().any(|phrase| text.contains(phrase)) {
+        if MISSING_DEPENDENCY_PHRASES.iter().any(|phrase| text.contains(phrase)) {
             LoadError::Dependency(text)
         } else if text.contains("executable") && !text.contains("stack") {
             LoadError::NotALibrary { path: label.into(), problem: "is a program".into() }
@@ -88,13 +89,13 @@ fn call_entry(entry: abi::Entry) -> Result<abi::Description, LoadError> {
     if version != abi::ABI {
         return Err(LoadError::Version(version));
     }
-    if (size as usize) < FIRST_DESCRIPTION_SIZE {
+    if (size as usize) < MIN_DESCRIPTION_SIZE {
         return Err(LoadError::Undescribed("the size in its description is too small".into()));
     }
     let mut copy = MaybeUninit::<abi::Description>::zeroed();
     let len = size_of_val(&copy).min(size as usize);
-    // SAFETY: both have `len` bytes, and zero is valid for each member that the library is too
-    // old to have.
+    // SAFETY: the description and the copy both have at least `len` bytes, and zero is valid for
+    // each member that the library is too old to have.
     unsafe {
         copy.as_mut_ptr().cast::<u8>().copy_from_nonoverlapping(description.cast(), len);
         Ok(copy.assume_init())

@@ -5,12 +5,15 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 /// The prefixes and suffixes that the file of a library may have.
-const FILE_NAMES: [(&str, &str); 4] =
+const PREFIXES_AND_SUFFIXES: [(&str, &str); 4] =
     [("lib", ".so"), ("lib", ".dylib"), ("", ".so"), ("", ".dll")];
 
 /// Returns the paths that the library of an exit may have.
 pub fn candidates(name: &str, dir: &Path) -> Vec<PathBuf> {
-    FILE_NAMES.iter().map(|(prefix, suffix)| dir.join(format!("{prefix}{name}{suffix}"))).collect()
+    PREFIXES_AND_SUFFIXES
+        .iter()
+        .map(|(prefix, suffix)| dir.join(format!("{prefix}{name}{suffix}")))
+        .collect()
 }
 
 /// Returns the one candidate in `dir` that exists, if any does.
@@ -31,7 +34,9 @@ pub fn choose(candidates: Vec<PathBuf>, dir: &Path) -> Result<Option<PathBuf>, L
 
 /// Returns the name of the exit in a file, if the file is named like a library.
 pub fn name_of(file: &str) -> Option<&str> {
-    FILE_NAMES.iter().find_map(|(prefix, suffix)| file.strip_prefix(prefix)?.strip_suffix(suffix))
+    PREFIXES_AND_SUFFIXES
+        .iter()
+        .find_map(|(prefix, suffix)| file.strip_prefix(prefix)?.strip_suffix(suffix))
 }
 
 /// Returns the names of the exits whose libraries are in a folder.

@@ -64,7 +64,8 @@ pub fn check(bytes: &[u8]) -> Result<(), String> {
     Ok(())
 }
 
-/// On other processors, the system's loader is left to notice a mismatch.
+/// Returns the processor that this program is built for, if it is x86-64 or AArch64. On other
+/// processors, the system's loader is left to notice a mismatch.
 fn own_architecture() -> Option<Architecture> {
     match std::env::consts::ARCH {
         "x86_64" => Some(Architecture::X86_64),

@@ -24,7 +24,8 @@ pub const EXIT: BuiltIn = BuiltIn {
 };
 
 fn configure(options: &mut Options) -> Configured<ExitFactory> {
-    let file = options.one("file", "a path", "\"audit.jsonl\"", |text| Some(text.to_owned()))?;
+    let file =
+        options.parse_one("file", "a path", "\"audit.jsonl\"", |text| Some(text.to_owned()))?;
     let path = options.path(".").join(file.as_deref().unwrap_or("audit.jsonl"));
     let has_folder = path.parent().is_some_and(Path::is_dir);
     let is_special = path.metadata().is_ok_and(|metadata| !metadata.is_file());
@@ -43,7 +44,7 @@ fn configure(options: &mut Options) -> Configured<ExitFactory> {
 
 struct Audit {
     path: PathBuf,
-    /// What errors call the file. It is the path, unless the path may be a secret.
+    /// The name of the file in error messages. It is the path, unless the path may be a secret.
     label: String,
     context: Arc<ExitContext>,
 }
@@ -71,15 +72,16 @@ impl Audit {
         }))
     }
 
-    /// Opens the file for each batch, so that an operator can rotate it by renaming it.
+    /// Appends the lines and syncs them. The file is opened for each batch, so that an operator can
+    /// rotate it by renaming it.
     fn append(&self, lines: &str) -> io::Result<()> {
         let mut file = files::private().create(true).append(true).open(&self.path)?;
-        // Channels may share a file.
+        // The file is locked, because several channels may write to it.
         file.lock()?;
         let mut last_byte = [b'\n'];
         match file.metadata()?.len().checked_sub(1) {
             Some(end) => file.read_exact_at(&mut last_byte, end)?,
-            // The name of a new file is on disk only once its folder is.
+            // The name of a new file is on disk only once its folder is synced.
             None => self.path.parent().map_or(Ok(()), files::sync_directory)?,
         }
         // A crash or a full disk may have left half a line.
@@ -87,7 +89,8 @@ impl Audit {
             file.write_all(b"\n")?;
         }
         file.write_all(lines.as_bytes())?;
-        // Other channels need not wait for the sync. If this fails, closing the file unlocks it.
+        // Other channels need not wait for the sync. If unlocking fails, closing the file unlocks
+        // it.
         let _ = file.unlock();
         file.sync_data()
     }

@@ -34,28 +34,29 @@ struct Backoff {
     factor: f64,
     cap: Duration,
     max_attempts: Option<u32>,
-    /// The reasons that are retried. If the list is empty, the transient reasons are.
+    /// The reasons that are retried. If the list is empty, all transient reasons are retried.
     reasons: Vec<Reason>,
 }
 
 fn configure(options: &mut Options) -> Configured<ExitFactory> {
     let delay = options.duration("delay")?;
     let cap = options.duration("cap")?;
-    // If only one of the two is given, the default of the other is moved so that they agree.
+    // If only one of the two is given, the other's default is adjusted so that `delay` does not
+    // exceed `cap`.
     let delay = delay.unwrap_or(Duration::from_secs(1).min(cap.unwrap_or(MAX_DELAY)));
     let cap = cap.unwrap_or(Duration::from_secs(60).max(delay));
     if cap < delay {
         return Err(options.error("cap", "`cap` is below `delay`", "raise one or lower the other"));
     }
-    let factor = options.one("factor", "a number from 1 to 100", "1.5", |text| {
+    let factor = options.parse_one("factor", "a number from 1 to 100", "1.5", |text| {
         text.parse().ok().filter(|factor| (1.0..=100.0).contains(factor))
     })?;
-    let max_attempts = options.one("attempts", "a whole number from 1", "10", |text| {
+    let max_attempts = options.parse_one("attempts", "a whole number from 1", "10", |text| {
         text.parse().ok().filter(|&attempts| attempts > 0)
     })?;
     let expected = format!("among {}", REASONS.map(|reason| reason.to_string()).join(", "));
     let example = "[\"queue_full\", \"unknown_queue\"]";
-    let reasons = options.list("reasons", &expected, example, |text| {
+    let reasons = options.parse_list("reasons", &expected, example, |text| {
         REASONS.into_iter().find(|reason| reason.as_str().eq_ignore_ascii_case(text))
     })?;
     let backoff = Backoff { delay, factor: factor.unwrap_or(2.0), cap, max_attempts, reasons };

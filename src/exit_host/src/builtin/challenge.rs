@@ -79,23 +79,24 @@ impl<A: Authenticator> Dialogue<A> {
         self.authenticator.verify(&transcript, &Bytes::copy_from_slice(proof), &self.context)
     }
 
-    fn wrong_exit(&self) -> String {
+    fn wrong_exit_error(&self) -> String {
         let partner = &self.context.partner;
         let name = A::NAME;
         format!("{partner} did not answer as `{name}` does; its `security_exit` must be {name} too")
     }
 
-    /// Returns the next state, and the reply to send. There is no reply if this end accepts.
+    /// Returns the next state, and the reply to send. There is no reply once this end has accepted
+    /// the partner and has nothing left to send.
     fn step(&self, token: &[u8]) -> Result<(State, Option<Vec<u8>>), String> {
         let payload =
-            || token.strip_prefix(Self::label().as_bytes()).ok_or_else(|| self.wrong_exit());
+            || token.strip_prefix(Self::label().as_bytes()).ok_or_else(|| self.wrong_exit_error());
         match self.state {
             State::Start if !self.context.dialled => {
                 let ours = crypto::random()?;
                 Ok((State::SentChallenge(ours), Some(ours.to_vec())))
             }
             State::Start => {
-                let theirs = payload()?.try_into().map_err(|_| self.wrong_exit())?;
+                let theirs = payload()?.try_into().map_err(|_| self.wrong_exit_error())?;
                 let ours = crypto::random()?;
                 let challenges = [theirs, ours];
                 let reply = [&ours[..], &self.prove(&challenges)?].concat();
@@ -103,7 +104,7 @@ impl<A: Authenticator> Dialogue<A> {
             }
             State::SentChallenge(ours) => {
                 let (theirs, proof) =
-                    payload()?.split_first_chunk().ok_or_else(|| self.wrong_exit())?;
+                    payload()?.split_first_chunk().ok_or_else(|| self.wrong_exit_error())?;
                 let challenges = [ours, *theirs];
                 self.verify(&challenges, proof)?;
                 Ok((State::Verified, Some(self.prove(&challenges)?)))
@@ -113,7 +114,7 @@ impl<A: Authenticator> Dialogue<A> {
                 Ok((State::Verified, None))
             }
             State::Verified if token.is_empty() => Ok((State::Verified, None)),
-            State::Verified => Err(self.wrong_exit()),
+            State::Verified => Err(self.wrong_exit_error()),
         }
     }
 }
@@ -129,8 +130,8 @@ impl<A: Authenticator> Exit for Dialogue<A> {
         self.state = state;
         let Some(reply) = reply else { return Ok(SecurityStep::Accept) };
         let token = [Self::label().as_bytes(), &reply].concat().into();
-        // No reply is required, so a missing reply reaches `step` as an empty token. The error from
-        // there is more helpful than the channel's would be.
+        // No reply is required, so a missing reply reaches `step` as an empty token. `step` then
+        // gives a more helpful error than the channel would.
         Ok(SecurityStep::Token { token, required: false })
     }
 }

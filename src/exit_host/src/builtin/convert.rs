@@ -28,11 +28,11 @@ fn configure(options: &mut Options) -> Configured<ExitFactory> {
 
 fn read_charset(options: &mut Options, key: &'static str) -> Configured<Option<Charset>> {
     let expected = format!("one of {}", Charset::names());
-    options.one(key, &expected, "\"IBM037\"", |text| text.parse::<Charset>().ok())
+    options.parse_one(key, &expected, "\"IBM037\"", |text| text.parse::<Charset>().ok())
 }
 
-/// Converts a body that is text. `unlabelled` is the character set of a message that names none.
-fn convert(content: &Content, unlabelled: Option<Charset>, to: Charset) -> Rewritten {
+/// Converts a body that is text. `default_charset` applies to a message without a character set.
+fn convert(content: &Content, default_charset: Option<Charset>, to: Charset) -> Rewritten {
     let mut headers = content.headers();
     // The body of a map, a stream or an object is a structure, and reading it as text destroys it.
     let may_be_text = matches!(headers.body_kind, BodyKind::TEXT | BodyKind::BYTES);
@@ -44,7 +44,7 @@ fn convert(content: &Content, unlabelled: Option<Charset>, to: Charset) -> Rewri
     let is_amqp_string = headers.body_kind == BodyKind::TEXT
         && headers.amqp.is_some()
         && headers.content_type.is_none();
-    let from = match (&headers.charset, unlabelled) {
+    let from = match (&headers.charset, default_charset) {
         // Under a CCSID, the byte order of UTF-16 is in the message's descriptor.
         (Some(label), _) => DataFormat::of(&headers).charset().ok_or_else(|| {
             reject(format!("its character set, {label}, is not one that can be converted"))

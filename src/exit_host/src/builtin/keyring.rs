@@ -33,13 +33,13 @@ impl<K> Keyring<K> {
         convert: impl Fn(Key) -> Option<K>,
     ) -> Configured<Self> {
         if options.sends || !options.is_for_messages() {
-            options.refuse("unknown_key", "except on messages that arrive")?;
+            options.refuse_if_given("unknown_key", "except on messages that arrive")?;
         }
         let is_inline = options.is_given("key");
         let setting = if is_inline { "key" } else { "key_file" };
-        let sources = if is_inline { inline_keys(options)? } else { key_files(options)? };
+        let sources = if is_inline { inline_keys(options)? } else { read_key_files(options)? };
         let mut keys = Vec::new();
-        let mut is_confidential = Vec::new();
+        let mut confidential_flags = Vec::new();
         for FileContents { label, bytes } in sources {
             let error =
                 |problem: &str| options.error(setting, format!("{label} {problem}"), remedy);
@@ -48,7 +48,7 @@ impl<K> Keyring<K> {
                     "holds no key of a kind that it takes: a secret is 32 bytes in hex or base64, and an Ed25519 or X25519 key is PEM with no password",
                 ));
             };
-            is_confidential.push(key.is_confidential());
+            confidential_flags.push(key.is_confidential());
             let id = key.id();
             let actual = key.describe();
             let Some(key) = convert(key) else {
@@ -64,7 +64,7 @@ impl<K> Keyring<K> {
             ));
         }
         if !is_inline {
-            options.note_secret_files(setting, |index| is_confidential[index]);
+            options.note_secret_files(setting, |index| confidential_flags[index]);
         }
         options.key_ids = keys.iter().map(|(id, _)| id.to_string()).collect();
         let first = keys.remove(0);
@@ -88,7 +88,7 @@ impl<K> Keyring<K> {
     }
 }
 
-fn key_files(options: &mut Options) -> Configured<Vec<FileContents>> {
+fn read_key_files(options: &mut Options) -> Configured<Vec<FileContents>> {
     let is_key =
         |value: &SettingValue| value.is_literal && Key::parse(value.text.as_bytes()).is_some();
     if options.values("key_file").iter().any(is_key) {
@@ -96,7 +96,7 @@ fn key_files(options: &mut Options) -> Configured<Vec<FileContents>> {
         let error = options.error("key_file", "`key_file` holds a key itself", remedy);
         return Err(error.without_quote());
     }
-    options.files("key_file")
+    options.read_files("key_file")
 }
 
 /// Returns the values of `key`, which must come from the environment or from files.

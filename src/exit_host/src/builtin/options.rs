@@ -35,7 +35,7 @@ pub struct SettingValue<'a> {
 
 /// The contents of a file that a setting names.
 pub struct FileContents {
-    /// What errors call the file. It is the path, unless the path may be a secret.
+    /// The name of the file in error messages. It is the path, unless the path may be a secret.
     pub label: String,
     pub bytes: Vec<u8>,
 }
@@ -62,7 +62,7 @@ impl<'a> Options<'a> {
         }
         for setting in &self.def.settings {
             if !self.used_settings.contains(&&*setting.key) {
-                self.refuse(&setting.key, "here")?;
+                self.refuse_if_given(&setting.key, "here")?;
             }
         }
         Ok(PreparedExit {
@@ -83,7 +83,7 @@ impl<'a> Options<'a> {
     }
 
     /// Returns how often this same exit appears earlier in its list.
-    pub fn earlier_uses(&self) -> usize {
+    pub fn earlier_use_count(&self) -> usize {
         self.earlier.iter().filter(|exit| exit.name == self.def.name).count()
     }
 
@@ -111,7 +111,7 @@ impl<'a> Options<'a> {
     }
 
     /// Fails if the setting is given. `circumstance` completes "it has no effect".
-    pub fn refuse(&self, key: &str, circumstance: &str) -> Configured<()> {
+    pub fn refuse_if_given(&self, key: &str, circumstance: &str) -> Configured<()> {
         if self.is_given(key) {
             let problem = format!("`{key}` has no effect {circumstance}");
             return Err(self.error(key, problem, "remove it"));
@@ -133,7 +133,7 @@ impl<'a> Options<'a> {
 
     /// Parses each value of a setting. For the error, `expected` completes "it must be", and
     /// `example` is a value in TOML.
-    pub fn list<T>(
+    pub fn parse_list<T>(
         &mut self,
         key: &'static str,
         expected: &str,
@@ -151,15 +151,16 @@ impl<'a> Options<'a> {
         }
     }
 
-    /// Parses a setting that has at most one value. The arguments are those of [`Self::list`].
-    pub fn one<T>(
+    /// Parses a setting that has at most one value. The arguments are those of
+    /// [`Self::parse_list`].
+    pub fn parse_one<T>(
         &mut self,
         key: &'static str,
         expected: &str,
         example: &str,
         parse: impl Fn(&str) -> Option<T>,
     ) -> Configured<Option<T>> {
-        let mut values = self.list(key, expected, example, parse)?;
+        let mut values = self.parse_list(key, expected, example, parse)?;
         if values.len() > 1 {
             return Err(self.error(key, format!("`{key}` cannot be a list"), "give one value"));
         }
@@ -170,13 +171,13 @@ impl<'a> Options<'a> {
     pub fn keyword<T: Copy>(&mut self, key: &'static str, choices: &[(&str, T)]) -> Configured<T> {
         let quoted: Vec<_> = choices.iter().map(|(word, _)| format!("\"{word}\"")).collect();
         let find = |text: &str| choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(text));
-        let chosen = self.one(key, &quoted.join(" or "), &quoted[0], find)?;
+        let chosen = self.parse_one(key, &quoted.join(" or "), &quoted[0], find)?;
         Ok(chosen.unwrap_or(&choices[0]).1)
     }
 
     pub fn duration(&mut self, key: &'static str) -> Configured<Option<Duration>> {
         let range = Duration::from_millis(1)..=MAX_DELAY;
-        self.one(key, "a duration with its unit, from 1 ms to a day", "\"30s\"", |text| {
+        self.parse_one(key, "a duration with its unit, from 1 ms to a day", "\"30s\"", |text| {
             humantime::parse_duration(text).ok().filter(|duration| range.contains(duration))
         })
     }
@@ -187,7 +188,7 @@ impl<'a> Options<'a> {
     }
 
     /// Reads the files that a setting names.
-    pub fn files(&mut self, key: &'static str) -> Configured<Vec<FileContents>> {
+    pub fn read_files(&mut self, key: &'static str) -> Configured<Vec<FileContents>> {
         let mut files = Vec::new();
         for (index, value) in self.values(key).into_iter().enumerate() {
             let file = self.read_file(key, index, value)?;

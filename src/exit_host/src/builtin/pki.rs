@@ -92,15 +92,15 @@ fn read_revocations(options: &mut Options) -> Configured<Vec<CertRevocationList<
     newest_lists(lists).into_iter().map(parse).collect()
 }
 
-/// Returns the objects in the files of a setting, and fails if there are none. Errors call such an
-/// object `noun`.
+/// Returns the objects in the files of a setting, and fails if there are none. `noun` is the word
+/// for such an object in error messages.
 fn read_pem<T: PemObject>(
     options: &mut Options,
     key: &'static str,
     noun: &str,
 ) -> Configured<Vec<T>> {
     let mut objects = Vec::new();
-    for file in options.files(key)? {
+    for file in options.read_files(key)? {
         let Some(parsed) = parse_pem(&file.bytes) else {
             let problem = format!("{} holds no readable {noun}", file.label);
             return Err(options.error(key, problem, PEM_REMEDY));
@@ -149,7 +149,7 @@ impl Authenticator for Certificates {
         let subject = CertSubject::of_chain(&chain);
         let user = subject.names.first().filter(|_| context.accepts_clients());
         if user.is_none() {
-            check_names_partner(&subject, context)?;
+            check_subject_is_partner(&subject, context)?;
         }
 
         let scheme = proof.number::<u16>(SCHEME_TAG).map_err(|_| unreadable())?.into();
@@ -167,7 +167,7 @@ impl Authenticator for Certificates {
     }
 }
 
-fn check_names_partner(subject: &CertSubject, context: &ExitContext) -> Result<(), String> {
+fn check_subject_is_partner(subject: &CertSubject, context: &ExitContext) -> Result<(), String> {
     subject.check_agent(&context.partner, &context.partner_cert_name).map_err(|actual| {
         let cert_names = joined(&context.partner_cert_name, " or ");
         let expected = if cert_names.is_empty() { &context.partner } else { &cert_names };

@@ -39,7 +39,7 @@ enum VerifyingKey {
 }
 
 fn configure_signer(options: &mut Options) -> Configured<ExitFactory> {
-    options.refuse("redirected", "at the end that signs")?;
+    options.refuse_if_given("redirected", "at the end that signs")?;
     let expected = "a shared secret or a private Ed25519 key";
     let keys = Arc::new(Keyring::read(options, expected, KEY_REMEDY, |key| match key {
         Key::Secret(secret) => Some(SigningKey::Hmac(crypto::mac_key(&secret, LABEL))),

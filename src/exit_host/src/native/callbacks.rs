@@ -6,7 +6,7 @@
 //! the call.
 
 use super::draft::Draft;
-use super::value::{self, Lent};
+use super::value::{self, LentData};
 use std::cell::{RefCell, UnsafeCell};
 use std::collections::BTreeMap;
 use std::ffi::{c_char, c_void};
@@ -59,7 +59,7 @@ pub struct InstanceData {
 /// What the running hook may do, and what it has done so far.
 #[derive(Default)]
 pub struct CallState {
-    /// It is `None` in `init`, `connected` and `end`.
+    /// The running hook, which is `None` in `init`, `connected` and `end`.
     pub hook: Option<Hook>,
     pub may_reserve: bool,
     pub max_output: usize,
@@ -69,11 +69,16 @@ pub struct CallState {
     pub explanation: Option<String>,
     /// The first misuse of a callback. It closes the channel even if the hook ignores the status.
     pub misuse: Option<String>,
-    pub lent: Lent,
+    pub lent: LentData,
 }
 
-/// Returns the status of a callback for C, and records an error if it is the first.
-fn status(misuse: &mut Option<String>, function: &str, result: Result<(), impl Display>) -> i32 {
+/// Records an error in `misuse`, unless an earlier error is there. Returns the callback's status
+/// for C.
+fn record_outcome(
+    misuse: &mut Option<String>,
+    function: &str,
+    result: Result<(), impl Display>,
+) -> i32 {
     let Err(problem) = result else { return SUCCESS };
     misuse.get_or_insert_with(|| format!("it misused {function}: {problem}"));
     FAILURE
@@ -103,7 +108,7 @@ unsafe fn with_call(
     let Some(data) = (unsafe { instance_data(instance) }) else { return FAILURE };
     let Ok(mut call) = data.call.try_borrow_mut() else { return FAILURE };
     let result = body(data, &mut call);
-    status(&mut call.misuse, function, result)
+    record_outcome(&mut call.misuse, function, result)
 }
 
 /// # Safety
@@ -256,7 +261,7 @@ unsafe extern "C" fn set(message: *const abi::Message, field: u32, value: abi::V
         // SAFETY: by the contract, the value's data is null or has its length.
         let value = unsafe { value::copy_from_c(value) };
         let result = draft.set(field, value).map_err(|problem| format!("field {field}: {problem}"));
-        status(&mut draft.misuse, "set", result)
+        record_outcome(&mut draft.misuse, "set", result)
     };
     // SAFETY: by the contract, the message is the hook's.
     unsafe { with_draft(message, body) }.unwrap_or(FAILURE)
@@ -274,7 +279,7 @@ unsafe extern "C" fn set_property(
             Some(name) => draft.set_property(&name, unsafe { value::copy_from_c(value) }),
             None => Err(NULL_ARGUMENT),
         };
-        status(&mut draft.misuse, "set_property", result)
+        record_outcome(&mut draft.misuse, "set_property", result)
     };
     // SAFETY: by the contract, the message is the hook's.
     unsafe { with_draft(message, body) }.unwrap_or(FAILURE)

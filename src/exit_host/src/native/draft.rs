@@ -1,7 +1,7 @@
 //! A message while a hook reads and changes it.
 
 use super::header_fields::{MessageField, WRONG_TYPE, read_header, write_header};
-use super::value::{BadValue, Lent};
+use super::value::{BadValue, LentData};
 use bytes::Bytes;
 use std::cell::OnceCell;
 use xmitq_core::message::{Content, Headers, Message, Oversized, Value};
@@ -20,7 +20,7 @@ pub struct Draft {
     oversized: Option<Oversized>,
     /// The first misuse of a callback on this message.
     pub misuse: Option<String>,
-    pub lent: Lent,
+    pub lent: LentData,
 }
 
 impl Draft {
@@ -34,7 +34,7 @@ impl Draft {
             redirected: false,
             oversized: None,
             misuse: None,
-            lent: Lent::default(),
+            lent: LentData::default(),
         }
     }
 
@@ -126,8 +126,8 @@ impl Draft {
         })
     }
 
-    /// Returns the first misuse, unless the message grew too large. That is the fault of one
-    /// message and not of the exit, so it rejects the message and leaves the channel open.
+    /// Returns the first misuse, unless the message grew too large. Growing too large is the fault
+    /// of one message and not of the exit, so the message is rejected and the channel stays open.
     pub fn take_misuse(&mut self) -> Option<String> {
         self.misuse.take().filter(|_| self.oversized.is_none())
     }

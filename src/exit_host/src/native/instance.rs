@@ -6,7 +6,7 @@
 
 use super::callbacks::{CALLBACKS, CallState, InstanceData};
 use super::draft::Draft;
-use super::value::Lent;
+use super::value::LentData;
 use bytes::Bytes;
 use std::cell::{RefCell, UnsafeCell};
 use std::collections::BTreeMap;
@@ -32,7 +32,7 @@ pub struct Instance {
     is_for_segments: bool,
     segment_size: usize,
     /// The texts that `data` points to.
-    lent: Lent,
+    lent: LentData,
 }
 
 impl Instance {
@@ -42,7 +42,7 @@ impl Instance {
         context: &Arc<ExitContext>,
         log: LogFn,
     ) -> Self {
-        let mut lent = Lent::default();
+        let mut lent = LentData::default();
         let public = public_instance(setup, context, &mut lent);
         let is_for_segments = public.kind == abi::SEGMENT_EXIT;
         let mut settings = BTreeMap::new();
@@ -67,7 +67,7 @@ impl Instance {
     }
 
     /// Calls `init` or `connected`, which a library need not have.
-    fn call_plain(
+    fn call_optional_hook(
         &self,
         name: &str,
         hook: Option<abi::PlainHook>,
@@ -97,7 +97,7 @@ impl Instance {
 }
 
 /// Builds the `xmitq_instance` that C sees.
-fn public_instance(setup: &ExitSetup, context: &ExitContext, lent: &mut Lent) -> abi::Instance {
+fn public_instance(setup: &ExitSetup, context: &ExitContext, lent: &mut LentData) -> abi::Instance {
     let kind = match setup.hooks[..] {
         [Hook::Security] => abi::SECURITY_EXIT,
         [Hook::Message] => abi::MESSAGE_EXIT,
@@ -131,7 +131,7 @@ fn public_instance(setup: &ExitSetup, context: &ExitContext, lent: &mut Lent) ->
 impl Exit for Instance {
     fn init(&mut self) -> ExitResult<usize> {
         let state = CallState { may_reserve: self.is_for_segments, ..CallState::default() };
-        Ok(self.call_plain("init", self.hooks.init, state)?.reserved)
+        Ok(self.call_optional_hook("init", self.hooks.init, state)?.reserved)
     }
 
     fn connected(&mut self, partner: &Partner) -> ExitResult<()> {
@@ -144,7 +144,7 @@ impl Exit for Instance {
         public.binding = partner.binding;
         public.segment_size = partner.segment_size;
         self.segment_size = partner.segment_size;
-        self.call_plain("connected", self.hooks.connected, CallState::default())?;
+        self.call_optional_hook("connected", self.hooks.connected, CallState::default())?;
         Ok(())
     }
 
@@ -185,7 +185,7 @@ impl Exit for Instance {
 
     fn retry(&mut self, failure: &FailedDelivery) -> ExitResult<Answer<Retry>> {
         let function = self.hooks.retry.ok_or_else(|| not_offered(Hook::Retry))?;
-        let mut lent = Lent::default();
+        let mut lent = LentData::default();
         let c_failure = abi::Failure {
             size: size_of::<abi::Failure>() as u32,
             attempts: failure.attempts,

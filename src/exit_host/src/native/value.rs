@@ -13,9 +13,9 @@ const MAX_KIND: u32 = u8::MAX as u32 + 1;
 
 /// Keeps alive the data that C has been given pointers to.
 #[derive(Default)]
-pub struct Lent(Vec<Bytes>);
+pub struct LentData(Vec<Bytes>);
 
-impl Lent {
+impl LentData {
     pub fn bytes(&mut self, bytes: Bytes) -> *const u8 {
         self.0.push_mut(bytes).as_ptr()
     }

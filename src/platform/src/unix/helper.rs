@@ -45,7 +45,7 @@ pub fn spawn(mut command: Command, socket: Socket) -> io::Result<(Child, Group)>
 
 impl Group {
     /// Kills the whole group. Call this before waiting for the helper, because after that another
-    /// process may get its number.
+    /// process may get its process id.
     pub fn kill(self) {
         let _ = process::kill_process_group(self.0, Signal::KILL);
     }
@@ -119,8 +119,9 @@ fn line_buffer_c_stdout() {
 }
 
 /// Keeps the helper running through signals to stop. A service manager signals every process of a
-/// service, while the agent still needs its helpers to finish its batches. Unlike an ignored
-/// signal, a handler is not inherited by programs that the library starts.
+/// service, while the agent still needs its helpers to finish its batches. This installs a handler
+/// instead of ignoring the signals, because programs that the library starts would inherit the
+/// ignoring.
 fn disregard_stop_signals() {
     extern "C" fn do_nothing(_: c_int) {}
     unsafe extern "C" {

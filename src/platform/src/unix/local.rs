@@ -21,14 +21,16 @@ pub fn path(data_dir: &Path) -> PathBuf {
     data_dir.join(NAME)
 }
 
-/// Calls `open` with an address for the socket, even if the socket's path is too long to be one.
+/// Calls `open` with an address for the socket, even if the socket's path is too long for a socket
+/// address.
 fn with_address<T>(data_dir: &Path, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
     let path = path(data_dir);
     #[cfg(target_os = "linux")]
     if path.as_os_str().len() > MAX_PATH {
         use rustix::fs::{Mode, OFlags};
         use std::os::fd::AsRawFd;
-        // Other users may pass through the folder but not read it, and this needs no more.
+        // Other users may pass through the folder but not read it. `O_PATH` needs no permission to
+        // read.
         let dir = rustix::fs::open(data_dir, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
         return open(Path::new(&format!("/proc/self/fd/{}/{NAME}", dir.as_raw_fd())));
     }

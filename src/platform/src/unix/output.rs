@@ -9,13 +9,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 /// A reader that is already waiting takes what is written within this time.
-const SPIN: Duration = Duration::from_micros(200);
+const SPIN_TIME: Duration = Duration::from_micros(200);
 const LONGEST_SLEEP: Duration = Duration::from_millis(20);
 
 static WAS_CLOSED: AtomicBool = AtomicBool::new(false);
 
-/// Before `main`, Rust opens /dev/null in place of a closed standard output. Afterwards that cannot
-/// be told from a /dev/null that the user chose, so this looks first.
+/// Before `main`, Rust opens /dev/null in place of a closed standard output. Afterwards a closed
+/// output looks the same as a /dev/null that the user chose, so this function checks before Rust
+/// does so.
 // SAFETY: the loader calls each entry of this section once as a C function, and this one uses
 // nothing of Rust's runtime.
 #[used]
@@ -57,7 +58,7 @@ pub fn wait_until_read(pipe: &File, should_give_up: impl Fn(Duration) -> bool) -
     let started = Instant::now();
     while unread(pipe)? > 0 {
         let waited = started.elapsed();
-        if waited < SPIN {
+        if waited < SPIN_TIME {
             std::thread::yield_now();
         } else if should_give_up(waited) {
             return Err(io::ErrorKind::Interrupted.into());

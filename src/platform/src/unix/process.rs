@@ -47,7 +47,8 @@ pub fn raise_descriptor_limit() {
 pub fn release_free_memory() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     {
-        // SAFETY: this is its signature. It takes any value, locks what it works on, and touches only free blocks.
+        // SAFETY: this is glibc's own signature. The function takes any value, locks what it works
+        // on, and touches only free blocks.
         unsafe extern "C" {
             safe fn malloc_trim(pad: usize) -> std::ffi::c_int;
         }
@@ -72,8 +73,8 @@ pub fn set_frozen(pid: u32, is_frozen: bool) -> io::Result<()> {
     Ok(process::kill_process(pid, signal)?)
 }
 
-/// Blocks all signals on this thread. A library's thread needs this in a program that may depend on
-/// which thread receives its signals.
+/// Blocks all signals on this thread. The MQI library calls this on its own threads, because the
+/// program that loads it may depend on which thread receives a signal.
 pub fn leave_signals_to_others() {
     let mut all = std::mem::MaybeUninit::uninit();
     // SAFETY: the first call fills the set, and the second changes only this thread's mask.

@@ -62,11 +62,11 @@ pub fn sync_directory(path: &Path) -> io::Result<()> {
 }
 
 /// This does nothing. NTFS releases such space when the file is closed, which is when the store
-/// would need it.
+/// would need the space.
 pub fn preallocate(_: &File, _: u64) {}
 
-/// Whether this is a regular file, and not a pipe or a terminal. The metadata would call those
-/// files too.
+/// Whether this is a regular file, and not a pipe or a terminal. The metadata cannot tell, because
+/// it reports pipes and terminals as files too.
 pub fn is_on_disk(file: &File) -> io::Result<bool> {
     // SAFETY: the handle is open.
     Ok(unsafe { GetFileType(file.as_raw_handle()) } == FILE_TYPE_DISK)

@@ -55,8 +55,9 @@ pub fn receive(mut socket: &Socket, buffer: &mut [u8]) -> io::Result<usize> {
     socket.peek(&mut [0]).and_then(|_| socket.read(buffer))
 }
 
-/// Starts a helper. It gets its own console, so it does not receive the terminal's Ctrl-C. It loads
-/// nothing until it is told to, so it starts nothing before it has joined the group.
+/// Starts a helper. It gets its own console, so it does not receive the terminal's Ctrl-C. The
+/// helper loads no library until the agent asks, so it cannot start a process before it has joined
+/// the group.
 pub fn spawn(mut command: Command, socket: Socket) -> io::Result<(Child, Group)> {
     let group = Group::new()?;
     let mut child = command.stdin(Stdio::piped()).creation_flags(CREATE_NO_WINDOW).spawn()?;
@@ -86,7 +87,7 @@ fn pass_socket(socket: &Socket, to: &mut Child) -> io::Result<()> {
 
 impl Group {
     fn new() -> io::Result<Self> {
-        // SAFETY: it takes no attributes and no name, and gives a new handle or null.
+        // SAFETY: the call is given no attributes and no name, and gives a new handle or null.
         let job = unsafe { HandleOrNull::from_raw_handle(CreateJobObjectW(null(), null())) };
         let job = OwnedHandle::try_from(job).map_err(|_| io::Error::last_os_error())?;
         let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
@@ -122,7 +123,7 @@ pub fn join_agent(_clean_up: impl FnOnce()) -> io::Result<Arc<Socket>> {
     let mut info = ProtocolInfo([0; _]);
     let not_from_agent = || io::Error::other("only an agent starts a helper");
     io::stdin().read_exact(&mut info.0).map_err(|_| not_from_agent())?;
-    let any = FROM_PROTOCOL_INFO;
+    let from_info = FROM_PROTOCOL_INFO;
     let flags = WSA_FLAG_OVERLAPPED | WSA_FLAG_NO_HANDLE_INHERIT;
     // SAFETY: Windows checks the description, and any socket that it makes of it is new.
     unsafe {
@@ -130,7 +131,7 @@ pub fn join_agent(_clean_up: impl FnOnce()) -> io::Result<Arc<Socket>> {
         SetErrorMode(SEM_FAILCRITICALERRORS | SEM_NOGPFAULTERRORBOX);
         SetUnhandledExceptionFilter(Some(end_at_once));
         WSAStartup(0x0202, &mut WSADATA::default());
-        match WSASocketW(any, any, any, (&raw const info).cast(), 0, flags) {
+        match WSASocketW(from_info, from_info, from_info, (&raw const info).cast(), 0, flags) {
             INVALID_SOCKET => Err(not_from_agent()),
             socket => Ok(Arc::new(Socket::from_raw_socket(socket as RawSocket))),
         }

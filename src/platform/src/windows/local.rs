@@ -25,6 +25,7 @@ pub struct Listener {
     name: String,
     /// The owner of the file, who must also own the pipe.
     owner: Sid,
+    /// The instance of the pipe that waits for the next client.
     waiting: NamedPipeServer,
 }
 
@@ -60,6 +61,7 @@ impl Listener {
         let name = pipe_name(&id);
         let owner = Sid::owner_of(&file)?;
         let waiting = create_instance(&name, &owner, true)?;
+        // This SDDL entry lets every authenticated user read the file.
         security::restrict(&path, "(A;;FR;;;AU)")?;
         file.write_all(id.as_bytes()).map(|()| Self { name, owner, waiting })
     }

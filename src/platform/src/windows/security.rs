@@ -23,12 +23,12 @@ pub struct Allocated(pub *mut c_void);
 
 impl Drop for Allocated {
     fn drop(&mut self) {
-        // SAFETY: it is null, or came from a call that leaves it to LocalFree.
+        // SAFETY: the pointer is null, or came from a call whose result LocalFree must free.
         unsafe { LocalFree(self.0) };
     }
 }
 
-fn wide(text: impl AsRef<OsStr>) -> Vec<u16> {
+fn to_wide_c_string(text: impl AsRef<OsStr>) -> Vec<u16> {
     text.as_ref().encode_wide().chain([0]).collect()
 }
 
@@ -47,7 +47,7 @@ impl Sid {
         self.0.as_ptr().cast_mut().cast()
     }
 
-    fn of_token(token: &OwnedHandle) -> io::Result<Self> {
+    fn from_token(token: &OwnedHandle) -> io::Result<Self> {
         let mut user = [0usize; 32];
         let mut len = 0;
         let to = user.as_mut_ptr().cast::<c_void>();
@@ -69,7 +69,7 @@ impl Sid {
     pub fn own() -> io::Result<Self> {
         let mut token = null_mut();
         // SAFETY: on success, the token is a new handle.
-        Self::of_token(&unsafe {
+        Self::from_token(&unsafe {
             bool_result(OpenProcessToken(GetCurrentProcess(), TOKEN_QUERY, &mut token))?;
             OwnedHandle::from_raw_handle(token)
         })
@@ -77,21 +77,22 @@ impl Sid {
 
     pub fn owner_of(object: impl AsHandle) -> io::Result<Self> {
         let object = object.as_handle().as_raw_handle();
-        let what = OWNER_SECURITY_INFORMATION;
+        let requested_info = OWNER_SECURITY_INFORMATION;
         let mut owner = null_mut();
-        let mut all = Allocated(null_mut());
+        let mut owner_descriptor = Allocated(null_mut());
         let none = null_mut();
-        // SAFETY: the handle is open, and the owner points into `all`, which outlives the copying.
+        // SAFETY: the handle is open, and the owner points into `owner_descriptor`, which outlives
+        // the copying.
         unsafe {
             match GetSecurityInfo(
                 object,
                 SE_FILE_OBJECT,
-                what,
+                requested_info,
                 &mut owner,
                 null_mut(),
                 none,
                 none,
-                &mut all.0,
+                &mut owner_descriptor.0,
             ) {
                 0 if !owner.is_null() => Self::copy(owner),
                 0 => Ok(Self::default()),
@@ -163,7 +164,7 @@ pub fn client_of(pipe: impl AsHandle) -> io::Result<(Sid, bool)> {
         bool_result(CreateWellKnownSid(WinBuiltinAdministratorsSid, null_mut(), to, &mut len))?;
         bool_result(CheckTokenMembership(token.as_raw_handle(), group.raw(), &mut is_member))?;
     }
-    Ok((Sid::of_token(&token)?, is_member != 0))
+    Ok((Sid::from_token(&token)?, is_member != 0))
 }
 
 /// Builds a security descriptor that gives all rights to the system, administrators and this user.
@@ -171,7 +172,9 @@ pub fn client_of(pipe: impl AsHandle) -> io::Result<(Sid, bool)> {
 pub fn descriptor(owner: Option<&Sid>, more: &str) -> io::Result<Allocated> {
     let own = Sid::own()?.text();
     let owner = owner.map(|sid| format!("O:{}", sid.text())).unwrap_or_default();
-    let text = wide(format!("{owner}D:P(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)(A;OICI;FA;;;{own}){more}"));
+    let text = to_wide_c_string(format!(
+        "{owner}D:P(A;OICI;FA;;;SY)(A;OICI;FA;;;BA)(A;OICI;FA;;;{own}){more}"
+    ));
     let mut allocated = Allocated(null_mut());
     // SAFETY: the text ends with a zero.
     bool_result(unsafe {
@@ -188,7 +191,7 @@ pub fn descriptor(owner: Option<&Sid>, more: &str) -> io::Result<Allocated> {
 /// Gives a new file or folder the rights of [`descriptor`], in place of those that it has
 /// inherited.
 pub fn restrict(path: &Path, more: &str) -> io::Result<()> {
-    let path = wide(path);
+    let path = to_wide_c_string(path);
     let descriptor = descriptor(None, more)?;
     // SAFETY: the path ends with a zero, and the descriptor is valid.
     bool_result(unsafe { SetFileSecurityW(path.as_ptr(), DACL_SECURITY_INFORMATION, descriptor.0) })

@@ -25,8 +25,7 @@ impl Contender {
         Self { db, session: None, was_unreachable: false, wait_until: None }
     }
 
-    /// Makes one attempt. After an error that is transient, wait for the poll interval and try
-    /// again.
+    /// Makes one attempt. After a transient error, wait for the poll interval and try again.
     pub fn open(&mut self, ban: Option<&CreationBan>) -> Result<PostgresStore> {
         let db = self.db.clone();
         let opened = db.block_on(async { open_store(&db, self.take_lease().await?, ban).await });
@@ -48,7 +47,7 @@ impl Contender {
             None => lease::connect(&self.db).await?,
         };
         match lease::try_take(&self.db, &session).await {
-            Ok(pid) => Ok(Lease::keep(&self.db, session, pid)),
+            Ok(pid) => Ok(Lease::start_heartbeat(&self.db, session, pid)),
             Err(error) => {
                 if matches!(error, StoreError::HeldByOther(_)) {
                     self.session = Some(session);
@@ -70,11 +69,11 @@ async fn open_store(
     db.set_outage(None);
     let (session, owner, warnings) = opened?;
     let mut findings: Vec<_> = warnings.into_iter().map(Finding::Unsafe).collect();
-    if let Some(promised) = db.last_durable()
-        && promised.id == owner.id
-        && promised.commits > owner.commits
+    if let Some(last_durable) = db.last_durable()
+        && last_durable.id == owner.id
+        && last_durable.commits > owner.commits
     {
-        findings.push(Finding::ForgottenCommits(promised.commits.abs_diff(owner.commits)));
+        findings.push(Finding::ForgottenCommits(last_durable.commits.abs_diff(owner.commits)));
     }
     db.record_durable(owner);
     Ok(PostgresStore::new(db.clone(), session, Some(lease), owner, findings))

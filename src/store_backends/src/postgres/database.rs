@@ -26,8 +26,8 @@ const BEHIND_POOLER: &str = "it is behind a pooler in transaction mode, where ot
 pub struct Database(Arc<Shared>);
 
 struct Shared {
-    /// Each of these has one host. Given several, the library would wait for ever at a host that
-    /// accepts the connection and then says nothing.
+    /// Each configuration has one host. Given several hosts, `tokio_postgres` would wait for ever
+    /// at a host that accepts the connection and then says nothing.
     servers: Vec<Config>,
     connect_timeout: Duration,
     encryption: Encryption,
@@ -38,8 +38,8 @@ struct Shared {
     state: Mutex<State>,
 }
 
-/// The last handle on the database may be dropped by a task of the agent as that stops. Dropping a
-/// runtime waits for its threads, which panics there, so this one is shut down without waiting.
+/// A runtime that shuts down without waiting for its threads. An async task may drop the last
+/// handle on the database while the agent stops, and an ordinary runtime would panic there.
 struct OwnRuntime {
     handle: Handle,
     runtime: Option<Runtime>,
@@ -158,8 +158,8 @@ impl Database {
         self.state().outage = why.map(String::from);
     }
 
-    /// Records that the database has a store. From then on no new store is created, because that
-    /// would hide the loss of this one.
+    /// Records that the database has a store. From then on, a missing store is not created again,
+    /// because an empty store would hide the loss.
     pub(super) fn set_store_seen(&self) {
         self.state().has_seen_store = true;
     }
@@ -200,7 +200,8 @@ impl Database {
         self.block_on(async { self.connect().await?.batch_execute(&sql).await })
     }
 
-    /// Connects to the first server that accepts writes, beginning with the last one that did.
+    /// Connects to the first server that accepts writes, beginning with the server that was last
+    /// used.
     pub(super) async fn connect(&self) -> Result<Session> {
         let servers = &self.0.servers;
         let first = self.state().preferred_server;
@@ -251,7 +252,7 @@ impl Database {
 }
 
 /// Combines the failures at several hosts, each with its host's position in the URL. The result is
-/// worth waiting out if any one host may recover.
+/// a transient error if any host may recover.
 fn combine_failures(mut failures: Vec<(usize, StoreError)>) -> StoreError {
     let may_recover = failures.iter().any(|(_, error)| matches!(error, StoreError::Unreachable(_)));
     if (failures.len() == 1 || !may_recover)
@@ -259,9 +260,9 @@ fn combine_failures(mut failures: Vec<(usize, StoreError)>) -> StoreError {
     {
         return error;
     }
-    let each = failures.into_iter().map(|(host, error)| match error {
+    let reasons = failures.into_iter().map(|(host, error)| match error {
         StoreError::Unreachable(why) => format!("at host {host} of the URL, {why}"),
         error => format!("at host {host} of the URL, {error}"),
     });
-    StoreError::Unreachable(each.collect::<Vec<_>>().join("; and "))
+    StoreError::Unreachable(reasons.collect::<Vec<_>>().join("; and "))
 }

@@ -97,13 +97,13 @@ pub async fn end(db: &Database) {
 
 impl Lease {
     /// Starts the heartbeat that keeps a lease which [`try_take`] has just taken.
-    pub fn keep(db: &Database, session: Session, pid: BackendPid) -> Self {
+    pub fn start_heartbeat(db: &Database, session: Session, pid: BackendPid) -> Self {
         let (set_lost, lost) = watch::channel(None);
-        let time = db.takeover_after();
+        let timeout = db.takeover_after();
         let heartbeat = tokio::spawn(async move {
             let why = loop {
-                match with_timeout(time, session.batch_execute("SELECT")).await {
-                    Ok(()) => tokio::time::sleep(time / HEARTBEATS_PER_TIMEOUT).await,
+                match with_timeout(timeout, session.batch_execute("SELECT")).await {
+                    Ok(()) => tokio::time::sleep(timeout / HEARTBEATS_PER_TIMEOUT).await,
                     Err(StoreError::Unreachable(why)) => break why,
                     Err(error) => break error.to_string(),
                 }
@@ -130,8 +130,9 @@ impl Lease {
         }
     }
 
-    /// Makes `session` the connection that commits. This ends the previous such connection and
-    /// waits until it has gone, because it may be a frozen agent's in the middle of a transaction.
+    /// Makes `session` the connection that commits. This ends the previous writer's connection and
+    /// waits until it has gone, because a frozen agent may have left it in the middle of a
+    /// transaction.
     pub async fn become_writer(&self, db: &Database, session: &Session) -> Result<()> {
         let sql = concat!(
             "SELECT CASE WHEN $1 IS DISTINCT FROM ",
@@ -144,6 +145,8 @@ impl Lease {
         let writer = Lock::Writer.key(db);
         loop {
             let row = session.query_one(sql, &[&self.pid.0, &lease, &writer]).await?;
+            // True means that this session has the writer's lock, and false that another session
+            // had it. NULL means that this agent no longer holds the lease.
             match get(&row, 0)? {
                 Some(true) => return Ok(()),
                 Some(false) => tokio::time::sleep(POLL / 10).await,

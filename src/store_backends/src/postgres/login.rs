@@ -52,14 +52,15 @@ fn is_tls_unusable(error: &tokio_postgres::Error) -> bool {
 /// Whether two connections fail to keep one server process each, as happens behind a pooler in
 /// transaction mode. This changes no setting, because other clients of the pool would inherit it.
 pub async fn are_pooled(sessions: [&Session; 2]) -> Result<bool> {
-    let mut processes = [None, None];
-    // This order catches both a pool that reuses its latest process and one that takes turns.
+    let mut pids = [None, None];
+    // This order catches both a pool that reuses its latest process and a pool that rotates its
+    // processes.
     for index in [0, 0, 1, 0, 1, 1, 0, 1] {
         let row = sessions[index].simple_query_row("SELECT pg_backend_pid()").await?;
-        let process = row.and_then(|row| row.try_get(0).ok()?.map(str::to_owned));
-        if *processes[index].get_or_insert(process.clone()) != process {
+        let pid = row.and_then(|row| row.try_get(0).ok()?.map(str::to_owned));
+        if *pids[index].get_or_insert(pid.clone()) != pid {
             return Ok(true);
         }
     }
-    Ok(processes[0] == processes[1])
+    Ok(pids[0] == pids[1])
 }

@@ -17,7 +17,8 @@ const SETTINGS: &str = "
     SELECT set_config(name, '0', false) FROM pg_settings WHERE name IN ('statement_timeout', 'lock_timeout',
         'transaction_timeout', 'idle_session_timeout', 'idle_in_transaction_session_timeout');";
 
-/// This is set even if the server's value is high enough, because a reload there could lower that.
+/// `synchronous_commit` is set for the session even if the server's value is safe, because a reload
+/// of the server's configuration could lower that value.
 const SYNCHRONOUS: &str = "SELECT set_config('synchronous_commit',
     CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' ELSE 'on' END,
     false)";
@@ -43,7 +44,7 @@ pub async fn as_same_owner(
     owner: Owner,
 ) -> Result<(PreparedSession, Owner)> {
     let session = connect_writer(db, lease).await?;
-    let found = schema::confirm(&session, owner).await?;
+    let found = schema::confirm_owner(&session, owner).await?;
     Ok((prepare_statements(session).await?, found))
 }
 

@@ -38,7 +38,7 @@ macro_rules! page {
 
 const ENTRIES: &str = page!("lane");
 const TAGGED: &str = page!("tag");
-const LABELS: &str = "SELECT n, arrived, expiry, tag FROM entry
+const METADATA: &str = "SELECT n, arrived, expiry, tag FROM entry
     WHERE lane = $1 AND n > $2 AND n <= $3 ORDER BY n LIMIT $4";
 const COUNT: &str = "SELECT count(*) FROM entry WHERE lane = $1 AND n > $2 AND n <= $3";
 const EXPIRIES: &str = "SELECT n, expiry FROM entry
@@ -50,7 +50,7 @@ const RECORDS_AT: &str = "SELECT key, value, crc FROM record WHERE key = ANY ($1
 const SPACES: &str = "SELECT DISTINCT substr(key, 1, 4) FROM record";
 
 pub const STATEMENTS: &[&str] =
-    &[ENTRIES, TAGGED, LABELS, COUNT, EXPIRIES, LANES, RECORDS, RECORDS_AT, SPACES];
+    &[ENTRIES, TAGGED, METADATA, COUNT, EXPIRIES, LANES, RECORDS, RECORDS_AT, SPACES];
 
 type Record = (Vec<u8>, Bytes);
 
@@ -66,7 +66,7 @@ fn bytes(row: &Row, column: usize) -> Result<Bytes> {
     Ok(Bytes::copy_from_slice(get(row, column)?))
 }
 
-fn damaged(what: &str) -> StoreError {
+fn damaged_error(what: &str) -> StoreError {
     StoreError::Damaged(what.into())
 }
 
@@ -105,8 +105,8 @@ async fn page(
     let entry = |row: Row| {
         let envelope = bytes(&row, 1)?;
         let content = bytes(&row, 4)?;
-        let found = [crc32fast::hash(&envelope), crc32fast::hash(&content)];
-        let damage = (found != [crc(&row, 2)?, crc(&row, 3)?]).then_some(Damage::Checksum);
+        let actual_crcs = [crc32fast::hash(&envelope), crc32fast::hash(&content)];
+        let damage = (actual_crcs != [crc(&row, 2)?, crc(&row, 3)?]).then_some(Damage::Checksum);
         Ok(Entry { n: unsigned(&row, 0)?, envelope, content, damage })
     };
     Ok(Page { entries: rows.into_iter().map(entry).collect::<Result<_>>()?, more })
@@ -137,7 +137,7 @@ pub async fn metadata(
         let tag = tag.copied().map(u32::from_be_bytes);
         Ok((unsigned(row, 0)?, Metadata { arrived: unsigned(row, 1)?, expiry, tag }))
     };
-    list(session, LABELS, lane, span, limit).await?.iter().map(metadata).collect()
+    list(session, METADATA, lane, span, limit).await?.iter().map(metadata).collect()
 }
 
 pub async fn expiries(
@@ -165,7 +165,7 @@ pub async fn lanes(
     let from = queue.map_or(Vec::new(), |queue| queue.0.into());
     let to = [&from[..], &[u8::MAX; 17]].concat();
     let lane = |row: &Row| {
-        let invalid = || damaged("a lane's key is invalid");
+        let invalid = || damaged_error("a lane's key is invalid");
         let Some((&queue, &[lane])) = get::<&[u8]>(row, 0)?.split_first_chunk() else {
             return Err(invalid());
         };
@@ -175,12 +175,12 @@ pub async fn lanes(
     session.query(LANES, &[&from, &to]).await?.iter().map(lane).collect()
 }
 
-/// Reads and checks a record. Its key is the one in the table, which begins with the space.
+/// Reads and checks a record. The returned key is as the table has it, so it begins with the space.
 fn record(row: &Row) -> Result<Record> {
     let key: Vec<u8> = get(row, 0)?;
     let value = bytes(row, 1)?;
     if checksum(&key, &value) != crc(row, 2)? || key.len() < size_of::<Space>() {
-        return Err(damaged("a record's checksum does not match"));
+        return Err(damaged_error("a record's checksum does not match"));
     }
     Ok((key, value))
 }
@@ -206,7 +206,9 @@ pub async fn records_at(session: &PreparedSession, keys: &[Vec<u8>]) -> Result<V
 pub async fn spaces(session: &PreparedSession) -> Result<Vec<Space>> {
     let space = |row: &Row| {
         let number = get::<&[u8]>(row, 0)?.try_into();
-        Ok(Space(u32::from_be_bytes(number.map_err(|_| damaged("a record's key is invalid"))?)))
+        Ok(Space(u32::from_be_bytes(
+            number.map_err(|_| damaged_error("a record's key is invalid"))?,
+        )))
     };
     session.query(SPACES, &[]).await?.iter().map(space).collect()
 }

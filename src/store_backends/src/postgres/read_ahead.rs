@@ -6,22 +6,22 @@ use std::collections::BTreeMap;
 use xmitq_store::{Entry, LaneKey, Limit, Page, Span};
 
 const MAX_PAGE: Limit = Limit { messages: 1000, bytes: 4 << 20 };
-/// A page has this many entries for each one that was used of the last page, so scattered reads
-/// waste little.
+/// The next page has this many entries for each request that the last page served. Sequential reads
+/// soon get large pages, and scattered reads waste little.
 const GROWTH: usize = 4;
 
 #[derive(Default)]
 pub struct ReadAhead {
     /// Records by their key in the table. The value is `None` if the record is known to be absent.
     pub records: BTreeMap<Vec<u8>, Option<Bytes>>,
-    /// For each lane, the last entry that was requested by itself, and the number of such requests
-    /// since the last page was fetched.
+    /// For each lane, the position of the last entry that was requested by itself, and the number
+    /// of such requests since the last page was fetched.
     requests: BTreeMap<LaneKey, (u64, usize)>,
     /// For each lane of one queue, a span and all of the entries in it.
     pages: BTreeMap<LaneKey, (Span, Vec<Entry>)>,
 }
 
-/// Returns the position in a span that has only one.
+/// Returns the span's position, if the span covers exactly one position.
 fn single_position(span: Span) -> Option<u64> {
     (span.after.checked_add(1) == Some(span.through)).then_some(span.through)
 }
@@ -31,14 +31,17 @@ impl ReadAhead {
     /// one entry at a time and the cache does not cover this entry.
     pub fn page_to_fetch(&mut self, lane: LaneKey, span: Span) -> Option<Limit> {
         let n = single_position(span)?;
-        let (last, used) = self.requests.get(&lane).copied().unwrap_or((n, 0));
+        let (last, request_count) = self.requests.get(&lane).copied().unwrap_or((n, 0));
         let should_fetch = last < n && self.page(lane, n).is_none();
-        self.requests.insert(lane, (n, if should_fetch { 1 } else { used + 1 }));
-        should_fetch.then_some(Limit { messages: MAX_PAGE.messages.min(used * GROWTH), ..MAX_PAGE })
+        self.requests.insert(lane, (n, if should_fetch { 1 } else { request_count + 1 }));
+        should_fetch.then_some(Limit {
+            messages: MAX_PAGE.messages.min(request_count * GROWTH),
+            ..MAX_PAGE
+        })
     }
 
     /// Caches a page that begins after `after`, and forgets the pages of other queues.
-    pub fn keep(&mut self, lane: LaneKey, after: u64, Page { entries, more }: Page) {
+    pub fn cache_page(&mut self, lane: LaneKey, after: u64, Page { entries, more }: Page) {
         let through = entries.last().filter(|_| more).map_or(u64::MAX, |last| last.n);
         self.pages.retain(|other, _| other.queue == lane.queue);
         self.pages.insert(lane, (Span { after, through }, entries));
@@ -74,7 +77,7 @@ mod tests {
                 let entry =
                     |n| Entry { n, envelope: Bytes::new(), content: Bytes::new(), damage: None };
                 let entries = (n..).take(*sizes.push_mut(limit.messages)).map(entry).collect();
-                read_ahead.keep(lane, n - 1, Page { entries, more: true });
+                read_ahead.cache_page(lane, n - 1, Page { entries, more: true });
             }
         }
         (sizes.len(), sizes.iter().sum())

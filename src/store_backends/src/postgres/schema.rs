@@ -28,8 +28,8 @@ const TABLES: &str = "
     ALTER TABLE shared ALTER content SET STORAGE EXTERNAL;";
 
 /// The table `store` has no primary key, so without this a logical replication publication that
-/// covers it would forbid every update. The change is left to a later opening if a backup is
-/// reading the table, or if the role does not own the table.
+/// covers it would forbid every update. The change waits until the store is next opened if a backup
+/// is reading the table, or if the role does not own the table.
 const REPLICA_IDENTITY: &str = "DO $$ BEGIN
     IF (SELECT relreplident <> 'f' FROM pg_class WHERE oid = 'store'::regclass) THEN
         SET LOCAL lock_timeout = '500ms';
@@ -42,7 +42,8 @@ pub fn lane_key(LaneKey { queue, lane }: LaneKey) -> Vec<u8> {
     [&queue.0[..], &[lane.index() as u8]].concat()
 }
 
-/// The key contains the lane, so that a search by tag has only one index to choose.
+/// Returns the value of the column `tag`. It contains the lane, so that a search by tag has only
+/// one index to choose.
 pub fn tag_key(lane: LaneKey, tag: u32) -> Vec<u8> {
     [lane_key(lane), tag.to_be_bytes().into()].concat()
 }
@@ -65,22 +66,22 @@ impl Owner {
         Self { commits: self.commits + 1, ..self }
     }
 
-    /// Returns the error that explains why the database has `found` in place of this.
-    pub fn mismatch(self, found: Self) -> StoreError {
+    /// Returns the error that explains why the database has the row `found` in place of `self`.
+    pub fn mismatch_error(self, found: Self) -> StoreError {
         if found.epoch > self.epoch { StoreError::Superseded } else { StoreError::Behind }
     }
 }
 
-/// What exists of a store.
-pub struct Found {
+/// Whether the schema exists, and whether it has the table `store`.
+pub struct Presence {
     pub has_schema: bool,
     pub has_store: bool,
 }
 
-pub async fn find(schema: &str, session: &Session) -> Result<Found> {
+pub async fn find(schema: &str, session: &Session) -> Result<Presence> {
     let sql = "SELECT to_regnamespace($1) IS NOT NULL, to_regclass('store') IS NOT NULL";
     let row = session.query_one(sql, &[&schema]).await?;
-    Ok(Found { has_schema: get(&row, 0)?, has_store: get(&row, 1)? })
+    Ok(Presence { has_schema: get(&row, 0)?, has_store: get(&row, 1)? })
 }
 
 pub fn no_store_error(schema: &str, ban: &CreationBan) -> StoreError {
@@ -111,7 +112,7 @@ pub async fn create(session: &Session, schema: &str, has_schema: bool) -> Result
     session.batch_execute(&format!("{first} {TABLES} {row}")).await
 }
 
-async fn owner_from(session: &Session, sql: &str) -> Result<Owner> {
+async fn query_owner(session: &Session, sql: &str) -> Result<Owner> {
     let damaged = || StoreError::Damaged("the table `store` has no valid row".into());
     let row = session.query_unprepared(sql).await?.pop().ok_or_else(damaged)?;
     session.check_replicated()?;
@@ -120,16 +121,16 @@ async fn owner_from(session: &Session, sql: &str) -> Result<Owner> {
 }
 
 pub async fn owner(session: &Session) -> Result<Owner> {
-    owner_from(session, "SELECT id, epoch, commits FROM store").await
+    query_owner(session, "SELECT id, epoch, commits FROM store").await
 }
 
 pub async fn raise_epoch(session: &Session) -> Result<Owner> {
-    owner_from(session, "UPDATE store SET epoch = epoch + 1 RETURNING id, epoch, commits").await
+    query_owner(session, "UPDATE store SET epoch = epoch + 1 RETURNING id, epoch, commits").await
 }
 
 /// Reads the owner after a reconnection. A commit whose connection was ended is visible before a
 /// replica has it, so this first writes the row again, which waits for the replica.
-pub async fn confirm(session: &Session, ours: Owner) -> Result<Owner> {
+pub async fn confirm_owner(session: &Session, ours: Owner) -> Result<Owner> {
     session.execute("UPDATE store SET epoch = epoch WHERE epoch = $1", &[&ours.epoch]).await?;
     owner(session).await
 }

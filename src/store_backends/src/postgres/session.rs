@@ -97,7 +97,7 @@ impl Session {
 }
 
 /// The connection closes cleanly by itself, unless it is waiting for a reply that may never come.
-/// So its task is aborted after a short time.
+/// To cover that case, its task is aborted after a short time.
 impl Drop for Session {
     fn drop(&mut self) {
         let driver = self.driver.clone();
@@ -131,9 +131,9 @@ pub fn db_error(error: tokio_postgres::Error) -> StoreError {
         let causes = causes.map(ToString::to_string);
         let why = joined([error.to_string()].into_iter().chain(causes), ": ");
         // The library distinguishes these errors only by their text.
-        let permanent =
+        let permanent_phrases =
             ["invalid configuration", "invalid peer certificate", "does not support TLS"];
-        return if permanent.iter().any(|words| why.contains(words)) {
+        return if permanent_phrases.iter().any(|words| why.contains(words)) {
             StoreError::Rejected(why)
         } else {
             StoreError::Unreachable(why)

@@ -57,7 +57,7 @@ impl PostgresStore {
     }
 
     /// Runs an operation once. Losing the lease ends the wait for a database that has gone silent.
-    fn attempt<T>(&self, operation: impl Future<Output = Result<T>>) -> Result<T> {
+    fn run_once<T>(&self, operation: impl Future<Output = Result<T>>) -> Result<T> {
         self.db.block_on(async {
             match &self.lease {
                 Some(lease) => lease.guard(operation).await,
@@ -79,7 +79,7 @@ impl PostgresStore {
         }
         let mut deadline = None;
         let outcome = loop {
-            let why = match self.attempt(operation(&self.session)) {
+            let why = match self.run_once(operation(&self.session)) {
                 Err(StoreError::Unreachable(why)) if self.lease.is_some() => why,
                 outcome => break outcome?,
             };
@@ -88,7 +88,7 @@ impl PostgresStore {
             match committed.take_if(|(owner, _)| *owner == found) {
                 Some((_, outcome)) => break outcome,
                 None if found == self.owner => {}
-                None => return Err(self.owner.mismatch(found)),
+                None => return Err(self.owner.mismatch_error(found)),
             }
         };
         self.failed = false;
@@ -109,8 +109,9 @@ impl PostgresStore {
                 break Err(StoreError::Unreachable(why));
             }
             db.set_outage(Some(&why));
-            let resuming = async { tokio::time::timeout_at(deadline.into(), self.resume()).await };
-            match db.block_on(resuming) {
+            let reconnecting =
+                async { tokio::time::timeout_at(deadline.into(), self.try_reconnect()).await };
+            match db.block_on(reconnecting) {
                 Ok(Err(StoreError::Unreachable(cause))) => why = cause,
                 Ok(Err(taken @ StoreError::HeldByOther(_))) => why = taken.to_string(),
                 Ok(outcome) => break outcome,
@@ -124,7 +125,7 @@ impl PostgresStore {
         Ok(found)
     }
 
-    async fn resume(&mut self) -> Result<Owner> {
+    async fn try_reconnect(&mut self) -> Result<Owner> {
         let lease = match self.lease.take_if(|lease| !lease.is_lost()) {
             Some(lease) => lease,
             None => self.retake_lease().await?,
@@ -140,16 +141,16 @@ impl PostgresStore {
         let session = lease::connect(&self.db).await?;
         let found = schema::owner(&session).await?;
         if found.epoch != self.owner.epoch {
-            return Err(self.owner.mismatch(found));
+            return Err(self.owner.mismatch_error(found));
         }
         let pid = lease::try_take(&self.db, &session).await?;
-        Ok(Lease::keep(&self.db, session, pid))
+        Ok(Lease::start_heartbeat(&self.db, session, pid))
     }
 
     /// Commits a batch, after which the table `store` holds `committed`.
     fn write(&mut self, committed: Owner, batch: &Batch) -> Result<()> {
         let owner = self.owner;
-        let changes = write::Changes::of(batch);
+        let changes = write::Changes::from_batch(batch);
         self.read_ahead = ReadAhead::default();
         let operation = async |session: &PreparedSession| {
             write::commit(session, owner, committed, &changes).await
@@ -162,8 +163,9 @@ impl PostgresStore {
         Ok(())
     }
 
-    /// Looks a span of one entry up in what has been read ahead. The outer `None` means that the
-    /// database must be queried, and the inner one that there is no such entry.
+    /// Looks up a span of one entry in the read-ahead cache, which this may fill first. The outer
+    /// `None` means that the database must be queried, and the inner one that there is no such
+    /// entry.
     fn entry_from_read_ahead(
         &mut self,
         lane: LaneKey,
@@ -173,7 +175,7 @@ impl PostgresStore {
             let rest = Span::after(span.after);
             let page =
                 self.read(async |session| read::entries(session, lane, rest, limit).await)?;
-            self.read_ahead.keep(lane, span.after, page);
+            self.read_ahead.cache_page(lane, span.after, page);
         }
         Ok(self.read_ahead.entry(lane, span))
     }

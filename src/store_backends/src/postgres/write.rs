@@ -16,8 +16,9 @@ use xmitq_store::{Batch, Change, LaneKey, Result, Span, StoreError};
 
 const BEGIN: &str = "BEGIN";
 const UNSYNCED: &str = "SET LOCAL synchronous_commit = off";
-/// This must fail for a former owner, because the commit has already been sent and changing nothing
-/// would not stop it. So a mismatch sets `commits` to NULL, which is not allowed.
+/// Counts the commit, and raises an error for a former owner. `COMMIT` is sent without waiting for
+/// the result, so merely updating no rows would not stop the transaction. A mismatch therefore sets
+/// `commits` to NULL, which the column does not allow.
 const FENCE: &str = "UPDATE store SET id = $3,
     commits = CASE WHEN epoch = $1 AND commits = $2 THEN commits + 1 END";
 const REMOVE: &str = "
@@ -80,7 +81,7 @@ pub struct Changes<'a> {
     envelopes: BTreeMap<(LaneKey, u64), &'a [u8]>,
     added: BTreeMap<(LaneKey, u64), Added<'a>>,
     /// For the index of each content, the `n` of its first entry and the number of its entries.
-    uses: BTreeMap<usize, (u64, i64)>,
+    content_uses: BTreeMap<usize, (u64, i64)>,
     contents: &'a [Bytes],
     crcs: Vec<i32>,
     /// A value of `None` removes the record.
@@ -94,23 +95,23 @@ struct Added<'a> {
 }
 
 type PendingStatement<'a> = Pin<Box<dyn Future<Output = Result<()>> + 'a>>;
-type Place = (LaneKey, u64);
+type EntryKey = (LaneKey, u64);
 
 fn crc(bytes: &[u8]) -> i32 {
     crc32fast::hash(bytes).cast_signed()
 }
 
 impl<'a> Changes<'a> {
-    pub fn of(Batch { contents, changes, sync }: &'a Batch) -> Self {
+    pub fn from_batch(Batch { contents, changes, sync }: &'a Batch) -> Self {
         let crcs = contents.iter().map(|content| crc(content)).collect();
-        let mut all = Self { sync: *sync, contents, crcs, ..Self::default() };
+        let mut net = Self { sync: *sync, contents, crcs, ..Self::default() };
         for change in changes {
-            all.apply(change);
+            net.apply(change);
         }
-        for (&(_, n), added) in &all.added {
-            all.uses.entry(added.content).or_insert((n, 0)).1 += 1;
+        for (&(_, n), added) in &net.added {
+            net.content_uses.entry(added.content).or_insert((n, 0)).1 += 1;
         }
-        all
+        net
     }
 
     fn apply(&mut self, change: &'a Change) {
@@ -142,16 +143,16 @@ impl<'a> Changes<'a> {
 
     /// Returns the content's id in the table `shared`, if several entries have that content.
     fn shared_id(&self, content: usize) -> Option<i64> {
-        self.uses.get(&content).filter(|(_, entries)| *entries > 1).map(|(n, _)| to_i64(*n))
+        self.content_uses.get(&content).filter(|(_, entries)| *entries > 1).map(|(n, _)| to_i64(*n))
     }
 
     /// Splits the added entries into groups of about [`PART_SIZE`].
-    fn parts(&self) -> Vec<Vec<(&Place, &Added<'a>)>> {
+    fn parts(&self) -> Vec<Vec<(&EntryKey, &Added<'a>)>> {
         let mut parts = Vec::new();
         let mut part = Vec::new();
         let mut bytes = 0;
-        for (place, added) in &self.added {
-            part.push((place, added));
+        for (entry_key, added) in &self.added {
+            part.push((entry_key, added));
             bytes += ENTRY_OVERHEAD + added.envelope.len();
             if self.shared_id(added.content).is_none() {
                 bytes += self.contents[added.content].len();
@@ -179,18 +180,18 @@ pub async fn commit(
     after: Owner,
     changes: &Changes<'_>,
 ) -> Result<()> {
-    let mut all: Vec<PendingStatement> = vec![run(session, BEGIN, &[]).boxed_local()];
+    let mut statements: Vec<PendingStatement> = vec![run(session, BEGIN, &[]).boxed_local()];
     if !changes.sync {
-        all.push(run(session, UNSYNCED, &[]).boxed_local());
+        statements.push(run(session, UNSYNCED, &[]).boxed_local());
     }
-    all.push(fence(session, before, after).boxed_local());
-    all.extend(removals(session, changes));
-    all.extend(additions(session, changes));
-    all.extend(records(session, changes));
-    all.push(run(session, COMMIT, &[]).boxed_local());
+    statements.push(fence(session, before, after).boxed_local());
+    statements.extend(removal_and_envelope_statements(session, changes));
+    statements.extend(addition_statements(session, changes));
+    statements.extend(record_statements(session, changes));
+    statements.push(run(session, COMMIT, &[]).boxed_local());
     let mut sent = Vec::new();
-    for mut statement in all {
-        // The first poll sends the statement. If it cannot even be sent, the commit must not be
+    for mut statement in statements {
+        // The first poll sends the statement. If a statement cannot be sent, `COMMIT` must not be
         // sent either.
         match (&mut statement).now_or_never() {
             Some(outcome) => outcome?,
@@ -220,57 +221,66 @@ fn column<T, U>(rows: &[T], value: impl Fn(&T) -> U) -> Vec<U> {
     rows.iter().map(value).collect()
 }
 
-fn removals<'a>(session: &'a PreparedSession, changes: &'a Changes) -> Vec<PendingStatement<'a>> {
-    let mut all = Vec::<PendingStatement>::new();
+fn removal_and_envelope_statements<'a>(
+    session: &'a PreparedSession,
+    changes: &'a Changes,
+) -> Vec<PendingStatement<'a>> {
+    let mut statements = Vec::<PendingStatement>::new();
     let spans = &changes.removed;
     let lanes = || column(spans, |(lane, _)| lane_key(*lane));
     if !spans.is_empty() {
         let after = column(spans, |(_, span)| to_i64(span.after));
         let through = column(spans, |(_, span)| to_i64(span.through));
-        all.push(Box::pin(
-            async move { run(session, REMOVE, &[&lanes(), &after, &through]).await },
-        ));
-        all.push(Box::pin(async move { run(session, REMOVE_UNUSED, &[&lanes()]).await }));
+        statements.push(Box::pin(async move {
+            run(session, REMOVE, &[&lanes(), &after, &through]).await
+        }));
+        statements.push(Box::pin(async move { run(session, REMOVE_UNUSED, &[&lanes()]).await }));
     }
     for (&(lane, n), envelope) in &changes.envelopes {
-        all.push(Box::pin(async move {
+        statements.push(Box::pin(async move {
             run(session, SET_ENVELOPE, &[&lane_key(lane), &to_i64(n), envelope, &crc(envelope)])
                 .await
         }));
     }
-    all
+    statements
 }
 
-fn additions<'a>(session: &'a PreparedSession, changes: &'a Changes) -> Vec<PendingStatement<'a>> {
-    let mut all = Vec::<PendingStatement>::new();
+fn addition_statements<'a>(
+    session: &'a PreparedSession,
+    changes: &'a Changes,
+) -> Vec<PendingStatement<'a>> {
+    let mut statements = Vec::<PendingStatement>::new();
     let mut depths = BTreeMap::<_, i64>::new();
-    for (&index, (_, entries)) in &changes.uses {
+    for (&index, (_, entries)) in &changes.content_uses {
         if let Some(id) = changes.shared_id(index) {
             let content = &changes.contents[index][..];
-            all.push(Box::pin(async move {
+            statements.push(Box::pin(async move {
                 run(session, ADD_SHARED_CONTENT, &[&id, entries, &content]).await
             }));
         }
     }
-    all.extend(changes.parts().into_iter().map(|part| add(session, changes, part).boxed_local()));
+    statements
+        .extend(changes.parts().into_iter().map(|part| add(session, changes, part).boxed_local()));
     for (lane, _) in changes.added.keys() {
         *depths.entry(*lane).or_default() += 1;
     }
     if !depths.is_empty() {
         let (lanes, increase): (Vec<_>, Vec<_>) =
             depths.into_iter().map(|(lane, increase)| (lane_key(lane), increase)).unzip();
-        all.push(Box::pin(async move { run(session, RAISE_DEPTHS, &[&lanes, &increase]).await }));
+        statements
+            .push(Box::pin(async move { run(session, RAISE_DEPTHS, &[&lanes, &increase]).await }));
     }
-    all
+    statements
 }
 
 async fn add(
     session: &PreparedSession,
     changes: &Changes<'_>,
-    part: Vec<(&Place, &Added<'_>)>,
+    part: Vec<(&EntryKey, &Added<'_>)>,
 ) -> Result<()> {
     let content = |added: &Added| &changes.contents[added.content][..];
-    let own = |added: &Added| changes.shared_id(added.content).is_none().then(|| content(added));
+    let unshared_content =
+        |added: &Added| changes.shared_id(added.content).is_none().then(|| content(added));
     let columns: &Parameters = &[
         &column(&part, |((_, n), _)| to_i64(*n)),
         &column(&part, |(_, added)| to_i64(added.metadata.arrived)),
@@ -282,13 +292,16 @@ async fn add(
         &column(&part, |((lane, _), _)| lane_key(*lane)),
         &column(&part, |((lane, _), added)| added.metadata.tag.map(|tag| tag_key(*lane, tag))),
         &column(&part, |(_, added)| added.envelope),
-        &column(&part, |(_, added)| own(added)),
+        &column(&part, |(_, added)| unshared_content(added)),
     ];
     run(session, ADD, columns).await
 }
 
-fn records<'a>(session: &'a PreparedSession, changes: &'a Changes) -> Vec<PendingStatement<'a>> {
-    let mut all = Vec::<PendingStatement>::new();
+fn record_statements<'a>(
+    session: &'a PreparedSession,
+    changes: &'a Changes,
+) -> Vec<PendingStatement<'a>> {
+    let mut statements = Vec::<PendingStatement>::new();
     let mut set = Vec::new();
     let mut removed = Vec::new();
     for (key, value) in &changes.records {
@@ -300,12 +313,12 @@ fn records<'a>(session: &'a PreparedSession, changes: &'a Changes) -> Vec<Pendin
     if !set.is_empty() {
         let crcs = column(&set, |(key, value)| checksum(key, value).cast_signed());
         let (keys, values): (Vec<_>, Vec<_>) = set.into_iter().unzip();
-        all.push(Box::pin(
-            async move { run(session, SET_RECORDS, &[&keys, &crcs, &values]).await },
-        ));
+        statements.push(Box::pin(async move {
+            run(session, SET_RECORDS, &[&keys, &crcs, &values]).await
+        }));
     }
     if !removed.is_empty() {
-        all.push(Box::pin(async move { run(session, REMOVE_RECORDS, &[&removed]).await }));
+        statements.push(Box::pin(async move { run(session, REMOVE_RECORDS, &[&removed]).await }));
     }
-    all
+    statements
 }

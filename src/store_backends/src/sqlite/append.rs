@@ -7,11 +7,12 @@ use std::thread;
 
 /// From this many bytes on, a first part is synced while the rest is written. With fewer, the
 /// second sync costs more than it saves.
-const OVERLAP_FROM: usize = 1 << 20;
+const OVERLAP_THRESHOLD: usize = 1 << 20;
 
-/// Appends the contents, and returns the CRC-32 of each. With `sync`, they are on disk by then.
+/// Appends the contents, and returns the CRC-32 of each. With `sync`, they are on disk when this
+/// returns.
 pub fn write(file: &File, contents: &[Bytes], sync: bool) -> io::Result<Vec<u32>> {
-    let is_long = contents.iter().map(Bytes::len).sum::<usize>() >= OVERLAP_FROM;
+    let is_long = contents.iter().map(Bytes::len).sum::<usize>() >= OVERLAP_THRESHOLD;
     let crcs = match contents.split_at(contents.len() / 3) {
         (first @ [_, ..], rest) if sync && is_long => {
             [write_all(file, first)?, write_during_a_sync(file, rest)?].concat()
@@ -25,7 +26,7 @@ pub fn write(file: &File, contents: &[Bytes], sync: bool) -> io::Result<Vec<u32>
 }
 
 /// Writes on a new thread while this thread syncs. The roles are this way round because on a busy
-/// machine a new thread may not run until this one waits.
+/// machine a new thread may not run until this thread waits.
 fn write_during_a_sync(file: &File, contents: &[Bytes]) -> io::Result<Vec<u32>> {
     thread::scope(|scope| {
         let writer = thread::Builder::new().spawn_scoped(scope, || write_all(file, contents))?;

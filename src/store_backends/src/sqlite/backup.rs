@@ -21,12 +21,12 @@ use xmitq_store::{Batch, Change, Finding, Result, StoreError};
 pub struct Backup {
     from: PathBuf,
     id: StoreId,
-    /// This is open from the start, so that the database cannot be rebuilt meanwhile.
+    /// This connection is open from the start, so that the database cannot be rebuilt meanwhile.
     original: Connection,
     findings: Sender<Finding>,
     _pin: Arc<()>,
-    /// This dies when the store is closed. A reopened store does not know of the pin, and may
-    /// delete content that the backup needs.
+    /// This has no strong references once the store is closed. A reopened store does not know of
+    /// the pin, and may delete content that the backup needs.
     open_token: Weak<()>,
 }
 

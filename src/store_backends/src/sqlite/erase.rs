@@ -14,17 +14,19 @@ use xmitq_platform::files::FileExt;
 /// The state of the erasing, which works in passes over the store's files.
 pub struct Residue {
     /// Whether any message has been removed since the last pass began.
-    pub is_new: bool,
+    pub has_new_removals: bool,
     /// The remaining steps of the current pass, in reverse order.
     pass: Vec<Step>,
 }
 
 enum Step {
-    /// Syncs the removals first, because one that a power cut could undo must keep its content.
+    /// Syncs the removals first, because a removal that a power cut could undo must keep its
+    /// content.
     Sync,
     /// Overwrites the gaps between the live contents of this file.
     File(i64),
-    /// Gives up free pages, which may date from before SQLite was told to clear them.
+    /// Gives the database's free pages back to the file system, because they may date from before
+    /// SQLite was told to clear them.
     FreePages,
     /// Overwrites the old frames of the log.
     Log,
@@ -33,11 +35,11 @@ enum Step {
 impl Residue {
     /// Returns the state at a start, when an earlier run may have left anything behind.
     pub fn unknown() -> Self {
-        Self { is_new: true, pass: Vec::new() }
+        Self { has_new_removals: true, pass: Vec::new() }
     }
 
-    pub fn is_left(&self) -> bool {
-        self.is_new || !self.pass.is_empty()
+    pub fn has_work_left(&self) -> bool {
+        self.has_new_removals || !self.pass.is_empty()
     }
 }
 
@@ -49,7 +51,7 @@ impl SqliteStore {
         if self.files.is_pinned() || !self.reserve.is_held() {
             return Ok(false);
         }
-        if self.residue.pass.is_empty() && std::mem::take(&mut self.residue.is_new) {
+        if self.residue.pass.is_empty() && std::mem::take(&mut self.residue.has_new_removals) {
             let files = self.files.take_with_removals().into_iter().map(Step::File);
             let steps = [Step::Log, Step::FreePages].into_iter().chain(files).chain([Step::Sync]);
             self.residue.pass = steps.collect();
@@ -64,14 +66,14 @@ impl SqliteStore {
             Some(Step::File(id)) => self.erase_in_file(id)?,
             Some(Step::FreePages) => {
                 self.transact(true, |db, files| tidy::TidyStep::Vacuum.run(db, files))?;
-                if tidy::free_pages(&self.db)? > 0 && !self.residue.is_new {
+                if tidy::free_page_count(&self.db)? > 0 && !self.residue.has_new_removals {
                     self.residue.pass.push(Step::FreePages);
                 }
             }
             Some(Step::Log) => {
                 self.restart_log()?;
                 let path = self.dir.join("store.db-wal");
-                let end = log::end(&self.db)?;
+                let end = log::end_offset(&self.db)?;
                 overwrite(&path, std::iter::once(end..u64::MAX)).map_err(io_error_at(path))?;
             }
         }

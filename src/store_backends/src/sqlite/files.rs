@@ -23,12 +23,13 @@ const MAX_CLOSING: usize = 64;
 
 pub struct ContentFiles {
     dir: PathBuf,
-    /// The file that is being appended to. It is never one from an earlier run, whose end may be
+    /// The file that is being appended to. It is never a file from an earlier run, whose end may be
     /// torn.
     active: Option<ActiveFile>,
-    /// The file that was read last, which is kept open.
-    reading: Option<(i64, File)>,
-    /// No entry points to these files, but the commits that made that so may not be synced yet.
+    /// The id and the handle of the file that was read last, which is kept open.
+    last_read: Option<(i64, File)>,
+    /// No entry points to these files, but the commits that removed their last entries may not be
+    /// synced yet.
     unused: Vec<i64>,
     /// No entry points to these files, even after a power cut. They are reused, or soon deleted.
     spares: Vec<i64>,
@@ -37,7 +38,7 @@ pub struct ContentFiles {
     /// Sends deleted files to a thread that closes them. Closing frees their blocks, which on some
     /// disks takes as long as writing them.
     closer: Option<SyncSender<File>>,
-    /// No file is deleted or written over while a backup holds a clone of this.
+    /// No file is deleted or written over while a backup holds a clone of this token.
     pin: Arc<()>,
 }
 
@@ -46,7 +47,7 @@ struct ActiveFile {
     file: File,
     size: u64,
     synced: bool,
-    unused: bool,
+    is_unused: bool,
 }
 
 impl ContentFiles {
@@ -56,7 +57,7 @@ impl ContentFiles {
         Ok(Self {
             dir,
             active: None,
-            reading: None,
+            last_read: None,
             unused: Vec::new(),
             spares: Vec::new(),
             with_removals: BTreeSet::new(),
@@ -69,7 +70,7 @@ impl ContentFiles {
         self.dir.join(format!("{id:016}"))
     }
 
-    fn on_disk(&self) -> Result<Vec<i64>> {
+    fn ids_on_disk(&self) -> Result<Vec<i64>> {
         let mut ids = Vec::new();
         for file in fs::read_dir(&self.dir).map_err(io_error_at(&self.dir))? {
             let name = file.map_err(io_error_at(&self.dir))?.file_name();
@@ -79,15 +80,15 @@ impl ContentFiles {
     }
 
     /// Whether there is any content file.
-    pub fn any(&self) -> Result<bool> {
-        Ok(!self.on_disk()?.is_empty())
+    pub fn has_any_file(&self) -> Result<bool> {
+        Ok(!self.ids_on_disk()?.is_empty())
     }
 
     /// Deletes the files that the database does not know, which a crash leaves behind. Unless the
     /// database is known to be complete, they may hold lost messages, and are kept under other
     /// names.
     pub fn sweep(&mut self, known: &BTreeSet<i64>, is_complete: bool) -> Result<()> {
-        for id in self.on_disk()?.into_iter().filter(|id| !known.contains(id)) {
+        for id in self.ids_on_disk()?.into_iter().filter(|id| !known.contains(id)) {
             let path = self.path(id);
             let kept = directory::orphan_path(&path);
             let swept = if is_complete { fs::remove_file(&path) } else { fs::rename(&path, kept) };
@@ -122,7 +123,7 @@ impl ContentFiles {
         let crcs = append::write(&active.file, contents, sync)
             .map_err(io_error_at(self.path(active.id)))?;
         active.synced = sync;
-        active.unused = false;
+        active.is_unused = false;
         let mut stored = Vec::with_capacity(contents.len());
         for (content, crc) in contents.iter().zip(crcs) {
             let size = content.len();
@@ -135,8 +136,8 @@ impl ContentFiles {
 
     fn create(&mut self, id: i64) -> Result<ActiveFile> {
         let path = self.path(id);
-        // Creating the file first refuses to replace an existing one, which a plain rename would
-        // do.
+        // The file is created first, because `create_new` fails if the name is taken. A rename
+        // alone would replace the existing file.
         File::create_new(&path).map_err(io_error_at(&path))?;
         // If the spare cannot be renamed, the new empty file is used.
         if self.spares.pop().is_some_and(|spare| fs::rename(self.path(spare), &path).is_ok()) {
@@ -144,7 +145,7 @@ impl ContentFiles {
         }
         let file = File::options().write(true).open(&path).map_err(io_error_at(path))?;
         directory::sync_directory(&self.dir)?;
-        Ok(ActiveFile { id, file, size: 0, synced: true, unused: false })
+        Ok(ActiveFile { id, file, size: 0, synced: true, is_unused: false })
     }
 
     pub fn sync(&mut self) -> Result<()> {
@@ -165,14 +166,14 @@ impl ContentFiles {
     }
 
     fn try_read(&mut self, id: i64, offset: u64, len: usize) -> std::io::Result<Bytes> {
-        let mut file = match self.reading.take().filter(|(open, _)| *open == id) {
+        let mut file = match self.last_read.take().filter(|(open, _)| *open == id) {
             Some((_, file)) => file,
             None => File::open(self.path(id))?,
         };
         let mut data = Vec::with_capacity(len);
         file.seek(SeekFrom::Start(offset))?;
         (&file).take(len as u64).read_to_end(&mut data)?;
-        self.reading = Some((id, file));
+        self.last_read = Some((id, file));
         Ok(data.into())
     }
 
@@ -197,19 +198,19 @@ impl ContentFiles {
         match &mut self.active {
             // The active file stays open, or a queue that keeps running empty would create a file
             // for each commit.
-            Some(active) if active.id == id => active.unused = true,
+            Some(active) if active.id == id => active.is_unused = true,
             _ => self.unused.push(id),
         }
     }
 
     /// Closes the active file if no entry points to it, so that it can be deleted.
     pub fn retire_if_unused(&mut self) {
-        if let Some(active) = self.active.take_if(|active| active.unused) {
+        if let Some(active) = self.active.take_if(|active| active.is_unused) {
             self.unused.push(active.id);
         }
     }
 
-    pub fn active(&self) -> Option<i64> {
+    pub fn active_id(&self) -> Option<i64> {
         self.active.as_ref().map(|active| active.id)
     }
 
@@ -234,7 +235,7 @@ impl ContentFiles {
             return Ok(());
         }
         for id in std::mem::take(&mut self.unused) {
-            self.reading.take_if(|(open, _)| *open == id);
+            self.last_read.take_if(|(open, _)| *open == id);
             self.with_removals.remove(&id);
             let is_reusable = |file: fs::Metadata| file.len() <= FILE_SIZE;
             if self.spares.len() < MAX_SPARES && self.path(id).metadata().is_ok_and(is_reusable) {
@@ -276,7 +277,7 @@ impl ContentFiles {
     }
 }
 
-/// The next opening deletes any spares that remain.
+/// Any spares that remain are deleted when the store is next opened.
 impl Drop for ContentFiles {
     fn drop(&mut self) {
         let _ = self.delete_spares();

@@ -1,8 +1,9 @@
 //! Writing the log back into the database.
 //!
 //! SQLite would checkpoint by itself, but it would ignore an error, and a damaged page midway would
-//! leave the database half old and half new. A commit must also follow at once, because that begins a
-//! new log. If damage cut the old log short, its first part would be replayed over newer pages.
+//! leave the database half old and half new. A commit must follow each write-back at once, because
+//! the commit begins a new log. Otherwise, if damage cut the old log short, its first part would be
+//! replayed over newer pages.
 
 use super::error::DbResult;
 use super::seal::{self, FRAME_HEADER, Health, PAGE};
@@ -26,11 +27,11 @@ fn frame_count(db: &Connection) -> DbResult<u32> {
 }
 
 /// Returns the offset after the last valid frame. What follows it is left from earlier logs.
-pub fn end(db: &Connection) -> DbResult<u64> {
-    Ok(offset(frame_count(db)?))
+pub fn end_offset(db: &Connection) -> DbResult<u64> {
+    Ok(frame_offset(frame_count(db)?))
 }
 
-fn offset(frame: u32) -> u64 {
+fn frame_offset(frame: u32) -> u64 {
     HEADER_SIZE + u64::from(frame) * (FRAME_HEADER + PAGE) as u64
 }
 
@@ -65,7 +66,7 @@ fn is_intact(log: &File, frames: u32) -> std::io::Result<bool> {
     let mut seen = BTreeSet::new();
     let mut page_number = [0; 4];
     let mut page = [0; PAGE];
-    for start in (0..frames).rev().map(offset) {
+    for start in (0..frames).rev().map(frame_offset) {
         log.read_exact_at(&mut page_number, start)?;
         if seen.insert(page_number) {
             log.read_exact_at(&mut page, start + FRAME_HEADER as u64)?;

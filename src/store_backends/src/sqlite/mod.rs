@@ -52,7 +52,7 @@ pub struct SqliteStore {
     open_token: Arc<()>,
     id: StoreId,
     epoch: i64,
-    /// These come from opening the store, and from backups on other threads.
+    /// Findings come from opening the store, and from backups on other threads.
     findings: Receiver<Finding>,
     findings_sender: Sender<Finding>,
     /// Set after a failed commit. SQLite would accept more commits after a failed sync, and this
@@ -61,7 +61,7 @@ pub struct SqliteStore {
     /// Whether SQLite's `synchronous` setting is currently FULL.
     is_synchronous: bool,
     /// Whether the log must be written back before the next commit, however short the log is.
-    is_log_due: bool,
+    is_write_back_due: bool,
     sync_time: Option<Duration>,
 }
 
@@ -80,7 +80,7 @@ impl SqliteStore {
         let witness = Witness::open(dir)?;
         let witnessed = witness.read();
         let mut files = ContentFiles::open(dir)?;
-        let db = schema::open(&dir.join("store.db"), witnessed.is_some() || files.any()?)?;
+        let db = schema::open(&dir.join("store.db"), witnessed.is_some() || files.has_any_file()?)?;
         let owner = schema::take_ownership(&db, dir)?;
         let reserve = Reserve::open(dir)?;
 
@@ -90,7 +90,8 @@ impl SqliteStore {
             witnessed_commits.map_or(0, |commits| commits.saturating_sub(owner.commits));
         let is_complete = witnessed_commits.is_some() && lost_commits == 0;
         files.sweep(&read::file_ids(&db)?, is_complete)?;
-        // A loss stays visible until the next commit, in case this start goes no further.
+        // After a loss, the witness keeps its old count until the next synced commit. If this start
+        // fails before then, the next start reports the loss again.
         if lost_commits == 0 {
             witness.write(owner.id, owner.commits)?;
             witness.sync()?;
@@ -117,11 +118,12 @@ impl SqliteStore {
             findings_sender,
             failed: false,
             is_synchronous: true,
-            is_log_due: false,
+            is_write_back_due: false,
             sync_time: None,
         };
         if owner.commits == 0 {
-            // With one commit, the database alone shows that there must be a witness file.
+            // A new store makes one commit at once. From then on, a count above zero in the
+            // database shows that there must be a witness file.
             store.sync()?;
             store.restart_log()?;
         }
@@ -140,7 +142,7 @@ impl SqliteStore {
 
     /// Writes the log back into the database, and begins a new log.
     fn restart_log(&mut self) -> Result<()> {
-        self.is_log_due = true;
+        self.is_write_back_due = true;
         Ok(self.sync()?)
     }
 
@@ -170,7 +172,7 @@ impl SqliteStore {
         self.reserve.adjust()?;
         // On a full disk the log cannot grow, so it is written back before each commit. That is
         // skipped during a backup, whose read would let only a part be written back.
-        let is_due = std::mem::take(&mut self.is_log_due)
+        let is_due = std::mem::take(&mut self.is_write_back_due)
             || !self.reserve.is_held()
             || log::is_long(&self.db)?;
         if is_due && !self.files.is_pinned() {
@@ -194,7 +196,7 @@ impl SqliteStore {
     }
 }
 
-/// If the log cannot be written back here, the next opening recovers it.
+/// If the log cannot be written back here, it is recovered when the store is next opened.
 impl Drop for SqliteStore {
     fn drop(&mut self) {
         if !self.files.is_pinned() {
@@ -219,7 +221,7 @@ impl Store for SqliteStore {
     fn commit(&mut self, batch: &Batch) -> Result<()> {
         let began = Instant::now();
         self.transact(batch.sync, |db, files| write::apply(db, files, batch))?;
-        self.residue.is_new |=
+        self.residue.has_new_removals |=
             batch.changes.iter().any(|change| matches!(change, Change::Remove { .. }));
         self.sync_time = batch.sync.then(|| began.elapsed());
         Ok(())
@@ -270,11 +272,11 @@ impl Store for SqliteStore {
     fn tidy(&mut self) -> Result<bool> {
         self.files.retire_if_unused();
         self.files.delete_spares()?;
-        let Some(step) = tidy::next(&self.db, &self.files, self.reserve.is_held())? else {
+        let Some(step) = tidy::next_step(&self.db, &self.files, self.reserve.is_held())? else {
             return Ok(false);
         };
         if matches!(step, tidy::TidyStep::Evacuate { file, .. } if !self.files.is_readable(file)) {
-            // A reader of its messages gets the error, and tidying can wait.
+            // Whoever reads the file's messages gets the error, and tidying can wait.
             return Ok(false);
         }
         self.transact(true, |db, files| step.run(db, files))?;
@@ -293,7 +295,7 @@ impl Durable for SqliteStore {
     }
 
     fn has_residue(&self) -> bool {
-        self.residue.is_left()
+        self.residue.has_work_left()
     }
 
     fn erase_residue(&mut self) -> Result<bool> {

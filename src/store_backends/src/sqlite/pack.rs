@@ -1,6 +1,7 @@
 //! A row of the table `pack`: neighbouring entries that differ only in their contents.
 //!
-//! A row for each entry would cost a channel more than all else that it does for a small message.
+//! Entries share a row because, for a small message, writing a row of its own would cost more than
+//! all of the channel's other work.
 
 use super::error::DbResult;
 use super::query;
@@ -13,10 +14,12 @@ use xmitq_store::Span;
 
 /// This keeps a row well within its page, and cheap to rewrite when one entry leaves it.
 const MAX_ENTRIES: u64 = 128;
+/// Each entry has this many bytes in `parts`: its content's size, and then the CRC.
 const PART_SIZE: usize = 8;
 
 /// Expands to the condition for the rows of lane ?1 that have entries in a span. [`span_params`]
-/// gives its parameters.
+/// gives its parameters: ?2 and ?3 are the span's ends, and ?4 is the highest `last` that a row
+/// which overlaps the span can have.
 macro_rules! in_span {
     () => {
         " WHERE lane = ?1 AND last > ?2 AND last <= ?4 AND last - length(parts) / 8 < ?3"
@@ -30,6 +33,7 @@ pub fn span_params(lane: i64, Span { after, through }: Span) -> [i64; 4] {
 
 #[derive(Clone)]
 pub struct Pack {
+    /// The lane's `id` in the table `lane`.
     pub lane: i64,
     /// The `n` before that of the first entry.
     after: u64,
@@ -63,7 +67,7 @@ impl ContentLocation {
         self.file.is_some() && self.file == next.file && self.end() == next.offset
     }
 
-    fn part(self) -> [u8; PART_SIZE] {
+    fn to_part(self) -> [u8; PART_SIZE] {
         ((self.size as u64) << 32 | u64::from(self.crc)).to_be_bytes()
     }
 }
@@ -79,13 +83,13 @@ impl Pack {
         let envelope_crc = crc32fast::hash(envelope);
         let envelope = envelope.clone();
         let ContentLocation { file, offset, .. } = content;
-        let parts = vec![content.part()];
+        let parts = vec![content.to_part()];
         Self { lane, after: n - 1, metadata, envelope, envelope_crc, file, offset, parts }
     }
 
     /// Adds an entry whose content adjoins that of the last, if it has the next `n` and is
     /// otherwise the same. Returns whether it was added.
-    pub fn extend(
+    pub fn try_append(
         &mut self,
         lane: i64,
         n: u64,
@@ -99,7 +103,7 @@ impl Pack {
             && metadata == self.metadata
             && *envelope == self.envelope;
         if can_join {
-            self.parts.push(content.part());
+            self.parts.push(content.to_part());
         }
         can_join
     }
@@ -186,7 +190,7 @@ impl Pack {
     }
 
     /// Points a pack of one entry at the row to which its content has moved.
-    pub fn in_row(self, id: u64) -> Self {
+    pub fn with_content_row(self, id: u64) -> Self {
         Self { file: None, offset: id, ..self }
     }
 }

@@ -51,7 +51,8 @@ pub fn lane(db: &Connection, key: LaneKey) -> DbResult<Option<(i64, i64)>> {
     first_row(db, sql, (key.queue.0, to_i64(key.lane.index())), |row| row.try_into())
 }
 
-/// Calls `visit` with the part in the span of each pack that `sql` selects, until it returns false.
+/// Calls `visit` for each pack that `sql` selects, trimmed to the span, until `visit` returns
+/// false.
 fn for_each_pack(
     db: &Connection,
     sql: &str,
@@ -72,7 +73,7 @@ fn for_each_pack(
     Ok(())
 }
 
-/// Returns what `describe` makes of each of the first `limit` entries.
+/// Maps each of the first `limit` entries with `describe`, which is given the entry's pack and `n`.
 fn list<T>(
     db: &Connection,
     sql: &str,
@@ -156,7 +157,7 @@ struct UnreadEntry {
 
 impl UnreadEntry {
     /// Builds the entry from the content that was read, and notes any damage.
-    fn check(&mut self, content: Bytes) -> Entry {
+    fn take_checked_entry(&mut self, content: Bytes) -> Entry {
         let intact = self.is_envelope_intact && self.content.crc == crc32fast::hash(&content);
         let is_short = content.len() < self.content.size;
         let damage = (!intact).then_some(if is_short { Damage::Missing } else { Damage::Checksum });
@@ -187,7 +188,7 @@ pub fn entries(
         };
         for entry in neighbours {
             let content = data.split_to(entry.content.size.min(data.len()));
-            entries.push(entry.check(content));
+            entries.push(entry.take_checked_entry(content));
         }
     }
     Ok(Page { entries, more })

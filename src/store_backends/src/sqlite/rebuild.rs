@@ -1,8 +1,8 @@
 //! Copying the rows of a database that has a damaged page into a new one.
 //!
-//! SQLite must never write near such a page, because it could damage others. If the page held only
-//! content, an index or free space, the copy saves every message but those whose content was in that
-//! page or was reached through it.
+//! SQLite must never write near such a page, because the write could damage other pages. If the
+//! page held only content, an index or free space, the copy saves every message except those whose
+//! content was in that page or was reached through it.
 
 use super::error::{DbResult, is_bad_page};
 use super::{SqliteStore, log, pack, reserve, schema, vfs, write};
@@ -32,8 +32,9 @@ impl SqliteStore {
         };
         remove_new_files();
         check_free_space(dir, &path)?;
-        let rebuilt = copy(dir, &path, &new)
-            .and_then(|unread| Ok(Finding::Rebuilt { unread, kept: replace(dir, &path, &new)? }));
+        let rebuilt = copy_database(dir, &path, &new).and_then(|unread| {
+            Ok(Finding::Rebuilt { unread, kept: replace_database(dir, &path, &new)? })
+        });
         remove_new_files();
         rebuilt.map_err(|error| match error.into() {
             StoreError::BadPage => StoreError::Damaged(
@@ -54,7 +55,7 @@ fn check_free_space(dir: &Path, path: &Path) -> Result<()> {
 }
 
 /// Copies the database, and returns the number of messages whose content could not be read.
-fn copy(dir: &Path, from: &Path, to: &Path) -> DbResult<u64> {
+fn copy_database(dir: &Path, from: &Path, to: &Path) -> DbResult<u64> {
     let old = schema::open(from, true)?;
     let new = schema::open(to, false)?;
     new.execute_batch("PRAGMA journal_mode = OFF; BEGIN; DELETE FROM store")?;
@@ -84,7 +85,8 @@ fn copy_table(old: &Connection, new: &Connection, table: &str) -> DbResult<()> {
 }
 
 /// Copies what can be read of the table `content`. Content that is wrong or missing is noticed when
-/// its message is read, by the CRC in its entry.
+/// its message is read, by the CRC in its entry. Returns the number of messages whose content could
+/// not be read.
 fn copy_contents(old: &Connection, new: &Connection) -> DbResult<u64> {
     let mut packs = new.prepare("SELECT *, count(*) FROM pack WHERE file IS NULL GROUP BY at")?;
     let mut select = old.prepare("SELECT data FROM content WHERE id = ? AND length(data) = ?")?;
@@ -110,7 +112,7 @@ fn copy_contents(old: &Connection, new: &Connection) -> DbResult<u64> {
 }
 
 /// Puts the new database in place of the old, and returns where the old one is kept.
-fn replace(dir: &Path, path: &Path, new: &Path) -> Result<PathBuf> {
+fn replace_database(dir: &Path, path: &Path, new: &Path) -> Result<PathBuf> {
     // The last connection to close a database writes its log back and deletes it.
     if dir.join("store.db-wal").exists() {
         return Err(StoreError::Database("a backup or another program has it open".into()));

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use xmitq_platform::files::{preallocate, private};
 use xmitq_store::Result;
 
-/// The log always keeps this much space, which is overwritten.
+/// The log's file always keeps this much space allocated, and each new log reuses it.
 pub const LOG_SIZE: u64 = 16 << 20;
 /// The reserve is larger than what a checkpoint can add to the database.
 const SPARE_SIZE: u64 = 10 << 20;
@@ -45,7 +45,7 @@ impl Reserve {
     pub fn adjust(&mut self) -> Result<()> {
         let free = fs4::available_space(&self.dir).unwrap_or(u64::MAX);
         if !self.is_held {
-            self.hold_log(LOG_SIZE.min(free));
+            self.preallocate_log(LOG_SIZE.min(free));
         }
         if !self.is_held && free > 4 * SPARE_SIZE {
             self.is_held = true;
@@ -60,7 +60,7 @@ impl Reserve {
 
     /// Allocates space for the log. Opening and closing the log is safe, because SQLite has no
     /// locks on it that closing could drop.
-    fn hold_log(&self, bytes: u64) {
+    fn preallocate_log(&self, bytes: u64) {
         if let Ok(log) = private().open(self.dir.join("store.db-wal")) {
             preallocate(&log, bytes);
         }

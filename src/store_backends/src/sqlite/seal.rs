@@ -5,15 +5,15 @@
 pub const PAGE: usize = 16384;
 /// The size of what comes before each page in the log.
 pub const FRAME_HEADER: usize = 24;
-/// The size of a seal. Its five words of 8 bytes are the page's place, the parity, the CRC twice,
-/// and the balance.
+/// The size of a seal. Its five words of 8 bytes are the page's place (its number), the parity, the
+/// CRC twice, and the balance.
 pub const SEAL: usize = 40;
 /// The offset of the seal's first word.
-const PLACE: usize = PAGE - SEAL;
+const PLACE_OFFSET: usize = PAGE - SEAL;
 /// The number of bytes that the parity and the CRC cover.
-const BODY: usize = PLACE + 8;
+const BODY_SIZE: usize = PLACE_OFFSET + 8;
 /// The offset of the seal's last word.
-const BALANCE: usize = PAGE - 8;
+const BALANCE_OFFSET: usize = PAGE - 8;
 
 pub type Page = [u8; PAGE];
 
@@ -27,36 +27,38 @@ pub enum Health {
 
 /// Writes the page's seal. `place` is the page's number in the database, or 0 in the log.
 ///
-/// SQLite has summed the page for its log before it is sealed. The balance keeps that sum, so that any
-/// SQLite can still read the log and write it back.
+/// SQLite computes its log's checksum of the page before the page is sealed. The last word, the
+/// balance, is chosen so that sealing leaves that checksum unchanged. So any SQLite can still read
+/// the log and write it back.
 pub fn seal(page: &mut Page, place: u64) {
-    let [a, b] = log_sum(&page[PLACE..]);
-    page[PLACE..BODY].copy_from_slice(&place.to_be_bytes());
-    let check_words = check_words(&page[..BODY]);
-    page[BODY..BALANCE].copy_from_slice(check_words.as_flattened());
-    let [c, d] = log_sum(&page[PLACE..BALANCE]);
+    let [a, b] = log_sum(&page[PLACE_OFFSET..]);
+    page[PLACE_OFFSET..BODY_SIZE].copy_from_slice(&place.to_be_bytes());
+    let words = parity_and_crcs(&page[..BODY_SIZE]);
+    page[BODY_SIZE..BALANCE_OFFSET].copy_from_slice(words.as_flattened());
+    let [c, d] = log_sum(&page[PLACE_OFFSET..BALANCE_OFFSET]);
     let balance = [a.wrapping_sub(c).wrapping_sub(d), b.wrapping_sub(a).wrapping_sub(d)];
-    page[BALANCE..].copy_from_slice(balance.map(u32::to_ne_bytes).as_flattened());
+    page[BALANCE_OFFSET..].copy_from_slice(balance.map(u32::to_ne_bytes).as_flattened());
 }
 
 /// Checks a page against its seal, and repairs it if that is possible.
 pub fn check(page: &mut Page, place: u64) -> Health {
     let health = check_bytes(page);
     // A page that another SQLite has written back from the log still has the place 0.
-    let is_in_place = [place, 0].iter().any(|place| page[PLACE..BODY] == place.to_be_bytes());
+    let is_in_place =
+        [place, 0].iter().any(|place| page[PLACE_OFFSET..BODY_SIZE] == place.to_be_bytes());
     if is_in_place { health } else { Health::Damaged }
 }
 
 fn check_bytes(page: &mut Page) -> Health {
-    let (body, seal) = page.split_at_mut(BODY);
+    let (body, seal) = page.split_at_mut(BODY_SIZE);
     let stored = &mut seal.as_chunks_mut().0[..3];
-    let found = check_words(body);
+    let found = parity_and_crcs(body);
     if *stored == found {
         return Health::Intact;
     }
     let matches_crc = |body: &[u8]| stored[1..].contains(&crc(body));
     if matches_crc(body) || repair(body, parity(&stored[0]) ^ parity(&found[0]), matches_crc) {
-        stored.copy_from_slice(&check_words(body));
+        stored.copy_from_slice(&parity_and_crcs(body));
         Health::Repaired
     } else if *page == [0; PAGE] {
         // A free page may never have been written.
@@ -74,7 +76,7 @@ fn repair(body: &mut [u8], wrong_bits: u64, matches_crc: impl Fn(&[u8]) -> bool)
             *byte ^= bits;
         }
     };
-    for offset in (0..BODY).step_by(8) {
+    for offset in (0..BODY_SIZE).step_by(8) {
         flip(body, offset);
         if matches_crc(body) {
             return true;
@@ -85,7 +87,7 @@ fn repair(body: &mut [u8], wrong_bits: u64, matches_crc: impl Fn(&[u8]) -> bool)
 }
 
 /// Returns the seal's parity and its two copies of the CRC.
-fn check_words(body: &[u8]) -> [[u8; 8]; 3] {
+fn parity_and_crcs(body: &[u8]) -> [[u8; 8]; 3] {
     let crc = crc(body);
     [parity(body).to_ne_bytes(), crc, crc]
 }
@@ -129,7 +131,7 @@ mod tests {
         #![proptest_config(xmitq_testing::seeded(100))]
 
         #[test]
-        fn a_changed_word_is_repaired(seed: u64, word in prop_oneof![0..PLACE / 8, PLACE / 8..BALANCE / 8], change in 1..=u64::MAX) {
+        fn a_changed_word_is_repaired(seed: u64, word in prop_oneof![0..PLACE_OFFSET / 8, PLACE_OFFSET / 8..BALANCE_OFFSET / 8], change in 1..=u64::MAX) {
             let mut page = sealed(seed);
             prop_assert_eq!(check(&mut page, 7), Health::Intact);
             for (byte, bits) in page[word * 8..].iter_mut().zip(change.to_be_bytes()) {
@@ -140,7 +142,7 @@ mod tests {
         }
 
         #[test]
-        fn changes_that_cancel_in_the_parity_are_noticed(seed: u64, at in 0..BODY - 8) {
+        fn changes_that_cancel_in_the_parity_are_noticed(seed: u64, at in 0..BODY_SIZE - 8) {
             let mut page = sealed(seed);
             page[at] = !page[at];
             page[at + 8] = !page[at + 8];

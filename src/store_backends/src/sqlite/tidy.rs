@@ -25,7 +25,7 @@ pub enum TidyStep {
 }
 
 /// Chooses the next step. An evacuation needs free space, because it uses some before it frees any.
-pub fn next(
+pub fn next_step(
     db: &Connection,
     files: &ContentFiles,
     has_free_space: bool,
@@ -35,17 +35,18 @@ pub fn next(
     }
     let sql = "SELECT id, first_n, last_n FROM file WHERE live * 4 < size AND id IS NOT ?
         ORDER BY id DESC LIMIT 1 OFFSET ?";
-    let evacuation = query::first_row(db, sql, (files.active(), SPARSE_FILES_TOLERATED), |row| {
-        Ok(TidyStep::Evacuate { file: row.get(0)?, first_n: row.get(1)?, last_n: row.get(2)? })
-    });
-    let needs_vacuum = free_pages(db)? > FREE_PAGES_TOLERATED;
+    let evacuation =
+        query::first_row(db, sql, (files.active_id(), SPARSE_FILES_TOLERATED), |row| {
+            Ok(TidyStep::Evacuate { file: row.get(0)?, first_n: row.get(1)?, last_n: row.get(2)? })
+        });
+    let needs_vacuum = free_page_count(db)? > FREE_PAGES_TOLERATED;
     Ok(match evacuation? {
         Some(evacuation) if has_free_space => Some(evacuation),
         _ => needs_vacuum.then_some(TidyStep::Vacuum),
     })
 }
 
-pub fn free_pages(db: &Connection) -> DbResult<i64> {
+pub fn free_page_count(db: &Connection) -> DbResult<i64> {
     Ok(db.pragma_query_value(None, "freelist_count", |row| row.get(0))?)
 }
 
@@ -87,7 +88,7 @@ fn evacuate(
         let data = files.read(file, offset, size)?;
         write::insert_content(db, to_i64(id), to_i64(entries.len()), &data)?;
         for entry in entries {
-            entry.in_row(id).insert(db)?;
+            entry.with_content_row(id).insert(db)?;
         }
     }
     db.execute("DELETE FROM file WHERE id = ?", [file])?;

@@ -25,8 +25,8 @@ pub fn take_repaired() -> bool {
     HAS_REPAIRED.take()
 }
 
-/// Runs `read` with damaged pages passed through as they are. It must check what it gets, and write
-/// nothing to that database.
+/// Runs `read` with damaged pages passed through as they are. `read` must check what it gets, and
+/// write nothing to that database.
 pub fn allowing_damage<T>(read: impl FnOnce() -> T) -> T {
     ALLOWS_DAMAGE.set(true);
     let result = read();
@@ -59,6 +59,7 @@ pub fn make_room_for_seals(db: &Connection) {
 #[repr(C)]
 struct Layer {
     methods: sqlite3_io_methods,
+    /// The default VFS's methods, which our methods call.
     system: sqlite3_io_methods,
     is_log: bool,
     /// If the last frame that was read has been repaired, this is the offset of the next frame.
@@ -72,8 +73,8 @@ impl Layer {
     }
 
     /// Checks a whole frame, which only recovery reads. The log's end may be torn, so SQLite's own
-    /// checksum decides. A repaired frame was really damaged only if SQLite goes on to read the
-    /// next.
+    /// checksum decides whether the frame is valid. A repaired frame was really damaged only if
+    /// SQLite goes on to read the next frame.
     fn check_frame(&self, page: &mut Page, offset: i64) {
         let is_repaired = seal::check(page, 0) == Health::Repaired;
         let next_frame = is_repaired.then_some(offset + FRAME as i64);
@@ -82,7 +83,9 @@ impl Layer {
         }
     }
 
-    fn is_usable(&self, page: &mut Page, offset: i64) -> bool {
+    /// Checks a page that has been read, and repairs it if that is possible. Returns whether SQLite
+    /// may use the page.
+    fn check_page(&self, page: &mut Page, offset: i64) -> bool {
         match seal::check(page, self.place(offset)) {
             Health::Intact => {}
             Health::Repaired => HAS_REPAIRED.set(true),
@@ -100,8 +103,9 @@ fn layer_offset(system: &sqlite3_vfs) -> usize {
 
 /// Registers the VFS. If that fails, opening a database reports that there is no such VFS.
 fn register() {
-    // SAFETY: the default layer is a static of SQLite's, and the copy is leaked, so both last for ever.
-    // The system layer's methods do not use `pAppData`, except `xOpen`, which is given its own.
+    // SAFETY: the default VFS is a static of SQLite's, and the copy is leaked, so both last for
+    // ever. The default VFS's methods do not use `pAppData`, except `xOpen`, which is given its
+    // own.
     unsafe {
         let default = sqlite3_vfs_find(std::ptr::null());
         let Some(&system) = default.as_ref() else { return };
@@ -122,15 +126,16 @@ unsafe extern "C" fn open_file(
     name: sqlite3_filename,
     file: *mut sqlite3_file,
     flags: c_int,
-    granted: *mut c_int,
+    out_flags: *mut c_int,
 ) -> c_int {
-    // SAFETY: `vfs` is the one from `register`, so `file` has room for a `Layer` at its offset. SQLite
-    // aligns a file to 8 bytes, and does not move it while it is open. One that opened has methods.
+    // SAFETY: `vfs` is the one from `register`, so `file` has room for a `Layer` at its offset.
+    // SQLite aligns a file to 8 bytes, and does not move it while it is open. A file that opened
+    // successfully has methods.
     unsafe {
         let system = (*vfs).pAppData.cast::<sqlite3_vfs>();
         let code = (*system)
             .xOpen
-            .map_or(SQLITE_CANTOPEN, |open| open(system, name, file, flags, granted));
+            .map_or(SQLITE_CANTOPEN, |open| open(system, name, file, flags, out_flags));
         if code == SQLITE_OK && flags & (SQLITE_OPEN_MAIN_DB | SQLITE_OPEN_WAL) != 0 {
             let layer = file.byte_add(layer_offset(&*system)).cast::<Layer>();
             let system = *(*file).pMethods;
@@ -169,7 +174,8 @@ unsafe extern "C" fn read(
             SQLITE_OK => {
                 (layer(file), std::slice::from_raw_parts_mut(buffer.cast::<u8>(), len as usize))
             }
-            // SQLite would call the database malformed, though the disk may only be away for a moment.
+            // SQLite would report a malformed database, though the disk may only be unavailable for
+            // a moment.
             SQLITE_IOERR_CORRUPTFS => return SQLITE_IOERR_READ,
             code => return code,
         }
@@ -177,7 +183,7 @@ unsafe extern "C" fn read(
     match (bytes.last_chunk_mut(), len as usize) {
         (Some(page), FRAME) => layer.check_frame(page, offset),
         (Some(page), PAGE) => {
-            return if layer.is_usable(page, offset) { SQLITE_OK } else { SQLITE_IOERR_DATA };
+            return if layer.check_page(page, offset) { SQLITE_OK } else { SQLITE_IOERR_DATA };
         }
         _ => {}
     }
@@ -195,7 +201,7 @@ unsafe extern "C" fn write(
     unsafe {
         let mut page = (len as usize == PAGE).then(|| buffer.cast::<Page>().read());
         if let Some(page) = &mut page {
-            // SQLite has already summed a page that goes to the log, so that must stay as it is.
+            // SQLite has already summed a page that goes to the log, so such a page is not cleared.
             if !layer(file).is_log {
                 clear_unused_middle(page);
             }
@@ -217,7 +223,7 @@ unsafe extern "C" fn characteristics(file: *mut sqlite3_file) -> c_int {
 
 /// Clears the unused middle of a leaf page of the table `content`, where SQLite leaves stale copies
 /// of rows. No other table's pages begin with `TABLE_LEAF`. A page without a header begins with a
-/// page number, whose first byte `max_page_count` keeps lower.
+/// page number, and `max_page_count` keeps the first byte of that number below `TABLE_LEAF`.
 fn clear_unused_middle(page: &mut Page) {
     const TABLE_LEAF: u8 = 0x0d;
     const HEADER: usize = 8;

@@ -1,8 +1,8 @@
 //! The witness, which is a count of synced commits that is kept outside the database.
 //!
-//! SQLite drops every commit after a damaged log frame and says nothing. This count
-//! shows that it happened. It is written after each sync and needs none of its own:
-//! whatever value reaches the disk is a lower bound.
+//! SQLite drops every commit after a damaged log frame and says nothing. This count reveals such a
+//! loss. It is written after each synced commit, and need not be synced itself: whatever value
+//! reaches the disk is a lower bound.
 
 use crate::directory::io_error_at;
 use crate::values::checksum;

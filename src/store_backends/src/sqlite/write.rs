@@ -11,8 +11,8 @@ use rusqlite::{Connection, params};
 use std::collections::BTreeMap;
 use xmitq_store::{Batch, Change, LaneKey, Span};
 
-/// A batch with less content keeps it in the database, which saves a second sync.
-/// A larger one appends it to a file, which saves writing it twice.
+/// A batch with fewer bytes of content than this keeps the content in the database, which saves a
+/// second sync. A larger batch appends the content to a file, which saves writing it twice.
 pub const FILE_THRESHOLD: usize = 96 << 10;
 /// The most rows of a removal that are in memory at once.
 const ROWS_PER_STEP: usize = 1000;
@@ -26,12 +26,12 @@ pub fn apply(db: &Connection, files: &mut ContentFiles, batch: &Batch) -> DbResu
         files: BTreeMap::new(),
     };
     for change in &batch.changes {
-        writer.change(change)?;
+        writer.apply_change(change)?;
     }
     writer.finish(files)
 }
 
-/// The entries of a batch that have one content.
+/// The entries of a batch that share the same content.
 #[derive(Clone, Default)]
 struct ContentUse {
     first_n: i64,
@@ -82,7 +82,7 @@ struct Writer<'a> {
     locations: Vec<ContentLocation>,
     /// Totals are gathered here and written once for each batch.
     lanes: BTreeMap<LaneKey, LaneRow>,
-    files: BTreeMap<i64, FileUse>,
+    files: BTreeMap<i64, FileDelta>,
 }
 
 #[derive(Clone, Copy)]
@@ -91,18 +91,18 @@ struct LaneRow {
     depth: i64,
 }
 
-/// What this batch adds to a file's row.
-struct FileUse {
+/// How this batch changes a file's row in the table `file`.
+struct FileDelta {
     entries: i64,
     has_removal: bool,
-    live: i64,
+    live_bytes: i64,
     size: i64,
     first_n: i64,
     last_n: i64,
 }
 
 impl Writer<'_> {
-    fn change(&mut self, change: &Change) -> DbResult<()> {
+    fn apply_change(&mut self, change: &Change) -> DbResult<()> {
         match change {
             Change::Add { lane, n, arrived, expiry, tag, envelope, content } => {
                 let metadata = Metadata { arrived: *arrived, expiry: *expiry, tag: *tag };
@@ -137,11 +137,11 @@ impl Writer<'_> {
         Ok(read::lane(self.db, key)?.map(|(id, depth)| LaneRow { id, depth }))
     }
 
-    fn file(&mut self, id: i64) -> &mut FileUse {
-        let no_change = FileUse {
+    fn file_delta(&mut self, id: i64) -> &mut FileDelta {
+        let no_change = FileDelta {
             entries: 0,
             has_removal: false,
-            live: 0,
+            live_bytes: 0,
             size: 0,
             first_n: i64::MAX,
             last_n: 0,
@@ -160,16 +160,16 @@ impl Writer<'_> {
         let lane = self.lane(key)?.unwrap_or(LaneRow { id: to_i64(n), depth: 0 });
         self.lanes.insert(key, LaneRow { depth: lane.depth + 1, ..lane });
         if let Some(id) = content.file {
-            let file = self.file(id);
+            let file = self.file_delta(id);
             file.entries += 1;
-            file.live += to_i64(content.size);
+            file.live_bytes += to_i64(content.size);
             file.size = file.size.max(to_i64(content.end()));
             file.first_n = file.first_n.min(to_i64(n));
             file.last_n = file.last_n.max(to_i64(n));
         }
         if let Some((pack, last)) = &mut self.open_pack
             && last.adjoins(content)
-            && pack.extend(lane.id, n, metadata, envelope, content)
+            && pack.try_append(lane.id, n, metadata, envelope, content)
         {
             *last = content;
             return Ok(());
@@ -230,10 +230,10 @@ impl Writer<'_> {
             let Some(id) = pack.file else {
                 return contents.try_for_each(|content| writer.release_row(to_i64(content.offset)));
             };
-            let file = writer.file(id);
+            let file = writer.file_delta(id);
             file.entries -= to_i64(pack.len());
             file.has_removal = true;
-            file.live -= contents.map(|content| to_i64(content.size)).sum::<i64>();
+            file.live_bytes -= contents.map(|content| to_i64(content.size)).sum::<i64>();
             Ok(())
         })
     }
@@ -260,12 +260,15 @@ impl Writer<'_> {
                 self.execute(sql, params![queue, lane, row.id, row.depth])?;
             }
         }
-        for (&id, used) in &self.files {
+        for (&id, delta) in &self.files {
             let sql = "INSERT INTO file VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE SET
                 entries = entries + ?2, live = live + ?3, size = max(size, ?4),
                 first_n = min(first_n, ?5), last_n = max(last_n, ?6)";
-            self.execute(sql, [id, used.entries, used.live, used.size, used.first_n, used.last_n])?;
-            if used.has_removal {
+            self.execute(
+                sql,
+                [id, delta.entries, delta.live_bytes, delta.size, delta.first_n, delta.last_n],
+            )?;
+            if delta.has_removal {
                 files.mark_has_removals(id);
             }
             if self.execute("DELETE FROM file WHERE id = ? AND entries = 0", [id])? == 1 {

@@ -59,7 +59,7 @@ impl Codec {
     }
 
     /// Decompresses with the algorithm that has `number`. Returns `None` if the data is damaged or
-    /// would be over `max` bytes. It never allocates more than that for the result.
+    /// would be over `max` bytes. It never allocates more than `max` bytes for the result.
     pub fn decompress(&mut self, number: u8, data: &[u8], max: usize) -> Option<Vec<u8>> {
         let algorithm = ALGORITHMS.into_iter().find(|&algorithm| algorithm as u8 == number)?;
         let mut out = vec![0; max];

@@ -33,7 +33,8 @@ fn configure(options: &mut Options) -> Configured<ExitFactory> {
     options.must_precede(&[Capability::Encrypts], "what is encrypted does not compress")?;
     if !options.is_for_outgoing() {
         for key in EXIT.settings {
-            options.refuse(key, "on what arrives, which is read however it was compressed")?;
+            options
+                .refuse_if_given(key, "on what arrives, which is read however it was compressed")?;
         }
     }
     let algorithms =
@@ -44,7 +45,7 @@ fn configure(options: &mut Options) -> Configured<ExitFactory> {
         Algorithm::Deflate => read_level(options, 9)?.unwrap_or(2),
         Algorithm::Zstd => read_level(options, 19)?.unwrap_or(1),
         Algorithm::Lz4 => {
-            options.refuse("level", "with lz4")?;
+            options.refuse_if_given("level", "with lz4")?;
             0
         }
     };
@@ -68,12 +69,13 @@ fn configure(options: &mut Options) -> Configured<ExitFactory> {
 }
 
 fn read_level(options: &mut Options, max: u8) -> Configured<Option<u8>> {
-    options.one("level", &format!("a number from 1 to {max}"), "6", |text| {
+    options.parse_one("level", &format!("a number from 1 to {max}"), "6", |text| {
         text.parse().ok().filter(|level| (1..=max).contains(level))
     })
 }
 
-/// Each segment that it sends begins with one byte: the algorithm's number, or [`STORED`].
+/// The instance for segments. Each segment that it sends begins with one byte: the algorithm's
+/// number, or [`STORED`].
 struct SegmentCompressor {
     codec: Codec,
     segment_size: usize,
@@ -125,7 +127,8 @@ fn compress_body(codec: &mut Codec, content: &Content) -> Rewritten {
     let compressed = codec.compress(body).filter(|data| data.len() + MARK_SIZE < body.len());
     let (algorithm, data) = match &compressed {
         Some(data) => (codec.algorithm as u8, &data[..]),
-        // Without a new mark, the other end would take the existing mark for this exit's.
+        // The message was already compressed earlier. Without a new mark, the other end would
+        // mistake the existing mark for this exit's, and undo the earlier compression.
         None if headers.property(mark::COMPRESSED).is_some() => (STORED, body),
         None => return Ok(None),
     };

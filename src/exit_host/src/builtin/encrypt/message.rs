@@ -1,5 +1,5 @@
 //! Encrypts messages from end to end. The body, its format and the properties are hidden. The
-//! fields that a hop routes by are not.
+//! fields that a hop needs for routing stay visible.
 //!
 //! A sender makes a random session for each connection, and numbers its messages within it. Each
 //! message names its session, so it can be decrypted by itself, at any time and in any order. All
@@ -87,9 +87,9 @@ fn session_cipher(shared: &[u8; 32], session: &SessionId, recipient: &[u8]) -> C
     Cipher::new(&crypto::derive(shared, session, &[LABEL, recipient]))
 }
 
-/// Returns the visible fields that no hop may change. The id ties the ciphertext to its message,
-/// so that two cannot be swapped. A hop that could ask for a report, or redirect a report, could
-/// have the body sent back to it unencrypted.
+/// Returns the visible fields that no hop may change. The id ties the ciphertext to its message, so
+/// that the ciphertexts of two messages cannot be swapped. A hop that could ask for a report, or
+/// redirect a report, could have the body sent back to it unencrypted.
 fn associated_data(headers: &Headers) -> Vec<u8> {
     let mut data = Vec::new();
     if let Some(id) = &headers.id {
@@ -203,7 +203,7 @@ struct Decryptor {
     ciphers: BTreeMap<(KeyId, SessionId), Cipher>,
 }
 
-fn altered() -> RewriteError {
+fn altered_error() -> RewriteError {
     reject("it cannot be decrypted: it was altered after it was encrypted")
 }
 
@@ -222,7 +222,7 @@ impl Decryptor {
         let cipher = match key {
             DecryptionKey::Secret(secret) => session_cipher(secret, &session, &[]),
             DecryptionKey::Private { public, private } => {
-                let shared = crypto::agree(private, session).ok_or_else(altered)?;
+                let shared = crypto::agree(private, session).ok_or_else(altered_error)?;
                 session_cipher(&shared, &session, public)
             }
         };
@@ -238,8 +238,8 @@ impl Decryptor {
         let cipher = self.cipher(mark.key_id, mark.session)?;
         cipher
             .open(mark.count, &associated_data(&headers), &mut data, &mark.tag)
-            .ok_or_else(altered)?;
-        let inner = Content::decode(data.into()).map_err(|_| altered())?;
+            .ok_or_else(altered_error)?;
+        let inner = Content::decode(data.into()).map_err(|_| altered_error())?;
 
         // Properties that hops have added stay, but they never override a hidden property.
         let mut added = std::mem::take(&mut headers.properties);

@@ -20,7 +20,7 @@ const LABEL: &[u8] = b"xmitq encrypt segments 1";
 
 pub fn configure(options: &mut Options) -> Configured<ExitFactory> {
     let keys = Arc::new(Keyring::read_secrets(options)?);
-    let layer = options.earlier_uses() as u8;
+    let layer = options.earlier_use_count() as u8;
     Ok(factory(move |context| SegmentCipher {
         keys: keys.clone(),
         context: context.clone(),
@@ -34,7 +34,8 @@ pub fn configure(options: &mut Options) -> Configured<ExitFactory> {
 struct SegmentCipher {
     keys: Arc<Keyring<[u8; 32]>>,
     context: Arc<ExitContext>,
-    /// How many `encrypt` exits are ahead in the list. No two may share a key and a nonce.
+    /// How many `encrypt` exits are ahead in the list. This goes into the derived key, so that no
+    /// two of them use the same key and nonce.
     layer: u8,
     binding: Option<[u8; 32]>,
     /// Each stream is created for its first segment, which begins with the id of the key.
@@ -48,22 +49,22 @@ struct Stream {
     cipher: Cipher,
     usage: KeyUsage,
     /// The number of the next segment.
-    count: u64,
+    next_number: u64,
 }
 
 impl Stream {
-    /// Returns a stream that continues at segment number `count`, with a new key.
-    fn new(secret: [u8; 32], count: u64) -> Self {
-        let cipher = Cipher::new(&crypto::derive(&secret, &[], &[&count.to_be_bytes()]));
-        Self { secret, cipher, usage: KeyUsage::default(), count }
+    /// Returns a stream that continues at segment number `next_number`, with a new key.
+    fn new(secret: [u8; 32], next_number: u64) -> Self {
+        let cipher = Cipher::new(&crypto::derive(&secret, &[], &[&next_number.to_be_bytes()]));
+        Self { secret, cipher, usage: KeyUsage::default(), next_number }
     }
 
     /// Counts a segment. Both ends count alike, so they change the key at the same segment.
     fn advance(&mut self, len: usize) {
-        self.count += 1;
+        self.next_number += 1;
         self.usage.add(len);
         if self.usage.is_exhausted() {
-            *self = Self::new(self.secret, self.count);
+            *self = Self::new(self.secret, self.next_number);
         }
     }
 }
@@ -87,7 +88,7 @@ impl SegmentCipher {
         };
         let start = out.len();
         out.extend_from_slice(segment);
-        let tag = stream.cipher.seal(stream.count, &[], &mut out[start..]);
+        let tag = stream.cipher.seal(stream.next_number, &[], &mut out[start..]);
         out.extend(tag);
         stream.advance(segment.len());
         Ok(out.into())
@@ -95,16 +96,16 @@ impl SegmentCipher {
 
     fn decrypt(&mut self, mut segment: &[u8]) -> ExitResult<Bytes> {
         let partner = &self.context.partner;
-        let forged = |count: u64| {
+        let forgery_halt = |next_number: u64| {
             Halt::Close(format!(
                 "segment {} from {partner} fails authentication: something on the way has changed, repeated, dropped or reflected one",
-                count + 1
+                next_number + 1
             ))
         };
         let stream = match &mut self.receiving {
             Some(stream) => stream,
             None => {
-                let (id, rest) = segment.split_first_chunk().ok_or_else(|| forged(0))?;
+                let (id, rest) = segment.split_first_chunk().ok_or_else(|| forgery_halt(0))?;
                 segment = rest;
                 let key = self.keys.find(KeyId(*id), &self.context);
                 let key = key
@@ -112,10 +113,11 @@ impl SegmentCipher {
                 self.receiving.insert(self.new_stream(key, !self.context.dialled)?)
             }
         };
-        let (ciphertext, tag) = segment.split_last_chunk().ok_or_else(|| forged(stream.count))?;
+        let (ciphertext, tag) =
+            segment.split_last_chunk().ok_or_else(|| forgery_halt(stream.next_number))?;
         let mut data = ciphertext.to_vec();
-        if stream.cipher.open(stream.count, &[], &mut data, tag).is_none() {
-            return Err(forged(stream.count));
+        if stream.cipher.open(stream.next_number, &[], &mut data, tag).is_none() {
+            return Err(forgery_halt(stream.next_number));
         }
         stream.advance(data.len());
         Ok(data.into())
