@@ -8,7 +8,7 @@ use std::time::Duration;
 /// The second argument of `crash` is true for PARIS.
 fn endure(mut pair: Pair, variable: &str, crash: impl Fn(&mut Agent, bool)) {
     let crashes = std::env::var(variable).map_or(20, |number| number.parse().expect(variable));
-    let load = Load::or_manager(&pair);
+    let load = Load::on(&pair);
     let mut rng = fastrand::Rng::with_seed(0);
     let mut crashes_during_start = 0;
     for is_paris in (0..crashes).map(|n| n % 2 == 1) {

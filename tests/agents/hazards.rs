@@ -91,7 +91,7 @@ fn commands_that_race_leave_a_channel_that_stops_and_starts() {
     let agents = [&pair.london, &pair.paris];
     let mut rng = fastrand::Rng::with_seed(0);
     let configs = agents.map(Agent::config);
-    let load = Load::or_manager(&pair);
+    let load = Load::on(&pair);
     for _ in 0..3 {
         std::thread::scope(|scope| {
             for (agent, config) in agents.iter().zip(&configs).cycle().take(6) {

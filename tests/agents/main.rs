@@ -18,6 +18,7 @@ mod containment;
 mod damage;
 mod dedupe;
 mod delivery;
+mod docs;
 mod encoded;
 mod endurance;
 mod examples;

@@ -155,7 +155,7 @@ fn a_disk_that_fills_in_the_middle_of_commits_loses_nothing() {
     let pair = Pair::with("", "put_retry_interval = \"50ms\"");
     let disks = [&pair.london, &pair.paris].map(|agent| Disk::new(agent, 256));
     let pair = pair.started();
-    let load = Load::or_manager(&pair);
+    let load = Load::on(&pair);
     for (disk, agent) in disks.iter().zip([&pair.london, &pair.paris]).cycle().take(20) {
         load.await_flow();
         disk.fill();

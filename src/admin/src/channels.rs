@@ -171,7 +171,7 @@ async fn set_stopped(
         .channels_named(&key.name)
         .filter(|channel| key.partner.is_none() || channel.key == *key)
         .cloned()
-        .partition(|channel| stopped.has(&channel.key) == should_stop);
+        .partition(|channel| stopped.is_stopped(&channel.key) == should_stop);
     let operation = || if should_stop { Operation::Stop } else { Operation::Start };
     let mut results = run_on_all(affected, |channel| channel.operate(operation())).await;
     for ChannelHandle { key, .. } in still_stopped {

@@ -68,7 +68,7 @@ fn agent_facts(agent: &Agent, principal: &Principal) -> AgentInfo {
 /// Joins the topic of an `[[ibm.topic]]` object, if one is named, and the text below it.
 fn full_topic(agent: &Agent, object: Option<Name>, text: String) -> Checked<String> {
     let Some(object) = object else { return Ok(text) };
-    agent.config().ibm.under(&object, &text).ok_or_else(|| {
+    agent.config().ibm.resolve_topic(&object, &text).ok_or_else(|| {
         Reason::UnknownQueue.because(format!("{} has no [[ibm.topic]] {object}", agent.name))
     })
 }

@@ -32,7 +32,7 @@ pub async fn status(agent: &Agent) -> Status {
         store_open,
         standby,
         disk_free: summary.disk_free,
-        dead_letter_queue: config.queues.set_aside.to_string(),
+        dead_letter_queue: config.queues.set_aside_queue.to_string(),
         queues: Vec::new(),
         channels: Vec::new(),
         subscriptions: Vec::new(),

@@ -121,7 +121,7 @@ pub fn specimens() -> Vec<Vec<u8>> {
     let partner_confirms = vec![
         Frame::Window(Window { messages: 2, bytes: 900 }),
         marks(Vec::new()),
-        Frame::Confirm(vec![(Lane::durable(priority), 2)]),
+        Frame::Confirm(vec![(Lane::persistent(priority), 2)]),
         Frame::Return,
     ];
     let unexpected_mark = vec![marks(vec![Mark { priority, position: Position { run, n: 2 } }])];

@@ -211,7 +211,7 @@ impl Link {
     }
 
     /// Returns the number of milliseconds by which the partner's clock is ahead of this host's.
-    pub fn partner_ahead(&self) -> i64 {
+    pub fn partner_ahead_millis(&self) -> i64 {
         self.clock_skew.partner_ahead_millis()
     }
 

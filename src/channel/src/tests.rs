@@ -121,7 +121,7 @@ struct TestLink {
 }
 
 fn default_lane() -> Lane {
-    Lane::durable(Default::default())
+    Lane::persistent(Default::default())
 }
 
 fn transfer(n: u64, size: usize) -> Transfer {

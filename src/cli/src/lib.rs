@@ -23,7 +23,7 @@ use std::process::ExitCode;
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    xmitq_exit_host::offer_helpers();
+    xmitq_exit_host::enable_helpers();
     match cli.run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => failure.report(),

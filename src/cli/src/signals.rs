@@ -36,8 +36,8 @@ fn watch<const N: usize>(
         std::thread::Builder::new().spawn(move || {
             loop {
                 runtime.block_on(std::future::poll_fn(|context| {
-                    let is_raised = signals.iter_mut().any(|signal| signal.is_raised(context));
-                    if is_raised { Poll::Ready(()) } else { Poll::Pending }
+                    let poll_raised = signals.iter_mut().any(|signal| signal.poll_raised(context));
+                    if poll_raised { Poll::Ready(()) } else { Poll::Pending }
                 }));
                 on_signal();
             }

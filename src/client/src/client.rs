@@ -59,7 +59,7 @@ impl Client {
         size.add(&message).map_err(|refusal| Error::Invalid(refusal.detail))?;
         let permit = self.link.reserve(size.bytes).await;
         let commands = [Command::Content(message), Command::Put(options.into())];
-        Ok(Receipt::for_put(self.link.ask_within(permit, commands), id))
+        Ok(Receipt::for_put(self.link.ask_with_permit(permit, commands), id))
     }
 
     /// Gets one message, or `None` if none arrives within `wait`. A [`Consumer`] is faster for

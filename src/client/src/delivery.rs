@@ -52,7 +52,7 @@ impl Received {
             redelivered: envelope.deliveries > 0,
             retained: envelope.retention == Retention::Retained,
             context: std::mem::take(&mut headers.context),
-            message: Message::from_parts(Body::of(content, &headers), headers),
+            message: Message::from_parts(Body::from_content(content, &headers), headers),
         }
     }
 

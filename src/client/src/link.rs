@@ -29,7 +29,7 @@ pub(crate) type TransportEnd = Pin<Box<dyn Future<Output = Option<String>> + Sen
 /// Receives the outcome of each get of one reader.
 pub(crate) type Batches = mpsc::UnboundedReceiver<Result<Vec<Delivery>>>;
 /// A reply, with the messages that the agent sent ahead of it.
-pub type Answered = (Reply, Vec<Delivery>);
+pub type ReplyWithDeliveries = (Reply, Vec<Delivery>);
 
 /// A connection to an agent, which closes when the last clone is dropped.
 #[derive(Clone)]
@@ -63,7 +63,7 @@ struct State {
 
 /// A command that has no reply yet.
 struct Waiter {
-    reply: oneshot::Sender<Result<Answered>>,
+    reply: oneshot::Sender<Result<ReplyWithDeliveries>>,
     /// Whether the command's effect would outlast the connection, as a put's does.
     has_lasting_effect: bool,
     _window_permit: Option<OwnedSemaphorePermit>,
@@ -80,13 +80,13 @@ enum Disconnect {
 /// The reply to a command. The command is sent whether or not this is awaited.
 #[derive(Debug)]
 pub struct Pending {
-    reply: oneshot::Receiver<Result<Answered>>,
+    reply: oneshot::Receiver<Result<ReplyWithDeliveries>>,
     /// This keeps the connection open until the reply has come.
     _link: Link,
 }
 
 impl Future for Pending {
-    type Output = Result<Answered>;
+    type Output = Result<ReplyWithDeliveries>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
         let received = ready!(Pin::new(&mut self.reply).poll(context));
@@ -118,11 +118,11 @@ impl Link {
     /// Sends the commands together. The last command must have a reply, and the others must have
     /// none.
     pub fn ask(&self, commands: impl IntoIterator<Item = Command>) -> Pending {
-        self.ask_within(None, commands)
+        self.ask_with_permit(None, commands)
     }
 
     /// Sends the commands together, and holds their share of the window until the reply comes.
-    pub fn ask_within(
+    pub fn ask_with_permit(
         &self,
         permit: Option<OwnedSemaphorePermit>,
         commands: impl IntoIterator<Item = Command>,
@@ -211,7 +211,7 @@ impl Shared {
         &self,
         permit: Option<OwnedSemaphorePermit>,
         commands: impl IntoIterator<Item = Command>,
-    ) -> oneshot::Receiver<Result<Answered>> {
+    ) -> oneshot::Receiver<Result<ReplyWithDeliveries>> {
         let (reply, receiver) = oneshot::channel();
         let mut state = self.state();
         if let Some(error) = &state.closed {

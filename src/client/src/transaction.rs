@@ -66,7 +66,7 @@ impl Transaction {
         }
         self.commands.push(Command::Commit(self.leases.iter().map(|lease| lease.number).collect()));
         let permit = self.link.reserve(self.size.bytes).await;
-        Receipt::new(self.link.ask_within(permit, self.commands)).await?;
+        Receipt::new(self.link.ask_with_permit(permit, self.commands)).await?;
         for lease in &self.leases {
             lease.is_settled.store(true, Ordering::Relaxed);
         }

@@ -88,7 +88,7 @@ impl ExitContext {
     }
 
     /// Records that the connection has ended. From now on, a helper that hangs is soon killed.
-    pub fn disconnect(&self) {
+    pub fn mark_disconnected(&self) {
         self.disconnected_at.get_or_init(Instant::now);
     }
 

@@ -3,7 +3,7 @@
 use xmitq_core::config::{ConfigError, NamedFile};
 
 /// Returns an error if every user of the host can read this private key or shared secret.
-pub fn key_exposure(file: &NamedFile) -> Option<ConfigError> {
+pub fn exposed_key_error(file: &NamedFile) -> Option<ConfigError> {
     xmitq_platform::files::is_world_readable(&file.path).then(|| {
         let path = file.path.display();
         file.place.error(

@@ -22,7 +22,7 @@ mod warnings;
 
 pub use builtin::{is_built_in, key};
 pub use catalog::{Module, has_capability, list, serve_as_helper};
-pub use exposure::key_exposure;
+pub use exposure::exposed_key_error;
 pub use instances::{ControlExits, SegmentExits};
 pub use plan::ExitPlan;
 pub use warnings::warnings;
@@ -31,6 +31,6 @@ pub use xmitq_exit_base::{Capability, ExitContext, Hook, LoadError};
 
 /// Lets libraries run in helper processes. Only the `xmitq` program calls it, because it must also
 /// call [`serve_as_helper`] when it is started as a helper.
-pub fn offer_helpers() {
+pub fn enable_helpers() {
     xmitq_exit_base::helper::enable();
 }

@@ -2,7 +2,7 @@
 
 use crate::catalog::{self, Module};
 use crate::chain::RunningExit;
-use crate::exposure::key_exposure;
+use crate::exposure::exposed_key_error;
 use crate::meter::Meter;
 use std::path::Path;
 use std::sync::Arc;
@@ -32,7 +32,7 @@ impl ExitPlan {
         exits_dir: &Path,
     ) -> (Vec<ExitStatus>, Vec<ConfigError>) {
         let (plan, mut errors) = Self::load_usable(def, exits_dir);
-        errors.extend(plan.rehearse(manager, def));
+        errors.extend(plan.dry_run(manager, def));
         errors.extend(plan.exposed_keys());
         (plan.status(), errors)
     }
@@ -61,7 +61,7 @@ impl ExitPlan {
 
     /// Returns an error for each secret key that every user of the host can read.
     pub fn exposed_keys(&self) -> impl Iterator<Item = ConfigError> {
-        self.exits.iter().flat_map(|exit| &exit.prepared.secret_files).filter_map(key_exposure)
+        self.exits.iter().flat_map(|exit| &exit.prepared.secret_files).filter_map(exposed_key_error)
     }
 
     /// Returns whether the channel has a send or receive exit.
@@ -89,7 +89,7 @@ impl ExitPlan {
 
     /// Starts and ends each library, so that it can check its own settings. That happens in a
     /// helper even with `isolate = false`, so it is never a risk to the agent.
-    pub fn rehearse(&self, manager: &Name, def: &ChannelDef) -> Vec<ConfigError> {
+    pub fn dry_run(&self, manager: &Name, def: &ChannelDef) -> Vec<ConfigError> {
         let context = ExitContext::new(manager, def, def.dials(), None);
         self.exits.iter().filter_map(|exit| exit.dry_run(&context).err()).collect()
     }

@@ -60,7 +60,7 @@ fn describe_hello(hello: &Hello) -> String {
         describe_idle_time(hello.idle_disconnect),
         hello.has_security_exit,
         hello.paired_exits.join(","),
-        !hello.takes_no_calls,
+        !hello.does_not_listen,
         hello.is_probe,
     )
 }

@@ -50,7 +50,7 @@ pub fn offer(manager: &Name, def: &ChannelDef, nonce: [u8; 32]) -> Hello {
         nonce,
         idle_disconnect: def.idle_disconnect,
         is_probe: false,
-        takes_no_calls: !def.listens,
+        does_not_listen: !def.listens,
         has_security_exit: def.exits.security.is_some(),
     }
 }
@@ -87,7 +87,7 @@ pub(crate) fn agree(ours: &Hello, theirs: &Hello, dialled: bool) -> Result<Terms
 /// Describes the problem if a sender would have to connect back to a requester that does not listen.
 fn connect_back_problem(dialler: &Hello, acceptor: &Hello) -> Option<String> {
     let connects_back = acceptor.channel_type == ChannelType::Sender.as_str();
-    (connects_back && dialler.takes_no_calls).then(|| {
+    (connects_back && dialler.does_not_listen).then(|| {
         format!(
             "{} is a sender on {}, which calls a requester back, but {} has no `listen`; \
              add that, or make the sender a server",

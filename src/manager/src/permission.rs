@@ -60,7 +60,7 @@ impl IncomingChannel {
             // and the broker carries out commands.
             None => {
                 let is_own =
-                    target.queue == queues.set_aside || queues.broker.contains(&target.queue);
+                    target.queue == queues.set_aside_queue || queues.broker.contains(&target.queue);
                 target.onward.is_none() && !target.needs_host() && !is_own
             }
         };

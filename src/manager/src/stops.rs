@@ -12,7 +12,7 @@ pub struct StoppedChannels(BTreeMap<ChannelKey, bool>);
 
 impl StoppedChannels {
     /// Whether the channel is stopped, either for this partner or for all.
-    pub fn has(&self, key: &ChannelKey) -> bool {
+    pub fn is_stopped(&self, key: &ChannelKey) -> bool {
         let for_partner =
             self.0.iter().find(|(known, _)| known.eq_ignore_case(key)).map(|(_, stopped)| stopped);
         let all = ChannelKey { name: key.name.clone(), partner: None };
@@ -38,7 +38,7 @@ impl StoppedChannels {
         let overridden = self.0.extract_if(.., is_overridden);
         let mut changes: Vec<_> =
             overridden.map(|(old, _)| records::save_stop(&old, None)).collect();
-        if stopped || self.has(&key) {
+        if stopped || self.is_stopped(&key) {
             changes.push(records::save_stop(&key, Some(stopped)));
             self.0.insert(key, stopped);
         }

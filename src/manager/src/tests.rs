@@ -9,7 +9,7 @@ use xmitq_core::config::Config;
 use xmitq_core::message::{Address, Content, Headers, Lane, Name, Reason, Refusal, StoreId};
 use xmitq_core::wire::command::{Dedupe, NewMessage, PutOptions, ReadFrom, Stored};
 use xmitq_core::wire::{Mark, Marks, ResyncRequest, Transfer};
-use xmitq_store::Limit;
+use xmitq_store::{Batch, Change, Entry, Limit, Span, Store};
 use xmitq_store_backends::DataDir;
 
 const CLIENT: SessionId = SessionId(1);
@@ -288,6 +288,46 @@ fn doubt_covers_what_may_have_been_sent_and_no_more() {
     assert!(matches!(another, SenderEvent::Refused(why) if why.reason == Reason::InDoubt));
     sender.turn(CHANNEL, Request::Close);
     assert_eq!(sender.in_doubt(), 3, "a connection that did not resynchronise clears no doubt");
+}
+
+#[test]
+fn a_mark_that_a_partner_repeats_removes_its_messages_once() {
+    let (mut sender, mut receiver) = loaded();
+    receiver.turn(CHANNEL, settle(&sender.send(1)));
+    sender.turn(CHANNEL, Request::Close);
+    let ReceiverEvent::Marks(mut marks) =
+        receiver.ask_as_receiver(OTHER, open_receiver(sender.resync_request()))
+    else {
+        panic!()
+    };
+    marks.marks = marks.marks.repeat(3);
+    sender.ask_as_sender(CHANNEL, SenderRequest::Resynchronise(marks));
+    assert_eq!(sender.depth("X"), 2);
+    assert_eq!(sender.send(9).len(), 2);
+}
+
+#[test]
+fn a_message_that_is_stored_in_the_wrong_lane_is_set_aside_as_damaged() {
+    let mut sender = Node::new();
+    sender.put("IN@X", 4, 1);
+    let (store, manager) = sender.open.as_mut().unwrap();
+    let queue = manager.queue("X");
+    let right = queue.key(Lane::persistent(4.try_into().unwrap()));
+    let wrong = queue.key(Lane::persistent(5.try_into().unwrap()));
+    let limit = Limit { messages: 1, bytes: 1 << 20 };
+    let entry = store.entries(right, Span::after(0), limit).unwrap().entries.remove(0);
+    let Entry { n, envelope, content, .. } = entry;
+    let changes = vec![
+        Change::Remove { lane: right, span: Span::only(n) },
+        Change::Add { lane: wrong, n, arrived: 0, expiry: None, tag: None, envelope, content: 0 },
+    ];
+    store.commit(&Batch { contents: vec![content], changes, sync: true }).unwrap();
+    sender.crash();
+
+    sender.connect(&mut Node::new());
+    assert_eq!(sender.send(9), []);
+    assert_eq!(sender.depth("X"), 0);
+    assert_eq!(sender.depth(config().queues.set_aside_queue.as_str()), 1);
 }
 
 #[test]

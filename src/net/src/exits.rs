@@ -76,7 +76,7 @@ pub struct Exits {
     /// The thread of the send and receive exits.
     segments: Option<Worker<SegmentExits>>,
     /// The size of a segment's payload, after the space that the send exits have reserved.
-    pub room: usize,
+    pub payload_size: usize,
 }
 
 impl Exits {
@@ -102,7 +102,7 @@ impl Exits {
             let make = move || SegmentExits::new(&loaded.plan, context);
             segments = Some(channel.spawn("segment exits", guard, make)?);
         }
-        Ok(Self { manager: manager.clone(), channel, context, control, segments, room: 0 })
+        Ok(Self { manager: manager.clone(), channel, context, control, segments, payload_size: 0 })
     }
 
     /// Calls the exits during the handshake. `Init` and `Connected` go to the send and receive
@@ -119,9 +119,9 @@ impl Exits {
         match (call.clone(), &self.segments) {
             (ExitCall::Init, Some(worker)) => worker.run(SegmentExits::init).await??,
             (ExitCall::Connected(partner), Some(worker)) => {
-                self.room = worker.run(move |exits| exits.connected(&partner)).await??;
+                self.payload_size = worker.run(move |exits| exits.connected(&partner)).await??;
             }
-            (ExitCall::Connected(partner), None) => self.room = partner.segment_size,
+            (ExitCall::Connected(partner), None) => self.payload_size = partner.segment_size,
             _ => {}
         }
         Ok(())
@@ -181,7 +181,7 @@ fn log_faults(faults: Vec<String>) {
 
 impl Drop for Exits {
     fn drop(&mut self) {
-        self.context.disconnect();
+        self.context.mark_disconnected();
     }
 }
 

@@ -71,7 +71,7 @@ async fn run(
     let tunnel = Tunnel {
         partner,
         heartbeat: terms.heartbeat,
-        payload_size: exits.room,
+        payload_size: exits.payload_size,
         exits: exits.segments(),
     };
     let closed = tokio::select! {
@@ -152,7 +152,7 @@ impl Tunnel {
             {
                 return Ok(Some(segment));
             }
-            buffer.reserve(segment::announced(buffer).unwrap_or(1024).min(segment::MAX_WHOLE));
+            buffer.reserve(segment::announced_len(buffer).unwrap_or(1024).min(segment::MAX_WHOLE));
             match timeout(silence_timeout(self.heartbeat), transport::fill(from, buffer)).await {
                 Ok(Ok(())) => {}
                 Ok(Err(error)) if error.kind() == ErrorKind::UnexpectedEof => return Ok(None),

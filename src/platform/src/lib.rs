@@ -35,14 +35,14 @@ pub struct Signal(Box<dyn FnMut(&mut Context) -> bool + Send>);
 impl Signal {
     /// Returns whether the signal has arrived since the last call. If not, the task is woken when
     /// it does.
-    pub fn is_raised(&mut self, context: &mut Context) -> bool {
+    pub fn poll_raised(&mut self, context: &mut Context) -> bool {
         self.0(context)
     }
 
     /// Waits for the signal.
     pub async fn next(&mut self) {
         let poll = |context: &mut Context| {
-            if self.is_raised(context) { Poll::Ready(()) } else { Poll::Pending }
+            if self.poll_raised(context) { Poll::Ready(()) } else { Poll::Pending }
         };
         std::future::poll_fn(poll).await
     }

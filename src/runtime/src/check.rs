@@ -91,7 +91,7 @@ pub(crate) fn exposed_keys(config: &Config) -> Vec<ConfigError> {
     let tables = config.tls.iter().chain(config.channels.own_tls.values()).chain(listeners);
     let database = config.store.postgres.iter().filter_map(|def| def.tls.as_ref()?.own.as_ref());
     let keys = tables.map(|files| &files.key).chain(database.map(|[_, key]| key));
-    let mut errors = keys.filter_map(xmitq_exit_host::key_exposure).collect();
+    let mut errors = keys.filter_map(xmitq_exit_host::exposed_key_error).collect();
     remove_duplicates(&mut errors);
     errors
 }

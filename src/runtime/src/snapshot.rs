@@ -25,7 +25,12 @@ impl Snapshot {
     /// Makes a snapshot in which no channel runs yet.
     pub(crate) fn new(config: Arc<Config>, certificates: Arc<Certificates>) -> Self {
         Self {
-            placeholders: config.channels.open.iter().map(PatternPlaceholder::new).collect(),
+            placeholders: config
+                .channels
+                .wildcard_templates
+                .iter()
+                .map(PatternPlaceholder::new)
+                .collect(),
             config,
             certificates,
             channels: Vec::new(),

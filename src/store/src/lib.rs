@@ -66,7 +66,7 @@ pub trait Store {
 
     /// Says that these records are about to be read one by one, so that a remote store can fetch
     /// them together.
-    fn expect_records(&mut self, _space: Space, _keys: &[&[u8]]) -> Result<()> {
+    fn prefetch_records(&mut self, _space: Space, _keys: &[&[u8]]) -> Result<()> {
         Ok(())
     }
 

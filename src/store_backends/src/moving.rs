@@ -71,7 +71,7 @@ fn commit(store: &mut dyn Store, changes: Vec<Change>) -> Result<()> {
 }
 
 /// Fails if the store is an unfinished copy or has been moved away, so that no agent may use it.
-pub fn check_settled(store: &mut dyn Store) -> Result<()> {
+pub fn check_not_moved_or_partial(store: &mut dyn Store) -> Result<()> {
     match Marker::load(store)? {
         Some(marker) => Err(marker.refusal()),
         None => Ok(()),

@@ -168,7 +168,7 @@ fn check_lane(lane: usize, outcomes: &[Outcome], arrived: &[usize]) {
 
 impl Load {
     /// Starts the load.
-    pub fn or_manager(pair: &Pair) -> Self {
+    pub fn on(pair: &Pair) -> Self {
         let shared = Arc::<Shared>::default();
         let producer = |lane| {
             let dir = pair.london.dir.clone();

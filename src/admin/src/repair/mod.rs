@@ -34,7 +34,7 @@ struct Repairer<'a> {
 
 pub(crate) async fn run(agent: &Agent, user: &str, repair: Repair) -> Checked<Repaired> {
     let queues = &agent.config().queues;
-    let queue = repair.queue.clone().unwrap_or(queues.set_aside.clone());
+    let queue = repair.queue.clone().unwrap_or(queues.set_aside_queue.clone());
     if let Some(def) = queues.by_name.get(&queue)
         && !def.kind.holds_messages()
     {

@@ -97,7 +97,7 @@ impl Putter {
         let (link, room) = self
             .client
             .block_on(async |client| (client.link.clone(), client.link.reserve(size.bytes).await));
-        self.send(|| Ok((link.ask_within(room, batch), size.messages as u64)))
+        self.send(|| Ok((link.ask_with_permit(room, batch), size.messages as u64)))
     }
 
     /// Sends while holding the lock, so that the receipts know of everything that is sent.

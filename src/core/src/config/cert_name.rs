@@ -42,7 +42,7 @@ pub struct CertSubject {
 impl CertSubject {
     /// Reads the first certificate of a chain. Name constraints restrict DNS names but not common
     /// names. So if an issuer has such constraints, a common name is never accepted as a host name.
-    pub fn of_chain(chain: &[impl AsRef<[u8]>]) -> Self {
+    pub fn from_chain(chain: &[impl AsRef<[u8]>]) -> Self {
         let Some((own, issuers)) = chain.split_first() else { return Self::default() };
         let is_constrained = issuers.iter().any(|der| {
             X509Certificate::from_der(der.as_ref())
@@ -52,7 +52,7 @@ impl CertSubject {
     }
 
     /// Reads one certificate. The result is empty if the certificate cannot be read.
-    pub fn of(der: &[u8]) -> Self {
+    pub fn from_der(der: &[u8]) -> Self {
         Self::read(der, true)
     }
 

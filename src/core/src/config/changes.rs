@@ -71,7 +71,7 @@ fn queue_changes(new: &Queues, old: &Queues) -> Vec<String> {
         topics,
         // These follow from `name`, `dead_letter_queue` and `[ibm]`.
         manager: _,
-        set_aside: _,
+        set_aside_queue: _,
         broker: _,
     } = new;
     let mut lines = Vec::new();

@@ -22,7 +22,7 @@ pub struct Channels {
     /// A definition for each partner that the file names, or has a transmission queue for.
     pub known: Vec<Arc<ChannelDef>>,
     /// The tables that have a `*` in `partner`, and the cluster's receiving end.
-    pub open: Vec<Template>,
+    pub wildcard_templates: Vec<Template>,
     pub clients: Vec<ClientChannel>,
     /// The template for the channels that send to members of the cluster.
     sender_to_members: Option<(ClusterDef, Template)>,
@@ -65,7 +65,7 @@ impl Channels {
                 if template.common.sends() {
                     wildcard_servers.push((template.clone(), table));
                 }
-                channels.open.push(template);
+                channels.wildcard_templates.push(template);
             }
         }
 
@@ -103,7 +103,7 @@ impl Channels {
         if let Some(item) = own_tls_item(table) {
             self.own_tls.insert(receiving.name().clone(), TlsFiles::read(item, agent.tls)?);
         }
-        self.open.push(receiving);
+        self.wildcard_templates.push(receiving);
         self.sender_to_members = Some((cluster.clone(), sending));
         Ok(())
     }
@@ -133,7 +133,7 @@ impl Channels {
             connect: cluster.address.clone(),
             ..template.sample()
         });
-        self.open.iter().map(Template::sample).chain(sending).collect()
+        self.wildcard_templates.iter().map(Template::sample).chain(sending).collect()
     }
 
     fn add(
@@ -186,14 +186,14 @@ impl Channels {
 
     /// Finds the table of this name among those that have a `*` in `partner`.
     pub fn template(&self, name: &Name) -> Option<&Template> {
-        self.open.iter().find(|template| template.name() == name)
+        self.wildcard_templates.iter().find(|template| template.name() == name)
     }
 
     /// Returns one definition for each channel name, for checks that do not depend on the partner.
     pub fn one_per_name(&self) -> Vec<ChannelDef> {
         let mut names = BTreeSet::new();
         let known = self.known.iter().map(Arc::as_ref);
-        let templates = self.open.iter().map(|template| &template.common);
+        let templates = self.wildcard_templates.iter().map(|template| &template.common);
         let clients = self.clients.iter().map(|client| &*client.def);
         known
             .chain(templates)

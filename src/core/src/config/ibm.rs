@@ -55,7 +55,7 @@ impl IbmDefs {
     /// Checks that these names do not clash with the agent's queues.
     pub(super) fn check(&self, root: &Table, queues: &Queues) -> Result<(), ConfigError> {
         let is_unusable = |name: &&Name| {
-            **name == queues.set_aside
+            **name == queues.set_aside_queue
                 || queues.by_name.get(name).is_some_and(|def| def.kind != QueueKind::Local)
         };
         let is_defined = |name: &&Name| queues.by_name.contains_key(name);
@@ -82,7 +82,7 @@ impl IbmDefs {
     }
 
     /// Appends `text` to the topic of a topic object. Returns `None` if there is no such object.
-    pub fn under(&self, object: &Name, text: &str) -> Option<String> {
+    pub fn resolve_topic(&self, object: &Name, text: &str) -> Option<String> {
         let prefix = self.prefix(object)?;
         let separator = if prefix.is_empty() || text.is_empty() { "" } else { "/" };
         Some(format!("{prefix}{separator}{text}"))

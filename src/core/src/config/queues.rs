@@ -24,7 +24,7 @@ pub struct Queues {
     pub by_name: BTreeMap<Name, QueueDef>,
     pub dead_letter: Option<Name>,
     /// The dead-letter queue, or a stand-in when there is none.
-    pub set_aside: Name,
+    pub set_aside_queue: Name,
     /// The control queue and the streams of the MQRFH broker, if that is on.
     pub broker: BTreeSet<Name>,
     /// The transmission queue for every agent that has none of its own and no alias.
@@ -62,14 +62,19 @@ impl Queues {
             by_name.entry(name.clone()).or_default();
         }
         let dead_letter = read_dead_letter_name(root)?;
-        let set_aside = dead_letter.clone().unwrap_or_else(|| Name::from_static(SET_ASIDE_QUEUE));
-        prepare_dead_letter_queue(&set_aside, by_name.entry(set_aside.clone()).or_default(), root)?;
+        let set_aside_queue =
+            dead_letter.clone().unwrap_or_else(|| Name::from_static(SET_ASIDE_QUEUE));
+        prepare_dead_letter_queue(
+            &set_aside_queue,
+            by_name.entry(set_aside_queue.clone()).or_default(),
+            root,
+        )?;
         let window = |item: &Item| item.duration(Duration::from_secs(1)..=DAY * 3650);
         let queues = Self {
             manager: manager.clone(),
             by_name,
             dead_letter,
-            set_aside,
+            set_aside_queue,
             broker,
             default_transmission: root.optional(key::DEFAULT_TRANSMISSION_QUEUE, Item::parse)?,
             max_hops: root.optional(key::MAX_HOPS, |item| item.count(1..=64))?.unwrap_or(16) as u32,
@@ -101,7 +106,7 @@ impl Queues {
             if self.cluster.is_none() {
                 return refuse("this agent is in none", "add [cluster], or remove this key");
             }
-            if *name == self.set_aside {
+            if *name == self.set_aside_queue {
                 return refuse("it takes this agent's dead letters", "remove this key");
             }
             if index >= MAX_CLUSTER_QUEUES {
@@ -146,7 +151,7 @@ impl Queues {
                     Some(_) => name.clone().into(),
                     // An alias for an agent is checked by resolving an address on that agent. The
                     // name of the queue in that address does not matter.
-                    None => Address::new(self.set_aside.clone(), name.clone()),
+                    None => Address::new(self.set_aside_queue.clone(), name.clone()),
                 };
                 (key::REMOTE_MANAGER, address)
             }

@@ -53,7 +53,7 @@ impl Body {
 
     /// Decodes the body of `content`, as its headers describe it.
     #[doc(hidden)]
-    pub fn of(content: &Content, headers: &Headers) -> Self {
+    pub fn from_content(content: &Content, headers: &Headers) -> Self {
         let bytes = content.encoded().slice_ref(content.body());
         let is_utf8 =
             headers.charset.as_ref().is_none_or(|name| name.eq_ignore_ascii_case("UTF-8"));

@@ -17,7 +17,7 @@ pub fn check(input: &[u8]) {
     assert_eq!((content.lane(), content.report()), (headers.lane(), headers.report));
     // Whatever kind a body claims to be, reading it must not panic.
     for body_kind in [BodyKind::TEXT, BodyKind::MAP, BodyKind::STREAM] {
-        Body::of(&content, &Headers { body_kind, ..Headers::default() });
+        Body::from_content(&content, &Headers { body_kind, ..Headers::default() });
     }
     // The contents are compared as bytes, because a property may be NaN.
     let Ok(written) = Content::new(&headers, content.body()) else { return };

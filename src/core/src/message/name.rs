@@ -103,7 +103,7 @@ impl Name {
 
     /// Makes a name from a constant, which must be valid.
     pub fn from_static(name: &'static str) -> Self {
-        debug_assert_eq!(check(name), Ok(()));
+        assert_eq!(check(name), Ok(()));
         Self(name.into())
     }
 

@@ -61,7 +61,7 @@ impl Lane {
     }
 
     /// Returns the persistent lane of a priority.
-    pub fn durable(priority: Priority) -> Lane {
+    pub fn persistent(priority: Priority) -> Lane {
         Lane { priority, persistent: true }
     }
 

@@ -175,7 +175,7 @@ pub fn hello() -> Hello {
         nonce: [0; 32],
         idle_disconnect: Some(Duration::from_millis(6)),
         is_probe: true,
-        takes_no_calls: true,
+        does_not_listen: true,
         has_security_exit: true,
     }
 }
@@ -246,7 +246,7 @@ pub fn frames() -> Vec<(Frame, String)> {
             format!("06 00000026 0110{r} 0202012c 0305 0103514042 0407 040104 01026869"),
         ),
         (
-            Frame::Confirm(vec![(Lane::durable(priority), 9)]),
+            Frame::Confirm(vec![(Lane::persistent(priority), 9)]),
             "07 00000008 0106 010109 020109".into(),
         ),
         (Frame::Heartbeat { progress: 0 }, "08 00000002 0100".into()),

@@ -33,7 +33,7 @@ pub struct Hello {
     /// The connecting end wants only its probes answered, and no messages moved.
     pub is_probe: bool,
     /// This end's agent does not listen, so the partner cannot connect back to it.
-    pub takes_no_calls: bool,
+    pub does_not_listen: bool,
     pub has_security_exit: bool,
 }
 
@@ -58,7 +58,7 @@ impl Hello {
         out.field(14, self.nonce);
         out.optional_number(15, self.idle_disconnect.map(|idle| idle.as_millis() as u64));
         out.nonzero(16, self.is_probe);
-        out.nonzero(17, self.takes_no_calls);
+        out.nonzero(17, self.does_not_listen);
         out.nonzero(18, self.has_security_exit);
         out.into()
     }
@@ -81,7 +81,7 @@ impl Hello {
             nonce: hello.required(14, "nonce")?.array()?,
             idle_disconnect: hello.optional_number(15)?.map(Duration::from_millis),
             is_probe: hello.flag(16)?,
-            takes_no_calls: hello.flag(17)?,
+            does_not_listen: hello.flag(17)?,
             has_security_exit: hello.flag(18)?,
         })
     }

@@ -99,7 +99,7 @@ pub fn read(input: &mut BytesMut) -> Result<Option<Segment>, WireError> {
 }
 
 /// Returns the whole length of the segment that `input` begins with, once its header has arrived.
-pub fn announced(input: &[u8]) -> Option<usize> {
+pub fn announced_len(input: &[u8]) -> Option<usize> {
     Some(HEADER_LEN + input.get(4..HEADER_LEN)?.get_u32() as usize)
 }
 
@@ -114,7 +114,7 @@ fn take_payload(input: &mut BytesMut) -> Result<Option<(bool, Bytes)>, WireError
     if !CLEAR.starts_with(start) && !DATA.starts_with(start) {
         return Err(WireError::Foreign(guess_protocol(input)));
     }
-    let Some(len) = announced(input).map(|whole| whole - HEADER_LEN) else { return Ok(None) };
+    let Some(len) = announced_len(input).map(|whole| whole - HEADER_LEN) else { return Ok(None) };
     if len > MAX_SIZE {
         return Err(WireError::TooLong { what: "segment", len, max: MAX_SIZE });
     }

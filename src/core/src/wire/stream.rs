@@ -103,7 +103,7 @@ impl FrameReader {
     }
 
     /// Changes the limit on the length of a frame.
-    pub fn allow(&mut self, max_len: usize) {
+    pub fn set_max_len(&mut self, max_len: usize) {
         self.max_len = max_len;
     }
 

@@ -46,7 +46,7 @@ fn convert(content: &Content, default_charset: Option<Charset>, to: Charset) -> 
         && headers.content_type.is_none();
     let from = match (&headers.charset, default_charset) {
         // Under a CCSID, the byte order of UTF-16 is in the message's descriptor.
-        (Some(label), _) => DataFormat::of(&headers).charset().ok_or_else(|| {
+        (Some(label), _) => DataFormat::from_headers(&headers).charset().ok_or_else(|| {
             reject(format!("its character set, {label}, is not one that can be converted"))
         })?,
         (None, _) if is_amqp_string => Charset::UTF_8,

@@ -146,7 +146,7 @@ impl Authenticator for Certificates {
         })?;
 
         // A client's certificate names its user. An agent's certificate must name the partner.
-        let subject = CertSubject::of_chain(&chain);
+        let subject = CertSubject::from_chain(&chain);
         let user = subject.names.first().filter(|_| context.accepts_clients());
         if user.is_none() {
             check_subject_is_partner(&subject, context)?;

@@ -30,7 +30,7 @@ pub async fn queue(request: ApiRequest) -> ApiResult {
 }
 
 pub async fn dead_letters(request: ApiRequest) -> ApiResult {
-    let queue = request.agent.config().queues.set_aside.clone();
+    let queue = request.agent.config().queues.set_aside_queue.clone();
     read_page(request, queue.into()).await
 }
 

@@ -29,7 +29,7 @@ impl CommandStream {
     pub async fn read_hello(&mut self) -> Result<ClientHello, Refusal> {
         let problem = match tokio::time::timeout(TIMEOUT, self.next()).await {
             Ok(Ok(Some(Command::Hello(hello)))) if hello.version == VERSION => {
-                self.frames.reader.allow(MAX_FRAME);
+                self.frames.reader.set_max_len(MAX_FRAME);
                 return Ok(ClientHello { application: clipped(&hello.application), ..hello });
             }
             Ok(Ok(Some(Command::Hello(ClientHello { version, .. })))) => format!(

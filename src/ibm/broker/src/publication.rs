@@ -78,7 +78,7 @@ pub fn put_for_subscriber(
     let unprefixed_topic = topic.as_str().strip_prefix(&prefix).unwrap_or(topic.as_str());
     pairs.push((TOPIC.into(), glob::escape(unprefixed_topic)));
     pairs.extend(publisher_pairs(&published));
-    let header = rfh::Header { pairs, data_format: DataFormat::of(&published) };
+    let header = rfh::Header { pairs, data_format: DataFormat::from_headers(&published) };
 
     let mut headers = Headers {
         id: Some(Id::Uuid(uuid::Uuid::new_v4())),

@@ -33,7 +33,7 @@ impl<'a> Request<'a> {
             let detail = "a broker has made it, and it could go round for ever";
             return Err(CommandError::new(MQRCCF_INCORRECT_Q, detail));
         }
-        let (header, data) = rfh::Header::read(DataFormat::of(&headers), content.body())?;
+        let (header, data) = rfh::Header::read(DataFormat::from_headers(&headers), content.body())?;
         Ok(Self {
             command: Command::parse(header.pairs)?,
             n: delivery.n,

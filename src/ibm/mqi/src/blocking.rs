@@ -2,7 +2,7 @@
 
 use crate::failure::{Outcome, failed, unexpected_reply};
 use tokio::runtime::{Builder, Runtime};
-use xmitq_client::link::Answered;
+use xmitq_client::link::ReplyWithDeliveries;
 use xmitq_client::{Client, Settings};
 use xmitq_core::wire::admin::{AdminRequest, AdminResponse};
 use xmitq_core::wire::command::Command;
@@ -34,7 +34,10 @@ impl BlockingClient {
     }
 
     /// Sends the commands together, and waits for the reply.
-    pub fn request(&self, commands: impl IntoIterator<Item = Command>) -> Outcome<Answered> {
+    pub fn request(
+        &self,
+        commands: impl IntoIterator<Item = Command>,
+    ) -> Outcome<ReplyWithDeliveries> {
         Ok(self.wait(self.client.link.ask(commands))?)
     }
 

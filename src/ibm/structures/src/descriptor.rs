@@ -52,7 +52,7 @@ pub struct DataFormat {
 }
 
 impl DataFormat {
-    pub fn of(headers: &Headers) -> Self {
+    pub fn from_headers(headers: &Headers) -> Self {
         let is_text = headers.body_kind == BodyKind::TEXT;
         let label = headers.charset.as_deref();
         let by_number = label.and_then(|label| label.strip_prefix("CCSID ")?.parse().ok());
@@ -83,7 +83,7 @@ impl DataFormat {
     /// Returns the character set, if it is known. UTF-16 takes its byte order from the integer
     /// encoding.
     pub fn charset(&self) -> Option<Charset> {
-        match Charset::of_ccsid(self.ccsid)? {
+        match Charset::from_ccsid(self.ccsid)? {
             Charset::UTF_16_BE if self.encoding & MQENC_INTEGER_MASK == MQENC_INTEGER_REVERSED => {
                 Some(Charset::UTF_16_LE)
             }
@@ -164,7 +164,7 @@ pub fn describe(envelope: &Envelope, headers: &Headers, ids: &mut Ids, now: u64)
         .expiry
         .map_or(MQEI_UNLIMITED, |end| clamped(end.saturating_sub(now).div_ceil(100).max(1)));
     md.Feedback = reasons::feedback_of(headers);
-    md.set_data_format(DataFormat::of(headers));
+    md.set_data_format(DataFormat::from_headers(headers));
     md.Priority = headers.priority.index() as i32;
     md.Persistence = headers.persistent.into();
     md.MsgId = ids.encode(headers.id.as_ref());

@@ -5,7 +5,7 @@ use crate::cluster::Cluster;
 use crate::outcome::{Checked, OpenError};
 use xmitq_core::config::Queues;
 use xmitq_core::message::{DynamicQueueKind, Name, Reason};
-use xmitq_store::Store;
+use xmitq_store::{Store, StoreError};
 
 impl Manager {
     pub(super) fn redefine(
@@ -40,7 +40,12 @@ impl Manager {
         }
         self.flush(store)?;
         self.base.queues.close(&closing);
-        self.open_queues(store, &definitions)?;
+        // From here on the reload cannot be undone. A refusal would mean that the store disagrees
+        // with the depths in memory, so the store must be opened again.
+        self.open_queues(store, &definitions).map_err(|error| match error {
+            OpenError::Store(error) => error,
+            other => StoreError::Damaged(other.to_string()),
+        })?;
         self.base.stage.require_commit(true);
         self.flush(store)?;
 

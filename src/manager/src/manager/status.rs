@@ -110,7 +110,7 @@ impl Manager {
         }
         warnings.extend(self.cluster.warnings(base));
         warnings.extend(self.topics.full_warning(base));
-        let dead_letter_queue = &self.definitions().set_aside;
+        let dead_letter_queue = &self.definitions().set_aside_queue;
         let dead_letters = base.queues.depth(dead_letter_queue);
         if dead_letters > 0 {
             warnings.push(format!(

@@ -48,7 +48,7 @@ mod tests {
     #[test]
     fn many_gaps_take_bounded_memory_and_none_is_forgotten() {
         let mut gaps = Gaps::default();
-        let lane = Lane::durable(Default::default());
+        let lane = Lane::persistent(Default::default());
         let mut all: Vec<u64> = (1..=5000).map(|n| n * 3).collect();
         fastrand::Rng::with_seed(1).shuffle(&mut all);
         for n in all {

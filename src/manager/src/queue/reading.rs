@@ -39,7 +39,7 @@ impl Item {
             Some(damage) => Err(damage.to_string()),
             None => decode(&entry, codec).map_err(|malformed| malformed.to_string()),
         };
-        match decoded {
+        match decoded.and_then(|message| check_lane(message, lane)) {
             Ok(mut message) => {
                 if queue.lane(lane).was_handed_out(entry.n) {
                     message.envelope.mark_redelivered();
@@ -61,6 +61,15 @@ fn decode(entry: &Entry, codec: &mut EnvelopeCodec) -> std::result::Result<Messa
         envelope: codec.decode(&entry.envelope)?,
         content: Content::decode(entry.content.clone())?,
     })
+}
+
+/// A message is later removed from the lane that its content names, so that must be where it is.
+fn check_lane(message: Message, stored_in: Lane) -> std::result::Result<Message, String> {
+    if message.content.lane() == stored_in {
+        Ok(message)
+    } else {
+        Err("it is stored under another priority or persistence than its own".into())
+    }
 }
 
 /// Wraps what is left of a damaged entry in a message that can be stored as a dead letter.

@@ -249,7 +249,7 @@ impl Readers {
         }
         for (queue, moved) in poison_by_queue {
             let moved = count(moved, "message");
-            let aside = &router.base.catalog.definitions().set_aside;
+            let aside = &router.base.catalog.definitions().set_aside_queue;
             tracing::warn!("moved {moved} from {queue} to {aside}, at its `max_deliveries`");
         }
         Ok(released)

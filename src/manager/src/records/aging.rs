@@ -45,8 +45,10 @@ impl<T: Aging> AgingTable<T> {
     pub fn load(&mut self, store: &mut dyn Store, keys: impl Iterator<Item = Key>) -> Result<()> {
         let missing: BTreeSet<_> = keys.filter(|key| !self.loaded.contains_key(key)).collect();
         if missing.len() > 1 {
-            store
-                .expect_records(T::RECORDS, &Vec::from_iter(missing.iter().map(|key| &key[..])))?;
+            store.prefetch_records(
+                T::RECORDS,
+                &Vec::from_iter(missing.iter().map(|key| &key[..])),
+            )?;
         }
         for key in missing {
             self.loaded.insert(key, load(store, T::RECORDS, &key, T::read)?);

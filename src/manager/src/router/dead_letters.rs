@@ -52,7 +52,7 @@ impl Router<'_> {
         let base = &mut *self.base;
         let time = Some(base.stage.wall());
         message.envelope.dead_letter = Some(Box::new(DeadLetter { time, ..dead }));
-        let queue = &base.catalog.definitions().set_aside;
+        let queue = &base.catalog.definitions().set_aside_queue;
         base.stage.push_content(&message.content);
         base.queues.add(&mut base.stage, queue, &message.content, &message.envelope);
     }
@@ -86,7 +86,7 @@ impl Router<'_> {
         }
         if let Some((_, first)) = damaged.first() {
             let all = count(damaged.len(), "damaged message");
-            let aside = &self.base.catalog.definitions().set_aside;
+            let aside = &self.base.catalog.definitions().set_aside_queue;
             tracing::error!("moved what is left of {all} to {aside}; the first: {}", first.detail);
         }
         for (item, damage) in damaged {

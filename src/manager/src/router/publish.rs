@@ -121,7 +121,7 @@ impl Router<'_> {
         if copy.when_full == WhenFull::Fail {
             return Err(why);
         }
-        let queue = self.base.catalog.definitions().set_aside.clone();
+        let queue = self.base.catalog.definitions().set_aside_queue.clone();
         if let Err(cause) = self.admit_dead_letter(plan.load_with(&queue, content)) {
             let detail = format!("{}, and it cannot become a dead letter: {cause}", why.detail);
             return Err(why.reason.because(detail));
@@ -193,7 +193,7 @@ impl Router<'_> {
         envelope.published_at.truncate(catalog.definitions().max_hops as usize);
         let time = Some(self.base.stage.wall());
         envelope.dead_letter = Some(Box::new(DeadLetter { time, ..why.into() }));
-        catalog.definitions().set_aside.clone()
+        catalog.definitions().set_aside_queue.clone()
     }
 
     /// Reads the retained publications that a new subscription begins with.

@@ -121,7 +121,8 @@ impl Senders {
         let mut through = [0; Lane::COUNT];
         if !queue.progress.resolved && !Rule::HoldInDoubt.is_broken() {
             for priority in Priority::all() {
-                through[Lane::durable(priority).index()] = queue.progress.horizon[priority.index()];
+                through[Lane::persistent(priority).index()] =
+                    queue.progress.horizon[priority.index()];
             }
         }
         through

@@ -9,7 +9,7 @@ use crate::queue::Queue;
 use crate::records::Progress;
 use crate::request::SessionId;
 use crate::router::Router;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use xmitq_core::config::{ChannelDef, ChannelKey};
 use xmitq_core::message::text::count;
@@ -84,7 +84,7 @@ impl Senders {
         queue: &Queue,
         priority: Priority,
     ) -> Result<Vec<RunId>> {
-        let lane = Lane::durable(priority);
+        let lane = Lane::persistent(priority);
         let mut runs = vec![self.runs.current()];
         runs.extend(queue.progress.confirmed[priority.index()].map(|position| position.run));
         let mut after = 0;
@@ -208,12 +208,20 @@ impl Senders {
             let run = spans.get(&mark.position.run).copied().unwrap_or(EMPTY_SPAN);
             Covered {
                 mark,
-                lane: Lane::durable(mark.priority),
+                lane: Lane::persistent(mark.priority),
                 span: Span { through: run.through.min(mark.position.n), ..run },
                 is_beyond_run: mark.position.n > run.through,
             }
         };
-        let mut covered: Vec<_> = marks.iter().map(coverage).collect();
+        // If a faulty partner repeats a mark, its messages must still be counted only once.
+        let mut highest: BTreeMap<_, &Mark> = BTreeMap::new();
+        for mark in marks {
+            let kept = highest.entry((mark.priority, mark.position.run)).or_insert(mark);
+            if mark.position.n > kept.position.n {
+                *kept = mark;
+            }
+        }
+        let mut covered: Vec<_> = highest.into_values().map(coverage).collect();
         covered.sort_by_key(|covered| covered.span.after);
         covered
     }
@@ -230,7 +238,7 @@ impl Senders {
         base.warnings.warn(&format!(
             "{channel}: {cause}; messages that the partner has had and that are still here go to {} \
              as already_delivered",
-            base.catalog.definitions().set_aside
+            base.catalog.definitions().set_aside_queue
         ));
     }
 }

@@ -17,7 +17,7 @@ impl Tls {
     ) -> Option<ConfigError> {
         let (_, certificate) = X509Certificate::from_der(&self.chain[0]).ok()?;
         let place = &self.files.cert.place;
-        let subject = CertSubject::of(&self.chain[0]);
+        let subject = CertSubject::from_der(&self.chain[0]);
         if subject.role() == Some(CertRole::User) && !channels.is_empty() {
             let problem = "the certificate is a user's, which no partner accepts from an agent";
             return Some(place.error(problem, "make an agent's with `xmitq cert issue`"));
@@ -62,7 +62,9 @@ impl Tls {
         let cert = self.files.cert.path.display();
         let ca = self.files.ca[0].path.display();
         let mut warnings = Vec::new();
-        if let Err(mismatch) = CertSubject::of(&self.chain[0]).check_name(manager.as_str(), &[]) {
+        if let Err(mismatch) =
+            CertSubject::from_der(&self.chain[0]).check_name(manager.as_str(), &[])
+        {
             warnings.push(format!(
                 "{cert} {mismatch}, and not {manager}, so each partner needs `partner_cert_name`"
             ));

@@ -37,7 +37,7 @@ pub struct Tls {
 /// The keys are not compared, because equal certificates have equal keys.
 impl PartialEq for Tls {
     fn eq(&self, other: &Self) -> bool {
-        self.chain == other.chain && self.trusts_as(other)
+        self.chain == other.chain && self.has_same_trust(other)
     }
 }
 
@@ -72,7 +72,7 @@ impl Tls {
     }
 
     /// Whether both have the same CAs and revocation lists.
-    pub fn trusts_as(&self, other: &Self) -> bool {
+    pub fn has_same_trust(&self, other: &Self) -> bool {
         (&self.ca_certificates, &self.revocations) == (&other.ca_certificates, &other.revocations)
     }
 }

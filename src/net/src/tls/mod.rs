@@ -28,7 +28,7 @@ const EXPORTER_LABEL: &[u8] = b"EXPORTER-xmitq-binding";
 pub fn identity<D>(connection: &rustls::ConnectionCommon<D>) -> Option<Identity> {
     let chain = connection.peer_certificates().unwrap_or_default();
     Some(Identity {
-        subject: CertSubject::of_chain(chain),
+        subject: CertSubject::from_chain(chain),
         exporter: connection.export_keying_material([0; 32], EXPORTER_LABEL, None).ok()?,
         certificate: chain.first().map(|der| der.to_vec().into()),
     })

@@ -35,7 +35,7 @@ pub async fn handshake<T>(future: impl Future<Output = T>) -> (T, Option<Box<Pee
 pub(super) fn record_refused(der: &CertificateDer) {
     let _ = REFUSED.try_with(|refused| {
         let description = describe_certificate(der);
-        refused.set(Box::new(PeerCertificate { subject: CertSubject::of(der), description }))
+        refused.set(Box::new(PeerCertificate { subject: CertSubject::from_der(der), description }))
     });
 }
 

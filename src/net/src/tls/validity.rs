@@ -60,7 +60,11 @@ impl Validity {
         let own = chain.iter().map(|der| (der, Document::Own(file.display().to_string())));
         let trusted = ca_certificates.iter().map(|der| (der, Document::Ca));
         let certificates = own.chain(trusted).filter_map(|(der, document)| {
-            Some(Self { document, name: CertSubject::of(der).names.join(", "), end: expiry(der)? })
+            Some(Self {
+                document,
+                name: CertSubject::from_der(der).names.join(", "),
+                end: expiry(der)?,
+            })
         });
         let lists = revocations.iter().filter_map(|der| {
             let (_, list) = CertificateRevocationList::from_der(der).ok()?;

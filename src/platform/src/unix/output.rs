@@ -40,7 +40,8 @@ pub fn standard_output() -> io::Result<File> {
 }
 
 /// Whether what is written waits in a buffer for another program. Some shells and runtimes join
-/// their commands with sockets.
+/// their commands with sockets. This is always false outside Linux, where a writer cannot see how
+/// much is unread.
 pub fn is_pipe(file: &File) -> io::Result<bool> {
     let kind = file.metadata()?.file_type();
     Ok(cfg!(target_os = "linux") && (kind.is_fifo() || kind.is_socket()))

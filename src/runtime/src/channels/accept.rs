@@ -310,7 +310,7 @@ async fn load_for_new_partner(
     transport: &Transport,
 ) -> Result<Arc<LoadedChannel>, (CloseReason, String)> {
     let for_both = |reason: CloseReason| (reason.clone(), reason.text);
-    if agent.store.stopped_channels().await.is_ok_and(|stopped| stopped.has(&def.key())) {
+    if agent.store.stopped_channels().await.is_ok_and(|stopped| stopped.is_stopped(&def.key())) {
         let why = format!("{} was stopped by an operator on {}", def.name, agent.name);
         return Err(for_both(CloseKind::Stopped.because(why)));
     }

@@ -178,7 +178,7 @@ impl Comparison {
             Some(OldState::Stopped) => Vec::new(),
         };
         if !differences.is_empty() {
-            let errors = plan.rehearse(&config.name, def);
+            let errors = plan.dry_run(&config.name, def);
             if !errors.is_empty() {
                 return Err(errors);
             }
@@ -190,7 +190,7 @@ impl Comparison {
     /// partner, so the missing file is not an error.
     fn is_partner_removed(&self, def: &Arc<ChannelDef>, errors: &[ConfigError]) -> bool {
         let channels = &self.reload.config.channels;
-        let old_patterns = &self.reload.old.config.channels.open;
+        let old_patterns = &self.reload.old.config.channels.wildcard_templates;
         errors.iter().all(|error| error.lacks_partners_file)
             && !channels.known.contains(def)
             && channels.template(&def.name).is_some_and(|pattern| old_patterns.contains(pattern))
@@ -199,8 +199,8 @@ impl Comparison {
     /// Checks the definitions that partners will get when they first connect.
     fn compare_patterns(&mut self, old: &Config, new: &Config) {
         let Reload { changes, errors, .. } = &mut self.reload;
-        for pattern in &new.channels.open {
-            if old.channels.open.contains(pattern) {
+        for pattern in &new.channels.wildcard_templates {
+            if old.channels.wildcard_templates.contains(pattern) {
                 continue;
             }
             let existed = old.channels.template(pattern.name()).is_some();
@@ -209,7 +209,7 @@ impl Comparison {
             let (_, own_errors) = ExitPlan::check(&new.name, &pattern.sample(), &new.exits_dir);
             errors.extend(own_errors);
         }
-        for pattern in &old.channels.open {
+        for pattern in &old.channels.wildcard_templates {
             if new.channels.template(pattern.name()).is_none() {
                 changes.push(format!(
                     "channel {} ({}): removed",

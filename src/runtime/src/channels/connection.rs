@@ -316,7 +316,7 @@ impl Driver {
         }
         let moved = self.link.take_tally();
         self.has_moved_messages |= moved.messages > 0;
-        self.status.update(self.link.condition(), moved, self.link.partner_ahead());
+        self.status.update(self.link.condition(), moved, self.link.partner_ahead_millis());
         if frames.is_empty() { Ok(()) } else { self.send(frames) }
     }
 

@@ -75,8 +75,12 @@ impl FrameStream {
         let frames = FrameReader::new(terms.max_frame(exits.channel.def.sends()));
         let reader =
             Reader { stream: read, buffer: transport.buffer, frames, exits: exits.segments() };
-        let writer =
-            Writer { stream: write, room: exits.room, exits: exits.segments(), out: Vec::new() };
+        let writer = Writer {
+            stream: write,
+            payload_size: exits.payload_size,
+            exits: exits.segments(),
+            out: Vec::new(),
+        };
         let mut tasks = JoinSet::new();
         tasks.spawn(reader.run(received.clone()));
         tasks.spawn(writer.run(unsent, received));
@@ -152,7 +156,7 @@ impl Reader {
     /// shrinks the buffer.
     fn resize_buffer(&mut self) {
         // The length is capped because whatever follows a close has not been checked.
-        match segment::announced(&self.buffer).map(|len| len.min(segment::MAX_WHOLE)) {
+        match segment::announced_len(&self.buffer).map(|len| len.min(segment::MAX_WHOLE)) {
             Some(len) if self.buffer.capacity() < len => {
                 self.buffer.reserve(SEGMENTS_PER_BURST * len)
             }
@@ -199,7 +203,7 @@ impl Reader {
 struct Writer {
     stream: WriteHalf<Box<dyn Stream>>,
     /// A segment has this much room for frames, once the exits have reserved theirs.
-    room: usize,
+    payload_size: usize,
     exits: Option<Segments>,
     out: Vec<u8>,
 }
@@ -258,8 +262,8 @@ impl Writer {
         for _ in 0..SEGMENTS_PER_BURST {
             match self.exits {
                 _ if chunks.is_empty() => break,
-                Some(_) => batch.push(Bytes::from(segment::pack(chunks, self.room))),
-                None => segment::pack_data(chunks, self.room, &mut self.out),
+                Some(_) => batch.push(Bytes::from(segment::pack(chunks, self.payload_size))),
+                None => segment::pack_data(chunks, self.payload_size, &mut self.out),
             }
         }
         let (payloads, close) = self.exits.as_ref()?.run(Hook::Send, batch).await;

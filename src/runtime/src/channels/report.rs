@@ -79,7 +79,7 @@ fn placeholder_row(placeholder: &PatternPlaceholder, summary: &Summary) -> Chann
         transmission_queue: None,
         ..placeholder.status.row()
     };
-    if summary.stops.has(&ChannelKey { name: name.clone(), partner: None }) {
+    if summary.stops.is_stopped(&ChannelKey { name: name.clone(), partner: None }) {
         row.state = ChannelState::Stopped;
         row.reason = Some(format!(
             "the channel was stopped by an operator; `xmitq channel start {name}` starts it"

@@ -44,7 +44,7 @@ impl Service for ChannelService {
     /// supervisors of the other channels follow the agent's role by themselves.
     async fn take_over(&self, agent: &Agent, stopped: &StoppedChannels) {
         for channel in &agent.snapshot().client_channels {
-            match (stopped.has(&channel.config.def.key()), channel.is_stopped()) {
+            match (stopped.is_stopped(&channel.config.def.key()), channel.is_stopped()) {
                 (true, false) => channel.stop(agent),
                 (false, true) => channel.start(agent).await,
                 (true, true) | (false, false) => {}
@@ -96,7 +96,7 @@ fn apply_to_client_channels(
         let loaded = changes.loaded.get(&key).cloned();
         client_channels.push(match old.client_channel(&key.name) {
             Some(unchanged) if loaded.is_none() => unchanged.clone(),
-            _ => ClientChannelState::new(agent, config.clone(), loaded, stopped.has(&key)),
+            _ => ClientChannelState::new(agent, config.clone(), loaded, stopped.is_stopped(&key)),
         });
     }
     agent.publish(Snapshot { client_channels: client_channels.clone(), ..Snapshot::clone(&old) });

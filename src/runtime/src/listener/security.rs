@@ -68,7 +68,8 @@ impl ConnectionSecurity {
         };
         let old_tls = self.tls.as_ref();
         let new_tls = snapshot.certificates.listeners.get(&self.protocol);
-        let has_same_trust = || old_tls.zip(new_tls).is_some_and(|(old, new)| old.trusts_as(new));
+        let has_same_trust =
+            || old_tls.zip(new_tls).is_some_and(|(old, new)| old.has_same_trust(new));
         let change = if new_tls.is_some() && old_tls.is_none() {
             "turned TLS on"
         } else if def.require_certificate && !self.has_certificate {

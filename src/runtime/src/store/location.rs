@@ -77,7 +77,7 @@ impl StoreLocation {
             }
         };
         self.has_opened = true;
-        moving::check_settled(&mut *store)?;
+        moving::check_not_moved_or_partial(&mut *store)?;
         Ok(store)
     }
 

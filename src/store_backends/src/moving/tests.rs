@@ -105,7 +105,7 @@ fn a_move_that_is_cut_short_anywhere_leaves_one_store_at_most_and_can_be_finishe
         let [mut from, mut to] = dirs.each_ref().map(open);
         let mut usable = 0;
         for store in [&mut from, &mut to] {
-            if store.id() == id && check_settled(store).is_ok() {
+            if store.id() == id && check_not_moved_or_partial(store).is_ok() {
                 assert_eq!(contents(store), before);
                 usable += 1;
             }
@@ -115,7 +115,7 @@ fn a_move_that_is_cut_short_anywhere_leaves_one_store_at_most_and_can_be_finishe
         assert!(is_vacant(&mut from).unwrap() && from.lanes().unwrap().is_empty());
         relocate(&mut to, &mut from, &mut |_| {}).unwrap();
         assert_eq!((contents(&mut from), from.take_findings()), (before, vec![]));
-        check_settled(&mut from).unwrap();
+        check_not_moved_or_partial(&mut from).unwrap();
         if is_done {
             assert!(writes > 8);
             return;
@@ -131,7 +131,7 @@ fn a_move_overwrites_no_store_that_has_been_used() {
     let used = Change::SetRecord { space: Space(1), key: vec![], value: vec![] };
     to.commit(&changing(vec![used])).unwrap();
     assert!(relocate(&mut from, &mut to, &mut |_| {}).is_err());
-    assert!(check_settled(&mut from).and(check_settled(&mut to)).is_ok());
+    assert!(check_not_moved_or_partial(&mut from).and(check_not_moved_or_partial(&mut to)).is_ok());
 }
 
 #[test]
@@ -140,7 +140,7 @@ fn a_store_that_was_never_used_does_not_take_the_place_of_one_that_has_left() {
     let mut left = filled(&dirs[0]);
     relocate(&mut left, &mut open(&dirs[1]), &mut |_| {}).unwrap();
     assert!(relocate(&mut open(&dirs[2]), &mut left, &mut |_| {}).is_err());
-    assert!(check_settled(&mut left).is_err());
+    assert!(check_not_moved_or_partial(&mut left).is_err());
 }
 
 #[test]

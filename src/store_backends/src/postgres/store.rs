@@ -238,7 +238,7 @@ impl Store for PostgresStore {
         self.read(async |session| read::records(session, space, from, limit).await)
     }
 
-    fn expect_records(&mut self, space: Space, keys: &[&[u8]]) -> Result<()> {
+    fn prefetch_records(&mut self, space: Space, keys: &[&[u8]]) -> Result<()> {
         let keys: Vec<_> = keys.iter().map(|key| schema::record_key(space, key)).collect();
         let found = self.read(async |session| read::records_at(session, &keys).await)?;
         self.read_ahead.records = keys.into_iter().map(|key| (key, None)).collect();

@@ -38,7 +38,7 @@ impl SqliteStore {
         remove_new_files();
         rebuilt.map_err(|error| match error.into() {
             StoreError::BadPage => StoreError::Damaged(
-                "its database is cut short, or a vital page is past mending".into(),
+                "its database is cut short, or a vital page is beyond repair".into(),
             ),
             error => error,
         })

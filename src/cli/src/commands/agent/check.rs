@@ -36,10 +36,10 @@ fn check_client(args: &AgentArgs, remote: &Remote) -> Outcome {
         tokio::runtime::Builder::new_current_thread().build().map_err(cannot("make a runtime"))?;
     let (_, loaded) = runtime.block_on(xmitq_client::connect::prepare(remote))?;
     let def = &remote.def;
-    let mut errors = loaded.plan.rehearse(&Name::client(), def);
+    let mut errors = loaded.plan.dry_run(&Name::client(), def);
     let own = remote.tls.iter().filter_map(|tls| tls.own.as_ref());
     errors.extend(
-        own.filter_map(|[_, key]| xmitq_exit_host::key_exposure(key))
+        own.filter_map(|[_, key]| xmitq_exit_host::exposed_key_error(key))
             .chain(loaded.plan.exposed_keys()),
     );
     if !errors.is_empty() {

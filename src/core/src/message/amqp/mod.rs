@@ -40,7 +40,7 @@ pub enum Invalid {
     #[error("values are nested over {MAX_DEPTH} deep, which is the limit")]
     Depth,
     #[error("{0}")]
-    QueueType(&'static str),
+    Structure(&'static str),
 }
 
 type Result<T> = std::result::Result<T, Invalid>;
@@ -136,7 +136,7 @@ impl<'a> Item<'a> {
             return Err(Invalid::Depth);
         }
         if self.is(code::MAP) && inner.remaining % 2 == 1 {
-            return Err(Invalid::QueueType("a map has a key with no value"));
+            return Err(Invalid::Structure("a map has a key with no value"));
         }
         *values_allowed = values_allowed.checked_sub(inner.remaining).ok_or(Invalid::Length)?;
         if let Some(descriptor) = inner.descriptor {
@@ -272,7 +272,7 @@ mod tests {
             ("c0 00", Invalid::Length),
             ("c0 03 01 40 40", Invalid::Length),
             ("c0 04 01 a1 01 ff", Invalid::Text),
-            ("c1 02 01 40", Invalid::QueueType("a map has a key with no value")),
+            ("c1 02 01 40", Invalid::Structure("a map has a key with no value")),
             ("e0 02 01 00", Invalid::Length),
             ("57 00", Invalid::Code(0x57)),
             (&format!("{} {}", "00".repeat(100_000), "40".repeat(100_001)), Invalid::Depth),

@@ -40,7 +40,7 @@ impl Charset {
     }
 
     /// Finds a set by IBM's number for it.
-    pub fn of_ccsid(ccsid: i32) -> Option<Self> {
+    pub fn from_ccsid(ccsid: i32) -> Option<Self> {
         Self::find(|set| set.ccsids.contains(&ccsid))
     }
 

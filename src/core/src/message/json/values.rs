@@ -35,7 +35,7 @@ pub fn body_values(content: &Content, headers: &Headers) -> Json {
     if headers.body_kind == BodyKind::VALUE {
         return Item::only(content.body()).map_or(Json::Null, amqp_to_json);
     }
-    match Body::of(content, headers) {
+    match Body::from_content(content, headers) {
         Body::Map(items) => {
             items.into_iter().map(|(name, item)| (name, value_to_json(&item))).collect()
         }

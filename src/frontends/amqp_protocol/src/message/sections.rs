@@ -69,7 +69,7 @@ impl<'a> Section<'a> {
         let section = Item::take_checked(input)?;
         let bytes = &start[..start.len() - input.len()];
         if section.code != code::DESCRIBED {
-            return Err(Invalid::QueueType("it has a value outside any section"));
+            return Err(Invalid::Structure("it has a value outside any section"));
         }
         let mut rest = section.data;
         let descriptor = read_value(Item::take(&mut rest)?);
@@ -80,10 +80,10 @@ impl<'a> Section<'a> {
             number => *number == Value::U64(*kind as u64),
         });
         let Some(&(kind, _, value_type)) = known else {
-            return Err(Invalid::QueueType("it has a section of an unknown kind"));
+            return Err(Invalid::Structure("it has a section of an unknown kind"));
         };
         if value != Item::NULL && value_type.is_some_and(|code| !value.is(code)) {
-            return Err(Invalid::QueueType("a section holds a value of the wrong type"));
+            return Err(Invalid::Structure("a section holds a value of the wrong type"));
         }
         Ok(Self { kind, bytes, value, encoded_value })
     }
@@ -104,12 +104,12 @@ impl<'a> Sections<'a> {
         while !bytes.is_empty() {
             let section = Section::take(&mut bytes)?;
             if sections.last().is_some_and(|last| !section.kind.may_follow(last.kind)) {
-                return Err(Invalid::QueueType(
+                return Err(Invalid::Structure(
                     "its sections are out of order, or one is repeated",
                 ));
             }
             if sections.len() == MAX_SECTIONS {
-                return Err(Invalid::QueueType("it has over 10,000 sections, which is the limit"));
+                return Err(Invalid::Structure("it has over 10,000 sections, which is the limit"));
             }
             sections.push(section);
         }
@@ -182,7 +182,7 @@ pub fn read_application_properties(map: Item) -> Result<Vec<(String, Value)>, In
     let mut properties = Vec::new();
     for (name, value) in map.pairs().take(MAX_PROPERTIES + 1) {
         let name =
-            name.text().ok_or(Invalid::QueueType("the name of a property is not a string"))?;
+            name.text().ok_or(Invalid::Structure("the name of a property is not a string"))?;
         properties.push((name.into(), read_value(value)));
     }
     Ok(properties)

@@ -131,7 +131,7 @@ fn each_body_is_stored_as_what_it_is() {
         ("005377 c10602 a3016b 5407", Body::Map(vec![("k".into(), 7.into())])),
     ] {
         let content = stored(hex);
-        assert_eq!(Body::of(&content, &content.headers()), body, "{hex}");
+        assert_eq!(Body::from_content(&content, &content.headers()), body, "{hex}");
     }
     let headers = stored(&format!("{latin} 005375 a001e9")).headers();
     assert_eq!(

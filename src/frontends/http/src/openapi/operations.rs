@@ -25,7 +25,7 @@ const OVERVIEW: &str = "Put and get messages, and watch and operate an agent. Pa
 
 const MESSAGES: &str = "Messages";
 const OPERATING: &str = "Operating";
-const LOOKING: &str = "Looking";
+const MONITORING: &str = "Monitoring";
 
 pub fn describe_api() -> OpenApi {
     let mut api = Api::default();
@@ -51,7 +51,7 @@ pub fn describe_api() -> OpenApi {
     OpenApiBuilder::new()
         .info(InfoBuilder::new().title("xmitq").version("1").description(Some(OVERVIEW)))
         .security(Some(security))
-        .tags(Some([MESSAGES, OPERATING, LOOKING].map(Tag::new)))
+        .tags(Some([MESSAGES, OPERATING, MONITORING].map(Tag::new)))
         .paths(api.paths)
         .components(Some(api.components))
         .build()
@@ -155,38 +155,38 @@ fn describe_dead_letters(api: &mut Api) {
 }
 
 fn describe_monitoring(api: &mut Api) {
-    let status = operation(LOOKING, "status", "What `xmitq status --json` prints")
+    let status = operation(MONITORING, "status", "What `xmitq status --json` prints")
         .response("200", api.json::<Status>("The status."));
     api.get("/v1/status", status);
 
     let description = format!(
         "A sample leaves out zeros, and has the {MAX_FIGURES} largest figures of each kind."
     );
-    let history = operation(LOOKING, "history", "Depths and rates of the last hour")
+    let history = operation(MONITORING, "history", "Depths and rates of the last hour")
         .description(Some(description))
         .parameters(Some(parameters::history()))
         .response("200", api.json::<Samples>("The samples, oldest first."));
     api.get("/v1/history", history);
 
-    let routes = operation(LOOKING, "routes", "Where each remote queue and alias leads")
+    let routes = operation(MONITORING, "routes", "Where each remote queue and alias leads")
         .response("200", api.json::<Routes>("One route for each destination."));
     api.get("/v1/routes", routes);
 
-    let user = operation(LOOKING, "user", "The user that the request is authenticated as")
+    let user = operation(MONITORING, "user", "The user that the request is authenticated as")
         .response("200", api.json::<User>("The user."));
     api.get("/v1/user", user);
 
     let text = ResponseBuilder::new()
         .description("The metrics, in Prometheus's text format.")
         .content(mime::TEXT_PLAIN.as_ref(), Content::new(Some(string())));
-    let metrics = operation(LOOKING, "metrics", "Metrics for Prometheus").response("200", text);
+    let metrics = operation(MONITORING, "metrics", "Metrics for Prometheus").response("200", text);
     api.get("/metrics", metrics);
 
     for (path, id, summary) in [
         ("/healthz", "health", "Whether the agent responds"),
         ("/readyz", "readiness", "Whether the store responds, and the agent is not stopping"),
     ] {
-        let probe = operation(LOOKING, id, summary)
+        let probe = operation(MONITORING, id, summary)
             .securities(Some([]))
             .response("200", api.json::<Health>("The check has passed."));
         api.get(path, probe);

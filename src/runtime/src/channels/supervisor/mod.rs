@@ -82,7 +82,7 @@ impl Supervisor {
     /// since the stop may date from a time when the channel had many partners.
     pub fn is_stopped_in(&self, stopped: &StoppedChannels) -> bool {
         let partner = Some(self.def.partner.clone());
-        stopped.has(&ChannelKey { name: self.def.name.clone(), partner })
+        stopped.is_stopped(&ChannelKey { name: self.def.name.clone(), partner })
     }
 
     pub async fn run(

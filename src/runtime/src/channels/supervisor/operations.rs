@@ -32,7 +32,7 @@ impl Supervisor {
     }
 
     async fn skip(&mut self, user: String) -> OperationResult {
-        let dead_letters = self.agent.config().queues.set_aside.clone();
+        let dead_letters = self.agent.config().queues.set_aside_queue.clone();
         let (reply, was_paused) = oneshot::channel();
         self.tell_connection(ConnectionCommand::Skip { user: user.clone(), reply });
         if was_paused.await == Ok(true) {
