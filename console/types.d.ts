@@ -40,7 +40,7 @@ type Cluster = {
 /** Who put the message, and from where and when. */
 type Context = {
   user: string | null;
-  /** The token is written in hexadecimal. */
+  /** The accounting token, in hexadecimal. */
   accounting_token: string | null;
   identity_data: string | null;
   put_application_type: string | null;
@@ -58,7 +58,7 @@ type DeadLetter = {
   /** The channel that gave up on the message, if one did. */
   channel: string | null;
   time: string | null;
-  /** The channel's message exits, if they have not passed the message. */
+  /** The channel's message exits, if the message has yet to go through them. */
   exits: Array<string>;
 };
 
@@ -177,15 +177,19 @@ type MessageFields = {
   reply_topic?: string;
   type?: string;
   content_type?: string;
+  /** IBM MQ's name for the format of the body, such as `MQSTR`. */
   format?: string;
   charset?: string;
   group?: string;
+  /** The message's number within its group. */
   sequence?: number;
   /** Whether the message ends its group. */
   last_in_group?: boolean;
+  /** In a report, IBM MQ's number for what happened. */
   feedback?: number;
   expiry?: string;
   delivery_time?: string;
+  /** When the sender says that it made the message. The agent sets `put_time` in the context. */
   created?: string;
   /** Where the message is going, if it is on a transmission queue. */
   destination?: Destination;

@@ -4,7 +4,7 @@ use crate::support::*;
 use rustix::process::Signal;
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 #[test]
 fn a_frozen_partner_is_noticed_at_either_end_and_the_channel_recovers_alone() {
@@ -134,7 +134,9 @@ fn a_put_that_lands_as_the_idle_link_closes_is_not_stranded() {
     let mut numbers = 1..;
     let closes = || pair.london.log().matches("disconnected: idle").count();
     // The wait homes in on the moment of the close, from both sides.
-    until("puts have landed just before it and just after", || {
+    let started = Instant::now();
+    while crossings < 20 {
+        assert!(started.elapsed() < TIMEOUT, "no puts have landed just before it and just after");
         let n = numbers.next().unwrap();
         let before = closes();
         std::thread::sleep(wait);
@@ -144,8 +146,7 @@ fn a_put_that_lands_as_the_idle_link_closes_is_not_stranded() {
         let step = Duration::from_millis(1);
         wait = if has_closed { wait.saturating_sub(step) } else { wait + step };
         crossings += u32::from(std::mem::replace(&mut had_closed, has_closed) != has_closed);
-        crossings == 20
-    });
+    }
     CommandResult::wait_for(put).ok();
     get.kill().and_then(|()| get.wait()).unwrap();
 }

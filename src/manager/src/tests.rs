@@ -317,10 +317,17 @@ fn a_message_that_is_stored_in_the_wrong_lane_is_set_aside_as_damaged() {
     let limit = Limit { messages: 1, bytes: 1 << 20 };
     let entry = store.entries(right, Span::after(0), limit).unwrap().entries.remove(0);
     let Entry { n, envelope, content, .. } = entry;
-    let changes = vec![
-        Change::Remove { lane: right, span: Span::only(n) },
-        Change::Add { lane: wrong, n, arrived: 0, expiry: None, tag: None, envelope, content: 0 },
-    ];
+    let changes = vec![Change::Remove { lane: right, span: Span::only(n) }];
+    store.commit(&Batch { contents: Vec::new(), changes, sync: true }).unwrap();
+    let changes = vec![Change::Add {
+        lane: wrong,
+        n,
+        arrived: 0,
+        expiry: None,
+        tag: None,
+        envelope,
+        content: 0,
+    }];
     store.commit(&Batch { contents: vec![content], changes, sync: true }).unwrap();
     sender.crash();
 

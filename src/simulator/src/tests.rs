@@ -122,21 +122,22 @@ fn a_seed_replays_its_run() {
 
 #[test]
 fn each_broken_rule_is_caught() {
+    // Each search starts at a seed that is known to catch the rule, and goes on if it no longer does.
     let cases = [
-        (Rule::SendOnlySynced, Violation::Lost),
-        (Rule::PassOverNothing, Violation::Lost),
-        (Rule::SettleWithMark, Violation::Repeated),
-        (Rule::KeepUntilConfirmed, Violation::Lost),
-        (Rule::ShutOutOld, Violation::Repeated),
-        (Rule::HoldInDoubt, Violation::TwoFates),
-        (Rule::CommitAsOne, Violation::Lost),
+        (Rule::SendOnlySynced, Violation::Lost, 6),
+        (Rule::PassOverNothing, Violation::Lost, 14),
+        (Rule::SettleWithMark, Violation::Repeated, 3),
+        (Rule::KeepUntilConfirmed, Violation::Lost, 0),
+        (Rule::ShutOutOld, Violation::Repeated, 462),
+        (Rule::HoldInDoubt, Violation::TwoFates, 31),
+        (Rule::CommitAsOne, Violation::Lost, 1),
     ];
-    for (rule, expected) in cases {
+    for (rule, expected, known_seed) in cases {
         let is_caught = |seed, broken_rule| {
             BROKEN.set(broken_rule);
             run(seed).violations.iter().any(|(violation, _)| *violation == expected)
         };
-        let seed = (0..5000)
+        let seed = (known_seed..5000)
             .find(|&seed| is_caught(seed, Some(rule)))
             .unwrap_or_else(|| panic!("no seed fails without {rule:?}"));
         assert!(!is_caught(seed, None));

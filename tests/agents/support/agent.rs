@@ -1,6 +1,6 @@
 //! One agent: its folder, its process, and the commands that a test runs there.
 
-use super::checks::{assert_has, until};
+use super::checks::{TIMEOUT, assert_has, until};
 use super::command::{CommandResult, xmitq};
 use super::library::{compile, compiled_exit};
 use super::process::Process;
@@ -11,6 +11,7 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Child, Command};
+use xmitq_core::wire::admin::{AdminRequest, AdminResponse};
 
 /// The channel that most tests watch.
 pub const CHANNEL: &str = "LONDON.TO.PARIS";
@@ -264,8 +265,26 @@ impl Agent {
 
 /// These methods observe the agent. Those that wait fail the test if they time out.
 impl Agent {
+    /// Tests poll this thousands of times, so it asks through the client library and starts no
+    /// process.
     pub fn status(&self) -> Json {
-        self.run(&["status", "--json"]).json().remove(0)
+        let settings = xmitq::Settings::load(self.dir.join("xmitq.toml")).unwrap();
+        let ask = async {
+            let client = xmitq::Client::connect(&settings).await?;
+            let response = client.admin_request(AdminRequest::Status).await;
+            client.close().await;
+            response
+        };
+        // The calling thread may already be inside an asynchronous test's runtime.
+        let response = std::thread::scope(|scope| {
+            let asking = scope.spawn(|| {
+                let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+                runtime.unwrap().block_on(async { tokio::time::timeout(TIMEOUT, ask).await })
+            });
+            asking.join().unwrap().expect("the agent gives no status")
+        });
+        let AdminResponse::Status(status) = response.unwrap() else { panic!("that is no status") };
+        serde_json::to_value(status).unwrap()
     }
 
     /// Returns the entry with this name from a list of the status, such as "channels".

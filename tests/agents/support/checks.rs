@@ -4,6 +4,8 @@ use std::time::{Duration, Instant};
 
 /// Only a test that is failing waits this long.
 pub const TIMEOUT: Duration = Duration::from_secs(90);
+const SHORTEST_POLL: Duration = Duration::from_millis(10);
+const LONGEST_POLL: Duration = Duration::from_millis(100);
 
 /// Polls the condition, and fails the test if it is not true within [`TIMEOUT`].
 #[track_caller]
@@ -11,7 +13,8 @@ pub fn until(what: &str, mut condition: impl FnMut() -> bool) {
     let started = Instant::now();
     while !condition() {
         assert!(started.elapsed() < TIMEOUT, "gave up waiting until {what}");
-        std::thread::sleep(Duration::from_millis(10));
+        // A long wait polls less often, in order to leave the processors to the agents.
+        std::thread::sleep((started.elapsed() / 10).clamp(SHORTEST_POLL, LONGEST_POLL));
     }
 }
 

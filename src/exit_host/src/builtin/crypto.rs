@@ -1,6 +1,6 @@
 //! The cryptographic primitives that the built-ins use.
 
-use aes_gcm::{AeadInOut, Aes256Gcm, KeyInit};
+use ring::aead::{AES_256_GCM, Aad, LessSafeKey, Nonce, UnboundKey};
 use ring::{digest, hkdf, hmac};
 use x25519_dalek::{PublicKey, StaticSecret};
 
@@ -41,27 +41,33 @@ pub fn agree(private: &StaticSecret, public: [u8; 32]) -> Option<[u8; 32]> {
 }
 
 /// AES-256-GCM whose nonce is a count, after four zero bytes.
-pub struct Cipher(Aes256Gcm);
+pub struct Cipher(LessSafeKey);
 
 impl Cipher {
     pub fn new(key: &[u8; 32]) -> Self {
-        Self(Aes256Gcm::new(key.into()))
+        let key = UnboundKey::new(&AES_256_GCM, key).expect("AES-256 takes a key of 32 bytes");
+        Self(LessSafeKey::new(key))
     }
 
-    fn nonce(count: u64) -> [u8; 12] {
+    fn nonce(count: u64) -> Nonce {
         let mut nonce = [0; 12];
         nonce[4..].copy_from_slice(&count.to_be_bytes());
-        nonce
+        Nonce::assume_unique_for_key(nonce)
     }
 
     /// Encrypts in place, and returns the tag. A key must never be given the same count twice.
     pub fn seal(&self, count: u64, aad: &[u8], data: &mut [u8]) -> [u8; TAG_LEN] {
-        let tag = self.0.encrypt_inout_detached(&Self::nonce(count).into(), aad, data.into());
-        tag.expect("no message is near GCM's limit of 64 GiB").into()
+        let tag = self.0.seal_in_place_separate_tag(Self::nonce(count), Aad::from(aad), data);
+        let tag = tag.expect("no message is near GCM's limit of 64 GiB");
+        tag.as_ref().try_into().expect("GCM's tag has a fixed length")
     }
 
-    /// Decrypts in place. Returns `None` if the data, `aad` or the count does not match the tag.
+    /// Decrypts in place. Returns `None`, and wipes the data, if the data, `aad` or the count does
+    /// not match the tag.
     pub fn open(&self, count: u64, aad: &[u8], data: &mut [u8], tag: &[u8; TAG_LEN]) -> Option<()> {
-        self.0.decrypt_inout_detached(&Self::nonce(count).into(), aad, data.into(), tag.into()).ok()
+        let nonce = Self::nonce(count);
+        let opened =
+            self.0.open_in_place_separate_tag(nonce, Aad::from(aad), (*tag).into(), data, 0..);
+        opened.ok().map(drop)
     }
 }
