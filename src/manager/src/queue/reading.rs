@@ -39,20 +39,21 @@ impl Item {
             Some(damage) => Err(damage.to_string()),
             None => decode(&entry, codec).map_err(|malformed| malformed.to_string()),
         };
-        match decoded.and_then(|message| check_lane(message, lane)) {
-            Ok(mut message) => {
+        let why = match decoded {
+            Ok(mut message) if message.content.lane() == lane => {
                 if queue.lane(lane).was_handed_out(entry.n) {
                     message.envelope.mark_redelivered();
                 }
-                Ok(Self { lane, span, message, damage: None })
+                return Ok(Self { lane, span, message, damage: None });
             }
-            Err(why) => {
-                let damage = Reason::Damaged
-                    .because(format!("a message on {} is damaged: {why}", queue.name));
-                let message = stand_in(lane, &entry, &damage)?;
-                Ok(Self { lane, span, message, damage: Some(damage.into()) })
-            }
-        }
+            // A message is later removed from the lane that its content names.
+            Ok(_) => "it is stored under another priority or persistence than its own".into(),
+            Err(why) => why,
+        };
+        let damage =
+            Reason::Damaged.because(format!("a message on {} is damaged: {why}", queue.name));
+        let message = stand_in(lane, &entry, &damage)?;
+        Ok(Self { lane, span, message, damage: Some(damage.into()) })
     }
 }
 
@@ -61,15 +62,6 @@ fn decode(entry: &Entry, codec: &mut EnvelopeCodec) -> std::result::Result<Messa
         envelope: codec.decode(&entry.envelope)?,
         content: Content::decode(entry.content.clone())?,
     })
-}
-
-/// A message is later removed from the lane that its content names, so that must be where it is.
-fn check_lane(message: Message, stored_in: Lane) -> std::result::Result<Message, String> {
-    if message.content.lane() == stored_in {
-        Ok(message)
-    } else {
-        Err("it is stored under another priority or persistence than its own".into())
-    }
 }
 
 /// Wraps what is left of a damaged entry in a message that can be stored as a dead letter.
