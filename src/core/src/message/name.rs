@@ -129,8 +129,12 @@ impl Name {
 }
 
 fn check(text: &str) -> Result<(), BadName> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '/' | '%' | '-');
-    if let Some(c) = text.chars().find(|&c| !allowed(c)) {
+    // Each message has names to check, so this looks at bytes. All the allowed ones are ASCII, so
+    // the first other byte begins a character.
+    let is_allowed =
+        |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'_' | b'/' | b'%' | b'-');
+    let first_bad = text.bytes().position(|byte| !is_allowed(byte));
+    if let Some(c) = first_bad.and_then(|index| text[index..].chars().next()) {
         return Err(BadName::Character(c));
     }
     match text.len() {

@@ -9,6 +9,9 @@ use std::collections::VecDeque;
 const HEADER_LEN: usize = 5;
 /// Data shorter than this is copied, which is cheaper than keeping a reference.
 const MIN_SHARED_LEN: usize = 1024;
+/// Small frames are collected in buffers of about this size. One buffer for a whole batch would be
+/// copied each time that it grew.
+const MAX_TAIL_LEN: usize = 32 << 10;
 /// A partial frame may take this many times the memory of the bytes that have arrived.
 const GROWTH_FACTOR: usize = 4;
 
@@ -49,6 +52,10 @@ impl Chunks {
 
     /// Appends the start of a frame, to which the caller adds `following_len` more bytes.
     fn frame_with(&mut self, kind: u8, following_len: usize, write: impl FnOnce(&mut Vec<u8>)) {
+        if self.tail.len() >= MAX_TAIL_LEN {
+            let next = Vec::with_capacity(MAX_TAIL_LEN + 2 * MIN_SHARED_LEN);
+            self.finished.push_back(std::mem::replace(&mut self.tail, next).into());
+        }
         self.tail.extend_from_slice(&[kind, 0, 0, 0, 0]);
         let start = self.tail.len();
         write(&mut self.tail);
