@@ -86,7 +86,7 @@ impl PartialEq for ListenerDef {
 /// An address that is in use, with a description of its use for error messages.
 struct UsedAddress {
     address: Endpoint,
-    purpose: String,
+    where_clause: String,
 }
 
 impl ListenerDef {
@@ -97,14 +97,17 @@ impl ListenerDef {
     ) -> Result<BTreeMap<Protocol, Self>, ConfigError> {
         let mut used = Vec::new();
         if let Some(address) = agent_listen {
-            used.push(UsedAddress { address: address.clone(), purpose: "partners call".into() });
+            used.push(UsedAddress {
+                address: address.clone(),
+                where_clause: "partners call".into(),
+            });
         }
         let mut listeners = BTreeMap::new();
         for protocol in Protocol::ALL {
             let Some(item) = root.get(protocol.key()) else { continue };
             let def = Self::read(protocol, item, &used, agent_tls)?;
-            let purpose = format!("[{protocol}] listens");
-            used.push(UsedAddress { address: def.listen.clone(), purpose });
+            let where_clause = format!("[{protocol}] listens");
+            used.push(UsedAddress { address: def.listen.clone(), where_clause });
             listeners.insert(protocol, def);
         }
         Ok(listeners)
@@ -170,9 +173,9 @@ fn read_address(
         item.text()?.parse().map_err(|_| item.expected("HOST:PORT", &example))?;
     // Port 0 asks the system for any free port, so it never clashes.
     match used.iter().find(|used| used.address == listen && listen.port != 0) {
-        Some(UsedAddress { purpose, .. }) => Err(table.error_at(
+        Some(UsedAddress { where_clause, .. }) => Err(table.error_at(
             key::LISTEN,
-            format!("{listen} is where {purpose}"),
+            format!("{listen} is where {where_clause}"),
             format!("choose another port, such as {usual_port}"),
         )),
         None => Ok(listen),

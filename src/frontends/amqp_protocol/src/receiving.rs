@@ -123,7 +123,7 @@ impl Connection {
 
 fn message_too_large_error() -> Error {
     let why = format!(
-        "a message may have {}, and those that a connection has sent in part {}",
+        "a message may have {}, and a connection's unfinished messages may total {}",
         size(MAX_BODY),
         size(MAX_BUFFERED_BYTES)
     );

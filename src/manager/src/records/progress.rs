@@ -14,8 +14,8 @@ pub struct Progress {
     pub horizon: [u64; Priority::COUNT],
     /// For each priority, the last position that the partner confirmed.
     pub confirmed: [Option<Position>; Priority::COUNT],
-    /// An operator has resolved the doubt. The horizon still holds for `partner`, in
-    /// case that store comes back after all.
+    /// An operator has run `channel resolve`, so messages within `horizon` no longer count as in
+    /// doubt. `horizon` is kept in case the store `partner` connects again.
     pub resolved: bool,
     /// The store has been restored from an older copy, and the messages that the partner already
     /// has are not all set aside yet.

@@ -25,21 +25,28 @@ fn measure(setup: &BenchSetup, workload: Workload) -> Outcome<Figures> {
     pair.paris.start()?;
     workload.load(&pair)?;
     let while_loading = meters::peak_memory(&pair.london);
-    let (start, status) = restart(&mut pair.london)?;
+    let (sender_start_time, sender_status_time) = restart(&mut pair.london)?;
     let figures = drain::time_transfer(&pair, workload)?;
-    let [sender, receiver] = meters::peaks(&pair);
+    let [sender_peak, receiver_peak] = meters::peaks(&pair);
     pair.london.wait_until_all_sent()?;
-    let (receiver_start, receiver_status) = restart(&mut pair.paris)?;
+    let (receiver_start_time, receiver_status_time) = restart(&mut pair.paris)?;
     let changed = workload.verifier(1).finish(&pair.paris)?;
 
-    let peaks = [higher(sender, while_loading), higher(receiver, meters::peak_memory(&pair.paris))];
+    let peaks = [
+        higher(sender_peak, while_loading),
+        higher(receiver_peak, meters::peak_memory(&pair.paris)),
+    ];
     Ok(meters::with_peaks(figures, peaks)
         .time(
             "start_s",
             "from a start after a kill until the agent answers",
-            start.max(receiver_start),
+            sender_start_time.max(receiver_start_time),
         )
-        .time("status_s", "`xmitq status`, the slowest of five", status.max(receiver_status))
+        .time(
+            "status_s",
+            "`xmitq status`, the slowest of five",
+            sender_status_time.max(receiver_status_time),
+        )
         .with_changed_bodies(changed))
 }
 
