@@ -36,7 +36,7 @@ pub fn amount(window: Window) -> String {
 pub fn positions(lanes: &[(Lane, u64)]) -> String {
     let describe = |(lane, n): &(Lane, u64)| {
         let kind = if lane.persistent { "" } else { " (non-persistent)" };
-        format!("{n} at priority {}{kind}", lane.priority.index())
+        format!("n={n} at priority {}{kind}", lane.priority.index())
     };
     list(lanes.iter().map(describe))
 }

@@ -125,7 +125,6 @@ impl Transport {
         certificates: &Certificates,
     ) -> Result<Self, TransportError> {
         let address = configure(&tcp)?;
-        debug!("accepted a connection from {address}");
         let mut first = [0];
         tcp.peek(&mut first).await?;
         if first != [TLS_HANDSHAKE] {

@@ -105,6 +105,7 @@ fn listens_on(config: &Config, port: u16) -> bool {
 
 async fn accept_all(listener: TcpListener, handler: Arc<dyn ConnectionHandler>, agent: Arc<Agent>) {
     let _guard = agent.shutdown_guard();
+    let port = listener.local_addr().map_or(0, |address| address.port());
     let mut handshakes = JoinSet::<Result<(), String>>::new();
     let mut limiter = HandshakeLimiter::default();
     let mut refusal_log = Throttle::default();
@@ -119,7 +120,7 @@ async fn accept_all(listener: TcpListener, handler: Arc<dyn ConnectionHandler>, 
             }
             accepted = listener.accept() => match accepted {
                 Ok((tcp, peer)) => {
-                    tracing::debug!("accepted a connection from {peer}");
+                    tracing::debug!("accepted a connection from {peer} on port {port}");
                     let from = peer.ip().to_canonical();
                     let progress = HandshakeProgress::default();
                     let incoming = Incoming { tcp, from, progress: progress.clone() };

@@ -107,7 +107,8 @@ impl OpenStore {
         self.manager.commit(&mut *self.store, start)?;
         self.deliver();
         if let Some(time) = self.store.take_sync_time() {
-            tracing::debug!("the store took {time:?} to write and sync the commit");
+            let millis = time.as_secs_f64() * 1000.0;
+            tracing::debug!("the last commit took {millis:.1} ms to write and sync");
             sync_times.observe(time.as_secs_f64());
         }
         self.manager.serve(&mut *self.store, now())?;
