@@ -180,7 +180,7 @@ impl Cluster {
                 count(base.queues.depth(queue), "message")
             )));
         }
-        self.announce(base, Advert { state: state, ..advert });
+        self.announce(base, Advert { state, ..advert });
         self.advertise(base);
         Ok(())
     }

@@ -144,7 +144,7 @@ pub fn database(config: &Config) -> std::result::Result<Option<Database>, AgentE
     Ok(Some(Database::new(
         address,
         encryption,
-        &*def.schema_prefix,
+        &def.schema_prefix,
         &config.name,
         def.takeover_after,
     )?))
