@@ -94,7 +94,11 @@ def write_table(name):
         all_words = list(words(entries))
         for start in range(0, len(all_words), 16):
             codes, texts = zip(*all_words[start : start + 16])
-            lines.append(" ".join([codes[0].hex().upper(), ">" if is_decode_only else "=", *texts]))
+            lines.append(
+                " ".join(
+                    [codes[0].hex().upper(), ">" if is_decode_only else "=", *texts]
+                )
+            )
     (TABLES / f"{name}.txt").write_text("\n".join(lines) + "\n")
 
 
