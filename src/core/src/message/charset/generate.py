@@ -12,6 +12,10 @@ import ctypes
 import itertools
 import pathlib
 import sys
+from collections.abc import Callable, Iterator, Sequence
+
+# A code, and the text that it stands for.
+Entry = tuple[bytes, str]
 
 TABLES = pathlib.Path(__file__).parent / "tables"
 SHIFT_OUT, SHIFT_IN = b"\x0e", b"\x0f"
@@ -23,27 +27,28 @@ libc.iconv_open.restype = ctypes.c_void_p
 libc.iconv.restype = ctypes.c_ssize_t
 
 
-def converter(source, target):
+def converter(source: str, target: str) -> Callable[[bytes], bytes | None]:
     """Returns a function that converts bytes, or returns None if they cannot be converted."""
     handle = ctypes.c_void_p(libc.iconv_open(target.encode(), source.encode()))
     if handle.value == ctypes.c_void_p(-1).value:
         sys.exit(f"iconv cannot convert from {source} to {target}")
     buffer = ctypes.create_string_buffer(64)
 
-    def convert(data):
+    def convert(data: bytes) -> bytes | None:
         unread = [ctypes.c_char_p(data), ctypes.c_size_t(len(data))]
-        room = [ctypes.cast(buffer, ctypes.c_char_p), ctypes.c_size_t(len(buffer))]
+        unused = ctypes.c_size_t(len(buffer))
+        room = [ctypes.cast(buffer, ctypes.c_char_p), unused]
         failed = libc.iconv(handle, *map(ctypes.byref, unread + room)) < 0
         libc.iconv(handle, None, None, *map(ctypes.byref, room))
-        return None if failed else buffer.raw[: len(buffer) - room[1].value]
+        return None if failed else buffer.raw[: len(buffer) - unused.value]
 
     return convert
 
 
-def candidates(name):
+def candidates(name: str) -> Iterator[bytes]:
     """Yields every byte sequence that may be a code, shortest first and then in rising order."""
     byte, high, digit = range(0x100), range(0x81, 0xFF), range(0x30, 0x3A)
-    shapes = [[byte], [range(0x40, 0x100), byte]]
+    shapes: list[list[Sequence[int]]] = [[byte], [range(0x40, 0x100), byte]]
     if name == "EUC-JP":
         shapes.append([[0x8F], high, high])
     if name == "windows-1255":
@@ -54,12 +59,13 @@ def candidates(name):
         yield from map(bytes, itertools.product(*shape))
 
 
-def runs(name):
+def runs(name: str) -> list[tuple[bool, list[Entry]]]:
     """Returns (is_decode_only, [(code, text)]) for each run of consecutive codes."""
     decode = converter(ICONV_NAMES.get(name, name), "UTF-8")
     encode = converter("UTF-8", ICONV_NAMES.get(name, name))
     is_shifted = decode(SHIFT_OUT) == b""
-    found, previous = [], None
+    found: list[tuple[bool, list[Entry]]] = []
+    previous = None
     for code in candidates(name):
         data = SHIFT_OUT + code + SHIFT_IN if is_shifted and len(code) == 2 else code
         utf8 = decode(data)
@@ -75,10 +81,10 @@ def runs(name):
     return found
 
 
-def words(entries):
+def words(entries: list[Entry]) -> Iterator[Entry]:
     """Yields (code, word), joining consecutive characters into ranges."""
 
-    def range_key(indexed):
+    def range_key(indexed: tuple[int, Entry]) -> int | str:
         index, (_, text) = indexed
         return ord(text) - index if len(text) == 1 else text
 
@@ -88,7 +94,7 @@ def words(entries):
         yield code, f"{word}-{ord(rest[-1][1]):X}" if rest else word
 
 
-def write_table(name):
+def write_table(name: str) -> None:
     lines = [f"# {name}, written by ../generate.py. Do not edit."]
     for is_decode_only, entries in runs(name):
         all_words = list(words(entries))
