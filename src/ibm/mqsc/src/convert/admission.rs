@@ -47,7 +47,7 @@ fn checks_address_or_issuer(rule: &Object) -> bool {
     !["", "*"].contains(&&*rule.peek("ADDRESS")) || !rule.peek("SSLCERTI").is_empty()
 }
 
-/// Of the rules that match a connection, the rule with the highest rank decides. A rank compares,
+/// When several rules match a connection, the one with the highest rank decides. A rank compares,
 /// in order: whether the profile has no `*`, the position of its first `*`, its number of literal
 /// characters, and the rule's type.
 fn rank(rule: &Object) -> (bool, usize, usize, Option<usize>) {
