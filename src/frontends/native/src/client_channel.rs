@@ -109,13 +109,18 @@ async fn admit(
     if transport.tls.is_some()
         && transport.tls.as_ref() != agent.snapshot().certificates.for_channel(&def.name)
     {
-        let why = format!("{} has other certificates than the call was answered with", def.name);
+        let why = format!(
+            "the agent accepted this connection with TLS certificates that channel {} does not \
+             use; if the agent's configuration was just reloaded, connect again",
+            def.name
+        );
         return Err(CloseKind::Fault.because(why));
     }
     let identity = transport.peer.identity.as_ref();
     if *require_certificate && identity.is_none_or(|identity| identity.certificate.is_none()) {
         return Err(CloseKind::Fault.because(format!(
-            "{} requires a certificate; give the client's [tls] `cert` and `key`",
+            "channel {} requires a certificate from the client; set `cert` and `key` under [tls] \
+             in the client's configuration",
             def.name
         )));
     }
@@ -158,14 +163,15 @@ async fn authenticate(
         .or(channel.config.user.clone());
     let Some(user) = user else {
         return Err(refuse(format!(
-            "{} needs to know the user; give the client a certificate, or `user` and `password`",
+            "channel {} cannot identify the client's user; give the client a certificate, or set \
+             `user` and `password` in the client's configuration",
             channel.config.def.name
         )));
     };
     if let Some(claimed) = claimed_user.filter(|claimed| *claimed != user) {
         return Err(refuse(format!(
-            "the client has `user` = {claimed:.100}, and its credentials are those of {user:.100}; \
-             correct or remove that"
+            "the client's configuration sets `user` to {claimed:.100}, but the agent identifies \
+             the client as user {user:.100}; correct or remove `user`"
         )));
     }
     let principal = Principal::new(user, "client", application).with_password(password_hash);

@@ -33,12 +33,18 @@ impl CommandStream {
                 return Ok(ClientHello { application: clipped(&hello.application), ..hello });
             }
             Ok(Ok(Some(Command::Hello(ClientHello { version, .. })))) => format!(
-                "the client speaks version {version}, and the agent {VERSION}; use the agent's own xmitq"
+                "the client uses protocol version {version}, but the agent uses protocol version \
+                 {VERSION}; use the same version of xmitq as the agent"
             ),
-            Ok(Ok(Some(_))) => "the first command must be a hello".into(),
-            Ok(Ok(None)) => "the connection ended before the client's hello".into(),
+            Ok(Ok(Some(_))) => "protocol error: the client's first command must be a hello".into(),
+            Ok(Ok(None)) => {
+                "the connection closed before the client sent its first command (hello)".into()
+            }
             Ok(Err(refusal)) => return Err(refusal),
-            Err(_) => format!("the client has sent no hello in {}", duration(TIMEOUT)),
+            Err(_) => format!(
+                "timed out after {} waiting for the client's first command (hello)",
+                duration(TIMEOUT)
+            ),
         };
         Err(Reason::BadRequest.because(problem))
     }
@@ -48,7 +54,7 @@ impl CommandStream {
         let raw = self.frames.next(&mut self.stream).await;
         let command = raw.and_then(|raw| Ok(raw.as_ref().map(Command::decode).transpose()?));
         command.map_err(|error: WireError| {
-            Reason::BadRequest.because(format!("the client is not understood: {error}"))
+            Reason::BadRequest.because(format!("cannot read the client's command: {error}"))
         })
     }
 

@@ -51,7 +51,7 @@ enum StoreReply {
     /// This also answers the oldest request, but the client gets one reply for all the parts of a
     /// put.
     PutPart { result: Checked<Stored>, is_last: bool },
-    /// A get may wait for ever, so its reply may come out of order.
+    /// A get may wait forever, so its reply may come out of order.
     GetDone { reader: u32, result: Checked<Vec<Delivery>> },
 }
 
@@ -61,8 +61,8 @@ enum CommandError {
     Refused(Refusal),
     /// The client is told, and the connection closes.
     Fatal(Refusal),
-    /// The connection closes with no reply, because the client has gone or the outcome of its
-    /// commands is unknown. A refusal would wrongly tell the client that nothing has changed.
+    /// The connection closes with no reply, because the client has disconnected or the outcome of
+    /// its commands is unknown. A refusal would wrongly tell the client that nothing has changed.
     Broken,
 }
 
@@ -79,7 +79,7 @@ impl From<Refusal> for CommandError {
 type CommandResult = Result<(), CommandError>;
 
 fn protocol_error(detail: &str) -> CommandResult {
-    Err(CommandError::Fatal(Reason::BadRequest.because(detail)))
+    Err(CommandError::Fatal(Reason::BadRequest.because(format!("protocol error: {detail}"))))
 }
 
 impl Connection {
@@ -172,7 +172,9 @@ impl Connection {
 
     async fn handle(&mut self, command: Command) -> CommandResult {
         let request = match command {
-            Command::Hello(_) => return protocol_error("a connection has one hello"),
+            Command::Hello(_) => {
+                return protocol_error("the client sent a second hello on the same connection");
+            }
             Command::Content(message) => {
                 return self.put_buffer.add(message).map_err(CommandError::Fatal);
             }
@@ -209,7 +211,7 @@ impl Connection {
     async fn put(&mut self, mut options: PutOptions) -> CommandResult {
         let PutBuffer { messages, staged, size, .. } = std::mem::take(&mut self.put_buffer);
         if !staged.is_empty() {
-            return protocol_error("a put has come within a transaction");
+            return protocol_error("the client sent a put command while a transaction was open");
         }
         if std::mem::replace(&mut self.last_put_was_refused, true) && options.follows {
             return Err(follow_on_refusal().into());
@@ -241,7 +243,9 @@ impl Connection {
     async fn stage(&mut self, options: PutOptions) -> CommandResult {
         let messages = std::mem::take(&mut self.put_buffer.messages);
         if messages.is_empty() {
-            return protocol_error("nothing has come to be staged");
+            return protocol_error(
+                "the client sent a stage command with no messages to add to the transaction",
+            );
         }
         let stamped = self.stamp(&options, messages).await;
         self.put_buffer.stage(options, stamped);
@@ -252,7 +256,9 @@ impl Connection {
         let PutBuffer { messages, staged, staging_refusal, size } =
             std::mem::take(&mut self.put_buffer);
         if !messages.is_empty() {
-            return protocol_error("a message has come that is not staged");
+            return protocol_error(
+                "the client sent a commit command before it had staged all of its messages",
+            );
         }
         if let Some(refusal) = staging_refusal {
             return Err(refusal.into());
@@ -321,7 +327,7 @@ impl Connection {
             return Ok(());
         }
         self.waiting_gets += 1;
-        // All the gets that wait may be answered at once, so they share one batch's worth of
+        // All the gets that wait may complete at the same time, so they share one batch's worth of
         // memory.
         let limit = Limit { messages: max.min(MAX_BATCH), bytes: BATCH_BYTES / self.waiting_gets };
         let reply = self.session.reply_as(move |result| StoreReply::GetDone { reader, result });
@@ -337,7 +343,7 @@ impl Connection {
         }
     }
 
-    /// If the user may no longer read, this closes the reader, and gives back `unsent` messages.
+    /// If the user may no longer read, this closes the reader, and releases `unsent` messages.
     fn reauthorize_reader(&mut self, reader: u32, unsent: &[Delivery]) -> Checked {
         let result =
             self.readers.reauthorize(reader, &self.principal, &self.agent.config().queues.access);

@@ -14,7 +14,7 @@ use xmitq_platform::local::{self, Accepted, Listener};
 use xmitq_runtime::{Activation, Agent, AgentError, Reload, Service};
 use xmitq_session::{LocalAccount, Principal};
 
-/// An error of `accept`, such as running out of descriptors, would only repeat if tried at once.
+/// An error of `accept`, such as running out of descriptors, would repeat on an immediate retry.
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
 pub struct LocalSocket;
@@ -48,7 +48,11 @@ fn open_to_other_users(config: &Config) {
     if !config.queues.access.is_empty()
         && let Err(error) = local::allow_other_users(dir)
     {
-        tracing::warn!("the users in [[access]] may be unable to reach {}: {error}", dir.display());
+        tracing::warn!(
+            "cannot change the permissions of the data directory {}, so the users in [[access]] \
+             may be unable to connect to the local socket: {error}",
+            dir.display()
+        );
     }
 }
 
@@ -63,7 +67,7 @@ async fn accept_all(mut listener: Listener, agent: Arc<Agent>) {
     }
 }
 
-/// Nobody reads the error, since it only means that the client has gone.
+/// Nobody reads the error, since it only means that the client has disconnected.
 async fn serve(mut stream: Accepted, agent: Arc<Agent>) -> io::Result<()> {
     let _guard = agent.shutdown_guard();
     let account = local::identify(&mut stream).await?;
@@ -85,7 +89,10 @@ async fn authenticate(
 ) -> Checked<Principal> {
     let hello = commands.read_hello().await?;
     if hello.user.is_some() || hello.password.is_some() {
-        return Err(Reason::BadRequest.because("the local socket takes no user and no password"));
+        return Err(Reason::BadRequest.because(
+            "the local socket does not accept a user name or a password, because it identifies \
+             clients by their operating system account",
+        ));
     }
     let principal = Principal::new(name, local::APPLICATION_TYPE, hello.application)
         .with_account(LocalAccount { id, is_privileged });

@@ -96,7 +96,10 @@ pub async fn count_copies(
 /// checked.
 pub fn split_into_parts<T>(messages: Vec<T>, copies: usize) -> Checked<Vec<Vec<T>>> {
     if messages.len() > MAX_BATCH {
-        let detail = format!("a put that is not atomic may have {MAX_BATCH} messages; split it");
+        let detail = format!(
+            "a put that is not atomic can contain at most {MAX_BATCH} messages; split the messages \
+             into several puts"
+        );
         return Err(Reason::TooBig.because(detail));
     }
     let part_size = MAX_PUT / copies.clamp(1, MAX_PUT);

@@ -24,7 +24,8 @@ impl Readers {
         authorize_reader(principal, access, from)?;
         if self.0.len() >= MAX_READERS || self.0.contains_key(&number) {
             return Err(Reason::BadRequest.because(format!(
-                "a connection may have {MAX_READERS} consumers, each with a number of its own"
+                "cannot open consumer {number}: a connection can have at most {MAX_READERS} \
+                 consumers, and each must have a different number"
             )));
         }
         self.0.insert(number, Ok(from.clone()));
