@@ -31,11 +31,11 @@ pub enum DeadLetterAction {
     Discard,
 }
 
-/// The result of a command for a channel.
+/// The result of a channel command.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(utoipa::ToSchema))]
 pub struct Notes {
-    /// What was done, for each partner where there is something to say.
+    /// What the command did, with one note for each partner that has something to report.
     notes: Vec<String>,
 }
 
@@ -45,20 +45,22 @@ pub struct Notes {
 pub struct RepairResponse {
     /// How many dead letters were replayed or discarded.
     done: u64,
+    /// The selected dead letters that could not be replayed or discarded, grouped by reason.
     left: Vec<LeftBehind>,
-    /// Ids that no dead letter has.
+    /// The requested ids that match no dead letter.
     missing: Vec<String>,
+    /// Whether this was a dry run, which changes nothing.
     dry_run: bool,
 }
 
-/// The selected dead letters that stayed where they were for one reason.
+/// A group of dead letters that could not be replayed or discarded, all for the same reason.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(utoipa::ToSchema))]
 struct LeftBehind {
     #[cfg_attr(test, schema(value_type = String))]
     reason: Reason,
     count: u64,
-    /// Why the first of them stayed.
+    /// Why the first dead letter in the group could not be replayed or discarded.
     detail: String,
 }
 
@@ -92,7 +94,12 @@ pub async fn operate_channel(mut request: ApiRequest) -> ApiResult<Json<Notes>> 
 
 fn read_resolution(params: &mut Params) -> ApiResult<Resolution> {
     let resolution = params.optional("resolution", |text| parse_choice(text, &RESOLUTIONS))?;
-    resolution.ok_or_else(|| Problem::bad_request("give resolution=resend or resolution=discard"))
+    resolution.ok_or_else(|| {
+        Problem::bad_request(
+            "the parameter `resolution` is required; use `resolution=resend` or \
+             `resolution=discard`",
+        )
+    })
 }
 
 pub async fn repair_dead_letters(mut request: ApiRequest) -> ApiResult<Json<RepairResponse>> {
@@ -116,7 +123,8 @@ pub async fn repair_dead_letters(mut request: ApiRequest) -> ApiResult<Json<Repa
     params.finish()?;
     if selects_all != (selection == Selection::default()) {
         return Err(Problem::bad_request(
-            "choose messages either by id, reason and selector, or with all=true",
+            "select some dead letters with the parameters `id`, `reason` or `selector`, or select \
+             all of them with `all=true`, but do not combine the two",
         ));
     }
 

@@ -1,6 +1,6 @@
 //! Serves the files that are built into the binary: the console and the OpenAPI description.
 //!
-//! They hold nothing about the agent, so anyone may fetch them.
+//! They contain nothing about the agent, so anyone may fetch them.
 
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;

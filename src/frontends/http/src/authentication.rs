@@ -21,7 +21,8 @@ pub async fn authenticate(
 ) -> ApiResult<(String, Option<PasswordHash>)> {
     if headers.contains_key(AUTHORIZATION) {
         let Some(credentials) = basic_credentials(headers) else {
-            let detail = "the header Authorization must be Basic, with a user and a password";
+            let detail = "the Authorization header must use Basic authentication, with a user name \
+                          and a password";
             return Err(unauthorized_problem(headers, detail));
         };
         let user = credentials.username();
@@ -38,7 +39,8 @@ pub async fn authenticate(
         cross_site::check_host(headers, listener)?;
         return Ok((user.clone(), None));
     }
-    let detail = "give a user and a password, or a certificate; [http] has no `anonymous`";
+    let detail = "authentication is required, because `anonymous` is not set in [http]; send a \
+                  user name and a password, or a client certificate";
     Err(unauthorized_problem(headers, detail))
 }
 

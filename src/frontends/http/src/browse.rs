@@ -18,7 +18,8 @@ const MAX_STORE_PAGES: usize = 25;
 #[derive(Serialize)]
 #[cfg_attr(test, derive(utoipa::ToSchema))]
 pub struct Page {
-    /// The next page's `cursor`, or null at the end of the queue. An earlier page may be empty.
+    /// The value to send as `cursor` for the next page, or null at the end of the queue. A page can
+    /// be empty even if more pages follow.
     next: Option<String>,
     #[cfg_attr(test, schema(value_type = Vec<crate::messages::Message>))]
     messages: Vec<LazyMessage>,
@@ -67,5 +68,7 @@ async fn read_page(mut request: ApiRequest, queue: Address) -> ApiResult {
 
 fn parse_cursor(text: &str) -> Result<Cursor, &'static str> {
     let numbers: Option<Vec<u64>> = text.split('.').map(|number| number.parse().ok()).collect();
-    numbers.and_then(|numbers| numbers.try_into().ok()).ok_or("give the `next` of the page before")
+    numbers
+        .and_then(|numbers| numbers.try_into().ok())
+        .ok_or("expected the value of `next` from the previous page")
 }

@@ -36,7 +36,7 @@ const MAX_HEAD: usize = 64 << 10;
 
 /// The response to a client that sends plain HTTP to a listener with TLS.
 const NEEDS_TLS: &str = "HTTP/1.1 400 Bad Request\r\ncontent-type: application/json\r\nconnection: close\r\n\r\n\
-    {\"reason\":\"bad_request\",\"detail\":\"this port uses TLS; call https://\"}";
+    {\"reason\":\"bad_request\",\"detail\":\"this port requires TLS; use an https:// URL\"}";
 
 /// What the requests of one connection share. Each request has it among its extensions.
 pub struct Connection {
@@ -52,7 +52,10 @@ impl Connection {
     /// If a reload has made this connection invalid, returns the explanation for the client.
     pub fn why_invalid(&self, snapshot: &Snapshot) -> Option<String> {
         let change = self.security.invalidating_change(snapshot)?;
-        Some(format!("a reload of {} has {change}; connect again", self.agent.name))
+        Some(format!(
+            "a configuration reload on agent {} has {change}; connect again",
+            self.agent.name
+        ))
     }
 
     /// Counts the connection against `max_connections`, unless it already counts.
@@ -90,12 +93,12 @@ pub async fn accept(
     let mut security = ConnectionSecurity::new(Protocol::Http, from, &snapshot);
     let opened = timeout(TIMEOUT, open_stream(tcp, listener, &mut security, &progress)).await;
     let opened = opened.unwrap_or_else(|_| {
-        Err(format!("it has not finished its handshake in {}", duration(TIMEOUT)))
+        Err(format!("the client did not finish the handshake within {}", duration(TIMEOUT)))
     });
     let stream = match opened {
         Ok(Some(stream)) => stream,
         Ok(None) => return Ok(()),
-        Err(why) => return Err(format!("http: refused a caller from {from}: {why}")),
+        Err(why) => return Err(format!("http: refused a connection from {from}: {why}")),
     };
     let connection = Arc::new(Connection {
         agent,
@@ -134,11 +137,19 @@ async fn open_stream(
     let client_uses_tls = first == TLS_HANDSHAKE;
     if security.uses_tls() && !client_uses_tls {
         refuse(tcp, NEEDS_TLS).await;
-        return Err("it uses no TLS; have it call https://, or write tls = false in [http]".into());
+        return Err(
+            "the client did not use TLS, which this listener requires; use an https:// URL in the \
+             client, or set `tls = false` in [http]"
+                .into(),
+        );
     }
     if client_uses_tls && !security.uses_tls() {
         refuse(tcp, "").await;
-        return Err("it uses TLS, and [http] has tls = false".into());
+        return Err(
+            "the client used TLS, but [http] has `tls = false`; use an http:// URL in the client, \
+             or turn TLS on in [http]"
+                .into(),
+        );
     }
     match security.accept_tls(tcp, listener).await {
         Ok(stream) => Ok(Some(stream)),
@@ -219,6 +230,6 @@ fn log_refusal(state: &HttpState, from: IpAddr, has_password: bool, problem: &Pr
     let is_wrong_password = problem.status == StatusCode::UNAUTHORIZED && has_password;
     if is_wrong_password || problem.status == StatusCode::FORBIDDEN {
         let detail = &problem.refusal.detail;
-        state.connections.log_refusal(&format!("refused a caller from {from}: {detail}"));
+        state.connections.log_refusal(&format!("refused a request from {from}: {detail}"));
     }
 }

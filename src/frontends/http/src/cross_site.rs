@@ -43,7 +43,8 @@ pub fn check_origin(Parts { method, headers, .. }: &Parts) -> ApiResult<()> {
     if is_same_origin || method.is_safe() {
         return Ok(());
     }
-    let detail = "a page of another site may not act on this agent; use its own console";
+    let detail = "a web page from another site is not allowed to make changes on this agent; use \
+                  the agent's own console";
     Err(Problem::new(StatusCode::FORBIDDEN, "cross_site", detail))
 }
 
@@ -58,7 +59,7 @@ pub fn check_host(headers: &HeaderMap, listener: &ListenerDef) -> ApiResult<()> 
     }
     let Some(header) = headers.get(HOST) else { return Ok(()) };
     let authority = Authority::try_from(header.as_bytes())
-        .map_err(|_| Problem::bad_request("the header Host names no host"))?;
+        .map_err(|_| Problem::bad_request("the Host header does not contain a valid host name"))?;
     let host = authority.host().trim_matches(['[', ']']).to_lowercase();
     let is_listed =
         listener.listen.host.eq_ignore_ascii_case(&host) || listener.hosts.contains(&host);
@@ -66,8 +67,8 @@ pub fn check_host(headers: &HeaderMap, listener: &ListenerDef) -> ApiResult<()> 
         return Ok(());
     }
     let detail = format!(
-        "without TLS, an anonymous caller must use the agent's address or a name that it knows; \
-         if {host:.100} is its name, add that to `hosts` in [http]"
+        "without TLS, an anonymous client must use the agent's IP address or a host name that the \
+         agent recognises; if {host:.100} is a name of this agent, add it to `hosts` in [http]"
     );
     Err(Problem::new(StatusCode::FORBIDDEN, "unknown_host", detail))
 }

@@ -1,4 +1,4 @@
-//! Handles the requests that get messages on a lease, and that settle or renew the lease.
+//! Handles the requests that get messages on a lease, and that end or renew the lease.
 
 use crate::leases::{Lease, LeaseAction, LeaseSession};
 use crate::messages::{LazyMessage, MAX_MESSAGES, json_response};
@@ -32,11 +32,11 @@ pub const LEASE_ACTIONS: [(&str, LeaseAction); 3] = [
     ("renew", LeaseAction::Renew),
 ];
 
-/// Messages that are held for the client.
+/// Messages that are leased to the client, and hidden from other consumers until the lease ends.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(utoipa::ToSchema))]
 pub struct LeasedMessages {
-    /// The token with which to acknowledge, release or renew the lease.
+    /// The token that identifies the lease. Use it to acknowledge, release or renew the lease.
     #[cfg_attr(test, schema(format = "uuid"))]
     lease: String,
     /// When the messages return to their queue, unless the lease is acknowledged or renewed first.
@@ -83,7 +83,8 @@ pub async fn create_lease(mut request: ApiRequest) -> ApiResult {
 pub async fn update_lease(request: ApiRequest) -> ApiResult {
     let action = request.params.action(&LEASE_ACTIONS)?;
     let token = request.params.path("lease", |text| {
-        text.parse().or(Err("give the `lease` that came with the messages"))
+        text.parse()
+            .or(Err("expected the value of `lease` from the response that contained the messages"))
     })?;
     request.params.finish()?;
     request.state.leases.apply(request.principal.user(), token, action).await?;

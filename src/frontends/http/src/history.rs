@@ -32,25 +32,27 @@ struct StoredSample {
 #[derive(Serialize)]
 #[cfg_attr(test, derive(utoipa::ToSchema))]
 pub struct Samples {
-    /// The seconds from one sample to the next.
+    /// The number of seconds between samples.
     interval_s: u64,
     #[cfg_attr(test, schema(value_type = Vec<Sample>))]
     samples: Vec<Arc<RawValue>>,
 }
 
-/// The depths and rates at one moment.
+/// The queue depths and message rates at one moment.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(utoipa::ToSchema))]
 struct Sample {
-    /// Milliseconds since 1970.
+    /// When the sample was taken, in milliseconds since 1970 (Unix time).
     time: u64,
-    /// Depths, by queue.
+    /// The number of messages on each queue, by queue name.
     depths: BTreeMap<String, f64>,
-    /// Messages a second, by queue.
+    /// The messages that arrived per second, by queue name.
     arrivals: BTreeMap<String, f64>,
-    /// Messages a second, by channel and partner, with a space between.
+    /// The messages that each channel moved per second. Each key is the channel name, a space and
+    /// the partner name.
     moved: BTreeMap<String, f64>,
-    /// Whether only zeros are left out.
+    /// If true, every value that the sample omits is zero. If false, the sample also omits the
+    /// smallest values, to limit its size.
     complete: bool,
 }
 
@@ -148,7 +150,7 @@ fn rates(before: &Figures, now: &Figures, seconds: f64) -> Figures {
     rates
 }
 
-/// Returns the [`MAX_FIGURES`] largest figures above zero, and whether only zeros were left out.
+/// Returns the [`MAX_FIGURES`] largest figures above zero, and whether only zeros were omitted.
 fn largest(figures: Figures) -> (Figures, bool) {
     let mut positive: Vec<_> = figures.into_iter().filter(|(_, figure)| *figure > 0.0).collect();
     positive.sort_by(|(_, a), (_, b)| b.total_cmp(a));

@@ -1,7 +1,7 @@
 //! Keeps the messages that clients hold between requests.
 //!
-//! Each lease is a task that owns a session of the store, so whatever ends the task gives the
-//! messages back.
+//! Each lease is a task that owns a session of the store, so whatever ends the task returns the
+//! messages to their queue.
 
 use crate::problem::{ApiResult, Problem};
 use axum::http::StatusCode;
@@ -57,7 +57,7 @@ struct LeaseCommand {
 /// The only event of this session is the reply to its one get.
 pub type LeaseSession = StoreSession<Checked<Vec<Delivery>>>;
 
-/// The messages of one get, which stay hidden from other readers while `session` is open.
+/// The messages of one get, which stay hidden from other consumers while `session` is open.
 pub struct Lease {
     pub session: LeaseSession,
     pub message_numbers: Vec<u64>,
@@ -77,7 +77,10 @@ impl Leases {
         if self.lock().by_user.get(user).is_none_or(|held| held.len() < MAX_PER_USER) {
             return Ok(());
         }
-        let detail = format!("a user may hold {MAX_PER_USER} leases; acknowledge or release some");
+        let detail = format!(
+            "user {user:.100} has reached the limit of {MAX_PER_USER} leases; acknowledge or \
+             release some leases first"
+        );
         Err(Problem::new(StatusCode::TOO_MANY_REQUESTS, "too_many_leases", detail).retryable())
     }
 
@@ -94,7 +97,10 @@ impl Leases {
             return Ok(sessions.map(TakenFrom::PerhapsSessions));
         };
         let Some(handle) = held.and_then(|held| held.get(&token)) else {
-            let detail = format!("{user:.100} holds no such lease, so nothing is put back");
+            let detail = format!(
+                "user {user:.100} does not have the lease given in the parameter `lease`, so the \
+                 message was not put back on the queue"
+            );
             return Err(unknown_lease_problem(detail));
         };
         Ok(Some(TakenFrom::Session(handle.session.0)))
@@ -113,14 +119,16 @@ impl Leases {
         }
         if !self.lock().acknowledged.contains(&token) {
             return Err(unknown_lease_problem(format!(
-                "{user:.100} holds no such lease: it ran out, was released or revoked, or the agent or its \
-                 store was restarted; unless it had been acknowledged, its messages are back on their queue"
+                "user {user:.100} does not have this lease: the lease expired, was released or was \
+                 revoked, or the agent or its store was restarted; unless the lease was \
+                 acknowledged, its messages are back on their queue"
             )));
         }
         match action {
             LeaseAction::Acknowledge => Ok(()),
             LeaseAction::Release | LeaseAction::Renew => Err(unknown_lease_problem(
-                "that lease has been acknowledged, and its messages are gone",
+                "this lease was already acknowledged, and its messages were removed from their \
+                 queue",
             )),
         }
     }

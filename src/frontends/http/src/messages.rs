@@ -19,7 +19,7 @@ pub struct Message<'a> {
     fields: MessageJson<'a>,
     /// The size of the whole body, in bytes.
     size: usize,
-    /// Whether the body has been cut to `max_body`.
+    /// Whether the body was truncated to `max_body` bytes.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     truncated: bool,
 }
@@ -68,7 +68,7 @@ pub fn total_size(messages: &[LazyMessage]) -> usize {
     messages.iter().map(|message| message.delivery.message.content.encoded().len()).sum()
 }
 
-/// Serializes `body`, which contains `messages`, without holding up other tasks if they are large.
+/// Serializes `body`, which contains `messages`, without blocking other tasks if they are large.
 pub fn json_response(body: &impl Serialize, messages: &[LazyMessage]) -> Response {
     let respond = || Json(body).into_response();
     if total_size(messages) > LARGE_BODY / 16 {

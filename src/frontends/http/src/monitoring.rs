@@ -19,7 +19,7 @@ use xmitq_manager::OperatorRequest;
 /// The media type of Prometheus's text format.
 const METRICS_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
-/// The result of a probe that has passed.
+/// The response to a liveness or readiness probe that succeeded.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(utoipa::ToSchema))]
 pub struct Health {
@@ -46,13 +46,13 @@ pub struct Routes {
 struct Route {
     /// The name of the remote queue or alias.
     name: String,
-    /// Where its messages are stored.
+    /// The queue on this agent that stores the messages.
     queue: String,
-    /// Where its messages are finally delivered.
+    /// The queue to which the messages are finally delivered.
     destination: String,
 }
 
-/// The user that a request comes from.
+/// The user that the request is authenticated as.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(utoipa::ToSchema))]
 pub struct User {
@@ -85,7 +85,7 @@ pub async fn readiness(
     let probe = |reply| OperatorRequest::StoppedChannels { reply };
     if agent.store.ask_with_timeout(probe).await.is_err() {
         // The client is not authenticated, so it is not told the cause.
-        let detail = "the store does not answer; the status says why";
+        let detail = "the agent's store is not responding; run `xmitq status` to see why";
         return Err(Reason::StoreUnavailable.because(detail).into());
     }
     Ok(health().await)

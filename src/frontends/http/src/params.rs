@@ -24,9 +24,11 @@ pub struct Params {
 
 impl Params {
     pub async fn from_request(parts: &mut Parts) -> ApiResult<Self> {
-        let path = RawPathParams::from_request_parts(parts, &())
-            .await
-            .map_err(|_| Problem::bad_request("the path is not UTF-8; a % is written %25"))?;
+        let path = RawPathParams::from_request_parts(parts, &()).await.map_err(|_| {
+            Problem::bad_request(
+                "the URL path is not valid UTF-8 after percent-decoding; encode a literal % as %25",
+            )
+        })?;
         let Query(unread) = Query::try_from_uri(&parts.uri)
             .map_err(|rejection| Problem::bad_request(rejection.body_text()))?;
         let has_body = parts.headers.contains_key(TRANSFER_ENCODING)
@@ -43,7 +45,7 @@ impl Params {
         let found = self.path.iter().find(|(key, _)| *key == name);
         let (_, text) = found.ok_or_else(Problem::unknown_path)?;
         parse(text).map_err(|why| {
-            Problem::bad_request(format!("the {name} in the path is not valid: {why}"))
+            Problem::bad_request(format!("the {name} in the URL path is not valid: {why}"))
         })
     }
 
@@ -60,7 +62,7 @@ impl Params {
     ) -> ApiResult<Vec<T>> {
         self.known.push(name);
         let invalid =
-            |why| Problem::bad_request(format!("the parameter {name} is not valid: {why}"));
+            |why| Problem::bad_request(format!("the parameter `{name}` is not valid: {why}"));
         let given = self.unread.extract_if(.., |(key, _)| key == name);
         given.map(|(_, text)| parse(&text).map_err(invalid)).collect()
     }
@@ -73,7 +75,9 @@ impl Params {
     ) -> ApiResult<Option<T>> {
         let mut values = self.repeated(name, parse)?;
         if values.len() > 1 {
-            return Err(Problem::bad_request(format!("the parameter {name} is given twice")));
+            return Err(Problem::bad_request(format!(
+                "the parameter `{name}` must not be given more than once"
+            )));
         }
         Ok(values.pop())
     }
@@ -90,7 +94,7 @@ impl Params {
     ) -> ApiResult<Option<usize>> {
         self.optional(name, |text| match text.parse() {
             Ok(number) if range.contains(&number) => Ok(number),
-            _ => Err(format!("write a whole number from {} to {}", range.start(), range.end())),
+            _ => Err(format!("expected a whole number from {} to {}", range.start(), range.end())),
         })
     }
 
@@ -102,7 +106,7 @@ impl Params {
         self.optional(name, |text| match humantime::parse_duration(text) {
             Ok(value) if range.contains(&value) => Ok(value),
             _ => Err(format!(
-                "write a duration from {} to {}, such as 30s",
+                "expected a duration from {} to {}, such as 30s",
                 duration(*range.start()),
                 duration(*range.end())
             )),
@@ -122,7 +126,7 @@ impl Params {
     /// Fails if the request has a body, or a parameter that the handler has not read.
     pub fn finish(&self) -> ApiResult<()> {
         if self.has_body {
-            let detail = "this request takes no body; its parameters go in the URL";
+            let detail = "this request must not have a body; put its parameters in the URL";
             return Err(Problem::bad_request(detail));
         }
         self.finish_allowing_body()
@@ -131,8 +135,12 @@ impl Params {
     /// Fails if the request has a parameter that the handler has not read.
     pub fn finish_allowing_body(&self) -> ApiResult<()> {
         let Some((name, _)) = self.unread.first() else { return Ok(()) };
-        let known = if self.known.is_empty() { "none".into() } else { self.known.join(", ") };
-        let detail = format!("this request has no parameter {name:.100}; it takes {known}");
+        let known = if self.known.is_empty() {
+            "no parameters".into()
+        } else {
+            format!("only these parameters: {}", self.known.join(", "))
+        };
+        let detail = format!("unknown parameter `{name:.100}`; this request accepts {known}");
         Err(Problem::bad_request(detail))
     }
 }
@@ -141,7 +149,7 @@ impl Params {
 pub fn parse_choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
     match choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)) {
         Some((_, value)) => Ok(*value),
-        None => Err(format!("write {}", joined(choices.iter().map(|(name, _)| name), " or "))),
+        None => Err(format!("expected {}", joined(choices.iter().map(|(name, _)| name), " or "))),
     }
 }
 
@@ -152,7 +160,7 @@ pub fn parse_bool(text: &str) -> Result<bool, String> {
 /// Accepts any text that is not empty.
 pub fn parse_text(text: &str) -> Result<String, &'static str> {
     if text.is_empty() {
-        Err("it is empty; leave it out, or give it a value")
+        Err("the value is empty; give a value, or omit the parameter")
     } else {
         Ok(text.into())
     }

@@ -19,13 +19,13 @@ pub struct Problem {
     header: Option<(HeaderName, &'static str)>,
 }
 
-/// Why a request has failed.
+/// Why a request failed.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(utoipa::ToSchema), schema(as = Problem))]
 pub struct ProblemBody<'a> {
-    /// A stable word, such as queue_full. Later versions may add words.
+    /// A stable reason code for programs, such as `queue_full`. Later versions may add codes.
     reason: &'a str,
-    /// For people: the cause, and the remedy.
+    /// An explanation for people: what went wrong, and how to fix it.
     detail: &'a str,
 }
 
@@ -41,8 +41,8 @@ impl Problem {
     }
 
     pub fn unknown_path() -> Self {
-        let detail = "there is no such path; /openapi.json lists them, and a / in the name of a \
-                      queue or a channel is written %2F";
+        let detail = "unknown URL path; see /openapi.json for the valid paths, and encode any / in \
+                      a queue name or a channel name as %2F";
         Self::new(StatusCode::NOT_FOUND, "unknown_path", detail)
     }
 
@@ -57,7 +57,7 @@ impl Problem {
         if refusal.reason != Reason::StoreUnavailable {
             return refusal.into();
         }
-        let detail = format!("it is not known whether this was done: {}", refusal.detail);
+        let detail = format!("the request may or may not have taken effect: {}", refusal.detail);
         Self::new(StatusCode::SERVICE_UNAVAILABLE, "outcome_unknown", detail)
     }
 

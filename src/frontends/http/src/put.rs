@@ -27,11 +27,12 @@ use xmitq_session::put::{Destination, check_times};
 #[derive(Serialize)]
 #[cfg_attr(test, derive(utoipa::ToSchema))]
 pub struct Receipt {
-    /// For a repeat, the id of the first message; null if version 0.1.0 stored the key.
+    /// The message's id. If the dedupe key was used before, this is the id of the original message,
+    /// or null if xmitq 0.1.0 stored the key.
     id: Option<String>,
-    /// Whether the dedupe key had been seen before, so that nothing new was stored.
+    /// Whether the dedupe key was used before, so that the message was not stored again.
     repeated: bool,
-    /// Whether a subscription has taken the publication.
+    /// Whether at least one subscription received the publication.
     #[serde(rename = "heard", skip_serializing_if = "Option::is_none")]
     #[cfg_attr(test, schema(nullable = false))]
     has_subscriber: Option<bool>,
@@ -99,7 +100,8 @@ async fn store_message(
     if let Some(dedupe) = &mut dedupe {
         dedupe.taken_from = request.state.leases.taken_from(request.principal.user(), lease)?;
     } else if lease.is_some() {
-        let detail = "`lease` has no effect without the header Idempotency-Key";
+        let detail = "the parameter `lease` can be used only with an Idempotency-Key header; add \
+                      the header, or omit `lease`";
         return Err(Problem::bad_request(detail));
     }
 
@@ -150,7 +152,8 @@ fn check_not_encoded(http_headers: &HeaderMap) -> ApiResult<()> {
         let coding = single_header(http_headers, name)?;
         if coding.is_some_and(|coding| !coding.eq_ignore_ascii_case(allowed)) {
             return Err(Problem::bad_request(format!(
-                "a body is stored as it comes; send it with no {name} but {allowed}"
+                "this {name} is not supported, because the agent stores the body exactly as it is \
+                 sent; omit the {name} header, or set it to `{allowed}`"
             )));
         }
     }
@@ -182,7 +185,9 @@ fn single_header<'a>(http_headers: &'a HeaderMap, name: &str) -> ApiResult<Optio
     let Some(value) = values.next() else { return Ok(None) };
     match str::from_utf8(value.as_bytes()) {
         Ok(text) if values.next().is_none() => Ok(Some(text)),
-        _ => Err(Problem::bad_request(format!("the header {name} must be given once, in UTF-8"))),
+        _ => Err(Problem::bad_request(format!(
+            "the {name} header must appear only once, and must be valid UTF-8"
+        ))),
     }
 }
 
@@ -191,7 +196,7 @@ fn dedupe_key(http_headers: &HeaderMap) -> ApiResult<Option<Box<Dedupe>>> {
     // Some clients write the key in quotes.
     let key = key.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(key);
     let key = key.parse().map_err(|why| {
-        Problem::bad_request(format!("the header Idempotency-Key is not valid: {why}"))
+        Problem::bad_request(format!("the Idempotency-Key header is not valid: {why}"))
     })?;
     Ok(Some(Dedupe::new(key)))
 }
@@ -199,7 +204,10 @@ fn dedupe_key(http_headers: &HeaderMap) -> ApiResult<Option<Box<Dedupe>>> {
 /// Reads the whole body. It stops as soon as the body is known to exceed the limit.
 async fn read_body(mut body: Body, limit: BodyLimit, idle_timeout: Duration) -> ApiResult<Vec<u8>> {
     let timeout_problem = |_| {
-        let detail = format!("no more of the body has come for {}", duration(idle_timeout));
+        let detail = format!(
+            "timed out after {} waiting for the rest of the request body",
+            duration(idle_timeout)
+        );
         Problem::bad_request(detail).with_status(StatusCode::REQUEST_TIMEOUT)
     };
     let mut bytes = Vec::new();
@@ -211,17 +219,22 @@ async fn read_body(mut body: Body, limit: BodyLimit, idle_timeout: Duration) -> 
                 }
             }
             Some(Err(_)) => {
-                let detail = "the body is cut short, or its chunks are malformed";
+                let detail = "the request body is incomplete, or its chunked encoding is malformed";
                 return Err(Problem::bad_request(detail));
             }
             None => return Ok(bytes),
         }
     }
     let remedy = if limit.bytes < MAX_BODY {
-        "; raise `max_message_size` there, or on its channel if it is a transmission queue"
+        "; raise its `max_message_size` (for a transmission queue, raise `max_message_size` on the \
+         channel)"
     } else {
         ""
     };
-    let detail = format!("{} takes a body of up to {}{remedy}", limit.set_by, size(limit.bytes));
+    let detail = format!(
+        "the message is too large: {} accepts a body of up to {}{remedy}",
+        limit.set_by,
+        size(limit.bytes)
+    );
     Err(Reason::TooBig.because(detail).into())
 }

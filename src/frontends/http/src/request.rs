@@ -85,7 +85,9 @@ impl ApiRequest {
         let listener = snapshot.config.listeners.get(&Protocol::Http);
         let anonymous_user = listener.and_then(|listener| listener.anonymous.as_deref());
         if self.is_anonymous && anonymous_user != Some(self.principal.user()) {
-            return Err(Problem::unavailable("a reload has changed `anonymous`; ask again"));
+            return Err(Problem::unavailable(
+                "a configuration reload has changed `anonymous` in [http]; send the request again",
+            ));
         }
         Ok(self.agent.authorize(&self.principal, permission)?)
     }

@@ -39,7 +39,9 @@ pub fn build() -> Router {
 }
 
 async fn wrong_method(request: Request) -> Problem {
-    let detail =
-        format!("this path takes no {:.20}; see the header Allow", request.method().as_str());
+    let detail = format!(
+        "the method {:.20} is not allowed for this path; use a method that the Allow header lists",
+        request.method().as_str()
+    );
     Problem::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", detail)
 }

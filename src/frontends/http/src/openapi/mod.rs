@@ -89,7 +89,7 @@ fn the_generated_console_types_are_up_to_date() {
     check_or_regenerate("console/types.d.ts", committed, &generated);
 }
 
-/// Returns the paths that a route of the router stands for in the description.
+/// Returns the paths that a route of the router corresponds to in the description.
 fn described_paths(route: &str) -> Vec<String> {
     fn expand<T>(route: &str, actions: &[(&str, T)]) -> Vec<String> {
         actions.iter().map(|(action, _)| route.replace("{action}", action)).collect()

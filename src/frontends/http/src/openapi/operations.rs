@@ -19,9 +19,10 @@ use utoipa::openapi::{
 };
 use xmitq_core::wire::status::Status;
 
-const OVERVIEW: &str = "Put and get messages, and watch and operate an agent. Parameters go in the \
-    URL, and one that a request does not take is an error. A / or % in the name of a queue or a \
-    channel is written %2F or %25. Later versions may add fields to responses.";
+const OVERVIEW: &str = "Use this API to put and get messages, and to monitor and operate an xmitq \
+                        agent. Pass parameters in the URL. A request with an unknown parameter is \
+                        refused. In a queue name or a channel name, encode / as %2F and % as %25. \
+                        Later versions may add fields to responses.";
 
 const MESSAGES: &str = "Messages";
 const OPERATING: &str = "Operating";
@@ -45,7 +46,7 @@ pub fn describe_api() -> OpenApi {
     let security = [
         SecurityRequirement::new("password", no_scopes),
         SecurityRequirement::new("certificate", no_scopes),
-        // An empty requirement stands for an anonymous request.
+        // An empty requirement means an anonymous request.
         SecurityRequirement::default(),
     ];
     OpenApiBuilder::new()
@@ -58,22 +59,25 @@ pub fn describe_api() -> OpenApi {
 }
 
 fn describe_puts(api: &mut Api) {
-    let repeated =
-        api.json::<Receipt>("The key has been seen with this body, so nothing new is stored.");
-    let in_memory = api.json::<Receipt>("A non-persistent message is in memory.");
+    let repeated = api.json::<Receipt>(
+        "The dedupe key was used before with the same body, so the message was not stored again.",
+    );
+    let in_memory =
+        api.json::<Receipt>("The message is non-persistent, and is stored only in memory.");
 
     let put = operation(MESSAGES, "put", "Put a message")
-        .description(Some("Needs `put`."))
+        .description(Some("Requires the `put` permission for the queue."))
         .parameters(Some(parameters::put()))
         .request_body(Some(message_body()))
         .response("200", repeated.clone())
-        .response("201", api.json::<Receipt>("The message is synced to disk."))
+        .response("201", api.json::<Receipt>("The message is stored and synced to disk."))
         .response("202", in_memory.clone());
     api.post("/v1/queues/{queue}/messages", put);
 
-    let synced = "Every copy for a durable subscription or a queue is synced to disk.";
+    let synced = "The message is published. Every copy for a durable subscription or a queue is \
+                  synced to disk.";
     let publish = operation(MESSAGES, "publish", "Publish a message")
-        .description(Some("Needs `publish`."))
+        .description(Some("Requires the `publish` permission for the topic."))
         .parameters(Some(parameters::publish()))
         .request_body(Some(message_body()))
         .response("200", repeated)
@@ -84,120 +88,160 @@ fn describe_puts(api: &mut Api) {
 
 fn describe_gets(api: &mut Api) {
     let browse = operation(MESSAGES, "browse", "Read messages without removing them")
-        .description(Some("Needs `browse` or `get`."))
+        .description(Some("Requires the `browse` or `get` permission for the queue."))
         .parameters(Some(parameters::browse()))
-        .response("200", api.json::<Page>("A page."));
+        .response("200", api.json::<Page>("One page of messages."));
     api.get("/v1/queues/{queue}/messages", browse);
 
-    let description =
-        "Needs `get`. The messages return to their queue unless the lease is acknowledged in time.";
-    let lease = operation(MESSAGES, "lease", "Get messages by lease")
+    let description = "Requires the `get` permission for the queue. The messages return to their \
+                       queue unless the lease is acknowledged before it expires.";
+    let lease = operation(MESSAGES, "lease", "Get messages on a lease")
         .description(Some(description))
         .parameters(Some(parameters::create_lease()))
-        .response("200", api.json::<LeasedMessages>("The messages are held for the client."))
-        .response("204", Response::new("No message came in time."));
+        .response("200", api.json::<LeasedMessages>("The messages are leased to the client."))
+        .response("204", Response::new("No message was available within the `wait` time."));
     api.post("/v1/queues/{queue}/leases", lease);
 
     for (action, summary, description) in [
         (
             "acknowledge",
-            "Remove a lease's messages",
-            Some("The removal is synced before the response is sent. The request may be repeated."),
+            "Acknowledge a lease, which removes its messages from the queue",
+            Some(
+                "The removal is synced to disk before the response is sent. It is safe to repeat \
+                 the request.",
+            ),
         ),
         (
             "release",
-            "Give a lease's messages back",
-            Some("The messages count as delivered once more."),
+            "Release a lease, which returns its messages to the queue",
+            Some("The delivery count of each message increases by one."),
         ),
-        ("renew", "Restart a lease's term", None),
+        ("renew", "Renew a lease for its full duration, starting now", None),
     ] {
         let update = operation(MESSAGES, action, summary)
             .description(description)
             .parameters(Some(parameters::update_lease()))
-            .response("204", Response::new("Done."));
+            .response("204", Response::new("The request succeeded."));
         api.post(&format!("/v1/leases/{{lease}}/{action}"), update);
     }
 }
 
 fn describe_channel_commands(api: &mut Api) {
     for (action, summary, parameters) in [
-        ("start", "Start a channel, or have a waiting channel connect now", parameters::channel()),
-        ("stop", "Stop a channel until it is started, across restarts too", parameters::channel()),
-        ("ping", "Check that the partner responds", parameters::channel()),
-        ("skip", "Make a dead letter of the message that blocks a channel", parameters::channel()),
-        ("resolve", "Decide what becomes of the messages in doubt", parameters::resolve_channel()),
+        ("start", "Start a channel, or make a waiting channel connect now", parameters::channel()),
+        (
+            "stop",
+            "Stop a channel until it is started again, even if the agent restarts",
+            parameters::channel(),
+        ),
+        ("ping", "Check that a channel's partner responds", parameters::channel()),
+        (
+            "skip",
+            "Move the message that blocks a channel to the dead-letter queue",
+            parameters::channel(),
+        ),
+        (
+            "resolve",
+            "Resend or discard a channel's in-doubt messages",
+            parameters::resolve_channel(),
+        ),
     ] {
         let command = operation(OPERATING, &format!("{action}Channel"), summary)
-            .description(Some("Needs `admin`."))
+            .description(Some("Requires the `admin` permission."))
             .parameters(Some(parameters))
-            .response("200", api.json::<Notes>("Done."));
+            .response("200", api.json::<Notes>("The command succeeded."));
         api.post(&format!("/v1/channels/{{channel}}/{action}"), command);
     }
 }
 
 fn describe_dead_letters(api: &mut Api) {
-    let list = operation(OPERATING, "listDeadLetters", "Read the dead letters")
-        .description(Some("Needs `browse` or `get` for their queue."))
+    let list = operation(OPERATING, "listDeadLetters", "List the dead letters")
+        .description(Some("Requires the `browse` or `get` permission for the dead-letter queue."))
         .parameters(Some(parameters::page()))
-        .response("200", api.json::<Page>("A page."));
+        .response("200", api.json::<Page>("One page of dead letters."));
     api.get("/v1/dead-letters", list);
 
     for (action, summary, parameters) in [
-        ("replay", "Send dead letters on to their destinations", parameters::replay_dead_letters()),
+        (
+            "replay",
+            "Send dead letters to their destinations again",
+            parameters::replay_dead_letters(),
+        ),
         ("discard", "Delete dead letters", parameters::discard_dead_letters()),
     ] {
         let repair = operation(OPERATING, &format!("{action}DeadLetters"), summary)
-            .description(Some("Needs `admin`."))
+            .description(Some("Requires the `admin` permission."))
             .parameters(Some(parameters))
-            .response("200", api.json::<RepairResponse>("What was done, and what was left."));
+            .response(
+                "200",
+                api.json::<RepairResponse>(
+                    "How many dead letters were replayed or discarded, and why any others were \
+                     not.",
+                ),
+            );
         api.post(&format!("/v1/dead-letters/{action}"), repair);
     }
 }
 
 fn describe_monitoring(api: &mut Api) {
-    let status = operation(MONITORING, "status", "What `xmitq status --json` prints")
-        .response("200", api.json::<Status>("The status."));
+    let status = operation(
+        MONITORING,
+        "status",
+        "Get the agent's status, as `xmitq status --json` prints it",
+    )
+    .response("200", api.json::<Status>("The agent's status."));
     api.get("/v1/status", status);
 
     let description = format!(
-        "A sample leaves out zeros, and has the {MAX_FIGURES} largest figures of each kind."
+        "Each sample omits values that are zero, and contains at most the {MAX_FIGURES} largest \
+         values in each of `depths`, `arrivals` and `moved`."
     );
-    let history = operation(MONITORING, "history", "Depths and rates of the last hour")
-        .description(Some(description))
-        .parameters(Some(parameters::history()))
-        .response("200", api.json::<Samples>("The samples, oldest first."));
+    let history =
+        operation(MONITORING, "history", "Get the queue depths and message rates of the last hour")
+            .description(Some(description))
+            .parameters(Some(parameters::history()))
+            .response("200", api.json::<Samples>("The samples, oldest first."));
     api.get("/v1/history", history);
 
-    let routes = operation(MONITORING, "routes", "Where each remote queue and alias leads")
-        .response("200", api.json::<Routes>("One route for each destination."));
+    let routes =
+        operation(MONITORING, "routes", "List the destinations of each remote queue and alias")
+            .response("200", api.json::<Routes>("One route for each destination."));
     api.get("/v1/routes", routes);
 
-    let user = operation(MONITORING, "user", "The user that the request is authenticated as")
+    let user = operation(MONITORING, "user", "Get the user that the request is authenticated as")
         .response("200", api.json::<User>("The user."));
     api.get("/v1/user", user);
 
     let text = ResponseBuilder::new()
         .description("The metrics, in Prometheus's text format.")
         .content(mime::TEXT_PLAIN.as_ref(), Content::new(Some(string())));
-    let metrics = operation(MONITORING, "metrics", "Metrics for Prometheus").response("200", text);
+    let metrics =
+        operation(MONITORING, "metrics", "Get metrics for Prometheus").response("200", text);
     api.get("/metrics", metrics);
 
     for (path, id, summary) in [
-        ("/healthz", "health", "Whether the agent responds"),
-        ("/readyz", "readiness", "Whether the store responds, and the agent is not stopping"),
+        ("/healthz", "health", "Liveness probe: check that the agent responds"),
+        (
+            "/readyz",
+            "readiness",
+            "Readiness probe: check that the store responds and the agent is not stopping",
+        ),
     ] {
         let probe = operation(MONITORING, id, summary)
             .securities(Some([]))
-            .response("200", api.json::<Health>("The check has passed."));
+            .response("200", api.json::<Health>("The check succeeded."));
         api.get(path, probe);
     }
 }
 
 /// Defines the two responses that [`operation`] refers to.
 fn describe_errors(api: &mut Api) {
-    let refused = "Refused. With Retry-After, the same request may succeed later.";
-    let unavailable = "The store is closed or full, or the agent is stopping. Nothing was done, \
-                       unless the reason is outcome_unknown.";
+    let refused = "The request was refused. If the response has a Retry-After header, the same \
+                   request may succeed later.";
+    let unavailable = "The agent cannot handle the request now, for example because its store is \
+                       closed or full, or because the agent is stopping. The request had no \
+                       effect, unless `reason` is `outcome_unknown`, which means that it may have \
+                       taken effect.";
     for (name, description) in [("Refused", refused), ("Unavailable", unavailable)] {
         let response = api.json::<ProblemBody>(description);
         api.components.responses.insert(name.into(), response.into());
@@ -217,7 +261,8 @@ fn operation(tag: &str, id: &str, summary: &str) -> OperationBuilder {
 fn message_body() -> RequestBody {
     let bytes = string().format(Some(SchemaFormat::KnownFormat(KnownFormat::Binary)));
     let any_json = ObjectBuilder::new().schema_type(SchemaType::AnyValue);
-    let description = "The message's body, stored as it comes. Its Content-Type is kept with it.";
+    let description = "The message body, which is stored exactly as it is sent. The request's \
+                       Content-Type is stored with the message.";
     RequestBodyBuilder::new()
         .description(Some(description))
         .content(mime::APPLICATION_OCTET_STREAM.as_ref(), Content::new(Some(bytes)))

@@ -17,14 +17,21 @@ pub fn put() -> Vec<ParameterBuilder> {
     let lease = query(
         "lease",
         uuid(),
-        "With a dedupe key: the lease whose message this request puts back.",
+        "If this request puts a leased message back on a queue with the same dedupe key, the token \
+         of that lease. Requires the Idempotency-Key header.",
     );
     [queue(), dedupe_key(), lease].into_iter().chain(message_options()).collect()
 }
 
 pub fn publish() -> Vec<ParameterBuilder> {
-    let topic = path("topic", text(), "The topic. Its slashes need no escaping.", "Sport/Tennis");
-    let retain = query("retain", boolean(), "Keep the publication for later subscribers.");
+    let topic = path(
+        "topic",
+        text(),
+        "The topic to publish to. Its slashes do not need to be encoded.",
+        "Sport/Tennis",
+    );
+    let retain =
+        query("retain", boolean(), "Keep the publication for subscribers that subscribe later.");
     [topic, retain, dedupe_key()].into_iter().chain(message_options()).collect()
 }
 
@@ -34,9 +41,9 @@ pub fn browse() -> Vec<ParameterBuilder> {
 
 pub fn page() -> Vec<ParameterBuilder> {
     let paging = [
-        query("limit", limit(browse::DEFAULT_LIMIT), "The most messages on a page."),
-        query("max_body", integer(0, MAX_BODY), "Longer bodies are cut to this many bytes."),
-        query("cursor", string(), "The `next` of the previous page."),
+        query("limit", limit(browse::DEFAULT_LIMIT), "The maximum number of messages on a page."),
+        query("max_body", integer(0, MAX_BODY), "Truncate each message body to this many bytes."),
+        query("cursor", string(), "The value of `next` from the previous page."),
     ];
     paging.into_iter().chain(filter()).collect()
 }
@@ -47,13 +54,13 @@ pub fn create_lease() -> Vec<ParameterBuilder> {
         format_duration(get::MAX_WAIT)
     );
     let term = format!(
-        "How long the messages are held, from {} to {}.",
+        "How long the lease lasts, from {} to {}.",
         format_duration(*get::TERM_RANGE.start()),
         format_duration(*get::TERM_RANGE.end())
     );
     let options = [
         queue(),
-        query("limit", limit(get::DEFAULT_LIMIT), "The most messages to hold."),
+        query("limit", limit(get::DEFAULT_LIMIT), "The maximum number of messages to get."),
         query("wait", time_span(Duration::ZERO), &wait),
         query("lease", time_span(get::DEFAULT_TERM), &term),
     ];
@@ -62,19 +69,29 @@ pub fn create_lease() -> Vec<ParameterBuilder> {
 
 pub fn update_lease() -> Vec<ParameterBuilder> {
     let example = "0b0e4c2e-7d55-4f0e-9a3c-5f6f0a1d2b3c";
-    vec![path("lease", uuid(), "The `lease` that came with the messages.", example)]
+    vec![path(
+        "lease",
+        uuid(),
+        "The value of `lease` from the response that contained the messages.",
+        example,
+    )]
 }
 
 pub fn channel() -> Vec<ParameterBuilder> {
     vec![
         path("channel", name(), "The channel's name.", "LONDON.TO.PARIS"),
-        query("partner", name(), "One of the channel's partners, if it has many."),
+        query(
+            "partner",
+            name(),
+            "The partner that the command applies to, if the channel has several partners.",
+        ),
     ]
 }
 
 pub fn resolve_channel() -> Vec<ParameterBuilder> {
     let choices = string().enum_values(Some(admin::RESOLUTIONS.map(|(name, _)| name)));
-    let description = "To resend may repeat messages, and to discard may lose them.";
+    let description = "What to do with the in-doubt messages. `resend` can deliver a message \
+                       twice, and `discard` can lose a message.";
     let mut parameters = channel();
     parameters.push(query("resolution", choices, description).required(Required::True));
     parameters
@@ -82,26 +99,31 @@ pub fn resolve_channel() -> Vec<ParameterBuilder> {
 
 pub fn discard_dead_letters() -> Vec<ParameterBuilder> {
     vec![
-        query("id", list(text()), "Only dead letters with one of these ids."),
-        query("reason", list(text()), "Only dead letters with one of these reasons."),
+        query("id", list(text()), "Select only dead letters with one of these ids."),
+        query("reason", list(text()), "Select only dead letters with one of these reason codes."),
         selector(),
         query(
             "all",
             boolean(),
-            "Select every dead letter. Required if no other parameter selects.",
+            "Select every dead letter. Required unless `id`, `reason` or `selector` is given.",
         ),
-        query("dry_run", boolean(), "Count the dead letters, and change nothing."),
+        query("dry_run", boolean(), "Only count the selected dead letters, and change nothing."),
     ]
 }
 
 pub fn replay_dead_letters() -> Vec<ParameterBuilder> {
     let mut parameters = discard_dead_letters();
     parameters.extend([
-        query("to", address(), "Send them to this queue instead."),
+        query(
+            "to",
+            address(),
+            "Send the dead letters to this queue instead of their original destinations.",
+        ),
         query(
             "force",
             boolean(),
-            "Send them as they are, bypassing the exits and the partner's permissions.",
+            "Send the dead letters without running the exits, and skip the checks, including the \
+             partner's permissions. An expired message loses its expiry.",
         ),
     ]);
     parameters
@@ -110,18 +132,18 @@ pub fn replay_dead_letters() -> Vec<ParameterBuilder> {
 pub fn history() -> Vec<ParameterBuilder> {
     let int64 = SchemaFormat::KnownFormat(KnownFormat::Int64);
     let time = of_type(Type::Integer).format(Some(int64)).minimum(Some(0));
-    vec![query("after", time, "Only samples with a later `time`.")]
+    vec![query("after", time, "Return only samples whose `time` is later than this value.")]
 }
 
 // Parameters that several operations share.
 
 fn queue() -> ParameterBuilder {
-    path("queue", address(), "QUEUE, or QUEUE@MANAGER.", "INBOX")
+    path("queue", address(), "The queue, as QUEUE or QUEUE@AGENT.", "INBOX")
 }
 
 fn dedupe_key() -> ParameterBuilder {
-    let description = "The dedupe key, which belongs to the user. A repeat with the same body and \
-                       properties is not stored again.";
+    let description = "The dedupe key. If the same user sends the same key again, with the same \
+                       body and properties, the message is not stored again.";
     query("Idempotency-Key", text(), description).parameter_in(ParameterIn::Header)
 }
 
@@ -129,28 +151,41 @@ fn message_options() -> Vec<ParameterBuilder> {
     let persistent = boolean().default(Some(json!(true)));
     let properties = list(string().pattern(Some("^[^=]+=.*$")));
     vec![
-        query("priority", integer(0, 9), "Messages of priority 9 are delivered first."),
+        query(
+            "priority",
+            integer(0, 9),
+            "The message's priority. Messages with a higher priority are delivered first.",
+        ),
         query("persistent", persistent, "If false, the message is lost when the agent stops."),
         query("correlation_id", text(), "The message's correlation id."),
-        query("reply_to", address(), "Where replies go."),
+        query("reply_to", address(), "The queue to send replies to, as QUEUE or QUEUE@AGENT."),
         query("type", text(), "The message's type."),
         query("group", text(), "The message's group."),
-        query("property", properties, "KEY=TEXT, KEY:=JSON or KEY:TYPE=VALUE."),
-        query("expiry", string(), "How long the message lives, such as 1h."),
-        query("delay", string(), "How long the message is hidden from readers, such as 10m."),
+        query(
+            "property",
+            properties,
+            "A message property, as KEY=TEXT, KEY:=JSON or KEY:TYPE=VALUE. Repeat the parameter \
+             for each property.",
+        ),
+        query("expiry", string(), "How long until the message expires, such as 1h."),
+        query("delay", string(), "How long the message is hidden from consumers, such as 10m."),
     ]
 }
 
 fn filter() -> Vec<ParameterBuilder> {
     vec![
-        query("id", text(), "Only the message with this id."),
-        query("correlation_id", text(), "Only messages with this correlation id."),
+        query("id", text(), "Select only the message with this id."),
+        query("correlation_id", text(), "Select only messages with this correlation id."),
         selector(),
     ]
 }
 
 fn selector() -> ParameterBuilder {
-    query("selector", string(), "Only messages that match, such as shop = 12.")
+    query(
+        "selector",
+        string(),
+        "Select only messages that match this selector, such as `shop = 12`.",
+    )
 }
 
 fn query(name: &str, schema: impl Into<RefOr<Schema>>, description: &str) -> ParameterBuilder {
