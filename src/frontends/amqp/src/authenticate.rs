@@ -12,8 +12,8 @@ use xmitq_runtime::listener::ConnectionSecurity;
 
 /// A frame of this size has room for the longest password.
 const MAX_SASL_FRAME_SIZE: usize = 8 << 10;
-const CREDENTIALS_HINT: &str =
-    "it needs a user and a password, or a certificate, unless [amqp] has `anonymous`";
+const CREDENTIALS_HINT: &str = "the client must send a user name and a password, or a certificate, \
+                                unless `anonymous` is set in [amqp]";
 
 pub struct AuthenticatedUser {
     pub name: String,
@@ -73,10 +73,10 @@ async fn authenticate_with_sasl(
 
 fn explain_wrong_header(header: ProtocolHeader) -> String {
     let why = if header.starts_with(b"AMQP") {
-        "it speaks another version of AMQP, such as 0-9-1; only 1.0 is spoken here"
+        "the client uses an unsupported version of AMQP, such as 0-9-1; use an AMQP 1.0 client"
     } else {
-        "it does not speak AMQP; agents and xmitq's own clients call the port of `listen` at the \
-         top of the file"
+        "the client does not use AMQP; other agents and xmitq's own clients must connect to the \
+         port in the top-level `listen` setting, not the one in [amqp]"
     };
     why.into()
 }
@@ -101,7 +101,7 @@ async fn read_credentials(
 ) -> Result<Credentials, String> {
     let explain = |error: Error| {
         let why = error.description.unwrap_or_default();
-        format!("{why}, before it said who it is; {CREDENTIALS_HINT}")
+        format!("the client did not finish authenticating: {why}; {CREDENTIALS_HINT}")
     };
     let offered = offered_mechanisms(security, def);
     let offer = encode_frames(|output| sasl::write_mechanisms(&offered, output));
@@ -109,7 +109,9 @@ async fn read_credentials(
     let frame = socket.read_frame(Layer::Sasl, MAX_SASL_FRAME_SIZE).await.map_err(explain)?;
     let init = sasl::read_init(&frame, &offered).map_err(explain)?;
     let Some(mechanism) = init.mechanism else {
-        return Err(format!("it chose a SASL mechanism that was not offered; {CREDENTIALS_HINT}"));
+        return Err(format!(
+            "the client chose a SASL mechanism that the agent did not offer; {CREDENTIALS_HINT}"
+        ));
     };
     let response = match init.initial_response {
         Some(response) => response,
@@ -121,7 +123,9 @@ async fn read_credentials(
         }
         None => Vec::new(),
     };
-    mechanism.parse_response(&response).ok_or_else(|| "its SASL response cannot be read".into())
+    mechanism
+        .parse_response(&response)
+        .ok_or_else(|| "the client's SASL response is malformed".into())
 }
 
 async fn verify(
@@ -145,10 +149,13 @@ async fn verify(
             (String::new(), def.anonymous.clone(), None)
         }
     };
-    let name = name.ok_or("it has no credentials, and [amqp] has no `anonymous`")?;
+    let name = name.ok_or(
+        "the client sent no password or certificate, and `anonymous` is not set in [amqp]",
+    )?;
     if !authorization_id.is_empty() && authorization_id != name {
         return Err(format!(
-            "it has the credentials of {name:.100}, and asks to be {authorization_id:.100}"
+            "the client authenticated as user {name:.100}, but its SASL authorization id names a \
+             different user, {authorization_id:.100}"
         ));
     }
     Ok(AuthenticatedUser { name, password })

@@ -44,7 +44,10 @@ pub async fn serve(agent: Arc<Agent>, connections: Arc<ConnectionLimiter>, clien
     let BufferedSocket { stream, buffer } = socket;
     let Admission { open, principal, permit, container_id } = admission;
     let who = format!("user {:.100} from {}", principal.user(), security.from);
-    connections.log_event(&format!("{who} has connected as {:.100}", open.container_id));
+    connections.log_event(&format!(
+        "{who} has connected with the container id {:.100}",
+        open.container_id
+    ));
     let host = AgentHost { agent: agent.clone(), connections: connections.clone(), principal };
     let session = agent.store.session();
     let sink = CompletionSink::new(session.event_sink());
@@ -185,7 +188,9 @@ impl ConnectionDriver<'_> {
 
     fn handle_read(&mut self, result: io::Result<usize>) {
         match result {
-            Ok(0) => self.handle_broken_socket("it went away without closing".into()),
+            Ok(0) => self.handle_broken_socket(
+                "the client disconnected without closing the AMQP connection".into(),
+            ),
             Ok(len) => {
                 self.last_read = Instant::now();
                 // The buffer grows with the reads, so that a quiet client keeps a small one.
@@ -218,7 +223,10 @@ impl ConnectionDriver<'_> {
     fn handle_reload(&mut self) {
         match self.security.invalidating_change(&self.agent.snapshot()) {
             Some(change) => {
-                self.close_without_blame(format!("a reload of {} has {change}", self.agent.name));
+                self.close_without_blame(format!(
+                    "a configuration reload on agent {} has {change}",
+                    self.agent.name
+                ));
             }
             None => self.connection.reauthorize_links(),
         }
@@ -233,7 +241,8 @@ impl ConnectionDriver<'_> {
     fn handle_timer(&mut self) {
         if self.last_read.elapsed() >= self.idle_timeout && !self.connection.is_busy() {
             let why = format!(
-                "the client has been silent for {}, which is the `idle_timeout`",
+                "the connection timed out, because the client sent nothing for {} (`idle_timeout` \
+                 in [amqp])",
                 duration(self.idle_timeout)
             );
             self.connection.close(amqp_error(AmqpError::ResourceLimitExceeded, why));

@@ -22,7 +22,7 @@ const MAX_CONTAINER_ID_LEN: usize = 1024;
 /// A client that wants heartbeats more often would keep the agent busy with them.
 const MIN_IDLE_TIMEOUT_MS: u32 = 100;
 
-/// A client whose `open` has been accepted, but not yet answered.
+/// A client whose `open` has been accepted, but not yet replied to.
 pub struct AcceptedClient {
     pub socket: BufferedSocket,
     pub security: ConnectionSecurity,
@@ -49,8 +49,11 @@ pub async fn accept(
     let Incoming { tcp, from, progress } = incoming;
     let Some(first) = first_byte(&tcp).await else { return Ok(None) };
     let snapshot = agent.snapshot();
-    let def =
-        snapshot.config.listeners.get(&Protocol::Amqp).ok_or("a reload has removed [amqp]")?;
+    let def = snapshot
+        .config
+        .listeners
+        .get(&Protocol::Amqp)
+        .ok_or("a configuration reload has removed [amqp]")?;
     tcp.set_nodelay(true).map_err(describe_io_error)?;
     progress.advance();
     let mut security = ConnectionSecurity::new(Protocol::Amqp, from, &snapshot);
@@ -78,10 +81,15 @@ async fn negotiate_tls(
 ) -> Result<BufferedSocket, String> {
     let (reply, why, tcp) = match (security.uses_tls(), client_uses_tls) {
         (true, false) => {
-            let why = "it uses no TLS; have it call amqps://, or write tls = false in [amqp]";
+            let why = "the client did not use TLS, which this listener requires; use an amqps:// \
+                       URL in the client, or set `tls = false` in [amqp]";
             (&TLS_HEADER[..], why.into(), tcp)
         }
-        (false, true) => (&SASL_HEADER[..], "it uses TLS, and [amqp] has tls = false".into(), tcp),
+        (false, true) => {
+            let why = "the client used TLS, but [amqp] has `tls = false`; use an amqp:// URL in \
+                       the client, or turn TLS on in [amqp]";
+            (&SASL_HEADER[..], why.into(), tcp)
+        }
         _ => match security.accept_tls(tcp, def).await {
             Ok(stream) => return Ok(BufferedSocket::new(stream)),
             Err((why, tcp)) => (&[][..], why, tcp),
@@ -94,15 +102,16 @@ async fn negotiate_tls(
 async fn read_open(socket: &mut BufferedSocket) -> Result<Open, Error> {
     let frame = socket.read_frame(Layer::Amqp, MAX_PERFORMATIVE_SIZE).await?;
     let (Performative::Open(open), _) = frame::decode(&frame.body)? else {
-        return Err(amqp_error(AmqpError::IllegalState, "the first frame must be an open"));
+        return Err(amqp_error(AmqpError::IllegalState, "the client's first frame must be `open`"));
     };
     // A timeout of zero means that the client has none.
     if matches!(open.idle_time_out, Some(1..MIN_IDLE_TIMEOUT_MS)) {
-        let why = format!("idle-time-out must be at least {MIN_IDLE_TIMEOUT_MS} ms");
+        let why = format!("the client's idle-time-out must be at least {MIN_IDLE_TIMEOUT_MS} ms");
         return Err(amqp_error(AmqpError::InvalidField, why));
     }
     if open.container_id.len() > MAX_CONTAINER_ID_LEN {
-        let why = format!("a container-id may have {MAX_CONTAINER_ID_LEN} bytes");
+        let why =
+            format!("the client's container-id must be at most {MAX_CONTAINER_ID_LEN} bytes long");
         return Err(amqp_error(AmqpError::InvalidField, why));
     }
     Ok(open)

@@ -29,7 +29,7 @@ impl Host for AgentHost {
 
     fn log_rejected_message(&self, error: &Error) {
         let user = self.principal.user();
-        let line = format!("refused a message of user {user:.100}: {}", describe(error));
+        let line = format!("refused a message from user {user:.100}: {}", describe(error));
         self.connections.log_refusal(&line);
     }
 

@@ -43,9 +43,9 @@ impl ConnectionHandler for AmqpFrontend {
         let client = tokio::time::timeout(TIMEOUT, handshake)
             .await
             .unwrap_or_else(|_| {
-                Err(format!("it has not opened its connection in {}", duration(TIMEOUT)))
+                Err(format!("the client did not finish the handshake within {}", duration(TIMEOUT)))
             })
-            .map_err(|why| format!("amqp: refused a caller from {from}: {why}"))?;
+            .map_err(|why| format!("amqp: refused a connection from {from}: {why}"))?;
         if let Some(client) = client {
             let serve = driver::serve(agent, self.connections.clone(), client);
             tokio::spawn(serve.instrument(listener_span(Protocol::Amqp)));

@@ -38,9 +38,15 @@ impl OutcomeAction {
             DeliveryState::Rejected(rejected) => {
                 let why = match &rejected.error {
                     Some(error) => {
-                        format!("a consumer of {user:.100} rejected it: {}", describe(error))
+                        format!(
+                            "an AMQP consumer (user {user:.100}) rejected the message: {}",
+                            describe(error)
+                        )
                     }
-                    None => format!("a consumer of {user:.100} rejected it, and gave no reason"),
+                    None => format!(
+                        "an AMQP consumer (user {user:.100}) rejected the message, and gave no \
+                         reason"
+                    ),
                 };
                 Some(Self::DeadLetter { why })
             }

@@ -97,11 +97,14 @@ impl Connection {
         self.sessions.require(channel)?;
         let id = LinkId { channel, handle: frame.handle.0 };
         if self.links.contains_key(&id) {
-            let why = format!("handle {} is in use", id.handle);
+            let why = format!(
+                "cannot attach the link: handle {} is already in use on this session",
+                id.handle
+            );
             return Err(amqp_error(SessionError::HandleInUse, why));
         }
         if self.links.len() >= MAX_LINKS {
-            let why = format!("a connection may have {MAX_LINKS} links");
+            let why = format!("too many links: a connection can have at most {MAX_LINKS} links");
             return Err(amqp_error(AmqpError::ResourceLimitExceeded, why));
         }
         let mut attach = Box::new(PendingAttach { id, frame, link: Link::detached() });
@@ -159,7 +162,10 @@ impl Connection {
     /// Reads and authorizes the frame's target, and leaves in it only what the agent supports.
     fn negotiate_target(&self, frame: &mut Attach) -> Result<TargetSpec> {
         match frame.target.as_deref_mut() {
-            None => Err(amqp_error(AmqpError::InvalidField, "a link that sends needs a target")),
+            None => Err(amqp_error(
+                AmqpError::InvalidField,
+                "a link that sends messages to the agent must have a target",
+            )),
             Some(TargetArchetype::Coordinator(coordinator)) => {
                 coordinator.capabilities = Some(Vec::from(COORDINATOR_CAPABILITIES).into());
                 Ok(TargetSpec::Coordinator)
@@ -287,7 +293,7 @@ impl Connection {
         }
     }
 
-    /// AMQP refuses a link by attaching it with no terminus, and detaching it at once.
+    /// AMQP refuses a link by attaching it with no terminus, and detaching it immediately.
     fn refuse_attach(&mut self, mut attach: PendingAttach, error: Error) {
         if attach.agent_sends() {
             attach.frame.source = None;
@@ -312,7 +318,11 @@ fn check_routes(routes: Vec<Route>) -> Checked {
             continue;
         }
         if target.publishes {
-            let why = format!("{} is a topic queue; send to a topic", target.queue);
+            let why = format!(
+                "cannot send to {} over AMQP, because it is a topic queue; send to a topic \
+                 instead, with the address `topic://TOPIC`",
+                target.queue
+            );
             return Err(Reason::WrongType.because(why));
         }
         if let Some(refusal) = obstacle

@@ -29,7 +29,7 @@ impl ClientIdentity {
         vec![self.connection_publisher.clone(), self.container_publisher.clone()]
     }
 
-    /// Returns the publisher that a `no-local` subscription leaves out. A durable subscription
+    /// Returns the publisher that a `no-local` subscription ignores. A durable subscription
     /// outlives its connection, so it identifies the publisher by the container id.
     pub fn no_local_publisher(&self, is_durable: bool) -> &str {
         if is_durable { &self.container_publisher } else { &self.connection_publisher }

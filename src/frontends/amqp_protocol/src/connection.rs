@@ -177,9 +177,10 @@ impl Connection {
         }
         let (performative, payload) = frame::decode(&body)?;
         match performative {
-            Performative::Open(_) => {
-                Err(amqp_error(AmqpError::IllegalState, "the connection is open already"))
-            }
+            Performative::Open(_) => Err(amqp_error(
+                AmqpError::IllegalState,
+                "the client sent a second `open` frame, but the connection is already open",
+            )),
             Performative::Begin(begin) => {
                 let reply = self.sessions.begin(channel, &begin)?;
                 self.writer.send(channel, Performative::Begin(reply));
@@ -192,7 +193,9 @@ impl Connection {
             Performative::Detach(detach) => self.handle_detach(channel, &detach),
             Performative::End(end) => self.handle_end(channel, &end),
             Performative::Close(Close { error }) => {
-                self.failure = error.as_ref().map(|error| format!("it said: {}", describe(error)));
+                self.failure = error.as_ref().map(|error| {
+                    format!("the client closed the connection with an error: {}", describe(error))
+                });
                 self.end_links(.., Seen::from(error.is_some()));
                 self.pending_reply = Some(PendingReply::Close(None));
                 Ok(())
@@ -221,7 +224,7 @@ impl Connection {
         self.send_pending_reply();
     }
 
-    /// Closes at once. This is for when the queue manager will answer no more requests.
+    /// Closes immediately. This is for when the queue manager will answer no more requests.
     pub fn abort(&mut self, error: Error) {
         self.requests.abandon_all();
         self.failure = Some(describe(&error));
@@ -311,7 +314,8 @@ impl Connection {
         if self.writer.output.has_dropped_frame() {
             self.close(amqp_error(
                 AmqpError::FrameSizeTooSmall,
-                "a reply does not fit the client's max-frame-size; raise that",
+                "a frame that the agent must send is larger than the client's max-frame-size; \
+                 raise max-frame-size in the client",
             ));
         }
     }

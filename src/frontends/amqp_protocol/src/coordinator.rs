@@ -20,7 +20,7 @@ use xmitq_core::message::Refusal;
 use xmitq_manager::{ClientRequest, Seen};
 
 impl Connection {
-    /// Handles a message to the coordinator, which holds a `declare` or a `discharge`.
+    /// Handles a message to the coordinator, which contains a `declare` or a `discharge`.
     pub(crate) fn handle_control_message(
         &mut self,
         delivery: &IncomingDelivery,
@@ -35,11 +35,13 @@ impl Connection {
         match frame::decode::<Declare>(&body) {
             Ok((Declare { global_id: None }, _)) => self.declare(delivery),
             Ok(_) => {
-                let why = "only local transactions are supported, and no XA";
+                let why =
+                    "distributed (XA) transactions are not supported; use a local transaction";
                 Err(amqp_error(AmqpError::NotImplemented, why))
             }
             Err(_) => {
-                let why = "a coordinator takes only declare and discharge";
+                let why =
+                    "the transaction coordinator accepts only `declare` and `discharge` messages";
                 Err(amqp_error(AmqpError::DecodeError, why))
             }
         }

@@ -1,4 +1,4 @@
-//! Ending links and sessions, and giving back what they held.
+//! Ending links and sessions, and releasing what they held.
 
 use crate::completion::Completed;
 use crate::connection::{Connection, PendingReply};
@@ -52,7 +52,7 @@ impl Connection {
     }
 
     /// Ends several links. Every reader is closed first, so that none is handed the messages that
-    /// another gives back.
+    /// another releases.
     pub(crate) fn end_links(&mut self, ids: impl RangeBounds<LinkId>, seen: Seen) {
         let ended: Vec<_> = self.links.extract_if(ids, |_, _| true).collect();
         for (_, link) in &ended {
@@ -93,7 +93,7 @@ impl Connection {
         }
     }
 
-    /// Gives back what the client has not settled. `seen` is `No` if the client left cleanly.
+    /// Releases what the client has not settled. `seen` is `No` if the client left cleanly.
     ///
     /// Most such messages were only prefetched, so at most the oldest counts as a failed delivery.
     fn end_link(&mut self, id: LinkId, link: Link, seen: Seen) {

@@ -51,13 +51,14 @@ pub fn from_put_refusal(refusal: Refusal) -> Error {
 }
 
 pub fn decode_error(what: &str, why: Invalid) -> Error {
-    amqp_error(AmqpError::DecodeError, format!("the {what} cannot be read: {why}"))
+    amqp_error(AmqpError::DecodeError, format!("cannot decode the AMQP {what}: {why}"))
 }
 
 /// Returns the error that JMS reports as an invalid client id.
 pub fn container_id_in_use_error(container_id: &str) -> Error {
     let why = format!(
-        "another connection has the client id {container_id:.200}; close it, or choose another"
+        "another connection is already using the client id (container-id) {container_id:.200}; \
+         close that connection, or use a different client id"
     );
     with_info(
         amqp_error(AmqpError::InvalidField, why),

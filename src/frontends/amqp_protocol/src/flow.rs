@@ -26,8 +26,9 @@ impl Connection {
         let link = self.links.get_mut(&id).ok_or_else(|| unattached_handle_error(id))?;
         match &mut link.endpoint {
             Endpoint::Sender(_) if has_transaction_id(flow) => {
-                let why =
-                    "acquiring within a transaction is not supported; settle within one instead";
+                let why = "transactional acquisition (`txn-id` in a `flow` frame) is not \
+                           supported; receive messages outside the transaction, and settle them \
+                           inside it";
                 self.fail_link(id, amqp_error(AmqpError::NotImplemented, why));
             }
             Endpoint::Sender(sender) => {

@@ -45,12 +45,14 @@ pub fn read(buffer: &mut BytesMut, layer: Layer, max_size: usize) -> Result<Opti
     let frame_type = header.get_u8();
     let channel = header.get_u16();
     if len > max_size {
-        let why = format!("a frame has {len} bytes, and the limit is {}", size(max_size));
+        let why =
+            format!("the client sent a frame of {len} bytes, but the limit is {}", size(max_size));
         return Err(amqp_error(ConnectionError::FramingError, why));
     }
     if !(HEADER_SIZE..=len).contains(&body_offset) || frame_type != layer as u8 {
         let why = format!(
-            "a frame of {len} bytes has the type {frame_type}, and its body at {body_offset}"
+            "the client sent a frame with an unexpected type or body offset (type {frame_type}, \
+             body offset {body_offset}, frame size {len})"
         );
         return Err(amqp_error(ConnectionError::FramingError, why));
     }
@@ -78,11 +80,13 @@ pub fn decode<T: DeserializeOwned>(bytes: &Bytes) -> Result<(T, Bytes)> {
     let len = bytes.len() - rest.len();
     if len > MAX_PERFORMATIVE_SIZE {
         let limit = size(MAX_PERFORMATIVE_SIZE);
-        let why = format!("a frame has {len} bytes of fields, and the limit is {limit}");
+        let why = format!(
+            "the client sent a frame whose fields total {len} bytes, but the limit is {limit}"
+        );
         return Err(amqp_error(AmqpError::ResourceLimitExceeded, why));
     }
     let value = serde_amqp::from_slice(&normalize_arrays(item)).map_err(|why| {
-        amqp_error(AmqpError::DecodeError, format!("the frame cannot be read: {why}"))
+        amqp_error(AmqpError::DecodeError, format!("cannot decode the AMQP frame: {why}"))
     })?;
     Ok((value, bytes.slice(len..)))
 }

@@ -15,7 +15,7 @@ pub trait Host: Send {
     /// Returns the configuration that is in force now.
     fn config(&self) -> Arc<Config>;
 
-    /// Logs that the client lacks a permission.
+    /// Logs that the client does not have a permission.
     fn log_refusal(&self, refusal: &Refusal);
 
     /// Logs that a message was rejected, because not every client waits for the outcome.

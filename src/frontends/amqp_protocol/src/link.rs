@@ -55,7 +55,8 @@ impl Link {
 }
 
 pub fn unattached_handle_error(id: LinkId) -> Error {
-    let why = format!("no link is attached with handle {}", id.handle);
+    let why =
+        format!("the client used handle {}, but no link is attached with that handle", id.handle);
     amqp_error(SessionError::UnattachedHandle, why)
 }
 
@@ -72,7 +73,9 @@ impl Readers {
     pub fn next_number(&mut self) -> Result<u32> {
         self.last_number = self.last_number.wrapping_add(1);
         if self.links.len() >= MAX_READERS || self.links.contains_key(&self.last_number) {
-            let why = format!("a connection may have {MAX_READERS} consumers");
+            let why = format!(
+                "too many consumers: a connection can have at most {MAX_READERS} consumers"
+            );
             return Err(amqp_error(AmqpError::ResourceLimitExceeded, why));
         }
         Ok(self.last_number)

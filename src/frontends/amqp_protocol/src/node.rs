@@ -33,7 +33,8 @@ impl<T: FromStr<Err: fmt::Display>> Node<T> {
             Self::parse_queue(address)
         };
         node.map_err(|why| {
-            Reason::UnknownQueue.because(format!("\"{address:.200}\" is no address: {why}"))
+            Reason::UnknownQueue
+                .because(format!("\"{address:.200}\" is not a valid address: {why}"))
         })
     }
 
@@ -44,7 +45,7 @@ impl<T: FromStr<Err: fmt::Display>> Node<T> {
     fn parse_queue(text: &str) -> Result<Self, String> {
         text.parse()
             .map(Self::Queue)
-            .map_err(|why| format!("{why}; write QUEUE, QUEUE@MANAGER or {TOPIC_PREFIX}TOPIC"))
+            .map_err(|why| format!("{why}; expected QUEUE, QUEUE@AGENT or {TOPIC_PREFIX}TOPIC"))
     }
 }
 
@@ -52,9 +53,10 @@ impl Node {
     /// Returns a new temporary topic. Its name is random, and ends with `@` and the agent's name.
     pub fn new_temporary_topic(agent: &Name) -> Checked<Self> {
         let name = format!("{TEMPORARY_TOPIC_PREFIX}{}@{agent}", uuid::Uuid::new_v4().simple());
-        name.parse()
-            .map(Self::Topic)
-            .map_err(|_| Reason::BadRequest.because("no temporary topic can be made"))
+        name.parse().map(Self::Topic).map_err(|_| {
+            Reason::BadRequest
+                .because("cannot create a temporary topic, because the generated name is not valid")
+        })
     }
 
     /// Refuses another agent's temporary topic, unless a subscription forwards publications there.
@@ -70,8 +72,8 @@ impl Node {
             return Ok(());
         }
         Err(Reason::UnknownQueue.because(format!(
-            "{topic} is a temporary topic of {owner}, and nothing on {} sends it there; \
-             ask for replies on a temporary queue",
+            "{topic} is a temporary topic on agent {owner}, and no subscription on agent {} \
+             forwards publications to it; use a temporary queue for replies instead",
             queues.manager
         )))
     }

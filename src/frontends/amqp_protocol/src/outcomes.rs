@@ -36,7 +36,8 @@ impl Connection {
                 session.unsettled.enlist(&deliveries);
             }
             if session.unsettled.has_reclaimed(ids) {
-                let why = "it has an outcome for a message that went back when its link ended";
+                let why = "the transaction settles a message that was already returned to its \
+                           queue when the consumer's link was detached";
                 let error = amqp_error(AmqpError::IllegalState, why);
                 self.transactions.mark_rollback_only(&state.txn_id, error);
             }

@@ -54,7 +54,7 @@ impl Connection {
         Ok(())
     }
 
-    /// Applies the rules that hold for every put, and encodes the message for the store.
+    /// Applies the rules for every put, and encodes the message for the store.
     fn stamp(&self, mut decoded: DecodedMessage, node: Node) -> Checked<(PutOptions, NewMessage)> {
         let queues = &self.host.config().queues;
         node.check_reachable(queues)?;
@@ -75,7 +75,11 @@ impl Connection {
             && let Err(refusal) = stamper.claim_user(&claimed)
         {
             self.host.log_refusal(&refusal);
-            let why = format!("the message has the user-id {claimed:.100}, but {}", refusal.detail);
+            let why = format!(
+                "the message has the user-id {claimed:.100}, which is not the authenticated user: \
+                 {}",
+                refusal.detail
+            );
             return Err(refusal.reason.because(why));
         }
         let mut dedupe = self.read_dedupe_key(&decoded)?;
@@ -88,11 +92,14 @@ impl Connection {
     /// Converts a put's error to a refusal in AMQP's terms, and logs a `PutError::Refused`.
     fn explain_put_error(&self, error: PutError) -> Refusal {
         match error {
-            PutError::ExpiresBeforeDelay => Reason::Expired
-                .because("it would expire before its delay is over; give it a longer time to live"),
-            PutError::DedupeKeyOutlastsMessage => {
-                dedupe_key_refusal("would outlast this message; it must be durable")
-            }
+            PutError::ExpiresBeforeDelay => Reason::Expired.because(
+                "the message would expire before its delivery delay ends; set a longer time to \
+                 live",
+            ),
+            PutError::DedupeKeyOutlastsMessage => dedupe_key_refusal(
+                "cannot be set on a non-durable message, because the dedupe key would outlast the \
+                 message; make the message durable, or remove the property",
+            ),
             PutError::Refused(refusal) => {
                 self.host.log_refusal(&refusal);
                 refusal
@@ -116,11 +123,13 @@ impl Connection {
 
 fn relay_target(decoded: &DecodedMessage) -> Checked<Node> {
     decoded.to().unwrap_or_else(|| {
-        Err(Reason::UnknownQueue
-            .because("neither the link nor the message's `to` names an address"))
+        Err(Reason::UnknownQueue.because(
+            "the message has no destination; set an address in the link's target, or in the \
+             message's `to` field",
+        ))
     })
 }
 
 fn dedupe_key_refusal(why: &str) -> Refusal {
-    Reason::BadRequest.because(format!("{} {why}", DedupeKey::PROPERTY))
+    Reason::BadRequest.because(format!("the property {} {why}", DedupeKey::PROPERTY))
 }

@@ -27,7 +27,8 @@ impl Connection {
         let receiver = match &mut link.endpoint {
             Endpoint::Receiver(receiver) => receiver,
             Endpoint::Sender(_) => {
-                let why = "a link that receives has sent a transfer";
+                let why =
+                    "the client sent a `transfer` frame on a link that it attached as a receiver";
                 return Err(amqp_error(AmqpError::IllegalState, why));
             }
             Endpoint::Detached => {
@@ -123,7 +124,8 @@ impl Connection {
 
 fn message_too_large_error() -> Error {
     let why = format!(
-        "a message may have {}, and a connection's unfinished messages may total {}",
+        "the message is too large: the limit is {} for one message, and {} in total for a \
+         connection's partly received messages",
         size(MAX_BODY),
         size(MAX_BUFFERED_BYTES)
     );

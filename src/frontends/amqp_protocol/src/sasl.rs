@@ -75,7 +75,7 @@ pub fn read_init(frame: &Frame, offered: &[Mechanism]) -> Result<Init> {
     Ok(Init { mechanism: mechanism.copied(), initial_response })
 }
 
-/// Writes an empty challenge, which asks for the response that the `sasl-init` left out.
+/// Writes an empty challenge, which asks for the response that the `sasl-init` omitted.
 pub fn write_challenge(output: &mut Output) {
     output.write(Layer::Sasl, 0, &SaslChallenge { challenge: Default::default() }, &[]);
 }

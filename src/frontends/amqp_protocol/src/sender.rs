@@ -21,7 +21,7 @@ use xmitq_manager::{ClientRequest, Reply};
 use xmitq_session::{Principal, consume};
 use xmitq_store::Limit;
 
-/// A browser with a selector reads at least this many messages at once, because few may match.
+/// A browser with a selector reads at least this many messages at a time, because few may match.
 const MIN_FILTERED_PAGE: usize = 100;
 
 pub struct SenderLink {
@@ -199,8 +199,8 @@ impl SenderLink {
             return Ok(());
         }
         let why = format!(
-            "the next message has {len} bytes, and the link's max-message-size is {max}; \
-             it stays where it is"
+            "the next message is {len} bytes, but the link's max-message-size is {max}, so the \
+             message stays on its queue; raise max-message-size in the client"
         );
         Err(amqp_error(LinkError::MessageSizeExceeded, why))
     }
@@ -225,7 +225,7 @@ impl SenderLink {
     }
 
     /// Queues the matching messages of a browser's page, as far as the credit goes. The selector is
-    /// applied here and not in the queue manager, so that it holds up no commit.
+    /// applied here and not in the queue manager, so that it blocks no commit.
     pub fn queue_page(&mut self, page: Vec<Delivery>, budget: &MemoryBudget, now: u64) -> Result {
         let ReadFrom::Queue { filter, .. } = &self.source.from else { return Ok(()) };
         for delivery in page {

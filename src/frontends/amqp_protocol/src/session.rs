@@ -58,11 +58,17 @@ impl Sessions {
     /// Begins a session, and returns the reply to the client's `begin`.
     pub fn begin(&mut self, channel: u16, begin: &Begin) -> Result<Begin> {
         if channel >= MAX_SESSIONS {
-            let why = format!("a connection may have {MAX_SESSIONS} sessions");
+            let why = format!(
+                "cannot begin a session on AMQP channel {channel}: a connection can have at most \
+                 {MAX_SESSIONS} sessions, numbered from 0"
+            );
             return Err(amqp_error(AmqpError::ResourceLimitExceeded, why));
         }
         if self.0.contains_key(&channel) || begin.remote_channel.is_some() {
-            let why = format!("channel {channel} cannot begin a session now");
+            let why = format!(
+                "cannot begin a session on AMQP channel {channel}: the channel already has a \
+                 session, or the `begin` frame sets remote-channel"
+            );
             return Err(amqp_error(AmqpError::IllegalState, why));
         }
         let session = Session {
@@ -94,7 +100,8 @@ impl Sessions {
     /// Returns the session on which a frame has come, or the error for a frame without one.
     pub fn require(&mut self, channel: u16) -> Result<&mut Session> {
         self.get_mut(channel).ok_or_else(|| {
-            let why = format!("no session has begun on channel {channel}");
+            let why =
+                format!("the client sent a frame on AMQP channel {channel}, which has no session");
             amqp_error(AmqpError::IllegalState, why)
         })
     }

@@ -73,7 +73,7 @@ impl SourceSpec {
         let shared = has_capability(&source.capabilities, "shared");
         let is_global = has_capability(&source.capabilities, "global");
         if !shared && durable && link_name.contains('|') {
-            let why = "the name of a durable subscription cannot contain |";
+            let why = "the name of a durable subscription must not contain the character `|`";
             return Err(amqp_error(AmqpError::InvalidField, why));
         }
         let expiry = if durable { read_expiry(source) } else { None };
@@ -155,7 +155,7 @@ struct Filters {
 }
 
 /// Reads the source's filters, and leaves in it those that apply. An unknown filter is refused,
-/// because few clients would notice that the reply leaves it out.
+/// because few clients would notice that the reply omits it.
 fn negotiate_filters(source: &mut Source, is_topic: bool) -> Result<Filters> {
     let mut filters = Filters::default();
     let mut applied = FilterSet::new();
@@ -173,7 +173,8 @@ fn negotiate_filters(source: &mut Source, is_topic: bool) -> Result<Filters> {
             }
         } else if filter != Value::Null {
             let why = format!(
-                "the filter {:.100} is not supported; a link may have one {} and {}",
+                "the filter {:.100} is not supported; a link can have only one selector filter \
+                 ({}) and a no-local filter ({})",
                 name.as_str(),
                 SELECTOR.name,
                 NO_LOCAL.name
@@ -191,7 +192,7 @@ fn parse_selector(text: &str) -> Result<Selector> {
     })
 }
 
-/// Describes a durable subscription to a client that has asked for it by name alone.
+/// Describes a durable subscription to a client that has asked for it only by name.
 pub fn subscription_source(subscription: &Subscribe) -> Source {
     let mut filters = FilterSet::new();
     if let Some(selector) = &subscription.selector {

@@ -47,7 +47,7 @@ pub struct PendingCommit {
 }
 
 fn unknown_transaction_error() -> Error {
-    amqp_error(TransactionError::UnknownId, "this connection has no such transaction")
+    amqp_error(TransactionError::UnknownId, "this connection has no open transaction with that id")
 }
 
 impl Transaction {
@@ -59,7 +59,9 @@ impl Transaction {
 impl Transactions {
     pub fn declare(&mut self, coordinator: LinkId) -> Result<TransactionId> {
         if self.open.len() >= MAX_OPEN {
-            let why = format!("a connection may have {MAX_OPEN} open transactions");
+            let why = format!(
+                "too many transactions: a connection can have at most {MAX_OPEN} open transactions"
+            );
             return Err(amqp_error(AmqpError::ResourceLimitExceeded, why));
         }
         self.last_id += 1;
@@ -85,7 +87,8 @@ impl Transactions {
         let bytes = buffered_size(&message);
         if self.buffered_bytes + bytes > MAX_BUFFERED_BYTES {
             let why = format!(
-                "the open transactions of a connection may hold {}; commit sooner",
+                "the open transactions of one connection can contain at most {} of messages; \
+                 commit more often",
                 size(MAX_BUFFERED_BYTES)
             );
             return Err(amqp_error(AmqpError::ResourceLimitExceeded, why));
@@ -122,7 +125,8 @@ impl Transactions {
 
     /// Keeps a transaction from committing because one of its messages is missing.
     pub fn mark_incomplete(&mut self, id: &TransactionId) {
-        let why = "one of its messages has not come whole, or came after its link had ended";
+        let why = "a message in the transaction arrived incomplete, or arrived after its link was \
+                   detached";
         self.mark_rollback_only(id, amqp_error(AmqpError::IllegalState, why));
     }
 

@@ -119,7 +119,7 @@ impl Harness {
                 self.connection.complete(completion, self.rig.now);
             }
         }
-        panic!("the connection does not come to rest");
+        panic!("the connection does not become idle");
     }
 
     /// Only a closed session window may keep a drain from ending.

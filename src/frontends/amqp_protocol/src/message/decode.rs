@@ -92,10 +92,13 @@ impl<'a> DecodedMessage<'a> {
         let until_expiry = expiry.map(|expiry| expiry.saturating_sub(start));
         if until_expiry == Some(0) {
             return Err(Reason::Expired.because(match self.headers.created {
-                Some(_) => "its absolute-expiry-time is not after its creation-time",
+                Some(_) => {
+                    "the message has already expired: its absolute-expiry-time is not later than \
+                     its creation-time"
+                }
                 None => {
-                    "its absolute-expiry-time has passed; if the sender's clock is wrong, correct \
-                     it, or set creation-time too"
+                    "the message has already expired: its absolute-expiry-time is in the past; if \
+                     the producer's clock is wrong, correct the clock, or also set creation-time"
                 }
             }));
         }
@@ -124,7 +127,9 @@ impl<'a> DecodedMessage<'a> {
             Value::F64(ms) if ms.is_finite() => Ok(Some(ms as u64)),
             Value::I8(..0) | Value::I16(..0) | Value::I32(..0) | Value::I64(..0) => Ok(None),
             _ => read_unsigned(item).map(Some).ok_or_else(|| {
-                Reason::BadRequest.because(format!("{name} must be a number of milliseconds"))
+                Reason::BadRequest.because(format!(
+                    "the message annotation {name} must be a number of milliseconds"
+                ))
             }),
         }
     }

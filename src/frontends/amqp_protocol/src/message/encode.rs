@@ -194,7 +194,7 @@ impl<'a> Encoder<'a> {
         }
     }
 
-    /// Says for each field whether the producer's value no longer holds.
+    /// Says for each field whether the producer's value no longer applies.
     fn changed_fields(&self, original: &PropertyFields) -> [bool; field::COUNT] {
         if self.remainder.is_none() {
             return [true; field::COUNT];
@@ -262,8 +262,8 @@ impl<'a> Encoder<'a> {
         }
     }
 
-    /// Writes the body in the sections that it came in, and says whether it still fits them. If it
-    /// does not, the caller must discard what has been written.
+    /// Writes the body in the sections that it came in, and says whether it still matches them. If
+    /// it does not, the caller must discard what has been written.
     fn try_write_original_body_sections(&mut self) -> bool {
         let Some(remainder) = &self.remainder else { return false };
         if !self.has_original_body_type() {

@@ -69,7 +69,7 @@ impl<'a> Section<'a> {
         let section = Item::take_checked(input)?;
         let bytes = &start[..start.len() - input.len()];
         if section.code != code::DESCRIBED {
-            return Err(Invalid::Structure("it has a value outside any section"));
+            return Err(Invalid::Structure("the message has a value outside any section"));
         }
         let mut rest = section.data;
         let descriptor = read_value(Item::take(&mut rest)?);
@@ -80,10 +80,10 @@ impl<'a> Section<'a> {
             number => *number == Value::U64(*kind as u64),
         });
         let Some(&(kind, _, value_type)) = known else {
-            return Err(Invalid::Structure("it has a section of an unknown kind"));
+            return Err(Invalid::Structure("the message has a section of an unknown type"));
         };
         if value != Item::NULL && value_type.is_some_and(|code| !value.is(code)) {
-            return Err(Invalid::Structure("a section holds a value of the wrong type"));
+            return Err(Invalid::Structure("a section contains a value of the wrong type"));
         }
         Ok(Self { kind, bytes, value, encoded_value })
     }
@@ -105,11 +105,13 @@ impl<'a> Sections<'a> {
             let section = Section::take(&mut bytes)?;
             if sections.last().is_some_and(|last| !section.kind.may_follow(last.kind)) {
                 return Err(Invalid::Structure(
-                    "its sections are out of order, or one is repeated",
+                    "the message's sections are out of order, or a section is repeated",
                 ));
             }
             if sections.len() == MAX_SECTIONS {
-                return Err(Invalid::Structure("it has over 10,000 sections, which is the limit"));
+                return Err(Invalid::Structure(
+                    "the message has more than 10,000 sections, which is the limit",
+                ));
             }
             sections.push(section);
         }
@@ -150,7 +152,7 @@ impl<'a> Sections<'a> {
     }
 }
 
-/// Returns the first `N` fields of a list. Those that it lacks are null.
+/// Returns the first `N` fields of a list. Missing fields are null.
 pub fn list_fields<const N: usize>(list: Item) -> [Item; N] {
     let mut items = list.items();
     std::array::from_fn(|_| items.next().unwrap_or(Item::NULL))
@@ -181,8 +183,9 @@ pub fn read_milliseconds(item: Item) -> Option<u64> {
 pub fn read_application_properties(map: Item) -> Result<Vec<(String, Value)>, Invalid> {
     let mut properties = Vec::new();
     for (name, value) in map.pairs().take(MAX_PROPERTIES + 1) {
-        let name =
-            name.text().ok_or(Invalid::Structure("the name of a property is not a string"))?;
+        let name = name
+            .text()
+            .ok_or(Invalid::Structure("the name of an application property is not a string"))?;
         properties.push((name.into(), read_value(value)));
     }
     Ok(properties)
