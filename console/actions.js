@@ -106,5 +106,6 @@ export function clearOutcome() {
  * @param {User} user
  */
 export function readOnlyNote({ user }) {
-  return h("p.note", {}, inlineCode(`${user} may look, and not act: that needs \`admin = true\`.`));
+  const remedy = "To make changes, the user needs `admin = true` in [[access]].";
+  return h("p.note", {}, inlineCode(`User ${user} cannot make changes here. ${remedy}`));
 }

@@ -45,7 +45,7 @@ export const get = (path, params) => request("GET", path, params);
 export const post = (path, params) => request("POST", path, params);
 
 /**
- * Returns the JSON of the response, or throws an `ApiError`. Empty parameters are left out.
+ * Returns the JSON of the response, or throws an `ApiError`. Empty parameters are omitted.
  * @param {"GET" | "POST"} method
  * @param {string} path
  * @param {Params} params
@@ -65,8 +65,8 @@ async function request(method, path, params = {}) {
     response = await fetch(`v1/${path}?${query}`, { method, headers, signal });
     body = JSON.parse(await response.text(), keepLargeIntegers);
   } catch {
-    const caveat = method === "POST" ? ", so it is not known whether this was done" : "";
-    throw new ApiError(0, `the agent does not answer${caveat}`);
+    const caveat = method === "POST" ? ", so the action may or may not have taken effect" : "";
+    throw new ApiError(0, `the agent did not respond${caveat}`);
   }
   if (!response.ok) throw new ApiError(response.status, body.detail);
   return body;

@@ -9,7 +9,8 @@ import { duration, localTime, number, size } from "./format.js";
 import { channelKey, findQueue, hasOtherPartners, health, queueLink, reasonText } from "./model.js";
 
 const STOP_WARNING =
-  "No messages move until it is started again, even after a restart. They wait on their queues.";
+  "The channel will move no messages until it is started again, even if the agent restarts. " +
+  "Messages will wait on their queues.";
 
 /**
  * @param {string} name
@@ -24,7 +25,8 @@ export function channelView(name, partner) {
         (channel) => channel.name === name && channel.partner === partner,
       );
       if (channel) return channelPage(snapshot, channel);
-      return [h("h1", {}, name), h("p.empty.card", {}, `There is no such channel for ${partner}.`)];
+      const text = `This agent has no channel ${name} with the partner ${partner}.`;
+      return [h("h1", {}, name), h("p.empty.card", {}, text)];
     },
   };
 }
@@ -47,12 +49,12 @@ function channelPage(snapshot, channel) {
     Connections: channel.connections !== null && number(channel.connections),
     Messages: number(channel.messages),
     Bytes: size(channel.bytes),
-    "In doubt": queue && number(channel.in_doubt),
+    "Messages in doubt": queue && number(channel.in_doubt),
     Reconnections: channel.connections === null && number(channel.reconnections),
   });
   const charts = [
     chart("Messages moved", snapshot, "moved", channelKey(channel)),
-    queue && chart("Waiting to be sent", snapshot, "depths", queue.name, queue.depth),
+    queue && chart("Messages waiting to be sent", snapshot, "depths", queue.name, queue.depth),
   ];
   return [
     h("div.heading", {}, h("h1", {}, channel.name), channelBadge(channel), controls),
@@ -94,8 +96,8 @@ function exitSource({ path, version, sha256, isolated, keys }) {
 }
 
 /**
- * Returns the partner to name in a command. There is none if the status entry stands for all
- * clients, or for a pattern that no partner has matched yet.
+ * Returns the partner to name in a command. There is none if the status entry represents all
+ * clients, or a pattern that no partner has matched yet.
  * @param {Channel} channel
  */
 function singlePartner({ type, partner }) {
@@ -106,7 +108,7 @@ function singlePartner({ type, partner }) {
  * Sends a command, and returns the agent's notes on it, which may be empty.
  * @param {Channel} channel
  * @param {string} action
- * @param {string} [partner] If this is left out, the command applies to all partners.
+ * @param {string} [partner] If this is omitted, the command applies to all partners.
  */
 async function sendCommand({ name }, action, partner) {
   /** @type {Notes} */
@@ -151,10 +153,10 @@ function buttons(status, channel) {
   if (channel.state === "retrying") actions.push({ label: "Retry now", subject, run: start });
   if (partner) actions.push({ label: "Ping", subject, run: ping });
   if (isShared && isStopped) {
-    actions.push({ label: "Start for all partners", subject: name, run: startAll });
+    actions.push({ label: "Start for all partners", subject: `of ${name}`, run: startAll });
   }
   if (isShared && !areAllStopped) {
-    actions.push({ label: "Stop for all partners", subject: name, warning, run: stopAll });
+    actions.push({ label: "Stop for all partners", subject: `of ${name}`, warning, run: stopAll });
   }
   if (isStopped) actions.push({ label: "Start", slot: "switch", subject, run: start });
   else actions.push({ label: "Stop", slot: "switch", subject, warning, run: stop });

@@ -20,7 +20,7 @@ export function deadLettersView() {
         "div.heading",
         {},
         h("h1", {}, "Dead letters"),
-        h("span.note", {}, `on ${status.dead_letter_queue}`),
+        h("span.note", {}, `on queue ${status.dead_letter_queue}`),
         user.admin
           ? Boolean(queue?.depth) && h("div.buttons", {}, replayAllButton(browser))
           : readOnlyNote(user),
@@ -44,8 +44,8 @@ function messageButtons(id) {
       label: "Discard",
       subject: id,
       warning: async () =>
-        (await sharedIdWarning(id, "deleted for good")) ||
-        "It is deleted, and cannot be brought back.",
+        (await sharedIdWarning(id, "permanently deleted")) ||
+        "The dead letter will be permanently deleted. This cannot be undone.",
       run: () => repair("discard", { id }),
     }),
   ];
@@ -61,7 +61,7 @@ async function sharedIdWarning(id, effect) {
   /** @type {Repaired} */
   const { done } = await post("dead-letters/discard", { id, dry_run: true });
   if (done <= 1) return "";
-  return `${number(done)} dead letters have this id, and all of them are ${effect}.`;
+  return `${number(done)} dead letters have this id. All of them will be ${effect}.`;
 }
 
 /**
@@ -76,7 +76,10 @@ function replayAllButton(browser) {
     subject: selector ? `dead letters where ${selector}` : "dead letters",
     warning: async () => {
       await browser.applySelector();
-      return "Each goes on to its destination. Any that is refused again stays here.";
+      return (
+        "Each dead letter will be sent to its destination again. " +
+        "Any that are refused again will stay on the dead-letter queue."
+      );
     },
     run: () => repair("replay", selector ? { selector } : { all: true }),
   });
@@ -93,9 +96,11 @@ async function repair(action, selection) {
   const verb = action === "replay" ? "Replayed" : "Discarded";
   const summary = `${verb} ${count(done, "dead letter")}.`;
   const failures = left.map(
-    (group) => `${number(group.count)} left (${group.reason}): ${group.detail}`,
+    (group) =>
+      `${count(group.count, "dead letter")} could not be ${verb.toLowerCase()} ` +
+      `(${group.reason}): ${group.detail}`,
   );
-  if (missing.length > 0) failures.push("it is no longer there");
+  if (missing.length > 0) failures.push("the message is no longer on the dead-letter queue");
   if (failures.length === 0) return summary;
   const problems = failures.join("; ");
   throw new Error(done > 0 ? `${summary} ${problems}` : problems);

@@ -116,7 +116,7 @@ export function section(title, ...content) {
 }
 
 /**
- * Lists labels with their values. An entry with no value is left out.
+ * Lists labels with their values. An entry with no value is omitted.
  * @param {Record<string, Child>} entries
  */
 export function definitionList(entries) {

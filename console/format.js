@@ -56,7 +56,7 @@ function withUnit(value, units) {
 }
 
 /**
- * Formats a time in the user's time zone. The date is left out if it is today.
+ * Formats a time in the user's time zone. The date is omitted if it is today.
  * @param {string | number} time
  */
 export function localTime(time) {

@@ -5,7 +5,7 @@ import { ApiError, errorText, isSignedIn, signIn, signOut } from "./api.js";
 import { channelView } from "./channel.js";
 import { deadLettersView } from "./dead-letters.js";
 import { byId, h, inlineCode, patch } from "./dom.js";
-import { localTime, number, size } from "./format.js";
+import { count, localTime, number, size } from "./format.js";
 import { alerts, fetchSnapshot, findQueue } from "./model.js";
 import { overview } from "./overview.js";
 import { queueView } from "./queue.js";
@@ -112,9 +112,10 @@ function documentTitle(alertCount) {
 }
 
 function noContactNotice() {
-  const age = snapshot ? ` What is shown is from ${localTime(snapshotTime)}.` : "";
-  const text = `${pollError}.${age} Trying again.`;
-  return h("p.reason.card.down", { role: "alert" }, h("strong", {}, "No contact: "), text);
+  const age = snapshot ? ` The data shown is from ${localTime(snapshotTime)}.` : "";
+  const text = `${pollError}.${age} The console will keep trying.`;
+  const heading = h("strong", {}, "Cannot update the page: ");
+  return h("p.reason.card.down", { role: "alert" }, heading, text);
 }
 
 /**
@@ -124,7 +125,7 @@ function noContactNotice() {
 function topBar({ status, user }, alertCount) {
   const deadLetters = findQueue(status, status.dead_letter_queue)?.depth ?? 0;
   const deadLetterCount = deadLetters > 0 && h("span.count", {}, number(deadLetters));
-  const diskFree = status.disk_free !== null && `${size(status.disk_free)} of disk free · `;
+  const diskFree = status.disk_free !== null && `${size(status.disk_free)} free on disk · `;
   const sessionButton = isSignedIn()
     ? h("button", { type: "button", onclick: () => resetSession(undefined) }, "Sign out")
     : h("button", { type: "button", onclick: () => resetSession("") }, "Sign in");
@@ -142,9 +143,9 @@ function topBar({ status, user }, alertCount) {
  */
 function overallHealth(status, alertCount) {
   if (pollError) return { health: "down", text: "No contact" };
-  if (alertCount > 0) return { health: "slow", text: `${alertCount} to look at` };
+  if (alertCount > 0) return { health: "slow", text: count(alertCount, "problem") };
   if (status.standby) return { health: "idle", text: "Standby" };
-  return { health: "well", text: "All is well" };
+  return { health: "well", text: "Healthy" };
 }
 
 /**
@@ -187,7 +188,7 @@ function signInForm(message) {
     h("label", {}, "Password", password),
     message && h("p.reason.down", { role: "alert" }, inlineCode(message)),
     h("button.primary", {}, "Sign in"),
-    allowsAnonymous && h("a.note", { href: "." }, "Go on without a password"),
+    allowsAnonymous && h("a.note", { href: "." }, "Continue without a password"),
   );
 }
 

@@ -2,7 +2,7 @@
 
 import { errorText, get } from "./api.js";
 import { definitionList, h, inlineCode, redraw } from "./dom.js";
-import { localTime, number, size } from "./format.js";
+import { count, localTime, number, size } from "./format.js";
 
 const PAGE_SIZE = 25;
 const MAX_BODY = 16 * 1024;
@@ -84,7 +84,7 @@ export class MessageBrowser {
       oninput,
       name: "selector",
       "aria-label": "Selector",
-      placeholder: "Selector, such as shop = 12",
+      placeholder: "Filter with a selector, such as shop = 12",
       spellcheck: "false",
     });
     return [
@@ -103,12 +103,13 @@ export class MessageBrowser {
     const { messages, next, time } = this.#page;
     const cards = messages.map((message) => messageCard(message, drawButtons));
     const goBack = () => this.#goTo(this.#cursors.slice(0, -1));
+    const note = `Listed at ${localTime(time)}. The queue now has ${count(depth, "message")}.`;
     return [
       cards.length > 0 ? h("ul.stack", {}, cards) : h("p.empty.card", {}, this.#whyEmpty()),
       h(
         "div.paging",
         {},
-        h("span.note", {}, `As at ${localTime(time)}. The queue now holds ${number(depth)}.`),
+        h("span.note", {}, note),
         this.#cursors.length > 0 &&
           h("button", { "data-key": "back", onclick: goBack }, "Previous"),
         next &&
@@ -122,9 +123,9 @@ export class MessageBrowser {
   }
 
   #whyEmpty() {
-    if (this.#page?.next) return "None in this part of the queue.";
-    if (this.#cursors.length > 0) return "There are no more.";
-    return this.#selector ? "None matches." : "There were none.";
+    if (this.#page?.next) return "No messages found in this part of the queue. Select Next.";
+    if (this.#cursors.length > 0) return "There are no more messages.";
+    return this.#selector ? "No messages match the selector." : "No messages found.";
   }
 }
 
@@ -136,7 +137,9 @@ function messageCard(message, drawButtons) {
   const { dead_letter, delivery_time, properties } = message;
   const text = bodyText(message);
   const isDelayed = delivery_time && Date.parse(delivery_time) > Date.now();
-  const truncationNote = `These are the first ${size(MAX_BODY)}; \`xmitq browse\` writes it all.`;
+  const truncationNote =
+    `Only the first ${size(MAX_BODY)} of the body is shown. ` +
+    "Use `xmitq browse` to see the whole body.";
   return h(
     "li.message.card",
     { "data-key": message.id ?? "" },
@@ -202,18 +205,18 @@ function headerList(message) {
     "Content type": message.content_type,
     Priority: String(message.priority),
     Persistent: message.persistent ? "yes" : "no",
-    Deliveries: number(message.delivery_count),
+    "Delivery count": number(message.delivery_count),
     Expires: message.expiry && localTime(message.expiry),
     "Put by": [message.context.user, message.context.put_application]
       .filter(Boolean)
-      .join(", with "),
+      .join(", using "),
     Channel: message.dead_letter?.channel,
   });
 }
 
 /** @param {Record<string, unknown>} properties */
 function propertyList(properties) {
-  // An empty string is shown in quotes, since `definitionList` would leave it out.
+  // An empty string is shown in quotes, since `definitionList` would omit it.
   const entries = Object.entries(properties).map(([name, value]) => [
     name,
     typeof value === "string" && value ? value : JSON.stringify(value),

@@ -6,12 +6,12 @@ import { count, duration } from "./format.js";
 const HOUR_MS = 3600 * 1000;
 
 /**
- * Fetches a snapshot. It requests only the samples that `previous` lacks.
+ * Fetches a snapshot. It requests only the samples that `previous` does not have.
  * @param {Snapshot | undefined} previous
  * @returns {Promise<Snapshot>}
  */
 export async function fetchSnapshot(previous) {
-  // This request goes first and alone, so that a wrong password is tried only once.
+  // This request is sent before the others, so that a wrong password is tried only once.
   const user = await get("user");
   const known = previous?.samples ?? [];
   /** @type {[Status, Routes, Samples]} */
@@ -26,8 +26,8 @@ export async function fetchSnapshot(previous) {
 }
 
 /**
- * Returns a value of a sample, or undefined if it is unknown. A sample leaves out zeros. An
- * incomplete sample also leaves out its smallest values.
+ * Returns a value of a sample, or undefined if it is unknown. A sample omits zeros. An
+ * incomplete sample also omits its smallest values.
  * @param {Sample | undefined} sample
  * @param {Series} series
  * @param {string} key
@@ -99,7 +99,7 @@ export const stateLabel = (channel) => (health(channel) === "idle" ? "idle" : ch
  */
 export function reasonText({ reason, next_retry_s }) {
   if (!reason || next_retry_s === null) return reason;
-  return `${reason} (next try in ${duration(Math.max(1, Math.ceil(next_retry_s)))})`;
+  return `${reason} (next retry in ${duration(Math.max(1, Math.ceil(next_retry_s)))})`;
 }
 
 /**
@@ -138,11 +138,11 @@ export function alerts(status) {
   const channels = status.channels
     .filter((channel) => channel.reason)
     .map((channel) => {
-      const partner = hasOtherPartners(status, channel) ? ` for ${channel.partner}` : "";
+      const partner = hasOtherPartners(status, channel) ? ` for partner ${channel.partner}` : "";
       return {
         key: channelKey(channel),
         health: health(channel),
-        title: `${channel.name} is ${channel.state}${partner}`,
+        title: `Channel ${channel.name} is ${channel.state}${partner}`,
         text: reasonText(channel),
         link: channelLink(channel),
       };
@@ -152,7 +152,7 @@ export function alerts(status) {
     .map((listener) => ({
       key: `listener: ${listener.protocol}`,
       health: "slow",
-      title: `The ${listener.protocol.toUpperCase()} listener turns callers away`,
+      title: `The ${listener.protocol.toUpperCase()} listener is refusing connections`,
       text: listener.reason,
     }));
   const queues = status.queues
@@ -160,8 +160,8 @@ export function alerts(status) {
     .map((queue) => ({
       key: queue.name,
       health: "slow",
-      title: `${queue.name}: ${queueBlockers(queue).join(", ")}`,
-      text: holdsMessages(queue) ? `It holds ${count(queue.depth, "message")}.` : null,
+      title: `Queue ${queue.name}: ${queueBlockers(queue).join(", ")}`,
+      text: holdsMessages(queue) ? `The queue has ${count(queue.depth, "message")}.` : null,
       link: queueLink(status, queue.name),
     }));
   return [...warnings, ...channels, ...listeners, ...queues];

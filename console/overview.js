@@ -83,7 +83,7 @@ function listSections(snapshot, search) {
 }
 
 /**
- * Draws up to `MAX_ROWS` items in their given order. Important items are the last to be left out.
+ * Draws up to `MAX_ROWS` items in their given order. Important items are the last to be omitted.
  * @template T
  * @param {object} list
  * @param {string} list.title
@@ -96,7 +96,8 @@ function listSection({ title, items, isImportant, draw }) {
   const byImportance = new Set([...items.filter(isImportant), ...items]);
   const kept = new Set([...byImportance].slice(0, MAX_ROWS));
   const hidden = items.length - kept.size;
-  const note = hidden > 0 && h("p.note", {}, `${number(hidden)} more; the search finds them.`);
+  const note =
+    hidden > 0 && h("p.note", {}, `${number(hidden)} more not shown. Search to narrow the list.`);
   return section(title, draw(items.filter((item) => kept.has(item))), note);
 }
 
@@ -115,9 +116,8 @@ function alertSection(status) {
       ),
     );
   const hidden = all.length - items.length;
-  const note =
-    hidden > 0 &&
-    h("p.note", {}, inlineCode(`${number(hidden)} more; \`xmitq status\` lists them all.`));
+  const more = `${number(hidden)} more not shown. Run \`xmitq status\` to see every problem.`;
+  const note = hidden > 0 && h("p.note", {}, inlineCode(more));
   return section("Needs attention", h("ul.stack", {}, items), note);
 }
 
@@ -135,7 +135,7 @@ function queueTable(snapshot, queues) {
     number(queue.consumers),
   ];
   return table(
-    ["Queue", "Type", "#Depth", "Depth over time", "#Arriving", "#Oldest", "#Readers"],
+    ["Queue", "Type", "#Depth", "Depth over time", "#Arrival rate", "#Oldest age", "#Consumers"],
     queues.map((queue) => [
       queue.name,
       [h("a", { href: queueLink(snapshot.status, queue.name) }, queue.name), queueBadges(queue)],
@@ -151,7 +151,7 @@ function queueTable(snapshot, queues) {
  */
 function memberTable(status, members) {
   return table(
-    ["Member", "State", "Address", "Queues (weight)", "#Waiting"],
+    ["Member", "State", "Address", "Queues (weight)", "#Messages waiting"],
     members.map((member) => [
       member.name,
       [member.name, " ", h("span.note", {}, memberRoles(status, member))],
@@ -185,7 +185,9 @@ function memberBadges({ state, unreachable }) {
 function offeredQueues({ queues }) {
   const offers = queues
     .slice(0, MAX_OFFERS)
-    .map((queue) => `${queue.name} (${queue.weight}${queue.put_inhibited ? ", inhibited" : ""})`);
+    .map(
+      (queue) => `${queue.name} (${queue.weight}${queue.put_inhibited ? ", puts inhibited" : ""})`,
+    );
   if (queues.length > MAX_OFFERS) offers.push(`${queues.length - MAX_OFFERS} more`);
   return offers.join(", ");
 }
@@ -199,7 +201,7 @@ function subscriptionTable(subscriptions) {
       name,
       type,
       topic,
-      depth === null ? `to ${queue}` : number(depth),
+      depth === null ? `delivers to ${queue}` : number(depth),
     ]),
   );
 }

@@ -30,8 +30,8 @@ export function queueView(name) {
 /** @param {Status} status */
 export function missingQueueNote(status) {
   const text = status.store_open
-    ? "There is no such queue."
-    : "No queue can be shown while the store is not open.";
+    ? "This agent has no queue with this name."
+    : "Queues cannot be shown, because the agent's store is not open. The Overview page shows why.";
   return h("p.empty.card", {}, text);
 }
 
@@ -48,7 +48,7 @@ function destinations({ status, routes }, queue) {
   const details = definitionList({
     Type: queue.type,
     Destination: targets.map((route) => route.destination).join(", "),
-    "Its messages wait on": links.length > 0 && links,
+    "Messages are stored on": links.length > 0 && links,
   });
   return h("div.card", {}, details);
 }
@@ -61,13 +61,13 @@ function statistics(snapshot, queue) {
   const details = definitionList({
     Type: queue.type,
     Depth: number(queue.depth),
-    "Holds at most": queue.max_depth !== null && number(queue.max_depth),
-    "Oldest message": queue.oldest_age_s !== null && duration(Math.ceil(queue.oldest_age_s)),
-    Readers: number(queue.consumers),
+    "Maximum depth": queue.max_depth !== null && number(queue.max_depth),
+    "Age of oldest message": queue.oldest_age_s !== null && duration(Math.ceil(queue.oldest_age_s)),
+    Consumers: number(queue.consumers),
   });
   const charts = [
     chart("Depth", snapshot, "depths", queue.name, queue.depth),
-    chart("Arriving", snapshot, "arrivals", queue.name),
+    chart("Arrival rate", snapshot, "arrivals", queue.name),
   ];
   return [h("div.card", {}, details), h("div.charts", {}, charts)];
 }

@@ -62,8 +62,8 @@ function localEnd({ status, routes }, channel) {
   if (!queue) {
     const text =
       direction(channel) === "out"
-        ? (channel.transmission_queue ?? "A queue for each partner")
-        : "Queues, as addressed";
+        ? (channel.transmission_queue ?? "One transmission queue for each partner")
+        : "The queue that each message is addressed to";
     return h("div.near.node.plain", {}, h("span.note", {}, text));
   }
   const age =
@@ -88,7 +88,7 @@ function localEnd({ status, routes }, channel) {
 }
 
 /**
- * Draws the arrow that stands for the channel, with its labels.
+ * Draws the arrow that represents the channel, with its labels.
  * @param {Channel} channel
  * @param {number | undefined} messageRate
  */

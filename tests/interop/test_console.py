@@ -66,15 +66,15 @@ def tab_to(page, target):
     pytest.fail("the keyboard does not reach it")
 
 
-def test_a_channel_turns_unwell_with_its_reason_and_recovers(page, london, paris):
+def test_a_channel_turns_unhealthy_with_its_reason_and_recovers(page, london, paris):
     fetched = []
     page.on("request", lambda request: fetched.append(request.url))
     sign_in(page, london)
     route = page.locator(".route", has_text="LONDON.TO.PARIS")
-    expect(verdict(page)).to_have_text("All is well")
+    expect(verdict(page)).to_have_text("Healthy")
     expect(route).to_contain_text("running")
     expect(route).to_contain_text("FAR → INBOX@PARIS")
-    shoot(page, "well")
+    shoot(page, "healthy")
 
     paris.kill()
     london.xmitq("put", "FAR", "--lines", input="1\n2\n3\n")
@@ -83,35 +83,36 @@ def test_a_channel_turns_unwell_with_its_reason_and_recovers(page, london, paris
     expect(trouble).to_contain_text("nothing listens there")
     expect(route).to_contain_text("3 waiting")
     expect(route.locator(".badge")).to_have_text("retrying")
-    expect(verdict(page)).to_have_text("2 to look at")
-    shoot(page, "unwell")
+    expect(verdict(page)).to_have_text("2 problems")
+    shoot(page, "unhealthy")
     route.get_by_role("link").first.click()
     expect(page.get_by_role("figure").first).to_contain_text("peak 3")
 
     paris.start()
-    expect(verdict(page)).to_have_text("All is well")
+    expect(verdict(page)).to_have_text("Healthy")
     assert all(url.startswith(london.web) for url in fetched)
 
 
-def test_an_agent_that_does_not_answer_is_not_shown_as_well(page, london):
+def test_an_agent_that_does_not_respond_is_not_shown_as_healthy(page, london):
     sign_in(page, london)
-    expect(verdict(page)).to_have_text("All is well")
+    expect(verdict(page)).to_have_text("Healthy")
     london.kill()
-    expect(page.get_by_role("alert")).to_contain_text("What is shown is from")
+    expect(page.get_by_role("alert")).to_contain_text("The data shown is from")
     expect(verdict(page)).to_have_text("No contact")
     shoot(page, "no-contact")
     london.start()
-    expect(verdict(page)).to_have_text("All is well")
+    expect(verdict(page)).to_have_text("Healthy")
 
 
-def test_a_dead_letter_is_replayed_once_its_cause_is_mended(page, london, paris):
+def test_a_dead_letter_is_replayed_once_its_cause_is_fixed(page, london, paris):
     london.xmitq("put", "ORDERS@PARIS", "--lines", input="order 1\norder 2\n")
     sign_in(page, paris)
     page.get_by_role("link", name=re.compile(r"Dead letters ?2")).click()
     first, second = (page.locator(".message", has_text=f"order {n}") for n in (1, 2))
     expect(first).to_contain_text("unknown_queue")
     first.get_by_role("button", name="Replay").click()
-    expect(page.locator("#outcome")).to_contain_text("1 left (unknown_queue)")
+    refused = "1 dead letter could not be replayed (unknown_queue)"
+    expect(page.locator("#outcome")).to_contain_text(refused)
     shoot(page, "dead-letters")
 
     paris.edit('name = "STATE"', 'name = "ORDERS"')
@@ -143,7 +144,7 @@ def test_a_double_click_replays_one_message(page, london, paris):
     assert len(paris.messages("dlq", "list")) == 1
 
 
-def test_replay_all_goes_by_the_selector_that_is_typed(page, london, paris):
+def test_replay_all_uses_the_selector_that_is_typed(page, london, paris):
     for shop in "1", "2":
         london.xmitq("put", "ORDERS@PARIS", shop, "--property", f"shop:={shop}")
     until("both are dead", lambda: len(paris.messages("dlq", "list")) == 2)
@@ -161,13 +162,14 @@ def test_replay_all_goes_by_the_selector_that_is_typed(page, london, paris):
 @pytest.mark.parametrize(
     ("partners", "label"), [('"*"', "Stop"), ('["LONDON", "ROME", "*"]', "Stop for all partners")]
 )
-def test_stop_holds_every_partner_of_the_channel_that_it_names(
+def test_stop_applies_to_every_partner_of_the_channel_that_it_names(
     page, london, paris, partners, label
 ):
     paris.edit('"receiver"\npartner = "LONDON"', f'"receiver"\npartner = {partners}')
     paris.xmitq("reload")
     sign_in(page, paris, place="channel/LONDON.TO.PARIS/LONDON")
-    page.get_by_role("button", name=f"{label} LONDON.TO.PARIS", exact=True).click()
+    subject = "LONDON.TO.PARIS" if label == "Stop" else "of LONDON.TO.PARIS"
+    page.get_by_role("button", name=f"{label} {subject}", exact=True).click()
     page.get_by_role("dialog").get_by_role("button", name=label).click()
     expect(page.locator("#outcome")).to_contain_text("topped")
     paris.edit(f"partner = {partners}", 'partner = ["OSLO", "*"]')
@@ -252,7 +254,7 @@ def test_one_who_may_only_look_gets_no_buttons_and_no_messages(page, london):
     shoot(page, "sign-in")
     page.goto("about:blank")
     sign_in(page, london, "clerk", place="channel/LONDON.TO.PARIS/PARIS")
-    expect(page.get_by_role("main")).to_contain_text("clerk may look, and not act")
+    expect(page.get_by_role("main")).to_contain_text("User clerk cannot make changes here")
     assert page.get_by_role("main").get_by_role("button").count() == 0
     page.goto(f"{london.web}/#/queue/WORK")
     expect(page.get_by_role("alert")).to_contain_text("user clerk may not")
@@ -265,7 +267,7 @@ def test_another_site_cannot_act_through_the_browser(page, london, paris):
     london.edit("tls = false\n\n", 'tls = false\nanonymous = "operator"\n\n')
     london.xmitq("reload")
     stop = f"{london.web}/v1/channels/LONDON.TO.PARIS/stop"
-    # A page with no policy of its own stands for the other site.
+    # A page with no policy of its own represents the other site.
     page.route(
         f"{paris.web}/",
         lambda it: it.fulfill(
@@ -277,7 +279,7 @@ def test_another_site_cannot_act_through_the_browser(page, london, paris):
     page.get_by_role("button").click()
     expect(page.locator("body")).to_contain_text("cross_site")
     page.goto(f"http://other.example:{london.web_port}/")
-    expect(page.get_by_role("alert")).to_contain_text("add that to hosts")
+    expect(page.get_by_role("alert")).to_contain_text("add it to hosts")
     assert london.messages("status")[0]["channels"][0]["state"] != "stopped"
     page.goto(london.web)
     expect(page.get_by_role("banner")).to_contain_text("operator")
