@@ -1,4 +1,4 @@
-//! Puts a thousand orders without waiting for each, and then takes the large ones.
+//! Puts a thousand orders without waiting for each, and then gets the large orders.
 //!
 //! Run `cargo run --example orders -- FILE`, where FILE is an agent's or a client's `xmitq.toml`.
 

@@ -1,6 +1,7 @@
-//! Gives each request on REQUESTS exactly one reply, whatever crashes.
+//! Sends exactly one reply to each request on REQUESTS, even if this program or the agent crashes.
 //!
-//! Run `cargo run --example responder -- FILE`, and then `xmitq request REQUESTS hello`.
+//! Run `cargo run --example responder -- FILE`, and then `xmitq request REQUESTS hello`. FILE is an
+//! agent's or a client's `xmitq.toml`.
 
 use std::convert::Infallible;
 use std::time::Duration;
@@ -30,7 +31,7 @@ async fn serve(settings: &Settings) -> Result<Infallible, Error> {
     loop {
         let request = requests.receive().await?;
         match reply(&client, &request).await {
-            // The requester has disconnected, and its temporary queue has gone with it.
+            // The requester has disconnected, and its temporary queue has been deleted.
             Err(error)
                 if error.refusal() == Some(Reason::UnknownQueue)
                     && has_temporary_reply_queue(&request) =>
@@ -39,7 +40,7 @@ async fn serve(settings: &Settings) -> Result<Infallible, Error> {
             }
             // Dropping the request releases it, and at `max_deliveries` it becomes a dead letter.
             Err(error @ Error::Refused { .. }) => {
-                eprintln!("cannot reply: {error}");
+                eprintln!("cannot reply to the request: {error}");
                 tokio::time::sleep(PAUSE).await;
             }
             outcome => outcome?,

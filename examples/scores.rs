@@ -1,7 +1,9 @@
-//! Prints what has been published under Sport/Soccer since it last ran, and then each new event.
+//! Prints the events that were published under Sport/Soccer since this program last ran, and then
+//! prints each new event.
 //!
 //! Run `cargo run --example scores -- FILE`, and then
-//! `xmitq publish Sport/Soccer/Event/ScoreUpdate 1-0`.
+//! `xmitq publish Sport/Soccer/Event/ScoreUpdate 1-0`. FILE is an agent's or a client's
+//! `xmitq.toml`.
 
 use xmitq::{Client, Destination, Error, Settings, Subscription};
 

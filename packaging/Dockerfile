@@ -1,10 +1,11 @@
-# UNTRIED: no image has been built from this file.
+# UNTESTED: no image has been built from this file.
 #
 #   docker build -f packaging/Dockerfile -t xmitq .
 #   docker run -v ./london:/etc/xmitq:ro -v london:/var/lib/xmitq -p 1414:1414 xmitq
 #
-# The configuration needs data_dir = "/var/lib/xmitq", and user 1414 must be able to read its key.
-# Mount a second volume and name it in XMITQ_STATE_DIR, so that the agent notices a missing first one.
+# The configuration must set data_dir = "/var/lib/xmitq", and user 1414 must be able to read the
+# agent's private key. Mount a second volume and set XMITQ_STATE_DIR to its path, so that the agent
+# can detect that the data volume is missing.
 
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
@@ -19,7 +20,7 @@ USER xmitq
 ENV XMITQ_CONFIG=/etc/xmitq/xmitq.toml XMITQ_LOG_FORMAT=json
 VOLUME /var/lib/xmitq
 EXPOSE 1414
-# The agent may take 10 seconds to settle, so give `docker stop` longer than that.
+# The agent may take 10 seconds to shut down, so give `docker stop` a longer timeout.
 HEALTHCHECK CMD ["xmitq", "status"]
 ENTRYPOINT ["xmitq"]
 CMD ["run"]

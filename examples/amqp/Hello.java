@@ -2,7 +2,7 @@ import jakarta.jms.JMSContext;
 import jakarta.jms.Queue;
 import org.apache.qpid.jms.JmsConnectionFactory;
 
-/** Puts a message and gets it, in a transaction each. Usage: java Hello.java URL [QUEUE] */
+/** Puts a message and gets it, in two transactions. Usage: java Hello.java URL [QUEUE] */
 public final class Hello {
   private Hello() {}
 
