@@ -15,7 +15,7 @@ pub enum Verb {
     Start,
     Stop,
     End,
-    /// Stands for any verb that acts on a running queue manager and defines nothing.
+    /// Represents any verb that acts on a running queue manager and defines nothing.
     Operate,
 }
 
@@ -78,12 +78,15 @@ impl Command {
             return Ok(command);
         }
         if words.is_empty() {
-            return Err((line, format!("{} names no object", command.title)));
+            return Err((
+                line,
+                format!("{} is incomplete; add the type and name of an object", command.title),
+            ));
         }
         let object_word = words.remove(0);
         let kind = Kind::read(&object_word.name).filter(|&kind| applies_to(verb, kind));
         let kind =
-            kind.ok_or_else(|| (line, format!("{} is no command of MQSC", command.title)))?;
+            kind.ok_or_else(|| (line, format!("{} is not a valid MQSC command", command.title)))?;
         let name = object_name(verb, kind, &object_word)
             .map_err(|why| (line, format!("{}: {why}", command.title)))?;
         let label = Object::new(kind, &name, line).label();
@@ -105,7 +108,7 @@ impl Command {
         let find = |name: &str| options.iter().find(|word| word.name == name);
         self.replaces = find("REPLACE").is_some();
         if self.replaces && find("NOREPLACE").is_some() {
-            return Err("it has both REPLACE and NOREPLACE");
+            return Err("REPLACE and NOREPLACE cannot both be given; remove one of them");
         }
         let has_value = |name, value: &str| {
             let values = find(name).and_then(|word| word.values.as_deref()).unwrap_or_default();
@@ -116,7 +119,9 @@ impl Command {
         self.like = match find("LIKE").map(|word| word.values.as_deref()) {
             None => None,
             Some(Some([other])) if self.verb == Verb::Define => Some(other.text.trim_end().into()),
-            Some(_) => return Err("LIKE takes one name, and only with DEFINE"),
+            Some(_) => {
+                return Err("LIKE must have exactly one name, and is valid only with DEFINE");
+            }
         };
         Ok(())
     }
@@ -137,11 +142,11 @@ fn parse_verb(Word { name, values, line }: &Word) -> Result<Verb, LineError> {
         .find(|(_, words)| values.is_none() && words.split(' ').any(|word| word == name));
     known.map(|(verb, _)| *verb).ok_or_else(|| {
         let hint = if values.is_some() || COMMAND_OPTIONS.contains(&&**name) {
-            "; if it goes on from the line before, end that line with +".into()
+            "; if this line continues the previous line, end the previous line with +".into()
         } else {
             suggestion(name, VERBS.iter().flat_map(|(_, words)| words.split(' ')))
         };
-        (*line, format!("{name:.20} is no command{hint}"))
+        (*line, format!("{name:.20} is not an MQSC command{hint}"))
     })
 }
 
@@ -160,14 +165,18 @@ fn applies_to(verb: Verb, kind: Kind) -> bool {
 fn object_name(verb: Verb, kind: Kind, word: &Word) -> Result<String, String> {
     let name = match word.values.as_deref() {
         Some([name]) => name.text.trim_end().to_owned(),
-        Some([_, _, ..]) => return Err("a name with a blank or a comma needs quotes".into()),
+        Some([_, _, ..]) => {
+            return Err("a name that contains a space or a comma must be in single quotes".into());
+        }
         _ => String::new(),
     };
     let is_start_or_stop = matches!(verb, Verb::Start | Verb::Stop);
     match kind {
         Kind::Manager | Kind::Authority | Kind::Other(_) => Ok(name),
         Kind::Listener if is_start_or_stop => Ok(name),
-        _ if name.is_empty() => Err("it needs a name in parentheses".into()),
+        _ if name.is_empty() => {
+            Err("the object's name is missing; add the name in parentheses".into())
+        }
         Kind::Subscription | Kind::ChannelRule => Ok(name),
         _ => name.parse::<Name>().map(|_| name).map_err(|why| why.to_string()),
     }

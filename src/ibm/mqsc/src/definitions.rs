@@ -59,7 +59,8 @@ impl Definitions {
                 }
             };
             if let Err((at, why)) = applied {
-                let from = if at == line { String::new() } else { format!(" from line {line}") };
+                let from =
+                    if at == line { String::new() } else { format!(" that starts at line {line}") };
                 notes.add(at, Level::Error, format!("{why} (the command{from} is skipped)"));
                 let skipped = Skipped::from_command(line, &text)
                     .or_else(|| Skipped::from_command(line, &last_command));
@@ -70,7 +71,7 @@ impl Definitions {
             notes.add(
                 unread.line(),
                 Level::Remark,
-                "this command comes after END, and is not read",
+                "this command is ignored, because it comes after END",
             );
         }
         Some(definitions)
@@ -96,7 +97,7 @@ impl Definitions {
     ) -> Result<(), LineError> {
         let remark = |text: String| notes.add(line, Level::Remark, text);
         let Some(object) = command.object.take().map(|object| Object { order, ..object }) else {
-            remark(format!("{} defines nothing, and is left out", command.title));
+            remark(format!("{} is ignored, because it does not define anything", command.title));
             return Ok(());
         };
         object.note_suspicious_values(notes);
@@ -104,11 +105,15 @@ impl Definitions {
         let mut outcome = Ok(());
         match (command.verb, object.kind) {
             (_, Kind::Other("POLICY")) => {
-                let text = "is not carried over, so its messages are not protected; see the exits `encrypt` and `sign`";
+                let text = "is not imported, so the queue's messages are not protected; see the \
+                            built-in exits `encrypt` and `sign`";
                 notes.add(line, Level::Security, format!("{label} {text}"));
             }
             (_, Kind::Other(_)) | (Verb::Start | Verb::Stop, Kind::Manager) => {
-                remark(format!("{} is not carried over: {label} has no equivalent", command.title));
+                remark(format!(
+                    "{} is not imported: xmitq has no equivalent of this command for {label}",
+                    command.title
+                ));
             }
             (_, Kind::ChannelRule) => outcome = self.rules.set_channel_rule(object),
             (verb, Kind::Authority) => {
@@ -119,7 +124,7 @@ impl Definitions {
             (Verb::Alter, _) => outcome = self.alter(object),
             (Verb::Delete, _) => {
                 if !self.delete(&object, &command) {
-                    remark(format!("{label} is deleted, and the script has not defined it"));
+                    remark(format!("DELETE names {label}, which the script has not defined"));
                 }
             }
             (verb, _) => {
@@ -138,7 +143,10 @@ impl Definitions {
         }
         match self.get(object.kind, &object.name) {
             Some(old) if !command.replaces => {
-                return Err(format!("line {} has defined it; add REPLACE", old.line));
+                return Err(format!(
+                    "the object is already defined at line {}; to redefine it, add REPLACE",
+                    old.line
+                ));
             }
             Some(old) => check_type(old, &object)?,
             None => {}
@@ -179,9 +187,9 @@ impl Definitions {
             Some(known) => known.clone(),
             None if change.is_ibm_default() => return self.insert(change),
             None => {
-                return Err(
-                    "the script has not defined it, so its other attributes are not known".into()
-                );
+                return Err("cannot alter an object that the script has not defined, because its \
+                            other attributes are unknown; add its DEFINE command before this line"
+                    .into());
             }
         };
         check_type(&object, &change)?;
@@ -197,7 +205,11 @@ impl Definitions {
             _ if (is_listener && object.name.is_empty()) || object.is_ibm_default() => {
                 entry.or_insert(object)
             }
-            _ => return Err("is started or stopped, and the script has not defined it".into()),
+            _ => {
+                return Err(
+                    "is not defined earlier in the script, so this START or STOP is ignored".into(),
+                );
+            }
         };
         known.started = Some(is_started);
         Ok(())
@@ -216,12 +228,16 @@ fn check_type(old: &Object, new: &Object) -> Result<(), String> {
     let channel_types = [old, new].map(|object| object.peek("CHLTYPE"));
     match &channel_types {
         _ if old.kind != new.kind => {
-            Err(format!("line {} has {}, of another type", old.line, old.label()))
+            Err(format!("the type does not match: line {} defines {}", old.line, old.label()))
         }
         [old_type, new_type]
             if old_type != new_type && !old_type.is_empty() && !new_type.is_empty() =>
         {
-            Err(format!("line {} has {} with CHLTYPE({old_type})", old.line, old.label()))
+            Err(format!(
+                "the channel type does not match: line {} defines {} with CHLTYPE({old_type})",
+                old.line,
+                old.label()
+            ))
         }
         _ => Ok(()),
     }
@@ -238,8 +254,10 @@ fn check_channel(channel: &Object) -> Result<(), String> {
         _ => return Ok(()),
     };
     match needed.iter().find(|name| channel.peek(name).is_empty()) {
-        Some(name) => Err(format!("it needs {name}")),
+        Some(name) => Err(format!("the required attribute {name} is missing")),
         None if address.is_empty() || connection_name::endpoints(&address).is_some() => Ok(()),
-        None => Err("CONNAME is not HOST(PORT), or a list of those".into()),
+        None => {
+            Err("CONNAME must be HOST(PORT), or several such addresses separated by commas".into())
+        }
     }
 }

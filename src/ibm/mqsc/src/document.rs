@@ -6,13 +6,13 @@ use std::path::Path;
 use xmitq_core::config::Config;
 use xmitq_core::message::text::printable;
 
-/// Stands for a name that the script does not give. It is not a valid name, so the agent refuses to
-/// start until someone replaces it.
+/// The placeholder for a name that the script does not give. It is not a valid name, so the agent
+/// refuses to start until someone replaces it.
 pub const UNKNOWN: &str = "?";
 /// Limits how many tables are commented out, because each costs a parse of the whole configuration.
 const MAX_COMMENTED_OUT: usize = 200;
 
-/// A table with the text that it contributes to the file.
+/// A table with the text that it contributes to the configuration.
 struct Section<'a> {
     table: &'a Table,
     text: String,
@@ -46,17 +46,24 @@ pub fn render(tables: &[Table], notes: &Notes) -> String {
             break;
         }
         sections[index] = Section::new(table, true);
-        let note = format!("{} is written as comments, since {why}", table.label);
+        let note = format!(
+            "{} is commented out in the configuration, because the agent would refuse it: {why}",
+            table.label
+        );
         notes.add(table.line, Level::Task, note);
     }
     let (text, _) = join(&sections);
     if let Some((_, why)) = first_error(&text) {
-        notes.add(1, Level::Task, format!("the agent will refuse this file: {why}"));
+        notes.add(
+            1,
+            Level::Task,
+            format!("the agent will refuse the imported configuration: {why}"),
+        );
     }
     text
 }
 
-/// Returns the text of the file, and the number of lines before each section.
+/// Returns the text of the configuration, and the number of lines before each section.
 fn join(sections: &[Section]) -> (String, Vec<usize>) {
     let mut text = String::new();
     let mut starts = Vec::new();

@@ -105,7 +105,10 @@ impl Statement {
 
     pub fn words(&self) -> Result<Vec<Word>, LineError> {
         if self.chars.len() > MAX_COMMAND_CHARS {
-            return Err((self.line(), "the command has over 65,536 characters".into()));
+            return Err((
+                self.line(),
+                "the command is longer than the limit of 65,536 characters".into(),
+            ));
         }
         let mut scanner = Scanner { chars: &self.chars, line: self.line() };
         let mut words = Vec::new();
@@ -115,7 +118,7 @@ impl Statement {
             if name.is_empty() {
                 return Err((
                     line,
-                    format!("{} stands where a keyword must{}", describe_char(c), hint(c)),
+                    format!("expected a keyword, but found {}{}", describe_char(c), hint(c)),
                 ));
             }
             let has_values = scanner.skip(char::is_whitespace) == Some('(');
@@ -198,11 +201,15 @@ impl Scanner<'_> {
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "./_%*-:@?()#=\\".contains(c);
         match text.chars().find(|&c| !is_plain(c)) {
             Some('\'') => {
-                Err("a quote stands within a value; is a parenthesis before it not closed?".into())
+                Err("found a quote in the middle of a value; check for a missing closing \
+                     parenthesis before the quote"
+                    .into())
             }
-            Some(c) => {
-                Err(format!("{} needs single quotes around its value{}", describe_char(c), hint(c)))
-            }
+            Some(c) => Err(format!(
+                "a value that contains {} must be in single quotes{}",
+                describe_char(c),
+                hint(c)
+            )),
             None => Ok(Value {
                 is_folded: text.contains(char::is_lowercase),
                 text: text.to_uppercase(),
@@ -221,9 +228,11 @@ fn describe_char(c: char) -> String {
 
 fn hint(c: char) -> &'static str {
     match c {
-        '{' | '<' | '$' | '+' => "; if it is a placeholder, fill it in",
-        '"' | '‘' | '’' | '“' | '”' | '`' => "; MQSC has only the straight single quote",
-        '#' | '/' | '*' => "; a comment is a line of its own, which begins with *",
+        '{' | '<' | '$' | '+' => "; if this is a placeholder, replace it with a real value",
+        '"' | '‘' | '’' | '“' | '”' | '`' => {
+            "; MQSC accepts only the straight single quote (')"
+        }
+        '#' | '/' | '*' => "; a comment must be on its own line, which begins with *",
         _ => "",
     }
 }

@@ -46,7 +46,7 @@ pub struct Imported {
 pub fn import(script: &str, options: &ImportOptions) -> Result<Imported, String> {
     let notes = notes::Notes::default();
     let definitions = definitions::Definitions::run(script, &notes)
-        .ok_or("the script has no command; if it is a dump, see whether dmpmqcfg has failed")?;
+        .ok_or("the script contains no commands; if it is a dump, check whether dmpmqcfg failed")?;
     let tables = convert::convert(&definitions, options, &notes)?;
     let config = document::render(&tables, &notes);
     Ok(Imported { config, notes: notes.sorted() })

@@ -54,7 +54,10 @@ impl Attribute {
         {
             return Err((
                 line,
-                format!("{name} takes one value; one with a blank or a comma needs quotes"),
+                format!(
+                    "{name} accepts only one value; if the value contains a space or a comma, put \
+                     it in single quotes"
+                ),
             ));
         }
         for value in &mut values {
@@ -89,13 +92,18 @@ fn explain_unknown(kind: Kind, name: &str) -> String {
     match name {
         "DEFINE" | "DEF" | "ALTER" | "SET" | "START" | "REFRESH" | "DELETE" => {
             format!(
-                "{name} begins a command, and the one before it has not ended; remove that one's last +"
+                "{name} begins a new command, but the previous command has not ended; remove the + \
+                 at the end of the previous command"
             )
         }
         _ if kind.entries().any(|spec| spec.name == name) => {
             format!("{name} needs a value in parentheses")
         }
-        _ => format!("{name:.20} is no attribute of {}{}", kind.as_str(), suggestion(name, known)),
+        _ => format!(
+            "{name:.20} is not an attribute of {}{}",
+            kind.as_str(),
+            suggestion(name, known)
+        ),
     }
 }
 
@@ -104,10 +112,10 @@ fn normalize(spec: AttributeSpec, text: &mut String) -> Result<(), String> {
     if let Some(keywords) = spec.keywords() {
         let keywords = keywords.filter(|word| !word.is_empty());
         let known = keywords.clone().find(|word| word.eq_ignore_ascii_case(text.trim()));
-        *text = known.ok_or_else(|| format!("takes {}", joined(keywords, ", ")))?.into();
+        *text = known.ok_or_else(|| format!("must be one of {}", joined(keywords, ", ")))?.into();
     } else if spec.is_number() {
         let number = text.trim().parse::<u32>().ok().filter(|&number| number <= 999_999_999);
-        *text = number.ok_or("takes a number from 0 to 999999999")?.to_string();
+        *text = number.ok_or("must be a number from 0 to 999999999")?.to_string();
     } else if spec.is_name() && !text.is_empty() {
         text.parse::<Name>().map_err(|why| format!("is not valid: {why}"))?;
     }
@@ -119,7 +127,7 @@ impl Object {
         Self { kind, name: name.into(), line, order: 0, started: None, attributes: BTreeMap::new() }
     }
 
-    /// Makes an object from the attributes that one command gives.
+    /// Creates an object from the attributes that one command gives.
     pub fn read(kind: Kind, name: &str, line: usize, words: Vec<Word>) -> Result<Self, LineError> {
         let mut object = Self::new(kind, name, line);
         if matches!(kind, Kind::Other(_)) {
@@ -133,7 +141,8 @@ impl Object {
                 return Err((
                     word.line,
                     format!(
-                        "the word after {secret} is no attribute; is a quote or a parenthesis misplaced?"
+                        "the word after {secret} is not an attribute; check for a misplaced quote \
+                         or parenthesis"
                     ),
                 ));
             }
@@ -227,7 +236,7 @@ impl Object {
             notes.add(
                 *line,
                 spec.level,
-                format!("{}: {name}{value} is not carried over: {}", self.label(), spec.why),
+                format!("{}: {name}{value} is not imported: {}", self.label(), spec.why),
             );
         }
     }
@@ -246,7 +255,8 @@ impl Object {
                     *line,
                     Level::Remark,
                     format!(
-                        "{}: {name} has no quotes, so it is read in upper case, as IBM MQ reads it",
+                        "{}: the value of {name} is not in quotes, so it is converted to upper \
+                         case, as in IBM MQ",
                         self.label()
                     ),
                 );
@@ -255,7 +265,11 @@ impl Object {
                 notes.add(
                     *line,
                     Level::Task,
-                    format!("{}: {name} looks like a placeholder; fill it in", self.label()),
+                    format!(
+                        "{}: the value of {name} looks like a placeholder; replace it with a real \
+                         value",
+                        self.label()
+                    ),
                 );
             }
         }
@@ -263,7 +277,10 @@ impl Object {
             notes.add(
                 self.line,
                 Level::Task,
-                format!("{}: its name looks like a placeholder; fill it in", self.label()),
+                format!(
+                    "{}: the name looks like a placeholder; replace it with a real name",
+                    self.label()
+                ),
             );
         }
     }

@@ -62,7 +62,10 @@ impl Rules {
                 rules.remove(at);
             }
             (_, Some(at), None) => {
-                return Err(format!("line {} has set it; add ACTION(REPLACE)", rules[at].line));
+                return Err(format!(
+                    "the rule is already set at line {}; to replace it, add ACTION(REPLACE)",
+                    rules[at].line
+                ));
             }
             (_, Some(at), Some(list)) => {
                 let listed = rule
@@ -96,7 +99,9 @@ impl Rules {
             .collect();
         let is_for_manager = object_type == "QMGR" && !pattern.eq_ignore_ascii_case("@class");
         if object_type.is_empty() || holders.is_empty() || (pattern.is_empty() && !is_for_manager) {
-            return Err("it needs OBJTYPE, PROFILE, and PRINCIPAL or GROUP".into());
+            return Err(
+                "the command must have OBJTYPE, PROFILE, and either PRINCIPAL or GROUP".into()
+            );
         }
         let profile =
             Profile { object_type, pattern: if is_for_manager { "self".into() } else { pattern } };
@@ -158,7 +163,7 @@ fn check_rule(rule: &Object, action: &str) -> Result<Option<&'static str>, Strin
         .chain(maps_user.then_some("MCAUSER"))
         .find(|name| rule.peek(name).is_empty())
     {
-        Some(name) => Err(format!("it needs {name}")),
+        Some(name) => Err(format!("the required attribute {name} is missing")),
         None => Ok(is_list.then_some(needed)),
     }
 }
@@ -178,9 +183,9 @@ fn rights(record: &Object, list: &str) -> Result<BTreeSet<&'static str>, String>
                     .iter()
                     .flat_map(|group| group.split(' '))
                     .find(|right| *right == word);
-                rights.insert(
-                    known.ok_or_else(|| format!("{list} has {word:.20}, which is no authority"))?,
-                );
+                rights.insert(known.ok_or_else(|| {
+                    format!("{list} contains {word:.20}, which is not an IBM MQ authority")
+                })?);
                 continue;
             }
         };

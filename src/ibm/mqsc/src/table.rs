@@ -11,7 +11,7 @@ const MAX_ONE_LINE_ARRAY: usize = 80;
 /// Where a table goes in the configuration.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Heading {
-    /// The keys stand at the top of the file, with no heading.
+    /// The keys are at the top of the configuration, with no heading.
     Top,
     /// The heading is `[name]`.
     Single(&'static str),
@@ -31,7 +31,7 @@ pub struct Table {
     entries: toml_edit::Table,
 }
 
-/// Makes a string value that is written in double quotes, on one line.
+/// Creates a string value that is written in double quotes, on one line.
 ///
 /// By default, `toml_edit` writes some text unescaped in single or triple quotes. Text from the
 /// script could then span lines, or be mistaken for a key when `document::first_error` replaces
@@ -80,7 +80,7 @@ impl Table {
         self.set_string(key, &humantime::format_duration(duration).to_string());
     }
 
-    /// Sets the key to an array, or leaves it out if there are no items.
+    /// Sets the key to an array, or omits the key if there are no items.
     pub fn set_array(&mut self, key: &str, items: impl IntoIterator<Item = Value>) {
         let mut array: Array = items.into_iter().collect();
         if array.is_empty() {
@@ -113,8 +113,8 @@ impl Table {
         self.entries.is_empty()
     }
 
-    /// Renders the heading and the keys. Each table is rendered alone, so that it can be commented
-    /// out alone.
+    /// Renders the heading and the keys. Each table is rendered separately, so that it can be
+    /// commented out without the others.
     pub fn to_toml(&self) -> String {
         let entries = self.entries.clone();
         let (path, item) = match self.heading {

@@ -62,13 +62,13 @@ fn scripts_as_people_write_them_give_what_a_clean_one_does() {
 #[test]
 fn a_bad_command_has_its_line_and_no_effect() {
     for (bad, why) in [
-        ("DEFI QLOCAL(B)", "DEFI is no command"),
-        ("DEFINE QUEUE(B)", "no command of MQSC"),
-        ("MAXDEPTH(5)", "end that line with +"),
+        ("DEFI QLOCAL(B)", "DEFI is not an MQSC command"),
+        ("DEFINE QUEUE(B)", "not a valid MQSC command"),
+        ("MAXDEPTH(5)", "end the previous line with +"),
         ("DEFINE QLOCAL(B) MAXDEPTH(1) MAXDEPTH(1)", "given twice"),
-        ("DEFINE QLOCAL(B) MAXDEPTH(1,000)", "takes one value"),
-        ("DEFINE QLOCAL(B) MAXDEPTH(ten)", "takes a number"),
-        ("DEFINE QLOCAL(B) USAGE(XMIT)", "takes NORMAL, XMITQ"),
+        ("DEFINE QLOCAL(B) MAXDEPTH(1,000)", "accepts only one value"),
+        ("DEFINE QLOCAL(B) MAXDEPTH(ten)", "must be a number"),
+        ("DEFINE QLOCAL(B) USAGE(XMIT)", "must be one of NORMAL, XMITQ"),
         ("DEFINE QLOCAL(B) DESCR('open", "quote is not closed"),
         ("DEFINE QLOCAL(\"B\")", "straight single quote"),
         ("DEFINE QLOCAL({{ name }})", "placeholder"),
@@ -76,12 +76,15 @@ fn a_bad_command_has_its_line_and_no_effect() {
         ("DEFINE QLOCAL(B) LIKE(NONE)", "LIKE names NONE"),
         ("DEFINE QLOCAL(B) REPLACE NOREPLACE", "both"),
         ("DEFINE QLOCAL(A) MAXDEPTH(1)", "add REPLACE"),
-        ("DEFINE QALIAS(A) TARGET(Z) REPLACE", "another type"),
-        ("ALTER QLOCAL(B) MAXDEPTH(1)", "has not defined it"),
-        ("DEFINE CHANNEL(B) CHLTYPE(SDR) XMITQ(A)", "needs CONNAME"),
-        ("DEFINE CHANNEL(B) CHLTYPE(RQSTR) CONNAME('<host>(1)')", "not HOST(PORT)"),
-        ("SET CHLAUTH(*) TYPE(ADDRESSMAP) ADDRESS(*)", "needs MCAUSER"),
-        ("SET AUTHREC OBJTYPE(QMGR) GROUP(G) AUTHADD(FLY)", "FLY, which is no authority"),
+        ("DEFINE QALIAS(A) TARGET(Z) REPLACE", "the type does not match"),
+        ("ALTER QLOCAL(B) MAXDEPTH(1)", "the script has not defined"),
+        ("DEFINE CHANNEL(B) CHLTYPE(SDR) XMITQ(A)", "CONNAME is missing"),
+        ("DEFINE CHANNEL(B) CHLTYPE(RQSTR) CONNAME('<host>(1)')", "must be HOST(PORT)"),
+        ("SET CHLAUTH(*) TYPE(ADDRESSMAP) ADDRESS(*)", "MCAUSER is missing"),
+        (
+            "SET AUTHREC OBJTYPE(QMGR) GROUP(G) AUTHADD(FLY)",
+            "FLY, which is not an IBM MQ authority",
+        ),
         ("# comment", "begins with *"),
     ] {
         let (config, notes) = imported(&format!("DEFINE QLOCAL(A)\n{bad}\nDEFINE QLOCAL(Z)"));
@@ -102,7 +105,7 @@ fn like_alter_replace_and_changed_defaults_are_honoured_in_their_order() {
     check(
         script,
         &[queues, "put_retries = 3", "!SYSTEM", "!GONE"],
-        &["2: note: QLOCAL(SYSTEM.DEFAULT.LOCAL.QUEUE) is IBM"],
+        &["2: note: QLOCAL(SYSTEM.DEFAULT.LOCAL.QUEUE) is an IBM MQ system object"],
     );
 }
 
@@ -119,11 +122,11 @@ fn whatever_is_lost_is_listed_at_its_own_line_and_no_secret_is() {
         "5: note",
         "6: note",
         "7: security: CHANNEL(R): PASSWORD is not",
-        "7: to do: CHANNEL(R): the script does not name its partner",
+        "7: to do: CHANNEL(R): the script does not name the channel's partner",
         "8: note: QMGR: NEWPWD is not",
         "CCSID(819)",
         "!sesame",
-        "9: to do: QALIAS(LOOP) is written as comments",
+        "9: to do: QALIAS(LOOP) is commented out",
         "10: to do",
         "11: security",
         "12: to do",
@@ -150,11 +153,7 @@ fn routes_topics_and_exits_are_carried_over() {
         "'my sub'; topic = 'Price/+/x'; selector = 'a > 1'; queue = 'Q@ROME'",
         "[ibm]; broker = true; streams = ['NEWS']; model_queues = ['MODEL']; [[ibm.topic]]; name = 'T'; topic = 'Price'",
     ];
-    check(
-        script,
-        &config,
-        &["7: note: CHANNEL(OUT): xmitq's defaults take the place of IBM's for HBINT"],
-    );
+    check(script, &config, &["7: note: CHANNEL(OUT): the script has IBM's default for HBINT, so"]);
 }
 
 #[test]
@@ -238,7 +237,7 @@ fn a_command_that_cannot_be_read_closes_the_channels_that_it_may_guard() {
 }
 
 #[test]
-fn a_client_needs_credentials_unless_anyone_could_call_as_one_plain_user() {
+fn a_client_needs_credentials_unless_anyone_could_connect_as_one_plain_user() {
     for (attributes, more, expected) in [
         ("MCAUSER('app')", "", "user = 'app'"),
         ("", "SET CHLAUTH(C) TYPE(ADDRESSMAP) ADDRESS(*) MCAUSER('app')", "user = 'app'"),
@@ -295,7 +294,7 @@ fn an_authority_never_reaches_a_queue_that_it_did_not() {
     let records = "SET AUTHREC PROFILE(T) OBJTYPE(TOPIC) GROUP('staff') AUTHADD(SUB,CHG)\n\
         SET AUTHREC OBJTYPE(QMGR) PRINCIPAL('bob') AUTHRMV(CONNECT)\nSET AUTHREC OBJTYPE(QMGR) GROUP(admins) AUTHADD(ALL)";
     let notes = [
-        "6: security: GROUP(staff) on TOPIC T: it is not given CHG",
+        "6: security: GROUP(staff) on TOPIC T: the import does not grant CHG",
         "7: security",
         "--group ADMINS=",
         "8: note",
@@ -346,40 +345,46 @@ fn what_a_script_has_closed_or_taken_back_stays_so() {
             granted,
             "SET AUTHREC PROFILE(HUB) OBJTYPE(RQMNAME) PRINCIPAL('a') AUTHADD(PUT)",
             "!@",
-            "not given PUT",
+            "does not grant PUT",
         ),
         (
             granted,
             "DEF TOPIC(T) TOPICSTR('a/+')\nSET AUTHREC PROFILE(T) OBJTYPE(TOPIC) PRINCIPAL('a') AUTHADD(PUB)",
             "!publish",
-            "not given PUB",
+            "does not grant PUB",
         ),
         (
             app,
             "DEF CHL(APP) CHLTYPE(CLNTCONN)\nDELETE CHL(APP) CHLTABLE(CLNTTBL)",
             "'APP'",
-            "!client has a file",
+            "!client has its own configuration file",
         ),
-        (app, "SET CHLAUTH(*) TYPE(BLOCKUSER) USERLIST('batch')", "'APP'", "batch may call APP"),
+        (
+            app,
+            "SET CHLAUTH(*) TYPE(BLOCKUSER) USERLIST('batch')",
+            "'APP'",
+            "(batch) can connect to APP",
+        ),
         (
             app,
             "DEF AUTHINFO(L) AUTHTYPE(IDPWLDAP)\nALTER QMGR CONNAUTH(L)",
             "!user",
-            "to do: CHANNEL(APP): credentials need TLS",
+            "to do: CHANNEL(APP): clients can send credentials only over TLS",
         ),
         (
             app,
             "ALTER CHL(APP) CHLTYPE(SVRCONN) SSLCIPH(ANY) SSLPEER('CN=a')",
             "!user",
-            "MCAUSER(app) is not carried over; it is no longer so that its SSLPEER",
+            "MCAUSER(app) is not imported; the agent does not enforce the IBM MQ restrictions on \
+             the channel (SSLPEER",
         ),
-        (app, "DEF CHL(A) CHLTYPE(AMQP)\nSTOP CHL(A)", "!amqp", "nobody may call"),
+        (app, "DEF CHL(A) CHLTYPE(AMQP)\nSTOP CHL(A)", "!amqp", "no client may connect"),
         (app, "DEF CHL(S) CHLTYPE(SVR) XMITQ(X) PASSWORD('ab')hunter2('x')", "!'S'", "!HUNTER"),
         (
             requester,
             "SET CHLAUTH(*) TYPE(QMGRMAP) QMNAME(HQ) MCAUSER('mqm')",
             "user = 'low'",
-            "another user",
+            "a different user",
         ),
         (requester, "ALTER CHL(R) CHLTYPE(RQSTR) MCAUSER('mqm')", "!user", "is an administrator"),
         (

@@ -136,10 +136,12 @@ impl AttributeSpec {
     }
 }
 
-const NO_EQUIVALENT: &str = "it has no equivalent";
-const NOT_APPLICABLE: &str = "it does not apply here";
-const CLUSTERS: &str = "clusters are not carried over; docs/clusters.md says what xmitq's own have";
-const MONITORING: &str = "status, metrics and alerts take the place of events and statistics";
+const NO_EQUIVALENT: &str = "xmitq has no equivalent";
+const NOT_APPLICABLE: &str = "the attribute does not apply to this object";
+const CLUSTERS: &str = "IBM MQ clusters cannot be converted; for xmitq's own clusters, see \
+                        docs/guides/cluster.md";
+const MONITORING: &str = "xmitq has no event or statistics messages; use `xmitq status`, metrics \
+                          and alerts instead";
 
 const QUEUES: &[Kind] = &[Kind::Local, Kind::Model, Kind::Remote, Kind::Alias];
 const LOCAL_OR_MODEL: &[Kind] = &[Kind::Local, Kind::Model];
@@ -155,10 +157,15 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
     (
         QUEUES,
         Remark,
-        "a program that leaves it to the queue puts persistent messages",
+        "messages that use the queue's default persistence are always persistent",
         "DEFPSIST=YES|NO",
     ),
-    (QUEUES, Remark, "a program that leaves it to the queue puts with priority 0", "DEFPRTY=#0"),
+    (
+        QUEUES,
+        Remark,
+        "messages that use the queue's default priority always get priority 0",
+        "DEFPRTY=#0",
+    ),
     (
         QUEUES,
         Remark,
@@ -177,20 +184,27 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
     (
         LOCAL_OR_MODEL,
         Remark,
-        "no program is triggered; run `xmitq get QUEUE --wait 1h --exec COMMAND`, or keep the program waiting",
+        "xmitq does not trigger programs; run `xmitq get QUEUE --wait 1h --exec COMMAND`, or keep \
+         the program running and waiting for messages",
         "TRIGGER=NO|YES TRIGTYPE=FIRST TRIGDPTH=#1 TRIGMPRI=#0 TRIGDATA= INITQ= PROCESS=",
     ),
     (
         LOCAL_OR_MODEL,
         Remark,
-        "any number of programs may read, unless one opens it for itself",
+        "any number of programs may get from the queue, unless a program opens it for exclusive \
+         input",
         "SHARE=YES|NO DEFSOPT=SHARED",
     ),
-    (LOCAL_OR_MODEL, Remark, "messages are got by priority", "MSGDLVSQ=PRIORITY|FIFO"),
     (
         LOCAL_OR_MODEL,
         Remark,
-        "an alias with a list of targets makes copies",
+        "messages are always delivered in priority order",
+        "MSGDLVSQ=PRIORITY|FIFO",
+    ),
+    (
+        LOCAL_OR_MODEL,
+        Remark,
+        "to copy messages to a second queue, use an alias with a list of targets",
         "STREAMQ= STRMQOS=BESTEF",
     ),
     (
@@ -200,7 +214,7 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
         "ACCTQ=QMGR MONQ=QMGR STATQ=QMGR QDEPTHHI=#80 QDEPTHLO=#20 QDPHIEV=DISABLED QDPLOEV=DISABLED \
          QDPMAXEV=ENABLED QSVCIEV=NONE QSVCINT=#999999999",
     ),
-    (LOCAL_OR_MODEL, Remark, "only persistent messages outlast a restart", "NPMCLASS=NORMAL"),
+    (LOCAL_OR_MODEL, Remark, "only persistent messages survive a restart", "NPMCLASS=NORMAL"),
     (
         LOCAL_OR_MODEL,
         Remark,
@@ -208,7 +222,12 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
         "HARDENBO=YES|NO DISTL=NO RETINTVL=#999999999 IMGRCOVQ=QMGR MAXFSIZE=DEFAULT CFSTRUCT= INDXTYPE=NONE \
          STGCLASS=DEFAULT",
     ),
-    (&[Kind::Model], Remark, "a dynamic queue ends with its connection", "DEFTYPE=TEMPDYN"),
+    (
+        &[Kind::Model],
+        Remark,
+        "a dynamic queue is always deleted when its connection ends",
+        "DEFTYPE=TEMPDYN",
+    ),
     (&[Kind::Remote], Remark, NOT_APPLICABLE, "RNAME=@ RQMNAME=@ XMITQ=@"),
     (&[Kind::Alias], Remark, NOT_APPLICABLE, "TARGET=@ TARGTYPE=QUEUE|TOPIC"),
     (
@@ -229,7 +248,7 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
     (
         CHANNEL,
         Security,
-        "give the channel a `tls` table with a certificate of its own",
+        "to use a separate certificate for this channel, give the channel its own `tls` table",
         "CERTLABL=",
     ),
     (
@@ -239,26 +258,42 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
         "USERID= PASSWORD=! MAXINSTC=#999999999 SPLPROT=PASSTHRU USECLTID=NO TPROOT=SYSTEM.BASE.TOPIC \
          JAASCFG= SSLKEYP=! SSLKEYR=",
     ),
-    (CHANNEL, Remark, "channels use TCP", "TRPTYPE=TCP MODENAME= TPNAME="),
-    (CHANNEL, Remark, "a channel never gives up calling", "SHORTRTY=#10 LONGRTY=#999999999"),
+    (CHANNEL, Remark, "channels always use TCP", "TRPTYPE=TCP MODENAME= TPNAME="),
     (
         CHANNEL,
         Remark,
-        "put \"compress\" in `send_receive_exits` at both ends",
+        "a channel retries a failed connection forever",
+        "SHORTRTY=#10 LONGRTY=#999999999",
+    ),
+    (
+        CHANNEL,
+        Remark,
+        "to compress traffic, add \"compress\" to `send_receive_exits` at both ends of the channel",
         "COMPMSG=NONE COMPHDR=NONE",
     ),
-    (CHANNEL, Remark, "the exit `convert` changes the character set of text", "CONVERT=NO|YES"),
     (
         CHANNEL,
         Remark,
-        "a broken link may lose a message that is not persistent",
+        "to convert the character set of text messages, add the built-in exit `convert`",
+        "CONVERT=NO|YES",
+    ),
+    (
+        CHANNEL,
+        Remark,
+        "a nonpersistent message may be lost if the connection breaks",
         "NPMSPEED=FAST|NORMAL",
     ),
-    (CHANNEL, Remark, "`dead_letter_queue = false` does that for all channels", "USEDLQ=YES|NO"),
     (
         CHANNEL,
         Remark,
-        "a channel streams, and resynchronises by itself",
+        "xmitq has no such setting for one channel; `dead_letter_queue = false` turns off dead \
+         letters for all channels",
+        "USEDLQ=YES|NO",
+    ),
+    (
+        CHANNEL,
+        Remark,
+        "xmitq channels stream messages and resynchronise automatically",
         "BATCHINT=#0 BATCHLIM=#5000 BATCHHB=#0 SEQWRAP=#999999999",
     ),
     (CHANNEL, Remark, CLUSTERS, "CLUSTER= CLUSNL= CLWLPRTY=#0 CLWLRANK=#0 CLWLWGHT=#50 NETPRTY=#0"),
@@ -274,7 +309,7 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
     (
         &[Kind::Listener],
         Remark,
-        "the agent listens on TCP for as long as it runs",
+        "the agent listens on TCP whenever it is running",
         "TRPTYPE=TCP PORT=#0 IPADDR= CONTROL=QMGR",
     ),
     (
@@ -286,13 +321,14 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
     (
         &[Kind::Topic],
         Security,
-        "only [[access]] says who may publish and subscribe",
+        "only [[access]] entries control who may publish and subscribe",
         "PUB=ASPARENT SUB=ASPARENT DURSUB=ASPARENT WILDCARD=PASSTHRU",
     ),
     (
         &[Kind::Topic],
         Remark,
-        "`when_full` in [topics] says that for all topics",
+        "`when_full` in [topics] decides, for all topics, what happens when a subscription cannot \
+         accept a publication",
         "NPMSGDLV=ASPARENT PMSGDLV=ASPARENT USEDLQ=ASPARENT",
     ),
     (
@@ -319,7 +355,8 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
     (
         &[Kind::Subscription],
         Task,
-        "a publication keeps its own correlation id, so readers must not match on this one",
+        "each publication keeps its own correlation id, so consumers must not select messages by \
+         the DESTCORL value",
         "DESTCORL=",
     ),
     (&[Kind::Namelist], Remark, NO_EQUIVALENT, "NAMES= NLTYPE="),
@@ -334,10 +371,10 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
     (
         MANAGER,
         Remark,
-        "each queue and each channel has its own `max_message_size`",
+        "set `max_message_size` on each queue and channel instead",
         "MAXMSGL=#4194304",
     ),
-    (MANAGER, Remark, "the agent's character set is UTF-8", "CCSID=#1208"),
+    (MANAGER, Remark, "the agent's character set is always UTF-8", "CCSID=#1208"),
     (
         MANAGER,
         Remark,
@@ -347,10 +384,17 @@ const GROUPS: &[(&[Kind], Level, &str, &str)] = &[
     (
         MANAGER,
         Security,
-        "TLS is always 1.3, with the PEM files of [tls], where `crl` lists what is revoked",
+        "xmitq always uses TLS 1.3 with the PEM files in [tls], where `crl` sets the revocation \
+         list",
         "SSLKEYR= CERTLABL= KEYRPWD=! INITKEY=! SSLCRYP=! SSLCRLNL= SSLFIPS=NO SSLRKEYC=#0 SUITEB=NONE CERTVPOL=ANY",
     ),
-    (MANAGER, Remark, "one receiver may have many partners, or `*`", "CHAD=DISABLED CHADEXIT="),
+    (
+        MANAGER,
+        Remark,
+        "channels are not defined automatically; instead, give one receiver a list of partners, or \
+         `partner = \"*\"`",
+        "CHAD=DISABLED CHADEXIT=",
+    ),
     (
         MANAGER,
         Remark,

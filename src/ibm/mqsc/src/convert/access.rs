@@ -118,12 +118,13 @@ impl Converter<'_> {
         let users = match self.users(holder) {
             Ok(users) => users,
             Err(why) => {
-                let all = count(lines.len(), "record");
+                let all = count(lines.len(), "authority record");
+                let noun = if lines.len() == 1 { "line" } else { "lines" };
                 let lines = joined(&lines, ", ");
                 self.notes.add(
                     first,
                     Level::Security,
-                    format!("{label}: nothing is carried over of {all}, at {lines}: {why}"),
+                    format!("{label}: skipped {all} at {noun} {lines}: {why}"),
                 );
                 return None;
             }
@@ -143,7 +144,14 @@ impl Converter<'_> {
             table.set("context", true);
         }
         if has_on_manager(grants, "CONNECT").is_none() {
-            self.notes.add(first, Level::Security, format!("{label} has no record for the queue manager, and any [[access]] entry lets it connect"));
+            self.notes.add(
+                first,
+                Level::Security,
+                format!(
+                    "{label} has no authority record for the queue manager, but can now connect, \
+                     because every [[access]] entry allows connecting"
+                ),
+            );
         }
         for (profile, grant) in grants {
             self.explain_grant(&label, profile, grant, has_context);
@@ -158,12 +166,17 @@ impl Converter<'_> {
                 self.options.groups[name].clone()
             }
             Holder::User(name) | Holder::Group(name) if is_administrator(name) => {
-                return Err("the agent's own user and root may do everything on its host".into());
+                return Err(
+                    "this is an IBM MQ administrator; in xmitq, root and the user that runs the \
+                     agent already have every permission on the agent's host"
+                        .into(),
+                );
             }
             Holder::User(name) => vec![name.clone()],
             Holder::Group(name) => {
                 return Err(format!(
-                    "[[access]] names users; list them with --group {name}=USER,USER"
+                    "[[access]] accepts users, not groups; to list the group's members, import \
+                     again with `--group {name}=USER,USER`"
                 ));
             }
         };
@@ -175,7 +188,11 @@ impl Converter<'_> {
             may_connect.is_empty() || may_connect.contains(&true)
         });
         if users.is_empty() {
-            return Err("it may not connect to the queue manager".into());
+            let subject = match holder {
+                Holder::User(_) => "the user does not have",
+                Holder::Group(_) => "no member of the group has",
+            };
+            return Err(format!("{subject} the CONNECT authority on the queue manager"));
         }
         Ok(users)
     }
@@ -276,35 +293,47 @@ impl Converter<'_> {
         let is_on_queue = object_type == "QUEUE";
         let mut remarks = Vec::new();
         if !lost.is_empty() {
-            remarks.push(format!("is not given {lost}; `admin` and `context` would give more"));
+            remarks.push(format!(
+                "the import does not grant {lost} (`admin` and `context` in [[access]] would grant \
+                 more than this record does)"
+            ));
         }
         if object_type == "QMGR" && has("SETALL") {
-            remarks.push("has `context`, which holds for all its puts".into());
+            remarks.push(
+                "SETALL becomes `context = true`, which applies to all of the user's puts".into(),
+            );
         }
         if object_type == "QMGR" && has("CONNECT") {
-            remarks.push("may now see the status of all queues and channels".into());
+            remarks.push(
+                "CONNECT now also lets the user see the status of all queues and channels".into(),
+            );
         }
         if is_on_queue && has("GET") && !has("BROWSE") {
-            remarks.push("may now browse what it may get".into());
+            remarks.push("GET now also allows browsing".into());
         }
         if is_on_queue && is_generic && (has("PUT") || has("GET") || has("BROWSE")) {
             remarks.push(
-                "is given the script's queues that match, or a pattern where one matches no more"
+                "the generic profile becomes a list of the script's queues that match it, or a \
+                 pattern if the pattern grants nothing extra"
                     .into(),
             );
         }
         if grant.rights.is_empty() {
-            remarks.push("is given nothing by this record; what a group of its has, or what it has on a topic above, still holds".into());
+            remarks.push(
+                "this record grants nothing, but permissions from a group or from a parent topic \
+                 still apply"
+                    .into(),
+            );
         }
         if remarks.is_empty() {
             return;
         }
-        let remarks = remarks.join("; it ");
+        let remarks = remarks.join("; ");
         for &line in &grant.lines {
             self.notes.add(
                 line,
                 Level::Security,
-                format!("{label} on {object_type} {pattern:.48}: it {remarks}"),
+                format!("{label} on {object_type} {pattern:.48}: {remarks}"),
             );
         }
     }

@@ -129,13 +129,18 @@ impl Converter<'_> {
         }
         admission.is_blocked = !is_open && allowing.is_empty();
         for rule in &refusing {
-            admission.gaps.push(format!("line {} refuses some callers", rule.line));
+            admission
+                .gaps
+                .push(format!("the CHLAUTH rule at line {} refuses some connections", rule.line));
         }
         // One skipped command is enough to close the channel, and a script may have thousands.
         if let Some(skipped) =
             self.definitions.skipped.iter().find(|skipped| skipped.may_concern(&channel.name))
         {
-            let gap = format!("line {}, which cannot be read, may refuse callers", skipped.line);
+            let gap = format!(
+                "the invalid command at line {} may have been meant to refuse some connections",
+                skipped.line
+            );
             admission.gaps.push(gap);
         }
         admission.apply_allowing_rules(&allowing, user_for_rule);
@@ -178,14 +183,24 @@ impl Converter<'_> {
         for rule in &self.definitions.rules.channel_rules {
             let outcome = match uses.get(&rule.line) {
                 Some(channels) if rule.peek("TYPE") == "BLOCKUSER" => format!(
-                    "is not carried over: {:.200} may call {:.300} if you give them credentials and an [[access]] entry",
+                    "is not imported: any user that it blocked ({:.200}) can connect to {:.300} if \
+                     you give that user credentials and an [[access]] entry",
                     rule.peek("USERLIST"),
                     joined(channels, ", ")
                 ),
-                Some(channels) => format!("has a say on {:.300}; see the notes on each", joined(channels, ", ")),
-                None if self.definitions.manager.peek("CHLAUTH") == "DISABLED" => "is not carried over: CHLAUTH is disabled".into(),
-                None if rule.peek("WARN") == "YES" => "is not carried over: it only warns".into(),
-                None => "decides nothing for the channels that are carried over, and will not hold for later ones".into(),
+                Some(channels) => format!(
+                    "applies to {:.300}; for the result, see the notes on each channel",
+                    joined(channels, ", ")
+                ),
+                None if self.definitions.manager.peek("CHLAUTH") == "DISABLED" => {
+                    "is not imported: the queue manager has CHLAUTH(DISABLED)".into()
+                }
+                None if rule.peek("WARN") == "YES" => {
+                    "is not imported: the rule has WARN(YES), so it only warns".into()
+                }
+                None => "has no effect on the imported channels, and will not apply to channels \
+                         that you add later"
+                    .into(),
             };
             self.notes.add(
                 rule.line,
@@ -204,7 +219,10 @@ impl Admission {
             return Self { user: own_user, ..Self::default() };
         }
         if own_user.is_some() && own_user != self.user {
-            self.gaps.push("a rule gives it another user when it is called back".into());
+            self.gaps.push(
+                "a CHLAUTH rule gives the channel a different user when its partner connects back"
+                    .into(),
+            );
         }
         Self { user: own_user.or(self.user), gaps: self.gaps, ..Self::default() }
     }
@@ -229,15 +247,22 @@ impl Admission {
                 }
                 ("SSLPEERMAP", Some(name)) => self.cert_names.push(name),
                 _ if kind == "ADDRESSMAP" => {}
-                _ => self.gaps.push(format!("line {line} picks callers by {kind}")),
+                _ => self
+                    .gaps
+                    .push(format!("the {kind} rule at line {line} restricts who may connect")),
             }
             if checks_address_or_issuer(rule) {
-                self.gaps
-                    .push(format!("line {line} picks callers by their address or their issuer"));
+                self.gaps.push(format!(
+                    "the CHLAUTH rule at line {line} checks the address or the certificate issuer \
+                     of each connection"
+                ));
             }
             if user_for_rule(rule) != self.user || kind != first.peek("TYPE") {
-                self.gaps
-                    .push(format!("lines {} and {line} treat callers differently", first.line));
+                self.gaps.push(format!(
+                    "the CHLAUTH rules at lines {} and {line} have different types or assign \
+                     different users",
+                    first.line
+                ));
             }
         }
     }
@@ -247,9 +272,10 @@ impl Admission {
             self.user.as_ref().is_some_and(|user| user.eq_ignore_ascii_case(blocked))
         };
         if rule.peek("TYPE") == "BLOCKADDR" {
-            self.gaps.push(format!("line {} refuses some addresses", rule.line));
+            self.gaps.push(format!("the CHLAUTH rule at line {} blocks some addresses", rule.line));
         } else if rule.take_list("USERLIST").iter().any(is_channel_user) {
-            self.gaps.push(format!("line {} refuses its user", rule.line));
+            self.gaps
+                .push(format!("the CHLAUTH rule at line {} blocks the channel's user", rule.line));
         }
     }
 }

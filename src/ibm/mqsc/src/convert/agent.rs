@@ -1,4 +1,4 @@
-//! Writes the agent's own settings: the keys at the top of the file, and `[tls]`.
+//! Writes the agent's own settings: the top-level keys of the configuration, and `[tls]`.
 
 use super::Converter;
 use super::channels::Channels;
@@ -50,10 +50,15 @@ impl Converter<'_> {
         }
         let fallback =
             self.definitions.get(Kind::Local, "DLQ").map(|_| "SYSTEM.DEAD.LETTER.QUEUE".to_owned());
-        let problem = if named.is_some() { "DEADQ is no local queue" } else { "it has no DEADQ" };
+        let problem = if named.is_some() {
+            "DEADQ does not name a normal local queue"
+        } else {
+            "DEADQ is not set"
+        };
         let name = fallback.as_deref().unwrap_or("DLQ");
         let text = format!(
-            "{problem}, so dead letters go to {name}; with `dead_letter_queue = false` a channel pauses instead"
+            "{problem}, so dead letters go to the queue {name}; to have channels pause instead, \
+             set `dead_letter_queue = false`"
         );
         self.note(manager, "DEADQ", Level::Remark, text);
         fallback
@@ -75,7 +80,8 @@ impl Converter<'_> {
                             listener,
                             "CONTROL",
                             Level::Remark,
-                            "the agent listens for as long as it runs",
+                            "the listener cannot be started or stopped separately; the agent \
+                             listens whenever it is running",
                         );
                     }
                     listener.note_untaken(self.notes);
@@ -83,12 +89,14 @@ impl Converter<'_> {
                 (Some(first), Some(_)) => self.leave_out(
                     listener,
                     Level::Remark,
-                    format_args!("an agent has one port for channels, {first}"),
+                    format_args!(
+                        "an agent has only one listener for channels, and already uses {first}"
+                    ),
                 ),
                 (_, None) => self.leave_out(
                     listener,
                     Level::Task,
-                    "it has no TCP address and port that can be read",
+                    "the listener does not use TCP, or its IPADDR or PORT is not valid",
                 ),
             }
         }
@@ -97,7 +105,8 @@ impl Converter<'_> {
         }
         let line = channels.first_accepting_line?;
         let text = format!(
-            "a channel waits for calls and there is no listener, so `listen` is {ANY_HOST}:{DEFAULT_PORT}"
+            "this channel accepts incoming connections, but the script has no usable listener, so \
+             `listen` is set to {ANY_HOST}:{DEFAULT_PORT}"
         );
         self.notes.add(line, Level::Remark, text);
         Some(Endpoint { host: ANY_HOST.into(), port: DEFAULT_PORT })
@@ -120,8 +129,10 @@ impl Converter<'_> {
         }
         manager.take_all(&["SSLKEYR", "CERTLABL"]);
         let text = format!(
-            "a script has no certificates: export them as PEM to certs/{stem}.pem, certs/{stem}.key and certs/ca.pem, \
-             or make new ones as certs/README.md says"
+            "TLS needs certificates, which an MQSC script does not contain; export the \
+             certificate, its key and the CA certificate as PEM to certs/{stem}.pem, \
+             certs/{stem}.key and certs/ca.pem, or create new certificates (see \
+             docs/guides/certificates.md)"
         );
         self.notes.add(
             manager.attributes.get("SSLKEYR").map_or(line, |attribute| attribute.line),

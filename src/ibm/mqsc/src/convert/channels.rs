@@ -22,7 +22,7 @@ pub struct Channels {
     pub first_tls_line: Option<usize>,
 }
 
-/// The table for a channel, or the level and text of a note on why it is left out.
+/// The table for a channel, or the level and text of a note on why it is omitted.
 pub type Converted = Result<Table, (Level, String)>;
 
 impl Converter<'_> {
@@ -41,15 +41,22 @@ impl Converter<'_> {
                 "SDR" | "SVR" | "RCVR" | "RQSTR" => self.message_channel(channel, &kind, &mut uses),
                 "SVRCONN" => self.client_channel(channel, &mut uses),
                 "AMQP" if converted.amqp.is_none() => self.amqp(channel),
-                "AMQP" => Err((Level::Remark, "an agent has one [amqp] listener".into())),
+                "AMQP" => Err((
+                    Level::Remark,
+                    "an agent has only one [amqp] listener, and an earlier AMQP channel uses it"
+                        .into(),
+                )),
                 "CLNTCONN" => Err((
                     Level::Remark,
-                    "a client has a file of its own; `xmitq client new` makes one".into(),
+                    "each client has its own configuration file; create it with `xmitq client new`"
+                        .into(),
                 )),
                 "MQTT" => Err((Level::Remark, "MQTT is not supported".into())),
                 _ => Err((
                     Level::Task,
-                    "clusters are not carried over; write [cluster] by hand, as docs/clusters.md says".into(),
+                    "IBM MQ clusters cannot be converted; configure [cluster] by hand (see \
+                     docs/guides/cluster.md)"
+                        .into(),
                 )),
             };
             let table = match table {
@@ -73,8 +80,10 @@ impl Converter<'_> {
                 converted.first_accepting_line.get_or_insert(channel.line);
             }
             if converted.tables.is_empty() {
-                let text = "xmitq does not speak IBM's wire protocol, so the other end of each channel must run xmitq too. \
-                            Channels start with the agent, never give up calling, and wait for a full queue";
+                let text = "xmitq does not speak IBM's wire protocol, so the other end of each \
+                            channel must also run xmitq; by default, xmitq channels start with the \
+                            agent, retry failed connections forever, and wait while a destination \
+                            queue is full";
                 self.notes.add(channel.line, Level::Remark, text);
             }
             converted.tables.push(table);
@@ -96,9 +105,16 @@ impl Converter<'_> {
         if kind == "RQSTR" {
             admission = admission.for_requester(channel.take_text("MCAUSER"));
         } else if admission.is_blocked && connect.is_empty() {
-            return Err((Level::Security, "CHLAUTH or MCAUSER lets nobody call it".into()));
+            return Err((
+                Level::Security,
+                "CHLAUTH or MCAUSER blocks every connection to the channel".into(),
+            ));
         } else if admission.is_blocked {
-            admission.gaps.push("CHLAUTH lets nobody call it, and its partner now may".into());
+            admission.gaps.push(
+                "CHLAUTH or MCAUSER blocks every incoming connection, but the partner could now \
+                 connect"
+                    .into(),
+            );
         }
         let channel_type = match kind {
             "SDR" => "sender",
@@ -137,7 +153,9 @@ impl Converter<'_> {
         let cipher = channel.take_text("SSLCIPH");
         let text = match &cipher {
             Some(cipher) => format!("SSLCIPH({cipher:.48}) becomes TLS 1.3"),
-            None => "it has no SSLCIPH, so it has `tls = false`: nothing is encrypted, and no name is proved".into(),
+            None => "SSLCIPH is not set, so the channel gets `tls = false`: its traffic is not \
+                     encrypted, and no certificate proves who is at the other end"
+                .into(),
         };
         self.note(channel, "SSLCIPH", Level::Security, text);
         cipher.is_some()
@@ -151,21 +169,28 @@ impl Converter<'_> {
                 channel,
                 "SSLCAUTH",
                 Level::Task,
-                "both ends of a message channel need a certificate",
+                "SSLCAUTH(OPTIONAL) is not supported on a message channel; give both ends a \
+                 certificate",
             );
         }
         let peer = if has_tls { channel.take_text("SSLPEER") } else { None };
         match peer.map(|peer| cert_name(&peer)) {
             Some(Some(name)) if admission.cert_names.is_empty() => {
                 admission.cert_names.push(name);
-                self.note(channel, "SSLPEER", Level::Security, "SSLPEER becomes `partner_cert_name`, which ignores letter case and the order of OU");
+                self.note(
+                    channel,
+                    "SSLPEER",
+                    Level::Security,
+                    "SSLPEER becomes `partner_cert_name`, which ignores letter case and the order \
+                     of OU attributes",
+                );
             }
             Some(_) => {
-                admission.gaps.push("its SSLPEER cannot be written as `partner_cert_name`".into())
+                admission.gaps.push("SSLPEER cannot be converted to `partner_cert_name`".into())
             }
-            None if !has_tls && !admission.cert_names.is_empty() => {
-                admission.gaps.push("a rule asks for a certificate".into())
-            }
+            None if !has_tls && !admission.cert_names.is_empty() => admission
+                .gaps
+                .push("a CHLAUTH rule requires a certificate, but the channel has no TLS".into()),
             None => {}
         }
         has_tls
@@ -183,7 +208,9 @@ impl Converter<'_> {
                 .iter()
                 .any(|pattern| xmitq_core::message::matches_glob(pattern, given.as_str()));
             if !is_allowed && !admission.partners.is_empty() {
-                admission.gaps.push(format!("no rule lets {given} in"));
+                admission.gaps.push(format!(
+                    "no CHLAUTH rule accepts {given}, the partner given with `--partner`"
+                ));
             }
             return vec![given.to_string()];
         }
@@ -195,14 +222,16 @@ impl Converter<'_> {
             "",
             Level::Security,
             format_args!(
-                "CHLAUTH names {}, and no other partner may call",
+                "the CHLAUTH rules name {}, so no other partner may connect",
                 joined(&admission.partners, ", ")
             ),
         );
         if names_one_partner || may_be_many {
             return admission.partners.clone();
         }
-        admission.gaps.push("it can have only one of those partners".into());
+        admission.gaps.push(
+            "the CHLAUTH rules accept several partners, but this channel can have only one".into(),
+        );
         vec![self.guess_partner(channel, false)]
     }
 
@@ -216,8 +245,9 @@ impl Converter<'_> {
         let queue = self.definitions.get(Kind::Local, &channel.peek("XMITQ"));
         if !admission.gaps.is_empty() {
             let text = format!(
-                "it has start = \"manual\", since the agent cannot check all that was checked: {}. \
-                 Use certificates or a firewall, and then remove that key",
+                "the channel gets `start = \"manual\"`, because the agent cannot enforce all of \
+                 the IBM MQ restrictions on it ({}); protect the channel with certificates or a \
+                 firewall, then remove `start = \"manual\"`",
                 joined(&admission.gaps, "; ")
             );
             self.note(channel, "", Level::Security, text);
@@ -233,7 +263,8 @@ impl Converter<'_> {
         match user {
             Some(user) if is_administrator(&user) => {
                 let text = format!(
-                    "its user, {user:.64}, is an administrator, so it has none, and may put to every local queue"
+                    "the channel's user {user:.64} is an administrator in IBM MQ, so the channel \
+                     gets no `user`, and may put to every local queue"
                 );
                 self.note(channel, "MCAUSER", Level::Security, text)
             }
@@ -246,7 +277,8 @@ impl Converter<'_> {
                 channel,
                 "PUTAUT",
                 Level::Security,
-                "the user of each message needs `put` in [[access]], even an administrator",
+                "PUTAUT becomes `put_authority = \"message\"`, so the user in each message needs \
+                 the `put` permission in [[access]], even if that user is an administrator",
             );
         }
         if self
@@ -259,7 +291,8 @@ impl Converter<'_> {
                 channel,
                 "",
                 Level::Remark,
-                "it puts only to local queues; `allow_queues` lets it pass messages on",
+                "the channel may put only to local queues; to let it forward messages to other \
+                 agents, set `allow_queues`",
             );
         }
     }
@@ -272,7 +305,8 @@ impl Converter<'_> {
                 "MCAUSER",
                 Level::Task,
                 format_args!(
-                    "its user, {user:.64}, can do nothing until it has an [[access]] entry"
+                    "the channel's user {user:.64} has no permissions; add an [[access]] entry for \
+                     that user"
                 ),
             );
         }

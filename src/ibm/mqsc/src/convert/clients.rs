@@ -18,22 +18,26 @@ impl Converter<'_> {
         let mut admission = self.admission(channel, uses);
         let limit = channel.take_number("MAXINST").filter(|&limit| limit < UNLIMITED);
         if admission.is_blocked || channel.is_stopped() || limit == Some(0) {
-            return Err((Level::Security, "nobody may call it".into()));
+            let why = "no client may connect to the channel, because of CHLAUTH, MCAUSER, \
+                       MAXINST(0) or STOP CHANNEL";
+            return Err((Level::Security, why.into()));
         }
         table.set_string("type", "client");
         self.set_listener_tls(channel, &mut table);
         if !channel.peek("SSLCIPH").is_empty() && channel.take_text("SSLPEER").is_some() {
-            admission.gaps.push("its SSLPEER picks callers".into());
+            admission.gaps.push("SSLPEER restricts which clients may connect".into());
         }
         if !admission.cert_names.is_empty() {
-            admission.gaps.push("a rule picks callers by their certificates".into());
+            admission.gaps.push("a CHLAUTH rule accepts clients by their certificates".into());
         }
         let is_open = admission.gaps.is_empty() && !admission.needs_password;
         match &admission.user {
             Some(user) if is_open && !is_administrator(user) => {
                 self.set_user(channel, user, &mut table);
-                let text =
-                    format!("a caller with no credentials is {user:.64}, and any other is itself");
+                let text = format!(
+                    "a client without credentials connects as the user {user:.64}; a client with \
+                     credentials connects as its own user"
+                );
                 self.note(channel, "MCAUSER", Level::Security, text);
             }
             _ => self.note_credentials_needed(channel, &admission),
@@ -53,12 +57,17 @@ impl Converter<'_> {
 
     fn note_credentials_needed(&self, channel: &Object, Admission { user, gaps, .. }: &Admission) {
         let mut text =
-            "each caller needs credentials and an [[access]] entry of its own".to_owned();
+            "each client needs its own credentials (a password or a certificate) and an [[access]] \
+             entry"
+                .to_owned();
         if let Some(user) = user {
-            text += &format!(", and MCAUSER({user:.64}) is not carried over");
+            text += &format!(", and MCAUSER({user:.64}) is not imported");
         }
         if !gaps.is_empty() {
-            text += &format!("; it is no longer so that {}", joined(gaps, ", or that "));
+            text += &format!(
+                "; the agent does not enforce the IBM MQ restrictions on the channel ({})",
+                joined(gaps, "; ")
+            );
         }
         self.note(channel, "MCAUSER", Level::Security, text);
         self.note_tls_needed(channel);
@@ -66,20 +75,23 @@ impl Converter<'_> {
 
     fn note_tls_needed(&self, channel: &Object) {
         if channel.peek("SSLCIPH").is_empty() {
-            let text = "credentials need TLS: remove `tls = false`, and add [tls] with certificates, as certs/README.md says";
+            let text = "clients can send credentials only over TLS; remove `tls = false`, and add \
+                        a [tls] table with certificates (see docs/guides/certificates.md)";
             self.note(channel, "SSLCIPH", Level::Task, text);
         }
     }
 
     pub(super) fn amqp(&self, channel: &Object) -> Converted {
         if channel.is_stopped() || channel.peek("MCAUSER").contains('*') {
-            return Err((Level::Security, "nobody may call it".into()));
+            let why = "no client may connect to the channel, because of MCAUSER or STOP CHANNEL";
+            return Err((Level::Security, why.into()));
         }
         let mut table = Table::new(Heading::Single("amqp"), channel.line, channel.label());
         channel.take_all(&["CHLTYPE", "DESCR", "PORT", "MCAUSER"]);
         table.set_string("listen", &format!("0.0.0.0:{}", channel.peek("PORT")));
         self.set_listener_tls(channel, &mut table);
-        let text = "it becomes [amqp], where each caller needs a certificate or a password, and neither MCAUSER nor CHLAUTH holds";
+        let text = "the channel becomes the [amqp] listener, where each client needs a certificate \
+                    or a password; MCAUSER and CHLAUTH no longer apply";
         self.note(channel, "", Level::Security, text);
         self.note_tls_needed(channel);
         Ok(table)

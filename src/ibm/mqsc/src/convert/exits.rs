@@ -44,15 +44,18 @@ impl Converter<'_> {
         };
         if data.iter().skip(exits.len()).any(|data| !data.is_empty()) {
             let text = format!(
-                "{prefix}DATA has more values than there are exits, and the rest is left out"
+                "{prefix}DATA has more values than {attribute} has exits, so the extra values are \
+                 ignored"
             );
             self.note(channel, &format!("{prefix}DATA"), Level::Remark, text);
         }
         let to_entry = |(index, exit): (usize, &&str)| {
-            let (name, function) =
-                split_exit(exit).ok_or_else(|| format!("{attribute} is not library(function)"))?;
-            let text =
-                format!("build the source of {exit:.128} against mqi/include, as exits/{name}.so");
+            let (name, function) = split_exit(exit)
+                .ok_or_else(|| format!("{attribute} must have the form library(function)"))?;
+            let text = format!(
+                "the exit {exit:.128} must be rebuilt for xmitq; compile its source with the \
+                 headers in mqi/include, and install the library as exits/{name}.so"
+            );
             self.note(channel, &attribute, Level::Task, text);
             let mut entry = InlineTable::new();
             entry.insert("name", string_value(&name));

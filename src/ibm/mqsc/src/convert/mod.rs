@@ -32,7 +32,7 @@ struct Converter<'a> {
     notes: &'a Notes,
     /// The agent's name, or `UNKNOWN`.
     name: String,
-    /// The line and label of each of IBM's own objects that is left out.
+    /// The line and label of each of IBM's own objects that is omitted.
     omitted_defaults: RefCell<Vec<(usize, String)>>,
 }
 
@@ -72,7 +72,7 @@ fn check_options(
         .find(|name| !definitions.get(Kind::Channel, name).is_some_and(is_message_channel))
     {
         return Err(format!(
-            "--partner names {name}, and the script defines no such message channel"
+            "`--partner` names {name}, but the script defines no such message channel"
         ));
     }
     match groups
@@ -80,24 +80,21 @@ fn check_options(
         .find(|name| !definitions.rules.authorities.contains_key(&Holder::Group(name.to_string())))
     {
         Some(name) => Err(format!(
-            "--group names {name}, and no SET AUTHREC does; one without quotes is in upper case"
+            "`--group` names {name}, but no SET AUTHREC command in the script names that group; \
+             check the letter case, because MQSC reads an unquoted name as upper case"
         )),
         None => Ok(()),
     }
 }
 
 impl<'a> Converter<'a> {
-    /// Adds a note at the line of `attribute`, or at the object's line if it lacks that attribute.
+    /// Adds a note at the line of `attribute`, or at the object's line if the attribute is absent.
     fn note(&self, object: &Object, attribute: &str, level: Level, text: impl std::fmt::Display) {
         self.notes.add(object.line_of(attribute), level, format!("{}: {text}", object.label()));
     }
 
     fn leave_out(&self, object: &Object, level: Level, why: impl std::fmt::Display) {
-        self.notes.add(
-            object.line,
-            level,
-            format!("{} is not carried over: {why}", object.label()),
-        );
+        self.notes.add(object.line, level, format!("{} is not imported: {why}", object.label()));
     }
 
     /// Returns the objects of a kind. IBM's own objects are recorded in `omitted_defaults` instead,
@@ -121,37 +118,39 @@ impl<'a> Converter<'a> {
             self.select(|kind| kind == Kind::Namelist, |list| list.name == topics::STREAMS_NAMELIST)
         {
             if list.name != topics::STREAMS_NAMELIST {
-                self.leave_out(list, Level::Remark, "a namelist has no equivalent");
+                self.leave_out(list, Level::Remark, "xmitq has no namelists");
             }
         }
         self.definitions.manager.take("CONNAUTH");
         let named = self.definitions.manager.peek("CONNAUTH");
         for source in self.select(|kind| kind == Kind::AuthInfo, |source| source.name == named) {
-            let why = "the agent checks passwords against `password_hash` in [[access]], and revocations against `crl` in [tls]";
+            let why = "the agent checks passwords against `password_hash` in [[access]], and \
+                       certificates against the revocation list in `crl` in [tls]";
             self.leave_out(source, Level::Security, why);
         }
         if self.definitions.manager.attributes.contains_key("CONNAUTH") {
-            let text = "CONNAUTH is not carried over: a password that a client gives is always checked, against `password_hash`";
+            let text = "CONNAUTH is not imported: if a client sends a password, the agent always \
+                        checks it against `password_hash` in [[access]]";
             self.note(&self.definitions.manager, "CONNAUTH", Level::Security, text);
         }
         self.definitions.manager.note_untaken(self.notes);
         let mut omitted_defaults = self.omitted_defaults.take();
-        let why = "what DEFINE takes from a default object is honoured";
+        let why = "attributes that other objects inherit from a default object still apply";
         omitted_defaults.sort();
         if omitted_defaults.len() > MAX_INDIVIDUAL_NOTES {
-            let all = count(omitted_defaults.len(), "object");
+            let all = count(omitted_defaults.len(), "IBM MQ system object");
             let lines = joined(omitted_defaults.iter().map(|(line, _)| line), ", ");
             self.notes.add(
                 omitted_defaults[0].0,
                 Level::Remark,
-                format!("{all} of IBM MQ's own are left out, at lines {lines}; {why}"),
+                format!("{all} are not imported (lines {lines}); {why}"),
             );
         } else {
             for (line, label) in omitted_defaults {
                 self.notes.add(
                     line,
                     Level::Remark,
-                    format!("{label} is IBM MQ's own, and is left out; {why}"),
+                    format!("{label} is an IBM MQ system object, so it is not imported; {why}"),
                 );
             }
         }

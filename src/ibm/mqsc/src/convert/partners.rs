@@ -77,12 +77,15 @@ pub fn own_name(definitions: &Definitions, options: &ImportOptions, notes: &Note
         Some(name) => notes.add(
             1,
             Level::Remark,
-            format!("the agent is named {name}, after its channels; --name gives it another name"),
+            format!(
+                "guessed the agent's name, {name}, from the channel names; if that is wrong, \
+                 import again with `--name NAME`"
+            ),
         ),
         None => notes.add(
             1,
             Level::Task,
-            "the script does not name its queue manager; import it with --name NAME",
+            "the script does not name its queue manager; import again with `--name NAME`",
         ),
     }
     guess.unwrap_or(UNKNOWN).into()
@@ -96,7 +99,7 @@ impl Converter<'_> {
         let named = possible_ends(channel, &SEPARATORS)
             .find(|(own, _)| *own == self.name)
             .map(|(_, other)| other.to_owned());
-        let remedy = format!("--partner {}=NAME", channel.name);
+        let remedy = format!("import again with `--partner {}=NAME`", channel.name);
         let guess = match sends(channel) {
             Some(true) => self
                 .guess_next_hop(&channel.peek("XMITQ"), channel)
@@ -112,19 +115,21 @@ impl Converter<'_> {
                 channel,
                 "",
                 Level::Security,
-                format_args!("as in IBM MQ, any partner may call; {remedy} lets only one"),
+                format_args!(
+                    "any partner may connect, as in IBM MQ; to accept only one partner, {remedy}"
+                ),
             ),
             Some(name) => self.note(
                 channel,
                 "",
                 Level::Remark,
-                format_args!("its partner is taken to be {name}; {remedy} names another"),
+                format_args!("guessed that the partner is {name}; if that is wrong, {remedy}"),
             ),
             None => self.note(
                 channel,
                 "",
                 Level::Task,
-                format_args!("the script does not name its partner; import it with {remedy}"),
+                format_args!("the script does not name the channel's partner; {remedy}"),
             ),
         }
         guess.unwrap_or(UNKNOWN.into())

@@ -1,7 +1,7 @@
 //! Matches and ranks the generic profiles of SET AUTHREC.
 
-/// Matches a name against a profile. `?` stands for one character, `*` for any characters within a
-/// qualifier, and the qualifier `**` for any number of qualifiers.
+/// Matches a name against a profile. `?` matches one character, `*` any characters within a
+/// qualifier, and the qualifier `**` any number of qualifiers.
 pub fn matches(profile: &str, name: &str) -> bool {
     if !name.starts_with(literal_prefix(profile).trim_end_matches('.')) {
         return false;
@@ -19,7 +19,7 @@ pub fn matches(profile: &str, name: &str) -> bool {
     matches_with_wildcards(&profile, &name, |&part| part == "**", part_matches)
 }
 
-/// Matches `text` against `pattern`, in which a wildcard stands for any run of items. It tracks
+/// Matches `text` against `pattern`, in which a wildcard matches any run of items. It tracks
 /// which prefixes of the text match, so that no profile takes exponential time.
 fn matches_with_wildcards<T>(
     pattern: &[T],

@@ -35,8 +35,9 @@ impl Converter<'_> {
             |queue| referenced.contains_key(&queue.name) || queue.name == dead_letter,
         );
         if let Some(first) = all.iter().find(|queue| queue.kind == Kind::Local) {
-            let text = "where the script says nothing, a queue has no limit on its depth, and a program that leaves \
-                        persistence to the queue puts persistent messages";
+            let text = "xmitq's queue defaults differ from IBM MQ's: a queue without MAXDEPTH has \
+                        no depth limit, and messages that use the queue's default persistence are \
+                        persistent";
             self.notes.add(first.line, Level::Remark, text);
         }
         let mut tables: Vec<_> =
@@ -54,7 +55,10 @@ impl Converter<'_> {
                 self.notes.add(
                     line,
                     Level::Remark,
-                    format!("the script does not define the queue {name}, so it is added"),
+                    format!(
+                        "the script uses the queue {name} but does not define it, so the queue is \
+                         added to the configuration"
+                    ),
                 );
                 tables.push(table);
             }
@@ -124,11 +128,13 @@ impl Converter<'_> {
                     queue,
                     attribute,
                     Level::Remark,
-                    "GET(DISABLED) is not carried over; `xmitq channel stop` holds its messages",
+                    "GET(DISABLED) is not imported for a transmission queue; to keep messages on \
+                     the queue, stop its channel with `xmitq channel stop`",
                 );
             } else if queue.take_equals(attribute, "DISABLED") {
                 let text = format!(
-                    "{attribute}(DISABLED) is no part of the file; run `xmitq queue inhibit {} {option}`",
+                    "{attribute}(DISABLED) cannot be set in the configuration; run \
+                     `xmitq queue inhibit {} {option}`",
                     queue.name
                 );
                 self.note(queue, attribute, Level::Task, text);
@@ -155,7 +161,7 @@ impl Converter<'_> {
                 queue,
                 attribute,
                 Level::Remark,
-                format_args!("{attribute}(0) becomes 1, which is the least"),
+                format_args!("{attribute}(0) becomes 1, the lowest value that xmitq allows"),
             );
         }
         if queue.peek("BOTHRESH") != "0" && !is_transmission && !takes_dead_letters {
@@ -164,24 +170,31 @@ impl Converter<'_> {
             }
             let instead_of = queue
                 .take_text("BOQNAME")
-                .map(|name| format!(", and not to {name}"))
+                .map(|name| format!(", not to the BOQNAME queue {name}"))
                 .unwrap_or_default();
             self.note(
                 queue,
                 "BOTHRESH",
                 Level::Remark,
                 format_args!(
-                    "at BOTHRESH the agent itself moves a message to the dead-letter queue{instead_of}"
+                    "BOTHRESH becomes `max_deliveries`: when a message reaches that limit, the \
+                     agent itself moves the message to the dead-letter queue{instead_of}"
                 ),
             );
         }
         if queue.name.ends_with(".STREAM") && !self.streams().contains(&queue.name.as_str()) {
-            self.note(queue, "", Level::Remark, "if it is a stream of the broker, list it in `streams` in [ibm], with `broker = true`");
+            self.note(
+                queue,
+                "",
+                Level::Remark,
+                "the name suggests a publish/subscribe stream; if the queue is a stream, add it to \
+                 `streams` and set `broker = true` in [ibm]",
+            );
         }
     }
 
     fn remote(&self, queue: &Object, table: &mut Table) -> Result<(), String> {
-        let manager = queue.take_text("RQMNAME").ok_or("it has no RQMNAME")?;
+        let manager = queue.take_text("RQMNAME").ok_or("RQMNAME is not set")?;
         match queue.take_text("RNAME") {
             Some(target) if manager == self.name => {
                 table.set_string("type", "alias");
@@ -205,18 +218,22 @@ impl Converter<'_> {
     }
 
     fn alias(&self, queue: &Object, table: &mut Table) -> Result<(), String> {
-        let target = queue.take_text("TARGET").ok_or("it has no TARGET")?;
+        let target = queue.take_text("TARGET").ok_or("TARGET is not set")?;
         if queue.take_equals("TARGTYPE", "TOPIC") {
-            return Err(
-                "an alias cannot stand for a topic; have its programs open the topic".into()
-            );
+            return Err("an alias for a topic is not supported; change the programs that use the \
+                        alias to open the topic directly"
+                .into());
         }
         match self.definitions.get(Kind::Local, &target) {
             None if !target.starts_with("SYSTEM.") => {
-                return Err(format!("the script does not define its target, {target}"));
+                return Err(format!("the script does not define the target queue {target}"));
             }
             Some(Object { kind: Kind::Model, .. }) => {
-                return Err("its target is a model; list it in `model_queues` in [ibm]".into());
+                return Err(
+                    "the target is a model queue; add the alias's name to `model_queues` in [ibm] \
+                     instead"
+                        .into(),
+                );
             }
             _ => {}
         }

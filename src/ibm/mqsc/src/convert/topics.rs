@@ -23,23 +23,31 @@ impl Converter<'_> {
 
     fn subscription(&self, subscription: &Object) -> Result<Table, String> {
         if subscription.take_equals("DESTCLAS", "MANAGED") {
-            return Err("it has no queue; `xmitq subscription add` makes such a one".into());
+            return Err(
+                "a managed subscription cannot be defined in the configuration; create it with \
+                 `xmitq subscription add`"
+                    .into(),
+            );
         }
         if subscription.take_equals("WSCHEMA", "CHAR") || subscription.take_equals("REQONLY", "YES")
         {
             return Err(
-                "only a RegSub to the broker has the wildcards * and ?, or publications on request"
+                "[[subscription]] does not support WSCHEMA(CHAR) or REQONLY(YES); for the \
+                 wildcards * and ?, or for publications on request, send a RegSub command to the \
+                 broker"
                     .into(),
             );
         }
-        let queue = subscription.take_text("DEST").ok_or("it has no DEST")?;
+        let queue = subscription.take_text("DEST").ok_or("DEST is not set")?;
         let manager = subscription.take_text("DESTQMGR").filter(|manager| *manager != self.name);
         let prefix = match subscription.take_text("TOPICOBJ").filter(|name| name != BASE_TOPIC) {
             Some(name) => {
                 let object = self.definitions.get(Kind::Topic, &name);
                 Some(
                     object
-                        .ok_or_else(|| format!("the script does not define its TOPICOBJ, {name}"))?
+                        .ok_or_else(|| {
+                            format!("TOPICOBJ names {name}, which the script does not define")
+                        })?
                         .peek("TOPICSTR"),
                 )
             }
@@ -101,12 +109,18 @@ impl Converter<'_> {
             .get(Kind::Namelist, STREAMS_NAMELIST)
             .filter(|_| !self.streams().is_empty())
         {
-            self.leave_out(list, Level::Remark, "PSMODE switches the broker off");
+            self.leave_out(list, Level::Remark, "PSMODE disables the publish/subscribe broker");
         }
         let models = self.select(|kind| kind == Kind::Model, |_| false);
         for model in &models {
             model.take("DESCR");
-            self.note(model, "", Level::Remark, "it makes queues named SYSTEM.TEMP.*, with no limits, which only their connection reads");
+            self.note(
+                model,
+                "",
+                Level::Remark,
+                "opening this model queue creates a temporary queue named SYSTEM.TEMP.*, which has \
+                 no limits, and which only the connection that created it can read",
+            );
             model.note_untaken(self.notes);
         }
         table.set_strings("model_queues", models.iter().map(|model| &model.name));
@@ -128,7 +142,7 @@ impl Converter<'_> {
             Some(text) => table.set_string("topic", &text),
             None if topic.name == BASE_TOPIC => return None,
             None => {
-                self.leave_out(topic, Level::Task, "it has no TOPICSTR");
+                self.leave_out(topic, Level::Task, "TOPICSTR is not set");
                 return None;
             }
         }

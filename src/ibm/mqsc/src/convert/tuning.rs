@@ -90,7 +90,7 @@ impl Converter<'_> {
                 first,
                 Level::Remark,
                 format_args!(
-                    "xmitq's defaults take the place of IBM's for {}",
+                    "the script has IBM's default for {}, so xmitq's own default is used instead",
                     joined(at_default, ", ")
                 ),
             );
@@ -103,7 +103,7 @@ impl Converter<'_> {
                 channel,
                 "HBINT",
                 Level::Remark,
-                "HBINT(0) is not carried over: there are always heartbeats",
+                "HBINT(0) is not imported: heartbeats cannot be turned off",
             ),
             Some(seconds) => table.set_duration(
                 "heartbeat",
@@ -132,7 +132,9 @@ impl Converter<'_> {
                 channel,
                 name,
                 Level::Remark,
-                format_args!("{name}({value}) becomes {clamped}, which is the limit"),
+                format_args!(
+                    "{name}({value}) becomes {clamped}, the nearest value that xmitq allows"
+                ),
             );
         }
         clamped
