@@ -159,7 +159,11 @@ pub unsafe extern "C" fn MQINQ(
             (text_capacity > 0 && text.is_null(), MQRC_CHAR_ATTRS_ERROR),
         ];
         if let Some((_, reason)) = checks.into_iter().find(|&(applies, _)| applies) {
-            return Err(failed(reason, "a count or an array is not valid"));
+            return Err(failed(
+                reason,
+                "a count or length is negative, an attribute array is NULL, or there are too many \
+                 selectors",
+            ));
         }
         // SAFETY: the program's pointers are null or valid, by the crate's contract.
         let selectors = unsafe { bytes(selectors, count * 4, MQRC_SELECTOR_ERROR) }?;
@@ -173,7 +177,12 @@ pub unsafe extern "C" fn MQINQ(
             write(text, &all_text, text_capacity);
         }
         outcome?;
-        let too_small = |reason| Err(warning(reason, "not all of it fits"));
+        let too_small = |reason| {
+            Err(warning(
+                reason,
+                "IntAttrCount or CharAttrLength is too small for all of the requested attributes",
+            ))
+        };
         if all_numbers.len() > number_capacity as usize {
             return too_small(MQRC_INT_ATTR_COUNT_TOO_SMALL);
         }
@@ -244,7 +253,9 @@ unsafe fn read_descriptor(address: VoidPtr) -> Outcome<Borrowed<MQMD>> {
 fn check_buffer(buffer: VoidPtr, len: i32) -> Outcome<usize> {
     match usize::try_from(len) {
         Ok(1..) if buffer.is_null() => Err(failed(MQRC_BUFFER_ERROR, "the buffer is NULL")),
-        len => len.map_err(|_| failed(MQRC_BUFFER_LENGTH_ERROR, "the buffer's length is negative")),
+        len => {
+            len.map_err(|_| failed(MQRC_BUFFER_LENGTH_ERROR, "BufferLength must not be negative"))
+        }
     }
 }
 

@@ -73,7 +73,11 @@ unsafe fn connect(
     let request = ConnectRequest { manager, ..request()? };
     if let Some(existing) = handles::existing(&request) {
         handle.set(existing);
-        return Err(warning(MQRC_ALREADY_CONNECTED, "this thread has that connection already"));
+        return Err(warning(
+            MQRC_ALREADY_CONNECTED,
+            "this thread is already connected to the queue manager, so the existing handle is \
+             returned",
+        ));
     }
     let connection = Connection::connect(&request)?;
     handle.set(handles::add(&request, connection));
@@ -99,7 +103,11 @@ unsafe fn read_request(address: *mut c_void) -> Outcome<ConnectRequest> {
         Some(borrowed.locate(pointer, offset)).filter(|address| !address.is_null())
     };
     if cno.CCDTUrlLength != 0 || locate(cno.BalanceParmsPtr, cno.BalanceParmsOffset).is_some() {
-        return Err(failed(MQRC_CNO_ERROR, "a channel table and balancing are not supported"));
+        return Err(failed(
+            MQRC_CNO_ERROR,
+            "channel tables (CCDTUrl) and balancing options (BalanceParms) in MQCNO are not \
+             supported",
+        ));
     }
     let mut request = ConnectRequest {
         options: cno.Options,
@@ -126,7 +134,7 @@ unsafe fn read_channel_definition(address: *mut c_void) -> Outcome<MQCD> {
     // SAFETY: the program's pointers are null or valid, by the crate's contract.
     let read = |len| unsafe { bytes(address, len, MQRC_CD_ERROR) }.map(MQCD::from_prefix);
     let len = version_length(&MQCD_LENGTHS, read(MQCD_LENGTH_1)?.Version);
-    read(len.ok_or_else(|| failed(MQRC_CD_ERROR, "its Version is not valid"))?)
+    read(len.ok_or_else(|| failed(MQRC_CD_ERROR, "Version in MQCD is not valid"))?)
 }
 
 /// Returns the user and the password in an MQCSP, or `None` if it names no user.
@@ -144,6 +152,9 @@ unsafe fn read_credentials(address: *mut c_void) -> Outcome<Option<(String, Stri
             let password = read(csp.CSPPasswordPtr, csp.CSPPasswordOffset, csp.CSPPasswordLength)?;
             Ok((!user.is_empty()).then_some((user, password)))
         }
-        _ => Err(failed(MQRC_CSP_ERROR, "only a user and a password are supported")),
+        _ => Err(failed(
+            MQRC_CSP_ERROR,
+            "AuthenticationType in MQCSP must be MQCSP_AUTH_USER_ID_AND_PWD or MQCSP_AUTH_NONE",
+        )),
     }
 }

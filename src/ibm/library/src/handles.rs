@@ -32,7 +32,10 @@ fn table() -> MutexGuard<'static, Table> {
 }
 
 fn unknown_handle() -> Failure {
-    failed(MQRC_HCONN_ERROR, "this process has no such connection")
+    failed(
+        MQRC_HCONN_ERROR,
+        "the connection handle does not refer to an open connection of this process",
+    )
 }
 
 /// Returns the handle that this thread already has for an equivalent request.

@@ -55,7 +55,8 @@ pub struct Borrowed<T: Structure> {
 impl<T: Versioned> Borrowed<T> {
     pub unsafe fn read(address: *mut c_void) -> Outcome<Self> {
         let invalid = || {
-            failed(T::REASON, "the structure is missing, or its StrucId or Version is not valid")
+            let id = String::from_utf8_lossy(T::ID);
+            failed(T::REASON, format!("StrucId or Version in MQ{} is not valid", id.trim_end()))
         };
         // SAFETY: every version of the structure has these eight bytes, StrucId and Version.
         let start = unsafe { bytes(address, 8, T::REASON) }?;
@@ -93,7 +94,10 @@ impl<T: Structure> Borrowed<T> {
             len => len,
         };
         if len != 0 && ![MQCCSI_APPL, MQCCSI_Q_MGR, descriptor::UTF_8].contains(&field.VSCCSID) {
-            return Err(failed(reason, "only UTF-8 is supported as VSCCSID"));
+            return Err(failed(
+                reason,
+                "strings must be UTF-8; set VSCCSID to 1208 or MQCCSI_APPL",
+            ));
         }
         // SAFETY: the program gives VSLength as the length of the string at this address.
         unsafe { text(address, len, reason) }
@@ -135,7 +139,7 @@ pub unsafe fn bytes<'a>(address: *const c_void, len: i32, reason: i32) -> Outcom
             // SAFETY: the pointer is not null, so it is valid for `len` bytes.
             Ok(unsafe { std::slice::from_raw_parts(address.cast(), len) })
         }
-        _ => Err(failed(reason, "a pointer is NULL, or a length is negative")),
+        _ => Err(failed(reason, "a required pointer is NULL, or a length is negative")),
     }
 }
 
@@ -144,7 +148,9 @@ pub unsafe fn text(address: *const c_void, len: i32, reason: i32) -> Outcome<Str
     // SAFETY: the caller promises that `address` is null or valid for `len` bytes.
     let bytes = unsafe { bytes(address, len, reason) }?;
     let text = str::from_utf8(bytes).ok().filter(|text| text.len() <= MAX_STRING);
-    let text = text.ok_or_else(|| failed(reason, "a string is too long, or is not UTF-8"))?;
+    let text = text.ok_or_else(|| {
+        failed(reason, format!("a string is longer than {MAX_STRING} bytes, or is not valid UTF-8"))
+    })?;
     Ok(text.trim_end_matches('\0').into())
 }
 
@@ -166,5 +172,5 @@ pub unsafe fn write<T: Copy>(address: *mut c_void, items: &[T], capacity: i32) {
 pub unsafe fn borrow_number<'a>(address: *mut i32, reason: i32) -> Outcome<&'a Cell<i32>> {
     // SAFETY: the pointer is null or valid, and `Cell<i32>` has the layout of `i32`.
     unsafe { address.cast::<Cell<i32>>().as_ref() }
-        .ok_or_else(|| failed(reason, "a pointer is NULL"))
+        .ok_or_else(|| failed(reason, "a required pointer argument is NULL"))
 }

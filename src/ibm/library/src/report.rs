@@ -22,8 +22,9 @@ pub unsafe fn run(name: &str, code: *mut i32, reason: *mut i32, call: impl FnOnc
     let outcome = if IS_IN_EXIT.get() {
         Err(failed(MQRC_ENVIRONMENT_ERROR, "a channel exit cannot make MQI calls"))
     } else {
-        catch_unwind(AssertUnwindSafe(call))
-            .unwrap_or_else(|_| Err(failed(MQRC_UNEXPECTED_ERROR, "xmitq has an internal error")))
+        catch_unwind(AssertUnwindSafe(call)).unwrap_or_else(|_| {
+            Err(failed(MQRC_UNEXPECTED_ERROR, "internal error in xmitq's MQI library"))
+        })
     };
     let (completion_code, reason_code) = match outcome {
         Ok(()) => (MQCC_OK, MQRC_NONE),

@@ -1,4 +1,5 @@
-//! Exports the calls that xmitq lacks, so that programs link. Each fails with a reason code.
+//! Exports the calls that xmitq does not support, so that programs link. Each fails with a reason
+//! code.
 
 use crate::report::run;
 use xmitq_ibm_structures::MQRC_FUNCTION_NOT_SUPPORTED;

@@ -12,7 +12,7 @@ use xmitq_ibm_structures::*;
 pub struct BlockingClient {
     pub client: Client,
     /// The runtime's thread sends heartbeats between calls. It is not shared between connections,
-    /// so that the child of a fork can make a connection of its own.
+    /// so that the child of a fork can open a connection of its own.
     runtime: Runtime,
 }
 
@@ -24,7 +24,12 @@ impl BlockingClient {
             .on_thread_start(xmitq_platform::process::leave_signals_to_others)
             .enable_all()
             .build()
-            .map_err(|why| failed(MQRC_RESOURCE_PROBLEM, why.to_string()))?;
+            .map_err(|why| {
+                failed(
+                    MQRC_RESOURCE_PROBLEM,
+                    format!("cannot start the connection's thread: {why}"),
+                )
+            })?;
         let client = runtime.block_on(Client::connect(settings))?;
         Ok(Self { client, runtime })
     }
@@ -48,7 +53,7 @@ impl BlockingClient {
         }
     }
 
-    /// Waits until the agent has handled everything sent so far, such as the closing of a reader.
+    /// Waits until the agent has handled everything sent so far, such as closing a consumer.
     pub fn catch_up(&self) -> Outcome {
         self.release(Vec::new(), false)
     }

@@ -35,7 +35,10 @@ impl BrowseCursor {
 }
 
 pub fn empty_cursor_failure() -> Failure {
-    failed(MQRC_NO_MSG_UNDER_CURSOR, "no message has been browsed, or it has gone")
+    failed(
+        MQRC_NO_MSG_UNDER_CURSOR,
+        "no message has been browsed, or the browsed message is no longer available",
+    )
 }
 
 /// Finds the message that the browse options ask for, without moving the cursor past it.
@@ -73,7 +76,7 @@ pub fn find(
 }
 
 pub fn no_message_failure() -> Failure {
-    failed(MQRC_NO_MSG_AVAILABLE, "there is no such message")
+    failed(MQRC_NO_MSG_AVAILABLE, "no matching message is available")
 }
 
 /// Returns the time until a deadline, where `None` means no deadline.

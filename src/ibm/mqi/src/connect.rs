@@ -79,7 +79,8 @@ impl ConnectRequest {
             failed(
                 MQRC_Q_MGR_NAME_ERROR,
                 format!(
-                    "XMITQ_CONFIG must name an agent's file or a client's, even with MQSERVER: {why}"
+                    "cannot load the configuration: {why}; XMITQ_CONFIG must name the \
+                     configuration file of an agent or a client, even if MQSERVER is set"
                 ),
             )
         };
@@ -87,16 +88,21 @@ impl ConnectRequest {
         let channel = self.channel.as_ref().filter(|cd| !cd.ConnectionName.is_blank());
         match &mut settings.location {
             Location::Local(_) => {
-                let detail = "it asks for a client channel, and the file is an agent's; set XMITQ_CONFIG to a client's file";
+                let detail = "the program asks for a client connection (with an MQCD or \
+                              MQCNO_CLIENT_BINDING), but the configuration file is for an agent; \
+                              set XMITQ_CONFIG to a client configuration file";
                 let is_local = channel.is_none() && self.options & MQCNO_CLIENT_BINDING == 0;
                 require(is_local, MQRC_CHANNEL_CONFIG_ERROR, detail)?;
-                let detail = "MQSERVER is set, and the file is an agent's; unset it, or set XMITQ_CONFIG to a client's file";
+                let detail = "MQSERVER is set, but the configuration file is for an agent; unset \
+                              MQSERVER, or set XMITQ_CONFIG to a client configuration file";
                 let mqserver_allows_local =
                     mqserver().is_none() || self.options & MQCNO_LOCAL_BINDING != 0;
                 require(mqserver_allows_local, MQRC_CHANNEL_CONFIG_ERROR, detail)?;
             }
             Location::Remote(remote) => {
-                let detail = "it has MQCNO_LOCAL_BINDING, and the file is a client's";
+                let detail = "the program uses MQCNO_LOCAL_BINDING, but the configuration file is \
+                              for a client; remove the option, or set XMITQ_CONFIG to the agent's \
+                              configuration file";
                 require(self.options & MQCNO_LOCAL_BINDING == 0, MQRC_OPTIONS_ERROR, detail)?;
                 match channel {
                     Some(cd) => apply_channel_definition(remote, cd)?,
@@ -144,7 +150,8 @@ fn check_tls(options: &MQSCO) -> Outcome {
     require(
         is_default,
         MQRC_SCO_ERROR,
-        "TLS is set in the client's file; leave MQSCO as MQSCO_DEFAULT",
+        "TLS options in MQSCO are not supported; leave MQSCO as MQSCO_DEFAULT, and set up TLS in \
+         the client configuration file",
     )
 }
 
@@ -153,29 +160,40 @@ fn apply_channel_definition(remote: &mut Remote, cd: &MQCD) -> Outcome {
         [cd.SecurityExit, cd.SendExit, cd.ReceiveExit].iter().any(|exit| !exit.is_blank())
             || cd.SendExitsDefined != 0
             || cd.ReceiveExitsDefined != 0;
-    require(!has_exit, MQRC_CD_ERROR, "exits are named in the client's file, and not in MQCD")?;
+    require(
+        !has_exit,
+        MQRC_CD_ERROR,
+        "exits in MQCD are not supported; name the exits in the client configuration file",
+    )?;
     let has_unsupported_fields =
         cd.SSLPeerNameLength != 0 || !cd.CertificateLabel.is_blank() || !cd.LocalAddress.is_blank();
     require(
         !has_unsupported_fields,
         MQRC_CD_ERROR,
-        "SSLPeerNamePtr, CertificateLabel and LocalAddress are not supported",
+        "the MQCD fields SSLPeerNamePtr, CertificateLabel and LocalAddress are not supported",
     )?;
     let compresses =
         cd.HdrCompList.iter().chain(&cd.MsgCompList).any(|&method| method > MQCOMPRESS_NONE);
     require(
         !compresses,
         MQRC_CD_ERROR,
-        "to compress, name the exit `compress` in the client's file",
+        "compression in MQCD (HdrCompList, MsgCompList) is not supported; add the exit `compress` \
+         to the client configuration file instead",
     )?;
     let is_below_default = (1..4 << 20).contains(&cd.MaxMsgLength);
     require(
         !is_below_default,
         MQRC_CD_ERROR,
-        "MaxMsgLength cannot be lowered; give the queue a max_message_size",
+        "MaxMsgLength in MQCD cannot be below the default of 4 MiB; set `max_message_size` on the \
+         queue instead",
     )?;
-    require(cd.TransportType == MQXPT_TCP, MQRC_CD_ERROR, "TransportType is not MQXPT_TCP")?;
-    let detail = "MQCD has an SSLCipherSpec, and the client's file has tls = false";
+    require(
+        cd.TransportType == MQXPT_TCP,
+        MQRC_CD_ERROR,
+        "TransportType in MQCD must be MQXPT_TCP",
+    )?;
+    let detail = "MQCD sets SSLCipherSpec, but the client configuration file has `tls = false`; \
+                  enable TLS in that file, or leave SSLCipherSpec blank";
     require(
         cd.SSLCipherSpec.is_blank() || remote.tls.is_some(),
         MQRC_SSL_INITIALIZATION_ERROR,
@@ -200,15 +218,20 @@ fn apply_mqserver(remote: &mut Remote) -> Outcome {
         [address, transport, channel] if transport.eq_ignore_ascii_case("TCP") => {
             set_channel_and_addresses(remote, channel, address)
         }
-        _ => Err(failed(MQRC_CHANNEL_CONFIG_ERROR, "MQSERVER is not CHANNEL/TCP/HOST(PORT)")),
+        _ => Err(failed(
+            MQRC_CHANNEL_CONFIG_ERROR,
+            "MQSERVER must have the form CHANNEL/TCP/HOST(PORT)",
+        )),
     }
 }
 
 fn set_channel_and_addresses(remote: &mut Remote, channel: &str, addresses: &str) -> Outcome {
     let def = Arc::make_mut(&mut remote.def);
     let invalid = |why| failed(MQRC_CHANNEL_CONFIG_ERROR, why);
-    def.name = channel.parse().map_err(|_| invalid("the channel's name is not valid"))?;
+    def.name = channel
+        .parse()
+        .map_err(|_| invalid("the channel name in MQCD or MQSERVER is not valid"))?;
     def.connect = connection_name::endpoints(addresses)
-        .ok_or(invalid("the connection name is not HOST(PORT)"))?;
+        .ok_or(invalid("the connection name in MQCD or MQSERVER must have the form HOST(PORT)"))?;
     Ok(())
 }

@@ -26,7 +26,11 @@ impl Connection {
         let InquiryResponse::Agent(agent) = blocking.inquire(Inquiry::Agent)? else {
             return Err(unexpected_reply());
         };
-        let detail = format!("the file leads to {}, and not to {}", agent.name, request.manager);
+        let detail = format!(
+            "the configuration file connects to the agent {}, but the program asked for the queue \
+             manager {}",
+            agent.name, request.manager
+        );
         require(request.accepts(agent.name.as_str()), MQRC_Q_MGR_NAME_ERROR, &detail)?;
         Ok(Self {
             agent,

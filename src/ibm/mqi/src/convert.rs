@@ -45,7 +45,8 @@ fn convert_nested(
             if requested.ccsid != UTF_8 && !rfh::text(&header.pairs).is_ascii() {
                 return Err(warning(
                     MQRC_NOT_CONVERTED,
-                    "an MQRFH that is not ASCII is converted only to UTF-8",
+                    "the message's MQRFH contains non-ASCII text, which can be converted only to \
+                     UTF-8 (CCSID 1208)",
                 ));
             }
             header.data_format = inner.as_ref().map_or(header.data_format, |inner| inner.0);
@@ -73,18 +74,23 @@ fn convert_nested(
         _ if data_format == target => return Ok(None),
         _ if data.is_empty() => Vec::new(),
         descriptor::STRING => convert_text(data_format, data, requested)?,
-        _ => return Err(warning(MQRC_FORMAT_ERROR, "its Format cannot be converted")),
+        _ => {
+            return Err(warning(
+                MQRC_FORMAT_ERROR,
+                "messages with this Format cannot be converted",
+            ));
+        }
     };
     Ok(Some((target, converted)))
 }
 
 fn convert_text(data_format: DataFormat, data: &[u8], requested: DataFormat) -> Outcome<Vec<u8>> {
-    let from = data_format
-        .charset()
-        .ok_or_else(|| warning(MQRC_SOURCE_CCSID_ERROR, "its CodedCharSetId is not known"))?;
-    let to = requested
-        .charset()
-        .ok_or_else(|| warning(MQRC_TARGET_CCSID_ERROR, "that CodedCharSetId is not known"))?;
+    let from = data_format.charset().ok_or_else(|| {
+        warning(MQRC_SOURCE_CCSID_ERROR, "the message's CodedCharSetId is not supported")
+    })?;
+    let to = requested.charset().ok_or_else(|| {
+        warning(MQRC_TARGET_CCSID_ERROR, "the requested CodedCharSetId is not supported")
+    })?;
     let converted = if from == to {
         Some(data.into())
     } else {
@@ -93,7 +99,9 @@ fn convert_text(data_format: DataFormat, data: &[u8], requested: DataFormat) -> 
     converted.ok_or_else(|| {
         warning(
             MQRC_NOT_CONVERTED,
-            format!("it is not valid {from}, or {to} lacks one of its characters"),
+            format!(
+                "the message is not valid {from}, or contains a character that {to} does not have"
+            ),
         )
     })
 }

@@ -25,7 +25,7 @@ pub fn warning(reason: i32, detail: impl Into<String>) -> Failure {
     Failure { completion: MQCC_WARNING, ..failed(reason, detail) }
 }
 
-/// Fails with `reason` unless the condition holds.
+/// Fails with `reason` unless the condition is true.
 pub fn require(condition: bool, reason: i32, detail: &str) -> Outcome {
     if condition { Ok(()) } else { Err(failed(reason, detail)) }
 }
@@ -33,13 +33,15 @@ pub fn require(condition: bool, reason: i32, detail: &str) -> Outcome {
 /// Refuses options that are not `supported`, and more than one option from any of the `groups`.
 pub fn check_options(options: i32, supported: i32, groups: &[i32]) -> Outcome {
     if options & !supported != 0 {
-        let detail = format!("the options {:#x} are not supported here", options & !supported);
+        let detail =
+            format!("the option bits {:#x} are not supported in this call", options & !supported);
         return Err(failed(MQRC_OPTIONS_ERROR, detail));
     }
     match groups.iter().map(|group| options & group).find(|chosen| chosen.count_ones() > 1) {
-        Some(chosen) => {
-            Err(failed(MQRC_OPTIONS_ERROR, format!("the options {chosen:#x} exclude each other")))
-        }
+        Some(chosen) => Err(failed(
+            MQRC_OPTIONS_ERROR,
+            format!("the option bits {chosen:#x} cannot be used together"),
+        )),
         None => Ok(()),
     }
 }
@@ -80,7 +82,7 @@ impl std::fmt::Display for Failure {
     }
 }
 
-/// Makes the failure for a reply of the wrong kind from the agent.
+/// Returns the failure for a reply of the wrong kind from the agent.
 pub fn unexpected_reply() -> Failure {
     Error::unexpected_reply().into()
 }

@@ -67,12 +67,14 @@ impl Connection {
         *md = MQMD { Version: md.Version, ..found };
         set_gmo_outputs(gmo, md, part.len());
         match (part.len() < data.len(), is_taken) {
-            (true, true) => {
-                Err(warning(MQRC_TRUNCATED_MSG_ACCEPTED, "the buffer holds only a part"))
-            }
+            (true, true) => Err(warning(
+                MQRC_TRUNCATED_MSG_ACCEPTED,
+                "the buffer is too small, so the message was truncated",
+            )),
             (true, false) => Err(warning(
                 MQRC_TRUNCATED_MSG_FAILED,
-                "the buffer is too small, and the message stays",
+                "the buffer is too small, so the message stays on the queue; get it again with a \
+                 buffer of at least DataLength bytes",
             )),
             (false, _) => conversion_warning.map_or(Ok(()), Err),
         }
@@ -89,7 +91,7 @@ impl Connection {
             _ => {
                 return Err(failed(
                     MQRC_WAIT_INTERVAL_ERROR,
-                    "WaitInterval is below MQWI_UNLIMITED",
+                    "WaitInterval must be 0 or more, or MQWI_UNLIMITED",
                 ));
             }
         };
@@ -173,18 +175,22 @@ fn check_get_options(object: &Object, gmo: &MQGMO) -> Outcome {
     let groups = [SYNCPOINTS, BROWSES | MQGMO_MSG_UNDER_CURSOR, BROWSES | under_syncpoint];
     check_options(gmo.Options, SYNCPOINTS | BROWSES | ALWAYS_SATISFIED | OTHER_OPTIONS, &groups)?;
     let matches_only_ids = gmo.MatchOptions & !(MQMO_MATCH_MSG_ID | MQMO_MATCH_CORREL_ID) == 0;
-    require(matches_only_ids, MQRC_MATCH_OPTIONS_ERROR, "only MsgId and CorrelId can be matched")?;
+    require(
+        matches_only_ids,
+        MQRC_MATCH_OPTIONS_ERROR,
+        "MatchOptions supports only MQMO_MATCH_MSG_ID and MQMO_MATCH_CORREL_ID",
+    )?;
     require(gmo.MsgHandle == 0, MQRC_HMSG_ERROR, "message handles are not supported")?;
     let needs_cursor = gmo.Options & (BROWSES | MQGMO_MSG_UNDER_CURSOR) != 0;
     require(
         !needs_cursor || object.has_option(MQOO_BROWSE),
         MQRC_NOT_OPEN_FOR_BROWSE,
-        "it is not open for browsing",
+        "the object was not opened with MQOO_BROWSE",
     )?;
     require(
         gmo.Options & BROWSES != 0 || object.has_option(INPUT),
         MQRC_NOT_OPEN_FOR_INPUT,
-        "it is not open for input",
+        "the object was not opened with an MQOO_INPUT_* option",
     )
 }
 
@@ -217,7 +223,12 @@ fn lease(
             filtered_reader.insert(blocking.wait(Inbox::open(&blocking.client.link, from))?)
         }
         (_, Some(reader)) => reader,
-        (_, None) => return Err(failed(MQRC_Q_DELETED, "its subscription has been closed")),
+        (_, None) => {
+            return Err(failed(
+                MQRC_Q_DELETED,
+                "the subscription of this managed queue has been closed",
+            ));
+        }
     };
     let found = loop {
         let batch = reader

@@ -12,7 +12,7 @@ use xmitq_ibm_structures::*;
 /// The highest depth that IBM MQ allows, which is reported for a queue with no limit.
 const UNLIMITED: i32 = 999_999_999;
 
-/// The value of an attribute. `None` means that a queue of this type lacks the attribute.
+/// The value of an attribute. `None` means that it does not apply to this type of queue.
 enum Attribute {
     Number(Option<i32>),
     /// The `usize` is the length of the attribute's field, to which the text is padded.
@@ -35,7 +35,7 @@ impl Connection {
         require(
             object.has_option(MQOO_INQUIRE),
             MQRC_NOT_OPEN_FOR_INQUIRE,
-            "it is not open for inquiries",
+            "the object was not opened with MQOO_INQUIRE",
         )?;
         let queue = match object.target.clone() {
             Target::Queue { address, .. } => Some((self.queue_info(&address, 0)?, address)),
@@ -74,7 +74,10 @@ impl Connection {
         let outcome = if all_apply {
             Ok(())
         } else {
-            Err(warning(MQRC_SELECTOR_NOT_FOR_TYPE, "a queue of this type lacks an attribute"))
+            Err(warning(
+                MQRC_SELECTOR_NOT_FOR_TYPE,
+                "at least one of the requested attributes does not apply to this type of queue",
+            ))
         };
         Ok((numbers, characters, outcome))
     }

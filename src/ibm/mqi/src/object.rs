@@ -20,7 +20,7 @@ pub struct VariableStrings {
     pub resolved: Option<String>,
 }
 
-/// Each object may need a reader, and a get that matches ids needs one more.
+/// Each object may need a consumer, and a get that matches ids needs one more.
 pub const MAX_OBJECTS: usize = MAX_READERS - 1;
 
 /// The open objects of one connection, by handle.
@@ -32,7 +32,10 @@ pub struct Objects {
 
 impl Objects {
     pub fn check_room(&self, count: usize) -> Outcome {
-        let detail = format!("a connection may have {MAX_OBJECTS} objects open");
+        let detail = format!(
+            "a connection may have at most {MAX_OBJECTS} objects open; close unused objects with \
+             MQCLOSE"
+        );
         require(self.by_handle.len() + count <= MAX_OBJECTS, MQRC_HANDLE_NOT_AVAILABLE, &detail)
     }
 
@@ -47,9 +50,12 @@ impl Objects {
     }
 
     pub fn get(&mut self, handle: i32) -> Outcome<&mut Object> {
-        self.by_handle
-            .get_mut(&handle)
-            .ok_or_else(|| failed(MQRC_HOBJ_ERROR, "no such object is open"))
+        self.by_handle.get_mut(&handle).ok_or_else(|| {
+            failed(
+                MQRC_HOBJ_ERROR,
+                "the object handle does not refer to an open object on this connection",
+            )
+        })
     }
 
     pub fn remove(&mut self, handle: i32) -> Option<Object> {
@@ -64,7 +70,7 @@ impl Objects {
 pub struct Object {
     pub options: i32,
     pub target: Target,
-    /// The object counts as a reader of its queue for as long as it is open for input.
+    /// The object counts as a consumer of its queue for as long as it is open for input.
     pub reader: Option<Inbox>,
     pub selector: Option<Selector>,
     pub browse_cursor: BrowseCursor,

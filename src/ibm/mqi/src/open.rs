@@ -64,18 +64,22 @@ impl Connection {
         require(
             is_consistent,
             MQRC_OPTIONS_ERROR,
-            "it is opened for nothing, or has a context option with no use",
+            "the options must include input, browse, output or inquire; also, \
+             MQOO_SAVE_ALL_CONTEXT needs an input option, and the other context options need \
+             MQOO_OUTPUT",
         )?;
         require(
             od.RecsPresent == 0,
             MQRC_RECS_PRESENT_ERROR,
-            "a distribution list is an alias in xmitq.toml",
+            "distribution lists are not supported; define an alias with several targets in the \
+             agent's configuration instead",
         )?;
         let allow_only = |uses: i32| {
             require(
                 options & ACCESS_MODES & !uses == 0,
                 MQRC_OPTION_NOT_VALID_FOR_TYPE,
-                "it has no such use",
+                "an option is not valid for this type of object; open a queue manager only with \
+                 MQOO_INQUIRE, and a topic only with MQOO_OUTPUT",
             )
         };
         if options & CONTEXTS != 0 {
@@ -91,7 +95,7 @@ impl Connection {
                 require(
                     is_this_manager,
                     MQRC_UNKNOWN_OBJECT_Q_MGR,
-                    "only this queue manager can be opened",
+                    "only the queue manager that the program is connected to can be opened",
                 )?;
                 allow_only(MQOO_INQUIRE)?;
                 Object::new(options, Target::Manager)
@@ -106,7 +110,7 @@ impl Connection {
             _ => {
                 return Err(failed(
                     MQRC_OBJECT_TYPE_ERROR,
-                    "only queues, topics and the queue manager can be opened",
+                    "ObjectType must be MQOT_Q, MQOT_TOPIC or MQOT_Q_MGR",
                 ));
             }
         };
@@ -159,12 +163,14 @@ impl Connection {
         let QueueInfo { queue_type, mut resolved, is_spread, .. } =
             self.queue_info(&address, options)?;
         let is_bound = options & MQOO_OUTPUT != 0 && options & MQOO_BIND_ON_OPEN != 0;
-        let detail =
-            "the cluster chooses a host for each message or group; name one in ObjectQMgrName";
+        let detail = "MQOO_BIND_ON_OPEN is not supported for a clustered queue, because the \
+                      cluster chooses a member for each message or group; name a member in \
+                      ObjectQMgrName instead";
         require(!(is_spread && is_bound), MQRC_OPTION_NOT_VALID_FOR_TYPE, detail)?;
         let mut temporary = None;
         if queue_type == QueueType::Model {
-            let detail = "the agent names a dynamic queue, so DynamicQName must end in *";
+            let detail = "DynamicQName must end in *, because the agent chooses the name of a \
+                          dynamic queue";
             require(od.DynamicQName.get().ends_with('*'), MQRC_DYNAMIC_Q_NAME_ERROR, detail)?;
             let created = temporary
                 .insert(Arc::new(self.blocking.wait(self.blocking.client.temporary_queue())?));
@@ -174,7 +180,8 @@ impl Connection {
             od.ObjectQMgrName = Text::new(self.manager());
         }
         let is_local = resolved.manager.as_ref() == Some(&self.agent.name);
-        let detail = "a remote queue is read on its own agent";
+        let detail = "a remote queue cannot be opened for input or browsing; connect to the agent \
+                      that hosts the queue";
         require(
             is_local || options & (INPUT | MQOO_BROWSE) == 0,
             MQRC_OPTION_NOT_VALID_FOR_TYPE,
@@ -203,7 +210,7 @@ impl Connection {
         require(
             !self.objects.all().any(has_claimed),
             MQRC_OBJECT_IN_USE,
-            "another handle has it for itself alone",
+            "another handle on this connection has opened the queue with MQOO_INPUT_EXCLUSIVE",
         )?;
         let filter = Filter { selector: selector.clone(), ..Filter::default() };
         let reader = self.blocking.wait(Inbox::open(
@@ -233,7 +240,7 @@ impl Connection {
         require(
             options & all & !valid_options == 0,
             MQRC_OPTION_NOT_VALID_FOR_TYPE,
-            "the option does not apply to this object",
+            "the close option does not apply to this object",
         )?;
         let target = self.objects.remove(handle).map(|object| object.target);
         if let Some(Target::Subscription { durable_name, managed }) = target {

@@ -42,7 +42,7 @@ impl Connection {
         require(
             object.has_option(MQOO_OUTPUT),
             MQRC_NOT_OPEN_FOR_OUTPUT,
-            "it is not open for output",
+            "the object was not opened with MQOO_OUTPUT",
         )?;
         check_opened_for(object, pmo.Options)?;
         (pmo.ResolvedQName, pmo.ResolvedQMgrName) = object.resolved_names();
@@ -59,7 +59,11 @@ impl Connection {
         body: &[u8],
     ) -> Outcome {
         let object = self.resolve_object(od, strings, MQOO_OUTPUT | (pmo.Options & CONTEXTS))?;
-        require(object.temporary.is_none(), MQRC_Q_TYPE_ERROR, "MQPUT1 cannot name a model queue")?;
+        require(
+            object.temporary.is_none(),
+            MQRC_Q_TYPE_ERROR,
+            "MQPUT1 cannot put to a model queue; use MQOPEN and MQPUT",
+        )?;
         (pmo.ResolvedQName, pmo.ResolvedQMgrName) = object.resolved_names();
         self.put_to(object.target, md, pmo, body)
     }
@@ -92,10 +96,13 @@ impl Connection {
         pmo.KnownDestCount = i32::from(pmo.ResolvedQMgrName.get() == self.manager());
         pmo.UnknownDestCount = i32::from(!pmo.ResolvedQName.is_blank()) - pmo.KnownDestCount;
         if !has_recipient && pmo.Options & MQPMO_WARN_IF_NO_SUBS_MATCHED != 0 {
-            return Err(warning(MQRC_NO_SUBS_MATCHED, "no subscription has wanted it"));
+            return Err(warning(MQRC_NO_SUBS_MATCHED, "no subscription matched the publication"));
         }
         if is_priority_too_high {
-            return Err(warning(MQRC_PRIORITY_EXCEEDS_MAXIMUM, "it is put with priority 9"));
+            return Err(warning(
+                MQRC_PRIORITY_EXCEEDS_MAXIMUM,
+                "Priority is above the maximum, so the message was put with priority 9",
+            ));
         }
         Ok(())
     }
@@ -133,10 +140,19 @@ impl Connection {
                 .ok()
                 .filter(|object| object.has_option(MQOO_SAVE_ALL_CONTEXT));
             let from = from.ok_or_else(|| {
-                failed(MQRC_CONTEXT_HANDLE_ERROR, "Context is not open with MQOO_SAVE_ALL_CONTEXT")
+                failed(
+                    MQRC_CONTEXT_HANDLE_ERROR,
+                    "Context in MQPMO must be the handle of a queue that is open with \
+                     MQOO_SAVE_ALL_CONTEXT",
+                )
             })?;
-            let missing =
-                || failed(MQRC_CONTEXT_NOT_AVAILABLE, "its last MQGET has removed no message");
+            let missing = || {
+                failed(
+                    MQRC_CONTEXT_NOT_AVAILABLE,
+                    "there is no context to pass, because the last MQGET on the Context handle in \
+                     MQPMO did not remove a message",
+                )
+            };
             headers.context = from.context.clone().ok_or_else(missing)?;
         }
         Ok(headers)
@@ -196,7 +212,8 @@ fn check_opened_for(object: &Object, options: i32) -> Outcome {
     require(
         object.has_option(opened_with),
         reason,
-        "it has not been opened for that choice of context",
+        "the context option in MQPMO needs the object to be opened with the matching \
+         MQOO_*_CONTEXT option",
     )
 }
 
@@ -221,7 +238,8 @@ fn put_options(target: Target, pmo: &MQPMO) -> Outcome<PutOptions> {
     require(
         pmo.RecsPresent == 0,
         MQRC_RECS_PRESENT_ERROR,
-        "a distribution list is an alias in xmitq.toml",
+        "distribution lists are not supported; define an alias with several targets in the agent's \
+         configuration instead",
     )?;
     require(
         [pmo.OriginalMsgHandle, pmo.NewMsgHandle] == [0; 2],
@@ -231,16 +249,28 @@ fn put_options(target: Target, pmo: &MQPMO) -> Outcome<PutOptions> {
     require(
         options.topic.is_none() || [0, 9].contains(&pmo.PubLevel),
         MQRC_PMO_ERROR,
-        "PubLevel is not supported",
+        "publication levels are not supported; leave PubLevel at its default of 9",
     )?;
     Ok(PutOptions { retain: pmo.Options & MQPMO_RETAIN != 0, ..options })
 }
 
 fn check_descriptor(md: &MQMD, is_publication: bool) -> Outcome {
-    require((1..=MAX_NUMBER).contains(&md.MsgType), MQRC_MSG_TYPE_ERROR, "MsgType is not valid")?;
-    require((0..=MAX_NUMBER).contains(&md.Feedback), MQRC_FEEDBACK_ERROR, "Feedback is not valid")?;
+    require(
+        (1..=MAX_NUMBER).contains(&md.MsgType),
+        MQRC_MSG_TYPE_ERROR,
+        "MsgType must be from 1 to 999999999",
+    )?;
+    require(
+        (0..=MAX_NUMBER).contains(&md.Feedback),
+        MQRC_FEEDBACK_ERROR,
+        "Feedback must be from 0 to 999999999",
+    )?;
     let is_supported = md.Report & !(REPORTS | REPORT_MODIFIERS) == 0;
-    require(is_supported, MQRC_REPORT_OPTIONS_ERROR, "Report has an option that is not supported")?;
+    require(
+        is_supported,
+        MQRC_REPORT_OPTIONS_ERROR,
+        "the Report field contains an unsupported option",
+    )?;
     let requests_agent_report = report::is_wanted(md.Report.cast_unsigned());
     require(
         !(is_publication && requests_agent_report),
@@ -251,7 +281,7 @@ fn check_descriptor(md: &MQMD, is_publication: bool) -> Outcome {
     require(
         !(needs_reply_queue && md.ReplyToQ.is_blank()),
         MQRC_MISSING_REPLY_TO_Q,
-        "a request or a report needs ReplyToQ",
+        "ReplyToQ must be set for a request, or for a message that asks for reports",
     )
 }
 

@@ -35,9 +35,19 @@ impl Connection {
             (None, actions) if actions & MQSO_CREATE != 0 => {
                 self.requested_subscription(sd, strings, *queue)?
             }
-            (None, _) => return Err(failed(MQRC_NO_SUBSCRIPTION, "no subscription has that name")),
+            (None, _) => {
+                return Err(failed(
+                    MQRC_NO_SUBSCRIPTION,
+                    "no subscription has the name in SubName; to create the subscription, add \
+                     MQSO_CREATE",
+                ));
+            }
             (Some(_), MQSO_CREATE) => {
-                return Err(failed(MQRC_SUB_ALREADY_EXISTS, "a subscription has that name"));
+                return Err(failed(
+                    MQRC_SUB_ALREADY_EXISTS,
+                    "a subscription with the name in SubName already exists; to use it, add \
+                     MQSO_RESUME",
+                ));
             }
             (Some(existing), actions) if actions & MQSO_ALTER != 0 => {
                 check_unaltered(existing, &self.requested_subscription(sd, strings, *queue)?)?
@@ -110,7 +120,12 @@ impl Connection {
             }
             _ => existing.queue.is_none(),
         };
-        require(is_same, MQRC_INVALID_DESTINATION, "the subscription delivers to another queue")?;
+        require(
+            is_same,
+            MQRC_INVALID_DESTINATION,
+            "the existing subscription delivers to a different queue from the one that this call \
+             asks for",
+        )?;
         Ok(existing)
     }
 
@@ -145,9 +160,13 @@ fn check_descriptor(sd: &MQSD) -> Outcome {
     require(
         sd.Options & ACTIONS != 0,
         MQRC_OPTIONS_ERROR,
-        "it needs MQSO_CREATE, MQSO_RESUME or MQSO_ALTER",
+        "the options must include MQSO_CREATE, MQSO_RESUME or MQSO_ALTER",
     )?;
-    require(sd.SubExpiry == MQEI_UNLIMITED, MQRC_EXPIRY_ERROR, "SubExpiry is not supported")?;
+    require(
+        sd.SubExpiry == MQEI_UNLIMITED,
+        MQRC_EXPIRY_ERROR,
+        "subscription expiry is not supported; leave SubExpiry as MQEI_UNLIMITED",
+    )?;
     require(
         sd.SubUserData.VSLength == 0,
         MQRC_SUB_USER_DATA_ERROR,
@@ -155,13 +174,22 @@ fn check_descriptor(sd: &MQSD) -> Outcome {
     )?;
     let is_as_published =
         [MQPRI_PRIORITY_AS_PUBLISHED, MQPRI_PRIORITY_AS_Q_DEF].contains(&sd.PubPriority);
-    require(is_as_published, MQRC_PRIORITY_ERROR, "a publication keeps its priority")?;
-    require([0, 1].contains(&sd.SubLevel), MQRC_SD_ERROR, "SubLevel is not supported")
+    require(
+        is_as_published,
+        MQRC_PRIORITY_ERROR,
+        "a subscription cannot change the priority of publications; leave PubPriority as \
+         MQPRI_PRIORITY_AS_PUBLISHED",
+    )?;
+    require(
+        [0, 1].contains(&sd.SubLevel),
+        MQRC_SD_ERROR,
+        "subscription levels are not supported; leave SubLevel at its default of 1",
+    )
 }
 
 /// MQSO_ALTER is accepted only if it changes nothing.
 fn check_unaltered(existing: Subscribe, requested: &Subscribe) -> Outcome<Subscribe> {
-    let detail = "a subscription cannot be changed; remove it, and make it again";
+    let detail = "an existing subscription cannot be changed; remove it, and create it again";
     require(existing.topic == requested.topic, MQRC_TOPIC_NOT_ALTERABLE, detail)?;
     require(existing.selector == requested.selector, MQRC_SELECTOR_NOT_ALTERABLE, detail)?;
     require(existing.durable == requested.durable, MQRC_DURABILITY_NOT_ALTERABLE, detail)?;

@@ -39,7 +39,9 @@ impl UnitOfWork {
     }
 
     pub fn check_room_for_get(&self) -> Outcome {
-        let detail = format!("a unit of work may have {MAX_LEASES} gets");
+        let detail = format!(
+            "a unit of work may contain at most {MAX_LEASES} gets; call MQCMIT or MQBACK first"
+        );
         require(self.leases.len() < MAX_LEASES, MQRC_SYNCPOINT_LIMIT_REACHED, &detail)
     }
 

@@ -203,11 +203,16 @@ pub fn apply(
     }
     let priority = u64::try_from(after.Priority).ok().and_then(|number| number.try_into().ok());
     headers.priority =
-        priority.ok_or(bad_field(MQRC_PRIORITY_ERROR, "Priority is not from 0 to 9"))?;
+        priority.ok_or(bad_field(MQRC_PRIORITY_ERROR, "Priority must be from 0 to 9"))?;
     headers.persistent = match after.Persistence {
         MQPER_NOT_PERSISTENT => false,
         MQPER_PERSISTENT => true,
-        _ => return Err(bad_field(MQRC_PERSISTENCE_ERROR, "Persistence is not valid")),
+        _ => {
+            return Err(bad_field(
+                MQRC_PERSISTENCE_ERROR,
+                "Persistence is not a valid MQPER_* value",
+            ));
+        }
     };
     if (before.ReplyToQ, before.ReplyToQMgr) != (after.ReplyToQ, after.ReplyToQMgr) {
         let invalid = bad_field(MQRC_MD_ERROR, "ReplyToQ or ReplyToQMgr is not a valid name");
@@ -227,7 +232,7 @@ pub fn lifetime_ms(md: &MQMD) -> Result<Option<u64>, BadField> {
     match md.Expiry {
         MQEI_UNLIMITED => Ok(None),
         tenths @ 1.. => Ok(Some(u64::from(tenths.cast_unsigned()) * 100)),
-        _ => Err(bad_field(MQRC_EXPIRY_ERROR, "Expiry is neither above zero nor MQEI_UNLIMITED")),
+        _ => Err(bad_field(MQRC_EXPIRY_ERROR, "Expiry must be greater than 0, or MQEI_UNLIMITED")),
     }
 }
 
@@ -281,11 +286,14 @@ fn apply_group(
     if after.MsgFlags & !(IN_GROUP | MQMF_SEGMENTATION_ALLOWED) != 0 {
         return Err(bad_field(
             MQRC_MSG_FLAGS_ERROR,
-            "MsgFlags asks for a segment, or is not valid",
+            "MsgFlags has an unknown flag or a segment flag; segmented messages are not supported",
         ));
     }
     if after.Offset != 0 {
-        return Err(bad_field(MQRC_OFFSET_ERROR, "Offset is not zero, and there are no segments"));
+        return Err(bad_field(
+            MQRC_OFFSET_ERROR,
+            "Offset must be 0, because segmented messages are not supported",
+        ));
     }
     let group = |md: &MQMD| (md.MsgFlags & IN_GROUP != 0).then_some(md.GroupId);
     apply_if_changed(group(before), group(after), &mut headers.group, |id| ids.decode(&id?));
@@ -296,7 +304,7 @@ fn apply_group(
         || (group(before).is_none() && group(after).is_some())
     {
         let sequence = u64::try_from(after.MsgSeqNumber).ok().filter(|&number| number > 0);
-        let invalid = bad_field(MQRC_MSG_SEQ_NUMBER_ERROR, "MsgSeqNumber is below 1");
+        let invalid = bad_field(MQRC_MSG_SEQ_NUMBER_ERROR, "MsgSeqNumber must be at least 1");
         headers.sequence = Some(sequence.ok_or(invalid)?);
     }
     Ok(())
@@ -342,7 +350,7 @@ fn apply_context(before: &MQMD, after: &MQMD, context: &mut Context) -> Result<(
         if context.put_time.is_none() && !(after.PutDate.is_blank() && after.PutTime.is_blank()) {
             return Err(bad_field(
                 MQRC_MD_ERROR,
-                "PutDate and PutTime are not YYYYMMDD and HHMMSSTH",
+                "PutDate must be a valid date as YYYYMMDD, and PutTime a valid time as HHMMSSTH",
             ));
         }
     }

@@ -4,7 +4,7 @@ use crate::constants::*;
 use xmitq_core::message::{Headers, Reason, Refusal, Value};
 
 /// A refusal has no numeric field, so an exit's feedback code travels in its text, after this
-/// prefix.
+/// prefix. Dead letters store the text, so changing the prefix would lose their feedback codes.
 const WITH_FEEDBACK: &str = "it answered MQXCC_SUPPRESS_FUNCTION, with feedback ";
 
 /// Returns the MQRC or MQFB code that is closest to a reason.
@@ -39,7 +39,7 @@ pub fn code_for_refusal(why: &Refusal) -> i32 {
     feedback.filter(|_| why.reason == Reason::RejectedByExit).unwrap_or(code_for(&why.reason))
 }
 
-/// Makes the refusal for a message that an exit has diverted with MQXCC_SUPPRESS_FUNCTION.
+/// Returns the refusal for a message that an exit has diverted with MQXCC_SUPPRESS_FUNCTION.
 pub fn suppression_refusal(feedback: i32) -> Refusal {
     let feedback = if feedback == 0 { MQFB_STOPPED_BY_MSG_EXIT } else { feedback };
     Reason::RejectedByExit.because(format!("{WITH_FEEDBACK}{feedback}"))

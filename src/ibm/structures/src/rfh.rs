@@ -29,21 +29,30 @@ impl Header {
     pub fn read(data_format: DataFormat, data: &[u8]) -> Result<(Self, &[u8]), BadHeader> {
         let invalid = |why| BadHeader(MQRC_RFH_ERROR, why);
         if data_format.format.get() != FORMAT {
-            return Err(invalid("its Format is not MQHRF; the broker does not read MQRFH2 or PCF"));
+            return Err(invalid(
+                "the message's Format must be MQHRF; the broker does not support MQRFH2 or PCF",
+            ));
         }
-        let charset =
-            data_format.charset().ok_or(invalid("its CodedCharSetId cannot be converted"))?;
-        let decode =
-            |bytes| charset.decode(bytes).ok_or(invalid("its text is not in its CodedCharSetId"));
+        let charset = data_format
+            .charset()
+            .ok_or(invalid("the CodedCharSetId of the MQRFH is not supported"))?;
+        let decode = |bytes| {
+            charset.decode(bytes).ok_or(invalid(
+                "the text of the MQRFH is not valid in the character set that CodedCharSetId names",
+            ))
+        };
         let is_swapped = (data_format.encoding ^ MQENC_NATIVE) & MQENC_INTEGER_MASK != 0;
         let number = |value: i32| if is_swapped { value.swap_bytes() } else { value };
         let fixed = MQRFH::from_prefix(data);
         if decode(&fixed.StrucId.0)? != "RFH " || number(fixed.Version) != 1 {
-            return Err(invalid("it does not begin with an MQRFH of version 1"));
+            return Err(invalid("the message does not begin with a version 1 MQRFH"));
         }
         let len = usize::try_from(number(fixed.StrucLength)).unwrap_or(0);
         let text = data.get(size_of::<MQRFH>()..len).filter(|text| text.len() <= MAX_TEXT);
-        let text = text.ok_or(invalid("its StrucLength is not within the message and 64 KiB"))?;
+        let text = text.ok_or(invalid(
+            "StrucLength in the MQRFH is not valid; the header must end within the message, and \
+             its text may have at most 64 KiB",
+        ))?;
         let text = decode(text.split(|&byte| byte == 0).next().unwrap_or_default())?;
         let ccsid = match number(fixed.CodedCharSetId) {
             MQCCSI_Q_MGR | MQCCSI_INHERIT => data_format.ccsid,
@@ -74,7 +83,7 @@ impl Header {
         out
     }
 
-    /// Makes a header that has no data after it.
+    /// Creates a header that has no data after it.
     pub fn without_data(pairs: Pairs) -> Self {
         Self {
             pairs,
@@ -88,7 +97,7 @@ pub fn parse(text: &str) -> Result<Pairs, BadHeader> {
     let mut rest = text;
     let mut pairs = Vec::new();
     while let Some(name) = next_token(&mut rest)? {
-        let no_value = BadHeader(MQRC_RFH_STRING_ERROR, "a name has no value");
+        let no_value = BadHeader(MQRC_RFH_STRING_ERROR, "a name in the MQRFH has no value");
         pairs.push((name, next_token(&mut rest)?.ok_or(no_value)?));
     }
     Ok(pairs)
@@ -118,11 +127,12 @@ fn next_token(rest: &mut &str) -> Result<Option<String>, BadHeader> {
     let invalid = |why| BadHeader(MQRC_RFH_STRING_ERROR, why);
     while let Some(inner) = rest.strip_prefix('"') {
         let part;
-        (part, *rest) = inner.split_once('"').ok_or(invalid("a quote is not closed"))?;
+        (part, *rest) =
+            inner.split_once('"').ok_or(invalid("a quote in the MQRFH is not closed"))?;
         parts.push(part);
     }
     match rest.chars().next() {
         None | Some(' ') => Ok(Some(parts.join("\""))),
-        Some(_) => Err(invalid("a closing quote has no blank after it")),
+        Some(_) => Err(invalid("a closing quote in the MQRFH must be followed by a space")),
     }
 }

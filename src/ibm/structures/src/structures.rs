@@ -18,7 +18,7 @@ pub trait Structure: FromBytes + IntoBytes + Immutable + Copy {
     const FIELDS: &[(&str, usize)];
 
     /// Reads any version of the structure. An earlier version is a prefix of the latest, and the
-    /// fields that it lacks become zero.
+    /// fields that it does not have become zero.
     fn from_prefix(bytes: &[u8]) -> Self {
         let mut whole = Self::new_zeroed();
         let len = bytes.len().min(size_of::<Self>());

@@ -12,7 +12,8 @@ pub struct Text<const N: usize>(pub [u8; N]);
 impl<const N: usize> Text<N> {
     pub const BLANK: Self = Self([b' '; N]);
 
-    /// Makes a field that holds the text. Text that is too long is cut at a character boundary.
+    /// Creates a field that contains the text. Text that is too long is cut at a character
+    /// boundary.
     pub fn new(text: &str) -> Self {
         let mut field = Self::BLANK;
         let len = text.floor_char_boundary(N);
@@ -20,7 +21,7 @@ impl<const N: usize> Text<N> {
         field
     }
 
-    /// Makes a field of the value, or a blank field for `None`.
+    /// Creates a field from the value, or a blank field for `None`.
     pub fn from_option(value: Option<impl ToString>) -> Self {
         value.map_or(Self::BLANK, |value| Self::new(&value.to_string()))
     }

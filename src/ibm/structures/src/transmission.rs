@@ -17,7 +17,7 @@ pub const MAX_HEADER_LEN: usize = MQXQH_LEN + size_of::<MQMDE>();
 /// Why an exit's output is not a valid message.
 #[derive(Debug)]
 pub enum BadOutput {
-    /// The text says what the exit did, without a subject: "left no MQXQH before the body".
+    /// The text says what the exit did, without a subject: "returned an invalid MQMD".
     Broken(String),
     Oversized(Oversized),
 }
@@ -69,11 +69,11 @@ impl PresentedHeaders {
         let (transmission, after, body) = split(output)?;
         let before = &self.descriptor;
         let lane = self.headers.lane();
-        let invalid = |why| BadOutput::Broken(format!("left an MQMD in which {why}"));
+        let invalid = |why| BadOutput::Broken(format!("returned an invalid MQMD: {why}"));
         descriptor::apply(before, &after, &mut self.headers, ids).map_err(invalid)?;
         if self.headers.lane() != lane {
             return Err(BadOutput::Broken(
-                "changed Priority or Persistence, which no exit may".into(),
+                "changed Priority or Persistence, which exits must not change".into(),
             ));
         }
         if before.Expiry != after.Expiry {
@@ -82,8 +82,11 @@ impl PresentedHeaders {
         }
         if transmission != self.transmission {
             let to = descriptor::address(&transmission.RemoteQName, &transmission.RemoteQMgrName);
-            let invalid =
-                || BadOutput::Broken("left no valid RemoteQName or RemoteQMgrName".into());
+            let invalid = || {
+                BadOutput::Broken(
+                    "returned an MQXQH whose RemoteQName or RemoteQMgrName is not valid".into(),
+                )
+            };
             message.envelope.destination = Some(to.flatten().ok_or_else(invalid)?);
         }
         message.content = Content::new(&self.headers, body).map_err(BadOutput::Oversized)?;
@@ -113,14 +116,18 @@ fn extension(md: &MQMD) -> Option<MQMDE> {
 fn split(output: &[u8]) -> Result<(MQXQH, MQMD, &[u8]), BadOutput> {
     let whole =
         output.split_at_checked(MQXQH_LEN).filter(|(header, _)| header.starts_with(b"XQH "));
-    let (header, mut body) =
-        whole.ok_or(BadOutput::Broken("left no MQXQH before the body".into()))?;
+    let (header, mut body) = whole
+        .ok_or(BadOutput::Broken("returned a message that does not begin with an MQXQH".into()))?;
     let mut md = MQMD::from_prefix(&header[size_of::<MQXQH>()..]);
     md.clear_extension();
     if md.Format.get() == MQMDE_FORMAT {
         let extension =
             body.split_off(..size_of::<MQMDE>()).filter(|bytes| bytes.starts_with(b"MDE "));
-        let missing = || BadOutput::Broken("left the Format MQHMDE, and no MQMDE".into());
+        let missing = || {
+            BadOutput::Broken(
+                "returned a message with the Format MQHMDE, but without an MQMDE".into(),
+            )
+        };
         let mde = MQMDE::from_prefix(extension.ok_or_else(missing)?);
         md.set_data_format(DataFormat {
             encoding: mde.Encoding,
