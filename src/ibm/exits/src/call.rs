@@ -165,14 +165,19 @@ impl HookState {
         let max_len = if uses_exit_buffer { max_len } else { max_len.min(result.capacity) };
         let Some(len) = usize::try_from(result.data_len).ok().filter(|&len| len <= max_len) else {
             let limit = clamped(max_len);
-            let problem = format!("its DataLength, {}, is not from 0 to {limit}", result.data_len);
+            let problem = format!(
+                "the exit returned DataLength {}, which must be from 0 to {limit}",
+                result.data_len
+            );
             return Err(Halt::Close(problem));
         };
         if !uses_exit_buffer {
             return Ok(&self.agent_buffer[..len]);
         }
         if self.exit_buffer.is_null() {
-            return Err(Halt::Close("it chose its own buffer, and ExitBufferAddr is NULL".into()));
+            return Err(Halt::Close(
+                "the exit set MQXR2_USE_EXIT_BUFFER, but ExitBufferAddr is NULL".into(),
+            ));
         }
         // SAFETY: the exit has promised that its buffer holds `len` bytes. They stay valid until
         // the next call of the exit.
@@ -230,8 +235,8 @@ impl CallResult {
         let remark = match self.response() {
             MQXCC_CLOSE_CHANNEL | MQXCC_FAILED => "",
             MQXCC_SUPPRESS_FUNCTION if self.reason == MQXR_INIT => "",
-            MQXCC_SKIP_FUNCTION | MQXCC_REQUEST_ACK => ", which is not supported",
-            _ => ", which is not valid there",
+            MQXCC_SKIP_FUNCTION | MQXCC_REQUEST_ACK => ", but xmitq does not support that response",
+            _ => ", but that response is not valid for that call",
         };
         Halt::Close(self.explanation() + remark)
     }
@@ -249,6 +254,6 @@ impl CallResult {
     fn explanation(&self) -> String {
         let response = reasons::name("MQXCC_", self.response());
         let reason = reasons::name("MQXR_", self.reason);
-        format!("it answered {response} to {reason}")
+        format!("the exit returned {response} when called with {reason}")
     }
 }

@@ -56,7 +56,7 @@ pub fn read(address: Pointer) -> ExitResult<Option<Credentials>> {
             pointer
         };
         // SAFETY: the exit has promised that `start` points to `len` bytes.
-        unsafe { text_at(start, len, "user or password") }
+        unsafe { text_at(start, len, "MQCSP user or password") }
     };
     match csp.AuthenticationType {
         MQCSP_AUTH_NONE => Ok(None),
@@ -65,7 +65,9 @@ pub fn read(address: Pointer) -> ExitResult<Option<Credentials>> {
             password: Some(text(csp.CSPPasswordPtr, csp.CSPPasswordOffset, csp.CSPPasswordLength)?),
         })),
         _ => Err(Halt::Close(
-            "its MQCSP has no user and password, and tokens are not supported".into(),
+            "the exit returned an MQCSP with an unsupported AuthenticationType; use a user and \
+             password, because tokens are not supported"
+                .into(),
         )),
     }
 }

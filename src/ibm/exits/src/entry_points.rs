@@ -18,7 +18,7 @@ struct Table {
 // SAFETY: the table points only to functions, and nothing writes to the table.
 unsafe impl Sync for Table {}
 
-/// Makes a function that always fails. It takes one `_` for each argument that comes before the
+/// Defines a function that always fails. It takes one `_` for each argument that comes before the
 /// completion code and the reason. Those arguments are numbers or pointers, and are not read.
 macro_rules! failing {
     ($($before:tt)*) => {{

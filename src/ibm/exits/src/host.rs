@@ -122,13 +122,14 @@ impl ExitModule for IbmModule {
 
 fn check_usable(ExitUse { def, setup, .. }: &ExitUse) -> Result<(), ConfigError> {
     let (problem, remedy) = match setup.settings.get("data") {
-        [_, _, ..] => ("has a list as its `data`", "give it one text"),
+        [_, _, ..] => ("has a list as its `data`", "set `data` to a single string"),
         [data] if data.len() > MAX_DATA => {
-            ("has over 32 bytes of `data`", "shorten it to what ExitData holds")
+            ("has more than 32 bytes of `data`", "shorten `data` to 32 bytes, the size of ExitData")
         }
-        _ if size_of::<usize>() != 8 => {
-            ("has IBM's interface, which needs 64 bits", "use a 64-bit xmitq")
-        }
+        _ if size_of::<usize>() != 8 => (
+            "uses IBM's exit interface, which is supported only on 64-bit systems",
+            "use a 64-bit build of xmitq",
+        ),
         _ => return Ok(()),
     };
     Err(def.place.error(format!("exit {} {problem}", def.name), remedy))

@@ -85,7 +85,10 @@ impl Instance {
         }
         if !changed.is_empty() {
             let fields = joined(changed, ", ");
-            (self.log)(abi::WARN, &format!("its change of {fields} in MQCD is not acted on"));
+            (self.log)(
+                abi::WARN,
+                &format!("the exit changed {fields} in MQCD, but xmitq ignores such changes"),
+            );
         }
     }
 }
@@ -103,7 +106,7 @@ impl Exit for Instance {
             match result.response() {
                 MQXCC_OK if state.hook == Hook::Send => {
                     reserved = usize::try_from(result.parameters.ExitSpace)
-                        .map_err(|_| Halt::Close("it set a negative ExitSpace".into()))?;
+                        .map_err(|_| Halt::Close("the exit set a negative ExitSpace".into()))?;
                 }
                 MQXCC_OK => {}
                 MQXCC_SUPPRESS_EXIT if state.hook != Hook::Security => state.is_suppressed = true,
@@ -206,7 +209,10 @@ impl LibraryExit for Instance {
         result.check(&[MQXCC_OK, MQXCC_SUPPRESS_EXIT])?;
         let Some(output) = state.output(&result, self.max_segment)?.strip_prefix(&prefix[..])
         else {
-            return Err(Halt::Close("it changed the first 8 bytes, which are the agent's".into()));
+            return Err(Halt::Close(
+                "the exit changed the first 8 bytes of the buffer, which are reserved for the agent"
+                    .into(),
+            ));
         };
         if *output == segment {
             Ok(result.to_answer(Verdict::Pass))
@@ -238,7 +244,9 @@ impl LibraryExit for Instance {
             Err(BadOutput::Oversized(oversized)) => {
                 return Ok(result.to_answer(Verdict::Reject(oversized.into())));
             }
-            Err(BadOutput::Broken(problem)) => return Err(Halt::Close(format!("it {problem}"))),
+            Err(BadOutput::Broken(problem)) => {
+                return Err(Halt::Close(format!("the exit {problem}")));
+            }
         };
         if let Some(as_author) = puts_as_author(&result, &self.context)? {
             changed.get_or_insert(message).envelope.needs_author_permission = Some(as_author);
@@ -255,9 +263,17 @@ fn puts_as_author(result: &CallResult, context: &ExitContext) -> ExitResult<Opti
     if !as_channel && !as_author {
         Ok(None)
     } else if as_channel && as_author {
-        Err(Halt::Close("it asked for the put to be made as two users".into()))
+        Err(Halt::Close(
+            "the exit set both MQXR2_PUT_WITH_DEF_USERID and MQXR2_PUT_WITH_MSG_USERID, but only \
+             one of them is allowed"
+                .into(),
+        ))
     } else if context.sends {
-        Err(Halt::Close("it named a user for the put, at the end that sends".into()))
+        Err(Halt::Close(
+            "the exit set MQXR2_PUT_WITH_DEF_USERID or MQXR2_PUT_WITH_MSG_USERID at the sending \
+             end, but these flags are valid only at the receiving end"
+                .into(),
+        ))
     } else {
         Ok(Some(as_author))
     }

@@ -64,7 +64,9 @@ pub unsafe fn text_at(address: Pointer, len: i32, field: &str) -> ExitResult<Str
         return Ok(String::new());
     }
     let Ok(len @ ..=MAX_TEXT) = usize::try_from(len) else {
-        return Err(Halt::Close(format!("the length of its {field} is not from 0 to {MAX_TEXT}")));
+        return Err(Halt::Close(format!(
+            "the exit set the length of the {field} to {len}, but it must be from 0 to {MAX_TEXT}"
+        )));
     };
     // SAFETY: the address is not null, and the caller promises the rest.
     let bytes: &[u8] =
