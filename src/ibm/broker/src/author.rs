@@ -35,10 +35,11 @@ impl Author {
             Some(user) => agent.config().queues.access.check(user, permission),
             None => Err(Reason::NotAuthorized.because(match &self.partner {
                 Some(partner) => format!(
-                    "a command from {partner} has no user; give its channel `user`, or \
-                     put_authority = \"message\" to believe the user that {partner} names"
+                    "the command from {partner} has no user; set `user` on the channel that \
+                     receives from {partner}, or set `put_authority = \"message\"` to trust the \
+                     user that {partner} names"
                 ),
-                None => "the command's context names no user".into(),
+                None => "the command has no user in its message context".into(),
             })),
         }
     }

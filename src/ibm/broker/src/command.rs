@@ -120,7 +120,8 @@ impl Command {
         let first = pairs.iter().position(|(name, _)| name.starts_with(RESERVED_PREFIX));
         let (name, word) = first.map(|index| pairs.remove(index)).unwrap_or_default();
         let Some(verb) = Verb::parse(&word).filter(|_| name == COMMAND) else {
-            let detail = "its first MQPS name must be MQPSCommand, with a command as its value";
+            let detail = "the first MQPS name in the MQRFH must be MQPSCommand, with a supported \
+                          command as its value";
             return Err(CommandError::new(MQRC_RFH_COMMAND_ERROR, detail));
         };
         let mut command = Self {
@@ -166,7 +167,7 @@ impl Command {
 
     fn add_topic(&mut self, value: &str) -> Result<(), CommandError> {
         if self.topics.len() == MAX_TOPICS {
-            let detail = format!("a command may have {MAX_TOPICS} topics");
+            let detail = format!("a command may have at most {MAX_TOPICS} topics");
             return Err(CommandError::new(MQRCCF_TOPIC_ERROR, detail));
         }
         let glob = Glob::try_from(value.to_owned())
@@ -179,7 +180,10 @@ impl Command {
 
     fn add_option(&mut self, name: &str, value: &str) -> Result<(), CommandError> {
         let unsupported = |reason_code| {
-            CommandError::new(reason_code, format!("{:?} does not support it", self.verb))
+            CommandError::new(
+                reason_code,
+                format!("{:?} does not support this parameter or option", self.verb),
+            )
         };
         let Some((supported, reason_code)) = self.verb.supported_options(name) else {
             return Err(unsupported(MQRC_RFH_PARM_ERROR));
@@ -201,25 +205,30 @@ impl Command {
         if matches!(self.verb, Verb::RegPub | Verb::Publish)
             && let Some(glob) = self.topics.iter().find(|glob| glob.exact_topic().is_none())
         {
-            let detail = "a publisher's topic has no wildcard; write %* for *, and %? for ?";
+            let detail = "a publisher's topic must not contain a wildcard; use %* for a literal * \
+                          and %? for a literal ?";
             let error = CommandError::new(MQRCCF_TOPIC_ERROR, detail);
             return Err(error.with_parameter(TOPIC, glob.clone()));
         }
         let deregisters_all = self.has_option("DeregAll");
         if self.topics.is_empty() && !deregisters_all {
-            return Err(CommandError::new(MQRC_RFH_PARM_MISSING, "it has no MQPSTopic"));
+            return Err(CommandError::new(MQRC_RFH_PARM_MISSING, "the command has no MQPSTopic"));
         }
         if !self.topics.is_empty() && deregisters_all {
-            return Err(CommandError::new(MQRCCF_REG_OPTIONS_ERROR, "DeregAll takes no MQPSTopic"));
+            return Err(CommandError::new(
+                MQRCCF_REG_OPTIONS_ERROR,
+                "DeregAll cannot be used with MQPSTopic",
+            ));
         }
         if self.verb == Verb::ReqUpdate && self.topics.len() > 1 {
             return Err(CommandError::new(
                 MQRC_RFH_DUPLICATE_PARM,
-                "ReqUpdate takes one MQPSTopic",
+                "ReqUpdate accepts only one MQPSTopic",
             ));
         }
         if PERSISTENCE_OPTIONS.iter().filter(|option| self.has_option(option)).count() > 1 {
-            let detail = "it has two options for persistence";
+            let detail = "the command may have only one of the options NonPers, Pers, PersAsPub \
+                          and PersAsQueue";
             return Err(CommandError::new(MQRCCF_REG_OPTIONS_ERROR, detail));
         }
         Ok(())
@@ -243,5 +252,5 @@ fn set_name_once(
 }
 
 fn duplicate_parameter_error() -> CommandError {
-    CommandError::new(MQRC_RFH_DUPLICATE_PARM, "it is given twice")
+    CommandError::new(MQRC_RFH_DUPLICATE_PARM, "the parameter is given more than once")
 }

@@ -28,7 +28,7 @@ struct CommandReader {
 pub async fn run(broker: Arc<Broker>, queue: Name) {
     loop {
         let Err(refusal) = run_until_refused(broker.clone(), queue.clone()).await;
-        broker.warn(format_args!("cannot read {queue}: {refusal}"));
+        broker.warn(format_args!("cannot read commands from {queue}, and will retry: {refusal}"));
         tokio::time::sleep(RETRY_DELAY).await;
     }
 }
@@ -71,8 +71,8 @@ impl CommandReader {
     }
 
     /// Handles as many leading commands as can share a commit, and returns their work and their
-    /// count. `Publish` commands share a commit. Any other command changes the store at once, so it
-    /// gets a commit of its own.
+    /// count. `Publish` commands share a commit. Any other command changes the store immediately,
+    /// so it gets a commit of its own.
     async fn prepare_commit(&mut self, batch: &[Delivery]) -> Checked<(UnitOfWork, usize)> {
         let mut work = UnitOfWork::default();
         let mut count = 0;
@@ -113,20 +113,21 @@ impl CommandReader {
             (Some(_), true) => "a stream",
             (None, false) => self.broker.def.control.as_str(),
         };
-        let detail = format!("{verb:?} is put to {right_queue}");
+        let detail =
+            format!("the command is on the wrong queue; put {verb:?} commands to {right_queue}");
         Err(CommandError::new(MQRCCF_INCORRECT_Q, detail).into())
     }
 
     /// A stream retries after a transient refusal, to keep its publications in order. The control
     /// queue retries only if the store is unavailable, because one subscriber's full queue must not
-    /// hold up everyone's commands.
+    /// block everyone's commands.
     fn should_retry(&self, refusal: &Refusal) -> bool {
         refusal.reason == Reason::StoreUnavailable
             || (self.control.is_none() && refusal.reason.is_transient())
     }
 
-    /// Releases the batch. If several commands shared the refused commit, they are retried at once,
-    /// starting with a batch of one. A single command is retried after a delay.
+    /// Releases the batch. If several commands shared the refused commit, they are retried
+    /// immediately, starting with a batch of one. A single command is retried after a delay.
     async fn release_for_retry(
         &mut self,
         batch: &[Delivery],
@@ -135,7 +136,10 @@ impl CommandReader {
     ) -> Checked {
         self.consumer.release(batch).await?;
         if tried_count == 1 {
-            self.broker.warn(format_args!("{} waits: {refusal}", self.queue));
+            self.broker.warn(format_args!(
+                "cannot process the next command on {}, and will retry: {refusal}",
+                self.queue
+            ));
             tokio::time::sleep(RETRY_DELAY).await;
         }
         Ok(())

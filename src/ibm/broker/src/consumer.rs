@@ -9,7 +9,7 @@ use xmitq_runtime::store::StoreSession;
 use xmitq_store::Limit;
 
 const MAX_BATCH_SIZE: usize = 256;
-/// The session has only one reader.
+/// The session has only one consumer, which has this number.
 const READER: u32 = 0;
 
 pub struct Consumer {

@@ -62,8 +62,10 @@ impl ControlHandler {
         let verb = request.command.verb;
         let stream = request.command.stream.as_ref().unwrap_or(&broker.def.default_stream);
         if !broker.def.streams.contains(stream) {
-            let error =
-                CommandError::new(MQRCCF_UNKNOWN_STREAM, "`streams` in [ibm] does not list it");
+            let error = CommandError::new(
+                MQRCCF_UNKNOWN_STREAM,
+                "the stream is unknown; add it to `streams` in [ibm]",
+            );
             return Err(error.with_parameter(STREAM_NAME, stream.as_str()).into());
         }
         let identity = Identity::from_request(&broker, request, stream)?;
@@ -108,8 +110,8 @@ async fn load_or_create(
     registration.remove_expired();
     if registration.author != *author {
         if !registration.allows_other_users {
-            let detail = "another user, or one at another agent, has registered that queue, \
-                          without VariableUserId";
+            let detail = "the subscriber queue was registered by another user, or from another \
+                          agent, without the option VariableUserId";
             return Err(CommandError::new(MQRCCF_DUPLICATE_IDENTITY, detail).into());
         }
         for pattern in registration.patterns() {
@@ -145,7 +147,7 @@ async fn register(
     glob::check_cost(interests.iter().map(|interest| &interest.topic))
         .map_err(|why| CommandError::new(MQRCCF_TOPIC_ERROR, why))?;
     if interests.len() > MAX_TOPICS {
-        let detail = format!("a subscriber may have {MAX_TOPICS} topics");
+        let detail = format!("a subscriber may have at most {MAX_TOPICS} topics");
         return Err(CommandError::new(MQRCCF_TOPIC_ERROR, detail).into());
     }
     registration.author = request.author.clone();
@@ -181,7 +183,10 @@ async fn check_subscriber_queue(
         }
     }
     if broker.ibm.queues().any(|own| *own == queue.queue) {
-        let detail = format!("{queue} is a broker's own queue");
+        let detail = format!(
+            "{queue} cannot be a subscriber queue, because it has the name of the broker's control \
+             queue or of a stream"
+        );
         return Err(CommandError::new(MQRCCF_Q_NAME_ERROR, detail).into());
     }
     Ok(())
@@ -194,7 +199,7 @@ async fn deregister(
 ) -> Result<Vec<Put>, HandlerError> {
     let interests = &mut registration.interests;
     let not_registered =
-        || CommandError::new(MQRCCF_NOT_REGISTERED, "the subscriber is not registered so");
+        || CommandError::new(MQRCCF_NOT_REGISTERED, "the subscriber has no matching registration");
     for glob in globs {
         if !interests.iter().any(|interest| interest.topic == *glob) {
             return Err(not_registered().with_parameter(TOPIC, glob.clone()).into());
@@ -221,12 +226,12 @@ async fn request_update(
     let is_registered =
         |glob| registration.interests.iter().any(|interest| interest.topic.may_overlap(glob));
     if !globs.iter().any(is_registered) {
-        let detail = "the subscriber is not registered for that topic";
+        let detail = "the subscriber is not registered for the requested topic";
         return Err(CommandError::new(MQRCCF_NOT_REGISTERED, detail).into());
     }
     let puts = copy_retained(broker, registration, globs, u64::MAX).await?;
     if puts.is_empty() {
-        let detail = "nothing is retained for that topic";
+        let detail = "there is no retained publication for the requested topic";
         return Err(CommandError::new(MQRCCF_NO_RETAINED_MSG, detail).into());
     }
     Ok(puts)

@@ -13,7 +13,7 @@ use xmitq_core::message::Reason;
 use xmitq_core::wire::command::{Delivery, ReadFrom};
 use xmitq_manager::{Checked, ClientRequest};
 
-/// An idle forwarder checks this often whether its subscriber's temporary queue has gone.
+/// An idle forwarder checks this often whether its subscriber's temporary queue is missing.
 const IDLE_CHECK_INTERVAL: Duration = Duration::from_secs(60);
 /// A command waits at most this long for its subscriber's backlog to be delivered.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
@@ -57,7 +57,9 @@ impl ForwarderTask {
                 return;
             }
             let name = self.registration.identity.subscription_name();
-            self.broker.warn(format_args!("subscription {name} waits: {refusal}"));
+            self.broker.warn(format_args!(
+                "cannot deliver the publications of subscription {name}, and will retry: {refusal}"
+            ));
             is_last_try =
                 tokio::time::timeout(RETRY_DELAY, self.wait_for_finish_signal()).await.is_ok();
         }
@@ -112,7 +114,7 @@ impl ForwarderTask {
     }
 
     /// Removes the interests that have expired, or all of them if the subscriber's temporary queue
-    /// has gone. Says whether any are left.
+    /// is missing. Says whether any are left.
     async fn refresh_registration(&mut self) -> Checked<bool> {
         let mut refreshed = self.registration.clone();
         refreshed.remove_expired();
@@ -140,7 +142,12 @@ impl ForwarderTask {
             // Only `TooBig` makes a dead letter. Any other refusal would stop the next publication
             // as well, and an operator can fix its cause.
             [only] if refusal.reason == Reason::TooBig => {
-                let rejected = vec![(only.n, format!("the broker cannot deliver it: {refusal}"))];
+                let rejected = vec![(
+                    only.n,
+                    format!(
+                        "the broker cannot deliver the publication to its subscriber: {refusal}"
+                    ),
+                )];
                 consumer.commit(UnitOfWork { rejected, ..UnitOfWork::default() }, batch).await
             }
             [_] => {
@@ -153,7 +160,7 @@ impl ForwarderTask {
         }
     }
 
-    /// Makes the subscriber's copies. The subscription's patterns are wider than the subscriber's
+    /// Creates the subscriber's copies. The subscription's patterns are wider than the subscriber's
     /// topics, so some publications get no copy.
     async fn copy_batch(&self, batch: &[Delivery]) -> Checked<UnitOfWork> {
         let registration = &self.registration;

@@ -30,15 +30,18 @@ impl TryFrom<String> for Glob {
                 '?' => Token::AnyChar,
                 '%' => match chars.next() {
                     Some(escaped) if is_special(escaped) => Token::Literal(escaped),
-                    _ => return Err("a % may stand only before *, ? or %"),
+                    _ => {
+                        return Err(
+                            "a % in a topic must be followed by *, ? or %; use %% for a literal %",
+                        );
+                    }
                 },
                 c => Token::Literal(c),
             });
         }
         if text.parse::<Topic>().is_err() {
-            return Err(
-                "it is empty or too long, or has a control character, or a level that is + or #",
-            );
+            return Err("the topic is empty or too long, contains a control character, or has a \
+                        level that is + or #");
         }
         Ok(Self(tokens))
     }
@@ -63,7 +66,10 @@ impl From<Glob> for String {
 pub fn check_cost<'a>(globs: impl IntoIterator<Item = &'a Glob>) -> Result<(), String> {
     let cost: usize = globs.into_iter().map(Glob::len_after_first_star).sum();
     if cost > MAX_CHARS_AFTER_STAR {
-        return Err(format!("the topics have over {MAX_CHARS_AFTER_STAR} characters after a *"));
+        return Err(format!(
+            "the wildcard topics are too long; the text after each topic's first * may total at \
+             most {MAX_CHARS_AFTER_STAR} characters"
+        ));
     }
     Ok(())
 }

@@ -61,7 +61,9 @@ pub fn put_for_subscriber(
     let Registration { identity, author, .. } = registration;
     let published = message.content.headers();
     let Some(topic) = &published.topic else {
-        return Err(Reason::BadRequest.because("the message is no publication"));
+        return Err(
+            Reason::BadRequest.because("the message is not a publication, because it has no topic")
+        );
     };
     // A reload may have taken these permissions away since the registration.
     author.check(&broker.agent, Permission::Subscribe(&topic.clone().into()))?;
@@ -98,7 +100,7 @@ pub fn put_for_subscriber(
 }
 
 /// Returns the names and values that the publisher sent on. Any client can set the property that
-/// holds them, so names that a publisher may not send are left out.
+/// holds them, so names that a publisher may not send are omitted.
 fn publisher_pairs(headers: &Headers) -> Pairs {
     let Some(Value::String(text)) = headers.property(PUBLISHER_PAIRS_PROPERTY) else {
         return Pairs::new();

@@ -66,7 +66,7 @@ impl Identity {
         let Request { command, headers, .. } = request;
         let reply_to = headers.reply_to.as_ref();
         let Some(queue) = command.queue.as_ref().or(reply_to.map(|to| &to.queue)) else {
-            let detail = "it has neither MQPSQName nor ReplyToQ";
+            let detail = "the command names no queue; set MQPSQName or ReplyToQ";
             return Err(CommandError::new(MQRCCF_Q_NAME_ERROR, detail));
         };
         let manager = command.manager.as_ref().or(reply_to.and_then(|to| to.manager.as_ref()));
@@ -75,7 +75,7 @@ impl Identity {
             (false, _) => None,
             (true, Some(id)) => Some(hex::encode(Ids::default().encode(Some(id)))),
             (true, None) => {
-                let detail = "CorrelAsId needs a CorrelId";
+                let detail = "the command has the option CorrelAsId, but its CorrelId is not set";
                 return Err(CommandError::new(MQRCCF_CORREL_ID_ERROR, detail));
             }
         };
@@ -137,7 +137,9 @@ impl Registration {
         for note in &notes {
             match serde_json::from_str(note) {
                 Ok(registration) => registrations.push(registration),
-                Err(why) => broker.warn(format_args!("a registration cannot be read: {why}")),
+                Err(why) => broker.warn(format_args!(
+                    "ignoring a subscriber's stored registration, which cannot be read: {why}"
+                )),
             }
         }
         Ok(registrations)

@@ -30,7 +30,8 @@ impl<'a> Request<'a> {
         let Message { envelope, content } = &delivery.message;
         let headers = content.headers();
         if headers.context.application_type.as_deref() == Some(APPLICATION_TYPE) {
-            let detail = "a broker has made it, and it could go round for ever";
+            let detail = "a message that a broker created is not accepted as a command, because it \
+                          could loop forever";
             return Err(CommandError::new(MQRCCF_INCORRECT_Q, detail));
         }
         let (header, data) = rfh::Header::read(DataFormat::from_headers(&headers), content.body())?;
@@ -65,7 +66,10 @@ impl<'a> Request<'a> {
             // The prefix may have made the topic too long to be read back from a registration.
             let reparsed = Glob::try_from(String::from(glob.clone())).ok();
             let Some(pattern) = reparsed.and_then(|glob| glob.covering_pattern()) else {
-                return Err(CommandError::new(MQRCCF_TOPIC_ERROR, "a topic is too long"));
+                return Err(CommandError::new(
+                    MQRCCF_TOPIC_ERROR,
+                    "a topic is too long, counting the topic prefix of its stream",
+                ));
             };
             self.author.check(&broker.agent, permission(&pattern))?;
         }

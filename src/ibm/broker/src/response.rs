@@ -43,7 +43,9 @@ pub async fn report_outcome(
                 has_response = true;
             }
             Err(refusal) if refusal.reason == Reason::StoreUnavailable => return Err(refusal),
-            Err(refusal) => broker.warn(format_args!("a response cannot be put: {refusal}")),
+            Err(refusal) => {
+                broker.warn(format_args!("cannot send the response to a command: {refusal}"))
+            }
         }
     }
     if let Some(error) = error {
@@ -70,10 +72,13 @@ fn wants_response(command: &Headers, error: Option<&CommandError>) -> bool {
 fn describe(error: &CommandError) -> String {
     let reason = reasons::name("MQRC", error.reason_code);
     let location = match &error.parameter {
-        Some((name, value)) => format!(" at {name:.100} {value:.200}"),
+        Some((name, value)) => format!(" at the parameter `{name:.100} {value:.200}`"),
         None => String::new(),
     };
-    clipped(&format!("a command has failed with {reason}{location}: {}", error.detail))
+    clipped(&format!(
+        "a publish/subscribe command failed with {reason}{location}: {}",
+        error.detail
+    ))
 }
 
 async fn check_accepted(broker: &Broker, (options, messages): &Put) -> Checked {
@@ -90,7 +95,7 @@ fn build_response(
     error: Option<&CommandError>,
 ) -> Checked<Put> {
     let Some(reply_to) = &command.reply_to else {
-        return Err(Reason::BadRequest.because("its command has no ReplyToQ"));
+        return Err(Reason::BadRequest.because("the command has no ReplyToQ"));
     };
     Author::from_message(envelope, &command.context).check_destination(&broker.agent, reply_to)?;
     let completion_code = error.map_or(MQCC_OK, |error| error.completion_code);

@@ -40,7 +40,8 @@ pub async fn collect<T>(
             }
         }
         if total_bytes > MAX_BODY {
-            let why = "the retained publications take over 100 MiB; narrow the topic";
+            let why = "the matching retained publications total more than 100 MiB; use a more \
+                       specific topic";
             return Err(Reason::TooBig.because(why));
         }
     }

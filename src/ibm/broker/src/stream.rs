@@ -23,8 +23,13 @@ pub async fn handle(
     if let Some(named) = &request.command.stream
         && named != stream
     {
-        let error =
-            CommandError::new(MQRCCF_INCORRECT_STREAM, format!("it has been put to {stream}"));
+        let error = CommandError::new(
+            MQRCCF_INCORRECT_STREAM,
+            format!(
+                "the command was put to the stream {stream}, but MQPSStreamName names a different \
+                 stream"
+            ),
+        );
         return Err(error.with_parameter(STREAM_NAME, named.as_str()).into());
     }
     let globs = request.authorized_topics(broker, stream, |topics| Permission::Publish(topics))?;
