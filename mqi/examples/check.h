@@ -1,4 +1,4 @@
-/* What the example programs share: ending at the first call that fails. */
+/* Helpers for the example programs. A program exits at the first MQI call that does not succeed. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,12 +9,12 @@ static MQLONG code, reason;
 
 static inline void check(const char *what) {
     if (code != MQCC_OK) {
-        fprintf(stderr, "%s ended with reason %d\n", what, reason);
+        fprintf(stderr, "%s ended with reason code %d\n", what, reason);
         exit(1);
     }
 }
 
-/* To whichever queue manager XMITQ_CONFIG, or ./xmitq.toml, leads to. */
+/* Connects with the configuration file that XMITQ_CONFIG names, or else with ./xmitq.toml. */
 static inline MQHCONN connect_to_manager(void) {
     MQCHAR48 any = "";
     MQHCONN connection;

@@ -1,6 +1,7 @@
 /* Usage: context QUEUE
- * Answers one request twice, in one unit of work: with its identity context, and then with all of
- * its context. It needs the `context` authority. */
+ * Gets one request from QUEUE, and sends two replies in one unit of work. The first reply passes
+ * the request's identity context, and the second passes all of its context. The user needs the
+ * `context` permission. */
 #include "check.h"
 
 static void reply(MQHCONN connection, MQHOBJ input, const MQMD *request, MQLONG pass, char *text) {

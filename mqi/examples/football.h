@@ -1,4 +1,5 @@
-/* What the football publisher and subscriber share: their stream, and commands with an MQRFH. */
+/* Shared by the football publisher and subscriber: the name of their stream, and a function that
+ * puts broker commands. */
 #include "check.h"
 
 #include <cmqpsc.h>
@@ -11,12 +12,12 @@ typedef struct {
     char rest[1024];
 } Message;
 
-/* `md` may ask for a response. */
+/* Puts a broker command in an MQRFH, followed by `data`. `md` may ask the broker for a response. */
 static inline void put_command(MQHCONN connection, MQHOBJ queue, MQMD *md, const char *command,
                                const char *data) {
     Message message = {{MQRFH_DEFAULT}, ""};
     MQPMO pmo = {MQPMO_DEFAULT};
-    /* The text is padded, so that the data begins on a word. */
+    /* The text is padded, so that the data begins on a 4-byte boundary. */
     int padded = (int)(strlen(command) + 3) / 4 * 4;
     int length = snprintf(message.rest, sizeof message.rest, "%-*s%s", padded, command, data);
 

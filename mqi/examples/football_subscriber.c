@@ -1,5 +1,6 @@
 /* Usage: football_subscriber QUEUE
- * Subscribes to all of Sport/Soccer, and prints what comes to QUEUE until a match has ended. */
+ * Subscribes to all topics under Sport/Soccer, and prints each event that arrives on QUEUE until a
+ * match ends. */
 #include "football.h"
 
 #define WANTED MQPS_STREAM_NAME_B STREAM MQPS_TOPIC_B "Sport/Soccer/*"
@@ -7,7 +8,8 @@
 static MQHCONN connection;
 static MQHOBJ control, inbox;
 
-/* Copies its names and values to `text`, and returns its data. */
+/* Waits for a message. Copies the names and values of its MQRFH to `text`, and returns the data
+ * that follows the MQRFH. */
 static const char *get(Message *message, MQMD *md, char text[sizeof message->rest]) {
     MQGMO gmo = {MQGMO_DEFAULT};
     MQLONG length, text_length;
@@ -20,7 +22,7 @@ static const char *get(Message *message, MQMD *md, char text[sizeof message->res
     text_length = message->header.StrucLength - MQRFH_STRUC_LENGTH_FIXED;
     if (memcmp(md->Format, MQFMT_RF_HEADER, MQ_FORMAT_LENGTH) != 0 || text_length < 0 ||
         message->header.StrucLength > length) {
-        fputs("a message has no MQRFH\n", stderr);
+        fputs("received a message without a valid MQRFH\n", stderr);
         exit(1);
     }
     snprintf(text, sizeof message->rest, "%.*s", text_length, message->rest);
@@ -39,7 +41,7 @@ static void ask(const char *queue, const char *command) {
     memcpy(response.CorrelId, md.MsgId, MQ_CORREL_ID_LENGTH);
     get(&message, &response, text);
     if (!strstr(text, MQPS_COMP_CODE " 0")) {
-        fprintf(stderr, "the broker says: %s\n", text);
+        fprintf(stderr, "the broker reported a problem with the command: %s\n", text);
         exit(1);
     }
 }

@@ -1,4 +1,5 @@
-/* One channel exit of each kind, in IBM's style. They show the interface, and protect nothing.
+/* One channel exit of each kind, written for IBM's exit interface. They only demonstrate the
+ * interface, and provide no real security. To build them:
  *
  *     cc -shared -fPIC -I mqi/include -o exits/sampler.so mqi/examples/sampler.c */
 #include <stdlib.h>
@@ -6,13 +7,13 @@
 
 #include <cmqec.h>
 
-/* The agent's own, at the start of each transmission. */
+/* The first 8 bytes of each transmission are reserved for the agent, and must not be changed. */
 #define PREFIX 8
 
 void MQStart(void) {}
 
-/* The end that answers asks for the word in ExitData, and makes the caller the user `partner`,
- * who needs an [[access]] entry. */
+/* The end that accepts the connection asks the connecting end for the secret word in ExitData. If
+ * the word matches, the channel runs as the user `partner`, who needs an [[access]] entry. */
 void MQENTRY SecExit(PMQCXP parms, PMQCD definition, PMQLONG length, PMQLONG capacity,
                      PMQBYTE buffer, PMQLONG own_length, PMQPTR own) {
     MQBYTE *has_asked = parms->ExitUserArea;
@@ -36,7 +37,8 @@ void MQENTRY SecExit(PMQCXP parms, PMQCD definition, PMQLONG length, PMQLONG cap
     }
 }
 
-/* Labels each message with ExitData, and diverts one that has no body. */
+/* Copies ExitData to each message's ApplIdentityData. A message with no body becomes a dead
+ * letter. */
 void MQENTRY MsgExit(PMQCXP parms, PMQCD definition, PMQLONG length, PMQLONG capacity,
                      PMQXQH header, PMQLONG own_length, PMQPTR own) {
     (void)definition, (void)capacity, (void)own_length, (void)own;
@@ -58,7 +60,7 @@ static MQBYTE sum(const MQBYTE *bytes, MQLONG length) {
     return total;
 }
 
-/* Adds a check byte, in the space that it has reserved. */
+/* Appends a checksum byte to each transmission, in space that the exit reserves at MQXR_INIT. */
 void MQENTRY SendExit(PMQCXP parms, PMQCD definition, PMQLONG length, PMQLONG capacity,
                       PMQBYTE buffer, PMQLONG own_length, PMQPTR own) {
     (void)definition, (void)own_length, (void)own;
@@ -72,7 +74,7 @@ void MQENTRY SendExit(PMQCXP parms, PMQCD definition, PMQLONG length, PMQLONG ca
     }
 }
 
-/* Checks that byte, and passes the rest on in a buffer of its own. */
+/* Verifies the checksum byte from SendExit, and returns the rest in the exit's own buffer. */
 void MQENTRY RcvExit(PMQCXP parms, PMQCD definition, PMQLONG length, PMQLONG capacity,
                      PMQBYTE buffer, PMQLONG own_length, PMQPTR own) {
     (void)definition, (void)capacity;
@@ -93,7 +95,7 @@ void MQENTRY RcvExit(PMQCXP parms, PMQCD definition, PMQLONG length, PMQLONG cap
     }
 }
 
-/* Tries a full queue three more times, each after twice as long. */
+/* Retries a put to a full queue up to three times, and doubles the delay before each retry. */
 void MQENTRY RetryExit(PMQCXP parms, PMQCD definition, PMQLONG length, PMQLONG capacity,
                        PMQVOID buffer, PMQLONG own_length, PMQPTR own) {
     (void)definition, (void)length, (void)capacity, (void)buffer, (void)own_length, (void)own;

@@ -1,5 +1,5 @@
-/* Administration by bags, which xmitq does not have: each call fails with
- * MQRC_FUNCTION_NOT_SUPPORTED. Bindings for other languages need these names to build. */
+/* The administration interface (MQAI bags). xmitq does not support it, so each call fails with
+ * MQRC_FUNCTION_NOT_SUPPORTED. The names are declared so that language bindings still build. */
 #ifndef MQBC_INCLUDED
 #define MQBC_INCLUDED
 

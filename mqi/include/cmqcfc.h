@@ -1,4 +1,5 @@
-/* The lengths and the broker's codes that IBM MQ keeps with its PCF commands. xmitq has no PCF. */
+/* The field lengths and broker codes that IBM MQ declares in its PCF header. xmitq does not
+ * support PCF commands. */
 #ifndef MQCFC_INCLUDED
 #define MQCFC_INCLUDED
 

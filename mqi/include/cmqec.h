@@ -1,5 +1,6 @@
-/* All that a channel exit needs, and the table of calls at its pEntryPoints. Each of those calls
- * fails with MQRC_ENVIRONMENT_ERROR, since an exit runs outside the channel's transaction. */
+/* Includes every header that a channel exit needs, and declares the table of MQI calls that
+ * pEntryPoints points to. Each of those calls fails with MQRC_ENVIRONMENT_ERROR, because an exit
+ * runs outside the channel's transaction. */
 #ifndef MQEC_INCLUDED
 #define MQEC_INCLUDED
 

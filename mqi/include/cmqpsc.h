@@ -1,9 +1,10 @@
-/* The words of queued publish/subscribe, for the text of an MQRFH. Each X_B has a blank on either
- * side, so that a command can be joined from them. docs/mqrfh.md says which the broker takes. */
+/* The keywords of queued publish/subscribe, for the text of an MQRFH. Each macro that ends in _B
+ * has a blank on both sides, so that you can concatenate the macros into a command.
+ * docs/mqrfh.md lists the keywords that the broker accepts. */
 #ifndef MQPSC_INCLUDED
 #define MQPSC_INCLUDED
 
-/* Names. */
+/* Parameter names in a command. */
 #define MQPS_COMMAND "MQPSCommand"
 #define MQPS_COMMAND_B " MQPSCommand "
 #define MQPS_TOPIC "MQPSTopic"
@@ -39,7 +40,7 @@
 #define MQPS_USER_ID "MQPSUserId"
 #define MQPS_USER_ID_B " MQPSUserId "
 
-/* Names in a response. */
+/* Parameter names in a response. */
 #define MQPS_COMP_CODE "MQPSCompCode"
 #define MQPS_COMP_CODE_B " MQPSCompCode "
 #define MQPS_REASON "MQPSReason"

@@ -1,12 +1,14 @@
-/* Channel exits that were written for IBM MQ. docs/ibm-exits.md says how xmitq calls them.
+/* Declarations for channel exits that were written for IBM MQ. docs/ibm-exits.md describes how
+ * xmitq calls them.
  *
- * MQStart is not declared, since exits give it differing signatures. xmitq neither needs nor calls it. */
+ * MQStart is not declared, because exits define it with different signatures. xmitq does not need
+ * or call MQStart. */
 #ifndef MQXC_INCLUDED
 #define MQXC_INCLUDED
 
 #include "cmqc.h"
 
-/* The channel's definition. */
+/* MQCD: the channel definition. */
 #define MQCD_VERSION_1 1
 #define MQCD_VERSION_2 2
 #define MQCD_VERSION_3 3
@@ -197,7 +199,7 @@ typedef struct tagMQCD {
     {0}, 0, {0, -1}, {0, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1, -1}, 0, 0, 50, 0, \
     0, 10, 0, 999999999, 999999999, 0, MQCAFTY_PREFERRED, 5000, MQUSEDLQ_YES, 0, {0}, 0
 
-/* For MQCONNX. */
+/* The initial values of an MQCD that a client passes to MQCONNX. */
 #define MQCD_CLIENT_CONN_DEFAULT {0}, MQCD_VERSION_6, MQCHT_CLNTCONN, MQXPT_TCP, {0}, {0}, {0}, \
     {0}, {0}, {0}, {0}, 50, 6000, 10, 60, 999999999, 1200, {0}, {0}, {0}, {0}, 999999999, 4194304, \
     MQPA_DEFAULT, 0, {0}, {0}, {0}, {0}, {0}, {0}, {0}, MQMCAT_PROCESS, {0}, {0}, {0}, {0}, {0}, \
@@ -207,7 +209,7 @@ typedef struct tagMQCD {
     0, 0, 50, 0, 0, 10, 0, 999999999, 999999999, 0, MQCAFTY_PREFERRED, 5000, MQUSEDLQ_YES, 0, {0}, \
     0
 
-/* Why an exit is called, and what it answers. */
+/* MQCXP: the exit parameters, which include the reason for the call and the exit's response. */
 #define MQCXP_STRUC_ID "CXP "
 #define MQCXP_STRUC_ID_ARRAY 'C', 'X', 'P', ' '
 #define MQCXP_VERSION_1 1

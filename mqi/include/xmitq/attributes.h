@@ -1,4 +1,4 @@
-/* What MQINQ may be asked for, and the values that it answers with. A part of cmqc.h. */
+/* The attribute selectors for MQINQ, and the values that MQINQ returns. Included by cmqc.h. */
 #ifndef XMITQ_ATTRIBUTES_H
 #define XMITQ_ATTRIBUTES_H
 

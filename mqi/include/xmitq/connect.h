@@ -1,4 +1,4 @@
-/* What MQCONNX takes. A part of cmqc.h. */
+/* The structures and options for MQCONNX. Included by cmqc.h. */
 #ifndef XMITQ_CONNECT_H
 #define XMITQ_CONNECT_H
 
@@ -6,7 +6,7 @@
 #define MQHC_UNUSABLE_HCONN (-1)
 #define MQHC_DEF_HCONN 0
 
-/* A user and its password. */
+/* MQCSP: the security parameters, which contain a user and a password. */
 #define MQCSP_STRUC_ID "CSP "
 #define MQCSP_STRUC_ID_ARRAY 'C', 'S', 'P', ' '
 #define MQCSP_VERSION_1 1
@@ -46,7 +46,8 @@ typedef struct tagMQCSP {
 #define MQCSP_DEFAULT {MQCSP_STRUC_ID_ARRAY}, MQCSP_VERSION_1, 0, {0}, NULL, 0, 0, {0}, NULL, 0, \
     0, {0}, NULL, 0, 0, {0}, NULL, 0, 0
 
-/* TLS is set in the client's file, so one that differs from MQSCO_DEFAULT is refused. */
+/* MQSCO: the TLS options. xmitq reads its TLS settings from the client configuration file, so
+ * MQCONNX refuses an MQSCO that differs from MQSCO_DEFAULT. */
 #define MQSCO_STRUC_ID "SCO "
 #define MQSCO_STRUC_ID_ARRAY 'S', 'C', 'O', ' '
 #define MQSCO_VERSION_1 1

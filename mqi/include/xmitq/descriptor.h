@@ -1,4 +1,4 @@
-/* The message descriptor. A part of cmqc.h. */
+/* MQMD: the message descriptor. Included by cmqc.h. */
 #ifndef XMITQ_DESCRIPTOR_H
 #define XMITQ_DESCRIPTOR_H
 
@@ -246,7 +246,7 @@ typedef struct tagMQMD1 {
     MQENC_NATIVE, MQCCSI_Q_MGR, {MQFMT_NONE_ARRAY}, MQPRI_PRIORITY_AS_Q_DEF, \
     MQPER_PERSISTENCE_AS_Q_DEF, {0}, {0}, 0, {0}, {0}, {0}, {0}, {0}, 0, {0}, {0}, {0}, {0}
 
-/* With Version 1, no call reads or writes past ApplOriginData. */
+/* If Version is 1, no MQI call reads or writes past ApplOriginData. */
 typedef struct tagMQMD {
     MQCHAR4 StrucId;
     MQLONG Version;

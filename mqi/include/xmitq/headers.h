@@ -1,9 +1,9 @@
-/* The headers that may stand before a body. Format, Encoding and CodedCharSetId describe what
- * follows the header that has them. A part of cmqc.h. */
+/* The headers that can come before a message body. In each header, Format, Encoding and
+ * CodedCharSetId describe the data that follows that header. Included by cmqc.h. */
 #ifndef XMITQ_HEADERS_H
 #define XMITQ_HEADERS_H
 
-/* What a message exit is given: the destination, and the descriptor. */
+/* MQXQH: the transmission header, which gives a message exit the destination and the descriptor. */
 #define MQXQH_STRUC_ID "XQH "
 #define MQXQH_STRUC_ID_ARRAY 'X', 'Q', 'H', ' '
 #define MQXQH_VERSION_1 1
@@ -21,7 +21,7 @@ typedef struct tagMQXQH {
 
 #define MQXQH_DEFAULT {MQXQH_STRUC_ID_ARRAY}, MQXQH_VERSION_1, {0}, {0}, {MQMD1_DEFAULT}
 
-/* The rest of a descriptor of version 2, after one of version 1. */
+/* MQMDE: the descriptor extension. It follows a version 1 MQMD, and has the version 2 fields. */
 #define MQMDE_STRUC_ID "MDE "
 #define MQMDE_STRUC_ID_ARRAY 'M', 'D', 'E', ' '
 #define MQMDE_VERSION_2 2
@@ -49,7 +49,7 @@ typedef struct tagMQMDE {
 #define MQMDE_DEFAULT {MQMDE_STRUC_ID_ARRAY}, MQMDE_VERSION_2, MQMDE_LENGTH_2, MQENC_NATIVE, 0, \
     {MQFMT_NONE_ARRAY}, 0, {0}, 1, 0, 0, MQOL_UNDEFINED
 
-/* Before a dead letter. */
+/* MQDLH: the header that comes before the body of a dead letter. */
 #define MQDLH_STRUC_ID "DLH "
 #define MQDLH_STRUC_ID_ARRAY 'D', 'L', 'H', ' '
 #define MQDLH_VERSION_1 1
@@ -75,7 +75,8 @@ typedef struct tagMQDLH {
 #define MQDLH_DEFAULT {MQDLH_STRUC_ID_ARRAY}, MQDLH_VERSION_1, 0, {0}, {0}, 0, 0, \
     {MQFMT_NONE_ARRAY}, 0, {0}, {0}, {0}
 
-/* Names and values follow it, within StrucLength. cmqpsc.h has those of the broker. */
+/* MQRFH: a header that is followed by names and values, which StrucLength includes. cmqpsc.h
+ * defines the names and values that the broker uses. */
 #define MQRFH_STRUC_ID "RFH "
 #define MQRFH_STRUC_ID_ARRAY 'R', 'F', 'H', ' '
 #define MQRFH_VERSION_1 1
@@ -104,7 +105,7 @@ typedef struct tagMQRFH {
 #define MQRFH_DEFAULT {MQRFH_STRUC_ID_ARRAY}, MQRFH_VERSION_1, MQRFH_STRUC_LENGTH_FIXED, \
     MQENC_NATIVE, 0, {MQFMT_NONE_ARRAY}, 0
 
-/* xmitq carries those below as a part of the body, and does not read them. */
+/* xmitq treats the structures below as part of the message body, and does not read them. */
 typedef struct tagMQRFH2 {
     MQCHAR4 StrucId;
     MQLONG Version;

@@ -1,4 +1,4 @@
-/* The lengths of names and fields. A part of cmqc.h. */
+/* The lengths of names and fields. Included by cmqc.h. */
 #ifndef XMITQ_LENGTHS_H
 #define XMITQ_LENGTHS_H
 

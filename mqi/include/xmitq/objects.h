@@ -1,4 +1,4 @@
-/* What MQOPEN, MQPUT, MQGET, MQSUB and MQCLOSE take. A part of cmqc.h. */
+/* The structures and options for MQOPEN, MQPUT, MQGET, MQSUB and MQCLOSE. Included by cmqc.h. */
 #ifndef XMITQ_OBJECTS_H
 #define XMITQ_OBJECTS_H
 
@@ -46,7 +46,7 @@
 #define MQCO_REMOVE_SUB 8
 #define MQCO_QUIESCE 0x20
 
-/* Which object to open. */
+/* MQOD: the object descriptor, which names the object to open. */
 #define MQOD_STRUC_ID "OD  "
 #define MQOD_STRUC_ID_ARRAY 'O', 'D', ' ', ' '
 #define MQOD_VERSION_1 1
@@ -89,7 +89,7 @@ typedef struct tagMQOD {
     0, 0, 0, 0, 0, NULL, NULL, {0}, {0}, {0}, {MQCHARV_DEFAULT}, {MQCHARV_DEFAULT}, \
     {MQCHARV_DEFAULT}, 0
 
-/* How to put. */
+/* MQPMO: the options for putting a message. */
 #define MQPMO_STRUC_ID "PMO "
 #define MQPMO_STRUC_ID_ARRAY 'P', 'M', 'O', ' '
 #define MQPMO_VERSION_1 1
@@ -165,7 +165,7 @@ typedef struct tagMQPMO {
 #define MQPMO_DEFAULT {MQPMO_STRUC_ID_ARRAY}, MQPMO_VERSION_1, 0, -1, 0, 0, 0, 0, {0}, {0}, 0, 0, \
     0, 0, NULL, NULL, 0, 0, 0, 9
 
-/* How to get. */
+/* MQGMO: the options for getting a message. */
 #define MQGMO_STRUC_ID "GMO "
 #define MQGMO_STRUC_ID_ARRAY 'G', 'M', 'O', ' '
 #define MQGMO_VERSION_1 1
@@ -261,7 +261,7 @@ typedef struct tagMQGMO {
     (MQMO_MATCH_MSG_ID | MQMO_MATCH_CORREL_ID), MQGS_NOT_IN_GROUP, MQSS_NOT_A_SEGMENT, \
     MQSEG_INHIBITED, 0x20, {0}, MQRL_UNDEFINED, 0, 0
 
-/* What to subscribe to. */
+/* MQSD: the subscription descriptor, and its options. */
 #define MQSO_NONE 0
 #define MQSO_NON_DURABLE 0
 #define MQSO_READ_AHEAD_AS_Q_DEF 0

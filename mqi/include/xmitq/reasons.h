@@ -1,4 +1,4 @@
-/* Completion and reason codes. A part of cmqc.h. */
+/* Completion and reason codes. Included by cmqc.h. */
 #ifndef XMITQ_REASONS_H
 #define XMITQ_REASONS_H
 

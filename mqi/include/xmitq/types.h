@@ -1,4 +1,4 @@
-/* The base types, and the platform. A part of cmqc.h. */
+/* The base types and the platform constants. Included by cmqc.h. */
 #ifndef XMITQ_TYPES_H
 #define XMITQ_TYPES_H
 
@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #if UINTPTR_MAX != UINT64_MAX
-#error "the MQI of xmitq has only the 64-bit layouts"
+#error "xmitq's MQI supports only 64-bit programs; compile for a 64-bit target"
 #endif
 #define MQ_64_BIT
 
@@ -58,10 +58,10 @@ typedef MQBYTE MQBYTE40[40], (*PMQBYTE40)[40];
 typedef MQBYTE MQBYTE48[48], (*PMQBYTE48)[48];
 typedef MQBYTE MQBYTE128[128], (*PMQBYTE128)[128];
 
-/* cmqec.h defines it. */
+/* cmqec.h defines this structure. */
 typedef struct tagMQIEP MQIEP, *PMQIEP, **PPMQIEP;
 
-/* Ids of no value, as strings. */
+/* Strings of zero bytes, for the constants that mean "no id", such as MQMI_NONE. */
 #define XMITQ_ZEROS_8 "\0\0\0\0\0\0\0\0"
 #define XMITQ_ZEROS_16 XMITQ_ZEROS_8 XMITQ_ZEROS_8
 #define XMITQ_ZEROS_24 XMITQ_ZEROS_16 XMITQ_ZEROS_8
@@ -69,7 +69,7 @@ typedef struct tagMQIEP MQIEP, *PMQIEP, **PPMQIEP;
 #define XMITQ_ZEROS_40 XMITQ_ZEROS_32 XMITQ_ZEROS_8
 #define XMITQ_ZEROS_128 XMITQ_ZEROS_32 XMITQ_ZEROS_32 XMITQ_ZEROS_32 XMITQ_ZEROS_32
 
-/* Programs compare these in #if, where a name that is no macro counts as 0. */
+/* These must be macros: programs compare them in #if, where any other name counts as 0. */
 #define MQPL_MVS 1
 #define MQPL_OS390 1
 #define MQPL_ZOS 1
@@ -175,7 +175,8 @@ typedef struct tagMQIEP MQIEP, *PMQIEP, **PPMQIEP;
 #define MQENC_NATIVE MQENC_REVERSED
 #endif
 
-/* Text of any length: at VSPtr, or VSOffset bytes into the structure that holds this. */
+/* A variable-length string. The text is at VSPtr, or else VSOffset bytes from the start of the
+ * structure that contains the MQCHARV. */
 typedef struct tagMQCHARV {
     MQPTR VSPtr;
     MQLONG VSOffset;

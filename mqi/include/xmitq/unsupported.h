@@ -1,5 +1,6 @@
-/* Calls that always fail with MQRC_FUNCTION_NOT_SUPPORTED, and what they take. They are here so that
- * a program which names them, and can do without them, still builds. A part of cmqc.h. */
+/* Calls that always fail with MQRC_FUNCTION_NOT_SUPPORTED, and their structures. They are declared
+ * so that a program still builds if it refers to them but can run without them. Included by
+ * cmqc.h. */
 #ifndef XMITQ_UNSUPPORTED_H
 #define XMITQ_UNSUPPORTED_H
 
