@@ -107,9 +107,9 @@ impl Agent {
         let state = match *self.role.borrow() {
             AgentRole::Active(_) => return None,
             AgentRole::Standby(_) => "is a standby",
-            AgentRole::NoStore => "does not have the store",
+            AgentRole::NoStore => "does not have its store open",
         };
-        Some(format!("this agent of {} {state}", self.name))
+        Some(format!("this agent ({}) {state}", self.name))
     }
 
     /// Says why a peer should try its next address, if it should. While this agent waits for its
@@ -117,7 +117,7 @@ impl Agent {
     pub fn why_not_accepting(&self) -> Option<String> {
         self.why_inactive().or_else(|| {
             self.store.outage()?;
-            Some(format!("this agent of {} is waiting for its database", self.name))
+            Some(format!("this agent ({}) is waiting for its database", self.name))
         })
     }
 
@@ -141,7 +141,11 @@ impl Agent {
     /// does not see the client's errors.
     pub fn log_refusal(&self, principal: &Principal, refusal: &Refusal) {
         if refusal.reason == Reason::NotAuthorized {
-            let line = format!("refused {:.100}: {}", principal.application(), refusal.detail);
+            let line = format!(
+                "refused a request from {:.100}: {}",
+                principal.application(),
+                refusal.detail
+            );
             self.refusal_log.lock().unwrap_or_else(PoisonError::into_inner).info(&line);
         }
     }

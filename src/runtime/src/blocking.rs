@@ -1,4 +1,4 @@
-//! Keeping long computations from holding up the other connections on the same thread.
+//! Keeping long computations from blocking the other connections on the same thread.
 
 use xmitq_core::wire::command::{Browse, Delivery};
 use xmitq_session::consume;

@@ -45,11 +45,14 @@ fn check_database(config: &Config, findings: &mut Findings) {
     match database.warnings(store::creation_ban(config).as_ref()) {
         Ok(warnings) => findings.warnings.extend(warnings),
         Err(error @ StoreError::Rejected(_)) => {
-            let remedy = "it needs a direct connection, a role that may log in, its password, a \
-                          database that exists, and with `tls` the server's CA";
+            let remedy = "check that the connection to PostgreSQL is direct, that the role may log \
+                in, that the password is correct, that the database exists, and that `tls`, if it \
+                is set, names the server's CA";
             findings.errors.push(ConfigError::new(error.to_string(), remedy));
         }
-        Err(error) => findings.warnings.push(format!("{error}; its settings are not checked")),
+        Err(error) => {
+            findings.warnings.push(format!("{error}; the database's settings were not checked"))
+        }
     }
 }
 
@@ -106,8 +109,8 @@ pub(crate) fn config_warnings(config: &Config) -> Vec<String> {
     }
     if store::is_database_unverified(config) {
         warnings.push(
-            "[store] has no `tls`, so nothing checks who the database is, and messages cross the \
-             network in the clear unless it offers TLS 1.3"
+            "[store] has no `tls`, so the database's identity is not verified, and messages cross \
+             the network unencrypted unless the database offers TLS 1.3"
                 .into(),
         );
     }
@@ -119,19 +122,19 @@ pub(crate) fn listener_warnings(def: &ListenerDef, access: &Access) -> Vec<Strin
     let mut warnings = Vec::new();
     if def.tls.is_none() && !is_loopback(&def.listen.host) {
         warnings.push(format!(
-            "[{protocol}] listens on {} with tls = false, so passwords and messages cross the \
-             network in the clear",
+            "[{protocol}] listens on {} with `tls = false`, so passwords and messages cross the \
+             network unencrypted",
             def.listen
         ));
     }
     if let Some(user) = def.anonymous.as_ref().filter(|user| !access.has_user(user)) {
         warnings.push(format!(
-            "[{protocol}] has anonymous = \"{user}\", who has no [[access]] entry, so such callers \
-             are refused"
+            "[{protocol}] has `anonymous = \"{user}\"`, but that user has no [[access]] entry, so \
+             anonymous clients are refused"
         ));
     } else if access.is_empty() {
         warnings
-            .push(format!("there is no [[access]] entry, so [{protocol}] refuses every caller"));
+            .push(format!("there is no [[access]] entry, so [{protocol}] refuses every client"));
     }
     warnings
 }
@@ -144,7 +147,8 @@ pub(crate) fn channel_warnings(def: &ChannelDef, queues: &Queues) -> Vec<String>
         && !queues.access.has_user(user)
     {
         warnings.push(format!(
-            "{name} has the user {user}, who has no [[access]] entry, so it can put nothing"
+            "channel {name} runs as user {user}, who has no [[access]] entry, so the channel \
+             cannot put any messages"
         ));
     }
     let can_be_destination = |queue: &Name| match queues.by_name.get(queue) {
@@ -155,8 +159,9 @@ pub(crate) fn channel_warnings(def: &ChannelDef, queues: &Queues) -> Vec<String>
     for queue in def.allow_queues.iter().flatten().filter_map(AddressPattern::local_name) {
         if !can_be_destination(&queue) {
             warnings.push(format!(
-                "{name} has {queue} in `allow_queues`, which is no local queue; the list is \
-                 checked after names are resolved"
+                "channel {name} has {queue} in `allow_queues`, but {queue} is not a local queue; \
+                 `allow_queues` is checked after names are resolved, so it must list the final \
+                 queue"
             ));
         }
     }

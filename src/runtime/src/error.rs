@@ -13,16 +13,16 @@ pub enum AgentError {
     Store(#[from] OpenError),
     #[error("cannot listen on {address}: {cause}; {}", listen_remedy(cause))]
     Listen { address: Endpoint, cause: io::Error },
-    #[error("cannot make the command socket {}: {cause}", path.display())]
+    #[error("cannot create the command socket {}: {cause}", path.display())]
     Socket { path: PathBuf, cause: io::Error },
-    #[error("the system refused a thread or a signal handler: {0}")]
+    #[error("cannot create a thread or a signal handler: {0}")]
     System(#[from] io::Error),
 }
 
 fn listen_remedy(cause: &io::Error) -> &'static str {
     match cause.kind() {
-        io::ErrorKind::AddrInUse => "stop the program that has the port, or change `listen`",
+        io::ErrorKind::AddrInUse => "stop the program that is using the port, or change `listen`",
         io::ErrorKind::PermissionDenied => "choose a port above 1023 in `listen`",
-        _ => "`listen` must be an address of this host, or 0.0.0.0 for all of them",
+        _ => "`listen` must be an address of this host, or 0.0.0.0 for all addresses",
     }
 }

@@ -1,6 +1,6 @@
 //! The running agent: the threads, sockets and clocks around the state machines.
 //!
-//! [`run`] opens the store, makes the [`Agent`] that all tasks share, and starts a list of
+//! [`run`] opens the store, creates the [`Agent`] that all tasks share, and starts a list of
 //! [`Service`]s. The channels are one such service. The front ends are others, in crates of their
 //! own, so this crate knows none of them.
 

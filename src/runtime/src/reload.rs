@@ -18,15 +18,15 @@ enum ReloadError {
 
 /// Reads the configuration file again. `user` is who asked for that, for the log.
 ///
-/// A mistake in the file is reported within [`Reloaded`]. The call itself fails only if the agent
-/// is stopping.
+/// A mistake in the configuration is reported within [`Reloaded`]. The call itself fails only if
+/// the agent is stopping.
 pub async fn reload(agent: &Arc<Agent>, user: &str, dry_run: bool) -> Checked<Reloaded> {
     agent.reconfigure(reload_and_log(agent.clone(), user.to_owned(), dry_run)).await
 }
 
 async fn reload_and_log(agent: Arc<Agent>, user: String, dry_run: bool) -> Reloaded {
     if !dry_run {
-        tracing::info!("reload ordered by {user}");
+        tracing::info!("reload requested by {user}");
     }
     let (reports, log_lines): (Vec<_>, Vec<_>) = match try_reload(&agent, dry_run).await {
         Ok(reloaded) => return reloaded,
@@ -90,7 +90,7 @@ fn read_files(old: Arc<Snapshot>) -> Result<Reload, ConfigError> {
     let config = Config::load(&old.config.path)?;
     if let Some(key) = config.first_change_needing_restart(&old.config) {
         let problem = format!("`{key}` cannot change while the agent runs");
-        return Err(ConfigError::new(problem, "write it as it was, or restart the agent"));
+        return Err(ConfigError::new(problem, "restore the previous value, or restart the agent"));
     }
     let certificates = Certificates::load(&config)?;
     let mut warnings = Vec::new();
@@ -118,8 +118,8 @@ fn left_cluster_warning(old: &Config, new: &Config) -> Option<String> {
     let is_still_member = new.queues.cluster.as_ref().is_some_and(|def| def.name == *cluster);
     (!is_still_member).then(|| {
         format!(
-            "if the members of {cluster} still list this agent, run `xmitq cluster remove {}` on a \
-             repository",
+            "this agent is no longer configured for cluster {cluster}; if the other members still \
+             list it, run `xmitq cluster remove {}` on a repository",
             new.name
         )
     })
@@ -132,7 +132,8 @@ fn unchecked_queue_warning(old: &Config, new: &Config) -> Option<String> {
         new.queues.by_name.get(*name).is_none_or(|new_def| new_def.kind != old_def.kind)
     })?;
     Some(format!(
-        "this agent cannot take over while {name} holds messages; make the same change on the \
-         active one, which checks that"
+        "queue {name} is removed or has a new type, so this agent cannot take over while that \
+         queue has messages; make the same change on the active agent, which checks that the queue \
+         is empty"
     ))
 }

@@ -10,7 +10,7 @@ use xmitq_core::config::Config;
 use xmitq_net::tls::Certificates;
 use xmitq_platform::{Signal, process};
 
-/// This is long enough for channels to settle and for exits to end. The store depends on neither.
+/// This is long enough for channels to finish and for exits to end. The store depends on neither.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(10);
 const CERTIFICATE_REMINDER_INTERVAL: Duration = Duration::from_secs(24 * 3600);
 
@@ -69,7 +69,8 @@ async fn serve(
         _ = guards.recv() => {}
         () = interrupt.next() => {}
         () = tokio::time::sleep(SHUTDOWN_TIMEOUT) => {
-            tracing::warn!("an exit or a client has not finished; not waiting for it");
+            tracing::warn!("an exit or a client has not finished in time; the agent is stopping \
+                without waiting for it");
         }
     }
     for service in agent.services() {

@@ -105,11 +105,12 @@ impl ConnectionHandler for Acceptor {
                 }
             }
             Ok(Err(refused)) => refused,
-            Err(_) => {
-                (format!("it has sent no hello in {}", duration(TIMEOUT)), PeerClaims::default())
-            }
+            Err(_) => (
+                format!("the other end did not start the handshake within {}", duration(TIMEOUT)),
+                PeerClaims::default(),
+            ),
         };
-        let why = format!("refused a caller from {from}: {why}");
+        let why = format!("refused a connection from {from}: {why}");
         claims.show_refusal(&why, &agent.snapshot());
         Err(why)
     }
@@ -165,10 +166,12 @@ async fn read_hello(
     let why = match transport.read_clear().await.map_err(failed)? {
         Frame::Hello(encoded_hello) => match Hello::decode(&encoded_hello) {
             Ok(hello) => return Ok(Some(Greeting { transport, hello, encoded_hello })),
-            Err(why) => format!("its hello cannot be read: {why}"),
+            Err(why) => format!("the other end sent an invalid handshake: {why}"),
         },
-        Frame::Close(reason) => format!("it hung up, saying: {reason}"),
-        frame => format!("it began with a {} frame, not a hello", frame.name()),
+        Frame::Close(reason) => format!("the other end closed the connection: {reason}"),
+        frame => {
+            format!("the other end sent a {} frame instead of starting the handshake", frame.name())
+        }
     };
     Err((why, PeerClaims::default()))
 }
@@ -184,8 +187,8 @@ fn find_channel(
     let has_tls_without_certificate = identity.is_some_and(|peer| peer.certificate.is_none());
     if has_tls_without_certificate || hello.channel_type == ChannelType::Client.as_str() {
         return Err(format!(
-            "{} has no client channel {name}; check the client's `channel`, or define one there \
-             with type = \"client\"",
+            "agent {} has no client channel {name}; check `channel` in the client's configuration, \
+             or define the channel on the agent with `type = \"client\"`",
             config.name
         ));
     }
@@ -195,7 +198,8 @@ fn find_channel(
     transport.peer.check(&config.name, &def).map_err(|reason| reason.text)?;
     if !has_current_tls(snapshot, &def, transport) {
         return Err(format!(
-            "{name} has certificates of its own, and the caller's TLS did not name it"
+            "channel {name} has its own certificates, but the other end did not name this channel \
+             in its TLS handshake (ALPN)"
         ));
     }
     Ok(def)
@@ -208,13 +212,14 @@ fn explain_unknown_channel(hello: &Hello, snapshot: &Snapshot, transport: &Trans
     let agent = &snapshot.config.name;
     if channels.template(name).is_some_and(|template| template.admits(peer)) {
         return format!(
-            "{agent} has no transmission queue {peer} for {name}, so that is no partner; define \
-             one there, and reload"
+            "{peer} is not a partner of channel {name}, because {agent} has no transmission queue \
+             named {peer}; define that queue on {agent}, and run `xmitq reload` there"
         );
     }
     if channels.template(name).is_some() || channels.known.iter().any(|def| def.name == *name) {
         return format!(
-            "{peer} is not among the partners of {name} on {agent}; check `partner` there"
+            "{peer} is not a partner of channel {name} on {agent}; check the channel's `partner` \
+             on {agent}"
         );
     }
     let peers_channels: Vec<_> = channels
@@ -226,12 +231,15 @@ fn explain_unknown_channel(hello: &Hello, snapshot: &Snapshot, transport: &Trans
     let is_member = peers_channels.iter().any(|def| def.is_clustered);
     if is_member && name.as_str().ends_with(&format!(".{agent}")) {
         return format!(
-            "{agent} has no channel {name}; if that is a cluster's, check `name` in [cluster] at \
-             both ends"
+            "{agent} has no channel {name}; if this is a cluster channel, check that `name` in \
+             [cluster] is the same on both agents"
         );
     }
     let hint = suggestion(name.as_str(), peers_channels.iter().map(|def| def.name.as_str()));
-    format!("{agent} has no channel {name}; both ends must define it under the same name{hint}")
+    format!(
+        "{agent} has no channel {name}; both agents must define the channel with the same \
+         name{hint}"
+    )
 }
 
 /// The channel's own supervisor logs a failed handshake, so that is no error here.
@@ -311,7 +319,7 @@ async fn load_for_new_partner(
 ) -> Result<Arc<LoadedChannel>, (CloseReason, String)> {
     let for_both = |reason: CloseReason| (reason.clone(), reason.text);
     if agent.store.stopped_channels().await.is_ok_and(|stopped| stopped.is_stopped(&def.key())) {
-        let why = format!("{} was stopped by an operator on {}", def.name, agent.name);
+        let why = format!("channel {} was stopped by an operator on {}", def.name, agent.name);
         return Err(for_both(CloseKind::Stopped.because(why)));
     }
     let loading = load_channel(agent, def.clone());

@@ -26,8 +26,8 @@ enum OldState {
     Stopped,
 }
 
-/// Returns the channels that the file names, and then those of the `known_partners` that match a
-/// pattern in it. Each known partner is the name of a channel and the name of an agent.
+/// Returns the channels that the configuration names, and then those of the `known_partners` that
+/// match a pattern in it. Each known partner is the name of a channel and the name of an agent.
 pub(super) fn definitions<'a>(
     config: &Config,
     known_partners: impl Iterator<Item = (&'a Name, &'a Name)>,
@@ -102,7 +102,10 @@ impl Comparison {
             let errors = self.compare_channel(&def, is_same_def).err().unwrap_or_default();
             if !errors.is_empty() && self.is_partner_removed(&def, &errors) {
                 let why = joined(errors, "; and ");
-                self.reload.warnings.push(format!("{} is shut out: {why}", def.key()));
+                self.reload.warnings.push(format!(
+                    "channel {} is removed, and its partner is now refused: {why}",
+                    def.key()
+                ));
                 continue;
             }
             removed.remove(&def.key());
@@ -139,7 +142,8 @@ impl Comparison {
         let (plan, mut differences) = match self.load_and_compare(def, is_same_def, old_state) {
             // A channel that does not run anyway must not stand in the way of the others.
             Err(errors) if is_same_def && old_state.is_some() && !was_running => {
-                let warnings = errors.iter().map(|error| format!("{key} cannot start: {error}"));
+                let warnings =
+                    errors.iter().map(|error| format!("channel {key} cannot start: {error}"));
                 self.reload.warnings.extend(warnings);
                 return Ok(());
             }
@@ -225,7 +229,7 @@ impl Comparison {
 fn add_removal_hint(mut error: ConfigError, def: &ChannelDef) -> ConfigError {
     if error.lacks_partners_file && def.has_other_partners && def.sends() {
         error.remedy +=
-            &format!("; if {} is to go, remove its transmission queue too", def.partner);
+            &format!("; to remove the partner {}, remove its transmission queue too", def.partner);
     }
     error
 }

@@ -20,7 +20,7 @@ pub struct ClientChannelState {
     pub config: ClientChannel,
     pub traffic: Arc<TrafficCounter>,
     state: Mutex<State>,
-    /// This is held while the exits load, so that many clients at once load them only once.
+    /// This is held while the exits load, so that concurrent clients load them only once.
     loading: tokio::sync::Mutex<()>,
     /// Each value tells the open connections why they must end.
     close_reasons: watch::Sender<String>,
@@ -108,7 +108,7 @@ impl ClientChannelState {
                     tracing::info!("loaded {exit}");
                 }
             }
-            Err(why) => self.log(&format!("takes no calls: {why}")),
+            Err(why) => self.log(&format!("cannot accept connections: {why}")),
         }
         self.state().last_load = Some(result.clone());
         result
@@ -120,7 +120,8 @@ impl ClientChannelState {
 
     pub fn stop(&self, agent: &Agent) {
         self.close(format!(
-            "the channel was stopped by an operator on {}; `xmitq channel start {}` there starts it",
+            "the channel was stopped by an operator on {0}; to start it, run `xmitq channel start \
+             {1}` on {0}",
             agent.name, self.config.def.name
         ));
     }
@@ -149,7 +150,13 @@ impl ClientChannelState {
 
     fn refusal_reason(&self, state: &State) -> Option<String> {
         let ClientChannel { def, max_connections: max, .. } = &self.config;
-        let full = || format!("{} has its `max_connections` of {max}", def.name);
+        let full = || {
+            format!(
+                "channel {} has reached its connection limit (`max_connections` is {max}); close \
+                 some connections, or raise the limit",
+                def.name
+            )
+        };
         state.why_closed.clone().or_else(|| (state.connections >= *max).then(full))
     }
 

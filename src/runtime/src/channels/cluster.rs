@@ -1,4 +1,4 @@
-//! Keeping a channel to each member of the cluster that the queue manager has messages for.
+//! Keeping a channel to each member of the cluster that this agent has messages for.
 
 use super::ChannelHandle;
 use crate::{Agent, Snapshot};

@@ -35,7 +35,7 @@ pub struct Connection {
 
 /// What a supervisor asks of a connection that runs.
 pub enum ConnectionCommand {
-    /// Closes for this reason, once the messages in flight are settled.
+    /// Closes for this reason, once the messages in flight are confirmed.
     Settle(String),
     Close(CloseReason),
     /// The reply says whether this end was paused on a message, and so has skipped it.
@@ -86,7 +86,9 @@ impl Connection {
             for frame in received.map_err(|error| error.into_close_reason(&self.exits))? {
                 match frame {
                     Frame::Trace(_, steps) => {
-                        self.close(CloseKind::Stopped.because("the probe is answered"));
+                        self.close(
+                            CloseKind::Stopped.because("the ping or route test has finished"),
+                        );
                         return Ok(steps);
                     }
                     Frame::Close(reason) => {
@@ -117,7 +119,7 @@ impl Connection {
                 }
             };
         }
-        self.exits.end("the probe is answered");
+        self.exits.end("the ping or route test has finished");
     }
 
     fn incoming_channel(&self) -> IncomingChannel {
@@ -141,7 +143,7 @@ impl Connection {
             },
             Ok(Err(error)) => error.into_close_reason(&self.exits).into(),
             Err(_) => {
-                let silent = format!("{partner} has been silent for {}", duration(timeout));
+                let silent = format!("received nothing from {partner} for {}", duration(timeout));
                 CloseKind::Fault
                     .because(self.exits.describe_hang(timeout / 2).unwrap_or(silent))
                     .into()

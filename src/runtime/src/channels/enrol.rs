@@ -34,7 +34,7 @@ async fn add_channel(
     }
     if snapshot.channels_named(&def.name).count() >= MAX_PARTNERS {
         return Err(Reason::InUse.because(format!(
-            "{} on {} has {MAX_PARTNERS} partners, which is the limit",
+            "channel {} on {} has reached its limit of {MAX_PARTNERS} partners",
             def.name, agent.name
         )));
     }
@@ -53,7 +53,7 @@ async fn add_channel(
 }
 
 /// Two partners may not differ only in letter case. If the other spelling has never connected and
-/// is not in the file, an operator mistyped it in a command, so its channel is removed.
+/// is not in the configuration, an operator mistyped it in a command, so its channel is removed.
 async fn remove_other_spelling(snapshot: &mut Snapshot, def: &ChannelDef) -> Checked {
     let is_similar = |other: &&ChannelHandle| other.def().partner.eq_ignore_case(&def.partner);
     let Some(other) = snapshot.channels_named(&def.name).find(is_similar).cloned() else {
@@ -61,8 +61,8 @@ async fn remove_other_spelling(snapshot: &mut Snapshot, def: &ChannelDef) -> Che
     };
     if other.status.has_connected() || snapshot.config.channels.known.contains(&other.def()) {
         return Err(Reason::NotAuthorized.because(format!(
-            "{} differs only in letter case from the partner of {}; spell it so, or give it \
-             another name",
+            "the name {} differs only in letter case from the existing partner of channel {}; use \
+             the same spelling, or choose a different name",
             def.partner, other.key
         )));
     }

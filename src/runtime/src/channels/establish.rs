@@ -69,8 +69,9 @@ fn user_certificate_refusal(
     let name = subject.names.first().filter(|_| def.is_by_wildcard && subject.role().is_none())?;
     agent.config().queues.access.has_user(name).then(|| {
         CloseKind::Fault.because(format!(
-            "the certificate of {name:.100} states no role, and {} has a user of that name; if it \
-             is an agent, give it a new certificate, or name it as a partner of {}",
+            "the certificate of {name:.100} does not say whether it is for an agent or a user, and \
+             {} has a user with that name; if {name:.100} is an agent, issue it a new certificate \
+             with `xmitq cert issue`, or list it by name in `partner` of channel {}",
             agent.name, def.name
         ))
     })

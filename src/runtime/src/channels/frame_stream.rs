@@ -38,8 +38,8 @@ impl StreamError {
                 CloseKind::Lost.because(format!("lost the connection to {partner}: {error}"))
             }
             Self::Transport(error) => CloseKind::Fault.because(format!(
-                "{agent} cannot understand {partner}: {error}; check that the send and receive \
-                 exits of the two ends match"
+                "{agent} cannot read the data from {partner}: {error}; check that both ends have \
+                 matching send and receive exits"
             )),
         }
     }
@@ -59,7 +59,7 @@ enum Outgoing {
 
 type ReadResult = Result<Vec<Frame>, StreamError>;
 
-/// Dropping the stream closes the connection at once.
+/// Dropping the stream closes the connection immediately.
 pub(super) struct FrameStream {
     incoming: mpsc::Receiver<ReadResult>,
     outgoing: mpsc::Sender<Outgoing>,
@@ -97,9 +97,10 @@ impl FrameStream {
 
     pub fn send(&self, frames: Vec<Frame>) -> Result<(), StreamError> {
         match self.outgoing.try_send(Outgoing::Frames(frames)) {
-            Err(mpsc::error::TrySendError::Full(_)) => {
-                Err(std::io::Error::other("it does not read what it is sent").into())
-            }
+            Err(mpsc::error::TrySendError::Full(_)) => Err(std::io::Error::other(
+                "the other end is not reading the data that is sent to it",
+            )
+            .into()),
             // If the writer has ended, the reason is on its way to `next`.
             _ => Ok(()),
         }

@@ -49,12 +49,12 @@ impl ChannelHandle {
         self.status.def()
     }
 
-    /// Restarts the channel with a new definition, and returns once its old connection is settled.
+    /// Restarts the channel with a new definition, and returns once its old connection has ended.
     pub(super) async fn redefine(self, loaded: Arc<LoadedChannel>) {
         self.ask(|done| SupervisorCommand::Redefine(loaded, done)).await;
     }
 
-    /// Ends the channel for good, and returns once its connection is settled.
+    /// Ends the channel permanently, and returns once its connection has ended.
     pub(super) async fn remove(self) {
         self.ask(SupervisorCommand::Remove).await;
     }
@@ -82,7 +82,7 @@ impl ChannelHandle {
         response.await.ok()
     }
 
-    /// Returns the exits for a new connection, or the reason why the channel takes none.
+    /// Returns the exits for a new connection, or the reason why the channel accepts none.
     pub(super) async fn loaded(&self) -> Result<Arc<LoadedChannel>, CloseReason> {
         let mut receiver = self.admission.clone();
         let decided = receiver.wait_for(|admission| !matches!(admission, Admission::Pending)).await;
@@ -91,9 +91,8 @@ impl ChannelHandle {
             Ok(Admission::Closed(reason) | Admission::AwaitingManualStart(reason)) => {
                 Err(reason.clone())
             }
-            Ok(Admission::Pending) | Err(_) => {
-                Err(CloseKind::Stopped.because("the channel has ended"))
-            }
+            Ok(Admission::Pending) | Err(_) => Err(CloseKind::Stopped
+                .because("the channel has been removed, or the agent is stopping")),
         }
     }
 

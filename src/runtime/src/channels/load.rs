@@ -18,12 +18,16 @@ pub async fn load_channel(
 /// host's files.
 pub fn load_failure_for_partner(agent: &Agent, def: &ChannelDef) -> CloseReason {
     CloseKind::Fault.because(format!(
-        "{} does not run on {} for {}, because an exit cannot be loaded; the log there says why",
+        "channel {0} cannot run on {1} for {2}, because an exit cannot be loaded; see the log on \
+         {1} for the cause",
         def.name, agent.name, def.partner
     ))
 }
 
 /// Returns what a peer is told if its handshake used what a reload has since replaced.
 pub(super) fn reloaded_during_handshake(agent: &Agent) -> CloseReason {
-    CloseKind::Stopped.because(format!("{} has been reloaded during the call", agent.name))
+    CloseKind::Stopped.because(format!(
+        "the configuration of {} was reloaded while the connection was being opened",
+        agent.name
+    ))
 }

@@ -17,11 +17,14 @@ impl PatternPlaceholder {
         let def = template.sample();
         let partners = template.partners();
         let reason = if def.sends() {
-            Some(format!("no transmission queue matches {partners}; define one for each partner"))
+            Some(format!(
+                "no transmission queue matches the partner pattern {partners}; define a \
+                 transmission queue for each partner, with the partner's name"
+            ))
         } else if def.start == Start::OnMessage {
             None
         } else {
-            Some(format!("waiting for a partner that matches {partners} to call"))
+            Some(format!("waiting for a partner that matches {partners} to connect"))
         };
         let status = Arc::new(ChannelStatusCell::new(Arc::new(def)));
         status.set_disconnected(ChannelState::Inactive, reason, None);

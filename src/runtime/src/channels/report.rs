@@ -41,11 +41,12 @@ pub(super) fn add_channels(snapshot: &Snapshot, summary: &Summary, status: &mut 
         unread.remove(stranded.queue.as_str());
         warnings.push(stranded_warning(stranded));
     }
-    // The channel to a member of the cluster is made a moment after its queue.
+    // The channel to a member of the cluster is created a moment after its queue.
     unread.retain(|queue, _| !queue.starts_with(Name::notices().as_str()));
     for (queue, depth) in unread {
         warnings.push(format!(
-            "{queue} holds {}, and no channel reads it; define a sender or a server",
+            "transmission queue {queue} has {}, but no channel sends from it; define a sender or \
+             server channel for this queue",
             count(depth, "message")
         ));
     }
@@ -64,7 +65,7 @@ fn channel_row(channel: &ChannelHandle, summary: &Summary, backlog: Option<u64>)
         && !def.dials()
     {
         row.reason.get_or_insert(format!(
-            "waiting for {} to call for {}",
+            "waiting for {} to connect and fetch {}",
             def.partner,
             count(depth, "message")
         ));
@@ -82,7 +83,7 @@ fn placeholder_row(placeholder: &PatternPlaceholder, summary: &Summary) -> Chann
     if summary.stops.is_stopped(&ChannelKey { name: name.clone(), partner: None }) {
         row.state = ChannelState::Stopped;
         row.reason = Some(format!(
-            "the channel was stopped by an operator; `xmitq channel start {name}` starts it"
+            "the channel was stopped by an operator; to start it, run `xmitq channel start {name}`"
         ));
     }
     row
@@ -99,10 +100,11 @@ fn skew_warnings(snapshot: &Snapshot) -> impl Iterator<Item = String> {
 }
 
 fn stranded_warning(StrandedStatus { queue, in_doubt, partner, .. }: &StrandedStatus) -> String {
-    let partner = partner.as_ref().map_or("their partner", Name::as_str);
+    let partner = partner.as_ref().map_or("the former partner", Name::as_str);
     format!(
-        "{queue} holds {} in doubt, and no channel reads it; give it a channel to {partner} again, \
-         which settles them, or decide with `xmitq channel resolve {queue}`",
+        "transmission queue {queue} has {} in doubt, but no channel sends from it; define a \
+         channel to {partner} again, which resolves the doubt automatically, or resolve it \
+         yourself with `xmitq channel resolve {queue}`",
         count(*in_doubt, "message")
     )
 }

@@ -75,21 +75,22 @@ async fn trace_next_hop(
     if probe.trail.contains(&this_hop) {
         let agents = probe.trail.iter().map(|(agent, _)| agent).chain([&agent.name]);
         let path = joined(agents, " to ");
-        return Err(Reason::TooManyHops.because(format!("the route is a loop, from {path}")));
+        return Err(Reason::TooManyHops.because(format!("the route is a loop: {path}")));
     }
-    let would_wait =
-        |why: String| Reason::ChannelDown.because(format!("it would wait on {queue}: {why}"));
+    let would_wait = |why: String| {
+        Reason::ChannelDown.because(format!("the message would wait on {queue}: {why}"))
+    };
     if queue.dynamic_kind() == Some(DynamicQueueKind::Cluster) {
         cluster::wait_for_channel(agent, queue).await;
     }
     let snapshot = agent.snapshot();
     let Some(channel) = snapshot.channel_reading(queue) else {
-        return Err(would_wait("no channel reads that queue".into()));
+        return Err(would_wait("no channel sends from that queue".into()));
     };
     step.channel = Some(channel.key.name.clone());
     let row = channel.status.row();
     if let Some(reason) = row.reason {
-        return Err(would_wait(format!("{} is {}: {reason}", channel.key, row.state)));
+        return Err(would_wait(format!("channel {} is {}: {reason}", channel.key, row.state)));
     }
     let trail = probe.trail.iter().cloned().chain([this_hop]).collect();
     let probe = Probe { to: target.onward.clone(), user: probe.user.clone(), trail };
@@ -109,11 +110,11 @@ pub async fn ping(agent: Arc<Agent>, channel: ChannelHandle) -> OperationResult 
     let layers = def.tls.then_some("TLS").into_iter().chain(exits.map(|exit| exit.name.as_str()));
     let layers = joined(layers, ", ");
     Ok(Some(format!(
-        "{} answered on {} in {}, over {} connection{}",
+        "{} responded on channel {} in {}, over {} connection{}",
         def.partner,
         def.name,
         duration(started.elapsed()),
-        if def.dials() { "a new" } else { "its open" },
+        if def.dials() { "a new" } else { "the existing" },
         if layers.is_empty() { String::new() } else { format!(", through {layers}") }
     )))
 }
@@ -133,13 +134,16 @@ async fn send_probe(
         }
         channel.probe(probe).await.ok_or_else(|| {
             if def.dials() {
-                "its connection ended".into()
+                "the connection ended before the partner responded".into()
             } else {
-                format!("it is not connected, and only {} can call", def.partner)
+                format!(
+                    "the channel is not connected, and only {} can open the connection",
+                    def.partner
+                )
             }
         })
     };
-    let silent = |_| format!("{} has not answered in {}", def.partner, duration(timeout));
+    let silent = |_| format!("{} did not respond within {}", def.partner, duration(timeout));
     tokio::time::timeout(timeout, probing).await.map_err(silent)?
 }
 

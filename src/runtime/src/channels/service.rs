@@ -20,7 +20,7 @@ impl Service for ChannelService {
     async fn prepare_start(self: Arc<Self>, agent: &Arc<Agent>) -> Result<Activation, AgentError> {
         let agent = agent.clone();
         Ok(Activation::with_stopped_channels(async move |stopped| {
-            // Each channel loads its own exits, so that one that cannot load holds up no other.
+            // Each channel loads its own exits, so that one that cannot load blocks no other.
             // A partner that an operator has stopped is shown even before it connects.
             let defs = changes::definitions(&agent.config(), stopped.partners());
             apply(&agent, ChannelChanges { defs, ..ChannelChanges::default() }, &stopped).await;
@@ -40,7 +40,7 @@ impl Service for ChannelService {
         })
     }
 
-    /// What an operator has stopped or started on the former active agent holds here too. The
+    /// What an operator has stopped or started on the former active agent applies here too. The
     /// supervisors of the other channels follow the agent's role by themselves.
     async fn take_over(&self, agent: &Agent, stopped: &StoppedChannels) {
         for channel in &agent.snapshot().client_channels {
@@ -102,7 +102,8 @@ fn apply_to_client_channels(
     agent.publish(Snapshot { client_channels: client_channels.clone(), ..Snapshot::clone(&old) });
     for channel in &old.client_channels {
         if !client_channels.iter().any(|kept| Arc::ptr_eq(channel, kept)) {
-            channel.close(format!("a reload has changed or removed the channel on {}", agent.name));
+            channel
+                .close(format!("the channel was changed or removed by a reload on {}", agent.name));
         }
     }
 }

@@ -14,7 +14,7 @@ use xmitq_net::tls;
 use xmitq_platform::wall_clock;
 
 /// A clock skew this large gets a warning. Channels correct for any skew, but certificates, logs
-/// and AMQP clients go by each host's clock.
+/// and AMQP clients use each host's clock.
 const LARGE_SKEW: Duration = Duration::from_secs(30);
 
 /// A channel's supervisor and connection write here, and the status reads it without waiting for
@@ -159,7 +159,10 @@ impl ChannelStatusCell {
         let state = self.lock();
         let why = state.fault.as_ref().filter(|_| state.condition.is_some())?;
         let channel = state.def.key();
-        Some(format!("{channel} has moved nothing since its last connection failed: {why}"))
+        Some(format!(
+            "channel {channel} has reconnected, but has transferred no messages since its last \
+             connection failed: {why}"
+        ))
     }
 
     /// The refusal is shown beside the reason and never in place of it, since anyone can cause one.
@@ -234,7 +237,7 @@ impl State {
         matches!(self.channel_state, ChannelState::Inactive | ChannelState::Retrying)
     }
 
-    /// Says whether the connection is old enough that anything holding it up would show as a pause.
+    /// Says whether the connection is old enough that anything blocking it would show as a pause.
     fn is_old_enough_to_show_pause(&self) -> bool {
         self.last_connected.is_some_and(|at| at.elapsed() > self.def.heartbeat * 3 / 2)
     }
@@ -242,7 +245,10 @@ impl State {
     fn expiry_warning(&self) -> Option<String> {
         let notice = tls::notice(self.certificate_expiry?)?;
         let partner = &self.def.partner;
-        Some(format!("the certificate of the partner {partner} {notice}; have it renewed there"))
+        Some(format!(
+            "the certificate of partner {partner} {notice}; ask the operator of {partner} to renew \
+             it"
+        ))
     }
 
     fn set_skew(&mut self, partner_clock_ahead_ms: i64) {
@@ -262,7 +268,8 @@ impl State {
         let direction = if ahead_ms > 0 { "ahead of" } else { "behind" };
         (skew >= LARGE_SKEW).then(|| {
             format!(
-                "the clock of {} is {} {direction} this host's; correct the clock that is wrong",
+                "the clock on {} is {} {direction} the clock on this host; correct whichever clock \
+                 is wrong",
                 self.def.partner,
                 duration(skew)
             )
@@ -273,7 +280,10 @@ impl State {
         self.condition = Some(condition.clone());
         match condition {
             Condition::Resynchronising => {
-                let doing = format!("comparing progress with {}", self.def.partner);
+                let doing = format!(
+                    "checking with {} which messages have already been delivered",
+                    self.def.partner
+                );
                 self.set(ChannelState::Connecting, Some(doing));
             }
             Condition::Running => {

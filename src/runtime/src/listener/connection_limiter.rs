@@ -71,8 +71,12 @@ impl ConnectionLimiter {
 impl State {
     fn why_full(&self, def: &ListenerDef) -> Option<String> {
         let ListenerDef { protocol, max_connections: max, .. } = def;
-        (self.connections >= *max)
-            .then(|| format!("[{protocol}] has its `max_connections` of {max}"))
+        (self.connections >= *max).then(|| {
+            format!(
+                "[{protocol}] has reached its connection limit (`max_connections` is {max}); close \
+                 some connections, or raise the limit"
+            )
+        })
     }
 }
 

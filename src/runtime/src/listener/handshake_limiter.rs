@@ -1,4 +1,4 @@
-//! Limiting the handshakes that are under way on a port, so that a flood cannot shut partners out.
+//! Limiting the handshakes that are under way on a port, so that a flood cannot block partners.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;

@@ -12,7 +12,7 @@ use tokio::task::{JoinHandle, JoinSet};
 use xmitq_core::config::{Config, Endpoint};
 use xmitq_core::throttle::Throttle;
 
-/// An error of `accept`, such as running out of descriptors, would only repeat if tried at once.
+/// An error of `accept`, such as running out of descriptors, would only repeat without a delay.
 const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
 
 /// A connection that has just been accepted, from a peer that is not yet known.
@@ -79,7 +79,8 @@ impl Port {
                     && listens_on(&reload.old.config, address.port) =>
             {
                 format!(
-                    "cannot listen on {address}, since the agent itself has that port; restart it"
+                    "cannot listen on {address}, because this agent is already using that port; \
+                     restart the agent to apply the change"
                 )
             }
             Err(error) => error.to_string(),
@@ -127,13 +128,13 @@ async fn accept_all(listener: TcpListener, handler: Arc<dyn ConnectionHandler>, 
                     let task = handshakes.spawn(handler.clone().handshake(agent.clone(), incoming));
                     if let Some(dropped) = limiter.add(from, progress, task) {
                         refusal_log.warn(&format!(
-                            "over {MAX_HANDSHAKES} callers are in their handshakes; dropped one \
-                             from {dropped}"
+                            "more than {MAX_HANDSHAKES} incoming connections are in their \
+                             handshake at the same time; dropped a connection from {dropped}"
                         ));
                     }
                 }
                 Err(error) => {
-                    refusal_log.warn(&format!("cannot take a call: {error}"));
+                    refusal_log.warn(&format!("cannot accept a connection: {error}"));
                     tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
                 }
             },

@@ -1,4 +1,4 @@
-//! The TLS of a listener's connection, and the settings under which its client was let in.
+//! The TLS of a listener's connection, and the settings under which its client was accepted.
 
 use crate::Snapshot;
 use std::io;
@@ -10,7 +10,7 @@ use xmitq_core::config::{ListenerDef, Protocol};
 use xmitq_net::tls::{self, PeerCertificate, Tls};
 use xmitq_net::transport::{FailedHandshake, Stream};
 
-/// Records how a client was authenticated, so that a reload can tell whether that still holds.
+/// Records how a client was authenticated, so that a reload can tell whether that is still valid.
 pub struct ConnectionSecurity {
     pub from: IpAddr,
     /// This is the user that the client's certificate names.
@@ -90,11 +90,15 @@ impl ConnectionSecurity {
 fn explain(error: io::Error, refused: Option<Box<PeerCertificate>>, protocol: Protocol) -> String {
     match error.get_ref().and_then(|cause| cause.downcast_ref()) {
         Some(rustls::Error::AlertReceived(alert)) => format!(
-            "it has refused this agent's certificate ({alert:?}); it must trust the CA, and call a \
-             host that the certificate names, which `xmitq cert issue --host` sets"
+            "the client refused this agent's certificate ({alert:?}); the client must trust the \
+             agent's CA, and must connect to a host name that is in the certificate (set with \
+             `xmitq cert issue --host`)"
         ),
         Some(rustls::Error::NoCertificatesPresented) => {
-            format!("it has no certificate, and [{protocol}] has `require_certificate`")
+            format!(
+                "the client presented no certificate, but [{protocol}] has `require_certificate` \
+                 set"
+            )
         }
         _ => FailedHandshake::new(error, refused).to_string(),
     }

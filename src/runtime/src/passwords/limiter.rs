@@ -1,9 +1,9 @@
 //! Slowing down wrong passwords, without locking anyone out.
 //!
 //! Every attempt needs a slot in two buckets: one for its address and user, and one for its
-//! address. A right password frees its slots at once. Wrong passwords queue up to free theirs, at a
-//! fixed rate. So a client waits for a guesser only if they share a bucket that is full, and then
-//! they are served in the order that they came.
+//! address. A right password frees its slots immediately. Wrong passwords queue up to free theirs,
+//! at a fixed rate. So a client waits for a guesser only if they share a bucket that is full, and
+//! then they are served in the order that they came.
 
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv6Addr};
@@ -146,7 +146,7 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn guesses_at_one_user_are_paced_and_hold_up_nobody_else() {
+    async fn guesses_at_one_user_are_paced_and_block_nobody_else() {
         let limiter = Arc::default();
         assert_eq!(guess_for_a_minute(&limiter, |_| "ann".into()).await, 256 + 60);
         assert!(limiter.begin(OTHER, "ann").now_or_never().is_some());

@@ -85,7 +85,7 @@ impl StoreHandle {
         let query = async {
             let permit = self.timed_queries.clone().acquire_owned().await;
             let store = self.clone();
-            // The task keeps the permit until the store answers, even after the timeout.
+            // The task keeps the permit until the store responds, even after the timeout.
             let task = tokio::spawn(async move {
                 let _permit = permit;
                 store.ask(request).await
@@ -93,7 +93,7 @@ impl StoreHandle {
             task.await.map_err(|_| self.closed_refusal())?
         };
         tokio::time::timeout(QUERY_TIMEOUT, query).await.map_err(|_| {
-            unavailable(format!("the store has not answered in {}", duration(QUERY_TIMEOUT)))
+            unavailable(format!("the store did not respond within {}", duration(QUERY_TIMEOUT)))
         })?
     }
 
@@ -138,8 +138,8 @@ impl StoreHandle {
             Err(error @ StoreError::BadPage) => {
                 self.send(StoreCommand::ReportBadPage);
                 Err(failed(format!(
-                    "{error}; the agent now tries to rebuild it, so see `xmitq status`, and back \
-                     up again"
+                    "{error}; the agent is now trying to rebuild the database; check `xmitq \
+                     status`, and then run the backup again"
                 )))
             }
             written => written.map_err(|error| failed(error.to_string())),
@@ -177,7 +177,8 @@ impl StoreHandle {
     /// Returns the refusal for a request that the closing of the store has left unanswered.
     pub(super) fn closed_refusal(&self) -> Refusal {
         self.failure().unwrap_or_else(|| {
-            Reason::StoreUnavailable.because("the store was closed; the agent's log says why")
+            Reason::StoreUnavailable
+                .because("the store was closed; see the agent's log for the cause")
         })
     }
 

@@ -63,7 +63,7 @@ impl StoreLocation {
     fn open_store(&mut self) -> Result<Box<dyn Durable + Send>> {
         let mut store: Box<dyn Durable + Send> = match &mut self.contender {
             Some(contender) => Box::new(contender.open(self.creation_ban.as_ref())?),
-            // The store's volume may have gone, and a new store would hide that.
+            // The store's volume may be missing, and a new store would hide that.
             None if self.has_opened && !is_store_in(self.dir.path())? => {
                 return Err(StoreError::Gone(self.dir.path().into()));
             }
@@ -71,7 +71,7 @@ impl StoreLocation {
                 let is_new = !is_store_in(self.dir.path())?;
                 let store = SqliteStore::open(&self.dir)?;
                 if is_new {
-                    tracing::info!("made a new, empty store in {}", self.dir.path().display());
+                    tracing::info!("created a new, empty store in {}", self.dir.path().display());
                 }
                 Box::new(store)
             }
@@ -96,7 +96,7 @@ impl StoreLocation {
     }
 }
 
-/// Says why this agent may not make a new store, if it may not.
+/// Says why this agent may not create a new store, if it may not.
 pub fn creation_ban(config: &Config) -> Option<CreationBan> {
     match config.store.create {
         Some(true) => None,
@@ -105,7 +105,7 @@ pub fn creation_ban(config: &Config) -> Option<CreationBan> {
     }
 }
 
-/// Fails if the embedded store is missing and no new one may be made.
+/// Fails if the embedded store is missing and no new one may be created.
 pub fn check_present(config: &Config) -> Result<()> {
     match creation_ban(config) {
         Some(ban) if config.store.postgres.is_none() && !is_store_in(&config.data_dir)? => {
@@ -125,8 +125,8 @@ fn check_no_embedded_store(dir: &DataDir) -> Result<()> {
         return Ok(());
     }
     Err(StoreError::Moving(format!(
-        "{} holds an embedded store, and [store] has `postgres`; run `xmitq store move --to postgres`, \
-         or remove that key",
+        "{} contains an embedded store, but [store] has `postgres`; move the store with `xmitq \
+         store move --to postgres`, or remove `postgres` from [store]",
         dir.path().display()
     )))
 }
@@ -155,24 +155,28 @@ fn address(
     def: &PostgresDef,
     config: &Config,
 ) -> std::result::Result<tokio_postgres::Config, AgentError> {
-    const TLS: &str = "tls = { ca = \"ca.pem\" } in [store]";
+    const TLS: &str = "`tls = { ca = \"ca.pem\" }` in [store]";
     let invalid = |problem: &str, remedy: String| Err(def.place().error(problem, remedy).into());
     let parsed = def.url(&config.name)?.trim().parse::<tokio_postgres::Config>();
     let Some(address) = parsed.ok().filter(|address| !address.get_hosts().is_empty()) else {
         let remedy = format!(
-            "write postgres://USER:PASSWORD@HOST:PORT/DATABASE, with any @ : / ? in the password \
-             percent-encoded; in place of sslrootcert, sslcert or sslmode=verify-full, write {TLS}"
+            "use the form postgres://USER:PASSWORD@HOST:PORT/DATABASE, and percent-encode any @ : \
+             / ? in the password; instead of sslrootcert, sslcert or sslmode=verify-full, set {TLS}"
         );
-        return invalid("`postgres` is not a URL that xmitq can use", remedy);
+        return invalid(
+            "`postgres` is not a valid PostgreSQL URL, or has an option that xmitq does not \
+             support",
+            remedy,
+        );
     };
     match (address.get_ssl_mode(), &def.tls) {
         (SslMode::Require, None) => invalid(
-            "`postgres` has sslmode=require, and nothing says whose certificate to trust",
+            "`postgres` has sslmode=require, but [store] does not name a CA to trust",
             format!("add {TLS}"),
         ),
         (SslMode::Disable, Some(_)) => invalid(
-            "`postgres` has sslmode=disable, and [store] has `tls`",
-            "remove one of the two".into(),
+            "`postgres` has sslmode=disable, but [store] has `tls`",
+            "remove either sslmode=disable or `tls`".into(),
         ),
         _ => Ok(address),
     }

@@ -33,7 +33,7 @@ pub(super) struct OpenStore {
     store: Box<dyn Durable + Send>,
     sessions: BTreeMap<SessionId, SessionEnd>,
     tidy_at: Option<Instant>,
-    /// Memory is given back to the system at this time, unless more is written first.
+    /// Memory is released to the system at this time, unless more is written first.
     idle_at: Option<Instant>,
     erase_at: Option<Instant>,
 }
@@ -91,7 +91,9 @@ impl OpenStore {
                 StoreCommand::ReportBadPage => return Err(StoreError::BadPage),
                 StoreCommand::Stop(closed) => {
                     if let Err(error) = self.shut_down() {
-                        tracing::error!("the last commit failed: {error}");
+                        tracing::error!(
+                            "the final commit failed while the agent was stopping: {error}"
+                        );
                     }
                     return Ok(ControlFlow::Break(closed));
                 }

@@ -22,9 +22,10 @@ pub fn relocate(
     to: StoreKind,
     progress: &mut dyn FnMut(u64),
 ) -> std::result::Result<(StoreId, u64), AgentError> {
-    let remedy =
-        "add postgres = { env = \"DATABASE_URL\" } under [store]; a move either way needs it";
-    let no_database_error = || ConfigError::new("the file names no database", remedy);
+    let remedy = "add `postgres = { env = \"DATABASE_URL\" }` to [store]; a move in either \
+        direction needs it";
+    let no_database_error =
+        || ConfigError::new("the configuration does not name a PostgreSQL database", remedy);
     let database = location::database(config)?.ok_or_else(no_database_error)?;
     Ok(copy_store(config, database, to, progress).map_err(OpenError::from)?)
 }
@@ -38,7 +39,7 @@ fn copy_store(
     if to == StoreKind::Postgres && !location::is_store_in(&config.data_dir)? {
         let dir = config.data_dir.display();
         return Err(StoreError::Moving(format!(
-            "{dir} holds no store, so there is nothing to move"
+            "there is no store in {dir}, so there is nothing to move"
         )));
     }
     let dir = DataDir::lock(&config.data_dir).map_err(explain_store_in_use)?;
@@ -58,8 +59,10 @@ fn copy_store(
 
 fn explain_store_in_use(error: StoreError) -> StoreError {
     StoreError::Moving(match error {
-        StoreError::Locked(dir) => format!("an agent is using {}; stop it first", dir.display()),
-        StoreError::HeldByOther(_) => format!("{error}; stop it and its standbys first"),
+        StoreError::Locked(dir) => {
+            format!("an agent is using {}; stop the agent first", dir.display())
+        }
+        StoreError::HeldByOther(_) => format!("{error}; stop that agent and its standbys first"),
         error => return error,
     })
 }

@@ -41,8 +41,8 @@ impl<E> StoreSession<E> {
         let (event_sender, events) = unbounded_channel();
         let end =
             SessionEnd { _alive: alive_sender, channel_events: channel_events(&event_sender) };
-        // The thread of a closed store may be stuck on a database that does not answer. So `end` is
-        // dropped here instead, which makes the session fail at once.
+        // The thread of a closed store may be stuck on a database that does not respond. So `end`
+        // is dropped here instead, which makes the session fail immediately.
         if store.failure().is_none() {
             store.send(StoreCommand::OpenSession(id, end));
         }

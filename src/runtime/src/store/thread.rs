@@ -107,7 +107,7 @@ impl StoreThread {
             self.state.role.send_replace(AgentRole::Active(stopped));
         }
         if self.location.is_shared() {
-            tracing::info!("this agent is now the active {}", self.queues.manager);
+            tracing::info!("this agent is now the active agent for {}", self.queues.manager);
         }
         Ok(store)
     }
@@ -120,14 +120,14 @@ impl StoreThread {
     }
 
     /// Rebuilds the database if that may help, and returns a warning for the status to keep.
-    /// Opening a store reads little, so a successful opening does not show that damage has gone.
+    /// Opening a store reads little, so a successful opening does not show that damage is fixed.
     fn repair_damage(&mut self, error: OpenError) -> Option<String> {
         let OpenError::Store(error) = error else { return None };
         match error {
             StoreError::BadPage => match self.location.rebuild() {
                 Ok(finding) => Some(finding.to_string()),
                 Err(cause) => {
-                    let warning = format!("a rebuild of the database has failed: {cause}");
+                    let warning = format!("cannot rebuild the damaged database: {cause}");
                     self.error_log.error(&warning);
                     Some(warning)
                 }
@@ -144,7 +144,9 @@ impl StoreThread {
         let failure = if is_standby {
             format!("this agent is a standby for {name}, since {error}")
         } else {
-            format!("the store of {name} is closed, and will be opened again: {error}")
+            format!(
+                "the store of {name} is closed, and the agent will try to open it again: {error}"
+            )
         };
         let has_changed = self.state.failure().replace(failure.clone()).as_ref() != Some(&failure);
         if !is_standby {

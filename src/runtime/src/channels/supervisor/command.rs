@@ -9,7 +9,7 @@ use xmitq_handshake::Closed;
 use xmitq_manager::Checked;
 use xmitq_net::exits::LoadedChannel;
 
-/// Says whether the channel takes a connection from its partner now.
+/// Says whether the channel accepts a connection from its partner now.
 #[derive(Clone)]
 pub enum Admission {
     /// The exits are being loaded, so a partner that connects must wait.
@@ -37,7 +37,7 @@ pub enum SupervisorCommand {
     ToConnection(ConnectionCommand),
     /// The partner has connected, and this is the result of its handshake.
     Accepted(Box<Result<Connection, Closed>>),
-    /// The reply's sender is dropped once the old connection is settled.
+    /// The reply's sender is dropped once the old connection has ended.
     Redefine(Arc<LoadedChannel>, oneshot::Sender<()>),
     /// The reply's sender is dropped once the supervisor has ended.
     Remove(oneshot::Sender<()>),

@@ -48,7 +48,7 @@ pub(super) struct Supervisor {
     _guard: ShutdownGuard,
 }
 
-/// Says when a channel with `start = "on-message"` dials. Other channels dial at once either way.
+/// Says when a channel with `start = "on_message"` dials. Other channels dial immediately.
 #[derive(Clone, Copy, PartialEq)]
 enum Dial {
     Now,
@@ -124,7 +124,8 @@ impl Supervisor {
 
     /// Enters the first state, at the agent's start and each time that it takes over or steps down.
     async fn reset(&mut self, loaded: Option<Arc<LoadedChannel>>, is_stopped: bool) {
-        let reason = CloseKind::Lost.because("the store has changed hands");
+        let reason =
+            CloseKind::Lost.because("the agent has gained or lost access to its shared store");
         self.disconnect(ConnectionCommand::Close(reason)).await;
         if let Some(why) = self.agent.why_inactive() {
             self.admission.send_replace(Admission::Closed(CloseKind::Stopped.because(&why)));
@@ -150,7 +151,7 @@ impl Supervisor {
             Ok(connection) => connection,
             // A handshake that fails must not disturb a connection that works.
             Err(closed) => {
-                let why = format!("a call failed: {}", closed.reason());
+                let why = format!("an incoming connection failed: {}", closed.reason());
                 if matches!(self.activity, Activity::Listening) {
                     self.listen(Some(&why));
                 }
@@ -180,7 +181,10 @@ impl Supervisor {
     /// A sender's messages leave only for the address in `connect`, whoever has asked for them. So
     /// the sender closes the requester's connection, and dials that address itself.
     async fn call_back(&mut self, requester: Connection) {
-        let why = format!("{} is calling back", self.agent.name);
+        let why = format!(
+            "{} is closing this connection, and will connect back to the requester",
+            self.agent.name
+        );
         requester.close(CloseKind::CallingBack.because(&why));
         match self.activity {
             Activity::Dialling(_) => {}
@@ -227,7 +231,7 @@ impl Supervisor {
         self.set_loaded(loaded);
         self.backoff = Backoff::new(self.def.reconnect_min, self.def.reconnect_max);
         self.failure_log = Throttle::default();
-        let doing = Some("loading its exits".into());
+        let doing = Some("loading the channel's exits".into());
         self.status.set_disconnected(ChannelState::Connecting, doing, None);
         self.connect(dial).await;
         self.show_dialling();
@@ -236,7 +240,7 @@ impl Supervisor {
     fn show_dialling(&self) {
         if matches!(self.activity, Activity::Dialling(_)) {
             let addresses = joined(&self.def.connect, " or ");
-            let doing = format!("calling {} at {addresses}", self.def.partner);
+            let doing = format!("connecting to {} at {addresses}", self.def.partner);
             self.status.set_disconnected(ChannelState::Connecting, Some(doing), None);
         }
     }
@@ -309,8 +313,8 @@ impl Supervisor {
 
     fn listen(&mut self, problem: Option<&str>) {
         let is_server = self.def.channel_type == ChannelType::Server;
-        let how = if is_server { ", as a requester does" } else { "" };
-        let waiting = format!("waiting for {} to call{how}", self.def.partner);
+        let how = if is_server { " as a requester" } else { "" };
+        let waiting = format!("waiting for {} to connect{how}", self.def.partner);
         let reason = match problem {
             Some(problem) => Some(format!("{waiting}; {problem}")),
             None => (self.def.start != Start::OnMessage).then_some(waiting),
@@ -352,7 +356,7 @@ impl Supervisor {
     /// The new connection replaces any old one. A partner reconnects only once it has lost the old
     /// connection, even if this end has not noticed that yet.
     async fn run_connection(&mut self, connection: Connection) {
-        let reason = CloseKind::Lost.because("a newer connection took over");
+        let reason = CloseKind::Lost.because("a newer connection has replaced this connection");
         self.disconnect(ConnectionCommand::Close(reason)).await;
 
         let peer = &connection.peer;
@@ -398,7 +402,8 @@ impl Supervisor {
                 self.go_idle(dialled, pause);
             }
             CloseKind::CallingBack if dialled => self.retry(format!(
-                "waiting for {} to call back; if it does not, its status says why",
+                "waiting for {0} to connect back; if it does not, run `xmitq status` on {0} to see \
+                 why",
                 self.def.partner
             )),
             _ if self.def.dials() => self.log_and_retry(text),
@@ -429,9 +434,10 @@ impl Supervisor {
 
     async fn stop(&mut self, cause: StopCause) {
         let is_manual = cause == StopCause::ManualStart;
-        let what = if is_manual { "has start = \"manual\"" } else { "was stopped by an operator" };
+        let what =
+            if is_manual { "has `start = \"manual\"`" } else { "was stopped by an operator" };
         let why = format!(
-            "the channel {what} on {}; `xmitq channel start {}` there starts it",
+            "the channel {what} on {0}; to start it, run `xmitq channel start {1}` on {0}",
             self.agent.name,
             self.def.key().arguments()
         );

@@ -36,14 +36,17 @@ impl Supervisor {
         let (reply, was_paused) = oneshot::channel();
         self.tell_connection(ConnectionCommand::Skip { user: user.clone(), reply });
         if was_paused.await == Ok(true) {
-            return Ok(Some(format!("skipped one message; it is a dead letter on {dead_letters}")));
+            return Ok(Some(format!(
+                "skipped 1 message; it is now a dead letter on {dead_letters}"
+            )));
         }
         let Some((message, cause)) = self.failed_message.zip(self.status.fault()) else {
             let row = self.status.row();
             let reason = row.reason.map(|reason| format!(": {reason}")).unwrap_or_default();
             return Err(Reason::BadRequest.because(format!(
-                "no message holds up {} on {}; skip at the end that has paused on one, or whose \
-                 exit fails on one. It is {}{reason}",
+                "there is nothing to skip, because no message is blocking channel {} on {}; run \
+                 `xmitq channel skip` on the agent that has paused on a message, or whose exit \
+                 fails on a message; the channel here is {}{reason}",
                 self.def.key(),
                 self.agent.name,
                 row.state
@@ -54,20 +57,23 @@ impl Supervisor {
             self.connect(Dial::Now).await;
         }
         Ok(Some(format!(
-            "the message that the exit fails on becomes a dead letter on {dead_letters} at the \
-             next connection"
+            "the message on which the exit fails will become a dead letter on {dead_letters} when \
+             the channel next connects"
         )))
     }
 
     async fn resolve(&mut self, resolution: Resolution) -> OperationResult {
         let Some(queue) = self.def.transmission_queue().cloned() else {
-            return Err(Reason::WrongType
-                .because("messages are in doubt only at the end that sends; resolve them there"));
+            return Err(Reason::WrongType.because(
+                "only the sending end of a channel has messages in doubt; run `xmitq channel \
+                 resolve` on the sending agent",
+            ));
         };
         if resolution == Resolution::Discard && !matches!(self.activity, Activity::Stopped(_)) {
             return Err(Reason::InUse.because(format!(
-                "{} has not stopped, and settles what is in doubt by itself once it is connected; \
-                 if the partner's store is gone for good, stop the channel first",
+                "channel {} is not stopped, and it resolves messages in doubt automatically when \
+                 it connects; if the partner's store is permanently lost, stop the channel with \
+                 `xmitq channel stop`, and then discard the messages",
                 self.def.key()
             )));
         }
@@ -75,7 +81,8 @@ impl Supervisor {
         let resolved = count(self.agent.store.ask(request).await?, "message");
         let outcome = match resolution {
             Resolution::Resend => format!(
-                "{resolved} in doubt will be sent again, unless the store that has them comes back"
+                "{resolved} in doubt will be sent again; if the partner's former store returns, it \
+                 is sent only the messages that it does not have"
             ),
             Resolution::Discard => format!("discarded {resolved} in doubt"),
         };
