@@ -38,17 +38,17 @@ pub fn fault(text: impl Into<String>) -> CloseReason {
 
 /// Returns the fault for a partner that has broken the protocol.
 pub fn violation(partner: &Name, what: impl std::fmt::Display) -> CloseReason {
-    fault(format!("{partner} broke the protocol: {what}"))
+    fault(format!("{partner} violated the channel protocol: {what}"))
 }
 
 pub fn unexpected_frame(partner: &Name, frame: &Frame) -> CloseReason {
-    violation(partner, format_args!("its {} frame is out of turn", frame.name()))
+    violation(partner, format_args!("it sent an unexpected {} frame", frame.name()))
 }
 
 /// Returns the fault for a reply that the state machine had not requested, which is a bug in its
 /// driver.
 pub fn unrequested_reply() -> CloseReason {
-    fault("internal error: an answer came that nothing had asked for")
+    fault("internal error: received a reply for which there was no request")
 }
 
 /// Returns how long a partner may be silent before the connection counts as lost.

@@ -12,7 +12,7 @@ use xmitq_core::exit_call::{ExitCall, ExitReply, Partner, SecurityStep};
 use xmitq_core::message::Name;
 use xmitq_core::wire::{CloseReason, Frame, Hello};
 
-/// This limit keeps two security exits from exchanging tokens for ever.
+/// This limit keeps two security exits from exchanging tokens forever.
 const MAX_TURNS: u32 = 32;
 
 /// What the driver must do next. A handshake waits for one thing at a time.
@@ -160,7 +160,7 @@ impl Handshake {
         Ok(next)
     }
 
-    /// Tells the exits what the hellos have settled.
+    /// Tells the exits what the hellos have agreed.
     fn notify_exits(&self, theirs: PeerHello) -> (State, Next) {
         let PeerHello { encoded, has_security_exit, terms } = theirs;
         let identity = self.peer.identity.as_ref();
@@ -196,7 +196,7 @@ impl Handshake {
         let Hello { manager, partner, .. } = &self.ours;
         if exchange.requires_reply && token.as_ref().is_none_or(Bytes::is_empty) {
             return Err(fault(format!(
-                "the security exit on {manager} required a reply, and {partner} gave none; \
+                "the security exit on {manager} required a reply, but {partner} did not send one; \
                  check `security_exit` on {partner}"
             ))
             .into());
@@ -241,7 +241,7 @@ impl PeerHello {
         from: SocketAddr,
     ) -> Result<Self, CloseReason> {
         let theirs = Hello::decode(&encoded).map_err(|why| {
-            violation(&ours.partner, format_args!("its hello cannot be read: {why}"))
+            violation(&ours.partner, format_args!("it sent an invalid handshake: {why}"))
         })?;
         log::received_hello(from, &theirs);
         let terms = terms::agree(ours, &theirs, dialled)?;
@@ -256,7 +256,8 @@ impl Exchange {
         self.turns += 1;
         if self.turns > MAX_TURNS {
             return Err(fault(format!(
-                "the security exits did not agree in {MAX_TURNS} turns; check `security_exit` at both ends"
+                "the security exits did not finish their exchange within {MAX_TURNS} turns; check \
+                 `security_exit` at both ends"
             )));
         }
         let both_accept = self.last_turn_accepted && accepts;

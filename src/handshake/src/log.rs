@@ -20,7 +20,7 @@ pub fn received_hello(peer: SocketAddr, hello: &Hello) {
 }
 
 pub fn agreed(peer: SocketAddr, terms: &Terms) {
-    debug!("agreed on terms with {peer}: {}", describe_terms(terms));
+    debug!("agreed on connection settings with {peer}: {}", describe_terms(terms));
 }
 
 /// Logs this end's turn in the security exchange. An accept has no token.

@@ -28,17 +28,19 @@ pub struct Identity {
 
 impl Peer {
     /// Checks that the peer uses TLS if and only if the channel does, and that its certificate names
-    /// the partner. The CA vouches for every agent that it has signed for, so only the name says
-    /// which agent this is.
+    /// the partner. The CA signs the certificates of many agents, so only the name says which agent
+    /// this is.
     pub fn check(&self, manager: &Name, def: &ChannelDef) -> Result<(), CloseReason> {
         let channel = &def.name;
         match (&self.identity, def.tls) {
             (None, false) => Ok(()),
             (None, true) => Err(fault(format!(
-                "{channel} requires TLS; remove `tls = false` at the end that calls"
+                "channel {channel} requires TLS on {manager}, but the connection does not use TLS; \
+                 remove `tls = false` at the connecting end"
             ))),
             (Some(_), false) => Err(fault(format!(
-                "{channel} has `tls = false` on {manager}; both ends must agree"
+                "channel {channel} has `tls = false` on {manager}, but the connection uses TLS; \
+                 use the same `tls` setting at both ends"
             ))),
             // A client's certificate names a user, whose permissions are looked up later.
             (Some(_), true) if def.channel_type == ChannelType::Client && !def.dials() => Ok(()),
@@ -59,7 +61,8 @@ impl Peer {
         let ip = self.address.ip();
         if subject.role() == Some(CertRole::User) {
             return Err(fault(format!(
-                "the certificate from {ip} {mismatch}; {partner} needs one from `xmitq cert issue`"
+                "the certificate from {ip} {mismatch}; issue an agent certificate for {partner} \
+                 with `xmitq cert issue`"
             )));
         }
         let (expected, name_keys) = match &def.partner_cert_name[..] {
@@ -69,8 +72,9 @@ impl Peer {
         let address_keys =
             if def.is_clustered { "`repositories`, each member's `address`" } else { "`connect`" };
         Err(fault(format!(
-            "the certificate from {ip} {mismatch}, but {manager} expects {expected} on {channel}; \
-             check {name_keys}, {address_keys}, and which certificate that agent uses"
+            "the certificate from {ip} {mismatch}, but {manager} expects {expected} on channel \
+             {channel}; check {name_keys}, {address_keys}, and which certificate the other agent \
+             uses"
         )))
     }
 }

@@ -12,7 +12,7 @@ const BATCHES_IN_WINDOW: usize = 16;
 const IBM_SEGMENT_SIZE: usize = (32 << 10) - 8;
 const MIN_HEARTBEAT: Duration = Duration::from_millis(100);
 
-/// The limits of a connection. Each is the lower of the two ends' values.
+/// The limits of a connection. For each, the end with the lower value decides.
 #[derive(Clone, Debug)]
 pub struct Terms {
     pub max_message_size: usize,
@@ -79,7 +79,10 @@ pub(crate) fn agree(ours: &Hello, theirs: &Hello, dialled: bool) -> Result<Terms
         || terms.idle_disconnect.is_some_and(|idle| idle < MIN_HEARTBEAT)
         || terms.window.bytes.min(terms.window.messages) == 0
     {
-        return Err(violation(&ours.partner, "the limits in its hello are too low to work with"));
+        return Err(violation(
+            &ours.partner,
+            "the limits that it offered in the handshake are too low",
+        ));
     }
     Ok(terms)
 }
@@ -89,8 +92,9 @@ fn connect_back_problem(dialler: &Hello, acceptor: &Hello) -> Option<String> {
     let connects_back = acceptor.channel_type == ChannelType::Sender.as_str();
     (connects_back && dialler.does_not_listen).then(|| {
         format!(
-            "{} is a sender on {}, which calls a requester back, but {} has no `listen`; \
-             add that, or make the sender a server",
+            "channel {0} is a sender on {1}, so {1} must connect back to the requester, but {2} \
+             has no `listen`; add `listen` on {2}, or change the channel's type on {1} to \
+             \"server\"",
             dialler.channel, acceptor.manager, dialler.manager
         )
     })
@@ -107,35 +111,43 @@ fn mismatch(ours: &Hello, theirs: &Hello) -> Option<String> {
         let from = theirs.versions.start();
         let to = theirs.versions.end();
         format!(
-            "{us} speaks protocol {VERSION}, and {them} speaks {from} to {to}; upgrade the older one"
+            "{us} uses protocol version {VERSION}, but {them} supports versions {from} to {to}; \
+             upgrade the older xmitq"
         )
     } else if is_client(ours) != is_client(theirs) {
         format!(
-            "{channel} has type {} on {us} and {} on {them}; only a program calls a client channel",
+            "channel {channel} has type {} on {us} and type {} on {them}; a client program needs a \
+             client channel, and an agent cannot connect to a client channel",
             ours.channel_type, theirs.channel_type
         )
     } else if *them != ours.partner {
         format!(
-            "{us} expects {} on {channel}, not {them}; check `partner` and `connect`",
+            "{us} expects partner {} on channel {channel}, but the other end is {them}; check \
+             `partner` and `connect`",
             ours.partner
         )
     } else if theirs.partner != *us {
         format!(
-            "{them} expects {} on {channel}, not {us}; check `partner` and `connect`",
+            "{them} expects partner {} on channel {channel}, but the other end is {us}; check \
+             `partner` and `connect`",
             theirs.partner
         )
     } else if theirs.channel != *channel {
-        format!("{us} asked for channel {channel}, and {them} answered for {}", theirs.channel)
+        format!(
+            "{us} asked for channel {channel}, but {them} responded for channel {}",
+            theirs.channel
+        )
     } else if theirs.sends == ours.sends && !is_client(ours) {
         let our_type = &ours.channel_type;
         let their_type = &theirs.channel_type;
         format!(
-            "{channel} is a {our_type} on {us} and a {their_type} on {them}; one end must send, \
-             as a sender or server does, and the other receive, as a receiver or requester does"
+            "channel {channel} is a {our_type} on {us} and a {their_type} on {them}; one end must \
+             be a sender or a server, and the other end must be a receiver or a requester"
         )
     } else if theirs.paired_exits != ours.paired_exits {
         format!(
-            "`send_receive_exits` of {channel} is [{}] on {us} and [{}] on {them}; both ends must list the same",
+            "`send_receive_exits` of channel {channel} is [{}] on {us} but [{}] on {them}; both \
+             ends must list the same exits in the same order",
             ours.paired_exits.join(", "),
             theirs.paired_exits.join(", ")
         )

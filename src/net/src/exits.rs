@@ -55,12 +55,13 @@ impl LoadedChannel {
         if alive.filter(|busy| busy.exceeds(self.def.heartbeat)).count() >= MAX_STUCK {
             let names: Vec<_> = self.plan.status().into_iter().map(|exit| exit.name).collect();
             return Err(format!(
-                "exit {} still hangs in {MAX_STUCK} earlier calls; fix it, and reload",
+                "exit {} has not returned from {MAX_STUCK} earlier calls; fix the exit, and run \
+                 `xmitq reload`",
                 names.join(" or ")
             ));
         }
         let worker = Worker::spawn(name, guard, make)
-            .map_err(|error| format!("the system gives it no thread for its exits: {error}"))?;
+            .map_err(|error| format!("cannot create a thread for the exits: {error}"))?;
         threads.push(Arc::downgrade(&worker.busy));
         Ok(worker)
     }
@@ -157,7 +158,9 @@ impl Exits {
             joined(self.channel.def.exits.segment.iter().map(|(_, exit)| &exit.name), " or ");
         let manager = &self.manager;
         let limit = duration(heartbeat);
-        Some(format!("send/receive exit {names} on {manager} has not answered for over {limit}"))
+        Some(format!(
+            "send/receive exit {names} on {manager} has not returned for more than {limit}"
+        ))
     }
 
     /// Ends the exits, and tells them why. Dropping this ends them too, but without a reason.

@@ -71,7 +71,7 @@ async fn open_transport(
     let why = match timeout(TIMEOUT, Transport::dial(endpoint, def, tls)).await {
         Ok(Ok(transport)) => return Ok(transport),
         Ok(Err(error)) => error.to_string(),
-        Err(_) => format!("it has not answered in {}", duration(TIMEOUT)),
+        Err(_) => format!("the other end did not respond within {}", duration(TIMEOUT)),
     };
     debug!("the connection to {endpoint} failed: {why}");
     Err(format!("cannot connect to {} at {endpoint}: {why}", def.partner))
@@ -118,8 +118,9 @@ fn start(
     let cannot_open = |why: String| fault(format!("{manager} cannot open the channel: {why}"));
     let dialled = !matches!(opening, Opening::Accept(_));
     let mut nonce = [0; 32];
-    getrandom::fill(&mut nonce)
-        .map_err(|error| cannot_open(format!("the system gives it no random bytes: {error}")))?;
+    getrandom::fill(&mut nonce).map_err(|error| {
+        cannot_open(format!("cannot get random bytes from the system: {error}"))
+    })?;
     let (handshake, next) = Handshake::new(manager, &channel.def, &transport.peer, opening, nonce)?;
     let exits = Exits::start(manager, guard, channel, dialled, Some(transport.peer.address))
         .map_err(cannot_open)?;
@@ -136,7 +137,7 @@ async fn drive(
     let manager = exits.manager.clone();
     let partner = exits.channel.def.partner.clone();
     let failed = |why: String| {
-        Closed::Ours(fault(format!("the handshake of {manager} with {partner} failed: {why}")))
+        Closed::Ours(fault(format!("the handshake between {manager} and {partner} failed: {why}")))
     };
     let deadline = Instant::now() + TIMEOUT;
     loop {
@@ -154,7 +155,10 @@ async fn drive(
             Ok(Ok(Break(terms))) => return Ok(terms),
             Ok(Err(error)) => return Err(failed(error.to_string())),
             Err(_) => {
-                return Err(failed(format!("{awaited} has not answered in {}", duration(TIMEOUT))));
+                return Err(failed(format!(
+                    "{awaited} did not respond within {}",
+                    duration(TIMEOUT)
+                )));
             }
         };
     }

@@ -38,16 +38,16 @@ pub struct Transport {
     pub tls: Option<Arc<Tls>>,
 }
 
-/// Why a connection failed. Each message refers to the other end as "it".
+/// Why a connection failed. The caller adds the name or the address of the other end.
 #[derive(Debug, thiserror::Error)]
 pub enum TransportError {
     #[error("{}", explain(.0))]
     Io(#[from] io::Error),
     #[error(transparent)]
     Wire(#[from] WireError),
-    #[error("it sent data before the handshake was over")]
+    #[error("the other end sent data before the handshake had finished")]
     Early,
-    #[error("it uses TLS, and this agent has no [tls] table")]
+    #[error("the other end uses TLS, but this agent has no [tls] table")]
     NoTls,
     #[error("{0}")]
     Tls(FailedHandshake),
@@ -76,14 +76,15 @@ impl fmt::Display for FailedHandshake {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(&explain(&self.error))?;
         if let Some(certificate) = &self.certificate {
-            write!(f, "; the certificate is {}", certificate.description)?;
+            write!(f, "; the refused certificate is {}", certificate.description)?;
         }
         if let Some(channel) = &self.channel
             && self.has_other_certificates
         {
             write!(
                 f,
-                "; it asked for the channel {channel}, which has no `tls` table of its own here"
+                "; the other end asked for channel {channel}, which has no `tls` table of its own \
+                 on this agent"
             )?;
         }
         Ok(())
@@ -92,8 +93,10 @@ impl fmt::Display for FailedHandshake {
 
 fn explain(error: &io::Error) -> String {
     match error.kind() {
-        io::ErrorKind::UnexpectedEof => "it closed the connection".into(),
-        io::ErrorKind::ConnectionRefused => "nothing listens there; is its agent running?".into(),
+        io::ErrorKind::UnexpectedEof => "the other end closed the connection".into(),
+        io::ErrorKind::ConnectionRefused => {
+            "connection refused; check that the agent at that address is running".into()
+        }
         _ => tls::explain(error).unwrap_or_else(|| error.to_string()),
     }
 }
@@ -133,7 +136,7 @@ impl Transport {
         if certificates.is_empty() {
             debug!("{address} is starting TLS, and this agent has no certificates");
             // Any reply that is not TLS lets the other end see what is wrong.
-            Self::new(tcp, address, None).refuse(fault("no TLS here")).await;
+            Self::new(tcp, address, None).refuse(fault("this agent does not use TLS")).await;
             return Err(TransportError::NoTls);
         }
         let start = LazyConfigAcceptor::new(Default::default(), tcp).await?;
@@ -231,14 +234,15 @@ impl Transport {
 /// Tries each address of the host in turn, with a time limit, so that an address that drops packets
 /// does not keep the others from being tried.
 async fn connect(endpoint: &Endpoint) -> io::Result<TcpStream> {
-    let mut failure = io::Error::other("the host has no address");
+    let mut failure = io::Error::other("the host name does not resolve to any address");
     for address in tokio::net::lookup_host((endpoint.host.as_str(), endpoint.port)).await? {
         match timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await {
             Ok(Ok(tcp)) => return Ok(tcp),
             Ok(Err(error)) => failure = error,
             Err(_) => {
                 failure = io::Error::other(
-                    "the call timed out; is the host up, and the port open in its firewall?",
+                    "the connection timed out; check that the host is up, and that its firewall \
+                     allows the port",
                 )
             }
         }

@@ -41,8 +41,8 @@ impl TunnelTask {
     /// Waits for the tunnel to end, and returns why it did, or `None` if one end simply closed it.
     /// Call this after dropping the stream.
     pub async fn close_reason(mut self) -> Option<CloseReason> {
-        // Without a time limit, a peer that has stopped reading could keep the tunnel open for
-        // ever.
+        // Without a time limit, a peer that has stopped reading could keep the tunnel open
+        // forever.
         if let Ok(joined) = timeout(self.silence_timeout + LINGER, &mut self.task).await {
             return joined.ok().flatten();
         }
@@ -77,7 +77,8 @@ async fn run(
     let closed = tokio::select! {
         outcome = tunnel.relay(&mut transport.stream, &mut transport.buffer, caller_stream) => outcome.err(),
         Ok(()) = aborted => {
-            Some(CloseKind::Lost.because(format!("{} has stopped reading", tunnel.partner)).into())
+            let why = format!("{} has stopped reading from the connection", tunnel.partner);
+            Some(CloseKind::Lost.because(why).into())
         }
     };
     drop(tunnel);
@@ -204,12 +205,13 @@ impl Tunnel {
 
     fn silence_error(&self) -> Closed {
         let time = duration(silence_timeout(self.heartbeat));
-        CloseKind::Lost.because(format!("{} has been silent for {time}", self.partner)).into()
+        CloseKind::Lost.because(format!("received nothing from {} for {time}", self.partner)).into()
     }
 
     fn protocol_error(&self, error: WireError) -> Closed {
         let why = format!(
-            "{} is not understood: {error}; check that the send and receive exits of the two ends match",
+            "cannot read the data from {}: {error}; check that both ends have matching send and \
+             receive exits",
             self.partner
         );
         CloseKind::Fault.because(why).into()

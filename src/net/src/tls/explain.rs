@@ -2,8 +2,8 @@
 
 use rustls::{AlertDescription, CertificateError, Error};
 
-/// Returns the cause and the remedy of an error, if it is a TLS error. The text refers to the other
-/// end as "it".
+/// Returns the cause and the remedy of an error, if it is a TLS error. Both agents and clients show
+/// the text, so it says "this end" and "the other end".
 pub fn explain(error: &std::io::Error) -> Option<String> {
     use AlertDescription::{
         BadCertificate, CertificateExpired, CertificateRequired, CertificateRevoked,
@@ -14,38 +14,59 @@ pub fn explain(error: &std::io::Error) -> Option<String> {
         Error::InvalidCertificate(
             CertificateError::UnknownIssuer | CertificateError::BadSignature,
         ) => {
-            "its certificate is not from the CA in `ca`; both ends need certificates from a CA that the other trusts"
+            "the other end's certificate is not signed by a CA in `ca`; each end needs a \
+             certificate from a CA that the other end trusts"
         }
         Error::InvalidCertificate(CertificateError::Revoked) => {
-            "its certificate is revoked by a list in `crl`; it needs a new one"
+            "the other end's certificate is revoked by a revocation list in `crl`; issue a new \
+             certificate for the other end"
         }
         Error::AlertReceived(CertificateRevoked) => {
-            "it has this agent's certificate on a revocation list; have a new one issued"
+            "the other end reports that this end's certificate is revoked; issue a new certificate \
+             for this end"
         }
         Error::InvalidCertRevocationList(_) => {
-            "a list in `crl` does not fit its certificate's CA; fetch the list again"
+            "a revocation list in `crl` is not valid for the CA of the other end's certificate; \
+             fetch the revocation list again"
         }
         // The library would give these dates in seconds since 1970.
         Error::InvalidCertificate(CertificateError::ExpiredContext { .. }) => {
-            return Some("its certificate has expired; it needs a new one".into());
+            return Some(
+                "the other end's certificate has expired; renew the certificate at that end".into(),
+            );
         }
         Error::InvalidCertificate(CertificateError::NotValidYetContext { .. }) => {
-            return Some("its certificate is not valid yet; compare the two clocks".into());
+            return Some(
+                "the other end's certificate is not valid yet; check the clocks on both hosts"
+                    .into(),
+            );
         }
         Error::InvalidCertificate(_) => {
-            "its certificate is not acceptable; run `xmitq check` there, and compare the two clocks"
+            "the other end's certificate is not valid; run `xmitq check` at that end, and check \
+             the clocks on both hosts"
         }
-        Error::NoCertificatesPresented => "it showed no certificate, so it is not an xmitq agent",
-        Error::AlertReceived(CertificateRequired) => "it has no client channel",
+        Error::NoCertificatesPresented => {
+            "the other end presented no certificate, so it is not an xmitq agent"
+        }
+        Error::AlertReceived(CertificateRequired) => {
+            "the agent at the other end requires a certificate, because it has no client channel; \
+             define a channel there with `type = \"client\"`"
+        }
         Error::AlertReceived(UnknownCA | DecryptError) => {
-            "it does not trust this agent's certificate; both ends need certificates from a CA that the other trusts"
+            "the other end does not trust this end's certificate; each end needs a certificate \
+             from a CA that the other end trusts"
         }
         Error::AlertReceived(
             BadCertificate | CertificateExpired | CertificateUnknown | UnsupportedCertificate,
-        ) => "it refused this agent's certificate; `xmitq check` here, or its log, says why",
-        Error::PeerIncompatible(_) => "it must use TLS 1.3, with a usual cipher and key exchange",
+        ) => {
+            "the other end refused this end's certificate; to see why, run `xmitq check` here, or \
+             read the log at the other end"
+        }
+        Error::PeerIncompatible(_) => {
+            "the other end must use TLS 1.3, with a common cipher and key exchange"
+        }
         Error::InvalidMessage(_) => {
-            "it does not speak TLS; check the address, and `tls` at both ends"
+            "the other end is not using TLS; check the address, and the `tls` setting at both ends"
         }
         _ => return Some(format!("TLS failed: {error}")),
     };

@@ -19,28 +19,35 @@ impl Tls {
         let place = &self.files.cert.place;
         let subject = CertSubject::from_der(&self.chain[0]);
         if subject.role() == Some(CertRole::User) && !channels.is_empty() {
-            let problem = "the certificate is a user's, which no partner accepts from an agent";
-            return Some(place.error(problem, "make an agent's with `xmitq cert issue`"));
+            let problem =
+                "the certificate is a user certificate, which partners do not accept from an agent";
+            return Some(
+                place.error(problem, "issue an agent certificate with `xmitq cert issue`"),
+            );
         }
         if let Err(mismatch) = subject.check_name(manager.as_str(), &[])
             && channels.iter().any(|def| subject.check_name(def.partner.as_str(), &[]).is_ok())
         {
             let problem = format!("the certificate {mismatch}, but this agent is {manager}");
-            return Some(place.error(problem, "that is the partner's; use this agent's own"));
+            return Some(place.error(
+                problem,
+                "this is the partner's certificate; use this agent's own certificate",
+            ));
         }
         // A certificate without this extension may be used for anything.
         if let Ok(Some(usage)) = certificate.extended_key_usage() {
             for def in channels {
                 let (is_allowed, needed, verb) = if def.dials() {
-                    (usage.value.client_auth, "clientAuth", "calls")
+                    (usage.value.client_auth, "clientAuth", "opens connections")
                 } else {
-                    (usage.value.server_auth, "serverAuth", "answers")
+                    (usage.value.server_auth, "serverAuth", "accepts connections")
                 };
                 if !is_allowed {
                     let problem = format!(
-                        "the certificate lacks the extended key usage {needed}, which an agent that {verb} needs"
+                        "the certificate does not have the extended key usage {needed}, which is \
+                         required for an agent that {verb}"
                     );
-                    let remedy = "have it issued for both serverAuth and clientAuth";
+                    let remedy = "have the certificate issued for both serverAuth and clientAuth";
                     return Some(place.error(problem, remedy));
                 }
             }
@@ -53,7 +60,7 @@ impl Tls {
             "the certificate is valid only from {} to {}",
             validity.not_before, validity.not_after
         );
-        Some(place.error(problem, "renew it, or correct this host's clock"))
+        Some(place.error(problem, "renew the certificate, or correct this host's clock"))
     }
 
     /// Returns warnings about certificates that partners may refuse, depending on how those
@@ -66,16 +73,21 @@ impl Tls {
             CertSubject::from_der(&self.chain[0]).check_name(manager.as_str(), &[])
         {
             warnings.push(format!(
-                "{cert} {mismatch}, and not {manager}, so each partner needs `partner_cert_name`"
+                "the certificate {cert} {mismatch}, but this agent is {manager}, so each partner \
+                 must set `partner_cert_name` to accept it"
             ));
         }
         match self.own_verification_error {
             Some(InvalidCertificate(UnknownIssuer | BadSignature)) => warnings.push(format!(
-                "{cert} is not from a CA in {ca}, or lacks an intermediate certificate; that is right only if \
-                 the partners' certificates are from another CA than this agent's"
+                "the certificate {cert} is not signed by a CA in {ca}, or an intermediate \
+                 certificate is missing; this is correct only if this agent and its partners have \
+                 certificates from different CAs"
             )),
             Some(InvalidCertificate(Revoked)) => {
-                warnings.push(format!("{cert} is revoked by a list in `crl`; have a new one issued"));
+                warnings.push(format!(
+                    "the certificate {cert} is revoked by a revocation list in `crl`; have a new \
+                     certificate issued"
+                ));
             }
             _ => {}
         }
@@ -92,8 +104,8 @@ impl Tls {
             let (_, list) = CertificateRevocationList::from_der(der).ok()?;
             known.iter().all(|(_, ca)| ca.subject() != list.issuer()).then(|| {
                 format!(
-                    "the revocation list of {} in `crl` is from no CA in `ca`, so it revokes \
-                     nothing unless that is an intermediate CA of a partner",
+                    "the revocation list in `crl` from issuer {} is not from any CA in `ca`; it \
+                     has no effect unless that issuer is an intermediate CA of a partner",
                     list.issuer()
                 )
             })

@@ -208,7 +208,8 @@ fn read_revocation_lists(
         for list in read_pem::<CertificateRevocationListDer>(file, "revocation list")? {
             webpki::OwnedCertRevocationList::from_der(&list).map_err(|error| {
                 let remedy =
-                    "it must be a complete list of version 2, with a number and a next update";
+                    "a revocation list must be a complete version 2 CRL, with a CRL number and a \
+                     next update time";
                 file.place.error(format!("{} cannot be used: {error}", file.path.display()), remedy)
             })?;
             all.push(list);
@@ -226,8 +227,13 @@ fn verification_error(verifier: &AnyHost, chain: &[CertificateDer]) -> Option<Er
 fn credentials_error(cert: &NamedFile, key: &NamedFile, error: Error) -> ConfigError {
     match error {
         Error::InconsistentKeys(_) => key.place.error(
-            format!("{} is not the key of {}", key.path.display(), cert.path.display()),
-            "name the key that the certificate was made for, and put that certificate first in its file",
+            format!(
+                "the private key {} does not match the certificate {}",
+                key.path.display(),
+                cert.path.display()
+            ),
+            "use the key that the certificate was issued for, and put that certificate first in \
+             its file",
         ),
         Error::InvalidCertificate(_) => unusable_file_error(cert, error),
         _ => unusable_file_error(key, error),
@@ -239,11 +245,12 @@ fn read_pem<T: PemObject>(file: &NamedFile, what: &str) -> Result<Vec<T>, Config
     let path = file.path.display();
     let text = config::read_bytes(&file.path).map_err(|error| {
         let remedy =
-            "check the path, which is relative to this file, and that the agent's user may read it";
+            "check the path, which is relative to the configuration file, and check that the \
+             agent's user can read the file";
         file.place.error(format!("cannot read the {what} {path}: {error}"), remedy)
     })?;
     config::parse_pem(&text).ok_or_else(|| {
-        file.place.error(format!("{path} holds no readable {what}"), config::PEM_REMEDY)
+        file.place.error(format!("{path} does not contain a valid {what}"), config::PEM_REMEDY)
     })
 }
 

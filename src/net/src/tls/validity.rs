@@ -93,11 +93,15 @@ impl Validity {
             Document::Ca => "`ca`",
             Document::RevocationList => {
                 return (*end < wall_clock()).then(|| format!(
-                    "the revocation list of {name} was due for an update at {}; fetch the new one, and reload",
+                    "the revocation list from {name} was due for an update at {}; fetch the new \
+                     revocation list, and run `xmitq reload`",
                     timestamp(*end)
                 ));
             }
         };
-        Some(format!("the certificate [{name}] in {file} {}; renew it, and reload", notice(*end)?))
+        Some(format!(
+            "the certificate [{name}] in {file} {}; renew it, and run `xmitq reload`",
+            notice(*end)?
+        ))
     }
 }
