@@ -55,7 +55,7 @@ pub(crate) async fn operate(
         }
     };
     if is_new_partner && let Some(partner) = &key.partner {
-        let hint = format!("no partner named {partner} has called so far; check the spelling");
+        let hint = format!("no partner named {partner} has connected so far; check the spelling");
         results.push(Ok(Some(hint)));
     }
     Ok(results)
@@ -76,8 +76,8 @@ async fn resolve_stranded(
         [only] => &only.queue,
         [first, ..] => {
             return Err(Reason::BadRequest.because(format!(
-                "{} has left messages in doubt on several queues; resolve each by its own name, \
-                 as in `xmitq channel resolve {}`",
+                "channel {} has left messages in doubt on several queues; resolve each queue by \
+                 name, for example `xmitq channel resolve {}`",
                 selected.name, first.queue
             )));
         }
@@ -86,8 +86,9 @@ async fn resolve_stranded(
     let resolved = count(agent.store.ask(request).await?, "message");
     let outcome = match resolution {
         Resolution::Resend => format!(
-            "released {resolved} in doubt on {queue}; `xmitq queue move {queue} --all` routes them \
-             again, or name another transmission queue after {queue}"
+            "released {resolved} in doubt on {queue}; to route the messages again, run `xmitq \
+             queue move {queue} --all`, or run `xmitq queue move {queue} QUEUE --all` to move them \
+             to another transmission queue"
         ),
         Resolution::Discard => format!("discarded {resolved} in doubt on {queue}"),
     };
@@ -105,7 +106,8 @@ async fn start_or_stop_client_channel(
     let should_stop = action == ChannelAction::Stop;
     if key.partner.is_some() || !(should_stop || action == ChannelAction::Start) {
         return Err(Reason::WrongType.because(format!(
-            "{name} is a client channel, which is only started and stopped, for all its callers"
+            "{name} is a client channel, which can only be started or stopped, and only for all \
+             clients together (without `--partner`)"
         )));
     }
     let _lock = agent.start_stop_lock.lock().await;
@@ -129,7 +131,7 @@ async fn start_or_stop_client_channel(
     Ok(())
 }
 
-/// Runs the operation on all the channels at once, and returns the results in order.
+/// Runs the operation on all the channels concurrently, and returns the results in order.
 async fn run_on_all<F>(
     channels: Vec<ChannelHandle>,
     operation: impl Fn(ChannelHandle) -> F,
@@ -176,7 +178,8 @@ async fn set_stopped(
     let mut results = run_on_all(affected, |channel| channel.operate(operation())).await;
     for ChannelHandle { key, .. } in still_stopped {
         results.push(Ok(Some(format!(
-            "{key} was stopped with --partner, and stays so until `xmitq channel start {}`",
+            "channel {key} was stopped with `--partner`, so it is still stopped; to start it, run \
+             `xmitq channel start {}`",
             key.arguments()
         ))));
     }
@@ -213,8 +216,8 @@ async fn check_unedited(
         && is_edited(&in_file.channels)
     {
         return Err(Reason::BadRequest.because(format!(
-            "the definition of {name} has changed in the file; run `xmitq reload` first, or undo \
-             the change"
+            "the definition of channel {name} has changed in the configuration; run `xmitq reload` \
+             first, or undo the change"
         )));
     }
     Ok(())
@@ -232,7 +235,7 @@ async fn select(
     defs.extend(to_members.into_iter().map(Arc::unwrap_or_clone));
     let Some(def) = defs.iter().find(|def| def.name == name) else {
         let hint = suggestion(name.as_str(), defs.iter().map(|def| def.name.as_str()));
-        let detail = format!("{} has no channel {name}{hint}", agent.name);
+        let detail = format!("agent {} has no channel {name}{hint}", agent.name);
         return Err(Reason::UnknownChannel.because(detail));
     };
     let is_start_or_stop = matches!(action, ChannelAction::Start | ChannelAction::Stop);
@@ -241,34 +244,36 @@ async fn select(
         if def.has_other_partners
             && matches!(action, ChannelAction::Skip | ChannelAction::Resolve(_))
         {
-            let detail = format!("{name} has many partners; name one with --partner");
+            let detail =
+                format!("channel {name} has several partners; choose one with `--partner`");
             return Err(Reason::BadRequest.because(detail));
         }
         let channels: Vec<_> = snapshot.channels_named(&name).cloned().collect();
         if channels.is_empty() && !is_start_or_stop {
-            return Err(Reason::ChannelDown.because(format!("{name} has no partner yet")));
+            return Err(Reason::ChannelDown.because(format!("channel {name} has no partner yet")));
         }
         return Ok((ChannelKey { name, partner: None }, channels));
     };
 
-    // The channel to a member of the cluster is not in the file.
+    // The channel to a member of the cluster is not in the configuration.
     let running = || Some(snapshot.channels_named(&name).next()?.def());
     let def = snapshot.config.channels.find(&name, &partner).or_else(running);
     let Some(def) = def.filter(|def| def.partner == partner) else {
-        let detail = format!("{name} on {} has no partner {partner}", agent.name);
+        let detail = format!("channel {name} on {} has no partner {partner}", agent.name);
         return Err(Reason::UnknownChannel.because(detail));
     };
     let channel = match snapshot.channel(&def.key()) {
         Some(channel) => channel.clone(),
-        // This lets an operator shut a partner out before it first connects.
+        // This lets an operator block a partner before it first connects.
         None if is_start_or_stop => enrol(agent, def, None).await?,
         None => {
-            return Err(Reason::ChannelDown.because(format!("{partner} has not called on {name}")));
+            return Err(Reason::ChannelDown
+                .because(format!("{partner} has not connected on channel {name}")));
         }
     };
     Ok((channel.key.clone(), vec![channel]))
 }
 
 fn log_command(key: &ChannelKey, verb: &str, user: &str) {
-    channel_span(key).in_scope(|| tracing::info!("{verb} ordered by {user}"));
+    channel_span(key).in_scope(|| tracing::info!("{verb} requested by {user}"));
 }

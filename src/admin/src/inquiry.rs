@@ -18,7 +18,7 @@ pub(crate) async fn answer(
     match inquiry {
         Inquiry::Agent => Ok(InquiryResponse::Agent(agent_facts(agent, principal))),
         Inquiry::Queue { address, puts, browses } => {
-            // Opening a model makes a temporary queue, for which no permission is needed.
+            // Opening a model creates a temporary queue, for which no permission is needed.
             let is_model = agent.config().ibm.is_model(&address, &agent.name);
             if puts && !is_model {
                 agent.authorize(principal, Permission::Put(&address))?;
@@ -69,7 +69,8 @@ fn agent_facts(agent: &Agent, principal: &Principal) -> AgentInfo {
 fn full_topic(agent: &Agent, object: Option<Name>, text: String) -> Checked<String> {
     let Some(object) = object else { return Ok(text) };
     agent.config().ibm.resolve_topic(&object, &text).ok_or_else(|| {
-        Reason::UnknownQueue.because(format!("{} has no [[ibm.topic]] {object}", agent.name))
+        Reason::UnknownQueue
+            .because(format!("agent {} has no [[ibm.topic]] named {object}", agent.name))
     })
 }
 
@@ -94,9 +95,9 @@ async fn queue_facts(agent: &Agent, address: &Address, puts: bool) -> Checked<Qu
         info.queue_type = QueueType::Transmission;
     } else {
         let targets = config.queues.resolve(address)?;
-        let first = targets
-            .first()
-            .ok_or_else(|| Reason::UnknownQueue.because(format!("{address} leads to no queue")))?;
+        let first = targets.first().ok_or_else(|| {
+            Reason::UnknownQueue.because(format!("{address} does not resolve to any queue"))
+        })?;
         info.queue_type = queue_type(name, def, first);
         info.is_spread = targets.iter().any(Target::needs_host);
         if first.needs_host() && !config.queues.by_name.contains_key(&first.queue) {

@@ -29,79 +29,83 @@ fn flag(is_set: bool) -> Option<f64> {
 
 #[rustfmt::skip]
 const AGENT: &[Metric<Status>] = &[
-    ("store_open", Gauge, "Whether the store is open and answers.", |row| flag(row.store_open)),
-    ("standby", Gauge, "Whether the agent is well, and waits while another of its name is active.", |row| flag(row.standby.is_some())),
-    ("disk_free_bytes", Gauge, "Free space on the disk of the store.", |row| number(row.disk_free?)),
-    ("warnings", Gauge, "Warnings in the status.", |row| number(row.warnings.len() as u64)),
-    ("dead_letters", Gauge, "Messages on the dead-letter queue.", |row| row.store_open.then(|| row.dead_letters() as f64)),
+    ("store_open", Gauge, "1 if the store is open and responding, otherwise 0.", |row| flag(row.store_open)),
+    ("standby", Gauge, "1 if this agent is a healthy standby while another agent with the same name is active, otherwise 0.", |row| flag(row.standby.is_some())),
+    ("disk_free_bytes", Gauge, "Free space on the disk that contains the store, in bytes.", |row| number(row.disk_free?)),
+    ("warnings", Gauge, "Number of warnings that xmitq status shows.", |row| number(row.warnings.len() as u64)),
+    ("dead_letters", Gauge, "Number of messages on the dead-letter queue.", |row| row.store_open.then(|| row.dead_letters() as f64)),
 ];
 
 #[rustfmt::skip]
 const QUEUE: &[Metric<QueueStatus>] = &[
-    ("queue_depth", Gauge, "Messages on the queue.", |row| number(row.depth)),
-    ("queue_max_depth", Gauge, "The max_depth of the queue, if it has one.", |row| number(row.max_depth?)),
-    ("queue_oldest_age_seconds", Gauge, "Since the oldest message came onto the queue; 0 if it is empty.", |row| row.oldest_age_s.or(Some(0.0))),
-    ("queue_consumers", Gauge, "Programs and channels that read the queue.", |row| number(row.consumers)),
-    ("queue_put_inhibited", Gauge, "Whether puts are inhibited.", |row| flag(row.put_inhibited)),
-    ("queue_get_inhibited", Gauge, "Whether gets are inhibited.", |row| flag(row.get_inhibited)),
-    ("queue_arrivals", Counter, "Messages that have come onto the queue.", |row| number(row.arrivals)),
-    ("queue_departures", Counter, "Messages that have left the queue, for any reason.", |row| number(row.departures)),
-    ("queue_dropped", Counter, "Non-persistent messages lost to the last restart, or to a broken connection since.", |row| number(row.dropped)),
+    ("queue_depth", Gauge, "Number of messages on the queue.", |row| number(row.depth)),
+    ("queue_max_depth", Gauge, "Maximum number of messages on the queue (max_depth), if a limit is set.", |row| number(row.max_depth?)),
+    ("queue_oldest_age_seconds", Gauge, "Seconds since the oldest message arrived on the queue; 0 if the queue is empty.", |row| row.oldest_age_s.or(Some(0.0))),
+    ("queue_consumers", Gauge, "Number of programs and channels that consume from the queue.", |row| number(row.consumers)),
+    ("queue_put_inhibited", Gauge, "1 if puts to the queue are inhibited, otherwise 0.", |row| flag(row.put_inhibited)),
+    ("queue_get_inhibited", Gauge, "1 if gets from the queue are inhibited, otherwise 0.", |row| flag(row.get_inhibited)),
+    ("queue_arrivals", Counter, "Number of messages that have arrived on the queue.", |row| number(row.arrivals)),
+    ("queue_departures", Counter, "Number of messages that have left the queue, for any reason.", |row| number(row.departures)),
+    ("queue_dropped", Counter, "Number of non-persistent messages lost in the last restart, or in a broken connection since then.", |row| number(row.dropped)),
 ];
 
 #[rustfmt::skip]
 const SUBSCRIPTION: &[Metric<SubscriptionStatus>] = &[
-    ("subscription_depth", Gauge, "Messages that wait on the durable subscription.", |row| number(row.depth?)),
-    ("subscription_oldest_age_seconds", Gauge, "Since the oldest of them came; 0 if there is none.", |row| row.oldest_age_s.or(Some(0.0))),
+    ("subscription_depth", Gauge, "Number of messages waiting on the durable subscription.", |row| number(row.depth?)),
+    ("subscription_oldest_age_seconds", Gauge, "Seconds since the oldest waiting message arrived on the durable subscription; 0 if there are no messages.", |row| row.oldest_age_s.or(Some(0.0))),
 ];
 
 #[rustfmt::skip]
 const CHANNEL: &[Metric<ChannelStatus>] = &[
-    ("channel_well", Gauge, "Whether the channel is running or idle with no trouble.", |row| flag(row.reason.is_none())),
-    ("channel_messages", Counter, "Messages that the channel has moved.", |row| number(row.messages)),
-    ("channel_bytes", Counter, "Bytes of those messages.", |row| number(row.bytes)),
-    ("channel_reconnections", Counter, "Connections after the first.", |row| number(row.reconnections)),
-    ("channel_connections", Gauge, "Programs that are connected to the client channel.", |row| number(row.connections?)),
+    ("channel_well", Gauge, "1 if the channel is healthy (running or idle); 0 if its status reports a reason.", |row| flag(row.reason.is_none())),
+    ("channel_messages", Counter, "Number of messages that the channel has transferred.", |row| number(row.messages)),
+    ("channel_bytes", Counter, "Total size of the message bodies that the channel has transferred, in bytes.", |row| number(row.bytes)),
+    ("channel_reconnections", Counter, "Number of times that the channel has reconnected after its first connection.", |row| number(row.reconnections)),
+    ("channel_connections", Gauge, "Number of clients connected to the client channel.", |row| number(row.connections?)),
 ];
 
 /// This is separate from `CHANNEL`, since the count is known only while the store is open.
 #[rustfmt::skip]
 const IN_DOUBT: &[Metric<ChannelStatus>] = &[
-    ("channel_in_doubt", Gauge, "Messages that were sent and are not confirmed.", |row| number(row.in_doubt)),
+    ("channel_in_doubt", Gauge, "Number of messages that were sent but that the partner has not yet confirmed.", |row| number(row.in_doubt)),
 ];
 
 #[rustfmt::skip]
 const EXIT: &[Metric<ExitCounters>] = &[
-    ("exit_calls", Counter, "Calls of the exit.", |row| number(row.calls)),
-    ("exit_seconds", Counter, "Time that the channel has waited for the exit.", |row| Some(row.seconds)),
-    ("exit_failures", Counter, "Calls in which the exit crashed, hung or closed the channel.", |row| number(row.failures)),
-    ("exit_rejections", Counter, "Messages and connections that the exit has turned away.", |row| number(row.rejections)),
+    ("exit_calls", Counter, "Number of calls to the exit.", |row| number(row.calls)),
+    ("exit_seconds", Counter, "Total time that the channel has waited for the exit, in seconds.", |row| Some(row.seconds)),
+    ("exit_failures", Counter, "Number of calls in which the exit crashed, hung or closed the channel.", |row| number(row.failures)),
+    ("exit_rejections", Counter, "Number of messages that the exit has rejected and connections that it has refused.", |row| number(row.rejections)),
 ];
 
 #[rustfmt::skip]
 const LISTENER: &[Metric<ListenerStatus>] = &[
-    ("listener_well", Gauge, "Whether the listener takes more callers.", |row| flag(row.reason.is_none())),
-    ("listener_connections", Gauge, "Known callers that are connected.", |row| number(row.connections)),
-    ("listener_messages", Counter, "Messages that callers have sent and been sent.", |row| number(row.messages)),
-    ("listener_bytes", Counter, "Bytes of their bodies.", |row| number(row.bytes)),
+    ("listener_well", Gauge, "1 if the listener can accept more clients; 0 if it has reached max_connections.", |row| flag(row.reason.is_none())),
+    ("listener_connections", Gauge, "Number of authenticated clients connected to the listener.", |row| number(row.connections)),
+    ("listener_messages", Counter, "Number of messages that the listener's clients have sent and received.", |row| number(row.messages)),
+    ("listener_bytes", Counter, "Total size of the message bodies that the listener's clients have sent and received, in bytes.", |row| number(row.bytes)),
 ];
 
 #[rustfmt::skip]
 const EXPIRY: &[Metric<u64>] = &[
-    ("certificate_expiry_timestamp_seconds", Gauge, "When the certificate expires, or the revocation list is due.", |ms| number(ms / 1000)),
+    ("certificate_expiry_timestamp_seconds", Gauge, "Unix time at which the certificate expires, or at which the revocation list is due for an update.", |ms| number(ms / 1000)),
 ];
 
-const STATE: &[Metric<bool>] =
-    &[("channel_state", Gauge, "Whether the channel is in this state.", |&is_set| flag(is_set))];
+const STATE: &[Metric<bool>] = &[(
+    "channel_state",
+    Gauge,
+    "1 if the channel is in the state that the label names, otherwise 0.",
+    |&is_set| flag(is_set),
+)];
 const INFO: &[Metric<()>] =
-    &[("info", Gauge, "The name and the version of the agent.", |()| number(1))];
+    &[("info", Gauge, "Always 1; the labels give the agent's name and version.", |()| number(1))];
 
 /// Returns the metrics in Prometheus's text format.
 pub async fn render(agent: &Agent) -> String {
     let scrape = Scrape { status: status(agent).await, expiries: expiries(&agent.snapshot()) };
     let mut registry = Registry::with_prefix("xmitq");
     let mut text = String::new();
-    let help = "Time to write and sync a commit";
+    let help = "Time taken to write and sync a commit to the store, in seconds";
     registry.register("store_sync_seconds", help, agent.store.sync_times());
     registry.register_collector(Box::new(scrape));
     // Writing to a string does not fail.
@@ -156,7 +160,7 @@ impl Collector for Scrape {
     }
 }
 
-/// Queues that last no longer than a connection are left out, since each would be a new series.
+/// Queues that last no longer than a connection are omitted, since each would be a new series.
 fn write_queues(out: &mut DescriptorEncoder, status: &Status) -> fmt::Result {
     let queues = status
         .queues

@@ -53,7 +53,7 @@ impl Operator {
             |reply| OperatorRequest::Inhibit { queue: queue.clone(), which, inhibited, reply };
         self.agent.store.ask(request).await?;
         let verb = if inhibited { "inhibited" } else { "allowed" };
-        tracing::info!("{} has {verb} {which} on {queue}", self.user);
+        tracing::info!("{} has {verb} {which} on queue {queue}", self.user);
         Ok(())
     }
 
@@ -63,7 +63,7 @@ impl Operator {
         let name = member.clone().unwrap_or_else(|| self.agent.name.clone());
         let request = |reply| OperatorRequest::SetMemberState { member, state, reply };
         self.agent.store.ask(request).await?;
-        tracing::info!("cluster: {name} is {state}, as {} has ordered", self.user);
+        tracing::info!("cluster member {name} is now {state}, as requested by {}", self.user);
         Ok(())
     }
 
@@ -72,8 +72,10 @@ impl Operator {
         let user = &self.user;
         let result = self.agent.store.backup(to.clone()).await;
         match &result {
-            Ok(()) => tracing::info!("{user} has made a backup in {}", to.display()),
-            Err(refusal) => tracing::warn!("a backup by {user} has failed: {}", refusal.detail),
+            Ok(()) => tracing::info!("{user} has created a backup in {}", to.display()),
+            Err(refusal) => {
+                tracing::warn!("the backup requested by {user} failed: {}", refusal.detail)
+            }
         }
         result
     }
@@ -82,7 +84,9 @@ impl Operator {
 /// Refuses a command that needs the store, if this agent is a standby.
 pub(crate) fn require_active(agent: &Agent) -> Checked {
     match agent.why_inactive() {
-        Some(why) => Err(Reason::NotActive.because(format!("{why}; run this on the active one"))),
+        Some(why) => {
+            Err(Reason::NotActive.because(format!("{why}; run this command on the active agent")))
+        }
         None => Ok(()),
     }
 }

@@ -102,12 +102,16 @@ async fn delete_retained(
 ) -> Checked<u64> {
     require_admin_or(agent, principal, Permission::Publish(&topics))?;
     require_active(agent)?;
-    let what = format!("what was retained for {topics}");
+    let what = format!("the retained messages for {topics}");
     let removed = agent.store.ask(|reply| ClientRequest::DeleteRetained { topics, reply }).await?;
     log_removal(principal, &what, removed);
     Ok(removed)
 }
 
 fn log_removal(principal: &Principal, what: &str, messages: u64) {
-    tracing::info!("{} has removed {what}, with {}", principal.user(), count(messages, "message"));
+    tracing::info!(
+        "{} has removed {what}, deleting {}",
+        principal.user(),
+        count(messages, "message")
+    );
 }

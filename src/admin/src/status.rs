@@ -21,7 +21,9 @@ pub async fn status(agent: &Agent) -> Status {
     let mut warnings = match &summary {
         Ok(summary) => summary.warnings.clone(),
         Err(_) if standby.is_some() => Vec::new(),
-        Err(why) => vec![format!("queues and messages in doubt cannot be shown: {}", why.detail)],
+        Err(why) => {
+            vec![format!("cannot show the queues or the messages in doubt: {}", why.detail)]
+        }
     };
     warnings.extend(snapshot.certificate_warnings());
 

@@ -54,7 +54,7 @@ impl ExitReplayer {
             (Some(Err(refusal)), _) => return Err(*refusal),
             (None, Some(Stop::Pause(why))) => return Err(rejected(why)),
             (None, Some(Stop::Close(why))) => why,
-            (None, None) => "the exits gave no answer".into(),
+            (None, None) => "the message exits returned no result".into(),
         };
         // Exits that have closed cannot be called again, so the next message gets new ones.
         self.running.remove(&key);
@@ -62,7 +62,7 @@ impl ExitReplayer {
     }
 }
 
-/// Starts the channel's message exits alone, as if its partner had just connected.
+/// Starts the channel's message exits only, as if its partner had just connected.
 async fn start_exits(agent: &Agent, channel: &IncomingChannel) -> Result<Exits, String> {
     let exits = ExitDefs { message: channel.def.exits.message.clone(), ..ExitDefs::default() };
     let def = ChannelDef { exits, user: channel.user.clone(), ..ChannelDef::clone(&channel.def) };

@@ -39,7 +39,8 @@ pub(crate) async fn run(agent: &Agent, user: &str, repair: Repair) -> Checked<Re
         && !def.kind.holds_messages()
     {
         return Err(Reason::WrongType.because(format!(
-            "{queue} has type {}, and holds no messages; name the queue that does",
+            "queue {queue} has type {}, so it does not store messages; name the local or \
+             transmission queue that has the messages",
             def.kind.as_str()
         )));
     }
@@ -152,7 +153,7 @@ impl Repairer<'_> {
             RepairAction::Move { to, force } => format!(
                 "moved {done} from {queue} to {}{}",
                 to.as_ref().map_or("their destinations".into(), Address::to_string),
-                if *force { " by force" } else { "" }
+                if *force { " with `--force`" } else { "" }
             ),
         };
         let selector = selection.selector.as_ref().map(ToString::to_string);
@@ -161,7 +162,8 @@ impl Repairer<'_> {
         let chosen = joined(reasons.chain(others), ", ");
         let chosen = if chosen.is_empty() { "all" } else { &chosen };
         let left: u64 = self.outcome.left.values().map(|(messages, _)| messages).sum();
-        let rest = failure.map_or(format!("left {left}"), |why| format!("got no further: {why}"));
-        tracing::warn!("{user} has {action}, and {rest} (chosen: {chosen})");
+        let rest =
+            failure.map_or(format!("left {left} in place"), |why| format!("then failed: {why}"));
+        tracing::warn!("{user} has {action}, and {rest} (selection: {chosen})");
     }
 }

@@ -126,8 +126,10 @@ impl<'a> Mover<'a> {
         {
             return Ok(IncomingChannel { user: dead.user.clone().or(def.user.clone()), def });
         }
-        Err(Reason::UnknownChannel
-            .because("the channel that it came on is gone, so only --force replays it"))
+        Err(Reason::UnknownChannel.because(
+            "the channel on which the message arrived is no longer defined; use `--force` to \
+             replay the message anyway",
+        ))
     }
 
     /// Says whether the message is for a local queue, and the channel now has the exit to decode it.
@@ -167,12 +169,14 @@ impl<'a> Mover<'a> {
                 queues.resolve_in(&self.directory, address)?
             }
             (None, None) => {
-                return Err(Reason::BadRequest
-                    .because("it has no destination of its own; name a queue for it"));
+                return Err(Reason::BadRequest.because(
+                    "the message has no destination of its own; name the queue to move it to",
+                ));
             }
         };
         if targets.iter().any(|target| target.queue == self.queue) {
-            return Err(Reason::BadRequest.because(format!("it would come back to {}", self.queue)));
+            return Err(Reason::BadRequest
+                .because(format!("the message would return to the same queue, {}", self.queue)));
         }
         Ok(targets)
     }
@@ -199,27 +203,32 @@ fn is_for_subscriber(Message { envelope, content }: &Message, agent: &Name) -> b
 
 /// Refuses a message that would do harm if it were delivered now.
 fn check_movable(Message { envelope, .. }: &Message, to: Option<&Address>) -> Checked {
-    let force_required_refusal =
-        |reason: Reason, why| Err(reason.because(format!("{why}, so only --force moves it")));
+    let force_required_refusal = |reason: Reason, why| {
+        Err(reason.because(format!("{why}; use `--force` to move it anyway")))
+    };
     if let Some(dead) = &envelope.dead_letter {
         match dead.why.reason {
             Reason::AlreadyDelivered => {
-                return force_required_refusal(Reason::AlreadyDelivered, "the partner has had it");
+                return force_required_refusal(
+                    Reason::AlreadyDelivered,
+                    "the partner has already received the message",
+                );
             }
             Reason::Damaged => {
-                return force_required_refusal(Reason::Damaged, "it is not what was put");
+                return force_required_refusal(Reason::Damaged, "the message is damaged");
             }
             Reason::NotAuthorized if !dead.was_arriving && to.is_none() => {
                 return Err(Reason::NotAuthorized.because(
-                    "it is a report that was made without the partner's authority, so only --to \
-                     or --force moves it",
+                    "the message is a report, and the partner's permission to put to its \
+                     destination is not confirmed; use `--to` to choose a queue, or `--force` to \
+                     move it anyway",
                 ));
             }
             _ => {}
         }
     }
     if envelope.expiry.is_some_and(|time| time <= wall_clock()) {
-        return force_required_refusal(Reason::Expired, "it has expired");
+        return force_required_refusal(Reason::Expired, "the message has expired");
     }
     Ok(())
 }
@@ -228,8 +237,8 @@ fn check_movable(Message { envelope, .. }: &Message, to: Option<&Address>) -> Ch
 fn check_pending_exits_remain(dead: &DeadLetter, exits_ahead: &[String]) -> Checked {
     match dead.exits.iter().find(|exit| !exits_ahead.contains(exit)) {
         Some(exit) => Err(Reason::RejectedByExit.because(format!(
-            "exit {exit} has not passed it, and would not see it again; only --force moves it past \
-             that exit"
+            "the message has not passed exit {exit}, and this move would bypass that exit; use \
+             `--force` to move it anyway"
         ))),
         None => Ok(()),
     }
