@@ -21,7 +21,7 @@ pub enum Capability {
     Compresses,
     /// It signs messages, so no later exit may change them.
     Signs,
-    /// It verifies the partner's certificate, and takes revocation lists in `crl_file`.
+    /// It verifies the partner's certificate, and accepts revocation lists in `crl_file`.
     VerifiesCertificate,
     /// It decides by itself how often a put is retried, and ignores the channel's `put_retries`.
     OverridesPutRetries,

@@ -10,35 +10,39 @@ use xmitq_platform::library::SUFFIX;
 /// Why an exit cannot be loaded. Each text is the rest of a sentence that begins with "exit NAME".
 #[derive(Debug, Serialize, Deserialize, thiserror::Error)]
 pub enum LoadError {
-    #[error("is missing: it is not built in, and {dir} has no {}", file_names(name))]
+    #[error(
+        "was not found: it is not a built-in exit, and {dir} does not contain {}",
+        file_names(name)
+    )]
     Missing { name: String, dir: String, suggestion: Option<String> },
-    #[error("could be either {} or {}", .0.display(), .1.display())]
+    #[error("matches two libraries, {} and {}", .0.display(), .1.display())]
     Ambiguous(PathBuf, PathBuf),
-    #[error("is built in, and is also the library {}", .0.display())]
+    #[error("is a built-in exit, but the library {} has the same name", .0.display())]
     ShadowsBuiltin(PathBuf),
     #[error("cannot be read from {path}: {cause}")]
     Unreadable { path: String, cause: String },
     #[error("is not a shared library for this system: {path} {problem}")]
     NotALibrary { path: String, problem: String },
-    #[error("cannot be copied for loading: {0}")]
+    #[error("cannot be copied to a temporary folder for loading: {0}")]
     NoCopy(String),
-    #[error("gets no helper process: {0}")]
+    #[error("cannot run, because its helper process cannot be started: {0}")]
     NoHelper(String),
     #[error("{0} while it was being loaded")]
     Died(String),
-    #[error("lacks a dependency: {0}")]
+    #[error("has a missing dependency: {0}")]
     Dependency(String),
     #[error("cannot be loaded: {0}")]
     Refused(String),
-    #[error("lacks the entry symbol: {0} does not export xmitq_exit_entry")]
+    #[error("has no entry point: {0} does not export the symbol xmitq_exit_entry")]
     NoEntry(String),
     #[error("does not export the function {function}")]
     NoFunction { function: String, exported: Vec<String> },
-    #[error("is built in, so it cannot have abi = \"ibm\"")]
+    #[error("is a built-in exit, so it cannot have `abi = \"ibm\"`")]
     BuiltIn,
-    #[error("speaks version {0} of the exit interface, and this xmitq speaks version {known}", known = xmitq_exit::abi::ABI)]
+    #[error("uses version {0} of the exit interface, but this xmitq supports version \
+        {known}", known = xmitq_exit::abi::ABI)]
     Version(u32),
-    #[error("did not describe itself: {0}")]
+    #[error("returned an invalid description of itself: {0}")]
     Undescribed(String),
 }
 
@@ -56,40 +60,59 @@ impl LoadError {
     pub fn remedy(&self) -> String {
         let remedy = match self {
             Self::Missing { suggestion: Some(name), .. } => return format!("did you mean {name}?"),
-            Self::Missing { .. } => "put the library there, or correct the name or `exits_dir`",
+            Self::Missing { .. } => {
+                "copy the library to that folder, or correct the exit's name or `exits_dir`"
+            }
             Self::Ambiguous(..) | Self::ShadowsBuiltin(_) => {
-                "remove or rename a file, so that the name has one meaning"
+                "remove or rename a library, so that only one exit has this name"
             }
-            Self::Unreadable { .. } => "it must be a file that the agent's user may read",
+            Self::Unreadable { .. } => {
+                "check that the library is a regular file that the agent's user can read"
+            }
             Self::NotALibrary { .. } => {
-                "build it on a host like this one, with `cc -shared -fPIC`, and copy it whole"
+                "build the library for this operating system and processor with `cc -shared \
+                 -fPIC`, and check that the whole file was copied"
             }
-            Self::NoCopy(_) => "set TMPDIR to a folder that the agent may write to",
+            Self::NoCopy(_) => "set TMPDIR to a folder that the agent can write to",
             Self::NoHelper(_) => "raise the agent's limits on processes and open files",
-            Self::Died(_) => "look at what it runs when it is loaded: constructors, and its entry",
+            Self::Died(_) => {
+                "check the code that runs when the library is loaded: its constructors and its \
+                 entry function"
+            }
             Self::Dependency(text) if text.contains("symbol: MQ") || text.contains("libmq") => {
-                "link it with xmitq's MQI, and say where that is: -L DIR/lib64 -Wl,-rpath,DIR/lib64 -lmqm"
+                "link the exit with xmitq's MQI library: `-L DIR/lib64 -Wl,-rpath,DIR/lib64 \
+                 -lmqm`, where DIR is the folder in which the MQI is installed"
             }
             Self::Dependency(_) => {
-                "link the exit against what it needs (C++ with `c++`), and install that where the system's loader looks"
+                "link the exit with the libraries that it needs (use `c++` for C++), and install \
+                 them where the system's loader can find them"
             }
             Self::Refused(_) => {
-                "exits are loaded from a copy in TMPDIR, which must not be mounted noexec"
+                "exits are loaded from a copy in TMPDIR, so check that TMPDIR is not mounted noexec"
             }
             Self::NoFunction { exported, .. } if !exported.is_empty() => {
-                return format!("`function` names one of {:.500}", exported.join(", "));
+                return format!(
+                    "set `function` to one of the exported functions: {:.500}",
+                    exported.join(", ")
+                );
             }
             Self::NoFunction { .. } => {
-                "build it with the function visible, and in C++ as extern \"C\""
+                "build the library so that it exports the function; in C++, declare the function \
+                 `extern \"C\"`"
             }
             Self::BuiltIn => "give the library another name",
             Self::NoEntry(_) => {
-                "define the entry with XMITQ_EXIT from xmitq_exit.h, or export! in Rust; an exit for IBM MQ needs abi = \"ibm\" and its `function`"
+                "define the entry point with `XMITQ_EXIT` from xmitq_exit.h, or with `export!` in \
+                 Rust; for an exit written for IBM MQ, set `abi = \"ibm\"` and `function`"
             }
             Self::Undescribed(_) => {
-                "define the entry with XMITQ_EXIT from xmitq_exit.h, or export! in Rust"
+                "define the entry point with `XMITQ_EXIT` from xmitq_exit.h, or with `export!` in \
+                 Rust"
             }
-            Self::Version(_) => "build it with the xmitq_exit.h of this xmitq, or upgrade xmitq",
+            Self::Version(_) => {
+                "rebuild the exit with the xmitq_exit.h from this version of xmitq, or upgrade \
+                 xmitq"
+            }
         };
         remedy.into()
     }

@@ -28,7 +28,7 @@ pub trait ExitHost: Sync {
     fn load(&self, query: &ExitQuery, location: Location)
     -> Result<Box<dyn ExitModule>, LoadError>;
 
-    /// Returns the exits in a folder that are found by their name alone. They are listed by
+    /// Returns the exits in a folder that are found by their name only. They are listed by
     /// `xmitq exit list`, and suggested for a misspelt name.
     fn names(&self, _dir: &Path) -> io::Result<Vec<String>> {
         Ok(Vec::new())

@@ -19,7 +19,7 @@ pub struct Image {
     bytes: Vec<u8>,
     /// The SHA-256 of the bytes, in hex.
     pub hash: String,
-    /// It is `None` if the library lacks xmitq's own interface.
+    /// It is `None` if the library does not have xmitq's own interface.
     pub description: Option<Description>,
 }
 

@@ -79,8 +79,11 @@ fn is_isolated(def: &ExitDef) -> Result<bool, ConfigError> {
         return Ok(def.isolate != Some(false));
     }
     if def.isolate == Some(true) || def.timeout.is_some() {
-        let problem =
-            format!("exit {} cannot have a process of its own outside the xmitq command", def.name);
+        let problem = format!(
+            "exit {} cannot run in a separate process here, because only the `xmitq` program can \
+             start helper processes",
+            def.name
+        );
         return Err(def.place.error(problem, "remove `isolate` and `timeout`"));
     }
     Ok(false)

@@ -39,7 +39,11 @@ impl ExitLogger {
 
     fn report_suppressed(&self, lines: u64) {
         if lines > 0 {
-            tracing::warn!("{}: {} not logged", self.prefix, count(lines, "more line"));
+            tracing::warn!(
+                "{}: {} not logged, because the exit is writing too many lines",
+                self.prefix,
+                count(lines, "more line")
+            );
         }
     }
 }

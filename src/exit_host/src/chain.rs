@@ -55,7 +55,7 @@ impl RunningExit {
         let event = match halt {
             Halt::Close(reason) => format!("closed the channel: {reason}"),
             Halt::Refuse(reason) => format!("refused the connection: {reason}"),
-            Halt::Pause(reason) => format!("is waiting: {reason}"),
+            Halt::Pause(reason) => format!("paused the channel: {reason}"),
             Halt::Fault { problem, .. } => problem,
         };
         let label = label.map(|label| format!(" ({label})")).unwrap_or_default();

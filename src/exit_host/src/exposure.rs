@@ -7,7 +7,7 @@ pub fn exposed_key_error(file: &NamedFile) -> Option<ConfigError> {
     xmitq_platform::files::is_world_readable(&file.path).then(|| {
         let path = file.path.display();
         file.place.error(
-            format!("the key {path} can be read by every user of this host"),
+            format!("the key file {path} can be read by every user of this host"),
             format!("run `chmod o-rwx {path}`, and replace the key if others may have read it"),
         )
     })

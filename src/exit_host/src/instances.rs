@@ -97,7 +97,8 @@ impl SegmentExits {
         if room < MIN_SIZE {
             let manager = &self.instances.context.manager;
             return Err(format!(
-                "the send exits on {manager} reserve {reserved} of a segment's {size} bytes, and must leave {MIN_SIZE}"
+                "the send exits on {manager} reserve {reserved} of the {size} bytes in a segment, \
+                 but they must leave at least {MIN_SIZE} bytes free"
             ));
         }
         self.instances.connected(partner)?;
@@ -198,7 +199,10 @@ impl ExitInstances {
     ) -> (Vec<Item<T>>, Option<Stop>) {
         // The list is empty once the exits have ended, and an empty chain would pass everything.
         if self.ended {
-            return (Vec::new(), Some(Stop::Close("the exits have ended".into())));
+            return (
+                Vec::new(),
+                Some(Stop::Close("the channel's exits have already ended".into())),
+            );
         }
         let exits = self.running.iter_mut();
         if is_outgoing {

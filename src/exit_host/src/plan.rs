@@ -165,18 +165,18 @@ impl PlannedExit {
         let Some(factory) = &self.prepared.dry_run_factory else { return Ok(()) };
         let mut exit = factory(context);
         let started = exit.init();
-        let ended = exit.end("the check is over");
+        let ended = exit.end("the configuration check has finished");
         let (failure, halt) = match (started, ended) {
-            (Err(halt), _) => ("does not start", halt),
-            (Ok(_), Err(halt)) => ("does not end well", halt),
+            (Err(halt), _) => ("failed to start", halt),
+            (Ok(_), Err(halt)) => ("failed while it was ending", halt),
             (Ok(_), Ok(())) => return Ok(()),
         };
         let (reason, remedy) = match halt {
             Halt::Fault { problem, .. } => {
-                (format!("it {problem}"), "try it with `xmitq exit test`")
+                (format!("it {problem}"), "test the exit with `xmitq exit test`")
             }
             Halt::Close(reason) | Halt::Refuse(reason) | Halt::Pause(reason) => {
-                (reason, "check its settings")
+                (reason, "check the exit's settings")
             }
         };
         Err(self.place.error(format!("exit {} {failure}: {reason}", self.setup.name), remedy))
@@ -204,17 +204,17 @@ impl PlannedExit {
         {
             if old_hash != new_hash {
                 return Some(format!(
-                    "the library of exit {name} ({old_hash:.12} to {new_hash:.12})"
+                    "the library of exit {name} (old hash {old_hash:.12}, new hash {new_hash:.12})"
                 ));
             }
             if old_path != new_path {
-                return Some(format!("the file of exit {name}"));
+                return Some(format!("the library path of exit {name}"));
             }
         }
         if self.prepared.key_ids != old.prepared.key_ids {
             let old_keys = old.prepared.key_ids.join(", ");
             let new_keys = self.prepared.key_ids.join(", ");
-            return Some(format!("the keys of exit {name} ([{old_keys}] to [{new_keys}])"));
+            return Some(format!("the keys of exit {name} (old [{old_keys}], new [{new_keys}])"));
         }
         let has_changed_file = self.prepared.files_digest != old.prepared.files_digest
             || self.setup.settings.0 != old.setup.settings.0;
@@ -228,7 +228,8 @@ fn check_hooks(def: &ExitDef, hooks: &[Hook], module: &Module) -> Result<(), Con
     };
     Err(def.place.error(
         format!("exit {} has no {} hook", def.name, missing.as_str()),
-        "name it under the key for its kind of exit, which `xmitq exit list` shows",
+        "run `xmitq exit list` to see which kinds of exit it supports, and list it under the \
+         channel's key for one of those kinds",
     ))
 }
 
@@ -239,8 +240,8 @@ fn check_setting_names(def: &ExitDef, module: &Module) -> Result<(), ConfigError
     };
     let remedy = match nearest(&unknown.key, known.iter().chain(module.host_settings()).copied()) {
         Some(suggestion) => format!("did you mean `{suggestion}`?"),
-        None if known.is_empty() => "it takes no settings".into(),
-        None => format!("it takes {}", known.join(", ")),
+        None if known.is_empty() => "this exit accepts no settings".into(),
+        None => format!("this exit accepts these settings: {}", known.join(", ")),
     };
     Err(unknown.place.error(format!("exit {} has no setting `{}`", def.name, unknown.key), remedy))
 }

@@ -17,16 +17,24 @@ pub fn warnings(def: &ChannelDef) -> Vec<String> {
     let mut problems = Vec::new();
     if !def.tls && !encrypts_segments {
         problems.push(if encrypts_messages {
-            "has `tls = false` and no `encrypt` exit in `send_receive_exits`, so anyone on the path can forge a confirmation, which deletes messages"
+            "has `tls = false` and no `encrypt` exit in `send_receive_exits`, so anyone on the \
+             network path can forge a confirmation, which makes the sender delete messages"
         } else {
-            "has `tls = false` and no `encrypt` exit in `send_receive_exits`, so anyone on the path can read and forge its messages"
+            "has `tls = false` and no `encrypt` exit in `send_receive_exits`, so anyone on the \
+             network path can read and forge its messages"
         });
     }
     if encrypts_messages && (has(Compresses, Hook::Send) || has(Compresses, Hook::Receive)) {
-        problems.push("compresses segments whose messages are already encrypted, which gains little; have `compress` only in `message_exits`, before `encrypt`");
+        problems.push(
+            "compresses segments whose messages are already encrypted, which saves little space; \
+             list `compress` only in `message_exits`, before `encrypt`",
+        );
     }
     if has(OverridesPutRetries, Hook::Retry) && def.put_retries.is_some() {
-        problems.push("has `put_retries`, which `backoff` overrides; give that `attempts` instead");
+        problems.push(
+            "has `put_retries`, but the `backoff` exit overrides it; set `attempts` on that exit \
+             instead",
+        );
     }
-    problems.iter().map(|problem| format!("{} {problem}", def.name)).collect()
+    problems.iter().map(|problem| format!("channel {} {problem}", def.name)).collect()
 }

@@ -62,7 +62,7 @@ impl IsolatedExit {
         let request = HookRequest { call, user: self.context.user() };
         let reply = helper.request(&request, packed, items.len(), timeouts);
         reply.map_err(|HelperFailure { problem, call_index }| {
-            let when = if call_index.is_some() { "in" } else { "outside a call of" };
+            let when = if call_index.is_some() { "in" } else { "just before or after a call to" };
             self.fail(format!("{problem} {when} its {hook_name} hook"), call_index)
         })
     }

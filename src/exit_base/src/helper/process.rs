@@ -29,7 +29,7 @@ const OUTPUT_TIMEOUT: Duration = Duration::from_millis(500);
 const MAX_LINE: u64 = 1000;
 
 /// The problem that is reported for a reply that makes no sense.
-pub const DAMAGED_REPLY: &str = "damaged its helper's reply";
+pub const DAMAGED_REPLY: &str = "corrupted the reply from its helper process";
 
 /// A running helper process. Dropping it kills the process, and any process that it has started.
 pub struct Helper {
@@ -185,7 +185,9 @@ impl Helper {
             (_, ErrorKind::TimedOut) => error.to_string(),
             (_, ErrorKind::WouldBlock) => "hung".into(),
             (_, ErrorKind::InvalidData) => DAMAGED_REPLY.into(),
-            _ => "was killed, perhaps for lack of memory, or closed its helper's socket".into(),
+            _ => "was killed (possibly because memory ran out) or closed the socket of its helper \
+                process"
+                .into(),
         }
     }
 }

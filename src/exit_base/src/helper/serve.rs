@@ -26,7 +26,7 @@ pub fn serve(copy: &Path, abis: &[&dyn LibraryAbi]) -> io::Result<()> {
     let loaded = library::load(copy, &label);
     server.reply(Chunks::default(), &loaded.as_ref().map(|library| &library.description))?;
     let Ok(library) = loaded else { return Ok(()) };
-    // An error means that the agent has gone. Returning could end this process before the thread
+    // An error means that the agent has ended. Returning could end this process before the thread
     // that watches the agent has ended the rest of the process group.
     server.run(&library, abis).or_else(|_| helper::end_own_group())
 }
@@ -95,7 +95,7 @@ impl Server {
     fn agent_log_fn(&self) -> LogFn {
         let socket = self.socket.clone();
         Box::new(move |level, text| {
-            // This fails only if the agent has gone, and then this process is about to end too.
+            // This fails only if the agent has ended, and then this process is about to end too.
             let _ = protocol::send(&socket, Chunks::default(), protocol::LOG, &(level, text));
         })
     }

@@ -43,11 +43,11 @@ impl<'a> Timeouts<'a> {
         let limit = if in_call { self.per_call } else { self.between_calls() };
         if last_progress.elapsed() > limit {
             let setting = if limit == self.configured { "its `timeout` of " } else { "" };
-            return Some(format!("hung for over {setting}{}", duration(limit)));
+            return Some(format!("hung for more than {setting}{}", duration(limit)));
         }
         let disconnected_at = self.context?.disconnected_at()?;
         (disconnected_at.max(last_progress).elapsed() > AFTER_DISCONNECT).then(|| {
-            format!("hung for over {} after its connection ended", duration(AFTER_DISCONNECT))
+            format!("hung for more than {} after its connection ended", duration(AFTER_DISCONNECT))
         })
     }
 }

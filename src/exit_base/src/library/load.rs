@@ -28,7 +28,7 @@ const MISSING_DEPENDENCY_PHRASES: [&str; 5] =
 #[derive(Clone)]
 pub struct LoadedLibrary {
     pub handle: &'static libloading::Library,
-    /// The library's functions. They are `None` if it lacks xmitq's own interface.
+    /// The library's functions. They are `None` if it does not have xmitq's own interface.
     pub hooks: Option<abi::Hooks>,
     pub(crate) description: Option<Description>,
 }
@@ -52,7 +52,7 @@ pub fn load(copy: &Path, label: &str) -> Result<LoadedLibrary, LoadError> {
         return Ok(LoadedLibrary { handle, hooks: None, description: None });
     };
     let raw = call_entry(*entry)?;
-    // SAFETY: the header requires null, or a C string that is valid for ever.
+    // SAFETY: the header requires null, or a C string that is valid forever.
     let version = unsafe { c_text(raw.version) }.map(|version| clipped(&version));
     // SAFETY: the header requires null, or a list of C strings that ends with null.
     let settings = unsafe { setting_keys(raw.settings) };
@@ -70,7 +70,10 @@ fn open(copy: &Path, label: &str) -> Result<libloading::Library, LoadError> {
         if MISSING_DEPENDENCY_PHRASES.iter().any(|phrase| text.contains(phrase)) {
             LoadError::Dependency(text)
         } else if text.contains("executable") && !text.contains("stack") {
-            LoadError::NotALibrary { path: label.into(), problem: "is a program".into() }
+            LoadError::NotALibrary {
+                path: label.into(),
+                problem: "is an executable program".into(),
+            }
         } else {
             LoadError::Refused(text)
         }
@@ -82,7 +85,7 @@ fn call_entry(entry: abi::Entry) -> Result<abi::Description, LoadError> {
     // SAFETY: the entry takes a number and has no preconditions.
     let description = unsafe { entry(abi::ABI) };
     if description.is_null() {
-        return Err(LoadError::Undescribed("its entry returned NULL".into()));
+        return Err(LoadError::Undescribed("its entry function returned NULL".into()));
     }
     // SAFETY: the description of every version starts with its size and version.
     let [size, version] = unsafe { description.cast::<[u32; 2]>().read() };
@@ -90,7 +93,7 @@ fn call_entry(entry: abi::Entry) -> Result<abi::Description, LoadError> {
         return Err(LoadError::Version(version));
     }
     if (size as usize) < MIN_DESCRIPTION_SIZE {
-        return Err(LoadError::Undescribed("the size in its description is too small".into()));
+        return Err(LoadError::Undescribed("the `size` member is too small".into()));
     }
     let mut copy = MaybeUninit::<abi::Description>::zeroed();
     let len = size_of_val(&copy).min(size as usize);

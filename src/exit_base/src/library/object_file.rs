@@ -6,16 +6,16 @@ use std::path::Path;
 use xmitq_core::message::text::size;
 
 const MAX_FILE_SIZE: u64 = 1 << 30;
-const DAMAGED: &str = "is cut short or damaged";
+const DAMAGED: &str = "is truncated or damaged";
 
 /// Reads an ordinary file of a size that a library may have.
 pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     let metadata = path.metadata()?;
     if !metadata.is_file() {
-        return Err(io::Error::other("it is not a file"));
+        return Err(io::Error::other("the path is not a regular file"));
     }
     if metadata.len() > MAX_FILE_SIZE {
-        return Err(io::Error::other(format!("it is over {}", size(MAX_FILE_SIZE))));
+        return Err(io::Error::other(format!("the file is larger than {}", size(MAX_FILE_SIZE))));
     }
     std::fs::read(path)
 }
@@ -47,7 +47,7 @@ pub fn exported_functions(bytes: &[u8]) -> Vec<String> {
 pub fn check(bytes: &[u8]) -> Result<(), String> {
     let file = object::File::parse(bytes).map_err(|_| match object::FileKind::parse(bytes) {
         Ok(_) => DAMAGED,
-        Err(_) => "is some other kind of file",
+        Err(_) => "is not in a recognised library format",
     })?;
     if file.format() != xmitq_platform::library::FORMAT {
         return Err(format!("is built for another operating system ({:?})", file.format()));
@@ -56,7 +56,7 @@ pub fn check(bytes: &[u8]) -> Result<(), String> {
         return Err(format!("is built for another processor ({:?})", file.architecture()));
     }
     if file.kind() != ObjectKind::Dynamic {
-        return Err("is an object file or a program".into());
+        return Err("is an object file or an executable program".into());
     }
     if file.segments().any(|segment| segment.data().is_err()) {
         return Err(DAMAGED.into());

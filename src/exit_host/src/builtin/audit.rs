@@ -30,11 +30,11 @@ fn configure(options: &mut Options) -> Configured<ExitFactory> {
     let has_folder = path.parent().is_some_and(Path::is_dir);
     let is_special = path.metadata().is_ok_and(|metadata| !metadata.is_file());
     if !has_folder || is_special {
-        let problem = "`file` must be an ordinary file, in a folder that exists";
-        return Err(options.error("file", problem, "make the folder, or correct the path"));
+        let problem = "`file` must be a regular file in a folder that exists";
+        return Err(options.error("file", problem, "create the folder, or correct the path"));
     }
     let is_literal = options.values("file").iter().all(|value| value.is_literal);
-    let label = if is_literal { path.display().to_string() } else { "its `file`".into() };
+    let label = if is_literal { path.display().to_string() } else { "named in `file`".into() };
     Ok(factory(move |context| Audit {
         path: path.clone(),
         label: label.clone(),
@@ -103,7 +103,10 @@ impl Exit for Audit {
         match self.append(&lines) {
             Ok(()) => answer_each(batch, |_| Ok(Verdict::Pass.into())),
             Err(error) => {
-                vec![Err(Halt::Pause(format!("{} cannot be written: {error}", self.label)))]
+                vec![Err(Halt::Pause(format!(
+                    "cannot write to the audit file {}: {error}",
+                    self.label
+                )))]
             }
         }
     }

@@ -40,7 +40,8 @@ impl Authenticator for Secrets {
         let partner = &context.partner;
         let wrong_proof = || {
             format!(
-                "the proof of {partner} is wrong: it lacks the key that it names, or something on the way has changed the handshake"
+                "{partner} failed authentication: either it does not have the key that it claims \
+                 to have, or the handshake was changed in transit"
             )
         };
         let (id, mac) = proof.split_first_chunk().ok_or_else(wrong_proof)?;

@@ -46,15 +46,21 @@ fn configure(options: &mut Options) -> Configured<ExitFactory> {
     let delay = delay.unwrap_or(Duration::from_secs(1).min(cap.unwrap_or(MAX_DELAY)));
     let cap = cap.unwrap_or(Duration::from_secs(60).max(delay));
     if cap < delay {
-        return Err(options.error("cap", "`cap` is below `delay`", "raise one or lower the other"));
+        return Err(options.error(
+            "cap",
+            "`cap` is less than `delay`",
+            "raise `cap`, or lower `delay`",
+        ));
     }
     let factor = options.parse_one("factor", "a number from 1 to 100", "1.5", |text| {
         text.parse().ok().filter(|factor| (1.0..=100.0).contains(factor))
     })?;
-    let max_attempts = options.parse_one("attempts", "a whole number from 1", "10", |text| {
-        text.parse().ok().filter(|&attempts| attempts > 0)
-    })?;
-    let expected = format!("among {}", REASONS.map(|reason| reason.to_string()).join(", "));
+    let max_attempts =
+        options.parse_one("attempts", "a whole number, 1 or more", "10", |text| {
+            text.parse().ok().filter(|&attempts| attempts > 0)
+        })?;
+    let expected =
+        format!("one or more of {}", REASONS.map(|reason| reason.to_string()).join(", "));
     let example = "[\"queue_full\", \"unknown_queue\"]";
     let reasons = options.parse_list("reasons", &expected, example, |text| {
         REASONS.into_iter().find(|reason| reason.as_str().eq_ignore_ascii_case(text))

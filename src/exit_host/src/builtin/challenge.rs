@@ -82,7 +82,10 @@ impl<A: Authenticator> Dialogue<A> {
     fn wrong_exit_error(&self) -> String {
         let partner = &self.context.partner;
         let name = A::NAME;
-        format!("{partner} did not answer as `{name}` does; its `security_exit` must be {name} too")
+        format!(
+            "{partner} did not respond as the `{name}` exit expects; set `security_exit` to \
+             `{name}` on {partner} too"
+        )
     }
 
     /// Returns the next state, and the reply to send. There is no reply once this end has accepted

@@ -17,10 +17,13 @@ pub const EXIT: BuiltIn = BuiltIn {
 
 fn configure(options: &mut Options) -> Configured<ExitFactory> {
     let later = [Capability::Compresses, Capability::Encrypts, Capability::Signs];
-    options.must_precede(&later, "it must see the text as it is")?;
+    options.must_precede(
+        &later,
+        "`convert` needs the text before it is compressed, encrypted or signed",
+    )?;
     let from = read_charset(options, "from")?;
     let Some(to) = read_charset(options, "to")? else {
-        let remedy = "add to = \"UTF-8\", or another character set";
+        let remedy = "add `to = \"UTF-8\"`, or name another character set";
         return Err(options.error("to", "`to` is missing", remedy));
     };
     Ok(factory(move |_| Rewriter(move |message: &mut Message| convert(&message.content, from, to))))
@@ -47,7 +50,7 @@ fn convert(content: &Content, default_charset: Option<Charset>, to: Charset) -> 
     let from = match (&headers.charset, default_charset) {
         // Under a CCSID, the byte order of UTF-16 is in the message's descriptor.
         (Some(label), _) => DataFormat::from_headers(&headers).charset().ok_or_else(|| {
-            reject(format!("its character set, {label}, is not one that can be converted"))
+            reject(format!("the message's character set, {label}, is not supported"))
         })?,
         (None, _) if is_amqp_string => Charset::UTF_8,
         (None, Some(from)) => from,
@@ -56,11 +59,11 @@ fn convert(content: &Content, default_charset: Option<Charset>, to: Charset) -> 
     };
     let text = from
         .decode_for(content.body(), to)
-        .ok_or_else(|| reject(format!("its body is not valid {from}")))?;
+        .ok_or_else(|| reject(format!("the message body is not valid {from}")))?;
     let body = to.encode(&text).ok_or_else(|| {
         let (before, culprit) = first_unmapped(&text, to);
         reject(format!(
-            "character {}, U+{:04X}, has no mapping in {to}",
+            "character {} of the body, U+{:04X}, has no mapping in {to}",
             before + 1,
             u32::from(culprit)
         ))
@@ -70,8 +73,8 @@ fn convert(content: &Content, default_charset: Option<Charset>, to: Charset) -> 
     rewritten(&headers, &body)
 }
 
-/// Finds the first character that `to` lacks, by binary search. Returns how many characters come
-/// before it, and the character.
+/// Finds the first character that `to` does not have, by binary search. Returns how many characters
+/// come before it, and the character.
 fn first_unmapped(mut text: &str, to: Charset) -> (usize, char) {
     let mut before = 0;
     loop {

@@ -10,7 +10,7 @@ pub const TAG_LEN: usize = 16;
 pub fn random() -> Result<[u8; 32], String> {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes)
-        .map_err(|error| format!("the system gives no random bytes: {error}"))?;
+        .map_err(|error| format!("cannot get random bytes from the system: {error}"))?;
     Ok(bytes)
 }
 

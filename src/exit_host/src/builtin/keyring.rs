@@ -15,7 +15,8 @@ pub struct Keyring<K> {
 impl Keyring<[u8; 32]> {
     /// Reads keys that must all be shared secrets.
     pub fn read_secrets(options: &mut Options) -> Configured<Self> {
-        let remedy = "make one with `xmitq key new FILE`, and copy it to both ends";
+        let remedy =
+            "create a shared secret with `xmitq key new FILE`, and copy the file to both ends";
         Self::read(options, "a shared secret", remedy, |key| match key {
             Key::Secret(secret) => Some(secret),
             Key::Ed25519 { .. } | Key::X25519 { .. } => None,
@@ -25,7 +26,7 @@ impl Keyring<[u8; 32]> {
 
 impl<K> Keyring<K> {
     /// Reads the setting `key` or `key_file`. `convert` turns a key into what the exit works with,
-    /// or refuses it. The error for a wrong key says that the exit takes `expected`.
+    /// or refuses it. The error for a wrong key says that the exit needs `expected`.
     pub fn read(
         options: &mut Options,
         expected: &str,
@@ -33,7 +34,8 @@ impl<K> Keyring<K> {
         convert: impl Fn(Key) -> Option<K>,
     ) -> Configured<Self> {
         if options.sends || !options.is_for_messages() {
-            options.refuse_if_given("unknown_key", "except on messages that arrive")?;
+            options
+                .refuse_if_given("unknown_key", "except in `message_exits` at the receiving end")?;
         }
         let is_inline = options.is_given("key");
         let setting = if is_inline { "key" } else { "key_file" };
@@ -45,21 +47,24 @@ impl<K> Keyring<K> {
                 |problem: &str| options.error(setting, format!("{label} {problem}"), remedy);
             let Some(key) = Key::parse(&bytes) else {
                 return Err(error(
-                    "holds no key of a kind that it takes: a secret is 32 bytes in hex or base64, and an Ed25519 or X25519 key is PEM with no password",
+                    "does not contain a supported key: a shared secret must be 32 bytes in hex or \
+                     base64, and an Ed25519 or X25519 key must be PEM with no password",
                 ));
             };
             confidential_flags.push(key.is_confidential());
             let id = key.id();
             let actual = key.describe();
             let Some(key) = convert(key) else {
-                return Err(error(&format!("holds {actual}, and here it takes {expected}")));
+                return Err(error(&format!(
+                    "contains {actual}, but the exit needs {expected} here"
+                )));
             };
             keys.push((id, key));
         }
         if keys.is_empty() {
             return Err(options.error(
                 "",
-                format!("`key_file` is missing; it takes {expected}"),
+                format!("`key_file` is missing; the exit needs {expected}"),
                 remedy,
             ));
         }
@@ -75,7 +80,7 @@ impl<K> Keyring<K> {
         std::iter::once(&self.first).chain(&self.others)
     }
 
-    /// Returns the key with an id. The error completes a phrase such as "it is signed with".
+    /// Returns the key with an id. The error completes a phrase such as "... is signed with".
     pub fn find(&self, id: KeyId, context: &ExitContext) -> Result<&K, String> {
         if let Some((_, key)) = self.all().find(|(known, _)| *known == id) {
             return Ok(key);
@@ -83,7 +88,8 @@ impl<K> Keyring<K> {
         let manager = &context.manager;
         let known = self.all().map(|(id, _)| id.to_string()).collect::<Vec<_>>().join(", ");
         Err(format!(
-            "the key {id}, which {manager} does not have (it has {known}); add it to `key_file` there, and run `xmitq reload`"
+            "the key {id}, which {manager} does not have (its keys are: {known}); add the key to \
+             `key_file` on {manager}, and run `xmitq reload` there"
         ))
     }
 }
@@ -92,8 +98,9 @@ fn read_key_files(options: &mut Options) -> Configured<Vec<FileContents>> {
     let is_key =
         |value: &SettingValue| value.is_literal && Key::parse(value.text.as_bytes()).is_some();
     if options.values("key_file").iter().any(is_key) {
-        let remedy = "put the key in a file, and give its path";
-        let error = options.error("key_file", "`key_file` holds a key itself", remedy);
+        let remedy = "put the key in a file, and set `key_file` to the path of that file";
+        let error =
+            options.error("key_file", "`key_file` contains a key instead of a path", remedy);
         return Err(error.without_quote());
     }
     options.read_files("key_file")
@@ -103,8 +110,9 @@ fn read_key_files(options: &mut Options) -> Configured<Vec<FileContents>> {
 fn inline_keys(options: &mut Options) -> Configured<Vec<FileContents>> {
     let values = options.values("key");
     if values.iter().any(|value| value.is_literal) {
-        let remedy = "write key = { env = \"NAME\" }, or key_file = \"path\"";
-        let error = options.error("key", "`key` cannot be written in the configuration", remedy);
+        let remedy = "use `key = { env = \"NAME\" }` or `key_file = \"path\"`";
+        let error =
+            options.error("key", "the key itself must not be written in the configuration", remedy);
         return Err(error.without_quote());
     }
     let contents =

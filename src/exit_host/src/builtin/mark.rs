@@ -39,7 +39,8 @@ pub fn pop<T>(
     };
     pop_at(headers, index, read).map(Some).map_err(|_| {
         reject(format!(
-            "its property {name} cannot be read: it was altered, or is from a later xmitq"
+            "cannot read the message's property {name}: the property was altered, or was written \
+             by a newer version of xmitq"
         ))
     })
 }

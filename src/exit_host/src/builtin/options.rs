@@ -57,8 +57,9 @@ impl<'a> Options<'a> {
     /// Refuses any setting that was not read and so has no effect. Returns the prepared exit.
     pub fn finish(self, factory: ExitFactory) -> Configured<PreparedExit> {
         if self.def.isolate.is_some() || self.def.timeout.is_some() {
-            let problem = "`isolate` and `timeout` are for libraries, and it is built in";
-            return Err(self.error("", problem, "remove them"));
+            let problem =
+                "`isolate` and `timeout` apply only to libraries, and this exit is built in";
+            return Err(self.error("", problem, "remove `isolate` and `timeout`"));
         }
         for setting in &self.def.settings {
             if !self.used_settings.contains(&&*setting.key) {
@@ -97,9 +98,10 @@ impl<'a> Options<'a> {
         };
         let name = &self.def.name;
         Err(self.def.place.error(
-            format!("`{name}` comes after `{other}`: {reason}"),
+            format!("exit `{name}` is listed after `{other}`, but {reason}"),
             format!(
-                "put `{name}` before `{other}` at both ends; what arrives runs the list backwards"
+                "list `{name}` before `{other}` at both ends; incoming data passes through the \
+                 list in reverse order"
             ),
         ))
     }
@@ -114,7 +116,7 @@ impl<'a> Options<'a> {
     pub fn refuse_if_given(&self, key: &str, circumstance: &str) -> Configured<()> {
         if self.is_given(key) {
             let problem = format!("`{key}` has no effect {circumstance}");
-            return Err(self.error(key, problem, "remove it"));
+            return Err(self.error(key, problem, "remove the setting"));
         }
         Ok(())
     }
@@ -146,7 +148,7 @@ impl<'a> Options<'a> {
             Some(values) if !values.is_empty() || !self.is_given(key) => Ok(values),
             _ => {
                 let problem = format!("`{key}` must be {expected}");
-                Err(self.error(key, problem, &format!("for example {key} = {example}")))
+                Err(self.error(key, problem, &format!("for example, use `{key} = {example}`")))
             }
         }
     }
@@ -162,7 +164,7 @@ impl<'a> Options<'a> {
     ) -> Configured<Option<T>> {
         let mut values = self.parse_list(key, expected, example, parse)?;
         if values.len() > 1 {
-            return Err(self.error(key, format!("`{key}` cannot be a list"), "give one value"));
+            return Err(self.error(key, format!("`{key}` cannot be a list"), "use a single value"));
         }
         Ok(values.pop())
     }
@@ -177,7 +179,7 @@ impl<'a> Options<'a> {
 
     pub fn duration(&mut self, key: &'static str) -> Configured<Option<Duration>> {
         let range = Duration::from_millis(1)..=MAX_DELAY;
-        self.parse_one(key, "a duration with its unit, from 1 ms to a day", "\"30s\"", |text| {
+        self.parse_one(key, "a duration with a unit, from 1 ms to 1 day", "\"30s\"", |text| {
             humantime::parse_duration(text).ok().filter(|duration| range.contains(duration))
         })
     }
@@ -210,9 +212,11 @@ impl<'a> Options<'a> {
             Err(error) => error,
         };
         let remedy = if value.is_literal {
-            "check the path, which is relative to this file, and that the agent's user may read it"
+            "check the path, which is relative to the configuration file, and check that the \
+             agent's user can read the file"
         } else {
-            "`env` or `file` must yield a path here; to read a file itself, write just its path"
+            "the value that `env` or `file` supplies must be a path here; to use a file directly, \
+             set the setting to that file's path"
         };
         let lacks_partners_file =
             self.def.setting(key).is_some_and(|setting| setting.lacks_partners_file(index, &path));
@@ -223,7 +227,7 @@ impl<'a> Options<'a> {
     }
 
     /// Records which files of a setting, by their index, other users must not be able to read.
-    /// A path that may itself be a secret is left out, because an error could not show it.
+    /// A path that may itself be a secret is omitted, because an error could not show it.
     pub fn note_secret_files(
         &mut self,
         key: &'static str,

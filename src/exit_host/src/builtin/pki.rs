@@ -54,19 +54,26 @@ fn configure(options: &mut Options) -> Configured<ExitFactory> {
     let mut keys: Vec<PrivateKeyDer> = read_pem(options, "key_file", "private key")?;
     let roots: Vec<CertificateDer> = read_pem(options, "ca_file", "certificate")?;
     if keys.len() > 1 || chain.iter().map(|der| der.len()).sum::<usize>() > MAX_CHAIN {
-        let remedy = "give one key and its chain; to rotate, list both CAs in `ca_file`";
-        return Err(options.error("key_file", "it has too many keys or certificates", remedy));
+        let remedy = "use one key and its certificate chain; to change to a new CA, list both CAs \
+            in `ca_file`";
+        return Err(options.error(
+            "key_file",
+            "`key_file` has more than one key, or the certificate chain in `cert_file` is too long",
+            remedy,
+        ));
     }
     let provider = xmitq_core::config::crypto_provider();
     let own = CertifiedKey::from_der(chain, keys.swap_remove(0), &provider).map_err(|error| {
-        let problem = format!("`key_file` and `cert_file` do not make a pair: {error}");
-        let remedy = "name an X.509 version 3 certificate, and the key that it was made for";
+        let problem = format!(
+            "cannot use the key in `key_file` with the certificate in `cert_file`: {error}"
+        );
+        let remedy = "use an X.509 version 3 certificate, and the key that it was issued for";
         options.error("key_file", problem, remedy)
     })?;
     let trust_anchor = |root| -> Configured<_> {
         let anchor = webpki::anchor_from_trusted_cert(root).map_err(|error| {
             let problem = format!("`ca_file` cannot be used: {error}");
-            options.error("ca_file", problem, "it must hold X.509 certificates")
+            options.error("ca_file", problem, "`ca_file` must contain X.509 certificates")
         })?;
         Ok(anchor.to_owned())
     };
@@ -85,7 +92,8 @@ fn read_revocations(options: &mut Options) -> Configured<Vec<CertRevocationList<
     let lists: Vec<CertificateRevocationListDer> = read_pem(options, KEY, "revocation list")?;
     let parse = |der: CertificateRevocationListDer| {
         OwnedCertRevocationList::from_der(&der).map(Into::into).map_err(|error| {
-            let remedy = "it must be a complete list of version 2, with a number and a next update";
+            let remedy = "a revocation list must be a complete version 2 CRL, with a CRL number \
+                and a next update time";
             options.error(KEY, format!("a revocation list cannot be used: {error}"), remedy)
         })
     };
@@ -102,13 +110,14 @@ fn read_pem<T: PemObject>(
     let mut objects = Vec::new();
     for file in options.read_files(key)? {
         let Some(parsed) = parse_pem(&file.bytes) else {
-            let problem = format!("{} holds no readable {noun}", file.label);
+            let problem = format!("{} does not contain a valid {noun}", file.label);
             return Err(options.error(key, problem, PEM_REMEDY));
         };
         objects.extend(parsed);
     }
     if objects.is_empty() {
-        let remedy = "it takes `cert_file`, `key_file` and `ca_file`; those of [tls] will do";
+        let remedy =
+            "set `cert_file`, `key_file` and `ca_file`; they can name the same files as [tls]";
         return Err(options.error(key, format!("`{key}` is missing"), remedy));
     }
     Ok(objects)
@@ -118,7 +127,11 @@ impl Authenticator for Certificates {
     const NAME: &str = "pki";
 
     fn prove(&self, transcript: &[u8]) -> Result<Vec<u8>, String> {
-        let signer = self.own.key.choose_scheme(&SCHEMES).ok_or("its key is of an unknown kind")?;
+        let signer = self
+            .own
+            .key
+            .choose_scheme(&SCHEMES)
+            .ok_or("the key in `key_file` is of an unsupported type")?;
         let mut proof = Vec::new();
         for certificate in &self.own.cert {
             proof.field(CERTIFICATE_TAG, certificate);
@@ -135,14 +148,17 @@ impl Authenticator for Certificates {
         context: &ExitContext,
     ) -> Result<(), String> {
         let partner = &context.partner;
-        let unreadable = || format!("the proof of {partner} cannot be read");
+        let unreadable = || format!("cannot read the authentication data from {partner}");
         let proof = Record::new(fields::read(proof)).map_err(|_| unreadable())?;
         let chain: Vec<_> =
             proof.all(CERTIFICATE_TAG).map(|field| CertificateDer::from(field.data)).collect();
         let (first, intermediates) = chain.split_first().ok_or_else(unreadable)?;
         let certificate = EndEntityCert::try_from(first).map_err(|_| unreadable())?;
         self.verify_chain(&certificate, intermediates, context).map_err(|flaw| {
-            format!("the certificate of {partner} {flaw}; it is {}", describe_certificate(first))
+            format!(
+                "the certificate of {partner} {flaw}; the refused certificate is {}",
+                describe_certificate(first)
+            )
         })?;
 
         // A client's certificate names its user. An agent's certificate must name the partner.
@@ -156,7 +172,8 @@ impl Authenticator for Certificates {
         let signature = proof.get(SIGNATURE_TAG).ok_or_else(unreadable)?.data;
         if !self.is_signed_by(&certificate, scheme, transcript, signature) {
             return Err(format!(
-                "the proof of {partner} is wrong: it lacks its certificate's key, or something on the way has changed the handshake"
+                "{partner} failed authentication: either it does not have the private key of its \
+                 certificate, or the handshake was changed in transit"
             ));
         }
         if let Some(user) = user {
@@ -171,7 +188,7 @@ fn check_subject_is_partner(subject: &CertSubject, context: &ExitContext) -> Res
     subject.check_agent(&context.partner, &context.partner_cert_name).map_err(|actual| {
         let cert_names = joined(&context.partner_cert_name, " or ");
         let expected = if cert_names.is_empty() { &context.partner } else { &cert_names };
-        format!("the certificate {actual}, and not {expected}")
+        format!("the partner's certificate {actual}, but this end expects {expected}")
     })
 }
 
@@ -202,13 +219,14 @@ impl Certificates {
         match verified {
             Ok(_) => Ok(()),
             Err(Error::UnknownIssuer | Error::InvalidSignatureForPublicKey) => {
-                Err("is not from a CA in `ca_file`".into())
+                Err("is not signed by a CA in `ca_file`".into())
             }
             Err(Error::CertExpired { .. } | Error::CertNotValidYet { .. }) => {
-                Err("has expired or is not yet valid; renew it, or compare the two clocks".into())
+                Err("has expired or is not valid yet; renew it, or check the clocks on both hosts"
+                    .into())
             }
-            Err(Error::CertRevoked) => Err("is revoked, so it needs a new one".into()),
-            Err(error) => Err(format!("is not acceptable: {error}")),
+            Err(Error::CertRevoked) => Err("is revoked; issue a new certificate".into()),
+            Err(error) => Err(format!("is not valid: {error}")),
         }
     }
 

@@ -25,7 +25,9 @@ pub const EXIT: BuiltIn = BuiltIn {
 };
 
 const LABEL: &str = "xmitq sign 1";
-const KEY_REMEDY: &str = "of an Ed25519 pair, the sender names the private file and the receiver its .pub; `xmitq key new FILE` makes a secret, and with `--kind ed25519` a pair";
+const KEY_REMEDY: &str = "create a shared secret with `xmitq key new FILE`, or a key pair with \
+    `xmitq key new FILE --kind ed25519`; with a key pair, the sending end uses the private key \
+    file and the receiving end uses the .pub file";
 
 enum SigningKey {
     Hmac(hmac::Key),
@@ -39,7 +41,7 @@ enum VerifyingKey {
 }
 
 fn configure_signer(options: &mut Options) -> Configured<ExitFactory> {
-    options.refuse_if_given("redirected", "at the end that signs")?;
+    options.refuse_if_given("redirected", "at the sending end")?;
     let expected = "a shared secret or a private Ed25519 key";
     let keys = Arc::new(Keyring::read(options, expected, KEY_REMEDY, |key| match key {
         Key::Secret(secret) => Some(SigningKey::Hmac(crypto::mac_key(&secret, LABEL))),
@@ -121,14 +123,16 @@ impl Verifier {
             mark::pop(&mut headers, mark::SIGNATURE, SignatureMark::read)?
         else {
             return Err(reject(if headers.property(mark::ENCRYPTED).is_some() {
-                "it is unsigned, or was signed before it was encrypted; both ends need the same order in `message_exits`"
+                "the message is not signed, or was signed before it was encrypted; list \
+                 `message_exits` in the same order at both ends"
             } else {
-                "it is unsigned"
+                "the message is not signed"
             }));
         };
         let key = self.keys.find(id, context);
-        let key =
-            key.map_err(|unknown| self.unknown_key.error(format!("it is signed with {unknown}")))?;
+        let key = key.map_err(|unknown| {
+            self.unknown_key.error(format!("the message is signed with {unknown}"))
+        })?;
         let signed = signed_bytes(id, destination.as_ref(), &headers, content.body());
         let verified = match key {
             VerifyingKey::Hmac(key) => hmac::verify(key, &signed, &signature),
@@ -138,18 +142,20 @@ impl Verifier {
         };
         if verified.is_err() {
             return Err(reject(format!(
-                "it was altered: its signature by the key {id} does not match. An exit that comes after `sign` at one end only does that too"
+                "the message was altered after it was signed: its signature with the key {id} does \
+                 not match; this also happens if an exit is listed after `sign` at only one end"
             )));
         }
         if self.restores_destination {
             envelope.destination = destination;
         } else if destination != envelope.destination {
-            let name =
-                |address: Option<&Address>| address.map_or("nowhere".into(), Address::to_string);
+            let name = |address: Option<&Address>| {
+                address.map_or("no destination".into(), Address::to_string)
+            };
             let from = name(destination.as_ref());
             let to = name(envelope.destination.as_ref());
             return Err(reject(format!(
-                "it was redirected: it is signed for {from}, and bound for {to}"
+                "the message was redirected: it was signed for {from}, but is now addressed to {to}"
             )));
         }
         rewritten(&headers, content.body())

@@ -24,7 +24,7 @@ const MAX_USER: usize = 256;
 const SUCCESS: i32 = 0;
 const FAILURE: i32 = -1;
 
-const WRONG_HOOK: &str = "this hook may not call it";
+const WRONG_HOOK: &str = "the function is not allowed in this hook";
 const NULL_ARGUMENT: &str = "an argument is NULL";
 
 pub static CALLBACKS: abi::Host = abi::Host {
@@ -80,7 +80,8 @@ fn record_outcome(
     result: Result<(), impl Display>,
 ) -> i32 {
     let Err(problem) = result else { return SUCCESS };
-    misuse.get_or_insert_with(|| format!("it misused {function}: {problem}"));
+    misuse
+        .get_or_insert_with(|| format!("the exit made an invalid call to `{function}`: {problem}"));
     FAILURE
 }
 
@@ -188,8 +189,12 @@ unsafe extern "C" fn output(instance: *mut abi::Instance, data: *const c_void, l
         require(has_output, WRONG_HOOK)?;
         if len > call.max_output - call.output.len() {
             let is_send = call.hook == Some(Hook::Send);
-            let hint = if is_send { "; reserve the space in init" } else { "" };
-            return Err(format!("the output is over {} bytes{hint}", call.max_output));
+            let hint = if is_send {
+                "; call `reserve` in the init hook to reserve more space"
+            } else {
+                ""
+            };
+            return Err(format!("the output is longer than {} bytes{hint}", call.max_output));
         }
         // SAFETY: by the contract, `data` is null or has `len` bytes.
         let bytes = unsafe { value::slice(data, len) }.ok_or(NULL_ARGUMENT)?;
@@ -206,7 +211,7 @@ unsafe extern "C" fn set_user(instance: *mut abi::Instance, user: *const c_char)
         // SAFETY: by the contract, the user is null or a C string.
         let user = unsafe { c_text(user) }.unwrap_or_default();
         if !(1..=MAX_USER).contains(&user.len()) {
-            return Err(format!("a user has 1 to {MAX_USER} bytes"));
+            return Err(format!("a user name must be 1 to {MAX_USER} bytes long"));
         }
         data.context.set_user(user.into());
         Ok(())
@@ -219,7 +224,7 @@ unsafe extern "C" fn set_delay(instance: *mut abi::Instance, milliseconds: u64) 
     let delay = Duration::from_millis(milliseconds);
     let body = |_: &InstanceData, call: &mut CallState| {
         require(call.hook == Some(Hook::Retry), WRONG_HOOK)?;
-        require(delay <= MAX_DELAY, "the delay is over a day")?;
+        require(delay <= MAX_DELAY, "the delay is longer than 1 day")?;
         call.delay = Some(delay);
         Ok(())
     };

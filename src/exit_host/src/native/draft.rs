@@ -89,7 +89,7 @@ impl Draft {
                 self.redirected = true;
             }
             (abi::PRIORITY | abi::PERSISTENT | abi::HOPS | abi::TOPIC, _) => {
-                return Err("the field is read only");
+                return Err("the field is read-only");
             }
             (_, value) => self.edit_headers(|headers| write_header(headers, field, value))?,
         }
@@ -115,7 +115,7 @@ impl Draft {
         value: Result<Option<Value>, BadValue>,
     ) -> Result<Option<Value>, &'static str> {
         if !self.writable {
-            return Err("this hook may not change the message");
+            return Err("this hook is not allowed to change the message");
         }
         value.map_err(|error| match error {
             BadValue::Invalid(problem) => problem,

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use xmitq_core::message::{Address, Headers, Id, Value};
 use xmitq_exit::abi;
 
-pub const WRONG_TYPE: &str = "the field cannot take that value";
+pub const WRONG_TYPE: &str = "the value is not valid for this field";
 
 /// Defines `read_header` and `write_header` from one list of numbers and fields.
 macro_rules! header_fields {
@@ -21,7 +21,7 @@ macro_rules! header_fields {
             match field {
                 $(abi::$number => headers.$($path).+.write(value),)*
                 abi::PUT_TIME => headers.context.put_time.write(value),
-                _ => return Err("the field is unknown"),
+                _ => return Err("there is no field with this number"),
             }
             .ok_or(WRONG_TYPE)
         }

@@ -246,7 +246,10 @@ impl CallResult {
     fn check(&mut self, hook_name: &str, allowed: &[u32], allowed_flags: u32) -> ExitResult<u32> {
         let code = self.answer & !allowed_flags;
         if code != CLOSE && !allowed.contains(&code) {
-            let problem = format!("{:#x} is not an answer of the {hook_name} hook", self.answer);
+            let problem = format!(
+                "the {hook_name} hook returned {:#x}, which is not a valid result for that hook",
+                self.answer
+            );
             return Err(Halt::Close(problem));
         }
         match code {
@@ -259,7 +262,7 @@ impl CallResult {
     }
 
     fn take_explanation(&mut self) -> String {
-        self.state.explanation.take().unwrap_or_else(|| "it gave no reason".into())
+        self.state.explanation.take().unwrap_or_else(|| "the exit gave no reason".into())
     }
 
     fn take_output(&mut self) -> Bytes {

@@ -97,10 +97,10 @@ pub unsafe fn copy_from_c(value: abi::Value) -> Result<Option<Value>, BadValue> 
         abi::BYTES => Value::Bytes(Bytes::copy_from_slice(data()?)),
         abi::UUID => Value::Uuid(
             uuid::Uuid::from_slice(data()?)
-                .map_err(|_| BadValue::Invalid("a UUID has 16 bytes"))?,
+                .map_err(|_| BadValue::Invalid("a UUID must be 16 bytes long"))?,
         ),
         abi::TIMESTAMP => Value::Timestamp(integer),
-        // An exit must be able to give back any value that it can be given.
+        // An exit must be able to set any value that it can be given.
         kind @ abi::AMQP..=MAX_KIND => {
             Value::Other((kind - 1) as u8, Bytes::copy_from_slice(data()?))
         }
@@ -109,7 +109,7 @@ pub unsafe fn copy_from_c(value: abi::Value) -> Result<Option<Value>, BadValue> 
 }
 
 fn narrow<T: TryFrom<i64>>(integer: i64) -> Result<T, BadValue> {
-    T::try_from(integer).map_err(|_| BadValue::Invalid("the integer does not fit its type"))
+    T::try_from(integer).map_err(|_| BadValue::Invalid("the integer is out of range for its type"))
 }
 
 /// Borrows bytes from C. Returns `None` if the pointer is null and the length is not zero.

@@ -12,7 +12,7 @@ pub enum Algorithm {
 
 const ALGORITHMS: [Algorithm; 3] = [Algorithm::Deflate, Algorithm::Lz4, Algorithm::Zstd];
 
-/// Each of the four contexts is made when it is first needed, since most ends use only one.
+/// Each of the four contexts is created when it is first needed, since most ends use only one.
 pub struct Codec {
     pub algorithm: Algorithm,
     level: u8,

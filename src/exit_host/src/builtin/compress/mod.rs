@@ -30,11 +30,13 @@ const STORED: u8 = 0;
 const MARK_SIZE: usize = 40;
 
 fn configure(options: &mut Options) -> Configured<ExitFactory> {
-    options.must_precede(&[Capability::Encrypts], "what is encrypted does not compress")?;
+    options.must_precede(&[Capability::Encrypts], "encrypted data cannot be compressed")?;
     if !options.is_for_outgoing() {
         for key in EXIT.settings {
-            options
-                .refuse_if_given(key, "on what arrives, which is read however it was compressed")?;
+            options.refuse_if_given(
+                key,
+                "on incoming data, because the exit detects how that data was compressed",
+            )?;
         }
     }
     let algorithms =
@@ -109,7 +111,13 @@ impl Exit for SegmentCompressor {
     }
 
     fn segments(&mut self, hook: Hook, batch: Vec<Bytes>) -> BatchAnswers<Bytes> {
-        let damaged = || Halt::Close("a segment is damaged, too long, or not from compress".into());
+        let damaged = || {
+            Halt::Close(
+                "a received segment is damaged, is too long, or was not produced by the `compress` \
+                 exit"
+                    .into(),
+            )
+        };
         answer_each(batch, |segment| {
             let output = if hook == Hook::Send {
                 self.compress(&segment)
@@ -149,7 +157,8 @@ fn decompress_body(codec: &mut Codec, content: &Content, max_len: usize) -> Rewr
     let Some((algorithm, len, body_kind)) = mark else { return Ok(None) };
     if len > max_len {
         return Err(RewriteError::Reject(Reason::TooBig.because(format!(
-            "the body would inflate to {len} bytes, and the channel's `max_message_size` is {}",
+            "the decompressed body would be {len} bytes, but the channel's `max_message_size` is \
+             {}",
             size(max_len)
         ))));
     }
@@ -159,7 +168,7 @@ fn decompress_body(codec: &mut Codec, content: &Content, max_len: usize) -> Rewr
         codec.decompress(algorithm, content.body(), len)
     };
     let Some(body) = body.filter(|body| body.len() == len) else {
-        return Err(reject("its compressed body is damaged"));
+        return Err(reject("the message's compressed body is damaged"));
     };
     headers.body_kind = body_kind;
     rewritten(&headers, &body)

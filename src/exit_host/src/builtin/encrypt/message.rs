@@ -27,7 +27,9 @@ const LABEL: &[u8] = b"xmitq encrypt messages 1";
 /// A receiver keeps the keys of this many sessions, since a hop may mix many senders' messages.
 const MAX_SESSIONS: usize = 1024;
 
-const KEY_REMEDY: &str = "of an X25519 pair, the receiver names the private file and the sender its .pub; `xmitq key new FILE` makes a secret, and with `--kind x25519` a pair";
+const KEY_REMEDY: &str = "create a shared secret with `xmitq key new FILE`, or a key pair with \
+    `xmitq key new FILE --kind x25519`; with a key pair, the receiving end uses the private key \
+    file and the sending end uses the .pub file";
 
 /// With a shared secret this is random bytes. With a key pair it is a public key made for the
 /// session.
@@ -135,8 +137,8 @@ impl Session {
             EncryptionKey::Public(public) => {
                 let private = StaticSecret::from(random);
                 let id = PublicKey::from(&private).to_bytes();
-                let shared =
-                    crypto::agree(&private, *public).ok_or("the public key is a weak one")?;
+                let shared = crypto::agree(&private, *public)
+                    .ok_or("the X25519 public key is weak, and cannot be used")?;
                 (id, session_cipher(&shared, &id, public))
             }
         };
@@ -204,7 +206,7 @@ struct Decryptor {
 }
 
 fn altered_error() -> RewriteError {
-    reject("it cannot be decrypted: it was altered after it was encrypted")
+    reject("the message cannot be decrypted, because it was altered after it was encrypted")
 }
 
 impl Decryptor {
@@ -217,8 +219,9 @@ impl Decryptor {
             Entry::Vacant(entry) => entry,
         };
         let key = self.keys.find(key_id, &self.context);
-        let key = key
-            .map_err(|unknown| self.unknown_key.error(format!("it is encrypted with {unknown}")))?;
+        let key = key.map_err(|unknown| {
+            self.unknown_key.error(format!("the message is encrypted with {unknown}"))
+        })?;
         let cipher = match key {
             DecryptionKey::Secret(secret) => session_cipher(secret, &session, &[]),
             DecryptionKey::Private { public, private } => {
@@ -232,7 +235,7 @@ impl Decryptor {
     fn decrypt(&mut self, content: &Content) -> Rewritten {
         let mut headers = content.headers();
         let Some(mark) = mark::pop(&mut headers, mark::ENCRYPTED, EncryptionMark::read)? else {
-            return Err(reject("it is not encrypted"));
+            return Err(reject("the message is not encrypted"));
         };
         let mut data = [&mark.hidden_headers, content.body()].concat();
         let cipher = self.cipher(mark.key_id, mark.session)?;

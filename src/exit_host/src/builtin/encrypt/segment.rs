@@ -71,7 +71,9 @@ impl Stream {
 
 impl SegmentCipher {
     fn new_stream(&self, key: &[u8; 32], from_dialler: bool) -> ExitResult<Stream> {
-        let binding = self.binding.ok_or(Halt::Close("the connection has no binding".into()))?;
+        let binding = self.binding.ok_or(Halt::Close(
+            "internal error: the exit was called before the handshake had finished".into(),
+        ))?;
         let secret = crypto::derive(key, &binding, &[LABEL, &[from_dialler.into(), self.layer]]);
         Ok(Stream::new(secret, 0))
     }
@@ -98,7 +100,8 @@ impl SegmentCipher {
         let partner = &self.context.partner;
         let forgery_halt = |next_number: u64| {
             Halt::Close(format!(
-                "segment {} from {partner} fails authentication: something on the way has changed, repeated, dropped or reflected one",
+                "segment {} from {partner} failed authentication: a segment was changed, repeated, \
+                 dropped or sent back in transit",
                 next_number + 1
             ))
         };

@@ -40,11 +40,14 @@ fn a_signature_covers_what_it_promises() {
         signed.envelope.hops = 3;
         assert_eq!(run_exit(false, &exit, &signed).unwrap().content, message(b"body").content);
         for edit in covered {
-            assert_rejected(run_exit(false, &exit, &edited(&signed, edit)), "it was altered");
+            assert_rejected(run_exit(false, &exit, &edited(&signed, edit)), "was altered");
         }
-        assert_rejected(run_exit(false, &exit, &message(b"body")), "it is unsigned");
+        assert_rejected(run_exit(false, &exit, &message(b"body")), "the message is not signed");
         signed.envelope.destination = "OTHER@B".parse().ok();
-        assert_rejected(run_exit(false, &exit, &signed), "signed for Q@B, and bound for OTHER@B");
+        assert_rejected(
+            run_exit(false, &exit, &signed),
+            "signed for Q@B, but is now addressed to OTHER@B",
+        );
     }
 }
 
@@ -53,11 +56,11 @@ fn a_hop_cannot_ask_for_a_report_of_what_is_encrypted_nor_redirect_one() {
     let exit = keyed("encrypt", "secret");
     let ask_for_report: Edit = |headers, _| headers.report = 0x700;
     let sealed = run_exit(true, &exit, &message(b"body")).unwrap();
-    assert_rejected(run_exit(false, &exit, &edited(&sealed, ask_for_report)), "it was altered");
+    assert_rejected(run_exit(false, &exit, &edited(&sealed, ask_for_report)), "was altered");
     let sealed = run_exit(true, &exit, &edited(&message(b"body"), ask_for_report)).unwrap();
     assert_eq!(run_exit(false, &exit, &sealed).unwrap().content.body(), b"body");
     let redirected = edited(&sealed, |headers, _| headers.reply_to = "R@HOP".parse().ok());
-    assert_rejected(run_exit(false, &exit, &redirected), "it was altered");
+    assert_rejected(run_exit(false, &exit, &redirected), "was altered");
 }
 
 #[test]
@@ -100,7 +103,7 @@ fn encryption_hides_body_and_properties_and_is_tied_to_its_message() {
         for edit in edits {
             assert_rejected(run_exit(false, &exit, &edited(&second, edit)), "cannot be decrypted");
         }
-        assert_rejected(run_exit(false, &exit, &plain), "it is not encrypted");
+        assert_rejected(run_exit(false, &exit, &plain), "the message is not encrypted");
 
         let stamped = edited(&second, |headers, _| {
             for name in ["shop", "hop"] {
@@ -129,7 +132,7 @@ fn a_body_inflates_no_further_than_the_channel_allows_or_than_it_said() {
     assert_eq!(run_exit(false, "'compress'", &bomb).unwrap_err().reason, Reason::TooBig);
     let small = run_exit(true, "'compress'", &message(&[0; 1000])).unwrap();
     let lying = edited(&small, |_, body| *body = bomb.content.body().to_vec());
-    assert_rejected(run_exit(false, "'compress'", &lying), "its compressed body is damaged");
+    assert_rejected(run_exit(false, "'compress'", &lying), "compressed body is damaged");
     assert_eq!(run_exit(true, "'compress'", &message(&noise(1000))), Ok(message(&noise(1000))));
 }
 
@@ -168,11 +171,11 @@ fn text_is_converted_and_labelled() {
 fn text_that_cannot_be_converted_is_rejected() {
     assert_rejected(
         run_exit(true, &convert_to("IBM037"), &text_message("5 € net")),
-        "character 3, U+20AC, has no mapping in IBM037",
+        "character 3 of the body, U+20AC, has no mapping in IBM037",
     );
     assert_rejected(
         run_exit(true, &convert_to("GBK"), &text_message("a\u{E0041}")),
-        "character 2, U+E0041",
+        "character 2 of the body, U+E0041",
     );
     let from_gbk = "{ name = 'convert', from = 'GBK', to = 'UTF-8' }";
     assert_rejected(run_exit(true, from_gbk, &message(b"\xb6")), "not valid GBK");
@@ -188,8 +191,5 @@ fn text_that_cannot_be_converted_is_rejected() {
     assert_rejected(run_exit(true, &convert_to("IBM037"), &disguised), "no mapping");
     let strange =
         edited(&text_message("a"), |headers, _| headers.charset = Some("GBK//IGNORE".into()));
-    assert_rejected(
-        run_exit(true, &convert_to("UTF-8"), &strange),
-        "is not one that can be converted",
-    );
+    assert_rejected(run_exit(true, &convert_to("UTF-8"), &strange), "is not supported");
 }

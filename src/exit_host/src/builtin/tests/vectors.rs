@@ -187,7 +187,6 @@ fn the_format_of_a_proof_which_is_no_use_sent_back() {
     let transcript = [&b"xmitq auth 1 caller"[..], &[7; 32], &[9; 32], challenge].concat();
     let mac = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key), &transcript);
     assert_eq!(proof, [&from_hex("eebf2bf64dc05d04"), mac.as_ref()].concat());
-    assert!(
-        matches!(receive(1, proof), ExitReply::Close(reason) if reason.contains("the proof of B is wrong"))
-    );
+    let ExitReply::Close(reason) = receive(1, proof) else { panic!("the proof was accepted") };
+    assert!(reason.contains("B failed authentication"), "{reason}");
 }
