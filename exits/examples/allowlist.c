@@ -1,18 +1,18 @@
 /*
- * A security exit that admits a partner only from listed addresses, and only with the
+ * A security exit that accepts a partner only from listed addresses, and only with the
  * right token. Name it at both ends:
  *
  *     security_exit = { name = "allowlist", addresses = ["192.0.2.1"], token = { env = "TOKEN" } }
  *
- *     turn 1   the answering end checks the address and asks for the token
- *     turn 2   the dialling end checks the address and sends it
- *     turn 3   the answering end compares it, and accepts or refuses
- *     turn 4   the dialling end accepts
+ *     turn 1   the accepting end checks the address and asks for the token
+ *     turn 2   the connecting end checks the address and sends the token
+ *     turn 3   the accepting end compares the token, and accepts or refuses
+ *     turn 4   the connecting end accepts
  *
  * The partner becomes the channel's user, so it needs an [[access]] entry at a receiving end.
  *
- * The token crosses as it is, so the exit insists on TLS, which has also shown the
- * dialling end whom it is giving the token to.
+ * The exit does not encrypt the token, so it requires TLS. TLS also proves to the
+ * connecting end who will receive the token.
  */
 #include "xmitq_exit.h"
 
@@ -21,7 +21,7 @@ static const char QUESTION[] = "token?";
 static xmitq_answer on_init(xmitq_instance *self) {
     const char *token = self->host->setting(self, "token", 0);
     if (!token || !*token || !self->host->setting(self, "addresses", 0)) {
-        return xmitq_because(self, XMITQ_CLOSE, "it needs the settings addresses and token");
+        return xmitq_because(self, XMITQ_CLOSE, "`addresses` and `token` must be set");
     }
     return XMITQ_PASS;
 }
@@ -36,7 +36,7 @@ static int is_listed(xmitq_instance *self) {
     return 0;
 }
 
-/* Takes as long wherever the first difference is, so that timing gives no hint. */
+/* Takes the same time wherever the first difference is, so that timing reveals nothing. */
 static int is_token(const char *token, const uint8_t *given, size_t len) {
     unsigned difference = 0;
     if (len != strlen(token)) {
@@ -53,10 +53,10 @@ static xmitq_answer on_turn(xmitq_instance *self, uint32_t turn, const uint8_t *
     const char *token = host->setting(self, "token", 0);
 
     if (!self->certificate) {
-        return xmitq_because(self, XMITQ_REFUSE, "it works only over TLS");
+        return xmitq_because(self, XMITQ_REFUSE, "this exit requires TLS");
     }
     if (!is_listed(self)) {
-        return xmitq_because(self, XMITQ_REFUSE, "%s is not a listed address", self->address);
+        return xmitq_because(self, XMITQ_REFUSE, "%s is not in `addresses`", self->address);
     }
     switch (turn) {
     case 1:
@@ -70,7 +70,7 @@ static xmitq_answer on_turn(xmitq_instance *self, uint32_t turn, const uint8_t *
         return XMITQ_SEND_TOKEN;
     case 3:
         if (!is_token(token, given, len)) {
-            return xmitq_because(self, XMITQ_REFUSE, "%s has the wrong token", self->partner);
+            return xmitq_because(self, XMITQ_REFUSE, "%s sent the wrong token", self->partner);
         }
         host->set_user(self, self->partner);
         return XMITQ_ACCEPT;

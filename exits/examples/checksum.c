@@ -56,7 +56,7 @@ static xmitq_answer on_send(xmitq_instance *self, const uint8_t *data, size_t le
 static xmitq_answer on_receive(xmitq_instance *self, const uint8_t *data, size_t len) {
     uint8_t crc[CRC_LEN];
     if (len < CRC_LEN) {
-        return xmitq_because(self, XMITQ_CLOSE, "a segment has no checksum");
+        return xmitq_because(self, XMITQ_CLOSE, "a received segment has no checksum");
     }
     len -= CRC_LEN;
     compute(self->state, data, len, crc);

@@ -1,4 +1,4 @@
-//! A message exit that hides long runs of digits, such as card numbers, but for their last four.
+//! A message exit that hides long runs of digits, such as card numbers, except the last four.
 //!
 //!     message_exits = [{ name = "mask", digits = 13 }]
 

@@ -1,11 +1,11 @@
-//! A segment exit that rounds each length up, so that it says less about what was compressed.
+//! A segment exit that pads each segment, so that its length reveals less about compressed data.
 //!
 //!     send_receive_exits = ["compress", "pad"]
 
 use xmitq_exit::{Context, Exit, Result, SegmentExit};
 
 const BLOCK: usize = 512;
-/// Between the segment and the zeros that follow it.
+/// This byte separates the segment from the zeros that follow it.
 const MARK: u8 = 0x80;
 
 struct Pad;
@@ -30,7 +30,7 @@ impl SegmentExit for Pad {
     fn receive(&mut self, _: &Context, padded: &[u8]) -> Result<Option<Vec<u8>>> {
         match padded.iter().rposition(|&byte| byte != 0) {
             Some(end) if padded[end] == MARK => Ok(Some(padded[..end].to_vec())),
-            _ => Err("a segment is not padded".into()),
+            _ => Err("a received segment is not padded".into()),
         }
     }
 }

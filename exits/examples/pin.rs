@@ -2,7 +2,7 @@
 //!
 //!     security_exit = { name = "pin", certificate = "certs/london.der" }
 //!
-//! `openssl x509 -in london.pem -outform der -out london.der` makes the file. The partner's name,
+//! `openssl x509 -in london.pem -outform der -out london.der` creates the file. The partner's name,
 //! in lower case, becomes the channel's user, who needs an `[[access]]` entry at a receiving end.
 
 use xmitq_exit::{Context, Exit, Result, SecurityExit, Turn};
@@ -28,7 +28,7 @@ impl SecurityExit for Pin {
         Ok(if context.certificate() == Some(&self.certificate) {
             Turn::AcceptAs(context.partner().to_lowercase())
         } else {
-            Turn::Refuse(format!("{} did not show the pinned certificate", context.partner()))
+            Turn::Refuse(format!("{} did not present the pinned certificate", context.partner()))
         })
     }
 }

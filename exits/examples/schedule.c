@@ -3,8 +3,9 @@
  *
  *     retry_exit = { name = "schedule", delays_ms = [1000, 5000, 60000] }
  *
- * A put that fails for lack of room is tried again after each delay in turn, and then
- * becomes a dead letter. Waiting fixes no other failure, so those give up at once.
+ * If a put fails because the queue or the disk is full, it is retried after each delay in
+ * turn, and then the message becomes a dead letter. For any other failure, the exit gives
+ * up immediately.
  */
 #include "xmitq_exit.h"
 
@@ -18,7 +19,7 @@ static int parse_delay(const char *text, uint64_t *delay) {
     return rest != text && *rest == '\0' && *delay <= DAY_MS;
 }
 
-/* A mistake that is found here is found by `xmitq check`, and not at the first full queue. */
+/* Checking the settings here lets `xmitq check` report a mistake before a queue is full. */
 static xmitq_answer on_init(xmitq_instance *self) {
     const char *text;
     uint64_t delay;
@@ -26,12 +27,12 @@ static xmitq_answer on_init(xmitq_instance *self) {
     for (; (text = self->host->setting(self, "delays_ms", index)); index++) {
         if (!parse_delay(text, &delay)) {
             return xmitq_because(self, XMITQ_CLOSE,
-                                 "entry %zu of delays_ms must be milliseconds, up to a day",
+                                 "entry %zu of delays_ms must be milliseconds, up to 1 day",
                                  index + 1);
         }
     }
     if (index == 0) {
-        return xmitq_because(self, XMITQ_CLOSE, "it needs delays_ms, such as [1000, 5000]");
+        return xmitq_because(self, XMITQ_CLOSE, "set delays_ms, for example to [1000, 5000]");
     }
     return XMITQ_PASS;
 }

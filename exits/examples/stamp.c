@@ -5,7 +5,7 @@
  *     message_exits = [{ name = "stamp", note = "night run" }]
  *
  * It sets the property sent_by at the sending end and received_by at the receiving
- * end, each to "MANAGER/CHANNEL", and the property note if that setting is given.
+ * end, each to "AGENT/CHANNEL", and the property note if that setting is given.
  */
 #include "xmitq_exit.h"
 

@@ -1,4 +1,4 @@
-//! A retry exit that waits for room only for messages of some priority or more.
+//! A retry exit that waits for space on a full queue, but only for messages of at least `priority`.
 //!
 //!     retry_exit = { name = "triage", priority = 5 }
 

@@ -65,7 +65,8 @@ impl Context {
         self.text_member(|instance| instance.manager)
     }
 
-    /// The partner's name. Only TLS or a security exit proves it.
+    /// The partner's name. The name is authenticated only if the channel uses TLS or a security
+    /// exit.
     pub fn partner(&self) -> &str {
         self.text_member(|instance| instance.partner)
     }
@@ -100,37 +101,39 @@ impl Context {
         self.instance().checking != 0
     }
 
-    /// The partner's address. It is `None` when checking.
+    /// The partner's address. It is `None` during `xmitq check` and `xmitq reload`.
     pub fn address(&self) -> Option<SocketAddr> {
         let ip: IpAddr = self.text_member(|instance| instance.address).parse().ok()?;
         Some(SocketAddr::new(ip, self.instance().port.try_into().ok()?))
     }
 
-    /// The partner's certificate in DER, from `connected` on. It is `None` without TLS.
+    /// The partner's certificate in DER. It is `None` before [`connected`](crate::Exit::connected),
+    /// and without TLS.
     pub fn certificate(&self) -> Option<&[u8]> {
         let abi::Instance { certificate, certificate_len, .. } = *self.instance();
         // SAFETY: the certificate has that length, and lasts as long as the instance.
         (!certificate.is_null()).then(|| unsafe { bytes(certificate, certificate_len) })
     }
 
-    /// A value that is equal at both ends and new for each connection. It is set from
-    /// `connected` on.
+    /// A value that is the same at both ends and different for each connection. It is set just
+    /// before [`connected`](crate::Exit::connected) is called.
     pub fn binding(&self) -> &[u8; 32] {
         &self.instance().binding
     }
 
-    /// The most bytes that a segment exit may return. It is set from `connected` on.
+    /// The most bytes that a segment exit may return. It is set just before
+    /// [`connected`](crate::Exit::connected) is called.
     pub fn segment_size(&self) -> usize {
         self.instance().segment_size
     }
 
-    /// The user that the security exit has set.
+    /// The user that the security exit has set, or else the channel's `user`.
     pub fn user(&self) -> Option<&str> {
         // SAFETY: the instance is the running hook's, and the text lasts until the hook returns.
         unsafe { text((self.host().user)(self.instance)) }
     }
 
-    /// Returns each value of a setting that is a list. A lone value is a list of one.
+    /// Returns each value of a setting that is a list. A single value counts as a list of one.
     pub fn settings(&self, key: &str) -> impl Iterator<Item = &str> {
         let key = c_string(key);
         (0..).map_while(move |index| {
@@ -146,7 +149,7 @@ impl Context {
             values.next().map(str::parse).transpose().ok().filter(|_| values.next().is_none());
         let expected = std::any::type_name::<T>().rsplit("::").next().unwrap_or_default();
         parsed.ok_or_else(|| {
-            format!("the setting `{key}` must be one value of the type {expected}").into()
+            format!("the setting `{key}` must be a single value of type {expected}").into()
         })
     }
 
@@ -156,7 +159,7 @@ impl Context {
         // SAFETY: the instance is the running hook's, and the buffer has `len` bytes.
         match unsafe { (self.host().random)(self.instance, data, len) } {
             0 => Ok(()),
-            _ => Err("the system gives no random bytes".into()),
+            _ => Err("cannot get random bytes from the system".into()),
         }
     }
 
@@ -175,7 +178,8 @@ impl Context {
         self.log(abi::ERROR, line);
     }
 
-    /// Hides this segment or message from the later libraries at this end.
+    /// Skips the remaining library exits at this end for this segment or message. Built-in exits
+    /// are never skipped.
     pub fn skip_rest(&self) {
         self.flags.set(self.flags.get() | abi::SKIP_REST);
     }

@@ -129,8 +129,9 @@ fn guard(context: &Context, hook: impl FnOnce() -> Result<u32>) -> u32 {
         Ok(Err(reason)) => context.with_reason(abi::CLOSE, reason),
         Err(panic) => {
             let text = panic.downcast_ref::<String>().map(String::as_str);
-            let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no text");
-            let answer = context.with_reason(abi::CLOSE, format_args!("it panicked: {text}"));
+            let text =
+                text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("(no panic message)");
+            let answer = context.with_reason(abi::CLOSE, format_args!("the exit panicked: {text}"));
             // Dropping the payload could panic again.
             std::mem::forget(panic);
             answer
@@ -138,7 +139,7 @@ fn guard(context: &Context, hook: impl FnOnce() -> Result<u32>) -> u32 {
     }
 }
 
-const WRONG_KIND: &str = "it was not started as this kind of exit";
+const WRONG_KIND: &str = "the exit was not started as this kind of exit";
 
 /// # Safety
 /// `instance` is that of the running hook.

@@ -1,7 +1,8 @@
 //! Exits for xmitq in safe Rust.
 //!
-//! Implement [`Exit`] and the trait of one kind, and name the type in [`export!`]. Build the
-//! crate as a `cdylib`, and put the library in the agent's `exits` folder.
+//! Implement [`Exit`] and one of [`SecurityExit`], [`SegmentExit`], [`MessageExit`] or
+//! [`RetryExit`], and name the type in [`export!`]. Build the crate as a `cdylib`, and put the
+//! library in the agent's `exits` folder.
 //!
 //! ```
 //! use xmitq_exit::{Context, Exit, Message, MessageExit, Result, Verdict};
@@ -24,9 +25,9 @@
 //! xmitq_exit::export!(message: Seen);
 //! ```
 //!
-//! An error or a panic in any method closes the channel, which then starts again. Its text goes
-//! to the log, the status and the partner, so keep secrets out of it. A panic is not caught in a
-//! build with `panic = "abort"`. `xmitq_exit.h` gives the rules of each call.
+//! An error or a panic in any method closes the channel, which then reconnects. The error's text
+//! goes to the log, the status and the partner, so keep secrets out of it. A panic is not caught in
+//! a build with `panic = "abort"`. `xmitq_exit.h` gives the rules of each call.
 
 #![deny(missing_docs, clippy::undocumented_unsafe_blocks)]
 
@@ -57,12 +58,13 @@ pub trait Exit: 'static {
         &[]
     }
 
-    /// Called before this end sends its hello, and by `xmitq check` and `xmitq reload`.
+    /// Called before this end starts its handshake, and by `xmitq check` and `xmitq reload`.
     fn init(context: &Context) -> Result<Self>
     where
         Self: Sized;
 
-    /// Called after the two hellos, when the binding and the partner's certificate are known.
+    /// Called after both ends have sent their first handshake frame. The binding and the partner's
+    /// certificate are now known.
     fn connected(&mut self, _context: &Context) -> Result {
         Ok(())
     }
@@ -74,9 +76,10 @@ pub trait Exit: 'static {
 /// An exit that authenticates the partner. A channel names it as `security_exit`, and
 /// [`export!`] as `security`.
 pub trait SecurityExit: Exit {
-    /// The ends take turns from 1, and the end that accepted the connection has the odd turns.
-    /// `token` is empty in turn 1, and also if the partner accepted or has no exit. Never take an
-    /// empty token as proof.
+    /// Called for each of this end's turns. Turns are numbered from 1, and the end that accepted
+    /// the connection has the odd turns. `token` is what the partner sent in the previous turn. It
+    /// is empty in turn 1, and also if the partner accepted or has no security exit, so never treat
+    /// an empty token as proof of identity.
     fn turn(&mut self, context: &Context, turn: u32, token: &[u8]) -> Result<Turn>;
 }
 
@@ -84,23 +87,23 @@ pub trait SecurityExit: Exit {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Turn {
-    /// This end accepts the partner. The exchange is over when both accept in a row.
+    /// This end accepts the partner. The exchange succeeds when both ends accept in a row.
     Accept,
-    /// Accepts, and names the channel's user.
+    /// Accepts the partner, and sets the channel's user.
     AcceptAs(String),
-    /// Closes the channel, for this reason.
+    /// Refuses the partner and closes the channel, with this reason.
     Refuse(String),
     /// Sends a token of up to 32 KiB to the partner's exit.
     Send(Vec<u8>),
-    /// Sends a token, and refuses if none comes back.
+    /// Sends a token, and refuses the partner if it does not send a token back.
     Ask(Vec<u8>),
 }
 
 /// An exit that transforms the bytes of a connection. A channel names it in `send_receive_exits`,
 /// and [`export!`] as `segment`.
 ///
-/// Each method returns what replaces the segment, or `None` to pass it. `receive` must restore the
-/// bytes that `send` was given.
+/// Each method returns what replaces the segment, or `None` to leave it unchanged. `receive` must
+/// restore the bytes that `send` was given.
 pub trait SegmentExit: Exit {
     /// Returns the most bytes that `send` adds to a segment. It is called once, after `init`.
     fn growth(&self) -> usize {
@@ -121,13 +124,13 @@ pub trait MessageExit: Exit {
     fn message(&mut self, context: &Context, message: &mut Message) -> Result<Verdict>;
 }
 
-/// What becomes of a message.
+/// What happens to a message.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Verdict {
-    /// It goes on, with the exit's changes.
+    /// The message continues, with the exit's changes.
     Pass,
-    /// The original becomes a dead letter, with this reason.
+    /// The original message becomes a dead letter, with this reason.
     Reject(String),
     /// The channel pauses with this reason, and the exit is asked again in a second.
     Pause(String),
@@ -146,7 +149,7 @@ pub trait RetryExit: Exit {
 pub struct Failure<'a> {
     /// How many puts of this message have failed on this connection, counting from 1.
     pub attempts: u32,
-    /// A stable word, such as `queue_full`.
+    /// A stable reason code, such as `queue_full`.
     pub reason: &'a str,
     /// A sentence that explains the failure to a person.
     pub detail: &'a str,
@@ -156,9 +159,9 @@ pub struct Failure<'a> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Retry {
-    /// Put it again after this long, up to a day.
+    /// Try the put again after this delay, which can be up to one day.
     After(Duration),
-    /// If one last put fails, make it a dead letter.
+    /// Try the put one last time. If it fails, the message becomes a dead letter.
     GiveUp,
 }
 

@@ -10,8 +10,8 @@ use crate::context::{bytes, c_string, text};
 
 /// A message that an exit may read and change.
 ///
-/// Changes take effect when the exit passes the message. Setting a field that is read only, or to
-/// a value of the wrong type, closes the channel.
+/// Changes take effect when the exit passes the message. Setting a read-only field, or setting a
+/// field to a value of the wrong type, closes the channel.
 pub struct Message {
     message: *const abi::Message,
     host: &'static abi::Host,
@@ -133,7 +133,7 @@ impl Message {
         (0..).map_while(|index| unsafe { text((self.host.property_name)(self.message, index)) })
     }
 
-    /// Sets a property. One that is already there keeps its place.
+    /// Sets a property. A property that already exists keeps its position.
     pub fn set_property(&mut self, name: &str, value: impl Into<Value>) {
         self.change_property(name, value.into().to_abi());
     }
