@@ -18,31 +18,44 @@ pub enum Damage {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Finding {
     #[error(
-        "the store has gone backwards by {}: its log was damaged, or it was copied while in use; \
-         messages put or got just before may be missing or repeated",
-        count(*.0, "commit")
+        "the store has lost {}, because its write-ahead log was damaged or the store was copied \
+         while in use; messages that were put just before the loss may be missing, and messages \
+         that were consumed just before it may be delivered again; see \
+         docs/runbooks/store-problems.md",
+        count(*.0, "recent commit")
     )]
     LostCommits(u64),
     #[error(
-        "the store's file `commits` was missing or damaged, and has been made anew; \
-         if its log was harmed too, messages put or got just before may be missing or repeated"
+        "the store's file `commits`, which is used to detect lost commits, was missing or damaged \
+         and has been created again; if the store's write-ahead log was also damaged, messages \
+         that were put just before the agent last stopped may be missing, and messages that were \
+         consumed then may be delivered again; see docs/runbooks/store-problems.md"
     )]
     NoWitness,
-    #[error("a damaged page of the store has been repaired, and nothing was lost; check the disk")]
+    #[error(
+        "a damaged page of the store's database has been repaired, and nothing was lost; check the \
+         disk for faults"
+    )]
     RepairedPage,
     #[error(
-        "the database had a damaged page, and has been rebuilt; {} could not be read, and those and any other \
-         that was hit become dead letters; check the disk; the old database is kept as {}",
+        "the store's database had a damaged page and has been rebuilt; {} could not be read; each \
+         unreadable or damaged message will become a dead letter instead of being delivered; check \
+         the disk for faults; the old database is kept as {}",
         count(*unread, "message"),
         kept.display()
     )]
     Rebuilt { unread: u64, kept: PathBuf },
-    #[error("{} is missing, so its messages become dead letters, in a backup too", .0.display())]
+    #[error(
+        "the store's content file {} is missing, so the messages that it contained will become \
+         dead letters, both in this store and in any backup taken without the file",
+        .0.display()
+    )]
     MissingFile(PathBuf),
     #[error(
-        "the database has gone backwards by {}, as when a replica that was behind is promoted; \
-         messages put or got just before may be missing or repeated",
-        count(*.0, "commit")
+        "the PostgreSQL database has lost {}, which can happen when a replica that was behind is \
+         promoted; messages that were put just before the loss may be missing, and messages that \
+         were consumed just before it may be delivered again; see docs/runbooks/store-problems.md",
+        count(*.0, "recent commit")
     )]
     ForgottenCommits(u64),
     /// The database has a setting with which it could lose acknowledged commits.
@@ -59,66 +72,87 @@ pub enum StoreError {
     Copy { from: PathBuf, to: PathBuf, cause: std::io::Error },
     /// This is the only error after which the store may still be used.
     #[error(
-        "cannot read {}: {cause}; fix that, or move the file away to give up on its messages",
+        "cannot read {}: {cause}; fix that error, or move the file out of the data directory to \
+         give up its messages, which then become dead letters",
         path.display()
     )]
     Unreadable { path: PathBuf, cause: std::io::Error },
-    #[error("the database failed: {0}")]
+    #[error("a database operation failed: {0}")]
     Database(Box<dyn std::error::Error + Send + Sync>),
     #[error(
-        "another agent is using {}; stop it, or give this one a `data_dir` of its own",
+        "another agent is using the data directory {}; stop that agent, or give this agent its own \
+         `data_dir`",
         .0.display()
     )]
     Locked(PathBuf),
-    #[error("the disk of {} is too full to open the store; make room", .0.display())]
+    #[error(
+        "cannot open the store in {}, because the disk is too full; free some disk space",
+        .0.display()
+    )]
     Full(PathBuf),
     #[error(
-        "the store has format {found}, and this xmitq reads {known}; run the xmitq that wrote it"
+        "the store has format version {found}, but this version of xmitq reads only format version \
+         {known}; run the version of xmitq that wrote the store"
     )]
     Format { found: u32, known: u32 },
-    #[error("{} is not an xmitq store; choose another `data_dir`", .0.display())]
+    #[error("{} is not an xmitq store; set `data_dir` to another directory", .0.display())]
     Foreign(PathBuf),
     #[error(
-        "{} is missing or empty, though the rest of the store is there; \
-         restore it, or move the whole directory away to start afresh",
+        "the database file {} is missing or empty, but other files of the store exist; restore the \
+         file, or move the whole data directory away to start again with an empty store",
         .0.display()
     )]
     Missing(PathBuf),
-    #[error("{} holds no store; check that its volume is mounted, or restore a backup. {}", .0.display(), .1)]
+    #[error(
+        "there is no store in {}; check that its volume is mounted, or restore a backup; {}",
+        .0.display(),
+        .1
+    )]
     Absent(PathBuf, CreationBan),
-    #[error("{} no longer holds the store; check that its volume is mounted", .0.display())]
+    #[error("the store is no longer in {}; check that its volume is mounted", .0.display())]
     Gone(PathBuf),
-    #[error("the store is damaged: {0}; restore the data directory from a copy")]
+    #[error(
+        "the store is damaged: {0}; restore the store from a backup, as described in \
+         docs/runbooks/restore.md"
+    )]
     Damaged(String),
     /// Rebuilding the database may recover from this.
-    #[error("a page of the database is damaged")]
+    #[error("a page of the store's database is damaged")]
     BadPage,
     #[error(
-        "a page of the database is damaged, and rebuilding it needs {0} MiB of free disk; make room"
+        "a page of the store's database is damaged, and there is not enough disk space to rebuild \
+         the database; make sure that at least {0} MiB is free"
     )]
     NoRoomToRebuild(u64),
     /// When the store is next opened, it keeps the commits that came before the damaged page.
-    #[error("a page of the database's log is damaged")]
+    #[error("a page of the store's write-ahead log (`store.db-wal`) is damaged")]
     BadLog,
-    #[error("{} is not empty, and a backup overwrites nothing; name a new folder", .0.display())]
+    #[error(
+        "the backup directory {} is not empty, and a backup never overwrites files; choose a new \
+         or empty directory",
+        .0.display()
+    )]
     Occupied(PathBuf),
-    #[error("another process has opened the store, so this one may no longer write")]
+    #[error("another process has taken over the store, so this process can no longer write to it")]
     Superseded,
     #[error("an earlier write failed, so the store must be opened again")]
     Failed,
     #[error("the database cannot be reached: {0}")]
     Unreachable(String),
-    #[error("the database turns this agent away: {0}; check `postgres` in [store]")]
+    #[error("this agent cannot use the PostgreSQL database: {0}; check `postgres` in [store]")]
     Rejected(String),
-    #[error("the database is back, and the agent that was active has the first turn")]
+    #[error(
+        "the database is reachable again, but this agent is waiting so that the previously active \
+         agent can take the store back first"
+    )]
     BackingOff,
     /// The text describes the active agent.
-    #[error("another agent of this name is active: {0}")]
+    #[error("another agent with the same name is active: {0}")]
     HeldByOther(String),
     /// The fields are the schema and the remedy.
-    #[error("the database has no store in its schema {0}; {1}")]
+    #[error("the PostgreSQL database has no store in schema {0}; {1}")]
     NotInDatabase(String, String),
-    #[error("the database no longer has all that was written to it")]
+    #[error("the PostgreSQL database has lost commits that this agent wrote to it")]
     Behind,
     /// The text says why a move is refused, or why a move has made this store unusable.
     #[error("{0}")]
@@ -128,12 +162,19 @@ pub enum StoreError {
 /// Why a missing store is not replaced by an empty one. Each text says how to allow it.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum CreationBan {
-    #[error("[store] has `create = false`; leave that out for a first start")]
+    #[error(
+        "an empty store will not be created, because [store] has `create = false`; if this is the \
+         agent's first start, remove that setting"
+    )]
     Configured,
     /// The path is that of the file which records the earlier run.
-    #[error("This agent has run before; to begin again with an empty store, delete {}", .0.display())]
+    #[error(
+        "an empty store will not be created, because this agent has run before; to start again \
+         with an empty store, delete {}",
+        .0.display()
+    )]
     HasRun(PathBuf),
-    #[error("There is nothing to move")]
+    #[error("there is nothing to move")]
     Moving,
 }
 

@@ -55,7 +55,7 @@ pub trait Store {
     /// Returns how many bytes can still be written, if the store can tell.
     fn free_space(&mut self) -> Option<u64>;
 
-    /// Does one short step of giving disk space back, and returns whether more steps are left.
+    /// Does one short step of freeing disk space, and returns whether more steps are left.
     fn tidy(&mut self) -> Result<bool>;
 
     /// Identifies the cache in which unsynced commits wait, if the store can. If the store is

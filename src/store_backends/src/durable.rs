@@ -52,7 +52,7 @@ pub trait Durable: Store {
     }
 
     /// Does one short step of overwriting those bodies, and returns whether another should follow
-    /// at once.
+    /// immediately.
     fn erase_residue(&mut self) -> Result<bool> {
         Ok(false)
     }

@@ -32,7 +32,9 @@ impl Marker {
         match value.split_last_chunk() {
             Some(([0], move_id)) => Ok(Some(Self::Filling(*move_id))),
             Some(([1], move_id)) => Ok(Some(Self::MovedAway(*move_id))),
-            _ => Err(StoreError::Damaged("the mark of a move cannot be read".into())),
+            _ => Err(StoreError::Damaged(
+                "the record that `xmitq store move` left in it cannot be read".into(),
+            )),
         }
     }
 
@@ -54,12 +56,13 @@ impl Marker {
     fn refusal(self) -> StoreError {
         let why = match self {
             Self::Filling(_) => {
-                "the store is a copy that was cut short; run the `xmitq store move` \
-                 or the backup that made it again"
+                "the store is an incomplete copy, because the move or backup that was writing it \
+                 was interrupted; run that `xmitq store move` or `xmitq backup` again"
             }
             Self::MovedAway(_) => {
-                "`xmitq store move` has taken the store elsewhere; add or remove \
-                 `postgres` in [store] to match, or move it back from the host that has it"
+                "the store has been moved elsewhere by `xmitq store move`; add `postgres` to \
+                 [store] if it was moved to PostgreSQL, or remove `postgres` if it was moved out \
+                 of PostgreSQL; to undo the move, move the store back on the host that now has it"
             }
         };
         StoreError::Moving(why.into())
@@ -115,8 +118,9 @@ pub fn relocate(
 
 fn occupied_error(store: &mut dyn Durable) -> Result<StoreError> {
     Ok(StoreError::Moving(format!(
-        "the destination has store {}, which holds {}, and a move overwrites nothing; run an agent on it to \
-         get what you need, and then drop its schema or move its data directory away",
+        "the destination already contains store {} with {}, and a move never overwrites a store; \
+         run an agent on that store to get any messages that you need, then drop its PostgreSQL \
+         schema or move its data directory away",
         store.id(),
         count(messages(store)?, "message")
     )))
@@ -162,7 +166,9 @@ fn fill(
         copy_lane(from, to, lane, progress)?;
     }
     if to.lanes()? != lanes {
-        return Err(StoreError::Damaged("a queue does not hold as many as its depth says".into()));
+        return Err(StoreError::Damaged(
+            "the number of messages on a queue does not match its recorded depth".into(),
+        ));
     }
     Ok(())
 }

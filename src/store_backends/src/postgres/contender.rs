@@ -63,7 +63,10 @@ async fn open_store(
     lease: Lease,
     ban: Option<&CreationBan>,
 ) -> Result<PostgresStore> {
-    db.set_outage(Some("this agent is taking the store, which needs any synchronous replica too"));
+    db.set_outage(Some(
+        "this agent is taking over the store, which also needs a response from the database's \
+         synchronous replica if there is one",
+    ));
     let opening = lease.guard(open::as_new_owner(db, &lease, ban));
     let opened = with_timeout(DATABASE_TIMEOUT, opening).await;
     db.set_outage(None);

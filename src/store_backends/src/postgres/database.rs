@@ -18,15 +18,16 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 /// This is the first version that has `idle_session_timeout`.
 const OLDEST_VERSION: i32 = 14;
 
-const BEHIND_POOLER: &str = "it is behind a pooler in transaction mode, where other clients would share \
-                      the agent's lock and settings, so connect to the server itself";
+const BEHIND_POOLER: &str = "the server is behind a connection pooler in transaction mode, where \
+    other clients would share the agent's lock and settings; connect directly to the PostgreSQL \
+    server";
 
 /// The servers and the schema of one agent's store. Clones share what has been learned about them.
 #[derive(Clone)]
 pub struct Database(Arc<Shared>);
 
 struct Shared {
-    /// Each configuration has one host. Given several hosts, `tokio_postgres` would wait for ever
+    /// Each configuration has one host. Given several hosts, `tokio_postgres` would wait forever
     /// at a host that accepts the connection and then says nothing.
     servers: Vec<Config>,
     connect_timeout: Duration,
@@ -241,11 +242,13 @@ impl Database {
         Ok(match (version, may_use_schema) {
             (OLDEST_VERSION.., true) => Ok(session),
             (OLDEST_VERSION.., false) => Err(format!(
-                "the schema {} is another role's, and every agent of a name needs the same",
+                "schema {} belongs to another database role; all agents with the same name must \
+                 log in as the same role",
                 self.0.schema
             )),
             _ => Err(format!(
-                "it is PostgreSQL {version}, and xmitq needs {OLDEST_VERSION} or later"
+                "the server runs PostgreSQL {version}, but xmitq needs version {OLDEST_VERSION} or \
+                 later"
             )),
         })
     }

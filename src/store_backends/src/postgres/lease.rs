@@ -81,7 +81,7 @@ pub async fn try_take(db: &Database, session: &Session) -> Result<BackendPid> {
     let column = |index: usize| row.as_ref()?.try_get(index).ok()?;
     let own_pid = column(0).and_then(|pid| pid.parse().ok());
     let has_store = column(1).is_some();
-    let holder = column(2).unwrap_or("one that has just gone");
+    let holder = column(2).unwrap_or("an unknown process that has just disconnected");
     if has_store {
         db.set_store_seen();
     }
@@ -131,7 +131,7 @@ impl Lease {
     }
 
     /// Makes `session` the connection that commits. This ends the previous writer's connection and
-    /// waits until it has gone, because a frozen agent may have left it in the middle of a
+    /// waits until it has closed, because a frozen agent may have left it in the middle of a
     /// transaction.
     pub async fn become_writer(&self, db: &Database, session: &Session) -> Result<()> {
         let sql = concat!(
@@ -150,7 +150,12 @@ impl Lease {
             match get(&row, 0)? {
                 Some(true) => return Ok(()),
                 Some(false) => tokio::time::sleep(POLL / 10).await,
-                None => return Err(StoreError::Unreachable("this agent's lease has ended".into())),
+                None => {
+                    return Err(StoreError::Unreachable(
+                        "this agent has lost the database lock that made it the active agent"
+                            .into(),
+                    ));
+                }
             }
         }
     }

@@ -42,8 +42,9 @@ async fn try_log_in(
     with_mode(SslMode::Disable).connect(NoTls).await.map(Session::new)
 }
 
-/// Whether the TLS handshake failed, as it does if the server lacks TLS 1.3, or `pg_hba.conf` admits
-/// this role only without TLS. The library reveals a failed handshake only in the error's text.
+/// Whether the TLS handshake failed, as it does if the server does not support TLS 1.3, or
+/// `pg_hba.conf` admits this role only without TLS. The library reveals a failed handshake only in
+/// the error's text.
 fn is_tls_unusable(error: &tokio_postgres::Error) -> bool {
     error.to_string().contains("TLS handshake")
         || error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)

@@ -21,7 +21,9 @@ impl PreparedSession {
     }
 
     pub fn statement(&self, sql: &str) -> Result<&Statement> {
-        let unknown = || StoreError::Database("a statement has not been prepared".into());
+        let unknown = || {
+            StoreError::Database("internal error: an SQL statement has not been prepared".into())
+        };
         self.statements.get(sql).ok_or_else(unknown)
     }
 

@@ -165,7 +165,7 @@ pub async fn lanes(
     let from = queue.map_or(Vec::new(), |queue| queue.0.into());
     let to = [&from[..], &[u8::MAX; 17]].concat();
     let lane = |row: &Row| {
-        let invalid = || damaged_error("a lane's key is invalid");
+        let invalid = || damaged_error("a row of the table `lane` has an invalid key");
         let Some((&queue, &[lane])) = get::<&[u8]>(row, 0)?.split_first_chunk() else {
             return Err(invalid());
         };

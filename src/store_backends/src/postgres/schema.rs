@@ -85,7 +85,7 @@ pub async fn find(schema: &str, session: &Session) -> Result<Presence> {
 }
 
 pub fn no_store_error(schema: &str, ban: &CreationBan) -> StoreError {
-    let remedy = format!("check `postgres` in [store], and the agent's `name`. {ban}");
+    let remedy = format!("check `postgres` in [store] and the agent's `name`; {ban}");
     StoreError::NotInDatabase(schema.into(), remedy)
 }
 

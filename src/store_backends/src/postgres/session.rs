@@ -89,7 +89,8 @@ impl Session {
     /// because the server reports a cancelled wait only as a warning.
     pub fn check_replicated(&self) -> Result<()> {
         if self.has_skipped_replica.load(Ordering::Acquire) {
-            let why = "a wait for its synchronous replica was cancelled";
+            let why = "a commit's wait for the synchronous replica was cancelled, so the replica \
+                may not have that commit";
             return Err(StoreError::Unreachable(why.into()));
         }
         Ok(())
@@ -118,12 +119,13 @@ pub async fn with_timeout<T>(
     time: Duration,
     operation: impl Future<Output = Result<T>>,
 ) -> Result<T> {
-    let timed_out =
-        |_| StoreError::Unreachable(format!("it has not answered in {}", duration(time)));
+    let timed_out = |_| {
+        StoreError::Unreachable(format!("the server did not respond within {}", duration(time)))
+    };
     tokio::time::timeout(time, operation).await.map_err(timed_out)?
 }
 
-/// Classifies an error by whether waiting may cure it. The server's detail is left out, because it
+/// Classifies an error by whether waiting may cure it. The server's detail is omitted, because it
 /// may quote a row.
 pub fn db_error(error: tokio_postgres::Error) -> StoreError {
     let Some(from_server) = error.as_db_error() else {

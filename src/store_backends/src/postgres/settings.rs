@@ -10,13 +10,16 @@ const QUERY: &str =
 
 /// The warning for each column of [`QUERY`] that is true.
 const WARNINGS: [&str; 4] = [
-    "the database has fsync = off, so a power cut there loses acknowledged messages; set it to on",
-    "the database has full_page_writes = off, so a power cut there can damage acknowledged \
-     messages; set it to on, unless its file system never tears a page",
-    "the database has a replica and no synchronous_standby_names, so promoting that replica loses \
-     acknowledged messages; name it there",
-    "the database's synchronous_commit is neither on nor remote_apply, which would lose \
-     acknowledged messages; the agent sets it to on for its own connection",
+    "PostgreSQL has `fsync = off`, so a power failure on the database server can lose acknowledged \
+     messages; set `fsync = on`",
+    "PostgreSQL has `full_page_writes = off`, so a power failure on the database server can damage \
+     acknowledged messages; set `full_page_writes = on`, unless the server's file system never \
+     writes a partial page",
+    "PostgreSQL has a replica but `synchronous_standby_names` is empty, so promoting that replica \
+     can lose acknowledged messages; add the replica to `synchronous_standby_names`",
+    "PostgreSQL's `synchronous_commit` is neither `on` nor `remote_apply`, which could lose \
+     acknowledged messages; the agent avoids that risk by setting it to `on` for its own \
+     connection",
 ];
 
 /// Returns a warning for each unsafe setting.

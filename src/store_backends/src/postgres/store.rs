@@ -121,7 +121,7 @@ impl PostgresStore {
         };
         db.set_outage(None);
         let found = outcome?;
-        tracing::info!("the database answers again");
+        tracing::info!("the database is reachable again");
         Ok(found)
     }
 

@@ -31,7 +31,9 @@ fn write_during_a_sync(file: &File, contents: &[Bytes]) -> io::Result<Vec<u32>> 
     thread::scope(|scope| {
         let writer = thread::Builder::new().spawn_scoped(scope, || write_all(file, contents))?;
         file.sync_data()?;
-        writer.join().unwrap_or_else(|_| Err(io::Error::other("a write panicked")))
+        writer.join().unwrap_or_else(|_| {
+            Err(io::Error::other("internal error: the writing thread panicked"))
+        })
     })
 }
 

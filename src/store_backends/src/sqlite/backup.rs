@@ -100,7 +100,9 @@ impl Backup {
             copy.sync_all()
         });
         if self.open_token.strong_count() == 0 {
-            return Err(StoreError::Database("it was closed meanwhile; back up again".into()));
+            return Err(StoreError::Database(
+                "the store was closed during the backup; run `xmitq backup` again".into(),
+            ));
         }
         match copied {
             Err(_) if from.try_exists().is_ok_and(|exists| !exists) => {

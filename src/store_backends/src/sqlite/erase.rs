@@ -25,7 +25,7 @@ enum Step {
     Sync,
     /// Overwrites the gaps between the live contents of this file.
     File(i64),
-    /// Gives the database's free pages back to the file system, because they may date from before
+    /// Releases the database's free pages to the file system, because they may date from before
     /// SQLite was told to clear them.
     FreePages,
     /// Overwrites the old frames of the log.

@@ -1,9 +1,9 @@
 //! Writing the log back into the database.
 //!
 //! SQLite would checkpoint by itself, but it would ignore an error, and a damaged page midway would
-//! leave the database half old and half new. A commit must follow each write-back at once, because
-//! the commit begins a new log. Otherwise, if damage cut the old log short, its first part would be
-//! replayed over newer pages.
+//! leave the database half old and half new. A commit must follow each write-back immediately,
+//! because the commit begins a new log. Otherwise, if damage cut the old log short, its first part
+//! would be replayed over newer pages.
 
 use super::error::DbResult;
 use super::seal::{self, FRAME_HEADER, Health, PAGE};

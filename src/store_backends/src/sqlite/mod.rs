@@ -122,7 +122,7 @@ impl SqliteStore {
             sync_time: None,
         };
         if owner.commits == 0 {
-            // A new store makes one commit at once. From then on, a count above zero in the
+            // A new store makes one commit immediately. From then on, a count above zero in the
             // database shows that there must be a witness file.
             store.sync()?;
             store.restart_log()?;

@@ -38,8 +38,9 @@ pub fn depths(db: &Connection, queue: QueueId) -> DbResult<Vec<(Lane, u64)>> {
     let mut rows = select.query([queue.0])?;
     let mut depths = Vec::new();
     while let Some(row) = rows.next()? {
-        let lane = Lane::try_from(unsigned(row, 0)?)
-            .map_err(|()| StoreError::Damaged("a lane's number is invalid".into()))?;
+        let lane = Lane::try_from(unsigned(row, 0)?).map_err(|()| {
+            StoreError::Damaged("a row of the table `lane` has an invalid lane number".into())
+        })?;
         depths.push((lane, unsigned(row, 1)?));
     }
     Ok(depths)

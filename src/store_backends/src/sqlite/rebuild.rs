@@ -38,7 +38,7 @@ impl SqliteStore {
         remove_new_files();
         rebuilt.map_err(|error| match error.into() {
             StoreError::BadPage => StoreError::Damaged(
-                "its database is cut short, or a vital page is beyond repair".into(),
+                "`store.db` is truncated, or an essential page of it cannot be repaired".into(),
             ),
             error => error,
         })
@@ -115,7 +115,11 @@ fn copy_contents(old: &Connection, new: &Connection) -> DbResult<u64> {
 fn replace_database(dir: &Path, path: &Path, new: &Path) -> Result<PathBuf> {
     // The last connection to close a database writes its log back and deletes it.
     if dir.join("store.db-wal").exists() {
-        return Err(StoreError::Database("a backup or another program has it open".into()));
+        return Err(StoreError::Database(
+            "cannot replace `store.db` with the rebuilt database, because a backup or another \
+             program has the file open"
+                .into(),
+        ));
     }
     let kept = directory::orphan_path(path);
     fs::hard_link(path, &kept).map_err(io_error_at(&kept))?;

@@ -69,7 +69,10 @@ pub fn open(path: &Path, must_exist: bool) -> DbResult<Connection> {
         (APPLICATION_ID, found) => return Err(StoreError::Format { found, known: FORMAT }.into()),
         _ if pragma("schema_version")? == 0 && !must_exist => true,
         _ if must_exist => {
-            return Err(StoreError::Damaged("its header is not that of a store".into()).into());
+            return Err(StoreError::Damaged(
+                "`store.db` does not have the header of an xmitq store".into(),
+            )
+            .into());
         }
         _ => return Err(StoreError::Foreign(path.to_owned()).into()),
     };

@@ -1,4 +1,4 @@
-//! Giving disk space back, in steps short enough not to hold up a commit.
+//! Freeing disk space, in steps short enough not to delay a commit.
 
 use super::error::DbResult;
 use super::files::ContentFiles;
@@ -20,7 +20,7 @@ pub enum TidyStep {
     Sync,
     /// Moves what is left in a mostly empty file into the database.
     Evacuate { file: i64, first_n: i64, last_n: i64 },
-    /// Gives some of the database's free pages back.
+    /// Releases some of the database's free pages.
     Vacuum,
 }
 
