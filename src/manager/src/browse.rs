@@ -6,7 +6,7 @@ use xmitq_core::wire::command::{BrowseScope, Delivery};
 use xmitq_store::{Limit, Result, Span, Store};
 
 /// Returns the next page after `cursor`, which is empty only at the end of the queue. A message
-/// that has expired is left out, unless it is in doubt. For each lane, `cursor` holds the last `n`
+/// that has expired is omitted, unless it is in doubt. For each lane, `cursor` holds the last `n`
 /// that has been read, and `in_doubt_through` holds the last `n` that is in doubt.
 pub fn browse(
     store: &mut dyn Store,

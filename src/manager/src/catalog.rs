@@ -67,8 +67,10 @@ impl Catalog {
         let is_publication = options.topic.is_some();
         let names_queues = !options.to.is_empty();
         if names_queues == is_publication || (options.retain && !is_publication) {
-            return Err(Reason::BadRequest
-                .because("a put names queues or a topic, and only a publication is retained"));
+            return Err(Reason::BadRequest.because(
+                "a put must name either queues or a topic, but not both, and only a publication to \
+                 a topic can be retained",
+            ));
         }
         self.resolve_for_put(&options.to, count)
     }
@@ -80,7 +82,8 @@ impl Catalog {
             targets.extend(self.resolve(address)?);
             if targets.len() > MAX_TARGETS || targets.len() * count > MAX_ENTRIES {
                 return Err(Reason::TooBig.because(format!(
-                    "a put may go to {MAX_TARGETS} queues, and an atomic one make {MAX_ENTRIES} copies; split it"
+                    "a put can go to at most {MAX_TARGETS} queues, and can create at most \
+                     {MAX_ENTRIES} message copies; split it into smaller puts"
                 )));
             }
         }
@@ -103,7 +106,8 @@ impl Catalog {
         match content.headers().topic {
             Some(topic) if patterns.iter().any(|pattern| pattern.matches(&topic)) => Ok(()),
             Some(topic) => Err(Reason::NotAuthorized.because(format!(
-                "{name} on {} has `topic` = {}, which does not match {topic}",
+                "topic queue {name} on {} does not accept the topic {topic}, because the queue has \
+                 `topic` = {}",
                 self.name,
                 joined(patterns, ", ")
             ))),
@@ -113,8 +117,8 @@ impl Catalog {
 
     pub fn topic_queue_refusal(&self, name: &Name) -> Refusal {
         Reason::WrongType.because(format!(
-            "{name} on {} is a topic queue, which passes on what another agent's subscription \
-             sends it; use `xmitq publish` and `xmitq subscribe`",
+            "{name} on {} is a topic queue, which only republishes messages that a subscription on \
+             another agent sends to it; use `xmitq publish` and `xmitq subscribe` instead",
             self.name
         ))
     }
@@ -122,10 +126,15 @@ impl Catalog {
     pub fn unknown_queue_refusal(&self, name: &Name) -> Refusal {
         let cause = match name.dynamic_kind() {
             Some(DynamicQueueKind::Temporary) => {
-                "; it was temporary, and its maker has deleted it or gone"
+                "; it was a temporary queue, and the program that created it has deleted it or \
+                 disconnected"
             }
-            Some(DynamicQueueKind::Subscription) => "; its subscription has ended",
-            Some(DynamicQueueKind::Retained) => " to put to; `xmitq publish --retain` adds to it",
+            Some(DynamicQueueKind::Subscription) => {
+                "; the queue belonged to a subscription that has ended"
+            }
+            Some(DynamicQueueKind::Retained) => {
+                " that accepts puts; use `xmitq publish --retain` to retain a publication"
+            }
             Some(DynamicQueueKind::Cluster) | None => "",
         };
         Reason::UnknownQueue.because(format!("{} has no queue {name}{cause}", self.name))
@@ -154,8 +163,8 @@ impl Catalog {
         self.inhibits.insert(name, inhibits);
     }
 
-    /// Forgets the inhibits of queues that `definitions` lacks, so that a later queue of the same
-    /// name does not begin inhibited.
+    /// Forgets the inhibits of queues that are not in `definitions`, so that a later queue of the
+    /// same name does not begin inhibited.
     pub fn prune_inhibits(&mut self, stage: &mut Stage, definitions: &Queues) {
         let undefined =
             self.inhibits.extract_if(.., |name, _| !definitions.by_name.contains_key(name));
@@ -186,7 +195,8 @@ impl Catalog {
 
     fn inhibited_refusal(&self, reason: Reason, what: &str, name: &Name) -> Refusal {
         reason.because(format!(
-            "an operator has inhibited {what} on {name} at {}; `xmitq queue allow {name}` there lifts that",
+            "an operator has inhibited {what} on queue {name} at {0}; to allow them again, run \
+             `xmitq queue allow {name}` on {0}",
             self.name
         ))
     }

@@ -11,7 +11,7 @@ const MIN_JUMP_MS: u64 = 5000;
 /// length.
 const MAX_WAIT_MS: u64 = 10_000;
 
-/// The time, as the driver read it. Timers use `instant` alone, so a wall clock may jump.
+/// The time, as the driver read it. Timers use only `instant`, so a wall clock may jump.
 #[derive(Clone, Copy, Debug)]
 pub struct Now {
     pub instant: Instant,
@@ -49,7 +49,8 @@ impl Clock {
         let (way, expiry) = if is_forwards { ("forwards", "sooner") } else { ("back", "later") };
         let span = duration(Duration::from_millis(distance));
         tracing::warn!(
-            "the clock has jumped {way} by {span}; messages with an expiry reach it that much {expiry}"
+            "the system clock has jumped {way} by {span}; messages that have an expiry time will \
+             expire that much {expiry}"
         );
         // A jump back cancels as much of an earlier jump forwards.
         let earlier = self.jumped_within(expected, longest_span);

@@ -78,7 +78,7 @@ impl Rig {
                 return Ok(events);
             }
         }
-        panic!("the queue manager does not come to rest")
+        panic!("the queue manager never becomes idle")
     }
 
     fn put(&mut self, key: u8) -> Result<()> {

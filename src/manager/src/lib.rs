@@ -2,7 +2,7 @@
 //!
 //! Its driver repeats one turn: [`Manager::handle`] for every waiting request,
 //! [`Manager::commit`] once for all of them, then [`Manager::serve`] for the reads.
-//! [`Manager::deliver`] gives out no reply that rests on an uncommitted change.
+//! [`Manager::deliver`] gives out no reply that depends on an uncommitted change.
 //! After any error, drop the manager and open the store again.
 //!
 //! Every message has a number, `n`, which rises with each put to any queue. A *lane* holds one

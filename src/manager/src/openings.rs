@@ -50,8 +50,9 @@ impl Openings {
         if return_count >= 2 && recent.last().is_some_and(|seen| seen.return_count >= 2) {
             self.by_channel.remove(&key);
             return Err(Reason::TwoCopies.because(format!(
-                "two copies of store {store} are running as {}, and keep replacing each other; \
-                 stop one for good, then run `xmitq channel start {}` at their partner",
+                "two copies of store {store} are running as agent {0}, and their connections keep \
+                 replacing each other; stop one copy permanently, then run `xmitq channel start \
+                 {1}` on the partner of {0}",
                 def.partner,
                 key.arguments()
             )));

@@ -14,15 +14,21 @@ pub enum OpenError {
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(
-        "the data directory belongs to {stored} and holds its messages, but this agent is named {name}; \
-         restore the name and empty its queues first, or give {name} a `data_dir` of its own"
+        "the data directory belongs to agent {stored} and still contains its messages, but this \
+         agent is named {name}; either set `name` back to {stored} and empty the queues before you \
+         rename the agent, or give {name} its own `data_dir`"
     )]
     Renamed { stored: Name, name: Name },
     #[error(
-        "{name} holds {}, but is no longer defined as a {kind} queue; \
-         define {} as before, and change it once it is empty: `xmitq queue move` and `xmitq queue clear` empty it",
+        "queue {name} still contains {}, but the configuration no longer defines it as a {kind} \
+         queue; restore the previous definition of {}, empty the queue with `xmitq queue move` or \
+         `xmitq queue clear`, then make the change again",
         count(*depth, "message"),
-        if name.dynamic_kind() == Some(DynamicQueueKind::Cluster) { "[cluster]" } else { "it" }
+        if name.dynamic_kind() == Some(DynamicQueueKind::Cluster) {
+            "[cluster]"
+        } else {
+            "the queue"
+        }
     )]
     Undefined { name: Name, kind: String, depth: u64 },
 }

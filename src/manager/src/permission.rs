@@ -112,7 +112,8 @@ impl IncomingChannel {
             (PutAuthority::Channel, _) => Ok(()),
             (PutAuthority::Message, Some(author)) => access.check(author, Permission::Put(to)),
             (PutAuthority::Message, None) => Err(Reason::NotAuthorized.because(format!(
-                "the message names no user, and {} on {} has put_authority = \"message\"",
+                "the message has no user in its context, but channel {} on {} requires a user \
+                 because it has `put_authority = \"message\"`",
                 self.def.name, queues.manager
             ))),
         }
@@ -126,7 +127,9 @@ impl IncomingChannel {
     fn not_allowed_refusal(&self, queues: &Queues, address: &Address) -> Refusal {
         let ChannelDef { name, partner, .. } = &*self.def;
         Reason::NotAuthorized.because(format!(
-            "{partner} may not put to {address}; that needs `allow_queues` on {name} at {} to list it, or what it stands for",
+            "{partner} does not have permission to put to {address}; to allow it, add the queue to \
+             `allow_queues` of channel {name} on {} (if the name resolves to other queues, add \
+             those queues)",
             queues.manager
         ))
     }

@@ -13,7 +13,9 @@ use xmitq_store::{Result, Span, Store};
 /// The refusal to touch a message that a channel may have sent.
 pub fn in_doubt_refusal() -> Refusal {
     Reason::InDoubt.because(
-        "the partner may have it; its channel settles that by itself, or see `xmitq channel resolve`",
+        "the message is in doubt, because the partner may already have received it; the channel \
+         resolves this automatically once it is connected; if it cannot connect, use `xmitq \
+         channel resolve`",
     )
 }
 
@@ -129,16 +131,20 @@ fn check_free(
     lane: Lane,
     n: u64,
 ) -> Result<Checked> {
-    let gone = || Err(Reason::InUse.because(format!("it has left {name} meanwhile")));
+    let gone = || Err(Reason::InUse.because(format!("the message is no longer on queue {name}")));
     let Some(queue) = queues.get(name) else { return Ok(gone()) };
     Ok(if queue.count(store, lane, Span::only(n))? == 0 {
         gone()
     } else if n <= senders.in_doubt_through(queue)[lane.index()] {
         Err(in_doubt_refusal())
     } else if n <= senders.held_through(queue)[lane.index()] {
-        Err(Reason::InUse.because("its channel is about to send it; stop the channel first"))
+        Err(Reason::InUse.because(
+            "the channel is about to send the message; stop the channel first with `xmitq channel \
+             stop`",
+        ))
     } else if queue.is_leased(lane, n) {
-        Err(Reason::InUse.because("a reader holds it"))
+        Err(Reason::InUse
+            .because("a consumer has received the message and not yet acknowledged it"))
     } else {
         Ok(())
     })

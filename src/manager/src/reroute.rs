@@ -118,7 +118,10 @@ impl Rerouter {
             }
         }
         if removed > 0 {
-            tracing::info!("cluster: took {} off {name}", count(removed, "message"));
+            tracing::info!(
+                "cluster: rerouting has moved {} off queue {name}",
+                count(removed, "message")
+            );
         }
         self.scans.insert(name.clone(), Scan { cursor, held_through, is_abandoned });
         Ok(if removed > 0 || cursor != start {
@@ -172,7 +175,8 @@ fn reroute(
             Err(why) if why.reason.is_transient() => return Decision::TryLater,
             Err(_) if is_abandoned => {}
             Err(why) => router.base.warnings.warn_once(&format!(
-                "a message stays on {from}, since its next host refuses it as {}",
+                "a message cannot be rerouted to another cluster member and stays on queue {from}, \
+                 because the new put was refused ({})",
                 why.reason
             )),
         }
@@ -180,7 +184,9 @@ fn reroute(
     if !is_abandoned {
         return Decision::Stays;
     }
-    let why = format!("it was for {to}, which has been removed from the cluster");
+    let why = format!(
+        "the message was addressed to {to}, but that member has been removed from the cluster"
+    );
     let dead = DeadLetter::from(Reason::UnknownManager.because(why));
     match router.give_up(item.message.clone(), dead) {
         Ok(_) => Decision::Leaves,

@@ -5,13 +5,13 @@
 pub enum Rule {
     /// A persistent message is sent only once it is synced.
     SendOnlySynced,
-    /// A lane is sent in order, and a message that stays behind holds up those after it.
+    /// A lane is sent in order, and a message that stays behind blocks those after it.
     PassOverNothing,
     /// A message and its mark are stored in one commit.
     SettleWithMark,
     /// A message stays on its transmission queue until the partner confirms it.
     KeepUntilConfirmed,
-    /// A new connection shuts the old one out before the marks are read.
+    /// A new connection replaces the old one before the marks are read.
     ShutOutOld,
     /// A message that may have been sent goes nowhere else.
     HoldInDoubt,

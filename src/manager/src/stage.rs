@@ -23,9 +23,9 @@ pub struct Stage {
     /// About how much the batch adds to the store.
     bytes: usize,
     envelopes: EnvelopeCodec,
-    /// A reply rests on the batch, so none may leave before the commit.
+    /// A reply depends on the batch, so none may leave before the commit.
     must_commit: bool,
-    /// When the batch is committed, even if no reply rests on it.
+    /// When the batch is committed, even if no reply depends on it.
     commit_due: Option<Instant>,
     /// Some work was cut short, and goes on in the next turn.
     needs_turn: bool,
@@ -113,7 +113,7 @@ impl Stage {
         self.needs_turn
     }
 
-    /// Asks the driver for another turn at once, to go on with work that was cut short.
+    /// Asks the driver for another turn immediately, to go on with work that was cut short.
     pub fn request_turn(&mut self) {
         self.needs_turn = true;
     }
@@ -128,7 +128,7 @@ impl Stage {
         self.batch.sync |= sync;
     }
 
-    /// Has the batch committed soon, even if no reply rests on it.
+    /// Has the batch committed soon, even if no reply depends on it.
     pub fn commit_soon(&mut self) {
         self.commit_due.get_or_insert(self.now.instant + LAZY_COMMIT_DELAY);
     }

@@ -42,7 +42,7 @@ fn name(text: &str) -> Name {
     text.parse().unwrap()
 }
 
-/// Every message here is persistent, so no answer may rest on what a power cut could undo.
+/// Every message here is persistent, so no reply may depend on what a power cut could undo.
 fn deliver(store: &WatchedStore, manager: &mut Manager, events: &mut Vec<ChannelEvent>) -> usize {
     let answers = manager.deliver(|_, event| events.push(event));
     assert!(answers == 0 || !store.unsynced, "{answers} answers, with {events:?}");
@@ -69,7 +69,7 @@ impl Node {
         self.open = Some((store, manager));
     }
 
-    /// Handles the request without a commit, and returns how many answers have left.
+    /// Handles the request without a commit, and returns how many replies have left.
     fn stage(&mut self, session: SessionId, request: impl Into<Request>) -> usize {
         let (store, manager) = self.open.as_mut().unwrap();
         manager.handle(store, session, request.into(), self.now).unwrap();

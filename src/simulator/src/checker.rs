@@ -41,7 +41,7 @@ pub enum Fate {
     Moved,
 }
 
-/// Where a message is stored. A message that is read twice from one location has been given back
+/// Where a message is stored. A message that is read twice from one location has been released
 /// by its reader, which is not a repeat.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Location {
@@ -209,8 +209,11 @@ impl Checker {
 
     pub fn record_warning(&mut self, warning: &str) {
         let mentions = |parts: &[&str]| parts.iter().any(|part| warning.contains(part));
-        let has_cause = mentions(&["dead letter", "of disk is free", "in [topics] is reached"])
-            || (self.has_restores && mentions(&["has forgotten", "as already_delivered"]));
+        let has_cause = if mentions(&["cannot be sent again", "already_delivered"]) {
+            self.has_restores
+        } else {
+            mentions(&["dead letter", "of disk space is free", "reached `max_depth` in [topics]"])
+        };
         if !has_cause {
             self.report(Violation::FalseAlarm, format!("the status warns: {warning}"));
         }
@@ -309,7 +312,7 @@ impl MessageRecord {
         may_be_stored && is_possible
     }
 
-    /// An observation is not final if the reader gave the message back and it then expired there.
+    /// An observation is not final if the reader released the message and it then expired there.
     fn is_final(&self, seen: &Observation) -> bool {
         let was_given_back =
             !seen.is_consumed && matches!(seen.fate, Fate::Delivered | Fate::Moved);

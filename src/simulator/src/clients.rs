@@ -65,7 +65,7 @@ impl World {
         self.send_request(host, session, request(reply).into());
     }
 
-    /// Gives a client its response, which is `None` if its agent has gone. The session is closed
+    /// Gives a client its response, which is `None` if its agent is down. The session is closed
     /// unless the client makes another request.
     pub fn resume_client(
         &mut self,

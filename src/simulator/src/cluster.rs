@@ -39,7 +39,7 @@ pub struct ClusterScenario {
 }
 
 pub enum MemberTask {
-    /// Waits for news of other members, to which a real agent would then start channels.
+    /// Waits for updates about other members, to which a real agent would then start channels.
     WatchContacts,
     /// Puts the messages with these serial numbers.
     Put(Range<usize>),

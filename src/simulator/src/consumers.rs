@@ -75,7 +75,7 @@ impl World {
     }
 
     pub fn get(&mut self, session: SessionId, host: HostId, source: Source) {
-        // A transaction that puts more than its queue can ever hold would be refused for ever.
+        // A transaction that puts more than its queue can ever hold would be refused forever.
         let max_messages = if source == Source::Work { 2 } else { 7 };
         let limit = Limit { messages: self.rng.usize(1..=max_messages), bytes: 1 << 20 };
         let get = |reply| ClientRequest::Get { reader: 0, limit, wait: Duration::MAX, reply };

@@ -30,8 +30,8 @@ enum Cut {
     HalfOpen,
     /// The other direction still works.
     OneWay,
-    /// Only the endpoint that writes to this stream is told, and at once. Its last frames arrive
-    /// much later, when a new connection may be up.
+    /// Only the endpoint that writes to this stream is told, and immediately. Its last frames
+    /// arrive much later, when a new connection may be up.
     Late,
 }
 

@@ -56,7 +56,7 @@ fn run_seeds(seeds: u64) -> Totals {
     totals.into_inner().unwrap()
 }
 
-/// `XMITQ_SEEDS` raises the number of seeds. `XMITQ_SEED` runs one seed alone, and prints its
+/// `XMITQ_SEEDS` raises the number of seeds. `XMITQ_SEED` runs only one seed, and prints its
 /// trace.
 #[test]
 fn the_promise_holds() {

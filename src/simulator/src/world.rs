@@ -27,7 +27,7 @@ pub type ChannelId = usize;
 pub struct World {
     pub rng: Rng,
     pub plan: Plan,
-    /// The real instant that stands for the start of the run.
+    /// The real instant that represents the start of the run.
     pub start: Instant,
     /// The simulated time since the start.
     pub now: Duration,

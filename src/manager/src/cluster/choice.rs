@@ -209,7 +209,7 @@ impl Cluster {
         if let Some(state) = self.state_of(member).filter(|state| *state != MemberState::Active) {
             Reason::PutInhibited.because(format!("{member} is {state}"))
         } else if host.is_withdrawn {
-            Reason::PutInhibited.because(format!("puts are inhibited on {member}"))
+            Reason::PutInhibited.because(format!("puts to the queue are inhibited on {member}"))
         } else if host.is_unreachable {
             Reason::ChannelDown.because(format!("{member} is unreachable"))
         } else {

@@ -138,14 +138,16 @@ impl Cluster {
     ) -> Checked {
         let own = base.catalog.name();
         let Some(def) = &base.catalog.definitions().cluster else {
-            return Err(Reason::BadRequest
-                .because(format!("{own} is in no cluster; add [cluster] to its file")));
+            return Err(Reason::BadRequest.because(format!(
+                "{own} is not in a cluster; add [cluster] to its configuration"
+            )));
         };
         let member = member.unwrap_or_else(|| own.clone());
         let is_removal = state == MemberState::Removed;
         if is_removal && def.repositories.contains_key(&member) {
             Err(Reason::InUse.because(format!(
-                "{member} is a repository; first take it out of `repositories` on every member, and reload"
+                "cannot remove {member} from the cluster, because it is a repository; first remove \
+                 it from `repositories` on every member, and run `xmitq reload` on each"
             )))
         } else if member == *own {
             self.set_own_state(base, state)
@@ -153,7 +155,8 @@ impl Cluster {
             self.remove_member(base, &member)
         } else {
             Err(Reason::NotAuthorized.because(format!(
-                "{own} is no repository, and speaks only for itself; run this on {member}, or on {}",
+                "{own} is not a repository, so it cannot change the state of another member; run \
+                 this command on {member}, or on a repository ({})",
                 joined(def.repositories.keys(), " or ")
             )))
         }
@@ -167,7 +170,8 @@ impl Cluster {
         if advert.state == MemberState::Removed {
             if state != MemberState::Active {
                 return Err(Reason::BadRequest.because(format!(
-                    "{} has been removed; `xmitq cluster resume` makes it join again",
+                    "{} has been removed from the cluster; run `xmitq cluster resume` to join \
+                     again",
                     base.catalog.name()
                 )));
             }
@@ -176,7 +180,8 @@ impl Cluster {
             && let Some(queue) = advert.queues.keys().find(|queue| base.queues.depth(queue) > 0)
         {
             return Err(Reason::InUse.because(format!(
-                "{queue} holds {}; run `xmitq cluster drain` first, or get them",
+                "cannot leave the cluster while the clustered queue {queue} contains {}; first run \
+                 `xmitq cluster drain`, or empty the queue with `xmitq get`",
                 count(base.queues.depth(queue), "message")
             )));
         }
@@ -189,8 +194,10 @@ impl Cluster {
         let Some(member) = self.members.get(name).filter(|member| member.advert.joined > 0) else {
             let known = base.catalog.directory().members.iter().map(Name::as_str);
             let hint = suggestion(name.as_str(), known);
-            return Err(Reason::UnknownManager
-                .because(format!("{} knows no member {name}{hint}", base.catalog.name())));
+            return Err(Reason::UnknownManager.because(format!(
+                "{} does not know a cluster member named {name}{hint}",
+                base.catalog.name()
+            )));
         };
         let advert = Advert {
             state: MemberState::Removed,

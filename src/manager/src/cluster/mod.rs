@@ -135,7 +135,7 @@ impl Cluster {
         let Some(member) = name.and_then(|name| self.members.get_mut(name)) else { return };
         member.waiting_since = None;
         if std::mem::take(&mut member.is_unreachable) {
-            tracing::info!("cluster: {} answers again", member.advert.member);
+            tracing::info!("cluster: member {} is reachable again", member.advert.member);
             self.reindex(base);
         }
     }

@@ -1,7 +1,7 @@
 //! Sending and receiving advertisements.
 //!
-//! A member tells its repositories of itself at each change and each connection. They answer with
-//! all that they know, and pass the news on to every member that names them.
+//! A member tells its repositories of itself at each change and each connection. They respond with
+//! all that they know, and pass the updates on to every member that names them.
 
 use super::{Cluster, Member, cluster_def};
 use crate::base::Base;
@@ -22,7 +22,7 @@ fn is_repository(catalog: &Catalog, name: &Name) -> bool {
 
 impl Cluster {
     /// Puts a notice on the member's transmission queue, whatever the limits of that queue, and at
-    /// the highest priority. With `asks_for_all`, the member is to answer with all that it knows.
+    /// the highest priority. With `asks_for_all`, the member is to respond with all that it knows.
     pub(super) fn send_notice(
         &mut self,
         base: &mut Base,
@@ -92,11 +92,11 @@ impl Cluster {
         }
     }
 
-    /// Sends the news, unless the member is unreachable and messages already wait for it. Those
+    /// Sends the updates, unless the member is unreachable and messages already wait for it. Those
     /// messages make its channel connect, even after a restart, and the member is then sent all
     /// that it has missed.
     fn send_news(&mut self, base: &mut Base, name: &Name, news: &[Advert]) {
-        let member = self.members.get_mut(name).expect("news goes only to known members");
+        let member = self.members.get_mut(name).expect("updates go only to known members");
         if member.is_unreachable && base.queues.depth(&member.queue) > 0 {
             member.has_missed_news = true;
         } else {
@@ -117,9 +117,9 @@ impl Cluster {
         self.send_news(base, name, &adverts);
     }
 
-    /// Sends all advertisements to each connected member that has missed news. This does not wait
-    /// for a confirmation, since the messages that waited for the member may have left the queue
-    /// unsent.
+    /// Sends all advertisements to each connected member that has missed updates. This does not
+    /// wait for a confirmation, since the messages that waited for the member may have left the
+    /// queue unsent.
     pub(super) fn send_missed_news(&mut self, base: &mut Base, connected: &BTreeSet<&Name>) {
         let own = base.catalog.name();
         if !is_repository(&base.catalog, own) {
@@ -142,7 +142,7 @@ impl Cluster {
         }
     }
 
-    /// If this agent is a repository, passes the news to all its members but the one it came from.
+    /// If this agent is a repository, passes the updates to all its members except their source.
     pub(super) fn forward_news(&mut self, base: &mut Base, news: &[Advert], from: &Name) {
         let own = base.catalog.name();
         if !is_repository(&base.catalog, own) {
@@ -180,7 +180,7 @@ impl Cluster {
             if advert.member == *base.catalog.name() {
                 self.receive_own_advert(base, &advert);
             } else if known_rank.is_some() || self.make_room_for(base, &advert.member) {
-                tracing::info!("cluster: {} is {}", advert.member, advert.state);
+                tracing::info!("cluster: member {} is {}", advert.member, advert.state);
                 self.save_advert(base, advert.clone());
                 news.push(advert);
             }
@@ -203,7 +203,10 @@ impl Cluster {
             ..self.own_advert(&base.catalog)
         };
         if theirs.state == MemberState::Removed {
-            tracing::warn!("cluster: {} has been removed", base.catalog.name());
+            tracing::warn!(
+                "cluster: this agent ({}) has been removed from the cluster",
+                base.catalog.name()
+            );
             self.save_advert(base, Advert { state: MemberState::Removed, ..own });
             self.reindex(base);
         } else {
@@ -229,8 +232,14 @@ impl Cluster {
         let Some(evicted) = self.members.iter().find(is_evictable).map(|(known, _)| known.clone())
         else {
             base.warnings.warn_once(&match twin {
-                Some(twin) => format!("a member whose name differs only in letter case from {twin} is ignored; rename it"),
-                None => format!("the cluster has {MAX_MEMBERS} members, which is the limit, so others are ignored"),
+                Some(twin) => format!(
+                    "a new cluster member is ignored, because its name differs from that of member \
+                     {twin} only in letter case; rename the new member"
+                ),
+                None => format!(
+                    "the cluster has reached its limit of {MAX_MEMBERS} members, so new members \
+                     are ignored"
+                ),
             });
             return false;
         };
@@ -250,16 +259,17 @@ fn check_notice(catalog: &Catalog, channel: &ChannelDef, content: &Content) -> C
         Some(def) if channel.is_clustered && from != own => def,
         _ => {
             return refuse(format!(
-                "{own} takes a cluster's notices only on the channel of its [cluster]"
+                "{own} accepts cluster updates only from other members, over the channel that \
+                 [cluster] defines in its configuration"
             ));
         }
     };
     let notice = Notice::decode(content.body()).map_err(|why| {
-        Reason::BadRequest.because(format!("a notice from {from} cannot be read: {why}"))
+        Reason::BadRequest.because(format!("a cluster update from {from} cannot be read: {why}"))
     })?;
     if notice.cluster != def.name {
         return refuse(format!(
-            "{from} speaks of {}, and {own} is in {}",
+            "{from} sent an update for cluster {}, but {own} is in cluster {}",
             notice.cluster, def.name
         ));
     }
@@ -268,12 +278,13 @@ fn check_notice(catalog: &Catalog, channel: &ChannelDef, content: &Content) -> C
             notice.adverts.iter().find(|advert| advert.member != *from)
     {
         return refuse(format!(
-            "{from} may not speak for {member}, since it is not among the `repositories` of {own}"
+            "{from} is not allowed to send cluster updates about {member}, because {from} is not \
+             listed in `repositories` on {own}"
         ));
     }
     if notice.asks && !is_repository(catalog, own) {
         return refuse(format!(
-            "{from} takes {own} for a repository, and the `repositories` of {own} do not name it"
+            "{from} treats {own} as a repository, but {own} does not list itself in `repositories`"
         ));
     }
     Ok(notice)

@@ -1,7 +1,7 @@
 //! Keeping a message group on one member.
 //!
 //! A group's first host is drawn from a hash, so that members who see the same hosts agree. A pin
-//! then holds the group there when hosts come, fail or withdraw.
+//! then keeps the group there when hosts come, fail or withdraw.
 
 use crate::base::Base;
 use crate::records::cluster::{Group, Pin};
@@ -13,7 +13,7 @@ use xmitq_core::message::{Content, Name};
 
 /// All pins are in memory. Beyond this many, the least recently used pin is dropped.
 const MAX_PINS: usize = 100_000;
-/// Without a limit, a group that never ends would keep its member from draining for ever.
+/// Without a limit, a group that never ends would keep its member from draining forever.
 const LIFETIME_MS: u64 = 24 * 3_600_000;
 /// A pin that is in use is written again no more often than this.
 const REFRESH_MS: u64 = 3_600_000;

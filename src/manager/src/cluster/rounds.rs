@@ -75,7 +75,8 @@ impl Cluster {
             has_changed |= member.is_unreachable != was_unreachable;
             if member.is_unreachable && !was_unreachable {
                 tracing::warn!(
-                    "cluster: {name} has taken nothing for {}, so it is avoided",
+                    "cluster: member {name} has not confirmed any message for {}, so it is marked \
+                     unreachable and other members are preferred",
                     duration(def.reroute_after)
                 );
             }

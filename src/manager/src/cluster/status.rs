@@ -25,7 +25,7 @@ impl Cluster {
             let depth = base.queues.depth(&member.queue);
             if member.is_unreachable && depth > 0 {
                 warnings.push(format!(
-                    "{name} is unreachable, and {} holds {} for it",
+                    "cluster member {name} is unreachable, and queue {} has {} waiting for it",
                     member.queue,
                     count(depth, "message")
                 ));
@@ -39,7 +39,8 @@ impl Cluster {
         let own = catalog.name();
         if self.has_left(catalog) {
             return Some(format!(
-                "{own} has been removed from {}; take [cluster] out of its file, or join again with `xmitq cluster resume`",
+                "{own} has been removed from cluster {}; remove [cluster] from its configuration, \
+                 or join again with `xmitq cluster resume`",
                 def.name
             ));
         }
@@ -50,7 +51,8 @@ impl Cluster {
             return None;
         }
         Some(format!(
-            "nothing has been heard from the repository {}; it must name itself in `repositories`, and reach {own} at {}",
+            "no cluster update has been received from repository {}; check that the repository \
+             lists itself in `repositories`, and that it can connect to {own} at {}",
             joined(silent, " or "),
             joined(&def.address, " or ")
         ))

@@ -213,7 +213,7 @@ impl Dedupe {
 
 fn key_reused_refusal() -> Refusal {
     Reason::KeyReused.because(
-        "a message with another body, type or properties was put with this dedupe key, so this \
-         one is not stored; give new data a new key",
+        "the message was not stored, because its dedupe key was already used for a message with a \
+         different body, type or properties; use a new dedupe key for new data",
     )
 }

@@ -15,7 +15,7 @@ use std::time::Instant;
 use xmitq_store::Change;
 
 pub struct Dedupe {
-    /// Whoever changes either table must also require a commit, or the change may wait for ever.
+    /// Whoever changes either table must also require a commit, or the change may wait forever.
     keys: AgingTable<KeyUse>,
     stamps: AgingTable<SeenStamps>,
     /// The group from which this agent is giving out stamps.

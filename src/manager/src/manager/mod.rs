@@ -111,7 +111,7 @@ impl Manager {
         self.flush(store)
     }
 
-    /// Answers the reads that can be answered, and does the work that is due. Call this after
+    /// Replies to the reads that are ready, and does the work that is due. Call this after
     /// [`Manager::commit`].
     ///
     /// Each step reads the store. So once one has staged a change that must be committed, the others

@@ -132,11 +132,16 @@ impl Manager {
         };
         if base.queues.iter().any(waits_for_member) {
             base.warnings.warn(
-                "the store is from a backup, so a message for the cluster that was rerouted since \
-                 will arrive twice",
+                "the store was restored from a backup that has messages waiting for other cluster \
+                 members; any of those messages that was rerouted to a different member after the \
+                 backup was taken will be delivered twice",
             );
         }
-        tracing::warn!("the store is from a backup: what happened on it since then is lost");
+        tracing::warn!(
+            "the store was restored from a backup, so all changes since the backup are lost: \
+             messages that were put since then are missing, and messages that were consumed since \
+             then are back on their queues; see docs/runbooks/restore.md"
+        );
         Ok(true)
     }
 

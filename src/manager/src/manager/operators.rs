@@ -121,7 +121,9 @@ impl Manager {
         let has_gets = found.is_ok_and(|(queue, _)| !queue.is_transmission());
         if which.gets && inhibited && !has_gets {
             return Err(Reason::WrongType.because(format!(
-                "`get` does not read {name}, whose type is {}; to hold its messages, stop their channel",
+                "cannot inhibit gets on {name}, because consumers cannot get from this queue (its \
+                 type is {}); to stop its messages from being sent, stop their channel with `xmitq \
+                 channel stop`",
                 def.kind.as_str()
             )));
         }

@@ -33,8 +33,9 @@ impl Manager {
             return Ok(());
         }
         for queue in &closing {
-            let why = Reason::UnknownQueue
-                .because(format!("a reload has removed {queue}, or changed its type"));
+            let why = Reason::UnknownQueue.because(format!(
+                "a configuration reload has removed queue {queue} or changed its type"
+            ));
             self.readers.refuse_gets_on(&mut self.base.stage, queue, &why);
             self.senders.close_queue(&mut self.base, queue);
         }

@@ -104,7 +104,8 @@ impl Manager {
         let mut warnings = base.warnings.to_vec();
         if base.stage.free_space().is_some_and(|free| free < DISK_RESERVE) {
             warnings.push(format!(
-                "puts are refused, because less than {} of disk is free",
+                "puts are refused, because less than {} of disk space is free; free some disk \
+                 space, and see docs/runbooks/full-disk.md",
                 size(DISK_RESERVE)
             ));
         }
@@ -114,7 +115,7 @@ impl Manager {
         let dead_letters = base.queues.depth(dead_letter_queue);
         if dead_letters > 0 {
             warnings.push(format!(
-                "{dead_letter_queue} holds {}; `xmitq dlq list` says why",
+                "queue {dead_letter_queue} contains {}; run `xmitq dlq list` to see why",
                 count(dead_letters, "dead letter")
             ));
         }

@@ -54,9 +54,10 @@ impl Manager {
         let is_temporary =
             |target: &Target| target.queue.dynamic_kind() == Some(DynamicQueueKind::Temporary);
         if options.durable && targets.iter().any(is_temporary) {
-            return Err(
-                Reason::WrongType.because("a durable subscription would outlast a temporary queue")
-            );
+            return Err(Reason::WrongType.because(
+                "a durable subscription cannot deliver to a temporary queue, because the \
+                 subscription would outlast the queue",
+            ));
         }
         if !retained.is_empty() {
             router!(self).admit(
@@ -80,7 +81,8 @@ impl Manager {
             let name = old.name.clone();
             let lost = count(self.end_subscription(&old.queue.clone()), "message");
             tracing::info!(
-                "{user} has changed subscription {name}, which removes the {lost} that it had"
+                "user {user} has changed the settings of subscription {name}, which deletes the \
+                 {lost} that the subscription contained"
             );
         }
         let queue = self.topics.create(&mut self.base, options, user);
@@ -105,7 +107,8 @@ impl Manager {
             if lost > 0 {
                 let lost = count(lost, "unread message");
                 tracing::info!(
-                    "subscription {name} has ended with {lost}, as its subscriber asked"
+                    "subscription {name} was deleted with {lost}, because it had no consumer and \
+                     reached the expiry that its subscriber set"
                 );
             }
         }

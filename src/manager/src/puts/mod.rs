@@ -20,7 +20,7 @@ use xmitq_store::{Result, Store};
 
 /// Returns the refusal for a put that continues an earlier, refused put.
 pub fn follow_on_refusal() -> Refusal {
-    Reason::BadRequest.because("an earlier message was refused")
+    Reason::BadRequest.because("the message was not stored, because an earlier message was refused")
 }
 
 /// Keeps a session's messages in order when one of its puts is refused.
@@ -136,9 +136,9 @@ impl Putter<'_> {
         let mut plan = Plan::default();
         for &n in leases {
             let Some(lease) = self.readers.lease_of(self.session, n) else {
-                return Ok(Err(
-                    Reason::BadRequest.because("this connection does not hold that message")
-                ));
+                return Ok(Err(Reason::BadRequest.because(
+                    "cannot acknowledge a message that is not leased to this connection",
+                )));
             };
             if !puts.is_empty() {
                 plan.count_removal(&lease.queue);

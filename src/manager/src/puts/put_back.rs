@@ -34,8 +34,10 @@ pub fn is_put_back(
             for holder in holders {
                 if search.is_held_by(SessionId(*holder))? {
                     return Ok(Err(Reason::InUse.because(
-                        "this user holds the message with that key; to put it back, name its \
-                         lease with `lease`, and otherwise repeat this once the lease has ended",
+                        "this user has a lease on the message with the same dedupe key, so the \
+                         agent cannot tell whether this put is a duplicate or puts that message \
+                         back; to put the message back, name its lease with `lease`; otherwise \
+                         repeat the put after the lease has ended",
                     )));
                 }
             }

@@ -47,11 +47,11 @@ impl Item {
                 return Ok(Self { lane, span, message, damage: None });
             }
             // A message is later removed from the lane that its content names.
-            Ok(_) => "it is stored under another priority or persistence than its own".into(),
+            Ok(_) => "its stored priority or persistence does not match its headers".into(),
             Err(why) => why,
         };
         let damage =
-            Reason::Damaged.because(format!("a message on {} is damaged: {why}", queue.name));
+            Reason::Damaged.because(format!("a message on queue {} is damaged: {why}", queue.name));
         let message = stand_in(lane, &entry, &damage)?;
         Ok(Self { lane, span, message, damage: Some(damage.into()) })
     }

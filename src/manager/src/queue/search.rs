@@ -230,7 +230,7 @@ impl Search<'_> {
                 break;
             }
             if !is_whole {
-                // Few are read at first, since the first may well match.
+                // Few are read at first, since the first will often match.
                 page.messages = STEP_LIMIT.messages.min(page.messages * 4);
                 reads += 1;
             } else if spans[0].through == u64::MAX {

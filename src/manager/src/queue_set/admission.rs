@@ -38,7 +38,8 @@ impl Load {
     pub fn check_disk(self, catalog: &Catalog, stage: &Stage) -> Checked {
         if stage.free_space().is_some_and(|free| free < DISK_RESERVE + self.bytes) {
             return Err(Reason::DiskFull.because(format!(
-                "the disk of {} is nearly full; a put must leave {} free",
+                "the disk of agent {} is nearly full, and a put must leave at least {} free; free \
+                 some disk space there",
                 catalog.name(),
                 size(DISK_RESERVE)
             )));
@@ -55,12 +56,12 @@ impl QueueSet {
         let max_size = queue.def.max_message_size();
         if load.largest_body > max_size {
             let place = if queue.is_transmission() {
-                "both ends of its channel, and on the queue that it is for"
+                "both ends of the queue's channel, and on the destination queue"
             } else {
                 "the queue"
             };
             return Err(Reason::TooBig.because(format!(
-                "the message has {} bytes, and {name} on {manager} takes up to {}; \
+                "the message body is {} bytes, but queue {name} on {manager} accepts at most {}; \
                  raise `max_message_size` on {place}",
                 load.largest_body,
                 size(max_size),
@@ -71,9 +72,12 @@ impl QueueSet {
         {
             queue.has_refused_put = true;
             return Err(Reason::QueueFull.because(match load.messages {
-                1 => format!("{name} on {manager} is full at its `max_depth` of {max}"),
+                1 => format!(
+                    "queue {name} on {manager} is full: it has reached its `max_depth` of {max}"
+                ),
                 more => format!(
-                    "{name} on {manager} has no room for {more} more within its `max_depth` of {max}"
+                    "queue {name} on {manager} has no room for {more} more messages within its \
+                     `max_depth` of {max}"
                 ),
             }));
         }

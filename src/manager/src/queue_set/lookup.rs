@@ -30,17 +30,22 @@ impl QueueSet {
                 return Err(catalog.topic_queue_refusal(queue));
             }
             [target] if target.needs_host() && !self.contains(&target.queue) => {
-                format!("{} is on other members of the cluster, and is read there", target.queue)
+                format!(
+                    "queue {} is hosted on other members of the cluster; read it on one of those \
+                     members",
+                    target.queue
+                )
             }
             [Target { queue, onward: None, via, .. }] => {
                 return Ok(via.iter().chain([queue]).cloned().collect());
             }
             [Target { queue, onward: Some(destination), .. }] => format!(
-                "messages for {address} go to {destination}, and are read on that agent; \
-                 `browse {queue}` shows those that are still here"
+                "messages for {address} are sent to {destination}, so they must be read on that \
+                 agent; `xmitq browse {queue}` shows the messages that are still waiting here"
             ),
             all => format!(
-                "{address} is a list; read one of its queues, such as {}",
+                "{address} is a list of queues and cannot be read directly; read one of its \
+                 queues, such as {}",
                 joined(all.iter().take(3).map(Target::destination), " or ")
             ),
         };

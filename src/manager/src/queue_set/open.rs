@@ -68,7 +68,11 @@ impl QueueSet {
         if def.is_none() && (depths.is_empty() || ends_with_session) {
             if persistent + non_persistent > 0 {
                 let dropped = count(persistent + non_persistent, "message");
-                tracing::warn!("dropped {dropped} with {}, whose reader has gone", stored.name);
+                tracing::warn!(
+                    "dropped {dropped} and deleted queue {}, which belonged to a connection or \
+                     subscription that has ended",
+                    stored.name
+                );
             }
             self.discard(stage, stored, depths.iter().map(|(lane, _)| *lane).collect());
             return Ok(());
@@ -82,7 +86,11 @@ impl QueueSet {
         }
         if non_persistent > 0 {
             let dropped = count(non_persistent, "non-persistent message");
-            tracing::warn!("dropped {dropped} from {}, as a restart does", stored.name);
+            tracing::warn!(
+                "dropped {dropped} from queue {}, because non-persistent messages do not survive a \
+                 restart",
+                stored.name
+            );
         }
         for &(lane, _) in depths.iter().filter(|(lane, _)| !lane.persistent) {
             let lane = LaneKey { queue: stored.id, lane };

@@ -20,7 +20,7 @@ pub struct WaitingGet {
     number: u32,
     source: Source,
     limit: Limit,
-    /// A get with no deadline waits for ever.
+    /// A get with no deadline waits forever.
     deadline: Option<Instant>,
     reply: Reply<Vec<Delivery>>,
 }
@@ -62,8 +62,9 @@ impl Readers {
     /// Resolves the reader's address, moves the reader to that queue, and marks it as waiting.
     fn join_queue(&mut self, base: &mut Base, session: SessionId, number: u32) -> Checked<Source> {
         let reader = self.sessions.get(&session).and_then(|consumer| consumer.readers.get(&number));
-        let reader =
-            reader.ok_or_else(|| Reason::BadRequest.because("the get is for no open consumer"))?;
+        let reader = reader.ok_or_else(|| {
+            Reason::BadRequest.because("cannot get messages, because the consumer is not open")
+        })?;
         let (name, path) = match &reader.address {
             Some(address) => {
                 let (queue, path) = self.find_queue(base, session, address)?;
@@ -86,7 +87,7 @@ impl Readers {
         Ok(Source { reader: reader.id, queue: name, path })
     }
 
-    /// Asks each waiting get again, since a reload may have changed what its address stands for.
+    /// Asks each waiting get again, since a reload may have changed what its address resolves to.
     pub fn redirect_gets(&mut self, base: &mut Base) {
         for get in std::mem::take(&mut self.waiting) {
             self.stop_waiting(&get);

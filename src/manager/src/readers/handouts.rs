@@ -1,7 +1,7 @@
 //! Remembering which messages readers have been given, so that a crash cannot hide a delivery.
 //!
-//! Leases are in memory alone, so each get also writes a record of its messages before it is
-//! answered. At the next start, whatever those records cover is marked as redelivered.
+//! Leases are only in memory, so each get also writes a record of its messages before its
+//! reply. At the next start, whatever those records cover is marked as redelivered.
 //!
 //! Syncing that record would double the cost of a get. Where the store can name the cache that
 //! holds its unsynced commits, one synced record for each queue names that cache instead. If the
@@ -132,7 +132,7 @@ fn merged(mut spans: Vec<(Lane, Span)>) -> Vec<(Lane, Span)> {
     spans
 }
 
-/// Leaves out the spans that lie before the oldest message of their lane.
+/// Omits the spans that lie before the oldest message of their lane.
 fn still_occupied(
     store: &mut dyn Store,
     queue: &Queue,

@@ -1,4 +1,4 @@
-//! The messages that sessions hold: removing them, and giving them back.
+//! The messages that sessions hold: removing them, and releasing them.
 //!
 //! A lease may outlast its queue, if that is temporary or belongs to a subscription. Ending such a
 //! lease does nothing.
@@ -37,7 +37,8 @@ pub struct Lease {
 /// The refusal of a get by a session that holds as many messages as it may.
 pub fn too_many_leases_refusal() -> Refusal {
     Reason::BadRequest.because(format!(
-        "a connection may hold {MAX_LEASES} messages; acknowledge or release some"
+        "a connection can have at most {MAX_LEASES} unacknowledged messages; acknowledge or \
+         release some before you get more"
     ))
 }
 
@@ -97,8 +98,8 @@ impl Lease {
         let failed = self.envelope.failed_deliveries();
         let Some(max) = max.filter(|&max| u64::from(failed) >= max) else { return Ok(false) };
         let why = Reason::TooManyDeliveries.because(format!(
-            "{} did not finish, and {} has `max_deliveries` = {max}",
-            count(failed, "get"),
+            "the message was not acknowledged after {}, and queue {} has `max_deliveries` = {max}",
+            count(failed, "delivery attempt"),
             self.queue
         ));
         self.move_aside(store, router, why.into())
@@ -162,8 +163,9 @@ impl Readers {
             return Ok(Ok(headers.context));
         }
         Ok(Err(Reason::BadRequest.because(format!(
-            "{user} does not hold message {id:.100} on {}; a context is passed only from a message \
-             that a get has not finished with",
+            "user {user} does not have a lease on message {id:.100} on {}; a context can be passed \
+             on only from a message that the user has received and not yet acknowledged or \
+             released",
             base.catalog.name()
         ))))
     }
@@ -250,12 +252,15 @@ impl Readers {
         for (queue, moved) in poison_by_queue {
             let moved = count(moved, "message");
             let aside = &router.base.catalog.definitions().set_aside_queue;
-            tracing::warn!("moved {moved} from {queue} to {aside}, at its `max_deliveries`");
+            tracing::warn!(
+                "moved {moved} from queue {queue} to the dead-letter queue {aside}, because \
+                 `max_deliveries` was reached"
+            );
         }
         Ok(released)
     }
 
-    /// Gives back all that the session holds, and forgets the session.
+    /// Releases all that the session holds, and forgets the session.
     pub fn finish_closing(
         &mut self,
         store: &mut dyn Store,

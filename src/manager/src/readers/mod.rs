@@ -98,7 +98,8 @@ impl Readers {
             .get(&session)
             .is_some_and(|consumer| consumer.readers.contains_key(&number))
         {
-            return Err(Reason::BadRequest.because("that consumer is open already"));
+            return Err(Reason::BadRequest
+                .because("a consumer with the same number is already open on this connection"));
         }
         Ok(())
     }
@@ -158,11 +159,17 @@ impl Readers {
 
     /// Keeps other sessions from opening the reader's queue.
     pub fn claim(&mut self, base: &mut Base, session: SessionId, number: u32) -> Checked {
-        let closed = || Reason::BadRequest.because("the claim is for no open consumer");
+        let closed = || {
+            Reason::BadRequest
+                .because("cannot take exclusive use of the queue, because the consumer is not open")
+        };
         let reader = self.reader_mut(session, number).ok_or_else(closed)?;
         let queue = base.queues.get_mut(&reader.queue).ok_or_else(closed)?;
         if queue.reader_count() > 1 {
-            return Err(Reason::InUse.because(format!("{} has another reader", queue.name)));
+            return Err(Reason::InUse.because(format!(
+                "cannot take exclusive use of queue {}, because it has another consumer",
+                queue.name
+            )));
         }
         queue.make_exclusive(session, reader.id);
         Ok(())
@@ -198,7 +205,8 @@ impl Readers {
     pub fn make_temporary(&mut self, base: &mut Base, session: SessionId) -> Checked<Name> {
         let temporaries = &mut self.sessions.entry(session).or_default().temporaries;
         if temporaries.len() >= MAX_TEMPORARIES {
-            let detail = format!("a connection may have {MAX_TEMPORARIES} temporary queues");
+            let detail =
+                format!("a connection can have at most {MAX_TEMPORARIES} temporary queues");
             return Err(Reason::BadRequest.because(detail));
         }
         let queue = base.queues.create_dynamic(
@@ -224,9 +232,10 @@ impl Readers {
             .get_mut(&session)
             .is_some_and(|consumer| consumer.temporaries.remove(name))
         {
-            return Err(
-                Reason::UnknownQueue.because(format!("this connection has not made {name}"))
-            );
+            return Err(Reason::UnknownQueue.because(format!(
+                "cannot delete {name}, because it is not a temporary queue that this connection \
+                 created"
+            )));
         }
         Ok(self.delete_queue(base, name, &queue_deleted_refusal(name)))
     }
@@ -253,8 +262,9 @@ impl Readers {
             self.sessions.get(&session).is_some_and(|consumer| consumer.temporaries.contains(name))
         };
         if name.dynamic_kind() == Some(DynamicQueueKind::Temporary) && !is_owner() {
-            let detail =
-                format!("{name} is temporary, and only the connection that made it reads it");
+            let detail = format!(
+                "{name} is a temporary queue, so only the connection that created it can read it"
+            );
             return Err(Reason::NotAuthorized.because(detail));
         }
         Ok(())
@@ -292,17 +302,20 @@ impl Readers {
         let name = &queue.name;
         if queue.is_transmission() {
             return Err(Reason::WrongType.because(format!(
-                "{name} is a transmission queue, and only its channel takes messages from it; \
-                 `browse {name}` shows them"
+                "{name} is a transmission queue, so only its channel can get messages from it; use \
+                 `xmitq browse {name}` to see them"
             )));
         }
         if let Some(DynamicQueueKind::Subscription | DynamicQueueKind::Retained) =
             name.dynamic_kind()
         {
-            return Err(Reason::WrongType.because(format!("{name} is read only by subscribing")));
+            return Err(Reason::WrongType.because(format!(
+                "{name} is an internal queue for publications, and consumers cannot get from it \
+                 directly; subscribe instead, for example with `xmitq subscribe`"
+            )));
         }
         if queue.is_closed_to(session) {
-            let detail = format!("another program has opened {name} for itself alone");
+            let detail = format!("another program has opened queue {name} for exclusive use");
             return Err(Reason::InUse.because(detail));
         }
         self.check_owner(session, name)?;
@@ -311,7 +324,7 @@ impl Readers {
 }
 
 fn queue_deleted_refusal(name: &Name) -> Refusal {
-    Reason::UnknownQueue.because(format!("{name} has been deleted"))
+    Reason::UnknownQueue.because(format!("queue {name} has been deleted"))
 }
 
 fn subscription_removed_refusal() -> Refusal {

@@ -144,7 +144,7 @@ struct Entry {
     /// When the message's delay ends, by the model's clock.
     due: u64,
     excluded_for: Vec<u32>,
-    /// The holder's claim on the group rests on this message.
+    /// The holder's claim on the group depends on this message.
     claims: bool,
 }
 

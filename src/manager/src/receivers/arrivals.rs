@@ -6,6 +6,7 @@ use crate::permission::IncomingChannel;
 use crate::queue_set::Load;
 use crate::request::{Arrival, Disposal, Undelivered};
 use crate::router::Router;
+use xmitq_core::message::text::count;
 use xmitq_core::message::{Address, Content, DeadLetter, Envelope, Message, Name, Reason, report};
 use xmitq_core::routing::Target;
 
@@ -32,7 +33,7 @@ pub fn dispose(
                     &Message { envelope, content: content.clone() },
                     &source.def.name,
                 );
-                let why = Reason::Expired.because("its time was up on arrival");
+                let why = Reason::Expired.because("the message had already expired on arrival");
                 return Ok(Some(Undelivered::Dropped(why)));
             }
             let Err(why) = put(router, source, &envelope, content, author.as_deref()) else {
@@ -85,8 +86,9 @@ pub fn route_arrival(
     let max = catalog.definitions().max_hops;
     if hops >= max && targets.iter().any(|target| target.onward.is_some() || target.needs_host()) {
         return Err(Reason::TooManyHops.because(format!(
-            "the message has crossed {hops} channels, and {} has `max_hops` = {max}; \
-             `xmitq route {to}` shows if its route is a loop",
+            "the message cannot be forwarded, because it has already crossed {} and {} has \
+             `max_hops` = {max}; run `xmitq route {to}` to check for a routing loop",
+            count(hops, "channel"),
             catalog.name()
         )));
     }
@@ -94,7 +96,7 @@ pub fn route_arrival(
 }
 
 /// Makes the envelope that the message has on this agent. What the partner says of deliveries and
-/// dead letters is about its own queues, so that is left out.
+/// dead letters is about its own queues, so that is omitted.
 fn local_envelope(
     catalog: &Catalog,
     source: &IncomingChannel,
@@ -131,7 +133,7 @@ fn put(
     author: Option<&str>,
 ) -> Checked {
     let Some(destination) = &envelope.destination else {
-        return Err(Reason::UnknownQueue.because("the message names no destination"));
+        return Err(Reason::UnknownQueue.because("the message has no destination queue"));
     };
     let catalog = &router.base.catalog;
     if destination.queue == Name::notices() && destination.manager.as_ref() == Some(catalog.name())

@@ -36,7 +36,7 @@ struct Receiver {
 }
 
 impl Receivers {
-    /// Shuts out any session that receives from the same partner and transmission queue.
+    /// Replaces any session that receives from the same partner and transmission queue.
     pub fn open(
         &mut self,
         base: &mut Base,
@@ -82,7 +82,7 @@ impl Receivers {
         receiver.settled = settled;
         receiver.has_reported_marks = true;
         tracing::debug!(
-            "{channel}: reporting marks: asked={} found={} settled_in_all={settled}",
+            "{channel}: reporting marks: asked={} found={} received_in_total={settled}",
             request.lanes.len(),
             marks.len()
         );
@@ -91,8 +91,10 @@ impl Receivers {
             && confirmed > settled
         {
             base.warnings.warn_once_within_limit(&format!(
-                "{channel}: this store has forgotten at least {} that it confirmed to {}, as after a \
-                 restore; they cannot be sent again",
+                "{channel}: this agent's store has lost at least {0} that it had received from {1} \
+                 and confirmed, which can happen when the store is restored from a backup; lost \
+                 messages cannot be sent again, because {1} no longer has them; see \
+                 docs/runbooks/restore.md",
                 count(confirmed - settled, "message"),
                 receiver.origin.partner,
             ));
@@ -119,7 +121,8 @@ impl Receivers {
         };
         if !receiver.has_reported_marks {
             return Ok(ReceiverEvent::Refused(
-                Reason::BadRequest.because("the marks have not been reported yet"),
+                Reason::BadRequest
+                    .because("it sent messages before the channel had resynchronised"),
             ));
         }
         router.dedupe.load_stamps(
@@ -163,7 +166,7 @@ impl Receivers {
         if is_already_settled {
             return Ok(ReceiverEvent::Refused(
                 Reason::AlreadyDelivered
-                    .because("the partner sent a message that is already settled"),
+                    .because("it sent a message that had already been received"),
             ));
         }
         settled.rest = arrivals.split_off(settled.count);

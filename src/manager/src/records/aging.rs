@@ -104,7 +104,7 @@ impl<T: Aging> AgingTable<T> {
         cutoff: u64,
         limit: usize,
     ) -> Result<Option<u64>> {
-        // Most calls find nothing that is due, so the first entry is read alone.
+        // Most calls find nothing that is due, so only the first entry is read at first.
         match Self::index(store, 1)?.pop() {
             Some(first) if first.time <= cutoff => {}
             first => return Ok(first.map(|first| first.time)),

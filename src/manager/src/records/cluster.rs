@@ -39,7 +39,7 @@ pub fn load_members(store: &mut dyn Store) -> Result<Vec<StoredMember>> {
 /// A hash of a clustered queue's name and a group's id.
 pub type Group = [u8; 16];
 
-/// Holds a message group to one member.
+/// Pins a message group to one member.
 pub struct Pin {
     pub member: Name,
     /// About when the group last had a message, in milliseconds since 1970.

@@ -198,7 +198,7 @@ impl Watch {
             let watch =
                 Self { lane, n: read_n(record, 3)?, key: record.required(4, "key")?.array()? };
             // A watch that is stored under the wrong key could never be removed, and would be swept
-            // for ever.
+            // forever.
             (watch_key(lane, watch.n) == key).then_some(watch).ok_or(Malformed::Invalid(3))
         };
         let page = store.records(WATCHES, from, limit)?;

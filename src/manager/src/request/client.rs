@@ -28,18 +28,18 @@ pub enum ClientRequest {
     },
     /// Keeps the readers that have leased these messages from being given them again.
     Exclude { leases: Vec<u64> },
-    /// Gives leased messages back. Replies with how many of them the session held.
+    /// Releases leased messages. Replies with how many of them the session held.
     Release { leases: Vec<u64>, seen: Seen, reply: Reply<u64> },
     /// Opens a reader, under a number that the session chooses.
     OpenReader { reader: u32, from: Box<ReadFrom>, user: String, reply: Reply<()> },
     /// Leases messages until they are removed or released. An earlier get of this reader that still
-    /// waits is answered first, with no messages, so a get with a limit of zero cancels a wait.
+    /// waits gets its reply first, with no messages, so a get with a limit of zero cancels a wait.
     Get { reader: u32, limit: Limit, wait: Duration, reply: Reply<Vec<Delivery>> },
     /// Keeps other sessions from opening the reader's queue until the reader is closed.
     Claim { reader: u32, reply: Reply<()> },
     /// Closes a reader. The session keeps the reader's leases.
     CloseReader { reader: u32, reply: Reply<()> },
-    /// Closes a reader, and gives back leases that its program has not seen.
+    /// Closes a reader, and releases leases that its program has not seen.
     Revoke { reader: u32, leases: BTreeSet<u64> },
     /// Makes a queue that ends with the session, and that no other session may read.
     MakeTemporary { reply: Reply<Name> },
@@ -87,7 +87,7 @@ impl ClientRequest {
     }
 
     /// Whether the request waits for the next commit, so that a later one may get its reply first.
-    /// This is false for a get: it may wait for ever, and so stands outside the order altogether.
+    /// This is false for a get: it may wait forever, and so stands outside the order altogether.
     pub fn may_be_overtaken(&self) -> bool {
         match self {
             Self::OpenReader { from, .. } => matches!(**from, ReadFrom::Topic(_)),
@@ -112,7 +112,7 @@ impl ClientRequest {
     }
 }
 
-/// Whether a program has seen a message that is given back.
+/// Whether a program has seen a message that is released.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Seen {
     No,

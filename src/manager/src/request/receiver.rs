@@ -5,14 +5,14 @@ use crate::permission::IncomingChannel;
 use xmitq_core::message::{Message, Refusal};
 use xmitq_core::wire::{Marks, ResyncRequest, Transfer};
 
-/// Either request may get [`ReceiverEvent::Refused`] or [`ReceiverEvent::Replaced`] as its answer.
+/// Either request may get [`ReceiverEvent::Refused`] or [`ReceiverEvent::Replaced`] as its reply.
 #[derive(Debug)]
 pub enum ReceiverRequest {
-    /// Takes over from any session that receives from the same partner and queue. The answer is
+    /// Takes over from any session that receives from the same partner and queue. The reply is
     /// [`ReceiverEvent::Marks`].
     Open { source: IncomingChannel, resync: ResyncRequest },
     /// Settles messages in order until one fails. With `divert`, a failure that waiting cannot fix
-    /// makes a dead letter instead. The answer is [`ReceiverEvent::Settled`].
+    /// makes a dead letter instead. The reply is [`ReceiverEvent::Settled`].
     Settle { arrivals: Vec<Arrival>, divert: bool },
 }
 

@@ -3,7 +3,7 @@
 use crate::outcome::Checked;
 use std::fmt;
 
-/// Receives the result of one request, once every change that the result rests on is committed.
+/// Receives the result of one request, once every change that the result depends on is committed.
 ///
 /// The callback runs on the driver's thread, in [`Manager::deliver`](crate::Manager::deliver), so
 /// it must not block. It never runs if the session closes or the store fails first.

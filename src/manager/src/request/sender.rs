@@ -7,24 +7,24 @@ use xmitq_core::message::{Lane, Name, Refusal};
 use xmitq_core::wire::{Marks, ResyncRequest, Transfer};
 use xmitq_store::Limit;
 
-/// Any request that has an answer may get [`SenderEvent::Refused`] instead.
+/// Any request that has a reply may get [`SenderEvent::Refused`] instead.
 #[derive(Debug)]
 pub enum SenderRequest {
-    /// Makes this session the only reader of the channel's transmission queue. The answer is
+    /// Makes this session the only reader of the channel's transmission queue. The reply is
     /// [`SenderEvent::Opened`].
     Open(Arc<ChannelDef>),
-    /// Applies the partner's marks. The answer is [`SenderEvent::Resynchronised`].
+    /// Applies the partner's marks. The reply is [`SenderEvent::Resynchronised`].
     Resynchronise(Marks),
-    /// Waits for messages that may be sent. The answer is [`SenderEvent::Fetched`].
+    /// Waits for messages that may be sent. The reply is [`SenderEvent::Fetched`].
     Fetch(Limit),
     /// Each lane is about to be sent up to its `n`. This must come before the sending.
     Sent(Vec<(Lane, u64)>),
     /// The partner has settled each lane up to its `n`.
     Confirmed(Vec<(Lane, u64)>),
-    /// Moves fetched messages to the dead-letter queue. The answer is
+    /// Moves fetched messages to the dead-letter queue. The reply is
     /// [`SenderEvent::DeadLettered`].
     DeadLetter(Vec<Rejected>),
-    /// Asks how many messages the transmission queue holds. The answer is [`SenderEvent::Depth`].
+    /// Asks how many messages the transmission queue holds. The reply is [`SenderEvent::Depth`].
     Depth(Name),
 }
 

@@ -16,7 +16,7 @@ impl Router<'_> {
         let why = dead.why.clone();
         // A message that an exit has stopped may be forged, and so may its request to be discarded.
         let is_suspect = matches!(why.reason, Reason::RejectedByExit | Reason::Skipped);
-        // A message that only lacks an exit here is delivered as soon as that is added.
+        // A message that only needs a missing exit is delivered as soon as the exit is added.
         let lacks_exit = matches!(why.reason, Reason::Encrypted | Reason::Compressed);
         if message.content.report() & report::DISCARD != 0 && !is_suspect && !lacks_exit {
             self.report_exception(&message, &dead);
@@ -25,7 +25,7 @@ impl Router<'_> {
         if why.reason != Reason::Skipped
             && let Err(cause) = self.admit_dead_letter(Load::from_contents([&message.content]))
         {
-            let detail = format!("{why}, and it cannot become a dead letter: {cause}");
+            let detail = format!("{why}; the message also cannot become a dead letter: {cause}");
             return Err(Reason::NoDeadLetterQueue.because(detail));
         }
         self.report_exception(&message, &dead);
@@ -80,14 +80,19 @@ impl Router<'_> {
             // The time of arrival may be the only way left to identify a damaged message.
             let lane = self.base.queues.existing(name).key(item.lane);
             if let Some(head) = store.heads(lane, Span::only(item.n()), 1)?.pop() {
-                damage.detail += &format!("; it came at {}", timestamp(head.arrived));
+                damage.detail +=
+                    &format!("; it arrived on the queue at {}", timestamp(head.arrived));
             }
             damaged.push((item, *damage));
         }
         if let Some((_, first)) = damaged.first() {
             let all = count(damaged.len(), "damaged message");
             let aside = &self.base.catalog.definitions().set_aside_queue;
-            tracing::error!("moved what is left of {all} to {aside}; the first: {}", first.detail);
+            tracing::error!(
+                "moved {all} to the dead-letter queue {aside}, keeping the bytes that could be \
+                 read; first error: {}",
+                first.detail
+            );
         }
         for (item, damage) in damaged {
             self.move_aside(name, item, damage.into());
@@ -100,7 +105,7 @@ impl Router<'_> {
     /// handed out.
     pub fn remove_expired(&mut self, name: &Name, items: Vec<Item>) {
         if !items.is_empty() {
-            tracing::info!("{} expired on {name}", count(items.len(), "message"));
+            tracing::info!("{} expired on queue {name}", count(items.len(), "message"));
         }
         for item in items {
             self.base.queues.remove(&mut self.base.stage, name, item.lane, item.span);

@@ -86,7 +86,7 @@ impl Router<'_> {
     }
 
     /// Admits one message to the plan. For a program's publication, `publisher` holds the names
-    /// that the program goes by.
+    /// that the program uses.
     fn plan_message(
         &mut self,
         plan: &mut Plan,
@@ -113,7 +113,10 @@ impl Router<'_> {
         plan.bytes += content.encoded().len() as u64;
         self.check_disk(Load { bytes: plan.bytes, ..Load::ONE_EMPTY_MESSAGE })?;
         if plan.entries > MAX_ENTRIES {
-            let detail = format!("one transaction may make {MAX_ENTRIES} copies; split it");
+            let detail = format!(
+                "a transaction can create at most {MAX_ENTRIES} message copies; split it into \
+                 smaller transactions"
+            );
             return Err(Reason::TooBig.because(detail));
         }
         Ok(PlannedPut {

@@ -40,8 +40,10 @@ impl Router<'_> {
     ) -> Checked<Publication> {
         self.check_publication_size(content)?;
         let headers = content.headers();
-        let topic =
-            headers.topic.clone().ok_or_else(|| Reason::BadRequest.because("it has no topic"))?;
+        let topic = headers
+            .topic
+            .clone()
+            .ok_or_else(|| Reason::BadRequest.because("the publication has no topic"))?;
         let selects = |selector: &Selector| selector.matches(envelope, &headers);
         let mut copies = Vec::new();
         for copy in self.topics.copies(self.base, &topic, publisher, selects)? {
@@ -65,7 +67,8 @@ impl Router<'_> {
         let max = self.base.catalog.definitions().topics.queue.max_message_size();
         if len > max {
             return Err(Reason::TooBig.because(format!(
-                "the publication has {len} bytes, and {} takes up to {}; raise `max_message_size` in [topics]",
+                "the publication's body is {len} bytes, but {} accepts at most {}; raise \
+                 `max_message_size` in [topics]",
                 self.base.catalog.name(),
                 size(max)
             )));
@@ -87,7 +90,9 @@ impl Router<'_> {
         let max = self.base.catalog.definitions().max_hops;
         if copy.target.onward.is_some() && hops >= max as usize {
             return Err(Reason::TooManyHops.because(format!(
-                "{hops} agents have published it, and {} has `max_hops` = {max}",
+                "the publication cannot be forwarded, because it has already been published on {} \
+                 and {} has `max_hops` = {max}",
+                count(hops, "agent"),
                 self.base.catalog.name()
             )));
         }
@@ -108,22 +113,30 @@ impl Router<'_> {
             (Subscriber::Dynamic(own_queue), Reason::QueueFull)
                 if *own_queue == copy.target.queue =>
             {
-                "; read or remove it, or change [topics]"
+                "; consume the subscription's messages, remove the subscription, or change \
+                 `max_depth` or `when_full` in [topics]"
             }
-            (_, Reason::NotAuthorized) => "; grant that again, or remove the subscription",
+            (_, Reason::NotAuthorized) => {
+                "; grant the permission again, or remove the subscription"
+            }
             _ if copy.undeliverable.is_some() => {
-                "; define that queue again, or remove the subscription"
+                "; define the subscription's queue again, or remove the subscription"
             }
             _ => "",
         };
         let name = self.topics.name_of(&self.base.catalog, &copy.subscriber);
-        let why = reason.because(format!("subscription {name} cannot take it: {detail}{remedy}"));
+        let why = reason.because(format!(
+            "subscription {name} cannot accept the publication: {detail}{remedy}"
+        ));
         if copy.when_full == WhenFull::Fail {
             return Err(why);
         }
         let queue = self.base.catalog.definitions().set_aside_queue.clone();
         if let Err(cause) = self.admit_dead_letter(plan.load_with(&queue, content)) {
-            let detail = format!("{}, and it cannot become a dead letter: {cause}", why.detail);
+            let detail = format!(
+                "{}; the publication also cannot become a dead letter: {cause}",
+                why.detail
+            );
             return Err(why.reason.because(detail));
         }
         plan.count_entry(&queue);
@@ -135,7 +148,8 @@ impl Router<'_> {
         let is_new = !retained.contains(topic) && plan.new_topics.insert(topic.clone());
         if is_new && retained.topic_count() + plan.new_topics.len() > MAX_RETAINED_TOPICS {
             return Err(Reason::TooBig.because(format!(
-                "{} retains {MAX_RETAINED_TOPICS} topics, which is the limit; `xmitq retained delete` makes room",
+                "{} has reached its limit of {MAX_RETAINED_TOPICS} topics with a retained \
+                 publication; delete some with `xmitq retained delete`",
                 self.base.catalog.name()
             )));
         }
@@ -216,7 +230,7 @@ impl Router<'_> {
             let Some(item) = queue.read_one(store, lane, n)? else { continue };
             bytes += item.message.content.encoded().len();
             if bytes > MAX_BODY {
-                let excess = format!("take over {}", size(MAX_BODY));
+                let excess = format!("are larger than {} in total", size(MAX_BODY));
                 return Ok(Err(Reason::TooBig.because(too_much_retained_detail(options, &excess))));
             }
             if item.is_unusable(self.base.stage.wall()) {
@@ -229,8 +243,10 @@ impl Router<'_> {
         if let Some(max) = self.base.catalog.definitions().topics.queue.max_depth
             && selected.len() as u64 > max
         {
-            let excess =
-                format!("are over the {} of `max_depth` in [topics]", count(max, "message"));
+            let excess = format!(
+                "exceed the limit of {} set by `max_depth` in [topics]",
+                count(max, "message")
+            );
             return Ok(Err(Reason::QueueFull.because(too_much_retained_detail(options, &excess))));
         }
         if selected.is_empty() {
@@ -243,7 +259,8 @@ impl Router<'_> {
 
 fn too_much_retained_detail(options: &Subscribe, excess: &str) -> String {
     format!(
-        "the retained publications of {} {excess}; narrow the pattern, or ask for new ones only",
+        "the retained publications that match {} {excess}; use a narrower topic pattern, or \
+         subscribe to new publications only",
         options.topic
     )
 }

@@ -74,18 +74,19 @@ impl Router<'_> {
                     Message { envelope: Envelope { expiry, ..Envelope::default() }, content };
                 self.send_report(report, reply_to, envelope.reports_barred);
             }
-            Err(oversized) => tracing::warn!("a report to {reply_to} cannot be made: {oversized}"),
+            Err(oversized) => tracing::warn!("cannot create a report for {reply_to}: {oversized}"),
         }
     }
 
-    /// A report that cannot be put becomes a dead letter, so that it never holds up the original.
+    /// A report that cannot be put becomes a dead letter, so that it never blocks the original.
     fn send_report(&mut self, mut report: Message, to: Address, is_barred: bool) {
         let resolved = self.base.catalog.resolve(&to);
         let why = if is_barred {
             if self.admit_dead_letter(Load::from_contents([&report.content])).is_err() {
                 self.base.warnings.warn_once(
-                    "reports that a partner asked for without authority have been dropped, as \
-                     they cannot become dead letters",
+                    "some reports have been dropped: messages from a partner requested reports to \
+                     a queue that the partner does not have permission to put to, and the reports \
+                     could not become dead letters",
                 );
                 return;
             }
@@ -104,11 +105,14 @@ impl Router<'_> {
 /// Returns the refusal for a barred report. Its reason is `NotAuthorized` even if there is no
 /// route, so that a route added later does not let a replay deliver it.
 fn barred_report_refusal(to: &Address, no_route: Option<Refusal>) -> Refusal {
-    let partner = "a partner that its original came through";
+    let partner = "a partner that the original message passed through";
     Reason::NotAuthorized.because(match no_route {
-        None => format!("this is a report for {to}, and {partner} may not put there"),
+        None => format!(
+            "this report is addressed to {to}, but {partner} does not have permission to put there"
+        ),
         Some(why) => format!(
-            "this is a report for {to}, which had no route, so nothing shows that {partner} may put there: {}",
+            "this report is addressed to {to}, which had no route, so the agent could not verify \
+             that {partner} has permission to put there: {}",
             why.detail
         ),
     })

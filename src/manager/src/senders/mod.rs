@@ -151,8 +151,10 @@ impl Senders {
     ) -> Result<Checked<u64>> {
         if let Some(sender) = self.sender_on(name) {
             return Ok(Err(Reason::InUse.because(format!(
-                "{} is connected, and settles what is in doubt by itself; if its partner is gone, stop it first",
-                sender.def.key()
+                "channel {} is connected, and resolves its messages in doubt automatically; if its \
+                 partner is permanently gone, first run `xmitq channel stop {}`",
+                sender.def.key(),
+                sender.def.key().arguments()
             ))));
         }
         let Some(queue) = base.queues.get(name) else {
@@ -172,7 +174,7 @@ impl Senders {
         Ok(Ok(resolved))
     }
 
-    /// [`Senders::serve`] answers the fetch once there are messages.
+    /// [`Senders::serve`] replies to the fetch once there are messages.
     pub fn fetch(&mut self, base: &mut Base, session: SessionId, limit: Limit) {
         let Some(sender) = self.sessions.get(&session) else {
             return base
@@ -188,7 +190,7 @@ impl Senders {
         self.waiting.clear();
     }
 
-    /// Answers each waiting fetch that finds messages.
+    /// Replies to each waiting fetch that finds messages.
     pub fn serve(&mut self, store: &mut dyn Store, router: &mut Router) -> Result<()> {
         for (session, limit) in std::mem::take(&mut self.waiting) {
             let fetched = self.try_fetch(store, router, session, limit);
@@ -329,7 +331,8 @@ impl Senders {
         sync_doubt_change(base, &sender.queue);
         if dropped > 0 {
             tracing::warn!(
-                "{}: {} may be lost: sent but unconfirmed, and not sent again",
+                "{}: {} may be lost, because the connection closed before the partner confirmed \
+                 receipt, and non-persistent messages are never sent twice",
                 sender.def.key(),
                 count(dropped, "non-persistent message")
             );
@@ -345,7 +348,7 @@ fn sync_doubt_change(base: &mut Base, queue: &Name) {
 }
 
 /// Reads the next messages for a channel. On the way, damaged ones are set aside and expired ones
-/// removed, and no answer leaves before that is synced.
+/// removed, and no reply leaves before that is synced.
 fn take_unread(
     store: &mut dyn Store,
     router: &mut Router,

@@ -43,7 +43,10 @@ impl Senders {
     ) -> Result<Checked<ResyncRequest>> {
         let name = def.transmission_queue().expect("a channel that sends has a transmission queue");
         if let Some(other) = self.sender_on(name) {
-            return Ok(Err(Reason::InUse.because(format!("{} is reading {name}", other.def.name))));
+            return Ok(Err(Reason::InUse.because(format!(
+                "channel {} is already reading transmission queue {name}",
+                other.def.name
+            ))));
         }
         let Some(queue) = base.queues.get(name).filter(|queue| queue.is_transmission()) else {
             return Ok(Err(no_transmission_queue_refusal()));
@@ -123,7 +126,7 @@ impl Senders {
         }
         let removed = remove_settled(store, router.base, &name, &covered, marks.settled)?;
         tracing::debug!(
-            "{}: resynchronised: already_settled={removed} left_to_send={}",
+            "{}: resynchronised: already_received={removed} left_to_send={}",
             def.key(),
             router.base.queues.depth(&name)
         );
@@ -154,14 +157,20 @@ impl Senders {
             let in_doubt = self.count_in_doubt(store, queue)?;
             if in_doubt > 0 {
                 return Ok(Err(Reason::InDoubt.because(format!(
-                    "the partner now has store {partner}, but {} may have reached its former store {known}; \
-                     bring that store back and start the channel, or decide with `xmitq channel resolve {}`",
+                    "partner {0} now has a different store ({partner}), and {1} in doubt may have \
+                     reached its former store ({known}); either bring the former store back and \
+                     run `xmitq channel start {2}` on {3}, or run `xmitq channel resolve {2}` on \
+                     {3} to list what is in doubt, then repeat that command with `--resend` or \
+                     `--discard`",
+                    def.partner,
                     count(in_doubt, "message"),
-                    channel.arguments()
+                    channel.arguments(),
+                    base.catalog.name()
                 ))));
             }
             tracing::warn!(
-                "{channel}: the partner now has store {partner}, not {known}; nothing was in doubt"
+                "{channel}: the partner now has a different store ({partner}, previously {known}); \
+                 no messages were in doubt, so the channel continues"
             );
         }
         let is_same_partner = former_partner.is_none();
@@ -185,8 +194,9 @@ impl Senders {
                 _ => "messages".into(),
             };
             base.warnings.warn(&format!(
-                "{channel}: the partner has forgotten {forgotten} that it confirmed, as after a restore; \
-                 they are no longer here and cannot be sent again"
+                "{channel}: the partner has lost {forgotten} that it had received and confirmed, \
+                 which can happen when its store is restored from a backup; lost messages cannot \
+                 be sent again, because this agent no longer has them; see docs/runbooks/restore.md"
             ));
         }
         if went_backwards || progress.restored {
@@ -231,13 +241,15 @@ impl Senders {
         let new_run = self.runs.start(RunId(base.ids.random()), base.stage.last_n());
         base.stage.push_synced(new_run);
         let cause = if is_backup {
-            "this store is from a backup"
+            "this agent's store was restored from a backup"
         } else {
-            "the partner has settled more than this store remembers sending, as after a restore"
+            "the partner has received more messages than this agent's store has a record of \
+             sending, which can happen after this agent's store is restored"
         };
         base.warnings.warn(&format!(
-            "{channel}: {cause}; messages that the partner has had and that are still here go to {} \
-             as already_delivered",
+            "{channel}: {cause}; any queued message that the partner has already received is not \
+             sent again, but is moved to the dead-letter queue {} with the reason \
+             `already_delivered`; see docs/runbooks/restore.md",
             base.catalog.definitions().set_aside_queue
         ));
     }
@@ -264,12 +276,15 @@ fn set_aside_delivered(
             continue;
         }
         tracing::debug!(
-            "{}: setting aside what the marks cover: messages={}",
+            "{}: moving messages that the partner already has to the dead-letter queue: \
+             messages={}",
             def.key(),
             items.len()
         );
-        let why = Reason::AlreadyDelivered
-            .because("the partner had settled it before this store went backwards");
+        let why = Reason::AlreadyDelivered.because(
+            "the partner had already received this message before this agent's store was restored \
+             to an earlier state",
+        );
         let dead = DeadLetter { channel: Some(def.name.clone()), ..why.into() };
         for item in items {
             router.move_aside(name, item, dead.clone());

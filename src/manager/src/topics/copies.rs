@@ -27,7 +27,7 @@ pub enum Subscriber {
 
 impl Topics {
     /// A queue that several subscriptions name gets one copy. `publisher` holds the names that the
-    /// publisher goes by, and `selects` says whether a selector takes the publication.
+    /// publisher uses, and `selects` says whether a selector takes the publication.
     pub fn copies(
         &self,
         base: &Base,
@@ -82,7 +82,7 @@ impl Topics {
                 SubscriberCopy { undeliverable: Some(why), ..copy(target) }
             };
             if let Err(why) = check_subscriber(catalog, subscription, topic, to) {
-                // The publishers are not to blame, so they are not held up.
+                // The publishers are not to blame, so they are not blocked.
                 copies
                     .push(SubscriberCopy { when_full: WhenFull::DeadLetter, ..undeliverable(why) });
                 continue;

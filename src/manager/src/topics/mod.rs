@@ -81,7 +81,7 @@ impl Topics {
     ) -> Checked<Option<Name>> {
         if let Some(name) = &options.name {
             check_subscription_name(name).map_err(|why| Reason::BadRequest.because(why))?;
-            // A subscription goes on collecting even if the file has since taken its name.
+            // A subscription goes on collecting even if the configuration has since taken its name.
             if let Some(known) = self.named(name) {
                 let has_reader = has_reader(&base.queues, known);
                 if !has_reader && should_replace(known, options, user) {
@@ -96,7 +96,7 @@ impl Topics {
         }
         if self.by_queue.len() >= MAX_SUBSCRIPTIONS {
             return Err(Reason::TooBig.because(format!(
-                "{} has {MAX_SUBSCRIPTIONS} subscriptions, which is the limit",
+                "{} has reached its limit of {MAX_SUBSCRIPTIONS} subscriptions",
                 base.catalog.name()
             )));
         }
@@ -164,7 +164,8 @@ impl Topics {
         }
         if !force && has_reader(&base.queues, known) {
             return Err(Reason::InUse.because(format!(
-                "subscription {name} has a reader; end that, or run `xmitq subscription remove --force`"
+                "subscription {name} has an active consumer; stop the consumer first, or use \
+                 `xmitq subscription remove --force`"
             )));
         }
         Ok(known.queue.clone())
@@ -201,7 +202,8 @@ impl Topics {
                     ..topic.clone().into()
                 };
                 if self.find_to_join(base, &options, user)?.is_some() {
-                    return Err(Reason::InUse.because("a program has a subscription of that name"));
+                    return Err(Reason::InUse
+                        .because("a program already has a subscription with the same name"));
                 }
                 self.create(base, &options, user)
             }
@@ -254,7 +256,8 @@ fn has_reader(queues: &QueueSet, subscription: &Subscription) -> bool {
 fn check_not_defined(catalog: &Catalog, name: &str) -> Checked {
     match catalog.definitions().topics.subscriptions.iter().find(|def| def.name == name) {
         Some(def) => Err(Reason::WrongType.because(format!(
-            "subscription {name} is in the file of {}, and is changed there; it delivers to {}",
+            "subscription {name} is defined in the configuration of {}, and can be changed only \
+             there; it delivers to queue {}",
             catalog.name(),
             def.queue
         ))),
@@ -275,7 +278,8 @@ fn check_join(known: &Subscription, options: &Subscribe, user: &str, has_reader:
     check_owner(known, user)?;
     if options.replaces && !has_same_settings(known, options) && has_reader {
         return Err(Reason::InUse.because(format!(
-            "subscription {name} has a reader, so it cannot be changed; ask for the same"
+            "subscription {name} cannot be changed while it has an active consumer; subscribe with \
+             its existing settings"
         )));
     }
     if !has_same_settings(known, options) || !is_same_kind(known, options) {
@@ -288,15 +292,16 @@ fn check_join(known: &Subscription, options: &Subscribe, user: &str, has_reader:
             None => String::new(),
         };
         return Err(Reason::InUse.because(format!(
-            "subscription {name} is {}, to {topic}, with {selector}{delivery}; ask for the same, \
-             or first run `xmitq subscription remove` on it",
+            "subscription {name} already exists with different settings: it has type {}, topic \
+             {topic} and {selector}{delivery}; subscribe with the same settings, or first remove \
+             it with `xmitq subscription remove`",
             known.kind()
         )));
     }
     if !known.shared && has_reader {
         return Err(Reason::InUse.because(format!(
-            "subscription {name} has a reader, and is not shared; one that has lost its link \
-             is dropped after 2.5 heartbeats"
+            "subscription {name} already has a consumer and is not shared; if that consumer has \
+             lost its connection, the agent drops it after 2.5 heartbeat intervals"
         )));
     }
     Ok(())

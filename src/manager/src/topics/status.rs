@@ -43,7 +43,7 @@ impl Topics {
     }
 
     /// Warns of durable subscriptions that nobody reads. A durable subscription has no limit by
-    /// default, so one whose subscriber has gone for good would fill the disk.
+    /// default, so one whose subscriber never returns would fill the disk.
     pub fn abandoned_warning(&self, base: &Base, rows: &[SubscriptionStatus]) -> Option<String> {
         let limits = &base.catalog.definitions().topics;
         let age =
@@ -60,11 +60,12 @@ impl Topics {
         let first = abandoned.next()?;
         let others = match abandoned.count() {
             0 => String::new(),
-            more => format!(", and the same goes for {}", count(more, "other subscription")),
+            more => format!(", and the same is true of {}", count(more, "other subscription")),
         };
         Some(format!(
-            "nobody is reading the durable subscription {}, which holds {} up to {} old{others}; \
-             if its subscriber has gone for good, run `xmitq subscription remove`",
+            "nobody is reading the durable subscription {}, which contains {} (the oldest is {} \
+             old){others}; if its subscriber is permanently gone, remove the subscription with \
+             `xmitq subscription remove`",
             first.name,
             count(first.depth.unwrap_or(0), "message"),
             duration(age(first)),
@@ -77,7 +78,12 @@ impl Topics {
             queue.def.max_depth.is_some_and(|max| queue.depth() >= max)
         });
         let first = &full.next()?.name;
-        let all = count(1 + full.count(), "subscription");
-        Some(format!("`max_depth` in [topics] is reached by {all}, such as {first}"))
+        let others = match full.count() {
+            0 => String::new(),
+            more => format!(", and the same is true of {}", count(more, "other subscription")),
+        };
+        Some(format!(
+            "subscription {first} is full: it has reached `max_depth` in [topics]{others}"
+        ))
     }
 }
