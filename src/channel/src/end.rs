@@ -38,7 +38,7 @@ pub trait End {
 
     fn delay(&self) -> Option<Delay>;
 
-    /// Gives up on the message that holds this end up. Returns false if no message does.
+    /// Gives up on the message that blocks this end. Returns false if no message does.
     fn skip(&mut self, operator: &str) -> bool;
 
     fn exit_stage(&self) -> &MessageExitStage;

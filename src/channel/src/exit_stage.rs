@@ -50,7 +50,7 @@ pub struct Skip {
 }
 
 impl Skip {
-    /// `cause` says how the message held up the channel.
+    /// `cause` says how the message blocked the channel.
     pub fn new(position: Position, operator: &str, cause: &str) -> Self {
         Self { position, why: skipped_refusal(operator, cause) }
     }
@@ -200,7 +200,7 @@ impl MessageExitStage {
     }
 
     /// Takes the exits' reply. Returns a reason to close if an exit has closed the channel. The
-    /// messages that already have verdicts still go on, so one bad message cannot hold up those
+    /// messages that already have verdicts still go on, so one bad message cannot block those
     /// ahead of it.
     pub fn handle_verdicts(&mut self, reply: MessageVerdicts, now: Instant) -> Option<CloseReason> {
         let started = self.call_started.take()?;

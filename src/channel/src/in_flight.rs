@@ -53,7 +53,7 @@ impl InFlight {
     }
 
     /// For each non-persistent lane, returns the `n` just before its first message in flight.
-    /// Persistent lanes are left out, because the marks show which of their messages arrived.
+    /// Persistent lanes are omitted, because the marks show which of their messages arrived.
     pub fn positions_before_non_persistent(&self) -> Vec<(Lane, u64)> {
         let position_before = |lane: Lane| {
             let first = self.lanes[lane.index()].front()?;

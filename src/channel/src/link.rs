@@ -199,12 +199,14 @@ impl Link {
         } else if let Some(why) = &self.our_pause {
             Condition::Paused(why.clone())
         } else if let Some(why) = &self.their_pause {
-            Condition::Paused(format!("{partner} has paused: {why}"))
+            Condition::Paused(format!("{partner} has paused the channel: {why}"))
         } else if !self.is_streaming() {
             Condition::Resynchronising
         } else if self.is_partner_late {
             let time = duration(self.liveness.late_after());
-            Condition::Paused(format!("{partner} has confirmed nothing for over {time}"))
+            Condition::Paused(format!(
+                "{partner} has not confirmed any message for more than {time}"
+            ))
         } else {
             Condition::Running
         }
@@ -216,7 +218,7 @@ impl Link {
     }
 
     /// Gives up on the message that this end has paused on. This takes effect at the next input.
-    /// Returns false if no message holds this end up.
+    /// Returns false if no message blocks this end.
     pub fn skip(&mut self, operator: &str) -> bool {
         self.role.end_mut().skip(operator)
     }
@@ -356,8 +358,9 @@ impl Link {
     }
 
     fn describe(&self, cause: DelayCause) -> String {
-        let slow =
-            |part: &str| format!("{part} has not answered for over {}", duration(self.heartbeat));
+        let slow = |part: &str| {
+            format!("{part} has not responded for more than {}", duration(self.heartbeat))
+        };
         match cause {
             DelayCause::SlowStore => slow("the store"),
             DelayCause::SlowExit => {
@@ -423,7 +426,7 @@ impl Link {
             return Err(reason.clone().into());
         }
         if is_stuck {
-            // A close by an exit has no deadline yet, and could wait for ever.
+            // A close by an exit has no deadline yet, and could wait forever.
             self.stop_and_tell_partner(reason.text.clone(), now);
         }
         Ok(())

@@ -66,9 +66,9 @@ impl Liveness {
         let timeout = self.timeout();
         let has_expired = |since: Instant| now >= since + timeout;
         let problem = if has_expired(self.last_received) {
-            "has been silent"
+            "has sent no data and no heartbeat"
         } else if self.waiting_since.is_some_and(has_expired) {
-            "keeps the link up, but has made no progress"
+            "is still connected, but has made no progress"
         } else {
             return Ok(());
         };

@@ -21,7 +21,7 @@ pub fn warn_undelivered(messages: &[Undelivered]) {
 /// Returns the verb, the noun and the reason that describe what happened to a message.
 fn fate(message: &Undelivered) -> (&'static str, &'static str, &Refusal) {
     match message {
-        Undelivered::DeadLetter(why) => ("made", "dead letter", why),
+        Undelivered::DeadLetter(why) => ("created", "dead letter", why),
         Undelivered::Dropped(why) => ("dropped", "message", why),
     }
 }

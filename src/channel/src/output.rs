@@ -1,4 +1,4 @@
-//! What a link gives back to its driver: actions to carry out, and a count of what has moved.
+//! What a link returns to its driver: actions to carry out, and a count of what has moved.
 
 use xmitq_core::exit_call::ExitCall;
 use xmitq_core::wire::Frame;

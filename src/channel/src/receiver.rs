@@ -137,10 +137,10 @@ impl Receiver {
             body_len: transfer.message.content.body().len(),
         };
         if !self.terms.window.admits(self.in_flight()) {
-            return Err("it sent more than the window");
+            return Err("it sent more unconfirmed data than the agreed window allows");
         }
         if message.body_len > self.terms.max_message_size {
-            return Err("it sent a message over the agreed size");
+            return Err("it sent a message larger than the agreed maximum size");
         }
         let last_n = &mut self.last_n[message.lane.index()];
         if message.n <= *last_n {
@@ -173,7 +173,9 @@ impl Receiver {
                 }
             }
             ReceiverEvent::Replaced => {
-                return Err(CloseKind::Lost.because("a newer connection took over"));
+                return Err(
+                    CloseKind::Lost.because("a newer connection has replaced this connection")
+                );
             }
             ReceiverEvent::Refused(refusal) => {
                 let blame_partner = |detail| violation(&self.def.partner, detail);
@@ -209,7 +211,7 @@ impl Receiver {
         }
         let lanes: Vec<_> = last_settled.into_iter().collect();
         tracing::debug!(
-            "settled {}; confirming up to {}",
+            "committed {}; confirming up to {}",
             count(settled, "message"),
             log::positions(&lanes)
         );
@@ -312,7 +314,8 @@ impl Receiver {
         let FailedPut { why, since, exit_wait, .. } = failed_put;
         let cause = match (exit_wait, &self.def.exits.retry) {
             (Some(wait), Some(exit)) => DelayCause::HeldByExit(format!(
-                "at the last try, {why}; retry exit {} waits {} before the next",
+                "the last attempt to put a message failed: {why}; retry exit {} is waiting {} \
+                 before the next attempt",
                 exit.name,
                 duration(*wait)
             )),
@@ -363,7 +366,7 @@ impl End for Receiver {
             self.phase = Phase::Storing(now);
             let arrivals = self.next_batch();
             tracing::debug!(
-                "settling {}; in flight: {}",
+                "committing {}; in flight: {}",
                 count(arrivals.len(), "message"),
                 log::amount(self.in_flight())
             );
@@ -419,7 +422,7 @@ impl End for Receiver {
 
     fn skip(&mut self, operator: &str) -> bool {
         match &mut self.failed_put {
-            // Skipping a message would not help, because the full disk would hold up the next one
+            // Skipping a message would not help, because the full disk would block the next one
             // too.
             Some(failed_put) if failed_put.why.reason == Reason::DiskFull => false,
             Some(failed_put) => {

@@ -18,5 +18,7 @@ pub fn close_reason(
 
 /// Makes the dead-letter reason for a message that an operator has skipped.
 pub fn skipped_refusal(operator: &str, cause: impl Display) -> Refusal {
-    Reason::Skipped.because(format!("{operator} skipped it; it held up the channel: {cause}"))
+    Reason::Skipped.because(format!(
+        "{operator} skipped this message, which was blocking the channel: {cause}"
+    ))
 }

@@ -115,7 +115,10 @@ impl Sender {
                 self.phase = Phase::Streaming;
                 if removed > 0 {
                     let removed = count(removed, "message");
-                    tracing::info!("{partner} already has {removed} whose confirmation was lost");
+                    tracing::info!(
+                        "{partner} had already received {removed}, but the confirmation was lost; \
+                         nothing is sent twice"
+                    );
                 }
             }
             SenderEvent::Fetched(transfers) => {
@@ -127,7 +130,7 @@ impl Sender {
             SenderEvent::DeadLettered { done, rest, failure } => {
                 log::warn_undelivered(&done);
                 if !done.is_empty() {
-                    // The message that the operator meant to skip has gone.
+                    // The message that the operator meant to skip has left the queue.
                     self.skipped_by = None;
                 }
                 self.set_barrier(&rest);
@@ -152,7 +155,10 @@ impl Sender {
         let is_valid = !lanes.is_empty()
             && lanes.iter().all(|&(lane, n)| self.in_flight.confirm(lane, n, &mut out.tally));
         if !is_valid {
-            return Err(violation(partner, "it confirmed what was not in flight"));
+            return Err(violation(
+                partner,
+                "it confirmed a message that was not awaiting confirmation",
+            ));
         }
         tracing::debug!(
             "{partner} confirmed {}, up to {}; in flight: {}",
@@ -265,8 +271,8 @@ impl Sender {
             return Ok(());
         }
         Err(Reason::TooBig.because(format!(
-            "the message has {len} bytes, and {} carries up to {}; raise `max_message_size` on \
-             both of its ends",
+            "the message body is {len} bytes, but channel {} accepts at most {}; raise \
+             `max_message_size` at both ends of the channel",
             self.def.name,
             size(self.terms.max_message_size)
         )))
@@ -357,7 +363,7 @@ impl End for Sender {
             Frame::Confirm(lanes) if self.is_streaming() => self.handle_confirm(lanes, out)?,
             Frame::Window(window) => {
                 if window.messages == 0 || window.bytes == 0 {
-                    return Err(violation(partner, "its window is empty"));
+                    return Err(violation(partner, "it set a window size of zero"));
                 }
                 tracing::debug!("{partner} set its window to {}", log::amount(window));
                 self.their_window = window;

@@ -96,10 +96,16 @@ fn a_hello_that_does_not_match_is_explained() {
     let (receiver, receives) = define("B", "");
     let good = xmitq_handshake::offer(&sender, &sends, [0; 32]);
     let cases = [
-        (Hello { versions: 2..=3, ..good.clone() }, "A speaks 2 to 3"),
-        (Hello { manager: "Z".parse().unwrap(), ..good.clone() }, "B expects A on C, not Z"),
-        (Hello { partner: "Z".parse().unwrap(), ..good.clone() }, "A expects Z on C, not B"),
-        (Hello { sends: false, ..good.clone() }, "one end must send"),
+        (Hello { versions: 2..=3, ..good.clone() }, "A supports versions 2 to 3"),
+        (
+            Hello { manager: "Z".parse().unwrap(), ..good.clone() },
+            "B expects partner A on channel C, but the other end is Z",
+        ),
+        (
+            Hello { partner: "Z".parse().unwrap(), ..good.clone() },
+            "A expects partner Z on channel C, but the other end is B",
+        ),
+        (Hello { sends: false, ..good.clone() }, "one end must be a sender or a server"),
         (Hello { heartbeat: Duration::ZERO, ..good.clone() }, "too low"),
         (Hello { idle_disconnect: Some(Duration::ZERO), ..good.clone() }, "too low"),
         (Hello { window_messages: 0, ..good.clone() }, "too low"),
@@ -254,7 +260,7 @@ fn a_sender_keeps_within_what_the_receiver_can_spare() {
     sender.frame(window(4, 1)).unwrap();
     assert_eq!(sent(&sender.confirm(2).unwrap()), [3]);
     assert_eq!(sent(&sender.frame(window(usize::MAX, usize::MAX)).unwrap()), [4, 5, 6]);
-    assert!(sender.frame(window(0, 9)).unwrap_err().contains("its window is empty"));
+    assert!(sender.frame(window(0, 9)).unwrap_err().contains("window size of zero"));
 }
 
 #[test]
@@ -262,7 +268,7 @@ fn a_confirmation_of_what_is_not_in_flight_deletes_nothing() {
     for wrong in [0, 5, 99] {
         let mut sender = TestLink::streaming("A", "");
         sender.fetched(1..=6, 10);
-        assert!(sender.confirm(wrong).unwrap_err().contains("confirmed what was not in flight"));
+        assert!(sender.confirm(wrong).unwrap_err().contains("was not awaiting confirmation"));
         assert!(sender.link.take_actions().is_empty());
     }
 }
@@ -270,9 +276,9 @@ fn a_confirmation_of_what_is_not_in_flight_deletes_nothing() {
 #[test]
 fn a_sender_that_breaks_the_rules_is_cut_off() {
     let cases: [(&[(u64, usize)], &str); 4] = [
-        (&[(1, 1), (2, 1), (3, 1), (4, 1), (5, 1)], "more than the window"),
-        (&[(1, 2000), (2, 1)], "more than the window"),
-        (&[(1, 10_001)], "over the agreed size"),
+        (&[(1, 1), (2, 1), (3, 1), (4, 1), (5, 1)], "than the agreed window allows"),
+        (&[(1, 2000), (2, 1)], "than the agreed window allows"),
+        (&[(1, 10_001)], "larger than the agreed maximum size"),
         (&[(2, 1), (2, 1)], "out of order"),
     ];
     for (messages, explanation) in cases {
@@ -287,7 +293,7 @@ fn a_sender_that_breaks_the_rules_is_cut_off() {
         TestLink::streaming("B", "")
             .confirm(1)
             .unwrap_err()
-            .contains("confirm frame is out of turn")
+            .contains("an unexpected confirm frame")
     );
 }
 
@@ -313,7 +319,7 @@ fn an_idle_link_beats_and_silence_ends_it() {
         beats[..],
         [Action::Send(Frame::Heartbeat { .. }), Action::Send(Frame::Heartbeat { .. })]
     ));
-    assert_eq!(sender.wait(0.1).unwrap_err(), "B has been silent for 25 s");
+    assert_eq!(sender.wait(0.1).unwrap_err(), "B has sent no data and no heartbeat for 25 s");
 }
 
 #[test]
@@ -332,7 +338,7 @@ fn heartbeats_alone_do_not_pass_for_progress() {
     };
     assert_eq!(
         beat_for(0, false),
-        Err("B keeps the link up, but has made no progress for 25 s".into())
+        Err("B is still connected, but has made no progress for 25 s".into())
     );
     assert_eq!((beat_for(1, false), beat_for(0, true)), (Ok(()), Ok(())));
 }
@@ -349,7 +355,7 @@ fn a_partner_that_takes_messages_and_never_confirms_is_shown_within_three_heartb
     sender.wait(5.0).unwrap();
     assert_eq!(
         sender.link.condition(),
-        Condition::Paused("B has confirmed nothing for over 15 s".into())
+        Condition::Paused("B has not confirmed any message for more than 15 s".into())
     );
     sender.confirm(1).unwrap();
     assert_eq!(sender.link.condition(), Condition::Running);
@@ -369,7 +375,7 @@ fn a_slow_commit_is_announced_and_heartbeats_go_on() {
     );
     assert_eq!(
         receiver.link.condition(),
-        Condition::Paused("the store has not answered for over 10 s".into())
+        Condition::Paused("the store has not responded for more than 10 s".into())
     );
     let actions = receiver.event(one_settled());
     assert!(matches!(actions[..], [Action::Send(Frame::Confirm(_)), Action::Send(Frame::Resume)]));
@@ -553,9 +559,9 @@ fn the_debug_log_follows_a_connection_and_shows_no_content() {
         "agreed with A on a window of 4 messages",
         "A asked for the marks for queue 00000000 of store 00000000: none",
         "reporting the marks of store 00000000: none",
-        "settling 1 message; in flight: 1 message",
-        "pausing: the store has not answered for over 10 s",
-        "settled 1 message; confirming up to n=1 at priority 4",
+        "committing 1 message; in flight: 1 message",
+        "pausing: the store has not responded for more than 10 s",
+        "committed 1 message; confirming up to n=1 at priority 4",
         "resuming",
     ];
     assert_eq!(log.lines().count(), expected.len(), "{log}");

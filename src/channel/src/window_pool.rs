@@ -14,7 +14,7 @@ use xmitq_core::wire::Window;
 const PARTS_PER_WINDOW: usize = 1024;
 /// Up to this many busy connections have a whole window each. More divide that amount among them.
 const FULL_WINDOWS: usize = 4;
-/// The pool is larger than [`FULL_WINDOWS`], because a paused connection cannot give back what it
+/// The pool is larger than [`FULL_WINDOWS`], because a paused connection cannot release what it
 /// holds.
 const POOL_PARTS: usize = 6 * PARTS_PER_WINDOW;
 /// A window of this size needs nothing from the pool, so every connection can always move.
