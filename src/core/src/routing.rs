@@ -30,7 +30,7 @@ pub struct Target {
 /// Whether the cluster chooses where a message goes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum HostChoice {
-    /// The address alone decides.
+    /// Only the address decides.
     Fixed,
     /// `queue` is a name in the cluster, and a host has yet to be chosen for each message.
     Pending,
@@ -94,7 +94,7 @@ impl Queues {
         Resolver::run(self, Some(directory), address).map(Target::distinct)
     }
 
-    /// Refuses a message that would reach a reader here still encrypted or compressed. A message
+    /// Refuses a message that would reach a consumer here still encrypted or compressed. A message
     /// that is only passing through is accepted, because an exit at a later hop may decode it.
     pub fn check_readable(&self, content: &Content, targets: &[Target]) -> Result<(), Refusal> {
         let Some(encoding) = content.encoding() else { return Ok(()) };
@@ -108,8 +108,9 @@ impl Queues {
         };
         let reason = encoding.reason();
         Err(reason.clone().because(format!(
-            "it would reach {queue} on {} still {reason}; add `{}` to `message_exits` at the receiving \
-             end, reload, and replay it, or set `allow_encoded` on the queue",
+            "the message would reach queue {queue} on {} while still {reason}; add `{}` to \
+             `message_exits` at the receiving end of the channel, then run `xmitq reload` and \
+             `xmitq dlq replay`; or set `allow_encoded = true` on the queue",
             self.manager,
             encoding.exit(),
         )))
@@ -175,9 +176,11 @@ impl Resolver<'_> {
             }
             Some(kind @ (QueueKind::Transmission | QueueKind::Remote { queue: None, .. })) => {
                 let is_transmission = *kind == QueueKind::Transmission;
-                let kind = if is_transmission { "transmission queue" } else { "manager's alias" };
+                let kind =
+                    if is_transmission { "a transmission queue" } else { "an alias for an agent" };
                 Err(Reason::WrongType.because(format!(
-                    "{name} is a {kind}; name the queue at the far end too, as in INBOX@{name}"
+                    "{name} is {kind}, not a destination queue; name the queue on the other agent \
+                     too, as in INBOX@{name}"
                 )))
             }
             // Only the queue manager knows whether a temporary queue still exists.
@@ -207,14 +210,14 @@ impl Resolver<'_> {
             }
             (_, Some(default)) => self.add_transmission_target(default, address),
             (_, None) => Err(Reason::UnknownManager.because(format!(
-                "{} has no transmission queue {name}, so it has no route to {address}{}",
+                "{} has no route to {address}: it has no transmission queue {name}{}",
                 self.queues.manager,
                 self.unknown_name_hint(name, true)
             ))),
         }
     }
 
-    /// Follows the remote queue `name`, which stands for `address`.
+    /// Follows the remote queue `name`, which refers to `address`.
     fn follow_remote_queue(
         &mut self,
         name: &Name,
@@ -229,7 +232,7 @@ impl Resolver<'_> {
         })
     }
 
-    /// Runs `step` with `name` added to `via`, unless that makes a circle or too long a chain.
+    /// Runs `step` with `name` added to `via`, unless that makes a loop or too long a chain.
     fn follow_definition(
         &mut self,
         name: &Name,
@@ -239,7 +242,8 @@ impl Resolver<'_> {
         self.via.push(name.clone());
         if is_circular_or_too_deep {
             return Err(Reason::TooManyHops.because(format!(
-                "the definitions on {} go in a circle, or over {MAX_ALIASES} deep: {}",
+                "the aliases and remote queues on {} form a loop, or a chain of more than \
+                 {MAX_ALIASES} names: {}",
                 self.queues.manager,
                 joined(&self.via, ", ")
             )));
@@ -264,12 +268,15 @@ impl Resolver<'_> {
         host_choice: HostChoice,
     ) -> Result<(), Refusal> {
         if self.targets.len() == MAX_TARGETS {
-            let detail = format!("a list may have up to {MAX_TARGETS} queues");
+            let detail = format!("a distribution list can have at most {MAX_TARGETS} queues");
             return Err(Reason::TooBig.because(detail));
         }
         // A member would trust such a message as a notice from the agent that passed it on.
         if onward.as_ref().is_some_and(|address| address.queue == Name::notices()) {
-            let detail = format!("{} is for the cluster's own notices", Name::notices());
+            let detail = format!(
+                "{} is reserved for cluster updates, so messages cannot be sent to it",
+                Name::notices()
+            );
             return Err(Reason::NotAuthorized.because(detail));
         }
         let publishes = matches!(self.queues.kind(queue), Some(QueueKind::Topic(_)));
@@ -294,7 +301,7 @@ impl Resolver<'_> {
         }
     }
 
-    /// Returns the end of the message about an unknown queue or manager, with any likely spelling.
+    /// Returns the end of the message about an unknown queue or agent, with any likely spelling.
     fn unknown_name_hint(&self, name: &Name, is_manager: bool) -> String {
         let mut candidates = Vec::new();
         for (known, def) in &self.queues.by_name {
@@ -308,9 +315,11 @@ impl Resolver<'_> {
         }
         let about_cluster = match &self.queues.cluster {
             Some(cluster) if is_manager => {
-                format!(", and knows no such member of {}", cluster.name)
+                format!(", and {name} is not a known member of cluster {}", cluster.name)
             }
-            Some(cluster) => format!(", and knows no member of {} that offers it", cluster.name),
+            Some(cluster) => {
+                format!(", and no known member of cluster {} offers that queue", cluster.name)
+            }
             None => String::new(),
         };
         about_cluster + &suggestion(name.as_str(), candidates)

@@ -75,7 +75,7 @@ impl Access {
     pub(super) fn read(tables: &[Table], manager: &Name) -> Result<Self, ConfigError> {
         let mut by_user = BTreeMap::<String, Grants>::new();
         for table in tables {
-            for user in table.required(key::USER, "user = \"app\"")?.elements() {
+            for user in table.required(key::USER, "`user = \"app\"`")?.elements() {
                 let grants = by_user.entry(read_user_name(&user)?).or_default();
                 grants.put.extend(table.list(key::PUT, Item::parse)?);
                 grants.get.extend(table.list(key::GET, Item::parse)?);
@@ -85,8 +85,13 @@ impl Access {
                 if let Some(hash) = table.optional(key::PASSWORD_HASH, Item::parse)?
                     && grants.password.replace(hash).is_some()
                 {
-                    let problem = format!("{} has two passwords", user.text()?);
-                    return Err(table.error_at(key::PASSWORD_HASH, problem, "remove one of them"));
+                    let problem =
+                        format!("user {} has a `password_hash` more than once", user.text()?);
+                    return Err(table.error_at(
+                        key::PASSWORD_HASH,
+                        problem,
+                        "keep only one `password_hash` for this user",
+                    ));
                 }
                 grants.context |= table.flag(key::CONTEXT)?;
                 grants.admin |= table.flag(key::ADMIN)?;
@@ -129,39 +134,45 @@ impl Access {
         }
     }
 
-    /// Refuses a user who lacks the permission, and says which entry would grant it.
+    /// Refuses a user who does not have the permission, and says which entry would grant it.
     pub fn check(&self, user: &str, permission: Permission) -> Result<(), Refusal> {
         if self.allows(user, permission) {
             return Ok(());
         }
         let (action, grant) = match permission {
-            Permission::Put(address) => (format!("put to {address}"), " with it in `put`"),
-            Permission::Get(address) => (format!("get from {address}"), " with it in `get`"),
+            Permission::Put(address) => {
+                (format!("put to {address}"), " that lists the queue in `put`")
+            }
+            Permission::Get(address) => {
+                (format!("get from {address}"), " that lists the queue in `get`")
+            }
             Permission::Browse(address) => {
-                (format!("browse {address}"), " with it in `browse` or `get`")
+                (format!("browse {address}"), " that lists the queue in `browse` or `get`")
             }
             Permission::Publish(topic) => {
-                (format!("publish to {topic}"), " with all of it in `publish`")
+                (format!("publish to {topic}"), " whose `publish` covers the whole topic")
             }
             Permission::Subscribe(topic) => {
-                (format!("subscribe to {topic}"), " with all of it in `subscribe`")
+                (format!("subscribe to {topic}"), " whose `subscribe` covers the whole pattern")
             }
-            Permission::Context => ("choose a message's context".into(), " with context = true"),
-            Permission::Admin => ("operate the agent".into(), " with admin = true"),
+            Permission::Context => ("set a message's context".into(), " with `context = true`"),
+            Permission::Admin => ("administer the agent".into(), " with `admin = true`"),
             Permission::UseAgent => ("use the agent".into(), ""),
         };
         let manager = &self.manager;
         Err(Reason::NotAuthorized.because(format!(
-            "user {user:.100} may not {action}; on {manager} that needs an [[access]] entry{grant}"
+            "user {user:.100} does not have permission to {action}; on {manager}, the user needs \
+             an [[access]] entry{grant}"
         )))
     }
 }
 
 pub(super) fn read_user_name(item: &Item) -> Result<String, ConfigError> {
     match item.text()? {
-        name if name.is_empty() || name.contains('*') || name.trim() != name => {
-            Err(item.expected("a user's name, with no * and no space around it", "\"app\""))
-        }
+        name if name.is_empty() || name.contains('*') || name.trim() != name => Err(item.expected(
+            "a non-empty user name, without a * or leading or trailing spaces",
+            "\"app\"",
+        )),
         name => Ok(name.into()),
     }
 }

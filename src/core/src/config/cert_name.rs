@@ -94,7 +94,10 @@ impl CertSubject {
     /// sentence that begins "the certificate".
     pub fn check_agent(&self, partner: &str, accepted: &[CertName]) -> Result<(), String> {
         if self.role() == Some(CertRole::User) {
-            return Err(format!("is that of the user [{}], and no agent's", self.names.join(", ")));
+            return Err(format!(
+                "was issued to the user [{}] rather than to an agent",
+                self.names.join(", ")
+            ));
         }
         self.check_name(partner, accepted)
     }
@@ -104,10 +107,10 @@ impl CertSubject {
     pub fn check_name(&self, partner: &str, accepted: &[CertName]) -> Result<(), String> {
         match accepted {
             [] if self.names.iter().any(|name| name == partner) => Ok(()),
-            [] => Err(format!("bears the name [{}]", self.names.join(", "))),
+            [] => Err(format!("has the name [{}]", self.names.join(", "))),
             _ if accepted.iter().any(|name| name.matches(self)) => Ok(()),
             _ => Err(format!(
-                "bears the host name [{}] and the subject {}",
+                "has the host name [{}] and the subject {}",
                 self.hosts.join(", "),
                 format_subject(&self.subject)
             )),
@@ -142,7 +145,8 @@ impl CertName {
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "write a host name, or a subject such as 'CN=paris, O=Acme\\, Inc.' with attributes among {}",
+    "expected a host name, or a subject such as 'CN=paris, O=Acme\\, Inc.'; the supported \
+     attributes are {}",
     ATTRIBUTES.join(", ")
 )]
 pub struct BadCertName;

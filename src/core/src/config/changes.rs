@@ -46,13 +46,17 @@ impl Config {
         let mut lines = Vec::new();
         if *create != old.store.create {
             let setting = create.map_or("is unset".into(), |create| format!("= {create}"));
-            lines.push(format!("{}: {} {setting}, from the next start", key::STORE, key::CREATE));
+            lines.push(format!(
+                "{}: {} {setting} (applies at the next start)",
+                key::STORE,
+                key::CREATE
+            ));
         }
         if *ibm != old.ibm {
             lines.push(format!("{}: changed", key::IBM));
         }
         if *exits_dir != old.exits_dir {
-            lines.push(format!("{}: {}", key::EXITS_DIR, exits_dir.display()));
+            lines.push(format!("{}: changed to {}", key::EXITS_DIR, exits_dir.display()));
         }
         lines.extend(queue_changes(queues, &old.queues));
         lines
@@ -89,7 +93,7 @@ fn queue_changes(new: &Queues, old: &Queues) -> Vec<String> {
     }
     if *dead_letter != old.dead_letter {
         let value = dead_letter.as_ref().map_or("false", Name::as_str);
-        lines.push(format!("{}: {value}", key::DEAD_LETTER_QUEUE));
+        lines.push(format!("{}: changed to {value}", key::DEAD_LETTER_QUEUE));
     }
 
     let without_subscriptions =

@@ -111,7 +111,8 @@ impl ChannelType {
     /// Reads `type`, and refuses the keys that do not apply to that type.
     pub(super) fn read(table: &Table) -> Result<Self, ConfigError> {
         let all = [Self::Sender, Self::Receiver, Self::Server, Self::Requester, Self::Client];
-        let example = "type = \"sender\", \"receiver\", \"server\", \"requester\" or \"client\"";
+        let example = "`type`, with the value \"sender\", \"receiver\", \"server\", \"requester\" \
+                       or \"client\"";
         let kind =
             table.required(key::TYPE, example)?.keyword(&all.map(|kind| (kind.as_str(), kind)))?;
         if kind == Self::Client {
@@ -127,17 +128,17 @@ impl ChannelType {
             table.forbid(&forbidden, "a client channel")?;
             return Ok(kind);
         }
-        let what = format!("a {}", kind.as_str());
+        let what = format!("a {} channel", kind.as_str());
         table.forbid(key::CLIENT_CHANNEL_KEYS, &what)?;
         let other_end_keys =
             if kind.sends() { key::RECEIVING_END_KEYS } else { key::SENDING_END_KEYS };
         table.forbid(other_end_keys, &what)?;
         if kind == Self::Sender {
-            table.required(key::CONNECT, "connect = \"paris.example:1414\"")?;
+            table.required(key::CONNECT, "`connect = \"paris.example:1414\"`")?;
         } else if kind == Self::Receiver {
             table.forbid(key::CONNECTING_END_KEYS, &what)?;
         } else if !table.has(key::CONNECT) {
-            table.forbid(key::CONNECTING_END_KEYS, &format!("{what} with no `connect`"))?;
+            table.forbid(key::CONNECTING_END_KEYS, &format!("{what} that has no `connect`"))?;
         }
         Ok(kind)
     }
@@ -204,7 +205,7 @@ impl ChannelDef {
     /// Reads a `[[channel]]` table. The lists that may contain `{partner}` are left empty, for a
     /// `Template` to fill in.
     pub(super) fn read(table: &Table, partner: Name, listens: bool) -> Result<Self, ConfigError> {
-        let name = table.required(key::NAME, "name = \"LONDON.TO.PARIS\"")?.parse()?;
+        let name = table.required(key::NAME, "`name = \"LONDON.TO.PARIS\"`")?.parse()?;
         Self::read_as(table, name, ChannelType::read(table)?, partner, listens)
     }
 
@@ -284,8 +285,12 @@ fn reconnect_range(
     let min = min.unwrap_or(Duration::from_millis(500).min(max.unwrap_or(DAY)));
     let max = max.unwrap_or(Duration::from_secs(10).max(min));
     if min > max {
-        let problem = "`reconnect_max` is below `reconnect_min`";
-        return Err(table.error_at(key::RECONNECT_MAX, problem, "raise one or lower the other"));
+        let problem = "`reconnect_max` is less than `reconnect_min`";
+        return Err(table.error_at(
+            key::RECONNECT_MAX,
+            problem,
+            "increase `reconnect_max`, or decrease `reconnect_min`",
+        ));
     }
     Ok((min, max))
 }
@@ -312,14 +317,18 @@ impl AgentContext<'_> {
         let name = &def.name;
         if !def.dials() && !self.listens {
             return Err(table.place().error(
-                format!("{name} waits for calls, but this agent does not listen"),
-                "add listen = \"0.0.0.0:1414\" at the top of the file",
+                format!(
+                    "channel {name} waits for incoming connections, but this agent does not \
+                     listen on a port"
+                ),
+                "add `listen = \"0.0.0.0:1414\"` at the top of the agent's configuration file",
             ));
         }
         if def.tls && self.tls.is_none() && own_tls_item(table).is_none() {
             return Err(table.place().error(
-                format!("{name} uses TLS, but there is no [tls] table"),
-                "add [tls] with cert, key and ca, or write tls = false on the channel at both ends",
+                format!("channel {name} uses TLS, but the configuration has no [tls] table"),
+                "add a [tls] table with `cert`, `key` and `ca`, or set `tls = false` on the \
+                 channel at both ends",
             ));
         }
         Ok(())

@@ -19,7 +19,7 @@ const CLUSTER_IDLE_DISCONNECT: Duration = Duration::from_secs(300);
 /// All the channels of an agent.
 #[derive(Debug, Default)]
 pub struct Channels {
-    /// A definition for each partner that the file names, or has a transmission queue for.
+    /// A definition for each partner that the configuration names, or has a transmission queue for.
     pub known: Vec<Arc<ChannelDef>>,
     /// The tables that have a `*` in `partner`, and the cluster's receiving end.
     pub wildcard_templates: Vec<Template>,
@@ -45,10 +45,14 @@ impl Channels {
         let mut names = BTreeSet::new();
         let mut wildcard_servers = Vec::new();
         for table in tables {
-            let name: Name = table.required(key::NAME, "name = \"LONDON.TO.PARIS\"")?.parse()?;
+            let name: Name = table.required(key::NAME, "`name = \"LONDON.TO.PARIS\"`")?.parse()?;
             if !names.insert(name.clone()) {
                 let problem = format!("channel {name} is defined twice");
-                return Err(table.error_at(key::NAME, problem, "remove or rename one of the two"));
+                return Err(table.error_at(
+                    key::NAME,
+                    problem,
+                    "remove or rename one of the two definitions",
+                ));
             }
             if let Some(item) = own_tls_item(table) {
                 channels.own_tls.insert(name, TlsFiles::read(item, agent.tls)?);
@@ -96,7 +100,10 @@ impl Channels {
         if let Some(ChannelDef { name, .. }) =
             self.one_per_name().iter().find(|def| cluster.has_channel(&def.name))
         {
-            let problem = format!("the channel {name} begins as those of the cluster do");
+            let problem = format!(
+                "the name of channel {name} starts with the cluster's name and a dot, and such \
+                 names are reserved for the cluster's own channels"
+            );
             return Err(table.error_at(key::NAME, problem, "rename the channel or the cluster"));
         }
         let (receiving, sending) = Template::read_cluster(table, agent, cluster)?;
@@ -145,12 +152,13 @@ impl Channels {
         if let Some(other) = self.spellings.insert(def.case_folded(), def.partner.clone()) {
             let ChannelDef { name, partner, .. } = &def;
             let problem = format!(
-                "{name} has the partners {other} and {partner}, which differ only in letter case"
+                "channel {name} has the partners {other} and {partner}, whose names differ only \
+                 in letter case"
             );
             return Err(table.error_at(
                 key::PARTNER,
                 problem,
-                "rename one of them, and its transmission queue",
+                "rename one of the two partners, and its transmission queue",
             ));
         }
         if let Some(queue) = def.transmission_queue() {
@@ -161,8 +169,13 @@ impl Channels {
                 let earlier = self.known.iter().filter(|earlier| earlier.role == def.role);
                 let earlier = joined(earlier.map(|earlier| &earlier.name), ", ");
                 return Err(table.place().error(
-                    format!("{earlier} and {} both read transmission queue {queue}", def.name),
-                    "give one of them a `transmission_queue` of its own, or other partners",
+                    format!(
+                        "channels {earlier} and {} both read transmission queue {queue}, but only \
+                         one channel may read it",
+                        def.name
+                    ),
+                    "give one of the channels a `transmission_queue` of its own, or different \
+                     partners",
                 ));
             }
         }

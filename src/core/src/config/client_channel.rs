@@ -24,15 +24,25 @@ impl ClientChannel {
         agent.check(&def, table)?;
         def.exits.inherit_revocations(agent.revocation_lists());
         if def.exits.for_any_partner() != def.exits {
-            let problem = "a client channel has no partner, so its exits cannot use {partner}";
-            return Err(table
-                .place()
-                .error(problem, "give them the same settings for all callers"));
+            let problem = "a client channel has no partner, so the settings of its exits cannot \
+                           contain {partner}";
+            return Err(table.place().error(
+                problem,
+                "remove {partner}, so that the exits have the same settings for all clients",
+            ));
         }
         let require_certificate = table.flag(key::REQUIRE_CERTIFICATE)?;
         if require_certificate && !def.tls {
-            let problem = format!("{} has `tls = false`, so it is shown no certificate", def.name);
-            return Err(table.error_at(key::REQUIRE_CERTIFICATE, problem, "remove one of the two"));
+            let problem = format!(
+                "`require_certificate` cannot be used: channel {} has `tls = false`, so its \
+                 clients present no certificate",
+                def.name
+            );
+            return Err(table.error_at(
+                key::REQUIRE_CERTIFICATE,
+                problem,
+                "remove `require_certificate` or `tls = false`",
+            ));
         }
         let max_connections =
             table.optional(key::MAX_CONNECTIONS, |item| item.count(1..=100_000))?;

@@ -47,8 +47,8 @@ impl FromStr for Repository {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        const FORM: &str =
-            "write NAME=HOST:PORT, such as \"HUB=hub.example:1414\", and several in a list";
+        const FORM: &str = "expected NAME=HOST:PORT, such as \"HUB=hub.example:1414\"; for \
+                            several repositories, use a list";
         let (name, address) = text.split_once('=').ok_or(FORM)?;
         let name = name.trim().parse::<Name>().map_err(|why| why.to_string())?;
         Ok(Self(name, address.parse().map_err(|_| FORM)?))
@@ -57,13 +57,17 @@ impl FromStr for Repository {
 
 impl ClusterDef {
     pub(super) fn read(table: &Table, manager: &Name) -> Result<Self, ConfigError> {
-        let name: Name = table.required(key::NAME, "name = \"SHOPS\"")?.parse()?;
+        let name: Name = table.required(key::NAME, "`name = \"SHOPS\"`")?.parse()?;
         if name.as_str().len() > MAX_NAME_LEN {
-            let problem = format!("the name of a cluster has at most {MAX_NAME_LEN} characters");
-            return Err(table.error_at(key::NAME, problem, "shorten it"));
+            let problem =
+                format!("the cluster's name is longer than the limit of {MAX_NAME_LEN} characters");
+            return Err(table.error_at(key::NAME, problem, "choose a shorter name"));
         }
-        let address = table
-            .required(key::ADDRESS, "address = \"london.example:1414\", where the others call")?;
+        let address = table.required(
+            key::ADDRESS,
+            "`address = \"london.example:1414\"`, the address at which other members connect to \
+             this agent",
+        )?;
         let address = read_short_list(address, read_reachable_address)?;
         let repositories = read_repositories(table, manager)?;
         let pattern = |text: &str| text.parse().expect("a name or a star is a valid pattern");
@@ -111,7 +115,7 @@ fn read_short_list<T>(
     let list = item.non_empty_list(read)?;
     if list.len() > MAX_ADDRESSES {
         let problem = format!("`{}` has more than {MAX_ADDRESSES} entries", item.key);
-        return Err(item.place().error(problem, "remove some"));
+        return Err(item.place().error(problem, "remove some of the entries"));
     }
     Ok(list)
 }
@@ -120,8 +124,11 @@ fn read_reachable_address(item: &Item) -> Result<Endpoint, ConfigError> {
     let address: Endpoint = item.parse()?;
     let is_unspecified = address.host.parse::<IpAddr>().is_ok_and(|ip| ip.is_unspecified());
     if is_unspecified || address.port == 0 || address.host.len() > 255 {
-        let remedy = "write the host and port at which the other members reach this one";
-        return Err(item.place().error(format!("nobody can call {address:.40}"), remedy));
+        let remedy = "use the host name or IP address, and the port, at which the other members \
+                      can reach this agent";
+        return Err(item
+            .place()
+            .error(format!("other members cannot connect to the address {address:.40}"), remedy));
     }
     Ok(address)
 }
@@ -131,13 +138,16 @@ fn read_repositories(
     table: &Table,
     manager: &Name,
 ) -> Result<BTreeMap<Name, Vec<Endpoint>>, ConfigError> {
-    let item = table.required(key::REPOSITORIES, "repositories = [\"HUB=hub.example:1414\"]")?;
+    let item = table.required(key::REPOSITORIES, "`repositories = [\"HUB=hub.example:1414\"]`")?;
     let mut repositories = BTreeMap::<Name, Vec<_>>::new();
     for Repository(name, address) in read_short_list(item, |item| item.parse())? {
         let differs_only_in_case = |other: &&Name| other.eq_ignore_case(&name) && **other != name;
         if let Some(other) = repositories.keys().chain([manager]).find(differs_only_in_case) {
-            let problem = format!("{name} and {other} differ only in letter case");
-            return Err(item.place().error(problem, "spell each as its agent's `name` does"));
+            let problem = format!("the names {name} and {other} differ only in letter case");
+            return Err(item.place().error(
+                problem,
+                "spell each repository exactly like the `name` in that agent's configuration",
+            ));
         }
         repositories.entry(name).or_default().push(address);
     }

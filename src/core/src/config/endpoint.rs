@@ -12,8 +12,9 @@ pub struct Endpoint {
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "write HOST:PORT, such as \"paris.example:1414\", \"192.0.2.1:1414\" or \"[2001:db8::1]:1414\"; \
-     several to call go in a list, [\"a:1414\", \"b:1414\"]"
+    "expected HOST:PORT, such as \"paris.example:1414\", \"192.0.2.1:1414\" or \
+     \"[2001:db8::1]:1414\"; to give several addresses to connect to, use a list such as \
+     [\"a:1414\", \"b:1414\"]"
 )]
 pub struct BadEndpoint;
 
@@ -41,7 +42,7 @@ impl fmt::Display for Endpoint {
     }
 }
 
-/// Whether the host is this machine, judging by its text alone.
+/// Whether the host is this machine, judging only by its text.
 pub fn is_loopback(host: &str) -> bool {
     host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|ip| ip.is_loopback())
 }

@@ -30,9 +30,10 @@ impl Source {
     pub fn parse(self: &Arc<Self>) -> Result<Spanned<DeTable<'_>>, ConfigError> {
         DeTable::parse(&self.text).map_err(|error| {
             self.place(error.span().unwrap_or_default()).error(
-                format!("this is not valid TOML: {}", error.message()),
-                "write each line as key = \"value\", with straight quotes; each key and [table] once; and \
-                 [[queue]] and [[channel]] with double brackets",
+                format!("the configuration is not valid TOML: {}", error.message()),
+                "check that each line has the form `key = \"value\"` with straight quotes, that \
+                 no key or [table] appears twice, and that [[queue]] and [[channel]] have double \
+                 brackets",
             )
         })
     }

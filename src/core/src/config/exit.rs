@@ -61,8 +61,10 @@ impl ExitDefs {
             && let Some(one_way) = send.first().or(receive.first())
         {
             return Err(one_way.place.error(
-                "`send_receive_exits` cannot be mixed with `send_exits` or `receive_exits`",
-                "the order would be unclear: use one list for both directions, or one for each",
+                "`send_receive_exits` cannot be used together with `send_exits` or \
+                 `receive_exits`, because the order of the exits would be unclear",
+                "use either `send_receive_exits` for both directions, or `send_exits` and \
+                 `receive_exits` for one direction each",
             ));
         }
         let mut segment = Vec::new();
@@ -125,7 +127,7 @@ pub(super) fn read_chain(table: &Table, key: Key) -> Result<Vec<ExitDef>, Config
     let items = table.get(key).map(Item::elements).unwrap_or_default();
     if let Some(item) = items.get(MAX_CHAIN) {
         let problem = format!("`{key}` has more than {MAX_CHAIN} exits");
-        return Err(item.place().error(problem, "join some of them into one"));
+        return Err(item.place().error(problem, "combine some of the exits into one exit"));
     }
     items.iter().map(ExitDef::read).collect()
 }
@@ -134,12 +136,13 @@ fn read_ibm_function(table: &Table) -> Result<Option<String>, ConfigError> {
     let is_ibm =
         table.optional(key::ABI, |item| item.keyword(&[("xmitq", false), ("ibm", true)]))?;
     if is_ibm == Some(true) {
-        return Ok(Some(table.required(key::FUNCTION, "function = \"MsgExit\"")?.text()?.into()));
+        return Ok(Some(table.required(key::FUNCTION, "`function = \"MsgExit\"`")?.text()?.into()));
     }
     match table.first_of(key::IBM_EXIT_KEYS) {
         Some(item) => Err(item.key_place.error(
-            format!("`{}` is only for an exit that was written for IBM MQ", item.key),
-            "add abi = \"ibm\", or give the exit's setting another name",
+            format!("`{}` applies only to an exit that was written for IBM MQ", item.key),
+            "add `abi = \"ibm\"`; if this key is one of the exit's own settings, rename the \
+             setting",
         )),
         None => Ok(None),
     }
@@ -157,15 +160,20 @@ impl ExitDef {
     fn with_settings(table: &Table) -> Result<Self, ConfigError> {
         if let Some(item) = table.first_of(key::RESERVED_EXIT_KEYS) {
             return Err(item.key_place.error(
-                format!("`{}` is reserved for the agent, which does not support it", item.key),
-                "remove it, or give the exit's setting another name",
+                format!(
+                    "the key `{}` is reserved: the agent does not support it, and it cannot be an \
+                     exit's setting",
+                    item.key
+                ),
+                "remove this key; if it is one of the exit's own settings, rename the setting",
             ));
         }
         let isolate = table.optional(key::ISOLATE, Item::flag)?;
         if let (Some(false), Some(timeout)) = (isolate, table.get(key::TIMEOUT)) {
             return Err(timeout.key_place.error(
-                "`timeout` cannot be kept with `isolate = false`: only a helper process can be cut off",
-                "remove one of the two",
+                "`timeout` cannot be used with `isolate = false`, because the agent can interrupt \
+                 only an exit that runs in a helper process",
+                "remove `timeout` or `isolate = false`",
             ));
         }
         let settings = table.items.iter().filter(|item| !key::contains(key::EXIT_KEYS, &item.key));
@@ -174,7 +182,7 @@ impl ExitDef {
             timeout: table.optional(key::TIMEOUT, |item| item.duration(TIMEOUT_RANGE))?,
             ibm_function: read_ibm_function(table)?,
             settings: settings.map(Setting::read).collect::<Result<_, _>>()?,
-            ..Self::named(table.required(key::NAME, "name = \"stamp\"")?)?
+            ..Self::named(table.required(key::NAME, "`name = \"stamp\"`")?)?
         })
     }
 
@@ -182,9 +190,9 @@ impl ExitDef {
         let name = item.text()?;
         if !is_exit_name(name) {
             return Err(item.place().error(
-                format!("\"{name}\" cannot name an exit"),
-                "leave out the folder and the extension: \"stamp\" finds stamp.so in exits_dir; \
-                 a name has up to 64 letters, digits, _ and -",
+                format!("\"{name}\" is not a valid exit name"),
+                "omit the directory and the file extension: \"stamp\" loads stamp.so from \
+                 `exits_dir`; a name must be 1 to 64 letters, digits, _ or -",
             ));
         }
         Ok(Self {

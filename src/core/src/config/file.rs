@@ -12,12 +12,12 @@ pub(super) const MAX_CONFIG_SIZE: u64 = 8 << 20;
 const MAX_NAMED_FILE_SIZE: u64 = 4 << 20;
 
 /// What to tell the user when [`parse_pem`] fails.
-pub const PEM_REMEDY: &str =
-    "it must be whole, in PEM (text from -----BEGIN to -----END) and not DER, and have no password";
+pub const PEM_REMEDY: &str = "the file must be complete, in PEM format (text from -----BEGIN to \
+                              -----END) rather than DER, and not protected by a password";
 
 pub(super) fn read_agent_config(path: &Path) -> Result<String, ConfigError> {
-    let remedy =
-        "name the agent's file with -c FILE or XMITQ_CONFIG, or make one with `xmitq init`";
+    let remedy = "pass the agent's configuration file with `-c FILE` or XMITQ_CONFIG, or create \
+                  one with `xmitq init`";
     read_config(path, remedy)
 }
 
@@ -29,12 +29,15 @@ pub(super) fn read_config(path: &Path, remedy: &str) -> Result<String, ConfigErr
     {
         Ok(len) if len as u64 <= MAX_CONFIG_SIZE => Ok(text),
         Ok(_) => Err(ConfigError::new(
-            format!("{name} is over {}", size(MAX_CONFIG_SIZE)),
+            format!(
+                "{name} is larger than {}, the limit for a configuration file",
+                size(MAX_CONFIG_SIZE)
+            ),
             "check that this is the agent's configuration file",
         )),
         Err(error) if error.kind() == io::ErrorKind::InvalidData => Err(ConfigError::new(
             format!("{name} is not UTF-8 text"),
-            "save it with the encoding UTF-8",
+            "save the file with UTF-8 encoding",
         )),
         Err(error) => Err(ConfigError::new(format!("cannot read {name}: {error}"), remedy)),
     }
@@ -45,7 +48,10 @@ pub fn read_bytes(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let len = File::open(path)?.take(MAX_NAMED_FILE_SIZE + 1).read_to_end(&mut bytes)?;
     if len as u64 > MAX_NAMED_FILE_SIZE {
-        return Err(io::Error::other(format!("it is over {}", size(MAX_NAMED_FILE_SIZE))));
+        return Err(io::Error::other(format!(
+            "the file is larger than the limit of {}",
+            size(MAX_NAMED_FILE_SIZE)
+        )));
     }
     Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec())
 }

@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub const CONTROL_QUEUE: &str = "SYSTEM.BROKER.CONTROL.QUEUE";
 pub const DEFAULT_STREAM: &str = "SYSTEM.BROKER.DEFAULT.STREAM";
 const DEFAULT_MODEL: &str = "SYSTEM.DEFAULT.MODEL.QUEUE";
-/// The topic object that stands for the root of all topics.
+/// The topic object that names the root of all topics.
 pub const BASE_TOPIC: &str = "SYSTEM.BASE.TOPIC";
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -36,11 +36,15 @@ impl IbmDefs {
         };
         let mut topics = BTreeMap::new();
         for topic in table.tables(key::TOPIC, key::IBM_TOPIC_KEYS)? {
-            let name: Name = topic.required(key::NAME, "name = \"FRUIT\"")?.parse()?;
-            let text = topic.required(key::TOPIC, "topic = \"Price/Fruit\"")?.parse()?;
+            let name: Name = topic.required(key::NAME, "`name = \"FRUIT\"`")?.parse()?;
+            let text = topic.required(key::TOPIC, "`topic = \"Price/Fruit\"`")?.parse()?;
             if topics.insert(name.clone(), text).is_some() {
-                let problem = format!("topic {name} is defined twice");
-                return Err(topic.error_at(key::NAME, problem, "remove or rename one of the two"));
+                let problem = format!("topic {name} is defined twice in [[ibm.topic]]");
+                return Err(topic.error_at(
+                    key::NAME,
+                    problem,
+                    "remove or rename one of the two definitions",
+                ));
             }
         }
         let model_queues = table.list(key::MODEL_QUEUES, Item::parse)?.into_iter().collect();
@@ -59,14 +63,24 @@ impl IbmDefs {
                 || queues.by_name.get(name).is_some_and(|def| def.kind != QueueKind::Local)
         };
         let is_defined = |name: &&Name| queues.by_name.contains_key(name);
-        let problem = if let Some(name) = self.queues().find(is_unusable) {
-            format!("the broker reads {name}, which must be a local queue of its own")
+        let (problem, remedy) = if let Some(name) = self.queues().find(is_unusable) {
+            (
+                format!(
+                    "the broker reads queue {name}, so that queue must be a local queue, and \
+                     cannot be the dead-letter queue"
+                ),
+                "remove or rename the [[queue]] of that name, or change `dead_letter_queue` or \
+                 `streams`",
+            )
         } else if let Some(name) = self.model_queues.iter().find(is_defined) {
-            format!("{name} is both a queue and in `model_queues`")
+            (
+                format!("{name} is defined as a queue, and is also listed in `model_queues`"),
+                "remove or rename either the queue or the entry in `model_queues`",
+            )
         } else {
             return Ok(());
         };
-        Err(root.error_at(key::IBM, problem, "remove or rename one of the two"))
+        Err(root.error_at(key::IBM, problem, remedy))
     }
 
     /// Whether the address names a model queue on the agent `here`.
@@ -76,7 +90,7 @@ impl IbmDefs {
                 || self.model_queues.contains(&address.queue))
     }
 
-    /// Returns the topic that a topic object stands for. It is empty for the base topic.
+    /// Returns the topic that a topic object refers to. It is empty for the base topic.
     pub fn prefix(&self, object: &Name) -> Option<&str> {
         self.topics.get(object).map(Topic::as_str).or((object.as_str() == BASE_TOPIC).then_some(""))
     }
@@ -96,16 +110,20 @@ impl BrokerDef {
             if streams.is_empty() {
                 return Ok(None);
             }
-            let problem = "nothing would read `streams`";
-            return Err(table.error_at(key::STREAMS, problem, "add broker = true"));
+            let problem = "`streams` has no effect, because the broker is not enabled";
+            return Err(table.error_at(
+                key::STREAMS,
+                problem,
+                "add `broker = true`, or remove `streams`",
+            ));
         }
         let control = Name::from_static(CONTROL_QUEUE);
         let default_stream = Name::from_static(DEFAULT_STREAM);
         if streams.contains(&control) {
             return Err(table.error_at(
                 key::STREAMS,
-                format!("{control} is no stream"),
-                "remove it",
+                format!("{control} is the broker's control queue, so it cannot be a stream"),
+                "remove it from `streams`",
             ));
         }
         streams.insert(default_stream.clone());

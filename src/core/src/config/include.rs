@@ -24,13 +24,19 @@ pub(super) fn sources(root: &Table, main: &Path) -> Result<Vec<Arc<Source>>, Con
             if path.canonicalize().is_ok_and(|real| !seen.insert(real)) {
                 continue;
             }
-            let text = read_config(&path, "check the path, which is relative to this file")
-                .map_err(|error| item.place().error(error.problem, error.remedy))?;
+            let text = read_config(
+                &path,
+                "check the path in `include`; a relative path starts from the directory of the \
+                 main configuration file",
+            )
+            .map_err(|error| item.place().error(error.problem, error.remedy))?;
             total_size += text.len() as u64;
             if total_size > MAX_CONFIG_SIZE || sources.len() == MAX_FILES {
-                let problem =
-                    format!("`include` is over {MAX_FILES} files or {}", size(MAX_CONFIG_SIZE));
-                return Err(item.place().error(problem, "make its patterns narrower"));
+                let problem = format!(
+                    "`include` matches more than {MAX_FILES} files, or more than {} in total",
+                    size(MAX_CONFIG_SIZE)
+                );
+                return Err(item.place().error(problem, "use narrower patterns in `include`"));
             }
             sources.push(Source::new(&path, text));
         }
@@ -50,8 +56,14 @@ fn expand_pattern(item: &Item) -> Result<Vec<PathBuf>, ConfigError> {
     let names = std::fs::read_dir(folder.join("."))
         .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
     let names: BTreeSet<_> = names.map_err(|error| {
-        let problem = format!("cannot read the folder {}: {error}", folder.display());
-        item.place().error(problem, "make it; a * may stand only in the name of the file")
+        let problem = format!(
+            "cannot read the directory {}, which `include` names: {error}",
+            folder.display()
+        );
+        item.place().error(
+            problem,
+            "create the directory; a * is allowed only in the file name, not in the directory name",
+        )
     })?;
     // Editors leave hidden files beside the one that they have open.
     let is_match = |name: &str| !name.starts_with('.') && matches_glob(pattern, name);

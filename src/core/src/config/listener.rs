@@ -86,7 +86,7 @@ impl PartialEq for ListenerDef {
 /// An address that is in use, with a description of its use for error messages.
 struct UsedAddress {
     address: Endpoint,
-    where_clause: String,
+    used_by: String,
 }
 
 impl ListenerDef {
@@ -99,15 +99,15 @@ impl ListenerDef {
         if let Some(address) = agent_listen {
             used.push(UsedAddress {
                 address: address.clone(),
-                where_clause: "partners call".into(),
+                used_by: "the top-level `listen`, where partners connect".into(),
             });
         }
         let mut listeners = BTreeMap::new();
         for protocol in Protocol::ALL {
             let Some(item) = root.get(protocol.key()) else { continue };
             let def = Self::read(protocol, item, &used, agent_tls)?;
-            let where_clause = format!("[{protocol}] listens");
-            used.push(UsedAddress { address: def.listen.clone(), where_clause });
+            let used_by = format!("[{protocol}]");
+            used.push(UsedAddress { address: def.listen.clone(), used_by });
             listeners.insert(protocol, def);
         }
         Ok(listeners)
@@ -126,19 +126,31 @@ impl ListenerDef {
             Some(own) if own.value().is_table() => Some(TlsFiles::read(own, agent_tls)?),
             Some(flag) if !flag.flag()? => None,
             _ => Some(agent_tls.cloned().ok_or_else(|| {
-                let problem = format!("[{}] uses TLS, but there is no [tls] table", item.key);
-                table.error_at(key::TLS, problem, "add [tls] with cert, key and ca, or tls = false")
+                let problem =
+                    format!("[{}] uses TLS, but the configuration has no [tls] table", item.key);
+                table.error_at(
+                    key::TLS,
+                    problem,
+                    "add a [tls] table with `cert`, `key` and `ca`, or set `tls = false` for this \
+                     listener",
+                )
             })?),
         };
         let require_certificate = table.flag(key::REQUIRE_CERTIFICATE)?;
         let anonymous = table.optional(key::ANONYMOUS, read_user_name)?;
         if require_certificate && (tls.is_none() || anonymous.is_some()) {
             let problem = if tls.is_none() {
-                "with `tls = false`, no certificate is shown"
+                "`require_certificate` cannot be used with `tls = false`, because clients present \
+                 certificates only over TLS"
             } else {
-                "`anonymous` is for callers that have no certificate"
+                "`require_certificate` cannot be used with `anonymous`, which accepts clients \
+                 that have no certificate"
             };
-            return Err(table.error_at(key::REQUIRE_CERTIFICATE, problem, "remove one of the two"));
+            return Err(table.error_at(
+                key::REQUIRE_CERTIFICATE,
+                problem,
+                "remove one of the two settings",
+            ));
         }
         let max_connections =
             table.optional(key::MAX_CONNECTIONS, |item| item.count(1..=100_000))?;
@@ -146,8 +158,9 @@ impl ListenerDef {
         let idle_timeout = table.optional(key::IDLE_TIMEOUT, |item| item.duration(idle_range))?;
         let hosts = table.list(key::HOSTS, read_host)?;
         if !hosts.is_empty() && (tls.is_some() || anonymous.is_none()) {
-            let problem = "`hosts` applies only to anonymous callers without TLS";
-            return Err(table.error_at(key::HOSTS, problem, "remove it"));
+            let problem =
+                "`hosts` applies only to a listener that has both `anonymous` and `tls = false`";
+            return Err(table.error_at(key::HOSTS, problem, "remove `hosts`"));
         }
         Ok(Self {
             protocol,
@@ -168,22 +181,22 @@ fn read_address(
     used: &[UsedAddress],
 ) -> Result<Endpoint, ConfigError> {
     let example = format!("\"0.0.0.0:{usual_port}\"");
-    let item = table.required(key::LISTEN, &format!("listen = {example}"))?;
+    let item = table.required(key::LISTEN, &format!("`listen = {example}`"))?;
     let listen: Endpoint =
         item.text()?.parse().map_err(|_| item.expected("HOST:PORT", &example))?;
     // Port 0 asks the system for any free port, so it never clashes.
     match used.iter().find(|used| used.address == listen && listen.port != 0) {
-        Some(UsedAddress { where_clause, .. }) => Err(table.error_at(
+        Some(UsedAddress { used_by, .. }) => Err(table.error_at(
             key::LISTEN,
-            format!("{listen} is where {where_clause}"),
-            format!("choose another port, such as {usual_port}"),
+            format!("the address {listen} is already used by {used_by}"),
+            format!("choose another port; the usual port for this protocol is {usual_port}"),
         )),
         None => Ok(listen),
     }
 }
 
 fn read_host(item: &Item) -> Result<String, ConfigError> {
-    let invalid = |_| item.expected("a host's name, with no port and no *", "\"mq.example\"");
+    let invalid = |_| item.expected("a host name, without a port or a *", "\"mq.example\"");
     let endpoint: Endpoint = format!("{}:0", item.text()?).parse().map_err(invalid)?;
     Ok(endpoint.host.to_lowercase())
 }

@@ -47,7 +47,8 @@ impl FromStr for ConnectTarget {
             }
             None => (None, text),
         };
-        let invalid = |_| "write HOST:PORT or NAME=HOST:PORT, such as LONDON=london.example:1414";
+        let invalid =
+            |_| "expected HOST:PORT or NAME=HOST:PORT, such as LONDON=london.example:1414";
         Ok(Self { partner, endpoint: endpoint.parse().map_err(invalid)? })
     }
 }
@@ -56,7 +57,8 @@ impl Location {
     /// Reads a client's file or an agent's. It reads as little of an agent's file as it can, so
     /// that commands still reach a running agent while its definitions are being edited.
     pub fn load(path: &Path, connect_to: Option<&ConnectTarget>) -> Result<Self, ConfigError> {
-        let remedy = "name a client's file with -c FILE; `xmitq client new` makes one";
+        let remedy =
+            "pass a client configuration file with `-c FILE`; `xmitq client new` creates one";
         let text = match connect_to {
             Some(_) => file::read_config(path, remedy)?,
             None => file::read_agent_config(path)?,
@@ -103,12 +105,16 @@ impl Remote {
             root.get(key::CHANNEL).filter(|_| is_client_file).map(Item::parse).transpose()?;
         let partner = match connect_to.and_then(|connect_to| connect_to.partner.clone()) {
             Some(partner) => partner,
-            None if is_client_file => {
-                root.required(key::PARTNER, "partner = \"LONDON\", the agent's name")?.parse()?
-            }
+            None if is_client_file => root
+                .required(
+                    key::PARTNER,
+                    "`partner = \"LONDON\"`, the name of the agent to connect to",
+                )?
+                .parse()?,
             None => {
-                let problem = "the file does not say which agent must answer";
-                return Err(ConfigError::new(problem, "write --connect NAME=HOST:PORT"));
+                let problem = "neither `--connect` nor the configuration gives the name of the \
+                               agent to connect to";
+                return Err(ConfigError::new(problem, "use `--connect NAME=HOST:PORT`"));
             }
         };
         let channel = channel.unwrap_or_else(Name::client_channel);
@@ -117,9 +123,9 @@ impl Remote {
         if let Some(connect_to) = connect_to {
             def.connect = vec![connect_to.endpoint.clone()];
         } else {
-            root.required(key::CONNECT, "connect = \"london.example:1414\"")?;
+            root.required(key::CONNECT, "`connect = \"london.example:1414\"`")?;
         }
-        let example = "a [tls] table with ca = \"ca.pem\", or tls = false";
+        let example = "a [tls] table with `ca = \"ca.pem\"`, or set `tls = false`";
         let tls =
             def.tls.then(|| ClientTls::read(root.required(key::TLS, example)?)).transpose()?;
         def.exits.inherit_revocations(tls.as_ref().map_or(&[], |tls| &tls.crl));
@@ -129,9 +135,12 @@ impl Remote {
 }
 
 fn read_password(item: &Item, root: &Table, def: &ChannelDef) -> Result<String, ConfigError> {
-    root.required(key::USER, "user = \"app\", whose password it is")?;
+    root.required(key::USER, "`user = \"app\"`, the user that `password` belongs to")?;
     let [password] = &Setting::read(item)?.resolve(&def.partner)?[..] else {
-        return Err(item.expected("one secret", "{ env = \"APP_PASSWORD\" }"));
+        return Err(item.expected(
+            "a single password, given as text or through `env` or `file`",
+            "{ env = \"APP_PASSWORD\" }",
+        ));
     };
     Ok(password.clone())
 }

@@ -62,7 +62,7 @@ use table::Table;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 const DEFAULT_MAX_MESSAGE_SIZE: usize = 4 << 20;
-/// In a setting or a pattern, this stands for the name of the channel's partner.
+/// In a setting or a pattern, this is replaced by the name of the channel's partner.
 const PARTNER_PLACEHOLDER: &str = "{partner}";
 
 /// The whole configuration of one agent, including the files that its own file includes.
@@ -112,7 +112,7 @@ impl Config {
             Ok::<_, ConfigError>(tables)
         };
 
-        let name = root.required(key::NAME, "name = \"LONDON\"")?.parse()?;
+        let name = root.required(key::NAME, "`name = \"LONDON\"`")?.parse()?;
         let listen = root.optional(key::LISTEN, |item| item.parse())?;
         let tls = root.optional(key::TLS, |item| TlsFiles::read(item, None))?;
         let access = Access::read(&tables_of_all_files(key::ACCESS, key::ACCESS_KEYS)?, &name)?;
@@ -163,8 +163,15 @@ fn with_root<T>(
     let source = Source::new(path, text);
     let document = source.parse()?;
     if location::is_client_file(&document) {
-        let problem = format!("{} is a client's file, and this needs an agent's", path.display());
-        return Err(ConfigError::new(problem, "name that with -c FILE; it begins with `name`"));
+        let problem = format!(
+            "{} is a client configuration file, but this command needs an agent configuration file",
+            path.display()
+        );
+        return Err(ConfigError::new(
+            problem,
+            "pass the agent's configuration file with `-c FILE`; an agent's file has a top-level \
+             `name` key",
+        ));
     }
     read(&Table::root(&source, &document, key::AGENT_FILE_KEYS)?)
 }

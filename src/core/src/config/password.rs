@@ -37,8 +37,10 @@ impl FromStr for PasswordHash {
                 && argon2::Params::try_from(hash).is_ok()
         };
         let hash = phc::PasswordHash::new(text.trim()).ok().filter(is_usable);
-        hash.map(Self)
-            .ok_or("write the whole line that `xmitq client password` prints, and not the password")
+        hash.map(Self).ok_or(
+            "expected a password hash, not the password itself; use the whole line that \
+             `xmitq client password` prints",
+        )
     }
 }
 

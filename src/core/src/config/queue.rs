@@ -20,7 +20,7 @@ pub struct QueueDef {
     /// name.
     pub weight: Option<u32>,
     pub dedupe_scope: DedupeScope,
-    /// The queue's readers accept messages that are still encrypted or compressed.
+    /// The queue's consumers accept messages that are still encrypted or compressed.
     pub allow_encoded: bool,
     pub(super) max_message_size: Option<usize>,
 }
@@ -130,8 +130,12 @@ fn read_weight(table: &Table) -> Result<Option<u32>, ConfigError> {
         return Ok(Some(weight.unwrap_or(1) as u32));
     }
     if weight.is_some() {
-        let problem = "only a queue of the cluster has a `weight`";
-        return Err(table.error_at(key::WEIGHT, problem, "add cluster = true, or remove it"));
+        let problem = "`weight` applies only to a queue that is offered to a cluster";
+        return Err(table.error_at(
+            key::WEIGHT,
+            problem,
+            "add `cluster = true`, or remove `weight`",
+        ));
     }
     Ok(None)
 }
@@ -173,7 +177,7 @@ fn read_remote(table: &Table) -> Result<QueueKind, ConfigError> {
     )?;
     Ok(QueueKind::Remote {
         queue: table.optional(key::REMOTE_QUEUE, Item::parse)?,
-        manager: table.required(key::REMOTE_MANAGER, "remote_manager = \"PARIS\"")?.parse()?,
+        manager: table.required(key::REMOTE_MANAGER, "`remote_manager = \"PARIS\"`")?.parse()?,
         transmission_queue: table.optional(key::TRANSMISSION_QUEUE, Item::parse)?,
     })
 }
@@ -190,7 +194,8 @@ fn read_alias(table: &Table) -> Result<QueueKind, ConfigError> {
         .concat(),
         "an alias",
     )?;
-    let targets = table.required(key::TARGET, "target = \"ORDERS\", or a list of queues")?;
+    let targets = table
+        .required(key::TARGET, "`target = \"ORDERS\"`, or a `target` that lists several queues")?;
     targets.non_empty_list(Item::parse).map(QueueKind::Alias)
 }
 
@@ -207,7 +212,7 @@ fn read_topic(table: &Table) -> Result<QueueKind, ConfigError> {
         "a topic queue",
     )?;
     table
-        .required(key::TOPIC, "topic = \"Sport/#\"")?
+        .required(key::TOPIC, "`topic = \"Sport/#\"`")?
         .non_empty_list(Item::parse)
         .map(QueueKind::Topic)
 }
@@ -216,7 +221,7 @@ fn read_topic(table: &Table) -> Result<QueueKind, ConfigError> {
 pub(super) fn read_definable_name(item: &Item) -> Result<Name, ConfigError> {
     match item.parse::<Name>()? {
         name if name.dynamic_kind().is_some() => Err(item.place().error(
-            format!("{name} is kept for a queue that the agent makes"),
+            format!("the name {name} is reserved for queues that the agent creates itself"),
             "choose another name",
         )),
         name => Ok(name),

@@ -50,10 +50,14 @@ impl Queues {
         let mut by_name = BTreeMap::new();
         let mut defined = Vec::new();
         for table in tables {
-            let name = read_definable_name(table.required(key::NAME, "name = \"ORDERS\"")?)?;
+            let name = read_definable_name(table.required(key::NAME, "`name = \"ORDERS\"`")?)?;
             if by_name.insert(name.clone(), QueueDef::read(table)?).is_some() {
                 let problem = format!("queue {name} is defined twice");
-                return Err(table.error_at(key::NAME, problem, "remove or rename one of the two"));
+                return Err(table.error_at(
+                    key::NAME,
+                    problem,
+                    "remove or rename one of the two definitions",
+                ));
             }
             defined.push((name, table));
         }
@@ -100,18 +104,24 @@ impl Queues {
         let clustered = defined.iter().filter(|(name, _)| self.by_name[name].weight.is_some());
         for (index, (name, table)) in clustered.enumerate() {
             let refuse = |reason: &str, remedy: &str| {
-                let problem = format!("{name} cannot be in a cluster: {reason}");
+                let problem = format!("queue {name} cannot be offered to a cluster: {reason}");
                 Err(table.error_at(key::CLUSTER, problem, remedy))
             };
             if self.cluster.is_none() {
-                return refuse("this agent is in none", "add [cluster], or remove this key");
+                return refuse(
+                    "this agent is not a member of a cluster",
+                    "add a [cluster] table, or remove `cluster = true` from the queue",
+                );
             }
             if *name == self.set_aside_queue {
-                return refuse("it takes this agent's dead letters", "remove this key");
+                return refuse(
+                    "the queue stores this agent's dead letters",
+                    "remove `cluster = true` from the queue",
+                );
             }
             if index >= MAX_CLUSTER_QUEUES {
-                let reason = format!("a member may offer {MAX_CLUSTER_QUEUES} queues");
-                return refuse(&reason, "remove this key from some");
+                let reason = format!("a member can offer at most {MAX_CLUSTER_QUEUES} queues");
+                return refuse(&reason, "remove `cluster = true` from some queues");
             }
         }
         Ok(())
@@ -157,7 +167,11 @@ impl Queues {
             }
         };
         if let Err(refusal) = self.resolve(&address) {
-            return Err(table.error_at(key, format!("{name} leads to no queue"), refusal.detail));
+            return Err(table.error_at(
+                key,
+                format!("queue {name} does not resolve to a valid destination"),
+                refusal.detail,
+            ));
         }
         Ok(())
     }
@@ -168,7 +182,10 @@ impl Queues {
             Some(QueueKind::Transmission) => return Ok(()),
             Some(kind) => (
                 format!("{name} is {}, not a transmission queue", describe_kind(kind)),
-                format!("give {name} type = \"transmission\", or set `transmission_queue` here"),
+                format!(
+                    "set `type = \"transmission\"` on queue {name}, or name another queue with \
+                     `transmission_queue` here"
+                ),
             ),
             None => {
                 let known =
@@ -179,7 +196,8 @@ impl Queues {
                 (
                     format!("there is no transmission queue {name}"),
                     format!(
-                        "{hint}add a [[queue]] with name = \"{name}\" and type = \"transmission\""
+                        "{hint}add a [[queue]] with `name = \"{name}\"` and \
+                         `type = \"transmission\"`"
                     ),
                 )
             }
@@ -198,8 +216,9 @@ fn describe_kind(kind: &QueueKind) -> String {
 /// Checks a remote queue whose `remote_manager` is this agent.
 fn check_own_alias(name: &Name, queue: &Option<Name>, table: &Table) -> Result<(), ConfigError> {
     if queue.is_some() {
-        let problem = format!("that is this agent, so {name} is not remote");
-        let remedy = "name the other agent, or give it type = \"alias\" and a `target`";
+        let problem = format!("`remote_manager` names this agent, so queue {name} is not remote");
+        let remedy = "set `remote_manager` to the other agent's name, or define the queue with \
+                      `type = \"alias\"` and a `target`";
         return Err(table.error_at(key::REMOTE_MANAGER, problem, remedy));
     }
     table.forbid(&[key::TRANSMISSION_QUEUE], "an alias for this agent")
@@ -215,7 +234,8 @@ fn read_dead_letter_name(root: &Table) -> Result<Option<Name>, ConfigError> {
     }
 }
 
-/// Checks that the queue can take dead letters, and lets it take any size unless it sets a limit.
+/// Checks that the queue can store dead letters, and lets it accept any size unless it sets a
+/// limit.
 fn prepare_dead_letter_queue(
     name: &Name,
     def: &mut QueueDef,
@@ -224,13 +244,18 @@ fn prepare_dead_letter_queue(
     let error =
         |problem: &str, remedy: &str| root.error_at(key::DEAD_LETTER_QUEUE, problem, remedy);
     if def.kind != QueueKind::Local {
-        let problem =
-            format!("{name} is {}, so it cannot take dead letters", describe_kind(&def.kind));
-        return Err(error(&problem, "name a local queue as `dead_letter_queue`"));
+        let problem = format!(
+            "{name} is {}, so it cannot be the dead-letter queue",
+            describe_kind(&def.kind)
+        );
+        return Err(error(&problem, "set `dead_letter_queue` to the name of a local queue"));
     }
     if def.max_deliveries.is_some() {
-        let problem = format!("{name} takes dead letters, so it has nowhere to move its own");
-        return Err(error(&problem, "remove its `max_deliveries`"));
+        let problem = format!(
+            "queue {name} stores dead letters, so it cannot have `max_deliveries`: there is no \
+             other queue to move its messages to"
+        );
+        return Err(error(&problem, "remove `max_deliveries` from that queue"));
     }
     def.max_message_size.get_or_insert(MAX_BODY);
     Ok(())

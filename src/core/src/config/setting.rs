@@ -76,7 +76,7 @@ impl Setting {
     }
 
     /// Whether the value at `index`, which led to `path`, names a file that is missing for this
-    /// partner alone. A missing directory would affect every partner.
+    /// partner only. A missing directory would affect every partner.
     pub fn lacks_partners_file(&self, index: usize, path: &Path) -> bool {
         self.values.get(index).is_some_and(ValueSource::names_partner)
             && matches!(path.try_exists(), Ok(false))
@@ -95,17 +95,20 @@ impl Setting {
             ValueSource::Written(text) => Ok(fill(text)),
             ValueSource::Env(name) => std::env::var(name).map_err(|_| {
                 let problem = format!(
-                    "`{key}` comes from the environment variable {name}, which is not set, or not UTF-8"
+                    "cannot read `{key}` from the environment variable {name}: the variable is \
+                     not set, or is not valid UTF-8"
                 );
-                let remedy = "set it in the environment of the agent or program that reads this file";
+                let remedy = "set the variable in the environment of the agent or program that \
+                              uses this configuration";
                 self.place.error(problem, remedy)
             }),
             ValueSource::File(path) => {
                 let path = self.place.directory().join(fill(path));
                 let text = super::read_text(&path).map_err(|error| {
                     let problem =
-                        format!("`{key}` comes from {}, which cannot be read: {error}", path.display());
-                    let remedy = "it must be UTF-8 text that the agent's user may read";
+                        format!("cannot read `{key}` from the file {}: {error}", path.display());
+                    let remedy = "check that the file exists, contains UTF-8 text, and is \
+                                  readable by the user that the agent or program runs as";
                     let lacks_partners_file = self.lacks_partners_file(index, &path);
                     ConfigError { lacks_partners_file, ..self.place.error(problem, remedy) }
                 })?;
@@ -123,7 +126,7 @@ impl ValueSource {
     fn read(item: &Item) -> Result<Self, ConfigError> {
         let invalid = || {
             item.expected(
-                "text, a number, true, false, a secret, or a list of these",
+                "text, a number, true, false, a secret from `env` or `file`, or a list of these",
                 "{ env = \"TOKEN\" }",
             )
         };

@@ -44,17 +44,27 @@ impl StoreDef {
                 return Ok(Self { create, postgres: None });
             };
             let problem = format!("`{}` does not apply to the embedded store", item.key);
-            return Err(item.key_place.error(problem, "remove it, or add `postgres`"));
+            return Err(item
+                .key_place
+                .error(problem, "remove this key, or add `postgres` to use PostgreSQL"));
         };
         if !url.value().is_str() && !url.value().is_table() {
-            return Err(url.expected("one URL or secret", "{ env = \"DATABASE_URL\" }"));
+            return Err(url.expected(
+                "a single URL, given as text or through `env` or `file`",
+                "{ env = \"DATABASE_URL\" }",
+            ));
         }
         let is_url = |item: &Item| {
             item.value().as_str().is_some_and(|text| text.contains("://") || text.contains('='))
         };
         if url.table_with_any_keys().is_ok_and(|secret| secret.items.iter().any(is_url)) {
-            let problem = "`env` and `file` name where the URL is, and this is the URL itself";
-            return Err(url.place().error(problem, "write postgres = { env = \"DATABASE_URL\" }"));
+            let problem = "`env` and `file` must name the environment variable or file that \
+                           contains the URL, but this value is the URL itself";
+            return Err(url.place().error(
+                problem,
+                "put the URL in an environment variable, and use \
+                 `postgres = { env = \"DATABASE_URL\" }`",
+            ));
         }
         let read_duration =
             |item: &Item| item.duration(Duration::from_secs(1)..=Duration::from_secs(600));
@@ -76,9 +86,10 @@ impl StoreDef {
 fn read_prefix<'a>(item: &Item<'a>) -> Result<&'a str, ConfigError> {
     let text = item.text()?;
     if text.len() > MAX_PREFIX || !text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-        return Err(
-            item.expected(&format!("up to {MAX_PREFIX} letters, digits and _"), "\"test_\"")
-        );
+        return Err(item.expected(
+            &format!("at most {MAX_PREFIX} letters, digits and underscores"),
+            "\"test_\"",
+        ));
     }
     Ok(text)
 }

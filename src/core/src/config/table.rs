@@ -55,8 +55,9 @@ impl<'a> Table<'a> {
             let key_place = source.place(key.span());
             let key = key.get_ref().to_lowercase();
             if !seen.insert(key.clone()) {
-                let problem = format!("`{key}` is written in two different letter cases");
-                return Err(key_place.error(problem, "write it one way"));
+                let problem = format!("`{key}` appears twice, in different letter cases");
+                return Err(key_place
+                    .error(problem, "keys are not case-sensitive, so keep only one spelling"));
             }
             items.push(Item { source, key, key_place, value });
         }
@@ -135,7 +136,7 @@ impl<'a> Table<'a> {
         match self.first_of(keys) {
             Some(item) => Err(item.key_place.error(
                 format!("`{}` does not apply to {what}", item.key),
-                "remove it, or change `type`",
+                "remove this key, or change `type`",
             )),
             None => Ok(()),
         }
@@ -154,14 +155,15 @@ impl<'a> Table<'a> {
 /// Guesses what was meant by `word`, in a table that accepts only `keys`.
 fn remedy_for_unknown(word: &str, keys: &[Key]) -> String {
     if keys == key::INCLUDED_FILE_KEYS && key::contains(key::AGENT_FILE_KEYS, word) {
-        "an included file holds only [[queue]], [[channel]], [[access]] and [[subscription]] tables"
+        "move this key to the main configuration file; an included file can contain only \
+         [[queue]], [[channel]], [[access]] and [[subscription]] tables"
             .to_owned()
     } else if belongs_at_top(word, keys) {
-        "it belongs at the top of the file, above the first [table]".to_owned()
+        "move this key to the top of the file, above the first [table]".to_owned()
     } else if let Some(near) = nearest(word, keys.iter().map(|key| key.as_str())) {
         format!("did you mean `{near}`?")
     } else {
-        format!("the keys here are {}", joined(keys, ", "))
+        format!("the valid keys here are {}", joined(keys, ", "))
     }
 }
 
@@ -186,7 +188,7 @@ impl<'a> Item<'a> {
     pub fn expected(&self, what: &str, example: &str) -> ConfigError {
         let key = &self.key;
         self.place()
-            .error(format!("`{key}` must be {what}"), format!("for example {key} = {example}"))
+            .error(format!("`{key}` must be {what}"), format!("for example, `{key} = {example}`"))
     }
 
     pub fn text(&self) -> Result<&'a str> {
@@ -230,7 +232,8 @@ impl<'a> Item<'a> {
         let max = range.end();
         let count = self.integer().and_then(|n| u64::try_from(n).ok());
         count.filter(|count| range.contains(count)).ok_or_else(|| {
-            self.expected(&format!("a whole number from {min} to {max}, without quotes"), "100")
+            let example = 100_u64.clamp(*min, *max).to_string();
+            self.expected(&format!("a whole number from {min} to {max}, without quotes"), &example)
         })
     }
 
@@ -263,7 +266,7 @@ impl<'a> Item<'a> {
         found.map(|&(_, value)| value).ok_or_else(|| {
             let words: Vec<_> = words.iter().map(|(word, _)| format!("\"{word}\"")).collect();
             let problem = format!("`{}` cannot be \"{text}\"", self.key);
-            self.place().error(problem, format!("write {}", words.join(" or ")))
+            self.place().error(problem, format!("use {}", words.join(" or ")))
         })
     }
 
@@ -282,7 +285,7 @@ impl<'a> Item<'a> {
     pub fn non_empty_list<T>(&self, read: impl Fn(&Item<'a>) -> Result<T>) -> Result<Vec<T>> {
         let list = self.list(read)?;
         if list.is_empty() {
-            return Err(self.invalid_value_error("the list is empty; give at least one"));
+            return Err(self.invalid_value_error("the list is empty; add at least one entry"));
         }
         Ok(list)
     }

@@ -37,7 +37,7 @@ impl Template {
         matches_partner(&self.partners, partner)
     }
 
-    /// Returns a definition that can be checked before any partner has connected. It lacks the
+    /// Returns a definition that can be checked before any partner has connected. It omits the
     /// exits whose settings contain `{partner}`.
     pub fn sample(&self) -> ChannelDef {
         ChannelDef { exits: self.common.exits.for_any_partner(), ..self.common.clone() }
@@ -65,7 +65,7 @@ impl Template {
 
     pub(super) fn read(table: &Table, agent: &AgentContext) -> Result<Self, ConfigError> {
         let item =
-            table.required(key::PARTNER, "partner = \"PARIS\", the name of the other agent")?;
+            table.required(key::PARTNER, "`partner = \"PARIS\"`, the name of the other agent")?;
         let partners: Vec<Pattern> = item.non_empty_list(Item::parse)?;
         let only_partner = partners[0].name().filter(|_| partners.len() == 1);
         let has_other_partners = only_partner.is_none();
@@ -137,29 +137,38 @@ impl Template {
 
     fn check_many_partners(&self, table: &Table) -> Result<(), ConfigError> {
         if table.has(key::LISTED_ONLY) && (!self.has_wildcard() || self.common.sends()) {
-            let problem = "`listed_only` is only for a receiver with a * in `partner`";
+            let problem =
+                "`listed_only` applies only to a receiving channel that has a * in `partner`";
             return Err(table.error_at(key::LISTED_ONLY, problem, "remove this key"));
         }
         if !self.common.has_other_partners {
             return Ok(());
         }
         if self.common.dials() {
-            let problem = "a channel with many partners only answers, so it cannot have `connect`";
-            let remedy = "make it a server or a receiver, or define one for each partner";
+            let problem = "a channel with many partners only accepts connections, so it cannot \
+                           have `connect`";
+            let remedy = "remove `connect` and use the type \"server\" or \"receiver\", or define \
+                          a separate channel for each partner";
             return Err(table.error_at(key::CONNECT, problem, remedy));
         }
         if table.has(key::TRANSMISSION_QUEUE) {
-            let problem = "with many partners, each has the transmission queue of its own name";
+            let problem = "a channel with many partners cannot have `transmission_queue`, because \
+                           it uses the transmission queue that is named after each partner";
             return Err(table.error_at(key::TRANSMISSION_QUEUE, problem, "remove this key"));
         }
         if self.cert_names.iter().any(|name| !name.contains(PARTNER_PLACEHOLDER)) {
-            let problem = "with this `partner_cert_name`, any partner could pass for another";
-            let remedy = "write {partner} in it, as in \"{partner}.shops.example\"";
+            let problem = "this `partner_cert_name` is the same for all of the channel's \
+                           partners, so any partner could impersonate another";
+            let remedy = "include {partner} in each name, as in \"{partner}.shops.example\"";
             return Err(table.error_at(key::PARTNER_CERT_NAME, problem, remedy));
         }
         if self.has_wildcard() && self.common.start == Start::Manual {
-            let problem = "a channel with a * in `partner` cannot have start = \"manual\"";
-            return Err(table.error_at(key::START, problem, "use `xmitq channel stop` to hold it"));
+            let problem = "a channel with a * in `partner` cannot have `start = \"manual\"`";
+            return Err(table.error_at(
+                key::START,
+                problem,
+                "remove `start`, and use `xmitq channel stop` to keep the channel stopped",
+            ));
         }
         Ok(())
     }
@@ -168,18 +177,31 @@ impl Template {
         let def = &self.common;
         let name = self.name();
         if self.named_partners().any(|partner| partner == *agent.name) {
-            let problem = format!("the partner of {name} is this agent itself");
-            return Err(table.error_at(key::PARTNER, problem, "name the agent at the other end"));
+            let problem = format!("the partner of channel {name} is this agent itself");
+            return Err(table.error_at(
+                key::PARTNER,
+                problem,
+                "set `partner` to the name of the agent at the other end",
+            ));
         }
         agent.check(def, table)?;
         let has_pki = def.exits.security.as_ref().is_some_and(|exit| exit.name == "pki");
         if !self.cert_names.is_empty() && !def.tls && !has_pki {
-            let problem = format!("{name} has `tls = false`, so it is shown no certificate");
-            return Err(table.error_at(key::PARTNER_CERT_NAME, problem, "remove one of the two"));
+            let problem = format!(
+                "`partner_cert_name` cannot be checked: channel {name} has `tls = false`, so its \
+                 partner presents no certificate"
+            );
+            return Err(table.error_at(
+                key::PARTNER_CERT_NAME,
+                problem,
+                "remove `partner_cert_name` or `tls = false`",
+            ));
         }
         if def.start == Start::OnMessage && def.dials() && !def.sends() {
-            let problem = "a requester cannot tell when its partner has a message";
-            let remedy = "use `idle_disconnect`: it then calls once in each `reconnect_max`";
+            let problem = "a requester cannot have `start = \"on_message\"`, because it cannot \
+                           tell when its partner has a message";
+            let remedy = "use `idle_disconnect` instead; an idle requester then reconnects every \
+                          `reconnect_max` to check for messages";
             return Err(table.error_at(key::START, problem, remedy));
         }
         Ok(())

@@ -38,7 +38,7 @@ impl NamedFile {
 }
 
 impl TlsFiles {
-    /// Takes what the table leaves out from `base`. A certificate and its key are taken together or
+    /// Takes what the table omits from `base`. A certificate and its key are taken together or
     /// not at all.
     pub(super) fn read(item: &Item, base: Option<&Self>) -> Result<Self, ConfigError> {
         let table = item.table(key::TLS_KEYS)?;
@@ -46,8 +46,8 @@ impl TlsFiles {
         let (cert, key) = match base.filter(|_| lacks(key::CERT) && lacks(key::KEY)) {
             Some(base) => (base.cert.clone(), base.key.clone()),
             None => (
-                NamedFile::read(table.required(key::CERT, "cert = \"certs/london.pem\"")?)?,
-                NamedFile::read(table.required(key::KEY, "key = \"certs/london.key\"")?)?,
+                NamedFile::read(table.required(key::CERT, "`cert = \"certs/london.pem\"`")?)?,
+                NamedFile::read(table.required(key::KEY, "`key = \"certs/london.key\"`")?)?,
             ),
         };
         let ca = match base.filter(|_| lacks(key::CA)) {
@@ -83,5 +83,5 @@ impl From<TlsFiles> for ClientTls {
 }
 
 fn read_ca_files(table: &Table) -> Result<Vec<NamedFile>, ConfigError> {
-    table.required(key::CA, "ca = \"certs/ca.pem\"")?.non_empty_list(NamedFile::read)
+    table.required(key::CA, "`ca = \"certs/ca.pem\"`")?.non_empty_list(NamedFile::read)
 }

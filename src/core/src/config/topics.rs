@@ -16,7 +16,7 @@ pub struct TopicDefs {
     pub queue: QueueDef,
     pub when_full: WhenFull,
     pub dedupe_scope: DedupeScope,
-    /// The status warns of a durable subscription with no reader once it reaches `warn_depth` or
+    /// The status warns of a durable subscription with no consumer once it reaches `warn_depth` or
     /// `warn_age`.
     pub warn_depth: u64,
     pub warn_age: Duration,
@@ -36,7 +36,7 @@ impl Default for TopicDefs {
     }
 }
 
-/// What happens to a publication that one subscriber cannot take.
+/// What happens to a publication that one subscriber cannot accept.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum WhenFull {
     /// Nobody gets it, and the publisher is told.
@@ -61,7 +61,10 @@ pub fn check_subscription_name(name: &str) -> Result<(), String> {
     if (1..=MAX_NAME_LEN).contains(&name.len()) && !name.contains(is_unprintable) {
         return Ok(());
     }
-    Err(format!("a subscription's name has 1 to {MAX_NAME_LEN} bytes, and no control character"))
+    Err(format!(
+        "a subscription name must be 1 to {MAX_NAME_LEN} bytes long, and must not contain control \
+         characters"
+    ))
 }
 
 impl TopicDefs {
@@ -86,7 +89,11 @@ impl TopicDefs {
             let def = SubscriptionDef::read(table, queues, defs.when_full)?;
             if !names.insert(def.name.clone()) {
                 let problem = format!("subscription {} is defined twice", def.name);
-                return Err(table.error_at(key::NAME, problem, "remove or rename one of the two"));
+                return Err(table.error_at(
+                    key::NAME,
+                    problem,
+                    "remove or rename one of the two definitions",
+                ));
             }
             defs.subscriptions.push(def);
         }
@@ -101,23 +108,33 @@ fn read_when_full(table: &Table, default: WhenFull) -> Result<WhenFull, ConfigEr
 
 impl SubscriptionDef {
     fn read(table: &Table, queues: &Queues, default: WhenFull) -> Result<Self, ConfigError> {
-        let name = table.required(key::NAME, "name = \"scores\"")?.text()?;
+        let name = table.required(key::NAME, "`name = \"scores\"`")?.text()?;
         check_subscription_name(name)
             .map_err(|why| table.error_at(key::NAME, "`name` is not valid", why))?;
-        let queue =
-            table.required(key::QUEUE, "queue = \"SCORES\", or \"SCORES@PARIS\"")?.parse()?;
+        let queue = table
+            .required(key::QUEUE, "`queue = \"SCORES\"` or `queue = \"SCORES@PARIS\"`")?
+            .parse()?;
         let queue_error = |problem, remedy: &str| {
-            table.error_at(key::QUEUE, format!("{queue} {problem}"), remedy)
+            table.error_at(
+                key::QUEUE,
+                format!("the subscription's queue {queue} {problem}"),
+                remedy,
+            )
         };
-        let targets =
-            queues.resolve(&queue).map_err(|why| queue_error("leads to no queue", &why.detail))?;
+        let targets = queues
+            .resolve(&queue)
+            .map_err(|why| queue_error("does not resolve to a valid destination", &why.detail))?;
         if targets.iter().any(|target| target.publishes) {
-            let remedy = "name a local queue, or a topic queue on another agent";
-            return Err(queue_error("would publish it here again", remedy));
+            let remedy = "set `queue` to a local queue, or to a topic queue on another agent";
+            return Err(queue_error(
+                "leads to a topic queue on this agent, so each message would be published here \
+                 again",
+                remedy,
+            ));
         }
         Ok(Self {
             name: name.into(),
-            topic: table.required(key::TOPIC, "topic = \"Sport/#\"")?.parse()?,
+            topic: table.required(key::TOPIC, "`topic = \"Sport/#\"`")?.parse()?,
             selector: table.optional(key::SELECTOR, Item::parse)?,
             when_full: read_when_full(table, default)?,
             queue,

@@ -34,11 +34,17 @@ pub fn correlation_tag(id: &str) -> u32 {
 /// The limit that a message exceeds.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Oversized {
-    #[error("the body has {0} bytes, and no message can have more than {max}", max = text::size(MAX_BODY))]
+    #[error(
+        "the message body is {0} bytes, but the limit for any message is {max}",
+        max = text::size(MAX_BODY)
+    )]
     Body(usize),
-    #[error("headers and properties take {0} bytes, and the limit is {max}", max = text::size(MAX_HEADERS))]
+    #[error(
+        "the message's headers and properties total {0} bytes, but the limit is {max}",
+        max = text::size(MAX_HEADERS)
+    )]
     Headers(usize),
-    #[error("the message has {0} properties, and the limit is {MAX_PROPERTIES}")]
+    #[error("the message has {0} properties, but the limit is {MAX_PROPERTIES}")]
     Properties(usize),
 }
 
@@ -98,7 +104,8 @@ impl Content {
         self.encoded
     }
 
-    /// Decodes the headers anew on each call. They are not kept, because most messages pass unread.
+    /// Decodes the headers again on each call. They are not kept, because most messages pass
+    /// unread.
     pub fn headers(&self) -> Headers {
         // Parsing can fail, because `new` accepts a `Value::Other` that claims a known type and has
         // invalid data for it. A program that uses the client library can make such a value, so

@@ -11,9 +11,12 @@ pub struct DedupeKey(String);
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum InvalidDedupeKey {
-    #[error("the dedupe key is empty; give each message a key of its own, or give no key")]
+    #[error("the dedupe key is empty; give each message its own key, or omit the key")]
     Blank,
-    #[error("a dedupe key may have {MAX_BYTES} bytes; use a shorter key, or a hash of it")]
+    #[error(
+        "the dedupe key is longer than the limit of {MAX_BYTES} bytes; use a shorter key, or a \
+         hash of the key"
+    )]
     TooLong,
 }
 

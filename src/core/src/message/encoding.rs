@@ -1,4 +1,4 @@
-//! Names the forms that message exits give a body, which no reader can use until an exit undoes
+//! Names the forms that message exits give a body, which no consumer can use until an exit undoes
 //! them.
 
 use super::{Headers, Reason, Value};

@@ -48,7 +48,7 @@ pub struct Envelope {
     pub has_uncounted_delivery: bool,
     /// When the message expires, in milliseconds since 1970.
     pub expiry: Option<u64>,
-    /// No reader gets the message before this time, in milliseconds since 1970. Channels do not
+    /// No consumer gets the message before this time, in milliseconds since 1970. Channels do not
     /// wait for it.
     pub delivery_time: Option<u64>,
     /// The authenticated partner at the last hop.
@@ -138,7 +138,7 @@ impl Envelope {
         self.delivery_time.filter(|&time| time > now && self.dead_letter.is_none())
     }
 
-    /// Records that a reader may have seen the message, through no fault of the message.
+    /// Records that a consumer may have seen the message, through no fault of the message.
     pub fn mark_redelivered(&mut self) {
         if self.deliveries == 0 {
             self.deliveries = 1;
@@ -236,7 +236,7 @@ impl Envelope {
                 }
                 tag::PUBLISHED_AT if envelope.published_at.len() == MAX_PUBLISHED_AT => {
                     return Err(Malformed::TooMany(
-                        "agents that have published it",
+                        "agents that have published the message",
                         MAX_PUBLISHED_AT,
                     ));
                 }

@@ -9,15 +9,15 @@ use std::str::FromStr;
 /// The reason why some bytes are not a valid encoding.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Malformed {
-    #[error("a field is cut short")]
+    #[error("a field is truncated")]
     Truncated,
     #[error("field {0} has an invalid value")]
     Invalid(u64),
     #[error("the {0} is missing")]
     Missing(&'static str),
-    #[error("it has more than {1} {0}")]
+    #[error("there are more than {1} {0}")]
     TooMany(&'static str, usize),
-    #[error("the {0} is over its size limit")]
+    #[error("the {0} exceeds its size limit")]
     TooLong(&'static str),
     #[error("frame kind {0} is unknown")]
     UnknownKind(u8),

@@ -1,4 +1,4 @@
-//! Decides which messages a reader wants.
+//! Decides which messages a consumer wants.
 
 use super::{Id, Message, Selector, TopicPattern, correlation_tag};
 use serde::{Deserialize, Serialize};

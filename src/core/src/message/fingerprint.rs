@@ -6,7 +6,7 @@ use super::fields::WriteFields;
 use super::{BodyKind, Content, DedupeKey};
 use ring::digest::{Context, Digest, SHA256};
 
-/// Tracing libraries set these properties anew on each attempt. The names are in lower case
+/// Tracing libraries set these properties again on each attempt. The names are in lower case
 /// without separators, and each also matches longer names that begin with it.
 const TRACE_PROPERTIES: [&str; 19] = [
     "traceparent",
@@ -32,7 +32,7 @@ const TRACE_PROPERTIES: [&str; 19] = [
 /// These are too short to match as prefixes.
 const SHORT_TRACE_PROPERTIES: [&str; 4] = ["b3", "baggage", "sw8", "sw8correlation"];
 
-/// Hashes the body, the type and the application properties. It leaves out ids, times and trace
+/// Hashes the body, the type and the application properties. It omits ids, times and trace
 /// properties, which may differ when a program retries the same put.
 pub fn fingerprint(content: &Content) -> [u8; 16] {
     let headers = content.headers();

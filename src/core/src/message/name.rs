@@ -19,13 +19,13 @@ pub struct Name(Arc<str>);
 pub enum BadName {
     #[error("a name cannot be empty")]
     Empty,
-    #[error("a name has at most {MAX_LEN} characters, and this one has {0}")]
+    #[error("the name has {0} characters, but the limit is {MAX_LEN}")]
     TooLong(usize),
-    #[error("a name cannot contain {0:?}; use A-Z a-z 0-9 . _ / % -")]
+    #[error("a name cannot contain {0:?}; use only A-Z a-z 0-9 . _ / % -")]
     Character(char),
 }
 
-/// The queues that an agent makes by itself. No file may define one of their names.
+/// The queues that an agent creates itself. No configuration may define one of their names.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum DynamicQueueKind {
     Temporary,
@@ -164,7 +164,7 @@ impl AsRef<[u8]> for Name {
     }
 }
 
-/// A queue's address, which is written `QUEUE` or `QUEUE@MANAGER`.
+/// A queue's address, which is written `QUEUE` or `QUEUE@AGENT`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Address {
     pub queue: Name,

@@ -1,4 +1,4 @@
-//! Matches names against patterns in which `*` stands for any run of characters.
+//! Matches names against patterns in which `*` matches any run of characters.
 
 use super::name::BadName;
 use super::{Address, Name};
@@ -43,7 +43,7 @@ pub(crate) fn matches_partner(patterns: &[Pattern], partner: &Name) -> bool {
         .any(|pattern| pattern.matches(partner) && (is_safe_in_path || pattern.name().is_some()))
 }
 
-/// Whether `text` matches a pattern in which `*` stands for any run of characters.
+/// Whether `text` matches a pattern in which `*` matches any run of characters.
 pub fn matches_glob(pattern: &str, text: &str) -> bool {
     let mut parts = pattern.split('*');
     let prefix = parts.next().unwrap_or_default();
@@ -56,7 +56,7 @@ pub fn matches_glob(pattern: &str, text: &str) -> bool {
     rest.ends_with(suffix)
 }
 
-/// A pattern for addresses. `QUEUE` matches only on this agent, and `QUEUE@MANAGER` on the agents
+/// A pattern for addresses. `QUEUE` matches only on this agent, and `QUEUE@AGENT` on the agents
 /// that match.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct AddressPattern {

@@ -20,11 +20,11 @@ macro_rules! random_id {
 }
 
 random_id! {
-    /// Identifies a store. It is made along with the data directory.
+    /// Identifies a store. It is created along with the data directory.
     StoreId
 }
 random_id! {
-    /// Identifies a run of a store. A new one is made each time the store is opened.
+    /// Identifies a run of a store. A new one is created each time the store is opened.
     RunId
 }
 random_id! {

@@ -29,13 +29,19 @@ pub struct TopicPattern(Arc<str>);
 pub enum BadTopic {
     #[error("a topic cannot be empty")]
     Empty,
-    #[error("a topic may have {MAX_LEN} bytes and {MAX_LEVELS} levels")]
+    #[error("a topic can have at most {MAX_LEN} bytes and {MAX_LEVELS} levels")]
     TooLong,
     #[error("a topic cannot contain {0:?}")]
     Character(char),
-    #[error("a level that is + or # is a wildcard, and only a subscriber may use one")]
+    #[error(
+        "this topic cannot have + or # as a level, because they are wildcards, which only \
+         subscribers can use"
+    )]
     Wildcard,
-    #[error("# stands for all further levels, so it must be the last; + stands for one")]
+    #[error(
+        "the wildcard # matches all remaining levels, so it must be the last level; use + to \
+         match one level"
+    )]
     HashNotLast,
 }
 

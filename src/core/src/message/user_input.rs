@@ -8,7 +8,9 @@ use std::time::Duration;
 pub fn lifetime(text: &str) -> Result<Duration, String> {
     let lifetime = duration(text)?;
     if lifetime.as_millis() == 0 {
-        Err("it would expire at once; leave it out for no expiry".into())
+        Err("the message would expire immediately; omit the expiry if the message should never \
+             expire"
+            .into())
     } else {
         Ok(lifetime)
     }
@@ -16,27 +18,28 @@ pub fn lifetime(text: &str) -> Result<Duration, String> {
 
 pub fn duration(text: &str) -> Result<Duration, String> {
     humantime::parse_duration(text)
-        .map_err(|error| format!("{error}; write a time such as 30s or 2h"))
+        .map_err(|error| format!("{error}; expected a duration such as 30s or 2h"))
 }
 
 pub fn priority(text: &str) -> Result<Priority, &'static str> {
     text.parse::<u64>()
         .ok()
         .and_then(|n| n.try_into().ok())
-        .ok_or("a priority is a number from 0 to 9")
+        .ok_or("the priority must be a whole number from 0 to 9")
 }
 
 /// Parses `KEY=TEXT`, `KEY:=JSON` or `KEY:TYPE=VALUE`.
 pub fn property(text: &str) -> Result<(String, Value), String> {
-    let (key, value) = text.split_once('=').ok_or("write KEY=TEXT or KEY:=JSON")?;
+    let (key, value) = text.split_once('=').ok_or("expected KEY=TEXT or KEY:=JSON")?;
     let (key, value) = match key.rsplit_once(':') {
         Some((key, kind)) => (key, parse_typed(kind, value)?),
         None => (key, Value::String(value.into())),
     };
     match key {
-        "" => Err("the key is empty".into()),
+        "" => Err("the property name is empty; expected KEY=TEXT".into()),
         _ if Selector::is_header(key) => Err(format!(
-            "a selector takes {key} for a header, and not a property; set it with its own option or parameter, such as --type or --group"
+            "{key} cannot be a property name, because selectors treat it as a header; set the \
+             header with its own option or parameter, such as `--type` or `--group`"
         )),
         _ => Ok((key.into(), value)),
     }
@@ -64,17 +67,19 @@ fn parse_typed(kind: &str, text: &str) -> Result<Value, String> {
         "string" => Some(Value::String(text.into())),
         _ => {
             return Err(format!(
-                "{kind} is none of boolean, byte, short, int, long, float, double and string; \
-                 if the : is part of the key, write KEY:string=TEXT"
+                "unknown property type `{kind}`; use boolean, byte, short, int, long, float, \
+                 double or string, or use KEY:string=TEXT if the colon is part of the key"
             ));
         }
     };
-    value.ok_or_else(|| format!("the value is not of the type {kind}, or does not fit it"))
+    value
+        .ok_or_else(|| format!("the value is not a valid {kind}, or is out of range for that type"))
 }
 
 fn parse_json(text: &str) -> Result<Value, String> {
-    let json = serde_json::from_str(text)
-        .map_err(|error| format!("it is not JSON ({error}); for text, write KEY=TEXT"))?;
+    let json = serde_json::from_str(text).map_err(|error| {
+        format!("the value is not valid JSON ({error}); for text, use KEY=TEXT")
+    })?;
     match json {
         Json::Null => Ok(Value::Null),
         Json::Bool(flag) => Ok(Value::Bool(flag)),
@@ -86,10 +91,11 @@ fn parse_json(text: &str) -> Result<Value, String> {
             let float = number.as_f64().filter(|_| is_float).map(Value::F64);
             integer
                 .or(float)
-                .ok_or("the number does not fit 64 bits; write it as text, KEY=TEXT".into())
+                .ok_or("the number is too large for 64 bits; pass it as text, with KEY=TEXT".into())
         }
         Json::Array(_) | Json::Object(_) => {
-            Err("a property is one value, not a list or an object; write it as text, KEY=TEXT"
+            Err("a property must be a single value, not a list or an object; pass it as text, \
+                 with KEY=TEXT"
                 .into())
         }
     }
@@ -97,7 +103,7 @@ fn parse_json(text: &str) -> Result<Value, String> {
 
 pub fn selector(text: &str) -> Result<Selector, String> {
     if text.trim().is_empty() {
-        return Err("the selector is empty; leave it out to take every message".into());
+        return Err("the selector is empty; omit the selector to match every message".into());
     }
     text.parse::<Selector>().map_err(|error| error.render())
 }
@@ -107,7 +113,7 @@ pub fn selector(text: &str) -> Result<Selector, String> {
 pub fn reason(word: &str) -> Result<Reason, String> {
     match word.to_lowercase().parse() {
         Ok(Reason::Other(_)) => {
-            Err(format!("no dead letter has that reason{}", Reason::suggestion(word)))
+            Err(format!("unknown dead-letter reason{}", Reason::suggestion(word)))
         }
         Ok(reason) => Ok(reason),
     }

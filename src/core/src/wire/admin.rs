@@ -36,7 +36,7 @@ pub enum AdminRequest {
     Route(Address),
     /// Writes a backup of the store. The path must be absolute.
     Backup(OsString),
-    /// Deletes a subscription. With `force`, it does so even if the subscription has a reader.
+    /// Deletes a subscription. With `force`, it does so even if the subscription has a consumer.
     Unsubscribe {
         name: String,
         force: bool,

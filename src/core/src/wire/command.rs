@@ -180,7 +180,8 @@ impl PutSize {
     pub fn add(&mut self, NewMessage { content, .. }: &NewMessage) -> Result<(), Refusal> {
         if self.messages >= MAX_PUT || self.bytes >= PUT_BYTES {
             return Err(Reason::TooBig.because(format!(
-                "one atomic put may have {MAX_PUT} messages and {}, and so may a transaction; split it",
+                "a transaction or an atomic put can have at most {MAX_PUT} messages and {}; split \
+                 the messages into smaller batches",
                 size(PUT_BYTES)
             )));
         }
@@ -203,7 +204,7 @@ pub struct PutOptions {
     /// Either all of the messages are stored, or none is.
     pub atomic: bool,
     pub expiry: Option<Duration>,
-    /// No reader gets the messages until this time has passed.
+    /// No consumer gets the messages until this time has passed.
     pub delay: Option<Duration>,
     pub context: ContextChoice,
     /// The names by which the publisher is known, for subscriptions that ignore their own
@@ -264,7 +265,7 @@ pub struct Subscribe {
     pub shared: bool,
     /// If the subscription is created now, it does not begin with the retained publications.
     pub new_only: bool,
-    /// Publications go to this queue, and not to the subscription's reader.
+    /// Publications go to this queue, and not to the subscription's consumer.
     #[serde(default)]
     pub queue: Option<Address>,
     /// The user may do only what `[[access]]` lists, which is checked for each delivery to `queue`.
@@ -274,7 +275,7 @@ pub struct Subscribe {
     #[serde(skip)]
     pub ignores: Option<String>,
     /// The subscription replaces an existing one that has the same name and kind but different
-    /// settings, if the old subscription has no reader.
+    /// settings, if the old subscription has no consumer.
     #[serde(skip)]
     pub replaces: bool,
     /// A durable subscription without this lasts until it is removed.
@@ -285,7 +286,8 @@ pub struct Subscribe {
 /// When a durable subscription ends by itself, if nobody reads it again.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct SubscriptionExpiry {
-    /// The timeout starts when the last reader's connection ends, and not when that reader closes.
+    /// The timeout starts when the last consumer's connection ends, and not when that consumer
+    /// closes.
     pub waits_for_connection: bool,
     pub timeout: Duration,
 }

@@ -45,17 +45,17 @@ pub enum Frame {
     /// The receiving end's response to `Resync`.
     Marks(Marks),
     Message(Box<Transfer>),
-    /// The receiving end has settled and synced each of these lanes, up to the position with the
+    /// The receiving end has finished and synced each of these lanes, up to the position with the
     /// given `n`.
     Confirm(Vec<(Lane, u64)>),
     /// `progress` rises whenever part of a message arrives.
     Heartbeat {
         progress: u64,
     },
-    /// The receiving end cannot take more messages for now, for this reason.
+    /// The receiving end cannot accept more messages for now, for this reason.
     Pause(String),
     Resume,
-    /// No more messages are to be sent, and those in flight are to be settled or returned.
+    /// No more messages are to be sent, and those in flight are to be confirmed or returned.
     Finish(String),
     /// The receiving end is about to close, and has stored nothing that it has not confirmed.
     Return,
@@ -101,7 +101,7 @@ impl Window {
 }
 
 /// The marks that the sending end needs. The request lists them, because a receiver keeps every
-/// mark for ever and should not send them all.
+/// mark forever and should not send them all.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResyncRequest {
     pub store: StoreId,
@@ -120,11 +120,11 @@ pub struct Marks {
     pub marks: Vec<Mark>,
     /// The run with which the receiver's store was opened.
     pub opening: Option<RunId>,
-    /// How many persistent messages of the sender's queue this store has settled.
+    /// How many persistent messages of the sender's queue this store has confirmed.
     pub settled: Option<u64>,
 }
 
-/// The highest position of one run that the receiver has settled in a persistent lane.
+/// The highest position of one run that the receiver has finished in a persistent lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mark {
     pub priority: Priority,

@@ -67,7 +67,7 @@ impl Hello {
         let hello = Record::new(fields::read(encoded))?;
         Ok(Self {
             versions: hello.number(1)?..=hello.number(2)?,
-            manager: hello.required(3, "manager's name")?.text()?,
+            manager: hello.required(3, "agent's name")?.text()?,
             partner: hello.required(4, "partner's name")?.text()?,
             channel: hello.required(5, "channel's name")?.text()?,
             channel_type: hello.required(6, "channel's type")?.text()?,

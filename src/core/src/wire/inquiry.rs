@@ -16,7 +16,7 @@ pub enum Inquiry {
         puts: bool,
         browses: bool,
     },
-    /// Asks whether a queue can take this many more messages, the last with a body of this size.
+    /// Asks whether a queue can accept this many more messages, the last with a body of this size.
     Room {
         to: Address,
         messages: u64,
@@ -24,7 +24,7 @@ pub enum Inquiry {
     },
     /// Asks whether the user may choose a message's context.
     Context,
-    /// Resolves a topic, which is `text` appended to the topic that `object` stands for.
+    /// Resolves a topic, which is `text` appended to the topic that `object` refers to.
     Topic {
         object: Option<Name>,
         text: String,

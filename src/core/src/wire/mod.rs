@@ -34,13 +34,13 @@ const _: () = assert!(FRAME_ALLOWANCE > 2 * (MAX_HEADERS + MAX_ENVELOPE));
 /// What is wrong with the bytes that a peer has sent.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum WireError {
-    #[error("it does not speak xmitq's protocol: {0}")]
+    #[error("the received data is not xmitq's protocol: {0}")]
     Foreign(&'static str),
-    #[error("it announced a {what} of {len} bytes, and the limit is {max}")]
+    #[error("a received {what} declares a length of {len} bytes, but the limit is {max} bytes")]
     TooLong { what: &'static str, len: usize, max: usize },
-    #[error("it sent a segment that cannot be read")]
+    #[error("a received segment cannot be decoded")]
     BadSegment,
-    #[error("it sent a frame that cannot be read: {0}")]
+    #[error("a received frame cannot be decoded: {0}")]
     Malformed(#[from] Malformed),
 }
 

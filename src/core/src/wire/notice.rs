@@ -43,6 +43,8 @@ pub struct Offer {
     pub put_inhibited: bool,
 }
 
+/// The state of a cluster member. Other members avoid choosing a `suspended` member. A `draining`
+/// member is suspended, and also passes the messages on its cluster queues to other members.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 #[serde(rename_all = "lowercase")]

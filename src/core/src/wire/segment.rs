@@ -134,14 +134,14 @@ fn guess_protocol(start: &[u8]) -> &'static str {
     if starts_with_any(&["GET ", "POST", "PUT ", "HEAD", "OPTI", "HTTP", "PRI "]) {
         "it looks like HTTP"
     } else if starts_with_any(&["TSH"]) {
-        "it looks like IBM MQ, whose wire protocol xmitq does not speak"
+        "it looks like IBM MQ's wire protocol, which xmitq does not support"
     } else if starts_with_any(&["SSH-"]) {
         "it looks like SSH"
     } else if starts_with_any(&["AMQP"]) {
         "it looks like AMQP"
     } else if starts_with_any(&["\x15\x03", "\x16\x03"]) {
-        "it looks like TLS, so check `tls` at both ends"
+        "it looks like TLS; check that `tls` is set the same way at both ends"
     } else {
-        "its bytes do not start a segment"
+        "it does not start with an xmitq segment header"
     }
 }

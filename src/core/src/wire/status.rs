@@ -8,31 +8,34 @@ use crate::message::Name;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
-/// The state of an agent at one moment.
+/// The current status of an agent.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Status {
     pub name: String,
     #[cfg_attr(feature = "openapi", schema(schema_with = store_schema))]
     pub store: String,
-    /// While the store is not open, `queues` is empty, and `standby` or a warning says why.
+    /// Whether the store is open. If it is not, `queues` is empty, and `standby` or `warnings`
+    /// gives the reason.
     pub store_open: bool,
-    /// Which agent of this name is active, if this one is healthy and waits to take over.
+    /// If this agent is a healthy standby that is waiting to take over, this says which agent with
+    /// the same name is active. Otherwise it is null.
     pub standby: Option<String>,
     /// The free space on the disk, in bytes.
     pub disk_free: Option<u64>,
-    /// The dead-letter queue, or the queue that stands in for it if none is configured.
+    /// The name of the dead-letter queue. If `dead_letter_queue = false`, this is the queue that
+    /// stores undeliverable messages instead.
     pub dead_letter_queue: String,
     pub queues: Vec<QueueStatus>,
     pub channels: Vec<ChannelStatus>,
     pub subscriptions: Vec<SubscriptionStatus>,
     pub listeners: Vec<ListenerStatus>,
     pub cluster: Option<ClusterStatus>,
-    /// Transmission queues that have messages in doubt, and no channel to settle them.
+    /// The transmission queues that have messages in doubt, but no channel that can resolve them.
     #[serde(default)]
     #[cfg_attr(feature = "openapi", schema(required = true))]
     pub stranded: Vec<StrandedStatus>,
-    /// Problems that need attention and belong to no channel.
+    /// Problems that need attention and are not specific to one channel.
     pub warnings: Vec<String>,
 }
 
@@ -51,39 +54,46 @@ impl Status {
     }
 }
 
+/// The status of a queue.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Queue))]
 pub struct QueueStatus {
     pub name: String,
     #[serde(rename = "type")]
     pub kind: String,
+    /// How many messages are on the queue.
     pub depth: u64,
+    /// How long the oldest message has been on the queue, in seconds. Null if the queue is empty.
     pub oldest_age_s: Option<f64>,
+    /// How many programs and channels are getting messages from the queue.
     pub consumers: u64,
     pub put_inhibited: bool,
     pub get_inhibited: bool,
+    /// The most messages that the queue can contain, or null if there is no limit.
     pub max_depth: Option<u64>,
-    /// How many messages have arrived since the store was opened.
+    /// How many messages have arrived on the queue since the store was opened.
     pub arrivals: u64,
-    /// How many messages have left since the store was opened.
+    /// How many messages have left the queue since the store was opened.
     pub departures: u64,
-    /// Non-persistent messages lost to the last restart, or to a broken connection since.
+    /// How many non-persistent messages were lost in the last restart, or through broken
+    /// connections since then.
     #[serde(default)]
     #[cfg_attr(feature = "openapi", schema(required = true))]
     pub dropped: u64,
 }
 
-/// A transmission queue that has messages in doubt, and no channel to settle them.
+/// A transmission queue that has messages in doubt, but no channel that can resolve them.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = StrandedQueue))]
 pub struct StrandedStatus {
     #[cfg_attr(feature = "openapi", schema(value_type = String))]
     pub queue: Name,
+    /// How many messages were sent, but not confirmed by the partner.
     pub in_doubt: u64,
-    /// The channel that sent the messages, if the store has it on record.
+    /// The channel that sent the messages, or null if the store has no record of it.
     #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
     pub channel: Option<Name>,
-    /// The partner of that channel, if the store has it on record.
+    /// The partner of that channel, or null if the store has no record of it.
     #[cfg_attr(feature = "openapi", schema(value_type = Option<String>))]
     pub partner: Option<Name>,
 }
@@ -97,30 +107,42 @@ impl StrandedStatus {
     }
 }
 
+/// The status of a subscription.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Subscription))]
 pub struct SubscriptionStatus {
     pub name: String,
+    /// `plain`, `shared`, `durable` or `durable_shared`, or `defined` for a subscription that is
+    /// defined in the configuration.
     #[serde(rename = "type")]
     pub kind: String,
     pub topic: String,
     pub selector: Option<String>,
     pub queue: String,
-    /// This field and those after it are null for a subscription that the config file defines.
+    /// The user that the subscription belongs to. Null for a subscription that is defined in the
+    /// configuration.
     pub user: Option<String>,
+    /// How many messages are waiting. Null for a subscription that is defined in the configuration.
     pub depth: Option<u64>,
+    /// How long the oldest message has been waiting, in seconds. Null if no message is waiting, or
+    /// if the subscription is defined in the configuration.
     pub oldest_age_s: Option<f64>,
+    /// How many consumers are attached. Null for a subscription that is defined in the
+    /// configuration.
     pub consumers: Option<u64>,
 }
 
+/// The cluster that this agent is a member of.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Cluster))]
 pub struct ClusterStatus {
     pub name: String,
-    /// The list includes this agent. A removed member stays listed while messages wait for it.
+    /// The members of the cluster, including this agent. A removed member stays in the list while
+    /// messages are waiting to be sent to it.
     pub members: Vec<MemberStatus>,
 }
 
+/// The status of a member of the cluster.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Member))]
 pub struct MemberStatus {
@@ -128,12 +150,14 @@ pub struct MemberStatus {
     pub address: Vec<String>,
     pub repository: bool,
     pub state: MemberState,
-    /// Whether messages have waited `reroute_after` for this member, with no response since.
+    /// Whether messages have waited longer than `reroute_after` for this member, and the member has
+    /// not responded since.
     pub unreachable: bool,
-    /// This is null until there has been a message for the member.
+    /// The transmission queue for this member. Null until there has been a message for the member.
     pub transmission_queue: Option<String>,
-    /// How many messages wait to be sent to the member.
+    /// How many messages are waiting to be sent to the member.
     pub waiting: u64,
+    /// The queues that the member offers to the cluster.
     pub queues: Vec<OfferStatus>,
 }
 
@@ -146,6 +170,7 @@ pub struct OfferStatus {
     pub put_inhibited: bool,
 }
 
+/// The status of a channel.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Channel))]
 pub struct ChannelStatus {
@@ -153,28 +178,35 @@ pub struct ChannelStatus {
     #[serde(rename = "type")]
     pub kind: String,
     pub state: ChannelState,
-    /// When the channel entered its state.
+    /// When the channel entered its current state.
     #[cfg_attr(feature = "openapi", schema(format = DateTime))]
     pub since: String,
     pub partner: String,
     pub transmission_queue: Option<String>,
-    /// The user of the current connection, as set by the security exit or the definition.
+    /// The user that the current connection acts as, which is set by the security exit or by the
+    /// channel's configuration.
     pub user: Option<String>,
-    /// How many clients are connected. This is null unless it is a client channel.
+    /// How many clients are connected. Null unless this is a client channel.
     pub connections: Option<u64>,
-    /// How many messages have been confirmed or settled since the agent started.
+    /// How many messages the channel has transferred since the agent started. Between agents, a
+    /// message counts only when its transfer is complete.
     pub messages: u64,
+    /// The total size of the transferred messages, in bytes.
     pub bytes: u64,
+    /// How many messages were sent, but not yet confirmed by the partner.
     pub in_doubt: u64,
-    /// How many connections have followed the first since the agent started.
+    /// How many times the channel has reconnected since the agent started.
     pub reconnections: u64,
+    /// The number of seconds until the channel retries, or null if it is not waiting to retry.
     pub next_retry_s: Option<f64>,
-    /// Why no messages move. This is null when the channel is healthy.
+    /// Why the channel is not transferring messages. Null if the channel is healthy.
     pub reason: Option<String>,
-    /// The exits that are loaded. If the channel is not connected, its next connection uses these.
+    /// The exits that are loaded for the channel. If the channel is not connected, these are the
+    /// exits that its next connection will use.
     pub exits: Vec<ExitStatus>,
 }
 
+/// The status of an AMQP or HTTP listener.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Listener))]
 pub struct ListenerStatus {
@@ -182,35 +214,40 @@ pub struct ListenerStatus {
     pub address: String,
     pub tls: bool,
     pub connections: u64,
-    /// How many messages have been sent and received since the agent started.
+    /// How many messages the listener has sent and received since the agent started.
     pub messages: u64,
     pub bytes: u64,
-    /// Why the listener refuses connections. This is null when it is healthy.
+    /// Why the listener is refusing connections. Null if the listener is healthy.
     pub reason: Option<String>,
 }
 
+/// The status of an exit that is loaded for a channel.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Exit))]
 pub struct ExitStatus {
     pub name: String,
     pub kind: String,
     pub version: Option<String>,
-    /// The file that the exit was loaded from. This is null for a built-in exit.
+    /// The file that the exit was loaded from. Null for a built-in exit.
     pub path: Option<String>,
-    /// The hash of the code that is running, even if the file has changed since.
+    /// The SHA-256 hash of the exit's file at the time it was loaded, even if the file has changed
+    /// since. Null for a built-in exit.
     pub sha256: Option<String>,
+    /// Whether the exit runs in a helper process, separate from the agent.
     pub isolated: bool,
-    /// The ids of a built-in exit's keys, starting with the key in use.
+    /// The ids of the keys that a built-in exit has. The key that is in use comes first.
     pub keys: Vec<String>,
     #[serde(flatten)]
     pub counters: ExitCounters,
 }
 
-/// What an exit has done since it was loaded.
+/// Counters for an exit, since the exit was loaded.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct ExitCounters {
+    /// How many times the exit has been called.
     pub calls: u64,
+    /// The total time that the channel has waited for the exit, in seconds.
     pub seconds: f64,
     /// How many times the exit crashed, hung or closed the channel.
     pub failures: u64,

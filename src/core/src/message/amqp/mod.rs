@@ -31,13 +31,13 @@ pub mod code {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Invalid {
-    #[error("a length or a count does not match the bytes that are there")]
+    #[error("an encoded length or count does not match the actual data")]
     Length,
-    #[error("{0:#04x} is no type of AMQP")]
+    #[error("{0:#04x} is not a valid AMQP type code")]
     Code(u8),
     #[error("a string is not UTF-8")]
     Text,
-    #[error("values are nested over {MAX_DEPTH} deep, which is the limit")]
+    #[error("values are nested deeper than the limit of {MAX_DEPTH} levels")]
     Depth,
     #[error("{0}")]
     Structure(&'static str),

@@ -23,7 +23,7 @@ pub struct Charset {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the character sets are {}", Charset::names())]
+#[error("unknown character set; the supported character sets are {}", Charset::names())]
 pub struct UnknownCharset;
 
 impl Charset {
@@ -73,7 +73,7 @@ impl Charset {
         Some(text)
     }
 
-    /// Returns `None` if the set lacks one of the characters. No character is dropped or
+    /// Returns `None` if the set does not have one of the characters. No character is dropped or
     /// approximated.
     pub fn encode(self, text: &str) -> Option<Vec<u8>> {
         match &self.definition().codec {

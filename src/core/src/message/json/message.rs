@@ -10,48 +10,54 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde_json::{Map, Value as Json};
 
-/// A message. An optional field is present only where it applies.
+/// A message. An optional field is omitted if it does not apply to the message.
 #[derive(Serialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = MessageFields))]
 pub struct MessageJson<'a> {
     id: Option<String>,
-    /// The body, if it is UTF-8.
+    /// The body as text. Present only if the body is valid UTF-8.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(nullable = false))]
     body: Option<&'a str>,
-    /// The body, if it is not UTF-8.
+    /// The body, encoded in Base64. Present only if the body is not valid UTF-8.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(nullable = false))]
     body_base64: Option<String>,
+    /// The priority, from 0 to 9. Messages with a higher priority are delivered first.
     priority: u64,
     persistent: bool,
     correlation_id: Option<String>,
+    /// The queue to send replies to, as QUEUE or QUEUE@AGENT.
     reply_to: Option<String>,
     #[cfg_attr(feature = "openapi", schema(value_type = HashMap<String, Value>))]
     properties: Map<String, Json>,
-    /// How many earlier gets from this queue were not acknowledged.
+    /// How many times the message was delivered from this queue before, without being acknowledged.
     delivery_count: u32,
+    /// Whether `delivery_count` is greater than 0.
     redelivered: bool,
-    /// The partner that the message came from at its last hop.
+    /// The partner agent that sent the message to this agent, or null if it did not arrive on a
+    /// channel.
     received_from: Option<String>,
     /// How many channels the message has crossed.
     hops: u32,
     context: ContextJson,
-    /// The type of each property, by name.
+    /// The type of each property, keyed by the property's name.
     #[serde(skip_serializing_if = "Map::is_empty")]
     #[cfg_attr(feature = "openapi", schema(value_type = HashMap<String, String>))]
     property_types: Map<String, Json>,
     body_kind: BodyKindJson,
-    /// What a map, stream or value body holds.
+    /// The decoded contents of the body, if `body_kind` is `map`, `stream` or `value`.
     #[serde(skip_serializing_if = "Json::is_null")]
     #[cfg_attr(feature = "openapi", schema(value_type = Value))]
     values: Json,
+    /// The topic that the message was published to.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(nullable = false))]
     topic: Option<String>,
     /// Whether this is a retained publication.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     retained: bool,
+    /// The topic to publish replies to.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(nullable = false))]
     reply_topic: Option<String>,
@@ -68,35 +74,42 @@ pub struct MessageJson<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(nullable = false))]
     charset: Option<String>,
+    /// The id of the message group that the message belongs to.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(nullable = false))]
     group: Option<String>,
-    /// The message's number within its group.
+    /// The message's sequence number within its group.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(nullable = false))]
     sequence: Option<u64>,
-    /// Whether the message ends its group.
+    /// Whether this is the last message of its group.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     last_in_group: bool,
-    /// In a report, IBM MQ's number for what happened.
+    /// For a report message, the IBM MQ feedback code that says what happened to the original
+    /// message.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(nullable = false))]
     feedback: Option<u32>,
+    /// When the message expires.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(nullable = false, format = DateTime))]
     expiry: Option<String>,
+    /// The earliest time at which a consumer can get the message.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(nullable = false, format = DateTime))]
     delivery_time: Option<String>,
-    /// When the sender says that it made the message. The agent sets `put_time` in the context.
+    /// When the message was created, according to its producer. For the time that the agent
+    /// recorded, see `context.put_time`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(nullable = false, format = DateTime))]
     created: Option<String>,
-    /// Where the message is going, if it is on a transmission queue.
+    /// The queue that the message is being sent to. Present only for a message on a transmission
+    /// queue.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(nullable = false))]
     destination: Option<Destination>,
-    /// Whether the message is in doubt, if it is on a transmission queue.
+    /// Whether the message is in doubt: sent, but not yet confirmed by the partner. Present only
+    /// for a message on a transmission queue.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[cfg_attr(feature = "openapi", schema(nullable = false))]
     in_doubt: Option<bool>,
@@ -105,7 +118,7 @@ pub struct MessageJson<'a> {
     dead_letter: Option<DeadLetterJson>,
 }
 
-/// Who put the message, and from where and when.
+/// The message's context: which user put the message, from which application, and when.
 #[derive(Serialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Context))]
 pub struct ContextJson {
@@ -120,12 +133,13 @@ pub struct ContextJson {
     origin_data: Option<String>,
 }
 
-/// A queue, as QUEUE or QUEUE@MANAGER, or null if the message has no destination.
+/// A queue, as QUEUE or QUEUE@AGENT, or null if the message has no destination.
 #[derive(Serialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 struct Destination(Option<String>);
 
-/// The name of the kind of body, or its number if this version has no name for it.
+/// The kind of body: `bytes`, `text`, `empty`, `map`, `stream`, `object` or `value`. A kind that
+/// this version of xmitq does not recognise is shown as a number.
 #[derive(Serialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = BodyKind))]
 #[serde(untagged)]
@@ -134,19 +148,24 @@ enum BodyKindJson {
     Number(u32),
 }
 
-/// Why a message became a dead letter, and where it was going.
+/// Why a message became a dead letter, and what its destination was.
 #[derive(Serialize)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = DeadLetter))]
 struct DeadLetterJson {
+    /// The reason code, such as `queue_full`.
     reason: String,
+    /// An explanation of the reason, for people to read.
     detail: String,
+    /// The queue that the message was addressed to.
     queue: Option<String>,
+    /// The agent that the message was addressed to.
     manager: Option<String>,
-    /// The channel that gave up on the message, if one did.
+    /// The channel that could not deliver the message, or null if no channel was involved.
     channel: Option<String>,
+    /// When the message became a dead letter.
     #[cfg_attr(feature = "openapi", schema(format = DateTime))]
     time: Option<String>,
-    /// The channel's message exits, if the message has yet to go through them.
+    /// The names of the channel's message exits, if the message has not passed through them yet.
     exits: Vec<String>,
 }
 

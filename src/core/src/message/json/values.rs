@@ -93,7 +93,7 @@ fn bytes_to_json(bytes: &[u8]) -> Json {
 }
 
 /// Converts an encoded AMQP value. A map that has a key other than text becomes a list of pairs,
-/// and a descriptor is left out.
+/// and a descriptor is omitted.
 fn amqp_to_json(item: Item) -> Json {
     let character = || char::from_u32(u32::from_be_bytes(item.data.try_into().ok()?));
     match item.code {

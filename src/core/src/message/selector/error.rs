@@ -57,8 +57,8 @@ impl fmt::Display for BadSelector {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self { problem, character, after, .. } = self;
         match after.as_str() {
-            "" => write!(f, "at character {character}, the end: {problem}"),
-            _ => write!(f, "at character {character}, `{after}`: {problem}"),
+            "" => write!(f, "at character {character}, the end of the selector: {problem}"),
+            _ => write!(f, "at character {character}, near `{after}`: {problem}"),
         }
     }
 }

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 /// value.
 pub const MAX_LEN: usize = 1024;
 
-/// A part of a pattern that has no `%`. `None` stands for any one character.
+/// A part of a pattern that has no `%`. `None` matches any one character.
 type Piece = Vec<Option<char>>;
 
 #[derive(Debug)]
@@ -23,7 +23,9 @@ pub struct Like {
 impl Like {
     pub fn new(pattern: &str, escape: Option<char>) -> Result<Self, String> {
         if pattern.chars().count() > MAX_LEN {
-            return Err(format!("a pattern may have {MAX_LEN} characters"));
+            return Err(format!(
+                "the LIKE pattern is longer than the limit of {MAX_LEN} characters"
+            ));
         }
         let mut pieces = Vec::new();
         let mut piece = Piece::new();
@@ -31,8 +33,8 @@ impl Like {
         while let Some(next) = rest.next() {
             match next {
                 _ if Some(next) == escape => {
-                    let trailing_escape_error =
-                        "the pattern ends in its escape; double that to match it";
+                    let trailing_escape_error = "the LIKE pattern ends with its escape character; \
+                                                 to match that character, double it";
                     piece.push(Some(rest.next().ok_or(trailing_escape_error)?));
                 }
                 '%' => pieces.push(std::mem::take(&mut piece)),

@@ -63,7 +63,10 @@ fn required_correlation_id(tree: &Expr) -> Option<&str> {
 
 fn parse_text(text: &str) -> Result<Option<Expr>, SyntaxError> {
     if let Some((at, _)) = text.char_indices().nth(MAX_LEN) {
-        return Err(SyntaxError::new(at, format!("a selector may have {MAX_LEN} characters")));
+        return Err(SyntaxError::new(
+            at,
+            format!("the selector is longer than the limit of {MAX_LEN} characters"),
+        ));
     }
     parse::parse(token::split(text)?)
 }

@@ -4,7 +4,7 @@ use super::tree::Operand;
 
 /// The magnitude of the lowest `long`. It is a valid number only after a minus.
 pub const MIN_LONG_MAGNITUDE: i128 = 1 << 63;
-pub const TOO_LARGE: &str = "a whole number must fit 64 bits with its sign";
+pub const TOO_LARGE: &str = "the whole number is out of range for a signed integer of 64 bits";
 
 /// Reads the number that `text` begins with. Also returns how many bytes it takes.
 pub fn read(text: &str) -> Result<(Operand<'static>, usize), String> {
@@ -26,8 +26,11 @@ pub fn read(text: &str) -> Result<(Operand<'static>, usize), String> {
     } else {
         parse_integer(plain.strip_suffix('l').unwrap_or(&plain))?.map(Operand::Integer)
     };
-    let invalid =
-        || format!("{written:.40} is not a number; write one such as 12, 0.5, 3e-2 or 0xFF");
+    let invalid = || {
+        format!(
+            "{written:.40} is not a valid number; expected a number such as 12, 0.5, 3e-2 or 0xFF"
+        )
+    };
     Ok((number.ok_or_else(invalid)?, written.len()))
 }
 

@@ -10,10 +10,11 @@ use crate::message::text::suggestion;
 /// How deep brackets, signs and NOT may be nested. This bounds the stack of the parser and of the
 /// evaluator.
 const MAX_DEPTH: usize = 32;
-/// The most LIKE patterns that may each read a whole value. This bounds how long a selector holds
-/// up the store.
+/// The most LIKE patterns that may each read a whole value. This bounds how long a selector blocks
+/// the store.
 const MAX_SEARCHES: usize = 32;
-const TEXT_HAS_NO_ORDER: &str = "text has no order here; compare it with =, <> or LIKE";
+const TEXT_HAS_NO_ORDER: &str =
+    "text cannot be compared with <, <=, >, >= or BETWEEN; use =, <> or LIKE";
 
 const COMPARISONS: [(&str, Comparison); 7] = [
     ("=", Comparison::Equal),
@@ -48,16 +49,16 @@ pub fn parse(mut tokens: Vec<(usize, Token)>) -> Parsed<Option<Expr>> {
     let start = parser.position();
     let tree = parser.disjunction()?;
     match (parser.peek(), &tree) {
-        (Token::Reserved(")"), _) => parser.fail("this ) closes nothing"),
+        (Token::Reserved(")"), _) => parser.fail("this `)` has no matching `(`"),
         (Token::End, Expr::Constant(Operand::Bool(_))) => Ok(Some(tree)),
         (Token::End, Expr::Constant(_) | Expr::Sign { .. } | Expr::Arithmetic(..)) => {
             Err(SyntaxError::new(
                 start,
-                "this is a value, and not a condition; compare it, as in PRICE > 5",
+                "the selector is a value, not a condition; add a comparison, as in `PRICE > 5`",
             ))
         }
         (Token::End, _) => Ok(Some(tree)),
-        _ => parser.fail("expected an operator, AND, OR or the end"),
+        _ => parser.fail("expected an operator, AND, OR or the end of the selector"),
     }
 }
 
@@ -90,7 +91,9 @@ impl Parser {
     /// Parses one level deeper, within [`MAX_DEPTH`].
     fn nested(&mut self, parse: fn(&mut Self) -> Parsed) -> Parsed {
         if self.depth == MAX_DEPTH {
-            return self.fail(format!("brackets, signs and NOT may nest {MAX_DEPTH} deep"));
+            return self.fail(format!(
+                "parentheses, + and - signs, and NOT can be nested at most {MAX_DEPTH} levels deep"
+            ));
         }
         self.depth += 1;
         let expr = parse(self)?;
@@ -144,7 +147,7 @@ impl Parser {
             Test::Null
         } else if self.eat("BETWEEN") {
             let low = self.sum()?;
-            self.expect("AND", "the AND of BETWEEN")?;
+            self.expect("AND", "AND after the lower bound of BETWEEN")?;
             let bounds = [low, self.sum()?];
             if is_text(&left) || bounds.iter().any(is_text) {
                 return Err(SyntaxError::new(at, TEXT_HAS_NO_ORDER));
@@ -163,12 +166,12 @@ impl Parser {
     }
 
     fn in_list(&mut self, operand: &Expr) -> Parsed<Test> {
-        self.expect("(", "a list in brackets after IN")?;
+        self.expect("(", "a list in parentheses after IN")?;
         let mut members = self.list(",", Self::sum)?;
         for member in &mut members {
             strip_amqp_id_type(operand, member);
         }
-        self.expect(")", "a comma, or the ) that ends the list")?;
+        self.expect(")", "a comma, or `)` to end the list")?;
         Ok(Test::In(members))
     }
 
@@ -184,7 +187,8 @@ impl Parser {
             || self.searched_lens.iter().sum::<usize>() > like::MAX_LEN
         {
             let problem = format!(
-                "a selector may have {MAX_SEARCHES} patterns with text between two %, and {} such characters in all",
+                "a selector can have at most {MAX_SEARCHES} LIKE patterns that have text between \
+                 two % signs, and at most {} characters of such text in total",
                 like::MAX_LEN
             );
             return Err(SyntaxError::new(at, problem));
@@ -196,8 +200,12 @@ impl Parser {
         let at = self.position();
         let text = self.text("a character in single quotes after ESCAPE")?;
         let escape = text.parse().ok().filter(|escape| !matches!(escape, '%' | '_'));
-        escape
-            .ok_or_else(|| SyntaxError::new(at, "the escape must be one character, and not % or _"))
+        escape.ok_or_else(|| {
+            SyntaxError::new(
+                at,
+                "the ESCAPE value must be exactly one character, and cannot be % or _",
+            )
+        })
     }
 
     fn text(&mut self, expected: &str) -> Parsed<String> {
@@ -227,7 +235,7 @@ impl Parser {
             if is_text(&first) || is_text(next) {
                 return Err(SyntaxError::new(
                     at,
-                    "arithmetic is for numbers, and does not join text",
+                    "arithmetic operators work only on numbers, and cannot join text",
                 ));
             }
         }
@@ -248,7 +256,7 @@ impl Parser {
     fn value(&mut self) -> Parsed {
         if self.eat("(") {
             let inner = self.nested(Self::disjunction)?;
-            self.expect(")", "an operator, or a ) for an earlier (")?;
+            self.expect(")", "an operator, or `)` to close an earlier `(`")?;
             return Ok(inner);
         }
         let value = match self.peek().clone() {
@@ -272,10 +280,15 @@ impl Parser {
         let has_text_next =
             matches!(&self.tokens[..], [.., (_, Token::Literal(Operand::Text(_))), _]);
         if has_text_next && ["XPATH", "XQUERY"].contains(&&*name.to_uppercase()) {
-            return self.fail("a selector cannot look into the body; put the value in a property");
+            return self.fail(
+                "a selector cannot read the message body (XPATH and XQUERY are not supported); \
+                 put the value in a message property",
+            );
         }
         if matches!(&self.tokens[..], [.., (_, Token::Reserved("(")), _]) {
-            return self.fail("a selector has no functions; put the result in a property");
+            return self.fail(
+                "selectors do not support functions; put the computed value in a message property",
+            );
         }
         // A misspelt header would otherwise be a property that no message has.
         let is_miscased = || HEADERS.iter().any(|(known, _)| known.eq_ignore_ascii_case(&name));

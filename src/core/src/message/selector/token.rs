@@ -48,19 +48,22 @@ fn read_token(first: char, text: &str) -> Result<(Token, usize), String> {
             number::read(text).map(|(number, len)| (Token::Literal(number), len))
         }
         _ if first.is_alphabetic() || matches!(first, '_' | '$') => Ok(read_word(text)),
-        _ if text.starts_with("==") => Err("write = to compare".into()),
+        _ if text.starts_with("==") => Err("`==` is not an operator; use `=` to compare".into()),
         _ => match SYMBOLS.iter().find(|symbol| text.starts_with(**symbol)) {
             Some(symbol) => Ok((Token::Reserved(symbol), symbol.len())),
-            None => Err(format!("{first} has no meaning here; {}", remedy(first))),
+            None => Err(format!("unexpected character `{first}`; {}", remedy(first))),
         },
     }
 }
 
 fn remedy(stray: char) -> &'static str {
     match stray {
-        '&' | '|' | '!' => "write AND, OR and NOT",
-        '‘' | '’' | '“' | '”' | '`' => "write text in straight single quotes, as in 'AAPL'",
-        _ => "text goes in single quotes, and an unusual name in double ones",
+        '&' | '|' | '!' => "use AND, OR and NOT as logical operators",
+        '‘' | '’' | '“' | '”' | '`' => "put text in straight single quotes, as in 'AAPL'",
+        _ => {
+            "put text in single quotes, and put a property name that has special characters in \
+             double quotes"
+        }
     }
 }
 
@@ -81,8 +84,12 @@ fn read_quoted(text: &str) -> Result<(String, usize), String> {
     let (quote, mut rest) = text.split_at(1);
     let mut inner = String::new();
     loop {
-        let unclosed =
-            || format!("this {quote} is never closed; write {quote}{quote} for one inside");
+        let unclosed = || {
+            format!(
+                "the quote {quote} is never closed; to include a quote inside the text, double it \
+                 ({quote}{quote})"
+            )
+        };
         let (part, after) = rest.split_once(quote).ok_or_else(unclosed)?;
         inner += part;
         let Some(after) = after.strip_prefix(quote) else {
@@ -96,6 +103,7 @@ fn read_quoted(text: &str) -> Result<(String, usize), String> {
 /// Reads a literal such as `0x"2F00"`.
 fn read_bytes(text: &str) -> Result<(Token, usize), String> {
     let (digits, len) = read_quoted(&text[2..])?;
-    let bytes = hex::decode(digits).map_err(|_| "write bytes as pairs of hex digits")?;
+    let bytes = hex::decode(digits)
+        .map_err(|_| "a byte string must consist of pairs of hexadecimal digits")?;
     Ok((Token::Literal(Operand::Bytes(bytes.into())), 2 + len))
 }
