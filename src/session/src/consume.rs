@@ -75,7 +75,7 @@ pub fn browse_request(
 /// Returns the messages of a page that pass the browse's filter, and moves its cursor. Returns
 /// `None` at the end of the queue.
 ///
-/// The filter runs here, and not in the queue manager, so that it holds up no commit. A selector
+/// The filter runs here, and not in the queue manager, so that it blocks no commit. A selector
 /// may take long over a whole page.
 pub fn filter_page(browse: &mut Browse, page: Vec<Delivery>) -> Option<Vec<Delivery>> {
     if page.is_empty() {

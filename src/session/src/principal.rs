@@ -59,7 +59,8 @@ impl Principal {
         }
         if self.password.is_some() && self.password.as_ref() != access.password(&self.user) {
             return Err(Reason::NotAuthorized.because(format!(
-                "the password of {} has been changed or removed; connect again",
+                "the password of user {} has been changed or removed since this client connected; \
+                 reconnect with the current credentials",
                 self.user
             )));
         }

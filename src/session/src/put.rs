@@ -25,11 +25,13 @@ impl From<Refusal> for PutError {
 impl From<PutError> for Refusal {
     fn from(error: PutError) -> Self {
         match error {
-            PutError::ExpiresBeforeDelay => Reason::BadRequest
-                .because("it would expire before its delay is over; give a longer expiry"),
+            PutError::ExpiresBeforeDelay => Reason::BadRequest.because(
+                "the message would expire before its delay ends; use an expiry that is longer \
+                 than the delay",
+            ),
             PutError::DedupeKeyOutlastsMessage => Reason::BadRequest.because(
-                "a dedupe key would outlast a non-persistent message; make it persistent, or give \
-                 no key",
+                "a non-persistent message cannot have a dedupe key, because the key could outlast \
+                 the message; make the message persistent, or omit the key",
             ),
             PutError::Refused(refusal) => refusal,
         }
@@ -40,7 +42,7 @@ impl From<PutError> for Refusal {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Destination {
     Shared,
-    /// The connection has made this temporary queue or topic, and needs no permission for it.
+    /// The connection has created this temporary queue or topic, and needs no permission for it.
     OwnTemporary,
 }
 
@@ -137,8 +139,10 @@ impl<'a> Stamper<'a> {
     pub fn stamp_all(&self, messages: Vec<NewMessage>) -> Checked<Vec<NewMessage>> {
         // One system call serves the whole batch.
         let mut random = vec![[0; 16]; messages.len()];
-        getrandom::fill(random.as_flattened_mut())
-            .map_err(|error| Reason::BadRequest.because(error.to_string()))?;
+        getrandom::fill(random.as_flattened_mut()).map_err(|error| {
+            Reason::BadRequest
+                .because(format!("the agent cannot generate random message ids: {error}"))
+        })?;
         // Handing the context from each message to the next saves cloning it for each.
         let mut spare_context = None;
         let mut stamped = Vec::with_capacity(messages.len());
@@ -191,12 +195,12 @@ impl<'a> Stamper<'a> {
             return Ok(());
         }
         if headers.topic.is_some() {
-            return Err(Reason::BadRequest.because("a publication cannot ask for reports"));
+            return Err(Reason::BadRequest
+                .because("a message that is published to a topic cannot request reports"));
         }
         let Some(reply_to) = &headers.reply_to else {
-            return Err(
-                Reason::BadRequest.because("a message that asks for reports needs a reply queue")
-            );
+            return Err(Reason::BadRequest
+                .because("a message that requests reports must have a reply queue"));
         };
         // A report can carry a body, so it must not reach a queue that the client cannot.
         let check = |permission| self.principal.check(&self.queues.access, permission);
