@@ -13,7 +13,7 @@ const DEFAULT_CONFIG: &str = "xmitq.toml";
 /// Which agent a command is about.
 #[derive(clap::Args)]
 pub struct AgentArgs {
-    /// The agent's configuration file, or a client's
+    /// The configuration file of the agent, or of a client
     #[arg(
         short,
         long,
@@ -24,8 +24,8 @@ pub struct AgentArgs {
         display_order = 100
     )]
     pub config: PathBuf,
-    /// Call the client channel of an agent on another host, with the certificates and the user of
-    /// that file [env: XMITQ_CONNECT]
+    /// Connect to an agent on another host through its client channel, using the certificates and
+    /// the user from the configuration file [env: XMITQ_CONNECT]
     #[arg(long, global = true, value_name = "[NAME=]HOST:PORT", display_order = 101)]
     pub connect: Option<ConnectTarget>,
 }
@@ -73,7 +73,10 @@ impl AgentArgs {
         self.connect("xmitq")?.admin_request(request).map_err(|error| {
             if is_cut_short(&error) {
                 Failure::from(error)
-                    .with_note("some or all of it may have been done")
+                    .with_note(
+                        "the outcome is unknown: some or all of the requested change may have been \
+                         made",
+                    )
                     .with_status(ExitStatus::Unknown)
             } else {
                 error.into()

@@ -17,11 +17,14 @@ pub fn parse_agent_name(text: &str) -> Result<Name, String> {
     let name = text.parse::<Name>().map_err(|why| why.to_string())?;
     if text.contains('/') || text.starts_with('.') {
         return Err(
-            "the name is also that of a folder, so it cannot contain / or start with a dot".into(),
+            "the name is also used as a folder name, so it cannot contain / or start with a dot"
+                .into(),
         );
     }
     if matches!(text, "INBOX" | "DLQ") || text.eq_ignore_ascii_case("ca") {
-        return Err(format!("{name} would clash with the name of a queue or of the CA"));
+        return Err(format!(
+            "{name} is reserved, because xmitq uses that name for a queue or for the CA"
+        ));
     }
     Ok(name)
 }
@@ -32,14 +35,16 @@ impl FromStr for AgentSpec {
     fn from_str(text: &str) -> Result<Self, String> {
         let Some((name, address)) = text.split_once('=') else {
             let name = parse_agent_name(text)
-                .map_err(|why| format!("{why}; write NAME, or NAME=HOST:PORT"))?;
+                .map_err(|why| format!("{why}; expected NAME or NAME=HOST:PORT"))?;
             return Ok(Self { name, address: None });
         };
         let name = parse_agent_name(name)?;
         let address = address.parse::<Endpoint>().map_err(|why| why.to_string())?;
         if address.port == 0 || address.host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified()) {
             return Err(
-                "give the address and port at which the other agent reaches this one".into()
+                "the host cannot be 0.0.0.0 or [::], and the port cannot be 0; use the address and \
+                 port at which others connect to this agent"
+                    .into(),
             );
         }
         Ok(Self { name, address: Some(address) })

@@ -50,14 +50,16 @@ impl Authority {
     }
 
     pub fn open(Credentials { certificate, key }: &Credentials) -> Result<Self, String> {
-        let key =
-            KeyPair::from_pem(key).map_err(|_| "its key is not PKCS#8 in PEM, with no password")?;
-        let unreadable = "its certificate is not X.509 in PEM";
+        let key = KeyPair::from_pem(key)
+            .map_err(|_| "ca.key must be a PKCS#8 key in PEM format, with no password")?;
+        let unreadable = "ca.pem is not an X.509 certificate in PEM format";
         let der = pem::parse(certificate).map_err(|_| unreadable)?.into_contents();
         let (_, parsed) = x509_parser::parse_x509_certificate(&der).map_err(|_| unreadable)?;
         if !parsed.is_ca() || *parsed.public_key().subject_public_key.data != *key.public_key_raw()
         {
-            return Err("its certificate is not that of a CA with this key".into());
+            return Err(
+                "ca.pem is not a CA certificate, or does not match the key in ca.key".into()
+            );
         }
         Issuer::from_ca_cert_der(&der[..].into(), key).map(Self).map_err(|error| error.to_string())
     }

@@ -20,14 +20,13 @@ pub struct Lines<R> {
 pub enum BadLine {
     #[error("cannot read the input: {0}")]
     Io(#[from] io::Error),
-    #[error("line {0} is over {max}, which no message can be", max = size(MAX_BODY))]
+    #[error("line {0} is longer than {max}, the maximum size of a message", max = size(MAX_BODY))]
     TooLong(u64),
-    #[error(
-        "the input is UTF-16 or UTF-32, whose lines cannot be told apart here; save it as UTF-8"
-    )]
+    #[error("the input is UTF-16 or UTF-32, which xmitq cannot split into lines; save it as UTF-8")]
     Wide,
     #[error(
-        "the input's lines end in CR alone; end them with LF or CRLF, or put it without --lines"
+        "the input's lines end in CR with no LF; use LF or CRLF line endings, or omit `--lines` to \
+         send the input as one message"
     )]
     CarriageReturns,
 }
@@ -63,7 +62,7 @@ impl<R: Read> Lines<R> {
         if line.len() > MAX_BODY {
             return Err(BadLine::TooLong(self.number));
         }
-        // If the whole input is one line with a CR in it, its lines end in CR alone.
+        // If the whole input is one line with a CR in it, its lines end in CR only.
         if self.number == 1 && without_newline.is_none() && line.contains(&b'\r') {
             return Err(BadLine::CarriageReturns);
         }

@@ -43,6 +43,6 @@ fn watch<const N: usize>(
             }
         })
     };
-    start().map_err(cannot("watch for Ctrl-C"))?;
+    start().map_err(cannot("install a handler for Ctrl-C"))?;
     Ok(())
 }

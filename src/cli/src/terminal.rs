@@ -10,8 +10,8 @@ use xmitq_core::message::text::{duration, printable};
 
 const COLUMN_GAP: usize = 2;
 
-/// Prints a line of data to standard output. Unlike `println!`, it does not panic if the reader has
-/// gone.
+/// Prints a line of data to standard output. Unlike `println!`, it does not panic if the pipe is
+/// closed.
 pub fn print_line(line: impl Display) -> Outcome {
     writeln!(io::stdout(), "{}", printable(&line.to_string())).map_err(cannot("write the output"))
 }

@@ -44,8 +44,11 @@ impl Client {
             Location::Remote(_) => Builder::new_multi_thread(),
         };
         let runtime = builder.worker_threads(1).enable_all().build();
-        let runtime = runtime
-            .map_err(|error| Error::Unreachable(format!("cannot make a connection: {error}")))?;
+        let runtime = runtime.map_err(|error| {
+            Error::Unreachable(format!(
+                "cannot start the async runtime for the connection to the agent: {error}"
+            ))
+        })?;
         let settings = Settings { location, application: application.into() };
         let client = runtime.block_on(xmitq_client::Client::connect(&settings))?;
         Ok(Self(Arc::new(Connection { client, runtime })))

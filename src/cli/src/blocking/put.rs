@@ -1,7 +1,7 @@
 //! Puts single messages and streams of messages.
 //!
 //! In a stream, one thread sends without waiting while another counts the replies. A slow source
-//! thus learns of a refusal at once, and a fast one shares disk syncs between its messages.
+//! thus learns of a refusal immediately, and a fast one shares disk syncs between its messages.
 
 use super::{Client, Error, Result};
 use std::sync::{Arc, Mutex, PoisonError};

@@ -44,7 +44,7 @@ fn batch_size(count: u64) -> usize {
 }
 
 impl Client {
-    /// Makes a reader that gets up to `count` messages, and waits up to `wait` whenever there is
+    /// Creates a reader that gets up to `count` messages, and waits up to `wait` whenever there is
     /// none.
     pub fn into_reader(
         self,
@@ -75,7 +75,7 @@ impl Client {
 }
 
 impl Reader {
-    /// Removes the previous batch for good, and returns the next. An empty batch means the end.
+    /// Removes the previous batch permanently, and returns the next. An empty batch means the end.
     pub fn next(&mut self) -> Result<Vec<Delivery>> {
         self.client.clone().block_on(async |_| self.advance().await)
     }

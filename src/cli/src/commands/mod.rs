@@ -22,13 +22,14 @@ use setup::{cert, client, import, init, key, manual};
 use std::path::PathBuf;
 use xmitq_core::message::Address;
 
-/// Moves each message once from a transmission queue to a queue on another host.
+/// A message channel agent: it moves each message exactly once from a transmission queue to a queue
+/// on another host.
 #[derive(Parser)]
 #[command(
     name = "xmitq",
     version,
-    after_help = "Exit status: 0 done, 1 failed, 2 bad usage or configuration, 3 agent not reachable, \
-                  4 no message, 5 outcome unknown."
+    after_help = "Exit status: 0 success, 1 failure, 2 invalid usage or configuration, 3 agent \
+                  unreachable, 4 no message, 5 outcome unknown."
 )]
 pub struct Cli {
     #[command(flatten)]
@@ -39,33 +40,35 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run two agents in a temporary folder, kill one midway, and check what arrived
+    /// Run a demo: send messages between two temporary agents, kill one midway, and check that
+    /// every message arrived
     Demo,
-    /// Write the folders of agents that are ready to talk to each other
+    /// Create a folder for each agent, with the configuration and certificates to connect them
     Init(init::InitArgs),
-    /// Write an IBM MQSC script as a configuration, and list what is not carried over
+    /// Convert an IBM MQSC script to an xmitq configuration, and list what could not be converted
     Import(import::ImportArgs),
-    /// Validate the configuration, certificates and exits without starting
+    /// Validate the configuration, certificates and exits without starting the agent
     Check,
     /// Run the agent in the foreground, until SIGTERM or Ctrl-C
     Run(run::LogArgs),
-    /// Have the running agent take up a changed file, certificates, keys and exit libraries
+    /// Apply changes to the configuration, certificates, keys and exit libraries to the running
+    /// agent
     Reload {
-        /// Say what would change, and change nothing
+        /// Show what would change, without changing anything
         #[arg(long)]
         dry_run: bool,
     },
     /// Put messages on a queue
     Put(Box<put::PutArgs>),
-    /// Write messages to standard output, and then remove them
+    /// Write messages from a queue to standard output, then remove them from the queue
     Get(get::GetArgs),
-    /// Write messages to standard output without removing them
+    /// Write messages from a queue to standard output without removing them
     Browse(get::BrowseArgs),
-    /// Put a message, and write its reply to standard output
+    /// Put a request message, wait for the reply, and write the reply to standard output
     Request(Box<request::RequestArgs>),
-    /// Give messages to every subscription to a topic
+    /// Publish messages to a topic; every matching subscription gets a copy
     Publish(Box<put::PublishArgs>),
-    /// Write what is published to standard output
+    /// Subscribe to topics, and write their publications to standard output
     Subscribe(subscribe::SubscribeArgs),
     /// List, add or remove subscriptions
     #[command(subcommand)]
@@ -73,69 +76,77 @@ enum Command {
     /// Get or delete retained publications
     #[command(subcommand)]
     Retained(retained::RetainedCommand),
-    /// Show queues, channels and subscriptions
+    /// Show the status of the agent's queues, channels and subscriptions
     Status(status::StatusArgs),
-    /// Start, stop or ping a channel, or free it from what holds it up
+    /// Start, stop or ping a channel, skip a message that blocks it, or resolve messages in doubt
     #[command(subcommand)]
     Channel(channel::ChannelCommand),
     /// Suspend, resume, drain or remove a member of the cluster
     #[command(subcommand)]
     Cluster(cluster::ClusterCommand),
-    /// Move or clear a queue's messages, or inhibit it
+    /// Move or delete a queue's messages, or inhibit puts and gets
     #[command(subcommand)]
     Queue(queue::QueueCommand),
     /// List, replay or discard dead letters
     #[command(subcommand)]
     Dlq(dlq::DlqCommand),
-    /// Ask each agent on the way what it would do with a message, and where it would stop
+    /// Trace the route that a message would take through the agents, and show where it would stop
     Route {
-        /// QUEUE, or QUEUE@MANAGER
+        /// The destination to trace: QUEUE or QUEUE@AGENT
         queue: Address,
-        /// One JSON object for each step, on a line of its own
+        /// Print each step as a JSON object, one per line
         #[arg(long)]
         json: bool,
     },
-    /// Copy the running agent's store into a new folder, which can serve as its data_dir
-    Backup { dir: PathBuf },
-    /// Move the store to or from PostgreSQL
+    /// Back up the running agent's store to a folder, which can later be used as its `data_dir`
+    Backup {
+        /// A new or empty folder on the agent's host
+        dir: PathBuf,
+    },
+    /// Move the agent's store to or from PostgreSQL
     #[command(subcommand)]
     Store(store::StoreCommand),
-    /// Make certificates with the CA of `init`
+    /// Issue certificates with the CA that `xmitq init` created
     #[command(subcommand)]
     Cert(cert::CertCommand),
     /// Set up a user on another host
     #[command(subcommand)]
     Client(client::ClientCommand),
-    /// List, start writing, or try exits
+    /// List exits, create a project for a new exit, or test an exit
     #[command(subcommand)]
     Exit(exit::ExitCommand),
-    /// Make keys for the built-in exits
+    /// Create keys for the built-in exits
     #[command(subcommand)]
     Key(key::KeyCommand),
-    /// Measure real agents on this host, with your disk and your exits
+    /// Run a benchmark with temporary agents on this host, using your disk and your exits
     Bench(bench::BenchArgs),
-    /// Write the script with which a shell completes these commands
+    /// Print a shell completion script for xmitq
     Completions {
+        /// The shell that the script is for
         #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
     },
-    /// Write the man page
+    /// Print the man page
     Man {
-        /// Write a page for each command into this folder
+        /// Write a man page for each command into this folder instead
         #[arg(long)]
         dir: Option<PathBuf>,
     },
-    /// The process of one exit. `name` is there to be seen in `ps`.
+    /// Run one exit in a helper process. Only the agent uses this command
     #[command(hide = true)]
-    ExitHelper { name: String, library: PathBuf },
+    ExitHelper {
+        /// The name of the exit, so that `ps` shows it
+        name: String,
+        /// The exit's library
+        library: PathBuf,
+    },
 }
 
 impl Cli {
     pub fn run(self) -> Outcome {
         if self.agent.connect.is_some() && !self.command.may_connect() {
-            return Err(
-                ExitStatus::Usage.because("this command calls no agent; leave out --connect")
-            );
+            return Err(ExitStatus::Usage
+                .because("this command does not connect to an agent; omit `--connect`"));
         }
         self.command.run(&self.agent)
     }

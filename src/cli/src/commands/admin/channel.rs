@@ -14,22 +14,24 @@ use xmitq_core::wire::status::ChannelStatus;
 
 #[derive(clap::Subcommand)]
 pub enum ChannelCommand {
-    /// Start a channel that is stopped, or have one that is waiting or idle call now
+    /// Start a stopped channel, or make a retrying or idle channel connect immediately
     Start(ChannelArgs),
-    /// Settle what is in flight and stop, until `channel start`, across restarts too
+    /// Finish the messages in flight, then stop the channel; it stays stopped until `xmitq channel
+    /// start`, even across restarts
     Stop(ChannelArgs),
-    /// See whether the partner answers, through TLS and the exits; no message moves
+    /// Check that the partner responds, through TLS and the exits, without sending a message
     Ping(ChannelArgs),
-    /// Make a dead letter of the message that holds the channel up
+    /// Move the message that is blocking the channel to the dead-letter queue
     Skip(ChannelArgs),
-    /// List the messages in doubt as JSON, or decide what becomes of them
+    /// List the messages in doubt (sent but not confirmed) as JSON, or resend or discard them
     Resolve {
         #[command(flatten)]
         channel: ChannelArgs,
-        /// Send them again; any that did arrive will then have arrived twice
+        /// Send the messages in doubt again; any that had already arrived will be duplicated
         #[arg(long)]
         resend: bool,
-        /// Delete them, from a stopped channel; any that did not arrive are then lost
+        /// Delete the messages in doubt; any that had not arrived will be lost. The channel must be
+        /// stopped
         #[arg(long, conflicts_with = "resend")]
         discard: bool,
     },
@@ -37,9 +39,10 @@ pub enum ChannelCommand {
 
 #[derive(clap::Args)]
 pub struct ChannelArgs {
-    /// The channel; for resolve, a transmission queue that has lost its channel will also do
+    /// The name of the channel; `resolve` also accepts a transmission queue that no longer has a
+    /// channel
     name: Name,
-    /// One of its partners, if it has many
+    /// Act only for this partner, if the channel has several
     #[arg(long, value_name = "NAME")]
     partner: Option<Name>,
 }
@@ -79,7 +82,7 @@ pub fn run(agent: &AgentArgs, command: ChannelCommand) -> Outcome {
     }
     if !was_stranded && !matches!(action, ChannelAction::Ping | ChannelAction::Skip) {
         print_note(format_args!(
-            "{} is {}",
+            "channel {} is {}",
             channel.name,
             describe_states(&channel_statuses(agent, &channel)?)
         ));
@@ -111,7 +114,7 @@ fn channel_statuses(
     let (mut rows, others): (Vec<_>, Vec<_>) =
         status.channels.into_iter().partition(|row| row.name == name.as_str());
     let missing = |what: String| -> Failure {
-        ExitStatus::Failed.because(format_args!("{} has no {what}", status.name))
+        ExitStatus::Failed.because(format_args!("agent {} has no {what}", status.name))
     };
     if rows.is_empty() {
         let hint = suggestion(name.as_str(), others.iter().map(|row| row.name.as_str()));
@@ -119,7 +122,11 @@ fn channel_statuses(
     }
     let Some(partner) = partner else { return Ok(rows) };
     rows.retain(|row| row.partner == partner.as_str());
-    if rows.is_empty() { Err(missing(format!("partner {partner} on {name}"))) } else { Ok(rows) }
+    if rows.is_empty() {
+        Err(missing(format!("partner {partner} on channel {name}")))
+    } else {
+        Ok(rows)
+    }
 }
 
 /// Returns the queues on which the channel left messages in doubt when it was changed or removed.
@@ -137,8 +144,10 @@ fn list_in_doubt(agent: &AgentArgs, channel: &ChannelArgs) -> Outcome {
         for row in channel_statuses(agent, channel)? {
             let queue = row.transmission_queue.and_then(|queue| queue.parse().ok());
             queues.push(queue.ok_or_else(|| {
-                ExitStatus::Failed
-                    .because("messages are in doubt only at the end that sends; resolve them there")
+                ExitStatus::Failed.because(
+                    "this end of the channel does not send, so it has no messages in doubt; run \
+                     `xmitq channel resolve` on the sending agent",
+                )
             })?);
         }
     }
@@ -154,23 +163,24 @@ fn list_in_doubt(agent: &AgentArgs, channel: &ChannelArgs) -> Outcome {
         // The first release of xmitq did not record which channel had sent a message in doubt, so a
         // stranded queue may match no channel's name.
         0 => match &agent.connect("xmitq channel")?.status()?.stranded[..] {
-            [] => print_note("nothing is in doubt"),
+            [] => print_note("no messages are in doubt"),
             [first, ..] => print_note(format_args!(
-                "nothing is in doubt there, but {0} has messages in doubt and no channel; see \
-                 `xmitq channel resolve {0}`",
+                "this channel has no messages in doubt, but transmission queue {0} has messages in \
+                 doubt and no channel; list them with `xmitq channel resolve {0}`",
                 first.queue
             )),
         },
         listed_count if is_stranded => print_note(format_args!(
-            "{} in doubt on {}, which no channel reads any more. A channel from there to the same \
-             partner finds out by itself which have arrived. Use --resend or --discard only if you \
-             cannot define one",
+            "{} in doubt on {}, which no channel sends from any more; define a channel from there \
+             to the same partner, and it will find out automatically which messages arrived. Use \
+             `--resend` or `--discard` only if you cannot define such a channel",
             count(listed_count, "message"),
             joined(&queues, " and ")
         )),
         listed_count => print_note(format_args!(
-            "{} in doubt, which may or may not have arrived. The channel finds out by itself when it \
-             reaches the same partner store. Use --resend or --discard only if that store is gone for good",
+            "{} in doubt, which may or may not have arrived; the channel resolves this \
+             automatically when it reconnects to the partner, if the partner still has the same \
+             store. Use `--resend` or `--discard` only if that store is permanently lost",
             count(listed_count, "message")
         )),
     }

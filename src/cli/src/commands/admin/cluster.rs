@@ -17,23 +17,26 @@ const MAX_LISTED_QUEUES: usize = 6;
 
 #[derive(clap::Subcommand)]
 pub enum ClusterCommand {
-    /// Have the other members avoid this one, until `cluster resume`
+    /// Tell the other members to avoid sending messages to this member, until `xmitq cluster
+    /// resume`
     Suspend,
-    /// Take puts again after a suspension or a drain, or join again after a removal
+    /// Make this member active again after a suspend or a drain, or rejoin the cluster after a
+    /// removal
     Resume,
-    /// Suspend this member, hand the messages on its clustered queues to the others, and wait until
-    /// all have gone
+    /// Suspend this member, move the messages on its clustered queues to other members, and wait
+    /// until none are left
     Drain(DrainArgs),
-    /// Take this member out of the cluster or, on a repository, one that is gone for good
+    /// Remove this member from the cluster or, on a repository, remove another member that is
+    /// permanently down
     Remove {
-        /// [default: this one]
+        /// The member to remove [default: this member]
         member: Option<Name>,
     },
 }
 
 #[derive(clap::Args)]
 pub struct DrainArgs {
-    /// Exit with 1 if messages are still here after this long; the drain goes on
+    /// Exit with status 1 if messages remain after this long; the drain continues in the agent
     #[arg(long, default_value = "1m", value_parser = humantime::parse_duration, value_name = "DURATION")]
     wait: Duration,
 }
@@ -50,7 +53,7 @@ pub fn run(agent: &AgentArgs, command: ClusterCommand) -> Outcome {
         return await_drained(agent, wait);
     }
     let who = member.map_or("this member".into(), |name| name.to_string());
-    print_note(format_args!("{who} is {state}; the others learn of it through the repositories"));
+    print_note(format_args!("{who} is now {state}; the repositories will tell the other members"));
     Ok(())
 }
 
@@ -61,23 +64,28 @@ fn await_drained(agent: &AgentArgs, wait: Duration) -> Outcome {
         match describe_undrained_queues(&client.status()?) {
             Some(left) if left.is_empty() => break,
             left if began.elapsed() >= wait => {
-                let left =
-                    left.map_or("the store does not answer".into(), |left| joined(left, ", "));
-                return Err(ExitStatus::Failed.because(format_args!("after {}, {left}", duration(wait))).with_note(
-                    "the drain goes on; a message stays while it is in a group, is held by a reader, has no other host that is active and answers, or is news for a repository that is down",
+                let left = left.map_or("the agent's store is not responding".into(), |left| {
+                    joined(left, ", ")
+                });
+                let why = format!("the drain has not finished after {}: {left}", duration(wait));
+                return Err(ExitStatus::Failed.because(why).with_note(
+                    "the agent continues to drain. A message stays here if it is in a group, if a \
+                     consumer holds it, if no other member with its queue is active and reachable, \
+                     or if it is a cluster update for a repository that is down",
                 ));
             }
             _ => std::thread::sleep(POLL),
         }
     }
     print_note(
-        "this member is drained; `xmitq cluster resume` or `xmitq cluster remove` ends that",
+        "this member is drained; run `xmitq cluster resume` to make it active again, or `xmitq \
+         cluster remove` to remove it from the cluster",
     );
     Ok(())
 }
 
 /// Describes what the member's clustered queues and the cluster's transmission queues still hold.
-/// Returns `None` if the status has no cluster, as when the store does not answer.
+/// Returns `None` if the status has no cluster, as when the store does not respond.
 fn describe_undrained_queues(status: &Status) -> Option<Vec<String>> {
     let members = &status.cluster.as_ref()?.members;
     let own = members.iter().filter(|member| member.name == status.name);
@@ -86,8 +94,10 @@ fn describe_undrained_queues(status: &Status) -> Option<Vec<String>> {
         offered.chain(members.iter().flat_map(|member| &member.transmission_queue)).collect();
     let left = status.queues.iter().filter(|queue| queue.depth > 0 && names.contains(&&queue.name));
     Some(
-        left.map(|queue| format!("{} holds {}", queue.name, count(queue.depth, "message")))
-            .collect(),
+        left.map(|queue| {
+            format!("queue {} still has {}", queue.name, count(queue.depth, "message"))
+        })
+        .collect(),
     )
 }
 

@@ -12,23 +12,25 @@ use xmitq_core::wire::command::{Browse, Delivery};
 
 #[derive(clap::Subcommand)]
 pub enum DlqCommand {
-    /// Show the dead letters, and why each is one
+    /// List the dead letters, with the reason for each
     List {
         #[command(flatten)]
         filter: FilterArgs,
-        /// As `browse --json` does, with the bodies
+        /// Print each dead letter and its body as JSON, in the format of `xmitq browse --json`
         #[arg(long)]
         json: bool,
     },
-    /// Send dead letters on to their destinations, through any exit that has not passed them
+    /// Send dead letters to their original destinations, first running any message exits that they
+    /// have not yet passed
     Replay {
         #[command(flatten)]
         args: RepairArgs,
-        /// To this queue instead
+        /// Send the dead letters to this queue instead
         #[arg(long, value_name = "QUEUE")]
         to: Option<Address>,
-        /// As they are: past the exits and the partner's authority, and even if encrypted, expired,
-        /// damaged or delivered already
+        /// Replay the messages unchanged: skip the exits and the check of the partner's
+        /// permissions, and include messages that are encrypted, expired, damaged or already
+        /// delivered
         #[arg(long)]
         force: bool,
     },
@@ -73,10 +75,13 @@ fn describe(Delivery { message, .. }: &Delivery) -> Vec<String> {
     let envelope = &message.envelope;
     let size = size(message.content.body().len());
     let id = message.content.headers().id.map_or("(no id)".into(), |id| id.to_string());
-    let from =
-        envelope.received_from.as_ref().map(|partner| format!(" by {partner}")).unwrap_or_default();
+    let from = envelope
+        .received_from
+        .as_ref()
+        .map(|partner| format!(" by partner {partner}"))
+        .unwrap_or_default();
     let Some(dead) = &envelope.dead_letter else {
-        return vec![format!("{id}  put here directly{from}, {size}")];
+        return vec![format!("{id}  put directly on the dead-letter queue{from}, {size}")];
     };
     let facts = [
         envelope.destination.as_ref().map(|destination| format!("for {destination}")),

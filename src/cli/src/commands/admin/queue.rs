@@ -11,35 +11,39 @@ use xmitq_core::wire::admin::{AdminRequest, Inhibits, RepairAction};
 pub enum QueueCommand {
     /// Move messages to another queue, keeping their ids, context and order
     Move {
+        /// The queue to move the messages from
         from: Name,
-        /// A queue, QUEUE@MANAGER, or another transmission queue [default: where each is bound, by
-        /// today's definitions]
+        /// Where to move the messages: QUEUE, QUEUE@AGENT, or another transmission queue [default:
+        /// each message's own destination, routed by the current configuration]
         to: Option<Address>,
         #[command(flatten)]
         args: RepairArgs,
-        /// Also what an exit has not passed, and what is encrypted, expired, damaged or delivered already
+        /// Also move messages that have not passed an exit, and messages that are encrypted,
+        /// expired, damaged or already delivered
         #[arg(long)]
         force: bool,
     },
-    /// Delete messages
+    /// Delete messages from a queue
     Clear {
+        /// The queue to delete the messages from
         queue: Name,
         #[command(flatten)]
         args: RepairArgs,
     },
-    /// Refuse puts, or with --get gets, until `queue allow`, across restarts too
+    /// Refuse puts to a queue (or gets, with --get) until `xmitq queue allow`, even across restarts
     Inhibit(InhibitArgs),
-    /// Allow puts and gets again, or only the one that is named
+    /// Allow puts and gets on a queue again, or only one of them with --put or --get
     Allow(InhibitArgs),
 }
 
 #[derive(clap::Args)]
 pub struct InhibitArgs {
+    /// The name of the queue
     queue: Name,
-    /// Puts, a channel's included
+    /// Apply to puts, including puts by channels
     #[arg(long)]
     put: bool,
-    /// Gets
+    /// Apply to gets
     #[arg(long)]
     get: bool,
 }
@@ -65,7 +69,7 @@ fn set_inhibited(
     let which = Inhibits { puts: put || !get, gets: get || !(put || inhibited) };
     agent.request_change(AdminRequest::Inhibit { queue: queue.clone(), which, inhibited })?;
     print_note(format_args!(
-        "{which} on {queue} are {}",
+        "{which} on queue {queue} are now {}",
         if inhibited { "inhibited" } else { "allowed" }
     ));
     Ok(())

@@ -11,13 +11,13 @@ use xmitq_core::wire::admin::{AdminRequest, AdminResponse, Repair, RepairAction,
 
 #[derive(clap::Args)]
 pub struct FilterArgs {
-    /// The message with this id; may be repeated
+    /// Select the message with this id; may be repeated
     #[arg(long)]
     id: Vec<String>,
-    /// Dead letters with this reason, such as queue_full; may be repeated
+    /// Select dead letters with this reason, such as queue_full; may be repeated
     #[arg(long, value_parser = reason)]
     reason: Vec<Reason>,
-    /// Messages that this JMS selector takes
+    /// Select messages that match this JMS selector
     #[arg(long, value_parser = selector, allow_hyphen_values = true)]
     selector: Option<Selector>,
 }
@@ -33,10 +33,10 @@ impl From<FilterArgs> for Selection {
 pub struct RepairArgs {
     #[command(flatten)]
     filter: FilterArgs,
-    /// Every message
+    /// Select every message
     #[arg(long, conflicts_with_all = ["id", "reason", "selector"])]
     all: bool,
-    /// Say what would happen, and change nothing
+    /// Show what would happen, without changing anything
     #[arg(long)]
     dry_run: bool,
 }
@@ -65,9 +65,9 @@ pub fn run(
     };
     print_line(format_args!("{done} {}", count(outcome.done, "message")))?;
     let kept = outcome.left.iter().map(|(reason, (n, detail))| {
-        format!("{left} {}: {detail} ({reason})", count(*n, "message"))
+        format!("{left} {} on the queue: {detail} ({reason})", count(*n, "message"))
     });
-    let missing = outcome.missing.iter().map(|id| format!("found no message {id}"));
+    let missing = outcome.missing.iter().map(|id| format!("found no message with id {id}"));
     let mut problems = kept.chain(missing);
     let code = if outcome.done == 0 && outcome.left.is_empty() {
         ExitStatus::NoMessage

@@ -19,8 +19,9 @@ pub fn run(agent: &AgentArgs, queue: Address, as_json: bool) -> Outcome {
         .try_for_each(|step| print_line(if as_json { json::line(step) } else { describe(step) }))?;
     let mut possible_steps = steps.iter().filter(|step| step.share != Some(0.0));
     match possible_steps.find_map(|step| Some((&step.manager, &step.stop.as_ref()?.reason))) {
-        Some((manager, reason)) => Err(ExitStatus::Failed
-            .because(format_args!("a message for {queue} would stop at {manager} ({reason})"))),
+        Some((manager, reason)) => Err(ExitStatus::Failed.because(format_args!(
+            "a message for {queue} would stop at agent {manager} ({reason})"
+        ))),
         None => Ok(()),
     }
 }
@@ -32,7 +33,7 @@ fn describe(
         (Some(stop), ..) if *share == Some(0.0) => format!("is avoided: {}", stop.detail),
         (Some(stop), ..) => format!("stops: {stop}"),
         (_, Some(queue), Some(channel)) => {
-            format!("goes through {queue} and the channel {channel}")
+            format!("goes through transmission queue {queue} and channel {channel}")
         }
         _ => "arrives".into(),
     };

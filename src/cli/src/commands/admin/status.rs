@@ -14,13 +14,14 @@ use xmitq_core::wire::status::{ChannelState, ChannelStatus, ListenerStatus, Queu
 
 #[derive(clap::Args)]
 pub struct StatusArgs {
-    /// One JSON object
+    /// Print the status as one JSON object
     #[arg(long)]
     json: bool,
-    /// Show it again every second
+    /// Refresh the status every second
     #[arg(long)]
     watch: bool,
-    /// Exit with 1 if a channel is neither running nor idle, or there is a warning
+    /// Exit with status 1 if a channel is neither running nor idle, a listener is full, or there is
+    /// a warning
     #[arg(long, conflicts_with = "watch")]
     check: bool,
 }
@@ -49,28 +50,32 @@ fn check(status: &Status) -> Outcome {
     let partner_suffix = |channel: &ChannelStatus| {
         let is_shared =
             status.channels.iter().filter(|other| other.name == channel.name).nth(1).is_some();
-        if is_shared { format!(" for {}", channel.partner) } else { String::new() }
+        if is_shared { format!(" for partner {}", channel.partner) } else { String::new() }
     };
     let mut problems: Vec<_> = unhealthy
-        .map(|channel| format!("{} is {}{}", channel.name, channel.state, partner_suffix(channel)))
+        .map(|channel| {
+            format!("channel {} is {}{}", channel.name, channel.state, partner_suffix(channel))
+        })
         .collect();
     problems.extend(status.listeners.iter().filter_map(|listener| listener.reason.clone()));
     if !status.warnings.is_empty() {
-        problems.push(count(status.warnings.len(), "warning"));
+        problems.push(format!("the agent has {}", count(status.warnings.len(), "warning")));
     }
     if problems.is_empty() { Ok(()) } else { Err(ExitStatus::Failed.because(problems.join(", "))) }
 }
 
 fn render(status: &Status) -> Vec<String> {
-    let disk =
-        status.disk_free.map(|free| format!(", {} of disk free", size(free))).unwrap_or_default();
+    let disk = status
+        .disk_free
+        .map(|free| format!(", {} of disk space free", size(free)))
+        .unwrap_or_default();
     let role = match (&*status.store, &status.standby) {
         (_, Some(_)) => ", standby",
         ("postgres", None) if status.store_open => ", active on PostgreSQL",
         _ => "",
     };
     let mut lines = vec![format!("{}{role}{disk}", status.name), String::new()];
-    let headings = ["QUEUE", "TYPE", "DEPTH", "OLDEST", "READERS", "INHIBITED"];
+    let headings = ["QUEUE", "TYPE", "DEPTH", "OLDEST", "CONSUMERS", "INHIBITED"];
     match &status.standby {
         Some(why) => lines.push(why.clone()),
         None => lines.extend(table(headings, status.queues.iter().map(queue_row))),

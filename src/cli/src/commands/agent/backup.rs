@@ -9,14 +9,16 @@ use xmitq_core::wire::admin::AdminRequest;
 
 pub fn run(agent: &AgentArgs, dir: &Path) -> Outcome {
     if dir.is_relative() && matches!(agent.locate()?, Location::Remote(_)) {
-        return Err(ExitStatus::Usage
-            .because("the folder is on the agent's host, so give its whole path there"));
+        return Err(ExitStatus::Usage.because(
+            "the backup folder must be an absolute path, because it is on the agent's host",
+        ));
     }
     let absolute =
         std::path::absolute(dir).map_err(cannot(format_args!("use {}", dir.display())))?;
     agent.request_change(AdminRequest::Backup(absolute.into()))?;
     print_note(format_args!(
-        "wrote {}; to restore it, stop the agent and put a copy in place of its data_dir",
+        "wrote the backup to {}; to restore it, stop the agent and replace its `data_dir` with a \
+         copy of this folder",
         dir.display()
     ));
     Ok(())

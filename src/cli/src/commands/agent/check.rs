@@ -32,8 +32,9 @@ pub fn run(args: &AgentArgs) -> Outcome {
 
 /// Checks a client's file and exits, without connecting to the agent.
 fn check_client(args: &AgentArgs, remote: &Remote) -> Outcome {
-    let runtime =
-        tokio::runtime::Builder::new_current_thread().build().map_err(cannot("make a runtime"))?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .build()
+        .map_err(cannot("start the async runtime"))?;
     let (_, loaded) = runtime.block_on(xmitq_client::connect::prepare(remote))?;
     let def = &remote.def;
     let mut errors = loaded.plan.dry_run(&Name::client(), def);
@@ -52,7 +53,7 @@ fn check_client(args: &AgentArgs, remote: &Remote) -> Outcome {
     let file = args.config.display();
     let at = joined(&def.connect, " or ");
     print_line(format_args!(
-        "{file} is valid: a client of {} on {}, at {at}",
+        "{file} is valid: a client of channel {} on agent {}, at {at}",
         def.name, def.partner
     ))
 }

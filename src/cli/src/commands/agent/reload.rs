@@ -6,11 +6,12 @@ use crate::terminal::{print_line, print_note};
 use xmitq_core::wire::admin::{AdminRequest, AdminResponse};
 
 pub fn run(agent: &AgentArgs, dry_run: bool) -> Outcome {
-    const UNCHANGED_NOTE: &str = "nothing has changed: a running agent keeps the definitions, keys and libraries that it had";
+    const UNCHANGED_NOTE: &str =
+        "nothing was reloaded; a running agent keeps its current definitions, keys and libraries";
     // A file too broken to say where the agent is fails here, and not in the agent.
     agent.locate().map_err(|failure| failure.with_note(UNCHANGED_NOTE))?;
-    let data_dir_hint =
-        "if the agent does run and you have changed `data_dir`, write that as it was";
+    let data_dir_hint = "if the agent is running and you have changed `data_dir` in the \
+                         configuration, change it back so that this command can find the agent";
     let client =
         agent.connect("xmitq reload").map_err(|failure| failure.with_note(data_dir_hint))?;
     let AdminResponse::Reloaded(reloaded) =
@@ -26,9 +27,9 @@ pub fn run(agent: &AgentArgs, dry_run: bool) -> Outcome {
     }
     reloaded.changes.iter().try_for_each(print_line)?;
     print_note(match (reloaded.changes.is_empty(), dry_run) {
-        (true, _) => "nothing differs from what the agent runs with",
-        (false, true) => "a reload would make these changes; none has been made",
-        (false, false) => "reloaded; `xmitq status` shows the channels as they reconnect",
+        (true, _) => "nothing has changed since the agent last loaded its configuration",
+        (false, true) => "dry run: a reload would make these changes, but nothing was changed",
+        (false, false) => "reloaded; run `xmitq status` to see the affected channels reconnect",
     });
     Ok(())
 }

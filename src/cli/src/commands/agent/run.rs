@@ -9,7 +9,7 @@ use xmitq_runtime::channels::{ChannelPort, ChannelService};
 use xmitq_runtime::{Service, log};
 
 /// Lists everything that an agent runs. Services are started, reloaded and reported in this order,
-/// so the channels exist before any port takes a connection for them.
+/// so the channels exist before any port accepts a connection for them.
 fn services() -> Vec<Arc<dyn Service>> {
     let mut services: Vec<Arc<dyn Service>> = vec![
         Arc::new(ChannelService),
@@ -24,7 +24,7 @@ fn services() -> Vec<Arc<dyn Service>> {
 
 #[derive(clap::Args)]
 pub struct LogArgs {
-    /// How each line of the log, on standard error, is written
+    /// The format of the log, which is written to standard error
     #[arg(
         long,
         value_enum,
@@ -34,7 +34,7 @@ pub struct LogArgs {
         value_name = "FORMAT"
     )]
     log_format: LogFormat,
-    /// The least severe events to log; debug follows each handshake and commit
+    /// The lowest level to log; debug also logs each handshake and commit
     #[arg(
         long,
         value_enum,

@@ -10,9 +10,10 @@ use xmitq_runtime::store::{StoreKind, relocate};
 
 #[derive(clap::Subcommand)]
 pub enum StoreCommand {
-    /// Move a stopped agent's messages and identity between its data_dir and PostgreSQL
+    /// Move the store of a stopped agent, with its messages and identity, between `data_dir` and
+    /// PostgreSQL
     Move {
-        /// Where the store is to be
+        /// Where to move the store
         #[arg(long, value_enum, ignore_case = true)]
         to: StoreKindArg,
     },
@@ -20,9 +21,9 @@ pub enum StoreCommand {
 
 #[derive(clap::ValueEnum, Clone, Copy)]
 pub enum StoreKindArg {
-    /// The store in data_dir
+    /// The embedded store in `data_dir`
     Embedded,
-    /// The database that `postgres` in [store] names
+    /// The PostgreSQL database set by `postgres` under `[store]`
     Postgres,
 }
 
@@ -37,14 +38,14 @@ pub fn run(args: &AgentArgs, StoreCommand::Move { to }: StoreCommand) -> Outcome
     let (id, messages) = relocate(&config, to, &mut |more| bar.inc(more))?;
     drop(bar);
     let (place, next) = match to {
-        StoreKind::Postgres => ("PostgreSQL".into(), "start the agent, and then its standbys"),
+        StoreKind::Postgres => ("PostgreSQL".into(), "start the agent, then start its standbys"),
         StoreKind::Embedded => (
             config.data_dir.display().to_string(),
-            "remove `postgres` from [store], and start the agent",
+            "remove `postgres` from [store] in the configuration, then start the agent",
         ),
     };
     print_note(format_args!(
-        "store {id} is in {place}, with {}; {next}",
+        "store {id} is now in {place}, with {}; {next}",
         count(messages, "message")
     ));
     Ok(())

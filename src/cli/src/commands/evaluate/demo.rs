@@ -17,28 +17,31 @@ pub fn run() -> Outcome {
     let keys = format!("send_receive_exits = [\"compress\"]\n{stamping}");
     let mut pair = AgentPair::create(&std::env::temp_dir(), &keys, &keys)?;
     print_line(format_args!(
-        "Two agents, LONDON and PARIS, in {}, with mutual TLS.",
+        "Created two agents, LONDON and PARIS, in {}. They use mutual TLS.",
         pair.dir.path().display()
     ))?;
     match &stamp {
         Ok(library) => {
             pair.install("stamp", library)?;
             print_line(
-                "Exits at both ends: the built-in compress, and stamp, a library just compiled from the C example.",
+                "Both ends run two exits: the built-in `compress`, and `stamp`, a library just \
+                 compiled from the C example.",
             )?;
         }
         Err(why) => print_line(format_args!(
-            "Exits at both ends: the built-in compress. The C example is left out: cc did not build it ({why})."
+            "Both ends run the built-in exit `compress`. The example C exit is omitted, because \
+             `cc` could not build it ({why})."
         ))?,
     }
 
     pair.london.start()?;
     let headers = Headers { persistent: true, ..Headers::default() };
     pair.london.put_stream("INBOX@PARIS", COUNT, |number| {
-        Content::new(&headers, body(number).as_bytes()).map_err(cannot("make a message"))
+        Content::new(&headers, body(number).as_bytes()).map_err(cannot("create a message"))
     })?;
     print_line(format_args!(
-        "PARIS is not running. LONDON took {COUNT} numbered messages for it, and has them on disk."
+        "PARIS is not running yet. LONDON accepted {COUNT} numbered messages for PARIS, and stored \
+         them on disk."
     ))?;
     pair.paris.start()?;
     let started = Instant::now();
@@ -46,12 +49,13 @@ pub fn run() -> Outcome {
     let arrived = pair.wait_for_arrivals(COUNT / 4)?;
     pair.paris.kill();
     print_line(format_args!(
-        "Started PARIS and the channel. When {arrived} had arrived, killed PARIS without warning."
+        "Started PARIS and the channel. After {arrived} messages had arrived, killed PARIS without \
+         warning."
     ))?;
     pair.paris.start()?;
     pair.wait_for_arrivals(COUNT)?;
     print_line(format_args!(
-        "Started PARIS again. LONDON reconnected by itself; all was over in {}.",
+        "Restarted PARIS. LONDON reconnected automatically, and the whole transfer took {}.",
         duration(started.elapsed())
     ))?;
 
@@ -76,14 +80,14 @@ fn verify(pair: &AgentPair, stamped: bool) -> Outcome {
         if message.content.body() == body(number).as_bytes() && (!stamped || is_stamped(message)) {
             return Ok(());
         }
-        Err(ExitStatus::Failed
-            .because(format_args!("message {number} is not the one that was sent")))
+        Err(ExitStatus::Failed.because(format_args!(
+            "received message {number} does not match the message that was sent"
+        )))
     })?;
     match number {
         COUNT => Ok(()),
-        _ => {
-            Err(ExitStatus::Failed.because(format_args!("{COUNT} were sent, and {number} arrived")))
-        }
+        _ => Err(ExitStatus::Failed
+            .because(format_args!("{COUNT} messages were sent, but {number} arrived"))),
     }
 }
 

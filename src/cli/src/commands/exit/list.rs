@@ -9,9 +9,9 @@ use xmitq_exit_host::Module;
 
 #[derive(clap::Args)]
 pub struct ListArgs {
-    /// A folder of libraries [default: the agent's exits_dir]
+    /// The folder of exit libraries to list [default: the agent's `exits_dir`]
     dir: Option<PathBuf>,
-    /// One JSON object for each exit
+    /// Print each exit as a JSON object, one per line
     #[arg(long)]
     json: bool,
 }
@@ -60,7 +60,10 @@ pub fn run(agent: &AgentArgs, ListArgs { dir, json }: ListArgs) -> Outcome {
         }
     }
     if dir.is_none() {
-        print_note("no folder of libraries is here; name one with `xmitq exit list DIR`");
+        print_note(
+            "found no folder of exit libraries, so only the built-in exits are listed; to list a \
+             folder, run `xmitq exit list DIR`",
+        );
     }
     Ok(())
 }

@@ -136,7 +136,7 @@ pub fn connect(sender: &mut ChannelEnd, receiver: &mut ChannelEnd) -> Outcome<us
     let mut connecting = sender.begin(Opening::Dial)?;
     let mut frames = sender.advance_handshake(&mut connecting, VecDeque::new())?;
     let Some(Frame::Hello(hello)) = frames.pop_front() else {
-        return Err(failed("no hello was sent"));
+        return Err(failed("the sending end did not start the handshake"));
     };
     let mut accepting = receiver.begin(Opening::Accept(hello))?;
     let mut tokens = 0;

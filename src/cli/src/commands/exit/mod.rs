@@ -11,11 +11,11 @@ use crate::failure::Outcome;
 
 #[derive(clap::Subcommand)]
 pub enum ExitCommand {
-    /// Show the built-in exits and the libraries that can be loaded
+    /// List the built-in exits and the exit libraries that can be loaded
     List(list::ListArgs),
-    /// Write a project for an exit that builds as it is
+    /// Create a project for a new exit, ready to build
     New(new::NewArgs),
-    /// Run an exit at both ends of a pretend channel, with no agent
+    /// Test an exit at both ends of a simulated channel, without an agent
     Test(Box<test::TestArgs>),
 }
 

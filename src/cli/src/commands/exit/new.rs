@@ -12,9 +12,9 @@ use xmitq_platform::library::SUFFIX;
 
 #[derive(clap::Args)]
 pub struct NewArgs {
-    /// A new or empty folder, whose name is also the exit's
+    /// A new or empty folder for the project; the exit is named after the folder
     dir: PathBuf,
-    /// The language
+    /// The programming language of the exit
     #[arg(long, value_enum, ignore_case = true)]
     lang: Language,
 }
@@ -60,7 +60,8 @@ pub fn run(NewArgs { dir, lang }: &NewArgs) -> Outcome {
     let name = name_for(dir, *lang)?;
     if dir.read_dir().map_or(files::exists(dir), |mut entries| entries.next().is_some()) {
         return Err(ExitStatus::Usage.because(format_args!(
-            "{} exists and is not an empty folder, and nothing is overwritten; choose another name",
+            "{} already exists and is not an empty folder, so it will not be overwritten; choose \
+             another name",
             dir.display()
         )));
     }
@@ -87,27 +88,33 @@ pub fn run(NewArgs { dir, lang }: &NewArgs) -> Outcome {
         let text = text.split_once("\n[[example]]").map_or(*text, |(head, _)| head);
         files::create(&dir.join(fill(path)), &fill(text), PUBLIC)?;
     }
-    print_note(format_args!("wrote the exit {name} in {}. There, run:", dir.display()));
+    print_note(format_args!(
+        "created exit {name} in {}. To build and test it, run these commands in that folder:",
+        dir.display()
+    ));
     print_note(format_args!("    {build}"));
     print_note(format_args!("    xmitq exit test {library}"));
     Ok(())
 }
 
 fn name_for(dir: &Path, lang: Language) -> Outcome<String> {
-    let dir = std::path::absolute(dir).map_err(cannot("find the folder"))?;
+    let dir = std::path::absolute(dir).map_err(cannot("find the absolute path of the folder"))?;
     let name = dir.file_name().unwrap_or_default().to_string_lossy();
     let name = if lang == Language::Rust { name.replace('-', "_") } else { name.into_owned() };
     let problem = if !name.starts_with(|c: char| c.is_ascii_alphabetic())
         || !xmitq_core::config::is_exit_name(&name)
     {
-        "a name starts with a letter, and has up to 64 letters, digits, _ and -"
+        "the name must start with a letter, contain only letters, digits, _ and -, and have at \
+         most 64 characters"
     } else if xmitq_exit_host::is_built_in(&name) || name == "xmitq_exit" {
-        "xmitq has that name in use"
+        "xmitq already uses that name"
     } else if lang == Language::C && name.starts_with("lib") {
-        "a library's name is read without a leading lib"
+        "the name cannot start with `lib`, because xmitq removes that prefix from library file \
+         names"
     } else {
         return Ok(name);
     };
-    Err(ExitStatus::Usage
-        .because(format_args!("\"{name}\" cannot name an exit: {problem}; choose another folder")))
+    Err(ExitStatus::Usage.because(format_args!(
+        "\"{name}\" is not a valid exit name: {problem}; choose another folder name"
+    )))
 }

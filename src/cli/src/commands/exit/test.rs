@@ -20,45 +20,49 @@ use xmitq_platform::library::SUFFIX;
 
 #[derive(clap::Args)]
 pub struct TestArgs {
-    /// A library's file, or the name of a built-in or of a library in the agent's exits_dir
+    /// The exit to test: the path of a library, the name of a built-in exit, or the name of a
+    /// library in the agent's `exits_dir`
     exit: PathBuf,
-    /// A setting for both ends; repeat a key for a list
+    /// An exit setting for both ends; repeat the same key to give a list of values
     #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
     set: Vec<(String, String)>,
-    /// A setting for the sending end alone
+    /// An exit setting for the sending end only
     #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
     sender: Vec<(String, String)>,
-    /// A setting for the receiving end alone
+    /// An exit setting for the receiving end only
     #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
     receiver: Vec<(String, String)>,
-    /// Try it only as this kind of exit [default: each that it offers]
+    /// Test the exit only as this kind [default: every kind that it implements]
     #[arg(long, value_enum, ignore_case = true)]
     kind: Option<ExitKind>,
-    /// Call this function with IBM MQ's interface; its `data` is a setting
+    /// Call this function through IBM MQ's exit interface; pass its exit data with --set data=TEXT
     #[arg(long, value_name = "NAME", requires = "kind")]
     function: Option<String>,
-    /// The sample [default: a line of text, nothing, and 100 KB each of text and of noise]
+    /// The body of the sample message [default: four samples: a line of text, an empty body, 100 KB
+    /// of text, and 100 KB of random bytes]
     #[arg(long)]
     text: Option<String>,
-    /// Read the sample from this file
+    /// Read the body of the sample message from this file
     #[arg(long, conflicts_with = "text")]
     file: Option<PathBuf>,
-    /// A property of the sample message, as for `put`; may be repeated
+    /// Set a property on the sample message, as for `xmitq put`; may be repeated
     #[arg(long, value_name = "KEY=TEXT", value_parser = user_input::property)]
     property: Vec<(String, message::Value)>,
     /// Label the sample message with this character set
     #[arg(long)]
     charset: Option<Charset>,
-    /// For an exit that is meant to change messages: show what the sending end makes of them
+    /// Run the exit only at the sending end, and show the result; use this for an exit that is
+    /// meant to change messages
     #[arg(long)]
     one_way: bool,
-    /// Load the library into this process, as `isolate = false` does, such as for a debugger
+    /// Load the library into this process, as `isolate = false` does; useful with a debugger
     #[arg(long)]
     no_isolate: bool,
-    /// The longest that one call may take [default: 20s]
+    /// The time limit for each call to the exit [default: 20s]
     #[arg(long, conflicts_with = "no_isolate", value_parser = user_input::duration)]
     timeout: Option<Duration>,
-    /// A PEM file with the certificate that both ends are shown [default: new ones]
+    /// A PEM file with the certificate that each end sees as its partner's [default: generate new
+    /// certificates]
     #[arg(long, value_name = "FILE")]
     certificate: Option<PathBuf>,
     /// The name of the sending agent
@@ -72,10 +76,13 @@ pub struct TestArgs {
 /// A place in a channel's definition.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 enum ExitKind {
+    /// A security exit
     Security,
-    /// Send and receive
+    /// A send exit, a receive exit, or both
     Segment,
+    /// A message exit
     Message,
+    /// A retry exit
     Retry,
 }
 
@@ -91,9 +98,10 @@ impl ExitKind {
 }
 
 fn setting(text: &str) -> Result<(String, String), &'static str> {
-    match text.split_once('=').ok_or("write KEY=VALUE")? {
+    match text.split_once('=').ok_or("expected KEY=VALUE")? {
         ("name" | "isolate" | "timeout" | "abi" | "function", _) => {
-            Err("that key is the agent's; see --no-isolate, --timeout and --function")
+            Err("this key is reserved for the agent, and is not a setting of the exit; see \
+                 `--no-isolate`, `--timeout` and `--function`")
         }
         (key, value) => Ok((key.into(), value.into())),
     }
@@ -108,8 +116,8 @@ pub fn run(agent: &AgentArgs, args: &TestArgs) -> Outcome {
     if name == "audit"
         && [&args.sender, &args.receiver].map(|own| args.settings(own).count()).contains(&0)
     {
-        let why =
-            "exit audit would add to audit.jsonl, which may be an agent's; give --set file=FILE";
+        let why = "exit audit would append to audit.jsonl, which an agent may be using; choose \
+                   another file with `--set file=FILE`";
         return Err(ExitStatus::Usage.because(why));
     }
     for &kind in &kinds {
@@ -119,7 +127,9 @@ pub fn run(agent: &AgentArgs, args: &TestArgs) -> Outcome {
             let kind = value_name(kind);
             let end = if sends { "sending" } else { "receiving" };
             let hint = format!(
-                "that was as a {kind} exit at the {end} end; see --kind, --sender and --receiver"
+                "this happened while testing the exit as a {kind} exit at the {end} end; use \
+                 `--kind` to test only one kind, or `--sender` and `--receiver` to give each end \
+                 its own settings"
             );
             ChannelEnd::new(own_name, partner, sends, &dir, &exits, &certificate)
                 .map_err(|failure| failure.with_note(hint))
@@ -156,7 +166,8 @@ fn locate(agent: &AgentArgs, exit: &Path, allows_no_suffix: bool) -> Outcome<(St
         .filter(|name| xmitq_core::config::is_exit_name(name))
     else {
         return Err(ExitStatus::Usage.because(format_args!(
-            "{} is not named as an exit's library is; build or copy it as NAME{SUFFIX}, where NAME has letters, digits, _ and -",
+            "{} is not a valid file name for an exit library; build or copy it as NAME{SUFFIX}, \
+             where NAME contains only letters, digits, _ and -",
             exit.display()
         )));
     };
@@ -172,17 +183,20 @@ impl TestArgs {
         kinds.retain(|&kind| self.kind.is_none_or(|chosen| chosen == kind));
         let has = |chosen: &[ExitKind]| kinds.iter().any(|kind| chosen.contains(kind));
         let problem = if kinds.is_empty() {
-            "has no hook of that kind; `xmitq exit list` shows what it offers"
+            "does not implement that kind of exit; `xmitq exit list` shows the kinds that it \
+             implements"
         } else if self.one_way && !has(&[ExitKind::Message]) {
-            "is not tried as a message exit, which --one-way is for"
+            "is not being tested as a message exit, so `--one-way` has no effect"
         } else if !self.sender.is_empty() && kinds == [ExitKind::Retry] {
-            "runs only at the receiving end, so --sender has no effect"
+            "runs only at the receiving end, so `--sender` has no effect"
         } else if (self.text.is_some() || self.file.is_some()) && kinds == [ExitKind::Security] {
-            "is tried as a security exit, which is given no sample"
+            "is being tested as a security exit, which sees no messages, so `--text` and `--file` \
+             have no effect"
         } else if (self.charset.is_some() || !self.property.is_empty())
             && !has(&[ExitKind::Message, ExitKind::Retry])
         {
-            "is given no message, so --property and --charset have no effect"
+            "is not being tested as a message exit or a retry exit, so `--property` and \
+             `--charset` have no effect"
         } else {
             return Ok(kinds);
         };
@@ -233,16 +247,17 @@ impl TestArgs {
                 read_bytes(path).map_err(cannot(format_args!("read {}", path.display())))?
             }
             None => {
-                let ca = Authority::create().map_err(cannot("make a CA"))?;
+                let ca = Authority::create().map_err(cannot("create a CA"))?;
                 let issued = Authority::open(&ca)
                     .map_err(cannot("use the CA"))?
                     .issue(Subject::agent(name, &[]), 1);
-                issued.map_err(cannot("make a certificate"))?.certificate.into_bytes()
+                issued.map_err(cannot("create a certificate"))?.certificate.into_bytes()
             }
         };
         let chain: Vec<CertificateDer> = parse_pem(&text).ok_or_else(|| {
-            ExitStatus::Usage
-                .because(format_args!("--certificate holds no certificate; {PEM_REMEDY}"))
+            ExitStatus::Usage.because(format_args!(
+                "the `--certificate` file contains no readable certificate; {PEM_REMEDY}"
+            ))
         })?;
         Ok(Bytes::copy_from_slice(&chain[0]))
     }
@@ -268,10 +283,10 @@ impl TestArgs {
         fastrand::Rng::with_seed(1).fill(&mut noise);
         let text = line.repeat(noise.len().div_ceil(line.len()));
         let bodies = [
-            ("a line", line.as_bytes()),
-            ("nothing", b""),
+            ("short text", line.as_bytes()),
+            ("empty body", b""),
             ("long text", text.as_bytes()),
-            ("noise", &noise),
+            ("random bytes", &noise),
         ];
         bodies.into_iter().map(|(label, body)| sample(label, body)).collect()
     }

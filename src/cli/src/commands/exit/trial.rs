@@ -57,7 +57,10 @@ impl Trial {
             Some(format!("; the user on {} is {}", end.name, end.context.user()?))
         };
         let users: String = [&self.sender, &self.receiver].into_iter().filter_map(user).collect();
-        print_line(format_args!("  both ends accepted, after {}{users}", count(tokens, "token")))
+        print_line(format_args!(
+            "  both ends accepted the connection, after exchanging {}{users}",
+            count(tokens, "token")
+        ))
     }
 
     pub fn segments(&mut self, Sample { label, message }: &Sample) -> Outcome {
@@ -65,7 +68,7 @@ impl Trial {
         let wire_bytes = transfer(&mut self.sender, &mut self.receiver, label, body)?;
         transfer(&mut self.receiver, &mut self.sender, label, body)?;
         print_line(format_args!(
-            "  {label}: {} on the wire; came back the same, both ways",
+            "  {label}: {} on the wire; arrived unchanged in both directions",
             size(wire_bytes)
         ))
     }
@@ -78,15 +81,14 @@ impl Trial {
         let body = arrived.content.body();
         let is_same = arrived.content.body() == message.content.body();
         let outcome = match (self.one_way, is_same) {
-            (false, true) => format!("{on_the_way} on the way; the body came back the same"),
+            (false, true) => format!("{on_the_way} in transit; the body arrived unchanged"),
             (false, false) => {
-                let why = format!("{label} came back as {}", preview(body));
-                return Err(
-                    failed(why).with_note("if the exit is meant to change bodies, add --one-way")
-                );
+                let why = format!("{label} arrived with a different body: {}", preview(body));
+                return Err(failed(why)
+                    .with_note("if the exit is meant to change message bodies, add `--one-way`"));
             }
             (true, true) => "the body is unchanged".into(),
-            (true, false) => format!("became {}", preview(body)),
+            (true, false) => format!("the body became {}", preview(body)),
         };
         print_line(format_args!("  {label}: {outcome}{}", differences(message, &arrived)))
     }
@@ -97,13 +99,13 @@ impl Trial {
             for attempts in 1..=ATTEMPTS {
                 let failure = FailedDelivery {
                     message: message.clone(),
-                    why: reason.clone().because("a pretend failure"),
+                    why: reason.clone().because("a simulated failure"),
                     attempts,
                 };
                 let ExitReply::Retry { retry, last_call } =
                     call_exit(&mut self.receiver, ExitCall::Retry(Box::new(failure)))?
                 else {
-                    return Err(failed("the exit gave no answer"));
+                    return Err(failed("the exit returned no result"));
                 };
                 decisions.push(match retry {
                     Retry::After(delay) => format!("wait {}", duration(delay)),
@@ -111,7 +113,7 @@ impl Trial {
                 });
                 if last_call {
                     return print_line(format_args!(
-                        "  {}: {}, and no more calls",
+                        "  {}: {}; the exit asked not to be called again",
                         reason.as_str(),
                         decisions.join(", ")
                     ));
@@ -141,9 +143,9 @@ fn run_message_exits(end: &mut ChannelEnd, label: &str, message: Message) -> Out
     let ExitReply::Messages(MessageVerdicts { mut verdicts, .. }) =
         call_exit(end, ExitCall::Messages(vec![message.clone()]))?
     else {
-        return Err(failed("the exit gave no answer"));
+        return Err(failed("the exit returned no result"));
     };
-    match verdicts.pop().ok_or_else(|| failed("the exit gave no answer"))? {
+    match verdicts.pop().ok_or_else(|| failed("the exit returned no result"))? {
         Ok(changed) => Ok(changed.map_or(message, |changed| *changed)),
         Err(why) => Err(failed(format_args!("{label} would become a dead letter: {}", why.detail))),
     }
@@ -164,9 +166,10 @@ fn transfer(
         match run_segment_exits(to, Hook::Receive, sent.clone())? {
             received if received == segment => Ok(sent.len()),
             received => Err(failed(format_args!(
-                "{label}: a segment of {} bytes came back as {} other bytes; `receive` must undo what `send` does",
-                segment.len(),
-                received.len()
+                "{label}: a segment of {} arrived changed, with {}; the exit's `receive` hook must \
+                 undo what its `send` hook does",
+                count(segment.len(), "byte"),
+                count(received.len(), "byte")
             ))),
         }
     };

@@ -14,26 +14,29 @@ const IDENTITY_FIELDS: [&str; 3] = ["user", "accounting_token", "identity_data"]
 #[derive(clap::Args)]
 
 pub struct ContextArgs {
-    /// Where the context comes from; all but the default need the `context` authority
+    /// How to fill in the message context (who put the message, and from where); every choice
+    /// except default needs the `context` permission
     #[arg(long, value_enum, ignore_case = true, default_value = "default")]
     context: ContextMode,
-    /// A field for set-identity or set-all, named as in `get --json`; may be repeated
+    /// Set a context field, named as in `xmitq get --json`; needs --context set-identity or
+    /// set-all; may be repeated
     #[arg(long, value_name = "FIELD=TEXT")]
     set: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum ContextMode {
-    /// The agent fills it in
+    /// The agent fills in the context
     Default,
+    /// Leave the context empty
     None,
-    /// The identity is what --set gives
+    /// Take the identity fields from --set
     SetIdentity,
-    /// The identity and the origin are what --set gives
+    /// Take the identity and origin fields from --set
     SetAll,
-    /// The identity is that of the message that `get --exec` is running this for
+    /// Copy the identity fields from the message that `xmitq get --exec` is handling
     PassIdentity,
-    /// And so is the origin
+    /// Copy the identity and origin fields from the message that `xmitq get --exec` is handling
     PassAll,
 }
 
@@ -53,15 +56,23 @@ impl ContextArgs {
     pub fn fields(&self) -> Outcome<Context> {
         let mut context = Context::default();
         for text in &self.set {
-            let invalid =
-                |why: &str| ExitStatus::Usage.because(format_args!("--set {text}: {why}"));
-            let (field, value) = text.split_once('=').ok_or_else(|| invalid("write FIELD=TEXT"))?;
+            let invalid = |why: &str| {
+                ExitStatus::Usage.because(format_args!("cannot use `--set {text}`: {why}"))
+            };
+            let (field, value) =
+                text.split_once('=').ok_or_else(|| invalid("expected FIELD=TEXT"))?;
             set(&mut context, field, value).map_err(invalid)?;
             match (self.context, IDENTITY_FIELDS.contains(&field)) {
                 (ContextMode::SetAll, _) | (ContextMode::SetIdentity, true) => {}
-                (_, true) => return Err(invalid("it needs --context set-identity or set-all")),
+                (_, true) => {
+                    return Err(invalid(
+                        "this field needs `--context set-identity` or `--context set-all`",
+                    ));
+                }
                 (_, false) => {
-                    return Err(invalid("it is part of the origin, and needs --context set-all"));
+                    return Err(invalid(
+                        "this field is part of the origin, so it needs `--context set-all`",
+                    ));
                 }
             }
         }
@@ -74,7 +85,7 @@ pub fn set(context: &mut Context, field: &str, value: &str) -> Result<(), &'stat
         "user" => context.user = Some(value.into()),
         "accounting_token" => {
             context.accounting_token =
-                Some(hex::decode(value).map_err(|_| "write it in hex")?.into())
+                Some(hex::decode(value).map_err(|_| "the value must be hexadecimal")?.into())
         }
         "identity_data" => context.identity_data = Some(value.into()),
         "put_application_type" => context.application_type = Some(value.into()),
@@ -83,14 +94,15 @@ pub fn set(context: &mut Context, field: &str, value: &str) -> Result<(), &'stat
             let time = humantime::parse_rfc3339(value)
                 .ok()
                 .and_then(|time| time.duration_since(std::time::UNIX_EPOCH).ok());
-            context.put_time =
-                Some(time.ok_or("write it in UTC, as in 2030-01-31T12:00:00Z")?.as_millis() as u64);
+            context.put_time = Some(
+                time.ok_or("the value must be a time in UTC, such as 2030-01-31T12:00:00Z")?
+                    .as_millis() as u64,
+            );
         }
         "origin_data" => context.origin_data = Some(value.into()),
         _ => {
-            return Err(
-                "the fields are user, accounting_token, identity_data, put_application_type, put_application, put_time and origin_data",
-            );
+            return Err("unknown field; expected user, accounting_token, identity_data, \
+                        put_application_type, put_application, put_time or origin_data");
         }
     }
     Ok(())
@@ -103,7 +115,10 @@ pub fn held_lease() -> Option<u64> {
 
 fn pass(part: ContextPart) -> Outcome<ContextChoice> {
     let lease = held_lease().ok_or_else(|| {
-        ExitStatus::Usage.because("a context is passed from a message that is being got; run this in the command of `xmitq get --exec`")
+        ExitStatus::Usage.because(
+            "there is no message to copy the context from; use `--context pass-identity` or \
+             `--context pass-all` only in a command that `xmitq get --exec` runs",
+        )
     })?;
     Ok(ContextChoice::Pass { part, lease, id: std::env::var(ID_VARIABLE).unwrap_or_default() })
 }

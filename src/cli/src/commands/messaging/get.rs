@@ -26,14 +26,15 @@ pub struct GetArgs {
 
 #[derive(clap::Args)]
 pub struct BrowseArgs {
+    /// The queue to read
     queue: Address,
-    /// Only messages that this JMS selector takes, such as "SYMBOL = 'AAPL' AND PRICE > 101.5"
+    /// Read only messages that match this JMS selector, such as "SYMBOL = 'AAPL' AND PRICE > 101.5"
     #[arg(long, value_parser = selector, allow_hyphen_values = true)]
     selector: Option<Selector>,
-    /// Only the message with this id
+    /// Read only the message with this id
     #[arg(long)]
     id: Option<String>,
-    /// Only messages with this correlation id
+    /// Read only messages with this correlation id
     #[arg(long, value_name = "ID")]
     correlation_id: Option<String>,
     #[command(flatten)]
@@ -42,29 +43,32 @@ pub struct BrowseArgs {
 
 #[derive(clap::Args)]
 pub struct AmountArgs {
-    /// Up to this many messages [default: 1 for get, and otherwise no limit]
+    /// Read at most this many messages [default: 1 for `xmitq get`, otherwise no limit]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     count: Option<u64>,
-    /// Every message that is there
+    /// Read messages until none are left
     #[arg(long, conflicts_with = "count")]
     pub all: bool,
-    /// End each body with a newline
+    /// Write a newline after each message body
     #[arg(long)]
     lines: bool,
-    /// One JSON object for each message, on a line of its own
+    /// Write each message as a JSON object, one per line
     #[arg(long, conflicts_with = "lines")]
     json: bool,
 }
 
 #[derive(clap::Args)]
 pub struct SinkArgs {
-    /// Wait this long, such as 5s, whenever there is no message [default: get does not wait, and subscribe does for ever]
+    /// How long to wait whenever no message is available, such as 5s [default: `get` does not wait;
+    /// `subscribe` waits forever, unless --all is given]
     #[arg(long, value_name = "DURATION", value_parser = user_input::duration)]
     pub wait: Option<Duration>,
-    /// Give each message to this shell command on its standard input, and remove it if that succeeds
+    /// Run this shell command for each message, with the message on its standard input; the message
+    /// is removed only if the command succeeds
     #[arg(long, value_name = "CMD", value_parser = parse_command)]
     exec: Option<OsString>,
-    /// Write each message to a file in this folder, and remove it once that is synced
+    /// Write each message to its own file in this folder; the message is removed once the file is
+    /// synced to disk
     #[arg(long, conflicts_with = "exec")]
     dir: Option<PathBuf>,
 }
@@ -88,7 +92,7 @@ impl BrowseArgs {
     }
 
     fn conclude(&self, drained: Drained) -> Outcome {
-        let qualifier = if self.filter().matches_all() { "" } else { " that matches" };
+        let qualifier = if self.filter().matches_all() { "" } else { " matching the filter" };
         self.amount.conclude(drained, format_args!("{}{qualifier}", self.queue))
     }
 }
@@ -116,7 +120,9 @@ impl AmountArgs {
                 return Err(ExitStatus::NoMessage.because(format_args!("no message on {source}")));
             }
             (Drained::Ended(written), Some(requested)) if written < requested => {
-                print_note(format_args!("{source} had only {}", count(written, "message")))
+                print_note(format_args!(
+                    "found only {written} of the {requested} requested messages on {source}"
+                ))
             }
             _ => {}
         }
@@ -128,8 +134,8 @@ impl SinkArgs {
     pub fn sink(&self, agent: &AgentArgs, format: Format) -> Outcome<Sink> {
         match (self.exec.clone(), self.dir.clone()) {
             (Some(line), _) => {
-                let config =
-                    std::path::absolute(&agent.config).map_err(cannot("find the configuration"))?;
+                let config = std::path::absolute(&agent.config)
+                    .map_err(cannot("find the absolute path of the configuration file"))?;
                 let connect = agent
                     .connect_override()?
                     .map(|call| ("XMITQ_CONNECT", call.to_string().into()));
@@ -153,7 +159,7 @@ pub fn get(agent: &AgentArgs, GetArgs { args, handling }: GetArgs) -> Outcome {
 }
 
 pub const REST_ON_QUEUE_NOTE: &str =
-    "the rest are still on the queue, or past its `max_deliveries`";
+    "the other messages are still on the queue, except any that reached its `max_deliveries`";
 
 /// Hands each message to the sink, and then removes it. `ready` is called once Ctrl-C is safe.
 /// `rest` tells the user what becomes of the other messages if the sink fails.
@@ -206,8 +212,11 @@ fn connection_lost(error: xmitq_client::Error, reader: &Reader) -> Failure {
     match reader.unconfirmed() {
         0 => error.into(),
         last => {
-            let note =
-                format!("the last {} written may still be on the queue", count(last, "message"));
+            let note = format!(
+                "the agent did not confirm the removal of the last {}, which may still be on the \
+                 queue",
+                count(last, "message")
+            );
             Failure::from(error).with_note(note).with_status(ExitStatus::Unknown)
         }
     }

@@ -9,40 +9,43 @@ use xmitq_core::wire::command::PutOptions;
 
 #[derive(clap::Args)]
 pub struct HeaderArgs {
-    /// Remove it, wherever it is, if it has not been got in this long, such as 10m
+    /// Remove the message, wherever it is, if no consumer gets it within this duration, such as 10m
     #[arg(long, value_name = "DURATION", value_parser = lifetime)]
     expiry: Option<Duration>,
-    /// Let no reader get it for this long, such as 30s
+    /// Hide the message from consumers for this duration, such as 30s
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     delay: Option<Duration>,
-    /// Do not wait for the disk; a restart or a broken link may lose the message
+    /// Do not wait for the message to be written to disk; a restart or a broken connection may lose
+    /// it
     #[arg(long)]
     non_persistent: bool,
-    /// 0 to 9; higher goes first
+    /// The priority, from 0 to 9; messages with a higher priority are delivered first
     #[arg(long, default_value = "4", value_parser = priority)]
     priority: Priority,
-    /// Text that ties a reply to its request
+    /// The correlation id, which links a reply to its request
     #[arg(long, value_name = "ID")]
     correlation_id: Option<String>,
-    /// Where replies should go
+    /// The queue that replies should be sent to: QUEUE or QUEUE@AGENT
     #[arg(long, value_name = "QUEUE")]
     reply_to: Option<Address>,
-    /// A label for what it means, which selectors know as JMSType
+    /// The message type, a label of your choice; selectors refer to it as JMSType
     #[arg(long = "type", value_name = "TEXT")]
     message_type: Option<String>,
-    /// The messages of one group go to one reader, in order
+    /// The group that the message belongs to; all messages of a group go to one consumer, in order
     #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     group: Option<String>,
-    /// Its number in the group; with --lines, that of the first [default: with --lines, 1]
+    /// The message's number in its group; with --lines, the number of the first message [default
+    /// with --lines: 1]
     #[arg(long, value_name = "N", requires = "group")]
     sequence: Option<u32>,
-    /// It ends its group
+    /// Mark the message as the last in its group
     #[arg(long, requires = "group")]
     last_in_group: bool,
-    /// Label the body as text in this character set, such as IBM037; it is not converted
+    /// Label the body as text in this character set, such as IBM037; the body is not converted
     #[arg(long)]
     charset: Option<Charset>,
-    /// KEY=TEXT; KEY:=JSON for a number, true, false or null; or KEY:TYPE=TEXT, as in shop:int=12; may be repeated
+    /// Set a message property: KEY=TEXT for text, KEY:=JSON for a number, true, false or null, or
+    /// KEY:TYPE=TEXT for a given type, such as shop:int=12; may be repeated
     #[arg(long, value_name = "KEY=TEXT", value_parser = property)]
     property: Vec<(String, Value)>,
     #[command(flatten)]
@@ -54,7 +57,9 @@ impl HeaderArgs {
     pub fn headers(&self, is_text: bool) -> Outcome<Headers> {
         if let Some(charset) = self.charset.filter(|charset| is_text && !charset.extends_ascii()) {
             return Err(ExitStatus::Usage.because(format_args!(
-                "--charset only labels, and neither TEXT nor --lines can be in {charset}; put the body whole, with --file"
+                "a TEXT argument or `--lines` input cannot be in {charset}, and `--charset` does \
+                 not convert it; use `--file` without `--lines` to send a body that is already in \
+                 {charset}"
             )));
         }
         Ok(Headers {
@@ -81,8 +86,10 @@ impl HeaderArgs {
     /// Builds the options of the put, to which the caller adds the destination.
     pub fn options(&self) -> Outcome<PutOptions> {
         if self.expiry.is_some() && self.expiry <= self.delay {
-            return Err(ExitStatus::Usage
-                .because("it would expire before its --delay is over; give a longer --expiry"));
+            return Err(ExitStatus::Usage.because(
+                "the message would expire before its delay ends; make `--expiry` longer than \
+                 `--delay`",
+            ));
         }
         Ok(PutOptions {
             delay: self.delay,

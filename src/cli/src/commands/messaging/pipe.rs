@@ -48,7 +48,7 @@ impl Pipe {
             if is_stopping && progress.taken == progress.seen {
                 break;
             }
-            // The last message goes alone, so that none is left in question at the end.
+            // The last message goes by itself, so that none is left in question at the end.
             let rest = &batch[progress.seen..];
             let max_count =
                 if is_stopping { 1 } else { self.messages_per_write.min(rest.len() - 1).max(1) };

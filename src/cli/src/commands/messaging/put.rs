@@ -21,38 +21,40 @@ use xmitq_core::wire::command::{Dedupe, NewMessage, PutOptions, Stored, TakenFro
 
 #[derive(clap::Args)]
 pub struct PutArgs {
-    /// QUEUE or QUEUE@MANAGER; several, with commas between, all get the message or none does
+    /// The destination: QUEUE or QUEUE@AGENT. Separate several destinations with commas; either all
+    /// of them get the message or none does
     queue: Destinations,
     #[command(flatten)]
     stream: StreamArgs,
-    /// Have the agents send these reports to the reply queue
+    /// Ask the agents to send these reports to the --reply-to queue
     #[arg(long, value_enum, ignore_case = true, value_delimiter = ',', requires = "reply_to")]
     report: Vec<ReportKind>,
-    /// How much of the body each report carries [default: none]
+    /// How much of the message body each report includes [default: none]
     #[arg(long, value_enum, ignore_case = true, value_name = "PART", requires = "report")]
     report_body: Option<ReportBody>,
-    /// If it cannot be delivered, drop it instead of making a dead letter
+    /// If the message cannot be delivered, discard it instead of moving it to the dead-letter queue
     #[arg(long)]
     discard_undeliverable: bool,
 }
 
 #[derive(clap::Args)]
 pub struct PublishArgs {
-    /// Levels with / between them, such as Sport/Soccer/Event/ScoreUpdate
+    /// The topic, with levels separated by /, such as Sport/Soccer/Event/ScoreUpdate
     topic: Topic,
     #[command(flatten)]
     stream: StreamArgs,
-    /// Keep it for later subscribers, in place of the topic's last one
+    /// Retain the publication for future subscribers, replacing the topic's previous retained
+    /// publication
     #[arg(long)]
     retain: bool,
 }
 
 #[derive(clap::Args)]
 pub struct InputArgs {
-    /// The body [default: standard input]
+    /// The message body [default: read it from standard input]
     #[arg(conflicts_with = "file", allow_negative_numbers = true)]
     text: Option<OsString>,
-    /// Read the body from this file
+    /// Read the message body from this file
     #[arg(long)]
     file: Option<PathBuf>,
 }
@@ -62,13 +64,15 @@ pub struct InputArgs {
 struct StreamArgs {
     #[command(flatten)]
     input: InputArgs,
-    /// One message for each line that is not empty
+    /// Send each line of the input as a separate message, skipping empty lines
     #[arg(long, conflicts_with = "last_in_group")]
     lines: bool,
-    /// Store all of the lines, or none
+    /// With --lines, store either all of the messages or none
     #[arg(long, requires = "lines")]
     atomic: bool,
-    /// Store nothing if you have put the same message here with this key, and refuse another; with --lines, each line's number is added
+    /// Make it safe to repeat this command: if you have already put the same message to this
+    /// destination with this key, it is not stored again, and a different message with this key is
+    /// refused. With --lines, each message's number is added to the key
     #[arg(long, value_name = "KEY", conflicts_with = "non_persistent")]
     dedupe_key: Option<DedupeKey>,
     #[command(flatten)]
@@ -88,23 +92,25 @@ impl std::str::FromStr for Destinations {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum ReportKind {
-    /// It is on the queue that it is for
+    /// Report when the message arrives on its destination queue
     #[value(alias = "coa")]
     Arrival,
-    /// It has been got from there
+    /// Report when a consumer gets the message from its destination queue
     #[value(alias = "cod")]
     Delivery,
-    /// Its time ran out first
+    /// Report if the message expires before a consumer gets it
     Expiry,
-    /// It could not be delivered
+    /// Report if the message cannot be delivered
     Exception,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum ReportBody {
+    /// No part of the body
     None,
     /// The first 100 bytes
     Start,
+    /// The whole body
     All,
 }
 
@@ -148,7 +154,7 @@ impl InputArgs {
             ),
             _ => {
                 if io::stdin().is_terminal() {
-                    print_note("reading from the terminal; end with Ctrl-D");
+                    print_note("reading the message from the terminal; press Ctrl-D to finish");
                 }
                 Box::new(io::stdin())
             }
@@ -212,7 +218,7 @@ fn send(
         .sum();
     print_summary(&stored, skipped, args, verb, destination);
     if is_retained && stored.unmatched > 0 {
-        print_note("the latest is retained for later subscribers");
+        print_note("the latest publication is retained for future subscribers");
     }
     Ok(())
 }
@@ -227,19 +233,25 @@ fn print_summary(
     if args.lines {
         let parts = [
             Some(format!("{verb} {} to {to}", count(total - repeated, "message"))),
-            (repeated > 0).then(|| format!("{repeated} had been put before, by the dedupe key")),
-            (unmatched > 0).then(|| format!("no subscription wanted {unmatched} of them")),
+            (repeated > 0).then(|| {
+                format!(
+                    "skipped {} already put with the same dedupe key",
+                    count(repeated, "message")
+                )
+            }),
+            (unmatched > 0)
+                .then(|| format!("{} matched no subscription", count(unmatched, "message"))),
             (skipped > 0).then(|| format!("skipped {}", count(skipped, "empty line"))),
         ];
         print_note(joined(parts.into_iter().flatten(), "; "));
     } else if repeated > 0 {
         let first = first_id.as_ref().map(|id| format!("; its id is {id}")).unwrap_or_default();
         print_note(format_args!(
-            "it had been put before, by the dedupe key, and is not stored again{}",
+            "the message was already put with the same dedupe key, so it was not stored again{}",
             printable(&first)
         ));
     } else if unmatched > 0 {
-        print_note(format_args!("no subscription to {to} wanted it"));
+        print_note(format_args!("no subscription matched the message published to {to}"));
     }
 }
 
@@ -249,9 +261,11 @@ fn put_failure(PutError { stored, unknown, cause }: PutError, args: &StreamArgs)
     match (unknown, &args.dedupe_key) {
         (0, _) if is_connection_lost => failure.with_status(ExitStatus::Unreachable),
         (0, _) => failure,
-        (_, Some(_)) => {
-            failure.with_note("it is safe to run this again").with_status(ExitStatus::Unknown)
-        }
+        (_, Some(_)) => failure
+            .with_note(
+                "it is safe to run this command again, because the dedupe key prevents duplicates",
+            )
+            .with_status(ExitStatus::Unknown),
         (_, None) => failure.with_status(ExitStatus::Unknown),
     }
 }
@@ -262,9 +276,9 @@ fn describe_progress(stored: u64, unknown: u64, args: &StreamArgs) -> String {
         (0, 0) => "nothing was put".into(),
         (0, _) if args.atomic => "either all of the messages were put, or none".into(),
         (0, _) if !args.lines => "the message may or may not have been put".into(),
-        (_, 0) => format!("put the first {}, and no more", count(stored, "message")),
+        (_, 0) => format!("stored the first {}, and none of the rest", count(stored, "message")),
         _ => format!(
-            "put the first {}; some or all of the next {unknown} may have been put too",
+            "stored the first {}; some or all of the next {unknown} may also have been stored",
             count(stored, "message")
         ),
     }
@@ -309,8 +323,11 @@ pub fn read_body(input: impl Read) -> Outcome<Vec<u8>> {
     let mut body = Vec::new();
     input.take(MAX_BODY as u64 + 1).read_to_end(&mut body).map_err(cannot("read the input"))?;
     if body.len() > MAX_BODY {
-        let detail =
-            format!("the input is over {}, which no message can be; split it", size(MAX_BODY));
+        let detail = format!(
+            "the input is larger than {}, the maximum size of a message; split it into several \
+             messages",
+            size(MAX_BODY)
+        );
         return Err(ExitStatus::Failed.because(Reason::TooBig.because(detail)));
     }
     Ok(body)

@@ -13,7 +13,7 @@ use xmitq_core::wire::command::{PutOptions, ReadFrom};
 
 #[derive(clap::Args)]
 pub struct RequestArgs {
-    /// QUEUE or QUEUE@MANAGER
+    /// The queue to put the request on: QUEUE or QUEUE@AGENT
     queue: Address,
     #[command(flatten)]
     input: InputArgs,
@@ -45,7 +45,7 @@ pub fn run(
             let address = created
                 .name()
                 .parse::<Address>()
-                .map_err(cannot(format_args!("use the name {}", created.name())))?;
+                .map_err(cannot(format_args!("use the temporary queue name {}", created.name())))?;
             (Some(created), address, None)
         }
     };
@@ -61,9 +61,9 @@ pub fn run(
         }
         error => error.into(),
     })?;
-    let was_put = format!("request {id} was put to {queue}, and may yet be carried out");
+    let was_put = format!("request {id} was put to {queue}, and may still be processed");
     let rest = if temporary.is_some() {
-        "the reply goes with its temporary queue"
+        "the reply is deleted together with its temporary queue"
     } else {
         get::REST_ON_QUEUE_NOTE
     };
@@ -71,7 +71,7 @@ pub fn run(
         .map_err(|failure| failure.with_note(&was_put).with_status(ExitStatus::Unknown))?
     {
         Drained::Ended(0) => Err(ExitStatus::NoMessage
-            .because(format_args!("no reply in {}; {was_put}", duration(wait)))),
+            .because(format_args!("no reply arrived within {}; {was_put}", duration(wait)))),
         Drained::Interrupted(0) => {
             Err(ExitStatus::Failed.because("interrupted").with_note(was_put))
         }

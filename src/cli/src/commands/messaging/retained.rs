@@ -12,14 +12,18 @@ use xmitq_core::wire::command::Browse;
 
 #[derive(clap::Subcommand)]
 pub enum RetainedCommand {
-    /// Write the retained publications of these topics to standard output
+    /// Write the retained publications of the matching topics to standard output
     Get {
+        /// A topic or a pattern; + matches any one level, and a final # matches any further levels
         pattern: TopicPattern,
         #[command(flatten)]
         amount: AmountArgs,
     },
-    /// Delete the retained publications of these topics
-    Delete { pattern: TopicPattern },
+    /// Delete the retained publications of the matching topics
+    Delete {
+        /// A topic or a pattern; + matches any one level, and a final # matches any further levels
+        pattern: TopicPattern,
+    },
 }
 
 pub fn run(agent: &AgentArgs, command: RetainedCommand) -> Outcome {
@@ -33,13 +37,13 @@ pub fn run(agent: &AgentArgs, command: RetainedCommand) -> Outcome {
                 agent.connect("xmitq retained")?.into_browser(browse, amount.count(u64::MAX));
             amount.conclude(
                 Drained::Ended(Output::new(amount.format())?.write_all(browser)?),
-                &pattern,
+                format_args!("topic {pattern}"),
             )
         }
         RetainedCommand::Delete { pattern } => {
             match agent.request_deletion(AdminRequest::DeleteRetained(pattern.clone()))? {
                 0 => Err(ExitStatus::NoMessage
-                    .because(format_args!("nothing is retained for {pattern}"))),
+                    .because(format_args!("no retained publication matches {pattern}"))),
                 deleted => {
                     print_line(format_args!("deleted {}", count(deleted, "retained publication")))
                 }

@@ -18,7 +18,7 @@ use xmitq_platform::files::{is_on_disk, sync_directory};
 use xmitq_platform::output::{is_pipe, standard_output};
 use xmitq_platform::process::{NOT_FOR_SHELL, shell};
 
-/// A longer value is left out of a command's environment, whose size is limited.
+/// A longer value is omitted from a command's environment, whose size is limited.
 const MAX_VARIABLE_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -67,7 +67,7 @@ impl Sink {
 
     pub fn folder(path: PathBuf, format: Format) -> Outcome<Self> {
         let created = fs::create_dir_all(&path).and_then(|()| sync_directory(&path.join("..")));
-        created.map_err(cannot(format_args!("make the folder {}", path.display())))?;
+        created.map_err(cannot(format_args!("create the folder {}", path.display())))?;
         Ok(Self::Folder(path, format))
     }
 
@@ -104,8 +104,10 @@ impl Sink {
                 output.write(batch).and_then(|()| output.sync()).map_err(cannot("write the output"))
             }
             Self::Folder(path, format) => batch.iter().try_for_each(|delivery| {
-                save(delivery, path, *format)
-                    .map_err(cannot(format_args!("write in {}", path.display())))
+                save(delivery, path, *format).map_err(cannot(format_args!(
+                    "write the message to a file in {}",
+                    path.display()
+                )))
             }),
             Self::Command { line, environment, format } => {
                 batch.iter().try_for_each(|delivery| execute(delivery, line, environment, *format))
@@ -162,15 +164,15 @@ fn execute(
             None => command.env_remove(name),
         };
     }
-    let mut child = command.spawn().map_err(cannot("start a shell"))?;
+    let mut child = command.spawn().map_err(cannot("start a shell for the `--exec` command"))?;
     // The command need not read all of its input. Only its exit status counts.
     if let Some(mut input) = child.stdin.take() {
         let _ = format.write(delivery, &mut input);
     }
-    match child.wait().map_err(cannot("wait for the command"))? {
+    match child.wait().map_err(cannot("wait for the `--exec` command"))? {
         status if status.success() => Ok(()),
         status => Err(ExitStatus::Failed.because(format_args!(
-            "the command failed on {}, with {status}",
+            "the `--exec` command failed on {} ({status})",
             delivery.message.label().unwrap_or("a message".into())
         ))),
     }

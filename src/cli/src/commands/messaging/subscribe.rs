@@ -15,10 +15,12 @@ use xmitq_core::wire::command::{ReadFrom, Subscribe};
 pub struct SubscribeArgs {
     #[command(flatten)]
     topics: TopicArgs,
-    /// Keep collecting under this name while nobody reads, across restarts too
+    /// Use a durable subscription with this name; it keeps collecting publications while no
+    /// subscriber is connected, even across restarts
     #[arg(long, value_name = "NAME", value_parser = parse_name)]
     durable: Option<String>,
-    /// Share the publications with the others that give this name; with --durable, it needs none
+    /// Share the subscription with other subscribers that use this name, so that each publication
+    /// goes to only one of them; with --durable, omit the name
     #[arg(long, value_name = "NAME", value_parser = parse_name, num_args = 0..=1)]
     shared: Option<Option<String>>,
     #[command(flatten)]
@@ -29,12 +31,12 @@ pub struct SubscribeArgs {
 
 #[derive(clap::Args)]
 pub struct TopicArgs {
-    /// A topic, in which the level + stands for any one, and a last level # for any more
+    /// A topic or a pattern; + matches any one level, and a final # matches any further levels
     pattern: TopicPattern,
-    /// Only publications that this JMS selector takes
+    /// Receive only publications that match this JMS selector
     #[arg(long, value_parser = selector, allow_hyphen_values = true)]
     selector: Option<Selector>,
-    /// Do not begin with the retained publications
+    /// Skip the retained publications, and receive only new publications
     #[arg(long)]
     new_only: bool,
 }
@@ -56,11 +58,16 @@ pub fn run(
 ) -> Outcome {
     let name = match (&durable, &shared) {
         (None, Some(None)) => {
-            return Err(ExitStatus::Usage.because("--shared needs a name, or --durable NAME"));
+            return Err(ExitStatus::Usage.because(
+                "a shared subscription needs a name; use `--shared NAME` or `--durable NAME \
+                 --shared`",
+            ));
         }
         (Some(one), Some(Some(other))) if one != other => {
-            return Err(ExitStatus::Usage
-                .because("a subscription has one name; write --durable NAME --shared"));
+            return Err(ExitStatus::Usage.because(
+                "`--durable` and `--shared` have different names, but a subscription has only one; \
+                 use `--durable NAME --shared`",
+            ));
         }
         _ => durable.clone().or(shared.clone().flatten()),
     };
@@ -71,8 +78,14 @@ pub fn run(
     let reader =
         agent.connect("xmitq subscribe")?.into_reader(source, amount.count(u64::MAX), wait)?;
     let rest = match durable {
-        Some(_) => "the rest are still on the subscription, or past `max_deliveries`",
-        None => "the subscription is not durable, so the rest go with its last subscriber",
+        Some(_) => {
+            "the other messages are still on the subscription, except any that reached \
+             `max_deliveries`"
+        }
+        None => {
+            "the subscription is not durable, so its other messages are deleted when its last \
+             subscriber disconnects"
+        }
     };
     let drained =
         get::drain(reader, sink, rest, || print_note(format_args!("subscribed to {pattern}")))?;
@@ -83,6 +96,6 @@ pub fn run(
         {
             Ok(())
         }
-        drained => amount.conclude(drained, &pattern),
+        drained => amount.conclude(drained, format_args!("topic {pattern}")),
     }
 }

@@ -12,26 +12,28 @@ use xmitq_core::wire::status::SubscriptionStatus;
 
 #[derive(clap::Subcommand)]
 pub enum SubscriptionCommand {
-    /// Show every subscription, and what waits on it
+    /// List the subscriptions, with the number of messages waiting on each
     List {
-        /// One JSON object for each, on a line of its own
+        /// Print each subscription as a JSON object, one per line
         #[arg(long)]
         json: bool,
     },
-    /// Make a durable subscription, unless it is there, and read nothing yet
+    /// Create a durable subscription if it does not exist, without reading any messages
     Add {
+        /// The name of the subscription
         #[arg(value_parser = parse_name)]
         name: String,
         #[command(flatten)]
         topics: TopicArgs,
-        /// Let several subscribers share it
+        /// Allow several subscribers to share the subscription
         #[arg(long)]
         shared: bool,
     },
-    /// Remove a subscription, with whatever waits on it
+    /// Remove a subscription, and delete the messages waiting on it
     Remove {
+        /// The name of the subscription
         name: String,
-        /// Even if it has a reader
+        /// Remove the subscription even if a consumer is reading it
         #[arg(long)]
         force: bool,
     },
@@ -54,13 +56,16 @@ pub fn run(agent: &AgentArgs, command: SubscriptionCommand) -> Outcome {
         SubscriptionCommand::Add { name, topics, shared } => {
             let source = topics.into_source(Some(name.clone()), true, shared);
             agent.connect("xmitq subscription")?.into_reader(source, 0, Duration::ZERO)?;
-            print_note(format_args!("{name} is collecting"));
+            print_note(format_args!("durable subscription {name} is collecting publications"));
             Ok(())
         }
         SubscriptionCommand::Remove { name, force } => {
             let lost =
                 agent.request_deletion(AdminRequest::Unsubscribe { name: name.clone(), force })?;
-            print_line(format_args!("removed {name}, and {}", count(lost, "message")))
+            print_line(format_args!(
+                "removed subscription {name}, and deleted its {}",
+                count(lost, "message")
+            ))
         }
     }
 }
@@ -86,7 +91,8 @@ pub fn render(subscriptions: &[SubscriptionStatus]) -> Vec<String> {
             topic,
         ]
     };
-    let headings = ["SUBSCRIPTION", "TYPE", "FOR", "DEPTH", "OLDEST", "READERS", "TOPIC"];
+    let headings =
+        ["SUBSCRIPTION", "TYPE", "USER OR QUEUE", "DEPTH", "OLDEST", "CONSUMERS", "TOPIC"];
     if subscriptions.is_empty() {
         Vec::new()
     } else {

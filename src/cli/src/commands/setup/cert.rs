@@ -11,21 +11,23 @@ use xmitq_core::message::Name;
 
 #[derive(clap::Subcommand)]
 pub enum CertCommand {
-    /// Write a certificate and a key for an agent
+    /// Create a certificate and a private key for an agent
     Issue {
-        /// The agent
+        /// The name of the agent
         #[arg(value_parser = parse_agent_name)]
         name: Name,
-        /// The folder with ca.pem and ca.key, as `init` wrote it
+        /// The folder that contains ca.pem and ca.key, as created by `xmitq init`
         #[arg(long, value_name = "DIR", default_value = ".")]
         ca: PathBuf,
-        /// Where to write [default: the agent's folder beside the CA, under certs]
+        /// The folder to write the files to [default: AGENT/certs in the CA's folder, with the
+        /// agent's name in lower case]
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
-        /// A name or address at which AMQP clients call the agent; may be repeated
+        /// A host name or IP address at which AMQP or HTTP clients connect to the agent; may be
+        /// repeated
         #[arg(long, value_parser = host)]
         host: Vec<String>,
-        /// How long it is valid
+        /// The number of days for which the certificate is valid
         #[arg(long, default_value_t = AGENT_DAYS, value_parser = clap::value_parser!(u32).range(1..=36500))]
         days: u32,
     },
@@ -34,7 +36,7 @@ pub enum CertCommand {
 fn host(text: &str) -> Result<String, &'static str> {
     let is_host =
         text.parse::<std::net::IpAddr>().is_ok() || format!("{text}:1").parse::<Endpoint>().is_ok();
-    is_host.then(|| text.trim().into()).ok_or("write a host's name or IP address, with no port")
+    is_host.then(|| text.trim().into()).ok_or("expected a host name or an IP address, with no port")
 }
 
 pub fn run(CertCommand::Issue { name, ca, out, host, days }: CertCommand) -> Outcome {
@@ -45,15 +47,17 @@ pub fn run(CertCommand::Issue { name, ca, out, host, days }: CertCommand) -> Out
     if let Some(existing) = [&cert, &key].into_iter().find(|path| exists(path)) {
         let existing = existing.display();
         return Err(ExitStatus::Usage.because(format_args!(
-            "{existing} exists, and is not overwritten; to renew it, give another folder with --out"
+            "{existing} already exists and will not be overwritten; to renew the certificate, \
+             choose another folder with `--out`"
         )));
     }
     write(&credentials, Subject::agent(&name, &host), days, &out)?;
     print_note(format_args!(
-        "wrote {} and {}; name them and ca.pem in the [tls] of {name}{}",
+        "wrote {} and {}; in the configuration of agent {name}, use these two files and ca.pem as \
+         `cert`, `key` and `ca` under [tls]{}",
         cert.display(),
         key.display(),
-        if host.is_empty() { "" } else { ", or the two in `tls` of its [amqp]" }
+        if host.is_empty() { "" } else { ", or use the two files in `tls` under [amqp]" }
     ));
     Ok(())
 }
@@ -66,7 +70,7 @@ pub fn read_ca(dir: &Path) -> Outcome<Credentials> {
 /// folder has one.
 pub fn write(ca: &Credentials, subject: Subject, days: u32, out: &Path) -> Outcome {
     let authority = Authority::open(ca).map_err(cannot("use the CA"))?;
-    let issued = authority.issue(subject, days).map_err(cannot("make a certificate"))?;
+    let issued = authority.issue(subject, days).map_err(cannot("create a certificate"))?;
     let stem = file_stem(subject.name);
     create(&out.join(format!("{stem}.key")), &issued.key, PRIVATE)?;
     create(&out.join(format!("{stem}.pem")), &issued.certificate, PUBLIC)?;
@@ -81,7 +85,7 @@ fn read(path: &Path) -> Outcome<String> {
     xmitq_core::config::read_text(path).map_err(|error| {
         let path = path.display();
         ExitStatus::Usage.because(format_args!(
-            "cannot read {path}: {error}; give --ca the folder that `xmitq init` wrote"
+            "cannot read {path}: {error}; set `--ca` to the folder that `xmitq init` created"
         ))
     })
 }

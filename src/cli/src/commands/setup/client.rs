@@ -16,21 +16,23 @@ const MAX_PASSWORD: usize = 1024;
 
 #[derive(clap::Subcommand)]
 pub enum ClientCommand {
-    /// Write a folder with which a user on another host reaches an agent: a file and a certificate
+    /// Create a folder with the configuration and certificate that a user on another host needs to
+    /// connect to an agent
     New {
+        /// The name of the user
         #[arg(value_parser = parse_agent_name)]
         user: Name,
-        /// The agent
+        /// The name and address of the agent that the user connects to
         #[arg(value_name = "NAME=HOST:PORT")]
         agent: AgentSpec,
-        /// The folder with ca.pem and ca.key, as `init` wrote it
+        /// The folder that contains ca.pem and ca.key, as created by `xmitq init`
         #[arg(long, value_name = "DIR", default_value = ".")]
         ca: PathBuf,
-        /// Where to write [default: a folder named after the user, beside the CA]
+        /// The folder to create [default: a folder named after the user, in the CA's folder]
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
     },
-    /// Read a password, and print the line for its user's [[access]] entry
+    /// Read a password, and print the `password_hash` line for the user's `[[access]]` entry
     Password,
 }
 
@@ -47,12 +49,13 @@ pub fn run(command: ClientCommand) -> Outcome {
 }
 
 fn new(user: &Name, AgentSpec { name, address }: &AgentSpec, ca: &Path, out: &Path) -> Outcome {
-    let address = address
-        .as_ref()
-        .ok_or_else(|| ExitStatus::Usage.because(format_args!("write {name}=HOST:PORT")))?;
+    let address = address.as_ref().ok_or_else(|| {
+        ExitStatus::Usage
+            .because(format_args!("the address of agent {name} is missing; use {name}=HOST:PORT"))
+    })?;
     if exists(out) {
         let why = format!(
-            "{} exists, and is not overwritten; give another folder with --out",
+            "{} already exists and will not be overwritten; choose another folder with `--out`",
             out.display()
         );
         return Err(ExitStatus::Usage.because(why));
@@ -61,17 +64,20 @@ fn new(user: &Name, AgentSpec { name, address }: &AgentSpec, ca: &Path, out: &Pa
     let stem = file_stem(user);
     let channel = Name::client_channel();
     let text = format!(
-        "# How {user} reaches {name}. Commands in this folder use it, and so can a program.\n\
+        "# Connects user {user} to agent {name}. Programs can load this file, and xmitq \
+         commands run in this folder use it.\n\
          connect = \"{address}\"\npartner = \"{name}\"\nchannel = \"{channel}\"\n\n\
          [tls]\ncert = \"certs/{stem}.pem\"\nkey = \"certs/{stem}.key\"\nca = \"certs/ca.pem\"\n"
     );
     create(&out.join("xmitq.toml"), &text, PUBLIC)?;
     print_note(format_args!(
-        "wrote {}; copy it to the user's host. The file of {name} needs these, and a reload:",
+        "wrote {}; copy this folder to the user's host. Then add the following to the \
+         configuration of agent {name}, and run `xmitq reload` there:",
         out.display()
     ));
     let tables = format!(
-        "\n[[channel]]  # once, for all users\nname = \"{channel}\"\ntype = \"client\"\n\n\
+        "\n[[channel]]  # add this only once; all users share it\n\
+         name = \"{channel}\"\ntype = \"client\"\n\n\
          [[access]]\nuser = \"{user}\"\nput = [\"INBOX\"]\nget = [\"INBOX\"]"
     );
     for line in tables.lines() {
@@ -88,11 +94,13 @@ fn read_password() -> Outcome<String> {
         let mut lines = Lines::new(io::stdin());
         let line = lines.next().map_err(cannot("read the password"))?.unwrap_or_default();
         String::from_utf8(line.into())
-            .map_err(|_| ExitStatus::Usage.because("the password is not UTF-8"))?
+            .map_err(|_| ExitStatus::Usage.because("the password is not valid UTF-8"))?
     };
     match typed.trim() {
         password if (1..=MAX_PASSWORD).contains(&password.len()) => Ok(password.into()),
-        _ => Err(ExitStatus::Usage
-            .because(format_args!("a password has 1 to {MAX_PASSWORD} bytes, on the first line"))),
+        _ => Err(ExitStatus::Usage.because(format_args!(
+            "the password must be 1 to {MAX_PASSWORD} bytes long, and on the first line of the \
+             input"
+        ))),
     }
 }

@@ -12,36 +12,41 @@ const MAX_SCRIPT: u64 = 32 << 20;
 
 #[derive(clap::Args)]
 pub struct ImportArgs {
-    /// An MQSC script or a dump of dmpmqcfg, or - for standard input
+    /// An MQSC script or the output of dmpmqcfg; use - for standard input
     file: PathBuf,
-    /// The name of the queue manager [default: a dump's own, or a guess from the channels]
+    /// The name of the IBM queue manager, which becomes the agent's name [default: the name in the
+    /// dmpmqcfg output, or a guess from the channels]
     #[arg(long)]
     name: Option<Name>,
-    /// The agent at the other end of a channel; may be repeated [default: a guess]
+    /// The name of the agent at the other end of a channel; may be repeated [default: a guess]
     #[arg(long, value_name = "CHANNEL=NAME", value_parser = partner)]
     partner: Vec<(String, Name)>,
-    /// The users who get a group's authorities; may be repeated
+    /// The users who get the permissions that the script grants to a group; may be repeated
     #[arg(long, value_name = "GROUP=USER,USER", value_parser = group)]
     group: Vec<(String, Vec<String>)>,
 }
 
 fn partner(text: &str) -> Result<(String, Name), String> {
-    let (channel, name) = text.split_once('=').ok_or("write CHANNEL=NAME")?;
+    let (channel, name) = text.split_once('=').ok_or("expected CHANNEL=NAME")?;
     Ok((channel.into(), name.parse().map_err(|why| format!("{why}"))?))
 }
 
 fn group(text: &str) -> Result<(String, Vec<String>), &'static str> {
-    let (group, users) = text.rsplit_once('=').ok_or("write GROUP=USER,USER")?;
+    let (group, users) = text.rsplit_once('=').ok_or("expected GROUP=USER,USER")?;
     let users: Vec<_> = users.split(',').map(|user| user.trim().to_owned()).collect();
     let is_valid = users.iter().all(|user| !user.is_empty() && !user.contains('*'));
-    is_valid.then(|| (group.into(), users)).ok_or("name each user, with no *")
+    is_valid
+        .then(|| (group.into(), users))
+        .ok_or("a user name cannot be empty or contain *; list each user by name")
 }
 
 pub fn run(ImportArgs { file, name, partner, group }: ImportArgs) -> Outcome {
     let mut options = ImportOptions { manager: name, ..ImportOptions::default() };
     for (channel, name) in partner {
         if options.partners.insert(channel.clone(), name).is_some() {
-            return Err(ExitStatus::Usage.because(format_args!("--partner names {channel} twice")));
+            return Err(ExitStatus::Usage.because(format_args!(
+                "`--partner` is given twice for channel {channel}; give it only once"
+            )));
         }
     }
     for (name, users) in group {
@@ -54,16 +59,17 @@ pub fn run(ImportArgs { file, name, partner, group }: ImportArgs) -> Outcome {
         print_note(format_args!("{}:{line}: {level}: {text}", file.display()));
     }
     let total = |level| notes.iter().filter(|entry| entry.level == level).count();
-    let tasks = count(total(Level::Task), "thing");
-    let security = count(total(Level::Security), "note");
+    let tasks = count(total(Level::Task), "task");
+    let security = count(total(Level::Security), "security note");
     print_note(format_args!(
-        "{tasks} to do, and {security} on security to read; then run `xmitq check`"
+        "the import has {tasks} for you to do and {security} for you to read; afterwards, run \
+         `xmitq check` on the configuration"
     ));
     match total(Level::Error) {
         0 => Ok(()),
         bad => Err(ExitStatus::Failed.because(format_args!(
-            "{} skipped; fix the script, and import it again",
-            count(bad, "bad command")
+            "skipped {}; fix the script, then import it again",
+            count(bad, "invalid command")
         ))),
     }
 }
@@ -82,14 +88,17 @@ fn read(file: &Path) -> Outcome<String> {
         .and_then(|source| source.take(MAX_SCRIPT + 1).read_to_end(&mut bytes))
         .map_err(|why| unreadable(&why))?;
     if bytes.len() as u64 > MAX_SCRIPT {
-        return Err(unreadable(&format_args!("it is over {}", size(MAX_SCRIPT))));
+        return Err(unreadable(&format_args!(
+            "the script is larger than the limit of {}",
+            size(MAX_SCRIPT)
+        )));
     }
     let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
     let text = valid.split('\0').next().unwrap_or_default();
     if text.len() < bytes.len() {
         let line = text.split('\n').count();
         return Err(unreadable(&format_args!(
-            "line {line} is not UTF-8 text; save it with the encoding UTF-8, or convert it with iconv"
+            "line {line} is not UTF-8 text; save the script as UTF-8, or convert it with `iconv`"
         )));
     }
     Ok(text.into())

@@ -23,7 +23,7 @@ pub fn pages(root: Command, dir: Option<&Path>) -> Outcome {
     match dir {
         Some(dir) => std::fs::create_dir_all(dir)
             .and_then(|()| clap_mangen::generate_to(root, dir))
-            .map_err(cannot(format_args!("write in {}", dir.display()))),
+            .map_err(cannot(format_args!("write the man pages to {}", dir.display()))),
         None => clap_mangen::Man::new(root.disable_help_subcommand(true))
             .render(&mut io::stdout())
             .map_err(cannot("write the output")),

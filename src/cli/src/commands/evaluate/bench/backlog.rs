@@ -39,12 +39,12 @@ fn measure(setup: &BenchSetup, workload: Workload) -> Outcome<Figures> {
     Ok(meters::with_peaks(figures, peaks)
         .time(
             "start_s",
-            "from a start after a kill until the agent answers",
+            "startup time after a kill, until the agent responds",
             sender_start_time.max(receiver_start_time),
         )
         .time(
             "status_s",
-            "`xmitq status`, the slowest of five",
+            "time for `xmitq status`, slowest of five runs",
             sender_status_time.max(receiver_status_time),
         )
         .with_changed_bodies(changed))

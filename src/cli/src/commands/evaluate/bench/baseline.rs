@@ -9,7 +9,7 @@ use xmitq_platform::files::FileExt;
 
 const BLOCK: usize = 4096;
 
-/// How many times a probe is tried, and how long the machine rests before each.
+/// How many times a probe is tried, and how long the machine is idle before each.
 #[derive(Clone, Copy)]
 pub struct Probe {
     pub tries: u64,

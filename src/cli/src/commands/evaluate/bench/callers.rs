@@ -16,7 +16,7 @@ pub fn cases(setup: &BenchSetup, callers: u16) -> Vec<Case<'_>> {
     let workload = setup.workload(256, 3000, 10_000_000);
     let case = |callers| {
         let run = move || measure(setup, workload, callers);
-        Case::new(count(callers, "caller"), workload, run).with_count_suffix(" from each")
+        Case::new(count(callers, "caller"), workload, run).with_count_suffix(" from each client")
     };
     vec![case(1), case(callers)]
 }

@@ -40,7 +40,7 @@ pub fn delayed_cases(setup: &BenchSetup, rtt: Duration) -> Vec<Case<'_>> {
     ]
 }
 
-/// Sends one message first, so that settings which block messages fail at once and with their
+/// Sends one message first, so that settings which block messages fail immediately and with their
 /// cause.
 pub fn check_settings(setup: &BenchSetup, workload: Workload) -> Outcome {
     let one = Workload { count: 1, ..workload };
@@ -57,7 +57,7 @@ pub fn measure(mut pair: AgentPair, workload: Workload) -> Outcome<Figures> {
     workload.load(&pair)?;
     let written = increase_per(before, meters::written(pair.dir.path()), workload.payload());
     let figures = meters::with_peaks(time_transfer(&pair, workload)?, meters::peaks(&pair));
-    let label = "bytes written to disk per byte of body, in the put";
+    let label = "bytes written to disk per byte of body, during the puts";
     let figures = figures.with("put_written", label, Unit::Ratio, written);
     Ok(figures.with_changed_bodies(workload.verifier(1).finish_pair(&pair)?))
 }
@@ -89,11 +89,15 @@ pub fn time_transfer(pair: &AgentPair, workload: Workload) -> Outcome<Figures> {
     let cpu_time = increase_per(cpu_time, meters::machine_time(), workload.count as f64);
     let written = increase_per(written, meters::written(dir), workload.payload());
     Ok(figures
-        .time("connect_s", "to connect, before the clock starts", started - requested_at)
-        .with("cpu_s", "processor time of the machine for each message", Unit::Seconds, cpu_time)
+        .time(
+            "connect_s",
+            "time to connect, not included in the time taken",
+            started - requested_at,
+        )
+        .with("cpu_s", "CPU time per message, for the whole machine", Unit::Seconds, cpu_time)
         .with(
             "drain_written",
-            "bytes written to disk per byte of body, in the drain",
+            "bytes written to disk per byte of body, during the drain",
             Unit::Ratio,
             written,
         ))
@@ -104,7 +108,8 @@ fn check_no_dead_letters(agent: &AgentProcess, status: &Status) -> Outcome {
     match depth(status, &status.dead_letter_queue) {
         0 => Ok(()),
         _ => Err(agent.failure_with_log(&format!(
-            "{} has made dead letters, and the exits and limits must pass every message",
+            "agent {} has dead letters, but the benchmark needs the exits and limits to accept \
+             every message",
             status.name
         ))),
     }

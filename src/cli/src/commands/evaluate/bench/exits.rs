@@ -69,7 +69,7 @@ fn pair(setup: &BenchSetup, workload: Workload, line: &str) -> Outcome<AgentPair
         pair.london.run(&["key", "new", &format!("../{kind}.key"), "--kind", kind])?;
     }
     if line.contains("'pass'") {
-        pair.install("pass", &compile(PASS).map_err(cannot("build an exit with cc"))?)?;
+        pair.install("pass", &compile(PASS).map_err(cannot("build an exit with `cc`"))?)?;
     }
     Ok(pair)
 }

@@ -1,4 +1,4 @@
-//! Measures a steady flow, in which a putter and a getter work at the same time.
+//! Measures a steady flow, in which a producer and a consumer work at the same time.
 
 use super::drain;
 use super::meters::{self, increase_per};
@@ -10,7 +10,7 @@ use crate::failure::{ExitStatus, Outcome};
 use std::sync::mpsc;
 use std::time::Instant;
 
-/// The putter stays within this many messages, and this many bytes, of the getter. It would
+/// The producer stays within this many messages, and this many bytes, of the consumer. It would
 /// otherwise build a backlog, and the flow would not be steady.
 const MAX_LEAD_MESSAGES: u64 = 50_000;
 const MAX_LEAD_BYTES: u64 = 64 << 20;
@@ -51,7 +51,7 @@ fn measure(setup: &BenchSetup, workload: Workload) -> Outcome<Figures> {
     let cpu_time = increase_per(cpu_time, meters::machine_time(), workload.count as f64);
     let written = increase_per(written, meters::written(pair.dir.path()), workload.payload());
     let figures = meters::with_peaks(figures, meters::peaks(&pair))
-        .with("cpu_s", "processor time of the machine for each message", Unit::Seconds, cpu_time)
+        .with("cpu_s", "CPU time per message, for the whole machine", Unit::Seconds, cpu_time)
         .with(
             "written",
             "bytes written to disk per byte of body, at both ends",
@@ -68,7 +68,7 @@ fn put(pair: &AgentPair, workload: Workload, got: mpsc::Receiver<u64>) -> Outcom
     pair.london.put_stream("INBOX@PARIS", workload.count, move |number| {
         while number > highest_allowed_number {
             highest_allowed_number +=
-                got.recv().map_err(|_| ExitStatus::Failed.because("the getter has stopped"))?;
+                got.recv().map_err(|_| ExitStatus::Failed.because("the consumer has stopped"))?;
         }
         make(number)
     })

@@ -29,9 +29,9 @@ fn measure(setup: &BenchSetup, workload: Workload, time: Duration) -> Outcome<Fi
     sleep_interruptibly(time)?;
     let cpu_time_used =
         |end: usize| increase_per(before[end], meters::processor_time(pair.agents()[end]), 1.0);
-    let label = "processor time meanwhile, in steps of 10 ms";
+    let label = "CPU time used while idle, measured in steps of 10 ms";
     Ok(Figures::default()
-        .time("seconds", "watched", time)
+        .time("seconds", "time watched", time)
         .with("cpu_s", label, Unit::Seconds, higher(cpu_time_used(0), cpu_time_used(1)))
         .with(
             "memory",

@@ -43,22 +43,17 @@ fn measure(setup: &BenchSetup, workload: Workload) -> Outcome<Figures> {
     let times = times?;
     let figures = Figures::default();
     let reconnections = proxy.connections().saturating_sub(1);
-    let figures = figures.time("seconds", "to put, cross and get", time);
+    let figures = figures.time("seconds", "time to put, transfer and get", time);
     Ok(meters::with_peaks(figures, meters::peaks(&pair))
-        .with(
-            "reconnections",
-            "times that the channel was dropped",
-            Unit::Whole,
-            reconnections as f64,
-        )
+        .with("reconnections", "reconnections of the channel", Unit::Whole, reconnections as f64)
         .with(
             "others",
-            "small messages that crossed back meanwhile",
+            "small messages sent in the other direction meanwhile",
             Unit::Whole,
             times.len() as f64,
         )
-        .time("others_median_s", "their median latency", percentile(&times, 50))
-        .time("others_longest_s", "their longest", percentile(&times, 100))
+        .time("others_median_s", "median latency of the small messages", percentile(&times, 50))
+        .time("others_longest_s", "longest latency of the small messages", percentile(&times, 100))
         .with_changed_bodies(changed))
 }
 

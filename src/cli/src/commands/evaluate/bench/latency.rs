@@ -30,23 +30,33 @@ fn measure(setup: &BenchSetup, workload: Workload) -> Outcome<Figures> {
     })?;
     let median = percentile(&times, 50);
     let mut figures = Figures::default()
-        .time("median_s", "median", median)
-        .time("p99_s", "99th percentile", percentile(&times, 99))
+        .time("median_s", "median latency", median)
+        .time("p99_s", "99th percentile latency", percentile(&times, 99))
         .with_changed_bodies(verifier.finish_pair(&pair)?);
     drop(pair);
     let tries = workload.count.min(300);
-    for (rest, key, how) in
-        [(Duration::ZERO, "", "back to back"), (REST, "rested_", "after the same rest")]
-    {
+    for (rest, key, how) in [
+        (Duration::ZERO, "", "with no pause"),
+        (REST, "rested_", "after the same pause as between messages"),
+    ] {
         let probe = Probe { tries, rest };
-        let sync = probe.sync(&setup.dir).map_err(cannot("time a sync"))?;
-        let trip = probe.round_trip().map_err(cannot("time a round trip"))?;
+        let sync = probe.sync(&setup.dir).map_err(cannot("measure a disk sync"))?;
+        let trip = probe.round_trip().map_err(cannot("measure a network round trip"))?;
         let ratio = median.div_duration_f64(2 * sync + trip);
-        let label = "two of those syncs and a round trip";
+        let label = "two such syncs and one round trip";
         figures = figures
-            .time(&format!("{key}sync_s"), &format!("a bare sync, {how}"), sync)
-            .time(&format!("{key}round_trip_s"), &format!("a bare round trip, {how}"), trip)
-            .with(&format!("{key}floors"), &format!("times {label}"), Unit::Ratio, ratio);
+            .time(&format!("{key}sync_s"), &format!("one disk sync without xmitq, {how}"), sync)
+            .time(
+                &format!("{key}round_trip_s"),
+                &format!("one round trip without xmitq, {how}"),
+                trip,
+            )
+            .with(
+                &format!("{key}floors"),
+                &format!("ratio of the median latency to {label}"),
+                Unit::Ratio,
+                ratio,
+            );
     }
     Ok(figures)
 }

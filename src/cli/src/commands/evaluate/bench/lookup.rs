@@ -31,7 +31,7 @@ fn measure(setup: &BenchSetup, workload: Workload) -> Outcome<Figures> {
     pair.london.put_stream("INBOX", workload.count, |number| {
         let plain = make(number)?;
         Content::new(&Headers { correlation_id: Some(id(number)), ..plain.headers() }, plain.body())
-            .map_err(cannot("make a message"))
+            .map_err(cannot("create a message"))
     })?;
     let rate = workload.count as f64 / started.elapsed().as_secs_f64();
     pair.london.kill();
@@ -40,11 +40,15 @@ fn measure(setup: &BenchSetup, workload: Workload) -> Outcome<Figures> {
         pair.london.client()?.block_on(async |client| time_gets(client, workload.count).await)?;
     let (found, removed): (Vec<_>, Vec<_>) = times.into_iter().unzip();
     Ok(Figures::default()
-        .time("median_s", "median, until the message is in hand", percentile(&found, 50))
-        .time("p99_s", "99th percentile", percentile(&found, 99))
-        .time("first_s", "the first after a start", found[0])
-        .time("removed_s", "median, until its removal is synced", percentile(&removed, 50))
-        .with("puts_per_s", "puts a second while the queue was filled", Unit::Whole, rate))
+        .time("median_s", "median time to get a message", percentile(&found, 50))
+        .time("p99_s", "99th percentile time to get a message", percentile(&found, 99))
+        .time("first_s", "time for the first get after a restart", found[0])
+        .time(
+            "removed_s",
+            "median time to get a message and sync its removal",
+            percentile(&removed, 50),
+        )
+        .with("puts_per_s", "puts per second while filling the queue", Unit::Whole, rate))
 }
 
 /// Gets messages from all over the queue in random order. Returns the time to find each, and the

@@ -29,12 +29,9 @@ pub fn peak_memory(agent: &AgentProcess) -> Option<f64> {
 }
 
 pub fn with_peaks(figures: Figures, [sender, receiver]: [Option<f64>; 2]) -> Figures {
-    figures.with("sender_peak_memory", "most memory of the sender", Unit::Bytes, sender).with(
-        "receiver_peak_memory",
-        "most memory of the receiver",
-        Unit::Bytes,
-        receiver,
-    )
+    figures
+        .with("sender_peak_memory", "peak memory of the sending agent", Unit::Bytes, sender)
+        .with("receiver_peak_memory", "peak memory of the receiving agent", Unit::Bytes, receiver)
 }
 
 pub fn peaks(pair: &AgentPair) -> [Option<f64>; 2] {

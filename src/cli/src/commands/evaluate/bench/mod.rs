@@ -37,7 +37,8 @@ pub fn run(args: &BenchArgs) -> Outcome {
     let setup = BenchSetup::new(args)?;
     if xmitq_platform::files::is_in_memory(&setup.dir) {
         print_note(format_args!(
-            "warning: {} is in memory, where a sync costs nothing; name a disk with --dir",
+            "warning: {} is on an in-memory file system, so the results do not include the cost of \
+             disk syncs; choose a folder on a disk with `--dir`",
             setup.dir.display()
         ));
     }
@@ -59,7 +60,8 @@ pub fn run(args: &BenchArgs) -> Outcome {
         Measure::Polling => vec![polling::cases(&setup)],
     };
     print_note(format_args!(
-        "real agents in {}; each message is persistent, synced, and checked on arrival",
+        "running real agents in {}; each message is persistent, synced to disk, and checked on \
+         arrival",
         setup.dir.display()
     ));
     let measure = |cases: &Vec<Case>| {

@@ -33,7 +33,8 @@ pub fn cases(setup: &BenchSetup, partners: u16) -> Vec<Case<'_>> {
     let workload = setup.workload(2 << 10, 500, (1 << 30) / u64::from(partners));
     let run = move || measure(setup, workload, partners);
     vec![
-        Case::new(count(partners, "partner"), workload, run).with_count_suffix(" to and from each"),
+        Case::new(count(partners, "partner"), workload, run)
+            .with_count_suffix(" to and from each partner"),
     ]
 }
 
@@ -61,7 +62,9 @@ fn measure(setup: &BenchSetup, workload: Workload, partners: u16) -> Outcome<Fig
     let mut figures = Figures::from_rate(2 * all, workload.size, started.elapsed());
     for (shares, way) in shares.into_iter().zip(["outward", "inward"]) {
         let Some(shares) = shares else { continue };
-        let label = |who| format!("times the mean, for the {who} partner, halfway {way}");
+        let label = |who| {
+            format!("progress of the {who} partner relative to the mean, halfway through ({way})")
+        };
         figures = figures
             .with(&format!("{way}_least"), &label("slowest"), Unit::Ratio, shares.least)
             .with(&format!("{way}_most"), &label("fastest"), Unit::Ratio, shares.most);
@@ -74,7 +77,7 @@ fn measure(setup: &BenchSetup, workload: Workload, partners: u16) -> Outcome<Fig
     changed += workload.verifier(partners).finish(hub)?;
     let peak = meters::peak_memory(hub);
     Ok(figures
-        .with("peak_memory", "most memory of the one agent", Unit::Bytes, peak)
+        .with("peak_memory", "peak memory of the central agent", Unit::Bytes, peak)
         .with_changed_bodies(changed))
 }
 
@@ -144,10 +147,10 @@ impl HubAndShops {
     /// frozen first, because the shops can only be released one by one.
     fn release(&self) -> Outcome<Instant> {
         let freeze = |is_frozen| self.hub.pid().map_or(Ok(()), |pid| set_frozen(pid, is_frozen));
-        freeze(true).map_err(cannot("freeze the agent"))?;
+        freeze(true).map_err(cannot("suspend the agent's process"))?;
         self.shops.iter().try_for_each(|(_, shop)| inhibit(shop, false))?;
         let started = Instant::now();
-        freeze(false).map_err(cannot("thaw the agent"))?;
+        freeze(false).map_err(cannot("resume the agent's process"))?;
         inhibit(&self.hub, false)?;
         Ok(started)
     }

@@ -65,8 +65,18 @@ fn with_polling_cost(
         .map_err(cannot("poll the agents"))?;
     let each = increase_per(before, meters::machine_time(), ROUNDS.into());
     Ok(figures
-        .with("polls_per_s", "rounds a second, of both paths at both ends", Unit::Ratio, rate)
-        .with("poll_cpu_s", "processor time of the machine for a round alone", Unit::Seconds, each))
+        .with(
+            "polls_per_s",
+            "polls per second, each reading status and metrics at both ends",
+            Unit::Ratio,
+            rate,
+        )
+        .with(
+            "poll_cpu_s",
+            "CPU time per poll with no drain running, for the whole machine",
+            Unit::Seconds,
+            each,
+        ))
 }
 
 fn listen(agent: &AgentProcess, address: SocketAddr) -> Outcome {
@@ -106,6 +116,6 @@ fn fetch(from: SocketAddr, path: &str) -> io::Result<()> {
     socket.read_to_string(&mut response)?;
     match response.lines().next().unwrap_or_default() {
         "HTTP/1.1 200 OK" => Ok(()),
-        other => Err(io::Error::other(format!("{path} answered `{other}`"))),
+        other => Err(io::Error::other(format!("{path} responded with `{other}`"))),
     }
 }

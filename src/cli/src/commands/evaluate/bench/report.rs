@@ -56,8 +56,13 @@ impl Figures {
     pub fn from_rate(messages: u64, size: usize, time: Duration) -> Self {
         let rate = messages as f64 / time.as_secs_f64();
         Self::default()
-            .with(RATE, "messages a second", Unit::Whole, rate)
-            .with("mb_per_s", "MB of bodies a second", Unit::Ratio, rate * size as f64 / 1e6)
+            .with(RATE, "messages per second", Unit::Whole, rate)
+            .with(
+                "mb_per_s",
+                "MB of message bodies per second",
+                Unit::Ratio,
+                rate * size as f64 / 1e6,
+            )
             .time("seconds", "time taken", time)
     }
 
@@ -108,8 +113,12 @@ pub fn compare(measure: &str, cases: &[Case], runs: u16, json: bool) -> Outcome 
         {
             let &mut (name, base) = first.get_or_insert((&case.name, rate));
             let share = (*name != case.name).then_some(rate / base);
-            medians =
-                medians.with("share", &format!("times the rate of: {name}"), Unit::Ratio, share);
+            medians = medians.with(
+                "share",
+                &format!("times the rate of the case \"{name}\""),
+                Unit::Ratio,
+                share,
+            );
         }
         if json {
             print_line(json::line(&to_json(measure, case, &medians, runs)))?

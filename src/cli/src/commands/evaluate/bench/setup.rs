@@ -36,18 +36,20 @@ fn parse_keys<'a>(lines: impl IntoIterator<Item = &'a str>) -> Outcome<Table> {
     for line in lines {
         let keys = line.parse::<Table>().map_err(|error| {
             ExitStatus::Usage.because(format_args!(
-                "`{line}` is not a line of a channel's table: {}; write one such as 'window = \"4MiB\"'",
+                "`{line}` is not a valid line of channel configuration: {}; use TOML, such as \
+                 'window = \"4MiB\"'",
                 error.message()
             ))
         })?;
         for (key, value) in keys {
             let invalid = |why| Err(ExitStatus::Usage.because(format_args!("`{key}` {why}")));
             if RESERVED_KEYS.contains(&&*key) {
-                return invalid("is set by bench itself; leave it out");
+                return invalid("is set by `xmitq bench` itself; omit it");
             }
             if all.insert(key.clone(), value).is_some() {
                 return invalid(
-                    "is set twice for one end; give it once, with a list if it takes one",
+                    "is set twice for the same end; set it once, with a list of values if it \
+                     accepts a list",
                 );
             }
         }
@@ -67,11 +69,12 @@ impl BenchSetup {
         let has_exits = keys.iter().flat_map(Table::keys).any(|key| key.contains("_exit"));
         if args.exits_dir.is_some() && !has_exits {
             return Err(ExitStatus::Usage.because(
-                "--exits-dir runs no exit by itself; name one, as with --set 'message_exits = [\"vet\"]'",
+                "`--exits-dir` has no effect unless an exit is named; add an option such as `--set \
+                 'message_exits = [\"vet\"]'`",
             ));
         }
         let exits_dir = std::path::absolute(args.exits_dir.as_deref().unwrap_or("exits".as_ref()))
-            .map_err(cannot("use --exits-dir"))?;
+            .map_err(cannot("use the `--exits-dir` folder"))?;
         Ok(Self {
             dir: args.dir.clone().unwrap_or_else(std::env::temp_dir),
             size: args.size,
@@ -123,7 +126,8 @@ impl BenchSetup {
         match fs4::available_space(&self.dir).map_err(cannot(format_args!("use {dir}")))? {
             free if free >= needed => Ok(()),
             free => Err(ExitStatus::Failed.because(format_args!(
-                "this needs {} in {dir}, which has {} free; measure less, or name another --dir",
+                "this benchmark needs {} in {dir}, which has only {} free; use a smaller workload, \
+                 or choose another folder with `--dir`",
                 size(needed),
                 size(free)
             ))),
@@ -200,7 +204,7 @@ pub fn connect(pair: &AgentPair) -> Outcome<Instant> {
     Ok(last_seen_down)
 }
 
-/// Fails if the channel is retrying, since with wrong settings it would retry for ever.
+/// Fails if the channel is retrying, since with wrong settings it would retry forever.
 pub fn check_not_failing(status: &Status) -> Outcome {
     let mut failing = status
         .channels

@@ -30,16 +30,20 @@ fn measure(setup: &BenchSetup, workload: Workload, subscribers: u16) -> Outcome<
         .edit_config(|text| format!("topics.max_message_size = {}\n{text}", workload.size))?;
     pair.london.start()?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let times = runtime.map_err(cannot("make a runtime"))?.block_on(deliver(
+    let times = runtime.map_err(cannot("start the async runtime"))?.block_on(deliver(
         &pair.london,
         workload,
         subscribers,
     ))?;
     let median = percentile(&times, 50);
     Ok(Figures::default()
-        .time("median_s", "median", median)
-        .time("p99_s", "99th percentile", percentile(&times, 99))
-        .time("each_s", "of the median for each subscriber", median / u32::from(subscribers)))
+        .time("median_s", "median time to reach all subscribers", median)
+        .time("p99_s", "99th percentile time to reach all subscribers", percentile(&times, 99))
+        .time(
+            "each_s",
+            "median time divided by the number of subscribers",
+            median / u32::from(subscribers),
+        ))
 }
 
 /// Times each publication. Every subscriber is durable and has its own connection.

@@ -3,6 +3,7 @@
 use crate::commands::evaluate::testbed::{AgentPair, AgentProcess};
 use crate::failure::{ExitStatus, Outcome, cannot};
 use std::io::Write;
+use xmitq_core::message::text::count;
 use xmitq_core::message::{BodyKind, Content, Headers, Message};
 
 /// The approximate bytes that a stored message needs besides its body.
@@ -40,7 +41,7 @@ impl Workload {
         move |number| {
             let sequence = *headers.sequence.insert(u64::from(stream) << 32 | number);
             self.fill(sequence, &mut body);
-            Content::new(&headers, &body).map_err(cannot("make a message"))
+            Content::new(&headers, &body).map_err(cannot("create a message"))
         }
     }
 
@@ -88,17 +89,17 @@ impl Verifier {
         let fail = |what: &str| Err(ExitStatus::Failed.because(what));
         let sequence = content.headers().sequence.unwrap_or(u64::MAX);
         let Some(arrived) = self.arrived.get_mut((sequence >> 32) as usize) else {
-            return fail("a message arrived that was not put");
+            return fail("a message arrived that the benchmark did not put");
         };
         *arrived += 1;
         let number = sequence & u64::from(u32::MAX);
         if number != *arrived {
-            return fail(&format!("message {number} arrived in the place of message {arrived}"));
+            return fail(&format!("expected message {arrived}, but message {number} arrived"));
         }
         self.workload.fill(sequence, &mut self.body);
         self.changed += u64::from(content.body() != self.body);
         if self.changed > 0 && !self.workload.may_change {
-            return fail(&format!("message {number} arrived with another body"));
+            return fail(&format!("message {number} arrived with a different body"));
         }
         Ok(())
     }
@@ -117,8 +118,10 @@ impl Verifier {
     /// Fails unless every message has arrived. Returns how many bodies the exits changed.
     pub fn verdict(&self) -> Outcome<u64> {
         match self.arrived.iter().find(|&&arrived| arrived != self.workload.count) {
-            Some(arrived) => Err(ExitStatus::Failed
-                .because(format_args!("{} were sent, and {arrived} arrived", self.workload.count))),
+            Some(arrived) => Err(ExitStatus::Failed.because(format_args!(
+                "sent {}, but {arrived} arrived",
+                count(self.workload.count, "message")
+            ))),
             None => Ok(self.changed),
         }
     }

@@ -58,7 +58,7 @@ impl AgentProcess {
         let database =
             xmitq_runtime::store::database(&Config::load(&self.dir.join("xmitq.toml"))?)?;
         if let Some(database) = &database {
-            database.warnings(None).map_err(cannot("use --postgres"))?;
+            database.warnings(None).map_err(cannot("use the `--postgres` database"))?;
         }
         self.database = database;
         Ok(())
@@ -66,7 +66,8 @@ impl AgentProcess {
 
     /// Prepares an `xmitq` command for this agent.
     pub fn command(&self, arguments: &[&str]) -> Outcome<Command> {
-        let mut command = Command::new(std::env::current_exe().map_err(cannot("find xmitq"))?);
+        let mut command =
+            Command::new(std::env::current_exe().map_err(cannot("find the xmitq executable"))?);
         command
             .args(["-c", "xmitq.toml"])
             .args(arguments)
@@ -92,7 +93,10 @@ impl AgentProcess {
     /// Starts the agent, and returns once it accepts connections.
     pub fn start(&mut self) -> Outcome {
         let log = File::options().create(true).append(true).open(self.dir.join("log"));
-        let spawned = self.command(&["run"])?.stderr(log.map_err(cannot("make a log"))?).spawn();
+        let spawned = self
+            .command(&["run"])?
+            .stderr(log.map_err(cannot("create the agent's log file"))?)
+            .spawn();
         let mut process = spawned.map_err(cannot("start an agent"))?;
         let started = Instant::now();
         while self.client().is_err()
@@ -217,7 +221,7 @@ impl AgentProcess {
         };
         // The wait needs a count that rises, so this count reaches `u64::MAX` when nothing is left.
         let progress = |status: &Status| Ok(u64::MAX - unsent(status));
-        self.wait_for_count(u64::MAX, "a transmission queue did not empty", progress)?;
+        self.wait_for_count(u64::MAX, "a transmission queue still has unsent messages", progress)?;
         Ok(())
     }
 
@@ -226,7 +230,10 @@ impl AgentProcess {
         let log = fs::read_to_string(self.dir.join("log")).unwrap_or_default();
         let lines: Vec<_> = log.lines().collect();
         let last = lines[lines.len().saturating_sub(20)..].iter();
-        last.fold(ExitStatus::Failed.because(format_args!("{what}; its log:")), Failure::with_note)
+        last.fold(
+            ExitStatus::Failed.because(format_args!("{what}; the agent's log ends with:")),
+            Failure::with_note,
+        )
     }
 }
 
@@ -235,7 +242,8 @@ impl Drop for AgentProcess {
         self.kill();
         if let Some(Err(error)) = self.database.as_ref().map(Database::destroy) {
             terminal::print_note(format_args!(
-                "warning: a schema named bench_... is left behind: {error}"
+                "warning: cannot drop the benchmark's PostgreSQL schema, whose name starts with \
+                 bench_: {error}"
             ));
         }
     }

@@ -44,7 +44,7 @@ pub fn folder(parent: &Path, specs: &[AgentSpec]) -> Outcome<TempDir> {
     });
     watching?;
     let dir = TempDir::with_prefix_in("xmitq-", parent)
-        .map_err(cannot(format_args!("make a folder in {}", parent.display())))?;
+        .map_err(cannot(format_args!("create a temporary folder in {}", parent.display())))?;
     init::write(dir.path(), specs)?;
     Ok(dir)
 }

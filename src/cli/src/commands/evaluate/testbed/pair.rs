@@ -42,7 +42,7 @@ impl AgentPair {
         let write = |agent: &AgentProcess| {
             std::fs::write(agent.dir.join(format!("exits/{exit}{SUFFIX}")), library)
         };
-        self.agents().into_iter().try_for_each(write).map_err(cannot("copy the exit"))
+        self.agents().into_iter().try_for_each(write).map_err(cannot("copy the exit library"))
     }
 
     pub fn start_channel(&self) -> Outcome {

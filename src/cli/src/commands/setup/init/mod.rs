@@ -16,10 +16,12 @@ use xmitq_core::message::text::count;
 
 #[derive(clap::Args)]
 pub struct InitArgs {
-    /// Where to write a folder for each agent, and the key of their CA
+    /// The folder in which to create a folder for each agent, and the key of their certificate
+    /// authority (CA)
     dir: PathBuf,
-    /// Each agent, with the address at which it is reached. One with no address calls for both
-    /// directions. With more than two, one has an address, and is the partner of all the others
+    /// The name of each agent, and the address at which other agents connect to it. An agent with
+    /// no address opens the connections for both directions. With more than two agents, exactly one
+    /// must have an address, and it becomes the partner of all the others
     #[arg(value_name = "NAME[=HOST:PORT]", num_args = 2.., required = true)]
     sites: Vec<AgentSpec>,
 }
@@ -28,20 +30,22 @@ pub fn run(InitArgs { dir, sites: specs }: &InitArgs) -> Outcome {
     write(dir, specs)?;
     let is_listed = |spec: &&AgentSpec| specs.len() == 2 || spec.address.is_some();
     for spec in specs.iter().filter(is_listed) {
-        let host = spec.address.as_ref().map_or("its host", |address| &address.host);
+        let host = spec.address.as_ref().map_or("the agent's host", |address| &address.host);
         print_note(format_args!(
-            "wrote {}: copy it to {host}, and there run `xmitq run` in it",
+            "wrote {}: copy this folder to {host}, then run `xmitq run` in the copy",
             dir.join(spec.folder()).display()
         ));
     }
     if specs.len() > 2 {
         print_note(format_args!(
-            "wrote {} beside it, one for each partner: do the same with those",
+            "wrote {} next to it, one for each partner: copy each folder to its partner's host, \
+             then run `xmitq run` in the copy",
             count(specs.len() - 1, "folder")
         ));
     }
     print_note(format_args!(
-        "wrote {}: keep it private; only `xmitq cert issue` and `xmitq client new` need it",
+        "wrote {}: keep this CA key private; only `xmitq cert issue` and `xmitq client new` need \
+         it",
         dir.join("ca.key").display()
     ));
     Ok(())
@@ -51,7 +55,7 @@ pub fn run(InitArgs { dir, sites: specs }: &InitArgs) -> Outcome {
 pub fn write(dir: &Path, specs: &[AgentSpec]) -> Outcome {
     let hub =
         check_and_find_hub(dir, specs).map_err(|problem| ExitStatus::Usage.because(problem))?;
-    let ca = Authority::create().map_err(cannot("make the CA"))?;
+    let ca = Authority::create().map_err(cannot("create the CA"))?;
     create(&dir.join("ca.key"), &ca.key, PRIVATE)?;
     create(&dir.join("ca.pem"), &ca.certificate, PUBLIC)?;
     for (index, spec) in specs.iter().enumerate() {
@@ -79,9 +83,9 @@ pub fn write(dir: &Path, specs: &[AgentSpec]) -> Outcome {
 /// Checks that the agents can be written, and returns the first that has an address.
 fn check_and_find_hub<'a>(dir: &Path, specs: &'a [AgentSpec]) -> Result<&'a AgentSpec, String> {
     let reachable: Vec<_> = specs.iter().filter(|spec| spec.address.is_some()).collect();
-    let hub = *reachable
-        .first()
-        .ok_or("one agent needs an address for the others to call: write NAME=HOST:PORT")?;
+    let hub = *reachable.first().ok_or(
+        "at least one agent must have an address for the others to connect to; use NAME=HOST:PORT",
+    )?;
     let folders: BTreeSet<_> = specs.iter().map(AgentSpec::folder).collect();
     let mut paths =
         folders.iter().map(String::as_str).chain(["ca.key", "ca.pem"]).map(|name| dir.join(name));
@@ -90,26 +94,34 @@ fn check_and_find_hub<'a>(dir: &Path, specs: &'a [AgentSpec]) -> Result<&'a Agen
         _ => format!("FROM.{}", hub.name),
     };
     if folders.len() < specs.len() {
-        return Err("the agents need names that differ by more than letter case".into());
+        return Err(
+            "two agents have the same name, ignoring letter case; give each agent a different name"
+                .into(),
+        );
     }
     if reachable.len() > 1 && specs.len() > 2 {
         return Err(
-            "of more than two agents, only one may have an address: the others all call it".into(),
+            "with more than two agents, only one can have an address, because all the others \
+             connect to it; omit the other addresses"
+                .into(),
         );
     }
     if let [AgentSpec { address: Some(address), .. }, second] = reachable[..]
         && second.address.as_ref() == Some(address)
     {
-        return Err(format!("both agents would listen at {address}; give one another port"));
+        return Err(format!(
+            "both agents would listen at {address}; use a different port for one of them"
+        ));
     }
     if longest_channel.parse::<Name>().is_err() {
         return Err(format!(
-            "the names are too long: {longest_channel} names a channel, which may have 48 characters"
+            "the channel name {longest_channel} would be longer than the limit of 48 characters; \
+             use shorter agent names"
         ));
     }
     if let Some(path) = paths.find(|path| exists(path)) {
         return Err(format!(
-            "{} exists, and init overwrites nothing; choose another folder",
+            "{} already exists, and `xmitq init` never overwrites files; choose another folder",
             path.display()
         ));
     }

@@ -18,33 +18,33 @@ pub fn spoke(spec: &AgentSpec, hub: &AgentSpec) -> String {
 pub fn hub(spec: &AgentSpec) -> String {
     let name = &spec.name;
     let head =
-        head(spec, "include = [\"partners/*.toml\"]    # a transmission queue for each partner\n");
+        head(spec, "include = [\"partners/*.toml\"]    # each partner's transmission queue\n");
     format!(
         r#"{head}
-# Partners put to it as INBOX@{name}.
+# Partners send messages to this queue with the address INBOX@{name}.
 [[queue]]
 name = "INBOX"
 
-# Each partner calls, and is sent what is on the transmission queue of its name.
+# Each partner connects, and receives the messages on the transmission queue named after it.
 [[channel]]
 name = "FROM.{name}"
 type = "server"
 partner = "*"
 
-# Only the partners in partners/ may call. To remove one, delete its file and reload.
+# Only partners with a file in partners/ may connect. To remove one, delete its file and reload.
 [[channel]]
 name = "TO.{name}"
 type = "receiver"
 partner = "*"
 listed_only = true
-allow_queues = ["INBOX", "SYSTEM.TEMP.*"]    # the second is for temporary reply queues
+allow_queues = ["INBOX", "SYSTEM.TEMP.*"]    # SYSTEM.TEMP.* matches temporary reply queues
 "#
     )
 }
 
 pub fn transmission_queue(partner: &Name) -> String {
     format!(
-        r#"# Messages for any QUEUE@{partner} wait here until {partner} has them.
+        r#"# Messages addressed to any QUEUE@{partner} wait here until {partner} has received them.
 [[queue]]
 name = "{partner}"
 type = "transmission"
@@ -67,7 +67,7 @@ fn with_partner(spec: &AgentSpec, partner: &AgentSpec, outward: &str, inward: &s
     let partner = &partner.name;
     format!(
         r#"{head}
-# {partner} puts to it as INBOX@{name}.
+# {partner} sends messages to this queue with the address INBOX@{name}.
 [[queue]]
 name = "INBOX"
 
@@ -76,8 +76,8 @@ name = "INBOX"
 name = "{outward}"
 type = "{outward_type}"
 partner = "{partner}"
-{connect}# max_message_size = "100MiB"    # default 4MiB; raise it on {partner}'s end and queue too
-# message_exits = ["audit"]      # `xmitq exit list` shows what can be named
+{connect}# max_message_size = "100MiB"    # default 4MiB; also set on {partner}'s channel and queue
+# message_exits = ["audit"]      # `xmitq exit list` shows the available exits
 
 [[channel]]
 name = "{inward}"
@@ -96,7 +96,7 @@ fn head(spec: &AgentSpec, more: &str) -> String {
         .map(|address| format!("listen = \"{}\"\n", listen(address)))
         .unwrap_or_default();
     format!(
-        r#"# Paths are relative to this file. `xmitq check` validates it.
+        r#"# Paths are relative to this file. Run `xmitq check` to validate this configuration.
 name = "{name}"
 {listen}{more}
 [tls]
