@@ -107,8 +107,11 @@ impl Client {
         let mut request = message.clone();
         request.reply_to = Some((&replies).into());
         self.put(to, &request).await?;
-        let reply_lost =
-            |why| Error::Unknown(format!("the request was put, and its reply is lost: {why}"));
+        let reply_lost = |why| {
+            Error::Unknown(format!(
+                "the request was put, but its reply could not be received: {why}"
+            ))
+        };
         let Some(reply) = self.get(&replies, wait).await.map_err(reply_lost)? else {
             return Ok(None);
         };
@@ -134,13 +137,14 @@ impl Client {
 
     /// Browses the retained publications of the topics that match.
     pub fn retained(&self, pattern: &str) -> Result<Browser> {
-        let filter = Filter { topic: Some(parse("pattern", pattern)?), ..Filter::default() };
+        let filter = Filter { topic: Some(parse("topic pattern", pattern)?), ..Filter::default() };
         Ok(Browser::new(&self.link, Browse::new(Name::retained().into(), filter)))
     }
 
     /// Deletes the retained publications of the topics that match, and returns how many there were.
     pub async fn delete_retained(&self, pattern: &str) -> Result<u64> {
-        self.request_message_count(AdminRequest::DeleteRetained(parse("pattern", pattern)?)).await
+        self.request_message_count(AdminRequest::DeleteRetained(parse("topic pattern", pattern)?))
+            .await
     }
 
     /// Ends the connection for all its clones and consumers. Returns once every command that was

@@ -26,7 +26,7 @@ pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
 /// Returns the error for an agent that has not replied within `time`.
 pub fn no_reply_error(time: Duration) -> Error {
     Error::Unreachable(format!(
-        "the agent has not answered in {}; it may be frozen, or starved of memory",
+        "the agent has not responded in {}; it may be frozen or short of memory",
         duration(time)
     ))
 }
@@ -70,13 +70,17 @@ fn explain_local_failure(socket: &Path, cause: &io::Error) -> String {
     match cause.kind() {
         io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => {
             format!(
-                "the agent is not running (nothing answers at {socket}); start it with `xmitq run`"
+                "the agent is not running (nothing is listening at {socket}); start it with `xmitq \
+                 run`"
             )
         }
-        io::ErrorKind::PermissionDenied => format!(
-            "cannot reach the agent at {socket}: {cause}; this user must be able to pass through every \
-             folder on that path, and the agent opens its own to others only if it has an [[access]] entry"
-        ),
+        io::ErrorKind::PermissionDenied => {
+            format!(
+                "cannot reach the agent at {socket}: {cause}; this user needs permission to enter \
+                 every folder in that path, and the agent allows other users to enter its data \
+                 directory only if its configuration has an [[access]] entry"
+            )
+        }
         _ => format!("cannot reach the agent at {socket}: {cause}"),
     }
 }
@@ -87,7 +91,9 @@ fn check_password_is_encrypted(remote: &Remote, password: Option<&str>) -> Resul
     let has_encrypting_exit = exits
         .any(|(directions, exit)| *directions != Directions::Receive && exit.name == "encrypt");
     if password.is_some() && remote.tls.is_none() && !has_encrypting_exit {
-        let why = "anyone on the path could read the password; remove `tls = false`, or add the exit `encrypt`";
+        let why = "the password would be sent unencrypted, so anyone on the network path could \
+                   read it; remove `tls = false` from the client's configuration, or add the exit \
+                   `encrypt`";
         return Err(Error::Invalid(why.into()));
     }
     Ok(())

@@ -31,7 +31,7 @@ pub struct Received {
     pub delivery_count: u32,
     /// Whether there has been an earlier get that did not finish.
     pub redelivered: bool,
-    /// Whether this was published before the subscription was made.
+    /// Whether this was published before the subscription was created.
     pub retained: bool,
     /// The user and the application that put the message, among other details.
     pub context: Context,
@@ -84,7 +84,8 @@ pub struct Delivery {
     pub(crate) lease: Arc<Lease>,
 }
 
-/// The connection's hold on one message. Dropping it releases the message, unless it is settled.
+/// The connection's hold on one message. Dropping it releases the message, unless that has already
+/// been acknowledged or released.
 pub(crate) struct Lease {
     pub link: Link,
     pub number: u64,
@@ -104,8 +105,8 @@ impl Delivery {
         Self { received: Received::from_wire(&delivery.message), lease: lease.into() }
     }
 
-    /// Removes the message from its queue. The command is sent at once, and the receipt says when
-    /// the removal is on disk.
+    /// Removes the message from its queue. The command is sent immediately, and the receipt says
+    /// when the removal is on disk.
     pub fn acknowledge(self) -> Receipt<()> {
         self.lease.is_settled.store(true, Ordering::Relaxed);
         Receipt::new(self.lease.link.ask([Command::Commit(vec![self.lease.number])]))

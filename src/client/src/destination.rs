@@ -4,7 +4,7 @@
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Destination {
-    /// A queue, written `QUEUE` or `QUEUE@MANAGER`.
+    /// A queue, written `QUEUE` or `QUEUE@AGENT`.
     Queue(String),
     /// A topic, such as `Sport/Soccer/Event/ScoreUpdate`.
     Topic(String),

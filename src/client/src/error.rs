@@ -55,7 +55,10 @@ impl Error {
     /// Returns the error for a reply that cannot be decoded or does not match its command.
     #[doc(hidden)]
     pub fn unexpected_reply() -> Self {
-        Self::Unknown("the agent's reply is not understood; use the agent's own xmitq".into())
+        Self::Unknown(
+            "cannot understand the agent's reply; use the same version of xmitq as the agent"
+                .into(),
+        )
     }
 }
 

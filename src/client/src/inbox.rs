@@ -47,9 +47,9 @@ impl Inbox {
     pub fn poll_batch(&mut self, context: &mut Context) -> Poll<Result<Vec<Delivery>>> {
         let batch = ready!(self.batches.poll_recv(context));
         self.pending_gets = self.pending_gets.saturating_sub(1);
-        Poll::Ready(
-            batch.unwrap_or_else(|| Err(Error::Disconnected("the connection has ended".into()))),
-        )
+        Poll::Ready(batch.unwrap_or_else(|| {
+            Err(Error::Disconnected("the connection to the agent has ended".into()))
+        }))
     }
 
     pub(crate) fn has_pending_gets(&self) -> bool {

@@ -21,8 +21,9 @@ const WINDOW: usize = 16 << 20;
 /// The bytes of the window that each put takes in addition to its messages. This limits the number
 /// of tiny puts in flight too.
 const PUT_OVERHEAD: usize = 1024;
-const CONNECTION_LOST: &str = "the agent went away or closed its store; its log may say why";
-const RUNTIME_ENDED: &str = "the runtime of the connection has ended";
+const CONNECTION_LOST: &str = "lost the connection to the agent, which may have stopped or closed \
+                               its store; check the agent's log for the cause";
+const RUNTIME_ENDED: &str = "the Tokio runtime that was running the connection has shut down";
 
 /// Waits for the transport under the stream to end, and returns the cause if it knows one.
 pub(crate) type TransportEnd = Pin<Box<dyn Future<Output = Option<String>> + Send>>;
@@ -38,7 +39,7 @@ pub struct Link(Arc<CloseOnDrop>);
 struct CloseOnDrop(Arc<Shared>);
 
 /// The task's handle on the shared state. The runtime may drop the task at any point, and dropping
-/// this then fails the pending calls, which would otherwise wait for ever.
+/// this then fails the pending calls, which would otherwise wait forever.
 struct TaskGuard(Arc<Shared>);
 
 struct Shared {
@@ -181,7 +182,7 @@ impl Link {
     }
 }
 
-/// The unsent commands are left out, because they may hold a password.
+/// The unsent commands are omitted, because they may hold a password.
 impl fmt::Debug for Link {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let is_open = self.shared().state().closed.is_none();

@@ -50,8 +50,8 @@ pub struct Message {
     pub last_in_group: bool,
     /// The message is removed if no consumer has got it within this time.
     pub lifetime: Option<Duration>,
-    /// No consumer gets the message for this long after the put. It crosses channels at once, and
-    /// waits on its destination queue. Any `lifetime` must be longer.
+    /// No consumer gets the message for this long after the put. It crosses channels immediately,
+    /// and waits on its destination queue. Any `lifetime` must be longer.
     pub delay: Option<Duration>,
     /// The reports that agents send to `reply_to`, which must then be a queue. A publication cannot
     /// ask for reports.
@@ -161,7 +161,9 @@ impl Message {
     pub(crate) fn prepare(&self, to: Destination) -> Result<PreparedPut> {
         let id = self.id.clone().unwrap_or_else(|| Id::Uuid(uuid::Uuid::new_v4()));
         let Some((body_kind, body)) = self.body.encode() else {
-            return Err(Error::Invalid(format!("a map or a stream may have {MAX_VALUES} values")));
+            return Err(Error::Invalid(format!(
+                "the body has too many values; a map or a stream can have at most {MAX_VALUES}"
+            )));
         };
         let report = self.report_options(&to)?;
         let headers = Headers { id: Some(id.clone()), body_kind, report, ..self.headers()? };
@@ -176,7 +178,7 @@ impl Message {
         let priority = u64::from(self.priority).try_into();
         let mut headers = Headers {
             correlation_id: self.correlation_id.clone(),
-            priority: priority.map_err(|()| Error::invalid("a priority is from 0 to 9"))?,
+            priority: priority.map_err(|()| Error::invalid("the priority must be from 0 to 9"))?,
             persistent: self.persistent,
             message_type: self.message_type.clone(),
             content_type: self.content_type.clone(),
@@ -189,7 +191,7 @@ impl Message {
         };
         match &self.reply_to {
             Some(Destination::Queue(queue)) => {
-                headers.reply_to = Some(parse("reply queue", queue)?);
+                headers.reply_to = Some(parse("reply queue name", queue)?);
             }
             Some(Destination::Topic(topic)) => {
                 headers.reply_topic = Some(parse("reply topic", topic)?);
@@ -226,19 +228,21 @@ impl Message {
             ..PutOptions::default()
         };
         match to {
-            Destination::Queue(queue) => options.to.push(parse("queue", &queue)?),
+            Destination::Queue(queue) => options.to.push(parse("queue name", &queue)?),
             Destination::Topic(topic) => options.topic = Some(parse("topic", &topic)?),
         }
         // The agent keeps times in whole milliseconds.
         if let Some(lifetime) = self.lifetime.map(|lifetime| lifetime.as_millis()) {
             if lifetime == 0 {
                 return Err(Error::invalid(
-                    "the message would expire at once; for no expiry, give it no lifetime",
+                    "the message would expire immediately, because its `lifetime` is less than 1 \
+                     ms; for no expiry, set `lifetime` to `None`",
                 ));
             }
             if self.delay.is_some_and(|delay| lifetime <= delay.as_millis()) {
                 return Err(Error::invalid(
-                    "the message would expire before its delay is over; give it a longer lifetime",
+                    "the message would expire before its delay ends; make `lifetime` longer than \
+                     `delay`",
                 ));
             }
         }

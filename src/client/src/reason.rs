@@ -8,7 +8,7 @@ macro_rules! reasons {
     ($($(#[$doc:meta])* $variant:ident,)*) => {
         /// Why an agent refused a call, or made a message a dead letter.
         ///
-        /// Each variant stands for the word with the same name in snake case, such as `queue_full`.
+        /// Each variant means the word with the same name in snake case, such as `queue_full`.
         /// [`Error::refusal`](crate::Error::refusal) returns the reason of a failed call.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
@@ -54,7 +54,7 @@ reasons! {
     WrongType,
     /// The message or the transaction is over a size limit.
     TooBig,
-    /// The user lacks the permission, or was not authenticated.
+    /// The user does not have the permission, or was not authenticated.
     NotAuthorized,
     /// An exit rejected the message.
     RejectedByExit,

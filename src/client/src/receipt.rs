@@ -10,7 +10,7 @@ use xmitq_core::wire::command::{Reply, Stored};
 
 /// A future that yields the outcome of a command that is already on its way. Dropping it does not
 /// undo or stop the command.
-#[must_use = "only the receipt tells whether it has succeeded"]
+#[must_use = "await the receipt to find out whether the operation succeeded"]
 pub struct Receipt<T> {
     pending: Pending,
     /// The result on success, unless a dedupe key shows that the put was a repeat.

@@ -56,11 +56,12 @@ impl Settings {
         Self { application: name.into(), ..self }
     }
 
-    /// Replaces the file's `user` and `password`. This fails for the local socket, which takes no
-    /// password.
+    /// Replaces the configuration's `user` and `password`. This fails for the local socket, which
+    /// does not accept a password.
     pub fn password(mut self, user: &str, password: &str) -> Result<Self> {
         let Location::Remote(remote) = &mut self.location else {
-            let why = "an agent knows the users of its own host by their accounts, and takes no password there";
+            let why = "a password cannot be used with the agent's local socket, because the agent \
+                       identifies local users by their operating system accounts";
             return Err(Error::Invalid(why.into()));
         };
         Arc::make_mut(&mut remote.def).user = Some(user.into());

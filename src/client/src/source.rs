@@ -38,7 +38,7 @@ impl Source {
 
     pub(crate) fn parse(self) -> Result<(Address, Filter)> {
         let selector = self.selector.map(|text| parse("selector", &text)).transpose()?;
-        Ok((parse("queue", &self.queue)?, Filter { selector, ..self.ids }))
+        Ok((parse("queue name", &self.queue)?, Filter { selector, ..self.ids }))
     }
 }
 
@@ -91,7 +91,7 @@ impl Subscription {
         Self { selector: Some(selector.into()), ..self }
     }
 
-    /// Leaves out the retained publications, with which a subscription otherwise begins.
+    /// Omits the retained publications, with which a subscription otherwise begins.
     pub fn new_only(self) -> Self {
         Self { new_only: true, ..self }
     }
@@ -99,7 +99,7 @@ impl Subscription {
     pub(crate) fn parse(self) -> Result<Subscribe> {
         let Self { pattern, selector, name, durable, shared, new_only } = self;
         let selector = selector.map(|text| parse("selector", &text)).transpose()?;
-        let topic: TopicPattern = parse("pattern", &pattern)?;
+        let topic: TopicPattern = parse("topic pattern", &pattern)?;
         Ok(Subscribe { selector, name, durable, shared, new_only, ..topic.into() })
     }
 }

@@ -17,7 +17,7 @@ use xmitq_core::wire::command::{Command, PutSize};
 ///
 /// Nothing is sent before [`Transaction::commit`], so dropping a transaction rolls it back. It may
 /// have up to 100,000 messages and 100 MiB.
-#[must_use = "nothing is done without a commit"]
+#[must_use = "a transaction has no effect until it is committed"]
 pub struct Transaction {
     link: Link,
     commands: Vec<Command>,
@@ -55,13 +55,17 @@ impl Transaction {
     pub async fn commit(mut self) -> Result<()> {
         if !self.leases.iter().all(|lease| lease.link.is_same_connection(&self.link)) {
             return Err(Error::Invalid(
-                "a message is acknowledged on the connection that it came on".into(),
+                "the transaction acknowledges a message that was received on another connection; \
+                 acknowledge each message on the connection that received it"
+                    .into(),
             ));
         }
         // A released message may have been delivered again, under the same lease number.
         if self.leases.iter().any(|lease| lease.is_settled.load(Ordering::Relaxed)) {
             return Err(Error::Invalid(
-                "a message has already been acknowledged or released".into(),
+                "the transaction acknowledges a message that has already been acknowledged or \
+                 released"
+                    .into(),
             ));
         }
         self.commands.push(Command::Commit(self.leases.iter().map(|lease| lease.number).collect()));

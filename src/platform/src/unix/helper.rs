@@ -83,7 +83,9 @@ pub fn join_agent(clean_up: impl FnOnce() + Send + 'static) -> io::Result<Arc<So
     // The helper may kill its group only if it leads that group, as it does when an agent starts
     // it.
     if socket.peer_addr().is_err() || process::getpgrp() != process::getpid() {
-        return Err(io::Error::other("only an agent starts a helper"));
+        return Err(io::Error::other(
+            "this command is internal, and only an agent can start an exit's helper process",
+        ));
     }
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
     line_buffer_c_stdout();

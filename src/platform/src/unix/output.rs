@@ -34,7 +34,9 @@ static NOTE_IF_CLOSED: extern "C" fn() = {
 /// Returns standard output as a file. This fails if it was closed when the process started.
 pub fn standard_output() -> io::Result<File> {
     if WAS_CLOSED.load(Ordering::Relaxed) {
-        return Err(io::Error::other("it is closed; to discard messages, write > /dev/null"));
+        return Err(io::Error::other(
+            "standard output is closed; to discard the messages, redirect it with `> /dev/null`",
+        ));
     }
     io::stdout().as_fd().try_clone_to_owned().map(File::from)
 }

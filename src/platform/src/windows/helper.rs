@@ -121,7 +121,11 @@ pub fn end_of(status: ExitStatus) -> End {
 /// ends the group with no time to clean up.
 pub fn join_agent(_clean_up: impl FnOnce()) -> io::Result<Arc<Socket>> {
     let mut info = ProtocolInfo([0; _]);
-    let not_from_agent = || io::Error::other("only an agent starts a helper");
+    let not_from_agent = || {
+        io::Error::other(
+            "this command is internal, and only an agent can start an exit's helper process",
+        )
+    };
     io::stdin().read_exact(&mut info.0).map_err(|_| not_from_agent())?;
     let from_info = FROM_PROTOCOL_INFO;
     let flags = WSA_FLAG_OVERLAPPED | WSA_FLAG_NO_HANDLE_INHERIT;

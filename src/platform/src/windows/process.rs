@@ -47,7 +47,7 @@ pub fn release_free_memory() {}
 pub const NOT_FOR_SHELL: &[char] = &['\0', '"', '&', '|', '<', '>', '^', '\r', '\n'];
 
 /// Returns a command that runs a line in `cmd`. With /S, `cmd` removes the outer pair of quotes and
-/// leaves the rest alone.
+/// leaves the rest unchanged.
 pub fn shell(line: &OsStr) -> Command {
     let mut command = Command::new("cmd.exe");
     command.raw_arg("/D /S /C \"").raw_arg(line).raw_arg("\"");
