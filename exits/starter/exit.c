@@ -1,6 +1,8 @@
 /*
- * A message exit. It refuses bodies over `limit` bytes, and marks the rest with where
- * they were checked. xmitq_exit.h is the manual, and examples/ has the other kinds.
+ * A message exit. It rejects a message whose body is larger than `limit` bytes. On every
+ * other message, it sets the property `checked_by` to the name of the agent.
+ *
+ * xmitq_exit.h documents the interface, and examples/ has the other kinds of exit.
  */
 #include "xmitq_exit.h"
 
@@ -18,7 +20,7 @@ static xmitq_answer on_message(xmitq_instance *self, xmitq_message *message) {
     return XMITQ_PASS;
 }
 
-/* `xmitq check` calls this too, so it is the place to find fault with settings. */
+/* `xmitq check` calls this too, so validate the exit's settings here. */
 static xmitq_answer on_init(xmitq_instance *self) {
     const char *limit = self->host->setting(self, "limit", 0);
 

@@ -1,5 +1,7 @@
-//! A message exit. It refuses bodies over `limit` bytes, and marks the rest with where they
-//! were checked. `cargo doc --open` shows the manual, and `examples/` has the other kinds.
+//! A message exit. It rejects a message whose body is larger than `limit` bytes. On every other
+//! message, it sets the property `checked_by` to the name of the agent.
+//!
+//! Run `cargo doc --open` to read the API documentation. `examples/` has the other kinds of exit.
 
 use xmitq_exit::{Context, Exit, Message, MessageExit, Result, Verdict};
 
