@@ -80,7 +80,7 @@ def test_a_channel_turns_unhealthy_with_its_reason_and_recovers(page, london, pa
     london.xmitq("put", "FAR", "--lines", input="1\n2\n3\n")
     trouble = page.get_by_role("region", name="Needs attention")
     expect(trouble).to_contain_text("LONDON.TO.PARIS is retrying")
-    expect(trouble).to_contain_text("nothing listens there")
+    expect(trouble).to_contain_text("connection refused; check that the agent")
     expect(route).to_contain_text("3 waiting")
     expect(route.locator(".badge")).to_have_text("retrying")
     expect(verdict(page)).to_have_text("2 problems")
@@ -257,7 +257,7 @@ def test_one_who_may_only_look_gets_no_buttons_and_no_messages(page, london):
     expect(page.get_by_role("main")).to_contain_text("User clerk cannot make changes here")
     assert page.get_by_role("main").get_by_role("button").count() == 0
     page.goto(f"{london.web}/#/queue/WORK")
-    expect(page.get_by_role("alert")).to_contain_text("user clerk may not")
+    expect(page.get_by_role("alert")).to_contain_text("user clerk does not have permission")
     page.get_by_role("button", name="Sign out").click()
     expect(page.get_by_label("Password")).to_be_visible()
     assert "WORK" not in page.locator("body").inner_text()

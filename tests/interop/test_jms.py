@@ -57,7 +57,7 @@ def test_tls_with_a_certificate_or_a_password(secure, tmp_path):
     certified = hello("&transport.keyStoreLocation=app.p12&transport.keyStorePassword=secret")
     assert certified.stdout == "hello from Java\n", certified.stderr
     assert (
-        "user clerk may not get from WORK"
+        "user clerk does not have permission to get from WORK"
         in hello("&jms.username=clerk&jms.password=sesame").stderr
     )
     assert secure.next("WORK")["context"]["user"] == "clerk"

@@ -182,7 +182,7 @@ class Load:
             assert is_same, f"{len(self.arrived(lead))} arrived of {len(sent)}"
         for agent in self.hub.london, self.hub.active():
             assert status(agent)["warnings"] == []
-        assert "now has store" not in self.hub.london.log()
+        assert "now has a different store" not in self.hub.london.log()
         print(f"measured: {len(self.got)} messages arrived once and in order")
 
 
@@ -225,7 +225,7 @@ def test_a_promoted_synchronous_replica_carries_on(held, server, hub):
     both = f"127.0.0.1:{server.port},127.0.0.1:{replica.port}"
     load = Load(hub.use(server.url.replace(f"127.0.0.1:{server.port}", both)).start())
     load.await_progress()
-    assert "warning: the database" not in attempt(hub.twins[0], "check").stderr
+    assert not re.search("warning: .*(PostgreSQL|database)", attempt(hub.twins[0], "check").stderr)
     server.stop("immediate")
     replica.run("pg_ctl", "promote", "-D", replica.data)
     load.await_progress()
@@ -237,14 +237,15 @@ def test_a_standby_says_so_and_takes_over_what_operators_have_ordered(server, hu
     assert f"process {active.process.pid} at 127.0.0.1" in status(standby)["standby"]
     assert "PARIS, standby" in standby.xmitq("status", "--check")
     assert "PARIS, active on PostgreSQL" in active.xmitq("status")
-    assert readiness(standby) == (503, "this agent of PARIS is a standby")
+    assert readiness(standby) == (503, "this agent (PARIS) is a standby")
     for command in "put INBOX lost", "backup copy", "queue inhibit INBOX", "route INBOX":
         refused = attempt(standby, *command.split())
         assert refused.returncode == 3 and "is a standby" in refused.stderr
     append(standby, '[[queue]]\nname = "NEW"\n')
     assert "queue NEW: added" in standby.xmitq("reload")
     standby.edit('name = "NEW"', 'name = "NEWER"')
-    assert "cannot take over while NEW holds" in attempt(standby, "reload", "--dry-run").stderr
+    warning = "queue NEW is removed or has a new type, so this agent cannot take over while"
+    assert warning in attempt(standby, "reload", "--dry-run").stderr
     active.xmitq("channel", "stop", "PARIS.TO.LONDON")
     active.xmitq("put", "BACK", "waits")
     stop(active)
@@ -291,7 +292,7 @@ def test_a_caller_is_sent_on_while_the_database_is_away(held, server, hub):
     server.stop("fast")
     until("it has noticed", lambda: "waiting for the database" in paris.log())
     # On a slow machine it may have stepped down by now.
-    why = "this agent of PARIS (is waiting for its database|does not have the store)"
+    why = r"this agent \(PARIS\) (is waiting for its database|does not have its store open)"
     with pytest.raises(ConnectionException, match=why):
         BlockingConnection(f"127.0.0.1:{port}", timeout=PATIENCE).create_sender("INBOX")
     hub.london.start()
@@ -320,11 +321,11 @@ def test_an_agent_waits_for_its_database_and_not_for_a_wrong_password(server, hu
     spare = hub.twins[1]
     server.sql(f"CREATE ROLE other LOGIN PASSWORD '{PASSWORD}'")
     for url, cause in [
-        (server.url.replace("app:", "other:"), "is another role's"),
+        (server.url.replace("app:", "other:"), "belongs to another database role"),
         (server.url.replace("app:", "app:wrong-"), "password authentication failed"),
         (server.url.replace(f":{PASSWORD}", ""), "password missing"),
-        (server.url + "?sslmode=verify-full", "not a URL that xmitq can use"),
-        (server.url + "?sslmode=require", "whose certificate to trust"),
+        (server.url + "?sslmode=verify-full", "has an option that xmitq does not support"),
+        (server.url + "?sslmode=require", "does not name a CA to trust"),
     ]:
         (spare.folder / "url").write_text(url)
         for command in "run", "check":
@@ -341,7 +342,7 @@ def test_the_order_of_hosts_does_not_decide_whether_to_wait(held, server, hub):
         url = server.url.replace(up, hosts)
         (paris.folder / "url").write_text(url)
         said = attempt(paris, "check")
-        assert said.returncode and "is another role's" in said.stderr
+        assert said.returncode and "belongs to another database role" in said.stderr
         (paris.folder / "url").write_text(url.replace("app:", "app:wrong-"))
         said = attempt(paris, "check")
         assert said.returncode == 0 and "password authentication failed" in said.stderr
@@ -351,7 +352,7 @@ def test_a_standby_makes_no_new_store_in_place_of_one_that_has_gone(server, hub)
     active, standby = hub.use(server.url).start().twins
     server.sql('DROP SCHEMA "xmitq_PARIS" CASCADE')
     active.kill()
-    until("it says so", lambda: "it had one before" in str(status(standby)["warnings"]))
+    until("it says so", lambda: "the store was there earlier" in str(status(standby)["warnings"]))
     assert not is_ready(standby)
 
 
@@ -379,7 +380,7 @@ def test_a_server_that_says_nothing_is_passed_over(held, server, hub):
 
 def test_check_warns_of_settings_that_lose_commits(held, server, hub):
     paris = hub.use(server.url).twins[0]
-    assert "the database" not in attempt(paris, "check").stderr
+    assert not re.search("PostgreSQL|database", attempt(paris, "check").stderr)
     for key in "fsync", "full_page_writes", "synchronous_commit":
         server.set(key, "off")
         assert key in attempt(paris, "check").stderr
@@ -515,22 +516,22 @@ def test_a_store_moves_there_and_back_with_its_identity(server, hub):
     send(lines[:5000])
     paris.xmitq("put", "INBOX", "tagged", "--correlation-id", "c", "--dedupe-key", "k")
     hub.use(server.url)
-    assert "stop it first" in attempt(paris, *move, "postgres").stderr
+    assert "stop the agent first" in attempt(paris, *move, "postgres").stderr
     stop(paris)
     assert "xmitq store move --to postgres" in attempt(paris, "run").stderr
     assert "5001 messages" in attempt(paris, *move, "postgres").stderr.replace(",", "")
     send(lines[5000:7000])
     assert paris.xmitq("browse", "INBOX", "--correlation-id", "c", "--lines") == "tagged\n"
-    assert "stop it and its standbys" in attempt(hub.twins[1], *move, "embedded").stderr
+    assert "stop that agent and its standbys" in attempt(hub.twins[1], *move, "embedded").stderr
     stop(paris)
     paris.xmitq(*move, "embedded")
-    assert "taken the store elsewhere" in attempt(hub.twins[1], "run").stderr
+    assert "the store has been moved elsewhere" in attempt(hub.twins[1], "run").stderr
     paris.edit(STORE, "")
     send(lines[7000:])
     paris.xmitq("put", "INBOX", "tagged", "--dedupe-key", "k")
     got = paris.xmitq("get", "INBOX", "--all", "--lines").splitlines()
     assert got == [*lines[:5000], "tagged", *lines[5000:]]
-    assert "now has store" not in london.log() and status(london)["warnings"] == []
+    assert "now has a different store" not in london.log() and status(london)["warnings"] == []
 
 
 def test_a_backup_is_an_embedded_store(server, hub):

@@ -212,7 +212,7 @@ def test_refusals(london):
         unknown = Filter({symbol("x"): proton.Described(symbol("other:filter"), "a")})
         for address, options, words in [
             ("NONE", None, "amqp:not-found"),
-            ("a b", None, "is no address"),
+            ("a b", None, "is not a valid address"),
             ("WORK", Selector("a >"), "amqp:invalid-field"),
             ("WORK", unknown, "amqp:not-implemented"),
         ]:

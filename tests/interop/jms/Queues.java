@@ -156,10 +156,11 @@ public final class Queues extends Scenario {
       expect(consumer, 1, "pong");
     }
     Session other = session(london);
-    refused(JMSSecurityException.class, "only the connection that made it",
+    refused(JMSSecurityException.class, "only the connection that created it",
         () -> consumer(other, replies.getQueueName()));
     replies.delete();
-    refused(InvalidDestinationException.class, "it was temporary", () -> send(other, replies.getQueueName(), "x"));
+    refused(InvalidDestinationException.class, "it was a temporary queue",
+        () -> send(other, replies.getQueueName(), "x"));
   }
 
   public void redelivery() throws Exception {
@@ -186,21 +187,26 @@ public final class Queues extends Scenario {
     refused(InvalidDestinationException.class, "LONDON has no queue", () -> consumer(session, "NONE"));
     refused(InvalidDestinationException.class, "no route",
         () -> session.createProducer(null).send(session.createQueue("Q@ROME"), session.createMessage()));
-    refused(JMSException.class, "are read on that agent", () -> consumer(session, "FAR"));
+    refused(JMSException.class, "must be read on that agent", () -> consumer(session, "FAR"));
     refused(JMSException.class, "message-size-exceeded", () -> send(session, "SMALL", "x".repeat(2000)));
     refused(ResourceAllocationException.class, "`max_depth` of 2", () -> send(session, "SMALL", "1", "2", "3"));
     expect(consumer(session, "SMALL"), 1, "1", "2");
 
     Session clerk = session(london + "?jms.username=clerk&jms.password=sesame&jms.validateSelector=false");
-    refused(JMSSecurityException.class, "clerk may not put to INBOX", () -> send(clerk, "INBOX", "x"));
-    refused(JMSSecurityException.class, "clerk may not get from WORK", () -> consumer(clerk, "WORK"));
-    refused(JMSSecurityException.class, "may not publish", () -> send(clerk, clerk.createTopic("t"), "x"));
-    refused(JMSSecurityException.class, "may not subscribe", () -> clerk.createConsumer(clerk.createTopic("t")));
+    refused(JMSSecurityException.class, "clerk does not have permission to put to INBOX",
+        () -> send(clerk, "INBOX", "x"));
+    refused(JMSSecurityException.class, "clerk does not have permission to get from WORK",
+        () -> consumer(clerk, "WORK"));
+    refused(JMSSecurityException.class, "does not have permission to publish",
+        () -> send(clerk, clerk.createTopic("t"), "x"));
+    refused(JMSSecurityException.class, "does not have permission to subscribe",
+        () -> clerk.createConsumer(clerk.createTopic("t")));
     refused(JMSException.class, "the selector is not valid",
         () -> clerk.createConsumer(clerk.createQueue("WORK"), "price >"));
 
     Connection first = connect(london + "?jms.clientID=till");
-    refused(InvalidClientIDException.class, "client id till", () -> connect(london + "?jms.clientID=till"));
+    refused(InvalidClientIDException.class, "client id (container-id) till",
+        () -> connect(london + "?jms.clientID=till"));
     first.close();
     connect(london + "?jms.clientID=till");
   }

@@ -57,9 +57,9 @@ public final class Topics extends Scenario {
     for (int index = 0; index < 4; index++) {
       expect(consumers.get(index), 1, String.valueOf(index % 2));
     }
-    refused(JMSException.class, "ask for the same",
+    refused(JMSException.class, "subscribe with its existing settings",
         () -> session(url).createSharedDurableConsumer(topic, "crew", "urgent"));
-    refused(JMSException.class, "has a reader", () -> session(url).unsubscribe("crew"));
+    refused(JMSException.class, "has an active consumer", () -> session(url).unsubscribe("crew"));
     for (MessageConsumer consumer : consumers) {
       consumer.close();
     }
@@ -101,8 +101,10 @@ public final class Topics extends Scenario {
     Session responder = session(london);
     send(responder, next(consumer(responder, "WORK")).getJMSReplyTo(), "pong");
     assertEquals(replies, expect(consumer, 1, "pong").getJMSDestination());
-    refused(InvalidDestinationException.class, "temporary topic of LONDON", () -> send(session(paris), replies, "x"));
-    refused(JMSSecurityException.class, "may not subscribe", () -> asker.createSharedDurableConsumer(replies, "kept"));
+    refused(InvalidDestinationException.class, "temporary topic on agent LONDON",
+        () -> send(session(paris), replies, "x"));
+    refused(JMSSecurityException.class, "does not have permission to subscribe",
+        () -> asker.createSharedDurableConsumer(replies, "kept"));
     consumer.close();
     replies.delete();
   }
