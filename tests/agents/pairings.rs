@@ -70,7 +70,7 @@ fn assert_exactly_once_under_kills(sends: (&str, bool), receives: (&str, bool), 
         agent.await_healthy();
         assert_has(
             &agent.sh(&format!("channel ping {CHANNEL}")).text(),
-            &["answered", "TLS", "checksum, encrypt"],
+            &["responded", "TLS", "checksum, encrypt"],
         );
     }
 }
@@ -115,13 +115,13 @@ fn a_sender_gives_a_requester_nothing_but_a_callback_to_its_configured_address()
     london.start();
     london.sh("put INBOX@PARIS a").ok();
     paris.start();
-    paris.await_state("retrying", &["waiting for LONDON to call back"]);
-    london.await_state("retrying", &["nothing listens"]);
+    paris.await_state("retrying", &["waiting for LONDON to connect back"]);
+    london.await_state("retrying", &["connection refused; check that the agent"]);
     assert_eq!(paris.depth("INBOX"), 0);
 
     paris.edit("listen =", "# listen =");
     paris.reload();
-    paris.await_state("retrying", &["PARIS has no `listen`", "make the sender a server"]);
+    paris.await_state("retrying", &["PARIS has no `listen`", "type on LONDON to \"server\""]);
     london.await_log("PARIS has no `listen`");
 }
 
@@ -134,11 +134,11 @@ fn a_wrong_pairing_or_name_is_explained_at_both_ends() {
             ("receiver", false),
             "is a receiver on PARIS and a requester on LONDON",
         ),
-        (("sender", true), ("sender", true), "one end must send"),
+        (("sender", true), ("sender", true), "one end must be a sender or a server"),
         (
             ("requester", true),
             ("server", false),
-            "under the same name; did you mean LONDON.TO.PARIS2?",
+            "with the same name; did you mean LONDON.TO.PARIS2?",
         ),
     ];
     for (connecting, accepting, explanation) in cases {
@@ -171,7 +171,7 @@ fn addresses_are_tried_in_order_past_one_that_is_down_and_one_that_is_another_ag
     rome.add_channel(CHANNEL, "receiver", &london, "");
     start_all([&mut rome, &mut london]);
     london.sh("put INBOX@PARIS a").ok();
-    london.await_state("retrying", &[&list[0], "bears the name [ROME]", &list[2]]);
+    london.await_state("retrying", &[&list[0], "has the name [ROME]", &list[2]]);
     paris.start();
     assert_eq!((&paris.next("INBOX")["body"], rome.depth("INBOX")), (&json!("a"), 0));
 }
@@ -226,8 +226,8 @@ fn a_requester_that_has_gone_idle_reconnects_and_its_server_says_what_waits() {
     }
     assert!(paris.channel()["next_retry_s"].as_f64().unwrap() > 3000.0);
     london.sh("put INBOX@PARIS a").ok();
-    london.await_state("inactive", &["waiting for PARIS to call for 1 message"]);
-    london.sh(&format!("channel ping {CHANNEL}")).fails(1, &["only PARIS can call"]);
+    london.await_state("inactive", &["waiting for PARIS to connect and fetch 1 message"]);
+    london.sh(&format!("channel ping {CHANNEL}")).fails(1, &["only PARIS can open the connection"]);
     paris.edit("\"1h\"", "\"200ms\"");
     paris.reload();
     assert_eq!(paris.next("INBOX")["body"], "a");
@@ -244,8 +244,8 @@ fn a_ping_tries_the_keys_and_leaves_the_connection_alone() {
     let pair = pair.started();
     let ping = format!("channel ping {CHANNEL}");
     let since = pair.paris.await_state("running", &[])["since"].clone();
-    assert_has(&pair.london.sh(&ping).text(), &["PARIS answered", "a new connection"]);
-    assert_has(&pair.paris.sh(&ping).text(), &["LONDON answered", "its open connection"]);
+    assert_has(&pair.london.sh(&ping).text(), &["PARIS responded", "a new connection"]);
+    assert_has(&pair.paris.sh(&ping).text(), &["LONDON responded", "the existing connection"]);
     assert_eq!(pair.paris.channel()["since"], since);
 
     pair.london.sh(&format!("channel stop {CHANNEL}")).ok();

@@ -54,7 +54,7 @@ fn each_shop_gets_only_its_own_and_has_rows_and_switches_of_its_own() {
     assert_eq!(rows(&hq), ["FROM.HQ S1 inactive", "FROM.HQ S2 inactive", "TO.HQ * inactive"]);
     assert_has(
         &hq.sh("channel stop TO.HQ --partner S2").ok().stderr,
-        &["no partner named S2 has called"],
+        &["no partner named S2 has connected"],
     );
     hq.restart();
     start_all([&mut one, &mut two]);
@@ -81,7 +81,7 @@ fn each_shop_gets_only_its_own_and_has_rows_and_switches_of_its_own() {
     hq.sh("channel stop TO.HQ --partner S2").ok();
     assert_has(
         &hq.sh("channel start TO.HQ").ok().stderr,
-        &["TO.HQ (S2) was stopped with --partner, and stays so"],
+        &["TO.HQ (S2) was stopped with `--partner`, so it is still stopped"],
     );
     await_row(&hq, "TO.HQ S1 running");
     await_row(&hq, "TO.HQ S2 stopped");
@@ -99,12 +99,14 @@ fn a_new_shop_joins_by_a_certificate_a_file_and_a_reload_that_disturbs_no_other(
     await_row(&hq, "FROM.HQ S1 running");
     let site = net.dir.path().join("site");
     xmitq(&site, &["cert", "issue", "S3"], b"").ok();
-    xmitq(&site, &["cert", "issue", "S3"], b"").fails(2, &["is not overwritten"]);
+    xmitq(&site, &["cert", "issue", "S3"], b"").fails(2, &["will not be overwritten"]);
     let text = fs::read_to_string(one.dir.join("xmitq.toml")).unwrap();
     fs::write(site.join("s3/xmitq.toml"), text.replace("S1", "S3").replace("s1", "s3")).unwrap();
     let mut three = Agent::new(site.join("s3"), 0);
     three.start();
-    until("S3 is told", || three.status().to_string().contains("HQ has no transmission queue S3"));
+    until("S3 is told", || {
+        three.status().to_string().contains("HQ has no transmission queue named S3")
+    });
 
     let queues = "\u{feff}[[queue]]\r\nname = 'S3'\r\ntype = 'Transmission'\r\n[[queue]]\r\n\
          name = 'SALES.S3'";
@@ -125,7 +127,7 @@ fn a_new_shop_joins_by_a_certificate_a_file_and_a_reload_that_disturbs_no_other(
     hq.edit("partner = \"*\"\nlisted_only = true", "partner = [\"S1\", \"S2\"]");
     assert_has(&hq.reload(), &["channel TO.HQ (S3): removed"]);
     until("S3 is told", || {
-        three.status().to_string().contains("S3 is not among the partners of TO.HQ")
+        three.status().to_string().contains("S3 is not a partner of channel TO.HQ on HQ")
     });
 }
 
@@ -139,7 +141,7 @@ fn a_shop_cannot_take_another_shops_name_nor_get_a_row_without_its_key() {
     hq.sh("put INBOX@S2 secret").ok();
     one.start();
     until("S1 is told", || {
-        one.status().to_string().contains("bears the name [S1], but HQ expects S2")
+        one.status().to_string().contains("has the name [S1], but HQ expects S2")
     });
     assert_eq!(one.depth("INBOX"), 0);
     two.start();
@@ -155,7 +157,7 @@ fn a_shop_cannot_take_another_shops_name_nor_get_a_row_without_its_key() {
     assert!(rows(&hq).contains(&"TO.HQ S2 running".into()));
     fs::remove_file(hq.dir.join("S2.key")).unwrap();
     assert_has(&hq.reload(), &["channel TO.HQ (S2): removed"]);
-    hq.await_log("refused a caller from 127.0.0.1: exit auth");
+    hq.await_log("refused a connection from 127.0.0.1: exit auth");
 }
 
 #[test]
@@ -194,7 +196,7 @@ fn a_name_that_was_typed_in_the_wrong_case_does_not_keep_the_real_partner_out() 
     hq.sh("channel stop TO.HQ --partner s1").fails(1, &["differs only in letter case"]);
 
     hq.add_queue("s1", "type = \"transmission\"");
-    hq.sh("reload").fails(2, &["S1 and s1, which differ only in letter case", "xmitq.toml:"]);
+    hq.sh("reload").fails(2, &["S1 and s1, whose names differ only in letter case", "xmitq.toml:"]);
 }
 
 #[test]
@@ -223,7 +225,7 @@ fn only_the_loss_of_its_own_key_removes_a_partner_and_a_server_wants_its_queue_g
     hq.add_keys("FROM.HQ", &auth("'keys/{partner}.key'"));
     hq.reload();
     fs::remove_file(own).unwrap();
-    hq.sh("reload").fails(2, &["if S1 is to go, remove its transmission queue too"]);
+    hq.sh("reload").fails(2, &["to remove the partner S1, remove its transmission queue too"]);
     fs::remove_file(queue).unwrap();
     assert_has(&hq.reload(), &["TO.HQ (S1): removed", "FROM.HQ (S1): removed"]);
 }
@@ -280,7 +282,7 @@ fn the_hub_admits_only_its_listed_shops_and_only_to_its_inbox() {
     fs::remove_file(hq.dir.join("partners/s1.toml")).unwrap();
     assert_has(&hq.reload(), &["TO.HQ (S1): removed"]);
     one.sh("put INBOX@HQ b").ok();
-    one.sh("channel ping TO.HQ").fails(1, &["HQ has no transmission queue S1"]);
+    one.sh("channel ping TO.HQ").fails(1, &["HQ has no transmission queue named S1"]);
     assert_eq!((one.depth("HQ"), hq.depth("INBOX")), (1, 0));
 }
 

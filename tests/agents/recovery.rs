@@ -55,7 +55,10 @@ fn a_file_that_cannot_be_read_stops_only_its_readers_and_only_for_so_long() {
     std::fs::rename(&file, pair.dir.path().join("aside")).unwrap();
     std::fs::create_dir(&file).unwrap();
     let pair = pair.started();
-    pair.london.await_state("retrying", &["cannot read data/content/", "move the file away"]);
+    pair.london.await_state(
+        "retrying",
+        &["cannot read data/content/", "move the file out of the data directory"],
+    );
     pair.london.run(&["browse", "PARIS"]).fails(1, &["unreadable"]);
     pair.london.run(&["put", "INBOX", "a"]).ok();
     pair.london.run(&["channel", "stop", CHANNEL]).ok();
@@ -92,10 +95,10 @@ fn lost_commits_are_reported_even_by_a_start_that_fails() {
     pair.london.kill();
     std::fs::remove_file(pair.london.dir.join("data/store.db-wal")).unwrap();
     pair.london.edit("name = \"INBOX\"", "name = \"OTHER\"");
-    pair.london.run(&["run"]).fails(2, &["gone backwards"]);
+    pair.london.run(&["run"]).fails(2, &["the store has lost"]);
     pair.london.edit("name = \"OTHER\"", "name = \"INBOX\"");
     pair.london.start();
-    assert_has(&pair.london.status()["warnings"].to_string(), &["gone backwards"]);
+    assert_has(&pair.london.status()["warnings"].to_string(), &["the store has lost"]);
 }
 
 #[test]
@@ -110,5 +113,5 @@ fn an_empty_sender_may_be_renamed_without_alarm() {
     pair.london.start();
     pair.send("b\n");
     pair.assert_delivered("b\n");
-    assert!(!pair.london.log().contains("forgotten"));
+    assert!(!pair.london.log().contains("has lost"));
 }

@@ -29,7 +29,7 @@ fn a_refused_certificate_is_named_on_its_own_row_alone() {
     hub.append("[[channel]]\nname = 'ALL'\ntype = 'receiver'\npartner = ['ONE', 'TWO']");
     give_untrusted_certificate(&one);
     start_all([&mut hub, &mut one]);
-    hub.await_log("refused a caller");
+    hub.await_log("refused a connection");
     send_and_close(hub.port, b"GET / HTTP/1.1\r\n\r\n");
     for row in hub.status()["channels"].as_array().unwrap() {
         let reason = row["reason"].as_str().unwrap();
@@ -55,7 +55,7 @@ fn a_health_check_neither_replaces_the_reason_nor_fills_the_log() {
         send_and_close(port, b"");
     }
     hub.restart();
-    assert!(!hub.log().contains("refused a caller"), "{}", hub.log());
+    assert!(!hub.log().contains("refused a connection"), "{}", hub.log());
 
     let reason = |hub: &Agent| hub.status_row("channels", "ONE.TO.HUB")["reason"].to_string();
     give_untrusted_certificate(&one);

@@ -130,7 +130,7 @@ fn what_does_not_load_leaves_everything_as_it_was() {
     let library = agent.dir.join("exits/stamp.so");
     agent.insert_tables("[[queue]]\nname = \"NEW\"");
     let refused = |explanation: &str| {
-        agent.run(&["reload"]).fails(2, &[explanation, "nothing has changed"]);
+        agent.run(&["reload"]).fails(2, &[explanation, "nothing was reloaded"]);
     };
     fs::write(&library, "half a file").unwrap();
     refused("is not a shared library");
@@ -220,7 +220,7 @@ fn certificates_and_the_port_are_replaced() {
     pair.london.await_state("retrying", &[]);
     assert_has(&renew(&pair.paris, &next.paris), &["its certificates changed", "listen: "]);
     pair.assert_delivered("a\n");
-    assert_has(&pair.paris.run(&["reload"]).ok().stderr, &["nothing differs"]);
+    assert_has(&pair.paris.run(&["reload"]).ok().stderr, &["nothing has changed since"]);
 }
 
 #[test]
@@ -242,6 +242,6 @@ fn a_new_folder_of_exits_is_a_change() {
     agent.await_state("running", &[]);
     fs::rename(agent.dir.join("exits"), agent.dir.join("moved")).unwrap();
     agent.edit("\n[tls]", "exits_dir = \"moved\"\n[tls]");
-    assert_has(&agent.reload(), &["exits_dir: ", "the file of exit stamp changed"]);
+    assert_has(&agent.reload(), &["exits_dir: ", "the library path of exit stamp changed"]);
     assert_has(agent.channel()["exits"][0]["path"].as_str().unwrap(), &["moved/stamp.so"]);
 }

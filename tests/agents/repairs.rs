@@ -52,7 +52,7 @@ fn a_replay_keeps_id_context_and_order_and_stops_where_there_is_no_room() {
     );
     paris.sh("dlq replay").fails(2, &["--all"]);
     paris.sh("dlq replay --reason unknown_queu").fails(2, &["did you mean unknown_queue?"]);
-    paris.sh("dlq replay --id absent").fails(4, &["found no message absent"]);
+    paris.sh("dlq replay --id absent").fails(4, &["found no message with id absent"]);
     paris.add_queue("LATER", "max_depth = 2");
     paris.reload();
     for (flag, done, depth) in [(" --dry-run", "would replay 2", 0), ("", "replayed 2", 2)] {
@@ -125,7 +125,7 @@ fn what_a_receiver_rejected_is_replayed_through_its_exits_or_by_force() {
 
     paris.edit("message_exits = [{ name", "# [{ name");
     paris.reload();
-    paris.sh("dlq replay --all").fails(1, &["exit encrypt has not passed it", "--force"]);
+    paris.sh("dlq replay --all").fails(1, &["has not passed exit encrypt", "--force"]);
     paris.sh("dlq replay --all --force").ok();
     assert!(paris.next("INBOX")["properties"].get("xmitq.encrypted").is_some());
 }
@@ -152,7 +152,7 @@ fn what_a_sender_rejected_goes_only_where_the_exit_sees_it_again() {
     pair.send("é\n");
     let london = &pair.london;
     london.await_dead_letters(1);
-    london.sh("dlq replay --all --to INBOX").fails(1, &["exit convert has not passed it"]);
+    london.sh("dlq replay --all --to INBOX").fails(1, &["has not passed exit convert"]);
     assert_eq!(london.sh("dlq replay --all").text(), "replayed 1 message\n");
     assert_eq!(reasons(&london.await_dead_letters(1)), ["rejected_by_exit"]);
     london.edit("US-ASCII", "UTF-8");
@@ -201,15 +201,15 @@ fn a_queue_is_emptied_before_it_is_retyped_and_what_a_reader_holds_stays() {
     let london = &pair.london;
     london.feed(&["put", "INBOX", "--lines"], b"a\nb\nc\n").ok();
     london.add_keys("INBOX", "type = \"alias\"\ntarget = \"NEW\"");
-    london.sh("reload").fails(2, &["INBOX holds 3 messages", "xmitq queue move"]);
+    london.sh("reload").fails(2, &["INBOX still contains 3 messages", "xmitq queue move"]);
     let inner = format!("! '{}' queue move INBOX NEW --all", env!("CARGO_BIN_EXE_xmitq"));
     assert_has(
         &london.run(&["get", "INBOX", "--exec", &inner]).ok().stderr,
-        &["a reader holds it"],
+        &["a consumer has received the message and not yet acknowledged it"],
     );
     london.reload();
     assert_eq!(london.sh("browse INBOX --lines").text(), "b\nc\n");
-    london.sh("queue clear INBOX --all").fails(1, &["holds no messages"]);
+    london.sh("queue clear INBOX --all").fails(1, &["does not store messages"]);
     assert_eq!(london.sh("queue clear NEW --all").text(), "deleted 2 messages\n");
     assert_eq!(london.depth("NEW"), 0);
 }
@@ -233,7 +233,7 @@ fn an_inhibit_pauses_the_channel_refuses_clients_and_lasts_across_restarts() {
     pair.paris.sh("get INBOX").fails(1, &["get_inhibited"]);
     pair.paris.sh("queue allow INBOX").ok();
     pair.paris.sh("queue inhibit FRONT").ok();
-    pair.paris.sh("put FRONT b").fails(1, &["inhibited puts on FRONT"]);
+    pair.paris.sh("put FRONT b").fails(1, &["inhibited puts on queue FRONT"]);
     pair.paris.sh("put INBOX b").ok();
     pair.paris.sh("queue inhibit LONDON --get").fails(1, &["stop their channel"]);
     pair.assert_delivered("a\nb\n");
@@ -247,16 +247,16 @@ fn a_skip_frees_a_receiver_even_with_no_dead_letter_queue() {
     pair.paris.add_keys("PARIS", "dead_letter_queue = false");
     let pair = pair.started();
     pair.paris.await_state("running", &[]);
-    pair.paris.sh(SKIP).fails(1, &["no message holds up"]);
+    pair.paris.sh(SKIP).fails(1, &["no message is blocking"]);
     pair.london.sh("put NOPE@PARIS stuck").ok();
     pair.send("behind\n");
     pair.london.await_state("paused", &[]);
-    pair.london.sh(SKIP).fails(1, &["skip at the end that has paused", "PARIS has paused"]);
+    pair.london.sh(SKIP).fails(1, &["skip` on the agent that has paused", "PARIS has paused"]);
     pair.paris.sh(SKIP).ok();
     pair.assert_delivered("behind\n");
     assert_has(
         &pair.paris.await_dead_letters(1)[0].to_string(),
-        &["stuck", "skipped it", "no queue NOPE"],
+        &["stuck", "skipped this message", "no queue NOPE"],
     );
 }
 

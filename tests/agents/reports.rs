@@ -40,7 +40,7 @@ fn a_message_expires_at_whichever_hop_it_waits_and_the_putter_is_told() {
     let left = c.get_all("INBOX");
     assert!(bodies(&left) == ["lasting"] && left[0]["expiry"].is_string());
     assert_eq!([&a, &b, &c].map(|agent| agent.depth("DLQ")), [0; 3]);
-    assert_has(&a.log(), &["1 message expired on B"]);
+    assert_has(&a.log(), &["1 message expired on queue B"]);
 }
 
 #[test]
@@ -137,7 +137,7 @@ fn reports_without_permission_do_not_outgrow_the_dead_letter_queue() {
     );
     assert_has(
         &pair.paris.status()["warnings"].to_string(),
-        &["without authority have been dropped"],
+        &["reports have been dropped", "the partner does not have permission"],
     );
 }
 
@@ -150,7 +150,7 @@ fn a_report_with_no_way_back_is_not_let_through_by_a_route_that_is_added_later()
     assert_has(&dead[0].to_string(), &["which had no route", "PARIS has no"]);
     pair.paris.add_queue("HOME", "type = \"remote\"\nremote_manager = \"LONDON\"");
     pair.paris.reload();
-    pair.paris.sh("dlq replay --all").fails(1, &["only --to or --force"]);
+    pair.paris.sh("dlq replay --all").fails(1, &["use `--to` to choose a queue, or `--force`"]);
     pair.paris.sh("dlq replay --all --force").ok();
     assert_eq!(pair.london.next("INBOX")["properties"]["report"], "arrival");
 }

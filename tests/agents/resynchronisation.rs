@@ -1,4 +1,5 @@
-//! Tests of each row of the resynchronisation table in `docs/design.md`, on real data directories.
+//! Tests of each row of the resynchronisation table in `docs/internals/delivery.md`, on real data
+//! directories.
 
 use crate::support::*;
 
@@ -24,7 +25,7 @@ fn a_lost_confirmation_repeats_nothing_even_after_the_message_is_consumed() {
     let pair = pair.started();
     pair.send("c\n");
     pair.assert_delivered("c\n");
-    assert_has(&pair.london.log(), &["PARIS already has 2 messages"]);
+    assert_has(&pair.london.log(), &["PARIS had already received 2 messages"]);
 }
 
 #[test]
@@ -44,7 +45,7 @@ fn another_store_stops_the_channel_until_the_doubt_is_resolved() {
 
         pair.london.await_state(
             "stopped",
-            &["2 messages may have reached its former store", "channel resolve"],
+            &["2 messages in doubt may have reached its former store", "channel resolve"],
         );
         let listed = pair.london.run(&["channel", "resolve", CHANNEL]).json();
         assert_eq!((bodies(&listed), &listed[0]["in_doubt"]), (vec!["a", "b"], &true.into()));
@@ -67,7 +68,7 @@ fn either_end_may_be_recreated_when_nothing_is_in_doubt() {
         pair.send("after\n");
         pair.assert_delivered("after\n");
     }
-    assert_has(&pair.london.log(), &["nothing was in doubt"]);
+    assert_has(&pair.london.log(), &["no messages were in doubt"]);
 }
 
 #[test]
@@ -89,7 +90,10 @@ fn a_restored_sender_sets_aside_what_was_already_delivered() {
         (bodies(&aside), &aside[0]["dead_letter"]["reason"]),
         (vec!["a", "b"], &"already_delivered".into())
     );
-    assert_has(&pair.london.status()["warnings"].to_string(), &["as after a restore"]);
+    assert_has(
+        &pair.london.status()["warnings"].to_string(),
+        &["can happen after this agent's store is restored"],
+    );
 }
 
 #[test]
@@ -107,9 +111,12 @@ fn a_restored_receiver_is_reported() {
     pair.assert_delivered("b\n");
     assert_has(
         &pair.london.status()["warnings"].to_string(),
-        &["has forgotten at least 1 message that it confirmed"],
+        &["the partner has lost at least 1 message that it had received and confirmed"],
     );
-    assert_has(&pair.paris.status()["warnings"].to_string(), &["forgotten at least 1 message"]);
+    assert_has(
+        &pair.paris.status()["warnings"].to_string(),
+        &["store has lost at least 1 message"],
+    );
 }
 
 #[test]
@@ -122,11 +129,11 @@ fn doubt_that_can_settle_itself_is_not_discarded_lightly_nor_sent_twice() {
     pair.london.await_state("retrying", &[]);
     assert_has(
         &pair.london.run(&["channel", "resolve", CHANNEL]).ok().stderr,
-        &["finds out by itself"],
+        &["the channel resolves this automatically"],
     );
     pair.london
         .run(&["channel", "resolve", CHANNEL, "--discard"])
-        .fails(1, &["stop the channel first"]);
+        .fails(1, &["stop the channel with `xmitq channel stop`, and then discard"]);
     pair.london.run(&["channel", "resolve", CHANNEL, "--resend"]).ok();
     pair.london.restart();
     assert_eq!(pair.london.channel()["in_doubt"], 0);
@@ -164,8 +171,10 @@ fn a_sender_restored_from_a_backup_holds_all_in_doubt_until_it_has_the_partners_
     pair.assert_delivered("c\nd\n");
     let aside = pair.london.await_dead_letters(2);
     assert_eq!((bodies(&aside), reasons(&aside)), (vec!["a", "b"], vec!["already_delivered"; 2]));
-    assert_has(&pair.london.status()["warnings"].to_string(), &["is from a backup"]);
-    pair.london.sh("dlq replay --all").fails(1, &["the partner has had it", "--force"]);
+    assert_has(&pair.london.status()["warnings"].to_string(), &["was restored from a backup"]);
+    pair.london
+        .sh("dlq replay --all")
+        .fails(1, &["the partner has already received the message", "--force"]);
 }
 
 #[test]
@@ -214,7 +223,8 @@ fn a_receiver_restored_from_a_backup_is_sent_what_is_in_doubt() {
     proxy.faults().lose_replies = false;
     pair.paris.start();
     pair.assert_delivered("a\nb\n");
-    pair.london.await_log("has forgotten at least 1 message that it confirmed");
+    pair.london
+        .await_log("the partner has lost at least 1 message that it had received and confirmed");
 }
 
 #[test]
@@ -270,8 +280,10 @@ fn two_copies_that_connect_stop_the_channel_whichever_way_messages_go() {
         london.copy_data(".", "../twin");
         let mut twin = Agent::new(net.dir.path().join("twin"), 0);
         start_all([&mut london, &mut twin]);
-        paris
-            .await_state("stopped", &["two copies of store", "running as LONDON", "channel start"]);
+        paris.await_state(
+            "stopped",
+            &["two copies of store", "running as agent LONDON", "channel start"],
+        );
         twin.await_state("retrying", &["two copies of store"]);
         twin.stop();
         paris.sh(&format!("channel start {CHANNEL}")).ok();
@@ -311,5 +323,5 @@ fn a_restart_counts_the_non_persistent_messages_that_it_drops() {
     pair.send("d\n");
     pair.london.restart();
     assert_eq!(pair.london.queue("PARIS")["dropped"], 3);
-    assert_has(&pair.london.log(), &["dropped 3 non-persistent messages from PARIS"]);
+    assert_has(&pair.london.log(), &["dropped 3 non-persistent messages from queue PARIS"]);
 }

@@ -51,11 +51,11 @@ fn the_certificate_of_client_new_is_refused_as_an_agents() {
             fs::copy(net.dir.path().join("user").join(file), app.dir.join(file)).unwrap();
         }
         if !uses_pki {
-            app.sh("check").fails(2, &["is a user's"]);
+            app.sh("check").fails(2, &["is a user certificate"]);
         }
         start_all([&mut hub, &mut app]);
         app.sh("put INBOX@HUB a").ok();
-        app.sh("channel ping APP.TO.HUB").fails(1, &["is that of the user [APP]"]);
+        app.sh("channel ping APP.TO.HUB").fails(1, &["was issued to the user [APP]"]);
         assert_eq!(hub.depth("INBOX"), 0);
     }
 }
@@ -65,7 +65,7 @@ fn a_user_cannot_accept_connections_as_an_agent() {
     let (mut hub, mut app, net) = open_hub(false);
     reissue(&net, &hub, Some("xmitq user"));
     start_all([&mut hub, &mut app]);
-    app.sh("channel ping APP.TO.HUB").fails(1, &["is that of the user [HUB]"]);
+    app.sh("channel ping APP.TO.HUB").fails(1, &["was issued to the user [HUB]"]);
 }
 
 #[test]
@@ -76,7 +76,8 @@ fn a_certificate_with_no_role_is_refused_only_as_a_user_that_a_wildcard_admits()
         app.sh("channel ping APP.TO.HUB").ok();
         reissue(&net, &app, None);
         app.restart();
-        app.sh("channel ping APP.TO.HUB").fails(1, &["states no role"]);
+        app.sh("channel ping APP.TO.HUB")
+            .fails(1, &["does not say whether it is for an agent or a user"]);
         for (from, to) in [("\"*\"", "[\"APP\", \"*\"]"), ("user = 'APP'", "user = 'other'")] {
             let before = hub.config();
             hub.edit(from, to);

@@ -103,7 +103,7 @@ fn a_hop_that_renames_a_signed_message_is_refused_unless_the_verifier_restores_i
     a.sh("put INBOX@BANK pay").ok();
     assert_has(
         &c.await_dead_letters(1)[0].to_string(),
-        &["it is signed for INBOX@BANK, and bound for INBOX@C"],
+        &["it was signed for INBOX@BANK, but is now addressed to INBOX@C"],
     );
     c.edit("name = \"sign\",", "name = \"sign\", redirected = \"restore\",");
     c.reload();
@@ -121,13 +121,13 @@ fn route_names_the_hop_and_the_cause() {
     }
     assert_eq!(
         a.sh("route INBOX@C").text(),
-        "A: INBOX@C goes through B and the channel A.TO.B\n  B: INBOX@C goes through C and \
-         the channel B.TO.C\n    C: INBOX@C arrives\n"
+        "A: INBOX@C goes through transmission queue B and channel A.TO.B\n  B: INBOX@C goes \
+         through transmission queue C and channel B.TO.C\n    C: INBOX@C arrives\n"
     );
     let assert_stops = |address: &str, manager: &str, reason: &str| {
         let run = a
             .sh(&format!("route {address} --json"))
-            .fails(1, &[&format!("would stop at {manager} ({reason})")]);
+            .fails(1, &[&format!("would stop at agent {manager} ({reason})")]);
         String::from_utf8(run.stdout).unwrap()
     };
     assert_stops("NOPE@C", "C", "unknown_queue");
@@ -159,7 +159,7 @@ fn the_route_to_a_long_list_fits_its_frame_and_keeps_its_stop() {
     let pair = pair.started();
     pair.paris.sh("queue inhibit INBOX").ok();
     let since = pair.london.await_state("running", &[])["since"].clone();
-    pair.london.sh("route ALL@PARIS").fails(1, &["would stop at PARIS (put_inhibited)"]);
+    pair.london.sh("route ALL@PARIS").fails(1, &["would stop at agent PARIS (put_inhibited)"]);
     assert_eq!(pair.london.channel()["since"], since);
 }
 
@@ -175,7 +175,7 @@ fn a_loop_ends_as_a_dead_letter_that_can_be_replayed_once_it_is_repaired() {
     let dead = a.await_dead_letters(1);
     assert_eq!((reasons(&dead), &dead[0]["hops"]), (vec!["too_many_hops"], &json!(16)));
     let output = a.sh("route INBOX@FAR").fails(1, &["too_many_hops"]).stdout;
-    assert_has(&String::from_utf8(output).unwrap(), &["a loop, from A to B to A"]);
+    assert_has(&String::from_utf8(output).unwrap(), &["a loop: A to B to A"]);
     b.edit("remote_manager = \"FAR\"\ntransmission_queue = \"A\"", "remote_manager = \"B\"");
     b.reload();
     a.sh("dlq replay --reason too_many_hops").ok();
@@ -198,7 +198,8 @@ fn a_partner_reaches_only_what_it_was_given_whatever_name_it_uses() {
     a.sh("put VAULT@B,DOOR@B,BOTH@B,VAULT@C,DLQ@B,FRONT@B,SALES@C x").ok();
     a.await_depth("B", 0);
     assert_eq!(reasons(&b.await_dead_letters(5)), ["not_authorized"; 5]);
-    b.sh("dlq replay --all").fails(1, &["left 5 messages", "A may not put to VAULT"]);
+    b.sh("dlq replay --all")
+        .fails(1, &["left 5 messages", "A does not have permission to put to VAULT"]);
 
     // A report cannot carry a body to a forbidden queue either.
     a.sh("put INBOX@B smuggled --reply-to VAULT@B --report arrival,delivery --report-body all")
@@ -241,8 +242,10 @@ fn a_stream_to_a_long_list_makes_more_copies_than_one_commit_may() {
     pair.london.start();
     std::fs::write(pair.london.dir.join("lines"), numbered_lines(1..=2601)).unwrap();
     let put = format!("put {} --lines --file lines", list.join(","));
-    pair.london.sh(&format!("{put} --atomic")).fails(1, &["500000 copies", "nothing was put"]);
-    pair.london.sh(&put).fails(1, &["put the first 2600 messages, and no more"]);
+    pair.london
+        .sh(&format!("{put} --atomic"))
+        .fails(1, &["500000 message copies", "nothing was put"]);
+    pair.london.sh(&put).fails(1, &["stored the first 2600 messages, and none of the rest"]);
     assert_eq!(pair.london.depth("PARIS"), 520_000);
 }
 

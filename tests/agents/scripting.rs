@@ -50,7 +50,7 @@ fn a_stream_of_lines_resumes_by_its_key_and_a_changed_line_is_refused() {
             .stderr
     };
     put("a\nb\n");
-    assert_has(&put("a\r\n\r\nb\r\nc\r\n"), &["put 1 message", "2 had been put before"]);
+    assert_has(&put("a\r\n\r\nb\r\nc\r\n"), &["put 1 message", "skipped 2 messages already put"]);
     pair.london
         .feed(&["put", "INBOX", "--lines", "--dedupe-key", "k"], b"a\nB\n")
         .fails(1, &["key_reused", "the first 1 message"]);
@@ -66,7 +66,7 @@ fn a_key_is_forgotten_once_its_window_has_passed() {
     pair.london.add_keys("LONDON", "dedupe_window = \"1s\"");
     pair.london.start();
     pair.london.sh("put INBOX a --dedupe-key k").ok();
-    assert_has(&pair.london.sh("put INBOX a --dedupe-key k").ok().stderr, &["had been put before"]);
+    assert_has(&pair.london.sh("put INBOX a --dedupe-key k").ok().stderr, &["was already put"]);
     assert_eq!(pair.london.get_all("INBOX").len(), 1);
     until("it is taken again", || {
         pair.london.sh("put INBOX a --dedupe-key k").ok().stderr.is_empty()
@@ -83,7 +83,7 @@ fn an_atomic_put_stores_all_or_none() {
     let put = |lines: String| pair.london.feed(&atomic, lines.as_bytes());
     put(numbered_lines(1..=9001)).fails(1, &["no room for 9001 more", "nothing was put"]);
     put(numbered_lines(1..=8000) + "far too long\n").fails(1, &["too_big", "nothing was put"]);
-    put(numbered_lines(1..=100_001)).fails(1, &["may have 100000 messages", "nothing was put"]);
+    put(numbered_lines(1..=100_001)).fails(1, &["at most 100000 messages", "nothing was put"]);
     let mut cut_off = spawn(&pair.london.dir, &atomic);
     // This is more than a pipe and the put's buffer hold, so some of it has reached the agent.
     let input = "a\n".repeat(8000) + &"\n".repeat(2 << 20);
@@ -112,7 +112,7 @@ fn exec_removes_what_succeeds_and_a_poison_message_is_moved_aside() {
         ])
     };
     assert_eq!(
-        work().fails(1, &["the command failed", "removed 1 message"]).stdout,
+        work().fails(1, &["the `--exec` command failed", "removed 1 message"]).stdout,
         b"a 0 $(touch ran)\nbad 0 $(touch ran)\n"
     );
     assert_eq!(work().fails(1, &[]).stdout, b"bad 1 $(touch ran)\n");
@@ -129,7 +129,7 @@ fn exec_removes_what_succeeds_and_a_poison_message_is_moved_aside() {
 fn dir_writes_a_file_for_each_message_in_order_and_keeps_what_it_cannot_write() {
     let pair = start_london();
     pair.london.feed(&["put", "INBOX", "--lines"], numbered_lines(1..=12).as_bytes()).ok();
-    pair.london.sh("get INBOX --dir xmitq.toml").fails(1, &["cannot make the folder"]);
+    pair.london.sh("get INBOX --dir xmitq.toml").fails(1, &["cannot create the folder"]);
     pair.london.sh("get INBOX --all --lines --dir out/today").ok();
     let entries = pair.london.dir.join("out/today").read_dir().unwrap();
     let mut files: Vec<_> = entries.map(|file| file.unwrap().path()).collect();

@@ -98,7 +98,7 @@ fn the_store_is_remembered_in_the_state_folder_or_the_log_says_that_it_cannot_be
     london.environment = vec![("XMITQ_STATE_DIR", london.dir.join("xmitq.toml/below").into())];
     london.start();
     london.stop();
-    assert_has(&london.log(), &["cannot record that it has a store"]);
+    assert_has(&london.log(), &["cannot write the file that records that this agent has a store"]);
     london.environment = vec![("XMITQ_STATE_DIR", net.dir.path().join("state").into())];
     london.start();
     london.stop();

@@ -59,7 +59,7 @@ fn a_database_that_many_small_messages_have_grown_shrinks_again() {
 
 fn assert_full_and_working(agent: &Agent) {
     agent.sh("put INBOX refused").fails(1, &["disk_full", "nothing was put"]);
-    assert_has(&agent.status()["warnings"].to_string(), &["of disk is free"]);
+    assert_has(&agent.status()["warnings"].to_string(), &["of disk space is free"]);
     assert!(!agent.log().contains("is closed"), "{}", agent.log());
 }
 
@@ -72,7 +72,9 @@ fn a_sender_with_not_a_block_free_refuses_puts_and_still_starts_sends_and_is_rea
     pair.london.stop();
     std::fs::write(pair.london.dir.join("data/reserve"), "").unwrap();
     disk.fill();
-    pair.london.sh("run").fails(1, &["too full to open the store; make room"]);
+    pair.london
+        .sh("run")
+        .fails(1, &["cannot open the store", "the disk is too full; free some disk space"]);
     disk.make_room();
     pair.london.start();
     pair.send(&numbered_lines(1..=50_000));

@@ -19,9 +19,9 @@ fn init_writes_folders_that_check_and_overwrites_nothing() {
     }
     assert!(!pair.london.dir.join("certs/ca.key").exists());
     let init = |dir, first, second| xmitq(pair.dir.path(), &["init", dir, first, second], b"");
-    init(".", "LONDON=a:1", "ROME=b:1").fails(2, &["overwrites nothing"]);
-    init("new", "A=a:1", "a=b:1").fails(2, &["more than letter case"]);
-    init("new", "A=a:1", "B=a:1").fails(2, &["another port"]);
+    init(".", "LONDON=a:1", "ROME=b:1").fails(2, &["never overwrites files"]);
+    init("new", "A=a:1", "a=b:1").fails(2, &["the same name, ignoring letter case"]);
+    init("new", "A=a:1", "B=a:1").fails(2, &["a different port"]);
     init("new", "A=a", "B=b:1").fails(2, &["HOST:PORT"]);
     init("new", "../A=a:1", "B=b:1").fails(2, &["cannot contain /"]);
     assert!(!pair.dir.path().join("new").exists() && !pair.dir.path().join("rome").exists());
@@ -60,9 +60,21 @@ fn certificates_that_cannot_be_used_are_named() {
     let faults = [
         ("certs/london.pem", "certs/absent.pem", "cannot read the certificate certs/absent.pem"),
         ("certs/ca.pem", "certs", "cannot read the certificate certs"),
-        ("certs/london.pem", "certs/london.key", "certs/london.key holds no readable certificate"),
-        ("certs/london.key", "certs/london.pem", "certs/london.pem holds no readable private key"),
-        ("certs/london.key", "../ca.key", "../ca.key is not the key of certs/london.pem"),
+        (
+            "certs/london.pem",
+            "certs/london.key",
+            "certs/london.key does not contain a valid certificate",
+        ),
+        (
+            "certs/london.key",
+            "certs/london.pem",
+            "certs/london.pem does not contain a valid private key",
+        ),
+        (
+            "certs/london.key",
+            "../ca.key",
+            "../ca.key does not match the certificate certs/london.pem",
+        ),
     ];
     for (from, to, explanation) in faults {
         let pair = Pair::new();
@@ -78,7 +90,7 @@ fn certificates_that_cannot_be_used_are_named() {
 fn a_port_or_a_data_directory_in_use_is_explained_and_left_alone() {
     let mut pair = Pair::new();
     pair.london.start();
-    pair.london.run(&["run"]).fails(1, &["another agent is using data"]);
+    pair.london.run(&["run"]).fails(1, &["another agent is using the data directory data"]);
     pair.paris.edit(&format!(":{}\"", pair.paris.port), &format!(":{}\"", pair.london.port));
     pair.paris.run(&["run"]).fails(1, &["cannot listen on 127.0.0.1", "in use", "change `listen`"]);
     pair.send("still served\n");
@@ -91,7 +103,7 @@ fn a_queue_that_holds_messages_cannot_be_defined_away() {
     pair.london.run(&["put", "INBOX", "a"]).ok();
     pair.london.stop();
     pair.london.edit("name = \"INBOX\"", "name = \"OTHER\"");
-    pair.london.run(&["run"]).fails(2, &["INBOX holds 1 message"]);
+    pair.london.run(&["run"]).fails(2, &["INBOX still contains 1 message"]);
     pair.london.edit("name = \"OTHER\"", "name = \"INBOX\"");
     pair.london.start();
     assert_eq!(bodies(&pair.london.get_all("INBOX")), ["a"]);

@@ -19,11 +19,11 @@ fn copy_credentials(from: &Agent, from_name: &str, to: &Agent, to_name: &str) {
 fn a_client_with_another_certificate_of_the_same_ca_is_refused() {
     let pair = Pair::new();
     copy_credentials(&pair.paris, "paris", &pair.london, "london");
-    pair.london.run(&["check"]).fails(2, &["bears the name [PARIS], but this agent is LONDON"]);
+    pair.london.run(&["check"]).fails(2, &["has the name [PARIS], but this agent is LONDON"]);
     let pair = pair.started();
     pair.send("forged\n");
-    pair.paris.await_state("inactive", &["bears the name [PARIS], but PARIS expects LONDON"]);
-    pair.london.await_state("retrying", &["bears the name [PARIS]"]);
+    pair.paris.await_state("inactive", &["has the name [PARIS], but PARIS expects LONDON"]);
+    pair.london.await_state("retrying", &["has the name [PARIS]"]);
     assert_eq!(pair.paris.depth("INBOX"), 0);
 }
 
@@ -33,7 +33,7 @@ fn a_server_with_another_certificate_of_the_same_ca_is_sent_nothing() {
     copy_credentials(&pair.london, "london", &pair.paris, "paris");
     let pair = pair.started();
     pair.send("secret\n");
-    pair.london.await_state("retrying", &["bears the name [LONDON], but LONDON expects PARIS"]);
+    pair.london.await_state("retrying", &["has the name [LONDON], but LONDON expects PARIS"]);
     assert_eq!(pair.paris.depth("INBOX"), 0);
 }
 
@@ -43,21 +43,25 @@ fn the_right_name_from_another_ca_is_refused_at_either_end() {
     let other = Pair::new();
     copy_credentials(&other.london, "london", &pair.london, "london");
     let pair = pair.started();
-    pair.london.await_state("retrying", &["does not trust this agent's certificate"]);
+    pair.london.await_state("retrying", &["does not trust this end's certificate"]);
     pair.paris.await_state(
         "inactive",
         &[
             "waiting for LONDON",
-            "refused a caller from 127.0.0.1: its certificate is not from the CA",
+            "refused a connection from 127.0.0.1: the other end's certificate is not signed by \
+             a CA",
         ],
     );
     assert_has(
         &pair.london.run(&["check"]).ok().stderr,
-        &["warning: certs/london.pem is not from a CA in certs/ca.pem"],
+        &["warning: the certificate certs/london.pem is not signed by a CA in certs/ca.pem"],
     );
     pair.paris.await_log("PARIS.TO.LONDON: will retry: cannot connect to LONDON");
     until("PARIS has dialled", || {
-        pair.paris.status().to_string().contains("its certificate is not from the CA")
+        pair.paris
+            .status()
+            .to_string()
+            .contains("the other end's certificate is not signed by a CA")
     });
 }
 
@@ -85,9 +89,9 @@ fn strangers_are_named_in_the_log_and_disturb_nothing() {
     let strangers: [(&[u8], &str); 5] = [
         (b"GET / HTTP/1.1\r\n\r\n", "it looks like HTTP"),
         (b"TSH \0\0\0\x10", "it looks like IBM MQ"),
-        (b"\x16\x03\x01\0\x05hello", "it does not speak TLS"),
-        (b"XMQH\xff\xff\xff\xff", "a segment of 4294967295 bytes"),
-        (b"XMQH\0\0\0\x06\x01\x01\0\0\0\0", "its hello cannot be read"),
+        (b"\x16\x03\x01\0\x05hello", "the other end is not using TLS"),
+        (b"XMQH\xff\xff\xff\xff", "segment declares a length of 4294967295 bytes"),
+        (b"XMQH\0\0\0\x06\x01\x01\0\0\0\0", "the other end sent an invalid handshake"),
     ];
     for (bytes, explanation) in strangers {
         let mut stream = TcpStream::connect(("127.0.0.1", pair.paris.port)).unwrap();

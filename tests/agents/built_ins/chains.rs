@@ -85,7 +85,7 @@ fn check_refuses_a_useless_order_and_warns_of_an_unencrypted_connection() {
     };
     for list in ["send_receive_exits", "send_exits", "message_exits"] {
         check(format!("{list} = [{encrypt}, \"compress\"]"))
-            .fails(2, &["`compress` comes after `encrypt`"]);
+            .fails(2, &["`compress` is listed after `encrypt`"]);
     }
     check(format!("receive_exits = [{encrypt}, \"compress\"]")).ok();
     let unencrypted_warning = "has `tls = false` and no `encrypt` exit";
@@ -97,7 +97,7 @@ fn check_refuses_a_useless_order_and_warns_of_an_unencrypted_connection() {
         );
     }
     check(format!("receive_exits = [{}]", compress("zstd")))
-        .fails(2, &["no effect on what arrives"]);
+        .fails(2, &["no effect on incoming data"]);
     assert!(
         !check(format!("tls = false\nsend_receive_exits = [{encrypt}]"))
             .ok()

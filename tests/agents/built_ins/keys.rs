@@ -15,7 +15,7 @@ fn a_new_key_is_private_and_overwrites_nothing() {
         agent.run(&["key", "new", file]).fails(2, &["never overwritten"]);
         assert_eq!(fs::read(agent.dir.join(file)).unwrap(), before);
     }
-    agent.run(&["key", "new", "b.other", "--kind", "x25519"]).fails(2, &["b.pub exists"]);
+    agent.run(&["key", "new", "b.other", "--kind", "x25519"]).fails(2, &["b.pub already exists"]);
 }
 
 #[test]
@@ -52,19 +52,21 @@ fn a_key_that_cannot_serve_is_explained_and_not_shown() {
     let cases = [
         ("name = \"sign\"", "`key_file` is missing"),
         ("name = \"sign\", key_file = \"none\"", "none"),
-        ("name = \"sign\", key_file = \"short\"", "holds no key"),
-        ("name = \"sign\", key_file = \"ed.pub\"", "holds a public Ed25519 key"),
-        ("name = \"encrypt\", key_file = \"ed.key\"", "holds a private Ed25519 key"),
-        ("name = \"sign\", key = \"sesame\"", "cannot be written in the configuration"),
+        ("name = \"sign\", key_file = \"short\"", "does not contain a supported key"),
+        ("name = \"sign\", key_file = \"ed.pub\"", "contains a public Ed25519 key"),
+        ("name = \"encrypt\", key_file = \"ed.key\"", "contains a private Ed25519 key"),
+        ("name = \"sign\", key = \"sesame\"", "must not be written in the configuration"),
         (
             "name = \"sign\", key_file = \"ed.key\", unknown_key = \"reject\"",
-            "except on messages that arrive",
+            "except in `message_exits` at the receiving end",
         ),
         ("name = \"sign\", key_file = \"ed.key\", isolate = true", "`isolate`"),
     ];
     let key = "5e".repeat(32);
     let pasted = format!("name = \"sign\", key_file = \"{key}\"");
-    for (settings, explanation) in cases.into_iter().chain([(&*pasted, "holds a key itself")]) {
+    for (settings, explanation) in
+        cases.into_iter().chain([(&*pasted, "contains a key instead of a path")])
+    {
         let pair = Pair::with(&format!("message_exits = [{{ {settings} }}]"), "");
         pair.london.new_key("ed", "ed25519");
         fs::write(pair.london.dir.join("short"), "sesame").unwrap();

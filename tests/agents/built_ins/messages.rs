@@ -29,9 +29,12 @@ fn an_agent_without_the_key_stores_only_ciphertext() {
 fn what_is_unsigned_altered_or_redirected_is_a_dead_letter() {
     let sign = exit_with_key("sign", "k.key");
     let cases = [
-        (String::new(), "it is unsigned"),
-        (format!("{sign}, {}", probe("A", "")), "it was altered"),
-        (format!("{sign}, \"redirect\""), "it is signed for INBOX@PARIS, and bound for DLQ@PARIS"),
+        (String::new(), "the message is not signed"),
+        (format!("{sign}, {}", probe("A", "")), "the message was altered"),
+        (
+            format!("{sign}, \"redirect\""),
+            "it was signed for INBOX@PARIS, but is now addressed to DLQ@PARIS",
+        ),
     ];
     for (london, explanation) in cases {
         // A library that runs first cannot take a message past the verifier.
@@ -104,7 +107,7 @@ fn audit_holds_messages_back_while_it_cannot_write() {
     pair.london.await_state("running", &[]);
     fs::create_dir(pair.london.dir.join("audit.jsonl")).unwrap();
     pair.send("a\n");
-    pair.london.await_state("paused", &["exit audit", "cannot be written"]);
+    pair.london.await_state("paused", &["exit audit", "cannot write to the audit file"]);
     assert_eq!(pair.paris.depth("INBOX"), 0);
     fs::remove_dir(pair.london.dir.join("audit.jsonl")).unwrap();
     pair.assert_delivered("a\n");
@@ -134,7 +137,7 @@ fn backoff_waits_for_a_queue_that_is_defined_late() {
     )
     .started();
     pair.london.run(&["put", "LATE@PARIS", "a"]).ok();
-    pair.london.await_state("paused", &["LATE", "retry exit backoff waits 50 ms"]);
+    pair.london.await_state("paused", &["LATE", "retry exit backoff is waiting 50 ms"]);
     pair.paris.insert_tables("[[queue]]\nname = \"LATE\"");
     pair.paris.reload();
     pair.paris.await_depth("LATE", 1);

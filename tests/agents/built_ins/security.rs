@@ -51,11 +51,17 @@ fn auth_refuses_at_either_end() {
         with_security_exits(&a, b_and_a),
         &["auth on LONDON refused", "PARIS uses the key"],
     );
-    assert_refused(with_security_exits("", &a), &["LONDON did not answer as `auth` does"]);
-    assert_refused(with_security_exits(&a, ""), &["PARIS did not answer as `auth` does"]);
+    assert_refused(
+        with_security_exits("", &a),
+        &["LONDON did not respond as the `auth` exit expects"],
+    );
+    assert_refused(
+        with_security_exits(&a, ""),
+        &["PARIS did not respond as the `auth` exit expects"],
+    );
     assert_refused(
         with_security_exits(&a, &pki("certs/paris", "certs/ca")),
-        &["did not answer as `auth` does"],
+        &["did not respond as the `auth` exit expects"],
     );
 }
 
@@ -69,15 +75,15 @@ fn pki_refuses_another_ca_and_another_name() {
     };
     assert_refused(
         with_security_exits(&stranger(&strangers.london, "london"), &paris),
-        &["the certificate of LONDON is not from a CA"],
+        &["the certificate of LONDON is not signed by a CA"],
     );
     assert_refused(
         with_security_exits(&london, &stranger(&strangers.paris, "paris")),
-        &["the certificate of PARIS is not from a CA"],
+        &["the certificate of PARIS is not signed by a CA"],
     );
     assert_refused(
         with_security_exits(&pki("../paris/certs/paris", "certs/ca"), &paris),
-        &["bears the name [PARIS], and not LONDON"],
+        &["has the name [PARIS], but this end expects LONDON"],
     );
 }
 
@@ -96,6 +102,6 @@ fn a_proof_does_not_survive_a_changed_hello() {
         proxy.faults().flip_at =
             Some(7 + u32::from_be_bytes(seen[4..8].try_into().unwrap()) as usize);
         pair.london.start();
-        pair.paris.await_log("the proof of LONDON is wrong");
+        pair.paris.await_log("LONDON failed authentication: either it does not have");
     }
 }

@@ -55,7 +55,7 @@ fn tampering_closes_the_channel_and_every_message_arrives_once() {
         let lines = numbered_lines(1..=20_000);
         pair.send(&lines);
         let from = if tamper == Tamper::Reflect { "PARIS" } else { "LONDON" };
-        pair.london.await_log(&format!("from {from} fails authentication"));
+        pair.london.await_log(&format!("from {from} failed authentication"));
         pair.assert_delivered(&lines);
         assert_eq!(pair.paris.depth("DLQ"), 0);
     }

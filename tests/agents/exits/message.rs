@@ -65,7 +65,7 @@ fn reject_makes_the_original_a_dead_letter_at_that_end() {
             &dead[0]["dead_letter"].to_string(),
             &["rejected_by_exit", detail, "\"queue\":\"INBOX\""],
         );
-        agent.await_log("made 1 dead letter");
+        agent.await_log("created 1 dead letter");
     }
 }
 
@@ -91,10 +91,10 @@ fn close_and_mistakes_hold_back_their_message_but_not_those_before() {
     let cases = [
         ("B=close", "message exit probe on LONDON closed the channel: B was told to close"),
         ("C=close", "message exit probe on PARIS closed the channel: C was told to close"),
-        ("A=replace", "0x2 is not an answer of the message hook"),
-        ("D=promote pass", "it misused set: field 5: the field is read only"),
-        ("A=garble pass", "it misused set_property: the text is not UTF-8"),
-        ("A=stray pass", "it misused output: this hook may not call it"),
+        ("A=replace", "the message hook returned 0x2, which is not a valid result"),
+        ("D=promote pass", "invalid call to `set`: field 5: the field is read-only"),
+        ("A=garble pass", "invalid call to `set_property`: the text is not UTF-8"),
+        ("A=stray pass", "invalid call to `output`: the function is not allowed in this hook"),
     ];
     for (instruction, explanation) in cases {
         let mut pair = with_four_probes("");
@@ -200,7 +200,7 @@ fn an_exit_that_blocks_pauses_the_channel_at_both_ends() {
         for agent in [&pair.london, &pair.paris] {
             agent.await_state(
                 "paused",
-                &["message exit probe or probe has not answered for over 500 ms"],
+                &["message exit probe or probe has not responded for more than 500 ms"],
             );
         }
         heal(if at_sender { &pair.london } else { &pair.paris });

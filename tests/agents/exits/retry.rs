@@ -18,7 +18,10 @@ fn retry_is_asked_with_reason_and_count_until_it_gives_up() {
         blocked_on_full_queue(r#"retries = ["retry", "retry", "give_up"]"#, "put_retries = 0");
     assert_eq!(bodies(&pair.delivered()), ["a"]);
     let expected_calls = [1, 2, 3].map(|n| {
-        format!("R retry {n} of [b] queue_full: INBOX on PARIS is full at its `max_depth` of 1")
+        format!(
+            "R retry {n} of [b] queue_full: queue INBOX on PARIS is full: it has reached its \
+             `max_depth` of 1"
+        )
     });
     assert_eq!(probe_log(&pair.paris, "R retry"), expected_calls);
     let dead = pair.paris.get_all("DLQ");
@@ -80,10 +83,10 @@ fn close_and_wrong_answers_leave_the_message_with_the_sender() {
             r#"retries = "close""#,
             "retry exit probe on PARIS closed the channel: R was told to close",
         ),
-        (r#"retries = "pass""#, "0x1 is not an answer of the retry hook"),
+        (r#"retries = "pass""#, "the retry hook returned 0x1, which is not a valid result"),
         (
             r#"retries = "retry", delay_ms = 86400001"#,
-            "it misused set_delay: the delay is over a day",
+            "invalid call to `set_delay`: the delay is longer than 1 day",
         ),
     ];
     for (settings, explanation) in cases {

@@ -59,7 +59,7 @@ fn a_missing_partner_exit_is_an_empty_token_unless_a_reply_is_required() {
     assert_eq!(probe_log(&pair.paris, "P turn"), ["P turn 1 heard []", "P turn 3 heard []"]);
     assert_refused(
         &start_with_turns(None, Some(r#"["require", "accept"]"#)),
-        "required a reply, and LONDON gave none",
+        "required a reply, but LONDON did not send one",
     );
 }
 
@@ -67,15 +67,15 @@ fn a_missing_partner_exit_is_an_empty_token_unless_a_reply_is_required() {
 fn an_endless_exchange_and_a_wrong_answer_are_refusals() {
     assert_refused(
         &start_with_turns(Some(r#""token""#), Some(r#""token""#)),
-        "did not agree in 32 turns",
+        "did not finish their exchange within 32 turns",
     );
     assert_refused(
         &start_with_turns(None, Some(r#""pass""#)),
-        "0x1 is not an answer of the security hook",
+        "the security hook returned 0x1, which is not a valid result",
     );
     assert_refused(
         &start_with_turns(None, Some(r#""accept+last""#)),
-        "0x205 is not an answer of the security hook",
+        "the security hook returned 0x205, which is not a valid result",
     );
 }
 
@@ -85,7 +85,10 @@ fn the_user_needs_an_entry_and_reaches_the_status_and_other_exits() {
         format!("security_exit = {}\nmessage_exits = [\"probe\"]", probe("P", "user = \"teller\""));
     let pair = Pair::with("", &keys).started();
     pair.send("a\n");
-    assert_has(&pair.paris.await_dead_letters(1)[0].to_string(), &["user teller may not put"]);
+    assert_has(
+        &pair.paris.await_dead_letters(1)[0].to_string(),
+        &["user teller does not have permission to put"],
+    );
     pair.paris.allow_puts_by("teller");
     pair.paris.reload();
     pair.paris.sh("dlq replay --all").ok();

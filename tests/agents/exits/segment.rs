@@ -46,8 +46,10 @@ fn one_way_lists_run_as_they_are_written() {
     assert_has(&probe_log(&pair.london, "A end")[0], &["received=0"]);
 
     let pair = Pair::with(&format!("send_exits = [{a}]"), "").started();
-    pair.london
-        .await_state("retrying", &["PARIS cannot understand LONDON", "send and receive exits"]);
+    pair.london.await_state(
+        "retrying",
+        &["PARIS cannot read the data from LONDON", "send and receive exits"],
+    );
 }
 
 #[test]
@@ -81,8 +83,12 @@ fn close_and_wrong_answers_end_the_connection_and_lose_nothing() {
             "send exit probe on PARIS closed the channel: A was told to close",
         ),
         ("receive_exits", "receive = \"close\"", "receive exit probe on PARIS closed the channel"),
-        ("receive_exits", "receive = \"reject\"", "0x3 is not an answer of the receive hook"),
-        ("send_exits", "send = 0", "0x0 is not an answer of the send hook"),
+        (
+            "receive_exits",
+            "receive = \"reject\"",
+            "the receive hook returned 0x3, which is not a valid result",
+        ),
+        ("send_exits", "send = 0", "the send hook returned 0x0, which is not a valid result"),
     ];
     for (list, settings, explanation) in cases {
         let pair = Pair::with("", &format!("{list} = [{}]", probe("A", settings))).started();
@@ -99,11 +105,13 @@ fn growth_must_be_reserved_and_must_leave_room() {
     let pair =
         with_segment_exits(&[probe("A", "send = \"replace\", receive = \"replace\"")]).started();
     pair.london.feed(&["put", "INBOX@PARIS"], &[0; 100_000]).ok();
-    pair.london
-        .await_state("retrying", &["the output is over 65536 bytes; reserve the space in init"]);
+    pair.london.await_state(
+        "retrying",
+        &["the output is longer than 65536 bytes; call `reserve` in the init hook"],
+    );
 
     let pair = with_segment_exits(&[probe("A", "reserve = 65000")]).started();
-    pair.london.await_state("retrying", &["reserve 65000 of a segment's 65536 bytes"]);
+    pair.london.await_state("retrying", &["reserve 65000 of the 65536 bytes in a segment"]);
 }
 
 #[test]
@@ -115,7 +123,7 @@ fn an_exit_that_hangs_is_blamed_and_not_the_partner() {
     .started();
     pair.send("a\n");
     pair.london.await_log(
-        "will retry: send/receive exit probe on LONDON has not answered for over 300 ms",
+        "will retry: send/receive exit probe on LONDON has not returned for more than 300 ms",
     );
     heal(&pair.london);
     pair.assert_delivered("a\n");
