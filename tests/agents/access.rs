@@ -36,10 +36,10 @@ fn each_choice_of_context_gives_its_fields() {
         "origin_data": "o",
     });
     assert_eq!(context(all), expected);
-    london.sh("put INBOX a --set user=u").fails(2, &["needs --context set-identity"]);
+    london.sh("put INBOX a --set user=u").fails(2, &["needs `--context set-identity`"]);
     london
         .sh("put INBOX a --context set-identity --set origin_data=o")
-        .fails(2, &["needs --context set-all"]);
+        .fails(2, &["needs `--context set-all`"]);
     london.sh("put INBOX a --context pass-all").fails(2, &["get --exec"]);
 
     let xmitq = env!("CARGO_BIN_EXE_xmitq");
@@ -67,7 +67,7 @@ fn each_choice_of_context_gives_its_fields() {
         CommandResult::wait_for(
             put.env("XMITQ_LEASE", lease.to_string()).env("XMITQ_ID", id).spawn().unwrap(),
         )
-        .fails(1, &["does not hold message"]);
+        .fails(1, &["does not have a lease on message"]);
     }
 }
 
@@ -101,7 +101,7 @@ fn a_receiver_checks_the_original_user_or_its_own() {
     put_as("alice");
     assert_has(
         &pair.paris.await_dead_letters(3)[2].to_string(),
-        &["user mover may not put to INBOX"],
+        &["user mover does not have permission to put to INBOX"],
     );
     assert_eq!(pair.paris.channel()["user"], "mover");
 }
@@ -143,7 +143,7 @@ fn another_user_of_the_host_may_do_only_what_is_listed() {
         "[[access]]\nuser = \"61001\"\nput = [\"IN*\", \"ORDERS@PARIS\"]\nget = [\"INBOX\"]",
     );
     pair.london.reload();
-    run(stranger, "status").fails(1, &["user 61002 may not use the agent"]);
+    run(stranger, "status").fails(1, &["user 61002 does not have permission to use the agent"]);
     for line in [
         "status",
         "put INBOX a",
@@ -173,7 +173,7 @@ fn another_user_of_the_host_may_do_only_what_is_listed() {
     for line in
         needs_context.iter().chain(&needs_admin).chain(&never).chain(&["browse PARIS", "route DLQ"])
     {
-        run(app, line).fails(1, &["user 61001 may not", "not_authorized"]);
+        run(app, line).fails(1, &["user 61001 does not have permission", "not_authorized"]);
     }
     assert_eq!(["INBOX", "PARIS", "DLQ"].map(|queue| pair.london.depth(queue)), [0, 1, 0]);
     pair.london.append("context = true\nadmin = true");
@@ -184,7 +184,7 @@ fn another_user_of_the_host_may_do_only_what_is_listed() {
     for line in never {
         run(app, line).fails(1, &["not_authorized"]);
     }
-    pair.london.await_log("61001 has inhibited puts on INBOX");
+    pair.london.await_log("61001 has inhibited puts on queue INBOX");
     for file in
         dir.join(data).read_dir().unwrap().flatten().filter(|file| file.file_name() != "xmitq.sock")
     {

@@ -36,9 +36,9 @@ fn assert_starter_works(dir: &Path, library: &str) {
 fn a_new_c_project_builds_as_it_is() {
     let dir = tempfile::tempdir().unwrap();
     run_exit_command(dir.path(), "new mine --lang c").ok();
-    run_exit_command(dir.path(), "new mine --lang c").fails(2, &["nothing is overwritten"]);
-    run_exit_command(dir.path(), "new library --lang c").fails(2, &["leading lib"]);
-    run_exit_command(dir.path(), "new sign --lang c").fails(2, &["in use"]);
+    run_exit_command(dir.path(), "new mine --lang c").fails(2, &["will not be overwritten"]);
+    run_exit_command(dir.path(), "new library --lang c").fails(2, &["cannot start with `lib`"]);
+    run_exit_command(dir.path(), "new sign --lang c").fails(2, &["already uses that name"]);
     // This is the command of its Makefile. The tests cannot assume that make is installed.
     build(&dir.path().join("mine"), "cc -Wall -Wextra -shared -fPIC -o mine.so mine.c");
     assert_starter_works(dir.path(), "mine/mine.so");
@@ -53,7 +53,7 @@ fn a_new_rust_project_builds_as_it_is_and_its_panics_are_caught() {
     build(&project, "cargo build --offline --all-targets");
     assert_starter_works(&project, library);
     run_exit_command(&project, &format!("test {library} --set limit=9 --set limit=3"))
-        .fails(1, &["one value"]);
+        .fails(1, &["a single value"]);
 
     let source = fs::read_to_string(project.join("src/lib.rs")).unwrap();
     let panicking = source.replace(
@@ -99,12 +99,12 @@ fn test_fails_what_does_not() {
     for (args, explanation) in [
         (
             "probe --kind segment --set send=replace --set reserve=5",
-            "`receive` must undo what `send` does",
+            "`receive` hook must undo what its `send` hook does",
         ),
         ("convert --set to=IBM500 --text Größe", "--one-way"),
         ("crash.so --kind message --text poison", "crashed with SIGSEGV"),
         ("crash.so --set in=end", "in its end hook"),
-        ("hang.so --set in=send --timeout 200ms", "hung for over"),
+        ("hang.so --set in=send --timeout 200ms", "hung for more than"),
     ] {
         run_exit_command(dir, &format!("test {args}")).fails(1, &[explanation]);
     }

@@ -118,8 +118,8 @@ fn a_users_settings_are_used_and_a_run_that_they_spoil_gives_no_figure() {
         .fails(1, &["dead letters", "raise `max_message_size`"]);
     drain(&["--set", "window = '1MiB'", "flow", "--set", "window = '2MiB'"])
         .fails(2, &["set twice"]);
-    drain(&["--set", "start = 'auto'"]).fails(2, &["set by bench itself"]);
+    drain(&["--set", "start = 'auto'"]).fails(2, &["set by `xmitq bench` itself"]);
     drain(&["--rtt", "1s"]).fails(2, &["only for `xmitq bench delay`"]);
-    drain(&["--set", "window"]).fails(2, &["not a line of a channel's table"]);
-    drain(&["--exits-dir", "exits"]).fails(2, &["runs no exit by itself"]);
+    drain(&["--set", "window"]).fails(2, &["not a valid line of channel configuration"]);
+    drain(&["--exits-dir", "exits"]).fails(2, &["has no effect unless an exit is named"]);
 }

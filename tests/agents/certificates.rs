@@ -70,7 +70,7 @@ fn a_partner_is_known_by_a_host_name_or_a_subject_from_any_of_several_cas() {
     let pair = Pair::new();
     Company::new("Acme", &pair).issue(&pair.paris, "certs/paris", "mq.acme.example", 400);
     pair.london.edit("ca = \"certs/ca.pem\"", "ca = [\"certs/ca.pem\", \"Acme.pem\"]");
-    assert_has(&pair.paris.sh("check").ok().stderr, &["each partner needs `partner_cert_name`"]);
+    assert_has(&pair.paris.sh("check").ok().stderr, &["each partner must set `partner_cert_name`"]);
     pair.london.add_keys(RETURN_CHANNEL, "partner_cert_name = 'cn=Queue Manager, O=Acme\\, Inc.'");
     pair.london.add_keys(CHANNEL, "partner_cert_name = 'O=Acme'");
     let pair = pair.started();
@@ -96,19 +96,19 @@ fn a_channel_has_certificates_of_its_own_at_both_ends_and_the_others_keep_theirs
     bank.issue(&pair.london, "own", "LONDON", 400);
     bank.issue(&pair.paris, "own", "PARIS", 400);
     let pair = pair.started();
-    pair.london.await_state("retrying", &["its certificate is not from the CA"]);
+    pair.london.await_state("retrying", &["the other end's certificate is not signed by a CA"]);
     pair.paris.sh("put INBOX@LONDON a").ok();
     assert_eq!(pair.london.next("INBOX")["body"], "a");
     pair.london.add_keys(CHANNEL, "tls = { ca = \"Bank.pem\" }");
     pair.london.reload();
-    pair.london.await_state("retrying", &["does not trust this agent's certificate"]);
+    pair.london.await_state("retrying", &["does not trust this end's certificate"]);
     pair.london.edit("tls = { ca = \"Bank.pem\" }", own);
     assert!(!pair.london.reload().contains(RETURN_CHANNEL));
     pair.send("b\n");
     pair.assert_delivered("b\n");
     pair.london.edit(CHANNEL, "SLIP");
     pair.london.reload();
-    pair.paris.await_log("it asked for the channel SLIP");
+    pair.paris.await_log("the other end asked for channel SLIP");
 }
 
 #[test]
@@ -127,14 +127,14 @@ fn a_revoked_certificate_is_cut_off_at_a_reload_whether_it_connects_or_accepts()
     acme.revoke(&pair.london, "PARIS", 7);
     pair.london.reload();
     assert_eq!(pair.london.status()["warnings"].to_string(), "[]");
-    pair.london.await_state("retrying", &["its certificate is revoked"]);
+    pair.london.await_state("retrying", &["the other end's certificate is revoked"]);
     until("PARIS is told", || {
         pair.paris.status_row("channels", RETURN_CHANNEL)["reason"]
             .to_string()
-            .contains("on a revocation list")
+            .contains("reports that this end's certificate is revoked")
     });
     fs::write(pair.london.dir.join("list.crl"), "cut short").unwrap();
-    pair.london.sh("reload").fails(2, &["list.crl holds no readable revocation list"]);
+    pair.london.sh("reload").fails(2, &["list.crl does not contain a valid revocation list"]);
 }
 
 #[test]
@@ -151,7 +151,10 @@ fn every_list_of_a_joined_file_counts_or_the_file_is_refused() {
     pair.london
         .edit("ca = \"certs/ca.pem\"", "ca = ['certs/ca.pem', 'Acme.pem']\ncrl = 'list.crl'");
     fs::write(&path, &first).unwrap();
-    assert_has(&pair.london.sh("check").ok().stderr, &["list of CN=Other in `crl` is from no CA"]);
+    assert_has(
+        &pair.london.sh("check").ok().stderr,
+        &["list in `crl` from issuer CN=Other is not from any CA"],
+    );
     let pair = pair.started();
     for joined in [
         format!("{}{second}", first.trim_end()),
@@ -164,7 +167,7 @@ fn every_list_of_a_joined_file_counts_or_the_file_is_refused() {
     }
     for broken in [&second[20..], &second[..second.len() - 40], "0\u{1}\0"] {
         fs::write(&path, format!("{first}{broken}")).unwrap();
-        pair.london.sh("check").fails(2, &["holds no readable revocation list"]);
+        pair.london.sh("check").fails(2, &["does not contain a valid revocation list"]);
     }
 }
 
@@ -194,7 +197,7 @@ fn a_common_name_is_no_host_name_beside_dns_names() {
     Company::new("Acme", &pair).issue(&pair.paris, "certs/paris", "mq.acme.example", 400);
     pair.london.edit("ca = \"certs/ca.pem\"", "ca = ['certs/ca.pem', 'Acme.pem']");
     pair.london.add_keys(CHANNEL, "partner_cert_name = 'queue manager'");
-    pair.started().london.await_state("retrying", &["bears the host name [mq.acme.example]"]);
+    pair.started().london.await_state("retrying", &["has the host name [mq.acme.example]"]);
 }
 
 #[test]
@@ -223,12 +226,13 @@ fn an_expiry_is_announced_thirty_days_ahead_and_an_expired_partner_is_refused() 
     pair.london.edit("ca = \"certs/ca.pem\"", "ca = [\"certs/ca.pem\", \"Acme.pem\"]");
     acme.issue(&pair.paris, "certs/paris", "PARIS", 31);
     assert!(!pair.paris.sh("check").ok().stderr.contains("expires"));
+    // A warning rounds the time down, and just under 29 days will be left.
     acme.issue(&pair.paris, "certs/paris", "PARIS", 29);
-    assert_has(&pair.paris.sh("check").ok().stderr, &["certs/paris.pem expires in 29 days"]);
+    assert_has(&pair.paris.sh("check").ok().stderr, &["certs/paris.pem expires in 28 days"]);
     let mut pair = pair.started();
     for (agent, warning) in [
-        (&pair.paris, "certs/paris.pem expires in 29 days"),
-        (&pair.london, "partner PARIS expires in 29 days"),
+        (&pair.paris, "certs/paris.pem expires in 28 days"),
+        (&pair.london, "partner PARIS expires in 28 days"),
     ] {
         agent.await_log(warning);
         assert_has(&agent.status()["warnings"].to_string(), &[warning]);

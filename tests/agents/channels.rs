@@ -80,7 +80,7 @@ fn ends_that_do_not_match_are_explained_at_both() {
         (
             "type = \"receiver\"",
             "type = \"receiver\"\nsend_receive_exits = [\"compress\"]",
-            "is [compress] on PARIS and [] on LONDON",
+            "is [compress] on PARIS but [] on LONDON",
         ),
     ];
     for (from, to, explanation) in mismatches {

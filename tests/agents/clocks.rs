@@ -25,7 +25,7 @@ fn a_lifetime_and_a_delay_keep_their_length_across_a_skew() {
         until("both ends warn", || {
             let warnings =
                 [&pair.london, &pair.paris].map(|agent| agent.status()["warnings"].to_string());
-            warnings[0].contains("the clock of PARIS") && warnings[1].contains(direction)
+            warnings[0].contains("the clock on PARIS") && warnings[1].contains(direction)
         });
     }
 }

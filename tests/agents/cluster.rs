@@ -106,7 +106,7 @@ fn five_members_share_a_queue_by_weight_and_outlive_one() {
     until("the others have all but that", || total_depth(&agents[..4]) == 6150 - 1000 - 50);
     assert_has(
         &agents[2].status()["warnings"].to_string(),
-        &["E is unreachable", "holds 50 messages"],
+        &["E is unreachable", "has 50 messages waiting"],
     );
     assert_has(
         &agents[3].sh("status").text(),
@@ -139,9 +139,9 @@ fn a_member_routes_from_what_it_knows_while_the_repositories_are_down() {
     let reply_to = d.next("WORK")["reply_to"].as_str().unwrap().to_owned();
     d.run(&["put", &reply_to, "answered"]).ok();
     assert_eq!(c.next("INBOX")["received_from"], "D");
-    c.sh("put WROK x").fails(1, &["knows no member of ALL that offers it", "WORK?"]);
-    c.sh("put INBOX@F x").fails(1, &["knows no such member"]);
-    c.sh("get WORK").fails(1, &["is on other members"]);
+    c.sh("put WROK x").fails(1, &["no known member of cluster ALL offers that queue", "WORK?"]);
+    c.sh("put INBOX@F x").fails(1, &["F is not a known member"]);
+    c.sh("get WORK").fails(1, &["is hosted on other members"]);
 }
 
 #[test]
@@ -189,10 +189,11 @@ fn a_member_is_suspended_drained_removed_and_joins_again() {
     put(c, 200..300);
     b.await_depth("WORK", 250);
 
-    c.sh("cluster remove").fails(1, &["WORK holds 50 messages", "cluster drain"]);
+    c.sh("cluster remove").fails(1, &["WORK contains 50 messages", "cluster drain"]);
     c.sh("cluster drain").ok();
     assert_eq!((b.depth("WORK"), c.depth("WORK")), (300, 0));
-    c.sh("cluster remove B").fails(1, &["B is a repository"]);
+    c.sh("cluster remove B")
+        .fails(1, &["cannot remove B from the cluster, because it is a repository"]);
     c.sh("cluster remove").ok();
     await_state(Json::Null);
     until("its channels have ended", || !c.sh("status").text().contains("sender"));
@@ -219,7 +220,7 @@ fn a_repository_removes_a_dead_member_and_nothing_for_it_is_lost() {
     for group in 0..12 {
         d.sh(&format!("put WORK {group} --group g{group}")).ok();
     }
-    d.sh("cluster remove C").fails(1, &["speaks only for itself", "A or B"]);
+    d.sh("cluster remove C").fails(1, &["cannot change the state of another member", "A or B"]);
     a.sh("cluster remove C").ok();
     assert_eq!(reasons(&d.await_dead_letters(1)), ["unknown_manager"]);
     b.await_depth("WORK", 12);
@@ -241,20 +242,22 @@ fn a_member_speaks_only_for_itself() {
     a.stop();
     a.edit(&format!("\"C=127.0.0.1:{}\", ", c.port), "");
     b.start();
-    c.await_log("cluster: B is active");
+    c.await_log("cluster: member B is active");
     for agent in [&mut b, &mut c] {
         agent.stop();
     }
     a.start();
     c.start();
     let refusals = || a.sh("dlq list").text();
-    until("A has refused it", || refusals().contains("C may not speak for B"));
+    until("A has refused it", || {
+        refusals().contains("C is not allowed to send cluster updates about B")
+    });
     assert_has(
         &a.status()["warnings"].to_string(),
-        &["nothing has been heard from the repository B"],
+        &["no cluster update has been received from repository B"],
     );
 
-    c.sh("put SYSTEM.CLUSTER@A forged").fails(1, &["the cluster's own notices"]);
+    c.sh("put SYSTEM.CLUSTER@A forged").fails(1, &["reserved for cluster updates"]);
 }
 
 #[test]
@@ -268,7 +271,9 @@ fn only_listed_names_with_their_own_certificates_join() {
     }
     start_all([&mut a, &mut b, &mut c, &mut stranger, &mut impostor]);
     let reason = |agent: &Agent| agent.sh("status").text();
-    until("X is refused", || reason(&stranger).contains("X is not among the partners"));
+    until("X is refused", || {
+        reason(&stranger).contains("X is not a partner of channel ALL.A on A")
+    });
     until("COPY is refused", || reason(&impostor).contains("A expects C"));
     until("C has joined", || member(&a, "C")["queues"][0]["name"] == "WORK");
     assert_eq!(
@@ -353,9 +358,12 @@ fn leaving_the_cluster_in_the_file_drops_no_message() {
     a.sh("put WORK kept").ok();
     let joined = a.config();
     a.replace_config(joined.split_once("[cluster]").unwrap().0);
-    a.sh("reload").fails(2, &["SYSTEM.CLUSTER.B holds", "define [cluster] as before"]);
+    a.sh("reload").fails(
+        2,
+        &["SYSTEM.CLUSTER.B still contains", "restore the previous definition of [cluster]"],
+    );
     a.stop();
-    a.sh("run").fails(2, &["SYSTEM.CLUSTER.B holds"]);
+    a.sh("run").fails(2, &["SYSTEM.CLUSTER.B still contains"]);
     a.replace_config(&joined);
     start_all([a, b]);
     assert_eq!(b.next("WORK")["body"], "kept");
@@ -374,7 +382,7 @@ fn members_that_drain_unknown_to_each_other_stop_passing_messages_back() {
     }
     agents[2].sh("put WORK@C restless").ok();
     for host in &agents[2..] {
-        host.sh("cluster drain --wait 0s").fails(1, &["the drain goes on"]);
+        host.sh("cluster drain --wait 0s").fails(1, &["the agent continues to drain"]);
     }
     let hops = || agents[2].sh("browse WORK --json").stdout;
     until("it has come to rest", || String::from_utf8_lossy(&hops()).contains("\"hops\":16"));
@@ -486,12 +494,20 @@ fn mistakes_in_the_table_are_named() {
     let ([a, _], _net) = cluster([1, 0], "");
     let good = a.config();
     for (from, to, cause) in [
-        ("address = \"127.0.0.1", "address = \"0.0.0.0", "nobody can call"),
-        ("\"B=", "\"", "write NAME=HOST:PORT"),
+        (
+            "address = \"127.0.0.1",
+            "address = \"0.0.0.0",
+            "other members cannot connect to the address",
+        ),
+        ("\"B=", "\"", "expected NAME=HOST:PORT"),
         ("\"A=", "\"a=", "differ only in letter case"),
-        ("cluster = true", "", "only a queue of the cluster has a `weight`"),
-        ("name = \"WORK\"", "name = \"DLQ\"", "takes this agent's dead letters"),
-        ("name = \"WORK\"", "name = \"SYSTEM.CLUSTER.B\"", "kept for a queue that the agent makes"),
+        ("cluster = true", "", "`weight` applies only to a queue that is offered to a cluster"),
+        ("name = \"WORK\"", "name = \"DLQ\"", "stores this agent's dead letters"),
+        (
+            "name = \"WORK\"",
+            "name = \"SYSTEM.CLUSTER.B\"",
+            "reserved for queues that the agent creates",
+        ),
         ("listen =", "# listen =", "does not listen"),
         ("reconnect_max", "start", "unknown key `start`"),
     ] {

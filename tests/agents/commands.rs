@@ -42,11 +42,11 @@ fn refusals_name_the_cause_and_store_nothing() {
     agent.run(&["put", "INBOX", "four"]).fails(1, &["4 bytes", "max_message_size", "too_big"]);
     agent
         .feed(&["put", "INBOX@PARIS"], &vec![0; (4 << 20) + 1])
-        .fails(1, &["both ends of its channel"]);
+        .fails(1, &["both ends of the queue's channel"]);
     agent.run(&["put", "INBOX", "--file", "absent"]).fails(1, &["cannot read absent"]);
     agent.run(&["put", "IN BOX", "a"]).fails(2, &["cannot contain ' '"]);
     agent.run(&["put", "INBOX", "a", "--priority", "10"]).fails(2, &["0 to 9"]);
-    agent.run(&["put", "INBOX", "a", "--property", "k:=[1]"]).fails(2, &["one value"]);
+    agent.run(&["put", "INBOX", "a", "--property", "k:=[1]"]).fails(2, &["a single value"]);
     agent
         .run(&["put", "INBOX", "a", "--property", "k:=99999999999999999999"])
         .fails(2, &["64 bits"]);
@@ -72,7 +72,7 @@ fn lines_are_the_same_however_they_were_saved() {
         .fails(1, &["UTF-16", "nothing was put"]);
     pair.london
         .feed(&["put", "INBOX", "--lines"], b"a\rb\r")
-        .fails(1, &["CR alone", "nothing was put"]);
+        .fails(1, &["CR with no LF", "nothing was put"]);
     assert_eq!(pair.london.depth("INBOX"), 0);
 }
 
@@ -82,7 +82,7 @@ fn a_stream_of_puts_stops_at_its_first_refusal_with_no_gap() {
     let lines = format!("{}too long\n{}", numbered_lines(1..=9000), numbered_lines(9001..=50_000));
     pair.london
         .feed(&["put", "INBOX", "--lines"], lines.as_bytes())
-        .fails(1, &["too_big", "put the first 9000 messages, and no more"]);
+        .fails(1, &["too_big", "stored the first 9000 messages, and none of the rest"]);
     assert!(
         pair.london.run(&["get", "INBOX", "--all", "--lines"]).text() == numbered_lines(1..=9000)
     );
@@ -97,7 +97,7 @@ fn a_slow_stream_is_stored_as_it_comes_and_an_interrupt_is_counted() {
     pair.london.await_depth("INBOX", 2);
     kill_process(Pid::from_child(&put), Signal::INT).unwrap();
     CommandResult::wait_for(put)
-        .fails(1, &["interrupted", "put the first 2 messages, and no more"]);
+        .fails(1, &["interrupted", "stored the first 2 messages, and none of the rest"]);
 }
 
 #[test]
@@ -190,7 +190,7 @@ fn messages_that_no_channel_will_move_are_a_warning() {
     pair.london.run(&["put", "INBOX@ROME", "a"]).ok();
     assert_has(
         &pair.london.run(&["status"]).text(),
-        &["warning: ROME holds 1 message, and no channel reads it"],
+        &["warning: transmission queue ROME has 1 message, but no channel sends from it"],
     );
 }
 

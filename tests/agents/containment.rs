@@ -77,12 +77,12 @@ fn a_call_of_exit_is_contained() {
 
 #[test]
 fn a_hang_is_contained() {
-    assert_contained("HANG", ", timeout = \"1s\"", "hung for over its `timeout` of 1 s");
+    assert_contained("HANG", ", timeout = \"1s\"", "hung for more than its `timeout` of 1 s");
 }
 
 #[test]
 fn an_invalid_result_is_contained() {
-    assert_contained("INVALID", "", "0x7777 is not an answer");
+    assert_contained("INVALID", "", "returned 0x7777, which is not a valid result");
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! Tests of each row of the table of damage in `docs/store-format.md`, on real data directories.
+//! Tests of each row of the table of damage in `docs/internals/store-format.md`, on real data
+//! directories.
 
 use crate::support::*;
 use std::fs;
@@ -46,7 +47,7 @@ fn assert_warns(pair: &Pair, words: &str) {
 }
 
 fn assert_middle_is_set_aside(pair: Pair) {
-    pair.london.await_log("damaged message");
+    pair.london.await_log("moved 1 damaged message");
     pair.assert_delivered("before\nafter\n");
     assert_warns(&pair, "dead letter");
     assert_eq!(reasons(&pair.london.await_dead_letters(1)), ["damaged"]);
@@ -63,7 +64,10 @@ fn a_message_in_a_file_that_is_changed_cut_short_or_missing_is_set_aside() {
         let mut pair = with_three_messages(&"x".repeat(200_000), Agent::stop);
         damage(content_file(&pair));
         pair.london.start();
-        assert_has(&pair.london.sh("browse PARIS").ok().stderr, &["a message on PARIS is damaged"]);
+        assert_has(
+            &pair.london.sh("browse PARIS").ok().stderr,
+            &["a message on queue PARIS is damaged"],
+        );
         pair.paris.start();
         assert_middle_is_set_aside(pair);
     }
@@ -112,8 +116,13 @@ fn a_wiped_block_costs_only_the_messages_near_it_whether_a_reader_or_a_backup_fi
         let lost = lines.len() - got.lines().count();
         assert!(got.lines().all(|line| rest.any(|sent| sent == line)) && (1..100).contains(&lost));
         let dead = pair.london.await_dead_letters(lost);
-        assert_has(&dead[0]["dead_letter"]["detail"].to_string(), &["is damaged", "it came at 2"]);
-        assert_eq!(pair.london.log().matches("damaged message").count(), 1);
+        assert_has(
+            &dead[0]["dead_letter"]["detail"].to_string(),
+            &["is damaged", "it arrived on the queue at 2"],
+        );
+        // The warning about the rebuild also mentions damaged messages, and must not be counted.
+        let is_move = |line: &&str| line.contains("moved ") && line.contains("damaged message");
+        assert_eq!(pair.london.log().lines().filter(is_move).count(), 1);
     }
 }
 
@@ -126,7 +135,7 @@ fn a_backup_tells_of_a_missing_file_and_one_that_fails_leaves_nothing() {
     pair.london.sh("backup copy").fails(1, &["cannot copy data/content/"]);
     fs::remove_dir(file).unwrap();
     pair.london.sh("backup copy").ok();
-    assert_warns(&pair, "is missing, so its messages become dead letters");
+    assert_warns(&pair, "is missing, so the messages that it contained will become dead letters");
 }
 
 #[test]
@@ -153,7 +162,7 @@ fn a_first_run_that_has_lost_its_log_and_its_count_is_reported() {
         fs::remove_file(data_file(&pair, name)).unwrap();
     }
     pair.london.start();
-    assert_warns(&pair, "`commits` was missing");
+    assert_warns(&pair, "`commits`, which is used to detect lost commits, was missing");
 }
 
 #[test]
@@ -235,7 +244,7 @@ fn a_log_that_is_damaged_further_is_reported_with_what_it_has_cost() {
         damage(&log, find(&log, "in the middle"));
         let pair = pair.started();
         pair.assert_delivered("before\n");
-        assert_warns(&pair, "gone backwards by 2 commits");
+        assert_warns(&pair, "the store has lost 2 recent commits");
     }
 }
 
@@ -247,7 +256,7 @@ fn a_missing_count_of_commits_is_reported_and_other_small_files_are_recreated() 
     }
     let pair = pair.started();
     pair.assert_delivered("before\nmiddle\nafter\n");
-    assert_warns(&pair, "`commits` was missing");
+    assert_warns(&pair, "`commits`, which is used to detect lost commits, was missing");
 }
 
 #[test]

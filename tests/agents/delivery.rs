@@ -39,10 +39,10 @@ fn puts_wait_for_a_partner_that_is_down_and_then_flow() {
     pair.send(&numbered_lines(1..=500));
     let channel = pair
         .london
-        .await_state("retrying", &["cannot connect to PARIS at 127.0.0.1", "nothing listens"]);
+        .await_state("retrying", &["cannot connect to PARIS at 127.0.0.1", "connection refused"]);
     assert_eq!((&channel["in_doubt"], &channel["messages"]), (&json!(0), &json!(0)));
     until("a retry is announced", || pair.london.channel()["next_retry_s"].is_f64());
-    assert_has(&pair.london.run(&["status"]).text(), &["retrying", "nothing listens", "500"]);
+    assert_has(&pair.london.run(&["status"]).text(), &["retrying", "connection refused", "500"]);
     pair.london.run(&["status", "--check"]).fails(1, &["LONDON.TO.PARIS is retrying"]);
 
     pair.paris.start();
@@ -220,7 +220,7 @@ fn what_cannot_be_put_becomes_a_dead_letter_and_the_rest_flows() {
         pair.london.run(&["put", &format!("{queue}@PARIS"), body]).ok();
     }
     assert_eq!(bodies(&pair.delivered()), ["fine"]);
-    assert_has(&pair.paris.status()["warnings"].to_string(), &["DLQ holds 3 dead letters"]);
+    assert_has(&pair.paris.status()["warnings"].to_string(), &["DLQ contains 3 dead letters"]);
     let summary = |message: &serde_json::Value| {
         ["reason", "queue", "manager"]
             .map(|key| message["dead_letter"][key].to_string())

@@ -1,5 +1,5 @@
-//! Tests of kills and power cuts at random moments under load. `docs/reliability.md` has the long
-//! runs.
+//! Tests of kills and power cuts at random moments under load. `docs/internals/testing.md` has the
+//! long runs.
 
 use crate::support::*;
 use std::time::Duration;
@@ -32,7 +32,8 @@ fn endure(mut pair: Pair, variable: &str, crash: impl Fn(&mut Agent, bool)) {
     for agent in [&pair.london, &pair.paris] {
         assert_eq!(agent.depth("DLQ"), 0);
         let log = agent.log();
-        let alarms = ["gone backwards", "forgotten", "damaged", "two copies"];
+        let alarms =
+            ["store has lost", "database has lost", "partner has lost", "damaged", "two copies"];
         assert_eq!(log.lines().find(|line| alarms.iter().any(|alarm| line.contains(alarm))), None);
     }
 }

@@ -35,9 +35,9 @@ fn allowlist_admits_the_right_token_and_never_prints_it() {
 fn allowlist_refuses_a_wrong_token_a_wrong_address_and_no_exit() {
     let right = allowlist("127.0.0.1", "\"sesame\"");
     let cases = [
-        (allowlist("127.0.0.1", "\"sesamo\""), right.clone(), "LONDON has the wrong token"),
-        (right.clone(), allowlist("192.0.2.2", "\"sesame\""), "127.0.0.1 is not a listed address"),
-        (String::new(), right.clone(), "required a reply, and LONDON gave none"),
+        (allowlist("127.0.0.1", "\"sesamo\""), right.clone(), "LONDON sent the wrong token"),
+        (right.clone(), allowlist("192.0.2.2", "\"sesame\""), "127.0.0.1 is not in `addresses`"),
+        (String::new(), right.clone(), "required a reply, but LONDON did not send one"),
         (right, String::new(), "PARIS does not run this exit"),
     ];
     for (london, paris, explanation) in cases {
@@ -129,7 +129,7 @@ fn the_rust_examples_work_together() {
     };
     pin(&pair, &pair.paris.dir.join("certs/paris.pem"));
     let pair = pair.started();
-    pair.london.await_state("retrying", &["LONDON did not show the pinned certificate"]);
+    pair.london.await_state("retrying", &["LONDON did not present the pinned certificate"]);
     pin(&pair, &pair.london.dir.join("certs/london.pem"));
     let test = "exit test pin --set certificate=pinned --certificate ../london/certs/london.pem";
     assert_has(&pair.paris.run(&test.split(' ').collect::<Vec<_>>()).text(), &["is london"]);

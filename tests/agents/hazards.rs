@@ -12,12 +12,12 @@ fn a_frozen_partner_is_noticed_at_either_end_and_the_channel_recovers_alone() {
     pair.london.await_state("running", &[]);
     pair.paris.signal(Signal::STOP);
     pair.send(&numbered_lines(1..=100));
-    pair.london.await_state("retrying", &["PARIS has been silent for 1 s"]);
+    pair.london.await_state("retrying", &["PARIS has sent no data and no heartbeat for 1 s"]);
     pair.paris.signal(Signal::CONT);
     pair.assert_delivered(&numbered_lines(1..=100));
     pair.paris.await_state("running", &[]);
     pair.london.signal(Signal::STOP);
-    pair.paris.await_state("inactive", &["LONDON has been silent for 1 s"]);
+    pair.paris.await_state("inactive", &["LONDON has sent no data and no heartbeat for 1 s"]);
     pair.london.signal(Signal::CONT);
     pair.send("a\n");
     pair.assert_delivered("a\n");
@@ -38,9 +38,9 @@ fn a_partner_that_beats_and_never_confirms_is_shown_dropped_and_reconnected() {
         }
         let channel = pair.london.channel();
         channel["state"] == "paused"
-            && channel["reason"] == "PARIS has confirmed nothing for over 3 s"
+            && channel["reason"] == "PARIS has not confirmed any message for more than 3 s"
     });
-    pair.london.await_log("PARIS keeps the link up, but has made no progress for 5 s");
+    pair.london.await_log("PARIS is still connected, but has made no progress for 5 s");
     pair.assert_delivered(&numbered_lines(1..=sent));
 }
 
@@ -198,7 +198,7 @@ fn a_clock_that_jumps_moves_expiry_and_nothing_else() {
         let connections = pair.london.log().matches("connected to").count();
         set_clock(offset);
         pair.send(&numbered_lines(1..=100));
-        pair.london.await_log(&format!("the clock has jumped {direction}"));
+        pair.london.await_log(&format!("the system clock has jumped {direction}"));
         pair.london.await_depth("INBOX", 1);
         pair.london.sh("get DLQ --wait 1s").fails(4, &[]);
         pair.london.sh("put INBOX@PARIS once --dedupe-key k").ok();

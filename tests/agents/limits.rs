@@ -1,5 +1,5 @@
-//! Tests of clients that go past the limits in `docs/reliability.md`, against an agent with little
-//! memory.
+//! Tests of clients that go past the limits in `docs/reference/limits.md`, against an agent with
+//! little memory.
 
 use crate::support::raw::*;
 use crate::support::*;
@@ -26,11 +26,14 @@ fn a_partner_is_refused_at_the_first_sign_of_too_much() {
     let announced = |len: u32| [&[MESSAGE][..], &len.to_be_bytes()].concat();
     let probe = frame(14, &[field(1, "[".repeat(1_000_000))]);
     let cases = [
-        (b"XMQD\0\x01\0\x01".to_vec(), "a segment of 65537 bytes"),
+        (b"XMQD\0\x01\0\x01".to_vec(), "segment declares a length of 65537 bytes"),
         ([clear(&frame(12, &[field(1, "bye")])), b"XMQD\xff\xff\xff\xff".into()].concat(), "bye"),
-        (data(&announced(u32::MAX)), "a frame of 4294967295 bytes"),
+        (data(&announced(u32::MAX)), "frame declares a length of 4294967295 bytes"),
         (data(&announced((6 << 20) + 1)), "the limit is 6291456"),
-        (data(&message(1, &content(0, &vec![0; (4 << 20) + 1]))), "over the agreed size"),
+        (
+            data(&message(1, &content(0, &vec![0; (4 << 20) + 1]))),
+            "larger than the agreed maximum size",
+        ),
         (data(&message(1, &content(1001, b""))), "more than 1000 properties"),
         (data(&frame(8, &[field(99, []).repeat(2_000_000)])), "more than 131072 fields"),
         (data(&probe), "field 1 has an invalid value"),
@@ -78,11 +81,11 @@ fn a_local_client_is_refused_at_the_first_sign_of_too_much() {
     };
     let many = frame(33, &[field(1, content(0, b""))]).repeat(100_001);
     let cases = [
-        (vec![33, 255, 255, 255, 255], "a frame of"),
+        (vec![33, 255, 255, 255, 255], "frame declares a length of"),
         (frame(33, &[field(1, content(1001, b""))]), "more than 1000 properties"),
-        (frame(38, &[field(1, "[".repeat(1_000_000))]), "not understood"),
+        (frame(38, &[field(1, "[".repeat(1_000_000))]), "cannot read the client's command"),
         (many, "100000 messages"),
-        (random_bytes(0, 1000), "not understood"),
+        (random_bytes(0, 1000), "cannot read the client's command"),
     ];
     // Each of these announces a frame that the limit allows, and that would not fit in memory.
     let _announcers: Vec<_> = (0..20).map(|_| connect_locally(&[33, 6, 0, 0, 0, 1])).collect();
@@ -111,7 +114,10 @@ fn many_silent_or_slow_clients_do_not_keep_the_partner_out_and_are_dropped() {
         stream
     };
     let mut streams: Vec<_> = starts.iter().cycle().take(600).map(join).collect();
-    pair.paris.await_log("over 256 callers are in their handshakes; dropped one from 127.0.0.1");
+    pair.paris.await_log(
+        "more than 256 incoming connections are in their handshake at the same time; dropped a \
+         connection from 127.0.0.1",
+    );
     pair.london.start();
     pair.send("a\n");
     pair.assert_delivered("a\n");
@@ -122,7 +128,7 @@ fn many_silent_or_slow_clients_do_not_keep_the_partner_out_and_are_dropped() {
     for stream in streams.drain(..) {
         read_until_closed(stream);
     }
-    assert_has(&pair.paris.log(), &["it has sent no hello in 30 s"]);
+    assert_has(&pair.paris.log(), &["did not start the handshake within 30 s"]);
     assert!(pair.paris.log().lines().count() < 20, "{}", pair.paris.log());
 }
 

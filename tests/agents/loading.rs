@@ -33,8 +33,8 @@ fn assert_refused(explanation: &[&str], make: impl FnOnce(&Path)) {
 
 #[test]
 fn a_missing_library_is_refused() {
-    assert_refused(&["is missing", "exits has no mine.so"], |_| {});
-    assert_refused(&["is missing", "did you mean mina?"], |path| {
+    assert_refused(&["was not found", "exits does not contain mine.so"], |_| {});
+    assert_refused(&["was not found", "did you mean mina?"], |path| {
         fs::write(path.with_file_name("libmina.so"), "").unwrap()
     });
 }
@@ -42,13 +42,15 @@ fn a_missing_library_is_refused() {
 #[test]
 fn a_file_that_is_not_a_library_is_refused() {
     let explained = |what| ["is not a shared library", what];
-    assert_refused(&explained("some other kind of file"), |path| {
+    assert_refused(&explained("not in a recognised library format"), |path| {
         fs::write(path, "int main(void) { return 0; }\n").unwrap()
     });
-    assert_refused(&explained("some other kind of file"), |path| fs::write(path, "").unwrap());
+    assert_refused(&explained("not in a recognised library format"), |path| {
+        fs::write(path, "").unwrap()
+    });
     assert_refused(&explained("an object file"), |path| compile_broken(&["-c"], path));
-    assert_refused(&explained("a program"), |path| compile_broken(&[], path));
-    assert_refused(&explained("cut short"), |path| {
+    assert_refused(&explained("an executable program"), |path| compile_broken(&[], path));
+    assert_refused(&explained("truncated"), |path| {
         compile_broken(&["-shared", "-DNO_HOOK"], path);
         fs::write(path, &fs::read(path).unwrap()[..5000]).unwrap();
     });
@@ -56,7 +58,7 @@ fn a_file_that_is_not_a_library_is_refused() {
 
 #[test]
 fn a_library_that_lacks_a_dependency_is_refused() {
-    assert_refused(&["lacks a dependency", "libhelper.so"], |path| {
+    assert_refused(&["has a missing dependency", "libhelper.so"], |path| {
         let elsewhere = tempfile::tempdir().unwrap();
         compile_broken(&["-shared", "-DHELPER"], &elsewhere.path().join("libhelper.so"));
         compile_broken(
@@ -69,21 +71,22 @@ fn a_library_that_lacks_a_dependency_is_refused() {
             path,
         );
     });
-    assert_refused(&["lacks a dependency", "exits/mine.so: undefined symbol: helper"], |path| {
-        compile_broken(&["-shared", "-DNEEDS_HELPER"], path)
-    });
+    assert_refused(
+        &["has a missing dependency", "exits/mine.so: undefined symbol: helper"],
+        |path| compile_broken(&["-shared", "-DNEEDS_HELPER"], path),
+    );
 }
 
 #[test]
 fn a_library_that_lacks_the_entry_symbol_is_refused() {
-    assert_refused(&["lacks the entry symbol", "xmitq_exit_entry"], |path| {
+    assert_refused(&["has no entry point", "xmitq_exit_entry"], |path| {
         compile_broken(&["-shared", "-DHELPER"], path)
     });
 }
 
 #[test]
 fn a_library_for_another_version_is_refused() {
-    assert_refused(&["speaks version 99", "this xmitq speaks version 1"], |path| {
+    assert_refused(&["uses version 99", "this xmitq supports version 1"], |path| {
         compile_broken(&["-shared", "-DOTHER_VERSION"], path)
     });
 }
@@ -101,24 +104,26 @@ fn a_library_that_describes_itself_badly_is_refused() {
 
 #[test]
 fn a_name_with_two_meanings_is_refused() {
-    assert_refused(&["could be either"], |path| {
+    assert_refused(&["matches two libraries"], |path| {
         for path in [path, &path.with_file_name("libmine.so")] {
             fs::write(path, "").unwrap();
         }
     });
     let pair = Pair::with("send_receive_exits = [\"compress\"]", "");
     fs::write(pair.london.dir.join("exits/compress.so"), "").unwrap();
-    pair.london.run(&["check"]).fails(2, &["is built in, and is also the library"]);
+    pair.london
+        .run(&["check"])
+        .fails(2, &["is a built-in exit, but the library", "has the same name"]);
 }
 
 #[test]
 fn a_receiver_without_its_exit_takes_nothing_and_says_so_at_both_ends() {
     let pair = Pair::with("", "message_exits = [\"late\"]").started();
     pair.send("a\n");
-    pair.paris.await_state("retrying", &["exit late is missing"]);
+    pair.paris.await_state("retrying", &["exit late was not found"]);
     pair.london.await_state(
         "retrying",
-        &["does not run on PARIS for LONDON, because an exit cannot be loaded"],
+        &["cannot run on PARIS for LONDON, because an exit cannot be loaded"],
     );
     pair.paris.install_exit("stamp");
     fs::rename(pair.paris.dir.join("exits/stamp.so"), pair.paris.dir.join("exits/liblate.so"))

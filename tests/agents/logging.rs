@@ -10,7 +10,7 @@ const PROPERTY_VALUE: &str = "a-private-value";
 const SENDER_STEPS: &[&str] = &[
     "sending a hello to 127.0.0.1:",
     "received a hello from 127.0.0.1:",
-    "agreed on terms with 127.0.0.1:",
+    "agreed on connection settings with 127.0.0.1:",
     "LONDON.TO.PARIS: asking PARIS for its marks",
     "LONDON.TO.PARIS: PARIS reported the marks",
     "LONDON.TO.PARIS: resynchronised with PARIS",
@@ -22,14 +22,14 @@ const SENDER_STEPS: &[&str] = &[
 const RECEIVER_STEPS: &[&str] = &[
     "accepted a connection from 127.0.0.1:",
     "received a hello from 127.0.0.1:",
-    "agreed on terms with 127.0.0.1:",
+    "agreed on connection settings with 127.0.0.1:",
     "sending a hello to 127.0.0.1:",
     "LONDON.TO.PARIS: LONDON asked for the marks",
     "LONDON.TO.PARIS: reporting the marks",
-    "LONDON.TO.PARIS: settling 1 message",
+    "LONDON.TO.PARIS: committing 1 message",
     " new_messages=1 ",
     " is done: ",
-    "LONDON.TO.PARIS: settled 1 message; confirming up to ",
+    "LONDON.TO.PARIS: committed 1 message; confirming up to ",
 ];
 
 /// Runs two agents with these arguments, and sends one message from LONDON to PARIS. Returns

@@ -67,7 +67,7 @@ pub fn stored_and_unknown(result: &CommandResult) -> (usize, usize) {
         let digits = |(_, rest): (_, &str)| rest.split([' ', ';', '\n']).next()?.parse().ok();
         result.stderr.split_once(words).map_or(0, |parts| digits(parts).expect(&result.stderr))
     };
-    let counts = (after("put the first "), after("the next "));
+    let counts = (after("stored the first "), after("all of the next "));
     let certain = if result.stderr.contains("disk_full") { 1 } else { 3 };
     assert_eq!(result.code, Some(if counts.1 > 0 { 5 } else { certain }), "{}", result.stderr);
     counts

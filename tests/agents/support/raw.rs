@@ -1,5 +1,5 @@
-//! A partner that writes the bytes of the channel protocol itself, as `docs/protocol.md` describes
-//! them. It shares no code with the agent, and can send what an agent never would.
+//! A partner that writes the bytes of the channel protocol itself, as `docs/internals/protocol.md`
+//! describes them. It shares no code with the agent, and can send what an agent never would.
 
 use super::agent::{Agent, CHANNEL};
 use super::checks::TIMEOUT;
