@@ -78,7 +78,7 @@ fn a_message_too_large_for_the_link_stays() {
     peer.attach_receiver(0, "INBOX", 1000);
     peer.grant_credit(0, 0, 9, false);
     assert!(peer.next_message().ends_with(b"a"));
-    assert_has(&peer.detach_error(), &["MessageSizeExceeded", "it stays"]);
+    assert_has(&peer.detach_error(), &["MessageSizeExceeded", "the message stays on its queue"]);
     peer.settle(0, 0, accepted());
     peer.close();
     let left = london.get_all("INBOX");

@@ -11,15 +11,15 @@ fn a_bad_frame_closes_its_connection_alone() {
     let frame_of = |performative| frame(0, &encode(&performative));
     for (bytes, words) in [
         (b"\xff\xff\xff\xff\x02\0\0\0".to_vec(), ["FramingError", "the limit is 256.0 KiB"]),
-        (b"\0\0\0\x04\x02\0\0\0".to_vec(), ["FramingError", "4 bytes"]),
-        (frame(1, b"\x40"), ["FramingError", "the type 1"]),
-        (flow(&nested_lists(10_000)), ["DecodeError", "nested over 64 deep"]),
+        (b"\0\0\0\x04\x02\0\0\0".to_vec(), ["FramingError", "frame size 4)"]),
+        (frame(1, b"\x40"), ["FramingError", "(type 1,"]),
+        (flow(&nested_lists(10_000)), ["DecodeError", "deeper than the limit of 64 levels"]),
         (flow(b"\xb0\xff\xff\xff\xff"), ["DecodeError", "length"]),
         (flow(b"\xc0\x0b\x01\xf0\0\0\0\x05\xff\xff\xff\xff\x40"), ["DecodeError", "count"]),
         (frame_of(list(FLOW, ["x".repeat(70_000).into()])), ["ResourceLimitExceeded", "64.0 KiB"]),
-        (frame_of(list(0x99, [])), ["DecodeError", "cannot be read"]),
+        (frame_of(list(0x99, [])), ["DecodeError", "cannot decode the AMQP frame"]),
         (frame_of(list(DETACH, [7u32.into()])), ["UnattachedHandle", "handle 7"]),
-        (frame_of(list(OPEN, ["again".into()])), ["IllegalState", "open already"]),
+        (frame_of(list(OPEN, ["again".into()])), ["IllegalState", "already open"]),
     ] {
         let mut peer = Peer::open(port);
         peer.write(&bytes);
@@ -40,7 +40,7 @@ fn a_deeply_nested_message_is_refused_without_harm() {
     for (handle, depth) in [(0, 64), (0, 10_000), (0, 1_000_000), (1, 10_000)] {
         assert_has(
             &format!("{:?}", peer.put(handle, &value(depth))),
-            &["DecodeError", "nested over 64 deep"],
+            &["DecodeError", "deeper than the limit of 64 levels"],
         );
     }
     assert!(peer.put(0, &value(63)).is_accepted());
@@ -72,8 +72,8 @@ fn other_protocols_are_told_which_is_spoken() {
     let (london, port, _net) = start_london("");
     for (greeting, words) in [
         (&b"AMQP\0\0\x09\x01"[..], "such as 0-9-1"),
-        (b"GET / HTTP/1.1\r\n\r\n", "does not speak AMQP"),
-        (b"\x16\x03\x01\0\0\0\0\0", "[amqp] has tls = false"),
+        (b"GET / HTTP/1.1\r\n\r\n", "does not use AMQP"),
+        (b"\x16\x03\x01\0\0\0\0\0", "[amqp] has `tls = false`"),
     ] {
         let mut peer = Peer::connect(port);
         peer.write(greeting);

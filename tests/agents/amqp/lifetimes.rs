@@ -54,7 +54,7 @@ fn the_earlier_end_counts_and_a_wrong_clock_does_no_harm() {
     let past = peer.put(0, &timed_message(Some(HOUR as u32), -HOUR, None));
     assert_has(
         &error_text(past.rejected_or(()).unwrap().error),
-        &["absolute-expiry-time has passed"],
+        &["absolute-expiry-time is in the past"],
     );
     assert_eq!(london.depth("INBOX"), 0);
 }

@@ -33,11 +33,11 @@ fn only_a_known_user_is_let_in() {
     london.append(&london.feed(&["client", "password"], b"sesame").text());
     london.start();
     for (mechanism, response, words) in [
-        ("ANONYMOUS", "", "not offered"),
-        ("EXTERNAL", "", "not offered"),
+        ("ANONYMOUS", "", "did not offer"),
+        ("EXTERNAL", "", "did not offer"),
         ("PLAIN", "\0app\0guess", "the password is wrong"),
-        ("PLAIN", "root\0app\0sesame", "asks to be root"),
-        ("PLAIN", "sesame", "cannot be read"),
+        ("PLAIN", "root\0app\0sesame", "names a different user, root"),
+        ("PLAIN", "sesame", "SASL response is malformed"),
     ] {
         let (_, offered, is_admitted) = sasl(port, mechanism, response);
         assert_eq!((&*offered, is_admitted), ("PLAIN", false));
@@ -62,7 +62,7 @@ fn tls_is_the_default() {
     peer.write(AMQP);
     assert_eq!(peer.read_to_close(), b"AMQP\x02\x01\0\0");
     drop(peer);
-    london.await_log("it uses no TLS");
+    london.await_log("the client did not use TLS");
 }
 
 #[test]
@@ -76,15 +76,21 @@ fn a_reload_acts_on_open_connections() {
     london.edit(&format!(":{port}'"), &format!(":{moved}'"));
     london.edit("put = '*@*'\nget = '*'", "");
     assert_has(&london.reload(), &["amqp: changed"]);
-    assert_has(&peer.detach_error(), &["UnauthorizedAccess", "may not get"]);
-    assert_has(&format!("{:?}", peer.put(0, &data(b""))), &["UnauthorizedAccess", "may not put"]);
+    assert_has(&peer.detach_error(), &["UnauthorizedAccess", "does not have permission to get"]);
+    assert_has(
+        &format!("{:?}", peer.put(0, &data(b""))),
+        &["UnauthorizedAccess", "does not have permission to put"],
+    );
 
     london.edit("anonymous = 'app'", "anonymous = 'nobody'");
     london.reload();
     assert_has(&peer.close_error(), &["ConnectionForced", "changed `anonymous`"]);
     let mut stranger = Peer::connect(moved);
     stranger.open_connection();
-    assert_has(&stranger.close_error(), &["UnauthorizedAccess", "nobody may not use the agent"]);
+    assert_has(
+        &stranger.close_error(),
+        &["UnauthorizedAccess", "nobody does not have permission to use the agent"],
+    );
 
     london.edit("anonymous = 'nobody'", "anonymous = 'app'");
     london.reload();
@@ -103,10 +109,10 @@ fn the_status_shows_a_listener_that_is_full() {
     first.attach_sender(0, Some("INBOX"));
     first.put(0, &data(b"four"));
     second.open_connection();
-    assert_has(&second.close_error(), &["ResourceLimitExceeded", "`max_connections` of 1"]);
+    assert_has(&second.close_error(), &["ResourceLimitExceeded", "(`max_connections` is 1)"]);
     let row = london.status()["listeners"][0].clone();
     assert_eq!([&row["connections"], &row["messages"], &row["bytes"]], [1, 1, 4]);
-    london.sh("status --check").fails(1, &["`max_connections` of 1"]);
+    london.sh("status --check").fails(1, &["(`max_connections` is 1)"]);
     first.close();
     london.sh("status --check").ok();
 }
@@ -133,11 +139,11 @@ fn mistakes_in_the_table_are_explained() {
         london.sh("check")
     };
     check("tls = false").fails(2, &["`listen` is missing"]);
-    check(&own).fails(2, &["where partners call"]);
+    check(&own).fails(2, &["where partners connect"]);
     check("listen = 'h:1'\nanonymus = 'a'").fails(2, &["did you mean `anonymous`"]);
     check("listen = 'h:1'\ntls = false\nrequire_certificate = true")
-        .fails(2, &["no certificate is shown"]);
+        .fails(2, &["clients present certificates only over TLS"]);
     check("listen = 'h:1'\ntls = { cert = 'no.pem', key = 'no.key' }").fails(2, &["no.pem"]);
     check("listen = 'h:1'\ntls = false\nanonymous = 'a'")
-        .fails(0, &["in the clear", "no [[access]] entry"]);
+        .fails(0, &["cross the network unencrypted", "no [[access]] entry"]);
 }

@@ -77,7 +77,10 @@ fn a_send_that_has_not_come_whole_undoes_its_transaction() {
             detach(&mut peer, 1);
             peer.next();
         }
-        assert_has(&commit(&mut peer, id), &["Rollback", "has not come whole"]);
+        assert_has(
+            &commit(&mut peer, id),
+            &["Rollback", "a message in the transaction arrived incomplete"],
+        );
     }
     assert_eq!(london.depth("INBOX"), 0);
 }

@@ -52,27 +52,29 @@ fn each_permission_is_refused_without_it_and_is_enough_by_itself() {
             if allowed.contains(line) {
                 root.sh(line).ok();
             } else if !is_seen_by_admin {
-                root.sh(line).fails(1, &["user root may not", "not_authorized"]);
+                root.sh(line)
+                    .fails(1, &["user root does not have permission to", "not_authorized"]);
             }
         }
     }
-    london.await_log("user root may not put to INBOX");
+    london.await_log("user root does not have permission to put to INBOX");
     london.edit(last, "put = 'INBOX'\nget = '*'\nsubscribe = 'a/+'");
     london.reload();
-    root.sh("put INBOX a --context none").fails(1, &["may not choose a message's context"]);
-    root.sh("subscribe a/# --all").fails(1, &["may not subscribe to a/#"]);
-    root.sh("browse SYSTEM.RETAINED").fails(1, &["may not operate"]);
+    root.sh("put INBOX a --context none")
+        .fails(1, &["does not have permission to set a message's context"]);
+    root.sh("subscribe a/# --all").fails(1, &["does not have permission to subscribe to a/#"]);
+    root.sh("browse SYSTEM.RETAINED").fails(1, &["does not have permission to administer"]);
     london.sh("subscription add other a/b").ok();
     let queue = london.status_row("subscriptions", "s")["queue"].as_str().unwrap().to_owned();
-    root.run(&["browse", &queue]).fails(1, &["may not operate"]);
-    root.run(&["get", &queue]).fails(1, &["only by subscribing"]);
+    root.run(&["browse", &queue]).fails(1, &["does not have permission to administer"]);
+    root.run(&["get", &queue]).fails(1, &["subscribe instead"]);
     london.run(&["put", &queue, "a"]).fails(1, &["unknown_queue"]);
     london.edit("get = '*'\nsubscribe = 'a/+'", "context = true");
     london.reload();
     root.sh("put INBOX a --context none").ok();
     new_client_folder(&net, &london, "stranger")
         .sh("status")
-        .fails(1, &["user stranger may not use the agent"]);
+        .fails(1, &["user stranger does not have permission to use the agent"]);
 }
 
 #[test]
@@ -84,9 +86,9 @@ fn a_password_names_the_user_and_is_never_printed() {
     london.append(&first);
     london.start();
     remove_certificate(&app, "");
-    app.sh("status").fails(1, &["needs to know the user"]);
+    app.sh("status").fails(1, &["cannot identify the client's user"]);
     app.edit("connect =", "user = \"app\"\nconnect =");
-    app.sh("status").fails(1, &["needs to know the user"]);
+    app.sh("status").fails(1, &["cannot identify the client's user"]);
     app.edit("connect =", "password = { file = \"secret\" }\nconnect =");
     std::fs::write(app.dir.join("secret"), "sésame\n").unwrap();
     assert_eq!(user_of_put(&app, &london), "app");
@@ -113,7 +115,7 @@ fn a_password_names_the_user_and_is_never_printed() {
             .any(|text| text.contains("sésame"))
     );
     app.replace_config("connect = 'a:1'\npartner = 'A'\ntls = false\nuser = 'u'\npassword = 'p'");
-    app.sh("status").fails(2, &["could read the password"]);
+    app.sh("status").fails(2, &["the password would be sent unencrypted"]);
 }
 
 #[test]
@@ -124,10 +126,10 @@ fn a_certificate_names_the_user_and_the_agent() {
     app.sh("put INBOX a").ok();
     let context = london.next("INBOX")["context"].clone();
     assert_eq!([&context["user"], &context["put_application_type"]], ["app", "client"]);
-    assert_has(&app.sh("check").text(), &["a client of CLIENTS on LONDON"]);
-    app.sh("run").fails(2, &["is a client's file"]);
+    assert_has(&app.sh("check").text(), &["a client of channel CLIENTS on agent LONDON"]);
+    app.sh("run").fails(2, &["is a client configuration file"]);
     app.sh(&format!("status --connect PARIS=127.0.0.1:{}", london.port))
-        .fails(3, &["bears the name [LONDON]"]);
+        .fails(3, &["has the name [LONDON]"]);
 
     let paris = net.add("PARIS");
     let address = format!("127.0.0.1:{}", london.port);
@@ -136,7 +138,7 @@ fn a_certificate_names_the_user_and_the_agent() {
     assert_eq!(london.next("INBOX")["context"]["user"], "PARIS");
 
     app.edit("connect =", "user = \"guest\"\nconnect =");
-    app.sh("status").fails(1, &["credentials are those of app"]);
+    app.sh("status").fails(1, &["identifies the client as user app"]);
     remove_certificate(&app, "");
     assert_eq!(user_of_put(&app, &london), "guest");
     london.edit("require_certificate = false", "require_certificate = true");
@@ -209,7 +211,7 @@ async fn an_operator_sees_limits_and_stops_the_connections() {
     london.start();
     london.sh("status --check").ok();
     let client = connect(&app).await;
-    app.sh("status").fails(3, &["`max_connections` of 1"]);
+    app.sh("status").fails(3, &["(`max_connections` is 1)"]);
     london.add_queue("MORE", "");
     london.reload();
     client.put("MORE", &Message::new("abc")).await.unwrap();
@@ -226,7 +228,7 @@ async fn an_operator_sees_limits_and_stops_the_connections() {
     app.sh("status").fails(3, &["stopped by an operator"]);
     london.sh("channel skip CLIENTS").fails(1, &["client channel"]);
     london.edit("max_connections = 1", "max_connections = 7");
-    london.sh("channel start CLIENTS").fails(1, &["has changed in the file"]);
+    london.sh("channel start CLIENTS").fails(1, &["has changed in the configuration"]);
     london.edit("max_connections = 7", "max_connections = 1");
     london.sh("channel start CLIENTS").ok();
     let mut waiting = connect(&app).await.consumer("INBOX").await.unwrap();
@@ -253,7 +255,7 @@ fn heartbeats_keep_a_busy_client_and_a_frozen_one_loses_what_it_holds() {
     Process(frozen.id()).signal(Signal::STOP);
     let again = london.next("INBOX");
     assert_eq!((&again["body"], &again["redelivered"]), (&"b".into(), &true.into()));
-    london.await_log("client has been silent");
+    london.await_log("received nothing from client for");
     std::fs::remove_file(app.dir.join("held")).unwrap();
     Process(frozen.id()).signal(Signal::CONT);
     assert_eq!(frozen.wait().unwrap().code(), Some(5));

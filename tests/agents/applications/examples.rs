@@ -74,7 +74,7 @@ fn each_request_has_exactly_one_reply_while_the_responder_and_the_agent_are_kill
 async fn a_request_waits_for_its_own_reply() {
     let (london, app, _net) = start_with_requests_queue();
     app.sh("request REQUESTS early --wait 10ms")
-        .fails(4, &["no reply in 10 ms", "may yet be carried out"]);
+        .fails(4, &["no reply arrived within 10 ms", "may still be processed"]);
     let _responder = Program::start("responder", &app);
     assert_eq!(app.sh("request REQUESTS hello --wait 90s").text(), "HELLO");
     london.sh("put INBOX stranger").ok();

@@ -283,7 +283,7 @@ async fn a_temporary_queue_is_its_makers_and_ends_with_it() {
     }
     assert_eq!(reason(other.get(&queues[0], NOW).await), "not_authorized");
     for command in ["get", "browse"] {
-        london.run(&[command, &names[0]]).fails(1, &["only the connection that made it"]);
+        london.run(&[command, &names[0]]).fails(1, &["only the connection that created it"]);
     }
     assert_eq!(london.queue(&names[0])["type"], "temporary");
     assert_eq!(next(&maker, &queues[0]).await.text(), Some("a"));
@@ -291,10 +291,10 @@ async fn a_temporary_queue_is_its_makers_and_ends_with_it() {
     drop(dropped);
     assert_eq!(reason(maker.put(&*names[0], &Message::new("c")).await), "unknown_queue");
     maker.close().await;
-    london.run(&["put", &names[1], "c"]).fails(1, &["it was temporary"]);
+    london.run(&["put", &names[1], "c"]).fails(1, &["it was a temporary queue"]);
     london.kill();
     london.start();
-    london.run(&["put", &names[2], "c"]).fails(1, &["it was temporary"]);
+    london.run(&["put", &names[2], "c"]).fails(1, &["it was a temporary queue"]);
     let store = rusqlite::Connection::open_with_flags(
         london.dir.join("data/store.db"),
         rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY,

@@ -39,7 +39,7 @@ fn a_selector_picks_the_right_messages_after_two_hops_and_a_restart() {
         picked[0]["property_types"],
         serde_json::json!({"SYMBOL": "string", "PRICE": "float", "PE_RATIO": "byte"})
     );
-    select("get", SELECTOR).fails(4, &["no message on INBOX that matches"]);
+    select("get", SELECTOR).fails(4, &["no message on INBOX matching the filter"]);
     select("get", "PRICE > AND").fails(2, &["at character 9", "\n  PRICE > AND\n          ^"]);
     bank.run(&["queue", "clear", "INBOX", "--selector", ""]).fails(2, &["the selector is empty"]);
     bank.run(&["queue", "clear", "INBOX", "--selector", "SYMBOL LIKE 'C%'"]).ok();
@@ -50,7 +50,9 @@ fn a_selector_picks_the_right_messages_after_two_hops_and_a_restart() {
 fn a_property_that_no_selector_would_find_is_refused() {
     let (mut london, _, _net) = served("");
     london.start();
-    london.sh("put INBOX x --property a:integer=3").fails(2, &["integer is none of", "KEY:string"]);
+    london
+        .sh("put INBOX x --property a:integer=3")
+        .fails(2, &["unknown property type `integer`", "KEY:string"]);
     london.sh("put INBOX x --property JMSType=t").fails(2, &["--type"]);
     london.sh("put INBOX x --property a:b:string=c --property n:int=3").ok();
     assert_eq!(london.run(&["get", "INBOX", "--selector", "-n < 0 AND \"a:b\" = 'c'"]).text(), "x");

@@ -85,7 +85,7 @@ fn a_topic_queue_takes_only_publications_of_its_topics() {
     pair.paris.sh("dlq replay --all").fails(1, &["left 1 message"]);
     assert_eq!(drain_durable(&pair.paris, "all", "#"), ["late"]);
     pair.paris.append("[[subscription]]\nname = \"loop\"\ntopic = \"#\"\nqueue = \"SPORT\"");
-    pair.paris.sh("check").fails(2, &["would publish it here again"]);
+    pair.paris.sh("check").fails(2, &["would be published here again"]);
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
@@ -130,11 +130,17 @@ async fn subscriptions_are_plain_durable_or_shared() {
     let client = connect(&app).await;
     let mut kept = client.subscribe(durable).await.unwrap();
     kept.receive().await.unwrap().acknowledge().await.unwrap();
-    assert_eq!(london.sh("subscription remove d --force").text(), "removed d, and 1 message\n");
+    assert_eq!(
+        london.sh("subscription remove d --force").text(),
+        "removed subscription d, and deleted its 1 message\n"
+    );
     assert_eq!(kept.receive().await.unwrap_err().reason(), Some("unknown_subscription"));
     london.restart();
     assert_eq!(kinds(&london), "");
-    assert_has(&london.sh("publish a b").ok().stderr, &["no subscription to a wanted it"]);
+    assert_has(
+        &london.sh("publish a b").ok().stderr,
+        &["no subscription matched the message published to a"],
+    );
 }
 
 #[test]
@@ -242,10 +248,15 @@ fn a_full_subscriber_fails_the_publish_or_gets_a_dead_letter() {
     london.start();
     app.sh("subscription add slow a").ok();
     let publish = |lines: &[u8]| app.feed(&["publish", "a", "--lines"], lines);
-    publish(b"1\n2\n")
-        .fails(1, &["subscription slow cannot take it", "queue_full", "the first 1 message"]);
+    publish(b"1\n2\n").fails(
+        1,
+        &["subscription slow cannot accept the publication", "queue_full", "the first 1 message"],
+    );
     assert_eq!(london.depth("INBOX"), 1);
-    assert_has(&london.sh("status").text(), &["is reached by 1 subscription, such as slow"]);
+    assert_has(
+        &london.sh("status").text(),
+        &["subscription slow is full: it has reached `max_depth` in [topics]\n"],
+    );
     london.edit("\"fail\"", "\"dead_letter\"");
     assert_has(&london.reload(), &["topics: changed"]);
     publish(b"2\n3\n").fails(1, &["cannot become a dead letter", "the first 1 message"]);

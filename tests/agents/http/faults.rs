@@ -20,10 +20,14 @@ fn a_store_that_goes_away_is_waited_for_and_not_recreated() {
     let [data, away, fault] = ["data", "away", "unsynced"].map(|name| london.dir.join(name));
     http.post_body(INBOX, "kept").assert_status(201);
     fs::write(&fault, "").unwrap();
-    http.post_body(INBOX, "perhaps").assert_refused(503, "outcome_unknown", "not known");
+    http.post_body(INBOX, "perhaps").assert_refused(
+        503,
+        "outcome_unknown",
+        "may or may not have taken effect",
+    );
     fs::rename(&data, &away).and_then(|()| fs::create_dir(&data)).unwrap();
     fs::remove_file(&fault).unwrap();
-    until("it is missed", || http.get("/v1/status").text.contains("no longer holds the store"));
+    until("it is missed", || http.get("/v1/status").text.contains("the store is no longer in"));
     http.post_body(INBOX, "no").assert_refused(503, "store_unavailable", "mounted");
     http.get("/readyz").assert_refused(503, "store_unavailable", "status");
     http.get("/healthz").assert_status(200);
@@ -43,7 +47,7 @@ fn a_client_that_hangs_up_counts_until_the_store_has_taken_its_put() {
     impatient.write_all(b"first").unwrap();
     until("the store hangs", || london.dir.join("waiting").exists());
     drop(impatient);
-    http.get("/readyz").assert_refused(503, "store_unavailable", "does not answer");
+    http.get("/readyz").assert_refused(503, "store_unavailable", "is not responding");
     http.post_body(INBOX, "again").assert_refused(503, "unavailable", "max_connections");
     fs::remove_file(london.dir.join("stalled")).unwrap();
     until("there is room", || http.get("/v1/user").status == 200);

@@ -35,7 +35,7 @@ fn a_stranger_gets_only_the_probes_and_the_pages() {
         "LONDON"
     );
     http.with_password("ann", "guess").get("/v1/status").assert_status(401);
-    assert_has(&london.log(), &["refused a caller from 127.0.0.1: user ann"]);
+    assert_has(&london.log(), &["refused a request from 127.0.0.1: user ann"]);
     assert!(!london.log().contains("guess"));
 }
 
@@ -57,9 +57,13 @@ fn looking_needs_less_than_reading_and_reading_less_than_acting() {
     for path in
         [INBOX, DISCARD, "/v1/queues/INBOX/leases", "/v1/topics/a/messages", "/v1/channels/C/stop"]
     {
-        reader.post(path).assert_refused(403, "not_authorized", "reader may not");
+        reader.post(path).assert_refused(403, "not_authorized", "reader does not have permission");
     }
-    reader.get("/v1/dead-letters").assert_refused(403, "not_authorized", "reader may not");
+    reader.get("/v1/dead-letters").assert_refused(
+        403,
+        "not_authorized",
+        "reader does not have permission",
+    );
     assert_eq!(
         admin.get("/v1/user").assert_status(200),
         json!({ "user": "boss", "anonymous": false, "admin": true })
@@ -68,7 +72,11 @@ fn looking_needs_less_than_reading_and_reading_less_than_acting() {
 
     let lease = http.post("/v1/queues/INBOX/leases?lease=1h").assert_status(200);
     let acknowledge = format!("/v1/leases/{}/acknowledge", lease["lease"].as_str().unwrap());
-    reader.post(&acknowledge).assert_refused(404, "unknown_lease", "reader holds no");
+    reader.post(&acknowledge).assert_refused(
+        404,
+        "unknown_lease",
+        "reader does not have this lease",
+    );
     london.edit("user = 'reader'", "user = 'another'");
     london.reload();
     reader.get(INBOX).assert_status(401);
@@ -84,7 +92,11 @@ fn a_reload_ends_the_wait_and_the_lease_of_one_who_may_no_longer_get() {
     until("it waits", || london.queue("INBOX")["consumers"] == 2);
     london.edit("get = '*'", "");
     london.reload();
-    Response::read_from(waiting).assert_refused(403, "not_authorized", "may not get");
+    Response::read_from(waiting).assert_refused(
+        403,
+        "not_authorized",
+        "does not have permission to get",
+    );
     let renew = format!("/v1/leases/{}/renew", held["lease"].as_str().unwrap());
     http.post(&renew).assert_refused(404, "unknown_lease", "revoked");
     assert_eq!(london.sh("get INBOX --wait 1m").text(), "held");
@@ -140,7 +152,11 @@ fn slow_and_senseless_clients_are_sent_away() {
     let mut noisy = http.connect();
     noisy.write_all(&[b"\x01", &random_bytes(1, 1000)[..]].concat()).unwrap();
     assert_eq!(Response::read_from(noisy).status, 400);
-    Response::read_from(stalled).assert_refused(408, "bad_request", "no more of the body");
+    Response::read_from(stalled).assert_refused(
+        408,
+        "bad_request",
+        "waiting for the rest of the request body",
+    );
     assert_eq!(silent.read(&mut [0]).unwrap(), 0);
     assert_eq!(london.depth("INBOX"), 0);
 }

@@ -48,7 +48,7 @@ fn a_key_makes_a_put_safe_to_repeat() {
         quoted.post_body(INBOX, "one").assert_status(200),
         json!({ "id": first["id"], "repeated": true })
     );
-    keyed.post_body(INBOX, "other").assert_refused(422, "key_reused", "new key");
+    keyed.post_body(INBOX, "other").assert_refused(422, "key_reused", "new dedupe key");
     // The agent's own user has keys of its own.
     london.feed(&["put", "INBOX", "--dedupe-key", "order-1"], b"another's").ok();
     http.with_header("Idempotency-Key:").post_body(INBOX, "two").assert_refused(
@@ -86,7 +86,7 @@ fn a_refusal_has_its_reason_and_stores_nothing() {
     for (query, words) in [
         ("priorty=1", "priority"),
         ("priority=10", "0 to 9"),
-        ("priority=1&priority=2", "twice"),
+        ("priority=1&priority=2", "more than once"),
         ("expiry=1s&delay=2s", "expire"),
         ("delay=-1s", "such as 30s"),
         ("property=a", "KEY=TEXT"),
@@ -105,7 +105,7 @@ fn a_refusal_has_its_reason_and_stores_nothing() {
     );
     let mut cut = http.send_head(&format!("POST {INBOX}"), 10);
     cut.write_all(b"half").and(cut.shutdown(std::net::Shutdown::Write)).unwrap();
-    Response::read_from(cut).assert_refused(400, "bad_request", "cut short");
+    Response::read_from(cut).assert_refused(400, "bad_request", "body is incomplete");
     london.run(&["queue", "inhibit", "INBOX", "--put"]).ok();
     http.post_body(INBOX, "x").assert_refused(409, "put_inhibited", "INBOX");
     assert_eq!((london.depth("INBOX"), london.depth("A/B")), (0, 1));
@@ -182,7 +182,11 @@ fn a_lease_holds_its_messages_until_it_is_settled() {
     http.post(&lease_path(&first, "renew")).assert_status(204);
     http.post(&lease_path(&first, "acknowledge")).assert_status(204);
     http.post(&lease_path(&first, "acknowledge")).assert_status(204);
-    http.post(&lease_path(&first, "release")).assert_refused(404, "unknown_lease", "are gone");
+    http.post(&lease_path(&first, "release")).assert_refused(
+        404,
+        "unknown_lease",
+        "were removed from their queue",
+    );
     http.post(&lease_path(&second, "release")).assert_status(204);
     http.post(&lease_path(&second, "acknowledge")).assert_refused(
         404,
@@ -206,7 +210,11 @@ fn a_lease_that_runs_out_goes_to_whoever_waits() {
     let late = http.post(&format!("{LEASES}?lease=100ms")).assert_status(200);
     let again = http.post(&format!("{LEASES}?wait=1m&lease=1h")).messages();
     assert_eq!(json!([again[0]["body"], again[0]["redelivered"]]), json!(["work", true]));
-    http.post(&lease_path(&late, "acknowledge")).assert_refused(404, "unknown_lease", "ran out");
+    http.post(&lease_path(&late, "acknowledge")).assert_refused(
+        404,
+        "unknown_lease",
+        "the lease expired",
+    );
     assert_eq!(london.depth("INBOX"), 1);
 }
 

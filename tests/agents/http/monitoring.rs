@@ -70,7 +70,7 @@ fn a_channel_is_stopped_started_and_pinged() {
     );
     channel_command("stop").assert_status(200);
     assert_eq!(london.channel()["state"], "stopped");
-    assert_has(&london.log(), &["stop ordered by app"]);
+    assert_has(&london.log(), &["stop requested by app"]);
     channel_command("resolve").assert_refused(400, "bad_request", "resolution=resend");
     channel_command("explode").assert_refused(404, "unknown_path", "openapi.json");
     http.post("/v1/channels/NONE/start").assert_refused(404, "unknown_channel", "NONE");

@@ -228,7 +228,7 @@ fn a_bad_command_is_answered_with_its_reason_or_becomes_a_dead_letter() {
     assert_eq!(request(london, STREAM, "Publish MQPSTopic a", &["report=1"]), SUCCESS);
     let dead = london.await_dead_letters(2);
     assert_has(&dead[0]["dead_letter"].to_string(), &["MQRC_RFH_PARM_MISSING"]);
-    assert_has(&dead[1]["dead_letter"].to_string(), &["Format is not MQHRF"]);
+    assert_has(&dead[1]["dead_letter"].to_string(), &["Format must be MQHRF"]);
 }
 
 #[test]
@@ -241,7 +241,7 @@ fn a_full_subscriber_holds_up_no_other_and_loses_nothing_when_the_agent_is_kille
     london.feed(&["publish", "n", "--lines"], numbered_lines(1..=3000).as_bytes()).ok();
     london.kill();
     london.start();
-    london.await_log("waits: SMALL on LONDON is full");
+    london.await_log("will retry: queue SMALL on LONDON is full");
     london.await_depth("INBOX", 3001);
     assert_has(&london.await_dead_letters(1)[0]["dead_letter"].to_string(), &["too_big"]);
     london.edit("max_depth = 1\n", "");
@@ -261,7 +261,7 @@ fn a_waiting_subscriber_collects_only_its_own_and_has_it_when_it_leaves() {
         london.run(&["publish", topic, "early"]).ok();
     }
     assert_accepted(london, RESULTS, "Publish MQPSTopic b/y");
-    london.await_log("waits");
+    london.await_log("cannot deliver the publications of subscription");
     assert_eq!(london.status()["subscriptions"][0]["depth"], 2);
     assert_accepted(
         london,

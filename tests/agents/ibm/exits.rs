@@ -136,14 +136,14 @@ fn what_an_mqmd_cannot_hold_survives_exits_that_change_the_rest() {
 fn a_message_exit_that_breaks_the_rules_closes_the_channel_and_loses_nothing() {
     let pair = pair(&probes("message_exits", &["A"]), "").started();
     for (instruction, why) in [
-        ('c', "answered MQXCC_CLOSE_CHANNEL to MQXR_MSG"),
-        ('s', "MQXCC_SEND_SEC_MSG to MQXR_MSG, which is not valid"),
-        ('n', "DataLength, -1,"),
-        ('N', "is not from 0 to 4194804"),
+        ('c', "returned MQXCC_CLOSE_CHANNEL when called with MQXR_MSG"),
+        ('s', "MQXCC_SEND_SEC_MSG when called with MQXR_MSG, but that response is not valid"),
+        ('n', "DataLength -1,"),
+        ('N', "must be from 0 to 4194804"),
         ('z', "ExitBufferAddr is NULL"),
-        ('h', "no MQXQH"),
+        ('h', "does not begin with an MQXQH"),
         ('p', "changed Priority"),
-        ('m', "at the end that sends"),
+        ('m', "at the sending end"),
         ('!', "crashed with SIGABRT"),
     ] {
         pair.send(&format!("A:{instruction}\n"));
@@ -168,7 +168,7 @@ fn an_exit_may_fork_and_its_mqi_calls_fail_in_a_helper_and_in_the_agent() {
     assert_eq!(bodies(&pair.delivered()), ["A:f,B:M,AB", "A:M,B:f,AB"]);
     assert_eq!(trace(&pair.london, &["mqi", "system"]), ["A system 3", "A mqi 2 2012 2 2012"]);
     assert_eq!(trace(&pair.paris, &["mqi", "system"]), ["B mqi 2 2012 2 2012", "B system 3"]);
-    pair.london.await_log("its change of BatchSize in MQCD is not acted on");
+    pair.london.await_log("changed BatchSize in MQCD, but xmitq ignores such changes");
 }
 
 #[test]
@@ -196,7 +196,7 @@ fn a_receiving_exit_chooses_whose_permission_a_put_needs() {
                 .iter()
                 .all(|reason| *reason == "not_authorized")
         );
-        pair.paris.sh("dlq replay --all").fails(1, &["may not put"]);
+        pair.paris.sh("dlq replay --all").fails(1, &["does not have permission to put"]);
         assert_eq!(pair.paris.depth("INBOX"), 0);
     }
 }
@@ -239,8 +239,12 @@ fn either_end_of_the_security_dialogue_can_refuse() {
     );
     dialogue("", "ro", "required a reply");
     dialogue("", "sx", "on PARIS refused");
-    dialogue("F", "", "MQXCC_FAILED to MQXR_INIT_SEC");
-    dialogue("q", "", "MQXCC_SUPPRESS_EXIT to MQXR_INIT_SEC, which is not valid");
+    dialogue("F", "", "MQXCC_FAILED when called with MQXR_INIT_SEC");
+    dialogue(
+        "q",
+        "",
+        "MQXCC_SUPPRESS_EXIT when called with MQXR_INIT_SEC, but that response is not valid",
+    );
 }
 
 #[test]
@@ -274,7 +278,7 @@ fn a_security_exit_sees_the_certificate_and_names_the_user_even_by_overrunning()
         pair.send("a\n");
         assert_has(
             &pair.paris.await_dead_letters(1)[0].to_string(),
-            &[&format!("user {user} may not put")],
+            &[&format!("user {user} does not have permission to put")],
         );
         assert_has(&trace(&pair.london, &[" by "])[0], &["L CN=PARIS", "by CN="]);
     }
@@ -329,9 +333,9 @@ fn a_send_exit_steps_aside_or_closes_the_channel() {
     );
     for (data, why) in [
         ("Ah", "first 8 bytes"),
-        ("Ax", "which is not valid"),
+        ("Ax", "that response is not valid"),
         ("A-", "negative ExitSpace"),
-        ("A=", "must leave 1024"),
+        ("A=", "must leave at least 1024"),
     ] {
         pair(&probes("send_exits", &[data]), "").started().london.await_state("retrying", &[why]);
     }
@@ -372,9 +376,9 @@ fn the_commands_list_try_and_check_such_an_exit() {
     );
     london.sh("check").ok();
     for (right, wrong, why) in [
-        ("'MsgExit'", "'msgexit'", "names one of MsgExit, "),
-        ("'MsgExit'", &format!("'MsgExit', data = '{}'", "x".repeat(33)), "over 32 bytes"),
-        (", abi = 'IBM', function = 'MsgExit'", " ", "needs abi = \"ibm\""),
+        ("'MsgExit'", "'msgexit'", "one of the exported functions: MsgExit, "),
+        ("'MsgExit'", &format!("'MsgExit', data = '{}'", "x".repeat(33)), "more than 32 bytes"),
+        (", abi = 'IBM', function = 'MsgExit'", " ", "set `abi = \"ibm\"`"),
     ] {
         let config = london.config();
         london.edit(right, wrong);

@@ -61,14 +61,14 @@ fn a_bad_command_is_reported_with_its_line_and_the_rest_is_converted() {
     )
     .unwrap();
     let run = import(&["a.mqsc", "--name", "QM"], b"")
-        .fails(1, &["a.mqsc:2: error: QLOCAL(B): MAXDEPT is no attribute", "MAXDEPTH?"]);
+        .fails(1, &["a.mqsc:2: error: QLOCAL(B): MAXDEPT is not an attribute", "MAXDEPTH?"]);
     assert_eq!(
         String::from_utf8(run.stdout).unwrap(),
         "name = \"QM\"\n\n[[queue]]\nname = \"A\"\n\n# \\u{1b}[2J\n[[queue]]\nname = \"C\"\n"
     );
     import(&["-"], b"D\0E\0F\0").fails(2, &["line 1 is not UTF-8"]);
     import(&["-"], b"DEF QL(A)\n* caf\xe9").fails(2, &["line 2 is not UTF-8"]);
-    import(&["-"], b"* AMQ8146E\n\n").fails(2, &["no command"]);
+    import(&["-"], b"* AMQ8146E\n\n").fails(2, &["no commands"]);
     import(&["none.mqsc"], b"").fails(2, &["cannot read none.mqsc"]);
     import(&["a.mqsc", "--partner", "X=Y"], b"").fails(2, &["no such message channel"]);
     import(&["a.mqsc", "--group", "staff=ann"], b"").fails(2, &["no SET AUTHREC"]);

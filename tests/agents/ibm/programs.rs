@@ -79,7 +79,9 @@ fn subscriptions_are_managed_or_deliver_to_a_queue_and_outlast_a_restart() {
     assert_eq!(london.status_row("subscriptions", "to work")["queue"], "WORK");
     london.edit("name = \"WORK\"", "name = \"GONE\"");
     london.reload();
-    london.sh("publish Price/Nut refused").fails(1, &["subscription to work cannot take it"]);
+    london
+        .sh("publish Price/Nut refused")
+        .fails(1, &["subscription to work cannot accept the publication"]);
     london.append("[topics]\nwhen_full = 'dead_letter'");
     london.reload();
     london.sh("publish Price/Nut kept").ok();
