@@ -1,43 +1,48 @@
 // The JSON that the HTTP API returns. This file is generated from the Rust types with
 // `REGENERATE=1 cargo test -p xmitq-http generated`, so do not edit it.
 
-/** The name of the kind of body, or its number if this version has no name for it. */
+/** The kind of body: `bytes`, `text`, `empty`, `map`, `stream`, `object` or `value`. A kind that this version of xmitq does not recognise is shown as a number. */
 type BodyKind = string | number;
 
+/** The status of a channel. */
 type Channel = {
   name: string;
   type: string;
   state: ChannelState;
-  /** When the channel entered its state. */
+  /** When the channel entered its current state. */
   since: string;
   partner: string;
   transmission_queue: string | null;
-  /** The user of the current connection, as set by the security exit or the definition. */
+  /** The user that the current connection acts as, which is set by the security exit or by the channel's configuration. */
   user: string | null;
-  /** How many clients are connected. This is null unless it is a client channel. */
+  /** How many clients are connected. Null unless this is a client channel. */
   connections: number | null;
-  /** How many messages have been confirmed or settled since the agent started. */
+  /** How many messages the channel has transferred since the agent started. Between agents, a message counts only when its transfer is complete. */
   messages: number;
+  /** The total size of the transferred messages, in bytes. */
   bytes: number;
+  /** How many messages were sent, but not yet confirmed by the partner. */
   in_doubt: number;
-  /** How many connections have followed the first since the agent started. */
+  /** How many times the channel has reconnected since the agent started. */
   reconnections: number;
+  /** The number of seconds until the channel retries, or null if it is not waiting to retry. */
   next_retry_s: number | null;
-  /** Why no messages move. This is null when the channel is healthy. */
+  /** Why the channel is not transferring messages. Null if the channel is healthy. */
   reason: string | null;
-  /** The exits that are loaded. If the channel is not connected, its next connection uses these. */
+  /** The exits that are loaded for the channel. If the channel is not connected, these are the exits that its next connection will use. */
   exits: Array<Exit>;
 };
 
 type ChannelState = "inactive" | "connecting" | "running" | "paused" | "retrying" | "stopping" | "stopped";
 
+/** The cluster that this agent is a member of. */
 type Cluster = {
   name: string;
-  /** The list includes this agent. A removed member stays listed while messages wait for it. */
+  /** The members of the cluster, including this agent. A removed member stays in the list while messages are waiting to be sent to it. */
   members: Array<Member>;
 };
 
-/** Who put the message, and from where and when. */
+/** The message's context: which user put the message, from which application, and when. */
 type Context = {
   user: string | null;
   /** The accounting token, in hexadecimal. */
@@ -49,38 +54,47 @@ type Context = {
   origin_data: string | null;
 };
 
-/** Why a message became a dead letter, and where it was going. */
+/** Why a message became a dead letter, and what its destination was. */
 type DeadLetter = {
+  /** The reason code, such as `queue_full`. */
   reason: string;
+  /** An explanation of the reason, for people to read. */
   detail: string;
+  /** The queue that the message was addressed to. */
   queue: string | null;
+  /** The agent that the message was addressed to. */
   manager: string | null;
-  /** The channel that gave up on the message, if one did. */
+  /** The channel that could not deliver the message, or null if no channel was involved. */
   channel: string | null;
+  /** When the message became a dead letter. */
   time: string | null;
-  /** The channel's message exits, if the message has yet to go through them. */
+  /** The names of the channel's message exits, if the message has not passed through them yet. */
   exits: Array<string>;
 };
 
-/** A queue, as QUEUE or QUEUE@MANAGER, or null if the message has no destination. */
+/** A queue, as QUEUE or QUEUE@AGENT, or null if the message has no destination. */
 type Destination = string | null;
 
+/** The status of an exit that is loaded for a channel. */
 type Exit = ExitCounters & {
   name: string;
   kind: string;
   version: string | null;
-  /** The file that the exit was loaded from. This is null for a built-in exit. */
+  /** The file that the exit was loaded from. Null for a built-in exit. */
   path: string | null;
-  /** The hash of the code that is running, even if the file has changed since. */
+  /** The SHA-256 hash of the exit's file at the time it was loaded, even if the file has changed since. Null for a built-in exit. */
   sha256: string | null;
+  /** Whether the exit runs in a helper process, separate from the agent. */
   isolated: boolean;
-  /** The ids of a built-in exit's keys, starting with the key in use. */
+  /** The ids of the keys that a built-in exit has. The key that is in use comes first. */
   keys: Array<string>;
 };
 
-/** What an exit has done since it was loaded. */
+/** Counters for an exit, since the exit was loaded. */
 type ExitCounters = {
+  /** How many times the exit has been called. */
   calls: number;
+  /** The total time that the channel has waited for the exit, in seconds. */
   seconds: number;
   /** How many times the exit crashed, hung or closed the channel. */
   failures: number;
@@ -88,119 +102,131 @@ type ExitCounters = {
   rejections: number;
 };
 
-/** The result of a probe that has passed. */
+/** The response to a liveness or readiness probe that succeeded. */
 type Health = {
   status: "ok";
 };
 
-/** Messages that are held for the client. */
+/** Messages that are leased to the client, and hidden from other consumers until the lease ends. */
 type LeasedMessages = {
-  /** The token with which to acknowledge, release or renew the lease. */
+  /** The token that identifies the lease. Use it to acknowledge, release or renew the lease. */
   lease: string;
   /** When the messages return to their queue, unless the lease is acknowledged or renewed first. */
   expires: string;
   messages: Array<Message>;
 };
 
-/** The selected dead letters that stayed where they were for one reason. */
+/** A group of dead letters that could not be replayed or discarded, all for the same reason. */
 type LeftBehind = {
   reason: string;
   count: number;
-  /** Why the first of them stayed. */
+  /** Why the first dead letter in the group could not be replayed or discarded. */
   detail: string;
 };
 
+/** The status of an AMQP or HTTP listener. */
 type Listener = {
   protocol: string;
   address: string;
   tls: boolean;
   connections: number;
-  /** How many messages have been sent and received since the agent started. */
+  /** How many messages the listener has sent and received since the agent started. */
   messages: number;
   bytes: number;
-  /** Why the listener refuses connections. This is null when it is healthy. */
+  /** Why the listener is refusing connections. Null if the listener is healthy. */
   reason: string | null;
 };
 
+/** The status of a member of the cluster. */
 type Member = {
   name: string;
   address: Array<string>;
   repository: boolean;
   state: MemberState;
-  /** Whether messages have waited `reroute_after` for this member, with no response since. */
+  /** Whether messages have waited longer than `reroute_after` for this member, and the member has not responded since. */
   unreachable: boolean;
-  /** This is null until there has been a message for the member. */
+  /** The transmission queue for this member. Null until there has been a message for the member. */
   transmission_queue: string | null;
-  /** How many messages wait to be sent to the member. */
+  /** How many messages are waiting to be sent to the member. */
   waiting: number;
+  /** The queues that the member offers to the cluster. */
   queues: Array<Offer>;
 };
 
+/** The state of a cluster member. Other members avoid choosing a `suspended` member. A `draining` member is suspended, and also passes the messages on its cluster queues to other members. */
 type MemberState = "active" | "suspended" | "draining" | "removed";
 
 /** A message, with the size of its body. */
 type Message = MessageFields & {
   /** The size of the whole body, in bytes. */
   size: number;
-  /** Whether the body has been cut to `max_body`. */
+  /** Whether the body was truncated to `max_body` bytes. */
   truncated?: boolean;
 };
 
-/** A message. An optional field is present only where it applies. */
+/** A message. An optional field is omitted if it does not apply to the message. */
 type MessageFields = {
   id: string | null;
-  /** The body, if it is UTF-8. */
+  /** The body as text. Present only if the body is valid UTF-8. */
   body?: string;
-  /** The body, if it is not UTF-8. */
+  /** The body, encoded in Base64. Present only if the body is not valid UTF-8. */
   body_base64?: string;
+  /** The priority, from 0 to 9. Messages with a higher priority are delivered first. */
   priority: number;
   persistent: boolean;
   correlation_id: string | null;
+  /** The queue to send replies to, as QUEUE or QUEUE@AGENT. */
   reply_to: string | null;
   properties: Record<string, unknown>;
-  /** How many earlier gets from this queue were not acknowledged. */
+  /** How many times the message was delivered from this queue before, without being acknowledged. */
   delivery_count: number;
+  /** Whether `delivery_count` is greater than 0. */
   redelivered: boolean;
-  /** The partner that the message came from at its last hop. */
+  /** The partner agent that sent the message to this agent, or null if it did not arrive on a channel. */
   received_from: string | null;
   /** How many channels the message has crossed. */
   hops: number;
   context: Context;
-  /** The type of each property, by name. */
+  /** The type of each property, keyed by the property's name. */
   property_types?: Record<string, string>;
   body_kind: BodyKind;
-  /** What a map, stream or value body holds. */
+  /** The decoded contents of the body, if `body_kind` is `map`, `stream` or `value`. */
   values?: unknown;
+  /** The topic that the message was published to. */
   topic?: string;
   /** Whether this is a retained publication. */
   retained?: boolean;
+  /** The topic to publish replies to. */
   reply_topic?: string;
   type?: string;
   content_type?: string;
   /** IBM MQ's name for the format of the body, such as `MQSTR`. */
   format?: string;
   charset?: string;
+  /** The id of the message group that the message belongs to. */
   group?: string;
-  /** The message's number within its group. */
+  /** The message's sequence number within its group. */
   sequence?: number;
-  /** Whether the message ends its group. */
+  /** Whether this is the last message of its group. */
   last_in_group?: boolean;
-  /** In a report, IBM MQ's number for what happened. */
+  /** For a report message, the IBM MQ feedback code that says what happened to the original message. */
   feedback?: number;
+  /** When the message expires. */
   expiry?: string;
+  /** The earliest time at which a consumer can get the message. */
   delivery_time?: string;
-  /** When the sender says that it made the message. The agent sets `put_time` in the context. */
+  /** When the message was created, according to its producer. For the time that the agent recorded, see `context.put_time`. */
   created?: string;
-  /** Where the message is going, if it is on a transmission queue. */
+  /** The queue that the message is being sent to. Present only for a message on a transmission queue. */
   destination?: Destination;
-  /** Whether the message is in doubt, if it is on a transmission queue. */
+  /** Whether the message is in doubt: sent, but not yet confirmed by the partner. Present only for a message on a transmission queue. */
   in_doubt?: boolean;
   dead_letter?: DeadLetter;
 };
 
-/** The result of a command for a channel. */
+/** The result of a channel command. */
 type Notes = {
-  /** What was done, for each partner where there is something to say. */
+  /** What the command did, with one note for each partner that has something to report. */
   notes: Array<string>;
 };
 
@@ -213,43 +239,48 @@ type Offer = {
 
 /** One page of a queue's messages. */
 type Page = {
-  /** The next page's `cursor`, or null at the end of the queue. An earlier page may be empty. */
+  /** The value to send as `cursor` for the next page, or null at the end of the queue. A page can be empty even if more pages follow. */
   next: string | null;
   messages: Array<Message>;
 };
 
-/** Why a request has failed. */
+/** Why a request failed. */
 type Problem = {
-  /** A stable word, such as queue_full. Later versions may add words. */
+  /** A stable reason code for programs, such as `queue_full`. Later versions may add codes. */
   reason: string;
-  /** For people: the cause, and the remedy. */
+  /** An explanation for people: what went wrong, and how to fix it. */
   detail: string;
 };
 
+/** The status of a queue. */
 type Queue = {
   name: string;
   type: string;
+  /** How many messages are on the queue. */
   depth: number;
+  /** How long the oldest message has been on the queue, in seconds. Null if the queue is empty. */
   oldest_age_s: number | null;
+  /** How many programs and channels are getting messages from the queue. */
   consumers: number;
   put_inhibited: boolean;
   get_inhibited: boolean;
+  /** The most messages that the queue can contain, or null if there is no limit. */
   max_depth: number | null;
-  /** How many messages have arrived since the store was opened. */
+  /** How many messages have arrived on the queue since the store was opened. */
   arrivals: number;
-  /** How many messages have left since the store was opened. */
+  /** How many messages have left the queue since the store was opened. */
   departures: number;
-  /** Non-persistent messages lost to the last restart, or to a broken connection since. */
+  /** How many non-persistent messages were lost in the last restart, or through broken connections since then. */
   dropped: number;
 };
 
 /** The result of a put or a publication. */
 type Receipt = {
-  /** For a repeat, the id of the first message; null if version 0.1.0 stored the key. */
+  /** The message's id. If the dedupe key was used before, this is the id of the original message, or null if xmitq 0.1.0 stored the key. */
   id: string | null;
-  /** Whether the dedupe key had been seen before, so that nothing new was stored. */
+  /** Whether the dedupe key was used before, so that the message was not stored again. */
   repeated: boolean;
-  /** Whether a subscription has taken the publication. */
+  /** Whether at least one subscription received the publication. */
   heard?: boolean;
 };
 
@@ -257,9 +288,11 @@ type Receipt = {
 type Repaired = {
   /** How many dead letters were replayed or discarded. */
   done: number;
+  /** The selected dead letters that could not be replayed or discarded, grouped by reason. */
   left: Array<LeftBehind>;
-  /** Ids that no dead letter has. */
+  /** The requested ids that match no dead letter. */
   missing: Array<string>;
+  /** Whether this was a dry run, which changes nothing. */
   dry_run: boolean;
 };
 
@@ -267,9 +300,9 @@ type Repaired = {
 type Route = {
   /** The name of the remote queue or alias. */
   name: string;
-  /** Where its messages are stored. */
+  /** The queue on this agent that stores the messages. */
   queue: string;
-  /** Where its messages are finally delivered. */
+  /** The queue to which the messages are finally delivered. */
   destination: string;
 };
 
@@ -277,73 +310,79 @@ type Routes = {
   routes: Array<Route>;
 };
 
-/** The depths and rates at one moment. */
+/** The queue depths and message rates at one moment. */
 type Sample = {
-  /** Milliseconds since 1970. */
+  /** When the sample was taken, in milliseconds since 1970 (Unix time). */
   time: number;
-  /** Depths, by queue. */
+  /** The number of messages on each queue, by queue name. */
   depths: Record<string, number>;
-  /** Messages a second, by queue. */
+  /** The messages that arrived per second, by queue name. */
   arrivals: Record<string, number>;
-  /** Messages a second, by channel and partner, with a space between. */
+  /** The messages that each channel moved per second. Each key is the channel name, a space and the partner name. */
   moved: Record<string, number>;
-  /** Whether only zeros are left out. */
+  /** If true, every value that the sample omits is zero. If false, the sample also omits the smallest values, to limit its size. */
   complete: boolean;
 };
 
 type Samples = {
-  /** The seconds from one sample to the next. */
+  /** The number of seconds between samples. */
   interval_s: number;
   samples: Array<Sample>;
 };
 
-/** The state of an agent at one moment. */
+/** The current status of an agent. */
 type Status = {
   name: string;
   store: "embedded" | "postgres";
-  /** While the store is not open, `queues` is empty, and `standby` or a warning says why. */
+  /** Whether the store is open. If it is not, `queues` is empty, and `standby` or `warnings` gives the reason. */
   store_open: boolean;
-  /** Which agent of this name is active, if this one is healthy and waits to take over. */
+  /** If this agent is a healthy standby that is waiting to take over, this says which agent with the same name is active. Otherwise it is null. */
   standby: string | null;
   /** The free space on the disk, in bytes. */
   disk_free: number | null;
-  /** The dead-letter queue, or the queue that stands in for it if none is configured. */
+  /** The name of the dead-letter queue. If `dead_letter_queue = false`, this is the queue that stores undeliverable messages instead. */
   dead_letter_queue: string;
   queues: Array<Queue>;
   channels: Array<Channel>;
   subscriptions: Array<Subscription>;
   listeners: Array<Listener>;
   cluster: Cluster | null;
-  /** Transmission queues that have messages in doubt, and no channel to settle them. */
+  /** The transmission queues that have messages in doubt, but no channel that can resolve them. */
   stranded: Array<StrandedQueue>;
-  /** Problems that need attention and belong to no channel. */
+  /** Problems that need attention and are not specific to one channel. */
   warnings: Array<string>;
 };
 
-/** A transmission queue that has messages in doubt, and no channel to settle them. */
+/** A transmission queue that has messages in doubt, but no channel that can resolve them. */
 type StrandedQueue = {
   queue: string;
+  /** How many messages were sent, but not confirmed by the partner. */
   in_doubt: number;
-  /** The channel that sent the messages, if the store has it on record. */
+  /** The channel that sent the messages, or null if the store has no record of it. */
   channel: string | null;
-  /** The partner of that channel, if the store has it on record. */
+  /** The partner of that channel, or null if the store has no record of it. */
   partner: string | null;
 };
 
+/** The status of a subscription. */
 type Subscription = {
   name: string;
+  /** `plain`, `shared`, `durable` or `durable_shared`, or `defined` for a subscription that is defined in the configuration. */
   type: string;
   topic: string;
   selector: string | null;
   queue: string;
-  /** This field and those after it are null for a subscription that the config file defines. */
+  /** The user that the subscription belongs to. Null for a subscription that is defined in the configuration. */
   user: string | null;
+  /** How many messages are waiting. Null for a subscription that is defined in the configuration. */
   depth: number | null;
+  /** How long the oldest message has been waiting, in seconds. Null if no message is waiting, or if the subscription is defined in the configuration. */
   oldest_age_s: number | null;
+  /** How many consumers are attached. Null for a subscription that is defined in the configuration. */
   consumers: number | null;
 };
 
-/** The user that a request comes from. */
+/** The user that the request is authenticated as. */
 type User = {
   user: string;
   /** Whether the request had neither a password nor a certificate. */

@@ -12,7 +12,8 @@ use std::time::Duration;
 
 const MAX_BATCH_SIZE: u64 = 4000;
 
-/// This agent's end of a channel with one partner. `docs/configuration.md` describes the keys.
+/// This agent's end of a channel with one partner. `docs/reference/configuration.md` describes the
+/// keys.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ChannelDef {
     pub name: Name,

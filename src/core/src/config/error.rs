@@ -1,5 +1,6 @@
 //! Errors in a configuration, which show the file, the line and the remedy.
 
+use super::pasted;
 use crate::message::text::printable;
 use annotate_snippets::{
     Annotation, AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet,
@@ -66,19 +67,46 @@ impl Place {
         self.source.text.bytes().take(self.span.start).filter(|&byte| byte == b'\n').count() + 1
     }
 
+    /// Returns the text as it is written in the file, with any quotes and escapes.
+    pub(super) fn written(&self) -> &str {
+        self.source.text.get(self.span.clone()).unwrap_or_default()
+    }
+
     /// Returns the directory that holds the file.
     pub fn directory(&self) -> PathBuf {
         self.source.resolve("")
     }
 
+    /// Returns the parts of the line before and after the start of this place.
+    fn split_line(&self) -> Option<(&str, &str)> {
+        let (before, after) = self.source.text.split_at_checked(self.span.start)?;
+        let before = before.strip_prefix('\u{feff}').unwrap_or(before);
+        let before = before.rsplit('\n').next().unwrap_or_default();
+        Some((before, after.lines().next().unwrap_or_default()))
+    }
+
+    /// Names any characters on the line that probably came from pasting.
+    fn pasted_characters(&self) -> Option<String> {
+        let (before, after) = self.split_line()?;
+        // A comment after the fault cannot have caused it.
+        let (marked, rest) = after.split_at(after.floor_char_boundary(self.span.len()));
+        let line = [before, marked, rest.split('#').next().unwrap_or_default()].concat();
+        let first_quote = line.find(['"', '\'']);
+        let last_quote = line.rfind(['"', '\'']);
+        // Naming a character between the quotes of a password would reveal a part of it.
+        let secret = match first_quote.zip(last_quote) {
+            Some((first, last)) if may_contain_secret(&line) => first..last,
+            _ => 0..0,
+        };
+        let characters = line.char_indices().filter(|(at, _)| !secret.contains(at));
+        pasted::describe(characters.map(|(_, c)| c))
+    }
+
     /// Returns the line with this place marked, unless the line may hold a password. Neighbouring
     /// lines are never shown, because they might hold a secret.
     fn snippet(&self) -> Option<Snippet<'static, Annotation<'static>>> {
-        let (before, after) = self.source.text.split_at_checked(self.span.start)?;
-        let before = before.rsplit(['\n', '\u{feff}']).next().unwrap_or_default();
-        let after = after.lines().next().unwrap_or_default();
-        let whole_line = [before, after].concat().to_lowercase();
-        if SIGNS_OF_SECRET.iter().any(|sign| whole_line.contains(sign)) {
+        let (before, after) = self.split_line()?;
+        if may_contain_secret(&[before, after].concat()) {
             return None;
         }
 
@@ -98,6 +126,11 @@ impl Place {
         let path = printable(&self.source.path.to_string_lossy()).into_owned();
         Origin::path(path).line(self.line())
     }
+}
+
+fn may_contain_secret(line: &str) -> bool {
+    let line = line.to_lowercase();
+    SIGNS_OF_SECRET.iter().any(|sign| line.contains(sign))
 }
 
 impl fmt::Debug for Place {
@@ -142,6 +175,8 @@ impl ConfigError {
         if let Some(place) = &self.place {
             report.push(group(place.origin().into()));
             report.extend(place.snippet().map(|snippet| group(snippet.into())));
+            let note = place.pasted_characters();
+            report.extend(note.map(|note| group(Level::NOTE.message(note).into())));
         }
         report.push(group(Level::HELP.message(printable(&self.remedy).into_owned()).into()));
         // The snippet has been cut to length, so the renderer is given room for all of it.
@@ -155,6 +190,9 @@ impl fmt::Display for ConfigError {
         write!(f, "{}; {}", self.problem, self.remedy)?;
         if let Some(place) = &self.place {
             write!(f, " ({place:?})")?;
+            if let Some(note) = place.pasted_characters() {
+                write!(f, "; {note}")?;
+            }
         }
         Ok(())
     }

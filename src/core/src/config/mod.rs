@@ -17,6 +17,7 @@ mod key;
 mod listener;
 mod location;
 mod password;
+mod pasted;
 mod queue;
 mod queues;
 mod revocation;

@@ -131,7 +131,7 @@ impl ValueSource {
             )
         };
         Ok(Self::Written(match item.value() {
-            DeValue::String(text) => text.to_string(),
+            DeValue::String(_) => item.text()?.to_owned(),
             DeValue::Integer(_) => item.integer().ok_or_else(invalid)?.to_string(),
             DeValue::Float(number) => number.as_str().to_owned(),
             DeValue::Boolean(flag) => flag.to_string(),

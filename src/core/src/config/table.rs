@@ -3,9 +3,9 @@
 //! Serde is not used, because keys and keywords may be in any letter case, a lone value may stand
 //! for a list, and errors that are found long after parsing still need their line.
 
-use super::PARTNER_PLACEHOLDER;
 use super::error::{ConfigError, Place, Source};
 use super::key::{self, Key};
+use super::{PARTNER_PLACEHOLDER, pasted};
 use crate::message::text::{self, joined, nearest};
 use std::collections::BTreeSet;
 use std::fmt::Display;
@@ -192,7 +192,16 @@ impl<'a> Item<'a> {
     }
 
     pub fn text(&self) -> Result<&'a str> {
-        self.value().as_str().ok_or_else(|| self.expected("text in quotes", "\"...\""))
+        let text =
+            self.value().as_str().ok_or_else(|| self.expected("text in quotes", "\"...\""))?;
+        if self.place().written().contains(pasted::INVISIBLE) {
+            return Err(self.place().error(
+                format!("`{}` contains an invisible character or a non-breaking space", self.key),
+                "retype the value; if you do want the character, write it as an escape in double \
+                 quotes, such as \\u00A0",
+            ));
+        }
+        Ok(text)
     }
 
     pub fn parse<T: FromStr<Err: Display>>(&self) -> Result<T> {

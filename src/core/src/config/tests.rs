@@ -138,6 +138,56 @@ fn a_report_hides_a_password_however_long_its_line() {
 }
 
 #[test]
+fn a_pasted_character_is_named_wherever_it_causes_an_error() {
+    let mut refused = 0;
+    for character in ['\u{a0}', '\u{200b}', '\u{201c}', '\u{2019}', '\u{2013}', '\u{feff}'] {
+        let code = format!("(U+{:04X})", u32::from(character));
+        for at in 1..GOOD.len() {
+            let inserted = format!("{}{character}{}", &GOOD[..at], &GOOD[at..]);
+            let replaced = format!("{}{character}{}", &GOOD[..at], &GOOD[at + 1..]);
+            for text in [inserted, replaced] {
+                match Config::parse(&text) {
+                    Err(error) => {
+                        assert!(error.report().contains(&code), "{}", error.report());
+                        assert!(error.to_string().contains(&code), "{error}");
+                        refused += 1;
+                    }
+                    // An exit's own settings may contain quotes and dashes.
+                    Ok(_)
+                        if at > GOOD.find("allow").unwrap()
+                            && !pasted::INVISIBLE.contains(&character) => {}
+                    Ok(_) => assert_eq!(summary(&text), summary(GOOD), "misread:\n{text}"),
+                }
+            }
+        }
+    }
+    assert!(refused > 4000, "{refused}");
+}
+
+#[test]
+fn an_invisible_character_in_free_text_is_refused_unless_it_is_an_escape() {
+    let parse = |topic: &str| {
+        let table = format!("[[subscription]]\nname = 's'\nqueue = 'ORDERS'\ntopic = \"{topic}\"");
+        Config::parse(&format!("{GOOD}{table}"))
+    };
+    for (topic, code) in [("Sport/#\u{200b}", "U+200B"), ("Ice\u{a0}Hockey", "U+00A0")] {
+        assert!(parse(topic).err().unwrap().report().contains(code));
+    }
+    assert!(parse("Ice\\u00A0Hockey").is_ok());
+    assert!(parse("Sport/\u{645}\u{6cc}\u{200c}\u{631}\u{648}\u{62f}").is_ok());
+}
+
+#[test]
+fn pasted_characters_are_not_blamed_in_a_comment_or_revealed_in_a_password() {
+    let report = |line: &str| Config::parse(&format!("{line}\n{GOOD}")).err().unwrap().report();
+    let quotes = "a curly double quote (U+201C) and a curly double quote (U+201D)";
+    assert!(report("data_dir = \u{201c}data\u{201d}").contains(quotes));
+    assert!(report("password = \u{201c}sesame\u{201d}").contains(quotes));
+    assert!(!report("data_dir = data # it\u{2019}s here").contains("U+"));
+    assert!(!report("password = \"ses\u{2019}ame\"").contains("U+"));
+}
+
+#[test]
 fn a_reload_names_each_change() {
     let old = Config::parse(GOOD).unwrap();
     assert!(Config::parse(&format!("\n\n{GOOD}")).unwrap().changes_since(&old).is_empty());

@@ -1,5 +1,5 @@
-//! Encodes and decodes frames and segments. `docs/protocol.md` is the specification, and gives the
-//! numbers of the fields.
+//! Encodes and decodes frames and segments. `docs/internals/protocol.md` is the specification, and
+//! gives the numbers of the fields.
 
 pub mod admin;
 mod close;

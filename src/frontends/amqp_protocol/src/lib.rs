@@ -1,5 +1,5 @@
 //! AMQP 1.0, as a state machine between a client's frames and a session of the queue manager.
-//! It has no socket and no clock. `docs/amqp.md` says what clients see.
+//! It has no socket and no clock. `docs/reference/amqp.md` says what clients see.
 //!
 //! Start at [`Connection`]. Links are named from the agent's side: the agent receives on a
 //! *receiver link*, whose client is a producer, and sends on a *sender link*, whose client is a

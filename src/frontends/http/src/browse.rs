@@ -1,9 +1,10 @@
 //! Reads messages without removing them.
 
-use crate::messages::{LazyMessage, MAX_MESSAGES, json_response, total_size};
+use crate::messages::{MAX_MESSAGES, json_response, total_size};
 use crate::problem::ApiResult;
 use crate::request::ApiRequest;
 use serde::Serialize;
+use xmitq_core::message::json::SizedMessage;
 use xmitq_core::message::text::joined;
 use xmitq_core::message::{Address, MAX_BODY};
 use xmitq_core::wire::command::{BATCH_BYTES, Browse, Cursor};
@@ -21,8 +22,8 @@ pub struct Page {
     /// The value to send as `cursor` for the next page, or null at the end of the queue. A page can
     /// be empty even if more pages follow.
     next: Option<String>,
-    #[cfg_attr(test, schema(value_type = Vec<crate::messages::Message>))]
-    messages: Vec<LazyMessage>,
+    #[cfg_attr(test, schema(value_type = Vec<xmitq_core::message::json::SizedMessageJson>))]
+    messages: Vec<SizedMessage>,
 }
 
 pub async fn queue(request: ApiRequest) -> ApiResult {
@@ -55,8 +56,11 @@ async fn read_page(mut request: ApiRequest, queue: Address) -> ApiResult {
             is_at_end = true;
             break;
         };
-        messages
-            .extend(deliveries.into_iter().map(|delivery| LazyMessage::new(delivery, max_body)));
+        messages.extend(
+            deliveries
+                .into_iter()
+                .map(|delivery| SizedMessage::new(delivery.message, delivery.in_doubt, max_body)),
+        );
         if messages.len() >= limit || total_size(&messages) >= BATCH_BYTES {
             break;
         }

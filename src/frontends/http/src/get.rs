@@ -1,7 +1,7 @@
 //! Handles the requests that get messages on a lease, and that end or renew the lease.
 
 use crate::leases::{Lease, LeaseAction, LeaseSession};
-use crate::messages::{LazyMessage, MAX_MESSAGES, json_response};
+use crate::messages::{MAX_MESSAGES, json_response};
 use crate::problem::{ApiResult, Problem};
 use crate::request::ApiRequest;
 use axum::http::StatusCode;
@@ -10,6 +10,7 @@ use serde::Serialize;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 use xmitq_core::config::Permission;
+use xmitq_core::message::json::SizedMessage;
 use xmitq_core::message::text::timestamp;
 use xmitq_core::message::{Address, MAX_BODY};
 use xmitq_core::wire::command::{BATCH_BYTES, Delivery, ReadFrom};
@@ -42,8 +43,8 @@ pub struct LeasedMessages {
     /// When the messages return to their queue, unless the lease is acknowledged or renewed first.
     #[cfg_attr(test, schema(format = DateTime))]
     expires: String,
-    #[cfg_attr(test, schema(value_type = Vec<crate::messages::Message>))]
-    messages: Vec<LazyMessage>,
+    #[cfg_attr(test, schema(value_type = Vec<xmitq_core::message::json::SizedMessageJson>))]
+    messages: Vec<SizedMessage>,
 }
 
 pub async fn create_lease(mut request: ApiRequest) -> ApiResult {
@@ -74,8 +75,10 @@ pub async fn create_lease(mut request: ApiRequest) -> ApiResult {
     let message_numbers = message_numbers(&deliveries);
     let lease = Lease { session, message_numbers, term, holder: request.principal, queue };
     let token = lease.start(request.agent, request.state.leases.clone());
-    let messages =
-        deliveries.into_iter().map(|delivery| LazyMessage::new(delivery, MAX_BODY)).collect();
+    let messages = deliveries
+        .into_iter()
+        .map(|delivery| SizedMessage::new(delivery.message, delivery.in_doubt, MAX_BODY))
+        .collect();
     let leased = LeasedMessages { lease: token.to_string(), expires, messages };
     Ok(json_response(&leased, &leased.messages))
 }

@@ -8,11 +8,14 @@ use xmitq_core::config::CertSubject;
 use xmitq_core::message::text::{count, timestamp};
 use xmitq_platform::wall_clock;
 
-const DAY_MS: u64 = 24 * 3600 * 1000;
+const SECOND_MS: u64 = 1000;
+const MINUTE_MS: u64 = 60 * SECOND_MS;
+const HOUR_MS: u64 = 60 * MINUTE_MS;
+const DAY_MS: u64 = 24 * HOUR_MS;
 const WARNING_PERIOD_MS: u64 = 30 * DAY_MS;
 
 fn milliseconds(time: ASN1Time) -> u64 {
-    u64::try_from(time.timestamp()).unwrap_or(0) * 1000
+    u64::try_from(time.timestamp()).unwrap_or(0) * SECOND_MS
 }
 
 /// Returns when a certificate expires, in milliseconds since 1970.
@@ -26,11 +29,19 @@ pub fn notice(expiry: u64) -> Option<String> {
     let when = timestamp(expiry);
     match expiry.checked_sub(wall_clock()) {
         Some(millis_left) if millis_left > WARNING_PERIOD_MS => None,
-        Some(millis_left) => {
-            Some(format!("expires in {}, at {when}", count(millis_left.div_ceil(DAY_MS), "day")))
-        }
+        Some(millis_left) => Some(format!("expires in {}, at {when}", time_left(millis_left))),
         None => Some(format!("expired at {when}")),
     }
+}
+
+/// Writes a duration in the largest unit that it has at least two of. It rounds down, so that a
+/// warning never promises more time than there is.
+fn time_left(millis: u64) -> String {
+    let (unit_ms, unit) = [(DAY_MS, "day"), (HOUR_MS, "hour"), (MINUTE_MS, "minute")]
+        .into_iter()
+        .find(|(unit_ms, _)| millis >= 2 * unit_ms)
+        .unwrap_or((SECOND_MS, "second"));
+    count(millis / unit_ms, unit)
 }
 
 /// How long a certificate or a revocation list is valid.
@@ -103,5 +114,26 @@ impl Validity {
             "the certificate [{name}] in {file} {}; renew it, and run `xmitq reload`",
             notice(*end)?
         ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_time_left_is_never_overstated() {
+        let cases = [
+            (1_500, "1 second"),
+            (8_000, "8 seconds"),
+            (2 * MINUTE_MS - 1, "119 seconds"),
+            (HOUR_MS, "60 minutes"),
+            (2 * DAY_MS - 1, "47 hours"),
+            (2 * DAY_MS, "2 days"),
+            (30 * DAY_MS - 1, "29 days"),
+        ];
+        for (millis, text) in cases {
+            assert_eq!(time_left(millis), text);
+        }
     }
 }

@@ -2,9 +2,11 @@
 //! and the audit file. Scripts depend on the field names.
 
 mod message;
+mod sized;
 mod values;
 
 pub use message::{ContextJson, MessageJson};
+pub use sized::{SizedMessage, SizedMessageJson};
 pub use values::to_text;
 
 use super::text::is_unprintable;

@@ -1,5 +1,5 @@
-//! Parses and evaluates JMS message selectors. `docs/selectors.md` gives the language, and each
-//! choice that JMS leaves open.
+//! Parses and evaluates JMS message selectors. `docs/reference/selectors.md` gives the language,
+//! and each choice that JMS leaves open.
 
 mod error;
 mod evaluate;

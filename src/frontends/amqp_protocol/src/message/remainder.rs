@@ -1,4 +1,5 @@
-//! What a message that came by AMQP keeps of its original form. `docs/protocol.md` has the format.
+//! What a message that came by AMQP keeps of its original form. `docs/internals/protocol.md` has
+//! the format.
 
 use super::sections::{Section, SectionKind};
 use bytes::Bytes;
