@@ -47,3 +47,4 @@ mod space;
 mod startup;
 mod support;
 mod tls;
+mod waiting;

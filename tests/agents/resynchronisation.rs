@@ -55,6 +55,24 @@ fn another_store_stops_the_channel_until_the_doubt_is_resolved() {
 }
 
 #[test]
+fn the_list_of_messages_in_doubt_shows_only_the_start_of_a_long_body() {
+    let pair = Pair::new();
+    let proxy = pair.proxy();
+    let pair = pair.started();
+    // The limit of 256 bytes falls inside a character of three bytes.
+    let long = "€".repeat(100_000);
+    lose_confirmations(&pair, &proxy, &format!("short\n{long}\n"));
+
+    let listed = pair.london.run(&["channel", "resolve", CHANNEL]).ok();
+    assert_has(&listed.stderr, &["at most 256 bytes", "xmitq browse PARIS --json"]);
+    let listed = listed.json();
+    assert_eq!(bodies(&listed), ["short", &"€".repeat(85)]);
+    assert_eq!((&listed[0]["size"], listed[0].get("truncated")), (&5.into(), None));
+    assert_eq!((&listed[1]["size"], &listed[1]["truncated"]), (&300_000.into(), &true.into()));
+    assert_eq!(bodies(&pair.london.sh("browse PARIS --json").json()), ["short", &long]);
+}
+
+#[test]
 fn either_end_may_be_recreated_when_nothing_is_in_doubt() {
     let mut pair = Pair::new().started();
     for remake_sender in [false, true] {

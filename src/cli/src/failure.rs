@@ -55,9 +55,19 @@ impl Failure {
         Self { status: code, ..self }
     }
 
+    /// Returns the message without its `error:` label.
+    pub fn cause(&self) -> &str {
+        self.text.strip_prefix("error: ").unwrap_or(&self.text)
+    }
+
+    /// Whether the command could succeed once the agent has started or taken over.
+    pub fn is_agent_unavailable(&self) -> bool {
+        self.status == ExitStatus::Unreachable
+    }
+
     /// Writes the message to the log, which leaves only the status to report.
     pub fn logged(self) -> Self {
-        tracing::error!("{}", self.text.strip_prefix("error: ").unwrap_or(&self.text));
+        tracing::error!("{}", self.cause());
         Self { text: String::new(), ..self }
     }
 

@@ -13,6 +13,7 @@ mod files;
 #[cfg(any(test, feature = "testing"))]
 pub mod fuzz;
 mod lines;
+mod retry;
 mod signals;
 mod terminal;
 

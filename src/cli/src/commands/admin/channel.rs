@@ -2,7 +2,7 @@
 
 use super::status;
 use crate::agent_args::AgentArgs;
-use crate::commands::messaging::sink::{Format, Output};
+use crate::commands::messaging::sink::{Format, Output, PREVIEW_BYTES};
 use crate::failure::{ExitStatus, Failure, Outcome, unexpected_reply};
 use crate::terminal::{print_line, print_note};
 use std::collections::BTreeMap;
@@ -157,7 +157,14 @@ fn list_in_doubt(agent: &AgentArgs, channel: &ChannelArgs) -> Outcome {
         let browser = agent
             .connect("xmitq channel")?
             .into_browser(Browse { scope: BrowseScope::InDoubt, ..browse }, u64::MAX);
-        listed_count += Output::new(Format::Json)?.write_all(browser)?;
+        let written = Output::new(Format::JsonPreview)?.write_all(browser)?;
+        if written > 0 {
+            print_note(format_args!(
+                "this list shows at most {PREVIEW_BYTES} bytes of each body; to save the whole \
+                 messages, run `xmitq browse {queue} --json`"
+            ));
+        }
+        listed_count += written;
     }
     match listed_count {
         // The first release of xmitq did not record which channel had sent a message in doubt, so a

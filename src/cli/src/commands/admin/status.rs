@@ -4,11 +4,12 @@ use super::cluster;
 use crate::agent_args::AgentArgs;
 use crate::commands::messaging::subscription;
 use crate::failure::{ExitStatus, Outcome, cannot};
+use crate::retry;
 use crate::terminal::{format_seconds, print_line, table};
 use std::io::{self, IsTerminal, Write};
 use std::time::Duration;
-use xmitq_core::message::json;
 use xmitq_core::message::text::{count, duration, size};
+use xmitq_core::message::{json, user_input};
 use xmitq_core::wire::admin::Inhibits;
 use xmitq_core::wire::status::{ChannelState, ChannelStatus, ListenerStatus, QueueStatus, Status};
 
@@ -24,12 +25,22 @@ pub struct StatusArgs {
     /// a warning
     #[arg(long, conflicts_with = "watch")]
     check: bool,
+    /// How long to wait for the agent to start, such as 30s. With --check, also wait for the check
+    /// to pass
+    #[arg(long, value_name = "DURATION", value_parser = user_input::duration)]
+    wait: Option<Duration>,
 }
 
 pub fn run(agent: &AgentArgs, args: &StatusArgs) -> Outcome {
-    let client = agent.connect("xmitq status")?;
-    loop {
+    let connect_and_fetch = || {
+        let client = agent.connect("xmitq status")?;
         let status = client.status()?;
+        Ok((client, status))
+    };
+    let check_if_asked = |status: &Status| if args.check { check(status) } else { Ok(()) };
+    let (client, mut status) =
+        retry::when_ready(args.wait, connect_and_fetch, |(_, status)| check_if_asked(status))?;
+    loop {
         if args.watch && !args.json && io::stdout().is_terminal() {
             io::stdout().write_all(b"\x1b[H\x1b[J").map_err(cannot("write the output"))?;
         }
@@ -39,9 +50,10 @@ pub fn run(agent: &AgentArgs, args: &StatusArgs) -> Outcome {
             render(&status).iter().try_for_each(print_line)?;
         }
         if !args.watch {
-            return if args.check { check(&status) } else { Ok(()) };
+            return check_if_asked(&status);
         }
         std::thread::sleep(Duration::from_secs(1));
+        status = client.status()?;
     }
 }
 

@@ -4,6 +4,7 @@ use super::sink::{Format, Output, Sink};
 use crate::agent_args::AgentArgs;
 use crate::blocking::{Progress, Reader};
 use crate::failure::{ExitStatus, Failure, Outcome, cannot};
+use crate::retry;
 use crate::signals;
 use crate::terminal::{self, print_note};
 use indicatif::ProgressBar;
@@ -59,8 +60,9 @@ pub struct AmountArgs {
 
 #[derive(clap::Args)]
 pub struct SinkArgs {
-    /// How long to wait whenever no message is available, such as 5s [default: `get` does not wait;
-    /// `subscribe` waits forever, unless --all is given]
+    /// How long to wait whenever no message is available, such as 5s. The command also waits this
+    /// long for the agent to start [default: `get` does not wait; `subscribe` waits forever for
+    /// messages, unless --all is given]
     #[arg(long, value_name = "DURATION", value_parser = user_input::duration)]
     pub wait: Option<Duration>,
     /// Run this shell command for each message, with the message on its standard input; the message
@@ -150,11 +152,12 @@ impl SinkArgs {
 }
 
 pub fn get(agent: &AgentArgs, GetArgs { args, handling }: GetArgs) -> Outcome {
-    let client = agent.connect("xmitq get")?;
     let sink = handling.sink(agent, args.amount.format())?;
     let from = ReadFrom::Queue { address: args.queue.clone(), filter: args.filter() };
-    let reader =
-        client.into_reader(from, args.amount.count(1), handling.wait.unwrap_or_default())?;
+    let wait = handling.wait.unwrap_or_default();
+    let reader = retry::when_available(handling.wait, || {
+        Ok(agent.connect("xmitq get")?.into_reader(from.clone(), args.amount.count(1), wait)?)
+    })?;
     args.conclude(drain(reader, sink, REST_ON_QUEUE_NOTE, || {})?)
 }
 

@@ -154,7 +154,10 @@ impl InputArgs {
             ),
             _ => {
                 if io::stdin().is_terminal() {
-                    print_note("reading the message from the terminal; press Ctrl-D to finish");
+                    let keys = if cfg!(windows) { "Ctrl-Z and Enter" } else { "Ctrl-D" };
+                    print_note(format_args!(
+                        "reading the message from the terminal; press {keys} to finish"
+                    ));
                 }
                 Box::new(io::stdin())
             }

@@ -6,10 +6,13 @@ use super::put::{self, InputArgs};
 use super::sink::{Format, Sink};
 use crate::agent_args::AgentArgs;
 use crate::failure::{ExitStatus, Failure, Outcome, cannot};
+use crate::retry;
 use std::time::Duration;
 use xmitq_core::message::text::duration;
 use xmitq_core::message::{Address, Filter, Headers, Id, user_input};
 use xmitq_core::wire::command::{PutOptions, ReadFrom};
+
+const DEFAULT_WAIT: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct RequestArgs {
@@ -17,9 +20,10 @@ pub struct RequestArgs {
     queue: Address,
     #[command(flatten)]
     input: InputArgs,
-    /// How long to wait for the reply
-    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = user_input::duration)]
-    wait: Duration,
+    /// How long to wait for the reply. If you give this option, the command also waits this long for
+    /// the agent to start [default: 30s]
+    #[arg(long, value_name = "DURATION", value_parser = user_input::duration)]
+    wait: Option<Duration>,
     /// Write the reply as a JSON object
     #[arg(long)]
     json: bool,
@@ -35,7 +39,8 @@ pub fn run(
     let id = Id::Uuid(uuid::Uuid::new_v4());
     let options = PutOptions { to: vec![queue.clone()], ..labels.options()? };
     let body = put::read_body(input.open()?)?;
-    let client = agent.connect("xmitq request")?;
+    let client = retry::when_available(wait, || agent.connect("xmitq request"))?;
+    let wait = wait.unwrap_or(DEFAULT_WAIT);
     let sink = Sink::standard_output(if json { Format::Json } else { Format::Exact })?;
     // A named reply queue may hold replies to other requests, so it is read by correlation id.
     let (temporary, address, correlation_id) = match headers.reply_to.clone() {

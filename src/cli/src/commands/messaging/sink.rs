@@ -11,7 +11,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use xmitq_core::message::Reason;
-use xmitq_core::message::json::{self, MessageJson};
+use xmitq_core::message::json::{self, MessageJson, SizedMessage};
 use xmitq_core::message::text::printable;
 use xmitq_core::wire::command::Delivery;
 use xmitq_platform::files::{is_on_disk, sync_directory};
@@ -20,12 +20,16 @@ use xmitq_platform::process::{NOT_FOR_SHELL, shell};
 
 /// A longer value is omitted from a command's environment, whose size is limited.
 const MAX_VARIABLE_BYTES: usize = 4096;
+/// This much of a body is enough to recognise a message in a list.
+pub const PREVIEW_BYTES: usize = 256;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Format {
     Exact,
     Lines,
     Json,
+    /// JSON with the size of the body, and at most [`PREVIEW_BYTES`] of the body itself.
+    JsonPreview,
 }
 
 impl Format {
@@ -39,6 +43,11 @@ impl Format {
                 "{}",
                 json::line(&MessageJson::new(&delivery.message, delivery.in_doubt))
             ),
+            Self::JsonPreview => {
+                let preview =
+                    SizedMessage::new(delivery.message.clone(), delivery.in_doubt, PREVIEW_BYTES);
+                writeln!(to, "{}", json::line(&preview))
+            }
         }
     }
 }
@@ -231,7 +240,7 @@ impl Output {
 
     fn write(&mut self, batch: &[Delivery]) -> io::Result<()> {
         for delivery in batch {
-            if self.is_terminal && self.format != Format::Json {
+            if self.is_terminal && matches!(self.format, Format::Exact | Format::Lines) {
                 let text =
                     String::from_utf8_lossy(delivery.message.content.body()).replace('\t', "    ");
                 text.lines().try_for_each(|line| writeln!(self.file, "{}", printable(line)))?;

@@ -3,6 +3,7 @@
 use super::get::{self, AmountArgs, SinkArgs};
 use crate::agent_args::AgentArgs;
 use crate::failure::{ExitStatus, Outcome};
+use crate::retry;
 use crate::terminal::print_note;
 use std::time::Duration;
 use xmitq_core::config::check_subscription_name;
@@ -75,8 +76,10 @@ pub fn run(
     let sink = handling.sink(agent, amount.format())?;
     let wait = handling.wait.unwrap_or(if amount.all { Duration::ZERO } else { Duration::MAX });
     let source = topics.into_source(name, durable.is_some(), shared.is_some());
-    let reader =
-        agent.connect("xmitq subscribe")?.into_reader(source, amount.count(u64::MAX), wait)?;
+    let reader = retry::when_available(handling.wait, || {
+        let client = agent.connect("xmitq subscribe")?;
+        Ok(client.into_reader(source.clone(), amount.count(u64::MAX), wait)?)
+    })?;
     let rest = match durable {
         Some(_) => {
             "the other messages are still on the subscription, except any that reached \

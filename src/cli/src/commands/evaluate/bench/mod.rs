@@ -1,5 +1,5 @@
-//! `xmitq bench` measures real agents on this host. `docs/performance.md` gives the method and the
-//! figures.
+//! `xmitq bench` measures real agents on this host. `docs/reference/performance.md` gives the
+//! method and the figures.
 
 mod args;
 mod backlog;

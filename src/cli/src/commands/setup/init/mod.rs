@@ -30,10 +30,10 @@ pub fn run(InitArgs { dir, sites: specs }: &InitArgs) -> Outcome {
     write(dir, specs)?;
     let is_listed = |spec: &&AgentSpec| specs.len() == 2 || spec.address.is_some();
     for spec in specs.iter().filter(is_listed) {
-        let host = spec.address.as_ref().map_or("the agent's host", |address| &address.host);
         print_note(format_args!(
-            "wrote {}: copy this folder to {host}, then run `xmitq run` in the copy",
-            dir.join(spec.folder()).display()
+            "wrote {}: to start {}, run `xmitq run` in this folder, on the agent's host",
+            dir.join(spec.folder()).display(),
+            spec.name
         ));
     }
     if specs.len() > 2 {
