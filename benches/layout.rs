@@ -1,5 +1,5 @@
 //! Compares three places to keep message content. The result decides the layout in
-//! `docs/store-format.md`.
+//! `docs/internals/store-format.md`.
 //!
 //! Two stores share one disk. One thread reads and deletes while the other writes and syncs, as a
 //! channel does.

@@ -16,8 +16,8 @@
 //! # Ok(()) }
 //! ```
 //!
-//! `examples/` has whole programs, and `docs/applications.md` the rules that they rely on. With
-//! `default-features = false`, the crate is this client alone, without the agent and SQLite.
+//! `examples/` has whole programs, and `docs/reference/rust-client.md` the rules that they rely on.
+//! With `default-features = false`, the crate is this client alone, without the agent and SQLite.
 
 #![warn(missing_docs, missing_debug_implementations)]
 

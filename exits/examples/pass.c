@@ -1,4 +1,4 @@
-/* The smallest possible message exit. `xmitq bench --exits` measures what it costs. */
+/* The smallest possible message exit. `xmitq bench exits` measures what it costs. */
 #include "xmitq_exit.h"
 
 static xmitq_answer on_message(xmitq_instance *self, xmitq_message *message) {

@@ -1,7 +1,8 @@
 /* The MQI of xmitq, for C source that was written for IBM MQ. Link with -lmqm.
  *
  * Names, numbers and layouts are those of 64-bit Linux. Not everything that is declared here is
- * supported: docs/mqi.md lists what is supported, and an MQI call fails if it uses anything else.
+ * supported: docs/reference/mqi.md lists what is supported, and an MQI call fails if it uses
+ * anything else.
  *
  * Text fields are padded with blanks, and have no terminator. A NUL ends a field early. Each
  * structure X has an initialiser: X x = {X_DEFAULT}; */

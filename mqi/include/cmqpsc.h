@@ -1,6 +1,6 @@
 /* The keywords of queued publish/subscribe, for the text of an MQRFH. Each macro that ends in _B
  * has a blank on both sides, so that you can concatenate the macros into a command.
- * docs/mqrfh.md lists the keywords that the broker accepts. */
+ * docs/reference/mqrfh.md lists the keywords that the broker accepts. */
 #ifndef MQPSC_INCLUDED
 #define MQPSC_INCLUDED
 

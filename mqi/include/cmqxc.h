@@ -1,5 +1,5 @@
-/* Declarations for channel exits that were written for IBM MQ. docs/ibm-exits.md describes how
- * xmitq calls them.
+/* Declarations for channel exits that were written for IBM MQ. docs/reference/ibm-exits.md
+ * describes how xmitq calls them.
  *
  * MQStart is not declared, because exits define it with different signatures. xmitq does not need
  * or call MQStart. */

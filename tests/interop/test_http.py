@@ -133,6 +133,6 @@ def test_promtool_passes_the_metrics_and_the_rules_and_docs_name_real_ones(londo
     run(["promtool", "check", "rules", ALERTS])
     served = set(re.findall(r"^xmitq_\w+", metrics, re.MULTILINE))
     assert set(re.findall(r"xmitq_\w+", ALERTS.read_text())) <= served
-    manual = (PROJECT / "docs/monitoring.md").read_text()
+    manual = (PROJECT / "docs/reference/monitoring.md").read_text()
     for name in served:
         assert re.sub(r"^xmitq_|_(bucket|sum|count)$", "", name) in manual

@@ -1,4 +1,5 @@
-//! The status as metrics for Prometheus. Alerts depend on these names; `docs/monitoring.md` lists them.
+//! The status as metrics for Prometheus. Alerts depend on these names;
+//! `docs/reference/monitoring.md` lists them.
 
 use crate::status;
 use prometheus_client::collector::Collector;

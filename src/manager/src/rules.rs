@@ -1,5 +1,5 @@
-//! The delivery rules of `docs/design.md`. The simulator breaks each in turn, to show that its
-//! checker would notice. Outside the tests, none can be broken.
+//! The delivery rules of `docs/internals/delivery.md`. The simulator breaks each in turn, to show
+//! that its checker would notice. Outside the tests, none can be broken.
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Rule {

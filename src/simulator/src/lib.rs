@@ -3,7 +3,7 @@
 //!
 //! A seed decides everything that happens. A run begins with a fault phase, and ends with a healthy
 //! phase in which every queue must drain. The [`checker`] then judges what the clients saw.
-//! `docs/reliability.md` has the commands.
+//! `docs/internals/testing.md` has the commands.
 //!
 //! All state is in one [`world::World`], and each module adds the methods for its own part. These
 //! modules stand in for the parts of a real agent:

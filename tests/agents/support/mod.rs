@@ -42,5 +42,6 @@ pub use library::{compile, compile_faulty_exit};
 pub use load::{Load, stored_and_unknown};
 pub use net::Net;
 pub use pair::Pair;
+pub use port::reserve_port;
 pub use process::Process;
 pub use proxy::{Faults, Proxy, Tamper};

@@ -1,8 +1,8 @@
 //! The property in which a built-in leaves what the other end needs to undo its work.
 //!
-//! `docs/protocol.md` calls that property a mark. It has nothing to do with a channel's marks. The
-//! property holds tagged fields, which include any earlier value of the same property. So the same
-//! exit may be applied twice, at one end or at two hops, and be undone in turn.
+//! `docs/internals/protocol.md` calls that property a mark. It has nothing to do with a channel's
+//! marks. The property holds tagged fields, which include any earlier value of the same property.
+//! So the same exit may be applied twice, at one end or at two hops, and be undone in turn.
 
 use super::rewrite::{RewriteError, reject};
 use xmitq_core::message::fields::{self, Malformed, Record, WriteFields};

@@ -1,5 +1,5 @@
-//! The host of the exits that need no library. `docs/built-in-exits.md` gives their settings, and
-//! `docs/protocol.md` their formats.
+//! The host of the exits that need no library. `docs/reference/built-in-exits.md` gives their
+//! settings, and `docs/internals/protocol.md` their formats.
 
 // The exits.
 mod audit;

@@ -1,4 +1,4 @@
-//! The broker for IBM MQ's queued publish/subscribe. `docs/mqrfh.md` is its manual.
+//! The broker for IBM MQ's queued publish/subscribe. `docs/reference/mqrfh.md` is its manual.
 //!
 //! The broker uses the queue manager as any client does. It removes a command in the same commit
 //! that puts the command's publications and its response. Each subscriber has a durable

@@ -1,6 +1,7 @@
 //! A subscriber's registration, which is stored as JSON in the note on its subscription.
 //!
-//! The serialized names are part of the store's format, which `docs/store-format.md` describes.
+//! The serialized names are part of the store's format, which `docs/internals/store-format.md`
+//! describes.
 
 use crate::author::Author;
 use crate::broker::Broker;

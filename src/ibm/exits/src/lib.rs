@@ -1,4 +1,5 @@
-//! The host of exits that were written for IBM MQ. `docs/ibm-exits.md` says how they are called.
+//! The host of exits that were written for IBM MQ. `docs/reference/ibm-exits.md` says how they are
+//! called.
 //!
 //! Such an exit is trusted to keep the contract in IBM's `cmqxc.h`. Null pointers, lengths and
 //! responses are checked all the same.

@@ -1,4 +1,4 @@
-//! Implements the calls of the MQI in safe Rust. `docs/mqi.md` is the manual.
+//! Implements the calls of the MQI in safe Rust. `docs/reference/mqi.md` is the manual.
 //!
 //! The crate in `src/ibm/library` gives them their C interface, and does everything that needs a
 //! pointer. This crate is not part of xmitq's public Rust interface.

@@ -1,5 +1,5 @@
-//! Converts an MQSC script to a configuration. `docs/from-ibm-mq.md` says what becomes of each
-//! command.
+//! Converts an MQSC script to a configuration. `docs/reference/mqsc-import.md` says what becomes of
+//! each command.
 //!
 //! The script is first run as IBM MQ would run it, which leaves a set of definitions: objects and
 //! rules. Each converter then *takes* the attributes that it carries over. Every attribute that was

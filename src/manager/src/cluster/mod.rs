@@ -1,4 +1,4 @@
-//! The agent as a member of a cluster. `docs/clusters.md` is the manual.
+//! The agent as a member of a cluster. `docs/reference/clusters.md` is the manual.
 //!
 //! Each member knows all the others, by [`notices`] that the repositories pass on. A put to a
 //! clustered queue is given a host ([`choice`], [`pins`]), and waits on a transmission queue that

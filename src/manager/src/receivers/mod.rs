@@ -1,4 +1,5 @@
-//! The queue manager's side of receiving channels: delivery rules 3 and 5 of `docs/design.md`.
+//! The queue manager's side of receiving channels: delivery rules 3 and 5 of
+//! `docs/internals/delivery.md`.
 
 mod arrivals;
 

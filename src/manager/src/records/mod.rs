@@ -1,4 +1,4 @@
-//! The queue manager's own state, as store records. `docs/store-format.md` lists them.
+//! The queue manager's own state, as store records. `docs/internals/store-format.md` lists them.
 //!
 //! A function that returns a [`Change`] only describes the write. Its caller stages it.
 

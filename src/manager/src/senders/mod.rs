@@ -1,4 +1,5 @@
-//! The queue manager's side of sending channels: delivery rules 1, 2, 4 and 6 of `docs/design.md`.
+//! The queue manager's side of sending channels: delivery rules 1, 2, 4 and 6 of
+//! `docs/internals/delivery.md`.
 
 mod resync;
 

@@ -1,5 +1,5 @@
 //! Bringing a transmission queue into step with the partner's marks, by the table in
-//! `docs/design.md`.
+//! `docs/internals/delivery.md`.
 
 use super::{Phase, Sender, Senders, no_transmission_queue_refusal, sync_doubt_change};
 use crate::base::Base;
@@ -139,8 +139,8 @@ impl Senders {
         self.sessions.get_mut(&session).expect("the session has just been found").phase = phase;
     }
 
-    /// Decides which case of the resynchronisation table in `docs/design.md` applies. Unless that
-    /// case is a refusal, records the store that sent the marks as the queue's partner.
+    /// Decides which case of the resynchronisation table in `docs/internals/delivery.md` applies.
+    /// Unless that case is a refusal, records the store that sent the marks as the queue's partner.
     fn accept_marks(
         &mut self,
         store: &mut dyn Store,

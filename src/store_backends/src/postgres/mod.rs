@@ -1,5 +1,6 @@
 //! The store in PostgreSQL, which agents of one name share, one at a time.
-//! `docs/scaling.md` describes takeover, and `docs/store-format.md` the tables.
+//! `docs/reference/postgres.md` describes takeover, and `docs/internals/store-format.md` the
+//! tables.
 
 mod contender;
 mod database;

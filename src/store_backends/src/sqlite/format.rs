@@ -2,7 +2,7 @@
 
 use super::seal::Page;
 
-/// The database's `user_version`. `docs/store-format.md` describes this format.
+/// The database's `user_version`. `docs/internals/store-format.md` describes this format.
 pub const FORMAT: u32 = 5;
 /// The database's `application_id`, which spells "XMQS".
 pub const APPLICATION_ID: u32 = 0x584d_5153;

@@ -1,5 +1,5 @@
 //! The embedded store: SQLite for entries and records, and plain files for bulk
-//! content. `docs/store-format.md` describes the layout and why it was chosen.
+//! content. `docs/internals/store-format.md` describes the layout and why it was chosen.
 
 mod append;
 mod backup;

@@ -12,7 +12,7 @@ use xmitq_core::message::StoreId;
 use xmitq_platform::files::private;
 use xmitq_store::StoreError;
 
-/// `docs/store-format.md` explains each table and column.
+/// `docs/internals/store-format.md` explains each table and column.
 const TABLES: &str = "
     CREATE TABLE store (
         id BLOB PRIMARY KEY, epoch INTEGER NOT NULL, commits INTEGER NOT NULL) WITHOUT ROWID;
