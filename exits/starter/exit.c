@@ -14,7 +14,7 @@ static xmitq_answer on_message(xmitq_instance *self, xmitq_message *message) {
     xmitq_value body = host->get(message, XMITQ_BODY);
 
     if (limit && body.len > strtoull(limit, NULL, 10)) {
-        return xmitq_because(self, XMITQ_REJECT, "the body is over %s bytes", limit);
+        return xmitq_because(self, XMITQ_REJECT, "the body is larger than %s bytes", limit);
     }
     host->set_property(message, "checked_by", xmitq_text(self->manager));
     return XMITQ_PASS;

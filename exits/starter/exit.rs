@@ -22,7 +22,7 @@ impl Exit for Checker {
 impl MessageExit for Checker {
     fn message(&mut self, context: &Context, message: &mut Message) -> Result<Verdict> {
         if message.body().len() > self.limit {
-            return Ok(Verdict::Reject(format!("the body is over {} bytes", self.limit)));
+            return Ok(Verdict::Reject(format!("the body is larger than {} bytes", self.limit)));
         }
         message.set_property("checked_by", context.manager());
         Ok(Verdict::Pass)

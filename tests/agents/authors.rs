@@ -26,7 +26,7 @@ fn assert_starter_works(dir: &Path, library: &str) {
         &["checked_by", "passed"],
     );
     run_exit_command(dir, &format!("test {library} --set limit=3 --text four"))
-        .fails(1, &["the body is over 3 bytes"]);
+        .fails(1, &["the body is larger than 3 bytes"]);
     run_exit_command(dir, &format!("test {library} --set limit=lots")).fails(1, &["limit"]);
     run_exit_command(dir, &format!("test {library} --set limt=3"))
         .fails(2, &["did you mean `limit`?"]);

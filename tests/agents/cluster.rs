@@ -231,6 +231,25 @@ fn a_repository_removes_a_dead_member_and_nothing_for_it_is_lost() {
 }
 
 #[test]
+fn the_stop_of_a_removed_members_channel_can_be_lifted_after_the_channel_has_gone() {
+    let (mut agents, _net) = cluster([0, 1, 1], REROUTE_SOON);
+    start_cluster(&mut agents);
+    let [a, b, c] = &mut agents;
+    c.stop();
+    for repository in [&*a, b] {
+        repository.sh("channel stop ALL.C").ok();
+        repository.sh("channel start ALL.X").fails(1, &["unknown_channel"]);
+    }
+    a.sh("cluster remove C").ok();
+    for repository in [&*a, b] {
+        until("the channel has gone", || !repository.sh("status").text().contains("ALL.C"));
+        assert_has(&repository.sh("channel start ALL.C").ok().stderr, &["no longer stopped"]);
+    }
+    c.start();
+    until("C learns of its removal", || member(c, "C")["state"] == "removed");
+}
+
+#[test]
 fn a_member_speaks_only_for_itself() {
     let ([mut a, mut b, mut c], _net) = cluster([1, 0, 0], NEVER_REROUTE);
     // C takes itself for a repository, and so passes on to A what it has learnt of B.

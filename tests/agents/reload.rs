@@ -215,7 +215,7 @@ fn certificates_and_the_port_are_replaced() {
         agent.edit(&format!(":{}\"", pair.paris.port), &format!(":{}\"", next.paris.port));
         agent.reload()
     };
-    assert_has(&renew(&pair.london, &next.london), &["certificates: changed"]);
+    assert_has(&renew(&pair.london, &next.london), &["the certificates in use changed"]);
     pair.send("a\n");
     pair.london.await_state("retrying", &[]);
     assert_has(&renew(&pair.paris, &next.paris), &["its certificates changed", "listen: "]);

@@ -55,7 +55,11 @@ fn a_wait_that_runs_out_reports_what_is_still_wrong() {
 #[test]
 fn a_mistake_is_reported_without_waiting() {
     let mut pair = Pair::new();
-    pair.london.sh("get INBOX --wait 1h -c missing.toml").fails(2, &["missing.toml"]);
     pair.london.start();
-    pair.london.sh("get NOSUCH --wait 1h").fails(1, &["unknown_queue"]);
+    for (arguments, status, cause) in
+        [("INBOX -c missing.toml", 2, "missing.toml"), ("NOSUCH", 1, "unknown_queue")]
+    {
+        let failed = pair.london.sh(&format!("get {arguments} --wait 90s")).fails(status, &[cause]);
+        assert!(!failed.stderr.contains("waiting up to"), "{}", failed.stderr);
+    }
 }

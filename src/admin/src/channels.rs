@@ -30,7 +30,17 @@ pub(crate) async fn operate(
     }
     let is_new_partner =
         selected.partner.is_some() && agent.snapshot().channel(&selected).is_none();
-    let (key, channels) = select(agent, selected, action).await?;
+    let (key, channels) = match select(agent, selected.clone(), action).await {
+        Err(refusal)
+            if refusal.reason == Reason::UnknownChannel
+                && action == ChannelAction::Start
+                && selected.partner.is_none()
+                && agent.store.stopped_channels().await?.is_stopped(&selected) =>
+        {
+            return lift_stop_of_absent_channel(agent, user, &selected).await;
+        }
+        selection => selection?,
+    };
     let mut results = match action {
         ChannelAction::Ping => {
             run_on_all(channels, |channel| route::ping(agent.clone(), channel)).await
@@ -59,6 +69,23 @@ pub(crate) async fn operate(
         results.push(Ok(Some(hint)));
     }
     Ok(results)
+}
+
+/// A stop outlasts its channel. The channel to a removed cluster member disappears by itself, and
+/// without this it would come back stopped, with no way to start it beforehand.
+async fn lift_stop_of_absent_channel(
+    agent: &Agent,
+    user: &str,
+    key: &ChannelKey,
+) -> Checked<Vec<OperationResult>> {
+    log_command(key, "start", user);
+    set_stopped(agent, key, false).await?;
+    let note = format!(
+        "channel {} does not exist at present; it is no longer stopped, so it will start if it is \
+         created again",
+        key.name
+    );
+    Ok(vec![Ok(Some(note))])
 }
 
 /// Resolves the messages in doubt that a changed or removed channel has left on its former queue.

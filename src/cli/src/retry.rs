@@ -1,4 +1,4 @@
-//! Repeats a step until the agent is ready for it, for the commands that have `--wait`.
+//! Repeats a step until the agent is ready for it, for commands that wait for it to start.
 
 use crate::failure::Outcome;
 use crate::terminal::print_note;

@@ -204,21 +204,23 @@ impl PlannedExit {
         {
             if old_hash != new_hash {
                 return Some(format!(
-                    "the library of exit {name} (old hash {old_hash:.12}, new hash {new_hash:.12})"
+                    "the library of exit {name} changed, from hash {old_hash:.12} to {new_hash:.12}"
                 ));
             }
             if old_path != new_path {
-                return Some(format!("the library path of exit {name}"));
+                return Some(format!("the library path of exit {name} changed"));
             }
         }
         if self.prepared.key_ids != old.prepared.key_ids {
             let old_keys = old.prepared.key_ids.join(", ");
             let new_keys = self.prepared.key_ids.join(", ");
-            return Some(format!("the keys of exit {name} (old [{old_keys}], new [{new_keys}])"));
+            return Some(format!(
+                "the keys of exit {name} changed, from [{old_keys}] to [{new_keys}]"
+            ));
         }
         let has_changed_file = self.prepared.files_digest != old.prepared.files_digest
             || self.setup.settings.0 != old.setup.settings.0;
-        has_changed_file.then(|| format!("a file that exit {name} reads"))
+        has_changed_file.then(|| format!("a file that exit {name} reads has changed"))
     }
 }
 

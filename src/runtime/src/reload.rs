@@ -105,7 +105,7 @@ fn read_files(old: Arc<Snapshot>) -> Result<Reload, ConfigError> {
 
     let mut changes = Vec::new();
     if certificates != *old.certificates {
-        changes.push("certificates: changed".into());
+        changes.push("TLS: the certificates in use changed".into());
         warnings.extend(certificates.warnings(&config.name));
     }
     changes.extend(config.changes_since(&old.config));

@@ -65,7 +65,8 @@ fn find_cited_pages(folder: &Path, found: &mut Vec<(PathBuf, String)>) {
             find_cited_pages(&path, found);
             continue;
         }
-        let text = fs::read_to_string(&path).unwrap();
+        let bytes = fs::read(&path).unwrap();
+        let text = String::from_utf8_lossy(&bytes);
         let words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"/.-".contains(c));
         let pages = words
             .map(|word| word.trim_end_matches('.'))

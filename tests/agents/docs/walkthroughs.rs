@@ -4,7 +4,6 @@
 use super::examples::{apply_example, with_password_hashes};
 use super::page::{Block, Page, all_pages};
 use crate::support::*;
-use rustix::process::{Pid, Signal, kill_process_group};
 use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -80,13 +79,16 @@ await_stop() { while grep -qs '^State:.[^Z]' /proc/$(cat $1.pid)/status; do slee
 struct Sandbox {
     dir: TempDir,
     ports: Vec<(TcpSocket, u16)>,
-    /// This idle process leads the process group that every script joins.
+    /// This process leads the process group that every script joins. It kills that group when its
+    /// input closes, which also happens if the tests are interrupted.
     leader: Child,
 }
 
 impl Sandbox {
     fn new() -> Self {
-        let leader = Command::new("cat").stdin(Stdio::piped()).process_group(0).spawn().unwrap();
+        let mut leader = Command::new("sh");
+        leader.args(["-c", "cat; kill -KILL 0"]).stdin(Stdio::piped()).process_group(0);
+        let leader = leader.spawn().unwrap();
         let ports = EXAMPLE_PORTS.map(|_| reserve_port()).into();
         Self { dir: tempfile::tempdir().unwrap(), ports, leader }
     }
@@ -177,7 +179,7 @@ impl Sandbox {
 
 impl Drop for Sandbox {
     fn drop(&mut self) {
-        kill_process_group(Pid::from_child(&self.leader), Signal::KILL).unwrap();
+        // Waiting closes the input first.
         self.leader.wait().unwrap();
     }
 }

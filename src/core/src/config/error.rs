@@ -88,18 +88,21 @@ impl Place {
     /// Names any characters on the line that probably came from pasting.
     fn pasted_characters(&self) -> Option<String> {
         let (before, after) = self.split_line()?;
+        let line = [before, after].concat();
+        if line.trim_start().starts_with("```") {
+            return Some("this line is a Markdown code fence, which is not TOML; delete it".into());
+        }
+        if may_contain_secret(&line) {
+            // Only the key and the quotes around the value are certainly not part of the secret.
+            let (key, value) = line.split_once('=').unwrap_or_default();
+            let mut value = value.trim_ascii().chars();
+            let ends = [value.next(), value.next_back()].into_iter().flatten();
+            return pasted::describe(key.chars().chain(ends.filter(|c| pasted::is_quote(*c))));
+        }
         // A comment after the fault cannot have caused it.
         let (marked, rest) = after.split_at(after.floor_char_boundary(self.span.len()));
-        let line = [before, marked, rest.split('#').next().unwrap_or_default()].concat();
-        let first_quote = line.find(['"', '\'']);
-        let last_quote = line.rfind(['"', '\'']);
-        // Naming a character between the quotes of a password would reveal a part of it.
-        let secret = match first_quote.zip(last_quote) {
-            Some((first, last)) if may_contain_secret(&line) => first..last,
-            _ => 0..0,
-        };
-        let characters = line.char_indices().filter(|(at, _)| !secret.contains(at));
-        pasted::describe(characters.map(|(_, c)| c))
+        let rest = rest.split('#').next().unwrap_or_default();
+        pasted::describe([before, marked, rest].concat().chars())
     }
 
     /// Returns the line with this place marked, unless the line may hold a password. Neighbouring

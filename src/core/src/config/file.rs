@@ -16,8 +16,8 @@ pub const PEM_REMEDY: &str = "the file must be complete, in PEM format (text fro
                               -----END) rather than DER, and not protected by a password";
 
 pub(super) fn read_agent_config(path: &Path) -> Result<String, ConfigError> {
-    let remedy = "pass the agent's configuration file with `-c FILE` or XMITQ_CONFIG, or create \
-                  one with `xmitq init`";
+    let remedy = "set XMITQ_CONFIG to the agent's configuration file, or give the `xmitq` command \
+                  `-c FILE`; if there is no configuration yet, create one with `xmitq init`";
     read_config(path, remedy)
 }
 

@@ -17,7 +17,7 @@ mod key;
 mod listener;
 mod location;
 mod password;
-mod pasted;
+pub mod pasted;
 mod queue;
 mod queues;
 mod revocation;

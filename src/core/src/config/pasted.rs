@@ -3,25 +3,35 @@
 //! error that only quotes the line would not help.
 
 use crate::message::text::joined;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Nobody can see these in a value, so a name or a topic that has one would silently match nothing.
 /// Joiners and direction marks are not here, because some languages need them.
-pub(super) const INVISIBLE: [char; 6] =
+pub const INVISIBLE: [char; 6] =
     ['\u{a0}', '\u{ad}', '\u{200b}', '\u{202f}', '\u{2060}', '\u{feff}'];
 
 /// Returns a sentence that names each such character, or `None` if there is none.
 pub(super) fn describe(characters: impl Iterator<Item = char>) -> Option<String> {
-    let found: BTreeSet<_> = characters.filter_map(|c| Some((c, name(c)?))).collect();
-    if found.is_empty() {
+    let mut codes_by_name = BTreeMap::<_, BTreeSet<_>>::new();
+    for c in characters {
+        if let Some(name) = name(c) {
+            codes_by_name.entry(name).or_default().insert(format!("U+{:04X}", u32::from(c)));
+        }
+    }
+    if codes_by_name.is_empty() {
         return None;
     }
-    let names = found.iter().map(|(c, name)| format!("{name} (U+{:04X})", u32::from(*c)));
+    let names =
+        codes_by_name.iter().map(|(name, codes)| format!("{name} ({})", joined(codes, ", ")));
     Some(format!(
         "this line contains {}, probably pasted from a web page or a document; retype the line \
-         with plain quotes, spaces and hyphens",
+         with plain characters",
         joined(names, " and ")
     ))
+}
+
+pub(super) fn is_quote(c: char) -> bool {
+    name(c).is_some_and(|name| name.ends_with("quote"))
 }
 
 fn name(c: char) -> Option<&'static str> {

@@ -131,7 +131,8 @@ impl ValueSource {
             )
         };
         Ok(Self::Written(match item.value() {
-            DeValue::String(_) => item.text()?.to_owned(),
+            // Any setting may be a secret.
+            DeValue::String(_) => item.text().map_err(ConfigError::without_quote)?.to_owned(),
             DeValue::Integer(_) => item.integer().ok_or_else(invalid)?.to_string(),
             DeValue::Float(number) => number.as_str().to_owned(),
             DeValue::Boolean(flag) => flag.to_string(),

@@ -147,6 +147,8 @@ fn a_pasted_character_is_named_wherever_it_causes_an_error() {
             let replaced = format!("{}{character}{}", &GOOD[..at], &GOOD[at + 1..]);
             for text in [inserted, replaced] {
                 match Config::parse(&text) {
+                    // An exit's settings may be secrets, so their characters are not named.
+                    Err(error) if error.problem.starts_with("`allow` contains an invisible") => {}
                     Err(error) => {
                         assert!(error.report().contains(&code), "{}", error.report());
                         assert!(error.to_string().contains(&code), "{error}");
@@ -180,11 +182,18 @@ fn an_invisible_character_in_free_text_is_refused_unless_it_is_an_escape() {
 #[test]
 fn pasted_characters_are_not_blamed_in_a_comment_or_revealed_in_a_password() {
     let report = |line: &str| Config::parse(&format!("{line}\n{GOOD}")).err().unwrap().report();
-    let quotes = "a curly double quote (U+201C) and a curly double quote (U+201D)";
+    let quotes = "a curly double quote (U+201C, U+201D)";
     assert!(report("data_dir = \u{201c}data\u{201d}").contains(quotes));
     assert!(report("password = \u{201c}sesame\u{201d}").contains(quotes));
+    assert!(report("```toml").contains("Markdown code fence"));
     assert!(!report("data_dir = data # it\u{2019}s here").contains("U+"));
-    assert!(!report("password = \"ses\u{2019}ame\"").contains("U+"));
+    for value in ["\"a\u{2013}b\"", "\u{201c}a\u{2013}b\u{201d}", "\"a\u{2013}", "\"a\u{2013}#b\""]
+    {
+        assert!(!report(&format!("password = {value}")).contains("U+2013"), "{value}");
+    }
+    let with_token = GOOD.replace("level = 0x10", "token = \"sesame\u{200b}\"");
+    let hidden = Config::parse(&with_token).err().unwrap().report();
+    assert!(hidden.contains("`token` contains an invisible") && !hidden.contains("sesame"));
 }
 
 #[test]

@@ -263,7 +263,7 @@ fn check_descriptor(md: &MQMD, is_publication: bool) -> Outcome {
     require(
         (0..=MAX_NUMBER).contains(&md.Feedback),
         MQRC_FEEDBACK_ERROR,
-        "Feedback must be from 0 to 999999999",
+        "the MQMD field Feedback must be from 0 to 999999999",
     )?;
     let is_supported = md.Report & !(REPORTS | REPORT_MODIFIERS) == 0;
     require(

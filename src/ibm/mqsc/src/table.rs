@@ -4,6 +4,7 @@ use crate::object::Object;
 use std::time::Duration;
 use toml_edit::{Array, ArrayOfTables, DocumentMut, Item, Value};
 use toml_writer::{ToTomlValue, TomlStringBuilder};
+use xmitq_core::config::pasted;
 
 /// An array whose items need more bytes than this is written with one item on each line.
 const MAX_ONE_LINE_ARRAY: usize = 80;
@@ -37,7 +38,11 @@ pub struct Table {
 /// script could then span lines, or be mistaken for a key when `document::first_error` replaces
 /// unknown names.
 pub fn string_value(text: &str) -> Value {
-    let quoted = TomlStringBuilder::new(text).as_basic().to_toml_value();
+    let mut quoted = TomlStringBuilder::new(text).as_basic().to_toml_value();
+    // The agent accepts these characters only as escapes.
+    for c in pasted::INVISIBLE {
+        quoted = quoted.replace(c, &format!("\\u{:04X}", u32::from(c)));
+    }
     quoted.parse().expect("toml_writer writes valid strings")
 }
 

@@ -135,6 +135,11 @@ fn whatever_is_lost_is_listed_at_its_own_line_and_no_secret_is() {
 }
 
 #[test]
+fn a_non_breaking_space_in_a_topic_is_imported_as_an_escape() {
+    check("DEFINE TOPIC(ICE) TOPICSTR('Ice\u{a0}Hockey')", &["; topic = 'Ice\\u00A0Hockey'"], &[]);
+}
+
+#[test]
 fn routes_topics_and_exits_are_carried_over() {
     let script = "ALTER QMGR DEADQ(SYSTEM.DEAD.LETTER.QUEUE) DEFXMITQ(OUT)\nDEF QL(OUT) USAGE(XMITQ) TRIGGER\n\
         DEF QR(EAST) RQMNAME(ROME) XMITQ(OUT)\nDEF QR(HERE) RNAME(IN) RQMNAME(HUB)\nDEF QL(IN) BOTHRESH(3)\nDEF QM(MODEL)\n\

@@ -175,9 +175,7 @@ impl Comparison {
         let differences = match old_state {
             None => vec!["added".into()],
             Some(_) if !is_same_def => vec!["its definition changed".into()],
-            Some(OldState::Running(old)) => {
-                plan.changes(&old.plan).iter().map(|what| format!("{what} changed")).collect()
-            }
+            Some(OldState::Running(old)) => plan.changes(&old.plan),
             Some(OldState::FailedToLoad) => vec!["its exits now load".into()],
             Some(OldState::Stopped) => Vec::new(),
         };

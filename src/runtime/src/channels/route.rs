@@ -78,7 +78,8 @@ async fn trace_next_hop(
         return Err(Reason::TooManyHops.because(format!("the route is a loop: {path}")));
     }
     let would_wait = |why: String| {
-        Reason::ChannelDown.because(format!("the message would wait on {queue}: {why}"))
+        Reason::ChannelDown
+            .because(format!("the message would wait on transmission queue {queue}: {why}"))
     };
     if queue.dynamic_kind() == Some(DynamicQueueKind::Cluster) {
         cluster::wait_for_channel(agent, queue).await;

@@ -60,7 +60,11 @@ fn copy_store(
 fn explain_store_in_use(error: StoreError) -> StoreError {
     StoreError::Moving(match error {
         StoreError::Locked(dir) => {
-            format!("an agent is using {}; stop the agent first", dir.display())
+            format!(
+                "an agent is using the data directory `{}`; stop the agent first, and \
+                 wait until it has exited",
+                dir.display()
+            )
         }
         StoreError::HeldByOther(_) => format!("{error}; stop that agent and its standbys first"),
         error => return error,

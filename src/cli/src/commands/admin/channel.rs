@@ -80,12 +80,12 @@ pub fn run(agent: &AgentArgs, command: ChannelCommand) -> Outcome {
             failure.with_note(format_args!("error: {next}"))
         }));
     }
-    if !was_stranded && !matches!(action, ChannelAction::Ping | ChannelAction::Skip) {
-        print_note(format_args!(
-            "channel {} is {}",
-            channel.name,
-            describe_states(&channel_statuses(agent, &channel)?)
-        ));
+    // Starting a channel that no longer exists only lifts its stop, so there is no state to show.
+    if !was_stranded
+        && !matches!(action, ChannelAction::Ping | ChannelAction::Skip)
+        && let Ok(rows) = channel_statuses(agent, &channel)
+    {
+        print_note(format_args!("channel {} is {}", channel.name, describe_states(&rows)));
     }
     Ok(())
 }
@@ -157,14 +157,15 @@ fn list_in_doubt(agent: &AgentArgs, channel: &ChannelArgs) -> Outcome {
         let browser = agent
             .connect("xmitq channel")?
             .into_browser(Browse { scope: BrowseScope::InDoubt, ..browse }, u64::MAX);
-        let written = Output::new(Format::JsonPreview)?.write_all(browser)?;
-        if written > 0 {
-            print_note(format_args!(
-                "this list shows at most {PREVIEW_BYTES} bytes of each body; to save the whole \
-                 messages, run `xmitq browse {queue} --json`"
-            ));
-        }
-        listed_count += written;
+        listed_count += Output::new(Format::JsonPreview)?.write_all(browser)?;
+    }
+    if listed_count > 0 {
+        let commands = queues.iter().map(|queue| format!("`xmitq browse {queue} --json`"));
+        print_note(format_args!(
+            "this list shows at most {PREVIEW_BYTES} bytes of each body; to save the whole \
+             messages, run {}",
+            joined(commands, " and ")
+        ));
     }
     match listed_count {
         // The first release of xmitq did not record which channel had sent a message in doubt, so a

@@ -13,6 +13,10 @@ use xmitq_core::message::{json, user_input};
 use xmitq_core::wire::admin::Inhibits;
 use xmitq_core::wire::status::{ChannelState, ChannelStatus, ListenerStatus, QueueStatus, Status};
 
+/// A channel that has just connected looks healthy until its first message meets a full queue. So
+/// `--check --wait` succeeds only if the check still passes after this long.
+const RECHECK_AFTER: Duration = Duration::from_secs(1);
+
 #[derive(clap::Args)]
 pub struct StatusArgs {
     /// Print the status as one JSON object
@@ -25,8 +29,8 @@ pub struct StatusArgs {
     /// a warning
     #[arg(long, conflicts_with = "watch")]
     check: bool,
-    /// How long to wait for the agent to start, such as 30s. With --check, also wait for the check
-    /// to pass
+    /// How long to wait for the agent to start, such as 30s. With --check, also wait until the
+    /// check passes twice, a second apart
     #[arg(long, value_name = "DURATION", value_parser = user_input::duration)]
     wait: Option<Duration>,
 }
@@ -34,7 +38,11 @@ pub struct StatusArgs {
 pub fn run(agent: &AgentArgs, args: &StatusArgs) -> Outcome {
     let connect_and_fetch = || {
         let client = agent.connect("xmitq status")?;
-        let status = client.status()?;
+        let mut status = client.status()?;
+        if args.check && args.wait.is_some() && check(&status).is_ok() {
+            std::thread::sleep(RECHECK_AFTER);
+            status = client.status()?;
+        }
         Ok((client, status))
     };
     let check_if_asked = |status: &Status| if args.check { check(status) } else { Ok(()) };

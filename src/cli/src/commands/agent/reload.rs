@@ -29,7 +29,7 @@ pub fn run(agent: &AgentArgs, dry_run: bool) -> Outcome {
     print_note(match (reloaded.changes.is_empty(), dry_run) {
         (true, _) => "nothing has changed since the agent last loaded its configuration",
         (false, true) => "dry run: a reload would make these changes, but nothing was changed",
-        (false, false) => "reloaded; run `xmitq status` to see the affected channels reconnect",
+        (false, false) => "reloaded; run `xmitq status` to check the result",
     });
     Ok(())
 }

@@ -40,8 +40,9 @@ pub fn run(args: &AgentArgs, StoreCommand::Move { to }: StoreCommand) -> Outcome
     let (place, next) = match to {
         StoreKind::Postgres => ("PostgreSQL".into(), "start the agent, then start its standbys"),
         StoreKind::Embedded => (
-            config.data_dir.display().to_string(),
-            "remove `postgres` from [store] in the configuration, then start the agent",
+            format!("the data directory `{}`", config.data_dir.display()),
+            "remove `postgres`, `tls`, `takeover_after` and `schema_prefix` from [store] in the \
+             configuration, then start the agent",
         ),
     };
     print_note(format_args!(

@@ -166,8 +166,8 @@ fn transfer(
         match run_segment_exits(to, Hook::Receive, sent.clone())? {
             received if received == segment => Ok(sent.len()),
             received => Err(failed(format_args!(
-                "{label}: a segment of {} arrived changed, with {}; the exit's `receive` hook must \
-                 undo what its `send` hook does",
+                "{label}: the received segment differs from the sent segment ({} sent, {} received); \
+             the exit's `receive` hook must undo what its `send` hook does",
                 count(segment.len(), "byte"),
                 count(received.len(), "byte")
             ))),

@@ -152,12 +152,12 @@ impl SinkArgs {
 }
 
 pub fn get(agent: &AgentArgs, GetArgs { args, handling }: GetArgs) -> Outcome {
-    let sink = handling.sink(agent, args.amount.format())?;
     let from = ReadFrom::Queue { address: args.queue.clone(), filter: args.filter() };
     let wait = handling.wait.unwrap_or_default();
     let reader = retry::when_available(handling.wait, || {
         Ok(agent.connect("xmitq get")?.into_reader(from.clone(), args.amount.count(1), wait)?)
     })?;
+    let sink = handling.sink(agent, args.amount.format())?;
     args.conclude(drain(reader, sink, REST_ON_QUEUE_NOTE, || {})?)
 }
 

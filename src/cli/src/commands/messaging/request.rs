@@ -39,27 +39,29 @@ pub fn run(
     let id = Id::Uuid(uuid::Uuid::new_v4());
     let options = PutOptions { to: vec![queue.clone()], ..labels.options()? };
     let body = put::read_body(input.open()?)?;
-    let client = retry::when_available(wait, || agent.connect("xmitq request"))?;
-    let wait = wait.unwrap_or(DEFAULT_WAIT);
     let sink = Sink::standard_output(if json { Format::Json } else { Format::Exact })?;
-    // A named reply queue may hold replies to other requests, so it is read by correlation id.
-    let (temporary, address, correlation_id) = match headers.reply_to.clone() {
-        Some(named) => (None, named, Some(id.to_string())),
-        None => {
-            let created = client.block_on(async |client| client.temporary_queue().await)?;
-            let address = created
-                .name()
-                .parse::<Address>()
-                .map_err(cannot(format_args!("use the temporary queue name {}", created.name())))?;
-            (Some(created), address, None)
-        }
-    };
-    let content = put::content(
-        &Headers { id: Some(id.clone()), reply_to: Some(address.clone()), ..headers },
-        &body,
-    )?;
-    let from = ReadFrom::Queue { address, filter: Filter { correlation_id, ..Filter::default() } };
-    let reader = client.clone().into_reader(from, 1, wait)?;
+    let reply_wait = wait.unwrap_or(DEFAULT_WAIT);
+    let (client, temporary, address, reader) = retry::when_available(wait, || {
+        let client = agent.connect("xmitq request")?;
+        // A named reply queue may hold replies to other requests, so it is read by correlation id.
+        let (temporary, address, correlation_id) = match headers.reply_to.clone() {
+            Some(named) => (None, named, Some(id.to_string())),
+            None => {
+                let created = client.block_on(async |client| client.temporary_queue().await)?;
+                let address = created
+                    .name()
+                    .parse::<Address>()
+                    .map_err(cannot(format_args!("use the temporary queue {}", created.name())))?;
+                (Some(created), address, None)
+            }
+        };
+        let filter = Filter { correlation_id, ..Filter::default() };
+        let from = ReadFrom::Queue { address: address.clone(), filter };
+        let reader = client.clone().into_reader(from, 1, reply_wait)?;
+        Ok((client, temporary, address, reader))
+    })?;
+    let headers = Headers { id: Some(id.clone()), reply_to: Some(address), ..headers };
+    let content = put::content(&headers, &body)?;
     client.put(options, content).map_err(|error| match error {
         xmitq_client::Error::Unknown(_) => {
             Failure::from(error).with_note("the request may or may not have been put")
@@ -76,7 +78,7 @@ pub fn run(
         .map_err(|failure| failure.with_note(&was_put).with_status(ExitStatus::Unknown))?
     {
         Drained::Ended(0) => Err(ExitStatus::NoMessage
-            .because(format_args!("no reply arrived within {}; {was_put}", duration(wait)))),
+            .because(format_args!("no reply arrived within {}; {was_put}", duration(reply_wait)))),
         Drained::Interrupted(0) => {
             Err(ExitStatus::Failed.because("interrupted").with_note(was_put))
         }

@@ -57,7 +57,7 @@ pub fn run(CertCommand::Issue { name, ca, out, host, days }: CertCommand) -> Out
          `cert`, `key` and `ca` under [tls]{}",
         cert.display(),
         key.display(),
-        if host.is_empty() { "" } else { ", or use the two files in `tls` under [amqp]" }
+        if host.is_empty() { "" } else { ", or use the two files in `tls` under [amqp] or [http]" }
     ));
     Ok(())
 }

@@ -92,7 +92,8 @@ impl Parser {
     fn nested(&mut self, parse: fn(&mut Self) -> Parsed) -> Parsed {
         if self.depth == MAX_DEPTH {
             return self.fail(format!(
-                "parentheses, + and - signs, and NOT can be nested at most {MAX_DEPTH} levels deep"
+                "the selector is nested more than {MAX_DEPTH} levels deep; each pair of \
+                 parentheses, each sign and each `NOT` adds a level"
             ));
         }
         self.depth += 1;

@@ -63,7 +63,7 @@ fn describe_puts(api: &mut Api) {
         "The dedupe key was used before with the same body, so the message was not stored again.",
     );
     let in_memory =
-        api.json::<Receipt>("The message is non-persistent, and is stored only in memory.");
+        api.json::<Receipt>("The message is non-persistent, and is not synced to disk.");
 
     let put = operation(MESSAGES, "put", "Put a message")
         .description(Some("Requires the `put` permission for the queue."))

@@ -305,11 +305,12 @@ impl Converter<'_> {
         }
         if object_type == "QMGR" && has("CONNECT") {
             remarks.push(
-                "CONNECT now also lets the user see the status of all queues and channels".into(),
+                "in xmitq, a user who may connect can see the status of all queues and channels"
+                    .into(),
             );
         }
         if is_on_queue && has("GET") && !has("BROWSE") {
-            remarks.push("GET now also allows browsing".into());
+            remarks.push("in xmitq, a user who may get can also browse".into());
         }
         if is_on_queue && is_generic && (has("PUT") || has("GET") || has("BROWSE")) {
             remarks.push(
