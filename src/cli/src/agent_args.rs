@@ -24,8 +24,8 @@ pub struct AgentArgs {
         display_order = 100
     )]
     pub config: PathBuf,
-    /// Connect to an agent on another host through its client channel, using the certificates and
-    /// the user from the configuration file [env: XMITQ_CONNECT]
+    /// Connect to an agent on another host, through that agent's client channel. The certificates
+    /// and the user name still come from the configuration file [env: XMITQ_CONNECT]
     #[arg(long, global = true, value_name = "[NAME=]HOST:PORT", display_order = 101)]
     pub connect: Option<ConnectTarget>,
 }
@@ -74,8 +74,8 @@ impl AgentArgs {
             if is_cut_short(&error) {
                 Failure::from(error)
                     .with_note(
-                        "the outcome is unknown: some or all of the requested change may have been \
-                         made",
+                        "the outcome is unknown: the agent may have made all, part or none of the \
+                         requested change",
                     )
                     .with_status(ExitStatus::Unknown)
             } else {

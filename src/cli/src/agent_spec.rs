@@ -23,7 +23,8 @@ pub fn parse_agent_name(text: &str) -> Result<Name, String> {
     }
     if matches!(text, "INBOX" | "DLQ") || text.eq_ignore_ascii_case("ca") {
         return Err(format!(
-            "{name} is reserved, because xmitq uses that name for a queue or for the CA"
+            "{name} is reserved, because xmitq uses that name for a queue or for the CA; choose \
+             another name"
         ));
     }
     Ok(name)

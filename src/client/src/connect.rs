@@ -77,8 +77,8 @@ fn explain_local_failure(socket: &Path, cause: &io::Error) -> String {
         io::ErrorKind::PermissionDenied => {
             format!(
                 "cannot reach the agent at {socket}: {cause}; this user needs permission to enter \
-                 every folder in that path, and the agent allows other users to enter its data \
-                 directory only if its configuration has an [[access]] entry"
+                 every folder in that path. The agent opens its data directory to other users only \
+                 if its configuration has an [[access]] entry"
             )
         }
         _ => format!("cannot reach the agent at {socket}: {cause}"),

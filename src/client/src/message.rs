@@ -162,7 +162,8 @@ impl Message {
         let id = self.id.clone().unwrap_or_else(|| Id::Uuid(uuid::Uuid::new_v4()));
         let Some((body_kind, body)) = self.body.encode() else {
             return Err(Error::Invalid(format!(
-                "the body has too many values; a map or a stream can have at most {MAX_VALUES}"
+                "the body has too many values; a map body or a stream body can have at most \
+                 {MAX_VALUES}"
             )));
         };
         let report = self.report_options(&to)?;
@@ -209,12 +210,15 @@ impl Message {
         }
         if options != 0 && matches!(to, Destination::Topic(_)) {
             return Err(Error::invalid(
-                "a publication cannot have `reports` or `discard_undeliverable`; clear them, or \
-                 put the message to a queue",
+                "a publication cannot have `reports` or `discard_undeliverable`; clear both \
+                 fields, or put the message to a queue",
             ));
         }
         if !self.reports.is_empty() && !matches!(self.reply_to, Some(Destination::Queue(_))) {
-            return Err(Error::invalid("reports need a reply queue; set `reply_to` to a queue"));
+            return Err(Error::invalid(
+                "the message requests reports, but reports need a reply queue; set `reply_to` to a \
+                 queue",
+            ));
         }
         Ok(options)
     }

@@ -61,7 +61,8 @@ impl Settings {
     pub fn password(mut self, user: &str, password: &str) -> Result<Self> {
         let Location::Remote(remote) = &mut self.location else {
             let why = "a password cannot be used with the agent's local socket, because the agent \
-                       identifies local users by their operating system accounts";
+                       identifies local users by their operating system accounts; omit the \
+                       password";
             return Err(Error::Invalid(why.into()));
         };
         Arc::make_mut(&mut remote.def).user = Some(user.into());

@@ -63,8 +63,8 @@ impl Transaction {
         // A released message may have been delivered again, under the same lease number.
         if self.leases.iter().any(|lease| lease.is_settled.load(Ordering::Relaxed)) {
             return Err(Error::Invalid(
-                "the transaction acknowledges a message that has already been acknowledged or \
-                 released"
+                "cannot commit: the transaction acknowledges a message that has already been \
+                 acknowledged or released"
                     .into(),
             ));
         }

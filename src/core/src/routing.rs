@@ -110,7 +110,8 @@ impl Queues {
         Err(reason.clone().because(format!(
             "the message would reach queue {queue} on {} while still {reason}; add `{}` to \
              `message_exits` at the receiving end of the channel, then run `xmitq reload` and \
-             `xmitq dlq replay`; or set `allow_encoded = true` on the queue",
+             `xmitq dlq replay`. If the queue should accept {reason} messages, set `allow_encoded \
+             = true` on the queue instead",
             self.manager,
             encoding.exit(),
         )))
@@ -268,7 +269,10 @@ impl Resolver<'_> {
         host_choice: HostChoice,
     ) -> Result<(), Refusal> {
         if self.targets.len() == MAX_TARGETS {
-            let detail = format!("a distribution list can have at most {MAX_TARGETS} queues");
+            let detail = format!(
+                "the message has too many destinations; a distribution list can have at most \
+                 {MAX_TARGETS} queues"
+            );
             return Err(Reason::TooBig.because(detail));
         }
         // A member would trust such a message as a notice from the agent that passed it on.

@@ -30,8 +30,8 @@ impl From<PutError> for Refusal {
                  than the delay",
             ),
             PutError::DedupeKeyOutlastsMessage => Reason::BadRequest.because(
-                "a non-persistent message cannot have a dedupe key, because the key could outlast \
-                 the message; make the message persistent, or omit the key",
+                "a non-persistent message cannot have a dedupe key, because a restart could lose \
+                 the message but keep the key; make the message persistent, or omit the key",
             ),
             PutError::Refused(refusal) => refusal,
         }
@@ -195,12 +195,16 @@ impl<'a> Stamper<'a> {
             return Ok(());
         }
         if headers.topic.is_some() {
-            return Err(Reason::BadRequest
-                .because("a message that is published to a topic cannot request reports"));
+            return Err(Reason::BadRequest.because(
+                "a message that is published to a topic cannot request reports; remove the report \
+                 options, or put the message to a queue",
+            ));
         }
         let Some(reply_to) = &headers.reply_to else {
-            return Err(Reason::BadRequest
-                .because("a message that requests reports must have a reply queue"));
+            return Err(Reason::BadRequest.because(
+                "a message that requests reports must have a reply queue; set a reply queue, or \
+                 remove the report options",
+            ));
         };
         // A report can carry a body, so it must not reach a queue that the client cannot.
         let check = |permission| self.principal.check(&self.queues.access, permission);

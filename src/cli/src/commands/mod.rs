@@ -40,8 +40,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a demo: send messages between two temporary agents, kill one midway, and check that
-    /// every message arrived
+    /// Run a demo: send messages between two temporary agents, kill one agent during the transfer,
+    /// and check that every message arrived
     Demo,
     /// Create a folder for each agent, with the configuration and certificates to connect them
     Init(init::InitArgs),
@@ -51,8 +51,8 @@ enum Command {
     Check,
     /// Run the agent in the foreground, until SIGTERM or Ctrl-C
     Run(run::LogArgs),
-    /// Apply changes to the configuration, certificates, keys and exit libraries to the running
-    /// agent
+    /// Make the running agent apply changes in its configuration, certificates, keys and exit
+    /// libraries
     Reload {
         /// Show what would change, without changing anything
         #[arg(long)]
@@ -78,7 +78,8 @@ enum Command {
     Retained(retained::RetainedCommand),
     /// Show the status of the agent's queues, channels and subscriptions
     Status(status::StatusArgs),
-    /// Start, stop or ping a channel, skip a message that blocks it, or resolve messages in doubt
+    /// Operate a channel: start, stop or ping it, skip a blocking message, or resolve messages in
+    /// doubt
     #[command(subcommand)]
     Channel(channel::ChannelCommand),
     /// Suspend, resume, drain or remove a member of the cluster

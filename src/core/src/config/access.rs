@@ -149,12 +149,14 @@ impl Access {
             Permission::Browse(address) => {
                 (format!("browse {address}"), " that lists the queue in `browse` or `get`")
             }
-            Permission::Publish(topic) => {
-                (format!("publish to {topic}"), " whose `publish` covers the whole topic")
-            }
-            Permission::Subscribe(topic) => {
-                (format!("subscribe to {topic}"), " whose `subscribe` covers the whole pattern")
-            }
+            Permission::Publish(topic) => (
+                format!("publish to {topic}"),
+                " with a `publish` pattern that matches every topic that the user asked for",
+            ),
+            Permission::Subscribe(topic) => (
+                format!("subscribe to {topic}"),
+                " with a `subscribe` pattern that matches every topic that the user asked for",
+            ),
             Permission::Context => ("set a message's context".into(), " with `context = true`"),
             Permission::Admin => ("administer the agent".into(), " with `admin = true`"),
             Permission::UseAgent => ("use the agent".into(), ""),
@@ -170,7 +172,7 @@ impl Access {
 pub(super) fn read_user_name(item: &Item) -> Result<String, ConfigError> {
     match item.text()? {
         name if name.is_empty() || name.contains('*') || name.trim() != name => Err(item.expected(
-            "a non-empty user name, without a * or leading or trailing spaces",
+            "a non-empty user name, with no * in it and no space at its start or end",
             "\"app\"",
         )),
         name => Ok(name.into()),

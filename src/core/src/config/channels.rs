@@ -101,8 +101,8 @@ impl Channels {
             self.one_per_name().iter().find(|def| cluster.has_channel(&def.name))
         {
             let problem = format!(
-                "the name of channel {name} starts with the cluster's name and a dot, and such \
-                 names are reserved for the cluster's own channels"
+                "the name of channel {name} starts with the cluster's name and a dot; that prefix \
+                 is reserved for the cluster's own channels"
             );
             return Err(table.error_at(key::NAME, problem, "rename the channel or the cluster"));
         }
@@ -174,8 +174,8 @@ impl Channels {
                          one channel may read it",
                         def.name
                     ),
-                    "give one of the channels a `transmission_queue` of its own, or different \
-                     partners",
+                    "give one of the channels a `transmission_queue` of its own, or give the \
+                     channels different partners",
                 ));
             }
         }

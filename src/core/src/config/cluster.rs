@@ -124,8 +124,8 @@ fn read_reachable_address(item: &Item) -> Result<Endpoint, ConfigError> {
     let address: Endpoint = item.parse()?;
     let is_unspecified = address.host.parse::<IpAddr>().is_ok_and(|ip| ip.is_unspecified());
     if is_unspecified || address.port == 0 || address.host.len() > 255 {
-        let remedy = "use the host name or IP address, and the port, at which the other members \
-                      can reach this agent";
+        let remedy = "use a HOST:PORT at which the other members can reach this agent; HOST is a \
+                      host name or an IP address";
         return Err(item
             .place()
             .error(format!("other members cannot connect to the address {address:.40}"), remedy));
@@ -146,7 +146,8 @@ fn read_repositories(
             let problem = format!("the names {name} and {other} differ only in letter case");
             return Err(item.place().error(
                 problem,
-                "spell each repository exactly like the `name` in that agent's configuration",
+                "spell each repository's name exactly like the `name` in that repository's own \
+                 configuration",
             ));
         }
         repositories.entry(name).or_default().push(address);

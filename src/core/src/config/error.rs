@@ -32,9 +32,9 @@ impl Source {
         DeTable::parse(&self.text).map_err(|error| {
             self.place(error.span().unwrap_or_default()).error(
                 format!("the configuration is not valid TOML: {}", error.message()),
-                "check that each line has the form `key = \"value\"` with straight quotes, that \
-                 no key or [table] appears twice, and that [[queue]] and [[channel]] have double \
-                 brackets",
+                "check that each line has the form `key = \"value\"`, with straight quotes. Check \
+                 that no key or [table] appears twice. Check that [[queue]] and [[channel]] have \
+                 double brackets",
             )
         })
     }

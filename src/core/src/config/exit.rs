@@ -141,8 +141,8 @@ fn read_ibm_function(table: &Table) -> Result<Option<String>, ConfigError> {
     match table.first_of(key::IBM_EXIT_KEYS) {
         Some(item) => Err(item.key_place.error(
             format!("`{}` applies only to an exit that was written for IBM MQ", item.key),
-            "add `abi = \"ibm\"`; if this key is one of the exit's own settings, rename the \
-             setting",
+            "if the exit was written for IBM MQ, add `abi = \"ibm\"`; if this key is one of the \
+             exit's own settings, rename the setting",
         )),
         None => Ok(None),
     }
@@ -172,7 +172,7 @@ impl ExitDef {
         if let (Some(false), Some(timeout)) = (isolate, table.get(key::TIMEOUT)) {
             return Err(timeout.key_place.error(
                 "`timeout` cannot be used with `isolate = false`, because the agent can interrupt \
-                 only an exit that runs in a helper process",
+                 only an exit that runs in a separate process",
                 "remove `timeout` or `isolate = false`",
             ));
         }

@@ -12,12 +12,13 @@ pub(super) const MAX_CONFIG_SIZE: u64 = 8 << 20;
 const MAX_NAMED_FILE_SIZE: u64 = 4 << 20;
 
 /// What to tell the user when [`parse_pem`] fails.
-pub const PEM_REMEDY: &str = "the file must be complete, in PEM format (text from -----BEGIN to \
-                              -----END) rather than DER, and not protected by a password";
+pub const PEM_REMEDY: &str = "the file must be in PEM format (text from -----BEGIN to -----END), \
+                              not DER. It must be complete, and must not be protected by a \
+                              password";
 
 pub(super) fn read_agent_config(path: &Path) -> Result<String, ConfigError> {
-    let remedy = "set XMITQ_CONFIG to the agent's configuration file, or give the `xmitq` command \
-                  `-c FILE`; if there is no configuration yet, create one with `xmitq init`";
+    let remedy = "set XMITQ_CONFIG to the agent's configuration file, or add `-c FILE` to the \
+                  `xmitq` command; if there is no configuration yet, create one with `xmitq init`";
     read_config(path, remedy)
 }
 

@@ -66,8 +66,8 @@ impl IbmDefs {
         let (problem, remedy) = if let Some(name) = self.queues().find(is_unusable) {
             (
                 format!(
-                    "the broker reads queue {name}, so that queue must be a local queue, and \
-                     cannot be the dead-letter queue"
+                    "the publish/subscribe broker (`broker = true`) reads queue {name}, so that \
+                     queue must be a local queue, and cannot be the dead-letter queue"
                 ),
                 "remove or rename the [[queue]] of that name, or change `dead_letter_queue` or \
                  `streams`",

@@ -33,7 +33,8 @@ pub(super) fn sources(root: &Table, main: &Path) -> Result<Vec<Arc<Source>>, Con
             total_size += text.len() as u64;
             if total_size > MAX_CONFIG_SIZE || sources.len() == MAX_FILES {
                 let problem = format!(
-                    "`include` matches more than {MAX_FILES} files, or more than {} in total",
+                    "`include` matches more than {MAX_FILES} files, or the files are larger than \
+                     {} in total",
                     size(MAX_CONFIG_SIZE)
                 );
                 return Err(item.place().error(problem, "use narrower patterns in `include`"));

@@ -57,8 +57,8 @@ impl Location {
     /// Reads a client's file or an agent's. It reads as little of an agent's file as it can, so
     /// that commands still reach a running agent while its definitions are being edited.
     pub fn load(path: &Path, connect_to: Option<&ConnectTarget>) -> Result<Self, ConfigError> {
-        let remedy =
-            "pass a client configuration file with `-c FILE`; `xmitq client new` creates one";
+        let remedy = "pass a client configuration file with `-c FILE`; to create the file, run \
+                      `xmitq client new`";
         let text = match connect_to {
             Some(_) => file::read_config(path, remedy)?,
             None => file::read_agent_config(path)?,

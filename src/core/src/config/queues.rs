@@ -221,7 +221,7 @@ fn check_own_alias(name: &Name, queue: &Option<Name>, table: &Table) -> Result<(
                       `type = \"alias\"` and a `target`";
         return Err(table.error_at(key::REMOTE_MANAGER, problem, remedy));
     }
-    table.forbid(&[key::TRANSMISSION_QUEUE], "an alias for this agent")
+    table.forbid(&[key::TRANSMISSION_QUEUE], "a remote queue whose `remote_manager` is this agent")
 }
 
 /// Returns `None` if `dead_letter_queue` is false.

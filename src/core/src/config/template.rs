@@ -153,7 +153,7 @@ impl Template {
         }
         if table.has(key::TRANSMISSION_QUEUE) {
             let problem = "a channel with many partners cannot have `transmission_queue`, because \
-                           it uses the transmission queue that is named after each partner";
+                           the channel uses a separate transmission queue named after each partner";
             return Err(table.error_at(key::TRANSMISSION_QUEUE, problem, "remove this key"));
         }
         if self.cert_names.iter().any(|name| !name.contains(PARTNER_PLACEHOLDER)) {

@@ -127,8 +127,8 @@ impl SubscriptionDef {
         if targets.iter().any(|target| target.publishes) {
             let remedy = "set `queue` to a local queue, or to a topic queue on another agent";
             return Err(queue_error(
-                "leads to a topic queue on this agent, so each message would be published here \
-                 again",
+                "leads to a topic queue (`type = \"topic\"`) on this agent, so each message would \
+                 be published here again",
                 remedy,
             ));
         }

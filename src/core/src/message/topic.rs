@@ -29,18 +29,21 @@ pub struct TopicPattern(Arc<str>);
 pub enum BadTopic {
     #[error("a topic cannot be empty")]
     Empty,
-    #[error("a topic can have at most {MAX_LEN} bytes and {MAX_LEVELS} levels")]
+    #[error(
+        "the topic is too long; a topic can have at most {MAX_LEN} bytes and {MAX_LEVELS} levels \
+         (the parts between / signs)"
+    )]
     TooLong,
     #[error("a topic cannot contain {0:?}")]
     Character(char),
     #[error(
-        "this topic cannot have + or # as a level, because they are wildcards, which only \
-         subscribers can use"
+        "this topic cannot have + or # as a level (a part between / signs); + and # are wildcards, \
+         which only subscribers can use"
     )]
     Wildcard,
     #[error(
-        "the wildcard # matches all remaining levels, so it must be the last level; use + to \
-         match one level"
+        "the wildcard # matches all remaining levels, so it must be the last level, as in Sport/#; \
+         use + to match one level"
     )]
     HashNotLast,
 }

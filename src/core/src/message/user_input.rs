@@ -38,8 +38,8 @@ pub fn property(text: &str) -> Result<(String, Value), String> {
     match key {
         "" => Err("the property name is empty; expected KEY=TEXT".into()),
         _ if Selector::is_header(key) => Err(format!(
-            "{key} cannot be a property name, because selectors treat it as a header; set the \
-             header with its own option or parameter, such as `--type` or `--group`"
+            "{key} cannot be a property name, because selectors use that name for a message \
+             header; set the header with its own option or parameter, such as `--type` or `--group`"
         )),
         _ => Ok((key.into(), value)),
     }
@@ -49,7 +49,7 @@ pub fn property(text: &str) -> Result<(String, Value), String> {
 pub fn distinct(properties: &[(String, Value)]) -> Result<Vec<(String, Value)>, String> {
     let mut seen = std::collections::BTreeSet::new();
     match properties.iter().find(|(key, _)| !seen.insert(key)) {
-        Some((key, _)) => Err(format!("the property {key} is given twice")),
+        Some((key, _)) => Err(format!("the property {key} is given twice; give it only once")),
         None => Ok(properties.to_vec()),
     }
 }
@@ -68,7 +68,7 @@ fn parse_typed(kind: &str, text: &str) -> Result<Value, String> {
         _ => {
             return Err(format!(
                 "unknown property type `{kind}`; use boolean, byte, short, int, long, float, \
-                 double or string, or use KEY:string=TEXT if the colon is part of the key"
+                 double or string. If the colon is part of the property name, use KEY:string=TEXT"
             ));
         }
     };

@@ -38,9 +38,9 @@ pub enum WireError {
     Foreign(&'static str),
     #[error("a received {what} declares a length of {len} bytes, but the limit is {max} bytes")]
     TooLong { what: &'static str, len: usize, max: usize },
-    #[error("a received segment cannot be decoded")]
+    #[error("a segment from the other end of the connection cannot be decoded")]
     BadSegment,
-    #[error("a received frame cannot be decoded: {0}")]
+    #[error("a frame (a unit of xmitq's protocol) from the other end cannot be decoded: {0}")]
     Malformed(#[from] Malformed),
 }
 

@@ -115,8 +115,8 @@ pub async fn connect(data_dir: &Path) -> io::Result<NamedPipeClient> {
     // Anyone can create a pipe with the name that a dead agent has left behind.
     if Sid::owner_of(&pipe)? != Sid::owner_of(&file)? {
         return Err(io::Error::other(
-            "the named pipe recorded in this file belongs to a different user than the file, so it \
-             is not the agent's pipe",
+            "this file names a pipe that is not the agent's pipe: the pipe and the file have \
+             different owners",
         ));
     }
     pipe.write_u8(0).await.map(|()| pipe)

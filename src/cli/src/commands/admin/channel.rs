@@ -16,10 +16,11 @@ use xmitq_core::wire::status::ChannelStatus;
 pub enum ChannelCommand {
     /// Start a stopped channel, or make a retrying or idle channel connect immediately
     Start(ChannelArgs),
-    /// Finish the messages in flight, then stop the channel; it stays stopped until `xmitq channel
-    /// start`, even across restarts
+    /// Stop a channel after it finishes the messages that it is transferring. The channel stays
+    /// stopped until you run `xmitq channel start`, even if the agent restarts
     Stop(ChannelArgs),
-    /// Check that the partner responds, through TLS and the exits, without sending a message
+    /// Check that the partner responds. The check uses the channel's TLS settings and exits, but
+    /// sends no message
     Ping(ChannelArgs),
     /// Move the message that is blocking the channel to the dead-letter queue
     Skip(ChannelArgs),
@@ -39,10 +40,10 @@ pub enum ChannelCommand {
 
 #[derive(clap::Args)]
 pub struct ChannelArgs {
-    /// The name of the channel; `resolve` also accepts a transmission queue that no longer has a
-    /// channel
+    /// The name of the channel; `xmitq channel resolve` also accepts the name of a transmission
+    /// queue that no longer has a channel
     name: Name,
-    /// Act only for this partner, if the channel has several
+    /// Act only for this partner, if the channel has several partners
     #[arg(long, value_name = "NAME")]
     partner: Option<Name>,
 }
@@ -162,7 +163,7 @@ fn list_in_doubt(agent: &AgentArgs, channel: &ChannelArgs) -> Outcome {
     if listed_count > 0 {
         let commands = queues.iter().map(|queue| format!("`xmitq browse {queue} --json`"));
         print_note(format_args!(
-            "this list shows at most {PREVIEW_BYTES} bytes of each body; to save the whole \
+            "the list above shows at most {PREVIEW_BYTES} bytes of each body; to save the whole \
              messages, run {}",
             joined(commands, " and ")
         ));
@@ -173,22 +174,24 @@ fn list_in_doubt(agent: &AgentArgs, channel: &ChannelArgs) -> Outcome {
         0 => match &agent.connect("xmitq channel")?.status()?.stranded[..] {
             [] => print_note("no messages are in doubt"),
             [first, ..] => print_note(format_args!(
-                "this channel has no messages in doubt, but transmission queue {0} has messages in \
-                 doubt and no channel; list them with `xmitq channel resolve {0}`",
+                "this channel has no messages in doubt. However, transmission queue {0} has \
+                 messages in doubt, and no channel sends from that queue; list those messages with \
+                 `xmitq channel resolve {0}`",
                 first.queue
             )),
         },
         listed_count if is_stranded => print_note(format_args!(
-            "{} in doubt on {}, which no channel sends from any more; define a channel from there \
-             to the same partner, and it will find out automatically which messages arrived. Use \
-             `--resend` or `--discard` only if you cannot define such a channel",
+            "{} in doubt on {}, which no channel sends from any more. Define a channel that sends \
+             from the same transmission queue to the same partner as before. The new channel finds \
+             out automatically which messages arrived. Use `--resend` or `--discard` only if you \
+             cannot define the channel",
             count(listed_count, "message"),
             joined(&queues, " and ")
         )),
         listed_count => print_note(format_args!(
             "{} in doubt, which may or may not have arrived; the channel resolves this \
-             automatically when it reconnects to the partner, if the partner still has the same \
-             store. Use `--resend` or `--discard` only if that store is permanently lost",
+             automatically when it reconnects, by checking the partner's store. Use `--resend` or \
+             `--discard` only if the partner's store is permanently lost",
             count(listed_count, "message")
         )),
     }

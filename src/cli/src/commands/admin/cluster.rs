@@ -20,14 +20,14 @@ pub enum ClusterCommand {
     /// Tell the other members to avoid sending messages to this member, until `xmitq cluster
     /// resume`
     Suspend,
-    /// Make this member active again after a suspend or a drain, or rejoin the cluster after a
-    /// removal
+    /// Make this member active again after `xmitq cluster suspend` or `xmitq cluster drain`. If
+    /// this member was removed, it rejoins the cluster
     Resume,
-    /// Suspend this member, move the messages on its clustered queues to other members, and wait
-    /// until none are left
+    /// Suspend this member, and move the messages from its clustered queues (`cluster = true`) to
+    /// other members. The command waits until no messages are left
     Drain(DrainArgs),
-    /// Remove this member from the cluster or, on a repository, remove another member that is
-    /// permanently down
+    /// Remove this member from the cluster. On a repository, you can instead name another member
+    /// that is permanently down
     Remove {
         /// The member to remove [default: this member]
         member: Option<Name>,
@@ -69,9 +69,10 @@ fn await_drained(agent: &AgentArgs, wait: Duration) -> Outcome {
                 });
                 let why = format!("the drain has not finished after {}: {left}", duration(wait));
                 return Err(ExitStatus::Failed.because(why).with_note(
-                    "the agent continues to drain. A message stays here if it is in a group, if a \
-                     consumer holds it, if no other member with its queue is active and reachable, \
-                     or if it is a cluster update for a repository that is down",
+                    "the agent continues to drain. A message stays on this member if it is in a \
+                     group, or if a consumer holds it. A message also stays if no other active, \
+                     reachable member has a queue of the same name. Cluster updates for a \
+                     repository stay while that repository is down",
                 ));
             }
             _ => std::thread::sleep(POLL),

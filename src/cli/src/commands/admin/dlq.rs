@@ -20,16 +20,16 @@ pub enum DlqCommand {
         #[arg(long)]
         json: bool,
     },
-    /// Send dead letters to their original destinations, first running any message exits that they
-    /// have not yet passed
+    /// Send dead letters to their original destinations. Any message exit that has not yet accepted
+    /// a message runs on that message first
     Replay {
         #[command(flatten)]
         args: RepairArgs,
         /// Send the dead letters to this queue instead
         #[arg(long, value_name = "QUEUE")]
         to: Option<Address>,
-        /// Replay the messages unchanged: skip the exits and the check of the partner's
-        /// permissions, and include messages that are encrypted, expired, damaged or already
+        /// Replay the messages unchanged, without running the exits or checking the partner's
+        /// permissions. Also replay messages that are encrypted, expired, damaged or already
         /// delivered
         #[arg(long)]
         force: bool,

@@ -18,8 +18,8 @@ pub enum QueueCommand {
         to: Option<Address>,
         #[command(flatten)]
         args: RepairArgs,
-        /// Also move messages that have not passed an exit, and messages that are encrypted,
-        /// expired, damaged or already delivered
+        /// Also move the messages that are normally left on the queue: messages that an exit has
+        /// not yet accepted, and messages that are encrypted, expired, damaged or already delivered
         #[arg(long)]
         force: bool,
     },
@@ -30,9 +30,10 @@ pub enum QueueCommand {
         #[command(flatten)]
         args: RepairArgs,
     },
-    /// Refuse puts to a queue (or gets, with --get) until `xmitq queue allow`, even across restarts
+    /// Block puts to a queue; with --get, block gets instead. The block lasts until you run `xmitq
+    /// queue allow`, even if the agent restarts
     Inhibit(InhibitArgs),
-    /// Allow puts and gets on a queue again, or only one of them with --put or --get
+    /// Allow puts and gets on a queue again. To allow only puts or only gets, add --put or --get
     Allow(InhibitArgs),
 }
 

@@ -25,8 +25,8 @@ pub struct StatusArgs {
     /// Refresh the status every second
     #[arg(long)]
     watch: bool,
-    /// Exit with status 1 if a channel is neither running nor idle, a listener is full, or there is
-    /// a warning
+    /// Exit with status 1 if there is a problem: a warning, a listener that has reached its
+    /// connection limit, or a channel that is neither running nor idle
     #[arg(long, conflicts_with = "watch")]
     check: bool,
     /// How long to wait for the agent to start, such as 30s. With --check, also wait until the

@@ -28,7 +28,9 @@ pub fn run(agent: &AgentArgs, dry_run: bool) -> Outcome {
     reloaded.changes.iter().try_for_each(print_line)?;
     print_note(match (reloaded.changes.is_empty(), dry_run) {
         (true, _) => "nothing has changed since the agent last loaded its configuration",
-        (false, true) => "dry run: a reload would make these changes, but nothing was changed",
+        (false, true) => {
+            "dry run: nothing was changed; a reload would make the changes that are listed above"
+        }
         (false, false) => "reloaded; run `xmitq status` to check the result",
     });
     Ok(())

@@ -10,8 +10,8 @@ use xmitq_runtime::store::{StoreKind, relocate};
 
 #[derive(clap::Subcommand)]
 pub enum StoreCommand {
-    /// Move the store of a stopped agent, with its messages and identity, between `data_dir` and
-    /// PostgreSQL
+    /// Move the store of a stopped agent from `data_dir` to PostgreSQL, or back. The store keeps
+    /// its messages and its id
     Move {
         /// Where to move the store
         #[arg(long, value_enum, ignore_case = true)]

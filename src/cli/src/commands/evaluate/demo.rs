@@ -24,8 +24,8 @@ pub fn run() -> Outcome {
         Ok(library) => {
             pair.install("stamp", library)?;
             print_line(
-                "Both ends run two exits: the built-in `compress`, and `stamp`, a library just \
-                 compiled from the C example.",
+                "Both ends run two exits: the built-in `compress`, and `stamp`, which this demo \
+                 has just compiled from the example C exit.",
             )?;
         }
         Err(why) => print_line(format_args!(

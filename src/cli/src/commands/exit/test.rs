@@ -32,10 +32,11 @@ pub struct TestArgs {
     /// An exit setting for the receiving end only
     #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
     receiver: Vec<(String, String)>,
-    /// Test the exit only as this kind [default: every kind that it implements]
+    /// The kind of exit to test [default: every kind that the exit implements]
     #[arg(long, value_enum, ignore_case = true)]
     kind: Option<ExitKind>,
-    /// Call this function through IBM MQ's exit interface; pass its exit data with --set data=TEXT
+    /// For an exit that was written for IBM MQ: the name of the function to call. Pass the exit's
+    /// data with --set data=TEXT
     #[arg(long, value_name = "NAME", requires = "kind")]
     function: Option<String>,
     /// The body of the sample message [default: four samples: a line of text, an empty body, 100 KB
@@ -55,14 +56,15 @@ pub struct TestArgs {
     /// meant to change messages
     #[arg(long)]
     one_way: bool,
-    /// Load the library into this process, as `isolate = false` does; useful with a debugger
+    /// Run the exit inside the `xmitq` process instead of a separate process, as `isolate = false`
+    /// does; useful with a debugger
     #[arg(long)]
     no_isolate: bool,
     /// The time limit for each call to the exit [default: 20s]
     #[arg(long, conflicts_with = "no_isolate", value_parser = user_input::duration)]
     timeout: Option<Duration>,
-    /// A PEM file with the certificate that each end sees as its partner's [default: generate new
-    /// certificates]
+    /// A PEM file with a certificate. At both ends, the exit sees this certificate as the partner's
+    /// certificate [default: generate new certificates]
     #[arg(long, value_name = "FILE")]
     certificate: Option<PathBuf>,
     /// The name of the sending agent

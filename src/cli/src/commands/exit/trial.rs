@@ -83,7 +83,10 @@ impl Trial {
         let outcome = match (self.one_way, is_same) {
             (false, true) => format!("{on_the_way} in transit; the body arrived unchanged"),
             (false, false) => {
-                let why = format!("{label} arrived with a different body: {}", preview(body));
+                let why = format!(
+                    "{label} arrived with a different body than was sent; the received body is: {}",
+                    preview(body)
+                );
                 return Err(failed(why)
                     .with_note("if the exit is meant to change message bodies, add `--one-way`"));
             }

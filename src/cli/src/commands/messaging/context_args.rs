@@ -15,11 +15,11 @@ const IDENTITY_FIELDS: [&str; 3] = ["user", "accounting_token", "identity_data"]
 
 pub struct ContextArgs {
     /// How to fill in the message context (who put the message, and from where); every choice
-    /// except default needs the `context` permission
+    /// except `default` needs the `context` permission
     #[arg(long, value_enum, ignore_case = true, default_value = "default")]
     context: ContextMode,
-    /// Set a context field, named as in `xmitq get --json`; needs --context set-identity or
-    /// set-all; may be repeated
+    /// Set a context field, using the field name that `xmitq get --json` shows. Needs --context
+    /// set-identity or --context set-all; may be repeated
     #[arg(long, value_name = "FIELD=TEXT")]
     set: Vec<String>,
 }
@@ -30,13 +30,14 @@ enum ContextMode {
     Default,
     /// Leave the context empty
     None,
-    /// Take the identity fields from --set
+    /// Take the identity fields (who put the message) from --set
     SetIdentity,
-    /// Take the identity and origin fields from --set
+    /// Take all context fields from --set
     SetAll,
-    /// Copy the identity fields from the message that `xmitq get --exec` is handling
+    /// Copy the identity fields (who put the message) from the message that `xmitq get --exec` is
+    /// handling
     PassIdentity,
-    /// Copy the identity and origin fields from the message that `xmitq get --exec` is handling
+    /// Copy all context fields from the message that `xmitq get --exec` is handling
     PassAll,
 }
 
@@ -71,7 +72,8 @@ impl ContextArgs {
                 }
                 (_, false) => {
                     return Err(invalid(
-                        "this field is part of the origin, so it needs `--context set-all`",
+                        "this field describes the message's origin, so it needs `--context \
+                         set-all`",
                     ));
                 }
             }

@@ -77,7 +77,11 @@ pub struct SinkArgs {
 
 /// The shell treats an empty command as a success, so an unset variable would empty the queue.
 fn parse_command(line: &str) -> Result<OsString, &'static str> {
-    if line.trim().is_empty() { Err("the command is empty") } else { Ok(line.into()) }
+    if line.trim().is_empty() {
+        Err("the command is empty; give `--exec` a shell command to run")
+    } else {
+        Ok(line.into())
+    }
 }
 
 /// How reading ended, with the number of messages that were handed over.
@@ -161,8 +165,8 @@ pub fn get(agent: &AgentArgs, GetArgs { args, handling }: GetArgs) -> Outcome {
     args.conclude(drain(reader, sink, REST_ON_QUEUE_NOTE, || {})?)
 }
 
-pub const REST_ON_QUEUE_NOTE: &str =
-    "the other messages are still on the queue, except any that reached its `max_deliveries`";
+pub const REST_ON_QUEUE_NOTE: &str = "the other messages are still on the queue, except any that \
+                                      reached the queue's `max_deliveries` limit";
 
 /// Hands each message to the sink, and then removes it. `ready` is called once Ctrl-C is safe.
 /// `rest` tells the user what becomes of the other messages if the sink fails.

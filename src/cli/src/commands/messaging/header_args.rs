@@ -44,8 +44,8 @@ pub struct HeaderArgs {
     /// Label the body as text in this character set, such as IBM037; the body is not converted
     #[arg(long)]
     charset: Option<Charset>,
-    /// Set a message property: KEY=TEXT for text, KEY:=JSON for a number, true, false or null, or
-    /// KEY:TYPE=TEXT for a given type, such as shop:int=12; may be repeated
+    /// Set a message property; may be repeated. Use KEY=TEXT for text. Use KEY:=JSON for a number,
+    /// true, false or null. Use KEY:TYPE=TEXT to choose the type, as in shop:int=12
     #[arg(long, value_name = "KEY=TEXT", value_parser = property)]
     property: Vec<(String, Value)>,
     #[command(flatten)]
@@ -57,9 +57,9 @@ impl HeaderArgs {
     pub fn headers(&self, is_text: bool) -> Outcome<Headers> {
         if let Some(charset) = self.charset.filter(|charset| is_text && !charset.extends_ascii()) {
             return Err(ExitStatus::Usage.because(format_args!(
-                "a TEXT argument or `--lines` input cannot be in {charset}, and `--charset` does \
-                 not convert it; use `--file` without `--lines` to send a body that is already in \
-                 {charset}"
+                "a TEXT argument or `--lines` input cannot be in {charset}; `--charset` only \
+                 labels the body, and does not convert it. To send a body that is already in \
+                 {charset}, use `--file` without `--lines`"
             )));
         }
         Ok(Headers {

@@ -70,9 +70,10 @@ struct StreamArgs {
     /// With --lines, store either all of the messages or none
     #[arg(long, requires = "lines")]
     atomic: bool,
-    /// Make it safe to repeat this command: if you have already put the same message to this
-    /// destination with this key, it is not stored again, and a different message with this key is
-    /// refused. With --lines, each message's number is added to the key
+    /// A key that makes this command safe to repeat. If you put the same message to the same
+    /// destination with the same key again, the agent does not store a second copy. The agent
+    /// refuses a different message that has the same key. With --lines, each message's number is
+    /// added to the key
     #[arg(long, value_name = "KEY", conflicts_with = "non_persistent")]
     dedupe_key: Option<DedupeKey>,
     #[command(flatten)]
@@ -277,7 +278,9 @@ fn put_failure(PutError { stored, unknown, cause }: PutError, args: &StreamArgs)
 fn describe_progress(stored: u64, unknown: u64, args: &StreamArgs) -> String {
     match (stored, unknown) {
         (0, 0) => "nothing was put".into(),
-        (0, _) if args.atomic => "either all of the messages were put, or none".into(),
+        (0, _) if args.atomic => {
+            "either all of the messages were put, or none; the command cannot tell which".into()
+        }
         (0, _) if !args.lines => "the message may or may not have been put".into(),
         (_, 0) => format!("stored the first {}, and none of the rest", count(stored, "message")),
         _ => format!(

@@ -70,7 +70,7 @@ pub fn run(
     })?;
     let was_put = format!("request {id} was put to {queue}, and may still be processed");
     let rest = if temporary.is_some() {
-        "the reply is deleted together with its temporary queue"
+        "the reply was on a temporary queue, so the reply is deleted when this command ends"
     } else {
         get::REST_ON_QUEUE_NOTE
     };

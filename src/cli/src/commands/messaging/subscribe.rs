@@ -20,8 +20,8 @@ pub struct SubscribeArgs {
     /// subscriber is connected, even across restarts
     #[arg(long, value_name = "NAME", value_parser = parse_name)]
     durable: Option<String>,
-    /// Share the subscription with other subscribers that use this name, so that each publication
-    /// goes to only one of them; with --durable, omit the name
+    /// Share the subscription with the other subscribers that use this name. Each publication then
+    /// goes to only one subscriber. If you also use --durable, give the name only to --durable
     #[arg(long, value_name = "NAME", value_parser = parse_name, num_args = 0..=1)]
     shared: Option<Option<String>>,
     #[command(flatten)]
@@ -66,8 +66,8 @@ pub fn run(
         }
         (Some(one), Some(Some(other))) if one != other => {
             return Err(ExitStatus::Usage.because(
-                "`--durable` and `--shared` have different names, but a subscription has only one; \
-                 use `--durable NAME --shared`",
+                "`--durable` and `--shared` have different names, but a subscription has only one \
+                 name; use `--durable NAME --shared`",
             ));
         }
         _ => durable.clone().or(shared.clone().flatten()),
@@ -82,8 +82,8 @@ pub fn run(
     })?;
     let rest = match durable {
         Some(_) => {
-            "the other messages are still on the subscription, except any that reached \
-             `max_deliveries`"
+            "the other messages are still on the subscription, except any that reached the \
+             `max_deliveries` limit"
         }
         None => {
             "the subscription is not durable, so its other messages are deleted when its last \

@@ -19,8 +19,8 @@ pub enum CertCommand {
         /// The folder that contains ca.pem and ca.key, as created by `xmitq init`
         #[arg(long, value_name = "DIR", default_value = ".")]
         ca: PathBuf,
-        /// The folder to write the files to [default: AGENT/certs in the CA's folder, with the
-        /// agent's name in lower case]
+        /// The folder to write the files to [default: AGENT/certs in the CA's folder, where AGENT
+        /// is the agent's name in lower case]
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
         /// A host name or IP address at which AMQP or HTTP clients connect to the agent; may be
@@ -53,11 +53,16 @@ pub fn run(CertCommand::Issue { name, ca, out, host, days }: CertCommand) -> Out
     }
     write(&credentials, Subject::agent(&name, &host), days, &out)?;
     print_note(format_args!(
-        "wrote {} and {}; in the configuration of agent {name}, use these two files and ca.pem as \
-         `cert`, `key` and `ca` under [tls]{}",
+        "wrote {} and {}; in the configuration of agent {name}, under [tls], set `cert` and `key` \
+         to these two files, and set `ca` to ca.pem{}",
         cert.display(),
         key.display(),
-        if host.is_empty() { "" } else { ", or use the two files in `tls` under [amqp] or [http]" }
+        if host.is_empty() {
+            ""
+        } else {
+            ". To use the certificate for a listener only, set `cert` and `key` in `tls` under \
+             [amqp] or [http] instead"
+        }
     ));
     Ok(())
 }

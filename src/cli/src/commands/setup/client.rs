@@ -16,7 +16,7 @@ const MAX_PASSWORD: usize = 1024;
 
 #[derive(clap::Subcommand)]
 pub enum ClientCommand {
-    /// Create a folder with the configuration and certificate that a user on another host needs to
+    /// Create a folder with a configuration and a certificate, so that a user on another host can
     /// connect to an agent
     New {
         /// The name of the user

@@ -62,8 +62,8 @@ pub fn run(ImportArgs { file, name, partner, group }: ImportArgs) -> Outcome {
     let tasks = count(total(Level::Task), "task");
     let security = count(total(Level::Security), "security note");
     print_note(format_args!(
-        "the import has {tasks} for you to do and {security} for you to read; afterwards, run \
-         `xmitq check` on the configuration"
+        "the import has {tasks} for you to do and {security} for you to read; when you have \
+         finished, run `xmitq check` on the configuration"
     ));
     match total(Level::Error) {
         0 => Ok(()),

@@ -31,13 +31,17 @@ pub enum KeyKind {
 
 pub fn run(KeyCommand::New { file, kind }: KeyCommand) -> Outcome {
     let (kind, advice, public_use) = match kind {
-        KeyKind::Secret => (key::Kind::Secret, "copy it securely to the other end", ""),
+        KeyKind::Secret => {
+            (key::Kind::Secret, "copy it securely to the other end of the channel", "")
+        }
         KeyKind::Ed25519 => {
-            (key::Kind::Ed25519, "only the end that signs needs it", "verify signatures")
+            (key::Kind::Ed25519, "only the agent that signs messages needs it", "verify signatures")
         }
-        KeyKind::X25519 => {
-            (key::Kind::X25519, "only the end that decrypts needs it", "encrypt messages")
-        }
+        KeyKind::X25519 => (
+            key::Kind::X25519,
+            "only the agent that decrypts messages needs it",
+            "encrypt messages",
+        ),
     };
     let key = kind.generate().map_err(cannot("generate a key"))?;
     let public = key.public.map(|text| (file.with_extension("pub"), text));
@@ -64,7 +68,7 @@ pub fn run(KeyCommand::New { file, kind }: KeyCommand) -> Outcome {
     if let Some((path, text)) = public {
         files::create(&path, &text, PUBLIC)?;
         print_note(format_args!(
-            "wrote {}: copy this public key to the ends that {public_use}",
+            "wrote {}: copy this public key to the agents that {public_use}",
             path.display()
         ));
     }

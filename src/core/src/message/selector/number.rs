@@ -4,7 +4,8 @@ use super::tree::Operand;
 
 /// The magnitude of the lowest `long`. It is a valid number only after a minus.
 pub const MIN_LONG_MAGNITUDE: i128 = 1 << 63;
-pub const TOO_LARGE: &str = "the whole number is out of range for a signed integer of 64 bits";
+pub const TOO_LARGE: &str = "the number is out of range; a whole number in a selector is limited \
+                             to 64 bits, including its sign";
 
 /// Reads the number that `text` begins with. Also returns how many bytes it takes.
 pub fn read(text: &str) -> Result<(Operand<'static>, usize), String> {

@@ -92,8 +92,9 @@ impl Parser {
     fn nested(&mut self, parse: fn(&mut Self) -> Parsed) -> Parsed {
         if self.depth == MAX_DEPTH {
             return self.fail(format!(
-                "the selector is nested more than {MAX_DEPTH} levels deep; each pair of \
-                 parentheses, each sign and each `NOT` adds a level"
+                "the selector is nested more than {MAX_DEPTH} levels deep; simplify it. Each pair \
+                 of parentheses adds a level. So does each `NOT`, and each + or - sign in front of \
+                 a value"
             ));
         }
         self.depth += 1;
@@ -188,8 +189,9 @@ impl Parser {
             || self.searched_lens.iter().sum::<usize>() > like::MAX_LEN
         {
             let problem = format!(
-                "a selector can have at most {MAX_SEARCHES} LIKE patterns that have text between \
-                 two % signs, and at most {} characters of such text in total",
+                "the selector searches for too much text: at most {MAX_SEARCHES} LIKE patterns can \
+                 have text between two % signs, as in '%red%'. All the patterns together can have \
+                 at most {} characters of such text",
                 like::MAX_LEN
             );
             return Err(SyntaxError::new(at, problem));

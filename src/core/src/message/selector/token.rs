@@ -103,7 +103,8 @@ fn read_quoted(text: &str) -> Result<(String, usize), String> {
 /// Reads a literal such as `0x"2F00"`.
 fn read_bytes(text: &str) -> Result<(Token, usize), String> {
     let (digits, len) = read_quoted(&text[2..])?;
-    let bytes = hex::decode(digits)
-        .map_err(|_| "a byte string must consist of pairs of hexadecimal digits")?;
+    let bytes = hex::decode(digits).map_err(
+        |_| "a byte string must consist of pairs of hexadecimal digits, as in 0x\"0AFF\"",
+    )?;
     Ok((Token::Literal(Operand::Bytes(bytes.into())), 2 + len))
 }

@@ -18,8 +18,8 @@ pub struct BenchArgs {
     /// The number of messages in each run [default: depends on the benchmark]
     #[arg(long, value_parser = value_parser!(u64).range(1..=u32::MAX.into()))]
     pub count: Option<u64>,
-    /// A folder on the disk to measure; it needs space for two copies of the messages [default:
-    /// TMPDIR]
+    /// A folder on the disk that you want to measure; the disk needs space for two copies of the
+    /// messages [default: TMPDIR]
     #[arg(long)]
     pub dir: Option<PathBuf>,
     /// A configuration line for both ends of the channel, such as 'message_exits = ["vet"]'; paths
@@ -35,8 +35,9 @@ pub struct BenchArgs {
     /// The folder with the exit libraries that the --set options name [default: exits]
     #[arg(long, value_name = "DIR")]
     pub exits_dir: Option<PathBuf>,
-    /// For `drain`, `flow`, `callers` and `latency`: keep both stores in the PostgreSQL database
-    /// whose URL is in this environment variable; the schemas are dropped afterwards
+    /// For `drain`, `flow`, `callers` and `latency`: the environment variable that contains the URL
+    /// of a PostgreSQL database. Both agents keep their stores in that database, and the benchmark
+    /// drops their schemas afterwards
     #[arg(long, value_name = "VARIABLE")]
     pub postgres: Option<String>,
     /// Repeat the benchmark this many times, and report the medians
@@ -69,14 +70,16 @@ pub enum Measure {
     Drain,
     /// Throughput with a producer and a consumer running at the same time, compared with `drain`
     Flow,
-    /// Throughput of many clients that each wait for every put, compared with one client
+    /// Throughput of many clients, compared with one client. Each client waits for a put to finish
+    /// before it starts the next
     Callers,
     /// The time from a put at one end to a get at the other, with no other traffic
     Latency,
-    /// `drain` through a proxy that adds network delay, compared with the same proxy with no delay
+    /// The `drain` benchmark with a simulated network delay, compared with no delay. Both cases use
+    /// the same proxy
     Delay,
-    /// A long backlog compared with one a tenth as long: throughput, memory, time for `xmitq
-    /// status`, and startup time after a kill
+    /// A long backlog, compared with a backlog that is ten times shorter. Measures throughput,
+    /// memory, the time that `xmitq status` takes, and the startup time after the agent is killed
     Backlog,
     /// The memory and CPU time that idle agents use
     Idle,
@@ -84,15 +87,17 @@ pub enum Measure {
     Partners,
     /// The time to transfer a very large message, while another channel carries small messages
     Large,
-    /// `drain` with each built-in exit, or with the exits that --set names, compared with no exit
+    /// The `drain` benchmark with each built-in exit, compared with no exit. To measure other exits
+    /// instead, name them with --set
     Exits,
-    /// The time for a publication to reach all of 1, 10, 100 and 1,000 subscribers
+    /// The time for a publication to reach every subscriber, measured with 1, 10, 100 and 1,000
+    /// subscribers
     Subscribers,
     /// The time to get a message by correlation id from a queue of a million messages, compared
     /// with a queue of a thousand
     Lookup,
-    /// `drain` while status and metrics are polled over HTTP ten times a second, compared with no
-    /// polling
+    /// The `drain` benchmark while status and metrics are polled over HTTP ten times a second,
+    /// compared with no polling
     Polling,
 }
 

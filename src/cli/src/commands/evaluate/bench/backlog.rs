@@ -39,7 +39,7 @@ fn measure(setup: &BenchSetup, workload: Workload) -> Outcome<Figures> {
     Ok(meters::with_peaks(figures, peaks)
         .time(
             "start_s",
-            "startup time after a kill, until the agent responds",
+            "time for a killed agent to start again and respond",
             sender_start_time.max(receiver_start_time),
         )
         .time(

@@ -91,13 +91,13 @@ pub fn time_transfer(pair: &AgentPair, workload: Workload) -> Outcome<Figures> {
     Ok(figures
         .time(
             "connect_s",
-            "time to connect, not included in the time taken",
+            "time for the channel to connect (not counted in the other figures)",
             started - requested_at,
         )
         .with("cpu_s", "CPU time per message, for the whole machine", Unit::Seconds, cpu_time)
         .with(
             "drain_written",
-            "bytes written to disk per byte of body, during the drain",
+            "bytes written to disk per byte of body, while the channel sends the backlog",
             Unit::Ratio,
             written,
         ))

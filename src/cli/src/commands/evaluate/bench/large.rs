@@ -48,7 +48,7 @@ fn measure(setup: &BenchSetup, workload: Workload) -> Outcome<Figures> {
         .with("reconnections", "reconnections of the channel", Unit::Whole, reconnections as f64)
         .with(
             "others",
-            "small messages sent in the other direction meanwhile",
+            "small messages sent in the other direction during the large transfer",
             Unit::Whole,
             times.len() as f64,
         )

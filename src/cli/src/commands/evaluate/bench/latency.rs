@@ -36,14 +36,19 @@ fn measure(setup: &BenchSetup, workload: Workload) -> Outcome<Figures> {
     drop(pair);
     let tries = workload.count.min(300);
     for (rest, key, how) in [
-        (Duration::ZERO, "", "with no pause"),
-        (REST, "rested_", "after the same pause as between messages"),
+        (Duration::ZERO, "", "when repeated with no pause"),
+        (
+            REST,
+            "rested_",
+            "when repeated with the pause that the benchmark leaves between messages",
+        ),
     ] {
         let probe = Probe { tries, rest };
         let sync = probe.sync(&setup.dir).map_err(cannot("measure a disk sync"))?;
         let trip = probe.round_trip().map_err(cannot("measure a network round trip"))?;
         let ratio = median.div_duration_f64(2 * sync + trip);
-        let label = "two such syncs and one round trip";
+        let label = "the time for two disk syncs and one round trip, as measured in the two lines \
+                     above";
         figures = figures
             .time(&format!("{key}sync_s"), &format!("one disk sync without xmitq, {how}"), sync)
             .time(

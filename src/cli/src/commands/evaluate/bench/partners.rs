@@ -63,7 +63,10 @@ fn measure(setup: &BenchSetup, workload: Workload, partners: u16) -> Outcome<Fig
     for (shares, way) in shares.into_iter().zip(["outward", "inward"]) {
         let Some(shares) = shares else { continue };
         let label = |who| {
-            format!("progress of the {who} partner relative to the mean, halfway through ({way})")
+            format!(
+                "progress of the {who} partner divided by the mean progress, halfway through the \
+                 {way} transfer"
+            )
         };
         figures = figures
             .with(&format!("{way}_least"), &label("slowest"), Unit::Ratio, shares.least)

@@ -73,7 +73,7 @@ fn with_polling_cost(
         )
         .with(
             "poll_cpu_s",
-            "CPU time per poll with no drain running, for the whole machine",
+            "CPU time per poll while no messages are moving, for the whole machine",
             Unit::Seconds,
             each,
         ))

@@ -89,7 +89,7 @@ impl Verifier {
         let fail = |what: &str| Err(ExitStatus::Failed.because(what));
         let sequence = content.headers().sequence.unwrap_or(u64::MAX);
         let Some(arrived) = self.arrived.get_mut((sequence >> 32) as usize) else {
-            return fail("a message arrived that the benchmark did not put");
+            return fail("an unexpected message arrived: the benchmark did not put it");
         };
         *arrived += 1;
         let number = sequence & u64::from(u32::MAX);
@@ -99,7 +99,7 @@ impl Verifier {
         self.workload.fill(sequence, &mut self.body);
         self.changed += u64::from(content.body() != self.body);
         if self.changed > 0 && !self.workload.may_change {
-            return fail(&format!("message {number} arrived with a different body"));
+            return fail(&format!("message {number} arrived with a different body than was sent"));
         }
         Ok(())
     }

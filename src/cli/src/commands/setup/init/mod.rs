@@ -16,12 +16,12 @@ use xmitq_core::message::text::count;
 
 #[derive(clap::Args)]
 pub struct InitArgs {
-    /// The folder in which to create a folder for each agent, and the key of their certificate
-    /// authority (CA)
+    /// The parent folder. The command creates a folder in it for each agent, and also writes the
+    /// key of the certificate authority (CA) there
     dir: PathBuf,
     /// The name of each agent, and the address at which other agents connect to it. An agent with
     /// no address opens the connections for both directions. With more than two agents, exactly one
-    /// must have an address, and it becomes the partner of all the others
+    /// must have an address. That agent becomes the partner of all the others
     #[arg(value_name = "NAME[=HOST:PORT]", num_args = 2.., required = true)]
     sites: Vec<AgentSpec>,
 }
@@ -31,15 +31,15 @@ pub fn run(InitArgs { dir, sites: specs }: &InitArgs) -> Outcome {
     let is_listed = |spec: &&AgentSpec| specs.len() == 2 || spec.address.is_some();
     for spec in specs.iter().filter(is_listed) {
         print_note(format_args!(
-            "wrote {}: to start {}, run `xmitq run` in this folder, on the agent's host",
+            "wrote {}: to start {}, run `xmitq run` in that folder, on the agent's host",
             dir.join(spec.folder()).display(),
             spec.name
         ));
     }
     if specs.len() > 2 {
         print_note(format_args!(
-            "wrote {} next to it, one for each partner: copy each folder to its partner's host, \
-             then run `xmitq run` in the copy",
+            "wrote {} in the same parent folder, one for each partner: copy each folder to its \
+             partner's host, then run `xmitq run` in the copy",
             count(specs.len() - 1, "folder")
         ));
     }

@@ -31,7 +31,8 @@ name = "FROM.{name}"
 type = "server"
 partner = "*"
 
-# Only partners with a file in partners/ may connect. To remove one, delete its file and reload.
+# Only partners with a file in partners/ may connect. To remove a partner, delete its file
+# and run `xmitq reload`.
 [[channel]]
 name = "TO.{name}"
 type = "receiver"
@@ -76,7 +77,7 @@ name = "INBOX"
 name = "{outward}"
 type = "{outward_type}"
 partner = "{partner}"
-{connect}# max_message_size = "100MiB"    # default 4MiB; also set on {partner}'s channel and queue
+{connect}# max_message_size = "100MiB"    # default 4MiB; set on {partner}'s channel and queue too
 # message_exits = ["audit"]      # `xmitq exit list` shows the available exits
 
 [[channel]]
